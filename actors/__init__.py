@@ -1,0 +1,1 @@
+"""What acts: one folder an actor, over the folders that they share."""

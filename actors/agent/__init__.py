@@ -1,0 +1,1 @@
+"""The agent actor: turns messages into runs."""

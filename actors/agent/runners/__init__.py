@@ -1,0 +1,1 @@
+"""Runners: the programs that do an agent's thinking, behind one protocol."""

@@ -1,0 +1,53 @@
+"""What an agent asks of a runner, and what comes back."""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Protocol
+
+from msgspec import Struct
+
+from fleetlog.events.budget import ReadingRecorded
+from fleetlog.events.live import Delta
+from fleetlog.events.runs import Outcome, Step, Usage
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    run: str
+    system: str
+    user: str
+    workdir: Path
+    env: dict[str, str]  # the whole environment: nothing else is inherited
+    timeout: timedelta
+    silence: timedelta
+    model: str | None = None
+    command: tuple[str, ...] = ()
+    max_turns: int | None = None
+    max_usd: float | None = None
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    outcome: Outcome
+    reply: str = ""  # only of a run that is "ok"
+    error: str = ""  # one line that names the cause and the fix
+    usage: Usage = Usage()
+    model: str | None = None
+    retry_at: datetime | None = None  # when a spent quota resets, if the backend said
+
+
+class Halt:
+    """Lets any thread end a run. The first reason given is the one that counts."""
+
+    def __init__(self) -> None:
+        self.reason: tuple[Outcome, str] | None = None
+
+    def __call__(self, outcome: Outcome, error: str) -> None:
+        self.reason = self.reason or (outcome, error)
+
+
+Report = Callable[[Step | ReadingRecorded | Delta], None]
+
+
+class Runner(Protocol):
+    def __call__(self, request: Request, report: Report, halt: Halt) -> Result:
+        """Run to the end, reporting each step as it comes. However this returns or raises, no process is left."""

@@ -1,0 +1,72 @@
+"""Finding and ending the processes that Fleetlog started, however they detached themselves."""
+
+import ctypes
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+
+import psutil
+
+_PR_SET_CHILD_SUBREAPER = 36
+_GIVE_UP_S = 5.0
+
+
+def adopt_orphans() -> None:
+    """Make this process, and not init, the parent of any descendant whose own parent dies. Linux only."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def has_marks(process: psutil.Process, marks: Mapping[str, str]) -> bool:
+    """Whether the process inherited these environment variables."""
+    try:
+        return marks.items() <= process.environ().items()
+    except (psutil.Error, OSError):
+        return False
+
+
+def marked(marks: Mapping[str, str]) -> list[psutil.Process]:
+    """The live processes that carry the marks, apart from this one and its ancestors."""
+    me = psutil.Process()
+    spared = {me.pid, *(parent.pid for parent in me.parents())}
+    return [found for found in psutil.process_iter() if found.pid not in spared and has_marks(found, marks)]
+
+
+def end_trees(find: Callable[[], Iterable[psutil.Process]]) -> None:
+    """Kill what `find` returns, with all descendants, and look again until nothing forked in between."""
+    deadline = time.monotonic() + _GIVE_UP_S
+    while time.monotonic() < deadline and (roots := [root for root in find() if is_alive(root)]):
+        doomed = set(roots)
+        for root in roots:
+            with suppress(psutil.Error):
+                doomed.update(root.children(recursive=True))
+        for process in doomed:
+            with suppress(psutil.Error):
+                process.kill()
+        while any(map(is_alive, doomed)) and time.monotonic() < deadline:
+            time.sleep(0.005)
+
+
+def end_marked(marks: Mapping[str, str]) -> None:
+    end_trees(lambda: marked(marks))
+
+
+def end_children(spare: Callable[[psutil.Process], bool]) -> None:
+    """End and reap this process's children, the adopted ones too, except those that `spare` names."""
+
+    def unwanted() -> list[psutil.Process]:
+        return [child for child in psutil.Process().children() if not spare(child)]
+
+    end_trees(unwanted)
+    for child in unwanted():
+        with suppress(ChildProcessError):
+            os.waitpid(child.pid, os.WNOHANG)

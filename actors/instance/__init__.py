@@ -1,0 +1,1 @@
+"""The operator's files: fleet.toml, secrets and the vault."""

@@ -1,0 +1,71 @@
+"""The secrets in .env, and the environment that one agent's runs get."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from dotenv import dotenv_values
+from msgspec.structs import replace
+
+from fleetlog.events.errors import Refused
+from fleetlog.events.settings import Settings
+
+_SECRET_NAME = re.compile(r"(^|_)(\w*KEY|\w*TOKEN|SECRETS?|PASS(WORD|WD)?|AUTH|CREDENTIALS?|PAT|DSN)($|_)", re.I)
+_URL_PASSWORD = re.compile(r"://[^/@\s:]*:([^/@\s]+)@")
+_REFERENCE = re.compile(r"\$\{(\w+)\}")
+# What a program needs to start, reach the network and find its login. No credential is among them.
+_INHERITED = re.compile(
+    r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|LC_\w+|TZ|TMPDIR|XDG_(CONFIG|DATA|CACHE|STATE)_HOME"
+    r"|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(?i:(HTTPS?|NO)_PROXY)|CLAUDE_CONFIG_DIR|CODEX_HOME"
+)
+
+
+def read_env_file(path: Path) -> dict[str, str]:
+    try:
+        values = dotenv_values(path, encoding="utf-8-sig", interpolate=False)
+    except (OSError, UnicodeDecodeError) as error:
+        raise Refused(f"Cannot read {path}: {error}. Save it as UTF-8, readable by you.") from error
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def known_secrets(env_file: Mapping[str, str], settings: Settings, environ: Mapping[str, str]) -> set[str]:
+    """All of .env but its paths, and whatever else goes by a secret's name or is the password in a URL."""
+    secrets = {value for value in env_file.values() if not value.startswith(("/", "~/"))}
+    for variables in (env_file, environ, *(agent.env for agent in settings.agents.values())):
+        for name, value in variables.items():
+            secrets.update(_secrets_in(name, value))
+    return secrets
+
+
+def _secrets_in(name: str, value: str) -> list[str]:
+    if _SECRET_NAME.search(name) and not _REFERENCE.search(value) and not Path(value).is_absolute():
+        return [value]
+    return [password for password in _URL_PASSWORD.findall(value) if not _REFERENCE.search(password)]
+
+
+def without_secrets(settings: Settings, secrets: set[str]) -> Settings:
+    """Settings fit for the log: a secret that was typed into fleet.toml becomes a reference to its place there."""
+    agents = {
+        agent: replace(
+            own,
+            env={
+                name: f"${{agents.{agent}.env.{name}}}" if value in secrets or _secrets_in(name, value) else value
+                for name, value in own.env.items()
+            },
+        )
+        for agent, own in settings.agents.items()
+    }
+    return replace(settings, agents=agents)
+
+
+def run_environment(
+    agent: str, settings: Settings, env_file: Mapping[str, str], environ: Mapping[str, str]
+) -> dict[str, str]:
+    def expand(reference: re.Match[str]) -> str:
+        value = env_file.get(reference[1], environ.get(reference[1]))
+        if value is None:
+            raise Refused(f"agents.{agent}.env refers to {reference[0]}, which is not set. Add it to .env.")
+        return value
+
+    inherited = {name: value for name, value in environ.items() if _INHERITED.fullmatch(name)}
+    return inherited | {name: _REFERENCE.sub(expand, value) for name, value in settings.agents[agent].env.items()}

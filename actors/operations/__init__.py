@@ -1,0 +1,1 @@
+"""One function an operation, with its permission check. Every screen calls these."""

@@ -1,0 +1,1 @@
+"""The projector actor: keeps the views current and answers queries."""

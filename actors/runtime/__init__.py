@@ -1,0 +1,1 @@
+"""What actors run on: Ray, the log actor and the consumer loop."""

@@ -1,0 +1,1 @@
+"""The terminal: one file a command group, which parses, calls and prints."""

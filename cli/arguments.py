@@ -1,0 +1,26 @@
+"""Arguments that several commands take."""
+
+import sys
+from typing import Annotated, Literal
+
+import typer
+
+from fleetlog.events.errors import Refused
+from fleetlog.events.messages import MAX_MESSAGE_BYTES
+
+Format = Annotated[Literal["text", "json"], typer.Option("--format", case_sensitive=False, help="How to print.")]
+
+
+def text_or_stdin(argument: str) -> str:
+    """A TEXT argument, where `-` means standard input. Reading stops just past the limit of a message."""
+    if argument != "-":
+        return argument
+    body = sys.stdin.buffer.read(MAX_MESSAGE_BYTES + 1)
+    if len(body) > MAX_MESSAGE_BYTES:
+        raise Refused("The text is over the limit of 1 MiB. Put it in a file, and send the file's path.")
+    try:
+        return body.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise Refused(
+            f"Standard input is not UTF-8 (byte {error.start}). Convert it, for example with iconv."
+        ) from None

@@ -1,0 +1,35 @@
+"""Which instance a command works on, and in whose name."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fleetlog.actors.instance.folder import FLEET_MARK, Instance
+from fleetlog.actors.instance.locate import locate, trust
+from fleetlog.actors.operations.caller import Caller, open_caller
+from fleetlog.cli.output import warn
+from fleetlog.events.errors import Refused
+
+chosen_root: Path | None = None
+
+
+def instance() -> Instance:
+    return locate(chosen_root)
+
+
+@contextmanager
+def as_caller(*, despite_broken_settings: bool = False) -> Iterator[Caller]:
+    """The operator or, inside one of the fleet's runs, that run's agent.
+
+    Commands that look at the fleet or halt it go on with the last good settings. The others refuse a broken fleet.toml.
+    """
+    found = instance()
+    agent = os.environ.get("FLEETLOG_AGENT") if os.environ.get(FLEET_MARK) == found.id else None
+    with open_caller(found, agent) as caller:
+        trust(found)
+        if problem := caller.recorder.problem:
+            if not despite_broken_settings:
+                raise Refused(problem)
+            warn(f"{problem} The last good settings stay in force.")
+        yield caller

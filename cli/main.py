@@ -1,0 +1,77 @@
+"""The `fleetlog` command. It loads only the file of the command that was asked for."""
+
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from fleetlog.cli import context
+from fleetlog.cli.output import fail
+from fleetlog.events.errors import Refused, did_you_mean
+from fleetlog.events.release import RELEASE
+
+# Each command, in the order of the help, with the file in cli/ whose `app` holds it.
+COMMANDS = {
+    "demo": "demo",
+    "init": "init",
+    "up": "fleet",
+    "bot": "fleet",
+    "down": "fleet",
+    "status": "status",
+    "agent": "agent",
+    "config": "config",
+    "chat": "chat",
+    "send": "messages",
+    "stop": "messages",
+    "runs": "runs",
+    "replay": "replay",
+    "memory": "memory",
+    "budget": "budget",
+    "log": "log",
+    "audit": "audit",
+    "rebuild": "rebuild",
+}
+
+
+class _LazyGroup(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            ctx.fail(f"No such command {cmd_name!r}.{did_you_mean(cmd_name, COMMANDS)}")
+        return typer.main.get_group(import_module(f"fleetlog.cli.{COMMANDS[cmd_name]}").app).commands[cmd_name]
+
+
+app = typer.Typer(cls=_LazyGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"fleetlog {RELEASE}")
+        raise typer.Exit
+
+
+@app.callback()
+def fleetlog(
+    root: Annotated[Path | None, typer.Option(metavar="DIR", help="The instance. Also FLEETLOG_ROOT.")] = None,
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    """Run a team of AI agents on one append-only log."""
+    context.chosen_root = root
+
+
+def main() -> None:
+    try:
+        app(prog_name="fleetlog")
+    except Refused as refusal:
+        fail(str(refusal))
+    except BrokenPipeError:
+        # The reader has all that it wants, as after `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        fail(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}. Mend that, and try again.")

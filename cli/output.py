@@ -1,0 +1,71 @@
+"""Printing. Results go to stdout and all else to stderr, and no stored text can drive the terminal."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime, tzinfo
+from typing import NoReturn
+from unicodedata import combining, east_asian_width
+
+import typer
+
+from fleetlog.events.log.codec import encode
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# JSON allows these raw, but many readers take them for line ends.
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+
+def harmless(text: str) -> str:
+    """The text with its control characters, escape codes among them, written out."""
+    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int = 100) -> str:
+    flat = " ".join(harmless(text[: width * 20]).split())
+    return flat if len(flat) <= width else f"{flat[: width - 1]}…"
+
+
+def say(line: str = "") -> None:
+    """Print a line that may carry `typer.style` colours, which only a terminal gets. Pass texts through `harmless`."""
+    typer.echo(line)
+
+
+def note(line: str) -> None:
+    typer.echo(line, err=True)
+
+
+def warn(message: str) -> None:
+    note(f"{typer.style('warning:', fg='yellow')} {harmless(message)}")
+
+
+def fail(message: str) -> NoReturn:
+    note(f"{typer.style('error:', fg='red')} {' '.join(harmless(message).splitlines())}")
+    sys.exit(1)
+
+
+def print_json(value: object) -> None:
+    sys.stdout.buffer.write(encode(value).decode().translate(_LINE_BREAKS).encode() + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = [[typer.style(title.upper(), dim=True) for title in header], *rows]
+    widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        say("  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def _width(cell: str) -> int:
+    plain = re.sub(r"\x1b\[[\d;]*m", "", cell)
+    return sum(0 if combining(letter) else 2 if east_asian_width(letter) in "WF" else 1 for letter in plain)
+
+
+def local(time: datetime, zone: tzinfo) -> str:
+    return time.astimezone(zone).strftime("%Y-%m-%d %H:%M:%S")
+
+
+def money(usd: float | None) -> str:
+    if usd is None:
+        return "unknown"
+    return f"${usd:,.4f}" if 0 < usd < 1 else f"${usd:,.2f}"

@@ -1,0 +1,1 @@
+"""What can happen: frozen structs, one file a subject."""

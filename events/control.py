@@ -1,0 +1,38 @@
+"""The life of the fleet as a whole."""
+
+from fleetlog.events.event import Event
+from fleetlog.events.text import Text
+
+CONTROL = "control"
+
+
+class ControlEvent(Event, frozen=True):
+    @property
+    def stream(self) -> str:
+        return CONTROL
+
+
+class FleetStarted(ControlEvent, frozen=True, kw_only=True, tag="fleet.started"):
+    release: str
+
+
+class FleetStopping(ControlEvent, frozen=True, kw_only=True, tag="fleet.stopping"):
+    """Actors finish what they have begun, and begin nothing more."""
+
+
+class FleetStopped(ControlEvent, frozen=True, kw_only=True, tag="fleet.stopped"):
+    pass
+
+
+class EventSetAside(ControlEvent, frozen=True, kw_only=True, tag="event.set_aside"):
+    """A consumer kept failing on an event, and went on without it."""
+
+    consumer: str
+    seq: int
+    error: Text
+
+
+class TextErased(ControlEvent, frozen=True, kw_only=True, tag="text.erased"):
+    """The log deletes the row as it appends this, so no text goes missing without a record."""
+
+    row: int

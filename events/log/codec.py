@@ -1,0 +1,85 @@
+"""Events and states to JSON and back."""
+
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+
+# Importing a subject is what makes its events known.
+from fleetlog.events import budget, control, messages, runs, settings, vault  # noqa: F401
+from fleetlog.events.duration import Duration
+from fleetlog.events.event import Event, Unreadable
+from fleetlog.events.text import Text
+
+T = TypeVar("T")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def to_micros(time: datetime) -> int:
+    return (time - _EPOCH) // _MICROSECOND
+
+
+def from_micros(micros: int) -> datetime:
+    return _EPOCH + _MICROSECOND * micros
+
+
+def _subclasses(parent: type[Event]) -> Iterator[type[Event]]:
+    for child in parent.__subclasses__():
+        yield child
+        yield from _subclasses(child)
+
+
+EVENT_TYPES: dict[str, type[Event]] = {
+    tag: kind for kind in _subclasses(Event) if "." in (tag := str(kind.__struct_config__.tag))
+}
+
+
+def enc_hook(write_text: Callable[[Text], object] = lambda text: text.ref) -> Callable[[object], object]:
+    def hook(value: object) -> object:
+        if isinstance(value, Text):
+            return write_text(value)
+        if isinstance(value, Duration):
+            return str(value)
+        raise NotImplementedError(f"{type(value).__name__} has no JSON form")
+
+    return hook
+
+
+def dec_hook(kind: type, value: object) -> object:
+    if kind is Text and isinstance(value, str):
+        return Text(value)
+    if kind is Duration:
+        return Duration.parse(value)
+    raise TypeError(f"Expected `{kind.__name__}`")
+
+
+encode = msgspec.json.Encoder(enc_hook=enc_hook()).encode
+
+
+@cache
+def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind, dec_hook=dec_hook)
+
+
+def decode(data: bytes | str, kind: type[T]) -> T:
+    value: T = _decoder(kind).decode(data)  # type: ignore[arg-type]
+    return value
+
+
+def decode_event(tag: str, data: bytes) -> Event:
+    if tag not in EVENT_TYPES:
+        return Unreadable(f"this release has no event type {tag!r}")
+    try:
+        return decode(data, EVENT_TYPES[tag])
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        return Unreadable(str(error))
+
+
+def texts_of(value: object) -> list[Text]:
+    """Every text that an event, or any nest of structs, points to."""
+    found: list[Text] = []
+    msgspec.json.encode(value, enc_hook=enc_hook(found.append))
+    return found

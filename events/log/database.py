@@ -1,0 +1,110 @@
+"""The SQLite file under the log: its format, its write lock and its failures."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from threading import RLock
+
+import apsw
+
+from fleetlog.events.errors import Refused, StorageFailed
+
+# Raise this with any release that writes what an earlier one cannot read, a new event type included.
+FORMAT = 1
+_APPLICATION_ID = int.from_bytes(b"FLOG")
+_BUSY_MS = 10_000
+
+
+class Database:
+    """One connection, which threads take in turn."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._turn = RLock()
+        with self.reading():
+            if not path.exists():
+                path.touch(0o600)
+            self._lock = os.open(f"{path}.lock", os.O_CREAT | os.O_RDONLY, 0o600)
+            self.connection = apsw.Connection(str(path))
+            try:
+                self._prepare()
+            except BaseException:
+                self.close()
+                raise
+
+    def _prepare(self) -> None:
+        db = self.connection
+        db.set_busy_timeout(_BUSY_MS)
+        is_new = self._check_format()
+        db.execute("pragma synchronous = full; pragma fullfsync = on; pragma secure_delete = on").fetchall()
+        if not is_new:
+            return
+        with self._locked():
+            if self._check_format():
+                db.pragma("journal_mode", "wal")
+                with db:
+                    db.execute(Path(__file__).with_name("schema.sql").read_text())
+                    db.execute(f"pragma application_id = {_APPLICATION_ID}; pragma user_version = {FORMAT}")
+
+    def _check_format(self) -> bool:
+        """Refuse a file that is not this release's to write. True when it is still empty."""
+        application, version, tables = self.connection.execute(
+            "select application_id, user_version, (select count(*) from sqlite_schema)"
+            " from pragma_application_id, pragma_user_version"
+        ).get
+        if tables and application != _APPLICATION_ID:
+            raise Refused(f"{self.path} is a database, but not a Fleetlog log. Move it away, or choose another --root.")
+        if version > FORMAT:
+            raise Refused(
+                f"{self.path} has format {version}, from a newer Fleetlog; this one reads up to {FORMAT}."
+                " Upgrade Fleetlog. The log was not changed."
+            )
+        return not tables
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        with self._turn:
+            try:
+                yield
+            except (apsw.Error, OSError) as error:
+                raise self._explain(error) from error
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """A transaction that is on disk when the block ends."""
+        with self.reading(), self._locked():
+            self.connection.execute("begin immediate")
+            try:
+                yield
+                self.connection.execute("commit")
+            finally:
+                if self.connection.in_transaction:
+                    self.connection.execute("rollback")
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        # SQLite's own lock is polled, which starves some writers for seconds. The kernel queues those that wait here.
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            fcntl.flock(self._lock, fcntl.LOCK_UN)
+
+    def _explain(self, error: Exception) -> Exception:
+        if isinstance(error, apsw.CorruptError | apsw.NotADBError):
+            return Refused(f"{self.path} is damaged ({error}). Put back a copy from a backup.")
+        if isinstance(error, apsw.BusyError):
+            return StorageFailed(f"{self.path} is locked by another program. Close that program, and try again.")
+        if isinstance(error, apsw.FullError | apsw.IOError | apsw.CantOpenError | apsw.ReadOnlyError | OSError):
+            return StorageFailed(
+                f"Cannot write {self.path}: the disk is full or not writable ({error})."
+                " Free some space and try again; nothing stored is lost."
+            )
+        return error
+
+    def close(self) -> None:
+        with self._turn:
+            self.connection.close()
+            os.close(self._lock)

@@ -1,0 +1,177 @@
+"""The log, opened directly."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from fleetlog.events.control import TextErased
+from fleetlog.events.errors import Conflict, Refused, Replaced
+from fleetlog.events.event import Record
+from fleetlog.events.log.chain import COLUMNS, GENESIS, Row, link
+from fleetlog.events.log.codec import EVENT_TYPES, decode, decode_event, enc_hook, from_micros, to_micros
+from fleetlog.events.log.database import Database
+from fleetlog.events.log.masking import Masker
+from fleetlog.events.log.protocol import Append, Page, Progress, Selection
+from fleetlog.events.log.texts import Texts
+from fleetlog.events.text import Text
+
+Clock = Callable[[], datetime]
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC)
+
+
+class LogFile:
+    """Safe to share between threads, and to open from any number of processes."""
+
+    def __init__(
+        self,
+        path: Path,
+        masker: Masker | None = None,
+        clock: Clock = utc_now,
+        on_append: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.database = Database(path)
+        self.masker = masker or Masker()
+        self.clock = clock
+        self._on_append = on_append
+        self._sql: Callable[..., Any] = self.database.connection.execute
+        self._texts = Texts(self.database.connection, self.masker)
+        self._encode = msgspec.json.Encoder(enc_hook=enc_hook(self._texts.store)).encode
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.database.close()
+
+    def append(self, append: Append) -> list[Record]:
+        with self.database.writing():
+            records = self._append(append)
+        self._on_append()
+        return records
+
+    def append_each(self, appends: Sequence[Append]) -> list[list[Record] | Exception]:
+        """Independent appends under one commit. One that is refused leaves no trace, and spares the others."""
+        results: list[list[Record] | Exception] = []
+        with self.database.writing():
+            for append in appends:
+                try:
+                    with self.database.connection:
+                        results.append(self._append(append))
+                except (Conflict, Replaced, Refused, ValueError, TypeError, NotImplementedError) as error:
+                    results.append(error)
+        self._on_append()
+        return results
+
+    def _append(self, append: Append) -> list[Record]:
+        if append.key and (seqs := self._sql("select first_seq, last_seq from keys where key = ?", (append.key,)).get):
+            return self.read(Selection(after=seqs[0] - 1, until=seqs[1], limit=seqs[1] - seqs[0] + 1)).records
+        if append.progress:
+            self._advance(append.progress)
+        for stream, version in append.expect.items():
+            if self._version(stream) != version:
+                raise Conflict(stream)
+        records = self._write(append)
+        if append.key and records:
+            self._sql("insert into keys values (?, ?, ?)", (append.key, records[0].seq, records[-1].seq))
+        return records
+
+    def _write(self, append: Append) -> list[Record]:
+        last = self._sql("select seq, time, hash from events order by seq desc limit 1").get
+        seq, last_time, previous = last or (0, 0, GENESIS)
+        micros = max(to_micros(self.clock()), last_time)
+        time, records = from_micros(micros), []
+        for event in append.events:
+            seq, stream, data = seq + 1, event.stream, self._encode(event)
+            if "\n" in stream + append.by:
+                raise ValueError("The chain separates fields by line breaks, so a name cannot hold one")
+            # A struct's constructor checks nothing, and what does not decode now never will.
+            stored = decode(data, EVENT_TYPES[event.type])
+            row = Row(seq, micros, stream, self._version(stream) + 1, event.type, append.by, append.cause, data)
+            previous = link(previous, row)
+            self._sql("insert into events values (?, ?, ?, ?, ?, ?, ?, cast(? as text), ?)", (*row, previous))
+            if isinstance(event, TextErased):
+                self._texts.erase(event.row)
+            records.append(Record(seq, time, stream, row.version, append.by, append.cause, stored))
+        return records
+
+    def _version(self, stream: str) -> int:
+        return self._sql("select version from events where stream = ? order by seq desc limit 1", (stream,)).get or 0
+
+    def _advance(self, progress: Progress) -> None:
+        self._sql(
+            "update consumers set position = max(position, ?) where name = ? and epoch = ?",
+            (progress.position, progress.consumer, progress.epoch),
+        )
+        if not self.database.connection.changes():
+            raise Replaced(progress.consumer)
+
+    def begin(self, consumer: str) -> Progress:
+        """Open a new epoch. From now on, appends under an earlier one are refused."""
+        with self.database.writing():
+            epoch, position = self._sql(
+                "insert into consumers values (?, 1, 0)"
+                " on conflict do update set epoch = epoch + 1 returning epoch, position",
+                (consumer,),
+            ).get
+        return Progress(consumer, epoch, position)
+
+    def head(self) -> int:
+        """The seq of the last event, or 0."""
+        with self.database.reading():
+            return self._sql("select max(seq) from events").get or 0
+
+    def read(self, selection: Selection) -> Page:
+        head = self.head()
+        until = head if selection.until is None else min(selection.until, head)
+        where, values = "seq > ? and seq <= ?", list[int | str]((min(selection.after, head), until))
+        for column, choices in (("stream", selection.streams), ("type", selection.types)):
+            if choices is not None:
+                where += f" and {column} in ({', '.join('?' * len(choices))})"
+                values += choices
+        with self.database.reading():
+            rows = self._sql(
+                f"select {COLUMNS} from events where {where} order by seq limit ?", (*values, selection.limit)
+            ).fetchall()
+        records = [
+            Record(seq, from_micros(time), stream, version, by, cause, decode_event(kind, data))
+            for seq, time, stream, version, kind, by, cause, data in rows
+        ]
+        more = len(records) == selection.limit and records[-1].seq < until
+        return Page(records, records[-1].seq if more else max(until, selection.after), more)
+
+    def seq_at(self, time: datetime) -> int:
+        """The last event at or before a time, or 0. Times never decrease, so this needs no index."""
+
+        def micros_of(seq: int) -> int:
+            return int(self._sql("select time from events where seq >= ? order by seq limit 1", (seq,)).get)
+
+        with self.database.reading():
+            return bisect_right(range(1, self.head() + 1), to_micros(time), key=micros_of)
+
+    def bodies(self, texts: Sequence[Text]) -> list[bytes | None]:
+        with self.database.reading():
+            return [self._texts.body(text) for text in texts]
+
+    def snapshot(self, name: str) -> bytes | None:
+        with self.database.reading():
+            body: bytes | None = self._sql("select body from snapshots where name = ?", (name,)).get
+        return body
+
+    def save_snapshot(self, name: str, body: bytes) -> None:
+        with self.database.writing():
+            self._sql("replace into snapshots values (?, ?)", (name, body))
+
+    def hash_at(self, seq: int) -> bytes | None:
+        with self.database.reading():
+            found: bytes | None = self._sql("select cast(hash as blob) from events where seq = ?", (seq,)).get
+        return found

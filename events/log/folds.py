@@ -1,0 +1,165 @@
+"""States folded from the log, and decisions that commit only if those states still hold."""
+
+import sys
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from fleetlog.events.errors import Conflict, Refused, StorageFailed
+from fleetlog.events.event import Event, Record, Unreadable
+from fleetlog.events.log.codec import decode, encode
+from fleetlog.events.log.protocol import Append, Log, Page, Progress, Selection, pages
+from fleetlog.events.release import RELEASE
+
+SNAPSHOT_EVERY = 200
+_MAX_CONFLICTS = 1000
+
+
+class State(Protocol):
+    """A mutable struct in `events/rules`."""
+
+    @property
+    def streams(self) -> tuple[str, ...]: ...
+
+    def apply(self, record: Record) -> None: ...
+
+
+S = TypeVar("S", bound=State)
+
+
+class _Snapshot(Struct):
+    code: str
+    seq: int
+    versions: dict[str, int]
+    state: msgspec.Raw
+
+
+class _Fold(Struct):
+    state: State
+    seq: int
+    versions: dict[str, int]
+    unsaved: int = 0
+
+
+class Folds:
+    """Keeps states level with the log or, given `until`, shows them as they were at that seq."""
+
+    def __init__(self, log: Log, until: int | None = None) -> None:
+        self.log = log
+        self.skipped: dict[int, str] = {}  # the events that a state could not take, and why
+        self._until = until
+        self._folds: list[_Fold] = []
+
+    def add(self, empty: S) -> S:
+        """The current state. The same object follows every later catch-up."""
+        state, seq, versions = self._restore(empty)
+        fold = _Fold(state, seq, versions)
+        for page in pages(self.log, Selection(seq, self._until, state.streams)):
+            self._feed(fold, page)
+        self._save(fold)
+        self._folds.append(fold)
+        return state
+
+    @property
+    def position(self) -> int:
+        return min(fold.seq for fold in self._folds)
+
+    def unseen(self) -> Selection:
+        streams = {stream for fold in self._folds for stream in fold.versions}
+        return Selection(self.position, self._until, sorted(streams))
+
+    def take(self, page: Page) -> None:
+        """Apply a page that was read for `unseen()`."""
+        for fold in self._folds:
+            self._feed(fold, page)
+            self._save(fold)
+        if page.more:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        for page in pages(self.log, self.unseen()):
+            for fold in self._folds:
+                self._feed(fold, page)
+        for fold in self._folds:
+            self._save(fold)
+
+    def decide(
+        self,
+        rule: Callable[[], Sequence[Event]],
+        by: str,
+        cause: int | None = None,
+        key: str | None = None,
+        progress: Progress | None = None,
+    ) -> list[Record]:
+        """Append what the rule decides. If a stream that it may have read has moved, it decides again."""
+        for _ in range(_MAX_CONFLICTS):
+            if not (events := rule()):
+                return []
+            expect: dict[str, int] = {}
+            for fold in self._folds:
+                for stream, version in fold.versions.items():
+                    expect[stream] = min(version, expect.get(stream, version))
+            try:
+                records = self.log.append(Append(events, by, cause, expect, key, progress))
+            except Conflict:
+                self.catch_up()
+                continue
+            self._take_own(records)
+            return records
+        raise Refused("The log changed faster than this could be decided. Try again.")
+
+    def _take_own(self, records: list[Record]) -> None:
+        # The versions held, so nothing of these streams lies between the states and the new records.
+        for fold in self._folds:
+            self._feed(fold, Page(records, records[-1].seq, more=False))
+
+    def _feed(self, fold: _Fold, page: Page) -> None:
+        for record in page.records:
+            if record.seq > fold.seq and record.stream in fold.versions:
+                fold.versions[record.stream] = record.version
+                fold.unsaved += 1
+                if isinstance(record.event, Unreadable):
+                    self.skipped[record.seq] = record.event.error
+                    continue
+                try:
+                    fold.state.apply(record)
+                except Exception as error:  # noqa: BLE001 - one event must never block those after it
+                    self.skipped[record.seq] = repr(error)
+        fold.seq = max(fold.seq, page.through)
+
+    def _restore(self, empty: S) -> tuple[S, int, dict[str, int]]:
+        if body := self.log.snapshot(_name(empty)):
+            with suppress(msgspec.DecodeError):
+                saved = decode(body, _Snapshot)
+                if saved.code == _code(type(empty).__module__) and (self._until is None or saved.seq <= self._until):
+                    return decode(bytes(saved.state), type(empty)), saved.seq, saved.versions
+        return empty, 0, dict.fromkeys(empty.streams, 0)
+
+    def _save(self, fold: _Fold) -> None:
+        if fold.unsaved < SNAPSHOT_EVERY or self._until is not None or self.skipped:
+            return
+        code = _code(type(fold.state).__module__)
+        body = encode(_Snapshot(code, fold.seq, fold.versions, msgspec.Raw(encode(fold.state))))
+        fold.unsaved = 0
+        with suppress(StorageFailed):
+            self.log.save_snapshot(_name(fold.state), body)
+
+
+def fold(log: Log, empty: S, until: int | None = None) -> S:
+    return Folds(log, until).add(empty)
+
+
+def _name(state: State) -> str:
+    return " ".join((type(state).__name__, *state.streams))
+
+
+@cache
+def _code(module: str) -> str:
+    """Tells apart the code that made a snapshot, so that a changed fold never resumes from a stale one."""
+    return f"{RELEASE} {zlib.crc32(Path(str(sys.modules[module].__file__)).read_bytes())}"

@@ -1,0 +1,50 @@
+"""Keeps known secrets out of whatever is stored or shown."""
+
+import json
+import re
+from collections.abc import Iterable
+from urllib.parse import quote
+
+MASK = "[secret]"
+# A shorter value would also match ordinary words.
+MIN_SECRET_LENGTH = 8
+
+
+class Masker:
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self._forms: set[str] = set()
+        self._pattern: re.Pattern[bytes] | None = None
+        self.learn(secrets)
+
+    def learn(self, secrets: Iterable[str]) -> None:
+        """Add secrets. None is ever forgotten, since a run may still hold one that was rotated."""
+        forms = {
+            form
+            for secret in secrets
+            if len(secret) >= MIN_SECRET_LENGTH
+            for form in (secret, quote(_encode(secret), safe=""), quote(_encode(secret)), json.dumps(secret)[1:-1])
+        }
+        if not forms <= self._forms:
+            self._forms = self._forms | forms
+            longest_first = sorted(self._forms, key=len, reverse=True)
+            self._pattern = re.compile(b"|".join(re.escape(_encode(form)) for form in longest_first))
+
+    def mask_bytes(self, body: bytes) -> bytes:
+        return self._pattern.sub(MASK.encode(), body) if self._pattern else body
+
+    def mask(self, text: str) -> str:
+        return self.mask_bytes(_encode(text)).decode(errors="replace")
+
+    def mask_chunk(self, text: str) -> tuple[str, str]:
+        """Split streamed text into what can be shown now, and a tail that the next chunk may turn into a secret."""
+        masked = self.mask(text)
+        longest = max(map(len, self._forms), default=0)
+        for cut in range(max(len(masked) - longest, 0), len(masked)):
+            tail = masked[cut:]
+            if any(form.startswith(tail) for form in self._forms):
+                return masked[:cut], tail
+        return masked, ""
+
+
+def _encode(text: str) -> bytes:
+    return text.encode(errors="replace")

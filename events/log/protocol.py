@@ -1,0 +1,87 @@
+"""What a log can do, whether it is the file itself or the log actor that holds it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol
+
+from msgspec import Struct, field
+
+from fleetlog.events.event import Event, Record
+from fleetlog.events.text import Text
+
+PAGE_EVENTS = 1000
+ERASED = "[erased]"
+
+
+class Progress(Struct, frozen=True):
+    """How far a consumer has seen, and which of its lives says so."""
+
+    consumer: str
+    epoch: int
+    position: int
+
+
+class Append(Struct, frozen=True):
+    """Events that are stored together or not at all."""
+
+    events: Sequence[Event]
+    by: str
+    cause: int | None = None
+    expect: dict[str, int] = field(default_factory=dict)  # the version of each stream that the decision read
+    key: str | None = None  # a repeat stores nothing, and returns the first result
+    progress: Progress | None = None
+
+
+class Selection(Struct, frozen=True):
+    after: int = 0
+    until: int | None = None
+    streams: Sequence[str] | None = None
+    types: Sequence[str] | None = None
+    limit: int = PAGE_EVENTS
+
+
+class Page(Struct, frozen=True):
+    records: list[Record]
+    through: int  # every selected event up to this seq is in the page
+    more: bool
+
+
+class Log(Protocol):
+    def append(self, append: Append) -> list[Record]: ...
+
+    def read(self, selection: Selection) -> Page: ...
+
+    def bodies(self, texts: Sequence[Text]) -> list[bytes | None]: ...
+
+    def begin(self, consumer: str) -> Progress: ...
+
+    def snapshot(self, name: str) -> bytes | None: ...
+
+    def save_snapshot(self, name: str, body: bytes) -> None: ...
+
+
+def pages(log: Log, selection: Selection) -> Iterator[Page]:
+    while True:
+        page = log.read(selection)
+        yield page
+        if not page.more:
+            return
+        selection = Selection(page.through, selection.until, selection.streams, selection.types, selection.limit)
+
+
+def scan(log: Log, selection: Selection) -> Iterator[Record]:
+    """Every selected record, in order, read a page at a time."""
+    for page in pages(log, selection):
+        yield from page.records
+
+
+def record_at(log: Log, seq: int) -> Record | None:
+    return next(iter(log.read(Selection(after=seq - 1, until=seq)).records), None)
+
+
+def strings(log: Log, texts: Iterable[Text]) -> list[str]:
+    """What the texts say, in one call."""
+    return [ERASED if body is None else body.decode(errors="replace") for body in log.bodies(list(texts))]
+
+
+def string(log: Log, text: Text) -> str:
+    return strings(log, [text])[0]

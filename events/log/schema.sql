@@ -1,0 +1,29 @@
+-- Columns that the chain covers come first. `time` is microseconds since 1970, UTC. `data` is JSON.
+create table events (
+    seq integer primary key,
+    time integer not null,
+    stream text not null,
+    version integer not null,
+    type text not null,
+    by text not null,
+    cause integer,
+    data text not null,
+    hash blob not null
+);
+create index events_by_stream on events (stream);
+
+-- AUTOINCREMENT, so that the id of an erased row never comes to mean another text.
+create table texts (
+    id integer primary key autoincrement,
+    lookup integer not null,
+    salt blob not null,
+    body blob not null
+);
+create index texts_by_lookup on texts (lookup);
+
+create table keys (key text primary key, first_seq integer not null, last_seq integer not null) without rowid;
+
+create table consumers (name text primary key, epoch integer not null, position integer not null) without rowid;
+
+-- Disposable: a fold without its snapshot reads its streams from the start.
+create table snapshots (name text primary key, body blob not null);

@@ -1,0 +1,47 @@
+"""The `texts` table: each distinct text once, masked, and erasable."""
+
+import os
+from base64 import urlsafe_b64encode
+from hashlib import sha256
+
+import apsw
+
+from fleetlog.events.errors import Refused
+from fleetlog.events.log.masking import Masker
+from fleetlog.events.text import Text
+
+MAX_TEXT_BYTES = 50 * 2**20
+
+
+def reference(row: int, salt: bytes, body: bytes) -> str:
+    digest = urlsafe_b64encode(sha256(salt + body).digest()[:18]).decode()
+    return f"{row}:{len(body)}:{digest}"
+
+
+class Texts:
+    def __init__(self, db: apsw.Connection, masker: Masker) -> None:
+        self._db = db
+        self._masker = masker
+
+    def store(self, text: Text) -> str:
+        if text.body is None:
+            return text.ref
+        if len(text.body) > MAX_TEXT_BYTES:
+            raise Refused(f"A text of {len(text.body):,} bytes is over the log's limit of 50 MiB. Pass a path instead.")
+        body = self._masker.mask_bytes(text.body)
+        lookup = int.from_bytes(sha256(body).digest()[:6])
+        same = self._db.execute("select id, salt from texts where lookup = ? and body = ?", (lookup, body)).fetchall()
+        if same:
+            return reference(*same[0], body)  # type: ignore[call-arg, arg-type]
+        salt = os.urandom(16)
+        self._db.execute("insert into texts (lookup, salt, body) values (?, ?, ?)", (lookup, salt, body))
+        return reference(self._db.last_insert_rowid(), salt, body)
+
+    def body(self, text: Text) -> bytes | None:
+        if text.body is not None:
+            return text.body
+        body: bytes | None = self._db.execute("select cast(body as blob) from texts where id = ?", (text.id,)).get
+        return body
+
+    def erase(self, row: int) -> None:
+        self._db.execute("delete from texts where id = ?", (row,))

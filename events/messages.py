@@ -1,0 +1,42 @@
+"""Messages to an agent, and the two ways in which one is closed."""
+
+from datetime import datetime
+
+from fleetlog.events.event import AgentEvent
+from fleetlog.events.runs import Outcome
+from fleetlog.events.text import Text
+
+MAIN = "main"
+PRIVATE = "private"
+MAX_MESSAGE_BYTES = 2**20
+
+
+class MessageReceived(AgentEvent, frozen=True, kw_only=True, tag="message.received"):
+    text: Text
+    conversation: str
+    private: bool = False
+    occurred_at: datetime | None = None
+    # The sender's wishes for this one turn.
+    model: str | None = None
+    max_turns: int | None = None
+    workdir: str | None = None
+
+
+class MessageReplied(AgentEvent, frozen=True, kw_only=True, tag="message.replied"):
+    text: Text
+    reply_to: int
+    run: str
+    conversation: str
+    private: bool = False
+
+
+class MessageFailed(AgentEvent, frozen=True, kw_only=True, tag="message.failed"):
+    reason: Text
+    reply_to: int
+    outcome: Outcome
+
+
+class StopRequested(AgentEvent, frozen=True, kw_only=True, tag="agent.stop_requested"):
+    """Ends the work that the agent accepted before this event: all of it, or one conversation's."""
+
+    conversation: str | None = None

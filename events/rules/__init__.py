@@ -1,0 +1,1 @@
+"""What may happen next: folds and pure decisions. Time and ids are arguments."""

@@ -1,0 +1,42 @@
+"""The settings and prompt files in force."""
+
+from msgspec import Struct, field
+
+from fleetlog.events.event import Record
+from fleetlog.events.settings import SETTINGS, Settings, SettingsChanged
+from fleetlog.events.text import Text
+from fleetlog.events.vault import VAULT, FileRecorded
+
+
+class Setup(Struct):
+    settings: Settings = field(default_factory=Settings)
+
+    streams = (SETTINGS,)
+
+    def apply(self, record: Record) -> None:
+        if isinstance(record.event, SettingsChanged):
+            self.settings = record.event.settings
+
+
+class Files(Struct):
+    texts: dict[str, Text] = field(default_factory=dict)
+
+    streams = (VAULT,)
+
+    def apply(self, record: Record) -> None:
+        match record.event:
+            case FileRecorded(path=path, text=None):
+                self.texts.pop(path, None)
+            case FileRecorded(path=path, text=Text() as text):
+                self.texts[path] = text
+
+
+def layers(agent: str) -> tuple[tuple[str, ...], ...]:
+    """The five layers of an agent's system prompt. Of each, the first file that exists counts."""
+    return (
+        ("CLAUDE.md",),
+        ("vault/Agents/_team/CLAUDE.md", "agents/shared/CLAUDE.md", "CLAUDE.local.md"),
+        ("vault/Agents/_team/memory.md", "agents/shared/memory.md"),
+        (f"vault/Agents/{agent}/soul.md", f"agents/{agent}/soul.md"),
+        (f"vault/Agents/{agent}/memory.md", f"agents/{agent}/memory.md"),
+    )

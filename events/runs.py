@@ -1,0 +1,100 @@
+"""A run is one attempt by one runner. Its start and end are in the agent's stream, its steps in its own."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from fleetlog.events.event import AgentEvent, Event, run_stream
+from fleetlog.events.text import Text
+
+Outcome = Literal[
+    "ok",
+    "login",  # the backend refused the credential
+    "quota",  # a usage or rate limit
+    "overload",  # the backend is down or busy
+    "timeout",  # silent or running for too long
+    "crash",  # a non-zero exit, or output with no answer in it
+    "missing",  # the program or the work directory is not there
+    "capped",  # a limit on money, tokens or turns
+    "stopped",  # by a person
+    "interrupted",  # the actor or the fleet ended first
+]
+
+
+class Usage(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A run's totals. None means that the runner did not say, which is not zero."""
+
+    input_tokens: int | None = None  # those read from or written to a cache included
+    cached_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+
+    @property
+    def tokens(self) -> int | None:
+        if self.input_tokens is None and self.output_tokens is None:
+            return None
+        return (self.input_tokens or 0) + (self.output_tokens or 0)
+
+
+class Prompt(Struct, frozen=True, kw_only=True):
+    """Each half is exactly its parts, joined with nothing between them."""
+
+    system: tuple[Text, ...]
+    user: tuple[Text, ...]
+
+
+def run_id(trigger: int, attempt: int) -> str:
+    """A run is named after the event that it serves, so the log finds it with no index: r42, r42-2, r42-3."""
+    return f"r{trigger}" if attempt == 1 else f"r{trigger}-{attempt}"
+
+
+class RunStarted(AgentEvent, frozen=True, kw_only=True, tag="run.started"):
+    run: str
+    trigger: int
+    runner: str
+    model: str | None
+    release: str
+    workdir: str
+    commit: str | None
+    prompt: Prompt
+    trimmed: int = 0  # messages of the history that did not fit the context window
+    task: str | None = None
+
+
+class RunFinished(AgentEvent, frozen=True, kw_only=True, tag="run.finished"):
+    run: str
+    outcome: Outcome
+    usage: Usage = Usage()
+    model: str | None = None  # as the runner named it
+    reply: Text | None = None
+    error: Text | None = None
+
+
+class Step(Event, frozen=True):
+    run: str
+
+    @property
+    def stream(self) -> str:
+        return run_stream(self.run)
+
+
+class TextWritten(Step, frozen=True, kw_only=True, tag="run.text"):
+    text: Text
+
+
+class ToolCalled(Step, frozen=True, kw_only=True, tag="run.tool_called"):
+    call: str
+    name: str
+    arguments: Text  # JSON
+
+
+class ToolReturned(Step, frozen=True, kw_only=True, tag="run.tool_returned"):
+    call: str
+    output: Text
+    is_error: bool = False
+
+
+class UsageReported(Step, frozen=True, kw_only=True, tag="run.usage"):
+    """The run's totals so far, so that a run that is cut off still has a known cost."""
+
+    usage: Usage

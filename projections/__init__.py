@@ -1,0 +1,1 @@
+"""What people ask: DuckDB views of the log, all of them disposable."""

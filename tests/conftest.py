@@ -1,0 +1,39 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from fleetlog.events.log.file import LogFile
+from tests.support.terminal import Terminal
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture
+def log(tmp_path):
+    with LogFile(tmp_path / "log.db") as opened:
+        yield opened
+
+
+@pytest.fixture
+def fleetlog(tmp_path):
+    """The real command, on a new instance with no agent."""
+    with Terminal(tmp_path) as terminal:
+        terminal("init", "--non-interactive")
+        yield terminal
+
+
+@pytest.fixture
+def shared():
+    """The folder of cases that is kept beside the checkout, where there is one."""
+    if not SHARED.is_dir():
+        pytest.skip("needs the shared cases beside the checkout")
+    return SHARED
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("FLEETLOG_REQUIRE_PROGRAMS") and "needs the program" in str(report.longrepr):
+        report.outcome = "failed"
+    return report

@@ -1,0 +1,17 @@
+"""Outside programs. A test skips where one is missing, and CI turns such a skip into a failure."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+AGENT_CLIS = Path(__file__).parents[2] / ".ci/tools/node_modules/.bin"
+
+
+def program(name):
+    return shutil.which(name) or pytest.skip(f"needs the program {name}")
+
+
+def agent_cli(name):
+    """Only the copy that `.ci/run` installed is used, never one that the machine's owner is logged in to."""
+    return shutil.which(name, path=AGENT_CLIS) or pytest.skip(f"needs the program {name}, which `.ci/run` installs")

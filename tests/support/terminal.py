@@ -1,0 +1,84 @@
+"""Runs the real `fleetlog` command on an instance and a home folder of the test's own."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+from fleetlog.actors.host.processes import end_marked
+from fleetlog.actors.instance.folder import FLEET_MARK, Instance
+from fleetlog.actors.operations.caller import open_caller
+
+FLEETLOG = str(Path(sys.executable).with_name("fleetlog"))
+
+
+def eventually(probe, timeout=60):
+    """The first truthy answer of `probe`."""
+    deadline = time.monotonic() + timeout
+    while not (answer := probe()):
+        assert time.monotonic() < deadline, f"still not true after {timeout} s"
+        time.sleep(0.05)
+    return answer
+
+
+class Terminal:
+    def __init__(self, folder):
+        self.folder = folder
+        self.root = folder / "my fleet é"
+        self.home = folder / "home"
+        self.home.mkdir(parents=True, exist_ok=True)
+        self.instance = Instance(self.root)
+        self.env = {"PATH": os.defpath, "HOME": str(self.home), "LANG": "C.UTF-8", "FLEETLOG_ROOT": str(self.root)}
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self.instance.is_running():
+            self("down", exit=None)
+        end_marked({FLEET_MARK: self.instance.id})
+
+    def __call__(self, *arguments, exit=0, stdin=None, env=None, cwd=None, timeout=120):
+        done = subprocess.run(
+            [FLEETLOG, *map(str, arguments)],
+            input=stdin.encode() if isinstance(stdin, str) else stdin or b"",
+            env=self.env | (env or {}),
+            cwd=cwd or self.folder,
+            capture_output=True,
+            timeout=timeout,
+        )
+        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+        assert "Traceback" not in done.stderr, done.stderr
+        assert exit in (None, done.returncode), f"exit {done.returncode}: {done.stdout}{done.stderr}"
+        return done
+
+    def start(self, *arguments, **options):
+        return psutil.Popen([FLEETLOG, *map(str, arguments)], env=self.env, cwd=self.folder, **options)
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--format", "json", **options).stdout)
+
+    def refused(self, *arguments, **options):
+        """The one line of a refusal."""
+        lines = self(*arguments, exit=1, **options).stderr.splitlines()
+        assert len(lines) == 1, lines
+        assert lines[0].startswith("error: ")
+        return lines[0]
+
+    def events(self, *filters):
+        return [json.loads(line) for line in self("log", "--format", "json", *filters).stdout.splitlines()]
+
+    def caller(self, agent=None):
+        """For calling operations, or appending, without a new process."""
+        return open_caller(self.instance, agent)
+
+    def script_agent(self, name, source):
+        """An agent whose runner is a Python script."""
+        script = self.folder / f"{name}.py"
+        script.write_text(source)
+        self("agent", "create", name, "--command", shlex.join([sys.executable, "-S", str(script)]))
