@@ -68,6 +68,7 @@ class RunFinished(AgentEvent, frozen=True, kw_only=True, tag="run.finished"):
     model: str | None = None  # as the runner named it
     reply: Text | None = None
     error: Text | None = None
+    drained: bool = False  # interrupted by `down`, which uses up no retry
 
 
 class Step(Event, frozen=True):

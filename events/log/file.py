@@ -149,6 +149,12 @@ class LogFile:
         more = len(records) == selection.limit and records[-1].seq < until
         return Page(records, records[-1].seq if more else max(until, selection.after), more)
 
+    def streams_between(self, after: int, until: int) -> list[str]:
+        """The streams that grew."""
+        with self.database.reading():
+            rows = self._sql("select distinct +stream from events where seq > ? and seq <= ?", (after, until))
+            return [stream for (stream,) in rows]
+
     def seq_at(self, time: datetime) -> int:
         """The last event at or before a time, or 0. Times never decrease, so this needs no index."""
 

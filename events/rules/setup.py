@@ -10,12 +10,14 @@ from fleetlog.events.vault import VAULT, FileRecorded
 
 class Setup(Struct):
     settings: Settings = field(default_factory=Settings)
+    ever: set[str] = field(default_factory=set)  # every agent there has been: a removed one may have work to close
 
     streams = (SETTINGS,)
 
     def apply(self, record: Record) -> None:
         if isinstance(record.event, SettingsChanged):
             self.settings = record.event.settings
+            self.ever.update(self.settings.agents)
 
 
 class Files(Struct):
