@@ -1,0 +1,78 @@
+"""The head: the supervisor's child, which owns Ray and starts the actors. If Ray breaks, the head is replaced whole."""
+
+import os
+import select
+import shutil
+import sys
+from pathlib import Path
+
+import psutil
+import structlog
+
+from fleetlog.actors.fleet import lives
+from fleetlog.actors.fleet.keepers import Keepers
+from fleetlog.actors.host.processes import end_children, end_marked, is_alive
+from fleetlog.actors.instance.folder import FLEET_MARK, Instance
+from fleetlog.actors.instance.roll import Roll
+from fleetlog.actors.runtime import cluster
+from fleetlog.actors.runtime.lines import send_lines
+from fleetlog.events.event import agent_stream
+from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.rules.control import Control
+from fleetlog.events.rules.inbox import Inbox
+from fleetlog.events.rules.setup import Setup
+
+_TICK_S = 0.2
+
+
+def lead(instance: Instance) -> int:
+    """Run until the fleet has drained (0), or Ray or the supervisor has died (1)."""
+    send_lines(instance, actor="head")
+    environ, home, supervisor = dict(os.environ), str(Path.home()), os.getppid()
+    gcs, raylet = cluster.start(instance.runtime / "ray")
+    vitals = [psutil.Process(gcs), psutil.Process(raylet)]
+    roll = Roll(supervisor, pids={"head": os.getpid(), "gcs": gcs, "raylet": raylet})
+    keepers = Keepers(instance, environ, home, roll)
+
+    log = LogFile(instance.log_file)
+    folds = Folds(log)
+    setup, control = folds.add(Setup()), folds.add(Control())
+    warm = _warm_agents(log, setup)
+    keepers.keep("projector", lives.projector)
+    for agent in setup.ever:
+        keepers.keep_agent(agent, awake=agent in warm)
+    keepers.ready_after({"log", "projector", *map(agent_stream, warm)})
+
+    known = set(setup.settings.agents)
+    while not (control.stopping_since and keepers.finished):
+        # The supervisor holds the other end of this pipe, and never writes to it.
+        if select.select([sys.stdin], [], [], _TICK_S)[0]:
+            end_children(spare=lambda _: False)
+            end_marked({FLEET_MARK: instance.id})
+            shutil.rmtree(instance.runtime, ignore_errors=True)
+            return 1
+        if not all(map(is_alive, vitals)):
+            structlog.get_logger().error("Ray has died")
+            return 1
+        folds.catch_up()
+        if not control.stopping_since:
+            for agent in setup.settings.agents:
+                keepers.keep_agent(agent, awake=agent not in known)
+            known = set(setup.settings.agents)
+    return 0
+
+
+def _warm_agents(log: LogFile, setup: Setup) -> list[str]:
+    """Those that start with the fleet, the most recently active first. An actor costs 50 MiB, so the rest sleep."""
+
+    def last_active(agent: str) -> float:
+        time = fold(log, Inbox(agent)).last_active
+        return time.timestamp() if time else 0
+
+    return sorted(setup.settings.agents, key=last_active, reverse=True)[: setup.settings.fleet.warm_agents]
+
+
+if __name__ == "__main__":
+    # Ray's own shutdown takes seconds, and the supervisor ends whatever is left anyway.
+    os._exit(lead(Instance(Path(sys.argv[1]))))

@@ -1,0 +1,119 @@
+"""Keeps each actor alive for as long as it is wanted: one thread an actor."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from threading import Lock, Thread
+
+import structlog
+
+from fleetlog.actors.fleet import lives
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.roll import Roll, write_roll
+from fleetlog.actors.runtime.backoff import Backoff
+from fleetlog.actors.runtime.cluster import Actor
+from fleetlog.actors.runtime.consumer import LONGEST_WAIT
+from fleetlog.actors.runtime.log_actor import LogActor
+from fleetlog.actors.runtime.remote_log import RemoteLog
+from fleetlog.events.event import agent_stream
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.rules.control import Control
+from fleetlog.events.rules.inbox import Inbox
+from fleetlog.events.rules.setup import Setup
+
+
+class Keepers:
+    def __init__(self, instance: Instance, environ: dict[str, str], home: str, roll: Roll) -> None:
+        self._instance = instance
+        self._home = home
+        self._roll = roll
+        self._roll_lock = Lock()
+        self._awaited: set[str] | None = None
+        self._log = Actor(LogActor, instance, environ, comes_back=True)
+        self._threads: dict[str, Thread] = {}
+        Thread(target=self._keep, args=("log", self._serve_log), daemon=True).start()
+
+    @property
+    def finished(self) -> bool:
+        return not any(thread.is_alive() for thread in self._threads.values())
+
+    def keep(self, name: str, life: lives.Life) -> None:
+        self._start(name, partial(self._live, name, life))
+
+    def keep_agent(self, agent: str, *, awake: bool) -> None:
+        """The agent's actor runs now if `awake`, and after that whenever it has work."""
+        name = agent_stream(agent)
+
+        def lives_of_agent() -> None:
+            nonlocal awake
+            while awake or self._wait_for_work(agent):
+                self._live(name, partial(lives.agent, agent))
+                awake = False
+
+        self._start(name, lives_of_agent)
+
+    def ready_after(self, names: set[str]) -> None:
+        """Call the fleet ready once these actors have begun."""
+        with self._roll_lock:
+            self._awaited = names - self._roll.pids.keys()
+        self._note("", None)
+
+    def _start(self, name: str, work: Callable[[], None]) -> None:
+        if name not in self._threads or not self._threads[name].is_alive():
+            self._threads[name] = Thread(target=self._keep, args=(name, work), daemon=True)
+            self._threads[name].start()
+
+    def _keep(self, name: str, work: Callable[[], None]) -> None:
+        backoff = Backoff()
+        while True:
+            try:
+                return work()
+            except Exception as error:  # noqa: BLE001 - whatever ended it, it is started again
+                detail = str(error.__cause__ or error)
+                structlog.get_logger().warning("restarting an actor", actor=name, problem=detail)
+                time.sleep(backoff.next_pause_s())
+
+    def _serve_log(self) -> None:
+        try:
+            self._note("log", self._log.call("pid"))
+            self._log.call("run")
+        finally:
+            self._note("log", None)
+
+    def _live(self, name: str, life: lives.Life) -> None:
+        actor = Actor(lives.Shell, self._instance, self._log, self._home)
+        try:
+            self._note(name, pid := actor.call("begin", life))
+            structlog.get_logger().info("actor started", actor=name, pid=pid)
+            actor.call("run")
+            structlog.get_logger().info("actor finished", actor=name)
+        finally:
+            self._note(name, None)
+            actor.kill()
+
+    def _wait_for_work(self, agent: str) -> bool:
+        """False when no work can come: the fleet is stopping, or the agent was removed."""
+        log = RemoteLog(self._log)
+        folds = Folds(log)
+        setup, control, inbox = folds.add(Setup()), folds.add(Control()), folds.add(Inbox(agent))
+        while not control.stopping_since:
+            if inbox.turns:
+                return True
+            if agent not in setup.settings.agents:
+                break
+            folds.take(log.wait(folds.unseen(), LONGEST_WAIT.total_seconds()))
+        return False
+
+    def _note(self, name: str, pid: int | None) -> None:
+        with self._roll_lock:
+            if pid:
+                self._roll.pids[name] = pid
+            else:
+                self._roll.pids.pop(name, None)
+            if self._awaited is not None:
+                self._awaited -= self._roll.pids.keys()
+                self._roll.ready = not self._awaited
+            try:
+                write_roll(self._instance, self._roll)
+            except OSError as error:
+                structlog.get_logger().warning("cannot write the list of processes", problem=str(error))

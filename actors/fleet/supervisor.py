@@ -1,0 +1,171 @@
+"""The supervisor: holds the instance's lock, keeps a head running, and leaves nothing behind. It never loads Ray."""
+
+import fcntl
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import structlog
+
+from fleetlog.actors.host.processes import adopt_orphans, end_children, end_marked
+from fleetlog.actors.instance.folder import FLEET_MARK, Instance
+from fleetlog.actors.instance.roll import read_roll
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.fleet import must_be_down
+from fleetlog.actors.runtime.backoff import Backoff
+from fleetlog.actors.runtime.lines import MAX_LINE_BYTES, Printer, lines_socket
+from fleetlog.events.control import FleetStarted, FleetStopped, FleetStopping
+from fleetlog.events.errors import Refused, StorageFailed
+from fleetlog.events.event import Event
+from fleetlog.events.log.protocol import Append
+from fleetlog.events.release import RELEASE
+
+_TICK_S = 0.1
+_SWEEP_EVERY_S = 2
+_START_WITHIN_S = 120
+_FIRST_START_TRIES = 3
+_AFTER_DRAIN_S = 15
+
+
+def supervise(caller: Caller) -> None:
+    """Run the fleet until a signal ends it."""
+    caller.must_be_operator("start the fleet")
+    instance = caller.instance
+    with _only_fleet(instance), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as lines:
+        supervisor = _Supervisor(caller, lines)
+        adopt_orphans()
+        _clear(instance)
+        try:
+            instance.make_runtime_folder()
+            lines.bind(str(lines_socket(instance)))
+            supervisor.run()
+        finally:
+            _clear(instance)
+
+
+@contextmanager
+def _only_fleet(instance: Instance) -> Iterator[None]:
+    with instance.fleet_lock.open("ab", buffering=0) as lock:
+        while True:
+            must_be_down(instance)
+            # This also fails for the instant in which `status` tests the lock.
+            with suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            time.sleep(0.01)
+        lock.truncate(0)
+        lock.write(str(os.getpid()).encode())
+        yield
+
+
+def _clear(instance: Instance) -> None:
+    _end_fleet(instance)
+    shutil.rmtree(instance.runtime, ignore_errors=True)
+
+
+def _end_fleet(instance: Instance) -> None:
+    end_marked({FLEET_MARK: instance.id})
+    end_children(spare=lambda _: False)
+
+
+class _Supervisor:
+    def __init__(self, caller: Caller, lines: socket.socket) -> None:
+        self._caller = caller
+        self._instance = caller.instance
+        self._lines = lines
+        self._printer = Printer(caller.log.masker)
+        self._logger = structlog.get_logger()
+        self._signals = 0
+        self._was_ready = False
+        lines.settimeout(_TICK_S)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # ignored under nohup
+                signal.signal(number, self._on_signal)
+
+    def _on_signal(self, *_: object) -> None:
+        self._signals += 1
+
+    def run(self) -> None:
+        self._record(FleetStarted(release=RELEASE))
+        backoff, failures = Backoff(), 0
+        while not self._signals:
+            with self._head() as head:
+                self._watch(head)
+                if self._signals:
+                    self._drain(head)
+                    break
+            failures += 1
+            if not self._was_ready and failures >= _FIRST_START_TRIES:
+                raise Refused(f"Ray did not start: {self._last_words()}. Check the free space in /tmp and the memory.")
+            self._logger.warning("restarting Ray", problem=self._last_words())
+            time.sleep(backoff.next_pause_s())
+        with suppress(StorageFailed):
+            self._record(FleetStopped())
+        self._logger.info("fleet stopped")
+
+    @contextmanager
+    def _head(self) -> Iterator["subprocess.Popen[bytes]"]:
+        instance = self._instance
+        with (
+            (instance.runtime / "head.out").open("wb") as output,
+            subprocess.Popen(
+                [sys.executable, "-P", "-m", "fleetlog.actors.fleet.head", instance.root],
+                env=os.environ | {FLEET_MARK: instance.id},
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,  # Ctrl-C is for the supervisor alone
+            ) as head,
+        ):
+            try:
+                yield head
+            finally:
+                head.kill()
+                head.wait()
+                _end_fleet(instance)
+                instance.processes_file.unlink(missing_ok=True)
+                shutil.rmtree(instance.runtime / "ray", ignore_errors=True)
+
+    def _watch(self, head: "subprocess.Popen[bytes]") -> None:
+        began = swept = time.monotonic()
+        ready = False
+        while head.poll() is None and not self._signals:
+            self._print_a_line()
+            if not ready and (roll := read_roll(self._instance)) and roll.ready:
+                ready = self._was_ready = True
+                agents = ", ".join(self._caller.settings.agents) or "none"
+                self._logger.info("fleet is ready", root=str(self._instance.root), agents=agents, pid=os.getpid())
+            if not ready and time.monotonic() - began > _START_WITHIN_S:
+                return
+            if time.monotonic() - swept > _SWEEP_EVERY_S:
+                # Any other child is an orphan of an actor that was killed.
+                end_children(spare=lambda child: child.pid == head.pid)
+                swept = time.monotonic()
+
+    def _drain(self, head: "subprocess.Popen[bytes]") -> None:
+        drain = self._caller.settings.fleet.drain
+        self._logger.info("draining", at_most=str(drain), hint="a second Ctrl-C stops at once")
+        with suppress(StorageFailed):  # with no room to record their ends, runs cannot finish
+            self._record(FleetStopping())
+            deadline = time.monotonic() + drain.total_seconds() + _AFTER_DRAIN_S
+            while head.poll() is None and self._signals < 2 and time.monotonic() < deadline:
+                self._print_a_line()
+
+    def _print_a_line(self) -> None:
+        with suppress(TimeoutError):
+            line = self._lines.recv(MAX_LINE_BYTES)
+            _ = self._caller.settings  # learns any new secret
+            self._printer.received(line)
+
+    def _record(self, event: Event) -> None:
+        self._caller.log.append(Append([event], "supervisor"))
+
+    def _last_words(self) -> str:
+        said = (self._instance.runtime / "head.out").read_text(errors="replace").strip()
+        return self._caller.log.masker.mask(said.rpartition("\n")[2]) or "it gave no reason"

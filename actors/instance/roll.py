@@ -1,0 +1,42 @@
+"""Which processes a running fleet has. This is the one thing about a fleet that is not in its log."""
+
+from contextlib import suppress
+
+import msgspec
+import psutil
+from msgspec import Struct, field
+
+from fleetlog.actors.instance.folder import Instance
+
+
+class Roll(Struct):
+    """Written by the head."""
+
+    supervisor: int
+    ready: bool = False
+    pids: dict[str, int] = field(default_factory=dict)  # "head", "raylet", "log", "projector", "agent/NAME", …
+
+
+def write_roll(instance: Instance, roll: Roll) -> None:
+    draft = instance.processes_file.with_suffix(".new")
+    draft.write_bytes(msgspec.json.encode(roll))
+    draft.replace(instance.processes_file)
+
+
+def read_roll(instance: Instance) -> Roll | None:
+    """None unless the fleet that wrote it is still running."""
+    with suppress(OSError, msgspec.DecodeError):
+        roll = msgspec.json.decode(instance.processes_file.read_bytes(), type=Roll)
+        if (found := supervisor(instance)) and found.pid == roll.supervisor:
+            return roll
+    return None
+
+
+def supervisor(instance: Instance) -> psutil.Process | None:
+    with suppress(OSError, ValueError, psutil.Error):
+        if instance.is_running():
+            process = psutil.Process(int(instance.fleet_lock.read_bytes()))
+            # For a moment after the lock is taken, it may still hold the pid of a fleet long gone.
+            if any(file.path == str(instance.fleet_lock) for file in process.open_files()):
+                return process
+    return None

@@ -1,0 +1,104 @@
+"""Following one message to its end, as it happens."""
+
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Self
+
+import msgspec
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Record, agent_stream, run_stream
+from fleetlog.events.live import Appended, Delta, Signal
+from fleetlog.events.log.protocol import Selection
+from fleetlog.events.messages import MessageFailed, MessageReplied
+from fleetlog.events.runs import RunFinished, RunStarted
+
+_PATIENCE_S = 0.25
+_SIGNALS = msgspec.json.Decoder(Signal)
+
+
+class Watch:
+    """Open it before sending, so that no delta is missed. Events come from the log, so none of those ever is."""
+
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._socket: socket.socket | None = None
+        self._partial = b""
+
+    def __enter__(self) -> Self:
+        self._connect()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._disconnect()
+
+    def turn(self, agent: str, seq: int) -> Iterator[Record | Delta]:
+        """The starts, steps, deltas and ends of the message's runs, and last the event that closes it."""
+        position, runs = seq, list[str]()
+        signals: list[Signal] = [Appended(seq)]
+        while True:
+            was_running = self._caller.instance.is_running()
+            for signal in signals:
+                if isinstance(signal, Delta):
+                    if signal.run in runs:
+                        yield signal
+                    continue
+                while position < signal.seq:
+                    streams = [agent_stream(agent), *map(run_stream, runs)]
+                    page = self._caller.log.read(Selection(position, signal.seq, streams))
+                    position = page.through
+                    for record in filter(lambda record: _concerns(record, seq, runs), page.records):
+                        yield record
+                        if isinstance(record.event, MessageReplied | MessageFailed):
+                            return
+                        if isinstance(record.event, RunStarted):
+                            # Its steps are in a stream that this page did not select.
+                            runs.append(record.event.run)
+                            position = record.seq
+                            break
+            if not was_running and position >= self._caller.log.head():
+                raise Refused(f"The fleet has stopped. Message {seq} is kept, and is answered after `fleetlog up`.")
+            signals = self._signals() or [Appended(self._caller.log.head())]
+
+    def _signals(self) -> list[Signal]:
+        if not (self._socket or self._connect()):
+            time.sleep(_PATIENCE_S)
+        elif self._socket:
+            try:
+                received = self._socket.recv(2**16)
+            except TimeoutError:
+                return []
+            except OSError:
+                received = b""
+            if received:
+                *lines, self._partial = (self._partial + received).split(b"\n")
+                return [_SIGNALS.decode(line) for line in lines]
+            self._disconnect()
+        return []
+
+    def _connect(self) -> bool:
+        attempt = socket.socket(socket.AF_UNIX)
+        attempt.settimeout(_PATIENCE_S)
+        with suppress(OSError):
+            attempt.connect(str(self._caller.instance.live_socket))
+            self._socket, self._partial = attempt, b""
+            return True
+        attempt.close()
+        return False
+
+    def _disconnect(self) -> None:
+        if self._socket:
+            self._socket.close()
+            self._socket = None
+
+
+def _concerns(record: Record, seq: int, runs: list[str]) -> bool:
+    match record.event:
+        case RunStarted(trigger=trigger) | MessageReplied(reply_to=trigger) | MessageFailed(reply_to=trigger):
+            return trigger == seq
+        case RunFinished(run=run):
+            return run in runs
+    return record.stream.startswith(run_stream(""))

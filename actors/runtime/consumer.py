@@ -1,0 +1,91 @@
+"""The loop that every actor is: read after my position, decide, append. It knows nothing of Ray."""
+
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from threading import RLock
+from typing import Protocol
+
+import structlog
+
+from fleetlog.events.control import EventSetAside
+from fleetlog.events.errors import Replaced
+from fleetlog.events.event import Event, Record
+from fleetlog.events.log.file import Clock, utc_now
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.protocol import Append, Log, Page, Progress, Selection
+from fleetlog.events.rules.control import Control
+from fleetlog.events.rules.setup import Setup
+from fleetlog.events.text import Text
+
+LONGEST_WAIT = timedelta(minutes=1)
+_TRIES = 3
+
+# Does what the folded states call for. Returns how long it can wait for the next event, or None when it has finished.
+Act = Callable[[], timedelta | None]
+
+
+class LiveLog(Log, Protocol):
+    def wait(self, selection: Selection, timeout_s: float) -> Page: ...
+
+
+class Consumer:
+    """One life of one actor. Once another begins under the same name, this one's appends raise `Replaced`."""
+
+    def __init__(self, name: str, log: LiveLog, clock: Clock = utc_now) -> None:
+        self.name = name
+        self.log = log
+        self.now = clock
+        self._began = log.begin(name)
+        # Work that goes on beside the loop takes this to read the states or decide.
+        self.lock = RLock()
+        self.folds = Folds(log)
+        self.setup = self.folds.add(Setup())
+        self.control = self.folds.add(Control())
+
+    def run(self, act: Act) -> None:
+        while (patience := self.step(act)) is not None:
+            with self.lock:
+                unseen = self.folds.unseen()
+            page = self.log.wait(unseen, max(min(patience, LONGEST_WAIT).total_seconds(), 0))
+            with self.lock:
+                self.folds.take(page)
+
+    def step(self, act: Act) -> timedelta | None:
+        """Act until acting changes nothing, since the actor's own events may call for more."""
+        with self.lock:
+            while True:
+                while self.folds.skipped:
+                    self.set_aside(*self.folds.skipped.popitem())
+                before = self.folds.position
+                patience = act()
+                if patience is None or self.folds.position == before:
+                    return patience
+
+    def decide(self, rule: Callable[[], Sequence[Event]], cause: int | None = None) -> list[Record]:
+        with self.lock:
+            return self.folds.decide(rule, self.name, cause, progress=self._progress())
+
+    def append(self, events: Sequence[Event], cause: int | None = None, key: str | None = None) -> list[Record]:
+        """For facts that depend on no state, such as a run's steps."""
+        return self.log.append(Append(events, self.name, cause, key=key, progress=self._progress()))
+
+    def handle(self, seq: int, work: Callable[[], None], give_up: Callable[[str], Sequence[Event]]) -> None:
+        """Do the work that an event calls for. If that keeps raising, set the event aside and close it as told."""
+        for _ in range(_TRIES):
+            try:
+                return work()
+            except Replaced:
+                raise
+            except Exception as error:  # noqa: BLE001 - one event must never block those after it
+                structlog.get_logger().exception("failed on an event", seq=seq)
+                problem = repr(error)
+        self.set_aside(seq, problem)
+        self.decide(lambda: give_up(problem), seq)
+        return None
+
+    def set_aside(self, seq: int, error: str) -> None:
+        event = EventSetAside(consumer=self.name, seq=seq, error=Text.of(error))
+        self.append([event], seq, key=f"set-aside/{self.name}/{seq}")
+
+    def _progress(self) -> Progress:
+        return Progress(self.name, self._began.epoch, self.folds.position)

@@ -1,0 +1,149 @@
+"""The log actor: the other actors' way to the log. It commits their appends in groups, and wakes readers at once."""
+
+import asyncio
+import os
+import socket
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+
+import structlog
+from msgspec import Struct
+
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.recorder import Recorder
+from fleetlog.actors.operations.caller import OPERATOR
+from fleetlog.actors.runtime.lines import send_lines
+from fleetlog.actors.runtime.relay import Relay
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Record
+from fleetlog.events.live import Appended, Delta
+from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.protocol import Append, Page, Progress, Selection
+from fleetlog.events.runs import RunFinished
+from fleetlog.events.text import Text
+
+_ANY_STREAM = "*"
+
+
+class Briefing(Struct, frozen=True):
+    """What an agent needs for a run, and cannot take from the log."""
+
+    env: dict[str, str]
+    news: Page  # what the agent had not yet seen, changes to its files included
+
+
+class LogActor:
+    def __init__(self, instance: Instance, environ: dict[str, str]) -> None:
+        send_lines(instance, actor="log")
+        self._instance = instance
+        self._log = LogFile(instance.log_file)
+        self._recorder = Recorder(instance, self._log, environ, by=OPERATOR)
+        self._relay = Relay(self._log.masker)
+        self._queued: list[tuple[Append, asyncio.Future[list[Record]]]] = []
+        self._waiters: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+        self._announced = self._log.head()
+        self._problem: str | None = None
+        self._look_around()
+
+    async def pid(self) -> int:
+        return os.getpid()
+
+    async def run(self) -> None:
+        """Serve the two sockets, and look each second for what no ring told of."""
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as bell:
+            self._instance.bell_socket.unlink(missing_ok=True)
+            bell.bind(str(self._instance.bell_socket))
+            bell.setblocking(False)
+            async with await asyncio.start_unix_server(self._relay.serve, self._instance.live_socket):
+                while True:
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(1):
+                            await asyncio.get_running_loop().sock_recv(bell, 1)
+                    self._look_around()
+
+    def _look_around(self) -> None:
+        try:
+            self._announce()
+            self._recorder.record_settings()
+            self._announce()
+            problem = self._recorder.problem
+        except Refused as refusal:
+            problem = str(refusal)
+        if problem and problem != self._problem:
+            structlog.get_logger().warning("keeping the last good settings", problem=problem)
+        self._problem = problem
+
+    def _announce(self) -> None:
+        if (head := self._log.head()) > self._announced:
+            for stream in (*self._log.streams_between(self._announced, head), _ANY_STREAM):
+                for waiter in self._waiters.get(stream, ()):
+                    waiter.set()
+            self._announced = head
+            self._relay.send(Appended(head))
+
+    async def append(self, append: Append) -> list[Record]:
+        loop = asyncio.get_running_loop()
+        if not self._queued:
+            # Whatever arrives before this turn of the loop ends, or during a commit, shares the next one.
+            loop.call_soon(self._commit)
+        result: asyncio.Future[list[Record]] = loop.create_future()
+        self._queued.append((append, result))
+        for event in append.events:
+            if isinstance(event, RunFinished):
+                self._relay.forget(event.run)
+        return await result
+
+    def _commit(self) -> None:
+        queued, self._queued = self._queued, []
+        try:
+            self._recorder.record_settings()  # a secret that was added a moment ago is masked already
+            results = self._log.append_each([append for append, _ in queued])
+        except Exception as error:  # noqa: BLE001 - each caller gets it
+            results = [error] * len(queued)
+        for (_, future), result in zip(queued, results, strict=True):
+            if isinstance(result, Exception):
+                future.set_exception(result)
+            else:
+                future.set_result(result)
+        self._announce()
+
+    async def wait(self, selection: Selection, timeout_s: float) -> Page:
+        """Read, and if there is nothing, wait for the selected streams to grow."""
+        if (page := self._log.read(selection)).records:
+            return page
+        grown, streams = asyncio.Event(), selection.streams or (_ANY_STREAM,)
+        for stream in streams:
+            self._waiters[stream].add(grown)
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(timeout_s):
+                    await grown.wait()
+        finally:
+            for stream in streams:
+                self._waiters[stream].discard(grown)
+        return self._log.read(selection)
+
+    async def brief(self, agent: str, unseen: Selection) -> Briefing:
+        self._recorder.record_settings()
+        self._recorder.record_layers(agent)
+        self._announce()
+        return Briefing(self._recorder.environment(agent), self._log.read(unseen))
+
+    async def relay(self, delta: Delta) -> None:
+        self._relay.delta(delta)
+
+    async def read(self, selection: Selection) -> Page:
+        return self._log.read(selection)
+
+    async def bodies(self, texts: Sequence[Text]) -> list[bytes | None]:
+        return self._log.bodies(texts)
+
+    async def begin(self, consumer: str) -> Progress:
+        return self._log.begin(consumer)
+
+    async def snapshot(self, name: str) -> bytes | None:
+        return self._log.snapshot(name)
+
+    async def save_snapshot(self, name: str, body: bytes) -> None:
+        self._log.save_snapshot(name, body)

@@ -1,0 +1,74 @@
+"""The log as an actor reaches it. Calls outlast a restart of the log actor, and a full disk."""
+
+import time
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+from uuid import uuid4
+
+import structlog
+from msgspec.structs import replace
+
+from fleetlog.actors.runtime.cluster import Actor, ActorDied
+from fleetlog.actors.runtime.log_actor import Briefing
+from fleetlog.events.errors import StorageFailed
+from fleetlog.events.event import Record
+from fleetlog.events.live import Delta
+from fleetlog.events.log.protocol import Append, Page, Progress, Selection
+from fleetlog.events.text import Text
+
+
+class RemoteLog:
+    def __init__(self, actor: Actor) -> None:
+        self._actor = actor
+        self._name = uuid4().hex[:16]
+        self._appends = count()
+
+    def append(self, append: Append) -> list[Record]:
+        # If the log actor dies between its commit and its answer, the key keeps the repeat from being stored.
+        keyed = append if append.key else replace(append, key=f"{self._name}{next(self._appends):06x}")
+        records: list[Record] = self._call("append", keyed)
+        return records
+
+    def read(self, selection: Selection) -> Page:
+        page: Page = self._call("read", selection)
+        return page
+
+    def wait(self, selection: Selection, timeout_s: float) -> Page:
+        page: Page = self._call("wait", selection, timeout_s)
+        return page
+
+    def bodies(self, texts: Sequence[Text]) -> list[bytes | None]:
+        bodies: list[bytes | None] = self._call("bodies", texts)
+        return bodies
+
+    def begin(self, consumer: str) -> Progress:
+        progress: Progress = self._call("begin", consumer)
+        return progress
+
+    def snapshot(self, name: str) -> bytes | None:
+        body: bytes | None = self._call("snapshot", name)
+        return body
+
+    def save_snapshot(self, name: str, body: bytes) -> None:
+        self._actor.tell("save_snapshot", name, body)
+
+    def brief(self, agent: str, unseen: Selection) -> Briefing:
+        briefing: Briefing = self._call("brief", agent, unseen)
+        return briefing
+
+    def relay(self, delta: Delta) -> None:
+        self._actor.tell("relay", delta)
+
+    def _call(self, method: str, *arguments: object) -> Any:
+        warned = False
+        while True:
+            try:
+                return self._actor.call(method, *arguments)
+            except ActorDied:
+                time.sleep(0.1)
+            except StorageFailed as failure:
+                if not warned:
+                    structlog.get_logger().error("waiting for the disk", problem=str(failure))
+                warned = True
+                time.sleep(1)

@@ -1,0 +1,84 @@
+"""One agent's open messages and recent conversations."""
+
+from datetime import datetime
+
+from msgspec import Struct, field
+
+from fleetlog.events.event import Record, agent_stream
+from fleetlog.events.messages import MessageFailed, MessageReceived, MessageReplied, StopRequested
+from fleetlog.events.runs import Outcome, RunFinished, RunStarted
+from fleetlog.events.settings import MAX_HISTORY_MESSAGES
+from fleetlog.events.text import Text
+
+
+class Turn(Struct):
+    """A message that was accepted and is not yet closed."""
+
+    seq: int
+    time: datetime
+    by: str
+    message: MessageReceived
+    run: str | None = None  # the run that is open
+    started: int | None = None  # the seq of that run's start
+    attempts: int = 0
+    crashes: int = 0
+    link: int = 0  # how far down the failover chain it is
+    last: Outcome | None = None  # how the attempt before ended
+    stopped: bool = False
+
+
+class Line(Struct, frozen=True, array_like=True):
+    """One message of a conversation's history."""
+
+    time: datetime
+    by: str | None  # None for the agent's own reply
+    text: Text
+    failed: Outcome | None = None
+
+
+class Inbox(Struct):
+    agent: str
+    turns: dict[int, Turn] = field(default_factory=dict)
+    history: dict[str, list[Line]] = field(default_factory=dict)
+    last_active: datetime | None = None
+
+    @property
+    def streams(self) -> tuple[str, ...]:
+        return (agent_stream(self.agent),)
+
+    @property
+    def running(self) -> list[Turn]:
+        return [turn for turn in self.turns.values() if turn.run]
+
+    def apply(self, record: Record) -> None:
+        self.last_active = record.time
+        match record.event:
+            case MessageReceived() as message:
+                self.turns[record.seq] = Turn(record.seq, record.time, record.by, message)
+            case RunStarted(trigger=trigger, run=run) if trigger in self.turns:
+                turn = self.turns[trigger]
+                turn.run, turn.started, turn.attempts = run, record.seq, turn.attempts + 1
+            case RunFinished() as finished:
+                self._end_run(finished)
+            case MessageReplied(reply_to=seq, text=text) if seq in self.turns:
+                self._close(seq, None, Line(record.time, None, text))
+            case MessageFailed(reply_to=seq, outcome=outcome) if seq in self.turns:
+                self._close(seq, outcome)
+            case StopRequested(conversation=conversation):
+                for turn in self.turns.values():
+                    turn.stopped = turn.stopped or conversation in (None, turn.message.conversation)
+
+    def _end_run(self, finished: RunFinished) -> None:
+        if turn := next((turn for turn in self.turns.values() if turn.run == finished.run), None):
+            turn.run, turn.started, turn.last = None, None, finished.outcome
+            if finished.outcome != "interrupted":
+                turn.link += 1
+            elif not finished.drained:
+                turn.crashes += 1
+
+    def _close(self, seq: int, failed: Outcome | None, *reply: Line) -> None:
+        # A message enters the history as it closes, so each stands beside its reply however many were queued.
+        turn = self.turns.pop(seq)
+        lines = self.history.setdefault(turn.message.conversation, [])
+        lines += [Line(turn.time, turn.by, turn.message.text, failed), *reply]
+        del lines[:-MAX_HISTORY_MESSAGES]

@@ -1,0 +1,82 @@
+"""What a run is told. A prompt is put together from references, so no text is read or copied."""
+
+from collections.abc import Sequence
+from datetime import datetime, tzinfo
+
+from msgspec import Struct
+
+from fleetlog.events.rules.inbox import Line, Turn
+from fleetlog.events.rules.setup import Files, layers
+from fleetlog.events.runs import Outcome, Prompt
+from fleetlog.events.settings import HistorySettings
+from fleetlog.events.text import Text
+
+# Low for English, about right for code and for Chinese, so that the estimate errs towards fitting.
+_BYTES_A_TOKEN = 3
+_GAP = Text.of("\n\n")
+
+
+class Wording(Struct, frozen=True, forbid_unknown_fields=True):
+    """The sentences that Fleetlog itself puts in a prompt."""
+
+    identity: str
+    history: str
+    trimmed: str
+    theirs: str
+    unanswered: str
+    yours: str
+    interrupted: str
+    failed_over: str
+    message: str
+
+
+def system_prompt(wording: Wording, agent: str, files: Files) -> tuple[Text, ...]:
+    parts = [Text.of(wording.identity.format(agent=agent)), _GAP]
+    for layer in layers(agent):
+        text = next((files.texts[path] for path in layer if path in files.texts), None)
+        if text and text.size:
+            parts += [text, _GAP]
+    return tuple(parts)
+
+
+def recent(lines: Sequence[Line], settings: HistorySettings, now: datetime) -> Sequence[Line]:
+    in_window = sum(line.time >= now - settings.window for line in lines)
+    count = min(max(in_window, settings.min_messages), settings.max_messages)
+    return lines[max(len(lines) - count, 0) :]
+
+
+def message_prompt(
+    wording: Wording, system: tuple[Text, ...], history: Sequence[Line], turn: Turn, zone: tzinfo, context_tokens: int
+) -> tuple[Prompt, int]:
+    """The prompt, and how many messages of the history had to go. The persona and the message itself always stay."""
+    heading = wording.message.format(by=turn.by, time=clock_time(turn.time, zone))
+    ending = [*earlier_attempt(wording, turn.last), Text.of(heading), turn.message.text]
+    entries = [[_label(wording, line), line.text, _GAP] for line in history]
+    room = context_tokens * _BYTES_A_TOKEN - _size([*system, *ending]) - len(wording.history + wording.trimmed)
+    while entries and sum(map(_size, entries)) > room:
+        del entries[0]
+    trimmed = len(history) - len(entries)
+    opening = [Text.of(wording.history)] if history else []
+    if trimmed:
+        opening.append(Text.of(wording.trimmed.format(count=trimmed)))
+    return Prompt(system=system, user=(*opening, *(part for entry in entries for part in entry), *ending)), trimmed
+
+
+def earlier_attempt(wording: Wording, last: Outcome | None) -> list[Text]:
+    if last is None:
+        return []
+    return [Text.of(wording.interrupted if last == "interrupted" else wording.failed_over.format(outcome=last))]
+
+
+def clock_time(time: datetime, zone: tzinfo) -> str:
+    return time.astimezone(zone).strftime("%A %Y-%m-%d %H:%M %Z")
+
+
+def _label(wording: Wording, line: Line) -> Text:
+    if line.by is None:
+        return Text.of(wording.yours)
+    return Text.of((wording.unanswered if line.failed else wording.theirs).format(by=line.by, outcome=line.failed))
+
+
+def _size(parts: Sequence[Text]) -> int:
+    return sum(part.size for part in parts)

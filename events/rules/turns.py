@@ -1,0 +1,65 @@
+"""Which messages an agent takes up next, and what the end of a run means for its message."""
+
+from msgspec.structs import replace
+
+from fleetlog.events.event import Event
+from fleetlog.events.messages import MessageFailed, MessageReplied
+from fleetlog.events.rules.inbox import Inbox, Turn
+from fleetlog.events.runs import Outcome, RunFinished
+from fleetlog.events.settings import AgentSettings, Backend
+from fleetlog.events.text import Text
+
+RETRIES_AFTER_A_CRASH = 2
+CONVERSATIONS_AT_ONCE = 4
+STOPPED = "Stopped on request."
+
+
+def next_turns(inbox: Inbox) -> list[Turn]:
+    """The oldest message of each conversation that has no run, oldest first, as far as there is room."""
+    oldest: dict[str, Turn] = {}
+    for turn in inbox.turns.values():
+        oldest.setdefault(turn.message.conversation, turn)
+    waiting = [turn for turn in oldest.values() if not turn.run and not turn.stopped]
+    return waiting[: max(CONVERSATIONS_AT_ONCE - len(inbox.running), 0)]
+
+
+def backend_for(turn: Turn, settings: AgentSettings) -> Backend:
+    # The chain may have been shortened since the attempt before.
+    backend = settings.chain[min(turn.link, len(settings.chain) - 1)]
+    return replace(backend, model=turn.message.model) if turn.message.model and not turn.link else backend
+
+
+def fail(turn: Turn, outcome: Outcome, reason: Text) -> MessageFailed:
+    return MessageFailed(agent=turn.message.agent, reply_to=turn.seq, outcome=outcome, reason=reason)
+
+
+def close_unwanted(inbox: Inbox, settings: AgentSettings | None) -> list[Event]:
+    """Close the waiting messages that were stopped, or whose agent was removed."""
+    reason = Text.of(STOPPED if settings else f"The agent {inbox.agent} was removed.")
+    unwanted = [turn for turn in inbox.turns.values() if not turn.run and (turn.stopped or not settings)]
+    return [fail(turn, "stopped", reason) for turn in unwanted]
+
+
+def finish(inbox: Inbox, finished: RunFinished, settings: AgentSettings | None) -> list[Event]:
+    """End a run, and close its message unless another attempt is due. A run that is not open yields nothing."""
+    turn = next((turn for turn in inbox.running if turn.run == finished.run), None)
+    if turn is None:
+        return []
+    message, reason = turn.message, finished.error or Text.of(finished.outcome)
+    if finished.outcome == "ok":
+        reply = MessageReplied(
+            agent=message.agent,
+            text=finished.reply or Text.of(""),
+            reply_to=turn.seq,
+            run=finished.run,
+            conversation=message.conversation,
+            private=message.private,
+        )
+        return [finished, reply]
+    if finished.outcome == "interrupted":
+        if finished.drained or turn.crashes < RETRIES_AFTER_A_CRASH:
+            return [finished]
+        reason = Text.of(f"Its run was interrupted {turn.crashes + 1} times. Check what it did, then send it again.")
+    elif finished.outcome not in ("stopped", "capped") and settings and turn.link + 1 < len(settings.chain):
+        return [finished]
+    return [finished, fail(turn, finished.outcome, reason)]
