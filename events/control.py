@@ -1,5 +1,7 @@
 """The life of the fleet as a whole."""
 
+from datetime import datetime
+
 from fleetlog.events.event import Event
 from fleetlog.events.text import Text
 
@@ -36,3 +38,23 @@ class TextErased(ControlEvent, frozen=True, kw_only=True, tag="text.erased"):
     """The log deletes the row as it appends this, so no text goes missing without a record."""
 
     row: int
+
+
+class FleetPaused(ControlEvent, frozen=True, kw_only=True, tag="fleet.paused"):
+    """No run starts until the fleet is resumed, however often it restarts."""
+
+
+class FleetResumed(ControlEvent, frozen=True, kw_only=True, tag="fleet.resumed"):
+    pass
+
+
+class AlertRaised(ControlEvent, frozen=True, kw_only=True, tag="alert.raised"):
+    """Something that the operator should know. It is raised once for as long as its cause lasts."""
+
+    subject: str  # such as "login/claude" or "parked/T-7"
+    text: Text
+    until: datetime | None = None  # when it ends by itself
+
+
+class AlertCleared(ControlEvent, frozen=True, kw_only=True, tag="alert.cleared"):
+    subject: str

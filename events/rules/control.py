@@ -1,11 +1,13 @@
-"""Whether the fleet may begin work, and what it has had to go on without."""
+"""Whether the fleet may begin work, and what the operator should know of it."""
 
 from datetime import datetime
 
 from msgspec import Struct, field
 
-from fleetlog.events.control import CONTROL, EventSetAside, FleetStarted, FleetStopped, FleetStopping
-from fleetlog.events.event import Record
+from fleetlog.events import control
+from fleetlog.events.control import CONTROL, AlertCleared, AlertRaised, EventSetAside
+from fleetlog.events.event import Event, Record
+from fleetlog.events.text import Text
 
 _SET_ASIDE_KEPT = 20
 
@@ -14,14 +16,46 @@ class Control(Struct):
     stopping_since: datetime | None = None
     paused: bool = False
     set_aside: list[EventSetAside] = field(default_factory=list)
+    alerts: dict[str, AlertRaised] = field(default_factory=dict)
 
     streams = (CONTROL,)
 
+    @property
+    def may_start(self) -> bool:
+        return not self.paused and not self.stopping_since
+
     def apply(self, record: Record) -> None:
         match record.event:
-            case FleetStarted() | FleetStopped():
+            case control.FleetStarted() | control.FleetStopped():
                 self.stopping_since = None
-            case FleetStopping():
+            case control.FleetStopping():
                 self.stopping_since = record.time
+            case control.FleetPaused():
+                self.paused = True
+            case control.FleetResumed():
+                self.paused = False
             case EventSetAside() as event:
                 self.set_aside = [*self.set_aside, event][-_SET_ASIDE_KEPT:]
+            case AlertRaised() as raised:
+                self.alerts = self.open_alerts(record.time) | {raised.subject: raised}
+            case AlertCleared(subject=subject):
+                self.alerts.pop(subject, None)
+
+    def open_alerts(self, now: datetime) -> dict[str, AlertRaised]:
+        return {subject: alert for subject, alert in self.alerts.items() if not alert.until or now < alert.until}
+
+
+def pause(state: Control) -> list[Event]:
+    return [] if state.paused else [control.FleetPaused()]
+
+
+def resume(state: Control) -> list[Event]:
+    return [control.FleetResumed()] if state.paused else []
+
+
+def alert(state: Control, subject: str, text: str, now: datetime, until: datetime | None = None) -> list[Event]:
+    return [] if subject in state.open_alerts(now) else [AlertRaised(subject=subject, text=Text.of(text), until=until)]
+
+
+def clear(state: Control, *subjects: str) -> list[Event]:
+    return [AlertCleared(subject=subject) for subject in subjects if subject in state.alerts]

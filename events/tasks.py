@@ -1,0 +1,135 @@
+"""The task board."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from fleetlog.events.event import AgentEvent, Event
+from fleetlog.events.runs import Outcome
+from fleetlog.events.text import Text
+
+BOARD = "board"
+# An agent's list has the agent's name. Any agent takes the tasks of this one.
+TEAM_LIST = "_team"
+
+Priority = Literal["high", "medium", "unset", "low"]
+NotifyOn = Literal["failure", "always", "never"]
+
+
+class Spec(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A task as its author described it."""
+
+    title: Text
+    list: str
+    project: str  # an absolute path
+    notes: Text | None = None
+    priority: Priority = "unset"
+    starred: bool = False
+    due: datetime | None = None  # of a repeating task, the time that its series counts from
+    repeat: str | None = None
+    from_completion: bool = False
+    tags: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()  # normalised, and relative to the project
+    notify_on: NotifyOn = "failure"
+    expects_signal: bool = True
+    script: str | None = None  # a name under [scripts], which runs in place of an agent
+    max_usd: float | None = None
+    max_tokens: int | None = None
+
+
+class TaskEvent(Event, frozen=True):
+    task: str
+
+    @property
+    def stream(self) -> str:
+        return BOARD
+
+
+class TaskAdded(TaskEvent, frozen=True, kw_only=True, tag="task.added"):
+    spec: Spec
+
+
+class TaskUpdated(TaskEvent, frozen=True, kw_only=True, tag="task.updated"):
+    spec: Spec
+
+
+class TaskRemoved(TaskEvent, frozen=True, kw_only=True, tag="task.removed"):
+    pass
+
+
+class TaskClaimed(TaskEvent, frozen=True, kw_only=True, tag="task.claimed"):
+    agent: str
+    claim: str
+    until: datetime
+    served: bool = False  # by the heartbeat, for the fleet to run, and not by hand
+
+
+class ClaimRenewed(TaskEvent, frozen=True, kw_only=True, tag="task.renewed"):
+    claim: str
+    until: datetime
+
+
+class TaskReleased(TaskEvent, frozen=True, kw_only=True, tag="task.released"):
+    """The claim ends, and no failure is counted."""
+
+    agent: str
+    outcome: Outcome | None = None  # of the run, if there was one
+    link: int = 0  # where in the agent's failover chain the next attempt begins
+    stalled: bool = False  # whether the loop breaker counts the run
+
+
+class TaskCompleted(TaskEvent, frozen=True, kw_only=True, tag="task.completed"):
+    agent: str
+    title: Text
+    summary: Text | None = None
+    next_due: datetime | None = None  # set when the task repeats
+    notify: bool = False
+
+
+class TaskFailed(TaskEvent, frozen=True, kw_only=True, tag="task.failed"):
+    agent: str
+    title: Text
+    reason: Text
+    retry_at: datetime
+    notify: bool = False
+
+
+class TaskSkipped(TaskEvent, frozen=True, kw_only=True, tag="task.skipped"):
+    """A repeating task moves to its next time, and any other rests."""
+
+    agent: str
+    next_due: datetime | None = None
+    rest_until: datetime | None = None
+
+
+class TaskDeferred(TaskEvent, frozen=True, kw_only=True, tag="task.deferred"):
+    """The task rests, and its due time and series stay as they are."""
+
+    until: datetime
+    stalled: bool = False
+
+
+class TaskParked(TaskEvent, frozen=True, kw_only=True, tag="task.parked"):
+    reason: Text
+    runs: int
+    cost_usd: float | None
+
+
+class TaskReopened(TaskEvent, frozen=True, kw_only=True, tag="task.reopened"):
+    """Ready again, with its failures and spend counted from zero."""
+
+
+class JobAssigned(AgentEvent, frozen=True, kw_only=True, tag="job.assigned"):
+    """Commits with a claim that the heartbeat made. It stands in the agent's stream, so it wakes the agent."""
+
+    task: str
+    claim: str
+    link: int  # the backend of the agent's chain that the gate let through
+
+
+class JobDropped(AgentEvent, frozen=True, kw_only=True, tag="job.dropped"):
+    """The job never became a run."""
+
+    job: int
