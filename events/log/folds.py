@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, cast
 
 import msgspec
 from msgspec import Struct
@@ -58,6 +58,8 @@ class Folds:
 
     def add(self, empty: S) -> S:
         """The current state. The same object follows every later catch-up."""
+        if known := next((fold.state for fold in self._folds if _name(fold.state) == _name(empty)), None):
+            return cast(S, known)
         state, seq, versions = self._restore(empty)
         fold = _Fold(state, seq, versions)
         for page in pages(self.log, Selection(seq, self._until, state.streams)):
