@@ -9,6 +9,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
 
 Format = Annotated[Literal["text", "json"], typer.Option("--format", case_sensitive=False, help="How to print.")]
+Limit = Annotated[int | None, typer.Option("--limit", "-n", min=1, max=10**9, help="The most to show.")]
 
 
 def text_or_stdin(argument: str) -> str:

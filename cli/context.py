@@ -24,12 +24,19 @@ def as_caller(*, despite_broken_settings: bool = False) -> Iterator[Caller]:
 
     Commands that look at the fleet or halt it go on with the last good settings. The others refuse a broken fleet.toml.
     """
-    found = instance()
-    agent = os.environ.get("FLEETLOG_AGENT") if os.environ.get(FLEET_MARK) == found.id else None
-    with open_caller(found, agent) as caller:
-        trust(found)
+    with mending_caller() as caller:
         if problem := caller.recorder.problem:
             if not despite_broken_settings:
                 raise Refused(problem)
             warn(f"{problem} The last good settings stay in force.")
+        yield caller
+
+
+@contextmanager
+def mending_caller() -> Iterator[Caller]:
+    """For commands that deal with a broken fleet.toml themselves."""
+    found = instance()
+    agent = os.environ.get("FLEETLOG_AGENT") if os.environ.get(FLEET_MARK) == found.id else None
+    with open_caller(found, agent) as caller:
+        trust(found)
         yield caller

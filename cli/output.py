@@ -69,3 +69,11 @@ def money(usd: float | None) -> str:
     if usd is None:
         return "unknown"
     return f"${usd:,.4f}" if 0 < usd < 1 else f"${usd:,.2f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def indented(text: str, margin: str = "  ") -> str:
+    return "\n".join(f"{margin}{line}".rstrip() for line in harmless(text).rstrip("\n").split("\n"))

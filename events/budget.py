@@ -57,6 +57,7 @@ class VerdictRecorded(BudgetEvent, frozen=True, kw_only=True, tag="budget.verdic
     reason: str
     window: Window | None = None
     utilization: float | None = None
+    pace_target: float | None = None
     ceiling: float | None = None
     resets_at: datetime | None = None
 

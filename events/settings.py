@@ -11,9 +11,14 @@ SETTINGS = "settings"
 MAX_HISTORY_MESSAGES = 100
 
 RunnerName = Literal["claude", "codex", "opencode", "command"]
+# The runners that are an agent CLI of the same name, in order of preference, each with its npm package.
+RUNNER_PACKAGES = {"claude": "@anthropic-ai/claude-code", "codex": "@openai/codex", "opencode": "opencode-ai"}
 Percent = Annotated[float, Meta(ge=0, le=100)]
-Positive = Annotated[int, Meta(ge=1)]
+Positive = Annotated[int, Meta(ge=1, le=10**15)]
 MessageCount = Annotated[int, Meta(ge=0, le=MAX_HISTORY_MESSAGES)]
+Dollars = Annotated[float, Meta(gt=0, le=1e9)]
+Url = Annotated[str, Meta(pattern=r"^https?://[^\s/]")]
+Command = Annotated[tuple[str, ...], Meta(title="command")]
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -27,10 +32,24 @@ class Backend(Section, frozen=True, kw_only=True):
     model: str | None = None
 
 
+class AgentCaps(Section, frozen=True, kw_only=True):
+    run_usd: Dollars | None = None
+    run_tokens: Positive | None = None
+    task_usd: Dollars | None = None
+    task_tokens: Positive | None = None
+    agent_day_usd: Dollars | None = None
+    agent_day_tokens: Positive | None = None
+
+
+class Caps(AgentCaps, frozen=True, kw_only=True):
+    fleet_day_usd: Dollars | None = None
+    fleet_day_tokens: Positive | None = None
+
+
 class AgentSettings(Section, frozen=True, kw_only=True):
     runner: RunnerName = "claude"
     model: str | None = None
-    command: tuple[str, ...] = ()
+    command: Command = ()
     fallback: tuple[Backend, ...] = ()
     workdir: str | None = None
     env: dict[str, str] = field(default_factory=dict)
@@ -38,7 +57,9 @@ class AgentSettings(Section, frozen=True, kw_only=True):
     silence: Duration = Duration(minutes=10)
     context_tokens: Positive = 150_000
     sandbox: Literal["none"] = "none"
-    thread_id: int | None = None
+    thread_id: Positive | None = None
+    jobs: Annotated[int, Meta(ge=0, le=100)] = 1
+    caps: AgentCaps = AgentCaps()
 
     @property
     def chain(self) -> tuple[Backend, ...]:
@@ -63,6 +84,41 @@ class BudgetSettings(Section, frozen=True, kw_only=True):
     hard_cap_pct: Percent = 95.0
     tolerance_pct: Percent = 0.0
     drain_hours: Annotated[float, Meta(ge=0, le=168)] = 8.0
+    poll: Duration | None = None
+    usage_url: Url = "https://api.anthropic.com/api/oauth/usage"
+
+
+class HeartbeatSettings(Section, frozen=True, kw_only=True):
+    interval: Duration = Duration(minutes=5)
+    slots: Annotated[int, Meta(ge=1, le=1000)] = 3
+    lease: Duration = Duration(minutes=60)
+    park_after: Positive = 3
+    script_timeout: Duration = Duration(minutes=10)
+
+
+class TelegramSettings(Section, frozen=True, kw_only=True):
+    api_url: Url = "https://api.telegram.org"
+    allowed_chat_ids: tuple[int, ...] = ()
+    owner_user_ids: tuple[int, ...] = ()
+    group_chat_id: int | None = None
+
+
+class LinearSettings(Section, frozen=True, kw_only=True):
+    api_url: Url = "https://api.linear.app/graphql"
+
+
+class GitHubSettings(Section, frozen=True, kw_only=True):
+    api_url: Url = "https://api.github.com"
+
+
+class HttpSettings(Section, frozen=True, kw_only=True):
+    host: str = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535)] = 4200
+    public_url: Url | None = None
+
+
+class OAuthSettings(Section, frozen=True, kw_only=True):
+    redirect_allowlist: tuple[str, ...] = ()
 
 
 class Settings(Section, frozen=True, kw_only=True):
@@ -71,6 +127,14 @@ class Settings(Section, frozen=True, kw_only=True):
     fleet: FleetSettings = FleetSettings()
     history: HistorySettings = HistorySettings()
     budget: BudgetSettings = BudgetSettings()
+    caps: Caps = Caps()
+    heartbeat: HeartbeatSettings = HeartbeatSettings()
+    telegram: TelegramSettings = TelegramSettings()
+    linear: LinearSettings = LinearSettings()
+    github: GitHubSettings = GitHubSettings()
+    http: HttpSettings = HttpSettings()
+    oauth: OAuthSettings = OAuthSettings()
+    scripts: dict[str, Command] = field(default_factory=dict)
     agents: dict[str, AgentSettings] = field(default_factory=dict)
 
 

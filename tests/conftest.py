@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from fleetlog.events.log.file import LogFile
+from tests.support.model_server import ModelServer
 from tests.support.terminal import Terminal
 
 SHARED = Path(__file__).parents[2] / "shared"
@@ -21,6 +22,12 @@ def fleetlog(tmp_path):
     with Terminal(tmp_path) as terminal:
         terminal("init", "--non-interactive")
         yield terminal
+
+
+@pytest.fixture
+def models():
+    with ModelServer() as server:
+        yield server
 
 
 @pytest.fixture

@@ -131,6 +131,7 @@ class Agent:
                     started=started,
                     settings=self._settings,
                     env=briefing.env | self._marks(started),
+                    scratch=self._instance.runtime,
                     max_turns=turn.message.max_turns,
                     halt=Halt(),
                 )
@@ -144,7 +145,9 @@ class Agent:
         backend = turns.backend_for(turn, own)
         history = recent(self._inbox.history.get(turn.message.conversation, []), settings.history, turn.time)
         system = system_prompt(WORDING, self._name, self._files)
-        prompt, trimmed = message_prompt(WORDING, system, history, turn, ZoneInfo(settings.timezone), own.context_tokens)
+        prompt, trimmed = message_prompt(
+            WORDING, system, history, turn, ZoneInfo(settings.timezone), own.context_tokens
+        )
         workdir = self._instance.workdir(self._name, turn.message.workdir or own.workdir)
         if not (turn.message.workdir or own.workdir):
             workdir.mkdir(parents=True, exist_ok=True)

@@ -23,6 +23,7 @@ class Run(Struct, kw_only=True):
     started: RunStarted
     settings: AgentSettings
     env: dict[str, str]
+    scratch: Path
     max_turns: int | None
     halt: Halt
 
@@ -62,6 +63,7 @@ class Run(Struct, kw_only=True):
             user="".join(parts[len(prompt.system) :]),
             workdir=Path(self.started.workdir),
             env=self.env,
+            scratch=self.scratch,
             timeout=self.settings.timeout,
             silence=self.settings.silence,
             model=self.started.model,

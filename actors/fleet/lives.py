@@ -49,7 +49,7 @@ def agent(name: str, instance: Instance, log: RemoteLog) -> Callable[[], None]:
 
 
 def projector(instance: Instance, log: RemoteLog) -> Callable[[], None]:
-    from fleetlog.actors.projector.projector import Projector
+    from fleetlog.actors.projector.projector import project
 
     send_lines(instance, actor="projector")
     # It stays on the head node, beside its own file, and so reads the log's file directly.
@@ -63,4 +63,4 @@ def projector(instance: Instance, log: RemoteLog) -> Callable[[], None]:
             log.wait(Selection(after=min(position, folds.position), limit=1), LONGEST_WAIT.total_seconds())
         return not control.stopping_since
 
-    return lambda: Projector(instance, file).run(wait)
+    return lambda: project(instance, file, wait)

@@ -25,6 +25,7 @@ class Instance:
         self.data = self.root / "data"
         self.log_file = self.data / "log.db"
         self.views_file = self.data / "projections.duckdb"
+        self.views_lock = self.data / "projections.lock"
         self.fleet_lock = self.data / "fleet.lock"
         self.output_file = self.data / "fleet.log"
         # A socket's path stops at 107 bytes, and every process must agree on it whatever its TMPDIR.

@@ -48,15 +48,19 @@ class Recorder:
         return self._setup.settings
 
     def _load(self) -> Settings:
+        public = self._setup.settings
         try:
             self._env_file = read_env_file(self._instance.env_file)
-            self._settings = read_settings(self._instance.settings_file)
-            self.problem = None
+            typed = read_settings(self._instance.settings_file)
+            public = self.fit_for_log(typed)
+            self._settings, self.problem = typed, None
         except Refused as refusal:
             self.problem = str(refusal)
-        secrets = known_secrets(self._env_file, self._settings, self._environ)
-        self._log.masker.learn(secrets)
-        return self._setup.settings if self.problem else without_secrets(self._settings, secrets)
+        self._log.masker.learn(known_secrets(self._env_file, self._settings, self._environ))
+        return public
+
+    def fit_for_log(self, typed: Settings) -> Settings:
+        return without_secrets(typed, self._env_file, self._environ)
 
     def _stamps(self) -> tuple[_Stamp, _Stamp]:
         return _stamp(self._instance.settings_file), _stamp(self._instance.env_file)

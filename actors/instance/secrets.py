@@ -1,6 +1,8 @@
 """The secrets in .env, and the environment that one agent's runs get."""
 
+import os
 import re
+import sysconfig
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,6 +10,8 @@ from dotenv import dotenv_values
 from msgspec.structs import replace
 
 from fleetlog.events.errors import Refused
+from fleetlog.events.log.codec import encode
+from fleetlog.events.log.masking import Masker
 from fleetlog.events.settings import Settings
 
 _SECRET_NAME = re.compile(r"(^|_)(\w*KEY|\w*TOKEN|SECRETS?|PASS(WORD|WD)?|AUTH|CREDENTIALS?|PAT|DSN)($|_)", re.I)
@@ -30,11 +34,12 @@ def read_env_file(path: Path) -> dict[str, str]:
 
 def known_secrets(env_file: Mapping[str, str], settings: Settings, environ: Mapping[str, str]) -> set[str]:
     """All of .env but its paths, and whatever else goes by a secret's name or is the password in a URL."""
-    secrets = {value for value in env_file.values() if not value.startswith(("/", "~/"))}
-    for variables in (env_file, environ, *(agent.env for agent in settings.agents.values())):
-        for name, value in variables.items():
-            secrets.update(_secrets_in(name, value))
-    return secrets
+    in_env_file = {value for value in env_file.values() if not value.startswith(("/", "~/"))}
+    return in_env_file | _named_secrets(env_file, environ, *(agent.env for agent in settings.agents.values()))
+
+
+def _named_secrets(*environments: Mapping[str, str]) -> set[str]:
+    return {found for variables in environments for pair in variables.items() for found in _secrets_in(*pair)}
 
 
 def _secrets_in(name: str, value: str) -> list[str]:
@@ -43,19 +48,29 @@ def _secrets_in(name: str, value: str) -> list[str]:
     return [password for password in _URL_PASSWORD.findall(value) if not _REFERENCE.search(password)]
 
 
-def without_secrets(settings: Settings, secrets: set[str]) -> Settings:
-    """Settings fit for the log: a secret that was typed into fleet.toml becomes a reference to its place there."""
+def without_secrets(settings: Settings, env_file: Mapping[str, str], environ: Mapping[str, str]) -> Settings:
+    """Settings fit for the log: a secret that was typed into an agent's `env` becomes a reference to its place."""
+    known = Masker(known_secrets(env_file, settings, environ))
     agents = {
         agent: replace(
             own,
             env={
-                name: f"${{agents.{agent}.env.{name}}}" if value in secrets or _secrets_in(name, value) else value
+                name: value
+                if known.mask(value) == value and not _secrets_in(name, value)
+                else f"${{agents.{agent}.env.{name}}}"
                 for name, value in own.env.items()
             },
         )
         for agent, own in settings.agents.items()
     }
-    return replace(settings, agents=agents)
+    public = replace(settings, agents=agents)
+    stored = encode(public)
+    if Masker(_named_secrets(env_file, *(own.env for own in settings.agents.values()))).mask_bytes(stored) != stored:
+        raise Refused(
+            "fleet.toml holds a secret outside an agent's env, from where it would reach the log or a command line."
+            ' Pass it as agents.NAME.env.VAR = "${VAR}" instead.'
+        )
+    return public
 
 
 def run_environment(
@@ -67,5 +82,11 @@ def run_environment(
             raise Refused(f"agents.{agent}.env refers to {reference[0]}, which is not set. Add it to .env.")
         return value
 
-    inherited = {name: value for name, value in environ.items() if _INHERITED.fullmatch(name)}
-    return inherited | {name: _REFERENCE.sub(expand, value) for name, value in settings.agents[agent].env.items()}
+    own = {name: _REFERENCE.sub(expand, value) for name, value in settings.agents[agent].env.items()}
+    return inherited(environ) | own
+
+
+def inherited(environ: Mapping[str, str]) -> dict[str, str]:
+    allowed = {name: value for name, value in environ.items() if _INHERITED.fullmatch(name)}
+    # Last on the path, so that a run finds `fleetlog` however that was installed.
+    return allowed | {"PATH": os.pathsep.join((allowed.get("PATH", os.defpath), sysconfig.get_path("scripts")))}

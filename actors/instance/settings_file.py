@@ -1,17 +1,114 @@
-"""Reading fleet.toml."""
+"""Reading fleet.toml, and changing it without losing a comment."""
 
+import fcntl
+import os
+import re
 import tomllib
+from collections.abc import Callable, Mapping, MutableMapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-import msgspec
-
+from fleetlog.actors.instance.atomic import replace_file
+from fleetlog.actors.instance.settings_values import BadSetting, Key, settings_from
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.codec import dec_hook
 from fleetlog.events.settings import Settings
+
+MAX_SETTINGS_BYTES = 2**20
+Table = MutableMapping[str, Any]
 
 
 def read_settings(path: Path) -> Settings:
+    return _parse(_read(path))
+
+
+def edit_settings(path: Path, change: Callable[[Table], None], check: Callable[[Settings], object]) -> None:
+    """Apply a change, unless its result would be refused. A change may mend a wrong value, but not broken TOML."""
+    import tomlkit
+
+    folder = os.open(path.parent, os.O_RDONLY)
     try:
-        return msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), Settings, dec_hook=dec_hook)
-    except (OSError, ValueError) as error:
-        raise Refused(f"{path.name}: {error}") from error
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        _toml(text := _read(path))
+        document = tomlkit.parse(text)
+        try:
+            change(document)
+            check(settings_from(_toml(changed := document.as_string())))
+        except BadSetting as bad:
+            _parse(text)  # a fault that the file had already is told with its line
+            raise Refused(str(bad)) from None
+        line_end = "\r\n" if b"\r\n" in path.read_bytes() else "\n"
+        replace_file(path, changed.replace("\n", line_end).encode())
+    finally:
+        os.close(folder)
+
+
+def put(document: Table, key: Key, value: object) -> None:
+    table = document
+    for depth, part in enumerate(key[:-1]):
+        part = spelling(table, key[: depth + 1])
+        if not isinstance(table.get(part), Mapping):
+            table[part] = {}
+        table = table[part]
+    table[spelling(table, key)] = value
+
+
+def drop(document: Table, key: Key) -> None:
+    table = document
+    for depth in range(1, len(key)):
+        if not isinstance(table := table.get(spelling(table, key[:depth]), {}), MutableMapping):
+            return
+    table.pop(spelling(table, key), None)
+
+
+def spelling(table: Mapping[str, Any], key: Key) -> str:
+    """The key's last part as the table spells it."""
+    if key[-1] in table or (key[0], *key[2:-1]) == ("agents", "env"):
+        return key[-1]
+    return next((name for name in table if key[-1] in (name.lower(), name.lower().replace("-", "_"))), key[-1])
+
+
+def _read(path: Path) -> str:
+    try:
+        if (size := path.stat().st_size) > MAX_SETTINGS_BYTES:
+            raise Refused(f"{path.name} has {size:,} bytes, over the limit of 1 MiB. Shorten it.")
+        return path.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise Refused(f"Cannot read {path}: {error}. Save it as UTF-8, readable by you.") from error
+
+
+def _toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise Refused("fleet.toml nests its values too deeply. No setting needs more than four levels.") from None
+    except ValueError as error:
+        cause, _, place = str(error).partition(" (at ")
+        line = found[0] if (found := re.search(r"line \d+, column \d+", place)) else f"line {len(text.splitlines())}"
+        hint = "Text and durations need double quotes." if cause == "Invalid value" else "Correct it in an editor."
+        raise Refused(f"fleet.toml, {line}: this is not valid TOML ({cause.lower()}). {hint}") from None
+
+
+def _parse(text: str) -> Settings:
+    try:
+        return settings_from(_toml(text))
+    except BadSetting as bad:
+        line = _line_of(text, bad.key)
+        raise Refused(f"fleet.toml{f', line {line}' if line else ''}: {bad}") from None
+
+
+def _line_of(text: str, key: Key) -> int | None:
+    """No TOML parser keeps positions, so the item is given a comment, and that is looked for."""
+    import tomlkit
+
+    mark = f"here-{os.getpid()}-{len(text)}"
+    for length in range(len(key), 0, -1):
+        with suppress(LookupError, AttributeError, TypeError, ValueError):
+            item: Any = tomlkit.parse(text)
+            document = item
+            for depth in range(1, length + 1):
+                item = item[spelling(item, key[:depth])]
+            item.comment(mark)
+            marked = document.as_string()
+            return int(marked[: marked.index(mark)].count("\n")) + 1
+    return None

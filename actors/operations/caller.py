@@ -60,6 +60,10 @@ class Caller:
         way_out = did_you_mean(name, agents) or " `fleetlog agent list` shows the agents; `agent create` adds one."
         raise Refused(f"There is no agent {name!r}.{way_out}")
 
+    def past_agent(self, name: str) -> str:
+        """As `known_agent`, for questions of history, which a removed agent still has."""
+        return name.lower() if name.lower() in fold(self.log, Setup()).ever else self.known_agent(name)
+
 
 @contextmanager
 def open_caller(instance: Instance, agent: str | None = None) -> Iterator[Caller]:

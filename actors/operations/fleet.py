@@ -49,7 +49,9 @@ def start_detached(caller: Caller) -> int:
             raise
         output.seek(earlier)
         last = output.read().decode(errors="replace").strip().rpartition("\n")[2]
-    raise Refused(last.removeprefix("error: ") or f"The fleet did not start. Check that {instance.data} has free space.")
+    raise Refused(
+        last.removeprefix("error: ") or f"The fleet did not start. Check that {instance.data} has free space."
+    )
 
 
 def shut_down(caller: Caller) -> bool:

@@ -18,6 +18,7 @@ class Request(Struct, frozen=True, kw_only=True):
     user: str
     workdir: Path
     env: dict[str, str]  # the whole environment: nothing else is inherited
+    scratch: Path  # where a runner may make a private folder for the length of the run
     timeout: timedelta
     silence: timedelta
     model: str | None = None

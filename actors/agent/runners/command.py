@@ -1,0 +1,30 @@
+"""Any program as an agent: the prompt on stdin, and the reply on stdout."""
+
+import codecs
+
+from fleetlog.actors.agent.runners.program import crashed, execute
+from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
+from fleetlog.events.live import Delta
+from fleetlog.events.runs import TextWritten
+from fleetlog.events.text import Text
+
+MAX_OUTPUT_BYTES = 8 * 2**20
+
+
+def run_command(request: Request, report: Report, halt: Halt) -> Result:
+    output, decoder = bytearray(), codecs.getincrementaldecoder("utf-8")("replace")
+
+    def heard(chunk: bytes) -> None:
+        if len(output) + len(chunk) > MAX_OUTPUT_BYTES:
+            halt("crash", "It printed more than 8 MiB. Have it write to a file, and print that file's path.")
+            return
+        output.extend(chunk)
+        if text := decoder.decode(chunk):
+            report(Delta(request.run, 0, text))
+
+    ended = execute(request, halt, request.command, request.system + request.user, heard)
+    if printed := output.decode("utf-8-sig", errors="replace").rstrip("\r\n"):
+        report(TextWritten(run=request.run, text=Text.of(printed)))
+    if isinstance(ended, Result):
+        return ended
+    return crashed(request.command[0], ended) if ended.code else Result(outcome="ok", reply=printed)

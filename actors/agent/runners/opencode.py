@@ -1,0 +1,75 @@
+"""OpenCode. It prints no result, so the reply is the text of its last step."""
+
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from fleetlog.actors.agent.runners.program import outcome_of_status
+from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
+from fleetlog.actors.agent.runners.transcript import Json, Transcript
+from fleetlog.events.runs import Usage
+
+
+def run_opencode(request: Request, report: Report, halt: Halt) -> Result:
+    with TemporaryDirectory(dir=request.scratch) as folder:
+        system = Path(folder, "system.md")
+        system.write_text(request.system, encoding="utf-8")
+        # Merged over the operator's own config, which keeps its providers and models.
+        config = {"instructions": [str(system)], "permission": {"*": "allow", "question": "deny"}}
+        # A title spares the model call that would make one up.
+        argv = ["opencode", "run", "--format", "json", "--pure", "--title", request.run]
+        argv += [f"--model={request.model}"] if request.model else []
+        return OpenCode(request, report, halt).follow(
+            argv, request.user, {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
+        )
+
+
+class OpenCode(Transcript):
+    backend = "opencode"
+
+    def __init__(self, request: Request, report: Report, halt: Halt) -> None:
+        super().__init__(request, report, halt)
+        self._texts: list[str] = []
+        self._steps = 0
+
+    def take(self, line: Json) -> None:
+        match line:
+            case {"type": "step_start"}:
+                self._texts, self.result = [], None
+            case {"type": "text", "part": {"text": str(text)}}:
+                self._texts.append(text)
+                self.wrote(text)
+            case {"type": "tool_use", "part": {"callID": call, "tool": tool, "state": state}}:
+                self.called(call, tool, state.get("input"))
+                self.returned(call, state.get("output", state.get("error")), is_error=state["status"] == "error")
+            case {"type": "step_finish", "part": step}:
+                self._finished(step)
+            case {"type": "error", "error": error}:
+                self._failed(error)
+
+    def _finished(self, step: Json) -> None:
+        self._steps += 1
+        if step.get("reason") not in ("tool-calls", "unknown", "error"):
+            self.result = Result(outcome="ok", reply="\n\n".join(self._texts))
+        elif self.request.max_turns and self._steps >= self.request.max_turns:
+            self.halt("capped", f"It reached --max-turns {self.request.max_turns} with no answer.")
+        tokens, so_far = step["tokens"], self.usage
+        cache = tokens.get("cache") or {}
+        self.used(
+            Usage(
+                input_tokens=(so_far.input_tokens or 0)
+                + tokens["input"]
+                + cache.get("read", 0)
+                + cache.get("write", 0),
+                cached_tokens=(so_far.cached_tokens or 0) + cache.get("read", 0),
+                output_tokens=(so_far.output_tokens or 0) + tokens["output"] + tokens.get("reasoning", 0),
+                cost_usd=so_far.cost_usd if step.get("cost") is None else (so_far.cost_usd or 0) + step["cost"],
+            )
+        )
+
+    def _failed(self, error: Json) -> None:
+        data = error.get("data") or {}
+        outcome = "login" if error.get("name") == "ProviderAuthError" else outcome_of_status(data.get("statusCode"))
+        way_out = " Run `opencode auth login`, or give the agent a key in its env." if outcome == "login" else ""
+        message = str(data.get("message") or error.get("name")).rstrip(".")
+        self.result = Result(outcome=outcome, error=f"opencode: {message}.{way_out}")

@@ -1,0 +1,67 @@
+"""What all runners that start a program share: its limits, and the ways in which it can fail by itself."""
+
+import signal
+from collections.abc import Callable, Mapping, Sequence
+
+from fleetlog.actors.agent.runners.protocol import Halt, Request, Result
+from fleetlog.actors.host.child import Exit, Program, run_program
+from fleetlog.actors.instance.folder import FLEET_MARK
+from fleetlog.events.duration import span
+from fleetlog.events.runs import Outcome
+from fleetlog.events.settings import RUNNER_PACKAGES
+
+
+def execute(
+    request: Request,
+    halt: Halt,
+    argv: Sequence[str],
+    stdin: str,
+    on_output: Callable[[bytes], None],
+    env: Mapping[str, str] | None = None,
+    is_over: Callable[[], bool] = lambda: False,
+) -> Exit | Result:
+    """A Result if the program did not start, or had to be ended. `env` holds defaults for the agent's own."""
+    if not request.workdir.is_dir():
+        return Result(outcome="missing", error=f"The work directory {request.workdir} is not there. Create it.")
+    environment = {**(env or {}), **request.env, "PWD": str(request.workdir), "FLEETLOG_RUN": request.run}
+    program = Program(
+        argv=argv,
+        cwd=request.workdir,
+        env=environment,
+        marks={name: environment[name] for name in (FLEET_MARK, "FLEETLOG_RUN") if name in environment},
+        stdin=stdin.encode(errors="replace"),
+        timeout=request.timeout,
+        silence=request.silence,
+    )
+    try:
+        ended = run_program(program, on_output, lambda: halt.reason is not None or is_over())
+    except OSError as error:
+        if error.filename != argv[0]:
+            raise
+        package = RUNNER_PACKAGES.get(argv[0])
+        way_out = f"Install it with `npm install -g {package}`." if package else "Check the command and its PATH."
+        return Result(outcome="missing", error=f"Cannot start {argv[0]}: {error.strerror}. {way_out}")
+    if halt.reason:
+        return Result(outcome=halt.reason[0], error=halt.reason[1])
+    if ended.how == "timeout":
+        return Result(outcome="timeout", error=f"It ran for {span(request.timeout)}. Raise its `timeout` if need be.")
+    if ended.how == "silence":
+        return Result(outcome="timeout", error=f"It was silent for {span(request.silence)}. Its `silence` sets that.")
+    return ended
+
+
+def crashed(name: str, ended: Exit) -> Result:
+    if ended.code < 0:
+        how = f"was ended by a signal ({signal.strsignal(-ended.code)})"
+    else:
+        how = f"exited with {ended.code}" if ended.code else "ended with no answer"
+    return Result(outcome="crash", error=f"{name} {how}{f': {ended.stderr}' if ended.stderr else '.'}")
+
+
+def outcome_of_status(status: int | None) -> Outcome:
+    """What an HTTP status from a model's server means for the run."""
+    if status in (401, 403):
+        return "login"
+    if status in (402, 429):
+        return "quota"
+    return "overload" if status and (status >= 500 or status == 408) else "crash"

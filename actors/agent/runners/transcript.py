@@ -1,0 +1,117 @@
+"""An agent CLI that prints one JSON object a line, turned into a run's steps."""
+
+import json
+import time
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import structlog
+from msgspec.structs import replace
+
+from fleetlog.actors.agent.runners.program import crashed, execute
+from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
+from fleetlog.events.budget import ReadingRecorded, Window
+from fleetlog.events.live import Delta
+from fleetlog.events.runs import TextWritten, ToolCalled, ToolReturned, Usage, UsageReported
+from fleetlog.events.text import Text
+
+Json = dict[str, Any]
+
+MAX_LINE_BYTES = 32 * 2**20
+_GRACE_S = 3  # for a CLI to exit by itself once it has given its result
+
+
+class Transcript:
+    """Each CLI's subclass says what its lines mean."""
+
+    backend: str
+
+    def __init__(self, request: Request, report: Report, halt: Halt) -> None:
+        self.request = request
+        self.halt = halt
+        self.result: Result | None = None
+        self.model: str | None = None
+        self.usage = Usage()
+        self._report = report
+        self._blocks = 0
+        self._readings: dict[Window, ReadingRecorded] = {}
+        self._partial = bytearray()
+        self._over_at: float | None = None
+
+    def take(self, line: Json) -> None:
+        raise NotImplementedError
+
+    def conclude(self) -> None:
+        """Called once the CLI has ended."""
+
+    def follow(self, argv: Sequence[str], stdin: str, env: Mapping[str, str] | None = None) -> Result:
+        ended = execute(self.request, self.halt, argv, stdin, self.feed, env, self._is_over)
+        self.feed(b"\n")
+        self.conclude()
+        # A result that was given stands, whatever became of the process after it.
+        result = self.result or (ended if isinstance(ended, Result) else crashed(argv[0], ended))
+        return replace(result, usage=self.usage, model=self.model, error=" ".join(result.error.split()))
+
+    def feed(self, chunk: bytes) -> None:
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            line, self._partial = self._partial + end, bytearray()
+            if line.lstrip().startswith(b"{"):
+                self._take_line(line)
+        if len(self._partial) > MAX_LINE_BYTES:
+            self.halt("crash", f"{self.backend} printed a line of more than 32 MiB.")
+        else:
+            self._partial += rest
+
+    def _take_line(self, line: bytearray) -> None:
+        try:
+            self.take(json.loads(line.decode(errors="replace")))
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+            # A newer CLI may print shapes that this release does not know.
+            structlog.get_logger().warning("passed over a line", runner=self.backend, problem=type(error).__name__)
+
+    def _is_over(self) -> bool:
+        self._over_at = (self._over_at or time.monotonic() + _GRACE_S) if self.result else None
+        return self._over_at is not None and time.monotonic() > self._over_at
+
+    def delta(self, text: str) -> None:
+        self._report(Delta(self.request.run, self._blocks, text.encode(errors="replace").decode()))
+
+    def wrote(self, text: str) -> None:
+        if text.strip():
+            self._blocks += 1
+            self._report(TextWritten(run=self.request.run, text=Text.of(text)))
+
+    def called(self, call: str, name: str, arguments: object) -> None:
+        written = Text.of(json.dumps(arguments, ensure_ascii=False))
+        self._report(ToolCalled(run=self.request.run, call=str(call), name=str(name), arguments=written))
+
+    def returned(self, call: str, output: object, *, is_error: bool) -> None:
+        self._report(
+            ToolReturned(run=self.request.run, call=str(call), output=Text.of(_plain(output)), is_error=is_error)
+        )
+
+    def used(self, totals: Usage) -> None:
+        if totals != self.usage:
+            self.usage = totals
+            self._report(UsageReported(run=self.request.run, usage=totals))
+
+    def read(self, window: Window, percent: float, resets_at: float | None) -> None:
+        reading = ReadingRecorded(
+            backend=self.backend, window=window, utilization=round(float(percent), 6), resets_at=from_epoch(resets_at)
+        )
+        if 0 <= reading.utilization < float("inf") and self._readings.get(window) != reading:
+            self._readings[window] = reading
+            self._report(reading)
+
+
+def from_epoch(seconds: float | None) -> datetime | None:
+    return datetime.fromtimestamp(seconds, UTC) if seconds else None
+
+
+def _plain(output: object) -> str:
+    """A tool's output as text. An image or the like is only named."""
+    if isinstance(output, list):
+        return "\n".join(block.get("text", f"[{block.get('type')}]") for block in output)
+    return "" if output is None else str(output)

@@ -1,0 +1,155 @@
+"""Running another program: fed on stdin, read as it prints, bounded in time, and outlived by nothing it started."""
+
+import os
+import selectors
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from threading import Lock
+from typing import IO, Literal
+
+import psutil
+from msgspec import Struct
+
+from fleetlog.actors.host.processes import adopts_orphans, end_children, end_marked, end_trees, has_marks
+
+_TICK_S = 0.05
+_CHUNK_BYTES = 2**16
+_STDERR_KEPT_BYTES = 2**13
+_LAST_WORDS = 400
+
+_live_lock = Lock()
+_live: dict[int, float] = {}  # each running program's pid, which is also its session, and when it began
+
+
+class Program(Struct, frozen=True, kw_only=True):
+    argv: Sequence[str]
+    cwd: Path
+    env: Mapping[str, str]
+    marks: Mapping[str, str]  # the variables of `env` that no other program has
+    stdin: bytes = b""
+    timeout: timedelta
+    silence: timedelta
+
+
+class Exit(Struct, frozen=True):
+    how: Literal["exited", "timeout", "silence", "told"]
+    code: int
+    stderr: str  # its last words, on one line
+
+
+def run_program(program: Program, on_output: Callable[[bytes], None], should_end: Callable[[], bool]) -> Exit:
+    """Raises OSError if it cannot start."""
+    pipe = subprocess.PIPE
+    with _live_lock:
+        child = subprocess.Popen(
+            program.argv, 0, None, pipe, pipe, pipe, cwd=program.cwd, env=program.env, start_new_session=True
+        )
+        process = psutil.Process(child.pid)
+        _live[child.pid] = process.create_time()
+    with child, _Pipes(child, program.stdin, on_output) as pipes:
+        try:
+            how = _follow(program, child, pipes, should_end)
+        finally:
+            _end(child, process, program.marks)
+        # Only what is in the pipes now: a process that hid from the sweep could keep them open for ever.
+        for _ in range(64):
+            if not pipes.pump(0):
+                break
+        return Exit(how, child.returncode, pipes.last_words())
+
+
+def _follow(
+    program: Program, child: "subprocess.Popen[bytes]", pipes: "_Pipes", should_end: Callable[[], bool]
+) -> Literal["exited", "timeout", "silence", "told"]:
+    began = heard = time.monotonic()
+    while child.poll() is None:
+        if pipes.pump(_TICK_S):
+            heard = time.monotonic()
+        elif not pipes.get_map():
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(_TICK_S)
+        if should_end():
+            return "told"
+        if time.monotonic() - began > program.timeout.total_seconds():
+            return "timeout"
+        if time.monotonic() - heard > program.silence.total_seconds():
+            return "silence"
+    return "exited"
+
+
+def _end(child: "subprocess.Popen[bytes]", process: psutil.Process, marks: Mapping[str, str]) -> None:
+    end_trees(lambda: [process])
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(child.pid, signal.SIGKILL)
+    child.wait()
+
+    def may_be_anothers(orphan: psutil.Process) -> bool:
+        try:
+            session = os.getsid(orphan.pid)
+            if session == os.getsid(0) or session in _live:
+                return True
+            # One that left its session and cleared its environment goes with the last run that could have started it.
+            is_mine = session == child.pid or has_marks(orphan, marks)
+            return not is_mine and any(began <= orphan.create_time() for began in _live.values())
+        except (OSError, psutil.Error):
+            return False
+
+    with _live_lock:
+        del _live[child.pid]
+        if adopts_orphans():
+            end_children(spare=may_be_anothers)
+            return
+    end_marked(marks)
+
+
+class _Pipes(selectors.PollSelector):
+    def __init__(self, child: "subprocess.Popen[bytes]", stdin: bytes, on_output: Callable[[bytes], None]) -> None:
+        super().__init__()
+        assert child.stdin and child.stdout and child.stderr  # noqa: PT018
+        self._stdin: IO[bytes] = child.stdin
+        self._unsent = memoryview(stdin)
+        self._stderr = b""
+        os.set_blocking(child.stdin.fileno(), False)
+        self.register(child.stdin, selectors.EVENT_WRITE)
+        self.register(child.stdout, selectors.EVENT_READ, on_output)
+        self.register(child.stderr, selectors.EVENT_READ, self._keep)
+
+    def pump(self, timeout_s: float) -> bool:
+        """Move what is ready. False if nothing was."""
+        ready = self.select(timeout_s) if self.get_map() else []
+        for key, _ in ready:
+            if key.fileobj is self._stdin:
+                self._feed()
+            elif chunk := os.read(key.fd, _CHUNK_BYTES):
+                key.data(chunk)
+            else:
+                self.unregister(key.fileobj)
+        return bool(ready)
+
+    def _feed(self) -> None:
+        try:
+            self._unsent = self._unsent[os.write(self._stdin.fileno(), self._unsent[:_CHUNK_BYTES]) :]
+        except BlockingIOError:
+            return
+        except BrokenPipeError:
+            self._unsent = memoryview(b"")
+        if not self._unsent:
+            self.unregister(self._stdin)
+            self._stdin.close()
+
+    def _keep(self, chunk: bytes) -> None:
+        self._stderr = (self._stderr + chunk)[-_STDERR_KEPT_BYTES:]
+
+    def last_words(self) -> str:
+        # Cut between words only: half a secret would no longer be recognised and masked.
+        words = self._stderr.decode(errors="replace").split()[len(self._stderr) == _STDERR_KEPT_BYTES :]
+        kept, length = list[str](), 0
+        while words and length < _LAST_WORDS:
+            kept.append(words.pop())
+            length += len(kept[-1]) + 1
+        return ("… " if words else "") + " ".join(reversed(kept))

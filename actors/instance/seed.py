@@ -1,0 +1,50 @@
+"""The files that a new instance, and a new agent, begin with. A file that is there already is left as it is."""
+
+import secrets
+from pathlib import Path
+from string import Template
+
+from fleetlog.actors.instance.atomic import replace_file
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.secrets import read_env_file
+from fleetlog.events.rules.setup import layers
+
+API_KEY = "FLEETLOG_API_KEY"
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+def seed_instance(instance: Instance, timezone: str) -> None:
+    instance.root.mkdir(parents=True, exist_ok=True)
+    _, handbook, memory, *_ = layers("")
+    _seed(instance, handbook, _template("handbook.md"))
+    _seed(instance, memory, "")
+    _seed(instance, (".gitignore",), _template("gitignore"))
+    if not read_env_file(instance.env_file).get(API_KEY):
+        add_secret(instance, API_KEY, f"fl_{secrets.token_urlsafe(32)}")
+    # Last, since this is the file that makes the folder an instance.
+    _seed(instance, (instance.settings_file.name,), _template("fleet.toml", timezone=timezone))
+
+
+def seed_agent(instance: Instance, name: str) -> None:
+    *_, soul, memory = layers(name)
+    (instance.agent_vault(name) / "daily").mkdir(parents=True, exist_ok=True)
+    _seed(instance, soul, _template("soul.md", name=name))
+    _seed(instance, memory, "")
+
+
+def add_secret(instance: Instance, name: str, value: str) -> None:
+    earlier = instance.env_file.read_bytes().rstrip(b"\r\n") + b"\n" if instance.env_file.exists() else b""
+    replace_file(instance.env_file, earlier + f"{name}={value}\n".encode())
+    instance.env_file.chmod(0o600)
+
+
+def _template(file: str, **values: str) -> str:
+    return Template((_TEMPLATES / file).read_text("utf-8")).safe_substitute(values)
+
+
+def _seed(instance: Instance, choices: tuple[str, ...], content: str) -> None:
+    # A new first choice would hide a fallback that the operator wrote.
+    if not any((instance.root / path).exists() for path in choices):
+        file = instance.root / choices[0]
+        file.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(file, content.encode())

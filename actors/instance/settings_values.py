@@ -1,0 +1,181 @@
+"""From the values of fleet.toml, as people type them, to checked settings."""
+
+import re
+import shlex
+from difflib import get_close_matches
+from functools import cache
+from typing import Any, NoReturn
+from zoneinfo import ZoneInfo, available_timezones
+
+import msgspec
+from msgspec import inspect
+
+from fleetlog.events.duration import Duration
+from fleetlog.events.errors import did_you_mean
+from fleetlog.events.log.codec import dec_hook
+from fleetlog.events.settings import Backend, Settings
+
+Key = tuple[str, ...]
+
+_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_RESERVED_AGENT = "shared"  # agents/shared/ holds the team's prompt files
+_MAY_BE_ZERO = {"drain", "window"}
+
+
+class BadSetting(Exception):
+    def __init__(self, key: Key, complaint: str) -> None:
+        super().__init__(f"{'.'.join(key)} {complaint}")
+        self.key = key
+
+
+def settings_from(document: dict[str, Any]) -> Settings:
+    settings = msgspec.convert(_checked(document, _schema(), ()), Settings, dec_hook=dec_hook)
+    for name, agent in settings.agents.items():
+        if not agent.command and any(link.runner == "command" for link in agent.chain):
+            raise BadSetting(("agents", name), 'uses the command runner and has no command. Add command = "PROGRAM".')
+    if (default := settings.default_agent) and default not in settings.agents:
+        way_out = did_you_mean(default, settings.agents) or " Name an agent, or remove the line."
+        raise BadSetting(("default_agent",), f'is "{default}", which is no agent.{way_out}')
+    return settings
+
+
+def resolve(typed: Key) -> tuple[Key, bool]:
+    """A key as the settings spell it, and whether its value is text."""
+    kind: inspect.Type = _schema()
+    key: Key = ()
+    for part in typed:
+        name, kind = _member(_bare(kind), key, part)
+        key += (name,)
+    return key, isinstance(_bare(kind), inspect.StrType)
+
+
+@cache
+def _schema() -> inspect.Type:
+    return inspect.type_info(Settings)
+
+
+def _bare(kind: inspect.Type) -> inspect.Type:
+    if isinstance(kind, inspect.UnionType):
+        return _bare(next(member for member in kind.types if not isinstance(member, inspect.NoneType)))
+    return _bare(kind.type) if isinstance(kind, inspect.Metadata) else kind
+
+
+def _member(kind: inspect.Type, key: Key, typed: str) -> tuple[str, inspect.Type]:
+    if isinstance(kind, inspect.StructType):
+        fields = {field.name: field.type for field in kind.fields}
+        if (name := typed.lower().replace("-", "_")) not in fields:
+            way_out = did_you_mean(name, fields) or f" Use one of: {', '.join(fields)}."
+            raise BadSetting((*key, typed), f"is not a setting.{way_out}")
+        return name, fields[name]
+    if not isinstance(kind, inspect.DictType):
+        raise BadSetting(key, f"is one value, so it has no {typed}. Set it whole.")
+    if key[-1] == "env":
+        if not _VARIABLE.fullmatch(typed):
+            raise BadSetting((*key, typed), "is not a variable's name. Use letters, digits and underscores.")
+        return typed, kind.value_type
+    if not _NAME.fullmatch(name := typed.lower()) or (*key, name) == ("agents", _RESERVED_AGENT):
+        rule = 'Use up to 40 letters (a to z), digits, - and _, starting with a letter or digit, and not "shared".'
+        raise BadSetting((*key, typed), f"is not a usable name. {rule}")
+    return name, kind.value_type
+
+
+def _checked(value: Any, declared: inspect.Type, key: Key) -> Any:
+    kind = _bare(declared)
+    if isinstance(kind, inspect.StructType) and kind.cls is Backend and isinstance(value, str):
+        value = dict(zip(("runner", "model"), value.split(":", 1), strict=False))
+    if isinstance(kind, inspect.StructType | inspect.DictType):
+        return _table(value, kind, key)
+    if isinstance(kind, inspect.VarTupleType):
+        if isinstance(declared, inspect.Metadata) and isinstance(value, str):
+            value = _words(value, key)
+        elif isinstance(value, str):
+            value = [part.strip() for part in value.split(",") if part.strip()]
+        return [_checked(item, kind.item_type, key) for item in (value if isinstance(value, list) else [value])]
+    if isinstance(value, dict | list):
+        raise BadSetting(key, "takes one value, not a table or a list.")
+    return _scalar(value, kind, key)
+
+
+def _table(value: Any, kind: inspect.Type, key: Key) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise BadSetting(key, f"is a table. Write [{'.'.join(key)}] on a line, and its keys below that.")
+    checked: dict[str, Any] = {}
+    for typed, member in value.items():
+        name, member_kind = _member(kind, key, typed)
+        if name in checked:
+            raise BadSetting((*key, typed), "is there twice, in different spellings. Keep one.")
+        checked[name] = _checked(member, member_kind, (*key, name))
+    for field in kind.fields if isinstance(kind, inspect.StructType) else ():
+        if field.required and field.name not in checked:
+            raise BadSetting(key, f"has no {field.name}. Add one.")
+    return checked
+
+
+def _words(line: str, key: Key) -> list[str]:
+    try:
+        return shlex.split(line)
+    except ValueError as error:
+        raise BadSetting(key, f"cannot be split into words: {str(error).lower()}. Check its quotes.") from None
+
+
+def _scalar(value: Any, kind: inspect.Type, key: Key) -> Any:
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+
+    def refuse(way_out: str) -> NoReturn:
+        raise BadSetting(key, f'is "{text[:80]}".{way_out}')
+
+    match kind:
+        case inspect.StrType(pattern=pattern):
+            if "\0" in text or text.encode(errors="replace").decode() != text:
+                raise BadSetting(key, "holds a NUL, or bytes that are not UTF-8. Remove them.")
+            if pattern and not re.search(pattern, text):
+                refuse(" Give an address that starts with https:// or http://.")
+            if key == ("timezone",):
+                return _zone(text)
+            return text.lower() if key == ("default_agent",) else text
+        case inspect.LiteralType(values=values):
+            choices = [str(choice) for choice in values]
+            if text.strip().lower() not in choices:
+                refuse(did_you_mean(text, choices) or f" Use one of: {', '.join(choices)}.")
+            return text.strip().lower()
+        case inspect.BoolType():
+            if text.lower() not in ("true", "false"):
+                refuse(" Use true or false.")
+            return text.lower() == "true"
+        case inspect.IntType() | inspect.FloatType():
+            return refuse(_range_of(kind)) if (number := _number(text, kind)) is None else number
+    try:
+        length = Duration.parse(text)
+    except ValueError:
+        refuse(" Write a duration as a number and a unit, such as 30s, 5m or 2h.")
+    return text if length.total_seconds() >= 0.001 or key[-1] in _MAY_BE_ZERO else refuse(" Give a time above zero.")
+
+
+def _number(text: str, kind: inspect.IntType | inspect.FloatType) -> float | None:
+    try:
+        number = int(text) if isinstance(kind, inspect.IntType) else float(text)
+    except ValueError:
+        return None
+    lowest, highest = -(2**63) if kind.ge is None else kind.ge, kind.le or 2**63 - 1
+    return number if lowest <= number <= highest and (kind.gt is None or number > kind.gt) else None
+
+
+def _range_of(kind: inspect.IntType | inspect.FloatType) -> str:
+    noun = "a whole number" if isinstance(kind, inspect.IntType) else "a number"
+    if kind.le is not None and kind.le < 10**6:
+        return f" Give {noun} from {kind.ge or 0:g} to {kind.le:g}."
+    return f" Give {noun}{' above zero' if kind.gt is not None or kind.ge else ''}."
+
+
+def _zone(typed: str) -> str:
+    try:
+        return ZoneInfo(typed).key
+    except (KeyError, ValueError, OSError):
+        zones = {zone.lower(): zone for zone in available_timezones()}
+    if found := zones.get(typed.strip().lower().replace(" ", "_")):
+        return found
+    cities = {zone.rpartition("/")[2]: spelled for zone, spelled in zones.items()}
+    close = get_close_matches(typed.lower().rpartition("/")[2], cities, n=1)
+    way_out = f'Did you mean "{cities[close[0]]}"?' if close else 'Use a name such as "Europe/Paris".'
+    raise BadSetting(("timezone",), f'is "{typed[:80]}", which is no time zone. {way_out}')

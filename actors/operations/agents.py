@@ -1,0 +1,43 @@
+"""Adding and removing agents."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from fleetlog.actors.instance.seed import seed_agent
+from fleetlog.actors.instance.settings_file import Table, drop, put, spelling
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.settings import change_settings, known_key
+from fleetlog.events.errors import Refused
+
+
+def create_agent(caller: Caller, name: str, settings: Mapping[str, object]) -> str:
+    """`settings` are the keys of its table in fleet.toml. Returns the name as it is spelled there."""
+    key, _ = known_key(("agents", name))
+
+    def add(document: Table) -> None:
+        agents = document.get(spelling(document, key[:1]), {})
+        if spelling(agents, key) in agents:
+            raise Refused(f"There is an agent {key[1]} already. `fleetlog config set agents.{key[1]}.KEY` changes it.")
+        put(document, key, {setting: value for setting, value in settings.items() if value is not None})
+
+    change_settings(caller, add)
+    seed_agent(caller.instance, key[1])
+    return key[1]
+
+
+def remove_agent(caller: Caller, name: str, *, keep_files: bool = False) -> Path | None:
+    """Returns where its vault folder went. Its history stays in the log."""
+    agent = caller.known_agent(name)
+
+    def remove(document: Table) -> None:
+        drop(document, ("agents", agent))
+        if caller.settings.default_agent == agent:
+            drop(document, ("default_agent",))
+
+    change_settings(caller, remove)
+    if keep_files or not (folder := caller.instance.agent_vault(agent)).exists():
+        return None
+    # Obsidian's own bin, so that nothing an agent remembered is lost to a slip of the hand.
+    trash = caller.instance.vault / ".trash"
+    trash.mkdir(exist_ok=True)
+    return folder.rename(trash / f"{agent}-{caller.log.head()}")

@@ -1,0 +1,69 @@
+"""Reading the log itself, and checking it."""
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.views import OnProgress
+from fleetlog.events.errors import Refused, did_you_mean
+from fleetlog.events.event import Record
+from fleetlog.events.log.chain import GENESIS
+from fleetlog.events.log.codec import EVENT_TYPES, enc_hook
+from fleetlog.events.log.protocol import Log, Selection, pages, string
+from fleetlog.events.log.verify import Verification, verify
+
+_FOLLOW_S = 0.1
+
+
+def read_log(
+    caller: Caller, types: Sequence[str], streams: Sequence[str], after: int, *, follow: bool = False
+) -> Iterator[Record]:
+    """A type may be a whole family, such as `run` or `run.*`."""
+    caller.must_be_operator("read the whole log")
+    kinds = [kind for typed in types for kind in _family(typed)]
+    while True:
+        for page in pages(caller.log, Selection(after, None, streams or None, kinds or None)):
+            yield from page.records
+            after = page.through
+        if not follow:
+            return
+        time.sleep(_FOLLOW_S)
+
+
+def _family(typed: str) -> list[str]:
+    name = typed.strip().lower().rstrip(".*")
+    if family := [kind for kind in EVENT_TYPES if name in (kind, kind.partition(".")[0])]:
+        return family
+    way_out = did_you_mean(name, EVENT_TYPES) or f" The types are: {', '.join(sorted(EVENT_TYPES))}."
+    raise Refused(f"There is no event type {typed!r}.{way_out}")
+
+
+def spelled_out(log: Log, record: Record) -> dict[str, Any]:
+    """A record as scripts read it, with its texts in place."""
+    data = msgspec.to_builtins(record.event, enc_hook=enc_hook(lambda text: string(log, text)))
+    return {
+        "seq": record.seq,
+        "time": record.time,
+        "stream": record.stream,
+        "version": record.version,
+        "type": data.pop("type"),
+        "by": record.by,
+        "cause": record.cause,
+        "data": data,
+    }
+
+
+def chain_head(caller: Caller) -> tuple[int, str]:
+    seq = caller.log.head()
+    return seq, (caller.log.hash_at(seq) or GENESIS).hex()
+
+
+def verify_log(caller: Caller, known_head: str | None, on_progress: OnProgress) -> Verification:
+    if known_head is not None and not re.fullmatch(r"[0-9a-f]{64}", known_head := known_head.strip().lower()):
+        raise Refused("--head is not a hash. Give the 64 digits that `fleetlog audit head` printed.")
+    total = caller.log.head()
+    return verify(caller.log, known_head, lambda count: on_progress(count, total))

@@ -1,0 +1,72 @@
+"""Searching and reading what was said."""
+
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.views import OnProgress, ask
+from fleetlog.events.log.protocol import strings
+from fleetlog.events.text import Text
+from fleetlog.projections.messages import Recent, Said, Tallies, Tally
+from fleetlog.projections.phrases import highlights, parse
+from fleetlog.projections.search import Search
+
+
+class Scope(Struct, frozen=True):
+    agent: str | None = None
+    private: bool = False  # the private conversations, in place of the shared ones
+
+
+class Hit(Said, frozen=True, omit_defaults=True):
+    highlights: list[tuple[int, int]] | None = None  # offsets into the text, in characters
+
+
+class Stats(Struct, frozen=True):
+    messages: int
+    first: datetime | None
+    last: datetime | None
+    events: int
+    log_bytes: int
+    agents: list[Tally]
+
+
+def search(caller: Caller, query: str, scope: Scope, limit: int, on_progress: OnProgress | None = None) -> list[Hit]:
+    query, agent = query.encode(errors="replace").decode(), _agent(caller, scope)
+    if (node := parse(query)) is None:
+        return []
+    hits = _with_texts(caller, ask(caller, Search(query, limit, agent, scope.private), on_progress))
+    return [Hit(**asdict(hit), highlights=highlights(node, hit.text)) for hit in hits]
+
+
+def recent(caller: Caller, scope: Scope, limit: int, on_progress: OnProgress | None = None) -> list[Hit]:
+    """The oldest of them first."""
+    found = ask(caller, Recent(limit, _agent(caller, scope), scope.private), on_progress)
+    return [Hit(**asdict(said)) for said in _with_texts(caller, found)]
+
+
+def stats(caller: Caller, on_progress: OnProgress | None = None) -> Stats:
+    tallies, file = ask(caller, Tallies(), on_progress), caller.instance.log_file
+    return Stats(
+        messages=sum(tally.messages for tally in tallies),
+        first=min((tally.first for tally in tallies), default=None),
+        last=max((tally.last for tally in tallies), default=None),
+        events=caller.log.head(),
+        log_bytes=sum(part.stat().st_size for part in (file, file.with_name(f"{file.name}-wal")) if part.exists()),
+        agents=tallies,
+    )
+
+
+def _agent(caller: Caller, scope: Scope) -> str | None:
+    agent = caller.past_agent(scope.agent) if scope.agent else None
+    if scope.private and caller.agent:
+        if agent not in (None, caller.agent):
+            caller.must_be_operator("read another agent's private conversations")
+        return caller.agent
+    return agent
+
+
+def _with_texts(caller: Caller, found: list[Said]) -> list[Said]:
+    texts = strings(caller.log, (Text(said.text) for said in found))
+    return [replace(said, text=text) for said, text in zip(found, texts, strict=True)]

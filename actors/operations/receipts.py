@@ -1,0 +1,64 @@
+"""A run's receipt, from the log alone."""
+
+import re
+
+from msgspec import Struct
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.budget import BUDGET
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import AgentEvent, Record, run_stream
+from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.protocol import Log, Selection, record_at, scan
+from fleetlog.events.runs import RunFinished, RunStarted, run_id
+
+_RUN = re.compile(r"r?(\d{1,15})(?:-(\d{1,6}))?")
+
+
+class Receipt(Struct, frozen=True):
+    trigger: Record
+    start: Record
+    started: RunStarted
+    steps: list[Record]  # with the quota readings that the run reported
+    end: Record | None
+    finished: RunFinished | None
+
+
+def receipt(caller: Caller, typed: str | None) -> Receipt:
+    """Of the run named or, with no name, of the last one."""
+    log = caller.log
+    name = (typed or _last_run(log)).strip().lower()
+    trigger = record_at(log, int(found[1])) if (found := _RUN.fullmatch(name)) else None
+    start = end = None
+    if found and trigger and isinstance(trigger.event, AgentEvent):
+        if caller.agent != trigger.event.agent and getattr(trigger.event, "private", False):
+            caller.must_be_operator("read another agent's private conversations")
+        start, end = _bounds(log, trigger, run_id(trigger.seq, int(found[2] or 1)))
+    if not (trigger and start and isinstance(start.event, RunStarted)):
+        raise Refused(f"There is no run {name[:40]!r}. `fleetlog runs` lists them.")
+    own = run_stream(start.event.run)
+    during = scan(log, Selection(start.seq, end.seq if end else None, [own, BUDGET]))
+    steps = [r for r in during if r.stream == own or (r.cause == start.seq and r.event.type == "budget.reading")]
+    finished = end.event if end and isinstance(end.event, RunFinished) else None
+    return Receipt(trigger, start, start.event, steps, end, finished)
+
+
+def _bounds(log: Log, trigger: Record, run: str) -> tuple[Record | None, Record | None]:
+    start = None
+    for record in scan(log, Selection(trigger.seq, None, [trigger.stream], ["run.started", "run.finished"], limit=50)):
+        if isinstance(record.event, RunStarted) and record.event.run == run:
+            start = record
+        elif isinstance(record.event, RunFinished) and record.event.run == run:
+            return start, record
+    return start, None
+
+
+def _last_run(log: LogFile) -> str:
+    until = log.head()
+    while until > 0:
+        after = max(until - 1000, 0)
+        for record in reversed(log.read(Selection(after, until, types=["run.started"])).records):
+            if isinstance(record.event, RunStarted):
+                return record.event.run
+        until = after
+    raise Refused('Nothing has run yet. Try `fleetlog chat "Hello"`.')

@@ -1,0 +1,109 @@
+"""How the fleet is now."""
+
+import shutil
+from datetime import datetime, timedelta
+from typing import Literal
+
+from msgspec import Struct
+
+from fleetlog.actors.instance.roll import Roll, read_roll, supervisor
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.views import glance
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import agent_stream
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.protocol import string
+from fleetlog.events.rules.control import Control
+from fleetlog.events.rules.inbox import Inbox
+from fleetlog.events.settings import AgentSettings
+from fleetlog.projections.runs import Activity, AgentActivity
+
+_LOW_DISK_BYTES = 200 * 2**20
+
+
+class AgentStatus(Struct, frozen=True, kw_only=True):
+    name: str
+    state: Literal["working", "idle", "starting", "asleep", "down"]
+    pid: int | None
+    runner: str
+    model: str | None
+    runs: list[str]  # those that are open
+    waiting: int
+    last_active: datetime | None
+    runs_24h: int
+    failed_24h: int
+    cost_usd_24h: float | None
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    root: str
+    running: bool
+    pid: int | None
+    seq: int
+    paused: bool
+    healthy: bool
+    problems: list[str]
+    views_lag: int | None  # events that the 24-hour figures have not seen; None if the views did not answer
+    agents: list[AgentStatus]
+    processes: dict[str, int]
+
+
+def fleet_status(caller: Caller) -> Status:
+    instance, folds, now = caller.instance, Folds(caller.log), caller.now()
+    control, roll, running = folds.add(Control()), read_roll(instance), instance.is_running()
+    problems = _problems(caller, control)
+    if running and not (roll and roll.ready and "log" in roll.pids):
+        problems.append("The fleet is starting, or restarting Ray.")
+    try:
+        found, lag = glance(caller, Activity(now - timedelta(days=1)))
+    except Refused as refusal:
+        found, lag = [], None
+        problems.append(str(refusal))
+    activity = {each.agent: each for each in found}
+    agents = [
+        _agent(folds.add(Inbox(name)), own, (roll or Roll(0)) if running else None, activity.get(name))
+        for name, own in caller.settings.agents.items()
+    ]
+    return Status(
+        root=str(instance.root).encode(errors="replace").decode(),
+        running=running,
+        pid=process.pid if (process := supervisor(instance)) else None,
+        seq=caller.log.head(),
+        paused=control.paused,
+        healthy=not problems,
+        problems=problems,
+        views_lag=lag,
+        agents=agents,
+        processes=roll.pids if roll else {},
+    )
+
+
+def _agent(inbox: Inbox, own: AgentSettings, roll: Roll | None, activity: AgentActivity | None) -> AgentStatus:
+    pid = roll.pids.get(agent_stream(inbox.agent)) if roll else None
+    runs = [str(turn.run) for turn in inbox.running] if pid else []
+    awake: Literal["working", "idle"] = "working" if runs else "idle"
+    return AgentStatus(
+        name=inbox.agent,
+        state="down" if not roll else awake if pid else "starting" if inbox.turns else "asleep",
+        pid=pid,
+        runner=own.runner,
+        model=own.model,
+        runs=runs,
+        waiting=len(inbox.turns) - len(runs),
+        last_active=inbox.last_active,
+        runs_24h=activity.runs if activity else 0,
+        failed_24h=activity.failed if activity else 0,
+        cost_usd_24h=activity.cost_usd if activity else None,
+    )
+
+
+def _problems(caller: Caller, control: Control) -> list[str]:
+    problems = [caller.recorder.problem] if caller.recorder.problem else []
+    problems += [string(caller.log, alert.text) for alert in control.open_alerts(caller.now()).values()]
+    problems += [
+        f"{aside.consumer} set event {aside.seq} aside: {string(caller.log, aside.error)}"
+        for aside in control.set_aside
+    ]
+    if (free := shutil.disk_usage(caller.instance.data).free) < _LOW_DISK_BYTES:
+        problems.append(f"The disk of {caller.instance.data} has {free // 2**20} MiB left. Free some space.")
+    return problems

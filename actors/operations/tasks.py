@@ -1,0 +1,135 @@
+"""Changing the task board."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from msgspec import Struct
+
+from fleetlog.actors.operations.caller import OPERATOR, Caller
+from fleetlog.actors.operations.situation import situation_of
+from fleetlog.actors.operations.task_specs import Draft, blank_spec, revised
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event, Record
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.rules import claims, planning
+from fleetlog.events.rules.board import Task
+from fleetlog.events.rules.control import clear
+from fleetlog.events.rules.endings import Ending, parked_subject
+from fleetlog.events.rules.situation import Situation
+from fleetlog.events.tasks import TaskAdded, TaskClaimed, TaskReopened
+from fleetlog.events.text import Text
+
+
+class Hold(Struct, frozen=True):
+    """A task, and what the caller presents as its right to it. The operator needs neither a claim nor a name."""
+
+    task: str
+    claim: str | None = None
+    agent: str | None = None
+
+
+def _decide(caller: Caller, rule: Callable[[Situation], Sequence[Event]]) -> list[Record]:
+    folds = Folds(caller.log)
+    situation = situation_of(folds)
+    return folds.decide(lambda: rule(situation), caller.by)
+
+
+def add_task(caller: Caller, draft: Draft, cwd: Path | None = None) -> str:
+    spec = revised(caller, blank_spec(caller, cwd), draft, cwd)
+    [record] = _decide(caller, lambda situation: planning.add(situation.board, spec, caller.now(), caller.zone))
+    assert isinstance(record.event, TaskAdded)
+    return record.event.task
+
+
+def update_task(caller: Caller, name: str, draft: Draft, cwd: Path | None = None) -> None:
+    def rule(situation: Situation) -> list[Event]:
+        task = situation.board.task(name)
+        if task.spec.script:
+            caller.must_be_operator("change a scheduled script")
+        return planning.update(situation.board, task, revised(caller, task.spec, draft, cwd), caller.now(), caller.zone)
+
+    _decide(caller, rule)
+
+
+def remove_tasks(caller: Caller, names: Sequence[str]) -> None:
+    caller.must_be_operator("remove a task")
+
+    def rule(situation: Situation) -> list[Event]:
+        known = list(dict.fromkeys(map(situation.board.task_id, names)))
+        return [*planning.remove(situation.board, known), *clear(situation.control, *map(parked_subject, known))]
+
+    _decide(caller, rule)
+
+
+def claim_task(caller: Caller, name: str, agent: str, lease: timedelta | None = None) -> TaskClaimed:
+    agent = caller.known_agent(agent)
+    if caller.agent not in (None, agent):
+        caller.must_be_operator("claim a task for another agent")
+    length = _lease(caller, lease)
+    [record] = _decide(caller, lambda situation: [claims.claim(situation.board, name, agent, caller.now(), length)])
+    assert isinstance(record.event, TaskClaimed)
+    return record.event
+
+
+def renew_claim(caller: Caller, hold: Hold, lease: timedelta | None = None) -> None:
+    if not (claim := hold.claim):
+        raise Refused("Only the holder can renew. Pass the id that `task claim` printed, as --claim.")
+    length = _lease(caller, lease)
+    _end(caller, hold, lambda ending: claims.renew(ending.task, claim, ending.now, length))
+
+
+def complete_task(caller: Caller, hold: Hold, summary: str | None = None) -> None:
+    _end(caller, hold, lambda ending: ending.complete(Text.of(summary) if summary else None))
+
+
+def fail_task(caller: Caller, hold: Hold, reason: str | None = None) -> None:
+    _end(caller, hold, lambda ending: ending.fail(Text.of(reason or f"Marked as failed by {caller.by}.")))
+
+
+def skip_task(caller: Caller, hold: Hold) -> None:
+    _end(caller, hold, lambda ending: ending.skip())
+
+
+def defer_task(caller: Caller, hold: Hold, until: datetime) -> None:
+    if until <= caller.now():
+        raise Refused("That time has passed. Defer the task to a time in the future.")
+    _end(caller, hold, lambda ending: ending.defer(until, stalled=caller.agent is not None))
+
+
+def release_task(caller: Caller, hold: Hold) -> None:
+    """End the claim. A task that has none, and is parked or resting, becomes ready again."""
+
+    def rule(ending: Ending) -> list[Event]:
+        task = ending.task
+        if task.claim:
+            # A run that hands its own task back is served it again at once, so the breaker must count that.
+            return ending.release(stalled=caller.agent is not None and task.claim.served)
+        if not (task.parked or task.rest_until):
+            return []
+        return [TaskReopened(task=task.id), *clear(ending.control, parked_subject(task.id))]
+
+    _end(caller, hold, rule)
+
+
+def _end(caller: Caller, hold: Hold, rule: Callable[[Ending], Sequence[Event]]) -> None:
+    if caller.agent and not hold.claim:
+        raise Refused("A run must hold the task. Claim it, and pass the id that `task claim` prints, as --claim.")
+    agent = caller.agent or (caller.known_agent(hold.agent) if hold.agent else None)
+
+    def decide(situation: Situation) -> Sequence[Event]:
+        task, now = situation.board.task(hold.task), caller.now()
+        claims.must_hold(task, now, hold.claim, agent)
+        return rule(situation.ending(task, agent or _holder(task), now))
+
+    _decide(caller, decide)
+
+
+def _holder(task: Task) -> str:
+    return task.claim.agent if task.claim else OPERATOR
+
+
+def _lease(caller: Caller, asked: timedelta | None) -> timedelta:
+    if asked is not None and asked <= timedelta(0):
+        raise Refused("A lease must be longer than zero. Give one such as 30m.")
+    return asked or caller.settings.heartbeat.lease

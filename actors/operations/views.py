@@ -1,0 +1,84 @@
+"""Asking the views. The projector answers while it runs; else this process owns the file for one query."""
+
+import fcntl
+import socket
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from threading import Lock
+from typing import TypeVar, cast
+
+import msgspec
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused
+from fleetlog.projections.requests import AnyQuery, Reply, Request, replies
+from fleetlog.projections.view import Query
+
+A = TypeVar("A")
+OnProgress = Callable[[int, int], None]  # how many events are in, of how many
+
+_GLANCE_S = 3
+_HUNG_S = 120
+
+
+def ask(caller: Caller, query: Query[A], on_progress: OnProgress | None = None) -> A:
+    """The answer has seen every append before this call."""
+    return _decoded(query, _last_reply(caller, Request(cast(AnyQuery, query), caller.log.head()), on_progress))
+
+
+def glance(caller: Caller, query: Query[A]) -> tuple[A, int]:
+    """An answer that waits for no rebuild, and how many events it has not seen."""
+    head = caller.log.head()
+    reply = _last_reply(caller, Request(cast(AnyQuery, query), head, patient=False), None)
+    return _decoded(query, reply), max(head - reply.position, 0)
+
+
+def rebuild(caller: Caller, on_progress: OnProgress | None = None) -> int:
+    """Make the views anew from the log, and return how many events that took in."""
+    caller.must_be_operator("rebuild the views")
+    return _last_reply(caller, Request(None, caller.log.head(), rebuild=True), on_progress).position
+
+
+def _decoded(query: Query[A], reply: Reply) -> A:
+    return cast(A, msgspec.json.decode(reply.answer, type=query.answer.__annotations__["return"]))
+
+
+def _last_reply(caller: Caller, request: Request, on_progress: OnProgress | None) -> Reply:
+    began = time.monotonic()
+    while request.patient or time.monotonic() - began < _GLANCE_S:
+        for source in (_from_projector, _from_file):
+            with closing(source(caller, request)) as answers:  # type: ignore[type-var]
+                for reply in answers:
+                    if reply.refusal:
+                        raise Refused(reply.refusal)
+                    if reply.answer:
+                        return reply
+                    if on_progress:
+                        on_progress(reply.position, request.through)
+        time.sleep(0.02)
+    raise Refused("Another command is using the views, or rebuilding them. Try again in a moment.")
+
+
+def _from_projector(caller: Caller, request: Request) -> Iterator[Reply]:
+    with socket.socket(socket.AF_UNIX) as connection, suppress(FileNotFoundError, ConnectionError, BlockingIOError):
+        connection.settimeout(_HUNG_S if request.patient else _GLANCE_S)
+        try:
+            connection.connect(str(caller.instance.views_socket))
+            connection.sendall(msgspec.json.encode(request) + b"\n")
+            with connection.makefile("rb") as lines:
+                yield from (msgspec.json.decode(line, type=Reply) for line in lines if line.endswith(b"\n"))
+        except TimeoutError:
+            raise Refused("The projector does not answer. If that lasts, run `fleetlog down` and `up`.") from None
+
+
+def _from_file(caller: Caller, request: Request) -> Iterator[Reply]:
+    with caller.instance.views_lock.open("ab") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return
+        from fleetlog.projections.store import Store
+
+        with closing(Store(caller.instance.views_file, caller.log)) as store:
+            yield from replies(store, request, Lock())

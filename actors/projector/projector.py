@@ -1,0 +1,74 @@
+"""The projector: owns the views while the fleet is up, keeps them level with the log, and answers queries."""
+
+import fcntl
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from socketserver import StreamRequestHandler, ThreadingUnixStreamServer
+from threading import Lock, Thread
+
+import msgspec
+import structlog
+
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.events.errors import Refused, StorageFailed
+from fleetlog.events.log.file import LogFile
+from fleetlog.projections.requests import Reply, Request, replies
+from fleetlog.projections.store import Store
+
+# A hundred events cost a view little more than one, and a query catches up for itself.
+_GATHER_S = 0.5
+_DISK_RETRY_S = 10
+
+
+def project(instance: Instance, log: LogFile, wait: Callable[[int], bool]) -> None:
+    """`wait` returns once the log has passed a seq, and is False when the fleet stops."""
+    with instance.views_lock.open("ab") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with closing(Store(instance.views_file, log)) as store:
+            turn = Lock()
+            instance.views_socket.unlink(missing_ok=True)
+            with _Server(instance, store, turn) as server:
+                Thread(target=server.serve_forever, args=(3600,), daemon=True).start()
+                _follow(store, turn, wait)
+                instance.views_socket.unlink()
+            turn.acquire()  # for good: the file is about to close
+
+
+def _follow(store: Store, turn: Lock, wait: Callable[[int], bool]) -> None:
+    more = False
+    while wait(store.position):
+        time.sleep(0.001 if more else _GATHER_S)
+        try:
+            with turn:
+                more = store.advance()
+        except StorageFailed as failure:
+            structlog.get_logger().error("the views are behind", problem=str(failure))
+            time.sleep(_DISK_RETRY_S)
+
+
+class _Server(ThreadingUnixStreamServer):
+    daemon_threads = True
+    request_queue_size = 128
+
+    def __init__(self, instance: Instance, store: Store, turn: Lock) -> None:
+        super().__init__(str(instance.views_socket), _Handler)
+        self.store, self.turn = store, turn
+
+
+class _Handler(StreamRequestHandler):
+    server: _Server
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):
+            try:
+                request = msgspec.json.decode(self.rfile.readline(), type=Request)
+                for reply in replies(self.server.store, request, self.server.turn):
+                    self._send(reply)
+            except Refused as refusal:
+                self._send(Reply(0, refusal=str(refusal)))
+            except Exception as error:  # noqa: BLE001 - with no reply, the asker would ask again for ever
+                self._send(Reply(0, refusal=f"The projector failed ({error!r}). Run `fleetlog down` and `up`."))
+
+    def _send(self, reply: Reply) -> None:
+        self.wfile.write(msgspec.json.encode(reply) + b"\n")

@@ -1,0 +1,101 @@
+"""`agent create`, `list` and `remove`."""
+
+import os
+import shlex
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.operations.agents import create_agent, remove_agent
+from fleetlog.actors.operations.instance import installed_runner
+from fleetlog.actors.operations.settings import get_setting
+from fleetlog.cli.arguments import Format
+from fleetlog.cli.context import as_caller
+from fleetlog.cli.output import note, one_line, print_json, print_table, say, warn
+from fleetlog.events.errors import Refused
+from fleetlog.events.settings import RUNNER_PACKAGES, AgentSettings
+
+app = typer.Typer()
+agent = typer.Typer(help="Add, list and remove agents.")
+app.add_typer(agent, name="agent")
+
+
+@agent.callback(invoke_without_command=True)
+def listed_by_default(ctx: typer.Context) -> None:
+    if not ctx.invoked_subcommand:
+        list_agents()
+
+
+@agent.command()
+def create(
+    name: str,
+    runner: Annotated[str | None, typer.Option(help="claude, codex, opencode or command.")] = None,
+    model: Annotated[str | None, typer.Option(help="The runner's own default if left out.")] = None,
+    command: Annotated[str | None, typer.Option(metavar="ARGV", help="The program of a command agent.")] = None,
+    workdir: Annotated[Path | None, typer.Option(help="work/NAME in the instance if left out.")] = None,
+    thread_id: Annotated[int | None, typer.Option(help="Its Telegram topic.")] = None,
+) -> None:
+    """Add an agent. A running fleet starts it at once."""
+    runner = runner or ("command" if command else installed_runner() or "claude")
+    if workdir and not workdir.expanduser().is_dir():
+        raise Refused(f"The work directory {workdir} is not a folder. Create it first.")
+    settings = {
+        "runner": runner.lower(),
+        "model": model,
+        "command": _anchored(command) if command else None,
+        "workdir": str(workdir.expanduser().resolve()) if workdir else None,
+        "thread_id": thread_id,
+    }
+    with as_caller() as caller:
+        name = create_agent(caller, name, settings)
+        say(f"Added {name}. Its persona is {caller.instance.agent_vault(name) / 'soul.md'}.")
+        _warn_if_missing(caller.settings.agents[name])
+
+
+def _anchored(command: str) -> list[str] | str:
+    """The program runs in the agent's work directory, so a path that starts with ./ is fixed to where it was typed."""
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        return command  # the settings say what is wrong with it
+    return [os.path.abspath(w) if w.startswith(("./", "../")) and os.path.exists(w) else w for w in words]  # noqa: PTH100, PTH110
+
+
+def _warn_if_missing(own: AgentSettings) -> None:
+    if own.runner == "command":
+        if not shutil.which(own.command[0]):
+            warn(f"{own.command[0]} is not a program on the PATH. Runs fail until it is.")
+    elif not shutil.which(own.runner):
+        warn(f"{own.runner} is not on the PATH. Install it with `npm install -g {RUNNER_PACKAGES[own.runner]}`.")
+
+
+@agent.command("list")
+def list_agents(output: Format = "text") -> None:
+    """Show the agents and what they run on."""
+    with as_caller() as caller:
+        agents, spelled = caller.settings.agents, get_setting(caller, "agents")
+        workdirs = {name: str(caller.instance.workdir(name, own.workdir)) for name, own in agents.items()}
+    if output == "json":
+        print_json([{"name": name, **own, "workdir": workdirs[name]} for name, own in spelled.items()])
+    elif not agents:
+        note("There is no agent yet. Add one with `fleetlog agent create NAME`.")
+    else:
+        rows = (
+            (name, " → ".join(link.runner for link in own.chain), own.model or shlex.join(own.command), workdirs[name])
+            for name, own in agents.items()
+        )
+        print_table(("agent", "runner", "model or command", "work directory"), ([*map(one_line, row)] for row in rows))
+
+
+@agent.command()
+def remove(
+    name: str,
+    keep_files: Annotated[bool, typer.Option("--keep-files", help="Leave its vault folder in place.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,
+) -> None:
+    """Remove an agent, and end its runs. Its history stays in the log."""
+    with as_caller() as caller:
+        moved = remove_agent(caller, name, keep_files=keep_files)
+    say(f"Removed {name.lower()}.{f' Its notes are now in {moved}.' if moved else ''}")

@@ -1,0 +1,83 @@
+"""`chat`: one question and its answer, or a conversation."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.operations import fleet
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.messages import Letter, default_agent, send_message, stop_work
+from fleetlog.actors.operations.watch import Watch
+from fleetlog.cli.arguments import text_or_stdin
+from fleetlog.cli.context import as_caller
+from fleetlog.cli.messages import Conversation, Private, conversation_name
+from fleetlog.cli.output import harmless, note
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Record
+from fleetlog.events.log.protocol import string
+from fleetlog.events.messages import MAIN, MessageFailed, MessageReplied
+
+app = typer.Typer()
+
+
+@app.command()
+def chat(
+    agent: Annotated[str | None, typer.Argument(help="The default agent if left out.")] = None,
+    text: Annotated[str | None, typer.Argument(help="One message, or - for standard input.")] = None,
+    model: Annotated[str | None, typer.Option(help="In place of the agent's own.")] = None,
+    max_turns: Annotated[int | None, typer.Option(min=1, help="The most model calls for one answer.")] = None,
+    here: Annotated[bool, typer.Option("--here", help="Work in the current folder.")] = False,
+    conversation: Conversation = MAIN,
+    private: Private = False,
+) -> None:
+    """Ask an agent and print its reply or, with no text, talk with it."""
+    with as_caller(despite_broken_settings=True) as caller:
+        if agent is not None and text is None and agent.lower() not in caller.settings.agents:
+            agent, text = None, agent
+        letter = Letter(
+            agent=default_agent(caller) if agent is None else caller.known_agent(agent),
+            conversation=conversation_name(conversation, private),
+            model=model,
+            max_turns=max_turns,
+            workdir=Path.cwd() if here else None,
+        )
+        if text is not None:
+            _ask(caller, letter, text_or_stdin(text))
+            return
+        from fleetlog.cli.repl import converse
+
+        with _fleet_running(caller):
+            converse(caller, letter)
+
+
+def _ask(caller: Caller, letter: Letter, text: str) -> None:
+    seq = send_message(caller, letter, text)
+    with _fleet_running(caller), Watch(caller) as watch:
+        try:
+            *_, last = (seen.event for seen in watch.turn(letter.agent, seq) if isinstance(seen, Record))
+        except KeyboardInterrupt:
+            stop_work(caller, letter.agent, letter.conversation)
+            raise
+        if isinstance(last, MessageFailed):
+            raise Refused(f"{letter.agent} did not answer ({last.outcome}). {string(caller.log, last.reason)}")
+        if isinstance(last, MessageReplied):
+            reply = string(caller.log, last.text)
+            print(harmless(reply) if sys.stdout.isatty() else reply, flush=True)
+
+
+@contextmanager
+def _fleet_running(caller: Caller) -> Iterator[None]:
+    """A fleet that the operator had stopped does not outlive the chat, and so never works on unattended."""
+    if caller.instance.is_running():
+        yield
+        return
+    note("The fleet is down, so it runs for this chat only. `fleetlog up --detach` keeps it running.")
+    fleet.start_detached(caller)
+    try:
+        yield
+    finally:
+        fleet.shut_down(caller)

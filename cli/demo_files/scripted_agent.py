@@ -1,0 +1,49 @@
+"""The demo's agents. Each is a fixed script and not a model: it does its one job, whatever the message says."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+
+def run(*argv: str) -> str:
+    return subprocess.run(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False).stdout
+
+
+def commit(message: str) -> str:
+    agent = os.environ["FLEETLOG_AGENT"]
+    author = ("-c", f"user.name={agent}", "-c", f"user.email={agent}@demo.invalid", "-c", "commit.gpgsign=false")
+    run("git", "add", "--all")
+    run("git", *author, "commit", "--no-verify", "--message", message)
+    return run("git", "log", "-1", "--format=%h %s").strip()
+
+
+def fix(prompt: str) -> None:
+    source = Path("prices.py")
+    if "/ 10)" in source.read_text():
+        source.write_text(source.read_text().replace("/ 10)", "/ 100)"))
+        print("Edited prices.py: the discount was divided by 10, not by 100.", flush=True)
+        time.sleep(20)  # the moment at which the demo kills this agent
+    elif "interrupted" in prompt:
+        print("My prompt says that I was interrupted. The edit is there already, so I only commit it.")
+    print(f"Last commit: {commit('OPS-42: take the discount as a percentage')}")
+
+
+def test(_prompt: str) -> None:
+    report = run(sys.executable, "-B", "-m", "unittest")
+    failed = re.findall(r"^(?:FAIL|ERROR): (\w+)", report, re.MULTILINE)
+    count = re.findall(r"^Ran (\d+)", report, re.MULTILINE)[0]
+    print(f"Of {count} tests, {', '.join(failed)} fails." if failed else f"All {count} tests pass.")
+
+
+def document(_prompt: str) -> None:
+    changes = run("git", "log", "--format=- %s (%an)", "--grep=^OPS-")
+    Path("CHANGELOG.md").write_text(f"# Changes\n\n{changes}")
+    commit("Update the changelog")
+    print(f"CHANGELOG.md now lists:\n{changes}", end="")
+
+
+if __name__ == "__main__":
+    {"fix": fix, "test": test, "document": document}[sys.argv[1]](sys.stdin.buffer.read().decode())

@@ -1,0 +1,50 @@
+"""`up` and `down`."""
+
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.operations import fleet
+from fleetlog.actors.operations.instance import HOW_TO_GET_A_RUNNER, create_first_agent, create_instance
+from fleetlog.actors.operations.settings import set_setting
+from fleetlog.cli import context
+from fleetlog.cli.output import note
+
+app = typer.Typer()
+
+
+@app.command()
+def up(
+    detach: Annotated[bool, typer.Option("--detach", "-d", help="Return once the fleet is ready.")] = False,
+    host: Annotated[str | None, typer.Option(help="Saved as http.host. No HTTP server reads it yet.")] = None,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="Saved as http.port.")] = None,
+) -> None:
+    """Start the fleet, and create the instance if there is none."""
+    instance = context.instance()
+    fleet.must_be_down(instance)
+    is_new = not instance.exists() and create_instance(instance)
+    with context.as_caller() as caller:
+        if is_new:
+            note(f"Created an instance in {instance.root}.")
+            first = create_first_agent(caller)
+            note(f'Its first agent is {first}. Try: fleetlog chat "Hello"' if first else HOW_TO_GET_A_RUNNER)
+        for key, value in (("http.host", host), ("http.port", port)):
+            if value is not None:
+                set_setting(caller, key, str(value))
+        if detach:
+            pid = fleet.start_detached(caller)
+            note(f"The fleet is up (pid {pid}). Its log lines go to {instance.output_file}.")
+        else:
+            from fleetlog.actors.fleet.supervisor import supervise
+
+            supervise(caller)
+
+
+app.command("bot", hidden=True, help="The same as `up`.")(up)
+
+
+@app.command()
+def down() -> None:
+    """Let runs finish, stop the fleet, and leave no process behind."""
+    with context.as_caller(despite_broken_settings=True) as caller:
+        note("The fleet is down." if fleet.shut_down(caller) else "The fleet was not running.")

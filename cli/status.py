@@ -1,0 +1,44 @@
+"""`status`."""
+
+import typer
+
+from fleetlog.actors.operations.status import AgentStatus, fleet_status
+from fleetlog.cli.arguments import Format
+from fleetlog.cli.context import as_caller
+from fleetlog.cli.output import counted, harmless, money, one_line, print_json, print_table, say
+
+app = typer.Typer()
+
+_COLOURS = {"working": "green", "idle": "cyan", "starting": "yellow"}
+
+
+@app.command()
+def status(output: Format = "text") -> None:
+    """Show whether the fleet runs, what each agent does, and any trouble."""
+    with as_caller() as caller:
+        found = fleet_status(caller)
+    if output == "json":
+        print_json(found)
+        return
+    state = typer.style(f"up (pid {found.pid})", fg="green") if found.running else typer.style("down", fg="red")
+    paused = f" and {typer.style('paused', fg='yellow')}" if found.paused else ""
+    say(f"The fleet in {harmless(found.root)} is {state}{paused}. Its log has {counted(found.seq, 'event')}.\n")
+    if found.agents:
+        print_table(("agent", "state", "runner", "waiting", "runs 24h", "cost 24h"), map(_row, found.agents))
+    else:
+        say("There is no agent yet. Add one with `fleetlog agent create NAME`.")
+    if found.views_lag:
+        say(f"\nThe 24-hour figures are {counted(found.views_lag, 'event')} behind, while the views catch up.")
+    for index, problem in enumerate(found.problems):
+        say(f"{'' if index else chr(10)}{typer.style('!', fg='red', bold=True)} {one_line(problem, 400)}")
+
+
+def _row(agent: AgentStatus) -> list[str]:
+    return [
+        agent.name,
+        " ".join((typer.style(agent.state, fg=_COLOURS.get(agent.state)), *agent.runs)),
+        one_line(f"{agent.runner} {agent.model or ''}"),
+        str(agent.waiting),
+        f"{agent.runs_24h}{f' ({agent.failed_24h} failed)' if agent.failed_24h else ''}",
+        money(agent.cost_usd_24h) if agent.runs_24h else "-",
+    ]

@@ -1,0 +1,154 @@
+"""The tasks that are not done, and who holds them."""
+
+from datetime import datetime
+
+from msgspec import Struct, field
+
+from fleetlog.events import tasks
+from fleetlog.events.budget import BUDGET, RunSettled
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Record
+from fleetlog.events.runs import Outcome
+from fleetlog.events.tasks import BOARD, Spec, TaskClaimed, TaskEvent
+from fleetlog.events.text import Text
+
+
+class Task(Struct, omit_defaults=True):
+    id: str
+    number: int
+    spec: Spec
+    created: datetime
+    due: datetime | None = None  # the next time, where the task repeats
+    waits_for: list[str] = field(default_factory=list)
+    claim: TaskClaimed | None = None
+    lease_until: datetime | None = None
+    claims: int = 0
+    rest_until: datetime | None = None
+    parked: bool = False
+    done: datetime | None = None
+    # The rest is counted since the task was last completed or reopened.
+    failures: int = 0
+    stalls: int = 0  # runs that made no progress
+    link: int = 0
+    last: Outcome | None = None  # why the run before was cut off
+    trouble: Text | None = None  # why it last failed, or was parked
+    usd: float | None = None
+    tokens: int = 0
+
+    def live_claim(self, now: datetime) -> TaskClaimed | None:
+        return self.claim if self.lease_until and now < self.lease_until else None
+
+    def apply(self, event: TaskEvent) -> None:
+        match event:
+            case TaskClaimed(until=until):
+                self.claim, self.lease_until, self.claims = event, until, self.claims + 1
+            case tasks.ClaimRenewed(until=until):
+                self.lease_until = until
+            case tasks.TaskReleased(outcome=outcome, link=link, stalled=stalled):
+                self._end_claim(stalled)
+                self.link, self.last = link, outcome or self.last
+            case tasks.TaskCompleted(next_due=next_due):
+                self._end_claim(stalled=False)
+                if next_due:
+                    self.due = next_due
+                    self._start_afresh()
+            case tasks.TaskFailed(reason=reason, retry_at=retry_at):
+                self._end_claim(stalled=True)
+                self.failures, self.rest_until, self.trouble = self.failures + 1, retry_at, reason
+            case tasks.TaskSkipped(next_due=next_due, rest_until=rest_until):
+                self._end_claim(stalled=True)
+                self.due, self.rest_until = next_due or self.due, rest_until
+            case tasks.TaskDeferred(until=until, stalled=stalled):
+                self._end_claim(stalled)
+                self.rest_until = until
+            case tasks.TaskParked(reason=reason):
+                self.parked, self.trouble = True, reason
+            case tasks.TaskReopened():
+                self._start_afresh()
+
+    def _end_claim(self, stalled: bool) -> None:
+        self.claim, self.lease_until, self.link, self.stalls = None, None, 0, self.stalls + stalled
+
+    def _start_afresh(self) -> None:
+        self.parked, self.rest_until, self.trouble, self.last, self.usd = False, None, None, None, None
+        self.failures = self.stalls = self.tokens = 0
+
+
+class Board(Struct):
+    tasks: dict[str, Task] = field(default_factory=dict)
+    added: int = 0
+    removed: set[str] = field(default_factory=set)
+    last_served: dict[str, int] = field(default_factory=dict)  # the seq of each agent's latest attempt
+
+    streams = (BOARD, BUDGET)
+
+    def apply(self, record: Record) -> None:
+        match event := record.event:
+            case tasks.TaskAdded(task=name, spec=spec):
+                self.added += 1
+                self.tasks[name] = Task(name, self.added, spec, record.time, spec.due, self._open_among(spec.after))
+            case tasks.TaskUpdated(task=name, spec=spec):
+                self._update(self.tasks[name], spec)
+            case tasks.TaskRemoved(task=name):
+                self.removed.add(name)
+                self.tasks.pop(name, None)
+            case TaskEvent():
+                self._progress(event, record)
+            case RunSettled(task=str(name), usage=usage) if task := self.tasks.get(name):
+                task.tokens += usage.tokens or 0
+                task.usd = task.usd if usage.cost_usd is None else (task.usd or 0) + usage.cost_usd
+
+    def _open_among(self, names: tuple[str, ...]) -> list[str]:
+        return [name for name in names if name in self.tasks]
+
+    def _update(self, task: Task, spec: Spec) -> None:
+        if spec.due != task.spec.due:
+            task.due = spec.due
+        met = set(task.spec.after) - set(task.waits_for)
+        task.spec, task.waits_for = spec, [name for name in self._open_among(spec.after) if name not in met]
+
+    def _progress(self, event: TaskEvent, record: Record) -> None:
+        task = self.tasks[event.task]
+        task.apply(event)
+        if isinstance(event, TaskClaimed) and event.served:
+            self.last_served[event.agent] = record.seq
+        if isinstance(event, tasks.TaskCompleted):
+            for other in self.tasks.values():
+                if task.id in other.waits_for:
+                    other.waits_for.remove(task.id)
+            if not event.next_due:
+                task.done = record.time
+                self._retire(self.tasks.pop(task.id))
+
+    def _retire(self, task: Task) -> None:
+        """No rule needs a task that is done, so the board stays as small as the work in hand."""
+
+    def task_id(self, typed: str) -> str:
+        """The id of a task that exists, done or not. `t-7` and `7` mean T-7."""
+        digits = typed.strip().upper().removeprefix("T").removeprefix("-")
+        name = f"T-{int(digits)}" if digits.isdecimal() and len(digits) < 10 else typed
+        if name in self.removed:
+            raise Refused(f"{name} was removed. `fleetlog task list` shows the tasks.")
+        if not digits.isdecimal() or len(digits) >= 10 or not 0 < int(digits) <= self.added:
+            raise Refused(f"There is no task {typed!r}. `fleetlog task list` shows the tasks.")
+        return name
+
+    def task(self, typed: str) -> Task:
+        name = self.task_id(typed)
+        if name not in self.tasks:
+            raise Refused(f"{name} is done. `fleetlog task add` makes a new task.")
+        return self.tasks[name]
+
+
+class WholeBoard(Board):
+    """Also keeps what is done, for those who ask to see it."""
+
+    finished: dict[str, Task] = field(default_factory=dict)
+
+    def apply(self, record: Record) -> None:
+        super().apply(record)
+        if isinstance(record.event, tasks.TaskRemoved):
+            self.finished.pop(record.event.task, None)
+
+    def _retire(self, task: Task) -> None:
+        self.finished[task.id] = task

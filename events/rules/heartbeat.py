@@ -1,0 +1,96 @@
+"""A tick: which task goes to which agent next."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+
+from fleetlog.events.budget import VerdictRecorded
+from fleetlog.events.event import Event
+from fleetlog.events.rules.admission import Admission, admit, cap_alert, verdict_changes
+from fleetlog.events.rules.board import Board, Task
+from fleetlog.events.rules.claims import Locks, claim
+from fleetlog.events.rules.ready import ready_at, ready_tasks
+from fleetlog.events.rules.situation import Situation
+from fleetlog.events.tasks import TEAM_LIST, JobAssigned, TaskClaimed
+from fleetlog.events.text import Text
+
+# Holds the claim on a script. No agent can have this name.
+SCRIPTS = "_scripts"
+
+
+def tick(situation: Situation, now: datetime) -> list[Event]:
+    """The next step, and nothing once there is none. Each step is decided on the state that the last one left."""
+    if lapsed := _lapse(situation, now):
+        return lapsed
+    if not situation.control.may_start:
+        return []
+    board, settings = situation.board, situation.settings
+    busy = Counter(held.agent for held in served_claims(board, now))
+    locks = Locks(board, now)
+    ready = [task for task in ready_tasks(board, now) if not locks.against(task)]
+    if busy.pop(SCRIPTS, 0) < settings.heartbeat.slots and (script := next((t for t in ready if t.spec.script), None)):
+        return [claim(board, script.id, SCRIPTS, now, settings.heartbeat.lease, served=True)]
+    refusals: list[VerdictRecorded] = []
+    if busy.total() < settings.heartbeat.slots:
+        for task, agent, admission in _candidates(situation, ready, busy, now):
+            refusals += admission.refusals
+            if step := _take_up(situation, task, agent, admission, now):
+                return [*verdict_changes(situation, refusals, now), *step]
+    return list(verdict_changes(situation, refusals, now))
+
+
+def served_claims(board: Board, now: datetime) -> list[TaskClaimed]:
+    return [held for task in board.tasks.values() if task.claim and (held := task.live_claim(now)) and held.served]
+
+
+def takers(situation: Situation, task: Task) -> list[str]:
+    """The agents that the task may go to."""
+    return [agent for agent in situation.settings.agents if task.spec.list in (agent, TEAM_LIST)]
+
+
+def next_change(board: Board, now: datetime) -> datetime | None:
+    """When time alone next makes a task ready, or ends a lease."""
+    times = (task.lease_until or ready_at(task) for task in board.tasks.values() if not task.parked)
+    return min((time for time in times if time > now), default=None)
+
+
+def _lapse(situation: Situation, now: datetime) -> list[Event]:
+    for task in situation.board.tasks.values():
+        if task.claim and not task.live_claim(now):
+            reason = Text.of(
+                f"The claim {task.claim.claim} of {task.claim.agent} ran out before the task was finished."
+            )
+            return situation.ending(task, task.claim.agent, now).fail(reason)
+    return []
+
+
+def _candidates(
+    situation: Situation, ready: list[Task], busy: Counter[str], now: datetime
+) -> Iterator[tuple[Task, str, Admission]]:
+    agents = situation.settings.agents
+    for agent in sorted(agents, key=lambda name: situation.board.last_served.get(name, 0)):
+        if busy[agent] >= agents[agent].jobs:
+            continue
+        judged = set()
+        for task in ready:
+            if task.spec.list in (agent, TEAM_LIST) and not task.spec.script:
+                # Tasks that are alike in all that admission reads get one answer, however many wait.
+                kind = (task.spec.starred, task.spec.priority, task.link, task.usd, task.tokens)
+                if kind not in judged:
+                    admission = admit(situation, task, agent, now)
+                    if not admission.capped or admission.capped.scope != "task":
+                        judged.add(kind)
+                    yield task, agent, admission
+
+
+def _take_up(situation: Situation, task: Task, agent: str, admission: Admission, now: datetime) -> list[Event]:
+    if (capped := admission.capped) and capped.scope == "task":
+        return situation.ending(task, agent, now).park(capped.reason, task.stalls)
+    if admission.verdict is None:
+        return cap_alert(situation, capped, agent, now) if capped else []
+    claimed = claim(situation.board, task.id, agent, now, situation.settings.heartbeat.lease, served=True)
+    return [
+        admission.verdict,
+        claimed,
+        JobAssigned(agent=agent, task=task.id, claim=claimed.claim, link=admission.link),
+    ]

@@ -1,0 +1,35 @@
+"""The latest reading of each backend's windows."""
+
+from datetime import datetime
+
+from msgspec import Struct, field
+
+from fleetlog.events.budget import BUDGET, WINDOW_LENGTHS, ReadingRecorded, Window
+from fleetlog.events.event import Record
+
+
+class Reading(Struct, frozen=True):
+    window: Window
+    utilization: float
+    resets_at: datetime | None
+    time: datetime
+
+
+class Quota(Struct):
+    readings: dict[str, dict[Window, Reading]] = field(default_factory=dict)
+
+    streams = (BUDGET,)
+
+    def apply(self, record: Record) -> None:
+        if isinstance(event := record.event, ReadingRecorded):
+            reading = Reading(event.window, event.utilization, event.resets_at, record.time)
+            self.readings.setdefault(event.backend, {})[event.window] = reading
+
+    def current(self, backend: str, now: datetime) -> list[Reading]:
+        """The readings whose windows have not reset since. One with no known reset lasts a window's length."""
+        known = self.readings.get(backend, {})
+        return [
+            reading
+            for window, length in WINDOW_LENGTHS.items()
+            if (reading := known.get(window)) and now < (reading.resets_at or reading.time + length)
+        ]

@@ -1,0 +1,33 @@
+"""Everything that a decision to spend reads. An append demands the version of each of these states' streams."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from fleetlog.events.rules.board import Board, Task
+from fleetlog.events.rules.caps import Spend
+from fleetlog.events.rules.control import Control
+from fleetlog.events.rules.endings import Ending
+from fleetlog.events.rules.limits import Limits
+from fleetlog.events.rules.quota import Quota
+from fleetlog.events.rules.setup import Setup
+from fleetlog.events.runs import Usage
+from fleetlog.events.settings import Settings
+
+_UNKNOWN = Usage()
+
+
+class Situation(Struct, frozen=True):
+    setup: Setup
+    control: Control
+    board: Board
+    quota: Quota
+    limits: Limits
+    spend: Spend
+
+    @property
+    def settings(self) -> Settings:
+        return self.setup.settings
+
+    def ending(self, task: Task, agent: str, now: datetime, usage: Usage = _UNKNOWN) -> Ending:
+        return Ending(task, agent, now, self.settings, self.control, usage)

@@ -1,0 +1,77 @@
+"""Times as people type them: ISO, a date in words, or relative to now."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from typing import Literal
+
+from dateutil import parser
+from dateutil.relativedelta import relativedelta
+
+from fleetlog.events.duration import Duration
+from fleetlog.events.errors import Refused
+
+_DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1}
+_UNITS = re.compile(r"(?<=[\d ])(?:(w)eeks?|(d)ays?|(h)(?:ou)?rs?|(m)in(?:ute)?s?|(s)ec(?:ond)?s?)\b")
+_YEARS = range(1970, 2200)
+
+
+def parse_time(typed: str, now: datetime, zone: tzinfo, lean: Literal["past", "future"]) -> datetime:
+    """`lean` says which way `2h`, `09:00` or `friday` point. A time with no offset is in `zone`."""
+    text = " ".join(typed.lower().split())
+    with suppress(ValueError, OverflowError):
+        if len(text) <= 100 and (found := _read(text, now, zone, 1 if lean == "future" else -1)).year in _YEARS:
+            return found.astimezone(UTC)
+    raise Refused(f"{typed[:100]!r} is not a time. Write one such as 2027-01-31, 2027-01-31 09:00, 2h or tomorrow.")
+
+
+def _read(text: str, now: datetime, zone: tzinfo, sign: int) -> datetime:
+    if text == "now":
+        return now
+    if re.fullmatch(r"\d{10}(\.\d+)?", text):
+        return datetime.fromtimestamp(float(text), UTC)
+    if relative := re.fullmatch(r"(in |\+)?(-)?(.*?)( ago)?", text):
+        with suppress(ValueError):
+            length = Duration.parse(_UNITS.sub(lambda unit: unit[unit.lastindex or 0], relative[3]))
+            return now + length * (1 if relative[1] else -1 if relative[2] or relative[4] else sign)
+    today = now.astimezone(zone).replace(hour=0, minute=0, second=0, microsecond=0, tzinfo=None, fold=0)
+    word, _, rest = text.partition(" ")
+    if word in _DAYS:
+        day = today + timedelta(days=_DAYS[word])
+        return _placed(_on_calendar(rest, day, now, zone) if rest else day, zone)
+    found = _on_calendar(text, today, now, zone)
+    if (_placed(found, zone) - now) * sign < timedelta(0):
+        # A time that leaves out its day, week or year means the nearest one on the side that is leant to.
+        for step in (relativedelta(days=sign), relativedelta(weeks=sign), relativedelta(years=sign)):
+            if (other := _on_calendar(text, today + step, now, zone)) != found:
+                is_today = found.date() == today.date() and not step.days % 7
+                return _placed(found if is_today else other, zone)
+    return _placed(found, zone)
+
+
+def _on_calendar(text: str, day: datetime, now: datetime, zone: tzinfo) -> datetime:
+    if not text or (text.isdecimal() and len(text) != 8):
+        raise ValueError(text)
+
+    def named_zone(name: str | None, offset_s: int | None) -> tzinfo | None:
+        if offset_s is not None:
+            return timezone(timedelta(seconds=offset_s))
+        if name and name != now.astimezone(zone).tzname():
+            raise Refused(f"The zone {name} in {text!r} is ambiguous. Give an offset such as -05:00, or leave it out.")
+        return None
+
+    # dateutil reads UTC+2 the POSIX way, as two hours behind.
+    spelled = re.sub(r"(UTC|GMT) ?(?=[+-])", "", text.upper())
+    orders = [(False, True)] if re.match(r"\d{4}", text) else [(False, False), (True, False), (False, True)]
+    readings = {
+        parser.parse(spelled, default=day, dayfirst=day_first, yearfirst=year_first, tzinfos=named_zone)
+        for day_first, year_first in orders
+    }
+    if len(readings) > 1:
+        choices = " or ".join(sorted({f"{reading:%Y-%m-%d}" for reading in readings}))
+        raise Refused(f"The date {text!r} is ambiguous: it could be {choices}. Write it in that form.")
+    return readings.pop()
+
+
+def _placed(time: datetime, zone: tzinfo) -> datetime:
+    return time if time.tzinfo else time.replace(tzinfo=zone)

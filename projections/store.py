@@ -1,0 +1,122 @@
+"""The DuckDB file: all views, and how far into the log they reach. Only its owner opens it."""
+
+import shutil
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import duckdb
+
+from fleetlog.events.errors import StorageFailed
+from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.protocol import Selection
+from fleetlog.projections.messages import MESSAGES
+from fleetlog.projections.runs import RUNS
+from fleetlog.projections.view import Database, Query
+
+A = TypeVar("A")
+
+BATCH_EVENTS = 10_000
+_VIEWS = (MESSAGES, RUNS)
+_CONFIG: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "memory_limit": "600MB",
+    "threads": 2,
+}
+# Views that other code built are thrown away, so no change to one needs a migration.
+_CODE = zlib.crc32(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+class Store:
+    """For one thread at a time. A file that is missing, damaged, outdated or of another log is made anew."""
+
+    def __init__(self, path: Path, log: LogFile) -> None:
+        self.position = 0
+        self._path = path
+        self._log = log
+        self._connection: duckdb.DuckDBPyConnection | None = None
+        self._db = self._guarded(self._open, on_damage=self._create)
+
+    def advance(self) -> bool:
+        """Take in one batch. True if more is left."""
+        return self._guarded(self._advance, on_damage=self._start_over)
+
+    def answer(self, query: Query[A]) -> A:
+        def after_rebuilding() -> A:
+            reached = self.position
+            self.clear()
+            while self.position < reached and self._advance():
+                pass
+            return query.answer(self._db)
+
+        return self._guarded(lambda: query.answer(self._db), on_damage=after_rebuilding)
+
+    def clear(self) -> None:
+        self._db = self._guarded(self._create, on_damage=self._create)
+
+    def close(self) -> None:
+        if self._connection:
+            with suppress(duckdb.Error):
+                self._connection.close()
+            self._connection = None
+
+    def _guarded(self, work: Callable[[], A], on_damage: Callable[[], A]) -> A:
+        with suppress(duckdb.Error):
+            try:
+                return work()
+            except duckdb.OutOfMemoryException as error:
+                raise StorageFailed("The views ran out of memory. Ask for less, or free some memory.") from error
+        try:
+            return on_damage()
+        except duckdb.Error as error:
+            cause = str(error).partition("\n")[0]
+            raise StorageFailed(f"Cannot use {self._path}: {cause}. Check the disk's free space.") from error
+
+    def _start_over(self) -> bool:
+        self.clear()
+        return self._advance()
+
+    def _connect(self) -> Database:
+        # With no prefix, DuckDB would take a SQLite file for one, and look for an extension.
+        self._connection = duckdb.connect(f"duckdb:{self._path}", config=_CONFIG)
+        self._connection.execute("set enable_progress_bar = false")
+        return Database(self._connection)
+
+    def _open(self) -> Database:
+        db = self._connect()
+        code, position, chain = db.value("select (code, position, hash) from progress")
+        if code != _CODE or chain != self._log.hash_at(position):
+            return self._create()
+        self.position = position
+        return db
+
+    def _create(self) -> Database:
+        self.close()
+        for file in (self._path, Path(f"{self._path}.wal")):
+            file.unlink(missing_ok=True)
+        shutil.rmtree(f"{self._path}.tmp", ignore_errors=True)
+        db, self.position = self._connect(), 0
+        progress = f"create table progress as select {_CODE} as code, 0::bigint as position, null::blob as hash"
+        db.execute(f"begin; {' '.join(view.tables for view in _VIEWS)} {progress}; commit")
+        return db
+
+    def _advance(self) -> bool:
+        page = self._log.read(Selection(after=self.position, limit=BATCH_EVENTS))
+        if page.through > self.position:
+            self._db.execute("begin")
+            try:
+                for view in _VIEWS:
+                    view.update(self._db, self._log, page.records)
+                reached = {"position": page.through, "hash": self._log.hash_at(page.through)}
+                self._db.execute("update progress set position = $position, hash = $hash", reached)
+                self._db.execute("commit")
+            except BaseException:
+                with suppress(duckdb.Error):
+                    self._db.execute("rollback")
+                raise
+            self.position = page.through
+        return page.more

@@ -1,0 +1,71 @@
+"""What a view is made of: tables, an update, and typed queries."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from fleetlog.events.event import Record
+from fleetlog.events.log.protocol import Log
+
+if TYPE_CHECKING:  # a command whose query the projector answers never loads DuckDB
+    from duckdb import DuckDBPyConnection
+
+A = TypeVar("A")
+
+
+class Database:
+    """DuckDB, as views use it. Every time in it is UTC."""
+
+    def __init__(self, connection: "DuckDBPyConnection") -> None:
+        self._connection = connection
+        self._shapes: dict[str, str] = {}
+
+    def execute(self, sql: str, values: Mapping[str, object] | None = None) -> None:
+        self._connection.execute(sql, _naive(values))
+
+    def value(self, sql: str, values: Mapping[str, object] | None = None) -> Any:
+        return self._connection.execute(sql, _naive(values)).fetchall()[0][0]
+
+    def select(self, kind: type[A], sql: str, values: Mapping[str, object] | None = None) -> list[A]:
+        result = self._connection.execute(sql, _naive(values))
+        names = [column[0] for column in result.description]
+        return [
+            msgspec.convert({name: _aware(cell) for name, cell in zip(names, row, strict=True)}, kind)
+            for row in result.fetchall()
+        ]
+
+    def insert(self, table: str, rows: Sequence[Mapping[str, object]]) -> None:
+        """One JSON document for all rows, which loads a hundred times faster than a statement for each."""
+        if not rows:
+            return
+        if table not in self._shapes:
+            columns = self._connection.execute(f"describe {table}").fetchall()
+            self._shapes[table] = msgspec.json.encode([{name: kind for name, kind, *_ in columns}]).decode()
+        self._connection.execute(
+            f"insert into {table} select unnest(from_json_strict(?, '{self._shapes[table]}'), max_depth := 2)",
+            [msgspec.json.encode(rows).decode()],
+        )
+
+
+class View(Struct, frozen=True):
+    tables: str
+    update: Callable[[Database, Log, Sequence[Record]], None]
+
+
+class Query(Struct, Generic[A], frozen=True, tag=True):
+    def answer(self, db: Database) -> A:
+        raise NotImplementedError
+
+
+def _naive(values: Mapping[str, object] | None) -> dict[str, object]:
+    return {
+        name: value.astimezone(UTC).replace(tzinfo=None) if isinstance(value, datetime) else value
+        for name, value in (values or {}).items()
+    }
+
+
+def _aware(cell: object) -> object:
+    return cell.replace(tzinfo=UTC) if isinstance(cell, datetime) else cell

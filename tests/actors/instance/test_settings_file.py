@@ -1,0 +1,87 @@
+import pytest
+
+from fleetlog.actors.instance.settings_file import read_settings
+from fleetlog.events.errors import Refused
+
+CLEAN = """\
+timezone = "America/New_York"
+default_agent = "ada"
+
+[telegram]
+allowed_chat_ids = [-100, 7]
+
+[agents.ada]
+runner = "codex"
+command = ["run", "two words"]
+fallback = [{ runner = "claude", model = "haiku" }]
+timeout = "90m"
+env.PORT = "8080"
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        (tmp_path / "fleet.toml").write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_settings(tmp_path / "fleet.toml")
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("clean", "typed"),
+    [
+        ("\n", "\r\n"),
+        ("timezone", "\ufeffTimezone"),
+        ("America/New_York", "america/new york"),
+        ("ada", "Ada"),
+        ("default_agent", "default-agent"),
+        ('"codex"', '"Codex"'),
+        ("[-100, 7]", '["-100", "7"]'),
+        ("[-100, 7]", '"-100, 7"'),
+        ('["run", "two words"]', "\"run 'two words'\""),
+        ('[{ runner = "claude", model = "haiku" }]', '"claude:haiku"'),
+        ('"90m"', '"1H 30M"'),
+        ('"8080"', "8080"),
+    ],
+)
+def test_a_file_as_people_type_it_reads_as_the_clean_one(read, clean, typed):
+    assert read(CLEAN.replace(clean, typed)) == read(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("clean", "typed", "message"),
+    [
+        ('"codex"', '"cluade"', 'line 8: agents.ada.runner is "cluade". Did you mean "claude"?'),
+        ("timeout", "timeuot", 'line 11: agents.ada.timeuot is not a setting. Did you mean "timeout"?'),
+        ("[telegram]", "[telegarm]", 'line 4: telegarm is not a setting. Did you mean "telegram"?'),
+        ('"90m"', "90", 'line 11: agents.ada.timeout is "90". Write a duration'),
+        ('"90m"', '"0s"', "above zero"),
+        ('"90m"', "90m", "line 11, column 13: this is not valid TOML"),
+        ('"8080"\n', '"80', "line 12: this is not valid TOML"),
+        (
+            "America/New_York",
+            "Toronot",
+            'line 1: timezone is "Toronot", which is no time zone. Did you mean "America/Tor',
+        ),
+        ("America/New_York", "../../etc/passwd", "no time zone"),
+        ("agents.ada", 'agents."../up"', "line 7: agents.../up is not a usable name"),
+        ('= "ada"', '= "bo"', 'line 2: default_agent is "bo", which is no agent'),
+        ("env.PORT", 'env."A=B"', "not a variable's name"),
+        ("[telegram]", "budget.hard_cap_pct = nan\n[telegram]", "Give a number from 0 to 100"),
+        ("[telegram]", "[agents.ADA]\n[telegram]", "there twice"),
+        ("[telegram]", '[agents.bo]\nrunner = "command"\n[telegram]', "has no command"),
+        ("[-100, 7]", "[" * 5000, "too deeply"),
+        ("[telegram]", "#" * 2**20, "1 MiB"),
+    ],
+    ids=range(17),
+)
+def test_a_fault_is_told_with_its_line_and_its_fix(read, clean, typed, message):
+    with pytest.raises(Refused) as refusal:
+        read(CLEAN.replace(clean, typed))
+    assert message in str(refusal.value)
+
+
+def test_another_encoding_is_named(read):
+    with pytest.raises(Refused, match="Save it as UTF-8"):
+        read(CLEAN.encode("utf-16"))

@@ -1,0 +1,134 @@
+"""The commands that read, with the fleet down."""
+
+import json
+import resource
+import subprocess
+from datetime import UTC, datetime, timedelta
+
+import apsw
+import pytest
+
+from tests.support.live import send
+from tests.support.terminal import FLEETLOG
+
+
+@pytest.fixture(autouse=True)
+def agents(fleetlog):
+    fleetlog.instance.settings_file.write_text('timezone = "Asia/Tokyo"\n[agents.ada]\n[agents.bo]\n')
+
+
+def texts(found):
+    return [hit["text"] for hit in found]
+
+
+def test_search_sees_the_last_append_and_keeps_private_conversations_apart(fleetlog):
+    send(fleetlog, "ada", "plan A\0\u2028")
+    assert texts(fleetlog.json("memory", "search", "plan")) == ["plan A\0\u2028"]
+    send(fleetlog, "bo", "plan B")
+    send(fleetlog, "bo", "plan C", conversation="private")
+    assert texts(fleetlog.json("memory", "search", "plan", "--agent", "bo")) == ["plan B"]
+    assert texts(fleetlog.json("memory", "search", "plan", "--private")) == ["plan C"]
+    assert texts(fleetlog.json("memory", "recent", "5")) == ["plan A\0\u2028", "plan B"]
+    assert fleetlog.json("memory", "stats")["messages"] == 3
+    as_ada = {"FLEETLOG_FLEET": fleetlog.instance.id, "FLEETLOG_AGENT": "ada"}
+    assert fleetlog.json("memory", "search", "plan", "--private", env=as_ada) == []
+    assert "Only the operator" in fleetlog.refused("log", env=as_ada)
+
+
+def test_stored_text_cannot_drive_the_terminal(fleetlog):
+    send(fleetlog, "ada", "look \x1b]0;owned\x07 [bold]here")
+    for command in (["log"], ["memory", "recent"], ["memory", "search", "look"]):
+        shown = fleetlog(*command).stdout
+        assert "[bold]here" in shown
+        assert not {"\x1b", "\x07"} & set(shown)
+    assert "**look**" in shown
+
+
+def test_commands_that_ask_at_once_all_get_an_answer_and_a_rebuild_changes_none(fleetlog):
+    send(fleetlog, "ada", "hello")
+    asking = [fleetlog.start("memory", "recent", "--format", "json", stdout=subprocess.PIPE) for _ in range(4)]
+    assert "Rebuilt" in fleetlog("rebuild").stdout
+    assert [texts(json.loads(process.communicate()[0])) for process in asking] == [["hello"]] * 4
+
+
+def test_the_log_is_filtered_and_followed(fleetlog):
+    first, second = send(fleetlog, "ada", "one"), send(fleetlog, "bo", "two")
+    assert [event["seq"] for event in fleetlog.events("--type", "message", "--stream", "agent/ada")] == [first]
+    assert 'Did you mean "message.replied"?' in fleetlog.refused("log", "--type", "message.reply")
+    follower = fleetlog.start("log", "--follow", "--after", first, "--format", "json", stdout=subprocess.PIPE)
+    assert json.loads(follower.stdout.readline())["seq"] == second
+    send(fleetlog, "ada", "three")
+    event = json.loads(follower.stdout.readline())
+    follower.kill()
+    follower.communicate()
+    assert (event["data"]["text"], event["time"][-1], event["cause"]) == ("three", "Z", None)
+
+
+def test_audit_finds_an_altered_event(fleetlog):
+    seq = send(fleetlog, "ada", "one")
+    assert "verifies" in fleetlog("audit", "verify", "--head", fleetlog("audit", "head").stdout).stdout
+    apsw.Connection(str(fleetlog.instance.log_file)).execute("update events set by = 'x' where seq = ?", (seq,))
+    assert f"Event {seq} was altered" in fleetlog.refused("audit", "verify")
+
+
+@pytest.mark.parametrize("run", ["r999", "r1", "x; y", "r" + "9" * 30])
+def test_an_unknown_run_is_named(fleetlog, run):
+    assert "There is no run" in fleetlog.refused("replay", run)
+
+
+def test_a_full_disk_is_one_line_and_loses_nothing(fleetlog):
+    send(fleetlog, "ada", "kept")
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    options = {"env": fleetlog.env, "capture_output": True, "text": True, "preexec_fn": limit}
+    done = subprocess.run([FLEETLOG, "send", "ada", "-"], input="x" * 500_000, **options)
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
+    assert "disk is full" in done.stderr
+    assert texts(fleetlog.json("memory", "recent")) == ["kept"]
+    fleetlog("audit", "verify")
+
+
+def record(fleetlog, window, used, left):
+    reset = (datetime.now(UTC) + left).isoformat()
+    fleetlog("budget", "record", "--backend", "claude", "--window", window, "--utilization", used, "--resets-at", reset)
+
+
+def test_budget_status_has_the_shape_and_figures_of_agentforges(fleetlog, shared):
+    def check(ours, theirs, key=None):
+        if isinstance(theirs, dict):
+            for name in theirs:
+                check(ours[name], theirs[name], name)
+        elif isinstance(theirs, list):
+            for pair in zip(ours, theirs, strict=True):
+                check(*pair)
+        elif key not in ("reason", "resets_at"):
+            assert ours == (pytest.approx(theirs, abs=0.3) if isinstance(theirs, float) else theirs), key
+
+    record(fleetlog, "five_hour", "12", timedelta(hours=2.5))
+    record(fleetlog, "seven_day", "46%", timedelta(days=3.5))
+    check(fleetlog.json("budget", "status"), json.loads((shared / "cases/budget-status.json").read_text()))
+
+
+def test_a_reading_whose_window_has_reset_no_longer_counts(fleetlog):
+    record(fleetlog, "five_hour", "99", timedelta(hours=1))
+    assert "waits" in fleetlog("budget", "status").stdout
+    record(fleetlog, "five_hour", "99", timedelta(seconds=-1))
+    status = fleetlog.json("budget", "status")
+    assert (status["windows"], status["verdicts"]["low"]["allowed"]) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "cause"),
+    [
+        *(("--utilization", value, "not a number") for value in ("lots", "nan", "inf", "-1", "")),
+        ("--window", "month", "not a window"),
+        ("--backend", "cluade", 'Did you mean "claude"?'),
+        ("--resets-at", "01/02/2027", "ambiguous"),
+        ("--resets-at", "3d", "cannot reset as late"),
+    ],
+)
+def test_a_bad_reading_is_refused(fleetlog, option, value, cause):
+    options = {"--window": "five_hour", "--utilization": "5", option: value}
+    assert cause in fleetlog.refused("budget", "record", *(f"{name}={typed}" for name, typed in options.items()))

@@ -1,0 +1,32 @@
+from fleetlog.events.control import FleetPaused, FleetResumed
+from fleetlog.events.log.folds import SNAPSHOT_EVERY, Folds, fold
+from fleetlog.events.log.protocol import Append
+from fleetlog.events.rules.control import Control, pause
+from fleetlog.events.rules.inbox import Inbox
+from tests.support.given import message
+
+
+def test_a_rule_decides_again_when_another_process_got_there_first(log):
+    folds = Folds(log)
+    control = folds.add(Control())
+    log.append(Append([FleetPaused()], "another"))
+    assert folds.decide(lambda: pause(control), "me") == []
+    assert log.head() == 1
+
+
+def test_a_fold_resumes_from_its_snapshot_and_does_without_a_damaged_one(log, monkeypatch):
+    log.append(Append([message(f"number {n}") for n in range(SNAPSHOT_EVERY)], "operator"))
+    fold(log, Inbox("ada"))
+    log.append(Append([message("one more")], "operator"))
+    read, starts = log.read, []
+    monkeypatch.setattr(log, "read", lambda selection: starts.append(selection.after) or read(selection))
+    resumed = fold(log, Inbox("ada"))
+    log.database.connection.execute("update snapshots set body = x'7b'")
+    assert fold(log, Inbox("ada")) == resumed
+    assert starts == [SNAPSHOT_EVERY, 0]
+
+
+def test_the_past_is_folded_without_a_later_snapshot(log):
+    log.append(Append([FleetPaused(), *[FleetResumed()] * SNAPSHOT_EVERY], "operator"))
+    assert not fold(log, Control()).paused
+    assert fold(log, Control(), until=1).paused

@@ -1,0 +1,120 @@
+import math
+from contextlib import closing
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fleetlog.events.control import TextErased
+from fleetlog.events.errors import Refused
+from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.protocol import Append
+from fleetlog.projections import messages
+from fleetlog.projections.phrases import highlights, parse
+from fleetlog.projections.search import Search
+from fleetlog.projections.store import Store
+from tests.support.given import message
+
+TEXTS = [
+    "OPS-42: l'équipe a déployé api/v2.py 明天部署服务器",
+    "OPS-421 is another ticket, and 42 is no ticket",
+    "red fish, blue fish",
+    "blue whale",
+    "fish red",
+    "서버를 배포했습니다 and サーバーをデプロイした",
+    "STRASSE\0cafe\u0301\u2028Łódź ﬁn 🚀 नमस्ते",
+    "…",
+]
+
+
+def filled(folder, log, texts):
+    log.append(Append([message(text) for text in texts], "operator"))
+    store = Store(folder / "views.duckdb", log)
+    store.advance()
+    return closing(store)
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("search")
+    with LogFile(folder / "log.db") as log, filled(folder, log, TEXTS) as store:
+        yield store
+
+
+def found(store, query):
+    return [hit.seq for hit in store.answer(Search(query, 100))]
+
+
+@pytest.mark.parametrize(
+    ("query", "seqs"),
+    [
+        *((query, {1}) for query in ("OPS-42", "ops-42", "l'equipe", "l’ÉQUIPE", "deploye", "api/v2.py", "部署", "器")),
+        *((query, {6}) for query in ("배포", "서버", "\u1107\u1162\u1111\u1169", "デプロイ", "ﾃﾞﾌﾟﾛｲ", "サーバー")),
+        *((query, {7}) for query in ("straße", "café", "lodz", "fin", "🚀", "नमस्ते")),
+        ("署部", set()),
+        ("テプロイ", set()),
+        ("OPS-42*", {1, 2}),
+        ("red fish", {3, 5}),
+        ("red AND fish", {3, 5}),
+        ('"red fish"', {3}),
+        ("“red fish”", {3}),
+        ('"blue wh"*', {4}),
+        ("whale OR red", {3, 4, 5}),
+        ("fish NOT blue", {5}),
+        ("fish AND NOT blue", {5}),
+        ("whale OR red NOT blue", {4, 5}),
+        ("(whale OR red) blue", {3, 4}),
+        ("NOT (fish OR ops)", {4, 6, 7, 8}),
+        ("fish fish", {3, 5}),
+        ('"blue whale', {4}),
+        ("((whale OR", {4}),
+        (") whale NOT", {4}),
+        ("AND", {2, 6}),
+        ("'; drop table messages; --", set()),
+        ('* () ""', set()),
+    ],
+)
+def test_a_query_finds_these(store, query, seqs):
+    assert set(found(store, query)) == seqs
+
+
+@settings(deadline=None, max_examples=150)
+@given(
+    st.lists(
+        st.sampled_from(["AND", "OR", "NOT", "(", ")", '"', "*", " ", "fish", "部", "$1"]) | st.text(max_size=3),
+        max_size=25,
+    )
+)
+def test_no_query_is_a_syntax_error(store, pieces):
+    assert set(found(store, " ".join(pieces))) <= set(range(1, len(TEXTS) + 1))
+
+
+def test_a_huge_query_is_refused_and_a_deep_one_is_not(store):
+    assert found(store, "(" * 5000 + "whale") == [4]
+    assert found(store, "部" * 100) == []
+    with pytest.raises(Refused, match="100 words"):
+        found(store, "word " * 101)
+
+
+def test_the_score_is_bm25(log, tmp_path):
+    with filled(tmp_path, log, ["a a b", "a c c c c", "d"]) as store:
+        scores = [(hit.seq, hit.score) for hit in store.answer(Search("a", 10))]
+    rarity = math.log(1 + (3 - 2 + 0.5) / (2 + 0.5))
+    expected = [rarity * f * 2.2 / (f + 1.2 * (0.25 + 0.75 * length / 3)) for f, length in ((2, 3), (1, 5))]
+    assert scores == [(1, pytest.approx(expected[0])), (2, pytest.approx(expected[1]))]
+
+
+def test_sorted_and_fresh_postings_are_searched_alike_and_an_erased_text_in_neither(log, tmp_path, monkeypatch):
+    monkeypatch.setattr(messages, "SORT_AFTER_POSTINGS", 3)
+    with filled(tmp_path, log, ["an old red fish", "a kept red fish"]) as store:
+        log.append(Append([message("red fish")], "operator"))
+        store.advance()
+        assert found(store, '"red fish"') == [3, 2, 1]
+        log.append(Append([TextErased(row=1), TextErased(row=3)], "operator"))
+        store.advance()
+        assert found(store, '"red fish" OR old') == [2]
+
+
+def test_highlights_point_into_the_text_as_it_was_written():
+    spans = highlights(parse("ops-42 deploy* 部署 NOT api"), TEXTS[0])
+    assert [TEXTS[0][start:end] for start, end in spans] == ["OPS-42", "déployé", "部署"]

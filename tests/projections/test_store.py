@@ -1,0 +1,66 @@
+from contextlib import closing
+from threading import Lock
+
+import pytest
+
+from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.protocol import Append
+from fleetlog.projections import store as store_module
+from fleetlog.projections.messages import Recent
+from fleetlog.projections.requests import Request, replies
+from fleetlog.projections.store import Store
+from tests.support.given import message
+
+
+def seqs_in(path, log):
+    with closing(Store(path, log)) as store:
+        while store.advance():
+            pass
+        return [said.seq for said in store.answer(Recent(100))]
+
+
+def overwrite_the_middle(path):
+    body = path.read_bytes()
+    path.write_bytes(body[:13_000] + b"\xff" * (len(body) - 13_000))
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        lambda path: path.unlink(),
+        lambda path: path.write_bytes(b""),
+        lambda path: path.write_bytes(b"SQLite format 3\0" + bytes(9000)),
+        lambda path: path.write_bytes(path.read_bytes()[:20_000]),
+        overwrite_the_middle,
+    ],
+    ids=["missing", "empty", "another format", "cut short", "overwritten"],
+)
+def test_a_harmed_file_is_made_anew(log, tmp_path, harm):
+    log.append(Append([message("one"), message("two")], "operator"))
+    assert seqs_in(path := tmp_path / "views.duckdb", log) == [1, 2]
+    harm(path)
+    assert seqs_in(path, log) == [1, 2]
+
+
+def test_views_are_kept_between_queries_unless_the_code_or_the_log_is_another(log, tmp_path, monkeypatch):
+    def position_on_opening(log):
+        with closing(Store(path, log)) as store:
+            return store.position
+
+    log.append(Append([message("one")], "operator"))
+    seqs_in(path := tmp_path / "views.duckdb", log)
+    assert position_on_opening(log) == 1
+    with LogFile(tmp_path / "restored.db") as other:
+        other.append(Append([message("else"), message("more")], "operator"))
+        assert position_on_opening(other) == 0
+    seqs_in(path, log)
+    monkeypatch.setattr(store_module, "_CODE", 1)
+    assert position_on_opening(log) == 0
+
+
+def test_an_impatient_request_is_answered_after_one_batch_and_a_patient_one_after_all(log, tmp_path, monkeypatch):
+    monkeypatch.setattr(store_module, "BATCH_EVENTS", 2)
+    log.append(Append([message("again")] * 7, "operator"))
+    with closing(Store(tmp_path / "views.duckdb", log)) as store:
+        assert [reply.position for reply in replies(store, Request(Recent(1), 7, patient=False), Lock())] == [2]
+        assert [reply.position for reply in replies(store, Request(Recent(1), 7), Lock())] == [4, 6, 7]

@@ -1,0 +1,81 @@
+"""A running fleet, as a test sees it."""
+
+import os
+import signal
+
+import psutil
+
+from fleetlog.actors.host.processes import is_alive, marked
+from fleetlog.actors.instance.folder import FLEET_MARK
+from fleetlog.actors.instance.roll import read_roll
+from fleetlog.actors.operations.messages import Letter, send_message
+from fleetlog.events.log.protocol import Selection, scan, string
+from tests.support.terminal import eventually
+
+# Runs the last line of its prompt as Python, so each test says in its message what the agent does.
+OBEDIENT = """
+import os, subprocess, sys, time
+prompt = sys.stdin.buffer.read().decode()
+exec(prompt.rpartition("\\n")[2])
+"""
+
+
+def send(fleetlog, agent, text, **letter):
+    with fleetlog.caller() as caller:
+        return send_message(caller, Letter(agent=agent, **letter), text)
+
+
+def records(fleetlog, *types):
+    with fleetlog.caller() as caller:
+        return list(scan(caller.log, Selection(types=types or None)))
+
+
+def wait_for(fleetlog, *types, **fields):
+    """The first event of these types that has these fields."""
+
+    def found():
+        events = (record.event for record in records(fleetlog, *types))
+        return next((e for e in events if all(getattr(e, key) == value for key, value in fields.items())), None)
+
+    return eventually(found)
+
+
+def closing(fleetlog, seq):
+    return wait_for(fleetlog, "message.replied", "message.failed", reply_to=seq)
+
+
+def said(fleetlog, text):
+    with fleetlog.caller() as caller:
+        return string(caller.log, text)
+
+
+def ask(fleetlog, agent, text, **letter):
+    closed = closing(fleetlog, send(fleetlog, agent, text, **letter))
+    assert closed.type == "message.replied", said(fleetlog, closed.reason)
+    return said(fleetlog, closed.text)
+
+
+def pid_of(fleetlog, name):
+    def found():
+        roll = read_roll(fleetlog.instance)
+        pid = roll and (roll.supervisor if name == "supervisor" else roll.pids.get(name))
+        return pid if pid and not is_gone(pid) else None
+
+    return eventually(found)
+
+
+def is_gone(pid):
+    try:
+        return not is_alive(psutil.Process(pid))
+    except psutil.NoSuchProcess:
+        return True
+
+
+def kill(fleetlog, name):
+    os.kill(pid := pid_of(fleetlog, name), signal.SIGKILL)
+    eventually(lambda: is_gone(pid))
+    return pid
+
+
+def fleet_processes(fleetlog):
+    return [process for process in marked({FLEET_MARK: fleetlog.instance.id}) if is_alive(process)]
