@@ -4,7 +4,7 @@ import typer
 
 from fleetlog.actors.operations.status import AgentStatus, fleet_status
 from fleetlog.cli.arguments import Format
-from fleetlog.cli.context import as_caller
+from fleetlog.cli.context import as_caller, instance, mending_caller
 from fleetlog.cli.output import counted, harmless, money, one_line, print_json, print_table, say
 
 app = typer.Typer()
@@ -15,7 +15,8 @@ _COLOURS = {"working": "green", "idle": "cyan", "starting": "yellow"}
 @app.command()
 def status(output: Format = "text") -> None:
     """Show whether the fleet runs, what each agent does, and any trouble."""
-    with as_caller() as caller:
+    # A running fleet goes on with its last good settings, and then a broken file is one of the problems shown.
+    with (mending_caller if instance().is_running() else as_caller)() as caller:
         found = fleet_status(caller)
     if output == "json":
         print_json(found)

@@ -2,14 +2,17 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from threading import RLock
+from typing import TypeVar
 
 import apsw
 
 from fleetlog.events.errors import Refused, StorageFailed
+
+T = TypeVar("T")
 
 # Raise this with any release that writes what an earlier one cannot read, a new event type included.
 FORMAT = 1
@@ -22,6 +25,8 @@ class Database:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.is_as_left = False  # during a write: whether nothing has changed since this connection's last commit
+        self._left_at: int | None = None
         self._turn = RLock()
         with self.reading():
             if not path.exists():
@@ -71,17 +76,27 @@ class Database:
             except (apsw.Error, OSError) as error:
                 raise self._explain(error) from error
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        """A transaction that is on disk when the block ends."""
-        with self.reading(), self._locked():
-            self.connection.execute("begin immediate")
+    def write(self, work: Callable[[], T]) -> T:
+        """A transaction that is on disk when this returns. Every append comes through here, so it is spelled out."""
+        db = self.connection
+        with self._turn:
             try:
-                yield
-                self.connection.execute("commit")
-            finally:
-                if self.connection.in_transaction:
-                    self.connection.execute("rollback")
+                fcntl.flock(self._lock, fcntl.LOCK_EX)
+                try:
+                    db.execute("begin immediate")
+                    self.is_as_left, self._left_at = db.data_version() == self._left_at, None
+                    result = work()
+                    db.execute("commit")
+                    self._left_at = db.data_version()
+                    return result
+                finally:
+                    try:
+                        if db.in_transaction:
+                            db.execute("rollback")
+                    finally:
+                        fcntl.flock(self._lock, fcntl.LOCK_UN)
+            except (apsw.Error, OSError) as error:
+                raise self._explain(error) from error
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import msgspec
 
@@ -19,7 +19,10 @@ from fleetlog.events.log.protocol import Append, Page, Progress, Selection
 from fleetlog.events.log.texts import Texts
 from fleetlog.events.text import Text
 
+T = TypeVar("T")
 Clock = Callable[[], datetime]
+
+_VERSIONS_KEPT = 10_000
 
 
 def utc_now() -> datetime:
@@ -40,6 +43,9 @@ class LogFile:
         self.masker = masker or Masker()
         self.clock = clock
         self._on_append = on_append
+        # The end of the log, known for as long as this is its only writer.
+        self._last: tuple[int, int, bytes] | None = None
+        self._versions: dict[str, int] = {}
         self._sql: Callable[..., Any] = self.database.connection.execute
         self._texts = Texts(self.database.connection, self.masker)
         self._encode = msgspec.json.Encoder(enc_hook=enc_hook(self._texts.store)).encode
@@ -54,23 +60,35 @@ class LogFile:
         self.database.close()
 
     def append(self, append: Append) -> list[Record]:
-        with self.database.writing():
-            records = self._append(append)
+        records = self._transaction(lambda: self._append(append))
         self._on_append()
         return records
 
     def append_each(self, appends: Sequence[Append]) -> list[list[Record] | Exception]:
         """Independent appends under one commit. One that is refused leaves no trace, and spares the others."""
-        results: list[list[Record] | Exception] = []
-        with self.database.writing():
-            for append in appends:
-                try:
-                    with self.database.connection:
-                        results.append(self._append(append))
-                except (Conflict, Replaced, Refused, ValueError, TypeError, NotImplementedError) as error:
-                    results.append(error)
+
+        def alone(append: Append) -> list[Record] | Exception:
+            try:
+                with self.database.connection:
+                    return self._append(append)
+            except (Conflict, Replaced, Refused, ValueError, TypeError, NotImplementedError) as error:
+                self._forget()
+                return error
+
+        results = self._transaction(lambda: [alone(append) for append in appends])
         self._on_append()
         return results
+
+    def _transaction(self, work: Callable[[], T]) -> T:
+        def afresh_if_need_be() -> T:
+            if not self.database.is_as_left or len(self._versions) > _VERSIONS_KEPT:
+                self._forget()
+            return work()
+
+        return self.database.write(afresh_if_need_be)
+
+    def _forget(self) -> None:
+        self._last, self._versions = None, {}
 
     def _append(self, append: Append) -> list[Record]:
         if append.key and (seqs := self._sql("select first_seq, last_seq from keys where key = ?", (append.key,)).get):
@@ -86,7 +104,7 @@ class LogFile:
         return records
 
     def _write(self, append: Append) -> list[Record]:
-        last = self._sql("select seq, time, hash from events order by seq desc limit 1").get
+        last = self._last or self._sql("select seq, time, hash from events order by seq desc limit 1").get
         seq, last_time, previous = last or (0, 0, GENESIS)
         micros = max(to_micros(self.clock()), last_time)
         time, records = from_micros(micros), []
@@ -99,13 +117,17 @@ class LogFile:
             row = Row(seq, micros, stream, self._version(stream) + 1, event.type, append.by, append.cause, data)
             previous = link(previous, row)
             self._sql("insert into events values (?, ?, ?, ?, ?, ?, ?, cast(? as text), ?)", (*row, previous))
+            self._last, self._versions[stream] = (seq, micros, previous), row.version
             if isinstance(event, TextErased):
                 self._texts.erase(event.row)
             records.append(Record(seq, time, stream, row.version, append.by, append.cause, stored))
         return records
 
     def _version(self, stream: str) -> int:
-        return self._sql("select version from events where stream = ? order by seq desc limit 1", (stream,)).get or 0
+        if stream not in self._versions:
+            found = self._sql("select version from events where stream = ? order by seq desc limit 1", (stream,))
+            self._versions[stream] = found.get or 0
+        return self._versions[stream]
 
     def _advance(self, progress: Progress) -> None:
         self._sql(
@@ -117,12 +139,8 @@ class LogFile:
 
     def begin(self, consumer: str) -> Progress:
         """Open a new epoch. From now on, appends under an earlier one are refused."""
-        with self.database.writing():
-            epoch, position = self._sql(
-                "insert into consumers values (?, 1, 0)"
-                " on conflict do update set epoch = epoch + 1 returning epoch, position",
-                (consumer,),
-            ).get
+        sql = "insert into consumers values (?, 1, 0) on conflict do update set epoch = epoch + 1 returning epoch, position"
+        epoch, position = self._transaction(lambda: self._sql(sql, (consumer,)).get)
         return Progress(consumer, epoch, position)
 
     def head(self) -> int:
@@ -174,8 +192,7 @@ class LogFile:
         return body
 
     def save_snapshot(self, name: str, body: bytes) -> None:
-        with self.database.writing():
-            self._sql("replace into snapshots values (?, ?)", (name, body))
+        self._transaction(lambda: self._sql("replace into snapshots values (?, ?)", (name, body)))
 
     def hash_at(self, seq: int) -> bytes | None:
         with self.database.reading():

@@ -12,9 +12,8 @@ create table events (
 );
 create index events_by_stream on events (stream);
 
--- AUTOINCREMENT, so that the id of an erased row never comes to mean another text.
 create table texts (
-    id integer primary key autoincrement,
+    id integer primary key,
     lookup integer not null,
     salt blob not null,
     body blob not null

@@ -30,9 +30,9 @@ class Texts:
             raise Refused(f"A text of {len(text.body):,} bytes is over the log's limit of 50 MiB. Pass a path instead.")
         body = self._masker.mask_bytes(text.body)
         lookup = int.from_bytes(sha256(body).digest()[:6])
-        same = self._db.execute("select id, salt from texts where lookup = ? and body = ?", (lookup, body)).fetchall()
+        same = self._db.execute("select id, salt from texts where lookup = ? and body = ? limit 1", (lookup, body)).get
         if same:
-            return reference(*same[0], body)  # type: ignore[call-arg, arg-type]
+            return reference(same[0], same[1], body)
         salt = os.urandom(16)
         self._db.execute("insert into texts (lookup, salt, body) values (?, ?, ?)", (lookup, salt, body))
         return reference(self._db.last_insert_rowid(), salt, body)
@@ -44,4 +44,6 @@ class Texts:
         return body
 
     def erase(self, row: int) -> None:
+        # SQLite would give the highest id out again, so an empty row keeps the count. AUTOINCREMENT costs every append.
+        self._db.execute("insert into texts (lookup, salt, body) values (-1, x'', x'')")
         self._db.execute("delete from texts where id = ?", (row,))

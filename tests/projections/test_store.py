@@ -37,7 +37,8 @@ def overwrite_the_middle(path):
 )
 def test_a_harmed_file_is_made_anew(log, tmp_path, harm):
     log.append(Append([message("one"), message("two")], "operator"))
-    assert seqs_in(path := tmp_path / "views.duckdb", log) == [1, 2]
+    path = tmp_path / "views.duckdb"
+    assert seqs_in(path, log) == [1, 2]
     harm(path)
     assert seqs_in(path, log) == [1, 2]
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -53,7 +54,8 @@ class ModelServer(ThreadingHTTPServer):
         self.server_close()
 
     def handle_error(self, request, client_address):
-        """A CLI that is killed drops its connection."""
+        if not isinstance(sys.exception(), ConnectionError):  # as from a CLI that is killed
+            super().handle_error(request, client_address)
 
     def environment(self, runner, home):
         """What makes a real CLI talk to this server and to nothing else. `home` is an empty folder."""
@@ -130,14 +132,14 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        route = {"/v1/messages": self.messages, "/v1/responses": self.responses}.get(self.path.partition("?")[0])
+        route = {"/v1/messages": self.anthropic, "/v1/responses": self.openai}.get(self.path.partition("?")[0])
         if not route:
             return self.refuse(404, "not_found_error")
         self.server.requests.append(body)
         if KEY not in (self.headers["x-api-key"], self.headers.get("authorization", "").removeprefix("Bearer ")):
             return self.refuse(401, "authentication_error")
         if self.server.quota.spent:
-            return self.refuse(429, "usage_limit_reached" if route == self.responses else "rate_limit_error")
+            return self.refuse(429, "usage_limit_reached" if route == self.openai else "rate_limit_error")
         if self.server.status != 200:
             return self.refuse(self.server.status, "authentication_error" if self.server.status == 401 else "api_error")
         if not (events := route(body)):
@@ -149,7 +151,7 @@ class Handler(BaseHTTPRequestHandler):
         steps = self.server.script(json.dumps(body, ensure_ascii=False))
         return steps[min(results, len(steps) - 1)]
 
-    def messages(self, body):
+    def anthropic(self, body):
         blocks = [block for turn in body["messages"] if isinstance(turn["content"], list) for block in turn["content"]]
         calls = [block["id"] for block in blocks if block["type"] == "tool_use"]
         results = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
@@ -177,7 +179,7 @@ class Handler(BaseHTTPRequestHandler):
             {"type": "message_stop"},
         ]
 
-    def responses(self, body):
+    def openai(self, body):
         calls = [item["call_id"] for item in body["input"] if item.get("type") == "function_call"]
         results = [item["call_id"] for item in body["input"] if item.get("type") == "function_call_output"]
         if calls != results or not (body.get("model") and body["stream"]):

@@ -13,6 +13,7 @@ from fleetlog.events.budget import WINDOW_LENGTHS
 from fleetlog.events.runs import Outcome, Usage
 
 _TOOLS = ("command_execution", "file_change", "mcp_tool_call", "web_search")
+_OFFLINE_TRIES = 3
 
 
 def run_codex(request: Request, report: Report, halt: Halt) -> Result:
@@ -34,6 +35,7 @@ class Codex(Transcript):
         self._reply = ""
         self._failure: str | None = None
         self._spent = False
+        self._offline = 0
         self._retry_at: datetime | None = None
 
     def take(self, line: Json) -> None:
@@ -48,9 +50,16 @@ class Codex(Transcript):
             case {"type": "turn.completed"}:
                 self.result = Result(outcome="ok", reply=self._reply)
                 self._count(line.get("usage"))
+            case {"type": "error", "message": str(message)} if "waiting for network" in message:
+                # It would wait for ever, and these lines keep it from counting as silent.
+                self._offline += 1
+                if self._offline >= _OFFLINE_TRIES:
+                    self.halt("overload", "codex cannot reach its server. Check the network.")
+                return
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 self._failure = message
                 self.result = self._failed(message)
+        self._offline = 0
         self._read_session()
 
     def conclude(self) -> None:
