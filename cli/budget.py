@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.operations.budget import BudgetStatus, budget_status, record_reading
+from fleetlog.cli import spending
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import print_json, print_table, say
@@ -16,6 +17,7 @@ from fleetlog.events.rules.times import parse_time
 app = typer.Typer()
 budget = typer.Typer(help="The quota, the gate and what was spent.", no_args_is_help=True)
 app.add_typer(budget, name="budget")
+budget.add_typer(spending.commands)
 
 Backend = Annotated[str, typer.Option(help="claude, codex or opencode.")]
 _BAR = 30

@@ -1,19 +1,17 @@
 """`chat`: one question and its answer, or a conversation."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fleetlog.actors.operations import fleet
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.messages import Letter, default_agent, send_message, stop_work
+from fleetlog.actors.operations.schedule import is_paused
 from fleetlog.actors.operations.watch import Watch
 from fleetlog.cli.arguments import text_or_stdin
-from fleetlog.cli.context import as_caller
+from fleetlog.cli.context import as_caller, fleet_running
 from fleetlog.cli.messages import Conversation, Private, conversation_name
 from fleetlog.cli.output import harmless, note
 from fleetlog.events.errors import Refused
@@ -45,18 +43,20 @@ def chat(
             max_turns=max_turns,
             workdir=Path.cwd() if here else None,
         )
+        if is_paused(caller):
+            note("The fleet is paused. Messages are kept, and are answered after `fleetlog resume`.")
         if text is not None:
             _ask(caller, letter, text_or_stdin(text))
             return
         from fleetlog.cli.repl import converse
 
-        with _fleet_running(caller):
+        with fleet_running(caller, "this chat"):
             converse(caller, letter)
 
 
 def _ask(caller: Caller, letter: Letter, text: str) -> None:
     seq = send_message(caller, letter, text)
-    with _fleet_running(caller), Watch(caller) as watch:
+    with fleet_running(caller, "this chat"), Watch(caller) as watch:
         try:
             *_, last = (seen.event for seen in watch.turn(letter.agent, seq) if isinstance(seen, Record))
         except KeyboardInterrupt:
@@ -67,17 +67,3 @@ def _ask(caller: Caller, letter: Letter, text: str) -> None:
         if isinstance(last, MessageReplied):
             reply = string(caller.log, last.text)
             print(harmless(reply) if sys.stdout.isatty() else reply, flush=True)
-
-
-@contextmanager
-def _fleet_running(caller: Caller) -> Iterator[None]:
-    """A fleet that the operator had stopped does not outlive the chat, and so never works on unattended."""
-    if caller.instance.is_running():
-        yield
-        return
-    note("The fleet is down, so it runs for this chat only. `fleetlog up --detach` keeps it running.")
-    fleet.start_detached(caller)
-    try:
-        yield
-    finally:
-        fleet.shut_down(caller)

@@ -8,7 +8,7 @@ from pathlib import Path
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.locate import locate, trust
 from fleetlog.actors.operations.caller import Caller, open_caller
-from fleetlog.cli.output import warn
+from fleetlog.cli.output import note, warn
 from fleetlog.events.errors import Refused
 
 chosen_root: Path | None = None
@@ -40,3 +40,19 @@ def mending_caller() -> Iterator[Caller]:
     with open_caller(found, agent) as caller:
         trust(found)
         yield caller
+
+
+@contextmanager
+def fleet_running(caller: Caller, purpose: str) -> Iterator[None]:
+    """A fleet that the operator had stopped does not outlive the command, and so never works on unattended."""
+    from fleetlog.actors.operations import fleet
+
+    if caller.instance.is_running():
+        yield
+        return
+    note(f"The fleet is down, so it runs for {purpose} only. `fleetlog up --detach` keeps it running.")
+    fleet.start_detached(caller)
+    try:
+        yield
+    finally:
+        fleet.shut_down(caller)

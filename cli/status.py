@@ -28,6 +28,9 @@ def status(output: Format = "text") -> None:
         print_table(("agent", "state", "runner", "waiting", "runs 24h", "cost 24h"), map(_row, found.agents))
     else:
         say("There is no agent yet. Add one with `fleetlog agent create NAME`.")
+    if any(found.tasks.values()):
+        held = "".join(f" {claim.agent} holds {claim.task}." for claim in found.claims)
+        say(f"\nTasks: {', '.join(f'{count:,} {state}' for state, count in found.tasks.items() if count)}.{held}")
     if found.views_lag:
         say(f"\nThe 24-hour figures are {counted(found.views_lag, 'event')} behind, while the views catch up.")
     for index, problem in enumerate(found.problems):

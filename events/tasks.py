@@ -12,6 +12,8 @@ from fleetlog.events.text import Text
 BOARD = "board"
 # An agent's list has the agent's name. Any agent takes the tasks of this one.
 TEAM_LIST = "_team"
+# Runs the scheduled scripts as an agent runs its tasks. No agent can have this name.
+SCRIPTS = "_scripts"
 
 Priority = Literal["high", "medium", "unset", "low"]
 NotifyOn = Literal["failure", "always", "never"]

@@ -28,6 +28,9 @@ class Text:
         """The length in bytes."""
         return len(self.body) if self.body is not None else int(self.ref.split(":")[1])
 
+    def __reduce__(self) -> tuple[type[Self], tuple[str, bytes | None]]:
+        return type(self), (self.ref, self.body)  # several times faster than pickle's way with slots
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Text) and (self.ref, self.body) == (other.ref, other.body)
 

@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec import Raw, Struct
 
+from fleetlog.projections.budget import QuotaSeries
 from fleetlog.projections.messages import Recent, Tallies
 from fleetlog.projections.runs import Activity, Runs
 from fleetlog.projections.search import Search
+from fleetlog.projections.spending import Spending
 
 if TYPE_CHECKING:
     from fleetlog.projections.store import Store
 
-AnyQuery = Search | Recent | Tallies | Runs | Activity
+AnyQuery = Search | Recent | Tallies | Runs | Activity | QuotaSeries | Spending
 
 
 class Request(Struct, frozen=True):

@@ -12,6 +12,7 @@ import duckdb
 from fleetlog.events.errors import StorageFailed
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import Selection
+from fleetlog.projections.budget import QUOTA
 from fleetlog.projections.messages import MESSAGES
 from fleetlog.projections.runs import RUNS
 from fleetlog.projections.view import Database, Query
@@ -19,7 +20,7 @@ from fleetlog.projections.view import Database, Query
 A = TypeVar("A")
 
 BATCH_EVENTS = 10_000
-_VIEWS = (MESSAGES, RUNS)
+_VIEWS = (MESSAGES, RUNS, QUOTA)
 _CONFIG: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,

@@ -1,50 +1,73 @@
 """One run, from its recorded start to the event that ends it. It goes on beside the agent's loop."""
 
 from collections.abc import Callable
+from datetime import datetime, tzinfo
 from pathlib import Path
 
 import structlog
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import replace
 
+from fleetlog.actors.agent.openings import Opening
 from fleetlog.actors.agent.runners.protocol import Halt, Request, Result, Runner
+from fleetlog.actors.instance.folder import FLEET_MARK, Instance
+from fleetlog.actors.runtime.briefing import Briefing
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.budget import ReadingRecorded
-from fleetlog.events.errors import Replaced
+from fleetlog.events.errors import Refused, Replaced
 from fleetlog.events.event import run_stream
 from fleetlog.events.live import Delta
-from fleetlog.events.log.protocol import Log, Selection, scan, strings
-from fleetlog.events.runs import RunFinished, RunStarted, Step, Usage, UsageReported
-from fleetlog.events.settings import AgentSettings
+from fleetlog.events.log.protocol import Log, Selection, scan
+from fleetlog.events.rules.jobs import Said
+from fleetlog.events.rules.signals import signal_in
+from fleetlog.events.rules.times import parse_time
+from fleetlog.events.runs import RunFinished, Step, TextWritten, ToolCalled, Usage, UsageReported
 from fleetlog.events.text import Text
 
 
-class Run(Struct, kw_only=True):
-    seq: int  # of its start
-    started: RunStarted
-    settings: AgentSettings
-    env: dict[str, str]
-    scratch: Path
-    max_turns: int | None
-    halt: Halt
+class Ended(Struct, frozen=True):
+    finished: RunFinished
+    backend: str | None = None  # None where the outcome says nothing of one
+    retry_at: datetime | None = None
+    said: Said | None = None
 
-    def perform(self, runner: Runner, consumer: Consumer, relay: Callable[[Delta], None]) -> RunFinished:
+
+class Run(Struct):
+    seq: int  # of its start
+    opening: Opening
+    briefing: Briefing
+    instance: Instance
+    halt: Halt = field(default_factory=Halt)
+
+    def perform(self, runner: Runner, consumer: Consumer, relay: Callable[[Delta], None], zone: tzinfo) -> Ended:
+        started, allowed = self.opening.started, self.opening.allowance
+        overspent, goes_on = None, False
+
         def report(step: Step | ReadingRecorded | Delta) -> None:
+            nonlocal overspent, goes_on
             if isinstance(step, Delta):
-                relay(step)
-            else:
-                consumer.append([step], self.seq)
+                return relay(step)
+            consumer.append([step], self.seq)
+            if isinstance(step, UsageReported):
+                overspent = allowed.passed_by(step.usage)
+            elif isinstance(step, TextWritten | ToolCalled):
+                goes_on = isinstance(step, ToolCalled)
+            # An answer that is paid for is not thrown away: only a run that would ask the model again is ended.
+            return self.halt("capped", overspent) if overspent and goes_on else None
 
         try:
-            result = runner(self._request(consumer.log), report, self.halt)
+            result = runner(self._request(), report, self.halt)
         except Replaced:
             raise
         except Exception as error:  # noqa: BLE001 - the run must be closed whatever went wrong
             structlog.get_logger().exception("the runner failed")
-            usage = usage_so_far(consumer.log, self.started.run)
+            usage = usage_so_far(consumer.log, started.run)
             result = Result(outcome="crash", error=f"Fleetlog could not finish the run: {error}", usage=usage)
-        return RunFinished(
-            agent=self.started.agent,
-            run=self.started.run,
+        if result.outcome == "capped" and (reached := allowed.passed_by(result.usage)):
+            result = replace(result, error=reached)
+        finished = RunFinished(
+            agent=started.agent,
+            run=started.run,
             outcome=result.outcome,
             usage=result.usage,
             model=result.model,
@@ -52,24 +75,48 @@ class Run(Struct, kw_only=True):
             error=Text.of(result.error) if result.error else None,
             drained=result.outcome == "interrupted",
         )
+        said = _said(result.reply, started.task, consumer.now(), zone) if started.task else None
+        return Ended(finished, started.runner, result.retry_at, said)
 
-    def _request(self, log: Log) -> Request:
-        # The runner gets what the log holds, secrets masked, so a receipt shows the very prompt that was sent.
-        prompt = self.started.prompt
-        parts = strings(log, (*prompt.system, *prompt.user))
+    def _request(self) -> Request:
+        opening, started = self.opening, self.opening.started
+        marks = {
+            FLEET_MARK: self.instance.id,
+            "FLEETLOG_ROOT": str(self.instance.root),
+            "FLEETLOG_AGENT": started.agent,
+            "FLEETLOG_RUN": started.run,
+            "FLEETLOG_TASK": started.task,
+            "FLEETLOG_CLAIM": opening.claim,
+            # Claude Code would otherwise load every connector of the operator's claude.ai account.
+            "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
+        }
         return Request(
-            run=self.started.run,
-            system="".join(parts[: len(prompt.system)]),
-            user="".join(parts[len(prompt.system) :]),
-            workdir=Path(self.started.workdir),
-            env=self.env,
-            scratch=self.scratch,
-            timeout=self.settings.timeout,
-            silence=self.settings.silence,
-            model=self.started.model,
-            command=self.settings.command,
-            max_turns=self.max_turns,
+            run=started.run,
+            system=self.briefing.system,
+            user=self.briefing.user,
+            workdir=Path(started.workdir),
+            env=self.briefing.env | {name: value for name, value in marks.items() if value},
+            scratch=self.instance.runtime,
+            timeout=opening.settings.timeout,
+            silence=opening.settings.silence,
+            model=started.model,
+            command=opening.settings.command,
+            max_turns=opening.max_turns,
+            max_usd=opening.allowance.usd,
         )
+
+
+def _said(reply: str, task: str, now: datetime, zone: tzinfo) -> Said | None:
+    if not (signal := signal_in(reply, task)):
+        return None
+    reason = Text.of(signal.detail or f"The run ended with {signal.word}, and gave no reason.")
+    words = signal.detail.split()[:6] if signal.word == "TASK_DEFER_UNTIL" else []
+    for count in range(len(words), 0, -1):  # a reason may follow the time
+        try:
+            return Said(signal.word, reason, parse_time(" ".join(words[:count]).strip("`*.,;"), now, zone, "future"))
+        except Refused:
+            continue
+    return Said(signal.word, reason)
 
 
 def usage_so_far(log: Log, run: str) -> Usage:

@@ -22,6 +22,7 @@ from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.rules.control import Control
 from fleetlog.events.rules.inbox import Inbox
 from fleetlog.events.rules.setup import Setup
+from fleetlog.events.tasks import SCRIPTS
 
 _TICK_S = 0.2
 
@@ -40,9 +41,10 @@ def lead(instance: Instance) -> int:
     setup, control = folds.add(Setup()), folds.add(Control())
     warm = _warm_agents(log, setup)
     keepers.keep("projector", lives.projector)
-    for agent in setup.ever:
+    keepers.keep("heartbeat", lives.heartbeat)
+    for agent in (*setup.ever, SCRIPTS):
         keepers.keep_agent(agent, awake=agent in warm)
-    keepers.ready_after({"log", "projector", *map(agent_stream, warm)})
+    keepers.ready_after({"log", "projector", "heartbeat", *map(agent_stream, warm)})
 
     known = set(setup.settings.agents)
     while not (control.stopping_since and keepers.finished):

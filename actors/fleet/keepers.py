@@ -20,6 +20,7 @@ from fleetlog.events.log.folds import Folds
 from fleetlog.events.rules.control import Control
 from fleetlog.events.rules.inbox import Inbox
 from fleetlog.events.rules.setup import Setup
+from fleetlog.events.tasks import SCRIPTS
 
 
 class Keepers:
@@ -97,9 +98,9 @@ class Keepers:
         folds = Folds(log)
         setup, control, inbox = folds.add(Setup()), folds.add(Control()), folds.add(Inbox(agent))
         while not control.stopping_since:
-            if inbox.turns:
+            if inbox.work:
                 return True
-            if agent not in setup.settings.agents:
+            if agent != SCRIPTS and agent not in setup.settings.agents:
                 break
             folds.take(log.wait(folds.unseen(), LONGEST_WAIT.total_seconds()))
         return False

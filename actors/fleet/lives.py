@@ -2,17 +2,15 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.runtime.cluster import Actor
-from fleetlog.actors.runtime.consumer import LONGEST_WAIT, Consumer
+from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.actors.runtime.lines import send_lines
 from fleetlog.actors.runtime.remote_log import RemoteLog
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import Selection
-from fleetlog.events.rules.control import Control
 
 # Makes an actor ready, and returns its loop.
 Life = Callable[[Instance, RemoteLog], Callable[[], None]]
@@ -48,19 +46,19 @@ def agent(name: str, instance: Instance, log: RemoteLog) -> Callable[[], None]:
     return lambda: consumer.run(act)
 
 
-def projector(instance: Instance, log: RemoteLog) -> Callable[[], None]:
+def heartbeat(instance: Instance, log: RemoteLog) -> Callable[[], None]:
+    from fleetlog.actors.heartbeat.heartbeat import Heartbeat
+    from fleetlog.actors.heartbeat.usage import read_usage
+
+    send_lines(instance, actor="heartbeat")
+    consumer = Consumer("heartbeat", log)
+    act = Heartbeat(consumer, partial(read_usage, instance)).act
+    return lambda: consumer.run(act)
+
+
+def projector(instance: Instance, _log: RemoteLog) -> Callable[[], None]:
     from fleetlog.actors.projector.projector import project
 
     send_lines(instance, actor="projector")
     # It stays on the head node, beside its own file, and so reads the log's file directly.
-    file = LogFile(instance.log_file)
-    folds = Folds(file)
-    control = folds.add(Control())
-
-    def wait(position: int) -> bool:
-        folds.catch_up()
-        if not control.stopping_since:
-            log.wait(Selection(after=min(position, folds.position), limit=1), LONGEST_WAIT.total_seconds())
-        return not control.stopping_since
-
-    return lambda: project(instance, file, wait)
+    return partial(project, instance, LogFile(instance.log_file))

@@ -1,10 +1,12 @@
 """Appends what the operator changed in the instance's files, so that nothing after it needs those files."""
 
+import os
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.secrets import known_secrets, read_env_file, run_environment, without_secrets
+from fleetlog.actors.instance.secrets import inherited, known_secrets, read_env_file, run_environment, without_secrets
 from fleetlog.actors.instance.settings_file import read_settings
 from fleetlog.actors.instance.vault import read_note
 from fleetlog.events.errors import Refused
@@ -13,10 +15,12 @@ from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.rules.setup import Files, Setup, layers
 from fleetlog.events.settings import Settings, SettingsChanged
+from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.text import Text
 from fleetlog.events.vault import FileRecorded
 
 _Stamp = tuple[int, int, int] | None
+_SETTLED_NS = 2 * 10**9
 
 
 class Recorder:
@@ -29,6 +33,7 @@ class Recorder:
         self._setup = self._folds.add(Setup())
         self._files: Files | None = None
         self._read: tuple[_Stamp, _Stamp] | None = None
+        self._recorded: dict[str, tuple[list[_Stamp], dict[str, Text]]] = {}
         self._env_file: dict[str, str] = {}
         self._settings = self._setup.settings  # as typed, so with any secrets that the log's copy only refers to
         self.problem: str | None = None  # why the files cannot be used; the last good settings stay in force
@@ -68,6 +73,10 @@ class Recorder:
     def record_layers(self, agent: str) -> None:
         """Append whichever of an agent's prompt files changed."""
         files = self._files = self._files or self._folds.add(Files())
+        stamps = [_stamp(f"{self._instance.root}/{path}") for layer in layers(agent) for path in layer]
+        self._folds.catch_up()
+        if self._recorded.get(agent) == (stamps, files.texts):
+            return
 
         def changes() -> list[Event]:
             changed: list[Event] = []
@@ -84,18 +93,22 @@ class Recorder:
                         break
             return changed
 
-        self._folds.catch_up()
         self._folds.decide(changes, self._by)
+        # A file's time is coarse, so a second write just after the first may leave its stamp as it was.
+        if all(not stamp or time.time_ns() - stamp[2] > _SETTLED_NS for stamp in stamps):
+            self._recorded[agent] = stamps, dict(files.texts)
 
     def environment(self, agent: str) -> dict[str, str]:
+        if agent == SCRIPTS:
+            return inherited(self._environ)
         if agent not in self._settings.agents:
             raise Refused(f"{agent} is no longer in fleet.toml.")
         return run_environment(agent, self._settings, self._env_file, self._environ)
 
 
-def _stamp(path: Path) -> _Stamp:
+def _stamp(path: Path | str) -> _Stamp:
     try:
-        found = path.stat()
+        found = os.stat(path)  # noqa: PTH116 - this is on the way of every run, and making a Path costs more
     except OSError:
         return None
-    return found.st_ino, found.st_size, found.st_mtime_ns
+    return found.st_ino, found.st_size, found.st_ctime_ns

@@ -68,7 +68,7 @@ def budget_status(caller: Caller, backend: str = "claude") -> BudgetStatus:
     """From the log and not from a view, so that it says exactly what the gate would."""
     backend, settings, now, folds = known_backend(backend), caller.settings.budget, caller.now(), Folds(caller.log)
     quota, limits = folds.add(Quota()), folds.add(Limits())
-    readings, unreadable = quota.current(backend, now), backend in limits.unreadable
+    readings, unreadable = quota.current(backend, now), limits.is_blind(backend, settings)
     paces = [gate.pace(reading, settings, now) for reading in readings]
     tiers = {tier: gate.judge(paces, tier, settings, unreadable=unreadable) for tier in gate.FACTORS}
     reason: str | None

@@ -12,6 +12,7 @@ from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import Append
 from fleetlog.events.messages import MAIN, MAX_MESSAGE_BYTES, PRIVATE, MessageReceived, StopRequested
 from fleetlog.events.rules.inbox import Inbox
+from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.text import Text
 
 _CONVERSATION = re.compile(r"[\w.:-]{1,64}")
@@ -57,13 +58,15 @@ def stop_work(caller: Caller, agent: str | None = None, conversation: str | None
     """End the runs, and close the waiting messages, of one agent or all. Returns how much each had."""
     caller.must_be_operator("stop an agent")
     folds = Folds(caller.log)
-    inboxes = [folds.add(Inbox(name)) for name in ([caller.known_agent(agent)] if agent else caller.settings.agents)]
+    names = [caller.known_agent(agent)] if agent else [*caller.settings.agents, SCRIPTS]
+    inboxes = [folds.add(Inbox(name)) for name in names]
     counts: dict[str, int] = {}
 
     def requests() -> list[StopRequested]:
         counts.clear()
         for inbox in inboxes:
-            if count := sum(conversation in (None, turn.message.conversation) for turn in inbox.turns.values()):
+            turns = sum(conversation in (None, turn.message.conversation) for turn in inbox.turns.values())
+            if count := turns + (0 if conversation else len(inbox.jobs)):
                 counts[inbox.agent] = count
         return [StopRequested(agent=name, conversation=conversation) for name in counts]
 

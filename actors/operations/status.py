@@ -1,23 +1,28 @@
 """How the fleet is now."""
 
 import shutil
+from collections import Counter
 from datetime import datetime, timedelta
 from typing import Literal
 
 from msgspec import Struct
 
 from fleetlog.actors.instance.roll import Roll, read_roll, supervisor
+from fleetlog.actors.operations.board import status_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.views import glance
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import string
+from fleetlog.events.rules.board import Board
 from fleetlog.events.rules.control import Control
 from fleetlog.events.rules.inbox import Inbox
 from fleetlog.events.settings import AgentSettings
+from fleetlog.events.tasks import TaskClaimed
 from fleetlog.projections.runs import Activity, AgentActivity
 
+_FAILURES_SHOWN = 5
 _LOW_DISK_BYTES = 200 * 2**20
 
 
@@ -45,13 +50,16 @@ class Status(Struct, frozen=True, kw_only=True):
     problems: list[str]
     views_lag: int | None  # events that the 24-hour figures have not seen; None if the views did not answer
     agents: list[AgentStatus]
+    tasks: dict[str, int]  # how many are open, claimed and parked
+    claims: list[TaskClaimed]
     processes: dict[str, int]
 
 
 def fleet_status(caller: Caller) -> Status:
     instance, folds, now = caller.instance, Folds(caller.log), caller.now()
     control, roll, running = folds.add(Control()), read_roll(instance), instance.is_running()
-    problems = _problems(caller, control)
+    board = folds.add(Board())
+    problems = _problems(caller, control, board)
     if running and not (roll and roll.ready and "log" in roll.pids):
         problems.append("The fleet is starting, or restarting Ray.")
     try:
@@ -74,22 +82,25 @@ def fleet_status(caller: Caller) -> Status:
         problems=problems,
         views_lag=lag,
         agents=agents,
+        tasks=dict.fromkeys(("open", "claimed", "parked"), 0)
+        | Counter(status_of(t, now) for t in board.tasks.values()),
+        claims=[held for task in board.tasks.values() if (held := task.live_claim(now))],
         processes=roll.pids if roll else {},
     )
 
 
 def _agent(inbox: Inbox, own: AgentSettings, roll: Roll | None, activity: AgentActivity | None) -> AgentStatus:
     pid = roll.pids.get(agent_stream(inbox.agent)) if roll else None
-    runs = [str(turn.run) for turn in inbox.running] if pid else []
+    runs = [work.run for work in inbox.work if work.run] if pid else []
     awake: Literal["working", "idle"] = "working" if runs else "idle"
     return AgentStatus(
         name=inbox.agent,
-        state="down" if not roll else awake if pid else "starting" if inbox.turns else "asleep",
+        state="down" if not roll else awake if pid else "starting" if inbox.work else "asleep",
         pid=pid,
         runner=own.runner,
         model=own.model,
         runs=runs,
-        waiting=len(inbox.turns) - len(runs),
+        waiting=len(inbox.work) - len(runs),
         last_active=inbox.last_active,
         runs_24h=activity.runs if activity else 0,
         failed_24h=activity.failed if activity else 0,
@@ -97,13 +108,19 @@ def _agent(inbox: Inbox, own: AgentSettings, roll: Roll | None, activity: AgentA
     )
 
 
-def _problems(caller: Caller, control: Control) -> list[str]:
+def _problems(caller: Caller, control: Control, board: Board) -> list[str]:
     problems = [caller.recorder.problem] if caller.recorder.problem else []
     problems += [string(caller.log, alert.text) for alert in control.open_alerts(caller.now()).values()]
     problems += [
         f"{aside.consumer} set event {aside.seq} aside: {string(caller.log, aside.error)}"
         for aside in control.set_aside
     ]
+    failing = [task for task in board.tasks.values() if task.trouble and not task.parked]
+    problems += [
+        f"{task.id} failed: {string(caller.log, task.trouble)}" for task in failing[:_FAILURES_SHOWN] if task.trouble
+    ]
+    if len(failing) > _FAILURES_SHOWN:
+        problems.append(f"{len(failing) - _FAILURES_SHOWN} more tasks have failed. `fleetlog task list` shows them.")
     if (free := shutil.disk_usage(caller.instance.data).free) < _LOW_DISK_BYTES:
         problems.append(f"The disk of {caller.instance.data} has {free // 2**20} MiB left. Free some space.")
     return problems

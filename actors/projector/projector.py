@@ -2,7 +2,6 @@
 
 import fcntl
 import time
-from collections.abc import Callable
 from contextlib import closing, suppress
 from socketserver import StreamRequestHandler, ThreadingUnixStreamServer
 from threading import Lock, Thread
@@ -13,6 +12,8 @@ import structlog
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.errors import Refused, StorageFailed
 from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.rules.control import Control
 from fleetlog.projections.requests import Reply, Request, replies
 from fleetlog.projections.store import Store
 
@@ -21,8 +22,8 @@ _GATHER_S = 0.5
 _DISK_RETRY_S = 10
 
 
-def project(instance: Instance, log: LogFile, wait: Callable[[int], bool]) -> None:
-    """`wait` returns once the log has passed a seq, and is False when the fleet stops."""
+def project(instance: Instance, log: LogFile) -> None:
+    """Run until the fleet stops."""
     with instance.views_lock.open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with closing(Store(instance.views_file, log)) as store:
@@ -30,15 +31,16 @@ def project(instance: Instance, log: LogFile, wait: Callable[[int], bool]) -> No
             instance.views_socket.unlink(missing_ok=True)
             with _Server(instance, store, turn) as server:
                 Thread(target=server.serve_forever, args=(3600,), daemon=True).start()
-                _follow(store, turn, wait)
+                _follow(store, turn, Folds(log))
                 instance.views_socket.unlink()
             turn.acquire()  # for good: the file is about to close
 
 
-def _follow(store: Store, turn: Lock, wait: Callable[[int], bool]) -> None:
-    more = False
-    while wait(store.position):
+def _follow(store: Store, turn: Lock, folds: Folds) -> None:
+    control, more = folds.add(Control()), False
+    while not control.stopping_since:
         time.sleep(0.001 if more else _GATHER_S)
+        folds.catch_up()
         try:
             with turn:
                 more = store.advance()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from threading import RLock
+from threading import RLock, Thread
 from typing import Protocol
 
 import structlog
@@ -22,6 +22,12 @@ _TRIES = 3
 
 # Does what the folded states call for. Returns how long it can wait for the next event, or None when it has finished.
 Act = Callable[[], timedelta | None]
+# Starts work that goes on beside the loop.
+Beside = Callable[[Callable[[], None]], None]
+
+
+def in_thread(work: Callable[[], None]) -> None:
+    Thread(target=work, daemon=True).start()
 
 
 class LiveLog(Log, Protocol):
@@ -31,10 +37,11 @@ class LiveLog(Log, Protocol):
 class Consumer:
     """One life of one actor. Once another begins under the same name, this one's appends raise `Replaced`."""
 
-    def __init__(self, name: str, log: LiveLog, clock: Clock = utc_now) -> None:
+    def __init__(self, name: str, log: LiveLog, clock: Clock = utc_now, beside: Beside = in_thread) -> None:
         self.name = name
         self.log = log
         self.now = clock
+        self.beside = beside
         self._began = log.begin(name)
         # Work that goes on beside the loop takes this to read the states or decide.
         self.lock = RLock()
@@ -61,9 +68,14 @@ class Consumer:
                 if patience is None or self.folds.position == before:
                     return patience
 
-    def decide(self, rule: Callable[[], Sequence[Event]], cause: int | None = None) -> list[Record]:
+    def decide(
+        self,
+        rule: Callable[[], Sequence[Event]],
+        cause: int | None = None,
+        append: Callable[[Append], list[Record]] | None = None,
+    ) -> list[Record]:
         with self.lock:
-            return self.folds.decide(rule, self.name, cause, progress=self._progress())
+            return self.folds.decide(rule, self.name, cause, progress=self._progress(), append=append)
 
     def append(self, events: Sequence[Event], cause: int | None = None, key: str | None = None) -> list[Record]:
         """For facts that depend on no state, such as a run's steps."""

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import structlog
-from msgspec import Struct
 
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.recorder import Recorder
 from fleetlog.actors.operations.caller import OPERATOR
+from fleetlog.actors.runtime.briefing import Briefing, brief
 from fleetlog.actors.runtime.lines import send_lines
 from fleetlog.actors.runtime.relay import Relay
 from fleetlog.events.errors import Refused
@@ -24,13 +24,6 @@ from fleetlog.events.runs import RunFinished
 from fleetlog.events.text import Text
 
 _ANY_STREAM = "*"
-
-
-class Briefing(Struct, frozen=True):
-    """What an agent needs for a run, and cannot take from the log."""
-
-    env: dict[str, str]
-    news: Page  # what the agent had not yet seen, changes to its files included
 
 
 class LogActor:
@@ -124,11 +117,11 @@ class LogActor:
                 self._waiters[stream].discard(grown)
         return self._log.read(selection)
 
-    async def brief(self, agent: str, unseen: Selection) -> Briefing:
-        self._recorder.record_settings()
-        self._recorder.record_layers(agent)
-        self._announce()
-        return Briefing(self._recorder.environment(agent), self._log.read(unseen))
+    async def begin_run(self, agent: str, append: Append) -> Briefing:
+        try:
+            return brief(self._log, self._recorder, agent, append)
+        finally:
+            self._announce()
 
     async def relay(self, delta: Delta) -> None:
         self._relay.delta(delta)

@@ -9,8 +9,8 @@ from uuid import uuid4
 import structlog
 from msgspec.structs import replace
 
+from fleetlog.actors.runtime.briefing import Briefing
 from fleetlog.actors.runtime.cluster import Actor, ActorDied
-from fleetlog.actors.runtime.log_actor import Briefing
 from fleetlog.events.errors import StorageFailed
 from fleetlog.events.event import Record
 from fleetlog.events.live import Delta
@@ -25,10 +25,12 @@ class RemoteLog:
         self._appends = count()
 
     def append(self, append: Append) -> list[Record]:
-        # If the log actor dies between its commit and its answer, the key keeps the repeat from being stored.
-        keyed = append if append.key else replace(append, key=f"{self._name}{next(self._appends):06x}")
-        records: list[Record] = self._call("append", keyed)
+        records: list[Record] = self._call("append", self._keyed(append))
         return records
+
+    def _keyed(self, append: Append) -> Append:
+        # If the log actor dies between its commit and its answer, the key keeps the repeat from being stored.
+        return append if append.key else replace(append, key=f"{self._name}{next(self._appends):06x}")
 
     def read(self, selection: Selection) -> Page:
         page: Page = self._call("read", selection)
@@ -53,8 +55,8 @@ class RemoteLog:
     def save_snapshot(self, name: str, body: bytes) -> None:
         self._actor.tell("save_snapshot", name, body)
 
-    def brief(self, agent: str, unseen: Selection) -> Briefing:
-        briefing: Briefing = self._call("brief", agent, unseen)
+    def begin_run(self, agent: str, append: Append) -> Briefing:
+        briefing: Briefing = self._call("begin_run", agent, self._keyed(append))
         return briefing
 
     def relay(self, delta: Delta) -> None:

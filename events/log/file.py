@@ -70,10 +70,11 @@ class LogFile:
         def alone(append: Append) -> list[Record] | Exception:
             try:
                 with self.database.connection:
-                    return self._append(append)
+                    records = self._append(append)
             except (Conflict, Replaced, Refused, ValueError, TypeError, NotImplementedError) as error:
                 self._forget()
                 return error
+            return records
 
         results = self._transaction(lambda: [alone(append) for append in appends])
         self._on_append()
@@ -139,7 +140,10 @@ class LogFile:
 
     def begin(self, consumer: str) -> Progress:
         """Open a new epoch. From now on, appends under an earlier one are refused."""
-        sql = "insert into consumers values (?, 1, 0) on conflict do update set epoch = epoch + 1 returning epoch, position"
+        sql = """
+            insert into consumers values (?, 1, 0) on conflict do update set epoch = epoch + 1
+            returning epoch, position
+        """
         epoch, position = self._transaction(lambda: self._sql(sql, (consumer,)).get)
         return Progress(consumer, epoch, position)
 

@@ -98,6 +98,7 @@ class Folds:
         cause: int | None = None,
         key: str | None = None,
         progress: Progress | None = None,
+        append: Callable[[Append], list[Record]] | None = None,
     ) -> list[Record]:
         """Append what the rule decides. If a stream that it may have read has moved, it decides again."""
         for _ in range(_MAX_CONFLICTS):
@@ -108,7 +109,7 @@ class Folds:
                 for stream, version in fold.versions.items():
                     expect[stream] = min(version, expect.get(stream, version))
             try:
-                records = self.log.append(Append(events, by, cause, expect, key, progress))
+                records = (append or self.log.append)(Append(events, by, cause, expect, key, progress))
             except Conflict:
                 self.catch_up()
                 continue

@@ -50,7 +50,7 @@ def verdict_on(situation: Situation, backend: str, tier: str, now: datetime) -> 
         )
     settings = situation.settings.budget
     paces = [gate.pace(reading, settings, now) for reading in situation.quota.current(backend, now)]
-    verdict = gate.judge(paces, tier, settings, unreadable=backend in situation.limits.unreadable)
+    verdict = gate.judge(paces, tier, settings, unreadable=situation.limits.is_blind(backend, settings))
     window = next((pace for pace in paces if pace.key == verdict.governing_window), None)
     return VerdictRecorded(
         backend=backend,

@@ -7,10 +7,12 @@ from msgspec import Struct, field
 from fleetlog.events import tasks
 from fleetlog.events.budget import BUDGET, RunSettled
 from fleetlog.events.errors import Refused
-from fleetlog.events.event import Record
+from fleetlog.events.event import Record, agent_stream
 from fleetlog.events.runs import Outcome
 from fleetlog.events.tasks import BOARD, Spec, TaskClaimed, TaskEvent
 from fleetlog.events.text import Text
+
+_LET_GO_KEPT = 200
 
 
 class Task(Struct, omit_defaults=True):
@@ -79,6 +81,7 @@ class Board(Struct):
     added: int = 0
     removed: set[str] = field(default_factory=set)
     last_served: dict[str, int] = field(default_factory=dict)  # the seq of each agent's latest attempt
+    let_go: list[str] = field(default_factory=list)  # the latest claims that their own holders ended
 
     streams = (BOARD, BUDGET)
 
@@ -109,7 +112,10 @@ class Board(Struct):
 
     def _progress(self, event: TaskEvent, record: Record) -> None:
         task = self.tasks[event.task]
+        held = task.claim
         task.apply(event)
+        if held and not task.claim and record.by == agent_stream(held.agent):
+            self.let_go = [*self.let_go, held.claim][-_LET_GO_KEPT:]
         if isinstance(event, TaskClaimed) and event.served:
             self.last_served[event.agent] = record.seq
         if isinstance(event, tasks.TaskCompleted):

@@ -12,6 +12,7 @@ from fleetlog.events.event import Record
 from fleetlog.events.rules.board import Task
 from fleetlog.events.runs import Usage
 from fleetlog.events.settings import Settings
+from fleetlog.events.tasks import SCRIPTS
 
 Unit = Literal["usd", "tokens"]
 # Every time zone's midnight falls on a quarter of an hour, so the fold needs no zone.
@@ -83,6 +84,8 @@ class _Cap(Struct, frozen=True):
 
 
 def allowance(spend: Spend, settings: Settings, agent: str, task: Task | None, now: datetime) -> Allowance | Capped:
+    if agent == SCRIPTS:
+        return Allowance()
     zone = ZoneInfo(settings.timezone)
     today = now.astimezone(zone).date()
     midnight, tomorrow = (datetime.combine(today + timedelta(days), time(), zone).astimezone(UTC) for days in (0, 1))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 from fleetlog.events.budget import VerdictRecorded
 from fleetlog.events.event import Event
@@ -11,11 +11,8 @@ from fleetlog.events.rules.board import Board, Task
 from fleetlog.events.rules.claims import Locks, claim
 from fleetlog.events.rules.ready import ready_at, ready_tasks
 from fleetlog.events.rules.situation import Situation
-from fleetlog.events.tasks import TEAM_LIST, JobAssigned, TaskClaimed
+from fleetlog.events.tasks import SCRIPTS, TEAM_LIST, JobAssigned, TaskClaimed
 from fleetlog.events.text import Text
-
-# Holds the claim on a script. No agent can have this name.
-SCRIPTS = "_scripts"
 
 
 def tick(situation: Situation, now: datetime) -> list[Event]:
@@ -29,7 +26,7 @@ def tick(situation: Situation, now: datetime) -> list[Event]:
     locks = Locks(board, now)
     ready = [task for task in ready_tasks(board, now) if not locks.against(task)]
     if busy.pop(SCRIPTS, 0) < settings.heartbeat.slots and (script := next((t for t in ready if t.spec.script), None)):
-        return [claim(board, script.id, SCRIPTS, now, settings.heartbeat.lease, served=True)]
+        return _serve(situation, script, SCRIPTS, 0, now)
     refusals: list[VerdictRecorded] = []
     if busy.total() < settings.heartbeat.slots:
         for task, agent, admission in _candidates(situation, ready, busy, now):
@@ -88,9 +85,14 @@ def _take_up(situation: Situation, task: Task, agent: str, admission: Admission,
         return situation.ending(task, agent, now).park(capped.reason, task.stalls)
     if admission.verdict is None:
         return cap_alert(situation, capped, agent, now) if capped else []
+    return [admission.verdict, *_serve(situation, task, agent, admission.link, now)]
+
+
+def _serve(situation: Situation, task: Task, agent: str, link: int, now: datetime) -> list[Event]:
     claimed = claim(situation.board, task.id, agent, now, situation.settings.heartbeat.lease, served=True)
-    return [
-        admission.verdict,
-        claimed,
-        JobAssigned(agent=agent, task=task.id, claim=claimed.claim, link=admission.link),
-    ]
+    return [claimed, JobAssigned(agent=agent, task=task.id, claim=claimed.claim, link=link)]
+
+
+def next_tick(interval: timedelta, now: datetime) -> datetime:
+    """Ticks fall on whole multiples of the interval, so anyone can tell when the next is."""
+    return now + interval - (now - datetime.fromtimestamp(0, UTC)) % interval

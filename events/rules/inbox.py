@@ -1,4 +1,4 @@
-"""One agent's open messages and recent conversations."""
+"""One agent's open messages and jobs, and its recent conversations."""
 
 from datetime import datetime
 
@@ -8,6 +8,7 @@ from fleetlog.events.event import Record, agent_stream
 from fleetlog.events.messages import MessageFailed, MessageReceived, MessageReplied, StopRequested
 from fleetlog.events.runs import Outcome, RunFinished, RunStarted
 from fleetlog.events.settings import MAX_HISTORY_MESSAGES
+from fleetlog.events.tasks import JobAssigned, JobDropped
 from fleetlog.events.text import Text
 
 
@@ -27,6 +28,16 @@ class Turn(Struct):
     stopped: bool = False
 
 
+class Job(Struct):
+    """A task that the heartbeat handed over. It has one run: another attempt is another job."""
+
+    seq: int
+    assigned: JobAssigned
+    run: str | None = None
+    started: int | None = None
+    stopped: bool = False
+
+
 class Line(Struct, frozen=True, array_like=True):
     """One message of a conversation's history."""
 
@@ -39,6 +50,7 @@ class Line(Struct, frozen=True, array_like=True):
 class Inbox(Struct):
     agent: str
     turns: dict[int, Turn] = field(default_factory=dict)
+    jobs: dict[int, Job] = field(default_factory=dict)
     history: dict[str, list[Line]] = field(default_factory=dict)
     last_active: datetime | None = None
 
@@ -50,6 +62,10 @@ class Inbox(Struct):
     def running(self) -> list[Turn]:
         return [turn for turn in self.turns.values() if turn.run]
 
+    @property
+    def work(self) -> list[Turn | Job]:
+        return [*self.turns.values(), *self.jobs.values()]
+
     def apply(self, record: Record) -> None:
         self.last_active = record.time
         match record.event:
@@ -58,7 +74,14 @@ class Inbox(Struct):
             case RunStarted(trigger=trigger, run=run) if trigger in self.turns:
                 turn = self.turns[trigger]
                 turn.run, turn.started, turn.attempts = run, record.seq, turn.attempts + 1
+            case JobAssigned() as assigned:
+                self.jobs[record.seq] = Job(record.seq, assigned)
+            case RunStarted(trigger=trigger, run=run) if trigger in self.jobs:
+                self.jobs[trigger].run, self.jobs[trigger].started = run, record.seq
+            case JobDropped(job=seq):
+                self.jobs.pop(seq, None)
             case RunFinished() as finished:
+                self.jobs = {seq: job for seq, job in self.jobs.items() if job.run != finished.run}
                 self._end_run(finished)
             case MessageReplied(reply_to=seq, text=text) if seq in self.turns:
                 self._close(seq, None, Line(record.time, None, text))
@@ -67,6 +90,8 @@ class Inbox(Struct):
             case StopRequested(conversation=conversation):
                 for turn in self.turns.values():
                     turn.stopped = turn.stopped or conversation in (None, turn.message.conversation)
+                for job in self.jobs.values():
+                    job.stopped = job.stopped or conversation is None
 
     def _end_run(self, finished: RunFinished) -> None:
         if turn := next((turn for turn in self.turns.values() if turn.run == finished.run), None):

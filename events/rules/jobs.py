@@ -1,17 +1,21 @@
-"""What the end of a run means for the task that it served."""
+"""A job, from the heartbeat's hand-over to what the end of its run means for its task."""
 
 from datetime import datetime
 
 from msgspec import Struct
 
 from fleetlog.events.event import Event
-from fleetlog.events.rules.claims import holds
+from fleetlog.events.rules.admission import admit
+from fleetlog.events.rules.board import Task
+from fleetlog.events.rules.claims import holds, renew
 from fleetlog.events.rules.endings import REST, Ending
+from fleetlog.events.rules.inbox import Job
 from fleetlog.events.rules.limits import PARKING
 from fleetlog.events.rules.signals import Word
 from fleetlog.events.rules.situation import Situation
 from fleetlog.events.runs import RunFinished
-from fleetlog.events.tasks import JobAssigned
+from fleetlog.events.settings import AgentSettings
+from fleetlog.events.tasks import SCRIPTS, JobAssigned, JobDropped
 from fleetlog.events.text import Text
 
 _NO_SIGNAL = "The run ended with no control word, such as TASK_DONE. If the task needs none, set --no-signal on it."
@@ -23,6 +27,61 @@ class Said(Struct, frozen=True):
     word: Word
     reason: Text
     until: datetime | None = None  # of TASK_DEFER_UNTIL, if that named a time
+
+
+def settings_of(situation: Situation, agent: str, task: Task | None = None) -> AgentSettings | None:
+    """None for an agent that was removed."""
+    settings = situation.settings
+    if agent != SCRIPTS:
+        return settings.agents.get(agent)
+    command, limit = settings.scripts.get(task.spec.script or "", ()) if task else (), settings.heartbeat.script_timeout
+    return AgentSettings(runner="command", command=command, timeout=limit, silence=limit, jobs=settings.heartbeat.slots)
+
+
+def turn_down(situation: Situation, job: Job, now: datetime) -> list[Event]:
+    """Give back a job that may no longer start. Things can change between a claim and its run."""
+    assigned, task = job.assigned, situation.board.tasks.get(job.assigned.task)
+    dropped = JobDropped(agent=assigned.agent, job=job.seq)
+    if not task or not holds(task, assigned.claim, now):
+        return [dropped]
+    ending, own = situation.ending(task, assigned.agent, now), settings_of(situation, assigned.agent, task)
+    if job.stopped:
+        return [dropped, *ending.defer(now + REST, stalled=False)]
+    if (
+        not own
+        or not own.jobs
+        or not situation.control.may_start
+        or bool(task.spec.script) != (assigned.agent == SCRIPTS)
+    ):
+        return [dropped, *ending.release(link=task.link)]
+    if task.spec.script:
+        gone = Text.of(f"The script {task.spec.script} is no longer in fleet.toml's [scripts].")
+        return [] if own.command else [dropped, *ending.fail(gone)]
+    admission = admit(situation, task, assigned.agent, now)
+    return [] if admission.verdict and admission.link == assigned.link else [dropped, *ending.release(link=task.link)]
+
+
+def give_up(situation: Situation, job: Job, reason: Text, now: datetime) -> list[Event]:
+    """The job's run could not even start, which is a failure of its task."""
+    assigned, task = job.assigned, situation.board.tasks.get(job.assigned.task)
+    failed = (
+        situation.ending(task, assigned.agent, now).fail(reason) if task and holds(task, assigned.claim, now) else []
+    )
+    return [JobDropped(agent=assigned.agent, job=job.seq), *failed]
+
+
+def renewal_due(situation: Situation, job: JobAssigned, now: datetime) -> datetime | None:
+    """When half the lease is left. None once the claim has ended."""
+    task = situation.board.tasks.get(job.task)
+    if not task or not task.lease_until or not holds(task, job.claim, now):
+        return None
+    return task.lease_until - situation.settings.heartbeat.lease / 2
+
+
+def keep_claim(situation: Situation, job: JobAssigned, now: datetime) -> list[Event]:
+    if not (due := renewal_due(situation, job, now)) or now < due:
+        return []
+    return renew(situation.board.tasks[job.task], job.claim, now, situation.settings.heartbeat.lease)
 
 
 def settle(
@@ -49,7 +108,7 @@ def settle(
 
 def _as_said(ending: Ending, said: Said | None, reply: Text | None) -> list[Event]:
     match said:
-        case None if ending.task.spec.expects_signal:
+        case None if ending.task.spec.expects_signal and not ending.task.spec.script:
             return ending.fail(Text.of(_NO_SIGNAL))
         case None | Said(word="TASK_DONE"):
             return ending.complete(reply)

@@ -10,6 +10,7 @@ from fleetlog.events.budget import BUDGET, BackendParked, BackendUnparked, Verdi
 from fleetlog.events.event import Event, Record
 from fleetlog.events.rules.control import Control, alert, clear
 from fleetlog.events.runs import Outcome
+from fleetlog.events.settings import BudgetSettings
 
 # The outcomes that are the backend's fault and not the work's, and how long it rests unless it names a reset.
 PARKING: dict[Outcome, timedelta] = {
@@ -39,6 +40,10 @@ class Limits(Struct):
                 self.unreadable.discard(event.backend)
             case VerdictRecorded():
                 self.verdicts[verdict_key(event)] = event
+
+    def is_blind(self, backend: str, settings: BudgetSettings) -> bool:
+        """Whether its usage is polled, and the last poll failed."""
+        return settings.poll is not None and backend in self.unreadable
 
     def parking(self, backend: str, now: datetime) -> BackendParked | None:
         return parked if (parked := self.parked.get(backend)) and now < parked.until else None

@@ -5,6 +5,7 @@ from datetime import datetime, tzinfo
 
 from msgspec import Struct
 
+from fleetlog.events.rules.board import Task
 from fleetlog.events.rules.inbox import Line, Turn
 from fleetlog.events.rules.setup import Files, layers
 from fleetlog.events.runs import Outcome, Prompt
@@ -28,6 +29,10 @@ class Wording(Struct, frozen=True, forbid_unknown_fields=True):
     interrupted: str
     failed_over: str
     message: str
+    signals: str
+    files: str
+    trouble: str
+    task: str
 
 
 def system_prompt(wording: Wording, agent: str, files: Files) -> tuple[Text, ...]:
@@ -60,6 +65,19 @@ def message_prompt(
     if trimmed:
         opening.append(Text.of(wording.trimmed.format(count=trimmed)))
     return Prompt(system=system, user=(*opening, *(part for entry in entries for part in entry), *ending)), trimmed
+
+
+def task_prompt(wording: Wording, system: tuple[Text, ...], task: Task, now: datetime, zone: tzinfo) -> Prompt:
+    spec, parts = task.spec, earlier_attempt(wording, task.last)
+    if task.trouble:
+        parts += [Text.of(wording.trouble), task.trouble, _GAP]
+    if spec.expects_signal:
+        parts.append(Text.of(wording.signals.format(task=task.id)))
+    if spec.files:
+        parts.append(Text.of(wording.files.format(project=spec.project, files=", ".join(spec.files))))
+    due = f", due {clock_time(task.due, zone)}" if task.due else ""
+    parts += [Text.of(wording.task.format(task=task.id, due=due, time=clock_time(now, zone))), spec.title]
+    return Prompt(system=system, user=(*parts, _GAP, spec.notes) if spec.notes else tuple(parts))
 
 
 def earlier_attempt(wording: Wording, last: Outcome | None) -> list[Text]:

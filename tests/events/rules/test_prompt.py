@@ -2,7 +2,7 @@ from datetime import UTC
 
 import pytest
 
-from fleetlog.actors.agent.agent import WORDING
+from fleetlog.actors.agent.openings import WORDING
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.rules.inbox import Line, Turn
 from fleetlog.events.rules.prompt import message_prompt, recent, system_prompt

@@ -1,0 +1,88 @@
+"""How a message or a job becomes a run: its backend, its allowance, its folder and its prompt."""
+
+import tomllib
+from datetime import datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import msgspec
+from msgspec import Struct
+
+from fleetlog.actors.host.git import current_commit
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.events.release import RELEASE
+from fleetlog.events.rules import turns
+from fleetlog.events.rules.caps import Allowance, Capped, allowance
+from fleetlog.events.rules.inbox import Inbox, Job, Turn
+from fleetlog.events.rules.jobs import settings_of
+from fleetlog.events.rules.prompt import Wording, message_prompt, recent, system_prompt, task_prompt
+from fleetlog.events.rules.setup import Files
+from fleetlog.events.rules.situation import Situation
+from fleetlog.events.runs import Prompt, RunStarted, run_id
+from fleetlog.events.settings import AgentSettings, Backend, RunnerName
+
+WORDING = msgspec.convert(tomllib.loads(Path(__file__).with_name("wording.toml").read_text("utf-8")), Wording)
+
+
+class Opening(Struct, frozen=True, kw_only=True):
+    started: RunStarted
+    runner: RunnerName
+    settings: AgentSettings
+    allowance: Allowance
+    max_turns: int | None = None
+    claim: str | None = None
+
+
+class Openings(Struct, frozen=True):
+    """Reads the states as they are at each call."""
+
+    instance: Instance
+    situation: Situation
+    files: Files
+    inbox: Inbox
+
+    def of(self, work: Turn | Job, now: datetime) -> Opening | Capped:
+        agent, settings = self.inbox.agent, self.situation.settings
+        task = self.situation.board.tasks[work.assigned.task] if isinstance(work, Job) else None
+        own = settings_of(self.situation, agent, task)
+        assert own, "the work of a removed agent is closed, and not opened"
+        if isinstance(allowed := allowance(self.situation.spend, settings, agent, task, now), Capped):
+            return allowed
+        system, zone, trimmed = system_prompt(WORDING, agent, self.files), ZoneInfo(settings.timezone), 0
+        if isinstance(work, Turn):
+            backend, folder = turns.backend_for(work, own), work.message.workdir or own.workdir
+            history = recent(self.inbox.history.get(work.message.conversation, []), settings.history, work.time)
+            prompt, trimmed = message_prompt(WORDING, system, history, work, zone, own.context_tokens)
+        elif task and task.spec.script:
+            backend, folder = Backend(runner="command"), task.spec.project
+            prompt = Prompt(system=(), user=(task.spec.notes,) if task.spec.notes else ())
+        else:
+            assert task
+            # The instance's own folder holds every secret, so no agent is sent to work in it.
+            project = None if task.spec.project == str(self.instance.root) else task.spec.project
+            backend, folder = own.chain[work.assigned.link], own.workdir or project
+            prompt = task_prompt(WORDING, system, task, now, zone)
+        workdir = self.instance.workdir(agent, folder)
+        if not folder:
+            workdir.mkdir(parents=True, exist_ok=True)
+        started = RunStarted(
+            agent=agent,
+            run=run_id(work.seq, work.attempts + 1 if isinstance(work, Turn) else 1),
+            trigger=work.seq,
+            runner=backend.runner,
+            model=backend.model,
+            release=RELEASE,
+            workdir=str(workdir),
+            commit=current_commit(workdir),
+            prompt=prompt,
+            trimmed=trimmed,
+            task=task.id if task else None,
+        )
+        return Opening(
+            started=started,
+            runner=backend.runner,
+            settings=own,
+            allowance=allowed,
+            max_turns=work.message.max_turns if isinstance(work, Turn) else None,
+            claim=work.assigned.claim if isinstance(work, Job) else None,
+        )

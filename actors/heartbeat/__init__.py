@@ -1,0 +1,1 @@
+"""The heartbeat actor: hands tasks to agents, and polls the quota."""

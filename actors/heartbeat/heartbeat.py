@@ -1,0 +1,63 @@
+"""The heartbeat: it ticks on every change to the board or the budget, and when time alone may have changed things."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+import structlog
+
+from fleetlog.actors.operations.situation import situation_of
+from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.events.budget import ReadingRecorded
+from fleetlog.events.errors import Refused, Replaced
+from fleetlog.events.rules import polls
+from fleetlog.events.rules.heartbeat import next_change, next_tick, tick
+from fleetlog.events.tasks import TaskClaimed, TaskFailed, TaskParked
+
+# The readings at an address, or None if there is no login to ask with. Raises Refused.
+ReadUsage = Callable[[str], list[ReadingRecorded] | None]
+
+
+class Heartbeat:
+    def __init__(self, consumer: Consumer, read_usage: ReadUsage) -> None:
+        self._consumer = consumer
+        self._read_usage = read_usage
+        self._situation = situation_of(consumer.folds)
+        self._polled: datetime | None = None
+        self._has_read = False
+
+    def act(self) -> timedelta | None:
+        consumer, situation = self._consumer, self._situation
+        if consumer.control.stopping_since:
+            return None
+        poll_at = self._poll_if_due()
+        if poll_at and not self._has_read:
+            return timedelta(milliseconds=100)  # what the log knows of the quota may be days old
+        for record in consumer.decide(lambda: tick(situation, consumer.now())):
+            if isinstance(event := record.event, TaskClaimed | TaskFailed | TaskParked):
+                structlog.get_logger().info(event.type.replace(".", " "), task=event.task, seq=record.seq)
+        now = consumer.now()
+        times = (next_tick(situation.settings.heartbeat.interval, now), next_change(situation.board, now), poll_at)
+        return min(time for time in times if time) - now
+
+    def _poll_if_due(self) -> datetime | None:
+        """Returns when the next poll is."""
+        settings, now = self._situation.settings.budget, self._consumer.now()
+        if not settings.poll:
+            return None
+        if not self._polled or now >= self._polled + settings.poll:
+            self._polled = now
+            self._consumer.beside(lambda: self._poll(settings.usage_url))
+        return self._polled + settings.poll
+
+    def _poll(self, url: str) -> None:
+        consumer, situation = self._consumer, self._situation
+        with suppress(Replaced):
+            try:
+                if readings := self._read_usage(url):
+                    consumer.decide(lambda: polls.polled(situation, readings))
+            except Refused as refusal:
+                problem = str(refusal)
+                consumer.decide(lambda: polls.unreadable(situation, problem, consumer.now()))
+            finally:
+                self._has_read = True

@@ -1,0 +1,43 @@
+"""The budget's history: the chart and the report."""
+
+from datetime import datetime, timedelta
+from typing import Literal
+
+from msgspec.structs import asdict
+
+from fleetlog.actors.operations.board import list_tasks
+from fleetlog.actors.operations.budget import known_backend
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.views import OnProgress, ask
+from fleetlog.projections.budget import QuotaSeries, Series
+from fleetlog.projections.spending import Grouping, Spending, Spent
+
+
+class ReportRow(Spent, frozen=True):
+    title: str | None = None  # of a task
+
+
+def quota_series(caller: Caller, backend: str | None = None, on_progress: OnProgress | None = None) -> Series:
+    """The last seven days, of one backend or all."""
+    wanted, now = known_backend(backend) if backend else None, caller.now()
+    series = ask(caller, QuotaSeries(now - timedelta(days=7), now), on_progress)
+    return Series(
+        [point for point in series.readings if wanted in (None, point.backend)],
+        [span for span in series.blocked if wanted in (None, span.backend)],
+    )
+
+
+def budget_chart(caller: Caller, series: Series, kind: Literal["png", "svg"] = "png") -> bytes:
+    from fleetlog.projections.chart import draw
+
+    return draw(series, caller.settings.budget, caller.now(), caller.zone, kind)
+
+
+def budget_report(
+    caller: Caller, by: Grouping, since: datetime | None, until: datetime | None, on_progress: OnProgress | None = None
+) -> list[ReportRow]:
+    rows = ask(caller, Spending(by, caller.settings.timezone, since, until), on_progress)
+    keys = {row.key for row in rows}
+    tasks = list_tasks(caller, "all", lambda task: task.id in keys) if by == "task" else []
+    titles = {task.id: task.title for task in tasks}
+    return [ReportRow(**asdict(row), title=titles.get(row.key)) for row in rows]

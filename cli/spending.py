@@ -1,0 +1,92 @@
+"""`budget chart` and `budget report`."""
+
+import csv
+import sys
+from pathlib import Path
+from typing import Annotated, Literal, get_args
+
+import typer
+from msgspec.structs import astuple
+
+from fleetlog.actors.operations.spending import ReportRow, budget_chart, budget_report, quota_series
+from fleetlog.cli.context import as_caller
+from fleetlog.cli.output import counted, money, note, one_line, print_json, print_table, say
+from fleetlog.cli.progress import progress
+from fleetlog.events.errors import Refused
+from fleetlog.events.rules.times import parse_time
+from fleetlog.projections.spending import Grouping
+
+commands = typer.Typer()
+
+_SHOWN = 31
+
+
+@commands.command()
+def chart(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Ends in .png or .svg.")] = Path("budget.png"),
+    backend: Annotated[str | None, typer.Option(help="All that have readings if left out.")] = None,
+    output: Annotated[Literal["text", "json"], typer.Option("--format", help="json prints the series.")] = "text",
+) -> None:
+    """Draw each backend's week against its pace, and print the file's path."""
+    if (suffix := out.suffix.lower()) not in (".png", ".svg"):
+        raise Refused(f"{out} does not name a picture. End it in .png or .svg.")
+    with as_caller() as caller, progress() as on_progress:
+        series = quota_series(caller, backend, on_progress)
+        if output == "text" or out != Path("budget.png"):
+            out.expanduser().write_bytes(budget_chart(caller, series, "svg" if suffix == ".svg" else "png"))
+    if output == "json":
+        print_json(series)
+        return
+    say(str(out))
+    if not series.readings:
+        note("There is no reading of the last seven days. Runs report them, and so does `fleetlog budget record`.")
+
+
+@commands.command()
+def report(
+    by: Annotated[Grouping | None, typer.Option(case_sensitive=False, help="All four if left out.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Such as 7d, monday or a date.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME")] = None,
+    output: Annotated[Literal["text", "json", "csv"], typer.Option("--format", case_sensitive=False)] = "text",
+) -> None:
+    """Show what was spent, by agent, task, model and day."""
+    groupings: tuple[Grouping, ...] = (by,) if by else get_args(Grouping)
+    with as_caller() as caller, progress() as on_progress:
+        start, stop = (parse_time(t, caller.now(), caller.zone, "past") if t else None for t in (since, until))
+        tables = {each: budget_report(caller, each, start, stop, on_progress) for each in groupings}
+    if output == "json":
+        print_json(tables)
+    elif output == "csv":
+        writer = csv.writer(sys.stdout)
+        writer.writerow(("by", *ReportRow.__struct_fields__))
+        writer.writerows((name, *map(_inert, astuple(row))) for name, rows in tables.items() for row in rows)
+    elif not any(tables.values()):
+        note("No run has ended in that time.")
+    else:
+        for name, rows in tables.items():
+            _print(name, rows)
+        _total(next(iter(tables.values())))
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet runs a cell that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def _print(by: str, rows: list[ReportRow]) -> None:
+    shown = rows[-_SHOWN:] if by == "day" else rows[:_SHOWN]
+    print_table((by, "runs", "failed", "tokens in", "tokens out", "cost"), map(_cells, shown))
+    say(f"and {len(rows) - len(shown):,} more, which --format csv has\n" if rows != shown else "")
+
+
+def _cells(row: ReportRow) -> list[str]:
+    counts = (row.runs, row.failed, row.input_tokens, row.output_tokens)
+    partly = " or more" if row.cost_usd is not None and row.runs_without_cost else ""
+    label = one_line(f"{row.key} {row.title or ''}", 50)
+    return [label, *("unknown" if count is None else f"{count:,}" for count in counts), money(row.cost_usd) + partly]
+
+
+def _total(rows: list[ReportRow]) -> None:
+    costs, unknown = [r.cost_usd for r in rows if r.cost_usd is not None], sum(r.runs_without_cost for r in rows)
+    caveat = f" The cost of {counted(unknown, 'run')} is not known." if costs and unknown else ""
+    say(f"Total: {counted(sum(row.runs for row in rows), 'run')}, {money(sum(costs) if costs else None)}.{caveat}")

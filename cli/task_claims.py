@@ -1,0 +1,108 @@
+"""`task claim`, and the commands with which a holder lets go."""
+
+import os
+from datetime import timedelta
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.operations import tasks
+from fleetlog.actors.operations.board import show_task
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.cli.arguments import Format
+from fleetlog.cli.context import as_caller
+from fleetlog.cli.output import local, note, print_json, say
+from fleetlog.events.duration import Duration
+from fleetlog.events.errors import Refused
+from fleetlog.events.rules.times import parse_time
+
+commands = typer.Typer()
+
+Claim = Annotated[str | None, typer.Option(metavar="ID", help="Refuse unless this claim still holds the task.")]
+Holder = Annotated[str | None, typer.Option("--agent", help="Refuse if the task is claimed, and not by this agent.")]
+Lease = Annotated[str | None, typer.Option(metavar="DURATION", help="heartbeat.lease if left out.")]
+
+
+@commands.command()
+def claim(
+    task: str, agent: Annotated[str, typer.Option(help="Who takes it.")], lease: Lease = None, output: Format = "text"
+) -> None:
+    """Take a task and lock its files. Prints the claim's id."""
+    with as_caller() as caller:
+        held, zone = tasks.claim_task(caller, task, agent, _length(lease)), caller.zone
+    if output == "json":
+        print_json({"task": held.task, "agent": held.agent, "claim": held.claim, "until": held.until})
+    else:
+        say(held.claim)
+        note(f"{held.agent} holds {held.task} until {local(held.until, zone)}.")
+
+
+@commands.command()
+def renew(task: str, claim: Claim = None, lease: Lease = None) -> None:
+    """Extend a claim."""
+    with as_caller() as caller:
+        tasks.renew_claim(caller, _hold(caller, task, claim, None), _length(lease))
+
+
+@commands.command()
+def done(
+    task: str, summary: Annotated[str | None, typer.Option()] = None, agent: Holder = None, claim: Claim = None
+) -> None:
+    """Complete a task. One that repeats moves to its next time."""
+    with as_caller() as caller:
+        tasks.complete_task(caller, _hold(caller, task, claim, agent), summary)
+        _tell(caller, task)
+
+
+@commands.command()
+def fail(
+    task: str, reason: Annotated[str | None, typer.Option()] = None, agent: Holder = None, claim: Claim = None
+) -> None:
+    """Count a failure. The task cools down before its next attempt."""
+    with as_caller() as caller:
+        tasks.fail_task(caller, _hold(caller, task, claim, agent), reason)
+        _tell(caller, task)
+
+
+@commands.command()
+def release(task: str, agent: Holder = None, claim: Claim = None) -> None:
+    """End a claim, or make a parked or resting task ready again."""
+    with as_caller() as caller:
+        tasks.release_task(caller, _hold(caller, task, claim, agent))
+        _tell(caller, task)
+
+
+@commands.command()
+def skip(task: str, agent: Holder = None, claim: Claim = None) -> None:
+    """Move a repeating task to its next time, and any other 90 minutes on."""
+    with as_caller() as caller:
+        tasks.skip_task(caller, _hold(caller, task, claim, agent))
+        _tell(caller, task)
+
+
+@commands.command()
+def defer(task: str, until: Annotated[str, typer.Argument(metavar="TIME")], claim: Claim = None) -> None:
+    """Let a task rest until a time. Its series does not shift."""
+    with as_caller() as caller:
+        time = parse_time(until, caller.now(), caller.zone, "future")
+        tasks.defer_task(caller, _hold(caller, task, claim, None), time)
+        _tell(caller, task)
+
+
+def _hold(caller: Caller, task: str, claim: str | None, agent: str | None) -> tasks.Hold:
+    if caller.agent and not claim and os.environ.get("FLEETLOG_TASK") == show_task(caller, task).id:
+        claim = os.environ.get("FLEETLOG_CLAIM")
+    return tasks.Hold(task, claim, agent)
+
+
+def _length(typed: str | None) -> timedelta | None:
+    try:
+        return None if typed is None else Duration.parse(typed)
+    except ValueError as error:
+        raise Refused(f"{error}.") from None
+
+
+def _tell(caller: Caller, task: str) -> None:
+    row = show_task(caller, task)
+    ready = row.holdup.until if row.holdup else None
+    say(f"{row.id} is {row.status}{f', and ready at {local(ready, caller.zone)}' if ready else ''}.")

@@ -1,0 +1,40 @@
+"""What a run's start and end mean for the caps and for its backend."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from fleetlog.events.budget import RunReserved, RunSettled
+from fleetlog.events.event import Event
+from fleetlog.events.rules.admission import cap_subject
+from fleetlog.events.rules.caps import Allowance
+from fleetlog.events.rules.control import clear
+from fleetlog.events.rules.limits import after_run
+from fleetlog.events.rules.situation import Situation
+from fleetlog.events.runs import RunFinished, RunStarted, Usage
+from fleetlog.events.tasks import SCRIPTS
+
+
+def reserve(situation: Situation, started: RunStarted, allowed: Allowance) -> list[Event]:
+    if started.agent == SCRIPTS:
+        return []
+    reserved = RunReserved(run=started.run, agent=started.agent, usd=allowed.usd, tokens=allowed.tokens)
+    # A run that may start shows that a cap which stopped others was raised.
+    lifted = clear(situation.control, cap_subject(None), cap_subject(started.agent))
+    return [reserved, *lifted] if allowed.setting else lifted
+
+
+def settle(
+    situation: Situation,
+    finished: RunFinished,
+    task: str | None,
+    backend: str | None,
+    retry_at: datetime | None,
+    now: datetime,
+) -> list[Event]:
+    events: list[Event] = []
+    if finished.usage != Usage() or finished.run in situation.spend.reserved:
+        events.append(RunSettled(run=finished.run, agent=finished.agent, usage=finished.usage, task=task))
+    if backend:
+        zone = ZoneInfo(situation.settings.timezone)
+        events += after_run(situation.limits, situation.control, backend, finished.outcome, retry_at, now, zone)
+    return events

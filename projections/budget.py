@@ -1,0 +1,87 @@
+"""The quota over time: every reading, and the spans in which the gate held work back."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from fleetlog.events.budget import BackendParked, BackendUnparked, ReadingRecorded, VerdictRecorded, Window
+from fleetlog.events.event import Record
+from fleetlog.events.log.protocol import Log
+from fleetlog.projections.view import Database, Query, View
+
+PARKED = "parked"
+
+_TABLES = """
+create table readings (
+    seq bigint, time timestamp, backend varchar, "window" varchar, utilization double, resets_at timestamp
+);
+create table verdicts (
+    seq bigint, time timestamp, backend varchar, tier varchar, allowed boolean, enforced boolean, reason varchar
+);
+create table parkings (seq bigint, time timestamp, backend varchar, until timestamp);
+"""
+
+# A span lasts until the next word on its tier. A run of refusals is one span.
+_SPANS = f"""
+with turns as (
+    from verdicts qualify allowed is distinct from lag(allowed) over (partition by backend, tier order by seq)
+), spans as (
+    select backend, tier, time as start,
+        coalesce(lead(time) over (partition by backend, tier order by seq), $now) as stop
+    from turns qualify not allowed
+    union all
+    select backend, '{PARKED}', time, least(until, lead(time) over (partition by backend order by seq)) from parkings
+)
+from spans where stop > $since and stop > start order by start
+"""
+
+
+def _update(db: Database, _log: Log, records: Sequence[Record]) -> None:
+    readings, verdicts, parkings = [], [], []
+    for record in records:
+        place = {"seq": record.seq, "time": record.time}
+        match event := record.event:
+            case ReadingRecorded():
+                readings.append(place | asdict(event))
+            case VerdictRecorded():
+                facts = ("backend", "tier", "allowed", "enforced", "reason")
+                verdicts.append(place | {name: getattr(event, name) for name in facts})
+            case BackendParked() | BackendUnparked():
+                parkings.append(place | {"backend": event.backend, "until": getattr(event, "until", record.time)})
+    db.insert("readings", readings)
+    db.insert("verdicts", verdicts)
+    db.insert("parkings", parkings)
+
+
+QUOTA = View(_TABLES, _update)
+
+
+class Point(Struct, frozen=True):
+    time: datetime
+    backend: str
+    window: Window
+    utilization: float
+    resets_at: datetime | None
+
+
+class Span(Struct, frozen=True):
+    backend: str
+    tier: str  # or PARKED, which holds every tier
+    start: datetime
+    stop: datetime
+
+
+class Series(Struct, frozen=True):
+    readings: list[Point]
+    blocked: list[Span]
+
+
+class QuotaSeries(Query[Series], frozen=True):
+    since: datetime
+    now: datetime
+
+    def answer(self, db: Database) -> Series:
+        sql = "select * exclude (seq) from readings where time >= $since order by seq"
+        return Series(db.select(Point, sql, {"since": self.since}), db.select(Span, _SPANS, asdict(self)))

@@ -1,0 +1,125 @@
+import csv
+import io
+import subprocess
+from datetime import UTC, datetime
+
+import pytest
+
+from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.protocol import Append
+from fleetlog.events.runs import Prompt, RunFinished, RunStarted, Usage
+
+
+@pytest.fixture
+def board(fleetlog):
+    fleetlog.instance.settings_file.write_text('timezone = "America/Toronto"\n[agents.ada]\n[agents.bo]\n')
+    return fleetlog
+
+
+def ids(board, *options):
+    return [task["id"] for task in board.json("task", "list", *options)]
+
+
+def test_a_task_from_add_to_done(board):
+    options = ["--agent", "ADA", "--priority", "High", "--star", "--due", "2031-01-31 09:00", "--repeat", "Weekly"]
+    assert board("task", "add", "Report", *options, "--notes", "-", stdin="Sum it up.").stdout == "T-1\n"
+    board("task", "add", "Review", "--file", "docs\\guide.md")
+    [first, second] = board.json("task", "list")
+    fixed = {"list": "ada", "priority": "high", "starred": True, "due": "2031-01-31T14:00:00Z", "repeat": "weekly"}
+    assert fixed.items() <= first.items()
+    assert (first["notes"], second["files"], ids(board, "--status", "active")) == (
+        "Sum it up.",
+        ["docs/guide.md"],
+        ["T-2"],
+    )
+    claim = board("task", "claim", "t-2", "--agent", "bo").stdout.strip()
+    assert "held by bo" in board.refused("task", "claim", "T-2", "--agent", "ada")
+    assert "does not hold" in board.refused("task", "done", "T-2", "--agent", "ada")
+    board("task", "release", "T-2")
+    board("task", "claim", "T-2", "--agent", "bo")
+    assert "has ended" in board.refused("task", "done", "T-2", "--claim", claim)
+    board("task", "done", "T-2")
+    assert (ids(board), board.json("task", "show", "2")["status"]) == (["T-1"], "done")
+    board("task", "update", "T-1", "--no-star", "--repeat", "", "--due", "none", "--priority", "none")
+    cleared = {"starred": False, "repeat": None, "due": None, "priority": "unset", "notes": "Sum it up."}
+    assert cleared.items() <= board.json("task", "show", "T-1").items()
+    board("task", "remove", "T-1")
+    assert ids(board, "--status", "all") == ["T-2"]
+
+
+def test_bad_input_names_its_cause_and_stores_nothing(board):
+    board("task", "add", "One")
+    board("task", "add", "Two", "--after", "T-1")
+    before = board.events()
+    for arguments, cause in [
+        (("update", "T-1", "--after", "T-2"), "cycle"),
+        (("add", "x", "--after", "T-9"), "no task 'T-9'"),
+        (("add", "x", "--agent", "adda"), 'Did you mean "ada"'),
+        (("add", "x", "--repeat", "99 * * * *"), "minute"),
+        (("add", "x", "--due", "03/04/2031"), "ambiguous"),
+        (("add", "x", "--file", "../outside"), "outside the task's project"),
+        (("add", "x", "--script", "rm"), "not in fleet.toml"),
+        (("add", "x", "--max-usd", "nan"), "above zero"),
+        (("add", " "), "empty"),
+        (("claim", "T-1", "--agent", "ada", "--lease", "soon"), "not a duration"),
+    ]:
+        assert cause in board.refused("task", *arguments)
+    assert board.events() == before
+
+
+def test_a_tasks_files_count_from_the_repository_around_it(board):
+    (source := board.folder / "shop/src").mkdir(parents=True)
+    subprocess.run(["git", "init", "-q", source.parent], check=True)
+    board("task", "add", "Inside", "--file", "api.py", cwd=source)
+    board("task", "add", "Outside", "--file", "src/", "--project", source.parent)
+    board("task", "claim", "T-1", "--agent", "ada")
+    assert "src/api.py is locked by T-1 (ada)" in board.refused("task", "claim", "T-2", "--agent", "bo")
+
+
+def test_the_queue(board):
+    assert [board("queue", "add", text, "--notify-on", "always").stdout for text in "ab"] == ["T-1\n", "T-2\n"]
+    board("task", "add", "Not queued")
+    board("queue", "remove", "T-1")
+    assert [(task["title"], task["list"]) for task in board.json("queue", "list")] == [("b", "ada")]
+    assert "does not wait" in board.refused("queue", "remove", "T-3")
+    assert "--yes" in board.refused("queue", "clear")
+    board("queue", "clear", "--yes")
+    assert ids(board) == ["T-3"]
+
+
+def test_the_schedule_lists_what_runs_by_itself(board):
+    board("config", "set", "scripts.backup", "echo saved")
+    board("task", "add", "Back up", "--script", "backup", "--repeat", "30 2 * * *", "--due", "2031-07-01 02:30")
+    board("task", "add", "Undated")
+    beat, script = board.json("schedule")
+    assert (beat["every"], script["kind"], script["next"]) == ("5m", "script", "2031-07-01T06:30:00Z")
+
+
+def test_the_report_counts_local_days_and_its_csv_holds_no_formula(board):
+    board("task", "add", "=HYPERLINK(1)")
+    common = {"agent": "ada", "runner": "claude", "model": "@m", "release": "0", "workdir": "/", "commit": None}
+    for hour, task, cost in [(4, "T-1", 1.5), (5, None, None)]:
+        with LogFile(board.instance.log_file, clock=lambda hour=hour: datetime(2031, 1, 2, hour, tzinfo=UTC)) as log:
+            started = RunStarted(run=f"r{hour}", trigger=1, prompt=Prompt(system=(), user=()), task=task, **common)
+            finished = RunFinished(agent="ada", run=f"r{hour}", outcome="ok", usage=Usage(cost_usd=cost))
+            log.append(Append([started, finished], "agent/ada"))
+    rows = list(csv.DictReader(io.StringIO(board("budget", "report", "--format", "csv").stdout)))
+    assert [(row["by"], row["key"], row["cost_usd"], row["title"]) for row in rows] == [
+        ("agent", "ada", "1.5", ""),
+        ("task", "T-1", "1.5", "'=HYPERLINK(1)"),
+        ("task", "chat", "", ""),
+        ("model", "'@m", "1.5", ""),
+        ("day", "2031-01-01", "1.5", ""),
+        ("day", "2031-01-02", "", ""),
+    ]
+    assert "$1.50 or more" in board("budget", "report", "--by", "agent").stdout
+
+
+@pytest.mark.parametrize("reading", [(), ("--resets-at", "-1h"), ("--resets-at", "2d")])
+def test_a_chart_is_drawn_whatever_is_known(board, reading):
+    board("budget", "chart", "--out", "empty.svg")
+    assert "no reading" in (board.folder / "empty.svg").read_text()
+    board("budget", "record", "--backend", "codex", "--window", "7d", "--utilization", "120", *reading)
+    board("budget", "chart")
+    assert (board.folder / "budget.png").read_bytes().startswith(b"\x89PNG")
+    assert ".png or .svg" in board.refused("budget", "chart", "--out", "budget.gif")

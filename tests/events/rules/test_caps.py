@@ -1,0 +1,66 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from fleetlog.events.budget import RunReserved
+from fleetlog.events.rules.caps import allowance
+from fleetlog.events.rules.forecast import forecast
+from fleetlog.events.runs import Usage
+from fleetlog.events.settings import AgentCaps, AgentSettings, Caps
+from tests.support.given import HOUR, NOON
+from tests.support.world import World, of_type
+
+
+def for_chat(world, agent="ada"):
+    return allowance(world.situation.spend, world.situation.settings, agent, None, world.now)
+
+
+def test_a_run_gets_the_least_of_its_caps():
+    world = World({"ada": AgentSettings(caps=AgentCaps(run_usd=2))}, caps=Caps(run_usd=1, fleet_day_usd=5))
+    assert for_chat(world).usd == 2
+    world.add()
+    world.finish(*world.serve(), usd=4.5)
+    assert for_chat(world).usd == 0.5
+    assert "caps.fleet_day_usd" in for_chat(world).passed_by(Usage(cost_usd=0.6))
+
+
+def test_runs_at_once_cannot_each_spend_what_is_left():
+    world = World(("ada", "bo"), caps=Caps(run_usd=4, fleet_day_usd=5))
+    world(RunReserved(run="r1", agent="ada", usd=4, tokens=None))
+    assert for_chat(world, "bo").usd == 1
+    world(RunReserved(run="r2", agent="bo", usd=1, tokens=None))
+    assert for_chat(world, "bo").for_now
+
+
+@pytest.mark.parametrize(
+    ("caps", "others_go_on"), [(Caps(agent_day_tokens=1000), True), (Caps(fleet_day_tokens=1000), False)]
+)
+def test_a_days_cap_binds_starred_work_and_chat_until_local_midnight(caps, others_go_on):
+    world = World(("ada", "bo"), caps=caps, timezone="Asia/Kathmandu")
+    world.add()
+    world.finish(*world.serve(), tokens=1200)
+    world.add(starred=True)
+    world.add("bo")
+    events = world.tick() + world.tick()
+    assert [job.agent for job in of_type(events, "job.assigned")] == ["bo"] * others_go_on
+    assert len(of_type(events, "alert.raised")) == 1
+    assert for_chat(world).until == datetime(2027, 1, 13, 18, 15, tzinfo=UTC)
+    world.now = for_chat(world).until
+    assert "T-2" in [job.task for job in world.serve()]
+
+
+def test_a_task_over_its_cap_is_parked():
+    world = World()
+    world.add(max_usd=1)
+    world.finish(*world.serve(), word="TASK_SKIP", usd=1.25)
+    world.now += 2 * HOUR
+    [parked] = of_type(world.tick(), "task.parked")
+    assert parked.cost_usd == 1.25
+
+
+def test_the_forecast_follows_the_last_days_rate():
+    reset = NOON + 72 * HOUR
+    fast = forecast([(NOON - 90 * HOUR, 1), (NOON - 24 * HOUR, 11), (NOON, 59)], reset, 95, NOON)
+    assert (fast.reaches_cap, fast.time) == (True, NOON + 18 * HOUR)
+    slow = forecast([(NOON, 24)], reset, 95, NOON)
+    assert (slow.reaches_cap, slow.utilization) == (False, pytest.approx(42))
