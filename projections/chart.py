@@ -20,7 +20,7 @@ from fleetlog.projections.budget import PARKED, Point, Series, Span
 
 _WEEK = WINDOW_LENGTHS["seven_day"]
 _SAME_RESET = timedelta(hours=1)
-_USE, _SHORT, _GREY, _RED = "#0b5cad", "#7fb2d9", "#6b7280", "#b91c1c"
+_USE, _SHORT, _GREY, _RED = "#0b5cad", "#9cc3e0", "#6b7280", "#b91c1c"
 _TIERS = {"high": "#15803d", "medium": "#d97706", "low": "#9333ea"}
 _ROWS = {"high": 0, "medium": 1, "unset": 1, "low": 2}
 _STYLE: Any = {"font.size": 9, "axes.spines.top": False, "axes.spines.right": False, "svg.fonttype": "none"}
@@ -52,9 +52,9 @@ class _Panel(Struct):
         reset = weekly[-1].resets_at if weekly else None
         # A week that has reset since its last reading is history, and then the last seven days are shown.
         end = reset if reset and reset > self.now else self.now
-        self._use(axes, weekly, label="week's use", color=_USE, linewidth=2.2, marker="o", markersize=2.5, zorder=5)
+        self._use(axes, weekly, label="week's use", color=_USE, linewidth=2, markersize=5, zorder=5)
         short = [point for point in self.points if point.window == "five_hour"]
-        self._use(axes, short, label="5-hour use", color=_SHORT, linewidth=1, marker=".", markersize=3, zorder=1)
+        self._use(axes, short, label="5-hour use", color=_SHORT, linewidth=0.9, markersize=2.5, zorder=1)
         self._resets(axes, end)
         if reset:
             self._ceilings(axes, reset)
@@ -78,13 +78,13 @@ class _Panel(Struct):
     def _use(self, axes: Any, points: list[Point], **style: Any) -> None:
         """One line for each window, so that none is drawn across a reset."""
         for _, together in groupby(points, lambda point: _window_of(point, points)):
-            window = list(together)
-            axes.plot([point.time for point in window], [point.utilization for point in window], **style)
+            times, values = zip(*((point.time, point.utilization) for point in together), strict=True)
+            axes.plot(times, values, marker="o", markevery=[-1], **style)
 
     def _resets(self, axes: Any, end: datetime) -> None:
         for window, reset in {(point.window, point.resets_at) for point in self.points}:
             if reset and window == "five_hour":
-                axes.plot([reset], [0], "^", color=_SHORT, markersize=6, label="5-hour reset")
+                axes.plot([reset], [1.5], "^", color=_GREY, markersize=3.5, label="5-hour reset")
             elif reset and end - _WEEK <= reset <= end:
                 axes.axvline(reset, color=_USE, linewidth=1, linestyle="-.", label="weekly reset")
 

@@ -43,6 +43,8 @@ def document(_prompt: str) -> None:
     Path("CHANGELOG.md").write_text(f"# Changes\n\n{changes}")
     commit("Update the changelog")
     print(f"CHANGELOG.md now lists:\n{changes}", end="")
+    if task := os.environ.get("FLEETLOG_TASK"):
+        print(f"\nTASK_DONE {task}")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
+from structlog.testing import capture_logs
+
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.operations.spending import budget_chart, quota_series
 from fleetlog.events.tasks import Spec
@@ -36,7 +38,7 @@ def busy_week(folder, tasks=2000, seed=7):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, capture_logs():
         week = busy_week(Path(scratch), tasks=1300)
         week.run_until(MONDAY + timedelta(days=4, hours=19))
         Path(sys.argv[1]).write_bytes(budget_chart(week.caller, quota_series(week.caller)))

@@ -65,7 +65,7 @@ class TestOneFleet:
         assert wait_for(fleet, "run.finished", run=started.run).outcome == "stopped"
 
     def test_a_task_outlives_its_agent_and_the_heartbeat(self, fleet):
-        task = add(fleet, f"'interrupted' in prompt[:-200] or time.sleep(600); {DONE}" + " " * 200)
+        task = add(fleet, f"'was ' + 'interrupted' in prompt or time.sleep(600); {DONE}")
         wait_for(fleet, "run.started", task=task)
         kill(fleet, "heartbeat")
         kill(fleet, "agent/ada")
