@@ -72,6 +72,7 @@ def fleetlog(
 
 
 def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     try:
         app(prog_name="fleetlog")
     except Refused as refusal:

@@ -114,7 +114,7 @@ def _table(value: Any, kind: inspect.Type, key: Key) -> dict[str, Any]:
 
 def _words(line: str, key: Key) -> list[str]:
     try:
-        return shlex.split(line)
+        return shlex.split(line.replace("\xa0", " "))  # as pasted from a web page
     except ValueError as error:
         raise BadSetting(key, f"cannot be split into words: {str(error).lower()}. Check its quotes.") from None
 

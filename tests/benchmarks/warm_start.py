@@ -14,7 +14,7 @@ from fleetlog.actors.runtime import cluster
 from fleetlog.events.log.protocol import string
 from tests.support.terminal import Terminal
 
-MESSAGES, CALLS = 200, 2000
+MESSAGES, CALLS = 100, 2000
 PAUSE_S = 0.05
 
 
@@ -25,12 +25,12 @@ def measure(folder):
         fleetlog("agent", "create", "ada", "--command", "date +%s.%N")
         fleetlog("up", "--detach")
         with fleetlog.caller() as caller:
-            delays = [delay(caller) for _ in range(MESSAGES)]
+            with_send, delays = zip(*(delay(caller) for _ in range(MESSAGES)), strict=True)
     trip = float(subprocess.check_output([sys.executable, "-m", __name__]))
     p50, p99 = median(delays), quantiles(delays, n=100)[-1]
     return (
         f"warm start: p50 {p50 * 1000:.1f} ms, p99 {p99 * 1000:.1f} ms, Ray round trip {trip * 1000:.2f} ms,"
-        f" ratio at p50 {p50 / trip:.1f}"
+        f" ratio at p50 {p50 / trip:.1f} ({median(with_send) / trip:.1f} with the sender's own time)"
     )
 
 
@@ -38,10 +38,12 @@ def delay(caller):
     time.sleep(PAUSE_S)
     began = time.time()
     seq = send_message(caller, Letter(agent="ada"), f"Hello at {began}")
+    appended = time.time()
     time.sleep(PAUSE_S)  # watching costs a share of the cores
     with Watch(caller) as watch:
         *_, closing = watch.turn("ada", seq)
-    return float(string(caller.log, closing.event.text)) - began
+    started = float(string(caller.log, closing.event.text))
+    return started - began, started - appended
 
 
 def round_trip(folder):

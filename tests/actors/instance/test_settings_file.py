@@ -85,3 +85,8 @@ def test_a_fault_is_told_with_its_line_and_its_fix(read, clean, typed, message):
 def test_another_encoding_is_named(read):
     with pytest.raises(Refused, match="Save it as UTF-8"):
         read(CLEAN.encode("utf-16"))
+
+
+def test_a_command_pasted_with_no_break_spaces_is_split(tmp_path):
+    (file := tmp_path / "fleet.toml").write_text('scripts.greet = "echo\xa0hi"')
+    assert read_settings(file).scripts == {"greet": ("echo", "hi")}
