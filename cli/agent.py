@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.operations.agents import create_agent, remove_agent
+from fleetlog.actors.operations.board import list_tasks
 from fleetlog.actors.operations.instance import installed_runner
 from fleetlog.actors.operations.settings import get_setting
 from fleetlog.cli.arguments import Format
@@ -98,4 +99,6 @@ def remove(
     """Remove an agent, and end its runs. Its history stays in the log."""
     with as_caller() as caller:
         moved = remove_agent(caller, name, keep_files=keep_files)
+        if left := [row.id for row in list_tasks(caller, keep=lambda task: task.spec.list == name.lower())]:
+            warn(f"Nobody works its tasks now: {', '.join(left)}. `fleetlog task update ID --agent A` moves one.")
     say(f"Removed {name.lower()}.{f' Its notes are now in {moved}.' if moved else ''}")

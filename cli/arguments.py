@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from fleetlog.events.duration import Duration
 from fleetlog.events.errors import Refused
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
 
@@ -25,3 +26,10 @@ def text_or_stdin(argument: str) -> str:
         raise Refused(
             f"Standard input is not UTF-8 (byte {error.start}). Convert it, for example with iconv."
         ) from None
+
+
+def duration(typed: str | None) -> Duration | None:
+    try:
+        return None if typed is None else Duration.parse(typed)
+    except ValueError as error:
+        raise Refused(f"{error}.") from None

@@ -9,7 +9,7 @@ from fleetlog.actors.operations.budget import BudgetStatus, budget_status, recor
 from fleetlog.cli import spending
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import print_json, print_table, say
+from fleetlog.cli.output import print_json, print_table, say, warn
 from fleetlog.events.duration import span
 from fleetlog.events.rules.gate import WINDOW_NAMES, Pace
 from fleetlog.events.rules.times import parse_time
@@ -34,6 +34,8 @@ def record(
     with as_caller() as caller:
         reset = None if resets_at is None else parse_time(resets_at, caller.now(), caller.zone, "future")
         say(str(record_reading(caller, backend, window, utilization, reset)))
+        if reset and reset <= caller.now():
+            warn("That reset has passed, so this window gates nothing until its next reading. Check --resets-at.")
 
 
 @budget.command()

@@ -37,7 +37,7 @@ def mending_caller() -> Iterator[Caller]:
     """For commands that deal with a broken fleet.toml themselves."""
     found = instance()
     agent = os.environ.get("FLEETLOG_AGENT") if os.environ.get(FLEET_MARK) == found.id else None
-    with open_caller(found, agent) as caller:
+    with open_caller(found, agent, os.environ.get("FLEETLOG_RUN") if agent else None) as caller:
         trust(found)
         yield caller
 

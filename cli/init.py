@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from fleetlog.actors.host.programs import check_programs
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.operations.agents import create_agent
 from fleetlog.actors.operations.caller import Caller
@@ -23,19 +24,29 @@ def init(
     folder: Annotated[Path | None, typer.Option("--dir", help="Where the instance goes.")] = None,
     non_interactive: Annotated[bool, typer.Option("--non-interactive", help="Ask nothing, and add no agent.")] = False,
 ) -> None:
-    """Create an instance, or add what an existing one lacks. Nothing is overwritten."""
+    """Create an instance, or add what one lacks, and connect Telegram. Nothing is overwritten."""
     found = context.instance()
     instance = Instance(folder) if folder else found
     context.chosen_root = instance.root
     say(f"{'Created an instance' if create_instance(instance) else 'There is an instance already'} in {instance.root}.")
     with context.as_caller() as caller:
-        if not non_interactive and sys.stdin.isatty() and not caller.settings.agents:
-            _first_agent(caller)
+        if not non_interactive and sys.stdin.isatty():
+            _wizard(caller)
         if instance.root != found.root:
             note(
                 f"Commands find it from inside that folder, or: export FLEETLOG_ROOT={shlex.quote(str(instance.root))}"
             )
         note(f"Next: {'' if caller.settings.agents else '`fleetlog agent create NAME`, then '}`fleetlog up`.")
+
+
+def _wizard(caller: Caller) -> None:
+    from fleetlog.cli.telegram_wizard import connect_telegram
+
+    for program, state in check_programs():
+        note(f"  {program:<9} {state}")
+    if not caller.settings.agents:
+        _first_agent(caller)
+    connect_telegram(caller)
 
 
 def _first_agent(caller: Caller) -> None:

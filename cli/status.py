@@ -5,7 +5,7 @@ import typer
 from fleetlog.actors.operations.status import AgentStatus, fleet_status
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller, instance, mending_caller
-from fleetlog.cli.output import counted, harmless, money, one_line, print_json, print_table, say
+from fleetlog.cli.output import counted, harmless, local, money, one_line, print_json, print_table, say
 
 app = typer.Typer()
 
@@ -17,7 +17,7 @@ def status(output: Format = "text") -> None:
     """Show whether the fleet runs, what each agent does, and any trouble."""
     # A running fleet goes on with its last good settings, and then a broken file is one of the problems shown.
     with (mending_caller if instance().is_running() else as_caller)() as caller:
-        found = fleet_status(caller)
+        found, zone = fleet_status(caller), caller.zone
     if output == "json":
         print_json(found)
         return
@@ -31,6 +31,11 @@ def status(output: Format = "text") -> None:
     if any(found.tasks.values()):
         held = "".join(f" {claim.agent} holds {claim.task}." for claim in found.claims)
         say(f"\nTasks: {', '.join(f'{count:,} {state}' for state, count in found.tasks.items() if count)}.{held}")
+    if found.approvals:
+        say(f"\nWaiting for approval: {', '.join(found.approvals)}. `fleetlog approval list` shows what for.")
+    for connector in found.connectors:
+        if connector.last_poll:
+            say(f"\nLast good poll of {connector.name}: {local(connector.last_poll, zone)}.")
     if found.views_lag:
         say(f"\nThe 24-hour figures are {counted(found.views_lag, 'event')} behind, while the views catch up.")
     for index, problem in enumerate(found.problems):

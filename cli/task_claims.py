@@ -1,7 +1,6 @@
 """`task claim`, and the commands with which a holder lets go."""
 
 import os
-from datetime import timedelta
 from typing import Annotated
 
 import typer
@@ -9,11 +8,9 @@ import typer
 from fleetlog.actors.operations import tasks
 from fleetlog.actors.operations.board import show_task
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.cli.arguments import Format
+from fleetlog.cli.arguments import Format, duration
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import local, note, print_json, say
-from fleetlog.events.duration import Duration
-from fleetlog.events.errors import Refused
 from fleetlog.events.rules.times import parse_time
 
 commands = typer.Typer()
@@ -29,7 +26,7 @@ def claim(
 ) -> None:
     """Take a task and lock its files. Prints the claim's id."""
     with as_caller() as caller:
-        held, zone = tasks.claim_task(caller, task, agent, _length(lease)), caller.zone
+        held, zone = tasks.claim_task(caller, task, agent, duration(lease)), caller.zone
     if output == "json":
         print_json({"task": held.task, "agent": held.agent, "claim": held.claim, "until": held.until})
     else:
@@ -41,7 +38,7 @@ def claim(
 def renew(task: str, claim: Claim = None, lease: Lease = None) -> None:
     """Extend a claim."""
     with as_caller() as caller:
-        tasks.renew_claim(caller, _hold(caller, task, claim, None), _length(lease))
+        tasks.renew_claim(caller, _hold(caller, task, claim, None), duration(lease))
 
 
 @commands.command()
@@ -93,13 +90,6 @@ def _hold(caller: Caller, task: str, claim: str | None, agent: str | None) -> ta
     if caller.agent and not claim and os.environ.get("FLEETLOG_TASK") == show_task(caller, task).id:
         claim = os.environ.get("FLEETLOG_CLAIM")
     return tasks.Hold(task, claim, agent)
-
-
-def _length(typed: str | None) -> timedelta | None:
-    try:
-        return None if typed is None else Duration.parse(typed)
-    except ValueError as error:
-        raise Refused(f"{error}.") from None
 
 
 def _tell(caller: Caller, task: str) -> None:

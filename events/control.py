@@ -16,6 +16,7 @@ class ControlEvent(Event, frozen=True):
 
 class FleetStarted(ControlEvent, frozen=True, kw_only=True, tag="fleet.started"):
     release: str
+    previous: str | None = None  # the release that ran before
 
 
 class FleetStopping(ControlEvent, frozen=True, kw_only=True, tag="fleet.stopping"):

@@ -4,7 +4,8 @@ from datetime import datetime
 
 from fleetlog.events.event import AgentEvent
 from fleetlog.events.runs import Outcome
-from fleetlog.events.text import Text
+from fleetlog.events.telegram import Origin
+from fleetlog.events.text import Attachment, Text
 
 MAIN = "main"
 PRIVATE = "private"
@@ -16,6 +17,10 @@ class MessageReceived(AgentEvent, frozen=True, kw_only=True, tag="message.receiv
     conversation: str
     private: bool = False
     occurred_at: datetime | None = None
+    origin: Origin | None = None
+    quote: Text | None = None  # the message that it replies to
+    attachments: tuple[Attachment, ...] = ()
+    hops: int = 0  # how many times agents have handed this work on
     # The sender's wishes for this one turn.
     model: str | None = None
     max_turns: int | None = None
@@ -40,3 +45,14 @@ class StopRequested(AgentEvent, frozen=True, kw_only=True, tag="agent.stop_reque
     """Ends the work that the agent accepted before this event: all of it, or one conversation's."""
 
     conversation: str | None = None
+
+
+class ConversationCleared(AgentEvent, frozen=True, kw_only=True, tag="conversation.cleared"):
+    """What was said before this is in no later prompt."""
+
+    conversation: str
+
+
+class ModelChosen(AgentEvent, frozen=True, kw_only=True, tag="conversation.model_chosen"):
+    conversation: str
+    model: str | None  # None for the agent's own

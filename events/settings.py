@@ -76,6 +76,7 @@ class FleetSettings(Section, frozen=True, kw_only=True):
     sleep_after: Duration = Duration(minutes=30)
     drain: Duration = Duration(seconds=20)
     warm_agents: Annotated[int, Meta(ge=0)] = 8
+    hops: Annotated[int, Meta(ge=0, le=100)] = 4
 
 
 class BudgetSettings(Section, frozen=True, kw_only=True):
@@ -96,11 +97,23 @@ class HeartbeatSettings(Section, frozen=True, kw_only=True):
     script_timeout: Duration = Duration(minutes=10)
 
 
+class Topic(Section, frozen=True, kw_only=True):
+    """A topic that several agents share."""
+
+    thread_id: Positive | None = None
+    agents: tuple[str, ...] = ()
+    default_agent: str | None = None
+
+
 class TelegramSettings(Section, frozen=True, kw_only=True):
     api_url: Url = "https://api.telegram.org"
     allowed_chat_ids: tuple[int, ...] = ()
     owner_user_ids: tuple[int, ...] = ()
     group_chat_id: int | None = None
+    topics: dict[str, Topic] = field(default_factory=dict)
+    announce: str | None = None
+    digest: str | None = None  # a time of day, as HH:MM
+    voice_model: str = "base"
 
 
 class LinearSettings(Section, frozen=True, kw_only=True):

@@ -39,6 +39,7 @@ class Spec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     script: str | None = None  # a name under [scripts], which runs in place of an agent
     max_usd: float | None = None
     max_tokens: int | None = None
+    hops: int = 0  # how many runs lie between it and a person
 
 
 class TaskEvent(Event, frozen=True):
@@ -55,6 +56,7 @@ class TaskAdded(TaskEvent, frozen=True, kw_only=True, tag="task.added"):
 
 class TaskUpdated(TaskEvent, frozen=True, kw_only=True, tag="task.updated"):
     spec: Spec
+    restarted: bool = False  # its series begins again, at a due time that the spec had already
 
 
 class TaskRemoved(TaskEvent, frozen=True, kw_only=True, tag="task.removed"):
@@ -104,6 +106,7 @@ class TaskSkipped(TaskEvent, frozen=True, kw_only=True, tag="task.skipped"):
     agent: str
     next_due: datetime | None = None
     rest_until: datetime | None = None
+    stalled: bool = True
 
 
 class TaskDeferred(TaskEvent, frozen=True, kw_only=True, tag="task.deferred"):
@@ -129,6 +132,7 @@ class JobAssigned(AgentEvent, frozen=True, kw_only=True, tag="job.assigned"):
     task: str
     claim: str
     link: int  # the backend of the agent's chain that the gate let through
+    hops: int = 0
 
 
 class JobDropped(AgentEvent, frozen=True, kw_only=True, tag="job.dropped"):

@@ -1,6 +1,11 @@
 """Free text, which events point to and never contain."""
 
+import re
 from typing import Self
+
+from msgspec import Struct
+
+MAX_ATTACHED_BYTES = 50 * 10**6
 
 
 class Text:
@@ -39,3 +44,12 @@ class Text:
 
     def __repr__(self) -> str:
         return f"Text({self.ref!r})" if self.body is None else f"Text.of({self.body!r})"
+
+
+class Attachment(Struct, frozen=True):
+    name: str  # safe as a file's name, in a prompt and in a header
+    body: Text
+
+    @classmethod
+    def of(cls, name: str, body: bytes) -> Self:
+        return cls(re.sub(r"[^\w.-]+", "_", name)[-60:].lstrip(".-") or "file", Text.of(body))

@@ -21,7 +21,7 @@ from fleetlog.events.errors import Refused, Replaced
 from fleetlog.events.event import Event, Record
 from fleetlog.events.live import Delta
 from fleetlog.events.log.protocol import Append
-from fleetlog.events.rules import jobs, spending, turns
+from fleetlog.events.rules import answers, jobs, spending, turns
 from fleetlog.events.rules.admission import cap_alert
 from fleetlog.events.rules.caps import Capped
 from fleetlog.events.rules.inbox import Inbox, Job, Turn
@@ -166,7 +166,8 @@ class Agent:
             # Settled first, so that a repeating task's next round does not begin with this round's cost.
             spent = spending.settle(situation, finished, task, ended.backend, ended.retry_at, now)
             if isinstance(work, Turn):
-                return [*spent, *turns.finish(self._inbox, finished, self._settings)]
+                posted = answers.deliver(work.message, ended.enclosed, situation.settings) if ended.enclosed else []
+                return [*spent, *turns.finish(self._inbox, finished, self._settings), *posted]
             return [*spent, finished, *jobs.settle(situation, work.assigned, finished, ended.said, now)]
 
         for record in self._consumer.decide(rule, work.started):
@@ -178,5 +179,5 @@ class Agent:
         if work.run or work not in self._inbox.work:
             return []
         if isinstance(work, Turn):
-            return [turns.fail(work, outcome, Text.of(reason))]
+            return turns.fail(work, outcome, Text.of(reason))
         return jobs.give_up(self._situation, work, Text.of(reason), self._consumer.now())

@@ -10,12 +10,14 @@ from msgspec import Struct
 
 from fleetlog.actors.host.git import current_commit
 from fleetlog.actors.instance.folder import Instance
+from fleetlog.events.messages import MessageReceived
 from fleetlog.events.release import RELEASE
 from fleetlog.events.rules import turns
 from fleetlog.events.rules.caps import Allowance, Capped, allowance
 from fleetlog.events.rules.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.jobs import settings_of
 from fleetlog.events.rules.prompt import Wording, message_prompt, recent, system_prompt, task_prompt
+from fleetlog.events.rules.routing import teammates
 from fleetlog.events.rules.setup import Files
 from fleetlog.events.rules.situation import Situation
 from fleetlog.events.runs import Prompt, RunStarted, run_id
@@ -29,7 +31,7 @@ class Opening(Struct, frozen=True, kw_only=True):
     runner: RunnerName
     settings: AgentSettings
     allowance: Allowance
-    max_turns: int | None = None
+    message: MessageReceived | None = None
     claim: str | None = None
 
 
@@ -52,7 +54,8 @@ class Openings(Struct, frozen=True):
         if isinstance(work, Turn):
             backend, folder = turns.backend_for(work, own), work.message.workdir or own.workdir
             history = recent(self.inbox.history.get(work.message.conversation, []), settings.history, work.time)
-            prompt, trimmed = message_prompt(WORDING, system, history, work, zone, own.context_tokens)
+            team = teammates(settings, agent, work.message.conversation)
+            prompt, trimmed = message_prompt(WORDING, system, history, work, zone, own.context_tokens, team)
         elif task and task.spec.script:
             backend, folder = Backend(runner="command"), task.spec.project
             prompt = Prompt(system=(), user=(task.spec.notes,) if task.spec.notes else ())
@@ -83,6 +86,6 @@ class Openings(Struct, frozen=True):
             runner=backend.runner,
             settings=own,
             allowance=allowed,
-            max_turns=work.message.max_turns if isinstance(work, Turn) else None,
+            message=work.message if isinstance(work, Turn) else None,
             claim=work.assigned.claim if isinstance(work, Job) else None,
         )

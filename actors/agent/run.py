@@ -8,6 +8,7 @@ import structlog
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from fleetlog.actors.agent.enclosures import enclosed_in, unpack
 from fleetlog.actors.agent.openings import Opening
 from fleetlog.actors.agent.runners.protocol import Halt, Request, Result, Runner
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
@@ -18,6 +19,7 @@ from fleetlog.events.errors import Refused, Replaced
 from fleetlog.events.event import run_stream
 from fleetlog.events.live import Delta
 from fleetlog.events.log.protocol import Log, Selection, scan
+from fleetlog.events.rules.answers import Enclosed
 from fleetlog.events.rules.jobs import Said
 from fleetlog.events.rules.signals import signal_in
 from fleetlog.events.rules.times import parse_time
@@ -30,6 +32,7 @@ class Ended(Struct, frozen=True):
     backend: str | None = None  # None where the outcome says nothing of one
     retry_at: datetime | None = None
     said: Said | None = None
+    enclosed: Enclosed | None = None
 
 
 class Run(Struct):
@@ -55,7 +58,10 @@ class Run(Struct):
             # An answer that is paid for is not thrown away: only a run that would ask the model again is ended.
             return self.halt("capped", overspent) if overspent and goes_on else None
 
+        message, workdir = self.opening.message, Path(started.workdir)
         try:
+            if message and workdir.is_dir():
+                unpack(consumer.log, workdir, started.trigger, message.attachments)
             result = runner(self._request(), report, self.halt)
         except Replaced:
             raise
@@ -76,7 +82,9 @@ class Run(Struct):
             drained=result.outcome == "interrupted",
         )
         said = _said(result.reply, started.task, consumer.now(), zone) if started.task else None
-        return Ended(finished, started.runner, result.retry_at, said)
+        is_posted = message and message.origin and result.outcome == "ok"
+        enclosed = enclosed_in(result.reply, workdir) if is_posted else None
+        return Ended(finished, started.runner, result.retry_at, said, enclosed)
 
     def _request(self) -> Request:
         opening, started = self.opening, self.opening.started
@@ -101,7 +109,7 @@ class Run(Struct):
             silence=opening.settings.silence,
             model=started.model,
             command=opening.settings.command,
-            max_turns=opening.max_turns,
+            max_turns=opening.message.max_turns if opening.message else None,
             max_usd=opening.allowance.usd,
         )
 

@@ -13,7 +13,10 @@ from fleetlog.actors.fleet import lives
 from fleetlog.actors.fleet.keepers import Keepers
 from fleetlog.actors.host.processes import end_children, end_marked, is_alive
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
+from fleetlog.actors.instance.recorder import Recorder
 from fleetlog.actors.instance.roll import Roll
+from fleetlog.actors.operations.caller import OPERATOR, Caller
+from fleetlog.actors.operations.notices import bot_tokens
 from fleetlog.actors.runtime import cluster
 from fleetlog.actors.runtime.lines import send_lines
 from fleetlog.events.event import agent_stream
@@ -37,6 +40,7 @@ def lead(instance: Instance) -> int:
     keepers = Keepers(instance, environ, home, roll)
 
     log = LogFile(instance.log_file)
+    caller = Caller(instance, log, Recorder(instance, log, environ, by=OPERATOR))
     folds = Folds(log)
     setup, control = folds.add(Setup()), folds.add(Control())
     warm = _warm_agents(log, setup)
@@ -62,6 +66,8 @@ def lead(instance: Instance) -> int:
             for agent in setup.settings.agents:
                 keepers.keep_agent(agent, awake=agent not in known)
             known = set(setup.settings.agents)
+            if bot_tokens(caller):
+                keepers.keep("telegram", lives.telegram)
     return 0
 
 

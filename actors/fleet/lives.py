@@ -62,3 +62,16 @@ def projector(instance: Instance, _log: RemoteLog) -> Callable[[], None]:
     send_lines(instance, actor="projector")
     # It stays on the head node, beside its own file, and so reads the log's file directly.
     return partial(project, instance, LogFile(instance.log_file))
+
+
+def telegram(instance: Instance, log: RemoteLog) -> Callable[[], None]:
+    from fleetlog.actors.operations.caller import open_caller
+    from fleetlog.actors.telegram.connector import Connector
+
+    def connect() -> None:
+        with open_caller(instance) as caller:
+            consumer.run(Connector(caller, consumer).act)
+
+    send_lines(instance, actor="telegram")
+    consumer = Consumer("telegram", log)
+    return connect

@@ -23,8 +23,10 @@ from fleetlog.actors.runtime.lines import MAX_LINE_BYTES, Printer, lines_socket
 from fleetlog.events.control import FleetStarted, FleetStopped, FleetStopping
 from fleetlog.events.errors import Refused, StorageFailed
 from fleetlog.events.event import Event
+from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import Append
 from fleetlog.events.release import RELEASE
+from fleetlog.events.rules.control import Control
 
 _TICK_S = 0.1
 _SWEEP_EVERY_S = 2
@@ -92,7 +94,7 @@ class _Supervisor:
         self._signals += 1
 
     def run(self) -> None:
-        self._record(FleetStarted(release=RELEASE))
+        self._record(FleetStarted(release=RELEASE, previous=fold(self._caller.log, Control()).release))
         backoff, failures = Backoff(), 0
         while not self._signals:
             with self._head() as head:

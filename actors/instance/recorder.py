@@ -98,6 +98,10 @@ class Recorder:
         if all(not stamp or time.time_ns() - stamp[2] > _SETTLED_NS for stamp in stamps):
             self._recorded[agent] = stamps, dict(files.texts)
 
+    def secret(self, name: str) -> str | None:
+        """From .env, else the fleet's environment."""
+        return (self._env_file.get(name) or self._environ.get(name) or "").strip() or None
+
     def environment(self, agent: str) -> dict[str, str]:
         if agent == SCRIPTS:
             return inherited(self._environ)

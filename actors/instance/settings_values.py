@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache
 from typing import Any, NoReturn
@@ -37,7 +38,23 @@ def settings_from(document: dict[str, Any]) -> Settings:
     if (default := settings.default_agent) and default not in settings.agents:
         way_out = did_you_mean(default, settings.agents) or " Name an agent, or remove the line."
         raise BadSetting(("default_agent",), f'is "{default}", which is no agent.{way_out}')
+    _check_topics(settings)
     return settings
+
+
+def _check_topics(settings: Settings) -> None:
+    owners: dict[int, Key] = {}
+    tables: list[tuple[Key, int | None]] = [(("agents", name), own.thread_id) for name, own in settings.agents.items()]
+    tables += [(("telegram", "topics", name), topic.thread_id) for name, topic in settings.telegram.topics.items()]
+    for key, thread in tables:
+        if thread and owners.setdefault(thread, key) != key:
+            way_out = "To share a topic, list its agents under [telegram.topics.NAME]."
+            raise BadSetting((*key, "thread_id"), f"is {thread}, as is that of {owners[thread][-1]}. {way_out}")
+    for name, topic in settings.telegram.topics.items():
+        for agent in filter(None, (*topic.agents, topic.default_agent)):
+            if agent not in settings.agents:
+                way_out = did_you_mean(agent, settings.agents) or " Create it, or take it out."
+                raise BadSetting(("telegram", "topics", name), f'names "{agent}", which is no agent.{way_out}')
 
 
 def resolve(typed: Key) -> tuple[Key, bool]:
@@ -133,7 +150,10 @@ def _scalar(value: Any, kind: inspect.Type, key: Key) -> Any:
                 refuse(" Give an address that starts with https:// or http://.")
             if key == ("timezone",):
                 return _zone(text)
-            return text.lower() if key == ("default_agent",) else text
+            if key == ("telegram", "digest"):
+                return _time_of_day(text) or refuse(" Give a time of day, such as 08:00.")
+            names_an_agent_or_topic = key[-1] in ("default_agent", "agents", "announce") and "env" not in key[2:3]
+            return text.lower() if names_an_agent_or_topic else text
         case inspect.LiteralType(values=values):
             choices = [str(choice) for choice in values]
             if text.strip().lower() not in choices:
@@ -150,6 +170,15 @@ def _scalar(value: Any, kind: inspect.Type, key: Key) -> Any:
     except ValueError:
         refuse(" Write a duration as a number and a unit, such as 30s, 5m or 2h.")
     return text if length.total_seconds() >= 0.001 or key[-1] in _MAY_BE_ZERO else refuse(" Give a time above zero.")
+
+
+def _time_of_day(text: str) -> str | None:
+    from dateutil import parser
+
+    with suppress(ValueError, OverflowError):
+        if re.fullmatch(r"\d{1,2}(:\d\d){1,2}( ?[ap]m)?|\d{1,2} ?[ap]m", text.strip().lower()):
+            return f"{parser.parse(text):%H:%M}"
+    return None
 
 
 def _number(text: str, kind: inspect.IntType | inspect.FloatType) -> float | None:

@@ -33,6 +33,11 @@ def remove_agent(caller: Caller, name: str, *, keep_files: bool = False) -> Path
         drop(document, ("agents", agent))
         if caller.settings.default_agent == agent:
             drop(document, ("default_agent",))
+        for name, topic in caller.settings.telegram.topics.items():
+            if agent in topic.agents:
+                put(document, ("telegram", "topics", name, "agents"), [each for each in topic.agents if each != agent])
+            if topic.default_agent == agent:
+                drop(document, ("telegram", "topics", name, "default_agent"))
 
     change_settings(caller, remove)
     if keep_files or not (folder := caller.instance.agent_vault(agent)).exists():

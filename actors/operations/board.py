@@ -79,7 +79,11 @@ def show_task(caller: Caller, typed: str) -> TaskRow:
 def _row(caller: Caller, situation: Situation, task: Task, locks: Locks, now: datetime) -> TaskRow:
     spec, held = task.spec, task.live_claim(now)
     return TaskRow(
-        **{name: getattr(spec, name) for name in spec.__struct_fields__ if name not in ("title", "notes", "due")},
+        **{
+            name: getattr(spec, name)
+            for name in spec.__struct_fields__
+            if name not in ("title", "notes", "due", "hops")
+        },
         id=task.id,
         title=string(caller.log, spec.title),
         notes=string(caller.log, spec.notes) if spec.notes else None,

@@ -10,7 +10,8 @@ from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import Append
 from fleetlog.events.rules import gate
-from fleetlog.events.rules.limits import Limits
+from fleetlog.events.rules.control import Control
+from fleetlog.events.rules.limits import Limits, after_run
 from fleetlog.events.rules.quota import Quota
 from fleetlog.events.settings import RUNNER_PACKAGES
 
@@ -57,11 +58,20 @@ def record_reading(caller: Caller, backend: str, window: str, utilization: str, 
     except ValueError:
         percent = -1
     if not 0 <= percent <= _MOST_PERCENT:
-        raise Refused(f"The utilization {utilization!r} is not a number from 0 up. Give a percentage such as 46.5.")
+        raise Refused(
+            f"The utilization {utilization!r} is not a number from 0 to 1000. Give a percentage such as 46.5."
+        )
     if resets_at and resets_at > caller.now() + WINDOW_LENGTHS[key] + _CLOCK_SKEW:
         raise Refused(f"A {key} window cannot reset as late as {resets_at:%Y-%m-%d %H:%M} UTC. Check --resets-at.")
     reading = ReadingRecorded(backend=known_backend(backend), window=key, utilization=percent, resets_at=resets_at)
     return caller.log.append(Append([reading], caller.by))[0].seq
+
+
+def login_renewed(caller: Caller, backend: str) -> None:
+    """Lift the parking that a refused login caused."""
+    folds = Folds(caller.log)
+    limits, control = folds.add(Limits()), folds.add(Control())
+    folds.decide(lambda: after_run(limits, control, backend, "ok", None, caller.now(), caller.zone), caller.by)
 
 
 def budget_status(caller: Caller, backend: str = "claude") -> BudgetStatus:

@@ -1,6 +1,7 @@
 """Who asks for an operation, and the instance that they ask it of."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,9 +11,11 @@ from zoneinfo import ZoneInfo
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.recorder import Recorder
 from fleetlog.events.errors import Refused, StorageFailed, did_you_mean
+from fleetlog.events.event import Event
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.masking import Masker
+from fleetlog.events.log.protocol import record_at
 from fleetlog.events.rules.setup import Setup
 from fleetlog.events.settings import Settings
 
@@ -25,10 +28,12 @@ class Caller:
     log: LogFile
     recorder: Recorder
     agent: str | None = None  # set when the call comes from one of this agent's runs
+    run: str | None = None
+    person: str | None = None  # such as "telegram/42", for someone on an allow-list who is not at the terminal
 
     @property
     def by(self) -> str:
-        return f"agent/{self.agent}" if self.agent else OPERATOR
+        return f"agent/{self.agent}" if self.agent else self.person or OPERATOR
 
     @property
     def settings(self) -> Settings:
@@ -46,9 +51,27 @@ class Caller:
     def now(self) -> datetime:
         return self.log.clock()
 
+    @property
+    def trigger(self) -> Event | None:
+        """The message or job that the calling run serves."""
+        found = re.fullmatch(r"r(\d{1,15})(-\d+)?", self.run or "")
+        return record.event if found and (record := record_at(self.log, int(found[1]))) else None
+
+    def next_hop(self) -> int:
+        """For new work. Agents that keep making work for each other, or for themselves, are stopped here."""
+        hops = getattr(self.trigger, "hops", 0) + 1 if self.agent else 0
+        if hops > (limit := self.settings.fleet.hops):
+            raise Refused(f"Agents have handed this work on {limit} times, the limit. Finish it, or ask a person.")
+        return hops
+
     def must_be_operator(self, action: str) -> None:
         if self.agent:
             raise Refused(f"Only the operator can {action}, and this call comes from a run of {self.agent}.")
+
+    def must_be_owner(self, action: str) -> None:
+        self.must_be_operator(action)
+        if self.person and self.person not in (f"telegram/{user}" for user in self.settings.telegram.owner_user_ids):
+            raise Refused(f"Only an owner can {action}. Owners are listed in telegram.owner_user_ids.")
 
     def known_agent(self, name: str) -> str:
         """The agent's name as the settings spell it."""
@@ -66,12 +89,12 @@ class Caller:
 
 
 @contextmanager
-def open_caller(instance: Instance, agent: str | None = None) -> Iterator[Caller]:
+def open_caller(instance: Instance, agent: str | None = None, run: str | None = None) -> Iterator[Caller]:
     if not instance.exists():
         raise Refused(f"There is no Fleetlog instance in {instance.root}. Run `fleetlog init`, or pass --root DIR.")
     instance.check_runtime_folder()
     with instance.open_log(Masker()) as log:
         # A file does not say who edited it, and it is the operator's.
-        caller = Caller(instance, log, Recorder(instance, log, os.environ, by=OPERATOR), agent)
+        caller = Caller(instance, log, Recorder(instance, log, os.environ, by=OPERATOR), agent, run)
         _ = caller.settings  # reading them teaches the log its secrets, which must come before any append
         yield caller

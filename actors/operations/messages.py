@@ -1,20 +1,32 @@
-"""Sending an agent a message, and stopping its work."""
+"""Sending an agent a message, and steering or stopping a conversation."""
 
 import re
+from collections import Counter
 from hashlib import sha256
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import Append
-from fleetlog.events.messages import MAIN, MAX_MESSAGE_BYTES, PRIVATE, MessageReceived, StopRequested
+from fleetlog.events.messages import (
+    MAIN,
+    MAX_MESSAGE_BYTES,
+    PRIVATE,
+    ConversationCleared,
+    MessageReceived,
+    ModelChosen,
+    StopRequested,
+)
 from fleetlog.events.rules.inbox import Inbox
 from fleetlog.events.tasks import SCRIPTS
+from fleetlog.events.telegram import Place
 from fleetlog.events.text import Text
 
+_MODEL = re.compile(r"\w[\w.:/@\[\]-]{0,99}")
 _CONVERSATION = re.compile(r"[\w.:-]{1,64}")
 
 
@@ -40,11 +52,14 @@ def send_message(caller: Caller, letter: Letter, text: str, key: str | None = No
     conversation = letter.conversation.lower()
     if private := conversation.partition(":")[0] == PRIVATE:
         caller.must_be_operator("write in a private conversation")
+    served = trigger if isinstance(trigger := caller.trigger, MessageReceived) else None
     message = MessageReceived(
         agent=agent,
         text=body,
         conversation=conversation,
         private=private,
+        origin=replace(served.origin, signed=True) if served and served.origin and not served.private else None,
+        hops=caller.next_hop(),
         model=letter.model,
         max_turns=letter.max_turns,
         workdir=str(letter.workdir.resolve()) if letter.workdir else None,
@@ -54,24 +69,43 @@ def send_message(caller: Caller, letter: Letter, text: str, key: str | None = No
     return caller.log.append(Append([message], caller.by, key=stored_key))[0].seq
 
 
-def stop_work(caller: Caller, agent: str | None = None, conversation: str | None = None) -> dict[str, int]:
-    """End the runs, and close the waiting messages, of one agent or all. Returns how much each had."""
+def stop_work(
+    caller: Caller, agent: str | None = None, conversation: str | None = None, place: Place | None = None
+) -> dict[str, int]:
+    """End the runs, and close the waiting messages, of one agent or all. Returns how much each had.
+
+    `conversation` narrows that to one, and `place` to those that have a message from a topic.
+    """
     caller.must_be_operator("stop an agent")
     folds = Folds(caller.log)
     names = [caller.known_agent(agent)] if agent else [*caller.settings.agents, SCRIPTS]
     inboxes = [folds.add(Inbox(name)) for name in names]
-    counts: dict[str, int] = {}
+    counts: Counter[StopRequested] = Counter()
 
     def requests() -> list[StopRequested]:
         counts.clear()
         for inbox in inboxes:
-            turns = sum(conversation in (None, turn.message.conversation) for turn in inbox.turns.values())
-            if count := turns + (0 if conversation else len(inbox.jobs)):
-                counts[inbox.agent] = count
-        return [StopRequested(agent=name, conversation=conversation) for name in counts]
+            if not (conversation or place):
+                counts.update(StopRequested(agent=inbox.agent) for _ in inbox.work)
+            for message in (turn.message for turn in inbox.turns.values()):
+                if message.conversation == conversation or (message.origin and message.origin.place == place):
+                    counts[StopRequested(agent=inbox.agent, conversation=message.conversation)] += 1
+        return list(counts)
 
     folds.decide(requests, caller.by)
-    return counts
+    return Counter(request.agent for request in counts.elements())
+
+
+def clear_conversation(caller: Caller, agent: str, conversation: str) -> None:
+    caller.must_be_operator("clear a conversation")
+    caller.log.append(Append([ConversationCleared(agent=agent, conversation=conversation)], caller.by))
+
+
+def choose_model(caller: Caller, agent: str, conversation: str, model: str | None) -> None:
+    caller.must_be_operator("choose a model")
+    if model and (not _MODEL.fullmatch(model) or caller.log.masker.mask(model) != model):
+        raise Refused("That is not a model's name. Give one such as opus, or default.")
+    caller.log.append(Append([ModelChosen(agent=agent, conversation=conversation, model=model)], caller.by))
 
 
 def default_agent(caller: Caller) -> str:

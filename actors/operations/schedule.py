@@ -17,13 +17,14 @@ from fleetlog.events.rules import control
 from fleetlog.events.rules.heartbeat import next_tick, tick
 from fleetlog.events.rules.inbox import Inbox
 from fleetlog.events.rules.ready import ready_at
+from fleetlog.events.rules.repeats import next_time
 from fleetlog.events.tasks import BOARD, SCRIPTS
 
 _POLL_S = 0.1
 
 
 class Entry(Struct, frozen=True, kw_only=True):
-    kind: Literal["heartbeat", "poll", "task", "script"]
+    kind: Literal["heartbeat", "poll", "digest", "task", "script"]
     name: str
     every: str | None
     next: datetime | None  # None where it is not known, or never comes unaided
@@ -68,6 +69,9 @@ def schedule(caller: Caller) -> list[Entry]:
     entries = [Entry(kind="heartbeat", name="Serve ready tasks", every=str(interval), next=next_tick(interval, now))]
     if settings.budget.poll:
         entries.append(Entry(kind="poll", name="Read claude's usage", every=str(settings.budget.poll), next=None))
+    if time := settings.telegram.digest:
+        following = next_time(f"{time[3:]} {time[:2]} * * *", now, now, caller.zone)
+        entries.append(Entry(kind="digest", name="Post the digest", every="daily", next=following))
     entries += [
         Entry(
             kind="script" if task.spec.script else "task",

@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from fleetlog.actors.instance.health import Health, read_health
 from fleetlog.actors.instance.roll import Roll, read_roll, supervisor
 from fleetlog.actors.operations.board import status_of
 from fleetlog.actors.operations.caller import Caller
@@ -15,6 +16,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import string
+from fleetlog.events.rules.approvals import Approvals
 from fleetlog.events.rules.board import Board
 from fleetlog.events.rules.control import Control
 from fleetlog.events.rules.inbox import Inbox
@@ -52,6 +54,8 @@ class Status(Struct, frozen=True, kw_only=True):
     agents: list[AgentStatus]
     tasks: dict[str, int]  # how many are open, claimed and parked
     claims: list[TaskClaimed]
+    connectors: list[Health]
+    approvals: list[str]  # the requests that wait
     processes: dict[str, int]
 
 
@@ -62,6 +66,8 @@ def fleet_status(caller: Caller) -> Status:
     problems = _problems(caller, control, board)
     if running and not (roll and roll.ready and "log" in roll.pids):
         problems.append("The fleet is starting, or restarting Ray.")
+    connectors = read_health(instance) if running else []
+    problems += [f"{health.name}: {trouble}" for health in connectors if (trouble := _trouble(health, now))]
     try:
         found, lag = glance(caller, Activity(now - timedelta(days=1)))
     except Refused as refusal:
@@ -85,6 +91,8 @@ def fleet_status(caller: Caller) -> Status:
         tasks=dict.fromkeys(("open", "claimed", "parked"), 0)
         | Counter(status_of(t, now) for t in board.tasks.values()),
         claims=[held for task in board.tasks.values() if (held := task.live_claim(now))],
+        connectors=[health for health in connectors if health.stalls_at or health.problem],
+        approvals=list(folds.add(Approvals()).waiting),
         processes=roll.pids if roll else {},
     )
 
@@ -106,6 +114,12 @@ def _agent(inbox: Inbox, own: AgentSettings, roll: Roll | None, activity: AgentA
         failed_24h=activity.failed if activity else 0,
         cost_usd_24h=activity.cost_usd if activity else None,
     )
+
+
+def _trouble(health: Health, now: datetime) -> str | None:
+    if health.problem or not health.stalls_at or now < health.stalls_at:
+        return health.problem
+    return "Its poll has stalled. It recovers by itself; if that lasts, check the network."
 
 
 def _problems(caller: Caller, control: Control, board: Board) -> list[str]:

@@ -76,6 +76,8 @@ def revised(caller: Caller, spec: Spec, draft: Draft, cwd: Path | None) -> Spec:
         )
     if changes.get("repeat"):
         changes["repeat"] = repeats.normalise(changes["repeat"], caller.now().astimezone(caller.zone))
+    if not spec.title.size or {"due", "repeat"} & changes.keys():  # a new task, or a new time for one
+        changes["hops"] = caller.next_hop()
     _check_powers(caller, changes)
     return replace(spec, **changes)
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
+from msgspec.structs import replace
 
 from fleetlog.actors.operations.caller import OPERATOR, Caller
 from fleetlog.actors.operations.situation import situation_of
@@ -29,15 +30,17 @@ class Hold(Struct, frozen=True):
     agent: str | None = None
 
 
-def _decide(caller: Caller, rule: Callable[[Situation], Sequence[Event]]) -> list[Record]:
+def _decide(caller: Caller, rule: Callable[[Situation], Sequence[Event]], key: str | None = None) -> list[Record]:
     folds = Folds(caller.log)
     situation = situation_of(folds)
-    return folds.decide(lambda: rule(situation), caller.by)
+    return folds.decide(lambda: rule(situation), caller.by, key=key)
 
 
-def add_task(caller: Caller, draft: Draft, cwd: Path | None = None) -> str:
+def add_task(caller: Caller, draft: Draft, cwd: Path | None = None, key: str | None = None) -> str:
     spec = revised(caller, blank_spec(caller, cwd), draft, cwd)
-    [record] = _decide(caller, lambda situation: planning.add(situation.board, spec, caller.now(), caller.zone))
+    if draft.notify_on is UNSET and not spec.repeat:
+        spec = replace(spec, notify_on="always")
+    [record] = _decide(caller, lambda situation: planning.add(situation.board, spec, caller.now(), caller.zone), key)
     assert isinstance(record.event, TaskAdded)
     return record.event.task
 
@@ -47,7 +50,8 @@ def update_task(caller: Caller, name: str, draft: Draft, cwd: Path | None = None
         task = situation.board.task(name)
         if task.spec.script:
             caller.must_be_operator("change a scheduled script")
-        return planning.update(situation.board, task, revised(caller, task.spec, draft, cwd), caller.now(), caller.zone)
+        spec, restarted = revised(caller, task.spec, draft, cwd), draft.due == task.spec.due != task.due
+        return planning.update(situation.board, task, spec, caller.now(), caller.zone, restarted=restarted)
 
     _decide(caller, rule)
 
@@ -88,7 +92,7 @@ def fail_task(caller: Caller, hold: Hold, reason: str | None = None) -> None:
 
 
 def skip_task(caller: Caller, hold: Hold) -> None:
-    _end(caller, hold, lambda ending: ending.skip())
+    _end(caller, hold, lambda ending: ending.skip(stalled=caller.agent is not None))
 
 
 def defer_task(caller: Caller, hold: Hold, until: datetime) -> None:

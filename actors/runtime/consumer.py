@@ -81,6 +81,12 @@ class Consumer:
         """For facts that depend on no state, such as a run's steps."""
         return self.log.append(Append(events, self.name, cause, key=key, progress=self._progress()))
 
+    def record(self, events: Sequence[Event], cause: int | None = None, key: str | None = None) -> None:
+        """As `append`, for facts that the actor's own states must show before it goes on."""
+        self.append(events, cause, key)
+        with self.lock:
+            self.folds.catch_up()
+
     def handle(self, seq: int, work: Callable[[], None], give_up: Callable[[str], Sequence[Event]]) -> None:
         """Do the work that an event calls for. If that keeps raising, set the event aside and close it as told."""
         for _ in range(_TRIES):

@@ -25,6 +25,7 @@ class Task(Struct, omit_defaults=True):
     claim: TaskClaimed | None = None
     lease_until: datetime | None = None
     claims: int = 0
+    lapsed: tuple[str, ...] = ()  # agents whose claim ran out, and who may still think that they hold it
     rest_until: datetime | None = None
     parked: bool = False
     done: datetime | None = None
@@ -43,6 +44,7 @@ class Task(Struct, omit_defaults=True):
     def apply(self, event: TaskEvent) -> None:
         match event:
             case TaskClaimed(until=until):
+                self.failures += self.claim is not None  # a lapse that no heartbeat saw
                 self.claim, self.lease_until, self.claims = event, until, self.claims + 1
             case tasks.ClaimRenewed(until=until):
                 self.lease_until = until
@@ -57,8 +59,8 @@ class Task(Struct, omit_defaults=True):
             case tasks.TaskFailed(reason=reason, retry_at=retry_at):
                 self._end_claim(stalled=True)
                 self.failures, self.rest_until, self.trouble = self.failures + 1, retry_at, reason
-            case tasks.TaskSkipped(next_due=next_due, rest_until=rest_until):
-                self._end_claim(stalled=True)
+            case tasks.TaskSkipped(next_due=next_due, rest_until=rest_until, stalled=stalled):
+                self._end_claim(stalled)
                 self.due, self.rest_until = next_due or self.due, rest_until
             case tasks.TaskDeferred(until=until, stalled=stalled):
                 self._end_claim(stalled)
@@ -73,7 +75,7 @@ class Task(Struct, omit_defaults=True):
 
     def _start_afresh(self) -> None:
         self.parked, self.rest_until, self.trouble, self.last, self.usd = False, None, None, None, None
-        self.failures = self.stalls = self.tokens = 0
+        self.failures, self.stalls, self.tokens, self.lapsed = 0, 0, 0, ()
 
 
 class Board(Struct):
@@ -90,8 +92,8 @@ class Board(Struct):
             case tasks.TaskAdded(task=name, spec=spec):
                 self.added += 1
                 self.tasks[name] = Task(name, self.added, spec, record.time, spec.due, self._open_among(spec.after))
-            case tasks.TaskUpdated(task=name, spec=spec):
-                self._update(self.tasks[name], spec)
+            case tasks.TaskUpdated(task=name, spec=spec, restarted=restarted):
+                self._update(self.tasks[name], spec, restarted)
             case tasks.TaskRemoved(task=name):
                 self.removed.add(name)
                 self.tasks.pop(name, None)
@@ -104,8 +106,8 @@ class Board(Struct):
     def _open_among(self, names: tuple[str, ...]) -> list[str]:
         return [name for name in names if name in self.tasks]
 
-    def _update(self, task: Task, spec: Spec) -> None:
-        if spec.due != task.spec.due:
+    def _update(self, task: Task, spec: Spec, restarted: bool) -> None:
+        if restarted or spec.due != task.spec.due:
             task.due = spec.due
         met = set(task.spec.after) - set(task.waits_for)
         task.spec, task.waits_for = spec, [name for name in self._open_among(spec.after) if name not in met]
@@ -113,6 +115,8 @@ class Board(Struct):
     def _progress(self, event: TaskEvent, record: Record) -> None:
         task = self.tasks[event.task]
         held = task.claim
+        if held and not task.live_claim(record.time):
+            task.lapsed = tuple({*task.lapsed, held.agent})
         task.apply(event)
         if held and not task.claim and record.by == agent_stream(held.agent):
             self.let_go = [*self.let_go, held.claim][-_LET_GO_KEPT:]

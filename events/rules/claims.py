@@ -58,8 +58,10 @@ def must_hold(task: Task, now: datetime, claim: str | None, agent: str | None) -
     holder = f"{held.agent} holds it now, as {held.claim}" if held else "nobody holds it now"
     if claim is not None and not holds(task, claim.upper(), now):
         raise Refused(f"The claim {claim} on {task.id} has ended, and {holder}. Claim the task again once it is free.")
-    if agent is not None and task.claim and (not held or held.agent != agent):
+    if agent is not None and task.claims and (not held or held.agent != agent):
         raise Refused(f"{agent} does not hold {task.id}: {holder}. Claim the task once it is free.")
+    if agent in task.lapsed and claim is None:
+        raise Refused(f"An earlier claim of {agent} on {task.id} ran out. Say which this is, with --claim.")
 
 
 def renew(task: Task, claim: str, now: datetime, lease: timedelta) -> list[Event]:

@@ -15,6 +15,7 @@ _SET_ASIDE_KEPT = 20
 class Control(Struct):
     stopping_since: datetime | None = None
     paused: bool = False
+    release: str | None = None
     set_aside: list[EventSetAside] = field(default_factory=list)
     alerts: dict[str, AlertRaised] = field(default_factory=dict)
 
@@ -26,7 +27,9 @@ class Control(Struct):
 
     def apply(self, record: Record) -> None:
         match record.event:
-            case control.FleetStarted() | control.FleetStopped():
+            case control.FleetStarted(release=release):
+                self.stopping_since, self.release = None, release
+            case control.FleetStopped():
                 self.stopping_since = None
             case control.FleetStopping():
                 self.stopping_since = record.time

@@ -56,12 +56,13 @@ class Ending(Struct, frozen=True):
         )
         return self._stalled(failed)
 
-    def skip(self) -> list[Event]:
+    def skip(self, *, stalled: bool = True) -> list[Event]:
         next_due = self._next_due()
         rest_until = None if next_due else self.now + REST
-        return self._stalled(
-            tasks.TaskSkipped(task=self.task.id, agent=self.agent, next_due=next_due, rest_until=rest_until)
+        skipped = tasks.TaskSkipped(
+            task=self.task.id, agent=self.agent, next_due=next_due, rest_until=rest_until, stalled=stalled
         )
+        return self._stalled(skipped) if stalled else [skipped]
 
     def defer(self, until: datetime, *, stalled: bool) -> list[Event]:
         deferred = tasks.TaskDeferred(task=self.task.id, until=until, stalled=stalled)

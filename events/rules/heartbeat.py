@@ -90,7 +90,7 @@ def _take_up(situation: Situation, task: Task, agent: str, admission: Admission,
 
 def _serve(situation: Situation, task: Task, agent: str, link: int, now: datetime) -> list[Event]:
     claimed = claim(situation.board, task.id, agent, now, situation.settings.heartbeat.lease, served=True)
-    return [claimed, JobAssigned(agent=agent, task=task.id, claim=claimed.claim, link=link)]
+    return [claimed, JobAssigned(agent=agent, task=task.id, claim=claimed.claim, link=link, hops=task.spec.hops)]
 
 
 def next_tick(interval: timedelta, now: datetime) -> datetime:

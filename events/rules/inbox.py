@@ -3,9 +3,17 @@
 from datetime import datetime
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from fleetlog.events.event import Record, agent_stream
-from fleetlog.events.messages import MessageFailed, MessageReceived, MessageReplied, StopRequested
+from fleetlog.events.messages import (
+    ConversationCleared,
+    MessageFailed,
+    MessageReceived,
+    MessageReplied,
+    ModelChosen,
+    StopRequested,
+)
 from fleetlog.events.runs import Outcome, RunFinished, RunStarted
 from fleetlog.events.settings import MAX_HISTORY_MESSAGES
 from fleetlog.events.tasks import JobAssigned, JobDropped
@@ -45,6 +53,8 @@ class Line(Struct, frozen=True, array_like=True):
     by: str | None  # None for the agent's own reply
     text: Text
     failed: Outcome | None = None
+    seq: int = 0
+    attached: tuple[str, ...] = ()
 
 
 class Inbox(Struct):
@@ -52,6 +62,8 @@ class Inbox(Struct):
     turns: dict[int, Turn] = field(default_factory=dict)
     jobs: dict[int, Job] = field(default_factory=dict)
     history: dict[str, list[Line]] = field(default_factory=dict)
+    cleared: dict[str, int] = field(default_factory=dict)  # the seq at which each conversation began afresh
+    models: dict[str, str | None] = field(default_factory=dict)
     last_active: datetime | None = None
 
     @property
@@ -70,7 +82,12 @@ class Inbox(Struct):
         self.last_active = record.time
         match record.event:
             case MessageReceived() as message:
+                message = replace(message, model=message.model or self.models.get(message.conversation))
                 self.turns[record.seq] = Turn(record.seq, record.time, record.by, message)
+            case ConversationCleared(conversation=conversation):
+                self.history[conversation], self.cleared[conversation] = [], record.seq
+            case ModelChosen(conversation=conversation, model=model):
+                self.models[conversation] = model
             case RunStarted(trigger=trigger, run=run) if trigger in self.turns:
                 turn = self.turns[trigger]
                 turn.run, turn.started, turn.attempts = run, record.seq, turn.attempts + 1
@@ -104,6 +121,9 @@ class Inbox(Struct):
     def _close(self, seq: int, failed: Outcome | None, *reply: Line) -> None:
         # A message enters the history as it closes, so each stands beside its reply however many were queued.
         turn = self.turns.pop(seq)
+        if seq < self.cleared.get(turn.message.conversation, 0):
+            return
         lines = self.history.setdefault(turn.message.conversation, [])
-        lines += [Line(turn.time, turn.by, turn.message.text, failed), *reply]
+        attached = tuple(attachment.name for attachment in turn.message.attachments)
+        lines += [Line(turn.time, turn.by, turn.message.text, failed, seq, attached), *reply]
         del lines[:-MAX_HISTORY_MESSAGES]

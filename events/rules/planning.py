@@ -16,8 +16,10 @@ def add(board: Board, spec: Spec, now: datetime, zone: tzinfo) -> list[Event]:
     return [TaskAdded(task=f"T-{board.added + 1}", spec=_settled(board, spec, now, zone))]
 
 
-def update(board: Board, task: Task, spec: Spec, now: datetime, zone: tzinfo) -> list[Event]:
-    if spec.repeat != task.spec.repeat and spec.due == task.spec.due:
+def update(
+    board: Board, task: Task, spec: Spec, now: datetime, zone: tzinfo, *, restarted: bool = False
+) -> list[Event]:
+    if spec.repeat != task.spec.repeat and spec.due == task.spec.due and not restarted:
         # A new series counts from the time that comes next, not from where the old one began.
         spec = replace(spec, due=None if spec.repeat and repeats.is_cron(spec.repeat) else task.due)
     spec = _settled(board, spec, now, zone, known=task.spec.after)
@@ -25,7 +27,7 @@ def update(board: Board, task: Task, spec: Spec, now: datetime, zone: tzinfo) ->
         raise Refused(f"That would make a cycle: {' waits for '.join(cycle)}. Drop one of those dependencies.")
     if task.live_claim(now) and (lock := Locks(board, now).against(replace(task, spec=spec))):
         raise Refused(f"{task.id} is being worked on, and {lock}. Wait for one of them.")
-    return [] if spec == task.spec else [TaskUpdated(task=task.id, spec=spec)]
+    return [TaskUpdated(task=task.id, spec=spec, restarted=restarted)] if restarted or spec != task.spec else []
 
 
 def remove(board: Board, names: list[str]) -> list[Event]:

@@ -29,6 +29,10 @@ class Wording(Struct, frozen=True, forbid_unknown_fields=True):
     interrupted: str
     failed_over: str
     message: str
+    telegram: str
+    teammates: str
+    quote: str
+    attached: str
     signals: str
     files: str
     trouble: str
@@ -51,12 +55,20 @@ def recent(lines: Sequence[Line], settings: HistorySettings, now: datetime) -> S
 
 
 def message_prompt(
-    wording: Wording, system: tuple[Text, ...], history: Sequence[Line], turn: Turn, zone: tzinfo, context_tokens: int
+    wording: Wording,
+    system: tuple[Text, ...],
+    history: Sequence[Line],
+    turn: Turn,
+    zone: tzinfo,
+    context_tokens: int,
+    team: Sequence[str] = (),
 ) -> tuple[Prompt, int]:
     """The prompt, and how many messages of the history had to go. The persona and the message itself always stay."""
     heading = wording.message.format(by=turn.by, time=clock_time(turn.time, zone))
-    ending = [*earlier_attempt(wording, turn.last), Text.of(heading), turn.message.text]
-    entries = [[_label(wording, line), line.text, _GAP] for line in history]
+    ending = [*earlier_attempt(wording, turn.last), *_setting(wording, turn, team), Text.of(heading), turn.message.text]
+    entries = [
+        [_label(wording, line), line.text, _GAP, *_attached(wording, line.seq, line.attached)] for line in history
+    ]
     room = context_tokens * _BYTES_A_TOKEN - _size([*system, *ending]) - len(wording.history + wording.trimmed)
     while entries and sum(map(_size, entries)) > room:
         del entries[0]
@@ -88,6 +100,25 @@ def earlier_attempt(wording: Wording, last: Outcome | None) -> list[Text]:
 
 def clock_time(time: datetime, zone: tzinfo) -> str:
     return time.astimezone(zone).strftime("%A %Y-%m-%d %H:%M %Z")
+
+
+def attachment_path(seq: int, name: str) -> str:
+    """Where a run finds a message's file, from its work directory."""
+    return f".fleetlog/{seq}/{name}"
+
+
+def _setting(wording: Wording, turn: Turn, team: Sequence[str]) -> list[Text]:
+    message, parts = turn.message, list[Text]()
+    if message.origin:
+        parts.append(Text.of(wording.telegram + (wording.teammates.format(names=", ".join(team)) if team else "")))
+    if message.quote:
+        parts += [Text.of(wording.quote), message.quote, _GAP]
+    return [*parts, *_attached(wording, turn.seq, [attachment.name for attachment in message.attachments])]
+
+
+def _attached(wording: Wording, seq: int, names: Sequence[str]) -> list[Text]:
+    paths = ", ".join(attachment_path(seq, name) for name in names)
+    return [Text.of(wording.attached.format(paths=paths))] if names else []
 
 
 def _label(wording: Wording, line: Line) -> Text:

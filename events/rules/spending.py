@@ -17,10 +17,13 @@ from fleetlog.events.tasks import SCRIPTS
 def reserve(situation: Situation, started: RunStarted, allowed: Allowance) -> list[Event]:
     if started.agent == SCRIPTS:
         return []
-    reserved = RunReserved(run=started.run, agent=started.agent, usd=allowed.usd, tokens=allowed.tokens)
+    # What a runner never reports, it can never draw on.
+    usd = None if started.runner in ("command", "codex") else allowed.usd
+    tokens = None if started.runner == "command" else allowed.tokens
+    reserved = RunReserved(run=started.run, agent=started.agent, usd=usd, tokens=tokens)
     # A run that may start shows that a cap which stopped others was raised.
     lifted = clear(situation.control, cap_subject(None), cap_subject(started.agent))
-    return [reserved, *lifted] if allowed.setting else lifted
+    return [reserved, *lifted] if usd or tokens else lifted
 
 
 def settle(

@@ -40,6 +40,9 @@ def _read(text: str, now: datetime, zone: tzinfo, sign: int) -> datetime:
         day = today + timedelta(days=_DAYS[word])
         return _placed(_on_calendar(rest, day, now, zone) if rest else day, zone)
     found = _on_calendar(text, today, now, zone)
+    early, late = (_on_calendar(text, today.replace(2000, month, day), now, zone) for month, day in ((1, 3), (7, 24)))
+    if early.month == late.month and early.day != late.day:
+        raise Refused(f"{text!r} names a month and no day. Add the day.")
     if (_placed(found, zone) - now) * sign < timedelta(0):
         # A time that leaves out its day, week or year means the nearest one on the side that is leant to.
         for step in (relativedelta(days=sign), relativedelta(weeks=sign), relativedelta(years=sign)):

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from fleetlog.events.event import Event
 from fleetlog.events.messages import MessageFailed, MessageReplied
+from fleetlog.events.rules.answers import post
 from fleetlog.events.rules.inbox import Inbox, Turn
 from fleetlog.events.runs import Outcome, RunFinished
 from fleetlog.events.settings import AgentSettings, Backend
@@ -29,15 +30,17 @@ def backend_for(turn: Turn, settings: AgentSettings) -> Backend:
     return replace(backend, model=turn.message.model) if turn.message.model and not turn.link else backend
 
 
-def fail(turn: Turn, outcome: Outcome, reason: Text) -> MessageFailed:
-    return MessageFailed(agent=turn.message.agent, reply_to=turn.seq, outcome=outcome, reason=reason)
+def fail(turn: Turn, outcome: Outcome, reason: Text) -> list[Event]:
+    agent = turn.message.agent
+    told = (reason,) if outcome == "stopped" else (Text.of(f"{agent} could not answer ({outcome}). "), reason)
+    return [MessageFailed(agent=agent, reply_to=turn.seq, outcome=outcome, reason=reason), *post(turn.message, *told)]
 
 
 def close_unwanted(inbox: Inbox, settings: AgentSettings | None) -> list[Event]:
     """Close the waiting messages that were stopped, or whose agent was removed."""
     reason = Text.of(STOPPED if settings else f"The agent {inbox.agent} was removed.")
     unwanted = [turn for turn in inbox.turns.values() if not turn.run and (turn.stopped or not settings)]
-    return [fail(turn, "stopped", reason) for turn in unwanted]
+    return [event for turn in unwanted for event in fail(turn, "stopped", reason)]
 
 
 def finish(inbox: Inbox, finished: RunFinished, settings: AgentSettings | None) -> list[Event]:
@@ -62,4 +65,4 @@ def finish(inbox: Inbox, finished: RunFinished, settings: AgentSettings | None) 
         reason = Text.of(f"Its run was interrupted {turn.crashes + 1} times. Check what it did, then send it again.")
     elif finished.outcome not in ("stopped", "capped") and settings and turn.link + 1 < len(settings.chain):
         return [finished]
-    return [finished, fail(turn, finished.outcome, reason)]
+    return [finished, *fail(turn, finished.outcome, reason)]

@@ -36,6 +36,7 @@ def test_a_task_from_add_to_done(board):
     assert "held by bo" in board.refused("task", "claim", "T-2", "--agent", "ada")
     assert "does not hold" in board.refused("task", "done", "T-2", "--agent", "ada")
     board("task", "release", "T-2")
+    assert "nobody holds it" in board.refused("task", "done", "T-2", "--agent", "bo")
     board("task", "claim", "T-2", "--agent", "bo")
     assert "has ended" in board.refused("task", "done", "T-2", "--claim", claim)
     board("task", "done", "T-2")
@@ -61,6 +62,8 @@ def test_bad_input_names_its_cause_and_stores_nothing(board):
         (("add", "x", "--script", "rm"), "not in fleet.toml"),
         (("add", "x", "--max-usd", "nan"), "above zero"),
         (("add", " "), "empty"),
+        (("add", "x", "--due", "January"), "no day"),
+        (("add", "x", "--due", "march 2031"), "no day"),
         (("claim", "T-1", "--agent", "ada", "--lease", "soon"), "not a duration"),
     ]:
         assert cause in board.refused("task", *arguments)
@@ -74,6 +77,15 @@ def test_a_tasks_files_count_from_the_repository_around_it(board):
     board("task", "add", "Outside", "--file", "src/", "--project", source.parent)
     board("task", "claim", "T-1", "--agent", "ada")
     assert "src/api.py is locked by T-1 (ada)" in board.refused("task", "claim", "T-2", "--agent", "bo")
+
+
+def test_the_operator_can_skip_for_ever_and_start_a_series_again(board):
+    board("task", "add", "Daily", "--repeat", "daily", "--due", "2031-01-10T09:00Z")
+    for _ in range(3):
+        board("task", "skip", "T-1")
+    assert board.json("task", "show", "T-1")["status"] == "open"
+    board("task", "update", "T-1", "--due", "2031-01-10T09:00Z")
+    assert board.json("task", "show", "T-1")["due"] == "2031-01-10T09:00:00Z"
 
 
 def test_the_queue(board):

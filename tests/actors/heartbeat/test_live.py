@@ -72,6 +72,14 @@ class TestOneFleet:
         wait_for(fleet, "task.completed", task=task)
         assert [run["outcome"] for run in fleet.json("task", "show", task)["runs"]] == ["ok", "interrupted"]
 
+    @pytest.mark.parametrize("command", ["'task', 'add', 'Again', '--agent', 'ada', '--notes'", "'chat', 'ada'"])
+    def test_runs_that_keep_making_work_are_stopped(self, fleet, command):
+        fleet("config", "set", "fleet.hops", "2")
+        before = fleet.json("status")["seq"]
+        add(fleet, f"subprocess.run(['fleetlog', {command}, prompt.splitlines()[-1]]); print('TASK_DONE')")
+        fleet("heartbeat", "--wait")
+        assert len(fleet.events("--type", "run.started", "--after", before)) == 3
+
     def test_a_script_runs_with_no_agent(self, fleet):
         fleet("config", "set", "scripts.shout", "tr a-z A-Z")
         task = fleet("task", "add", "Shout", "--script", "shout", "--notes", "quiet", "--due", "2s").stdout.strip()

@@ -1,10 +1,12 @@
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
 from fleetlog.events.budget import RunReserved
 from fleetlog.events.rules.caps import allowance
 from fleetlog.events.rules.forecast import forecast
+from fleetlog.events.rules.spending import reserve
 from fleetlog.events.runs import Usage
 from fleetlog.events.settings import AgentCaps, AgentSettings, Caps
 from tests.support.given import HOUR, NOON
@@ -64,3 +66,10 @@ def test_the_forecast_follows_the_last_days_rate():
     assert (fast.reaches_cap, fast.time) == (True, NOON + 18 * HOUR)
     slow = forecast([(NOON, 24)], reset, 95, NOON)
     assert (slow.reaches_cap, slow.utilization) == (False, pytest.approx(42))
+
+
+def test_a_run_that_reports_no_cost_keeps_no_chat_waiting():
+    world = World(("ada", "bo"), caps=Caps(run_usd=5, fleet_day_usd=5))
+    started = SimpleNamespace(run="r1", agent="bo", runner="command")
+    world(*reserve(world.situation, started, for_chat(world, "bo")))
+    assert for_chat(world).usd == 5

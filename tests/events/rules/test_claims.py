@@ -61,7 +61,10 @@ def test_a_frozen_holder_cannot_complete_even_under_the_same_name():
         must_hold(world.board.tasks[task], world.now, first.claim, "ada")
     with pytest.raises(Refused, match="has ended"):
         renew(world.board.tasks[task], first.claim, world.now, HOUR)
-    assert first.claim != second.claim
+    with pytest.raises(Refused, match="--claim"):
+        must_hold(world.board.tasks[task], world.now, None, "ada")
+    must_hold(world.board.tasks[task], world.now, second.claim, "ada")
+    assert world.board.tasks[task].failures == 1
 
 
 def test_a_run_whose_claim_passed_on_changes_nothing():

@@ -1,6 +1,6 @@
 import pytest
 
-from fleetlog.events.rules.signals import Signal, signal_in
+from fleetlog.events.rules.signals import Signal, mentions_in, signal_in
 
 
 @pytest.mark.parametrize(
@@ -30,6 +30,8 @@ def test_a_control_word_counts_at_the_start_of_a_line(reply):
         '"TASK_DONE T-7"',
         "TASK_DONE T-70",
         "TASK_DONE T-8",
+        "TASK_FAIL: T-8 broke",
+        "TASK_FAILED",
         "TASK_DONE is what I would say",
     ],
 )
@@ -37,5 +39,20 @@ def test_a_mention_or_anothers_id_does_nothing(reply):
     assert signal_in(reply, "T-7") is None
 
 
-def test_a_reason_is_kept():
-    assert signal_in("**TASK_ERROR T-7: the disk is full**", "T-7") == Signal("TASK_ERROR", "the disk is full")
+@pytest.mark.parametrize(
+    ("reply", "word", "detail"),
+    [
+        ("**TASK_ERROR T-7: the disk is full**", "TASK_ERROR", "the disk is full"),
+        ("TASK_FAIL: tests are red", "TASK_FAIL", "tests are red"),
+        ("TASK_FAIL utf-8 broke it", "TASK_FAIL", "utf-8 broke it"),
+        ("TASK_DONE - all tests pass", "TASK_DONE", "all tests pass"),
+        ("TASK_DEFER_UNTIL 2h", "TASK_DEFER_UNTIL", "2h"),
+    ],
+)
+def test_a_reason_is_kept_with_or_without_an_id(reply, word, detail):
+    assert signal_in(reply, "T-7") == Signal(word, detail)
+
+
+def test_a_mention_is_not_code_a_quote_or_an_address():
+    text = "@Bo and @cy-2, not me@ada.org or `@dee` or @types/node.\n> @eve\n\n```\n@fay\n```\n请@gus看 @bo."
+    assert mentions_in(text) == ["bo", "cy-2", "gus"]

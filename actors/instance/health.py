@@ -1,0 +1,36 @@
+"""How each connector's polls go. This changes too often for the log, and matters only while the fleet runs."""
+
+from contextlib import suppress
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+
+from fleetlog.actors.instance.folder import Instance
+
+
+class Health(Struct, frozen=True, kw_only=True):
+    name: str  # such as "telegram" or "telegram/ada"
+    last_poll: datetime | None = None  # the last that went well
+    stalls_at: datetime | None = None  # when, with no newer word, the connector is stuck
+    problem: str | None = None
+
+
+def write_health(instance: Instance, health: Health) -> None:
+    file = instance.runtime / f"{health.name.replace('/', '.')}.health"
+    with suppress(OSError):
+        (draft := file.with_suffix(".new")).write_bytes(msgspec.json.encode(health))
+        draft.replace(file)
+
+
+def read_health(instance: Instance) -> list[Health]:
+    found = []
+    for file in sorted(instance.runtime.glob("*.health")):
+        with suppress(OSError):
+            found.append(msgspec.json.decode(file.read_bytes(), type=Health))
+    return found
+
+
+def forget_health(instance: Instance, connector: str) -> None:
+    for file in instance.runtime.glob(f"{connector}*.health"):
+        file.unlink(missing_ok=True)

@@ -1,0 +1,61 @@
+"""Asking an owner for approval, and answering."""
+
+import time
+from datetime import timedelta
+
+from msgspec import Struct
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.approvals import ApprovalRequested
+from fleetlog.events.errors import Refused
+from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.protocol import string
+from fleetlog.events.messages import MessageReceived
+from fleetlog.events.rules import approvals
+from fleetlog.events.rules.approvals import Approvals
+from fleetlog.events.rules.routing import home_of
+from fleetlog.events.text import Text
+
+_MOST_CHARACTERS = 10_000
+_POLL_S = 0.2
+
+
+class Request(Struct, frozen=True):
+    id: str
+    agent: str | None
+    run: str | None
+    text: str
+
+
+def request_approval(caller: Caller, text: str) -> str:
+    if not text.strip() or len(text) > _MOST_CHARACTERS:
+        raise Refused(f"Say what is to be approved, in up to {_MOST_CHARACTERS:,} characters.")
+    origin = trigger.origin if isinstance(trigger := caller.trigger, MessageReceived) else None
+    place, folds = origin.place if origin else home_of(caller.settings, caller.agent), Folds(caller.log)
+    state = folds.add(Approvals())
+    records = folds.decide(lambda: approvals.request(state, Text.of(text), caller.agent, caller.run, place), caller.by)
+    assert isinstance(records[0].event, ApprovalRequested)
+    return records[0].event.approval
+
+
+def await_answer(caller: Caller, approval: str, patience: timedelta) -> bool | None:
+    """None if nobody answered in time."""
+    folds, deadline = Folds(caller.log), caller.now() + patience
+    state = folds.add(Approvals())
+    while approval in state.waiting and caller.now() < deadline:
+        time.sleep(_POLL_S)
+        folds.catch_up()
+    return state.answers.get(approval)
+
+
+def answer_approval(caller: Caller, approval: str, *, approved: bool) -> None:
+    caller.must_be_owner("answer a request for approval")
+    folds = Folds(caller.log)
+    state = folds.add(Approvals())
+    folds.decide(lambda: approvals.answer(state, approval, approved), caller.by)
+
+
+def waiting_approvals(caller: Caller) -> list[Request]:
+    waiting = fold(caller.log, Approvals()).waiting.values()
+    mine = (each for each in waiting if caller.agent in (None, each.agent))
+    return [Request(each.approval, each.agent, each.run, string(caller.log, each.text)) for each in mine]

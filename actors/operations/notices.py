@@ -1,0 +1,68 @@
+"""Telegram from outside a conversation: its bots, a script's post, and a group that moved."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from fleetlog.actors.instance.settings_file import Table, put
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.settings import change_settings
+from fleetlog.events.errors import Refused
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.protocol import Append, strings
+from fleetlog.events.messages import MAX_MESSAGE_BYTES
+from fleetlog.events.rules.outbox import Outbox
+from fleetlog.events.rules.routing import home_of, is_allowed, place_named
+from fleetlog.events.telegram import SHARED_BOT, ChatMoved, PostQueued
+from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, Text
+
+
+def token_name(bot: str) -> str:
+    return f"{'fleetlog' if bot == SHARED_BOT else bot}_TELEGRAM_TOKEN".upper().replace("-", "_")
+
+
+def bot_tokens(caller: Caller) -> dict[str, str]:
+    """Telegram lets one poll run for a token, so one that is given twice is the first bot's."""
+    bots: dict[str, str] = {}
+    for bot in (SHARED_BOT, *caller.settings.agents):
+        if (token := caller.recorder.secret(token_name(bot))) and token not in bots.values():
+            bots[bot] = token
+    return bots
+
+
+def notify(caller: Caller, topic: str | None, text: str, paths: Sequence[Path] = ()) -> int | None:
+    """The post's seq, or None if the topic got the same in the last minute."""
+    settings, body = caller.settings, Text.of(caller.log.masker.mask(text))
+    if not (place := place_named(settings, topic) if topic else home_of(settings, caller.agent)):
+        raise Refused("Telegram is not set up. Run `fleetlog init`.")
+    if body.size > MAX_MESSAGE_BYTES or not (text.strip() or paths):
+        raise Refused("The text is empty, or over the limit of 1 MiB. Give a shorter one, or a --file.")
+    if sum(path.stat().st_size for path in paths) > MAX_ATTACHED_BYTES or not all(p.stat().st_size for p in paths):
+        raise Refused("Telegram takes no empty file, and 50 MB at most. Send a path or a link instead.")
+    files = tuple(Attachment.of(path.name, path.read_bytes()) for path in paths)
+    agent = caller.agent or (topic.lower() if topic and topic.lower() in settings.agents else None)
+    post = PostQueued(place=place, texts=(body,), markdown=True, files=files, agent=agent)
+    folds = Folds(caller.log)
+    outbox = folds.add(Outbox())
+
+    def is_same(other: PostQueued) -> bool:
+        if files or sum(part.size for part in other.texts) != body.size:
+            return False
+        return Text.of("".join(strings(caller.log, other.texts))) == body
+
+    records = folds.decide(lambda: [] if any(map(is_same, outbox.recent(place, caller.now()))) else [post], caller.by)
+    return records[0].seq if records else None
+
+
+def follow_chat(caller: Caller, old: int, new: int) -> None:
+    """A group that becomes a supergroup gets a new id, in the outbox and in fleet.toml."""
+
+    def renumber(document: Table) -> None:
+        if old in telegram.allowed_chat_ids:
+            chats = dict.fromkeys(new if chat == old else chat for chat in telegram.allowed_chat_ids)
+            put(document, ("telegram", "allowed_chat_ids"), list(chats))
+        if old == telegram.group_chat_id:
+            put(document, ("telegram", "group_chat_id"), new)
+
+    caller.log.append(Append([ChatMoved(old=old, new=new)], "telegram"))
+    if is_allowed(telegram := caller.settings.telegram, old):
+        change_settings(caller, renumber)

@@ -1,0 +1,212 @@
+"""The slash commands. Each parses, calls an operation, and words the answer."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from fleetlog.actors.operations import memory, messages
+from fleetlog.actors.operations.board import list_tasks
+from fleetlog.actors.operations.budget import login_renewed
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.schedule import set_paused
+from fleetlog.actors.operations.spending import budget_chart, quota_series
+from fleetlog.actors.operations.task_specs import Draft
+from fleetlog.actors.operations.tasks import add_task
+from fleetlog.actors.telegram.api import Bot
+from fleetlog.actors.telegram.login import Login
+from fleetlog.actors.telegram.reports import brief, status_report
+from fleetlog.actors.telegram.updates import Message
+from fleetlog.events.errors import Refused, did_you_mean
+from fleetlog.events.log.folds import fold
+from fleetlog.events.messages import MAIN
+from fleetlog.events.rules.inbox import Inbox
+from fleetlog.events.rules.routing import Room, room_at
+from fleetlog.events.tasks import TEAM_LIST
+from fleetlog.events.telegram import Place
+from fleetlog.events.text import Attachment
+
+MENU = {
+    "status": "Agents, tasks, spend and the budget chart",
+    "stop": "End this topic's runs",
+    "new": "Start this conversation afresh",
+    "model": "Show or choose this conversation's model",
+    "pause": "Start no run until /resume",
+    "resume": "End a pause",
+    "search": "Find what was said",
+    "todo": "List the open tasks",
+    "todo_add": "Add a task for this topic's agent",
+    "claudelogin": "Renew Claude's login (owners)",
+    "claudecode": "Hand over the login's code (owners)",
+    "help": "List the commands",
+}
+_COMMAND = re.compile(r"\s*/(?P<name>\w{1,32})(?:@(?P<bot>\w+))?(?:\s+(?P<argument>.*))?", re.DOTALL | re.ASCII)
+_BARE_CODE = re.compile(r"[\w-]{16,}#[\w-]{16,}")
+_SHOWN = 30
+
+
+class Command(Struct, frozen=True):
+    name: str
+    bot: str | None
+    argument: str
+
+
+class Answer(Struct, frozen=True):
+    text: str
+    files: tuple[Attachment, ...] = ()
+
+
+@dataclass(frozen=True)
+class Call:
+    caller: Caller
+    bot: Bot
+    message: Message
+    place: Place
+    argument: str
+    key: str
+    login: Login
+
+    @property
+    def room(self) -> Room:
+        return room_at(self.caller.settings, self.place.chat, self.place.thread, self.bot.name)
+
+    @property
+    def agents(self) -> tuple[str, ...]:
+        return self.room.members or (self.room.default,)
+
+    def addressed(self) -> tuple[str, str]:
+        """The agent that the argument starts by mentioning, or else the topic's, and the rest of the argument."""
+        if found := re.match(r"@([\w-]+)\s*", self.argument):
+            return self.caller.known_agent(found[1]), self.argument[found.end() :]
+        return self.room.default, self.argument
+
+
+def command_in(text: str, *, awaits_code: bool) -> Command | None:
+    if found := _COMMAND.fullmatch(text):
+        return Command(found["name"].lower(), found["bot"], (found["argument"] or "").strip())
+    # A code that is pasted without its command must not become a message, which would be stored.
+    return Command("claudecode", None, code[0]) if awaits_code and (code := _BARE_CODE.search(text)) else None
+
+
+def holds_code(text: str) -> bool:
+    return "/claudecode " in text.lower().replace("@", " ") or bool(_BARE_CODE.fullmatch(text.strip()))
+
+
+def obey(name: str, call: Call) -> Answer:
+    if name not in _COMMANDS:
+        raise Refused(f"There is no command /{name}.{did_you_mean(name, MENU)} /help lists them.")
+    return Answer(answer) if isinstance(answer := _COMMANDS[name](call), str) else answer
+
+
+def _status(call: Call) -> Answer:
+    chart = Attachment.of("budget.png", budget_chart(call.caller, quota_series(call.caller)))
+    return Answer(status_report(call.caller), (chart,))
+
+
+def _stop(call: Call) -> str:
+    counts = messages.stop_work(call.caller, place=call.place)
+    if call.room.conversation == MAIN:  # an agent's own topic, from which its tasks are stopped too
+        counts |= messages.stop_work(call.caller, call.room.default)
+    return f"Stopping {', '.join(counts)}." if counts else "Nothing is running here."
+
+
+def _new(call: Call) -> str:
+    for agent in call.agents:
+        messages.clear_conversation(call.caller, agent, call.room.conversation)
+    return "This conversation starts afresh. Memory is kept, and /search still finds what was said."
+
+
+def _model(call: Call) -> str:
+    (agent, wanted), conversation = call.addressed(), call.room.conversation
+    if wanted:
+        messages.choose_model(call.caller, agent, conversation, None if wanted.lower() == "default" else wanted)
+    own, chosen = call.caller.settings.agents[agent], fold(call.caller.log, Inbox(agent)).models.get(conversation)
+    hint = "/model default goes back to its own." if chosen else "/model NAME chooses another."
+    return f"Here {agent} uses {chosen or own.model or 'the default model'} on {own.runner}. {hint}"
+
+
+def _pause(call: Call) -> str:
+    set_paused(call.caller, True)
+    return "Paused. Open runs finish, messages are kept, and /resume goes on."
+
+
+def _resume(call: Call) -> str:
+    return "Resumed." if set_paused(call.caller, False) else "The fleet was not paused."
+
+
+def _search(call: Call) -> str:
+    if not call.argument:
+        raise Refused("Say what to look for, as in: /search deploy failed")
+    hits, zone = memory.search(call.caller, call.argument, memory.Scope(), 8), call.caller.zone
+    lines = (
+        f"{hit.time.astimezone(zone):%Y-%m-%d %H:%M} {'' if hit.role == 'assistant' else 'to '}{hit.agent}: "
+        + brief(hit.text, 240, around=hit.highlights[0][0] if hit.highlights else 0)
+        for hit in hits
+    )
+    return "\n\n".join(lines) or "No message matches."
+
+
+def _todo(call: Call) -> str:
+    own = (call.room.default, TEAM_LIST) if call.room.conversation == MAIN else None
+    rows = list_tasks(call.caller, keep=lambda task: not own or task.spec.list in own)
+    lines = [
+        f"{row.id}{' ⭐' * row.starred} {brief(row.title, 100)} ({row.list},"
+        f" {row.holdup.reason if row.holdup else 'in progress' if row.agent else 'ready'})"
+        for row in rows[:_SHOWN]
+    ]
+    more = [f"and {len(rows) - _SHOWN} more"] if rows[_SHOWN:] else []
+    return "\n".join(lines + more) or "No task is open. /todo_add TITLE adds one."
+
+
+def _todo_add(call: Call) -> str:
+    agent, text = call.addressed()
+    title, _, notes = text.partition("\n")
+    if not title:
+        raise Refused("Give the task a title, and any notes on the next lines: /todo_add Update the docs")
+    task = add_task(call.caller, Draft(title=title, notes=notes, agent=agent), key=f"{call.key}/task")
+    return f"Added {task} for {agent}."
+
+
+def _claudelogin(call: Call) -> str:
+    call.caller.must_be_owner("renew the login")
+    agents = call.caller.settings.agents
+    on_claude = [name for name, own in agents.items() if any(link.runner == "claude" for link in own.chain)]
+    if not on_claude:
+        raise Refused("No agent runs on Claude Code.")
+    # An agent can have a login folder of its own, so in its topic it is that one's that is renewed.
+    agent = next((name for name in on_claude if agents[name].thread_id == call.place.thread), on_claude[0])
+    link = call.login.begin(call.caller, call.caller.recorder.environment(agent))
+    return f"Sign in at this address. Then, within ten minutes, send /claudecode and the code that it shows.\n\n{link}"
+
+
+def _claudecode(call: Call) -> str:
+    call.bot.attempt("deleteMessage", chat_id=call.place.chat, message_id=call.message.message_id)
+    call.caller.must_be_owner("renew the login")
+    if len(call.argument.split()) != 1:
+        raise Refused("Send /claudecode, a space and the code.")
+    call.login.finish(call.argument)
+    login_renewed(call.caller, "claude")
+    return "Claude is logged in again, and its waiting work goes on."
+
+
+def _help(_call: Call) -> str:
+    lines = "\n".join(f"/{name}: {purpose}" for name, purpose in MENU.items())
+    return f"Write in an agent's topic and it answers. In a shared topic, mention it with @ and its name.\n\n{lines}"
+
+
+_COMMANDS: dict[str, Callable[[Call], str | Answer]] = {
+    "status": _status,
+    "stop": _stop,
+    "new": _new,
+    "model": _model,
+    "pause": _pause,
+    "resume": _resume,
+    "search": _search,
+    "todo": _todo,
+    "todo_add": _todo_add,
+    "claudelogin": _claudelogin,
+    "claudecode": _claudecode,
+    "help": _help,
+    "start": _help,
+}

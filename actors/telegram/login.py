@@ -1,0 +1,61 @@
+"""Renews Claude Code's login from the phone. The code goes from memory to the CLI's stdin, and nowhere else."""
+
+import re
+import subprocess
+from collections.abc import Mapping
+from threading import Timer
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused
+
+_LINK_S, _CODE_S, _ANSWER_S = 30, 600, 45
+_LINK = re.compile(r"https://[^\s\x00-\x1f]+")
+
+
+class Login:
+    def __init__(self) -> None:
+        self._child: subprocess.Popen[str] | None = None
+
+    @property
+    def is_waiting(self) -> bool:
+        return self._child is not None and self._child.poll() is None
+
+    def begin(self, caller: Caller, env: Mapping[str, str]) -> str:
+        """Returns the address at which to sign in."""
+        if self._child:
+            self._child.kill()
+        try:
+            child = self._child = subprocess.Popen(
+                ["claude", "auth", "login"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                cwd=caller.instance.runtime,
+                env={**env, "BROWSER": "true"},
+                encoding="utf-8",
+                errors="replace",
+            )
+        except OSError as error:
+            raise Refused(f"Cannot start claude: {error.strerror}. Install it on the server.") from None
+        no_link = _end_after(_LINK_S, child)
+        for line in child.stdout or ():
+            if link := _LINK.search(line):
+                no_link.cancel()
+                _end_after(_CODE_S, child)
+                return link[0]
+        raise Refused("claude gave no address to sign in at. Run `claude auth login` on the server.")
+
+    def finish(self, code: str) -> None:
+        if not (child := self._child) or not self.is_waiting:
+            raise Refused("No login waits for a code. Send /claudelogin first.")
+        _end_after(_ANSWER_S, child)
+        child.communicate(f"{code}\n")  # what it prints may repeat the code
+        if child.returncode:
+            raise Refused("Claude did not accept that code. Send /claudelogin for a new link, and copy the whole code.")
+
+
+def _end_after(seconds: float, child: "subprocess.Popen[str]") -> Timer:
+    timer = Timer(seconds, child.kill)
+    timer.daemon = True
+    timer.start()
+    return timer

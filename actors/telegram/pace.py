@@ -1,0 +1,51 @@
+"""How soon a chat can take another call. Its topics share one budget, and edits count against it."""
+
+import time
+from collections import deque
+from threading import Lock
+
+# Telegram's guide rates: thirty calls a second in all, one a second in a chat, and twenty a minute in a group.
+_GAP_IN_ALL_S, _GAP_IN_CHAT_S, _GAP_IN_GROUP_S = 1 / 30, 1.0, 3.0
+_SPARE_A_MINUTE = 8
+_FLOOD_S, _CAREFUL_S = 5, 600
+
+
+class Pace:
+    """Telegram allows bursts, so answers go at once until it asks for a long wait, and then at its guide rate."""
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._calls: dict[int, deque[float]] = {}
+        self._not_before: dict[int | None, float] = {}
+        self._careful_until: dict[int, float] = {}
+
+    def wait(self, chat: int) -> None:
+        while (left := self._take(chat)) > 0:
+            time.sleep(left)
+
+    def spare(self, chat: int) -> bool:
+        """Whether a call that can be left out may be made now, with room left for answers."""
+        with self._lock:
+            calls, now = self._calls.get(chat, ()), time.monotonic()
+            is_busy = sum(now - call < 60 for call in calls) >= _SPARE_A_MINUTE
+        return not is_busy and self._take(chat) <= 0
+
+    def is_held(self, chat: int) -> bool:
+        return time.monotonic() < self._not_before.get(chat, 0)
+
+    def hold(self, chat: int, seconds: float) -> None:
+        with self._lock:
+            self._not_before[chat] = max(self._not_before.get(chat, 0), time.monotonic() + seconds)
+            if seconds >= _FLOOD_S:
+                self._careful_until[chat] = self._not_before[chat] + _CAREFUL_S
+
+    def _take(self, chat: int) -> float:
+        with self._lock:
+            now = time.monotonic()
+            if (left := max(self._not_before.get(chat, 0), self._not_before.get(None, 0)) - now) > 0:
+                return left
+            self._not_before[None] = now + _GAP_IN_ALL_S
+            if now < self._careful_until.get(chat, 0):
+                self._not_before[chat] = now + (_GAP_IN_GROUP_S if chat < 0 else _GAP_IN_CHAT_S)
+            self._calls.setdefault(chat, deque(maxlen=_SPARE_A_MINUTE)).append(now)
+            return 0

@@ -1,0 +1,124 @@
+"""What Telegram sends, as far as Fleetlog reads it."""
+
+from typing import Any
+
+import msgspec
+import structlog
+from msgspec import Struct, field
+
+from fleetlog.events.telegram import GENERAL
+
+
+class User(Struct, frozen=True):
+    id: int
+    is_bot: bool = False
+    first_name: str = ""
+    username: str = ""
+    can_read_all_group_messages: bool = False
+
+
+class Chat(Struct, frozen=True):
+    id: int
+    type: str = ""
+    title: str = ""
+    is_forum: bool = False
+
+
+class File(Struct, frozen=True):
+    file_id: str
+    file_name: str = ""
+    file_size: int = 0
+    duration: float = 0
+
+
+class Entity(Struct, frozen=True, omit_defaults=True):
+    type: str
+    offset: int  # in UTF-16 units, as is the length
+    length: int
+    url: str | None = None
+    language: str | None = None
+
+
+class Message(Struct, frozen=True):
+    message_id: int
+    chat: Chat
+    date: int = 0
+    sender: User | None = field(default=None, name="from")
+    sender_chat: Chat | None = None  # of an anonymous admin, whose `from` is a placeholder
+    message_thread_id: int | None = None
+    is_topic_message: bool = False
+    reply_to_message: "Message | None" = None
+    media_group_id: str | None = None
+    migrate_to_chat_id: int | None = None
+    migrate_from_chat_id: int | None = None
+    text: str = ""
+    caption: str = ""
+    entities: tuple[Entity, ...] = ()
+    caption_entities: tuple[Entity, ...] = ()
+    photo: tuple[File, ...] = ()
+    voice: File | None = None
+    document: File | None = None
+    audio: File | None = None
+    video: File | None = None
+    video_note: File | None = None
+    # What a person can send and an agent cannot read. A message with nothing that is known here is a service's.
+    sticker: Any = None
+    location: Any = None
+    contact: Any = None
+    poll: Any = None
+    dice: Any = None
+    story: Any = None
+    checklist: Any = None
+    rich_message: Any = None
+
+    @property
+    def thread(self) -> int | None:
+        """A reply in General, or in a group with no topics, has a thread id too."""
+        return self.message_thread_id if self.is_topic_message and self.message_thread_id != GENERAL else None
+
+    @property
+    def replied_to(self) -> "Message | None":
+        """Every message in a topic is a reply to the topic's creation."""
+        earlier = self.reply_to_message
+        return earlier if earlier and earlier.message_id != self.thread else None
+
+    @property
+    def words(self) -> str:
+        """The text or caption, with the address of each link after its label."""
+        units = (self.text or self.caption).encode("utf-16-le", "replace")
+        for link in sorted(self.entities + self.caption_entities, key=lambda each: -each.offset - each.length):
+            if link.type == "text_link":
+                end = 2 * (link.offset + link.length)
+                units = units[:end] + f" ({link.url})".encode("utf-16-le", "replace") + units[end:]
+        return units.decode("utf-16-le", "replace")
+
+    @property
+    def is_unreadable(self) -> bool:
+        kinds = (self.sticker, self.location, self.contact, self.poll, self.dice, self.story, self.checklist)
+        return any(kinds) or (bool(self.rich_message) and not self.text)
+
+
+class Tap(Struct, frozen=True):
+    id: str
+    sender: User = field(name="from")
+    message: Message | None = None
+    data: str = ""
+
+
+class Update(Struct, frozen=True):
+    update_id: int
+    message: Message | None = None
+    callback_query: Tap | None = None
+
+
+def read_updates(batch: list[Any]) -> list[Update]:
+    """One of a shape that is not known comes back empty, so that the poll passes it."""
+    updates = []
+    for raw in batch:
+        if isinstance(raw, dict) and isinstance(number := raw.get("update_id"), int):
+            try:
+                updates.append(msgspec.convert(raw, Update))
+            except (ValueError, RecursionError):
+                structlog.get_logger().warning("passed over an update of an unknown shape", update=number)
+                updates.append(Update(number))
+    return updates

@@ -1,0 +1,42 @@
+"""What the fleet tells its operator unasked."""
+
+from datetime import datetime, timedelta
+
+from fleetlog.events.control import AlertRaised, EventSetAside, FleetStarted
+from fleetlog.events.event import Event, Record
+from fleetlog.events.tasks import SCRIPTS, TaskCompleted, TaskFailed
+from fleetlog.events.telegram import Place, PostQueued
+from fleetlog.events.text import Text
+
+ANNOUNCED = ("fleet.started", "alert.raised", "event.set_aside", "task.completed", "task.failed")
+_STALE = timedelta(days=1)
+_GAP = Text.of("\n\n")
+
+
+def announce(record: Record, place: Place, now: datetime) -> list[PostQueued]:
+    if now - record.time > _STALE or not (texts := _told(event := record.event)):
+        return []
+    agent = event.agent if isinstance(event, TaskCompleted | TaskFailed) and event.agent != SCRIPTS else None
+    markdown = not isinstance(event, TaskFailed | EventSetAside)
+    return [PostQueued(place=place, texts=texts, markdown=markdown, agent=agent, about=record.seq)]
+
+
+def _told(event: Event) -> tuple[Text, ...]:
+    match event:
+        case FleetStarted(release=release, previous=str(previous)):
+            change = "" if previous == release else f", and is now version {release} (was {previous})"
+            return (Text.of(f"Fleetlog restarted{change}."),)
+        case AlertRaised(text=text):
+            return Text.of("⚠️ "), text
+        case EventSetAside(consumer=consumer, seq=seq, error=error):
+            return Text.of(f"⚠️ {consumer} set event {seq} aside: "), error
+        case TaskCompleted(notify=True, summary=summary):
+            heading = Text.of(f"✅ {event.task} is done{_by(event.agent)}: "), event.title
+            return (*heading, _GAP, summary) if summary else heading
+        case TaskFailed(notify=True):
+            return Text.of(f"❌ {event.task} failed{_by(event.agent)}: "), event.title, _GAP, event.reason
+    return ()
+
+
+def _by(agent: str) -> str:
+    return "" if agent == SCRIPTS else f" ({agent})"

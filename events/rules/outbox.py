@@ -1,0 +1,71 @@
+"""The posts that Telegram has not yet taken, and what is remembered of those that it has."""
+
+from datetime import datetime, timedelta
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from fleetlog.events import telegram
+from fleetlog.events.event import Record
+from fleetlog.events.telegram import TELEGRAM_OUTBOX, Place, PostQueued, ProgressShown
+
+REPEAT_WINDOW = timedelta(minutes=1)
+_AUTHORS_KEPT = 1000
+
+
+class Post(Struct):
+    seq: int
+    queued: PostQueued
+    part: int = 0  # the next to be sent
+    begun: bool = False
+
+
+class Outbox(Struct):
+    posts: dict[int, Post] = field(default_factory=dict)
+    lately: list[tuple[datetime, PostQueued]] = field(default_factory=list)
+    authors: dict[str, str] = field(default_factory=dict)  # the agent behind each of the latest messages
+    progress: dict[int, ProgressShown] = field(default_factory=dict)
+    announced: int | None = None  # through this seq; None while announcements are off
+
+    streams = (TELEGRAM_OUTBOX,)
+
+    def apply(self, record: Record) -> None:
+        match event := record.event:
+            case PostQueued():
+                self.posts[record.seq] = Post(record.seq, event)
+                self.announced = event.about or self.announced
+            case telegram.SendBegun():
+                self.posts[event.post].begun = True
+            case telegram.PartSent():
+                self._sent(self.posts[event.post], event, record.time)
+            case telegram.ChatMoved(old=old, new=new):
+                for post in self.posts.values():
+                    if post.queued.place.chat == old:
+                        # Its messages have other ids there.
+                        post.queued = replace(post.queued, place=replace(post.queued.place, chat=new), reply_to=None)
+                        post.begun = False
+            case telegram.AnnouncingBegun(wanted=wanted):
+                self.announced = record.seq if wanted else None
+            case ProgressShown():
+                self.progress[event.turn] = event
+            case telegram.ProgressRemoved():
+                self.progress.pop(event.turn, None)
+
+    def _sent(self, post: Post, sent: telegram.PartSent, now: datetime) -> None:
+        post.part, post.begun = sent.part + 1, False
+        if post.queued.agent and sent.message:
+            self.authors[f"{post.queued.place.chat}/{sent.message}"] = post.queued.agent
+            if len(self.authors) > _AUTHORS_KEPT:
+                del self.authors[next(iter(self.authors))]
+        if sent.last:
+            self.lately = [*(each for each in self.lately if now - each[0] < REPEAT_WINDOW), (now, post.queued)]
+            del self.posts[post.seq]
+
+    def next_for(self, chat: int) -> Post | None:
+        return next((post for post in self.posts.values() if post.queued.place.chat == chat), None)
+
+    def recent(self, place: Place, now: datetime) -> list[PostQueued]:
+        """What the topic got in the last minute, or is about to get."""
+        posts = [queued for time, queued in self.lately if now - time < REPEAT_WINDOW]
+        posts += [post.queued for post in self.posts.values()]
+        return [post for post in posts if (post.place.chat, post.place.thread) == (place.chat, place.thread)]

@@ -1,0 +1,81 @@
+"""Telegram's outbox. A post is appended first, then sent a part at a time, and each outcome is appended."""
+
+from msgspec import Struct
+
+from fleetlog.events.event import Event
+from fleetlog.events.text import Attachment, Text
+
+TELEGRAM_OUTBOX = "outbox/telegram"
+# The bot of FLEETLOG_TELEGRAM_TOKEN. Any other has its agent's name, which cannot be this.
+SHARED_BOT = "shared"
+# Telegram counts the General topic as 1, and refuses that number in a call.
+GENERAL = 1
+
+
+class Place(Struct, frozen=True, omit_defaults=True):
+    chat: int
+    thread: int | None = None
+    bot: str | None = None  # set where it matters which bot speaks, as in a private chat
+
+
+class Origin(Struct, frozen=True, omit_defaults=True):
+    """Where a message was written, and so where it is answered."""
+
+    place: Place
+    message: int
+    signed: bool = False  # several agents speak there, so an answer says whose it is
+
+
+class OutboxEvent(Event, frozen=True):
+    @property
+    def stream(self) -> str:
+        return TELEGRAM_OUTBOX
+
+
+class PostQueued(OutboxEvent, frozen=True, kw_only=True, tag="telegram.queued"):
+    place: Place
+    texts: tuple[Text, ...]  # joined with nothing between them
+    markdown: bool = False
+    files: tuple[Attachment, ...] = ()
+    agent: str | None = None  # whose words these are
+    signed: bool = False
+    reply_to: int | None = None  # a message in the chat
+    approval: str | None = None  # the request that its buttons answer
+    about: int | None = None  # the seq of the event that it announces
+
+
+class SendBegun(OutboxEvent, frozen=True, kw_only=True, tag="telegram.sending"):
+    """With no outcome after it, nobody can know whether the part arrived."""
+
+    post: int
+    part: int
+
+
+class PartSent(OutboxEvent, frozen=True, kw_only=True, tag="telegram.sent"):
+    post: int
+    part: int
+    message: int | None  # None if Telegram will never take this part
+    last: bool
+
+
+class ChatMoved(OutboxEvent, frozen=True, kw_only=True, tag="telegram.moved"):
+    """A group became a supergroup, which has another id."""
+
+    old: int
+    new: int
+
+
+class AnnouncingBegun(OutboxEvent, frozen=True, kw_only=True, tag="telegram.announcing"):
+    """What happened before this is not announced."""
+
+    wanted: bool
+
+
+class ProgressShown(OutboxEvent, frozen=True, kw_only=True, tag="telegram.progress_shown"):
+    turn: int
+    place: Place
+    message: int
+
+
+class ProgressRemoved(OutboxEvent, frozen=True, kw_only=True, tag="telegram.progress_removed"):
+    turn: int
