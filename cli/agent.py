@@ -8,10 +8,12 @@ from typing import Annotated
 
 import typer
 
+from fleetlog.actors.instance.identity import variable
 from fleetlog.actors.operations.agents import create_agent, remove_agent
 from fleetlog.actors.operations.board import list_tasks
 from fleetlog.actors.operations.instance import installed_runner
 from fleetlog.actors.operations.settings import get_setting
+from fleetlog.cli import identity
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import note, one_line, print_json, print_table, say, warn
@@ -21,6 +23,7 @@ from fleetlog.events.settings import RUNNER_PACKAGES, AgentSettings
 app = typer.Typer()
 agent = typer.Typer(help="Add, list and remove agents.")
 app.add_typer(agent, name="agent")
+agent.add_typer(identity.commands)
 
 
 @agent.callback(invoke_without_command=True)
@@ -53,6 +56,18 @@ def create(
         name = create_agent(caller, name, settings)
         say(f"Added {name}. Its persona is {caller.instance.agent_vault(name) / 'soul.md'}.")
         _warn_if_missing(caller.settings.agents[name])
+    note(_onboarding(name, has_topic=thread_id is not None))
+
+
+def _onboarding(name: str, *, has_topic: bool) -> str:
+    app = f"{variable(name, 'GITHUB_APP_ID')} and {variable(name, 'GITHUB_APP_KEY_FILE')}"
+    steps = [
+        *["Telegram: `fleetlog init` creates its topic."] * (not has_topic),
+        f"GitHub: create and install an App for it, and put {app} in .env.",
+        f"Linear: give it an account, and put {variable(name, 'LINEAR_AUTH')} in .env.",
+        f"Then: fleetlog agent identity {name} --github-app SLUG --linear --linear-heartbeat --check",
+    ]
+    return "\n  ".join(["It can chat and take tasks now. What remains is optional:", *steps])
 
 
 def _anchored(command: str) -> list[str] | str:

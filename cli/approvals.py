@@ -25,7 +25,7 @@ def ask(
     with as_caller(despite_broken_settings=True) as caller:
         say(approval := approvals.request_approval(caller, text_or_stdin(text)))
         if patience is not None and not (answer := approvals.await_answer(caller, approval, patience)):
-            raise Refused(f"{approval} {'has no answer yet' if answer is None else 'is denied'}. Do not go ahead.")
+            raise Refused(f"{approval} {'got no answer in time' if answer is None else 'is denied'}. Do not go ahead.")
 
 
 @commands.command("list")
@@ -47,6 +47,7 @@ def approve(approval: str) -> None:
     """Approve a request."""
     with as_caller(despite_broken_settings=True) as caller:
         approvals.answer_approval(caller, approval, approved=True)
+    say("Approved.")
 
 
 @app.command()
@@ -54,3 +55,4 @@ def deny(approval: str) -> None:
     """Deny a request."""
     with as_caller(despite_broken_settings=True) as caller:
         approvals.answer_approval(caller, approval, approved=False)
+    say("Denied.")

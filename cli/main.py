@@ -29,6 +29,7 @@ COMMANDS = {
     "stop": "messages",
     "task": "task",
     "queue": "queue",
+    "linear": "linear",
     "heartbeat": "heartbeat",
     "schedule": "heartbeat",
     "pause": "heartbeat",

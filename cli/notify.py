@@ -28,7 +28,7 @@ def notify(
     with as_caller(despite_broken_settings=True) as caller:
         seq = notices.notify(caller, words[0] if words[1:] else topic, text_or_stdin(words[-1]), files or ())
         if seq is None:
-            note("Dropped: that topic got the same text in the last minute.")
+            note("Dropped: that topic got the same text in the last minute, or is about to.")
             return
         say(str(seq))
         if not caller.instance.is_running():

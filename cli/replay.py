@@ -15,7 +15,7 @@ from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import Log, string, strings
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.rules.gate import WINDOW_NAMES
-from fleetlog.events.runs import TextWritten, ToolCalled, ToolReturned, Usage, UsageReported
+from fleetlog.events.runs import CheckedOut, TextWritten, ToolCalled, ToolReturned, Usage, UsageReported
 
 app = typer.Typer()
 
@@ -105,6 +105,8 @@ def _step(log: Log, step: Record, after_s: float) -> None:
             title, body = f"called {name}", string(log, arguments)
         case ToolReturned(output=output, is_error=is_error):
             title, body = "the tool failed" if is_error else "the tool returned", string(log, output)
+        case CheckedOut(branch=branch, commit=commit):
+            title, body = f"its worktree is on {branch}, at {commit[:12]}", ""
         case ReadingRecorded(backend=backend, window=window, utilization=used):
             title, body = f"{backend}'s {WINDOW_NAMES[window]} is at {used:g}%", ""
         case _:

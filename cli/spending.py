@@ -44,12 +44,12 @@ def chart(
 
 @commands.command()
 def report(
-    by: Annotated[Grouping | None, typer.Option(case_sensitive=False, help="All four if left out.")] = None,
+    by: Annotated[Grouping | None, typer.Option(case_sensitive=False, help="All if left out.")] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Such as 7d, monday or a date.")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME")] = None,
     output: Annotated[Literal["text", "json", "csv"], typer.Option("--format", case_sensitive=False)] = "text",
 ) -> None:
-    """Show what was spent, by agent, task, model and day."""
+    """Show what was spent, by agent, task, issue, model and day."""
     groupings: tuple[Grouping, ...] = (by,) if by else get_args(Grouping)
     with as_caller() as caller, progress() as on_progress:
         start, stop = (parse_time(t, caller.now(), caller.zone, "past") if t else None for t in (since, until))
@@ -64,7 +64,8 @@ def report(
         note("No run has ended in that time.")
     else:
         for name, rows in tables.items():
-            _print(name, rows)
+            if rows:
+                _print(name, rows)
         _total(next(iter(tables.values())))
 
 

@@ -1,14 +1,19 @@
 """`status`."""
 
+from datetime import datetime
+
 import typer
 
+from fleetlog.actors.operations.issues import IssueStatus
 from fleetlog.actors.operations.status import AgentStatus, fleet_status
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller, instance, mending_caller
 from fleetlog.cli.output import counted, harmless, local, money, one_line, print_json, print_table, say
+from fleetlog.events.duration import span
 
 app = typer.Typer()
 
+_ISSUES_SHOWN = 15
 _COLOURS = {"working": "green", "idle": "cyan", "starting": "yellow"}
 
 
@@ -17,7 +22,7 @@ def status(output: Format = "text") -> None:
     """Show whether the fleet runs, what each agent does, and any trouble."""
     # A running fleet goes on with its last good settings, and then a broken file is one of the problems shown.
     with (mending_caller if instance().is_running() else as_caller)() as caller:
-        found, zone = fleet_status(caller), caller.zone
+        found, zone, now = fleet_status(caller), caller.zone, caller.now()
     if output == "json":
         print_json(found)
         return
@@ -31,11 +36,16 @@ def status(output: Format = "text") -> None:
     if any(found.tasks.values()):
         held = "".join(f" {claim.agent} holds {claim.task}." for claim in found.claims)
         say(f"\nTasks: {', '.join(f'{count:,} {state}' for state, count in found.tasks.items() if count)}.{held}")
+    if found.issues:
+        say()
+        rows = (_issue(issue, now) for issue in found.issues[:_ISSUES_SHOWN])
+        print_table(("issue", "state", "for", "agent", "cost", "title", "why"), rows)
+        if more := found.issues[_ISSUES_SHOWN:]:
+            say(f"and {len(more)} more, which --format json has")
     if found.approvals:
         say(f"\nWaiting for approval: {', '.join(found.approvals)}. `fleetlog approval list` shows what for.")
-    for connector in found.connectors:
-        if connector.last_poll:
-            say(f"\nLast good poll of {connector.name}: {local(connector.last_poll, zone)}.")
+    if polls := [f"{each.name} {local(each.last_poll, zone)}" for each in found.connectors if each.last_poll]:
+        say(f"\nLast good poll: {', '.join(polls)}.")
     if found.views_lag:
         say(f"\nThe 24-hour figures are {counted(found.views_lag, 'event')} behind, while the views catch up.")
     for index, problem in enumerate(found.problems):
@@ -51,3 +61,10 @@ def _row(agent: AgentStatus) -> list[str]:
         f"{agent.runs_24h}{f' ({agent.failed_24h} failed)' if agent.failed_24h else ''}",
         money(agent.cost_usd_24h) if agent.runs_24h else "-",
     ]
+
+
+def _issue(issue: IssueStatus, now: datetime) -> list[str]:
+    why = "running" if issue.running else issue.holdup.reason if issue.holdup else issue.pull or "ready"
+    why = "no pull request yet" if issue.shipped and not issue.pull else why
+    cost, time = "-" if issue.cost_usd is None else money(issue.cost_usd), span(now - min(issue.since, now))
+    return [one_line(cell, 60) for cell in (issue.identifier, issue.state, time, issue.agent, cost, issue.title, why)]

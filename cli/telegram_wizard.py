@@ -4,7 +4,7 @@ import typer
 
 from fleetlog.actors.instance.seed import add_secret
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.notices import bot_tokens, token_name
+from fleetlog.actors.operations.notices import bot_tokens, follow_chat, token_name
 from fleetlog.actors.operations.settings import set_setting
 from fleetlog.actors.telegram import setup
 from fleetlog.actors.telegram.api import Bot, Failure
@@ -23,7 +23,13 @@ def connect_telegram(caller: Caller) -> None:
     if not (telegram.allowed_chat_ids or telegram.group_chat_id) or _ask("Add another chat?", default=False):
         _find_chat(caller, bot)
     if group := group_of(caller.settings.telegram):
-        _furnish(caller, bot, group)
+        try:
+            _furnish(caller, bot, group)
+        except Failure as failure:
+            if not failure.moved_to:
+                raise
+            follow_chat(caller, group, failure.moved_to)  # turning Topics on gives a group a new id
+            _furnish(caller, bot, failure.moved_to)
     if not caller.settings.telegram.announce:
         set_setting(caller, "telegram.announce", "general" if group else "owner")
 

@@ -45,6 +45,7 @@ class StopRequested(AgentEvent, frozen=True, kw_only=True, tag="agent.stop_reque
     """Ends the work that the agent accepted before this event: all of it, or one conversation's."""
 
     conversation: str | None = None
+    jobs: bool = False  # with that conversation, the background work too
 
 
 class ConversationCleared(AgentEvent, frozen=True, kw_only=True, tag="conversation.cleared"):

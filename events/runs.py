@@ -95,6 +95,13 @@ class ToolReturned(Step, frozen=True, kw_only=True, tag="run.tool_returned"):
     is_error: bool = False
 
 
+class CheckedOut(Step, frozen=True, kw_only=True, tag="run.checked_out"):
+    """An issue's worktree is made after the run's start, since that can take a fetch."""
+
+    branch: str
+    commit: str
+
+
 class UsageReported(Step, frozen=True, kw_only=True, tag="run.usage"):
     """The run's totals so far, so that a run that is cut off still has a known cost."""
 

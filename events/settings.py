@@ -17,7 +17,8 @@ Percent = Annotated[float, Meta(ge=0, le=100)]
 Positive = Annotated[int, Meta(ge=1, le=10**15)]
 MessageCount = Annotated[int, Meta(ge=0, le=MAX_HISTORY_MESSAGES)]
 Dollars = Annotated[float, Meta(gt=0, le=1e9)]
-Url = Annotated[str, Meta(pattern=r"^https?://[^\s/]")]
+Url = Annotated[str, Meta(pattern=r"^https?://[^\s/]", description="an address that starts with https:// or http://")]
+Variable = Annotated[str, Meta(pattern=r"^[A-Z0-9_]+$", description="the name of a variable in .env, in capitals")]
 Command = Annotated[tuple[str, ...], Meta(title="command")]
 
 
@@ -46,6 +47,19 @@ class Caps(AgentCaps, frozen=True, kw_only=True):
     fleet_day_tokens: Positive | None = None
 
 
+class LinearIdentity(Section, frozen=True, kw_only=True):
+    enabled: bool = False
+    heartbeat: bool = False  # whether it is served issues
+    auth_env_var: Variable | None = None
+
+
+class GitHubIdentity(Section, frozen=True, kw_only=True):
+    app: (
+        Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9-]*$", description="the App's slug, such as acme-ada")] | None
+    ) = None
+    bot_id: Positive | None = None
+
+
 class AgentSettings(Section, frozen=True, kw_only=True):
     runner: RunnerName = "claude"
     model: str | None = None
@@ -60,6 +74,8 @@ class AgentSettings(Section, frozen=True, kw_only=True):
     thread_id: Positive | None = None
     jobs: Annotated[int, Meta(ge=0, le=100)] = 1
     caps: AgentCaps = AgentCaps()
+    linear: LinearIdentity = LinearIdentity()
+    github: GitHubIdentity = GitHubIdentity()
 
     @property
     def chain(self) -> tuple[Backend, ...]:
@@ -116,12 +132,38 @@ class TelegramSettings(Section, frozen=True, kw_only=True):
     voice_model: str = "base"
 
 
+class StateNames(Section, frozen=True, kw_only=True):
+    ready: str = "Ready"
+    in_progress: str = "In Progress"
+    in_review: str = "In Review"
+    to_deploy: str = "To deploy"
+    done: str = "Done"
+
+
 class LinearSettings(Section, frozen=True, kw_only=True):
     api_url: Url = "https://api.linear.app/graphql"
+    poll: Duration = Duration(minutes=1)
+    rest: Duration = Duration(hours=2)
+    states: StateNames = StateNames()
+    blocked_label: str = "blocked-by-PM-decision"
+    qa_label: str = "release-qa"
+    owner: str | None = None  # who is asked an agent's questions: an email address or a name
+
+
+class Repository(Section, frozen=True, kw_only=True):
+    repo: Annotated[str, Meta(pattern=r"^\w[\w-]*/\w[\w.-]*$", description="its owner and name, such as acme/shop")]
+    teams: tuple[str, ...] = ()
+    base: Annotated[str, Meta(pattern=r"^\w[\w./-]*$", description="a branch's name")] | None = None
+    merge: bool = False
+    merge_method: Literal["merge", "squash", "rebase"] = "merge"
+    deploys: bool = False  # whether Done waits for a release
+    release: bool = False
 
 
 class GitHubSettings(Section, frozen=True, kw_only=True):
     api_url: Url = "https://api.github.com"
+    poll: Duration = Duration(minutes=1)
+    repos: dict[str, Repository] = field(default_factory=dict)
 
 
 class HttpSettings(Section, frozen=True, kw_only=True):

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from fleetlog.projections.budget import QuotaSeries
+from fleetlog.projections.issues import Histories
 from fleetlog.projections.messages import Recent, Tallies
 from fleetlog.projections.runs import Activity, Runs
 from fleetlog.projections.search import Search
@@ -17,7 +18,7 @@ from fleetlog.projections.spending import Spending
 if TYPE_CHECKING:
     from fleetlog.projections.store import Store
 
-AnyQuery = Search | Recent | Tallies | Runs | Activity | QuotaSeries | Spending
+AnyQuery = Search | Recent | Tallies | Runs | Activity | QuotaSeries | Spending | Histories
 
 
 class Request(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""What the runs cost, by agent, task, model or day."""
+"""What the runs cost, by agent, task, issue, model or day."""
 
 from datetime import datetime, timedelta
 from typing import Literal
@@ -8,11 +8,12 @@ from msgspec import Struct
 
 from fleetlog.projections.view import Database, Query
 
-Grouping = Literal["agent", "task", "model", "day"]
+Grouping = Literal["agent", "task", "issue", "model", "day"]
 
 _KEYS: dict[Grouping, str] = {
     "agent": "agent",
     "task": "coalesce(task, 'chat')",
+    "issue": "task",
     "model": "coalesce(model, runner)",
     "day": "day",
 }
@@ -51,6 +52,7 @@ class Spending(Query[list[Spent]], frozen=True):
                 round(sum(cost_usd), 9) as cost_usd, count(*) filter (runs.cost_usd is null) as runs_without_cost
             from runs asof join days on epoch(finished) >= midnight
             where ($since is null or finished >= $since) and ($until is null or finished < $until)
+                {"and task in (select task from issues)" if self.by == "issue" else ""}
             group by key order by {"" if self.by == "day" else "sum(runs.cost_usd) desc nulls last,"} key
         """
         days = {"days": list(map(str, dates)), "midnights": [midnight.timestamp() for midnight in midnights]}

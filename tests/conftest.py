@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 
 from fleetlog.events.log.file import LogFile
+from tests.support.github_server import GitHubServer
+from tests.support.linear_server import LinearServer
 from tests.support.model_server import ModelServer
 from tests.support.terminal import Terminal
 
@@ -30,7 +32,7 @@ def models():
         yield server
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def shared():
     """The folder of cases that is kept beside the checkout, where there is one."""
     if not SHARED.is_dir():
@@ -44,3 +46,15 @@ def pytest_runtest_makereport(item, call):
     if report.skipped and os.environ.get("FLEETLOG_REQUIRE_PROGRAMS") and "needs the program" in str(report.longrepr):
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture
+def linear(shared):
+    with LinearServer(shared) as server:
+        yield server
+
+
+@pytest.fixture
+def github(tmp_path):
+    with GitHubServer(tmp_path) as server:
+        yield server

@@ -168,7 +168,8 @@ class Agent:
             if isinstance(work, Turn):
                 posted = answers.deliver(work.message, ended.enclosed, situation.settings) if ended.enclosed else []
                 return [*spent, *turns.finish(self._inbox, finished, self._settings), *posted]
-            return [*spent, finished, *jobs.settle(situation, work.assigned, finished, ended.said, now)]
+            settled = jobs.settle(situation, work.assigned, finished, ended.words, now, progressed=ended.progressed)
+            return [*spent, finished, *settled]
 
         for record in self._consumer.decide(rule, work.started):
             if isinstance(record.event, RunFinished):

@@ -30,10 +30,10 @@ def enclosed_in(reply: str, workdir: Path) -> Enclosed:
             kept.append(line)
             continue
         try:
-            file = (workdir / (typed := found["path"].strip("*`\"' \t"))).resolve()
+            file = (workdir / found["path"].strip("*`\"' \t")).resolve()
             files[file] = files.get(file) or _attached(file, workdir, list(files.values()))
         except (Refused, OSError, ValueError, RuntimeError) as error:
-            kept.append(f"({typed} is not attached: {getattr(error, 'strerror', None) or error}.)")
+            kept.append(f"{line} (Not attached: {getattr(error, 'strerror', None) or error}.)")
     text = reply if not files and "SEND_FILE" not in reply else "\n".join(kept).rstrip()
     return Enclosed(Text.of(text), tuple(files.values()), tuple(mentions_in(reply)))
 

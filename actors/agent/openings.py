@@ -9,14 +9,16 @@ import msgspec
 from msgspec import Struct
 
 from fleetlog.actors.host.git import current_commit
+from fleetlog.actors.host.worktrees import Workspace
 from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.workspaces import workspace_of
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.release import RELEASE
 from fleetlog.events.rules import turns
 from fleetlog.events.rules.caps import Allowance, Capped, allowance
 from fleetlog.events.rules.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.jobs import settings_of
-from fleetlog.events.rules.prompt import Wording, message_prompt, recent, system_prompt, task_prompt
+from fleetlog.events.rules.prompt import Wording, issue_prompt, message_prompt, recent, system_prompt, task_prompt
 from fleetlog.events.rules.routing import teammates
 from fleetlog.events.rules.setup import Files
 from fleetlog.events.rules.situation import Situation
@@ -33,6 +35,8 @@ class Opening(Struct, frozen=True, kw_only=True):
     allowance: Allowance
     message: MessageReceived | None = None
     claim: str | None = None
+    issue: str | None = None  # its identifier
+    workspace: Workspace | None = None
 
 
 class Openings(Struct, frozen=True):
@@ -51,6 +55,7 @@ class Openings(Struct, frozen=True):
         if isinstance(allowed := allowance(self.situation.spend, settings, agent, task, now), Capped):
             return allowed
         system, zone, trimmed = system_prompt(WORDING, agent, self.files), ZoneInfo(settings.timezone), 0
+        workspace = None
         if isinstance(work, Turn):
             backend, folder = turns.backend_for(work, own), work.message.workdir or own.workdir
             history = recent(self.inbox.history.get(work.message.conversation, []), settings.history, work.time)
@@ -59,6 +64,11 @@ class Openings(Struct, frozen=True):
         elif task and task.spec.script:
             backend, folder = Backend(runner="command"), task.spec.project
             prompt = Prompt(system=(), user=(task.spec.notes,) if task.spec.notes else ())
+        elif task and task.issue:
+            assert isinstance(work, Job)
+            workspace = workspace_of(self.instance, settings, task)
+            backend, folder = own.chain[work.assigned.link], str(workspace.folder)
+            prompt = issue_prompt(WORDING, system, task, task.issue, workspace.branch if workspace.repository else None)
         else:
             assert task
             # The instance's own folder holds every secret, so no agent is sent to work in it.
@@ -76,7 +86,7 @@ class Openings(Struct, frozen=True):
             model=backend.model,
             release=RELEASE,
             workdir=str(workdir),
-            commit=current_commit(workdir),
+            commit=current_commit(workdir) if workdir.is_dir() else None,
             prompt=prompt,
             trimmed=trimmed,
             task=task.id if task else None,
@@ -86,6 +96,8 @@ class Openings(Struct, frozen=True):
             runner=backend.runner,
             settings=own,
             allowance=allowed,
+            issue=task.issue.details.identifier if task and task.issue else None,
+            workspace=workspace,
             message=work.message if isinstance(work, Turn) else None,
             claim=work.assigned.claim if isinstance(work, Job) else None,
         )

@@ -20,10 +20,9 @@ from fleetlog.events.event import run_stream
 from fleetlog.events.live import Delta
 from fleetlog.events.log.protocol import Log, Selection, scan
 from fleetlog.events.rules.answers import Enclosed
-from fleetlog.events.rules.jobs import Said
-from fleetlog.events.rules.signals import signal_in
+from fleetlog.events.rules.signals import Said, Signal, signals_in
 from fleetlog.events.rules.times import parse_time
-from fleetlog.events.runs import RunFinished, Step, TextWritten, ToolCalled, Usage, UsageReported
+from fleetlog.events.runs import CheckedOut, RunFinished, Step, TextWritten, ToolCalled, Usage, UsageReported
 from fleetlog.events.text import Text
 
 
@@ -31,7 +30,8 @@ class Ended(Struct, frozen=True):
     finished: RunFinished
     backend: str | None = None  # None where the outcome says nothing of one
     retry_at: datetime | None = None
-    said: Said | None = None
+    words: tuple[Said, ...] = ()
+    progressed: bool = False  # whether it made a commit in its worktree
     enclosed: Enclosed | None = None
 
 
@@ -59,12 +59,19 @@ class Run(Struct):
             return self.halt("capped", overspent) if overspent and goes_on else None
 
         message, workdir = self.opening.message, Path(started.workdir)
+        workspace, tip = self.opening.workspace, None
         try:
             if message and workdir.is_dir():
                 unpack(consumer.log, workdir, started.trigger, message.attachments)
+            if workspace:
+                workspace.prepare(self.briefing.env)
+                if tip := workspace.tip():
+                    report(CheckedOut(run=started.run, branch=workspace.branch, commit=tip))
             result = runner(self._request(), report, self.halt)
         except Replaced:
             raise
+        except Refused as refusal:
+            result = Result(outcome="missing", error=str(refusal))
         except Exception as error:  # noqa: BLE001 - the run must be closed whatever went wrong
             structlog.get_logger().exception("the runner failed")
             usage = usage_so_far(consumer.log, started.run)
@@ -81,10 +88,16 @@ class Run(Struct):
             error=Text.of(result.error) if result.error else None,
             drained=result.outcome == "interrupted",
         )
-        said = _said(result.reply, started.task, consumer.now(), zone) if started.task else None
+        issue = self.opening.issue
+        signals = (
+            signals_in(result.reply, issue or started.task, "LINEAR_" if issue else "TASK_") if started.task else []
+        )
+        words = tuple(_said(signal, consumer.now(), zone) for signal in signals)
         is_posted = message and message.origin and result.outcome == "ok"
         enclosed = enclosed_in(result.reply, workdir) if is_posted else None
-        return Ended(finished, started.runner, result.retry_at, said, enclosed)
+        return Ended(
+            finished, started.runner, result.retry_at, words, bool(workspace and workspace.tip() != tip), enclosed
+        )
 
     def _request(self) -> Request:
         opening, started = self.opening, self.opening.started
@@ -110,13 +123,12 @@ class Run(Struct):
             model=started.model,
             command=opening.settings.command,
             max_turns=opening.message.max_turns if opening.message else None,
+            git_folder=opening.workspace.shared_git_folder() if opening.workspace else None,
             max_usd=opening.allowance.usd,
         )
 
 
-def _said(reply: str, task: str, now: datetime, zone: tzinfo) -> Said | None:
-    if not (signal := signal_in(reply, task)):
-        return None
+def _said(signal: Signal, now: datetime, zone: tzinfo) -> Said:
     reason = Text.of(signal.detail or f"The run ended with {signal.word}, and gave no reason.")
     words = signal.detail.split()[:6] if signal.word == "TASK_DEFER_UNTIL" else []
     for count in range(len(words), 0, -1):  # a reason may follow the time
@@ -124,7 +136,7 @@ def _said(reply: str, task: str, now: datetime, zone: tzinfo) -> Said | None:
             return Said(signal.word, reason, parse_time(" ".join(words[:count]).strip("`*.,;"), now, zone, "future"))
         except Refused:
             continue
-    return Said(signal.word, reason)
+    return Said(signal.word, reason, other=signal.other)
 
 
 def usage_so_far(log: Log, run: str) -> Usage:

@@ -4,6 +4,7 @@ import os
 import select
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -66,9 +67,16 @@ def lead(instance: Instance) -> int:
             for agent in setup.settings.agents:
                 keepers.keep_agent(agent, awake=agent not in known)
             known = set(setup.settings.agents)
-            if bot_tokens(caller):
-                keepers.keep("telegram", lives.telegram)
+            for service in _configured(caller):
+                keepers.keep(service, partial(lives.connector, service))
     return 0
+
+
+def _configured(caller: Caller) -> list[str]:
+    settings = caller.settings
+    has_linear = any(own.linear.enabled for own in settings.agents.values())
+    wanted = {"telegram": bot_tokens(caller), "linear": has_linear, "github": has_linear and settings.github.repos}
+    return [service for service, is_wanted in wanted.items() if is_wanted]
 
 
 def _warm_agents(log: LogFile, setup: Setup) -> list[str]:

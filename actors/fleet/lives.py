@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.runtime.cluster import Actor
@@ -64,14 +65,14 @@ def projector(instance: Instance, _log: RemoteLog) -> Callable[[], None]:
     return partial(project, instance, LogFile(instance.log_file))
 
 
-def telegram(instance: Instance, log: RemoteLog) -> Callable[[], None]:
+def connector(service: str, instance: Instance, log: RemoteLog) -> Callable[[], None]:
+    """A connector stays on the head node, beside the secrets, and calls operations as the terminal does."""
     from fleetlog.actors.operations.caller import open_caller
-    from fleetlog.actors.telegram.connector import Connector
 
     def connect() -> None:
         with open_caller(instance) as caller:
-            consumer.run(Connector(caller, consumer).act)
+            consumer.run(import_module(f"fleetlog.actors.{service}.connector").Connector(caller, consumer).act)
 
-    send_lines(instance, actor="telegram")
-    consumer = Consumer("telegram", log)
+    send_lines(instance, actor=service)
+    consumer = Consumer(service, log)
     return connect

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.identity import github_environment
 from fleetlog.actors.instance.secrets import inherited, known_secrets, read_env_file, run_environment, without_secrets
 from fleetlog.actors.instance.settings_file import read_settings
 from fleetlog.actors.instance.vault import read_note
@@ -107,7 +108,8 @@ class Recorder:
             return inherited(self._environ)
         if agent not in self._settings.agents:
             raise Refused(f"{agent} is no longer in fleet.toml.")
-        return run_environment(agent, self._settings, self._env_file, self._environ)
+        env = run_environment(agent, self._settings, self._env_file, self._environ)
+        return github_environment(self._instance, self._settings, agent, env)
 
 
 def _stamp(path: Path | str) -> _Stamp:

@@ -21,7 +21,7 @@ Key = tuple[str, ...]
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _RESERVED_AGENT = "shared"  # agents/shared/ holds the team's prompt files
-_MAY_BE_ZERO = {"drain", "window"}
+_MAY_BE_ZERO = {"drain", "window", "rest"}
 
 
 class BadSetting(Exception):
@@ -111,7 +111,7 @@ def _checked(value: Any, declared: inspect.Type, key: Key) -> Any:
         return [_checked(item, kind.item_type, key) for item in (value if isinstance(value, list) else [value])]
     if isinstance(value, dict | list):
         raise BadSetting(key, "takes one value, not a table or a list.")
-    return _scalar(value, kind, key)
+    return _scalar(value, declared, key)
 
 
 def _table(value: Any, kind: inspect.Type, key: Key) -> dict[str, Any]:
@@ -136,18 +136,18 @@ def _words(line: str, key: Key) -> list[str]:
         raise BadSetting(key, f"cannot be split into words: {str(error).lower()}. Check its quotes.") from None
 
 
-def _scalar(value: Any, kind: inspect.Type, key: Key) -> Any:
+def _scalar(value: Any, declared: inspect.Type, key: Key) -> Any:
     text = str(value).lower() if isinstance(value, bool) else str(value)
 
     def refuse(way_out: str) -> NoReturn:
         raise BadSetting(key, f'is "{text[:80]}".{way_out}')
 
-    match kind:
+    match kind := _bare(declared):
         case inspect.StrType(pattern=pattern):
             if "\0" in text or text.encode(errors="replace").decode() != text:
                 raise BadSetting(key, "holds a NUL, or bytes that are not UTF-8. Remove them.")
             if pattern and not re.search(pattern, text):
-                refuse(" Give an address that starts with https:// or http://.")
+                refuse(f" Give {_wanted(declared)}.")
             if key == ("timezone",):
                 return _zone(text)
             if key == ("telegram", "digest"):
@@ -170,6 +170,13 @@ def _scalar(value: Any, kind: inspect.Type, key: Key) -> Any:
     except ValueError:
         refuse(" Write a duration as a number and a unit, such as 30s, 5m or 2h.")
     return text if length.total_seconds() >= 0.001 or key[-1] in _MAY_BE_ZERO else refuse(" Give a time above zero.")
+
+
+def _wanted(declared: inspect.Type) -> str:
+    """What a text with a pattern should be, in words."""
+    members = declared.types if isinstance(declared, inspect.UnionType) else (declared,)
+    schemas = (member.extra_json_schema for member in members if isinstance(member, inspect.Metadata))
+    return str(next(filter(None, schemas))["description"])
 
 
 def _time_of_day(text: str) -> str | None:

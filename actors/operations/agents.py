@@ -1,4 +1,4 @@
-"""Adding and removing agents."""
+"""Adding and removing agents, and giving them identities."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,6 +23,17 @@ def create_agent(caller: Caller, name: str, settings: Mapping[str, object]) -> s
     change_settings(caller, add)
     seed_agent(caller.instance, key[1])
     return key[1]
+
+
+def set_identity(caller: Caller, agent: str, values: Mapping[str, object]) -> None:
+    """`values` are dotted keys of its table. None takes one out."""
+
+    def change(document: Table) -> None:
+        for dotted, value in values.items():
+            key = ("agents", agent, *dotted.split("."))
+            drop(document, key) if value is None else put(document, key, value)
+
+    change_settings(caller, change)
 
 
 def remove_agent(caller: Caller, name: str, *, keep_files: bool = False) -> Path | None:

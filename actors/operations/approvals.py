@@ -39,13 +39,16 @@ def request_approval(caller: Caller, text: str) -> str:
 
 
 def await_answer(caller: Caller, approval: str, patience: timedelta) -> bool | None:
-    """None if nobody answered in time."""
+    """None if nobody answered in time, which denies it: a later yes would reach nobody."""
     folds, deadline = Folds(caller.log), caller.now() + patience
     state = folds.add(Approvals())
     while approval in state.waiting and caller.now() < deadline:
         time.sleep(_POLL_S)
         folds.catch_up()
-    return state.answers.get(approval)
+    timed_out = folds.decide(
+        lambda: approvals.answer(state, approval, False) if approval in state.waiting else [], caller.by
+    )
+    return None if timed_out else state.answers[approval]
 
 
 def answer_approval(caller: Caller, approval: str, *, approved: bool) -> None:

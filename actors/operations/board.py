@@ -65,7 +65,7 @@ def list_tasks(caller: Caller, which: Which = "open", keep: Callable[[Task], boo
     if isinstance(board, WholeBoard):
         tasks += board.finished.values()
     locks = Locks(board, now)
-    return [_row(caller, situation, task, locks, now) for task in tasks if keep(task)]
+    return [_row(caller, situation, task, locks, now) for task in tasks if not task.issue and keep(task)]
 
 
 def show_task(caller: Caller, typed: str) -> TaskRow:

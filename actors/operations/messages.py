@@ -53,12 +53,14 @@ def send_message(caller: Caller, letter: Letter, text: str, key: str | None = No
     if private := conversation.partition(":")[0] == PRIVATE:
         caller.must_be_operator("write in a private conversation")
     served = trigger if isinstance(trigger := caller.trigger, MessageReceived) else None
+    if served and served.private:  # what is said in private stays so when it is passed on
+        conversation, private = f"{served.conversation}:{conversation}", True
     message = MessageReceived(
         agent=agent,
         text=body,
         conversation=conversation,
         private=private,
-        origin=replace(served.origin, signed=True) if served and served.origin and not served.private else None,
+        origin=replace(served.origin, signed=True) if served and served.origin else None,
         hops=caller.next_hop(),
         model=letter.model,
         max_turns=letter.max_turns,
@@ -70,11 +72,16 @@ def send_message(caller: Caller, letter: Letter, text: str, key: str | None = No
 
 
 def stop_work(
-    caller: Caller, agent: str | None = None, conversation: str | None = None, place: Place | None = None
+    caller: Caller,
+    agent: str | None = None,
+    conversation: str | None = None,
+    place: Place | None = None,
+    jobs: bool = False,
 ) -> dict[str, int]:
     """End the runs, and close the waiting messages, of one agent or all. Returns how much each had.
 
-    `conversation` narrows that to one, and `place` to those that have a message from a topic.
+    `conversation` narrows that to one, and `place` to those that have a message from a topic. `jobs` adds the
+    background work back.
     """
     caller.must_be_operator("stop an agent")
     folds = Folds(caller.log)
@@ -87,6 +94,10 @@ def stop_work(
         for inbox in inboxes:
             if not (conversation or place):
                 counts.update(StopRequested(agent=inbox.agent) for _ in inbox.work)
+            elif jobs:
+                counts.update(
+                    StopRequested(agent=inbox.agent, conversation=conversation, jobs=True) for _ in inbox.jobs
+                )
             for message in (turn.message for turn in inbox.turns.values()):
                 if message.conversation == conversation or (message.origin and message.origin.place == place):
                     counts[StopRequested(agent=inbox.agent, conversation=message.conversation)] += 1

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from fleetlog.actors.instance.identity import variable
 from fleetlog.actors.instance.settings_file import Table, put
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.settings import change_settings
@@ -17,7 +18,7 @@ from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, Text
 
 
 def token_name(bot: str) -> str:
-    return f"{'fleetlog' if bot == SHARED_BOT else bot}_TELEGRAM_TOKEN".upper().replace("-", "_")
+    return variable("fleetlog" if bot == SHARED_BOT else bot, "TELEGRAM_TOKEN")
 
 
 def bot_tokens(caller: Caller) -> dict[str, str]:

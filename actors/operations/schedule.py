@@ -69,6 +69,13 @@ def schedule(caller: Caller) -> list[Entry]:
     entries = [Entry(kind="heartbeat", name="Serve ready tasks", every=str(interval), next=next_tick(interval, now))]
     if settings.budget.poll:
         entries.append(Entry(kind="poll", name="Read claude's usage", every=str(settings.budget.poll), next=None))
+    if any(own.linear.enabled for own in settings.agents.values()):
+        entries.append(Entry(kind="poll", name="Read Linear", every=str(settings.linear.poll), next=None))
+    for repo in settings.github.repos.values():
+        steps = ["Watch", *["merge"] * repo.merge, *["release"] * repo.release]
+        entries.append(
+            Entry(kind="poll", name=f"{', '.join(steps)} {repo.repo}", every=str(settings.github.poll), next=None)
+        )
     if time := settings.telegram.digest:
         following = next_time(f"{time[3:]} {time[:2]} * * *", now, now, caller.zone)
         entries.append(Entry(kind="digest", name="Post the digest", every="daily", next=following))
@@ -82,6 +89,6 @@ def schedule(caller: Caller) -> list[Entry]:
             list=task.spec.list,
         )
         for task in board.tasks.values()
-        if task.due or task.rest_until or task.spec.script
+        if not task.issue and (task.due or task.rest_until or task.spec.script)
     ]
     return sorted(entries, key=lambda entry: (entry.next is None, entry.next or now))

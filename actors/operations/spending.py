@@ -9,12 +9,15 @@ from fleetlog.actors.operations.board import list_tasks
 from fleetlog.actors.operations.budget import known_backend
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.views import OnProgress, ask
+from fleetlog.events.log.protocol import string
+from fleetlog.events.text import Text
 from fleetlog.projections.budget import QuotaSeries, Series
+from fleetlog.projections.issues import Histories
 from fleetlog.projections.spending import Grouping, Spending, Spent
 
 
 class ReportRow(Spent, frozen=True):
-    title: str | None = None  # of a task
+    title: str | None = None  # of a task or an issue
 
 
 def quota_series(caller: Caller, backend: str | None = None, on_progress: OnProgress | None = None) -> Series:
@@ -40,4 +43,7 @@ def budget_report(
     keys = {row.key for row in rows}
     tasks = list_tasks(caller, "all", lambda task: task.id in keys) if by == "task" else []
     titles = {task.id: task.title for task in tasks}
+    if by in ("task", "issue") and keys - titles.keys() - {"chat"}:
+        issues = (issue for issue in ask(caller, Histories(caller.now())) if issue.task in keys)
+        titles |= {issue.task: string(caller.log, Text(issue.title)) for issue in issues}
     return [ReportRow(**asdict(row), title=titles.get(row.key)) for row in rows]

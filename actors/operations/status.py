@@ -11,6 +11,8 @@ from fleetlog.actors.instance.health import Health, read_health
 from fleetlog.actors.instance.roll import Roll, read_roll, supervisor
 from fleetlog.actors.operations.board import status_of
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.issues import IssueStatus, refused_writes, watched
+from fleetlog.actors.operations.situation import situation_of
 from fleetlog.actors.operations.views import glance
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import agent_stream
@@ -54,6 +56,7 @@ class Status(Struct, frozen=True, kw_only=True):
     agents: list[AgentStatus]
     tasks: dict[str, int]  # how many are open, claimed and parked
     claims: list[TaskClaimed]
+    issues: list[IssueStatus]
     connectors: list[Health]
     approvals: list[str]  # the requests that wait
     processes: dict[str, int]
@@ -62,7 +65,8 @@ class Status(Struct, frozen=True, kw_only=True):
 def fleet_status(caller: Caller) -> Status:
     instance, folds, now = caller.instance, Folds(caller.log), caller.now()
     control, roll, running = folds.add(Control()), read_roll(instance), instance.is_running()
-    board = folds.add(Board())
+    situation = situation_of(folds)
+    board = situation.board
     problems = _problems(caller, control, board)
     if running and not (roll and roll.ready and "log" in roll.pids):
         problems.append("The fleet is starting, or restarting Ray.")
@@ -89,8 +93,9 @@ def fleet_status(caller: Caller) -> Status:
         views_lag=lag,
         agents=agents,
         tasks=dict.fromkeys(("open", "claimed", "parked"), 0)
-        | Counter(status_of(t, now) for t in board.tasks.values()),
+        | Counter(status_of(t, now) for t in board.tasks.values() if not t.issue),
         claims=[held for task in board.tasks.values() if (held := task.live_claim(now))],
+        issues=watched(caller, situation),
         connectors=[health for health in connectors if health.stalls_at or health.problem],
         approvals=list(folds.add(Approvals()).waiting),
         processes=roll.pids if roll else {},
@@ -135,6 +140,7 @@ def _problems(caller: Caller, control: Control, board: Board) -> list[str]:
     ]
     if len(failing) > _FAILURES_SHOWN:
         problems.append(f"{len(failing) - _FAILURES_SHOWN} more tasks have failed. `fleetlog task list` shows them.")
+    problems += refused_writes(caller, board)
     if (free := shutil.disk_usage(caller.instance.data).free) < _LOW_DISK_BYTES:
         problems.append(f"The disk of {caller.instance.data} has {free // 2**20} MiB left. Free some space.")
     return problems

@@ -47,7 +47,7 @@ def add_task(caller: Caller, draft: Draft, cwd: Path | None = None, key: str | N
 
 def update_task(caller: Caller, name: str, draft: Draft, cwd: Path | None = None) -> None:
     def rule(situation: Situation) -> list[Event]:
-        task = situation.board.task(name)
+        task = situation.board.own_task(name)
         if task.spec.script:
             caller.must_be_operator("change a scheduled script")
         spec, restarted = revised(caller, task.spec, draft, cwd), draft.due == task.spec.due != task.due
@@ -61,6 +61,8 @@ def remove_tasks(caller: Caller, names: Sequence[str]) -> None:
 
     def rule(situation: Situation) -> list[Event]:
         known = list(dict.fromkeys(map(situation.board.task_id, names)))
+        for name in set(known) & situation.board.tasks.keys():
+            situation.board.own_task(name)
         return [*planning.remove(situation.board, known), *clear(situation.control, *map(parked_subject, known))]
 
     _decide(caller, rule)
@@ -71,7 +73,12 @@ def claim_task(caller: Caller, name: str, agent: str, lease: timedelta | None = 
     if caller.agent not in (None, agent):
         caller.must_be_operator("claim a task for another agent")
     length = _lease(caller, lease)
-    [record] = _decide(caller, lambda situation: [claims.claim(situation.board, name, agent, caller.now(), length)])
+    [record] = _decide(
+        caller,
+        lambda situation: [
+            claims.claim(situation.board, situation.board.own_task(name).id, agent, caller.now(), length)
+        ],
+    )
     assert isinstance(record.event, TaskClaimed)
     return record.event
 
@@ -113,16 +120,16 @@ def release_task(caller: Caller, hold: Hold) -> None:
             return []
         return [TaskReopened(task=task.id), *clear(ending.control, parked_subject(task.id))]
 
-    _end(caller, hold, rule)
+    _end(caller, hold, rule, issues_too=True)
 
 
-def _end(caller: Caller, hold: Hold, rule: Callable[[Ending], Sequence[Event]]) -> None:
+def _end(caller: Caller, hold: Hold, rule: Callable[[Ending], Sequence[Event]], *, issues_too: bool = False) -> None:
     if caller.agent and not hold.claim:
         raise Refused("A run must hold the task. Claim it, and pass the id that `task claim` prints, as --claim.")
     agent = caller.agent or (caller.known_agent(hold.agent) if hold.agent else None)
 
     def decide(situation: Situation) -> Sequence[Event]:
-        task, now = situation.board.task(hold.task), caller.now()
+        task, now = (situation.board.task if issues_too else situation.board.own_task)(hold.task), caller.now()
         claims.must_hold(task, now, hold.claim, agent)
         return rule(situation.ending(task, agent or _holder(task), now))
 

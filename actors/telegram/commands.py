@@ -41,8 +41,8 @@ MENU = {
     "claudecode": "Hand over the login's code (owners)",
     "help": "List the commands",
 }
-_COMMAND = re.compile(r"\s*/(?P<name>\w{1,32})(?:@(?P<bot>\w+))?(?:\s+(?P<argument>.*))?", re.DOTALL | re.ASCII)
-_BARE_CODE = re.compile(r"[\w-]{16,}#[\w-]{16,}")
+_COMMAND = re.compile(r"\s*/(?P<name>[A-Za-z0-9_]{1,32})(?:@(?P<bot>\w+))?(?:\s+(?P<argument>.*))?", re.DOTALL)
+_BARE_CODE = re.compile(r"[\w-]{30,}#[\w-]{20,}")
 _SHOWN = 30
 
 
@@ -82,15 +82,19 @@ class Call:
         return self.room.default, self.argument
 
 
-def command_in(text: str, *, awaits_code: bool) -> Command | None:
-    if found := _COMMAND.fullmatch(text):
-        return Command(found["name"].lower(), found["bot"], (found["argument"] or "").strip())
+def command_in(text: str) -> Command | None:
     # A code that is pasted without its command must not become a message, which would be stored.
-    return Command("claudecode", None, code[0]) if awaits_code and (code := _BARE_CODE.search(text)) else None
+    if _BARE_CODE.fullmatch(text.strip()):
+        return Command("claudecode", None, text.strip())
+    if not (found := _COMMAND.fullmatch(text)):
+        return None
+    command = Command(found["name"].lower(), found["bot"], (found["argument"] or "").strip())
+    is_a_sentence = command.argument and not command.bot and not did_you_mean(command.name, MENU)  # "/tmp is full"
+    return None if is_a_sentence and command.name not in _COMMANDS else command
 
 
 def holds_code(text: str) -> bool:
-    return "/claudecode " in text.lower().replace("@", " ") or bool(_BARE_CODE.fullmatch(text.strip()))
+    return any(_BARE_CODE.fullmatch(word) or word.lower().startswith("/claudecode") for word in text.split()[:2])
 
 
 def obey(name: str, call: Call) -> Answer:
@@ -105,9 +109,10 @@ def _status(call: Call) -> Answer:
 
 
 def _stop(call: Call) -> str:
-    counts = messages.stop_work(call.caller, place=call.place)
+    counts = {}
     if call.room.conversation == MAIN:  # an agent's own topic, from which its tasks are stopped too
-        counts |= messages.stop_work(call.caller, call.room.default)
+        counts = messages.stop_work(call.caller, call.room.default, MAIN, jobs=True)
+    counts |= messages.stop_work(call.caller, place=call.place)
     return f"Stopping {', '.join(counts)}." if counts else "Nothing is running here."
 
 

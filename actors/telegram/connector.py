@@ -14,7 +14,7 @@ from fleetlog.actors.operations.notices import bot_tokens, follow_chat
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.actors.telegram.announcer import Announcer
 from fleetlog.actors.telegram.api import Bot
-from fleetlog.actors.telegram.courier import Courier
+from fleetlog.actors.telegram.courier import Courier, lane_of
 from fleetlog.actors.telegram.intake import Intake
 from fleetlog.actors.telegram.login import Login
 from fleetlog.actors.telegram.pace import Pace
@@ -58,11 +58,10 @@ class Connector:
         turns = [turn for inbox in self._inboxes.values() for turn in inbox.turns.values() if turn.message.origin]
         is_running = any(turn.run for turn in turns)
         self._announcer.catch_up()
-        for chat in {post.queued.place.chat for post in outbox.posts.values()}:
-            report = partial(write_health, self._caller.instance)
-            self._beside(
-                f"chat/{chat}", Courier(chat, consumer, outbox, self._bots, self._pace, report, self._follow).run
-            )
+        report = partial(write_health, self._caller.instance)
+        for chat, bot in {lane_of(self._bots, post) for post in outbox.posts.values()}:
+            courier = Courier(chat, bot, consumer, outbox, self._bots, self._pace, report, self._follow)
+            self._beside(f"chat/{chat}/{bot.name}", courier.run)
         if is_running or outbox.progress:
             self._beside("presence", partial(self._presence.show, turns))
         if consumer.control.stopping_since:

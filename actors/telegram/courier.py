@@ -1,4 +1,4 @@
-"""Sends one chat's posts in order, a part at a time. Whatever fails is tried again for as long as it takes."""
+"""Sends one bot's posts to one chat in order, a part at a time. What fails is tried again for as long as it takes."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -26,8 +26,25 @@ _PICTURES = (".png", ".jpg", ".jpeg")
 _MAX_PICTURE_BYTES = 10 * 10**6
 _LONGEST_PAUSE_S = 30
 # A refusal of the chat, which the operator can mend, and not of the message.
-_MENDABLE = ("chat not found", "rights", "chat_write_forbidden", "chat_restricted", "peer_id_invalid")
+_MENDABLE = (
+    "chat not found",
+    "rights to send text",
+    "no rights",
+    "administrator rights",
+    "chat_write_forbidden",
+    "chat_restricted",
+    "peer_id_invalid",
+)
 _NO_TOPIC = ("thread not found", "topic_closed", "topic_deleted")
+
+
+def lane_of(bots: Mapping[str, Bot], post: Post) -> tuple[int, Bot]:
+    """Each has a courier, so that a bot which is kept out of a chat holds up no other."""
+    return post.queued.place.chat, bot_for(bots, post.queued.place, post.queued.agent)
+
+
+def _refuses_the_part(failure: Failure) -> bool:
+    return failure.code in (400, 413) and not any(words in failure.description for words in _MENDABLE)
 
 
 class _Moved(Exception):
@@ -36,6 +53,7 @@ class _Moved(Exception):
 
 class Courier(Struct):
     chat: int
+    bot: Bot
     consumer: Consumer
     outbox: Outbox
     bots: Mapping[str, Bot]
@@ -46,14 +64,16 @@ class Courier(Struct):
     def run(self) -> None:
         while True:
             with self.consumer.lock:
-                if not (post := self.outbox.next_for(self.chat)):
+                posts = (
+                    each for each in self.outbox.posts.values() if lane_of(self.bots, each) == (self.chat, self.bot)
+                )
+                if not (post := next(posts, None)):
                     return
             self._deliver(post)
 
     def _deliver(self, post: Post) -> None:
         queued = post.queued
-        is_own_bot = bot_for(self.bots, queued.place, queued.agent).name == queued.agent
-        signature = queued.agent if queued.signed and not is_own_bot else None
+        signature = queued.agent if queued.signed and self.bot.name != queued.agent else None
         text = "".join(strings(self.consumer.log, queued.texts))
         parts = parts_of(text, queued.files, markdown=queued.markdown, signature=signature)
         for number in range(min(post.part, len(parts) - 1), len(parts)):
@@ -76,7 +96,7 @@ class Courier(Struct):
 
     def _send(self, post: Post, part: Words | Attachment, extras: dict[str, Any], is_repeat: bool) -> int:
         """Raises only if Telegram will never take the part."""
-        thread, plain, failures, name = post.queued.place.thread, False, 0, f"telegram/chat{self.chat}"
+        thread, plain, failures, name = post.queued.place.thread, False, 0, f"telegram/{self.bot.name}/{self.chat}"
         while True:
             try:
                 message = self._call(post.queued, part, {**extras, "message_thread_id": thread}, plain, is_repeat)
@@ -92,14 +112,16 @@ class Courier(Struct):
                     raise _Moved from None
                 elif thread and any(words in failure.description for words in _NO_TOPIC):
                     thread, extras = None, {**extras, "reply_parameters": None}
-                elif failure.code in (400, 413) and not any(words in failure.description for words in _MENDABLE):
+                elif _refuses_the_part(failure):
                     if plain:
                         raise
                     plain, extras = True, {**extras, "reply_parameters": None}
                 else:
                     failures += 1
                     if failures > 2 or failure.code in range(400, 500):
-                        self.report(Health(name=name, problem=f"Posts wait. {failure}"))
+                        self.report(
+                            Health(name=name, problem=f"Posts wait, until the bot can write in that chat. {failure}")
+                        )
                         structlog.get_logger().warning("a post waits", seq=post.seq, problem=str(failure))
                     time.sleep(min(0.1 * 2 ** min(failures, 10), _LONGEST_PAUSE_S))
             self.pace.wait(self.chat)
@@ -107,7 +129,7 @@ class Courier(Struct):
     def _call(
         self, queued: PostQueued, part: Words | Attachment, params: dict[str, Any], plain: bool, is_repeat: bool
     ) -> Message:
-        bot, mark = bot_for(self.bots, queued.place, queued.agent), REPEAT_MARK if is_repeat else ""
+        bot, mark = self.bot, REPEAT_MARK if is_repeat else ""
         params["chat_id"] = queued.place.chat
         if isinstance(part, Words):
             # Without its entity, a link would lose its address.

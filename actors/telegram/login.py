@@ -16,10 +16,6 @@ class Login:
     def __init__(self) -> None:
         self._child: subprocess.Popen[str] | None = None
 
-    @property
-    def is_waiting(self) -> bool:
-        return self._child is not None and self._child.poll() is None
-
     def begin(self, caller: Caller, env: Mapping[str, str]) -> str:
         """Returns the address at which to sign in."""
         if self._child:
@@ -46,7 +42,7 @@ class Login:
         raise Refused("claude gave no address to sign in at. Run `claude auth login` on the server.")
 
     def finish(self, code: str) -> None:
-        if not (child := self._child) or not self.is_waiting:
+        if not (child := self._child) or child.poll() is not None:
             raise Refused("No login waits for a code. Send /claudelogin first.")
         _end_after(_ANSWER_S, child)
         child.communicate(f"{code}\n")  # what it prints may repeat the code

@@ -10,7 +10,7 @@ _BLOCKS = MarkdownIt("commonmark").enable("table").disable(["inline", "html_bloc
 # CommonMark's own inline rules would eat parts of __init__.py, 2*3*4, List<String>, C:\_tmp and &amp;.
 _INLINE = re.compile(
     r"""
-      (?<!`)(?P<ticks>`{1,3})(?P<code>[^`].{0,2000}?)(?<!`)(?P=ticks)(?!`)
+      (?<![`\\])(?P<ticks>`{1,3})(?P<code>[^`].{0,2000}?)(?<!`)(?P=ticks)(?!`)
     | (?<![\w!\]])\[(?P<text_link>[^\[\]]{1,500})\]\((?P<url>https?://[\w-]+\.(?:[^\s()]|\([^\s()]*\)){1,2000})\)
     | https?://[^\s*`]+
     | (?<![\w*/\\])\*\*(?P<bold>[^\s*/](?:.{0,1000}?[^\s/])??)\*\*(?![\w*/])
@@ -19,7 +19,7 @@ _INLINE = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
-_OPENING = re.compile(r"\s*(?:`{3,}|~{3,})\s*(?P<language>[\w+#.-]{0,30})\s*")
+_OPENING = re.compile(r"\s*+(?:`{3,}+|~{3,}+)\s*+(?P<language>[\w+#.-]{0,30})\s*")
 _HEADING = re.compile(r"#{1,6} +(?=\S)")
 
 

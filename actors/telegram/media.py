@@ -20,6 +20,9 @@ def contents(bot: Bot, messages: list[Message], voice_model: str) -> tuple[str, 
     if any(message.is_unreadable for message in messages):
         raise Refused("I can read text, photos, files and voice notes, and that is none of them.")
     files = [found for message in messages if (found := _file_of(message))]
+    # A reply to a photo or a file is about it.
+    earlier = _file_of(messages[0].replied_to) if messages[0].replied_to else None
+    files += [earlier] if earlier and earlier[0].file_size <= MAX_DOWNLOAD_BYTES else []
     if sum(file.file_size for file, _ in files) > MAX_ATTACHED_BYTES:
         raise Refused(_TOO_BIG)
     words, attachments = [message.words for message in messages if message.words], dict[str, Attachment]()

@@ -1,6 +1,5 @@
 """States folded from the log, and decisions that commit only if those states still hold."""
 
-import sys
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -140,15 +139,14 @@ class Folds:
         if body := self.log.snapshot(_name(empty)):
             with suppress(msgspec.DecodeError):
                 saved = decode(body, _Snapshot)
-                if saved.code == _code(type(empty).__module__) and (self._until is None or saved.seq <= self._until):
+                if saved.code == _code() and (self._until is None or saved.seq <= self._until):
                     return decode(bytes(saved.state), type(empty)), saved.seq, saved.versions
         return empty, 0, dict.fromkeys(empty.streams, 0)
 
     def _save(self, fold: _Fold) -> None:
         if fold.unsaved < SNAPSHOT_EVERY or self._until is not None or self.skipped:
             return
-        code = _code(type(fold.state).__module__)
-        body = encode(_Snapshot(code, fold.seq, fold.versions, msgspec.Raw(encode(fold.state))))
+        body = encode(_Snapshot(_code(), fold.seq, fold.versions, msgspec.Raw(encode(fold.state))))
         fold.unsaved = 0
         with suppress(StorageFailed):
             self.log.save_snapshot(_name(fold.state), body)
@@ -163,6 +161,7 @@ def _name(state: State) -> str:
 
 
 @cache
-def _code(module: str) -> str:
+def _code() -> str:
     """Tells apart the code that made a snapshot, so that a changed fold never resumes from a stale one."""
-    return f"{RELEASE} {zlib.crc32(Path(str(sys.modules[module].__file__)).read_bytes())}"
+    rules = sorted(Path(__file__).parents[1].glob("rules/*.py"))
+    return f"{RELEASE} {zlib.crc32(b''.join(file.read_bytes() for file in rules))}"

@@ -8,12 +8,15 @@ from urllib.parse import quote
 MASK = "[secret]"
 # A shorter value would also match ordinary words.
 MIN_SECRET_LENGTH = 8
+# GitHub's installation tokens are minted inside runs, where no masker hears of them.
+_MINTED = rb"ghs_[\w.-]{20,}"
+_MINTED_BEGUN = re.compile(r"ghs_[\w.-]*\Z")
 
 
 class Masker:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._forms: set[str] = set()
-        self._pattern: re.Pattern[bytes] | None = None
+        self._pattern = re.compile(_MINTED)
         self.learn(secrets)
 
     def learn(self, secrets: Iterable[str]) -> None:
@@ -27,21 +30,23 @@ class Masker:
         if not forms <= self._forms:
             self._forms = self._forms | forms
             longest_first = sorted(self._forms, key=len, reverse=True)
-            self._pattern = re.compile(b"|".join(re.escape(_encode(form)) for form in longest_first))
+            self._pattern = re.compile(b"|".join([*(re.escape(_encode(form)) for form in longest_first), _MINTED]))
 
     def mask_bytes(self, body: bytes) -> bytes:
-        return self._pattern.sub(MASK.encode(), body) if self._pattern else body
+        return self._pattern.sub(MASK.encode(), body)
 
     def mask(self, text: str) -> str:
         return self.mask_bytes(_encode(text)).decode(errors="replace")
 
     def mask_chunk(self, text: str) -> tuple[str, str]:
         """Split streamed text into what can be shown now, and a tail that the next chunk may turn into a secret."""
+        if begun := _MINTED_BEGUN.search(text):
+            return self.mask(text[: begun.start()]), begun[0]
         masked = self.mask(text)
-        longest = max(map(len, self._forms), default=0)
+        longest = max(map(len, ("ghs_", *self._forms)))
         for cut in range(max(len(masked) - longest, 0), len(masked)):
             tail = masked[cut:]
-            if any(form.startswith(tail) for form in self._forms):
+            if "ghs_".startswith(tail) or any(form.startswith(tail) for form in self._forms):
                 return masked[:cut], tail
         return masked, ""
 

@@ -23,7 +23,7 @@ class Admission(Struct, frozen=True):
 
 
 def tier_of(task: Task) -> str:
-    return gate.CRITICAL if task.spec.starred else f"2do:{task.spec.priority}"
+    return gate.CRITICAL if task.spec.starred else f"{'linear' if task.issue else '2do'}:{task.spec.priority}"
 
 
 def admit(situation: Situation, task: Task, agent: str, now: datetime) -> Admission:

@@ -42,7 +42,9 @@ def deliver(message: MessageReceived, reply: Enclosed, settings: Settings) -> li
     if not message.origin or not (called := [agent for agent in reply.mentions if agent in team]):
         return posted
     if message.hops >= limit:
-        notice = f"Not handed to {', '.join(called)}: the limit of {limit} hops is reached. Mention one to go on."
+        notice = (
+            f"Not handed to {', '.join(called)}: the limit of {limit} hops is reached. Write to them yourself to go on."
+        )
         return [*posted, *post(message, Text.of(notice))]
     # Those who are called share the hops that are left, or the runs would multiply at each one.
     hops = limit - max((limit - message.hops - len(called)) // len(called), 0)

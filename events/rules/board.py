@@ -1,4 +1,4 @@
-"""The tasks that are not done, and who holds them."""
+"""The tasks that are not done, Linear's issues among them, and who holds them."""
 
 from datetime import datetime
 
@@ -8,6 +8,8 @@ from fleetlog.events import tasks
 from fleetlog.events.budget import BUDGET, RunSettled
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record, agent_stream
+from fleetlog.events.linear import LINEAR, LINEAR_OUTBOX, IssueDropped, IssueEvent, IssueSeen
+from fleetlog.events.rules.issues import Issue
 from fleetlog.events.runs import Outcome
 from fleetlog.events.tasks import BOARD, Spec, TaskClaimed, TaskEvent
 from fleetlog.events.text import Text
@@ -20,6 +22,7 @@ class Task(Struct, omit_defaults=True):
     number: int
     spec: Spec
     created: datetime
+    issue: Issue | None = None
     due: datetime | None = None  # the next time, where the task repeats
     waits_for: list[str] = field(default_factory=list)
     claim: TaskClaimed | None = None
@@ -46,6 +49,8 @@ class Task(Struct, omit_defaults=True):
             case TaskClaimed(until=until):
                 self.failures += self.claim is not None  # a lapse that no heartbeat saw
                 self.claim, self.lease_until, self.claims = event, until, self.claims + 1
+                if self.issue:
+                    self.issue.announced = event.agent
             case tasks.ClaimRenewed(until=until):
                 self.lease_until = until
             case tasks.TaskReleased(outcome=outcome, link=link, stalled=stalled):
@@ -55,7 +60,7 @@ class Task(Struct, omit_defaults=True):
                 self._end_claim(stalled=False)
                 if next_due:
                     self.due = next_due
-                    self._start_afresh()
+                    self.start_afresh()
             case tasks.TaskFailed(reason=reason, retry_at=retry_at):
                 self._end_claim(stalled=True)
                 self.failures, self.rest_until, self.trouble = self.failures + 1, retry_at, reason
@@ -68,12 +73,12 @@ class Task(Struct, omit_defaults=True):
             case tasks.TaskParked(reason=reason):
                 self.parked, self.trouble = True, reason
             case tasks.TaskReopened():
-                self._start_afresh()
+                self.start_afresh()
 
     def _end_claim(self, stalled: bool) -> None:
         self.claim, self.lease_until, self.link, self.stalls = None, None, 0, self.stalls + stalled
 
-    def _start_afresh(self) -> None:
+    def start_afresh(self) -> None:
         self.parked, self.rest_until, self.trouble, self.last, self.usd = False, None, None, None, None
         self.failures, self.stalls, self.tokens, self.lapsed = 0, 0, 0, ()
 
@@ -85,13 +90,15 @@ class Board(Struct):
     last_served: dict[str, int] = field(default_factory=dict)  # the seq of each agent's latest attempt
     let_go: list[str] = field(default_factory=list)  # the latest claims that their own holders ended
 
-    streams = (BOARD, BUDGET)
+    streams = (BOARD, BUDGET, LINEAR, LINEAR_OUTBOX)
 
     def apply(self, record: Record) -> None:
         match event := record.event:
             case tasks.TaskAdded(task=name, spec=spec):
                 self.added += 1
-                self.tasks[name] = Task(name, self.added, spec, record.time, spec.due, self._open_among(spec.after))
+                self.tasks[name] = Task(
+                    name, self.added, spec, record.time, None, spec.due, self._open_among(spec.after)
+                )
             case tasks.TaskUpdated(task=name, spec=spec, restarted=restarted):
                 self._update(self.tasks[name], spec, restarted)
             case tasks.TaskRemoved(task=name):
@@ -99,9 +106,21 @@ class Board(Struct):
                 self.tasks.pop(name, None)
             case TaskEvent():
                 self._progress(event, record)
+            case IssueSeen() as seen:
+                issue = Issue.of(seen, record.time)
+                # An issue can leave the board and come back, and no claim's id may come back with it.
+                self.tasks[seen.task] = Task(seen.task, 0, issue.spec, record.time, issue, claims=record.seq)
+            case IssueDropped(task=name):
+                self.tasks.pop(name, None)
+            case IssueEvent(task=name) if (task := self.tasks.get(name)) and task.issue:
+                if task.issue.apply(record):
+                    task.start_afresh()
+                task.spec = task.issue.spec
             case RunSettled(task=str(name), usage=usage) if task := self.tasks.get(name):
                 task.tokens += usage.tokens or 0
                 task.usd = task.usd if usage.cost_usd is None else (task.usd or 0) + usage.cost_usd
+                if task.issue and usage.cost_usd is not None:
+                    task.issue.usd = (task.issue.usd or 0) + usage.cost_usd
 
     def _open_among(self, names: tuple[str, ...]) -> list[str]:
         return [name for name in names if name in self.tasks]
@@ -135,6 +154,8 @@ class Board(Struct):
 
     def task_id(self, typed: str) -> str:
         """The id of a task that exists, done or not. `t-7` and `7` mean T-7."""
+        if typed.strip().upper() in self.tasks:
+            return typed.strip().upper()
         digits = typed.strip().upper().removeprefix("T").removeprefix("-")
         name = f"T-{int(digits)}" if digits.isdecimal() and len(digits) < 10 else typed
         if name in self.removed:
@@ -142,6 +163,16 @@ class Board(Struct):
         if not digits.isdecimal() or len(digits) >= 10 or not 0 < int(digits) <= self.added:
             raise Refused(f"There is no task {typed!r}. `fleetlog task list` shows the tasks.")
         return name
+
+    @property
+    def issues(self) -> list[tuple[Task, Issue]]:
+        return [(task, task.issue) for task in self.tasks.values() if task.issue]
+
+    def own_task(self, typed: str) -> Task:
+        """For what only Linear can do to an issue."""
+        if (task := self.task(typed)).issue:
+            raise Refused(f"{task.id} is an issue. Change it in Linear, or with `fleetlog linear`.")
+        return task
 
     def task(self, typed: str) -> Task:
         name = self.task_id(typed)

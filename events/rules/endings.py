@@ -80,7 +80,8 @@ class Ending(Struct, frozen=True):
         spent = f"${cost:,.4f}" if cost is not None else "an unknown amount"
         text = (
             f"{task.id} is parked: {cause}. It has cost {spent}{f' ({tokens:,} tokens)' if tokens else ''}."
-            f" `fleetlog task show {task.id}` has its runs, and `task release {task.id}` tries again."
+            f" `fleetlog {'linear' if task.issue else 'task'} show {task.id}` has its runs,"
+            f" and `task release {task.id}` tries again."
         )
         parked = tasks.TaskParked(task=task.id, reason=Text.of(text), runs=runs, cost_usd=cost)
         return [parked, *alert(self.control, parked_subject(task.id), text, self.now)]

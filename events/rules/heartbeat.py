@@ -6,9 +6,13 @@ from datetime import UTC, datetime, timedelta
 
 from fleetlog.events.budget import VerdictRecorded
 from fleetlog.events.event import Event
-from fleetlog.events.rules.admission import Admission, admit, cap_alert, verdict_changes
+from fleetlog.events.rules.admission import Admission, admit, cap_alert, tier_of, verdict_changes
 from fleetlog.events.rules.board import Board, Task
 from fleetlog.events.rules.claims import Locks, claim
+from fleetlog.events.rules.control import clear
+from fleetlog.events.rules.endings import parked_subject
+from fleetlog.events.rules.issue_queue import holds_up_others, is_withdrawn, withheld
+from fleetlog.events.rules.issue_work import taken
 from fleetlog.events.rules.ready import ready_at, ready_tasks
 from fleetlog.events.rules.situation import Situation
 from fleetlog.events.tasks import SCRIPTS, TEAM_LIST, JobAssigned, TaskClaimed
@@ -17,14 +21,15 @@ from fleetlog.events.text import Text
 
 def tick(situation: Situation, now: datetime) -> list[Event]:
     """The next step, and nothing once there is none. Each step is decided on the state that the last one left."""
-    if lapsed := _lapse(situation, now):
-        return lapsed
+    if tidied := _tidy(situation, now):
+        return tidied
     if not situation.control.may_start:
         return []
     board, settings = situation.board, situation.settings
     busy = Counter(held.agent for held in served_claims(board, now))
     locks = Locks(board, now)
     ready = [task for task in ready_tasks(board, now) if not locks.against(task)]
+    ready = [task for task in ready if not (task.issue and withheld(board, settings, task.issue))]
     if busy.pop(SCRIPTS, 0) < settings.heartbeat.slots and (script := next((t for t in ready if t.spec.script), None)):
         return _serve(situation, script, SCRIPTS, 0, now)
     refusals: list[VerdictRecorded] = []
@@ -51,28 +56,34 @@ def next_change(board: Board, now: datetime) -> datetime | None:
     return min((time for time in times if time > now), default=None)
 
 
-def _lapse(situation: Situation, now: datetime) -> list[Event]:
+def _tidy(situation: Situation, now: datetime) -> list[Event]:
     for task in situation.board.tasks.values():
         if task.claim and not task.live_claim(now):
             reason = Text.of(
                 f"The claim {task.claim.claim} of {task.claim.agent} ran out before the task was finished."
             )
             return situation.ending(task, task.claim.agent, now).fail(reason)
-    return []
+        if task.claim and task.issue and is_withdrawn(task.issue, task.claim.agent):
+            return situation.ending(task, task.claim.agent, now).release()
+    # A person's word on an issue ends its parking, with no event of the board's.
+    parked = {parked_subject(task.id) for task in situation.board.tasks.values() if task.parked}
+    ended = (each for each in situation.control.alerts if each.startswith(parked_subject("")) and each not in parked)
+    return clear(situation.control, *ended)
 
 
 def _candidates(
     situation: Situation, ready: list[Task], busy: Counter[str], now: datetime
 ) -> Iterator[tuple[Task, str, Admission]]:
     agents = situation.settings.agents
-    for agent in sorted(agents, key=lambda name: situation.board.last_served.get(name, 0)):
+    pressed = {task.spec.list for task in ready if task.issue and holds_up_others(task.issue)}
+    for agent in sorted(agents, key=lambda name: (name not in pressed, situation.board.last_served.get(name, 0))):
         if busy[agent] >= agents[agent].jobs:
             continue
         judged = set()
         for task in ready:
             if task.spec.list in (agent, TEAM_LIST) and not task.spec.script:
                 # Tasks that are alike in all that admission reads get one answer, however many wait.
-                kind = (task.spec.starred, task.spec.priority, task.link, task.usd, task.tokens)
+                kind = (tier_of(task), task.link, task.usd, task.tokens)
                 if kind not in judged:
                     admission = admit(situation, task, agent, now)
                     if not admission.capped or admission.capped.scope != "task":
@@ -90,7 +101,11 @@ def _take_up(situation: Situation, task: Task, agent: str, admission: Admission,
 
 def _serve(situation: Situation, task: Task, agent: str, link: int, now: datetime) -> list[Event]:
     claimed = claim(situation.board, task.id, agent, now, situation.settings.heartbeat.lease, served=True)
-    return [claimed, JobAssigned(agent=agent, task=task.id, claim=claimed.claim, link=link, hops=task.spec.hops)]
+    return [
+        claimed,
+        JobAssigned(agent=agent, task=task.id, claim=claimed.claim, link=link, hops=task.spec.hops),
+        *taken(task),
+    ]
 
 
 def next_tick(interval: timedelta, now: datetime) -> datetime:

@@ -10,6 +10,7 @@ from fleetlog.events.rules.admission import admit
 from fleetlog.events.rules.board import Task
 from fleetlog.events.rules.claims import Locks
 from fleetlog.events.rules.heartbeat import takers
+from fleetlog.events.rules.issue_queue import withheld
 from fleetlog.events.rules.ready import ready_at
 from fleetlog.events.rules.situation import Situation
 
@@ -27,6 +28,8 @@ def holdup(situation: Situation, task: Task, locks: Locks, now: datetime) -> Hol
         return Holdup("parked")
     if task.waits_for:
         return Holdup(f"waits for {', '.join(task.waits_for)}")
+    if task.issue and (reason := withheld(situation.board, situation.settings, task.issue)):
+        return Holdup(reason)
     if (ready := ready_at(task)) > now:
         resting = "cools down after a failure" if task.failures else "rests"
         return Holdup(resting if ready == task.rest_until else "not yet due", ready)

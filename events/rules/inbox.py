@@ -104,11 +104,11 @@ class Inbox(Struct):
                 self._close(seq, None, Line(record.time, None, text))
             case MessageFailed(reply_to=seq, outcome=outcome) if seq in self.turns:
                 self._close(seq, outcome)
-            case StopRequested(conversation=conversation):
+            case StopRequested(conversation=conversation, jobs=jobs):
                 for turn in self.turns.values():
                     turn.stopped = turn.stopped or conversation in (None, turn.message.conversation)
                 for job in self.jobs.values():
-                    job.stopped = job.stopped or conversation is None
+                    job.stopped = job.stopped or jobs or conversation is None
 
     def _end_run(self, finished: RunFinished) -> None:
         if turn := next((turn for turn in self.turns.values() if turn.run == finished.run), None):

@@ -1,8 +1,7 @@
 """A job, from the heartbeat's hand-over to what the end of its run means for its task."""
 
+from collections.abc import Sequence
 from datetime import datetime
-
-from msgspec import Struct
 
 from fleetlog.events.event import Event
 from fleetlog.events.rules.admission import admit
@@ -10,8 +9,9 @@ from fleetlog.events.rules.board import Task
 from fleetlog.events.rules.claims import holds, renew
 from fleetlog.events.rules.endings import REST, Ending
 from fleetlog.events.rules.inbox import Job
+from fleetlog.events.rules.issue_work import told
 from fleetlog.events.rules.limits import PARKING
-from fleetlog.events.rules.signals import Word
+from fleetlog.events.rules.signals import Said
 from fleetlog.events.rules.situation import Situation
 from fleetlog.events.runs import RunFinished
 from fleetlog.events.settings import AgentSettings
@@ -19,14 +19,6 @@ from fleetlog.events.tasks import SCRIPTS, JobAssigned, JobDropped
 from fleetlog.events.text import Text
 
 _NO_SIGNAL = "The run ended with no control word, such as TASK_DONE. If the task needs none, set --no-signal on it."
-
-
-class Said(Struct, frozen=True):
-    """A control word, as read from the reply."""
-
-    word: Word
-    reason: Text
-    until: datetime | None = None  # of TASK_DEFER_UNTIL, if that named a time
 
 
 def settings_of(situation: Situation, agent: str, task: Task | None = None) -> AgentSettings | None:
@@ -85,14 +77,22 @@ def keep_claim(situation: Situation, job: JobAssigned, now: datetime) -> list[Ev
 
 
 def settle(
-    situation: Situation, job: JobAssigned, finished: RunFinished, said: Said | None, now: datetime
+    situation: Situation,
+    job: JobAssigned,
+    finished: RunFinished,
+    words: Sequence[Said],
+    now: datetime,
+    *,
+    progressed: bool = False,
 ) -> list[Event]:
     task = situation.board.tasks.get(job.task)
     if not task or not holds(task, job.claim, now):
         return []
     ending, outcome = situation.ending(task, job.agent, now, finished.usage), finished.outcome
     if outcome == "ok":
-        return _as_said(ending, said, finished.reply)
+        if task.issue:
+            return told(ending, words, progressed=progressed)
+        return _as_said(ending, words[-1] if words else None, finished.reply)
     if outcome == "stopped":
         return ending.defer(now + REST, stalled=False)
     if outcome == "interrupted":

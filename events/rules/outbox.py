@@ -61,9 +61,6 @@ class Outbox(Struct):
             self.lately = [*(each for each in self.lately if now - each[0] < REPEAT_WINDOW), (now, post.queued)]
             del self.posts[post.seq]
 
-    def next_for(self, chat: int) -> Post | None:
-        return next((post for post in self.posts.values() if post.queued.place.chat == chat), None)
-
     def recent(self, place: Place, now: datetime) -> list[PostQueued]:
         """What the topic got in the last minute, or is about to get."""
         posts = [queued for time, queued in self.lately if now - time < REPEAT_WINDOW]

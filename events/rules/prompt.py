@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from fleetlog.events.rules.board import Task
 from fleetlog.events.rules.inbox import Line, Turn
+from fleetlog.events.rules.issues import Issue
 from fleetlog.events.rules.setup import Files, layers
 from fleetlog.events.runs import Outcome, Prompt
 from fleetlog.events.settings import HistorySettings
@@ -37,6 +38,10 @@ class Wording(Struct, frozen=True, forbid_unknown_fields=True):
     files: str
     trouble: str
     task: str
+    issue_signals: str
+    worktree: str
+    issue: str
+    comments: str
 
 
 def system_prompt(wording: Wording, agent: str, files: Files) -> tuple[Text, ...]:
@@ -90,6 +95,20 @@ def task_prompt(wording: Wording, system: tuple[Text, ...], task: Task, now: dat
     due = f", due {clock_time(task.due, zone)}" if task.due else ""
     parts += [Text.of(wording.task.format(task=task.id, due=due, time=clock_time(now, zone))), spec.title]
     return Prompt(system=system, user=(*parts, _GAP, spec.notes) if spec.notes else tuple(parts))
+
+
+def issue_prompt(wording: Wording, system: tuple[Text, ...], task: Task, issue: Issue, branch: str | None) -> Prompt:
+    details, parts = issue.details, earlier_attempt(wording, task.last)
+    if task.trouble:
+        parts += [Text.of(wording.trouble), task.trouble, _GAP]
+    parts.append(Text.of(wording.issue_signals.format(issue=details.identifier)))
+    if branch:
+        parts.append(Text.of(wording.worktree.format(branch=branch)))
+    heading = Text.of(wording.issue.format(issue=details.identifier, state=issue.state.name))
+    parts += [heading, details.title, _GAP, details.description]
+    if issue.comments:
+        parts += [Text.of(wording.comments), *(part for comment in issue.comments for part in (_GAP, comment.text))]
+    return Prompt(system=system, user=tuple(parts))
 
 
 def earlier_attempt(wording: Wording, last: Outcome | None) -> list[Text]:

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from fleetlog.events.rules.board import Board, Task
+from fleetlog.events.rules.issues import queue_order
 from fleetlog.events.rules.repeats import is_cron
 
 _EARLY = timedelta(minutes=60)
@@ -25,8 +26,11 @@ def is_ready(task: Task, now: datetime) -> bool:
     return not (task.done or task.parked or task.waits_for or task.live_claim(now)) and ready_at(task) <= now
 
 
-def order(task: Task) -> tuple[bool, int, bool, datetime, int]:
-    return not task.spec.starred, _RANKS[task.spec.priority], task.due is None, task.due or _ALWAYS, task.number
+def order(task: Task) -> tuple[object, ...]:
+    """Tasks first, as a block, and then issues."""
+    if task.issue:
+        return 1, *queue_order(task.issue.state, task.issue.details)
+    return 0, not task.spec.starred, _RANKS[task.spec.priority], task.due is None, task.due or _ALWAYS, task.number
 
 
 def ready_tasks(board: Board, now: datetime) -> list[Task]:

@@ -1,25 +1,51 @@
 """The control words with which a run says what became of its work, and its mentions of other agents."""
 
 import re
-from typing import Literal, cast
+from datetime import datetime
+from typing import Literal, cast, get_args
 
 from markdown_it import MarkdownIt
 from msgspec import Struct
 
-Word = Literal["TASK_DONE", "TASK_SKIP", "TASK_FAIL", "TASK_ERROR", "TASK_DEFER_UNTIL"]
+from fleetlog.events.text import Text
+
+Word = Literal[
+    "TASK_DONE",
+    "TASK_SKIP",
+    "TASK_FAIL",
+    "TASK_ERROR",
+    "TASK_DEFER_UNTIL",
+    "LINEAR_SHIP",
+    "LINEAR_SKIP",
+    "LINEAR_NOTE",
+    "LINEAR_CHECK",
+    "LINEAR_BLOCKED",
+    "LINEAR_BLOCKED_BY",
+]
 
 _MARKS = r"(?:\*\*|__|`)*"
 _SIGNAL = re.compile(
-    rf" {{0,3}}{_MARKS}(?P<word>TASK_(?:DONE|SKIP|FAIL|ERROR|DEFER_UNTIL))(?!_?[^\W_]){_MARKS}(?P<colon>:?){_MARKS}"
-    rf"(?:[ \t]+{_MARKS}(?P<id>(?:[A-Z]+|t)-\d+)(?![\w-]))?(?P<rest>.*)"
+    rf" {{0,3}}{_MARKS}(?P<word>{'|'.join(get_args(Word))})(?!_?[^\W_]){_MARKS}(?P<colon>:?){_MARKS}"
+    rf"(?:[ \t]+{_MARKS}(?P<id>(?:[A-Z][A-Z0-9]*|t)-\d+)(?![\w-]))?(?P<rest>.*)"
 )
 _MENTION = re.compile(r"`[^`]*`|(?<![\w/.@])@([\w-]++)(?![/@]|\.\w)", re.ASCII)
+_MOST_SIGNALS = 50
 _BLOCKS = MarkdownIt("commonmark").disable(["inline", "html_block", "reference", "lheading"])
 
 
 class Signal(Struct, frozen=True):
     word: Word
     detail: str = ""  # a reason, or a time
+    other: str | None = None  # the issue that LINEAR_BLOCKED_BY names
+
+
+class Said(Struct, frozen=True):
+    """A signal as rules take it, with its words out of their reach."""
+
+    word: Word
+    reason: Text
+    until: datetime | None = None  # of TASK_DEFER_UNTIL, if that named a time
+    other: str | None = None
 
 
 def lines_of(reply: str) -> list[tuple[str, bool]]:
@@ -33,16 +59,26 @@ def lines_of(reply: str) -> list[tuple[str, bool]]:
     return [(line, number in code) for number, line in enumerate(re.split(r"\r\n?|\n", reply))]
 
 
-def signal_in(reply: str, served: str) -> Signal | None:
-    """The last control word that starts a line of the reply, outside any code block, and names the work served."""
-    for line, is_code in reversed(lines_of(reply) if "TASK_" in reply else []):
-        if is_code or not (match := _SIGNAL.match(line)) or (match["id"] or served).upper() != served.upper():
-            continue
-        # With no id, "TASK_DONE is what I would say" is a sentence. A failure counts however it is put.
-        is_prose = not match["id"] and not match["colon"] and re.match(r"\s*\w", match["rest"])
-        if not is_prose or match["word"] not in ("TASK_DONE", "TASK_SKIP"):
-            return Signal(cast(Word, match["word"]), match["rest"].lstrip("*_`:.,-–— \t").rstrip("*_` \t"))
-    return None
+def signals_in(reply: str, served: str, family: Literal["TASK_", "LINEAR_"]) -> list[Signal]:
+    """The control words that start a line of the reply, outside any code block, and concern the work served."""
+    lines = (line for line, is_code in (lines_of(reply) if family in reply else []) if not is_code)
+    found = (_signal(match, served) for line in lines if (match := _SIGNAL.match(line)))
+    return [signal for signal in found if signal and signal.word.startswith(family)][-_MOST_SIGNALS:]
+
+
+def _signal(match: re.Match[str], served: str) -> Signal | None:
+    word, rest, named = cast(Word, match["word"]), match["rest"], (match["id"] or "").upper()
+    if not named and (lower := re.match(rf"\s+{re.escape(served)}(?![\w-])", rest, re.IGNORECASE)):
+        named, rest = served.upper(), rest[lower.end() :]
+    detail = rest.lstrip("*_`:.,-–— \t").strip()
+    detail = detail.rstrip("*_` \t") if match[0].lstrip().startswith(("*", "_", "`")) else detail
+    if word == "LINEAR_BLOCKED_BY":
+        return Signal(word, detail, named) if named not in ("", served.upper()) else None
+    if named not in ("", served.upper()) or (word in ("LINEAR_NOTE", "LINEAR_CHECK") and not detail):
+        return None
+    # With no id, "TASK_DONE is what I would say" is a sentence. A failure or a question counts however it is put.
+    is_prose = not named and not match["colon"] and re.match(r"\s*\w", rest)
+    return None if is_prose and word.endswith(("DONE", "SHIP", "SKIP")) else Signal(word, detail)
 
 
 def mentions_in(text: str) -> list[str]:

@@ -1,14 +1,13 @@
 """Telegram's Bot API on loopback, with the rules that the real one enforces, and people who write in its chats."""
 
 import json
-import sys
 import time
 from collections import defaultdict
 from email import message_from_bytes, policy
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
-from threading import Condition, Thread
+from threading import Condition
 
+from tests.support.loopback import Loopback, Quiet
 from tests.support.terminal import eventually
 
 TOKEN, ADAS_TOKEN = "7000001:AAshared-token-of-the-stand-in", "7000002:AAadas-token-of-the-stand-in"
@@ -51,13 +50,9 @@ def check_text(text, entities):
             raise bad("wrong HTTP URL")
 
 
-class BotApi(ThreadingHTTPServer):
-    daemon_threads = True
-    request_queue_size = 64
-
+class BotApi(Loopback):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(Handler)
         self.changed = Condition()
         self.tokens = {TOKEN, ADAS_TOKEN}
         self.chats = {GROUP: {"id": GROUP, "type": "supergroup", "title": "Fleet", "is_forum": True}}
@@ -69,15 +64,6 @@ class BotApi(ThreadingHTTPServer):
         self._ids, self._update_ids = count(100), count(5000)
         self._polls, self._last_poll, self._not_before, self._taps = {}, {}, {}, set()
         self.early = 0  # calls that did not wait out a retry_after
-        Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
-
-    def handle_error(self, request, client_address):
-        if not isinstance(sys.exception(), ConnectionError):
-            super().handle_error(request, client_address)
 
     # What people do.
 
@@ -143,7 +129,7 @@ class BotApi(ThreadingHTTPServer):
             if method.startswith("send") and (left := self._not_before.get(chat, 0) - time.monotonic()) > 0:
                 self.early += method != "sendChatAction"
                 raise flood(int(left) + 1)
-            self.before(method, params)
+            self.before(method, {**params, "token": token})
             with self.changed:
                 result = work(token, **params)
                 self.calls.append((method, params))
@@ -262,6 +248,7 @@ class BotApi(ThreadingHTTPServer):
         return self.chats[chat_id]
 
     def getChatMember(self, token, chat_id, user_id):
+        self._reach(chat_id, None)
         return {"status": "administrator", "can_manage_topics": True} if self.is_admin else {"status": "member"}
 
     def createForumTopic(self, token, chat_id, name):
@@ -279,22 +266,17 @@ class BotApi(ThreadingHTTPServer):
             file.write(f"allowed_chat_ids = [{GROUP}, {OWNER}]\n{settings}")
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler(Quiet):
     protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def log_message(self, *_):
-        pass
 
     def do_GET(self):
         _, kind, bot, *_, name = self.path.split("/")
         known = kind == "file" and bot.removeprefix("bot") in self.server.tokens and name in self.server.files
-        self.answer(200 if known else 404, self.server.files[name] if known else b"")
+        self.reply(200 if known else 404, self.server.files[name] if known else b"")
 
     def do_POST(self):
         _, bot, method = self.path.split("/")
-        if len(body := self.rfile.read(length := int(self.headers["content-length"]))) < length:
-            return
+        body = self.body()
         try:
             result = {"ok": True, "result": self.server.call(bot.removeprefix("bot"), method, self.params(body))}
         except Refusal as refusal:
@@ -302,7 +284,7 @@ class Handler(BaseHTTPRequestHandler):
         except HangUp:
             self.close_connection = True
             return
-        self.answer(result.get("error_code", 200), json.dumps(result).encode())
+        self.reply(result.get("error_code", 200), result)
 
     def params(self, body):
         if (kind := self.headers["content-type"]) == "application/json":
@@ -319,9 +301,3 @@ class Handler(BaseHTTPRequestHandler):
                 else json.loads(value)
             )
         return params
-
-    def answer(self, status, body):
-        self.send_response(status)
-        self.send_header("content-length", len(body))
-        self.end_headers()
-        self.wfile.write(body)

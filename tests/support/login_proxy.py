@@ -1,39 +1,25 @@
 """A loopback proxy that itself answers every HTTPS request as Claude's login server, and passes none on."""
 
-import json
 import ssl
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 
 import trustme
+
+from tests.support.loopback import Loopback, Quiet
 
 CODE = "the-one-time-code-of-the-stand-in"
 
 
-class LoginProxy(ThreadingHTTPServer):
-    daemon_threads = True
-
+class LoginProxy(Loopback):
     def __init__(self, folder):
-        super().__init__(("127.0.0.1", 0), Handler)
+        super().__init__(Handler)
         self.authority = trustme.CA()
         self.authority.cert_pem.write_to_path(certificate := str(folder / "authority.pem"))
-        self.environment = {"HTTPS_PROXY": f"http://127.0.0.1:{self.server_port}", "NODE_EXTRA_CA_CERTS": certificate}
-        Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
-
-    def handle_error(self, request, client_address):
-        pass
+        self.environment = {"HTTPS_PROXY": self.url, "NODE_EXTRA_CA_CERTS": certificate}
 
 
-class Handler(BaseHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
-
+class Handler(Quiet):
     def do_CONNECT(self):
-        self.answer(200, None)
+        self.wfile.write(b"HTTP/1.1 200 Connected\r\n\r\n")
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         self.server.authority.issue_cert(self.path.partition(":")[0]).configure_cert(context)
         with context.wrap_socket(self.connection, server_side=True) as secured:
@@ -41,19 +27,11 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         account = {"uuid": "a", "email": "kim@example.invalid"}
-        self.answer(200, {"account": account, "organization": {"uuid": "o", "organization_type": "claude_max"}})
+        self.reply(200, {"account": account, "organization": {"uuid": "o", "organization_type": "claude_max"}})
 
     def do_POST(self):
-        body = self.rfile.read(int(self.headers["content-length"] or 0))
+        body = self.body()
         if not self.path.endswith("/oauth/token") or CODE.encode() not in body or b"code_verifier" not in body:
-            return self.answer(400, {"error": "invalid_grant"})
+            return self.reply(400, {"error": "invalid_grant"})
         tokens = {"access_token": "dummy-access", "refresh_token": "dummy-refresh", "expires_in": 3600}
-        return self.answer(200, tokens | {"scope": "user:inference user:profile"})
-
-    def answer(self, status, body):
-        self.send_response(status)
-        if body:
-            self.send_header("content-type", "application/json")
-            self.send_header("content-length", len(json.dumps(body)))
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode() if body else b"")
+        return self.reply(200, tokens | {"scope": "user:inference user:profile"})

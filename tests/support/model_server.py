@@ -3,14 +3,12 @@
 import json
 import os
 import shutil
-import sys
 import time
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from pathlib import Path
-from threading import Thread
 
+from tests.support.loopback import Loopback, Quiet
 from tests.support.programs import agent_cli, program
 
 KEY = "dummy-key-for-the-stand-in"
@@ -36,26 +34,14 @@ class Quota:
         return self.five_hour >= 100
 
 
-class ModelServer(ThreadingHTTPServer):
-    daemon_threads = True
-
+class ModelServer(Loopback):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(Handler)
         self.script = lambda prompt: [Step("Hello.")]
         self.quota = Quota()
         self.status = 200
         self.requests = []
         self.ids = count(1)
-        Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
-
-    def handle_error(self, request, client_address):
-        if not isinstance(sys.exception(), ConnectionError):  # as from a CLI that is killed
-            super().handle_error(request, client_address)
 
     def environment(self, runner, home):
         """What makes a real CLI talk to this server and to nothing else. `home` is an empty folder."""
@@ -111,10 +97,7 @@ class ModelServer(ThreadingHTTPServer):
         fleetlog("config", "set", f"agents.{name}.env", f"{{{pairs}}}")
 
 
-class Handler(BaseHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
-
+class Handler(Quiet):
     def do_GET(self):
         quota = self.server.quota
         if self.path != "/api/oauth/usage":

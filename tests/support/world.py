@@ -14,6 +14,7 @@ from fleetlog.events.rules.holdups import holdup
 from fleetlog.events.rules.limits import Limits
 from fleetlog.events.rules.quota import Quota
 from fleetlog.events.rules.setup import Setup
+from fleetlog.events.rules.signals import Said
 from fleetlog.events.rules.situation import Situation
 from fleetlog.events.runs import RunFinished, Usage
 from fleetlog.events.settings import AgentSettings, Settings, SettingsChanged
@@ -60,7 +61,7 @@ class World(Story):
     def finish(self, job, word="TASK_DONE", outcome="ok", usd=None, tokens=None, until=None, retry_at=None):
         usage = Usage(cost_usd=usd, output_tokens=tokens)
         finished = RunFinished(agent=job.agent, run=f"r{self.seq}", outcome=outcome, usage=usage)
-        said = jobs.Said(word, Text.of("because"), until) if word else None
+        said = [Said(word, Text.of("because"), until)] if word else []
         own = self.situation.settings.agents.get(job.agent)
         backend = own.chain[job.link].runner if own else None
         spent = spending.settle(self.situation, finished, job.task, backend, retry_at, self.now)

@@ -19,6 +19,10 @@ _OFFLINE_TRIES = 3
 def run_codex(request: Request, report: Report, halt: Halt) -> Result:
     argv = ["codex", "exec", "--json", "--skip-git-repo-check", "-s", "workspace-write"]
     argv += [f"--model={request.model}"] if request.model else []
+    if request.git_folder:
+        # Its sandbox keeps the git folder that a worktree points to read-only, unless that is named too.
+        own = request.git_folder / "worktrees" / request.workdir.name
+        argv += [f"--add-dir={folder}" for folder in (request.git_folder, own)]
     # A separate system prompt would have to go on the command line, or into the operator's own config.toml.
     return Codex(request, report, halt).follow([*argv, "-"], request.system + request.user)
 

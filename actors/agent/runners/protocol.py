@@ -25,6 +25,7 @@ class Request(Struct, frozen=True, kw_only=True):
     command: tuple[str, ...] = ()
     max_turns: int | None = None
     max_usd: float | None = None
+    git_folder: Path | None = None  # outside the work directory, where that is a worktree
 
 
 class Result(Struct, frozen=True, kw_only=True):

@@ -9,8 +9,9 @@ import pytest
 from fleetlog.actors.telegram import voice
 from fleetlog.events.errors import Refused
 from tests.support import whisper
-from tests.support.bot_api import ADAS_TOKEN, GROUP, MEMBER, OWNER, TOKEN, BotApi
+from tests.support.bot_api import ADAS_TOKEN, GROUP, MEMBER, OWNER, TOKEN, BotApi, Refusal
 from tests.support.live import OBEDIENT, is_gone, records, wait_for
+from tests.support.login_proxy import CODE
 from tests.support.programs import program
 from tests.support.terminal import Terminal, eventually
 
@@ -98,7 +99,7 @@ def test_an_album_is_one_turn_and_a_file_comes_back(fleet, telegram):
     telegram.write(photo=[telegram.upload(b"\xff2")], caption=code, **album)
     telegram.write(document=telegram.upload(b"log", file_name="../../a log.txt"), **album)
     [answer] = telegram.answers(first)
-    assert answer["text"] == "Done.\n(../../.env is not attached: it is outside the work directory.)"
+    assert answer["text"] == "Done.\nSEND_FILE ../../.env (Not attached: it is outside the work directory.)"
     [sent] = eventually(lambda: [sent for sent in telegram.sent if sent.get("file", "?")[0] == "fix.patch"])
     assert (sent["file"][1], sent["thread"]) == (b"\xff2log\xff1", ADA)
 
@@ -159,9 +160,40 @@ def test_a_long_run_shows_progress_and_its_button_stops_it(fleet, telegram):
 
 def test_stop_then_continue_delivers_the_new_result(telegram):
     slow, correction = telegram.write("time.sleep(600)", BO), telegram.write("'use' + ' tabs'", BO)
-    assert telegram.ask("/stop@fleet_bot", BO)["text"] == "Stopping bo."
+    private = telegram.write("time.sleep(2); print('untouched')", chat=OWNER)
+    assert telegram.ask("/stop@fleet_bot", BO, user=MEMBER)["text"] == "Stopping bo."
+    assert telegram.answers(private)[0]["text"] == "untouched"
     assert telegram.ask("print(prompt.count(\"'use' + ' tabs'\"))", BO)["text"] == "2"
     assert [telegram.answers(each)[0]["text"] for each in (slow, correction)] == ["Stopped on request."] * 2
+
+
+def test_what_a_private_run_passes_on_stays_private(fleet, telegram):
+    asked = telegram.write("subprocess.run(['fleetlog', 'send', 'cy', 'my sal' + 'ary is 90k'])", chat=OWNER)
+    assert "cy:\nmy salary is 90k" in [answer["text"] for answer in telegram.answers(asked, 2)]
+    assert fleet.json("memory", "search", "salary") == []
+
+
+def test_what_only_looks_like_a_command_or_a_code_is_a_message_and_a_code_never_is(fleet, telegram):
+    for text in ("/tmp is full", "https://example.com/acme-infrastructure-tools-and-more#installation-on-linux"):
+        assert telegram.ask(text, ECHO)["text"] == text
+    for text in (f"{CODE}#the-state-of-the-login", f"/claudecode\xa0{CODE}", f"/claudecode\n{CODE}"):
+        pasted = telegram.write(text, ECHO)
+        assert "No login waits" in telegram.answers(pasted)[0]["text"]
+        telegram.ask("A reply to it", ECHO, reply_to=pasted)
+    assert CODE not in fleet("log", "--format", "json").stdout
+
+
+def test_a_bot_that_is_kept_out_holds_up_no_other(fleet, telegram):
+    def refuse(method, params):
+        if method == "sendMessage" and params["token"] == ADAS_TOKEN:
+            raise Refusal(403, "Forbidden: bot is not a member of the supergroup chat")
+
+    telegram.before = refuse
+    held = telegram.write(NAME, ADA)
+    eventually(lambda: "telegram/ada" in " ".join(fleet.json("status")["problems"]))
+    assert telegram.ask(NAME, BO)["text"] == "bo"
+    telegram.before = lambda method, params: None
+    assert telegram.answers(held)[0]["text"] == "ada"
 
 
 def test_commands(fleet, telegram):

@@ -64,14 +64,16 @@ def test_the_wizard_finds_every_id_and_loses_no_message(fleetlog, telegram):
     assert fleetlog.json("status")["healthy"]
 
 
-def test_the_wizard_warns_of_privacy_mode(fleetlog, telegram):
+def test_the_wizard_follows_a_group_that_moved_and_warns_of_privacy_mode(fleetlog, telegram):
     fleetlog("agent", "create", "ada", "--command", "cat")
     telegram.connect(fleetlog)
-    telegram.is_admin = False
+    fleetlog("config", "set", "telegram.group_chat_id", -5)
+    telegram.is_admin, telegram.moved[-5] = False, GROUP
     wizard = Dialogue(fleetlog)
     wizard.on("Add another chat?", "n")
     wizard.on("Privacy mode is on")
     assert wizard.process.wait() == 0
+    assert fleetlog.json("config", "get", "telegram.group_chat_id") == GROUP
 
 
 def test_an_owner_renews_claude_codes_login_and_the_code_is_never_stored(fleetlog, telegram, models, tmp_path):

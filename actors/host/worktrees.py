@@ -1,0 +1,108 @@
+"""A worktree and a branch for each issue, so that two runs never commit each other's files."""
+
+import fcntl
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from fleetlog.actors.host.git import git
+from fleetlog.events.errors import Refused
+
+_AUTHOR = ("-c", "user.name=Fleetlog", "-c", "user.email=fleetlog@fleetlog.invalid", "-c", "commit.gpgsign=false")
+
+
+class Workspace(Struct, frozen=True):
+    folder: Path
+    branch: str
+    repository: Path | None = None  # None for work that is in no repository
+    url: str | None = None  # where the repository is Fleetlog's own clone
+    base: str = "HEAD"
+
+    def prepare(self, env: Mapping[str, str]) -> None:
+        """What an earlier attempt left stays as it is."""
+        if not self.repository:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            return
+        with self._turn() as repository:
+            # git writes the index last, so a worktree without one was cut off as it was made.
+            with suppress(Refused, OSError):
+                if (self.folder / ".git").exists() and (self.folder / self._git_path("index")).exists():
+                    with suppress(Refused):
+                        self._fetch(env)
+                    return
+            self._fetch(env)
+            if (self.folder / ".git").exists():
+                with suppress(Refused):
+                    git(repository, "worktree", "remove", "--force", "--force", str(self.folder))
+            git(repository, "worktree", "prune")
+            start = (self.branch,) if self.tip() else ("--no-track", "-b", self.branch, self.base)
+            git(repository, "worktree", "add", "--quiet", str(self.folder), *start)
+
+    def _git_path(self, name: str) -> str:
+        return git(self.folder, "rev-parse", "--git-path", name)
+
+    def shared_git_folder(self) -> Path | None:
+        """What a commit in the worktree writes to."""
+        return self.folder / git(self.folder, "rev-parse", "--git-common-dir") if self.repository else None
+
+    def default_branch(self) -> str:
+        assert self.repository
+        return git(self.repository, "symbolic-ref", "refs/remotes/origin/HEAD").removeprefix("refs/remotes/origin/")
+
+    def tip(self) -> str | None:
+        with suppress(Refused):
+            if self.repository:
+                return git(self.repository, "rev-parse", "--verify", f"refs/heads/{self.branch}")
+        return None
+
+    def fetch(self, env: Mapping[str, str]) -> None:
+        with self._turn():
+            self._fetch(env)
+
+    def has_commits_beyond(self, *others: str) -> bool:
+        if not self.repository or not (tip := self.tip()):
+            return False
+        return bool(git(self.repository, "rev-list", "-1", "--ignore-missing", tip, "--not", *others))
+
+    def push(self, env: Mapping[str, str]) -> None:
+        with self._turn() as repository:
+            git(repository, "push", "--quiet", "origin", f"refs/heads/{self.branch}:refs/heads/{self.branch}", env=env)
+
+    def remove(self) -> None:
+        """No work is lost: what was not committed is, and a branch stays unless its commits are elsewhere too."""
+        if not self.repository:
+            with suppress(OSError):
+                self.folder.rmdir()
+            return
+        if not (self.folder / ".git").exists():
+            return
+        with self._turn() as repository:
+            if git(self.folder, "status", "--porcelain"):
+                git(self.folder, "add", "--all")
+                git(self.folder, *_AUTHOR, "commit", "--quiet", "--message", "Keep what was left in the worktree")
+            shutil.rmtree(self.folder)
+            git(repository, "worktree", "prune")
+            if self.tip() and not self.has_commits_beyond(self.base, "--remotes"):
+                git(repository, "branch", "--delete", "--force", self.branch)
+
+    def _fetch(self, env: Mapping[str, str]) -> None:
+        if not self.url or not self.repository:
+            return
+        self.repository.mkdir(parents=True, exist_ok=True)
+        git(self.repository, "init", "--quiet", "--bare")
+        git(self.repository, "config", "remote.origin.url", self.url)
+        git(self.repository, "config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*")
+        git(self.repository, "fetch", "--quiet", "origin", env=env)
+        if self.base == "origin/HEAD":
+            git(self.repository, "remote", "set-head", "origin", "--auto", env=env)
+
+    @contextmanager
+    def _turn(self) -> Iterator[Path]:
+        assert self.repository
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        with (self.folder.parent / ".lock").open("ab") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield self.repository

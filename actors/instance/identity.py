@@ -1,0 +1,65 @@
+"""The variables that make git and `gh` act as one agent, and never as the operator."""
+
+import shlex
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from fleetlog.actors.instance.atomic import replace_file
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.events.settings import GitHubIdentity, Settings
+
+_ECHO_TOKEN = '!f() { test "$1" = get && printf "username=x-access-token\\npassword=%s\\n" "$GH_TOKEN"; }; f'
+
+
+def variable(agent: str, suffix: str) -> str:
+    """The name in .env of one of an agent's secrets."""
+    return f"{agent}_{suffix}".upper().replace("-", "_")
+
+
+def web_url(settings: Settings) -> str:
+    api = settings.github.api_url.rstrip("/")
+    return api.replace("://api.", "://", 1).removesuffix("/api/v3")
+
+
+def author(identity: GitHubIdentity) -> tuple[str, str] | None:
+    """GitHub links a commit to a bot only by exactly this address."""
+    if not (identity.app and identity.bot_id):
+        return None
+    return f"{identity.app}[bot]", f"{identity.bot_id}+{identity.app}[bot]@users.noreply.github.com"
+
+
+def github_environment(instance: Instance, settings: Settings, agent: str, env: Mapping[str, str]) -> dict[str, str]:
+    """`env` with the agent's identity. A variable that the agent's own settings name is left as it is."""
+    identity, web, home = settings.agents[agent].github, web_url(settings), instance.runtime / "gh" / agent
+    host, command = urlsplit(web).hostname, [sys.executable, "-P", "-m", "fleetlog.cli", "--root", str(instance.root)]
+    # An empty helper drops the operator's own, and SSH is turned to HTTPS so that their keys go unused.
+    config = [(f"credential.{web}.helper", ""), (f"credential.{web}.useHttpPath", "true")]
+    config += [(f"url.{web}/.insteadOf", prefix) for prefix in (f"git@{host}:", f"ssh://git@{host}/")]
+    added = {"GH_CONFIG_DIR": str(home / "config"), "GIT_TERMINAL_PROMPT": "0"}
+    path = env.get("PATH", "")
+    if identity.app:
+        config.append((f"credential.{web}.helper", f"!{shlex.join([*command, 'agent', 'credential', agent])}"))
+        if gh := shutil.which("gh", path=path):
+            path = f"{_wrap(gh, home / 'bin/gh', shlex.join([*command, 'agent', 'token', agent]))}:{path}"
+    elif "GH_TOKEN" in env:
+        config.append((f"credential.{web}.helper", _ECHO_TOKEN))
+    if found := author(identity):
+        for role in ("AUTHOR", "COMMITTER"):
+            added |= {f"GIT_{role}_NAME": found[0], f"GIT_{role}_EMAIL": found[1]}
+    for number, (key, value) in enumerate(config):
+        added |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return {**added, "GIT_CONFIG_COUNT": str(len(config)), **env, "PATH": path}
+
+
+def _wrap(gh: str, wrapper: Path, mint: str) -> Path:
+    """A token lasts an hour and a run can last longer, so each call of `gh` asks for one."""
+    exports = 'export GH_TOKEN GH_ENTERPRISE_TOKEN="$GH_TOKEN"'
+    script = f'#!/bin/sh\nGH_TOKEN=$({mint}) || exit\n{exports}\nexec {shlex.quote(gh)} "$@"\n'
+    if not wrapper.exists() or wrapper.read_text() != script:
+        wrapper.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(wrapper, script.encode())
+        wrapper.chmod(0o700)
+    return wrapper.parent

@@ -1,0 +1,26 @@
+"""Where each issue is worked on."""
+
+from fleetlog.actors.host.git import repository_around
+from fleetlog.actors.host.worktrees import Workspace
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.identity import web_url
+from fleetlog.events.rules.board import Task
+from fleetlog.events.settings import Repository, Settings
+
+
+def repository_of(settings: Settings, task: Task) -> Repository | None:
+    """The one that lists the issue's team, or else the first that lists none."""
+    team, repos = task.issue.details.team.lower() if task.issue else "", settings.github.repos.values()
+    listing = (repo for repo in repos if team in map(str.lower, repo.teams))
+    return next(listing, None) or next((repo for repo in repos if not repo.teams), None)
+
+
+def workspace_of(instance: Instance, settings: Settings, task: Task) -> Workspace:
+    name = task.id.replace(":", "-")
+    folder, branch = instance.root / "work/_issues" / name, f"fleetlog/{name.lower()}"
+    if repo := repository_of(settings, task):
+        clone, url = instance.root / "work/_repos" / f"{repo.repo}.git", f"{web_url(settings)}/{repo.repo}.git"
+        return Workspace(folder, branch, clone, url, f"origin/{repo.base or 'HEAD'}")
+    own = settings.agents.get(task.spec.list)
+    local = repository_around(instance.workdir(task.spec.list, own.workdir)) if own and own.workdir else None
+    return Workspace(folder, branch, local)

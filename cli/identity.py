@@ -1,0 +1,152 @@
+"""`agent identity`, and the two commands through which a run's git and `gh` get a token."""
+
+import os
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fleetlog.actors.instance.folder import FLEET_MARK
+from fleetlog.actors.instance.identity import author
+from fleetlog.actors.instance.secrets import read_env_file
+from fleetlog.actors.instance.settings_file import read_settings
+from fleetlog.actors.operations.agents import set_identity
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.cli.arguments import Format
+from fleetlog.cli.context import as_caller, instance
+from fleetlog.cli.output import one_line, print_json, say, warn
+from fleetlog.events.errors import Refused
+
+if TYPE_CHECKING:
+    from fleetlog.actors.github.tokens import App
+
+commands = typer.Typer()
+
+
+@commands.command()
+def identity(
+    ctx: typer.Context,
+    name: Annotated[str | None, typer.Argument()] = None,
+    every: Annotated[bool, typer.Option("--all", help="Every agent.")] = False,
+    github_app: Annotated[str | None, typer.Option(metavar="SLUG", help="{agent} stands for its name.")] = None,
+    github_bot_id: Annotated[int | None, typer.Option(min=1, help="Skips asking GitHub for it.")] = None,
+    github_token_env_var: Annotated[str | None, typer.Option(metavar="VAR", help="Grant this as GH_TOKEN.")] = None,
+    disable_github: Annotated[bool, typer.Option("--disable-github")] = False,
+    linear: Annotated[bool, typer.Option("--linear", help="Give it a Linear identity.")] = False,
+    linear_heartbeat: Annotated[bool, typer.Option("--linear-heartbeat", help="Also serve it issues.")] = False,
+    linear_auth_env_var: Annotated[str | None, typer.Option(metavar="VAR", help="NAME_LINEAR_AUTH by default.")] = None,
+    disable_linear: Annotated[bool, typer.Option("--disable-linear")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Try each credential, as a run would.")] = False,
+    output: Format = "text",
+) -> None:
+    """Show, set or check who an agent is on GitHub and in Linear."""
+    if bool(name) == every:
+        ctx.fail("Name one agent, or give --all.")
+    if every and (github_bot_id or (github_app and "{agent}" not in github_app)):
+        raise Refused("With --all, that would give every agent one identity. Put {agent} in the slug, and give no id.")
+    failed, shown = [], []
+    with as_caller() as caller:
+        for agent in [caller.known_agent(name)] if name else list(caller.settings.agents):
+            wishes = {
+                "github": None if disable_github else ...,
+                "env.GH_TOKEN": None
+                if disable_github
+                else f"${{{github_token_env_var}}}"
+                if github_token_env_var
+                else ...,
+                "github.app": github_app.lower() if github_app else ...,
+                "github.bot_id": github_bot_id or ...,
+                "linear": None if disable_linear else ...,
+                "linear.enabled": bool(linear or linear_heartbeat or linear_auth_env_var) or ...,
+                "linear.heartbeat": linear_heartbeat or ...,
+                "linear.auth_env_var": linear_auth_env_var or ...,
+            }
+            try:
+                _apply(caller, agent, {key: value for key, value in wishes.items() if value is not ...})
+                problems = list(_problems(caller, agent)) if check else []
+            except Refused as refusal:
+                problems = [str(refusal)]
+            shown.append(_shown(caller, agent, problems, output, checked=check))
+            failed += [agent] * bool(problems)
+    if output == "json":
+        print_json(shown if every else shown[0])
+    if failed:
+        raise Refused(f"That failed for {', '.join(failed)}. Mend what is named above, and run it again.")
+
+
+def _apply(caller: Caller, agent: str, wishes: dict[str, object]) -> None:
+    from fleetlog.actors.github.tokens import bot_id
+
+    for key, value in wishes.items():
+        if isinstance(value, str):
+            wishes[key] = value.replace("{agent}", agent if key == "github.app" else agent.upper().replace("-", "_"))
+    if "github.app" in wishes and "github.bot_id" not in wishes:
+        wishes["github.bot_id"] = bot_id(caller.settings.github.api_url, str(wishes["github.app"]))
+    if wishes:
+        set_identity(caller, agent, wishes)
+
+
+def _problems(caller: Caller, agent: str) -> Iterator[str]:
+    from fleetlog.actors.github.tokens import check_access
+    from fleetlog.actors.linear.by_hand import client_of
+
+    try:
+        check_access(caller, agent)
+    except Refused as refusal:
+        yield str(refusal)
+    try:
+        _ = caller.settings.agents[agent].linear.enabled and client_of(caller, agent).viewer
+    except Refused as refusal:
+        yield str(refusal)
+
+
+def _shown(caller: Caller, agent: str, problems: list[str], output: str, *, checked: bool) -> dict[str, object]:
+    own = caller.settings.agents[agent]
+    name, email = author(own.github) or (None, None)
+    if output == "text":
+        github = (
+            f"commits as {name} <{email}>" if name else "has GH_TOKEN" if "GH_TOKEN" in own.env else "has no access"
+        )
+        linear = (
+            "no identity"
+            if not own.linear.enabled
+            else "issues are served"
+            if own.linear.heartbeat
+            else "an identity only"
+        )
+        say(f"{agent}{' (checked)' if checked and not problems else ''}\n  GitHub: {github}\n  Linear: {linear}")
+    for problem in problems:
+        warn(one_line(f"{agent}: {problem}", 400))
+    github_facts = {"app": own.github.app, "bot_id": own.github.bot_id, "name": name, "email": email}
+    return {"agent": agent, "github": github_facts, "linear": own.linear, "problems": problems}
+
+
+@commands.command()
+def token(name: str, owner: Annotated[str | None, typer.Option(help="The account that its App is on.")] = None) -> None:
+    """Print a token of an agent's GitHub App that has at least ten minutes left."""
+    say(_app(name).token(owner))
+
+
+@commands.command(hidden=True)
+def credential(name: str, action: str) -> None:
+    """git's credential helper."""
+    asked = dict(line.rstrip("\n").partition("=")[::2] for line in sys.stdin)
+    owner = asked.get("path", "").partition("/")[0] or None
+    if action == "get":
+        say(f"username=x-access-token\npassword={_app(name).token(owner)}")
+    elif action == "erase":
+        _app(name).forget(owner)
+
+
+def _app(name: str) -> "App":
+    """Without opening the log, to which an agent CLI's sandbox may allow no write."""
+    from fleetlog.actors.github.tokens import App
+
+    found = instance()
+    if os.environ.get(FLEET_MARK) == found.id and os.environ.get("FLEETLOG_AGENT", name) != name:
+        raise Refused(f"A run gets only its own agent's token, and this is not a run of {name}.")
+    settings, secrets = read_settings(found.settings_file), {**os.environ, **read_env_file(found.env_file)}
+    if name not in settings.agents or not settings.agents[name].github.app:
+        raise Refused(f"{name} has no GitHub App. `fleetlog agent identity {name} --github-app SLUG` gives it one.")
+    return App(found, settings.github.api_url, name, secrets.get)

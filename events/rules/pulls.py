@@ -1,0 +1,28 @@
+"""When a commit is green."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+_PASSED = ("success", "neutral", "skipped")
+_FAILED = ("failure", "error", "timed_out")
+
+
+class Check(Struct, frozen=True):
+    """A check run or a commit status. GitHub keeps the two apart."""
+
+    name: str
+    result: str | None  # None until it ends
+
+
+def colour(checks: Sequence[Check]) -> Literal["green", "red", "pending"]:
+    """No check at all is not green, since they start a moment after a push. Nor is a result that is not known here."""
+    if any(check.result in _FAILED for check in checks):
+        return "red"
+    has_passed = any(check.result == "success" for check in checks)
+    return "green" if has_passed and all(check.result in _PASSED for check in checks) else "pending"
+
+
+def failed(checks: Sequence[Check]) -> list[str]:
+    return [check.name for check in checks if check.result in _FAILED]

@@ -1,0 +1,82 @@
+"""The terminal's commands, with the fleet down."""
+
+from random import Random
+
+import pytest
+
+from tests.support.linear_server import ADAS_KEY, MAX_COMPLEXITY, error
+
+
+@pytest.fixture
+def desk(fleetlog, linear):
+    for agent in ("ada", "bo"):
+        fleetlog("agent", "create", agent, "--command", "cat")
+    linear.connect(fleetlog, "ada", "bo")
+    return fleetlog
+
+
+def due(desk, agent="ada"):
+    return [issue["identifier"] for issue in desk.json("linear", "due", "--agent", agent)]
+
+
+def test_120_issues_come_back_complete_and_in_order(desk, linear):
+    random, columns = Random(1), ["In Review", "In Progress", "Ready"]
+    issues = [linear.add(state=random.choice(columns), priority=random.randrange(5)) for _ in range(120)]
+    for state in ("Todo", "To deploy", "Done"):
+        linear.add(state=state)
+    waiting, held, delegated = (
+        linear.add(),
+        linear.add(labels=["Blocked-by-PM-decision", *"abcdefghijkl"]),
+        linear.add(to="bo"),
+    )
+    linear.relate(linear.add(to="kim"), "blocks", waiting)
+    for other in issues[:15]:
+        linear.relate(other, "related", waiting)
+    linear.relate(linear.add(state="Done"), "blocks", issues[0])
+    issues.sort(key=lambda issue: (columns.index(issue["state"]["name"]), issue["priority"] or 5))
+    assert due(desk) == [issue["identifier"] for issue in issues]
+    assert held["identifier"] in desk("linear", "due", "--agent", "ada").stderr
+    assert due(desk, "bo") == [delegated["identifier"]]
+    assert max(linear.complexities) < MAX_COMPLEXITY
+
+
+def test_ship_skip_and_blocked(desk, linear):
+    first, second, third = linear.add(), linear.add(), linear.add(to="bo")
+    desk("linear", "ship", "ops-1", "--agent", "ada", "--note", "Needs a deploy first.")
+    desk("linear", "ship", "OPS-1")
+    desk("linear", "skip", "OPS-2", "--agent", "ada")
+    desk("linear", "blocked", "OPS-3", "Which colour?", "--agent", "bo")
+    assert (first["state"]["name"], [c["body"] for c in first["comments"]]) == ("To deploy", ["Needs a deploy first."])
+    assert (second["state"]["name"], desk.json("linear", "show", "OPS-2")["now"]["holdup"]["reason"]) == (
+        "Ready",
+        "rests",
+    )
+    assert ([label["name"] for label in third["labels"]], third["comments"][0]["user"]) == (
+        ["Blocked-by-PM-decision"],
+        linear.bo,
+    )
+    assert "is an issue" in desk.refused("task", "done", "OPS-2")
+    assert "not an open issue of bo" in desk.refused("linear", "ship", "OPS-2", "--agent", "bo")
+    assert desk.json("linear", "show", "OPS-2")["now"]["holdup"]["reason"] == "rests"
+    assert "not found" in desk.refused("linear", "ship", "OPS-99", "--agent", "ada")
+    assert desk.json("task", "list") == []
+
+
+def test_a_permanent_error_is_not_retried_and_loses_nothing(desk, linear):
+    issue = linear.add()
+    refusal = 200, {"data": None, "errors": [error("You may not edit this", "forbidden", "FORBIDDEN").formatted]}
+    linear.before = lambda operation, variables: operation == "Update" and refusal
+    assert "may not edit" in desk.refused("linear", "ship", "OPS-1", "--agent", "ada")
+    desk("linear", "note", "OPS-1", "Later writes pass.")
+    assert linear.operations.count("Update") == 1
+    assert "linear retry OPS-1" in desk.json("status")["problems"][0]
+    linear.before = lambda operation, variables: None
+    desk("linear", "retry", "OPS-1")
+    assert (issue["state"]["name"], desk.json("status")["problems"]) == ("To deploy", [])
+
+
+def test_an_agent_has_no_identity_until_it_is_given_one_and_a_bad_key_names_its_fix(desk, linear):
+    desk("agent", "identity", "bo", "--disable-linear")
+    assert "--linear" in desk.refused("linear", "due", "--agent", "bo")
+    del linear.keys[ADAS_KEY]
+    assert "ADA_LINEAR_AUTH" in desk.refused("linear", "due", "--agent", "ada")
