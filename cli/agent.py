@@ -9,11 +9,12 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.instance.identity import variable
+from fleetlog.actors.operations import upkeep
 from fleetlog.actors.operations.agents import create_agent, remove_agent
 from fleetlog.actors.operations.board import list_tasks
 from fleetlog.actors.operations.instance import installed_runner
 from fleetlog.actors.operations.settings import get_setting
-from fleetlog.cli import identity
+from fleetlog.cli import agent_mcp, identity
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import note, one_line, print_json, print_table, say, warn
@@ -24,6 +25,7 @@ app = typer.Typer()
 agent = typer.Typer(help="Add, list and remove agents.")
 app.add_typer(agent, name="agent")
 agent.add_typer(identity.commands)
+agent.add_typer(agent_mcp.commands, name="mcp")
 
 
 @agent.callback(invoke_without_command=True)
@@ -117,3 +119,10 @@ def remove(
         if left := [row.id for row in list_tasks(caller, keep=lambda task: task.spec.list == name.lower())]:
             warn(f"Nobody works its tasks now: {', '.join(left)}. `fleetlog task update ID --agent A` moves one.")
     say(f"Removed {name.lower()}.{f' Its notes are now in {moved}.' if moved else ''}")
+
+
+@agent.command()
+def sync_system_state() -> None:
+    """Write the team's read-only note on how the fleet is set up."""
+    with as_caller() as caller:
+        say(f"Wrote {caller.instance.vault / upkeep.sync_system_state(caller)}.")

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from fleetlog.actors.instance.access import gateway_url
 from fleetlog.actors.operations import fleet
 from fleetlog.actors.operations.instance import HOW_TO_GET_A_RUNNER, create_first_agent, create_instance
 from fleetlog.actors.operations.settings import set_setting
@@ -12,12 +13,15 @@ from fleetlog.cli.output import note
 
 app = typer.Typer()
 
+Host = Annotated[str | None, typer.Option(help="Where the gateway listens. Saved as http.host.")]
+Port = Annotated[int | None, typer.Option(min=0, max=65535, help="Saved as http.port. 0 takes any that is free.")]
+
 
 @app.command()
 def up(
     detach: Annotated[bool, typer.Option("--detach", "-d", help="Return once the fleet is ready.")] = False,
-    host: Annotated[str | None, typer.Option(help="Saved as http.host. No HTTP server reads it yet.")] = None,
-    port: Annotated[int | None, typer.Option(min=0, max=65535, help="Saved as http.port.")] = None,
+    host: Host = None,
+    port: Port = None,
 ) -> None:
     """Start the fleet, and create the instance if there is none."""
     instance = context.instance()
@@ -33,7 +37,9 @@ def up(
                 set_setting(caller, key, str(value))
         if detach:
             pid = fleet.start_detached(caller)
-            note(f"The fleet is up (pid {pid}). Its log lines go to {instance.output_file}.")
+            note(
+                f"The fleet is up (pid {pid}), at {gateway_url(instance)}. Its log lines go to {instance.output_file}."
+            )
         else:
             from fleetlog.actors.fleet.supervisor import supervise
 

@@ -11,7 +11,7 @@ from fleetlog.actors.instance.folder import FLEET_MARK
 from fleetlog.actors.instance.identity import author
 from fleetlog.actors.instance.secrets import read_env_file
 from fleetlog.actors.instance.settings_file import read_settings
-from fleetlog.actors.operations.agents import set_identity
+from fleetlog.actors.operations.agents import set_keys
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller, instance
@@ -84,7 +84,7 @@ def _apply(caller: Caller, agent: str, wishes: dict[str, object]) -> None:
     if "github.app" in wishes and "github.bot_id" not in wishes:
         wishes["github.bot_id"] = bot_id(caller.settings.github.api_url, str(wishes["github.app"]))
     if wishes:
-        set_identity(caller, agent, wishes)
+        set_keys(caller, agent, {tuple(key.split(".")): value for key, value in wishes.items()})
 
 
 def _problems(caller: Caller, agent: str) -> Iterator[str]:

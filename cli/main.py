@@ -41,6 +41,8 @@ COMMANDS = {
     "runs": "runs",
     "replay": "replay",
     "memory": "memory",
+    "vault": "vault",
+    "mcp": "mcp",
     "budget": "budget",
     "log": "log",
     "audit": "audit",

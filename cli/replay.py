@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fleetlog.actors.operations.history import spelled_out
-from fleetlog.actors.operations.receipts import Receipt, receipt
+from fleetlog.actors.operations.receipts import Receipt, receipt, spelled_receipt, usage_of
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import indented, local, money, one_line, print_json, say
@@ -15,7 +14,7 @@ from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import Log, string, strings
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.rules.gate import WINDOW_NAMES
-from fleetlog.events.runs import CheckedOut, TextWritten, ToolCalled, ToolReturned, Usage, UsageReported
+from fleetlog.events.runs import CheckedOut, TextWritten, ToolCalled, ToolReturned
 
 app = typer.Typer()
 
@@ -29,34 +28,9 @@ def replay(
     with as_caller(despite_broken_settings=True) as caller:
         found = receipt(caller, run)
         if output == "json":
-            print_json(_as_json(caller.log, found))
+            print_json(spelled_receipt(caller.log, found))
         else:
             _print(caller.log, found, caller.zone)
-
-
-def _usage(found: Receipt) -> Usage:
-    so_far = (step.event.usage for step in reversed(found.steps) if isinstance(step.event, UsageReported))
-    return found.finished.usage if found.finished else next(so_far, Usage())
-
-
-def _as_json(log: Log, found: Receipt) -> dict[str, object]:
-    started, finished, prompt = found.started, found.finished, found.started.prompt
-    return {
-        "id": started.run,
-        **{name: getattr(started, name) for name in ("agent", "task", "runner", "release", "workdir", "commit")},
-        "model": (finished and finished.model) or started.model,
-        "started": found.start.time,
-        "finished": found.end.time if found.end else None,
-        "outcome": finished.outcome if finished else "running",
-        "trigger": spelled_out(log, found.trigger),
-        "prompt": {"system": "".join(strings(log, prompt.system)), "user": "".join(strings(log, prompt.user))},
-        "trimmed": started.trimmed,
-        "steps": [spelled_out(log, step) for step in found.steps],
-        "reply": string(log, finished.reply) if finished and finished.reply else None,
-        "error": string(log, finished.error) if finished and finished.error else None,
-        "usage": _usage(found),
-        "cost_usd": _usage(found).cost_usd,
-    }
 
 
 def _print(log: Log, found: Receipt, zone: tzinfo) -> None:
@@ -83,7 +57,7 @@ def _print(log: Log, found: Receipt, zone: tzinfo) -> None:
         _step(log, step, (step.time - found.start.time).total_seconds())
     if finished and (said := finished.reply or finished.error):
         _section("Reply" if finished.reply else "Error", string(log, said))
-    usage = _usage(found)
+    usage = usage_of(found)
     tokens = "tokens unknown"
     if usage.tokens is not None:
         cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""

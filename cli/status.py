@@ -26,7 +26,11 @@ def status(output: Format = "text") -> None:
     if output == "json":
         print_json(found)
         return
-    state = typer.style(f"up (pid {found.pid})", fg="green") if found.running else typer.style("down", fg="red")
+    state = (
+        typer.style(f"up (pid {found.pid}{f', {found.url}' if found.url else ''})", fg="green")
+        if found.running
+        else typer.style("down", fg="red")
+    )
     paused = f" and {typer.style('paused', fg='yellow')}" if found.paused else ""
     say(f"The fleet in {harmless(found.root)} is {state}{paused}. Its log has {counted(found.seq, 'event')}.\n")
     if found.agents:
@@ -46,6 +50,8 @@ def status(output: Format = "text") -> None:
         say(f"\nWaiting for approval: {', '.join(found.approvals)}. `fleetlog approval list` shows what for.")
     if polls := [f"{each.name} {local(each.last_poll, zone)}" for each in found.connectors if each.last_poll]:
         say(f"\nLast good poll: {', '.join(polls)}.")
+    for line in found.notes:
+        say(f"\n{one_line(line, 400)}")
     if found.views_lag:
         say(f"\nThe 24-hour figures are {counted(found.views_lag, 'event')} behind, while the views catch up.")
     for index, problem in enumerate(found.problems):

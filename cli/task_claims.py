@@ -1,6 +1,5 @@
 """`task claim`, and the commands with which a holder lets go."""
 
-import os
 from typing import Annotated
 
 import typer
@@ -38,7 +37,7 @@ def claim(
 def renew(task: str, claim: Claim = None, lease: Lease = None) -> None:
     """Extend a claim."""
     with as_caller() as caller:
-        tasks.renew_claim(caller, _hold(caller, task, claim, None), duration(lease))
+        tasks.renew_claim(caller, tasks.Hold(task, claim, None), duration(lease))
 
 
 @commands.command()
@@ -47,7 +46,7 @@ def done(
 ) -> None:
     """Complete a task. One that repeats moves to its next time."""
     with as_caller() as caller:
-        tasks.complete_task(caller, _hold(caller, task, claim, agent), summary)
+        tasks.complete_task(caller, tasks.Hold(task, claim, agent), summary)
         _tell(caller, task)
 
 
@@ -57,7 +56,7 @@ def fail(
 ) -> None:
     """Count a failure. The task cools down before its next attempt."""
     with as_caller() as caller:
-        tasks.fail_task(caller, _hold(caller, task, claim, agent), reason)
+        tasks.fail_task(caller, tasks.Hold(task, claim, agent), reason)
         _tell(caller, task)
 
 
@@ -65,7 +64,7 @@ def fail(
 def release(task: str, agent: Holder = None, claim: Claim = None) -> None:
     """End a claim, or make a parked or resting task ready again."""
     with as_caller() as caller:
-        tasks.release_task(caller, _hold(caller, task, claim, agent))
+        tasks.release_task(caller, tasks.Hold(task, claim, agent))
         _tell(caller, task)
 
 
@@ -73,7 +72,7 @@ def release(task: str, agent: Holder = None, claim: Claim = None) -> None:
 def skip(task: str, agent: Holder = None, claim: Claim = None) -> None:
     """Move a repeating task to its next time, and any other 90 minutes on."""
     with as_caller() as caller:
-        tasks.skip_task(caller, _hold(caller, task, claim, agent))
+        tasks.skip_task(caller, tasks.Hold(task, claim, agent))
         _tell(caller, task)
 
 
@@ -82,14 +81,8 @@ def defer(task: str, until: Annotated[str, typer.Argument(metavar="TIME")], clai
     """Let a task rest until a time. Its series does not shift."""
     with as_caller() as caller:
         time = parse_time(until, caller.now(), caller.zone, "future")
-        tasks.defer_task(caller, _hold(caller, task, claim, None), time)
+        tasks.defer_task(caller, tasks.Hold(task, claim, None), time)
         _tell(caller, task)
-
-
-def _hold(caller: Caller, task: str, claim: str | None, agent: str | None) -> tasks.Hold:
-    if caller.agent and not claim and os.environ.get("FLEETLOG_TASK") == show_task(caller, task).id:
-        claim = os.environ.get("FLEETLOG_CLAIM")
-    return tasks.Hold(task, claim, agent)
 
 
 def _tell(caller: Caller, task: str) -> None:

@@ -8,6 +8,10 @@ class Refused(Exception):
     """Shown to a person as it is: one line that names the cause and the way out."""
 
 
+class Unknown(Refused):
+    """What was named is not there."""
+
+
 class StorageFailed(Refused):
     """The disk did not take a read or a write. Nothing was stored, and the same call may pass later."""
 

@@ -9,6 +9,7 @@ from fleetlog.events.event import Event
 
 SETTINGS = "settings"
 MAX_HISTORY_MESSAGES = 100
+OWN_SERVER = "fleetlog"  # the name under which a run gets the gateway's tools
 
 RunnerName = Literal["claude", "codex", "opencode", "command"]
 # The runners that are an agent CLI of the same name, in order of preference, each with its npm package.
@@ -60,6 +61,13 @@ class GitHubIdentity(Section, frozen=True, kw_only=True):
     bot_id: Positive | None = None
 
 
+class McpServer(Section, frozen=True, kw_only=True):
+    url: Url | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    command: Command = ()
+    env: dict[str, str] = field(default_factory=dict)
+
+
 class AgentSettings(Section, frozen=True, kw_only=True):
     runner: RunnerName = "claude"
     model: str | None = None
@@ -76,6 +84,8 @@ class AgentSettings(Section, frozen=True, kw_only=True):
     caps: AgentCaps = AgentCaps()
     linear: LinearIdentity = LinearIdentity()
     github: GitHubIdentity = GitHubIdentity()
+    tools: tuple[str, ...] = ()  # patterns for the fleet's own; with none, all
+    mcp: dict[str, McpServer] = field(default_factory=dict)
 
     @property
     def chain(self) -> tuple[Backend, ...]:
@@ -86,6 +96,10 @@ class HistorySettings(Section, frozen=True, kw_only=True):
     window: Duration = Duration(hours=4)
     max_messages: MessageCount = 20
     min_messages: MessageCount = 3
+
+
+class MemorySettings(Section, frozen=True, kw_only=True):
+    hot_chars: Positive = 5250
 
 
 class FleetSettings(Section, frozen=True, kw_only=True):
@@ -143,6 +157,7 @@ class StateNames(Section, frozen=True, kw_only=True):
 class LinearSettings(Section, frozen=True, kw_only=True):
     api_url: Url = "https://api.linear.app/graphql"
     poll: Duration = Duration(minutes=1)
+    mcp_url: Url | None = None
     rest: Duration = Duration(hours=2)
     states: StateNames = StateNames()
     blocked_label: str = "blocked-by-PM-decision"
@@ -181,6 +196,7 @@ class Settings(Section, frozen=True, kw_only=True):
     default_agent: str | None = None
     fleet: FleetSettings = FleetSettings()
     history: HistorySettings = HistorySettings()
+    memory: MemorySettings = MemorySettings()
     budget: BudgetSettings = BudgetSettings()
     caps: Caps = Caps()
     heartbeat: HeartbeatSettings = HeartbeatSettings()

@@ -68,6 +68,7 @@ class TaskClaimed(TaskEvent, frozen=True, kw_only=True, tag="task.claimed"):
     claim: str
     until: datetime
     served: bool = False  # by the heartbeat, for the fleet to run, and not by hand
+    run: str | None = None  # that took it by hand
 
 
 class ClaimRenewed(TaskEvent, frozen=True, kw_only=True, tag="task.renewed"):
@@ -114,6 +115,7 @@ class TaskDeferred(TaskEvent, frozen=True, kw_only=True, tag="task.deferred"):
 
     until: datetime
     stalled: bool = False
+    reason: Text | None = None
 
 
 class TaskParked(TaskEvent, frozen=True, kw_only=True, tag="task.parked"):
@@ -124,6 +126,14 @@ class TaskParked(TaskEvent, frozen=True, kw_only=True, tag="task.parked"):
 
 class TaskReopened(TaskEvent, frozen=True, kw_only=True, tag="task.reopened"):
     """Ready again, with its failures and spend counted from zero."""
+
+
+class ListCreated(Event, frozen=True, kw_only=True, tag="list.created"):
+    name: str
+
+    @property
+    def stream(self) -> str:
+        return BOARD
 
 
 class JobAssigned(AgentEvent, frozen=True, kw_only=True, tag="job.assigned"):

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from fleetlog.events.control import TextErased
 from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import Log
 from fleetlog.events.messages import MessageReceived, MessageReplied
+from fleetlog.projections.postings import Index
 from fleetlog.projections.terms import terms
 from fleetlog.projections.view import Database, Query, View
 
-# New postings wait in `fresh_postings`, and join the rest as one sorted run, of which a search skips all but a block.
-SORT_AFTER_POSTINGS = 1_500_000
+INDEX = Index("messages")
 _TEXT_BYTES_AT_ONCE = 4 * 2**20
 
 _TABLES = """
@@ -21,19 +22,7 @@ create table messages (
     seq bigint, time timestamp, agent varchar, role varchar, conversation varchar, private boolean,
     text_row bigint, text varchar, length integer
 );
-create table sorted_postings (term varchar, seq bigint, length integer, frequency integer, positions integer[]);
-create table fresh_postings as from sorted_postings;
-create view postings as from sorted_postings union all from fresh_postings;
-create table incoming (seq bigint, length integer, terms varchar);
 """
-_POST = """
-insert into fresh_postings
-select term, seq, length, count(*), list(position)
-from (select seq, length, unnest(string_split(terms, ' ')) as term, unnest(range(length)) as position from incoming)
-group by term, seq, length;
-delete from incoming;
-"""
-_SORT = "insert into sorted_postings from fresh_postings order by term, seq; delete from fresh_postings"
 IN_SCOPE = "private = $private and ($agent is null or agent = $agent)"
 SAID = "seq, time, agent, role, conversation, text"
 
@@ -59,29 +48,18 @@ def _update(db: Database, log: Log, records: Sequence[Record]) -> None:
                     "length": len(found),
                 }
             )
-            if found:
-                incoming.append({"seq": record.seq, "length": len(found), "terms": " ".join(found)})
+            incoming.append((record.seq, found))
             if (size := size + len(body)) > _TEXT_BYTES_AT_ONCE:
-                _post(db, incoming)
+                INDEX.post(db, incoming)
                 incoming, size = [], 0
     db.insert("messages", rows)
-    _post(db, incoming)
+    INDEX.post(db, incoming)
     for record in records:
         if isinstance(record.event, TextErased):
-            for table in ("sorted_postings", "fresh_postings", "messages"):
-                erased = "select seq from messages where text_row = $row"
-                db.execute(f"delete from {table} where seq in ({erased})", {"row": record.event.row})
+            INDEX.forget(db, "text_row = $row", {"row": record.event.row})
 
 
-def _post(db: Database, incoming: Sequence[dict[str, object]]) -> None:
-    if incoming:
-        db.insert("incoming", incoming)
-        db.execute(_POST)
-        if db.value("select count(*) from fresh_postings") > SORT_AFTER_POSTINGS:
-            db.execute(_SORT)
-
-
-MESSAGES = View(_TABLES, _update)
+MESSAGES = View(_TABLES + INDEX.tables, _update)
 
 
 class Said(Struct, frozen=True):
@@ -98,10 +76,14 @@ class Recent(Query[list[Said]], frozen=True):
     limit: int
     agent: str | None = None
     private: bool = False
+    conversation: str | None = None
 
     def answer(self, db: Database) -> list[Said]:
-        sql = f"select {SAID} from messages where {IN_SCOPE} order by time desc, seq desc limit $limit"
-        return db.select(Said, sql, {"limit": self.limit, "agent": self.agent, "private": self.private})[::-1]
+        sql = f"""
+            select {SAID} from messages where {IN_SCOPE} and ($conversation is null or conversation = $conversation)
+            order by time desc, seq desc limit $limit
+        """
+        return db.select(Said, sql, asdict(self))[::-1]
 
 
 class Tally(Struct, frozen=True):

@@ -10,6 +10,7 @@ from msgspec import Raw, Struct
 
 from fleetlog.projections.budget import QuotaSeries
 from fleetlog.projections.issues import Histories
+from fleetlog.projections.knowledge import Knowledge
 from fleetlog.projections.messages import Recent, Tallies
 from fleetlog.projections.runs import Activity, Runs
 from fleetlog.projections.search import Search
@@ -18,7 +19,7 @@ from fleetlog.projections.spending import Spending
 if TYPE_CHECKING:
     from fleetlog.projections.store import Store
 
-AnyQuery = Search | Recent | Tallies | Runs | Activity | QuotaSeries | Spending | Histories
+AnyQuery = Search | Recent | Tallies | Runs | Activity | QuotaSeries | Spending | Histories | Knowledge
 
 
 class Request(Struct, frozen=True):

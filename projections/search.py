@@ -1,7 +1,8 @@
-"""Search over the messages' postings, ranked by BM25."""
+"""Search over an index of terms, ranked by BM25."""
 
-from fleetlog.projections.messages import IN_SCOPE, SAID, Said
+from fleetlog.projections.messages import IN_SCOPE, INDEX, SAID, Said
 from fleetlog.projections.phrases import Node, Phrase, parse, phrases
+from fleetlog.projections.postings import Index
 from fleetlog.projections.view import Database, Query
 
 _K1, _B = 1.2, 0.75
@@ -14,36 +15,42 @@ class Search(Query[list[Said]], frozen=True):
     private: bool = False
 
     def answer(self, db: Database) -> list[Said]:
-        if (node := parse(self.query)) is None:
-            return []
-        numbers = {phrase: number for number, phrase in enumerate(dict(phrases(node)))}
-        wanted = {phrase for phrase, is_wanted in phrases(node) if is_wanted}
         values: dict[str, object] = {"limit": self.limit, "agent": self.agent, "private": self.private}
-        found = [f"found{n} as materialized ({_occurrences(phrase, values)})" for phrase, n in numbers.items()]
-        scored = [
-            f"select seq, {n} as phrase, {_bm25(f'found{n}') if phrase in wanted else '0::double'} as score"
-            f" from found{n}, corpus"
-            for phrase, n in numbers.items()
-        ]
-        if _holds_of_nothing(node):
-            scored.append("select seq, -1, 0::double from messages")
-        sql = f"""
-            with corpus as (select count(*) as size, greatest(avg(length), 1) as usual from messages),
-            {", ".join(found)},
-            hits as (
-                select seq, sum(score) as score from ({" union all ".join(scored)})
-                group by seq having {_condition(node, numbers)}
-            ),
-            best as (
-                select seq, round(score, 9) as score from hits join messages using (seq) where {IN_SCOPE}
-                order by score desc, seq desc limit $limit
-            )
-            select {SAID}, score from best join messages using (seq) order by score desc, seq desc
-        """
-        return db.select(Said, sql, values)
+        return db.select(Said, sql, values) if (sql := ranked(self.query, INDEX, SAID, IN_SCOPE, values)) else []
 
 
-def _occurrences(phrase: Phrase, values: dict[str, object]) -> str:
+def ranked(query: str, index: Index, columns: str, scope: str, values: dict[str, object]) -> str | None:
+    """SQL for the best $limit documents in scope, whose terms it adds to `values`. None if the query has no term."""
+    if (node := parse(query)) is None:
+        return None
+    numbers = {phrase: number for number, phrase in enumerate(dict(phrases(node)))}
+    wanted = {phrase for phrase, is_wanted in phrases(node) if is_wanted}
+    found = [
+        f"found{n} as materialized ({_occurrences(phrase, index.postings, values)})" for phrase, n in numbers.items()
+    ]
+    scored = [
+        f"select seq, {n} as phrase, {_bm25(f'found{n}') if phrase in wanted else '0::double'} as score"
+        f" from found{n}, corpus"
+        for phrase, n in numbers.items()
+    ]
+    if _holds_of_nothing(node):
+        scored.append(f"select seq, -1, 0::double from {index.documents}")
+    return f"""
+        with corpus as (select count(*) as size, greatest(avg(length), 1) as usual from {index.documents}),
+        {", ".join(found)},
+        hits as (
+            select seq, sum(score) as score from ({" union all ".join(scored)})
+            group by seq having {_condition(node, numbers)}
+        ),
+        best as (
+            select seq, round(score, 9) as score from hits join {index.documents} using (seq) where {scope}
+            order by score desc, seq desc limit $limit
+        )
+        select {columns}, score from best join {index.documents} using (seq) order by score desc, seq desc
+    """
+
+
+def _occurrences(phrase: Phrase, postings: str, values: dict[str, object]) -> str:
     """Each message that has the phrase, with its length and how often. Terms only ever travel as parameters."""
     tests = []
     for index, term in enumerate(phrase.terms):
@@ -54,9 +61,9 @@ def _occurrences(phrase: Phrase, values: dict[str, object]) -> str:
         else:
             tests.append(f"term = ${name}")
     if len(tests) == 1:
-        return f"select seq, length, sum(frequency) as frequency from postings where {tests[0]} group by seq, length"
+        return f"select seq, length, sum(frequency) as frequency from {postings} where {tests[0]} group by seq, length"
     starts = " union all ".join(
-        f"select seq, length, unnest(positions) - {index} as start from postings where {test}"
+        f"select seq, length, unnest(positions) - {index} as start from {postings} where {test}"
         for index, test in enumerate(tests)
     )
     whole = f"select seq, length from ({starts}) group by seq, length, start having count(*) = {len(tests)}"

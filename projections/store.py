@@ -14,6 +14,7 @@ from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import Selection
 from fleetlog.projections.budget import QUOTA
 from fleetlog.projections.issues import ISSUES
+from fleetlog.projections.knowledge import KNOWLEDGE
 from fleetlog.projections.messages import MESSAGES
 from fleetlog.projections.runs import RUNS
 from fleetlog.projections.view import Database, Query
@@ -21,7 +22,7 @@ from fleetlog.projections.view import Database, Query
 A = TypeVar("A")
 
 BATCH_EVENTS = 10_000
-_VIEWS = (MESSAGES, RUNS, QUOTA, ISSUES)
+_VIEWS = (MESSAGES, RUNS, QUOTA, ISSUES, KNOWLEDGE)
 _CONFIG: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,

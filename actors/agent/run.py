@@ -11,7 +11,9 @@ from msgspec.structs import replace
 from fleetlog.actors.agent.enclosures import enclosed_in, unpack
 from fleetlog.actors.agent.openings import Opening
 from fleetlog.actors.agent.runners.protocol import Halt, Request, Result, Runner
+from fleetlog.actors.instance.access import await_gateway, gateway_url
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
+from fleetlog.actors.instance.mcp_servers import Server
 from fleetlog.actors.runtime.briefing import Briefing
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.budget import ReadingRecorded
@@ -23,7 +25,10 @@ from fleetlog.events.rules.answers import Enclosed
 from fleetlog.events.rules.signals import Said, Signal, signals_in
 from fleetlog.events.rules.times import parse_time
 from fleetlog.events.runs import CheckedOut, RunFinished, Step, TextWritten, ToolCalled, Usage, UsageReported
+from fleetlog.events.settings import OWN_SERVER
 from fleetlog.events.text import Text
+
+_GATEWAY_PATIENCE_S = 20
 
 
 class Ended(Struct, frozen=True):
@@ -101,7 +106,16 @@ class Run(Struct):
 
     def _request(self) -> Request:
         opening, started = self.opening, self.opening.started
+        token, url = self.briefing.token, gateway_url(self.instance)
+        if token and started.runner != "command":
+            url = await_gateway(self.instance, _GATEWAY_PATIENCE_S)
+        own = (
+            [Server(OWN_SERVER, f"{url}/mcp", {"Authorization": "FLEETLOG_MCP_AUTHORIZATION"})] if token and url else []
+        )
         marks = {
+            "FLEETLOG_MCP_URL": url and f"{url}/mcp",
+            "FLEETLOG_MCP_TOKEN": token,
+            "FLEETLOG_MCP_AUTHORIZATION": token and f"Bearer {token}",
             FLEET_MARK: self.instance.id,
             "FLEETLOG_ROOT": str(self.instance.root),
             "FLEETLOG_AGENT": started.agent,
@@ -123,6 +137,7 @@ class Run(Struct):
             model=started.model,
             command=opening.settings.command,
             max_turns=opening.message.max_turns if opening.message else None,
+            servers=(*own, *self.briefing.servers),
             git_folder=opening.workspace.shared_git_folder() if opening.workspace else None,
             max_usd=opening.allowance.usd,
         )

@@ -4,8 +4,11 @@ import os
 import select
 import shutil
 import sys
+import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from threading import Thread
 
 import psutil
 import structlog
@@ -16,10 +19,11 @@ from fleetlog.actors.host.processes import end_children, end_marked, is_alive
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.recorder import Recorder
 from fleetlog.actors.instance.roll import Roll
-from fleetlog.actors.operations.caller import OPERATOR, Caller
+from fleetlog.actors.operations.caller import OPERATOR, Caller, open_caller
 from fleetlog.actors.operations.notices import bot_tokens
 from fleetlog.actors.runtime import cluster
 from fleetlog.actors.runtime.lines import send_lines
+from fleetlog.events.errors import Refused
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds, fold
@@ -29,6 +33,7 @@ from fleetlog.events.rules.setup import Setup
 from fleetlog.events.tasks import SCRIPTS
 
 _TICK_S = 0.2
+_VAULT_S = 2
 
 
 def lead(instance: Instance) -> int:
@@ -45,12 +50,14 @@ def lead(instance: Instance) -> int:
     folds = Folds(log)
     setup, control = folds.add(Setup()), folds.add(Control())
     warm = _warm_agents(log, setup)
+    keepers.keep("gateway", lives.gateway)
     keepers.keep("projector", lives.projector)
     keepers.keep("heartbeat", lives.heartbeat)
     for agent in (*setup.ever, SCRIPTS):
         keepers.keep_agent(agent, awake=agent in warm)
-    keepers.ready_after({"log", "projector", "heartbeat", *map(agent_stream, warm)})
+    keepers.ready_after({"log", "gateway", "projector", "heartbeat", *map(agent_stream, warm)})
 
+    Thread(target=_watch_vault, args=(instance,), daemon=True).start()
     known = set(setup.settings.agents)
     while not (control.stopping_since and keepers.finished):
         # The supervisor holds the other end of this pipe, and never writes to it.
@@ -67,9 +74,21 @@ def lead(instance: Instance) -> int:
             for agent in setup.settings.agents:
                 keepers.keep_agent(agent, awake=agent not in known)
             known = set(setup.settings.agents)
+            keepers.keep("gateway", lives.gateway)  # it ends when its port is changed
             for service in _configured(caller):
                 keepers.keep(service, partial(lives.connector, service))
     return 0
+
+
+def _watch_vault(instance: Instance) -> None:
+    """Edits from outside are recorded within seconds, or for a large vault as soon as a hundredth of a core allows."""
+    with open_caller(instance) as caller:
+        while True:
+            began = time.thread_time()
+            with suppress(Refused, OSError):  # such as a full disk, which `status` shows
+                _ = caller.settings  # learns any new secret
+                caller.recorder.record_notes()
+            time.sleep(min(max(_VAULT_S, 100 * (time.thread_time() - began)), 60))
 
 
 def _configured(caller: Caller) -> list[str]:

@@ -76,3 +76,10 @@ def connector(service: str, instance: Instance, log: RemoteLog) -> Callable[[], 
     send_lines(instance, actor=service)
     consumer = Consumer(service, log)
     return connect
+
+
+def gateway(instance: Instance, _log: RemoteLog) -> Callable[[], None]:
+    from fleetlog.actors.gateway.gateway import Gateway
+
+    send_lines(instance, actor="gateway")
+    return Gateway(instance).run

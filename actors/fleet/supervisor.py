@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 import structlog
 
 from fleetlog.actors.host.processes import adopt_orphans, end_children, end_marked
+from fleetlog.actors.instance.access import gateway_url, renew_signing_key
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.roll import read_roll
 from fleetlog.actors.operations.caller import Caller
@@ -45,6 +46,7 @@ def supervise(caller: Caller) -> None:
         _clear(instance)
         try:
             instance.make_runtime_folder()
+            renew_signing_key(instance)
             lines.bind(str(lines_socket(instance)))
             supervisor.run()
         finally:
@@ -142,7 +144,13 @@ class _Supervisor:
             if not ready and (roll := read_roll(self._instance)) and roll.ready:
                 ready = self._was_ready = True
                 agents = ", ".join(self._caller.settings.agents) or "none"
-                self._logger.info("fleet is ready", root=str(self._instance.root), agents=agents, pid=os.getpid())
+                self._logger.info(
+                    "fleet is ready",
+                    root=str(self._instance.root),
+                    agents=agents,
+                    url=gateway_url(self._instance),
+                    pid=os.getpid(),
+                )
             if not ready and time.monotonic() - began > _START_WITHIN_S:
                 return
             if time.monotonic() - swept > _SWEEP_EVERY_S:

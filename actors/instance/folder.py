@@ -33,6 +33,7 @@ class Instance:
         self.bell_socket = self.runtime / "bell"
         self.live_socket = self.runtime / "live"
         self.views_socket = self.runtime / "views"
+        self.linear_nudge = self.runtime / "linear.nudge"
         self.processes_file = self.runtime / "processes.json"
 
     def exists(self) -> bool:

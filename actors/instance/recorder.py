@@ -1,27 +1,24 @@
 """Appends what the operator changed in the instance's files, so that nothing after it needs those files."""
 
-import os
-import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.identity import github_environment
-from fleetlog.actors.instance.secrets import inherited, known_secrets, read_env_file, run_environment, without_secrets
+from fleetlog.actors.instance.mcp_servers import Server, declared, for_run
+from fleetlog.actors.instance.note_recorder import NoteRecorder
+from fleetlog.actors.instance.secrets import expanded, inherited, known_secrets, read_env_file, without_secrets
 from fleetlog.actors.instance.settings_file import read_settings
-from fleetlog.actors.instance.vault import read_note
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.rules.setup import Files, Setup, layers
+from fleetlog.events.rules.setup import Setup
 from fleetlog.events.settings import Settings, SettingsChanged
 from fleetlog.events.tasks import SCRIPTS
-from fleetlog.events.text import Text
-from fleetlog.events.vault import FileRecorded
 
 _Stamp = tuple[int, int, int] | None
-_SETTLED_NS = 2 * 10**9
 
 
 class Recorder:
@@ -32,9 +29,8 @@ class Recorder:
         self._by = by
         self._folds = Folds(log)
         self._setup = self._folds.add(Setup())
-        self._files: Files | None = None
+        self._notes = NoteRecorder(instance, log)
         self._read: tuple[_Stamp, _Stamp] | None = None
-        self._recorded: dict[str, tuple[list[_Stamp], dict[str, Text]]] = {}
         self._env_file: dict[str, str] = {}
         self._settings = self._setup.settings  # as typed, so with any secrets that the log's copy only refers to
         self.problem: str | None = None  # why the files cannot be used; the last good settings stay in force
@@ -73,31 +69,11 @@ class Recorder:
 
     def record_layers(self, agent: str) -> None:
         """Append whichever of an agent's prompt files changed."""
-        files = self._files = self._files or self._folds.add(Files())
-        stamps = [_stamp(f"{self._instance.root}/{path}") for layer in layers(agent) for path in layer]
-        self._folds.catch_up()
-        if self._recorded.get(agent) == (stamps, files.texts):
-            return
+        self._notes.record_layers(agent)
 
-        def changes() -> list[Event]:
-            changed: list[Event] = []
-            for layer in layers(agent):
-                for path in layer:
-                    note = read_note(self._instance.root, path)
-                    body = None if note is None else self._log.masker.mask_bytes(note.encode())
-                    recorded = files.texts.get(path)
-                    if body is None and recorded:
-                        changed.append(FileRecorded(path=path, text=None))
-                    elif body is not None and (not recorded or self._log.bodies([recorded]) != [body]):
-                        changed.append(FileRecorded(path=path, text=Text.of(body)))
-                    if note is not None:
-                        break
-            return changed
-
-        self._folds.decide(changes, self._by)
-        # A file's time is coarse, so a second write just after the first may leave its stamp as it was.
-        if all(not stamp or time.time_ns() - stamp[2] > _SETTLED_NS for stamp in stamps):
-            self._recorded[agent] = stamps, dict(files.texts)
+    def record_notes(self, paths: Sequence[str] | None = None, *, has_turn: bool = False) -> None:
+        """Append whichever of these notes changed, or of all."""
+        self._notes.record(paths, has_turn=has_turn)
 
     def secret(self, name: str) -> str | None:
         """From .env, else the fleet's environment."""
@@ -108,13 +84,21 @@ class Recorder:
             return inherited(self._environ)
         if agent not in self._settings.agents:
             raise Refused(f"{agent} is no longer in fleet.toml.")
-        env = run_environment(agent, self._settings, self._env_file, self._environ)
-        return github_environment(self._instance, self._settings, agent, env)
+        own = {name: self._expanded(agent, value) for name, value in self._settings.agents[agent].env.items()}
+        return github_environment(self._instance, self._settings, agent, inherited(self._environ) | own)
+
+    def mcp_servers(self, agent: str) -> tuple[list[Server], dict[str, str]]:
+        """Those that the agent has beside the fleet's own, and the variables that they need."""
+        servers = declared(self._settings, agent, self.secret) if agent in self._settings.agents else {}
+        return for_run(servers, partial(self._expanded, agent))
+
+    def _expanded(self, agent: str, text: str) -> str:
+        return expanded(text, agent, self._env_file, self._environ)
 
 
-def _stamp(path: Path | str) -> _Stamp:
+def _stamp(path: Path) -> _Stamp:
     try:
-        found = os.stat(path)  # noqa: PTH116 - this is on the way of every run, and making a Path costs more
+        found = path.stat()
     except OSError:
         return None
     return found.st_ino, found.st_size, found.st_ctime_ns

@@ -39,10 +39,10 @@ def known_secrets(env_file: Mapping[str, str], settings: Settings, environ: Mapp
 
 
 def _named_secrets(*environments: Mapping[str, str]) -> set[str]:
-    return {found for variables in environments for pair in variables.items() for found in _secrets_in(*pair)}
+    return {found for variables in environments for pair in variables.items() for found in secrets_in(*pair)}
 
 
-def _secrets_in(name: str, value: str) -> list[str]:
+def secrets_in(name: str, value: str) -> list[str]:
     if _SECRET_NAME.search(name) and not _REFERENCE.search(value) and not Path(value).is_absolute():
         return [value]
     return [password for password in _URL_PASSWORD.findall(value) if not _REFERENCE.search(password)]
@@ -56,7 +56,7 @@ def without_secrets(settings: Settings, env_file: Mapping[str, str], environ: Ma
             own,
             env={
                 name: value
-                if known.mask(value) == value and not _secrets_in(name, value)
+                if known.mask(value) == value and not secrets_in(name, value)
                 else f"${{agents.{agent}.env.{name}}}"
                 for name, value in own.env.items()
             },
@@ -73,17 +73,14 @@ def without_secrets(settings: Settings, env_file: Mapping[str, str], environ: Ma
     return public
 
 
-def run_environment(
-    agent: str, settings: Settings, env_file: Mapping[str, str], environ: Mapping[str, str]
-) -> dict[str, str]:
+def expanded(text: str, agent: str, env_file: Mapping[str, str], environ: Mapping[str, str]) -> str:
     def expand(reference: re.Match[str]) -> str:
         value = env_file.get(reference[1], environ.get(reference[1]))
         if value is None:
-            raise Refused(f"agents.{agent}.env refers to {reference[0]}, which is not set. Add it to .env.")
+            raise Refused(f"agents.{agent} refers to {reference[0]}, which is not set. Add it to .env.")
         return value
 
-    own = {name: _REFERENCE.sub(expand, value) for name, value in settings.agents[agent].env.items()}
-    return inherited(environ) | own
+    return _REFERENCE.sub(expand, text)
 
 
 def inherited(environ: Mapping[str, str]) -> dict[str, str]:

@@ -16,19 +16,19 @@ _TEMPLATES = Path(__file__).with_name("templates")
 def seed_instance(instance: Instance, timezone: str) -> None:
     instance.root.mkdir(parents=True, exist_ok=True)
     _, handbook, memory, *_ = layers("")
-    _seed(instance, handbook, _template("handbook.md"))
+    _seed(instance, handbook, template("handbook.md"))
     _seed(instance, memory, "")
-    _seed(instance, (".gitignore",), _template("gitignore"))
+    _seed(instance, (".gitignore",), template("gitignore"))
     if not read_env_file(instance.env_file).get(API_KEY):
         add_secret(instance, API_KEY, f"fl_{secrets.token_urlsafe(32)}")
     # Last, since this is the file that makes the folder an instance.
-    _seed(instance, (instance.settings_file.name,), _template("fleet.toml", timezone=timezone))
+    _seed(instance, (instance.settings_file.name,), template("fleet.toml", timezone=timezone))
 
 
 def seed_agent(instance: Instance, name: str) -> None:
     *_, soul, memory = layers(name)
     (instance.agent_vault(name) / "daily").mkdir(parents=True, exist_ok=True)
-    _seed(instance, soul, _template("soul.md", name=name))
+    _seed(instance, soul, template("soul.md", name=name))
     _seed(instance, memory, "")
 
 
@@ -38,7 +38,7 @@ def add_secret(instance: Instance, name: str, value: str) -> None:
     instance.env_file.chmod(0o600)
 
 
-def _template(file: str, **values: str) -> str:
+def template(file: str, **values: str) -> str:
     return Template((_TEMPLATES / file).read_text("utf-8")).safe_substitute(values)
 
 

@@ -11,10 +11,11 @@ from zoneinfo import ZoneInfo, available_timezones
 import msgspec
 from msgspec import inspect
 
+from fleetlog.actors.instance.secrets import secrets_in
 from fleetlog.events.duration import Duration
 from fleetlog.events.errors import did_you_mean
 from fleetlog.events.log.codec import dec_hook
-from fleetlog.events.settings import Backend, Settings
+from fleetlog.events.settings import OWN_SERVER, Backend, Settings
 
 Key = tuple[str, ...]
 
@@ -39,7 +40,21 @@ def settings_from(document: dict[str, Any]) -> Settings:
         way_out = did_you_mean(default, settings.agents) or " Name an agent, or remove the line."
         raise BadSetting(("default_agent",), f'is "{default}", which is no agent.{way_out}')
     _check_topics(settings)
+    _check_servers(settings)
     return settings
+
+
+def _check_servers(settings: Settings) -> None:
+    for agent, own in settings.agents.items():
+        for name, server in own.mcp.items():
+            key = ("agents", agent, "mcp", name)
+            if name == OWN_SERVER or bool(server.url) == bool(server.command):
+                raise BadSetting(key, f'needs either a url or a command, and a name other than "{OWN_SERVER}".')
+            if "${" in " ".join((server.url or "", *server.command)):
+                raise BadSetting(key, "has a ${VAR} that would reach a command line. Put it in a header or its env.")
+            for field, value in (server.headers | server.env).items():
+                if secrets_in(field.replace("-", "_").lower().replace("authorization", "auth"), value):
+                    raise BadSetting(key, f"has a secret in {field}. Put that in .env, and write ${{VAR}} here.")
 
 
 def _check_topics(settings: Settings) -> None:
@@ -87,6 +102,10 @@ def _member(kind: inspect.Type, key: Key, typed: str) -> tuple[str, inspect.Type
         return name, fields[name]
     if not isinstance(kind, inspect.DictType):
         raise BadSetting(key, f"is one value, so it has no {typed}. Set it whole.")
+    if key[-1] == "headers" and len(key) > 2:
+        if not re.fullmatch(r"[A-Za-z0-9_-]+", typed):
+            raise BadSetting((*key, typed), "is not a header's name. Use letters, digits and hyphens.")
+        return typed, kind.value_type
     if key[-1] == "env":
         if not _VARIABLE.fullmatch(typed):
             raise BadSetting((*key, typed), "is not a variable's name. Use letters, digits and underscores.")

@@ -1,10 +1,17 @@
 """The Markdown files of the vault."""
 
-from pathlib import Path
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
 
+from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.errors import Refused
+from fleetlog.events.vault import IN_VAULT
 
 MAX_NOTE_BYTES = 2**20
+_SUFFIXES = (".md", ".txt")
 
 
 def read_note(root: Path, path: str) -> str | None:
@@ -12,9 +19,58 @@ def read_note(root: Path, path: str) -> str | None:
     file = root / path
     try:
         if (size := file.stat().st_size) > MAX_NOTE_BYTES:
-            raise Refused(f"{path} has {size:,} bytes, and a prompt file may have 1 MiB. Shorten it.")
+            raise Refused(f"{path} has {size:,} bytes, and a note may have 1 MiB. Shorten it.")
         return file.read_text(encoding="utf-8-sig")
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, UnicodeDecodeError) as error:
         raise Refused(f"Cannot read {path}: {error}. Save it as UTF-8, readable by you.") from error
+
+
+def path_in(instance: Instance, typed: str) -> str:
+    """Where a note's path leads, from the instance. Refused if that is not a note inside the vault."""
+    parts = PurePosixPath(spelled := typed.strip().replace("\\", "/")).parts
+    if not parts or spelled.startswith(("/", "~")) or ".." in parts or not spelled.isprintable() or len(spelled) > 500:
+        raise Refused(f"{typed[:100]!r} is not a path inside the vault. Give one such as Agents/ada/memory.md.")
+    root = instance.vault.resolve()
+    if not (file := Path(os.path.realpath(root.joinpath(*parts)))).is_relative_to(root):
+        raise Refused(f"{spelled} is a link that leads out of the vault. Copy the note into the vault instead.")
+    path = file.relative_to(root)
+    if any(part.startswith(".") for part in path.parts) or path.suffix.lower() not in _SUFFIXES:
+        raise Refused(f"{spelled} is not a note. A note ends in .md or .txt, and is in no hidden folder.")
+    return IN_VAULT + path.as_posix()
+
+
+def is_hot(path: str) -> bool:
+    """Whether the note is a memory.md that prompts hold."""
+    return PurePosixPath(path.casefold()).match("vault/agents/*/memory.md")
+
+
+def stamp(file: str | Path) -> str | None:
+    with suppress(OSError):
+        found = os.stat(file)  # noqa: PTH116 - this is on the way of every run, and making a Path costs more
+        return f"{found.st_size}:{found.st_ctime_ns}"
+    return None
+
+
+def scan(instance: Instance) -> list[str]:
+    """Every note, from the instance. Links are not followed."""
+    found, folders = [], [(str(instance.vault), IN_VAULT)]
+    for folder, prefix in folders:
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name.startswith(".") or not entry.name.isprintable():
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append((entry.path, f"{prefix}{entry.name}/"))
+                elif entry.is_file(follow_symlinks=False) and entry.name.lower().endswith(_SUFFIXES):
+                    found.append(prefix + entry.name)
+    return found
+
+
+@contextmanager
+def turn(instance: Instance) -> Iterator[None]:
+    """Held from a write to its append, so that nobody takes that write for an edit from outside."""
+    with (instance.data / "vault.lock").open("ab") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield

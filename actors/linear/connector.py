@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import structlog
 
@@ -17,6 +17,7 @@ from fleetlog.events.rules.board import Board
 _IDLE = timedelta(seconds=2)  # a new key in .env is no event
 # A refusal is not tried again until the key or the settings change, apart from a rare look.
 _AFTER_A_REFUSAL = timedelta(minutes=15)
+_BETWEEN_NUDGED_POLLS = timedelta(seconds=10)  # a busy workspace's webhooks must not use the rate limit up
 _STALLED = timedelta(minutes=5)
 
 
@@ -25,6 +26,7 @@ class _Account:
     client: Linear
     poll_at: datetime
     write_at: datetime
+    asked_at: datetime  # when its last poll began
     failures: int = 0
     last_poll: datetime | None = None
     missing: str | None = None
@@ -43,9 +45,13 @@ class Connector:
         if self._consumer.control.stopping_since:
             return None
         self._configure()
+        nudge = self._caller.instance.linear_nudge
+        nudged = datetime.fromtimestamp(nudge.stat().st_mtime, UTC) if nudge.exists() else None
         for agent, account in self._accounts.items():
             now = self._caller.now()
             has_writes = any(issue.pending and issue.agent == agent for _, issue in self._board.issues)
+            if nudged and account.last_poll and not account.failures and nudged > account.asked_at:
+                account.poll_at = min(account.poll_at, account.asked_at + _BETWEEN_NUDGED_POLLS)
             if now >= account.poll_at or (has_writes and now >= account.write_at):
                 with self._sync.turn():
                     self._attend(account)
@@ -60,7 +66,7 @@ class Connector:
             return
         forget_health(caller.instance, "linear")
         self._access, self._sync = access, Sync(caller)
-        self._accounts = {agent: _Account(Linear(caller, agent), now, now) for agent in keys}
+        self._accounts = {agent: _Account(Linear(caller, agent), now, now, now) for agent in keys}
         # All are known before any polls, so that an issue which passes between two agents is seen to.
         for agent, account in self._accounts.items():
             with suppress(Refused):
@@ -75,6 +81,7 @@ class Connector:
         try:
             account.missing = " ".join(self._sync.write(client)) or None
             if now() >= account.poll_at:
+                account.asked_at = now()
                 self._sync.poll(client)
                 account.last_poll, account.poll_at = now(), now() + interval
             account.write_at = account.poll_at if account.missing else now()

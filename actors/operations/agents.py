@@ -1,10 +1,11 @@
-"""Adding and removing agents, and giving them identities."""
+"""Adding and removing agents, and changing several of their settings at once."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
 from fleetlog.actors.instance.seed import seed_agent
 from fleetlog.actors.instance.settings_file import Table, drop, put, spelling
+from fleetlog.actors.instance.settings_values import Key
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.settings import change_settings, known_key
 from fleetlog.events.errors import Refused
@@ -25,12 +26,12 @@ def create_agent(caller: Caller, name: str, settings: Mapping[str, object]) -> s
     return key[1]
 
 
-def set_identity(caller: Caller, agent: str, values: Mapping[str, object]) -> None:
-    """`values` are dotted keys of its table. None takes one out."""
+def set_keys(caller: Caller, agent: str, values: Mapping[Key, object]) -> None:
+    """`values` are under keys of its table. None takes one out."""
 
     def change(document: Table) -> None:
-        for dotted, value in values.items():
-            key = ("agents", agent, *dotted.split("."))
+        for own, value in values.items():
+            key = ("agents", agent, *own)
             drop(document, key) if value is None else put(document, key, value)
 
     change_settings(caller, change)

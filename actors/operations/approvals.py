@@ -38,13 +38,17 @@ def request_approval(caller: Caller, text: str) -> str:
     return records[0].event.approval
 
 
-def await_answer(caller: Caller, approval: str, patience: timedelta) -> bool | None:
-    """None if nobody answered in time, which denies it: a later yes would reach nobody."""
+def await_answer(caller: Caller, approval: str, patience: timedelta, *, gives_up: bool = True) -> bool | None:
+    """None if nobody answered in time. Giving up then denies it: a later yes would reach nobody."""
     folds, deadline = Folds(caller.log), caller.now() + patience
     state = folds.add(Approvals())
+    if approval not in state.waiting and approval not in state.answers:
+        raise Refused(f"There is no request {approval[:40]!r}.")
     while approval in state.waiting and caller.now() < deadline:
         time.sleep(_POLL_S)
         folds.catch_up()
+    if not gives_up:
+        return state.answers.get(approval)
     timed_out = folds.decide(
         lambda: approvals.answer(state, approval, False) if approval in state.waiting else [], caller.by
     )

@@ -1,5 +1,6 @@
 """Reading the task board."""
 
+from collections import Counter
 from collections.abc import Callable
 from datetime import datetime
 from typing import Literal
@@ -8,14 +9,15 @@ from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.situation import situation_of
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.errors import Unknown, did_you_mean
+from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.protocol import string
 from fleetlog.events.rules.board import Board, Task, WholeBoard
 from fleetlog.events.rules.claims import Locks
 from fleetlog.events.rules.holdups import Holdup, holdup
 from fleetlog.events.rules.ready import is_ready, order
 from fleetlog.events.rules.situation import Situation
-from fleetlog.events.tasks import NotifyOn, Priority
+from fleetlog.events.tasks import TEAM_LIST, NotifyOn, Priority
 
 # As in AgentForge: "active" is what is ready to run, and "open" is all that is not done.
 Which = Literal["active", "open", "all"]
@@ -99,3 +101,17 @@ def _row(caller: Caller, situation: Situation, task: Task, locks: Locks, now: da
         trouble=string(caller.log, task.trouble) if task.trouble else None,
         cost_usd=task.usd,
     )
+
+
+def list_lists(caller: Caller) -> dict[str, int]:
+    """Each list, with its number of open tasks."""
+    board = fold(caller.log, Board())
+    empty = dict.fromkeys((*caller.settings.agents, TEAM_LIST, *sorted(board.lists)), 0)
+    return empty | Counter(task.spec.list for task in board.tasks.values() if not task.issue)
+
+
+def known_list(caller: Caller, typed: str) -> str:
+    if (name := typed.strip().lower()) not in (lists := list_lists(caller)):
+        way_out = did_you_mean(name, lists) or f" There are: {', '.join(lists)}."
+        raise Unknown(f"There is no agent or list {typed[:64]!r}.{way_out}")
+    return name

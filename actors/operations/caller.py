@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.recorder import Recorder
-from fleetlog.events.errors import Refused, StorageFailed, did_you_mean
+from fleetlog.events.errors import Refused, StorageFailed, Unknown, did_you_mean
 from fleetlog.events.event import Event
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import fold
@@ -30,6 +31,7 @@ class Caller:
     agent: str | None = None  # set when the call comes from one of this agent's runs
     run: str | None = None
     person: str | None = None  # such as "telegram/42", for someone on an allow-list who is not at the terminal
+    cwd: Path | None = None  # of a client on this machine
 
     @property
     def by(self) -> str:
@@ -81,7 +83,7 @@ class Caller:
         if self.recorder.problem:
             raise Refused(self.recorder.problem)
         way_out = did_you_mean(name, agents) or " `fleetlog agent list` shows the agents; `agent create` adds one."
-        raise Refused(f"There is no agent {name!r}.{way_out}")
+        raise Unknown(f"There is no agent {name!r}.{way_out}")
 
     def past_agent(self, name: str) -> str:
         """As `known_agent`, for questions of history, which a removed agent still has."""

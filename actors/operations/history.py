@@ -11,10 +11,14 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.views import OnProgress
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.event import Record
+from fleetlog.events.linear import LINEAR
 from fleetlog.events.log.chain import GENESIS
 from fleetlog.events.log.codec import EVENT_TYPES, enc_hook
-from fleetlog.events.log.protocol import Log, Selection, pages, string
+from fleetlog.events.log.folds import fold
+from fleetlog.events.log.protocol import PAGE_EVENTS, Log, Selection, pages, string
 from fleetlog.events.log.verify import Verification, verify
+from fleetlog.events.rules.board import Board
+from fleetlog.events.tasks import BOARD
 
 _FOLLOW_S = 0.1
 
@@ -24,7 +28,7 @@ def read_log(
 ) -> Iterator[Record]:
     """A type may be a whole family, such as `run` or `run.*`."""
     caller.must_be_operator("read the whole log")
-    kinds = [kind for typed in types for kind in _family(typed)]
+    kinds = event_types(types)
     while True:
         for page in pages(caller.log, Selection(after, None, streams or None, kinds or None)):
             yield from page.records
@@ -32,6 +36,22 @@ def read_log(
         if not follow:
             return
         time.sleep(_FOLLOW_S)
+
+
+def board_events(caller: Caller, count: int, task: str | None, kind: str | None) -> list[dict[str, Any]]:
+    """The latest events of tasks and issues, which any caller may read."""
+    name = fold(caller.log, Board()).task_id(task) if task else None
+    kinds = event_types([kind if kind in EVENT_TYPES else kind.replace("task_", "task.")]) if kind else None
+    found, until = list[Record](), caller.log.head()
+    while until > 0 and len(found) < count:
+        after = max(until - PAGE_EVENTS, 0)
+        records = caller.log.read(Selection(after, until, [BOARD, LINEAR], kinds)).records
+        found, until = [r for r in records if name in (None, getattr(r.event, "task", ""))] + found, after
+    return [spelled_out(caller.log, record) for record in found[-count:]]
+
+
+def event_types(typed: Sequence[str]) -> list[str]:
+    return [kind for each in typed for kind in _family(each)]
 
 
 def _family(typed: str) -> list[str]:

@@ -17,6 +17,7 @@ from fleetlog.projections.search import Search
 class Scope(Struct, frozen=True):
     agent: str | None = None
     private: bool = False  # the private conversations, in place of the shared ones
+    conversation: str | None = None
 
 
 class Hit(Said, frozen=True, omit_defaults=True):
@@ -42,7 +43,7 @@ def search(caller: Caller, query: str, scope: Scope, limit: int, on_progress: On
 
 def recent(caller: Caller, scope: Scope, limit: int, on_progress: OnProgress | None = None) -> list[Hit]:
     """The oldest of them first."""
-    found = ask(caller, Recent(limit, _agent(caller, scope), scope.private), on_progress)
+    found = ask(caller, Recent(limit, _agent(caller, scope), scope.private, scope.conversation), on_progress)
     return [Hit(**asdict(said)) for said in _with_texts(caller, found)]
 
 

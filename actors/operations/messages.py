@@ -9,19 +9,22 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.events.errors import Refused
+from fleetlog.events.errors import Refused, Unknown
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import Append, record_at
 from fleetlog.events.messages import (
     MAIN,
     MAX_MESSAGE_BYTES,
     PRIVATE,
     ConversationCleared,
     MessageReceived,
+    MessageReplied,
     ModelChosen,
     StopRequested,
 )
 from fleetlog.events.rules.inbox import Inbox
+from fleetlog.events.rules.routing import Room, default_of, room_of_topic
+from fleetlog.events.rules.signals import mentions_in
 from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.telegram import Place
 from fleetlog.events.text import Text
@@ -38,6 +41,25 @@ class Letter(Struct, frozen=True, kw_only=True):
     model: str | None = None
     max_turns: int | None = None
     workdir: Path | None = None
+    quote: Text | None = None
+
+
+def letter_for(caller: Caller, channel: str, agent: str | None, text: str, parent: int | str | None) -> Letter:
+    """A channel is an agent, or a topic by its id or name. `parent` is the seq of the message that is replied to."""
+    settings, name = caller.settings, channel.strip().lower()
+    earlier = record_at(caller.log, int(parent)) if parent and re.fullmatch(r"\d{1,15}", str(parent)) else None
+    quoted = earlier.event if earlier and isinstance(earlier.event, MessageReceived | MessageReplied) else None
+    if parent and (not quoted or quoted.private):
+        raise Unknown(f"There is no message {str(parent)[:40]} to reply to. Give an earlier answer's response_id.")
+    thread = topic.thread_id if (topic := settings.telegram.topics.get(name)) else None
+    if name in settings.agents or not (thread or re.fullmatch(r"\d{1,15}", name)):
+        room = Room(MAIN, caller.known_agent(name))
+    else:
+        room = room_of_topic(settings, thread or int(name))
+    chosen = (
+        caller.known_agent(agent) if agent else room.addressed(mentions_in(text), quoted.agent if quoted else None)[0]
+    )
+    return Letter(agent=chosen, conversation=room.conversation, quote=quoted.text if quoted else None)
 
 
 def send_message(caller: Caller, letter: Letter, text: str, key: str | None = None) -> int:
@@ -61,6 +83,7 @@ def send_message(caller: Caller, letter: Letter, text: str, key: str | None = No
         conversation=conversation,
         private=private,
         origin=replace(served.origin, signed=True) if served and served.origin else None,
+        quote=letter.quote,
         hops=caller.next_hop(),
         model=letter.model,
         max_turns=letter.max_turns,
@@ -120,7 +143,4 @@ def choose_model(caller: Caller, agent: str, conversation: str, model: str | Non
 
 
 def default_agent(caller: Caller) -> str:
-    settings = caller.settings
-    if not settings.agents:
-        raise Refused("There is no agent yet. Add one with `fleetlog agent create NAME`.")
-    return settings.default_agent or next(iter(settings.agents))
+    return default_of(caller.settings)

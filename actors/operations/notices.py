@@ -1,20 +1,25 @@
 """Telegram from outside a conversation: its bots, a script's post, and a group that moved."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from pathlib import Path
 
 from fleetlog.actors.instance.identity import variable
 from fleetlog.actors.instance.settings_file import Table, put
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.settings import change_settings
+from fleetlog.events.control import AlertRaised
 from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import Append, strings
-from fleetlog.events.messages import MAX_MESSAGE_BYTES
+from fleetlog.events.messages import MAX_MESSAGE_BYTES, MessageReceived
 from fleetlog.events.rules.outbox import Outbox
 from fleetlog.events.rules.routing import home_of, is_allowed, place_named
 from fleetlog.events.telegram import SHARED_BOT, ChatMoved, PostQueued
 from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, Text
+
+_MOST_CHARACTERS = 10_000
 
 
 def token_name(bot: str) -> str:
@@ -52,6 +57,25 @@ def notify(caller: Caller, topic: str | None, text: str, paths: Sequence[Path] =
 
     records = folds.decide(lambda: [] if any(map(is_same, outbox.recent(place, caller.now()))) else [post], caller.by)
     return records[0].seq if records else None
+
+
+def ask_owner(caller: Caller, question: str) -> str:
+    """Returns where it was put."""
+    if not question.strip() or len(question) > _MOST_CHARACTERS:
+        raise Refused(f"Put the question in up to {_MOST_CHARACTERS:,} characters.")
+    served = trigger if isinstance(trigger := caller.trigger, MessageReceived) else None
+    place = served.origin.place if served and served.origin else home_of(caller.settings, caller.agent)
+    heading = f"{caller.agent or 'A client'} asks: "
+    event: Event
+    if place and bot_tokens(caller):
+        event = PostQueued(place=place, texts=(Text.of(heading), Text.of(question)), markdown=True, agent=caller.agent)
+    elif served and served.private:
+        raise Refused("This conversation is private, so put the question in your reply.")
+    else:
+        subject, until = f"question/{caller.log.head()}", caller.now() + timedelta(days=1)
+        event = AlertRaised(subject=subject, text=Text.of(heading + question), until=until)
+    caller.log.append(Append([event], caller.by))
+    return "in Telegram" if isinstance(event, PostQueued) else "in `fleetlog status`, for a day"
 
 
 def follow_chat(caller: Caller, old: int, new: int) -> None:

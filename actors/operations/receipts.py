@@ -5,12 +5,13 @@ import re
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.history import spelled_out
 from fleetlog.events.budget import BUDGET
-from fleetlog.events.errors import Refused
+from fleetlog.events.errors import Refused, Unknown
 from fleetlog.events.event import AgentEvent, Record, run_stream
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.protocol import Log, Selection, record_at, scan
-from fleetlog.events.runs import RunFinished, RunStarted, run_id
+from fleetlog.events.log.protocol import Log, Selection, record_at, scan, string, strings
+from fleetlog.events.runs import RunFinished, RunStarted, Usage, UsageReported, run_id
 
 _RUN = re.compile(r"r?(\d{1,15})(?:-(\d{1,6}))?")
 
@@ -35,12 +36,37 @@ def receipt(caller: Caller, typed: str | None) -> Receipt:
             caller.must_be_operator("read another agent's private conversations")
         start, end = _bounds(log, trigger, run_id(trigger.seq, int(found[2] or 1)))
     if not (trigger and start and isinstance(start.event, RunStarted)):
-        raise Refused(f"There is no run {name[:40]!r}. `fleetlog runs` lists them.")
+        raise Unknown(f"There is no run {name[:40]!r}. `fleetlog runs` lists them.")
     own = run_stream(start.event.run)
     during = scan(log, Selection(start.seq, end.seq if end else None, [own, BUDGET]))
     steps = [r for r in during if r.stream == own or (r.cause == start.seq and r.event.type == "budget.reading")]
     finished = end.event if end and isinstance(end.event, RunFinished) else None
     return Receipt(trigger, start, start.event, steps, end, finished)
+
+
+def usage_of(found: Receipt) -> Usage:
+    so_far = (step.event.usage for step in reversed(found.steps) if isinstance(step.event, UsageReported))
+    return found.finished.usage if found.finished else next(so_far, Usage())
+
+
+def spelled_receipt(log: Log, found: Receipt) -> dict[str, object]:
+    started, finished, prompt = found.started, found.finished, found.started.prompt
+    return {
+        "id": started.run,
+        **{name: getattr(started, name) for name in ("agent", "task", "runner", "release", "workdir", "commit")},
+        "model": (finished and finished.model) or started.model,
+        "started": found.start.time,
+        "finished": found.end.time if found.end else None,
+        "outcome": finished.outcome if finished else "running",
+        "trigger": spelled_out(log, found.trigger),
+        "prompt": {"system": "".join(strings(log, prompt.system)), "user": "".join(strings(log, prompt.user))},
+        "trimmed": started.trimmed,
+        "steps": [spelled_out(log, step) for step in found.steps],
+        "reply": string(log, finished.reply) if finished and finished.reply else None,
+        "error": string(log, finished.error) if finished and finished.error else None,
+        "usage": usage_of(found),
+        "cost_usd": usage_of(found).cost_usd,
+    }
 
 
 def _bounds(log: Log, trigger: Record, run: str) -> tuple[Record | None, Record | None]:

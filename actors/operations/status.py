@@ -2,13 +2,16 @@
 
 import shutil
 from collections import Counter
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Literal
 
 from msgspec import Struct
 
+from fleetlog.actors.instance.access import gateway_url
 from fleetlog.actors.instance.health import Health, read_health
 from fleetlog.actors.instance.roll import Roll, read_roll, supervisor
+from fleetlog.actors.instance.vault import read_note
 from fleetlog.actors.operations.board import status_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.issues import IssueStatus, refused_writes, watched
@@ -52,6 +55,8 @@ class Status(Struct, frozen=True, kw_only=True):
     paused: bool
     healthy: bool
     problems: list[str]
+    notes: list[str]  # worth knowing, and no fault
+    url: str | None
     views_lag: int | None  # events that the 24-hour figures have not seen; None if the views did not answer
     agents: list[AgentStatus]
     tasks: dict[str, int]  # how many are open, claimed and parked
@@ -90,6 +95,8 @@ def fleet_status(caller: Caller) -> Status:
         paused=control.paused,
         healthy=not problems,
         problems=problems,
+        notes=_notes(caller),
+        url=gateway_url(instance) if running else None,
         views_lag=lag,
         agents=agents,
         tasks=dict.fromkeys(("open", "claimed", "parked"), 0)
@@ -119,6 +126,17 @@ def _agent(inbox: Inbox, own: AgentSettings, roll: Roll | None, activity: AgentA
         failed_24h=activity.failed if activity else 0,
         cost_usd_24h=activity.cost_usd if activity else None,
     )
+
+
+def _notes(caller: Caller) -> list[str]:
+    notes, cap = [], caller.settings.memory.hot_chars
+    for path in (f"vault/Agents/{name}/memory.md" for name in ("_team", *caller.settings.agents)):
+        with suppress(Refused):
+            if (length := len(read_note(caller.instance.root, path) or "")) > cap:
+                notes.append(
+                    f"{path} has {length:,} characters, over memory.hot_chars ({cap:,}). Prompts hold all of it."
+                )
+    return notes
 
 
 def _trouble(health: Health, now: datetime) -> str | None:

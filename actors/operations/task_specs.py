@@ -61,7 +61,7 @@ def revised(caller: Caller, spec: Spec, draft: Draft, cwd: Path | None) -> Spec:
     if "agent" in changes:
         changes["list"] = caller.known_agent(changes.pop("agent"))
     elif "list" in changes and changes["list"] != TEAM_LIST:
-        changes["list"] = _label(caller, "list", changes["list"])
+        changes["list"] = label(caller, "list", changes["list"])
     for name in ("title", "notes"):
         if name in changes:
             changes[name] = _text(name, changes[name])
@@ -71,9 +71,7 @@ def revised(caller: Caller, spec: Spec, draft: Draft, cwd: Path | None) -> Spec:
         project = Path(changes.get("project", spec.project))
         changes["files"] = tuple(dict.fromkeys(_file(caller, file, project, cwd) for file in changes["files"]))
     if "tags" in changes:
-        changes["tags"] = tuple(
-            dict.fromkeys(_label(caller, "tag", tag.strip().lstrip("#")) for tag in changes["tags"])
-        )
+        changes["tags"] = tuple(dict.fromkeys(label(caller, "tag", tag.strip().lstrip("#")) for tag in changes["tags"]))
     if changes.get("repeat"):
         changes["repeat"] = repeats.normalise(changes["repeat"], caller.now().astimezone(caller.zone))
     if not spec.title.size or {"due", "repeat"} & changes.keys():  # a new task, or a new time for one
@@ -104,10 +102,10 @@ def _text(name: str, typed: str | None) -> Text | None:
     return text
 
 
-def _label(caller: Caller, kind: str, typed: str) -> str:
-    if not _LABEL.fullmatch(label := _fact(caller, typed).strip().lower()):
+def label(caller: Caller, kind: str, typed: str) -> str:
+    if not _LABEL.fullmatch(name := _fact(caller, typed).strip().lower()):
         raise Refused(f"{typed!r} cannot be a {kind}. Use up to 64 letters, digits, spaces and . : / - characters.")
-    return label
+    return name
 
 
 def _project(folder: Path) -> str:
@@ -131,5 +129,5 @@ def _file(caller: Caller, typed: str, project: Path, cwd: Path | None) -> str:
 def _fact(caller: Caller, typed: str) -> str:
     # Facts are stored in the event itself, where nothing is masked or erased.
     if caller.log.masker.mask(typed) != typed:
-        raise Refused("A tag, list or file name holds a secret, or is not valid UTF-8. Leave that part out.")
+        raise Refused("A tag, list, category or file name holds a secret, or is not valid UTF-8. Leave that part out.")
     return typed

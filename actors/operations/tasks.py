@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from fleetlog.actors.operations.caller import OPERATOR, Caller
 from fleetlog.actors.operations.situation import situation_of
-from fleetlog.actors.operations.task_specs import Draft, blank_spec, revised
+from fleetlog.actors.operations.task_specs import Draft, blank_spec, label, revised
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
 from fleetlog.events.log.folds import Folds
@@ -18,7 +18,7 @@ from fleetlog.events.rules.board import Task
 from fleetlog.events.rules.control import clear
 from fleetlog.events.rules.endings import Ending, parked_subject
 from fleetlog.events.rules.situation import Situation
-from fleetlog.events.tasks import TaskAdded, TaskClaimed, TaskReopened
+from fleetlog.events.tasks import TEAM_LIST, JobAssigned, ListCreated, TaskAdded, TaskClaimed, TaskReopened
 from fleetlog.events.text import Text
 
 
@@ -68,26 +68,35 @@ def remove_tasks(caller: Caller, names: Sequence[str]) -> None:
     _decide(caller, rule)
 
 
+def create_list(caller: Caller, typed: str) -> str:
+    name = label(caller, "list", typed)
+    _decide(caller, lambda situation: [] if name in situation.board.lists else [ListCreated(name=name)])
+    return name
+
+
 def claim_task(caller: Caller, name: str, agent: str, lease: timedelta | None = None) -> TaskClaimed:
     agent = caller.known_agent(agent)
     if caller.agent not in (None, agent):
         caller.must_be_operator("claim a task for another agent")
-    length = _lease(caller, lease)
-    [record] = _decide(
-        caller,
-        lambda situation: [
-            claims.claim(situation.board, situation.board.own_task(name).id, agent, caller.now(), length)
-        ],
-    )
+
+    def rule(situation: Situation) -> list[Event]:
+        task = situation.board.own_task(name)
+        return [
+            replace(claims.claim(situation.board, task.id, agent, caller.now(), _lease(caller, lease)), run=caller.run)
+        ]
+
+    [record] = _decide(caller, rule)
     assert isinstance(record.event, TaskClaimed)
     return record.event
 
 
 def renew_claim(caller: Caller, hold: Hold, lease: timedelta | None = None) -> None:
-    if not (claim := hold.claim):
-        raise Refused("Only the holder can renew. Pass the id that `task claim` printed, as --claim.")
-    length = _lease(caller, lease)
-    _end(caller, hold, lambda ending: claims.renew(ending.task, claim, ending.now, length))
+    def rule(ending: Ending) -> list[Event]:
+        if not (claim := hold.claim or _own_claim(caller, ending.task)):
+            raise Refused("Only the holder can renew. Pass the id that `task claim` printed, as --claim.")
+        return claims.renew(ending.task, claim, ending.now, _lease(caller, lease))
+
+    _end(caller, hold, rule)
 
 
 def complete_task(caller: Caller, hold: Hold, summary: str | None = None) -> None:
@@ -102,10 +111,16 @@ def skip_task(caller: Caller, hold: Hold) -> None:
     _end(caller, hold, lambda ending: ending.skip(stalled=caller.agent is not None))
 
 
-def defer_task(caller: Caller, hold: Hold, until: datetime) -> None:
+def defer_task(caller: Caller, hold: Hold, until: datetime, reason: str | None = None) -> None:
     if until <= caller.now():
         raise Refused("That time has passed. Defer the task to a time in the future.")
-    _end(caller, hold, lambda ending: ending.defer(until, stalled=caller.agent is not None))
+    _end(
+        caller,
+        hold,
+        lambda ending: ending.defer(
+            until, stalled=caller.agent is not None, reason=Text.of(reason) if reason else None
+        ),
+    )
 
 
 def release_task(caller: Caller, hold: Hold) -> None:
@@ -124,16 +139,28 @@ def release_task(caller: Caller, hold: Hold) -> None:
 
 
 def _end(caller: Caller, hold: Hold, rule: Callable[[Ending], Sequence[Event]], *, issues_too: bool = False) -> None:
-    if caller.agent and not hold.claim:
-        raise Refused("A run must hold the task. Claim it, and pass the id that `task claim` prints, as --claim.")
     agent = caller.agent or (caller.known_agent(hold.agent) if hold.agent else None)
 
     def decide(situation: Situation) -> Sequence[Event]:
         task, now = (situation.board.task if issues_too else situation.board.own_task)(hold.task), caller.now()
-        claims.must_hold(task, now, hold.claim, agent)
+        claim = hold.claim or _own_claim(caller, task)
+        if (
+            caller.agent
+            and not claim
+            and (task.claims or task.spec.list not in (caller.agent, TEAM_LIST) or task.spec.script)
+        ):
+            raise Refused(f"This run does not hold {task.id}. Claim it first.")
+        claims.must_hold(task, now, claim, agent)
         return rule(situation.ending(task, agent or _holder(task), now))
 
     _decide(caller, decide)
+
+
+def _own_claim(caller: Caller, task: Task) -> str | None:
+    """The claim that the calling run was served under, or took itself."""
+    if caller.run and task.claim and task.claim.run == caller.run:
+        return task.claim.claim
+    return job.claim if isinstance(job := caller.trigger, JobAssigned) and job.task == task.id else None
 
 
 def _holder(task: Task) -> str:

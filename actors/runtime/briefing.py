@@ -2,6 +2,9 @@
 
 from msgspec import Struct
 
+from fleetlog.actors.instance.access import run_token
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.mcp_servers import Server
 from fleetlog.actors.instance.recorder import Recorder
 from fleetlog.events.event import Record
 from fleetlog.events.log.file import LogFile
@@ -15,13 +18,16 @@ class Briefing(Struct, frozen=True):
     # The prompt as the log holds it, secrets masked, so that a receipt shows the very text that was sent.
     system: str
     user: str
+    servers: list[Server]  # for MCP, beside the fleet's own
+    token: str | None  # for that
 
 
-def brief(log: LogFile, recorder: Recorder, agent: str, append: Append) -> Briefing:
+def brief(instance: Instance, log: LogFile, recorder: Recorder, agent: str, append: Append) -> Briefing:
     """If a file had changed, recording it makes the append a conflict, and the agent decides again."""
     recorder.record_settings()
     recorder.record_layers(agent)
-    env = recorder.environment(agent)
+    env, (servers, their_env) = recorder.environment(agent), recorder.mcp_servers(agent)
     records = log.append(append)
-    prompt = next(record.event.prompt for record in records if isinstance(record.event, RunStarted))
-    return Briefing(records, env, "".join(strings(log, prompt.system)), "".join(strings(log, prompt.user)))
+    started = next(record.event for record in records if isinstance(record.event, RunStarted))
+    system, user = ("".join(strings(log, half)) for half in (started.prompt.system, started.prompt.user))
+    return Briefing(records, their_env | env, system, user, servers, run_token(instance, agent, started.run))

@@ -119,7 +119,7 @@ class LogActor:
 
     async def begin_run(self, agent: str, append: Append) -> Briefing:
         try:
-            return brief(self._log, self._recorder, agent, append)
+            return brief(self._instance, self._log, self._recorder, agent, append)
         finally:
             self._announce()
 

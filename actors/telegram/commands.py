@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta
 
 from msgspec import Struct
 
@@ -10,6 +11,7 @@ from fleetlog.actors.operations import memory, messages
 from fleetlog.actors.operations.board import list_tasks
 from fleetlog.actors.operations.budget import login_renewed
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.clients import set_enrollment
 from fleetlog.actors.operations.schedule import set_paused
 from fleetlog.actors.operations.spending import budget_chart, quota_series
 from fleetlog.actors.operations.task_specs import Draft
@@ -39,6 +41,7 @@ MENU = {
     "todo_add": "Add a task for this topic's agent",
     "claudelogin": "Renew Claude's login (owners)",
     "claudecode": "Hand over the login's code (owners)",
+    "mcp_enroll": "Let a new MCP client in, for five minutes (owners)",
     "help": "List the commands",
 }
 _COMMAND = re.compile(r"\s*/(?P<name>[A-Za-z0-9_]{1,32})(?:@(?P<bot>\w+))?(?:\s+(?P<argument>.*))?", re.DOTALL)
@@ -195,6 +198,12 @@ def _claudecode(call: Call) -> str:
     return "Claude is logged in again, and its waiting work goes on."
 
 
+def _mcp_enroll(call: Call) -> str:
+    until = set_enrollment(call.caller, timedelta(minutes=5))
+    assert until
+    return f"A new MCP client can connect until {until.astimezone(call.caller.zone):%H:%M:%S}."
+
+
 def _help(_call: Call) -> str:
     lines = "\n".join(f"/{name}: {purpose}" for name, purpose in MENU.items())
     return f"Write in an agent's topic and it answers. In a shared topic, mention it with @ and its name.\n\n{lines}"
@@ -212,6 +221,7 @@ _COMMANDS: dict[str, Callable[[Call], str | Answer]] = {
     "todo_add": _todo_add,
     "claudelogin": _claudelogin,
     "claudecode": _claudecode,
+    "mcp_enroll": _mcp_enroll,
     "help": _help,
     "start": _help,
 }

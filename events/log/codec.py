@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 import msgspec
 
 # Importing a subject is what makes its events known.
-from fleetlog.events import approvals, budget, control, linear, messages, runs, settings, tasks, telegram, vault  # noqa: F401
 from fleetlog.events.duration import Duration
 from fleetlog.events.event import Event, Unreadable
 from fleetlog.events.text import Text

@@ -8,9 +8,10 @@ from urllib.parse import quote
 MASK = "[secret]"
 # A shorter value would also match ordinary words.
 MIN_SECRET_LENGTH = 8
-# GitHub's installation tokens are minted inside runs, where no masker hears of them.
-_MINTED = rb"ghs_[\w.-]{20,}"
-_MINTED_BEGUN = re.compile(r"ghs_[\w.-]*\Z")
+# The tokens of GitHub Apps, runs and MCP clients are minted where not every masker hears of them.
+_PREFIXES = ("ghs_", "flr_", "flc_")
+_MINTED = rb"(?:ghs|flr|flc)_[\w.-]{20,}"
+_MINTED_BEGUN = re.compile(r"(?:ghs|flr|flc)_[\w.-]*\Z")
 
 
 class Masker:
@@ -43,10 +44,10 @@ class Masker:
         if begun := _MINTED_BEGUN.search(text):
             return self.mask(text[: begun.start()]), begun[0]
         masked = self.mask(text)
-        longest = max(map(len, ("ghs_", *self._forms)))
+        longest = max(map(len, (*_PREFIXES, *self._forms)))
         for cut in range(max(len(masked) - longest, 0), len(masked)):
             tail = masked[cut:]
-            if "ghs_".startswith(tail) or any(form.startswith(tail) for form in self._forms):
+            if any(form.startswith(tail) for form in (*_PREFIXES, *self._forms)):
                 return masked[:cut], tail
         return masked, ""
 

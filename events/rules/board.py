@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from fleetlog.events import tasks
 from fleetlog.events.budget import BUDGET, RunSettled
-from fleetlog.events.errors import Refused
+from fleetlog.events.errors import Refused, Unknown
 from fleetlog.events.event import Record, agent_stream
 from fleetlog.events.linear import LINEAR, LINEAR_OUTBOX, IssueDropped, IssueEvent, IssueSeen
 from fleetlog.events.rules.issues import Issue
@@ -86,6 +86,7 @@ class Task(Struct, omit_defaults=True):
 class Board(Struct):
     tasks: dict[str, Task] = field(default_factory=dict)
     added: int = 0
+    lists: set[str] = field(default_factory=set)  # those that were created empty
     removed: set[str] = field(default_factory=set)
     last_served: dict[str, int] = field(default_factory=dict)  # the seq of each agent's latest attempt
     let_go: list[str] = field(default_factory=list)  # the latest claims that their own holders ended
@@ -101,6 +102,8 @@ class Board(Struct):
                 )
             case tasks.TaskUpdated(task=name, spec=spec, restarted=restarted):
                 self._update(self.tasks[name], spec, restarted)
+            case tasks.ListCreated(name=name):
+                self.lists.add(name)
             case tasks.TaskRemoved(task=name):
                 self.removed.add(name)
                 self.tasks.pop(name, None)
@@ -159,9 +162,9 @@ class Board(Struct):
         digits = typed.strip().upper().removeprefix("T").removeprefix("-")
         name = f"T-{int(digits)}" if digits.isdecimal() and len(digits) < 10 else typed
         if name in self.removed:
-            raise Refused(f"{name} was removed. `fleetlog task list` shows the tasks.")
+            raise Unknown(f"{name} was removed. `fleetlog task list` shows the tasks.")
         if not digits.isdecimal() or len(digits) >= 10 or not 0 < int(digits) <= self.added:
-            raise Refused(f"There is no task {typed!r}. `fleetlog task list` shows the tasks.")
+            raise Unknown(f"There is no task {typed!r}. `fleetlog task list` shows the tasks.")
         return name
 
     @property

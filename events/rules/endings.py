@@ -64,8 +64,8 @@ class Ending(Struct, frozen=True):
         )
         return self._stalled(skipped) if stalled else [skipped]
 
-    def defer(self, until: datetime, *, stalled: bool) -> list[Event]:
-        deferred = tasks.TaskDeferred(task=self.task.id, until=until, stalled=stalled)
+    def defer(self, until: datetime, *, stalled: bool, reason: Text | None = None) -> list[Event]:
+        deferred = tasks.TaskDeferred(task=self.task.id, until=until, stalled=stalled, reason=reason)
         return self._stalled(deferred) if stalled else [deferred]
 
     def release(self, outcome: Outcome | None = None, *, link: int = 0, stalled: bool = False) -> list[Event]:

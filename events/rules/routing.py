@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from fleetlog.events.errors import Refused, did_you_mean
+from fleetlog.events.errors import Refused, Unknown, did_you_mean
 from fleetlog.events.messages import MAIN, PRIVATE
 from fleetlog.events.settings import Settings, TelegramSettings
 from fleetlog.events.telegram import GENERAL, SHARED_BOT, Place
@@ -36,15 +36,23 @@ def group_of(telegram: TelegramSettings) -> int | None:
 
 
 def room_at(settings: Settings, chat: int, thread: int | None, bot: str) -> Room:
-    telegram, agents, thread = settings.telegram, settings.agents, thread or GENERAL
-    if not agents:
-        raise Refused("There is no agent yet. Add one with `fleetlog agent create NAME`.")
-    default = settings.default_agent or next(iter(agents))
+    telegram, agents, default = settings.telegram, settings.agents, default_of(settings)
     if chat > 0:
         conversation = PRIVATE if chat in telegram.owner_user_ids[:1] else f"{PRIVATE}:{chat}"
         return Room(conversation, bot) if bot != SHARED_BOT else Room(conversation, default, tuple(agents))
     if chat != group_of(telegram):
-        return Room(f"chat:{chat}:{thread}", default, tuple(agents))
+        return Room(f"chat:{chat}:{thread or GENERAL}", default, tuple(agents))
+    return room_of_topic(settings, thread or GENERAL)
+
+
+def default_of(settings: Settings) -> str:
+    if not settings.agents:
+        raise Refused("There is no agent yet. Add one with `fleetlog agent create NAME`.")
+    return settings.default_agent or next(iter(settings.agents))
+
+
+def room_of_topic(settings: Settings, thread: int) -> Room:
+    telegram, agents, default = settings.telegram, settings.agents, default_of(settings)
     for name, topic in telegram.topics.items():
         if topic.thread_id == thread:
             if not (members := tuple(agent for agent in topic.agents if agent in agents)):
@@ -55,7 +63,7 @@ def room_at(settings: Settings, chat: int, thread: int | None, bot: str) -> Room
         return Room(MAIN, owner)
     if thread == GENERAL or str(thread) == telegram.announce:
         return Room("general" if thread == GENERAL else "announcements", default, tuple(agents))
-    raise Refused(f"No agent has this topic. To give it one: fleetlog config set agents.NAME.thread_id {thread}")
+    raise Unknown(f"No agent has this topic. To give it one: fleetlog config set agents.NAME.thread_id {thread}")
 
 
 def teammates(settings: Settings, agent: str, conversation: str) -> list[str]:

@@ -22,6 +22,7 @@ class Setup(Struct):
 
 class Files(Struct):
     texts: dict[str, Text] = field(default_factory=dict)
+    stamps: dict[str, str | None] = field(default_factory=dict)
 
     streams = (VAULT,)
 
@@ -29,8 +30,9 @@ class Files(Struct):
         match record.event:
             case FileRecorded(path=path, text=None):
                 self.texts.pop(path, None)
-            case FileRecorded(path=path, text=Text() as text):
-                self.texts[path] = text
+                self.stamps.pop(path, None)
+            case FileRecorded(path=path, text=Text() as text, stamp=stamp):
+                self.texts[path], self.stamps[path] = text, stamp
 
 
 def layers(agent: str) -> tuple[tuple[str, ...], ...]:

@@ -50,7 +50,7 @@ class Simulation:
         return Consumer(name, self.log, lambda: self.now, beside)
 
     def begin_run(self, agent, append):
-        return brief(self.log, self.caller.recorder, agent, append)
+        return brief(self.caller.instance, self.log, self.caller.recorder, agent, append)
 
     def relay(self, delta):
         pass

@@ -4,6 +4,7 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from fleetlog.actors.agent.runners.mcp_config import for_claude
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
 from fleetlog.actors.agent.runners.transcript import Json, Transcript, from_epoch
@@ -24,9 +25,11 @@ def run_claude(request: Request, report: Report, halt: Halt) -> Result:
     with TemporaryDirectory(dir=request.scratch) as folder:
         system = Path(folder, "system.md")
         system.write_text(request.system, encoding="utf-8")
+        (servers := Path(folder, "mcp.json")).write_text(for_claude(request.servers))
+        tools = ",".join((_TOOLS, *(f"mcp__{server.name}" for server in request.servers)))
         argv = ["claude", "-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
-        argv += ["--no-session-persistence", "--permission-mode", "dontAsk", "--allowedTools", _TOOLS]
-        argv += ["--append-system-prompt-file", str(system)]
+        argv += ["--no-session-persistence", "--permission-mode", "dontAsk", "--allowedTools", tools]
+        argv += ["--append-system-prompt-file", str(system), f"--mcp-config={servers}"]
         options = {"model": request.model, "max-turns": request.max_turns, "max-budget-usd": request.max_usd}
         argv += [f"--{name}={value}" for name, value in options.items() if value]
         # Left to itself, it retries a refused login for three minutes.

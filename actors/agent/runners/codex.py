@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from fleetlog.actors.agent.runners.mcp_config import for_codex
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
 from fleetlog.actors.agent.runners.transcript import Json, Transcript, from_epoch
@@ -17,7 +18,7 @@ _OFFLINE_TRIES = 3
 
 
 def run_codex(request: Request, report: Report, halt: Halt) -> Result:
-    argv = ["codex", "exec", "--json", "--skip-git-repo-check", "-s", "workspace-write"]
+    argv = ["codex", "exec", "--json", "--skip-git-repo-check", "-s", "workspace-write", *for_codex(request.servers)]
     argv += [f"--model={request.model}"] if request.model else []
     if request.git_folder:
         # Its sandbox keeps the git folder that a worktree points to read-only, unless that is named too.

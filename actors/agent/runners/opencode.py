@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from fleetlog.actors.agent.runners.mcp_config import for_opencode
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
 from fleetlog.actors.agent.runners.transcript import Json, Transcript
@@ -15,7 +16,11 @@ def run_opencode(request: Request, report: Report, halt: Halt) -> Result:
         system = Path(folder, "system.md")
         system.write_text(request.system, encoding="utf-8")
         # Merged over the operator's own config, which keeps its providers and models.
-        config = {"instructions": [str(system)], "permission": {"*": "allow", "question": "deny"}}
+        config = {
+            "instructions": [str(system)],
+            "permission": {"*": "allow", "question": "deny"},
+            "mcp": for_opencode(request.servers),
+        }
         # A title spares the model call that would make one up.
         argv = ["opencode", "run", "--format", "json", "--pure", "--title", request.run]
         argv += [f"--model={request.model}"] if request.model else []

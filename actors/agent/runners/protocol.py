@@ -7,6 +7,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from fleetlog.actors.instance.mcp_servers import Server
 from fleetlog.events.budget import ReadingRecorded
 from fleetlog.events.live import Delta
 from fleetlog.events.runs import Outcome, Step, Usage
@@ -25,6 +26,7 @@ class Request(Struct, frozen=True, kw_only=True):
     command: tuple[str, ...] = ()
     max_turns: int | None = None
     max_usd: float | None = None
+    servers: tuple[Server, ...] = ()
     git_folder: Path | None = None  # outside the work directory, where that is a worktree
 
 

@@ -1,0 +1,1 @@
+"""The gateway: the HTTP API, MCP and OAuth, on one port."""

@@ -1,0 +1,80 @@
+"""Every route of the gateway."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+from anyio import to_thread
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from fleetlog.actors.gateway.calls import Call, Picture
+from fleetlog.actors.gateway.guard import Desk, Guard, error
+from fleetlog.actors.gateway.mcp_server import mcp_server
+from fleetlog.actors.gateway.messages import post_message, stream_events
+from fleetlog.actors.gateway.oauth import OAuth
+from fleetlog.actors.gateway.openapi import description
+from fleetlog.actors.gateway.reads import READS
+from fleetlog.actors.gateway.webhook import linear_webhook
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused, StorageFailed, Unknown
+from fleetlog.events.log.codec import encode
+
+
+class _Mcp:
+    def __init__(self, desk: Desk) -> None:
+        server = mcp_server(desk.instance, lambda context: context.request.state.principal)  # type: ignore[union-attr]
+        # With no sessions, every request shows its credential, and a restart of the gateway ends none.
+        self.sessions = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self.sessions.handle_request(scope, receive, send)
+
+    @asynccontextmanager
+    async def lifespan(self, _app: Starlette) -> AsyncIterator[None]:
+        async with self.sessions.run():
+            yield
+
+
+def application(caller: Caller) -> Starlette:
+    mcp = _Mcp(desk := Desk(caller))
+    routes = [
+        Route("/api/health", lambda _: JSONResponse({"status": "ok"})),
+        Route("/api/openapi.json", lambda _: JSONResponse(description())),
+        Route("/api/messages", partial(post_message, desk), methods=["POST"]),
+        Route("/api/events", partial(stream_events, desk)),
+        *(Route(path, partial(_read, desk, call)) for path, call in READS.items()),
+        Route("/webhooks/linear", partial(linear_webhook, desk), methods=["POST"]),
+        *(Route(path, mcp, methods=["POST"]) for path in ("/mcp", "/mcp/")),
+        *OAuth(desk).routes(),
+    ]
+    handlers = {Refused: _refused, HTTPException: _refused}
+    return Starlette(
+        routes=routes, middleware=[Middleware(Guard, desk)], exception_handlers=handlers, lifespan=mcp.lifespan
+    )
+
+
+async def _read(desk: Desk, call: Call, request: Request) -> Response:
+    def answer() -> object:
+        with request.state.principal.calling(desk.instance) as caller:
+            return call(caller, {**request.query_params, **request.path_params})
+
+    if isinstance(found := await to_thread.run_sync(answer), Picture):
+        return Response(found.png, media_type="image/png")
+    return Response(encode(found), media_type="application/json")
+
+
+def _refused(_request: Request, refusal: Exception) -> Response:
+    if isinstance(refusal, HTTPException):
+        return error(
+            refusal.status_code, f"{refusal.detail}. /api/openapi.json lists the routes.", dict(refusal.headers or {})
+        )
+    return error(
+        503 if isinstance(refusal, StorageFailed) else 404 if isinstance(refusal, Unknown) else 400, str(refusal)
+    )

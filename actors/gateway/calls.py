@@ -1,0 +1,75 @@
+"""A plain function as a tool or a route. Its signature gives the schema, and checks the arguments."""
+
+import inspect
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, get_type_hints
+
+import msgspec
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused
+
+
+class BadArguments(Refused):
+    pass
+
+
+@dataclass(frozen=True)
+class Picture:
+    png: bytes
+    data: object = None
+
+
+@dataclass(frozen=True)
+class Call:
+    function: Callable[..., object]  # takes the caller first
+    reads_only: bool
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @property
+    def description(self) -> str:
+        return " ".join((self.function.__doc__ or "").split())
+
+    @property
+    def returns(self) -> Any:
+        return get_type_hints(self.function)["return"]
+
+    @cached_property
+    def arguments(self) -> type[msgspec.Struct]:
+        hints = get_type_hints(self.function, include_extras=True)
+        _, *parameters = inspect.signature(self.function).parameters.values()
+        fields = [(p.name, hints[p.name], msgspec.NODEFAULT if p.default is p.empty else p.default) for p in parameters]
+        return msgspec.defstruct(self.name, fields, kw_only=True, forbid_unknown_fields=True)
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        schema: dict[str, Any] = msgspec.json.schema(self.arguments)["$defs"][self.name]
+        return {key: value for key, value in schema.items() if key != "title"}
+
+    def __call__(self, caller: Caller, given: Mapping[str, object]) -> object:
+        try:
+            # Through UTF-8, since JSON can carry half a surrogate pair, which nothing can store or print.
+            arguments = msgspec.json.decode(
+                json.dumps(given, ensure_ascii=False).encode(errors="replace"), type=self.arguments, strict=False
+            )
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise BadArguments(
+                f"{error}. The arguments are: {', '.join(self.schema['properties']) or 'none'}."
+            ) from None
+        return self.function(caller, **msgspec.structs.asdict(arguments))
+
+
+class Calls(dict[str, Call]):
+    def reading(self, function: Callable[..., object]) -> Callable[..., object]:
+        self[function.__name__] = Call(function, reads_only=True)
+        return function
+
+    def writing(self, function: Callable[..., object]) -> Callable[..., object]:
+        self[function.__name__] = Call(function, reads_only=False)
+        return function

@@ -1,0 +1,71 @@
+"""`mcp doctor`: follows the way that a client takes to the gateway, and says where it would stop."""
+
+from collections.abc import Iterator
+
+import httpx2
+from msgspec import Struct
+
+from fleetlog.actors.instance.access import gateway_url
+from fleetlog.actors.instance.seed import API_KEY
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.clients import Unreadable, enrollment, list_clients
+from fleetlog.events.rules.clients import DEFAULT_REDIRECTS, may_redirect
+
+_CLAUDE = "https://claude.ai/api/mcp/auth_callback"
+
+
+class Finding(Struct, frozen=True):
+    check: str
+    ok: bool
+    text: str
+
+
+def examine(caller: Caller) -> Iterator[Finding]:
+    settings, key = caller.settings, caller.recorder.secret(API_KEY)
+    yield Finding(
+        "key", bool(key), f"{API_KEY} is set." if key else f"{API_KEY} is not set. `fleetlog init` makes one."
+    )
+    if local := caller.instance.is_running() and gateway_url(caller.instance):
+        yield _reach("gateway", local)
+    else:
+        yield Finding("gateway", False, "The fleet is down. Start it with `fleetlog up`.")
+    if not (public := (settings.http.public_url or "").rstrip("/").removesuffix("/mcp")):
+        yield Finding("public address", True, "None is set. claude.ai needs one, in http.public_url.")
+    elif local:
+        yield _reach("public address", public)
+    takes_claude = may_redirect(_CLAUDE, settings.oauth.redirect_allowlist or DEFAULT_REDIRECTS)
+    yield Finding(
+        "redirects", True, f"claude.ai's callback is {'' if takes_claude else 'not '}on oauth.redirect_allowlist."
+    )
+    try:
+        clients, until = list_clients(caller), enrollment(caller)
+    except Unreadable as damage:
+        yield Finding("clients", False, f"{damage} Until then, only the fleet's key and runs get in.")
+        return
+    yield Finding(
+        "clients", True, f"{len(clients)} registered, {sum(client.has_token for client in clients)} with a token."
+    )
+    closed = "Closed. A new client needs `fleetlog mcp enroll --minutes 5` first."
+    yield Finding("enrollment", True, f"Open until {until.astimezone(caller.zone):%H:%M:%S}." if until else closed)
+
+
+def _reach(check: str, base: str) -> Finding:
+    """With no credential, so that a wrong address learns none."""
+    try:
+        challenge = httpx2.post(f"{base}/mcp", json={}, trust_env=check != "gateway")
+        if challenge.status_code != 401 or "resource_metadata" not in challenge.headers.get("www-authenticate", ""):
+            return Finding(
+                check, False, f"{base}/mcp answers {challenge.status_code}, not with Fleetlog's 401. Check the tunnel."
+            )
+        found = httpx2.get(f"{base}/.well-known/oauth-protected-resource/mcp", trust_env=check != "gateway").json()[
+            "resource"
+        ]
+    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, LookupError, TypeError) as error:
+        return Finding(
+            check, False, f"{base} does not answer as Fleetlog ({type(error).__name__}). Check the tunnel and the port."
+        )
+    if found != f"{base}/mcp":
+        return Finding(
+            check, False, f"{base}/mcp calls itself {found}. Have the tunnel pass on the Host or X-Forwarded-For."
+        )
+    return Finding(check, True, f"{base}/mcp asks for a credential, and says where to get one.")

@@ -1,0 +1,83 @@
+"""The tools as an MCP server, for either transport."""
+
+import json
+from base64 import b64encode
+from collections.abc import Callable
+from typing import Any
+
+import structlog
+from anyio import CapacityLimiter, to_thread
+from mcp import types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+from fleetlog.actors.gateway.calls import Call, Picture
+from fleetlog.actors.gateway.principals import Principal
+from fleetlog.actors.gateway.tools.catalogue import TOOLS, is_granted
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.events.errors import Refused, did_you_mean
+from fleetlog.events.log.codec import encode
+from fleetlog.events.release import RELEASE
+
+Context = ServerRequestContext[Any, Any]
+
+_INSTRUCTIONS = "Fleetlog runs a team of AI agents. These tools reach its tasks, memory, budget and history."
+# Apart from the threads that check credentials, so that tools which wait keep nobody out.
+_AT_ONCE = 100
+
+
+def mcp_server(instance: Instance, who: Callable[[Context], Principal]) -> Server[Any]:
+    threads = CapacityLimiter(_AT_ONCE)
+
+    async def list_tools(context: Context, _params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(
+            tools=[_described(tool) for tool in TOOLS.values() if is_granted(tool, who(context).tools)]
+        )
+
+    async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        arguments = instance, who(context), params.name, params.arguments or {}
+        return await to_thread.run_sync(_call, *arguments, limiter=threads, abandon_on_cancel=True)
+
+    return Server(
+        "fleetlog", version=RELEASE, instructions=_INSTRUCTIONS, on_list_tools=list_tools, on_call_tool=call_tool
+    )
+
+
+async def serve_stdio(instance: Instance, principal: Principal) -> None:
+    server = mcp_server(instance, lambda _: principal)
+    async with stdio_server() as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+def _described(tool: Call) -> types.Tool:
+    hints = types.ToolAnnotations(read_only_hint=tool.reads_only, open_world_hint=False)
+    return types.Tool(name=tool.name, description=tool.description, input_schema=tool.schema, annotations=hints)
+
+
+def _call(instance: Instance, principal: Principal, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+    try:
+        if name not in TOOLS:
+            raise Refused(f"There is no tool {name[:60]!r}.{did_you_mean(name, TOOLS)}")
+        if not is_granted(TOOLS[name], principal.tools):
+            raise Refused(f"The operator has not given you {name}.")
+        with principal.calling(instance) as caller:
+            return _result(TOOLS[name](caller, arguments))
+    except Refused as refusal:
+        problem = str(refusal)
+    except OSError as error:
+        problem = f"The server could not do that: {error.strerror}."
+    except Exception:  # noqa: BLE001 - the client gets an answer, and the operator the traceback
+        structlog.get_logger().exception("a tool failed", tool=name)
+        problem = "Fleetlog failed on that call. The fleet's log lines say why."
+    return types.CallToolResult(content=[types.TextContent(type="text", text=problem)], is_error=True)
+
+
+def _result(value: object) -> types.CallToolResult:
+    text = encode(value.data if isinstance(value, Picture) else value).decode()
+    content: list[types.ContentBlock] = [types.TextContent(type="text", text=text)]
+    if isinstance(value, Picture):
+        # A client that gets structured content may show that alone.
+        image = types.ImageContent(type="image", data=b64encode(value.png).decode(), mime_type="image/png")
+        return types.CallToolResult(content=[image, *content])
+    return types.CallToolResult(content=content, structured_content=json.loads(text) if text.startswith("{") else None)

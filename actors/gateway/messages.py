@@ -1,0 +1,100 @@
+"""`POST /api/messages`, which waits for the answer, and `GET /api/events`."""
+
+from collections.abc import AsyncIterator
+
+import anyio
+import msgspec
+from msgspec import Struct
+from sse_starlette import EventSourceResponse
+from starlette.requests import Request
+from starlette.responses import Response
+
+from fleetlog.actors.gateway.calls import BadArguments
+from fleetlog.actors.gateway.guard import Desk
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.history import event_types, spelled_out
+from fleetlog.actors.operations.messages import Letter, letter_for, send_message
+from fleetlog.actors.operations.schedule import is_paused
+from fleetlog.events.event import agent_stream
+from fleetlog.events.log.codec import encode
+from fleetlog.events.log.protocol import Selection, scan, string
+from fleetlog.events.messages import MessageFailed, MessageReplied
+
+_POLL_S = 0.1
+
+
+class Question(Struct, frozen=True):
+    channel: str | int  # a topic's id, or an agent's name
+    message: str
+    agent: str | None = None
+    parent_message_id: int | str | None = None  # the seq of the message that this replies to
+
+
+class Answer(Struct, kw_only=True):
+    channel: str | int
+    agent: str
+    session_id: str
+    message: str
+    response: str | None = None
+    message_id: int
+    response_id: int | None = None
+    run: str | None = None
+    error: str | None = None
+
+
+async def post_message(desk: Desk, request: Request) -> Response:
+    try:
+        asked = msgspec.json.decode(await request.body(), type=Question)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise BadArguments(f"{error}. Send a JSON object with a channel and a message.") from None
+
+    def send(caller: Caller) -> tuple[Letter, int]:
+        letter = letter_for(caller, str(asked.channel), asked.agent, asked.message, asked.parent_message_id)
+        return letter, send_message(caller, letter, asked.message, request.headers.get("idempotency-key"))
+
+    letter, seq = await desk(send)
+    answer = Answer(
+        channel=asked.channel, agent=letter.agent, session_id=letter.conversation, message=asked.message, message_id=seq
+    )
+    # The message is in the log, and is answered whether or not its sender waits.
+    while not (status := await desk(lambda caller: _fill(caller, answer))) and not await request.is_disconnected():
+        await anyio.sleep(_POLL_S)
+    return Response(encode(answer), status or 202, media_type="application/json")
+
+
+def _fill(caller: Caller, answer: Answer) -> int | None:
+    """The HTTP status, once there is one."""
+    closings = Selection(answer.message_id, None, [agent_stream(answer.agent)], ["message.replied", "message.failed"])
+    for record in scan(caller.log, closings):
+        match record.event:
+            case MessageReplied(reply_to=answer.message_id, text=text, run=run):
+                answer.response, answer.response_id, answer.run = string(caller.log, text), record.seq, run
+                return 200
+            case MessageFailed(reply_to=answer.message_id, outcome=outcome, reason=reason):
+                answer.error = f"{answer.agent} did not answer ({outcome}). {string(caller.log, reason)}"
+                return 502
+    return 202 if is_paused(caller) else None
+
+
+async def stream_events(desk: Desk, request: Request) -> Response:
+    asked = request.query_params
+    if (after := request.headers.get("last-event-id") or asked.get("after")) and not (
+        after.isdecimal() and len(after) < 18
+    ):
+        raise BadArguments("after is not a seq. Give the id of the last event that you have, or 0 for all.")
+    position = int(after) if after else await desk(lambda caller: caller.log.head())
+    types, streams = event_types(asked.getlist("type")), asked.getlist("stream")
+
+    def read(caller: Caller) -> list[dict[str, str]]:
+        nonlocal position
+        page = caller.log.read(Selection(position, None, streams or None, types or None, limit=50))
+        position = page.through
+        return [{"id": str(r.seq), "data": encode(spelled_out(caller.log, r)).decode()} for r in page.records]
+
+    async def events() -> AsyncIterator[dict[str, str]]:
+        while True:
+            for event in (found := await desk(read)):
+                yield event
+            await anyio.sleep(0 if found else _POLL_S)
+
+    return EventSourceResponse(events())

@@ -1,0 +1,216 @@
+"""OAuth for MCP clients: registration, and the authorization code with PKCE.
+
+The SDK's own server compares client secrets in the clear and cannot be closed, so these few routes are written out.
+Nothing here proves who a person is. The enrollment window is the consent.
+"""
+
+import hmac
+import re
+import secrets
+from base64 import b64decode, urlsafe_b64encode
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+from hashlib import sha256
+from urllib.parse import parse_qsl, unquote, urlencode
+
+import msgspec
+from msgspec import Struct
+from starlette.requests import Request
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from fleetlog.actors.gateway.guard import Desk, denied
+from fleetlog.actors.gateway.principals import digest
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.clients import Unreadable, clients_of
+from fleetlog.events.event import Event
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.oauth import ClientRegistered, TokenIssued
+from fleetlog.events.rules.clients import DEFAULT_REDIRECTS, Client, Clients, may_redirect, was_registered
+from fleetlog.events.text import Text
+
+_METHODS = ("none", "client_secret_post", "client_secret_basic")
+_CODE_LIFE = timedelta(minutes=5)
+_MOST_CLIENTS, _MOST_REDIRECTS = 200, 10
+_NO_STORE = {"cache-control": "no-store"}
+_CLOSED = "Enrollment is closed. The owner opens it with `fleetlog mcp enroll --minutes 5`, or /mcp_enroll in Telegram."
+
+
+class _Denial(Exception):
+    def __init__(self, status: int, code: str, description: str) -> None:
+        self.status, self.code, self.description = status, code, description
+
+
+class _Metadata(Struct):
+    redirect_uris: tuple[str, ...]
+    client_name: str | None = None
+    token_endpoint_auth_method: str | None = None
+
+
+class _Grant(Struct):
+    client: str
+    redirect: str
+    challenge: str
+    until: datetime
+
+
+class OAuth:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._grants: dict[str, _Grant] = {}  # by the code's digest. One that a restart loses is asked for again
+
+    def routes(self) -> list[Route]:
+        return [
+            *(Route(f"/.well-known/oauth-protected-resource{path}", _resource) for path in ("", "/mcp")),
+            *(Route(f"/.well-known/oauth-authorization-server{path}", _server) for path in ("", "/mcp")),
+            self._route("/oauth/register", "POST", self._register),
+            self._route("/oauth/authorize", "GET", self._authorize),
+            self._route("/oauth/token", "POST", self._token),
+        ]
+
+    def _route(self, path: str, method: str, answer: Callable[[Caller, Request, bytes], Response]) -> Route:
+        async def endpoint(request: Request) -> Response:
+            body = await request.body()
+            try:
+                return await self._desk(lambda caller: answer(caller, request, body))
+            except Unreadable:
+                denial = _Denial(503, "server_error", "OAuth's state cannot be read. `fleetlog mcp doctor` says more.")
+            except _Denial as raised:
+                denial = raised
+            denied(request, denial.description)
+            return JSONResponse(
+                {"error": denial.code, "error_description": denial.description}, denial.status, _NO_STORE
+            )
+
+        return Route(path, endpoint, methods=[method])
+
+    def _register(self, caller: Caller, _request: Request, body: bytes) -> Response:
+        state = clients_of(folds := Folds(caller.log))
+        _must_be_open(caller, state)
+        try:
+            asked = msgspec.json.decode(body, type=_Metadata)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise _Denial(400, "invalid_client_metadata", f"{error}.") from None
+        if (method := asked.token_endpoint_auth_method or "client_secret_post") not in _METHODS:
+            raise _Denial(400, "invalid_client_metadata", f"The client must authenticate by: {', '.join(_METHODS)}.")
+        if not 0 < len(asked.redirect_uris) <= _MOST_REDIRECTS or not all(
+            _is_listed(caller, uri) for uri in asked.redirect_uris
+        ):
+            raise _Denial(400, "invalid_redirect_uri", "A redirect is not on oauth.redirect_allowlist.")
+        client, name = f"c{secrets.token_hex(8)}", (asked.client_name or "unnamed")[:100]
+        secret = None if method == "none" else f"flc_{secrets.token_urlsafe(32)}"
+
+        def rule() -> list[Event]:
+            _must_be_open(caller, state)
+            if len(state.clients) >= _MOST_CLIENTS:
+                raise _Denial(403, "access_denied", f"There are {_MOST_CLIENTS} clients. The owner must revoke some.")
+            return [
+                ClientRegistered(
+                    client=client, name=Text.of(name), redirects=asked.redirect_uris, secret=secret and digest(secret)
+                )
+            ]
+
+        folds.decide(rule, f"client/{client}")
+        registered = {
+            "client_id": client,
+            "client_id_issued_at": int(caller.now().timestamp()),
+            "client_name": name,
+            "redirect_uris": asked.redirect_uris,
+            "token_endpoint_auth_method": method,
+            "grant_types": ["authorization_code"],
+            "response_types": ["code"],
+        }
+        return JSONResponse(
+            registered | ({"client_secret": secret, "client_secret_expires_at": 0} if secret else {}), 201, _NO_STORE
+        )
+
+    def _authorize(self, caller: Caller, request: Request, _body: bytes) -> Response:
+        state, asked, base, now = (
+            clients_of(Folds(caller.log)),
+            request.query_params,
+            request.state.base_url,
+            caller.now(),
+        )
+        _must_be_open(caller, state)
+        if not (client := state.clients.get(asked.get("client_id", ""))):
+            raise _Denial(400, "invalid_client", "That client is not registered, or was revoked.")
+        redirect = asked.get("redirect_uri") or client.registered.redirects[0]
+        if not (was_registered(redirect, client.registered.redirects) and _is_listed(caller, redirect)):
+            raise _Denial(
+                400, "invalid_request", "That redirect is not the client's, or not on oauth.redirect_allowlist."
+            )
+        if asked.get("response_type") != "code":
+            raise _Denial(400, "unsupported_response_type", "The response type must be code.")
+        challenge = asked.get("code_challenge", "")
+        if asked.get("code_challenge_method") != "S256" or not re.fullmatch(r"[A-Za-z0-9_-]{43}", challenge):
+            raise _Denial(400, "invalid_request", "PKCE with S256 is required.")
+        code, name = secrets.token_urlsafe(32), client.registered.client
+        live = [pair for pair in self._grants.items() if now < pair[1].until][-_MOST_CLIENTS:]
+        self._grants = dict(live) | {digest(code): _Grant(name, redirect, challenge, now + _CODE_LIFE)}
+        answer = urlencode({"code": code, "iss": base} | ({"state": asked["state"]} if "state" in asked else {}))
+        return RedirectResponse(f"{redirect}{'&' if '?' in redirect else '?'}{answer}", 302, _NO_STORE)
+
+    def _token(self, caller: Caller, request: Request, body: bytes) -> Response:
+        state, asked = clients_of(folds := Folds(caller.log)), dict(parse_qsl(body.decode(errors="replace")))
+        name = _authenticated(state, asked, request.headers.get("authorization", "")).registered.client
+        if asked.get("grant_type") != "authorization_code":
+            raise _Denial(
+                400, "unsupported_grant_type", "A token lasts until it is revoked, so there is only the code."
+            )
+        grant = self._grants.pop(digest(asked.get("code", "")), None)  # right or wrong, a code has one try
+        proof = urlsafe_b64encode(sha256(asked.get("code_verifier", "").encode()).digest()).decode().rstrip("=")
+        if not grant or grant.client != name or caller.now() >= grant.until:
+            raise _Denial(400, "invalid_grant", "That code is unknown, used or too old.")
+        if asked.get("redirect_uri", grant.redirect) != grant.redirect or not hmac.compare_digest(
+            proof, grant.challenge
+        ):
+            raise _Denial(400, "invalid_grant", "The verifier or the redirect is not that of the code.")
+        token = f"flc_{secrets.token_urlsafe(32)}"
+        issued = TokenIssued(client=name, token=digest(token))
+        if not folds.decide(lambda: [issued] if name in state.clients else [], f"client/{name}"):
+            raise _Denial(401, "invalid_client", "That client was revoked.")
+        return JSONResponse({"access_token": token, "token_type": "Bearer"}, headers=_NO_STORE)
+
+
+def _must_be_open(caller: Caller, state: Clients) -> None:
+    if not state.enrolling(caller.now()):
+        raise _Denial(403, "access_denied", _CLOSED)
+
+
+def _is_listed(caller: Caller, uri: str) -> bool:
+    return may_redirect(uri, caller.settings.oauth.redirect_allowlist or DEFAULT_REDIRECTS)
+
+
+def _authenticated(state: Clients, form: Mapping[str, str], header: str) -> Client:
+    name, secret = form.get("client_id", ""), form.get("client_secret", "")
+    if header.lower().startswith("basic "):
+        with suppress(ValueError):
+            name, _, secret = map(unquote, b64decode(header[6:]).decode().partition(":"))
+    client = state.clients.get(name)
+    if not client or (client.registered.secret and not hmac.compare_digest(client.registered.secret, digest(secret))):
+        raise _Denial(401, "invalid_client", "That client is not registered, or its secret is wrong.")
+    return client
+
+
+async def _resource(request: Request) -> Response:
+    base = request.state.base_url
+    return JSONResponse(
+        {"resource": f"{base}/mcp", "authorization_servers": [base], "bearer_methods_supported": ["header"]}
+    )
+
+
+async def _server(request: Request) -> Response:
+    base = request.state.base_url
+    metadata = {
+        "issuer": base,
+        "registration_endpoint": f"{base}/oauth/register",
+        "authorization_endpoint": f"{base}/oauth/authorize",
+        "token_endpoint": f"{base}/oauth/token",
+        "response_types_supported": ["code"],
+        "grant_types_supported": ["authorization_code"],
+        "code_challenge_methods_supported": ["S256"],
+        "token_endpoint_auth_methods_supported": _METHODS,
+        "authorization_response_iss_parameter_supported": True,
+    }
+    return JSONResponse(metadata)

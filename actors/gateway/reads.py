@@ -1,0 +1,80 @@
+"""The HTTP API's reads. Each gives the JSON of the terminal's command."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from fleetlog.actors.gateway.calls import Call, Picture
+from fleetlog.actors.operations import board, spending
+from fleetlog.actors.operations.board import TaskRow, Which
+from fleetlog.actors.operations.budget import BudgetStatus, budget_status
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.receipts import receipt, spelled_receipt
+from fleetlog.actors.operations.spending import ReportRow
+from fleetlog.actors.operations.status import AgentStatus, Status, fleet_status
+from fleetlog.actors.operations.views import ask
+from fleetlog.events.rules.times import parse_time
+from fleetlog.projections.runs import RunRow, Runs
+from fleetlog.projections.spending import Grouping
+
+
+def status(caller: Caller) -> Status:
+    """The fleet's state, and any trouble."""
+    return fleet_status(caller)
+
+
+def agents(caller: Caller) -> list[AgentStatus]:
+    """Each agent, and what it is doing."""
+    return fleet_status(caller).agents
+
+
+def tasks(caller: Caller, status: Which = "open", agent: str | None = None) -> list[TaskRow]:
+    """The tasks, in the order in which they are served."""
+    wanted = board.known_list(caller, agent) if agent else None
+    return board.list_tasks(caller, status, lambda task: wanted in (None, task.spec.list))
+
+
+def task(caller: Caller, id: str) -> TaskRow:
+    """One task."""
+    return board.show_task(caller, id)
+
+
+def runs(caller: Caller, agent: str | None = None, limit: Annotated[int, Meta(ge=1, le=10_000)] = 100) -> list[RunRow]:
+    """The runs, the newest first."""
+    return ask(caller, Runs(limit, caller.past_agent(agent) if agent else None))
+
+
+def run(caller: Caller, id: str) -> dict[str, Any]:
+    """A run's receipt."""
+    return spelled_receipt(caller.log, receipt(caller, id))
+
+
+def budget(caller: Caller, backend: str = "claude") -> BudgetStatus:
+    """A backend's windows, and the gate's verdicts."""
+    return budget_status(caller, backend)
+
+
+def report(caller: Caller, by: Grouping = "agent", since: str | None = None) -> list[ReportRow]:
+    """What was spent."""
+    return spending.budget_report(
+        caller, by, parse_time(since, caller.now(), caller.zone, "past") if since else None, None
+    )
+
+
+def chart(caller: Caller) -> Picture:
+    """The budget chart."""
+    return Picture(spending.budget_chart(caller, spending.quota_series(caller)))
+
+
+_PATHS = {
+    "/api/status": status,
+    "/api/agents": agents,
+    "/api/tasks": tasks,
+    "/api/tasks/{id}": task,
+    "/api/runs": runs,
+    "/api/runs/{id}": run,
+    "/api/budget": budget,
+    "/api/budget/report": report,
+    "/api/budget/chart": chart,
+}
+READS = {path: Call(function, reads_only=True) for path, function in _PATHS.items()}  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""The MCP tools, a file for each family. A docstring here is what a model reads."""

@@ -1,0 +1,14 @@
+"""Arguments that several tools take."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+Count = Annotated[int, Meta(ge=1, le=500)]
+Search = Annotated[str, Meta(description='Words, "a phrase", prefix*, AND, OR, NOT.')]
+Time = Annotated[str, Meta(description="ISO, or such as 2h or tomorrow 09:00, in the fleet's time zone.")]
+Tags = tuple[str, ...] | str
+
+
+def split(tags: Tags | None) -> tuple[str, ...]:
+    return tuple(filter(str.strip, tags.split(","))) if isinstance(tags, str) else tags or ()

@@ -1,0 +1,101 @@
+"""Claims, state, events and knowledge, under forge-orchestrator's names."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import UNSET, Meta
+
+from fleetlog.actors.gateway.calls import Calls
+from fleetlog.actors.gateway.tools.arguments import Count, Search, Tags, split
+from fleetlog.actors.operations import board, knowledge, tasks
+from fleetlog.actors.operations.board import TaskRow
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.history import board_events
+from fleetlog.actors.operations.knowledge import Fact, Found
+from fleetlog.actors.operations.status import fleet_status
+from fleetlog.actors.operations.task_specs import Draft
+
+TOOLS = Calls()
+
+Status = Literal[
+    "pending", "assigned", "in_progress", "completed", "failed", "blocked", "open", "claimed", "parked", "done"
+]
+
+
+@TOOLS.reading
+def forge_get_tasks(caller: Caller, status: Status | None = None) -> list[TaskRow]:
+    """List tasks: all, or those of one status."""
+    return [row for row in board.list_tasks(caller, "all") if status in (None, row.status, *_forge_statuses(row))]
+
+
+def _forge_statuses(row: TaskRow) -> tuple[str, ...]:
+    if row.status != "open":
+        return {"claimed": ("assigned", "in_progress"), "parked": ("failed",), "done": ("completed",)}[row.status]
+    return ("pending", *["blocked"] * (row.holdup is not None), *["failed"] * bool(row.failures))
+
+
+@TOOLS.writing
+def forge_create_task(
+    caller: Caller,
+    title: str,
+    description: str = "",
+    depends_on: tuple[str, ...] = (),
+    locked_files: tuple[str, ...] = (),
+) -> TaskRow:
+    """Add a task that any agent can take."""
+    draft = Draft(title=title, notes=description or UNSET, after=depends_on, files=locked_files)
+    return board.show_task(caller, tasks.add_task(caller, draft, caller.cwd))
+
+
+@TOOLS.writing
+def forge_claim_task(caller: Caller, task_id: str, agent: Annotated[str, Meta(description="Who takes it.")]) -> TaskRow:
+    """Take a task and lock its files, for an hour. It is refused, with the holder's name, if either is held."""
+    return board.show_task(caller, tasks.claim_task(caller, task_id, agent).task)
+
+
+@TOOLS.writing
+def forge_complete_task(
+    caller: Caller, task_id: str, result_summary: str | None = None, agent: str | None = None, claim: str | None = None
+) -> TaskRow:
+    """Complete a task and free its files. With the id of your claim, it is refused if that claim has ended."""
+    tasks.complete_task(caller, tasks.Hold(task_id, claim, agent), result_summary)
+    return board.show_task(caller, task_id)
+
+
+@TOOLS.reading
+def forge_get_state(caller: Caller) -> dict[str, object]:
+    """The counts of tasks, the claims with their locked files, and each agent's state."""
+    status, held = fleet_status(caller), board.list_tasks(caller, keep=lambda task: task.claim is not None)
+    locks = [
+        {"task": row.id, "agent": row.agent, "files": row.files, "until": row.lease_until} for row in held if row.agent
+    ]
+    return {"paused": status.paused, "tasks": status.tasks, "locks": locks, "agents": status.agents}
+
+
+@TOOLS.reading
+def forge_get_events(
+    caller: Caller, count: Count = 20, task_id: str | None = None, event_type: str | None = None
+) -> list[dict[str, Any]]:
+    """The latest events of tasks and issues, in order. A type is such as task.claimed."""
+    return board_events(caller, count, task_id, event_type)
+
+
+@TOOLS.writing
+def forge_capture_knowledge(
+    caller: Caller,
+    title: str,
+    content: str,
+    category: str | None = None,
+    source: str | None = None,
+    task_id: str | None = None,
+    tags: Tags | None = None,
+) -> dict[str, str]:
+    """Store a fact. It is classified if you give no category."""
+    fact = Fact(title=title, content=content, category=category, source=source, task=task_id, tags=split(tags))
+    written = knowledge.write_fact(caller, fact)
+    return {"id": written.fact, "category": written.category}
+
+
+@TOOLS.reading
+def forge_get_knowledge(caller: Caller, category: str | None = None, query: Search | None = None) -> list[Found]:
+    """The facts that match, or the newest."""
+    return knowledge.find(caller, query or None, 50, ("fact",), category=category)

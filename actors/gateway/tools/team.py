@@ -1,0 +1,109 @@
+"""Talking to agents and the owner, and looking at the fleet."""
+
+from datetime import timedelta
+from typing import Annotated
+
+from msgspec import Meta
+
+from fleetlog.actors.gateway.calls import Calls, Picture
+from fleetlog.actors.gateway.tools.arguments import Count, Search
+from fleetlog.actors.operations import approvals, budget, memory, notices, spending
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.memory import Hit, Scope
+from fleetlog.actors.operations.messages import Letter, send_message
+from fleetlog.actors.operations.receipts import receipt, spelled_receipt
+from fleetlog.actors.operations.status import fleet_status
+from fleetlog.events.messages import PRIVATE
+
+TOOLS = Calls()
+
+# Base64 adds a third, and some clients refuse a result over 1 MiB.
+MAX_PICTURE_BYTES = 750_000
+_MOST_READINGS = 400
+Wait = Annotated[int, Meta(ge=0, le=240, description="How many seconds to wait for the answer.")]
+
+
+@TOOLS.reading
+def agent_status(caller: Caller) -> dict[str, object]:
+    """What each agent is doing, and any trouble."""
+    status = fleet_status(caller)
+    return {name: getattr(status, name) for name in ("running", "paused", "agents", "tasks", "problems")}
+
+
+@TOOLS.reading
+def budget_status(caller: Caller) -> dict[str, object]:
+    """Claude's and Codex's use of their quota against its pace, and which work the gate lets through."""
+    backends = [budget.budget_status(caller, backend) for backend in ("claude", "codex")]
+    return {"generated_at": caller.now(), "timezone": caller.settings.timezone, "backends": backends}
+
+
+@TOOLS.reading
+def budget_chart(caller: Caller) -> Picture | dict[str, object]:
+    """The week's use as a picture, with its series. Only the series where no picture can be given."""
+    series = spending.quota_series(caller)
+    weekly = [point for point in series.readings if point.window == "seven_day"]
+    sampled = (weekly or series.readings)[::-1][:: len(weekly or series.readings) // _MOST_READINGS + 1][::-1]
+    data = {"readings": sampled, "blocked": series.blocked[-_MOST_READINGS:]}
+    if not any(point.resets_at for point in weekly):
+        return {"picture": "There is none: no backend has a dated week.", **data}
+    if len(png := spending.budget_chart(caller, series)) > MAX_PICTURE_BYTES:
+        return {"picture": "There is none: it is too large to send.", **data}
+    return Picture(png, data)
+
+
+@TOOLS.reading
+def telegram_history_search(caller: Caller, query: Search, agent: str | None = None, limit: Count = 20) -> list[Hit]:
+    """Search what people and agents have said, on any screen. Private conversations are left out."""
+    return memory.search(caller, query, Scope(agent), limit)
+
+
+@TOOLS.reading
+def telegram_history_recent(
+    caller: Caller,
+    agent: str,
+    limit: Count = 20,
+    session_id: Annotated[str, Meta(description="One conversation, such as main or private.")] | None = None,
+) -> list[Hit]:
+    """An agent's latest messages, in order."""
+    return memory.recent(caller, Scope(agent, (session_id or "").partition(":")[0] == PRIVATE, session_id), limit)
+
+
+@TOOLS.writing
+def telegram_send(caller: Caller, agent: str, message: str) -> dict[str, bool]:
+    """Post in an agent's topic, for people to read. It starts no run. A repeat within a minute is dropped."""
+    return {"queued": notices.notify(caller, agent, message) is not None}
+
+
+@TOOLS.writing
+def message_agent(caller: Caller, agent: str, message: str) -> dict[str, int]:
+    """Give an agent a message, which it answers in a run of its own. This does not wait for that."""
+    return {"seq": send_message(caller, Letter(agent=agent), message)}
+
+
+@TOOLS.writing
+def ask_owner(caller: Caller, question: str) -> dict[str, str]:
+    """Put a question to the operator. Their answer comes later as a new message, so end your run."""
+    return {"asked": notices.ask_owner(caller, question)}
+
+
+@TOOLS.writing
+def request_approval(caller: Caller, action: str, wait_seconds: Wait = 50) -> dict[str, str]:
+    """Ask an owner to approve an action. Go ahead only if the answer is approved. approval_status waits on."""
+    return _answer(caller, approvals.request_approval(caller, action), wait_seconds)
+
+
+@TOOLS.reading
+def approval_status(caller: Caller, id: str, wait_seconds: Wait = 50) -> dict[str, str]:
+    """Whether a request is approved, denied or pending."""
+    return _answer(caller, id, wait_seconds)
+
+
+def _answer(caller: Caller, approval: str, wait_s: int) -> dict[str, str]:
+    answer = approvals.await_answer(caller, approval, timedelta(seconds=wait_s), gives_up=False)
+    return {"id": approval, "answer": {True: "approved", False: "denied", None: "pending"}[answer]}
+
+
+@TOOLS.reading
+def run_receipt(caller: Caller, run: Annotated[str, Meta(description="Such as r42.")]) -> dict[str, object]:
+    """A run's trigger, exact prompt, steps, reply and cost."""
+    return spelled_receipt(caller.log, receipt(caller, run))

@@ -1,0 +1,54 @@
+"""How a run reaches the gateway: its address, and a token that names the run."""
+
+import hmac
+import re
+import secrets
+import socket
+import time
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from fleetlog.actors.instance.atomic import replace_file
+from fleetlog.actors.instance.folder import Instance
+
+_TOKEN = re.compile(r"flr_(?P<agent>[a-z0-9_-]{1,40})\.(?P<run>r[\d-]{1,24})\.[0-9a-f]{40}")
+
+
+def renew_signing_key(instance: Instance) -> None:
+    """No run outlives its fleet, so neither does the key."""
+    replace_file(instance.runtime / "run.key", secrets.token_bytes(32))
+
+
+def run_token(instance: Instance, agent: str, run: str) -> str | None:
+    with suppress(FileNotFoundError):
+        signature = hmac.new((instance.runtime / "run.key").read_bytes(), f"{agent}.{run}".encode(), "sha256")
+        return f"flr_{agent}.{run}.{signature.hexdigest()[:40]}"
+    return None
+
+
+def run_of(instance: Instance, token: str) -> tuple[str, str] | None:
+    """The agent and the run that it was signed for. Whether that run is still open is in the log."""
+    found = _TOKEN.fullmatch(token)
+    is_signed = found and hmac.compare_digest(run_token(instance, found["agent"], found["run"]) or "", token)
+    return (found["agent"], found["run"]) if found and is_signed else None
+
+
+def note_gateway(instance: Instance, url: str) -> None:
+    replace_file(instance.runtime / "gateway.url", url.encode())
+
+
+def gateway_url(instance: Instance) -> str | None:
+    with suppress(FileNotFoundError):
+        return (instance.runtime / "gateway.url").read_text()
+    return None
+
+
+def await_gateway(instance: Instance, patience_s: float) -> str | None:
+    """An agent CLI looks for its tools once, as it starts, and the gateway may be starting too."""
+    deadline = time.monotonic() + patience_s
+    while time.monotonic() < deadline:
+        if url := gateway_url(instance):
+            with suppress(OSError), socket.create_connection((urlsplit(url).hostname, urlsplit(url).port or 80), 1):
+                return url
+        time.sleep(0.05)
+    return None

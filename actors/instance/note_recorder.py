@@ -1,0 +1,92 @@
+"""Notices edits that were made to the vault from outside, and appends them."""
+
+import time
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import cached_property, partial
+
+from fleetlog.actors.instance import vault
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
+from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.rules.setup import Files, layers
+from fleetlog.events.text import Text
+from fleetlog.events.vault import IN_VAULT, FileRecorded
+
+# A file does not say who edited it.
+OUTSIDE = "outside"
+# A file's time is coarse, so a second write just after the first may leave its stamp as it was.
+_SETTLED_NS = 2 * 10**9
+_AT_ONCE = 20
+
+
+class NoteRecorder:
+    def __init__(self, instance: Instance, log: LogFile) -> None:
+        self._instance = instance
+        self._log = log
+        self._folds = Folds(log)
+        self._checked: dict[str, tuple[str, Text | None]] = {}  # a stamp at which the file was that text
+
+    @cached_property
+    def _files(self) -> Files:
+        return self._folds.add(Files())
+
+    def record_layers(self, agent: str) -> None:
+        """A prompt file that cannot be read is refused, since a run must not go on with an old one."""
+        paths = []
+        for layer in layers(agent):
+            for path in layer:
+                paths.append(path)
+                if self._stamp(path):
+                    break
+        self._record(paths, has_turn=False, strict=True)
+
+    def record(self, paths: Sequence[str] | None, *, has_turn: bool) -> None:
+        if paths is None:
+            known = [path for path in self._files.texts if path.startswith(IN_VAULT)]
+            paths = list(dict.fromkeys((*vault.scan(self._instance), *known)))
+        self._record(paths, has_turn=has_turn, strict=False)
+
+    def _record(self, paths: Sequence[str], *, has_turn: bool, strict: bool) -> None:
+        _ = self._files
+        self._folds.catch_up()
+        doubtful = [path for path in paths if not self._is_as_recorded(path, strict)]
+        for start in range(0, len(doubtful), _AT_ONCE):
+            with nullcontext() if has_turn else vault.turn(self._instance):
+                self._folds.catch_up()
+                self._folds.decide(partial(self._changes, doubtful[start : start + _AT_ONCE], strict), OUTSIDE)
+
+    def _is_as_recorded(self, path: str, strict: bool) -> bool:
+        stamp, text = self._stamp(path), self._files.texts.get(path)
+        if stamp is None:
+            return text is None
+        is_unreadable = not strict and self._checked.get(path) == (stamp, None)
+        return (
+            stamp == self._files.stamps.get(path)
+            or is_unreadable
+            or (bool(text) and self._checked.get(path) == (stamp, text))
+        )
+
+    def _changes(self, paths: Sequence[str], strict: bool) -> list[Event]:
+        changes: list[Event] = []
+        for path in paths:
+            stamp, recorded = self._stamp(path), self._files.texts.get(path)
+            stamp = stamp if stamp and time.time_ns() - int(stamp.partition(":")[2]) > _SETTLED_NS else None
+            try:
+                note = vault.read_note(self._instance.root, path)
+            except Refused:
+                if strict:
+                    raise
+                self._checked[path] = stamp or "", None
+                continue
+            body = None if note is None else self._log.masker.mask_bytes(note.encode())
+            if body != (self._log.bodies([recorded])[0] if recorded else None):
+                changes.append(FileRecorded(path=path, text=None if body is None else Text.of(body), stamp=stamp))
+            elif stamp and recorded:
+                self._checked[path] = stamp, recorded
+        return changes
+
+    def _stamp(self, path: str) -> str | None:
+        return vault.stamp(f"{self._instance.root}/{path}")

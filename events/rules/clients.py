@@ -1,0 +1,81 @@
+"""Which MCP clients are known, whether a new one may join, and where it may be sent back to."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from urllib.parse import unquote
+
+from msgspec import Struct, field
+
+from fleetlog.events import oauth
+from fleetlog.events.event import Record
+from fleetlog.events.oauth import OAUTH, ClientRegistered
+
+LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
+DEFAULT_REDIRECTS = ("https://claude.ai/*", "https://claude.com/*", *(f"http://{host}/*" for host in LOOPBACK))
+# Strict, so that a browser cannot read another host out of it: no user, backslash, space or fragment.
+_ADDRESS = re.compile(
+    r"(?P<origin>[a-z][a-z0-9+.-]*://(?P<host>[a-z0-9.-]+|\[::1\]))(?P<port>:\d{1,5})?(?P<path>(?:[/?][!$-\[\]-~]*)?)",
+    re.I,
+)
+
+
+class Client(Struct):
+    registered: ClientRegistered
+    created: datetime
+    token: str | None = None
+    seen: datetime | None = None
+    tools: tuple[str, ...] = ()
+
+
+class Clients(Struct):
+    clients: dict[str, Client] = field(default_factory=dict)
+    enrolling_until: datetime | None = None
+
+    streams = (OAUTH,)
+
+    def apply(self, record: Record) -> None:
+        match event := record.event:
+            case oauth.EnrollmentSet(until=until):
+                self.enrolling_until = until
+            case ClientRegistered(client=client):
+                self.clients[client] = Client(event, record.time)
+            case oauth.TokenIssued(client=client, token=token):
+                self.clients[client].token = token
+            case oauth.ClientSeen(client=client):
+                self.clients[client].seen = record.time
+            case oauth.ClientLimited(client=client, tools=tools):
+                self.clients[client].tools = tools
+            case oauth.ClientRevoked(client=client):
+                del self.clients[client]
+
+    def enrolling(self, now: datetime) -> datetime | None:
+        """When the open window ends."""
+        return self.enrolling_until if self.enrolling_until and now < self.enrolling_until else None
+
+
+def may_redirect(uri: str, allowed: Sequence[str]) -> bool:
+    """An entry that ends in * is a prefix of the path, never of the host. A loopback one with no port takes any."""
+    if len(uri) > 2000 or not (asked := _ADDRESS.fullmatch(uri)) or ".." in unquote(asked["path"].partition("?")[0]):
+        return False
+    if asked["origin"].lower().startswith("http:") and asked["host"].lower() not in LOOPBACK:
+        return False
+    for entry in allowed:
+        listed = _ADDRESS.fullmatch(entry.replace(":*/", "/").removesuffix("*").removesuffix(":"))
+        if not listed or listed["origin"].lower() != asked["origin"].lower():
+            continue
+        same_port = listed["port"] == asked["port"] or (not listed["port"] and listed["host"].lower() in LOOPBACK)
+        same_path = asked["path"].startswith(listed["path"]) if entry.endswith("*") else asked["path"] == listed["path"]
+        if same_port and same_path:
+            return True
+    return False
+
+
+def was_registered(uri: str, redirects: Sequence[str]) -> bool:
+    """A program on the user's machine listens on another port each time."""
+
+    def portless(address: str) -> str:
+        found = _ADDRESS.fullmatch(address)
+        return found["origin"] + found["path"] if found and found["host"].lower() in LOOPBACK else address
+
+    return portless(uri) in map(portless, redirects)

@@ -1,0 +1,130 @@
+"""Facts, procedures and notes, searchable side by side. Of a note, only its latest text is here."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from fleetlog.events.control import TextErased
+from fleetlog.events.event import Record
+from fleetlog.events.facts import FactRetracted, FactWritten
+from fleetlog.events.log.protocol import Log, strings
+from fleetlog.events.vault import IN_VAULT, PROCEDURES, FileRecorded
+from fleetlog.projections.postings import Index
+from fleetlog.projections.search import ranked
+from fleetlog.projections.terms import terms
+from fleetlog.projections.view import Database, Query, View
+
+Kind = Literal["fact", "procedure", "note"]
+
+_INDEX = Index("knowledge")
+_TEXT_BYTES_AT_ONCE = 4 * 2**20
+_TABLES = """
+create table knowledge (
+    seq bigint, time timestamp, kind varchar, id varchar, agent varchar, category varchar, tags varchar[],
+    title varchar, content varchar, text_row bigint, length integer, current boolean
+);
+"""
+_COLUMNS = "seq, time, kind, id, agent, category, tags, title, content, current"
+_SCOPE = """
+    (current or $superseded) and kind in (select unnest($kinds)) and ($category is null or category = $category)
+    and ($agent is null or agent is null or agent = $agent)
+"""
+
+
+def _update(db: Database, log: Log, records: Sequence[Record]) -> None:
+    notes = {
+        r.event.path: r for r in records if isinstance(r.event, FileRecorded) and r.event.path.startswith(IN_VAULT)
+    }
+    if notes:
+        _INDEX.forget(
+            db, "kind <> 'fact' and id in (select unnest($paths))", {"paths": [p.removeprefix(IN_VAULT) for p in notes]}
+        )
+    rows, found, size = [], [], 0
+    for record in (*(record for record in records if isinstance(record.event, FactWritten)), *notes.values()):
+        if entry := _entry(log, record):
+            row, text = entry
+            found.append((record.seq, terms(text)))
+            rows.append({"seq": record.seq, "time": record.time, "length": len(found[-1][1]), "current": True, **row})
+            if (size := size + len(text)) > _TEXT_BYTES_AT_ONCE:
+                _INDEX.post(db, found)
+                found, size = [], 0
+    db.insert("knowledge", rows)
+    _INDEX.post(db, found)
+    _settle(db, records)
+
+
+def _entry(log: Log, record: Record) -> tuple[dict[str, object], str] | None:
+    """Its row, and the text that it is found by."""
+    row: dict[str, object]
+    match record.event:
+        case FactWritten() as fact:
+            row = {"kind": "fact", "id": fact.fact, "agent": fact.agent, "category": fact.category, "tags": fact.tags}
+            row |= {"title": fact.title.ref, "content": fact.content.ref, "text_row": fact.content.id}
+            return row, "\n".join((*strings(log, (fact.title, fact.content)), *fact.tags))
+        case FileRecorded(path=path, text=text) if text:
+            path = path.removeprefix(IN_VAULT)
+            folder, agent, *_ = (*path.split("/"), "")
+            row = {"kind": "procedure" if folder == PROCEDURES else "note", "id": path, "category": None, "tags": []}
+            row |= {"agent": agent if folder == "Agents" and agent != "_team" else None, "title": None}
+            return row | {
+                "content": text.ref,
+                "text_row": text.id,
+            }, f"{path.rpartition('/')[2]}\n{strings(log, [text])[0]}"
+    return None
+
+
+def _settle(db: Database, records: Sequence[Record]) -> None:
+    current: dict[str | None, bool] = {}
+    for record in records:
+        match record.event:
+            case FactWritten(supersedes=str(older)):
+                current[older] = False
+            case FactRetracted(fact=fact, restores=restores):
+                current |= {fact: False, restores: True}
+            case TextErased(row=row):
+                _INDEX.forget(db, "text_row = $row", {"row": row})
+    if facts := [fact for fact in current if fact]:
+        holding = [fact for fact in facts if current[fact]]
+        sql = """update knowledge set current = list_contains($holding, id)
+            where kind = 'fact' and list_contains($facts, id)"""
+        db.execute(sql, {"holding": holding, "facts": facts})
+
+
+KNOWLEDGE = View(_TABLES + _INDEX.tables, _update)
+
+
+class Entry(Struct, frozen=True):
+    seq: int
+    time: datetime
+    kind: Kind
+    id: str  # such as F-7, or a path in the vault
+    agent: str | None
+    category: str | None
+    tags: list[str]
+    title: str | None  # this and the content are references into the log
+    content: str
+    current: bool
+    score: float | None = None
+
+
+class Knowledge(Query[list[Entry]], frozen=True):
+    """The best matches or, with no query, the newest. An agent's own come with the whole team's."""
+
+    query: str | None
+    limit: int
+    kinds: tuple[Kind, ...]
+    agent: str | None = None
+    category: str | None = None
+    superseded: bool = False
+
+    def answer(self, db: Database) -> list[Entry]:
+        values: dict[str, object] = {name: getattr(self, name) for name in ("limit", "agent", "category", "superseded")}
+        values["kinds"] = list(self.kinds)
+        if self.query is None:
+            return db.select(
+                Entry, f"select {_COLUMNS} from knowledge where {_SCOPE} order by seq desc limit $limit", values
+            )
+        sql = ranked(self.query, _INDEX, _COLUMNS, _SCOPE, values)
+        return db.select(Entry, sql, values) if sql else []
