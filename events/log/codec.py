@@ -8,6 +8,20 @@ from typing import Any, TypeVar
 import msgspec
 
 # Importing a subject is what makes its events known.
+from fleetlog.events import (  # noqa: F401
+    approvals,
+    budget,
+    control,
+    facts,
+    linear,
+    messages,
+    oauth,
+    runs,
+    settings,
+    tasks,
+    telegram,
+    vault,
+)
 from fleetlog.events.duration import Duration
 from fleetlog.events.event import Event, Unreadable
 from fleetlog.events.text import Text
