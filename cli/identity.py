@@ -1,6 +1,7 @@
 """`agent identity`, and the two commands through which a run's git and `gh` get a token."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
@@ -45,6 +46,9 @@ def identity(
         ctx.fail("Name one agent, or give --all.")
     if every and (github_bot_id or (github_app and "{agent}" not in github_app)):
         raise Refused("With --all, that would give every agent one identity. Put {agent} in the slug, and give no id.")
+    for typed in filter(None, (github_token_env_var, linear_auth_env_var)):
+        if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", typed.replace("{agent}", "A")):
+            raise Refused("Give a variable's name in capitals, such as ADA_TOKEN. The secret itself goes in .env.")
     failed, shown = [], []
     with as_caller() as caller:
         for agent in [caller.known_agent(name)] if name else list(caller.settings.agents):

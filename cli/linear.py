@@ -80,8 +80,17 @@ def retry(issue: str, agent: Agent = None) -> None:
     with as_caller() as caller:
         client = by_hand.client_of(caller, agent or issues.agent_of(caller, issue))
         with by_hand.synced(client, caller, issue):
-            issues.retry_writes(caller, issue, client.agent)
+            count = issues.settle_refusals(caller, issue, client.agent, retry=True)
         issues.must_be_written(caller, 0)
+    say(f"Writes tried again: {count}.")
+
+
+@commands.command()
+def discard(issue: str, agent: Agent = None) -> None:
+    """Give up the writes that Linear refused."""
+    with as_caller() as caller:
+        client = by_hand.client_of(caller, agent or issues.agent_of(caller, issue))
+        say(f"Writes given up: {issues.settle_refusals(caller, issue, client.agent, retry=False)}.")
 
 
 def _said(word: Word, typed: str | None = None) -> Said:

@@ -133,3 +133,7 @@ class WriteEnded(WriteEvent, frozen=True, kw_only=True, tag="linear.write_ended"
 
 class WritesRetried(WriteEvent, frozen=True, kw_only=True, tag="linear.writes_retried"):
     pass
+
+
+class WritesDiscarded(WriteEvent, frozen=True, kw_only=True, tag="linear.writes_discarded"):
+    """Those that Linear refused."""

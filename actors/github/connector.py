@@ -43,6 +43,7 @@ class Connector:
             is_due = max(self._due.get(task.id, self._limited_until), self._limited_until) <= now()
             if (
                 is_due
+                and self._situation.control.may_start
                 and is_shipped(task)
                 and issue.agent in settings.agents
                 and (repo := repository_of(settings, task))
@@ -68,8 +69,9 @@ class Connector:
             github, workspace = GitHub(settings.github.api_url, token), workspace_of(caller.instance, settings, task)
             Steps(caller, self._situation, self._consumer.decide, github, repo, task, issue, workspace).advance()
         except Refused as refusal:
-            structlog.get_logger().warning("a step on GitHub failed", task=task.id, problem=str(refusal))
             is_repeated, self._problems[task.id] = self._problems.get(task.id) == str(refusal), str(refusal)
+            if not is_repeated:
+                structlog.get_logger().warning("a shipped issue is held up", task=task.id, problem=str(refusal))
             if isinstance(refusal, Failure):
                 if refusal.status == 401:
                     app.forget(owner)

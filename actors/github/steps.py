@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any, Literal
 from urllib.parse import quote
 
 from fleetlog.actors.github.api import Failure, GitHub
 from fleetlog.actors.host.worktrees import Workspace
+from fleetlog.actors.instance.health import read_health
 from fleetlog.actors.instance.workspaces import repository_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
@@ -20,6 +22,8 @@ from fleetlog.events.rules.situation import Situation
 from fleetlog.events.settings import Repository
 
 Pull = dict[str, Any]
+
+_A_POLL = timedelta(seconds=3)
 
 
 @dataclass(frozen=True)
@@ -49,10 +53,20 @@ class Steps:
         pull = next((each for each in found if each["state"] == "open"), found[0] if found else None)
         is_covered = not workspace.has_commits_beyond(workspace.base, *(each["head"]["sha"] for each in found))
         if not is_covered and not (pull and pull["state"] == "open"):
-            pull = self._open() if self.repo.merge and self._begin("open", workspace.tip() or "") else None
-        if pull:
-            self._follow(self._get(f"pulls/{pull['number']}"))
-        return None
+            if not (self.repo.merge and self._begin("open", workspace.tip() or "")):
+                return None
+            pull = self._open()
+        if pull and not self._is_spent(pull := self._get(f"pulls/{pull['number']}")):
+            return self._follow(pull)
+        if workspace.has_work_off_branch():
+            return self._send_back(f"its work is not on its branch. Commit it to {workspace.branch}.")
+        raise Refused("It is shipped with no new pull request. If it needs none, close it in Linear.")
+
+    def _is_spent(self, pull: Pull) -> bool:
+        """Whether it ended before the issue was reopened."""
+        return pull["state"] != "open" and datetime.fromisoformat(pull["closed_at"]) < self.issue.wanted.replace(
+            microsecond=0
+        )
 
     def _pulls(self) -> list[Pull]:
         """The newest first. Naming the owner leaves out a fork's branch of the same name."""
@@ -103,6 +117,8 @@ class Steps:
             return False
         if (colour := pulls.colour(checks := self._checks(pull["head"]["sha"]))) == "red":
             self._send_back(f"checks of pull request #{pull['number']} fail: {', '.join(pulls.failed(checks))}.")
+        elif names := pulls.abandoned(checks):
+            raise Refused(f"Checks of #{pull['number']} gave no verdict: {', '.join(names)}. Run them again on GitHub.")
         return colour == "green" and pull["mergeable"] is True and pull["mergeable_state"] != "blocked"
 
     def _merge(self, pull: Pull) -> Pull:
@@ -156,7 +172,15 @@ class Steps:
         return found
 
     def _begin(self, step: Literal["push", "open", "merge", "release"], commit: str) -> bool:
-        """Record the intent. False if the fleet is paused, or the issue is no longer shipped."""
+        """Record the intent. False if the fleet is paused, or the issue is not known to be shipped still."""
+        polls = (
+            each.last_poll for each in read_health(self.caller.instance) if each.name == f"linear/{self.issue.agent}"
+        )
+        if (
+            not (last := next(polls, None))
+            or self.caller.now() - last > 2 * self.situation.settings.linear.poll + _A_POLL
+        ):
+            return False
         begun = StepBegun(task=self.task.id, own=True, step=step, commit=commit)
 
         def may_go() -> bool:

@@ -67,6 +67,13 @@ class Workspace(Struct, frozen=True):
             return False
         return bool(git(self.repository, "rev-list", "-1", "--ignore-missing", tip, "--not", *others))
 
+    def has_work_off_branch(self) -> bool:
+        """Whether the worktree holds changes or commits that a push of the branch would leave behind."""
+        if not (self.folder / ".git").exists():
+            return False
+        commits = git(self.folder, "rev-list", "-1", "HEAD", "--not", self.base, f"refs/heads/{self.branch}")
+        return bool(commits or git(self.folder, "status", "--porcelain"))
+
     def push(self, env: Mapping[str, str]) -> None:
         with self._turn() as repository:
             git(repository, "push", "--quiet", "origin", f"refs/heads/{self.branch}:refs/heads/{self.branch}", env=env)
@@ -79,10 +86,14 @@ class Workspace(Struct, frozen=True):
             return
         if not (self.folder / ".git").exists():
             return
+        if nested := next(self.folder.glob("*/**/.git"), None):
+            raise Refused(f"{nested.parent} is a repository of its own, so the worktree stays. Remove it by hand.")
         with self._turn() as repository:
             if git(self.folder, "status", "--porcelain"):
                 git(self.folder, "add", "--all")
                 git(self.folder, *_AUTHOR, "commit", "--quiet", "--message", "Keep what was left in the worktree")
+            if stray := git(self.folder, "rev-list", "-1", "HEAD", "--not", "--branches", "--remotes"):
+                git(repository, "branch", "--force", f"{self.branch}-{stray[:8]}", stray)
             shutil.rmtree(self.folder)
             git(repository, "worktree", "prune")
             if self.tip() and not self.has_commits_beyond(self.base, "--remotes"):

@@ -166,7 +166,8 @@ def _scalar(value: Any, declared: inspect.Type, key: Key) -> Any:
             if "\0" in text or text.encode(errors="replace").decode() != text:
                 raise BadSetting(key, "holds a NUL, or bytes that are not UTF-8. Remove them.")
             if pattern and not re.search(pattern, text):
-                refuse(f" Give {_wanted(declared)}.")
+                # Without the value, which may be a secret in the wrong place.
+                raise BadSetting(key, f"has the wrong form. Give {_wanted(declared)}.")
             if key == ("timezone",):
                 return _zone(text)
             if key == ("telegram", "digest"):

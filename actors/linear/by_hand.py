@@ -61,7 +61,7 @@ def synced(client: Linear, caller: Caller, issue: str) -> Iterator[None]:
     yield
     with sync.turn():
         try:
-            if missing := sync.write(client):
-                raise Refused(missing[0])
+            if problems := sync.write(client):
+                raise Refused(problems[0])
         except Refused as refusal:
             raise Refused(f"{refusal} The change is kept, and a running fleet writes it once it can.") from None

@@ -1,5 +1,6 @@
 """The connector's loop: for each agent with an identity, its writes at once and its poll in turn."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -29,7 +30,8 @@ class _Account:
     asked_at: datetime  # when its last poll began
     failures: int = 0
     last_poll: datetime | None = None
-    missing: str | None = None
+    tries: int = 0  # of writes that still wait
+    unread: Sequence[str] = ()
 
 
 class Connector:
@@ -79,16 +81,17 @@ class Connector:
     def _attend(self, account: _Account) -> None:
         now, interval, client = self._caller.now, self._caller.settings.linear.poll, account.client
         try:
-            account.missing = " ".join(self._sync.write(client)) or None
+            unwritten = self._sync.write(client)
             if now() >= account.poll_at:
                 account.asked_at = now()
-                self._sync.poll(client)
-                account.last_poll, account.poll_at = now(), now() + interval
-            account.write_at = account.poll_at if account.missing else now()
-            account.failures, problem = 0, account.missing
+                account.unread = self._sync.poll(client)
+                account.last_poll, account.poll_at = account.last_poll if account.unread else now(), now() + interval
+            account.failures, account.tries = 0, account.tries + 1 if unwritten else 0
+            account.write_at = now() + _growing(account.tries, interval) if unwritten else now()
+            problem = " ".join((*unwritten, *account.unread)) or None
         except (Outage, Denied, Rejected) as failure:
             account.failures, problem = account.failures + 1, str(failure)
-            growing = min(timedelta(seconds=2 ** min(account.failures - 1, 8)), max(interval, _IDLE))
+            growing = _growing(account.failures, interval)
             wait = (failure.wait or growing) if isinstance(failure, Outage) else _AFTER_A_REFUSAL
             account.poll_at = account.write_at = now() + wait
             structlog.get_logger().warning("cannot reach Linear", agent=client.agent, problem=problem)
@@ -96,3 +99,7 @@ class Connector:
         write_health(
             self._caller.instance, Health(name=name, last_poll=account.last_poll, stalls_at=stalls_at, problem=problem)
         )
+
+
+def _growing(failures: int, interval: timedelta) -> timedelta:
+    return min(timedelta(seconds=2 ** min(failures - 1, 8)), max(interval, _IDLE))

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import structlog
 
 from fleetlog.actors.instance.workspaces import workspace_of
-from fleetlog.actors.linear.api import Linear, Rejected
+from fleetlog.actors.linear.api import Linear, Outage, Rejected
 from fleetlog.actors.linear.changes import Changes
 from fleetlog.actors.linear.shapes import RemoteIssue, User
 from fleetlog.actors.linear.writes import Missing, Overtaken, Writer
@@ -48,15 +48,13 @@ class Sync:
         return [(task, issue) for task, issue in self._situation.board.issues if issue.agent == agent]
 
     def write(self, client: Linear) -> list[str]:
-        """Each issue's writes go in order. Returns what the operator must add before the rest can."""
-        missing = []
+        """Each issue's writes go in order. Returns why some must wait."""
+        problems = list[str]()
         for task, issue in self.of_agent(client.agent):
-            try:
+            with _apart(issue.details.identifier, problems):
                 while issue.pending:
                     self._perform(client, task, issue, issue.pending[0])
-            except Missing as lack:
-                missing.append(str(lack))
-        return list(dict.fromkeys(missing))
+        return list(dict.fromkeys(problems))
 
     def _perform(self, client: Linear, task: Task, issue: Issue, write: Write) -> None:
         text, boxes = "".join(strings(self._caller.log, write.queued.texts)), None
@@ -78,8 +76,9 @@ class Sync:
 
         self._decide(rule, write.seq)
 
-    def poll(self, client: Linear) -> None:
-        began = self._caller.now()
+    def poll(self, client: Linear) -> list[str]:
+        """Returns why some issues could not be read."""
+        began, problems = self._caller.now(), list[str]()
         since = self._polled.get(client.agent, datetime(2000, 1, 1, tzinfo=UTC)) - _CLOCK_SKEW
         found = {remote.id: remote for remote in client.issues("Poll", since=since)}
         # These are closed, deleted, or with someone else.
@@ -87,12 +86,15 @@ class Sync:
             others = client.issues("Poll", since=since, archived=True, filter={"id": {"in": left}})
             found |= {remote.id: remote for remote in others if not remote.archived_at}
         for remote in found.values():
-            self._take(client, remote)
+            with _apart(remote.identifier, problems):
+                self._take(client, remote)
         for task, issue in self.of_agent(client.agent):
             self._decide(lambda task=task: issue_work.answered(task))  # type: ignore[misc]
             if issue.details.id not in found or _is_over(issue):
                 self.drop(task, issue)
-        self._polled[client.agent] = began
+        if not problems:
+            self._polled[client.agent] = began
+        return problems
 
     def look_up(self, client: Linear, name: str) -> None:
         self._take(client, client.issue(name))
@@ -127,6 +129,21 @@ class Sync:
 
     def _decide(self, rule: Callable[[], Sequence[Event]], cause: int | None = None) -> None:
         self._folds.decide(rule, "linear", cause)
+
+
+@contextmanager
+def _apart(identifier: str, problems: list[str]) -> Iterator[None]:
+    """One issue's trouble does not hold up the others. A rate limit is everyone's."""
+    try:
+        yield
+    except Missing as lack:
+        problems.append(str(lack))
+    except Rejected as rejection:
+        problems.append(f"{identifier} cannot be read. {rejection} Check the agent's access to it.")
+    except Outage as outage:
+        if outage.wait:
+            raise
+        problems.append(f"{identifier}: {outage}")
 
 
 def _is_over(issue: Issue) -> bool:

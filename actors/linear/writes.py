@@ -16,7 +16,7 @@ class Missing(Refused):
 
 
 class Overtaken(Exception):
-    """Somebody has closed the issue, or taken it out of the fleet's columns."""
+    """Somebody has closed, moved or reassigned the issue since the write was queued."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,8 @@ class Writer:
         """Returns, of a write that would close the issue, the open boxes that it found."""
         issue, kind, target = self.issue, write.queued.kind, write.queued.target or ""
         column = state_of(issue.state, self.settings).column
-        if kind in ("move", "ask", "give_back") and column in ("done", "cancelled", "other"):
+        is_closed = column in ("done", "cancelled")
+        if write.outdated or (kind in ("move", "ask") and (is_closed or column == "other")):
             raise Overtaken
         match kind:
             case "comment":
@@ -38,6 +39,8 @@ class Writer:
                 self._move(target)
             case "ask":
                 self._update(addedLabelIds=[self._blocking_label()], assigneeId=self._owner())
+            case "give_back" if is_closed:
+                raise Overtaken
             case "give_back":
                 self._update(**{"delegateId" if self.client.viewer.app else "assigneeId": self.client.viewer.id})
             case "blocked_by":

@@ -10,7 +10,7 @@ from fleetlog.actors.operations.situation import situation_of
 from fleetlog.actors.operations.views import ask
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
-from fleetlog.events.linear import WritesRetried
+from fleetlog.events.linear import WritesDiscarded, WritesRetried
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.protocol import record_at, string
 from fleetlog.events.rules import issue_work
@@ -75,7 +75,7 @@ def watched(caller: Caller, situation: Situation) -> list[IssueStatus]:
 def refused_writes(caller: Caller, board: Board) -> list[str]:
     return [
         f"A {write.queued.kind} of {issue.details.identifier} is not written. {string(caller.log, write.refusal)}"
-        f" Once that is mended, run `fleetlog linear retry {issue.details.identifier}`."
+        f" Once that is mended, run `fleetlog linear retry {issue.details.identifier}`. `discard` gives it up."
         for _, issue in board.issues
         for write in issue.writes
         if write.refusal
@@ -132,10 +132,13 @@ def tell(caller: Caller, typed: str, agent: str, words: Sequence[Said]) -> None:
     folds.decide(rule, caller.by)
 
 
-def retry_writes(caller: Caller, typed: str, agent: str) -> None:
+def settle_refusals(caller: Caller, typed: str, agent: str, *, retry: bool) -> int:
+    """Queue the issue's refused writes again, or give them up. Returns their number."""
     folds = Folds(caller.log)
-    board = folds.add(Board())
-    folds.decide(lambda: [WritesRetried(task=_held(board, typed, agent)[0].id)], caller.by)
+    task, issue = _held(folds.add(Board()), typed, agent)
+    count = len(issue.writes) - len(issue.pending)
+    folds.decide(lambda: [(WritesRetried if retry else WritesDiscarded)(task=task.id)] if count else [], caller.by)
+    return count
 
 
 def must_be_written(caller: Caller, since: int) -> None:

@@ -55,9 +55,10 @@ def told(ending: Ending, words: Sequence[Said], *, progressed: bool) -> list[Eve
 def answered(task: Task) -> list[Event]:
     """With its blocking label gone, an issue goes back to the agent that asked."""
     issue = task.issue
-    if not issue or not issue.asked or issue.writes or issue.labels.blocked:
+    if not issue or not issue.asked or issue.pending or issue.labels.blocked:
         return []
-    return [] if issue.state.column in ("done", "cancelled") else [write(task, "give_back")]
+    was_refused = any(each.queued.kind == "ask" for each in issue.writes)
+    return [] if was_refused or issue.state.column in ("done", "cancelled") else [write(task, "give_back")]
 
 
 def delivered(task: Task) -> list[Event]:

@@ -22,6 +22,7 @@ class Write(Struct):
     id: str  # the same on every try, so that Linear takes it once
     queued: WriteQueued
     refusal: Text | None = None
+    outdated: bool = False  # it would undo what was done since it was queued
 
 
 class Issue(Struct, omit_defaults=True):
@@ -33,6 +34,7 @@ class Issue(Struct, omit_defaults=True):
     agent: str  # the last that had it
     comments: list[Comment]
     comment_ids: set[str]
+    wanted: datetime  # when it was first seen, or a person last took it back from To deploy
     writes: list[Write] = field(default_factory=list)
     announced: str | None = None  # the agent that a comment has named as its holder
     asked: bool = False  # its agent waits for a person's answer
@@ -43,7 +45,8 @@ class Issue(Struct, omit_defaults=True):
     @classmethod
     def of(cls, seen: IssueSeen, now: datetime) -> "Issue":
         comments, ids = list(seen.comments[-_COMMENTS_KEPT:]), {comment.id for comment in seen.comments}
-        return cls(seen.details, seen.state, now, seen.labels, seen.assignee, seen.assignee.agent or "", comments, ids)
+        agent = seen.assignee.agent or ""
+        return cls(seen.details, seen.state, now, seen.labels, seen.assignee, agent, comments, ids, now)
 
     @property
     def pending(self) -> list[Write]:
@@ -67,13 +70,21 @@ class Issue(Struct, omit_defaults=True):
             case linear.IssueEdited(details=details):
                 self.details = details
             case linear.StateChanged(state=state):
+                was_shipped = self.state.column in ("to_deploy", "done")
                 self.state, self.since = state, event.occurred_at or record.time
+                if not event.own and not any(write.queued.target == state.column for write in self.pending):
+                    self._outdate(self.writes)
+                    self.wanted = (
+                        self.since if was_shipped and state.column not in ("to_deploy", "done") else self.wanted
+                    )
                 return not event.own
             case linear.LabelsChanged(labels=labels):
                 was_blocked, self.labels = self.labels.blocked, labels
                 return was_blocked and not labels.blocked
             case linear.AssigneeChanged(assignee=assignee):
                 self.assignee, self.agent = assignee, assignee.agent or self.agent
+                if not event.own:
+                    self._outdate([write for write in self.writes if write.queued.agent != assignee.agent])
                 return not event.own and assignee.agent is not None
             case linear.Commented(comment=comment):
                 self.comments = [*self.comments, comment][-_COMMENTS_KEPT:]
@@ -87,16 +98,30 @@ class Issue(Struct, omit_defaults=True):
                 self._write(event, record)
         return False
 
+    def _outdate(self, writes: list[Write]) -> None:
+        for write in writes:
+            if write.queued.kind in ("move", "ask"):
+                write.outdated, write.refusal = True, None
+
+    def _end(self, write: Write, *, was_written: bool) -> None:
+        self.writes.remove(write)
+        if write.queued.kind == "ask" and not was_written:
+            self.asked = self.labels.blocked
+
     def _write(self, event: linear.WriteEvent, record: Record) -> None:
         match event:
             case WriteQueued(kind=kind):
+                self._outdate([write for write in self.writes if write.refusal and write.queued.kind == kind])
                 self.writes.append(Write(record.seq, _client_id(self.details.id, record), event))
                 self.asked = kind == "ask" or (self.asked and kind != "give_back")
             case linear.WriteEnded(write=seq, refusal=refusal):
                 [write] = (write for write in self.writes if write.seq == seq)
                 write.refusal = refusal
                 if not refusal:
-                    self.writes.remove(write)
+                    self._end(write, was_written=not event.overtaken)
+            case linear.WritesDiscarded():
+                for write in [write for write in self.writes if write.refusal]:
+                    self._end(write, was_written=False)
             case linear.WritesRetried():
                 for write in self.writes:
                     write.refusal = None

@@ -26,3 +26,8 @@ def colour(checks: Sequence[Check]) -> Literal["green", "red", "pending"]:
 
 def failed(checks: Sequence[Check]) -> list[str]:
     return [check.name for check in checks if check.result in _FAILED]
+
+
+def abandoned(checks: Sequence[Check]) -> list[str]:
+    """Those that ended with no verdict, as by being cancelled. No commit of an agent's mends that."""
+    return [check.name for check in checks if check.result not in (None, "pending", *_PASSED, *_FAILED)]

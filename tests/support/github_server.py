@@ -126,7 +126,12 @@ class GitHubServer(Loopback):
             return 409, {"message": "Head branch was modified. Review and try the merge again."}
         commit = self.git("commit-tree", pull["tree"], "-p", "trunk", "-p", sha, "-m", f"Merge #{pull['number']}")
         self.git("update-ref", "refs/heads/trunk", commit)
-        pull |= {"state": "closed", "merged": True, "merge_commit_sha": commit}
+        pull |= {
+            "state": "closed",
+            "merged": True,
+            "merge_commit_sha": commit,
+            "closed_at": f"{datetime.now(UTC):%FT%TZ}",
+        }
         return 200, {"sha": commit, "merged": True}
 
     def release(self, tag, commit="trunk"):

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import time
 from queue import Queue
 from threading import Event
 
@@ -158,4 +159,42 @@ def test_red_checks_send_it_back_and_a_head_that_moved_is_not_merged(fleet, line
     github.before = lambda method, path: (403, {"message": "API rate limit exceeded"}, {"retry-after": 3})
     eventually(lambda: "rate limit" in " ".join(fleet.json("status")["problems"]))
     github.before, github.conclusion = lambda method, path: None, lambda commit: "success"
+    eventually(lambda: "Done" in states(issue))
+
+
+def problems(fleet):
+    return " ".join(fleet.json("status")["problems"])
+
+
+def test_a_reopened_issue_is_not_done_by_its_old_pull_request(fleet, linear, github):
+    github.connect(fleet, "merge = true")
+    issue = linear.add(f"{COMMIT}; echo LINEAR_SHIP")
+    fleet("up", "--detach")
+    wait_for(fleet, "linear.dropped")
+    time.sleep(1)  # GitHub's times are whole seconds
+    linear.edit(issue, state="Ready", title="echo LINEAR_SHIP")
+    eventually(lambda: "OPS-1: It is shipped with no new pull request" in problems(fleet))
+    assert states(issue)[2:] == ["Done", "Ready", "In Progress", "To deploy"]
+
+
+def test_work_that_was_not_committed_comes_back(fleet, linear, github):
+    github.connect(fleet, "merge = true")
+    issue = linear.add("echo draft > file; echo LINEAR_SHIP")
+    fleet("up", "--detach")
+    eventually(lambda: any("Commit it to fleetlog/ops-1" in comment for comment in comments(issue)))
+
+
+def test_a_cancelled_check_is_shown_and_nothing_is_merged_while_linear_cannot_be_read(fleet, linear, github):
+    github.connect(fleet, "merge = true")
+    github.conclusion = lambda commit: "cancelled"
+    issue = linear.add(f"{COMMIT}; echo LINEAR_SHIP")
+    fleet("up", "--detach")
+    eventually(lambda: "gave no verdict: tests" in problems(fleet))
+    linear.before = lambda operation, variables: (503, {})
+    eventually(lambda: "Linear is not working" in problems(fleet))
+    time.sleep(4)  # two polls, and the time that one may take
+    github.conclusion, calls = lambda commit: "success", len(github.calls)
+    eventually(lambda: sum("check-runs" in path for _, path in github.calls[calls:]) > 3)
+    assert not github.pulls[0]["merged"]
+    linear.before = lambda operation, variables: None
     eventually(lambda: "Done" in states(issue))

@@ -80,3 +80,43 @@ def test_an_agent_has_no_identity_until_it_is_given_one_and_a_bad_key_names_its_
     assert "--linear" in desk.refused("linear", "due", "--agent", "bo")
     del linear.keys[ADAS_KEY]
     assert "ADA_LINEAR_AUTH" in desk.refused("linear", "due", "--agent", "ada")
+
+
+def refuse(linear, operation, status=200):
+    answer = status, {"data": None, "errors": [error("You may not", "forbidden", "FORBIDDEN").formatted]}
+    linear.before = lambda asked, variables: asked == operation and answer
+
+
+@pytest.mark.parametrize("status", [200, 500])
+@pytest.mark.parametrize("change", ["state", "assignee"])
+def test_a_ship_that_waited_yields_to_what_a_person_did_meanwhile(desk, linear, status, change):
+    issue = linear.add(state="In Progress")
+    refuse(linear, "Update", status)
+    desk.refused("linear", "ship", "OPS-1", "--agent", "ada")
+    linear.edit(issue, **{change: {"state": "Ready", "assignee": linear.kim}[change]})
+    refuse(linear, None)
+    desk("linear", "retry", "OPS-1")
+    assert issue["state"]["name"] == ("Ready" if change == "state" else "In Progress")
+    assert desk.events("--type", "linear.write_ended")[-1]["data"]["overtaken"]
+    assert desk.json("status")["problems"] == []
+
+
+def test_a_refused_write_can_be_given_up(desk, linear):
+    linear.add()
+    refuse(linear, "Comment")
+    desk.refused("linear", "note", "OPS-1", "Hello.", "--agent", "ada")
+    assert desk("linear", "discard", "OPS-1").stdout == "Writes given up: 1.\n"
+    assert desk.json("status")["problems"] == []
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("agent", "identity", "ada", "--github-token-env-var"),
+        ("agent", "identity", "ada", "--linear-auth-env-var"),
+        ("config", "set", "agents.ada.linear.auth_env_var"),
+    ],
+)
+def test_a_secret_in_place_of_its_name_is_neither_kept_nor_shown(desk, command):
+    assert "pasted" not in desk.refused(*command, "ghp_pasted0123456789")
+    assert "pasted" not in desk.instance.settings_file.read_text()

@@ -157,3 +157,22 @@ def test_a_write_that_waited_does_not_undo_a_cancellation(fleet, linear):
     linear.edit(issue, state="Canceled")
     wait_for(fleet, "linear.dropped", task=issue["identifier"])
     assert issue["state"]["name"] == "Canceled"
+
+
+def test_trouble_with_one_issue_holds_up_no_other_and_an_answer_in_todo_gives_the_issue_back(fleetlog, linear):
+    fleetlog("agent", "create", "ada", "--command", "echo LINEAR_BLOCKED Which colour?")
+    linear.connect(fleetlog, "ada")
+    unread, unwritten = linear.add(), linear.add()
+    answers = {
+        ("Comments", unread["id"]): (200, {"errors": [error("Entity not found").formatted]}),
+        ("Update", unwritten["id"]): (500, {}),
+    }
+    linear.before = lambda operation, variables: answers.get((operation, variables.get("id")))
+    fleetlog("up", "--detach")
+    eventually(
+        lambda: all(trouble in fleetlog("status").stdout for trouble in ("OPS-1 cannot be read", "OPS-2: Linear"))
+    )
+    later = linear.add()
+    wait_for(fleetlog, "linear.labels_changed", task="OPS-3")
+    linear.edit(later, state="Todo", labels=[])
+    eventually(lambda: later["assignee"] == linear.ada)

@@ -142,6 +142,7 @@ def test_a_box_is_ticked_only_if_its_words_name_one():
     assert checked(markdown, "tests pass.") == "- [x] Tests pass\n- [ ] Tests pass on **Linux**"
     assert checked(markdown, "on Linux") == "- [ ] Tests pass\n- [x] Tests pass on **Linux**"
     assert [checked(markdown, words) for words in ("Tests", "Docs", "!")] == [None] * 3
+    assert checked(checked(markdown, "Tests pass"), "Tests pass") is None, "a repeat ticks no second box"
 
 
 @pytest.mark.parametrize(
