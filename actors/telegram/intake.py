@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from threading import Lock
 
 import structlog
 
@@ -22,6 +23,9 @@ from fleetlog.events.rules.routing import Room, is_allowed, room_at
 from fleetlog.events.rules.signals import mentions_in
 from fleetlog.events.telegram import Origin, Place, PostQueued
 from fleetlog.events.text import Text
+
+# Bots that see one message read it in turn, or each would obey its command before the other's key is stored.
+_TURNS = [Lock() for _ in range(64)]
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,8 @@ class Intake:
         elif tap:
             tapped(replace(self.caller, person=f"telegram/{tap.sender.id}"), self.bot, tap, first)
         elif sender := first.sender_chat or (first.sender if first.sender and not first.sender.is_bot else None):
-            self._read(replace(self.caller, person=f"telegram/{sender.id}"), messages)
+            with _TURNS[first.message_id % len(_TURNS)]:
+                self._read(replace(self.caller, person=f"telegram/{sender.id}"), messages)
 
     def _read(self, caller: Caller, messages: list[Message]) -> None:
         first = messages[0]

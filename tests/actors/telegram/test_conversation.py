@@ -234,6 +234,16 @@ def test_only_an_owner_can_approve_and_only_once(fleet, telegram):
     assert len(records(fleet, "approval.answered")) == 2
 
 
+def test_only_an_owner_opens_enrollment(fleet, telegram):
+    assert "Only an owner" in telegram.ask("/mcp_enroll", ADA, user=MEMBER)["text"]
+    assert fleet.json("mcp", "enroll")["open"] is False
+    for _ in range(10):
+        telegram.ask("/mcp_enroll", ADA)
+    *earlier, opened = records(fleet, "oauth.enrollment")
+    assert len(earlier) == 9  # though two bots see each command
+    assert (opened.by, round((opened.event.until - opened.time).total_seconds() / 60)) == (f"telegram/{OWNER}", 5)
+
+
 def test_notify_drops_a_repeat_and_an_answer_is_never_dropped(fleet, telegram, tmp_path):
     for topic in ("cy", str(ECHO), "dev"):
         fleet("notify", topic, "Backup **done**")
