@@ -5,10 +5,12 @@ from collections.abc import Iterator
 import httpx2
 from msgspec import Struct
 
+from fleetlog.actors.gateway.tools.catalogue import must_name_tools
 from fleetlog.actors.instance.access import gateway_url
 from fleetlog.actors.instance.seed import API_KEY
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.clients import Unreadable, enrollment, list_clients
+from fleetlog.events.errors import Refused
 from fleetlog.events.rules.clients import DEFAULT_REDIRECTS, may_redirect
 
 _CLAUDE = "https://claude.ai/api/mcp/auth_callback"
@@ -37,6 +39,11 @@ def examine(caller: Caller) -> Iterator[Finding]:
     yield Finding(
         "redirects", True, f"claude.ai's callback is {'' if takes_claude else 'not '}on oauth.redirect_allowlist."
     )
+    for name, own in settings.agents.items():
+        try:
+            must_name_tools(own.tools)
+        except Refused as typo:
+            yield Finding(f"agents.{name}.tools", False, str(typo))
     try:
         clients, until = list_clients(caller), enrollment(caller)
     except Unreadable as damage:

@@ -134,7 +134,11 @@ class OAuth:
         )
         _must_be_open(caller, state)
         if not (client := state.clients.get(asked.get("client_id", ""))):
-            raise _Denial(400, "invalid_client", "That client is not registered, or was revoked.")
+            raise _Denial(
+                400,
+                "invalid_client",
+                "That client is unknown or revoked. Remove this server from it, and add it again.",
+            )
         redirect = asked.get("redirect_uri") or client.registered.redirects[0]
         if not (was_registered(redirect, client.registered.redirects) and _is_listed(caller, redirect)):
             raise _Denial(

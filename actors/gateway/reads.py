@@ -1,8 +1,9 @@
 """The HTTP API's reads. Each gives the JSON of the terminal's command."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from msgspec import Meta
+from msgspec.structs import asdict
 
 from fleetlog.actors.gateway.calls import Call, Picture
 from fleetlog.actors.operations import board, spending
@@ -34,9 +35,14 @@ def tasks(caller: Caller, status: Which = "open", agent: str | None = None) -> l
     return board.list_tasks(caller, status, lambda task: wanted in (None, task.spec.list))
 
 
-def task(caller: Caller, id: str) -> TaskRow:
-    """One task."""
-    return board.show_task(caller, id)
+class TaskWithRuns(TaskRow, frozen=True, kw_only=True):
+    runs: list[RunRow]
+
+
+def task(caller: Caller, id: str) -> TaskWithRuns:
+    """One task, with its runs."""
+    row = board.show_task(caller, id)
+    return TaskWithRuns(**asdict(row), runs=ask(caller, Runs(limit=None, task=row.id)))
 
 
 def runs(caller: Caller, agent: str | None = None, limit: Annotated[int, Meta(ge=1, le=10_000)] = 100) -> list[RunRow]:
@@ -54,11 +60,12 @@ def budget(caller: Caller, backend: str = "claude") -> BudgetStatus:
     return budget_status(caller, backend)
 
 
-def report(caller: Caller, by: Grouping = "agent", since: str | None = None) -> list[ReportRow]:
-    """What was spent."""
-    return spending.budget_report(
-        caller, by, parse_time(since, caller.now(), caller.zone, "past") if since else None, None
-    )
+def report(
+    caller: Caller, by: Grouping | None = None, since: str | None = None, until: str | None = None
+) -> dict[Grouping, list[ReportRow]]:
+    """What was spent, by one grouping or by each."""
+    start, stop = (parse_time(time, caller.now(), caller.zone, "past") if time else None for time in (since, until))
+    return {each: spending.budget_report(caller, each, start, stop) for each in ((by,) if by else get_args(Grouping))}
 
 
 def chart(caller: Caller) -> Picture:

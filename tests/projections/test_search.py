@@ -9,7 +9,7 @@ from fleetlog.events.control import TextErased
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import Append
-from fleetlog.projections import messages
+from fleetlog.projections import postings
 from fleetlog.projections.phrases import highlights, parse
 from fleetlog.projections.search import Search
 from fleetlog.projections.store import Store
@@ -105,7 +105,7 @@ def test_the_score_is_bm25(log, tmp_path):
 
 
 def test_sorted_and_fresh_postings_are_searched_alike_and_an_erased_text_in_neither(log, tmp_path, monkeypatch):
-    monkeypatch.setattr(messages, "SORT_AFTER_POSTINGS", 3)
+    monkeypatch.setattr(postings, "SORT_AFTER_POSTINGS", 3)
     with filled(tmp_path, log, ["an old red fish", "a kept red fish"]) as store:
         log.append(Append([message("red fish")], "operator"))
         store.advance()

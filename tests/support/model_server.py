@@ -16,10 +16,12 @@ KEY = "dummy-key-for-the-stand-in"
 
 @dataclass
 class Step:
-    """One answer of the model: some text and, if it is to go on, a shell command."""
+    """One answer of the model: some text and, if it is to go on, a shell command or an MCP tool."""
 
     text: str
     shell: str | None = None
+    tool: str | None = None
+    arguments: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -97,6 +99,11 @@ class ModelServer(Loopback):
         fleetlog("config", "set", f"agents.{name}.env", f"{{{pairs}}}")
 
 
+def is_named(tool, name):
+    """Each CLI puts the server's name before that of an MCP tool in its own way."""
+    return f"_{tool.get('name', '').lower()}".endswith(f"_{name}")
+
+
 class Handler(Quiet):
     def do_GET(self):
         quota = self.server.quota
@@ -145,9 +152,9 @@ class Handler(Quiet):
         message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": body["model"]}
         halves = step.text[: len(step.text) // 2], step.text[len(step.text) // 2 :]
         content = [({"type": "text", "text": ""}, [{"type": "text_delta", "text": half} for half in halves])]
-        if step.shell:
-            name = next(tool["name"] for tool in body["tools"] if tool["name"].lower() == "bash")
-            arguments = json.dumps({"command": step.shell, "description": "A step"})
+        if step.shell or step.tool:
+            name = next(tool["name"] for tool in body["tools"] if is_named(tool, step.tool or "bash"))
+            arguments = json.dumps(step.arguments if step.tool else {"command": step.shell, "description": "A step"})
             call = {"type": "tool_use", "id": f"toolu_{number}", "name": name, "input": {}}
             content.append((call, [{"type": "input_json_delta", "partial_json": arguments}]))
         events = [{"type": "message_start", "message": {**message, "content": [], "usage": usage}}]
@@ -155,7 +162,7 @@ class Handler(Quiet):
             events.append({"type": "content_block_start", "index": index, "content_block": block})
             events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
             events.append({"type": "content_block_stop", "index": index})
-        stop = {"stop_reason": "tool_use" if step.shell else "end_turn"}
+        stop = {"stop_reason": "tool_use" if step.shell or step.tool else "end_turn"}
         return [
             *events,
             {"type": "message_delta", "delta": stop, "usage": {"output_tokens": 50}},
@@ -170,11 +177,15 @@ class Handler(Quiet):
         step, number = self.step(body, len(results)), next(self.server.ids)
         text = [{"type": "output_text", "text": step.text}]
         items = [{"type": "message", "id": f"msg_{number}", "role": "assistant", "content": text}]
-        if step.shell:
-            arguments = json.dumps({"cmd": step.shell})
-            items.append(
-                {"type": "function_call", "call_id": f"call_{number}", "name": "exec_command", "arguments": arguments}
-            )
+        if step.shell or step.tool:
+            offered = [
+                {"name": tool["name"], **({"namespace": group["name"]} if "tools" in group else {})}
+                for group in body["tools"]
+                for tool in group.get("tools", [group])
+                if is_named(tool, step.tool or "exec_command")
+            ]
+            arguments = json.dumps(step.arguments if step.tool else {"cmd": step.shell})
+            items.append({"type": "function_call", "call_id": f"call_{number}", **offered[0], "arguments": arguments})
         usage = {"input_tokens": 1200, "input_tokens_details": {"cached_tokens": 200}, "output_tokens": 50}
         return [
             {"type": "response.created", "response": {"id": f"resp_{number}"}},

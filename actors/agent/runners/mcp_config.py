@@ -6,6 +6,7 @@ from typing import Any
 
 from fleetlog.actors.instance.mcp_servers import Server
 
+_STARTUP_S = 30
 _TOOL_TIMEOUT_S = 300  # a request for approval waits for a person
 
 
@@ -28,12 +29,19 @@ def for_codex(servers: Sequence[Server]) -> list[str]:
         return json.dumps(value, ensure_ascii=False)
 
     def entry(server: Server) -> dict[str, Any]:
-        common = {"default_tools_approval_mode": "approve", "tool_timeout_sec": _TOOL_TIMEOUT_S}
+        common = {
+            "default_tools_approval_mode": "approve",
+            "tool_timeout_sec": _TOOL_TIMEOUT_S,
+            "startup_timeout_sec": _STARTUP_S,
+        }
         if server.url:
             return {"url": server.url, "env_http_headers": server.headers, **common}
         return {"command": server.command[0], "args": server.command[1:], "env_vars": server.variables, **common}
 
-    return [word for server in servers for word in ("-c", f"mcp_servers.{server.name}={toml(entry(server))}")]
+    settings = [f"mcp_servers.{server.name}={toml(entry(server))}" for server in servers]
+    # By default it goes ahead, in silence, without a server that is slow to start.
+    settings.append(f"mcp_optional_startup_grace_ms={_STARTUP_S * 1000}")
+    return [word for setting in settings for word in ("-c", setting)]
 
 
 def for_opencode(servers: Sequence[Server]) -> dict[str, Any]:

@@ -1,0 +1,145 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from fleetlog.actors.operations.notes import append_note
+from tests.support.clients import open_run, over_http, over_stdio
+from tests.support.live import ask, records
+from tests.support.terminal import eventually
+
+NOTE = "Agents/ada/plan.md"
+
+
+@pytest.fixture
+def ada(fleetlog):
+    fleetlog("agent", "create", "ada", "--command", "cat")
+    with over_stdio(fleetlog, "ada") as tools:
+        yield tools
+
+
+def test_tools_cannot_grow_hot_memory_past_the_cap_and_a_longer_file_is_never_cut(fleetlog, ada):
+    file = fleetlog.root / "vault/Agents/ada/memory.md"
+    ada("memory_update", target="hot", content="é" * 5249)
+    assert "5,250" in ada.refused("memory_update", target="hot", content="é" * 5250)
+    assert "5,250" in ada.refused("vault_append", path="Agents/ada/memory.md", content="More.")
+    assert (len(file.read_text()), "hot_chars" in fleetlog("status").stdout) == (5250, False)
+
+    file.write_text(long := "The operator's own.\n" * 400)
+    assert "8,000 characters" in fleetlog("status").stdout
+    ada("memory_update", target="hot", content=long[20:])  # it may still be made shorter
+    assert long[20:] in fleetlog("chat", "ada", "Hello").stdout
+
+
+def test_a_fact_is_classified_and_superseded_and_never_overwritten(fleetlog, ada):
+    first = ada("memory_update", target="fact", content="We decided on Postgres instead of MySQL.")
+    assert first == {"id": "F-1", "category": "decision"}
+    ada("memory_update", target="fact", content="Postgres 17, now.", category="Decisions", supersedes="f-1")
+    assert "superseded by F-2" in ada.refused("memory_update", target="fact", content="No.", supersedes=1)
+    assert [found["id"] for found in ada("forge_get_knowledge", category="decision", query="postgres")] == ["F-2"]
+    listed = fleetlog.json("vault", "list", "--all")
+    assert [(found["id"], found["current"], found["agent"]) for found in listed] == [
+        ("F-2", True, "ada"),
+        ("F-1", False, "ada"),
+    ]
+    [change] = [change for change in fleetlog.json("vault", "history") if change["path"] == "F-2"]
+    fleetlog("vault", "revert", change["seq"])
+    assert [found["id"] for found in fleetlog.json("vault", "list")] == ["F-1"]
+
+
+def test_facts_procedures_and_notes_are_found_together(fleetlog, ada):
+    fleetlog("vault", "write", "--content", "The walrus deploys on Fridays.")
+    ada("procedure_write", name="deploy", content="1. Wake the walrus.")
+    (note := fleetlog.root / "vault/Zoo notes.md").write_bytes("\ufeffA Walrus.\r\n".encode())
+    assert {found["kind"] for found in ada("memory_search", query="walrus")} == {"fact", "procedure", "note"}
+    note.unlink()
+    assert {found["kind"] for found in fleetlog.json("vault", "search", "walrus")} == {"fact", "procedure"}
+
+
+def test_a_path_outside_the_vault_is_refused(fleetlog, ada):
+    (outside := fleetlog.folder / "outside").mkdir()
+    (outside / "a.md").write_text("Private.")
+    (fleetlog.root / "vault/out").symlink_to(outside)
+    (fleetlog.root / "vault/link.md").symlink_to(outside / "a.md")
+    (fleetlog.root / "vault/dangling.md").symlink_to(outside / "new.md")
+    paths = ("../../outside/a.md", "..\\..\\outside\\a.md", str(outside / "a.md"), "out/a.md", "link.md", "dangling.md")
+    for path in (*paths, "", "a\0.md", ".obsidian/app.md", "run.sh"):
+        for tool in ("vault_append", "vault_overwrite"):
+            assert "note" in (said := ada.refused(tool, path=path, content="x")) or "vault" in said
+        assert "Private" not in ada.refused("vault_read", path=path)
+    assert "name" in ada.refused("procedure_write", name="../../../outside/a", content="x")
+    assert {file.name: file.read_text() for file in outside.iterdir()} == {"a.md": "Private."}
+
+
+def test_history_says_who_changed_what_and_revert_undoes_one_change(fleetlog, ada):
+    file = fleetlog.root / "vault" / NOTE
+    ada("vault_overwrite", path=NOTE, content="one\ntwo\nthree")
+    file.write_text("one\nTWO\nthree\n")
+    ada("vault_append", path=NOTE, content="four")
+    history = fleetlog.json("vault", "history", NOTE)
+    assert [(change["by"], change["diff"]) for change in history] == [
+        ("agent/ada", ["+one", "+two", "+three"]),
+        ("outside", ["-two", "+TWO"]),
+        ("agent/ada", ["+four"]),
+    ]
+    fleetlog("vault", "revert", history[1]["seq"])
+    assert file.read_text() == "one\ntwo\nthree\nfour\n"
+    assert "Nothing of change" in fleetlog.refused("vault", "revert", history[1]["seq"])
+    assert "no change of the vault" in fleetlog.refused("vault", "revert", 1)
+
+    file.unlink()
+    fleetlog("vault", "revert", fleetlog.json("vault", "history", NOTE)[-1]["seq"])
+    assert file.read_text() == "one\ntwo\nthree\nfour\n"
+
+
+def test_an_edit_made_since_the_note_was_read_survives(fleetlog, ada):
+    ada("vault_overwrite", path=NOTE, content="one\ntwo")
+    version = ada("vault_read", path=NOTE)["version"]
+    (fleetlog.root / "vault" / NOTE).write_text("zero\none\ntwo\n")
+    assert ada("vault_overwrite", path=NOTE, content="one\n2", version=version)["content"] == "zero\none\n2\n"
+
+
+def test_appends_at_once_all_survive(fleetlog):
+    def append(number):
+        with fleetlog.caller() as caller:
+            append_note(caller, "shared.md", str(number))
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(append, range(40)))
+    assert sorted(map(int, (fleetlog.root / "vault/shared.md").read_text().split())) == list(range(40))
+    assert {change["by"] for change in fleetlog.json("vault", "history", "shared.md", "--limit", 99)} == {"operator"}
+
+
+@pytest.mark.xdist_group("gateway")
+def test_a_run_keeps_what_the_operator_wrote_while_it_ran(fleet):
+    (file := fleet.root / "vault/Agents/ada/memory.md").write_text("Old.\n")
+    with open_run(fleet, "ada") as token, over_http(fleet, token) as tools:
+        file.write_text("From Obsidian.\nOld.\n")
+        tools("memory_update", target="hot", content="New.")
+        tools("memory_update", target="hot", content="Newer.")
+    assert "From Obsidian.\nNewer.\n" in ask(fleet, "ada", "print(prompt)")
+
+
+@pytest.mark.xdist_group("gateway")
+def test_a_running_fleet_notices_an_edit_by_itself(fleet):
+    (fleet.root / "vault/synced.md").write_text("From the phone.\n")
+    noticed = eventually(lambda: [r for r in records(fleet, "vault.recorded") if r.event.path == "vault/synced.md"])
+    assert [record.by for record in noticed] == ["outside"]
+
+
+def test_consolidation_is_off_until_asked_for(fleetlog, ada):
+    assert fleetlog.json("task", "list") == []
+    for repeat in ("daily", "weekly"):
+        fleetlog("vault", "consolidate", "--agent", "ada", "--repeat", repeat)
+    [task] = fleetlog.json("task", "list")
+    assert (task["list"], task["repeat"], "Agents/ada/daily" in task["notes"]) == ("ada", "weekly", True)
+    fleetlog("vault", "consolidate", "--agent", "ada", "--off")
+    assert fleetlog.json("task", "list") == []
+
+
+def test_the_system_state_is_a_note_that_agents_can_only_read(fleetlog, ada):
+    fleetlog("agent", "sync-system-state")
+    fleetlog("agent", "create", "bo", "--runner", "codex")
+    fleetlog("agent", "sync-system-state")
+    [found] = ada("vault_search", query="codex bo")
+    assert "| bo | codex |" in ada("vault_read", path=found["id"])["content"]
+    assert "generated" in ada.refused("vault_append", path=found["id"], content="x")
