@@ -1,6 +1,7 @@
 """Arguments that several commands take."""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -10,6 +11,8 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
 
 Format = Annotated[Literal["text", "json"], typer.Option("--format", case_sensitive=False, help="How to print.")]
+TableFormat = Annotated[Literal["text", "json", "csv"], typer.Option("--format", case_sensitive=False)]
+At = Annotated[str | None, typer.Option("--at", metavar="TIME|SEQ", help="As it was then, such as 2h or yesterday.")]
 Limit = Annotated[int | None, typer.Option("--limit", "-n", min=1, max=10**9, help="The most to show.")]
 
 
@@ -33,3 +36,9 @@ def duration(typed: str | None) -> Duration | None:
         return None if typed is None else Duration.parse(typed)
     except ValueError as error:
         raise Refused(f"{error}.") from None
+
+
+def picture_kind(path: Path) -> Literal["png", "svg"]:
+    if (suffix := path.suffix.lower()) not in (".png", ".svg"):
+        raise Refused(f"{path} does not name a picture. End it in .png or .svg.")
+    return "svg" if suffix == ".svg" else "png"

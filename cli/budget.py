@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.operations.budget import BudgetStatus, budget_status, record_reading
-from fleetlog.cli import spending
-from fleetlog.cli.arguments import Format
+from fleetlog.cli import spending, whatif
+from fleetlog.cli.arguments import At, Format
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import print_json, print_table, say, warn
 from fleetlog.events.duration import span
@@ -18,6 +18,7 @@ app = typer.Typer()
 budget = typer.Typer(help="The quota, the gate and what was spent.", no_args_is_help=True)
 app.add_typer(budget, name="budget")
 budget.add_typer(spending.commands)
+budget.add_typer(whatif.commands)
 
 Backend = Annotated[str, typer.Option(help="claude, codex or opencode.")]
 _BAR = 30
@@ -39,9 +40,9 @@ def record(
 
 
 @budget.command()
-def status(backend: Backend = "claude", output: Format = "text") -> None:
+def status(backend: Backend = "claude", at: At = None, output: Format = "text") -> None:
     """Show each window against its pace, and which work the gate lets through."""
-    with as_caller() as caller:
+    with as_caller(at) as caller:
         found, zone, now = budget_status(caller, backend), caller.zone, caller.now()
     if output == "json":
         print_json(found)

@@ -8,6 +8,7 @@ from pathlib import Path
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.locate import locate, trust
 from fleetlog.actors.operations.caller import Caller, open_caller
+from fleetlog.actors.operations.past import moment
 from fleetlog.cli.output import note, warn
 from fleetlog.events.errors import Refused
 
@@ -19,7 +20,7 @@ def instance() -> Instance:
 
 
 @contextmanager
-def as_caller(*, despite_broken_settings: bool = False) -> Iterator[Caller]:
+def as_caller(at: str | None = None, *, despite_broken_settings: bool = False) -> Iterator[Caller]:
     """The operator or, inside one of the fleet's runs, that run's agent.
 
     Commands that look at the fleet or halt it go on with the last good settings. The others refuse a broken fleet.toml.
@@ -29,7 +30,7 @@ def as_caller(*, despite_broken_settings: bool = False) -> Iterator[Caller]:
             if not despite_broken_settings:
                 raise Refused(problem)
             warn(f"{problem} The last good settings stay in force.")
-        yield caller
+        yield moment.at(caller, at)
 
 
 @contextmanager

@@ -1,9 +1,11 @@
 """Printing. Results go to stdout and all else to stderr, and no stored text can drive the terminal."""
 
+import csv
 import re
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime, tzinfo
+from itertools import chain
 from typing import NoReturn
 from unicodedata import combining, east_asian_width
 
@@ -45,8 +47,34 @@ def fail(message: str) -> NoReturn:
 
 
 def print_json(value: object) -> None:
-    sys.stdout.buffer.write(encode(value).decode().translate(_LINE_BREAKS).encode() + b"\n")
+    sys.stdout.buffer.write(_json(value) + b"\n")
     sys.stdout.buffer.flush()
+
+
+def print_json_list(values: Iterable[object]) -> None:
+    """For a list that need not fit in memory."""
+    sys.stdout.buffer.write(b"[")
+    sys.stdout.buffer.writelines(b"," * bool(number) + _json(value) for number, value in enumerate(values))
+    sys.stdout.buffer.write(b"]\n")
+
+
+def _json(value: object) -> bytes:
+    return encode(value).decode().translate(_LINE_BREAKS).encode()
+
+
+def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    writer = csv.writer(sys.stdout)
+    writer.writerows(map(_inert, row) for row in chain([header], rows))
+
+
+def _inert(cell: object) -> str:
+    """A spreadsheet runs a cell that starts like a formula."""
+    text = harmless(cell_text(cell))
+    return f"'{text}" if isinstance(cell, str) and text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def cell_text(cell: object) -> str:
+    return "" if cell is None else cell if isinstance(cell, str) else encode(cell).decode()
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -63,12 +91,6 @@ def _width(cell: str) -> int:
 
 def local(time: datetime, zone: tzinfo) -> str:
     return time.astimezone(zone).strftime("%Y-%m-%d %H:%M:%S")
-
-
-def money(usd: float | None) -> str:
-    if usd is None:
-        return "unknown"
-    return f"${usd:,.4f}" if 0 < usd < 1 else f"${usd:,.2f}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -8,12 +8,13 @@ import typer
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.messages import Letter, send_message, stop_work
 from fleetlog.actors.operations.watch import Watch
-from fleetlog.cli.output import harmless, money, note, one_line, warn
+from fleetlog.cli.output import harmless, note, one_line, warn
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
 from fleetlog.events.live import Delta
 from fleetlog.events.log.protocol import Log, string
 from fleetlog.events.messages import MessageFailed, MessageReplied
+from fleetlog.events.money import money
 from fleetlog.events.runs import RunFinished, RunStarted, TextWritten, ToolCalled, ToolReturned
 
 

@@ -1,90 +1,87 @@
-"""`replay`: a run's receipt."""
+"""`replay`, which is also `trace show`."""
 
-from datetime import tzinfo
-from typing import Annotated
+import sys
+import time
+from typing import Annotated, Literal
 
 import typer
+from msgspec.structs import asdict
 
-from fleetlog.actors.operations.receipts import Receipt, receipt, spelled_receipt, usage_of
-from fleetlog.cli.arguments import Format
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.receipts import Receipt, receipt, spelled_receipt
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import indented, local, money, one_line, print_json, say
-from fleetlog.events.budget import ReadingRecorded
-from fleetlog.events.event import Record
-from fleetlog.events.log.protocol import Log, string, strings
-from fleetlog.events.messages import MessageReceived
-from fleetlog.events.rules.gate import WINDOW_NAMES
-from fleetlog.events.runs import CheckedOut, TextWritten, ToolCalled, ToolReturned
+from fleetlog.cli.output import indented, note, one_line, print_json, say
+from fleetlog.cli.scenes import Scene, heading, scenes
+from fleetlog.events.errors import Refused
 
 app = typer.Typer()
+trace = typer.Typer(help="`trace show` is `replay`.", no_args_is_help=True)
+app.add_typer(trace, name="trace")
+
+_LONGEST_PAUSE_S = 10
 
 
+@trace.command("show")
 @app.command()
 def replay(
     run: Annotated[str | None, typer.Argument(help="Such as r42. The last run if left out.")] = None,
-    output: Format = "text",
+    step: Annotated[bool, typer.Option("--step", help="Wait for Enter before each step.")] = False,
+    speed: Annotated[float | None, typer.Option(min=0.01, help="Play at this multiple of its own pace.")] = None,
+    check: Annotated[bool, typer.Option("--check", help="Decide it again with today's code, and compare.")] = False,
+    output: Annotated[Literal["text", "json", "html"], typer.Option("--format", case_sensitive=False)] = "text",
 ) -> None:
     """Show what a run was told, what it did and what it cost, from the log alone."""
     with as_caller(despite_broken_settings=True) as caller:
-        found = receipt(caller, run)
-        if output == "json":
+        found, zone = receipt(caller, run), caller.zone
+        if check:
+            _check(caller, found, as_json=output == "json")
+        elif output == "json":
             print_json(spelled_receipt(caller.log, found))
+        elif output == "html":
+            from fleetlog.actors.operations.past.why import why
+            from fleetlog.cli.replay_page import page
+
+            causes = [link for link in why(caller, found.started.run).chain if link.seq <= found.start.seq]
+            sys.stdout.write(page(heading(found, zone), scenes(caller.log, found, zone), causes, zone))
         else:
-            _print(caller.log, found, caller.zone)
+            _play(heading(found, zone), scenes(caller.log, found, zone), step, speed)
 
 
-def _print(log: Log, found: Receipt, zone: tzinfo) -> None:
-    started, finished, trigger = found.started, found.finished, found.trigger
-    model = (finished and finished.model) or started.model
-    took = f" after {(found.end.time - found.start.time).total_seconds():.1f} s" if found.end else ""
-    runner = one_line(f"{started.runner} {model or ''}")
-    say(
-        typer.style(f"Run {started.run} of {started.agent}: {finished.outcome if finished else 'running'}", bold=True)
-        + took
-    )
-    say(f"  Started {local(found.start.time, zone)} on {runner}, under Fleetlog {started.release}")
-    say(indented(f"In {started.workdir}{f', at commit {started.commit[:12]}' if started.commit else ''}"))
-    if isinstance(trigger.event, MessageReceived):
-        title = f"Trigger: message {trigger.seq} from {trigger.by}, {local(trigger.time, zone)}"
-        _section(title, string(log, trigger.event.text))
-    else:
-        _section(f"Trigger: task {started.task}, served by the heartbeat as event {trigger.seq}")
-    _section("System prompt", "".join(strings(log, started.prompt.system)))
-    trimmed = f" ({started.trimmed} earlier messages did not fit)" if started.trimmed else ""
-    _section(f"Prompt{trimmed}", "".join(strings(log, started.prompt.user)))
-    _section("Steps")
-    for step in found.steps:
-        _step(log, step, (step.time - found.start.time).total_seconds())
-    if finished and (said := finished.reply or finished.error):
-        _section("Reply" if finished.reply else "Error", string(log, said))
-    usage = usage_of(found)
-    tokens = "tokens unknown"
-    if usage.tokens is not None:
-        cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
-        tokens = f"{usage.input_tokens or 0:,} tokens in{cached}, {usage.output_tokens or 0:,} out"
-    _section(f"Cost: {money(usage.cost_usd)}; {tokens}")
+def _play(lines: list[str], played: list[Scene], step: bool, speed: float | None) -> None:
+    say(typer.style(one_line(lines[0], 200), bold=True))
+    say(indented("\n".join(lines[1:])))
+    clock = None
+    for scene in played:
+        if scene.after_s is None:
+            say(f"\n{typer.style(one_line(scene.title, 200), bold=True)}")
+        else:
+            if clock is None:
+                say(f"\n{typer.style('Steps', bold=True)}")
+                if step:
+                    note("Enter shows the next step, and q stops.")
+            if step and sys.stdin.readline().strip().lower() == "q":
+                return
+            time.sleep(min((scene.after_s - (clock or 0)) / speed, _LONGEST_PAUSE_S) if speed else 0)
+            clock = scene.after_s
+            say(f"  {typer.style(f'+{clock:.2f} s', dim=True)} {typer.style(one_line(scene.title), fg='cyan')}")
+        if scene.body:
+            say(indented(scene.body, "  │ " if scene.after_s is None else "    │ "))
 
 
-def _section(title: str, body: str = "") -> None:
-    say(f"\n{typer.style(one_line(title, 200), bold=True)}")
-    if body:
-        say(indented(body, "  │ "))
+def _check(caller: Caller, found: Receipt, *, as_json: bool) -> None:
+    from fleetlog.actors.agent.recheck import recheck
 
-
-def _step(log: Log, step: Record, after_s: float) -> None:
-    match step.event:
-        case TextWritten(text=text):
-            title, body = "wrote", string(log, text)
-        case ToolCalled(name=name, arguments=arguments):
-            title, body = f"called {name}", string(log, arguments)
-        case ToolReturned(output=output, is_error=is_error):
-            title, body = "the tool failed" if is_error else "the tool returned", string(log, output)
-        case CheckedOut(branch=branch, commit=commit):
-            title, body = f"its worktree is on {branch}, at {commit[:12]}", ""
-        case ReadingRecorded(backend=backend, window=window, utilization=used):
-            title, body = f"{backend}'s {WINDOW_NAMES[window]} is at {used:g}%", ""
-        case _:
-            return
-    say(f"  {typer.style(f'+{after_s:.2f} s', dim=True)} {typer.style(one_line(title), fg='cyan')}")
-    if body:
-        say(indented(body, "    │ "))
+    checks = recheck(caller, found)
+    first = next((check for check in checks if check.differs), None)
+    if as_json:
+        print_json(
+            {"run": found.started.run, "ok": not first, "checks": [{**asdict(c), "ok": not c.differs} for c in checks]}
+        )
+    for check in () if as_json else checks:
+        result = "differs" if check.differs else f"not checked, as {check.skipped}" if check.skipped else "same"
+        say(f"{check.name}: {result}")
+        if check.differs:
+            say(indented(f"recorded: {str(check.recorded)[:400]}\ntoday:    {str(check.today)[:400]}"))
+    if first:
+        run, release = found.started.run, found.started.release
+        raise Refused(f"Today's code first differs in the {first.name} of {run}, which ran under Fleetlog {release}.")

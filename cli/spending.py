@@ -1,7 +1,5 @@
 """`budget chart` and `budget report`."""
 
-import csv
-import sys
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
@@ -9,10 +7,11 @@ import typer
 from msgspec.structs import astuple
 
 from fleetlog.actors.operations.spending import ReportRow, budget_chart, budget_report, quota_series
+from fleetlog.cli.arguments import TableFormat, picture_kind
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import counted, money, note, one_line, print_json, print_table, say
+from fleetlog.cli.output import counted, note, one_line, print_csv, print_json, print_table, say
 from fleetlog.cli.progress import progress
-from fleetlog.events.errors import Refused
+from fleetlog.events.money import money
 from fleetlog.events.rules.times import parse_time
 from fleetlog.projections.spending import Grouping
 
@@ -28,12 +27,11 @@ def chart(
     output: Annotated[Literal["text", "json"], typer.Option("--format", help="json prints the series.")] = "text",
 ) -> None:
     """Draw each backend's week against its pace, and print the file's path."""
-    if (suffix := out.suffix.lower()) not in (".png", ".svg"):
-        raise Refused(f"{out} does not name a picture. End it in .png or .svg.")
+    kind = picture_kind(out)
     with as_caller() as caller, progress() as on_progress:
         series = quota_series(caller, backend, on_progress)
         if output == "text" or out != Path("budget.png"):
-            out.expanduser().write_bytes(budget_chart(caller, series, "svg" if suffix == ".svg" else "png"))
+            out.expanduser().write_bytes(budget_chart(caller, series, kind))
     if output == "json":
         print_json(series)
         return
@@ -47,7 +45,7 @@ def report(
     by: Annotated[Grouping | None, typer.Option(case_sensitive=False, help="All if left out.")] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Such as 7d, monday or a date.")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME")] = None,
-    output: Annotated[Literal["text", "json", "csv"], typer.Option("--format", case_sensitive=False)] = "text",
+    output: TableFormat = "text",
 ) -> None:
     """Show what was spent, by agent, task, issue, model and day."""
     groupings: tuple[Grouping, ...] = (by,) if by else get_args(Grouping)
@@ -57,9 +55,8 @@ def report(
     if output == "json":
         print_json(tables)
     elif output == "csv":
-        writer = csv.writer(sys.stdout)
-        writer.writerow(("by", *ReportRow.__struct_fields__))
-        writer.writerows((name, *map(_inert, astuple(row))) for name, rows in tables.items() for row in rows)
+        cells = ((name, *astuple(row)) for name, rows in tables.items() for row in rows)
+        print_csv(("by", *ReportRow.__struct_fields__), cells)
     elif not any(tables.values()):
         note("No run has ended in that time.")
     else:
@@ -67,11 +64,6 @@ def report(
             if rows:
                 _print(name, rows)
         _total(next(iter(tables.values())))
-
-
-def _inert(cell: object) -> object:
-    """A spreadsheet runs a cell that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 def _print(by: str, rows: list[ReportRow]) -> None:

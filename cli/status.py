@@ -6,10 +6,11 @@ import typer
 
 from fleetlog.actors.operations.issues import IssueStatus
 from fleetlog.actors.operations.status import AgentStatus, fleet_status
-from fleetlog.cli.arguments import Format
+from fleetlog.cli.arguments import At, Format
 from fleetlog.cli.context import as_caller, instance, mending_caller
-from fleetlog.cli.output import counted, harmless, local, money, one_line, print_json, print_table, say
+from fleetlog.cli.output import counted, harmless, local, one_line, print_json, print_table, say
 from fleetlog.events.duration import span
+from fleetlog.events.money import money
 
 app = typer.Typer()
 
@@ -18,25 +19,28 @@ _COLOURS = {"working": "green", "idle": "cyan", "starting": "yellow"}
 
 
 @app.command()
-def status(output: Format = "text") -> None:
+def status(at: At = None, output: Format = "text") -> None:
     """Show whether the fleet runs, what each agent does, and any trouble."""
     # A running fleet goes on with its last good settings, and then a broken file is one of the problems shown.
-    with (mending_caller if instance().is_running() else as_caller)() as caller:
+    with mending_caller() if at is None and instance().is_running() else as_caller(at) as caller:
         found, zone, now = fleet_status(caller), caller.zone, caller.now()
     if output == "json":
         print_json(found)
         return
     state = (
-        typer.style(f"up (pid {found.pid}{f', {found.url}' if found.url else ''})", fg="green")
+        typer.style(f"up (pid {found.pid}{f', {found.url}' if found.url else ''})" if found.pid else "up", fg="green")
         if found.running
         else typer.style("down", fg="red")
     )
     paused = f" and {typer.style('paused', fg='yellow')}" if found.paused else ""
-    say(f"The fleet in {harmless(found.root)} is {state}{paused}. Its log has {counted(found.seq, 'event')}.\n")
+    if at is None:
+        say(f"The fleet in {harmless(found.root)} is {state}{paused}. Its log has {counted(found.seq, 'event')}.\n")
+    else:
+        say(f"At {local(now, zone)}, after event {found.seq}, the fleet was {state}{paused}.\n")
     if found.agents:
         print_table(("agent", "state", "runner", "waiting", "runs 24h", "cost 24h"), map(_row, found.agents))
     else:
-        say("There is no agent yet. Add one with `fleetlog agent create NAME`.")
+        say("There was no agent." if at else "There is no agent yet. Add one with `fleetlog agent create NAME`.")
     if any(found.tasks.values()):
         held = "".join(f" {claim.agent} holds {claim.task}." for claim in found.claims)
         say(f"\nTasks: {', '.join(f'{count:,} {state}' for state, count in found.tasks.items() if count)}.{held}")

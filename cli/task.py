@@ -11,10 +11,11 @@ from fleetlog.actors.operations.board import TaskRow, Which, list_tasks, show_ta
 from fleetlog.actors.operations.tasks import remove_tasks
 from fleetlog.actors.operations.views import ask
 from fleetlog.cli import task_claims, task_options
-from fleetlog.cli.arguments import Format
+from fleetlog.cli.arguments import At, Format
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import indented, local, money, note, one_line, print_json, print_table, say
+from fleetlog.cli.output import indented, local, note, one_line, print_json, print_table, say
 from fleetlog.cli.runs import print_runs
+from fleetlog.events.money import money
 from fleetlog.events.rules.board import Task
 from fleetlog.projections.runs import Runs
 
@@ -34,10 +35,11 @@ def list_(
     list_name: Annotated[str | None, typer.Option("--list")] = None,
     tag: Annotated[str | None, typer.Option()] = None,
     project: Annotated[Path | None, typer.Option(metavar="DIR")] = None,
+    at: At = None,
     output: Format = "text",
 ) -> None:
     """Show tasks in the order in which they are served, and what holds each back."""
-    with as_caller() as caller:
+    with as_caller(at) as caller:
         wanted = caller.past_agent(agent) if agent else list_name and list_name.lower()
 
         def keep(task: Task) -> bool:

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from fleetlog.actors.operations import knowledge, upkeep, vault_history
+from fleetlog.actors.operations import knowledge, notes, upkeep, vault_history
 from fleetlog.actors.operations.knowledge import Fact, Found
-from fleetlog.cli.arguments import Format, Limit, text_or_stdin
+from fleetlog.cli.arguments import At, Format, Limit, text_or_stdin
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import indented, local, note, one_line, print_json, say
+from fleetlog.cli.output import harmless, indented, local, note, one_line, print_json, say
 
 app = typer.Typer()
 commands = typer.Typer(help="Facts, procedures and notes.", no_args_is_help=True)
@@ -45,10 +45,15 @@ def write(
 
 @commands.command(context_settings={"ignore_unknown_options": True})
 def search(
-    query: str, agent: Agent = None, category: Category = None, limit: Limit = 20, output: Format = "text"
+    query: str,
+    agent: Agent = None,
+    category: Category = None,
+    limit: Limit = 20,
+    at: At = None,
+    output: Format = "text",
 ) -> None:
     """Find facts, procedures and notes, the best match first."""
-    with as_caller(despite_broken_settings=True) as caller:
+    with as_caller(at, despite_broken_settings=True) as caller:
         _show(knowledge.find(caller, query, limit or 20, agent=agent, category=category), caller.zone, output)
 
 
@@ -58,10 +63,11 @@ def list_(
     category: Category = None,
     superseded: Annotated[bool, typer.Option("--all", help="Also those that no longer hold.")] = False,
     limit: Limit = None,
+    at: At = None,
     output: Format = "text",
 ) -> None:
     """Show facts, the newest first."""
-    with as_caller(despite_broken_settings=True) as caller:
+    with as_caller(at, despite_broken_settings=True) as caller:
         found = knowledge.find(caller, None, limit or 10**9, ("fact",), agent, category, superseded=superseded)
         _show(found, caller.zone, output)
 
@@ -82,6 +88,19 @@ def _show(found: list[Found], zone: tzinfo, output: str) -> None:
         say(f"{heading} {typer.style(', '.join(filter(None, facts)), dim=True)}\n  {one_line(entry.content, 400)}")
     if not found:
         note("Nothing matches.")
+
+
+@commands.command()
+def read(
+    path: Annotated[str, typer.Argument(help="Such as Agents/ada/memory.md.")], at: At = None, output: Format = "text"
+) -> None:
+    """Print a note."""
+    with as_caller(at, despite_broken_settings=True) as caller:
+        found = notes.read_note(caller, path)
+    if output == "json":
+        print_json(found)
+    else:
+        say(harmless(found.content).removesuffix("\n"))
 
 
 @commands.command()

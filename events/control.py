@@ -49,6 +49,17 @@ class FleetResumed(ControlEvent, frozen=True, kw_only=True, tag="fleet.resumed")
     pass
 
 
+class FleetRestored(ControlEvent, frozen=True, kw_only=True, tag="fleet.restored"):
+    """What was open in the backup may have been done since, so it is held until the operator decides."""
+
+    root: str  # of the instance that the backup is from
+    held: tuple[int, ...] = ()  # the seqs of messages, posts and writes
+
+
+class HoldEnded(ControlEvent, frozen=True, kw_only=True, tag="fleet.hold_ended"):
+    seqs: tuple[int, ...]
+
+
 class AlertRaised(ControlEvent, frozen=True, kw_only=True, tag="alert.raised"):
     """Something that the operator should know. It is raised once for as long as its cause lasts."""
 

@@ -106,3 +106,23 @@ class UsageReported(Step, frozen=True, kw_only=True, tag="run.usage"):
     """The run's totals so far, so that a run that is cut off still has a known cost."""
 
     usage: Usage
+
+
+class WorkChanged(Step, frozen=True, kw_only=True, tag="run.changed"):
+    """How the work directory differed from the run's commit when the run ended."""
+
+    diff: Text
+
+
+class ForkFinished(Event, frozen=True, kw_only=True, tag="fork.finished"):
+    run: str  # the original
+    runner: str
+    model: str | None
+    outcome: Outcome
+    usage: Usage
+    reply: Text  # or the error
+    diff: Text | None = None
+
+    @property
+    def stream(self) -> str:
+        return "forks"

@@ -23,12 +23,12 @@ _SAME_RESET = timedelta(hours=1)
 _USE, _SHORT, _GREY, _RED = "#0b5cad", "#9cc3e0", "#6b7280", "#b91c1c"
 _TIERS = {"high": "#15803d", "medium": "#d97706", "low": "#9333ea"}
 _ROWS = {"high": 0, "medium": 1, "unset": 1, "low": 2}
-_STYLE: Any = {"font.size": 9, "axes.spines.top": False, "axes.spines.right": False, "svg.fonttype": "none"}
+STYLE: Any = {"font.size": 9, "axes.spines.top": False, "axes.spines.right": False, "svg.fonttype": "none"}
 
 
 def draw(series: Series, settings: BudgetSettings, now: datetime, zone: tzinfo, kind: Literal["png", "svg"]) -> bytes:
     backends = sorted({point.backend for point in series.readings} | {span.backend for span in series.blocked})
-    with rc_context(_STYLE):
+    with rc_context(STYLE):
         figure = Figure(figsize=(10, 0.4 + 4.2 * max(len(backends), 1)), layout="constrained")
         grid = figure.subplots(2 * max(len(backends), 1), height_ratios=[6, 1] * max(len(backends), 1))
         for backend, axes, strip in zip(backends or ["claude"], grid[::2], grid[1::2], strict=True):

@@ -18,7 +18,7 @@ create table run_starts (
 );
 create table run_ends (
     id varchar, finished timestamp, outcome varchar, model varchar, cost_usd double, input_tokens bigint,
-    cached_tokens bigint, output_tokens bigint
+    cached_tokens bigint, output_tokens bigint, end_seq bigint, drained boolean
 );
 create view runs as
 select id, seq, agent, trigger, task, runner, coalesce(ends.model, starts.model) as model, started, finished,
@@ -34,8 +34,8 @@ def _update(db: Database, _log: Log, records: Sequence[Record]) -> None:
             facts = {name: getattr(event, name) for name in ("agent", "trigger", "task", "runner", "model")}
             starts.append({"id": event.run, "seq": record.seq, "started": record.time, **facts})
         elif isinstance(event, RunFinished):
-            facts = {"outcome": event.outcome, "model": event.model, **asdict(event.usage)}
-            ends.append({"id": event.run, "finished": record.time, **facts})
+            facts = {"outcome": event.outcome, "model": event.model, "drained": event.drained, **asdict(event.usage)}
+            ends.append({"id": event.run, "finished": record.time, "end_seq": record.seq, **facts})
     db.insert("run_starts", starts)
     db.insert("run_ends", ends)
 
@@ -88,11 +88,13 @@ class AgentActivity(Struct, frozen=True):
 
 class Activity(Query[list[AgentActivity]], frozen=True):
     since: datetime
+    through: int
 
     def answer(self, db: Database) -> list[AgentActivity]:
         sql = """
-            select agent, count(*) as runs, count(*) filter (outcome not in ('ok', 'running', 'stopped')) as failed,
+            select agent, count(*) as runs, count(*) filter (outcome not in ('ok', 'stopped')) as failed,
                 sum(cost_usd) as cost_usd
-            from runs where started >= $since group by agent
+            from run_starts left join (from run_ends where end_seq <= $through) using (id)
+            where started >= $since and seq <= $through group by agent
         """
         return db.select(AgentActivity, sql, asdict(self))

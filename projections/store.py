@@ -23,7 +23,7 @@ A = TypeVar("A")
 
 BATCH_EVENTS = 10_000
 _VIEWS = (MESSAGES, RUNS, QUOTA, ISSUES, KNOWLEDGE)
-_CONFIG: dict[str, str | bool | int | float | list[str]] = {
+CONFIG: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
@@ -85,7 +85,7 @@ class Store:
 
     def _connect(self) -> Database:
         # With no prefix, DuckDB would take a SQLite file for one, and look for an extension.
-        self._connection = duckdb.connect(f"duckdb:{self._path}", config=_CONFIG)
+        self._connection = duckdb.connect(f"duckdb:{self._path}", config=CONFIG)
         self._connection.execute("set enable_progress_bar = false")
         return Database(self._connection)
 

@@ -20,17 +20,17 @@ class Database:
     """DuckDB, as views use it. Every time in it is UTC."""
 
     def __init__(self, connection: "DuckDBPyConnection") -> None:
-        self._connection = connection
+        self.connection = connection
         self._shapes: dict[str, str] = {}
 
     def execute(self, sql: str, values: Mapping[str, object] | None = None) -> None:
-        self._connection.execute(sql, _naive(values))
+        self.connection.execute(sql, _naive(values))
 
     def value(self, sql: str, values: Mapping[str, object] | None = None) -> Any:
-        return self._connection.execute(sql, _naive(values)).fetchall()[0][0]
+        return self.connection.execute(sql, _naive(values)).fetchall()[0][0]
 
     def select(self, kind: type[A], sql: str, values: Mapping[str, object] | None = None) -> list[A]:
-        result = self._connection.execute(sql, _naive(values))
+        result = self.connection.execute(sql, _naive(values))
         names = [column[0] for column in result.description]
         return [
             msgspec.convert({name: _aware(cell) for name, cell in zip(names, row, strict=True)}, kind)
@@ -42,9 +42,9 @@ class Database:
         if not rows:
             return
         if table not in self._shapes:
-            columns = self._connection.execute(f"describe {table}").fetchall()
+            columns = self.connection.execute(f"describe {table}").fetchall()
             self._shapes[table] = msgspec.json.encode([{name: kind for name, kind, *_ in columns}]).decode()
-        self._connection.execute(
+        self.connection.execute(
             f"insert into {table} select unnest(from_json_strict(?, '{self._shapes[table]}'), max_depth := 2)",
             [msgspec.json.encode(rows).decode()],
         )

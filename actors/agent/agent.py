@@ -10,10 +10,11 @@ from zoneinfo import ZoneInfo
 import structlog
 
 from fleetlog.actors.agent.openings import Opening, Openings
-from fleetlog.actors.agent.run import Ended, Run, usage_so_far
+from fleetlog.actors.agent.run import Ended, Run
 from fleetlog.actors.agent.runners.protocol import Runner
 from fleetlog.actors.host.processes import end_marked
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
+from fleetlog.actors.operations.receipts import usage_so_far
 from fleetlog.actors.operations.situation import situation_of
 from fleetlog.actors.runtime.briefing import Briefing
 from fleetlog.actors.runtime.consumer import LONGEST_WAIT, Consumer
@@ -62,7 +63,8 @@ class Agent:
         consumer, inbox, fleet = self._consumer, self._inbox, self._situation.settings.fleet
         patience = min([LONGEST_WAIT, *(self._watch(work) for work in inbox.work if work.run)])
         consumer.decide(lambda: turns.close_unwanted(inbox, self._settings))
-        waiting: list[Turn | Job] = [*turns.next_turns(inbox), *(job for job in inbox.jobs.values() if not job.run)]
+        waiting: list[Turn | Job] = [*turns.next_turns(inbox, consumer.control.held)]
+        waiting += [job for job in inbox.jobs.values() if not job.run]
         for work in waiting:
             consumer.handle(work.seq, partial(self._start, work), partial(self._give_up, work, "crash"))
         if since := consumer.control.stopping_since:
@@ -132,7 +134,11 @@ class Agent:
     def _opening(self, work: Turn | Job) -> tuple[Opening | None, list[Event]]:
         situation, inbox, own, now = self._situation, self._inbox, self._settings, self._consumer.now()
         if isinstance(work, Turn):
-            if not own or not situation.control.may_start or work not in turns.next_turns(inbox):
+            if (
+                not own
+                or not situation.control.may_start
+                or work not in turns.next_turns(inbox, situation.control.held)
+            ):
                 return None, []
         elif work.seq not in inbox.jobs or work.run:
             return None, []

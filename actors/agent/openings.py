@@ -15,6 +15,7 @@ from fleetlog.actors.instance.workspaces import workspace_of
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.release import RELEASE
 from fleetlog.events.rules import turns
+from fleetlog.events.rules.board import Task
 from fleetlog.events.rules.caps import Allowance, Capped, allowance
 from fleetlog.events.rules.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.jobs import settings_of
@@ -48,33 +49,13 @@ class Openings(Struct, frozen=True):
     inbox: Inbox
 
     def of(self, work: Turn | Job, now: datetime) -> Opening | Capped:
-        agent, settings = self.inbox.agent, self.situation.settings
-        task = self.situation.board.tasks[work.assigned.task] if isinstance(work, Job) else None
-        own = settings_of(self.situation, agent, task)
-        assert own, "the work of a removed agent is closed, and not opened"
+        agent, settings, (task, own) = self.inbox.agent, self.situation.settings, self._about(work)
         if isinstance(allowed := allowance(self.situation.spend, settings, agent, task, now), Capped):
             return allowed
-        system, zone, trimmed = system_prompt(WORDING, agent, self.files), ZoneInfo(settings.timezone), 0
-        workspace = None
-        if isinstance(work, Turn):
-            backend, folder = turns.backend_for(work, own), work.message.workdir or own.workdir
-            history = recent(self.inbox.history.get(work.message.conversation, []), settings.history, work.time)
-            team = teammates(settings, agent, work.message.conversation)
-            prompt, trimmed = message_prompt(WORDING, system, history, work, zone, own.context_tokens, team)
-        elif task and task.spec.script:
-            backend, folder = Backend(runner="command"), task.spec.project
-            prompt = Prompt(system=(), user=(task.spec.notes,) if task.spec.notes else ())
-        elif task and task.issue:
-            assert isinstance(work, Job)
-            workspace = workspace_of(self.instance, settings, task)
-            backend, folder = own.chain[work.assigned.link], str(workspace.folder)
-            prompt = issue_prompt(WORDING, system, task, task.issue, workspace.branch if workspace.repository else None)
-        else:
-            assert task
-            # The instance's own folder holds every secret, so no agent is sent to work in it.
-            project = None if task.spec.project == str(self.instance.root) else task.spec.project
-            backend, folder = own.chain[work.assigned.link], own.workdir or project
-            prompt = task_prompt(WORDING, system, task, now, zone)
+        workspace = workspace_of(self.instance, settings, task) if task and task.issue else None
+        branch = workspace.branch if workspace and workspace.repository else None
+        backend, (prompt, trimmed) = self.backend(work), self.prompt(work, now, branch)
+        folder = str(workspace.folder) if workspace else self._folder(work)
         workdir = self.instance.workdir(agent, folder)
         if not folder:
             workdir.mkdir(parents=True, exist_ok=True)
@@ -101,3 +82,39 @@ class Openings(Struct, frozen=True):
             message=work.message if isinstance(work, Turn) else None,
             claim=work.assigned.claim if isinstance(work, Job) else None,
         )
+
+    def backend(self, work: Turn | Job) -> Backend:
+        _, own = self._about(work)
+        return turns.backend_for(work, own) if isinstance(work, Turn) else own.chain[work.assigned.link]
+
+    def prompt(self, work: Turn | Job, now: datetime, branch: str | None) -> tuple[Prompt, int]:
+        """With how many messages of the history did not fit."""
+        agent, settings, (task, own) = self.inbox.agent, self.situation.settings, self._about(work)
+        system, zone = system_prompt(WORDING, agent, self.files), ZoneInfo(settings.timezone)
+        if isinstance(work, Turn):
+            history = recent(self.inbox.history.get(work.message.conversation, []), settings.history, work.time)
+            team = teammates(settings, agent, work.message.conversation)
+            return message_prompt(WORDING, system, history, work, zone, own.context_tokens, team)
+        assert task
+        if task.spec.script:
+            return Prompt(system=(), user=(task.spec.notes,) if task.spec.notes else ()), 0
+        if task.issue:
+            return issue_prompt(WORDING, system, task, task.issue, branch), 0
+        return task_prompt(WORDING, system, task, now, zone), 0
+
+    def _folder(self, work: Turn | Job) -> str | None:
+        task, own = self._about(work)
+        if isinstance(work, Turn):
+            return work.message.workdir or own.workdir
+        assert task
+        is_instance = task.spec.project in (root := str(self.instance.root), *self.situation.control.earlier_roots)
+        if task.spec.script:
+            return root if is_instance else task.spec.project
+        # The instance's own folder holds every secret, so no agent is sent to work in it.
+        return own.workdir or (None if is_instance else task.spec.project)
+
+    def _about(self, work: Turn | Job) -> tuple[Task | None, AgentSettings]:
+        task = self.situation.board.tasks[work.assigned.task] if isinstance(work, Job) else None
+        own = settings_of(self.situation, self.inbox.agent, task)
+        assert own, "the work of a removed agent is closed, and not opened"
+        return task, own

@@ -1,6 +1,7 @@
 """One run, from its recorded start to the event that ends it. It goes on beside the agent's loop."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, tzinfo
 from pathlib import Path
 
@@ -11,20 +12,20 @@ from msgspec.structs import replace
 from fleetlog.actors.agent.enclosures import enclosed_in, unpack
 from fleetlog.actors.agent.openings import Opening
 from fleetlog.actors.agent.runners.protocol import Halt, Request, Result, Runner
+from fleetlog.actors.host.git import changes_since
 from fleetlog.actors.instance.access import await_gateway, gateway_url
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.mcp_servers import Server
+from fleetlog.actors.operations.receipts import usage_so_far
 from fleetlog.actors.runtime.briefing import Briefing
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.budget import ReadingRecorded
 from fleetlog.events.errors import Refused, Replaced
-from fleetlog.events.event import run_stream
 from fleetlog.events.live import Delta
-from fleetlog.events.log.protocol import Log, Selection, scan
 from fleetlog.events.rules.answers import Enclosed
 from fleetlog.events.rules.signals import Said, Signal, signals_in
 from fleetlog.events.rules.times import parse_time
-from fleetlog.events.runs import CheckedOut, RunFinished, Step, TextWritten, ToolCalled, Usage, UsageReported
+from fleetlog.events.runs import CheckedOut, RunFinished, Step, TextWritten, ToolCalled, UsageReported, WorkChanged
 from fleetlog.events.settings import OWN_SERVER
 from fleetlog.events.text import Text
 
@@ -73,6 +74,9 @@ class Run(Struct):
                 if tip := workspace.tip():
                     report(CheckedOut(run=started.run, branch=workspace.branch, commit=tip))
             result = runner(self._request(), report, self.halt)
+            with suppress(Refused, OSError):
+                if (commit := tip or started.commit) and (diff := changes_since(workdir, commit)):
+                    consumer.append([WorkChanged(run=started.run, diff=Text.of(diff))], self.seq)
         except Replaced:
             raise
         except Refused as refusal:
@@ -93,11 +97,7 @@ class Run(Struct):
             error=Text.of(result.error) if result.error else None,
             drained=result.outcome == "interrupted",
         )
-        issue = self.opening.issue
-        signals = (
-            signals_in(result.reply, issue or started.task, "LINEAR_" if issue else "TASK_") if started.task else []
-        )
-        words = tuple(_said(signal, consumer.now(), zone) for signal in signals)
+        words = words_in(result.reply, started.task, self.opening.issue, consumer.now(), zone)
         is_posted = message and message.origin and result.outcome == "ok"
         enclosed = enclosed_in(result.reply, workdir) if is_posted else None
         return Ended(
@@ -143,6 +143,11 @@ class Run(Struct):
         )
 
 
+def words_in(reply: str, task: str | None, issue: str | None, now: datetime, zone: tzinfo) -> tuple[Said, ...]:
+    signals = signals_in(reply, issue or task, "LINEAR_" if issue else "TASK_") if task else []
+    return tuple(_said(signal, now, zone) for signal in signals)
+
+
 def _said(signal: Signal, now: datetime, zone: tzinfo) -> Said:
     reason = Text.of(signal.detail or f"The run ended with {signal.word}, and gave no reason.")
     words = signal.detail.split()[:6] if signal.word == "TASK_DEFER_UNTIL" else []
@@ -152,11 +157,3 @@ def _said(signal: Signal, now: datetime, zone: tzinfo) -> Said:
         except Refused:
             continue
     return Said(signal.word, reason, other=signal.other)
-
-
-def usage_so_far(log: Log, run: str) -> Usage:
-    usage = Usage()
-    for record in scan(log, Selection(streams=[run_stream(run)], types=["run.usage"])):
-        if isinstance(record.event, UsageReported):
-            usage = record.event.usage
-    return usage

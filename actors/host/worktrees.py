@@ -8,10 +8,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from fleetlog.actors.host.git import git
+from fleetlog.actors.host.git import AS_FLEETLOG, git
 from fleetlog.events.errors import Refused
-
-_AUTHOR = ("-c", "user.name=Fleetlog", "-c", "user.email=fleetlog@fleetlog.invalid", "-c", "commit.gpgsign=false")
 
 
 class Workspace(Struct, frozen=True):
@@ -91,7 +89,7 @@ class Workspace(Struct, frozen=True):
         with self._turn() as repository:
             if git(self.folder, "status", "--porcelain"):
                 git(self.folder, "add", "--all")
-                git(self.folder, *_AUTHOR, "commit", "--quiet", "--message", "Keep what was left in the worktree")
+                git(self.folder, *AS_FLEETLOG, "commit", "--quiet", "--message", "Keep what was left in the worktree")
             if stray := git(self.folder, "rev-list", "-1", "HEAD", "--not", "--branches", "--remotes"):
                 git(repository, "branch", "--force", f"{self.branch}-{stray[:8]}", stray)
             shutil.rmtree(self.folder)

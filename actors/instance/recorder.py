@@ -82,10 +82,14 @@ class Recorder:
     def environment(self, agent: str) -> dict[str, str]:
         if agent == SCRIPTS:
             return inherited(self._environ)
+        return github_environment(self._instance, self._settings, agent, self.plain_environment(agent))
+
+    def plain_environment(self, agent: str) -> dict[str, str]:
+        """Without the agent's GitHub identity."""
         if agent not in self._settings.agents:
             raise Refused(f"{agent} is no longer in fleet.toml.")
         own = {name: self._expanded(agent, value) for name, value in self._settings.agents[agent].env.items()}
-        return github_environment(self._instance, self._settings, agent, inherited(self._environ) | own)
+        return inherited(self._environ) | own
 
     def mcp_servers(self, agent: str) -> tuple[list[Server], dict[str, str]]:
         """Those that the agent has beside the fleet's own, and the variables that they need."""

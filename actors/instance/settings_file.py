@@ -22,6 +22,16 @@ def read_settings(path: Path) -> Settings:
     return _parse(_read(path))
 
 
+def settings_if(path: Path, change: Callable[[Table], None]) -> Settings:
+    """What a change would give. Nothing is written."""
+    document = _toml(_read(path))
+    try:
+        change(document)
+        return settings_from(document)
+    except BadSetting as bad:
+        raise Refused(str(bad)) from None
+
+
 def edit_settings(path: Path, change: Callable[[Table], None], check: Callable[[Settings], object]) -> None:
     """Apply a change, unless its result would be refused. A change may mend a wrong value, but not broken TOML."""
     import tomlkit

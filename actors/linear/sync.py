@@ -52,7 +52,7 @@ class Sync:
         problems = list[str]()
         for task, issue in self.of_agent(client.agent):
             with _apart(issue.details.identifier, problems):
-                while issue.pending:
+                while issue.pending and issue.pending[0].seq not in self._situation.control.held:
                     self._perform(client, task, issue, issue.pending[0])
         return list(dict.fromkeys(problems))
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -17,6 +18,7 @@ from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.masking import Masker
 from fleetlog.events.log.protocol import record_at
+from fleetlog.events.rules.inbox import Inbox
 from fleetlog.events.rules.setup import Setup
 from fleetlog.events.settings import Settings
 
@@ -32,6 +34,7 @@ class Caller:
     run: str | None = None
     person: str | None = None  # such as "telegram/42", for someone on an allow-list who is not at the terminal
     cwd: Path | None = None  # of a client on this machine
+    is_past: bool = False  # its log ends, and its clock stands, at a moment that was asked for
 
     @property
     def by(self) -> str:
@@ -40,11 +43,17 @@ class Caller:
     @property
     def settings(self) -> Settings:
         """The settings in force: fleet.toml or, while that is broken, the last good ones."""
+        if self.is_past:
+            return self._settings_then
         try:
             return self.recorder.record_settings()
         except StorageFailed:
             # A full disk must not stop anyone from reading.
             return fold(self.log, Setup()).settings
+
+    @cached_property
+    def _settings_then(self) -> Settings:
+        return fold(self.log, Setup()).settings
 
     @property
     def zone(self) -> ZoneInfo:
@@ -58,6 +67,12 @@ class Caller:
         """The message or job that the calling run serves."""
         found = re.fullmatch(r"r(\d{1,15})(-\d+)?", self.run or "")
         return record.event if found and (record := record_at(self.log, int(found[1]))) else None
+
+    @property
+    def cause(self) -> int | None:
+        """The seq at which the calling run started."""
+        work = fold(self.log, Inbox(self.agent)).work if self.agent and self.run else []
+        return next((each.started for each in work if each.run == self.run), None)
 
     def next_hop(self) -> int:
         """For new work. Agents that keep making work for each other, or for themselves, are stopped here."""

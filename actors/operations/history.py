@@ -5,17 +5,15 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import msgspec
-
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.views import OnProgress
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.event import Record
 from fleetlog.events.linear import LINEAR
 from fleetlog.events.log.chain import GENESIS
-from fleetlog.events.log.codec import EVENT_TYPES, enc_hook
+from fleetlog.events.log.codec import EVENT_TYPES, spelled
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import PAGE_EVENTS, Log, Selection, pages, string
+from fleetlog.events.log.protocol import PAGE_EVENTS, Log, Selection, pages
 from fleetlog.events.log.verify import Verification, verify
 from fleetlog.events.rules.board import Board
 from fleetlog.events.tasks import BOARD
@@ -64,7 +62,7 @@ def _family(typed: str) -> list[str]:
 
 def spelled_out(log: Log, record: Record) -> dict[str, Any]:
     """A record as scripts read it, with its texts in place."""
-    data = msgspec.to_builtins(record.event, enc_hook=enc_hook(lambda text: string(log, text)))
+    data = spelled(log, record.event)
     return {
         "seq": record.seq,
         "time": record.time,
@@ -83,7 +81,11 @@ def chain_head(caller: Caller) -> tuple[int, str]:
 
 
 def verify_log(caller: Caller, known_head: str | None, on_progress: OnProgress) -> Verification:
-    if known_head is not None and not re.fullmatch(r"[0-9a-f]{64}", known_head := known_head.strip().lower()):
-        raise Refused("--head is not a hash. Give the 64 digits that `fleetlog audit head` printed.")
     total = caller.log.head()
-    return verify(caller.log, known_head, lambda count: on_progress(count, total))
+    return verify(caller.log, hash_named(known_head), lambda count: on_progress(count, total))
+
+
+def hash_named(typed: str | None) -> str | None:
+    if typed is not None and not re.fullmatch(r"[0-9a-f]{64}", typed := typed.strip().lower()):
+        raise Refused("--head is not a hash. Give the 64 digits that `fleetlog audit head` printed.")
+    return typed

@@ -9,16 +9,16 @@ from msgspec.structs import asdict, replace
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.notes import Note, overwrite_note
 from fleetlog.actors.operations.task_specs import label
-from fleetlog.actors.operations.views import ask
+from fleetlog.actors.operations.views import ask, ask_afresh
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.facts import FactWritten
+from fleetlog.events.facts import FACTS, FactWritten
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import string
 from fleetlog.events.rules.facts import Facts, category_named, classify
 from fleetlog.events.text import Text
-from fleetlog.events.vault import PROCEDURES
-from fleetlog.projections.knowledge import Entry, Kind, Knowledge
+from fleetlog.events.vault import PROCEDURES, VAULT
+from fleetlog.projections.knowledge import KNOWLEDGE, Entry, Kind, Knowledge
 from fleetlog.projections.phrases import highlights, parse
 
 ALL_KINDS: tuple[Kind, ...] = ("fact", "procedure", "note")
@@ -93,11 +93,12 @@ def find(
     *,
     superseded: bool = False,
 ) -> list[Found]:
-    if kinds != ("fact",):
+    if kinds != ("fact",) and not caller.is_past:
         caller.recorder.record_notes()
     query = query and query.encode(errors="replace").decode()
     agent, category = caller.past_agent(agent) if agent else None, category_named(category) if category else None
-    entries = ask(caller, Knowledge(query, limit, kinds, agent, category, superseded))
+    question = Knowledge(query, limit, kinds, agent, category, superseded)
+    entries = ask_afresh(caller, question, KNOWLEDGE, [FACTS, VAULT]) if caller.is_past else ask(caller, question)
     return [_spelled(caller, entry, query) for entry in entries]
 
 

@@ -91,7 +91,7 @@ def send_message(caller: Caller, letter: Letter, text: str, key: str | None = No
     )
     # A key is the sender's own text, so only its hash is kept.
     stored_key = None if key is None else f"send/{agent}/{sha256(key.encode(errors='replace')).hexdigest()[:32]}"
-    return caller.log.append(Append([message], caller.by, key=stored_key))[0].seq
+    return caller.log.append(Append([message], caller.by, caller.cause, key=stored_key))[0].seq
 
 
 def stop_work(

@@ -10,7 +10,6 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import Append, Selection, scan, string
-from fleetlog.events.rules.inbox import Inbox
 from fleetlog.events.rules.merging import merged
 from fleetlog.events.rules.setup import Files
 from fleetlog.events.text import Text
@@ -25,9 +24,14 @@ class Note(Struct, frozen=True):
 
 def read_note(caller: Caller, typed: str) -> Note:
     path = vault.path_in(caller.instance, typed)
-    caller.recorder.record_notes([path])
-    if (content := vault.read_note(caller.instance.root, path)) is None:
-        raise Refused(f"The vault has no {path.removeprefix(IN_VAULT)}. `fleetlog vault search` finds notes.")
+    if caller.is_past:
+        content = string(caller.log, text) if (text := fold(caller.log, Files()).texts.get(path)) else None
+    else:
+        caller.recorder.record_notes([path])
+        content = vault.read_note(caller.instance.root, path)
+    if content is None:
+        verb = "had" if caller.is_past else "has"
+        raise Refused(f"The vault {verb} no {path.removeprefix(IN_VAULT)}. `fleetlog vault search` finds notes.")
     return Note(path.removeprefix(IN_VAULT), caller.log.masker.mask(content), caller.log.head())
 
 
@@ -72,8 +76,7 @@ def text_at(caller: Caller, path: str, seq: int) -> str:
 
 
 def _known_to_run(caller: Caller, path: str) -> str | None:
-    work = fold(caller.log, Inbox(caller.agent)).work if caller.agent and caller.run else []
-    if not (started := next((each.started for each in work if each.run == caller.run), None)):
+    if not (started := caller.cause):
         return None
     known = text_at(caller, path, started)
     for record in scan(caller.log, Selection(started, None, [VAULT])):

@@ -11,8 +11,9 @@ from fleetlog.events.errors import Refused, Unknown
 from fleetlog.events.event import AgentEvent, Record, run_stream
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import Log, Selection, record_at, scan, string, strings
-from fleetlog.events.runs import RunFinished, RunStarted, Usage, UsageReported, run_id
+from fleetlog.events.runs import CheckedOut, RunFinished, RunStarted, Usage, UsageReported, WorkChanged, run_id
 
+_NEAR = 2000
 _RUN = re.compile(r"r?(\d{1,15})(?:-(\d{1,6}))?")
 
 
@@ -36,12 +37,34 @@ def receipt(caller: Caller, typed: str | None) -> Receipt:
             caller.must_be_operator("read another agent's private conversations")
         start, end = _bounds(log, trigger, run_id(trigger.seq, int(found[2] or 1)))
     if not (trigger and start and isinstance(start.event, RunStarted)):
-        raise Unknown(f"There is no run {name[:40]!r}. `fleetlog runs` lists them.")
+        near = (
+            f" Near it are {', '.join(runs)}."
+            if (runs := runs_near(log, int(found[1]) if found else log.head()))
+            else ""
+        )
+        raise Unknown(f"There is no run {name[:40]!r}.{near} `fleetlog runs` lists them.")
     own = run_stream(start.event.run)
     during = scan(log, Selection(start.seq, end.seq if end else None, [own, BUDGET]))
     steps = [r for r in during if r.stream == own or (r.cause == start.seq and r.event.type == "budget.reading")]
     finished = end.event if end and isinstance(end.event, RunFinished) else None
     return Receipt(trigger, start, start.event, steps, end, finished)
+
+
+def runs_near(log: LogFile, seq: int) -> list[str]:
+    seq = min(seq, log.head())
+    around = scan(log, Selection(max(seq - _NEAR, 0), seq + _NEAR, types=["run.started"]))
+    starts = sorted(
+        (r.event for r in around if isinstance(r.event, RunStarted)), key=lambda run: abs(run.trigger - seq)
+    )
+    return [started.run for started in starts[:3]]
+
+
+def commit_of(found: Receipt) -> str | None:
+    return next((s.event.commit for s in found.steps if isinstance(s.event, CheckedOut)), found.started.commit)
+
+
+def diff_of(log: Log, found: Receipt) -> str:
+    return next((string(log, s.event.diff) for s in found.steps if isinstance(s.event, WorkChanged)), "")
 
 
 def usage_of(found: Receipt) -> Usage:
@@ -88,3 +111,11 @@ def _last_run(log: LogFile) -> str:
                 return record.event.run
         until = after
     raise Refused('Nothing has run yet. Try `fleetlog chat "Hello"`.')
+
+
+def usage_so_far(log: Log, run: str) -> Usage:
+    usage = Usage()
+    for record in scan(log, Selection(streams=[run_stream(run)], types=["run.usage"])):
+        if isinstance(record.event, UsageReported):
+            usage = record.event.usage
+    return usage

@@ -25,6 +25,11 @@ def get_setting(caller: Caller, key: str | None = None) -> Any:
 
 
 def set_setting(caller: Caller, dotted: str, typed: str) -> None:
+    key, value = setting_named(caller, dotted, typed)
+    change_settings(caller, lambda document: put(document, key, value))
+
+
+def setting_named(caller: Caller, dotted: str, typed: str) -> tuple[Key, object]:
     """`typed` is a TOML value or a bare string."""
     key, is_text = known_key(tuple(dotted.split(".")))
     if len(key) > 2 and not caller.recorder.problem:
@@ -35,7 +40,7 @@ def set_setting(caller: Caller, dotted: str, typed: str) -> None:
         # As text, 4.10 is not the number 4.1.
         if len(parsed) == 1 and (isinstance(parsed["value"], str) or not is_text):
             value = parsed["value"]
-    change_settings(caller, lambda document: put(document, key, value))
+    return key, value
 
 
 def unset_setting(caller: Caller, dotted: str) -> None:

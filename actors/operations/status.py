@@ -14,13 +14,15 @@ from fleetlog.actors.instance.roll import Roll, read_roll, supervisor
 from fleetlog.actors.instance.vault import read_note
 from fleetlog.actors.operations.board import status_of
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.custody.held import held_items
 from fleetlog.actors.operations.issues import IssueStatus, refused_writes, watched
 from fleetlog.actors.operations.situation import situation_of
 from fleetlog.actors.operations.views import glance
+from fleetlog.events.control import CONTROL
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import string
+from fleetlog.events.log.protocol import Selection, scan, string
 from fleetlog.events.rules.approvals import Approvals
 from fleetlog.events.rules.board import Board
 from fleetlog.events.rules.control import Control
@@ -69,34 +71,36 @@ class Status(Struct, frozen=True, kw_only=True):
 
 def fleet_status(caller: Caller) -> Status:
     instance, folds, now = caller.instance, Folds(caller.log), caller.now()
-    control, roll, running = folds.add(Control()), read_roll(instance), instance.is_running()
+    control, roll = folds.add(Control()), None if caller.is_past else read_roll(instance)
+    running = _was_running(caller) if caller.is_past else instance.is_running()
+    is_live = running and not caller.is_past
     situation = situation_of(folds)
     board = situation.board
     problems = _problems(caller, control, board)
-    if running and not (roll and roll.ready and "log" in roll.pids):
+    if is_live and not (roll and roll.ready and "log" in roll.pids):
         problems.append("The fleet is starting, or restarting Ray.")
-    connectors = read_health(instance) if running else []
+    connectors = read_health(instance) if is_live else []
     problems += [f"{health.name}: {trouble}" for health in connectors if (trouble := _trouble(health, now))]
     try:
-        found, lag = glance(caller, Activity(now - timedelta(days=1)))
+        found, lag = glance(caller, Activity(now - timedelta(days=1), caller.log.head()))
     except Refused as refusal:
         found, lag = [], None
         problems.append(str(refusal))
     activity = {each.agent: each for each in found}
     agents = [
-        _agent(folds.add(Inbox(name)), own, (roll or Roll(0)) if running else None, activity.get(name))
+        _agent(folds.add(Inbox(name)), own, running, (roll or Roll(0)) if is_live else None, activity.get(name))
         for name, own in caller.settings.agents.items()
     ]
     return Status(
         root=str(instance.root).encode(errors="replace").decode(),
         running=running,
-        pid=process.pid if (process := supervisor(instance)) else None,
+        pid=process.pid if is_live and (process := supervisor(instance)) else None,
         seq=caller.log.head(),
         paused=control.paused,
         healthy=not problems,
         problems=problems,
-        notes=_notes(caller),
-        url=gateway_url(instance) if running else None,
+        notes=[] if caller.is_past else _notes(caller),
+        url=gateway_url(instance) if is_live else None,
         views_lag=lag,
         agents=agents,
         tasks=dict.fromkeys(("open", "claimed", "parked"), 0)
@@ -109,13 +113,25 @@ def fleet_status(caller: Caller) -> Status:
     )
 
 
-def _agent(inbox: Inbox, own: AgentSettings, roll: Roll | None, activity: AgentActivity | None) -> AgentStatus:
+def _was_running(caller: Caller) -> bool:
+    """A fleet that was killed left no event, and counts as up until its next start or stop."""
+    turns = list(
+        scan(caller.log, Selection(streams=[CONTROL], types=["fleet.started", "fleet.stopped", "fleet.restored"]))
+    )
+    return bool(turns) and turns[-1].event.type == "fleet.started"
+
+
+def _agent(
+    inbox: Inbox, own: AgentSettings, running: bool, roll: Roll | None, activity: AgentActivity | None
+) -> AgentStatus:
+    """Of the past there is no roll: the log does not say which processes there were."""
     pid = roll.pids.get(agent_stream(inbox.agent)) if roll else None
-    runs = [work.run for work in inbox.work if work.run] if pid else []
+    is_awake = bool(pid) if roll else running
+    runs = [work.run for work in inbox.work if work.run] if is_awake else []
     awake: Literal["working", "idle"] = "working" if runs else "idle"
     return AgentStatus(
         name=inbox.agent,
-        state="down" if not roll else awake if pid else "starting" if inbox.work else "asleep",
+        state="down" if not running else awake if is_awake else "starting" if inbox.work else "asleep",
         pid=pid,
         runner=own.runner,
         model=own.model,
@@ -146,12 +162,14 @@ def _trouble(health: Health, now: datetime) -> str | None:
 
 
 def _problems(caller: Caller, control: Control, board: Board) -> list[str]:
-    problems = [caller.recorder.problem] if caller.recorder.problem else []
+    problems = [caller.recorder.problem] if caller.recorder.problem and not caller.is_past else []
     problems += [string(caller.log, alert.text) for alert in control.open_alerts(caller.now()).values()]
     problems += [
         f"{aside.consumer} set event {aside.seq} aside: {string(caller.log, aside.error)}"
         for aside in control.set_aside
     ]
+    if control.held and (held := held_items(caller)):
+        problems.append(f"Since the restore, {len(held)} messages or sends are held. `fleetlog held` lists them.")
     failing = [task for task in board.tasks.values() if task.trouble and not task.parked]
     problems += [
         f"{task.id} failed: {string(caller.log, task.trouble)}" for task in failing[:_FAILURES_SHOWN] if task.trouble
@@ -159,6 +177,6 @@ def _problems(caller: Caller, control: Control, board: Board) -> list[str]:
     if len(failing) > _FAILURES_SHOWN:
         problems.append(f"{len(failing) - _FAILURES_SHOWN} more tasks have failed. `fleetlog task list` shows them.")
     problems += refused_writes(caller, board)
-    if (free := shutil.disk_usage(caller.instance.data).free) < _LOW_DISK_BYTES:
+    if not caller.is_past and (free := shutil.disk_usage(caller.instance.data).free) < _LOW_DISK_BYTES:
         problems.append(f"The disk of {caller.instance.data} has {free // 2**20} MiB left. Free some space.")
     return problems

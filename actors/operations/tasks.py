@@ -33,7 +33,7 @@ class Hold(Struct, frozen=True):
 def _decide(caller: Caller, rule: Callable[[Situation], Sequence[Event]], key: str | None = None) -> list[Record]:
     folds = Folds(caller.log)
     situation = situation_of(folds)
-    return folds.decide(lambda: rule(situation), caller.by, key=key)
+    return folds.decide(lambda: rule(situation), caller.by, caller.cause, key)
 
 
 def add_task(caller: Caller, draft: Draft, cwd: Path | None = None, key: str | None = None) -> str:

@@ -12,8 +12,9 @@ import msgspec
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
+from fleetlog.events.log.protocol import Selection
 from fleetlog.projections.requests import AnyQuery, Reply, Request, replies
-from fleetlog.projections.view import Query
+from fleetlog.projections.view import Query, View
 
 A = TypeVar("A")
 OnProgress = Callable[[int, int], None]  # how many events are in, of how many
@@ -32,6 +33,15 @@ def glance(caller: Caller, query: Query[A]) -> tuple[A, int]:
     head = caller.log.head()
     reply = _last_reply(caller, Request(cast(AnyQuery, query), head, patient=False), None)
     return _decoded(query, reply), max(head - reply.position, 0)
+
+
+def ask_afresh(caller: Caller, query: Query[A], view: View, streams: list[str]) -> A:
+    """From a view that is built for this one answer, as one of the past must be."""
+    from fleetlog.projections.scratch import fill, scratch
+
+    with scratch() as db:
+        fill(db, caller.log, view, Selection(streams=streams))
+        return query.answer(db)
 
 
 def rebuild(caller: Caller, on_progress: OnProgress | None = None) -> int:

@@ -12,6 +12,7 @@ from fleetlog.actors.operations.board import list_tasks
 from fleetlog.actors.operations.budget import login_renewed
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.clients import set_enrollment
+from fleetlog.actors.operations.past.why import why
 from fleetlog.actors.operations.schedule import set_paused
 from fleetlog.actors.operations.spending import budget_chart, quota_series
 from fleetlog.actors.operations.task_specs import Draft
@@ -37,6 +38,7 @@ MENU = {
     "pause": "Start no run until /resume",
     "resume": "End a pause",
     "search": "Find what was said",
+    "why": "Tell why a task, issue or run did or did not happen",
     "todo": "List the open tasks",
     "todo_add": "Add a task for this topic's agent",
     "claudelogin": "Renew Claude's login (owners)",
@@ -155,6 +157,14 @@ def _search(call: Call) -> str:
     return "\n\n".join(lines) or "No message matches."
 
 
+def _why(call: Call) -> str:
+    if not call.argument:
+        raise Refused("Say of what, as in: /why OPS-42, /why T-7 or /why r42")
+    found, zone = why(call.caller, call.argument), call.caller.zone
+    lines = (f"{link.time.astimezone(zone):%a %H:%M} {link.text}" for link in found.chain)
+    return "\n".join([*lines, "", *found.summary]).strip()
+
+
 def _todo(call: Call) -> str:
     own = (call.room.default, TEAM_LIST) if call.room.conversation == MAIN else None
     rows = list_tasks(call.caller, keep=lambda task: not own or task.spec.list in own)
@@ -217,6 +227,7 @@ _COMMANDS: dict[str, Callable[[Call], str | Answer]] = {
     "pause": _pause,
     "resume": _resume,
     "search": _search,
+    "why": _why,
     "todo": _todo,
     "todo_add": _todo_add,
     "claudelogin": _claudelogin,

@@ -58,8 +58,8 @@ class Connector:
         turns = [turn for inbox in self._inboxes.values() for turn in inbox.turns.values() if turn.message.origin]
         is_running = any(turn.run for turn in turns)
         self._announcer.catch_up()
-        report = partial(write_health, self._caller.instance)
-        for chat, bot in {lane_of(self._bots, post) for post in outbox.posts.values()}:
+        report, due = partial(write_health, self._caller.instance), outbox.due(consumer.control.held)
+        for chat, bot in {lane_of(self._bots, post) for post in due}:
             courier = Courier(chat, bot, consumer, outbox, self._bots, self._pace, report, self._follow)
             self._beside(f"chat/{chat}/{bot.name}", courier.run)
         if is_running or outbox.progress:
@@ -69,7 +69,7 @@ class Connector:
         self._last_open = consumer.now()
         for bot in self._bots.values():
             self._beside(f"poll/{bot.name}", partial(self._poll, bot))
-        return _BUSY if is_running or outbox.posts or outbox.progress else _IDLE
+        return _BUSY if is_running or due or outbox.progress else _IDLE
 
     def _drain(self, is_running: bool) -> timedelta | None:
         """Answers that the drain lets finish are still sent."""
@@ -79,7 +79,7 @@ class Connector:
         if is_running and now < since + self._consumer.setup.settings.fleet.drain:
             self._last_open = now
             return _BUSY
-        is_unsent = self._outbox.posts or self._outbox.progress
+        is_unsent = self._outbox.due(self._consumer.control.held) or self._outbox.progress
         return _BUSY if is_unsent and now < max(self._last_open, since) + _LAST_POSTS else None
 
     def _beside(self, name: str, work: Callable[[], None]) -> None:

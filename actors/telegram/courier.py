@@ -64,9 +64,8 @@ class Courier(Struct):
     def run(self) -> None:
         while True:
             with self.consumer.lock:
-                posts = (
-                    each for each in self.outbox.posts.values() if lane_of(self.bots, each) == (self.chat, self.bot)
-                )
+                due = self.outbox.due(self.consumer.control.held)
+                posts = (each for each in due if lane_of(self.bots, each) == (self.chat, self.bot))
                 if not (post := next(posts, None)):
                     return
             self._deliver(post)

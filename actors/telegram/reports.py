@@ -5,6 +5,7 @@ from datetime import timedelta
 from fleetlog.actors.operations.board import list_tasks
 from fleetlog.actors.operations.budget import budget_status
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.history import chain_head
 from fleetlog.actors.operations.status import AgentStatus, Status, fleet_status
 from fleetlog.events.log.protocol import Selection, scan, string
 from fleetlog.events.rules.gate import WINDOW_NAMES
@@ -52,7 +53,8 @@ def digest(caller: Caller) -> str:
     lines = [f"{number}. {item}" for number, item in enumerate(items[:_ITEMS], 1)] or ["No task was finished."]
     more = [f"and {len(items) - _ITEMS} more"] if items[_ITEMS:] else []
     title = f"Digest for {caller.now().astimezone(caller.zone):%A %d %B}"
-    return "\n".join([title, "", *lines, *more, "", *_budget(caller, fleet_status(caller))])
+    head = "The log's head, at event {}: {}".format(*chain_head(caller))
+    return "\n".join([title, "", *lines, *more, "", *_budget(caller, fleet_status(caller)), "", head])
 
 
 def _agent(agent: AgentStatus) -> str:

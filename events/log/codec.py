@@ -13,6 +13,7 @@ from fleetlog.events import (  # noqa: F401
     budget,
     control,
     facts,
+    improve,
     linear,
     messages,
     oauth,
@@ -24,6 +25,7 @@ from fleetlog.events import (  # noqa: F401
 )
 from fleetlog.events.duration import Duration
 from fleetlog.events.event import Event, Unreadable
+from fleetlog.events.log.protocol import Log, string
 from fleetlog.events.text import Text
 
 T = TypeVar("T")
@@ -96,3 +98,9 @@ def texts_of(value: object) -> list[Text]:
     found: list[Text] = []
     msgspec.json.encode(value, enc_hook=enc_hook(found.append))
     return found
+
+
+def spelled(log: Log, event: Event) -> dict[str, Any]:
+    """An event's type and fields, with its texts in place."""
+    data: dict[str, Any] = msgspec.to_builtins(event, enc_hook=enc_hook(lambda text: string(log, text)))
+    return data

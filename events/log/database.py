@@ -103,6 +103,18 @@ class Database:
             except (apsw.Error, OSError) as error:
                 raise self._explain(error) from error
 
+    def copy_to(self, path: Path) -> None:
+        """As of one moment, while others go on writing."""
+        with self.reading():
+            self.connection.execute("vacuum into ?", (str(path),))
+
+    def scrub(self) -> None:
+        """Write the file anew and empty its WAL, so that neither keeps a byte of a deleted row. Writers wait."""
+        with self.reading(), self._locked():
+            self.connection.execute("delete from snapshots; vacuum")
+            if self.connection.execute("pragma wal_checkpoint(truncate)").get[0]:
+                raise StorageFailed(f"Another program is reading {self.path}. Close it, and run this again.")
+
     @contextmanager
     def _locked(self) -> Iterator[None]:
         # SQLite's own lock is polled, which starves some writers for seconds. The kernel queues those that wait here.

@@ -1,10 +1,10 @@
 """The log, opened directly."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import msgspec
 
@@ -160,6 +160,9 @@ class LogFile:
             if choices is not None:
                 where += f" and {column} in ({', '.join('?' * len(choices))})"
                 values += choices
+        if selection.having:
+            where += " and instr(data, ?)"
+            values.append(msgspec.json.encode(dict([selection.having])).decode()[1:-1])
         with self.database.reading():
             rows = self._sql(
                 f"select {COLUMNS} from events where {where} order by seq limit ?", (*values, selection.limit)
@@ -189,6 +192,24 @@ class LogFile:
     def bodies(self, texts: Sequence[Text]) -> list[bytes | None]:
         with self.database.reading():
             return [self._texts.body(text) for text in texts]
+
+    def rows(self) -> Iterator[tuple[Row, bytes]]:
+        """Every event as it is stored, with its hash."""
+        with self.database.reading():
+            for *columns, stored_hash in self._sql(f"select {COLUMNS}, hash from events order by seq"):
+                yield Row(*columns), stored_hash
+
+    def salted(self, row: int) -> tuple[bytes, bytes] | None:
+        """A text's salt and body."""
+        with self.database.reading():
+            sql = "select cast(salt as blob), cast(body as blob) from texts where id = ?"
+            return cast("tuple[bytes, bytes] | None", self._sql(sql, (row,)).get)
+
+    def texts_holding(self, needle: bytes, after: int = 0) -> list[int]:
+        with self.database.reading():
+            return [
+                row for (row,) in self._sql("select id from texts where id > ? and instr(body, ?)", (after, needle))
+            ]
 
     def snapshot(self, name: str) -> bytes | None:
         with self.database.reading():

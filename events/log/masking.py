@@ -22,12 +22,7 @@ class Masker:
 
     def learn(self, secrets: Iterable[str]) -> None:
         """Add secrets. None is ever forgotten, since a run may still hold one that was rotated."""
-        forms = {
-            form
-            for secret in secrets
-            if len(secret) >= MIN_SECRET_LENGTH
-            for form in (secret, quote(_encode(secret), safe=""), quote(_encode(secret)), json.dumps(secret)[1:-1])
-        }
+        forms = {form for secret in secrets if len(secret) >= MIN_SECRET_LENGTH for form in forms_of(secret)}
         if not forms <= self._forms:
             self._forms = self._forms | forms
             longest_first = sorted(self._forms, key=len, reverse=True)
@@ -50,6 +45,12 @@ class Masker:
             if any(form.startswith(tail) for form in (*_PREFIXES, *self._forms)):
                 return masked[:cut], tail
         return masked, ""
+
+
+def forms_of(secret: str) -> set[str]:
+    """As it is, and as it stands in an address or in JSON."""
+    in_json = (json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False))
+    return {secret, quote(_encode(secret), safe=""), quote(_encode(secret)), *in_json}
 
 
 def _encode(text: str) -> bytes:

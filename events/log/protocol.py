@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from fleetlog.events.event import Event, Record
 from fleetlog.events.text import Text
@@ -37,6 +38,7 @@ class Selection(Struct, frozen=True):
     streams: Sequence[str] | None = None
     types: Sequence[str] | None = None
     limit: int = PAGE_EVENTS
+    having: tuple[str, str] | None = None  # a field, such as `task`, and the name that it holds
 
 
 class Page(Struct, frozen=True):
@@ -65,7 +67,7 @@ def pages(log: Log, selection: Selection) -> Iterator[Page]:
         yield page
         if not page.more:
             return
-        selection = Selection(page.through, selection.until, selection.streams, selection.types, selection.limit)
+        selection = replace(selection, after=page.through)
 
 
 def scan(log: Log, selection: Selection) -> Iterator[Record]:

@@ -1,13 +1,13 @@
 """Checks that the log still holds what was appended to it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from msgspec import Struct
 
 from fleetlog.events.control import TextErased
 from fleetlog.events.event import Unreadable
-from fleetlog.events.log.chain import COLUMNS, GENESIS, Row, link
+from fleetlog.events.log.chain import GENESIS, Row, link
 from fleetlog.events.log.codec import decode_event, texts_of
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.texts import reference
@@ -29,9 +29,26 @@ def verify(
 
     @lru_cache(maxsize=4096)
     def stored_reference(row: int) -> str | None:
-        found = db.execute("select cast(salt as blob), cast(body as blob) from texts where id = ?", (row,)).get
-        return reference(row, *found) if found else None
+        return reference(row, *salted) if (salted := log.salted(row)) else None
 
+    def furthest() -> int:
+        sql = "select max(seq) from (select max(position) as seq from consumers union select max(last_seq) from keys)"
+        return int(db.execute(sql).get or 0)
+
+    # One read transaction, so that an erasure during the check cannot look like a loss.
+    with log.database.reading(), db:
+        found = verify_rows(log.rows(), stored_reference, furthest, known_head, on_progress)
+    return found  # noqa: RET504 - to mypy, the transaction might swallow an error
+
+
+def verify_rows(
+    rows: Iterable[tuple[Row, bytes]],
+    stored_reference: Callable[[int], str | None],
+    furthest: Callable[[], int],
+    known_head: str | None,
+    on_progress: Callable[[int], None] | None,
+) -> Verification:
+    """`rows` come with their hashes, and `furthest` is the last seq that there is known to have been."""
     count, previous = 0, GENESIS
     head_found = known_head in (None, GENESIS.hex())
     absent: dict[int, int] = {}  # the rows of texts that are gone, each with the first event that points to it
@@ -40,36 +57,29 @@ def verify(
     def faulty(seq: int | None, fault: str) -> Verification:
         return Verification(events=count, head=previous.hex(), fault_seq=seq, fault=fault)
 
-    # One read transaction, so that an erasure during the check cannot look like a loss.
-    with log.database.reading(), db:
-        for *columns, stored_hash in db.execute(f"select {COLUMNS}, hash from events order by seq"):
-            row = Row(*columns)
-            if row.seq != count + 1:
-                return faulty(count + 1, f"Event {count + 1} is missing.")
-            if link(previous, row) != stored_hash:
-                return faulty(row.seq, f"Event {row.seq} was altered or moved: it does not match its hash.")
-            event = decode_event(row.type, row.data)
-            if isinstance(event, Unreadable):
-                return faulty(row.seq, f"Event {row.seq} cannot be read: {event.error}.")
-            if isinstance(event, TextErased):
-                erased.add(event.row)
-            for text in texts_of(event):
-                if (found := stored_reference(text.id)) is None:
-                    absent.setdefault(text.id, row.seq)
-                elif found != text.ref:
-                    return faulty(row.seq, f"A text of event {row.seq} was altered: it does not match its digest.")
-            count, previous = row.seq, stored_hash
-            head_found = head_found or previous.hex() == known_head
-            if on_progress and count % 10_000 == 0:
-                on_progress(count)
-        furthest = db.execute(
-            "select max(seq) from (select max(position) as seq from consumers union select max(last_seq) from keys)"
-        ).get
-
+    for row, stored_hash in rows:
+        if row.seq != count + 1:
+            return faulty(count + 1, f"Event {count + 1} is missing: event {row.seq} stands in its place.")
+        if link(previous, row) != stored_hash:
+            return faulty(row.seq, f"Event {row.seq} was altered or moved: it does not match its hash.")
+        event = decode_event(row.type, row.data)
+        if isinstance(event, Unreadable):
+            return faulty(row.seq, f"Event {row.seq} cannot be read: {event.error}.")
+        if isinstance(event, TextErased):
+            erased.add(event.row)
+        for text in texts_of(event):
+            if (found := stored_reference(text.id)) is None:
+                absent.setdefault(text.id, row.seq)
+            elif found != text.ref:
+                return faulty(row.seq, f"A text of event {row.seq} was altered: it does not match its digest.")
+        count, previous = row.seq, stored_hash
+        head_found = head_found or previous.hex() == known_head
+        if on_progress and count % 10_000 == 0:
+            on_progress(count)
+    if (reached := furthest()) > count:
+        return faulty(count + 1, f"Event {count + 1} is missing: the log once reached {reached}.")
     if lost := [seq for text_row, seq in absent.items() if text_row not in erased]:
         return faulty(min(lost), f"A text of event {min(lost)} is missing, and no event records its erasure.")
-    if furthest and furthest > count:
-        return faulty(count + 1, f"Event {count + 1} is missing: the log once reached {furthest}.")
     if not head_found:
         return faulty(None, f"No event has the hash {known_head}: the log was cut short or rewritten since then.")
     return Verification(events=count, head=previous.hex(), erased_texts=len(erased))

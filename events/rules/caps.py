@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from fleetlog.events.budget import BUDGET, RunReserved, RunSettled
 from fleetlog.events.event import Record
+from fleetlog.events.money import money
 from fleetlog.events.rules.board import Task
 from fleetlog.events.runs import Usage
 from fleetlog.events.settings import Settings
@@ -136,4 +137,4 @@ def _setting(settings: Settings, agent: str, name: str) -> tuple[float, str] | N
 
 
 def _amount(unit: Unit, amount: float) -> str:
-    return f"{amount:,.0f} tokens" if unit == "tokens" else f"${amount:,.2f}" if amount >= 1 else f"${amount:.4f}"
+    return f"{amount:,.0f} tokens" if unit == "tokens" else money(amount)

@@ -18,6 +18,8 @@ class Control(Struct):
     release: str | None = None
     set_aside: list[EventSetAside] = field(default_factory=list)
     alerts: dict[str, AlertRaised] = field(default_factory=dict)
+    held: set[int] = field(default_factory=set)
+    earlier_roots: list[str] = field(default_factory=list)
 
     streams = (CONTROL,)
 
@@ -37,6 +39,11 @@ class Control(Struct):
                 self.paused = True
             case control.FleetResumed():
                 self.paused = False
+            case control.FleetRestored(root=root, held=held):
+                self.held.update(held)
+                self.earlier_roots.append(root)
+            case control.HoldEnded(seqs=seqs):
+                self.held.difference_update(seqs)
             case EventSetAside() as event:
                 self.set_aside = [*self.set_aside, event][-_SET_ASIDE_KEPT:]
             case AlertRaised() as raised:

@@ -1,5 +1,6 @@
 """The posts that Telegram has not yet taken, and what is remembered of those that it has."""
 
+from collections.abc import Container
 from datetime import datetime, timedelta
 
 from msgspec import Struct, field
@@ -60,6 +61,9 @@ class Outbox(Struct):
         if sent.last:
             self.lately = [*(each for each in self.lately if now - each[0] < REPEAT_WINDOW), (now, post.queued)]
             del self.posts[post.seq]
+
+    def due(self, held: Container[int]) -> list[Post]:
+        return [post for post in self.posts.values() if post.seq not in held]
 
     def recent(self, place: Place, now: datetime) -> list[PostQueued]:
         """What the topic got in the last minute, or is about to get."""

@@ -1,5 +1,7 @@
 """Which messages an agent takes up next, and what the end of a run means for its message."""
 
+from collections.abc import Container
+
 from msgspec.structs import replace
 
 from fleetlog.events.event import Event
@@ -15,11 +17,12 @@ CONVERSATIONS_AT_ONCE = 4
 STOPPED = "Stopped on request."
 
 
-def next_turns(inbox: Inbox) -> list[Turn]:
+def next_turns(inbox: Inbox, held: Container[int] = ()) -> list[Turn]:
     """The oldest message of each conversation that has no run, oldest first, as far as there is room."""
     oldest: dict[str, Turn] = {}
     for turn in inbox.turns.values():
-        oldest.setdefault(turn.message.conversation, turn)
+        if turn.seq not in held:
+            oldest.setdefault(turn.message.conversation, turn)
     waiting = [turn for turn in oldest.values() if not turn.run and not turn.stopped]
     return waiting[: max(CONVERSATIONS_AT_ONCE - len(inbox.running), 0)]
 

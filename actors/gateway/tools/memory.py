@@ -5,12 +5,13 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from fleetlog.actors.gateway.calls import Calls
-from fleetlog.actors.gateway.tools.arguments import Count, Search, Tags, split
+from fleetlog.actors.gateway.tools.arguments import Count, Search, Tags, Time, split
 from fleetlog.actors.instance import vault
 from fleetlog.actors.operations import knowledge, notes
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.knowledge import Fact, Found
 from fleetlog.actors.operations.notes import Note
+from fleetlog.actors.operations.past import moment
 
 TOOLS = Calls()
 
@@ -54,9 +55,9 @@ def procedure_write(caller: Caller, name: str, content: str) -> dict[str, str]:
 
 
 @TOOLS.reading
-def vault_read(caller: Caller, path: Path) -> Note:
-    """Read a note."""
-    return notes.read_note(caller, path)
+def vault_read(caller: Caller, path: Path, at: Time | None = None) -> Note:
+    """Read a note, as it is or as it was at a time."""
+    return notes.read_note(moment.at(caller, at), path)
 
 
 @TOOLS.writing

@@ -11,6 +11,8 @@ from fleetlog.actors.operations import approvals, budget, memory, notices, spend
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.memory import Hit, Scope
 from fleetlog.actors.operations.messages import Letter, send_message
+from fleetlog.actors.operations.past.why import Why
+from fleetlog.actors.operations.past.why import why as explain
 from fleetlog.actors.operations.receipts import receipt, spelled_receipt
 from fleetlog.actors.operations.status import fleet_status
 from fleetlog.events.messages import PRIVATE
@@ -107,3 +109,9 @@ def _answer(caller: Caller, approval: str, wait_s: int) -> dict[str, str]:
 def run_receipt(caller: Caller, run: Annotated[str, Meta(description="Such as r42.")]) -> dict[str, object]:
     """A run's trigger, exact prompt, steps, reply and cost."""
     return spelled_receipt(caller.log, receipt(caller, run))
+
+
+@TOOLS.reading
+def why(caller: Caller, ref: Annotated[str, Meta(description="A seq, or such as r42, T-7 or OPS-42.")]) -> Why:
+    """What led to an event, a run, a task or an issue and what it cost, or what holds it back."""
+    return explain(caller, ref)

@@ -1,0 +1,220 @@
+"""A recorded run's input, given to another model, runner or persona. It changes no task, and sends nothing."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from uuid import uuid4
+
+from msgspec import Struct
+
+from fleetlog.actors.agent.enclosures import unpack
+from fleetlog.actors.agent.openings import WORDING
+from fleetlog.actors.agent.runners.protocol import Halt, Request, Result
+from fleetlog.actors.agent.runners.registry import RUNNERS
+from fleetlog.actors.host.git import AS_FLEETLOG, changes_since, git, repository_around
+from fleetlog.actors.instance.workspaces import workspace_of
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.receipts import Receipt, commit_of, diff_of, usage_of
+from fleetlog.actors.operations.situation import situation_of
+from fleetlog.events.budget import ReadingRecorded, RunSettled
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
+from fleetlog.events.live import Delta
+from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.protocol import Append, string, strings
+from fleetlog.events.rules.board import Board
+from fleetlog.events.rules.caps import Capped, allowance
+from fleetlog.events.rules.prompt import system_prompt
+from fleetlog.events.rules.setup import Files, layers
+from fleetlog.events.runs import ForkFinished, Step, ToolCalled, Usage, UsageReported
+from fleetlog.events.settings import RunnerName
+from fleetlog.events.tasks import SCRIPTS
+from fleetlog.events.text import Text
+
+
+class Variant(Struct, frozen=True):
+    """What differs from the recorded run."""
+
+    runner: RunnerName | None = None
+    model: str | None = None
+    command: tuple[str, ...] = ()
+    persona: str | None = None
+
+
+class Side(Struct, frozen=True, kw_only=True):
+    runner: str
+    model: str | None
+    outcome: str
+    reply: str  # or the error
+    steps: list[str]
+    diff: str
+    seconds: float | None
+    usage: Usage
+    cost_usd: float | None
+
+
+class Comparison(Struct, frozen=True):
+    run: str
+    commit: str | None
+    original: Side
+    fork: Side
+
+
+def fork(caller: Caller, found: Receipt, variant: Variant) -> Comparison:
+    caller.must_be_operator("fork a run")
+    started, log = found.started, caller.log
+    if started.agent == SCRIPTS or not (own := caller.settings.agents.get(started.agent)):
+        raise Refused(f"{started.run} is a run of a script, or of an agent that was removed. Fork an agent's run.")
+    runner = variant.runner or (
+        "command" if variant.command else next(name for name in RUNNERS if name == started.runner)
+    )
+    model = variant.model or (started.model if runner == started.runner else None)
+    if runner == "command" and not (variant.command or own.command):
+        raise Refused(f"{started.agent} has no command. Give one with --command.")
+    allowed = allowance(situation_of(Folds(log)).spend, caller.settings, started.agent, None, caller.now())
+    if isinstance(allowed, Capped):
+        raise Refused(f"A fork counts against the caps, and {allowed.reason}. Raise that cap, or wait.")
+    calls, halt, name = list[Event](), Halt(), f"fork-{uuid4().hex[:8]}"
+
+    def report(step: Step | ReadingRecorded | Delta) -> None:
+        if isinstance(step, ReadingRecorded):
+            log.append(Append([step], caller.by))
+        elif isinstance(step, ToolCalled):
+            calls.append(step)
+        elif isinstance(step, UsageReported) and (overspent := allowed.passed_by(step.usage)):
+            halt("capped", overspent)
+
+    with _scratch(caller, found) as (scratch, workdir, base):
+        unpack(log, workdir, started.trigger, getattr(found.trigger.event, "attachments", ()))
+        marks = {
+            "FLEETLOG_AGENT": started.agent,
+            "FLEETLOG_ROOT": str(scratch / "no-fleet"),  # or its `fleetlog` commands would find the operator's
+            "GH_CONFIG_DIR": str(scratch / "no-login"),
+            "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
+        }
+        request = Request(
+            run=name,
+            system=_system(caller, found, variant.persona),
+            user="".join(strings(log, started.prompt.user)),
+            workdir=workdir,
+            env=caller.recorder.plain_environment(started.agent)
+            | marks
+            | ({"FLEETLOG_TASK": started.task} if started.task else {}),
+            scratch=scratch,
+            timeout=own.timeout,
+            silence=own.silence,
+            model=model,
+            command=variant.command or own.command,
+            max_turns=getattr(found.trigger.event, "max_turns", None),
+            max_usd=allowed.usd,
+        )
+        began = time.monotonic()
+        result = RUNNERS[runner](request, report, halt)
+        seconds = time.monotonic() - began
+        log.append(Append([RunSettled(run=name, agent=started.agent, usage=result.usage)], caller.by))
+        diff = changes_since(workdir, base)
+    return Comparison(
+        started.run,
+        commit_of(found),
+        _original(caller, found),
+        _recorded(caller, found, runner, model, result, calls, diff, seconds),
+    )
+
+
+def _recorded(
+    caller: Caller,
+    found: Receipt,
+    runner: str,
+    model: str | None,
+    result: Result,
+    calls: list[Event],
+    diff: str,
+    seconds: float,
+) -> Side:
+    mask, model, said = caller.log.masker.mask, result.model or model, result.reply or result.error
+    finished = ForkFinished(
+        run=found.started.run,
+        runner=runner,
+        model=model,
+        outcome=result.outcome,
+        usage=result.usage,
+        reply=Text.of(said),
+        diff=Text.of(diff) if diff else None,
+    )
+    caller.log.append(Append([finished], caller.by, found.start.seq))
+    return Side(
+        runner=runner,
+        model=model,
+        outcome=result.outcome,
+        reply=mask(said),
+        steps=list(map(mask, _steps(caller, calls))),
+        diff=mask(diff),
+        seconds=seconds,
+        usage=result.usage,
+        cost_usd=result.usage.cost_usd,
+    )
+
+
+def _original(caller: Caller, found: Receipt) -> Side:
+    finished = found.finished
+    said = finished and (finished.reply or finished.error)
+    return Side(
+        runner=found.started.runner,
+        model=(finished and finished.model) or found.started.model,
+        outcome=finished.outcome if finished else "running",
+        reply=string(caller.log, said) if said else "",
+        steps=_steps(caller, [step.event for step in found.steps]),
+        diff=diff_of(caller.log, found),
+        seconds=(found.end.time - found.start.time).total_seconds() if found.end else None,
+        usage=usage_of(found),
+        cost_usd=usage_of(found).cost_usd,
+    )
+
+
+def _steps(caller: Caller, events: list[Event]) -> list[str]:
+    return [f"{each.name} {string(caller.log, each.arguments)}" for each in events if isinstance(each, ToolCalled)]
+
+
+def _system(caller: Caller, found: Receipt, persona: str | None) -> str:
+    parts, agent = found.started.prompt.system, found.started.agent
+    if persona is not None:
+        files = fold(caller.log, Files(), until=found.start.seq)
+        *_, (soul, *_), _ = layers(agent)
+        files.texts[soul] = Text.of(caller.log.masker.mask(persona))
+        parts = system_prompt(WORDING, agent, files)
+    return "".join(strings(caller.log, parts))
+
+
+@contextmanager
+def _scratch(caller: Caller, found: Receipt) -> Iterator[tuple[Path, Path, str]]:
+    """A private folder, the work directory in it, and its commit.
+
+    A clone with no remote stands in for a worktree, which would share the branches and remotes of its repository.
+    """
+    recorded, commit = Path(found.started.workdir), commit_of(found)
+    with TemporaryDirectory(prefix="fleetlog-fork-", ignore_cleanup_errors=True) as folder:
+        (workdir := Path(folder, "work")).mkdir()
+        if not commit:
+            git(workdir, "init", "--quiet")
+            git(workdir, *AS_FLEETLOG, "commit", "--quiet", "--allow-empty", "--message", "Start")
+        else:
+            task = fold(caller.log, Board(), until=found.start.seq).tasks.get(found.started.task or "")
+            is_issue = task and task.issue
+            source = (
+                workspace_of(caller.instance, caller.settings, task).repository
+                if task and is_issue
+                else repository_around(recorded)
+            )
+            try:
+                git(workdir, "clone", "--quiet", "--shared", "--no-checkout", str(source or recorded), ".")
+                git(workdir, "checkout", "--quiet", "--detach", commit)
+            except Refused:
+                raise Refused(
+                    f"Commit {commit[:12]} is no longer in {source or recorded}. Fetch it back there."
+                ) from None
+            git(workdir, "remote", "remove", "origin")
+            if source and not is_issue:
+                (workdir := workdir / recorded.relative_to(source)).mkdir(parents=True, exist_ok=True)
+        yield Path(folder), workdir, git(workdir, "rev-parse", "HEAD")

@@ -1,0 +1,148 @@
+"""`replay --check`: today's rules decide a recorded run again, from the log as it then was."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from itertools import zip_longest
+
+from msgspec import Struct
+
+from fleetlog.actors.agent.openings import Openings
+from fleetlog.actors.agent.run import words_in
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.past.causes import beside
+from fleetlog.actors.operations.receipts import Receipt
+from fleetlog.actors.operations.situation import situation_of
+from fleetlog.events.budget import RunReserved, VerdictRecorded
+from fleetlog.events.event import Event
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.protocol import record_at, string, strings
+from fleetlog.events.rules import jobs, spending, turns
+from fleetlog.events.rules.caps import Capped, allowance
+from fleetlog.events.rules.heartbeat import tick
+from fleetlog.events.rules.inbox import Inbox, Job, Turn
+from fleetlog.events.rules.setup import Files
+from fleetlog.events.runs import CheckedOut, Prompt
+from fleetlog.events.tasks import JobAssigned
+
+# A decision is a moment older than its append, and a prompt names the minute.
+_BEFORE_ITS_APPEND = timedelta(seconds=30)
+_DECIDED = ("task.", "linear.", "message.replied", "message.failed")
+_GIST = ("task", "agent", "claim", "link", "allowed", "tier", "kind", "target", "outcome", "stalled", "usd", "tokens")
+
+
+class Check(Struct, frozen=True):
+    name: str
+    recorded: str | None = None  # with `today`, the first line that differs
+    today: str | None = None
+    skipped: str | None = None
+
+    @property
+    def differs(self) -> bool:
+        return self.recorded != self.today
+
+
+def recheck(caller: Caller, found: Receipt) -> list[Check]:
+    served = [_claim(caller, found)] if isinstance(found.trigger.event, JobAssigned) else []
+    return [*served, *_start(caller, found), _end(caller, found)]
+
+
+def _claim(caller: Caller, found: Receipt) -> Check:
+    first = found.trigger.seq - 1
+    while (
+        (before := record_at(caller.log, first - 1))
+        and isinstance(before.event, VerdictRecorded)
+        and before.time == found.trigger.time
+    ):
+        first -= 1
+    kinds = ("budget.verdict", "task.claimed", "job.assigned")
+    recorded = [r.event for r in beside(caller.log, found.trigger) if first <= r.seq <= found.trigger.seq]
+    today = tick(situation_of(Folds(caller.log, first - 1)), found.trigger.time)
+    return _compared("verdict and claim", _gists(recorded), _gists([e for e in today if e.type in kinds]))
+
+
+def _start(caller: Caller, found: Receipt) -> Iterator[Check]:
+    folds, started, now = Folds(caller.log, found.start.seq - 1), found.started, found.start.time
+    situation, inbox = situation_of(folds), folds.add(Inbox(started.agent))
+    if not (work := _work(inbox, started.trigger)):
+        yield Check("start", "it starts", "its work is not open")
+        return
+    task = situation.board.tasks.get(started.task or "")
+    allowed = allowance(situation.spend, situation.settings, started.agent, task, now)
+    if isinstance(work, Turn):
+        may_start = situation.control.may_start and work in turns.next_turns(inbox, situation.control.held)
+    else:
+        may_start = not jobs.turn_down(situation, work, now)
+    if isinstance(allowed, Capped) or not may_start:
+        yield Check("start", "it starts", allowed.reason if isinstance(allowed, Capped) else "it waits")
+        return
+    openings = Openings(caller.instance, situation, folds.add(Files()), inbox)
+    backend = openings.backend(work)
+    reserved = [
+        r.event for r in beside(caller.log, found.start) if isinstance(r.event, RunReserved) and r.cause == work.seq
+    ]
+    reserving = [event for event in spending.reserve(situation, started, allowed) if isinstance(event, RunReserved)]
+    yield _compared(
+        "start",
+        [f"on {started.runner} {started.model or ''}", *_gists(reserved[:1])],
+        [f"on {backend.runner} {backend.model or ''}", *_gists(reserving)],
+    )
+    branch = next((step.event.branch for step in found.steps if isinstance(step.event, CheckedOut)), None)
+
+    def prompt_at(time: datetime) -> Check:
+        return _compared(
+            "prompt", _lines(caller, started.prompt), _lines(caller, openings.prompt(work, time, branch)[0])
+        )
+
+    exact = prompt_at(now)
+    yield earlier if exact.differs and not (earlier := prompt_at(now - _BEFORE_ITS_APPEND)).differs else exact
+
+
+def _end(caller: Caller, found: Receipt) -> Check:
+    if not (found.end and (finished := found.finished)):
+        return Check("ending", skipped="the run is open")
+    if finished.reply and caller.log.bodies([finished.reply])[0] is None:
+        return Check("ending", skipped="its reply was erased")
+    commit = [
+        r
+        for r in beside(caller.log, found.end)
+        if r.cause == found.start.seq and r.event.type != "budget.reading" and r.stream != f"run/{finished.run}"
+    ]
+    recorded = _gists([record.event for record in commit if record.event.type.startswith(_DECIDED)])
+    folds, now = Folds(caller.log, commit[0].seq - 1), found.end.time
+    situation, inbox = situation_of(folds), folds.add(Inbox(finished.agent))
+    if not isinstance(work := _work(inbox, found.started.trigger), Job):
+        choices = [turns.finish(inbox, finished, situation.settings.agents.get(finished.agent))]
+    else:
+        task, reply = (
+            situation.board.tasks.get(work.assigned.task),
+            string(caller.log, finished.reply) if finished.reply else "",
+        )
+        words = words_in(
+            reply, work.assigned.task, task.issue.details.identifier if task and task.issue else None, now, caller.zone
+        )
+        # Whether it made a commit is a fact from outside, and either is taken.
+        choices = [
+            jobs.settle(situation, work.assigned, finished, words, now, progressed=made) for made in (False, True)
+        ]
+    checks = [
+        _compared("ending", recorded, _gists([e for e in each if e.type.startswith(_DECIDED)])) for each in choices
+    ]
+    return min(checks, key=lambda check: check.differs)
+
+
+def _work(inbox: Inbox, seq: int) -> Turn | Job | None:
+    return inbox.turns.get(seq) or inbox.jobs.get(seq)
+
+
+def _lines(caller: Caller, prompt: Prompt) -> list[str]:
+    parts = map(caller.log.masker.mask, strings(caller.log, (*prompt.system, *prompt.user)))
+    return [f"line {number}: {line}" for number, line in enumerate("".join(parts).split("\n"), 1)]
+
+
+def _gists(events: Sequence[Event]) -> list[str]:
+    return [" ".join([e.type, *(f"{name}={getattr(e, name)}" for name in _GIST if hasattr(e, name))]) for e in events]
+
+
+def _compared(name: str, recorded: list[str], today: list[str]) -> Check:
+    pairs = zip_longest(recorded, today, fillvalue="nothing more")
+    return next((Check(name, then, now) for then, now in pairs if then != now), Check(name))

@@ -1,0 +1,123 @@
+"""Erasing texts, and every trace of them in `data/`."""
+
+import mmap
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from fleetlog.actors.instance import vault
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.views import OnProgress, rebuild
+from fleetlog.events.control import TextErased
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
+from fleetlog.events.log.codec import decode_event, texts_of
+from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.masking import MASK, MIN_SECRET_LENGTH, forms_of
+from fleetlog.events.log.protocol import record_at
+from fleetlog.events.rules.setup import Files
+from fleetlog.events.runs import RunStarted
+from fleetlog.events.text import Text
+from fleetlog.events.vault import FileRecorded
+
+# A shorter text, such as "continue", is in many that are no copy of it.
+_SHORTEST_COPIED = 12
+_LONGEST_SPELLED = 10_000
+
+
+class Redaction(Struct, frozen=True):
+    """What is to go. Finding it changes nothing."""
+
+    rows: set[int]
+    needles: list[bytes]
+    events: dict[int, str]  # the types of those that point to a row, by seq
+    notes: list[str]  # files that hold it still
+    in_facts: list[int]  # events that have it outside their texts, where the chain covers it
+
+
+def of_event(caller: Caller, seq: int, *, copies: bool = True) -> Redaction:
+    caller.must_be_operator("erase a text")
+    if not (record := record_at(log := caller.log, seq)):
+        raise Refused(f"The log's events are 1 to {log.head()}. `fleetlog memory search` finds a message's seq.")
+    if isinstance(record.event, RunStarted):
+        raise Refused(f"Event {seq} only points to other events' texts. Name one of those, or use --secret.")
+    if not (texts := texts_of(record.event)):
+        raise Refused(f"Event {seq} is a {record.event.type}, which has no text. `fleetlog log` shows the events.")
+    caller.recorder.record_notes()
+    rows, needles = set[int](), list[bytes]()
+    for text, body in zip(texts, log.bodies(texts), strict=True):
+        if body:
+            rows.add(text.id)
+        if body and copies and len(body := body.strip()) >= _SHORTEST_COPIED:
+            needles += (forms := _forms(body))
+            rows.update(row for form in forms for row in log.texts_holding(form, after=text.id))
+    return _surveyed(caller, rows, needles)
+
+
+def of_secret(caller: Caller, secret: str) -> Redaction:
+    caller.must_be_operator("erase a text")
+    if len(secret := secret.strip()) < MIN_SECRET_LENGTH:
+        raise Refused(f"A secret of under {MIN_SECRET_LENGTH} characters would match other words. Redact its event.")
+    caller.recorder.record_notes()
+    needles = _forms(secret.encode(errors="replace"))
+    return _surveyed(caller, {row for needle in needles for row in caller.log.texts_holding(needle)}, needles)
+
+
+def _forms(body: bytes) -> list[bytes]:
+    spelled = forms_of(body.decode(errors="replace")) if len(body) <= _LONGEST_SPELLED else ()
+    return sorted({body, *(form.encode() for form in spelled)}, key=len, reverse=True)
+
+
+def _surveyed(caller: Caller, rows: set[int], needles: list[bytes]) -> Redaction:
+    events, in_facts = {}, []
+    for row, _ in caller.log.rows():
+        if rows and any(text.id in rows for text in texts_of(decode_event(row.type, row.data))):
+            events[row.seq] = row.type
+        if any(needle in row.data for needle in needles):
+            in_facts.append(row.seq)
+    notes = [path for path, text in fold(caller.log, Files()).texts.items() if text.id in rows]
+    return Redaction(rows, needles, events, notes, in_facts)
+
+
+def redact(caller: Caller, redaction: Redaction, on_progress: OnProgress | None = None) -> list[Path]:
+    """Returns the files of `data/` that still have it. With nothing left to erase, it still clears up."""
+    caller.must_be_operator("erase a text")
+    log, instance = caller.log, caller.instance
+    files = (folds := Folds(log)).add(Files())
+
+    def masked(path: str, text: Text) -> Event:
+        """With the file's stamp, it is not read again until it is edited, and prompts keep the rest of it."""
+        body = log.bodies([text])[0] or b""
+        rest = body
+        for needle in redaction.needles:
+            rest = rest.replace(needle, MASK.encode())
+        return FileRecorded(
+            path=path, text=Text.of(MASK if rest == body else rest), stamp=vault.stamp(instance.root / path)
+        )
+
+    def rule() -> list[Event]:
+        notes = [masked(path, text) for path, text in files.texts.items() if text.id in redaction.rows]
+        return [*(TextErased(row=row) for row in sorted(redaction.rows) if log.salted(row)), *notes]
+
+    with vault.turn(instance):
+        folds.decide(rule, caller.by)
+    rebuild(caller, on_progress)
+    log.database.scrub()
+    _find(instance.output_file, redaction.needles, blot=True)
+    # Closing a second handle of the log would drop this process's locks on it, and the survey has read it.
+    others = (file for file in instance.data.rglob("*") if not file.name.startswith(instance.log_file.name))
+    return [file for file in others if _find(file, redaction.needles)]
+
+
+def _find(path: Path, needles: Sequence[bytes], *, blot: bool = False) -> bool:
+    """Blotting is in place, since a running fleet has its log lines' file open."""
+    if not path.is_file() or not path.stat().st_size:
+        return False
+    access = mmap.ACCESS_WRITE if blot else mmap.ACCESS_READ
+    with path.open("r+b" if blot else "rb") as file, mmap.mmap(file.fileno(), 0, access=access) as content:
+        for needle in needles if blot else ():
+            place = 0
+            while (place := content.find(needle, place)) >= 0:
+                content[place : (place := place + len(needle))] = b"*" * len(needle)
+        return any(content.find(needle, 0) >= 0 for needle in needles)

@@ -1,0 +1,1 @@
+"""Questions about what happened. Each is answered from the log, with no model and no outside service."""

@@ -1,0 +1,148 @@
+"""An event in plain words."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from fleetlog.actors.operations.caller import OPERATOR, Caller
+from fleetlog.events import approvals, budget, control, linear, messages, runs, tasks, telegram
+from fleetlog.events.event import Event, Record
+from fleetlog.events.log.protocol import string
+from fleetlog.events.money import money
+from fleetlog.events.text import Text
+
+_QUOTED = 120
+
+
+class Teller(Struct, frozen=True):
+    caller: Caller
+    hushed: bool  # the story has a private conversation that this caller may not read
+
+    def tell(self, record: Record) -> str:
+        who, event = _who(record.by), record.event
+        told = (
+            self._of_agent(who, event)
+            or self._of_task(who, event)
+            or self._of_issue(event)
+            or self._of_fleet(who, event)
+        )
+        return told or f"{who} recorded {event.type}."
+
+    def quote(self, text: Text) -> str:
+        if self.hushed:
+            return "(private)"
+        flat = " ".join(string(self.caller.log, text)[: _QUOTED * 20].split())
+        return f"“{flat if len(flat) <= _QUOTED else flat[: _QUOTED - 1] + '…'}”"
+
+    def clock(self, time: datetime) -> str:
+        return f"{time.astimezone(self.caller.zone):%a %Y-%m-%d %H:%M}"
+
+    def _of_agent(self, who: str, event: Event) -> str | None:
+        match event:
+            case messages.MessageReceived():
+                return f"{who} wrote to {event.agent}: {self.quote(event.text)}"
+            case messages.MessageReplied():
+                return f"{event.agent} answered: {self.quote(event.text)}"
+            case messages.MessageFailed():
+                return (
+                    f"Message {event.reply_to} was closed with no answer ({event.outcome}): {self.quote(event.reason)}"
+                )
+            case runs.RunStarted():
+                backend = f"{event.runner} {event.model or ''}".strip()
+                return f"{event.agent} started run {event.run}, on {backend}."
+            case runs.RunFinished():
+                how = "ended well" if event.outcome == "ok" else f"ended ({event.outcome})"
+                cost = (
+                    "Its cost is unknown" if event.usage.cost_usd is None else f"It cost {money(event.usage.cost_usd)}"
+                )
+                return f"Run {event.run} {how}{f': {self.quote(event.error)}' if event.error else '.'} {cost}."
+            case runs.ToolCalled():
+                return f"Run {event.run} called {event.name}: {self.quote(event.arguments)}"
+            case tasks.JobAssigned():
+                return f"{event.task} was handed to {event.agent}{f', on fallback {event.link}' if event.link else ''}."
+            case tasks.JobDropped():
+                return f"{event.agent} gave the job back before it ran."
+            case approvals.ApprovalRequested():
+                return f"{who} asked for approval {event.approval}: {self.quote(event.text)}"
+            case approvals.ApprovalAnswered():
+                return f"{who} {'approved' if event.approved else 'denied'} {event.approval}."
+        return None
+
+    def _of_task(self, who: str, event: Event) -> str | None:
+        match event:
+            case tasks.TaskAdded(spec=spec):
+                repeat = f", repeating {spec.repeat}" if spec.repeat else ""
+                return f"{who} added {event.task} for {spec.list}{repeat}: {self.quote(spec.title)}"
+            case tasks.TaskUpdated() | tasks.TaskRemoved() | tasks.TaskReopened():
+                return f"{who} {event.type.removeprefix('task.')} {event.task}."
+            case tasks.TaskClaimed():
+                return f"{'A tick of the heartbeat' if event.served else who} claimed {event.task} for {event.agent}."
+            case tasks.TaskCompleted():
+                again = f" It is next due {self.clock(event.next_due)}." if event.next_due else ""
+                return f"{event.agent} completed {event.task}.{again}"
+            case tasks.TaskFailed():
+                until = self.clock(event.retry_at)
+                return f"{event.task} failed, and cools down until {until}: {self.quote(event.reason)}"
+            case tasks.TaskSkipped():
+                return f"{event.agent} skipped {event.task}."
+            case tasks.TaskDeferred():
+                return f"{event.task} was let go, to rest until {self.clock(event.until)}."
+            case tasks.TaskReleased():
+                return f"{who} released {event.task}{f' ({event.outcome})' if event.outcome else ''}."
+            case tasks.TaskParked():
+                return f"{event.task} was parked: {self.quote(event.reason)}"
+        return None
+
+    def _of_issue(self, event: Event) -> str | None:
+        match event:
+            case linear.IssueSeen():
+                where = f"in {event.state.name}, with {event.assignee.agent}"
+                return f"{event.task} was first seen {where}: {self.quote(event.details.title)}"
+            case linear.StateChanged():
+                who = "The fleet" if event.own else "A person"
+                return f"{who} moved {event.task} from {event.previous} to {event.state.name}."
+            case linear.AssigneeChanged(assignee=assignee):
+                return f"{event.task} was assigned to {assignee.agent or ('a person' if assignee.user else 'nobody')}."
+            case linear.LabelsChanged():
+                return f"The labels of {event.task} became: {', '.join(event.labels.names) or 'none'}."
+            case linear.Commented():
+                return f"{event.task} got a comment: {self.quote(event.comment.text)}"
+            case linear.WriteQueued():
+                what = (
+                    f"a move to {event.target}".replace("_", " ") if event.kind == "move" else f"a write ({event.kind})"
+                )
+                return f"{event.agent} queued {what} for {event.task}."
+            case linear.WriteEnded(refusal=Text() as refusal):
+                return f"Linear refused a write to {event.task}: {self.quote(refusal)}"
+            case linear.StepBegun():
+                return f"Fleetlog began to {event.step} commit {event.commit[:10]}."
+            case linear.PullChanged():
+                return f"Pull request #{event.number} is {event.status}."
+            case linear.DoneJudged():
+                return f"The Done gate found {sum(event.open_boxes.values()) or 'no'} open checkboxes."
+        return None
+
+    def _of_fleet(self, who: str, event: Event) -> str | None:
+        match event:
+            case budget.VerdictRecorded():
+                verb = "let through" if event.allowed else "held back" if event.enforced else "would have held back"
+                return f"The gate {verb} {event.tier.replace('2do:', 'task:')} work on {event.backend}: {event.reason}."
+            case budget.ReadingRecorded():
+                return f"{event.backend}'s {event.window} window was read at {event.utilization:g}%."
+            case budget.BackendParked():
+                return f"{event.backend} was parked until {self.clock(event.until)} ({event.outcome})."
+            case control.AlertRaised():
+                return f"An alert was raised: {self.quote(event.text)}"
+            case control.FleetPaused() | control.FleetResumed() | control.FleetRestored():
+                return f"{who} {event.type.removeprefix('fleet.')} the fleet."
+            case telegram.PostQueued():
+                return f"A post was queued for Telegram's chat {event.place.chat}."
+            case telegram.PartSent():
+                return f"Part {event.part + 1} of that post was {'sent' if event.message else 'given up'}."
+        return None
+
+
+def _who(by: str) -> str:
+    kind, _, name = by.partition("/")
+    named = {"agent": name, "telegram": f"Telegram user {name}", "client": f"MCP client {name}"}
+    return named[kind] if name and kind in named else "The operator" if by == OPERATOR else by.capitalize()

@@ -1,0 +1,128 @@
+"""Why something happened, what came of it and what that cost. Or why it has not happened."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from fleetlog.actors.operations.caller import OPERATOR, Caller
+from fleetlog.actors.operations.past import waiting
+from fleetlog.actors.operations.past.causes import aftermath, chain, events_of, verdict_of
+from fleetlog.actors.operations.past.references import resolve
+from fleetlog.actors.operations.past.sentences import Teller
+from fleetlog.actors.operations.receipts import Receipt
+from fleetlog.actors.operations.views import ask
+from fleetlog.events import linear
+from fleetlog.events.event import Record
+from fleetlog.events.log.protocol import Log, record_at
+from fleetlog.events.messages import MessageReceived
+from fleetlog.events.money import money
+from fleetlog.events.rules.holdups import Holdup
+from fleetlog.events.runs import RunFinished, RunStarted
+from fleetlog.events.tasks import JobAssigned, TaskClaimed
+from fleetlog.projections.runs import Runs
+
+_CLAIMS_TOLD = 5
+_BOOKKEEPING = (
+    "budget.settled",
+    "budget.reserved",
+    "alert.cleared",
+    "task.renewed",
+    "job.assigned",
+    "linear.edited",
+    "linear.dropped",
+)
+
+
+class Link(Struct, frozen=True):
+    seq: int
+    time: datetime
+    type: str
+    text: str
+
+
+class Why(Struct, frozen=True, kw_only=True):
+    subject: str
+    chain: list[Link]  # in order
+    left_out: int = 0  # earlier claims of a task
+    runs: list[str]
+    cost_usd: float | None
+    holdup: Holdup | None = None
+    summary: list[str]  # the cost and the holdup, as sentences
+
+
+def why(caller: Caller, typed: str) -> Why:
+    log, found, left_out, holdup = caller.log, resolve(caller, typed), 0, None
+    if isinstance(found, Receipt):
+        subject = f"run {found.started.run}"
+        records = [*chain(log, found.start), *aftermath(log, found.trigger, found.started.agent, found.started.run)]
+    elif isinstance(found, Record):
+        subject, records = f"event {found.seq}", list(chain(log, found))
+        if isinstance(event := found.event, MessageReceived | JobAssigned):
+            records += aftermath(log, found, event.agent)
+        holdup = waiting.of_message(caller, event.agent, found.seq) if isinstance(event, MessageReceived) else None
+    else:
+        subject, (records, left_out), holdup = found, _of_task(log, found), waiting.of_task(caller, found)
+    records += [
+        end for start in records if isinstance(start.event, RunStarted) for end in _end_of(log, start, start.event)
+    ]
+    told = {r.seq: r for r in records if not _is_bookkeeping(r) or r == found}
+    teller = Teller(caller, any(_is_private_from(caller, record) for record in records))
+    costs = {r.event.run: None for r in records if isinstance(r.event, RunStarted)} | {
+        r.event.run: r.event.usage.cost_usd for r in records if isinstance(r.event, RunFinished)
+    }
+    if isinstance(found, str):
+        costs = {run.id: run.cost_usd for run in reversed(ask(caller, Runs(task=found)))}
+    known = [cost for cost in costs.values() if cost is not None]
+    return Why(
+        subject=subject,
+        chain=[Link(seq, r.time, r.event.type, teller.tell(r)) for seq, r in sorted(told.items())],
+        left_out=left_out,
+        runs=list(costs),
+        cost_usd=sum(known) if known else None,
+        holdup=holdup,
+        summary=_summary(teller, len(costs), known, holdup),
+    )
+
+
+def _of_task(log: Log, task: str) -> tuple[list[Record], int]:
+    own = events_of(log, task)
+    claims = [record for record in own if isinstance(record.event, TaskClaimed)]
+    since = claims[-_CLAIMS_TOLD].seq if len(claims) > _CLAIMS_TOLD else 0
+    records = [*chain(log, own[0]), *(record for record in own if record.seq >= since)]
+    for claim in claims[-_CLAIMS_TOLD:]:
+        records += filter(None, [verdict_of(log, claim)])
+        if (job := record_at(log, claim.seq + 1)) and isinstance(job.event, JobAssigned):
+            records += aftermath(log, job, job.event.agent)
+    return records, max(len(claims) - _CLAIMS_TOLD, 0)
+
+
+def _end_of(log: Log, start: Record, started: RunStarted) -> list[Record]:
+    trigger = record_at(log, started.trigger) or start
+    return [r for r in aftermath(log, trigger, started.agent, started.run) if isinstance(r.event, RunFinished)]
+
+
+def _is_bookkeeping(record: Record) -> bool:
+    match event := record.event:
+        case linear.WriteEnded():
+            return not event.refusal
+        case linear.WriteQueued():
+            return event.kind != "move" or not record.cause
+        case linear.Commented():
+            return event.own
+    return event.type in _BOOKKEEPING
+
+
+def _is_private_from(caller: Caller, record: Record) -> bool:
+    """Someone in Telegram may be asking in a group."""
+    is_trusted = caller.by == OPERATOR or caller.agent == getattr(record.event, "agent", "")
+    return bool(getattr(record.event, "private", False)) and not is_trusted
+
+
+def _summary(teller: Teller, runs: int, costs: list[float], holdup: Holdup | None) -> list[str]:
+    lines = []
+    if runs:
+        partly = " or more" if 0 < len(costs) < runs else ""
+        lines.append(f"Cost: {money(sum(costs) if costs else None)}{partly}, in {runs} run{'s' * (runs > 1)}.")
+    if holdup:
+        lines.append(f"Now: {holdup.reason}{f', until {teller.clock(holdup.until)}' if holdup.until else ''}.")
+    return lines

@@ -1,0 +1,79 @@
+"""A run as a list of scenes, for the terminal and for a page."""
+
+from datetime import tzinfo
+from typing import Literal
+
+from msgspec import Struct
+
+from fleetlog.actors.operations.receipts import Receipt, commit_of, usage_of
+from fleetlog.cli.output import local
+from fleetlog.events import runs
+from fleetlog.events.budget import ReadingRecorded
+from fleetlog.events.event import Record
+from fleetlog.events.log.protocol import Log, string, strings
+from fleetlog.events.messages import MessageReceived
+from fleetlog.events.money import money
+from fleetlog.events.rules.gate import WINDOW_NAMES
+
+
+class Scene(Struct, frozen=True):
+    kind: Literal["input", "text", "call", "result", "failure", "note", "diff", "ending"]
+    title: str
+    body: str = ""
+    after_s: float | None = None  # of a step
+
+
+def heading(found: Receipt, zone: tzinfo) -> list[str]:
+    started, finished, commit = found.started, found.finished, commit_of(found)
+    runner = f"{started.runner} {(finished and finished.model) or started.model or ''}".strip()
+    took = f" after {(found.end.time - found.start.time).total_seconds():.1f} s" if found.end else ""
+    return [
+        f"Run {started.run} of {started.agent}: {finished.outcome if finished else 'running'}{took}",
+        f"Started {local(found.start.time, zone)} on {runner}, under Fleetlog {started.release}",
+        f"In {started.workdir}{f', at commit {commit[:12]}' if commit else ''}",
+    ]
+
+
+def scenes(log: Log, found: Receipt, zone: tzinfo) -> list[Scene]:
+    started, finished, trigger = found.started, found.finished, found.trigger
+    if isinstance(trigger.event, MessageReceived):
+        title = f"Trigger: message {trigger.seq} from {trigger.by}, {local(trigger.time, zone)}"
+        first = Scene("input", title, string(log, trigger.event.text))
+    else:
+        first = Scene("input", f"Trigger: task {started.task}, served by the heartbeat as event {trigger.seq}")
+    trimmed = f" ({started.trimmed} earlier messages did not fit)" if started.trimmed else ""
+    said = finished and (finished.reply or finished.error)
+    return [
+        first,
+        Scene("input", "System prompt", "".join(strings(log, started.prompt.system))),
+        Scene("input", f"Prompt{trimmed}", "".join(strings(log, started.prompt.user))),
+        *filter(None, (_step(log, step, (step.time - found.start.time).total_seconds()) for step in found.steps)),
+        *([Scene("ending", "Reply" if finished.reply else "Error", string(log, said))] if finished and said else []),
+        Scene("ending", f"Cost: {cost_line(usage_of(found))}"),
+    ]
+
+
+def cost_line(usage: runs.Usage) -> str:
+    if usage.tokens is None:
+        return f"{money(usage.cost_usd)}; tokens unknown"
+    cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+    return f"{money(usage.cost_usd)}; {usage.input_tokens or 0:,} tokens in{cached}, {usage.output_tokens or 0:,} out"
+
+
+def _step(log: Log, step: Record, after_s: float) -> Scene | None:
+    match step.event:
+        case runs.TextWritten(text=text):
+            return Scene("text", "wrote", string(log, text), after_s)
+        case runs.ToolCalled(name=name, arguments=arguments):
+            return Scene("call", f"called {name}", string(log, arguments), after_s)
+        case runs.ToolReturned(output=output, is_error=True):
+            return Scene("failure", "the tool failed", string(log, output), after_s)
+        case runs.ToolReturned(output=output):
+            return Scene("result", "the tool returned", string(log, output), after_s)
+        case runs.CheckedOut(branch=branch, commit=commit):
+            return Scene("note", f"its worktree is on {branch}, at {commit[:12]}", "", after_s)
+        case runs.WorkChanged(diff=diff):
+            return Scene("diff", "its work directory differs from that commit", string(log, diff), after_s)
+        case ReadingRecorded(backend=backend, window=window, utilization=used):
+            return Scene("note", f"{backend}'s {WINDOW_NAMES[window]} is at {used:g}%", "", after_s)
+    return None

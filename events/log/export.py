@@ -1,0 +1,86 @@
+"""The log as JSON Lines that verify with no other file."""
+
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Raw, Struct, field
+
+from fleetlog.events.log.chain import Row
+from fleetlog.events.log.codec import decode_event, from_micros, texts_of, to_micros
+from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.texts import reference
+from fleetlog.events.log.verify import Verification, verify_rows
+
+
+class _Body(Struct, omit_defaults=True):
+    salt: bytes
+    text: str | None = None
+    base64: str | None = None  # of what is not UTF-8
+
+
+class _Line(Struct, omit_defaults=True):
+    seq: int
+    of: int  # the export's last seq, so that a file which was cut short shows it
+    time: Annotated[datetime, Meta(tz=True)]
+    stream: str
+    version: int
+    type: str
+    by: str
+    cause: int | None
+    data: Raw  # the stored bytes, which the hash covers
+    hash: str
+    texts: dict[int, _Body] = field(default_factory=dict)  # by row: those that no earlier line has
+
+
+class _NoEvent(Exception):
+    pass
+
+
+def exported(log: LogFile) -> Iterator[bytes]:
+    told = set[int]()
+    with log.database.reading(), log.database.connection:
+        last = log.head()
+        for row, digest in log.rows():
+            new = {text.id for text in texts_of(decode_event(row.type, row.data))} - told
+            told |= new
+            texts = {number: _body(*found) for number in sorted(new) if (found := log.salted(number))}
+            facts: dict[str, Any] = row._asdict() | {"time": from_micros(row.time), "data": Raw(row.data)}
+            yield msgspec.json.encode(_Line(**facts, of=last, hash=digest.hex(), texts=texts)) + b"\n"
+
+
+def _body(salt: bytes, body: bytes) -> _Body:
+    with suppress(UnicodeDecodeError):
+        return _Body(salt, body.decode())
+    return _Body(salt, base64=b64encode(body).decode())
+
+
+def verify_export(
+    lines: Iterable[bytes], known_head: str | None, on_progress: Callable[[int], None] | None = None
+) -> Verification:
+    references, count, last, head = dict[int, str](), 0, 1, ""
+
+    def rows() -> Iterator[tuple[Row, bytes]]:
+        nonlocal count, last, head
+        for raw in filter(bytes.strip, lines):
+            try:
+                line = msgspec.json.decode(raw.removeprefix(b"\xef\xbb\xbf"), type=_Line)
+                for number, text in line.texts.items():
+                    body = b64decode(text.base64) if text.base64 else (text.text or "").encode()
+                    if references.setdefault(number, found := reference(number, text.salt, body)) != found:
+                        raise ValueError(f"it has text {number} a second time")
+                digest = bytes.fromhex(line.hash)
+            except (ValueError, RecursionError) as error:
+                raise _NoEvent(error) from None
+            facts = line.seq, to_micros(line.time), line.stream, line.version, line.type, line.by, line.cause
+            yield Row(*facts, bytes(line.data)), digest
+            count, last, head = line.seq, max(last, line.of), line.hash
+
+    try:
+        return verify_rows(rows(), references.get, lambda: last, known_head, on_progress)
+    except _NoEvent as error:
+        fault = f"The line of event {count + 1} is not as `audit export` writes one: {error}."
+        return Verification(events=count, head=head, fault_seq=count + 1, fault=fault)

@@ -1,0 +1,79 @@
+"""A user's query, in a process of its own: `python -m` with a request on stdin, and a line of JSON for each row.
+
+It gets copies of the tables that it names, so whatever it did to them, it would change nothing that is kept.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from threading import Timer
+from typing import Any
+
+import duckdb
+import msgspec
+
+from fleetlog.events.errors import Refused, did_you_mean
+from fleetlog.events.log.file import LogFile
+from fleetlog.projections.scratch import scratch
+from fleetlog.projections.tables import TABLES, load
+from fleetlog.projections.view import Database
+
+_LOCKED = "set enable_external_access = false; set lock_configuration = true"
+_GRACE_S = 2
+TOO_SLOW = 3  # its exit code then
+
+
+def answer(db: Database, log: LogFile, query: str, limit_s: float) -> Iterator[Any]:
+    """The columns' names, and then each row as a list."""
+    connection = db.connection
+    words = set(re.findall(r"\w+", query.lower()))
+    lists_tables = words & {"show", "information_schema"} and words & {"tables", "columns"}
+    load(db, log, TABLES.keys() if lists_tables else TABLES.keys() & words)
+    connection.execute(_LOCKED)
+    statements = connection.extract_statements(query)
+    if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
+        raise Refused("`sql` only reads, and takes one statement. Give one select.")
+    # The second is for work that does not heed the first.
+    for timer in (Timer(limit_s, connection.interrupt), Timer(limit_s + _GRACE_S, os._exit, (TOO_SLOW,))):
+        timer.daemon = True
+        timer.start()
+    relation = connection.sql(query)
+    yield relation.columns
+    cells = (_as_json(number, str(kind)) for number, kind in enumerate(relation.types, 1))
+    result = relation.select(f"json_array({', '.join(cells)})")
+    yield from (msgspec.Raw(row) for (row,) in result.iter_rows())
+
+
+def _as_json(column: int, kind: str) -> str:
+    if kind.startswith("TIMESTAMP"):
+        return f"strftime(#{column}::timestamp, '%Y-%m-%dT%H:%M:%S.%fZ')"
+    return f"if(isfinite(#{column}), #{column}, null)" if kind in ("DOUBLE", "FLOAT") else f"#{column}"
+
+
+def _explained(error: duckdb.Error) -> str:
+    cause = str(error).partition("\n")[0].rstrip("!.")
+    if isinstance(error, duckdb.PermissionException):
+        return "`sql` cannot reach files or the network. Read its tables: " + ", ".join(TABLES) + "."
+    if missing := re.search(r"Table with name \"?(\w+)", cause):
+        return f"There is no table {missing[1]}.{did_you_mean(missing[1], TABLES)} There are: {', '.join(TABLES)}."
+    hint = re.search(r"(Candidate bindings|Did you mean).*", str(error))
+    return f"{cause}.{f' {hint[0]}' if hint else ''}"
+
+
+def main() -> int:
+    path, spill, query, limit_s = msgspec.json.decode(sys.stdin.buffer.read())
+    try:
+        with LogFile(Path(path)) as log, scratch(spill) as db:
+            sys.stdout.buffer.writelines(msgspec.json.encode(line) + b"\n" for line in answer(db, log, query, limit_s))
+    except duckdb.InterruptException:
+        return TOO_SLOW
+    except (duckdb.Error, Refused) as error:
+        print(_explained(error) if isinstance(error, duckdb.Error) else error, file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

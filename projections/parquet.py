@@ -1,0 +1,21 @@
+"""The log as one Parquet file, with texts in place."""
+
+from pathlib import Path
+
+import duckdb
+
+from fleetlog.events.errors import StorageFailed
+from fleetlog.events.log.protocol import Log
+from fleetlog.projections.scratch import scratch
+from fleetlog.projections.tables import load
+
+
+def write_parquet(log: Log, path: Path) -> None:
+    try:
+        with scratch() as db:
+            load(db, log, ["events"])
+            db.execute(
+                "copy (from events order by seq) to $path (format parquet, use_tmp_file false)", {"path": str(path)}
+            )
+    except duckdb.Error as error:
+        raise StorageFailed(f"Cannot write {path}: {str(error).splitlines()[0]}. Check the disk's space.") from error

@@ -1,0 +1,148 @@
+"""The tables that `sql` and the detectors read. They hold texts, so they are made for each question and never kept."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fleetlog.events.event import Record
+from fleetlog.events.linear import LINEAR, IssueSeen, StateChanged
+from fleetlog.events.log.codec import spelled
+from fleetlog.events.log.folds import fold
+from fleetlog.events.log.protocol import Log, Selection, string
+from fleetlog.events.messages import MessageReceived, MessageReplied
+from fleetlog.events.rules.board import WholeBoard
+from fleetlog.events.runs import ToolCalled, ToolReturned
+from fleetlog.projections.budget import QUOTA
+from fleetlog.projections.runs import RUNS
+from fleetlog.projections.scratch import fill
+from fleetlog.projections.view import Database, View
+
+Row = dict[str, object]
+_BYTES_AT_ONCE = 8 * 2**20
+
+
+class Source(Struct, frozen=True):
+    view: View
+    selection: Selection
+
+
+def _rows(tables: str, row_of: Callable[[Log, Record], Row | None]) -> View:
+    def update(db: Database, log: Log, records: Sequence[Record]) -> None:
+        rows = ({"seq": r.seq, "time": r.time, **row} for r in records if (row := row_of(log, r)))
+        _insert(db, tables.split()[2], rows)
+
+    return View(tables, update)
+
+
+def _insert(db: Database, table: str, rows: Iterable[Row]) -> None:
+    batch, size = list[Row](), 0
+    for row in rows:
+        batch.append(row)
+        if (size := size + sum(len(cell) for cell in row.values() if isinstance(cell, str))) > _BYTES_AT_ONCE:
+            db.insert(table, batch)
+            batch, size = [], 0
+    db.insert(table, batch)
+
+
+def _event(log: Log, record: Record) -> Row:
+    data = spelled(log, record.event)
+    facts = {name: getattr(record, name) for name in ("stream", "version", "by", "cause")}
+    return {**facts, "type": data.pop("type"), "text": msgspec.json.encode(data).decode()}
+
+
+def _message(log: Log, record: Record) -> Row | None:
+    if not isinstance(event := record.event, MessageReceived | MessageReplied):
+        return None
+    return {
+        "time": getattr(event, "occurred_at", None) or record.time,
+        **{name: getattr(event, name, None) for name in ("agent", "conversation", "private", "reply_to", "run")},
+        "role": "assistant" if isinstance(event, MessageReplied) else "user",
+        "sender": record.by,
+        "text": string(log, event.text),
+    }
+
+
+def _tool_step(log: Log, record: Record) -> Row | None:
+    match event := record.event:
+        case ToolCalled(name=name, arguments=text):
+            return {"run": event.run, "call": event.call, "tool": name, "text": string(log, text), "is_error": None}
+        case ToolReturned(output=text, is_error=is_error):
+            return {"run": event.run, "call": event.call, "tool": None, "text": string(log, text), "is_error": is_error}
+    return None
+
+
+def _transition(_log: Log, record: Record) -> Row | None:
+    if not isinstance(event := record.event, IssueSeen | StateChanged):
+        return None
+    facts = {"issue": event.task, "previous": getattr(event, "previous", None), "state": event.state.name}
+    return {"time": event.occurred_at or record.time, **facts, "by_fleet": event.own}
+
+
+def _tasks(db: Database, log: Log, _records: Sequence[Record]) -> None:
+    board = fold(log, WholeBoard())
+    rows: Iterable[Row] = (
+        {
+            "id": task.id,
+            "title": string(log, task.spec.title),
+            "status": "done" if task.done else "claimed" if task.claim else "parked" if task.parked else "open",
+            **{name: getattr(task.spec, name) for name in ("list", "priority", "starred", "repeat")},
+            **{name: getattr(task, name) for name in ("created", "due", "failures")},
+            "completed": task.done,
+        }
+        for task in (*board.finished.values(), *board.tasks.values())
+        if not task.issue
+    )
+    _insert(db, "tasks", rows)
+
+
+_EVENTS = """
+create table event_rows (
+    seq bigint, time timestamp, stream varchar, version bigint, type varchar, "by" varchar, cause bigint, text varchar
+);
+create view events as select * exclude (text), text::json as data from event_rows;
+"""
+_MESSAGES = """
+create table messages (
+    seq bigint, time timestamp, agent varchar, role varchar, sender varchar, conversation varchar, private boolean,
+    reply_to bigint, run varchar, text varchar
+);
+"""
+_TOOL_CALLS = """
+create table tool_steps (
+    seq bigint, time timestamp, run varchar, call varchar, tool varchar, text varchar, is_error boolean
+);
+create view tool_calls as
+select calls.seq, calls.time, calls.run, calls.tool, calls.text as arguments, ends.text as output, ends.is_error,
+    epoch(ends.time - calls.time) as seconds
+from (from tool_steps where tool is not null) as calls
+asof left join (from tool_steps where tool is null) as ends
+    on calls.run = ends.run and calls.call = ends.call and calls.seq < ends.seq;
+"""
+_TRANSITIONS = """
+create table transitions (seq bigint, time timestamp, issue varchar, previous varchar, state varchar, by_fleet boolean);
+"""
+_TASKS = """
+create table tasks (
+    id varchar, title varchar, list varchar, status varchar, priority varchar, starred boolean, repeat varchar,
+    created timestamp, due timestamp, completed timestamp, failures bigint
+);
+"""
+_BUDGET = Source(QUOTA, Selection(types=["budget.reading", "budget.verdict"]))
+
+TABLES = {
+    "events": Source(_rows(_EVENTS, _event), Selection()),
+    "messages": Source(_rows(_MESSAGES, _message), Selection(types=["message.received", "message.replied"])),
+    "runs": Source(RUNS, Selection(types=["run.started", "run.finished"])),
+    "tool_calls": Source(_rows(_TOOL_CALLS, _tool_step), Selection(types=["run.tool_called", "run.tool_returned"])),
+    "tasks": Source(View(_TASKS, _tasks), Selection(until=0)),
+    "transitions": Source(_rows(_TRANSITIONS, _transition), Selection(streams=[LINEAR])),
+    "readings": _BUDGET,
+    "verdicts": _BUDGET,
+}
+
+
+def load(db: Database, log: Log, names: Iterable[str], after: int = 0) -> None:
+    for source in {id(TABLES[name]): TABLES[name] for name in names}.values():
+        fill(db, log, source.view, replace(source.selection, after=after))

@@ -1,0 +1,123 @@
+"""What must hold after any seed. Each reads the events for itself, and asks none of the rules that it checks."""
+
+from collections import Counter
+from contextlib import closing
+from datetime import timedelta
+
+from fleetlog.actors.telegram.parts import REPEAT_MARK
+from fleetlog.events.log.protocol import string
+from fleetlog.events.log.verify import verify
+from fleetlog.projections.store import Store
+from tests.simulation.world import DAY_CAP_USD
+
+_ENDS_A_CLAIM = ("task.completed", "task.failed", "task.skipped", "task.deferred", "task.released", "linear.dropped")
+
+
+def _of(records, *types):
+    return [(record, record.event) for record in records if record.event.type in types]
+
+
+def each_message_is_closed_once(world, records):
+    received = _of(records, "message.received")
+    assert Counter(string(world.log, e.text) for _, e in received) == {f"m{number}": 1 for number in world.sent}
+    closings = Counter(event.reply_to for _, event in _of(records, "message.replied", "message.failed"))
+    assert closings == {record.seq: 1 for record, _ in received}
+
+
+def each_answer_is_posted_and_a_repeat_is_marked(world, records):
+    unmarked = Counter(text for text in world.posted if not text.endswith(REPEAT_MARK))
+    for _, reply in _of(records, "message.replied"):
+        text = string(world.log, reply.text)
+        assert unmarked[text] == 1 or (not unmarked[text] and text + REPEAT_MARK in world.posted), text
+
+
+def each_run_ends_once_and_then_says_nothing(world, records):
+    running, ended = set(), set()
+    for record in records:
+        if (event := record.event).type == "run.started":
+            assert event.run not in running | ended, record
+            running.add(event.run)
+        elif event.type.startswith("run."):
+            assert event.run in running, record
+            if event.type == "run.finished":
+                running.remove(event.run)
+                ended.add(event.run)
+    assert not running
+
+
+def each_task_and_file_has_one_holder(world, records):
+    files, held = {}, {}
+    for record, event in _of(records, "task.added", "task.claimed", "task.renewed", *_ENDS_A_CLAIM):
+        if event.type == "task.added":
+            files[event.task] = {f"{path}/" for path in event.spec.files}
+        elif event.type in _ENDS_A_CLAIM:
+            held.pop(event.task, None)
+        else:
+            live = {task for task, until in held.items() if record.time < until}
+            assert (event.task in live) == (event.type == "task.renewed"), record
+            locked = {path for task in live - {event.task} for path in files.get(task, ())}
+            assert not any(a.startswith(b) or b.startswith(a) for a in locked for b in files.get(event.task, ())), (
+                record
+            )
+            held[event.task] = event.until
+
+
+def no_run_starts_against_a_verdict_a_cap_or_a_pause(world, records):
+    reading, starred, spent, is_paused = None, set(), Counter(), False
+    for record in records:
+        match (event := record.event).type:
+            case "budget.reading":
+                reading = event
+            case "task.added" if event.spec.starred:
+                starred.add(event.task)
+            case "fleet.paused" | "fleet.resumed":
+                is_paused = event.type == "fleet.paused"
+            case "run.finished":
+                spent[record.time.date()] += event.usage.cost_usd or 0
+            case "run.started":
+                assert not is_paused, record
+                assert spent[record.time.date()] < DAY_CAP_USD + 1e-9, record
+                if event.task and event.task not in starred and reading and record.time < reading.resets_at:
+                    elapsed = 1 - (reading.resets_at - record.time) / timedelta(hours=5)
+                    assert reading.utilization < 95 * elapsed, record
+
+
+def no_issue_is_done_over_an_open_box(world, records):
+    assert world.tracker.closed_over_a_box == []
+
+
+def all_work_ends_once_the_faults_stop(world, records):
+    assert not _of(records, "event.set_aside")
+    parked = {event.task for _, event in _of(records, "task.parked")}
+    added, completed = ({event.task for _, event in _of(records, kind)} for kind in ("task.added", "task.completed"))
+    assert added - completed - parked == set()
+    assert {name for name, issue in world.tracker.issues.items() if issue.state.name != "Done"} - parked == set()
+
+
+def rebuilt_views_equal_live_ones(world, records):
+    def contents(store):
+        sql = store._db.connection.execute
+        tables = ("runs", "messages", "readings", "verdicts", "parkings", "issues", "issue_events")
+        return {table: Counter(sql(f"from {table}").fetchall()) for table in tables}
+
+    with closing(Store(world.caller.instance.data / "rebuilt.duckdb", world.log)) as rebuilt:
+        while rebuilt.advance():
+            pass
+        assert contents(rebuilt) == contents(world.views)
+
+
+def the_chain_verifies(world, records):
+    assert verify(world.log).fault is None
+
+
+INVARIANTS = (
+    each_message_is_closed_once,
+    each_answer_is_posted_and_a_repeat_is_marked,
+    each_run_ends_once_and_then_says_nothing,
+    each_task_and_file_has_one_holder,
+    no_run_starts_against_a_verdict_a_cap_or_a_pause,
+    no_issue_is_done_over_an_open_box,
+    all_work_ends_once_the_faults_stop,
+    rebuilt_views_equal_live_ones,
+    the_chain_verifies,
+)

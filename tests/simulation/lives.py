@@ -1,0 +1,89 @@
+"""One life of one actor: the real consumer loop, stepped by hand."""
+
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from types import SimpleNamespace
+
+from fleetlog.actors.agent.agent import Agent
+from fleetlog.actors.heartbeat.heartbeat import Heartbeat
+from fleetlog.actors.linear.sync import Sync
+from fleetlog.actors.runtime.briefing import brief
+from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.telegram.courier import Courier
+from fleetlog.events.errors import Replaced
+from fleetlog.events.rules import issue_work
+from fleetlog.events.rules.board import Board
+from fleetlog.events.rules.outbox import Outbox
+from tests.simulation.faults import Crash, LogOf
+from tests.simulation.services import Bot, LinearClient
+
+CHAT = -100
+
+
+class Life:
+    def __init__(self, world, name):
+        self.world, self.name = world, name
+        self.is_dead = self.is_busy = False
+        self.log = LogOf(self, world.log, world.faults)
+        self.fault = partial(world.faults.at, life=self)
+        self.consumer = Consumer(name, self.log, world.log.clock, self._beside)
+        self.act = getattr(self, f"_{name.partition('/')[0]}")()
+        self.wakes = world.now
+
+    def step(self, *, is_behind=False):
+        """One that is behind has not heard of the latest events."""
+
+        def step():
+            if not is_behind:
+                self.consumer.folds.catch_up()
+            self.wakes = self.world.now + (self.consumer.step(self.act) or timedelta(days=99))
+
+        self._guarded(step)
+
+    def _beside(self, work):
+        def when_free():
+            if self.is_busy:
+                self.world.after(0.1, when_free)
+            self._guarded(work)
+
+        self.world.after(self.world.random.uniform(1, 40), when_free)
+
+    def _guarded(self, work):
+        if self.is_dead or self.is_busy:
+            return
+        self.is_busy, is_over = True, True
+        with suppress(Crash, Replaced):
+            work()
+            is_over = False
+        self.is_busy, self.is_dead = False, self.is_dead or is_over
+
+    def _agent(self):
+        caller = self.world.caller
+        head = SimpleNamespace(begin_run=partial(brief, caller.instance, self.log, caller.recorder), relay=print)
+        runners = {"claude": partial(self.world.model, self)}
+        return Agent(self.name.partition("/")[2], caller.instance, self.consumer, head, runners).act
+
+    def _heartbeat(self):
+        return Heartbeat(self.consumer, lambda url: None).act
+
+    def _telegram(self):
+        bot, pace = Bot(self.world.posted, self.fault), SimpleNamespace(wait=lambda chat: None)
+        outbox = self.consumer.folds.add(Outbox())
+        return Courier(CHAT, bot, self.consumer, outbox, {bot.name: bot}, pace, print, print).run
+
+    def _linear(self):
+        """It also stands for the GitHub connector, which finds each shipped issue merged."""
+        world, board = self.world, self.consumer.folds.add(Board())
+        sync = Sync(replace(world.caller, log=self.log))
+        client = LinearClient(world.tracker, self.fault, lambda: world.random.random() < world.faults.crashes * 4)
+
+        def act():
+            with sync.turn():
+                problems = sync.write(client) + sync.poll(client)
+            for task, _ in board.issues:
+                self.consumer.decide(partial(issue_work.delivered, task))
+            return timedelta(minutes=1) if problems else None
+
+        return act

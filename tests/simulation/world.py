@@ -1,0 +1,194 @@
+"""One seed's fleet: its people, its model, its clock and its faults."""
+
+import heapq
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from random import Random
+
+from fleetlog.actors.agent.runners.protocol import Result
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.recorder import Recorder
+from fleetlog.actors.operations import budget, messages, schedule, tasks
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.task_specs import Draft
+from fleetlog.events.errors import Refused
+from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.protocol import Append
+from fleetlog.events.messages import MessageReceived
+from fleetlog.events.runs import ToolCalled, Usage, UsageReported
+from fleetlog.events.telegram import Origin, Place
+from fleetlog.events.text import Text
+from fleetlog.projections.store import Store
+from tests.simulation.faults import Faults
+from tests.simulation.lives import CHAT, Life
+from tests.simulation.services import PERSON, Tracker
+
+START = datetime(2027, 1, 11, 6, tzinfo=UTC)
+AGENTS = ("ada", "bo")
+ACTORS = (*(f"agent/{name}" for name in AGENTS), "heartbeat", "telegram", "linear")
+DAY_CAP_USD = 3
+SETTINGS = f"""
+heartbeat = {{interval = "6h", slots = 3, lease = "30m"}}
+caps = {{fleet_day_usd = {DAY_CAP_USD}, run_usd = 0.5}}
+agents.ada = {{jobs = 2, linear = {{enabled = true, heartbeat = true}}}}
+agents.bo = {{}}
+"""
+_TURNS = 60
+
+
+class World:
+    def __init__(self, folder, seed):
+        self.random, self.now = Random(seed), START
+        self.faults = Faults(self.random, self._something)
+        instance = Instance(folder)
+        instance.settings_file.write_text(SETTINGS)
+        instance.data.mkdir()
+        self.log = LogFile(instance.log_file, clock=lambda: self.now)
+        self.log.database.connection.pragma("synchronous", "off")  # it is processes that crash here, not the machine
+        self.caller = Caller(instance, self.log, Recorder(instance, self.log, {}, "operator"))
+        _ = self.caller.settings
+        self.sent, self.posted, self.tracker = set(), [], Tracker(self.log.clock)
+        self.views = Store(instance.views_file, self.log)
+        self._agenda, self._order, self._zombies = [], count(), []
+        self.lives = {name: Life(self, name) for name in ACTORS}
+
+    def close(self):
+        self.views.close()
+        self.log.close()
+
+    def after(self, minutes, action):
+        heapq.heappush(self._agenda, (self.now + timedelta(minutes=minutes), next(self._order), action))
+
+    def storm(self):
+        for turn in range(_TURNS):
+            for _ in range(3):
+                self._something()
+            self._pass(timedelta(minutes=self.random.choice([0, 0, 1, 5, 20])))
+            if self.random.random() < 0.05:
+                self._replace(self.random.choice(ACTORS))
+            if turn == _TURNS // 2 or self.random.random() < 0.01:
+                self.views.advance()
+
+    def calm(self):
+        """With the faults over, time passes until nobody has anything left to do."""
+        self.faults.stop()
+        schedule.set_paused(self.caller, False)
+        end = self.now + timedelta(days=5)
+        while self.now < end:
+            before = None
+            while before != (before := self.log.head()):
+                for name in ACTORS:
+                    self._alive(name).step()
+            if not self._agenda and not self.lives["heartbeat"].act.__self__._situation.board.tasks:
+                break
+            times = [life.wakes for life in self.lives.values() if life.wakes > self.now]
+            self._pass(min([end, *times, *(entry[0] for entry in self._agenda[:1])]) - self.now)
+        while self.views.advance():
+            pass
+
+    def _pass(self, length):
+        self.now += max(length, timedelta(0))
+        while self._agenda and self._agenda[0][0] <= self.now:
+            heapq.heappop(self._agenda)[2]()
+
+    def _alive(self, name):
+        if self.lives[name].is_dead:
+            self.lives[name] = Life(self, name)
+        return self.lives[name]
+
+    def _replace(self, name):
+        """The old life is taken for dead, and goes on."""
+        self.faults.seen["zombie"] += 1
+        self._zombies.append(self.lives[name])
+        self.lives[name] = Life(self, name)
+
+    def _something(self):
+        roll, self._zombies = self.random.random(), [life for life in self._zombies if not life.is_dead]
+        if roll < 0.2:
+            with suppress(Refused):
+                self.random.choices(*zip(*self._doings().items(), strict=True))[0]()
+            return
+        is_zombie = roll < 0.3 and self._zombies
+        life = self.random.choice(self._zombies) if is_zombie else self._alive(self.random.choice(ACTORS))
+        # One lock of the system's keeps two syncs apart, and here they would be on one thread.
+        if life.name != "linear" or not any(
+            e.is_busy for e in (*self._zombies, self.lives["linear"]) if e.name == "linear"
+        ):
+            life.step(is_behind=self.random.random() < 0.2)
+
+    # What people do.
+
+    def _doings(self):
+        return {
+            self._write: 5,
+            self._add_task: 5,
+            self._claim: 1,
+            self._file_issue: 1,
+            self._add_box: 1,
+            self._read: 2,
+            self._pause: 1,
+            self._stop: 0.3,
+        }
+
+    def _write(self):
+        """Some messages come twice, as from a sender that heard no answer."""
+        number = self.random.randrange(len(self.sent) + 1) if self.random.random() < 0.3 else len(self.sent)
+        self.faults.seen["duplicate"] += number in self.sent
+        self.sent.add(number)
+        message = MessageReceived(
+            agent=AGENTS[number % 2],
+            text=Text.of(f"m{number}"),
+            conversation=f"c{number % 3}",
+            origin=Origin(Place(CHAT), number),
+        )
+        self.log.append(Append([message], "telegram/1", key=f"m{number}"))
+
+    def _add_task(self):
+        choice = self.random.choice
+        files, priority = choice([(), ("src",), ("src/a.py",), ("b.py",)]), choice(["high", "low"])
+        whose = choice([{"agent": "ada"}, {"agent": "bo"}, {}])
+        tasks.add_task(
+            self.caller,
+            Draft(title="A task", files=files, priority=priority, starred=self.random.random() < 0.1, **whose),
+        )
+
+    def _claim(self):
+        tasks.claim_task(self.caller, str(self.random.randint(1, 6)), self.random.choice(AGENTS))
+
+    def _file_issue(self):
+        self.tracker.add(self.random.choice(["Do it.", "- [ ] tested"]))
+
+    def _add_box(self):
+        if open_ := [name for name, issue in self.tracker.issues.items() if not issue.state.is_closed]:
+            self.tracker.update(self.random.choice(open_), PERSON, description="- [ ] tested")
+
+    def _read(self):
+        used, left = self.random.choice(["5", "5", "60", "99"]), timedelta(hours=self.random.uniform(0.2, 3))
+        budget.record_reading(self.caller, "claude", "five_hour", used, self.now + left)
+
+    def _pause(self):
+        schedule.set_paused(self.caller, self.random.random() < 0.3)
+
+    def _stop(self):
+        messages.stop_work(self.caller, self.random.choice(AGENTS))
+
+    def model(self, life, request, report, halt):
+        usage = Usage(output_tokens=100, cost_usd=self.random.choice([0.05, 0.1, 0.4]))
+        report(ToolCalled(run=request.run, call="1", name="Bash", arguments=Text.of("{}")))
+        life.fault("runner")
+        report(UsageReported(run=request.run, usage=usage))
+        if halt.reason:
+            return Result(outcome=halt.reason[0], error=halt.reason[1], usage=usage)
+        if self.random.random() < self.faults.crashes * 3:
+            return Result(
+                outcome=self.random.choice(["crash", "timeout", "overload", "quota"]), error="No.", usage=usage
+            )
+        if not (task := request.env.get("FLEETLOG_TASK")):
+            reply = f"re {re.findall('m[0-9]+', request.user)[-1]}"
+        elif task.startswith("OPS"):
+            reply = f"LINEAR_CHECK {task} tested\n" * (self.random.random() < 0.6) + f"LINEAR_SHIP {task}"
+        else:
+            reply = f"{self.random.choices(['TASK_DONE', 'TASK_FAIL', 'TASK_SKIP', 'Well'], [17, 1, 1, 1])[0]} {task}"
+        return Result(outcome="ok", reply=reply, usage=usage)
