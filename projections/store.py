@@ -42,7 +42,7 @@ class Store:
         self._path = path
         self._log = log
         self._connection: duckdb.DuckDBPyConnection | None = None
-        self._db = self._guarded(self._open, on_damage=self._create)
+        self._db = self._guarded(self._open if path.exists() else self._create, on_damage=self._create)
 
     def advance(self) -> bool:
         """Take in one batch. True if more is left."""

@@ -12,7 +12,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.past.causes import beside
 from fleetlog.actors.operations.receipts import Receipt
 from fleetlog.actors.operations.situation import situation_of
-from fleetlog.events.budget import RunReserved, VerdictRecorded
+from fleetlog.events.budget import ReadingRecorded, RunReserved, VerdictRecorded
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import record_at, string, strings
@@ -21,8 +21,8 @@ from fleetlog.events.rules.caps import Capped, allowance
 from fleetlog.events.rules.heartbeat import tick
 from fleetlog.events.rules.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.setup import Files
-from fleetlog.events.runs import CheckedOut, Prompt
-from fleetlog.events.tasks import JobAssigned
+from fleetlog.events.runs import CheckedOut, Prompt, Step
+from fleetlog.events.tasks import ClaimRenewed, JobAssigned
 
 # A decision is a moment older than its append, and a prompt names the minute.
 _BEFORE_ITS_APPEND = timedelta(seconds=30)
@@ -102,11 +102,8 @@ def _end(caller: Caller, found: Receipt) -> Check:
         return Check("ending", skipped="the run is open")
     if finished.reply and caller.log.bodies([finished.reply])[0] is None:
         return Check("ending", skipped="its reply was erased")
-    commit = [
-        r
-        for r in beside(caller.log, found.end)
-        if r.cause == found.start.seq and r.event.type != "budget.reading" and r.stream != f"run/{finished.run}"
-    ]
+    with_it = (r for r in beside(caller.log, found.end) if r.cause == found.start.seq)
+    commit = [r for r in with_it if not isinstance(r.event, Step | ReadingRecorded | ClaimRenewed)]
     recorded = _gists([record.event for record in commit if record.event.type.startswith(_DECIDED)])
     folds, now = Folds(caller.log, commit[0].seq - 1), found.end.time
     situation, inbox = situation_of(folds), folds.add(Inbox(finished.agent))

@@ -20,6 +20,7 @@ from tests.simulation.faults import Crash, LogOf
 from tests.simulation.services import Bot, LinearClient
 
 CHAT = -100
+_MOST_ACTS = 10_000
 
 
 class Life:
@@ -32,21 +33,30 @@ class Life:
         self.act = getattr(self, f"_{name.partition('/')[0]}")()
         self.wakes = world.now
 
+    def is_due(self, grown):
+        """As in a fleet: its patience is over, or one of its streams has grown."""
+        return self.wakes <= self.world.now or bool(grown and grown.intersection(self.consumer.folds.unseen().streams))
+
     def step(self, *, is_behind=False):
         """One that is behind has not heard of the latest events."""
 
         def step():
             if not is_behind:
                 self.consumer.folds.catch_up()
-            self.wakes = self.world.now + (self.consumer.step(self.act) or timedelta(days=99))
+            self.wakes = self.world.now + (self.consumer.step(self._counted) or timedelta(days=99))
 
         self._guarded(step)
+
+    def _counted(self):
+        assert next(self.world.acts) < _MOST_ACTS, "The actors never come to rest."
+        return self.act()
 
     def _beside(self, work):
         def when_free():
             if self.is_busy:
                 self.world.after(0.1, when_free)
             self._guarded(work)
+            self.wakes = self.world.now
 
         self.world.after(self.world.random.uniform(1, 40), when_free)
 
@@ -82,8 +92,9 @@ class Life:
         def act():
             with sync.turn():
                 problems = sync.write(client) + sync.poll(client)
+            self.consumer.folds.catch_up()
             for task, _ in board.issues:
                 self.consumer.decide(partial(issue_work.delivered, task))
-            return timedelta(minutes=1) if problems else None
+            return timedelta(minutes=1 if problems else 600)
 
         return act

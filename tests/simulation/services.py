@@ -1,6 +1,6 @@
 """Telegram and Linear in memory, behind the calls that the real courier and the real sync make."""
 
-from copy import deepcopy
+from copy import copy
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -61,7 +61,7 @@ class LinearClient:
         self._tracker, self._fault, self._is_down = tracker, fault, is_down
 
     def issue(self, name):
-        return deepcopy(self._tracker.issues[name])
+        return copy(self._tracker.issues[name])
 
     def issues(self, _operation, filter=None, **_):
         known = self._tracker.issues.values()

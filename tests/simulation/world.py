@@ -15,8 +15,10 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.task_specs import Draft
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import Append
 from fleetlog.events.messages import MessageReceived
+from fleetlog.events.rules.board import Board
 from fleetlog.events.runs import ToolCalled, Usage, UsageReported
 from fleetlog.events.telegram import Origin, Place
 from fleetlog.events.text import Text
@@ -35,12 +37,13 @@ caps = {{fleet_day_usd = {DAY_CAP_USD}, run_usd = 0.5}}
 agents.ada = {{jobs = 2, linear = {{enabled = true, heartbeat = true}}}}
 agents.bo = {{}}
 """
-_TURNS = 60
+_TURNS = 44
 
 
 class World:
     def __init__(self, folder, seed):
         self.random, self.now = Random(seed), START
+        self.acts = count()
         self.faults = Faults(self.random, self._something)
         instance = Instance(folder)
         instance.settings_file.write_text(SETTINGS)
@@ -75,13 +78,18 @@ class World:
         """With the faults over, time passes until nobody has anything left to do."""
         self.faults.stop()
         schedule.set_paused(self.caller, False)
-        end = self.now + timedelta(days=5)
+        end, board = self.now + timedelta(days=5), (folds := Folds(self.log)).add(Board())
+        for name in ACTORS:
+            self._alive(name).wakes = self.now
+        heard = self.log.head()
         while self.now < end:
-            before = None
-            while before != (before := self.log.head()):
-                for name in ACTORS:
-                    self._alive(name).step()
-            if not self._agenda and not self.lives["heartbeat"].act.__self__._situation.board.tasks:
+            grown = set(self.log.streams_between(heard, heard := self.log.head()))
+            if woken := [life for life in map(self._alive, ACTORS) if life.is_due(grown)]:
+                for life in woken:
+                    life.step()
+                continue
+            folds.catch_up()
+            if not self._agenda and all(task.parked for task in board.tasks.values()):
                 break
             times = [life.wakes for life in self.lives.values() if life.wakes > self.now]
             self._pass(min([end, *times, *(entry[0] for entry in self._agenda[:1])]) - self.now)

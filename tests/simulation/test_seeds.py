@@ -1,0 +1,116 @@
+import inspect
+import sys
+import textwrap
+from collections import Counter
+from pkgutil import resolve_name
+
+import pytest
+
+from fleetlog.actors.agent.recheck import recheck
+from fleetlog.actors.operations.past.why import why
+from fleetlog.actors.operations.receipts import receipt
+from fleetlog.events.log.protocol import Selection, scan
+from tests.simulation.seeds import SeedFailed, check, lived
+
+# What is wrong, where, the code as it is, the code as planted, and the invariant that is to catch it.
+BUGS = {
+    "no epoch check": (
+        "events.log.file:LogFile._advance",
+        "raise Replaced(progress.consumer)",
+        "pass",
+        "each_run_ends_once_and_then_says_nothing",
+    ),
+    "no version check": (
+        "events.log.file:LogFile._append",
+        "raise Conflict(stream)",
+        "pass",
+        "each_message_is_closed_once",
+    ),
+    "no idempotency": (
+        "events.log.file:LogFile._append",
+        "if append.key and records",
+        "if False",
+        "each_message_is_closed_once",
+    ),
+    "a folder does not lock its files": (
+        "events.rules.claims:Locks.against",
+        "wanted.startswith(path) or ",
+        "",
+        "each_task_and_file_has_one_holder",
+    ),
+    "the gate is not asked again at the start": (
+        "events.rules.jobs:turn_down",
+        "admission.verdict and admission.link == assigned.link",
+        "True",
+        "no_run_starts_against_a_verdict_a_cap_or_a_pause",
+    ),
+    "the Done gate is passed over": (
+        "actors.linear.writes:Writer.perform",
+        "if not (boxes := self._open_boxes())",
+        "if (boxes := {}) == {}",
+        "no_issue_is_done_over_an_open_box",
+    ),
+    "a repeated post is not marked": (
+        "actors.telegram.courier:Courier._deliver",
+        "= post.begun,",
+        "= False,",
+        "each_answer_is_posted_and_a_repeat_is_marked",
+    ),
+    "a run that a crash left open is not closed": (
+        "actors.agent.agent:Agent._watch",
+        "self._recover(work)",
+        "pass",
+        "each_message_is_closed_once",
+    ),
+    "a claim that ran out stays": (
+        "events.rules.board:Task.live_claim",
+        "self.lease_until and now < self.lease_until",
+        "True",
+        "all_work_ends_once_the_faults_stop",
+    ),
+    "a view takes an event in twice": (
+        "projections.store:Store._advance",
+        "after=self.position",
+        "after=max(self.position - 5, 0)",
+        "rebuilt_views_equal_live_ones",
+    ),
+}
+
+
+def test_a_quick_set_of_seeds_passes_and_meets_every_fault():
+    seen = sum(map(check, range(30)), Counter())
+    points = ("append.before", "append.after", "runner")
+    faults = {f"{kind} {point}" for kind in ("crash", "delay") for point in points}
+    assert {*faults, "crash service.before", "crash service.after", "zombie", "duplicate"} <= set(+seen)
+
+
+def test_a_seed_gives_the_same_run_again():
+    assert check(3) == check(3)
+
+
+@pytest.mark.parametrize("bug", BUGS)
+def test_a_planted_bug_is_caught(bug, monkeypatch):
+    place, right, wrong, invariant = BUGS[bug]
+    function, planted = resolve_name(f"fleetlog.{place}"), {}
+    source = textwrap.dedent(inspect.getsource(function))
+    assert source.count(right) == 1
+    exec(source.replace(right, wrong), vars(sys.modules[function.__module__]), planted)
+    monkeypatch.setattr(function, "__code__", planted[function.__name__].__code__)
+
+    def broken(seed):
+        try:
+            check(seed)
+        except SeedFailed as failure:
+            return failure.what if f"Seed {seed} " in str(failure) else None
+        return None
+
+    assert invariant in map(broken, range(60))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_run_of_a_stormy_fleet_replays_the_same_and_leads_back_to_a_person(seed):
+    with lived(seed) as world:
+        for record in scan(world.log, Selection(types=["run.started"])):
+            assert [c for c in recheck(world.caller, receipt(world.caller, record.event.run)) if c.differs] == []
+            first = why(world.caller, record.event.run).chain[0].type
+            assert first in ("message.received", "task.added", "linear.seen")
