@@ -9,7 +9,8 @@ from fleetlog.actors.operations import knowledge, notes, upkeep, vault_history
 from fleetlog.actors.operations.knowledge import Fact, Found
 from fleetlog.cli.arguments import At, Format, Limit, text_or_stdin
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import harmless, indented, local, note, one_line, print_json, say
+from fleetlog.cli.output import harmless, indented, local, note, one_line, print_json, say, warn
+from fleetlog.events.log.masking import MASK
 
 app = typer.Typer()
 commands = typer.Typer(help="Facts, procedures and notes.", no_args_is_help=True)
@@ -131,7 +132,10 @@ def history(
 def revert(seq: Annotated[int, typer.Argument(min=1, max=2**62, help="From `vault history`.")]) -> None:
     """Undo one change to a note or one fact, and keep all that came after."""
     with as_caller() as caller:
-        say(f"Reverted change {seq} of {one_line(vault_history.revert(caller, seq))}.")
+        name, is_masked = vault_history.revert(caller, seq)
+    say(f"Reverted change {seq} of {one_line(name)}.")
+    if is_masked:
+        warn(f"The log holds no secret, so the note now has {MASK} in place of one.")
 
 
 @commands.command()

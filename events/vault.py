@@ -13,6 +13,7 @@ class FileRecorded(Event, frozen=True, kw_only=True, tag="vault.recorded"):
     path: str  # relative to the instance, with forward slashes
     text: Text | None  # None once the file is gone
     stamp: str | None = None  # the file's size and time, by which it need not be read again
+    unreadable: bool = False  # it has no text here, though the file is there
     run: str | None = None
     proposed: Text | None = None  # what its writer wrote, where another's edit was merged into that
 

@@ -39,6 +39,9 @@ def examine(caller: Caller) -> Iterator[Finding]:
     yield Finding(
         "redirects", True, f"claude.ai's callback is {'' if takes_claude else 'not '}on oauth.redirect_allowlist."
     )
+    for entry in settings.oauth.redirect_allowlist:
+        if not may_redirect(entry.replace(":*", ":1").removesuffix("*"), [entry]):
+            yield Finding("redirects", False, f"{entry[:80]!r} allows nothing. Write one as https://claude.ai/*.")
     for name, own in settings.agents.items():
         try:
             must_name_tools(own.tools)

@@ -86,6 +86,7 @@ class Guard:
             if not message.get("more_body"):
                 break
         if is_too_long:
+            denied(request, "a body over the limit")
             return await error(413, f"The body is over the limit of {limit // 2**20} MiB. Send less.")(
                 scope, receive, send
             )

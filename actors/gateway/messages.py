@@ -50,7 +50,7 @@ async def post_message(desk: Desk, request: Request) -> Response:
 
     def send(caller: Caller) -> tuple[Letter, int]:
         letter = letter_for(caller, str(asked.channel), asked.agent, asked.message, asked.parent_message_id)
-        return letter, send_message(caller, letter, asked.message, request.headers.get("idempotency-key"))
+        return letter, send_message(caller, letter, asked.message, request.headers.get("idempotency-key") or None)
 
     letter, seq = await desk(send)
     answer = Answer(

@@ -36,6 +36,10 @@ def for_run(servers: dict[str, McpServer], expand: Callable[[str], str]) -> tupl
     for name, server in servers.items():
         headers = {header: f"FLEETLOG_MCP_{len(found)}_{number}" for number, header in enumerate(server.headers)}
         env |= {headers[header]: expand(value) for header, value in server.headers.items()}
-        env |= {key: expand(value) for key, value in server.env.items()}
-        found.append(Server(name, server.url, headers, server.command, tuple(server.env)))
+        aliases = {key: f"FLEETLOG_MCP_{len(found)}_{key}" for key in server.env}
+        env |= {aliases[key]: expand(value) for key, value in server.env.items()}
+        # Not every CLI can rename a variable, and two servers, or the agent, may use one name for different things.
+        script = "".join(f'export {key}="${alias}"; ' for key, alias in aliases.items()) + 'exec "$@"'
+        command = ("/bin/sh", "-c", script, name, *server.command) if server.command and aliases else server.command
+        found.append(Server(name, server.url, headers, command, tuple(aliases.values())))
     return found, env

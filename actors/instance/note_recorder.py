@@ -45,7 +45,7 @@ class NoteRecorder:
 
     def record(self, paths: Sequence[str] | None, *, has_turn: bool) -> None:
         if paths is None:
-            known = [path for path in self._files.texts if path.startswith(IN_VAULT)]
+            known = [path for path in (*self._files.texts, *self._files.unreadable) if path.startswith(IN_VAULT)]
             paths = list(dict.fromkeys((*vault.scan(self._instance), *known)))
         self._record(paths, has_turn=has_turn, strict=False)
 
@@ -61,7 +61,7 @@ class NoteRecorder:
     def _is_as_recorded(self, path: str, strict: bool) -> bool:
         stamp, text = self._stamp(path), self._files.texts.get(path)
         if stamp is None:
-            return text is None
+            return text is None and path not in self._files.unreadable
         is_unreadable = not strict and self._checked.get(path) == (stamp, None)
         return (
             stamp == self._files.stamps.get(path)
@@ -80,9 +80,11 @@ class NoteRecorder:
                 if strict:
                     raise
                 self._checked[path] = stamp or "", None
+                if path not in self._files.unreadable:
+                    changes.append(FileRecorded(path=path, text=None, unreadable=True))
                 continue
             body = None if note is None else self._log.masker.mask_bytes(note.encode())
-            if body != (self._log.bodies([recorded])[0] if recorded else None):
+            if path in self._files.unreadable or body != (self._log.bodies([recorded])[0] if recorded else None):
                 changes.append(FileRecorded(path=path, text=None if body is None else Text.of(body), stamp=stamp))
             elif stamp and recorded:
                 self._checked[path] = stamp, recorded

@@ -5,7 +5,9 @@ import shlex
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache
+from itertools import pairwise
 from typing import Any, NoReturn
+from urllib.parse import parse_qsl
 from zoneinfo import ZoneInfo, available_timezones
 
 import msgspec
@@ -52,9 +54,20 @@ def _check_servers(settings: Settings) -> None:
                 raise BadSetting(key, f'needs either a url or a command, and a name other than "{OWN_SERVER}".')
             if "${" in " ".join((server.url or "", *server.command)):
                 raise BadSetting(key, "has a ${VAR} that would reach a command line. Put it in a header or its env.")
-            for field, value in (server.headers | server.env).items():
+            if wrong := next((each for each in server.env if not re.fullmatch(r"[A-Za-z_]\w*", each, re.ASCII)), None):
+                raise BadSetting(key, f"has {wrong[:40]!r} in its env. A variable's name has letters, digits and _.")
+            words = [part for word in server.command for part in word.split("=", 1)]
+            options = [(flag, value) for flag, value in pairwise(words) if flag.startswith("--") and value[:1] != "-"]
+            in_url = [("url", server.url or ""), *parse_qsl((server.url or "").partition("?")[2])]
+            for field, value in (
+                *server.headers.items(),
+                *server.env.items(),
+                *in_url,
+                *(o for o in options if len(o[1]) > 15),
+            ):
                 if secrets_in(field.replace("-", "_").lower().replace("authorization", "auth"), value):
-                    raise BadSetting(key, f"has a secret in {field}. Put that in .env, and write ${{VAR}} here.")
+                    way_out = "Put that in .env, and write ${VAR} in a header or in its env."
+                    raise BadSetting(key, f"has a secret in {field[:40]}. {way_out}")
 
 
 def _check_topics(settings: Settings) -> None:

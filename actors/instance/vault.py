@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
@@ -30,20 +31,30 @@ def read_note(root: Path, path: str) -> str | None:
 def path_in(instance: Instance, typed: str) -> str:
     """Where a note's path leads, from the instance. Refused if that is not a note inside the vault."""
     parts = PurePosixPath(spelled := typed.strip().replace("\\", "/")).parts
-    if not parts or spelled.startswith(("/", "~")) or ".." in parts or not spelled.isprintable() or len(spelled) > 500:
+    if not parts or spelled.startswith(("/", "~")) or ".." in parts or not is_a_name(spelled) or len(spelled) > 500:
         raise Refused(f"{typed[:100]!r} is not a path inside the vault. Give one such as Agents/ada/memory.md.")
     root = instance.vault.resolve()
+    if len(parts) > 1 and parts[0] == instance.vault.name and not (root / parts[0]).is_dir():
+        parts = parts[1:]
     if not (file := Path(os.path.realpath(root.joinpath(*parts)))).is_relative_to(root):
         raise Refused(f"{spelled} is a link that leads out of the vault. Copy the note into the vault instead.")
     path = file.relative_to(root)
     if any(part.startswith(".") for part in path.parts) or path.suffix.lower() not in _SUFFIXES:
         raise Refused(f"{spelled} is not a note. A note ends in .md or .txt, and is in no hidden folder.")
+    if any(folder.suffix.lower() in _SUFFIXES and not (root / folder).is_dir() for folder in path.parents):
+        raise Refused(f"{spelled} would make a folder of a note's name. Put it beside that note.")
     return IN_VAULT + path.as_posix()
 
 
-def is_hot(path: str) -> bool:
-    """Whether the note is a memory.md that prompts hold."""
-    return PurePosixPath(path.casefold()).match("vault/agents/*/memory.md")
+def is_a_name(text: str) -> bool:
+    """It has no control character, and no byte that is not UTF-8."""
+    return not re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", text)
+
+
+def leads_into(instance: Instance, path: str, place: str) -> bool:
+    """Whether a note is, or is under, a place of the instance. Links are followed, and case is ignored."""
+    note, real = (os.path.realpath(instance.root / each).casefold() for each in (path, place))
+    return Path(note).is_relative_to(real)
 
 
 def stamp(file: str | Path) -> str | None:
@@ -59,7 +70,7 @@ def scan(instance: Instance) -> list[str]:
     for folder, prefix in folders:
         with suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
-                if entry.name.startswith(".") or not entry.name.isprintable():
+                if entry.name.startswith(".") or not is_a_name(entry.name):
                     continue
                 if entry.is_dir(follow_symlinks=False):
                     folders.append((entry.path, f"{prefix}{entry.name}/"))

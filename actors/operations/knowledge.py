@@ -14,7 +14,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.facts import FACTS, FactWritten
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import string
+from fleetlog.events.log.protocol import Selection, record_at, scan, string
 from fleetlog.events.rules.facts import Facts, category_named, classify
 from fleetlog.events.text import Text
 from fleetlog.events.vault import PROCEDURES, VAULT
@@ -39,6 +39,8 @@ class Fact(Struct, frozen=True, kw_only=True):
 
 class Found(Entry, frozen=True):
     truncated: bool = False  # the content is the part around the first match
+    source: str | None = None
+    task: str | None = None
 
 
 def write_fact(caller: Caller, fact: Fact) -> FactWritten:
@@ -57,15 +59,15 @@ def write_fact(caller: Caller, fact: Fact) -> FactWritten:
     def rule() -> list[Event]:
         if (older := fact.supersedes and facts.current(fact.supersedes)) and facts.owners[older] not in (None, agent):
             caller.must_be_operator("supersede another agent's fact")
+        earlier = _written(caller, older) if older else None
         written = FactWritten(
             fact=f"F-{facts.written + 1}",
             agent=agent or (facts.owners[older] if older else None),
-            category=category,
+            category=earlier.category if earlier and not fact.category else category,
             title=Text.of(fact.title or caller.log.masker.mask(fact.content).strip().partition("\n")[0][:80]),
             content=Text.of(fact.content),
-            tags=tuple(
-                dict.fromkeys(label(caller, "tag", tag.strip().lstrip("#")) for tag in fact.tags if tag.strip())
-            ),
+            tags=tuple(dict.fromkeys(label(caller, "tag", tag.strip().lstrip("#")) for tag in fact.tags if tag.strip()))
+            or (earlier.tags if earlier else ()),
             supersedes=older or None,
             source=Text.of(fact.source) if fact.source else None,
             task=label(caller, "task's id", fact.task).upper() if fact.task else None,
@@ -75,6 +77,11 @@ def write_fact(caller: Caller, fact: Fact) -> FactWritten:
     [record] = folds.decide(rule, caller.by)
     assert isinstance(record.event, FactWritten)
     return record.event
+
+
+def _written(caller: Caller, fact: str) -> FactWritten | None:
+    found = (record.event for record in scan(caller.log, Selection(streams=[FACTS], having=("fact", fact))))
+    return next((event for event in found if isinstance(event, FactWritten)), None)
 
 
 def write_procedure(caller: Caller, name: str, content: str) -> Note:
@@ -110,4 +117,7 @@ def _spelled(caller: Caller, entry: Entry, query: str | None) -> Found:
     if truncated := entry.kind == "note" and len(content) > _EXCERPT:
         spans = highlights(node, content) if query and (node := parse(query)) else []
         content = content[max(spans[0][0] - _EXCERPT // 4, 0) if spans else 0 :][:_EXCERPT]
-    return replace(Found(**asdict(entry), truncated=truncated), title=title, content=content)
+    found = replace(Found(**asdict(entry), truncated=truncated), title=title, content=content)
+    if (record := record_at(caller.log, entry.seq)) and isinstance(fact := record.event, FactWritten):
+        return replace(found, source=string(caller.log, fact.source) if fact.source else None, task=fact.task)
+    return found

@@ -21,12 +21,13 @@ from fleetlog.actors.operations.views import glance
 from fleetlog.events.control import CONTROL
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import agent_stream
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.protocol import Selection, scan, string
 from fleetlog.events.rules.approvals import Approvals
 from fleetlog.events.rules.board import Board
 from fleetlog.events.rules.control import Control
 from fleetlog.events.rules.inbox import Inbox
+from fleetlog.events.rules.setup import Files, hot_layer
 from fleetlog.events.settings import AgentSettings
 from fleetlog.events.tasks import TaskClaimed
 from fleetlog.projections.runs import Activity, AgentActivity
@@ -145,13 +146,17 @@ def _agent(
 
 
 def _notes(caller: Caller) -> list[str]:
-    notes, cap = [], caller.settings.memory.hot_chars
-    for path in (f"vault/Agents/{name}/memory.md" for name in ("_team", *caller.settings.agents)):
+    notes, cap, root = [], caller.settings.memory.hot_chars, caller.instance.root
+    for layer in map(hot_layer, ("_team", *caller.settings.agents)):
+        path = next((path for path in layer if (root / path).exists()), layer[0])
         with suppress(Refused):
-            if (length := len(read_note(caller.instance.root, path) or "")) > cap:
+            if (length := len(read_note(root, path) or "")) > cap:
                 notes.append(
                     f"{path} has {length:,} characters, over memory.hot_chars ({cap:,}). Prompts hold all of it."
                 )
+    if unreadable := sorted(fold(caller.log, Files()).unreadable):
+        names = ", ".join(unreadable[:_FAILURES_SHOWN]) + " and more" * bool(unreadable[_FAILURES_SHOWN:])
+        notes.append(f"Searches leave out notes that are not UTF-8, or are over 1 MiB: {names}.")
     return notes
 
 

@@ -51,6 +51,9 @@ def update_task(caller: Caller, name: str, draft: Draft, cwd: Path | None = None
         if task.spec.script:
             caller.must_be_operator("change a scheduled script")
         spec, restarted = revised(caller, task.spec, draft, cwd), draft.due == task.spec.due != task.due
+        is_taken = spec.list != task.spec.list and task.spec.list not in (caller.agent, TEAM_LIST)
+        if is_taken or spec.starred != task.spec.starred:
+            caller.must_be_operator("move another agent's task, or take a star away")
         return planning.update(situation.board, task, spec, caller.now(), caller.zone, restarted=restarted)
 
     _decide(caller, rule)

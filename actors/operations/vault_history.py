@@ -13,6 +13,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
 from fleetlog.events.facts import FACTS, FactRetracted, FactWritten
 from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.masking import MASK
 from fleetlog.events.log.protocol import Selection, record_at, scan, string
 from fleetlog.events.rules.facts import Facts
 from fleetlog.events.text import Text
@@ -52,6 +53,7 @@ def _change(caller: Caller, record: Record, before: Text | None) -> Change:
     if isinstance(event, FileRecorded):
         diff = [line for line in list(unified_diff(lines(before), lines(event.text), n=0))[2:] if line[0] != "@"]
         name, run = event.path.removeprefix(IN_VAULT), event.run
+        diff = ["(it cannot be read: it is not UTF-8, or over 1 MiB)"] if event.unreadable else diff
     elif isinstance(event, FactWritten):
         name, diff = (
             event.fact,
@@ -63,8 +65,8 @@ def _change(caller: Caller, record: Record, before: Text | None) -> Change:
     return Change(record.seq, record.time, record.by, name, run, record.cause, diff)
 
 
-def revert(caller: Caller, seq: int) -> str:
-    """Undo one change, and keep every later one. Returns what it was a change of."""
+def revert(caller: Caller, seq: int) -> tuple[str, bool]:
+    """Undo one change, and keep every later one. Returns what it was a change of, and if that holds a mask."""
     caller.must_be_operator("revert a change")
     match (record := record_at(caller.log, seq)) and record.event:
         case FileRecorded(path=path) as changed if path.startswith(IN_VAULT):
@@ -72,10 +74,10 @@ def revert(caller: Caller, seq: int) -> str:
             note = revert_note(caller, seq, changed)
             if not any(each.cause == seq for each in scan(caller.log, Selection(head, None, [VAULT]))):
                 raise Refused(f"Nothing of change {seq} is left in {note.path}. `fleetlog vault history` shows why.")
-            return note.path
+            return note.path, MASK in (vault.read_note(caller.instance.root, path) or "")
         case FactWritten(fact=fact, supersedes=older):
             folds = Folds(caller.log)
             facts = folds.add(Facts())
             folds.decide(lambda: [FactRetracted(fact=facts.current(fact), restores=older)], caller.by, seq)
-            return fact
+            return fact, False
     raise Refused(f"Event {seq} is no change of the vault. `fleetlog vault history` lists those.")

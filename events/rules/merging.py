@@ -12,13 +12,22 @@ def merged(base: str, ours: str, theirs: str) -> str:
     (our_cuts, our_lines), (their_cuts, their_lines) = _edits(old, ours), _edits(old, theirs)
     lines: list[str] = []
     for index in range(len(old) + 1):
-        first = their_lines.get(index, [])
-        said = set(filter(str.strip, first))
-        second = our_lines.get(index, [])
-        lines += first + ([] if second == first else [line for line in second if line not in said])
+        first, second = their_lines.get(index, []), our_lines.get(index, [])
+        lines += first if _holds(first, second) else second if _holds(second, first) else first + second
         if index < len(old) and index not in our_cuts and index not in their_cuts:
             lines.append(old[index])
     return "".join(f"{line}\n" for line in lines)
+
+
+def clash(base: str, ours: str, theirs: str) -> bool:
+    """Whether both rewrote one line, so that a merge would keep two versions of it."""
+    old = base.splitlines()
+    (our_cuts, our_lines), (their_cuts, _) = _edits(old, ours), _edits(old, theirs)
+    return any(not _holds(theirs.splitlines(), our_lines.get(index, [])) for index in our_cuts & their_cuts)
+
+
+def _holds(lines: list[str], part: list[str]) -> bool:
+    return not part or "\n{}\n".format("\n".join(part)) in "\n{}\n".format("\n".join(lines))
 
 
 def _edits(old: list[str], text: str) -> tuple[set[int], dict[int, list[str]]]:

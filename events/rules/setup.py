@@ -23,11 +23,14 @@ class Setup(Struct):
 class Files(Struct):
     texts: dict[str, Text] = field(default_factory=dict)
     stamps: dict[str, str | None] = field(default_factory=dict)
+    unreadable: set[str] = field(default_factory=set)
 
     streams = (VAULT,)
 
     def apply(self, record: Record) -> None:
-        match record.event:
+        if isinstance(event := record.event, FileRecorded):
+            (self.unreadable.add if event.unreadable else self.unreadable.discard)(event.path)
+        match event:
             case FileRecorded(path=path, text=None):
                 self.texts.pop(path, None)
                 self.stamps.pop(path, None)
@@ -44,3 +47,8 @@ def layers(agent: str) -> tuple[tuple[str, ...], ...]:
         (f"vault/Agents/{agent}/soul.md", f"agents/{agent}/soul.md"),
         (f"vault/Agents/{agent}/memory.md", f"agents/{agent}/memory.md"),
     )
+
+
+def hot_layer(agent: str) -> tuple[str, ...]:
+    """Of an agent, or of `_team`."""
+    return layers(agent)[2 if agent == "_team" else 4]

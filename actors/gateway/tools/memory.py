@@ -37,11 +37,12 @@ def memory_update(
     tags: Tags | None = None,
     agent: Annotated[str, Meta(description="Whose memory. Yours, or for a client the team's, if left out.")]
     | None = None,
+    version: Version | None = None,
 ) -> Note | dict[str, str]:
     """Store a fact, to be found by search. Or rewrite hot memory, the short memory.md that is in every prompt."""
     if target == "hot":
         whose = caller.known_agent(agent) if agent else caller.agent or "_team"
-        return notes.overwrite_note(caller, f"Agents/{whose}/memory.md", content)
+        return notes.overwrite_note(caller, f"Agents/{whose}/memory.md", content, version)
     older = None if supersedes is None else str(supersedes)
     fact = Fact(content=content, title=title, agent=agent, category=category, tags=split(tags), supersedes=older)
     written = knowledge.write_fact(caller, fact)

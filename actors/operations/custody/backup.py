@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from fleetlog.actors.instance.atomic import replacing
 from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.vault import is_a_name
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.file import LogFile
@@ -78,7 +79,7 @@ def _names(instance: Instance, with_env: bool) -> Iterator[str]:
 
 def _added(archive: ZipFile, instance: Instance, name: str) -> bool:
     file = instance.root / name
-    if (file.is_symlink() and name not in FILES) or not name.isprintable() or not (file.is_file() or file.is_dir()):
+    if (file.is_symlink() and name not in FILES) or not is_a_name(name) or not (file.is_file() or file.is_dir()):
         return False
     with suppress(FileNotFoundError):  # an editor's draft
         archive.write(file, name)

@@ -87,6 +87,7 @@ def test_no_tool_lets_a_run_approve_change_settings_read_in_private_or_write_ano
             ("memory_update", {"target": "fact", "content": "x", "supersedes": bos}),
             ("forge_claim_task", {"task_id": task, "agent": "bo"}),
             ("twodo_delete", {"task_id": task}),
+            ("twodo_update", {"task_id": task, "agent": "ada"}),
         ]:
             assert "Only the operator" in tools.refused(tool, **arguments), tool
 

@@ -31,6 +31,8 @@ def test_a_message_is_answered_by_the_agent_of_its_channel(api):
 def test_a_repeated_key_gets_the_first_answer(api):
     question = {"channel": "ada", "message": "print(time.time_ns())", "headers": {"idempotency-key": "once"}}
     assert post(api, **question).json()["response"] == post(api, **question).json()["response"]
+    question["headers"] = {"idempotency-key": ""}
+    assert post(api, **question).json()["response"] != post(api, **question).json()["response"]
 
 
 def test_a_failed_run_is_no_answer(api):

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fleetlog.actors.operations.notes import append_note
+from fleetlog.events.rules.merging import merged
 from tests.support.clients import open_run, over_http, over_stdio
 from tests.support.live import ask, records
 from tests.support.terminal import eventually
@@ -143,3 +144,82 @@ def test_the_system_state_is_a_note_that_agents_can_only_read(fleetlog, ada):
     [found] = ada("vault_search", query="codex bo")
     assert "| bo | codex |" in ada("vault_read", path=found["id"])["content"]
     assert "generated" in ada.refused("vault_append", path=found["id"], content="x")
+
+
+@pytest.mark.xdist_group("gateway")
+def test_a_runs_own_reads_and_appends_decide_what_it_may_replace(fleet):
+    (file := fleet.root / "vault/Agents/ada/list.md").write_text("one\n")
+    fleet("vault", "read", "Agents/ada/list.md")
+    with open_run(fleet, "ada") as token, over_http(fleet, token) as tools:
+        file.write_text("Unseen.\none\n")
+        tools("vault_append", path="Agents/ada/list.md", content="two")
+        tools("vault_overwrite", path="Agents/ada/list.md", content="one\ntwo\nthree")
+        assert file.read_text() == "Unseen.\none\ntwo\nthree\n"
+
+        file.write_text("- [ ] a\n- [ ] b\n")
+        seen = tools("vault_read", path="Agents/ada/list.md")["content"]
+        tools("vault_overwrite", path="Agents/ada/list.md", content=seen.replace("[ ] a", "[x] a"))
+        assert file.read_text() == "- [x] a\n- [ ] b\n"
+
+
+def test_two_blocks_that_share_lines_both_stay_whole():
+    monday, tuesday = (f"## {day}\n```\nrm x\n```\nStatus: done\n" for day in ("Mon", "Tue"))
+    assert merged("# N\n", f"# N\n{tuesday}", f"# N\n{monday}") == f"# N\n{monday}{tuesday}"
+    assert merged("# N\n", f"# N\n{monday}{tuesday}", f"# N\n{monday}") == f"# N\n{monday}{tuesday}"
+
+
+def test_a_secret_in_a_note_stays_in_its_file_and_out_of_the_log(fleetlog, ada):
+    fleetlog.instance.env_file.write_text("A_KEY=first-long-secret\nB_KEY=second-long-secret\n")
+    (file := fleetlog.root / "vault" / NOTE).write_text(raw := "key first-long-secret\nkey second-long-secret\n")
+    seen = ada("vault_read", path=NOTE)["content"]
+    ada("vault_overwrite", path=NOTE, content=f"{seen}More.")
+    assert (seen, file.read_text()) == ("key [secret]\n" * 2, f"{raw}More.\n")
+    file.unlink()
+    assert "[secret]" in fleetlog("vault", "revert", fleetlog.json("vault", "history", NOTE)[-1]["seq"]).stderr
+
+
+def test_a_change_that_was_changed_again_is_not_reverted(fleetlog, ada):
+    for port in "123":
+        ada("vault_overwrite", path=f"vault/{NOTE}", content=f"port {port}")
+    middle = fleetlog.json("vault", "history", f"vault/{NOTE}")[1]["seq"]
+    assert "changed again" in fleetlog.refused("vault", "revert", middle)
+    assert (fleetlog.root / "vault" / NOTE).read_text() == "port 3\n"
+
+
+def test_notes_as_people_name_and_save_them(fleetlog, ada):
+    names = {"会議\u3000メモ.md", "9.00\u202fAM.md", "👩\u200d💻 dev.md", "a\xa0b.md"}
+    for name in (*names, "plain.md"):
+        (fleetlog.root / "vault" / name).write_text("zebra")
+    assert {found["id"] for found in ada("vault_search", query="zebra")} == {*names, "plain.md"}
+    (fleetlog.root / "vault/plain.md").write_bytes("café".encode("cp1252"))
+    assert {found["id"] for found in ada("vault_search", query="zebra")} == names
+    assert "vault/plain.md" in fleetlog.json("status")["notes"][0]
+    (fleetlog.root / "vault/plain.md").unlink()
+    ada("vault_search", query="zebra")
+    assert fleetlog.json("status")["notes"] == []
+
+
+def test_a_prompts_files_are_guarded_behind_links_and_fallbacks(fleetlog, ada):
+    fleetlog("agent", "create", "bo")
+    vault = fleetlog.root / "vault"
+    (vault / "Agents/bo").rename(vault / "Bo")
+    (vault / "Agents/bo").symlink_to(vault / "Bo")
+    for path in ("Agents/bo/soul.md", "Bo/soul.md"):
+        assert "another agent's" in ada.refused("vault_append", path=path, content="x")
+    (vault / "Agents/_team/memory.md").unlink()
+    assert "folder" in ada.refused("vault_append", path="Agents/_team/memory.md/x.md", content="x")
+
+    (vault / "Agents/ada/memory.md").unlink()
+    (fleetlog.root / "agents/ada").mkdir(parents=True)
+    (fleetlog.root / "agents/ada/memory.md").write_text("From before.\n")
+    ada("vault_append", path="Agents/ada/memory.md", content="New.")
+    assert (vault / "Agents/ada/memory.md").read_text() == "From before.\nNew.\n"
+
+
+def test_a_correction_keeps_its_facts_category_and_tags(ada):
+    ada(
+        "forge_capture_knowledge", title="DB", content="We chose Postgres.", tags=["db"], source="a call", task_id="t-1"
+    )
+    assert [(found["source"], found["task"]) for found in ada("forge_get_knowledge")] == [("a call", "T-1")]
+    ada("memory_update", target="fact", content="Postgres 17 since March.", supersedes="F-1")
+    assert [(found["category"], found["tags"]) for found in ada("forge_get_knowledge")] == [("decision", ["db"])]

@@ -190,6 +190,12 @@ def test_unreadable_state_refuses_everyone_but_the_fleets_key(fleetlog):
 def test_doctor_names_what_would_stop_a_client(fleetlog):
     fleetlog("agent", "create", "ada")
     fleetlog("config", "set", "agents.ada.tools", '["budget_staus"]')
+    fleetlog(
+        "config", "set", "oauth.redirect_allowlist", '["https://claude.ai/*", "http://localhost:*/cb", "a.example"]'
+    )
     findings = fleetlog.json("mcp", "doctor", exit=1)
+    assert [each["text"][:11] for each in findings if each["check"] == "redirects" and not each["ok"]] == [
+        "'a.example'"
+    ]
     failed = {finding["check"]: finding["text"] for finding in findings if not finding["ok"]}
     assert ("fleetlog up" in failed["gateway"], "budget_status" in failed["agents.ada.tools"]) == (True, True)

@@ -34,7 +34,7 @@ def test_each_of_agentforges_tools_has_its_name_and_arguments(tools, shared):
 def test_a_tool_that_is_marked_read_only_appends_nothing(fleetlog, tools):
     tools("twodo_add", title="One", agent="ada")
     tools("vault_search", query="notes")  # records the vault's files as they were found
-    given = {"agent": "ada", "query": "tea", "path": "Agents/ada/soul.md", "run": "r1", "id": "A-1"}
+    given = {"agent": "ada", "query": "tea", "path": "Agents/ada/soul.md", "run": "r1", "id": "A-1", "ref": "T-1"}
     before = fleetlog.json("status")["seq"]
     reading = {name: tool for name, tool in tools.listed().items() if tool.annotations.read_only_hint}
     results = {
@@ -123,6 +123,11 @@ def test_a_declared_server_keeps_its_references(fleetlog):
     assert listed == {"fleetlog": {}, "docs": {"Authorization": "Bearer ${DOCS_KEY}"}}
     assert "a-long-secret-value" not in (fleetlog.root / "fleet.toml").read_text()
     assert "url" in fleetlog.refused("agent", "mcp", "add", "ada", "empty", "--env", "A=b")
+    for where in (
+        ("--url", "https://a.example/?api_key=typed-in-the-clear"),
+        ("--command", "a --token=typed-in-the-clear"),
+    ):
+        assert "has a secret" in fleetlog.refused("agent", "mcp", "add", "ada", "leaky", *where)
     assert "Did you mean" in fleetlog.refused("agent", "mcp", "remove", "ada", "doc")
     fleetlog("agent", "mcp", "remove", "ada", "docs")
     assert [server["name"] for server in fleetlog.json("agent", "mcp", "list")] == ["fleetlog"]
