@@ -49,7 +49,7 @@ def restore(file: Path, folder: Annotated[Path, typer.Option("--dir", metavar="D
     if ".env" not in found.files:
         say("The backup had no .env, so there is a new one with a new API key. Add your other secrets to it.")
     if waiting:
-        say(f"{waiting} messages or sends are held, since they may have been dealt with: {command} held")
+        say(f"Unanswered messages and open sends ({waiting}) may have been dealt with, and are held: {command} held")
     say(f"Once the fleet that it came from is down: {command} resume")
 
 

@@ -73,7 +73,7 @@ def _step(log: Log, step: Record, after_s: float) -> Scene | None:
         case runs.CheckedOut(branch=branch, commit=commit):
             return Scene("note", f"its worktree is on {branch}, at {commit[:12]}", "", after_s)
         case runs.WorkChanged(diff=diff):
-            return Scene("diff", "its work directory differs from that commit", string(log, diff), after_s)
+            return Scene("diff", "changed files", string(log, diff), after_s)
         case ReadingRecorded(backend=backend, window=window, utilization=used):
             return Scene("note", f"{backend}'s {WINDOW_NAMES[window]} is at {used:g}%", "", after_s)
     return None

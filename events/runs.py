@@ -109,7 +109,7 @@ class UsageReported(Step, frozen=True, kw_only=True, tag="run.usage"):
 
 
 class WorkChanged(Step, frozen=True, kw_only=True, tag="run.changed"):
-    """How the work directory differed from the run's commit when the run ended."""
+    """The files that changed during the run, against the run's commit."""
 
     diff: Text
 

@@ -1,5 +1,6 @@
 """One run, from its recorded start to the event that ends it. It goes on beside the agent's loop."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, tzinfo
@@ -73,9 +74,10 @@ class Run(Struct):
                 workspace.prepare(self.briefing.env)
                 if tip := workspace.tip():
                     report(CheckedOut(run=started.run, branch=workspace.branch, commit=tip))
+            began = time.time()
             result = runner(self._request(), report, self.halt)
             with suppress(Refused, OSError):
-                if (commit := tip or started.commit) and (diff := changes_since(workdir, commit)):
+                if (commit := tip or started.commit) and (diff := changes_since(workdir, commit, began)):
                     consumer.append([WorkChanged(run=started.run, diff=Text.of(diff))], self.seq)
         except Replaced:
             raise

@@ -12,7 +12,8 @@ from tempfile import TemporaryDirectory
 from fleetlog.events.errors import Refused
 
 AS_FLEETLOG = ("-c", "user.name=Fleetlog", "-c", "user.email=fleetlog@fleetlog.invalid", "-c", "commit.gpgsign=false")
-_MOST_LINES, _MOST_CHARACTERS = 5000, 2**20
+_MOST_FILES, _MOST_LINES, _MOST_CHARACTERS = 300, 5000, 2**20
+_TICK_S = 0.02  # a file's time can be this far behind the clock
 _HARMLESS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
 
 
@@ -36,20 +37,34 @@ def git(folder: Path, *arguments: str, env: Mapping[str, str] | None = None) -> 
     return done.stdout.strip()
 
 
-def changes_since(folder: Path, commit: str) -> str:
-    """A diff that has new files too, or only its summary where that is long. The repository's index is left alone."""
+def changes_since(folder: Path, commit: str, began: float = 0) -> str:
+    """The diff of the files that were touched since a time, new ones too, or a line in its place where it is long.
+
+    Whatever else lies in the folder is the operator's own, and a `.env` is nobody's to see. The index is left alone.
+    """
+    diff = ("-c", "core.bigFileThreshold=1m", "diff", "--no-ext-diff", "--no-textconv", "--no-color", "--relative")
+    new = git(folder, "ls-files", "-z", "--others", "--exclude-standard").split("\0")
+    names = (*git(folder, *diff, "-z", "--name-only", "--no-renames", commit).split("\0"), *new)
+    touched = [
+        n for n in dict.fromkeys(names) if n and not Path(n).name.startswith(".env") and _is_touched(folder / n, began)
+    ]
+    if not 0 < len(touched) <= _MOST_FILES:
+        return f"{len(touched):,} files changed" if touched else ""
     with TemporaryDirectory() as scratch:
-        env = {"GIT_INDEX_FILE": f"{scratch}/index"}
+        env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_LITERAL_PATHSPECS": "1"}
         with suppress(FileNotFoundError):
             shutil.copy2(folder / git(folder, "rev-parse", "--git-path", "index"), env["GIT_INDEX_FILE"])
-        with suppress(Refused):  # as where the whole folder is ignored
-            git(folder, "add", "--intent-to-add", "--ignore-errors", ".", env=env)
-        diff = ("-c", "core.bigFileThreshold=1m", "diff", "--no-ext-diff", "--no-textconv", "--no-color", commit)
-        if not (summary := git(folder, *diff, "--shortstat", "--", ".", env=env)):
-            return ""
+        with suppress(Refused):  # as for a repository inside this one
+            git(folder, "add", "--intent-to-add", "--ignore-errors", "--", *(set(new) & set(touched)), env=env)
+        summary = git(folder, *diff, "--shortstat", commit, "--", *touched, env=env)
         is_short = sum(map(int, re.findall(r"\d+", summary))) <= _MOST_LINES
-        whole = git(folder, *diff, "--", ".", env=env) if is_short else summary
+        whole = git(folder, *diff, commit, "--", *touched, env=env) if is_short else summary
         return whole if len(whole) <= _MOST_CHARACTERS else summary
+
+
+def _is_touched(file: Path, since: float) -> bool:
+    """A file that is gone has touched the nearest folder that is left."""
+    return next(path for path in (file, *file.parents) if os.path.lexists(path)).lstat().st_ctime >= since - _TICK_S
 
 
 def repository_around(folder: Path) -> Path | None:

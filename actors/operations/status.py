@@ -174,7 +174,7 @@ def _problems(caller: Caller, control: Control, board: Board) -> list[str]:
         for aside in control.set_aside
     ]
     if control.held and (held := held_items(caller)):
-        problems.append(f"Since the restore, {len(held)} messages or sends are held. `fleetlog held` lists them.")
+        problems.append(f"The restore holds messages or sends back ({len(held)}). `fleetlog held` lists them.")
     failing = [task for task in board.tasks.values() if task.trouble and not task.parked]
     problems += [
         f"{task.id} failed: {string(caller.log, task.trouble)}" for task in failing[:_FAILURES_SHOWN] if task.trouble

@@ -126,7 +126,9 @@ class Teller(Struct, frozen=True):
         match event:
             case budget.VerdictRecorded():
                 verb = "let through" if event.allowed else "held back" if event.enforced else "would have held back"
-                return f"The gate {verb} {event.tier.replace('2do:', 'task:')} work on {event.backend}: {event.reason}."
+                source, _, priority = event.tier.partition(":")
+                kind = f"{'issues' if source == 'linear' else 'tasks'} of {priority.replace('unset', 'no')} priority"
+                return f"On {event.backend}, the gate {verb} {kind if priority else 'critical work'}: {event.reason}."
             case budget.ReadingRecorded():
                 return f"{event.backend}'s {event.window} window was read at {event.utilization:g}%."
             case budget.BackendParked():
