@@ -29,7 +29,7 @@ def backup(
     with_env: Annotated[bool, typer.Option("--with-env", help="Put .env in too. Nothing is encrypted.")] = False,
 ) -> None:
     """Save the log, the settings and the vault, whether or not the fleet is up."""
-    with as_caller() as caller:
+    with as_caller(despite_broken_settings=True) as caller:
         made = back_up(caller, file, with_env=with_env)
     if left := made.left_out:
         warn(f"Links and special files are left out: {', '.join(left[:10])}{' and more' * bool(left[10:])}.")

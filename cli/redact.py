@@ -31,7 +31,7 @@ def redact(
     """Erase texts for good. The log records that it did, and its chain still verifies."""
     if secret == (seq is not None):
         raise typer.BadParameter("Give either a SEQ or --secret. A secret is read from standard input.")
-    with as_caller() as caller:
+    with as_caller(despite_broken_settings=True) as caller:
         if seq:
             found = redaction.of_event(caller, seq, copies=copies)
         else:
@@ -44,13 +44,24 @@ def redact(
             if found.rows
             else "The log has no such text."
         )
+        _caution(found)
         if found.rows and not yes and not (sys.stdin.isatty() and typer.confirm("Erase them for good?", err=True)):
             raise Refused("Nothing was erased. Pass --yes to erase them.")
         with progress() as on_progress:
             left = redaction.redact(caller, found, on_progress)
     say(f"Erased {counted(len(found.rows), 'text')}, and wrote the log's file and the views anew.")
-    for path in found.notes:
-        warn(f"{path} still has it. Take it out, or the file's next change is recorded with it.")
     say(harmless(_BEYOND))
-    if places := [*(f"event {number}" for number in found.in_facts[:_LISTED]), *map(str, left)]:
-        warn(f"It is also in {', '.join(places)}, as a name or a setting and not a text. That cannot be erased.")
+    if left:
+        warn(f"It is still in {', '.join(map(str, left))}.")
+
+
+def _caution(found: redaction.Redaction) -> None:
+    if found.tasks:
+        note(f"These tasks are parked with it, until you rewrite and release them: {', '.join(found.tasks)}.")
+    if found.messages:
+        note(f"These messages are closed with it, unanswered: {', '.join(map(str, found.messages))}.")
+    for path in found.notes:
+        warn(f"The file {path} has it. Take it out, or the file's next change is recorded with it.")
+    if found.in_facts:
+        events = ", ".join(map(str, found.in_facts[:_LISTED]))
+        warn(f"It is also a name or a setting, and not a text, in the events {events}. That cannot be erased.")

@@ -1,6 +1,6 @@
 """`sql`."""
 
-from itertools import islice
+from itertools import count, islice
 from typing import Annotated
 
 import typer
@@ -30,7 +30,9 @@ def sql(
         if output == "csv":
             print_csv(columns, rows)
         elif output == "json":
-            names = [name if name not in columns[:n] else f"{name}_{n + 1}" for n, name in enumerate(columns)]
+            names = list[str]()
+            for name in columns:
+                names.append(next(each for n in count(1) if (each := name if n == 1 else f"{name}_{n}") not in names))
             print_json_list(dict(zip(names, row, strict=True)) for row in rows)
         else:
             shown = ([one_line(cell_text(cell), 80) for cell in row] for row in islice(rows, _SHOWN))

@@ -3,10 +3,11 @@
 It gets copies of the tables that it names, so whatever it did to them, it would change nothing that is kept.
 """
 
+import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from threading import Timer
 from typing import Any
@@ -25,7 +26,7 @@ _GRACE_S = 2
 TOO_SLOW = 3  # its exit code then
 
 
-def answer(db: Database, log: LogFile, query: str, limit_s: float) -> Iterator[Any]:
+def answer(db: Database, log: LogFile, query: str, on_start: Callable[[], None] = lambda: None) -> Iterator[Any]:
     """The columns' names, and then each row as a list."""
     connection = db.connection
     words = set(re.findall(r"\w+", query.lower()))
@@ -34,22 +35,20 @@ def answer(db: Database, log: LogFile, query: str, limit_s: float) -> Iterator[A
     connection.execute(_LOCKED)
     statements = connection.extract_statements(query)
     if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-        raise Refused("`sql` only reads, and takes one statement. Give one select.")
-    # The second is for work that does not heed the first.
-    for timer in (Timer(limit_s, connection.interrupt), Timer(limit_s + _GRACE_S, os._exit, (TOO_SLOW,))):
-        timer.daemon = True
-        timer.start()
+        hint = " A pivot needs its values listed, as in: on outcome in ('ok', 'crash')." * ("pivot" in words)
+        raise Refused(f"`sql` only reads, and takes one statement. Give one select.{hint}")
+    on_start()
     relation = connection.sql(query)
     yield relation.columns
     cells = (_as_json(number, str(kind)) for number, kind in enumerate(relation.types, 1))
     result = relation.select(f"json_array({', '.join(cells)})")
-    yield from (msgspec.Raw(row) for (row,) in result.iter_rows())
+    yield from (json.loads(row, parse_constant=lambda _: None) for (row,) in result.iter_rows())
 
 
 def _as_json(column: int, kind: str) -> str:
     if kind.startswith("TIMESTAMP"):
         return f"strftime(#{column}::timestamp, '%Y-%m-%dT%H:%M:%S.%fZ')"
-    return f"if(isfinite(#{column}), #{column}, null)" if kind in ("DOUBLE", "FLOAT") else f"#{column}"
+    return f"#{column}"
 
 
 def _explained(error: duckdb.Error) -> str:
@@ -62,11 +61,19 @@ def _explained(error: duckdb.Error) -> str:
     return f"{cause}.{f' {hint[0]}' if hint else ''}"
 
 
+def _limit(db: Database, limit_s: float) -> None:
+    # The second is for work that does not heed the first.
+    for timer in (Timer(limit_s, db.connection.interrupt), Timer(limit_s + _GRACE_S, os._exit, (TOO_SLOW,))):
+        timer.daemon = True
+        timer.start()
+
+
 def main() -> int:
     path, spill, query, limit_s = msgspec.json.decode(sys.stdin.buffer.read())
     try:
         with LogFile(Path(path)) as log, scratch(spill) as db:
-            sys.stdout.buffer.writelines(msgspec.json.encode(line) + b"\n" for line in answer(db, log, query, limit_s))
+            lines = answer(db, log, query, lambda: _limit(db, limit_s))
+            sys.stdout.buffer.writelines(msgspec.json.encode(line) + b"\n" for line in lines)
     except duckdb.InterruptException:
         return TOO_SLOW
     except (duckdb.Error, Refused) as error:

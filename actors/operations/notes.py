@@ -64,6 +64,8 @@ def overwrite_note(caller: Caller, typed: str, text: str, version: int | None = 
 
 def revert_note(caller: Caller, seq: int, changed: FileRecorded) -> Note:
     earlier = fold(caller.log, Files(), until=seq - 1).texts.get(changed.path)
+    if None in caller.log.bodies([text for text in (earlier, changed.text) if text]):
+        raise Refused(f"A text of change {seq} was erased, so it cannot be undone. Edit the note instead.")
     before, after = (string(caller.log, text) if text else "" for text in (earlier, changed.text))
 
     def undone(current: str) -> str | None:
@@ -86,7 +88,12 @@ def write_generated(caller: Caller, path: str, text: str) -> Note:
 def text_at(caller: Caller, path: str, seq: int) -> str:
     texts = fold(caller.log, Files(), until=max(seq, 0)).texts
     text = next((texts[each] for each in (path, *_layer_of(caller, path)[1:]) if each in texts), None)
-    return string(caller.log, text) if text else ""
+    return _unless_erased(caller, text)
+
+
+def _unless_erased(caller: Caller, text: Text | None) -> str:
+    """A merge against nothing keeps both sides."""
+    return (caller.log.bodies([text])[0] or b"").decode(errors="replace") if text else ""
 
 
 def _reader(caller: Caller, path: str) -> tuple[object, ...]:
@@ -100,7 +107,7 @@ def _known(caller: Caller, path: str) -> str | None:
     known = text_at(caller, path, seen)
     for record in scan(caller.log, Selection(seen, None, [VAULT], having=("path", path))):
         if isinstance(event := record.event, FileRecorded) and (record.by, event.run) == (caller.by, caller.run):
-            known = string(caller.log, text) if (text := event.proposed or event.text) else ""
+            known = _unless_erased(caller, event.proposed or event.text)
     return known
 
 

@@ -16,11 +16,10 @@ def export_lines(caller: Caller) -> Iterator[bytes]:
 
 def export_to(caller: Caller, path: Path, *, as_parquet: bool) -> None:
     lines, instance = export_lines(caller), caller.instance
-    is_the_fleets = path.resolve() in (instance.settings_file, instance.env_file) or path.resolve().is_relative_to(
-        instance.data
-    )
-    if is_the_fleets or (path.exists() and not path.is_file()):
-        raise Refused(f"{path} is one of the fleet's own files, or no plain file. Give --out another.")
+    if any(path.resolve().is_relative_to(folder.resolve()) for folder in (instance.data, instance.vault)):
+        raise Refused(f"{path} is among the fleet's own files. Give --out a place outside data/ and vault/.")
+    if path.exists() and not _is_replaceable(path):
+        raise Refused(f"{path} is there, and is no export. Give --out a new file.")
     with replacing(path) as draft:
         if as_parquet:
             from fleetlog.projections.parquet import write_parquet
@@ -29,3 +28,10 @@ def export_to(caller: Caller, path: Path, *, as_parquet: bool) -> None:
         else:
             with draft.open("wb") as file:
                 file.writelines(lines)
+
+
+def _is_replaceable(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return not (start := file.read(20)) or start.startswith((b'{"seq":1,"of":', b"PAR1"))

@@ -8,6 +8,8 @@ from msgspec import Struct
 
 from fleetlog.actors.instance import vault
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.receipts import receipt
+from fleetlog.actors.operations.situation import situation_of
 from fleetlog.actors.operations.views import OnProgress, rebuild
 from fleetlog.events.control import TextErased
 from fleetlog.events.errors import Refused
@@ -16,8 +18,12 @@ from fleetlog.events.log.codec import decode_event, texts_of
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.masking import MASK, MIN_SECRET_LENGTH, forms_of
 from fleetlog.events.log.protocol import record_at
-from fleetlog.events.rules.setup import Files
+from fleetlog.events.rules.board import Board, Task
+from fleetlog.events.rules.inbox import Inbox, Turn
+from fleetlog.events.rules.setup import Files, Setup
+from fleetlog.events.rules.turns import fail
 from fleetlog.events.runs import RunStarted
+from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.text import Text
 from fleetlog.events.vault import FileRecorded
 
@@ -33,6 +39,8 @@ class Redaction(Struct, frozen=True):
     needles: list[bytes]
     events: dict[int, str]  # the types of those that point to a row, by seq
     notes: list[str]  # files that hold it still
+    tasks: list[str]  # open ones, which must not run with a part missing
+    messages: list[int]  # unanswered ones, likewise
     in_facts: list[int]  # events that have it outside their texts, where the chain covers it
 
 
@@ -70,21 +78,42 @@ def _forms(body: bytes) -> list[bytes]:
 
 
 def _surveyed(caller: Caller, rows: set[int], needles: list[bytes]) -> Redaction:
-    events, in_facts = {}, []
+    events, in_facts, lowered = {}, [], [needle.lower() for needle in needles]  # as tags are
     for row, _ in caller.log.rows():
-        if rows and any(text.id in rows for text in texts_of(decode_event(row.type, row.data))):
+        if rows and _points_to(decode_event(row.type, row.data), rows):
             events[row.seq] = row.type
-        if any(needle in row.data for needle in needles):
+        if any(needle in row.data.lower() for needle in lowered):
             in_facts.append(row.seq)
     notes = [path for path, text in fold(caller.log, Files()).texts.items() if text.id in rows]
-    return Redaction(rows, needles, events, notes, in_facts)
+    tasks, turns = _open_work(Folds(caller.log), rows)
+    return Redaction(rows, needles, events, notes, [task.id for task in tasks], [turn.seq for turn in turns], in_facts)
+
+
+def _open_work(folds: Folds, rows: set[int]) -> tuple[list[Task], list[Turn]]:
+    tasks = [t for t in folds.add(Board()).tasks.values() if not (t.issue or t.parked) and _points_to(t.spec, rows)]
+    waiting = (turn for agent in folds.add(Setup()).ever for turn in folds.add(Inbox(agent)).turns.values())
+    return tasks, [turn for turn in waiting if not turn.run and turn.message.text.id in rows]
+
+
+def _points_to(value: object, rows: set[int]) -> bool:
+    return any(text.id in rows for text in texts_of(value))
+
+
+def _must_be_out_of_use(caller: Caller, folds: Folds, rows: set[int]) -> None:
+    for agent in (*folds.add(Setup()).ever, SCRIPTS) if caller.instance.is_running() else ():
+        for run in filter(None, (work.run for work in folds.add(Inbox(agent)).work)):
+            found = receipt(caller, run)
+            if _points_to([found.started, *(step.event for step in found.steps)], rows):
+                raise Refused(
+                    f"Run {run} has read it, and could write it again. Run `fleetlog pause` and `stop`, then this."
+                )
 
 
 def redact(caller: Caller, redaction: Redaction, on_progress: OnProgress | None = None) -> list[Path]:
     """Returns the files of `data/` that still have it. With nothing left to erase, it still clears up."""
     caller.must_be_operator("erase a text")
     log, instance = caller.log, caller.instance
-    files = (folds := Folds(log)).add(Files())
+    files, situation = (folds := Folds(log)).add(Files()), situation_of(folds)
 
     def masked(path: str, text: Text) -> Event:
         """With the file's stamp, it is not read again until it is edited, and prompts keep the rest of it."""
@@ -97,14 +126,22 @@ def redact(caller: Caller, redaction: Redaction, on_progress: OnProgress | None 
         )
 
     def rule() -> list[Event]:
-        notes = [masked(path, text) for path, text in files.texts.items() if text.id in redaction.rows]
-        return [*(TextErased(row=row) for row in sorted(redaction.rows) if log.salted(row)), *notes]
+        _must_be_out_of_use(caller, folds, rows := redaction.rows)
+        tasks, waiting = _open_work(folds, rows)
+        cause = "a text of it was erased, which `task update` can replace"
+        return [
+            *(TextErased(row=row) for row in sorted(rows) if log.salted(row)),
+            *(masked(path, text) for path, text in files.texts.items() if text.id in rows),
+            *(event for task in tasks for event in situation.ending(task, caller.by, caller.now()).park(cause, 0)),
+            *(event for turn in waiting for event in fail(turn, "stopped", Text.of("Its text was erased."))),
+        ]
 
+    # First, since a second try would no longer know what to look for.
+    _find(instance.output_file, redaction.needles, blot=True)
     with vault.turn(instance):
         folds.decide(rule, caller.by)
     rebuild(caller, on_progress)
     log.database.scrub()
-    _find(instance.output_file, redaction.needles, blot=True)
     # Closing a second handle of the log would drop this process's locks on it, and the survey has read it.
     others = (file for file in instance.data.rglob("*") if not file.name.startswith(instance.log_file.name))
     return [file for file in others if _find(file, redaction.needles)]

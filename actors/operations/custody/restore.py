@@ -10,6 +10,7 @@ import msgspec
 
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.seed import seed_instance
+from fleetlog.actors.instance.vault import stamp
 from fleetlog.actors.operations.caller import OPERATOR
 from fleetlog.actors.operations.custody.backup import FILES, FOLDERS, FORMAT, LOG, MANIFEST, Manifest
 from fleetlog.actors.operations.custody.held import open_items
@@ -19,17 +20,21 @@ from fleetlog.events.control import FleetRestored
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.masking import MASK
+from fleetlog.events.log.protocol import Append, string
 from fleetlog.events.log.verify import verify
 from fleetlog.events.oauth import ClientRevoked, EnrollmentSet
 from fleetlog.events.rules import control, jobs, spending
 from fleetlog.events.rules.clients import Clients
 from fleetlog.events.rules.inbox import Inbox, Job
 from fleetlog.events.rules.outbox import Outbox
+from fleetlog.events.rules.setup import Files
 from fleetlog.events.runs import RunFinished
 from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.telegram import AnnouncingBegun
 from fleetlog.events.text import Text
+from fleetlog.events.vault import FileRecorded
 
 _MAX_MANIFEST_BYTES = 64 * 2**20
 
@@ -57,7 +62,16 @@ def restore(source: Path, instance: Instance) -> Manifest:
         # fleet.toml is last, since it makes the folder an instance.
         for entry in sorted(staged.root.iterdir(), key=lambda entry: entry == staged.settings_file):
             entry.rename(root / entry.name)
+    _keep_masks(instance)
     return manifest
+
+
+def _keep_masks(instance: Instance) -> None:
+    """A note that was redacted in the log is read again once its file has another stamp, as every file now has."""
+    with LogFile(instance.log_file) as log:
+        masked = {path: text for path, text in fold(log, Files()).texts.items() if MASK in string(log, text)}
+        stamps = {path: stamp(instance.root / path) for path in masked}
+        log.append(Append([FileRecorded(path=p, text=masked[p], stamp=s) for p, s in stamps.items() if s], OPERATOR))
 
 
 def _unpack(source: Path, staged: Instance) -> Manifest:

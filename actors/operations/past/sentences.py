@@ -26,7 +26,7 @@ class Teller(Struct, frozen=True):
             or self._of_issue(event)
             or self._of_fleet(who, event)
         )
-        return told or f"{who} recorded {event.type}."
+        return told or f"{who} appended an event of the type {event.type}."
 
     def quote(self, text: Text) -> str:
         if self.hushed:
@@ -56,6 +56,11 @@ class Teller(Struct, frozen=True):
                     "Its cost is unknown" if event.usage.cost_usd is None else f"It cost {money(event.usage.cost_usd)}"
                 )
                 return f"Run {event.run} {how}{f': {self.quote(event.error)}' if event.error else '.'} {cost}."
+            case runs.TextWritten():
+                return f"Run {event.run} wrote: {self.quote(event.text)}"
+            case runs.ToolReturned():
+                verb = "failed" if event.is_error else "returned"
+                return f"A tool of run {event.run} {verb}: {self.quote(event.output)}"
             case runs.ToolCalled():
                 return f"Run {event.run} called {event.name}: {self.quote(event.arguments)}"
             case tasks.JobAssigned():
@@ -108,14 +113,14 @@ class Teller(Struct, frozen=True):
             case linear.Commented():
                 return f"{event.task} got a comment: {self.quote(event.comment.text)}"
             case linear.WriteQueued():
-                what = (
-                    f"a move to {event.target}".replace("_", " ") if event.kind == "move" else f"a write ({event.kind})"
-                )
+                column = getattr(self.caller.settings.linear.states, event.target or "", event.target)
+                what = f"a move to {column}" if event.kind == "move" else f"a write ({event.kind})"
                 return f"{event.agent} queued {what} for {event.task}."
             case linear.WriteEnded(refusal=Text() as refusal):
                 return f"Linear refused a write to {event.task}: {self.quote(refusal)}"
             case linear.StepBegun():
-                return f"Fleetlog began to {event.step} commit {event.commit[:10]}."
+                step = "open a pull request for" if event.step == "open" else event.step
+                return f"Fleetlog began to {step} {event.commit[:10]}."
             case linear.PullChanged():
                 return f"Pull request #{event.number} is {event.status}."
             case linear.DoneJudged():

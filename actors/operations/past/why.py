@@ -18,7 +18,7 @@ from fleetlog.events.messages import MessageReceived
 from fleetlog.events.money import money
 from fleetlog.events.rules.holdups import Holdup
 from fleetlog.events.runs import RunFinished, RunStarted
-from fleetlog.events.tasks import JobAssigned, TaskClaimed
+from fleetlog.events.tasks import JobAssigned, TaskAdded, TaskClaimed
 from fleetlog.projections.runs import Runs
 
 _CLAIMS_TOLD = 5
@@ -56,10 +56,7 @@ def why(caller: Caller, typed: str) -> Why:
         subject = f"run {found.started.run}"
         records = [*chain(log, found.start), *aftermath(log, found.trigger, found.started.agent, found.started.run)]
     elif isinstance(found, Record):
-        subject, records = f"event {found.seq}", list(chain(log, found))
-        if isinstance(event := found.event, MessageReceived | JobAssigned):
-            records += aftermath(log, found, event.agent)
-        holdup = waiting.of_message(caller, event.agent, found.seq) if isinstance(event, MessageReceived) else None
+        subject, (records, holdup) = f"event {found.seq}", _of_event(caller, found)
     else:
         subject, (records, left_out), holdup = found, _of_task(log, found), waiting.of_task(caller, found)
     records += [
@@ -84,15 +81,33 @@ def why(caller: Caller, typed: str) -> Why:
     )
 
 
+def _of_event(caller: Caller, found: Record) -> tuple[list[Record], Holdup | None]:
+    log, event = caller.log, found.event
+    records = list(chain(log, found))
+    match event:
+        case MessageReceived():
+            return [*records, *aftermath(log, found, event.agent)], waiting.of_message(caller, event.agent, found.seq)
+        case JobAssigned():
+            return [*records, *aftermath(log, found, event.agent)], None
+        case TaskClaimed():
+            return [*records, *_served(log, found)], None
+        case TaskAdded():
+            return _of_task(log, event.task)[0], waiting.of_task(caller, event.task)
+    return records, None
+
+
+def _served(log: Log, claim: Record) -> list[Record]:
+    job = record_at(log, claim.seq + 1)
+    return aftermath(log, job, job.event.agent) if job and isinstance(job.event, JobAssigned) else []
+
+
 def _of_task(log: Log, task: str) -> tuple[list[Record], int]:
     own = events_of(log, task)
     claims = [record for record in own if isinstance(record.event, TaskClaimed)]
     since = claims[-_CLAIMS_TOLD].seq if len(claims) > _CLAIMS_TOLD else 0
     records = [*chain(log, own[0]), *(record for record in own if record.seq >= since)]
     for claim in claims[-_CLAIMS_TOLD:]:
-        records += filter(None, [verdict_of(log, claim)])
-        if (job := record_at(log, claim.seq + 1)) and isinstance(job.event, JobAssigned):
-            records += aftermath(log, job, job.event.agent)
+        records += filter(None, [verdict_of(log, claim), *_served(log, claim)])
     return records, max(len(claims) - _CLAIMS_TOLD, 0)
 
 

@@ -72,6 +72,30 @@ def test_claude_code_takes_an_issue_to_done_and_one_with_an_open_box_comes_back(
     assert (report["OPS-1"]["title"], report["OPS-1"]["cost_usd"]) == ("Add a file", pytest.approx(shown["cost_usd"]))
     assert shown["cost_usd"] > 0
     assert "To deploy → Done, by the fleet" in fleetlog("linear", "show", "OPS-1").stdout
+    story = (
+        "first seen in Ready",
+        "gate let through",
+        "started run",
+        "a move to To deploy",
+        "is merged",
+        "no open",
+        "to Done",
+    )
+    for ref in (
+        "ops-1",
+        next(
+            e["seq"] for e in fleetlog.events("--type", "linear.state_changed") if e["data"]["state"]["name"] == "Done"
+        ),
+    ):
+        told = fleetlog("why", ref).stdout
+        assert re.search(".*".join(story if ref == "ops-1" else (*story[:5], story[-1])), told, re.DOTALL), told
+    assert fleetlog.json("why", "OPS-1")["cost_usd"] == pytest.approx(shown["cost_usd"])
+    [run] = shown["runs"]
+    assert fleetlog.json("replay", run["id"], "--check")["ok"]
+    assert (
+        fleetlog.json("fork", run["id"], "--command", "git rev-parse HEAD")["fork"]["reply"]
+        == fleetlog.json("replay", run["id"])["steps"][0]["data"]["commit"]
+    )
     assert "OPS-2" in fleetlog("status").stdout
     assert "ghs_" not in fleetlog("log", "--format", "json").stdout
 

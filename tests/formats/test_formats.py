@@ -1,0 +1,37 @@
+"""What each format's first release stored. The files here never change, and every later release must pass."""
+
+import json
+from pathlib import Path
+from zipfile import ZipFile
+
+import pytest
+
+from fleetlog.actors.operations.past.why import why
+from fleetlog.actors.operations.receipts import receipt, spelled_receipt
+from fleetlog.events.log.database import FORMAT
+from tests.support.terminal import Terminal
+
+
+@pytest.mark.parametrize("way", ["restored", "opened"])
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_an_earlier_log_opens_verifies_and_replays(tmp_path, version, way):
+    backup = Path(__file__).with_name(f"{version}.zip")
+    expected = json.loads(backup.with_suffix(".json").read_text())
+    with Terminal(tmp_path) as fleetlog:
+        if way == "restored":
+            fleetlog("restore", backup, "--dir", fleetlog.root)
+        else:
+            with ZipFile(backup) as archive:
+                archive.extractall(fleetlog.root)
+        assert fleetlog.json("audit", "verify", "--head", expected["head"])["erased_texts"] == 1
+        assert {task["id"]: task["status"] for task in fleetlog.json("task", "list", "--status", "all")} == expected[
+            "tasks"
+        ]
+        assert [fact["content"] for fact in fleetlog.json("vault", "list")] == expected["facts"]
+        assert fleetlog.json("memory", "stats")["messages"] == expected["messages"]
+        assert {run["id"] for run in fleetlog.json("runs")} == set(expected["runs"])
+        with fleetlog.caller() as caller:
+            for run, then in expected["runs"].items():
+                found = spelled_receipt(caller.log, receipt(caller, run))
+                assert [found["outcome"], found["reply"], found["cost_usd"], len(found["prompt"]["user"])] == then
+                assert run in why(caller, run).runs

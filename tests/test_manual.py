@@ -1,0 +1,14 @@
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_each_row_of_what_survives_names_a_test_that_exists():
+    table = (ROOT / "docs/audit.md").read_text().partition("## What survives")[2].partition("##")[0]
+    rows = [line for line in table.splitlines() if line.startswith("|")][2:]
+    tests = set(
+        re.findall(r"^def (test_\w+)", "".join(map(Path.read_text, ROOT.glob("tests/**/test_*.py"))), re.MULTILINE)
+    )
+    assert {row.split("|")[-2].strip(" `") for row in rows} - tests == set()
+    assert rows
