@@ -64,20 +64,23 @@ class Supposing(Struct):
             self._suppose()
 
     def look(self, now: datetime) -> None:
-        """Note the tasks that the gate or a cap holds, and would not."""
+        """Note the tasks that the gate or a cap holds, and would not.
+
+        What held runs spared does not count here, or a moment's room would let a whole backlog through.
+        """
         real, answers = self.real, dict[object, str | None]()
-        locks = Locks(real.board, now)
+        locks, eased = Locks(real.board, now), replace(real, setup=self.other.setup)
         for task in ready_tasks(real.board, now) if real.control.may_start else ():
             if task.spec.script or task.id in self.let_through:
                 continue
             if (kind := (task.spec.list, tier_of(task), task.link, task.usd, task.tokens)) not in answers:
                 takers = [n for n, own in real.settings.agents.items() if own.jobs and task.spec.list in (n, TEAM_LIST)]
                 was_held = not any(admit(real, task, agent, now).verdict for agent in takers)
-                answers[kind] = next((a for a in takers if was_held and admit(self.other, task, a, now).verdict), None)
+                answers[kind] = next((a for a in takers if was_held and admit(eased, task, a, now).verdict), None)
             if (
                 (agent := answers[kind])
                 and (held := holdup(real, task, locks, now))
-                and not holdup(self.other, task, locks, now)
+                and not holdup(eased, task, locks, now)
             ):
                 self.let_through[task.id] = Judged(
                     run=None,

@@ -23,14 +23,15 @@ def test_the_same_settings_change_nothing(day):
 
 def test_a_day_cap_holds_exactly_the_runs_that_start_once_it_is_spent(day):
     found = day("caps.fleet_day_usd=5")
-    changes = [run.change for run in found.runs if run.run]
+    changes = [run.change for run in found.runs]
     assert changes == ["same"] * changes.count("same") + ["held"] * changes.count("held")
     assert found.held_usd > 0
     assert 5 <= found.cost_usd - found.held_usd < 5 + 3 * 0.36  # three slots may be running as it is reached
 
 
 def test_a_lower_ceiling_holds_some_runs_and_what_they_spared_lets_later_ones_go(day):
-    changes = [run.change for run in day("budget.hard_cap_pct = 50").runs if run.run]
+    changes = [run.change for run in day("budget.hard_cap_pct = 50").runs]
+    assert set(changes) == {"same", "held"}
     assert 0.2 < changes.count("held") / len(changes) < 0.7
 
 
