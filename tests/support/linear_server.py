@@ -166,7 +166,7 @@ class LinearServer(Loopback):
     def connect(self, fleetlog, *agents):
         with fleetlog.instance.env_file.open("a") as env:
             env.write(f"ADA_LINEAR_AUTH={ADAS_KEY}\nBO_LINEAR_CLIENT_ID=bo\nBO_LINEAR_CLIENT_SECRET={BOS_SECRET}\n")
-        fleetlog("config", "set", "linear", f'{{api_url = "{self.url}/graphql", poll = "300ms"}}')
+        fleetlog("config", "set", "linear", f'{{api_url = "{self.url}/graphql", poll = "600ms"}}')
         for agent in agents:
             fleetlog("agent", "identity", agent, "--linear", "--linear-heartbeat")
 

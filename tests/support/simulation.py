@@ -36,7 +36,7 @@ class Simulation:
         self._agenda, self._order, self._used = [], count(), {}
         self._folds = Folds(self.log)
         self.situation = situation_of(self._folds)
-        self._actors = []
+        self._actors, self._heard = [], 0
         for name in self.caller.settings.agents:
             consumer = self._consumer(agent_stream(name))
             self._actors.append((consumer, Agent(name, instance, consumer, self, {"claude": self._model}).act))
@@ -77,11 +77,16 @@ class Simulation:
         while self.now < end:
             while self._agenda and self._agenda[0][0] <= self.now:
                 heapq.heappop(self._agenda)[2]()
-            before = None
-            while before != (before := self.log.head()):
+            while True:
+                grown = set(self.log.streams_between(self._heard, head := self.log.head()))
+                self._heard = head
                 for consumer, act in self._actors:
-                    consumer.folds.catch_up()
-                    patience = consumer.step(act)
+                    # With no cap to wait for, an agent has nothing new to do until its own stream grows.
+                    if consumer.name == "heartbeat" or consumer.name in grown:
+                        consumer.folds.catch_up()
+                        patience = consumer.step(act)
+                if head == self.log.head():
+                    break
             # The last to act is the heartbeat, and no run here is long enough to need its agent's clock.
             self.now = min(self.now + patience, self._agenda[0][0] if self._agenda else end, end)
         self._folds.catch_up()

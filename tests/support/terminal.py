@@ -18,11 +18,12 @@ FLEETLOG = str(Path(sys.executable).with_name("fleetlog"))
 
 
 def eventually(probe, timeout=60):
-    """The first truthy answer of `probe`."""
-    deadline = time.monotonic() + timeout
+    """The first truthy answer of `probe`. One that is dear is asked seldom, to leave the cores to the fleet."""
+    deadline = (asked := time.monotonic()) + timeout
     while not (answer := probe()):
         assert time.monotonic() < deadline, f"still not true after {timeout} s"
-        time.sleep(0.05)
+        time.sleep(min(max(0.05, 10 * (time.monotonic() - asked)), 1))
+        asked = time.monotonic()
     return answer
 
 

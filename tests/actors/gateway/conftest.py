@@ -16,7 +16,7 @@ agents = ["ada", "bo"]
 WEBHOOK_SECRET = "FLEETLOG_LINEAR_WEBHOOK_SECRET=lin_wh_of-the-stand-in\n"
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def fleet(tmp_path_factory):
     """One fleet for this folder. Its agents run the last line of their prompt as Python, and are served no task."""
     with Terminal(tmp_path_factory.mktemp("gateway")) as fleetlog:

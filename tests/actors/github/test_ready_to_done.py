@@ -117,24 +117,26 @@ def test_a_kill_after_each_outside_write_repeats_no_comment_and_loses_no_transit
     github.connect(fleet, "merge = true, release = true")
     stops, done = Queue(), []
 
-    def stop_once(step):
-        """The write has happened, and the fleet dies before it hears so."""
+    def stop_once(writer, step):
+        """The write has happened, and its writer dies before it hears so."""
         if step not in done:
             done.append(step)
-            stops.put(killed := Event())
+            stops.put((writer, killed := Event()))
             killed.wait(30)
 
-    linear.after = lambda name, variables: stop_once(str(variables)) if "input" in variables else None
-    github.after = lambda method, path: method != "GET" and "upload" not in path and stop_once(path)
+    linear.after = lambda name, variables: stop_once("linear", str(variables)) if "input" in variables else None
+    github.after = lambda method, path: method != "GET" and "upload" not in path and stop_once("github", path)
     issue = linear.add(f"{COMMIT}; echo LINEAR_NOTE Shipping.; echo LINEAR_SHIP")
-    for _ in range(10):  # six writes to Linear; a push, a pull request, a merge and a release
-        fleet("up", "--detach")
-        killed = stops.get(timeout=90)
-        for name in ("linear", "github", "supervisor"):
-            kill(fleet, name)
-        fleet("down")
-        killed.set()
     fleet("up", "--detach")
+    for number in range(10):  # six writes to Linear; a push, a pull request, a merge and a release
+        writer, killed = stops.get(timeout=90)
+        kill(fleet, writer)
+        if is_whole := number in (1, 7):
+            kill(fleet, "supervisor")
+            fleet("down")
+        killed.set()
+        if is_whole:
+            fleet("up", "--detach")
     wait_for(fleet, "linear.dropped")
     assert states(issue) == ["In Progress", "To deploy", "Done"]
     assert comments(issue) == ["ada is working on this.", "Shipping."]
