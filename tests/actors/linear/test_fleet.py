@@ -159,7 +159,14 @@ def test_a_write_that_waited_does_not_undo_a_cancellation(fleet, linear):
     assert issue["state"]["name"] == "Canceled"
 
 
-def test_trouble_with_one_issue_holds_up_no_other_and_an_answer_in_todo_gives_the_issue_back(fleetlog, linear):
+@pytest.fixture
+def own_linear(shared):
+    with LinearServer(shared) as server:
+        yield server
+
+
+def test_trouble_with_one_issue_holds_up_no_other_and_an_answer_in_todo_gives_the_issue_back(fleetlog, own_linear):
+    linear = own_linear
     fleetlog("agent", "create", "ada", "--command", "echo LINEAR_BLOCKED Which colour?")
     linear.connect(fleetlog, "ada")
     unread, unwritten = linear.add(), linear.add()
