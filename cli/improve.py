@@ -47,7 +47,7 @@ def scan(
         raise Refused(f"There is no detector {min(unknown)[:40]!r}. There are: {', '.join(known)}.")
     with as_caller() as caller:
         start = parse_time(since, caller.now(), caller.zone, "past")
-        found = operations.scan(caller, start, [name for name in known if name in names], write=write)
+        found = operations.scan_runs(caller, start, [name for name in known if name in names], write=write)
     _show(found, output, "No run of that time shows a pattern of failure.")
     if found and not write and output == "text":
         note("`fleetlog improve scan --write` keeps these as cards.")

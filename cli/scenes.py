@@ -24,11 +24,11 @@ class Scene(Struct, frozen=True):
 
 
 def heading(found: Receipt, zone: tzinfo) -> list[str]:
-    started, finished, commit = found.started, found.finished, commit_of(found)
-    runner = f"{started.runner} {(finished and finished.model) or started.model or ''}".strip()
-    took = f" after {(found.end.time - found.start.time).total_seconds():.1f} s" if found.end else ""
+    started, commit = found.started, commit_of(found)
+    runner = f"{started.runner} {found.model or ''}".strip()
+    took = "" if found.seconds is None else f" after {found.seconds:.1f} s"
     return [
-        f"Run {started.run} of {started.agent}: {finished.outcome if finished else 'running'}{took}",
+        f"Run {started.run} of {started.agent}: {found.outcome}{took}",
         f"Started {local(found.start.time, zone)} on {runner}, under Fleetlog {started.release}",
         f"In {started.workdir}{f', at commit {commit[:12]}' if commit else ''}",
     ]

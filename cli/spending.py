@@ -1,18 +1,17 @@
 """`budget chart` and `budget report`."""
 
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
 import typer
 from msgspec.structs import astuple
 
-from fleetlog.actors.operations.spending import ReportRow, budget_chart, budget_report, quota_series
+from fleetlog.actors.operations.spending import ReportRow, budget_chart, budget_reports, quota_series
 from fleetlog.cli.arguments import TableFormat, picture_kind
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import counted, note, one_line, print_csv, print_json, print_table, say
 from fleetlog.cli.progress import progress
 from fleetlog.events.money import money
-from fleetlog.events.rules.times import parse_time
 from fleetlog.projections.spending import Grouping
 
 commands = typer.Typer()
@@ -48,10 +47,8 @@ def report(
     output: TableFormat = "text",
 ) -> None:
     """Show what was spent, by agent, task, issue, model and day."""
-    groupings: tuple[Grouping, ...] = (by,) if by else get_args(Grouping)
     with as_caller() as caller, progress() as on_progress:
-        start, stop = (parse_time(t, caller.now(), caller.zone, "past") if t else None for t in (since, until))
-        tables = {each: budget_report(caller, each, start, stop, on_progress) for each in groupings}
+        tables = budget_reports(caller, by, since, until, on_progress)
     if output == "json":
         print_json(tables)
     elif output == "csv":

@@ -17,13 +17,13 @@ import msgspec
 
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.file import LogFile
+from fleetlog.projections.requests import TOO_SLOW
 from fleetlog.projections.scratch import scratch
 from fleetlog.projections.tables import TABLES, load
 from fleetlog.projections.view import Database
 
 _LOCKED = "set enable_external_access = false; set lock_configuration = true"
 _GRACE_S = 2
-TOO_SLOW = 3  # its exit code then
 
 
 def answer(db: Database, log: LogFile, query: str, on_start: Callable[[], None] = lambda: None) -> Iterator[Any]:

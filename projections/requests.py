@@ -19,6 +19,8 @@ from fleetlog.projections.spending import Spending
 if TYPE_CHECKING:
     from fleetlog.projections.store import Store
 
+TOO_SLOW = 3  # the exit code of a user's query that ran out of time
+
 AnyQuery = Search | Recent | Tallies | Runs | Activity | QuotaSeries | Spending | Histories | Knowledge
 
 

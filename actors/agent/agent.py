@@ -134,11 +134,7 @@ class Agent:
     def _opening(self, work: Turn | Job) -> tuple[Opening | None, list[Event]]:
         situation, inbox, own, now = self._situation, self._inbox, self._settings, self._consumer.now()
         if isinstance(work, Turn):
-            if (
-                not own
-                or not situation.control.may_start
-                or work not in turns.next_turns(inbox, situation.control.held)
-            ):
+            if not own or not turns.may_start(inbox, situation.control, work):
                 return None, []
         elif work.seq not in inbox.jobs or work.run:
             return None, []

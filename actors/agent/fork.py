@@ -162,12 +162,12 @@ def _original(caller: Caller, found: Receipt) -> Side:
     said = finished and (finished.reply or finished.error)
     return Side(
         runner=found.started.runner,
-        model=(finished and finished.model) or found.started.model,
-        outcome=finished.outcome if finished else "running",
+        model=found.model,
+        outcome=found.outcome,
         reply=string(caller.log, said) if said else "",
         steps=_steps(caller, [step.event for step in found.steps]),
         diff=diff_of(caller.log, found),
-        seconds=(found.end.time - found.start.time).total_seconds() if found.end else None,
+        seconds=found.seconds,
         usage=usage_of(found),
         cost_usd=usage_of(found).cost_usd,
     )

@@ -69,7 +69,7 @@ def _start(caller: Caller, found: Receipt) -> Iterator[Check]:
     task = situation.board.tasks.get(started.task or "")
     allowed = allowance(situation.spend, situation.settings, started.agent, task, now)
     if isinstance(work, Turn):
-        may_start = situation.control.may_start and work in turns.next_turns(inbox, situation.control.held)
+        may_start = turns.may_start(inbox, situation.control, work)
     else:
         may_start = not jobs.turn_down(situation, work, now)
     if isinstance(allowed, Capped) or not may_start:

@@ -1,6 +1,6 @@
 """The HTTP API's reads. Each gives the JSON of the terminal's command."""
 
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 from msgspec import Meta
 from msgspec.structs import asdict
@@ -14,7 +14,6 @@ from fleetlog.actors.operations.receipts import receipt, spelled_receipt
 from fleetlog.actors.operations.spending import ReportRow
 from fleetlog.actors.operations.status import AgentStatus, Status, fleet_status
 from fleetlog.actors.operations.views import ask
-from fleetlog.events.rules.times import parse_time
 from fleetlog.projections.runs import RunRow, Runs
 from fleetlog.projections.spending import Grouping
 
@@ -64,8 +63,7 @@ def report(
     caller: Caller, by: Grouping | None = None, since: str | None = None, until: str | None = None
 ) -> dict[Grouping, list[ReportRow]]:
     """What was spent, by one grouping or by each."""
-    start, stop = (parse_time(time, caller.now(), caller.zone, "past") if time else None for time in (since, until))
-    return {each: spending.budget_report(caller, each, start, stop) for each in ((by,) if by else get_args(Grouping))}
+    return spending.budget_reports(caller, by, since, until)
 
 
 def chart(caller: Caller) -> Picture:

@@ -39,6 +39,10 @@ class Instance:
     def exists(self) -> bool:
         return self.settings_file.exists()
 
+    def keeps(self, path: Path) -> bool:
+        """Whether a path is in `data/` or the vault."""
+        return any(path.resolve().is_relative_to(folder.resolve()) for folder in (self.data, self.vault))
+
     def agent_vault(self, agent: str) -> Path:
         return self.vault / "Agents" / agent
 

@@ -17,6 +17,7 @@ from fleetlog.events.event import Event
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.masking import Masker
+from fleetlog.events.log.past import PastLog
 from fleetlog.events.log.protocol import record_at
 from fleetlog.events.rules.inbox import Inbox
 from fleetlog.events.rules.setup import Setup
@@ -34,7 +35,10 @@ class Caller:
     run: str | None = None
     person: str | None = None  # such as "telegram/42", for someone on an allow-list who is not at the terminal
     cwd: Path | None = None  # of a client on this machine
-    is_past: bool = False  # its log ends, and its clock stands, at a moment that was asked for
+
+    @property
+    def is_past(self) -> bool:
+        return isinstance(self.log, PastLog)
 
     @property
     def by(self) -> str:

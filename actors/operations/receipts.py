@@ -25,6 +25,18 @@ class Receipt(Struct, frozen=True):
     end: Record | None
     finished: RunFinished | None
 
+    @property
+    def model(self) -> str | None:
+        return (self.finished and self.finished.model) or self.started.model
+
+    @property
+    def outcome(self) -> str:
+        return self.finished.outcome if self.finished else "running"
+
+    @property
+    def seconds(self) -> float | None:
+        return (self.end.time - self.start.time).total_seconds() if self.end else None
+
 
 def receipt(caller: Caller, typed: str | None) -> Receipt:
     """Of the run named or, with no name, of the last one."""
@@ -77,10 +89,10 @@ def spelled_receipt(log: Log, found: Receipt) -> dict[str, object]:
     return {
         "id": started.run,
         **{name: getattr(started, name) for name in ("agent", "task", "runner", "release", "workdir", "commit")},
-        "model": (finished and finished.model) or started.model,
+        "model": found.model,
         "started": found.start.time,
         "finished": found.end.time if found.end else None,
-        "outcome": finished.outcome if finished else "running",
+        "outcome": found.outcome,
         "trigger": spelled_out(log, found.trigger),
         "prompt": {"system": "".join(strings(log, prompt.system)), "user": "".join(strings(log, prompt.user))},
         "trimmed": started.trimmed,

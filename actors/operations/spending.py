@@ -1,7 +1,7 @@
 """The budget's history: the chart and the report."""
 
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec.structs import asdict
 
@@ -10,6 +10,7 @@ from fleetlog.actors.operations.budget import known_backend
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.views import OnProgress, ask
 from fleetlog.events.log.protocol import string
+from fleetlog.events.rules.times import parse_time
 from fleetlog.events.text import Text
 from fleetlog.projections.budget import QuotaSeries, Series
 from fleetlog.projections.issues import Histories
@@ -47,3 +48,13 @@ def budget_report(
         issues = (issue for issue in ask(caller, Histories(caller.now())) if issue.task in keys)
         titles |= {issue.task: string(caller.log, Text(issue.title)) for issue in issues}
     return [ReportRow(**asdict(row), title=titles.get(row.key)) for row in rows]
+
+
+def budget_reports(
+    caller: Caller, by: Grouping | None, since: str | None, until: str | None, on_progress: OnProgress | None = None
+) -> dict[Grouping, list[ReportRow]]:
+    """By one grouping or by each, between times as they were typed."""
+    start, stop = (parse_time(time, caller.now(), caller.zone, "past") if time else None for time in (since, until))
+    return {
+        each: budget_report(caller, each, start, stop, on_progress) for each in ((by,) if by else get_args(Grouping))
+    }

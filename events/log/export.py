@@ -1,7 +1,7 @@
 """The log as JSON Lines that verify with no other file."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any
@@ -58,9 +58,7 @@ def _body(salt: bytes, body: bytes) -> _Body:
     return _Body(salt, base64=b64encode(body).decode())
 
 
-def verify_export(
-    lines: Iterable[bytes], known_head: str | None, on_progress: Callable[[int], None] | None = None
-) -> Verification:
+def verify_export(lines: Iterable[bytes], known_head: str | None) -> Verification:
     references, count, last, head = dict[int, str](), 0, 1, ""
 
     def rows() -> Iterator[tuple[Row, bytes]]:
@@ -80,7 +78,7 @@ def verify_export(
             count, last, head = line.seq, max(last, line.of), line.hash
 
     try:
-        return verify_rows(rows(), references.get, lambda: last, known_head, on_progress)
+        return verify_rows(rows(), references.get, lambda: last, known_head, None)
     except _NoEvent as error:
         fault = f"The line of event {count + 1} is not as `audit export` writes one: {error}."
         return Verification(events=count, head=head, fault_seq=count + 1, fault=fault)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from fleetlog.events.event import Event
 from fleetlog.events.messages import MessageFailed, MessageReplied
 from fleetlog.events.rules.answers import post
+from fleetlog.events.rules.control import Control
 from fleetlog.events.rules.inbox import Inbox, Turn
 from fleetlog.events.runs import Outcome, RunFinished
 from fleetlog.events.settings import AgentSettings, Backend
@@ -25,6 +26,10 @@ def next_turns(inbox: Inbox, held: Container[int] = ()) -> list[Turn]:
             oldest.setdefault(turn.message.conversation, turn)
     waiting = [turn for turn in oldest.values() if not turn.run and not turn.stopped]
     return waiting[: max(CONVERSATIONS_AT_ONCE - len(inbox.running), 0)]
+
+
+def may_start(inbox: Inbox, control: Control, turn: Turn) -> bool:
+    return control.may_start and turn in next_turns(inbox, control.held)
 
 
 def backend_for(turn: Turn, settings: AgentSettings) -> Backend:

@@ -11,12 +11,13 @@ from fleetlog.events.event import Record
 from fleetlog.events.rules.admission import admit, passes, tier_of, verdict_on
 from fleetlog.events.rules.caps import Capped, allowance
 from fleetlog.events.rules.claims import Locks
+from fleetlog.events.rules.heartbeat import takers
 from fleetlog.events.rules.holdups import holdup
 from fleetlog.events.rules.ready import ready_tasks
 from fleetlog.events.rules.situation import Situation
 from fleetlog.events.runs import RunFinished, RunStarted
 from fleetlog.events.settings import Settings, SettingsChanged
-from fleetlog.events.tasks import SCRIPTS, TEAM_LIST
+from fleetlog.events.tasks import SCRIPTS
 
 
 class Judged(Struct, kw_only=True):
@@ -53,10 +54,7 @@ class Supposing(Struct):
                 self.judged[event.run].cost_usd = event.usage.cost_usd
             case ReadingRecorded():
                 supposed = replace(record, event=self._without_held_runs(record, event))
-        is_spared = isinstance(event, RunReserved | RunSettled) and record.cause in self._held_starts
-        is_spared |= (
-            isinstance(event, RunReserved) and event.run in self.judged and self.judged[event.run].change == "held"
-        )
+        is_spared = isinstance(event, RunReserved | RunSettled) and self._is_held(event.run)
         _feed(self.real, record)
         if not is_spared:
             _feed(self.other, supposed)
@@ -74,9 +72,9 @@ class Supposing(Struct):
             if task.spec.script or task.id in self.let_through:
                 continue
             if (kind := (task.spec.list, tier_of(task), task.link, task.usd, task.tokens)) not in answers:
-                takers = [n for n, own in real.settings.agents.items() if own.jobs and task.spec.list in (n, TEAM_LIST)]
-                was_held = not any(admit(real, task, agent, now).verdict for agent in takers)
-                answers[kind] = next((a for a in takers if was_held and admit(eased, task, a, now).verdict), None)
+                agents = [agent for agent in takers(real, task) if real.settings.agents[agent].jobs]
+                was_held = not any(admit(real, task, agent, now).verdict for agent in agents)
+                answers[kind] = next((a for a in agents if was_held and admit(eased, task, a, now).verdict), None)
             if (
                 (agent := answers[kind])
                 and (held := holdup(real, task, locks, now))
@@ -91,6 +89,9 @@ class Supposing(Struct):
                     time=now,
                     reason=held.reason,
                 )
+
+    def _is_held(self, run: str) -> bool:
+        return run in self.judged and self.judged[run].change == "held"
 
     def _judge(self, record: Record, started: RunStarted) -> None:
         other, now, task = self.other, record.time, self.other.board.tasks.get(started.task or "")

@@ -42,7 +42,7 @@ def back_up(caller: Caller, target: Path, *, with_env: bool) -> Manifest:
     instance, target = caller.instance, target.expanduser().resolve()
     if target.is_dir() or (target.exists() and target.stat().st_size and not _is_backup(target)):
         raise Refused(f"{target} is there, and is no backup. Name a new file, such as fleet.zip.")
-    if any(target.is_relative_to(folder.resolve()) for folder in (instance.vault, instance.data)):
+    if instance.keeps(target):
         raise Refused("A backup cannot be inside what it backs up. Put it outside vault/ and data/.")
     caller.recorder.record_notes()
     with replacing(target) as draft, TemporaryDirectory(dir=target.parent, prefix=".fleetlog-") as scratch:

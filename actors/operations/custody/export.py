@@ -15,8 +15,8 @@ def export_lines(caller: Caller) -> Iterator[bytes]:
 
 
 def export_to(caller: Caller, path: Path, *, as_parquet: bool) -> None:
-    lines, instance = export_lines(caller), caller.instance
-    if any(path.resolve().is_relative_to(folder.resolve()) for folder in (instance.data, instance.vault)):
+    lines = export_lines(caller)
+    if caller.instance.keeps(path):
         raise Refused(f"{path} is among the fleet's own files. Give --out a place outside data/ and vault/.")
     if path.exists() and not _is_replaceable(path):
         raise Refused(f"{path} is there, and is no export. Give --out a new file.")

@@ -82,7 +82,8 @@ def _surveyed(caller: Caller, rows: set[int], needles: list[bytes]) -> Redaction
     for row, _ in caller.log.rows():
         if rows and _points_to(decode_event(row.type, row.data), rows):
             events[row.seq] = row.type
-        if any(needle in row.data.lower() for needle in lowered):
+        data = row.data.lower()
+        if any(needle in data for needle in lowered):
             in_facts.append(row.seq)
     notes = [path for path, text in fold(caller.log, Files()).texts.items() if text.id in rows]
     tasks, turns = _open_work(Folds(caller.log), rows)

@@ -24,8 +24,9 @@ from fleetlog.events.improve import (
     Severity,
 )
 from fleetlog.events.log.folds import Folds, fold
-from fleetlog.events.log.protocol import Append, Selection, strings
+from fleetlog.events.log.protocol import Append, Selection, scan, strings
 from fleetlog.events.rules.cards import Card, Cards
+from fleetlog.events.runs import RunFinished, RunStarted
 from fleetlog.events.text import Text
 
 _EVIDENCE = 20
@@ -55,7 +56,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     recurrences: list[str]
 
 
-def scan(caller: Caller, since: datetime, patterns: Sequence[Pattern], *, write: bool) -> list[CardRow]:
+def scan_runs(caller: Caller, since: datetime, patterns: Sequence[Pattern], *, write: bool) -> list[CardRow]:
     """A finding that has a card keeps its id. Unless it is written, a new one has none."""
     from fleetlog.projections.detectors import detect
 
@@ -144,18 +145,14 @@ def judge_case(caller: Caller, typed: str, *, write: bool) -> Verdict:
     case = state.case(typed)
     card, recorded = state.cards[case.card].found, receipt(caller, case.run)
 
-    def showing(after: int) -> list[str]:
-        same = (f for f in detect(log, [card.pattern], after) if (f.agent, f.subject) == (card.agent, card.subject))
-        return [run for finding in same for run in finding.runs]
-
-    since = log.read(Selection(case.seq, None, [recorded.start.stream], ["run.started"], limit=10_000)).records
-    finished = (
-        log.read(Selection(since[0].seq, None, [recorded.start.stream], ["run.finished"], limit=10_000)).records
-        if since
-        else []
-    )
-    again, reproduces = showing(case.seq), case.run in showing(recorded.start.seq - 1)
-    ended = sum((end.cause or 0) > case.seq for end in finished)
+    findings = detect(log, [card.pattern], recorded.start.seq - 1)
+    showing = [run for f in findings if (f.agent, f.subject) == (card.agent, card.subject) for run in f.runs]
+    since = [
+        r.event for r in scan(log, Selection(case.seq, None, [recorded.start.stream], ["run.started", "run.finished"]))
+    ]
+    started = {event.run for event in since if isinstance(event, RunStarted)}
+    ended = sum(isinstance(event, RunFinished) and event.run in started for event in since)
+    again, reproduces = [run for run in showing if run in started], case.run in showing
     result: Judgement = "failed" if again or not reproduces else "passed" if ended else "waiting"
     if write and result != case.result:
         log.append(Append([CaseJudged(card=case.card, case=case.id, result=result)], caller.by))

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from datetime import datetime
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
@@ -17,13 +16,9 @@ def at(caller: Caller, typed: str | None) -> Caller:
         return caller
     if not re.fullmatch(r"\d{1,9}", typed.strip()):
         time = parse_time(typed, caller.now(), caller.zone, "past")
-        return as_of(caller, caller.log.seq_at(time), time)
+        return replace(caller, log=PastLog(caller.log, caller.log.seq_at(time), time))
     if not (record := record_at(caller.log, int(typed))):
         raise Refused(
             f"The log's events are 1 to {caller.log.head()}. Give one of those, or a time such as 2027-01-31."
         )
-    return as_of(caller, record.seq, record.time)
-
-
-def as_of(caller: Caller, seq: int, time: datetime) -> Caller:
-    return replace(caller, log=PastLog(caller.log, seq, time), is_past=True)
+    return replace(caller, log=PastLog(caller.log, record.seq, record.time))

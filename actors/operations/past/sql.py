@@ -13,8 +13,8 @@ import msgspec
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.duration import span
 from fleetlog.events.errors import Refused
+from fleetlog.projections.requests import TOO_SLOW
 
-_TOO_SLOW = 3
 _MOST_CHARACTERS = 100_000
 
 
@@ -34,7 +34,7 @@ def run_sql(caller: Caller, query: str, limit: timedelta) -> Iterator[tuple[list
             env={},
             cwd=spill,
         )
-        if child.returncode == _TOO_SLOW:
+        if child.returncode == TOO_SLOW:
             raise Refused(f"The query was ended after {span(limit)}. Narrow it, or raise --timeout.")
         if child.returncode:
             cause = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
