@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import select
+import termios
 
 from tests.support.bot_api import GROUP, MEMBER, OWNER, TOKEN
 from tests.support.login_proxy import CODE, LoginProxy
@@ -29,15 +30,21 @@ class Dialogue:
         if typed is not None:
             os.write(self.terminal, f"{typed}\n".encode())
 
+    def on_hidden(self, words, typed):
+        """A hidden prompt is printed before the echo goes off, and that drops whatever was typed in between."""
+        self.on(words)
+        eventually(lambda: not termios.tcgetattr(self.terminal)[3] & termios.ECHO)
+        self.on("", typed)
+
 
 def test_the_wizard_finds_every_id_and_loses_no_message(fleetlog, telegram):
     fleetlog("agent", "create", "ada", "--command", "tail -n 1")
     fleetlog("config", "set", "telegram.api_url", telegram.url)
     telegram.webhook = "https://example.invalid/hook"
     wizard = Dialogue(fleetlog)
-    wizard.on("Token (Enter to skip)", "1:wrong")
+    wizard.on_hidden("Token (Enter to skip)", "1:wrong")
     wizard.on("does not know that token")
-    wizard.on("Token (Enter to skip)", TOKEN)
+    wizard.on_hidden("Token (Enter to skip)", TOKEN)
     wizard.on("Remove that?", "y")
     telegram.write("/start", chat=666, user=666)
     wizard.on("a private chat. Is that you?", "n")
