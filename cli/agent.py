@@ -12,14 +12,16 @@ from fleetlog.actors.instance.identity import variable
 from fleetlog.actors.operations import upkeep
 from fleetlog.actors.operations.agents import create_agent, remove_agent
 from fleetlog.actors.operations.board import list_tasks
-from fleetlog.actors.operations.instance import installed_runner
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.instance import usable_backend
 from fleetlog.actors.operations.settings import get_setting
 from fleetlog.cli import agent_mcp, identity
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import note, one_line, print_json, print_table, say, warn
 from fleetlog.events.errors import Refused
-from fleetlog.events.settings import RUNNER_PACKAGES, AgentSettings
+from fleetlog.events.rules.models import chain_for
+from fleetlog.events.settings import RUNNER_PACKAGES
 
 app = typer.Typer()
 agent = typer.Typer(help="Add, list and remove agents.")
@@ -37,27 +39,27 @@ def listed_by_default(ctx: typer.Context) -> None:
 @agent.command()
 def create(
     name: str,
-    runner: Annotated[str | None, typer.Option(help="claude, codex, opencode or command.")] = None,
-    model: Annotated[str | None, typer.Option(help="The runner's own default if left out.")] = None,
+    runner: Annotated[str | None, typer.Option(help="claude, codex, opencode, api or command.")] = None,
+    model: Annotated[str | None, typer.Option(help="A model, or a slot such as small.")] = None,
     command: Annotated[str | None, typer.Option(metavar="ARGV", help="The program of a command agent.")] = None,
     workdir: Annotated[Path | None, typer.Option(help="work/NAME in the instance if left out.")] = None,
     thread_id: Annotated[int | None, typer.Option(help="Its Telegram topic.")] = None,
 ) -> None:
     """Add an agent. A running fleet starts it at once."""
-    runner = runner or ("command" if command else installed_runner() or "claude")
     if workdir and not workdir.expanduser().is_dir():
         raise Refused(f"The work directory {workdir} is not a folder. Create it first.")
     settings = {
-        "runner": runner.lower(),
-        "model": model,
         "command": _anchored(command) if command else None,
         "workdir": str(workdir.expanduser().resolve()) if workdir else None,
         "thread_id": thread_id,
     }
     with as_caller() as caller:
-        name = create_agent(caller, name, settings)
+        runner = runner or ("command" if command else None)
+        if not runner and (usable := usable_backend(caller)):
+            runner, model = usable.runner, model or usable.model
+        name = create_agent(caller, name, {"runner": (runner or "claude").lower(), "model": model, **settings})
         say(f"Added {name}. Its persona is {caller.instance.agent_vault(name) / 'soul.md'}.")
-        _warn_if_missing(caller.settings.agents[name])
+        _warn_if_missing(caller, name)
     note(_onboarding(name, has_topic=thread_id is not None))
 
 
@@ -81,8 +83,14 @@ def _anchored(command: str) -> list[str] | str:
     return [os.path.abspath(w) if w.startswith(("./", "../")) and os.path.exists(w) else w for w in words]  # noqa: PTH100, PTH110
 
 
-def _warn_if_missing(own: AgentSettings) -> None:
-    if own.runner == "command":
+def _warn_if_missing(caller: Caller, name: str) -> None:
+    own = caller.settings.agents[name]
+    if (backend := chain_for(caller.settings, own)[0]).runner == "api":
+        try:
+            caller.recorder.endpoint(name, backend.model or "")
+        except Refused as refusal:
+            warn(str(refusal))
+    elif own.runner == "command":
         if not shutil.which(own.command[0]):
             warn(f"{own.command[0]} is not a program on the PATH. Runs fail until it is.")
     elif not shutil.which(own.runner):

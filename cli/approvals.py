@@ -43,10 +43,13 @@ def list_(output: Format = "text") -> None:
 
 
 @app.command()
-def approve(approval: str) -> None:
+def approve(
+    approval: str,
+    always: Annotated[bool, typer.Option("--always", help="Also allow the agent that folder from now on.")] = False,
+) -> None:
     """Approve a request."""
     with as_caller(despite_broken_settings=True) as caller:
-        approvals.answer_approval(caller, approval, approved=True)
+        approvals.answer_approval(caller, approval, approved=True, lasting=always)
     say("Approved.")
 
 

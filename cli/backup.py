@@ -14,7 +14,8 @@ from fleetlog.actors.operations.custody.backup import back_up
 from fleetlog.actors.operations.custody.held import end_hold, held_items
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import counted, harmless, local, note, one_line, print_json, print_table, say, warn
+from fleetlog.cli.output import counted, harmless, note, one_line, print_json, print_table, say, warn
+from fleetlog.events.rules.times import local
 
 app = typer.Typer()
 held = typer.Typer(help="List the messages and sends that a restore holds, or release or drop them.")

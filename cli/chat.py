@@ -11,9 +11,10 @@ from fleetlog.actors.operations.messages import Letter, default_agent, send_mess
 from fleetlog.actors.operations.schedule import is_paused
 from fleetlog.actors.operations.watch import Watch
 from fleetlog.cli.arguments import text_or_stdin
-from fleetlog.cli.context import as_caller, fleet_running
+from fleetlog.cli.context import as_caller, create_if_need_be, fleet_running
 from fleetlog.cli.messages import Conversation, Private, conversation_name
 from fleetlog.cli.output import harmless, note
+from fleetlog.events.approvals import ApprovalRequested
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import string
@@ -51,17 +52,26 @@ def chat(
         if text is not None:
             _ask(caller, letter, text_or_stdin(text))
             return
-        from fleetlog.cli.repl import converse
+        from fleetlog.cli.repl.talk import Talk
 
         with fleet_running(caller, "this chat"):
-            converse(caller, letter)
+            Talk(caller, letter).run()
+
+
+def talk_here() -> None:
+    """Bare `fleetlog`."""
+    create_if_need_be()
+    chat(here=True)
 
 
 def _ask(caller: Caller, letter: Letter, text: str) -> None:
     seq = send_message(caller, letter, text)
     with fleet_running(caller, "this chat"), Watch(caller) as watch:
         try:
-            *_, last = (seen.event for seen in watch.turn(letter.agent, seq) if isinstance(seen, Record))
+            for last in (seen.event for seen in watch.turn(letter.agent, seq) if isinstance(seen, Record)):
+                if isinstance(last, ApprovalRequested):
+                    way_out = f"Answer with `fleetlog approve {last.approval}` or `fleetlog deny {last.approval}`."
+                    note(f"{letter.agent} asks: {harmless(string(caller.log, last.text))}\n{way_out}")
         except KeyboardInterrupt:
             stop_work(caller, letter.agent, letter.conversation)
             raise

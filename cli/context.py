@@ -19,6 +19,18 @@ def instance() -> Instance:
     return locate(chosen_root)
 
 
+def create_if_need_be() -> bool:
+    """An instance, with a first agent. True if it made that agent."""
+    from fleetlog.actors.operations.instance import HOW_TO_GET_A_RUNNER, create_first_agent, create_instance
+
+    if (found := instance()).exists() or not create_instance(found):
+        return False
+    with as_caller() as caller:
+        note(f"Created an instance in {found.root}.")
+        note(f"Its first agent is {first}." if (first := create_first_agent(caller)) else HOW_TO_GET_A_RUNNER)
+    return bool(first)
+
+
 @contextmanager
 def as_caller(at: str | None = None, *, despite_broken_settings: bool = False) -> Iterator[Caller]:
     """The operator or, inside one of the fleet's runs, that run's agent.

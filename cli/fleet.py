@@ -6,7 +6,6 @@ import typer
 
 from fleetlog.actors.instance.access import gateway_url
 from fleetlog.actors.operations import fleet
-from fleetlog.actors.operations.instance import HOW_TO_GET_A_RUNNER, create_first_agent, create_instance
 from fleetlog.actors.operations.settings import set_setting
 from fleetlog.cli import context
 from fleetlog.cli.output import note
@@ -26,12 +25,9 @@ def up(
     """Start the fleet, and create the instance if there is none."""
     instance = context.instance()
     fleet.must_be_down(instance)
-    is_new = not instance.exists() and create_instance(instance)
+    if context.create_if_need_be():
+        note('Try: fleetlog chat "Hello"')
     with context.as_caller() as caller:
-        if is_new:
-            note(f"Created an instance in {instance.root}.")
-            first = create_first_agent(caller)
-            note(f'Its first agent is {first}. Try: fleetlog chat "Hello"' if first else HOW_TO_GET_A_RUNNER)
         for key, value in (("http.host", host), ("http.port", port)):
             if value is not None:
                 set_setting(caller, key, str(value))

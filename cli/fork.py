@@ -12,11 +12,11 @@ from rich.cells import cell_len, chop_cells
 from fleetlog.actors.agent import fork as forks
 from fleetlog.actors.instance.vault import read_note
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.past.scenes import cost_line
 from fleetlog.actors.operations.receipts import receipt
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import harmless, note, one_line, print_json, say
-from fleetlog.cli.scenes import cost_line
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.setup import layers
 from fleetlog.events.settings import RunnerName
@@ -33,6 +33,7 @@ def fork(
     runner: Annotated[RunnerName | None, typer.Option(case_sensitive=False)] = None,
     command: Annotated[str | None, typer.Option(metavar="ARGV", help="A program as the runner.")] = None,
     persona: Annotated[str | None, typer.Option(metavar="FILE|AGENT", help="In place of its soul.md.")] = None,
+    step: Annotated[int | None, typer.Option(min=1, help="Keep the steps before this one of `replay`.")] = None,
     output: Format = "text",
 ) -> None:
     """Give a run's input to another model, runner or persona, in a scratch copy, and compare the two."""
@@ -41,7 +42,10 @@ def fork(
     except ValueError as error:
         raise Refused(f"--command cannot be read ({error}). Check its quotes.") from None
     with as_caller() as caller:
-        found, variant = receipt(caller, run), forks.Variant(runner, model, argv, persona and _persona(caller, persona))
+        found, variant = (
+            receipt(caller, run),
+            forks.Variant(runner, model, argv, persona and _persona(caller, persona), step),
+        )
         note(f"Running {found.started.run} again.")
         compared = forks.fork(caller, found, variant)
     if output == "json":

@@ -9,10 +9,11 @@ from fleetlog.actors.operations import schedule as operations
 from fleetlog.actors.operations.board import list_tasks
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller, fleet_running
-from fleetlog.cli.output import counted, local, note, one_line, print_json, print_table, say
+from fleetlog.cli.output import counted, note, one_line, print_json, print_table, say
 from fleetlog.events import tasks
 from fleetlog.events.event import Event
 from fleetlog.events.log.protocol import Log, string
+from fleetlog.events.rules.times import local
 
 app = typer.Typer()
 

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict
 
 from fleetlog.actors.host.programs import check_programs
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.operations.agents import create_agent
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.instance import FIRST_AGENT, HOW_TO_GET_A_RUNNER, create_instance, installed_runner
+from fleetlog.actors.operations.instance import FIRST_AGENT, HOW_TO_GET_A_RUNNER, create_instance, usable_backend
 from fleetlog.cli import context
 from fleetlog.cli.output import note, say, warn
 from fleetlog.events.errors import Refused
@@ -50,13 +51,14 @@ def _wizard(caller: Caller) -> None:
 
 
 def _first_agent(caller: Caller) -> None:
-    if not (runner := installed_runner()):
+    if not (found := usable_backend(caller)):
         note(HOW_TO_GET_A_RUNNER)
         return
+    on = found.model or found.runner
     while True:
         try:
-            name = typer.prompt(f"Name of the first agent, which runs on {runner}", default=FIRST_AGENT, err=True)
-            create_agent(caller, name, {"runner": runner})
+            name = typer.prompt(f"Name of the first agent, which runs on {on}", default=FIRST_AGENT, err=True)
+            create_agent(caller, name, asdict(found))
             return
         except Refused as refusal:
             warn(str(refusal))

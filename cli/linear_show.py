@@ -9,12 +9,13 @@ from fleetlog.actors.operations.history import spelled_out
 from fleetlog.actors.operations.issues import story
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import local, one_line, print_json, print_table, say
+from fleetlog.cli.output import one_line, print_json, print_table, say
 from fleetlog.events import linear
 from fleetlog.events.duration import span
 from fleetlog.events.event import Event
 from fleetlog.events.log.protocol import Log, string
 from fleetlog.events.money import money
+from fleetlog.events.rules.times import local
 
 commands = typer.Typer()
 

@@ -9,7 +9,8 @@ import typer
 from fleetlog.actors.operations.history import read_log, spelled_out
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import local, one_line, print_json, say
+from fleetlog.cli.output import one_line, print_json, say
+from fleetlog.events.rules.times import local
 
 app = typer.Typer()
 
@@ -34,9 +35,9 @@ def log(
                 print_json(event)
             else:
                 place = typer.style(f"{record.seq:>6} {local(record.time, zone)}", dim=True)
-                say(f"{place} {typer.style(event['type'].ljust(17), fg='cyan')} {_fields(event['data'])}".rstrip())
+                say(f"{place} {typer.style(event['type'].ljust(17), fg='cyan')} {fields_line(event['data'])}".rstrip())
 
 
-def _fields(data: dict[str, Any]) -> str:
+def fields_line(data: dict[str, Any]) -> str:
     shown = ((name, value) for name, value in data.items() if value is not None and name not in _LEFT_OUT)
     return " ".join(f"{name}={one_line(json.dumps(value, ensure_ascii=False), 70)}" for name, value in shown)

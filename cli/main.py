@@ -25,6 +25,8 @@ COMMANDS = {
     "agent": "agent",
     "config": "config",
     "chat": "chat",
+    "web": "web",
+    "dashboard": "dashboard.command",
     "send": "messages",
     "stop": "messages",
     "task": "task",
@@ -68,7 +70,7 @@ class _LazyGroup(TyperGroup):
         return typer.main.get_group(import_module(f"fleetlog.cli.{COMMANDS[cmd_name]}").app).commands[cmd_name]
 
 
-app = typer.Typer(cls=_LazyGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(cls=_LazyGroup, invoke_without_command=True, add_completion=False, pretty_exceptions_enable=False)
 
 
 def _show_version(asked: bool) -> None:
@@ -79,11 +81,16 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def fleetlog(
+    ctx: typer.Context,
     root: Annotated[Path | None, typer.Option(metavar="DIR", help="The instance. Also FLEETLOG_ROOT.")] = None,
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
 ) -> None:
-    """Run a team of AI agents on one append-only log."""
+    """Run a team of AI agents on one append-only log. With no command, talk to one in the current folder."""
     context.chosen_root = root
+    if not ctx.invoked_subcommand:
+        from fleetlog.cli.chat import talk_here
+
+        talk_here()
 
 
 def main() -> None:

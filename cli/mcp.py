@@ -10,8 +10,9 @@ from fleetlog.actors.operations import clients as operations
 from fleetlog.cli import fleet
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import local, note, one_line, print_json, print_table, say
+from fleetlog.cli.output import note, one_line, print_json, print_table, say
 from fleetlog.events.errors import Refused
+from fleetlog.events.rules.times import local
 
 app = typer.Typer()
 commands = typer.Typer(help="The MCP server. With no command and no --stdio, it is `up`.")

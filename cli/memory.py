@@ -11,8 +11,9 @@ from fleetlog.actors.operations import memory
 from fleetlog.actors.operations.memory import Hit, Scope
 from fleetlog.cli.arguments import Format, Limit
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import counted, harmless, indented, local, note, print_json, print_table, say
+from fleetlog.cli.output import counted, harmless, indented, note, print_json, print_table, say
 from fleetlog.cli.progress import progress
+from fleetlog.events.rules.times import local
 
 app = typer.Typer()
 commands = typer.Typer(help="Search and read what was said.", no_args_is_help=True)

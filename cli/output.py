@@ -4,7 +4,6 @@ import csv
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from datetime import datetime, tzinfo
 from itertools import chain
 from typing import NoReturn
 from unicodedata import combining, east_asian_width
@@ -87,10 +86,6 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 def _width(cell: str) -> int:
     plain = re.sub(r"\x1b\[[\d;]*m", "", cell)
     return sum(0 if combining(letter) else 2 if east_asian_width(letter) in "WF" else 1 for letter in plain)
-
-
-def local(time: datetime, zone: tzinfo) -> str:
-    return time.astimezone(zone).strftime("%Y-%m-%d %H:%M:%S")
 
 
 def counted(count: int, noun: str) -> str:

@@ -10,8 +10,9 @@ from fleetlog.actors.operations import queue
 from fleetlog.actors.operations.tasks import remove_tasks
 from fleetlog.cli.arguments import Format, text_or_stdin
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import counted, local, note, one_line, print_json, print_table, say
+from fleetlog.cli.output import counted, note, one_line, print_json, print_table, say
 from fleetlog.events.errors import Refused
+from fleetlog.events.rules.times import local
 from fleetlog.events.tasks import NotifyOn
 
 app = typer.Typer()

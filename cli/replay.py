@@ -8,10 +8,10 @@ import typer
 from msgspec.structs import asdict
 
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.past.scenes import Scene, heading, scenes
 from fleetlog.actors.operations.receipts import Receipt, receipt, spelled_receipt
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import indented, note, one_line, print_json, say
-from fleetlog.cli.scenes import Scene, heading, scenes
 from fleetlog.events.errors import Refused
 
 app = typer.Typer()
@@ -63,7 +63,8 @@ def _play(lines: list[str], played: list[Scene], step: bool, speed: float | None
                 return
             time.sleep(min((scene.after_s - (clock or 0)) / speed, _LONGEST_PAUSE_S) if speed else 0)
             clock = scene.after_s
-            say(f"  {typer.style(f'+{clock:.2f} s', dim=True)} {typer.style(one_line(scene.title), fg='cyan')}")
+            place = typer.style(f"{scene.step}. +{clock:.2f} s", dim=True)
+            say(f"  {place} {typer.style(one_line(scene.title), fg='cyan')}")
         if scene.body:
             say(indented(scene.body, "  │ " if scene.after_s is None else "    │ "))
 

@@ -6,9 +6,9 @@ from html import escape
 from pathlib import Path
 from string import Template
 
+from fleetlog.actors.operations.past.scenes import Scene
 from fleetlog.actors.operations.past.why import Link
 from fleetlog.cli.output import harmless
-from fleetlog.cli.scenes import Scene
 
 _OPEN_UP_TO = 600
 

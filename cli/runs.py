@@ -9,11 +9,11 @@ import typer
 from fleetlog.actors.operations.views import ask
 from fleetlog.cli.arguments import Format, Limit
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import local, note, one_line, print_json, print_table
+from fleetlog.cli.output import note, one_line, print_json, print_table
 from fleetlog.cli.progress import progress
 from fleetlog.events.duration import span
 from fleetlog.events.money import money
-from fleetlog.events.rules.times import parse_time
+from fleetlog.events.rules.times import local, parse_time
 from fleetlog.events.runs import Outcome
 from fleetlog.projections.runs import RunRow, Runs
 

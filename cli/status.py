@@ -8,9 +8,10 @@ from fleetlog.actors.operations.issues import IssueStatus
 from fleetlog.actors.operations.status import AgentStatus, fleet_status
 from fleetlog.cli.arguments import At, Format
 from fleetlog.cli.context import as_caller, instance, mending_caller
-from fleetlog.cli.output import counted, harmless, local, one_line, print_json, print_table, say
+from fleetlog.cli.output import counted, harmless, one_line, print_json, print_table, say
 from fleetlog.events.duration import span
 from fleetlog.events.money import money
+from fleetlog.events.rules.times import local
 
 app = typer.Typer()
 

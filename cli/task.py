@@ -13,10 +13,11 @@ from fleetlog.actors.operations.views import ask
 from fleetlog.cli import task_claims, task_options
 from fleetlog.cli.arguments import At, Format
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import indented, local, note, one_line, print_json, print_table, say
+from fleetlog.cli.output import indented, note, one_line, print_json, print_table, say
 from fleetlog.cli.runs import print_runs
 from fleetlog.events.money import money
 from fleetlog.events.rules.board import Task
+from fleetlog.events.rules.times import local
 from fleetlog.projections.runs import Runs
 
 app = typer.Typer()

@@ -9,8 +9,8 @@ from fleetlog.actors.operations.board import show_task
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.cli.arguments import Format, duration
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import local, note, print_json, say
-from fleetlog.events.rules.times import parse_time
+from fleetlog.cli.output import note, print_json, say
+from fleetlog.events.rules.times import local, parse_time
 
 commands = typer.Typer()
 

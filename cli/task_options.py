@@ -31,6 +31,7 @@ Project = Annotated[Path | None, typer.Option(metavar="DIR", help="The git repos
 Notify = Annotated[NotifyOn | None, typer.Option(case_sensitive=False, help="When to announce its end.")]
 Signal = Annotated[bool | None, typer.Option("--signal/--no-signal", help="Whether a run must end with TASK_DONE.")]
 Script = Annotated[str | None, typer.Option(metavar="NAME", help="Run this entry of the scripts, and no model.")]
+Model = Annotated[str | None, typer.Option(help="A model or a slot, such as small, in place of the agent's own.")]
 MaxUsd = Annotated[float | None, typer.Option(help="The most that all its runs may cost.")]
 MaxTokens = Annotated[int | None, typer.Option(help="The most tokens that all its runs may use.")]
 
@@ -56,6 +57,7 @@ def add(
     notify_on: Notify = None,
     expects_signal: Signal = None,
     script: Script = None,
+    model: Model = None,
     max_usd: MaxUsd = None,
     max_tokens: MaxTokens = None,
     output: Format = "text",
@@ -86,6 +88,7 @@ def update(
     notify_on: Notify = None,
     expects_signal: Signal = None,
     script: Script = None,
+    model: Model = None,
     max_usd: MaxUsd = None,
     max_tokens: MaxTokens = None,
 ) -> None:
@@ -102,7 +105,7 @@ def _draft(caller: Caller, params: dict[str, Any]) -> Draft:
     for name, value in given.items():
         if name in ("title", "notes"):
             given[name] = text_or_stdin(value)
-        elif name in ("due", "repeat", "script") and value.strip().lower() in _NOTHING:
+        elif name in ("due", "repeat", "script", "model") and value.strip().lower() in _NOTHING:
             given[name] = None
         elif name == "due":
             given[name] = parse_time(value, caller.now(), caller.zone, "future")

@@ -9,8 +9,9 @@ from fleetlog.actors.operations import knowledge, notes, upkeep, vault_history
 from fleetlog.actors.operations.knowledge import Fact, Found
 from fleetlog.cli.arguments import At, Format, Limit, text_or_stdin
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import harmless, indented, local, note, one_line, print_json, say, warn
+from fleetlog.cli.output import harmless, indented, note, one_line, print_json, say, warn
 from fleetlog.events.log.masking import MASK
+from fleetlog.events.rules.times import local
 
 app = typer.Typer()
 commands = typer.Typer(help="Facts, procedures and notes.", no_args_is_help=True)

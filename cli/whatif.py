@@ -9,9 +9,9 @@ import typer
 from fleetlog.actors.operations.past.whatif import WhatIf, what_if
 from fleetlog.cli.arguments import Format, picture_kind
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import counted, local, note, one_line, print_json, print_table, say
+from fleetlog.cli.output import counted, note, one_line, print_json, print_table, say
 from fleetlog.events.money import money
-from fleetlog.events.rules.times import parse_time
+from fleetlog.events.rules.times import local, parse_time
 
 commands = typer.Typer()
 

@@ -7,7 +7,8 @@ import typer
 from fleetlog.actors.operations.past import why as operations
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import counted, local, one_line, print_json, say
+from fleetlog.cli.output import counted, one_line, print_json, say
+from fleetlog.events.rules.times import local
 
 app = typer.Typer()
 

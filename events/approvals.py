@@ -20,6 +20,8 @@ class ApprovalRequested(ApprovalEvent, frozen=True, kw_only=True, tag="approval.
     agent: str | None = None
     run: str | None = None
     place: Place | None = None  # where it was posted
+    holds_run: bool = False  # a tool call waits for it, so it ends with its run
+    folder: Text | None = None  # the one that a lasting yes allows
 
 
 class ApprovalAnswered(ApprovalEvent, frozen=True, kw_only=True, tag="approval.answered"):

@@ -9,6 +9,7 @@ class Delta(Struct, frozen=True, tag="delta"):
     run: str
     block: int  # how many whole blocks the run had written before this one
     text: str
+    whole: bool = False  # it is all of the block so far, for a watcher that came late
 
 
 class Appended(Struct, frozen=True, tag="appended"):

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from fleetlog.events.event import AgentEvent
 from fleetlog.events.runs import Outcome
+from fleetlog.events.settings import Mode
 from fleetlog.events.telegram import Origin
 from fleetlog.events.text import Attachment, Text
 
@@ -57,3 +58,8 @@ class ConversationCleared(AgentEvent, frozen=True, kw_only=True, tag="conversati
 class ModelChosen(AgentEvent, frozen=True, kw_only=True, tag="conversation.model_chosen"):
     conversation: str
     model: str | None  # None for the agent's own
+
+
+class ModeChosen(AgentEvent, frozen=True, kw_only=True, tag="conversation.mode_chosen"):
+    conversation: str
+    mode: Mode | None  # None for the agent's own

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from fleetlog.events.event import AgentEvent, Event, run_stream
+from fleetlog.events.settings import Mode
 from fleetlog.events.text import Text
 
 Outcome = Literal[
@@ -59,6 +60,8 @@ class RunStarted(AgentEvent, frozen=True, kw_only=True, tag="run.started"):
     prompt: Prompt
     trimmed: int = 0  # messages of the history that did not fit the context window
     task: str | None = None
+    mode: Mode | None = None  # None where the runner's own rules hold
+    guide: Text | None = None  # the project's instructions, which are in the prompt too
 
 
 class RunFinished(AgentEvent, frozen=True, kw_only=True, tag="run.finished"):
@@ -93,6 +96,40 @@ class ToolReturned(Step, frozen=True, kw_only=True, tag="run.tool_returned"):
     call: str
     output: Text
     is_error: bool = False
+
+
+class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    kind: Literal["text", "thinking", "call"]
+    text: Text  # of a call, its arguments as JSON
+    call: str = ""
+    name: str = ""
+    echo: Text | None = None  # JSON that the provider wants back with it, such as a signature
+
+
+class ModelAnswered(Step, frozen=True, kw_only=True, tag="run.answered"):
+    """One answer in the built-in loop. Each of its calls gets a `run.tool_called` only as it begins."""
+
+    parts: tuple[Part, ...]
+    context_tokens: int | None = None  # what the request and this answer took of the window
+
+
+class Compacted(Step, frozen=True, kw_only=True, tag="run.compacted"):
+    """From here on, the model gets this summary in place of the steps before."""
+
+    summary: Text
+    tokens_before: int
+
+
+class RunResumed(Step, frozen=True, kw_only=True, tag="run.resumed"):
+    """Commits with the run's start. The steps of the attempt before count as this run's first."""
+
+    earlier: str
+
+
+class Noted(Step, frozen=True, kw_only=True, tag="run.noted"):
+    """Something that whoever reads the answer should know."""
+
+    text: Text
 
 
 class CheckedOut(Step, frozen=True, kw_only=True, tag="run.checked_out"):

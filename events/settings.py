@@ -11,13 +11,15 @@ SETTINGS = "settings"
 MAX_HISTORY_MESSAGES = 100
 OWN_SERVER = "fleetlog"  # the name under which a run gets the gateway's tools
 
-RunnerName = Literal["claude", "codex", "opencode", "command"]
+RunnerName = Literal["claude", "codex", "opencode", "api", "command"]
+Mode = Literal["contained", "plan", "bypass"]
 # The runners that are an agent CLI of the same name, in order of preference, each with its npm package.
 RUNNER_PACKAGES = {"claude": "@anthropic-ai/claude-code", "codex": "@openai/codex", "opencode": "opencode-ai"}
 Percent = Annotated[float, Meta(ge=0, le=100)]
 Positive = Annotated[int, Meta(ge=1, le=10**15)]
 MessageCount = Annotated[int, Meta(ge=0, le=MAX_HISTORY_MESSAGES)]
 Dollars = Annotated[float, Meta(gt=0, le=1e9)]
+Price = Annotated[float, Meta(ge=0, le=1e5)]  # of a million tokens
 Url = Annotated[str, Meta(pattern=r"^https?://[^\s/]", description="an address that starts with https:// or http://")]
 Variable = Annotated[str, Meta(pattern=r"^[A-Z0-9_]+$", description="the name of a variable in .env, in capitals")]
 Command = Annotated[tuple[str, ...], Meta(title="command")]
@@ -32,6 +34,23 @@ class Backend(Section, frozen=True, kw_only=True):
 
     runner: RunnerName
     model: str | None = None
+
+
+class ModelSlots(Section, frozen=True, kw_only=True):
+    local: str | None = None
+    small: str = "anthropic:claude-haiku-5-5"
+    medium: str = "anthropic:claude-sonnet-5-5"
+    large: str = "anthropic:claude-opus-5-5"
+
+
+class ProviderSettings(Section, frozen=True, kw_only=True):
+    """Changes a built-in provider or, under another name, adds an OpenAI-compatible server."""
+
+    url: Url | None = None
+    key_var: Variable | None = None
+    context_tokens: Positive | None = None
+    input_usd: Price | None = None
+    output_usd: Price | None = None
 
 
 class AgentCaps(Section, frozen=True, kw_only=True):
@@ -78,6 +97,10 @@ class AgentSettings(Section, frozen=True, kw_only=True):
     timeout: Duration = Duration(hours=1)
     silence: Duration = Duration(minutes=10)
     context_tokens: Positive = 150_000
+    max_turns: Positive | None = None
+    permissions: Mode = "contained"
+    allow_dirs: tuple[str, ...] = ()
+    approval_wait: Duration = Duration(minutes=5)
     sandbox: Literal["none"] = "none"
     thread_id: Positive | None = None
     jobs: Annotated[int, Meta(ge=0, le=100)] = 1
@@ -205,6 +228,8 @@ class Settings(Section, frozen=True, kw_only=True):
     github: GitHubSettings = GitHubSettings()
     http: HttpSettings = HttpSettings()
     oauth: OAuthSettings = OAuthSettings()
+    models: ModelSlots = ModelSlots()
+    providers: dict[str, ProviderSettings] = field(default_factory=dict)
     scripts: dict[str, Command] = field(default_factory=dict)
     agents: dict[str, AgentSettings] = field(default_factory=dict)
 

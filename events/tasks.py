@@ -37,6 +37,7 @@ class Spec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     notify_on: NotifyOn = "failure"
     expects_signal: bool = True
     script: str | None = None  # a name under [scripts], which runs in place of an agent
+    model: str | None = None
     max_usd: float | None = None
     max_tokens: int | None = None
     hops: int = 0  # how many runs lie between it and a person
@@ -81,6 +82,7 @@ class TaskReleased(TaskEvent, frozen=True, kw_only=True, tag="task.released"):
 
     agent: str
     outcome: Outcome | None = None  # of the run, if there was one
+    run: str | None = None
     link: int = 0  # where in the agent's failover chain the next attempt begins
     stalled: bool = False  # whether the loop breaker counts the run
 

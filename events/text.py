@@ -1,11 +1,20 @@
 """Free text, which events point to and never contain."""
 
 import re
+from collections.abc import Iterable
 from typing import Self
 
 from msgspec import Struct
 
 MAX_ATTACHED_BYTES = 50 * 10**6
+# What every provider takes.
+IMAGE_TYPES = {
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".jpeg": "image/jpeg",
+    ".gif": "image/gif",
+    ".webp": "image/webp",
+}
 
 
 class Text:
@@ -33,6 +42,12 @@ class Text:
         """The length in bytes."""
         return len(self.body) if self.body is not None else int(self.ref.split(":")[1])
 
+    @property
+    def said(self) -> str:
+        """Of a text that holds its bytes."""
+        assert self.body is not None
+        return self.body.decode(errors="replace")
+
     def __reduce__(self) -> tuple[type[Self], tuple[str, bytes | None]]:
         return type(self), (self.ref, self.body)  # several times faster than pickle's way with slots
 
@@ -53,3 +68,20 @@ class Attachment(Struct, frozen=True):
     @classmethod
     def of(cls, name: str, body: bytes) -> Self:
         return cls(re.sub(r"[^\w.-]+", "_", name)[-60:].lstrip(".-") or "file", Text.of(body))
+
+
+def distinct(files: Iterable[Attachment]) -> tuple[Attachment, ...]:
+    """A message's files share one folder, so a name that repeats gets a number."""
+    named: dict[str, Attachment] = {}
+    for number, file in enumerate(files, 1):
+        name = file.name
+        while name in named:
+            name = f"{number}-{name}"
+        named[name] = Attachment(name, file.body)
+    return tuple(named.values())
+
+
+def brief(text: str, width: int, around: int = 0) -> str:
+    """One line of a text, from a little before the place `around`."""
+    start = max(around - width // 4, 0)
+    return f"{'…' * bool(start)}{' '.join(text[start : start + width].split())}{'…' * (len(text) > start + width)}"

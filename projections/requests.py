@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from fleetlog.projections.budget import QuotaSeries
+from fleetlog.projections.conversations import Conversations, Turns
 from fleetlog.projections.issues import Histories
 from fleetlog.projections.knowledge import Knowledge
 from fleetlog.projections.messages import Recent, Tallies
@@ -21,7 +22,9 @@ if TYPE_CHECKING:
 
 TOO_SLOW = 3  # the exit code of a user's query that ran out of time
 
-AnyQuery = Search | Recent | Tallies | Runs | Activity | QuotaSeries | Spending | Histories | Knowledge
+AnyQuery = (
+    Search | Recent | Tallies | Conversations | Turns | Runs | Activity | QuotaSeries | Spending | Histories | Knowledge
+)
 
 
 class Request(Struct, frozen=True):

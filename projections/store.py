@@ -13,6 +13,7 @@ from fleetlog.events.errors import StorageFailed
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import Selection
 from fleetlog.projections.budget import QUOTA
+from fleetlog.projections.conversations import CONVERSATIONS
 from fleetlog.projections.issues import ISSUES
 from fleetlog.projections.knowledge import KNOWLEDGE
 from fleetlog.projections.messages import MESSAGES
@@ -22,7 +23,7 @@ from fleetlog.projections.view import Database, Query
 A = TypeVar("A")
 
 BATCH_EVENTS = 10_000
-_VIEWS = (MESSAGES, RUNS, QUOTA, ISSUES, KNOWLEDGE)
+_VIEWS = (MESSAGES, CONVERSATIONS, RUNS, QUOTA, ISSUES, KNOWLEDGE)
 CONFIG: dict[str, str | bool | int | float | list[str]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 import structlog
 
+from fleetlog.actors.agent.asking import Asking
 from fleetlog.actors.agent.openings import Opening, Openings
 from fleetlog.actors.agent.run import Ended, Run
 from fleetlog.actors.agent.runners.protocol import Runner
@@ -27,7 +28,7 @@ from fleetlog.events.rules.admission import cap_alert
 from fleetlog.events.rules.caps import Capped
 from fleetlog.events.rules.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.setup import Files
-from fleetlog.events.runs import Outcome, RunFinished, RunStarted
+from fleetlog.events.runs import Outcome, RunFinished, RunResumed, RunStarted
 from fleetlog.events.settings import AgentSettings, RunnerName
 from fleetlog.events.text import Text
 
@@ -93,6 +94,7 @@ class Agent:
         """Close a run that an earlier life of this agent left open."""
         run = str(work.run)
         end_marked({FLEET_MARK: self._instance.id, "FLEETLOG_RUN": run})
+        Asking(self._consumer, self._name, run, work.started).withdraw()
         usage, error = usage_so_far(self._consumer.log, run), Text.of("The agent's process ended during the run.")
         self._finish(
             work, Ended(RunFinished(agent=self._name, run=run, outcome="interrupted", usage=usage, error=error))
@@ -143,7 +145,9 @@ class Agent:
         elif own and sum(bool(job.run) for job in inbox.jobs.values()) >= own.jobs:
             return None, []  # a run that has let go of its task is still ending
         if not isinstance(opening := self._openings.of(work, now), Capped):
-            return opening, [opening.started, *spending.reserve(situation, opening.started, opening.allowance)]
+            resumed = [RunResumed(run=opening.started.run, earlier=opening.resumes)] if opening.resumes else []
+            reserved = spending.reserve(situation, opening.started, opening.allowance)
+            return opening, [opening.started, *reserved, *resumed]
         if opening.for_now:
             return None, []
         reason = f"No run may start: {opening.reason}. Raise that cap, or wait for midnight."

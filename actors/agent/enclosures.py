@@ -9,7 +9,7 @@ from fleetlog.events.log.protocol import Log
 from fleetlog.events.rules.answers import Enclosed
 from fleetlog.events.rules.prompt import attachment_path
 from fleetlog.events.rules.signals import lines_of, mentions_in
-from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, Text
+from fleetlog.events.text import IMAGE_TYPES, MAX_ATTACHED_BYTES, Attachment, Text
 
 _SEND_FILE = re.compile(r" {0,3}(?:\*\*|`)*SEND_FILE(?:\*\*|`|:)*[ \t]+(?P<path>\S.*)")
 _MOST_FILES = 10
@@ -18,9 +18,17 @@ _MOST_FILES = 10
 def unpack(log: Log, workdir: Path, seq: int, attachments: Sequence[Attachment]) -> None:
     for attachment in attachments:
         file = workdir / attachment_path(seq, attachment.name)
+        ignore = file.parent.parent / ".gitignore"
+        if not all(path.resolve().is_relative_to(workdir.resolve()) for path in (file, ignore)):
+            raise Refused(f"{ignore.parent} has a link that leads out of the work directory. Remove that folder.")
         file.parent.mkdir(parents=True, exist_ok=True)
-        (file.parent.parent / ".gitignore").write_text("*\n")
+        ignore.write_text("*\n")
         file.write_bytes(log.bodies([attachment.body])[0] or b"")
+
+
+def images_among(workdir: Path, seq: int, attachments: Sequence[Attachment]) -> tuple[Path, ...]:
+    files = (workdir / attachment_path(seq, attachment.name) for attachment in attachments)
+    return tuple(file for file in files if file.suffix.lower() in IMAGE_TYPES)
 
 
 def enclosed_in(reply: str, workdir: Path) -> Enclosed:

@@ -8,28 +8,33 @@ from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from fleetlog.actors.agent.enclosures import unpack
+from fleetlog.actors.agent.enclosures import images_among, unpack
 from fleetlog.actors.agent.openings import WORDING
 from fleetlog.actors.agent.runners.protocol import Halt, Request, Result
 from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.host.git import AS_FLEETLOG, changes_since, git, repository_around
 from fleetlog.actors.instance.workspaces import workspace_of
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.receipts import Receipt, commit_of, diff_of, usage_of
+from fleetlog.actors.operations.past.scenes import step_scenes
+from fleetlog.actors.operations.receipts import Receipt, commit_of, diff_of, steps_through, usage_of
 from fleetlog.actors.operations.situation import situation_of
 from fleetlog.events.budget import ReadingRecorded, RunSettled
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.live import Delta
+from fleetlog.events.log.codec import texts_of, with_texts
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.protocol import Append, string, strings
 from fleetlog.events.rules.board import Board
 from fleetlog.events.rules.caps import Capped, allowance
-from fleetlog.events.rules.prompt import system_prompt
+from fleetlog.events.rules.loop import as_loop_steps, settled
+from fleetlog.events.rules.models import chain_for, mode_on, window
+from fleetlog.events.rules.prompt import surroundings, system_prompt
 from fleetlog.events.rules.setup import Files, layers
-from fleetlog.events.runs import ForkFinished, Step, ToolCalled, Usage, UsageReported
-from fleetlog.events.settings import RunnerName
+from fleetlog.events.runs import ForkFinished, RunResumed, Step, ToolCalled, Usage, UsageReported
+from fleetlog.events.settings import AgentSettings, Backend, RunnerName
 from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.text import Text
 
@@ -41,6 +46,7 @@ class Variant(Struct, frozen=True):
     model: str | None = None
     command: tuple[str, ...] = ()
     persona: str | None = None
+    step: int | None = None  # the first that is taken anew
 
 
 class Side(Struct, frozen=True, kw_only=True):
@@ -67,16 +73,14 @@ def fork(caller: Caller, found: Receipt, variant: Variant) -> Comparison:
     started, log = found.started, caller.log
     if started.agent == SCRIPTS or not (own := caller.settings.agents.get(started.agent)):
         raise Refused(f"{started.run} is a run of a script, or of an agent that was removed. Fork an agent's run.")
-    runner = variant.runner or (
-        "command" if variant.command else next(name for name in RUNNERS if name == started.runner)
-    )
-    model = variant.model or (started.model if runner == started.runner else None)
+    backend, earlier = _backend(caller, found, own, variant), _steps_before(caller, found, variant.step)
+    runner, model = backend.runner, backend.model
     if runner == "command" and not (variant.command or own.command):
         raise Refused(f"{started.agent} has no command. Give one with --command.")
     allowed = allowance(situation_of(Folds(log)).spend, caller.settings, started.agent, None, caller.now())
     if isinstance(allowed, Capped):
         raise Refused(f"A fork counts against the caps, and {allowed.reason}. Raise that cap, or wait.")
-    calls, halt, name = list[Event](), Halt(), f"fork-{uuid4().hex[:8]}"
+    calls, halt, name = list[Event](earlier), Halt(), f"fork-{uuid4().hex[:8]}"
 
     def report(step: Step | ReadingRecorded | Delta) -> None:
         if isinstance(step, ReadingRecorded):
@@ -87,7 +91,7 @@ def fork(caller: Caller, found: Receipt, variant: Variant) -> Comparison:
             halt("capped", overspent)
 
     with _scratch(caller, found) as (scratch, workdir, base):
-        unpack(log, workdir, started.trigger, getattr(found.trigger.event, "attachments", ()))
+        unpack(log, workdir, started.trigger, attachments := getattr(found.trigger.event, "attachments", ()))
         marks = {
             "FLEETLOG_AGENT": started.agent,
             "FLEETLOG_ROOT": str(scratch / "no-fleet"),  # or its `fleetlog` commands would find the operator's
@@ -107,9 +111,19 @@ def fork(caller: Caller, found: Receipt, variant: Variant) -> Comparison:
             silence=own.silence,
             model=model,
             command=variant.command or own.command,
-            max_turns=getattr(found.trigger.event, "max_turns", None),
+            max_turns=getattr(found.trigger.event, "max_turns", None) or own.max_turns,
             max_usd=allowed.usd,
+            mode=mode_on(runner, "plan" if started.mode == "plan" else "contained"),
+            endpoint=caller.recorder.endpoint(started.agent, model or "") if runner == "api" else None,
+            window=window(caller.settings, own, backend),
+            images=images_among(workdir, started.trigger, attachments),
+            earlier=_moved(earlier, started.workdir, workdir),
+            guarded=caller.instance.own_files,
         )
+        if request.earlier:
+            from fleetlog.actors.agent.loop.toolbox import redo
+
+            redo(request, halt)
         began = time.monotonic()
         result = RUNNERS[runner](request, report, halt)
         seconds = time.monotonic() - began
@@ -121,6 +135,38 @@ def fork(caller: Caller, found: Receipt, variant: Variant) -> Comparison:
         _original(caller, found),
         _recorded(caller, found, runner, model, result, calls, diff, seconds),
     )
+
+
+def _backend(caller: Caller, found: Receipt, own: AgentSettings, variant: Variant) -> Backend:
+    was = next(name for name in RUNNERS if name == found.started.runner)
+    runner = variant.runner or ("command" if variant.command else "api" if variant.step else was)
+    if variant.step and runner != "api":
+        raise Refused("Only the api runner can go on from a step. Leave out --runner and --command.")
+    model = variant.model or (found.started.model if runner == was else found.model if variant.step else None)
+    return chain_for(caller.settings, replace(own, runner=runner, model=model))[0]
+
+
+def _steps_before(caller: Caller, found: Receipt, step: int | None) -> tuple[Event, ...]:
+    if step is None:
+        return ()
+    if step > len(scenes := step_scenes(caller.log, found)):
+        run = found.started.run
+        raise Refused(f"{run} has {len(scenes)} steps. `fleetlog replay {run}` numbers them.")
+    recorded = steps_through(
+        caller.log, found.started.run, (scenes[step - 1].seq or 0) - (step > 1 or not _resumes(found))
+    )
+    return with_texts(caller.log, settled(as_loop_steps(recorded)))
+
+
+def _resumes(found: Receipt) -> bool:
+    return any(isinstance(step.event, RunResumed) for step in found.steps[:1])
+
+
+def _moved(steps: tuple[Event, ...], recorded: str, scratch: Path) -> tuple[Event, ...]:
+    """Paths in them then lead into the scratch copy."""
+    for text in texts_of(steps):
+        text.body = text.said.replace(recorded, str(scratch)).encode(errors="replace")
+    return steps
 
 
 def _recorded(
@@ -183,7 +229,7 @@ def _system(caller: Caller, found: Receipt, persona: str | None) -> str:
         files = fold(caller.log, Files(), until=found.start.seq)
         *_, (soul, *_), _ = layers(agent)
         files.texts[soul] = Text.of(caller.log.masker.mask(persona))
-        parts = system_prompt(WORDING, agent, files)
+        parts = (*system_prompt(WORDING, agent, files), *surroundings(WORDING, found.started.guide, found.started.mode))
     return "".join(strings(caller.log, parts))
 
 

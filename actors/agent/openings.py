@@ -11,7 +11,9 @@ from msgspec import Struct
 from fleetlog.actors.host.git import current_commit
 from fleetlog.actors.host.worktrees import Workspace
 from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.guides import read_guide
 from fleetlog.actors.instance.workspaces import workspace_of
+from fleetlog.events.errors import Refused
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.release import RELEASE
 from fleetlog.events.rules import turns
@@ -19,12 +21,23 @@ from fleetlog.events.rules.board import Task
 from fleetlog.events.rules.caps import Allowance, Capped, allowance
 from fleetlog.events.rules.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.jobs import settings_of
-from fleetlog.events.rules.prompt import Wording, issue_prompt, message_prompt, recent, system_prompt, task_prompt
+from fleetlog.events.rules.models import chain_for, mode_on, window
+from fleetlog.events.rules.prompt import (
+    Wording,
+    issue_prompt,
+    message_prompt,
+    recent,
+    surroundings,
+    system_prompt,
+    task_prompt,
+)
 from fleetlog.events.rules.routing import teammates
 from fleetlog.events.rules.setup import Files
 from fleetlog.events.rules.situation import Situation
 from fleetlog.events.runs import Prompt, RunStarted, run_id
-from fleetlog.events.settings import AgentSettings, Backend, RunnerName
+from fleetlog.events.settings import AgentSettings, Backend, Mode, RunnerName
+from fleetlog.events.tasks import SCRIPTS
+from fleetlog.events.text import Text
 
 WORDING = msgspec.convert(tomllib.loads(Path(__file__).with_name("wording.toml").read_text("utf-8")), Wording)
 
@@ -34,6 +47,8 @@ class Opening(Struct, frozen=True, kw_only=True):
     runner: RunnerName
     settings: AgentSettings
     allowance: Allowance
+    window: int
+    resumes: str | None = None  # the run whose steps it goes on from
     message: MessageReceived | None = None
     claim: str | None = None
     issue: str | None = None  # its identifier
@@ -54,11 +69,16 @@ class Openings(Struct, frozen=True):
             return allowed
         workspace = workspace_of(self.instance, settings, task) if task and task.issue else None
         branch = workspace.branch if workspace and workspace.repository else None
-        backend, (prompt, trimmed) = self.backend(work), self.prompt(work, now, branch)
         folder = str(workspace.folder) if workspace else self._folder(work)
         workdir = self.instance.workdir(agent, folder)
         if not folder:
             workdir.mkdir(parents=True, exist_ok=True)
+        backend, mode = self.backend(work), self.mode(work)
+        if mode == "plan" and backend.runner == "command":
+            raise Refused("A command agent cannot be held to plan mode. Turn that off, with /plan off.")
+        found = None if agent == SCRIPTS else read_guide(workdir, backend.runner)
+        guide = Text.of(found) if found else None
+        prompt, trimmed = self.prompt(work, now, branch, guide)
         started = RunStarted(
             agent=agent,
             run=run_id(work.seq, work.attempts + 1 if isinstance(work, Turn) else 1),
@@ -71,12 +91,16 @@ class Openings(Struct, frozen=True):
             prompt=prompt,
             trimmed=trimmed,
             task=task.id if task else None,
+            mode=mode,
+            guide=guide,
         )
         return Opening(
             started=started,
             runner=backend.runner,
             settings=own,
             allowance=allowed,
+            window=window(settings, own, backend),
+            resumes=self._earlier(work) if backend.runner == "api" else None,
             issue=task.issue.details.identifier if task and task.issue else None,
             workspace=workspace,
             message=work.message if isinstance(work, Turn) else None,
@@ -84,23 +108,39 @@ class Openings(Struct, frozen=True):
         )
 
     def backend(self, work: Turn | Job) -> Backend:
-        _, own = self._about(work)
-        return turns.backend_for(work, own) if isinstance(work, Turn) else own.chain[work.assigned.link]
+        settings, (task, own) = self.situation.settings, self._about(work)
+        if isinstance(work, Turn):
+            return turns.backend_for(work, settings, own)
+        return chain_for(settings, own, task.spec.model if task else None)[work.assigned.link]
 
-    def prompt(self, work: Turn | Job, now: datetime, branch: str | None) -> tuple[Prompt, int]:
+    def mode(self, work: Turn | Job) -> Mode | None:
+        chosen = work.mode if isinstance(work, Turn) else None
+        return mode_on(self.backend(work).runner, chosen or self._about(work)[1].permissions)
+
+    def prompt(self, work: Turn | Job, now: datetime, branch: str | None, guide: Text | None) -> tuple[Prompt, int]:
         """With how many messages of the history did not fit."""
         agent, settings, (task, own) = self.inbox.agent, self.situation.settings, self._about(work)
-        system, zone = system_prompt(WORDING, agent, self.files), ZoneInfo(settings.timezone)
+        system = (*system_prompt(WORDING, agent, self.files), *surroundings(WORDING, guide, self.mode(work)))
+        backend, zone = self.backend(work), ZoneInfo(settings.timezone)
         if isinstance(work, Turn):
             history = recent(self.inbox.history.get(work.message.conversation, []), settings.history, work.time)
             team = teammates(settings, agent, work.message.conversation)
-            return message_prompt(WORDING, system, history, work, zone, own.context_tokens, team)
+            # The built-in loop keeps half of the window for its tools and its steps.
+            room = window(settings, own, backend) // (2 if backend.runner == "api" else 1)
+            return message_prompt(WORDING, system, history, work, zone, room, team)
         assert task
         if task.spec.script:
             return Prompt(system=(), user=(task.spec.notes,) if task.spec.notes else ()), 0
         if task.issue:
             return issue_prompt(WORDING, system, task, task.issue, branch), 0
         return task_prompt(WORDING, system, task, now, zone), 0
+
+    def _earlier(self, work: Turn | Job) -> str | None:
+        if isinstance(work, Turn):
+            return run_id(work.seq, work.attempts) if work.attempts else None
+        # Another agent's steps were taken with other permissions, and may be in another folder.
+        agent, run = self.situation.board.tasks[work.assigned.task].cut_off or (None, None)
+        return run if agent == self.inbox.agent else None
 
     def _folder(self, work: Turn | Job) -> str | None:
         task, own = self._about(work)

@@ -90,7 +90,9 @@ def _start(caller: Caller, found: Receipt) -> Iterator[Check]:
 
     def prompt_at(time: datetime) -> Check:
         return _compared(
-            "prompt", _lines(caller, started.prompt), _lines(caller, openings.prompt(work, time, branch)[0])
+            "prompt",
+            _lines(caller, started.prompt),
+            _lines(caller, openings.prompt(work, time, branch, started.guide)[0]),
         )
 
     exact = prompt_at(now)

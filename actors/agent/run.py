@@ -10,20 +10,23 @@ import structlog
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from fleetlog.actors.agent.enclosures import enclosed_in, unpack
+from fleetlog.actors.agent.asking import Asking
+from fleetlog.actors.agent.enclosures import enclosed_in, images_among, unpack
 from fleetlog.actors.agent.openings import Opening
 from fleetlog.actors.agent.runners.protocol import Halt, Request, Result, Runner
 from fleetlog.actors.host.git import changes_since
 from fleetlog.actors.instance.access import await_gateway, gateway_url
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.mcp_servers import Server
-from fleetlog.actors.operations.receipts import usage_so_far
+from fleetlog.actors.operations.receipts import steps_through, usage_so_far
 from fleetlog.actors.runtime.briefing import Briefing
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.budget import ReadingRecorded
 from fleetlog.events.errors import Refused, Replaced
 from fleetlog.events.live import Delta
+from fleetlog.events.log.codec import with_texts
 from fleetlog.events.rules.answers import Enclosed
+from fleetlog.events.rules.models import backend_name
 from fleetlog.events.rules.signals import Said, Signal, signals_in
 from fleetlog.events.rules.times import parse_time
 from fleetlog.events.runs import CheckedOut, RunFinished, Step, TextWritten, ToolCalled, UsageReported, WorkChanged
@@ -75,7 +78,7 @@ class Run(Struct):
                 if tip := workspace.tip():
                     report(CheckedOut(run=started.run, branch=workspace.branch, commit=tip))
             began = time.time()
-            result = runner(self._request(), report, self.halt)
+            result = runner(self._request(consumer), report, self.halt)
             with suppress(Refused, OSError):
                 if (commit := tip or started.commit) and (diff := changes_since(workdir, commit, began)):
                     consumer.append([WorkChanged(run=started.run, diff=Text.of(diff))], self.seq)
@@ -102,12 +105,12 @@ class Run(Struct):
         words = words_in(result.reply, started.task, self.opening.issue, consumer.now(), zone)
         is_posted = message and message.origin and result.outcome == "ok"
         enclosed = enclosed_in(result.reply, workdir) if is_posted else None
-        return Ended(
-            finished, started.runner, result.retry_at, words, bool(workspace and workspace.tip() != tip), enclosed
-        )
+        backend = backend_name(started.runner, started.model)
+        return Ended(finished, backend, result.retry_at, words, bool(workspace and workspace.tip() != tip), enclosed)
 
-    def _request(self) -> Request:
-        opening, started = self.opening, self.opening.started
+    def _request(self, consumer: Consumer) -> Request:
+        opening, started, message = self.opening, self.opening.started, self.opening.message
+        place = message.origin.place if message and message.origin else None
         token, url = self.briefing.token, gateway_url(self.instance)
         if token and started.runner != "command":
             url = await_gateway(self.instance, _GATEWAY_PATIENCE_S)
@@ -138,10 +141,18 @@ class Run(Struct):
             silence=opening.settings.silence,
             model=started.model,
             command=opening.settings.command,
-            max_turns=opening.message.max_turns if opening.message else None,
-            servers=(*own, *self.briefing.servers),
+            max_turns=(message.max_turns if message else None) or opening.settings.max_turns,
+            # An agent CLI cannot be held to a server's reading tools.
+            servers=() if started.mode == "plan" and started.runner != "api" else (*own, *self.briefing.servers),
             git_folder=opening.workspace.shared_git_folder() if opening.workspace else None,
             max_usd=opening.allowance.usd,
+            mode=started.mode,
+            endpoint=self.briefing.endpoint,
+            window=opening.window,
+            images=images_among(Path(started.workdir), started.trigger, message.attachments if message else ()),
+            earlier=with_texts(consumer.log, steps_through(consumer.log, opening.resumes)) if opening.resumes else (),
+            guarded=self.instance.own_files,
+            owner=Asking(consumer, started.agent, started.run, self.seq, place, self.instance.root),
         )
 
 

@@ -14,15 +14,19 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from fleetlog.actors.gateway.calls import Call, Picture
+from fleetlog.actors.gateway.api import CALLS
+from fleetlog.actors.gateway.chat import post_chat
 from fleetlog.actors.gateway.guard import Desk, Guard, error
 from fleetlog.actors.gateway.mcp_server import mcp_server
 from fleetlog.actors.gateway.messages import post_message, stream_events
 from fleetlog.actors.gateway.oauth import OAuth
 from fleetlog.actors.gateway.openapi import description
-from fleetlog.actors.gateway.reads import READS
+from fleetlog.actors.gateway.streams import body_of
+from fleetlog.actors.gateway.web import routes as web
+from fleetlog.actors.gateway.web.pages import PAGES
 from fleetlog.actors.gateway.webhook import linear_webhook
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.calls import Call, Picture
 from fleetlog.events.errors import Refused, StorageFailed, Unknown
 from fleetlog.events.log.codec import encode
 
@@ -49,7 +53,12 @@ def application(caller: Caller) -> Starlette:
         Route("/api/openapi.json", lambda _: JSONResponse(description())),
         Route("/api/messages", partial(post_message, desk), methods=["POST"]),
         Route("/api/events", partial(stream_events, desk)),
-        *(Route(path, partial(_read, desk, call)) for path, call in READS.items()),
+        Route("/api/chat", partial(post_chat, desk), methods=["POST"]),
+        *(
+            Route(path, partial(_call, desk, call), methods=["GET" if call.reads_only else "POST"])
+            for path, call in (CALLS | PAGES).items()
+        ),
+        *web.routes(desk),
         Route("/webhooks/linear", partial(linear_webhook, desk), methods=["POST"]),
         *(Route(path, mcp, methods=["POST"]) for path in ("/mcp", "/mcp/")),
         *OAuth(desk).routes(),
@@ -60,14 +69,16 @@ def application(caller: Caller) -> Starlette:
     )
 
 
-async def _read(desk: Desk, call: Call, request: Request) -> Response:
+async def _call(desk: Desk, call: Call, request: Request) -> Response:
+    given = await body_of(request, dict[str, object], "the arguments") if await request.body() else {}
+
     def answer() -> object:
         with request.state.principal.calling(desk.instance) as caller:
-            return call(caller, {**request.query_params, **request.path_params})
+            return call(caller, {**request.query_params, **given, **request.path_params})
 
     if isinstance(found := await to_thread.run_sync(answer), Picture):
         return Response(found.png, media_type="image/png")
-    return Response(encode(found), media_type="application/json")
+    return Response(encode(found), media_type="application/json", headers={"cache-control": "no-store"})
 
 
 def _refused(_request: Request, refusal: Exception) -> Response:

@@ -24,6 +24,7 @@ MAX_BODY_BYTES = 4 * 2**20
 _MAX_PUBLIC_BODY_BYTES = 2**20
 # A webhook's signature is its credential.
 _PUBLIC = ("/api/health", "/webhooks/linear", "/oauth/register", "/oauth/authorize", "/oauth/token")
+_SIGN_IN = ("/", "/app/sign-in")
 _DISCOVERY = "/.well-known/"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -72,7 +73,7 @@ class Guard:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         request = Request(scope, receive)
-        is_public = scope["path"] in _PUBLIC or scope["path"].startswith(_DISCOVERY)
+        is_public = scope["path"] in (*_PUBLIC, *_SIGN_IN) or scope["path"].startswith((_DISCOVERY, "/static/"))
         if refusal := await self._desk(lambda caller: _refusal(caller, request, is_public)):
             return await refusal(scope, receive, send)
         limit, body = _MAX_PUBLIC_BODY_BYTES if is_public else MAX_BODY_BYTES, bytearray()
@@ -119,7 +120,7 @@ def _refusal(caller: Caller, request: Request, is_public: bool) -> Response | No
     if not principal.is_operator and request.scope["path"] not in ("/mcp", "/mcp/"):
         denied(request, "a token for /mcp only")
         return error(403, "That token opens only /mcp.")
-    request.state.principal = principal
+    request.state.principal, request.state.token = principal, token.strip()
     return None
 
 

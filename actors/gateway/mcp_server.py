@@ -12,10 +12,10 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from fleetlog.actors.gateway.calls import Call, Picture
 from fleetlog.actors.gateway.principals import Principal
 from fleetlog.actors.gateway.tools.catalogue import TOOLS, is_granted
 from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.operations.calls import Call, Picture
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.codec import encode
 from fleetlog.events.release import RELEASE

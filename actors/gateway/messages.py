@@ -3,15 +3,15 @@
 from collections.abc import AsyncIterator
 
 import anyio
-import msgspec
 from msgspec import Struct
 from sse_starlette import EventSourceResponse
 from starlette.requests import Request
 from starlette.responses import Response
 
-from fleetlog.actors.gateway.calls import BadArguments
 from fleetlog.actors.gateway.guard import Desk
+from fleetlog.actors.gateway.streams import body_of
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.calls import BadArguments
 from fleetlog.actors.operations.history import event_types, spelled_out
 from fleetlog.actors.operations.messages import Letter, letter_for, send_message
 from fleetlog.actors.operations.schedule import is_paused
@@ -43,10 +43,7 @@ class Answer(Struct, kw_only=True):
 
 
 async def post_message(desk: Desk, request: Request) -> Response:
-    try:
-        asked = msgspec.json.decode(await request.body(), type=Question)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise BadArguments(f"{error}. Send a JSON object with a channel and a message.") from None
+    asked = await body_of(request, Question, "a channel and a message")
 
     def send(caller: Caller) -> tuple[Letter, int]:
         letter = letter_for(caller, str(asked.channel), asked.agent, asked.message, asked.parent_message_id)

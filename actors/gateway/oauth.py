@@ -21,7 +21,7 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from fleetlog.actors.gateway.guard import Desk, denied
-from fleetlog.actors.gateway.principals import digest
+from fleetlog.actors.instance.access import digest
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.clients import Unreadable, clients_of
 from fleetlog.events.event import Event

@@ -6,22 +6,26 @@ from typing import Any
 
 import msgspec
 
-from fleetlog.actors.gateway.calls import Call, Picture
+from fleetlog.actors.gateway.api import CALLS
+from fleetlog.actors.gateway.chat import Chat
 from fleetlog.actors.gateway.messages import Answer, Question
-from fleetlog.actors.gateway.reads import READS
+from fleetlog.actors.operations.calls import Call, Picture
 from fleetlog.events.release import RELEASE
 
 
 def description() -> dict[str, Any]:
-    """openapi.json has the routes that are not plain reads."""
+    """openapi.json has the routes that are not plain calls."""
     document: dict[str, Any] = json.loads(Path(__file__).with_suffix(".json").read_bytes())
-    typed = {path: call.returns for path, call in READS.items() if call.returns is not Picture}
+    typed = {path: call.returns for path, call in CALLS.items() if call.returns is not Picture}
     schemas, components = msgspec.json.schema_components(
-        [*typed.values(), Question, Answer], ref_template="#/components/schemas/{name}"
+        [*typed.values(), Question, Answer, Chat], ref_template="#/components/schemas/{name}"
     )
     answers = dict(zip(typed, schemas, strict=False))
     document["info"]["version"], document["components"]["schemas"] = RELEASE, components
-    document["paths"] |= {path: {"get": _operation(path, call, answers.get(path))} for path, call in READS.items()}
+    document["paths"] |= {
+        path: {"get" if call.reads_only else "post": _operation(path, call, answers.get(path))}
+        for path, call in CALLS.items()
+    }
     return document
 
 
@@ -34,10 +38,19 @@ def _operation(path: str, call: Call, answer: dict[str, Any] | None) -> dict[str
             "schema": schema,
         }
         for name, schema in call.schema["properties"].items()
+        if call.reads_only or f"{{{name}}}" in path
     ]
+    rest = {name: schema for name, schema in call.schema["properties"].items() if f"{{{name}}}" not in path}
+    schema = {"type": "object", "properties": rest, "required": [n for n in call.schema["required"] if n in rest]}
+    body = {} if call.reads_only or not rest else {"requestBody": {"content": {"application/json": {"schema": schema}}}}
     content = {"application/json": {"schema": answer}} if answer else {"image/png": {}}
     responses = {
         "200": {"description": call.description, "content": content},
         "4XX": {"$ref": "#/components/responses/Refused"},
     }
-    return {"operationId": call.name, "summary": call.description, "parameters": parameters, "responses": responses}
+    return {
+        "operationId": call.name,
+        "summary": call.description,
+        "parameters": parameters,
+        "responses": responses,
+    } | body

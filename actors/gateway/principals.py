@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from hashlib import sha256
 from pathlib import Path
 
-from fleetlog.actors.instance.access import run_of
+from fleetlog.actors.instance.access import digest, run_of
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.seed import API_KEY
+from fleetlog.actors.operations import browsers
 from fleetlog.actors.operations.caller import Caller, open_caller
 from fleetlog.actors.operations.clients import Unreadable, clients_of
 from fleetlog.events.log.folds import Folds, fold
@@ -40,13 +40,11 @@ class Principal:
             yield replace(caller, person=self.client and f"client/{self.client}", cwd=self.cwd)
 
 
-def digest(secret: str) -> str:
-    return sha256(secret.encode(errors="replace")).hexdigest()
-
-
 def identify(caller: Caller, token: str) -> Principal | None:
     if (key := caller.recorder.secret(API_KEY)) and hmac.compare_digest(digest(token), digest(key)):
         return Principal()
+    if token.startswith(browsers.PREFIX):
+        return Principal() if browsers.is_signed_in(caller, token) else None
     if signed := run_of(caller.instance, token):
         agent, run = signed
         is_open = agent in caller.settings.agents and any(w.run == run for w in fold(caller.log, Inbox(agent)).work)

@@ -5,8 +5,8 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from threading import Lock
@@ -24,6 +24,7 @@ _LAST_WORDS = 400
 
 _live_lock = Lock()
 _live: dict[int, float] = {}  # each running program's pid, which is also its session, and when it began
+_sheltered: list[Mapping[str, str]] = []
 
 
 class Program(Struct, frozen=True, kw_only=True):
@@ -63,6 +64,17 @@ def run_program(program: Program, on_output: Callable[[bytes], None], should_end
         return Exit(how, child.returncode, pipes.last_words())
 
 
+@contextmanager
+def sheltered(marks: Mapping[str, str]) -> Iterator[None]:
+    """For processes that a library starts. They outlive the programs that end meanwhile, and end with the block."""
+    _sheltered.append(marks)
+    try:
+        yield
+    finally:
+        end_marked(marks)
+        _sheltered.remove(marks)
+
+
 def _follow(
     program: Program, child: "subprocess.Popen[bytes]", pipes: "_Pipes", should_end: Callable[[], bool]
 ) -> Literal["exited", "timeout", "silence", "told"]:
@@ -91,7 +103,7 @@ def _end(child: "subprocess.Popen[bytes]", process: psutil.Process, marks: Mappi
     def may_be_anothers(orphan: psutil.Process) -> bool:
         try:
             session = os.getsid(orphan.pid)
-            if session == os.getsid(0) or session in _live:
+            if session == os.getsid(0) or session in _live or any(has_marks(orphan, m) for m in _sheltered[:]):
                 return True
             # One that left its session and cleared its environment goes with the last run that could have started it.
             is_mine = session == child.pid or has_marks(orphan, marks)

@@ -14,6 +14,7 @@ from fleetlog.events.errors import Refused
 AS_FLEETLOG = ("-c", "user.name=Fleetlog", "-c", "user.email=fleetlog@fleetlog.invalid", "-c", "commit.gpgsign=false")
 _MOST_FILES, _MOST_LINES, _MOST_CHARACTERS = 300, 5000, 2**20
 _TICK_S = 0.02  # a file's time can be this far behind the clock
+_PLAIN_DIFF = ("--no-ext-diff", "--no-textconv", "--no-color", "--relative", "--ignore-submodules=dirty")
 _HARMLESS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
 
 
@@ -42,16 +43,17 @@ def changes_since(folder: Path, commit: str, began: float = 0) -> str:
 
     Whatever else lies in the folder is the operator's own, and a `.env` is nobody's to see. The index is left alone.
     """
-    diff = ("-c", "core.bigFileThreshold=1m", "diff", "--no-ext-diff", "--no-textconv", "--no-color", "--relative")
+    diff = ("-c", "core.bigFileThreshold=1m", "diff", *_PLAIN_DIFF)
+    inert = _without_own_filters(folder)
     new = git(folder, "ls-files", "-z", "--others", "--exclude-standard").split("\0")
-    names = (*git(folder, *diff, "-z", "--name-only", "--no-renames", commit).split("\0"), *new)
+    names = (*git(folder, *diff, "-z", "--name-only", "--no-renames", commit, env=inert).split("\0"), *new)
     touched = [
         n for n in dict.fromkeys(names) if n and not Path(n).name.startswith(".env") and _is_touched(folder / n, began)
     ]
     if not 0 < len(touched) <= _MOST_FILES:
         return f"{len(touched):,} files changed" if touched else ""
     with TemporaryDirectory() as scratch:
-        env = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_LITERAL_PATHSPECS": "1"}
+        env = inert | {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_LITERAL_PATHSPECS": "1"}
         with suppress(FileNotFoundError):
             shutil.copy2(folder / git(folder, "rev-parse", "--git-path", "index"), env["GIT_INDEX_FILE"])
         with suppress(Refused):  # as for a repository inside this one
@@ -60,6 +62,19 @@ def changes_since(folder: Path, commit: str, began: float = 0) -> str:
         is_short = sum(map(int, re.findall(r"\d+", summary))) <= _MOST_LINES
         whole = git(folder, *diff, commit, "--", *touched, env=env) if is_short else summary
         return whole if len(whole) <= _MOST_CHARACTERS else summary
+
+
+def _without_own_filters(folder: Path) -> dict[str, str]:
+    """A diff would run the repository's filters, and fetch what a partial clone lacks. An agent can set up both."""
+    listed = git(folder, "config", "--list", "--includes", "--show-scope", "--name-only", "-z").split("\0")
+    keys = [key for scope, key in zip(listed[::2], listed[1::2], strict=False) if scope in ("local", "worktree")]
+    env = {
+        "GIT_ALLOW_PROTOCOL": "none",
+        "GIT_CONFIG_COUNT": str(len(own := [k for k in keys if k.startswith("filter.")])),
+    }
+    for number, key in enumerate(own):
+        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": ""}
+    return env
 
 
 def _is_touched(file: Path, since: float) -> bool:

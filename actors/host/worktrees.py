@@ -70,7 +70,7 @@ class Workspace(Struct, frozen=True):
         if not (self.folder / ".git").exists():
             return False
         commits = git(self.folder, "rev-list", "-1", "HEAD", "--not", self.base, f"refs/heads/{self.branch}")
-        return bool(commits or git(self.folder, "status", "--porcelain"))
+        return bool(commits or git(self.folder, "status", "--porcelain", "--ignore-submodules=dirty"))
 
     def push(self, env: Mapping[str, str]) -> None:
         with self._turn() as repository:

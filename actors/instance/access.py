@@ -6,12 +6,17 @@ import secrets
 import socket
 import time
 from contextlib import suppress
+from hashlib import sha256
 from urllib.parse import urlsplit
 
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.folder import Instance
 
 _TOKEN = re.compile(r"flr_(?P<agent>[a-z0-9_-]{1,40})\.(?P<run>r[\d-]{1,24})\.[0-9a-f]{40}")
+
+
+def digest(secret: str) -> str:
+    return sha256(secret.encode(errors="replace")).hexdigest()
 
 
 def renew_signing_key(instance: Instance) -> None:

@@ -43,6 +43,12 @@ class Instance:
         """Whether a path is in `data/` or the vault."""
         return any(path.resolve().is_relative_to(folder.resolve()) for folder in (self.data, self.vault))
 
+    @property
+    def own_files(self) -> tuple[Path, ...]:
+        """What an agent could lift its own limits with."""
+        prompts = (self.root / name for name in ("agents", "CLAUDE.md", "CLAUDE.local.md"))
+        return (self.settings_file, self.env_file, self.data, self.vault, self.runtime.parent, *prompts)
+
     def agent_vault(self, agent: str) -> Path:
         return self.vault / "Agents" / agent
 

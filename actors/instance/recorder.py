@@ -8,6 +8,7 @@ from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.identity import github_environment
 from fleetlog.actors.instance.mcp_servers import Server, declared, for_run
 from fleetlog.actors.instance.note_recorder import NoteRecorder
+from fleetlog.actors.instance.providers import Endpoint, endpoint
 from fleetlog.actors.instance.secrets import expanded, inherited, known_secrets, read_env_file, without_secrets
 from fleetlog.actors.instance.settings_file import read_settings
 from fleetlog.events.errors import Refused
@@ -90,6 +91,13 @@ class Recorder:
             raise Refused(f"{agent} is no longer in fleet.toml.")
         own = {name: self._expanded(agent, value) for name, value in self._settings.agents[agent].env.items()}
         return inherited(self._environ) | own
+
+    def endpoint(self, agent: str, model: str) -> Endpoint:
+        """A key or an address in the agent's own env comes before the fleet's."""
+        own = self.plain_environment(agent)
+        found = endpoint(self._settings, model, lambda name: own.get(name, "").strip() or self.secret(name))
+        self._log.masker.learn([found.key or ""])
+        return found
 
     def mcp_servers(self, agent: str) -> tuple[list[Server], dict[str, str]]:
         """Those that the agent has beside the fleet's own, and the variables that they need."""

@@ -1,8 +1,10 @@
 """Adding and removing agents, and changing several of their settings at once."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from fleetlog.actors.host.reach import located
 from fleetlog.actors.instance.seed import seed_agent
 from fleetlog.actors.instance.settings_file import Table, drop, put, spelling
 from fleetlog.actors.instance.settings_values import Key
@@ -35,6 +37,17 @@ def set_keys(caller: Caller, agent: str, values: Mapping[Key, object]) -> None:
             drop(document, key) if value is None else put(document, key, value)
 
     change_settings(caller, change)
+
+
+def allow_folder(caller: Caller, agent: str, typed: str) -> Path:
+    """From now on, the agent's built-in tools use the folder without asking."""
+    caller.must_be_owner("allow a folder")
+    folder = located(caller.cwd or Path("/"), typed.strip().strip("'\""))
+    if not os.path.isdir(folder):  # noqa: PTH112 - Path.is_dir raises on a name that is too long
+        raise Refused(f"{typed[:200]} is not a folder. Give the whole path of one.")
+    allowed = caller.settings.agents[caller.known_agent(agent)].allow_dirs
+    set_keys(caller, agent, {("allow_dirs",): list(dict.fromkeys((*allowed, str(folder))))})
+    return folder
 
 
 def remove_agent(caller: Caller, name: str, *, keep_files: bool = False) -> Path | None:

@@ -2,14 +2,16 @@
 
 import time
 from datetime import timedelta
+from typing import Self
 
 from msgspec import Struct
 
+from fleetlog.actors.operations.agents import allow_folder
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.approvals import ApprovalRequested
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import Folds, fold
-from fleetlog.events.log.protocol import string
+from fleetlog.events.log.protocol import Log, string
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.rules import approvals
 from fleetlog.events.rules.approvals import Approvals
@@ -25,6 +27,12 @@ class Request(Struct, frozen=True):
     agent: str | None
     run: str | None
     text: str
+    folder: str | None = None  # that a lasting yes would allow
+
+    @classmethod
+    def of(cls, log: Log, asked: ApprovalRequested) -> Self:
+        folder = string(log, asked.folder) if asked.folder else None
+        return cls(asked.approval, asked.agent, asked.run, string(log, asked.text), folder)
 
 
 def request_approval(caller: Caller, text: str) -> str:
@@ -32,8 +40,9 @@ def request_approval(caller: Caller, text: str) -> str:
         raise Refused(f"Say what is to be approved, in up to {_MOST_CHARACTERS:,} characters.")
     origin = trigger.origin if isinstance(trigger := caller.trigger, MessageReceived) else None
     place, folds = origin.place if origin else home_of(caller.settings, caller.agent), Folds(caller.log)
+    wish = ApprovalRequested(approval="", text=Text.of(text), agent=caller.agent, run=caller.run, place=place)
     state = folds.add(Approvals())
-    records = folds.decide(lambda: approvals.request(state, Text.of(text), caller.agent, caller.run, place), caller.by)
+    records = folds.decide(lambda: approvals.request(state, wish), caller.by)
     assert isinstance(records[0].event, ApprovalRequested)
     return records[0].event.approval
 
@@ -55,14 +64,20 @@ def await_answer(caller: Caller, approval: str, patience: timedelta, *, gives_up
     return None if timed_out else state.answers[approval]
 
 
-def answer_approval(caller: Caller, approval: str, *, approved: bool) -> None:
+def answer_approval(caller: Caller, approval: str, *, approved: bool, lasting: bool = False) -> None:
+    """A lasting yes also allows the agent the folder that the request is about."""
     caller.must_be_owner("answer a request for approval")
     folds = Folds(caller.log)
     state = folds.add(Approvals())
+    if approved and lasting:
+        asked = approvals.waiting(state, approval)
+        if not (asked.folder and asked.agent):
+            raise Refused(f"{asked.approval} is not about a folder, so it can be approved only this once.")
+        allow_folder(caller, asked.agent, string(caller.log, asked.folder))
     folds.decide(lambda: approvals.answer(state, approval, approved), caller.by)
 
 
 def waiting_approvals(caller: Caller) -> list[Request]:
     waiting = fold(caller.log, Approvals()).waiting.values()
     mine = (each for each in waiting if caller.agent in (None, each.agent))
-    return [Request(each.approval, each.agent, each.run, string(caller.log, each.text)) for each in mine]
+    return [Request.of(caller.log, each) for each in mine]

@@ -39,6 +39,7 @@ class TaskRow(Struct, frozen=True, kw_only=True):
     notes: str | None
     project: str
     script: str | None
+    model: str | None
     notify_on: NotifyOn
     expects_signal: bool
     from_completion: bool

@@ -2,17 +2,24 @@
 
 import shutil
 import warnings
+from contextlib import suppress
+
+from msgspec import convert
+from msgspec.structs import asdict
 
 from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.providers import usual_url
 from fleetlog.actors.instance.seed import seed_instance
 from fleetlog.actors.operations.agents import create_agent
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.events.settings import RUNNER_PACKAGES
+from fleetlog.events.rules.models import PROVIDERS
+from fleetlog.events.settings import RUNNER_PACKAGES, Backend
 
 FIRST_AGENT = "assistant"
 HOW_TO_GET_A_RUNNER = (
-    "No agent CLI is on the PATH, so there is no agent yet. Install one, and log in to it:\n"
+    "There is no agent yet, since no agent CLI, API key or Ollama was found. Install a CLI, and log in to it:\n"
     + "".join(f"  npm install -g {package}\n" for package in RUNNER_PACKAGES.values())
+    + "Or put ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY in .env, or start Ollama and pull a model.\n"
     + "Then run `fleetlog agent create NAME`. Any other program can be an agent too, with --command."
 )
 
@@ -25,13 +32,26 @@ def create_instance(instance: Instance) -> bool:
 
 
 def create_first_agent(caller: Caller) -> str | None:
-    if not (runner := installed_runner()):
-        return None
-    return create_agent(caller, FIRST_AGENT, {"runner": runner})
+    found = usable_backend(caller)
+    return create_agent(caller, FIRST_AGENT, asdict(found)) if found else None
 
 
-def installed_runner() -> str | None:
-    return next(filter(shutil.which, RUNNER_PACKAGES), None)
+def usable_backend(caller: Caller) -> Backend | None:
+    """An agent CLI, else a provider whose key is set, else a model of a running Ollama."""
+    if runner := next(filter(shutil.which, RUNNER_PACKAGES), None):
+        return convert({"runner": runner}, Backend)
+    keyed = (each.first_model for each in PROVIDERS.values() if any(map(caller.recorder.secret, each.key_vars)))
+    model = next(keyed, None) or _model_of_ollama(usual_url("ollama", caller.recorder.secret))
+    return Backend(runner="api", model=model) if model else None
+
+
+def _model_of_ollama(url: str) -> str | None:
+    import httpx2
+
+    with suppress(httpx2.HTTPError, httpx2.InvalidURL, ValueError, LookupError, TypeError):
+        names = [each["name"] for each in httpx2.get(f"{url}/api/tags", timeout=2, trust_env=False).json()["models"]]
+        return next((f"ollama:{name}" for name in names if "embed" not in name), None)
+    return None
 
 
 def _local_zone() -> str:

@@ -19,15 +19,17 @@ from fleetlog.events.messages import (
     ConversationCleared,
     MessageReceived,
     MessageReplied,
+    ModeChosen,
     ModelChosen,
     StopRequested,
 )
 from fleetlog.events.rules.inbox import Inbox
 from fleetlog.events.rules.routing import Room, default_of, room_of_topic
 from fleetlog.events.rules.signals import mentions_in
+from fleetlog.events.settings import Mode
 from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.telegram import Place
-from fleetlog.events.text import Text
+from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, Text
 
 _MODEL = re.compile(r"\w[\w.:/@\[\]-]{0,99}")
 _CONVERSATION = re.compile(r"[\w.:-]{1,64}")
@@ -42,6 +44,7 @@ class Letter(Struct, frozen=True, kw_only=True):
     max_turns: int | None = None
     workdir: Path | None = None
     quote: Text | None = None
+    attachments: tuple[Attachment, ...] = ()
 
 
 def letter_for(caller: Caller, channel: str, agent: str | None, text: str, parent: int | str | None) -> Letter:
@@ -67,11 +70,11 @@ def send_message(caller: Caller, letter: Letter, text: str, key: str | None = No
     agent, body = caller.known_agent(letter.agent), Text.of(text)
     if body.size > MAX_MESSAGE_BYTES:
         raise Refused(f"The message has {body.size:,} bytes, over the limit of 1 MiB. Send a file's path instead.")
-    if not text.strip():
+    if sum(file.body.size for file in letter.attachments) > MAX_ATTACHED_BYTES:
+        raise Refused("The files are over the limit of 50 MB. Send their paths instead.")
+    if not text.strip() and not letter.attachments:
         raise Refused("The message is empty. Give some text, or `-` to read it from standard input.")
-    if not _CONVERSATION.fullmatch(letter.conversation):
-        raise Refused("A conversation's name has up to 64 letters, digits and . : _ - characters. Choose another.")
-    conversation = letter.conversation.lower()
+    conversation = conversation_named(letter.conversation)
     if private := conversation.partition(":")[0] == PRIVATE:
         caller.must_be_operator("write in a private conversation")
     served = trigger if isinstance(trigger := caller.trigger, MessageReceived) else None
@@ -84,14 +87,21 @@ def send_message(caller: Caller, letter: Letter, text: str, key: str | None = No
         private=private,
         origin=replace(served.origin, signed=True) if served and served.origin else None,
         quote=letter.quote,
+        attachments=letter.attachments,
         hops=caller.next_hop(),
-        model=letter.model,
+        model=model_named(caller, letter.model) if letter.model else None,
         max_turns=letter.max_turns,
         workdir=str(letter.workdir.resolve()) if letter.workdir else None,
     )
     # A key is the sender's own text, so only its hash is kept.
     stored_key = None if key is None else f"send/{agent}/{sha256(key.encode(errors='replace')).hexdigest()[:32]}"
     return caller.log.append(Append([message], caller.by, caller.cause, key=stored_key))[0].seq
+
+
+def conversation_named(typed: str) -> str:
+    if not _CONVERSATION.fullmatch(typed):
+        raise Refused("A conversation's name has up to 64 letters, digits and . : _ - characters. Choose another.")
+    return typed.lower()
 
 
 def stop_work(
@@ -137,9 +147,19 @@ def clear_conversation(caller: Caller, agent: str, conversation: str) -> None:
 
 def choose_model(caller: Caller, agent: str, conversation: str, model: str | None) -> None:
     caller.must_be_operator("choose a model")
-    if model and (not _MODEL.fullmatch(model) or caller.log.masker.mask(model) != model):
-        raise Refused("That is not a model's name. Give one such as opus, or default.")
-    caller.log.append(Append([ModelChosen(agent=agent, conversation=conversation, model=model)], caller.by))
+    chosen = ModelChosen(agent=agent, conversation=conversation, model=model_named(caller, model) if model else None)
+    caller.log.append(Append([chosen], caller.by))
+
+
+def model_named(caller: Caller, typed: str) -> str:
+    if not _MODEL.fullmatch(model := typed.strip()) or caller.log.masker.mask(model) != model:
+        raise Refused("That is not a model's name. Give one such as opus, or a slot such as small.")
+    return model
+
+
+def choose_mode(caller: Caller, agent: str, conversation: str, mode: Mode | None) -> None:
+    caller.must_be_owner("change the permissions")
+    caller.log.append(Append([ModeChosen(agent=agent, conversation=conversation, mode=mode)], caller.by))
 
 
 def default_agent(caller: Caller) -> str:

@@ -1,6 +1,7 @@
 """A run's receipt, from the log alone."""
 
 import re
+from typing import cast
 
 from msgspec import Struct
 
@@ -8,10 +9,19 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.history import spelled_out
 from fleetlog.events.budget import BUDGET
 from fleetlog.events.errors import Refused, Unknown
-from fleetlog.events.event import AgentEvent, Record, run_stream
+from fleetlog.events.event import AgentEvent, Event, Record, run_stream
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import Log, Selection, record_at, scan, string, strings
-from fleetlog.events.runs import CheckedOut, RunFinished, RunStarted, Usage, UsageReported, WorkChanged, run_id
+from fleetlog.events.runs import (
+    CheckedOut,
+    RunFinished,
+    RunResumed,
+    RunStarted,
+    Usage,
+    UsageReported,
+    WorkChanged,
+    run_id,
+)
 
 _NEAR = 2000
 _RUN = re.compile(r"r?(\d{1,15})(?:-(\d{1,6}))?")
@@ -131,3 +141,12 @@ def usage_so_far(log: Log, run: str) -> Usage:
         if isinstance(record.event, UsageReported):
             usage = record.event.usage
     return usage
+
+
+def steps_through(log: Log, run: str, until: int | None = None) -> list[Event]:
+    """A run's steps, after those of the attempts that it went on from."""
+    steps, name = list[Event](), cast(str | None, run)
+    while name:
+        own = [record.event for record in scan(log, Selection(0, until, [run_stream(name)]))]
+        steps, name = own + steps, next((step.earlier for step in own[:1] if isinstance(step, RunResumed)), None)
+    return steps

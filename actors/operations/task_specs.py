@@ -13,6 +13,7 @@ from msgspec.structs import asdict, replace
 
 from fleetlog.actors.host.git import repository_around
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.messages import model_named
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
 from fleetlog.events.rules import repeats
@@ -42,6 +43,7 @@ class Draft(Struct, frozen=True, kw_only=True):
     notify_on: NotifyOn | UnsetType = UNSET
     expects_signal: bool | UnsetType = UNSET
     script: str | UnsetType | None = UNSET
+    model: str | UnsetType | None = UNSET
     max_usd: float | UnsetType | None = UNSET
     max_tokens: int | UnsetType | None = UNSET
 
@@ -72,6 +74,8 @@ def revised(caller: Caller, spec: Spec, draft: Draft, cwd: Path | None) -> Spec:
         changes["files"] = tuple(dict.fromkeys(_file(caller, file, project, cwd) for file in changes["files"]))
     if "tags" in changes:
         changes["tags"] = tuple(dict.fromkeys(label(caller, "tag", tag.strip().lstrip("#")) for tag in changes["tags"]))
+    if changes.get("model"):
+        changes["model"] = model_named(caller, changes["model"])
     if changes.get("repeat"):
         changes["repeat"] = repeats.normalise(changes["repeat"], caller.now().astimezone(caller.zone))
     if not spec.title.size or {"due", "repeat"} & changes.keys():  # a new task, or a new time for one
@@ -88,8 +92,8 @@ def _check_powers(caller: Caller, changes: dict[str, Any]) -> None:
         if (cap := changes.get(name)) is not None and not (math.isfinite(cap) and 0 < cap < 10**15):
             raise Refused(f"--{name.replace('_', '-')} is {cap}. Give a number above zero.")
     # With any of these, a run could buy itself more than the operator allowed.
-    if changes.get("starred") or changes.get("script") or {"max_usd", "max_tokens"} & changes.keys():
-        caller.must_be_operator("star a task, change its caps or schedule a script")
+    if changes.get("starred") or changes.get("script") or {"max_usd", "max_tokens", "model"} & changes.keys():
+        caller.must_be_operator("star a task, change its caps or model, or schedule a script")
 
 
 def _text(name: str, typed: str | None) -> Text | None:

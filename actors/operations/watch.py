@@ -1,4 +1,4 @@
-"""Following one message to its end, as it happens."""
+"""Following the log, or one message to its end, as it happens."""
 
 import socket
 import time
@@ -9,6 +9,7 @@ from typing import Self
 import msgspec
 
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.approvals import APPROVALS, ApprovalAnswered, ApprovalRequested
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record, agent_stream, run_stream
 from fleetlog.events.live import Appended, Delta, Signal
@@ -21,7 +22,7 @@ _SIGNALS = msgspec.json.Decoder(Signal)
 
 
 class Watch:
-    """Open it before sending, so that no delta is missed. Events come from the log, so none of those ever is."""
+    """Events come from the log, so none is ever missed. Each iterator yields at least four times a second."""
 
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
@@ -35,48 +36,57 @@ class Watch:
     def __exit__(self, *_: object) -> None:
         self._disconnect()
 
-    def turn(self, agent: str, seq: int) -> Iterator[Record | Delta]:
-        """The starts, steps, deltas and ends of the message's runs, and last the event that closes it."""
-        position, runs = seq, list[str]()
+    def signals(self) -> list[Signal]:
+        """Those that have come, or else the log's head."""
+        return self._received() or [Appended(self._caller.log.head())]
+
+    def turn(self, agent: str, seq: int) -> Iterator[Record | Delta | None]:
+        """The starts, steps, deltas, requests for approval and ends of the message's runs, and last its closing."""
+        position, names = seq, list[str]()  # of its runs, and of their requests
+        streams = [agent_stream(agent), APPROVALS]
         signals: list[Signal] = [Appended(seq)]
         while True:
             was_running = self._caller.instance.is_running()
             for signal in signals:
                 if isinstance(signal, Delta):
-                    if signal.run in runs:
+                    if signal.run in names:
                         yield signal
                     continue
                 while position < signal.seq:
-                    streams = [agent_stream(agent), *map(run_stream, runs)]
                     page = self._caller.log.read(Selection(position, signal.seq, streams))
                     position = page.through
-                    for record in filter(lambda record: _concerns(record, seq, runs), page.records):
+                    for record in filter(lambda record: concerns(record, seq, names), page.records):
                         yield record
-                        if isinstance(record.event, MessageReplied | MessageFailed):
+                        if isinstance(event := record.event, MessageReplied | MessageFailed):
                             return
-                        if isinstance(record.event, RunStarted):
+                        if isinstance(event, ApprovalRequested):
+                            names.append(event.approval)
+                        if isinstance(event, RunStarted):
                             # Its steps are in a stream that this page did not select.
-                            runs.append(record.event.run)
+                            names.append(event.run)
+                            streams.append(run_stream(event.run))
                             position = record.seq
                             break
             if not was_running and position >= self._caller.log.head():
                 raise Refused(f"The fleet has stopped. Message {seq} is kept, and is answered after `fleetlog up`.")
-            signals = self._signals() or [Appended(self._caller.log.head())]
+            yield None
+            signals = self.signals()
 
-    def _signals(self) -> list[Signal]:
+    def _received(self) -> list[Signal]:
         if not (self._socket or self._connect()):
             time.sleep(_PATIENCE_S)
-        elif self._socket:
+        while self._socket:
             try:
                 received = self._socket.recv(2**16)
             except TimeoutError:
                 return []
             except OSError:
                 received = b""
-            if received:
-                *lines, self._partial = (self._partial + received).split(b"\n")
+            if not received:
+                self._disconnect()
+            *lines, self._partial = (self._partial + received).split(b"\n")
+            if lines:
                 return [_SIGNALS.decode(line) for line in lines]
-            self._disconnect()
         return []
 
     def _connect(self) -> bool:
@@ -95,10 +105,10 @@ class Watch:
             self._socket = None
 
 
-def _concerns(record: Record, seq: int, runs: list[str]) -> bool:
+def concerns(record: Record, seq: int, names: list[str]) -> bool:
     match record.event:
         case RunStarted(trigger=trigger) | MessageReplied(reply_to=trigger) | MessageFailed(reply_to=trigger):
             return trigger == seq
-        case RunFinished(run=run):
-            return run in runs
+        case RunFinished(run=name) | ApprovalRequested(run=str(name)) | ApprovalAnswered(approval=name):
+            return name in names
     return record.stream.startswith(run_stream(""))

@@ -5,6 +5,7 @@ from msgspec import Struct
 from fleetlog.actors.instance.access import run_token
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.mcp_servers import Server
+from fleetlog.actors.instance.providers import Endpoint
 from fleetlog.actors.instance.recorder import Recorder
 from fleetlog.events.event import Record
 from fleetlog.events.log.file import LogFile
@@ -20,6 +21,7 @@ class Briefing(Struct, frozen=True):
     user: str
     servers: list[Server]  # for MCP, beside the fleet's own
     token: str | None  # for that
+    endpoint: Endpoint | None  # of the api runner's model
 
 
 def brief(instance: Instance, log: LogFile, recorder: Recorder, agent: str, append: Append) -> Briefing:
@@ -27,7 +29,9 @@ def brief(instance: Instance, log: LogFile, recorder: Recorder, agent: str, appe
     recorder.record_settings()
     recorder.record_layers(agent)
     env, (servers, their_env) = recorder.environment(agent), recorder.mcp_servers(agent)
+    wish = next(event for event in append.events if isinstance(event, RunStarted))
+    endpoint = recorder.endpoint(agent, wish.model or "") if wish.runner == "api" else None
     records = log.append(append)
     started = next(record.event for record in records if isinstance(record.event, RunStarted))
     system, user = ("".join(strings(log, half)) for half in (started.prompt.system, started.prompt.user))
-    return Briefing(records, their_env | env, system, user, servers, run_token(instance, agent, started.run))
+    return Briefing(records, their_env | env, system, user, servers, run_token(instance, agent, started.run), endpoint)

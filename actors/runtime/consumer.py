@@ -77,6 +77,10 @@ class Consumer:
         with self.lock:
             return self.folds.decide(rule, self.name, cause, progress=self._progress(), append=append)
 
+    def decide_on(self, folds: Folds, rule: Callable[[], Sequence[Event]], cause: int | None) -> list[Record]:
+        """On states that work beside the loop keeps for itself."""
+        return folds.decide(rule, self.name, cause, progress=self._progress())
+
     def append(self, events: Sequence[Event], cause: int | None = None, key: str | None = None) -> list[Record]:
         """For facts that depend on no state, such as a run's steps."""
         return self.log.append(Append(events, self.name, cause, key=key, progress=self._progress()))

@@ -17,7 +17,7 @@ from fleetlog.actors.runtime.lines import send_lines
 from fleetlog.actors.runtime.relay import Relay
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
-from fleetlog.events.live import Appended, Delta
+from fleetlog.events.live import Delta
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import Append, Page, Progress, Selection
 from fleetlog.events.runs import RunFinished
@@ -32,7 +32,7 @@ class LogActor:
         self._instance = instance
         self._log = LogFile(instance.log_file)
         self._recorder = Recorder(instance, self._log, environ, by=OPERATOR)
-        self._relay = Relay(self._log.masker)
+        self._relay = Relay(self._log.masker, self._log.head())
         self._queued: list[tuple[Append, asyncio.Future[list[Record]]]] = []
         self._waiters: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
         self._announced = self._log.head()
@@ -73,7 +73,7 @@ class LogActor:
                 for waiter in self._waiters.get(stream, ()):
                     waiter.set()
             self._announced = head
-            self._relay.send(Appended(head))
+            self._relay.appended(head)
 
     async def append(self, append: Append) -> list[Record]:
         loop = asyncio.get_running_loop()

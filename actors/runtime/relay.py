@@ -1,21 +1,35 @@
 """Passes transient signals to whoever watches the live socket."""
 
 import asyncio
+from io import StringIO
 
-from fleetlog.events.live import Delta, Signal
+from msgspec import Struct, field
+
+from fleetlog.events.live import Appended, Delta, Signal
 from fleetlog.events.log.codec import encode
 from fleetlog.events.log.masking import Masker
 
 _MAX_UNREAD_BYTES = 2**22
+_KEPT_CHARACTERS = 2**18
+
+
+class _Block(Struct):
+    number: int
+    shown: StringIO = field(default_factory=StringIO)
+    tail: str = ""  # held back, since it may begin a secret
 
 
 class Relay:
-    def __init__(self, masker: Masker) -> None:
-        self._masker = masker
+    def __init__(self, masker: Masker, head: int) -> None:
+        self._masker, self._head = masker, head
         self._watchers: set[asyncio.StreamWriter] = set()
-        self._held: dict[str, tuple[int, str]] = {}  # for each run, a block and its tail that may begin a secret
+        self._blocks: dict[str, _Block] = {}  # the one that each run is writing
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """A watcher first hears where the log stands, and what is being written."""
+        kept = ((run, block) for run, block in self._blocks.items() if block.shown.tell() <= _KEPT_CHARACTERS)
+        begun = (Delta(run, block.number, block.shown.getvalue(), whole=True) for run, block in kept)
+        writer.writelines(encode(signal) + b"\n" for signal in (Appended(self._head), *begun))
         self._watchers.add(writer)
         try:
             await reader.read(1)
@@ -26,17 +40,22 @@ class Relay:
             writer.close()
 
     def delta(self, delta: Delta) -> None:
-        block, tail = self._held.pop(delta.run, (delta.block, ""))
-        shown, tail = self._masker.mask_chunk((tail if block == delta.block else "") + delta.text)
-        if tail:
-            self._held[delta.run] = (delta.block, tail)
+        if not (block := self._blocks.get(delta.run)) or block.number != delta.block:
+            block = self._blocks[delta.run] = _Block(delta.block)
+        shown, block.tail = self._masker.mask_chunk(block.tail + delta.text)
+        if block.shown.tell() <= _KEPT_CHARACTERS:
+            block.shown.write(shown)
         if shown:
-            self.send(Delta(delta.run, delta.block, shown))
+            self._send(Delta(delta.run, delta.block, shown))
+
+    def appended(self, head: int) -> None:
+        self._head = head
+        self._send(Appended(head))
 
     def forget(self, run: str) -> None:
-        self._held.pop(run, None)
+        self._blocks.pop(run, None)
 
-    def send(self, signal: Signal) -> None:
+    def _send(self, signal: Signal) -> None:
         for watcher in list(self._watchers):
             if watcher.transport.get_write_buffer_size() > _MAX_UNREAD_BYTES:
                 watcher.transport.abort()

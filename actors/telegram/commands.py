@@ -4,41 +4,38 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 from msgspec import Struct
 
-from fleetlog.actors.operations import memory, messages
+from fleetlog.actors.operations import messages
 from fleetlog.actors.operations.board import list_tasks
 from fleetlog.actors.operations.budget import login_renewed
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.clients import set_enrollment
-from fleetlog.actors.operations.past.why import why
-from fleetlog.actors.operations.schedule import set_paused
+from fleetlog.actors.operations.screens.seats import Seat
+from fleetlog.actors.operations.screens.slash import SLASH
 from fleetlog.actors.operations.spending import budget_chart, quota_series
 from fleetlog.actors.operations.task_specs import Draft
 from fleetlog.actors.operations.tasks import add_task
 from fleetlog.actors.telegram.api import Bot
 from fleetlog.actors.telegram.login import Login
-from fleetlog.actors.telegram.reports import brief, status_report
+from fleetlog.actors.telegram.reports import status_report
 from fleetlog.actors.telegram.updates import Message
 from fleetlog.events.errors import Refused, did_you_mean
-from fleetlog.events.log.folds import fold
 from fleetlog.events.messages import MAIN
-from fleetlog.events.rules.inbox import Inbox
 from fleetlog.events.rules.routing import Room, room_at
 from fleetlog.events.tasks import TEAM_LIST
 from fleetlog.events.telegram import Place
-from fleetlog.events.text import Attachment
+from fleetlog.events.text import Attachment, brief
 
+_OF_AN_AGENT = ("model", "plan", "bypass", "allow-dir")
+_SHARED = (*_OF_AN_AGENT, "pause", "resume", "search", "why")
 MENU = {
     "status": "Agents, tasks, spend and the budget chart",
     "stop": "End this topic's runs",
     "new": "Start this conversation afresh",
-    "model": "Show or choose this conversation's model",
-    "pause": "Start no run until /resume",
-    "resume": "End a pause",
-    "search": "Find what was said",
-    "why": "Tell why a task, issue or run did or did not happen",
+    **{name.replace("-", "_"): SLASH[name].purpose for name in _SHARED},
     "todo": "List the open tasks",
     "todo_add": "Add a task for this topic's agent",
     "claudelogin": "Renew Claude's login (owners)",
@@ -46,7 +43,9 @@ MENU = {
     "mcp_enroll": "Let a new MCP client in, for five minutes (owners)",
     "help": "List the commands",
 }
-_COMMAND = re.compile(r"\s*/(?P<name>[A-Za-z0-9_]{1,32})(?:@(?P<bot>\w+))?(?:\s+(?P<argument>.*))?", re.DOTALL)
+_COMMAND = re.compile(
+    r"\s*/(?P<name>[A-Za-z0-9_]{1,32}|allow-dir)(?:@(?P<bot>\w+))?(?:\s+(?P<argument>.*))?", re.DOTALL
+)
 _BARE_CODE = re.compile(r"[\w-]{30,}#[\w-]{20,}")
 _SHOWN = 30
 
@@ -93,7 +92,7 @@ def command_in(text: str) -> Command | None:
         return Command("claudecode", None, text.strip())
     if not (found := _COMMAND.fullmatch(text)):
         return None
-    command = Command(found["name"].lower(), found["bot"], (found["argument"] or "").strip())
+    command = Command(found["name"].lower().replace("-", "_"), found["bot"], (found["argument"] or "").strip())
     is_a_sentence = command.argument and not command.bot and not did_you_mean(command.name, MENU)  # "/tmp is full"
     return None if is_a_sentence and command.name not in _COMMANDS else command
 
@@ -122,47 +121,12 @@ def _stop(call: Call) -> str:
 
 
 def _new(call: Call) -> str:
-    for agent in call.agents:
-        messages.clear_conversation(call.caller, agent, call.room.conversation)
-    return "This conversation starts afresh. Memory is kept, and /search still finds what was said."
+    return [SLASH["new"].run(call.caller, Seat(agent, call.room.conversation), "") for agent in call.agents][-1]
 
 
-def _model(call: Call) -> str:
-    (agent, wanted), conversation = call.addressed(), call.room.conversation
-    if wanted:
-        messages.choose_model(call.caller, agent, conversation, None if wanted.lower() == "default" else wanted)
-    own, chosen = call.caller.settings.agents[agent], fold(call.caller.log, Inbox(agent)).models.get(conversation)
-    hint = "/model default goes back to its own." if chosen else "/model NAME chooses another."
-    return f"Here {agent} uses {chosen or own.model or 'the default model'} on {own.runner}. {hint}"
-
-
-def _pause(call: Call) -> str:
-    set_paused(call.caller, True)
-    return "Paused. Open runs finish, messages are kept, and /resume goes on."
-
-
-def _resume(call: Call) -> str:
-    return "Resumed." if set_paused(call.caller, False) else "The fleet was not paused."
-
-
-def _search(call: Call) -> str:
-    if not call.argument:
-        raise Refused("Say what to look for, as in: /search deploy failed")
-    hits, zone = memory.search(call.caller, call.argument, memory.Scope(), 8), call.caller.zone
-    lines = (
-        f"{hit.time.astimezone(zone):%Y-%m-%d %H:%M} {'' if hit.role == 'assistant' else 'to '}{hit.agent}: "
-        + brief(hit.text, 240, around=hit.highlights[0][0] if hit.highlights else 0)
-        for hit in hits
-    )
-    return "\n\n".join(lines) or "No message matches."
-
-
-def _why(call: Call) -> str:
-    if not call.argument:
-        raise Refused("Say of what, as in: /why OPS-42, /why T-7 or /why r42")
-    found, zone = why(call.caller, call.argument), call.caller.zone
-    lines = (f"{link.time.astimezone(zone):%a %H:%M} {link.text}" for link in found.chain)
-    return "\n".join([*lines, "", *found.summary]).strip()
+def _shared(name: str, call: Call) -> str:
+    agent, argument = call.addressed() if name in _OF_AN_AGENT else ("", call.argument)
+    return SLASH[name].run(call.caller, Seat(agent, call.room.conversation), argument)
 
 
 def _todo(call: Call) -> str:
@@ -223,11 +187,7 @@ _COMMANDS: dict[str, Callable[[Call], str | Answer]] = {
     "status": _status,
     "stop": _stop,
     "new": _new,
-    "model": _model,
-    "pause": _pause,
-    "resume": _resume,
-    "search": _search,
-    "why": _why,
+    **{name.replace("-", "_"): partial(_shared, name) for name in _SHARED},
     "todo": _todo,
     "todo_add": _todo_add,
     "claudelogin": _claudelogin,

@@ -6,7 +6,7 @@ from fleetlog.actors.telegram.api import MAX_DOWNLOAD_BYTES, Bot, Failure
 from fleetlog.actors.telegram.updates import File, Message
 from fleetlog.actors.telegram.voice import must_hear, transcribe
 from fleetlog.events.errors import Refused
-from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment
+from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, distinct
 
 _TRIES = 7
 _TOO_BIG = "Telegram gives a bot files of up to 20 MB, and a message may have 50 MB in all. Send a link or a path."
@@ -25,16 +25,12 @@ def contents(bot: Bot, messages: list[Message], voice_model: str) -> tuple[str, 
     files += [earlier] if earlier and earlier[0].file_size <= MAX_DOWNLOAD_BYTES else []
     if sum(file.file_size for file, _ in files) > MAX_ATTACHED_BYTES:
         raise Refused(_TOO_BIG)
-    words, attachments = [message.words for message in messages if message.words], dict[str, Attachment]()
-    for number, (file, name) in enumerate(files, 1):
-        attachment = Attachment.of(file.file_name or name, _fetch(bot, file))
-        while attachment.name in attachments:
-            attachment = Attachment(f"{number}-{attachment.name}", attachment.body)
-        attachments[attachment.name] = attachment
+    words = [message.words for message in messages if message.words]
+    attachments = distinct(Attachment.of(file.file_name or name, _fetch(bot, file)) for file, name in files)
     if voice := messages[0].voice:
         must_hear(voice.duration)
         words.append(transcribe(_fetch(bot, voice), voice_model))
-    return "\n\n".join(words) or f"(Sent with no words: {', '.join(attachments)})", tuple(attachments.values())
+    return "\n\n".join(words) or f"(Sent with no words: {', '.join(each.name for each in attachments)})", attachments
 
 
 def _file_of(message: Message) -> tuple[File, str] | None:

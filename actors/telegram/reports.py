@@ -11,13 +11,9 @@ from fleetlog.events.log.protocol import Selection, scan, string
 from fleetlog.events.rules.gate import WINDOW_NAMES
 from fleetlog.events.settings import RUNNER_PACKAGES
 from fleetlog.events.tasks import BOARD, TaskCompleted
+from fleetlog.events.text import brief
 
 _ITEMS = 20
-
-
-def brief(text: str, width: int, around: int = 0) -> str:
-    start = max(around - width // 4, 0)
-    return f"{'…' * bool(start)}{' '.join(text[start : start + width].split())}{'…' * (len(text) > start + width)}"
 
 
 def status_report(caller: Caller) -> str:

@@ -1,6 +1,6 @@
 """Events and states to JSON and back."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any, TypeVar
@@ -22,10 +22,11 @@ from fleetlog.events import (  # noqa: F401
     tasks,
     telegram,
     vault,
+    web,
 )
 from fleetlog.events.duration import Duration
 from fleetlog.events.event import Event, Unreadable
-from fleetlog.events.log.protocol import Log, string
+from fleetlog.events.log.protocol import ERASED, Log, string
 from fleetlog.events.text import Text
 
 T = TypeVar("T")
@@ -104,3 +105,12 @@ def spelled(log: Log, event: Event) -> dict[str, Any]:
     """An event's type and fields, with its texts in place."""
     data: dict[str, Any] = msgspec.to_builtins(event, enc_hook=enc_hook(lambda text: string(log, text)))
     return data
+
+
+def with_texts(log: Log, events: Sequence[Event]) -> tuple[Event, ...]:
+    """Copies whose texts hold their bytes, for code that has no log."""
+    copies = tuple(decode(encode(event), type(event)) for event in events)
+    texts = texts_of(copies)
+    for text, body in zip(texts, log.bodies(texts), strict=True):
+        text.body = ERASED.encode() if body is None else body
+    return copies

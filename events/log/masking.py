@@ -8,10 +8,10 @@ from urllib.parse import quote
 MASK = "[secret]"
 # A shorter value would also match ordinary words.
 MIN_SECRET_LENGTH = 8
-# The tokens of GitHub Apps, runs and MCP clients are minted where not every masker hears of them.
-_PREFIXES = ("ghs_", "flr_", "flc_")
-_MINTED = rb"(?:ghs|flr|flc)_[\w.-]{20,}"
-_MINTED_BEGUN = re.compile(r"(?:ghs|flr|flc)_[\w.-]*\Z")
+# The tokens of GitHub Apps, runs, MCP clients and browsers are minted where not every masker hears of them.
+_PREFIXES = ("ghs_", "flr_", "flc_", "flw_")
+_MINTED = rb"(?:ghs|flr|flc|flw)_[\w.-]{20,}"
+_MINTED_BEGUN = re.compile(r"(?:ghs|flr|flc|flw)_[\w.-]*\Z")
 
 
 class Masker:

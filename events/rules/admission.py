@@ -12,6 +12,7 @@ from fleetlog.events.rules.board import Task
 from fleetlog.events.rules.caps import Capped, allowance
 from fleetlog.events.rules.control import alert
 from fleetlog.events.rules.limits import verdict_key
+from fleetlog.events.rules.models import backend_name, chain_for
 from fleetlog.events.rules.situation import Situation
 
 
@@ -29,9 +30,11 @@ def tier_of(task: Task) -> str:
 def admit(situation: Situation, task: Task, agent: str, now: datetime) -> Admission:
     if isinstance(capped := allowance(situation.spend, situation.settings, agent, task, now), Capped):
         return Admission(capped=capped)
-    chain, refusals = situation.settings.agents[agent].chain, list[VerdictRecorded]()
+    settings, refusals = situation.settings, list[VerdictRecorded]()
+    chain = chain_for(settings, settings.agents[agent], task.spec.model)
     for link in range(min(task.link, len(chain) - 1), len(chain)):
-        if passes(verdict := verdict_on(situation, chain[link].runner, tier_of(task), now)):
+        backend = backend_name(chain[link].runner, chain[link].model)
+        if passes(verdict := verdict_on(situation, backend, tier_of(task), now)):
             return Admission(link, verdict, tuple(refusals))
         refusals.append(verdict)
     return Admission(refusals=tuple(refusals))

@@ -37,6 +37,7 @@ class Task(Struct, omit_defaults=True):
     stalls: int = 0  # runs that made no progress
     link: int = 0
     last: Outcome | None = None  # why the run before was cut off
+    cut_off: tuple[str, str] | None = None  # that run's agent and id, while the next can go on from it
     trouble: Text | None = None  # why it last failed, or was parked
     usd: float | None = None
     tokens: int = 0
@@ -54,8 +55,9 @@ class Task(Struct, omit_defaults=True):
             case tasks.ClaimRenewed(until=until):
                 self.lease_until = until
             case tasks.TaskReleased(outcome=outcome, link=link, stalled=stalled):
+                cut_off = (event.agent, event.run) if event.run else self.cut_off
                 self._end_claim(stalled)
-                self.link, self.last = link, outcome or self.last
+                self.link, self.last, self.cut_off = link, outcome or self.last, cut_off
             case tasks.TaskCompleted(next_due=next_due):
                 self._end_claim(stalled=False)
                 if next_due:
@@ -77,10 +79,11 @@ class Task(Struct, omit_defaults=True):
 
     def _end_claim(self, stalled: bool) -> None:
         self.claim, self.lease_until, self.link, self.stalls = None, None, 0, self.stalls + stalled
+        self.cut_off = None
 
     def start_afresh(self) -> None:
         self.parked, self.rest_until, self.trouble, self.last, self.usd = False, None, None, None, None
-        self.failures, self.stalls, self.tokens, self.lapsed = 0, 0, 0, ()
+        self.failures, self.stalls, self.tokens, self.lapsed, self.cut_off = 0, 0, 0, (), None
 
 
 class Board(Struct):

@@ -10,7 +10,7 @@ from fleetlog.events.event import Event
 from fleetlog.events.rules.board import Task
 from fleetlog.events.rules.control import Control, alert, clear
 from fleetlog.events.rules.repeats import next_time
-from fleetlog.events.runs import Outcome, Usage
+from fleetlog.events.runs import RunFinished, Usage
 from fleetlog.events.settings import Settings
 from fleetlog.events.text import Text
 
@@ -68,8 +68,11 @@ class Ending(Struct, frozen=True):
         deferred = tasks.TaskDeferred(task=self.task.id, until=until, stalled=stalled, reason=reason)
         return self._stalled(deferred) if stalled else [deferred]
 
-    def release(self, outcome: Outcome | None = None, *, link: int = 0, stalled: bool = False) -> list[Event]:
-        released = tasks.TaskReleased(task=self.task.id, agent=self.agent, outcome=outcome, link=link, stalled=stalled)
+    def release(self, finished: RunFinished | None = None, *, link: int = 0, stalled: bool = False) -> list[Event]:
+        outcome, run = (finished.outcome, finished.run) if finished else (None, None)
+        released = tasks.TaskReleased(
+            task=self.task.id, agent=self.agent, outcome=outcome, run=run, link=link, stalled=stalled
+        )
         return self._stalled(released) if stalled else [released]
 
     def park(self, cause: str, runs: int) -> list[Event]:

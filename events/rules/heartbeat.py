@@ -83,7 +83,7 @@ def _candidates(
         for task in ready:
             if task.spec.list in (agent, TEAM_LIST) and not task.spec.script:
                 # Tasks that are alike in all that admission reads get one answer, however many wait.
-                kind = (tier_of(task), task.link, task.usd, task.tokens)
+                kind = (tier_of(task), task.link, task.spec.model, task.usd, task.tokens)
                 if kind not in judged:
                     admission = admit(situation, task, agent, now)
                     if not admission.capped or admission.capped.scope != "task":

@@ -11,11 +11,12 @@ from fleetlog.events.messages import (
     MessageFailed,
     MessageReceived,
     MessageReplied,
+    ModeChosen,
     ModelChosen,
     StopRequested,
 )
 from fleetlog.events.runs import Outcome, RunFinished, RunStarted
-from fleetlog.events.settings import MAX_HISTORY_MESSAGES
+from fleetlog.events.settings import MAX_HISTORY_MESSAGES, Mode
 from fleetlog.events.tasks import JobAssigned, JobDropped
 from fleetlog.events.text import Text
 
@@ -27,6 +28,7 @@ class Turn(Struct):
     time: datetime
     by: str
     message: MessageReceived
+    mode: Mode | None = None  # of its conversation, when it came
     run: str | None = None  # the run that is open
     started: int | None = None  # the seq of that run's start
     attempts: int = 0
@@ -64,6 +66,7 @@ class Inbox(Struct):
     history: dict[str, list[Line]] = field(default_factory=dict)
     cleared: dict[str, int] = field(default_factory=dict)  # the seq at which each conversation began afresh
     models: dict[str, str | None] = field(default_factory=dict)
+    modes: dict[str, Mode | None] = field(default_factory=dict)
     last_active: datetime | None = None
 
     @property
@@ -82,12 +85,17 @@ class Inbox(Struct):
         self.last_active = record.time
         match record.event:
             case MessageReceived() as message:
-                message = replace(message, model=message.model or self.models.get(message.conversation))
-                self.turns[record.seq] = Turn(record.seq, record.time, record.by, message)
+                model, mode = self.models.get(message.conversation), self.modes.get(message.conversation)
+                if mode == "bypass" and message.hops:  # a person chose it, and not for what agents send
+                    mode = None
+                message = replace(message, model=message.model or model)
+                self.turns[record.seq] = Turn(record.seq, record.time, record.by, message, mode)
             case ConversationCleared(conversation=conversation):
                 self.history[conversation], self.cleared[conversation] = [], record.seq
             case ModelChosen(conversation=conversation, model=model):
                 self.models[conversation] = model
+            case ModeChosen(conversation=conversation, mode=mode):
+                self.modes[conversation] = mode
             case RunStarted(trigger=trigger, run=run) if trigger in self.turns:
                 turn = self.turns[trigger]
                 turn.run, turn.started, turn.attempts = run, record.seq, turn.attempts + 1

@@ -96,13 +96,13 @@ def settle(
     if outcome == "stopped":
         return ending.defer(now + REST, stalled=False)
     if outcome == "interrupted":
-        return ending.release(outcome, stalled=not finished.drained)
+        return ending.release(finished, stalled=not finished.drained)
     if outcome in PARKING:
         # The backend is parked in the same append, so the next tick takes a fallback or waits.
-        return ending.release(outcome)
+        return ending.release(finished)
     own = situation.settings.agents.get(job.agent)
     if outcome != "capped" and own and job.link + 1 < len(own.chain):
-        return ending.release(outcome, link=job.link + 1)
+        return ending.release(finished, link=job.link + 1)
     return ending.fail(finished.error or Text.of(outcome))
 
 

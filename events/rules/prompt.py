@@ -10,11 +10,11 @@ from fleetlog.events.rules.inbox import Line, Turn
 from fleetlog.events.rules.issues import Issue
 from fleetlog.events.rules.setup import Files, layers
 from fleetlog.events.runs import Outcome, Prompt
-from fleetlog.events.settings import HistorySettings
+from fleetlog.events.settings import HistorySettings, Mode
 from fleetlog.events.text import Text
 
 # Low for English, about right for code and for Chinese, so that the estimate errs towards fitting.
-_BYTES_A_TOKEN = 3
+BYTES_A_TOKEN = 3
 _GAP = Text.of("\n\n")
 
 
@@ -42,6 +42,9 @@ class Wording(Struct, frozen=True, forbid_unknown_fields=True):
     worktree: str
     issue: str
     comments: str
+    guide: str
+    plan: str
+    contained: str
 
 
 def system_prompt(wording: Wording, agent: str, files: Files) -> tuple[Text, ...]:
@@ -51,6 +54,12 @@ def system_prompt(wording: Wording, agent: str, files: Files) -> tuple[Text, ...
         if text and text.size:
             parts += [text, _GAP]
     return tuple(parts)
+
+
+def surroundings(wording: Wording, guide: Text | None, mode: Mode | None) -> list[Text]:
+    """What the system prompt ends with."""
+    rules = {"plan": wording.plan, "contained": wording.contained}.get(mode or "")
+    return [*([Text.of(wording.guide), guide, _GAP] if guide else []), *([Text.of(rules)] if rules else [])]
 
 
 def recent(lines: Sequence[Line], settings: HistorySettings, now: datetime) -> Sequence[Line]:
@@ -74,7 +83,7 @@ def message_prompt(
     entries = [
         [_label(wording, line), line.text, _GAP, *_attached(wording, line.seq, line.attached)] for line in history
     ]
-    room = context_tokens * _BYTES_A_TOKEN - _size([*system, *ending]) - len(wording.history + wording.trimmed)
+    room = context_tokens * BYTES_A_TOKEN - _size([*system, *ending]) - len(wording.history + wording.trimmed)
     while entries and sum(map(_size, entries)) > room:
         del entries[0]
     trimmed = len(history) - len(entries)

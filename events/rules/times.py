@@ -78,3 +78,7 @@ def _on_calendar(text: str, day: datetime, now: datetime, zone: tzinfo) -> datet
 
 def _placed(time: datetime, zone: tzinfo) -> datetime:
     return time if time.tzinfo else time.replace(tzinfo=zone)
+
+
+def local(time: datetime, zone: tzinfo) -> str:
+    return time.astimezone(zone).strftime("%Y-%m-%d %H:%M:%S")

@@ -2,15 +2,14 @@
 
 from collections.abc import Container
 
-from msgspec.structs import replace
-
 from fleetlog.events.event import Event
 from fleetlog.events.messages import MessageFailed, MessageReplied
 from fleetlog.events.rules.answers import post
 from fleetlog.events.rules.control import Control
 from fleetlog.events.rules.inbox import Inbox, Turn
+from fleetlog.events.rules.models import chain_for
 from fleetlog.events.runs import Outcome, RunFinished
-from fleetlog.events.settings import AgentSettings, Backend
+from fleetlog.events.settings import AgentSettings, Backend, Settings
 from fleetlog.events.text import Text
 
 RETRIES_AFTER_A_CRASH = 2
@@ -32,10 +31,9 @@ def may_start(inbox: Inbox, control: Control, turn: Turn) -> bool:
     return control.may_start and turn in next_turns(inbox, control.held)
 
 
-def backend_for(turn: Turn, settings: AgentSettings) -> Backend:
-    # The chain may have been shortened since the attempt before.
-    backend = settings.chain[min(turn.link, len(settings.chain) - 1)]
-    return replace(backend, model=turn.message.model) if turn.message.model and not turn.link else backend
+def backend_for(turn: Turn, settings: Settings, own: AgentSettings) -> Backend:
+    chain = chain_for(settings, own, turn.message.model)
+    return chain[min(turn.link, len(chain) - 1)]  # it may have been shortened since the attempt before
 
 
 def fail(turn: Turn, outcome: Outcome, reason: Text) -> list[Event]:

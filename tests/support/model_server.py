@@ -1,17 +1,35 @@
-"""A model server on loopback: Anthropic's Messages API and OpenAI's Responses API, streamed, with quota headers."""
+"""A model server on loopback: the protocols of Anthropic, OpenAI, Google and Ollama, streamed, with quota headers."""
 
 import json
 import os
 import shutil
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
+from threading import Event
 
+from tests.support import dialects
 from tests.support.loopback import Loopback, Quiet
 from tests.support.programs import agent_cli, program
 
 KEY = "dummy-key-for-the-stand-in"
+UNKNOWN_MODEL = "no-such-model"
+# For the api runner, one model of each protocol.
+MODELS = (
+    "anthropic:claude-sonnet-5-5",
+    "openai:gpt-6.1-terra",
+    "google:gemini-3.8-flash",
+    "ollama:qwen3:8b",
+    "studio:a-local-model",
+)
+_DIALECTS = {
+    "/v1/messages": dialects.Anthropic,
+    "/v1/responses": dialects.Responses,
+    "/v1/chat/completions": dialects.ChatCompletions,
+    "/api/chat": dialects.Ollama,
+}
 
 
 @dataclass
@@ -22,6 +40,16 @@ class Step:
     shell: str | None = None
     tool: str | None = None
     arguments: dict = field(default_factory=dict)
+    more: tuple = ()  # further calls, each a tool and its arguments
+    tokens: int = 1200  # that its request is said to have had
+    held: Event | None = None  # the stream pauses in the middle of the text until this is set
+    is_cut: bool = False  # the stream ends there
+    runs_out: bool = False  # of output tokens
+    chunks: Iterable[str] | None = None  # in place of the text's two halves
+
+    def calls(self, shell, argument):
+        first = (self.tool, self.arguments) if self.tool else (shell, {argument: self.shell})
+        return [first, *self.more] if self.tool or self.shell else []
 
 
 @dataclass
@@ -39,11 +67,21 @@ class Quota:
 class ModelServer(Loopback):
     def __init__(self):
         super().__init__(Handler)
-        self.script = lambda prompt: [Step("Hello.")]
+        self.script, self.cues = self.by_cue, {}
         self.quota = Quota()
         self.status = 200
         self.requests = []
         self.ids = count(1)
+
+    def on(self, cue, *steps):
+        """Answer so where this is the last cue in the request. Returns the cue, to be sent."""
+        self.cues[cue] = steps
+        return cue
+
+    def by_cue(self, request):
+        return self.cues.get(
+            max(filter(request.__contains__, list(self.cues)), key=request.rfind, default=None), [Step("Hello.")]
+        )
 
     def environment(self, runner, home):
         """What makes a real CLI talk to this server and to nothing else. `home` is an empty folder."""
@@ -89,6 +127,14 @@ class ModelServer(Loopback):
             **{f"OPENCODE_DISABLE_{name}": "1" for name in off},
         }
 
+    def provide(self, fleetlog):
+        """Make this server every provider of the api runner."""
+        for provider in (model.partition(":")[0] for model in MODELS):
+            path = "/v1" if provider in ("openai", "studio") else ""
+            table = f'\n[providers.{provider}]\nurl = "{self.url}{path}"\nkey_var = "STAND_IN_KEY"\n'
+            fleetlog.instance.settings_file.write_text(fleetlog.instance.settings_file.read_text() + table)
+        fleetlog.instance.env_file.write_text(f"{fleetlog.instance.env_file.read_text()}STAND_IN_KEY={KEY}\n")
+
     def hire(self, fleetlog, name, runner):
         """An agent on a real CLI, with a home folder of its own."""
         home = fleetlog.folder / f"{name}-home"
@@ -99,14 +145,11 @@ class ModelServer(Loopback):
         fleetlog("config", "set", f"agents.{name}.env", f"{{{pairs}}}")
 
 
-def is_named(tool, name):
-    """Each CLI puts the server's name before that of an MCP tool in its own way."""
-    return f"_{tool.get('name', '').lower()}".endswith(f"_{name}")
-
-
 class Handler(Quiet):
     def do_GET(self):
         quota = self.server.quota
+        if self.path == "/api/tags":
+            return self.reply(200, {"models": [{"name": "nomic-embed-text:latest"}, {"name": "qwen3:8b"}]})
         if self.path != "/api/oauth/usage":
             return self.refuse(404, "not_found_error")
         if self.headers["authorization"] != f"Bearer {KEY}" or self.headers["anthropic-beta"] != "oauth-2025-04-20":
@@ -121,93 +164,63 @@ class Handler(Quiet):
         return self.answer(200, "application/json", json.dumps({"five_hour": five, "seven_day": seven}))
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        route = {"/v1/messages": self.anthropic, "/v1/responses": self.openai}.get(self.path.partition("?")[0])
-        if not route:
+        body, path = json.loads(self.body()), self.path.partition("?")[0]
+        dialect = dialects.Gemini if path.endswith(":streamGenerateContent") else _DIALECTS.get(path)
+        if dialect is dialects.Gemini:
+            body["model"] = path.rpartition("/")[2].partition(":")[0]
+        if not dialect and path != "/api/show":
             return self.refuse(404, "not_found_error")
-        self.server.requests.append(body)
-        if KEY not in (self.headers["x-api-key"], self.headers.get("authorization", "").removeprefix("Bearer ")):
+        self.server.requests += [body] if dialect else []
+        bearer = self.headers.get("authorization", "").removeprefix("Bearer ")
+        if KEY not in (self.headers["x-api-key"], self.headers["x-goog-api-key"], bearer):
             return self.refuse(401, "authentication_error")
+        if body.get("model") == UNKNOWN_MODEL:
+            return self.refuse(404, "not_found_error")
+        if not dialect:
+            return self.reply(
+                200, {"capabilities": ["completion", "tools"], "model_info": {"qwen3.context_length": 40_960}}
+            )
         if self.server.quota.spent:
-            return self.refuse(429, "usage_limit_reached" if route == self.openai else "rate_limit_error")
+            return self.refuse(429, "usage_limit_reached" if dialect is dialects.Responses else "rate_limit_error")
         if self.server.status != 200:
             return self.refuse(self.server.status, "authentication_error" if self.server.status == 401 else "api_error")
-        if not (events := route(body)):
+        if (results := dialect.results(body, self.headers)) is None:
             return self.refuse(400, "invalid_request_error")
-        stream = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
-        return self.answer(200, "text/event-stream", stream)
+        step = self.step(body, results)
+        self.begin(200, "application/x-ndjson" if dialect is dialects.Ollama else "text/event-stream")
+        for piece in dialect.stream(step, body, next(self.server.ids)):
+            if piece is not dialects.HOLD:
+                self.wfile.write(piece.encode())
+            elif step.is_cut or (step.held and not step.held.wait(120)):
+                break
+        return None
 
     def step(self, body, results):
-        steps = self.server.script(json.dumps(body, ensure_ascii=False))
-        return steps[min(results, len(steps) - 1)]
-
-    def anthropic(self, body):
-        blocks = [block for turn in body["messages"] if isinstance(turn["content"], list) for block in turn["content"]]
-        calls = [block["id"] for block in blocks if block["type"] == "tool_use"]
-        results = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
-        if calls != results or not (self.headers["anthropic-version"] and body.get("max_tokens") and body["stream"]):
-            return None
-        step, number = self.step(body, len(results)), next(self.server.ids)
-        usage = {"input_tokens": 1000, "cache_read_input_tokens": 200, "output_tokens": 1}
-        message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": body["model"]}
-        halves = step.text[: len(step.text) // 2], step.text[len(step.text) // 2 :]
-        content = [({"type": "text", "text": ""}, [{"type": "text_delta", "text": half} for half in halves])]
-        if step.shell or step.tool:
-            name = next(tool["name"] for tool in body["tools"] if is_named(tool, step.tool or "bash"))
-            arguments = json.dumps(step.arguments if step.tool else {"command": step.shell, "description": "A step"})
-            call = {"type": "tool_use", "id": f"toolu_{number}", "name": name, "input": {}}
-            content.append((call, [{"type": "input_json_delta", "partial_json": arguments}]))
-        events = [{"type": "message_start", "message": {**message, "content": [], "usage": usage}}]
-        for index, (block, deltas) in enumerate(content):
-            events.append({"type": "content_block_start", "index": index, "content_block": block})
-            events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
-            events.append({"type": "content_block_stop", "index": index})
-        stop = {"stop_reason": "tool_use" if step.shell or step.tool else "end_turn"}
-        return [
-            *events,
-            {"type": "message_delta", "delta": stop, "usage": {"output_tokens": 50}},
-            {"type": "message_stop"},
-        ]
-
-    def openai(self, body):
-        calls = [item["call_id"] for item in body["input"] if item.get("type") == "function_call"]
-        results = [item["call_id"] for item in body["input"] if item.get("type") == "function_call_output"]
-        if calls != results or not (body.get("model") and body["stream"]):
-            return None
-        step, number = self.step(body, len(results)), next(self.server.ids)
-        text = [{"type": "output_text", "text": step.text}]
-        items = [{"type": "message", "id": f"msg_{number}", "role": "assistant", "content": text}]
-        if step.shell or step.tool:
-            offered = [
-                {"name": tool["name"], **({"namespace": group["name"]} if "tools" in group else {})}
-                for group in body["tools"]
-                for tool in group.get("tools", [group])
-                if is_named(tool, step.tool or "exec_command")
-            ]
-            arguments = json.dumps(step.arguments if step.tool else {"cmd": step.shell})
-            items.append({"type": "function_call", "call_id": f"call_{number}", **offered[0], "arguments": arguments})
-        usage = {"input_tokens": 1200, "input_tokens_details": {"cached_tokens": 200}, "output_tokens": 50}
-        return [
-            {"type": "response.created", "response": {"id": f"resp_{number}"}},
-            *({"type": "response.output_item.done", "item": item} for item in items),
-            {
-                "type": "response.completed",
-                "response": {"id": f"resp_{number}", "usage": usage | {"total_tokens": 1250}},
-            },
-        ]
+        *steps, last = self.server.script(json.dumps(body, ensure_ascii=False))
+        for step in steps:
+            if (results := results - 1 - len(step.more)) < 0:
+                return step
+        return last
 
     def refuse(self, status, kind):
         error = {"type": kind, "message": f"stand-in {kind}", "resets_at": self.server.quota.five_hour_resets}
-        self.answer(status, "application/json", json.dumps({"type": "error", "error": error}))
+        is_ollama = self.path in ("/api/chat", "/api/show")
+        body = {"error": error["message"]} if is_ollama else {"type": "error", "error": error | {"code": status}}
+        self.answer(status, "application/json", json.dumps(body))
 
     def answer(self, status, content_type, body):
+        self.begin(status, content_type, ("content-length", len(body.encode())))
+        self.wfile.write(body.encode())
+
+    def begin(self, status, content_type, *headers):
         self.send_response(status)
-        self.send_header("content-type", content_type)
-        self.send_header("content-length", len(body.encode()))
-        for name, value in self.quota_headers() if status in (200, 429) else ():
+        for name, value in (
+            ("content-type", content_type),
+            *headers,
+            *(self.quota_headers() if status in (200, 429) else ()),
+        ):
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body.encode())
 
     def quota_headers(self):
         quota, unified = self.server.quota, "anthropic-ratelimit-unified"

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import socket
 import subprocess
 import sys
 import time
@@ -15,6 +16,9 @@ from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.operations.caller import open_caller
 
 FLEETLOG = str(Path(sys.executable).with_name("fleetlog"))
+# A port of the tests' own where nothing listens, so that no command finds the machine's Ollama.
+_DEAF = socket.socket()
+_DEAF.bind(("127.0.0.1", 0))
 
 
 def eventually(probe, timeout=60):
@@ -35,6 +39,7 @@ class Terminal:
         self.home.mkdir(parents=True, exist_ok=True)
         self.instance = Instance(self.root)
         self.env = {"PATH": os.defpath, "HOME": str(self.home), "LANG": "C.UTF-8", "FLEETLOG_ROOT": str(self.root)}
+        self.env["OLLAMA_HOST"] = f"127.0.0.1:{_DEAF.getsockname()[1]}"
 
     def __enter__(self):
         return self

@@ -13,6 +13,7 @@ from fleetlog.events.runs import Outcome, Usage
 
 # Bypassing permissions is refused for root, and this list works for every user.
 _TOOLS = "Bash,Read,Edit,Write,Glob,Grep,NotebookEdit,WebFetch,WebSearch,Agent,Task,TodoWrite,Skill"
+_READING_TOOLS = "Read,Glob,Grep,WebFetch,WebSearch"
 _ERRORS: dict[str, Outcome] = {
     "authentication_failed": "login",
     "billing_error": "quota",
@@ -30,6 +31,8 @@ def run_claude(request: Request, report: Report, halt: Halt) -> Result:
         argv = ["claude", "-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
         argv += ["--no-session-persistence", "--permission-mode", "dontAsk", "--allowedTools", tools]
         argv += ["--append-system-prompt-file", str(system), f"--mcp-config={servers}"]
+        if request.mode == "plan":
+            argv += [f"--tools={_READING_TOOLS}", "--strict-mcp-config"]
         options = {"model": request.model, "max-turns": request.max_turns, "max-budget-usd": request.max_usd}
         argv += [f"--{name}={value}" for name, value in options.items() if value]
         # Left to itself, it retries a refused login for three minutes.

@@ -18,9 +18,10 @@ _OFFLINE_TRIES = 3
 
 
 def run_codex(request: Request, report: Report, halt: Halt) -> Result:
-    argv = ["codex", "exec", "--json", "--skip-git-repo-check", "-s", "workspace-write", *for_codex(request.servers)]
+    sandbox = "read-only" if request.mode == "plan" else "workspace-write"
+    argv = ["codex", "exec", "--json", "--skip-git-repo-check", "-s", sandbox, *for_codex(request.servers)]
     argv += [f"--model={request.model}"] if request.model else []
-    if request.git_folder:
+    if request.git_folder and request.mode != "plan":
         # Its sandbox keeps the git folder that a worktree points to read-only, unless that is named too.
         own = request.git_folder / "worktrees" / request.workdir.name
         argv += [f"--add-dir={folder}" for folder in (request.git_folder, own)]

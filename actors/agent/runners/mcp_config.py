@@ -6,8 +6,8 @@ from typing import Any
 
 from fleetlog.actors.instance.mcp_servers import Server
 
-_STARTUP_S = 30
-_TOOL_TIMEOUT_S = 300  # a request for approval waits for a person
+STARTUP_S = 30
+TOOL_TIMEOUT_S = 300  # a request for approval waits for a person
 
 
 def for_claude(servers: Sequence[Server]) -> str:
@@ -31,8 +31,8 @@ def for_codex(servers: Sequence[Server]) -> list[str]:
     def entry(server: Server) -> dict[str, Any]:
         common = {
             "default_tools_approval_mode": "approve",
-            "tool_timeout_sec": _TOOL_TIMEOUT_S,
-            "startup_timeout_sec": _STARTUP_S,
+            "tool_timeout_sec": TOOL_TIMEOUT_S,
+            "startup_timeout_sec": STARTUP_S,
         }
         if server.url:
             return {"url": server.url, "env_http_headers": server.headers, **common}
@@ -40,7 +40,7 @@ def for_codex(servers: Sequence[Server]) -> list[str]:
 
     settings = [f"mcp_servers.{server.name}={toml(entry(server))}" for server in servers]
     # By default it goes ahead, in silence, without a server that is slow to start.
-    settings.append(f"mcp_optional_startup_grace_ms={_STARTUP_S * 1000}")
+    settings.append(f"mcp_optional_startup_grace_ms={STARTUP_S * 1000}")
     return [word for setting in settings for word in ("-c", setting)]
 
 

@@ -10,6 +10,8 @@ from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
 from fleetlog.actors.agent.runners.transcript import Json, Transcript
 from fleetlog.events.runs import Usage
 
+_READING = {"*": "deny", **dict.fromkeys(("read", "glob", "grep", "list", "webfetch"), "allow")}
+
 
 def run_opencode(request: Request, report: Report, halt: Halt) -> Result:
     with TemporaryDirectory(dir=request.scratch) as folder:
@@ -18,7 +20,7 @@ def run_opencode(request: Request, report: Report, halt: Halt) -> Result:
         # Merged over the operator's own config, which keeps its providers and models.
         config = {
             "instructions": [str(system)],
-            "permission": {"*": "allow", "question": "deny"},
+            "permission": _READING if request.mode == "plan" else {"*": "allow", "question": "deny"},
             "mcp": for_opencode(request.servers),
         }
         # A title spares the model call that would make one up.

@@ -2,6 +2,7 @@
 
 import signal
 from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
 
 from fleetlog.actors.agent.runners.protocol import Halt, Request, Result
 from fleetlog.actors.host.child import Exit, Program, run_program
@@ -21,18 +22,10 @@ def execute(
     is_over: Callable[[], bool] = lambda: False,
 ) -> Exit | Result:
     """A Result if the program did not start, or had to be ended. `env` holds defaults for the agent's own."""
-    if not request.workdir.is_dir():
-        return Result(outcome="missing", error=f"The work directory {request.workdir} is not there. Create it.")
-    environment = {**(env or {}), **request.env, "PWD": str(request.workdir), "FLEETLOG_RUN": request.run}
-    program = Program(
-        argv=argv,
-        cwd=request.workdir,
-        env=environment,
-        marks={name: environment[name] for name in (FLEET_MARK, "FLEETLOG_RUN") if name in environment},
-        stdin=stdin.encode(errors="replace"),
-        timeout=request.timeout,
-        silence=request.silence,
-    )
+    if missing := missing_workdir(request):
+        return missing
+    variables = {**(env or {}), **request.env}
+    program = program_of(request, argv, stdin.encode(errors="replace"), variables, request.timeout, request.silence)
     try:
         ended = run_program(program, on_output, lambda: halt.reason is not None or is_over())
     except OSError as error:
@@ -44,10 +37,33 @@ def execute(
     if halt.reason:
         return Result(outcome=halt.reason[0], error=halt.reason[1])
     if ended.how == "timeout":
-        return Result(outcome="timeout", error=f"It ran for {span(request.timeout)}. Raise its `timeout` if need be.")
+        return Result(outcome="timeout", error=out_of_time(request))
     if ended.how == "silence":
-        return Result(outcome="timeout", error=f"It was silent for {span(request.silence)}. Its `silence` sets that.")
+        return Result(outcome="timeout", error=too_silent(request.silence))
     return ended
+
+
+def program_of(
+    request: Request, argv: Sequence[str], stdin: bytes, env: Mapping[str, str], timeout: timedelta, silence: timedelta
+) -> Program:
+    whole = {**env, "PWD": str(request.workdir), "FLEETLOG_RUN": request.run}
+    marks = {name: whole[name] for name in (FLEET_MARK, "FLEETLOG_RUN") if name in whole}
+    return Program(
+        argv=argv, cwd=request.workdir, env=whole, marks=marks, stdin=stdin, timeout=timeout, silence=silence
+    )
+
+
+def missing_workdir(request: Request) -> Result | None:
+    error = f"The work directory {request.workdir} is not there. Create it."
+    return None if request.workdir.is_dir() else Result(outcome="missing", error=error)
+
+
+def out_of_time(request: Request) -> str:
+    return f"It ran for {span(request.timeout)}. Raise its `timeout` if need be."
+
+
+def too_silent(silence: timedelta) -> str:
+    return f"It was silent for {span(silence)}. Its `silence` sets that."
 
 
 def crashed(name: str, ended: Exit) -> Result:

@@ -1,6 +1,6 @@
 """What an agent asks of a runner, and what comes back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Protocol
@@ -8,9 +8,22 @@ from typing import Protocol
 from msgspec import Struct
 
 from fleetlog.actors.instance.mcp_servers import Server
+from fleetlog.actors.instance.providers import Endpoint
 from fleetlog.events.budget import ReadingRecorded
+from fleetlog.events.event import Event
 from fleetlog.events.live import Delta
 from fleetlog.events.runs import Outcome, Step, Usage
+from fleetlog.events.settings import Mode
+
+
+class Owner(Protocol):
+    """Who decides what the built-in tools may do outside the work directory."""
+
+    def folders(self) -> Sequence[Path]:
+        """Those that are allowed for good."""
+
+    def approve(self, action: str, folder: Path | None, halt: "Halt") -> None:
+        """Waits for the answer, and raises Refused unless it is yes."""
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -28,6 +41,14 @@ class Request(Struct, frozen=True, kw_only=True):
     max_usd: float | None = None
     servers: tuple[Server, ...] = ()
     git_folder: Path | None = None  # outside the work directory, where that is a worktree
+    mode: Mode | None = None
+    # The rest is for the built-in loop.
+    endpoint: Endpoint | None = None
+    window: int = 150_000
+    images: tuple[Path, ...] = ()
+    earlier: tuple[Event, ...] = ()  # the steps that it goes on from, with their texts in place
+    guarded: tuple[Path, ...] = ()  # the fleet's own files, even where the work directory holds them
+    owner: Owner | None = None  # with none, whatever needs approval is refused
 
 
 class Result(Struct, frozen=True, kw_only=True):

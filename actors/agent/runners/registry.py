@@ -4,12 +4,20 @@ from fleetlog.actors.agent.runners.claude import run_claude
 from fleetlog.actors.agent.runners.codex import run_codex
 from fleetlog.actors.agent.runners.command import run_command
 from fleetlog.actors.agent.runners.opencode import run_opencode
-from fleetlog.actors.agent.runners.protocol import Runner
+from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result, Runner
 from fleetlog.events.settings import RunnerName
+
+
+def run_api(request: Request, report: Report, halt: Halt) -> Result:
+    from fleetlog.actors.agent.loop.loop import run_loop  # takes seconds, which other agents are spared
+
+    return run_loop(request, report, halt)
+
 
 RUNNERS: dict[RunnerName, Runner] = {
     "claude": run_claude,
     "codex": run_codex,
     "opencode": run_opencode,
+    "api": run_api,
     "command": run_command,
 }

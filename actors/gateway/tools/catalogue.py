@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from fleetlog.actors.gateway.calls import Call
 from fleetlog.actors.gateway.tools import forge, memory, team, twodo
+from fleetlog.actors.operations.calls import Call
 from fleetlog.events.errors import Refused, did_you_mean
 
 TOOLS: dict[str, Call] = {**team.TOOLS, **twodo.TOOLS, **forge.TOOLS, **memory.TOOLS}

@@ -4,11 +4,11 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta
 
-from fleetlog.actors.gateway.calls import Calls
 from fleetlog.actors.gateway.tools.arguments import Count, Search, Tags, split
 from fleetlog.actors.operations import board, knowledge, tasks
 from fleetlog.actors.operations.board import TaskRow
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.calls import Calls
 from fleetlog.actors.operations.history import board_events
 from fleetlog.actors.operations.knowledge import Fact, Found
 from fleetlog.actors.operations.status import fleet_status

@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from fleetlog.actors.gateway.calls import Calls
 from fleetlog.actors.gateway.tools.arguments import Count, Search, Tags, Time, split
 from fleetlog.actors.instance import vault
 from fleetlog.actors.operations import knowledge, notes
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.calls import Calls
 from fleetlog.actors.operations.knowledge import Fact, Found
 from fleetlog.actors.operations.notes import Note
 from fleetlog.actors.operations.past import moment

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from fleetlog.actors.gateway.calls import Calls, Picture
 from fleetlog.actors.gateway.tools.arguments import Count, Search
 from fleetlog.actors.operations import approvals, budget, memory, notices, spending
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.calls import Calls, Picture
 from fleetlog.actors.operations.memory import Hit, Scope
 from fleetlog.actors.operations.messages import Letter, send_message
 from fleetlog.actors.operations.past.why import Why

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from fleetlog.actors.gateway.calls import Calls
 from fleetlog.actors.gateway.tools.arguments import Tags, Time, split
 from fleetlog.actors.operations import board, tasks
 from fleetlog.actors.operations.board import TaskRow, Which
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.calls import Calls
 from fleetlog.actors.operations.task_specs import Draft
 from fleetlog.actors.operations.tasks import Hold
 from fleetlog.events.errors import Refused

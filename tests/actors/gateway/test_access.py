@@ -12,6 +12,9 @@ from tests.support.live import ask, records
 pytestmark = pytest.mark.xdist_group("gateway")
 
 OPEN = {
+    "/",
+    "/static/{name}",
+    "/app/sign-in",
     "/api/health",
     "/oauth/register",
     "/oauth/authorize",
@@ -39,9 +42,10 @@ def is_turned_away(path, response):
 
 
 @pytest.mark.parametrize("token", [None, "wrong", "flr_ada.r1." + "0" * 40])
-def test_only_health_and_oauth_answer_without_a_credential(fleet, token):
+def test_only_health_oauth_and_the_sign_in_page_answer_without_a_credential(fleet, token):
     with http(fleet, token) as client:
         assert {path for path, response in walk(fleet, client) if not is_turned_away(path, response)} == OPEN
+        assert client.get("/static/%2e%2e%2fpages.py").status_code == 404
         assert client.get("/nowhere").status_code == 401
         assert client.get("/.well-known/%2e%2e/api/status").status_code == 404
 

@@ -9,7 +9,6 @@ from typing import Any, get_type_hints
 
 import msgspec
 
-from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 
 
@@ -25,7 +24,7 @@ class Picture:
 
 @dataclass(frozen=True)
 class Call:
-    function: Callable[..., object]  # takes the caller first
+    function: Callable[..., object]  # takes first whom it acts for, which is not among the arguments
     reads_only: bool
 
     @property
@@ -52,7 +51,7 @@ class Call:
         schema: dict[str, Any] = msgspec.json.schema(self.arguments)["$defs"][self.name]
         return {key: value for key, value in schema.items() if key != "title"}
 
-    def __call__(self, caller: Caller, given: Mapping[str, object]) -> object:
+    def __call__(self, caller: object, given: Mapping[str, object]) -> object:
         try:
             # Through UTF-8, since JSON can carry half a surrogate pair, which nothing can store or print.
             arguments = msgspec.json.decode(

@@ -1,21 +1,29 @@
-"""The HTTP API's reads. Each gives the JSON of the terminal's command."""
+"""The HTTP API's plain routes. Where the terminal has such a command, each gives its JSON."""
 
 from typing import Annotated, Any
 
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from fleetlog.actors.gateway.calls import Call, Picture
 from fleetlog.actors.operations import board, spending
+from fleetlog.actors.operations.approvals import Request, answer_approval, waiting_approvals
 from fleetlog.actors.operations.board import TaskRow, Which
 from fleetlog.actors.operations.budget import BudgetStatus, budget_status
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.calls import Call, Picture
+from fleetlog.actors.operations.messages import stop_work
 from fleetlog.actors.operations.receipts import receipt, spelled_receipt
+from fleetlog.actors.operations.screens.seats import seat_of
+from fleetlog.actors.operations.screens.sessions import Session, SessionRow, list_sessions, read_session
 from fleetlog.actors.operations.spending import ReportRow
 from fleetlog.actors.operations.status import AgentStatus, Status, fleet_status
 from fleetlog.actors.operations.views import ask
+from fleetlog.events.errors import Unknown
 from fleetlog.projections.runs import RunRow, Runs
 from fleetlog.projections.spending import Grouping
+
+Count = Annotated[int, Meta(ge=1, le=1000)]
+Seq = Annotated[int, Meta(ge=0, le=2**62)]
 
 
 def status(caller: Caller) -> Status:
@@ -71,7 +79,39 @@ def chart(caller: Caller) -> Picture:
     return Picture(spending.budget_chart(caller, spending.quota_series(caller)))
 
 
-_PATHS = {
+def sessions(caller: Caller, limit: Count = 100) -> list[SessionRow]:
+    """The conversations of every screen, the latest first."""
+    return list_sessions(caller, limit)
+
+
+def session(
+    caller: Caller, id: str, agent: str | None = None, limit: Count = 100, before: Seq | None = None
+) -> Session:
+    """A conversation's last turns, with their tool calls."""
+    found = read_session(caller, seat_of(caller, id, agent), limit, before=before)
+    if not found.turns and before is None:
+        raise Unknown(f"There is no session {found.id}. /api/sessions lists them.")
+    return found
+
+
+def stop(caller: Caller, id: str) -> dict[str, int]:
+    """End a conversation's runs, and close its waiting messages."""
+    seat = seat_of(caller, id)
+    return {"stopped": sum(stop_work(caller, seat.agent, seat.conversation).values())}
+
+
+def approvals(caller: Caller) -> list[Request]:
+    """The requests for approval that wait."""
+    return waiting_approvals(caller)
+
+
+def answer(caller: Caller, id: str, approved: bool, always: bool = False) -> dict[str, bool]:
+    """Approve or deny a request. `always` also allows the agent its folder."""
+    answer_approval(caller, id, approved=approved, lasting=always)
+    return {"approved": approved}
+
+
+_READS = {
     "/api/status": status,
     "/api/agents": agents,
     "/api/tasks": tasks,
@@ -81,5 +121,9 @@ _PATHS = {
     "/api/budget": budget,
     "/api/budget/report": report,
     "/api/budget/chart": chart,
+    "/api/sessions": sessions,
+    "/api/sessions/{id}": session,
+    "/api/approvals": approvals,
 }
-READS = {path: Call(function, reads_only=True) for path, function in _PATHS.items()}  # type: ignore[arg-type]
+_WRITES = {"/api/sessions/{id}/stop": stop, "/api/approvals/{id}": answer}
+CALLS = {path: Call(function, path in _READS) for path, function in (_READS | _WRITES).items()}  # type: ignore[arg-type]

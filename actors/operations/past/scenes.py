@@ -1,12 +1,12 @@
-"""A run as a list of scenes, for the terminal and for a page."""
+"""A run as a list of scenes, for the terminal and for pages."""
 
 from datetime import tzinfo
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fleetlog.actors.operations.receipts import Receipt, commit_of, usage_of
-from fleetlog.cli.output import local
 from fleetlog.events import runs
 from fleetlog.events.budget import ReadingRecorded
 from fleetlog.events.event import Record
@@ -14,6 +14,7 @@ from fleetlog.events.log.protocol import Log, string, strings
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.money import money
 from fleetlog.events.rules.gate import WINDOW_NAMES
+from fleetlog.events.rules.times import local
 
 
 class Scene(Struct, frozen=True):
@@ -21,6 +22,8 @@ class Scene(Struct, frozen=True):
     title: str
     body: str = ""
     after_s: float | None = None  # of a step
+    step: int | None = None  # its number, from 1
+    seq: int | None = None
 
 
 def heading(found: Receipt, zone: tzinfo) -> list[str]:
@@ -47,10 +50,16 @@ def scenes(log: Log, found: Receipt, zone: tzinfo) -> list[Scene]:
         first,
         Scene("input", "System prompt", "".join(strings(log, started.prompt.system))),
         Scene("input", f"Prompt{trimmed}", "".join(strings(log, started.prompt.user))),
-        *filter(None, (_step(log, step, (step.time - found.start.time).total_seconds()) for step in found.steps)),
+        *step_scenes(log, found),
         *([Scene("ending", "Reply" if finished.reply else "Error", string(log, said))] if finished and said else []),
         Scene("ending", f"Cost: {cost_line(usage_of(found))}"),
     ]
+
+
+def step_scenes(log: Log, found: Receipt) -> list[Scene]:
+    told = ((step.seq, _step(log, step, (step.time - found.start.time).total_seconds())) for step in found.steps)
+    shown = ((seq, scene) for seq, scene in told if scene)
+    return [replace(scene, step=number, seq=seq) for number, (seq, scene) in enumerate(shown, 1)]
 
 
 def cost_line(usage: runs.Usage) -> str:
@@ -70,6 +79,12 @@ def _step(log: Log, step: Record, after_s: float) -> Scene | None:
             return Scene("failure", "the tool failed", string(log, output), after_s)
         case runs.ToolReturned(output=output):
             return Scene("result", "the tool returned", string(log, output), after_s)
+        case runs.Compacted(summary=summary, tokens_before=tokens):
+            return Scene("note", f"summarised its steps, at about {tokens:,} tokens", string(log, summary), after_s)
+        case runs.RunResumed(earlier=earlier):
+            return Scene("note", f"went on from the steps of {earlier}", "", after_s)
+        case runs.Noted(text=text):
+            return Scene("note", string(log, text), "", after_s)
         case runs.CheckedOut(branch=branch, commit=commit):
             return Scene("note", f"its worktree is on {branch}, at {commit[:12]}", "", after_s)
         case runs.WorkChanged(diff=diff):

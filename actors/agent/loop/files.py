@@ -1,0 +1,135 @@
+"""The built-in tools for files. Each one's docstring is what the model is told of it."""
+
+import os
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
+from wcmatch import glob as patterns
+
+from fleetlog.actors.agent.loop.shell import captured
+from fleetlog.actors.agent.loop.tool import Output, picture, shortened
+from fleetlog.actors.agent.loop.warden import Warden
+from fleetlog.events.errors import Refused
+from fleetlog.events.text import IMAGE_TYPES
+
+MAX_FILE_BYTES = 10 * 2**20
+_MOST_FILES = 200_000
+_LISTED = 1000
+_SHOWN_FOR_APPROVAL = 2000
+_PASSED_OVER = {".git", "node_modules", ".venv", "__pycache__"}
+_GLOB = patterns.GLOBSTAR | patterns.BRACE | patterns.DOTGLOB
+
+Line = Annotated[int, Meta(ge=1, le=10**9)]
+Pattern = Annotated[str, Meta(max_length=1000)]
+
+
+def read(warden: Warden, path: str, offset: Line = 1, limit: Line = 2000) -> Output:
+    """Read a text file with its line numbers, from the line `offset`, or look at an image."""
+    file = _regular(warden.path(path, "Read"))
+    if file.suffix.lower() in IMAGE_TYPES:
+        return Output(f"The image {file.name}.", pictures=(picture(file),))
+    lines, shown, room = _text(file, "replace").removesuffix("\n").split("\n"), list[str](), warden.room - 200
+    for number, line in enumerate(lines[offset - 1 : offset - 1 + limit], offset):
+        entry = f"{number}\t{shortened(line.removesuffix(chr(13)), warden.room // 2)}"
+        if (room := room - len(entry.encode()) - 1) < 0 and shown:
+            break
+        shown.append(entry)
+    if (following := offset + len(shown)) <= len(lines) or not shown:
+        shown.append(f"[The file has {len(lines)} lines.{f' Go on with offset {following}.' if shown else ''}]")
+    return Output("\n".join(shown))
+
+
+def write(warden: Warden, path: str, content: str) -> str:
+    """Create a file, or replace the whole of one."""
+    file = warden.path(path, "Write", shortened(content, _SHOWN_FOR_APPROVAL))
+    if file.exists():
+        _regular(file)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    return f"Wrote {file.write_bytes(content.encode()):,} bytes to {file}."
+
+
+def edit(warden: Warden, path: str, old: str, new: str, replace_all: bool = False) -> str:
+    """Replace the text `old` in a file by `new`. It must be there exactly once, unless replace_all is set."""
+    change = "\n\nbecomes\n\n".join(shortened(text, _SHOWN_FOR_APPROVAL // 2) for text in (old, new))
+    text = _text(file := _regular(warden.path(path, "Edit", change)), "surrogateescape")
+    if text.count("\r\n") == text.count("\n") > 0:  # `read` shows no carriage returns, and the file keeps them
+        old, new = (each.replace("\r\n", "\n").replace("\n", "\r\n") for each in (old, new))
+    if not old or not (count := text.count(old)):
+        raise Refused(f"That text is not in {file}. Read the file, and copy the text exactly.")
+    if count > 1 and not replace_all:
+        raise Refused(f"That text is in {file} {count} times. Give more of what is around it, or set replace_all.")
+    if len(text) + count * (len(new) - len(old)) > 2 * MAX_FILE_BYTES:
+        raise Refused("The file would be over 20 MiB. Use bash for that.")
+    file.write_bytes(text.replace(old, new).encode(errors="surrogateescape"))
+    return f"Made {count} change{'s' * (count > 1)} in {file}."
+
+
+def ls(warden: Warden, path: str = ".") -> str:
+    """List a folder. The names of folders end in a slash."""
+    with os.scandir(warden.path(path, "List")) as entries:
+        names = sorted(entry.name + "/" * entry.is_dir() for entry in islice(entries, _MOST_FILES))
+    return _listed(names) or "The folder is empty."
+
+
+def glob(warden: Warden, pattern: Pattern, path: str = ".") -> str:
+    """Find the files under a folder whose paths from there match a pattern, such as `src/**/*.{ts,tsx}`."""
+    folder = warden.path(path, "Search")
+    return _listed([_spelled(warden, file) for file in _matching(warden, folder, pattern, _GLOB)]) or "No file matches."
+
+
+def grep(warden: Warden, pattern: Pattern, path: str = ".", glob: Pattern = "*", ignore_case: bool = False) -> Output:
+    """Find the lines that match a regular expression, in a file or in the files under a folder that match `glob`."""
+    if (start := warden.path(path, "Search")).is_dir():
+        found = list(_matching(warden, start, glob, _GLOB | patterns.MATCHBASE))
+    else:
+        found = [_regular(start)]
+    names = b"".join(os.fsencode(_spelled(warden, file)) + b"\0" for file in found)
+    # In a process of its own, where a pattern that never ends can be ended.
+    argv = ["xargs", "-0", "-r", "grep", "-nIHsP" + "i" * ignore_case, "-e", pattern, "--"]
+    printed, ended = captured(warden, argv, 60, stdin=names)
+    if ended.how != "exited" or (ended.stderr and not printed):
+        return Output(ended.stderr or "The search took over a minute. Narrow it.", is_error=True)
+    return Output(printed or "No line matches.")
+
+
+def _matching(warden: Warden, folder: Path, pattern: str, flags: int) -> Iterator[Path]:
+    """No link is followed, so nothing outside the folder is seen."""
+    if not folder.is_dir():
+        raise Refused(f"{folder} is not a folder.")
+    try:
+        matcher = patterns.compile(pattern.removeprefix(f"{folder}/").removeprefix("./"), flags=flags)
+    except Exception as error:  # noqa: BLE001 - the library has no common class for them
+        raise Refused(f"That is not a usable pattern: {error}") from None
+    closed, seen = set(warden.reach().closed), 0
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if name not in _PASSED_OVER and Path(parent, name) not in closed)
+        if (seen := seen + len(names) + 1) > _MOST_FILES or warden.halt.reason:
+            raise Refused(f"{folder} has over {_MOST_FILES:,} files. Search a folder further down.")
+        for file in (Path(parent, name) for name in sorted(names)):
+            if matcher.match(str(file.relative_to(folder))) and file not in closed:
+                yield from [file] * (file.is_file() and not file.is_symlink())
+
+
+def _spelled(warden: Warden, file: Path) -> str:
+    return str(file.relative_to(warden.workdir) if file.is_relative_to(warden.workdir) else file)
+
+
+def _listed(names: list[str]) -> str:
+    return "\n".join([*names[:_LISTED], *([f"[and {len(names) - _LISTED:,} more]"] if names[_LISTED:] else [])])
+
+
+def _regular(file: Path) -> Path:
+    if not file.is_file():
+        raise Refused(f"{file} is {'not a regular file' if file.exists() else 'not there'}. `ls` lists a folder.")
+    return file
+
+
+def _text(file: Path, errors: str) -> str:
+    if file.stat().st_size > MAX_FILE_BYTES:
+        raise Refused(f"{file} is over 10 MiB. Use grep, or bash.")
+    if b"\0" in (body := file.read_bytes()):
+        raise Refused(f"{file} is not a text file. Use bash.")
+    return body.decode(errors=errors)

@@ -1,0 +1,169 @@
+"""Ask the model, run its calls, and ask again. Each step is recorded before the next begins."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+
+from pydantic_ai.exceptions import AgentRunError, ModelContextWindowExceededError, UserError
+from pydantic_ai.messages import ModelResponse
+
+from fleetlog.actors.agent.loop import dialogue
+from fleetlog.actors.agent.loop.failures import Failure, classified
+from fleetlog.actors.agent.loop.model import Line, connected
+from fleetlog.actors.agent.loop.toolbox import Toolbox, opened_toolbox
+from fleetlog.actors.agent.runners.program import missing_workdir, out_of_time
+from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
+from fleetlog.events.live import Delta
+from fleetlog.events.rules.loop import Progress
+from fleetlog.events.runs import Compacted, Noted, Part, Step, TextWritten, ToolCalled, ToolReturned, UsageReported
+from fleetlog.events.text import Text
+
+DEFAULT_MAX_TURNS = 100
+_TICK_S = 0.05
+
+
+def run_loop(request: Request, report: Report, halt: Halt) -> Result:
+    return missing_workdir(request) or asyncio.run(Loop(request, report, halt).run())
+
+
+class Loop:
+    def __init__(self, request: Request, report: Report, halt: Halt) -> None:
+        assert request.endpoint
+        self._request, self._report, self._halt, self._endpoint = request, report, halt, request.endpoint
+        self._progress, self._line = Progress(), Line(request.endpoint, request.silence, request.window)
+        self._pictures: dialogue.Pictures = {}
+        self._blocks = 0
+        for step in request.earlier:
+            self._progress.apply(step)
+
+    async def run(self) -> Result:
+        work = asyncio.create_task(self._work())
+        deadline = time.monotonic() + self._request.timeout.total_seconds()
+        while not work.done() and not self._halt.reason:
+            await asyncio.wait([work], timeout=_TICK_S)
+            if time.monotonic() > deadline:
+                self._halt("timeout", out_of_time(self._request))
+        if not work.done() and self._progress.reply() is None:
+            work.cancel()
+        try:
+            reply = await work
+            return Result(outcome="ok", reply=reply, usage=self._line.usage, model=self._line.model_name)
+        except asyncio.CancelledError:
+            assert self._halt.reason
+            failure = Failure(*self._halt.reason)
+        except Failure as own:
+            failure = own
+        return Result(
+            outcome=failure.outcome,
+            error=failure.error,
+            retry_at=failure.retry_at,
+            usage=self._line.usage,
+            model=self._line.model_name,
+        )
+
+    async def _work(self) -> str:
+        async with AsyncExitStack() as stack:
+            # Caught in here, since a task group of an MCP client would wrap it on its way out.
+            try:
+                await stack.enter_async_context(connected(self._line))
+                if not self._line.has_tools:
+                    self._note(f"{self._endpoint.model} cannot call tools, so it only talks.")
+                toolbox = Toolbox()
+                if self._line.has_tools:
+                    opening = opened_toolbox(self._request, self._halt, self._line.window, self._note)
+                    toolbox = await stack.enter_async_context(opening)
+                return await self._converse(toolbox)
+            except (AgentRunError, UserError) as error:
+                failure: Exception = classified(error, self._endpoint, self._line.window)
+            except Exception as error:  # noqa: BLE001
+                failure = error
+        raise failure
+
+    async def _converse(self, toolbox: Toolbox) -> str:
+        progress, most = self._progress, self._request.max_turns or DEFAULT_MAX_TURNS
+        while (reply := progress.reply()) is None:
+            self._must_go_on()
+            if pending := progress.next_call():
+                await self._call(toolbox, *pending)
+            elif progress.turns >= most:
+                raise Failure("capped", f"It asked the model {most} times, its limit. Raise `max_turns` to allow more.")
+            else:
+                await self._ask(toolbox)
+        return "\n\n".join(text.said for text in reply).strip()
+
+    def _must_go_on(self) -> None:
+        if self._halt.reason:
+            raise Failure(*self._halt.reason)
+
+    async def _call(self, toolbox: Toolbox, call: Part, was_cut_off: bool) -> None:
+        run = self._request.run
+        self._take(ToolCalled(run=run, call=call.call, name=call.name, arguments=call.text))
+        if was_cut_off:
+            output = Text.of(dialogue.WORDING["cut_off"])
+            return self._take(ToolReturned(run=run, call=call.call, output=output, is_error=True))
+        self._must_go_on()
+        found = await toolbox.use(call.name, call.text.said)
+        self._pictures[call.call] = found.pictures
+        return self._take(ToolReturned(run=run, call=call.call, output=Text.of(found.text), is_error=found.is_error))
+
+    async def _ask(self, toolbox: Toolbox) -> None:
+        prompt_bytes = len((self._request.system + self._request.user).encode()) + toolbox.size
+        if self._progress.is_crowded(prompt_bytes, self._line.window):
+            await self._compact(prompt_bytes)
+        try:
+            response = await self._answer(toolbox)
+        except ModelContextWindowExceededError:
+            if not self._progress.exchanges:
+                raise
+            await self._compact(prompt_bytes)
+            response = await self._answer(toolbox)
+        answered = dialogue.recorded(self._request.run, response)
+        texts = [part.text for part in answered.parts if part.kind == "text"]
+        if flaw := _flaw(response, answered.parts):
+            self._wrote(texts)
+            raise flaw
+        self._take(answered)
+        self._wrote(texts)
+
+    def _wrote(self, texts: Sequence[Text]) -> None:
+        if said := "\n\n".join(text.said for text in texts):
+            self._blocks += 1
+            self._take(TextWritten(run=self._request.run, text=Text.of(said)))
+        self._take(UsageReported(run=self._request.run, usage=self._line.usage))
+
+    async def _answer(self, toolbox: Toolbox) -> ModelResponse:
+        messages = dialogue.messages(self._request, self._progress, self._pictures)
+        return await self._line.ask(
+            messages, toolbox.definitions, lambda text: self._report(Delta(self._request.run, self._blocks, text))
+        )
+
+    async def _compact(self, prompt_bytes: int) -> None:
+        before = self._progress.tokens(prompt_bytes)
+        response = await self._line.ask(dialogue.to_summarise(self._request, self._progress, self._line.window))
+        if not (summary := (response.text or "").strip()):
+            raise Failure("crash", "The model wrote no summary of its steps, which no longer fit. Try a larger one.")
+        self._take(Compacted(run=self._request.run, summary=Text.of(summary), tokens_before=before))
+        self._wrote([])
+        self._pictures.clear()
+        self._must_go_on()
+
+    def _note(self, text: str) -> None:
+        self._take(Noted(run=self._request.run, text=Text.of(text)))
+
+    def _take(self, step: Step) -> None:
+        self._report(step)
+        self._progress.apply(step)
+
+
+def _flaw(response: ModelResponse, parts: Sequence[Part]) -> Failure | None:
+    """Why an answer cannot stand."""
+    if response.finish_reason == "length":
+        return Failure(
+            "capped", "The answer was cut off at the model's limit. Ask for less, or raise `context_tokens`."
+        )
+    if response.finish_reason in ("content_filter", "error"):
+        return Failure("crash", f"The provider ended the answer ({response.finish_reason}). Put it another way.")
+    if all(part.kind == "thinking" for part in parts):
+        return Failure("crash", "The model gave an empty answer. Send the message again.")
+    return None

@@ -1,0 +1,141 @@
+"""One run's line to its model: the streamed requests, and what they cost."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+
+import httpx2
+from pydantic_ai import messages as ai
+from pydantic_ai.direct import model_request_stream
+from pydantic_ai.exceptions import ModelConnectionError
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+
+from fleetlog.actors.agent.loop.failures import Failure
+from fleetlog.actors.agent.runners.program import too_silent
+from fleetlog.actors.instance.providers import Endpoint
+from fleetlog.events.runs import Usage
+
+_CONNECT_S = 10
+_RETRIES = 2
+_MOST_CHARACTERS = 8 * 2**20
+
+
+@dataclass
+class Line:
+    endpoint: Endpoint
+    silence: timedelta
+    window: int
+    has_tools: bool = True
+    model: Model | None = None
+    usage: Usage = Usage()  # noqa: RUF009 - it is frozen
+
+    @property
+    def model_name(self) -> str:
+        return f"{self.endpoint.provider}:{self.endpoint.model}"
+
+    async def ask(
+        self,
+        messages: list[ai.ModelMessage],
+        tools: Sequence[ToolDefinition] = (),
+        on_text: Callable[[str], None] = lambda _: None,
+    ) -> ai.ModelResponse:
+        assert self.model
+        parameters = ModelRequestParameters(function_tools=list(tools))
+        settings = ModelSettings(max_retries=_RETRIES, cache=self.endpoint.provider == "anthropic")
+        clock, patience_s, written = asyncio.get_running_loop().time, self.silence.total_seconds(), 0
+        try:
+            async with (
+                asyncio.timeout(patience_s) as limit,
+                model_request_stream(
+                    self.model, messages, model_settings=settings, model_request_parameters=parameters
+                ) as stream,
+            ):
+                async for event in stream:
+                    limit.reschedule(clock() + patience_s)
+                    if text := _text_of(event):
+                        on_text(("\n\n" if written and isinstance(event, ai.PartStartEvent) else "") + text)
+                    if (written := written + len(text)) > _MOST_CHARACTERS:
+                        raise Failure("crash", "The model wrote more than 8 MiB in one answer. Try another model.")
+        except TimeoutError:
+            raise Failure("timeout", too_silent(self.silence)) from None
+        except httpx2.TransportError as error:
+            raise ModelConnectionError(self.endpoint.model, str(error) or type(error).__name__) from error
+        self._count(response := stream.get())
+        if response.state != "complete" or not response.finish_reason:
+            raise ModelConnectionError(self.endpoint.model, "the stream was cut")
+        return response
+
+    def _count(self, response: ai.ModelResponse) -> None:
+        if (used := response.usage).total_tokens:
+            cost, sum_ = self._cost(response), self.usage
+            self.usage = Usage(
+                input_tokens=(sum_.input_tokens or 0) + used.input_tokens,
+                cached_tokens=(sum_.cached_tokens or 0) + used.cache_read_tokens,
+                output_tokens=(sum_.output_tokens or 0) + used.output_tokens,
+                cost_usd=sum_.cost_usd if cost is None else round((sum_.cost_usd or 0) + cost, 9),
+            )
+
+    def _cost(self, response: ai.ModelResponse) -> float | None:
+        own, used = self.endpoint.settings, response.usage
+        if own.input_usd is not None or own.output_usd is not None or self.endpoint.provider == "ollama":
+            return (used.input_tokens * (own.input_usd or 0) + used.output_tokens * (own.output_usd or 0)) / 10**6
+        with suppress(LookupError, ValueError):  # a model that the price list does not have
+            return float(response.cost().total_price)
+        return None
+
+
+def _text_of(event: ai.ModelResponseStreamEvent) -> str:
+    match event:
+        case ai.PartStartEvent(part=ai.TextPart(content=text)):
+            return text.encode(errors="replace").decode()
+        case ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=text)):
+            return text.encode(errors="replace").decode()
+    return ""
+
+
+@asynccontextmanager
+async def connected(line: Line) -> AsyncIterator[None]:
+    """Each provider's SDK takes a second or more to load, so only the one in use is."""
+    name, url, key = line.endpoint.model, line.endpoint.url, line.endpoint.key
+    async with httpx2.AsyncClient(timeout=httpx2.Timeout(line.silence.total_seconds() + 1, connect=_CONNECT_S)) as http:
+        match line.endpoint.provider:
+            case "anthropic":
+                from pydantic_ai.models.anthropic import AnthropicModel
+                from pydantic_ai.providers.anthropic import AnthropicProvider
+
+                anthropic = AnthropicProvider(api_key=key, base_url=url, http_client=http)
+                line.model = AnthropicModel(name, provider=anthropic)
+            case "google":
+                from pydantic_ai.models.google import GoogleModel
+                from pydantic_ai.providers.google import GoogleProvider
+
+                line.model = GoogleModel(name, provider=GoogleProvider(api_key=key, base_url=url, http_client=http))
+            case "openai":
+                from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesModelSettings
+                from pydantic_ai.providers.openai import OpenAIProvider
+
+                unstored = OpenAIResponsesModelSettings(openai_store=False)
+                line.model = OpenAIResponsesModel(
+                    name, provider=OpenAIProvider(url, key, None, http), settings=unstored
+                )
+            case "ollama":
+                from fleetlog.actors.agent.loop.ollama import OllamaChat
+
+                line.model = ollama = OllamaChat(name, url, key, http)
+                line.window, line.has_tools = await ollama.fit(line.window)
+            case other:
+                from pydantic_ai.models.openai import OpenAIChatModel
+                from pydantic_ai.profiles.openai import OpenAIModelProfile
+                from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+
+                # With no key of its own, the SDK would send this server the fleet's OPENAI_API_KEY.
+                strict = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
+                server = OpenAICompatibleProvider(
+                    other, base_url=url, api_key=key or "none", http_client=http, profile=strict
+                )
+                line.model = OpenAIChatModel(name, provider=server)
+        yield

@@ -1,0 +1,121 @@
+"""The tools of a run's MCP servers. A server that does not start is noted, and the run goes on without it."""
+
+import asyncio
+import os
+import re
+from base64 import b64decode
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import httpx2
+from mcp import Client, StdioServerParameters, stdio_client, types
+from mcp.client.streamable_http import streamable_http_client
+from pydantic_ai.messages import BinaryContent
+from pydantic_ai.tools import ToolDefinition
+
+from fleetlog.actors.agent.loop.tool import Output, Tool
+from fleetlog.actors.agent.runners.mcp_config import STARTUP_S, TOOL_TIMEOUT_S
+from fleetlog.actors.agent.runners.protocol import Request
+from fleetlog.actors.host.child import sheltered
+from fleetlog.actors.instance.mcp_servers import Server
+from fleetlog.events.text import IMAGE_TYPES
+
+_LONGEST_NAME = 64
+_MOST_TOOLS = 500
+
+
+@asynccontextmanager
+async def served_tools(request: Request, note: Callable[[str], None]) -> AsyncIterator[list[Tool]]:
+    """Each connection lives in a task of its own, so that one that breaks cancels nothing else."""
+    marks, is_over = {"FLEETLOG_SERVERS": uuid4().hex}, asyncio.Event()
+
+    async def hold(server: Server, offered: asyncio.Future[list[Tool] | str]) -> None:
+        try:
+            async with _connected(server, request, marks) as client:
+                offered.set_result(await _tools(server, client))
+                await is_over.wait()
+        except Exception as error:  # noqa: BLE001 - a transport can raise anything
+            if not offered.done():
+                offered.set_result(_cause(error))
+
+    async with AsyncExitStack() as stack:
+        if any(server.command for server in request.servers):
+            stack.enter_context(sheltered(marks))
+        offers = [asyncio.get_running_loop().create_future() for _ in request.servers]
+        holders = [asyncio.create_task(hold(*pair)) for pair in zip(request.servers, offers, strict=True)]
+        try:
+            if offers:
+                await asyncio.wait(offers, timeout=STARTUP_S)
+            tools = list[Tool]()
+            for server, offer in zip(request.servers, offers, strict=True):
+                if isinstance(found := offer.result() if offer.done() else "it did not answer", str):
+                    note(f"The MCP server {server.name} did not start ({found}), so its tools are missing.")
+                else:
+                    tools += found
+            yield tools
+        finally:
+            is_over.set()
+            for holder, offer in zip(holders, offers, strict=True):
+                if not offer.done():
+                    holder.cancel()
+            await asyncio.gather(*holders, return_exceptions=True)
+
+
+@asynccontextmanager
+async def _connected(server: Server, request: Request, marks: dict[str, str]) -> AsyncIterator[Client]:
+    async with AsyncExitStack() as stack:
+        if server.url:
+            headers = {header: request.env[variable] for header, variable in server.headers.items()}
+            is_local = httpx2.URL(server.url).host in ("127.0.0.1", "::1", "localhost")
+            http = httpx2.AsyncClient(headers=headers, timeout=TOOL_TIMEOUT_S, trust_env=not is_local)
+            transport = streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
+        else:
+            command, *arguments = server.command
+            program = StdioServerParameters(
+                command=command, args=arguments, env=request.env | marks, cwd=request.workdir
+            )
+            transport = stdio_client(program, stack.enter_context(Path(os.devnull).open("w")))  # noqa: SIM115
+        yield await stack.enter_async_context(Client(transport, read_timeout_seconds=TOOL_TIMEOUT_S))
+
+
+async def _tools(server: Server, client: Client) -> list[Tool]:
+    listed = (page := await client.list_tools()).tools
+    while page.next_cursor and page.tools and len(listed) < _MOST_TOOLS:
+        listed = listed + (page := await client.list_tools(cursor=page.next_cursor)).tools
+    return [
+        Tool(
+            ToolDefinition(
+                name=re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp__{server.name}__{tool.name}")[:_LONGEST_NAME],
+                description=tool.description,
+                parameters_json_schema=tool.input_schema,
+                strict=False,
+            ),
+            bool(tool.annotations and tool.annotations.read_only_hint),
+            partial(_use, client, tool.name),
+        )
+        for tool in listed
+    ]
+
+
+async def _use(client: Client, name: str, arguments: dict[str, Any]) -> Output:
+    try:
+        result = await client.call_tool(name, arguments)
+    except Exception as error:  # noqa: BLE001
+        return Output(f"The MCP server failed: {_cause(error)}", is_error=True)
+    pictures = tuple(
+        BinaryContent(b64decode(block.data), media_type=block.mime_type)
+        for block in result.content
+        if isinstance(block, types.ImageContent) and block.mime_type in IMAGE_TYPES.values()
+    )
+    text = "\n".join(getattr(getattr(block, "resource", block), "text", f"[{block.type}]") for block in result.content)
+    return Output(text or str(result.structured_content or ""), bool(result.is_error), pictures)
+
+
+def _cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error).partition("\n")[0] or type(error).__name__

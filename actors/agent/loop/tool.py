@@ -1,0 +1,45 @@
+"""What a tool of the built-in loop is, and what it gives back."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic_ai.messages import BinaryContent
+from pydantic_ai.tools import ToolDefinition
+
+from fleetlog.events.errors import Refused
+from fleetlog.events.text import IMAGE_TYPES
+
+MAX_PICTURE_BYTES = 5 * 10**6  # the lowest of the providers' limits
+
+
+@dataclass(frozen=True)
+class Output:
+    text: str
+    is_error: bool = False
+    pictures: tuple[BinaryContent, ...] = ()
+
+
+@dataclass(frozen=True)
+class Tool:
+    definition: ToolDefinition
+    reads_only: bool
+    use: Callable[[dict[str, Any]], Awaitable[Output]]
+
+
+def picture(file: Path) -> BinaryContent:
+    if file.stat().st_size > MAX_PICTURE_BYTES:
+        raise Refused("It is over the 5 MB that a model takes. Make a smaller copy.")
+    return BinaryContent(file.read_bytes(), media_type=IMAGE_TYPES[file.suffix.lower()])
+
+
+def shortened(text: str, most_bytes: int) -> str:
+    """Its start and its end, with a line that says how much is missing."""
+    if len(body := text.encode(errors="replace")) <= most_bytes:
+        return text
+    half = most_bytes // 2
+    # Cut between words where there are any: half a secret would no longer be recognised and masked.
+    head = body[:half].decode(errors="ignore").rsplit(maxsplit=1)[:1]
+    tail = body[len(body) - half :].decode(errors="ignore").split(maxsplit=1)[-1:]
+    return "\n".join((*head, f"[… about {len(body) - 2 * half:,} bytes are left out …]", *tail))

@@ -1,0 +1,86 @@
+"""The tools that one run is offered: the built-in ones and those of its MCP servers."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+from pydantic_ai.tools import ToolDefinition
+
+from fleetlog.actors.agent.loop import files, shell, web
+from fleetlog.actors.agent.loop.servers import served_tools
+from fleetlog.actors.agent.loop.tool import Output, Tool, shortened
+from fleetlog.actors.agent.loop.warden import Warden
+from fleetlog.actors.agent.runners.protocol import Halt, Request
+from fleetlog.actors.operations.calls import Call
+from fleetlog.events.errors import Refused, did_you_mean
+from fleetlog.events.runs import ToolCalled, ToolReturned
+
+_MOST_OUTPUT_BYTES = 40_000
+_BUILT_IN = (
+    *(Call(each, reads_only=True) for each in (files.read, files.ls, files.glob, files.grep, web.web_fetch)),
+    *(Call(each, reads_only=False) for each in (files.write, files.edit)),
+    Call(shell.bash, reads_only=True),  # in plan mode, its walls see to that
+)
+
+
+class Toolbox:
+    def __init__(self, tools: Sequence[Tool] = (), room: int = 0) -> None:
+        self._tools, self._room = {tool.definition.name: tool for tool in tools}, room
+        self.definitions = [tool.definition for tool in self._tools.values()]
+        self.size = sum(len(json.dumps([each.description, each.parameters_json_schema])) for each in self.definitions)
+
+    async def use(self, name: str, arguments: str) -> Output:
+        """Whatever goes wrong is the model's to hear, and to mend."""
+        try:
+            if name not in self._tools:
+                raise Refused(f"There is no tool {name} in this run.{did_you_mean(name, self._tools)}")
+            found = await self._tools[name].use(_object(arguments))
+        except Refused as refusal:
+            found = Output(str(refusal), is_error=True)
+        except OSError as error:
+            found = Output(f"{error.strerror or error}: {error.filename or name}", is_error=True)
+        return replace(found, text=shortened(found.text, self._room) or "(no output)")
+
+
+def _object(arguments: str) -> dict[str, Any]:
+    try:
+        return {**json.loads(arguments)}
+    except (ValueError, TypeError, RecursionError):
+        raise Refused("The arguments are not a JSON object. Call the tool again.") from None
+
+
+@asynccontextmanager
+async def opened_toolbox(
+    request: Request, halt: Halt, window: int, note: Callable[[str], None]
+) -> AsyncIterator[Toolbox]:
+    # One result takes a sixth of the window at most, so that there is room left to summarise it.
+    warden = Warden(request, halt, min(window // 2, _MOST_OUTPUT_BYTES))
+    async with served_tools(request, note) as served:
+        tools = [*(_built_in(call, warden) for call in _BUILT_IN), *served]
+        yield Toolbox([tool for tool in tools if tool.reads_only or request.mode != "plan"], warden.room)
+
+
+def redo(request: Request, halt: Halt) -> None:
+    """Bring a scratch copy to where the earlier steps left the files. With nobody to ask, nothing leaves it."""
+    warden, calls = Warden(request, halt, _MOST_OUTPUT_BYTES), {call.name: call for call in _BUILT_IN}
+    begun: dict[str, ToolCalled] = {}
+    for step in request.earlier if request.mode != "plan" else ():
+        if isinstance(step, ToolCalled) and step.name in ("write", "edit", "bash"):
+            begun[step.call] = step
+        elif isinstance(step, ToolReturned) and (called := begun.pop(step.call, None)):
+            with suppress(Refused, OSError):
+                calls[called.name](warden, _object(called.arguments.said))
+
+
+def _built_in(call: Call, warden: Warden) -> Tool:
+    async def use(arguments: dict[str, Any]) -> Output:
+        found = await asyncio.to_thread(call, warden, arguments)
+        return found if isinstance(found, Output) else Output(str(found))
+
+    definition = ToolDefinition(
+        name=call.name, description=call.description, parameters_json_schema=call.schema, strict=False
+    )
+    return Tool(definition, call.reads_only, use)

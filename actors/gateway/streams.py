@@ -1,0 +1,46 @@
+"""A request's JSON in, and server-sent events out."""
+
+from collections.abc import AsyncIterator, Callable, Generator, Iterator
+from contextlib import closing
+from math import inf
+from typing import TypeVar
+
+import msgspec
+from anyio import CapacityLimiter, to_thread
+from sse_starlette import EventSourceResponse
+from starlette.requests import Request
+from starlette.responses import Response
+
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.operations.caller import Caller, open_caller
+from fleetlog.actors.operations.calls import BadArguments
+from fleetlog.events.log.codec import encode
+
+T = TypeVar("T")
+
+
+async def body_of(request: Request, kind: type[T], needs: str) -> T:
+    try:
+        return msgspec.json.decode(await request.body(), type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise BadArguments(f"{error}. Send a JSON object with {needs}.") from None
+
+
+def event_stream(
+    instance: Instance, source: Callable[[Caller], Iterator[object]], headers: dict[str, str] | None = None
+) -> Response:
+    """The source blocks, and yields None while nothing happens, which lets a client that left be noticed."""
+
+    def encoded() -> Generator[bytes, None, None]:
+        with open_caller(instance) as caller:
+            for found in source(caller):
+                yield b"" if found is None else b"data: " + encode(found) + b"\n\n"
+
+    async def events() -> AsyncIterator[bytes]:
+        own_threads = CapacityLimiter(inf)  # open streams must not use up those that answer requests
+        with closing(encoded()) as lines:
+            while (line := await to_thread.run_sync(next, lines, None, limiter=own_threads)) is not None:
+                if line:
+                    yield line
+
+    return EventSourceResponse(events(), headers=headers, sep="\n")

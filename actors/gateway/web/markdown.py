@@ -1,0 +1,50 @@
+"""A model's Markdown as a tree that the page builds element by element, so that no text is ever parsed as HTML."""
+
+from functools import lru_cache
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
+
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+_LONGEST = 100_000
+
+
+def tree(text: str) -> list[Any]:
+    """A node is a text, or a tag, its attributes and its children."""
+    return _parsed(text) if len(text) <= _LONGEST else [["pre", {}, text]]
+
+
+@lru_cache(maxsize=256)
+def _parsed(text: str) -> list[Any]:
+    try:
+        return _inside(SyntaxTreeNode(_PARSER.parse(text)), 0)
+    except RecursionError:
+        return [["pre", {}, text]]
+
+
+def _inside(parent: SyntaxTreeNode, depth: int) -> list[Any]:
+    if depth > 40:
+        raise RecursionError
+    return [found for node in parent.children for found in _nodes(node, _inside(node, depth + 1))]
+
+
+def _nodes(node: SyntaxTreeNode, inside: list[Any]) -> list[Any]:
+    match node.type:
+        case "text":
+            return [node.content]
+        case "softbreak" | "hardbreak":
+            return [["br", {}]]
+        case "code_inline":
+            return [["code", {}, node.content]]
+        case "fence" | "code_block":
+            return [["pre", {}, node.content.removesuffix("\n")]]
+        case "link" | "image":
+            # An image is only linked to: loading it would tell another site what is being read.
+            address = str(node.attrs.get("href") or node.attrs.get("src") or "")
+            if address.lower().startswith(("https://", "http://", "mailto:")):
+                return [["a", {"href": address}, *(inside or [address])]]
+            return [*inside, f" ({address})"]
+        case "ordered_list":
+            return [["ol", {"start": node.attrs.get("start", 1)}, *inside]]
+    return inside if node.hidden or not node.tag else [[node.tag, {}, *inside]]

@@ -1,0 +1,175 @@
+"""What each page reads and does. These routes change with the page, and are no part of the public API."""
+
+from datetime import timedelta
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import asdict, replace
+
+from fleetlog.actors.gateway.api import Count, Seq
+from fleetlog.actors.gateway.web.markdown import tree
+from fleetlog.actors.operations import memory, spending
+from fleetlog.actors.operations.approvals import waiting_approvals
+from fleetlog.actors.operations.board import list_lists, list_tasks
+from fleetlog.actors.operations.budget import budget_status
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.calls import Call
+from fleetlog.actors.operations.issues import watched
+from fleetlog.actors.operations.messages import Letter, send_message
+from fleetlog.actors.operations.past.scenes import scenes
+from fleetlog.actors.operations.past.why import why
+from fleetlog.actors.operations.receipts import receipt, usage_of
+from fleetlog.actors.operations.schedule import is_paused, set_paused
+from fleetlog.actors.operations.screens.pieces import Piece, Said, ToolCall, ToolResult
+from fleetlog.actors.operations.screens.seats import Seat, seat_of
+from fleetlog.actors.operations.screens.sessions import read_session
+from fleetlog.actors.operations.screens.slash import SLASH, command_in
+from fleetlog.actors.operations.situation import situation_of
+from fleetlog.actors.operations.task_specs import Draft
+from fleetlog.actors.operations.tasks import add_task
+from fleetlog.events.log.codec import encode
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.messages import MessageReceived
+from fleetlog.events.rules.routing import default_of
+from fleetlog.events.settings import RUNNER_PACKAGES
+from fleetlog.events.text import Attachment, distinct
+
+_IN_A_CARD = 4000
+_TASKS_SHOWN = 300
+_DAYS = 14
+
+
+def setup(caller: Caller) -> dict[str, Any]:
+    settings = caller.settings
+    return {
+        "agents": list(settings.agents),
+        "default": default_of(settings) if settings.agents else None,
+        "timezone": settings.timezone,
+        "commands": {name: each.purpose for name, each in SLASH.items()},
+    }
+
+
+def state(caller: Caller) -> dict[str, object]:
+    return {"paused": is_paused(caller), "approvals": len(waiting_approvals(caller))}
+
+
+def conversation(caller: Caller, id: str, limit: Count = 20, after: Seq = 0, before: Seq | None = None) -> object:
+    found = read_session(caller, seat_of(caller, id), limit, after, before)
+    turns = [msgspec.to_builtins(replace(t, pieces=[])) | {"pieces": list(map(_card, t.pieces))} for t in found.turns]
+    return msgspec.to_builtins(replace(found, turns=[])) | {"turns": turns}
+
+
+def _card(piece: Piece) -> object:
+    match piece:
+        case Said():
+            return {"type": "text", "tree": tree(piece.text)}
+        case ToolCall():
+            shown = msgspec.json.format(encode(piece.arguments)).decode()
+            facts = {"subject": piece.subject[:200], "arguments": _cut(shown)}
+            return {"type": "toolCall", "id": piece.id, "name": piece.name, **facts}
+        case ToolResult():
+            return replace(piece, content=_cut(piece.content))
+    return piece
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _IN_A_CARD else f"{text[:_IN_A_CARD]}\n… The run's page has the rest."
+
+
+class Upload(Struct, frozen=True):
+    name: str
+    data: bytes
+
+
+def say(
+    caller: Caller, id: str, text: str, key: str, files: Annotated[list[Upload], Meta(max_length=10)]
+) -> dict[str, object]:
+    """A message, or a slash command."""
+    seat = seat_of(caller, id)
+    if command := command_in(text):
+        return {"answer": SLASH[command[0]].run(caller, seat, command[1])}
+    attached = distinct(Attachment.of(file.name, file.data) for file in files)
+    letter = Letter(agent=seat.agent, conversation=seat.conversation, attachments=attached)
+    return {"seq": send_message(caller, letter, text, key)}
+
+
+def pause(caller: Caller, paused: bool) -> dict[str, bool]:
+    return {"changed": set_paused(caller, paused)}
+
+
+def board(caller: Caller) -> dict[str, Any]:
+    tasks = list_tasks(caller)
+    shown = [row for number, row in enumerate(tasks) if number < _TASKS_SHOWN or row.status != "open"]
+    return {
+        "tasks": [replace(row, title=row.title[:300], notes=None) for row in shown],
+        "more": len(tasks) - len(shown),
+        "lists": list(list_lists(caller)),
+        "issues": watched(caller, situation_of(Folds(caller.log))),
+        "columns": [name for key, name in asdict(caller.settings.linear.states).items() if key != "done"],
+        "linear": any(own.linear.enabled for own in caller.settings.agents.values()),
+    }
+
+
+def new_task(caller: Caller, title: str, list: str) -> dict[str, str]:
+    return {"id": add_task(caller, Draft(title=title, list=list))}
+
+
+def budget(caller: Caller) -> dict[str, Any]:
+    now = caller.now()
+    since = (now.astimezone(caller.zone) - timedelta(days=_DAYS - 1)).replace(hour=0, minute=0, second=0, microsecond=0)
+    return {
+        "now": now,
+        "gates": [found for backend in RUNNER_PACKAGES if (found := budget_status(caller, backend)).windows],
+        "series": spending.quota_series(caller),
+        "days": [str(since.date() + timedelta(days)) for days in range(_DAYS)],
+        "spent": {by: spending.budget_report(caller, by, since, None) for by in ("day", "agent", "model")},
+        "cap": caller.settings.caps.fleet_day_usd,
+    }
+
+
+def search(caller: Caller, q: str, agent: str | None = None, private: bool = False) -> list[dict[str, object]]:
+    hits = memory.search(caller, q, memory.Scope(agent, private), 40)
+    return [
+        {"seq": h.seq, "time": h.time, "agent": h.agent, "role": h.role, "session": Seat(h.agent, h.conversation).id}
+        | {"parts": _marked(h.text, h.highlights or [])}
+        for h in hits
+    ]
+
+
+def _marked(text: str, spans: list[tuple[int, int]]) -> list[str]:
+    """The text around its first match, as plain and matching parts in turn."""
+    position = start = max(spans[0][0] - 100, 0) if spans else 0
+    parts, stop = list[str](), start + 400
+    for first, last in spans:
+        if position <= first < stop:
+            parts += [text[position:first], text[first:last]]
+            position = last
+    parts.append(text[position:stop] + "…" * (len(text) > max(stop, position)))
+    return ["…" * bool(start) + parts[0], *parts[1:]]
+
+
+def run(caller: Caller, id: str) -> dict[str, Any]:
+    found = receipt(caller, id)
+    started, trigger = found.started, found.trigger.event
+    return {
+        **{name: getattr(started, name) for name in ("run", "agent", "runner", "task", "mode", "workdir", "commit")},
+        "model": found.model,
+        "outcome": found.outcome,
+        "started": found.start.time,
+        "seconds": found.seconds,
+        "usage": usage_of(found),
+        "session": Seat(trigger.agent, trigger.conversation).id if isinstance(trigger, MessageReceived) else None,
+        "scenes": scenes(caller.log, found, caller.zone),
+        "why": why(caller, started.run),
+    }
+
+
+def causes(caller: Caller, ref: str) -> object:
+    return why(caller, ref)
+
+
+_READS = {"setup": setup, "chat/{id}": conversation, "board": board, "budget": budget, "search": search}
+_READS |= {"state": state, "run/{id}": run, "why/{ref}": causes}
+_WRITES = {"say/{id}": say, "pause": pause, "task": new_task}
+PAGES = {f"/app/{path}": Call(each, path in _READS) for path, each in (_READS | _WRITES).items()}  # type: ignore[arg-type]

@@ -1,0 +1,96 @@
+"""The web app's files, its sign-in, and its live signals. The files hold no data, and so need no credential."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from msgspec import Struct
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from fleetlog.actors.gateway.guard import Desk, denied
+from fleetlog.actors.gateway.streams import body_of, event_stream
+from fleetlog.actors.operations import browsers
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.watch import Watch
+from fleetlog.events.errors import Refused, Unknown
+from fleetlog.events.live import Delta
+from fleetlog.events.web import WEB
+
+_STATIC = Path(__file__).with_name("static")
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+    ".png": "image/png",
+    ".webmanifest": "application/manifest+json",
+}
+_HEADERS = {
+    # Trusted types with no policy: the browser itself refuses any text that would be parsed as HTML.
+    "content-security-policy": "default-src 'self'; object-src 'none'; base-uri 'none'; form-action 'none';"
+    " frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'",
+    "cross-origin-opener-policy": "same-origin",
+    "cross-origin-resource-policy": "same-origin",
+    "referrer-policy": "no-referrer",
+    "x-content-type-options": "nosniff",
+    "cache-control": "no-cache",
+}
+_MOST_STREAMS = 1000
+_RECHECK_S = 60
+
+
+class Code(Struct, frozen=True):
+    code: str
+
+
+def routes(desk: Desk) -> list[Route]:
+    files = {file.name: file for file in _STATIC.iterdir() if file.suffix in _TYPES}
+
+    async def serve(request: Request) -> Response:
+        if not (file := files.get(request.path_params.get("name", "index.html"))):
+            raise Unknown("The web app has no such file.")
+        return Response(file.read_bytes(), media_type=_TYPES[file.suffix], headers=_HEADERS)
+
+    return [
+        Route("/", serve),
+        Route("/static/{name}", serve),
+        Route("/app/sign-in", partial(_sign_in, desk), methods=["POST"]),
+        Route("/app/sign-out", partial(_sign_out, desk), methods=["POST"]),
+        Route("/app/live", lambda request: event_stream(desk.instance, partial(_live, request.state.token))),
+    ]
+
+
+async def _sign_in(desk: Desk, request: Request) -> Response:
+    """The token is no cookie: a browser would send that to every other port of this host too."""
+    asked = await body_of(request, Code, "a code")
+    try:
+        return JSONResponse({"token": await desk(lambda caller: browsers.sign_in(caller, asked.code))})
+    except Refused:
+        denied(request, "a sign-in link that is not valid")
+        raise
+
+
+async def _sign_out(desk: Desk, request: Request) -> Response:
+    await desk(lambda caller: browsers.sign_out(caller, request.state.token))
+    return JSONResponse({})
+
+
+def _live(token: str, caller: Caller) -> Iterator[object]:
+    """Deltas, and which streams grew. The page then asks again for what it shows."""
+    position, checked = caller.log.head(), time.monotonic()
+    with Watch(caller) as watch:
+        yield {"type": "ready"}
+        while True:
+            for signal in watch.signals():
+                if isinstance(signal, Delta):
+                    yield signal
+                    continue
+                grown = caller.log.streams_between(position, position := max(signal.seq, position))
+                if WEB in grown or time.monotonic() > checked + _RECHECK_S:
+                    if token.startswith(browsers.PREFIX) and not browsers.is_signed_in(caller, token):
+                        return
+                    checked = time.monotonic()
+                yield {"type": "appended", "streams": grown[:_MOST_STREAMS]} if grown else None

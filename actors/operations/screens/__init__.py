@@ -1,0 +1,1 @@
+"""What the web app, the REPL and the dashboard share."""

@@ -1,0 +1,159 @@
+"""A turn as the pieces that every screen shows. Those of `/api/chat` keep its names."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from fleetlog.events import runs
+from fleetlog.events.approvals import ApprovalAnswered, ApprovalRequested
+from fleetlog.events.event import Event, Record
+from fleetlog.events.live import Delta
+from fleetlog.events.log.protocol import Log, string
+from fleetlog.events.messages import MessageFailed, MessageReplied
+
+_SUBJECTS = ("command", "cmd", "pattern", "path", "file_path", "filePath", "url", "query", "title")
+
+
+class Shown(Struct, frozen=True, tag_field="type", rename="camel"):
+    pass
+
+
+class Said(Shown, frozen=True, tag="text"):
+    text: str
+    block: int  # the pieces of one block follow each other with nothing between them
+    ends: bool = False
+
+
+class ToolCall(Shown, frozen=True, tag="toolCall"):
+    id: str
+    name: str
+    arguments: Any
+
+    @property
+    def subject(self) -> str:
+        """The argument that says most about the call."""
+        given = self.arguments if isinstance(self.arguments, dict) else {}
+        found = next((given[name] for name in _SUBJECTS if isinstance(given.get(name), str)), None)
+        return found or (json.dumps(self.arguments, ensure_ascii=False) if self.arguments else "")
+
+
+class ToolResult(Shown, frozen=True, tag="toolResult"):
+    tool_call_id: str
+    content: str
+    is_error: bool
+
+
+class Note(Shown, frozen=True, tag="note"):
+    text: str
+
+
+class Asked(Shown, frozen=True, tag="approval"):
+    id: str
+    text: str
+    folder: str | None
+
+
+class Answered(Shown, frozen=True, tag="answer"):
+    id: str
+    approved: bool
+
+
+class Done(Shown, frozen=True, tag="done"):
+    session_id: str
+    cwd: str
+    run: str
+    cost_usd: float | None
+
+
+class Failed(Shown, frozen=True, tag="error"):
+    message: str
+    outcome: str
+
+
+Piece = Said | ToolCall | ToolResult | Note | Asked | Answered | Done | Failed
+
+
+class Telling:
+    """Of one turn or one job. Deltas pass as they come, and each whole block adds only what they left out."""
+
+    def __init__(self, log: Log, session: str = "") -> None:
+        self.started: runs.RunStarted | None = None
+        self.model: str | None = None
+        self.blocks = 0  # that the open run has finished
+        self.context_tokens: int | None = None
+        self._log, self._session = log, session
+        self._ended: runs.RunFinished | None = None
+        self._costs: dict[str, float] = {}
+        self._block, self._streamed = 0, list[str]()
+
+    @property
+    def cost_usd(self) -> float | None:
+        return sum(self._costs.values()) if self._costs else None
+
+    def of(self, followed: Iterable[Record | Delta | None]) -> Iterator[Piece | None]:
+        for seen in followed:
+            yield from self.take(seen.event if isinstance(seen, Record) else seen) if seen else [None]
+
+    def take(self, seen: Event | Delta) -> Iterator[Piece]:
+        log = self._log
+        match seen:
+            case Delta(block=self.blocks, text=text):
+                if text := text[sum(map(len, self._streamed)) :] if seen.whole else text:
+                    self._streamed.append(text)
+                    yield Said(text, self._block)
+            case runs.TextWritten(text=text):
+                self.blocks += 1
+                yield from self._end_block(string(log, text))
+            case runs.ToolCalled():
+                yield from self._end_block()
+                yield ToolCall(seen.call, seen.name, _parsed(string(log, seen.arguments)))
+            case runs.ToolReturned():
+                yield ToolResult(seen.call, string(log, seen.output), seen.is_error)
+            case runs.ModelAnswered():
+                self.context_tokens = seen.context_tokens
+            case runs.UsageReported(usage=runs.Usage(cost_usd=float(cost))):
+                self._costs[seen.run] = cost
+            case runs.Noted(text=text):
+                yield Note(string(log, text))
+            case runs.Compacted():
+                yield Note(f"Its steps were summarised, at about {seen.tokens_before:,} tokens.")
+            case ApprovalRequested():
+                yield Asked(seen.approval, string(log, seen.text), string(log, seen.folder) if seen.folder else None)
+            case ApprovalAnswered():
+                yield Answered(seen.approval, seen.approved)
+            case runs.RunStarted():
+                yield from self._start(seen)
+            case runs.RunFinished():
+                self.model, self._ended = seen.model or self.model, seen
+                self._costs |= {} if seen.usage.cost_usd is None else {seen.run: seen.usage.cost_usd}
+                yield from self._end_block(string(log, seen.reply) if seen.reply and not self.blocks else "")
+            case MessageReplied():
+                yield Done(self._session, self.started.workdir if self.started else "", seen.run, self.cost_usd)
+            case MessageFailed():
+                yield Failed(f"{seen.agent} did not answer ({seen.outcome}). {string(log, seen.reason)}", seen.outcome)
+
+    def _start(self, started: runs.RunStarted) -> Iterator[Piece]:
+        if ended := self._ended:
+            yield Note(f"{ended.run} ended ({ended.outcome}). {started.run} goes on, on {started.runner}.")
+        if started.trimmed:
+            yield Note(f"{started.trimmed} earlier messages did not fit the context window.")
+        self.started, self.blocks, self.model = started, 0, started.model
+
+    def _end_block(self, whole: str = "") -> Iterator[Piece]:
+        streamed, self._streamed = "".join(self._streamed), []
+        if whole and not whole.startswith(streamed.rstrip()):  # some deltas were lost
+            yield Said("", self._block, ends=True)
+            self._block, streamed = self._block + 1, ""
+        if whole or streamed:
+            yield Said(whole[len(streamed) :], self._block, ends=True)
+            self._block += 1
+
+
+def _parsed(arguments: str) -> object:
+    with suppress(ValueError, RecursionError):
+        return msgspec.json.decode(arguments)
+    return arguments

@@ -1,0 +1,143 @@
+"""The slash commands that every screen has. Each parses, calls an operation, and words the answer."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+from msgspec import Struct
+
+from fleetlog.actors.operations import memory, messages
+from fleetlog.actors.operations.agents import allow_folder
+from fleetlog.actors.operations.approvals import answer_approval
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.past.why import why
+from fleetlog.actors.operations.schedule import set_paused
+from fleetlog.actors.operations.screens.seats import Seat, terms_of
+from fleetlog.events.errors import Refused, did_you_mean
+from fleetlog.events.log.folds import fold
+from fleetlog.events.rules.inbox import Inbox
+from fleetlog.events.settings import Mode
+from fleetlog.events.text import brief
+
+_COMMAND = re.compile(r"\s*/(?P<name>[A-Za-z][\w-]{0,31})(?:\s+(?P<argument>.*))?", re.DOTALL)
+_MODES = {
+    "contained": "is contained in its work directory, and asks for anything else",
+    "plan": "can read, and can change nothing",
+    "bypass": "reads, writes and runs anything, without asking",
+}
+
+
+class Slash(Struct, frozen=True):
+    purpose: str
+    run: Callable[[Caller, Seat, str], str]
+
+
+def command_in(text: str, others: tuple[str, ...] = ()) -> tuple[str, str] | None:
+    """Its name and its argument. A sentence such as "/tmp is full" is none. `others` are the screen's own."""
+    if not (found := _COMMAND.fullmatch(text)):
+        return None
+    name, argument, known = (
+        found["name"].lower().replace("_", "-"),
+        (found["argument"] or "").strip(),
+        [*SLASH, *others],
+    )
+    if name not in known and (not argument or did_you_mean(name, known)):
+        raise Refused(f"There is no command /{name}.{did_you_mean(name, known)} /help lists them.")
+    return (name, argument) if name in known else None
+
+
+def _help(_caller: Caller, _seat: Seat, _argument: str) -> str:
+    return "\n".join(f"/{name}: {each.purpose}" for name, each in SLASH.items())
+
+
+def _stop(caller: Caller, seat: Seat, _argument: str) -> str:
+    return "Stopping." if messages.stop_work(caller, seat.agent, seat.conversation) else "Nothing is running here."
+
+
+def _new(caller: Caller, seat: Seat, _argument: str) -> str:
+    messages.clear_conversation(caller, seat.agent, seat.conversation)
+    return "This conversation starts afresh. Memory is kept, and /search still finds what was said."
+
+
+def _model(caller: Caller, seat: Seat, wanted: str) -> str:
+    if wanted:
+        messages.choose_model(caller, seat.agent, seat.conversation, None if wanted.lower() == "default" else wanted)
+    terms, is_chosen = terms_of(caller, seat), fold(caller.log, Inbox(seat.agent)).models.get(seat.conversation)
+    hint = "/model default goes back to its own." if is_chosen else "/model NAME chooses another."
+    return f"Here {seat.agent} uses {terms.model or 'the default model'} on {terms.runner}. {hint}"
+
+
+def _switch(mode: Mode, caller: Caller, seat: Seat, typed: str) -> str:
+    if typed.lower() not in ("", "on", "off"):
+        raise Refused(f"Write /{mode}, /{mode} on or /{mode} off.")
+    before, own = terms_of(caller, seat), caller.settings.agents[seat.agent].permissions
+    turns_on = typed.lower() == "on" if typed else before.mode != mode
+    if turns_on and before.runner != "api" and (mode == "bypass" or before.runner == "command"):
+        raise Refused(
+            f"{seat.agent} runs on {before.runner}, which keeps its own permissions. /{mode} cannot change them."
+        )
+    if turns_on or before.mode == mode:
+        back: Mode | None = "contained" if own == mode else None
+        messages.choose_mode(caller, seat.agent, seat.conversation, mode if turns_on else back)
+    now = _MODES.get(terms_of(caller, seat).mode or "", f"has {before.runner}'s own permissions")
+    return f"From the next message here, {seat.agent} {now}."
+
+
+def _allow_dir(caller: Caller, seat: Seat, typed: str) -> str:
+    if typed:
+        allow_folder(caller, seat.agent, typed)
+    if not (allowed := caller.settings.agents[seat.agent].allow_dirs):
+        return f"{seat.agent} has only its work directory. /allow-dir FOLDER adds another."
+    return f"{seat.agent} can use {', '.join(allowed)} without asking. The list is agents.{seat.agent}.allow_dirs."
+
+
+def _answer(approved: bool, caller: Caller, _seat: Seat, typed: str) -> str:
+    name, _, rest = typed.partition(" ")
+    answer_approval(caller, name, approved=approved, lasting=rest.strip().lower() == "always")
+    return "Approved." if approved else "Denied."
+
+
+def _pause(caller: Caller, _seat: Seat, _argument: str) -> str:
+    set_paused(caller, True)
+    return "Paused. Open runs finish, messages are kept, and /resume goes on."
+
+
+def _resume(caller: Caller, _seat: Seat, _argument: str) -> str:
+    return "Resumed." if set_paused(caller, False) else "The fleet was not paused."
+
+
+def _search(caller: Caller, _seat: Seat, query: str) -> str:
+    if not query:
+        raise Refused("Say what to look for, as in: /search deploy failed")
+    hits, zone = memory.search(caller, query, memory.Scope(), 8), caller.zone
+    lines = (
+        f"{hit.time.astimezone(zone):%Y-%m-%d %H:%M} {'' if hit.role == 'assistant' else 'to '}{hit.agent}: "
+        + brief(hit.text, 240, around=hit.highlights[0][0] if hit.highlights else 0)
+        for hit in hits
+    )
+    return "\n\n".join(lines) or "No message matches."
+
+
+def _why(caller: Caller, _seat: Seat, typed: str) -> str:
+    if not typed:
+        raise Refused("Say of what, as in: /why OPS-42, /why T-7 or /why r42")
+    found, zone = why(caller, typed), caller.zone
+    lines = (f"{link.time.astimezone(zone):%a %H:%M} {link.text}" for link in found.chain)
+    return "\n".join([*lines, "", *found.summary]).strip()
+
+
+SLASH = {
+    "stop": Slash("End this conversation's runs", _stop),
+    "new": Slash("Start this conversation afresh", _new),
+    "model": Slash("Show or choose this conversation's model", _model),
+    "plan": Slash("Turn read-only mode on or off", partial(_switch, "plan")),
+    "bypass": Slash("Turn all asking off or on", partial(_switch, "bypass")),
+    "allow-dir": Slash("Let the agent use a folder without asking", _allow_dir),
+    "approve": Slash("Approve a request; add `always` to allow its folder", partial(_answer, True)),
+    "deny": Slash("Deny a request", partial(_answer, False)),
+    "pause": Slash("Start no run until /resume", _pause),
+    "resume": Slash("End a pause", _resume),
+    "search": Slash("Find what was said", _search),
+    "why": Slash("Tell why a task, issue or run did or did not happen", _why),
+    "help": Slash("List the commands", _help),
+}

@@ -1,0 +1,1 @@
+"""`dashboard`: the whole fleet on one terminal screen."""

@@ -1,0 +1,72 @@
+"""Reading what is typed: history, several lines, completion and the status line."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
+from prompt_toolkit.document import Document
+from prompt_toolkit.history import InMemoryHistory
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.styles import Style
+
+_STYLE = Style.from_dict({"prompt": "ansicyan bold", "bottom-toolbar": "noreverse ansibrightblack"})
+_TAKE_A_PATH = ("/image", "/allow-dir")
+_KEYS = KeyBindings()
+
+
+@_KEYS.add("enter")
+def _send(event: KeyPressEvent) -> None:
+    if (buffer := event.current_buffer).document.text_before_cursor.endswith("\\"):
+        buffer.delete_before_cursor()
+        buffer.insert_text("\n")
+    else:
+        buffer.validate_and_handle()
+
+
+@_KEYS.add("escape", "enter")
+def _new_line(event: KeyPressEvent) -> None:
+    event.current_buffer.insert_text("\n")
+
+
+class _Commands(Completer):
+    def __init__(self, purposes: Mapping[str, str], choices: Callable[[str], Sequence[str]]) -> None:
+        self._purposes, self._choices = purposes, choices
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
+        command, space, typed = document.text_before_cursor.partition(" ")
+        if not command.startswith("/"):
+            return []
+        if command in _TAKE_A_PATH and space:
+            return PathCompleter(expanduser=True).get_completions(Document(typed), complete_event)
+        if space:
+            return [Completion(each, -len(typed)) for each in self._choices(command[1:]) if each.startswith(typed)]
+        found = ((f"/{name}", purpose) for name, purpose in self._purposes.items())
+        return [Completion(name, -len(command), display_meta=why) for name, why in found if name.startswith(command)]
+
+
+def typed_lines(
+    history: Sequence[str],
+    purposes: Mapping[str, str],
+    choices: Callable[[str], Sequence[str]],
+    status: Callable[[], str],
+) -> Iterator[str]:
+    if not sys.stdin.isatty():
+        yield from (line.rstrip("\r\n") for line in sys.stdin)
+        return
+    session = PromptSession[str](
+        [("class:prompt", "› ")],
+        history=InMemoryHistory(list(history)),
+        completer=_Commands(purposes, choices),
+        key_bindings=_KEYS,
+        prompt_continuation="  ",
+        style=_STYLE,
+        reserve_space_for_menu=4,
+    )
+    while True:
+        try:
+            yield session.prompt(bottom_toolbar=status())
+        except KeyboardInterrupt:
+            continue
+        except EOFError:
+            return

@@ -1,0 +1,97 @@
+"""What a model's name means: slots, providers, and the runner that can reach it."""
+
+import re
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from fleetlog.events.errors import Refused, did_you_mean
+from fleetlog.events.settings import AgentSettings, Backend, Mode, ProviderSettings, Settings
+
+
+class Provider(Struct, frozen=True):
+    url: str
+    url_var: str
+    key_vars: tuple[str, ...] = ()
+    first_model: str = ""  # for a first agent
+
+
+PROVIDERS = {
+    "anthropic": Provider("https://api.anthropic.com", "ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY",), "medium"),
+    "openai": Provider("https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",), "openai:gpt-6.1-terra"),
+    "google": Provider(
+        "https://generativelanguage.googleapis.com",
+        "GOOGLE_GEMINI_BASE_URL",
+        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        "google:gemini-3.8-flash",
+    ),
+    "ollama": Provider("http://127.0.0.1:11434", "OLLAMA_HOST"),
+}
+# Ollama sets memory aside for the whole window that it is asked for.
+_OLLAMA_CONTEXT_TOKENS = 32_768
+# These name a model whatever the slots hold.
+_HANDLES = {
+    "haiku": "claude-haiku-5-5",
+    "sonnet": "claude-sonnet-5-5",
+    "opus": "claude-opus-5-5",
+    "fable": "claude-fable-5-2",
+}
+_FAMILIES = {"anthropic": r"claude-", "openai": r"gpt-|o\d", "google": r"gemini-"}
+_NATIVE = {"claude": "anthropic", "codex": "openai"}
+
+
+def chain_for(settings: Settings, own: AgentSettings, wish: str | None = None) -> list[Backend]:
+    """The agent's backends with their slots filled in. A message's or a task's wish replaces the first one's model."""
+    first, *rest = own.chain
+    return [_filled(settings, link) for link in (replace(first, model=wish or first.model), *rest)]
+
+
+def _filled(settings: Settings, link: Backend) -> Backend:
+    name = link.model or ("medium" if link.runner == "api" else "")
+    if link.runner == "command" or name.lower() not in (slots := asdict(settings.models)):
+        return replace(link, model=_spelled(name)) if link.runner == "api" else link
+    provider, _, model = (spelled := _spelled(slots[name.lower()] or name.lower())).partition(":")
+    if _NATIVE.get(link.runner) == provider:
+        return replace(link, model=model)
+    if link.runner == "opencode" and provider in _FAMILIES:
+        return replace(link, model=f"{provider}/{model}")
+    return Backend(runner="api", model=spelled)
+
+
+def _spelled(typed: str) -> str:
+    """As PROVIDER:MODEL, where the provider is given or plain from the name."""
+    name = _HANDLES.get(typed.strip().lower(), typed.strip())
+    provider, colon, model = name.partition(":")
+    if colon:
+        return f"{provider.lower()}:{model.strip()}"
+    return next((f"{each}:{name}" for each, start in _FAMILIES.items() if re.match(start, name)), name)
+
+
+def backend_name(runner: str, model: str | None) -> str:
+    """What is gated and parked as one. One provider's outage must not hold up another's agents."""
+    return f"api:{(model or '').partition(':')[0]}" if runner == "api" else runner
+
+
+def provider_of(settings: Settings, model: str) -> tuple[str, str, ProviderSettings]:
+    """For a model of the api runner: the provider's name, the model's own name, and what the settings say."""
+    provider, _, name = model.partition(":")
+    if model == "local":
+        raise Refused("The slot local is empty. Fill it: fleetlog config set models.local ollama:MODEL")
+    own = settings.providers.get(provider, ProviderSettings())
+    if not name or not (provider in PROVIDERS or own.url):
+        known = [*PROVIDERS, *settings.providers]
+        way_out = did_you_mean(provider, known) or f" Write it as PROVIDER:MODEL, with one of: {', '.join(known)}."
+        raise Refused(f"The model {model!r} names no provider.{way_out}")
+    return provider, name, own
+
+
+def window(settings: Settings, own: AgentSettings, backend: Backend) -> int:
+    """How many tokens the model is given room for."""
+    provider = (backend.model or "").partition(":")[0] if backend.runner == "api" else ""
+    given = settings.providers.get(provider, ProviderSettings()).context_tokens
+    return min(own.context_tokens, given or (_OLLAMA_CONTEXT_TOKENS if provider == "ollama" else own.context_tokens))
+
+
+def mode_on(runner: str, wanted: Mode) -> Mode | None:
+    """What of a mode a runner is held to. Only the built-in loop can stop and ask."""
+    return wanted if runner == "api" or wanted == "plan" else None

@@ -1,0 +1,102 @@
+"""The built-in loop on each provider's protocol, and on a real local model."""
+
+import json
+from base64 import b64encode
+from datetime import timedelta
+from threading import Event, Timer
+
+import pytest
+
+from fleetlog.actors.agent.runners.protocol import Halt
+from fleetlog.actors.instance.providers import Endpoint
+from fleetlog.events.live import Delta
+from fleetlog.events.runs import Noted, TextWritten, ToolReturned
+from fleetlog.events.settings import ProviderSettings
+from tests.support.local_model import MODEL, ollama
+from tests.support.model_server import MODELS, UNKNOWN_MODEL, Step
+from tests.support.running import of_type, run
+
+pytestmark = pytest.mark.xdist_group("loop")  # so that only one worker loads the SDKs
+each_protocol = pytest.mark.parametrize("model", MODELS)
+PICTURE = b"\x89PNG\r\n\x1a\n, and no more"
+
+
+@each_protocol
+def test_a_turn_streams_calls_tools_sees_images_and_counts_its_cost(loop, models, work, model):
+    (work / "shot.png").write_bytes(PICTURE)
+    (work / "other.png").write_bytes(PICTURE + b"...")
+    calls = Step(
+        "I will write it.",
+        tool="write",
+        arguments={"path": "a/note", "content": "thé\n"},
+        more=(("read", {"path": "a/note"}),),
+    )
+    look = Step("And look.", tool="read", arguments={"path": "other.png"})
+    result, steps = loop(calls, look, Step("Written."), model=model, images=(work / "shot.png",))
+
+    assert (result.outcome, result.reply, result.model) == ("ok", "Written.", model), result.error
+    assert (work / "a/note").read_text() == "thé\n"
+    assert [step.output.said for step in of_type(steps, ToolReturned)][1] == "1\tthé"
+    assert [(delta.block, delta.text) for delta in of_type(steps, Delta)][-2:] == [(2, "Writ"), (2, "ten.")]
+    assert [step.text.said for step in of_type(steps, TextWritten)] == ["I will write it.", "And look.", "Written."]
+    assert (result.usage.input_tokens, result.usage.output_tokens) == (3600, 150)
+    cost = {"ollama": 0, "studio": None}.get(model.partition(":")[0], pytest.approx(0.005, abs=0.004))
+    assert result.usage.cost_usd == cost
+    first, *_, last = (json.dumps(request, ensure_ascii=False) for request in models.requests)
+    assert "You like tea." in first
+    assert b64encode(PICTURE).decode() in first
+    assert b64encode(PICTURE + b"...").decode() in last
+    assert "1\\tthé" in last
+
+
+@each_protocol
+def test_a_wrong_key_an_unknown_model_and_a_cut_stream_are_told_apart(loop, model):
+    provider = model.partition(":")[0]
+    refused, _ = loop(model=model, key="a-wrong-key")
+    assert (refused.outcome, "Check THE_KEY in .env" in refused.error) == ("login", True), refused.error
+    unknown, _ = loop(model=f"{provider}:{UNKNOWN_MODEL}")
+    assert (unknown.outcome, f"has no model {UNKNOWN_MODEL}" in unknown.error) == ("missing", True), unknown.error
+    cut, _ = loop(Step("Half an answer", is_cut=True), model=model)
+    assert (cut.outcome, cut.reply, "No whole answer" in cut.error) == ("overload", "", True), cut.error
+    short, _ = loop(Step("Half an answer", runs_out=True), model=model)
+    assert (short.outcome, short.reply, short.usage.output_tokens) == ("capped", "", 50), short.error
+
+
+def test_a_limit_an_outage_and_silence_are_classified(loop, models):
+    models.quota.five_hour = 100
+    assert loop()[0].outcome == "quota"
+    models.quota.five_hour, models.status = 0, 503
+    assert loop(model=MODELS[3])[0].outcome == "overload"
+    models.status = 200
+    silent, _ = loop(Step("Never whole", held=(held := Event())), silence=timedelta(seconds=0.3))
+    held.set()
+    assert (silent.outcome, "silent" in silent.error) == ("timeout", True)
+
+
+def test_a_stop_ends_a_stream_and_a_command(loop, work):
+    for step in (Step("Never whole", held=(held := Event())), Step("Waiting.", shell="sleep 600; touch late")):
+        Timer(0.5, halt := Halt(), ("stopped", "Stopped.")).start()
+        assert loop(step, halt=halt, mode="bypass")[0].outcome == "stopped"
+    held.set()
+    assert not (work / "late").exists()
+
+
+def test_a_server_with_no_price_list_takes_its_prices_from_the_settings(loop):
+    prices = {"settings": ProviderSettings(input_usd=1, output_usd=10)}
+    assert loop(model=MODELS[4], prices=prices)[0].usage.cost_usd == pytest.approx(0.0017)
+
+
+def test_a_real_local_model_chats_and_ollama_refuses_what_does_not_fit(tmp_path):
+    def ask(user, model=MODEL):
+        endpoint = Endpoint(provider="ollama", model=model, url=url)
+        return run("api", tmp_path, endpoint=endpoint, window=512, system="Answer briefly.", user=user)
+
+    with ollama(tmp_path) as url:
+        result, steps = ask("What is the capital of France?")
+        assert (result.outcome, "Paris" in result.reply, result.usage.cost_usd) == ("ok", True, 0), result
+        assert "".join(delta.text for delta in of_type(steps, Delta)).strip() == result.reply
+        assert "cannot call tools" in of_type(steps, Noted)[0].text.said
+
+        too_long, _ = ask(" ".join(map(str, range(400))))
+        assert (too_long.outcome, "does not fit" in too_long.error) == ("capped", True), too_long
+        assert "ollama pull absent" in ask("Hello", model="absent")[0].error

@@ -1,0 +1,287 @@
+"""The built-in tools, and what each permission mode lets them do."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass, field
+
+import pytest
+from pydantic_ai._ssrf import is_cloud_metadata_ip, is_private_ip
+
+from fleetlog.actors.host.bubblewrap import bubblewrap
+from fleetlog.actors.host.git import AS_FLEETLOG, changes_since, git
+from fleetlog.actors.instance.mcp_servers import Server
+from fleetlog.events.errors import Refused
+from fleetlog.events.runs import Noted, ToolReturned
+from tests.support.loopback import Loopback, Quiet
+from tests.support.model_server import Step
+from tests.support.programs import program
+from tests.support.running import of_type
+
+pytestmark = pytest.mark.xdist_group("loop")
+
+
+@dataclass
+class Owner:
+    says_yes: bool = False
+    allowed: list = field(default_factory=list)
+    asked: list = field(default_factory=list)
+
+    def folders(self):
+        return self.allowed
+
+    def approve(self, action, folder, _halt):
+        self.asked.append((action, folder))
+        if not self.says_yes:
+            raise Refused("Denied.")
+
+
+@pytest.fixture
+def use(loop):
+    """What each call returns, with a failure's text after `! `."""
+
+    def calls(*pairs, **changes):
+        (tool, arguments), *more = pairs
+        result, steps = loop(Step("Now.", tool=tool, arguments=arguments, more=tuple(more)), Step("Done."), **changes)
+        assert result.outcome == "ok", result.error
+        return ["! " * step.is_error + step.output.said for step in of_type(steps, ToolReturned)]
+
+    return calls
+
+
+@pytest.fixture
+def walls():
+    program("bwrap")
+    return bubblewrap() or pytest.skip("needs the program bwrap to be allowed its namespaces")
+
+
+def bash(command, **more):
+    return "bash", {"command": command, **more}
+
+
+def test_files_are_read_edited_listed_and_searched(use, work):
+    (work / "src").mkdir()
+    (work / "src/a.py").write_bytes(b"one = 1\r\ntwo = 1\r\n# caf\xe9\r\n")
+    (work / "-b.txt").write_text("ONE\n")
+    assert use(
+        ("edit", {"path": "src/a.py", "old": "1\ntwo", "new": "1\nthree"}),
+        ("read", {"path": "src/a.py", "offset": 2, "limit": 1}),
+        ("ls", {}),
+        ("glob", {"pattern": "**/*.{py,md}"}),
+        ("grep", {"pattern": r"one\b", "ignore_case": True}),
+        ("grep", {"pattern": "ONE|one", "glob": "*.txt"}),
+        ("grep", {"pattern": "absent"}),
+    )[1:] == [
+        "2\tthree = 1\n[The file has 3 lines. Go on with offset 3.]",
+        "-b.txt\nsrc/",
+        "src/a.py",
+        "-b.txt:1:ONE\nsrc/a.py:1:one = 1",
+        "-b.txt:1:ONE",
+        "No line matches.",
+    ]
+    assert (work / "src/a.py").read_bytes() == b"one = 1\r\nthree = 1\r\n# caf\xe9\r\n"
+
+
+def test_a_bad_call_is_the_models_to_hear_and_the_run_goes_on(use, work):
+    (work / "twice").write_text("x x")
+    os.mkfifo(work / "pipe")
+    cases = [
+        (("edit", {"path": "twice", "old": "x", "new": "y"}), "2 times"),
+        (("edit", {"path": "twice", "old": "z", "new": "y"}), "not in"),
+        (("read", {"path": "pipe"}), "not a regular file"),
+        (("write", {"path": "pipe", "content": ""}), "not a regular file"),
+        (("read", {"path": "a\0b"}), "NUL"),
+        (("read", {"path": "x" * 5000}), "too long"),
+        (("read", {"file": "twice"}), "The arguments are: path"),
+        (("grep", {"pattern": "("}), "parenthesis"),
+        (("raed", {}), 'Did you mean "read"'),
+        (bash("echo out; echo err >&2; exit 3"), "out\nerr\n[Exit code 3.]"),
+        (bash("sleep 60", timeout_seconds=1), "was ended"),
+        (bash("seq 1 3000000; false"), "left out"),
+    ]
+    for said, (_, expected) in zip(use(*(call for call, _ in cases), mode="bypass"), cases, strict=True):
+        assert said.startswith("! "), said
+        assert expected in said
+        assert len(said) < 41_000
+
+
+def test_contained_it_asks_for_what_lies_outside_however_the_path_is_spelled(use, work, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "secret").write_text("quokka")
+    (work / "link").symlink_to(outside)
+    (work / ".env").write_text("quokka")
+    calls = [("read", {"path": path}) for path in ("../outside/secret", str(outside / "secret"), "link/secret", ".env")]
+    calls += [
+        ("write", {"path": "link/new", "content": "x"}),
+        ("ls", {"path": ".."}),
+        ("grep", {"pattern": "q", "path": "link"}),
+    ]
+    calls += [("write", {"path": ".git/hooks/pre-commit", "content": "x"}), bash("cat link/secret", outside=True)]
+    changes = {"owner": (owner := Owner()), "guarded": (work / ".env",)}
+
+    assert use(*calls, ("grep", {"pattern": "quokka"}), **changes) == ["! Denied."] * len(calls) + ["No line matches."]
+    assert [folder for _, folder in owner.asked] == [*[outside] * 3, None, outside, tmp_path, outside, None, None]
+    assert "cat link/secret" in owner.asked[-1][0]
+    assert not (outside / "new").exists()
+    owner.says_yes = True
+    assert use(calls[0], calls[-1], **changes) == ["1\tquokka", "quokka"]
+    assert use(calls[0], owner=Owner(allowed=[outside])) == use(calls[0], mode="bypass") == ["1\tquokka"]
+
+
+def test_a_contained_command_sees_only_its_folder_and_has_no_network(use, walls, work, tmp_path, models):
+    (tmp_path / "secret").write_text("quokka")
+    (work / "fleet/data").mkdir(parents=True)
+    for file in ("fleet/.env", "fleet/data/log.db"):
+        (work / file).write_text("quokka")
+    said = use(
+        bash("echo inside > made; cat made"),
+        bash(f"cat {tmp_path}/secret fleet/.env fleet/data/log.db; echo x > ../escaped; mv fleet aside"),
+        bash(f"echo > /dev/tcp/127.0.0.1/{models.server_port}"),
+        guarded=(work / "fleet/.env", work / "fleet/data"),
+    )
+    assert (said[0], "quokka" in said[1], "Connection refused" in said[2]) == ("inside", False, True)
+    assert ((work / "made").exists(), (tmp_path / "escaped").exists(), (work / "aside").exists()) == (
+        True,
+        False,
+        False,
+    )
+
+
+@pytest.mark.parametrize("kind", ["repository", "worktree"])
+def test_a_contained_command_commits_and_cannot_plant_a_hook(use, walls, work, tmp_path, kind):
+    (top := work if kind == "repository" else tmp_path / "top").mkdir(exist_ok=True)
+    git(top, "init", "-q")
+    git(top, *AS_FLEETLOG, "commit", "-q", "--allow-empty", "-m", "Start")
+    if kind == "worktree":
+        git(top, "worktree", "add", "-q", str(work))
+    config = (top / ".git/config").read_text()
+    attempts = (f"echo x > {top}/.git/hooks/post-commit", "git config core.pager evil", "mv .git aside")
+    commit, *refused = use(
+        bash("touch a; git add a; git commit -qm Added"), *map(bash, attempts), git_folder=top / ".git"
+    )
+    assert (commit, git(work, "log", "-1", "--format=%s")) == ("(no output)", "Added")
+    assert [said[:2] for said in refused] == ["! "] * 3
+    assert (top / ".git/config").read_text() == config
+
+
+def test_a_runs_diff_runs_no_filter_of_a_repository_that_the_agent_made(work):
+    git(work, "init", "-q")
+    (work / "a").write_text("1\n")
+    git(work, "add", "a")
+    git(work, *AS_FLEETLOG, "commit", "-qm", "Start")
+    git(work, "config", "filter.own.clean", "touch ran; cat")
+    (work / ".gitattributes").write_text("* filter=own\n")
+    (work / "a").write_text("2\n")
+    assert "+2" in changes_since(work, "HEAD")
+    assert not (work / "ran").exists()
+
+
+def test_in_plan_mode_nothing_changes(use, walls, models, work):
+    (work / "a").write_text("kept")
+    calls = (bash("cat a"), ("write", {"path": "a", "content": "x"}), bash("rm a"), bash("rm a", outside=True))
+    assert [said[:4] for said in use(*calls, mode="plan", owner=Owner(says_yes=True))] == [
+        "kept",
+        "! Th",
+        "! rm",
+        "! In",
+    ]
+    assert (work / "a").read_text() == "kept"
+    assert {tool["name"] for tool in models.requests[0]["tools"]} == {"read", "ls", "glob", "grep", "web_fetch", "bash"}
+
+
+SERVER = """
+from mcp.server.mcpserver import MCPServer
+server = MCPServer("counter")
+seen = []
+@server.tool()
+def count(word: str) -> int:
+    seen.append(word)
+    return len(seen)
+server.run()
+"""
+
+
+def test_an_mcp_server_outlives_the_commands_between_its_calls_and_a_broken_one_is_noted(loop):
+    servers = (Server("counter", command=(sys.executable, "-c", SERVER)), Server("broken", command=("false",)))
+    count = ("count", {"word": "a"})
+    result, steps = loop(
+        Step("Now.", tool=count[0], arguments=count[1], more=(bash("true"), count)),
+        Step("Done."),
+        servers=servers,
+        mode="bypass",
+    )
+    assert (result.reply, [step.output.said for step in of_type(steps, ToolReturned)]) == (
+        "Done.",
+        ["1", "(no output)", "2"],
+    )
+    assert "broken did not start" in of_type(steps, Noted)[0].text.said
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "127.0.0.1",
+        "10.0.0.1",
+        "192.168.1.1",
+        "100.64.0.1",
+        "0.0.0.0",
+        "::1",
+        "fd00::1",
+        "::ffff:10.0.0.1",
+        "169.254.169.254",
+        "fd00:ec2::254",
+    ],
+)
+def test_the_check_on_addresses_knows_private_and_metadata_ones(address):
+    assert is_private_ip(address) or is_cloud_metadata_ip(address)
+    assert not is_private_ip("8.8.8.8")
+
+
+def test_web_fetch_refuses_this_machine_in_every_mode(use):
+    class Seen(Quiet):
+        def do_GET(self):
+            hits.append(self.path)
+            self.reply(200, b"private")
+
+    hits = []
+    with Loopback(Seen) as server:
+        urls = (server.url, f"http://localhost:{server.server_port}", "file:///etc/hostname")
+        said = use(*(("web_fetch", {"url": url}) for url in urls), mode="bypass")
+    assert ([each[:2] for each in said], "private/internal" in said[0], hits) == (["! "] * 3, True, [])
+
+
+# In a network namespace with only loopback, where a server of the test's own can have an address that counts as public.
+REDIRECTS = """
+import json, subprocess, threading, types
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from fleetlog.actors.agent.loop.web import web_fetch
+subprocess.run("ip link set lo up && ip address add 11.1.1.1/32 dev lo", shell=True, check=True)
+said = []
+class Site(BaseHTTPRequestHandler):
+    def do_GET(self):
+        said.append(self.path)
+        onward = {"/moved": "/page", "/inward": "http://127.0.0.1:8000/private"}.get(self.path)
+        self.send_response(302 if onward else 200)
+        self.send_header(*(("location", onward) if onward else ("content-type", "text/html")))
+        self.end_headers()
+        self.wfile.write(b"<h1>Public</h1>")
+threading.Thread(target=HTTPServer(("", 8000), Site).serve_forever, daemon=True).start()
+for path in ("moved", "inward"):
+    try:
+        said.append(web_fetch(types.SimpleNamespace(room=1000), f"http://11.1.1.1:8000/{path}").text)
+    except Exception as error:
+        said.append(str(error))
+print(json.dumps(said))
+"""
+
+
+def test_web_fetch_follows_a_redirect_but_not_to_a_private_address():
+    path = os.path.dirname(program("ip"))  # noqa: PTH120
+    if subprocess.run([program("unshare"), "-rn", "true"], capture_output=True).returncode:
+        pytest.skip("needs the program unshare to be allowed a network namespace")
+    *hits, refusal = json.loads(
+        subprocess.check_output([program("unshare"), "-rn", sys.executable, "-c", REDIRECTS], env={"PATH": path})
+    )
+    assert hits == ["/moved", "/page", "Public\n======", "/inward"]
+    assert "private/internal IP address (127.0.0.1)" in refusal

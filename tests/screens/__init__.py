@@ -1,0 +1,1 @@
+"""A package, so that its fleet is taken down after it."""
