@@ -18,7 +18,9 @@ def line_of(piece: pieces.Piece, width: int = 100) -> Text:
         case pieces.ToolResult():
             first, _, rest = piece.content.strip().partition("\n")
             more = f" (+{rest.count(chr(10)) + 1} lines)" if rest else ""
-            return Text(f"  └ {one_line(first, max(width - 24, 9))}{more}", style="red" if piece.is_error else "dim")
+            return Text(
+                f"  └ {one_line(first, max(width - 5 - len(more), 9))}{more}", style="red" if piece.is_error else "dim"
+            )
         case pieces.Asked():
             return Text.assemble((f"? {piece.id} needs your approval. ", "bold yellow"), harmless(piece.text))
         case pieces.Answered():

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.screens.pieces import Failed, Note, Piece, Telling
+from fleetlog.actors.operations.screens.pieces import Failed, Piece, Telling
 from fleetlog.actors.operations.watch import Watch
 from fleetlog.events.approvals import ApprovalAnswered, ApprovalRequested
 from fleetlog.events.event import Event, Record, run_stream
@@ -65,7 +65,7 @@ class Feed:
                 return [Line(event.agent, "", piece) for piece in Telling(log).take(event)]
             case RunStarted():
                 self._open[event.run] = event.agent, Telling(log)
-                task = [Line(event.agent, event.run, Note(f"{event.run} takes up {event.task}."))] if event.task else []
+                task = [Line(event.agent, "", Heard("heartbeat", event.task))] if event.task else []
                 return [*task, *self._told(event.run, event)]
             case RunFinished():
                 lines, (_, telling) = self._told(event.run, event), self._open.pop(event.run, ("", Telling(log)))

@@ -83,7 +83,10 @@ class Dashboard(App[None]):
 
     def _arrange(self) -> None:
         room = self.size.width - (42 if self.size.width >= 90 else 0)
-        self.query_one("#agents").styles.grid_size_columns = max(min(room // _PANE_COLUMNS, len(self._panes)), 1)
+        columns = max(min(room // _PANE_COLUMNS, len(self._panes)), 1)
+        self.query_one("#agents").styles.grid_size_columns = columns
+        for number, pane in enumerate(self._panes.values(), 1):  # the last one fills its row
+            pane.styles.column_span = 1 + (-number % columns if number == len(self._panes) else 0)
 
     @work(thread=True)
     def _follow(self) -> None:

@@ -26,12 +26,17 @@ def measure(folder):
         fleetlog("up", "--detach")
         with fleetlog.caller() as caller:
             with_send, delays = zip(*(delay(caller) for _ in range(MESSAGES)), strict=True)
-    trip = float(subprocess.check_output([sys.executable, "-m", __name__]))
+    trip = ray_round_trip()
     p50, p99 = median(delays), quantiles(delays, n=100)[-1]
     return (
         f"warm start: p50 {p50 * 1000:.1f} ms, p99 {p99 * 1000:.1f} ms, Ray round trip {trip * 1000:.2f} ms,"
         f" ratio at p50 {p50 / trip:.1f} ({median(with_send) / trip:.1f} with the sender's own time)"
     )
+
+
+def ray_round_trip():
+    """In a process of its own, since Ray takes over the one that starts it."""
+    return float(subprocess.check_output([sys.executable, "-m", __name__]))
 
 
 def delay(caller):

@@ -10,7 +10,7 @@ from tests.support.programs import program
 
 DESKTOP = {"viewport": {"width": 1280, "height": 800}}
 PHONE = {"viewport": {"width": 390, "height": 780}, "is_mobile": True, "has_touch": True}
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 
 @contextmanager
@@ -30,7 +30,7 @@ def tab(browser, link, **device):
     """A new browser's page, whose `errors` gathers those of the console."""
     with browser.new_context(**device) as context:
         page = context.new_page()
-        page.set_default_timeout(15_000)
+        page.set_default_timeout(60_000)
         page.errors = []
         page.on("console", lambda line: line.type in ("error", "warning") and page.errors.append(line.text))
         page.on("pageerror", lambda error: page.errors.append(str(error)))

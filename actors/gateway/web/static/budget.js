@@ -4,16 +4,19 @@ import { empty, h, pill, svg, swap } from "./dom.js";
 import { table } from "./fleet.js";
 import { clock, count, money, total, weekday, when } from "./format.js";
 
-const WINDOWS = { five_hour: ["5-hour window", 5 * 3600e3, 5, clock], seven_day: ["week", 7 * 86400e3, 7, weekday] };
+const QUARTER_MS = 900e3;
+// Each window's name and length, the local times at which it has a label, and that label.
+const WINDOWS = { five_hour: ["5-hour window", 5 * 3600e3, ":00", clock], seven_day: ["week", 7 * 86400e3, "12:00", weekday] };
 
 /** One window from its start to its reset: the use, the pace that the gate allows, and when it held work back. */
 function windowCard(gate, pace, series, now) {
-  const [name, lengthMs, ticks, label] = WINDOWS[pace.key];
+  const [name, lengthMs, tick, label] = WINDOWS[pace.key];
   const end = new Date(pace.resets_at ?? now);
   const at = (time) => Math.min(Math.max(1 - (end - new Date(time)) / lengthMs, 0), 1);
   const readings = series.readings.filter((each) => each.backend === gate.backend && each.window === pace.key && at(each.time) > 0);
   const points = [...readings.map((each) => [at(each.time), each.utilization]), [at(now), pace.utilization]].map(([x, used]) => [x, Math.min(used / 100, 1)]);
   const held = series.blocked.filter((span) => span.backend === gate.backend && at(span.stop) > 0);
+  const quarters = Array.from({ length: lengthMs / QUARTER_MS }, (_, back) => (Math.floor(end / QUARTER_MS) - back) * QUARTER_MS);
   const isAhead = pace.utilization >= (pace.pace_target ?? gate.hard_cap_pct);
   return h(
     "section.card",
@@ -22,7 +25,7 @@ function windowCard(gate, pace, series, now) {
     plot({
       description: `${gate.backend}'s ${name} is at ${pace.utilization.toFixed(0)} percent`,
       yLabels: [0, 0.5, 1].map((share) => [share, `${share * 100}%`]),
-      xLabels: Array.from({ length: ticks }, (_, index) => [index / ticks, label(end - lengthMs * (1 - index / ticks))]),
+      xLabels: quarters.filter((time) => clock(time).endsWith(tick)).map((time) => [at(time), label(time)]),
       shapes: [
         svg("g", { class: "spans" }, held.map((span) => block("held", at(span.start), at(span.stop), 1, `${span.tier} was held back`))),
         line("pace", [[0, 0], [1, gate.hard_cap_pct / 100]]),

@@ -1,0 +1,96 @@
+"""The web app: how long a page takes on a million events beside a thousand, and a chunk's way to the page."""
+
+import time
+from contextlib import ExitStack
+from datetime import timedelta
+from statistics import median
+
+from tests.benchmarks.warm_start import ray_round_trip
+from tests.support.backlog import AGENTS, EVENTS_A_TURN, with_backlog
+from tests.support.browser import DESKTOP, chromium, sign_in_link, tab, visit
+from tests.support.live import closing, send
+from tests.support.model_server import ModelServer, Step
+from tests.support.terminal import Terminal
+
+SIZES, ROUNDS, CHUNKS = (1000, 1_000_000), 9, 100
+# From the start of the navigation until the page's data is in its document.
+STOPWATCH = """
+new MutationObserver(() => (window.openedMs ??= document.querySelector("[data-loaded]") ? performance.now() : undefined))
+  .observe(document, { subtree: true, attributes: true, childList: true });
+"""
+# Each chunk is the time at which the model's server wrote it.
+ARRIVALS = """() => {
+  window.delays = [];
+  new MutationObserver(() => {
+    const sent = [...document.querySelectorAll(".draft")].at(-1).textContent.trim().split(" ");
+    for (const time of sent.slice(delays.length).filter(Boolean)) delays.push((performance.timeOrigin + performance.now()) / 1000 - time);
+  }).observe(document.querySelector(".turns"), { subtree: true, childList: true });
+}"""
+
+
+def measure(folder):
+    with ExitStack() as stack:
+        models, browser = stack.enter_context(ModelServer()), stack.enter_context(chromium())
+        fleets = [stack.enter_context(Terminal(folder / str(size))) for size in SIZES]
+        for fleetlog, size in zip(fleets, SIZES, strict=True):
+            prepare(fleetlog, models, size)
+        tabs = [stack.enter_context(tab(browser, sign_in_link(each), **DESKTOP)) for each in fleets]
+        lines = list(openings(fleets, tabs))
+        delay = chunk_delay(fleets[1], models, tabs[1])
+    trip = ray_round_trip()
+    return "\n".join(
+        [
+            *lines,
+            f"chunk to page: p50 {delay * 1000:.1f} ms, Ray round trip {trip * 1000:.2f} ms, ratio {delay / trip:.1f}",
+        ]
+    )
+
+
+def prepare(fleetlog, models, size):
+    with_backlog(fleetlog, size // EVENTS_A_TURN, timedelta(days=365))
+    models.provide(fleetlog)
+    for name, model in AGENTS.items():
+        fleetlog("agent", "create", name, "--runner", "api", "--model", model)
+    fleetlog("rebuild", timeout=900)
+    fleetlog("up", "--detach", "--port", 0, timeout=900)
+
+
+def openings(fleets, tabs):
+    runs = [fleetlog.json("runs", "--limit", 1)[0]["id"] for fleetlog in fleets]
+    homes = []
+    for page in tabs:
+        page.wait_for_selector("[data-loaded]")
+        page.add_init_script(STOPWATCH)
+        homes.append(page.url.partition("#")[0])
+        page.goto("about:blank")
+    for place in ("chat/ada@releases", "fleet", "board", "budget", "search?q=flaky", "approvals", "run/{run}"):
+        rounds = [[opened(*each, place) for each in zip(tabs, homes, runs, strict=True)] for _ in range(ROUNDS)]
+        small, large = map(median, zip(*rounds, strict=True))
+        yield f"page {place}: {small:.0f} ms at {SIZES[0]:,} events, {large:.0f} ms at {SIZES[1]:,}, ratio {large / small:.2f}"
+    tabs[1].goto(homes[1])
+
+
+def opened(page, home, run, place):
+    page.goto(f"{home}#/{place.format(run=run)}")
+    page.wait_for_selector("[data-loaded]")
+    took = page.evaluate("openedMs")
+    page.goto("about:blank")
+    time.sleep(0.2)  # for the requests that the page left behind
+    return took
+
+
+def chunk_delay(fleetlog, models, page):
+    def chunks():
+        time.sleep(1)
+        for _ in range(CHUNKS):
+            time.sleep(0.05)
+            yield f"{time.time():.6f} "
+        time.sleep(0.2)
+
+    page.wait_for_selector("[data-loaded]")
+    visit(page, "chat/ada@main")
+    page.evaluate(ARRIVALS)
+    closing(fleetlog, send(fleetlog, "ada", models.on("Tell the time.", Step("", chunks=chunks()))))
+    delays = page.evaluate("delays")
+    assert len(delays) == CHUNKS
+    return median(delays)
