@@ -29,6 +29,11 @@ app.add_typer(agent, name="agent")
 agent.add_typer(identity.commands)
 agent.add_typer(agent_mcp.commands, name="mcp")
 
+_SANDBOXES = {
+    "bwrap": "It runs in a sandbox, and sees only its work directory. agents.{name}.sandbox changes that.",
+    "none": "It has no sandbox, since bubblewrap does not work here, and can read whatever you can.",
+}
+
 
 @agent.callback(invoke_without_command=True)
 def listed_by_default(ctx: typer.Context) -> None:
@@ -44,6 +49,7 @@ def create(
     command: Annotated[str | None, typer.Option(metavar="ARGV", help="The program of a command agent.")] = None,
     workdir: Annotated[Path | None, typer.Option(help="work/NAME in the instance if left out.")] = None,
     thread_id: Annotated[int | None, typer.Option(help="Its Telegram topic.")] = None,
+    sandbox: Annotated[str | None, typer.Option(help="none, bwrap or container. bwrap, where that works.")] = None,
 ) -> None:
     """Add an agent. A running fleet starts it at once."""
     if workdir and not workdir.expanduser().is_dir():
@@ -52,6 +58,7 @@ def create(
         "command": _anchored(command) if command else None,
         "workdir": str(workdir.expanduser().resolve()) if workdir else None,
         "thread_id": thread_id,
+        "sandbox": sandbox,
     }
     with as_caller() as caller:
         runner = runner or ("command" if command else None)
@@ -60,6 +67,8 @@ def create(
         name = create_agent(caller, name, {"runner": (runner or "claude").lower(), "model": model, **settings})
         say(f"Added {name}. Its persona is {caller.instance.agent_vault(name) / 'soul.md'}.")
         _warn_if_missing(caller, name)
+        if not sandbox:
+            note(_SANDBOXES[caller.settings.agents[name].sandbox].format(name=name))
     note(_onboarding(name, has_topic=thread_id is not None))
 
 

@@ -13,6 +13,7 @@ from fleetlog.events.messages import MAX_MESSAGE_BYTES
 Format = Annotated[Literal["text", "json"], typer.Option("--format", case_sensitive=False, help="How to print.")]
 TableFormat = Annotated[Literal["text", "json", "csv"], typer.Option("--format", case_sensitive=False)]
 At = Annotated[str | None, typer.Option("--at", metavar="TIME|SEQ", help="As it was then, such as 2h or yesterday.")]
+Project = Annotated[Path, typer.Option(metavar="DIR", exists=True, file_okay=False, help="The workspace.")]
 Limit = Annotated[int | None, typer.Option("--limit", "-n", min=1, max=10**9, help="The most to show.")]
 
 

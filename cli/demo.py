@@ -101,7 +101,7 @@ def _hire(caller: Caller, shop: Path) -> None:
     script = shutil.copy(_FILES / "scripted_agent.py", caller.instance.root)
     for name, job in _JOBS.items():
         command = [os.path.realpath(sys.executable), str(script), job]
-        create_agent(caller, name, {"runner": "command", "command": command, "workdir": shop.name})
+        create_agent(caller, name, {"runner": "command", "command": command, "workdir": shop.name, "sandbox": "none"})
 
 
 def _converse(caller: Caller, agent: str, text: str, *, kill: bool = False) -> str:

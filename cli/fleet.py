@@ -49,4 +49,9 @@ app.command("bot", hidden=True, help="The same as `up`.")(up)
 def down() -> None:
     """Let runs finish, stop the fleet, and leave no process behind."""
     with context.as_caller(despite_broken_settings=True) as caller:
-        note("The fleet is down." if fleet.shut_down(caller) else "The fleet was not running.")
+        was_running = fleet.shut_down(caller)
+        if not was_running:  # a supervisor that was killed could not, and a shell leaves its shared sidecars
+            from fleetlog.actors.agent.sidecars.keeping import clear_up
+
+            clear_up(caller, is_going_down=True)
+        note("The fleet is down." if was_running else "The fleet was not running.")

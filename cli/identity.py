@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from fleetlog.actors.instance.assets.layers import own_layers
 from fleetlog.actors.instance.folder import FLEET_MARK
 from fleetlog.actors.instance.identity import author
+from fleetlog.actors.instance.secret_providers import resolved
 from fleetlog.actors.instance.secrets import read_env_file
 from fleetlog.actors.instance.settings_file import read_settings
 from fleetlog.actors.operations.agents import set_keys
@@ -153,4 +155,5 @@ def _app(name: str) -> "App":
     settings, secrets = read_settings(found.settings_file), {**os.environ, **read_env_file(found.env_file)}
     if name not in settings.agents or not settings.agents[name].github.app:
         raise Refused(f"{name} has no GitHub App. `fleetlog agent identity {name} --github-app SLUG` gives it one.")
-    return App(found, settings.github.api_url, name, secrets.get)
+    layers = own_layers(found.root, settings, os.environ)
+    return App(found, settings.github.api_url, name, lambda key: resolved(secrets.get(key, ""), layers, os.environ))

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from fleetlog.events.event import AgentEvent, Event, run_stream
-from fleetlog.events.settings import Mode
+from fleetlog.events.settings import Mode, Sandbox
 from fleetlog.events.text import Text
 
 Outcome = Literal[
@@ -129,6 +129,19 @@ class RunResumed(Step, frozen=True, kw_only=True, tag="run.resumed"):
 class Noted(Step, frozen=True, kw_only=True, tag="run.noted"):
     """Something that whoever reads the answer should know."""
 
+    text: Text
+
+
+class Equipped(Step, frozen=True, kw_only=True, tag="run.equipped"):
+    sandbox: Sandbox
+    network: bool
+    origins: dict[str, str]  # the layer of each skill, subagent and sidecar
+
+
+class CommandExpanded(Step, frozen=True, kw_only=True, tag="run.command"):
+    """What a slash command added to the end of the prompt. Its shell blocks can run only once the run has begun."""
+
+    name: str
     text: Text
 
 

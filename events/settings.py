@@ -12,6 +12,7 @@ MAX_HISTORY_MESSAGES = 100
 OWN_SERVER = "fleetlog"  # the name under which a run gets the gateway's tools
 
 RunnerName = Literal["claude", "codex", "opencode", "api", "command"]
+Sandbox = Literal["none", "bwrap", "container"]
 Mode = Literal["contained", "plan", "bypass"]
 # The runners that are an agent CLI of the same name, in order of preference, each with its npm package.
 RUNNER_PACKAGES = {"claude": "@anthropic-ai/claude-code", "codex": "@openai/codex", "opencode": "opencode-ai"}
@@ -101,7 +102,14 @@ class AgentSettings(Section, frozen=True, kw_only=True):
     permissions: Mode = "contained"
     allow_dirs: tuple[str, ...] = ()
     approval_wait: Duration = Duration(minutes=5)
-    sandbox: Literal["none"] = "none"
+    sandbox: Sandbox = "none"
+    network: bool = True
+    allow_hosts: tuple[str, ...] = ()
+    read_dirs: tuple[str, ...] = ()
+    image: str | None = None
+    login_dir: str | None = None
+    git_config: str | None = None
+    sidecars: tuple[str, ...] = ("*",)
     thread_id: Positive | None = None
     jobs: Annotated[int, Meta(ge=0, le=100)] = 1
     caps: AgentCaps = AgentCaps()
@@ -214,6 +222,17 @@ class OAuthSettings(Section, frozen=True, kw_only=True):
     redirect_allowlist: tuple[str, ...] = ()
 
 
+class ContainerSettings(Section, frozen=True, kw_only=True):
+    engine: Command = ()
+    run_args: Command = ()
+    image: str = "localhost/fleetlog-agent"
+
+
+class AssetSettings(Section, frozen=True, kw_only=True):
+    org: str | None = None
+    adopt: tuple[Literal["claude", "codex"], ...] = ()
+
+
 class Settings(Section, frozen=True, kw_only=True):
     timezone: str = "UTC"
     default_agent: str | None = None
@@ -228,6 +247,8 @@ class Settings(Section, frozen=True, kw_only=True):
     github: GitHubSettings = GitHubSettings()
     http: HttpSettings = HttpSettings()
     oauth: OAuthSettings = OAuthSettings()
+    containers: ContainerSettings = ContainerSettings()
+    assets: AssetSettings = AssetSettings()
     models: ModelSlots = ModelSlots()
     providers: dict[str, ProviderSettings] = field(default_factory=dict)
     scripts: dict[str, Command] = field(default_factory=dict)

@@ -13,8 +13,10 @@ from fleetlog.actors.agent.asking import Asking
 from fleetlog.actors.agent.openings import Opening, Openings
 from fleetlog.actors.agent.run import Ended, Run
 from fleetlog.actors.agent.runners.protocol import Runner
+from fleetlog.actors.agent.sidecars.keeping import Keeper
 from fleetlog.actors.host.processes import end_marked
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
+from fleetlog.actors.instance.workloads import engine_of
 from fleetlog.actors.operations.receipts import usage_so_far
 from fleetlog.actors.operations.situation import situation_of
 from fleetlog.actors.runtime.briefing import Briefing
@@ -94,6 +96,10 @@ class Agent:
         """Close a run that an earlier life of this agent left open."""
         run = str(work.run)
         end_marked({FLEET_MARK: self._instance.id, "FLEETLOG_RUN": run})
+        engine = engine_of(self._situation.settings)
+        Keeper(self._instance, self._consumer.log, engine, self._consumer.name, work.started).sweep()
+        if self._settings and self._settings.sandbox == "container":
+            engine.remove({"fleet": self._instance.id, "run": run})
         Asking(self._consumer, self._name, run, work.started).withdraw()
         usage, error = usage_so_far(self._consumer.log, run), Text.of("The agent's process ended during the run.")
         self._finish(

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from fleetlog.actors.agent.runners.protocol import Halt
-from fleetlog.actors.host.reach import located
+from fleetlog.actors.host.sandbox.reach import located
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.approvals import ApprovalRequested
 from fleetlog.events.duration import span

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from fleetlog.actors.host.sandbox.reach import opened
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import Log
 from fleetlog.events.rules.answers import Enclosed
@@ -17,17 +18,18 @@ _MOST_FILES = 10
 
 def unpack(log: Log, workdir: Path, seq: int, attachments: Sequence[Attachment]) -> None:
     for attachment in attachments:
-        file = workdir / attachment_path(seq, attachment.name)
+        file = workdir.resolve() / attachment_path(seq, attachment.name)
         ignore = file.parent.parent / ".gitignore"
         if not all(path.resolve().is_relative_to(workdir.resolve()) for path in (file, ignore)):
             raise Refused(f"{ignore.parent} has a link that leads out of the work directory. Remove that folder.")
         file.parent.mkdir(parents=True, exist_ok=True)
-        ignore.write_text("*\n")
-        file.write_bytes(log.bodies([attachment.body])[0] or b"")
+        for path, body in ((ignore, b"*\n"), (file, log.bodies([attachment.body])[0] or b"")):
+            with opened(path, writes=True) as sink:
+                sink.write(body)
 
 
 def images_among(workdir: Path, seq: int, attachments: Sequence[Attachment]) -> tuple[Path, ...]:
-    files = (workdir / attachment_path(seq, attachment.name) for attachment in attachments)
+    files = (workdir.resolve() / attachment_path(seq, attachment.name) for attachment in attachments)
     return tuple(file for file in files if file.suffix.lower() in IMAGE_TYPES)
 
 
@@ -53,6 +55,8 @@ def _attached(file: Path, workdir: Path, others: list[Attachment]) -> Attachment
         raise Refused("there is no such file")
     if len(others) >= _MOST_FILES or file.stat().st_size + sum(o.body.size for o in others) > MAX_ATTACHED_BYTES:
         raise Refused(f"a reply can carry {_MOST_FILES} files and 50 MB")
-    if not (body := file.read_bytes()):
+    with opened(file) as source:
+        body = source.read(MAX_ATTACHED_BYTES)
+    if not body:
         raise Refused("it is empty")
     return Attachment.of(file.name, body)

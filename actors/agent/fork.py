@@ -12,9 +12,11 @@ from msgspec.structs import replace
 
 from fleetlog.actors.agent.enclosures import images_among, unpack
 from fleetlog.actors.agent.openings import WORDING
+from fleetlog.actors.agent.outfit import Outfitter
 from fleetlog.actors.agent.runners.protocol import Halt, Request, Result
 from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.host.git import AS_FLEETLOG, changes_since, git, repository_around
+from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.workspaces import workspace_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.past.scenes import step_scenes
@@ -33,7 +35,7 @@ from fleetlog.events.rules.loop import as_loop_steps, settled
 from fleetlog.events.rules.models import chain_for, mode_on, window
 from fleetlog.events.rules.prompt import surroundings, system_prompt
 from fleetlog.events.rules.setup import Files, layers
-from fleetlog.events.runs import ForkFinished, RunResumed, Step, ToolCalled, Usage, UsageReported
+from fleetlog.events.runs import CommandExpanded, ForkFinished, RunResumed, Step, ToolCalled, Usage, UsageReported
 from fleetlog.events.settings import AgentSettings, Backend, RunnerName
 from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.text import Text
@@ -90,6 +92,7 @@ def fork(caller: Caller, found: Receipt, variant: Variant) -> Comparison:
         elif isinstance(step, UsageReported) and (overspent := allowed.passed_by(step.usage)):
             halt("capped", overspent)
 
+    expanded = [step.text for step in steps_through(log, started.run) if isinstance(step, CommandExpanded)]
     with _scratch(caller, found) as (scratch, workdir, base):
         unpack(log, workdir, started.trigger, attachments := getattr(found.trigger.event, "attachments", ()))
         marks = {
@@ -101,7 +104,7 @@ def fork(caller: Caller, found: Receipt, variant: Variant) -> Comparison:
         request = Request(
             run=name,
             system=_system(caller, found, variant.persona),
-            user="".join(strings(log, started.prompt.user)),
+            user="".join(strings(log, (*started.prompt.user, *expanded))),
             workdir=workdir,
             env=caller.recorder.plain_environment(started.agent)
             | marks
@@ -118,15 +121,21 @@ def fork(caller: Caller, found: Receipt, variant: Variant) -> Comparison:
             window=window(caller.settings, own, backend),
             images=images_among(workdir, started.trigger, attachments),
             earlier=_moved(earlier, started.workdir, workdir),
-            guarded=caller.instance.own_files,
         )
-        if request.earlier:
-            from fleetlog.actors.agent.loop.toolbox import redo
+        # A sidecar and an allowed folder are ways to have an effect outside.
+        bare = replace(
+            own, sidecars=(), allow_dirs=(), read_dirs=(*own.read_dirs, *own.allow_dirs, *_borrowed(workdir))
+        )
+        outfitter = Outfitter(caller.instance, caller.settings, bare, runner, caller.recorder.layers(), log, caller.by)
+        with outfitter.around(request, report, halt) as ready:
+            log.masker.learn(secret_providers.revealed)
+            if ready.earlier:
+                from fleetlog.actors.agent.loop.toolbox import redo
 
-            redo(request, halt)
-        began = time.monotonic()
-        result = RUNNERS[runner](request, report, halt)
-        seconds = time.monotonic() - began
+                redo(ready, halt)
+            began = time.monotonic()
+            result = RUNNERS[runner](ready, report, halt)
+            seconds = time.monotonic() - began
         log.append(Append([RunSettled(run=name, agent=started.agent, usage=result.usage)], caller.by))
         diff = changes_since(workdir, base)
     return Comparison(
@@ -156,6 +165,12 @@ def _steps_before(caller: Caller, found: Receipt, step: int | None) -> tuple[Eve
         caller.log, found.started.run, (scenes[step - 1].seq or 0) - (step > 1 or not _resumes(found))
     )
     return with_texts(caller.log, settled(as_loop_steps(recorded)))
+
+
+def _borrowed(workdir: Path) -> list[str]:
+    """The clone reads its objects where the original has them."""
+    listed = Path(workdir, git(workdir, "rev-parse", "--git-path", "objects/info/alternates"))
+    return listed.read_text().splitlines() if listed.exists() else []
 
 
 def _resumes(found: Receipt) -> bool:

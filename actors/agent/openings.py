@@ -49,6 +49,7 @@ class Opening(Struct, frozen=True, kw_only=True):
     allowance: Allowance
     window: int
     resumes: str | None = None  # the run whose steps it goes on from
+    asked: Text | None = None  # which may be a slash command; an issue's title, being from outside, never is
     message: MessageReceived | None = None
     claim: str | None = None
     issue: str | None = None  # its identifier
@@ -103,6 +104,7 @@ class Openings(Struct, frozen=True):
             resumes=self._earlier(work) if backend.runner == "api" else None,
             issue=task.issue.details.identifier if task and task.issue else None,
             workspace=workspace,
+            asked=work.message.text if isinstance(work, Turn) else task.spec.title if task and not task.issue else None,
             message=work.message if isinstance(work, Turn) else None,
             claim=work.assigned.claim if isinstance(work, Job) else None,
         )

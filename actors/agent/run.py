@@ -11,9 +11,11 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from fleetlog.actors.agent.asking import Asking
+from fleetlog.actors.agent.commands import expansion
 from fleetlog.actors.agent.enclosures import enclosed_in, images_among, unpack
-from fleetlog.actors.agent.openings import Opening
-from fleetlog.actors.agent.runners.protocol import Halt, Request, Result, Runner
+from fleetlog.actors.agent.openings import WORDING, Opening
+from fleetlog.actors.agent.outfit import Outfitter
+from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result, Runner
 from fleetlog.actors.host.git import changes_since
 from fleetlog.actors.instance.access import await_gateway, gateway_url
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
@@ -25,11 +27,21 @@ from fleetlog.events.budget import ReadingRecorded
 from fleetlog.events.errors import Refused, Replaced
 from fleetlog.events.live import Delta
 from fleetlog.events.log.codec import with_texts
+from fleetlog.events.log.protocol import string
 from fleetlog.events.rules.answers import Enclosed
 from fleetlog.events.rules.models import backend_name
 from fleetlog.events.rules.signals import Said, Signal, signals_in
 from fleetlog.events.rules.times import parse_time
-from fleetlog.events.runs import CheckedOut, RunFinished, Step, TextWritten, ToolCalled, UsageReported, WorkChanged
+from fleetlog.events.runs import (
+    CheckedOut,
+    CommandExpanded,
+    RunFinished,
+    Step,
+    TextWritten,
+    ToolCalled,
+    UsageReported,
+    WorkChanged,
+)
 from fleetlog.events.settings import OWN_SERVER
 from fleetlog.events.text import Text
 
@@ -70,26 +82,30 @@ class Run(Struct):
 
         message, workdir = self.opening.message, Path(started.workdir)
         workspace, tip = self.opening.workspace, None
+        setting = (consumer.setup.settings, self.opening.settings, started.runner, self.briefing.layers)
+        outfitter = Outfitter(self.instance, *setting, consumer.log, consumer.name, self.seq)
         try:
             if message and workdir.is_dir():
                 unpack(consumer.log, workdir, started.trigger, message.attachments)
             if workspace:
-                workspace.prepare(self.briefing.env)
+                workspace.prepare({name: outfitter.resolve(value) for name, value in self.briefing.env.items()})
                 if tip := workspace.tip():
                     report(CheckedOut(run=started.run, branch=workspace.branch, commit=tip))
             began = time.time()
-            result = runner(self._request(consumer), report, self.halt)
+            with outfitter.around(self._request(consumer), report, self.halt) as request:
+                result = runner(self._with_command(request, consumer, report), report, self.halt)
             with suppress(Refused, OSError):
                 if (commit := tip or started.commit) and (diff := changes_since(workdir, commit, began)):
                     consumer.append([WorkChanged(run=started.run, diff=Text.of(diff))], self.seq)
         except Replaced:
             raise
         except Refused as refusal:
-            result = Result(outcome="missing", error=str(refusal))
-        except Exception as error:  # noqa: BLE001 - the run must be closed whatever went wrong
+            outcome, error = self.halt.reason or ("missing", str(refusal))
+            result = Result(outcome=outcome, error=error)
+        except Exception as fault:  # noqa: BLE001 - the run must be closed whatever went wrong
             structlog.get_logger().exception("the runner failed")
             usage = usage_so_far(consumer.log, started.run)
-            result = Result(outcome="crash", error=f"Fleetlog could not finish the run: {error}", usage=usage)
+            result = Result(outcome="crash", error=f"Fleetlog could not finish the run: {fault}", usage=usage)
         if result.outcome == "capped" and (reached := allowed.passed_by(result.usage)):
             result = replace(result, error=reached)
         finished = RunFinished(
@@ -107,6 +123,16 @@ class Run(Struct):
         enclosed = enclosed_in(result.reply, workdir) if is_posted else None
         backend = backend_name(started.runner, started.model)
         return Ended(finished, backend, result.retry_at, words, bool(workspace and workspace.tip() != tip), enclosed)
+
+    def _with_command(self, request: Request, consumer: Consumer, report: Report) -> Request:
+        """A run that goes on from another's steps keeps what that one's shell blocks printed."""
+        asked, assets = self.opening.asked, request.kit.assets
+        step = next((step for step in request.earlier if isinstance(step, CommandExpanded)), None)
+        may_be_one = not step and (assets.commands or assets.skills)
+        if may_be_one and asked and (found := expansion(string(consumer.log, asked), request, self.halt)):
+            text = Text.of(WORDING.command.format(name=found[0]) + found[1])
+            report(step := CommandExpanded(run=request.run, name=found[0], text=text))
+        return replace(request, user=request.user + step.text.said) if step else request
 
     def _request(self, consumer: Consumer) -> Request:
         opening, started, message = self.opening, self.opening.started, self.opening.message
@@ -151,7 +177,6 @@ class Run(Struct):
             window=opening.window,
             images=images_among(Path(started.workdir), started.trigger, message.attachments if message else ()),
             earlier=with_texts(consumer.log, steps_through(consumer.log, opening.resumes)) if opening.resumes else (),
-            guarded=self.instance.own_files,
             owner=Asking(consumer, started.agent, started.run, self.seq, place, self.instance.root),
         )
 

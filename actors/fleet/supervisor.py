@@ -13,7 +13,8 @@ from contextlib import contextmanager, suppress
 
 import structlog
 
-from fleetlog.actors.host.processes import adopt_orphans, end_children, end_marked
+from fleetlog.actors.agent.sidecars.keeping import clear_up
+from fleetlog.actors.host.processes import adopt_orphans, end_children, end_marked, is_sidecar
 from fleetlog.actors.instance.access import gateway_url, renew_signing_key
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.roll import read_roll
@@ -48,8 +49,10 @@ def supervise(caller: Caller) -> None:
             instance.make_runtime_folder()
             renew_signing_key(instance)
             lines.bind(str(lines_socket(instance)))
+            clear_up(caller)
             supervisor.run()
         finally:
+            clear_up(caller, is_going_down=True)
             _clear(instance)
 
 
@@ -155,7 +158,7 @@ class _Supervisor:
                 return
             if time.monotonic() - swept > _SWEEP_EVERY_S:
                 # Any other child is an orphan of an actor that was killed.
-                end_children(spare=lambda child: child.pid == head.pid)
+                end_children(spare=lambda child: child.pid == head.pid or is_sidecar(child))
                 swept = time.monotonic()
 
     def _drain(self, head: "subprocess.Popen[bytes]") -> None:

@@ -65,7 +65,7 @@ class Connector:
         app = App(caller.instance, settings.github.api_url, issue.agent, caller.recorder.secret)
         try:
             has_app = settings.agents[issue.agent].github.app
-            token = app.token(owner) if has_app else caller.recorder.environment(issue.agent).get("GH_TOKEN")
+            token = app.token(owner) if has_app else caller.recorder.revealed_environment(issue.agent).get("GH_TOKEN")
             github, workspace = GitHub(settings.github.api_url, token), workspace_of(caller.instance, settings, task)
             Steps(caller, self._situation, self._consumer.decide, github, repo, task, issue, workspace).advance()
         except Refused as refusal:

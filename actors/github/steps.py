@@ -38,7 +38,7 @@ class Steps:
     workspace: Workspace
 
     def advance(self) -> None:
-        env, workspace = self.caller.recorder.environment(self.issue.agent), self.workspace
+        env, workspace = self.caller.recorder.revealed_environment(self.issue.agent), self.workspace
         workspace.fetch(env)
         if workspace.has_commits_beyond("--remotes"):
             if not (self.repo.merge and self._begin("push", workspace.tip() or "")):

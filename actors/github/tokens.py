@@ -91,7 +91,7 @@ def check_access(caller: Caller, agent: str) -> None:
     identity, repos, api_url = settings.agents[agent].github, settings.github.repos.values(), settings.github.api_url
     app, granted = (
         App(caller.instance, api_url, agent, caller.recorder.secret),
-        caller.recorder.environment(agent).get("GH_TOKEN"),
+        caller.recorder.revealed_environment(agent).get("GH_TOKEN"),
     )
     if identity.app:
         if (slug := app.call("GET", "/app")["slug"]) != identity.app:

@@ -20,6 +20,7 @@ from fleetlog.actors.host.processes import adopts_orphans, end_children, end_mar
 _TICK_S = 0.05
 _CHUNK_BYTES = 2**16
 _STDERR_KEPT_BYTES = 2**13
+_OUTPUT_KEPT_BYTES = 2**20
 _LAST_WORDS = 400
 
 _live_lock = Lock()
@@ -62,6 +63,18 @@ def run_program(program: Program, on_output: Callable[[bytes], None], should_end
             if not pipes.pump(0):
                 break
         return Exit(how, child.returncode, pipes.last_words())
+
+
+def printed_by(program: Program, should_end: Callable[[], bool] = lambda: False) -> tuple[str, Exit]:
+    """Of a long output, the start and the end."""
+    head, tail = bytearray(), bytearray()
+
+    def heard(chunk: bytes) -> None:
+        (head if len(head) < _OUTPUT_KEPT_BYTES else tail).extend(chunk)
+        del tail[:-_OUTPUT_KEPT_BYTES]
+
+    ended = run_program(program, heard, should_end)
+    return (head + tail).decode(errors="replace").rstrip(), ended
 
 
 @contextmanager

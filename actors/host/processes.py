@@ -2,22 +2,28 @@
 
 import ctypes
 import os
+import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from threading import Lock
 
 import psutil
 
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_GET_CHILD_SUBREAPER = 37
 _GIVE_UP_S = 5.0
+SIDECAR_MARK = "FLEETLOG_SIDECAR"
+
+_daemon_turn = Lock()
 
 
-def adopt_orphans() -> None:
+def adopt_orphans(adopts: bool = True) -> None:
     """Make this process, and not init, the parent of any descendant whose own parent dies. Linux only."""
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, int(adopts), 0, 0, 0)
 
 
 def adopts_orphans() -> bool:
@@ -25,6 +31,32 @@ def adopts_orphans() -> bool:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_GET_CHILD_SUBREAPER, ctypes.byref(answer), 0, 0, 0)
     return bool(answer.value)
+
+
+@contextmanager
+def start_daemon(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> Iterator[Callable[[], str]]:
+    """It becomes the child of the supervisor, or of init. What is yielded gives the last words that it has printed."""
+    holder = [sys.executable, "-I", "-S", str(Path(__file__).with_name("daemon.py")), *argv]
+    with _daemon_turn:
+        adopted = adopts_orphans()
+        adopt_orphans(False)  # or it would end with this actor
+        try:
+            starter = subprocess.Popen(
+                holder, 0, None, subprocess.DEVNULL, subprocess.PIPE, subprocess.DEVNULL, cwd=cwd, env=env
+            )
+            starter.wait()
+        finally:
+            adopt_orphans(adopted)
+    assert starter.stdout
+    with starter.stdout as output:
+        os.set_blocking(output.fileno(), False)
+        yield lambda: " ".join((output.read() or b"").decode(errors="replace").split()[-40:])
+
+
+def is_sidecar(process: psutil.Process) -> bool:
+    with suppress(psutil.Error, OSError):
+        return SIDECAR_MARK in process.environ()
+    return False
 
 
 def is_alive(process: psutil.Process) -> bool:

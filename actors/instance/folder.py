@@ -45,9 +45,15 @@ class Instance:
 
     @property
     def own_files(self) -> tuple[Path, ...]:
-        """What an agent could lift its own limits with."""
-        prompts = (self.root / name for name in ("agents", "CLAUDE.md", "CLAUDE.local.md"))
+        """What an agent could lift its own limits with, and the other agents' files."""
+        prompts = (
+            self.root / name for name in ("agents", "CLAUDE.md", "CLAUDE.local.md", ".agents", "work", "volumes")
+        )
         return (self.settings_file, self.env_file, self.data, self.vault, self.runtime.parent, *prompts)
+
+    def volume(self, name: str) -> Path:
+        (folder := self.root / "volumes" / name.lower()).mkdir(parents=True, exist_ok=True)
+        return folder
 
     def agent_vault(self, agent: str) -> Path:
         return self.vault / "Agents" / agent

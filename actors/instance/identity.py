@@ -11,6 +11,7 @@ from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.settings import GitHubIdentity, Settings
 
+RELAYS = "FLEETLOG_RELAYS"  # set in a sandbox, to the folder of its sockets
 _ECHO_TOKEN = '!f() { test "$1" = get && printf "username=x-access-token\\npassword=%s\\n" "$GH_TOKEN"; }; f'
 
 
@@ -33,17 +34,19 @@ def author(identity: GitHubIdentity) -> tuple[str, str] | None:
 
 def github_environment(instance: Instance, settings: Settings, agent: str, env: Mapping[str, str]) -> dict[str, str]:
     """`env` with the agent's identity. A variable that the agent's own settings name is left as it is."""
-    identity, web, home = settings.agents[agent].github, web_url(settings), instance.runtime / "gh" / agent
-    host, command = urlsplit(web).hostname, [sys.executable, "-P", "-m", "fleetlog.cli", "--root", str(instance.root)]
+    identity, web, wrappers = settings.agents[agent].github, web_url(settings), gh_folder(instance, agent)
+    host, command = urlsplit(web).hostname, own_command(instance)
     # An empty helper drops the operator's own, and SSH is turned to HTTPS so that their keys go unused.
     config = [(f"credential.{web}.helper", ""), (f"credential.{web}.useHttpPath", "true")]
     config += [(f"url.{web}/.insteadOf", prefix) for prefix in (f"git@{host}:", f"ssh://git@{host}/")]
-    added = {"GH_CONFIG_DIR": str(home / "config"), "GIT_TERMINAL_PROMPT": "0"}
+    added = {"GH_CONFIG_DIR": str(wrappers.with_name("config")), "GIT_TERMINAL_PROMPT": "0"}
     path = env.get("PATH", "")
     if identity.app:
-        config.append((f"credential.{web}.helper", f"!{shlex.join([*command, 'agent', 'credential', agent])}"))
+        helper = _either("$1", f'{shlex.join([*command, "agent", "credential", agent])} "$1"')
+        config.append((f"credential.{web}.helper", f'!f() {{ test "$1" = store || {helper}; }}; f'))
         if gh := shutil.which("gh", path=path):
-            path = f"{_wrap(gh, home / 'bin/gh', shlex.join([*command, 'agent', 'token', agent]))}:{path}"
+            mint = _either("token", shlex.join([*command, "agent", "token", agent]))
+            path = f"{_wrap(gh, wrappers / 'gh', mint)}:{path}"
     elif "GH_TOKEN" in env:
         config.append((f"credential.{web}.helper", _ECHO_TOKEN))
     if found := author(identity):
@@ -54,10 +57,24 @@ def github_environment(instance: Instance, settings: Settings, agent: str, env: 
     return {**added, "GIT_CONFIG_COUNT": str(len(config)), **env, "PATH": path}
 
 
+def gh_folder(instance: Instance, agent: str) -> Path:
+    return instance.runtime / "gh" / agent / "bin"
+
+
+def own_command(instance: Instance) -> list[str]:
+    return [sys.executable, "-P", "-m", "fleetlog.cli", "--root", str(instance.root)]
+
+
+def _either(relay: str, command: str) -> str:
+    """A sandbox has no way to the App's key, so there the command is run outside, through a socket."""
+    return f'if [ "${RELAYS}" ]; then socat -t 120 - "UNIX-CONNECT:${RELAYS}/{relay}"; else {command}; fi'
+
+
 def _wrap(gh: str, wrapper: Path, mint: str) -> Path:
     """A token lasts an hour and a run can last longer, so each call of `gh` asks for one."""
     exports = 'export GH_TOKEN GH_ENTERPRISE_TOKEN="$GH_TOKEN"'
-    script = f'#!/bin/sh\nGH_TOKEN=$({mint}) || exit\n{exports}\nexec {shlex.quote(gh)} "$@"\n'
+    real = f'gh={shlex.quote(gh)}; [ -x "$gh" ] || gh=/usr/bin/gh'  # an image has its own
+    script = f'#!/bin/sh\nGH_TOKEN=$({{ {mint}; }} </dev/null) && [ "$GH_TOKEN" ] || exit\n{exports}\n{real}\nexec "$gh" "$@"\n'
     if not wrapper.exists() or wrapper.read_text() != script:
         wrapper.parent.mkdir(parents=True, exist_ok=True)
         replace_file(wrapper, script.encode())

@@ -1,14 +1,19 @@
 """An agent's other MCP servers. Their secrets travel in the run's environment, and a CLI's config only names them."""
 
+import re
 from collections.abc import Callable
+from itertools import pairwise
+from urllib.parse import parse_qsl
 
 from msgspec import Struct, field
 
 from fleetlog.actors.instance.identity import variable
-from fleetlog.events.settings import LinearSettings, McpServer, Settings
+from fleetlog.actors.instance.secrets import secrets_in
+from fleetlog.events.settings import OWN_SERVER, LinearSettings, McpServer, Settings
 
 # The full server would let an agent set Done.
 _LINEAR = "https://mcp.linear.app/mcp/readonly"
+TOKEN_HEADER = "X-Fleetlog-Token"  # by which a sidecar knows its run
 
 
 class Server(Struct, frozen=True):
@@ -43,3 +48,25 @@ def for_run(servers: dict[str, McpServer], expand: Callable[[str], str]) -> tupl
         command = ("/bin/sh", "-c", script, name, *server.command) if server.command and aliases else server.command
         found.append(Server(name, server.url, headers, command, tuple(aliases.values())))
     return found, env
+
+
+def fault_of(name: str, server: McpServer, *, is_in_settings: bool = True) -> str | None:
+    """What keeps a server from being used. The settings are logged, so there no field may hold a secret."""
+    if name == OWN_SERVER or bool(server.url) == bool(server.command):
+        return f'needs either a url or a command, and a name other than "{OWN_SERVER}".'
+    if "${" in " ".join((server.url or "", *server.command)):
+        return "has a ${VAR} that would reach a command line. Put it in a header or its env."
+    if wrong := next((each for each in server.env if not re.fullmatch(r"[A-Za-z_]\w*", each, re.ASCII)), None):
+        return f"has {wrong[:40]!r} in its env. A variable's name has letters, digits and _."
+    words = [part for word in server.command for part in word.split("=", 1)]
+    options = [(flag, value) for flag, value in pairwise(words) if flag.startswith("--") and value[:1] != "-"]
+    fields = [*server.headers.items(), *server.env.items()] * is_in_settings
+    fields += [("url", server.url or ""), *parse_qsl((server.url or "").partition("?")[2])]
+    for label, value in (*fields, *(option for option in options if len(option[1]) > 15)):
+        if secrets_of_field(label, value):
+            return f"has a secret in {label[:40]}. Put that in .env, and write ${{VAR}} in a header or in its env."
+    return None
+
+
+def secrets_of_field(name: str, value: str) -> list[str]:
+    return secrets_in(name.replace("-", "_").lower().replace("authorization", "auth"), value)

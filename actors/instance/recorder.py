@@ -1,22 +1,36 @@
 """Appends what the operator changed in the instance's files, so that nothing after it needs those files."""
 
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from fleetlog.actors.instance import secret_providers
+from fleetlog.actors.instance.assets.adopted import adopted_layers, adopted_servers
+from fleetlog.actors.instance.assets.layers import Layer, own_layers
 from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.health import Health, write_health
 from fleetlog.actors.instance.identity import github_environment
-from fleetlog.actors.instance.mcp_servers import Server, declared, for_run
+from fleetlog.actors.instance.mcp_servers import Server, declared, for_run, secrets_of_field
 from fleetlog.actors.instance.note_recorder import NoteRecorder
 from fleetlog.actors.instance.providers import Endpoint, endpoint
-from fleetlog.actors.instance.secrets import expanded, inherited, known_secrets, read_env_file, without_secrets
+from fleetlog.actors.instance.secret_providers import resolved
+from fleetlog.actors.instance.secrets import (
+    MOVE_A_HOME,
+    expanded,
+    inherited,
+    known_secrets,
+    read_env_file,
+    without_secrets,
+)
 from fleetlog.actors.instance.settings_file import read_settings
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.rules.setup import Setup
-from fleetlog.events.settings import Settings, SettingsChanged
+from fleetlog.events.settings import McpServer, Settings, SettingsChanged
 from fleetlog.events.tasks import SCRIPTS
 
 _Stamp = tuple[int, int, int] | None
@@ -34,6 +48,7 @@ class Recorder:
         self._read: tuple[_Stamp, _Stamp] | None = None
         self._env_file: dict[str, str] = {}
         self._settings = self._setup.settings  # as typed, so with any secrets that the log's copy only refers to
+        self._secret_problems: dict[str, str | None] = {}
         self.problem: str | None = None  # why the files cannot be used; the last good settings stay in force
 
     def record_settings(self) -> Settings:
@@ -59,7 +74,7 @@ class Recorder:
             self._settings, self.problem = typed, None
         except Refused as refusal:
             self.problem = str(refusal)
-        self._log.masker.learn(known_secrets(self._env_file, self._settings, self._environ))
+        self._log.masker.learn(known_secrets(self._env_file, self._settings, self._environ) | secret_providers.revealed)
         return public
 
     def fit_for_log(self, typed: Settings) -> Settings:
@@ -76,33 +91,86 @@ class Recorder:
         """Append whichever of these notes changed, or of all."""
         self._notes.record(paths, has_turn=has_turn)
 
+    def layers(self) -> list[Layer]:
+        """The operator's own, over any that `migrate claude` adopted."""
+        adopted = adopted_layers(self._settings.assets.adopt, self._environ)
+        return [*adopted, *own_layers(self._instance.root, self._settings, self._environ)]
+
     def secret(self, name: str) -> str | None:
-        """From .env, else the fleet's environment."""
+        """From .env, else the fleet's environment. One that its provider does not give is not there, as `status` says."""
+        if not (value := self._written(name)) or "${secret:" not in value:
+            return value
+        try:
+            found, problem = self._revealed(value).strip(), None
+        except Refused as refusal:
+            found, problem = None, str(refusal)
+        if self._secret_problems.get(name, "") != problem:
+            self._secret_problems[name] = problem
+            write_health(self._instance, Health(name=f"secret/{name}", problem=problem))
+        return found
+
+    def _written(self, name: str) -> str | None:
         return (self._env_file.get(name) or self._environ.get(name) or "").strip() or None
 
+    def _revealed(self, text: str) -> str:
+        if "${secret:" in text:
+            text = resolved(text, own_layers(self._instance.root, self._settings, self._environ), self._environ)
+            self._log.masker.learn(secret_providers.revealed)
+        return text
+
+    def revealed_environment(self, agent: str) -> dict[str, str]:
+        return {name: self._revealed(value) for name, value in self.environment(agent).items()}
+
+    def learn_secrets_of(self, agent: str) -> None:
+        """A run can pass one that a provider gave it to a tool. A command inside the run finds it in its environment."""
+        with suppress(Refused):
+            given = self.plain_environment(agent) | self.mcp_servers(agent)[1] if agent in self._settings.agents else {}
+            for name, value in ((name, value) for name, value in given.items() if "${secret:" in value):
+                is_inside = self._environ.get("FLEETLOG_AGENT") == agent
+                self._log.masker.learn([self._environ.get(name, "") if is_inside else self._revealed(value)])
+
     def environment(self, agent: str) -> dict[str, str]:
+        """As do the next three, it leaves each ${secret:…} for the run to resolve."""
         if agent == SCRIPTS:
             return inherited(self._environ)
         return github_environment(self._instance, self._settings, agent, self.plain_environment(agent))
 
     def plain_environment(self, agent: str) -> dict[str, str]:
         """Without the agent's GitHub identity."""
-        if agent not in self._settings.agents:
+        if not (own := self._settings.agents.get(agent)):
             raise Refused(f"{agent} is no longer in fleet.toml.")
-        own = {name: self._expanded(agent, value) for name, value in self._settings.agents[agent].env.items()}
-        return inherited(self._environ) | own
+        found, home = inherited(self._environ), self._environ.get("HOME", "~")
+        if own.login_dir:
+            found = {name: value for name, value in found.items() if name not in MOVE_A_HOME}
+        for name, typed in (("HOME", own.login_dir), ("GIT_CONFIG_GLOBAL", own.git_config)):
+            found |= {name: str(self._instance.root / re.sub("^~(?=/|$)", lambda _: home, typed))} if typed else {}
+        return found | {name: self._expanded(agent, value) for name, value in own.env.items()}
 
     def endpoint(self, agent: str, model: str) -> Endpoint:
         """A key or an address in the agent's own env comes before the fleet's."""
         own = self.plain_environment(agent)
-        found = endpoint(self._settings, model, lambda name: own.get(name, "").strip() or self.secret(name))
-        self._log.masker.learn([found.key or ""])
+        found = endpoint(self._settings, model, lambda name: own.get(name, "").strip() or self._written(name))
+        self._log.masker.learn([found.key] if found.key and "${secret:" not in found.key else [])
         return found
 
     def mcp_servers(self, agent: str) -> tuple[list[Server], dict[str, str]]:
         """Those that the agent has beside the fleet's own, and the variables that they need."""
-        servers = declared(self._settings, agent, self.secret) if agent in self._settings.agents else {}
-        return for_run(servers, partial(self._expanded, agent))
+        if agent not in self._settings.agents:
+            return [], {}
+        adopted = adopted_servers(self._settings.assets.adopt, self._environ)
+        servers = {name: each for _, name, each in adopted if not isinstance(each, str) and self._can_fill(each)}
+        fields = (pair for each in servers.values() for pair in (*each.headers.items(), *each.env.items()))
+        self._log.masker.learn(secret.removeprefix("Bearer ") for pair in fields for secret in secrets_of_field(*pair))
+        return for_run(servers | declared(self._settings, agent, self._written), partial(self._expanded, agent))
+
+    def _can_fill(self, server: McpServer) -> bool:
+        """Another tool's server that names a variable which the fleet lacks must not fail every run."""
+        return all(
+            map(self._written, re.findall(r"\$\{([^}]*)", " ".join((*server.headers.values(), *server.env.values()))))
+        )
+
+    def terminal_variables(self) -> dict[str, str]:
+        return {name: value for name, value in self._environ.items() if name in ("TERM", "COLORTERM", "TERM_PROGRAM")}
 
     def _expanded(self, agent: str, text: str) -> str:
         return expanded(text, agent, self._env_file, self._environ)

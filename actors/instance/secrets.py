@@ -22,6 +22,11 @@ _INHERITED = re.compile(
     r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|LC_\w+|TZ|TMPDIR|XDG_(CONFIG|DATA|CACHE|STATE)_HOME"
     r"|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(?i:(HTTPS?|NO)_PROXY)|CLAUDE_CONFIG_DIR|CODEX_HOME"
 )
+MOVE_A_HOME = (
+    "CLAUDE_CONFIG_DIR",
+    "CODEX_HOME",
+    *(f"XDG_{kind}_HOME" for kind in ("CONFIG", "DATA", "CACHE", "STATE")),
+)
 
 
 def read_env_file(path: Path) -> dict[str, str]:
@@ -34,7 +39,7 @@ def read_env_file(path: Path) -> dict[str, str]:
 
 def known_secrets(env_file: Mapping[str, str], settings: Settings, environ: Mapping[str, str]) -> set[str]:
     """All of .env but its paths, and whatever else goes by a secret's name or is the password in a URL."""
-    in_env_file = {value for value in env_file.values() if not value.startswith(("/", "~/"))}
+    in_env_file = {value for value in env_file.values() if not value.startswith(("/", "~/", "${secret:"))}
     return in_env_file | _named_secrets(env_file, environ, *(agent.env for agent in settings.agents.values()))
 
 
@@ -43,6 +48,8 @@ def _named_secrets(*environments: Mapping[str, str]) -> set[str]:
 
 
 def secrets_in(name: str, value: str) -> list[str]:
+    if "${secret:" in value:
+        return []
     if _SECRET_NAME.search(name) and not _REFERENCE.search(value) and not Path(value).is_absolute():
         return [value]
     return [password for password in _URL_PASSWORD.findall(value) if not _REFERENCE.search(password)]

@@ -5,19 +5,17 @@ import shlex
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache
-from itertools import pairwise
 from typing import Any, NoReturn
-from urllib.parse import parse_qsl
 from zoneinfo import ZoneInfo, available_timezones
 
 import msgspec
 from msgspec import inspect
 
-from fleetlog.actors.instance.secrets import secrets_in
+from fleetlog.actors.instance.mcp_servers import fault_of
 from fleetlog.events.duration import Duration
 from fleetlog.events.errors import did_you_mean
 from fleetlog.events.log.codec import dec_hook
-from fleetlog.events.settings import OWN_SERVER, Backend, Settings
+from fleetlog.events.settings import Backend, Settings
 
 Key = tuple[str, ...]
 
@@ -38,6 +36,8 @@ def settings_from(document: dict[str, Any]) -> Settings:
     for name, agent in settings.agents.items():
         if not agent.command and any(link.runner == "command" for link in agent.chain):
             raise BadSetting(("agents", name), 'uses the command runner and has no command. Add command = "PROGRAM".')
+        if not agent.network and agent.sandbox == "none":
+            raise BadSetting(("agents", name, "network"), 'can be off only in a sandbox. Set sandbox = "bwrap" first.')
     if (default := settings.default_agent) and default not in settings.agents:
         way_out = did_you_mean(default, settings.agents) or " Name an agent, or remove the line."
         raise BadSetting(("default_agent",), f'is "{default}", which is no agent.{way_out}')
@@ -49,25 +49,8 @@ def settings_from(document: dict[str, Any]) -> Settings:
 def _check_servers(settings: Settings) -> None:
     for agent, own in settings.agents.items():
         for name, server in own.mcp.items():
-            key = ("agents", agent, "mcp", name)
-            if name == OWN_SERVER or bool(server.url) == bool(server.command):
-                raise BadSetting(key, f'needs either a url or a command, and a name other than "{OWN_SERVER}".')
-            if "${" in " ".join((server.url or "", *server.command)):
-                raise BadSetting(key, "has a ${VAR} that would reach a command line. Put it in a header or its env.")
-            if wrong := next((each for each in server.env if not re.fullmatch(r"[A-Za-z_]\w*", each, re.ASCII)), None):
-                raise BadSetting(key, f"has {wrong[:40]!r} in its env. A variable's name has letters, digits and _.")
-            words = [part for word in server.command for part in word.split("=", 1)]
-            options = [(flag, value) for flag, value in pairwise(words) if flag.startswith("--") and value[:1] != "-"]
-            in_url = [("url", server.url or ""), *parse_qsl((server.url or "").partition("?")[2])]
-            for field, value in (
-                *server.headers.items(),
-                *server.env.items(),
-                *in_url,
-                *(o for o in options if len(o[1]) > 15),
-            ):
-                if secrets_in(field.replace("-", "_").lower().replace("authorization", "auth"), value):
-                    way_out = "Put that in .env, and write ${VAR} in a header or in its env."
-                    raise BadSetting(key, f"has a secret in {field[:40]}. {way_out}")
+            if fault := fault_of(name, server):
+                raise BadSetting(("agents", agent, "mcp", name), fault)
 
 
 def _check_topics(settings: Settings) -> None:

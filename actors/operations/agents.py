@@ -4,7 +4,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from fleetlog.actors.host.reach import located
+from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
+from fleetlog.actors.host.sandbox.reach import located
 from fleetlog.actors.instance.seed import seed_agent
 from fleetlog.actors.instance.settings_file import Table, drop, put, spelling
 from fleetlog.actors.instance.settings_values import Key
@@ -16,6 +17,7 @@ from fleetlog.events.errors import Refused
 def create_agent(caller: Caller, name: str, settings: Mapping[str, object]) -> str:
     """`settings` are the keys of its table in fleet.toml. Returns the name as it is spelled there."""
     key, _ = known_key(("agents", name))
+    settings = {**settings, "sandbox": settings.get("sandbox") or ("bwrap" if bubblewrap() else None)}
 
     def add(document: Table) -> None:
         agents = document.get(spelling(document, key[:1]), {})

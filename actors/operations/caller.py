@@ -118,4 +118,6 @@ def open_caller(instance: Instance, agent: str | None = None, run: str | None = 
         # A file does not say who edited it, and it is the operator's.
         caller = Caller(instance, log, Recorder(instance, log, os.environ, by=OPERATOR), agent, run)
         _ = caller.settings  # reading them teaches the log its secrets, which must come before any append
+        if agent:
+            caller.recorder.learn_secrets_of(agent)
         yield caller

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from fleetlog.actors.instance.access import run_token
+from fleetlog.actors.instance.assets.layers import Layer
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.mcp_servers import Server
 from fleetlog.actors.instance.providers import Endpoint
@@ -11,6 +12,7 @@ from fleetlog.events.event import Record
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import Append, strings
 from fleetlog.events.runs import RunStarted
+from fleetlog.events.tasks import SCRIPTS
 
 
 class Briefing(Struct, frozen=True):
@@ -22,6 +24,7 @@ class Briefing(Struct, frozen=True):
     servers: list[Server]  # for MCP, beside the fleet's own
     token: str | None  # for that
     endpoint: Endpoint | None  # of the api runner's model
+    layers: list[Layer]
 
 
 def brief(instance: Instance, log: LogFile, recorder: Recorder, agent: str, append: Append) -> Briefing:
@@ -31,7 +34,10 @@ def brief(instance: Instance, log: LogFile, recorder: Recorder, agent: str, appe
     env, (servers, their_env) = recorder.environment(agent), recorder.mcp_servers(agent)
     wish = next(event for event in append.events if isinstance(event, RunStarted))
     endpoint = recorder.endpoint(agent, wish.model or "") if wish.runner == "api" else None
+    layers = [] if agent == SCRIPTS else recorder.layers()
     records = log.append(append)
     started = next(record.event for record in records if isinstance(record.event, RunStarted))
     system, user = ("".join(strings(log, half)) for half in (started.prompt.system, started.prompt.user))
-    return Briefing(records, their_env | env, system, user, servers, run_token(instance, agent, started.run), endpoint)
+    return Briefing(
+        records, their_env | env, system, user, servers, run_token(instance, agent, started.run), endpoint, layers
+    )

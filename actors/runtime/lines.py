@@ -10,6 +10,7 @@ from typing import Any
 import structlog
 from structlog.typing import EventDict
 
+from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.log.masking import Masker
 
@@ -32,7 +33,10 @@ def send_lines(instance: Instance, **bound: object) -> None:
 
     def send(_logger: object, _method: str, line: EventDict) -> EventDict:
         with suppress(OSError):
-            outlet.sendto(json.dumps({**bound, **line}, default=str).encode(), str(lines_socket(instance)))
+            known_here = Masker(secret_providers.revealed)
+            outlet.sendto(
+                known_here.mask_bytes(json.dumps({**bound, **line}, default=str).encode()), str(lines_socket(instance))
+            )
         raise structlog.DropEvent
 
     structlog.configure(processors=[*_COMMON, send])

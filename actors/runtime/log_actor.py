@@ -75,7 +75,9 @@ class LogActor:
             self._announced = head
             self._relay.appended(head)
 
-    async def append(self, append: Append) -> list[Record]:
+    async def append(self, append: Append, secrets: frozenset[str]) -> list[Record]:
+        """Secrets that a provider gave the caller come with each call, since this actor may be a new one."""
+        self._log.masker.learn(secrets)
         loop = asyncio.get_running_loop()
         if not self._queued:
             # Whatever arrives before this turn of the loop ends, or during a commit, shares the next one.
@@ -123,7 +125,8 @@ class LogActor:
         finally:
             self._announce()
 
-    async def relay(self, delta: Delta) -> None:
+    async def relay(self, delta: Delta, secrets: frozenset[str]) -> None:
+        self._log.masker.learn(secrets)
         self._relay.delta(delta)
 
     async def read(self, selection: Selection) -> Page:

@@ -9,6 +9,7 @@ from uuid import uuid4
 import structlog
 from msgspec.structs import replace
 
+from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.runtime.briefing import Briefing
 from fleetlog.actors.runtime.cluster import Actor, ActorDied
 from fleetlog.events.errors import StorageFailed
@@ -25,7 +26,7 @@ class RemoteLog:
         self._appends = count()
 
     def append(self, append: Append) -> list[Record]:
-        records: list[Record] = self._call("append", self._keyed(append))
+        records: list[Record] = self._call("append", self._keyed(append), secret_providers.revealed)
         return records
 
     def _keyed(self, append: Append) -> Append:
@@ -60,7 +61,7 @@ class RemoteLog:
         return briefing
 
     def relay(self, delta: Delta) -> None:
-        self._actor.tell("relay", delta)
+        self._actor.tell("relay", delta, secret_providers.revealed)
 
     def _call(self, method: str, *arguments: object) -> Any:
         warned = False

@@ -8,7 +8,9 @@ from functools import partial
 
 from msgspec import Struct
 
+from fleetlog.actors.instance.assets.catalogue import catalogue
 from fleetlog.actors.operations import messages
+from fleetlog.actors.operations.assets import assets_of, purposes
 from fleetlog.actors.operations.board import list_tasks
 from fleetlog.actors.operations.budget import login_renewed
 from fleetlog.actors.operations.caller import Caller
@@ -97,6 +99,15 @@ def command_in(text: str) -> Command | None:
     return None if is_a_sentence and command.name not in _COMMANDS else command
 
 
+def is_a_file(caller: Caller, command: Command, place: Place, bot: Bot) -> bool:
+    """Such a command goes to the agent as a message, and its run expands it."""
+    if command.name in _COMMANDS or (command.bot and command.bot.lower() != bot.me.username.lower()):
+        return False
+    return bool(
+        assets_of(caller, room_at(caller.settings, place.chat, place.thread, bot.name).default).command(command.name)
+    )
+
+
 def holds_code(text: str) -> bool:
     return any(_BARE_CODE.fullmatch(word) or word.lower().startswith("/claudecode") for word in text.split()[:2])
 
@@ -158,7 +169,7 @@ def _claudelogin(call: Call) -> str:
         raise Refused("No agent runs on Claude Code.")
     # An agent can have a login folder of its own, so in its topic it is that one's that is renewed.
     agent = next((name for name in on_claude if agents[name].thread_id == call.place.thread), on_claude[0])
-    link = call.login.begin(call.caller, call.caller.recorder.environment(agent))
+    link = call.login.begin(call.caller, call.caller.recorder.revealed_environment(agent))
     return f"Sign in at this address. Then, within ten minutes, send /claudecode and the code that it shows.\n\n{link}"
 
 
@@ -178,8 +189,9 @@ def _mcp_enroll(call: Call) -> str:
     return f"A new MCP client can connect until {until.astimezone(call.caller.zone):%H:%M:%S}."
 
 
-def _help(_call: Call) -> str:
-    lines = "\n".join(f"/{name}: {purpose}" for name, purpose in MENU.items())
+def _help(call: Call) -> str:
+    files = purposes(catalogue(call.caller.recorder.layers()))
+    lines = "\n".join(f"/{name.replace('-', '_')}: {purpose}" for name, purpose in (MENU | files | MENU).items())
     return f"Write in an agent's topic and it answers. In a shared topic, mention it with @ and its name.\n\n{lines}"
 
 

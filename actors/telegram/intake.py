@@ -75,7 +75,7 @@ class Intake:
 
     def _events(self, caller: Caller, messages: list[Message], place: Place, key: str) -> list[Event]:
         first = messages[0]
-        if command := commands.command_in(first.words):
+        if (command := commands.command_in(first.words)) and not commands.is_a_file(caller, command, place, self.bot):
             if not self._is_for_this_bot(command.bot, first):
                 return []
             call = commands.Call(caller, self.bot, first, place, command.argument, key, self.login)

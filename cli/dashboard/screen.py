@@ -20,6 +20,7 @@ from textual.widget import MountError
 from textual.widgets import Footer, Input, RichLog, Static
 from textual.worker import get_current_worker
 
+from fleetlog.actors.operations.assets import assets_of
 from fleetlog.actors.operations.caller import Caller, open_caller
 from fleetlog.actors.operations.history import spelled_out
 from fleetlog.actors.operations.messages import Letter, send_message, stop_work
@@ -145,7 +146,7 @@ class Dashboard(App[None]):
     def on_input_submitted(self, typed: Input.Submitted) -> None:
         pane = self._panes[str(typed.input.name)]
         try:
-            if command := command_in(typed.value):
+            if command := command_in(typed.value, lambda: assets_of(self._caller, pane.agent)):
                 pane.add(Text(harmless(SLASH[command[0]].run(self._caller, Seat(pane.agent, MAIN), command[1])), "dim"))
             elif typed.value.strip():
                 send_message(self._caller, Letter(agent=pane.agent), typed.value)

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from fleetlog.actors.host.reach import located
+from fleetlog.actors.host.sandbox.reach import located
 from fleetlog.events.errors import Refused
 from fleetlog.events.text import IMAGE_TYPES, MAX_ATTACHED_BYTES, Attachment
 

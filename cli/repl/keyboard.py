@@ -30,7 +30,7 @@ def _new_line(event: KeyPressEvent) -> None:
 
 
 class _Commands(Completer):
-    def __init__(self, purposes: Mapping[str, str], choices: Callable[[str], Sequence[str]]) -> None:
+    def __init__(self, purposes: Callable[[], Mapping[str, str]], choices: Callable[[str], Sequence[str]]) -> None:
         self._purposes, self._choices = purposes, choices
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
@@ -41,13 +41,13 @@ class _Commands(Completer):
             return PathCompleter(expanduser=True).get_completions(Document(typed), complete_event)
         if space:
             return [Completion(each, -len(typed)) for each in self._choices(command[1:]) if each.startswith(typed)]
-        found = ((f"/{name}", purpose) for name, purpose in self._purposes.items())
+        found = ((f"/{name}", purpose) for name, purpose in self._purposes().items())
         return [Completion(name, -len(command), display_meta=why) for name, why in found if name.startswith(command)]
 
 
 def typed_lines(
     history: Sequence[str],
-    purposes: Mapping[str, str],
+    purposes: Callable[[], Mapping[str, str]],
     choices: Callable[[str], Sequence[str]],
     status: Callable[[], str],
 ) -> Iterator[str]:

@@ -11,15 +11,17 @@ from pathlib import Path
 import typer
 from msgspec.structs import replace
 
+from fleetlog.actors.instance.assets.catalogue import Catalogue
 from fleetlog.actors.operations import memory
 from fleetlog.actors.operations.approvals import answer_approval
+from fleetlog.actors.operations.assets import assets_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.messages import Letter, send_message, stop_work
 from fleetlog.actors.operations.schedule import is_paused
 from fleetlog.actors.operations.screens.pieces import Answered, Asked, Telling
 from fleetlog.actors.operations.screens.seats import Seat, seat_of, terms_of
 from fleetlog.actors.operations.screens.sessions import list_sessions, read_session
-from fleetlog.actors.operations.screens.slash import SLASH, command_in
+from fleetlog.actors.operations.screens.slash import SLASH, all_purposes, command_in
 from fleetlog.actors.operations.watch import Watch
 from fleetlog.cli.output import harmless, note, one_line, print_table, say, warn
 from fleetlog.cli.repl import views
@@ -39,7 +41,6 @@ _OWN = {
     "open": "Go on with one of them, or begin one under a new name",
     "exit": "Leave, as Ctrl-D does",
 }
-_PURPOSES = {name: each.purpose for name, each in SLASH.items()} | _OWN
 _RECALLED_TURNS = 2
 
 
@@ -66,9 +67,9 @@ class Talk:
             # From the log, where secrets are masked and a redaction reaches it.
             said = memory.recent(self._caller, memory.Scope(self._letter.agent), 200)
             history = [each.text for each in said if each.role == "user"]
-        for line in typed_lines(history, _PURPOSES, self._choices, self._status):
+        for line in typed_lines(history, self._purposes, self._choices, self._status):
             try:
-                if not (command := command_in(line, (*_OWN, "quit"))):
+                if not (command := command_in(line, self._assets, (*_OWN, "quit"))):
                     self._send(line)
                 elif command[0] in ("exit", "quit"):
                     return
@@ -81,7 +82,9 @@ class Talk:
         caller = self._caller
         match name:
             case "help":
-                print_table(("command", "what it does"), ((f"/{name}", why) for name, why in _PURPOSES.items()))
+                print_table(
+                    ("command", "what it does"), ((f"/{name}", harmless(why)) for name, why in self._purposes().items())
+                )
             case "image":
                 self._images.append(image_at(argument))
                 note(f"{self._images[-1].name} goes with the next message.")
@@ -100,6 +103,12 @@ class Talk:
                 if name == "new":
                     self._context_tokens = None
                 say(harmless(SLASH[name].run(caller, self._seat, argument)))
+
+    def _assets(self) -> Catalogue:
+        return assets_of(self._caller, self._letter.agent, self._letter.workdir)
+
+    def _purposes(self) -> dict[str, str]:
+        return all_purposes(self._assets()) | _OWN
 
     def _choices(self, command: str) -> Sequence[str]:
         if command == "open":

@@ -19,6 +19,7 @@ from fleetlog.events import (  # noqa: F401
     oauth,
     runs,
     settings,
+    sidecars,
     tasks,
     telegram,
     vault,

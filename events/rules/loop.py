@@ -44,7 +44,7 @@ class Progress(Struct):
                 self.turns += 1
             case ToolCalled() if self.exchanges:
                 self.exchanges[-1].begun.add(step.call)
-            case ToolReturned() if self.exchanges:
+            case ToolReturned() if self.exchanges and any(step.call == call.call for call in self.exchanges[-1].calls):
                 self.exchanges[-1].results[step.call] = step
             case Compacted():
                 self.summary, self.exchanges = step.summary, []

@@ -30,7 +30,7 @@ PROVIDERS = {
 # Ollama sets memory aside for the whole window that it is asked for.
 _OLLAMA_CONTEXT_TOKENS = 32_768
 # These name a model whatever the slots hold.
-_HANDLES = {
+HANDLES = {
     "haiku": "claude-haiku-5-5",
     "sonnet": "claude-sonnet-5-5",
     "opus": "claude-opus-5-5",
@@ -60,7 +60,7 @@ def _filled(settings: Settings, link: Backend) -> Backend:
 
 def _spelled(typed: str) -> str:
     """As PROVIDER:MODEL, where the provider is given or plain from the name."""
-    name = _HANDLES.get(typed.strip().lower(), typed.strip())
+    name = HANDLES.get(typed.strip().lower(), typed.strip())
     provider, colon, model = name.partition(":")
     if colon:
         return f"{provider.lower()}:{model.strip()}"

@@ -43,6 +43,7 @@ class Wording(Struct, frozen=True, forbid_unknown_fields=True):
     issue: str
     comments: str
     guide: str
+    command: str
     plan: str
     contained: str
 

@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Iterator
+from datetime import timedelta
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
+from msgspec.structs import replace
 from wcmatch import glob as patterns
 
-from fleetlog.actors.agent.loop.shell import captured
 from fleetlog.actors.agent.loop.tool import Output, picture, shortened
 from fleetlog.actors.agent.loop.warden import Warden
+from fleetlog.actors.agent.runners.program import captured
+from fleetlog.actors.host.sandbox.reach import opened
 from fleetlog.events.errors import Refused
 from fleetlog.events.text import IMAGE_TYPES
 
@@ -48,7 +51,7 @@ def write(warden: Warden, path: str, content: str) -> str:
     if file.exists():
         _regular(file)
     file.parent.mkdir(parents=True, exist_ok=True)
-    return f"Wrote {file.write_bytes(content.encode()):,} bytes to {file}."
+    return f"Wrote {_save(file, content):,} bytes to {file}."
 
 
 def edit(warden: Warden, path: str, old: str, new: str, replace_all: bool = False) -> str:
@@ -63,7 +66,7 @@ def edit(warden: Warden, path: str, old: str, new: str, replace_all: bool = Fals
         raise Refused(f"That text is in {file} {count} times. Give more of what is around it, or set replace_all.")
     if len(text) + count * (len(new) - len(old)) > 2 * MAX_FILE_BYTES:
         raise Refused("The file would be over 20 MiB. Use bash for that.")
-    file.write_bytes(text.replace(old, new).encode(errors="surrogateescape"))
+    _save(file, text.replace(old, new))
     return f"Made {count} change{'s' * (count > 1)} in {file}."
 
 
@@ -87,9 +90,15 @@ def grep(warden: Warden, pattern: Pattern, path: str = ".", glob: Pattern = "*",
     else:
         found = [_regular(start)]
     names = b"".join(os.fsencode(_spelled(warden, file)) + b"\0" for file in found)
+    # Behind the walls, unless a person allowed what lies outside them.
+    request = (
+        warden.request
+        if warden.reach().shows(start) and warden.request.is_sandboxed
+        else replace(warden.request, cell=None)
+    )
     # In a process of its own, where a pattern that never ends can be ended.
     argv = ["xargs", "-0", "-r", "grep", "-nIHsP" + "i" * ignore_case, "-e", pattern, "--"]
-    printed, ended = captured(warden, argv, 60, stdin=names)
+    printed, ended = captured(request, warden.halt, argv, names, timedelta(minutes=1), network=False)
     if ended.how != "exited" or (ended.stderr and not printed):
         return Output(ended.stderr or "The search took over a minute. Narrow it.", is_error=True)
     return Output(printed or "No line matches.")
@@ -128,8 +137,15 @@ def _regular(file: Path) -> Path:
 
 
 def _text(file: Path, errors: str) -> str:
-    if file.stat().st_size > MAX_FILE_BYTES:
+    with opened(file) as source:
+        body = source.read(MAX_FILE_BYTES + 1)
+    if len(body) > MAX_FILE_BYTES:
         raise Refused(f"{file} is over 10 MiB. Use grep, or bash.")
-    if b"\0" in (body := file.read_bytes()):
+    if b"\0" in body:
         raise Refused(f"{file} is not a text file. Use bash.")
     return body.decode(errors=errors)
+
+
+def _save(file: Path, text: str) -> int:
+    with opened(file, writes=True) as sink:
+        return sink.write(text.encode(errors="surrogateescape"))

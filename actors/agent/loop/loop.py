@@ -4,18 +4,26 @@ import asyncio
 import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from uuid import uuid4
 
+from msgspec.structs import replace
 from pydantic_ai.exceptions import AgentRunError, ModelContextWindowExceededError, UserError
 from pydantic_ai.messages import ModelResponse
 
+from fleetlog.actors.agent.kit import allows, model_for
 from fleetlog.actors.agent.loop import dialogue
+from fleetlog.actors.agent.loop.delegation import SUBAGENT
 from fleetlog.actors.agent.loop.failures import Failure, classified
 from fleetlog.actors.agent.loop.model import Line, connected
+from fleetlog.actors.agent.loop.tool import Output
 from fleetlog.actors.agent.loop.toolbox import Toolbox, opened_toolbox
 from fleetlog.actors.agent.runners.program import missing_workdir, out_of_time
 from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
+from fleetlog.actors.instance.assets.catalogue import Subagent
+from fleetlog.events.budget import ReadingRecorded
 from fleetlog.events.live import Delta
 from fleetlog.events.rules.loop import Progress
+from fleetlog.events.rules.models import HANDLES
 from fleetlog.events.runs import Compacted, Noted, Part, Step, TextWritten, ToolCalled, ToolReturned, UsageReported
 from fleetlog.events.text import Text
 
@@ -33,7 +41,7 @@ class Loop:
         self._request, self._report, self._halt, self._endpoint = request, report, halt, request.endpoint
         self._progress, self._line = Progress(), Line(request.endpoint, request.silence, request.window)
         self._pictures: dialogue.Pictures = {}
-        self._blocks = 0
+        self._blocks, self._toolbox = 0, Toolbox()
         for step in request.earlier:
             self._progress.apply(step)
 
@@ -69,11 +77,10 @@ class Loop:
                 await stack.enter_async_context(connected(self._line))
                 if not self._line.has_tools:
                     self._note(f"{self._endpoint.model} cannot call tools, so it only talks.")
-                toolbox = Toolbox()
                 if self._line.has_tools:
-                    opening = opened_toolbox(self._request, self._halt, self._line.window, self._note)
-                    toolbox = await stack.enter_async_context(opening)
-                return await self._converse(toolbox)
+                    opening = opened_toolbox(self._request, self._halt, self._line.window, self._note, self._delegate)
+                    self._toolbox = await stack.enter_async_context(opening)
+                return await self._converse(self._toolbox)
             except (AgentRunError, UserError) as error:
                 failure: Exception = classified(error, self._endpoint, self._line.window)
             except Exception as error:  # noqa: BLE001
@@ -91,6 +98,35 @@ class Loop:
             else:
                 await self._ask(toolbox)
         return "\n\n".join(text.said for text in reply).strip()
+
+    async def _delegate(self, subagent: Subagent, prompt: str) -> Output:
+        """A loop of its own, with fewer tools. Its calls and its cost are this run's, and its talk is not."""
+        mine, named = self._endpoint, f"{subagent.name}.{uuid4().hex[:4]}"
+        model = model_for(subagent, mine.provider)
+        endpoint = replace(mine, model=HANDLES.get(model, model)) if model and model != "inherit" else mine
+        if subagent.model and not model:
+            self._note(
+                f"The subagent {subagent.name} runs on {mine.model}, since {subagent.model} is another provider's."
+            )
+
+        def report(step: Step | ReadingRecorded | Delta) -> None:
+            if isinstance(step, ToolCalled | ToolReturned):
+                self._report(replace(step, call=f"{named}/{step.call}"))
+            elif isinstance(step, UsageReported):
+                self._line.usage = step.usage
+                self._report(step)
+
+        request = replace(self._request, system=subagent.body, user=prompt, images=(), earlier=(), endpoint=endpoint)
+        (inner := Loop(request, report, self._halt))._line.usage = self._line.usage
+        try:
+            async with connected(inner._line):
+                return Output(
+                    await inner._converse(self._toolbox.only(lambda name: name != SUBAGENT and allows(subagent, name)))
+                )
+        except (AgentRunError, UserError) as error:
+            return Output(classified(error, endpoint, inner._line.window).error, is_error=True)
+        except Failure as failure:
+            return Output(failure.error, is_error=True)
 
     def _must_go_on(self) -> None:
         if self._halt.reason:

@@ -14,11 +14,13 @@ from uuid import uuid4
 import httpx2
 from mcp import Client, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
+from msgspec.structs import replace
 from pydantic_ai.messages import BinaryContent
 from pydantic_ai.tools import ToolDefinition
 
 from fleetlog.actors.agent.loop.tool import Output, Tool
 from fleetlog.actors.agent.runners.mcp_config import STARTUP_S, TOOL_TIMEOUT_S
+from fleetlog.actors.agent.runners.program import launched
 from fleetlog.actors.agent.runners.protocol import Request
 from fleetlog.actors.host.child import sheltered
 from fleetlog.actors.instance.mcp_servers import Server
@@ -70,13 +72,17 @@ async def _connected(server: Server, request: Request, marks: dict[str, str]) ->
     async with AsyncExitStack() as stack:
         if server.url:
             headers = {header: request.env[variable] for header, variable in server.headers.items()}
-            is_local = httpx2.URL(server.url).host in ("127.0.0.1", "::1", "localhost")
+            is_local = httpx2.URL(server.url).host.startswith(("127.", "::1", "localhost"))
             http = httpx2.AsyncClient(headers=headers, timeout=TOOL_TIMEOUT_S, trust_env=not is_local)
             transport = streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
         else:
-            command, *arguments = server.command
+            # Contained or not, a server is the operator's choice, and only a sandbox walls it in.
+            launch = stack.enter_context(
+                launched(request if request.is_sandboxed else replace(request, cell=None), server.command)
+            )
+            command, *arguments = launch.argv
             program = StdioServerParameters(
-                command=command, args=arguments, env=request.env | marks, cwd=request.workdir
+                command=command, args=arguments, env={**launch.env, **marks}, cwd=request.workdir
             )
             transport = stdio_client(program, stack.enter_context(Path(os.devnull).open("w")))  # noqa: SIM115
         yield await stack.enter_async_context(Client(transport, read_timeout_seconds=TOOL_TIMEOUT_S))

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic_ai.messages import BinaryContent
 from pydantic_ai.tools import ToolDefinition
 
+from fleetlog.actors.host.sandbox.reach import opened
 from fleetlog.events.errors import Refused
 from fleetlog.events.text import IMAGE_TYPES
 
@@ -29,9 +30,11 @@ class Tool:
 
 
 def picture(file: Path) -> BinaryContent:
-    if file.stat().st_size > MAX_PICTURE_BYTES:
+    with opened(file) as source:
+        body = source.read(MAX_PICTURE_BYTES + 1)
+    if len(body) > MAX_PICTURE_BYTES:
         raise Refused("It is over the 5 MB that a model takes. Make a smaller copy.")
-    return BinaryContent(file.read_bytes(), media_type=IMAGE_TYPES[file.suffix.lower()])
+    return BinaryContent(body, media_type=IMAGE_TYPES[file.suffix.lower()])
 
 
 def shortened(text: str, most_bytes: int) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_ai.tools import ToolDefinition
 
 from fleetlog.actors.agent.loop import files, shell, web
+from fleetlog.actors.agent.loop.delegation import Delegate, asset_tools
 from fleetlog.actors.agent.loop.servers import served_tools
 from fleetlog.actors.agent.loop.tool import Output, Tool, shortened
 from fleetlog.actors.agent.loop.warden import Warden
@@ -31,6 +32,9 @@ class Toolbox:
         self._tools, self._room = {tool.definition.name: tool for tool in tools}, room
         self.definitions = [tool.definition for tool in self._tools.values()]
         self.size = sum(len(json.dumps([each.description, each.parameters_json_schema])) for each in self.definitions)
+
+    def only(self, keeps: Callable[[str], bool]) -> "Toolbox":
+        return Toolbox([tool for name, tool in self._tools.items() if keeps(name)], self._room)
 
     async def use(self, name: str, arguments: str) -> Output:
         """Whatever goes wrong is the model's to hear, and to mend."""
@@ -54,12 +58,12 @@ def _object(arguments: str) -> dict[str, Any]:
 
 @asynccontextmanager
 async def opened_toolbox(
-    request: Request, halt: Halt, window: int, note: Callable[[str], None]
+    request: Request, halt: Halt, window: int, note: Callable[[str], None], delegate: Delegate
 ) -> AsyncIterator[Toolbox]:
     # One result takes a sixth of the window at most, so that there is room left to summarise it.
     warden = Warden(request, halt, min(window // 2, _MOST_OUTPUT_BYTES))
     async with served_tools(request, note) as served:
-        tools = [*(_built_in(call, warden) for call in _BUILT_IN), *served]
+        tools = [*(_built_in(call, warden) for call in _BUILT_IN), *asset_tools(request.kit.assets, delegate), *served]
         yield Toolbox([tool for tool in tools if tool.reads_only or request.mode != "plan"], warden.room)
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fleetlog.actors.agent.runners.protocol import Halt, Request
-from fleetlog.actors.host.git_guard import is_gits_own
-from fleetlog.actors.host.reach import Reach, located
+from fleetlog.actors.host.sandbox.git_guard import is_gits_own
+from fleetlog.actors.host.sandbox.reach import Reach, located
 from fleetlog.events.errors import Refused
 
 
@@ -19,30 +19,31 @@ class Warden:
     def workdir(self) -> Path:
         return self.request.workdir.resolve()
 
+    @property
+    def has_network(self) -> bool:
+        return not self.request.cell or self.request.cell.network
+
     def reach(self) -> Reach:
-        request = self.request
-        if request.mode == "bypass":
-            return Reach((Path("/"),))
-        git = [request.git_folder.resolve()] if request.git_folder else []
-        allowed = request.owner.folders() if request.owner else ()
-        return Reach((self.workdir, *git, *allowed), tuple(path.resolve() for path in request.guarded))
+        is_free = self.request.mode == "bypass" and not self.request.is_sandboxed
+        return Reach((Path("/"),)) if is_free else self.request.reach()
 
     def path(self, typed: str, action: str, change: str | None = None) -> Path:
         """Where a path leads, once the action on it is allowed. `change` is what would be written."""
-        path = located(self.workdir, typed)
-        if self.request.mode == "bypass":
+        request, path, reach = self.request, located(self.workdir, typed), self.reach()
+        is_inside = reach.shows(path) if change is None else reach.holds(path)
+        is_gits = change is not None and (request.mode != "bypass" or request.is_sandboxed) and is_gits_own(path)
+        if is_inside and not is_gits:
             return path
-        detail = "" if change is None else f"\n\n{change}"
-        if not (reach := self.reach()).holds(path):
-            folder = path if path.is_dir() else path.parent
-            can_last = folder.is_dir() and not any(path.is_relative_to(each) for each in reach.closed)
-            self.ask(f"{action} {path}, outside its work directory.{detail}", folder if can_last else None)
-        elif change is not None and is_gits_own(path):
-            self.ask(f"{action} {path}, which git obeys outside the run too.{detail}")
-        else:
-            return path
-        if located(self.workdir, str(path)) != path:
-            raise Refused(f"{path} became a link while its approval waited. Ask again.")
+        is_closed = not is_inside and any(path.is_relative_to(each) for each in reach.closed)
+        # In a sandbox, only a person's yes opens a file, and nothing opens git's or the fleet's own.
+        if request.is_sandboxed and (is_gits or is_closed or request.mode == "bypass"):
+            raise Refused(
+                f"{path} is outside your sandbox, or read-only in it. Go on without it, or say what you need."
+            )
+        folder = path if path.is_dir() else path.parent
+        why = "which git obeys outside the run too" if is_gits else "outside its work directory"
+        lasting = folder if folder.is_dir() and not (is_gits or is_closed) else None
+        self.ask(f"{action} {path}, {why}." + ("" if change is None else f"\n\n{change}"), lasting)
         return path
 
     def ask(self, action: str, folder: Path | None = None) -> None:

@@ -21,6 +21,8 @@ def web_fetch(warden: Warden, url: str) -> Output:
     """Fetch a page of the public web as Markdown, or look at an image there."""
     from pydantic_ai.common_tools.web_fetch import WebFetchLocalTool
 
+    if not warden.has_network:
+        raise Refused("Your sandbox has no network.")
     fetch = WebFetchLocalTool(
         max_content_length=warden.room,
         allow_local_urls=False,

@@ -1,9 +1,12 @@
 """Claude Code."""
 
+import json
+import shutil
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from fleetlog.actors.agent import kit as kits
 from fleetlog.actors.agent.runners.mcp_config import for_claude
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
@@ -24,19 +27,39 @@ _ERRORS: dict[str, Outcome] = {
 
 def run_claude(request: Request, report: Report, halt: Halt) -> Result:
     with TemporaryDirectory(dir=request.scratch) as folder:
-        system = Path(folder, "system.md")
-        system.write_text(request.system, encoding="utf-8")
-        (servers := Path(folder, "mcp.json")).write_text(for_claude(request.servers))
+        argv, env = opened(request, Path(folder))
         tools = ",".join((_TOOLS, *(f"mcp__{server.name}" for server in request.servers)))
-        argv = ["claude", "-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
+        argv += ["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
         argv += ["--no-session-persistence", "--permission-mode", "dontAsk", "--allowedTools", tools]
-        argv += ["--append-system-prompt-file", str(system), f"--mcp-config={servers}"]
-        if request.mode == "plan":
-            argv += [f"--tools={_READING_TOOLS}", "--strict-mcp-config"]
-        options = {"model": request.model, "max-turns": request.max_turns, "max-budget-usd": request.max_usd}
+        options = {"max-turns": request.max_turns, "max-budget-usd": request.max_usd}
         argv += [f"--{name}={value}" for name, value in options.items() if value]
         # Left to itself, it retries a refused login for three minutes.
-        return Claude(request, report, halt).follow(argv, request.user, {"CLAUDE_CODE_MAX_RETRIES": "2"})
+        return Claude(request, report, halt).follow(argv, request.user, env | {"CLAUDE_CODE_MAX_RETRIES": "2"})
+
+
+def opened(request: Request, folder: Path) -> tuple[list[str], dict[str, str]]:
+    """What a run and a shell have in common: the arguments, and variables. Its files go in `folder`."""
+    kit, subagents = request.kit, {name: kits.for_claude(each) for name, each in request.kit.assets.subagents.items()}
+    files = {"append-system-prompt-file": request.system, "mcp-config": for_claude(request.servers)}
+    files |= {
+        name: json.dumps(table, default=str)
+        for name, table in (("settings", kit.settings), ("agents", subagents))
+        if table
+    }
+    # Only a run that prints can name a file of subagents.
+    argv = ["claude", *([f"--agents={files.pop('agents')}"] if request.is_interactive and subagents else [])]
+    for option, text in files.items():
+        (folder / option).write_text(text, encoding="utf-8")
+        argv.append(f"--{option}={folder / option}")
+    commands = kit.assets.commands if request.is_interactive else {}
+    if kit.assets.skills or commands:
+        skills = kit.linked_skills(folder / "assets/.claude/skills")
+        for name in commands.keys() - kit.assets.skills.keys():  # to Claude Code, a command is a skill
+            (skills / name).mkdir()
+            shutil.copyfile(commands[name].file, skills / name / "SKILL.md")
+        argv.append(f"--add-dir={folder / 'assets'}")
+    argv += [f"--tools={_READING_TOOLS}", "--strict-mcp-config"] if request.mode == "plan" else []
+    return argv + ([f"--model={request.model}"] if request.model else []), {}
 
 
 class Claude(Transcript):

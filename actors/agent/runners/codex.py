@@ -5,11 +5,17 @@ import re
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
-from fleetlog.actors.agent.runners.mcp_config import for_codex
+import tomlkit
+
+from fleetlog.actors.agent import kit as kits
+from fleetlog.actors.agent.runners.mcp_config import as_options, for_codex
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
 from fleetlog.actors.agent.runners.transcript import Json, Transcript, from_epoch
+from fleetlog.actors.instance.assets.harness import merged
 from fleetlog.events.budget import WINDOW_LENGTHS
 from fleetlog.events.runs import Outcome, Usage
 
@@ -18,15 +24,41 @@ _OFFLINE_TRIES = 3
 
 
 def run_codex(request: Request, report: Report, halt: Halt) -> Result:
-    sandbox = "read-only" if request.mode == "plan" else "workspace-write"
-    argv = ["codex", "exec", "--json", "--skip-git-repo-check", "-s", sandbox, *for_codex(request.servers)]
+    with TemporaryDirectory(dir=request.scratch) as folder:
+        (codex, *options), _ = opened(request, Path(folder))
+        # A separate system prompt would have to go on the command line, or into the operator's own config.toml.
+        prompt = request.system + _skills(request) + request.user
+        return Codex(request, report, halt).follow(
+            [codex, "exec", "--json", "--skip-git-repo-check", *options, "-"], prompt
+        )
+
+
+def opened(request: Request, folder: Path) -> tuple[list[str], dict[str, str]]:
+    """What a run and a shell have in common: the arguments, and variables. Its files go in `folder`."""
+    # Its own sandbox cannot be set up inside another.
+    sandbox = (
+        "danger-full-access" if request.is_sandboxed else "read-only" if request.mode == "plan" else "workspace-write"
+    )
+    settings: dict[str, Any] = (
+        {"developer_instructions": _skills(request)} if request.is_interactive and _skills(request) else {}
+    )
+    for name, subagent in request.kit.assets.subagents.items():
+        (file := folder / f"{name}.toml").write_text(tomlkit.dumps(kits.for_codex(subagent)), encoding="utf-8")
+        role = {"description": subagent.description, "config_file": str(file)}
+        settings = merged(settings, {"agents": {re.sub(r"\W", "_", name): role}})
+    argv = ["codex", "-s", sandbox, *as_options(merged(request.kit.settings, settings)), *for_codex(request.servers)]
     argv += [f"--model={request.model}"] if request.model else []
-    if request.git_folder and request.mode != "plan":
+    if request.git_folder and sandbox == "workspace-write":
         # Its sandbox keeps the git folder that a worktree points to read-only, unless that is named too.
         own = request.git_folder / "worktrees" / request.workdir.name
         argv += [f"--add-dir={folder}" for folder in (request.git_folder, own)]
-    # A separate system prompt would have to go on the command line, or into the operator's own config.toml.
-    return Codex(request, report, halt).follow([*argv, "-"], request.system + request.user)
+    return argv, {}
+
+
+def _skills(request: Request) -> str:
+    """It cannot be given another folder of skills, so it is told of them."""
+    index = request.kit.skill_index()
+    return index and f"# Skills\n\nBefore work that one of these fits, read its file.\n\n{index}\n\n"
 
 
 class Codex(Transcript):
@@ -95,7 +127,7 @@ class Codex(Transcript):
 
     def _read_session(self) -> None:
         if not self._session and re.fullmatch(r"[\w-]+", self._thread):
-            env = self.request.env
+            env = {**self.request.env, **(self.request.cell.env if self.request.cell else {})}
             home = self.request.workdir / (env.get("CODEX_HOME") or Path(env.get("HOME", ""), ".codex"))
             self._session = next(home.glob(f"sessions/*/*/*/rollout-*-{self._thread}.jsonl"), None)
         if not self._session:

@@ -1,10 +1,11 @@
 """A run's MCP servers, in each agent CLI's own form. No form holds a secret: each names the variable that does."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fleetlog.actors.instance.mcp_servers import Server
+from fleetlog.actors.instance.mcp_servers import Server, secrets_of_field
+from fleetlog.events.errors import Refused
 
 STARTUP_S = 30
 TOOL_TIMEOUT_S = 300  # a request for approval waits for a person
@@ -23,11 +24,6 @@ def for_claude(servers: Sequence[Server]) -> str:
 def for_codex(servers: Sequence[Server]) -> list[str]:
     """As arguments, since its config.toml is the operator's own."""
 
-    def toml(value: object) -> str:
-        if isinstance(value, dict):
-            return f"{{{', '.join(f'{toml(key)} = {toml(each)}' for key, each in value.items())}}}"
-        return json.dumps(value, ensure_ascii=False)
-
     def entry(server: Server) -> dict[str, Any]:
         common = {
             "default_tools_approval_mode": "approve",
@@ -38,10 +34,33 @@ def for_codex(servers: Sequence[Server]) -> list[str]:
             return {"url": server.url, "env_http_headers": server.headers, **common}
         return {"command": server.command[0], "args": server.command[1:], "env_vars": server.variables, **common}
 
-    settings = [f"mcp_servers.{server.name}={toml(entry(server))}" for server in servers]
+    settings = [f"mcp_servers.{server.name}={_toml(entry(server))}" for server in servers]
     # By default it goes ahead, in silence, without a server that is slow to start.
     settings.append(f"mcp_optional_startup_grace_ms={STARTUP_S * 1000}")
     return [word for setting in settings for word in ("-c", setting)]
+
+
+def as_options(table: Mapping[str, Any], prefix: str = "") -> list[str]:
+    """Codex's settings key by key, so that each table is merged with that of its own config.toml."""
+    options = list[str]()
+    for key, value in table.items():
+        if isinstance(value, dict):
+            options += as_options(value, f"{prefix}{key}.")
+        elif isinstance(value, str) and not key.endswith(("env_key", "_env_var")) and secrets_of_field(key, value):
+            raise Refused(
+                f"{prefix}{key} in a layer's .codex/config.toml would put a secret on a command line. Remove it."
+            )
+        else:
+            options += ["-c", f"{prefix}{key}={_toml(value)}"]
+    return options
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{_toml(key)} = {_toml(each)}' for key, each in value.items())}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_toml, value))}]"
+    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def for_opencode(servers: Sequence[Server]) -> dict[str, Any]:

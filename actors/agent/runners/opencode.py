@@ -3,11 +3,14 @@
 import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
+from fleetlog.actors.agent import kit as kits
 from fleetlog.actors.agent.runners.mcp_config import for_opencode
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
 from fleetlog.actors.agent.runners.transcript import Json, Transcript
+from fleetlog.actors.instance.assets.harness import merged
 from fleetlog.events.runs import Usage
 
 _READING = {"*": "deny", **dict.fromkeys(("read", "glob", "grep", "list", "webfetch"), "allow")}
@@ -15,20 +18,39 @@ _READING = {"*": "deny", **dict.fromkeys(("read", "glob", "grep", "list", "webfe
 
 def run_opencode(request: Request, report: Report, halt: Halt) -> Result:
     with TemporaryDirectory(dir=request.scratch) as folder:
-        system = Path(folder, "system.md")
-        system.write_text(request.system, encoding="utf-8")
-        # Merged over the operator's own config, which keeps its providers and models.
-        config = {
-            "instructions": [str(system)],
-            "permission": _READING if request.mode == "plan" else {"*": "allow", "question": "deny"},
-            "mcp": for_opencode(request.servers),
-        }
+        (opencode, *options), env = opened(request, Path(folder))
         # A title spares the model call that would make one up.
-        argv = ["opencode", "run", "--format", "json", "--pure", "--title", request.run]
-        argv += [f"--model={request.model}"] if request.model else []
-        return OpenCode(request, report, halt).follow(
-            argv, request.user, {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
-        )
+        argv = [opencode, "run", "--format", "json", "--pure", "--title", request.run, *options]
+        return OpenCode(request, report, halt).follow(argv, request.user, env)
+
+
+def opened(request: Request, folder: Path) -> tuple[list[str], dict[str, str]]:
+    """What a run and a shell have in common: the arguments, and variables. Its files go in `folder`."""
+
+    def written(name: str, text: str) -> Path:
+        (folder / name).write_text(text, encoding="utf-8")
+        return folder / name
+
+    kit, assets = request.kit, request.kit.assets
+    own: dict[str, Any] = {
+        "instructions": [*kit.settings.get("instructions", ()), str(written("system.md", request.system))],
+        "mcp": for_opencode(request.servers),
+        "agent": {
+            name: kits.for_opencode(each, written(f"agent-{name}.md", each.body))
+            for name, each in assets.subagents.items()
+        },
+    }
+    own |= {"skills": {"paths": [str(skill.file.parent) for skill in assets.skills.values()]}} if assets.skills else {}
+    for name, command in assets.commands.items() if request.is_interactive else ():
+        template = f"{{file:{written(f'command-{name}.md', command.body)}}}"
+        own = merged(own, {"command": {name: {"description": command.description, "template": template}}})
+    unattended = {} if request.is_interactive else {"permission": {"*": "allow", "question": "deny"}}
+    # Merged over the operator's own config, which keeps its providers and models.
+    config = merged(merged(unattended, kit.settings), own) | (
+        {"permission": _READING} if request.mode == "plan" else {}
+    )
+    argv = ["opencode", *([f"--model={request.model}"] if request.model else [])]
+    return argv, {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
 
 
 class OpenCode(Transcript):

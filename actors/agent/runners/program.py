@@ -2,12 +2,15 @@
 
 import signal
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 
 from fleetlog.actors.agent.runners.protocol import Halt, Request, Result
-from fleetlog.actors.host.child import Exit, Program, run_program
+from fleetlog.actors.host.child import Exit, Program, printed_by, run_program
+from fleetlog.actors.host.sandbox.cell import Launch
 from fleetlog.actors.instance.folder import FLEET_MARK
 from fleetlog.events.duration import span
+from fleetlog.events.errors import Refused
 from fleetlog.events.runs import Outcome
 from fleetlog.events.settings import RUNNER_PACKAGES
 
@@ -24,16 +27,14 @@ def execute(
     """A Result if the program did not start, or had to be ended. `env` holds defaults for the agent's own."""
     if missing := missing_workdir(request):
         return missing
-    variables = {**(env or {}), **request.env}
-    program = program_of(request, argv, stdin.encode(errors="replace"), variables, request.timeout, request.silence)
     try:
-        ended = run_program(program, on_output, lambda: halt.reason is not None or is_over())
+        with launched(request, argv, env) as launch:
+            program = _program(request, launch, stdin.encode(errors="replace"), request.timeout, request.silence)
+            ended = run_program(program, on_output, lambda: halt.reason is not None or is_over())
     except OSError as error:
         if error.filename != argv[0]:
             raise
-        package = RUNNER_PACKAGES.get(argv[0])
-        way_out = f"Install it with `npm install -g {package}`." if package else "Check the command and its PATH."
-        return Result(outcome="missing", error=f"Cannot start {argv[0]}: {error.strerror}. {way_out}")
+        return Result(outcome="missing", error=cannot_start(argv[0], error))
     if halt.reason:
         return Result(outcome=halt.reason[0], error=halt.reason[1])
     if ended.how == "timeout":
@@ -43,14 +44,51 @@ def execute(
     return ended
 
 
-def program_of(
-    request: Request, argv: Sequence[str], stdin: bytes, env: Mapping[str, str], timeout: timedelta, silence: timedelta
-) -> Program:
-    whole = {**env, "PWD": str(request.workdir), "FLEETLOG_RUN": request.run}
-    marks = {name: whole[name] for name in (FLEET_MARK, "FLEETLOG_RUN") if name in whole}
-    return Program(
-        argv=argv, cwd=request.workdir, env=whole, marks=marks, stdin=stdin, timeout=timeout, silence=silence
+def captured(
+    request: Request, halt: Halt, argv: Sequence[str], stdin: bytes, limit: timedelta, *, network: bool = True
+) -> tuple[str, Exit]:
+    """For a tool's command, which in plan mode can write nothing."""
+    if any("\0" in word for word in argv):
+        raise Refused("An argument cannot hold a NUL. Remove it.")
+    with launched(request, argv, network=network) as launch:
+        return printed_by(_program(request, launch, stdin, limit, limit), lambda: halt.reason is not None)
+
+
+def launched(
+    request: Request,
+    argv: Sequence[str],
+    defaults: Mapping[str, str] | None = None,
+    *,
+    network: bool = True,
+    is_interactive: bool = False,
+) -> AbstractContextManager[Launch]:
+    """Every program of a run starts through this, and so in the run's sandbox."""
+    env = {**(defaults or {}), **request.env, "PWD": str(request.workdir), "FLEETLOG_RUN": request.run}
+    if not request.cell:
+        return nullcontext(Launch(argv, env))
+    writes = request.mode != "plan"
+    return request.cell.launch(
+        argv, request.workdir.resolve(), env, network=network, writes=writes, is_interactive=is_interactive
     )
+
+
+def _program(request: Request, launch: Launch, stdin: bytes, timeout: timedelta, silence: timedelta) -> Program:
+    marks = {name: launch.env[name] for name in (FLEET_MARK, "FLEETLOG_RUN") if name in launch.env}
+    return Program(
+        argv=launch.argv,
+        cwd=request.workdir,
+        env=launch.env,
+        marks=marks,
+        stdin=stdin,
+        timeout=timeout,
+        silence=silence,
+    )
+
+
+def cannot_start(name: str, error: OSError) -> str:
+    package = RUNNER_PACKAGES.get(name)
+    way_out = f"Install it with `npm install -g {package}`." if package else "Check the command and its PATH."
+    return f"Cannot start {name}: {error.strerror}. {way_out}"
 
 
 def missing_workdir(request: Request) -> Result | None:

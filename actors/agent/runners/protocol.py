@@ -7,6 +7,9 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from fleetlog.actors.agent.kit import Kit
+from fleetlog.actors.host.sandbox.cell import Cell
+from fleetlog.actors.host.sandbox.reach import Reach
 from fleetlog.actors.instance.mcp_servers import Server
 from fleetlog.actors.instance.providers import Endpoint
 from fleetlog.events.budget import ReadingRecorded
@@ -42,12 +45,16 @@ class Request(Struct, frozen=True, kw_only=True):
     servers: tuple[Server, ...] = ()
     git_folder: Path | None = None  # outside the work directory, where that is a worktree
     mode: Mode | None = None
+    kit: Kit = Kit()
+    cell: Cell | None = None  # around all that the run starts or, with no sandbox, the built-in loop's commands
+    is_sandboxed: bool = False
+    is_interactive: bool = False
     # The rest is for the built-in loop.
     endpoint: Endpoint | None = None
     window: int = 150_000
     images: tuple[Path, ...] = ()
     earlier: tuple[Event, ...] = ()  # the steps that it goes on from, with their texts in place
-    guarded: tuple[Path, ...] = ()  # the fleet's own files, even where the work directory holds them
+    reach: Callable[[], Reach] = lambda: Reach(())
     owner: Owner | None = None  # with none, whatever needs approval is refused
 
 

@@ -11,6 +11,7 @@ from fleetlog.actors.gateway.api import Count, Seq
 from fleetlog.actors.gateway.web.markdown import tree
 from fleetlog.actors.operations import memory, spending
 from fleetlog.actors.operations.approvals import waiting_approvals
+from fleetlog.actors.operations.assets import assets_of
 from fleetlog.actors.operations.board import list_lists, list_tasks
 from fleetlog.actors.operations.budget import budget_status
 from fleetlog.actors.operations.caller import Caller
@@ -24,7 +25,7 @@ from fleetlog.actors.operations.schedule import is_paused, set_paused
 from fleetlog.actors.operations.screens.pieces import Piece, Said, ToolCall, ToolResult
 from fleetlog.actors.operations.screens.seats import Seat, seat_of
 from fleetlog.actors.operations.screens.sessions import read_session
-from fleetlog.actors.operations.screens.slash import SLASH, command_in
+from fleetlog.actors.operations.screens.slash import SLASH, all_purposes, command_in
 from fleetlog.actors.operations.situation import situation_of
 from fleetlog.actors.operations.task_specs import Draft
 from fleetlog.actors.operations.tasks import add_task
@@ -46,8 +47,11 @@ def setup(caller: Caller) -> dict[str, Any]:
         "agents": list(settings.agents),
         "default": default_of(settings) if settings.agents else None,
         "timezone": settings.timezone,
-        "commands": {name: each.purpose for name, each in SLASH.items()},
     }
+
+
+def commands(caller: Caller, agent: str) -> dict[str, str]:
+    return all_purposes(assets_of(caller, agent))
 
 
 def state(caller: Caller) -> dict[str, object]:
@@ -87,7 +91,7 @@ def say(
 ) -> dict[str, object]:
     """A message, or a slash command."""
     seat = seat_of(caller, id)
-    if command := command_in(text):
+    if command := command_in(text, lambda: assets_of(caller, seat.agent)):
         return {"answer": SLASH[command[0]].run(caller, seat, command[1])}
     attached = distinct(Attachment.of(file.name, file.data) for file in files)
     letter = Letter(agent=seat.agent, conversation=seat.conversation, attachments=attached)
@@ -170,6 +174,6 @@ def causes(caller: Caller, ref: str) -> object:
 
 
 _READS = {"setup": setup, "chat/{id}": conversation, "board": board, "budget": budget, "search": search}
-_READS |= {"state": state, "run/{id}": run, "why/{ref}": causes}
+_READS |= {"state": state, "commands/{agent}": commands, "run/{id}": run, "why/{ref}": causes}
 _WRITES = {"say/{id}": say, "pause": pause, "task": new_task}
 PAGES = {f"/app/{path}": Call(each, path in _READS) for path, each in (_READS | _WRITES).items()}  # type: ignore[arg-type]

@@ -85,6 +85,13 @@ def _step(log: Log, step: Record, after_s: float) -> Scene | None:
             return Scene("note", f"went on from the steps of {earlier}", "", after_s)
         case runs.Noted(text=text):
             return Scene("note", string(log, text), "", after_s)
+        case runs.Equipped(sandbox=sandbox, network=network, origins=origins):
+            walls = "no sandbox" if sandbox == "none" else f"a {sandbox} sandbox{'' if network else ' with no network'}"
+            return Scene(
+                "note", f"it has {walls}", "\n".join(f"{k} ({layer})" for k, layer in origins.items()), after_s
+            )
+        case runs.CommandExpanded(name=name, text=text):
+            return Scene("note", f"/{name} added this to the prompt", string(log, text), after_s)
         case runs.CheckedOut(branch=branch, commit=commit):
             return Scene("note", f"its worktree is on {branch}, at {commit[:12]}", "", after_s)
         case runs.WorkChanged(diff=diff):

@@ -1,14 +1,15 @@
 """The slash commands that every screen has. Each parses, calls an operation, and words the answer."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 
 from msgspec import Struct
 
+from fleetlog.actors.instance.assets.catalogue import Catalogue
 from fleetlog.actors.operations import memory, messages
 from fleetlog.actors.operations.agents import allow_folder
 from fleetlog.actors.operations.approvals import answer_approval
+from fleetlog.actors.operations.assets import assets_of, purposes
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.past.why import why
 from fleetlog.actors.operations.schedule import set_paused
@@ -16,10 +17,10 @@ from fleetlog.actors.operations.screens.seats import Seat, terms_of
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.folds import fold
 from fleetlog.events.rules.inbox import Inbox
+from fleetlog.events.rules.signals import slash_in
 from fleetlog.events.settings import Mode
 from fleetlog.events.text import brief
 
-_COMMAND = re.compile(r"\s*/(?P<name>[A-Za-z][\w-]{0,31})(?:\s+(?P<argument>.*))?", re.DOTALL)
 _MODES = {
     "contained": "is contained in its work directory, and asks for anything else",
     "plan": "can read, and can change nothing",
@@ -32,22 +33,30 @@ class Slash(Struct, frozen=True):
     run: Callable[[Caller, Seat, str], str]
 
 
-def command_in(text: str, others: tuple[str, ...] = ()) -> tuple[str, str] | None:
-    """Its name and its argument. A sentence such as "/tmp is full" is none. `others` are the screen's own."""
-    if not (found := _COMMAND.fullmatch(text)):
+def command_in(text: str, assets: Callable[[], Catalogue], others: tuple[str, ...] = ()) -> tuple[str, str] | None:
+    """Its name and its argument, unless the text is for the agent. `others` are the screen's own.
+
+    A command that is a file goes to the agent, whose run expands it. So does a sentence such as "/tmp is full".
+    """
+    if not (typed := slash_in(text)):
         return None
-    name, argument, known = (
-        found["name"].lower().replace("_", "-"),
-        (found["argument"] or "").strip(),
-        [*SLASH, *others],
-    )
-    if name not in known and (not argument or did_you_mean(name, known)):
-        raise Refused(f"There is no command /{name}.{did_you_mean(name, known)} /help lists them.")
-    return (name, argument) if name in known else None
+    name, argument, known = typed[0].replace("_", "-"), typed[1], [*SLASH, *others]
+    if name in known:
+        return name, argument
+    if (found := assets()).command(typed[0]):
+        return None
+    if (close := did_you_mean(name, [*known, *purposes(found)])) or not argument:
+        raise Refused(f"There is no command /{name}.{close} /help lists them.")
+    return None
 
 
-def _help(_caller: Caller, _seat: Seat, _argument: str) -> str:
-    return "\n".join(f"/{name}: {each.purpose}" for name, each in SLASH.items())
+def all_purposes(assets: Catalogue) -> dict[str, str]:
+    own = {name: each.purpose for name, each in SLASH.items()}
+    return own | purposes(assets) | own
+
+
+def _help(caller: Caller, seat: Seat, _argument: str) -> str:
+    return "\n".join(f"/{name}: {purpose}" for name, purpose in all_purposes(assets_of(caller, seat.agent)).items())
 
 
 def _stop(caller: Caller, seat: Seat, _argument: str) -> str:
@@ -80,7 +89,8 @@ def _switch(mode: Mode, caller: Caller, seat: Seat, typed: str) -> str:
         back: Mode | None = "contained" if own == mode else None
         messages.choose_mode(caller, seat.agent, seat.conversation, mode if turns_on else back)
     now = _MODES.get(terms_of(caller, seat).mode or "", f"has {before.runner}'s own permissions")
-    return f"From the next message here, {seat.agent} {now}."
+    has_walls = turns_on and mode == "bypass" and caller.settings.agents[seat.agent].sandbox != "none"
+    return f"From the next message here, {seat.agent} {now}.{' Its sandbox still holds.' * has_walls}"
 
 
 def _allow_dir(caller: Caller, seat: Seat, typed: str) -> str:

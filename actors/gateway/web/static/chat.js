@@ -17,7 +17,7 @@ export function chat({ id, query, setup }) {
   const earlier = h("button.earlier", { hidden: true, onclick: () => loadEarlier().catch((error) => toast(error.message)) }, "Earlier messages");
   const scroller = h("div.scroll", h("div.column", earlier, list, requests));
   const welcome = h("div.empty", avatar(agent), h("strong", `Talk to ${agent}`), h("p", "The conversation can go on in the terminal too. Type / for commands."));
-  const box = composer({ agent, session, commands: setup.commands, send, stop: () => act(`/api/sessions/${path}/stop`) });
+  const box = composer({ agent, session, send, stop: () => act(`/api/sessions/${path}/stop`) });
   let sought = Number(query.get("at")) || null; // a message that a search found
   const latest = sought && h("a.button.earlier", { href: chatLink(session) }, "Go to the latest messages");
   const isPast = Boolean(sought);

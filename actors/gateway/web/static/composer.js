@@ -1,5 +1,6 @@
 // Writing a message: its text, its images, and the commands that fit what is typed.
 
+import { get } from "./api.js";
 import { h, icon, iconButton, swap, toast } from "./dom.js";
 import { randomName } from "./shell.js";
 
@@ -24,13 +25,15 @@ async function upload(file) {
   return { name, data: reader.result.split(",")[1] };
 }
 
-export function composer({ agent, session, commands, send, stop }) {
+export function composer({ agent, session, send, stop }) {
   const saved = `fleetlog.draft.${session}`;
   let [files, key, isSending] = [[], randomName(12), false];
   const [chips, hints] = [h("div.chips"), h("div.hints")];
   const field = h("textarea", { rows: 1, "aria-label": "Message", placeholder: `Message ${agent}`, "data-focus": true, oninput: changed, onkeydown, onpaste: (event) => attach(event.clipboardData.files) });
   const picker = h("input", { type: "file", accept: "image/*", multiple: true, hidden: true, onchange: () => attach(picker.files) });
   const stopper = h("button.stop", { type: "button", hidden: true, onclick: stop, title: "Esc" }, icon("stop"), "Stop");
+  let commands = {};
+  get(`/app/commands/${encodeURIComponent(agent)}`).then((found) => (commands = found), () => {});
   field.value = sessionStorage.getItem(saved) ?? "";
 
   function changed() {

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 import pytest
 from pydantic_ai._ssrf import is_cloud_metadata_ip, is_private_ip
 
-from fleetlog.actors.host.bubblewrap import bubblewrap
 from fleetlog.actors.host.git import AS_FLEETLOG, changes_since, git
+from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
 from fleetlog.actors.instance.mcp_servers import Server
 from fleetlog.events.errors import Refused
 from fleetlog.events.runs import Noted, ToolReturned
@@ -269,7 +269,7 @@ class Site(BaseHTTPRequestHandler):
 threading.Thread(target=HTTPServer(("", 8000), Site).serve_forever, daemon=True).start()
 for path in ("moved", "inward"):
     try:
-        said.append(web_fetch(types.SimpleNamespace(room=1000), f"http://11.1.1.1:8000/{path}").text)
+        said.append(web_fetch(types.SimpleNamespace(room=1000, has_network=True), f"http://11.1.1.1:8000/{path}").text)
     except Exception as error:
         said.append(str(error))
 print(json.dumps(said))

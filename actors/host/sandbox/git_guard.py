@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from fleetlog.actors.host.sandbox.reach import Reach
+from fleetlog.events.errors import Refused
+
 # With the inert content of each that is made where it is missing, since a gap is room to write one.
 _FILES = {"config": "", "config.worktree": "", "commondir": ".\n"}
 _FOLDERS = ("hooks", "remotes", "branches")
@@ -15,16 +18,25 @@ def is_gits_own(path: Path) -> bool:
     return any(each.name.lower() == ".git" or _is_git_directory(each) for each in (path, *path.parents))
 
 
-def guarded_in(workdir: Path) -> list[Path]:
-    """In every git directory that the work directory reaches, with the files that point to one."""
-    if not (own := _directory_at(workdir)):
-        return []
-    found = list[Path]()
-    for folder in _with_nested(_followed(own / "commondir") or own):
-        found += _sealed(folder)
+def git_folder_of(checkout: Path) -> Path | None:
+    """Where a worktree's or a submodule's commits go. An agent can write a `.git` file, so that must point back."""
+    own = _directory_at(checkout)
+    if not own or own.is_relative_to(checkout) or checkout / ".git" not in _pointers_to(own):
+        return None
+    return _followed(own / "commondir") or own
+
+
+def guarded_in(folder: Path, reach: Reach) -> list[Path]:
+    """Within the reach: in every git directory that a folder leads to, with the files that point to one."""
+    own = folder if _is_git_directory(folder) else _directory_at(folder)
+    top = own and (_followed(own / "commondir") or own)
+    found = [folder / ".git"] if (folder / ".git").is_file() else []
+    for each in _with_nested(top) if top and reach.holds(top) and _is_git_directory(top) else ():
         # A submodule's or a worktree's checkout finds its git directory through a file.
-        found += [file for file in _pointers_to(folder) if file.is_file()]
-    return [*dict.fromkeys([*found, *([workdir / ".git"] if (workdir / ".git").is_file() else [])])]
+        found += [*_sealed(each), *(file for file in _pointers_to(each) if file.is_file())]
+    if link := next((each for each in (folder / ".git", *found) if each.is_symlink() and reach.steers(each)), None):
+        raise Refused(f"{link} is a link, which a sandbox cannot keep from being replaced. Put the thing itself there.")
+    return [each for each in dict.fromkeys(found) if reach.holds(each)]
 
 
 def _is_git_directory(folder: Path) -> bool:
@@ -58,7 +70,7 @@ def _sealed(folder: Path) -> list[Path]:
     for path in (folder / name for name in names if not os.path.lexists(folder / name)):
         with suppress(OSError):  # what this user cannot make, neither can the agent
             path.mkdir() if path.name in _FOLDERS else path.write_text(_FILES.get(path.name, ""))
-    return [(folder / name).resolve() for name in names if (folder / name).exists()]
+    return [folder / name for name in names if os.path.lexists(folder / name)]
 
 
 def _pointers_to(folder: Path) -> Iterator[Path]:

@@ -1,0 +1,183 @@
+"""An agent's settings as a sandbox: its home, its login, and the places that it can still reach with no network."""
+
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from fleetlog.actors.agent.sidecars.keeping import Running
+from fleetlog.actors.host.git import git
+from fleetlog.actors.host.sandbox import relays
+from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
+from fleetlog.actors.host.sandbox.cell import PROXY, Cell
+from fleetlog.actors.host.sandbox.containers import Engine
+from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
+from fleetlog.actors.host.sandbox.reach import Reach
+from fleetlog.actors.host.sandbox.relays import Address, Handler
+from fleetlog.actors.instance.folder import FLEET_MARK, Instance
+from fleetlog.actors.instance.identity import RELAYS, gh_folder, own_command
+from fleetlog.actors.instance.secrets import MOVE_A_HOME
+from fleetlog.actors.instance.workloads import engine_of
+from fleetlog.events.errors import Refused
+from fleetlog.events.settings import AgentSettings, Settings
+
+# For each CLI: the variable that moves a folder, where that usually is, and its files, with whether they are written.
+_LOGINS = {
+    "claude": [("CLAUDE_CONFIG_DIR", ".claude", {".credentials.json": True, "settings.json": False})],
+    "codex": [("CODEX_HOME", ".codex", {"auth.json": True, "config.toml": False})],
+    "opencode": [
+        ("XDG_DATA_HOME", ".local/share", {"opencode/auth.json": True}),
+        ("XDG_CONFIG_HOME", ".config", {"opencode/opencode.json": False, "opencode/opencode.jsonc": False}),
+    ],
+}
+_NAME_A_FILE = ("OPENCODE_CONFIG", "GIT_CONFIG_GLOBAL", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS")
+# Each CLI's model, and where it renews its login.
+_ANTHROPIC = ("api.anthropic.com", "platform.claude.com", "console.anthropic.com")
+_OPENAI = ("api.openai.com", "chatgpt.com", "auth.openai.com")
+_MODEL_HOSTS = {
+    "claude": _ANTHROPIC,
+    "codex": _OPENAI,
+    "opencode": (*_ANTHROPIC, *_OPENAI, "generativelanguage.googleapis.com"),
+}
+
+
+@dataclass(frozen=True)
+class Confinement:
+    instance: Instance
+    settings: Settings
+    own: AgentSettings
+    runner: str
+    env: Mapping[str, str]
+    folder: Path  # of this run alone
+    workdir: Path
+    reach: Callable[[], Reach]
+    sidecars: Sequence[Running]
+
+    @property
+    def given(self) -> Path:
+        """What the host puts here, the sandbox can read."""
+        return self.folder / "given"
+
+    @contextmanager
+    def cell(self) -> Iterator[Cell]:
+        """For an agent with no sandbox, the walls of the built-in loop's commands."""
+        own, engine = self.own, engine_of(self.settings) if self.own.sandbox == "container" else None
+        image = own.image or self.settings.containers.image
+        if engine:
+            _must_have(engine, image)
+        elif not bubblewrap():
+            raise Refused(
+                "Its sandbox is bwrap, which does not work here. Install bubblewrap and allow it user namespaces."
+            )
+        ways, programs = self._ways_out(), self._host_programs()
+        sockets = {address: self.given / f"{number}.sock" for number, address in enumerate(ways)}
+        home = Path(self.env["HOME"]) if own.login_dir else self.folder / "home"
+        (temporary := self.folder / "tmp").mkdir()
+        variables = {"HOME": str(home), "TMPDIR": str(temporary), RELAYS: str(self.given), **self._git_identity()}
+        mounts = (
+            {self.given: Mount(self.given), temporary: Mount(temporary, True)} | self._home(home) | self._of_sidecars()
+        )
+        wrapper = gh_folder(self.instance, self.env.get("FLEETLOG_AGENT", ""))
+        mounts |= {wrapper: Mount(wrapper)} if programs and wrapper.is_dir() else {}
+        named = (Path(self.env[name]) for name in _NAME_A_FILE if name in self.env)
+        mounts |= {file: Mount(file) for file in named if file.is_file() and not self.reach().steers(file)}
+        with relays.served({sockets[address]: handler for address, handler in ways.items()} | programs):
+            yield Cell(
+                scratch=self.folder,
+                reach=self.reach,
+                network=own.network,
+                env=dict.fromkeys(MOVE_A_HOME, "") | variables,
+                mounts=mounts,
+                hidden=(self.instance.root, Path.home().resolve()),
+                relays=sockets,
+                engine=engine,
+                image=image,
+                labels={"fleet": self.env.get(FLEET_MARK, "none"), "run": self.env.get("FLEETLOG_RUN", "none")},
+                first_on_path=str(wrapper) if wrapper in mounts else None,
+            )
+
+    def _home(self, home: Path) -> Mounts:
+        home.mkdir(parents=True, exist_ok=True)
+        mounts = {home: Mount(home, True)}
+        for variable, usual, files in () if self.own.login_dir else _LOGINS.get(self.runner, ()):
+            source = Path(self.env.get(variable) or Path(self.env.get("HOME", "/"), usual))
+            for name in (name for name in files if (source / name).is_file()):
+                (home / usual / name).parent.mkdir(parents=True, exist_ok=True)
+                mounts[home / usual / name] = Mount(source / name, writes=files[name])
+        if self.runner == "claude" and not self.own.login_dir:
+            (home / ".claude.json").write_text('{"hasCompletedOnboarding": true}')
+        return mounts
+
+    def _git_identity(self) -> dict[str, str]:
+        """Of the operator's git config, only the name that a commit needs."""
+        if "GIT_CONFIG_GLOBAL" in self.env or (self.own.login_dir and Path(self.env["HOME"], ".gitconfig").exists()):
+            return {}
+        user = {"name": self.env.get("FLEETLOG_AGENT", "agent"), "email": "agent@fleetlog.invalid"}
+        with suppress(Refused):
+            lines = git(self.workdir, "config", "--get-regexp", r"^user\.(name|email)$").splitlines()
+            user |= dict(line.removeprefix("user.").partition(" ")[::2] for line in lines)
+        entries = "".join(
+            f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in user.items() if key.isalpha()
+        )
+        (file := self.given / "gitconfig").write_text(f"[user]\n{entries}", "utf-8")
+        return {"GIT_CONFIG_GLOBAL": str(file)}
+
+    def _of_sidecars(self) -> Mounts:
+        mounts: Mounts = {}
+        for face in (each.sidecar.definition.interface for each in self.sidecars):
+            if face.kind == "volume" and face.volume and face.mountpoint:
+                mounts[Path(face.mountpoint)] = Mount(self.instance.volume(face.volume), True)
+        if lines := [
+            f"{each.start.host} {' '.join(each.sidecar.hosts)}\n" for each in self.sidecars if each.start.host
+        ]:
+            (hosts := self.given / "hosts").write_text("".join(lines) + Path("/etc/hosts").read_text())
+            mounts[Path("/etc/hosts")] = Mount(hosts)
+        return mounts
+
+    def _ways_out(self) -> dict[Address, Handler]:
+        ways = {
+            (host, port): relays.to((host, port))
+            for each in self.sidecars
+            if (host := each.start.host) and (port := each.start.port)
+        }
+        if self.own.network:  # then these serve only the built-in loop's contained commands
+            return ways if shutil.which("socat") else {}
+        urls = [value for name, value in self.env.items() if name.endswith("_BASE_URL") or name == "FLEETLOG_MCP_URL"]
+        places = {
+            address_of(each)
+            for each in (*urls * (self.runner != "api"), *_MODEL_HOSTS.get(self.runner, ()), *self.own.allow_hosts)
+        }
+        local = {(host, port) for host, port in places if host == "localhost" or host.startswith("127.")}
+        ways |= {(host.replace("localhost", "127.0.0.1"), port): relays.to((host, port)) for host, port in local}
+        return ways | ({PROXY: relays.proxy_to(places - local)} if places - local else {})
+
+    def _host_programs(self) -> dict[Path, Handler]:
+        """A GitHub App's key stays outside, and the sandbox asks for its tokens."""
+        if not self.own.github.app or self.own.sandbox == "none" or "GIT_CONFIG_COUNT" not in self.env:
+            return {}
+        agent, fleetlog = self.env["FLEETLOG_AGENT"], own_command(self.instance)
+        commands = {"token": ("token", agent), **{action: ("credential", agent, action) for action in ("get", "erase")}}
+        return {
+            self.given / name: relays.to_program([*fleetlog, "agent", *words], os.environ)
+            for name, words in commands.items()
+        }
+
+
+def _must_have(engine: Engine, image: str) -> None:
+    try:
+        engine.start_of(image, pulls=False)
+    except Refused as refusal:
+        raise Refused(f"Its sandbox cannot start. {refusal} `fleetlog image build` makes the usual image.") from None
+
+
+def address_of(typed: str) -> Address:
+    """Of a URL, or of a host with or without its port."""
+    try:
+        url = urlsplit(typed if "://" in typed else f"https://{typed}")
+        return url.hostname or "", url.port or (80 if url.scheme == "http" else 443)
+    except ValueError:
+        raise Refused("An entry of allow_hosts, or a base URL, is no address. Write it as HOST:PORT.") from None

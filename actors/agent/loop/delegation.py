@@ -1,0 +1,48 @@
+"""The built-in loop's tools for skills and subagents."""
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from pydantic_ai.tools import ToolDefinition
+
+from fleetlog.actors.agent.loop.tool import Output, Tool
+from fleetlog.actors.instance.assets.catalogue import Asset, Catalogue, Subagent
+from fleetlog.events.errors import Refused
+
+A = TypeVar("A", bound=Asset)
+Delegate = Callable[[Subagent, str], Awaitable[Output]]
+
+SUBAGENT = "subagent"
+
+
+def asset_tools(assets: Catalogue, delegate: Delegate) -> Iterator[Tool]:
+    async def load(arguments: dict[str, Any]) -> Output:
+        skill = _named(assets.skills, arguments)
+        return Output(f"Loaded skill: {skill.name}\nIts files are in {skill.file.parent}.\n\n{skill.body}")
+
+    async def hand_over(arguments: dict[str, Any]) -> Output:
+        if not isinstance(prompt := arguments.get("prompt"), str) or not prompt.strip():
+            raise Refused("Give the subagent a prompt.")
+        return await delegate(_named(assets.subagents, arguments), prompt)
+
+    if assets.skills:
+        yield Tool(_offer("skill", "Load a skill's instructions before work that it fits.", assets.skills), True, load)
+    if assets.subagents:
+        purpose = "Hand work to a subagent, which sees only your prompt, and wait for its answer."
+        yield Tool(_offer(SUBAGENT, purpose, assets.subagents, "prompt"), True, hand_over)
+
+
+def _offer(name: str, purpose: str, choices: Mapping[str, Asset], *more: str) -> ToolDefinition:
+    properties = {"name": {"type": "string", "enum": list(choices)}} | {each: {"type": "string"} for each in more}
+    return ToolDefinition(
+        name=name,
+        description="\n".join([purpose, *(f"- {each.name}: {each.description}" for each in choices.values())]),
+        parameters_json_schema={"type": "object", "properties": properties, "required": list(properties)},
+        strict=False,
+    )
+
+
+def _named(choices: Mapping[str, A], arguments: dict[str, Any]) -> A:
+    if not (found := choices.get(str(arguments.get("name")).lower())):
+        raise Refused(f"Give one of these as the name: {', '.join(choices)}.")
+    return found

@@ -1,0 +1,76 @@
+"""An agent's own CLI on the operator's terminal, with the agent's sandbox, assets and sidecars."""
+
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from uuid import uuid4
+
+from fleetlog.actors.agent.openings import WORDING
+from fleetlog.actors.agent.outfit import Outfitter
+from fleetlog.actors.agent.runners import claude, codex, opencode
+from fleetlog.actors.agent.runners.program import cannot_start, launched
+from fleetlog.actors.agent.runners.protocol import Halt, Request
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused
+from fleetlog.events.log.folds import fold
+from fleetlog.events.log.protocol import strings
+from fleetlog.events.rules.models import chain_for, mode_on
+from fleetlog.events.rules.prompt import system_prompt
+from fleetlog.events.rules.setup import Files
+from fleetlog.events.runs import Noted
+
+_CLIS = {"claude": claude.opened, "codex": codex.opened, "opencode": opencode.opened}
+
+
+def open_shell(caller: Caller, agent: str, workdir: Path, extra: Sequence[str], note: Callable[[str], None]) -> int:
+    """Its exit code. An agent that has no CLI of its own gets a plain shell, or `extra` as the command."""
+    caller.must_be_operator("open a shell")
+    settings, recorder = caller.settings, caller.recorder
+    backend = chain_for(settings, own := settings.agents[agent])[0]
+    recorder.record_layers(agent)
+    servers, their_env = recorder.mcp_servers(agent)
+    marks = {"FLEETLOG_AGENT": agent, "FLEETLOG_ROOT": str(caller.instance.root)}
+    runner = backend.runner if backend.runner in _CLIS else "command"
+    # Not in the fleet's own folder, which `down` clears.
+    with TemporaryDirectory(prefix="fleetlog-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
+        request = Request(
+            run=f"shell-{uuid4().hex[:8]}",
+            system="".join(strings(caller.log, system_prompt(WORDING, agent, fold(caller.log, Files()))[2:])),
+            user="",
+            workdir=workdir,
+            env=their_env | recorder.environment(agent) | recorder.terminal_variables() | marks,
+            scratch=Path(scratch),
+            timeout=own.timeout,
+            silence=own.silence,
+            model=backend.model,
+            servers=tuple(servers),
+            mode=mode_on(runner, own.permissions),
+            is_interactive=True,
+        )
+        outfitter = Outfitter(caller.instance, settings, own, runner, recorder.layers(), caller.log, caller.by)
+        with outfitter.around(
+            request, lambda step: note(step.text.said) if isinstance(step, Noted) else None, Halt()
+        ) as ready:
+            plain = ["/bin/sh", "-c", 'exec "$(command -v bash || echo sh)"']
+            argv, env = _CLIS[runner](ready, ready.scratch) if runner in _CLIS else ([] if extra else plain, {})
+            return _attended(ready, [*argv, *extra], env)
+
+
+def _attended(request: Request, argv: list[str], defaults: dict[str, str]) -> int:
+    has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
+    try:
+        with launched(request, argv, defaults, is_interactive=has_terminal) as launch:
+            is_apart = request.is_sandboxed and not has_terminal  # from a terminal that it could otherwise type into
+            with subprocess.Popen(
+                launch.argv, cwd=request.workdir, env=launch.env, start_new_session=is_apart
+            ) as child:
+                # Whatever ends this process must first end the CLI, and then let the sidecars be stopped.
+                signal.signal(signal.SIGINT, (lambda *_: child.terminate()) if is_apart else signal.SIG_IGN)
+                for number in (signal.SIGTERM, signal.SIGHUP):
+                    signal.signal(number, lambda *_: child.terminate())
+                return code if (code := child.wait()) >= 0 else 128 - code
+    except FileNotFoundError as error:
+        raise Refused(cannot_start(argv[0], error)) from None

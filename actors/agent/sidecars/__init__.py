@@ -1,0 +1,1 @@
+"""Starting and ending the programs that run beside an agent."""

@@ -1,0 +1,109 @@
+"""Starting one sidecar, as a container or a process, and waiting until it is ready."""
+
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+
+from fleetlog.actors.host.processes import SIDECAR_MARK, marked, start_daemon
+from fleetlog.actors.host.sandbox.containers import Engine, instead
+from fleetlog.actors.host.sandbox.feeding import after_reading, fed
+from fleetlog.actors.host.sandbox.mounts import Mount
+from fleetlog.actors.instance.assets.sidecars import SECRET_FIFO, Sidecar
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.secrets import inherited
+from fleetlog.actors.instance.workloads import WORKSPACE_PATH, container_options, workload_mounts
+from fleetlog.events.duration import span
+from fleetlog.events.errors import Refused
+from fleetlog.events.sidecars import SidecarStarting
+
+TOKEN = "FLEETLOG_SIDECAR_TOKEN"
+_POLL_S = 0.05
+_CHECK_S = 10
+_CREATION = timedelta(minutes=2)  # for an engine to make the container, which the sidecar's own time does not count
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a run's sidecars are started."""
+
+    instance: Instance
+    workspace: Path
+    scratch: Path
+    resolve: Callable[[str], str]
+    is_halted: Callable[[], bool]
+
+
+def marks_of(start: SidecarStarting) -> dict[str, str]:
+    return {SIDECAR_MARK: start.id}
+
+
+def start(sidecar: Sidecar, begun: SidecarStarting, env: Mapping[str, str], site: Site, engine: Engine) -> None:
+    own, face = sidecar.definition, sidecar.definition.interface
+    plain = {name: value for name, value in env.items() if own.env.get(name) == value}
+    secrets = {name: value for name, value in env.items() if name not in plain}
+    plain |= {WORKSPACE_PATH: str(site.workspace)} if begun.owner else {}
+    volume = site.instance.volume(face.volume) if face.kind == "volume" and face.volume else None
+    with fed(secrets, site.scratch) as (fifo, was_read):
+        if own.process:
+            given = {"PORT": begun.port, "VOLUME": volume, "FLEETLOG_ROOT": site.instance.root}
+            variables = inherited(os.environ) | {name: str(value) for name, value in given.items() if value} | plain
+            argv = after_reading(fifo, [os.path.expanduser(word) for word in own.process])  # noqa: PTH111
+        else:
+            mounts = workload_mounts(own, site.instance, site.workspace, site.scratch)
+            mounts |= {Path(face.mountpoint or ""): Mount(volume, writes=True)} if volume else {}
+            mounts |= {SECRET_FIFO: Mount(fifo)} if secrets else {}
+            options = [f"--publish={begun.host}:{begun.port}:{face.port}"] if begun.port else []
+            options += [f"--name=fleetlog-{begun.id}", *container_options(own, plain)]
+            command = own.command_line(*engine.start_of(str(own.image), pulls=True))
+            argv = engine.run({"sidecar": begun.id}, mounts, *options)
+            argv += instead(str(own.image), after_reading(SECRET_FIFO, command) if secrets else command)
+            variables = {name: value for name, value in os.environ.items() if not name.startswith("FLEETLOG_")}
+        with start_daemon(argv, sidecar.file.parent, variables | marks_of(begun)) as last_words:
+            has_begun = was_read if own.process or secrets else partial(_is_created, engine, begun)
+            is_ready = partial(_is_ready, sidecar, begun, engine, variables)
+            for probe, patience in ((has_begun, _CREATION), (is_ready, own.readiness.patience)):
+                if problem := _await(probe, patience, begun, site):
+                    said = f" It said: {words}" if (words := last_words()) else ""
+                    raise Refused(f"The sidecar {sidecar.name} {problem}. Check {sidecar.file}.{said}")
+
+
+def _await(probe: Callable[[], bool], patience: timedelta, begun: SidecarStarting, site: Site) -> str | None:
+    deadline, misses = time.monotonic() + patience.total_seconds(), 0
+    while not probe():
+        if site.is_halted() or time.monotonic() > deadline:
+            return f"was not ready within {span(patience)}"
+        time.sleep(_POLL_S)
+        # A process shows no environment in the instant of an exec, so it has to be missed twice.
+        if (misses := 0 if marked(marks_of(begun)) else misses + 1) > 1:
+            return None if probe() else "ended before it was ready"
+    return None
+
+
+def _is_created(engine: Engine, begun: SidecarStarting) -> bool:
+    return bool(engine.call("ps", "--quiet", f"--filter=label=fleetlog.sidecar={begun.id}").strip())
+
+
+def _is_ready(sidecar: Sidecar, begun: SidecarStarting, engine: Engine, env: Mapping[str, str]) -> bool:
+    ready = sidecar.definition.readiness
+    with suppress(OSError, Refused, subprocess.SubprocessError):
+        if ready.mode == "healthcheck" and begun.in_container:
+            engine.call("exec", f"fleetlog-{begun.id}", *ready.command, timeout_s=_CHECK_S)
+        elif ready.mode == "healthcheck":
+            folder = sidecar.file.parent
+            subprocess.run(
+                ready.command, input=b"", capture_output=True, cwd=folder, env=env, timeout=_CHECK_S, check=True
+            )
+        elif ready.mode != "none":
+            # An engine's port forwarder accepts at once, and hangs up if nothing listens behind it.
+            with socket.create_connection((begun.host, begun.port or 0), 1) as probe, suppress(TimeoutError):
+                probe.settimeout(0.2 if begun.in_container else 0.001)
+                return bool(probe.recv(1))
+        return True
+    return False

@@ -1,0 +1,117 @@
+"""One run's sandbox, in which any number of programs are launched."""
+
+import errno
+import os
+import shlex
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from uuid import uuid4
+
+from msgspec.structs import replace
+
+from fleetlog.actors.host.sandbox.bubblewrap import programs, walled
+from fleetlog.actors.host.sandbox.containers import Engine, instead
+from fleetlog.actors.host.sandbox.feeding import after_reading, fed
+from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, mounts_of
+from fleetlog.actors.host.sandbox.reach import Reach
+from fleetlog.actors.host.sandbox.relays import Address, after_listening
+
+PROXY: Address = ("127.0.0.2", 3128)
+_FIFO = Path("/run/fleetlog-env")
+# These name the host's files, which an image has elsewhere.
+_OF_THE_HOST = ("PATH", "SHELL", "SSL_CERT_FILE", "SSL_CERT_DIR")
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: Sequence[str]
+    env: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Under bubblewrap or, given an engine, in a container."""
+
+    scratch: Path  # private to the host
+    reach: Callable[[], Reach]
+    network: bool
+    env: Mapping[str, str]  # over the program's own; an empty value takes a variable away
+    mounts: Mounts  # beside the reach
+    hidden: tuple[Path, ...] = ()  # even where they lie among the system's folders
+    relays: Mapping[Address, Path] = field(default_factory=dict)  # where there is no network
+    engine: Engine | None = None
+    image: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
+    first_on_path: str | None = None
+
+    @contextmanager
+    def launch(
+        self,
+        argv: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        *,
+        network: bool = True,
+        writes: bool = True,
+        is_interactive: bool = False,
+    ) -> Iterator[Launch]:
+        """Raises OSError for a program that is not there."""
+        network, reach = network and self.network, self.reach()
+        reach = replace(reach, closed=(*reach.closed, *self.hidden))
+        given = {name: value for name, value in {**env, **self.env}.items() if value or name not in self.env}
+        if not self.engine:
+            path = given.get("PATH", os.defpath)
+            if not shutil.which(cwd / argv[0] if "/" in argv[0] else argv[0], path=path):
+                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), argv[0])
+            reach = replace(reach, readable=(*programs(path, argv[0], reach), *reach.readable))
+        mounts = mounts_of(reach, self.scratch, writes=writes) | self.mounts
+        if not network:
+            given = {name: value for name, value in given.items() if not name.lower().endswith("_proxy")}
+            given |= self._proxy_variables()
+            argv = after_listening(self.relays, argv) if self.relays else argv
+        if not self.engine:
+            command = walled(argv, cwd, mounts, network=network)
+            yield Launch(_on_own_terminal(command) if is_interactive else command, given)
+            return
+        labels, engine = self.labels | {"launch": uuid4().hex}, self.engine
+        options = [
+            "--interactive",
+            *["--tty"] * is_interactive,
+            f"--network={'host' if network else 'none'}",
+            "--pull=never",
+        ]
+        if self.first_on_path:
+            argv = ["/bin/sh", "-c", f'PATH={shlex.quote(self.first_on_path)}:$PATH exec "$@"', "sh", *argv]
+        with fed({name: value for name, value in given.items() if name not in _OF_THE_HOST}, self.scratch) as (fifo, _):
+            start = engine.run(
+                labels, mounts | {_FIFO: Mount(fifo)}, *options, f"--workdir={cwd}", *engine.as_this_user()
+            )
+            marks = {name: value for name, value in env.items() if name in ("FLEETLOG_FLEET", "FLEETLOG_RUN")}
+            try:
+                yield Launch([*start, *instead(self.image, after_reading(_FIFO, argv))], os.environ | marks)
+            finally:
+                engine.remove(labels)
+
+    def _proxy_variables(self) -> dict[str, str]:
+        if PROXY not in self.relays:
+            return {}
+        direct = ",".join(dict.fromkeys(("localhost", *(host for host, _ in self.relays))))
+        found = dict.fromkeys(("http_proxy", "https_proxy"), "http://{}:{}".format(*PROXY)) | {"no_proxy": direct}
+        return found | {name.upper(): value for name, value in found.items()}
+
+
+def _on_own_terminal(argv: Sequence[str]) -> list[str]:
+    """`script` stands between, so that the program cannot leave keystrokes for the operator's shell."""
+    return [
+        "env",
+        "SHELL=/bin/sh",
+        "script",
+        "--quiet",
+        "--return",
+        "--command",
+        f"exec {shlex.join(argv)}",
+        os.devnull,
+    ]

@@ -1,0 +1,40 @@
+"""Variables through a FIFO, so that they are in no argument, no file and no container's configuration."""
+
+import os
+import shlex
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event, Thread
+
+_POLL_S = 0.01
+
+
+@contextmanager
+def fed(variables: Mapping[str, str], scratch: Path) -> Iterator[tuple[Path, Callable[[], bool]]]:
+    """A FIFO that gives them to its first reader, and whether it has."""
+    script = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items()) + "fed=1\n"
+    is_over, was_read = Event(), Event()
+
+    def write() -> None:
+        while not is_over.wait(_POLL_S):
+            with suppress(OSError):  # there is no reader yet
+                with os.fdopen(os.open(fifo, os.O_WRONLY | os.O_NONBLOCK), "wb") as pipe:
+                    os.set_blocking(pipe.fileno(), True)
+                    pipe.write(os.fsencode(script))
+                return was_read.set()
+        return None
+
+    with TemporaryDirectory(dir=scratch) as folder:
+        os.mkfifo(fifo := Path(folder, "env"))
+        fifo.chmod(0o644)  # for an image's own user; on the host, its folder keeps others out
+        Thread(target=write, daemon=True).start()
+        try:
+            yield fifo, was_read.is_set
+        finally:
+            is_over.set()
+
+
+def after_reading(fifo: Path, argv: Sequence[str]) -> list[str]:
+    return ["/bin/sh", "-c", f'. {shlex.quote(str(fifo))} && [ "$fed" ] && exec "$@"', "sh", *argv]

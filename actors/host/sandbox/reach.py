@@ -1,0 +1,56 @@
+"""Which files lie within an agent's reach."""
+
+import os
+import stat
+from pathlib import Path
+from typing import BinaryIO
+
+from msgspec import Struct
+
+from fleetlog.events.errors import Refused
+
+
+def located(base: Path, typed: str) -> Path:
+    """Where a path really leads, through every link."""
+    if "\0" in typed:
+        raise Refused("A path cannot hold a NUL. Remove it.")
+    return Path(os.path.realpath(base / os.path.expanduser(typed)))  # noqa: PTH111 - it leaves an unknown ~user alone
+
+
+class Reach(Struct, frozen=True):
+    """Of the open and the closed folders above a file, which are real paths, the nearest decides."""
+
+    open: tuple[Path, ...]
+    closed: tuple[Path, ...] = ()
+    readable: tuple[Path, ...] = ()
+
+    def holds(self, path: Path) -> bool:
+        return self._nearest(path, self.open) in self.open
+
+    def shows(self, path: Path) -> bool:
+        return self._nearest(path, seen := (*self.open, *self.readable)) in seen
+
+    def steers(self, path: Path) -> bool:
+        """Whether the agent could make the path lead elsewhere, with a link on the way."""
+        return any(self.holds(each.parent.resolve() / each.name) for each in (path, *path.parents))
+
+    def _nearest(self, path: Path, among: tuple[Path, ...]) -> Path | None:
+        return next((each for each in (path, *path.parents) if each in among or each in self.closed), None)
+
+
+def opened(path: Path, *, writes: bool = False) -> BinaryIO:
+    """A regular file at a real path. Another run may have put a link on the way since the path was checked."""
+    folder = os.open(path.parent, os.O_PATH | os.O_DIRECTORY)
+    try:
+        if Path(f"/proc/self/fd/{folder}").readlink() != path.parent:
+            raise Refused(f"{path.parent} became a link. Try again.")
+        flags = os.O_WRONLY | os.O_CREAT if writes else os.O_RDONLY
+        file = os.open(path.name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=folder)
+    finally:
+        os.close(folder)
+    if not stat.S_ISREG(os.fstat(file).st_mode):
+        os.close(file)
+        raise Refused(f"{path} is not a regular file.")
+    if writes:
+        os.ftruncate(file, 0)
+    return os.fdopen(file, "wb") if writes else os.fdopen(file, "rb")

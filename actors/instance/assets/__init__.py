@@ -1,0 +1,1 @@
+"""Skills, commands, subagents, sidecars and harness settings, which come in layers."""

@@ -1,0 +1,43 @@
+"""An agent CLI's own settings, from the org's and the instance's layers. Each CLI reads the other two by itself."""
+
+import json
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from fleetlog.actors.instance.assets.layers import Layer
+from fleetlog.actors.instance.assets.reading import text_of
+from fleetlog.events.errors import Refused
+
+Table = dict[str, Any]
+
+_FILES = {"claude": ".claude/settings.json", "codex": ".codex/config.toml", "opencode": ".opencode/opencode.json"}
+
+
+def harness_settings(layers: Sequence[Layer], runner: str) -> Table:
+    found: Table = {}
+    for layer in layers:
+        if layer.name in ("org", "instance") and runner in _FILES:
+            found = merged(found, table_in(layer.root / _FILES[runner]))
+    return found
+
+
+def table_in(file: Path) -> Table:
+    """JSON or TOML. A file that is not there is empty."""
+    try:
+        text = text_of(file).strip()
+        return {**(tomllib.loads(text) if file.suffix == ".toml" else json.loads(text or "{}"))}
+    except (ValueError, TypeError, RecursionError) as error:
+        raise Refused(f"{file} cannot be read: {error}. Correct it.") from None
+
+
+def merged(lower: Table, upper: Table) -> Table:
+    """By key. Any other value is replaced."""
+
+    def both(below: object, above: object) -> object:
+        if isinstance(below, dict) and isinstance(above, dict):
+            return merged(below, above)
+        return above
+
+    return lower | {key: both(lower.get(key), value) for key, value in upper.items()}

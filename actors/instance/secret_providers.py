@@ -1,0 +1,90 @@
+"""`${secret:PROVIDER:REF}`: a secret that a password manager's program prints."""
+
+import re
+import subprocess
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from threading import Lock
+
+from msgspec import Struct, field
+
+from fleetlog.actors.instance.assets.layers import WORKSPACE, Layer
+from fleetlog.actors.instance.assets.reading import Fault, checked, mapping_in
+from fleetlog.events.errors import Refused
+
+REFERENCE = re.compile(r"\$\{secret:([^:}]+):([^}]+)\}")
+FILE = "secret-providers.yaml"
+_PATIENCE_S = 60
+_KEPT_S, _FAILURE_KEPT_S = 3600, 10
+
+_turn = Lock()
+_answers: dict[tuple[str, ...], tuple[float, str | Refused]] = {}
+# All that this process has been given, for its maskers. It is replaced and never changed, so any thread can read it.
+revealed: frozenset[str] = frozenset()
+
+
+class Provider(Struct, frozen=True, forbid_unknown_fields=True):
+    default: tuple[str, ...] = ()
+    overrides: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+
+class Table(Struct, frozen=True):
+    providers: dict[str, object] = field(default_factory=dict)
+
+
+def reveal(*secrets: str) -> None:
+    global revealed
+    revealed = revealed.union(secrets)
+
+
+def resolved(text: str, layers: Sequence[Layer], environ: Mapping[str, str]) -> str:
+    if "${secret:" in REFERENCE.sub("", text):
+        raise Refused("A reference to a secret is not whole. Write it as ${secret:PROVIDER:REF}.")
+    return REFERENCE.sub(lambda found: _fetch(found[0], _command(found[1], found[2], layers), environ), text)
+
+
+def _command(name: str, ref: str, layers: Sequence[Layer]) -> tuple[str, ...]:
+    """A project cannot bring a provider, since that is a program to run."""
+    files = [layer.folders[""] / FILE for layer in layers if "" in layer.folders and layer.name != WORKSPACE]
+    for file in reversed(files):
+        entries = checked(file, mapping_in(file, as_text=True), Table).providers
+        if (entry := next((each for key, each in entries.items() if key.lower() == name.lower()), None)) is not None:
+            table = entry if isinstance(entry, dict) else {"default": entry}
+            provider = checked(file, table, Provider, _faults)
+            if not (template := provider.overrides.get(ref) or provider.default):
+                raise Refused(f"{file}: the provider {name} has no override for {ref}, and no default. Add one.")
+            if ref.startswith("-"):
+                raise Refused(f"The reference {ref[:40]!r} would be taken for an option. Name it without a dash.")
+            return tuple(word.replace("{ref}", ref) for word in template)
+    raise Refused(f"There is no secret provider {name!r}. Add it to {files[0] if files else FILE}.")
+
+
+def _faults(provider: Provider) -> Iterator[Fault]:
+    yield from (
+        (f"overrides.{ref}", "is empty. Give a command.") for ref, argv in provider.overrides.items() if not argv
+    )
+
+
+def _fetch(reference: str, argv: tuple[str, ...], environ: Mapping[str, str]) -> str:
+    with _turn:
+        until, answer = _answers.get(argv, (0, ""))
+        if time.monotonic() >= until:
+            answer = _ask(reference, argv, environ)
+            _answers[argv] = time.monotonic() + (_KEPT_S if isinstance(answer, str) else _FAILURE_KEPT_S), answer
+        if isinstance(answer, Refused):
+            raise Refused(*answer.args)
+        reveal(answer)
+        return answer
+
+
+def _ask(reference: str, argv: tuple[str, ...], environ: Mapping[str, str]) -> str | Refused:
+    """What it printed is never quoted, since it may hold the secret."""
+    try:
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, env=environ, timeout=_PATIENCE_S)
+    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+        why = getattr(error, "strerror", None) or f"no answer in {_PATIENCE_S} s"
+        return Refused(f"Cannot get {reference} from {argv[0]}: {why}. Check that it is installed and unlocked.")
+    if done.returncode or not (secret := done.stdout.decode(errors="replace").rstrip("\r\n")) or "\0" in secret:
+        how = f"exited with {done.returncode}" if done.returncode else "printed no usable value"
+        return Refused(f"Cannot get {reference}: {argv[0]} {how}. Run it by hand to see why.")
+    return secret

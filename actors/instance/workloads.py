@@ -1,0 +1,42 @@
+"""What a sidecar's container and a worker of the broker are given."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from fleetlog.actors.host.sandbox.containers import Engine
+from fleetlog.actors.host.sandbox.git_guard import git_folder_of
+from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, mounts_of, moved
+from fleetlog.actors.host.sandbox.reach import Reach
+from fleetlog.actors.instance.assets.sidecars import ENGINE_SOCKET, Workload
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.events.settings import Settings
+
+WORKSPACE_PATH = "SWARMFORGE_WORKSPACE_HOST_PATH"
+
+
+def engine_of(settings: Settings) -> Engine:
+    return Engine(settings.containers.engine, settings.containers.run_args)
+
+
+def reach_in(instance: Instance, workdir: Path) -> Reach:
+    """The work directory, with the git directory of a worktree or a submodule, and without the fleet's own files."""
+    folders = (workdir.resolve(), git_folder_of(workdir.resolve()))
+    return Reach(tuple(filter(None, folders)), tuple(path.resolve() for path in instance.own_files))
+
+
+def workload_mounts(own: Workload, instance: Instance, workspace: Path, scratch: Path) -> Mounts:
+    mounts: Mounts = {}
+    for word, target, writes in sorted(own.mounted(), key=lambda each: each[2]):
+        if word == "workspace":
+            mounts |= moved(
+                mounts_of(reach_in(instance, workspace), scratch, writes=writes), workspace.resolve(), target
+            )
+        else:
+            mounts[target] = Mount(ENGINE_SOCKET, writes)
+    return mounts
+
+
+def container_options(own: Workload, env: Mapping[str, str]) -> list[str]:
+    options = [f"--env={name}={value}" for name, value in env.items()]
+    options += [f"--network={name}" for name in own.networks]
+    return [*options, *([f"--memory={own.resources.memory}"] if own.resources.memory else [])]

@@ -1,0 +1,32 @@
+"""Which sidecars are running, and which definitions are approved."""
+
+from msgspec import Struct, field
+
+from fleetlog.events.event import Record
+from fleetlog.events.sidecars import SIDECARS, SidecarApproved, SidecarReady, SidecarStarting, SidecarStopped
+
+
+class Sidecars(Struct):
+    open: dict[str, SidecarStarting] = field(default_factory=dict)
+    ready: set[str] = field(default_factory=set)
+    approved: dict[str, dict[str, str | None]] = field(default_factory=dict)  # by project, then by name
+
+    streams = (SIDECARS,)
+
+    def apply(self, record: Record) -> None:
+        match event := record.event:
+            case SidecarStarting():
+                self.open[event.id] = event
+            case SidecarReady():
+                self.ready.add(event.id)
+            case SidecarStopped():
+                self.open.pop(event.id, None)
+                self.ready.discard(event.id)
+            case SidecarApproved():
+                self.approved.setdefault(event.project, {})[event.name] = event.digest
+
+    def is_approved(self, project: str, name: str, digest: str) -> bool:
+        return self.approved.get(project, {}).get(name) == digest
+
+    def shared(self, name: str) -> list[SidecarStarting]:
+        return [each for each in self.open.values() if each.name == name and not each.owner]
