@@ -1,10 +1,16 @@
 """Ray. No other file imports it, and nothing starts it but `start`, which keeps it on loopback."""
 
+import gc
 import logging
 import os
+import runpy
 import site
+import socket
+import sys
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 _SWITCHES = {
@@ -25,7 +31,13 @@ _SYSTEM_CONFIG = {
     # Ray would kill actors when other programs fill the memory, and run agents' tools at low priority.
     "memory_monitor_refresh_ms": 0,
     "worker_niceness": 0,
+    # The raylet holds each agent's standard input open, so an idle one ends with it.
+    "enable_pipe_based_agent_to_parent_health_check": True,
 }
+# Ray imports these for TPUs and notebooks, and they take a third of its import.
+_SELDOM_USED = ("requests", "wcwidth")
+# At Python's 700, a new process spends a fifth of its imports on collections that find nothing.
+_COLLECT_AFTER_OBJECTS = 50_000
 
 
 class ActorDied(Exception):
@@ -47,12 +59,14 @@ def start(folder: Path) -> list[int]:
     # Ray puts the working directory on its workers' import path.
     os.chdir(home)
 
+    _load_ray()
     import ray
     from ray._private.node import Node
 
     # Three helper processes that a fleet never uses, and that cost 140 MiB.
     for helper in ("start_api_server", "start_monitor", "start_log_monitor"):
         setattr(Node, helper, lambda *_, **__: None)
+    _lighten_raylet()
     ray.init(
         address="local",
         num_gpus=0,
@@ -66,6 +80,68 @@ def start(folder: Path) -> list[int]:
     )
     node: Any = ray._private.worker.global_worker.node
     return [info.process.pid for kind in ("gcs_server", "raylet") for info in node.all_processes[kind]]
+
+
+def _load_ray() -> None:
+    """Every process of a fleet pays for this import."""
+    gc.set_threshold(_COLLECT_AFTER_OBJECTS)
+    for name in _SELDOM_USED:
+        sys.modules.setdefault(name, _PutOff(name))
+    from ray.util import serialization_addons
+
+    # It loads pydantic and Starlette in case their objects pass between actors, which none do.
+    serialization_addons.apply = lambda _: None
+
+
+class _PutOff(ModuleType):
+    """Stands for a module until that is first used."""
+
+    def __getattr__(self, attribute: str) -> Any:
+        if attribute == "__file__":  # `inspect` asks every module for it
+            raise AttributeError(attribute)
+        if sys.modules.get(self.__name__) is self:
+            del sys.modules[self.__name__]
+        return getattr(import_module(self.__name__), attribute)
+
+
+def _lighten_raylet() -> None:
+    """Have workers start in `_work`, and put idle programs in place of the dashboard and runtime environment agents.
+
+    A fleet uses neither agent and each would load Ray, but the raylet needs their processes and waits for their ports.
+    """
+    from ray._private import services
+    from ray._private.node import Node
+
+    native, start_raylet = import_module("ray._raylet"), Node.start_raylet
+
+    def start_lightly(node: Any, *arguments: Any, **options: Any) -> None:
+        for port in ("METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN"):
+            # Ray's own sign for a service that is not in use.
+            native.persist_port(node.get_session_dir_path(), node.node_id, getattr(native, f"{port}_PORT_NAME"), -1)
+        # This port must be a real one. It is held and never listened on, so that no other program can answer there.
+        held = socket.socket()
+        held.bind(("127.0.0.1", 0))
+        # The raylet runs `python SETUP_WORKER_PATH WORKER_PATH`, and -P keeps this folder off the import path.
+        node._ray_params.update(
+            runtime_env_agent_port=held.getsockname()[1], setup_worker_path="-P", worker_path=__file__
+        )
+        held.detach()
+        start_raylet(node, *arguments, **options)
+
+    idle = ["/bin/sh", "-c", "read _"]
+    vars(services)["_build_python_executable_command_memory_profileable"] = lambda *_, **__: idle
+    Node.start_raylet = start_lightly  # type: ignore[method-assign, assignment]
+
+
+def _work() -> None:
+    """Be one of Ray's workers. Its own launcher would load Ray, only to start another Python that loads it again."""
+    _load_ray()
+    # An actor renders no log line, and structlog loads Rich for that wherever it finds it.
+    sys.modules["rich"] = None  # type: ignore[assignment]
+    import_module("structlog")
+    del sys.modules["rich"]
+    sys.argv = [argument for argument in sys.argv if not argument.startswith("--language=")]
+    runpy.run_module("ray._private.workers.default_worker", run_name="__main__")
 
 
 class Actor:
@@ -97,3 +173,7 @@ class Actor:
 
         with suppress(ray.exceptions.RayError, ValueError):
             ray.kill(self._handle)
+
+
+if __name__ == "__main__":
+    _work()
