@@ -14,7 +14,7 @@ HOSTILE = "=1+1 </pre><script>alert(1)</script> \x1b[2J"
 def history(tmp_path_factory):
     """A fleet that has worked in a repository, and is down. Tests may only append to it."""
     with Terminal(tmp_path_factory.mktemp("history")) as fleetlog:
-        fleetlog("init", "--non-interactive")
+        fleetlog.init()
         (shop := fleetlog.folder / "shop").mkdir()
         (shop / "a.txt").write_text("old\n")
         for command in (

@@ -63,7 +63,7 @@ def test_a_backup_of_a_running_fleet_comes_back_paused_and_holds_what_was_open(f
 
 
 def test_a_linear_write_that_was_open_is_held(fleetlog, restored, linear):
-    fleetlog("agent", "create", "ada", "--command", "cat")
+    fleetlog.command_agent("ada", "cat")
     linear.connect(fleetlog, "ada")
     issue = linear.add(state="In Progress")
     linear.before = lambda operation, _: (500, {}) if operation == "Update" else None

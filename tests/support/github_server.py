@@ -50,7 +50,7 @@ class GitHubServer(Loopback):
         with fleetlog.instance.env_file.open("a") as env:
             env.write(f"ADA_GITHUB_APP_ID={APP_ID}\nADA_GITHUB_APP_KEY_FILE={key_file}\n")
         repos = f'repos.shop = {{repo = "{REPO}"{settings and ", "}{settings}}}'
-        fleetlog("config", "set", "github", f'{{api_url = "{self.url}", poll = "600ms", {repos}}}')
+        fleetlog.set("github", f'{{api_url = "{self.url}", poll = "600ms", {repos}}}')
         fleetlog("agent", "identity", "ada", "--github-app", "acme-{agent}")
 
     def is_valid(self, token):

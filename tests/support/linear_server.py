@@ -29,6 +29,13 @@ def schema_in(folder):
     return graphql.build_schema((folder / "specs/linear.graphql").read_text(), assume_valid=True)
 
 
+@cache
+def checked(schema, query):
+    """A fleet sends the same few queries at every poll, and checking one costs more than answering it."""
+    document = graphql.parse(query)
+    return document, graphql.validate(schema, document)
+
+
 def error(message, kind="invalid input", code="INPUT_ERROR"):
     return graphql.GraphQLError(message, extensions={"type": kind, "code": code})
 
@@ -166,15 +173,15 @@ class LinearServer(Loopback):
     def connect(self, fleetlog, *agents):
         with fleetlog.instance.env_file.open("a") as env:
             env.write(f"ADA_LINEAR_AUTH={ADAS_KEY}\nBO_LINEAR_CLIENT_ID=bo\nBO_LINEAR_CLIENT_SECRET={BOS_SECRET}\n")
-        fleetlog("config", "set", "linear", f'{{api_url = "{self.url}/graphql", poll = "600ms"}}')
+        fleetlog.set("linear", f'{{api_url = "{self.url}/graphql", poll = "600ms"}}')
         for agent in agents:
             fleetlog("agent", "identity", agent, "--linear", "--linear-heartbeat")
 
     # What the API does.
 
     def execute(self, request, viewer):
-        document = graphql.parse(request["query"])
-        if errors := graphql.validate(self.schema, document):
+        document, errors = checked(self.schema, request["query"])
+        if errors:
             return 400, {"errors": [each.formatted for each in errors]}
         parts = {definition.name.value: definition.selection_set for definition in document.definitions}
         self.complexities.append(cost := complexity(parts[request["operationName"]], parts))

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 import socket
 import subprocess
 import sys
@@ -13,7 +12,10 @@ import psutil
 
 from fleetlog.actors.host.processes import end_marked
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
+from fleetlog.actors.operations.agents import create_agent
 from fleetlog.actors.operations.caller import open_caller
+from fleetlog.actors.operations.instance import create_instance
+from fleetlog.actors.operations.settings import set_setting
 
 FLEETLOG = str(Path(sys.executable).with_name("fleetlog"))
 # A port of the tests' own where nothing listens, so that no command finds the machine's Ollama.
@@ -32,6 +34,8 @@ def eventually(probe, timeout=60):
 
 
 class Terminal:
+    sandboxes = False  # most tests' agents hand files to the test, which a new agent's sandbox would hide
+
     def __init__(self, folder):
         self.folder = folder
         self.root = folder / "my fleet é"
@@ -50,6 +54,8 @@ class Terminal:
         end_marked({FLEET_MARK: self.instance.id})
 
     def __call__(self, *arguments, exit=0, stdin=None, env=None, cwd=None, timeout=120):
+        if arguments[:2] == ("agent", "create") and not (self.sandboxes or "--sandbox" in arguments):
+            arguments += ("--sandbox", "none")
         done = subprocess.run(
             [FLEETLOG, *map(str, arguments)],
             input=stdin.encode() if isinstance(stdin, str) else stdin or b"",
@@ -83,8 +89,23 @@ class Terminal:
         """For calling operations, or appending, without a new process."""
         return open_caller(self.instance, agent)
 
+    # Set-up calls the commands' own operations, since a new process costs twenty times as much.
+
+    def init(self):
+        create_instance(self.instance)
+        with self.caller():  # records the settings, as any command does
+            pass
+
+    def set(self, key, value):
+        with self.caller() as caller:
+            set_setting(caller, key, str(value))
+
+    def command_agent(self, name, *command, **settings):
+        with self.caller() as caller:
+            create_agent(caller, name, {"runner": "command", "command": list(command), "sandbox": "none", **settings})
+
     def script_agent(self, name, source):
         """An agent whose runner is a Python script."""
         script = self.folder / f"{name}.py"
         script.write_text(source)
-        self("agent", "create", name, "--command", shlex.join([sys.executable, "-S", str(script)]))
+        self.command_agent(name, sys.executable, "-S", str(script))

@@ -16,7 +16,7 @@ SECRET = "tok-4f9a1c/77e2+b3d8"
 @pytest.fixture(scope="module")
 def fleetlog(tmp_path_factory):
     with Terminal(tmp_path_factory.mktemp("answering")) as terminal:
-        terminal("init", "--non-interactive")
+        terminal.init()
         with (terminal.root / ".env").open("a") as env_file:
             env_file.write(f"ADA_TOKEN={SECRET}\nBO_TOKEN=bo-alone-knows-this\n")
         terminal.script_agent("ada", OBEDIENT)

@@ -20,10 +20,10 @@ WEBHOOK_SECRET = "FLEETLOG_LINEAR_WEBHOOK_SECRET=lin_wh_of-the-stand-in\n"
 def fleet(tmp_path_factory):
     """One fleet for this folder. Its agents run the last line of their prompt as Python, and are served no task."""
     with Terminal(tmp_path_factory.mktemp("gateway")) as fleetlog:
-        fleetlog("init", "--non-interactive")
+        fleetlog.init()
         for name in ("ada", "bo"):
             fleetlog.script_agent(name, OBEDIENT)
-            fleetlog("config", "set", f"agents.{name}.jobs", 0)
+            fleetlog.set(f"agents.{name}.jobs", 0)
         for file, text in ((fleetlog.root / "fleet.toml", SETTINGS), (fleetlog.instance.env_file, WEBHOOK_SECRET)):
             file.write_text(file.read_text() + text)
         fleetlog("up", "--detach")

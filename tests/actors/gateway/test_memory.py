@@ -13,7 +13,7 @@ NOTE = "Agents/ada/plan.md"
 
 @pytest.fixture
 def ada(fleetlog):
-    fleetlog("agent", "create", "ada", "--command", "cat")
+    fleetlog.command_agent("ada", "cat")
     with over_stdio(fleetlog, "ada") as tools:
         yield tools
 

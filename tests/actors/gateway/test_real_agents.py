@@ -25,13 +25,13 @@ server.run()
 @pytest.mark.parametrize("runner", ["claude", "codex", "opencode"])
 def test_a_real_cli_reads_the_budget_claims_a_task_and_reaches_a_declared_server(fleetlog, models, runner):
     models.hire(fleetlog, "ada", runner)
-    fleetlog("config", "set", "agents.ada.jobs", 0)
+    fleetlog.set("agents.ada.jobs", 0)
     (script := fleetlog.folder / "other.py").write_text(OTHER_SERVER)
     with fleetlog.instance.env_file.open("a") as env:
         env.write(f"ADAS_OTHER={SECRET}\n")
     command = shlex.join([sys.executable, str(script)])
     fleetlog("agent", "mcp", "add", "ada", "other", "--command", command, "--env", "OTHER_TOKEN=${ADAS_OTHER}")
-    fleetlog("config", "set", "agents.ada.env.OTHER_TOKEN", "the-agents-own-of-that-name")
+    fleetlog.set("agents.ada.env.OTHER_TOKEN", "the-agents-own-of-that-name")
     task = fleetlog("task", "add", "Water the plants").stdout.strip()
     fleetlog(
         "budget", "record", "--backend", "codex", "--window", "seven_day", "--utilization", 17, "--resets-at", "3d"

@@ -14,7 +14,7 @@ from tests.support.terminal import eventually
 @pytest.fixture
 def tools(fleetlog):
     for name in ("ada", "bo"):
-        fleetlog("agent", "create", name, "--command", "cat")
+        fleetlog.command_agent(name, "cat")
     with over_stdio(fleetlog) as session:
         yield session
 

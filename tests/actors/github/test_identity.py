@@ -10,7 +10,7 @@ from tests.support.programs import program
 @pytest.fixture
 def team(fleetlog, github):
     for agent in ("ada", "bo"):
-        fleetlog("agent", "create", agent, "--command", "cat")
+        fleetlog.command_agent(agent, "cat")
     github.connect(fleetlog)
     return fleetlog
 

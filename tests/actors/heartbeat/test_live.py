@@ -12,7 +12,7 @@ from tests.support.terminal import Terminal, eventually
 @pytest.fixture(scope="module")
 def fleet(tmp_path_factory):
     with Terminal(tmp_path_factory.mktemp("tasks")) as fleetlog:
-        fleetlog("init", "--non-interactive")
+        fleetlog.init()
         fleetlog.script_agent("ada", OBEDIENT)
         fleetlog("config", "set", "heartbeat.interval", "1h")  # so that only new work can cause a tick
         fleetlog("up", "--detach")

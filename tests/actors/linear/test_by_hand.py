@@ -10,7 +10,7 @@ from tests.support.linear_server import ADAS_KEY, MAX_COMPLEXITY, error
 @pytest.fixture
 def desk(fleetlog, linear):
     for agent in ("ada", "bo"):
-        fleetlog("agent", "create", agent, "--command", "cat")
+        fleetlog.command_agent(agent, "cat")
     linear.connect(fleetlog, "ada", "bo")
     return fleetlog
 

@@ -21,7 +21,7 @@ SHIP = "print('LINEAR_SHIP')"
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory, shared):
     with LinearServer(shared) as linear, Terminal(tmp_path_factory.mktemp("linear")) as fleetlog:
-        fleetlog("init", "--non-interactive")
+        fleetlog.init()
         for agent in ("ada", "bo"):
             fleetlog.script_agent(agent, AGENT)
         linear.connect(fleetlog, "ada", "bo")

@@ -24,10 +24,10 @@ PROMPT = "print(prompt)"
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory):
     with BotApi() as telegram, Terminal(tmp_path_factory.mktemp("telegram")) as fleetlog:
-        fleetlog("init", "--non-interactive")
+        fleetlog.init()
         for name, thread in (("bo", BO), ("ada", ADA), ("cy", ECHO)):
             fleetlog.script_agent(name, OBEDIENT if name != "cy" else "import sys; print(sys.stdin.readlines()[-1])")
-            fleetlog("config", "set", f"agents.{name}.thread_id", thread)
+            fleetlog.set(f"agents.{name}.thread_id", thread)
         topics = f'topics.dev = {{thread_id = {DEV}, agents = ["Ada", "bo"]}}'
         telegram.connect(fleetlog, f'announce = {NEWS}\nvoice_model = "{whisper.MODEL}"\n{topics}\n')
         with fleetlog.instance.env_file.open("a") as env:

@@ -72,7 +72,7 @@ def test_the_wizard_finds_every_id_and_loses_no_message(fleetlog, telegram):
 
 
 def test_the_wizard_follows_a_group_that_moved_and_warns_of_privacy_mode(fleetlog, telegram):
-    fleetlog("agent", "create", "ada", "--command", "cat")
+    fleetlog.command_agent("ada", "cat")
     telegram.connect(fleetlog)
     fleetlog("config", "set", "telegram.group_chat_id", -5)
     telegram.is_admin, telegram.moved[-5] = False, GROUP
@@ -88,7 +88,7 @@ def test_an_owner_renews_claude_codes_login_and_the_code_is_never_stored(fleetlo
     telegram.connect(fleetlog)
     with LoginProxy(tmp_path) as proxy:
         for name, value in proxy.environment.items():
-            fleetlog("config", "set", f"agents.ada.env.{name}", value)
+            fleetlog.set(f"agents.ada.env.{name}", value)
         fleetlog("config", "unset", "agents.ada.env.CLAUDE_CODE_OAUTH_TOKEN")
         fleetlog("up", "--detach")
         assert "Only an owner" in telegram.ask("/claudelogin", user=MEMBER)["text"]
