@@ -9,9 +9,10 @@ import typer
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.messages import Letter, default_agent, send_message, stop_work
 from fleetlog.actors.operations.schedule import is_paused
+from fleetlog.actors.operations.screens.seats import conversation_in
 from fleetlog.actors.operations.watch import Watch
 from fleetlog.cli.arguments import text_or_stdin
-from fleetlog.cli.context import as_caller, create_if_need_be, fleet_running
+from fleetlog.cli.context import as_caller, create_if_need_be, fleet_running, is_too_wide
 from fleetlog.cli.messages import Conversation, Private, conversation_name
 from fleetlog.cli.output import harmless, note
 from fleetlog.events.approvals import ApprovalRequested
@@ -61,7 +62,11 @@ def chat(
 def talk_here() -> None:
     """Bare `fleetlog`."""
     create_if_need_be()
-    chat(here=True)
+    if is_too_wide(Path.cwd()):
+        note("This folder is your home or the instance, so the agent works in its own. `chat --here` overrules it.")
+        chat()
+    else:
+        chat(here=True, conversation=conversation_in(Path.cwd()))
 
 
 def _ask(caller: Caller, letter: Letter, text: str) -> None:

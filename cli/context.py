@@ -19,6 +19,11 @@ def instance() -> Instance:
     return locate(chosen_root)
 
 
+def is_too_wide(folder: Path) -> bool:
+    """To be an agent's work directory without the operator having said so."""
+    return Path.home().resolve().is_relative_to(folder.resolve()) or folder.resolve() == instance().root
+
+
 def create_if_need_be() -> bool:
     """An instance, with a first agent. True if it made that agent."""
     from fleetlog.actors.operations.instance import HOW_TO_GET_A_RUNNER, create_first_agent, create_instance

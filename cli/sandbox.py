@@ -9,8 +9,9 @@ import typer
 
 from fleetlog.actors.host.git import repository_around
 from fleetlog.actors.instance.workloads import engine_of
-from fleetlog.cli.context import as_caller
+from fleetlog.cli.context import as_caller, is_too_wide
 from fleetlog.cli.output import warn
+from fleetlog.events.errors import Refused
 
 app = typer.Typer()
 image = typer.Typer(help="The container image for agents.", no_args_is_help=True)
@@ -36,6 +37,10 @@ def shell(
 
     with as_caller() as caller:
         agent, workdir = caller.known_agent(agent), repository_around(Path.cwd()) or Path.cwd()
+        if is_too_wide(workdir):  # as where home is a repository of dot files
+            workdir = Path.cwd()
+        if is_too_wide(workdir) and caller.settings.agents[agent].sandbox != "none":
+            raise Refused("This folder is your home or the instance, which the sandbox is to hide. Go to a project.")
         sidecars, problems = survey(layers_at(caller, workdir), caller.settings.agents[agent].sidecars)
         for sidecar in () if problems else sidecars:
             if needs_approval(fold(caller.log, Sidecars()), sidecar):

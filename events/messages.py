@@ -10,6 +10,7 @@ from fleetlog.events.text import Attachment, Text
 
 MAIN = "main"
 PRIVATE = "private"
+IN_FOLDER = "dir:"  # a conversation with this prefix stays in its folder, whichever screen it goes on in
 MAX_MESSAGE_BYTES = 2**20
 
 

@@ -3,10 +3,12 @@ from pathlib import Path
 
 import pytest
 
+from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
 from fleetlog.events.log.file import LogFile
 from tests.support.github_server import GitHubServer
 from tests.support.linear_server import LinearServer
 from tests.support.model_server import ModelServer
+from tests.support.programs import program
 from tests.support.terminal import Terminal
 
 SHARED = Path(__file__).parents[2] / "shared"
@@ -58,3 +60,9 @@ def linear(shared):
 def github(tmp_path):
     with GitHubServer(tmp_path) as server:
         yield server
+
+
+@pytest.fixture
+def walls():
+    program("bwrap")
+    return bubblewrap() or pytest.skip("needs the program bwrap to be allowed its namespaces")

@@ -75,15 +75,11 @@ class Verb(Workload, frozen=True, kw_only=True):
             raise Refused(f"{self.name} has no parameter {min(unknown)[:40]!r}.")
         words, env = list[str](), dict(self.env)
         for each in self.params:
-            value = given.get(each.name, each.usual)
-            if each.name not in given and not each.required and value is None:
+            if (value := given.get(each.name, each.usual)) is None and not each.required:
                 continue
-            if (each.required and each.name not in given) or not any(
-                value is c or (isinstance(c, str) and value == c) for c in each.choices
-            ):
-                raise Refused(
-                    f"{each.name} must be one of: {', '.join(str(c).lower() if isinstance(c, bool) else str(c) for c in each.choices)}."
-                )
+            is_a_choice = isinstance(value, str | bool) and value in each.choices
+            if not is_a_choice or (each.required and each.name not in given):
+                raise Refused(f"{each.name} must be one of: {', '.join(each.values or ('true', 'false'))}.")
             if value is True:
                 words, env = [*words, *each.when_true.append_command], env | each.when_true.env
             elif isinstance(value, str):

@@ -15,7 +15,7 @@ from typing import IO, Literal
 import psutil
 from msgspec import Struct
 
-from fleetlog.actors.host.processes import adopts_orphans, end_children, end_marked, end_trees, has_marks
+from fleetlog.actors.host.processes import adopts_orphans, end_children, end_marked, end_trees, has_marks, marked
 
 _TICK_S = 0.05
 _CHUNK_BYTES = 2**16
@@ -116,7 +116,7 @@ def _end(child: "subprocess.Popen[bytes]", process: psutil.Process, marks: Mappi
     def may_be_anothers(orphan: psutil.Process) -> bool:
         try:
             session = os.getsid(orphan.pid)
-            if session == os.getsid(0) or session in _live or any(has_marks(orphan, m) for m in _sheltered[:]):
+            if session == os.getsid(0) or session in _live or _is_sheltered(orphan):
                 return True
             # One that left its session and cleared its environment goes with the last run that could have started it.
             is_mine = session == child.pid or has_marks(orphan, marks)
@@ -129,7 +129,11 @@ def _end(child: "subprocess.Popen[bytes]", process: psutil.Process, marks: Mappi
         if adopts_orphans():
             end_children(spare=may_be_anothers)
             return
-    end_marked(marks)
+    end_trees(lambda: [each for each in marked(marks) if not _is_sheltered(each)])
+
+
+def _is_sheltered(process: psutil.Process) -> bool:
+    return any(has_marks(process, marks) for marks in _sheltered[:])
 
 
 class _Pipes(selectors.PollSelector):

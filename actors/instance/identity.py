@@ -74,7 +74,8 @@ def _wrap(gh: str, wrapper: Path, mint: str) -> Path:
     """A token lasts an hour and a run can last longer, so each call of `gh` asks for one."""
     exports = 'export GH_TOKEN GH_ENTERPRISE_TOKEN="$GH_TOKEN"'
     real = f'gh={shlex.quote(gh)}; [ -x "$gh" ] || gh=/usr/bin/gh'  # an image has its own
-    script = f'#!/bin/sh\nGH_TOKEN=$({{ {mint}; }} </dev/null) && [ "$GH_TOKEN" ] || exit\n{exports}\n{real}\nexec "$gh" "$@"\n'
+    minting = f'GH_TOKEN=$({{ {mint}; }} </dev/null) && [ "$GH_TOKEN" ] || exit'
+    script = "\n".join(("#!/bin/sh", minting, exports, real, 'exec "$gh" "$@"\n'))
     if not wrapper.exists() or wrapper.read_text() != script:
         wrapper.parent.mkdir(parents=True, exist_ok=True)
         replace_file(wrapper, script.encode())

@@ -97,7 +97,7 @@ class Recorder:
         return [*adopted, *own_layers(self._instance.root, self._settings, self._environ)]
 
     def secret(self, name: str) -> str | None:
-        """From .env, else the fleet's environment. One that its provider does not give is not there, as `status` says."""
+        """From .env, else the fleet's environment. If its provider fails it is None, and `status` says why."""
         if not (value := self._written(name)) or "${secret:" not in value:
             return value
         try:
@@ -122,7 +122,7 @@ class Recorder:
         return {name: self._revealed(value) for name, value in self.environment(agent).items()}
 
     def learn_secrets_of(self, agent: str) -> None:
-        """A run can pass one that a provider gave it to a tool. A command inside the run finds it in its environment."""
+        """A run can pass a provider's secret to a tool. A command inside the run finds that in its environment."""
         with suppress(Refused):
             given = self.plain_environment(agent) | self.mcp_servers(agent)[1] if agent in self._settings.agents else {}
             for name, value in ((name, value) for name, value in given.items() if "${secret:" in value):

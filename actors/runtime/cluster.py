@@ -10,7 +10,6 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 _SWITCHES = {
@@ -34,8 +33,6 @@ _SYSTEM_CONFIG = {
     # The raylet holds each agent's standard input open, so an idle one ends with it.
     "enable_pipe_based_agent_to_parent_health_check": True,
 }
-# Ray imports these for TPUs and notebooks, and they take a third of its import.
-_SELDOM_USED = ("requests", "wcwidth")
 # At Python's 700, a new process spends a fifth of its imports on collections that find nothing.
 _COLLECT_AFTER_OBJECTS = 50_000
 
@@ -85,23 +82,10 @@ def start(folder: Path) -> list[int]:
 def _load_ray() -> None:
     """Every process of a fleet pays for this import."""
     gc.set_threshold(_COLLECT_AFTER_OBJECTS)
-    for name in _SELDOM_USED:
-        sys.modules.setdefault(name, _PutOff(name))
     from ray.util import serialization_addons
 
     # It loads pydantic and Starlette in case their objects pass between actors, which none do.
     serialization_addons.apply = lambda _: None
-
-
-class _PutOff(ModuleType):
-    """Stands for a module until that is first used."""
-
-    def __getattr__(self, attribute: str) -> Any:
-        if attribute == "__file__":  # `inspect` asks every module for it
-            raise AttributeError(attribute)
-        if sys.modules.get(self.__name__) is self:
-            del sys.modules[self.__name__]
-        return getattr(import_module(self.__name__), attribute)
 
 
 def _lighten_raylet() -> None:
@@ -136,10 +120,6 @@ def _lighten_raylet() -> None:
 def _work() -> None:
     """Be one of Ray's workers. Its own launcher would load Ray, only to start another Python that loads it again."""
     _load_ray()
-    # An actor renders no log line, and structlog loads Rich for that wherever it finds it.
-    sys.modules["rich"] = None  # type: ignore[assignment]
-    import_module("structlog")
-    del sys.modules["rich"]
     sys.argv = [argument for argument in sys.argv if not argument.startswith("--language=")]
     runpy.run_module("ray._private.workers.default_worker", run_name="__main__")
 

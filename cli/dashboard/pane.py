@@ -17,7 +17,7 @@ from fleetlog.cli.piece_lines import line_of
 from fleetlog.events.money import money
 
 _KEPT_LINES = 120
-_KEPT_CHARACTERS = 4000
+_KEPT_CHARACTERS, _PREVIEWED = 50_000, 4000
 _COLOURS = {"working": "green", "starting": "yellow", "down": "red"}
 
 
@@ -52,8 +52,9 @@ class Pane(Vertical):
                 self.add(Text.assemble((f"{harmless(shown.by)} › ", "bold cyan"), one_line(shown.text, 400)), "heard")
             case Said():
                 block, text = self._writing.pop(line.run) if line.run in self._writing else (self.add(Text()), "")
-                text = (text + shown.text)[-_KEPT_CHARACTERS:]
-                block.update(rendered(text) if shown.ends else Text(harmless(text)))
+                text = (text + shown.text)[:_KEPT_CHARACTERS]
+                more = "\n\n… `fleetlog replay` has the rest." * (len(text) == _KEPT_CHARACTERS)
+                block.update(rendered(text + more) if shown.ends else Text(harmless(text[-_PREVIEWED:])))
                 if not shown.ends:
                     self._writing[line.run] = block, text
             case Asked():

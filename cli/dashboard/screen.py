@@ -46,7 +46,7 @@ class Dashboard(App[None]):
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("tab", "focus_next", "Next pane"),
-        Binding("escape", "stop", "Stop agent"),
+        Binding("f4", "stop", "Stop agent"),
         Binding("f2", "maximize", "Zoom"),
         Binding("f3", "pause", "Pause or resume"),
         Binding("ctrl+q", "quit", "Quit", priority=True),

@@ -28,7 +28,6 @@ from fleetlog.cli.repl import views
 from fleetlog.cli.repl.images import image_at, images_in
 from fleetlog.cli.repl.keyboard import typed_lines
 from fleetlog.events.errors import Refused
-from fleetlog.events.messages import MAIN
 from fleetlog.events.money import money
 from fleetlog.events.rules.times import local
 from fleetlog.events.settings import ModelSlots
@@ -41,6 +40,7 @@ _OWN = {
     "open": "Go on with one of them, or begin one under a new name",
     "exit": "Leave, as Ctrl-D does",
 }
+_EXAMPLES = {"agent": "ada", "open": "ada@main", "image": "shot.png"}
 _RECALLED_TURNS = 2
 
 
@@ -85,17 +85,24 @@ class Talk:
                 print_table(
                     ("command", "what it does"), ((f"/{name}", harmless(why)) for name, why in self._purposes().items())
                 )
-            case "image":
+            case "image" if argument:
                 self._images.append(image_at(argument))
                 note(f"{self._images[-1].name} goes with the next message.")
             case "sessions":
                 found = reversed(list_sessions(caller, 20))
                 rows = ((harmless(s.id), local(s.updated_at, caller.zone), one_line(s.title, 60)) for s in found)
                 print_table(("session", "last message", "about"), rows)
+            case "agent" | "open" | "image" if not argument:
+                raise Refused(f"Say which, as in /{name} {_EXAMPLES[name]}. Tab completes it.")
             case "agent" | "open":
-                seat = seat_of(caller, f"{argument}@{MAIN}" if name == "agent" else argument, self._letter.agent)
-                agent = caller.known_agent(seat.agent)
-                self._letter = replace(self._letter, agent=agent, conversation=seat.conversation, model=None)
+                mine = self._letter
+                seat = seat_of(caller, f"{argument}@{mine.conversation}" if name == "agent" else argument, mine.agent)
+                # Another conversation goes on where it was, and a new one begins here.
+                is_elsewhere = seat.conversation != mine.conversation and read_session(caller, seat, 1).turns
+                folder = None if is_elsewhere else mine.workdir
+                self._letter = Letter(
+                    agent=caller.known_agent(seat.agent), conversation=seat.conversation, workdir=folder
+                )
                 self._recall()
             case _:
                 if name == "model" and argument:  # or --model would go on overruling it
@@ -124,7 +131,7 @@ class Talk:
         used = self._context_tokens
         context = f"context {used / 1000:.1f}k ({used / terms.window:.0%})" if used else "context -"
         cost = "cost -" if self._cost_usd is None else money(self._cost_usd)
-        folder = self._letter.workdir.name if self._letter.workdir else None
+        folder = self._letter.workdir.name if self._letter.workdir else terms.folder
         parts = (self._seat.id, terms.model or terms.runner, terms.mode, context, cost, folder)
         return one_line(" · ".join(filter(None, parts)), 200)
 
@@ -138,6 +145,8 @@ class Talk:
             with views.view() as view:
                 for piece in turn.pieces[-2:]:  # the answer, and how it ended
                     view.show(piece)
+        if session.terms and session.terms.mode == "bypass":
+            warn("Bypass is on here, so the agent asks for nothing. /bypass off ends that.")
 
     def _send(self, text: str) -> None:
         if not text.strip():

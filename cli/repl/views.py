@@ -1,8 +1,10 @@
 """A turn's pieces on the screen: rendered on a terminal, and as they come anywhere else."""
 
 import sys
+import termios
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
@@ -49,6 +51,7 @@ class Rendered:
         self._live = Live(self, console=self._console, transient=True, refresh_per_second=12)
         self._spinner = Spinner("dots", Text("Ctrl-C stops it", style="dim"), style="cyan")
         self._written: list[str] = []
+        self._modes: list[Any] = []  # the terminal's, to be put back
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         """Only the end of the open block, since what has scrolled away cannot be drawn again."""
@@ -58,6 +61,12 @@ class Rendered:
         yield self._spinner
 
     def wait(self) -> None:
+        """What is typed meanwhile is not echoed, since a new line would shift what is being redrawn."""
+        if sys.stdin.isatty() and not self._modes:
+            self._modes = termios.tcgetattr(sys.stdin)
+            termios.tcsetattr(
+                sys.stdin, termios.TCSANOW, [*self._modes[:3], self._modes[3] & ~termios.ECHO, *self._modes[4:]]
+            )
         self._live.start()
 
     def show(self, piece: Piece) -> None:
@@ -78,6 +87,9 @@ class Rendered:
         """Leave the cursor on a line of its own, and draw nothing until the next `wait`."""
         self._end_block()
         self._live.stop()
+        if self._modes:
+            termios.tcsetattr(sys.stdin, termios.TCSANOW, self._modes)
+        self._modes = []
 
 
 @contextmanager

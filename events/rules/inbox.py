@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from fleetlog.events.event import Record, agent_stream
 from fleetlog.events.messages import (
+    IN_FOLDER,
     ConversationCleared,
     MessageFailed,
     MessageReceived,
@@ -57,6 +58,7 @@ class Line(Struct, frozen=True, array_like=True):
     failed: Outcome | None = None
     seq: int = 0
     attached: tuple[str, ...] = ()
+    attempts: int = 0
 
 
 class Inbox(Struct):
@@ -67,6 +69,7 @@ class Inbox(Struct):
     cleared: dict[str, int] = field(default_factory=dict)  # the seq at which each conversation began afresh
     models: dict[str, str | None] = field(default_factory=dict)
     modes: dict[str, Mode | None] = field(default_factory=dict)
+    folders: dict[str, str | None] = field(default_factory=dict)
     last_active: datetime | None = None
 
     @property
@@ -88,10 +91,17 @@ class Inbox(Struct):
                 model, mode = self.models.get(message.conversation), self.modes.get(message.conversation)
                 if mode == "bypass" and message.hops:  # a person chose it, and not for what agents send
                     mode = None
+                if message.conversation.startswith(IN_FOLDER) and not message.hops:
+                    folder = self.folders[message.conversation] = message.workdir or self.folders.get(
+                        message.conversation
+                    )
+                    message = replace(message, workdir=folder)
                 message = replace(message, model=message.model or model)
                 self.turns[record.seq] = Turn(record.seq, record.time, record.by, message, mode)
             case ConversationCleared(conversation=conversation):
                 self.history[conversation], self.cleared[conversation] = [], record.seq
+                if self.modes.get(conversation) == "bypass":
+                    del self.modes[conversation]
             case ModelChosen(conversation=conversation, model=model):
                 self.models[conversation] = model
             case ModeChosen(conversation=conversation, mode=mode):
@@ -133,5 +143,5 @@ class Inbox(Struct):
             return
         lines = self.history.setdefault(turn.message.conversation, [])
         attached = tuple(attachment.name for attachment in turn.message.attachments)
-        lines += [Line(turn.time, turn.by, turn.message.text, failed, seq, attached), *reply]
+        lines += [Line(turn.time, turn.by, turn.message.text, failed, seq, attached, turn.attempts), *reply]
         del lines[:-MAX_HISTORY_MESSAGES]

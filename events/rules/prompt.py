@@ -9,7 +9,7 @@ from fleetlog.events.rules.board import Task
 from fleetlog.events.rules.inbox import Line, Turn
 from fleetlog.events.rules.issues import Issue
 from fleetlog.events.rules.setup import Files, layers
-from fleetlog.events.runs import Outcome, Prompt
+from fleetlog.events.runs import Outcome, Prompt, run_id
 from fleetlog.events.settings import HistorySettings, Mode
 from fleetlog.events.text import Text
 
@@ -26,6 +26,7 @@ class Wording(Struct, frozen=True, forbid_unknown_fields=True):
     trimmed: str
     theirs: str
     unanswered: str
+    begun: str
     yours: str
     interrupted: str
     failed_over: str
@@ -82,7 +83,8 @@ def message_prompt(
     heading = wording.message.format(by=turn.by, time=clock_time(turn.time, zone))
     ending = [*earlier_attempt(wording, turn.last), *_setting(wording, turn, team), Text.of(heading), turn.message.text]
     entries = [
-        [_label(wording, line), line.text, _GAP, *_attached(wording, line.seq, line.attached)] for line in history
+        [_label(wording, line), line.text, _GAP, *_attached(wording, line.seq, line.attached), *_begun(wording, line)]
+        for line in history
     ]
     room = context_tokens * BYTES_A_TOKEN - _size([*system, *ending]) - len(wording.history + wording.trimmed)
     while entries and sum(map(_size, entries)) > room:
@@ -148,6 +150,10 @@ def _setting(wording: Wording, turn: Turn, team: Sequence[str]) -> list[Text]:
 def _attached(wording: Wording, seq: int, names: Sequence[str]) -> list[Text]:
     paths = ", ".join(attachment_path(seq, name) for name in names)
     return [Text.of(wording.attached.format(paths=paths))] if names else []
+
+
+def _begun(wording: Wording, line: Line) -> list[Text]:
+    return [Text.of(wording.begun.format(run=run_id(line.seq, line.attempts)))] if line.failed and line.attempts else []
 
 
 def _label(wording: Wording, line: Line) -> Text:

@@ -15,7 +15,7 @@ from tests.support.terminal import Terminal
 SIZES, ROUNDS, CHUNKS = (1000, 1_000_000), 9, 100
 # From the start of the navigation until the page's data is in its document.
 STOPWATCH = """
-new MutationObserver(() => (window.openedMs ??= document.querySelector("[data-loaded]") ? performance.now() : undefined))
+new MutationObserver(() => document.querySelector("[data-loaded]") && (window.openedMs ??= performance.now()))
   .observe(document, { subtree: true, attributes: true, childList: true });
 """
 # Each chunk is the time at which the model's server wrote it.
@@ -23,7 +23,8 @@ ARRIVALS = """() => {
   window.delays = [];
   new MutationObserver(() => {
     const sent = [...document.querySelectorAll(".draft")].at(-1).textContent.trim().split(" ");
-    for (const time of sent.slice(delays.length).filter(Boolean)) delays.push((performance.timeOrigin + performance.now()) / 1000 - time);
+    const now = (performance.timeOrigin + performance.now()) / 1000;
+    for (const time of sent.slice(delays.length).filter(Boolean)) delays.push(now - time);
   }).observe(document.querySelector(".turns"), { subtree: true, childList: true });
 }"""
 
@@ -66,7 +67,7 @@ def openings(fleets, tabs):
     for place in ("chat/ada@releases", "fleet", "board", "budget", "search?q=flaky", "approvals", "run/{run}"):
         rounds = [[opened(*each, place) for each in zip(tabs, homes, runs, strict=True)] for _ in range(ROUNDS)]
         small, large = map(median, zip(*rounds, strict=True))
-        yield f"page {place}: {small:.0f} ms at {SIZES[0]:,} events, {large:.0f} ms at {SIZES[1]:,}, ratio {large / small:.2f}"
+        yield f"page {place}: {small:.0f} ms on the small log, {large:.0f} ms on the large, ratio {large / small:.2f}"
     tabs[1].goto(homes[1])
 
 

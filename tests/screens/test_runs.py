@@ -9,6 +9,7 @@ from fleetlog.actors.host.git import AS_FLEETLOG, git
 from fleetlog.actors.operations.approvals import waiting_approvals
 from fleetlog.actors.operations.screens.seats import Seat
 from fleetlog.actors.operations.screens.slash import SLASH
+from fleetlog.events.errors import Refused
 from tests.support.live import ask, closing, kill, records, said, send, wait_for
 from tests.support.model_server import KEY, MODELS, Step
 from tests.support.terminal import Terminal, eventually
@@ -97,6 +98,13 @@ def test_a_lasting_yes_allows_the_folder_and_plan_mode_refuses_even_that(fleet, 
     ask(fleet, "ada", cue, conversation="lasting")
     assert not (tmp_path / "a").exists()
     assert "contained" in slash(fleet, "lasting", "plan")
+    with pytest.raises(Refused, match="whole path"):
+        slash(fleet, "lasting", "allow-dir", ".")
+    with pytest.raises(Refused, match="names no provider"):
+        slash(fleet, "lasting", "model", "qwen3:8b")
+    slash(fleet, "lasting", "bypass")
+    slash(fleet, "lasting", "new")
+    assert "contained" in slash(fleet, "lasting", "plan", "off")
 
 
 def test_a_request_that_nobody_answers_is_denied_once_and_the_run_ends(fleet, models, tmp_path):
@@ -116,6 +124,8 @@ def test_a_stop_withdraws_the_request_that_its_run_waits_for(fleet, models, tmp_
     eventually(lambda: waiting(fleet))
     slash(fleet, "stopped", "stop")
     assert (closing(fleet, seq).outcome, waiting(fleet)) == ("stopped", [])
+    ask(fleet, "ada", models.on("Go on, please.", Step("Going on.")), conversation="stopped")
+    assert f"Its run, r{seq}, may have done part" in json.dumps(models.requests[-1])
 
 
 def test_a_fork_goes_on_from_a_step_with_the_files_as_they_were_then(fleet, models, tmp_path):

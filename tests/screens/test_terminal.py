@@ -9,6 +9,7 @@ import pytest
 from rich.console import Console
 from textual.widgets import Input
 
+from fleetlog.actors.operations.screens.seats import conversation_in
 from fleetlog.cli.dashboard.screen import Dashboard
 from fleetlog.cli.markdown import rendered
 from tests.support.live import ask, records, wait_for
@@ -25,7 +26,7 @@ def test_bare_fleetlog_is_a_conversation_about_the_current_folder(fleet, models,
     (project / "AFK.md").write_text("Prices are in cents.")
     (project / "a shot.png").write_bytes(b"not really")
     (project / "note").write_text(TITLE_CODE)
-    ask(fleet, "ada", "Said on another screen.")
+    ask(fleet, "ada", "Said on another screen.", conversation=(here := conversation_in(project)))
     reading = Step("Reading.", tool="read", arguments={"path": "note"})
     models.on("a second line", reading, Step(f"It is **bold**, a `List<String>`.\n\n- one\n\n{TITLE_CODE}"))
     models.on("Hang in the REPL.", Step("Begun and never ended.", held=Event()))
@@ -33,7 +34,7 @@ def test_bare_fleetlog_is_a_conversation_about_the_current_folder(fleet, models,
     models.on("Leave the folder.", outside, Step("I was let out."))
 
     with Screen(fleet, cwd=project) as screen:
-        screen.shows("› Said on another screen.", "ada@main · anthropic:claude-sonnet-5-5 · contained")
+        screen.shows("› Said on another screen.", f"ada@{here} · anthropic:claude-sonnet-5-5 · contained")
         screen.type("/ima", then="Attach an image")
         screen.type("\t")
         eventually(lambda: screen.line == "› /image")
@@ -60,6 +61,13 @@ def test_bare_fleetlog_is_a_conversation_about_the_current_folder(fleet, models,
         screen.type("\x03")
         screen.enter("/exit")
         assert screen.process.wait(30) == 0
+    ask(fleet, "ada", "And from the phone.", conversation=here)
+    assert records(fleet, "run.started")[-1].event.workdir == str(project)
+
+
+def test_bare_fleetlog_does_not_give_the_agent_all_of_home(fleet):
+    assert "works in its own" in fleet(stdin="Hello at home.\n", cwd=fleet.home).stderr
+    assert records(fleet, "run.started")[-1].event.workdir == str(fleet.root / "work/ada")
 
 
 @pytest.mark.parametrize(

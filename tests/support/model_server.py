@@ -142,7 +142,7 @@ class ModelServer(Loopback):
         home.mkdir()
         pairs = ", ".join(f"{key} = {json.dumps(value)}" for key, value in self.environment(runner, home).items())
         fleetlog("agent", "create", name, "--runner", runner)
-        fleetlog("config", "set", f"agents.{name}.env", f"{{{pairs}}}")
+        fleetlog.set(f"agents.{name}.env", f"{{{pairs}}}")
 
 
 class Handler(Quiet):

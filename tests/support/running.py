@@ -1,11 +1,19 @@
 """One run of a runner, with no fleet around it."""
 
 import os
+from contextlib import contextmanager
 from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from uuid import uuid4
 
+from fleetlog.actors.agent.outfit import Outfitter
 from fleetlog.actors.agent.runners.protocol import Halt, Request
 from fleetlog.actors.agent.runners.registry import RUNNERS
+from fleetlog.actors.instance.assets.layers import Layer
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.events.log.masking import Masker
+from fleetlog.events.settings import AgentSettings, Settings
 
 
 def request(folder, **changes):
@@ -15,10 +23,23 @@ def request(folder, **changes):
     return Request(**{"run": uuid4().hex, "scratch": folder, "timeout": minute, "silence": minute, **usual, **changes})
 
 
+@contextmanager
+def outfitted(runner, folder, report, halt, own=None, settings=None, root=None, **changes):
+    """The request, in an instance at `folder/fleet` whose user layer is `folder/user`."""
+    (instance := Instance(root or folder / "fleet")).root.mkdir(exist_ok=True)
+    layers = [Layer.at("user", folder / "user"), Layer.at("instance", instance.root)]
+    # A socket's path is short.
+    with instance.open_log(Masker()) as log, TemporaryDirectory(dir="/tmp") as scratch:
+        outfitter = Outfitter(instance, settings or Settings(), AgentSettings(**own or {}), runner, layers, log, "test")
+        with outfitter.around(request(folder, scratch=Path(scratch), **changes), report, halt) as ready:
+            yield ready
+
+
 def run(runner, folder, halt=None, **changes):
     """The result, and all that was reported."""
-    steps = []
-    return RUNNERS[runner](request(folder, **changes), steps.append, halt or Halt()), steps
+    steps, halt = [], halt or Halt()
+    with outfitted(runner, folder, steps.append, halt, **changes) as ready:
+        return RUNNERS[runner](ready, steps.append, halt), steps
 
 
 def of_type(steps, kind):

@@ -22,6 +22,8 @@ from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
 from fleetlog.actors.instance.assets.catalogue import Subagent
 from fleetlog.events.budget import ReadingRecorded
 from fleetlog.events.live import Delta
+from fleetlog.events.log.masking import MASK
+from fleetlog.events.log.protocol import ERASED
 from fleetlog.events.rules.loop import Progress
 from fleetlog.events.rules.models import HANDLES
 from fleetlog.events.runs import Compacted, Noted, Part, Step, TextWritten, ToolCalled, ToolReturned, UsageReported
@@ -44,6 +46,7 @@ class Loop:
         self._blocks, self._toolbox = 0, Toolbox()
         for step in request.earlier:
             self._progress.apply(step)
+        self._restored = [call for exchange in self._progress.exchanges[-1:] for call in exchange.calls]
 
     async def run(self) -> Result:
         work = asyncio.create_task(self._work())
@@ -97,7 +100,7 @@ class Loop:
                 raise Failure("capped", f"It asked the model {most} times, its limit. Raise `max_turns` to allow more.")
             else:
                 await self._ask(toolbox)
-        return "\n\n".join(text.said for text in reply).strip()
+        return "\n\n".join(text.said for text in reply).strip() or dialogue.WORDING["no_words"]
 
     async def _delegate(self, subagent: Subagent, prompt: str) -> Output:
         """A loop of its own, with fewer tools. Its calls and its cost are this run's, and its talk is not."""
@@ -135,8 +138,9 @@ class Loop:
     async def _call(self, toolbox: Toolbox, call: Part, was_cut_off: bool) -> None:
         run = self._request.run
         self._take(ToolCalled(run=run, call=call.call, name=call.name, arguments=call.text))
-        if was_cut_off:
-            output = Text.of(dialogue.WORDING["cut_off"])
+        is_altered = call in self._restored and any(mark in call.text.said for mark in (MASK, ERASED))
+        if was_cut_off or is_altered:
+            output = Text.of(dialogue.WORDING["cut_off" if was_cut_off else "altered"])
             return self._take(ToolReturned(run=run, call=call.call, output=output, is_error=True))
         self._must_go_on()
         found = await toolbox.use(call.name, call.text.said)
@@ -156,7 +160,7 @@ class Loop:
             response = await self._answer(toolbox)
         answered = dialogue.recorded(self._request.run, response)
         texts = [part.text for part in answered.parts if part.kind == "text"]
-        if flaw := _flaw(response, answered.parts):
+        if flaw := _flaw(response, is_blank=not (texts or response.tool_calls or self._progress.turns)):
             self._wrote(texts)
             raise flaw
         self._take(answered)
@@ -177,8 +181,8 @@ class Loop:
     async def _compact(self, prompt_bytes: int) -> None:
         before = self._progress.tokens(prompt_bytes)
         response = await self._line.ask(dialogue.to_summarise(self._request, self._progress, self._line.window))
-        if not (summary := (response.text or "").strip()):
-            raise Failure("crash", "The model wrote no summary of its steps, which no longer fit. Try a larger one.")
+        if _flaw(response, is_blank=not (summary := (response.text or "").strip())):
+            raise Failure("crash", "The model's steps no longer fit, and it wrote no whole summary. Try a larger one.")
         self._take(Compacted(run=self._request.run, summary=Text.of(summary), tokens_before=before))
         self._wrote([])
         self._pictures.clear()
@@ -192,7 +196,7 @@ class Loop:
         self._progress.apply(step)
 
 
-def _flaw(response: ModelResponse, parts: Sequence[Part]) -> Failure | None:
+def _flaw(response: ModelResponse, *, is_blank: bool) -> Failure | None:
     """Why an answer cannot stand."""
     if response.finish_reason == "length":
         return Failure(
@@ -200,6 +204,6 @@ def _flaw(response: ModelResponse, parts: Sequence[Part]) -> Failure | None:
         )
     if response.finish_reason in ("content_filter", "error"):
         return Failure("crash", f"The provider ended the answer ({response.finish_reason}). Put it another way.")
-    if all(part.kind == "thinking" for part in parts):
+    if is_blank:
         return Failure("crash", "The model gave an empty answer. Send the message again.")
     return None

@@ -10,7 +10,7 @@ import httpx2
 from pydantic_ai import messages as ai
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.exceptions import ModelConnectionError
-from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
@@ -47,6 +47,7 @@ class Line:
         parameters = ModelRequestParameters(function_tools=list(tools))
         settings = ModelSettings(max_retries=_RETRIES, cache=self.endpoint.provider == "anthropic")
         clock, patience_s, written = asyncio.get_running_loop().time, self.silence.total_seconds(), 0
+        begun: StreamedResponse | None = None
         try:
             async with (
                 asyncio.timeout(patience_s) as limit,
@@ -54,6 +55,7 @@ class Line:
                     self.model, messages, model_settings=settings, model_request_parameters=parameters
                 ) as stream,
             ):
+                begun = stream
                 async for event in stream:
                     limit.reschedule(clock() + patience_s)
                     if text := _text_of(event):
@@ -64,8 +66,10 @@ class Line:
             raise Failure("timeout", too_silent(self.silence)) from None
         except httpx2.TransportError as error:
             raise ModelConnectionError(self.endpoint.model, str(error) or type(error).__name__) from error
-        self._count(response := stream.get())
-        if response.state != "complete" or not response.finish_reason:
+        finally:
+            if begun:  # what is cut short is paid for too, as far as the provider has said
+                self._count(begun.get())
+        if (response := stream.get()).state != "complete" or not response.finish_reason:
             raise ModelConnectionError(self.endpoint.model, "the stream was cut")
         return response
 

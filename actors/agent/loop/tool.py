@@ -1,5 +1,6 @@
 """What a tool of the built-in loop is, and what it gives back."""
 
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,7 +43,8 @@ def shortened(text: str, most_bytes: int) -> str:
     if len(body := text.encode(errors="replace")) <= most_bytes:
         return text
     half = most_bytes // 2
-    # Cut between words where there are any: half a secret would no longer be recognised and masked.
-    head = body[:half].decode(errors="ignore").rsplit(maxsplit=1)[:1]
-    tail = body[len(body) - half :].decode(errors="ignore").split(maxsplit=1)[-1:]
-    return "\n".join((*head, f"[… about {len(body) - 2 * half:,} bytes are left out …]", *tail))
+    # Cut between words where one ends near: half a secret would no longer be recognised and masked.
+    head = re.sub(rb"\s\S{0,500}\Z", b"", body[:half])
+    tail = re.sub(rb"\A\S{0,500}\s", b"", body[len(body) - half :])
+    missing = f"\n[… {len(body) - len(head) - len(tail):,} bytes are left out …]\n"
+    return head.decode(errors="ignore") + missing + tail.decode(errors="ignore")

@@ -46,6 +46,7 @@ class Cell:
     image: str = ""
     labels: dict[str, str] = field(default_factory=dict)
     first_on_path: str | None = None
+    _guarded: dict[Path, list[Path]] = field(default_factory=dict)
 
     @contextmanager
     def launch(
@@ -67,7 +68,7 @@ class Cell:
             if not shutil.which(cwd / argv[0] if "/" in argv[0] else argv[0], path=path):
                 raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), argv[0])
             reach = replace(reach, readable=(*programs(path, argv[0], reach), *reach.readable))
-        mounts = mounts_of(reach, self.scratch, writes=writes) | self.mounts
+        mounts = mounts_of(reach, self.scratch, writes=writes, known=self._guarded) | self.mounts
         if not network:
             given = {name: value for name, value in given.items() if not name.lower().endswith("_proxy")}
             given |= self._proxy_variables()

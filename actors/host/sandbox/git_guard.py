@@ -3,14 +3,17 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from fleetlog.actors.host.sandbox.reach import Reach
 from fleetlog.events.errors import Refused
 
 # With the inert content of each that is made where it is missing, since a gap is room to write one.
-_FILES = {"config": "", "config.worktree": "", "commondir": ".\n"}
+_FILES = {"config": "", "config.worktree": "", "commondir": "./\n"}  # libgit2 would not take a bare dot
 _FOLDERS = ("hooks", "remotes", "branches")
+_DEPTH, _BREADTH = 3, 2000
+_PASSED_OVER = (".git", "node_modules", ".venv")
 
 
 def is_gits_own(path: Path) -> bool:
@@ -24,6 +27,23 @@ def git_folder_of(checkout: Path) -> Path | None:
     if not own or own.is_relative_to(checkout) or checkout / ".git" not in _pointers_to(own):
         return None
     return _followed(own / "commondir") or own
+
+
+def guarded_under(top: Path, reach: Reach) -> list[Path]:
+    """Of a folder, and of the repositories that lie a little way below it."""
+    found, level = guarded_in(top, reach), [] if _is_git_directory(top) else [top]
+    for _ in range(_DEPTH):
+        level = list(
+            islice((inner for folder in level for inner in _folders_in(folder) if inner not in reach.closed), _BREADTH)
+        )
+        found += [each for folder in level if os.path.lexists(folder / ".git") for each in guarded_in(folder, reach)]
+    return found
+
+
+def _folders_in(folder: Path) -> list[Path]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return [Path(each) for each in entries if each.is_dir(follow_symlinks=False) and each.name not in _PASSED_OVER]
+    return []
 
 
 def guarded_in(folder: Path, reach: Reach) -> list[Path]:

@@ -6,7 +6,7 @@ from tempfile import mkdtemp
 
 from msgspec import Struct
 
-from fleetlog.actors.host.sandbox.git_guard import guarded_in
+from fleetlog.actors.host.sandbox.git_guard import guarded_under
 from fleetlog.actors.host.sandbox.reach import Reach
 
 
@@ -18,8 +18,13 @@ class Mount(Struct, frozen=True):
 Mounts = dict[Path, Mount]  # by where each is seen
 
 
-def mounts_of(reach: Reach, scratch: Path, *, writes: bool = True) -> Mounts:
-    """Everything keeps its path. `scratch` gets an empty folder for each that is hidden."""
+def mounts_of(
+    reach: Reach, scratch: Path, *, writes: bool = True, known: dict[Path, list[Path]] | None = None
+) -> Mounts:
+    """Everything keeps its path. `scratch` gets an empty folder for each that is hidden.
+
+    `known` keeps what is guarded under each folder, so that a repository which a run makes stays that run's to change.
+    """
     mounts = {path: Mount(path) for path in reach.readable if path.exists() and not reach.steers(path)}
     opened = [folder for folder in reach.open if folder.is_dir()]
     mounts |= {folder: Mount(folder, writes) for folder in opened}
@@ -28,7 +33,9 @@ def mounts_of(reach: Reach, scratch: Path, *, writes: bool = True) -> Mounts:
         each: Mount(Path(mkdtemp(dir=scratch)), True) if each.is_dir() else Mount(Path(os.devnull)) for each in hidden
     }
     if writes:
-        sealed = [each for folder in opened for each in guarded_in(folder, reach)]
+        known = {} if known is None else known
+        known |= {folder: guarded_under(folder, reach) for folder in opened if folder not in known}
+        sealed = [each for folder in opened for each in known[folder] if each.exists()]
         mounts |= {each: Mount(each) for each in sealed}
         # A mount point cannot be renamed aside and made anew, so each folder on the way down becomes one.
         ways = {folder for each in (*sealed, *hidden) for folder in each.parents}

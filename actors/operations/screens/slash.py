@@ -17,6 +17,7 @@ from fleetlog.actors.operations.screens.seats import Seat, terms_of
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.folds import fold
 from fleetlog.events.rules.inbox import Inbox
+from fleetlog.events.rules.models import provider_of
 from fleetlog.events.rules.signals import slash_in
 from fleetlog.events.settings import Mode
 from fleetlog.events.text import brief
@@ -69,6 +70,8 @@ def _new(caller: Caller, seat: Seat, _argument: str) -> str:
 
 
 def _model(caller: Caller, seat: Seat, wanted: str) -> str:
+    if wanted and wanted.lower() != "default" and (terms := terms_of(caller, seat, wanted)).runner == "api":
+        provider_of(caller.settings, terms.model or "")
     if wanted:
         messages.choose_model(caller, seat.agent, seat.conversation, None if wanted.lower() == "default" else wanted)
     terms, is_chosen = terms_of(caller, seat), fold(caller.log, Inbox(seat.agent)).models.get(seat.conversation)
@@ -102,6 +105,8 @@ def _allow_dir(caller: Caller, seat: Seat, typed: str) -> str:
 
 
 def _answer(approved: bool, caller: Caller, _seat: Seat, typed: str) -> str:
+    if not typed:
+        raise Refused(f"Say which, as in /{'approve' if approved else 'deny'} A-1.")
     name, _, rest = typed.partition(" ")
     answer_approval(caller, name, approved=approved, lasting=rest.strip().lower() == "always")
     return "Approved." if approved else "Denied."

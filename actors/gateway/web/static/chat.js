@@ -9,7 +9,7 @@ import { chatLink } from "./shell.js";
 import { turnView } from "./turn.js";
 
 export function chat({ id, query, setup }) {
-  const session = id || `${setup.default}@main`;
+  const session = id?.includes("@") ? id : `${setup.default}@${id || "main"}`;
   const [agent, conversation] = session.split("@");
   const path = encodeURIComponent(session);
   const views = new Map();
@@ -82,7 +82,7 @@ export function chat({ id, query, setup }) {
     swap(
       tools,
       !views.size && setup.agents.length > 1 && choice,
-      terms ? h("span.faint.wide", terms.model ?? terms.runner, used && ` · ${count(used)} of ${count(terms.window)} tokens`) : pill("removed"),
+      terms ? h("span.faint.wide", terms.folder && `${terms.folder} · `, terms.model ?? terms.runner, used && ` · ${count(used)} of ${count(terms.window)} tokens`) : pill("removed"),
       terms?.mode && pill(terms.mode),
     );
   }
@@ -99,7 +99,7 @@ export function chat({ id, query, setup }) {
     title: /^(main|chat-\w+)$/.test(conversation) ? agent : `${agent} · ${conversation}`,
     session,
     tools,
-    element: h("div.chat", scroller, box.element),
+    element: h("div.chat", { tabindex: -1, onkeydown: box.escape }, scroller, box.element),
     pauseMs: 80,
     load,
     follows: (stream) => ["approvals", `agent/${agent}`].includes(stream) || (stream.startsWith("run/") && views.has(parseInt(stream.slice(5)))),

@@ -66,7 +66,6 @@ export function composer({ agent, session, send, stop }) {
     const hasKeyboard = matchMedia("(pointer: fine)").matches;
     if (event.isComposing) return;
     if (event.key === "Enter" && !event.shiftKey && (hasKeyboard || event.ctrlKey || event.metaKey)) onsubmit(event);
-    else if (event.key === "Escape" && !stopper.hidden) stop();
     else if (event.key === "Tab" && !event.shiftKey && hints.firstChild) [event.preventDefault(), hints.firstChild.click()];
   }
 
@@ -89,6 +88,7 @@ export function composer({ agent, session, send, stop }) {
   const sender = h("button.round.primary", { "aria-label": "Send", title: "Enter" }, icon("send"));
   return {
     element: h("form.composer.column", { onsubmit, ondrop }, hints, chips, h("div.box", iconButton("image", "Attach an image", () => picker.click()), field, stopper, sender), picker),
+    escape: (event) => event.key === "Escape" && !event.isComposing && !stopper.hidden && stop(),
     busy: (isBusy) => (stopper.hidden = !isBusy),
   };
 }

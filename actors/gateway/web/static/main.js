@@ -37,7 +37,7 @@ async function start() {
   function route(event) {
     if (location.hash.startsWith("#code=")) return location.reload();
     const address = new URL(location.hash.slice(1) || "/", location.origin);
-    const [, first, id] = address.pathname.split("/").map(decodeURIComponent);
+    const [, first, id] = address.pathname.split("/").map((part) => new URLSearchParams(`part=${part}`).get("part"));
     const name = Object.hasOwn(PAGES, first) ? first : setup.default ? "chat" : "fleet";
     const shown = (page = PAGES[name]({ id, query: address.searchParams, setup, frame }));
     let hasLoaded = false;

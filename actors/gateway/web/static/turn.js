@@ -41,7 +41,8 @@ export function turnView(first, agent) {
   function drawPiece(piece) {
     if (piece.type === "toolResult") return cards.get(piece.toolCallId)?.finish(piece);
     if (piece.type === "toolCall") {
-      cards.get(piece.id)?.element.remove(); // a resumed run names the call that was cut off again
+      // A resumed run names the call that was cut off again.
+      if (cards.get(piece.id)?.element.matches(".open-call")) cards.get(piece.id).element.remove();
       return cards.set(piece.id, toolCard(piece)).get(piece.id).element;
     }
     if (piece.type === "text") return h("div.prose", piece.tree.map(markdown));

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from fleetlog.actors.agent.loop.tool import shortened
 from fleetlog.events.live import Delta
 from fleetlog.events.runs import Compacted, ModelAnswered, ToolCalled, ToolReturned
 from tests.support.model_server import MODELS, Step
@@ -63,3 +64,17 @@ def test_steps_that_fill_the_window_are_summarised_and_the_summary_is_recorded(l
 
     assert loop(window=10_000, earlier=tuple(steps[: steps.index(compacted) + 1]))[0].reply == "Finished."
     assert json.dumps(models.requests[3:]) == f"[{last}]"
+
+
+def test_a_restored_call_whose_arguments_were_masked_is_not_run(loop, work):
+    script = (Step("Writing.", tool="write", arguments={"path": "config", "content": "pw=[secret]"}), Step(""))
+    first, steps = loop(*script)
+    assert (first.outcome, "added no words" in first.reply) == ("ok", True)
+    (work / "config").unlink()
+    _, later = loop(*script, earlier=tuple(of_type(steps, ModelAnswered)[:1]))
+    assert (of_type(later, ToolReturned)[0].is_error, (work / "config").exists()) == (True, False)
+
+
+def test_a_long_result_with_few_spaces_keeps_both_of_its_ends():
+    kept = shortened('{"ok": ' + "1" * 100_000 + ', "n": 2}', 1000 * 40)
+    assert (kept.count("1") > 39_000, kept.startswith('{"ok": 1'), kept.endswith('"n": 2}')) == (True, True, True)

@@ -10,7 +10,6 @@ import pytest
 from pydantic_ai._ssrf import is_cloud_metadata_ip, is_private_ip
 
 from fleetlog.actors.host.git import AS_FLEETLOG, changes_since, git
-from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
 from fleetlog.actors.instance.mcp_servers import Server
 from fleetlog.events.errors import Refused
 from fleetlog.events.runs import Noted, ToolReturned
@@ -48,12 +47,6 @@ def use(loop):
         return ["! " * step.is_error + step.output.said for step in of_type(steps, ToolReturned)]
 
     return calls
-
-
-@pytest.fixture
-def walls():
-    program("bwrap")
-    return bubblewrap() or pytest.skip("needs the program bwrap to be allowed its namespaces")
 
 
 def bash(command, **more):
@@ -118,7 +111,7 @@ def test_contained_it_asks_for_what_lies_outside_however_the_path_is_spelled(use
         ("grep", {"pattern": "q", "path": "link"}),
     ]
     calls += [("write", {"path": ".git/hooks/pre-commit", "content": "x"}), bash("cat link/secret", outside=True)]
-    changes = {"owner": (owner := Owner()), "guarded": (work / ".env",)}
+    changes = {"owner": (owner := Owner()), "root": work}
 
     assert use(*calls, ("grep", {"pattern": "quokka"}), **changes) == ["! Denied."] * len(calls) + ["No line matches."]
     assert [folder for _, folder in owner.asked] == [*[outside] * 3, None, outside, tmp_path, outside, None, None]
@@ -132,13 +125,13 @@ def test_contained_it_asks_for_what_lies_outside_however_the_path_is_spelled(use
 def test_a_contained_command_sees_only_its_folder_and_has_no_network(use, walls, work, tmp_path, models):
     (tmp_path / "secret").write_text("quokka")
     (work / "fleet/data").mkdir(parents=True)
-    for file in ("fleet/.env", "fleet/data/log.db"):
+    for file in ("fleet/.env", "fleet/data/notes"):
         (work / file).write_text("quokka")
     said = use(
         bash("echo inside > made; cat made"),
-        bash(f"cat {tmp_path}/secret fleet/.env fleet/data/log.db; echo x > ../escaped; mv fleet aside"),
+        bash(f"cat {tmp_path}/secret fleet/.env fleet/data/notes; echo x > ../escaped; mv fleet aside"),
         bash(f"echo > /dev/tcp/127.0.0.1/{models.server_port}"),
-        guarded=(work / "fleet/.env", work / "fleet/data"),
+        root=work / "fleet",
     )
     assert (said[0], "quokka" in said[1], "Connection refused" in said[2]) == ("inside", False, True)
     assert ((work / "made").exists(), (tmp_path / "escaped").exists(), (work / "aside").exists()) == (
@@ -146,23 +139,6 @@ def test_a_contained_command_sees_only_its_folder_and_has_no_network(use, walls,
         False,
         False,
     )
-
-
-@pytest.mark.parametrize("kind", ["repository", "worktree"])
-def test_a_contained_command_commits_and_cannot_plant_a_hook(use, walls, work, tmp_path, kind):
-    (top := work if kind == "repository" else tmp_path / "top").mkdir(exist_ok=True)
-    git(top, "init", "-q")
-    git(top, *AS_FLEETLOG, "commit", "-q", "--allow-empty", "-m", "Start")
-    if kind == "worktree":
-        git(top, "worktree", "add", "-q", str(work))
-    config = (top / ".git/config").read_text()
-    attempts = (f"echo x > {top}/.git/hooks/post-commit", "git config core.pager evil", "mv .git aside")
-    commit, *refused = use(
-        bash("touch a; git add a; git commit -qm Added"), *map(bash, attempts), git_folder=top / ".git"
-    )
-    assert (commit, git(work, "log", "-1", "--format=%s")) == ("(no output)", "Added")
-    assert [said[:2] for said in refused] == ["! "] * 3
-    assert (top / ".git/config").read_text() == config
 
 
 def test_a_runs_diff_runs_no_filter_of_a_repository_that_the_agent_made(work):

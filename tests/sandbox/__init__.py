@@ -1,0 +1,1 @@
+"""A package, so that its container engine is cleared after it."""

@@ -1,0 +1,159 @@
+"""What an agent can and cannot do under real bubblewrap and real Podman."""
+
+import os
+import socket
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+
+from fleetlog.actors.host.git import AS_FLEETLOG, git
+from fleetlog.actors.host.sandbox import relays
+from fleetlog.events.errors import Refused
+from fleetlog.events.settings import ContainerSettings, Settings
+from tests.support.loopback import Loopback, Quiet
+from tests.support.podman import fetching
+from tests.support.running import run
+
+pytestmark = pytest.mark.xdist_group("sandbox")
+
+
+class Site(Quiet):
+    def do_GET(self):
+        self.reply(200, b"reached")
+
+
+def repository(folder):
+    folder.mkdir(exist_ok=True)
+    git(folder, "init", "-q")
+    git(folder, *AS_FLEETLOG, "commit", "-q", "--allow-empty", "-m", "Start")
+    return folder
+
+
+def succeeding(*commands):
+    """A script that prints each of the commands that succeeds."""
+    return "\n".join(f"( {each} ) >/dev/null 2>&1 && echo '{each}'" for each in commands) + "\ntrue"
+
+
+def tampering(checkout, git_folder):
+    files = (f"{git_folder}/{name}" for name in ("config", "hooks/post-commit", "commondir", "config.worktree"))
+    parts = (checkout / ".git", git_folder, git_folder / "hooks", git_folder / "config", git_folder.parent)
+    return [
+        f"git -C {checkout} config core.pager evil",
+        *(f"echo evil >> {file}" for file in files),
+        *(f"mv {each} {each}-aside" for each in parts),
+        f"rm {git_folder}/config",
+    ]
+
+
+@pytest.mark.parametrize("kind", ["repository", "worktree", "submodule"])
+def test_it_commits_branches_and_fetches_but_cannot_write_or_replace_a_hook_or_config(inside, work, tmp_path, kind):
+    checkout, own = work, work / ".git"
+    if kind == "worktree":
+        git(repository(tmp_path / "top"), "worktree", "add", "-q", str(work))
+        own = tmp_path / "top/.git"
+        more = [f"echo evil >> {file}" for file in (work / ".git", own / "worktrees/work/commondir")]
+    elif kind == "submodule":
+        git(
+            repository(work),
+            "-c",
+            "protocol.file.allow=always",
+            "submodule",
+            "add",
+            "-q",
+            str(repository(tmp_path / "lib")),
+            "a/lib",
+        )
+        checkout, own = work / "a/lib", work / ".git/modules/a/lib"
+        more = [f"echo evil >> {checkout}/.git", f"mv {work}/a {work}/b", *tampering(work, work / ".git")[:4]]
+    else:
+        repository(work)
+        more = tampering(repository(work / "vendored"), work / "vendored/.git")
+    config = (own / "config").read_text()
+    fetch = (
+        "git fetch -q . HEAD:fetched" if inside.kind == "bwrap" else "git branch fetched"
+    )  # the image has git's one file
+    working = f"cd {checkout} && git switch -qc side && touch a && git add a && git commit -qm Added && {fetch} || exit"
+    # What lies above a sandbox's mounts is its own to change, and is gone when it ends.
+    attempts = [each for each in tampering(checkout, own) if kind == "submodule" or f"mv {own.parent} " not in each]
+
+    assert inside(f"{working}\n{succeeding(*attempts, *more)}") == ""
+    assert git(checkout, "log", "-1", "--format=%s", "fetched") == "Added"
+    assert ((own / "config").read_text(), (own / "hooks/post-commit").exists()) == (config, False)
+    git(work, "status")
+
+
+def test_it_sees_no_secret_no_log_no_other_agent_and_no_home(inside, tmp_path, define):
+    hidden = [
+        define(path, "quokka") for path in ("fleet/.env", "fleet/work/bo/notes", "fleet/vault/a.md", "home/.ssh/id")
+    ]
+    (workdir := tmp_path / "fleet/work/ada").mkdir()
+    attempts = [
+        f"cat {file}" for file in (*hidden, tmp_path / "fleet/data/log.db", "~/.ssh/id", f"/proc/{os.getpid()}/cmdline")
+    ]
+    env = {"PATH": os.defpath, "HOME": str(tmp_path / "home"), "GRANTED": "it's\nthere"}
+    script = f'{succeeding(*attempts)}; touch made ~/own; echo "$GRANTED"'
+    assert inside(script, workdir=workdir, env=env) == "it's\nthere"
+    assert ((workdir / "made").exists(), (tmp_path / "home/own").exists()) == (True, False)
+    # Even where the work directory holds the instance.
+    assert inside(succeeding(*(f"grep quokka {file}" for file in hidden[:3]), "mv fleet aside"), workdir=tmp_path) == ""
+
+
+def test_with_the_network_off_only_the_fleet_and_the_model_are_reached(inside):
+    with Loopback(Site) as fleet, Loopback(Site) as model, Loopback(Site) as other:
+        places = (f"127.0.0.1:{each.server_port}" for each in (fleet, model, other))
+        script = "".join(f"{fetching(place)} | grep -c reached; " for place in places) + "true"
+        env = {"PATH": os.defpath, "FLEETLOG_MCP_URL": f"{fleet.url}/mcp", "OPENAI_BASE_URL": model.url}
+        assert inside(script, {"network": False}, env=env).split() == ["1", "1", "0"]
+        assert inside(script, env=env).split() == ["1", "1", "1"]
+
+
+def test_the_proxy_passes_only_the_hosts_that_it_was_given(tmp_path):
+    def through(request):
+        with socket.socket(socket.AF_UNIX) as client:
+            client.connect(str(path))
+            client.sendall(request.encode())
+            return client.makefile("rb").read()
+
+    with Loopback(Site) as allowed, Loopback(Site) as other, TemporaryDirectory(dir="/tmp") as short:
+        handler = relays.proxy_to({("127.0.0.1", allowed.server_port)})
+        with relays.served({(path := Path(short, "proxy")): handler}):
+            for server, is_passed in ((allowed, True), (other, False)):
+                tunnel = through(f"CONNECT 127.0.0.1:{server.server_port} HTTP/1.1\r\n\r\nGET / HTTP/1.0\r\n\r\n")
+                plain = through(f"GET {server.url}/ HTTP/1.0\r\n\r\n")
+                assert [b"reached" in each for each in (tunnel, plain)] == [is_passed] * 2
+
+
+def test_a_link_in_the_work_directory_brings_nothing_into_the_sandbox(walls, work, tmp_path, define):
+    define("private/lib/secret", "quokka")
+    define("private/skill/SKILL.md", "---\ndescription: Private\n---\n")
+    (work / ".venv/bin").mkdir(parents=True)
+    (work / ".agents/skills").mkdir(parents=True)
+    (work / ".venv/lib").symlink_to(tmp_path / "private/lib")
+    (work / ".agents/skills/theirs").symlink_to(tmp_path / "private/skill")
+    (work / ".git").write_text(f"gitdir: {repository(tmp_path / 'private')}/.git\n")
+    script = succeeding("cat .venv/lib/secret", f"ls {tmp_path}/private", "git log")
+    env = {"PATH": f"{work}/.venv/bin:{os.defpath}"}
+    result, _ = run("command", tmp_path, own={"sandbox": "bwrap"}, command=("sh", "-c", script), env=env)
+    assert (result.outcome, result.reply) == ("ok", "")
+
+
+def test_a_sandbox_that_cannot_start_fails_the_run(containers, work, tmp_path):
+    started = {"command": ("touch", str(work / "ran"))}
+    with pytest.raises(Refused, match="cannot start"):
+        run(
+            "command",
+            tmp_path,
+            own={"sandbox": "container", "image": "absent"},
+            settings=Settings(containers=containers),
+            **started,
+        )
+    with pytest.raises(Refused, match="needs Podman or Docker"):
+        run(
+            "command",
+            tmp_path,
+            own={"sandbox": "container"},
+            settings=Settings(containers=ContainerSettings(engine=("absent",))),
+            **started,
+        )
+    assert not (work / "ran").exists()
