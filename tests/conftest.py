@@ -24,7 +24,7 @@ def log(tmp_path):
 def fleetlog(tmp_path):
     """The real command, on a new instance with no agent."""
     with Terminal(tmp_path) as terminal:
-        terminal("init", "--non-interactive")
+        terminal.init()
         yield terminal
 
 
@@ -40,6 +40,19 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("needs the shared cases beside the checkout")
     return SHARED
+
+
+def pytest_collection_modifyitems(items):
+    """The longest tests start first and the quickest come last, so that the workers end together."""
+
+    def turn(item):
+        if item.get_closest_marker("long"):
+            return 0
+        if item.get_closest_marker("xdist_group"):
+            return 1
+        return 2 if item.nodeid.startswith(("tests/actors/", "tests/past/", "tests/simulation/")) else 3
+
+    items.sort(key=turn)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -32,6 +32,7 @@ def from_git(folder):
 
 
 @pytest.mark.parametrize("source", [from_the_wheel, from_git])
+@pytest.mark.long
 def test_the_demo_runs_to_its_end(source, tmp_path):
     uv("venv", "--python", sys.executable, "venv", cwd=tmp_path)
     uv("pip", "install", "--python", "venv", source(tmp_path), cwd=tmp_path)

@@ -3,6 +3,7 @@ from itertools import count, cycle
 from threading import Event, Thread
 
 import psutil
+import pytest
 
 from fleetlog.actors.instance.roll import read_roll
 from tests.support.live import OBEDIENT, ask, closing, fleet_processes, is_gone, kill, pid_of, records, send
@@ -18,6 +19,7 @@ print("answer to", sys.stdin.read().rpartition("\\n")[2])
 """
 
 
+@pytest.mark.long
 def test_killing_any_process_leaves_each_message_closed_once_and_no_orphan(fleetlog):
     for agent in AGENTS:
         fleetlog.script_agent(agent, WORKER)

@@ -1,7 +1,6 @@
 """An issue from Ready to Done, through a local Linear and a local GitHub with a real repository."""
 
 import re
-import shlex
 import time
 from queue import Queue
 from threading import Event
@@ -20,7 +19,7 @@ TITLE = "sed -n 's/^Title: //p'"
 @pytest.fixture
 def fleet(fleetlog, linear):
     """ada runs the title of her issue as a shell script."""
-    fleetlog("agent", "create", "ada", "--command", shlex.join(["sh", "-c", f"{TITLE} | sh"]))
+    fleetlog.command_agent("ada", "sh", "-c", f"{TITLE} | sh")
     linear.connect(fleetlog, "ada")
     return fleetlog
 
@@ -113,6 +112,7 @@ def test_codex_commits_in_its_worktree(fleetlog, linear, github, models):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_a_kill_after_each_outside_write_repeats_no_comment_and_loses_no_transition(fleet, linear, github):
     github.connect(fleet, "merge = true, release = true")
     stops, done = Queue(), []

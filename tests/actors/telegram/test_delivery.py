@@ -11,13 +11,13 @@ from tests.support.bot_api import GROUP, TOKEN, HangUp, Refusal, flood
 from tests.support.live import fleet_processes, kill, records, wait_for
 from tests.support.terminal import eventually
 
-ECHO = "tail -n 1"
+ECHO = ("tail", "-n", "1")
 
 
 @pytest.fixture
 def fleet(fleetlog, telegram):
     telegram.tokens = {TOKEN}
-    fleetlog("agent", "create", "ada", "--command", ECHO, "--thread-id", 11)
+    fleetlog.command_agent("ada", *ECHO, thread_id=11)
     telegram.connect(fleetlog)
     return fleetlog
 
@@ -84,6 +84,7 @@ def test_trouble_shows_in_status_and_ends_unaided(fleet, telegram):
     assert TOKEN not in fleet.instance.output_file.read_text()
 
 
+@pytest.mark.long
 def test_a_poll_that_hangs_is_given_up(fleet, telegram):
     fleet("up", "--detach")
     telegram.ask("Before", 11)
@@ -106,11 +107,12 @@ def test_a_group_that_becomes_a_supergroup_is_followed(fleet, telegram):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.long
 def test_a_thousand_messages_through_kills_and_failing_calls(fleetlog, telegram):
     random, threads, cut_off, kills = Random(4), range(11, 16), Counter(), 0
     telegram.tokens = {TOKEN}
     for thread in threads:
-        fleetlog("agent", "create", f"agent{thread}", "--command", ECHO, "--thread-id", thread)
+        fleetlog.command_agent(f"agent{thread}", *ECHO, thread_id=thread)
     telegram.connect(fleetlog)
 
     def before(method, params):
