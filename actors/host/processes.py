@@ -85,10 +85,10 @@ def end_trees(find: Callable[[], Iterable[psutil.Process]]) -> None:
     """Kill what `find` returns, with all descendants, and look again until nothing forked in between."""
     deadline = time.monotonic() + _GIVE_UP_S
     while time.monotonic() < deadline and (roots := [root for root in find() if is_alive(root)]):
-        doomed = set(roots)
+        doomed = list(roots)  # parents first, or a shell would go on to its next command
         for root in roots:
             with suppress(psutil.Error):
-                doomed.update(root.children(recursive=True))
+                doomed += root.children(recursive=True)
         for process in doomed:
             with suppress(psutil.Error):
                 process.kill()

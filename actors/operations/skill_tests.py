@@ -104,7 +104,7 @@ class Examiner:
             "rubric": case.judge.rubric,
         }
         ruling = self._ask(_JUDGING.read_text("utf-8").format(**facts), self.judge, folder)
-        last = ruling.said.strip().rpartition("\n")[2].strip("*` ")
+        last = ruling.said.strip().rpartition("\n")[2].replace("**", "").strip("` ")
         return [] if not ruling.failure and re.match(r"PASS\b", last) else [f"The judge: {ruling.failure or last}"]
 
     def _ask(self, prompt: str, model: str | None, folder: Path) -> _Heard:

@@ -11,6 +11,7 @@ from fleetlog.actors.instance.recorder import Recorder
 from fleetlog.events.log.masking import Masker
 from fleetlog.events.runs import Noted, ToolCalled, ToolReturned
 from tests.support.model_server import KEY, Step
+from tests.support.programs import program
 from tests.support.running import of_type, outfitted, run
 
 REVIEWER = """---
@@ -65,6 +66,7 @@ def test_a_runner_in_its_sandbox_loads_a_layered_skill_and_a_translated_subagent
     ]
     models.script = lambda request: [Step("No quokka found.")] if "strictest reviewer" in request else script
     (home := tmp_path / "home").mkdir()
+    program("rg")  # which OpenCode would otherwise download
     if runner == "api":
         changes = {
             "mode": "contained",

@@ -48,8 +48,7 @@ def programs(path: str, command: str, reach: Reach) -> list[Path]:
     program = shutil.which(command, path=path)
     for hop in takewhile(lambda each: not reach.steers(each), _links_from(Path(program).absolute())) if program else ():
         found += [hop, *(_installed_at(hop.parent) if hop.parent.name in ("bin", ".bin") else ())]
-    wanted = {each for each in found if each.exists() and each not in reach.closed and each.name}
-    return sorted(each for each in wanted if not wanted.intersection(each.parents))
+    return [each for each in found if each.name and each not in reach.closed]
 
 
 def _installed_at(folder: Path) -> list[Path]:

@@ -25,7 +25,10 @@ def mounts_of(
 
     `known` keeps what is guarded under each folder, so that a repository which a run makes stays that run's to change.
     """
-    mounts = {path: Mount(path) for path in reach.readable if path.exists() and not reach.steers(path)}
+    mounts: Mounts = {}
+    for path in sorted(set(reach.readable)):
+        if path.exists() and not _is_seen(path, mounts, reach) and not reach.steers(path):
+            mounts[path] = Mount(path)
     opened = [folder for folder in reach.open if folder.is_dir()]
     mounts |= {folder: Mount(folder, writes) for folder in opened}
     hidden = [each for each in reach.closed if each not in mounts and each.exists() and _is_seen(each, mounts, reach)]
