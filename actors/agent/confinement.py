@@ -109,7 +109,10 @@ class Confinement:
                 (home / usual / name).parent.mkdir(parents=True, exist_ok=True)
                 mounts[home / usual / name] = Mount(source / name, writes=files[name])
         if self.runner == "claude" and not self.own.login_dir:
-            (home / ".claude.json").write_text('{"hasCompletedOnboarding": true}')
+            # A home that ends with the run would have it ask both at every start.
+            trusted = {str(folder): {"hasTrustDialogAccepted": True} for folder in (self.workdir, self.given)}
+            answers = {"hasCompletedOnboarding": True, "projects": trusted}
+            (home / ".claude.json").write_text(json.dumps(answers))
         return mounts
 
     def _git_identity(self) -> dict[str, str]:
