@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from xdist.scheduler import LoadGroupScheduling
 
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
 from fleetlog.events.log.file import LogFile
@@ -46,13 +47,28 @@ def pytest_collection_modifyitems(items):
     """The longest tests start first and the quickest come last, so that the workers end together."""
 
     def turn(item):
+        if (group := item.get_closest_marker("xdist_group")) and group.args == ("waiting",):
+            return -1
         if item.get_closest_marker("long"):
             return 0
-        if item.get_closest_marker("xdist_group"):
+        if group:
             return 1
         return 2 if item.nodeid.startswith(("tests/actors/", "tests/past/", "tests/simulation/")) else 3
 
     items.sort(key=turn)
+
+
+class WithAWaiter(LoadGroupScheduling):
+    """Two cores carry two busy workers. A third takes the tests that mostly wait, and then no more."""
+
+    def _reschedule(self, node):
+        if len(self.nodes) > 2 and "waiting" in self.assigned_work[node]:
+            node.shutdown()
+        super()._reschedule(node)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return WithAWaiter(config, log)
 
 
 @pytest.hookimpl(wrapper=True)

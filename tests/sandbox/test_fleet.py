@@ -113,20 +113,21 @@ def test_claude_code_in_its_sandbox_calls_a_sidecar_whose_secret_it_never_has(
     fleet("sidecars", "approve", "signer", "--yes", "--project", tmp_path)
 
     script = (
+        Step("Loading.", tool="toolsearch", arguments={"query": "select:mcp__signer__sign,mcp__signer__leak"}),
         Step("Signing.", tool="sign"),
         Step("Dumping.", shell="cat /proc/*/environ > seen"),
         Step("Leaking.", tool="leak"),
         Step("Signed.", held=(held := Event())),
     )
     before, seq = len(models.requests), send(fleet, "ada", models.on("Sign it.", *script), workdir=tmp_path)
-    eventually(lambda: len(models.requests) >= before + 4)
+    eventually(lambda: len(models.requests) >= before + 5)
     engine = Engine(containers.engine)
     inspected = engine.call("inspect", *engine.call("ps", "-q").split())
     lines = " ".join(word for each in psutil.process_iter(["cmdline"]) for word in each.info["cmdline"] or ())
     held.set()
 
     assert said(fleet, closing(fleet, seq).text) == "Signed."
-    signed, _, leaked = results(fleet, seq)
+    _, signed, _, leaked = results(fleet, seq)
     assert (signed.split()[0], leaked) == (sha256(SECRETS["signing"].encode()).hexdigest(), "It is [secret].")
     environment = (tmp_path / "seen").read_text(errors="replace")
     assert ("FLEETLOG_RUN" in environment, "mcp_server.sh" in inspected, "mcp_server.sh" in lines) == (True, True, True)
@@ -254,9 +255,7 @@ def test_shell_opens_the_agents_own_cli_in_its_sandbox_and_asks_about_a_projects
         assert screen.process.wait(30) == 1
     with Screen(fleet, "shell", "ada", cwd=inner) as screen:
         screen.shows("Let it run? [y/N]")
-        screen.type("y\r", then="trust this folder")
-        print(screen.text)
-        screen.type("\x1b[B\r", then="shortcuts")
+        screen.type("y\r", then="shift+tab")
         screen.type("/look", then="/look")
         screen.type("\r", then="Seen from the shell.")
         screen.type("/exit\r")

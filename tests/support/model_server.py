@@ -205,7 +205,8 @@ class Handler(Quiet):
     def refuse(self, status, kind):
         error = {"type": kind, "message": f"stand-in {kind}", "resets_at": self.server.quota.five_hour_resets}
         is_ollama = self.path in ("/api/chat", "/api/show")
-        body = {"error": error["message"]} if is_ollama else {"type": "error", "error": error | {"code": status}}
+        error |= {"code": status} if ":" in self.path else {}  # only Google's is a number
+        body = {"error": error["message"]} if is_ollama else {"type": "error", "error": error}
         self.answer(status, "application/json", json.dumps(body))
 
     def answer(self, status, content_type, body):

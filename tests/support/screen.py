@@ -25,7 +25,9 @@ class Screen:
         self._keys, other_end = pty.openpty()
         fcntl.ioctl(other_end, termios.TIOCSWINSZ, struct.pack("4H", ROWS, COLUMNS, 0, 0))
         ends = dict.fromkeys(("stdin", "stdout", "stderr"), other_end)
-        argv, env = [program("setsid"), "--ctty", FLEETLOG, *arguments], fleetlog.env | {"TERM": "xterm-256color"}
+        # A background job ignores Ctrl-C, and would hand that on.
+        start = ["env", "--default-signal=INT", program("setsid"), "--ctty"]
+        argv, env = [*start, FLEETLOG, *arguments], fleetlog.env | {"TERM": "xterm-256color"}
         self.process = psutil.Popen(argv, env=env, cwd=cwd or fleetlog.folder, **ends)
         os.close(other_end)
         self._screen, self._turn = pyte.Screen(COLUMNS, ROWS), Lock()

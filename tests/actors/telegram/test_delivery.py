@@ -52,6 +52,7 @@ def test_an_update_that_comes_twice_and_a_kill_before_the_send_make_one_run_and_
     assert len(records(fleet, "run.started")) == 2
 
 
+@pytest.mark.xdist_group("waiting")
 def test_trouble_shows_in_status_and_ends_unaided(fleet, telegram):
     fleet("up", "--detach")
     telegram.group_rate = (3, 2)
@@ -84,7 +85,7 @@ def test_trouble_shows_in_status_and_ends_unaided(fleet, telegram):
     assert TOKEN not in fleet.instance.output_file.read_text()
 
 
-@pytest.mark.long
+@pytest.mark.xdist_group("waiting")
 def test_a_poll_that_hangs_is_given_up(fleet, telegram):
     fleet("up", "--detach")
     telegram.ask("Before", 11)
@@ -107,7 +108,7 @@ def test_a_group_that_becomes_a_supergroup_is_followed(fleet, telegram):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.long
+@pytest.mark.xdist_group("waiting")
 def test_a_thousand_messages_through_kills_and_failing_calls(fleetlog, telegram):
     random, threads, cut_off, kills = Random(4), range(11, 16), Counter(), 0
     telegram.tokens = {TOKEN}
