@@ -1,6 +1,7 @@
-"""`migrate claude`."""
+"""`migrate claude` and `migrate forge`."""
 
 import os
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,8 +9,9 @@ import typer
 from fleetlog.actors.instance.assets.adopted import adopted_layers, adopted_servers
 from fleetlog.actors.instance.assets.catalogue import catalogue
 from fleetlog.actors.operations.settings import set_setting
+from fleetlog.actors.operations.workflows.forge import import_forge
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import note, one_line, print_table, warn
+from fleetlog.cli.output import counted, note, one_line, print_table, say, warn
 from fleetlog.events.errors import Refused
 
 app = typer.Typer()
@@ -42,3 +44,22 @@ def claude(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show wh
         note(
             "Nothing is copied, so what you add there later counts too. `fleetlog config unset assets.adopt` ends that."
         )
+
+
+@commands.command()
+def forge(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The project, or its .forge folder.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what there is.")] = False,
+) -> None:
+    """Add forge-orchestrator's tasks to the project's plan, and its knowledge to memory."""
+    with as_caller() as caller:
+        found = import_forge(caller, folder, dry_run=dry_run)
+    for problem in found.problems:
+        warn(f"Left out: {problem}")
+    if found.tasks:
+        print_table(("in forge", "here"), ([one_line(old), new] for old, new in found.tasks.items()))
+    say(
+        f"{'Would add' if dry_run else 'Added'} {counted(len(found.tasks), 'task')} and {counted(found.facts, 'fact')}."
+    )
+    if found.tasks and not dry_run:
+        note("Nothing starts until `fleetlog run`.")

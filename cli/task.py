@@ -88,6 +88,7 @@ def show(task: str, output: Format = "text") -> None:
         "due": row.due and local(row.due, zone),
         "repeat": row.repeat and f"{row.repeat}{', from completion' if row.from_completion else ''}",
         "script": row.script,
+        "workflow": row.workflow and f"{row.workflow} ({row.duty})",
         "project": row.project,
         **{name: ", ".join(getattr(row, name)) for name in ("after", "files", "tags")},
         "failures": row.failures,

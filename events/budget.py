@@ -69,6 +69,7 @@ class RunReserved(BudgetEvent, frozen=True, kw_only=True, tag="budget.reserved")
     agent: str
     usd: float | None
     tokens: int | None
+    family: str | None = None  # of a subagent's run
 
 
 class RunSettled(BudgetEvent, frozen=True, kw_only=True, tag="budget.settled"):

@@ -23,6 +23,8 @@ class MessageReceived(AgentEvent, frozen=True, kw_only=True, tag="message.receiv
     quote: Text | None = None  # the message that it replies to
     attachments: tuple[Attachment, ...] = ()
     hops: int = 0  # how many times agents have handed this work on
+    workflow: str | None = None  # that answers it, in place of a run
+    subagent: str | None = None  # whose result it is
     # The sender's wishes for this one turn.
     model: str | None = None
     max_turns: int | None = None
@@ -35,6 +37,13 @@ class MessageReplied(AgentEvent, frozen=True, kw_only=True, tag="message.replied
     run: str
     conversation: str
     private: bool = False
+
+
+class MessageNoted(AgentEvent, frozen=True, kw_only=True, tag="message.noted"):
+    """How far the workflow that answers a message has come."""
+
+    workflow: str
+    text: Text
 
 
 class MessageFailed(AgentEvent, frozen=True, kw_only=True, tag="message.failed"):

@@ -36,6 +36,10 @@ class Usage(Struct, frozen=True, kw_only=True, omit_defaults=True):
             return None
         return (self.input_tokens or 0) + (self.output_tokens or 0)
 
+    def __add__(self, other: "Usage") -> "Usage":
+        pairs = {name: (getattr(self, name), getattr(other, name)) for name in self.__struct_fields__}
+        return Usage(**{name: a + b if a and b else a or b for name, (a, b) in pairs.items()})
+
 
 class Prompt(Struct, frozen=True, kw_only=True):
     """Each half is exactly its parts, joined with nothing between them."""
@@ -146,7 +150,7 @@ class CommandExpanded(Step, frozen=True, kw_only=True, tag="run.command"):
 
 
 class CheckedOut(Step, frozen=True, kw_only=True, tag="run.checked_out"):
-    """An issue's worktree is made after the run's start, since that can take a fetch."""
+    """A worktree is made after the run's start, since that can take a fetch."""
 
     branch: str
     commit: str

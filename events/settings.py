@@ -140,6 +140,11 @@ class FleetSettings(Section, frozen=True, kw_only=True):
     hops: Annotated[int, Meta(ge=0, le=100)] = 4
 
 
+class SubagentSettings(Section, frozen=True, kw_only=True):
+    depth: Annotated[int, Meta(ge=0, le=10)] = 2
+    most: Annotated[int, Meta(ge=0, le=1000)] = 8
+
+
 class BudgetSettings(Section, frozen=True, kw_only=True):
     enabled: bool = True
     mode: Literal["enforce", "shadow"] = "enforce"
@@ -242,6 +247,7 @@ class Settings(Section, frozen=True, kw_only=True):
     budget: BudgetSettings = BudgetSettings()
     caps: Caps = Caps()
     heartbeat: HeartbeatSettings = HeartbeatSettings()
+    subagents: SubagentSettings = SubagentSettings()
     telegram: TelegramSettings = TelegramSettings()
     linear: LinearSettings = LinearSettings()
     github: GitHubSettings = GitHubSettings()

@@ -14,9 +14,29 @@ BOARD = "board"
 TEAM_LIST = "_team"
 # Runs the scheduled scripts as an agent runs its tasks. No agent can have this name.
 SCRIPTS = "_scripts"
+# The script that writes a changelog. It is built in, and needs no entry under [scripts].
+SHIP = "_ship"
 
 Priority = Literal["high", "medium", "unset", "low"]
 NotifyOn = Literal["failure", "always", "never"]
+# What a task of a workflow does. Only the work of "build" and "ship" is merged.
+Duty = Literal["build", "try", "read", "plan", "verify", "ship", "help"]
+
+
+class Role(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A task's part in a workflow."""
+
+    workflow: str
+    duty: Duty = "build"
+    key: str = ""  # an item's key, a step's name or a branch's label
+    digest: str = ""  # of the item that it was made from
+    covers: tuple[str, ...] = ()
+    criteria: Text | None = None  # one a line
+    about: str | None = (
+        None  # the task that it checks or mends, the check that it answers, or the workflow that it ships
+    )
+    tree: str | None = None  # the task in whose worktree it resolves a conflict
+    avoid: str | None = None  # an agent that may not take it
 
 
 class Spec(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -41,6 +61,7 @@ class Spec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     max_usd: float | None = None
     max_tokens: int | None = None
     hops: int = 0  # how many runs lie between it and a person
+    role: Role | None = None
 
 
 class TaskEvent(Event, frozen=True):
@@ -145,6 +166,7 @@ class JobAssigned(AgentEvent, frozen=True, kw_only=True, tag="job.assigned"):
     claim: str
     link: int  # the backend of the agent's chain that the gate let through
     hops: int = 0
+    in_workflow: bool = False  # and so not among the agent's own `jobs`
 
 
 class JobDropped(AgentEvent, frozen=True, kw_only=True, tag="job.dropped"):

@@ -25,7 +25,7 @@ from fleetlog.events.errors import Refused, Replaced
 from fleetlog.events.event import Event, Record
 from fleetlog.events.live import Delta
 from fleetlog.events.log.protocol import Append
-from fleetlog.events.rules import answers, jobs, spending, turns
+from fleetlog.events.rules import answers, closings, jobs, spending, turns
 from fleetlog.events.rules.admission import cap_alert
 from fleetlog.events.rules.caps import Capped
 from fleetlog.events.rules.inbox import Inbox, Job, Turn
@@ -82,13 +82,17 @@ class Agent:
         consumer, situation = self._consumer, self._situation
         if not (run := self._runs.get(str(work.run))):
             self._recover(work)
-        elif work.stopped or not self._settings:
+            return LONGEST_WAIT
+        if family := situation.board.workflows.families.get(str(work.run)):
+            run.delegated = family.delegated
+        if work.stopped or not self._settings:
             run.halt("stopped", turns.STOPPED if work.stopped else "The agent was removed.")
         elif isinstance(work, Job):
             consumer.decide(lambda: jobs.keep_claim(situation, work.assigned, consumer.now()), work.started)
             if due := jobs.renewal_due(situation, work.assigned, consumer.now()):
                 return due - consumer.now()
             if work.assigned.claim not in situation.board.let_go:
+                run.is_wanted = work.assigned.task in situation.board.tasks
                 run.halt("stopped", f"Its claim on {work.assigned.task} ended while it ran.")
         return LONGEST_WAIT
 
@@ -148,7 +152,7 @@ class Agent:
             return None, []
         elif turned_down := jobs.turn_down(situation, work, now):
             return None, turned_down
-        elif own and sum(bool(job.run) for job in inbox.jobs.values()) >= own.jobs:
+        elif own and not work.assigned.in_workflow and jobs.running(inbox) >= own.jobs:
             return None, []  # a run that has let go of its task is still ending
         if not isinstance(opening := self._openings.of(work, now), Capped):
             resumed = [RunResumed(run=opening.started.run, earlier=opening.resumes)] if opening.resumes else []
@@ -177,11 +181,20 @@ class Agent:
             now, task = self._consumer.now(), work.assigned.task if isinstance(work, Job) else None
             # Settled first, so that a repeating task's next round does not begin with this round's cost.
             spent = spending.settle(situation, finished, task, ended.backend, ended.retry_at, now)
+            orphans = closings.orphans(situation, finished)
             if isinstance(work, Turn):
                 posted = answers.deliver(work.message, ended.enclosed, situation.settings) if ended.enclosed else []
-                return [*spent, *turns.finish(self._inbox, finished, self._settings), *posted]
-            settled = jobs.settle(situation, work.assigned, finished, ended.words, now, progressed=ended.progressed)
-            return [*spent, finished, *settled]
+                return [*spent, *turns.finish(self._inbox, finished, self._settings), *posted, *orphans]
+            settled = jobs.settle(
+                situation,
+                work.assigned,
+                finished,
+                ended.words,
+                now,
+                progressed=ended.progressed,
+                delivered=ended.delivered,
+            )
+            return [*spent, finished, *settled, *orphans]
 
         for record in self._consumer.decide(rule, work.started):
             if isinstance(record.event, RunFinished):

@@ -266,7 +266,7 @@ def _scratch(caller: Caller, found: Receipt) -> Iterator[tuple[Path, Path, str]]
             source = (
                 workspace_of(caller.instance, caller.settings, task).repository
                 if task and is_issue
-                else repository_around(recorded)
+                else repository_around(Path(task.spec.project) if task and task.spec.role else recorded)
             )
             try:
                 git(workdir, "clone", "--quiet", "--shared", "--no-checkout", str(source or recorded), ".")

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 from msgspec import Struct
 
+from fleetlog.actors.agent.duty import Duty
 from fleetlog.actors.host.git import current_commit
 from fleetlog.actors.host.worktrees import Workspace
 from fleetlog.actors.instance.folder import Instance
@@ -18,7 +19,7 @@ from fleetlog.events.messages import MessageReceived
 from fleetlog.events.release import RELEASE
 from fleetlog.events.rules import turns
 from fleetlog.events.rules.board import Task
-from fleetlog.events.rules.caps import Allowance, Capped, allowance
+from fleetlog.events.rules.caps import Allowance, Capped
 from fleetlog.events.rules.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.jobs import settings_of
 from fleetlog.events.rules.models import chain_for, mode_on, window
@@ -54,6 +55,8 @@ class Opening(Struct, frozen=True, kw_only=True):
     claim: str | None = None
     issue: str | None = None  # its identifier
     workspace: Workspace | None = None
+    duty: Duty | None = None
+    expects_signal: bool = False
 
 
 class Openings(Struct, frozen=True):
@@ -66,9 +69,11 @@ class Openings(Struct, frozen=True):
 
     def of(self, work: Turn | Job, now: datetime) -> Opening | Capped:
         agent, settings, (task, own) = self.inbox.agent, self.situation.settings, self._about(work)
-        if isinstance(allowed := allowance(self.situation.spend, settings, agent, task, now), Capped):
+        if isinstance(allowed := self.situation.allowance(agent, task, now), Capped):
             return allowed
+        duty = Duty.of(self.instance, self.situation.board, task) if task else None
         workspace = workspace_of(self.instance, settings, task) if task and task.issue else None
+        workspace = duty.workspace if duty else workspace
         branch = workspace.branch if workspace and workspace.repository else None
         folder = str(workspace.folder) if workspace else self._folder(work)
         workdir = self.instance.workdir(agent, folder)
@@ -77,7 +82,7 @@ class Openings(Struct, frozen=True):
         backend, mode = self.backend(work), self.mode(work)
         if mode == "plan" and backend.runner == "command":
             raise Refused("A command agent cannot be held to plan mode. Turn that off, with /plan off.")
-        found = None if agent == SCRIPTS else read_guide(workdir, backend.runner)
+        found = None if agent == SCRIPTS else read_guide(Path(duty.spec.project) if duty else workdir, backend.runner)
         guide = Text.of(found) if found else None
         prompt, trimmed = self.prompt(work, now, branch, guide)
         started = RunStarted(
@@ -104,6 +109,8 @@ class Openings(Struct, frozen=True):
             resumes=self._earlier(work) if backend.runner == "api" else None,
             issue=task.issue.details.identifier if task and task.issue else None,
             workspace=workspace,
+            duty=duty,
+            expects_signal=bool(task and task.spec.expects_signal and not task.spec.script),
             asked=work.message.text if isinstance(work, Turn) else task.spec.title if task and not task.issue else None,
             message=work.message if isinstance(work, Turn) else None,
             claim=work.assigned.claim if isinstance(work, Job) else None,
@@ -135,7 +142,7 @@ class Openings(Struct, frozen=True):
             return Prompt(system=(), user=(task.spec.notes,) if task.spec.notes else ()), 0
         if task.issue:
             return issue_prompt(WORDING, system, task, task.issue, branch), 0
-        return task_prompt(WORDING, system, task, now, zone), 0
+        return task_prompt(WORDING, system, task, now, zone, self.situation.board.workflows.of(task.spec)), 0
 
     def _earlier(self, work: Turn | Job) -> str | None:
         if isinstance(work, Turn):
@@ -152,6 +159,8 @@ class Openings(Struct, frozen=True):
         is_instance = task.spec.project in (root := str(self.instance.root), *self.situation.control.earlier_roots)
         if task.spec.script:
             return root if is_instance else task.spec.project
+        if task.spec.role and not is_instance:
+            return task.spec.project
         # The instance's own folder holds every secret, so no agent is sent to work in it.
         return own.workdir or (None if is_instance else task.spec.project)
 

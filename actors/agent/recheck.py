@@ -16,13 +16,14 @@ from fleetlog.events.budget import ReadingRecorded, RunReserved, VerdictRecorded
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import record_at, string, strings
-from fleetlog.events.rules import jobs, spending, turns
-from fleetlog.events.rules.caps import Capped, allowance
+from fleetlog.events.rules import closings, jobs, spending, turns
+from fleetlog.events.rules.caps import Capped
 from fleetlog.events.rules.heartbeat import tick
 from fleetlog.events.rules.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.setup import Files
 from fleetlog.events.runs import CheckedOut, Prompt, Step
 from fleetlog.events.tasks import ClaimRenewed, JobAssigned
+from fleetlog.events.workflows import Delivered
 
 # A decision is a moment older than its append, and a prompt names the minute.
 _BEFORE_ITS_APPEND = timedelta(seconds=30)
@@ -67,7 +68,7 @@ def _start(caller: Caller, found: Receipt) -> Iterator[Check]:
         yield Check("start", "it starts", "its work is not open")
         return
     task = situation.board.tasks.get(started.task or "")
-    allowed = allowance(situation.spend, situation.settings, started.agent, task, now)
+    allowed = situation.allowance(started.agent, task, now)
     if isinstance(work, Turn):
         may_start = turns.may_start(inbox, situation.control, work)
     else:
@@ -109,8 +110,9 @@ def _end(caller: Caller, found: Receipt) -> Check:
     recorded = _gists([record.event for record in commit if record.event.type.startswith(_DECIDED)])
     folds, now = Folds(caller.log, commit[0].seq - 1), found.end.time
     situation, inbox = situation_of(folds), folds.add(Inbox(finished.agent))
+    orphans = closings.orphans(situation, finished)
     if not isinstance(work := _work(inbox, found.started.trigger), Job):
-        choices = [turns.finish(inbox, finished, situation.settings.agents.get(finished.agent))]
+        choices = [[*turns.finish(inbox, finished, situation.settings.agents.get(finished.agent)), *orphans]]
     else:
         task, reply = (
             situation.board.tasks.get(work.assigned.task),
@@ -119,9 +121,14 @@ def _end(caller: Caller, found: Receipt) -> Check:
         words = words_in(
             reply, work.assigned.task, task.issue.details.identifier if task and task.issue else None, now, caller.zone
         )
+        delivered = next((step.event for step in found.steps if isinstance(step.event, Delivered)), None)
         # Whether it made a commit is a fact from outside, and either is taken.
         choices = [
-            jobs.settle(situation, work.assigned, finished, words, now, progressed=made) for made in (False, True)
+            [
+                *jobs.settle(situation, work.assigned, finished, words, now, progressed=made, delivered=delivered),
+                *orphans,
+            ]
+            for made in (False, True)
         ]
     checks = [
         _compared("ending", recorded, _gists([e for e in each if e.type.startswith(_DECIDED)])) for each in choices

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from fleetlog.actors.agent.asking import Asking
 from fleetlog.actors.agent.commands import expansion
+from fleetlog.actors.agent.duty import Duty
 from fleetlog.actors.agent.enclosures import enclosed_in, images_among, unpack
 from fleetlog.actors.agent.openings import WORDING, Opening
 from fleetlog.actors.agent.outfit import Outfitter
@@ -29,21 +30,25 @@ from fleetlog.events.live import Delta
 from fleetlog.events.log.codec import with_texts
 from fleetlog.events.log.protocol import string
 from fleetlog.events.rules.answers import Enclosed
+from fleetlog.events.rules.jobs import says_done
 from fleetlog.events.rules.models import backend_name
 from fleetlog.events.rules.signals import Said, Signal, signals_in
 from fleetlog.events.rules.times import parse_time
 from fleetlog.events.runs import (
     CheckedOut,
     CommandExpanded,
+    Noted,
     RunFinished,
     Step,
     TextWritten,
     ToolCalled,
+    Usage,
     UsageReported,
     WorkChanged,
 )
 from fleetlog.events.settings import OWN_SERVER
 from fleetlog.events.text import Text
+from fleetlog.events.workflows import Delivered, WorkHandedIn
 
 _GATEWAY_PATIENCE_S = 20
 
@@ -55,6 +60,7 @@ class Ended(Struct, frozen=True):
     words: tuple[Said, ...] = ()
     progressed: bool = False  # whether it made a commit in its worktree
     enclosed: Enclosed | None = None
+    delivered: Delivered | None = None
 
 
 class Run(Struct):
@@ -63,6 +69,9 @@ class Run(Struct):
     briefing: Briefing
     instance: Instance
     halt: Halt = field(default_factory=Halt)
+    # The agent keeps these two up to date.
+    delegated: Usage = Usage()  # what its subagents have spent
+    is_wanted: bool = True  # whether its task is still on the board
 
     def perform(self, runner: Runner, consumer: Consumer, relay: Callable[[Delta], None], zone: tzinfo) -> Ended:
         started, allowed = self.opening.started, self.opening.allowance
@@ -74,39 +83,47 @@ class Run(Struct):
                 return relay(step)
             consumer.append([step], self.seq)
             if isinstance(step, UsageReported):
-                overspent = allowed.passed_by(step.usage)
+                overspent = allowed.passed_by(step.usage + self.delegated)
             elif isinstance(step, TextWritten | ToolCalled):
                 goes_on = isinstance(step, ToolCalled)
             # An answer that is paid for is not thrown away: only a run that would ask the model again is ended.
             return self.halt("capped", overspent) if overspent and goes_on else None
 
         message, workdir = self.opening.message, Path(started.workdir)
-        workspace, tip = self.opening.workspace, None
+        workspace, duty, tip = self.opening.workspace, self.opening.duty, None
+        delivered: Delivered | None = None
         setting = (consumer.setup.settings, self.opening.settings, started.runner, self.briefing.layers)
         outfitter = Outfitter(self.instance, *setting, consumer.log, consumer.name, self.seq)
         try:
             if message and workdir.is_dir():
                 unpack(consumer.log, workdir, started.trigger, message.attachments)
-            if workspace:
+            if duty:
+                duty.prepare()
+            elif workspace:
                 workspace.prepare({name: outfitter.resolve(value) for name, value in self.briefing.env.items()})
-                if tip := workspace.tip():
-                    report(CheckedOut(run=started.run, branch=workspace.branch, commit=tip))
+            if workspace and (tip := workspace.tip()):
+                report(CheckedOut(run=started.run, branch=workspace.branch, commit=tip))
             began = time.time()
             with outfitter.around(self._request(consumer), report, self.halt) as request:
-                result = runner(self._with_command(request, consumer, report), report, self.halt)
-            with suppress(Refused, OSError):
-                if (commit := tip or started.commit) and (diff := changes_since(workdir, commit, began)):
-                    consumer.append([WorkChanged(run=started.run, diff=Text.of(diff))], self.seq)
+                result = self._answer(runner, request, consumer, report, zone)
+                with suppress(Refused, OSError):
+                    if (commit := tip or started.commit) and (diff := changes_since(workdir, commit, began)):
+                        consumer.append([WorkChanged(run=started.run, diff=Text.of(diff))], self.seq)
+                if duty and result.outcome == "ok":
+                    delivered = self._deliver(duty, result.reply, request, consumer, report, zone)
         except Replaced:
             raise
         except Refused as refusal:
             outcome, error = self.halt.reason or ("missing", str(refusal))
-            result = Result(outcome=outcome, error=error)
+            result = Result(outcome=outcome, error=error, usage=usage_so_far(consumer.log, started.run))
         except Exception as fault:  # noqa: BLE001 - the run must be closed whatever went wrong
             structlog.get_logger().exception("the runner failed")
             usage = usage_so_far(consumer.log, started.run)
             result = Result(outcome="crash", error=f"Fleetlog could not finish the run: {fault}", usage=usage)
-        if result.outcome == "capped" and (reached := allowed.passed_by(result.usage)):
+        if duty:
+            with suppress(Refused, OSError):  # then the worktree stays, and nothing is lost
+                duty.clear_up(result, delivered, is_wanted=self.is_wanted)
+        if result.outcome == "capped" and (reached := allowed.passed_by(result.usage + self.delegated)):
             result = replace(result, error=reached)
         finished = RunFinished(
             agent=started.agent,
@@ -121,8 +138,33 @@ class Run(Struct):
         words = words_in(result.reply, started.task, self.opening.issue, consumer.now(), zone)
         is_posted = message and message.origin and result.outcome == "ok"
         enclosed = enclosed_in(result.reply, workdir) if is_posted else None
-        backend = backend_name(started.runner, started.model)
-        return Ended(finished, backend, result.retry_at, words, bool(workspace and workspace.tip() != tip), enclosed)
+        backend = None if duty and duty.handed_in else backend_name(started.runner, started.model)
+        progressed = bool(workspace and not duty and workspace.tip() != tip)
+        return Ended(finished, backend, result.retry_at, words, progressed, enclosed, delivered)
+
+    def _answer(self, runner: Runner, request: Request, consumer: Consumer, report: Report, zone: tzinfo) -> Result:
+        if (duty := self.opening.duty) and duty.handed_in:
+            report(Noted(run=request.run, text=Text.of("The work was finished before, so no model is asked.")))
+            return Result(outcome="ok", reply=string(consumer.log, duty.handed_in))
+        if duty and duty.role.duty == "ship":
+            return duty.ship(consumer.log, consumer.now().astimezone(zone).date())
+        return runner(self._with_command(request, consumer, report), report, self.halt)
+
+    def _deliver(
+        self, duty: Duty, reply: str, request: Request, consumer: Consumer, report: Report, zone: tzinfo
+    ) -> Delivered | None:
+        """None unless the agent says that it is done."""
+        words = words_in(reply, duty.task, None, consumer.now(), zone)
+        if not says_done(words, expects_signal=self.opening.expects_signal):
+            return None
+        handed_in = WorkHandedIn(workflow=duty.role.workflow, task=duty.task, reply=Text.of(reply))
+        [stored] = consumer.append([handed_in], self.seq)
+        assert isinstance(stored.event, WorkHandedIn)
+        # As the log has it, with its secrets masked, since a plan's paths become facts.
+        report(
+            found := duty.deliver(string(consumer.log, stored.event.reply), consumer.log, request, report, self.halt)
+        )
+        return found
 
     def _with_command(self, request: Request, consumer: Consumer, report: Report) -> Request:
         """A run that goes on from another's steps keeps what that one's shell blocks printed."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import partial
 
 import structlog
 
@@ -10,7 +11,8 @@ from fleetlog.actors.operations.situation import situation_of
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.budget import ReadingRecorded
 from fleetlog.events.errors import Refused, Replaced
-from fleetlog.events.rules import polls
+from fleetlog.events.rules import closings, polls
+from fleetlog.events.rules.facts import Facts
 from fleetlog.events.rules.heartbeat import next_change, next_tick, tick
 from fleetlog.events.tasks import TaskClaimed, TaskFailed, TaskParked
 
@@ -23,6 +25,7 @@ class Heartbeat:
         self._consumer = consumer
         self._read_usage = read_usage
         self._situation = situation_of(consumer.folds)
+        self._facts = consumer.folds.add(Facts())
         self._polled: datetime | None = None
         self._has_read = False
 
@@ -30,6 +33,8 @@ class Heartbeat:
         consumer, situation = self._consumer, self._situation
         if consumer.control.stopping_since:
             return None
+        for workflow in list(situation.board.workflows.open.values()):
+            consumer.decide(partial(closings.close, situation, self._facts, workflow.id, consumer.now()), workflow.seq)
         poll_at = self._poll_if_due()
         if poll_at and not self._has_read:
             return timedelta(milliseconds=100)  # what the log knows of the quota may be days old

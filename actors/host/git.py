@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,6 +19,15 @@ _HARMLESS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
 
 
 def git(folder: Path, *arguments: str, env: Mapping[str, str] | None = None) -> str:
+    return _printed(folder, arguments, env).strip()
+
+
+def listed(folder: Path, command: str, *arguments: str, env: Mapping[str, str] | None = None) -> list[str]:
+    """The entries that a command prints, whatever characters they hold."""
+    return _printed(folder, (command, "-z", *arguments), env).split("\0")[:-1]
+
+
+def _printed(folder: Path, arguments: Sequence[str], env: Mapping[str, str] | None) -> str:
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     try:
         done = subprocess.run(
@@ -35,7 +44,7 @@ def git(folder: Path, *arguments: str, env: Mapping[str, str] | None = None) -> 
         raise Refused(f"Cannot run git in {folder}: {error}. Check that git is installed.") from error
     if done.returncode:
         raise Refused(f"git {arguments[0]} failed in {folder}: {' '.join(done.stderr.split())}")
-    return done.stdout.strip()
+    return done.stdout
 
 
 def changes_since(folder: Path, commit: str, began: float = 0) -> str:
@@ -66,8 +75,8 @@ def changes_since(folder: Path, commit: str, began: float = 0) -> str:
 
 def _without_own_filters(folder: Path) -> dict[str, str]:
     """A diff would run the repository's filters, and fetch what a partial clone lacks. An agent can set up both."""
-    listed = git(folder, "config", "--list", "--includes", "--show-scope", "--name-only", "-z").split("\0")
-    keys = [key for scope, key in zip(listed[::2], listed[1::2], strict=False) if scope in ("local", "worktree")]
+    entries = git(folder, "config", "--list", "--includes", "--show-scope", "--name-only", "-z").split("\0")
+    keys = [key for scope, key in zip(entries[::2], entries[1::2], strict=False) if scope in ("local", "worktree")]
     env = {
         "GIT_ALLOW_PROTOCOL": "none",
         "GIT_CONFIG_COUNT": str(len(own := [k for k in keys if k.startswith("filter.")])),
@@ -84,6 +93,18 @@ def _is_touched(file: Path, since: float) -> bool:
 
 def repository_around(folder: Path) -> Path | None:
     return next((parent for parent in (folder, *folder.parents) if os.path.lexists(parent / ".git")), None)
+
+
+def current_branch(folder: Path) -> str | None:
+    with suppress(Refused):
+        return git(folder, "symbolic-ref", "HEAD").removeprefix("refs/heads/")
+    return None
+
+
+def tip_of(folder: Path, branch: str) -> str | None:
+    with suppress(Refused):
+        return git(folder, "rev-parse", "--verify", f"refs/heads/{branch}")
+    return None
 
 
 def current_commit(folder: Path) -> str | None:

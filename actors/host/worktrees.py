@@ -1,4 +1,4 @@
-"""A worktree and a branch for each issue, so that two runs never commit each other's files."""
+"""A worktree and a branch for each issue or task, so that two runs never commit each other's files."""
 
 import fcntl
 import shutil
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from fleetlog.actors.host.git import AS_FLEETLOG, git
+from fleetlog.actors.host.git import AS_FLEETLOG, git, tip_of
 from fleetlog.events.errors import Refused
 
 
@@ -24,7 +24,7 @@ class Workspace(Struct, frozen=True):
         if not self.repository:
             self.folder.mkdir(parents=True, exist_ok=True)
             return
-        with self._turn() as repository:
+        with self.turn() as repository:
             # git writes the index last, so a worktree without one was cut off as it was made.
             with suppress(Refused, OSError):
                 if (self.folder / ".git").exists() and (self.folder / self._git_path("index")).exists():
@@ -51,13 +51,10 @@ class Workspace(Struct, frozen=True):
         return git(self.repository, "symbolic-ref", "refs/remotes/origin/HEAD").removeprefix("refs/remotes/origin/")
 
     def tip(self) -> str | None:
-        with suppress(Refused):
-            if self.repository:
-                return git(self.repository, "rev-parse", "--verify", f"refs/heads/{self.branch}")
-        return None
+        return tip_of(self.repository, self.branch) if self.repository else None
 
     def fetch(self, env: Mapping[str, str]) -> None:
-        with self._turn():
+        with self.turn():
             self._fetch(env)
 
     def has_commits_beyond(self, *others: str) -> bool:
@@ -73,7 +70,7 @@ class Workspace(Struct, frozen=True):
         return bool(commits or git(self.folder, "status", "--porcelain", "--ignore-submodules=dirty"))
 
     def push(self, env: Mapping[str, str]) -> None:
-        with self._turn() as repository:
+        with self.turn() as repository:
             git(repository, "push", "--quiet", "origin", f"refs/heads/{self.branch}:refs/heads/{self.branch}", env=env)
 
     def remove(self) -> None:
@@ -86,7 +83,7 @@ class Workspace(Struct, frozen=True):
             return
         if nested := next(self.folder.glob("*/**/.git"), None):
             raise Refused(f"{nested.parent} is a repository of its own, so the worktree stays. Remove it by hand.")
-        with self._turn() as repository:
+        with self.turn() as repository:
             if git(self.folder, "status", "--porcelain"):
                 git(self.folder, "add", "--all")
                 git(self.folder, *AS_FLEETLOG, "commit", "--quiet", "--message", "Keep what was left in the worktree")
@@ -108,8 +105,17 @@ class Workspace(Struct, frozen=True):
         if self.base == "origin/HEAD":
             git(self.repository, "remote", "set-head", "origin", "--auto", env=env)
 
+    def discard(self, *, keeps_branch: bool = False) -> None:
+        """With whatever was not committed."""
+        with self.turn() as repository:
+            shutil.rmtree(self.folder, ignore_errors=True)
+            git(repository, "worktree", "prune")
+            if self.tip() and not keeps_branch:
+                git(repository, "branch", "--delete", "--force", self.branch)
+
     @contextmanager
-    def _turn(self) -> Iterator[Path]:
+    def turn(self) -> Iterator[Path]:
+        """git trips over a worktree that another of its commands is just making."""
         assert self.repository
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         with (self.folder.parent / ".lock").open("ab") as lock:

@@ -1,10 +1,14 @@
-"""Where each issue is worked on."""
+"""Where each issue, and each task of a workflow, is worked on."""
+
+from pathlib import Path
 
 from fleetlog.actors.host.git import repository_around
+from fleetlog.actors.host.mainline import Mainline
 from fleetlog.actors.host.worktrees import Workspace
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.identity import web_url
 from fleetlog.events.rules.board import Task
+from fleetlog.events.rules.workflows import Workflow
 from fleetlog.events.settings import Repository, Settings
 
 
@@ -24,3 +28,12 @@ def workspace_of(instance: Instance, settings: Settings, task: Task) -> Workspac
     own = settings.agents.get(task.spec.list)
     local = repository_around(instance.workdir(task.spec.list, own.workdir)) if own and own.workdir else None
     return Workspace(folder, branch, local)
+
+
+def worktree_in(instance: Instance, project: str, branch: str, base: str = "HEAD") -> Workspace:
+    return Workspace(instance.root / "work/_tasks" / branch.rpartition("/")[2], branch, Path(project), base=base)
+
+
+def mainline_of(workflow: Workflow) -> Mainline | None:
+    begun = workflow.begun
+    return Mainline(Path(begun.project), workflow.target, begun.branch) if workflow.target and begun.branch else None

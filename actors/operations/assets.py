@@ -4,7 +4,9 @@ from pathlib import Path
 
 from fleetlog.actors.instance.assets.catalogue import Catalogue, catalogue
 from fleetlog.actors.instance.assets.layers import Layer, with_workspace
+from fleetlog.actors.instance.assets.workflows import Found
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused
 
 
 def layers_at(caller: Caller, workdir: Path) -> list[Layer]:
@@ -18,4 +20,13 @@ def assets_of(caller: Caller, agent: str, workdir: Path | None = None) -> Catalo
 
 def purposes(assets: Catalogue) -> dict[str, str]:
     """Of all that can be typed after a slash."""
-    return {name: " ".join(each.description.split())[:100] for name, each in (assets.skills | assets.commands).items()}
+    said = {name: each.description for name, each in (assets.skills | assets.commands).items()}
+    said |= {name: purpose_of(found) for name, found in assets.workflows.items() if assets.workflow(name)}
+    return {name: " ".join(purpose.split())[:100] for name, purpose in said.items()}
+
+
+def purpose_of(workflow: Found) -> str:
+    try:
+        return workflow.read().description
+    except Refused:
+        return "Its file has an error, which calling it names"

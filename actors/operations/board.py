@@ -17,7 +17,7 @@ from fleetlog.events.rules.claims import Locks
 from fleetlog.events.rules.holdups import Holdup, holdup
 from fleetlog.events.rules.ready import is_ready, order
 from fleetlog.events.rules.situation import Situation
-from fleetlog.events.tasks import TEAM_LIST, NotifyOn, Priority
+from fleetlog.events.tasks import TEAM_LIST, Duty, NotifyOn, Priority
 
 # As in AgentForge: "active" is what is ready to run, and "open" is all that is not done.
 Which = Literal["active", "open", "all"]
@@ -54,6 +54,9 @@ class TaskRow(Struct, frozen=True, kw_only=True):
     failures: int
     trouble: str | None
     cost_usd: float | None  # since it was last completed or reopened
+    workflow: str | None
+    duty: Duty | None
+    criteria: tuple[str, ...]
 
 
 def status_of(task: Task, now: datetime) -> TaskStatus:
@@ -85,7 +88,7 @@ def _row(caller: Caller, situation: Situation, task: Task, locks: Locks, now: da
         **{
             name: getattr(spec, name)
             for name in spec.__struct_fields__
-            if name not in ("title", "notes", "due", "hops")
+            if name not in ("title", "notes", "due", "hops", "role")
         },
         id=task.id,
         title=string(caller.log, spec.title),
@@ -101,6 +104,9 @@ def _row(caller: Caller, situation: Situation, task: Task, locks: Locks, now: da
         failures=task.failures,
         trouble=string(caller.log, task.trouble) if task.trouble else None,
         cost_usd=task.usd,
+        workflow=spec.role.workflow if spec.role else None,
+        duty=spec.role.duty if spec.role else None,
+        criteria=tuple(string(caller.log, spec.role.criteria).split("\n")) if spec.role and spec.role.criteria else (),
     )
 
 

@@ -43,7 +43,7 @@ class Found(Entry, frozen=True):
     task: str | None = None
 
 
-def write_fact(caller: Caller, fact: Fact) -> FactWritten:
+def write_fact(caller: Caller, fact: Fact, key: str | None = None) -> FactWritten:
     agent = caller.known_agent(fact.agent) if fact.agent else caller.agent
     if caller.agent not in (None, agent):
         caller.must_be_operator("write another agent's facts")
@@ -74,7 +74,7 @@ def write_fact(caller: Caller, fact: Fact) -> FactWritten:
         )
         return [written]
 
-    [record] = folds.decide(rule, caller.by)
+    [record] = folds.decide(rule, caller.by, key=key)
     assert isinstance(record.event, FactWritten)
     return record.event
 

@@ -9,7 +9,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.situation import situation_of
 from fleetlog.events.errors import Refused, Unknown
+from fleetlog.events.event import Record
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import Append, record_at
 from fleetlog.events.messages import (
@@ -23,13 +25,16 @@ from fleetlog.events.messages import (
     ModelChosen,
     StopRequested,
 )
+from fleetlog.events.rules import closings
 from fleetlog.events.rules.inbox import Inbox
 from fleetlog.events.rules.routing import Room, default_of, room_of_topic
-from fleetlog.events.rules.signals import mentions_in
+from fleetlog.events.rules.signals import mentions_in, slash_in
+from fleetlog.events.rules.workflows import Workflow
 from fleetlog.events.settings import Mode
 from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.telegram import Place
 from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, Text
+from fleetlog.events.workflows import WorkflowEnded
 
 _MODEL = re.compile(r"\w[\w.:/@\[\]-]{0,99}")
 _CONVERSATION = re.compile(r"[\w.:-]{1,64}")
@@ -95,7 +100,17 @@ def send_message(caller: Caller, letter: Letter, text: str, key: str | None = No
     )
     # A key is the sender's own text, so only its hash is kept.
     stored_key = None if key is None else f"send/{agent}/{sha256(key.encode(errors='replace')).hexdigest()[:32]}"
-    return caller.log.append(Append([message], caller.by, caller.cause, key=stored_key))[0].seq
+    called = call_workflow(caller, message, stored_key)
+    return (called or caller.log.append(Append([message], caller.by, caller.cause, key=stored_key)))[0].seq
+
+
+def call_workflow(caller: Caller, message: MessageReceived, key: str | None) -> list[Record] | None:
+    """Append the message with its workflow, if it calls one. Only a person can, since that is many runs."""
+    if caller.agent or not (typed := slash_in(message.text.said)):
+        return None
+    from fleetlog.actors.operations.workflows.calling import call
+
+    return call(caller, message, *typed, key)
 
 
 def conversation_named(typed: str) -> str:
@@ -111,7 +126,7 @@ def stop_work(
     place: Place | None = None,
     jobs: bool = False,
 ) -> dict[str, int]:
-    """End the runs, and close the waiting messages, of one agent or all. Returns how much each had.
+    """End the runs and the workflows, and close the waiting messages, of one agent or all. Returns how much each had.
 
     `conversation` narrows that to one, and `place` to those that have a message from a topic. `jobs` adds the
     background work back.
@@ -136,8 +151,23 @@ def stop_work(
                     counts[StopRequested(agent=inbox.agent, conversation=message.conversation)] += 1
         return list(counts)
 
+    def is_meant(workflow: Workflow) -> bool:
+        message = workflow.begun.message
+        if not (conversation or place):
+            return not agent or workflow.begun.agent in names
+        is_here = message and (
+            message.conversation == conversation or (message.origin and message.origin.place == place)
+        )
+        return bool(is_here) and workflow.begun.agent in names
+
+    # First, or a subagent that is stopped would tell its parent so, and start another run.
+    situation = situation_of(board_folds := Folds(caller.log))
+    owners = {name: workflow.begun.agent or name for name, workflow in situation.board.workflows.open.items()}
+    ended = (record.event for record in board_folds.decide(lambda: closings.stop(situation, is_meant), caller.by))
+    stopped = Counter(owners.get(event.workflow, event.workflow) for event in ended if isinstance(event, WorkflowEnded))
+    folds.catch_up()
     folds.decide(requests, caller.by)
-    return Counter(request.agent for request in counts.elements())
+    return stopped | Counter(request.agent for request in counts.elements())
 
 
 def clear_conversation(caller: Caller, agent: str, conversation: str) -> None:

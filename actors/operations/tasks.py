@@ -51,6 +51,10 @@ def update_task(caller: Caller, name: str, draft: Draft, cwd: Path | None = None
         if task.spec.script:
             caller.must_be_operator("change a scheduled script")
         spec, restarted = revised(caller, task.spec, draft, cwd), draft.due == task.spec.due != task.due
+        if spec.role and (spec.repeat or (spec.project, spec.script) != (task.spec.project, task.spec.script)):
+            raise Refused(
+                f"{task.id} is a part of {spec.role.workflow}, so it cannot repeat or move. Add another task."
+            )
         is_taken = spec.list != task.spec.list and task.spec.list not in (caller.agent, TEAM_LIST)
         if is_taken or spec.starred != task.spec.starred:
             caller.must_be_operator("move another agent's task, or take a star away")
@@ -103,7 +107,13 @@ def renew_claim(caller: Caller, hold: Hold, lease: timedelta | None = None) -> N
 
 
 def complete_task(caller: Caller, hold: Hold, summary: str | None = None) -> None:
-    _end(caller, hold, lambda ending: ending.complete(Text.of(summary) if summary else None))
+    def rule(ending: Ending) -> list[Event]:
+        task = ending.task
+        if caller.agent and task.spec.role and task.claim and task.claim.served:
+            raise Refused(f"{task.id} is done once its work is taken in. End your reply with TASK_DONE {task.id}.")
+        return ending.complete(Text.of(summary) if summary else None)
+
+    _end(caller, hold, rule)
 
 
 def fail_task(caller: Caller, hold: Hold, reason: str | None = None) -> None:

@@ -13,8 +13,8 @@ from fleetlog.events.approvals import APPROVALS, ApprovalAnswered, ApprovalReque
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record, agent_stream, run_stream
 from fleetlog.events.live import Appended, Delta, Signal
-from fleetlog.events.log.protocol import Selection
-from fleetlog.events.messages import MessageFailed, MessageReplied
+from fleetlog.events.log.protocol import Selection, record_at
+from fleetlog.events.messages import MessageFailed, MessageNoted, MessageReceived, MessageReplied
 from fleetlog.events.runs import RunFinished, RunStarted
 
 _PATIENCE_S = 0.25
@@ -42,7 +42,7 @@ class Watch:
 
     def turn(self, agent: str, seq: int) -> Iterator[Record | Delta | None]:
         """The starts, steps, deltas, requests for approval and ends of the message's runs, and last its closing."""
-        position, names = seq, list[str]()  # of its runs, and of their requests
+        position, names = seq, names_of(record_at(self._caller.log, seq))  # and of its runs, and their requests
         streams = [agent_stream(agent), APPROVALS]
         signals: list[Signal] = [Appended(seq)]
         while True:
@@ -105,10 +105,21 @@ class Watch:
             self._socket = None
 
 
+def names_of(message: Record | None) -> list[str]:
+    """That of the workflow which answers it, if one does."""
+    event = message.event if message else None
+    return [event.workflow] if isinstance(event, MessageReceived) and event.workflow else []
+
+
 def concerns(record: Record, seq: int, names: list[str]) -> bool:
     match record.event:
         case RunStarted(trigger=trigger) | MessageReplied(reply_to=trigger) | MessageFailed(reply_to=trigger):
             return trigger == seq
-        case RunFinished(run=name) | ApprovalRequested(run=str(name)) | ApprovalAnswered(approval=name):
+        case (
+            RunFinished(run=name)
+            | ApprovalRequested(run=str(name))
+            | ApprovalAnswered(approval=name)
+            | MessageNoted(workflow=name)
+        ):
             return name in names
     return record.stream.startswith(run_stream(""))

@@ -27,12 +27,13 @@ from fleetlog.actors.telegram.updates import Message
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.messages import MAIN
 from fleetlog.events.rules.routing import Room, room_at
+from fleetlog.events.rules.signals import spaced
 from fleetlog.events.tasks import TEAM_LIST
 from fleetlog.events.telegram import Place
 from fleetlog.events.text import Attachment, brief
 
 _OF_AN_AGENT = ("model", "plan", "bypass", "allow-dir")
-_SHARED = (*_OF_AN_AGENT, "pause", "resume", "search", "why")
+_SHARED = (*_OF_AN_AGENT, "pause", "resume", "search", "why", "bgsub")
 MENU = {
     "status": "Agents, tasks, spend and the budget chart",
     "stop": "End this topic's runs",
@@ -92,7 +93,7 @@ def command_in(text: str) -> Command | None:
     # A code that is pasted without its command must not become a message, which would be stored.
     if _BARE_CODE.fullmatch(text.strip()):
         return Command("claudecode", None, text.strip())
-    if not (found := _COMMAND.fullmatch(text)):
+    if not (found := _COMMAND.fullmatch(spaced(text))):
         return None
     command = Command(found["name"].lower().replace("-", "_"), found["bot"], (found["argument"] or "").strip())
     is_a_sentence = command.argument and not command.bot and not did_you_mean(command.name, MENU)  # "/tmp is full"
@@ -100,12 +101,11 @@ def command_in(text: str) -> Command | None:
 
 
 def is_a_file(caller: Caller, command: Command, place: Place, bot: Bot) -> bool:
-    """Such a command goes to the agent as a message, and its run expands it."""
+    """Such a command goes to the agent as a message, and its run expands it or its workflow answers it."""
     if command.name in _COMMANDS or (command.bot and command.bot.lower() != bot.me.username.lower()):
         return False
-    return bool(
-        assets_of(caller, room_at(caller.settings, place.chat, place.thread, bot.name).default).command(command.name)
-    )
+    assets = assets_of(caller, room_at(caller.settings, place.chat, place.thread, bot.name).default)
+    return bool(assets.command(command.name) or assets.workflow(command.name))
 
 
 def holds_code(text: str) -> bool:

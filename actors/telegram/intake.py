@@ -8,6 +8,7 @@ from threading import Lock
 import structlog
 
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.messages import call_workflow
 from fleetlog.actors.telegram import commands
 from fleetlog.actors.telegram.api import Bot, Failure, bot_for
 from fleetlog.actors.telegram.buttons import tapped
@@ -100,6 +101,8 @@ class Intake:
             )
             for agent in agents
         ]
+        if isinstance(asked := events[0], MessageReceived) and call_workflow(caller, asked, key):
+            return []
         if self.is_paused():
             kept = commands.Answer("The fleet is paused. This is kept, and is answered after /resume.")
             events.append(self._answer(first, place, kept))

@@ -24,6 +24,7 @@ from fleetlog.events import (  # noqa: F401
     telegram,
     vault,
     web,
+    workflows,
 )
 from fleetlog.events.duration import Duration
 from fleetlog.events.event import Event, Unreadable

@@ -9,7 +9,7 @@ from fleetlog.events.budget import VerdictRecorded
 from fleetlog.events.event import Event
 from fleetlog.events.rules import gate
 from fleetlog.events.rules.board import Task
-from fleetlog.events.rules.caps import Capped, allowance
+from fleetlog.events.rules.caps import Capped
 from fleetlog.events.rules.control import alert
 from fleetlog.events.rules.limits import verdict_key
 from fleetlog.events.rules.models import backend_name, chain_for
@@ -28,7 +28,7 @@ def tier_of(task: Task) -> str:
 
 
 def admit(situation: Situation, task: Task, agent: str, now: datetime) -> Admission:
-    if isinstance(capped := allowance(situation.spend, situation.settings, agent, task, now), Capped):
+    if isinstance(capped := situation.allowance(agent, task, now), Capped):
         return Admission(capped=capped)
     settings, refusals = situation.settings, list[VerdictRecorded]()
     chain = chain_for(settings, settings.agents[agent], task.spec.model)

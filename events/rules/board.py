@@ -10,7 +10,8 @@ from fleetlog.events.errors import Refused, Unknown
 from fleetlog.events.event import Record, agent_stream
 from fleetlog.events.linear import LINEAR, LINEAR_OUTBOX, IssueDropped, IssueEvent, IssueSeen
 from fleetlog.events.rules.issues import Issue
-from fleetlog.events.runs import Outcome
+from fleetlog.events.rules.workflows import Workflow, Workflows
+from fleetlog.events.runs import Outcome, Usage
 from fleetlog.events.tasks import BOARD, Spec, TaskClaimed, TaskEvent
 from fleetlog.events.text import Text
 
@@ -77,6 +78,13 @@ class Task(Struct, omit_defaults=True):
             case tasks.TaskReopened():
                 self.start_afresh()
 
+    def charge(self, usage: Usage) -> None:
+        self.tokens += usage.tokens or 0
+        if usage.cost_usd is not None:
+            self.usd = (self.usd or 0) + usage.cost_usd
+            if self.issue:
+                self.issue.usd = (self.issue.usd or 0) + usage.cost_usd
+
     def _end_claim(self, stalled: bool) -> None:
         self.claim, self.lease_until, self.link, self.stalls = None, None, 0, self.stalls + stalled
         self.cut_off = None
@@ -93,10 +101,14 @@ class Board(Struct):
     removed: set[str] = field(default_factory=set)
     last_served: dict[str, int] = field(default_factory=dict)  # the seq of each agent's latest attempt
     let_go: list[str] = field(default_factory=list)  # the latest claims that their own holders ended
+    workflows: Workflows = field(default_factory=Workflows)
 
     streams = (BOARD, BUDGET, LINEAR, LINEAR_OUTBOX)
 
     def apply(self, record: Record) -> None:
+        named = self.tasks.get(getattr(record.event, "task", None) or "")
+        if ended := self.workflows.apply(record, named.spec if named else None):
+            self._put_away(ended)
         match event := record.event:
             case tasks.TaskAdded(task=name, spec=spec):
                 self.added += 1
@@ -110,6 +122,7 @@ class Board(Struct):
             case tasks.TaskRemoved(task=name):
                 self.removed.add(name)
                 self.tasks.pop(name, None)
+                self._stop_waiting_for(name)
             case TaskEvent():
                 self._progress(event, record)
             case IssueSeen() as seen:
@@ -123,10 +136,9 @@ class Board(Struct):
                     task.start_afresh()
                 task.spec = task.issue.spec
             case RunSettled(task=str(name), usage=usage) if task := self.tasks.get(name):
-                task.tokens += usage.tokens or 0
-                task.usd = task.usd if usage.cost_usd is None else (task.usd or 0) + usage.cost_usd
-                if task.issue and usage.cost_usd is not None:
-                    task.issue.usd = (task.issue.usd or 0) + usage.cost_usd
+                task.charge(usage)
+                if (family := self.workflows.family_of(task.spec)) and family.first.task in self.tasks:
+                    self.tasks[str(family.first.task)].charge(usage)
 
     def _open_among(self, names: tuple[str, ...]) -> list[str]:
         return [name for name in names if name in self.tasks]
@@ -148,15 +160,21 @@ class Board(Struct):
         if isinstance(event, TaskClaimed) and event.served:
             self.last_served[event.agent] = record.seq
         if isinstance(event, tasks.TaskCompleted):
-            for other in self.tasks.values():
-                if task.id in other.waits_for:
-                    other.waits_for.remove(task.id)
+            self._stop_waiting_for(task.id)
             if not event.next_due:
                 task.done = record.time
                 self._retire(self.tasks.pop(task.id))
 
+    def _stop_waiting_for(self, name: str) -> None:
+        for other in self.tasks.values():
+            if name in other.waits_for:
+                other.waits_for.remove(name)
+
     def _retire(self, task: Task) -> None:
         """No rule needs a task that is done, so the board stays as small as the work in hand."""
+
+    def _put_away(self, workflow: Workflow) -> None:
+        """Nor does one need a workflow that has ended."""
 
     def task_id(self, typed: str) -> str:
         """The id of a task that exists, done or not. `t-7` and `7` mean T-7."""
@@ -191,6 +209,7 @@ class WholeBoard(Board):
     """Also keeps what is done, for those who ask to see it."""
 
     finished: dict[str, Task] = field(default_factory=dict)
+    ended: dict[str, Workflow] = field(default_factory=dict)
 
     def apply(self, record: Record) -> None:
         super().apply(record)
@@ -199,3 +218,6 @@ class WholeBoard(Board):
 
     def _retire(self, task: Task) -> None:
         self.finished[task.id] = task
+
+    def _put_away(self, workflow: Workflow) -> None:
+        self.ended[workflow.id] = workflow

@@ -11,6 +11,7 @@ from fleetlog.events.budget import BUDGET, RunReserved, RunSettled
 from fleetlog.events.event import Record
 from fleetlog.events.money import money
 from fleetlog.events.rules.board import Task
+from fleetlog.events.rules.workflows import Family
 from fleetlog.events.runs import Usage
 from fleetlog.events.settings import Settings
 from fleetlog.events.tasks import SCRIPTS
@@ -84,7 +85,9 @@ class _Cap(Struct, frozen=True):
     shares: int = 1  # how many runs can draw on it at once
 
 
-def allowance(spend: Spend, settings: Settings, agent: str, task: Task | None, now: datetime) -> Allowance | Capped:
+def allowance(
+    spend: Spend, settings: Settings, agent: str, task: Task | None, now: datetime, family: Family | None = None
+) -> Allowance | Capped:
     if agent == SCRIPTS:
         return Allowance()
     zone = ZoneInfo(settings.timezone)
@@ -96,16 +99,18 @@ def allowance(spend: Spend, settings: Settings, agent: str, task: Task | None, n
     for unit in units:
         per_run = _setting(settings, agent, f"run_{unit}")
         bounds = [per_run] if per_run else []
-        for cap in _caps(spend, settings, agent, task, unit, midnight):
+        for cap in (*_caps(spend, settings, agent, task, unit, midnight), *_of_family(spend, settings, family, unit)):
             if cap.spent >= cap.limit:
                 reason = f"{cap.setting} is {_amount(unit, cap.limit)}, and {_amount(unit, cap.spent)} is spent"
                 return Capped(cap.scope, reason, None if cap.scope == "task" else tomorrow)
             if (free := cap.limit - cap.spent - cap.held) <= cap.limit * 1e-9:
                 waiting = Capped(cap.scope, f"other runs have reserved what is left of {cap.setting}", for_now=True)
             bounds.append((free, cap.setting))
-            if not per_run and cap.shares > 1:
+            if (not per_run or cap.scope == "task") and cap.shares > 1:
                 # Without this, the first run would reserve the whole day, and a chat would have to wait for it.
-                bounds.append((cap.limit / cap.shares, f"{cap.setting}, or set caps.run_{unit},"))
+                bounds.append(
+                    (cap.limit / cap.shares, cap.setting if per_run else f"{cap.setting}, or set caps.run_{unit},")
+                )
         if bounds:
             most[unit] = min(bounds)
     return waiting or Allowance(
@@ -128,6 +133,14 @@ def _caps(
     if limit := getattr(settings.caps, name := f"fleet_day_{unit}"):
         shares = settings.heartbeat.slots + 1
         yield _Cap("fleet", f"caps.{name}", limit, spend.spent(unit, midnight, None), spend.held(unit, None), shares)
+
+
+def _of_family(spend: Spend, settings: Settings, family: Family | None, unit: Unit) -> Iterator[_Cap]:
+    if family and (limit := getattr(family.first, unit)):
+        used = family.own + family.delegated
+        held = sum(getattr(each, unit) or 0 for each in spend.reserved.values() if each.family == family.first.family)
+        spent, shares = (used.cost_usd if unit == "usd" else used.tokens) or 0, settings.heartbeat.slots + 1
+        yield _Cap("task", f"the cap of its parent {family.first.family}", limit, spent, held, shares)
 
 
 def _setting(settings: Settings, agent: str, name: str) -> tuple[float, str] | None:

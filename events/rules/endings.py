@@ -17,6 +17,9 @@ from fleetlog.events.text import Text
 REST = timedelta(minutes=90)
 _URGENT_COOLDOWNS = (timedelta(minutes=10), timedelta(minutes=30), timedelta(minutes=60))
 _COOLDOWNS = (timedelta(hours=1), timedelta(hours=6), timedelta(hours=24))
+# Someone waits for a workflow, and its next attempt is told what went wrong.
+_WORKFLOW_COOLDOWNS = (timedelta(0), timedelta(seconds=5), timedelta(minutes=1))
+_PUT_OFF = Text.of("It was stopped, or put off, before it was finished.")
 
 
 def parked_subject(task: str) -> str:
@@ -30,6 +33,11 @@ class Ending(Struct, frozen=True):
     settings: Settings
     control: Control
     usage: Usage = Usage()  # of the run that ends now, which the board has not yet counted
+
+    @property
+    def has_one_try(self) -> bool:
+        """A farm has other branches, and a subagent's parent can decide for itself."""
+        return (role := self.task.spec.role) is not None and role.duty in ("try", "help")
 
     def complete(self, summary: Text | None = None) -> list[Event]:
         spec = self.task.spec
@@ -46,6 +54,7 @@ class Ending(Struct, frozen=True):
     def fail(self, reason: Text) -> list[Event]:
         task = self.task
         cooldowns = _URGENT_COOLDOWNS if task.spec.starred or task.spec.priority == "high" else _COOLDOWNS
+        cooldowns = _WORKFLOW_COOLDOWNS if task.spec.role else cooldowns
         failed = tasks.TaskFailed(
             task=task.id,
             agent=self.agent,
@@ -54,9 +63,11 @@ class Ending(Struct, frozen=True):
             retry_at=self.now + cooldowns[min(task.failures, len(cooldowns) - 1)],
             notify=task.spec.notify_on != "never",
         )
-        return self._stalled(failed)
+        return [failed, self._given_up(reason)] if self.has_one_try else self._stalled(failed)
 
     def skip(self, *, stalled: bool = True) -> list[Event]:
+        if self.has_one_try:
+            return self.fail(_PUT_OFF)
         next_due = self._next_due()
         rest_until = None if next_due else self.now + REST
         skipped = tasks.TaskSkipped(
@@ -65,6 +76,8 @@ class Ending(Struct, frozen=True):
         return self._stalled(skipped) if stalled else [skipped]
 
     def defer(self, until: datetime, *, stalled: bool, reason: Text | None = None) -> list[Event]:
+        if self.has_one_try:
+            return self.fail(reason or _PUT_OFF)
         deferred = tasks.TaskDeferred(task=self.task.id, until=until, stalled=stalled, reason=reason)
         return self._stalled(deferred) if stalled else [deferred]
 
@@ -76,6 +89,8 @@ class Ending(Struct, frozen=True):
         return self._stalled(released) if stalled else [released]
 
     def park(self, cause: str, runs: int) -> list[Event]:
+        if self.has_one_try:
+            return [self._given_up(Text.of(f"It was given up: {cause}."))]
         task = self.task
         costs = [usd for usd in (task.usd, self.usage.cost_usd) if usd is not None]
         cost = sum(costs) if costs else None
@@ -88,6 +103,10 @@ class Ending(Struct, frozen=True):
         )
         parked = tasks.TaskParked(task=task.id, reason=Text.of(text), runs=runs, cost_usd=cost)
         return [parked, *alert(self.control, parked_subject(task.id), text, self.now)]
+
+    def _given_up(self, reason: Text) -> Event:
+        """With no alert, since its workflow's end tells of it."""
+        return tasks.TaskParked(task=self.task.id, reason=reason, runs=self.task.claims, cost_usd=self.task.usd)
 
     def _stalled(self, event: Event) -> list[Event]:
         runs = self.task.stalls + 1

@@ -28,13 +28,13 @@ def tick(situation: Situation, now: datetime) -> list[Event]:
     board, settings = situation.board, situation.settings
     busy = Counter(held.agent for held in served_claims(board, now))
     locks = Locks(board, now)
-    ready = [task for task in ready_tasks(board, now) if not locks.against(task)]
+    ready = [task for task in ready_tasks(board, now) if not locks.against(task) and not awaits_run(board, task)]
     ready = [task for task in ready if not (task.issue and withheld(board, settings, task.issue))]
     if busy.pop(SCRIPTS, 0) < settings.heartbeat.slots and (script := next((t for t in ready if t.spec.script), None)):
         return _serve(situation, script, SCRIPTS, 0, now)
     refusals: list[VerdictRecorded] = []
     if busy.total() < settings.heartbeat.slots:
-        for task, agent, admission in _candidates(situation, ready, busy, now):
+        for task, agent, admission in _candidates(situation, ready, now):
             refusals += admission.refusals
             if step := _take_up(situation, task, agent, admission, now):
                 return [*verdict_changes(situation, refusals, now), *step]
@@ -42,12 +42,30 @@ def tick(situation: Situation, now: datetime) -> list[Event]:
 
 
 def served_claims(board: Board, now: datetime) -> list[TaskClaimed]:
-    return [held for task in board.tasks.values() if task.claim and (held := task.live_claim(now)) and held.served]
+    """Those that take a slot, which a run gives up while it waits for a subagent."""
+    waiting = board.workflows.waiting_tasks(now)
+    claims = (task.live_claim(now) for task in board.tasks.values() if task.claim and task.id not in waiting)
+    return [held for held in claims if held and held.served]
+
+
+def awaits_run(board: Board, task: Task) -> bool:
+    return (workflow := board.workflows.of(task.spec)) is not None and not workflow.serves(task.id)
 
 
 def takers(situation: Situation, task: Task) -> list[str]:
     """The agents that the task may go to."""
-    return [agent for agent in situation.settings.agents if task.spec.list in (agent, TEAM_LIST)]
+    return [agent for agent in situation.settings.agents if _may_take(situation, task, agent)]
+
+
+def _may_take(situation: Situation, task: Task, agent: str) -> bool:
+    spec, takes_jobs = task.spec, situation.settings.agents[agent].jobs > 0
+    if not spec.role or not (workflow := situation.board.workflows.of(spec)):
+        return takes_jobs and spec.list in (agent, TEAM_LIST)
+    if agent == spec.role.avoid:
+        return False
+    if workflow.opened and workflow.opened.agent:
+        return agent == workflow.opened.agent and (bool(workflow.only) or spec.list in (agent, TEAM_LIST))
+    return spec.list == agent or (spec.list == TEAM_LIST and takes_jobs)
 
 
 def next_change(board: Board, now: datetime) -> datetime | None:
@@ -71,19 +89,22 @@ def _tidy(situation: Situation, now: datetime) -> list[Event]:
     return clear(situation.control, *ended)
 
 
-def _candidates(
-    situation: Situation, ready: list[Task], busy: Counter[str], now: datetime
-) -> Iterator[tuple[Task, str, Admission]]:
+def _candidates(situation: Situation, ready: list[Task], now: datetime) -> Iterator[tuple[Task, str, Admission]]:
     agents = situation.settings.agents
     pressed = {task.spec.list for task in ready if task.issue and holds_up_others(task.issue)}
-    for agent in sorted(agents, key=lambda name: (name not in pressed, situation.board.last_served.get(name, 0))):
-        if busy[agent] >= agents[agent].jobs:
-            continue
-        judged = set()
+    board = situation.board
+    # A workflow's tasks count only against the fleet's slots.
+    jobs = Counter(
+        held.agent
+        for task in board.tasks.values()
+        if not task.spec.role and (held := task.live_claim(now)) and held.served
+    )
+    for agent in sorted(agents, key=lambda name: (name not in pressed, board.last_served.get(name, 0))):
+        judged, has_room = set(), jobs[agent] < agents[agent].jobs
         for task in ready:
-            if task.spec.list in (agent, TEAM_LIST) and not task.spec.script:
+            if (has_room or task.spec.role) and not task.spec.script and _may_take(situation, task, agent):
                 # Tasks that are alike in all that admission reads get one answer, however many wait.
-                kind = (tier_of(task), task.link, task.spec.model, task.usd, task.tokens)
+                kind = (tier_of(task), task.link, task.spec.model, task.usd, task.tokens, _workflow(task))
                 if kind not in judged:
                     admission = admit(situation, task, agent, now)
                     if not admission.capped or admission.capped.scope != "task":
@@ -91,8 +112,12 @@ def _candidates(
                     yield task, agent, admission
 
 
+def _workflow(task: Task) -> str | None:
+    return task.spec.role.workflow if task.spec.role else None
+
+
 def _take_up(situation: Situation, task: Task, agent: str, admission: Admission, now: datetime) -> list[Event]:
-    if (capped := admission.capped) and capped.scope == "task":
+    if (capped := admission.capped) and capped.scope == "task" and not capped.for_now:
         return situation.ending(task, agent, now).park(capped.reason, task.stalls)
     if admission.verdict is None:
         return cap_alert(situation, capped, agent, now) if capped else []
@@ -103,7 +128,14 @@ def _serve(situation: Situation, task: Task, agent: str, link: int, now: datetim
     claimed = claim(situation.board, task.id, agent, now, situation.settings.heartbeat.lease, served=True)
     return [
         claimed,
-        JobAssigned(agent=agent, task=task.id, claim=claimed.claim, link=link, hops=task.spec.hops),
+        JobAssigned(
+            agent=agent,
+            task=task.id,
+            claim=claimed.claim,
+            link=link,
+            hops=task.spec.hops,
+            in_workflow=bool(task.spec.role),
+        ),
         *taken(task),
     ]
 

@@ -9,7 +9,7 @@ from fleetlog.events.rules import gate
 from fleetlog.events.rules.admission import admit
 from fleetlog.events.rules.board import Task
 from fleetlog.events.rules.claims import Locks
-from fleetlog.events.rules.heartbeat import takers
+from fleetlog.events.rules.heartbeat import awaits_run, takers
 from fleetlog.events.rules.issue_queue import withheld
 from fleetlog.events.rules.ready import ready_at
 from fleetlog.events.rules.situation import Situation
@@ -28,6 +28,8 @@ def holdup(situation: Situation, task: Task, locks: Locks, now: datetime) -> Hol
         return Holdup("parked")
     if task.waits_for:
         return Holdup(f"waits for {', '.join(task.waits_for)}")
+    if awaits_run(situation.board, task):
+        return Holdup("waits for `fleetlog run`")
     if task.issue and (reason := withheld(situation.board, situation.settings, task.issue)):
         return Holdup(reason)
     if (ready := ready_at(task)) > now:
@@ -39,8 +41,11 @@ def holdup(situation: Situation, task: Task, locks: Locks, now: datetime) -> Hol
         return Holdup("the fleet is paused")
     if task.spec.script:
         return None
-    if not (agents := [agent for agent in takers(situation, task) if situation.settings.agents[agent].jobs]):
-        return Holdup(f"no agent works the list {task.spec.list}")
+    if not (agents := takers(situation, task)):
+        avoided = task.spec.role and task.spec.role.avoid
+        return Holdup(
+            f"it needs an agent other than {avoided}" if avoided else f"no agent works the list {task.spec.list}"
+        )
     found = [each for agent in agents if (each := _of_agent(situation, task, agent, now))]
     return _soonest(found) if len(found) == len(agents) else None
 

@@ -65,6 +65,7 @@ class Inbox(Struct):
     agent: str
     turns: dict[int, Turn] = field(default_factory=dict)
     jobs: dict[int, Job] = field(default_factory=dict)
+    handed: dict[int, Turn] = field(default_factory=dict)  # to workflows, which close them
     history: dict[str, list[Line]] = field(default_factory=dict)
     cleared: dict[str, int] = field(default_factory=dict)  # the seq at which each conversation began afresh
     models: dict[str, str | None] = field(default_factory=dict)
@@ -97,7 +98,8 @@ class Inbox(Struct):
                     )
                     message = replace(message, workdir=folder)
                 message = replace(message, model=message.model or model)
-                self.turns[record.seq] = Turn(record.seq, record.time, record.by, message, mode)
+                turn = Turn(record.seq, record.time, sender_of(record.by, message), message, mode)
+                (self.handed if message.workflow else self.turns)[record.seq] = turn
             case ConversationCleared(conversation=conversation):
                 self.history[conversation], self.cleared[conversation] = [], record.seq
                 if self.modes.get(conversation) == "bypass":
@@ -118,9 +120,9 @@ class Inbox(Struct):
             case RunFinished() as finished:
                 self.jobs = {seq: job for seq, job in self.jobs.items() if job.run != finished.run}
                 self._end_run(finished)
-            case MessageReplied(reply_to=seq, text=text) if seq in self.turns:
+            case MessageReplied(reply_to=seq, text=text) if seq in self.turns or seq in self.handed:
                 self._close(seq, None, Line(record.time, None, text))
-            case MessageFailed(reply_to=seq, outcome=outcome) if seq in self.turns:
+            case MessageFailed(reply_to=seq, outcome=outcome) if seq in self.turns or seq in self.handed:
                 self._close(seq, outcome)
             case StopRequested(conversation=conversation, jobs=jobs):
                 for turn in self.turns.values():
@@ -138,10 +140,14 @@ class Inbox(Struct):
 
     def _close(self, seq: int, failed: Outcome | None, *reply: Line) -> None:
         # A message enters the history as it closes, so each stands beside its reply however many were queued.
-        turn = self.turns.pop(seq)
+        turn = self.handed.pop(seq, None) or self.turns.pop(seq)
         if seq < self.cleared.get(turn.message.conversation, 0):
             return
         lines = self.history.setdefault(turn.message.conversation, [])
         attached = tuple(attachment.name for attachment in turn.message.attachments)
         lines += [Line(turn.time, turn.by, turn.message.text, failed, seq, attached, turn.attempts), *reply]
         del lines[:-MAX_HISTORY_MESSAGES]
+
+
+def sender_of(by: str, message: MessageReceived) -> str:
+    return f"subagent {message.subagent}" if message.subagent else by

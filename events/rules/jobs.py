@@ -4,19 +4,21 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from fleetlog.events.event import Event
+from fleetlog.events.rules import duties
 from fleetlog.events.rules.admission import admit
 from fleetlog.events.rules.board import Task
 from fleetlog.events.rules.claims import holds, renew
 from fleetlog.events.rules.endings import REST, Ending
-from fleetlog.events.rules.inbox import Job
+from fleetlog.events.rules.inbox import Inbox, Job
 from fleetlog.events.rules.issue_work import told
 from fleetlog.events.rules.limits import PARKING
 from fleetlog.events.rules.signals import Said
 from fleetlog.events.rules.situation import Situation
 from fleetlog.events.runs import RunFinished
 from fleetlog.events.settings import AgentSettings
-from fleetlog.events.tasks import SCRIPTS, JobAssigned, JobDropped
+from fleetlog.events.tasks import SCRIPTS, SHIP, JobAssigned, JobDropped
 from fleetlog.events.text import Text
+from fleetlog.events.workflows import Delivered
 
 _NO_SIGNAL = "The run ended with no control word, such as TASK_DONE. If the task needs none, set --no-signal on it."
 
@@ -26,7 +28,8 @@ def settings_of(situation: Situation, agent: str, task: Task | None = None) -> A
     settings = situation.settings
     if agent != SCRIPTS:
         return settings.agents.get(agent)
-    command, limit = settings.scripts.get(task.spec.script or "", ()) if task else (), settings.heartbeat.script_timeout
+    script, limit = (task and task.spec.script) or "", settings.heartbeat.script_timeout
+    command = (SHIP,) if script == SHIP else settings.scripts.get(script, ())
     return AgentSettings(runner="command", command=command, timeout=limit, silence=limit, jobs=settings.heartbeat.slots)
 
 
@@ -41,7 +44,7 @@ def turn_down(situation: Situation, job: Job, now: datetime) -> list[Event]:
         return [dropped, *ending.defer(now + REST, stalled=False)]
     if (
         not own
-        or not own.jobs
+        or not (own.jobs or task.spec.role)
         or not situation.control.may_start
         or bool(task.spec.script) != (assigned.agent == SCRIPTS)
     ):
@@ -51,6 +54,10 @@ def turn_down(situation: Situation, job: Job, now: datetime) -> list[Event]:
         return [] if own.command else [dropped, *ending.fail(gone)]
     admission = admit(situation, task, assigned.agent, now)
     return [] if admission.verdict and admission.link == assigned.link else [dropped, *ending.release(link=task.link)]
+
+
+def running(inbox: Inbox) -> int:
+    return sum(bool(job.run) and not job.assigned.in_workflow for job in inbox.jobs.values())
 
 
 def give_up(situation: Situation, job: Job, reason: Text, now: datetime) -> list[Event]:
@@ -84,6 +91,7 @@ def settle(
     now: datetime,
     *,
     progressed: bool = False,
+    delivered: Delivered | None = None,
 ) -> list[Event]:
     task = situation.board.tasks.get(job.task)
     if not task or not holds(task, job.claim, now):
@@ -92,7 +100,12 @@ def settle(
     if outcome == "ok":
         if task.issue:
             return told(ending, words, progressed=progressed)
-        return _as_said(ending, words[-1] if words else None, finished.reply)
+        said, workflow = words[-1] if words else None, situation.board.workflows.of(task.spec)
+        if workflow and delivered:
+            return duties.delivered(situation.board, workflow, ending, finished.reply, delivered)
+        if workflow and finished.reply and duties.is_rejection(workflow.members[task.id].role, said):
+            return duties.rejected(situation.board, workflow, ending, finished.reply)
+        return _as_said(ending, said, finished.reply)
     if outcome == "stopped":
         return ending.defer(now + REST, stalled=False)
     if outcome == "interrupted":
@@ -104,6 +117,10 @@ def settle(
     if outcome != "capped" and own and job.link + 1 < len(own.chain):
         return ending.release(finished, link=job.link + 1)
     return ending.fail(finished.error or Text.of(outcome))
+
+
+def says_done(words: Sequence[Said], *, expects_signal: bool) -> bool:
+    return words[-1].word == "TASK_DONE" if words else not expects_signal
 
 
 def _as_said(ending: Ending, said: Said | None, reply: Text | None) -> list[Event]:

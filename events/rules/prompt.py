@@ -9,6 +9,7 @@ from fleetlog.events.rules.board import Task
 from fleetlog.events.rules.inbox import Line, Turn
 from fleetlog.events.rules.issues import Issue
 from fleetlog.events.rules.setup import Files, layers
+from fleetlog.events.rules.workflows import Workflow
 from fleetlog.events.runs import Outcome, Prompt, run_id
 from fleetlog.events.settings import HistorySettings, Mode
 from fleetlog.events.text import Text
@@ -47,6 +48,7 @@ class Wording(Struct, frozen=True, forbid_unknown_fields=True):
     command: str
     plan: str
     contained: str
+    duties: dict[str, str]
 
 
 def system_prompt(wording: Wording, agent: str, files: Files) -> tuple[Text, ...]:
@@ -96,17 +98,46 @@ def message_prompt(
     return Prompt(system=system, user=(*opening, *(part for entry in entries for part in entry), *ending)), trimmed
 
 
-def task_prompt(wording: Wording, system: tuple[Text, ...], task: Task, now: datetime, zone: tzinfo) -> Prompt:
+def task_prompt(
+    wording: Wording,
+    system: tuple[Text, ...],
+    task: Task,
+    now: datetime,
+    zone: tzinfo,
+    workflow: Workflow | None = None,
+) -> Prompt:
     spec, parts = task.spec, earlier_attempt(wording, task.last)
     if task.trouble:
         parts += [Text.of(wording.trouble), task.trouble, _GAP]
     if spec.expects_signal:
         parts.append(Text.of(wording.signals.format(task=task.id)))
+    if workflow:
+        parts += _part_in(wording.duties, workflow, task.id)
     if spec.files:
-        parts.append(Text.of(wording.files.format(project=spec.project, files=", ".join(spec.files))))
+        # Named, the project would draw the agent into the operator's own checkout.
+        place = "your worktree" if workflow and workflow.begun.branch else spec.project
+        parts.append(Text.of(wording.files.format(project=place, files=", ".join(spec.files))))
     due = f", due {clock_time(task.due, zone)}" if task.due else ""
     parts += [Text.of(wording.task.format(task=task.id, due=due, time=clock_time(now, zone))), spec.title]
     return Prompt(system=system, user=(*parts, _GAP, spec.notes) if spec.notes else tuple(parts))
+
+
+def _part_in(words: dict[str, str], workflow: Workflow, task: str) -> list[Text]:
+    """Where it works, the tasks that it is about, and what the steps before it found."""
+    member, begun = workflow.members[task], workflow.begun
+    duty = "conflict" if member.role.tree else member.role.duty
+    setting = words[duty] if begun.branch else words["help" if duty == "help" else "folder"]
+    parts, about = [Text.of(setting.format(task=task, branch=workflow.branch_of(task)))], member.role.about
+    while about and (other := workflow.members.get(about)):
+        if not (about := other.role.about):
+            merged = (
+                words["merged"].format(before=other.merged.before, commit=other.merged.commit) if other.merged else ""
+            )
+            parts += [Text.of(words["about"] + merged), other.spec.title, _GAP, *filter(None, [other.spec.notes]), _GAP]
+    for name in member.spec.after if begun.kind == "file" else ():
+        if (before := workflow.members.get(name)) and before.result:
+            parts += [Text.of(words["result"].format(task=name)), before.spec.title, _GAP, before.result, _GAP]
+    return parts
 
 
 def issue_prompt(wording: Wording, system: tuple[Text, ...], task: Task, issue: Issue, branch: str | None) -> Prompt:

@@ -90,5 +90,10 @@ def mentions_in(text: str) -> list[str]:
 
 def slash_in(text: str) -> tuple[str, str] | None:
     """The name and the argument of the slash command that a text is. Telegram may add a bot's name to it."""
-    found = re.fullmatch(r"\s*/([A-Za-z0-9][\w.-]{0,62})(?:@\w+)?(?:\s(.*))?", text, re.DOTALL)
+    found = re.fullmatch(r"\s*/([A-Za-z0-9][\w.-]{0,62})(?:@\w+)?(?:\s(.*))?", spaced(text), re.DOTALL)
     return (found[1].lower(), (found[2] or "").strip()) if found else None
+
+
+def spaced(text: str) -> str:
+    """Agent AFK writes `/bgsub:join`."""
+    return text.replace(":", " ", 1) if text[:7].lower() == "/bgsub:" else text

@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from fleetlog.events.rules.board import Board, Task
-from fleetlog.events.rules.caps import Spend
+from fleetlog.events.rules.caps import Allowance, Capped, Spend, allowance
 from fleetlog.events.rules.control import Control
 from fleetlog.events.rules.endings import Ending
 from fleetlog.events.rules.limits import Limits
@@ -28,6 +28,10 @@ class Situation(Struct, frozen=True):
     @property
     def settings(self) -> Settings:
         return self.setup.settings
+
+    def allowance(self, agent: str, task: Task | None, now: datetime) -> Allowance | Capped:
+        family = self.board.workflows.family_of(task.spec) if task else None
+        return allowance(self.spend, self.settings, agent, task, now, family)
 
     def ending(self, task: Task, agent: str, now: datetime, usage: Usage = _UNKNOWN) -> Ending:
         return Ending(task, agent, now, self.settings, self.control, usage)

@@ -20,7 +20,11 @@ def reserve(situation: Situation, started: RunStarted, allowed: Allowance) -> li
     # What a runner never reports, it can never draw on.
     usd = None if started.runner in ("command", "codex") else allowed.usd
     tokens = None if started.runner == "command" else allowed.tokens
-    reserved = RunReserved(run=started.run, agent=started.agent, usd=usd, tokens=tokens)
+    task = situation.board.tasks.get(started.task or "")
+    family = situation.board.workflows.family_of(task.spec) if task else None
+    reserved = RunReserved(
+        run=started.run, agent=started.agent, usd=usd, tokens=tokens, family=family.first.family if family else None
+    )
     # A run that may start shows that a cap which stopped others was raised.
     lifted = clear(situation.control, cap_subject(None), cap_subject(started.agent))
     return [reserved, *lifted] if usd or tokens else lifted

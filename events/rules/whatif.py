@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from fleetlog.events.budget import ReadingRecorded, RunReserved, RunSettled
 from fleetlog.events.event import Record
 from fleetlog.events.rules.admission import admit, passes, tier_of, verdict_on
-from fleetlog.events.rules.caps import Capped, allowance
+from fleetlog.events.rules.caps import Capped
 from fleetlog.events.rules.claims import Locks
 from fleetlog.events.rules.heartbeat import takers
 from fleetlog.events.rules.holdups import holdup
@@ -72,7 +72,7 @@ class Supposing(Struct):
             if task.spec.script or task.id in self.let_through:
                 continue
             if (kind := (task.spec.list, tier_of(task), task.link, task.usd, task.tokens)) not in answers:
-                agents = [agent for agent in takers(real, task) if real.settings.agents[agent].jobs]
+                agents = takers(real, task)
                 was_held = not any(admit(real, task, agent, now).verdict for agent in agents)
                 answers[kind] = next((a for a in agents if was_held and admit(eased, task, a, now).verdict), None)
             if (
@@ -96,7 +96,7 @@ class Supposing(Struct):
     def _judge(self, record: Record, started: RunStarted) -> None:
         other, now, task = self.other, record.time, self.other.board.tasks.get(started.task or "")
         judged = Judged(run=started.run, task=started.task, agent=started.agent, started=now, time=now)
-        allowed = allowance(other.spend, other.settings, started.agent, task, now)
+        allowed = other.allowance(started.agent, task, now)
         if earlier := self.let_through.pop(started.task or "", None):
             judged.change, judged.time, judged.reason = "earlier", earlier.time, earlier.reason
         elif isinstance(allowed, Capped) and not allowed.for_now:

@@ -61,7 +61,7 @@ def test_bare_fleetlog_is_a_conversation_about_the_current_folder(fleet, models,
         screen.type("\x03")
         screen.enter("/exit")
         assert screen.process.wait(30) == 0
-    ask(fleet, "ada", "And from the phone.", conversation=here)
+    ask(fleet, "ada", models.on("And from the phone.", Step("Heard.")), conversation=here)
     assert records(fleet, "run.started")[-1].event.workdir == str(project)
 
 

@@ -114,6 +114,7 @@ def test_by_keyboard_alone_a_command_an_image_an_approval_and_a_failure(fleet, m
         expect(turn).to_contain_text("It is written.")
 
         keys.type("/mod")
+        expect(page.locator(".hints")).to_contain_text("/model")
         keys.press("Tab")
         keys.type("large\n")
         expect(page.locator(".command")).to_contain_text("no-such-model")

@@ -1,4 +1,4 @@
-"""Claims, state, events and knowledge, under forge-orchestrator's names."""
+"""Claims, state, the plan, events and knowledge, under forge-orchestrator's names."""
 
 from typing import Annotated, Any, Literal
 
@@ -13,6 +13,8 @@ from fleetlog.actors.operations.history import board_events
 from fleetlog.actors.operations.knowledge import Fact, Found
 from fleetlog.actors.operations.status import fleet_status
 from fleetlog.actors.operations.task_specs import Draft
+from fleetlog.actors.operations.workflows import drift, health, progress
+from fleetlog.actors.operations.workflows.projects import choose_project, folder_of, project_of
 
 TOOLS = Calls()
 
@@ -43,7 +45,7 @@ def forge_create_task(
 ) -> TaskRow:
     """Add a task that any agent can take."""
     draft = Draft(title=title, notes=description or UNSET, after=depends_on, files=locked_files)
-    return board.show_task(caller, tasks.add_task(caller, draft, caller.cwd))
+    return board.show_task(caller, tasks.add_task(caller, draft, folder_of(caller)))
 
 
 @TOOLS.writing
@@ -99,3 +101,27 @@ def forge_capture_knowledge(
 def forge_get_knowledge(caller: Caller, category: str | None = None, query: Search | None = None) -> list[Found]:
     """The facts that match, or the newest."""
     return knowledge.find(caller, query or None, 50, ("fact",), category=category)
+
+
+@TOOLS.reading
+def forge_get_plan(caller: Caller) -> progress.WorkflowRow:
+    """The project's plan: its tasks with their dependencies, files, criteria and status."""
+    return progress.described(caller, progress.latest_plan(caller, project_of(caller)))
+
+
+@TOOLS.reading
+def forge_check_drift(caller: Caller) -> drift.Drift:
+    """Which items of the project's spec are built, open or not planned."""
+    return drift.coverage(caller, project_of(caller))
+
+
+@TOOLS.reading
+def forge_get_health(caller: Caller) -> health.Health:
+    """One verdict on the project's tasks, merges, tests and drift. What is not known counts as a fault."""
+    return health.project_health(caller, project_of(caller))
+
+
+@TOOLS.writing
+def forge_set_project(caller: Caller, path: str) -> dict[str, str]:
+    """Choose the repository that this client's new tasks, plan, drift and health are of."""
+    return {"project": choose_project(caller, path)}

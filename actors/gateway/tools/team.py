@@ -15,6 +15,7 @@ from fleetlog.actors.operations.past.why import Why
 from fleetlog.actors.operations.past.why import why as explain
 from fleetlog.actors.operations.receipts import receipt, spelled_receipt
 from fleetlog.actors.operations.status import fleet_status
+from fleetlog.actors.operations.workflows import subagents
 from fleetlog.events.messages import PRIVATE
 
 TOOLS = Calls()
@@ -80,6 +81,22 @@ def telegram_send(caller: Caller, agent: str, message: str) -> dict[str, bool]:
 def message_agent(caller: Caller, agent: str, message: str) -> dict[str, int]:
     """Give an agent a message, which it answers in a run of its own. This does not wait for that."""
     return {"seq": send_message(caller, Letter(agent=agent), message)}
+
+
+@TOOLS.writing
+def delegate(caller: Caller, prompt: str) -> dict[str, str]:
+    """Start a background subagent in your work directory, which sees only this prompt, and go on.
+
+    In a conversation, its result comes as a new message. In a workflow's task, wait for it with subagent_result.
+    """
+    return {"id": subagents.delegate(caller, prompt)}
+
+
+@TOOLS.writing
+def subagent_result(caller: Caller, id: str, wait_seconds: Wait = 50) -> dict[str, str | None]:
+    """Wait for a subagent. Its status is open, done, failed or stopped."""
+    row = subagents.join(caller, id, timedelta(seconds=wait_seconds))
+    return {"id": row.id, "status": row.status, "result": row.result}
 
 
 @TOOLS.writing

@@ -1,4 +1,4 @@
-"""The skills, commands and subagents that count in one workspace."""
+"""The skills, commands, subagents and workflows that count in one workspace."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from fleetlog.actors.instance.assets.layers import Kind, Layer, entries
 from fleetlog.actors.instance.assets.reading import NAME, Fault, checked, front_and_body
+from fleetlog.actors.instance.assets.workflows import BUILT_IN, Found, workflows_in
 from fleetlog.events.errors import Refused
 
 
@@ -40,11 +41,22 @@ class Catalogue(Struct, frozen=True):
     commands: dict[str, Asset] = field(default_factory=dict)
     subagents: dict[str, Subagent] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)  # one for each that is left out
+    workflows: dict[str, Found] = field(default_factory=dict)  # each is read when it is used
 
     def command(self, typed: str) -> Asset | None:
         """A skill can be called as one too. Telegram's commands have no hyphen."""
-        names = (typed.lower(), typed.lower().replace("_", "-"), typed.lower().replace("-", "_"))
-        return next((each[name] for each in (self.commands, self.skills) for name in names if name in each), None)
+        return next(
+            (each[name] for each in (self.commands, self.skills) for name in _spellings(typed) if name in each), None
+        )
+
+    def workflow(self, typed: str) -> Found | None:
+        """The operator's own command of the same name comes before one that is built in."""
+        found = next((self.workflows[name] for name in _spellings(typed) if name in self.workflows), None)
+        return None if found and found.layer == BUILT_IN.name and self.command(typed) else found
+
+
+def _spellings(typed: str) -> tuple[str, ...]:
+    return typed.lower(), typed.lower().replace("_", "-"), typed.lower().replace("-", "_")
 
 
 A = TypeVar("A", bound=Asset)
@@ -69,7 +81,7 @@ def catalogue(layers: Sequence[Layer]) -> Catalogue:
         read("skills", "*/[Ss][Kk][Ii][Ll][Ll].md", Asset, _described),
         read("commands", "*.md", Asset, _named),
     )
-    return Catalogue(skills, commands, read("agents", "*.md", Subagent, _described), problems)
+    return Catalogue(skills, commands, read("agents", "*.md", Subagent, _described), problems, workflows_in(layers))
 
 
 def _named(asset: Asset) -> Iterator[Fault]:

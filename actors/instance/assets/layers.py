@@ -10,7 +10,7 @@ from fleetlog.actors.host.git import repository_around
 from fleetlog.actors.host.sandbox.reach import located
 from fleetlog.events.settings import Settings
 
-Kind = Literal["skills", "commands", "agents", "tongs"]
+Kind = Literal["skills", "commands", "workflows", "agents", "tongs"]
 WORKSPACE = "workspace"
 
 
@@ -22,7 +22,7 @@ class Layer(Struct, frozen=True):
     @classmethod
     def at(cls, name: str, root: Path, swarmforge: Path | None = None) -> "Layer":
         own = swarmforge or root / ".swarmforge"
-        neutral = {kind: root / ".agents" / kind for kind in ("skills", "commands")}
+        neutral = {kind: root / ".agents" / kind for kind in ("skills", "commands", "workflows")}
         return cls(name, root, neutral | {"agents": own / "agents", "tongs": own / "tongs", "": own})
 
 

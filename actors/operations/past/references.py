@@ -1,4 +1,4 @@
-"""What a typed reference names: an event, a run, a task or an issue."""
+"""What a typed reference names: an event, a run, a task, a workflow or an issue."""
 
 import re
 from difflib import get_close_matches
@@ -11,6 +11,7 @@ from fleetlog.events.event import Record
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import record_at, strings
 from fleetlog.events.rules.board import WholeBoard
+from fleetlog.events.rules.workflows import workflow_id
 from fleetlog.events.text import Text
 from fleetlog.projections.issues import Histories
 
@@ -18,7 +19,7 @@ _LISTED = 5
 
 
 def resolve(caller: Caller, typed: str) -> Record | Receipt | str:
-    """A task or an issue is its name on the board. Words of a title will do, if only one has them."""
+    """A task, a workflow or an issue is its name on the board. Words of a title will do, if only one has them."""
     name = typed.strip().removeprefix("#")
     if re.fullmatch(r"\d{1,15}", name):
         if record := record_at(caller.log, int(name)):
@@ -27,6 +28,8 @@ def resolve(caller: Caller, typed: str) -> Record | Receipt | str:
     if re.fullmatch(r"r\d+(-\d+)?", name, re.IGNORECASE):
         return receipt(caller, name)
     board = fold(caller.log, WholeBoard())
+    if (workflow := workflow_id(name)) and (workflow in board.ended or workflow in board.workflows.open):
+        return workflow
     titles = {task.id: task.spec.title for task in (*board.finished.values(), *board.tasks.values())}
     if (wanted := re.sub(r"^T(?=\d)", "T-", name.upper())) in titles or wanted in board.removed:
         return wanted

@@ -15,6 +15,8 @@ from fleetlog.events.messages import MessageReceived
 from fleetlog.events.money import money
 from fleetlog.events.rules.gate import WINDOW_NAMES
 from fleetlog.events.rules.times import local
+from fleetlog.events.text import Text
+from fleetlog.events.workflows import Checked, Delivered, WorkMerged
 
 
 class Scene(Struct, frozen=True):
@@ -96,6 +98,17 @@ def _step(log: Log, step: Record, after_s: float) -> Scene | None:
             return Scene("note", f"its worktree is on {branch}, at {commit[:12]}", "", after_s)
         case runs.WorkChanged(diff=diff):
             return Scene("diff", "changed files", string(log, diff), after_s)
+        case Checked(name=name, command=command, passed=passed, output=output):
+            told = f"the {name} command {'passed' if passed else 'failed'}"
+            return Scene(
+                "result" if passed else "failure", told, f"$ {string(log, command)}\n{string(log, output)}", after_s
+            )
+        case Delivered(merged=WorkMerged() as merged):
+            return Scene("note", f"its work was merged into {merged.branch}, as {merged.commit[:12]}", "", after_s)
+        case Delivered(problem=Text() as problem):
+            return Scene("failure", "its work was not taken", string(log, problem), after_s)
+        case Delivered(conflicts=conflicts) if conflicts:
+            return Scene("failure", "its work conflicts", "\n".join(conflicts), after_s)
         case ReadingRecorded(backend=backend, window=window, utilization=used):
             return Scene("note", f"{backend}'s {WINDOW_NAMES[window]} is at {used:g}%", "", after_s)
     return None

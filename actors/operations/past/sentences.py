@@ -5,10 +5,11 @@ from datetime import datetime
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import OPERATOR, Caller
-from fleetlog.events import approvals, budget, control, linear, messages, runs, tasks, telegram
+from fleetlog.events import approvals, budget, control, linear, messages, runs, tasks, telegram, workflows
 from fleetlog.events.event import Event, Record
 from fleetlog.events.log.protocol import string
 from fleetlog.events.money import money
+from fleetlog.events.rules.farms import merits, why_out
 from fleetlog.events.text import Text
 
 _QUOTED = 120
@@ -23,6 +24,7 @@ class Teller(Struct, frozen=True):
         told = (
             self._of_agent(who, event)
             or self._of_task(who, event)
+            or self._of_workflow(who, event)
             or self._of_issue(event)
             or self._of_fleet(who, event)
         )
@@ -96,6 +98,35 @@ class Teller(Struct, frozen=True):
                 return f"{who} released {event.task}{f' ({event.outcome})' if event.outcome else ''}."
             case tasks.TaskParked():
                 return f"{event.task} was parked: {self.quote(event.reason)}"
+        return None
+
+    def _of_workflow(self, who: str, event: Event) -> str | None:
+        match event:
+            case workflows.WorkflowBegun():
+                kind = "workflow" if event.kind == "file" else event.kind
+                return f"{who} began the {kind} {event.workflow}: {self.quote(event.title)}"
+            case workflows.PlanGenerated():
+                return f"{who} generated {event.workflow} from {event.spec}, which has {len(event.keys)} items."
+            case workflows.PlanOpened():
+                return f"{who} let {', '.join(event.only) or event.workflow} run, into {event.target}."
+            case workflows.PlanHeld():
+                return f"{event.workflow} was held until the next `fleetlog run`."
+            case workflows.WorkHandedIn():
+                return f"{who} handed in {event.task}."
+            case workflows.WorkMerged():
+                tests = "passed the tests and" if event.tested else "had no tests to pass, and"
+                return f"{event.task} {tests} was merged into {event.branch}, as {event.commit[:10]}."
+            case workflows.WorkScored(score=score):
+                return f"{event.task} was scored: {why_out(score) or merits(score)}."
+            case workflows.WorkRejected():
+                return f"{event.task} rejected the work: {self.quote(event.reason)}"
+            case workflows.WorkflowStuck():
+                return f"{event.workflow} needs a person."
+            case workflows.WorkflowEnded():
+                is_a_verdict = (result := string(self.caller.log, event.result)).startswith(f"Farm {event.workflow}: ")
+                return (
+                    result if is_a_verdict else f"{event.workflow} ended ({event.outcome}): {self.quote(event.result)}"
+                )
         return None
 
     def _of_issue(self, event: Event) -> str | None:

@@ -13,12 +13,15 @@ from fleetlog.actors.operations.receipts import Receipt
 from fleetlog.actors.operations.views import ask
 from fleetlog.events import linear
 from fleetlog.events.event import Record
-from fleetlog.events.log.protocol import Log, record_at
+from fleetlog.events.log.folds import fold
+from fleetlog.events.log.protocol import Log, Selection, record_at, scan
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.money import money
+from fleetlog.events.rules.board import WholeBoard
 from fleetlog.events.rules.holdups import Holdup
+from fleetlog.events.rules.workflows import Workflow, workflow_id
 from fleetlog.events.runs import RunFinished, RunStarted
-from fleetlog.events.tasks import JobAssigned, TaskAdded, TaskClaimed
+from fleetlog.events.tasks import BOARD, JobAssigned, TaskAdded, TaskClaimed
 from fleetlog.projections.runs import Runs
 
 _CLAIMS_TOLD = 5
@@ -57,6 +60,8 @@ def why(caller: Caller, typed: str) -> Why:
         records = [*chain(log, found.start), *aftermath(log, found.trigger, found.started.agent, found.started.run)]
     elif isinstance(found, Record):
         subject, (records, holdup) = f"event {found.seq}", _of_event(caller, found)
+    elif workflow := _workflow(log, found):
+        subject, records = found, _of_workflow(log, found, workflow)
     else:
         subject, (records, left_out), holdup = found, _of_task(log, found), waiting.of_task(caller, found)
     records += [
@@ -68,7 +73,8 @@ def why(caller: Caller, typed: str) -> Why:
         r.event.run: r.event.usage.cost_usd for r in records if isinstance(r.event, RunFinished)
     }
     if isinstance(found, str):
-        costs = {run.id: run.cost_usd for run in reversed(ask(caller, Runs(task=found)))}
+        tasks = workflow.members if (workflow := _workflow(log, found)) else [found]
+        costs = {run.id: run.cost_usd for task in tasks for run in reversed(ask(caller, Runs(task=task)))}
     known = [cost for cost in costs.values() if cost is not None]
     return Why(
         subject=subject,
@@ -85,6 +91,8 @@ def _of_event(caller: Caller, found: Record) -> tuple[list[Record], Holdup | Non
     log, event = caller.log, found.event
     records = list(chain(log, found))
     match event:
+        case MessageReceived(workflow=str(name)) if workflow := _workflow(log, name):
+            return [*records, *_of_workflow(log, name, workflow)], None
         case MessageReceived():
             return [*records, *aftermath(log, found, event.agent)], waiting.of_message(caller, event.agent, found.seq)
         case JobAssigned():
@@ -108,7 +116,29 @@ def _of_task(log: Log, task: str) -> tuple[list[Record], int]:
     records = [*chain(log, own[0]), *(record for record in own if record.seq >= since)]
     for claim in claims[-_CLAIMS_TOLD:]:
         records += filter(None, [verdict_of(log, claim), *_served(log, claim)])
+    # A branch of a farm is told with the verdict on all of them.
+    if isinstance(added := own[0].event, TaskAdded) and (role := added.spec.role) and role.duty == "try":
+        records += scan(
+            log, Selection(own[0].seq, None, [BOARD], ["workflow.ended"], having=("workflow", role.workflow))
+        )
     return records, max(len(claims) - _CLAIMS_TOLD, 0)
+
+
+def _workflow(log: Log, name: str) -> Workflow | None:
+    board = fold(log, WholeBoard()) if workflow_id(name) else WholeBoard()
+    return board.workflows.open.get(name) or board.ended.get(name)
+
+
+def _of_workflow(log: Log, name: str, workflow: Workflow) -> list[Record]:
+    own = list(scan(log, Selection(workflow.seq - 1, None, [BOARD], having=("workflow", name))))
+    troubles = scan(
+        log, Selection(workflow.seq, own[-1].seq if workflow.ended else None, [BOARD], ["task.failed", "task.parked"])
+    )
+    return [
+        *chain(log, own[0]),
+        *own,
+        *(each for each in troubles if getattr(each.event, "task", "") in workflow.members),
+    ]
 
 
 def _end_of(log: Log, start: Record, started: RunStarted) -> list[Record]:

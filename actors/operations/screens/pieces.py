@@ -13,7 +13,7 @@ from fleetlog.events.approvals import ApprovalAnswered, ApprovalRequested
 from fleetlog.events.event import Event, Record
 from fleetlog.events.live import Delta
 from fleetlog.events.log.protocol import Log, string
-from fleetlog.events.messages import MessageFailed, MessageReplied
+from fleetlog.events.messages import MessageFailed, MessageNoted, MessageReplied
 
 _SUBJECTS = ("command", "cmd", "pattern", "path", "file_path", "filePath", "url", "query", "title")
 
@@ -117,7 +117,7 @@ class Telling:
                 self.context_tokens = seen.context_tokens
             case runs.UsageReported(usage=runs.Usage(cost_usd=float(cost))):
                 self._costs[seen.run] = cost
-            case runs.Noted(text=text):
+            case runs.Noted(text=text) | MessageNoted(text=text):
                 yield Note(string(log, text))
             case runs.Compacted():
                 yield Note(f"Its steps were summarised, at about {seen.tokens_before:,} tokens.")
@@ -132,6 +132,7 @@ class Telling:
                 self._costs |= {} if seen.usage.cost_usd is None else {seen.run: seen.usage.cost_usd}
                 yield from self._end_block(string(log, seen.reply) if seen.reply and not self.blocks else "")
             case MessageReplied():
+                yield from self._end_block("" if self.started else string(log, seen.text))  # a workflow's
                 yield Done(self._session, self.started.workdir if self.started else "", seen.run, self.cost_usd)
             case MessageFailed():
                 yield Failed(f"{seen.agent} did not answer ({seen.outcome}). {string(log, seen.reason)}", seen.outcome)

@@ -9,18 +9,18 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.screens.pieces import Done, Failed, Piece, Telling
 from fleetlog.actors.operations.screens.seats import Seat, Terms, terms_of
 from fleetlog.actors.operations.views import ask
-from fleetlog.actors.operations.watch import concerns
+from fleetlog.actors.operations.watch import concerns, names_of
 from fleetlog.events.event import Record, run_stream
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import Selection, record_at, scan, string
 from fleetlog.events.messages import MAIN, MessageFailed, MessageReceived, MessageReplied
-from fleetlog.events.rules.inbox import Inbox
+from fleetlog.events.rules.inbox import Inbox, sender_of
 from fleetlog.events.runs import RunStarted
 from fleetlog.events.text import Text, brief
 from fleetlog.projections.conversations import Conversations, Turns
 
-_BOUNDS = ("run.started", "run.finished", "message.replied", "message.failed")
+_BOUNDS = ("run.started", "run.finished", "message.noted", "message.replied", "message.failed")
 
 
 class SessionRow(Struct, frozen=True, rename="camel"):
@@ -91,11 +91,11 @@ def _turn(log: LogFile, seat: Seat, record: Record) -> Turn:
     assert isinstance(message, MessageReceived)
     pieces = [piece for piece in telling.of(_so_far(log, record)) if piece]
     last = pieces[-1] if pieces else None
-    still = "running" if telling.started else "waiting"
+    still = "running" if telling.started or message.workflow else "waiting"
     return Turn(
         seq=record.seq,
         time=record.time,
-        by=record.by,
+        by=sender_of(record.by, message),
         message=string(log, message.text),
         attachments=[file.name for file in message.attachments],
         state="ok" if isinstance(last, Done) else last.outcome if isinstance(last, Failed) else still,
@@ -109,7 +109,7 @@ def _turn(log: LogFile, seat: Seat, record: Record) -> Turn:
 
 def _so_far(log: LogFile, message: Record) -> Iterator[Record]:
     """As of one moment, or a run could be seen to end without its last steps."""
-    names, head = list[str](), log.head()
+    names, head = names_of(message), log.head()
     for record in scan(log, Selection(message.seq, head, [message.stream], _BOUNDS, limit=8)):
         if concerns(record, message.seq, names):
             yield record

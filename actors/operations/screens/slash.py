@@ -1,6 +1,7 @@
 """The slash commands that every screen has. Each parses, calls an operation, and words the answer."""
 
 from collections.abc import Callable
+from datetime import timedelta
 from functools import partial
 
 from msgspec import Struct
@@ -14,14 +15,18 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.past.why import why
 from fleetlog.actors.operations.schedule import set_paused
 from fleetlog.actors.operations.screens.seats import Seat, terms_of
+from fleetlog.actors.operations.workflows.progress import all_workflows, described
+from fleetlog.actors.operations.workflows.subagents import join, stop_workflow
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.folds import fold
 from fleetlog.events.rules.inbox import Inbox
 from fleetlog.events.rules.models import provider_of
 from fleetlog.events.rules.signals import slash_in
+from fleetlog.events.rules.workflows import workflow_id
 from fleetlog.events.settings import Mode
 from fleetlog.events.text import brief
 
+_LISTED = 10
 _MODES = {
     "contained": "is contained in its work directory, and asks for anything else",
     "plan": "can read, and can change nothing",
@@ -44,7 +49,7 @@ def command_in(text: str, assets: Callable[[], Catalogue], others: tuple[str, ..
     name, argument, known = typed[0].replace("_", "-"), typed[1], [*SLASH, *others]
     if name in known:
         return name, argument
-    if (found := assets()).command(typed[0]):
+    if (found := assets()).command(typed[0]) or found.workflow(typed[0]):
         return None
     if (close := did_you_mean(name, [*known, *purposes(found)])) or not argument:
         raise Refused(f"There is no command /{name}.{close} /help lists them.")
@@ -141,6 +146,30 @@ def _why(caller: Caller, _seat: Seat, typed: str) -> str:
     return "\n".join([*lines, "", *found.summary]).strip()
 
 
+def _bgsub(caller: Caller, _seat: Seat, typed: str) -> str:
+    match typed.lower().split():
+        case [] | ["list"]:
+            rows = [
+                described(caller, each, with_tasks=False) for each in all_workflows(caller) if each.begun.kind != "plan"
+            ]
+            shown = [row for row in rows[:-_LISTED] if row.status == "open"] + rows[-_LISTED:]
+            lines = (
+                f"{row.id} {row.kind}, {row.status}, {row.done} of {row.total} done: {brief(row.title, 80)}"
+                for row in shown
+            )
+            return "\n".join(lines) or "No subagent or workflow has run yet."
+        case ["stop", name]:
+            return "Stopped." if stop_workflow(caller, name) else "That has ended already."
+        case ["join", name] | [name] if workflow_id(name):
+            row = join(caller, name, timedelta(0))
+            return (
+                f"{row.id} is still at work, and its result will come to its conversation."
+                if row.result is None
+                else row.result
+            )
+    raise Refused("Write /bgsub, /bgsub join W-3 or /bgsub stop W-3.")
+
+
 SLASH = {
     "stop": Slash("End this conversation's runs", _stop),
     "new": Slash("Start this conversation afresh", _new),
@@ -154,5 +183,6 @@ SLASH = {
     "resume": Slash("End a pause", _resume),
     "search": Slash("Find what was said", _search),
     "why": Slash("Tell why a task, issue or run did or did not happen", _why),
+    "bgsub": Slash("List subagents and workflows; add `join ID` or `stop ID`", _bgsub),
     "help": Slash("List the commands", _help),
 }

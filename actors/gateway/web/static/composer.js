@@ -33,16 +33,20 @@ export function composer({ agent, session, send, stop }) {
   const picker = h("input", { type: "file", accept: "image/*", multiple: true, hidden: true, onchange: () => attach(picker.files) });
   const stopper = h("button.stop", { type: "button", hidden: true, onclick: stop, title: "Esc" }, icon("stop"), "Stop");
   let commands = {};
-  get(`/app/commands/${encodeURIComponent(agent)}`).then((found) => (commands = found), () => {});
+  get(`/app/commands/${encodeURIComponent(agent)}`).then((found) => [(commands = found), hint()], () => {});
   field.value = sessionStorage.getItem(saved) ?? "";
 
   function changed() {
     key = randomName(12); // a send that is repeated unchanged keeps its key, and so is stored once
     if (field.value.length < 1e5) sessionStorage.setItem(saved, field.value);
     field.rows = Math.min(field.value.split("\n").length, 8);
+    hint();
+    swap(chips, files.map((file) => h("button.chip", { type: "button", "aria-label": `Remove ${file.name}`, onclick: () => remove(file) }, icon("image"), file.name, " ×")));
+  }
+
+  function hint() {
     const fitting = /^\/[\w-]*$/.test(field.value) ? Object.entries(commands).filter(([name]) => `/${name}`.startsWith(field.value)) : [];
     swap(hints, fitting.map(([name, purpose]) => h("button", { type: "button", onclick: () => complete(name) }, h("code", `/${name}`), h("span.faint", purpose))));
-    swap(chips, files.map((file) => h("button.chip", { type: "button", "aria-label": `Remove ${file.name}`, onclick: () => remove(file) }, icon("image"), file.name, " ×")));
   }
 
   function complete(name) {

@@ -1,0 +1,36 @@
+"""Running a project's tests or lint. That is code which an agent wrote, so it runs in that agent's sandbox."""
+
+from pathlib import Path
+from typing import Literal
+
+from fleetlog.actors.agent.runners.program import captured
+from fleetlog.actors.agent.runners.protocol import Halt, Request
+from fleetlog.actors.host.checks import lint_command, test_command
+from fleetlog.events.errors import Refused
+from fleetlog.events.log.protocol import Log, string
+from fleetlog.events.text import Text
+from fleetlog.events.workflows import Checked
+
+_KEPT = 8000  # characters, from the end of the output
+
+
+def check(
+    name: Literal["test", "lint"], given: Text | None, project: Path, log: Log, request: Request, halt: Halt
+) -> Checked | None:
+    """None for a project that has no such command. The operator's files are asked first, which no task can unmake."""
+    detect = test_command if name == "test" else lint_command
+    if not (command := string(log, given) if given else detect(project) or detect(request.workdir)):
+        return None
+    shell = ["/bin/sh", "-c", 'exec 2>&1; eval "$(cat)" </dev/null']
+    printed, ended = captured(request, halt, shell, command.encode(), request.timeout)
+    if halt.reason:
+        raise Refused(halt.reason[1])
+    passed = ended.how == "exited" and not ended.code
+    ending = "" if passed else f"\n[{ended.stderr or ended.how}, {ended.code}]"
+    output = _tail(printed) + ending
+    return Checked(run=request.run, name=name, command=Text.of(command), passed=passed, output=Text.of(output))
+
+
+def _tail(printed: str) -> str:
+    """Cut between words, since half of a secret would not be masked."""
+    return printed if len(printed) <= _KEPT else printed[-_KEPT:].partition(" ")[2]

@@ -1,0 +1,97 @@
+"""A task's worktree once its agent is done: committing what is left, merging, and measuring."""
+
+import os
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from fleetlog.actors.host.git import AS_FLEETLOG, git, listed
+from fleetlog.events.errors import Refused
+from fleetlog.events.workflows import Score
+
+# What running a project leaves behind, even where no .gitignore says so. An agent can still commit these itself.
+_LITTER = ("__pycache__/**", ".*_cache/**", "node_modules/**", ".venv/**", ".fleetlog/**", ".env")
+NOT_WORK = tuple(f":(exclude,glob)**/{pattern}" for pattern in _LITTER)
+
+
+class Checkout:
+    def __init__(self, repository: Path, folder: Path, branch: str) -> None:
+        self._repository, self._folder, self._branch = repository, folder, branch
+
+    @cached_property
+    def _env(self) -> dict[str, str]:
+        """Only the repository's own config counts, whatever the worktree has been made to point to."""
+        return {"GIT_COMMON_DIR": git(self._repository, "rev-parse", "--path-format=absolute", "--git-common-dir")}
+
+    def _git(self, *arguments: str) -> str:
+        return git(self._folder, *AS_FLEETLOG, *arguments, env=self._env)
+
+    def _listed(self, *arguments: str) -> list[str]:
+        return listed(self._folder, *arguments, env=self._env)
+
+    @property
+    def head(self) -> str:
+        return self._git("rev-parse", "HEAD")
+
+    def unlock(self) -> None:
+        """After a crash, whose processes are gone."""
+        for name in ("index.lock", "HEAD.lock", f"refs/heads/{self._branch}.lock"):
+            (self._folder / self._git("rev-parse", "--git-path", name)).unlink(missing_ok=True)
+
+    def commits_beyond(self, *others: str) -> int:
+        return int(self._git("rev-list", "--count", "HEAD", "--not", *others))
+
+    def commit_all(self, message: str) -> None:
+        """On its own branch, wherever the agent went. This also ends a merge."""
+        self._must_hold_no_repository()
+        if marked := self._with_markers():
+            raise Refused(f"{', '.join(marked)} still has conflict markers. Resolve each, and remove them.")
+        self._git("update-ref", f"refs/heads/{self._branch}", "HEAD")
+        self._git("symbolic-ref", "HEAD", f"refs/heads/{self._branch}")
+        self._git("add", "--update")
+        self._git("add", "--all", "--", ".", *NOT_WORK)
+        if self._is_merging() or self._listed("diff", "--cached", "--name-only"):
+            self._git("commit", "--quiet", "--no-verify", f"--message={message}")
+
+    def merge(self, other: str, message: str) -> list[str]:
+        """The files that conflict, which are left so. The mainline stays the first parent."""
+        own = self.head
+        try:
+            self._git("merge", "--quiet", "--ff", "--no-edit", "--no-verify", "--no-autostash", other)
+        except Refused:
+            if conflicts := self._listed("diff", "--name-only", "--diff-filter=U"):
+                return conflicts
+            raise
+        if self.head not in (own, other):
+            self._git("reset", "--soft", self._git("commit-tree", "HEAD^{tree}", "-p", other, "-p", own, "-m", message))
+        return []
+
+    def reset(self, commit: str = "HEAD") -> None:
+        """Ignored files stay, since they may be what the tests need."""
+        self._git("reset", "--quiet", "--hard", commit)
+        self._git("clean", "--quiet", "-ffd", "--exclude=node_modules", "--exclude=.venv")
+
+    def measure(self, base: str) -> Score:
+        entries = self._listed("diff", "--numstat", "--no-renames", "--no-ext-diff", "--no-textconv", base, "HEAD")
+        counts = [[int(each) if each.isdecimal() else 0 for each in entry.split("\t")[:2]] for entry in entries]
+        added, removed = (sum(pair[side] for pair in counts) for side in (0, 1))
+        return Score(commits=self.commits_beyond(base), added=added, removed=removed, files=len(entries))
+
+    def _is_merging(self) -> bool:
+        return (self._folder / self._git("rev-parse", "--git-path", "MERGE_HEAD")).exists()
+
+    def _with_markers(self) -> list[str]:
+        with suppress(Refused):  # git finds none
+            if self._is_merging():
+                marked = self._listed("grep", "-l", "-I", "-E", "^(<{7}|>{7}) ")
+                return sorted(set(marked) & set(self._listed("diff", "--name-only", "--no-renames", "HEAD")))
+        return []
+
+    def _must_hold_no_repository(self) -> None:
+        """git would run in it, under a config that the agent wrote."""
+        links = [
+            entry.partition("\t")[2] for entry in self._listed("ls-files", "--stage") if entry.startswith("160000")
+        ]
+        new = self._listed("ls-files", "--others", "--exclude-standard", "--", ".", *NOT_WORK)
+        if nested := next((each for each in (*links, *new) if os.path.lexists(self._folder / each / ".git")), None):
+            raise Refused(f"{nested} is a repository of its own, which cannot be merged. Remove its .git.")

@@ -1,0 +1,71 @@
+"""Workflows as files: those that Fleetlog ships, and above them each layer's `.agents/workflows/`."""
+
+from collections.abc import Iterator, Sequence
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fleetlog.actors.instance.assets.layers import Layer, entries
+from fleetlog.actors.instance.assets.reading import NAME, Fault, checked, mapping_in
+from fleetlog.events.errors import did_you_mean
+
+BUILT_IN = Layer("built in", Path(__file__).parent, {"workflows": Path(__file__).with_name("built_in")})
+MAX_STEPS = 50
+
+
+class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    name: str = ""
+    does: Literal["read", "build", "plan", "verify", "ship"] = "read"
+    prompt: str = ""
+    after: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    agent: str | None = None  # "any" for whoever is free
+    model: str | None = None
+
+
+class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    description: str = ""
+    argument: str = ""  # what must be typed after its name, if anything must
+    steps: tuple[Step, ...] = ()
+
+    def faults(self) -> Iterator[Fault]:
+        if not 0 < len(self.steps) <= MAX_STEPS:
+            yield "steps", f"must be a list of 1 to {MAX_STEPS} steps."
+            return
+        names = [step.name.lower() for step in self.steps]
+        for number, step in enumerate(self.steps, 1):
+            if not NAME.fullmatch(step.name.lower()) or names.count(step.name.lower()) > 1:
+                yield f"steps.{number}.name", "must be its own, of letters, digits and _ . - characters."
+            if not step.prompt.strip() and step.does != "ship":
+                yield f"steps.{number}.prompt", "is missing. Say what the agent is to do."
+            for other in (each for each in step.after if each.lower() not in names):
+                yield f"steps.{number}.after", f"names {other[:40]!r}, which is no step.{did_you_mean(other, names)}"
+        try:
+            TopologicalSorter({step.name.lower(): map(str.lower, step.after) for step in self.steps}).prepare()
+        except CycleError as error:
+            yield "steps", f"have a cycle: {' waits for '.join(reversed(error.args[1]))}. Drop one of those."
+
+
+class Found(Struct, frozen=True):
+    name: str
+    layer: str
+    file: Path
+
+    def read(self) -> Recipe:
+        given = mapping_in(self.file, as_text=True)
+        for key, steps in given.items():
+            for step in steps if key.lower() == "steps" and isinstance(steps, list) else ():
+                # `after: a, b` is how people write a short list.
+                for name in [n for n in step if n.lower() in ("after", "files")] if isinstance(step, dict) else ():
+                    step[name] = step[name].replace(",", " ").split() if isinstance(step[name], str) else step[name]
+        recipe = checked(self.file, given, Recipe, Recipe.faults)
+        steps = (replace(s, name=s.name.lower(), after=tuple(map(str.lower, s.after))) for s in recipe.steps)
+        return replace(recipe, steps=tuple(steps))
+
+
+def workflows_in(layers: Sequence[Layer]) -> dict[str, Found]:
+    found = entries([BUILT_IN, *layers], "workflows", "*.[Yy][Aa][Mm][Ll]", "*.[Yy][Mm][Ll]")
+    return {name: Found(name, layer.name, file) for name, (layer, file) in found.items() if NAME.fullmatch(name)}

@@ -1,0 +1,36 @@
+"""A cycle's entry in CHANGELOG.md."""
+
+import os
+import re
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+from fleetlog.actors.host.sandbox.reach import opened
+from fleetlog.events.text import brief
+
+CHANGELOG = "CHANGELOG.md"
+
+
+def write_changelog(folder: Path, version: str | None, today: date, titles: Sequence[str]) -> str:
+    """Above the latest release, and with the file's own line ends. Returns the entry."""
+    heading = f"## {version} - {today}" if version else f"## {today}"
+    entry = "\n".join([heading, "", *(f"- {brief(title, 300)}" for title in titles)])
+    file = next(
+        (each for each in folder.resolve().iterdir() if each.name.lower() == CHANGELOG.lower()),
+        folder.resolve() / CHANGELOG,
+    )
+    old = b"# Changelog\n"
+    if os.path.lexists(file):
+        with opened(file) as source:
+            old = source.read()
+    end = b"\r\n" if b"\r\n" in old else b"\n"
+    at = (
+        latest.start()
+        if (latest := re.search(rb"^## (?!\[?unreleased)", old, re.MULTILINE | re.IGNORECASE))
+        else len(old)
+    )
+    parts = (old[:at].rstrip(), entry.encode().replace(b"\n", end), old[at:].rstrip())
+    with opened(file, writes=True) as sink:
+        sink.write((end * 2).join(filter(None, parts)) + end)
+    return entry

@@ -1,0 +1,189 @@
+"""What follows the plan in a cycle: letting it run, checks by another agent, a person's findings, and shipping."""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.situation import situation_of
+from fleetlog.actors.operations.task_specs import Draft, blank_spec, revised
+from fleetlog.actors.operations.workflows.changelog import CHANGELOG
+from fleetlog.actors.operations.workflows.planning import plan_in
+from fleetlog.actors.operations.workflows.projects import target_of
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.protocol import string
+from fleetlog.events.rules.board import Board, Task
+from fleetlog.events.rules.control import clear
+from fleetlog.events.rules.endings import parked_subject
+from fleetlog.events.rules.situation import Situation
+from fleetlog.events.rules.workflows import Workflow
+from fleetlog.events.tasks import SHIP, TEAM_LIST, Role, Spec, TaskAdded, TaskReopened, TaskUpdated
+from fleetlog.events.text import Text, brief
+from fleetlog.events.workflows import PlanHeld, PlanOpened
+
+
+class Scope(Struct, frozen=True):
+    tasks: Sequence[str] = ()
+    agent: str | None = None
+    retries: bool = False  # what is parked
+
+
+def _decide(caller: Caller, action: str, rule: Callable[[Situation], Sequence[Event]]) -> list[Event]:
+    caller.must_be_operator(action)
+    situation = situation_of(folds := Folds(caller.log))
+    return [record.event for record in folds.decide(lambda: rule(situation), caller.by)]
+
+
+def _added(board: Board, specs: Sequence[Spec]) -> list[TaskAdded]:
+    return [TaskAdded(task=f"T-{board.added + number}", spec=spec) for number, spec in enumerate(specs, 1)]
+
+
+def _ids(events: Sequence[Event]) -> list[str]:
+    return [event.task for event in events if isinstance(event, TaskAdded)]
+
+
+def must_have_a_plan(board: Board, project: str) -> Workflow:
+    if not (plan := board.workflows.plan_of(project)):
+        raise Refused(f"{project} has no plan. Make one with `fleetlog plan --generate`.")
+    return plan
+
+
+def open_plan(caller: Caller, project: str, scope: Scope) -> str:
+    """Returns its id. The project's plain tasks join it, so that they too get a worktree and a merge."""
+    target, agent = target_of(project), caller.known_agent(scope.agent) if scope.agent else None
+
+    def rule(situation: Situation) -> list[Event]:
+        board, now = situation.board, caller.now()
+        only = tuple(dict.fromkeys(board.own_task(name).id for name in scope.tasks))
+        plan, begun = plan_in(caller, board, project)
+        plain = [t for t in board.tasks.values() if _can_join(situation, t, project, now, only)]
+        members = [*plan.open_tasks, *(task.id for task in plain)]
+        if begun and not plain and not only:
+            must_have_a_plan(board, project)
+        # The fixes and conflicts of a task are a part of it.
+        chosen = list(only)
+        for name in plan.open_tasks:
+            chosen += (
+                [name] if plan.members[name].role.about in chosen and plan.members[name].role.duty == "build" else []
+            )
+        for name in only:
+            if name not in members:
+                raise Refused(
+                    f"{name} is held, repeats, or is of another project or workflow, so `run` cannot take it."
+                )
+            if missing := [each for each in board.tasks[name].waits_for if each not in chosen]:
+                raise Refused(f"{name} waits for {', '.join(missing)}. Add --task {missing[0]}, or leave --task out.")
+        resting = [t for t in map(board.tasks.__getitem__, chosen or members) if not t.claim]
+        again = [task.id for task in resting if (scope.retries if task.parked else task.rest_until)]
+        return [
+            *begun,
+            *(TaskUpdated(task=task.id, spec=replace(task.spec, role=Role(workflow=plan.id))) for task in plain),
+            *(TaskReopened(task=name) for name in again),
+            *clear(situation.control, *map(parked_subject, again)),
+            PlanOpened(workflow=plan.id, target=target, only=tuple(chosen), agent=agent),
+        ]
+
+    *_, opened = _decide(caller, "run a plan", rule)
+    assert isinstance(opened, PlanOpened)
+    return opened.workflow
+
+
+def _can_join(situation: Situation, task: Task, project: str, now: datetime, only: Sequence[str]) -> bool:
+    spec = task.spec
+    if spec.project != project or spec.role or spec.repeat or spec.script or task.issue or task.claim:
+        return False
+    is_for_an_agent = spec.list in (TEAM_LIST, *situation.settings.agents)
+    return task.id in only if only else is_for_an_agent and not (task.due and task.due > now)
+
+
+def hold_plan(caller: Caller, plan: str) -> None:
+    def rule(situation: Situation) -> list[Event]:
+        return [PlanHeld(workflow=plan)] if (found := situation.board.workflows.open.get(plan)) and found.opened else []
+
+    _decide(caller, "hold a plan", rule)
+
+
+def add_checks(caller: Caller, project: str) -> list[str]:
+    """One for each finished task that has none."""
+
+    def rule(situation: Situation) -> list[TaskAdded]:
+        plan, agents = must_have_a_plan(situation.board, project), situation.settings.agents
+        checked = {member.role.about for member in plan.members.values() if member.role.duty == "verify"}
+        finished = {name: m for name, m in plan.builds.items() if m.done and name not in checked}
+        for name, member in finished.items():
+            if not any(own.jobs for agent, own in agents.items() if agent != member.agent):
+                raise Refused(
+                    f"{name} needs a check by another agent than {member.agent}. `fleetlog agent create` adds one."
+                )
+        specs = [
+            Spec(
+                title=Text.of(f"Verify {name}: {brief(string(caller.log, member.spec.title), 200)}"),
+                list=TEAM_LIST,
+                project=project,
+                notify_on="never",
+                role=Role(workflow=plan.id, duty="verify", about=name, avoid=member.agent),
+            )
+            for name, member in finished.items()
+        ]
+        return _added(situation.board, specs)
+
+    return _ids(_decide(caller, "verify a plan", rule))
+
+
+def add_finding(caller: Caller, project: str, finding: str) -> str:
+    title, _, notes = finding.strip().partition("\n")
+    draft = Draft(title=title, notes=notes, tags=("uat",), notify_on="never")
+    spec = replace(revised(caller, blank_spec(caller, None), draft, None), project=project)
+
+    def rule(situation: Situation) -> list[Event]:
+        plan, begun = plan_in(caller, situation.board, project)
+        return [*begun, *_added(situation.board, [replace(spec, role=Role(workflow=plan.id))])]
+
+    return _ids(_decide(caller, "record a finding", rule))[0]
+
+
+def shipping(role: Role, project: str, version: str | None = None) -> Spec:
+    if version is not None and not re.fullmatch(r"[\w.+-]{1,64}", version):
+        raise Refused("A version has up to 64 letters, digits and . + - characters, such as 1.4.0.")
+    return Spec(
+        title=Text.of(f"Write the changelog{f' of {version}' if version else ''}"),
+        list=TEAM_LIST,
+        project=project,
+        notes=Text.of(version) if version else None,
+        files=(CHANGELOG,),
+        script=SHIP,
+        role=role,
+        notify_on="never",
+    )
+
+
+def must_be_ready_to_ship(board: Board, project: str) -> Workflow:
+    plan = must_have_a_plan(board, project)
+    if left := [name for name in plan.open_tasks if plan.members[name].role.duty != "ship"]:
+        raise Refused(
+            f"The plan still has {', '.join(left[:20])} open. `fleetlog run` works them; `task remove` drops one."
+        )
+    if not plan.builds:
+        raise Refused("Nothing was built in this cycle, so there is nothing to ship.")
+    return plan
+
+
+def add_shipping(caller: Caller, project: str, version: str | None) -> str:
+    """Returns the task. One that an earlier try left is taken up again."""
+    target_of(project)
+
+    def rule(situation: Situation) -> list[Event]:
+        plan = must_be_ready_to_ship(situation.board, project)
+        spec = shipping(Role(workflow=plan.id, duty="ship", about=plan.id), project, version)
+        return (
+            [TaskUpdated(task=plan.open_tasks[0], spec=spec)] if plan.open_tasks else [*_added(situation.board, [spec])]
+        )
+
+    [event] = _decide(caller, "ship", rule)
+    assert isinstance(event, TaskAdded | TaskUpdated)
+    return event.task

@@ -1,0 +1,115 @@
+"""A plan before it is on the board, whether rules or an agent made it."""
+
+import posixpath
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from hashlib import sha256
+
+import msgspec
+from msgspec import Struct, field
+
+from fleetlog.events.errors import Refused, did_you_mean
+from fleetlog.events.rules.plans import in_order
+from fleetlog.events.text import Text, brief
+from fleetlog.events.workflows import Item
+
+MAX_TASKS, MAX_FILES = 500, 200
+_ALIASES = {"depends_on": "after", "locked_files": "files", "acceptance_criteria": "criteria", "notes": "description"}
+
+
+class Draft(Struct, kw_only=True):
+    title: str
+    id: str | int | None = None
+    description: str | None = None
+    criteria: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    after: list[str | int] = field(default_factory=list)  # the others' ids
+    covers: list[int] = field(default_factory=list)  # the numbers of the spec's items
+
+
+def digest(*parts: str) -> str:
+    return sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:12]
+
+
+def path_in_project(typed: str) -> str | None:
+    """Normalised, and the folder above it for a pattern. None for what cannot be one."""
+    spelled = unicodedata.normalize("NFC", typed.strip().replace("\\", "/"))
+    if re.search(r"[*?]", spelled):
+        spelled = re.split(r"[^/]*[*?]", spelled)[0] or "."
+    path = posixpath.normpath(spelled)
+    is_outside = path.startswith(("/", "~")) or path.partition("/")[0] == ".."
+    return None if not spelled or is_outside or len(path) > 4096 or re.search(r"[\x00-\x1f]", path) else path
+
+
+def items_of(drafts: Sequence[Draft], spec_keys: Sequence[str] = ()) -> list[Item]:
+    if len(drafts) > MAX_TASKS:
+        raise Refused(f"The plan has {len(drafts):,} tasks, over the limit of {MAX_TASKS}. Split the spec.")
+    ids = [str(number if draft.id is None else draft.id).strip().lower() for number, draft in enumerate(drafts, 1)]
+    if repeated := next((name for name, count in Counter(ids).items() if count > 1), None):
+        raise Refused(f"Two tasks have the id {repeated[:40]!r}. Give each its own.")
+    keys, seen = dict[str, str](), Counter[str]()
+    for name, draft in zip(ids, drafts, strict=True):
+        words = " ".join("\n".join([draft.title, *draft.criteria]).casefold().split())
+        seen[words] += 1
+        keys[name] = digest(words, str(seen[words]))
+    items = [_item(draft, keys[name], keys, spec_keys) for name, draft in zip(ids, drafts, strict=True)]
+    in_order({item.key: item.after for item in items}, {item.key: f"“{brief(item.title.said, 50)}”" for item in items})
+    return items
+
+
+def _item(draft: Draft, key: str, keys: dict[str, str], spec_keys: Sequence[str]) -> Item:
+    title, after = draft.title.strip(), [str(each).strip().lower() for each in draft.after]
+    if not title:
+        raise Refused("A task has an empty title. Say what is to be done.")
+    if unknown := next((each for each in after if each not in keys), None):
+        raise Refused(
+            f"“{brief(title, 50)}” waits for {unknown[:40]!r}, which is no task.{did_you_mean(unknown, keys)}"
+        )
+    paths = {typed: path_in_project(typed) for typed in draft.files}
+    if None in paths.values() or len(paths) > MAX_FILES:
+        fault = f"names over {MAX_FILES} files, or one outside the project"
+        raise Refused(f"“{brief(title, 50)}” {fault}. Give paths from its top.")
+    files = tuple(dict.fromkeys(filter(None, paths.values())))
+    criteria = [" ".join(each.split()) for each in draft.criteria if each.strip()]
+    listed = "\n".join(["Acceptance criteria:", *(f"- {each}" for each in criteria)]) if criteria else None
+    notes = "\n\n".join(filter(None, ((draft.description or "").strip(), listed)))
+    covers = tuple(spec_keys[number - 1] for number in draft.covers if 0 < number <= len(spec_keys))
+    return Item(
+        key=key,
+        digest=digest(title, notes, *files, *covers),
+        title=Text.of(title),
+        notes=Text.of(notes) if notes else None,
+        criteria=Text.of("\n".join(criteria) or " ".join(title.split())),
+        files=files,
+        after=tuple(dict.fromkeys(keys[each] for each in after if each)),
+        covers=covers,
+    )
+
+
+def json_in(answer: str) -> object:
+    """The last fenced block that is JSON, or else what lies between the outermost brackets."""
+    blocks = re.findall(r"^ *```(?:json)? *\r?\n( *[\[{].*?)^ *```", answer, re.DOTALL | re.MULTILINE | re.IGNORECASE)
+    start = found.start() if (found := re.search(r"\{|\[\s*[{\]]", answer)) else len(answer)
+    try:
+        return msgspec.json.decode(blocks[-1] if blocks else answer[start : max(map(answer.rfind, "]}")) + 1])
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise Refused(f"The answer holds no valid JSON ({error}). It began: {brief(answer, 80)!r}.") from None
+
+
+def items_in_answer(answer: str, spec_keys: Sequence[str]) -> list[Item]:
+    found = json_in(answer)
+    tasks = found.get("tasks") if isinstance(found, dict) else found
+    if not tasks or not isinstance(tasks, list):
+        raise Refused('The answer has no tasks. It must be JSON such as {"tasks": [{"title": "…"}]}.')
+    known = [
+        {_ALIASES.get(key, key): value for key, value in task.items() if value is not None}
+        if isinstance(task, dict)
+        else task
+        for task in tasks
+    ]
+    try:
+        return items_of(msgspec.convert(known, list[Draft]), spec_keys)
+    except msgspec.ValidationError as error:
+        raise Refused(f"A task of the plan is malformed: {error}.") from None

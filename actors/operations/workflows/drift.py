@@ -1,0 +1,92 @@
+"""How far the finished work is from the spec: by coverage, or by an agent's judgement."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from fleetlog.actors.host.git import current_commit, listed
+from fleetlog.actors.instance.workspaces import mainline_of
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.workflows.consulting import WORDING, consult
+from fleetlog.actors.operations.workflows.drafts import json_in
+from fleetlog.actors.operations.workflows.planning import spec_of
+from fleetlog.actors.operations.workflows.progress import all_workflows
+from fleetlog.actors.operations.workflows.projects import must_have_a_commit
+from fleetlog.actors.operations.workflows.specs import items_in_spec
+from fleetlog.events.errors import Refused
+from fleetlog.events.log.folds import fold
+from fleetlog.events.log.protocol import string
+from fleetlog.events.rules.board import Board
+from fleetlog.events.rules.workflows import Member
+from fleetlog.events.workflows import Item
+
+State = Literal["built", "open", "not planned", "files missing", "not in the spec"]
+
+
+class Covered(Struct, frozen=True):
+    title: str
+    state: State
+    tasks: list[str]
+    missing: list[str]  # files
+
+
+class Judgement(Struct, frozen=True):
+    score: Annotated[float, Meta(ge=0, le=1)]
+    findings: tuple[str, ...] = ()
+
+
+class Drift(Struct, frozen=True, kw_only=True):
+    spec: str
+    coverage: float | None  # the share of the spec's items that is built; None for a spec with no list
+    items: list[Covered]
+    judgement: Judgement | None = None
+
+
+def merged_commit(caller: Caller, project: str) -> str:
+    """With the work that waits for the operator's branch."""
+    mainline = mainline_of(plan) if (plan := fold(caller.log, Board()).workflows.plan_of(project)) else None
+    return mainline.heads()[0] if mainline else must_have_a_commit(project)
+
+
+def coverage(caller: Caller, project: str, spec: Path | None = None) -> Drift:
+    name, text = spec_of(caller, project, spec)
+    plans = [each for each in all_workflows(caller) if each.begun.kind == "plan" and each.begun.project == project]
+    members = {task: member for plan in plans for task, member in plan.builds.items()}
+    has_commit = current_commit(Path(project))
+    paths = listed(Path(project), "ls-tree", "-rt", "--name-only", merged_commit(caller, project)) if has_commit else []
+    items = [_covered(item, members, {".", *paths}) for item in items_in_spec(text, name)]
+    share = sum(each.state == "built" for each in items) / len(items) if items else None
+    named = {task for each in items for task in each.tasks}
+    # Of this cycle, and made from the spec, unlike a finding or a task that was added by hand.
+    latest = plans[-1].builds.items() if plans and items and not plans[-1].ended else ()
+    extra = [
+        Covered(string(caller.log, member.spec.title), "not in the spec", [task], [])
+        for task, member in latest
+        if member.done and member.role.digest and task not in named
+    ]
+    return Drift(spec=name, coverage=share, items=items + extra)
+
+
+def _covered(item: Item, members: dict[str, Member], paths: set[str]) -> Covered:
+    tasks = [task for task, member in members.items() if item.key in (member.role.key, *member.role.covers)]
+    is_done = bool(tasks) and all(members[task].done for task in tasks)
+    # An item can name a file in order to have it removed.
+    removes = any(word in item.title.said.casefold() for word in ("remove", "delete", "rename", "move", "drop"))
+    missing = [file for file in item.files if file not in paths] if is_done and not removes else []
+    state: State = "files missing" if missing else "built" if is_done else "open" if tasks else "not planned"
+    return Covered(item.title.said, state, tasks, missing)
+
+
+def judge(caller: Caller, project: str, agent: str, spec: Path | None = None) -> Judgement:
+    name, text = spec_of(caller, project, spec)
+    answer = consult(
+        caller, agent, project, merged_commit(caller, project), WORDING["drift"].format(name=name, spec=text)
+    )
+    try:
+        return msgspec.convert(json_in(answer), Judgement)
+    except (msgspec.ValidationError, Refused) as error:
+        raise Refused(
+            f"{agent}'s judgement is malformed: {str(error).rstrip('.')}. Try again, or with another agent."
+        ) from None

@@ -1,0 +1,182 @@
+"""Bringing in forge-orchestrator's board and knowledge, which are only read."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from fleetlog.actors.instance.assets.reading import text_of
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.knowledge import Fact, write_fact
+from fleetlog.actors.operations.situation import situation_of
+from fleetlog.actors.operations.workflows.drafts import Draft, digest, items_of
+from fleetlog.actors.operations.workflows.planning import plan_in
+from fleetlog.actors.operations.workflows.progress import all_workflows
+from fleetlog.actors.operations.workflows.projects import project_around
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.protocol import Append
+from fleetlog.events.rules.plans import additions, in_order
+from fleetlog.events.tasks import TaskAdded, TaskCompleted, TaskParked
+from fleetlog.events.text import Text
+from fleetlog.events.workflows import Item
+
+T = TypeVar("T")
+_STATUSES = ("pending", "assigned", "inprogress", "completed", "failed", "blocked")
+_RUNNERS = ("claude", "codex")
+
+
+class _Task(Struct, kw_only=True):
+    id: str
+    title: str
+    description: str | None = None
+    status: str = "pending"
+    assigned_to: str | None = None
+    depends_on: list[str] | None = None
+    locked_files: list[str] | None = None
+    acceptance_criteria: list[str] | None = None
+    parent_task: str | None = None
+    phase: str | None = None
+
+    def __post_init__(self) -> None:
+        self.id, self.status = self.id.strip().upper(), "".join(filter(str.isalpha, self.status.lower()))
+        if self.status not in _STATUSES:
+            raise ValueError(f"Its status is none of {', '.join(_STATUSES)}")
+
+
+class _Knowledge(Struct, kw_only=True):
+    title: str
+    content: str
+    category: str | None = None
+    source: str | None = None
+    task_id: str | None = None
+    tags: list[str] | None = None
+
+
+class Imported(Struct):
+    project: str
+    tasks: dict[str, str] = field(default_factory=dict)  # each new one's id there, and here
+    facts: int = 0
+    problems: list[str] = field(default_factory=list)
+
+
+def import_forge(caller: Caller, typed: Path, *, dry_run: bool = False) -> Imported:
+    """A record that is faulty is left out and named. A second import adds only what is new."""
+    caller.must_be_operator("import a board")
+    forge = typed.expanduser().resolve() / ("" if typed.resolve().name == ".forge" else ".forge")
+    if not any((forge / name).is_dir() for name in ("tasks", "knowledge")):
+        raise Refused(f"{forge} has no tasks/ and no knowledge/. Name the project that forge was run in.")
+    found = Imported(project_around(forge.parent))
+    tasks = {task.id: task for task in _each(forge.glob("tasks/*.[jJ][sS][oO][nN]"), _task_in, found.problems)}
+    ids = _import_tasks(caller, found, tasks, dry_run=dry_run)
+    files = [file for file in forge.glob("knowledge/*/*") if _holds_knowledge(file)]
+    for file, entry in _each(iter(files), lambda file: (file, _knowledge_in(file)), found.problems):
+        key = f"forge/{digest(found.project, entry.title, entry.content)}"
+        if caller.log.append(Append([], caller.by, key=key)):
+            continue
+        category, task = entry.category or file.parent.name, ids.get((entry.task_id or "").upper())
+        fact = Fact(
+            title=entry.title,
+            content=entry.content,
+            category=category,
+            source=entry.source,
+            task=task,
+            tags=entry.tags or (),
+        )
+        try:
+            found.facts += dry_run or bool(write_fact(caller, fact, key))
+        except Refused as refusal:
+            found.problems.append(f"{file}: {refusal}")
+    return found
+
+
+def _import_tasks(caller: Caller, found: Imported, tasks: dict[str, _Task], *, dry_run: bool) -> dict[str, str]:
+    after = {
+        name: [each.upper() for each in (*(t.depends_on or ()), *filter(None, [t.parent_task]))]
+        for name, t in tasks.items()
+    }
+    in_order(after)
+    found.problems += [
+        f"{name} waited for {each}, which is not there." for name in after for each in after[name] if each not in tasks
+    ]
+    plans = [each for each in all_workflows(caller) if each.begun.project == found.project]
+    known = {member.role.key: task for plan in plans for task, member in plan.members.items()}
+    items = {name: _item(caller, task, after[name]) for name, task in tasks.items() if _key(name) not in known}
+    names = {_key(name): name for name in tasks}
+    situation = situation_of(folds := Folds(caller.log))
+
+    def rule() -> list[Event]:
+        plan, events = plan_in(caller, situation.board, found.project)
+        found.tasks.clear()
+        for added in additions(situation.board, plan.id, found.project, list(items.values()), known):
+            task = tasks[names[added.spec.role.key if added.spec.role else ""]]
+            found.tasks[task.id] = added.task
+            events += _as_it_stands(caller, added, task)
+        return events if items and not dry_run else []
+
+    folds.decide(rule, caller.by)
+    return {name: known[key] for key, name in names.items() if key in known} | found.tasks
+
+
+def _as_it_stands(caller: Caller, added: TaskAdded, task: _Task) -> list[Event]:
+    wanted, agents = (task.assigned_to or "").lower(), caller.settings.agents
+    on_it = [name for name, own in agents.items() if wanted in _RUNNERS and own.runner == wanted]
+    agent, spec = wanted if wanted in agents else next(iter(on_it), None), added.spec
+    phase = (task.phase or "").lower()
+    role = spec.role and replace(spec.role, digest="", duty="verify" if phase == "verify" else "build")
+    tags = ("forge", *[phase] * (phase in ("verify", "fix", "uat", "ship")))
+    events: list[Event] = [replace(added, spec=replace(spec, list=agent or spec.list, tags=tags, role=role))]
+    if task.status == "completed":
+        events.append(TaskCompleted(task=added.task, agent=agent or caller.by, title=spec.title))
+    elif task.status == "failed":
+        reason = Text.of(f"It had failed in forge. `fleetlog task release {added.task}` tries again.")
+        events.append(TaskParked(task=added.task, reason=reason, runs=0, cost_usd=None))
+    return events
+
+
+def _key(name: str) -> str:
+    return digest("forge", name)
+
+
+def _item(caller: Caller, task: _Task, after: list[str]) -> Item:
+    files = [file for file in task.locked_files or () if caller.log.masker.mask(file) == file]
+    [item] = items_of([replace(_draft(task), files=files)])
+    return replace(item, key=_key(task.id), after=tuple(map(_key, dict.fromkeys(after))))
+
+
+def _draft(task: _Task) -> Draft:
+    return Draft(
+        title=task.title,
+        description=task.description,
+        criteria=task.acceptance_criteria or [],
+        files=task.locked_files or [],
+    )
+
+
+def _task_in(file: Path) -> _Task:
+    items_of([_draft(task := msgspec.json.decode(text_of(file), type=_Task))])
+    return task
+
+
+def _holds_knowledge(file: Path) -> bool:
+    """forge writes each entry twice, and the Markdown is for people."""
+    return file.suffix.lower() == ".json" or (file.suffix.lower() == ".md" and not file.with_suffix(".json").exists())
+
+
+def _knowledge_in(file: Path) -> _Knowledge:
+    if file.suffix.lower() == ".json":
+        return msgspec.json.decode(text_of(file), type=_Knowledge)
+    text = text_of(file).strip()
+    return _Knowledge(title=text.partition("\n")[0].lstrip("# ") or file.stem, content=text)
+
+
+def _each(files: Iterator[Path], read: Callable[[Path], T], problems: list[str]) -> Iterator[T]:
+    for file in sorted(files):
+        try:
+            yield read(file)
+        except (Refused, msgspec.DecodeError, RecursionError) as error:
+            problems.append(f"{file}: {str(error).rstrip('.')}. Mend it, and import again.")

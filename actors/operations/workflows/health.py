@@ -1,0 +1,81 @@
+"""One verdict on a project. Whatever cannot be shown to be well counts as a fault."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec import Struct
+
+from fleetlog.actors.host.git import git
+from fleetlog.actors.instance.workspaces import mainline_of
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.workflows.drift import coverage, merged_commit
+from fleetlog.actors.operations.workflows.progress import latest_plan
+from fleetlog.events.errors import Refused
+from fleetlog.events.log.folds import fold
+from fleetlog.events.rules.board import Board
+
+# Runs the tests on a commit and says what passed, or raises Refused.
+RunTests = Callable[[Caller, str, str], str]
+_NAMED = 10
+
+
+class Finding(Struct, frozen=True):
+    check: str
+    ok: bool
+    detail: str
+
+
+class Health(Struct, frozen=True):
+    project: str
+    healthy: bool
+    checks: list[Finding]
+
+
+def recorded_tests(caller: Caller, project: str, commit: str) -> str:
+    merged = latest_plan(caller, project).last_merged
+    if not merged or not merged.tested or merged.commit != commit:
+        raise Refused(f"The tests are not known to pass on {commit[:10]}. `fleetlog doctor --project` runs them.")
+    return f"They passed on {commit[:10]}, when {merged.task} was merged."
+
+
+def project_health(caller: Caller, project: str, run_tests: RunTests = recorded_tests) -> Health:
+    checks: dict[str, Callable[[], str]] = {
+        "tasks": lambda: _tasks(caller, project),
+        "merges": lambda: _merges(caller, project),
+        "tests": lambda: run_tests(caller, project, merged_commit(caller, project)),
+        "drift": lambda: _drift(caller, project),
+    }
+    findings = []
+    for name, check in checks.items():
+        try:
+            findings.append(Finding(name, True, check()))
+        except (Refused, OSError) as fault:
+            findings.append(Finding(name, False, str(fault)))
+    return Health(project, all(each.ok for each in findings), findings)
+
+
+def _tasks(caller: Caller, project: str) -> str:
+    plan, board = latest_plan(caller, project), fold(caller.log, Board())
+    if parked := [name for name in plan.open_tasks if board.tasks[name].parked]:
+        raise Refused(f"Parked: {', '.join(parked[:_NAMED])}. `fleetlog why {parked[0]}` tells why.")
+    if left := plan.open_tasks:
+        raise Refused(f"{len(left)} of {len(plan.members)} are open. `fleetlog run` works them.")
+    checked = sum(member.role.duty == "verify" for member in plan.members.values())
+    return f"{len(plan.builds)} built, {checked} verified{', and shipped' if plan.ended else ''}."
+
+
+def _merges(caller: Caller, project: str) -> str:
+    if not (mainline := mainline_of(latest_plan(caller, project))):
+        raise Refused("Nothing has been merged. `fleetlog run` works the plan.")
+    if git(Path(project), "rev-list", "-1", *mainline.heads(), "--not", f"refs/heads/{mainline.target}"):
+        raise Refused(f"Work waits on {mainline.waiting}. Take it with `git merge {mainline.waiting}`.")
+    return f"All work is on {mainline.target}."
+
+
+def _drift(caller: Caller, project: str) -> str:
+    drift = coverage(caller, project)
+    if drift.coverage is None:
+        raise Refused(f"{drift.spec} has no list items to count. `fleetlog drift --agent NAME` judges it.")
+    if drift.coverage < 1:
+        raise Refused(f"Only {int(drift.coverage * 100)}% of {drift.spec} is built. `fleetlog drift` shows the rest.")
+    return f"All of {drift.spec} is built."

@@ -1,0 +1,130 @@
+"""Making a project's plan from its spec, and making it again."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from difflib import SequenceMatcher
+from pathlib import Path
+
+from msgspec import Struct
+
+from fleetlog.actors.host.mainline import snapshot
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.situation import situation_of
+from fleetlog.actors.operations.workflows.consulting import WORDING, consult
+from fleetlog.actors.operations.workflows.drafts import digest, items_in_answer
+from fleetlog.actors.operations.workflows.projects import branch_stem, must_have_a_commit
+from fleetlog.actors.operations.workflows.specs import find_spec, items_in_spec, spec_text
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
+from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.protocol import Log, string
+from fleetlog.events.rules import plans
+from fleetlog.events.rules.board import Board
+from fleetlog.events.rules.workflows import Workflow
+from fleetlog.events.tasks import TaskAdded, TaskRemoved, TaskUpdated
+from fleetlog.events.text import Text
+from fleetlog.events.workflows import Item, PlanGenerated, WorkflowBegun
+
+_ALIKE = 0.6
+
+
+class Revision(Struct, frozen=True):
+    added: list[str]
+    changed: list[str]
+    removed: list[str]
+
+
+def plan_in(caller: Caller, board: Board, project: str) -> tuple[Workflow, list[Event]]:
+    """The project's plan, and the event that begins one if it has none."""
+    if plan := board.workflows.plan_of(project):
+        return plan, []
+    name = board.workflows.next_id
+    title = Text.of(f"The plan of {Path(project).name}")
+    begun = WorkflowBegun(workflow=name, kind="plan", title=title, project=project, branch=branch_stem(name))
+    return Workflow(0, caller.now(), begun), [begun]
+
+
+def spec_of(caller: Caller, project: str, typed: Path | None = None) -> tuple[str, str]:
+    """Its path from the project, and its text. The one that was last planned from comes before the usual ones."""
+    last = fold(caller.log, Board()).workflows.project(project).spec
+    file = find_spec(Path(project), typed or (Path(project, last) if last and Path(project, last).is_file() else None))
+    return os.path.relpath(file, project), caller.log.masker.mask(spec_text(file))
+
+
+def generate(
+    caller: Caller,
+    project: str,
+    spec: Path | None,
+    agent: str | None,
+    with_fleet: Callable[[], AbstractContextManager[None]],
+) -> Revision:
+    caller.must_be_operator("generate a plan")
+    (name, text), agent = spec_of(caller, project, spec), caller.known_agent(agent) if agent else None
+    items, source = items_in_spec(text, name), digest(text, name, agent or "")
+    situation = situation_of(folds := Folds(caller.log))
+    known = situation.board.workflows.plan_of(project)
+    if known and known.generated and known.generated.digest == source:
+        return Revision([], [], [])
+    if agent:
+        must_have_a_commit(project)
+        with with_fleet():
+            answer = consult(
+                caller, agent, project, snapshot(Path(project)), _question(caller.log, name, text, items, known)
+            )
+        try:
+            items = items_in_answer(answer, [item.key for item in items])
+        except Refused as refusal:
+            raise Refused(f"{agent}'s plan is refused, and the board is as it was. {refusal}") from None
+        folds.catch_up()
+    elif not items and not known:
+        raise Refused(
+            f"{name} has no open list item to make a task of. Write some, or let an agent plan: --agent NAME."
+        )
+
+    def rule() -> list[Event]:
+        plan, begun = plan_in(caller, situation.board, project)
+        events = plans.revise(situation.board, situation.control, plan, items, _reworded(caller.log, plan, items))
+        generated = PlanGenerated(workflow=plan.id, spec=name, digest=source, keys=tuple(item.key for item in items))
+        return [*begun, *events, generated] if events or not begun else []
+
+    events = [record.event for record in folds.decide(rule, caller.by)]
+    return Revision(
+        *([e.task for e in events if isinstance(e, kind)] for kind in (TaskAdded, TaskUpdated, TaskRemoved))
+    )
+
+
+def _reworded(log: Log, plan: Workflow, items: Sequence[Item]) -> dict[str, str]:
+    """An open task whose item is gone keeps its id if a new item is much like it."""
+    before, keys = set(plan.generated.keys if plan.generated else ()), {item.key for item in items}
+    lost = {name: m for name, m in plan.builds.items() if not m.done and m.role.key in before - keys}
+    titles, found = {name: _words(string(log, m.spec.title)) for name, m in lost.items()}, dict[str, str]()
+    pairs = (
+        (SequenceMatcher(None, title, _words(item.title.said)).ratio(), item.key, name)
+        for item in items
+        if item.key not in before
+        for name, title in titles.items()
+    )
+    for _, key, name in sorted((pair for pair in pairs if pair[0] >= _ALIKE), key=lambda pair: -pair[0]):
+        if key not in found and titles.pop(name, None) is not None:
+            found[key] = name
+    return found
+
+
+def _words(title: str) -> list[str]:
+    return title.casefold().split()[:30]
+
+
+def _question(log: Log, name: str, text: str, items: Sequence[Item], plan: Workflow | None) -> str:
+    known = (member for member in (plan.builds.values() if plan else ()) if member.role.criteria)
+    return WORDING["plan"].format(
+        format=WORDING["plan_format"],
+        items="\n".join(f"{number}. {item.title.said}" for number, item in enumerate(items, 1)) or "None.",
+        tasks="\n".join(
+            "\n  - ".join([f"- {string(log, m.spec.title)}", *string(log, m.role.criteria or Text.of("")).split("\n")])
+            for m in known
+        )
+        or "None.",
+        name=name,
+        spec=text,
+    )

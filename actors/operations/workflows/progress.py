@@ -1,0 +1,113 @@
+"""Reading a workflow, and following one until it can go no further."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+
+from fleetlog.actors.operations.board import TaskRow, list_tasks
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.situation import situation_of
+from fleetlog.actors.operations.watch import Watch
+from fleetlog.events.errors import Refused, Unknown
+from fleetlog.events.event import Record
+from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.protocol import Selection, scan, string
+from fleetlog.events.rules.board import Task, WholeBoard
+from fleetlog.events.rules.claims import Locks
+from fleetlog.events.rules.holdups import holdup
+from fleetlog.events.rules.situation import Situation
+from fleetlog.events.rules.workflows import Workflow, workflow_id
+from fleetlog.events.tasks import BOARD
+from fleetlog.events.workflows import Kind
+
+
+class WorkflowRow(Struct, frozen=True, kw_only=True):
+    id: str
+    kind: Kind
+    title: str
+    project: str
+    status: str  # open, or how it ended
+    begun: datetime
+    done: int
+    total: int
+    cost_usd: float | None
+    result: str | None
+    tasks: list[TaskRow]
+
+
+def all_workflows(caller: Caller) -> list[Workflow]:
+    board = fold(caller.log, WholeBoard())
+    return sorted((*board.ended.values(), *board.workflows.open.values()), key=lambda workflow: workflow.seq)
+
+
+def workflow_named(caller: Caller, typed: str) -> Workflow:
+    if not (found := next((each for each in all_workflows(caller) if each.id == workflow_id(typed)), None)):
+        raise Unknown(f"There is no workflow {typed[:40]!r}. `fleetlog workflow list` shows them.")
+    return found
+
+
+def latest_plan(caller: Caller, project: str) -> Workflow:
+    plans = [each for each in all_workflows(caller) if each.begun.kind == "plan" and each.begun.project == project]
+    if not plans:
+        raise Refused(f"{project} has no plan. Make one with `fleetlog plan --generate`.")
+    return plans[-1]
+
+
+def described(caller: Caller, workflow: Workflow, *, with_tasks: bool = True) -> WorkflowRow:
+    members, ended = workflow.members, workflow.ended
+    costs = [member.usd for member in members.values() if member.usd is not None]
+    rows = {row.id: row for row in list_tasks(caller, "all", lambda task: task.id in members)} if with_tasks else {}
+    return WorkflowRow(
+        id=workflow.id,
+        kind=workflow.begun.kind,
+        title=string(caller.log, workflow.begun.title),
+        project=workflow.begun.project,
+        status=ended.outcome if ended else "open",
+        begun=workflow.time,
+        done=len(members) - len(workflow.open_tasks),
+        total=len(members),
+        cost_usd=sum(costs) if costs else None,
+        result=string(caller.log, ended.result) if ended else None,
+        tasks=[rows[name] for name in members if name in rows],
+    )
+
+
+def follow(caller: Caller, name: str, since: int, patience: timedelta) -> Iterator[tuple[Workflow, Record | None]]:
+    """Its events, and None while there is none. It ends once nothing runs, and nothing can start within `patience`."""
+    whole = (folds := Folds(caller.log)).add(WholeBoard())
+    situation = situation_of(folds, whole)
+    with Watch(caller) as watch:
+        while True:
+            is_running = caller.instance.is_running()
+            folds.catch_up()
+            workflow = whole.workflows.open.get(name) or whole.ended[name]
+            for record in scan(caller.log, Selection(since, since := folds.position, [BOARD])):
+                if getattr(record.event, "task", None) in workflow.members:
+                    yield workflow, record
+            yield workflow, None
+            if not can_go_on(situation, workflow, caller.now(), patience):
+                return
+            if not is_running:
+                raise Refused("The fleet has stopped. Nothing is lost: the work goes on when it is started again.")
+            watch.signals()
+
+
+def can_go_on(situation: Situation, workflow: Workflow, now: datetime, patience: timedelta) -> bool:
+    if workflow.ended:
+        return False
+    tasks = [situation.board.tasks[name] for name in workflow.open_tasks if workflow.serves(name)]
+    if workflow.begun.kind != "plan" and all(task.parked for task in tasks):
+        return True  # the heartbeat is about to end it
+    if any(task.claim for task in tasks):
+        return True
+    locks = Locks(situation.board, now)
+
+    def may_start(task: Task) -> bool:
+        found = holdup(situation, task, locks, now)
+        if not found or (found.until and found.until <= now + patience):
+            return True
+        is_behind_a_run = any(situation.board.tasks[other].claim for other in task.waits_for)
+        return not task.parked and (is_behind_a_run or found.reason == locks.against(task))
+
+    return any(map(may_start, tasks))

@@ -1,0 +1,79 @@
+"""The repository that a workflow works on, and the commands that check it."""
+
+import secrets
+import unicodedata
+from pathlib import Path
+
+from fleetlog.actors.host.git import current_branch, current_commit, repository_around
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused
+from fleetlog.events.log.folds import fold
+from fleetlog.events.log.protocol import Append
+from fleetlog.events.messages import MessageReceived
+from fleetlog.events.rules.board import Board
+from fleetlog.events.tasks import JobAssigned
+from fleetlog.events.text import Text
+from fleetlog.events.workflows import ChecksSet, ProjectChosen
+
+
+def project_around(folder: Path) -> str:
+    if not (resolved := folder.expanduser().resolve()).is_dir():
+        raise Refused(f"The project {folder} is not a folder. Check the path.")
+    if not (repository := repository_around(resolved)):
+        raise Refused(f"{resolved} is not in a git repository. Run `git init` there, or name the project's folder.")
+    return unicodedata.normalize("NFC", str(repository))
+
+
+def must_have_a_commit(project: str) -> str:
+    if not (commit := current_commit(Path(project))):
+        raise Refused(f"{project} has no commit for a worktree to start from. Make a first one.")
+    return commit
+
+
+def target_of(project: str) -> str:
+    must_have_a_commit(project)
+    if not (branch := current_branch(Path(project))):
+        raise Refused(f"{project} is on no branch, so work has nowhere to be merged. Run `git switch -c NAME` there.")
+    return branch
+
+
+def branch_stem(workflow: str) -> str:
+    """Ids begin again in each instance, and a repository can outlive several."""
+    return f"fleetlog/{workflow.lower()}-{secrets.token_hex(2)}"
+
+
+def set_checks(caller: Caller, project: str, test: str | None, lint: str | None) -> None:
+    """None leaves a command as it is, and an empty one lets the project's files decide again."""
+    if test is None and lint is None:
+        return
+    caller.must_be_operator("set a project's checks")
+    known = fold(caller.log, Board()).workflows.project(project)
+    test_text, lint_text = (
+        old if new is None else Text.of(new) if new.strip() else None
+        for old, new in ((known.test, test), (known.lint, lint))
+    )
+    caller.log.append(Append([ChecksSet(project=project, test=test_text, lint=lint_text)], caller.by))
+
+
+def choose_project(caller: Caller, path: str) -> str:
+    caller.must_be_operator("choose a project")
+    project = project_around((caller.cwd or Path("/")) / Path(path).expanduser())
+    caller.log.append(Append([ProjectChosen(project=project, folder=str(caller.cwd or ""))], caller.by))
+    return project
+
+
+def folder_of(caller: Caller) -> Path | None:
+    """Where a client works: in its task's project, the one that it chose, or its own folder."""
+    board = fold(caller.log, Board())
+    if isinstance(job := caller.trigger, JobAssigned) and (task := board.tasks.get(job.task)) and not task.issue:
+        return Path(task.spec.project)
+    if isinstance(job, MessageReceived) and job.workdir:
+        return Path(job.workdir)
+    chosen = board.workflows.chosen.get(f"{caller.by} {caller.cwd or ''}")
+    return Path(chosen) if chosen else caller.cwd
+
+
+def project_of(caller: Caller) -> str:
+    if not (folder := folder_of(caller)):
+        raise Refused("No project is chosen. Call forge_set_project with its path.")
+    return project_around(folder)

@@ -1,0 +1,111 @@
+"""Background subagents: a run hands work to another run of its own agent, and goes on."""
+
+import time
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.receipts import receipt, usage_of
+from fleetlog.actors.operations.situation import situation_of
+from fleetlog.actors.operations.task_specs import Draft, blank_spec, revised
+from fleetlog.actors.operations.watch import Watch
+from fleetlog.actors.operations.workflows.progress import WorkflowRow, described, workflow_named
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.messages import MAIN, MessageReceived
+from fleetlog.events.rules import closings
+from fleetlog.events.rules.board import Board
+from fleetlog.events.tasks import Role, TaskAdded
+from fleetlog.events.workflows import Parent, WorkflowAwaited, WorkflowBegun
+
+
+def delegate(caller: Caller, prompt: str) -> str:
+    if not (caller.agent and caller.run):
+        raise Refused("Only a run can have a subagent. Add a task instead.")
+    run, agent, limits = receipt(caller, caller.run), caller.agent, caller.settings.subagents
+    served = trigger if isinstance(trigger := run.trigger.event, MessageReceived) else None
+    if run.started.mode == "plan" or (served and served.private):
+        raise Refused("In plan mode, and in a private conversation, there are no subagents. Do the work yourself.")
+    draft = Draft(title=prompt, agent=agent, expects_signal=False, notify_on="never")
+    spec = replace(revised(caller, blank_spec(caller, None), draft, None), project=run.started.workdir)
+    situation = situation_of(folds := Folds(caller.log))
+
+    def rule() -> list[Event]:
+        board, held = situation.board, situation.spend.reserved.get(run.started.run)
+        task = board.tasks.get(run.started.task or "")
+        above = own.begun.parent if task and (own := board.workflows.of(task.spec)) else None
+        parent = Parent(
+            run=run.started.run,
+            task=run.started.task,
+            family=above.family if above else run.started.run,
+            depth=above.depth + 1 if above else 1,
+            usd=held.usd if held else None,
+            tokens=held.tokens if held else None,
+            spent=usage_of(run),
+        )
+        if parent.depth > limits.depth:
+            raise Refused(f"Subagents go {limits.depth} deep (subagents.depth). Do this work yourself.")
+        if (family.size if (family := board.workflows.families.get(parent.family)) else 0) >= limits.most:
+            raise Refused(
+                f"A run can have {limits.most} subagents, theirs included (subagents.most). Do this work yourself."
+            )
+        result = MessageReceived(
+            agent=agent,
+            text=spec.title,
+            conversation=served.conversation if served else MAIN,
+            origin=served.origin if served else None,
+            workdir=served.workdir if served else None,
+            hops=spec.hops,
+        )
+        name, is_in_passing = board.workflows.next_id, task is not None and task.spec.role is not None
+        begun = WorkflowBegun(
+            workflow=name,
+            kind="subagent",
+            title=spec.title,
+            project=spec.project,
+            message=None if is_in_passing else result,
+            agent=agent,
+            parent=parent,
+        )
+        # The parent passed the gate, and may wait for this, so it stands in the parent's tier.
+        tier = {"priority": task.spec.priority, "starred": task.spec.starred} if task else {"priority": "high"}
+        return [
+            begun,
+            TaskAdded(task=f"T-{board.added + 1}", spec=replace(spec, role=Role(workflow=name, duty="help"), **tier)),
+        ]
+
+    first = folds.decide(rule, caller.by, run.start.seq)[0].event
+    assert isinstance(first, WorkflowBegun)
+    return first.workflow
+
+
+def join(caller: Caller, typed: str, patience: timedelta) -> WorkflowRow:
+    """Wait for its end."""
+    begun, board = workflow_named(caller, typed).begun, (folds := Folds(caller.log)).add(Board())
+    name, until = begun.workflow, caller.now() + patience
+    if patience and begun.parent and begun.parent.run == caller.run:
+        folds.decide(
+            lambda: [WorkflowAwaited(workflow=name, until=until)] * (name in board.workflows.open),
+            caller.by,
+            caller.cause,
+        )
+    # A little longer than the log says, so that a result which is not sent as a message is sure to be seen here.
+    deadline = time.monotonic() + patience.total_seconds() + bool(patience)
+    with Watch(caller) as watch:
+        while name in board.workflows.open and time.monotonic() < deadline:
+            watch.signals()
+            folds.catch_up()
+    return described(caller, workflow_named(caller, name), with_tasks=False)
+
+
+def stop_workflow(caller: Caller, typed: str) -> bool:
+    """False if it had ended."""
+    caller.must_be_operator("stop a workflow")
+    if (workflow := workflow_named(caller, typed)).begun.kind == "plan" and not workflow.ended:
+        raise Refused(
+            f"{workflow.id} is a plan. `fleetlog run --hold` stops serving it, and `fleetlog stop` ends runs."
+        )
+    situation = situation_of(folds := Folds(caller.log))
+    return bool(folds.decide(lambda: closings.stop(situation, lambda each: each.id == workflow.id), caller.by))

@@ -1,0 +1,1 @@
+"""The commands of plans, farms and workflows."""

@@ -1,0 +1,93 @@
+"""`farm`."""
+
+from datetime import timedelta
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.operations.workflows.farming import MAX_BRANCHES, Field, begin_farm
+from fleetlog.actors.operations.workflows.progress import described
+from fleetlog.actors.operations.workflows.projects import project_around, set_checks
+from fleetlog.actors.operations.workflows.subagents import stop_workflow
+from fleetlog.cli.arguments import Format, duration, text_or_stdin
+from fleetlog.cli.context import as_caller, fleet_running
+from fleetlog.cli.output import fail, note, one_line, print_json, print_table
+from fleetlog.cli.workflows.live import watch
+from fleetlog.cli.workflows.options import HERE, Lint, Repository, Test, Wait
+from fleetlog.events.log.protocol import string
+from fleetlog.events.money import money
+from fleetlog.events.rules.farms import Standing, ranking
+from fleetlog.events.workflows import Farming
+
+app = typer.Typer()
+_RESULTS = {True: typer.style("pass", fg="green"), False: typer.style("fail", fg="red"), None: "-"}
+
+
+@app.command()
+def farm(
+    text: Annotated[str, typer.Argument(help="The task, or - for standard input.")],
+    branches: Annotated[int | None, typer.Option("--branches", "-n", min=1, max=MAX_BRANCHES, show_default="3")] = None,
+    models: Annotated[list[str] | None, typer.Option("--model", help="Several are dealt out in turn.")] = None,
+    agents: Annotated[
+        list[str] | None, typer.Option("--agent", help="Likewise. The default agent if left out.")
+    ] = None,
+    labels: Annotated[list[str] | None, typer.Option("--labels", metavar="A,B,C", help="The branches' names.")] = None,
+    fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop the rest once one fails.")] = False,
+    no_score: Annotated[bool, typer.Option("--no-score", help="Run no tests, and pick no winner.")] = False,
+    no_memory: Annotated[bool, typer.Option("--no-memory", help="Store no fact of the result.")] = False,
+    no_digest: Annotated[bool, typer.Option("--no-digest", help="Post nothing to Telegram.")] = False,
+    test: Test = None,
+    lint: Lint = None,
+    wait: Wait = "10m",
+    project: Repository = HERE,
+    output: Format = "text",
+) -> None:
+    """Try one task on several branches at once, and rank them. Nothing is merged. Exits with 1 if none wins."""
+    folder, patience = project_around(project), duration(wait) or timedelta(0)
+    field = Field(branches=branches, labels=_split(labels), agents=_split(agents), models=_split(models))
+    farming = Farming(scores=not no_score, fails_fast=fail_fast, remembers=not no_memory, posts=not no_digest)
+    with as_caller() as caller:
+        set_checks(caller, folder, test, lint)
+        since, name = caller.log.head(), begin_farm(caller, folder, text_or_stdin(text), field, farming)
+        with fleet_running(caller, "this farm"):
+            try:
+                found = watch(caller, name, since, patience)
+            except KeyboardInterrupt:
+                stop_workflow(caller, name)
+                raise
+            if not found.ended:
+                held = next((row.holdup.reason for row in described(caller, found).tasks if row.holdup), "its turn")
+                fail(
+                    f"{name} waits ({held}). A running fleet finishes it, and `fleetlog workflow stop {name}` drops it."
+                )
+        verdict, winner = string(caller.log, found.ended.result), found.ended.winner
+    ranked = ranking(found)
+    if output == "json":
+        print_json({"id": name, "winner": winner, "verdict": verdict, "branches": ranked})
+    else:
+        header = ("rank", "task", "label", "by", "tests", "lint", "lines", "commits", "cost", "branch", "")
+        print_table(header, (_cells(rank, each, winner) for rank, each in enumerate(ranked, 1)))
+    if found.ended.outcome != "done":
+        fail(verdict)
+    note(
+        f"Take the winner with `git merge {ranked[0].branch}`. `fleetlog why {name}` explains the pick."
+        if winner
+        else verdict
+    )
+
+
+def _split(given: list[str] | None) -> list[str]:
+    return [each.strip() for typed in given or () for each in typed.split(",") if each.strip()]
+
+
+def _cells(rank: int, standing: Standing, winner: str | None) -> list[str]:
+    score = standing.score
+    measured = (
+        [_RESULTS[score.tests], _RESULTS[score.lint], f"+{score.added} -{score.removed}", str(score.commits)]
+        if score
+        else ["-"] * 4
+    )
+    by = one_line(" ".join(filter(None, (standing.agent, standing.model))))
+    cost = "-" if standing.cost_usd is None else money(standing.cost_usd)
+    remark = typer.style("winner", bold=True) if standing.task == winner else standing.out or ""
+    return [str(rank), standing.task, standing.label, by, *measured, cost, standing.branch or "-", remark]

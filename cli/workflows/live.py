@@ -1,0 +1,61 @@
+"""A workflow's progress as it happens: a line for each event and, on a terminal, a bar below them."""
+
+import shutil
+import signal
+import sys
+from datetime import timedelta
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.workflows.progress import follow
+from fleetlog.cli.output import note, one_line
+from fleetlog.cli.workflows.graph import bar
+from fleetlog.events import tasks, workflows
+from fleetlog.events.event import Event
+from fleetlog.events.log.protocol import Log, string
+from fleetlog.events.rules.farms import merits, why_out
+from fleetlog.events.rules.workflows import Workflow
+
+_ERASE = "\r\x1b[K"
+
+
+def watch(caller: Caller, name: str, since: int, patience: timedelta) -> Workflow:
+    """A CI system's SIGTERM ends it as Ctrl-C does."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    erase = _ERASE if sys.stderr.isatty() and shutil.get_terminal_size().columns > 50 else ""
+    try:
+        for workflow, record in follow(caller, name, since, patience):
+            total, done = len(workflow.members), len(workflow.members) - len(workflow.open_tasks)
+            if record and (line := _told(caller.log, workflow, record.event)):
+                sys.stderr.write(erase)
+                note(f"{record.time.astimezone(caller.zone):%H:%M:%S} {one_line(line, 400)}")
+            elif erase:
+                print(erase + bar(done, total), end="", file=sys.stderr, flush=True)
+    finally:
+        sys.stderr.write(erase)
+    return workflow
+
+
+def _told(log: Log, workflow: Workflow, event: Event) -> str | None:
+    match event:
+        case tasks.TaskAdded(task=task, spec=spec) if spec.role and spec.role.about:
+            return f"{task} is added: {string(log, spec.title)}"
+        case tasks.TaskClaimed(task=task, agent=agent):
+            member, who = workflow.members[task], "starts" if agent == tasks.SCRIPTS else f"goes to {agent}"
+            return f"{task} {who}: {member.role.key if member.role.duty == 'try' else string(log, member.spec.title)}"
+        case workflows.WorkMerged(task=task, branch=branch, tested=tested):
+            return f"{task} {'passes the tests, and is merged' if tested else 'is merged untested'} into {branch}."
+        case workflows.WorkScored(task=task, score=score):
+            return f"{task} is scored: {why_out(score) or merits(score)}."
+        case workflows.WorkRejected(task=task, reason=reason):
+            return f"{task} rejects the work: {string(log, reason)}"
+        case tasks.TaskCompleted(task=task) if not (workflow.members[task].merged or workflow.members[task].score):
+            return f"{task} is done."
+        case tasks.TaskFailed(task=task, reason=reason):
+            return f"{task} failed: {string(log, reason)}"
+        case tasks.TaskParked(task=task) if workflow.begun.kind != "farm":
+            return f"{task} is parked."
+        case tasks.TaskSkipped(task=task) | tasks.TaskDeferred(task=task):
+            return f"{task} is put off."
+        case tasks.TaskReleased(task=task, outcome=str(outcome)):
+            return f"{task} is back on the board ({outcome})."
+    return None

@@ -1,0 +1,121 @@
+"""`run`, and its alias `start`."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.instance.workspaces import mainline_of
+from fleetlog.actors.operations.board import TaskRow, show_task
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.messages import default_agent
+from fleetlog.actors.operations.workflows import cycle
+from fleetlog.actors.operations.workflows.progress import described, latest_plan, workflow_named
+from fleetlog.actors.operations.workflows.projects import project_around, set_checks
+from fleetlog.cli.arguments import Format, duration
+from fleetlog.cli.context import as_caller, fleet_running
+from fleetlog.cli.output import counted, fail, indented, note, one_line, print_json, say, warn
+from fleetlog.cli.workflows.live import watch
+from fleetlog.cli.workflows.options import HERE, Repository, Test, Wait
+from fleetlog.events.errors import Refused
+from fleetlog.events.money import money
+from fleetlog.events.rules.times import local
+from fleetlog.events.rules.workflows import Workflow
+
+app = typer.Typer()
+
+
+@app.command()
+def run(
+    tasks: Annotated[list[str] | None, typer.Option("--task", metavar="ID", help="Only this one. Repeatable.")] = None,
+    agent: Annotated[str | None, typer.Option(help="Only this agent works.")] = None,
+    verify: Annotated[bool, typer.Option("--verify", help="Then have another agent check each task.")] = False,
+    retry: Annotated[bool, typer.Option("--retry", help="Try parked tasks again.")] = False,
+    test: Test = None,
+    wait: Wait = "10m",
+    detach: Annotated[bool, typer.Option("--detach", "-d", help="Leave the plan to the fleet, and return.")] = False,
+    hold: Annotated[bool, typer.Option("--hold", help="Undo --detach. Open runs finish.")] = False,
+    project: Repository = HERE,
+    output: Format = "text",
+) -> None:
+    """Work the project's plan to its end. Exits with 1 unless every task is done."""
+    if verify and (detach or tasks or agent):
+        raise typer.BadParameter("--verify goes with the whole plan, so not with --detach, --task or --agent.")
+    patience = duration(wait) or timedelta(0)
+    with as_caller() as caller:
+        rows = [show_task(caller, name) for name in tasks or ()]
+        folder = project_around(Path(rows[0].project) if rows else project)
+        if hold:
+            cycle.hold_plan(caller, latest_plan(caller, folder).id)
+            return
+        if rows and all(row.status == "done" for row in rows):
+            note("That is done already.")
+            return
+        default_agent(caller)
+        set_checks(caller, folder, test, None)
+        scope = cycle.Scope([row.id for row in rows if row.status != "done"], agent, retry)
+        if detach:
+            name = cycle.open_plan(caller, folder, scope)
+            down = "" if caller.instance.is_running() else " once it is up: `fleetlog up --detach`"
+            note(f"The fleet works {name}{down}. `fleetlog plan` shows how far it is.")
+            return
+        plan, left = work(caller, folder, scope, patience, verifies=verify)
+        row = described(caller, plan)
+        if output == "json":
+            print_json(row)
+        else:
+            cost = "" if row.cost_usd is None else f" They cost {money(row.cost_usd)}."
+            say(f"{row.done} of {counted(row.total, 'task')} of {row.id} are done.{cost}")
+        if any(member.merged and not member.merged.tested for member in plan.builds.values()):
+            warn("No test command was found, so work was merged untested. Name one with --test COMMAND.")
+        must_be_done(caller, left)
+
+
+app.command("start", hidden=True, help="The same as `run`.")(run)
+
+
+def work(
+    caller: Caller, project: str, scope: cycle.Scope, patience: timedelta, *, verifies: bool = False
+) -> tuple[Workflow, list[TaskRow]]:
+    """With the tasks that are left of those that were meant, as they stood when nothing more could start."""
+    since, name = caller.log.head(), cycle.open_plan(caller, project, scope)
+    try:
+        if verifies:
+            cycle.add_checks(caller, project)
+        plan = workflow_named(caller, name)
+        if plan.open_tasks:
+            with fleet_running(caller, "this plan"):
+                try:
+                    plan = watch(caller, name, since, patience)
+                    if verifies and (since := caller.log.head()) and cycle.add_checks(caller, project):
+                        plan = watch(caller, name, since, patience)
+                    left = list(_left(caller, plan))
+                finally:
+                    cycle.hold_plan(caller, name)  # before the fleet drains, so that nothing new starts
+        else:
+            left = []
+    finally:
+        cycle.hold_plan(caller, name)
+    try:
+        if mainline := mainline_of(plan):
+            mainline.catch_up()
+    except Refused as refusal:
+        warn(str(refusal))
+    return plan, left
+
+
+def _left(caller: Caller, plan: Workflow) -> Iterator[TaskRow]:
+    return (row for row in described(caller, plan).tasks if row.status != "done" and plan.serves(row.id))
+
+
+def must_be_done(caller: Caller, left: list[TaskRow]) -> None:
+    for row in left:
+        reason, until = (row.holdup.reason, row.holdup.until) if row.holdup else (row.status, None)
+        note(one_line(f"{row.id}: {reason}{f', until {local(until, caller.zone)}' if until else ''}", 300))
+        if row.status == "parked" and row.trouble:
+            note(indented(row.trouble))
+    if left:
+        again = " `fleetlog run --retry` tries what is parked again." * any(row.status == "parked" for row in left)
+        fail(f"{counted(len(left), 'task')} could not be finished. `fleetlog why {left[0].id}` tells more.{again}")

@@ -1,0 +1,73 @@
+"""`workflow`."""
+
+import typer
+
+from fleetlog.actors.instance.assets.catalogue import catalogue
+from fleetlog.actors.operations.assets import layers_at, purpose_of
+from fleetlog.actors.operations.workflows.progress import all_workflows, described
+from fleetlog.actors.operations.workflows.subagents import stop_workflow
+from fleetlog.cli.arguments import Format
+from fleetlog.cli.context import as_caller
+from fleetlog.cli.output import note, one_line, print_json, print_table, say, warn
+from fleetlog.cli.workflows.options import HERE, Repository
+from fleetlog.events.errors import Refused
+from fleetlog.events.money import money
+from fleetlog.events.rules.times import local
+
+app = typer.Typer()
+commands = typer.Typer(
+    help="Plans, farms, subagents, and the workflows that slash commands call.", no_args_is_help=True
+)
+app.add_typer(commands, name="workflow")
+
+
+@commands.command("list")
+def list_(output: Format = "text") -> None:
+    """Those that have begun. `fleetlog plan ID` draws one."""
+    with as_caller() as caller:
+        rows, zone = [described(caller, each, with_tasks=False) for each in all_workflows(caller)], caller.zone
+    if output == "json":
+        print_json(rows)
+        return
+    cells = (
+        [
+            r.id,
+            r.kind,
+            r.status,
+            f"{r.done}/{r.total}",
+            local(r.begun, zone),
+            "-" if r.cost_usd is None else money(r.cost_usd),
+            one_line(r.title, 60),
+        ]
+        for r in rows
+    )
+    print_table(("id", "kind", "status", "done", "begun", "cost", "title"), cells)
+
+
+@commands.command()
+def files(project: Repository = HERE, output: Format = "text") -> None:
+    """Those that can be called here. Exits with 1 if a file has an error."""
+    with as_caller() as caller:
+        assets = catalogue(layers_at(caller, project.resolve()))
+    found, has_errors = [each for name, each in assets.workflows.items() if assets.workflow(name)], False
+    for each in found:
+        try:
+            each.read()
+        except Refused as refusal:
+            warn(str(refusal))
+            has_errors = True
+    rows = [{"name": e.name, "layer": e.layer, "description": purpose_of(e), "file": str(e.file)} for e in found]
+    if output == "json":
+        print_json(rows)
+    else:
+        print_table(
+            ("name", "layer", "description", "file"), ([one_line(cell, 300) for cell in row.values()] for row in rows)
+        )
+    raise typer.Exit(has_errors)
+
+
+@commands.command()
+def stop(workflow: str) -> None:
+    """End its runs, and take its open tasks off the board. What was merged stays."""
+    with as_caller(despite_broken_settings=True) as caller:
+        say("Stopped.") if stop_workflow(caller, workflow) else note("That has ended already.")

@@ -1,0 +1,130 @@
+"""When a workflow ends, and where its result goes. A plan is ended by its shipping instead."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from fleetlog.events.event import Event
+from fleetlog.events.facts import FactWritten
+from fleetlog.events.messages import MessageFailed, MessageReplied
+from fleetlog.events.rules import farms
+from fleetlog.events.rules.answers import post
+from fleetlog.events.rules.board import Task
+from fleetlog.events.rules.facts import Facts
+from fleetlog.events.rules.plans import removals
+from fleetlog.events.rules.routing import home_of
+from fleetlog.events.rules.situation import Situation
+from fleetlog.events.rules.turns import STOPPED
+from fleetlog.events.rules.workflows import Workflow
+from fleetlog.events.runs import Outcome, RunFinished
+from fleetlog.events.telegram import PostQueued
+from fleetlog.events.text import Text
+from fleetlog.events.workflows import End, WorkflowEnded, WorkflowStuck
+
+_GAP = Text.of("\n\n")
+
+
+def close(situation: Situation, facts: Facts, name: str, now: datetime) -> list[Event]:
+    workflow = situation.board.workflows.open.get(name)
+    if not workflow or workflow.begun.kind == "plan":
+        return []
+    if (agent := workflow.begun.agent) and agent not in situation.settings.agents:
+        return _stopped(situation, workflow, f"The agent {agent} was removed.")
+    left = [situation.board.tasks[task] for task in workflow.open_tasks]
+    parked = next((task for task in left if task.parked), None)
+    is_over = all(task.parked or task.waits_for for task in left) and (parked or not left)
+    if workflow.begun.kind == "farm":
+        has_loser = parked or any(m.done and farms.why_out(m.score) for m in workflow.members.values())
+        return (
+            _judge(situation, facts, workflow) if is_over or (has_loser and workflow.begun.farming.fails_fast) else []
+        )
+    if not workflow.members:
+        return _stopped(situation, workflow, "Its tasks were removed.")
+    if not is_over:
+        return []
+    if workflow.begun.kind == "subagent":
+        return _hand_back(situation, workflow, parked, now)
+    return _stuck(workflow, parked) if parked else _answer(situation, workflow)
+
+
+def stop(situation: Situation, chosen: Callable[[Workflow], bool]) -> list[Event]:
+    """A run whose task is removed is ended, and that in turn stops its subagents."""
+    workflows = [w for w in situation.board.workflows.open.values() if w.begun.kind != "plan" and chosen(w)]
+    return [event for workflow in workflows for event in _stopped(situation, workflow, STOPPED)]
+
+
+def orphans(situation: Situation, finished: RunFinished) -> list[Event]:
+    """The subagents of a run that was stopped, and those that have no conversation to answer in."""
+
+    def is_orphan(workflow: Workflow) -> bool:
+        parent = workflow.begun.parent
+        return bool(
+            parent and parent.run == finished.run and (finished.outcome == "stopped" or not workflow.begun.message)
+        )
+
+    return stop(situation, is_orphan)
+
+
+def _ended(
+    situation: Situation, workflow: Workflow, outcome: End, result: Text, winner: str | None = None
+) -> list[Event]:
+    ended = WorkflowEnded(workflow=workflow.id, outcome=outcome, result=result, winner=winner)
+    return [ended, *removals(situation.control, workflow.open_tasks)]
+
+
+def _stopped(situation: Situation, workflow: Workflow, reason: str) -> list[Event]:
+    return [
+        *_ended(situation, workflow, "stopped", Text.of(reason)),
+        *_unanswered(workflow, "stopped", Text.of(reason)),
+    ]
+
+
+def _unanswered(workflow: Workflow, outcome: Outcome, reason: Text) -> list[Event]:
+    if workflow.begun.kind != "file" or workflow.was_stuck or not (message := workflow.begun.message):
+        return []
+    failed = MessageFailed(agent=message.agent, reply_to=workflow.seq - 1, outcome=outcome, reason=reason)
+    return [failed, *post(message, reason)]
+
+
+def _stuck(workflow: Workflow, parked: Task) -> list[Event]:
+    told = _unanswered(workflow, "crash", parked.trouble or Text.of(f"{parked.id} is parked."))
+    return [WorkflowStuck(workflow=workflow.id), *told] if told else []
+
+
+def _answer(situation: Situation, workflow: Workflow) -> list[Event]:
+    """With the result of the last step in its file."""
+    steps = [member for member in workflow.members.values() if member.role.key and not member.role.digest]
+    result, message = (steps and steps[-1].result) or Text.of(""), workflow.begun.message
+    events = _ended(situation, workflow, "done", result)
+    if message and not workflow.was_stuck:
+        where = {"agent": message.agent, "conversation": message.conversation}
+        events.append(
+            MessageReplied(text=result, reply_to=workflow.seq - 1, run=workflow.id, private=message.private, **where)
+        )
+    return [*events, *(post(message, result, markdown=True) if message else ())]
+
+
+def _hand_back(situation: Situation, workflow: Workflow, parked: Task | None, now: datetime) -> list[Event]:
+    [member, *_], message = workflow.members.values(), workflow.begun.message
+    result = (parked.trouble if parked else member.result) or Text.of("")
+    events = _ended(situation, workflow, "failed" if parked else "done", result)
+    if not message or (workflow.awaited and now < workflow.awaited):
+        return events
+    label = f"{workflow.id}, which failed" if parked else workflow.id
+    return [*events, replace(message, text=result, quote=message.text, subagent=label)]
+
+
+def _judge(situation: Situation, facts: Facts, farm: Workflow) -> list[Event]:
+    begun, winner = farm.begun, farms.winner_of(farm, ranked := farms.ranking(farm))
+    told = Text.of(f"Farm {farm.id}: {farms.explanation(farm, ranked)}")
+    is_done = winner or (not begun.farming.scores and any(each.branch for each in ranked))
+    events = _ended(situation, farm, "done" if is_done else "failed", told, winner.task if winner else None)
+    if begun.farming.remembers:
+        fact = f"F-{facts.written + 1}"
+        events.append(
+            FactWritten(fact=fact, agent=None, category="decision", title=begun.title, content=told, tags=("farm",))
+        )
+    if begun.farming.posts and (place := home_of(situation.settings, None)):
+        events.append(PostQueued(place=place, texts=(begun.title, _GAP, told)))
+    return events

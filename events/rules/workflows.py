@@ -1,0 +1,212 @@
+"""The workflows that have not ended, with what each of their tasks has yielded. The board folds this."""
+
+import re
+from datetime import datetime
+
+from msgspec import Struct, field
+
+from fleetlog.events import tasks, workflows
+from fleetlog.events.budget import RunSettled
+from fleetlog.events.event import Record
+from fleetlog.events.runs import Usage
+from fleetlog.events.tasks import Role, Spec
+from fleetlog.events.text import Text
+from fleetlog.events.workflows import (
+    PlanGenerated,
+    PlanOpened,
+    Score,
+    WorkflowBegun,
+    WorkflowEnded,
+    WorkflowEvent,
+    WorkMerged,
+)
+
+_FAMILIES_KEPT = 200
+
+
+class Member(Struct, omit_defaults=True):
+    """A task of a workflow. Unlike the board's own entry, this outlasts its completion."""
+
+    spec: Spec
+    role: Role
+    agent: str | None = None  # who took it last
+    done: bool = False
+    result: Text | None = None
+    handed_in: Text | None = None
+    merged: WorkMerged | None = None
+    score: Score | None = None
+    rejections: int = 0
+    usd: float | None = None
+
+
+class Workflow(Struct, omit_defaults=True):
+    seq: int
+    time: datetime
+    begun: WorkflowBegun
+    target: str | None = None
+    members: dict[str, Member] = field(default_factory=dict)
+    generated: PlanGenerated | None = None
+    opened: PlanOpened | None = None
+    only: set[str] = field(default_factory=set)  # with none, all
+    last_merged: WorkMerged | None = None
+    awaited: datetime | None = None
+    was_stuck: bool = False
+    ended: WorkflowEnded | None = None
+
+    @property
+    def id(self) -> str:
+        return self.begun.workflow
+
+    @property
+    def open_tasks(self) -> list[str]:
+        return [name for name, member in self.members.items() if not member.done]
+
+    @property
+    def builds(self) -> dict[str, Member]:
+        """Without the fixes and conflicts that they led to."""
+        return {name: m for name, m in self.members.items() if m.role.duty == "build" and not m.role.about}
+
+    def serves(self, task: str) -> bool:
+        return self.begun.kind != "plan" or (self.opened is not None and (not self.only or task in self.only))
+
+    def branch_of(self, task: str) -> str:
+        role = self.members[task].role
+        return f"{self.begun.branch}-{role.key if role.duty == 'try' else (role.tree or task).lower()}"
+
+    def apply(self, event: WorkflowEvent) -> None:
+        member = self.members.get(getattr(event, "task", ""))
+        match event:
+            case PlanGenerated():
+                self.generated = event
+            case PlanOpened():
+                self.opened, self.only, self.target = event, set(event.only), event.target
+            case workflows.PlanHeld():
+                self.opened = None
+            case workflows.WorkflowAwaited():
+                self.awaited = event.until
+            case workflows.WorkflowStuck():
+                self.was_stuck = True
+            case WorkflowEnded():
+                self.ended = event
+            case workflows.WorkHandedIn() if member:
+                member.handed_in = event.reply
+            case WorkMerged() if member:
+                member.merged = self.last_merged = event
+            case workflows.WorkScored() if member:
+                member.score = event.score
+            case workflows.WorkRejected() if member:
+                member.rejections += 1
+
+
+class Project(Struct, omit_defaults=True):
+    test: Text | None = None
+    lint: Text | None = None
+    spec: str | None = None
+    shipped: set[str] = field(default_factory=set)  # the keys of the items that earlier cycles built
+
+
+class Family(Struct, omit_defaults=True):
+    first: workflows.Parent
+    own: Usage  # of the first run
+    delegated: Usage = Usage()
+    size: int = 0
+
+
+class Workflows(Struct):
+    open: dict[str, Workflow] = field(default_factory=dict)
+    count: int = 0
+    projects: dict[str, Project] = field(default_factory=dict)
+    chosen: dict[str, str] = field(default_factory=dict)  # each client's project
+    families: dict[str, Family] = field(default_factory=dict)
+
+    @property
+    def next_id(self) -> str:
+        return f"W-{self.count + 1}"
+
+    def of(self, spec: Spec) -> Workflow | None:
+        return self.open.get(spec.role.workflow) if spec.role else None
+
+    def plan_of(self, project: str) -> Workflow | None:
+        return next((w for w in self.open.values() if w.begun.kind == "plan" and w.begun.project == project), None)
+
+    def project(self, path: str) -> Project:
+        return self.projects.get(path) or Project()
+
+    def family_of(self, spec: Spec) -> Family | None:
+        workflow = self.of(spec)
+        return self.families.get(workflow.begun.parent.family) if workflow and workflow.begun.parent else None
+
+    def waiting_tasks(self, now: datetime) -> set[str | None]:
+        """Those whose run waits for a subagent."""
+        return {w.begun.parent.task for w in self.open.values() if w.begun.parent and w.awaited and now < w.awaited}
+
+    def apply(self, record: Record, before: Spec | None) -> Workflow | None:
+        """`before` is the spec of the task that the event names. Returns a workflow that has ended with it."""
+        match event := record.event:
+            case workflows.ChecksSet():
+                project = self.projects.setdefault(event.project, Project())
+                project.test, project.lint = event.test, event.lint
+            case workflows.ProjectChosen():
+                self.chosen[f"{record.by} {event.folder}"] = event.project
+            case WorkflowBegun():
+                self._begin(Workflow(record.seq, record.time, event, event.target))
+            case WorkflowEvent() if workflow := self.open.get(event.workflow):
+                workflow.apply(event)
+                if isinstance(event, PlanGenerated):
+                    self.projects.setdefault(workflow.begun.project, Project()).spec = event.spec
+                return self._end(workflow) if workflow.ended else None
+            case tasks.TaskAdded(spec=spec) | tasks.TaskUpdated(spec=spec) if spec.role and (workflow := self.of(spec)):
+                member = workflow.members.setdefault(event.task, Member(spec, spec.role))
+                member.spec, member.role = spec, spec.role
+                workflow.only |= {event.task} if spec.role.about in workflow.only else set()
+            case tasks.TaskRemoved():
+                for each in self.open.values():
+                    each.members.pop(event.task, None)
+            case tasks.TaskEvent() if before and (workflow := self.of(before)):
+                _progress(workflow.members[event.task], event)
+            case RunSettled():
+                self._settle(event, before)
+        return None
+
+    def _begin(self, workflow: Workflow) -> None:
+        self.open[workflow.id], self.count = workflow, self.count + 1
+        if not (parent := workflow.begun.parent):
+            return
+        family = self.families.pop(parent.family, None) or Family(parent, parent.spent)
+        family.size, family.own = family.size + 1, parent.spent if parent.depth == 1 else family.own
+        kept = {w.begun.parent.family for w in self.open.values() if w.begun.parent}
+        kept.update(list(self.families)[-_FAMILIES_KEPT:])
+        self.families = {run: each for run, each in self.families.items() if run in kept} | {parent.family: family}
+
+    def _end(self, workflow: Workflow) -> Workflow:
+        if workflow.begun.kind == "plan":
+            built = (member.role for member in workflow.builds.values() if member.done)
+            shipped = self.projects.setdefault(workflow.begun.project, Project()).shipped
+            shipped.update(key for role in built for key in (role.key, *role.covers) if key)
+        return self.open.pop(workflow.id)
+
+    def _settle(self, settled: RunSettled, spec: Spec | None) -> None:
+        if family := self.families.get(settled.run):
+            family.own = settled.usage
+        if spec and (family := self.family_of(spec)):
+            family.delegated += settled.usage
+        if spec and (workflow := self.of(spec)) and settled.usage.cost_usd is not None:
+            member = workflow.members[str(settled.task)]
+            member.usd = (member.usd or 0) + settled.usage.cost_usd
+
+
+def _progress(member: Member, event: tasks.TaskEvent) -> None:
+    match event:
+        case tasks.TaskClaimed():
+            member.agent = event.agent
+        case tasks.TaskCompleted():
+            member.done, member.result, member.handed_in = True, event.summary, None
+        case tasks.TaskFailed():
+            member.handed_in = None
+        case tasks.TaskReopened():
+            member.rejections = 0
+
+
+def workflow_id(typed: str) -> str | None:
+    found = re.fullmatch(r"w-?(\d{1,9})", typed.strip(), re.IGNORECASE)
+    return f"W-{int(found[1])}" if found else None

@@ -1,0 +1,92 @@
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from fleetlog.actors.host.git import AS_FLEETLOG, git
+from tests.support.terminal import Terminal
+
+# Runs the shell script of the last cue in its task or message, and says that it is done unless that script has spoken.
+ON_CUE = """
+import json, os, re, subprocess, sys
+prompt = sys.stdin.buffer.read().decode()
+asked = re.split(r"# Your task, |# The message to answer", prompt)[-1]
+cues = json.load(open(sys.argv[1]))
+cue = min(filter(asked.__contains__, cues), key=asked.find, default=None)
+who = {f"GIT_{role}_{part}": "agent" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
+env = os.environ | who | {"PROMPT": prompt}
+done = subprocess.run(cues.get(cue, "echo Nothing."), shell=True, env=env, stdout=subprocess.PIPE, text=True)
+print(done.stdout + ("TASK_DONE" if "`TASK_DONE" in prompt and "TASK_" not in done.stdout else ""))
+sys.exit(done.returncode)
+"""
+
+
+class Repository:
+    def __init__(self, fleetlog, folder):
+        self.fleetlog, self.folder = fleetlog, folder
+        folder.mkdir()
+        self.git("init", "-q", "-b", "main")
+        self.commit({"test.sh": "! grep -rs --include='*.txt' broken .\n"})
+
+    def __truediv__(self, name):
+        return self.folder / name
+
+    def __call__(self, *arguments, **options):
+        return self.fleetlog(*arguments, cwd=self.folder, **options)
+
+    def json(self, *arguments, **options):
+        return self.fleetlog.json(*arguments, cwd=self.folder, **options)
+
+    def refused(self, *arguments):
+        return self.fleetlog.refused(*arguments, cwd=self.folder)
+
+    def git(self, *arguments):
+        return git(self.folder, *AS_FLEETLOG, *arguments)
+
+    def commit(self, files):
+        for name, text in files.items():
+            (self / name).parent.mkdir(parents=True, exist_ok=True)
+            (self / name).write_text(text)
+        self.git("add", "--", *files)
+        self.git("commit", "-qm", "By the operator")
+
+    def plan(self, spec):
+        self.commit({"SPEC.md": spec})
+        return [task["id"] for task in self.json("plan", "--generate")["tasks"]]
+
+    @property
+    def branches(self):
+        return self.git("branch", "--format=%(refname:short)").split()
+
+
+class Team(Terminal):
+    def hire(self, name, **settings):
+        (script := self.folder / "cued/agent.py").parent.mkdir(exist_ok=True)
+        script.write_text(ON_CUE)
+        self.cue({})
+        path = os.pathsep.join((str(Path(sys.executable).parent), os.defpath))
+        self.command_agent(
+            name, sys.executable, "-S", str(script), str(self.folder / "cued/cues"), env={"PATH": path}, **settings
+        )
+
+    def cue(self, scripts):
+        (self.folder / "cued/cues").write_text(json.dumps(scripts))
+
+
+@pytest.fixture(scope="package")
+def team(tmp_path_factory):
+    """One fleet for this folder."""
+    with Team(tmp_path_factory.mktemp("workflows")) as fleetlog:
+        fleetlog.init()
+        fleetlog.set("http.port", 0)
+        for name in ("ada", "bo"):
+            fleetlog.hire(name)
+        fleetlog("up", "--detach")
+        yield fleetlog
+
+
+@pytest.fixture
+def shop(team, tmp_path):
+    return Repository(team, tmp_path / "my shop é")
