@@ -12,6 +12,7 @@ from fleetlog.events.tasks import BOARD
 from fleetlog.events.text import Text
 
 Kind = Literal["plan", "farm", "file", "subagent"]
+Check = Literal["test", "lint"]
 End = Literal["done", "failed", "stopped"]
 
 
@@ -156,7 +157,7 @@ class WorkflowEnded(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.ende
 
 
 class Checked(Step, frozen=True, kw_only=True, tag="run.checked"):
-    name: Literal["test", "lint"]
+    name: Check
     command: Text
     passed: bool
     output: Text

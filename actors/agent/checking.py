@@ -1,7 +1,6 @@
 """Running a project's tests or lint. That is code which an agent wrote, so it runs in that agent's sandbox."""
 
 from pathlib import Path
-from typing import Literal
 
 from fleetlog.actors.agent.runners.program import captured
 from fleetlog.actors.agent.runners.protocol import Halt, Request
@@ -9,14 +8,12 @@ from fleetlog.actors.host.checks import lint_command, test_command
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import Log, string
 from fleetlog.events.text import Text
-from fleetlog.events.workflows import Checked
+from fleetlog.events.workflows import Check, Checked
 
 _KEPT = 8000  # characters, from the end of the output
 
 
-def check(
-    name: Literal["test", "lint"], given: Text | None, project: Path, log: Log, request: Request, halt: Halt
-) -> Checked | None:
+def check(name: Check, given: Text | None, project: Path, log: Log, request: Request, halt: Halt) -> Checked | None:
     """None for a project that has no such command. The operator's files are asked first, which no task can unmake."""
     detect = test_command if name == "test" else lint_command
     if not (command := string(log, given) if given else detect(project) or detect(request.workdir)):

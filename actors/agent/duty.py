@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 from msgspec.structs import replace
 
@@ -27,7 +27,7 @@ from fleetlog.events.rules.workflows import Project
 from fleetlog.events.runs import Step
 from fleetlog.events.tasks import Role, Spec
 from fleetlog.events.text import Text, brief
-from fleetlog.events.workflows import Checked, Delivered, WorkMerged
+from fleetlog.events.workflows import Checked, Check, Delivered, Score, WorkMerged
 
 _POLL_S = 0.02
 
@@ -84,8 +84,12 @@ class Duty:
             outcome="ok", reply=write_changelog(self.workspace.folder, version, today, strings(log, self.shipped))
         )
 
-    def deliver(self, reply: str, log: Log, request: Request, report: Callable[[Step], None], halt: Halt) -> Delivered:
-        def checked(name: Literal["test", "lint"]) -> Checked | None:
+    def deliver(
+        self, hand_in: Callable[[], str], log: Log, request: Request, report: Callable[[Step], None], halt: Halt
+    ) -> Delivered:
+        """`hand_in` records that the agent's part is over, and gives its reply."""
+
+        def checked(name: Check) -> Checked | None:
             if found := check(name, getattr(self.project, name), Path(self.spec.project), log, request, halt):
                 report(found)
                 self._checkout.reset()
@@ -93,13 +97,15 @@ class Duty:
 
         nothing, title = Delivered(run=request.run), brief(string(log, self.spec.title), 200).replace("\0", "")
         try:
+            if self.keeps_work:
+                self._commit(f"{title}\n\nTask: {self.task}")
+            reply = hand_in()
             if self.role.duty == "plan":
                 return replace(nothing, planned=tuple(items_in_answer(reply, ())))
             if self.role.duty == "try":
-                return self._score(nothing, title, checked)
+                return replace(nothing, score=self._score(checked))
             if not self.keeps_work:
                 return nothing
-            self._checkout.commit_all(f"{title}\n\nTask: {self.task}")
             with self._merging(halt):
                 return self._merge(nothing, f"Merge {self.role.tree or self.task}: {title}", checked)
         except Refused as refusal:
@@ -107,26 +113,27 @@ class Duty:
                 raise
             return replace(nothing, problem=Text.of(str(refusal)))
 
-    def _score(
-        self, found: Delivered, title: str, checked: Callable[[Literal["test", "lint"]], Checked | None]
-    ) -> Delivered:
-        checkout, base = self._checkout, self.workspace.base
-        if checkout.commits_beyond(base):
-            checkout.commit_all(title)
-        if (score := checkout.measure(base)).files and self.scores:
-            tests, lint = checked("test"), checked("lint")
-            score = replace(score, tests=tests.passed if tests else None, lint=lint.passed if lint else None)
-        return replace(found, score=score)
+    def _commit(self, message: str) -> None:
+        """Once work is handed in, whatever else lies in the worktree was left by a merge or by the tests."""
+        checkout = self._checkout
+        if self.handed_in:
+            checkout.reset()
+        elif self.role.duty != "try" or checkout.commits_beyond(self.workspace.base):
+            checkout.commit_all(message)
+            checkout.reset()
 
-    def _merge(
-        self, found: Delivered, message: str, checked: Callable[[Literal["test", "lint"]], Checked | None]
-    ) -> Delivered:
+    def _score(self, checked: Callable[[Check], Checked | None]) -> Score:
+        if not (score := self._checkout.measure(self.workspace.base)).files or not self.scores:
+            return score
+        tests, lint = checked("test"), checked("lint")
+        return replace(score, tests=tests.passed if tests else None, lint=lint.passed if lint else None)
+
+    def _merge(self, found: Delivered, message: str, checked: Callable[[Check], Checked | None]) -> Delivered:
         """The tests run on the very commit that the branch then gets."""
         assert self.mainline
         checkout, heads = self._checkout, self.mainline.heads()
         if not checkout.commits_beyond(*heads):
             return found
-        checkout.reset()
         for head in heads:
             if conflicts := checkout.merge(head, message):
                 return replace(found, conflicts=tuple(conflicts))
@@ -146,8 +153,8 @@ class Duty:
     @contextmanager
     def _merging(self, halt: Halt) -> Iterator[None]:
         """One at a time in a project, in a wait that can be stopped."""
-        folder = self.workspace.folder.with_name(f".merge-{Path(self.spec.project).stat().st_ino}")
-        with folder.open("ab") as lock:
+        file = self.workspace.folder.with_name(f".merge-{Path(self.spec.project).stat().st_ino}")
+        with file.open("ab") as lock:
             while True:
                 try:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -157,13 +157,16 @@ class Run(Struct):
         words = words_in(reply, duty.task, None, consumer.now(), zone)
         if not says_done(words, expects_signal=self.opening.expects_signal):
             return None
-        handed_in = WorkHandedIn(workflow=duty.role.workflow, task=duty.task, reply=Text.of(reply))
-        [stored] = consumer.append([handed_in], self.seq)
-        assert isinstance(stored.event, WorkHandedIn)
-        # As the log has it, with its secrets masked, since a plan's paths become facts.
-        report(
-            found := duty.deliver(string(consumer.log, stored.event.reply), consumer.log, request, report, self.halt)
-        )
+
+        def hand_in() -> str:
+            handed_in = WorkHandedIn(workflow=duty.role.workflow, task=duty.task, reply=Text.of(reply))
+            [stored] = consumer.append([handed_in], self.seq)
+            assert isinstance(stored.event, WorkHandedIn)
+            return string(
+                consumer.log, stored.event.reply
+            )  # with its secrets masked, since a plan's paths become facts
+
+        report(found := duty.deliver(hand_in, consumer.log, request, report, self.halt))
         return found
 
     def _with_command(self, request: Request, consumer: Consumer, report: Report) -> Request:

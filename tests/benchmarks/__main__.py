@@ -5,9 +5,9 @@ import platform
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import appends, pages, warm_start
+from tests.benchmarks import appends, pages, plan, warm_start
 
 print(f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, Python {platform.python_version()}")
-for benchmark in (appends, warm_start, pages):
+for benchmark in (appends, warm_start, pages, plan):
     with tempfile.TemporaryDirectory() as folder:
         print(benchmark.measure(Path(folder)))

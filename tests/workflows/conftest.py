@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from fleetlog.actors.host.git import AS_FLEETLOG, git
+from tests.support.repository import Repository
 from tests.support.terminal import Terminal
 
 # Runs the shell script of the last cue in its task or message, and says that it is done unless that script has spoken.
@@ -21,44 +21,6 @@ done = subprocess.run(cues.get(cue, "echo Nothing."), shell=True, env=env, stdou
 print(done.stdout + ("TASK_DONE" if "`TASK_DONE" in prompt and "TASK_" not in done.stdout else ""))
 sys.exit(done.returncode)
 """
-
-
-class Repository:
-    def __init__(self, fleetlog, folder):
-        self.fleetlog, self.folder = fleetlog, folder
-        folder.mkdir()
-        self.git("init", "-q", "-b", "main")
-        self.commit({"test.sh": "! grep -rs --include='*.txt' broken .\n"})
-
-    def __truediv__(self, name):
-        return self.folder / name
-
-    def __call__(self, *arguments, **options):
-        return self.fleetlog(*arguments, cwd=self.folder, **options)
-
-    def json(self, *arguments, **options):
-        return self.fleetlog.json(*arguments, cwd=self.folder, **options)
-
-    def refused(self, *arguments):
-        return self.fleetlog.refused(*arguments, cwd=self.folder)
-
-    def git(self, *arguments):
-        return git(self.folder, *AS_FLEETLOG, *arguments)
-
-    def commit(self, files):
-        for name, text in files.items():
-            (self / name).parent.mkdir(parents=True, exist_ok=True)
-            (self / name).write_text(text)
-        self.git("add", "--", *files)
-        self.git("commit", "-qm", "By the operator")
-
-    def plan(self, spec):
-        self.commit({"SPEC.md": spec})
-        return [task["id"] for task in self.json("plan", "--generate")["tasks"]]
-
-    @property
-    def branches(self):
-        return self.git("branch", "--format=%(refname:short)").split()
 
 
 class Team(Terminal):

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from fleetlog.actors.gateway.tools.catalogue import TOOLS
-from tests.support.live import records, said
+from tests.support.live import kill, records, said, wait_for
+from tests.support.terminal import eventually
 
 pytestmark = pytest.mark.xdist_group("workflows")
 
@@ -131,6 +132,26 @@ def test_work_that_fails_the_tests_in_its_sandbox_is_not_merged(team, shop, wall
     shop("run", "--retry")
     assert (shop / "a.txt").read_text() == "fine\n"
     team("agent", "remove", "cy", "--yes")
+
+
+def test_work_that_was_handed_in_before_a_crash_is_merged_without_its_agent(team, shop, tmp_path):
+    team.cue({"Do it": f"echo once >> '{tmp_path}/calls'; touch done.txt"})
+    [task] = shop.plan("- Do it\n")
+    shop(
+        "run",
+        "--detach",
+        "--agent",
+        "bo",
+        "--test",
+        f"[ -e '{tmp_path}/tested' ] || (touch litter '{tmp_path}/tested'; sleep 600)",
+    )
+    eventually((tmp_path / "tested").exists)
+    kill(team, "agent/bo")
+    wait_for(team, "task.completed", task=task)
+    assert ((tmp_path / "calls").read_text(), shop.git("ls-files").split()) == (
+        "once\n",
+        ["SPEC.md", "done.txt", "test.sh"],
+    )
 
 
 def test_after_three_fix_rounds_a_person_decides(team, shop):

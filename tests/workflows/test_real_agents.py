@@ -8,8 +8,8 @@ import pytest
 from fleetlog.actors.operations.workflows.progress import latest_plan
 from tests.support.live import fleet_processes, records
 from tests.support.model_server import Step
+from tests.support.repository import Repository
 from tests.support.terminal import FLEETLOG, eventually
-from tests.workflows.conftest import Repository
 
 RUNNERS = ("claude", "codex", "opencode")
 TESTS = """
@@ -24,7 +24,7 @@ class Functions(unittest.TestCase):
 
 
 def build(request):
-    if not (found := re.findall(r"Write give(\d+) in `(part\d.py)`", request)):
+    if not (found := re.findall(r"Your task, [^#]*?Write give(\d+) in `(part\d.py)`", request)):
         return [Step("Hello.")]
     number, file = found[-1]
     write = f"grep -qs 'give{number}(' {file} || echo 'def give{number}(): return {number}' >> {file}"
@@ -47,8 +47,8 @@ def test_three_real_clis_build_fifteen_tasks_through_a_kill_of_the_whole_fleet(f
             "task",
             "update",
             task,
-            "--clear",
-            "after",
+            "--after",
+            "",
             "--file",
             f"part{number}.py",
             "--file",
@@ -67,10 +67,7 @@ def test_three_real_clis_build_fifteen_tasks_through_a_kill_of_the_whole_fleet(f
     asked = len(models.requests)
 
     assert shop("run", timeout=280).stdout.startswith("15 of 15 tasks")
-    again = {
-        int(number) for request in models.requests[asked:] for number in re.findall(r"Write give(\d+)", str(request))
-    }
-    assert not finished & {tasks[number] for number in again}
+    assert set(re.findall(r"Your task, (T-\d+)", str(models.requests[asked:]))) == set(tasks) - finished
     assert sorted(record.event.task for record in records(fleetlog, "task.completed")) == sorted(tasks)
     assert {record.event.agent for record in records(fleetlog, "task.completed")} == {f"on-{each}" for each in RUNNERS}
     assert any(

@@ -61,7 +61,7 @@ def generate(
 ) -> Revision:
     caller.must_be_operator("generate a plan")
     (name, text), agent = spec_of(caller, project, spec), caller.known_agent(agent) if agent else None
-    items, source = items_in_spec(text, name), digest(text, name, agent or "")
+    items, source = items_in_spec(text, name), digest(text.strip(), name, agent or "")
     situation = situation_of(folds := Folds(caller.log))
     known = situation.board.workflows.plan_of(project)
     if known and known.generated and known.generated.digest == source:

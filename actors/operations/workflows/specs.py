@@ -54,7 +54,7 @@ def find_spec(project: Path, typed: Path | None) -> Path:
 def spec_text(file: Path) -> str:
     if not (text := text_of(file)).strip():
         raise Refused(f"{file} is empty. Write down what is to be built, as list items under headings.")
-    return "\n".join(line.rstrip() for line in text.strip("\n").split("\n")).rstrip()
+    return "\n".join(line.rstrip() for line in text.split("\n")).rstrip()
 
 
 def items_in_spec(text: str, name: str) -> list[Item]:

@@ -13,6 +13,7 @@ from tests.support.bot_api import ADAS_TOKEN, GROUP, MEMBER, OWNER, TOKEN, BotAp
 from tests.support.live import OBEDIENT, is_gone, records, wait_for
 from tests.support.login_proxy import CODE
 from tests.support.programs import program
+from tests.support.repository import Repository
 from tests.support.terminal import Terminal, eventually
 
 pytestmark = pytest.mark.xdist_group("telegram")
@@ -64,6 +65,21 @@ def test_each_place_reaches_its_agent_once_through_its_bot(fleet, telegram):
     assert len(records(fleet, "run.started")) == before + len(places)
     assert [hit["agent"] for hit in fleet.json("memory", "recent", "--private")] == ["bo", "bo", "ada", "ada"]
     assert any(method == "sendChatAction" for method, _ in telegram.calls)
+
+
+def test_a_workflow_answers_in_its_topic_and_a_farm_is_announced(fleet, telegram, tmp_path):
+    for folder, text in (
+        ("workflows/count-up.yaml", "steps: [{name: a, prompt: print($ARGUMENTS + 1)}]"),
+        ("commands/twice.md", "print(2 * $1)"),
+    ):
+        (file := fleet.root / ".agents" / folder).parent.mkdir(parents=True)
+        file.write_text(text)
+    assert "has begun" in telegram.ask("/count_up 6000", BO)["text"]
+    eventually(lambda: any((sent["text"], sent["thread"]) == ("6001", BO) for sent in telegram.sent))
+    assert telegram.ask(f"/bgsub:join {records(fleet, 'workflow.begun')[-1].event.workflow}", BO)["text"] == "6001"
+    assert telegram.ask("/twice 21", BO)["text"] == "42"
+    Repository(fleet, tmp_path / "shop")("farm", "pass", "-n", 1, exit=1)
+    eventually(lambda: any("it made no commit" in post["text"] and post["thread"] == NEWS for post in telegram.sent))
 
 
 def test_a_topic_and_the_terminal_share_one_conversation(fleet, telegram):

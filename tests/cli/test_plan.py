@@ -1,0 +1,208 @@
+"""Making a plan, which needs no fleet."""
+
+import json
+from contextlib import nullcontext
+
+import pytest
+
+from fleetlog.actors.host.checks import lint_command
+from fleetlog.actors.host.checks import test_command as command_for_tests
+from fleetlog.actors.operations.workflows.drafts import items_in_answer
+from fleetlog.actors.operations.workflows.planning import Revision, generate
+from fleetlog.actors.operations.workflows.specs import items_in_spec
+from fleetlog.events.errors import Refused
+from tests.support.live import records
+from tests.support.repository import Repository
+
+SPEC = """# Shop
+
+Prices are in cents.
+
+## Phase 1: Core
+
+- Parse prices in `src/prices.py`, with `str.partition()` and `/api/prices`
+  - `tests/test_prices.py` passes
+  - [ ] A comma is refused
+- [x] Pick a name
+- Round them in `src\\prices.py`
+
+```
+- not an item
+```
+
+## Phase 2: Pages
+
+1. Draw the cart in `web/*.js`
+2. Write the `Dockerfile` (after: draw the cart).
+
+## Non-goals
+
+- Payments
+"""
+
+
+def graph(spec):
+    items = items_in_spec(spec, "SPEC.md")
+    numbers = {item.key: number for number, item in enumerate(items, 1)}
+    return [(item.files, sorted(numbers[key] for key in item.after)) for item in items]
+
+
+@pytest.fixture
+def shop(fleetlog, tmp_path):
+    return Repository(fleetlog, tmp_path / "shop")
+
+
+def generated(shop, spec):
+    (shop / "SPEC.md").write_bytes(spec.encode())
+    with shop.fleetlog.caller() as caller:
+        return generate(caller, str(shop.folder), None, None, nullcontext)
+
+
+def test_list_items_become_tasks_with_files_criteria_and_dependencies():
+    first, *_, last = items_in_spec(SPEC, "SPEC.md")
+    assert (first.criteria.said, last.title.said) == (
+        "`tests/test_prices.py` passes\nA comma is refused",
+        "Write the `Dockerfile`.",
+    )
+    assert graph(SPEC) == [
+        (("src/prices.py", "tests/test_prices.py"), []),
+        (("src/prices.py",), [1]),
+        (("web",), [1, 2]),
+        (("Dockerfile",), [1, 2, 3]),
+    ]
+
+
+@pytest.mark.parametrize(
+    "named", ["(after #2)", "(Depends on Setup)", "needs: `b.py`", "(after “the BASE”)", "\n  - After: 2"]
+)
+def test_a_dependency_outweighs_the_order_of_a_shared_file(named):
+    assert graph(f"- Top in `b.py` {named}\n# Setup\n- The base in `b.py`") == [(("b.py",), [2]), (("b.py",), [])]
+
+
+def test_generating_again_changes_only_what_the_spec_changed(shop):
+    assert generated(shop, SPEC).added == ["T-1", "T-2", "T-3", "T-4"]
+    shop("task", "done", "T-1")
+    shop("task", "update", "T-2", "--priority", "high", "--notes", "Mine")
+    shop("task", "remove", "T-4")
+    as_saved_elsewhere = "\ufeff\r\n" + SPEC.replace("\n- ", "\n* ").replace("\n", " \r\n") + "\r\n" * 3
+    assert generated(shop, as_saved_elsewhere.replace("* not an", "- not an")) == Revision([], [], [])
+    changed = SPEC.replace("Draw the cart in", "Draw the cart page in").replace(
+        "## Non", "## Docs\n- Explain it\n## Non"
+    )
+    assert generated(shop, changed) == Revision(["T-5"], ["T-3"], [])
+    assert shop.json("task", "show", "T-2")["notes"] == "Mine"
+    assert generated(shop, changed.replace("- Round them in `src\\prices.py`", "")) == Revision([], ["T-3"], ["T-2"])
+    drawn = shop("plan").stdout
+    assert "1 of 3 done" in drawn
+    assert (
+        drawn.index("✓ T-1")
+        < drawn.index("○ T-5")
+        < drawn.index("wave 2")
+        < drawn.index("○ T-3")
+        < drawn.index("← T-1")
+    )
+    assert "waits for `fleetlog run`" in shop("why", "T-3").stdout
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [
+        (" \n", "SPEC.md is empty"),
+        ("# Shop\nOnly prose.", "no open list item"),
+        ("- One (after two)\n- Two (after one)", "cycle: “One” waits for “Two” waits for “One”"),
+        ("- One (after #1)", "cycle"),
+        ("\n- One\n- Two (after three)", "SPEC.md, line 3: it waits for 'three'"),
+        ("- x\n" * 501, "over the limit of 500"),
+        ("x" * 2**21, "may have 1 MiB"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_spec_is_refused_and_leaves_the_board_as_it_was(shop, spec, cause):
+    before = records(shop.fleetlog)
+    with pytest.raises(Refused, match=cause):
+        generated(shop, spec)
+    assert records(shop.fleetlog) == before
+
+
+def test_a_folder_that_cannot_be_built_in_is_refused_with_the_cause(fleetlog, shop):
+    fleetlog.command_agent("ada", "true")
+    assert "not in a git repository" in fleetlog.refused("plan", "--generate")
+    assert "no SPEC.md and no README.md" in shop.refused("plan", "--generate")
+    assert "has no plan" in shop.refused("run")
+    generated(shop, "- Do it")
+    shop.git("checkout", "-q", "--detach")
+    assert "is on no branch" in shop.refused("run")
+
+
+@pytest.mark.parametrize(
+    ("tasks", "cause"),
+    [
+        ([], "no tasks"),
+        ([{"title": 3}], r"Expected `str`, got `int` - at `\$\[0\].title`"),
+        ([{"title": " "}], "empty title"),
+        ([{"title": "A", "files": ["../secrets"]}], "outside the project"),
+        ([{"title": "A", "after": ["b"]}], "waits for 'b', which is no task"),
+        ([{"id": "a", "title": "A"}, {"id": "A", "title": "B"}], "Two tasks have the id"),
+    ],
+)
+def test_a_models_malformed_plan_is_refused(tasks, cause):
+    with pytest.raises(Refused, match=cause):
+        items_in_answer(f"Here [it] is: {json.dumps({'tasks': tasks})}", ())
+
+
+@pytest.mark.parametrize(
+    ("files", "test", "lint"),
+    [
+        ({"Makefile": "lint:\n\tx\ntest: lint\n", "go.mod": ""}, "make test", "make lint"),
+        ({"package.json": '{"scripts": {"test": "vitest"}}'}, "npm run test", None),
+        ({"package.json": r'{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}'}, None, None),
+        ({"tests/test_a.py": "", "uv.lock": "", "ruff.toml": ""}, "uv run python -m pytest -q", "uv run ruff check"),
+        ({"tests/test_a.py": "unittest.TestCase"}, "python3 -m unittest discover -s tests -p '*test*.py'", None),
+    ],
+)
+def test_a_projects_files_tell_its_checks(tmp_path, files, test, lint):
+    (tmp_path / "tests").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert (command_for_tests(tmp_path), lint_command(tmp_path)) == (test, lint)
+
+
+def test_a_forge_board_and_its_knowledge_are_imported_once(fleetlog, shop):
+    fleetlog.command_agent("ada", runner="codex")
+    note = {
+        "id": "K-1",
+        "category": "decisions",
+        "title": "Use JWT",
+        "content": "For auth.",
+        "task_id": "T-002",
+        "tags": ["auth"],
+    }
+    files = {
+        "tasks/T-001.json": {
+            "id": "T-001",
+            "title": "Pay",
+            "status": "in_progress",
+            "assigned_to": "codex",
+            "depends_on": ["T-002"],
+            "locked_files": ["./pay.py"],
+            "acceptance_criteria": ["It pays"],
+        },
+        "tasks/T-002.json": {"id": "T-002", "title": "Cart", "status": "Completed", "description": None},
+        "tasks/T-003.json": {"id": "T-003", "title": "Tax", "status": "failed", "phase": "fix", "parent_task": "T-002"},
+        "tasks/T-004.json": {"id": "T-004"},
+        "knowledge/decisions/K-1.json": note,
+    }
+    shop.commit({f".forge/{name}": json.dumps(each) for name, each in files.items()})
+    shop.commit({".forge/knowledge/decisions/K-1.md": "# Use JWT", ".forge/knowledge/learnings/a.md": "# Slow\nIt is."})
+    assert "Would add 3 tasks and 2 facts" in fleetlog("migrate", "forge", shop.folder, "--dry-run").stdout
+    assert "T-004.json: Object missing required field `title`" in fleetlog("migrate", "forge", shop.folder).stderr
+    rows = [[row[name] for name in ("title", "status", "list", "after", "files")] for row in shop.json("plan")["tasks"]]
+    assert rows == [
+        ["Cart", "done", "_team", [], []],
+        ["Pay", "open", "ada", ["T-1"], ["pay.py"]],
+        ["Tax", "parked", "_team", ["T-1"], []],
+    ]
+    facts = {(fact["title"], fact["category"], fact["task"]) for fact in fleetlog.json("vault", "list")}
+    assert facts == {("Use JWT", "decision", "T-1"), ("Slow", "learning", None)}
+    assert "Added 0 tasks and 0 facts" in fleetlog("migrate", "forge", shop / ".forge").stdout
+    assert "has no tasks/" in fleetlog.refused("migrate", "forge", fleetlog.home)

@@ -1,0 +1,32 @@
+from fleetlog.events.budget import RunReserved
+from fleetlog.events.settings import Caps
+from fleetlog.events.tasks import Role
+from fleetlog.events.text import Text
+from fleetlog.events.workflows import Parent, WorkflowBegun
+from tests.support.world import World
+
+
+def delegate(world, task):
+    name, parent = world.board.workflows.next_id, Parent(run="r1", task=task, family="r1", usd=8)
+    world(WorkflowBegun(workflow=name, kind="subagent", title=Text.of("Help"), project="/shop", parent=parent))
+    return world.add(role=Role(workflow=name, duty="help"))
+
+
+def test_subagents_spend_their_parents_allowance_and_count_toward_its_task():
+    world = World(caps=Caps(task_usd=8))
+    parent = world.add()
+    world.serve()
+    first = delegate(world, parent)
+    assert world.situation.allowance("ada", world.board.tasks[first], world.now).usd == 2
+    world.finish(*world.serve(), usd=7)
+    assert world.board.tasks[parent].usd == 7
+
+    second = delegate(world, parent)
+    assert world.situation.allowance("ada", world.board.tasks[second], world.now).usd == 1
+    [job] = world.serve()
+    world(RunReserved(run=f"r{world.seq + 2}", agent="ada", usd=1, tokens=None, family="r1"))
+    third = delegate(world, parent)
+    assert (world.serve(), world.board.tasks[third].parked) == ([], False)
+    world.finish(job, usd=1)
+    assert world.serve() == []
+    assert "the cap of its parent r1 is $8" in world.board.tasks[third].trouble.said
