@@ -27,7 +27,7 @@ from fleetlog.events.rules.workflows import Project
 from fleetlog.events.runs import Step
 from fleetlog.events.tasks import Role, Spec
 from fleetlog.events.text import Text, brief
-from fleetlog.events.workflows import Checked, Check, Delivered, Score, WorkMerged
+from fleetlog.events.workflows import Check, Checked, Delivered, Score, WorkMerged
 
 _POLL_S = 0.02
 

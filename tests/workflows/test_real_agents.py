@@ -1,12 +1,13 @@
 import re
-import signal
 import subprocess
+from contextlib import suppress
 from itertools import combinations
 
+import psutil
 import pytest
 
 from fleetlog.actors.operations.workflows.progress import latest_plan
-from tests.support.live import fleet_processes, records
+from tests.support.live import fleet_processes, kill, records
 from tests.support.model_server import Step
 from tests.support.repository import Repository
 from tests.support.terminal import FLEETLOG, eventually
@@ -58,9 +59,11 @@ def test_three_real_clis_build_fifteen_tasks_through_a_kill_of_the_whole_fleet(f
     with subprocess.Popen([FLEETLOG, "run"], env=fleetlog.env, cwd=shop.folder, stderr=subprocess.DEVNULL) as first:
         eventually(lambda: len(records(fleetlog, "task.completed")) >= 7 or first.poll(), 240)
         first.kill()
+    kill(fleetlog, "supervisor")
     while found := fleet_processes(fleetlog):
         for process in found:
-            subprocess.run(["kill", f"-{signal.SIGKILL}", str(process.pid)], capture_output=True)
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
     killed = records(fleetlog)[-1].seq
     finished = {record.event.task for record in records(fleetlog, "task.completed", "work.handed_in")}
     assert 7 <= len(finished) < 15

@@ -70,6 +70,6 @@ def test_the_forecast_follows_the_last_days_rate():
 
 def test_a_run_that_reports_no_cost_keeps_no_chat_waiting():
     world = World(("ada", "bo"), caps=Caps(run_usd=5, fleet_day_usd=5))
-    started = SimpleNamespace(run="r1", agent="bo", runner="command")
+    started = SimpleNamespace(task=None, run="r1", agent="bo", runner="command")
     world(*reserve(world.situation, started, for_chat(world, "bo")))
     assert for_chat(world).usd == 5
