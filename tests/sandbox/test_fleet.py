@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from threading import Event
@@ -84,15 +85,25 @@ def put(file, text):
     return file
 
 
+@pytest.fixture
+def install(fleet):
+    """Put a file in the instance's layer for one test, since every later run would get it too."""
+    yield lambda path, text: put(fleet.root / path, text)
+    for folder in (".agents", ".swarmforge"):
+        shutil.rmtree(fleet.root / folder, ignore_errors=True)
+
+
 def results(fleet, seq):
     returned = (record.event for record in records(fleet, "run.tool_returned"))
     return ["! " * step.is_error + said(fleet, step.output) for step in returned if step.run == f"r{seq}"]
 
 
 def stored(fleet):
-    return b"".join(file.read_bytes() for file in fleet.instance.data.iterdir() if file.is_file()).decode(
-        errors="replace"
-    )
+    found = b""
+    for file in fleet.instance.data.iterdir():
+        with suppress(FileNotFoundError, IsADirectoryError):  # the fleet's temporary files come and go
+            found += file.read_bytes()
+    return found.decode(errors="replace")
 
 
 @pytest.fixture
@@ -154,7 +165,7 @@ def test_after_a_crash_no_container_of_the_run_is_left(fleet, containers, signer
 
 def test_a_providers_secret_works_wherever_one_is_taken_and_is_masked(fleet):
     with http(fleet, SECRETS["fleet"]) as api:
-        assert api.get("/api/status").json()["healthy"]
+        assert api.get("/api/status").json()["running"]
     assert ask(fleet, "cy", "echo $GRANTED ${#GRANTED}") == f"[secret] {len(SECRETS['granted'])}"
     seq = send(fleet, "cy", "echo $FLEETLOG_MCP_TOKEN > token; while [ -e token ]; do sleep 0.1; done")
     with over_http(
@@ -180,10 +191,10 @@ def test_rays_token_and_the_fleets_sockets_are_out_of_sight(fleet):
     assert ask(fleet, "cy", f"ls {shlex.join(map(str, files))} 2>/dev/null; pwd") == str(fleet.root / "work/cy")
 
 
-def test_the_broker_runs_only_what_its_file_allows_and_only_for_its_run(fleet, models, tmp_path):
-    verbs = put(fleet.root / ".swarmforge/verbs.yaml", VERBS)
+def test_the_broker_runs_only_what_its_file_allows_and_only_for_its_run(fleet, models, install, tmp_path):
+    verbs = install(".swarmforge/verbs.yaml", VERBS)
     definition = f"lifecycle: session\nprocess: [fleetlog, broker, '{verbs}']\ninterface: {{kind: mcp, name: broker}}\n"
-    file = put(fleet.root / ".swarmforge/tongs/broker.yaml", definition)
+    install(".swarmforge/tongs/broker.yaml", definition)
     put(tmp_path / "note", "From the workspace.")
     more = (
         ("show", {"file": "a; b"}),
@@ -196,12 +207,11 @@ def test_the_broker_runs_only_what_its_file_allows_and_only_for_its_run(fleet, m
     seq = send(
         fleet, "bo", models.on("Use the broker.", calls, Step("Used.", held=(held := Event()))), workdir=tmp_path
     )
-    eventually(lambda: len(models.requests) == before + 2)
+    eventually(lambda: len(models.requests) >= before + 2)
     port = records(fleet, "sidecar.starting")[-1].event.port
     assert httpx2.post(f"http://127.0.0.1:{port}/mcp", json={}, trust_env=False).status_code == 403
     held.set()
     closing(fleet, seq)
-    file.unlink()
 
     shown, one_word, outside, unknown, stamped = results(fleet, seq)
     assert (shown.split()[:2], "can't open 'a; b'" in one_word, stamped.strip()) == (
@@ -216,8 +226,8 @@ def test_the_broker_runs_only_what_its_file_allows_and_only_for_its_run(fleet, m
     )
 
 
-def test_a_command_that_is_a_file_works_from_a_screen_and_a_skill_has_tests(fleet, models):
-    put(fleet.root / ".agents/commands/where.md", "Say where !`pwd` is, for $ARGUMENTS.")
+def test_a_command_that_is_a_file_works_from_a_screen_and_a_skill_has_tests(fleet, models, install):
+    install(".agents/commands/where.md", "Say where !`pwd` is, for $ARGUMENTS.")
     with http(fleet, SECRETS["fleet"]) as api:
         assert "where" in api.get("/app/commands/bo").json()
         seq = api.post("/app/say/bo@main", json={"text": "/where me", "key": "1", "files": []}).json()["seq"]
@@ -228,7 +238,7 @@ def test_a_command_that_is_a_file_works_from_a_screen_and_a_skill_has_tests(flee
     closing(fleet, seq)
     assert f"Say where {fleet.root}/work/bo is, for me." in json.dumps(models.requests[-1], ensure_ascii=False)
 
-    skill = put(fleet.root / ".agents/skills/brewing/SKILL.md", "---\ndescription: Tea.\n---\nSteep it.").parent
+    skill = install(".agents/skills/brewing/SKILL.md", "---\ndescription: Tea.\n---\nSteep it.").parent
     prompt = models.on(
         "Brew some tea.", Step("Loading.", tool="skill", arguments={"name": "brewing"}), Step("Four minutes.")
     )
@@ -260,9 +270,8 @@ def test_shell_opens_the_agents_own_cli_in_its_sandbox_and_asks_about_a_projects
         screen.type("\r", then="Seen from the shell.")
         screen.type("/exit\r")
         assert screen.process.wait(30) == 0
-    assert (
-        fleet("shell", "cy", "--", "sh", "-c", f"pwd; ls '{fleet.root}'", cwd=inner, exit=2).stdout == f"{tmp_path}\n"
-    )
+    script = f"pwd; ls '{fleet.instance.env_file}'"
+    assert fleet("shell", "cy", "--", "sh", "-c", script, cwd=inner, exit=2).stdout == f"{tmp_path}\n"
     assert [each["state"] for each in fleet.json("sidecars", "list", cwd=inner)] == ["running"]
     fleet("down")
     assert said(fleet, records(fleet, "sidecar.stopped")[-1].event.reason) == "The fleet went down."

@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 
 import psutil
 import pytest
@@ -57,9 +58,8 @@ def history(tmp_path):
 
 
 def alive(tmp_path):
-    return [
-        each for each in psutil.process_iter() if is_sidecar(each) and is_alive(each) and str(tmp_path) in each.cwd()
-    ]
+    near = (each for each in psutil.process_iter(["cwd"]) if Path(each.info["cwd"] or "/").is_relative_to(tmp_path))
+    return [each for each in near if is_sidecar(each) and is_alive(each)]
 
 
 def port_given(tmp_path):
