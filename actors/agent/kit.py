@@ -1,15 +1,18 @@
 """The skills and subagents of one run, in the form that its runner takes, with what that runner cannot enforce."""
 
 import json
+import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from fleetlog.actors.instance.assets.catalogue import Catalogue, Subagent
 from fleetlog.actors.instance.assets.harness import Table, merged
+from fleetlog.actors.instance.assets.reading import respelled
 
 # By OpenCode's name for each tool.
 _CLAUDES = {
@@ -37,6 +40,8 @@ _WITHOUT_EFFECT = {
     "list",
     "task",
     "websearch",
+    "notebookedit",
+    "multiedit",
 }  # where there is no such tool
 
 
@@ -50,6 +55,18 @@ class Kit(Struct, frozen=True):
             (folder / name).symlink_to(skill.file.parent)
         return folder
 
+    def with_plain_skills(self, folder: Path) -> "Kit":
+        """Claude Code and OpenCode pass over a skill in silence for such things as a missing `name`."""
+        skills = dict(self.assets.skills)
+        for name, skill in self.assets.skills.items():
+            if text := respelled(skill.file, name):
+                (file := folder / name / "SKILL.md").parent.mkdir(parents=True)
+                file.write_text(text, "utf-8")
+                for each in (each for each in skill.file.parent.iterdir() if each.name.lower() != "skill.md"):
+                    file.with_name(each.name).symlink_to(each)
+                skills[name] = replace(skill, file=file)
+        return replace(self, assets=replace(self.assets, skills=skills))
+
     def skill_index(self) -> str:
         return "\n".join(
             f"- {name}: {' '.join(s.description.split())} ({s.file})" for name, s in self.assets.skills.items()
@@ -58,8 +75,24 @@ class Kit(Struct, frozen=True):
 
 def allowed_tools(subagent: Subagent) -> dict[str, bool]:
     """Nobody is there to ask, so a permission other than "allow" turns its tool off."""
-    denied = {name: False for name, rule in subagent.permission.items() if rule != "allow"}
-    return subagent.tools | denied | ({"write": False} if "edit" in denied else {})
+    denied = {name: False for name, rule in _by_usual_names(subagent.permission).items() if rule != "allow"}
+    return _by_usual_names(subagent.tools) | denied | ({"write": False} if "edit" in denied else {})
+
+
+def _by_usual_names(table: Table) -> Table:
+    """OpenCode takes `Write` for another tool than `write`, and stops at `Deny`."""
+    usual = {name: name for name in (*_CLAUDES, *_WITHOUT_EFFECT)} | {"agent": "task"}
+    return {
+        usual.get(name.lower(), name): rule.lower() if isinstance(rule, str) else rule for name, rule in table.items()
+    }
+
+
+def _claudes_own(subagent: Subagent, key: str) -> list[str]:
+    """A list in Claude Code's format, which can name tools that only it knows. `Bash(ls:*)` would give all of Bash."""
+    listed = subagent.front.get(key)
+    words = listed.split(",") if isinstance(listed, str) else listed if isinstance(listed, list) else []
+    names = (str(word).strip() for word in words)
+    return [name for name in names if re.fullmatch(r"[\w*-]+", name) and name.lower() not in _CLAUDES]
 
 
 def allows(subagent: Subagent, loop_tool: str) -> bool:
@@ -90,27 +123,26 @@ def for_claude(subagent: Subagent) -> Table:
         [tool for name, is_on in tools.items() if is_on == state for tool in _CLAUDES.get(name, ())]
         for state in (False, True)
     )
+    off = list(dict.fromkeys(off + _claudes_own(subagent, "disallowedTools")))
     more = {"model": model_for(subagent, "anthropic"), "disallowedTools": off}
-    listed = {} if tools.get("*", True) else {"tools": on}
+    listed = {} if tools.get("*", True) else {"tools": list(dict.fromkeys(on + _claudes_own(subagent, "tools")))}
     return found | {name: value for name, value in more.items() if value} | listed | subagent.claude
 
 
 def for_opencode(subagent: Subagent, prompt: Path) -> Table:
-    front = {key: value for key, value in subagent.front.items() if key not in _NOT_OPENCODES}
-    denied = {
-        name: "allow" if on else "deny"
-        for name, on in subagent.tools.items()
-        if name == "*" or not on or "*" in subagent.tools
-    }
+    front = {key: value for key, value in subagent.front.items() if key not in _NOT_OPENCODES and value is not None}
+    tools = _by_usual_names(subagent.tools)
+    denied = {name: "allow" if on else "deny" for name, on in tools.items() if not on or "*" in tools}
     # One permission there covers writing and editing.
     denied |= {"edit": "deny"} if denied.get("write") == "deny" else {}
     model = {"model": subagent.model} if "/" in (subagent.model or "") else {}
     found = {
-        "mode": "subagent",
         **front,
         **model,
+        **({} if subagent.temperature is None else {"temperature": subagent.temperature}),
+        "mode": str(front.get("mode") or "subagent").lower(),
         "prompt": f"{{file:{prompt}}}",
-        "permission": denied | subagent.permission,
+        "permission": denied | _by_usual_names(subagent.permission),
     }
     return merged(json.loads(json.dumps(found, default=str)), subagent.opencode)
 
@@ -127,15 +159,21 @@ def for_codex(subagent: Subagent) -> Table:
     return found | subagent.codex
 
 
+def _is_opencodes(tool: str) -> bool:
+    """And not one of Claude Code's forms, such as `Bash(rm:*)`."""
+    return "(" not in tool and not tool.startswith("mcp__")
+
+
 def unenforced(assets: Catalogue, runner: str) -> Iterator[str]:
     if runner == "command" and assets.subagents:
         yield "A command agent has no subagents."
-    for subagent in assets.subagents.values() if runner in ("claude", "codex", "api") else ():
+    for subagent in assets.subagents.values() if runner in ("claude", "codex", "opencode", "api") else ():
         off = [name for name, on in allowed_tools(subagent).items() if not on]
         known = {
-            "claude": {*_CLAUDES, "*"},
+            "claude": {*_CLAUDES, "*", *map(str.lower, _claudes_own(subagent, "disallowedTools"))},
+            "opencode": set(filter(_is_opencodes, off)),
             "codex": set[str](),
-            "api": {*_LOOPS, *(name for name in off if "_" in name or "*" in name)},
+            "api": {*_LOOPS, *(name for name in off if ("_" in name or "*" in name) and _is_opencodes(name))},
         }
         if loose := [name for name in off if name not in known[runner] | _WITHOUT_EFFECT]:
             yield f"On {runner}, nothing keeps the subagent {subagent.name} from: {', '.join(loose)}."

@@ -12,6 +12,7 @@ from fleetlog.actors.instance.assets.sidecars import VARIABLE, Workload
 from fleetlog.events.errors import Refused
 
 _NAME = re.compile(r"[A-Za-z][\w-]{0,39}", re.ASCII)
+_YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 
 class Effect(Struct, frozen=True, forbid_unknown_fields=True):
@@ -36,7 +37,7 @@ class Parameter(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def usual(self) -> object:
-        return self.default if self.type == "enum" else (self.default or "").lower() == "true"
+        return self.default if self.type == "enum" else (self.default or "").lower() in _YES
 
     def faults(self) -> Iterator[Fault]:
         if not _NAME.fullmatch(self.name):
@@ -47,6 +48,8 @@ class Parameter(Struct, frozen=True, forbid_unknown_fields=True):
             yield "values", "are needed for an enum, with append_value or env_var."
         if self.type == "enum" and self.default not in (None, *self.values):
             yield "default", "is not among the values."
+        if self.type == "boolean" and self.default and self.default.lower() not in (*_YES, *_NO):
+            yield "default", "is neither true nor false."
         if self.type == "boolean" and self.when_true == Effect():
             yield "when_true", "is missing. Give it an append_command or an env."
         if not all(map(VARIABLE.fullmatch, (*self.when_true.env, self.env_var or "_"))):

@@ -1,9 +1,11 @@
 """Definitions as people write them, checked field by field so that every error is told at once."""
 
+import json
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 from msgspec import Struct, inspect
@@ -11,12 +13,21 @@ from msgspec import Struct, inspect
 from fleetlog.actors.instance.vault import read_note
 from fleetlog.events.errors import Refused, did_you_mean
 
+if TYPE_CHECKING:
+    from yaml import Node
+
 T = TypeVar("T", bound=Struct)
 Fault = tuple[str, str]  # a field, and what is wrong with it
 
 NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,62}")
 _DEEPEST = 20
 _FRONT = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+_OPEN_FRONT = re.compile(r"\s*---[ \t]*\n\s*[\w-]+:")
+_PROSE = re.compile(r"^(description|argument-hint|when_to_use):[ \t]+(.*(?:\n[ \t]+.*)*)", re.IGNORECASE | re.MULTILINE)
+_LAYOUT = re.compile(r"^[ \xa0-]*(?:[\w.-]+:[ \xa0]+)?", re.MULTILINE)
+_FENCE_END = re.compile(r"(?<=^```!)[ \t]+$", re.MULTILINE)  # unseen, it would keep a shell block from running
+_NOTHING = (None, "", "~", "null", "Null", "NULL")
+_TRUTHS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 
 def text_of(file: Path) -> str:
@@ -27,26 +38,74 @@ def mapping_in(file: Path, text: str | None = None, *, as_text: bool = False) ->
     """With `as_text` no value is taken for a number or a truth, so that `1.10` and `no` stay as they are."""
     import yaml
 
-    text, depth = text_of(file) if text is None else text, 0
+    text, depth = _with_plain_spaces(text_of(file) if text is None else text), 0
     try:
         for event in yaml.parse(text, yaml.BaseLoader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if isinstance(event, yaml.AliasEvent) or depth > _DEEPEST:
                 raise Refused(f"{file} has an alias, or is nested over {_DEEPEST} deep. Write it out plainly.")
+        _must_be_unique(file, yaml.compose(text, yaml.BaseLoader))
         found = yaml.load(text, yaml.BaseLoader if as_text else yaml.SafeLoader) or {}
     except (yaml.YAMLError, ValueError) as error:
         line = f", line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
-        problem = getattr(error, "problem", None) or "it cannot be read"
+        problem = getattr(error, "problem", None) or " ".join(str(error).partition("\n")[0].split())
         raise Refused(f"{file}{line}: {problem}. Indent with spaces, and quote a value that holds `: `.") from None
     if not isinstance(found, dict):
         raise Refused(f"{file} is not a list of `key: value` lines. Write it as one.")
     return {str(key): value for key, value in found.items()}
 
 
+def _with_plain_spaces(text: str) -> str:
+    """What is copied from a web page has no-break spaces, which YAML takes for letters of a key."""
+    return _LAYOUT.sub(lambda found: found[0].replace("\xa0", " "), text)
+
+
+def _must_be_unique(file: Path, node: "Node | None") -> None:
+    """PyYAML would keep the last of two equal keys, and so drop a whole block in silence."""
+    seen = set[str]()
+    for each in node.value if node and isinstance(node.value, list) else ():
+        key, inner = each if isinstance(each, tuple) else (None, each)
+        if key and (name := str(key.value)) in seen:
+            raise Refused(f"{file}, line {key.start_mark.line + 1}: {name[:40]} is there twice. Join the two.")
+        seen |= {name} if key else set()
+        _must_be_unique(file, inner)
+
+
 def front_and_body(file: Path) -> tuple[dict[str, Any], str]:
-    if not (found := _FRONT.match(text := text_of(file))):
+    if not (found := _FRONT.match(text := _FENCE_END.sub("", text_of(file)))):
+        if _OPEN_FRONT.match(text):
+            raise Refused(f"{file}: its front matter does not end. Put a line of --- below it.")
         return {}, text.strip()
-    return mapping_in(file, "\n" * text.count("\n", 0, found.start(1)) + found[1]), text[found.end() :].strip()
+    front = _PROSE.sub(lambda entry: _as_prose(file, entry), _with_plain_spaces(found[1]))
+    lines = "\n" * text.count("\n", 0, found.start(1)) + front
+    return {_usual(key): value for key, value in mapping_in(file, lines).items()}, text[found.end() :].strip()
+
+
+def respelled(file: Path, name: str) -> str | None:
+    """A skill as every agent CLI can read it, unless it is so already."""
+    import yaml
+
+    front, body = front_and_body(file)
+    front["name"] = name
+    found = _FRONT.match(text_of(file))
+    with suppress(yaml.YAMLError, ValueError):
+        if file.name == "SKILL.md" and found and found[0].startswith("---\n") and yaml.safe_load(found[1]) == front:
+            return None
+    return f"---\n{yaml.safe_dump(front, allow_unicode=True, sort_keys=False, width=2**20)}---\n\n{body}\n"
+
+
+def _as_prose(file: Path, entry: re.Match[str]) -> str:
+    """The agent CLIs take `description: Use it when: …` and `argument-hint: [a] [b]`, though YAML does not."""
+    with suppress(Refused):
+        if isinstance(mapping_in(file, entry[0])[entry[1]], str | None):
+            return entry[0]
+    return f"{entry[1]}: {json.dumps(' '.join(entry[2].split()), ensure_ascii=False)}" + "\n" * entry[2].count("\n")
+
+
+def _usual(key: str) -> str:
+    if re.fullmatch(r"disallowed[-_]?tools", key, re.IGNORECASE):
+        return "disallowedTools"
+    return key.lower() if key.istitle() or key.isupper() else key
 
 
 def checked(file: Path, data: dict[str, Any], kind: type[T], more: Callable[[T], Iterable[Fault]] = lambda _: ()) -> T:
@@ -61,7 +120,7 @@ def checked(file: Path, data: dict[str, Any], kind: type[T], more: Callable[[T],
 
 
 def _struct(data: dict[str, Any], kind: type[T], at: str, faults: list[Fault]) -> T:
-    given, values = {str(key).lower(): value for key, value in data.items() if value not in (None, "")}, {}
+    given, values = {str(key).lower(): value for key, value in data.items() if value not in _NOTHING}, {}
     for field in (fields := msgspec.structs.fields(kind)):
         if field.name in given:
             try:
@@ -88,4 +147,6 @@ def _value(value: Any, kind: Any, at: str, faults: list[Fault]) -> Any:
         return tuple(_value(item, info.item_type.cls, f"{at}.{number}", faults) for number, item in enumerate(value, 1))
     if isinstance(info, inspect.LiteralType) and (value := str(value).strip().lower()) not in info.values:
         raise msgspec.ValidationError(f"{value[:40]!r} is none of {', '.join(map(str, info.values))}")
+    if isinstance(info, inspect.BoolType) and isinstance(value, str):
+        value = _TRUTHS.get(value.lower(), value)
     return msgspec.convert(value, kind, strict=False)

@@ -1,0 +1,85 @@
+"""Definitions as people write and save them."""
+
+from pathlib import Path
+
+import pytest
+
+from fleetlog.actors.agent import kit
+from fleetlog.actors.broker.verbs import read_verbs
+from fleetlog.actors.instance.assets.catalogue import catalogue
+from fleetlog.actors.instance.assets.layers import Layer
+from fleetlog.actors.instance.assets.sidecars import survey
+from fleetlog.events.errors import Refused
+
+SIDECAR = "lifecycle: session\nimage: db\ninterface:\n  kind: port\n  port: 5432\nmounts:\n  - workspace:ro\n"
+
+
+@pytest.fixture
+def layers(tmp_path):
+    return [Layer.at("user", tmp_path / "user")]
+
+
+@pytest.fixture
+def subagent(define, layers):
+    def read(front):
+        define("user/.swarmforge/agents/a.md", f"---\ndescription: A.\n{front}\n---\nLook.")
+        return catalogue(layers)
+
+    return read
+
+
+@pytest.mark.parametrize("text", [SIDECAR.replace(" ", "\xa0"), f"{SIDECAR}disable: no\ncommand: null\nenv: ~\n"])
+def test_a_sidecar_means_the_same_however_it_is_spelled(define, layers, text):
+    define("user/.swarmforge/tongs/clean.yaml", SIDECAR)
+    define("user/.swarmforge/tongs/other.yaml", text)
+    (clean, other), problems = survey(layers)
+    assert (other.digest, problems) == (clean.digest, [])
+
+
+def test_a_key_that_is_there_twice_is_named(define, layers):
+    define("user/.swarmforge/tongs/a.yaml", f"{SIDECAR}mounts: [workspace]\n")
+    assert "line 8: mounts is there twice" in survey(layers)[1][0]
+
+
+def test_a_boolean_parameters_default_is_a_truth(define):
+    parameter = "{name: p, type: boolean, default: %s, when_true: {env: {A: b}}}"
+    verbs = f"commands: [{{name: a, command: [ls], params: [{parameter}]}}]"
+    assert read_verbs(define("verbs.yaml", verbs % "yes"))["a"].effect({}).env == {"A": "b"}
+    with pytest.raises(Refused, match="default is neither true nor false"):
+        read_verbs(define("verbs.yaml", verbs % "ture"))
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        (" Use it when: asked", "Use it when: asked"),
+        (" *Always* use it,\n  as in: now", "*Always* use it, as in: now"),
+        (" [Draft]", "[Draft]"),
+        (" >\n  Two: and\n  lines", "Two: and lines\n"),
+        ("\xa0'Quoted: once'", "Quoted: once"),
+    ],
+)
+def test_a_description_is_prose(define, layers, written, meant):
+    define("user/.agents/commands/a.md", f"---\ndescription:{written}\nargument-hint: [a] [b]\n---\n```! \nls\n```")
+    command = catalogue(layers).commands["a"]
+    assert (command.description, command.body) == (meant, "```!\nls\n```")
+
+
+def test_front_matter_that_does_not_end_is_named(define, layers):
+    define("user/.agents/commands/a.md", "---\ndescription: A.\n\nGo.")
+    assert "front matter does not end" in catalogue(layers).problems[0]
+
+
+@pytest.mark.parametrize("front", ["Tools: {Bash: no}", "permission: {Bash: Deny}", "disallowed-tools: Bash"])
+def test_a_tool_is_off_however_that_is_spelled(subagent, front):
+    found = subagent(f"{front}\nmode: Subagent").subagents["a"]
+    theirs = kit.for_opencode(found, Path())
+    assert (theirs["permission"], theirs["mode"]) == ({"bash": "deny"}, "subagent")
+    assert (kit.for_claude(found)["disallowedTools"], kit.allows(found, "bash")) == (["Bash"], False)
+
+
+def test_claude_codes_own_lists_keep_its_tools_and_a_pattern_gives_nothing(subagent):
+    assets = subagent("tools: Read, mcp__docs__find, Bash(ls:*)\ndisallowedTools: mcp__docs__drop")
+    theirs = kit.for_claude(assets.subagents["a"])
+    assert (theirs["tools"], theirs["disallowedTools"]) == (["Read", "mcp__docs__find"], ["mcp__docs__drop"])
+    assert [len([*kit.unenforced(assets, runner)]) for runner in ("claude", "opencode")] == [0, 1]
