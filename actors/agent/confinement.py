@@ -15,6 +15,7 @@ from fleetlog.actors.host.sandbox import relays
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
 from fleetlog.actors.host.sandbox.cell import PROXY, Cell
 from fleetlog.actors.host.sandbox.containers import Engine
+from fleetlog.actors.host.sandbox.lending import lent
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
 from fleetlog.actors.host.sandbox.reach import Reach
 from fleetlog.actors.host.sandbox.relays import Address, Handler
@@ -75,24 +76,26 @@ class Confinement:
             )
         ways, programs = self._ways_out(), self._host_programs()
         sockets = {address: self.given / f"{number}.sock" for number, address in enumerate(ways)}
-        home = Path(self.env["HOME"]) if own.login_dir else self.folder / "home"
+        hidden = (self.instance.root, Path.home().resolve())
+        home = self._lasting_home(hidden) if own.login_dir else self.folder / "home"
         (temporary := self.folder / "tmp").mkdir()
         variables = {"HOME": str(home), "TMPDIR": str(temporary), RELAYS: str(self.given), **self._git_identity()}
-        mounts = (
-            {self.given: Mount(self.given), temporary: Mount(temporary, True)} | self._home(home) | self._of_sidecars()
-        )
+        files = self._furnish(home)
+        logins = {at.resolve(): each.source for at, each in files.items() if each.writes}
+        mounts = {self.given: Mount(self.given), temporary: Mount(temporary, True), home: Mount(home, True)}
+        mounts |= {at: each for at, each in files.items() if not each.writes} | self._of_sidecars()
         wrapper = gh_folder(self.instance, self.env.get("FLEETLOG_AGENT", ""))
         mounts |= {wrapper: Mount(wrapper)} if programs and wrapper.is_dir() else {}
         named = (Path(self.env[name]) for name in _NAME_A_FILE if name in self.env)
         mounts |= {file: Mount(file) for file in named if file.is_file() and not self.reach().steers(file)}
-        with relays.served({sockets[address]: handler for address, handler in ways.items()} | programs):
+        with lent(logins), relays.served({sockets[address]: handler for address, handler in ways.items()} | programs):
             yield Cell(
                 scratch=self.folder,
                 reach=self.reach,
                 network=own.network,
                 env=dict.fromkeys(MOVE_A_HOME, "") | variables,
                 mounts=mounts,
-                hidden=(self.instance.root, Path.home().resolve()),
+                hidden=hidden,
                 relays=sockets,
                 engine=engine,
                 image=image,
@@ -100,9 +103,19 @@ class Confinement:
                 first_on_path=str(wrapper) if wrapper in mounts else None,
             )
 
-    def _home(self, home: Path) -> Mounts:
+    def _lasting_home(self, hidden: Sequence[Path]) -> Path:
+        """It is mounted whole, so nothing in it can be hidden."""
+        real, reach = (home := Path(self.env["HOME"])).resolve(), self.reach()
+        if held := next((each for each in (*hidden, *reach.closed) if each.is_relative_to(real)), None):
+            raise Refused(f"Its login_dir holds {held}, which the sandbox is to hide. Give it a folder of its own.")
+        if reach.steers(home) and not reach.holds(real):
+            raise Refused(f"Its login_dir leads through a link that it can change. Name {real}, if that is meant.")
+        return home
+
+    def _furnish(self, home: Path) -> Mounts:
+        """Returns the operator's files that belong in it. Those that are written are logins."""
         home.mkdir(parents=True, exist_ok=True)
-        mounts = {home: Mount(home, True)}
+        mounts: Mounts = {}
         for variable, usual, files in () if self.own.login_dir else _LOGINS.get(self.runner, ()):
             source = Path(self.env.get(variable) or Path(self.env.get("HOME", "/"), usual))
             for name in (name for name in files if (source / name).is_file()):

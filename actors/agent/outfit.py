@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -50,8 +50,7 @@ class Outfitter:
         if not request.workdir.is_dir():
             yield request  # the runner says so
             return
-        if self.own.login_dir:
-            Path(request.env["HOME"]).mkdir(mode=0o700, parents=True, exist_ok=True)
+        _prepare_accounts(self.own, request.env)
         own, layers = self.own, with_workspace(self.layers, request.workdir) if self.layers else []
         sidecars, problems = survey(layers, own.sidecars)
         if problems:
@@ -60,15 +59,19 @@ class Outfitter:
         for note in (*assets.problems, *unenforced(assets, self.runner)):
             report(Noted(run=request.run, text=Text.of(note)))
         request = replace(self._with_secrets(request), kit=kit, reach=partial(self._reach, request, kit))
+        if self.runner == "opencode":  # or it would read two of the layers itself, with what a later one disables
+            request = replace(request, env={"OPENCODE_DISABLE_EXTERNAL_SKILLS": "1", **request.env})
         with ExitStack() as stack:
             is_walled = own.sandbox != "none" or (self.runner == "api" and request.mode != "bypass" and bubblewrap())
             if is_walled or sidecars or assets.skills:
                 folder = Path(stack.enter_context(TemporaryDirectory(dir=request.scratch, ignore_cleanup_errors=True)))
                 (given := folder / "given").mkdir()
+                if self.runner in ("claude", "opencode"):
+                    kit = kit.with_plain_skills(given / "plain")
                 skills = dict.fromkeys(
                     ("FLEETLOG_SKILLS", "SWARMFORGE_SKILLS_DIR"), str(kit.linked_skills(given / "skills"))
                 )
-                request, running = replace(request, scratch=given, env=request.env | skills), list[Running]()
+                request, running = replace(request, kit=kit, scratch=given, env=request.env | skills), list[Running]()
             if not own.network:
                 request = replace(request, servers=tuple(each for each in request.servers if _is_reachable(each, own)))
             if sidecars:
@@ -89,6 +92,9 @@ class Outfitter:
             if origins or own.sandbox != "none":
                 report(Equipped(run=request.run, sandbox=own.sandbox, network=own.network, origins=origins))
             yield request
+            for path in request.cell.exposed() if request.cell else ():
+                note = f"{path} was changed from outside during the run, which can lift its guard. Check what it says."
+                report(Noted(run=request.run, text=Text.of(note)))
 
     def resolve(self, text: str) -> str:
         return resolved(text, self.layers, os.environ)
@@ -139,6 +145,17 @@ class Outfitter:
         for name in ("no_proxy", "NO_PROXY") if any(key.lower().endswith("_proxy") for key in env) else ():
             env[name] = ",".join(filter(None, (env.get("no_proxy") or env.get("NO_PROXY"), *direct)))
         return replace(request, env=env, servers=tuple(servers))
+
+
+def _prepare_accounts(own: AgentSettings, env: Mapping[str, str]) -> None:
+    # Git takes a missing config for an empty one.
+    if own.git_config and not Path(file := env["GIT_CONFIG_GLOBAL"]).exists():
+        raise Refused(f"Its git_config is {file}, which is not there. Create it, or correct the setting.")
+    try:
+        if own.login_dir:
+            Path(env["HOME"]).mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise Refused(f"Its login_dir {env['HOME']} cannot be made: {error.strerror}. Name a folder.") from None
 
 
 def _is_reachable(server: Server, own: AgentSettings) -> bool:

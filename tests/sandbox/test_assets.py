@@ -1,6 +1,7 @@
 """Skills, commands, subagents and harness settings, as each runner gets them."""
 
 import json
+import re
 
 import pytest
 
@@ -17,18 +18,23 @@ from tests.support.running import of_type, outfitted, run
 REVIEWER = """---
 description: Reviews a change for quokkas.
 mode: subagent
-temperature: 0.1
+temperature: "0.1"
 model: anthropic/claude-haiku-4-5
 tools:
   write: false
   edit: false
-  bash: false
+  Bash: false
 claude:
   maxTurns: 12
 ---
 
 You are the strictest reviewer.
 """
+AS_SAVED = {
+    "nameless/SKILL.md": "---\ndescription: About nameless.\n---\nDo.",
+    "lower/skill.md": "---\nname: lower\ndescription: About lower.\n---\nDo.",
+    "Loose/SKILL.md": "\n---\nName: Loose\nDescription: About loose. When: asked\nargument-hint: [a] [b]\n---\nDo.",
+}
 
 
 def skill(body):
@@ -42,6 +48,9 @@ def layered(define):
     define("fleet/.agents/skills/brewing/SKILL.md", skill("Steep it for four minutes."))
     define("user/.swarmforge/agents/reviewer.md", "---\ndescription: An earlier one.\n---\nReplaced.")
     define("work/.swarmforge/agents/reviewer.md", REVIEWER)
+    for path, text in AS_SAVED.items():
+        define(f"work/.agents/skills/{path}", text)
+    define("work/.agents/skills/off/SKILL.md", "---\nname: off\ndescription: Turned off.\ndisable: true\n---\n")
 
 
 @pytest.mark.parametrize(
@@ -84,6 +93,7 @@ def test_a_runner_in_its_sandbox_loads_a_layered_skill_and_a_translated_subagent
         False,
         False,
     )
+    assert set(re.findall(r"About (\w+)\.|Turned off", last)) == {"loose", "lower", "nameless"}
     [reviewing] = [request for request in models.requests if "strictest reviewer" in json.dumps(request["system"])]
     tools = {tool["name"].lower() for tool in reviewing["tools"]}
     assert (reviewing["model"].startswith("claude-haiku-4-5"), "read" in tools, tools & {"write", "edit", "bash"}) == (

@@ -7,13 +7,16 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
+from fleetlog.actors.agent.runners.protocol import Halt
+from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.host.git import AS_FLEETLOG, git
 from fleetlog.actors.host.sandbox import relays
 from fleetlog.events.errors import Refused
+from fleetlog.events.runs import Noted
 from fleetlog.events.settings import ContainerSettings, Settings
 from tests.support.loopback import Loopback, Quiet
 from tests.support.podman import fetching
-from tests.support.running import run
+from tests.support.running import of_type, outfitted, run
 
 pytestmark = pytest.mark.xdist_group("sandbox")
 
@@ -81,6 +84,15 @@ def test_it_commits_branches_and_fetches_but_cannot_write_or_replace_a_hook_or_c
     assert git(checkout, "log", "-1", "--format=%s", "fetched") == "Added"
     assert ((own / "config").read_text(), (own / "hooks/post-commit").exists()) == (config, False)
     git(work, "status")
+
+
+def test_a_config_that_is_rewritten_from_outside_during_a_run_is_noted(walls, work, tmp_path):
+    repository(work)
+    steps, changes = [], {"own": {"sandbox": "bwrap"}, "command": ("git", "commit", "--allow-empty", "-m", "More")}
+    with outfitted("command", tmp_path, steps.append, Halt(), **changes) as request:
+        assert RUNNERS["command"](request, print, Halt()).outcome == "ok"
+        git(work, "config", "core.pager", "less")
+    assert [note.text.said.split()[0] for note in of_type(steps, Noted)] == [str(work / ".git/config")]
 
 
 def test_it_sees_no_secret_no_log_no_other_agent_and_no_home(inside, tmp_path, define):

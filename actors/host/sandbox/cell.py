@@ -5,7 +5,7 @@ import os
 import shlex
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from uuid import uuid4
@@ -47,6 +47,7 @@ class Cell:
     labels: dict[str, str] = field(default_factory=dict)
     first_on_path: str | None = None
     _guarded: dict[Path, list[Path]] = field(default_factory=dict)
+    _stamps: dict[Path, tuple[int, int] | None] = field(default_factory=dict)
 
     @contextmanager
     def launch(
@@ -69,6 +70,8 @@ class Cell:
                 raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), argv[0])
             reach = replace(reach, readable=(*programs(path, argv[0], reach), *reach.readable))
         mounts = mounts_of(reach, self.scratch, writes=writes, known=self._guarded) | self.mounts
+        for guarded in (each for found in self._guarded.values() for each in found):
+            self._stamps.setdefault(guarded, _stamp(guarded))
         if not network:
             given = {name: value for name, value in given.items() if not name.lower().endswith("_proxy")}
             given |= self._proxy_variables()
@@ -96,12 +99,23 @@ class Cell:
             finally:
                 engine.remove(labels)
 
+    def exposed(self) -> list[Path]:
+        """Linux drops a mount whose file is replaced from outside, as git replaces a config to change it."""
+        return [path for path, stamp in self._stamps.items() if _stamp(path) != stamp]
+
     def _proxy_variables(self) -> dict[str, str]:
         if PROXY not in self.relays:
             return {}
         direct = ",".join(dict.fromkeys(("localhost", *(host for host, _ in self.relays))))
         found = dict.fromkeys(("http_proxy", "https_proxy"), "http://{}:{}".format(*PROXY)) | {"no_proxy": direct}
         return found | {name.upper(): value for name, value in found.items()}
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    """A file's number alone can come round again."""
+    with suppress(OSError):
+        return (found := path.stat()).st_ino, 0 if path.is_dir() else found.st_mtime_ns
+    return None
 
 
 def _on_own_terminal(argv: Sequence[str]) -> list[str]:
