@@ -1,9 +1,12 @@
 """`${secret:PROVIDER:REF}`: a secret that a password manager's program prints."""
 
+import math
+import os
 import re
 import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from threading import Lock
 
 from msgspec import Struct, field
@@ -37,6 +40,13 @@ def reveal(*secrets: str) -> None:
     revealed = revealed.union(secrets)
 
 
+def forget(*, before: float) -> None:
+    """The answers that were given before a time of the monotonic clock."""
+    with _turn:
+        for argv in [argv for argv, (given, _) in _answers.items() if given < before]:
+            del _answers[argv]
+
+
 def resolved(text: str, layers: Sequence[Layer], environ: Mapping[str, str]) -> str:
     if "${secret:" in REFERENCE.sub("", text):
         raise Refused("A reference to a secret is not whole. Write it as ${secret:PROVIDER:REF}.")
@@ -47,16 +57,25 @@ def _command(name: str, ref: str, layers: Sequence[Layer]) -> tuple[str, ...]:
     """A project cannot bring a provider, since that is a program to run."""
     files = [layer.folders[""] / FILE for layer in layers if "" in layer.folders and layer.name != WORKSPACE]
     for file in reversed(files):
-        entries = checked(file, mapping_in(file, as_text=True), Table).providers
+        entries = checked(file, written := mapping_in(file, as_text=True), Table).providers
+        if not entries and name in written:
+            raise Refused(f"{file}: {name} is not under `providers:`. Put that line above it, and indent it.")
         if (entry := next((each for key, each in entries.items() if key.lower() == name.lower()), None)) is not None:
-            table = entry if isinstance(entry, dict) else {"default": entry}
-            provider = checked(file, table, Provider, _faults)
+            provider = _provider(file, name, entry)
             if not (template := provider.overrides.get(ref) or provider.default):
                 raise Refused(f"{file}: the provider {name} has no override for {ref}, and no default. Add one.")
             if ref.startswith("-"):
                 raise Refused(f"The reference {ref[:40]!r} would be taken for an option. Name it without a dash.")
-            return tuple(word.replace("{ref}", ref) for word in template)
+            return tuple(os.path.expanduser(word).replace("{ref}", ref) for word in template)  # noqa: PTH111
     raise Refused(f"There is no secret provider {name!r}. Add it to {files[0] if files else FILE}.")
+
+
+def _provider(file: Path, name: str, entry: object) -> Provider:
+    try:
+        return checked(file, entry if isinstance(entry, dict) else {"default": entry}, Provider, _faults)
+    except Refused as refusal:
+        said = str(refusal).replace(f"{file}: ", f"{file}: providers.{name}.")
+        raise Refused(f'{said} A command is a list with {{ref}} in quotes, such as [pass, show, "{{ref}}"].') from None
 
 
 def _faults(provider: Provider) -> Iterator[Fault]:
@@ -67,10 +86,10 @@ def _faults(provider: Provider) -> Iterator[Fault]:
 
 def _fetch(reference: str, argv: tuple[str, ...], environ: Mapping[str, str]) -> str:
     with _turn:
-        until, answer = _answers.get(argv, (0, ""))
-        if time.monotonic() >= until:
+        given, answer = _answers.get(argv, (-math.inf, ""))
+        if time.monotonic() - given >= (_KEPT_S if isinstance(answer, str) else _FAILURE_KEPT_S):
             answer = _ask(reference, argv, environ)
-            _answers[argv] = time.monotonic() + (_KEPT_S if isinstance(answer, str) else _FAILURE_KEPT_S), answer
+            _answers[argv] = time.monotonic(), answer
         if isinstance(answer, Refused):
             raise Refused(*answer.args)
         reveal(answer)

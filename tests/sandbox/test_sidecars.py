@@ -128,6 +128,18 @@ def test_a_sidecar_that_is_not_ready_or_lacks_its_secret_fails_the_run(define, t
     assert ((work / "ran").exists(), alive(tmp_path)) == (False, [])
 
 
+def test_a_shared_one_starts_with_the_secret_of_the_moment_and_what_it_prints_is_masked(define, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    define("user/.swarmforge/secret-providers.yaml", "providers: {own: [cat, '~/{ref}']}")
+    text = "lifecycle: shared\ninterface: {kind: port}\nenv: {KEY: '${secret:own:key}'}\n"
+    define("user/.swarmforge/tongs/loud.yaml", text + """process: [sh, -c, 'echo ${#KEY} "$KEY"']""")
+    for secret in ("the-first-line\nthe-second-line", "the-one-that-replaces-it"):
+        define("key", secret)
+        with pytest.raises(Refused, match=rf"It said: {len(secret)} \[secret\]$") as refusal:
+            port_given(tmp_path)
+        assert history(tmp_path)[-1] == str(refusal.value)
+
+
 def test_a_wrong_definition_lists_all_its_errors_with_file_and_field(define, tmp_path):
     text = "lifecycle: shared\ninterface: {kind: mcp, port: many}\nmounts: [workspace, '/etc:/host']\n"
     text += "readiness: {mode: ping}\nlater: field\n"
@@ -148,6 +160,7 @@ def test_a_provider_has_a_default_and_overrides_and_a_project_has_none(define, t
       team: {default: [echo, 'usual-{ref}'], overrides: {default: [echo, special]}}
       few: {overrides: {a: ['false']}}
       typo: {defualt: [echo]}
+      bare: [echo, {ref}]
     """
     define("user/.swarmforge/secret-providers.yaml", table)
     define("work/.swarmforge/secret-providers.yaml", "providers: {theirs: [echo, planted]}")
@@ -159,6 +172,7 @@ def test_a_provider_has_a_default_and_overrides_and_a_project_has_none(define, t
         ("few:b", "no override for b"),
         ("few:a", "exited with 1"),
         ("typo:a", 'mean "default"'),
+        ("bare:a", "providers.bare.*in quotes"),
         ("theirs:a", "no secret provider"),
         ("team", "not whole"),
     ):

@@ -2,6 +2,7 @@
 
 import fcntl
 import socket
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from fleetlog.actors.host.processes import end_marked, is_alive, marked
 from fleetlog.actors.host.sandbox.containers import Engine
 from fleetlog.actors.instance.assets.sidecars import Sidecar
 from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.secret_providers import forget
 from fleetlog.actors.instance.workloads import engine_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
@@ -51,19 +53,19 @@ class Keeper:
         state = fold(self.log, Sidecars())
         for sidecar in sidecars:
             must_be_approved(state, sidecar)
-        envs = [{name: site.resolve(value) for name, value in each.definition.env.items()} for each in sidecars]
+        began, envs = time.monotonic(), [_env_of(each, site) for each in sidecars]
         self.sweep()
         with ExitStack() as stack:
             found = list[Running]()
             for sidecar, env in zip(sidecars, envs, strict=True):
                 if sidecar.definition.lifecycle == "shared":
-                    found.append(self._shared(sidecar, env, site))
+                    found.append(self._shared(sidecar, site, began))
                 else:
                     found.append(self._start(sidecar, env, site, run))
                     stack.callback(self.stop, found[-1].start, "Its run ended.")
             yield found
 
-    def _shared(self, sidecar: Sidecar, env: Mapping[str, str], site: Site) -> Running:
+    def _shared(self, sidecar: Sidecar, site: Site, began: float) -> Running:
         with (self.instance.data / f"sidecar-{sidecar.name}.lock").open("ab") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             state = fold(self.log, Sidecars())
@@ -72,7 +74,8 @@ class Keeper:
                 if is_current and start.id in state.ready and marked(marks_of(start)):
                     return Running(sidecar, start)
                 self.stop(start, "It was no longer running." if is_current else "Its definition changed.")
-            return self._start(sidecar, env, site, None)
+            forget(before=began)  # it keeps its secrets for as long as it runs, and is stopped to get new ones
+            return self._start(sidecar, _env_of(sidecar, site), site, None)
 
     def _start(self, sidecar: Sidecar, env: Mapping[str, str], site: Site, run: str | None) -> Running:
         me, (host, port) = psutil.Process(), _address(sidecar)
@@ -128,6 +131,10 @@ def clear_up(caller: Caller, *, is_going_down: bool = False) -> None:
         keeper_of(caller).sweep(lambda each: is_going_down and not each.owner, "The fleet went down.")
         if any(own.sandbox == "container" for own in caller.settings.agents.values()):
             engine_of(caller.settings).remove({"fleet": caller.instance.id})
+
+
+def _env_of(sidecar: Sidecar, site: Site) -> dict[str, str]:
+    return {name: site.resolve(value) for name, value in sidecar.definition.env.items()}
 
 
 def _lives(pid: int, began: float) -> bool:

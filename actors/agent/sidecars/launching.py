@@ -4,7 +4,7 @@ import os
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -15,12 +15,14 @@ from fleetlog.actors.host.processes import SIDECAR_MARK, marked, start_daemon
 from fleetlog.actors.host.sandbox.containers import Engine, instead
 from fleetlog.actors.host.sandbox.feeding import after_reading, fed
 from fleetlog.actors.host.sandbox.mounts import Mount
+from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.assets.sidecars import SECRET_FIFO, Sidecar
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.secrets import inherited
 from fleetlog.actors.instance.workloads import WORKSPACE_PATH, container_options, workload_mounts
 from fleetlog.events.duration import span
 from fleetlog.events.errors import Refused
+from fleetlog.events.log.masking import Masker
 from fleetlog.events.sidecars import SidecarStarting
 
 TOKEN = "FLEETLOG_SIDECAR_TOKEN"
@@ -70,8 +72,14 @@ def start(sidecar: Sidecar, begun: SidecarStarting, env: Mapping[str, str], site
             is_ready = partial(_is_ready, sidecar, begun, engine, variables)
             for probe, patience in ((has_begun, _CREATION), (is_ready, own.readiness.patience)):
                 if problem := _await(probe, patience, begun, site):
-                    said = f" It said: {words}" if (words := last_words()) else ""
+                    said = f" It said: {words}" if (words := _masked(last_words(), secrets.values())) else ""
                     raise Refused(f"The sidecar {sidecar.name} {problem}. Check {sidecar.file}.{said}")
+
+
+def _masked(words: str, secrets: Iterable[str]) -> str:
+    """Word by word, since a secret's own line ends are gone from what was printed, and so can its start be."""
+    whole = (*secrets, *secret_providers.revealed)
+    return Masker(word for secret in whole for word in (" ".join(secret.split()), *secret.split())).mask(words)
 
 
 def _await(probe: Callable[[], bool], patience: timedelta, begun: SidecarStarting, site: Site) -> str | None:
