@@ -23,7 +23,7 @@ app.add_typer(commands, name="skills")
 def list_(project: Project = Path(), output: Format = "text") -> None:
     """Show those that count in a folder, each with the layer that it comes from."""
     with as_caller() as caller:
-        found = catalogue(layers_at(caller, project.resolve()))
+        found = catalogue(layers := layers_at(caller, project.resolve()))
     kinds = (("skill", found.skills), ("command", found.commands), ("subagent", found.subagents))
     rows = [
         {"kind": kind, "name": each.name, "origin": each.layer, "file": str(each.file), "description": each.description}
@@ -41,6 +41,8 @@ def list_(project: Project = Path(), output: Format = "text") -> None:
         note("There is none. A skill is .agents/skills/NAME/SKILL.md, in your home, the instance or a project.")
     for problem in found.problems:
         warn(problem)
+    for org in (layer.root for layer in layers if layer.name == "org" and not layer.root.is_dir()):
+        warn(f"The org's folder {org} is not there. Correct assets.org.")
 
 
 @commands.command("test")

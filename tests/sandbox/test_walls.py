@@ -16,6 +16,7 @@ from fleetlog.events.runs import Noted
 from fleetlog.events.settings import ContainerSettings, Settings
 from tests.support.loopback import Loopback, Quiet
 from tests.support.podman import fetching
+from tests.support.programs import program
 from tests.support.running import of_type, outfitted, run
 
 pytestmark = pytest.mark.xdist_group("sandbox")
@@ -118,6 +119,12 @@ def test_with_the_network_off_only_the_fleet_and_the_model_are_reached(inside):
         env = {"PATH": os.defpath, "FLEETLOG_MCP_URL": f"{fleet.url}/mcp", "OPENAI_BASE_URL": model.url}
         assert inside(script, {"network": False}, env=env).split() == ["1", "1", "0"]
         assert inside(script, env=env).split() == ["1", "1", "1"]
+
+
+def test_a_port_that_cannot_be_relayed_is_named(walls, tmp_path):
+    program("socat")
+    own = {"sandbox": "bwrap", "network": False, "allow_hosts": ("localhost:80",)}
+    assert "cannot relay 127.0.0.1:80" in run("command", tmp_path, own=own, command=("true",))[0].error
 
 
 def test_the_proxy_passes_only_the_hosts_that_it_was_given(tmp_path):

@@ -104,12 +104,17 @@ def after_listening(sockets: Mapping[Address, Path], argv: Sequence[str]) -> lis
     lines = [
         'command -v socat >/dev/null || { echo "A sandbox with no network needs socat. Install it." >&2; exit 127; }'
     ]
+    checks = list[str]()
     for (host, port), path in sockets.items():
         ends = (f"TCP4-LISTEN:{port},bind={host},fork,nodelay", f"UNIX-CONNECT:{path}")
         lines.append(f"(trap '' INT; exec socat {shlex.join(ends)}) <{os.devnull} >{os.devnull} 2>&1 &")
+        lines.append(f"relay{len(checks)}=$!")
+        why = f"The sandbox cannot relay {host}:{port}. Use a port from 1024 up, or turn its network on."
+        checks.append(f"kill -0 $relay{len(checks)} 2>{os.devnull} || {{ echo {shlex.quote(why)} >&2; exit 125; }}")
     lines += [
         "tries=0",
         f'until [ "$(grep -c " 0A " /proc/net/tcp)" -ge {len(sockets)} ]; do',
+        *checks,
         '[ $((tries += 1)) -lt 2000 ] || { echo "The sandbox could not open its relays." >&2; exit 125; }',
         "sleep 0.005; done",
         'exec "$@"',
