@@ -7,13 +7,17 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
+from fleetlog.actors.agent.runners.protocol import Halt
+from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.host.git import AS_FLEETLOG, git
 from fleetlog.actors.host.sandbox import relays
 from fleetlog.events.errors import Refused
+from fleetlog.events.runs import Noted
 from fleetlog.events.settings import ContainerSettings, Settings
 from tests.support.loopback import Loopback, Quiet
 from tests.support.podman import fetching
-from tests.support.running import run
+from tests.support.programs import program
+from tests.support.running import of_type, outfitted, run
 
 pytestmark = pytest.mark.xdist_group("sandbox")
 
@@ -83,6 +87,15 @@ def test_it_commits_branches_and_fetches_but_cannot_write_or_replace_a_hook_or_c
     git(work, "status")
 
 
+def test_a_config_that_is_rewritten_from_outside_during_a_run_is_noted(walls, work, tmp_path):
+    repository(work)
+    steps, changes = [], {"own": {"sandbox": "bwrap"}, "command": ("git", "commit", "--allow-empty", "-m", "More")}
+    with outfitted("command", tmp_path, steps.append, Halt(), **changes) as request:
+        assert RUNNERS["command"](request, print, Halt()).outcome == "ok"
+        git(work, "config", "core.pager", "less")
+    assert [note.text.said.split()[0] for note in of_type(steps, Noted)] == [str(work / ".git/config")]
+
+
 def test_it_sees_no_secret_no_log_no_other_agent_and_no_home(inside, tmp_path, define):
     hidden = [
         define(path, "quokka") for path in ("fleet/.env", "fleet/work/bo/notes", "fleet/vault/a.md", "home/.ssh/id")
@@ -106,6 +119,12 @@ def test_with_the_network_off_only_the_fleet_and_the_model_are_reached(inside):
         env = {"PATH": os.defpath, "FLEETLOG_MCP_URL": f"{fleet.url}/mcp", "OPENAI_BASE_URL": model.url}
         assert inside(script, {"network": False}, env=env).split() == ["1", "1", "0"]
         assert inside(script, env=env).split() == ["1", "1", "1"]
+
+
+def test_a_port_that_cannot_be_relayed_is_named(walls, tmp_path):
+    program("socat")
+    own = {"sandbox": "bwrap", "network": False, "allow_hosts": ("localhost:80",)}
+    assert "cannot relay 127.0.0.1:80" in run("command", tmp_path, own=own, command=("true",))[0].error
 
 
 def test_the_proxy_passes_only_the_hosts_that_it_was_given(tmp_path):
