@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.instance.access import gateway_url
+from fleetlog.actors.instance.nodes import NODE_TOKEN, Address
 from fleetlog.actors.operations import fleet
 from fleetlog.actors.operations.settings import set_setting
 from fleetlog.cli import context
@@ -21,6 +22,12 @@ def up(
     detach: Annotated[bool, typer.Option("--detach", "-d", help="Return once the fleet is ready.")] = False,
     host: Host = None,
     port: Port = None,
+    listen: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Where nodes join. Saved as cluster.listen.")
+    ] = None,
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster to use. Saved as cluster.ray.")
+    ] = None,
 ) -> None:
     """Start the fleet, and create the instance if there is none."""
     instance = context.instance()
@@ -28,9 +35,13 @@ def up(
     if context.create_if_need_be():
         note('Try: fleetlog chat "Hello"')
     with context.as_caller() as caller:
-        for key, value in (("http.host", host), ("http.port", port)):
+        if listen:
+            Address.of(listen).must_be_free_here()
+        for key, value in (("http.host", host), ("http.port", port), ("cluster.listen", listen), ("cluster.ray", ray)):
             if value is not None:
                 set_setting(caller, key, str(value))
+        if among := caller.settings.cluster.listen:
+            note(f"Other machines join with `fleetlog join {among}`, given {NODE_TOKEN} from {instance.env_file}.")
         if detach:
             pid = fleet.start_detached(caller)
             note(

@@ -22,6 +22,7 @@ COMMANDS = {
     "bot": "fleet",
     "down": "fleet",
     "status": "status",
+    "doctor": "doctor",
     "agent": "agent",
     "config": "config",
     "chat": "chat",
@@ -40,7 +41,6 @@ COMMANDS = {
     "uat": "workflows.cycle",
     "ship": "workflows.cycle",
     "drift": "workflows.drift",
-    "doctor": "workflows.drift",
     "farm": "workflows.farm",
     "workflow": "workflows.workflow",
     "heartbeat": "heartbeat",
@@ -73,6 +73,10 @@ COMMANDS = {
     "restore": "backup",
     "held": "backup",
     "rebuild": "rebuild",
+    "service": "service",
+    "update": "update",
+    "join": "join",
+    "completion": "completion",
 }
 
 
@@ -112,6 +116,10 @@ def fleetlog(
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     try:
+        if "_FLEETLOG_COMPLETE" in os.environ:
+            from fleetlog.cli.completion import answer
+
+            answer(typer.main.get_command(app))
         app(prog_name="fleetlog")
     except Refused as refusal:
         fail(str(refusal))

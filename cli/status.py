@@ -4,6 +4,7 @@ from datetime import datetime
 
 import typer
 
+from fleetlog.actors.instance.nodes import Node
 from fleetlog.actors.operations.issues import IssueStatus
 from fleetlog.actors.operations.status import AgentStatus, fleet_status
 from fleetlog.cli.arguments import At, Format
@@ -42,6 +43,9 @@ def status(at: At = None, output: Format = "text") -> None:
         print_table(("agent", "state", "runner", "waiting", "runs 24h", "cost 24h"), map(_row, found.agents))
     else:
         say("There was no agent." if at else "There is no agent yet. Add one with `fleetlog agent create NAME`.")
+    if found.nodes:
+        say()
+        print_table(("node", "address", "labels", "agents"), (_node(node, found.agents) for node in found.nodes))
     if any(found.tasks.values()):
         held = "".join(f" {claim.agent} holds {claim.task}." for claim in found.claims)
         say(f"\nTasks: {', '.join(f'{count:,} {state}' for state, count in found.tasks.items() if count)}.{held}")
@@ -71,6 +75,15 @@ def _row(agent: AgentStatus) -> list[str]:
         str(agent.waiting),
         f"{agent.runs_24h}{f' ({agent.failed_24h} failed)' if agent.failed_24h else ''}",
         money(agent.cost_usd_24h) if agent.runs_24h else "-",
+    ]
+
+
+def _node(node: Node, agents: list[AgentStatus]) -> list[str]:
+    here = (each.name for each in agents if each.pid and each.node == (None if node.is_head else node.name))
+    labels = (key if value == "true" else f"{key}={value}" for key, value in node.labels.items())
+    return [
+        one_line(cell)
+        for cell in ("head" if node.is_head else node.name, node.address, " ".join(labels), " ".join(here))
     ]
 
 

@@ -27,6 +27,12 @@ class FleetStopped(ControlEvent, frozen=True, kw_only=True, tag="fleet.stopped")
     pass
 
 
+class FleetChecked(ControlEvent, frozen=True, kw_only=True, tag="fleet.checked"):
+    """The fleet ran `doctor` by itself."""
+
+    faults: int
+
+
 class EventSetAside(ControlEvent, frozen=True, kw_only=True, tag="event.set_aside"):
     """A consumer kept failing on an event, and went on without it."""
 

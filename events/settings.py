@@ -23,6 +23,16 @@ Dollars = Annotated[float, Meta(gt=0, le=1e9)]
 Price = Annotated[float, Meta(ge=0, le=1e5)]  # of a million tokens
 Url = Annotated[str, Meta(pattern=r"^https?://[^\s/]", description="an address that starts with https:// or http://")]
 Variable = Annotated[str, Meta(pattern=r"^[A-Z0-9_]+$", description="the name of a variable in .env, in capitals")]
+Address = Annotated[
+    str, Meta(pattern=r"^[\w.-]+(:\d{1,5})?$", description="an IPv4 address or a host's name, with or without a port")
+]
+Label = Annotated[
+    str,
+    Meta(
+        pattern=r"^[a-z0-9]([a-z0-9._-]{0,61}[a-z0-9])?(=[\w.-]{1,63})?$",
+        description="a node's label in lower case, such as gpu",
+    ),
+]
 Command = Annotated[tuple[str, ...], Meta(title="command")]
 
 
@@ -111,6 +121,7 @@ class AgentSettings(Section, frozen=True, kw_only=True):
     git_config: str | None = None
     sidecars: tuple[str, ...] = ("*",)
     thread_id: Positive | None = None
+    node: Label | None = None
     jobs: Annotated[int, Meta(ge=0, le=100)] = 1
     caps: AgentCaps = AgentCaps()
     linear: LinearIdentity = LinearIdentity()
@@ -138,6 +149,13 @@ class FleetSettings(Section, frozen=True, kw_only=True):
     drain: Duration = Duration(seconds=20)
     warm_agents: Annotated[int, Meta(ge=0)] = 8
     hops: Annotated[int, Meta(ge=0, le=100)] = 4
+    checkup: Duration = Duration(hours=24)
+
+
+class ClusterSettings(Section, frozen=True, kw_only=True):
+    listen: Address | None = None  # where other machines join this one's Ray
+    ray: Address | None = None  # of a Ray cluster to use in its place
+    patience: Duration = Duration(seconds=30)  # with a node that does not answer
 
 
 class SubagentSettings(Section, frozen=True, kw_only=True):
@@ -242,6 +260,7 @@ class Settings(Section, frozen=True, kw_only=True):
     timezone: str = "UTC"
     default_agent: str | None = None
     fleet: FleetSettings = FleetSettings()
+    cluster: ClusterSettings = ClusterSettings()
     history: HistorySettings = HistorySettings()
     memory: MemorySettings = MemorySettings()
     budget: BudgetSettings = BudgetSettings()

@@ -1,13 +1,18 @@
-"""Fleetlog as a newcomer gets it: installed outside the checkout, and started with `demo`."""
+"""Fleetlog as a newcomer gets it: installed outside the checkout, started with `demo`, and updated."""
 
 import os
 import subprocess
 import sys
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
-from tests.support.live import fleet_processes
+from fleetlog.actors.host.git import AS_FLEETLOG, git
+from fleetlog.events.release import RELEASE
+from fleetlog.events.rules.announcements import announce
+from fleetlog.events.telegram import Place
+from tests.support.live import fleet_processes, records
 from tests.support.programs import program
 from tests.support.terminal import Terminal
 
@@ -19,23 +24,15 @@ def uv(*arguments, cwd):
     subprocess.run([program("uv"), "--quiet", *arguments], cwd=cwd, env=env, check=True)
 
 
-def from_the_wheel(folder):
-    uv("build", CHECKOUT, "--out-dir", folder, cwd=folder)  # builds the sdist, and the wheel from that
-    return next(folder.glob("*.whl"))
+def install(source, folder):
+    uv("venv", "--python", sys.executable, "venv", cwd=folder)
+    uv("pip", "install", "--python", "venv", source, cwd=folder)
 
 
-def from_git(folder):
-    program("git")
-    if not (CHECKOUT / ".git").exists():
-        pytest.skip("this copy is not a git checkout")
-    return f"git+{CHECKOUT.as_uri()}"
-
-
-@pytest.mark.parametrize("source", [from_the_wheel, from_git])
 @pytest.mark.long
-def test_the_demo_runs_to_its_end(source, tmp_path):
-    uv("venv", "--python", sys.executable, "venv", cwd=tmp_path)
-    uv("pip", "install", "--python", "venv", source(tmp_path), cwd=tmp_path)
+def test_the_demo_runs_to_its_end_from_the_wheel(tmp_path):
+    uv("build", CHECKOUT, "--out-dir", tmp_path, cwd=tmp_path)  # builds the sdist, and the wheel from that
+    install(next(tmp_path.glob("*.whl")), tmp_path)
     with Terminal(tmp_path) as fleetlog:
         command = [tmp_path / "venv/bin/fleetlog", "demo", "--dir", fleetlog.root]
         done = subprocess.run(command, env=fleetlog.env, cwd=tmp_path, capture_output=True, text=True)
@@ -45,3 +42,26 @@ def test_the_demo_runs_to_its_end(source, tmp_path):
         assert sorted(run["outcome"] for run in fleetlog.json("runs", "--agent", "ada")) == ["interrupted", "ok"]
         assert "OPS-42" in (fleetlog.root / "shop/CHANGELOG.md").read_text()
         assert fleet_processes(fleetlog) == []
+
+
+@pytest.mark.long
+def test_an_install_from_git_updates_itself_and_starts_its_fleet_again(tmp_path):
+    program("git")
+    if not (CHECKOUT / ".git").exists():
+        pytest.skip("this copy is not a git checkout")
+    git(tmp_path, "clone", "--quiet", str(CHECKOUT), str(origin := tmp_path / "origin"))
+    install(f"git+{origin.as_uri()}", tmp_path)
+    (release := origin / "events/release.py").write_text(release.read_text().replace(RELEASE, "99.0.0"))
+    git(origin, *AS_FLEETLOG, "commit", "--quiet", "--all", "--message", "Release")
+    with Terminal(tmp_path) as fleetlog:
+        fleetlog.init()
+        # uv keeps this machine's settings and cache, and nothing else needs a home.
+        env = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}
+        env |= {"FLEETLOG_ROOT": str(fleetlog.root), "XDG_STATE_HOME": str(fleetlog.home)}
+        for arguments in (["up", "--detach", "--port", "0"], ["update"]):
+            done = subprocess.run([tmp_path / "venv/bin/fleetlog", *arguments], env=env, capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
+        assert (done.stdout, fleetlog.instance.is_running()) == (f"Fleetlog is now 99.0.0 (was {RELEASE}).\n", True)
+        [post] = announce(started := records(fleetlog, "fleet.started")[-1], Place(1), started.time)
+        assert post.texts[0].said == f"Fleetlog restarted, and is now version 99.0.0 (was {RELEASE})."
+        assert "data/log.db" in ZipFile(next(fleetlog.instance.backups.iterdir())).namelist()

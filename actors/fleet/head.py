@@ -14,9 +14,11 @@ import psutil
 import structlog
 
 from fleetlog.actors.fleet import lives
+from fleetlog.actors.fleet.daily import check_daily
 from fleetlog.actors.fleet.keepers import Keepers
 from fleetlog.actors.host.processes import end_children, end_marked, is_alive
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
+from fleetlog.actors.instance.nodes import NODE_TOKEN, UNWELCOME, Address, Unwelcome
 from fleetlog.actors.instance.recorder import Recorder
 from fleetlog.actors.instance.roll import Roll
 from fleetlog.actors.operations.caller import OPERATOR, Caller, open_caller
@@ -40,13 +42,15 @@ def lead(instance: Instance) -> int:
     """Run until the fleet has drained (0), or Ray or the supervisor has died (1)."""
     send_lines(instance, actor="head")
     environ, home, supervisor = dict(os.environ), str(Path.home()), os.getppid()
-    gcs, raylet = cluster.start(instance.runtime / "ray")
-    vitals = [psutil.Process(gcs), psutil.Process(raylet)]
-    roll = Roll(supervisor, pids={"head": os.getpid(), "gcs": gcs, "raylet": raylet})
-    keepers = Keepers(instance, environ, home, roll)
-
     log = LogFile(instance.log_file)
     caller = Caller(instance, log, Recorder(instance, log, environ, by=OPERATOR))
+    has_nodes = bool((among := caller.settings.cluster).listen or among.ray)
+    pids = _start_ray(caller)
+    vitals = [psutil.Process(pid) for pid in pids.values()]
+    keepers = Keepers(instance, environ, home, Roll(supervisor, pids={"head": os.getpid(), **pids}))
+    if has_nodes:
+        keepers.count_nodes()
+
     folds = Folds(log)
     setup, control = folds.add(Setup()), folds.add(Control())
     warm = _warm_agents(log, setup)
@@ -58,6 +62,7 @@ def lead(instance: Instance) -> int:
     keepers.ready_after({"log", "gateway", "projector", "heartbeat", *map(agent_stream, warm)})
 
     Thread(target=_watch_vault, args=(instance,), daemon=True).start()
+    Thread(target=check_daily, args=(instance, environ), daemon=True).start()
     known = set(setup.settings.agents)
     while not (control.stopping_since and keepers.finished):
         # The supervisor holds the other end of this pipe, and never writes to it.
@@ -69,6 +74,8 @@ def lead(instance: Instance) -> int:
         if not all(map(is_alive, vitals)):
             structlog.get_logger().error("Ray has died")
             return 1
+        if has_nodes:
+            keepers.count_nodes()
         folds.catch_up()
         if not control.stopping_since:
             for agent in setup.settings.agents:
@@ -78,6 +85,19 @@ def lead(instance: Instance) -> int:
             for service in _configured(caller):
                 keepers.keep(service, partial(lives.connector, service))
     return 0
+
+
+def _start_ray(caller: Caller) -> dict[str, int]:
+    among, folder = caller.settings.cluster, caller.instance.runtime / "ray"
+    token = caller.recorder.secret(NODE_TOKEN) if among.listen or among.ray else None
+    if among.ray:
+        return {"raylet": cluster.attach(folder, Address.of(among.ray), token)}
+    if among.listen and not token:
+        raise Refused(f"{NODE_TOKEN} has no value, and Ray must not listen without one")
+    gcs, raylet = cluster.start(
+        folder, Address.of(among.listen) if among.listen else None, token, among.patience.total_seconds()
+    )
+    return {"gcs": gcs, "raylet": raylet}
 
 
 def _watch_vault(instance: Instance) -> None:
@@ -105,9 +125,14 @@ def _warm_agents(log: LogFile, setup: Setup) -> list[str]:
         time = fold(log, Inbox(agent)).last_active
         return time.timestamp() if time else 0
 
-    return sorted(setup.settings.agents, key=last_active, reverse=True)[: setup.settings.fleet.warm_agents]
+    here = (name for name, own in setup.settings.agents.items() if not own.node)
+    return sorted(here, key=last_active, reverse=True)[: setup.settings.fleet.warm_agents]
 
 
 if __name__ == "__main__":
     # Ray's own shutdown takes seconds, and the supervisor ends whatever is left anyway.
-    os._exit(lead(Instance(Path(sys.argv[1]))))
+    try:
+        os._exit(lead(Instance(Path(sys.argv[1]))))
+    except Refused as refusal:
+        print(refusal, flush=True)
+        os._exit(UNWELCOME if isinstance(refusal, Unwelcome) else 1)

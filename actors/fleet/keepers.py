@@ -6,10 +6,13 @@ from functools import partial
 from threading import Lock, Thread
 
 import structlog
+from msgspec.structs import replace
 
 from fleetlog.actors.fleet import lives
 from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.nodes import Node, nodes_with
 from fleetlog.actors.instance.roll import Roll, write_roll
+from fleetlog.actors.runtime import cluster
 from fleetlog.actors.runtime.backoff import Backoff
 from fleetlog.actors.runtime.cluster import Actor
 from fleetlog.actors.runtime.consumer import LONGEST_WAIT
@@ -27,6 +30,7 @@ class Keepers:
     def __init__(self, instance: Instance, environ: dict[str, str], home: str, roll: Roll) -> None:
         self._instance = instance
         self._home = home
+        self._head, self._began = cluster.this_node(), time.monotonic()
         self._roll = roll
         self._roll_lock = Lock()
         self._awaited: set[str] | None = None
@@ -48,7 +52,7 @@ class Keepers:
         def lives_of_agent() -> None:
             nonlocal awake
             while awake or self._wait_for_work(agent):
-                self._live(name, partial(lives.agent, agent))
+                self._live(name, partial(lives.agent, agent, self._head), self._node_for(agent))
                 awake = False
 
         self._start(name, lives_of_agent)
@@ -81,11 +85,35 @@ class Keepers:
         finally:
             self._note("log", None)
 
-    def _live(self, name: str, life: lives.Life) -> None:
-        actor = Actor(lives.Shell, self._instance, self._log, self._home)
+    def count_nodes(self) -> None:
+        nodes = [replace(node, is_head=node.id == self._head) for node in cluster.nodes()]
+        if (nodes := sorted(nodes, key=lambda node: (not node.is_head, node.name, node.id))) != self._roll.nodes:
+            self._roll.nodes = nodes
+            structlog.get_logger().info("nodes changed", nodes=", ".join(node.name for node in nodes))
+            self._note("", None)
+
+    def _node_for(self, agent: str) -> Node | None:
+        """None for the head. A fleet that has just started gives its nodes time to join again."""
+        setup, control = (folds := Folds(RemoteLog(self._log))).add(Setup()), folds.add(Control())
+        while (own := setup.settings.agents.get(agent)) and own.node and not control.stopping_since:
+            if found := nodes_with(own.node, cluster.nodes(), agent):
+                return None if found[0].id == self._head else found[0]
+            if (
+                not self._roll.nodes
+                or time.monotonic() > self._began + 2 * setup.settings.cluster.patience.total_seconds()
+            ):
+                break
+            time.sleep(0.2)
+            folds.catch_up()
+        return None
+
+    def _live(self, name: str, life: lives.Life, node: Node | None = None) -> None:
+        actor = Actor(
+            lives.Shell, self._instance, self._log, None if node else self._home, node=node.id if node else None
+        )
         try:
-            self._note(name, pid := actor.call("begin", life))
-            structlog.get_logger().info("actor started", actor=name, pid=pid)
+            self._note(name, pid := actor.call("begin", life), node)
+            structlog.get_logger().info("actor started", actor=name, pid=pid, **({"node": node.name} if node else {}))
             actor.call("run")
             structlog.get_logger().info("actor finished", actor=name)
         finally:
@@ -105,8 +133,10 @@ class Keepers:
             folds.take(log.wait(folds.unseen(), LONGEST_WAIT.total_seconds()))
         return False
 
-    def _note(self, name: str, pid: int | None) -> None:
+    def _note(self, name: str, pid: int | None, node: Node | None = None) -> None:
         with self._roll_lock:
+            self._roll.afar.pop(name, None)
+            self._roll.afar |= {name: node.name} if node else {}
             if pid:
                 self._roll.pids[name] = pid
             else:

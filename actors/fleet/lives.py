@@ -2,16 +2,21 @@
 
 import os
 from collections.abc import Callable
+from datetime import timedelta
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 
 from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.nodes import DEFAULT_NODE_DIR, NODE_DIR, NODE_HOME, nodes_with
+from fleetlog.actors.runtime import cluster
 from fleetlog.actors.runtime.cluster import Actor
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.actors.runtime.lines import send_lines
 from fleetlog.actors.runtime.remote_log import RemoteLog
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.file import LogFile
+from fleetlog.events.rules.inbox import Inbox
 
 # Makes an actor ready, and returns its loop.
 Life = Callable[[Instance, RemoteLog], Callable[[], None]]
@@ -20,11 +25,15 @@ Life = Callable[[Instance, RemoteLog], Callable[[], None]]
 class Shell:
     """The Ray actor around one life. It holds no state that the log does not."""
 
-    def __init__(self, instance: Instance, log: Actor, home: str) -> None:
+    def __init__(self, instance: Instance, log: Actor, home: str | None) -> None:
+        """With no home, it is on another machine than the head."""
         # Ray started under a private HOME. `~` in a setting, and git, mean the operator's.
-        os.environ["HOME"] = home
+        os.environ["HOME"] = home or os.environ.get(NODE_HOME) or str(Path.home())
+        if not home:
+            instance = Instance(Path(os.environ.get(NODE_DIR, DEFAULT_NODE_DIR)), head_root=instance.root)
+            instance.make_runtime_folder()
         self._instance = instance
-        self._log = RemoteLog(log)
+        self._log = RemoteLog(log, None if home else instance)
         self._loop: Callable[[], None] = lambda: None
 
     def begin(self, life: Life) -> int:
@@ -35,7 +44,7 @@ class Shell:
         self._loop()
 
 
-def agent(name: str, instance: Instance, log: RemoteLog) -> Callable[[], None]:
+def agent(name: str, head: str, instance: Instance, log: RemoteLog) -> Callable[[], None]:
     from fleetlog.actors.agent.agent import Agent
     from fleetlog.actors.agent.runners.registry import RUNNERS
     from fleetlog.actors.host.processes import adopt_orphans
@@ -43,8 +52,21 @@ def agent(name: str, instance: Instance, log: RemoteLog) -> Callable[[], None]:
     send_lines(instance, agent=name)
     adopt_orphans()
     consumer = Consumer(agent_stream(name), log)
-    act = Agent(name, instance, consumer, log, RUNNERS).act
-    return lambda: consumer.run(act)
+    act, inbox, here = (
+        Agent(name, instance, consumer, log, RUNNERS).act,
+        consumer.folds.add(Inbox(name)),
+        cluster.this_node(),
+    )
+
+    def act_or_move() -> timedelta | None:
+        """Between runs it ends itself if it belongs elsewhere, and its next life begins there."""
+        label = own.node if (own := consumer.setup.settings.agents.get(name)) else None
+        if not label and here == head:
+            return act()
+        places = [node.id for node in nodes_with(label, cluster.nodes(), name)] or [head]
+        return None if here not in places and not any(work.run for work in inbox.work) else act()
+
+    return lambda: consumer.run(act_or_move)
 
 
 def heartbeat(instance: Instance, log: RemoteLog) -> Callable[[], None]:

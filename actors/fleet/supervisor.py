@@ -1,8 +1,7 @@
 """The supervisor: holds the instance's lock, keeps a head running, and leaves nothing behind. It never loads Ray."""
 
-import fcntl
 import os
-import shutil
+import secrets
 import signal
 import socket
 import subprocess
@@ -14,14 +13,18 @@ from contextlib import contextmanager, suppress
 import structlog
 
 from fleetlog.actors.agent.sidecars.keeping import clear_up
-from fleetlog.actors.host.processes import adopt_orphans, end_children, end_marked, is_sidecar
+from fleetlog.actors.fleet.holding import end_fleet, held
+from fleetlog.actors.fleet.trimming import trim_logs
+from fleetlog.actors.host.processes import end_children, is_sidecar
+from fleetlog.actors.host.systemd import Notifier
 from fleetlog.actors.instance.access import gateway_url, renew_signing_key
-from fleetlog.actors.instance.folder import FLEET_MARK, Instance
+from fleetlog.actors.instance.folder import FLEET_MARK
+from fleetlog.actors.instance.nodes import NODE_TOKEN, UNWELCOME, Address
 from fleetlog.actors.instance.roll import read_roll
+from fleetlog.actors.instance.seed import add_secret
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.fleet import must_be_down
 from fleetlog.actors.runtime.backoff import Backoff
-from fleetlog.actors.runtime.lines import MAX_LINE_BYTES, Printer, lines_socket
+from fleetlog.actors.runtime.lines import MAX_LINE_BYTES, Printer
 from fleetlog.events.control import FleetStarted, FleetStopped, FleetStopping
 from fleetlog.events.errors import Refused, StorageFailed
 from fleetlog.events.event import Event
@@ -41,44 +44,25 @@ def supervise(caller: Caller) -> None:
     """Run the fleet until a signal ends it."""
     caller.must_be_operator("start the fleet")
     instance = caller.instance
-    with _only_fleet(instance), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as lines:
+    with held(instance) as lines:
         supervisor = _Supervisor(caller, lines)
-        adopt_orphans()
-        _clear(instance)
+        _prepare_for_nodes(caller)
         try:
-            instance.make_runtime_folder()
             renew_signing_key(instance)
-            lines.bind(str(lines_socket(instance)))
             clear_up(caller)
             supervisor.run()
         finally:
             clear_up(caller, is_going_down=True)
-            _clear(instance)
 
 
-@contextmanager
-def _only_fleet(instance: Instance) -> Iterator[None]:
-    with instance.fleet_lock.open("ab", buffering=0) as lock:
-        while True:
-            must_be_down(instance)
-            # This also fails for the instant in which `status` tests the lock.
-            with suppress(BlockingIOError):
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            time.sleep(0.01)
-        lock.truncate(0)
-        lock.write(str(os.getpid()).encode())
-        yield
-
-
-def _clear(instance: Instance) -> None:
-    _end_fleet(instance)
-    shutil.rmtree(instance.runtime, ignore_errors=True)
-
-
-def _end_fleet(instance: Instance) -> None:
-    end_marked({FLEET_MARK: instance.id})
-    end_children(spare=lambda _: False)
+def _prepare_for_nodes(caller: Caller) -> None:
+    among = caller.settings.cluster
+    if among.listen and among.ray:
+        raise Refused("cluster.listen and cluster.ray are both set. Remove one, with `fleetlog config unset`.")
+    if among.listen:
+        Address.of(among.listen).must_be_free_here()
+        if not caller.recorder.secret(NODE_TOKEN):
+            add_secret(caller.instance, NODE_TOKEN, secrets.token_hex(32))
 
 
 class _Supervisor:
@@ -88,6 +72,7 @@ class _Supervisor:
         self._lines = lines
         self._printer = Printer(caller.log.masker)
         self._logger = structlog.get_logger()
+        self._notifier = Notifier()
         self._signals = 0
         self._was_ready = False
         lines.settimeout(_TICK_S)
@@ -108,6 +93,8 @@ class _Supervisor:
                     self._drain(head)
                     break
             failures += 1
+            if head.returncode == UNWELCOME or (not self._was_ready and self._caller.settings.cluster.ray):
+                raise Refused(self._last_words())
             if not self._was_ready and failures >= _FIRST_START_TRIES:
                 raise Refused(f"Ray did not start: {self._last_words()}. Check the free space in /tmp and the memory.")
             self._logger.warning("restarting Ray", problem=self._last_words())
@@ -119,8 +106,9 @@ class _Supervisor:
     @contextmanager
     def _head(self) -> Iterator["subprocess.Popen[bytes]"]:
         instance = self._instance
+        (instance.runtime / "head.out").unlink(missing_ok=True)
         with (
-            (instance.runtime / "head.out").open("wb") as output,
+            (instance.runtime / "head.out").open("ab") as output,
             subprocess.Popen(
                 [sys.executable, "-P", "-m", "fleetlog.actors.fleet.head", instance.root],
                 env=os.environ | {FLEET_MARK: instance.id},
@@ -135,9 +123,7 @@ class _Supervisor:
             finally:
                 head.kill()
                 head.wait()
-                _end_fleet(instance)
-                instance.processes_file.unlink(missing_ok=True)
-                shutil.rmtree(instance.runtime / "ray", ignore_errors=True)
+                end_fleet(instance)
 
     def _watch(self, head: "subprocess.Popen[bytes]") -> None:
         began = swept = time.monotonic()
@@ -146,6 +132,7 @@ class _Supervisor:
             self._print_a_line()
             if not ready and (roll := read_roll(self._instance)) and roll.ready:
                 ready = self._was_ready = True
+                self._notifier.say("READY=1")
                 agents = ", ".join(self._caller.settings.agents) or "none"
                 self._logger.info(
                     "fleet is ready",
@@ -159,10 +146,12 @@ class _Supervisor:
             if time.monotonic() - swept > _SWEEP_EVERY_S:
                 # Any other child is an orphan of an actor that was killed.
                 end_children(spare=lambda child: child.pid == head.pid or is_sidecar(child))
+                trim_logs(self._instance)
                 swept = time.monotonic()
 
     def _drain(self, head: "subprocess.Popen[bytes]") -> None:
         drain = self._caller.settings.fleet.drain
+        self._notifier.say("STOPPING=1")
         self._logger.info("draining", at_most=str(drain), hint="a second Ctrl-C stops at once")
         with suppress(StorageFailed):  # with no room to record their ends, runs cannot finish
             self._record(FleetStopping())
@@ -171,6 +160,7 @@ class _Supervisor:
                 self._print_a_line()
 
     def _print_a_line(self) -> None:
+        self._notifier.still_alive()
         with suppress(TimeoutError):
             line = self._lines.recv(MAX_LINE_BYTES)
             _ = self._caller.settings  # learns any new secret

@@ -50,6 +50,7 @@ def application(caller: Caller) -> Starlette:
     mcp = _Mcp(desk := Desk(caller))
     routes = [
         Route("/api/health", lambda _: JSONResponse({"status": "ok"})),
+        Route("/metrics", partial(_metrics, desk)),
         Route("/api/openapi.json", lambda _: JSONResponse(description())),
         Route("/api/messages", partial(post_message, desk), methods=["POST"]),
         Route("/api/events", partial(stream_events, desk)),
@@ -79,6 +80,13 @@ async def _call(desk: Desk, call: Call, request: Request) -> Response:
     if isinstance(found := await to_thread.run_sync(answer), Picture):
         return Response(found.png, media_type="image/png")
     return Response(encode(found), media_type="application/json", headers={"cache-control": "no-store"})
+
+
+def _metrics(desk: Desk, request: Request) -> Response:
+    from fleetlog.actors.gateway.metrics import exposition
+
+    with request.state.principal.calling(desk.instance) as caller:
+        return Response(exposition(caller), media_type="text/plain; version=0.0.4")
 
 
 def _refused(_request: Request, refusal: Exception) -> Response:

@@ -12,6 +12,7 @@ import structlog
 from fleetlog.actors.instance.access import gateway_url, note_gateway
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.health import Health, write_health
+from fleetlog.actors.instance.nodes import Address
 from fleetlog.actors.operations.caller import open_caller
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds
@@ -31,7 +32,7 @@ class Gateway:
         self._setup, self._control = self._folds.add(Setup()), self._folds.add(Control())
         self._http = self._setup.settings.http
         # Before the slow imports: a connection that comes meanwhile waits in the socket's queue.
-        self._socket = self._listen()
+        self._sockets = [self._listen(), *self._listen_for_nodes()]
 
     def _listen(self) -> socket.socket:
         """Runs need their tools whatever became of the port, so any other will do for them."""
@@ -48,6 +49,16 @@ class Gateway:
         write_health(self._instance, Health(name="gateway", problem=None if http == HttpSettings() else problem))
         structlog.get_logger().info("listening", url=url, **({"problem": problem} if problem else {}))
         return listening
+
+    def _listen_for_nodes(self) -> list[socket.socket]:
+        """Runs on other machines need the tools too."""
+        cluster = self._setup.settings.cluster
+        if not (typed := cluster.listen or cluster.ray):
+            return []
+        host = Address.of(typed).host if cluster.listen else Address.of(typed).reached_from()
+        listening = _bound(host, urlsplit(gateway_url(self._instance, for_nodes=True) or "").port or 0)
+        note_gateway(self._instance, f"http://{host}:{listening.getsockname()[1]}", for_nodes=True)
+        return [listening]
 
     def _earlier_port(self) -> int:
         """That of the gateway's last life, which open runs still use, if it is free."""
@@ -66,7 +77,7 @@ class Gateway:
             options = {"proxy_headers": False, "server_header": False, "log_config": None, "ws": "none"}
             config = uvicorn.Config(application(caller), timeout_graceful_shutdown=_LAST_ANSWERS_S, **options)  # type: ignore[arg-type]
             server = uvicorn.Server(config)
-            (serving := Thread(target=server.run, args=([self._socket],), daemon=True)).start()
+            (serving := Thread(target=server.run, args=(self._sockets,), daemon=True)).start()
             while serving.is_alive() and self._is_wanted():
                 time.sleep(_TICK_S)
             server.should_exit = True

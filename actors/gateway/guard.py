@@ -15,8 +15,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fleetlog.actors.gateway.principals import identify
+from fleetlog.actors.instance.access import gateway_url
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.events.settings import HttpSettings
+from fleetlog.events.settings import ClusterSettings, HttpSettings
 
 T = TypeVar("T")
 
@@ -26,6 +27,7 @@ _MAX_PUBLIC_BODY_BYTES = 2**20
 _PUBLIC = ("/api/health", "/webhooks/linear", "/oauth/register", "/oauth/authorize", "/oauth/token")
 _SIGN_IN = ("/", "/app/sign-in")
 _DISCOVERY = "/.well-known/"
+_ALONE = ClusterSettings()
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -102,7 +104,13 @@ class Guard:
 def _refusal(caller: Caller, request: Request, is_public: bool) -> Response | None:
     http, host, origin = caller.settings.http, request.headers.get("host", ""), request.headers.get("origin")
     request.state.base_url = base_url(request, http)
-    if not _is_own_host(_name(f"//{host}"), http):
+    for_nodes = (
+        urlsplit(gateway_url(caller.instance, for_nodes=True) or "") if caller.settings.cluster != _ALONE else None
+    )
+    if for_nodes and request.scope.get("server") == (for_nodes.hostname, for_nodes.port):
+        if request.scope["path"] != "/mcp":
+            return error(404, "This port serves only /mcp, for the runs of other nodes.")
+    elif not _is_own_host(_name(f"//{host}"), http):
         denied(request, "wrong Host")
         return error(421, "This server does not go by that Host. Behind a tunnel, set http.public_url.")
     if origin is not None and (_authority(origin) or "") not in (host.lower(), _authority(http.public_url or "")):

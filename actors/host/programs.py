@@ -8,7 +8,7 @@ from contextlib import suppress
 from fleetlog.events.settings import RUNNER_PACKAGES
 
 # The command that tells whether it is logged in, and the one that logs it in.
-_LOGINS = {
+LOGINS = {
     "claude": ("claude auth status", "claude auth login"),
     "codex": ("codex login status", "codex login"),
     "gh": ("gh auth status", "gh auth login"),
@@ -21,10 +21,10 @@ def check_programs() -> Iterator[tuple[str, str]]:
         if not shutil.which(name):
             package = RUNNER_PACKAGES.get(name)
             yield name, f"not installed ({f'npm install -g {package}' if package else 'agents need it for GitHub'})"
-        elif name in _LOGINS and not _succeeds(_LOGINS[name][0]):
-            yield name, f"not logged in ({_LOGINS[name][1]})"
+        elif name in LOGINS and not _succeeds(LOGINS[name][0]):
+            yield name, f"not logged in ({LOGINS[name][1]})"
         else:
-            yield name, "ready" if name in _LOGINS else "installed"
+            yield name, "ready" if name in LOGINS else "installed"
 
 
 def _succeeds(command: str) -> bool:

@@ -38,13 +38,13 @@ def run_of(instance: Instance, token: str) -> tuple[str, str] | None:
     return (found["agent"], found["run"]) if found and is_signed else None
 
 
-def note_gateway(instance: Instance, url: str) -> None:
-    replace_file(instance.runtime / "gateway.url", url.encode())
+def note_gateway(instance: Instance, url: str, *, for_nodes: bool = False) -> None:
+    replace_file(instance.runtime / ("nodes.url" if for_nodes else "gateway.url"), url.encode())
 
 
-def gateway_url(instance: Instance) -> str | None:
+def gateway_url(instance: Instance, *, for_nodes: bool = False) -> str | None:
     with suppress(FileNotFoundError):
-        return (instance.runtime / "gateway.url").read_text()
+        return (instance.runtime / ("nodes.url" if for_nodes else "gateway.url")).read_text()
     return None
 
 

@@ -16,12 +16,15 @@ FLEET_MARK = "FLEETLOG_FLEET"
 
 
 class Instance:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, head_root: Path | None = None) -> None:
+        """A joined node has a folder of its own, which holds only work."""
         self.root = root.expanduser().resolve()
+        self.head_root = head_root or self.root
         self.id = sha256(os.fsencode(self.root)).hexdigest()[:12]
         self.settings_file = self.root / "fleet.toml"
         self.env_file = self.root / ".env"
         self.vault = self.root / "vault"
+        self.backups = self.root / "backups"
         self.data = self.root / "data"
         self.log_file = self.data / "log.db"
         self.views_file = self.data / "projections.duckdb"
@@ -49,7 +52,7 @@ class Instance:
         prompts = (
             self.root / name for name in ("agents", "CLAUDE.md", "CLAUDE.local.md", ".agents", "work", "volumes")
         )
-        return (self.settings_file, self.env_file, self.data, self.vault, self.runtime.parent, *prompts)
+        return (self.settings_file, self.env_file, self.data, self.backups, self.vault, self.runtime.parent, *prompts)
 
     def volume(self, name: str) -> Path:
         (folder := self.root / "volumes" / name.lower()).mkdir(parents=True, exist_ok=True)

@@ -7,6 +7,7 @@ import psutil
 from msgspec import Struct, field
 
 from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.nodes import Node
 
 
 class Roll(Struct):
@@ -15,6 +16,10 @@ class Roll(Struct):
     supervisor: int
     ready: bool = False
     pids: dict[str, int] = field(default_factory=dict)  # "head", "raylet", "log", "projector", "agent/NAME", …
+    nodes: list[Node] = field(default_factory=list)  # of a fleet that other machines can join
+    afar: dict[str, str] = field(
+        default_factory=dict
+    )  # the node of each actor that is not on the head, where its pid counts
 
 
 def write_roll(instance: Instance, roll: Roll) -> None:

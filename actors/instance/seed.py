@@ -19,6 +19,7 @@ def seed_instance(instance: Instance, timezone: str) -> None:
     _seed(instance, handbook, template("handbook.md"))
     _seed(instance, memory, "")
     _seed(instance, (".gitignore",), template("gitignore"))
+    _seed(instance, ("vault/.stignore",), template("stignore"))
     if not read_env_file(instance.env_file).get(API_KEY):
         add_secret(instance, API_KEY, f"fl_{secrets.token_urlsafe(32)}")
     # Last, since this is the file that makes the folder an instance.

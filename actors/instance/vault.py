@@ -13,6 +13,8 @@ from fleetlog.events.vault import IN_VAULT
 
 MAX_NOTE_BYTES = 2**20
 _SUFFIXES = (".md", ".txt")
+# The losing copy, as Syncthing names it, and as Dropbox, Nextcloud and Obsidian Sync do.
+_CONFLICT = re.compile(r"\.sync-conflict-\d|\([^/]*conflicted copy", re.IGNORECASE)
 
 
 def read_note(root: Path, path: str) -> str | None:
@@ -41,6 +43,8 @@ def path_in(instance: Instance, typed: str) -> str:
     path = file.relative_to(root)
     if any(part.startswith(".") for part in path.parts) or path.suffix.lower() not in _SUFFIXES:
         raise Refused(f"{spelled} is not a note. A note ends in .md or .txt, and is in no hidden folder.")
+    if _CONFLICT.search(path.name):
+        raise Refused(f"{spelled} is a conflict file that a sync left. Use the note itself.")
     if any(folder.suffix.lower() in _SUFFIXES and not (root / folder).is_dir() for folder in path.parents):
         raise Refused(f"{spelled} would make a folder of a note's name. Put it beside that note.")
     return IN_VAULT + path.as_posix()
@@ -65,7 +69,16 @@ def stamp(file: str | Path) -> str | None:
 
 
 def scan(instance: Instance) -> list[str]:
-    """Every note, from the instance. Links are not followed."""
+    """Every note, from the instance."""
+    return [path for path in _files(instance) if not _CONFLICT.search(path)]
+
+
+def conflicts(instance: Instance) -> list[str]:
+    return sorted(filter(_CONFLICT.search, _files(instance)))
+
+
+def _files(instance: Instance) -> list[str]:
+    """Links are not followed."""
     found, folders = [], [(str(instance.vault), IN_VAULT)]
     for folder, prefix in folders:
         with suppress(OSError), os.scandir(folder) as entries:

@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.checkups import next_checkup
 from fleetlog.actors.operations.situation import situation_of
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
@@ -24,7 +25,7 @@ _POLL_S = 0.1
 
 
 class Entry(Struct, frozen=True, kw_only=True):
-    kind: Literal["heartbeat", "poll", "digest", "task", "script"]
+    kind: Literal["heartbeat", "poll", "digest", "checkup", "task", "script"]
     name: str
     every: str | None
     next: datetime | None  # None where it is not known, or never comes unaided
@@ -79,6 +80,9 @@ def schedule(caller: Caller) -> list[Entry]:
     if time := settings.telegram.digest:
         following = next_time(f"{time[3:]} {time[:2]} * * *", now, now, caller.zone)
         entries.append(Entry(kind="digest", name="Post the digest", every="daily", next=following))
+    entries.append(
+        Entry(kind="checkup", name="Run doctor", every=str(settings.fleet.checkup), next=next_checkup(caller))
+    )
     entries += [
         Entry(
             kind="script" if task.spec.script else "task",

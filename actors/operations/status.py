@@ -10,8 +10,9 @@ from msgspec import Struct
 
 from fleetlog.actors.instance.access import gateway_url
 from fleetlog.actors.instance.health import Health, read_health
+from fleetlog.actors.instance.nodes import Node, nodes_with
 from fleetlog.actors.instance.roll import Roll, read_roll, supervisor
-from fleetlog.actors.instance.vault import read_note
+from fleetlog.actors.instance.vault import conflicts, read_note
 from fleetlog.actors.operations.board import status_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.custody.held import held_items
@@ -40,6 +41,7 @@ class AgentStatus(Struct, frozen=True, kw_only=True):
     name: str
     state: Literal["working", "idle", "starting", "asleep", "down"]
     pid: int | None
+    node: str | None  # where that is not the head
     runner: str
     model: str | None
     runs: list[str]  # those that are open
@@ -68,6 +70,7 @@ class Status(Struct, frozen=True, kw_only=True):
     connectors: list[Health]
     approvals: list[str]  # the requests that wait
     processes: dict[str, int]
+    nodes: list[Node]  # of a fleet that other machines can join
 
 
 def fleet_status(caller: Caller) -> Status:
@@ -80,8 +83,13 @@ def fleet_status(caller: Caller) -> Status:
     problems = _problems(caller, control, board)
     if is_live and not (roll and roll.ready and "log" in roll.pids):
         problems.append("The fleet is starting, or restarting Ray.")
+    problems += [
+        f"No node has the label {own.node}, so {name} runs on the head. Run `fleetlog join` with that label."
+        for name, own in caller.settings.agents.items()
+        if roll and own.node and not nodes_with(own.node, roll.nodes, name)
+    ]
     connectors = read_health(instance) if is_live else []
-    problems += [f"{health.name}: {trouble}" for health in connectors if (trouble := _trouble(health, now))]
+    problems += [f"{health.name}: {trouble}" for health in connectors if (trouble := trouble_of(health, now))]
     try:
         found, lag = glance(caller, Activity(now - timedelta(days=1), caller.log.head()))
     except Refused as refusal:
@@ -110,7 +118,8 @@ def fleet_status(caller: Caller) -> Status:
         issues=watched(caller, situation),
         connectors=[health for health in connectors if health.stalls_at or health.problem],
         approvals=list(folds.add(Approvals()).waiting),
-        processes=roll.pids if roll else {},
+        processes={name: pid for name, pid in roll.pids.items() if name not in roll.afar} if roll else {},
+        nodes=roll.nodes if roll else [],
     )
 
 
@@ -134,6 +143,7 @@ def _agent(
         name=inbox.agent,
         state="down" if not running else awake if is_awake else "starting" if inbox.work else "asleep",
         pid=pid,
+        node=roll.afar.get(agent_stream(inbox.agent)) if roll else None,
         runner=own.runner,
         model=own.model,
         runs=runs,
@@ -160,7 +170,12 @@ def _notes(caller: Caller) -> list[str]:
     return notes
 
 
-def _trouble(health: Health, now: datetime) -> str | None:
+def conflicts_told(copies: list[str]) -> str:
+    names = ", ".join(copies[:_FAILURES_SHOWN]) + " and more" * bool(copies[_FAILURES_SHOWN:])
+    return f"A sync left conflict files, which no agent is shown: {names}. Merge each into its note, and delete it."
+
+
+def trouble_of(health: Health, now: datetime) -> str | None:
     if health.problem or not health.stalls_at or now < health.stalls_at:
         return health.problem
     return "Its poll has stalled. It recovers by itself; if that lasts, check the network."
@@ -182,6 +197,8 @@ def _problems(caller: Caller, control: Control, board: Board) -> list[str]:
     if len(failing) > _FAILURES_SHOWN:
         problems.append(f"{len(failing) - _FAILURES_SHOWN} more tasks have failed. `fleetlog task list` shows them.")
     problems += refused_writes(caller, board)
+    if not caller.is_past and (copies := conflicts(caller.instance)):
+        problems.append(conflicts_told(copies))
     if not caller.is_past and (free := shutil.disk_usage(caller.instance.data).free) < _LOW_DISK_BYTES:
         problems.append(f"The disk of {caller.instance.data} has {free // 2**20} MiB left. Free some space.")
     return problems

@@ -25,6 +25,7 @@ class Briefing(Struct, frozen=True):
     token: str | None  # for that
     endpoint: Endpoint | None  # of the api runner's model
     layers: list[Layer]
+    problem: str | None = None  # which came up once the start was recorded, and fails the run
 
 
 def brief(instance: Instance, log: LogFile, recorder: Recorder, agent: str, append: Append) -> Briefing:

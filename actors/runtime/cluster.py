@@ -1,4 +1,4 @@
-"""Ray. No other file imports it, and nothing starts it but `start`, which keeps it on loopback."""
+"""Ray. No other file imports it, and it stays on loopback unless it is given an address."""
 
 import gc
 import logging
@@ -7,10 +7,13 @@ import runpy
 import site
 import socket
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+
+from fleetlog.actors.instance.nodes import NODE_TOKEN, Address, Node, Unwelcome
 
 _SWITCHES = {
     # Without these, Ray asks a public DNS address for its own IP and reports its usage.
@@ -21,6 +24,9 @@ _SWITCHES = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     # A worker's title would overwrite the environment by which its process is found again.
     "SPT_NOENV": "1",
+    # Its own log files would grow to 2.5 GB each.
+    "RAY_ROTATION_MAX_BYTES": str(2**21),
+    "RAY_ROTATION_BACKUP_COUNT": "1",
 }
 _SYSTEM_CONFIG = {
     "enable_worker_prestart": False,
@@ -33,6 +39,7 @@ _SYSTEM_CONFIG = {
     # The raylet holds each agent's standard input open, so an idle one ends with it.
     "enable_pipe_based_agent_to_parent_health_check": True,
 }
+_STORE_BYTES = 100 * 2**20
 # At Python's 700, a new process spends a fifth of its imports on collections that find nothing.
 _COLLECT_AFTER_OBJECTS = 50_000
 
@@ -41,42 +48,126 @@ class ActorDied(Exception):
     """The call may or may not have been carried out."""
 
 
-def start(folder: Path) -> list[int]:
+def start(folder: Path, listen: Address | None = None, token: str | None = None, patience_s: float = 30) -> list[int]:
     """Start a Ray of this process's own in a short, private folder. Returns the pids that it cannot live without.
 
     Call it on the main thread: Ray's processes die with the thread that started them.
     """
-    home = folder / "home"
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # Ray probes cloud metadata addresses unless it finds this file.
-    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-    for name in [name for name in os.environ if name.startswith("RAY_")]:
-        del os.environ[name]
-    os.environ.update(_SWITCHES, PYTHONUSERBASE=site.getuserbase(), HOME=str(home))
-    # Ray puts the working directory on its workers' import path.
-    os.chdir(home)
-
-    _load_ray()
+    _prepare(folder, token, {"RAY_GCS_SERVER_PORT": str(listen.port)} if listen else {})
     import ray
-    from ray._private.node import Node
 
-    # Three helper processes that a fleet never uses, and that cost 140 MiB.
-    for helper in ("start_api_server", "start_monitor", "start_log_monitor"):
-        setattr(Node, helper, lambda *_, **__: None)
-    _lighten_raylet()
+    # A node that misses three checks is dead, and one that has lost the head for as long ends itself.
+    among_nodes = {
+        "health_check_initial_delay_ms": 5000,
+        "health_check_period_ms": int(patience_s * 50),
+        "health_check_timeout_ms": int(patience_s * 300),
+        "health_check_failure_threshold": 3,
+        "gcs_rpc_server_reconnect_timeout_s": max(int(patience_s), 1),
+    }
     ray.init(
         address="local",
         num_gpus=0,
         include_dashboard=False,
-        object_store_memory=100 * 2**20,
+        object_store_memory=_STORE_BYTES,
         log_to_driver=False,
         logging_level=logging.ERROR,
-        _node_ip_address="127.0.0.1",
+        _node_ip_address=listen.host if listen else "127.0.0.1",
         _temp_dir=str(folder),
-        _system_config=_SYSTEM_CONFIG,
+        _system_config=_SYSTEM_CONFIG | (among_nodes if listen else {}),
     )
     node: Any = ray._private.worker.global_worker.node
     return [info.process.pid for kind in ("gcs_server", "raylet") for info in node.all_processes[kind]]
+
+
+def join(folder: Path, head: Address, token: str | None, name: str, labels: Mapping[str, str]) -> int:
+    """As `start`, but become a node of another Ray. Returns the raylet's pid."""
+    own = head.reached_from()
+    _prepare(folder, token, {})
+    from ray._private.node import Node as RayNode
+    from ray._private.parameter import RayParams
+    from ray.exceptions import AuthenticationError
+
+    wishes = RayParams(
+        gcs_address=str(head),
+        node_ip_address=own,
+        node_name=name,
+        labels=dict(labels),
+        num_gpus=0,
+        object_store_memory=_STORE_BYTES,
+        temp_dir=str(folder),
+        include_dashboard=False,
+    )
+    try:
+        import_module("ray._raylet").GcsClient(address=str(head)).check_alive([], timeout=10)
+        node: Any = RayNode(wishes, head=False, shutdown_at_exit=False)
+    except AuthenticationError:
+        raise Unwelcome(f"{head} refuses the token. Give the value of {NODE_TOKEN} in the head's .env.") from None
+    except RuntimeError as error:
+        if "Version mismatch" in str(error):
+            raise Unwelcome(f"{' '.join(str(error).split())} Install the same Python and Fleetlog on both.") from None
+        raise
+    return int(node.all_processes["raylet"][0].process.pid)
+
+
+def attach(folder: Path, head: Address, token: str | None) -> int:
+    """As `join`, and drive that cluster. The fleet's own actors then stay on this machine's node."""
+    raylet = join(folder, head, token, name := f"{socket.gethostname()}-{os.getpid()}", {})
+    import ray
+
+    ray.init(
+        address=str(head),
+        log_to_driver=False,
+        logging_level=logging.ERROR,
+        _node_ip_address=head.reached_from(),
+        _node_name=name,
+    )
+    return raylet
+
+
+def nodes() -> list[Node]:
+    """Those that are alive."""
+    import ray
+
+    return [
+        Node(
+            id=each["NodeID"],
+            name=each["NodeName"],
+            address=each["NodeManagerAddress"],
+            labels={key: value for key, value in each["Labels"].items() if not key.startswith("ray.io/")},
+        )
+        for each in ray.nodes()  # type: ignore[no-untyped-call]
+        if each["Alive"]
+    ]
+
+
+def this_node() -> str:
+    import ray
+
+    return ray.get_runtime_context().get_node_id()
+
+
+def _prepare(folder: Path, token: str | None, variables: Mapping[str, str]) -> None:
+    home = folder / "home"
+    (home / ".ray").mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Ray probes cloud metadata addresses unless it finds this file.
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    for name in [name for name in os.environ if name.startswith("RAY_")]:
+        del os.environ[name]
+    if token:
+        (home / ".ray/auth_token").write_text(token)
+        # An actor gives the operator's HOME back to its runs, and Ray must still find the file.
+        os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN_PATH=str(home / ".ray/auth_token"))
+    os.environ.update({**_SWITCHES, **variables}, PYTHONUSERBASE=site.getuserbase(), HOME=str(home))
+    # Ray puts the working directory on its workers' import path.
+    os.chdir(home)
+
+    _load_ray()
+    from ray._private.node import Node as RayNode
+
+    # Three helper processes that a fleet never uses, and that cost 140 MiB.
+    for helper in ("start_api_server", "start_monitor", "start_log_monitor"):
+        setattr(RayNode, helper, lambda *_, **__: None)
+    _lighten_raylet()
 
 
 def _load_ray() -> None:
@@ -94,9 +185,9 @@ def _lighten_raylet() -> None:
     A fleet uses neither agent and each would load Ray, but the raylet needs their processes and waits for their ports.
     """
     from ray._private import services
-    from ray._private.node import Node
+    from ray._private.node import Node as RayNode
 
-    native, start_raylet = import_module("ray._raylet"), Node.start_raylet
+    native, start_raylet = import_module("ray._raylet"), RayNode.start_raylet
 
     def start_lightly(node: Any, *arguments: Any, **options: Any) -> None:
         for port in ("METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN"):
@@ -114,7 +205,7 @@ def _lighten_raylet() -> None:
 
     idle = ["/bin/sh", "-c", "read _"]
     vars(services)["_build_python_executable_command_memory_profileable"] = lambda *_, **__: idle
-    Node.start_raylet = start_lightly  # type: ignore[method-assign, assignment]
+    RayNode.start_raylet = start_lightly  # type: ignore[method-assign, assignment]
 
 
 def _work() -> None:
@@ -127,10 +218,17 @@ def _work() -> None:
 class Actor:
     """A handle, which can be passed to other actors."""
 
-    def __init__(self, kind: type, *arguments: object, comes_back: bool = False) -> None:
+    def __init__(self, kind: type, *arguments: object, comes_back: bool = False, node: str | None = None) -> None:
+        """On this node, unless another is named."""
         import ray
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-        options = {"num_cpus": 0, "max_restarts": -1 if comes_back else 0, "enable_task_events": False}
+        options = {
+            "num_cpus": 0,
+            "max_restarts": -1 if comes_back else 0,
+            "enable_task_events": False,
+            "scheduling_strategy": NodeAffinitySchedulingStrategy(node or this_node(), soft=False),
+        }
         self._handle: Any = ray.remote(kind).options(**options).remote(*arguments)
 
     def call(self, method: str, *arguments: object) -> Any:

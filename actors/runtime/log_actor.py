@@ -9,9 +9,11 @@ from contextlib import suppress
 
 import structlog
 
+from fleetlog.actors.instance.access import gateway_url
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.recorder import Recorder
 from fleetlog.actors.operations.caller import OPERATOR
+from fleetlog.actors.runtime.afar import Provisions, provisions
 from fleetlog.actors.runtime.briefing import Briefing, brief
 from fleetlog.actors.runtime.lines import send_lines
 from fleetlog.actors.runtime.relay import Relay
@@ -30,6 +32,7 @@ class LogActor:
     def __init__(self, instance: Instance, environ: dict[str, str]) -> None:
         send_lines(instance, actor="log")
         self._instance = instance
+        self._environ = environ
         self._log = LogFile(instance.log_file)
         self._recorder = Recorder(instance, self._log, environ, by=OPERATOR)
         self._relay = Relay(self._log.masker, self._log.head())
@@ -124,6 +127,14 @@ class LogActor:
             return brief(self._instance, self._log, self._recorder, agent, append)
         finally:
             self._announce()
+
+    async def provide(self, briefing: Briefing) -> Provisions:
+        """In a thread, since a password manager must never keep the log waiting."""
+        found = await asyncio.to_thread(
+            provisions, briefing, self._environ, gateway_url(self._instance, for_nodes=True)
+        )
+        self._log.masker.learn(found.secrets)
+        return found
 
     async def relay(self, delta: Delta, secrets: frozenset[str]) -> None:
         self._log.masker.learn(secrets)

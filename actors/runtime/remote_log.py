@@ -10,9 +10,11 @@ import structlog
 from msgspec.structs import replace
 
 from fleetlog.actors.instance import secret_providers
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.runtime.afar import on_this_node
 from fleetlog.actors.runtime.briefing import Briefing
 from fleetlog.actors.runtime.cluster import Actor, ActorDied
-from fleetlog.events.errors import StorageFailed
+from fleetlog.events.errors import Refused, StorageFailed
 from fleetlog.events.event import Record
 from fleetlog.events.live import Delta
 from fleetlog.events.log.protocol import Append, Page, Progress, Selection
@@ -20,7 +22,9 @@ from fleetlog.events.text import Text
 
 
 class RemoteLog:
-    def __init__(self, actor: Actor) -> None:
+    def __init__(self, actor: Actor, node: Instance | None = None) -> None:
+        """`node` is the folder of a machine other than the head."""
+        self._node = node
         self._actor = actor
         self._name = uuid4().hex[:16]
         self._appends = count()
@@ -58,7 +62,12 @@ class RemoteLog:
 
     def begin_run(self, agent: str, append: Append) -> Briefing:
         briefing: Briefing = self._call("begin_run", agent, self._keyed(append))
-        return briefing
+        if not self._node:
+            return briefing
+        try:
+            return on_this_node(briefing, self._call("provide", briefing), self._node)
+        except Refused as refusal:
+            return replace(briefing, problem=str(refusal))
 
     def relay(self, delta: Delta) -> None:
         self._actor.tell("relay", delta, secret_providers.revealed)

@@ -34,6 +34,7 @@ def eventually(probe, timeout=60):
 
 
 class Terminal:
+    within = ()  # what each command is started through
     sandboxes = False  # most tests' agents hand files to the test, which a new agent's sandbox would hide
 
     def __init__(self, folder):
@@ -57,7 +58,7 @@ class Terminal:
         if arguments[:2] == ("agent", "create") and not (self.sandboxes or "--sandbox" in arguments):
             arguments += ("--sandbox", "none")
         done = subprocess.run(
-            [FLEETLOG, *map(str, arguments)],
+            [*self.within, FLEETLOG, *map(str, arguments)],
             input=stdin.encode() if isinstance(stdin, str) else stdin or b"",
             env=self.env | (env or {}),
             cwd=cwd or self.folder,
@@ -70,7 +71,7 @@ class Terminal:
         return done
 
     def start(self, *arguments, **options):
-        return psutil.Popen([FLEETLOG, *map(str, arguments)], env=self.env, cwd=self.folder, **options)
+        return psutil.Popen([*self.within, FLEETLOG, *map(str, arguments)], env=self.env, cwd=self.folder, **options)
 
     def json(self, *arguments, **options):
         return json.loads(self(*arguments, "--format", "json", **options).stdout)

@@ -1,7 +1,7 @@
 """The parts of a repository that git runs or obeys on the host, and that an agent must therefore not write."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -51,7 +51,11 @@ def guarded_in(folder: Path, reach: Reach) -> list[Path]:
     own = folder if _is_git_directory(folder) else _directory_at(folder)
     top = own and (_followed(own / "commondir") or own)
     found = [folder / ".git"] if (folder / ".git").is_file() else []
-    for each in _with_nested(top) if top and reach.holds(top) and _is_git_directory(top) else ():
+    is_guarded = top is not None and reach.holds(top) and _is_git_directory(top)
+    # Seen from a worktree, the others come and go during the run, so the folder that holds them all is sealed.
+    mine = [each for each in map(_directory_at, reach.open) if top and each and each.parent == top / "worktrees"]
+    found += [mine[0].parent] if is_guarded and mine else []
+    for each in _with_nested(top, mine) if top and is_guarded else ():
         # A submodule's or a worktree's checkout finds its git directory through a file.
         found += [*_sealed(each), *(file for file in _pointers_to(each) if file.is_file())]
     if link := next((each for each in (folder / ".git", *found) if each.is_symlink() and reach.steers(each)), None):
@@ -74,12 +78,12 @@ def _followed(pointer: Path) -> Path | None:
     return None
 
 
-def _with_nested(folder: Path) -> Iterator[Path]:
+def _with_nested(folder: Path, worktrees: Sequence[Path] = ()) -> Iterator[Path]:
     """A submodule's name can have slashes, and each submodule and worktree has others of its own."""
     is_git = _is_git_directory(folder)
     if is_git:
         yield folder
-    for inner in (folder / "modules", folder / "worktrees") if is_git else folder.iterdir():
+    for inner in (folder / "modules", *(worktrees or [folder / "worktrees"])) if is_git else folder.iterdir():
         if inner.is_dir() and not inner.is_symlink():
             yield from _with_nested(inner)
 

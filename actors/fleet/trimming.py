@@ -1,0 +1,24 @@
+"""Keeps the log lines of a fleet, and Ray's files, from filling a disk."""
+
+import os
+import shutil
+from contextlib import suppress
+
+from fleetlog.actors.instance.folder import Instance
+
+MAX_LINES_BYTES = 10 * 2**20
+WORKER_FILES_KEPT = 300
+
+
+def trim_logs(instance: Instance) -> None:
+    for file in (instance.output_file, instance.runtime / "head.out"):
+        with suppress(OSError):
+            if file.stat().st_size > MAX_LINES_BYTES:
+                # Its writers hold it open, and append.
+                shutil.copyfile(file, f"{file}.1")
+                os.truncate(file, 0)
+    # Each life of an actor leaves three, and Ray removes none.
+    with suppress(OSError):
+        files = list((instance.runtime / "ray/session_latest/logs").glob("*worker*"))
+        for file in sorted(files, key=os.path.getmtime)[:-WORKER_FILES_KEPT] if files[WORKER_FILES_KEPT:] else ():
+            file.unlink()

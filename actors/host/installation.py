@@ -1,0 +1,64 @@
+"""Upgrading Fleetlog from wherever it was installed."""
+
+import json
+import shutil
+import subprocess
+import sys
+from importlib.metadata import distribution
+from importlib.util import find_spec
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from msgspec import Struct
+
+from fleetlog.actors.host.git import git
+from fleetlog.events.errors import Refused
+
+
+class Upgrade(Struct, frozen=True):
+    source: str
+    commands: list[list[str]]
+
+    def carry_out(self) -> None:
+        for argv in self.commands:
+            if subprocess.run(argv, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode:
+                raise Refused(f"`{Path(argv[0]).name}` failed, as it says above. Mend that, and update again.")
+
+
+def planned_upgrade() -> Upgrade:
+    """From what the installer recorded (PEP 610)."""
+    if not (recorded := distribution("fleetlog").read_text("direct_url.json")):
+        return Upgrade("a package index", _install("fleetlog{extras}"))
+    origin = json.loads(recorded)
+    url, vcs = origin["url"], origin.get("vcs_info")
+    if vcs:
+        url = f"{vcs['vcs']}+{url}{'@' + vcs['requested_revision'] if vcs.get('requested_revision') else ''}"
+    if vcs or not url.startswith("file:"):
+        return Upgrade(url, _install(f"fleetlog{{extras}} @ {url}"))
+    if not (path := Path(unquote(urlsplit(url).path))).exists():
+        raise Refused(f"Fleetlog was installed from {path}, which is gone. Install it again from its new place.")
+    is_editable = origin.get("dir_info", {}).get("editable")
+    pull = [["git", "-C", str(path), "pull", "--ff-only", "--quiet"]] if _has_upstream(path) else []
+    return Upgrade(str(path), pull + _install(*["--editable"] * bool(is_editable), f"{path}{{extras}}"))
+
+
+def _has_upstream(path: Path) -> bool:
+    try:
+        return (path / ".git").exists() and bool(git(path, "rev-parse", "@{upstream}"))
+    except Refused:
+        return False
+
+
+def _install(*wanted: str) -> list[list[str]]:
+    """A new commit can have the old version, so the package is installed anew even then."""
+    *flags, name = wanted
+    name, uv = name.replace("{extras}", "[voice]" if find_spec("faster_whisper") else ""), shutil.which("uv")
+    if uv and Path(sys.prefix, "uv-receipt.toml").exists():
+        return [[uv, "tool", "upgrade", "--quiet", "--reinstall-package", "fleetlog", "fleetlog"]]
+    if uv:
+        anew = ("--upgrade-package", "fleetlog", "--reinstall-package", "fleetlog")
+        return [[uv, "pip", "install", "--quiet", "--python", sys.executable, *anew, *flags, name]]
+    if not find_spec("pip"):
+        raise Refused("Neither uv nor pip is at hand. Put uv on your PATH.")
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--upgrade"]
+    return [[*pip, *flags, name], [*pip, "--force-reinstall", "--no-deps", *flags, name]]

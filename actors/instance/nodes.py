@@ -1,0 +1,80 @@
+"""The machines of a fleet, and which of them an agent belongs on."""
+
+import socket
+from collections.abc import Sequence
+from typing import Self
+from zlib import crc32
+
+from msgspec import Struct
+
+from fleetlog.events.errors import Refused
+
+NODE_TOKEN = "FLEETLOG_NODE_TOKEN"
+# A joined node's actors find its folder and its operator's home in these.
+NODE_DIR, NODE_HOME = "FLEETLOG_NODE_DIR", "FLEETLOG_NODE_HOME"
+DEFAULT_NODE_DIR = "~/.fleetlog-node"
+UNWELCOME = 78  # the exit code of a process that met `Unwelcome`
+_PORT = 6379  # as is usual for Ray
+
+
+class Unwelcome(Refused):
+    """Trying again would not help."""
+
+
+class Address(Struct, frozen=True):
+    host: str  # IPv4
+    port: int
+
+    @classmethod
+    def of(cls, typed: str) -> Self:
+        host, colon, port = typed.strip().partition(":")
+        if not host or (colon and not (port.isdecimal() and len(port) < 6 and 0 < int(port) < 2**16)):
+            raise Refused(f"{typed[:80]!r} is not an address. Write it as HOST or HOST:PORT, such as 10.0.0.5:{_PORT}.")
+        try:
+            return cls(socket.gethostbyname(host), int(port or _PORT))
+        except (OSError, UnicodeError):
+            raise Refused(f"There is no host {host[:80]!r}. Give its IPv4 address.") from None
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+    def must_be_free_here(self) -> None:
+        if self.host == "0.0.0.0":
+            raise Refused(
+                "Other machines are told this address, so it cannot be 0.0.0.0. Give the one that they reach."
+            )
+        try:
+            socket.create_server((self.host, self.port)).close()
+        except OSError as error:
+            raise Refused(
+                f"Cannot listen on {self}: {error.strerror}. Give an address of this machine, and a free port."
+            ) from None
+
+    def reached_from(self) -> str:
+        """This machine's own address on the way there."""
+        try:
+            with socket.create_connection((self.host, self.port), 5) as connection:
+                return str(connection.getsockname()[0])
+        except OSError as error:
+            raise Refused(
+                f"Nothing answers at {self} ({error.strerror or error}). Is it up, and listening there?"
+            ) from None
+
+
+class Node(Struct, frozen=True, kw_only=True):
+    id: str
+    name: str
+    address: str
+    labels: dict[str, str]
+    is_head: bool = False
+
+    def has(self, label: str) -> bool:
+        key, _, value = label.partition("=")
+        return label == self.name.lower() or (key in self.labels and value in ("", self.labels[key]))
+
+
+def nodes_with(label: str | None, nodes: Sequence[Node], agent: str) -> list[Node]:
+    """In an order of each agent's own, which spreads them."""
+    return sorted(
+        (node for node in nodes if label and node.has(label)), key=lambda node: crc32(f"{agent} {node.name}".encode())
+    )
