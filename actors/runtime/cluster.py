@@ -111,7 +111,7 @@ def join(folder: Path, head: Address, token: str | None, name: str, labels: Mapp
 
 def attach(folder: Path, head: Address, token: str | None) -> int:
     """As `join`, and drive that cluster. The fleet's own actors then stay on this machine's node."""
-    raylet = join(folder, head, token, name := f"{socket.gethostname()}-{os.getpid()}", {})
+    raylet = join(folder, head, token, socket.gethostname(), {})
     import ray
 
     ray.init(
@@ -119,7 +119,7 @@ def attach(folder: Path, head: Address, token: str | None) -> int:
         log_to_driver=False,
         logging_level=logging.ERROR,
         _node_ip_address=head.reached_from(),
-        _node_name=name,
+        _temp_dir=str(folder),  # which picks its own node among any on this machine
     )
     return raylet
 

@@ -11,7 +11,8 @@ from tests.support.terminal import FLEETLOG
 ASKING = {
     "bash": 'eval "$(fleetlog completion bash)"; read -ra COMP_WORDS <<<"$LINE"; COMP_CWORD=$((${#COMP_WORDS[@]} - 1))'
     '; _fleetlog_completion fleetlog; echo "${COMPREPLY[@]}"',
-    "zsh": 'compdef() {}; _arguments() { echo ${(M)${=1//[\\"()]/ }:#[[:alnum:]-]*} }; eval "$(fleetlog completion zsh)"'
+    "zsh": 'compdef() {}; _arguments() { echo ${(M)${=1//[\\"()]/ }:#[[:alnum:]-]*} }'
+    '; eval "$(fleetlog completion zsh)"'
     "; words=(${=LINE}); CURRENT=$#words; _fleetlog_completion",
     "fish": "fleetlog completion fish | source; complete --do-complete $LINE",
 }

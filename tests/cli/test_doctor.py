@@ -17,10 +17,13 @@ def test_a_sound_instance_passes_with_versions_models_and_logins(fleetlog, model
     models.hire(fleetlog, "ada", "claude")
     models.provide(fleetlog)
     fleetlog.command_agent("bo", runner="api", model="ollama:qwen3:8b")
+    fleetlog.command_agent("cy", runner="api", model="medium")
     with BotApi() as telegram:
         telegram.connect(fleetlog)
         told = fleetlog("doctor").stdout
-    assert all(each in told for each in ("(Claude Code)", "and logged in", "ollama has qwen3:8b", "It is @"))
+    assert all(
+        each in told for each in ("(Claude Code)", "and logged in", "ollama has qwen3:8b", "anthropic has", "It is @")
+    )
 
 
 def test_each_fault_is_named_with_its_fix(fleetlog, models):
@@ -28,7 +31,7 @@ def test_each_fault_is_named_with_its_fix(fleetlog, models):
     fleetlog.set("agents.ada.env.CLAUDE_CODE_OAUTH_TOKEN", '""')
     models.provide(fleetlog)
     fleetlog.command_agent("bo", runner="api", model="ollama:qwen3:8c")
-    fleetlog.command_agent("cy", runner="api", model="ollama:qwen3:8b", env={"STAND_IN_KEY": "wrong-" + KEY[::-1]})
+    fleetlog.command_agent("cy", runner="api", model="medium", env={"STAND_IN_KEY": "wrong-" + KEY[::-1]})
     fleetlog.command_agent("di", "true", node="gpu")
     fleetlog.command_agent("ed", "true")
     fleetlog.set("agents.ed.command", "no-such-program")

@@ -150,6 +150,10 @@ class Handler(Quiet):
         quota = self.server.quota
         if self.path == "/api/tags":
             return self.reply(200, {"models": [{"name": "nomic-embed-text:latest"}, {"name": "qwen3:8b"}]})
+        if self.path.startswith("/v1/models"):
+            is_known = self.headers["x-api-key"] == KEY and self.headers["anthropic-version"]
+            listed = {"data": [{"id": MODELS[0].partition(":")[2]}]}
+            return self.reply(200, listed) if is_known else self.refuse(401, "authentication_error")
         if self.path != "/api/oauth/usage":
             return self.refuse(404, "not_found_error")
         if self.headers["authorization"] != f"Bearer {KEY}" or self.headers["anthropic-beta"] != "oauth-2025-04-20":

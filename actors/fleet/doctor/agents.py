@@ -115,7 +115,7 @@ def _model(endpoint: Endpoint, key: str | None) -> str:
         raise Refused(
             f"{endpoint.provider} has no model {endpoint.model}.{did_you_mean(endpoint.model, names) or way_out}"
         )
-    return f"{endpoint.provider} has {endpoint.model}{', and takes the key' if key else ''}."
+    return f"{endpoint.provider} has {endpoint.model}."
 
 
 def sandbox(caller: Caller, agent: str) -> str:

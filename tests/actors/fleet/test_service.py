@@ -30,7 +30,7 @@ ANOTHERS_RAY = """
 import sys, ray
 where = {"_node_ip_address": "127.0.0.1", "_temp_dir": sys.argv[1], "labels": {"zone": "barn"}}
 started = ray.init(address="local", num_cpus=0, num_gpus=0, include_dashboard=False, object_store_memory=2**27, **where)
-print(started["gcs_address"], flush=True)
+print(started.address_info["gcs_address"], flush=True)
 sys.stdin.read()
 """
 
@@ -56,7 +56,7 @@ def test_on_an_existing_ray_it_tells_systemd_reports_trouble_and_serves_metrics(
     add_secret(fleetlog.instance, NODE_TOKEN, "of-that-ray")
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(f"\0{(name := f'fleetlog-test-{os.getpid()}')}")
-        systemd.settimeout(120)
+        systemd.settimeout(60)
         fleetlog.env |= {"NOTIFY_SOCKET": f"@{name}", "WATCHDOG_USEC": "2000000"}
         service, heard = fleetlog.start("up", "--ray", ray, "--port", 0), iter(lambda: systemd.recv(100), None)
         assert next(state for state in heard if state != b"WATCHDOG=1") == b"READY=1"
@@ -67,7 +67,8 @@ def test_on_an_existing_ray_it_tells_systemd_reports_trouble_and_serves_metrics(
         assert "vault: A sync left conflict files" in said(fleetlog, wait_for(fleetlog, "alert.raised").text)
         fleetlog.set("fleet.checkup", "24h")
 
-        assert httpx2.get(url := f"{address(fleetlog)}/metrics").status_code == 401
+        url = f"{address(fleetlog)}/metrics"
+        assert httpx2.get(url).status_code == 401
         key = read_env_file(fleetlog.instance.env_file)[API_KEY]
         families = text_string_to_metric_families(
             httpx2.get(url, headers={"authorization": f"Bearer {key}"}, timeout=60).text
