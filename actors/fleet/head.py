@@ -87,17 +87,16 @@ def lead(instance: Instance) -> int:
     return 0
 
 
-def _start_ray(caller: Caller) -> dict[str, int]:
+def _start_ray(caller: Caller) -> cluster.Vitals:
     among, folder = caller.settings.cluster, caller.instance.runtime / "ray"
     token = caller.recorder.secret(NODE_TOKEN) if among.listen or among.ray else None
     if among.ray:
-        return {"raylet": cluster.attach(folder, Address.of(among.ray), token)}
+        return cluster.attach(folder, Address.of(among.ray), token)
     if among.listen and not token:
         raise Refused(f"{NODE_TOKEN} has no value, and Ray must not listen without one")
-    gcs, raylet = cluster.start(
+    return cluster.start(
         folder, Address.of(among.listen) if among.listen else None, token, among.patience.total_seconds()
     )
-    return {"gcs": gcs, "raylet": raylet}
 
 
 def _watch_vault(instance: Instance) -> None:

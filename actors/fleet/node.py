@@ -86,14 +86,17 @@ def _stay(head: str, name: str, labels: str) -> int:
     send_lines(instance, actor="node")
     try:
         token = sys.stdin.readline().strip()
-        raylet = psutil.Process(
-            cluster.join(instance.runtime / "ray", Address.of(head), token, name, json.loads(labels))
-        )
+        vitals = [
+            psutil.Process(pid)
+            for pid in cluster.join(
+                instance.runtime / "ray", Address.of(head), token, name, json.loads(labels)
+            ).values()
+        ]
     except Refused as refusal:
         print(refusal, flush=True)
         return UNWELCOME if isinstance(refusal, Unwelcome) else 1
     structlog.get_logger().info("joined", head=head, name=name)
-    while is_alive(raylet):
+    while all(map(is_alive, vitals)):
         if select.select([sys.stdin], [], [], _TICK_S)[0]:  # its parent is gone
             clear(instance)
     print(f"The head at {head} is gone, or has given this node up.", flush=True)

@@ -6,6 +6,7 @@ import os
 import runpy
 import site
 import socket
+import subprocess
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from fleetlog.actors.instance.nodes import NODE_TOKEN, Address, Node, Unwelcome
+from fleetlog.actors.runtime import forks
 
 _SWITCHES = {
     # Without these, Ray asks a public DNS address for its own IP and reports its usage.
@@ -39,21 +41,28 @@ _SYSTEM_CONFIG = {
     # The raylet holds each agent's standard input open, so an idle one ends with it.
     "enable_pipe_based_agent_to_parent_health_check": True,
 }
+# What most actors need, which their common parent loads for them.
+_PRELOADED = tuple(
+    f"fleetlog.actors.{name}" for name in ("fleet.lives", "runtime.log_actor", "agent.agent", "agent.runners.registry")
+)
 _STORE_BYTES = 100 * 2**20
 # At Python's 700, a new process spends a fifth of its imports on collections that find nothing.
 _COLLECT_AFTER_OBJECTS = 50_000
+
+
+Vitals = dict[str, int]  # the pids that a Ray cannot live without
 
 
 class ActorDied(Exception):
     """The call may or may not have been carried out."""
 
 
-def start(folder: Path, listen: Address | None = None, token: str | None = None, patience_s: float = 30) -> list[int]:
-    """Start a Ray of this process's own in a short, private folder. Returns the pids that it cannot live without.
+def start(folder: Path, listen: Address | None = None, token: str | None = None, patience_s: float = 30) -> Vitals:
+    """Start a Ray of this process's own in a short, private folder.
 
     Call it on the main thread: Ray's processes die with the thread that started them.
     """
-    _prepare(folder, token, {"RAY_GCS_SERVER_PORT": str(listen.port)} if listen else {})
+    parent = _prepare(folder, token, {"RAY_GCS_SERVER_PORT": str(listen.port)} if listen else {})
     import ray
 
     # A node that misses three checks is dead, and one that has lost the head for as long ends itself.
@@ -76,13 +85,14 @@ def start(folder: Path, listen: Address | None = None, token: str | None = None,
         _system_config=_SYSTEM_CONFIG | (among_nodes if listen else {}),
     )
     node: Any = ray._private.worker.global_worker.node
-    return [info.process.pid for kind in ("gcs_server", "raylet") for info in node.all_processes[kind]]
+    gcs, raylet = (node.all_processes[kind][0].process.pid for kind in ("gcs_server", "raylet"))
+    return {"gcs": gcs, "raylet": raylet, "forks": parent}
 
 
-def join(folder: Path, head: Address, token: str | None, name: str, labels: Mapping[str, str]) -> int:
-    """As `start`, but become a node of another Ray. Returns the raylet's pid."""
+def join(folder: Path, head: Address, token: str | None, name: str, labels: Mapping[str, str]) -> Vitals:
+    """As `start`, but become a node of another Ray."""
     own = head.reached_from()
-    _prepare(folder, token, {})
+    parent = _prepare(folder, token, {})
     from ray._private.node import Node as RayNode
     from ray._private.parameter import RayParams
     from ray.exceptions import AuthenticationError
@@ -106,12 +116,12 @@ def join(folder: Path, head: Address, token: str | None, name: str, labels: Mapp
         if "Version mismatch" in str(error):
             raise Unwelcome(f"{' '.join(str(error).split())} Install the same Python and Fleetlog on both.") from None
         raise
-    return int(node.all_processes["raylet"][0].process.pid)
+    return {"raylet": node.all_processes["raylet"][0].process.pid, "forks": parent}
 
 
-def attach(folder: Path, head: Address, token: str | None) -> int:
+def attach(folder: Path, head: Address, token: str | None) -> Vitals:
     """As `join`, and drive that cluster. The fleet's own actors then stay on this machine's node."""
-    raylet = join(folder, head, token, socket.gethostname(), {})
+    vitals = join(folder, head, token, socket.gethostname(), {})
     import ray
 
     ray.init(
@@ -121,7 +131,7 @@ def attach(folder: Path, head: Address, token: str | None) -> int:
         _node_ip_address=head.reached_from(),
         _temp_dir=str(folder),  # which picks its own node among any on this machine
     )
-    return raylet
+    return vitals
 
 
 def nodes() -> list[Node]:
@@ -146,7 +156,8 @@ def this_node() -> str:
     return ray.get_runtime_context().get_node_id()
 
 
-def _prepare(folder: Path, token: str | None, variables: Mapping[str, str]) -> None:
+def _prepare(folder: Path, token: str | None, variables: Mapping[str, str]) -> int:
+    """Returns the pid of the process that workers are forked from."""
     home = folder / "home"
     (home / ".ray").mkdir(mode=0o700, parents=True, exist_ok=True)
     # Ray probes cloud metadata addresses unless it finds this file.
@@ -161,6 +172,13 @@ def _prepare(folder: Path, token: str | None, variables: Mapping[str, str]) -> N
     # Ray puts the working directory on its workers' import path.
     os.chdir(home)
 
+    (path := folder / "forks").unlink(missing_ok=True)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listening:
+        listening.bind(str(path))
+        os.environ[forks.SOCKET] = str(path)
+        listening.listen(256)
+        argv = [sys.executable, "-P", "-m", __name__, str(listening.fileno()), *_PRELOADED]
+        parent = subprocess.Popen(argv, stdin=subprocess.DEVNULL, pass_fds=[listening.fileno()])
     _load_ray()
     from ray._private.node import Node as RayNode
 
@@ -168,6 +186,7 @@ def _prepare(folder: Path, token: str | None, variables: Mapping[str, str]) -> N
     for helper in ("start_api_server", "start_monitor", "start_log_monitor"):
         setattr(RayNode, helper, lambda *_, **__: None)
     _lighten_raylet()
+    return parent.pid
 
 
 def _load_ray() -> None:
@@ -180,7 +199,7 @@ def _load_ray() -> None:
 
 
 def _lighten_raylet() -> None:
-    """Have workers start in `_work`, and put idle programs in place of the dashboard and runtime environment agents.
+    """Have workers be forks, and put idle programs in place of the dashboard and runtime environment agents.
 
     A fleet uses neither agent and each would load Ray, but the raylet needs their processes and waits for their ports.
     """
@@ -196,9 +215,9 @@ def _lighten_raylet() -> None:
         # This port must be a real one. It is held and never listened on, so that no other program can answer there.
         held = socket.socket()
         held.bind(("127.0.0.1", 0))
-        # The raylet runs `python SETUP_WORKER_PATH WORKER_PATH`, and -P keeps this folder off the import path.
+        # The raylet runs `python SETUP_WORKER_PATH WORKER_PATH`, and with these flags Python loads no package.
         node._ray_params.update(
-            runtime_env_agent_port=held.getsockname()[1], setup_worker_path="-P", worker_path=__file__
+            runtime_env_agent_port=held.getsockname()[1], setup_worker_path="-IS", worker_path=forks.__file__
         )
         held.detach()
         start_raylet(node, *arguments, **options)
@@ -209,8 +228,6 @@ def _lighten_raylet() -> None:
 
 
 def _work() -> None:
-    """Be one of Ray's workers. Its own launcher would load Ray, only to start another Python that loads it again."""
-    _load_ray()
     sys.argv = [argument for argument in sys.argv if not argument.startswith("--language=")]
     runpy.run_module("ray._private.workers.default_worker", run_name="__main__")
 
@@ -254,4 +271,7 @@ class Actor:
 
 
 if __name__ == "__main__":
-    _work()
+    _load_ray()
+    for module in sys.argv[2:]:
+        import_module(module)
+    forks.serve(socket.socket(fileno=int(sys.argv[1])), _work)
