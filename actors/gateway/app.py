@@ -1,23 +1,19 @@
 """Every route of the gateway."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from functools import partial
 
 from anyio import to_thread
-from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fleetlog.actors.gateway.api import CALLS
 from fleetlog.actors.gateway.chat import post_chat
 from fleetlog.actors.gateway.guard import Desk, Guard, error
-from fleetlog.actors.gateway.mcp_server import mcp_server
 from fleetlog.actors.gateway.messages import post_message, stream_events
 from fleetlog.actors.gateway.oauth import OAuth
 from fleetlog.actors.gateway.openapi import description
@@ -32,22 +28,24 @@ from fleetlog.events.log.codec import encode
 
 
 class _Mcp:
-    def __init__(self, desk: Desk) -> None:
-        server = mcp_server(desk.instance, lambda context: context.request.state.principal)  # type: ignore[union-attr]
-        # With no sessions, every request shows its credential, and a restart of the gateway ends none.
-        self.sessions = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
+    """The SDK takes a second to load and much memory, so a fleet that may never need it loads it at the first call."""
+
+    def __init__(self, desk: Desk, *, is_needed: bool) -> None:
+        self._desk = desk
+        self._handle = self._load() if is_needed else None
+
+    def _load(self) -> ASGIApp:
+        from fleetlog.actors.gateway.mcp_server import over_http
+
+        return over_http(self._desk.instance)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self.sessions.handle_request(scope, receive, send)
-
-    @asynccontextmanager
-    async def lifespan(self, _app: Starlette) -> AsyncIterator[None]:
-        async with self.sessions.run():
-            yield
+        self._handle = self._handle or await to_thread.run_sync(self._load)
+        await self._handle(scope, receive, send)
 
 
 def application(caller: Caller) -> Starlette:
-    mcp = _Mcp(desk := Desk(caller))
+    mcp = _Mcp(desk := Desk(caller), is_needed=any(own.runner != "command" for own in caller.settings.agents.values()))
     routes = [
         Route("/api/health", lambda _: JSONResponse({"status": "ok"})),
         Route("/metrics", partial(_metrics, desk)),
@@ -65,9 +63,7 @@ def application(caller: Caller) -> Starlette:
         *OAuth(desk).routes(),
     ]
     handlers = {Refused: _refused, HTTPException: _refused}
-    return Starlette(
-        routes=routes, middleware=[Middleware(Guard, desk)], exception_handlers=handlers, lifespan=mcp.lifespan
-    )
+    return Starlette(routes=routes, middleware=[Middleware(Guard, desk)], exception_handlers=handlers)
 
 
 async def _call(desk: Desk, call: Call, request: Request) -> Response:

@@ -11,6 +11,8 @@ from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fleetlog.actors.gateway.principals import Principal
 from fleetlog.actors.gateway.tools.catalogue import TOOLS, is_granted
@@ -81,3 +83,14 @@ def _result(value: object) -> types.CallToolResult:
         image = types.ImageContent(type="image", data=b64encode(value.png).decode(), mime_type="image/png")
         return types.CallToolResult(content=[image, *content])
     return types.CallToolResult(content=content, structured_content=json.loads(text) if text.startswith("{") else None)
+
+
+def over_http(instance: Instance) -> ASGIApp:
+    server = mcp_server(instance, lambda context: context.request.state.principal)  # type: ignore[union-attr]
+
+    async def handle(scope: Scope, receive: Receive, send: Send) -> None:
+        # With no sessions, every request shows its credential, and a restart of the gateway ends none.
+        async with (sessions := StreamableHTTPSessionManager(server, json_response=True, stateless=True)).run():
+            await sessions.handle_request(scope, receive, send)
+
+    return handle
