@@ -7,7 +7,9 @@ import pytest
 
 from fleetlog.actors.host.checks import lint_command
 from fleetlog.actors.host.checks import test_command as command_for_tests
+from fleetlog.actors.operations.tasks import Hold, complete_task
 from fleetlog.actors.operations.workflows.drafts import items_in_answer
+from fleetlog.actors.operations.workflows.drift import coverage
 from fleetlog.actors.operations.workflows.planning import Revision, generate
 from fleetlog.actors.operations.workflows.specs import items_in_spec
 from fleetlog.events.errors import Refused
@@ -79,6 +81,36 @@ def test_a_dependency_outweighs_the_order_of_a_shared_file(named):
     assert graph(f"- Top in `b.py` {named}\n# Setup\n- The base in `b.py`") == [(("b.py",), [2]), (("b.py",), [])]
 
 
+@pytest.mark.parametrize(
+    ("spec", "after"),
+    [
+        ("- [x] Base\n- Top (after: base)\n- Roof (after #2)", [[], [1]]),
+        ("# A\n1. One\n# B\n1. Two\n2. Three (after 1)", [[], [], [2]]),
+        ("- Parse\n- Parse dates\n- Print (after: parse)", [[], [], [1]]),
+        ("- Parse `a`\n- Print (after: parse `a` )", [[], [1]]),
+        ("- Sign in (needs Python 3.11)", [[]]),
+        ("---\ntags:\n- draft\n---\n- One", [[]]),
+        ("# A\n## Step 1\n- a\n## Step 2\n- b\n# B\n## Step 1\n- c\n## **Step 2**\n- d", [[], [1], [], [3]]),
+        ("# Phase 1\n- a\n# Phase 2\n- [x] b\n# Phase 3\n- c", [[], [1]]),
+        ("- a\n" + "".join(f"{'  ' * depth}- b\n" for depth in range(1, 12)) + "- c", [[], []]),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_spec_is_read_as_its_author_sees_it(spec, after):
+    assert [waits for _, waits in graph(spec)] == after
+
+
+def test_drift_counts_an_item_that_was_ticked_once_built_and_takes_no_code_for_a_file(shop):
+    shop.commit({"src/prices.py": ""})
+    generated(shop, spec := "- [ ] Read `prices.py` with `os.path`\n- [ ] Add `tax.py`\n- [x] Pick a name\n")
+    (shop / "SPEC.md").write_text(spec.replace("[ ]", "[x]"))
+    with shop.fleetlog.caller() as caller:
+        for task in ("T-1", "T-2"):
+            complete_task(caller, Hold(task))
+        found = coverage(caller, str(shop.folder))
+    assert [(each.state, each.missing) for each in found.items] == [("built", []), ("files missing", ["tax.py"])]
+
+
 def test_generating_again_changes_only_what_the_spec_changed(shop):
     assert generated(shop, SPEC).added == ["T-1", "T-2", "T-3", "T-4"]
     shop("task", "done", "T-1")
@@ -113,6 +145,7 @@ def test_generating_again_changes_only_what_the_spec_changed(shop):
         ("- One (after #1)", "cycle"),
         ("\n- One\n- Two (after three)", "SPEC.md, line 3: it waits for 'three'"),
         ("- x\n" * 501, "over the limit of 500"),
+        ("- One\n" + "- " * 30 + "Two", "line 2: it is nested too deep"),
         ("x" * 2**21, "may have 1 MiB"),
     ],
     ids=lambda value: value[:20],

@@ -36,8 +36,8 @@ def digest(*parts: str) -> str:
 def path_in_project(typed: str) -> str | None:
     """Normalised, and the folder above it for a pattern. None for what cannot be one."""
     spelled = unicodedata.normalize("NFC", typed.strip().replace("\\", "/"))
-    if re.search(r"[*?]", spelled):
-        spelled = re.split(r"[^/]*[*?]", spelled)[0] or "."
+    if wild := re.search(r"[*?]", spelled):
+        spelled = spelled[: spelled.rfind("/", 0, wild.start()) + 1] or "."
     path = posixpath.normpath(spelled)
     is_outside = path.startswith(("/", "~")) or path.partition("/")[0] == ".."
     return None if not spelled or is_outside or len(path) > 4096 or re.search(r"[\x00-\x1f]", path) else path

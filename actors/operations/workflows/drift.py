@@ -1,5 +1,7 @@
 """How far the finished work is from the spec: by coverage, or by an agent's judgement."""
 
+import posixpath
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -44,6 +46,16 @@ class Drift(Struct, frozen=True, kw_only=True):
     judgement: Judgement | None = None
 
 
+class _Files:
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._known = {".", *paths, *map(posixpath.basename, paths)}
+        self._suffixes = {"", *(posixpath.splitext(path)[1] for path in paths)}
+
+    def lacks(self, named: str) -> bool:
+        """A name with no folder may be in any. It may be code too, as `os.path` is, unless others end as it does."""
+        return named not in self._known and ("/" in named or posixpath.splitext(named)[1] in self._suffixes)
+
+
 def merged_commit(caller: Caller, project: str) -> str:
     """With the work that waits for the operator's branch."""
     mainline = mainline_of(plan) if (plan := fold(caller.log, Board()).workflows.plan_of(project)) else None
@@ -56,7 +68,10 @@ def coverage(caller: Caller, project: str, spec: Path | None = None) -> Drift:
     members = {task: member for plan in plans for task, member in plan.builds.items()}
     has_commit = current_commit(Path(project))
     paths = listed(Path(project), "ls-tree", "-rt", "--name-only", merged_commit(caller, project)) if has_commit else []
-    items = [_covered(item, members, {".", *paths}) for item in items_in_spec(text, name)]
+    open_keys, files = {item.key for item in items_in_spec(text, name)}, _Files(paths)
+    every = ((item, _covered(item, members, files)) for item in items_in_spec(text, name, with_ticked=True))
+    # An item is often ticked once it is built. One that was ticked from the start was never a part of the work.
+    items = [covered for item, covered in every if covered.tasks or item.key in open_keys]
     share = sum(each.state == "built" for each in items) / len(items) if items else None
     named = {task for each in items for task in each.tasks}
     # Of this cycle, and made from the spec, unlike a finding or a task that was added by hand.
@@ -69,12 +84,12 @@ def coverage(caller: Caller, project: str, spec: Path | None = None) -> Drift:
     return Drift(spec=name, coverage=share, items=items + extra)
 
 
-def _covered(item: Item, members: dict[str, Member], paths: set[str]) -> Covered:
+def _covered(item: Item, members: dict[str, Member], files: _Files) -> Covered:
     tasks = [task for task, member in members.items() if item.key in (member.role.key, *member.role.covers)]
     is_done = bool(tasks) and all(members[task].done for task in tasks)
     # An item can name a file in order to have it removed.
     removes = any(word in item.title.said.casefold() for word in ("remove", "delete", "rename", "move", "drop"))
-    missing = [file for file in item.files if file not in paths] if is_done and not removes else []
+    missing = list(filter(files.lacks, item.files)) if is_done and not removes else []
     state: State = "files missing" if missing else "built" if is_done else "open" if tasks else "not planned"
     return Covered(item.title.said, state, tasks, missing)
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from difflib import SequenceMatcher
 from pathlib import Path
 
 from msgspec import Struct
@@ -99,10 +98,10 @@ def _reworded(log: Log, plan: Workflow, items: Sequence[Item]) -> dict[str, str]
     before, keys = set(plan.generated.keys if plan.generated else ()), {item.key for item in items}
     lost = {name: m for name, m in plan.builds.items() if not m.done and m.role.key in before - keys}
     titles, found = {name: _words(string(log, m.spec.title)) for name, m in lost.items()}, dict[str, str]()
+    new = {item.key: _words(item.title.said) for item in items if item.key not in before}
     pairs = (
-        (SequenceMatcher(None, title, _words(item.title.said)).ratio(), item.key, name)
-        for item in items
-        if item.key not in before
+        (2 * len(words & title) / (len(words) + len(title)), key, name)
+        for key, words in new.items()
         for name, title in titles.items()
     )
     for _, key, name in sorted((pair for pair in pairs if pair[0] >= _ALIKE), key=lambda pair: -pair[0]):
@@ -111,8 +110,8 @@ def _reworded(log: Log, plan: Workflow, items: Sequence[Item]) -> dict[str, str]
     return found
 
 
-def _words(title: str) -> list[str]:
-    return title.casefold().split()[:30]
+def _words(title: str) -> set[str]:
+    return set(title.casefold().split()[:30])
 
 
 def _question(log: Log, name: str, text: str, items: Sequence[Item], plan: Workflow | None) -> str:
