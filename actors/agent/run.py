@@ -74,41 +74,15 @@ class Run(Struct):
     is_wanted: bool = True  # whether its task is still on the board
 
     def perform(self, runner: Runner, consumer: Consumer, relay: Callable[[Delta], None], zone: tzinfo) -> Ended:
-        started, allowed = self.opening.started, self.opening.allowance
-        overspent, goes_on = None, False
-
-        def report(step: Step | ReadingRecorded | Delta) -> None:
-            nonlocal overspent, goes_on
-            if isinstance(step, Delta):
-                return relay(step)
-            consumer.append([step], self.seq)
-            if isinstance(step, UsageReported):
-                overspent = allowed.passed_by(step.usage + self.delegated)
-            elif isinstance(step, TextWritten | ToolCalled):
-                goes_on = isinstance(step, ToolCalled)
-            # An answer that is paid for is not thrown away: only a run that would ask the model again is ended.
-            return self.halt("capped", overspent) if overspent and goes_on else None
-
-        message, workdir = self.opening.message, Path(started.workdir)
-        workspace, duty, tip = self.opening.workspace, self.opening.duty, None
-        delivered: Delivered | None = None
+        started, report = self.opening.started, self._reporter(consumer, relay)
+        duty, tip, delivered = self.opening.duty, None, None
         setting = (consumer.setup.settings, self.opening.settings, started.runner, self.briefing.layers)
         outfitter = Outfitter(self.instance, *setting, consumer.log, consumer.name, self.seq)
         try:
-            if message and workdir.is_dir():
-                unpack(consumer.log, workdir, started.trigger, message.attachments)
-            if duty:
-                duty.prepare()
-            elif workspace:
-                workspace.prepare({name: outfitter.resolve(value) for name, value in self.briefing.env.items()})
-            if workspace and (tip := workspace.tip()):
-                report(CheckedOut(run=started.run, branch=workspace.branch, commit=tip))
-            began = time.time()
+            tip, began = self._prepare(consumer, outfitter, report), time.time()
             with outfitter.around(self._request(consumer), report, self.halt) as request:
                 result = self._answer(runner, request, consumer, report, zone)
-                with suppress(Refused, OSError):
-                    if (commit := tip or started.commit) and (diff := changes_since(workdir, commit, began)):
-                        consumer.append([WorkChanged(run=started.run, diff=Text.of(diff))], self.seq)
+                self._record_changes(consumer, tip or started.commit, began)
                 if duty and result.outcome == "ok":
                     delivered = self._deliver(duty, result.reply, request, consumer, report, zone)
         except Replaced:
@@ -123,24 +97,72 @@ class Run(Struct):
         if duty:
             with suppress(Refused, OSError):  # then the worktree stays, and nothing is lost
                 duty.clear_up(result, delivered, is_wanted=self.is_wanted)
-        if result.outcome == "capped" and (reached := allowed.passed_by(result.usage + self.delegated)):
-            result = replace(result, error=reached)
+        return self._ended(result, delivered, tip, consumer.now(), zone)
+
+    def _reporter(self, consumer: Consumer, relay: Callable[[Delta], None]) -> Report:
+        """It records each step, and halts a run that has overspent."""
+        overspent, goes_on = None, False
+
+        def report(step: Step | ReadingRecorded | Delta) -> None:
+            nonlocal overspent, goes_on
+            if isinstance(step, Delta):
+                return relay(step)
+            consumer.append([step], self.seq)
+            if isinstance(step, UsageReported):
+                overspent = self.opening.allowance.passed_by(step.usage + self.delegated)
+            elif isinstance(step, TextWritten | ToolCalled):
+                goes_on = isinstance(step, ToolCalled)
+            # An answer that is paid for is not thrown away: only a run that would ask the model again is ended.
+            return self.halt("capped", overspent) if overspent and goes_on else None
+
+        return report
+
+    def _prepare(self, consumer: Consumer, outfitter: Outfitter, report: Report) -> str | None:
+        """Its folder. Returns the commit that its worktree is at, if it has one."""
+        started, message, workspace = self.opening.started, self.opening.message, self.opening.workspace
+        if message and (workdir := Path(started.workdir)).is_dir():
+            unpack(consumer.log, workdir, started.trigger, message.attachments)
+        if not workspace:
+            return None
+        if self.opening.duty:
+            self.opening.duty.prepare()
+        else:
+            workspace.prepare({name: outfitter.resolve(value) for name, value in self.briefing.env.items()})
+        if tip := workspace.tip():
+            report(CheckedOut(run=started.run, branch=workspace.branch, commit=tip))
+        return tip
+
+    def _record_changes(self, consumer: Consumer, commit: str | None, began: float) -> None:
+        started = self.opening.started
+        with suppress(Refused, OSError):
+            if commit and (diff := changes_since(Path(started.workdir), commit, began)):
+                consumer.append([WorkChanged(run=started.run, diff=Text.of(diff))], self.seq)
+
+    def _ended(
+        self, result: Result, delivered: Delivered | None, tip: str | None, now: datetime, zone: tzinfo
+    ) -> Ended:
+        opening, started, is_ok = self.opening, self.opening.started, result.outcome == "ok"
+        reached = result.outcome == "capped" and opening.allowance.passed_by(result.usage + self.delegated)
         finished = RunFinished(
             agent=started.agent,
             run=started.run,
             outcome=result.outcome,
             usage=result.usage,
             model=result.model,
-            reply=Text.of(result.reply) if result.outcome == "ok" else None,
-            error=Text.of(result.error) if result.error else None,
+            reply=Text.of(result.reply) if is_ok else None,
+            error=Text.of(error) if (error := reached or result.error) else None,
             drained=result.outcome == "interrupted",
         )
-        words = words_in(result.reply, started.task, self.opening.issue, consumer.now(), zone)
-        is_posted = message and message.origin and result.outcome == "ok"
-        enclosed = enclosed_in(result.reply, workdir) if is_posted else None
-        backend = None if duty and duty.handed_in else backend_name(started.runner, started.model)
-        progressed = bool(workspace and not duty and workspace.tip() != tip)
-        return Ended(finished, backend, result.retry_at, words, progressed, enclosed, delivered)
+        is_posted = is_ok and opening.message and opening.message.origin
+        return Ended(
+            finished,
+            backend=None if opening.duty and opening.duty.handed_in else backend_name(started.runner, started.model),
+            retry_at=result.retry_at,
+            words=words_in(result.reply, started.task, opening.issue, now, zone),
+            progressed=bool(opening.workspace and not opening.duty and opening.workspace.tip() != tip),
+            enclosed=enclosed_in(result.reply, Path(started.workdir)) if is_posted else None,
+            delivered=delivered,
+        )
 
     def _answer(self, runner: Runner, request: Request, consumer: Consumer, report: Report, zone: tzinfo) -> Result:
         if (duty := self.opening.duty) and duty.handed_in:
@@ -162,9 +184,8 @@ class Run(Struct):
             handed_in = WorkHandedIn(workflow=duty.role.workflow, task=duty.task, reply=Text.of(reply))
             [stored] = consumer.append([handed_in], self.seq)
             assert isinstance(stored.event, WorkHandedIn)
-            return string(
-                consumer.log, stored.event.reply
-            )  # with its secrets masked, since a plan's paths become facts
+            # As it is stored, with its secrets masked, since a plan's paths become facts.
+            return string(consumer.log, stored.event.reply)
 
         report(found := duty.deliver(hand_in, consumer.log, request, report, self.halt))
         return found

@@ -132,42 +132,62 @@ def stop_work(
     background work back.
     """
     caller.must_be_operator("stop an agent")
+    reach = _Reach(caller.known_agent(agent) if agent else None, conversation, place, jobs)
+    # First, or a subagent that is stopped would tell its parent so, and start another run.
+    workflows = _stop_workflows(caller, reach)
+    return workflows | _stop_runs(caller, reach)
+
+
+class _Reach(Struct, frozen=True):
+    agent: str | None
+    conversation: str | None
+    place: Place | None
+    jobs: bool
+
+    @property
+    def is_narrowed(self) -> bool:
+        return bool(self.conversation or self.place)
+
+    def has(self, message: MessageReceived | None) -> bool:
+        if not message:
+            return False
+        return message.conversation == self.conversation or bool(message.origin and message.origin.place == self.place)
+
+
+def _stop_workflows(caller: Caller, reach: _Reach) -> Counter[str]:
+    situation = situation_of(folds := Folds(caller.log))
+    owners: dict[str, str] = {}
+
+    def is_meant(workflow: Workflow) -> bool:
+        begun = workflow.begun
+        owners[workflow.id] = begun.agent or workflow.id
+        return reach.agent in (None, begun.agent) and (not reach.is_narrowed or reach.has(begun.message))
+
+    events = [record.event for record in folds.decide(lambda: closings.stop(situation, is_meant), caller.by)]
+    return Counter(owners[event.workflow] for event in events if isinstance(event, WorkflowEnded))
+
+
+def _stop_runs(caller: Caller, reach: _Reach) -> Counter[str]:
     folds = Folds(caller.log)
-    names = [caller.known_agent(agent)] if agent else [*caller.settings.agents, SCRIPTS]
-    inboxes = [folds.add(Inbox(name)) for name in names]
+    inboxes = [
+        folds.add(Inbox(name)) for name in ([reach.agent] if reach.agent else [*caller.settings.agents, SCRIPTS])
+    ]
     counts: Counter[StopRequested] = Counter()
 
     def requests() -> list[StopRequested]:
         counts.clear()
         for inbox in inboxes:
-            if not (conversation or place):
+            if not reach.is_narrowed:
                 counts.update(StopRequested(agent=inbox.agent) for _ in inbox.work)
-            elif jobs:
-                counts.update(
-                    StopRequested(agent=inbox.agent, conversation=conversation, jobs=True) for _ in inbox.jobs
-                )
-            for message in (turn.message for turn in inbox.turns.values()):
-                if message.conversation == conversation or (message.origin and message.origin.place == place):
-                    counts[StopRequested(agent=inbox.agent, conversation=message.conversation)] += 1
+            elif reach.jobs:
+                request = StopRequested(agent=inbox.agent, conversation=reach.conversation, jobs=True)
+                counts.update(request for _ in inbox.jobs)
+            for message in filter(reach.has, (turn.message for turn in inbox.turns.values())):
+                counts[StopRequested(agent=inbox.agent, conversation=message.conversation)] += 1
         return list(counts)
 
-    def is_meant(workflow: Workflow) -> bool:
-        message = workflow.begun.message
-        if not (conversation or place):
-            return not agent or workflow.begun.agent in names
-        is_here = message and (
-            message.conversation == conversation or (message.origin and message.origin.place == place)
-        )
-        return bool(is_here) and workflow.begun.agent in names
-
-    # First, or a subagent that is stopped would tell its parent so, and start another run.
-    situation = situation_of(board_folds := Folds(caller.log))
-    owners = {name: workflow.begun.agent or name for name, workflow in situation.board.workflows.open.items()}
-    ended = (record.event for record in board_folds.decide(lambda: closings.stop(situation, is_meant), caller.by))
-    stopped = Counter(owners.get(event.workflow, event.workflow) for event in ended if isinstance(event, WorkflowEnded))
-    folds.catch_up()
     folds.decide(requests, caller.by)
-    return stopped | Counter(request.agent for request in counts.elements())
+    return Counter(request.agent for request in counts.elements())
 
 
 def clear_conversation(caller: Caller, agent: str, conversation: str) -> None:
