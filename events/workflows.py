@@ -8,6 +8,7 @@ from msgspec import Struct
 from fleetlog.events.event import Event
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.runs import Step, Usage
+from fleetlog.events.settings import Mode
 from fleetlog.events.tasks import BOARD
 from fleetlog.events.text import Text
 
@@ -95,6 +96,7 @@ class WorkflowBegun(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.begu
     agent: str | None = None
     parent: Parent | None = None
     farming: Farming = Farming()
+    mode: Mode | None = None  # of the run or conversation that began it; its own runs get no wider one
 
 
 class PlanGenerated(WorkflowEvent, frozen=True, kw_only=True, tag="plan.generated"):

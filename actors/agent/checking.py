@@ -1,5 +1,6 @@
 """Running a project's tests or lint. That is code which an agent wrote, so it runs in that agent's sandbox."""
 
+import re
 from pathlib import Path
 
 from fleetlog.actors.agent.runners.program import captured
@@ -30,4 +31,4 @@ def check(name: Check, given: Text | None, project: Path, log: Log, request: Req
 
 def _tail(printed: str) -> str:
     """Cut between words, since half of a secret would not be masked."""
-    return printed if len(printed) <= _KEPT else printed[-_KEPT:].partition(" ")[2]
+    return printed if len(printed) <= _KEPT else re.sub(r"^\S*", "…", printed[-_KEPT:])

@@ -30,6 +30,7 @@ from fleetlog.events.text import Text, brief
 from fleetlog.events.workflows import Check, Checked, Delivered, Score, WorkMerged
 
 _POLL_S = 0.02
+_MERGE_TRIES = 3
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Duty:
             spec=task.spec,
             role=role,
             workspace=worktree_in(instance, begun.project, workflow.branch_of(task.id), begun.base or "HEAD"),
-            mainline=mainline_of(cycle or workflow),
+            mainline=(mainline_of(cycle) if cycle else None) or mainline_of(workflow),
             project=board.workflows.project(begun.project),
             scores=begun.farming.scores,
             handed_in=workflow.members[task.id].handed_in,
@@ -131,24 +132,34 @@ class Duty:
     def _merge(self, found: Delivered, message: str, checked: Callable[[Check], Checked | None]) -> Delivered:
         """The tests run on the very commit that the branch then gets."""
         assert self.mainline
-        checkout, heads = self._checkout, self.mainline.heads()
-        if not checkout.commits_beyond(*heads):
-            return found
-        for head in heads:
-            if conflicts := checkout.merge(head, message):
+        checkout = self._checkout
+        for _ in range(_MERGE_TRIES):
+            heads, base = self.mainline.heads(), self.mainline.abandoned_base(checkout.head)
+            if not checkout.commits_beyond(*heads, *filter(None, [base])):
+                return found
+            if conflicts := self._take_in(heads, base, message):
                 return replace(found, conflicts=tuple(conflicts))
-        commit, tests = checkout.head, checked("test") if self.role.duty == "build" else None
-        if tests and not tests.passed:
-            checkout.reset(commit)
-            raise Refused(
-                f"The tests failed, so the work is not merged. `{tests.command.said}` said:\n{tests.output.said}"
-            )
+            commit, tests = checkout.head, checked("test") if self.role.duty == "build" else None
+            if tests and not tests.passed:
+                checkout.reset(commit)
+                raise Refused(
+                    f"The tests failed, so the work is not merged. `{tests.command.said}` said:\n{tests.output.said}"
+                )
+            if self.mainline.heads() == heads:  # else the operator committed meanwhile
+                break
         with self.workspace.turn():
             branch = self.mainline.advance(commit)
         where = {"before": heads[0], "commit": commit, "branch": branch}
         return replace(
             found, merged=WorkMerged(workflow=self.role.workflow, task=self.task, tested=bool(tests), **where)
         )
+
+    def _take_in(self, heads: list[str], abandoned: str | None, message: str) -> list[str]:
+        """Returns the conflicts. A plain merge would bring back the commits that the operator has abandoned."""
+        conflicts = self._checkout.transplant(abandoned, heads[0], message) if abandoned else []
+        for head in heads:
+            conflicts = conflicts or self._checkout.merge(head, message)
+        return conflicts
 
     @contextmanager
     def _merging(self, halt: Halt) -> Iterator[None]:

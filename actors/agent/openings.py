@@ -22,7 +22,7 @@ from fleetlog.events.rules.board import Task
 from fleetlog.events.rules.caps import Allowance, Capped
 from fleetlog.events.rules.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.jobs import settings_of
-from fleetlog.events.rules.models import chain_for, mode_on, window
+from fleetlog.events.rules.models import chain_for, mode_on, narrower, window
 from fleetlog.events.rules.prompt import (
     Wording,
     issue_prompt,
@@ -123,8 +123,11 @@ class Openings(Struct, frozen=True):
         return chain_for(settings, own, task.spec.model if task else None)[work.assigned.link]
 
     def mode(self, work: Turn | Job) -> Mode | None:
-        chosen = work.mode if isinstance(work, Turn) else None
-        return mode_on(self.backend(work).runner, chosen or self._about(work)[1].permissions)
+        (task, own), runner = self._about(work), self.backend(work).runner
+        if isinstance(work, Turn):
+            return mode_on(runner, work.mode or own.permissions)
+        workflow = self.situation.board.workflows.of(task.spec) if task else None
+        return mode_on(runner, narrower(own.permissions, workflow.begun.mode if workflow else None))
 
     def prompt(self, work: Turn | Job, now: datetime, branch: str | None, guide: Text | None) -> tuple[Prompt, int]:
         """With how many messages of the history did not fit."""

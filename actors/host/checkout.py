@@ -10,7 +10,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.workflows import Score
 
 # What running a project leaves behind, even where no .gitignore says so. An agent can still commit these itself.
-_LITTER = ("__pycache__/**", ".*_cache/**", "node_modules/**", ".venv/**", ".fleetlog/**", ".env")
+_LITTER = ("__pycache__/**", ".*_cache/**", "node_modules/**", ".venv/**", ".fleetlog/**", ".env", ".env*.local")
 NOT_WORK = tuple(f":(exclude,glob)**/{pattern}" for pattern in _LITTER)
 
 
@@ -56,15 +56,31 @@ class Checkout:
     def merge(self, other: str, message: str) -> list[str]:
         """The files that conflict, which are left so. The mainline stays the first parent."""
         own = self.head
+        if not (conflicts := self._merge(other)) and self.head not in (own, other):
+            self._recommit(message, other, own)
+        return conflicts
+
+    def transplant(self, base: str, other: str, message: str) -> list[str]:
+        """Like `merge`, but only the changes since `base` are kept, as one commit."""
+        # With a fixed date it is the same commit each time, so a conflict that was resolved stays so.
+        dated = self._env | dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2000-01-01T00:00:00Z")
+        graft = git(self._folder, *AS_FLEETLOG, "commit-tree", f"{other}^{{tree}}", "-p", base, "-m", other, env=dated)
+        if not (conflicts := self._merge(graft)):
+            self._recommit(message, other)
+        return conflicts
+
+    def _merge(self, other: str) -> list[str]:
         try:
             self._git("merge", "--quiet", "--ff", "--no-edit", "--no-verify", "--no-autostash", other)
         except Refused:
             if conflicts := self._listed("diff", "--name-only", "--diff-filter=U"):
                 return conflicts
             raise
-        if self.head not in (own, other):
-            self._git("reset", "--soft", self._git("commit-tree", "HEAD^{tree}", "-p", other, "-p", own, "-m", message))
         return []
+
+    def _recommit(self, message: str, *parents: str) -> None:
+        options = (word for parent in parents for word in ("-p", parent))
+        self._git("reset", "--soft", self._git("commit-tree", "HEAD^{tree}", *options, "-m", message))
 
     def reset(self, commit: str = "HEAD") -> None:
         """Ignored files stay, since they may be what the tests need."""

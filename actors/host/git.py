@@ -107,6 +107,12 @@ def tip_of(folder: Path, branch: str) -> str | None:
     return None
 
 
+def has_commit(folder: Path, branch: str, commit: str) -> bool:
+    with suppress(Refused):
+        return not git(folder, "rev-list", "-1", commit, "--not", f"refs/heads/{branch}")
+    return False
+
+
 def current_commit(folder: Path) -> str | None:
     if repository_around(folder) is None:
         return None

@@ -1,6 +1,7 @@
 """The operator's branch, as work is merged into it. Their uncommitted changes are never touched."""
 
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,6 +29,13 @@ class Mainline(Struct, frozen=True):
             return [own]
         independent = git(self.repository, "merge-base", "--independent", waiting, own).split()
         return [head for head in dict.fromkeys((waiting, own)) if head in independent]
+
+    def abandoned_base(self, commit: str) -> str | None:
+        """Where a commit forked from the target, if the operator has since rebased, amended or reset that away."""
+        with suppress(Refused):  # git's reflog does not tell
+            fork = git(self.repository, "merge-base", "--fork-point", f"refs/heads/{self.target}", commit)
+            return git(self.repository, "rev-list", "-1", fork, "--not", *self.heads()) or None
+        return None
 
     def advance(self, commit: str) -> str:
         """Returns the branch that has the commit."""
@@ -70,15 +78,16 @@ def _update(checkout: Path, commit: str) -> None:
     git(checkout, "merge", "--ff-only", "--quiet", "--no-autostash", "--no-overwrite-ignore", commit)
 
 
-def snapshot(checkout: Path) -> str:
-    """A commit of the files as they are now, on no branch."""
+def snapshot(checkout: Path, apart: Iterable[Path] = ()) -> str:
+    """A commit of the files as they are now, on no branch. Of those `apart`, it has only what git tracks."""
+    unseen = (f":(exclude,literal){path.relative_to(checkout)}" for path in apart if path.is_relative_to(checkout))
     with TemporaryDirectory() as scratch:
         env = {"GIT_INDEX_FILE": f"{scratch}/index"}
         with suppress(FileNotFoundError):
             shutil.copy2(checkout / git(checkout, "rev-parse", "--git-path", "index"), env["GIT_INDEX_FILE"])
         git(checkout, "add", "--update", env=env)
         with suppress(Refused):  # as for a repository inside this one
-            git(checkout, "add", "--all", "--ignore-errors", "--", ".", *NOT_WORK, env=env)
+            git(checkout, "add", "--all", "--ignore-errors", "--", ".", *NOT_WORK, *unseen, env=env)
         tree = git(checkout, "write-tree", env=env)
     if tree == git(checkout, "rev-parse", "HEAD^{tree}"):
         return git(checkout, "rev-parse", "HEAD")

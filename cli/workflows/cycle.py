@@ -16,6 +16,7 @@ from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import counted, harmless, note, one_line, say
 from fleetlog.cli.workflows.options import HERE, Repository
 from fleetlog.cli.workflows.run import must_be_done, work
+from fleetlog.cli.workflows.sharing import alone_on, must_not_be_paused
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import string
 
@@ -73,13 +74,10 @@ def ship(
 ) -> None:
     """Commit the cycle's entry to CHANGELOG.md, and close the cycle. Nothing is pushed."""
     folder = project_around(project)
-    with as_caller() as caller:
-        plan, left = work(
-            caller,
-            folder,
-            cycle.Scope([cycle.add_shipping(caller, folder, version)], retries=True),
-            timedelta(minutes=2),
-        )
+    with as_caller() as caller, alone_on(caller, folder):
+        must_not_be_paused(caller)
+        scope = cycle.Scope([cycle.add_shipping(caller, folder, version)], retries=True)
+        plan, left = work(caller, folder, scope, timedelta(minutes=2))
         must_be_done(caller, left)
         if not plan.ended:
             raise Refused("The changelog is written, but tasks were added meanwhile. Finish those, and ship again.")

@@ -10,9 +10,10 @@ from fleetlog.actors.operations.workflows.drift import coverage, judge
 from fleetlog.actors.operations.workflows.health import project_health
 from fleetlog.actors.operations.workflows.projects import project_around
 from fleetlog.cli.arguments import Format
-from fleetlog.cli.context import as_caller, fleet_running
+from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import fail, one_line, print_json, print_table, say
 from fleetlog.cli.workflows.options import HERE, Repository, SpecFile
+from fleetlog.cli.workflows.sharing import shared_fleet
 
 app = typer.Typer()
 
@@ -29,7 +30,7 @@ def drift(
     with as_caller() as caller:
         found = coverage(caller, folder, spec)
         if agent := agent and caller.known_agent(agent):
-            with fleet_running(caller, "this judgement"):
+            with shared_fleet(caller, "this judgement"):
                 found = replace(found, judgement=judge(caller, folder, agent, spec))
     if output == "json":
         print_json(found)

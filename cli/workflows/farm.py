@@ -1,19 +1,23 @@
 """`farm`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Annotated
 
 import typer
 
+from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.workflows.farming import MAX_BRANCHES, Field, begin_farm
 from fleetlog.actors.operations.workflows.progress import described
 from fleetlog.actors.operations.workflows.projects import project_around, set_checks
 from fleetlog.actors.operations.workflows.subagents import stop_workflow
 from fleetlog.cli.arguments import Format, duration, text_or_stdin
-from fleetlog.cli.context import as_caller, fleet_running
+from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import fail, note, one_line, print_json, print_table
 from fleetlog.cli.workflows.live import watch
 from fleetlog.cli.workflows.options import HERE, Lint, Repository, Test, Wait
+from fleetlog.cli.workflows.sharing import must_not_be_paused, shared_fleet
 from fleetlog.events.log.protocol import string
 from fleetlog.events.money import money
 from fleetlog.events.rules.farms import Standing, ranking
@@ -47,19 +51,16 @@ def farm(
     field = Field(branches=branches, labels=_split(labels), agents=_split(agents), models=_split(models))
     farming = Farming(scores=not no_score, fails_fast=fail_fast, remembers=not no_memory, posts=not no_digest)
     with as_caller() as caller:
+        must_not_be_paused(caller)
         set_checks(caller, folder, test, lint)
         since, name = caller.log.head(), begin_farm(caller, folder, text_or_stdin(text), field, farming)
-        with fleet_running(caller, "this farm"):
-            try:
+        with _stopped_if_interrupted(caller, name), shared_fleet(caller, "this farm"):
+            # Stopped before the fleet drains too, which would wait for its runs.
+            with _stopped_if_interrupted(caller, name):
                 found = watch(caller, name, since, patience)
-            except KeyboardInterrupt:
-                stop_workflow(caller, name)
-                raise
-            if not found.ended:
-                held = next((row.holdup.reason for row in described(caller, found).tasks if row.holdup), "its turn")
-                fail(
-                    f"{name} waits ({held}). A running fleet finishes it, and `fleetlog workflow stop {name}` drops it."
-                )
+            held = next((row.holdup.reason for row in described(caller, found).tasks if row.holdup), "its turn")
+        if not found.ended:
+            fail(f"{name} waits ({held}). A running fleet finishes it, and `fleetlog workflow stop {name}` drops it.")
         verdict, winner = string(caller.log, found.ended.result), found.ended.winner
     ranked = ranking(found)
     if output == "json":
@@ -74,6 +75,15 @@ def farm(
         if winner
         else verdict
     )
+
+
+@contextmanager
+def _stopped_if_interrupted(caller: Caller, farm: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        stop_workflow(caller, farm)
+        raise
 
 
 def _split(given: list[str] | None) -> list[str]:

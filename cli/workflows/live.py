@@ -1,7 +1,6 @@
 """A workflow's progress as it happens: a line for each event and, on a terminal, a bar below them."""
 
 import shutil
-import signal
 import sys
 from datetime import timedelta
 
@@ -19,8 +18,6 @@ _ERASE = "\r\x1b[K"
 
 
 def watch(caller: Caller, name: str, since: int, patience: timedelta) -> Workflow:
-    """A CI system's SIGTERM ends it as Ctrl-C does."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     erase = _ERASE if sys.stderr.isatty() and shutil.get_terminal_size().columns > 50 else ""
     try:
         for workflow, record in follow(caller, name, since, patience):
@@ -43,7 +40,7 @@ def _told(log: Log, workflow: Workflow, event: Event) -> str | None:
             member, who = workflow.members[task], "starts" if agent == tasks.SCRIPTS else f"goes to {agent}"
             return f"{task} {who}: {member.role.key if member.role.duty == 'try' else string(log, member.spec.title)}"
         case workflows.WorkMerged(task=task, branch=branch, tested=tested):
-            return f"{task} {'passes the tests, and is merged' if tested else 'is merged untested'} into {branch}."
+            return f"{task} {'passes the tests, and is merged' if tested else 'is merged'} into {branch}."
         case workflows.WorkScored(task=task, score=score):
             return f"{task} is scored: {why_out(score) or merits(score)}."
         case workflows.WorkRejected(task=task, reason=reason):

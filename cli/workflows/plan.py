@@ -9,10 +9,11 @@ from fleetlog.actors.operations.workflows import planning
 from fleetlog.actors.operations.workflows.progress import described, latest_plan, workflow_named
 from fleetlog.actors.operations.workflows.projects import project_around, set_checks
 from fleetlog.cli.arguments import Format
-from fleetlog.cli.context import as_caller, create_if_need_be, fleet_running
+from fleetlog.cli.context import as_caller, create_if_need_be
 from fleetlog.cli.output import note, print_json
 from fleetlog.cli.workflows.graph import draw
 from fleetlog.cli.workflows.options import HERE, Lint, Repository, SpecFile, Test
+from fleetlog.cli.workflows.sharing import shared_fleet
 
 app = typer.Typer()
 
@@ -38,7 +39,7 @@ def plan(
         create_if_need_be()
     with as_caller() as caller:
         if generate:
-            changes = planning.generate(caller, folder, spec, agent, partial(fleet_running, caller, "this plan"))
+            changes = planning.generate(caller, folder, spec, agent, partial(shared_fleet, caller, "this plan"))
             note(_told(changes))
         set_checks(caller, folder, test, lint)
         row = described(caller, workflow_named(caller, workflow) if workflow else latest_plan(caller, folder))

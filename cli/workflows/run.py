@@ -1,25 +1,26 @@
 """`run`, and its alias `start`."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fleetlog.actors.instance.workspaces import mainline_of
 from fleetlog.actors.operations.board import TaskRow, show_task
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.messages import default_agent
 from fleetlog.actors.operations.workflows import cycle
+from fleetlog.actors.operations.workflows.leftovers import clear_up
 from fleetlog.actors.operations.workflows.progress import described, latest_plan, workflow_named
 from fleetlog.actors.operations.workflows.projects import project_around, set_checks
 from fleetlog.cli.arguments import Format, duration
-from fleetlog.cli.context import as_caller, fleet_running
+from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import counted, fail, indented, note, one_line, print_json, say, warn
 from fleetlog.cli.workflows.live import watch
 from fleetlog.cli.workflows.options import HERE, Repository, Test, Wait
-from fleetlog.events.errors import Refused
+from fleetlog.cli.workflows.sharing import alone_on, must_not_be_paused, shared_fleet
 from fleetlog.events.money import money
 from fleetlog.events.rules.times import local
 from fleetlog.events.rules.workflows import Workflow
@@ -48,26 +49,29 @@ def run(
         rows = [show_task(caller, name) for name in tasks or ()]
         folder = project_around(Path(rows[0].project) if rows else project)
         if hold:
-            cycle.hold_plan(caller, latest_plan(caller, folder).id)
+            cycle.hold_plan(caller, name := latest_plan(caller, folder).id)
+            note(f"{name} is held until the next `fleetlog run`. Open runs finish.")
             return
         if rows and all(row.status == "done" for row in rows):
             note("That is done already.")
             return
         default_agent(caller)
-        set_checks(caller, folder, test, None)
         scope = cycle.Scope([row.id for row in rows if row.status != "done"], agent, retry)
-        if detach:
-            name = cycle.open_plan(caller, folder, scope)
-            down = "" if caller.instance.is_running() else " once it is up: `fleetlog up --detach`"
-            note(f"The fleet works {name}{down}. `fleetlog plan` shows how far it is.")
-            return
-        plan, left = work(caller, folder, scope, patience, verifies=verify)
+        with alone_on(caller, folder):
+            set_checks(caller, folder, test, None)
+            if detach:
+                name = cycle.open_plan(caller, folder, scope)
+                down = "" if caller.instance.is_running() else " once it is up: `fleetlog up --detach`"
+                note(f"The fleet works {name}{down}. `fleetlog plan` shows how far it is.")
+                return
+            must_not_be_paused(caller)
+            plan, left = work(caller, folder, scope, patience, verifies=verify)
         row = described(caller, plan)
         if output == "json":
             print_json(row)
         else:
-            cost = "" if row.cost_usd is None else f" They cost {money(row.cost_usd)}."
-            say(f"{row.done} of {counted(row.total, 'task')} of {row.id} are done.{cost}")
+            cost = "" if row.cost_usd is None else f", for {money(row.cost_usd)}"
+            say(f"{row.id}: {row.done} of {counted(row.total, 'task')} done{cost}.")
         if any(member.merged and not member.merged.tested for member in plan.builds.values()):
             warn("No test command was found, so work was merged untested. Name one with --test COMMAND.")
         must_be_done(caller, left)
@@ -79,35 +83,30 @@ app.command("start", hidden=True, help="The same as `run`.")(run)
 def work(
     caller: Caller, project: str, scope: cycle.Scope, patience: timedelta, *, verifies: bool = False
 ) -> tuple[Workflow, list[TaskRow]]:
-    """With the tasks that are left of those that were meant, as they stood when nothing more could start."""
+    """The plan, and the tasks that are left of those that were meant, as they stood when nothing more could start."""
     since, name = caller.log.head(), cycle.open_plan(caller, project, scope)
-    try:
+    with _held_afterwards(caller, name):
         if verifies:
             cycle.add_checks(caller, project)
-        plan = workflow_named(caller, name)
+        plan, left = workflow_named(caller, name), list[TaskRow]()
         if plan.open_tasks:
-            with fleet_running(caller, "this plan"):
-                try:
+            # It is held before the fleet drains too, so that nothing new starts.
+            with shared_fleet(caller, "this plan"), _held_afterwards(caller, name):
+                plan, since = watch(caller, name, since, patience), caller.log.head()
+                if verifies and cycle.add_checks(caller, project):
                     plan = watch(caller, name, since, patience)
-                    if verifies and (since := caller.log.head()) and cycle.add_checks(caller, project):
-                        plan = watch(caller, name, since, patience)
-                    left = list(_left(caller, plan))
-                finally:
-                    cycle.hold_plan(caller, name)  # before the fleet drains, so that nothing new starts
-        else:
-            left = []
-    finally:
-        cycle.hold_plan(caller, name)
-    try:
-        if mainline := mainline_of(plan):
-            mainline.catch_up()
-    except Refused as refusal:
-        warn(str(refusal))
+                left = [row for row in described(caller, plan).tasks if row.status != "done" and plan.means(row.id)]
+    for warning in clear_up(caller, plan):
+        warn(warning)
     return plan, left
 
 
-def _left(caller: Caller, plan: Workflow) -> Iterator[TaskRow]:
-    return (row for row in described(caller, plan).tasks if row.status != "done" and plan.serves(row.id))
+@contextmanager
+def _held_afterwards(caller: Caller, plan: str) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        cycle.hold_plan(caller, plan)
 
 
 def must_be_done(caller: Caller, left: list[TaskRow]) -> None:

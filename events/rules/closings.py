@@ -12,6 +12,7 @@ from fleetlog.events.rules import farms
 from fleetlog.events.rules.answers import post
 from fleetlog.events.rules.board import Task
 from fleetlog.events.rules.facts import Facts
+from fleetlog.events.rules.heartbeat import takers
 from fleetlog.events.rules.plans import removals
 from fleetlog.events.rules.routing import home_of
 from fleetlog.events.rules.situation import Situation
@@ -32,6 +33,8 @@ def close(situation: Situation, facts: Facts, name: str, now: datetime) -> list[
     if (agent := workflow.begun.agent) and agent not in situation.settings.agents:
         return _stopped(situation, workflow, f"The agent {agent} was removed.")
     left = [situation.board.tasks[task] for task in workflow.open_tasks]
+    if stranded := next((task for task in left if _is_stranded(situation, task)), None):
+        return situation.ending(stranded, stranded.spec.list, now).park("no agent is left that may take it", 0)
     parked = next((task for task in left if task.parked), None)
     is_over = all(task.parked or task.waits_for for task in left) and (parked or not left)
     if workflow.begun.kind == "farm":
@@ -66,6 +69,10 @@ def orphans(situation: Situation, finished: RunFinished) -> list[Event]:
     return stop(situation, is_orphan)
 
 
+def _is_stranded(situation: Situation, task: Task) -> bool:
+    return not (task.parked or task.claim or task.waits_for or task.spec.script or takers(situation, task))
+
+
 def _ended(
     situation: Situation, workflow: Workflow, outcome: End, result: Text, winner: str | None = None
 ) -> list[Event]:
@@ -95,8 +102,14 @@ def _stuck(workflow: Workflow, parked: Task) -> list[Event]:
 def _answer(situation: Situation, workflow: Workflow) -> list[Event]:
     """With the result of the last step in its file."""
     steps = [member for member in workflow.members.values() if member.role.key and not member.role.digest]
-    result, message = (steps and steps[-1].result) or Text.of(""), workflow.begun.message
+    result, message = steps[-1].result if steps else None, workflow.begun.message
+    result = result if result and result.size else Text.of(f"{workflow.id} is done.")
     events = _ended(situation, workflow, "done", result)
+    if (merged := workflow.last_merged) and merged.branch != workflow.target:
+        result = Text.of(
+            f"{workflow.id} is done, but {workflow.target} could not take its work. Take it with"
+            f" `git merge {merged.branch}`. `/bgsub join {workflow.id}` shows the result."
+        )
     if message and not workflow.was_stuck:
         where = {"agent": message.agent, "conversation": message.conversation}
         events.append(

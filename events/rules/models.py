@@ -92,6 +92,10 @@ def window(settings: Settings, own: AgentSettings, backend: Backend) -> int:
     return min(own.context_tokens, given or (_OLLAMA_CONTEXT_TOKENS if provider == "ollama" else own.context_tokens))
 
 
+def narrower(own: Mode, limit: Mode | None) -> Mode:
+    return min(own, limit or own, key=("plan", "contained", "bypass").index)
+
+
 def mode_on(runner: str, wanted: Mode) -> Mode | None:
     """What of a mode a runner is held to. Only the built-in loop can stop and ask."""
     return wanted if runner == "api" or wanted == "plan" else None

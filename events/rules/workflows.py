@@ -67,7 +67,11 @@ class Workflow(Struct, omit_defaults=True):
         return {name: m for name, m in self.members.items() if m.role.duty == "build" and not m.role.about}
 
     def serves(self, task: str) -> bool:
-        return self.begun.kind != "plan" or (self.opened is not None and (not self.only or task in self.only))
+        return self.begun.kind != "plan" or (self.opened is not None and self.means(task))
+
+    def means(self, task: str) -> bool:
+        """Whether the latest `run` was for it, even if the plan has been held since."""
+        return not self.only or task in self.only
 
     def branch_of(self, task: str) -> str:
         role = self.members[task].role

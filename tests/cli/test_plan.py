@@ -5,12 +5,21 @@ from contextlib import nullcontext
 
 import pytest
 
+from fleetlog.actors.host.checkout import Checkout
 from fleetlog.actors.host.checks import lint_command
 from fleetlog.actors.host.checks import test_command as command_for_tests
+from fleetlog.actors.host.mainline import Mainline
+from fleetlog.actors.host.worktrees import Workspace
+from fleetlog.actors.instance.workspaces import worktree_in
+from fleetlog.actors.operations.schedule import set_paused
 from fleetlog.actors.operations.tasks import Hold, complete_task
+from fleetlog.actors.operations.workflows import cycle
 from fleetlog.actors.operations.workflows.drafts import items_in_answer
 from fleetlog.actors.operations.workflows.drift import coverage
+from fleetlog.actors.operations.workflows.leftovers import clear_up
 from fleetlog.actors.operations.workflows.planning import Revision, generate
+from fleetlog.actors.operations.workflows.progress import latest_plan
+from fleetlog.actors.operations.workflows.projects import snapshot_of
 from fleetlog.actors.operations.workflows.specs import items_in_spec
 from fleetlog.events.errors import Refused
 from tests.support.live import records
@@ -165,6 +174,66 @@ def test_a_folder_that_cannot_be_built_in_is_refused_with_the_cause(fleetlog, sh
     generated(shop, "- Do it")
     shop.git("checkout", "-q", "--detach")
     assert "is on no branch" in shop.refused("run")
+    with fleetlog.caller() as caller:
+        set_paused(caller, paused=True)
+    assert "The fleet is paused" in shop.refused("run")
+
+
+def test_a_task_that_is_ended_by_hand_leaves_its_work_on_a_branch_and_no_worktree(shop):
+    generated(shop, "- One\n- Two")
+    with shop.fleetlog.caller() as caller:
+        plan = latest_plan(caller, project := str(shop.folder))
+        one, two = (worktree_in(caller.instance, project, plan.branch_of(task)) for task in plan.members)
+        for workspace in (one, two):
+            workspace.prepare({})
+            (workspace.folder / "half.txt").write_text("half")
+        complete_task(caller, Hold("T-1"))
+        told = clear_up(caller, latest_plan(caller, project))
+    assert told == [f"T-1 was ended by hand, so its work on {one.branch} is not merged."]
+    assert (one.folder.exists(), two.folder.exists(), shop.git("show", f"{one.branch}:half.txt")) == (
+        False,
+        True,
+        "half",
+    )
+
+
+def test_a_shipping_that_was_cut_off_gives_way_to_a_later_finding(shop):
+    generated(shop, "- One")
+    with shop.fleetlog.caller() as caller:
+        complete_task(caller, Hold("T-1"))
+        cycle.add_shipping(caller, project := str(shop.folder), "1.0")
+        finding = cycle.add_finding(caller, project, "Too dark")
+        cycle.open_plan(caller, project, cycle.Scope())
+        assert latest_plan(caller, project).open_tasks == [finding]
+
+
+def test_the_copy_that_an_agent_reads_has_no_instance_and_no_secrets(fleetlog):
+    fleetlog.command_agent("ada", "true")
+    (shop := Repository(fleetlog, fleetlog.folder / "shop")).folder.joinpath(".git").rename(fleetlog.folder / ".git")
+    (shop / ".env.local").write_text("SECRET=1")
+    with fleetlog.caller() as caller:
+        paths = shop.git("ls-tree", "-r", "--full-tree", "--name-only", snapshot_of(caller, str(fleetlog.folder)))
+    assert [name for name in ("shop/test.sh", "fleet.toml", "soul.md", ".env") if name in paths] == ["shop/test.sh"]
+
+
+def test_work_that_conflicts_with_an_amended_commit_is_resolved_once(shop, tmp_path):
+    shop.commit({"a.txt": "draft\n"})
+    (workspace := Workspace(tmp_path / "work/task", "task", shop.folder)).prepare({})
+    checkout, file = Checkout(shop.folder, workspace.folder, "task"), workspace.folder / "a.txt"
+    file.write_text("task\n")
+    checkout.commit_all("Task")
+    shop.git("reset", "-q", "--hard", "HEAD~1")
+    shop.commit({"a.txt": "amended\n"})
+    [head], base = (mainline := Mainline(shop.folder, "main", "waiting")).heads(), mainline.abandoned_base("task")
+    assert checkout.transplant(base, head, "Merge") == ["a.txt"]
+    file.write_text("both\n")
+    checkout.commit_all("Resolved")
+    assert checkout.transplant(mainline.abandoned_base("task"), head, "Merge") == []
+    assert (shop.git("rev-parse", "task^@"), file.read_text(), mainline.abandoned_base("task")) == (
+        head,
+        "both\n",
+        None,
+    )
 
 
 @pytest.mark.parametrize(

@@ -74,8 +74,9 @@ def test_a_branch_with_no_commit_cannot_win_and_lint_comes_before_size(team, sho
     assert len(records(team, "fact.written")) == facts
 
 
-def test_fail_fast_stops_the_other_branches(team, shop):
-    team.cue({"Add retries": by_label(dies="exit 3", slow="sleep 600")})
+def test_fail_fast_stops_the_other_branches(team, shop, tmp_path):
+    dies = f"until [ -e '{tmp_path}/began' ]; do sleep .05; done; exit 3"
+    team.cue({"Add retries": by_label(dies=dies, slow=f"touch '{tmp_path}/began'; sleep 600")})
     assert "No branch won" in shop("farm", "Add retries", "--labels", "slow,dies", "--fail-fast", exit=1).stderr
     team("heartbeat", "--wait")
     assert records(team, "run.finished")[-1].event.outcome == "stopped"

@@ -5,6 +5,8 @@ import json
 import pytest
 
 from fleetlog.actors.gateway.tools.catalogue import TOOLS
+from fleetlog.actors.operations.workflows.cycle import Scope, open_plan
+from fleetlog.events.errors import Refused
 from tests.support.live import kill, records, said, wait_for
 from tests.support.terminal import eventually
 
@@ -107,6 +109,20 @@ def test_a_conflict_becomes_a_task_and_work_waits_for_the_operators_own_change(t
     shop.git("checkout", "shared.txt")
     shop("run")
     assert ((shop / "shared.txt").read_text(), shop.branches) == ("left\nright\n", ["main"])
+
+
+def test_the_operator_may_drop_a_commit_and_make_another_while_a_task_is_at_work(team, shop, tmp_path):
+    operator = f"git -C '{shop.folder}' -c user.name=op -c user.email=op@example.com"
+    team.cue({"Do it": f"touch done.txt; {operator} reset -q --hard HEAD~1"})
+    shop.plan("- Do it\n")
+    shop.commit({"password": "oops"})
+    shop("run", "--test", f"! mkdir '{tmp_path}/once' || {operator} commit -q --allow-empty -m Meanwhile")
+    assert (shop.branches, shop.git("ls-files").split()) == (["main"], ["SPEC.md", "done.txt", "test.sh"])
+    assert ("password" in shop.git("log", "--name-only"), "Meanwhile" in shop.git("log")) == (False, True)
+
+    shop.git("switch", "-qc", "older", "main~1")
+    with team.caller() as caller, pytest.raises(Refused, match="is on main, and older lacks it"):
+        open_plan(caller, str(shop.folder), Scope())
 
 
 def test_work_that_fails_the_tests_in_its_sandbox_is_not_merged(team, shop, walls):

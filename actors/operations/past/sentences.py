@@ -112,10 +112,10 @@ class Teller(Struct, frozen=True):
             case workflows.PlanHeld():
                 return f"{event.workflow} was held until the next `fleetlog run`."
             case workflows.WorkHandedIn():
-                return f"{who} handed in {event.task}."
+                return f"The work on {event.task} was handed in."
             case workflows.WorkMerged():
-                tests = "passed the tests and" if event.tested else "had no tests to pass, and"
-                return f"{event.task} {tests} was merged into {event.branch}, as {event.commit[:10]}."
+                tests = "passed the tests and was merged" if event.tested else "was merged untested"
+                return f"{event.task} {tests} into {event.branch}, as {event.commit[:10]}."
             case workflows.WorkScored(score=score):
                 return f"{event.task} was scored: {why_out(score) or merits(score)}."
             case workflows.WorkRejected():

@@ -1,19 +1,17 @@
 """A message that calls a workflow's file. Its tasks commit with it, and the workflow's end is its reply."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from fleetlog.actors.host.git import repository_around
-from fleetlog.actors.host.mainline import snapshot
 from fleetlog.actors.instance.assets.workflows import Found, Step
 from fleetlog.actors.operations.assets import assets_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.task_specs import Draft, blank_spec, revised
 from fleetlog.actors.operations.workflows.consulting import WORDING
 from fleetlog.actors.operations.workflows.cycle import must_be_ready_to_ship, shipping
-from fleetlog.actors.operations.workflows.projects import branch_stem, must_have_a_commit, project_around, target_of
+from fleetlog.actors.operations.workflows.projects import branch_stem, project_around, snapshot_of, target_of
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
 from fleetlog.events.log.folds import Folds, fold
@@ -36,8 +34,8 @@ def call(caller: Caller, message: MessageReceived, command: str, argument: str, 
         return None
     if message.attachments:
         raise Refused(f"/{found.name} takes no files. Put them in the project, and name them.")
-    is_read_only = (inbox.modes.get(message.conversation) or own.permissions) == "plan"
-    steps = _steps(found, argument, is_read_only=is_read_only)
+    mode = inbox.modes.get(message.conversation) or ("plan" if own.permissions == "plan" else None)
+    steps = _steps(found, argument, is_read_only=mode == "plan")
     merges = any(step.does != "read" for step in steps)
     if merges and not chosen:
         raise Refused(
@@ -46,7 +44,7 @@ def call(caller: Caller, message: MessageReceived, command: str, argument: str, 
     # An agent's own folder may lie in a repository that keeps the instance, and is no part of that.
     project = project_around(folder) if merges or (chosen and repository_around(folder)) else None
     target = target_of(project) if project and merges else None
-    base = snapshot(Path(project)) if project and not merges and must_have_a_commit(project) else None
+    base = snapshot_of(caller, project) if project and not merges else None
     place, model = (
         project or str(folder if chosen else caller.instance.root),
         message.model or inbox.models.get(message.conversation),
@@ -73,6 +71,7 @@ def call(caller: Caller, message: MessageReceived, command: str, argument: str, 
             base=base,
             message=asked,
             agent=message.agent,
+            mode=mode,
         )
         added = (
             TaskAdded(task=ids[step], spec=_placed(specs[step], name, cycle.id if cycle else name, ids))

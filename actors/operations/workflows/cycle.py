@@ -12,14 +12,15 @@ from fleetlog.actors.operations.situation import situation_of
 from fleetlog.actors.operations.task_specs import Draft, blank_spec, revised
 from fleetlog.actors.operations.workflows.changelog import CHANGELOG
 from fleetlog.actors.operations.workflows.planning import plan_in
-from fleetlog.actors.operations.workflows.projects import target_of
+from fleetlog.actors.operations.workflows.projects import must_have_its_work, target_of
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.protocol import string
 from fleetlog.events.rules.board import Board, Task
 from fleetlog.events.rules.control import clear
 from fleetlog.events.rules.endings import parked_subject
+from fleetlog.events.rules.plans import removals
 from fleetlog.events.rules.situation import Situation
 from fleetlog.events.rules.workflows import Workflow
 from fleetlog.events.tasks import SHIP, TEAM_LIST, Role, Spec, TaskAdded, TaskReopened, TaskUpdated
@@ -56,6 +57,8 @@ def must_have_a_plan(board: Board, project: str) -> Workflow:
 def open_plan(caller: Caller, project: str, scope: Scope) -> str:
     """Returns its id. The project's plain tasks join it, so that they too get a worktree and a merge."""
     target, agent = target_of(project), caller.known_agent(scope.agent) if scope.agent else None
+    if earlier := fold(caller.log, Board()).workflows.plan_of(project):
+        must_have_its_work(earlier, target)
 
     def rule(situation: Situation) -> list[Event]:
         board, now = situation.board, caller.now()
@@ -65,23 +68,15 @@ def open_plan(caller: Caller, project: str, scope: Scope) -> str:
         members = [*plan.open_tasks, *(task.id for task in plain)]
         if begun and not plain and not only:
             must_have_a_plan(board, project)
-        # The fixes and conflicts of a task are a part of it.
-        chosen = list(only)
-        for name in plan.open_tasks:
-            chosen += (
-                [name] if plan.members[name].role.about in chosen and plan.members[name].role.duty == "build" else []
-            )
-        for name in only:
-            if name not in members:
-                raise Refused(
-                    f"{name} is held, repeats, or is of another project or workflow, so `run` cannot take it."
-                )
-            if missing := [each for each in board.tasks[name].waits_for if each not in chosen]:
-                raise Refused(f"{name} waits for {', '.join(missing)}. Add --task {missing[0]}, or leave --task out.")
+        chosen = _narrowed(board, plan, only, members)
+        # A shipping that was cut off would write the changelog before the work that was added since.
+        stale = [] if only or not (plain or _unshipped(plan)) else _idle_shipping(board, plan)
+        members = [name for name in members if name not in stale]
         resting = [t for t in map(board.tasks.__getitem__, chosen or members) if not t.claim]
         again = [task.id for task in resting if (scope.retries if task.parked else task.rest_until)]
         return [
             *begun,
+            *removals(situation.control, stale),
             *(TaskUpdated(task=task.id, spec=replace(task.spec, role=Role(workflow=plan.id))) for task in plain),
             *(TaskReopened(task=name) for name in again),
             *clear(situation.control, *map(parked_subject, again)),
@@ -91,6 +86,29 @@ def open_plan(caller: Caller, project: str, scope: Scope) -> str:
     *_, opened = _decide(caller, "run a plan", rule)
     assert isinstance(opened, PlanOpened)
     return opened.workflow
+
+
+def _narrowed(board: Board, plan: Workflow, only: Sequence[str], members: Sequence[str]) -> list[str]:
+    """The fixes and conflicts of a task are a part of it."""
+    chosen = list(only)
+    for name in plan.open_tasks:
+        if (role := plan.members[name].role).about in chosen and role.duty == "build":
+            chosen.append(name)
+    for name in only:
+        if name not in members:
+            raise Refused(f"{name} is held, repeats, or is of another project or workflow, so `run` cannot take it.")
+        if missing := [each for each in board.tasks[name].waits_for if each not in chosen]:
+            raise Refused(f"{name} waits for {', '.join(missing)}. Add --task {missing[0]}, or leave --task out.")
+    return chosen
+
+
+def _unshipped(plan: Workflow) -> list[str]:
+    return [name for name in plan.open_tasks if plan.members[name].role.duty != "ship"]
+
+
+def _idle_shipping(board: Board, plan: Workflow) -> list[str]:
+    tasks = (board.tasks[name] for name in plan.open_tasks if plan.members[name].role.duty == "ship")
+    return [task.id for task in tasks if not (task.claim or task.waits_for)]
 
 
 def _can_join(situation: Situation, task: Task, project: str, now: datetime, only: Sequence[str]) -> bool:
@@ -164,7 +182,7 @@ def shipping(role: Role, project: str, version: str | None = None) -> Spec:
 
 def must_be_ready_to_ship(board: Board, project: str) -> Workflow:
     plan = must_have_a_plan(board, project)
-    if left := [name for name in plan.open_tasks if plan.members[name].role.duty != "ship"]:
+    if left := _unshipped(plan):
         raise Refused(
             f"The plan still has {', '.join(left[:20])} open. `fleetlog run` works them; `task remove` drops one."
         )
@@ -175,10 +193,10 @@ def must_be_ready_to_ship(board: Board, project: str) -> Workflow:
 
 def add_shipping(caller: Caller, project: str, version: str | None) -> str:
     """Returns the task. One that an earlier try left is taken up again."""
-    target_of(project)
+    target = target_of(project)
 
     def rule(situation: Situation) -> list[Event]:
-        plan = must_be_ready_to_ship(situation.board, project)
+        must_have_its_work(plan := must_be_ready_to_ship(situation.board, project), target)
         spec = shipping(Role(workflow=plan.id, duty="ship", about=plan.id), project, version)
         return (
             [TaskUpdated(task=plan.open_tasks[0], spec=spec)] if plan.open_tasks else [*_added(situation.board, [spec])]

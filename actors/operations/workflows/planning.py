@@ -7,12 +7,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from fleetlog.actors.host.mainline import snapshot
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.situation import situation_of
 from fleetlog.actors.operations.workflows.consulting import WORDING, consult
 from fleetlog.actors.operations.workflows.drafts import digest, items_in_answer
-from fleetlog.actors.operations.workflows.projects import branch_stem, must_have_a_commit
+from fleetlog.actors.operations.workflows.projects import branch_stem, snapshot_of
 from fleetlog.actors.operations.workflows.specs import find_spec, items_in_spec, spec_text
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
@@ -66,11 +65,9 @@ def generate(
     if known and known.generated and known.generated.digest == source:
         return Revision([], [], [])
     if agent:
-        must_have_a_commit(project)
+        commit, question = snapshot_of(caller, project), _question(caller.log, name, text, items, known)
         with with_fleet():
-            answer = consult(
-                caller, agent, project, snapshot(Path(project)), _question(caller.log, name, text, items, known)
-            )
+            answer = consult(caller, agent, project, commit, question)
         try:
             items = items_in_answer(answer, [item.key for item in items])
         except Refused as refusal:

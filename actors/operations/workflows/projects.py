@@ -4,13 +4,15 @@ import secrets
 import unicodedata
 from pathlib import Path
 
-from fleetlog.actors.host.git import current_branch, current_commit, repository_around
+from fleetlog.actors.host.git import current_branch, current_commit, has_commit, repository_around, tip_of
+from fleetlog.actors.host.mainline import snapshot
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import Append
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.rules.board import Board
+from fleetlog.events.rules.workflows import Workflow
 from fleetlog.events.tasks import JobAssigned
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import ChecksSet, ProjectChosen
@@ -35,6 +37,21 @@ def target_of(project: str) -> str:
     if not (branch := current_branch(Path(project))):
         raise Refused(f"{project} is on no branch, so work has nowhere to be merged. Run `git switch -c NAME` there.")
     return branch
+
+
+def must_have_its_work(plan: Workflow, target: str) -> None:
+    """A plan can move to another branch, but its later tasks build on the earlier ones."""
+    project, merged, before = Path(plan.begun.project), plan.last_merged, plan.target
+    if not merged or not before or before == target or merged.branch != before or not tip_of(project, before):
+        return
+    if has_commit(project, before, merged.commit) and not has_commit(project, target, merged.commit):
+        raise Refused(f"The work of {plan.id} is on {before}, and {target} lacks it. Switch back, or merge {before}.")
+
+
+def snapshot_of(caller: Caller, project: str) -> str:
+    """A commit with the operator's uncommitted changes, and without an instance that lies among them."""
+    must_have_a_commit(project)
+    return snapshot(Path(project), caller.instance.own_files)
 
 
 def branch_stem(workflow: str) -> str:

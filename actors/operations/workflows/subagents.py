@@ -68,6 +68,7 @@ def delegate(caller: Caller, prompt: str) -> str:
             message=None if is_in_passing else result,
             agent=agent,
             parent=parent,
+            mode=run.started.mode,
         )
         # The parent passed the gate, and may wait for this, so it stands in the parent's tier.
         tier = {"priority": task.spec.priority, "starred": task.spec.starred} if task else {"priority": "high"}

@@ -1,14 +1,19 @@
+import pytest
+
+from fleetlog.actors.agent.openings import Openings
 from fleetlog.events.budget import RunReserved
-from fleetlog.events.settings import Caps
+from fleetlog.events.rules.inbox import Inbox, Job
+from fleetlog.events.rules.setup import Files
+from fleetlog.events.settings import AgentSettings, Caps
 from fleetlog.events.tasks import Role
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import Parent, WorkflowBegun
 from tests.support.world import World
 
 
-def delegate(world, task):
+def delegate(world, task, **begun):
     name, parent = world.board.workflows.next_id, Parent(run="r1", task=task, family="r1", usd=8)
-    world(WorkflowBegun(workflow=name, kind="subagent", title=Text.of("Help"), project="/shop", parent=parent))
+    world(WorkflowBegun(workflow=name, kind="subagent", title=Text.of("Help"), project="/shop", parent=parent, **begun))
     return world.add(role=Role(workflow=name, duty="help"))
 
 
@@ -30,3 +35,14 @@ def test_subagents_spend_their_parents_allowance_and_count_toward_its_task():
     world.finish(job, usd=1)
     assert world.serve() == []
     assert "the cap of its parent r1 is $8" in world.board.tasks[third].trouble.said
+
+
+@pytest.mark.parametrize(
+    ("own", "parents", "mode"),
+    [("bypass", "contained", "contained"), ("contained", "bypass", "contained"), ("bypass", None, "bypass")],
+)
+def test_a_subagent_is_held_to_its_parents_mode(own, parents, mode):
+    world = World({"ada": AgentSettings(runner="api", model="anthropic:claude-sonnet-5-5", permissions=own)})
+    delegate(world, None, mode=parents)
+    [job] = world.serve()
+    assert Openings(None, world.situation, Files(), Inbox("ada")).mode(Job(world.seq, job)) == mode

@@ -1,0 +1,68 @@
+"""Commands that run side by side: one at a time on a project's plan, and any number on one fleet."""
+
+import fcntl
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import BinaryIO
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.schedule import is_paused
+from fleetlog.actors.operations.workflows.drafts import digest
+from fleetlog.cli.context import fleet_running
+from fleetlog.cli.output import note
+from fleetlog.events.errors import Refused
+
+
+def must_not_be_paused(caller: Caller) -> None:
+    if is_paused(caller):
+        raise Refused("The fleet is paused, so nothing would start. Run `fleetlog resume`.")
+
+
+@contextmanager
+def alone_on(caller: Caller, project: str) -> Iterator[None]:
+    """Another command would change which tasks are served, and hold the plan as it ends."""
+    with _lock_file(caller, f"plan-{digest(project)}") as lock:
+        if not _is_taken_at_once(lock):
+            raise Refused(f"Another `fleetlog run` or `ship` is at work in {project}. `fleetlog plan` shows how far.")
+        yield
+
+
+@contextmanager
+def shared_fleet(caller: Caller, purpose: str) -> Iterator[None]:
+    """The command that starts the fleet stops it, once the others that use it have ended too."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a CI system's way to press Ctrl-C
+    with _lock_file(caller, "users") as users, ExitStack() as fleet:
+        fcntl.flock(users, fcntl.LOCK_SH)
+        with _lock_file(caller, "starting") as starting:
+            fcntl.flock(starting, fcntl.LOCK_EX)
+            is_own = not caller.instance.is_running()
+            fleet.enter_context(fleet_running(caller, purpose))
+        try:
+            yield
+        except KeyboardInterrupt:
+            if is_own:
+                note(f"Stopping the fleet. Open runs have {caller.settings.fleet.drain.total_seconds():g} s to finish.")
+            raise
+        except Refused:
+            _outlast_others(users, is_own=is_own)
+            raise
+        _outlast_others(users, is_own=is_own)
+
+
+def _outlast_others(users: BinaryIO, *, is_own: bool) -> None:
+    if is_own and not _is_taken_at_once(users):
+        note("Another command uses the fleet that this one started, so it waits for that to end.")
+        fcntl.flock(users, fcntl.LOCK_EX)
+
+
+def _lock_file(caller: Caller, name: str) -> BinaryIO:
+    return (caller.instance.data / f"{name}.lock").open("ab")
+
+
+def _is_taken_at_once(lock: BinaryIO) -> bool:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
