@@ -17,7 +17,7 @@ from fleetlog.actors.operations.workflows.progress import described, latest_plan
 from fleetlog.actors.operations.workflows.projects import project_around, set_checks
 from fleetlog.cli.arguments import Format, duration
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import counted, fail, indented, note, one_line, print_json, say, warn
+from fleetlog.cli.output import counted, fail, note, one_line, print_json, say, warn
 from fleetlog.cli.workflows.live import watch
 from fleetlog.cli.workflows.options import HERE, Repository, Test, Wait
 from fleetlog.cli.workflows.sharing import alone_on, must_not_be_paused, shared_fleet
@@ -112,9 +112,10 @@ def _held_afterwards(caller: Caller, plan: str) -> Iterator[None]:
 def must_be_done(caller: Caller, left: list[TaskRow]) -> None:
     for row in left:
         reason, until = (row.holdup.reason, row.holdup.until) if row.holdup else (row.status, None)
-        note(one_line(f"{row.id}: {reason}{f', until {local(until, caller.zone)}' if until else ''}", 300))
+        told = f"{row.id}: {reason}{f', until {local(until, caller.zone)}' if until else ''}"
         if row.status == "parked" and row.trouble:
-            note(indented(row.trouble))
+            told = row.trouble if row.trouble.startswith(row.id) else f"{row.id} is parked: {row.trouble}"
+        note(one_line(told, 400))
     if left:
         again = " `fleetlog run --retry` tries what is parked again." * any(row.status == "parked" for row in left)
         fail(f"{counted(len(left), 'task')} could not be finished. `fleetlog why {left[0].id}` tells more.{again}")

@@ -12,7 +12,8 @@ from fleetlog.actors.host.mainline import Mainline
 from fleetlog.actors.host.worktrees import Workspace
 from fleetlog.actors.instance.workspaces import worktree_in
 from fleetlog.actors.operations.schedule import set_paused
-from fleetlog.actors.operations.tasks import Hold, complete_task
+from fleetlog.actors.operations.task_specs import Draft
+from fleetlog.actors.operations.tasks import Hold, complete_task, remove_tasks, update_task
 from fleetlog.actors.operations.workflows import cycle
 from fleetlog.actors.operations.workflows.drafts import items_in_answer
 from fleetlog.actors.operations.workflows.drift import coverage
@@ -109,6 +110,11 @@ def test_a_spec_is_read_as_its_author_sees_it(spec, after):
     assert [waits for _, waits in graph(spec)] == after
 
 
+def test_a_spec_that_was_pasted_or_saved_on_a_mac_is_the_same_spec(shop):
+    assert generated(shop, "-\xa0Open the cafe\u0301\n- Sweep (after: café)").added == ["T-1", "T-2"]
+    assert generated(shop, "- Open the café\n- Sweep (after: café)") == Revision([], [], [])
+
+
 def test_drift_counts_an_item_that_was_ticked_once_built_and_takes_no_code_for_a_file(shop):
     shop.commit({"src/prices.py": ""})
     generated(shop, spec := "- [ ] Read `prices.py` with `os.path`\n- [ ] Add `tax.py`\n- [x] Pick a name\n")
@@ -122,9 +128,10 @@ def test_drift_counts_an_item_that_was_ticked_once_built_and_takes_no_code_for_a
 
 def test_generating_again_changes_only_what_the_spec_changed(shop):
     assert generated(shop, SPEC).added == ["T-1", "T-2", "T-3", "T-4"]
-    shop("task", "done", "T-1")
-    shop("task", "update", "T-2", "--priority", "high", "--notes", "Mine")
-    shop("task", "remove", "T-4")
+    with shop.fleetlog.caller() as caller:
+        complete_task(caller, Hold("T-1"))
+        update_task(caller, "T-2", Draft(priority="high", notes="Mine"))
+        remove_tasks(caller, ["T-4"])
     as_saved_elsewhere = "\ufeff\r\n" + SPEC.replace("\n- ", "\n* ").replace("\n", " \r\n") + "\r\n" * 3
     assert generated(shop, as_saved_elsewhere.replace("* not an", "- not an")) == Revision([], [], [])
     changed = SPEC.replace("Draw the cart in", "Draw the cart page in").replace(

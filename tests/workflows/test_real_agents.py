@@ -69,7 +69,7 @@ def test_three_real_clis_build_fifteen_tasks_through_a_kill_of_the_whole_fleet(f
     assert 7 <= len(finished) < 15
     asked = len(models.requests)
 
-    assert shop("run", timeout=280).stdout.startswith("15 of 15 tasks")
+    assert shop("run", timeout=280).stdout.startswith("W-1: 15 of 15 tasks done")
     assert set(re.findall(r"Your task, (T-\d+)", str(models.requests[asked:]))) == set(tasks) - finished
     assert sorted(record.event.task for record in records(fleetlog, "task.completed")) == sorted(tasks)
     assert {record.event.agent for record in records(fleetlog, "task.completed")} == {f"on-{each}" for each in RUNNERS}

@@ -1,6 +1,6 @@
 """A message that calls a workflow's file. Its tasks commit with it, and the workflow's end is its reply."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -50,6 +50,8 @@ def call(caller: Caller, message: MessageReceived, command: str, argument: str, 
         message.model or inbox.models.get(message.conversation),
     )
     specs = {step.name: _spec(caller, found, step, argument, message.agent, model, place) for step in steps}
+    if mode == "plan":
+        _must_hold_to_plan_mode(caller, specs.values())
     board = (folds := Folds(caller.log)).add(Board())
 
     def rule() -> list[Event]:
@@ -90,6 +92,12 @@ def _steps(found: Found, argument: str, *, is_read_only: bool) -> Sequence[Step]
     if is_read_only and any(step.does != "read" for step in recipe.steps):
         raise Refused(f"/{found.name} changes the project, and this conversation is in plan mode. Write /plan off.")
     return recipe.steps
+
+
+def _must_hold_to_plan_mode(caller: Caller, specs: Iterable[Spec]) -> None:
+    for spec in specs:
+        if (own := caller.settings.agents.get(spec.list)) and own.runner == "command":
+            raise Refused(f"{spec.list} is a command agent, which cannot be held to plan mode. Write /plan off.")
 
 
 def _spec(caller: Caller, found: Found, step: Step, argument: str, agent: str, model: str | None, project: str) -> Spec:

@@ -96,7 +96,7 @@ def import_forge(caller: Caller, typed: Path, *, dry_run: bool = False) -> Impor
 
 def _import_tasks(caller: Caller, found: Imported, tasks: dict[str, _Task], *, dry_run: bool) -> dict[str, str]:
     after = {
-        name: [each.upper() for each in (*(t.depends_on or ()), *filter(None, [t.parent_task]))]
+        name: [each.strip().upper() for each in (*(t.depends_on or ()), *filter(None, [t.parent_task]))]
         for name, t in tasks.items()
     }
     in_order(after)
@@ -123,10 +123,10 @@ def _import_tasks(caller: Caller, found: Imported, tasks: dict[str, _Task], *, d
 
 
 def _as_it_stands(caller: Caller, added: TaskAdded, task: _Task) -> list[Event]:
-    wanted, agents = (task.assigned_to or "").lower(), caller.settings.agents
+    wanted, agents = (task.assigned_to or "").strip().lower(), caller.settings.agents
     on_it = [name for name, own in agents.items() if wanted in _RUNNERS and own.runner == wanted]
     agent, spec = wanted if wanted in agents else next(iter(on_it), None), added.spec
-    phase = (task.phase or "").lower()
+    phase = (task.phase or "").strip().lower()
     role = spec.role and replace(spec.role, digest="", duty="verify" if phase == "verify" else "build")
     tags = ("forge", *[phase] * (phase in ("verify", "fix", "uat", "ship")))
     events: list[Event] = [replace(added, spec=replace(spec, list=agent or spec.list, tags=tags, role=role))]

@@ -1,6 +1,7 @@
 """Reading a spec by rules: each heading's list items are tasks, and what is nested in one are its criteria."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -39,7 +40,9 @@ def find_spec(project: Path, typed: Path | None) -> Path:
 def spec_text(file: Path) -> str:
     if not (text := text_of(file)).strip():
         raise Refused(f"{file} is empty. Write down what is to be built, as list items under headings.")
-    return "\n".join(line.rstrip() for line in text.split("\n")).rstrip()
+    # Text that was pasted has no-break spaces, after which a dash begins no list item.
+    lines = unicodedata.normalize("NFC", text).replace("\xa0", " ").split("\n")
+    return "\n".join(line.rstrip() for line in lines).rstrip()
 
 
 def items_in_spec(text: str, name: str, *, with_ticked: bool = False) -> list[Item]:
