@@ -5,10 +5,22 @@ from contextlib import nullcontext
 
 import pytest
 
+from fleetlog.actors.host.checkout import Checkout
 from fleetlog.actors.host.checks import lint_command
 from fleetlog.actors.host.checks import test_command as command_for_tests
+from fleetlog.actors.host.mainline import Mainline
+from fleetlog.actors.host.worktrees import Workspace
+from fleetlog.actors.instance.workspaces import worktree_in
+from fleetlog.actors.operations.schedule import set_paused
+from fleetlog.actors.operations.task_specs import Draft
+from fleetlog.actors.operations.tasks import Hold, complete_task, remove_tasks, update_task
+from fleetlog.actors.operations.workflows import cycle
 from fleetlog.actors.operations.workflows.drafts import items_in_answer
+from fleetlog.actors.operations.workflows.drift import coverage
+from fleetlog.actors.operations.workflows.leftovers import clear_up
 from fleetlog.actors.operations.workflows.planning import Revision, generate
+from fleetlog.actors.operations.workflows.progress import latest_plan
+from fleetlog.actors.operations.workflows.projects import snapshot_of
 from fleetlog.actors.operations.workflows.specs import items_in_spec
 from fleetlog.events.errors import Refused
 from tests.support.live import records
@@ -79,11 +91,47 @@ def test_a_dependency_outweighs_the_order_of_a_shared_file(named):
     assert graph(f"- Top in `b.py` {named}\n# Setup\n- The base in `b.py`") == [(("b.py",), [2]), (("b.py",), [])]
 
 
+@pytest.mark.parametrize(
+    ("spec", "after"),
+    [
+        ("- [x] Base\n- Top (after: base)\n- Roof (after #2)", [[], [1]]),
+        ("# A\n1. One\n# B\n1. Two\n2. Three (after 1)", [[], [], [2]]),
+        ("- Parse\n- Parse dates\n- Print (after: parse)", [[], [], [1]]),
+        ("- Parse `a`\n- Print (after: parse `a` )", [[], [1]]),
+        ("- Sign in (needs Python 3.11)", [[]]),
+        ("---\ntags:\n- draft\n---\n- One", [[]]),
+        ("# A\n## Step 1\n- a\n## Step 2\n- b\n# B\n## Step 1\n- c\n## **Step 2**\n- d", [[], [1], [], [3]]),
+        ("# Phase 1\n- a\n# Phase 2\n- [x] b\n# Phase 3\n- c", [[], [1]]),
+        ("- a\n" + "".join(f"{'  ' * depth}- b\n" for depth in range(1, 12)) + "- c", [[], []]),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_spec_is_read_as_its_author_sees_it(spec, after):
+    assert [waits for _, waits in graph(spec)] == after
+
+
+def test_a_spec_that_was_pasted_or_saved_on_a_mac_is_the_same_spec(shop):
+    assert generated(shop, "-\xa0Open the cafe\u0301\n- Sweep (after: café)").added == ["T-1", "T-2"]
+    assert generated(shop, "- Open the café\n- Sweep (after: café)") == Revision([], [], [])
+
+
+def test_drift_counts_an_item_that_was_ticked_once_built_and_takes_no_code_for_a_file(shop):
+    shop.commit({"src/prices.py": ""})
+    generated(shop, spec := "- [ ] Read `prices.py` with `os.path`\n- [ ] Add `tax.py`\n- [x] Pick a name\n")
+    (shop / "SPEC.md").write_text(spec.replace("[ ]", "[x]"))
+    with shop.fleetlog.caller() as caller:
+        for task in ("T-1", "T-2"):
+            complete_task(caller, Hold(task))
+        found = coverage(caller, str(shop.folder))
+    assert [(each.state, each.missing) for each in found.items] == [("built", []), ("files missing", ["tax.py"])]
+
+
 def test_generating_again_changes_only_what_the_spec_changed(shop):
     assert generated(shop, SPEC).added == ["T-1", "T-2", "T-3", "T-4"]
-    shop("task", "done", "T-1")
-    shop("task", "update", "T-2", "--priority", "high", "--notes", "Mine")
-    shop("task", "remove", "T-4")
+    with shop.fleetlog.caller() as caller:
+        complete_task(caller, Hold("T-1"))
+        update_task(caller, "T-2", Draft(priority="high", notes="Mine"))
+        remove_tasks(caller, ["T-4"])
     as_saved_elsewhere = "\ufeff\r\n" + SPEC.replace("\n- ", "\n* ").replace("\n", " \r\n") + "\r\n" * 3
     assert generated(shop, as_saved_elsewhere.replace("* not an", "- not an")) == Revision([], [], [])
     changed = SPEC.replace("Draw the cart in", "Draw the cart page in").replace(
@@ -113,6 +161,7 @@ def test_generating_again_changes_only_what_the_spec_changed(shop):
         ("- One (after #1)", "cycle"),
         ("\n- One\n- Two (after three)", "SPEC.md, line 3: it waits for 'three'"),
         ("- x\n" * 501, "over the limit of 500"),
+        ("- One\n" + "- " * 30 + "Two", "line 2: it is nested too deep"),
         ("x" * 2**21, "may have 1 MiB"),
     ],
     ids=lambda value: value[:20],
@@ -132,6 +181,66 @@ def test_a_folder_that_cannot_be_built_in_is_refused_with_the_cause(fleetlog, sh
     generated(shop, "- Do it")
     shop.git("checkout", "-q", "--detach")
     assert "is on no branch" in shop.refused("run")
+    with fleetlog.caller() as caller:
+        set_paused(caller, paused=True)
+    assert "The fleet is paused" in shop.refused("run")
+
+
+def test_a_task_that_is_ended_by_hand_leaves_its_work_on_a_branch_and_no_worktree(shop):
+    generated(shop, "- One\n- Two")
+    with shop.fleetlog.caller() as caller:
+        plan = latest_plan(caller, project := str(shop.folder))
+        one, two = (worktree_in(caller.instance, project, plan.branch_of(task)) for task in plan.members)
+        for workspace in (one, two):
+            workspace.prepare({})
+            (workspace.folder / "half.txt").write_text("half")
+        complete_task(caller, Hold("T-1"))
+        told = clear_up(caller, latest_plan(caller, project))
+    assert told == [f"T-1 was ended by hand, so its work on {one.branch} is not merged."]
+    assert (one.folder.exists(), two.folder.exists(), shop.git("show", f"{one.branch}:half.txt")) == (
+        False,
+        True,
+        "half",
+    )
+
+
+def test_a_shipping_that_was_cut_off_gives_way_to_a_later_finding(shop):
+    generated(shop, "- One")
+    with shop.fleetlog.caller() as caller:
+        complete_task(caller, Hold("T-1"))
+        cycle.add_shipping(caller, project := str(shop.folder), "1.0")
+        finding = cycle.add_finding(caller, project, "Too dark")
+        cycle.open_plan(caller, project, cycle.Scope())
+        assert latest_plan(caller, project).open_tasks == [finding]
+
+
+def test_the_copy_that_an_agent_reads_has_no_instance_and_no_secrets(fleetlog):
+    fleetlog.command_agent("ada", "true")
+    (shop := Repository(fleetlog, fleetlog.folder / "shop")).folder.joinpath(".git").rename(fleetlog.folder / ".git")
+    (shop / ".env.local").write_text("SECRET=1")
+    with fleetlog.caller() as caller:
+        paths = shop.git("ls-tree", "-r", "--full-tree", "--name-only", snapshot_of(caller, str(fleetlog.folder)))
+    assert [name for name in ("shop/test.sh", "fleet.toml", "soul.md", ".env") if name in paths] == ["shop/test.sh"]
+
+
+def test_work_that_conflicts_with_an_amended_commit_is_resolved_once(shop, tmp_path):
+    shop.commit({"a.txt": "draft\n"})
+    (workspace := Workspace(tmp_path / "work/task", "task", shop.folder)).prepare({})
+    checkout, file = Checkout(shop.folder, workspace.folder, "task"), workspace.folder / "a.txt"
+    file.write_text("task\n")
+    checkout.commit_all("Task")
+    shop.git("reset", "-q", "--hard", "HEAD~1")
+    shop.commit({"a.txt": "amended\n"})
+    [head], base = (mainline := Mainline(shop.folder, "main", "waiting")).heads(), mainline.abandoned_base("task")
+    assert checkout.transplant(base, head, "Merge") == ["a.txt"]
+    file.write_text("both\n")
+    checkout.commit_all("Resolved")
+    assert checkout.transplant(mainline.abandoned_base("task"), head, "Merge") == []
+    assert (shop.git("rev-parse", "task^@"), file.read_text(), mainline.abandoned_base("task")) == (
+        head,
+        "both\n",
+        None,
+    )
 
 
 @pytest.mark.parametrize(

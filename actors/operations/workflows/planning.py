@@ -3,17 +3,15 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from difflib import SequenceMatcher
 from pathlib import Path
 
 from msgspec import Struct
 
-from fleetlog.actors.host.mainline import snapshot
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.situation import situation_of
 from fleetlog.actors.operations.workflows.consulting import WORDING, consult
 from fleetlog.actors.operations.workflows.drafts import digest, items_in_answer
-from fleetlog.actors.operations.workflows.projects import branch_stem, must_have_a_commit
+from fleetlog.actors.operations.workflows.projects import branch_stem, snapshot_of
 from fleetlog.actors.operations.workflows.specs import find_spec, items_in_spec, spec_text
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
@@ -67,11 +65,9 @@ def generate(
     if known and known.generated and known.generated.digest == source:
         return Revision([], [], [])
     if agent:
-        must_have_a_commit(project)
+        commit, question = snapshot_of(caller, project), _question(caller.log, name, text, items, known)
         with with_fleet():
-            answer = consult(
-                caller, agent, project, snapshot(Path(project)), _question(caller.log, name, text, items, known)
-            )
+            answer = consult(caller, agent, project, commit, question)
         try:
             items = items_in_answer(answer, [item.key for item in items])
         except Refused as refusal:
@@ -99,10 +95,10 @@ def _reworded(log: Log, plan: Workflow, items: Sequence[Item]) -> dict[str, str]
     before, keys = set(plan.generated.keys if plan.generated else ()), {item.key for item in items}
     lost = {name: m for name, m in plan.builds.items() if not m.done and m.role.key in before - keys}
     titles, found = {name: _words(string(log, m.spec.title)) for name, m in lost.items()}, dict[str, str]()
+    new = {item.key: _words(item.title.said) for item in items if item.key not in before}
     pairs = (
-        (SequenceMatcher(None, title, _words(item.title.said)).ratio(), item.key, name)
-        for item in items
-        if item.key not in before
+        (2 * len(words & title) / (len(words) + len(title)), key, name)
+        for key, words in new.items()
         for name, title in titles.items()
     )
     for _, key, name in sorted((pair for pair in pairs if pair[0] >= _ALIKE), key=lambda pair: -pair[0]):
@@ -111,8 +107,8 @@ def _reworded(log: Log, plan: Workflow, items: Sequence[Item]) -> dict[str, str]
     return found
 
 
-def _words(title: str) -> list[str]:
-    return title.casefold().split()[:30]
+def _words(title: str) -> set[str]:
+    return set(title.casefold().split()[:30])
 
 
 def _question(log: Log, name: str, text: str, items: Sequence[Item], plan: Workflow | None) -> str:
