@@ -1,6 +1,7 @@
 """Messages to an agent, and the two ways in which one is closed."""
 
 from datetime import datetime
+from typing import Literal
 
 from fleetlog.events.event import AgentEvent
 from fleetlog.events.runs import Outcome
@@ -36,6 +37,16 @@ class MessageReplied(AgentEvent, frozen=True, kw_only=True, tag="message.replied
     reply_to: int
     run: str
     conversation: str
+    private: bool = False
+
+
+class MessageImported(AgentEvent, frozen=True, kw_only=True, tag="message.imported"):
+    """What was said in another system. It is history, and nobody answers it."""
+
+    text: Text
+    role: Literal["user", "assistant", "system"]
+    conversation: str
+    occurred_at: datetime
     private: bool = False
 
 

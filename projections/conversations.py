@@ -8,17 +8,28 @@ from msgspec.structs import asdict
 
 from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import Log
-from fleetlog.events.messages import MessageReceived
+from fleetlog.events.messages import MessageImported, MessageReceived
+from fleetlog.projections.messages import role_of
 from fleetlog.projections.view import Database, Query, View
 
-_COLUMNS = "agent varchar, conversation varchar, first_text varchar, last_text varchar, seq bigint, time timestamp"
-_TABLES = (
-    f"create table conversations ({_COLUMNS}, messages bigint); create table arrivals ({_COLUMNS}, messages bigint);"
-)
+_COLUMNS = """
+    agent varchar, conversation varchar, first_text varchar, last_text varchar, seq bigint, time timestamp,
+    messages bigint, began timestamp
+"""
+_TABLES = f"create table conversations ({_COLUMNS}); create table arrivals ({_COLUMNS});"
+# An import can be older than what the log has already, so times decide what is first and last.
 _MERGE = """
-merge into conversations using arrivals using (agent, conversation)
-when matched then update set last_text = arrivals.last_text, seq = arrivals.seq, time = arrivals.time,
-    messages = conversations.messages + arrivals.messages
+merge into conversations as known using (
+    select agent, conversation, arg_min(first_text, (time, seq)) as first_text,
+        arg_max(last_text, (time, seq)) as last_text, max(seq) as seq, max(time) as time, sum(messages) as messages,
+        min(time) as began
+    from arrivals group by all
+) as arrived using (agent, conversation)
+when matched then update set
+    first_text = if(arrived.began < known.began, arrived.first_text, known.first_text),
+    last_text = if(arrived.time < known.time, known.last_text, arrived.last_text),
+    seq = arrived.seq, time = greatest(known.time, arrived.time), messages = known.messages + arrived.messages,
+    began = least(known.began, arrived.began)
 when not matched then insert;
 delete from arrivals;
 """
@@ -35,14 +46,15 @@ class Conversation(Struct, frozen=True):
 
 
 def _update(db: Database, _log: Log, records: Sequence[Record]) -> None:
-    arrived: dict[tuple[str, str], Conversation] = {}
+    arrived = []
     for record in records:
-        if isinstance(event := record.event, MessageReceived):
-            before, text = arrived.get(key := (event.agent, event.conversation)), event.text.ref
-            first, count = (before.first_text, before.messages) if before else (text, 0)
-            arrived[key] = Conversation(*key, first, text, record.seq, record.time, count + 1)
+        if isinstance(event := record.event, MessageReceived | MessageImported):
+            time, text = event.occurred_at if isinstance(event, MessageImported) else record.time, event.text.ref
+            count = int(role_of(event) == "user")
+            row = Conversation(event.agent, event.conversation, text, text, record.seq, time, count)
+            arrived.append(asdict(row) | {"began": time})
     if arrived:
-        db.insert("arrivals", [asdict(each) for each in arrived.values()])
+        db.insert("arrivals", arrived)
         db.execute(_MERGE)
 
 
@@ -55,7 +67,8 @@ class Conversations(Query[list[Conversation]], frozen=True):
     limit: int
 
     def answer(self, db: Database) -> list[Conversation]:
-        return db.select(Conversation, "from conversations order by seq desc limit $limit", asdict(self))
+        sql = "select * exclude (began) from conversations order by time desc, seq desc limit $limit"
+        return db.select(Conversation, sql, asdict(self))
 
 
 class Turns(Query[list[int]], frozen=True):
@@ -72,7 +85,7 @@ class Turns(Query[list[int]], frozen=True):
             select list(seq order by seq) from (
                 select seq from messages
                 where seq > $after and seq < $before
-                    and agent = $agent and conversation = $conversation and role = 'user'
+                    and agent = $agent and conversation = $conversation and role = 'user' and not imported
                 order by seq desc limit $limit
             )
         """

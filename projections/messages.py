@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from fleetlog.events.control import TextErased
 from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import Log
-from fleetlog.events.messages import MessageReceived, MessageReplied
+from fleetlog.events.messages import MessageImported, MessageReceived, MessageReplied
 from fleetlog.projections.postings import Index
 from fleetlog.projections.terms import terms
 from fleetlog.projections.view import Database, Query, View
@@ -20,32 +20,41 @@ _TEXT_BYTES_AT_ONCE = 4 * 2**20
 _TABLES = """
 create table messages (
     seq bigint, time timestamp, agent varchar, role varchar, conversation varchar, private boolean,
-    text_row bigint, text varchar, length integer
+    text_row bigint, text varchar, length integer, imported boolean
 );
 """
 IN_SCOPE = "private = $private and ($agent is null or agent = $agent)"
 SAID = "seq, time, agent, role, conversation, text"
 
 
+Message = MessageReceived | MessageReplied | MessageImported
+
+
+def role_of(message: Message) -> str:
+    if isinstance(message, MessageImported):
+        return message.role
+    return "assistant" if isinstance(message, MessageReplied) else "user"
+
+
 def _update(db: Database, log: Log, records: Sequence[Record]) -> None:
     rows, incoming, size = [], [], 0
     for record in records:
-        if isinstance(event := record.event, MessageReceived | MessageReplied):
+        if isinstance(event := record.event, Message):
             if (body := log.bodies([event.text])[0]) is None:
                 continue
             found = terms(body.decode(errors="replace"))
-            is_reply = isinstance(event, MessageReplied)
             rows.append(
                 {
                     "seq": record.seq,
                     "time": getattr(event, "occurred_at", None) or record.time,
                     "agent": event.agent,
-                    "role": "assistant" if is_reply else "user",
+                    "role": role_of(event),
                     "conversation": event.conversation,
                     "private": event.private,
                     "text_row": event.text.id,
                     "text": event.text.ref,
                     "length": len(found),
+                    "imported": isinstance(event, MessageImported),
                 }
             )
             incoming.append((record.seq, found))

@@ -11,10 +11,10 @@ from fleetlog.events.linear import LINEAR, IssueSeen, StateChanged
 from fleetlog.events.log.codec import spelled
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import Log, Selection, string
-from fleetlog.events.messages import MessageReceived, MessageReplied
 from fleetlog.events.rules.board import WholeBoard
 from fleetlog.events.runs import ToolCalled, ToolReturned
 from fleetlog.projections.budget import QUOTA
+from fleetlog.projections.messages import Message, role_of
 from fleetlog.projections.runs import RUNS
 from fleetlog.projections.scratch import fill
 from fleetlog.projections.view import Database, View
@@ -53,12 +53,12 @@ def _event(log: Log, record: Record) -> Row:
 
 
 def _message(log: Log, record: Record) -> Row | None:
-    if not isinstance(event := record.event, MessageReceived | MessageReplied):
+    if not isinstance(event := record.event, Message):
         return None
     return {
         "time": getattr(event, "occurred_at", None) or record.time,
         **{name: getattr(event, name, None) for name in ("agent", "conversation", "private", "reply_to", "run")},
-        "role": "assistant" if isinstance(event, MessageReplied) else "user",
+        "role": role_of(event),
         "sender": record.by,
         "text": string(log, event.text),
     }
@@ -133,7 +133,9 @@ _BUDGET = Source(QUOTA, Selection(types=["budget.reading", "budget.verdict"]))
 
 TABLES = {
     "events": Source(_rows(_EVENTS, _event), Selection()),
-    "messages": Source(_rows(_MESSAGES, _message), Selection(types=["message.received", "message.replied"])),
+    "messages": Source(
+        _rows(_MESSAGES, _message), Selection(types=["message.received", "message.replied", "message.imported"])
+    ),
     "runs": Source(RUNS, Selection(types=["run.started", "run.finished"])),
     "tool_calls": Source(_rows(_TOOL_CALLS, _tool_step), Selection(types=["run.tool_called", "run.tool_returned"])),
     "tasks": Source(View(_TASKS, _tasks), Selection(until=0)),

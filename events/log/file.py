@@ -80,6 +80,21 @@ class LogFile:
         self._on_append()
         return results
 
+    def append_all(self, appends: Sequence[Append]) -> None:
+        """Under one commit, so all of them or none."""
+        self._transaction(lambda: [self._append(append) for append in appends])
+        self._on_append()
+
+    def keys_under(self, prefix: str) -> dict[str, int]:
+        """The idempotency keys that start so, each with the first seq that it stored."""
+        with self.database.reading():
+            return dict(self._sql("select key, first_seq from keys where key between ?1 and ?1 || x'ff'", (prefix,)))
+
+    def keep_keys(self, keys: Sequence[str]) -> None:
+        """For work that is to be done once, and whose result is a file and no event."""
+        sql = "insert or ignore into keys values (?, 0, 0)"
+        self._transaction(lambda: self.database.connection.executemany(sql, [(key,) for key in keys]))
+
     def _transaction(self, work: Callable[[], T]) -> T:
         def afresh_if_need_be() -> T:
             if not self.database.is_as_left or len(self._versions) > _VERSIONS_KEPT:

@@ -22,7 +22,8 @@ class Masker:
 
     def learn(self, secrets: Iterable[str]) -> None:
         """Add secrets. None is ever forgotten, since a run may still hold one that was rotated."""
-        forms = {form for secret in secrets if len(secret) >= MIN_SECRET_LENGTH for form in forms_of(secret)}
+        bare = {each for secret in secrets for each in (secret, secret.removeprefix("Bearer "))}
+        forms = {form for secret in bare if len(secret) >= MIN_SECRET_LENGTH for form in forms_of(secret)}
         if not forms <= self._forms:
             self._forms = self._forms | forms
             longest_first = sorted(self._forms, key=len, reverse=True)
