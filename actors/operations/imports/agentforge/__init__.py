@@ -1,0 +1,1 @@
+"""An AgentForge instance: its files, read as Fleetlog's settings, secrets, notes, facts, tasks and messages."""
