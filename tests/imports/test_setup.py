@@ -104,6 +104,7 @@ def test_what_the_operator_has_here_stays(fleetlog, caller, forge):
     forge.write("vault/Agents/ada/soul.md", "Theirs.")
     assert len(migrate(caller, forge.root).left_out) == 3 + (before.timezone != "America/Montreal")
     assert (caller.settings.agents["ada"].runner, caller.settings.timezone) == ("command", before.timezone)
+    assert caller.settings.agents["ada"].model is None
     assert (soul.read_text(), caller.settings.telegram.owner_user_ids) == ("Mine.", (3, 7))
     assert read_env_file(caller.instance.env_file) == {
         "FLEETLOG_API_KEY": key,

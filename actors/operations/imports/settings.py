@@ -29,6 +29,8 @@ def carry_settings(move: Move, wishes: Wishes, secrets: Mapping[str, str], guess
         has_no_agent = key[0] == "agents" and not is_agent and _at(document, key[:2]) is None
         if has_no_agent or move.brought(name, repr(wished)):
             continue
+        if key[2:] in (("model",), ("fallback",)) and _at(document, runner := (*key[:2], "runner")) != wishes[runner]:
+            continue  # they belong to a runner that was not taken
         value = wished
         if is_agent:
             value = current if current is not None else {"sandbox": "bwrap"} if bubblewrap() else {}
