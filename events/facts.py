@@ -1,5 +1,7 @@
 """What agents have learnt. A fact is never overwritten: a newer one supersedes it."""
 
+from datetime import datetime
+
 from fleetlog.events.event import Event
 from fleetlog.events.text import Text
 
@@ -23,6 +25,7 @@ class FactWritten(FactEvent, frozen=True, kw_only=True, tag="fact.written"):
     supersedes: str | None = None
     source: Text | None = None
     task: str | None = None
+    occurred_at: datetime | None = None  # of one that was imported
 
 
 class FactRetracted(FactEvent, frozen=True, kw_only=True, tag="fact.retracted"):

@@ -17,6 +17,7 @@ Mode = Literal["contained", "plan", "bypass"]
 # The runners that are an agent CLI of the same name, in order of preference, each with its npm package.
 RUNNER_PACKAGES = {"claude": "@anthropic-ai/claude-code", "codex": "@openai/codex", "opencode": "opencode-ai"}
 Percent = Annotated[float, Meta(ge=0, le=100)]
+Factor = Annotated[float, Meta(ge=0, le=10)]
 Positive = Annotated[int, Meta(ge=1, le=10**15)]
 MessageCount = Annotated[int, Meta(ge=0, le=MAX_HISTORY_MESSAGES)]
 Dollars = Annotated[float, Meta(gt=0, le=1e9)]
@@ -163,12 +164,23 @@ class SubagentSettings(Section, frozen=True, kw_only=True):
     most: Annotated[int, Meta(ge=0, le=1000)] = 8
 
 
+class TierFactors(Section, frozen=True, kw_only=True):
+    """In place of the gate's own shares of the pace target."""
+
+    high: Factor | None = None
+    medium: Factor | None = None
+    unset: Factor | None = None
+    low: Factor | None = None
+
+
 class BudgetSettings(Section, frozen=True, kw_only=True):
     enabled: bool = True
     mode: Literal["enforce", "shadow"] = "enforce"
     hard_cap_pct: Percent = 95.0
     tolerance_pct: Percent = 0.0
     drain_hours: Annotated[float, Meta(ge=0, le=168)] = 8.0
+    task_factors: TierFactors = TierFactors()
+    issue_factors: TierFactors = TierFactors()
     poll: Duration | None = None
     usage_url: Url = "https://api.anthropic.com/api/oauth/usage"
 

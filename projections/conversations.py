@@ -72,7 +72,7 @@ class Conversations(Query[list[Conversation]], frozen=True):
 
 
 class Turns(Query[list[int]], frozen=True):
-    """The seqs of a conversation's last messages to its agent, in order."""
+    """The seqs of a conversation's last messages to its agent, and of any that were imported, in order."""
 
     agent: str
     conversation: str
@@ -85,7 +85,7 @@ class Turns(Query[list[int]], frozen=True):
             select list(seq order by seq) from (
                 select seq from messages
                 where seq > $after and seq < $before
-                    and agent = $agent and conversation = $conversation and role = 'user' and not imported
+                    and agent = $agent and conversation = $conversation and (role = 'user' or imported)
                 order by seq desc limit $limit
             )
         """

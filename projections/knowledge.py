@@ -62,6 +62,7 @@ def _entry(log: Log, record: Record) -> tuple[dict[str, object], str] | None:
         case FactWritten() as fact:
             row = {"kind": "fact", "id": fact.fact, "agent": fact.agent, "category": fact.category, "tags": fact.tags}
             row |= {"title": fact.title.ref, "content": fact.content.ref, "text_row": fact.content.id}
+            row["time"] = fact.occurred_at or record.time
             return row, "\n".join((*strings(log, (fact.title, fact.content)), *fact.tags))
         case FileRecorded(path=path, text=text) if text:
             path = path.removeprefix(IN_VAULT)

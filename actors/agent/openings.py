@@ -159,7 +159,7 @@ class Openings(Struct, frozen=True):
         if isinstance(work, Turn):
             return work.message.workdir or own.workdir
         assert task
-        is_instance = task.spec.project in (root := str(self.instance.root), *self.situation.control.earlier_roots)
+        is_instance = task.spec.project in (root := str(self.instance.head_root), *self.situation.control.earlier_roots)
         if task.spec.script:
             return root if is_instance else task.spec.project
         if task.spec.role and not is_instance:

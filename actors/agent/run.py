@@ -119,6 +119,8 @@ class Run(Struct):
 
     def _prepare(self, consumer: Consumer, outfitter: Outfitter, report: Report) -> str | None:
         """Its folder. Returns the commit that its worktree is at, if it has one."""
+        if self.briefing.problem:
+            raise Refused(self.briefing.problem)
         started, message, workspace = self.opening.started, self.opening.message, self.opening.workspace
         if message and (workdir := Path(started.workdir)).is_dir():
             unpack(consumer.log, workdir, started.trigger, message.attachments)

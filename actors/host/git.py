@@ -113,6 +113,13 @@ def has_commit(folder: Path, branch: str, commit: str) -> bool:
     return False
 
 
+def delete_branch(folder: Path, branch: str) -> None:
+    """`git branch --delete` would write the config anew, and a sandbox's guard does not outlast the file."""
+    if git(folder, "for-each-ref", "--format=%(worktreepath)", ref := f"refs/heads/{branch}"):
+        raise Refused(f"The branch {branch} is checked out, so it stays.")
+    git(folder, "update-ref", "-d", ref)
+
+
 def current_commit(folder: Path) -> str | None:
     if repository_around(folder) is None:
         return None

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from msgspec import Struct
 
 from fleetlog.actors.host.checkout import NOT_WORK
-from fleetlog.actors.host.git import AS_FLEETLOG, git, listed, tip_of
+from fleetlog.actors.host.git import AS_FLEETLOG, delete_branch, git, listed, tip_of
 from fleetlog.events.errors import Refused
 
 _NO_LOCKS = {"GIT_OPTIONAL_LOCKS": "0"}  # or `status` would write the operator's index
@@ -67,7 +67,7 @@ class Mainline(Struct, frozen=True):
                 git(repository, "branch", "--force", self.target, commit)
         if tip_of(repository, self.waiting):
             with suppress(Refused):  # the operator has it checked out
-                git(repository, "branch", "--delete", "--force", self.waiting)
+                delete_branch(repository, self.waiting)
 
 
 def _update(checkout: Path, commit: str) -> None:

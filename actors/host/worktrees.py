@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from fleetlog.actors.host.git import AS_FLEETLOG, git, tip_of
+from fleetlog.actors.host.git import AS_FLEETLOG, delete_branch, git, tip_of
 from fleetlog.events.errors import Refused
 
 
@@ -92,15 +92,23 @@ class Workspace(Struct, frozen=True):
             shutil.rmtree(self.folder)
             git(repository, "worktree", "prune")
             if self.tip() and not self.has_commits_beyond(self.base, "--remotes"):
-                git(repository, "branch", "--delete", "--force", self.branch)
+                delete_branch(repository, self.branch)
+
+    def _origin(self) -> str | None:
+        with suppress(Refused):
+            if self.repository:
+                return git(self.repository, "config", "--file", "config", "remote.origin.url")
+        return None
 
     def _fetch(self, env: Mapping[str, str]) -> None:
         if not self.url or not self.repository:
             return
         self.repository.mkdir(parents=True, exist_ok=True)
-        git(self.repository, "init", "--quiet", "--bare")
-        git(self.repository, "config", "remote.origin.url", self.url)
-        git(self.repository, "config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*")
+        # Each of these writes the config anew, and so would lift the guard of any sandbox that is open on it.
+        if self._origin() != self.url:
+            git(self.repository, "init", "--quiet", "--bare")
+            git(self.repository, "config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*")
+            git(self.repository, "config", "remote.origin.url", self.url)
         git(self.repository, "fetch", "--quiet", "origin", env=env)
         if self.base == "origin/HEAD":
             git(self.repository, "remote", "set-head", "origin", "--auto", env=env)
@@ -111,7 +119,7 @@ class Workspace(Struct, frozen=True):
             shutil.rmtree(self.folder, ignore_errors=True)
             git(repository, "worktree", "prune")
             if self.tip() and not keeps_branch:
-                git(repository, "branch", "--delete", "--force", self.branch)
+                delete_branch(repository, self.branch)
 
     @contextmanager
     def turn(self) -> Iterator[Path]:

@@ -27,7 +27,7 @@ HOW_TO_GET_A_RUNNER = (
 def create_instance(instance: Instance) -> bool:
     """Add whatever an instance lacks. True if there was none."""
     is_new = not instance.exists()
-    seed_instance(instance, _local_zone())
+    seed_instance(instance, local_zone())
     return is_new
 
 
@@ -54,7 +54,7 @@ def _model_of_ollama(url: str) -> str | None:
     return None
 
 
-def _local_zone() -> str:
+def local_zone() -> str:
     from tzlocal import get_localzone_name
 
     try:

@@ -66,8 +66,8 @@ def pace(reading: Reading, settings: BudgetSettings, now: datetime) -> Pace:
         pace_delta=used - target,
         draining=draining,
         ceilings={
-            tier: cap if draining else min(target * factor + settings.tolerance_pct, cap)
-            for tier, factor in FACTORS.items()
+            tier: cap if draining else min(target * _factor(tier, settings) + settings.tolerance_pct, cap)
+            for tier in FACTORS
         },
         resets_at=reading.resets_at,
     )
@@ -110,9 +110,16 @@ def opens_at(reading: Reading, tier: str, settings: BudgetSettings) -> datetime:
         return reset
     if reading.resets_at is None:
         return reading.time
-    elapsed = (reading.utilization - settings.tolerance_pct) / (FACTORS[tier] * settings.hard_cap_pct)
+    over, top = reading.utilization - settings.tolerance_pct, _factor(tier, settings) * settings.hard_cap_pct
+    elapsed = over / top if top else float(over >= 0)
     latest = reset - timedelta(hours=settings.drain_hours if reading.window == "seven_day" else 0)
     return min(reset - length * (1 - min(elapsed, 1)), latest)
+
+
+def _factor(tier: str, settings: BudgetSettings) -> float:
+    source, _, level = tier.partition(":")
+    chosen: float | None = getattr(settings.task_factors if source == "2do" else settings.issue_factors, level)
+    return FACTORS[tier] if chosen is None else chosen
 
 
 def _use(window: Pace) -> str:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from fleetlog.events.budget import VerdictRecorded
 from fleetlog.events.event import Event
-from fleetlog.events.rules.admission import Admission, admit, cap_alert, tier_of, verdict_changes
+from fleetlog.events.rules.admission import Admission, admit, cap_alert, verdict_changes
 from fleetlog.events.rules.board import Board, Task
 from fleetlog.events.rules.claims import Locks, claim
 from fleetlog.events.rules.control import clear
@@ -27,9 +27,7 @@ def tick(situation: Situation, now: datetime) -> list[Event]:
         return []
     board, settings = situation.board, situation.settings
     busy = Counter(held.agent for held in served_claims(board, now))
-    locks = Locks(board, now)
-    ready = [task for task in ready_tasks(board, now) if not locks.against(task) and not awaits_run(board, task)]
-    ready = [task for task in ready if not (task.issue and withheld(board, settings, task.issue))]
+    ready = _first_of_each_kind(situation, now)
     if busy.pop(SCRIPTS, 0) < settings.heartbeat.slots and (script := next((t for t in ready if t.spec.script), None)):
         return _serve(situation, script, SCRIPTS, 0, now)
     refusals: list[VerdictRecorded] = []
@@ -58,8 +56,12 @@ def takers(situation: Situation, task: Task) -> list[str]:
 
 
 def _may_take(situation: Situation, task: Task, agent: str) -> bool:
-    spec, takes_jobs = task.spec, situation.settings.agents[agent].jobs > 0
-    if not spec.role or not (workflow := situation.board.workflows.of(spec)):
+    # Another machine has neither the project nor the worktrees.
+    spec, own = task.spec, situation.settings.agents[agent]
+    takes_jobs, workflow = own.jobs > 0, situation.board.workflows.of(spec)
+    if own.node and (spec.list != agent or task.issue or (workflow and workflow.begun.branch)):
+        return False
+    if not spec.role or not workflow:
         return takes_jobs and spec.list in (agent, TEAM_LIST)
     if agent == spec.role.avoid:
         return False
@@ -100,20 +102,33 @@ def _candidates(situation: Situation, ready: list[Task], now: datetime) -> Itera
         if not task.spec.role and (held := task.live_claim(now)) and held.served
     )
     for agent in sorted(agents, key=lambda name: (name not in pressed, board.last_served.get(name, 0))):
-        judged, has_room = set(), jobs[agent] < agents[agent].jobs
+        judged: dict[object, Admission] = {}
+        has_room = jobs[agent] < agents[agent].jobs
         for task in ready:
             if (has_room or task.spec.role) and not task.spec.script and _may_take(situation, task, agent):
-                # Tasks that are alike in all that admission reads get one answer, however many wait.
-                kind = (tier_of(task), task.link, task.spec.model, task.usd, task.tokens, _workflow(task))
-                if kind not in judged:
-                    admission = admit(situation, task, agent, now)
-                    if not admission.capped or admission.capped.scope != "task":
-                        judged.add(kind)
-                    yield task, agent, admission
+                if (kind := _to_admission(task)) not in judged:
+                    judged[kind] = admit(situation, task, agent, now)
+                yield task, agent, judged[kind]
 
 
-def _workflow(task: Task) -> str | None:
-    return task.spec.role.workflow if task.spec.role else None
+def _first_of_each_kind(situation: Situation, now: datetime) -> list[Task]:
+    """Of the ready tasks that nothing holds back. Alike ones fare alike, so a backlog costs a tick little."""
+    board, locks, firsts = situation.board, Locks(situation.board, now), dict[object, Task]()
+    for task in ready_tasks(board, now):
+        spec = task.spec
+        kind = task.id if task.issue else (spec.list, spec.script, spec.role and spec.role.avoid, _to_admission(task))
+        if kind in firsts or locks.against(task) or awaits_run(board, task):
+            continue
+        if not (task.issue and withheld(board, situation.settings, task.issue)):
+            firsts[kind] = task
+    return list(firsts.values())
+
+
+def _to_admission(task: Task) -> tuple[object, ...]:
+    """All that it reads of a task."""
+    spec = task.spec
+    caps = (task.usd, task.tokens, spec.max_usd, spec.max_tokens, spec.role and spec.role.workflow)
+    return (spec.starred, spec.priority, not task.issue, task.link, spec.model, caps)
 
 
 def _take_up(situation: Situation, task: Task, agent: str, admission: Admission, now: datetime) -> list[Event]:

@@ -42,6 +42,8 @@ def holdup(situation: Situation, task: Task, locks: Locks, now: datetime) -> Hol
     if task.spec.script:
         return None
     if not (agents := takers(situation, task)):
+        if (own := situation.settings.agents.get(task.spec.list)) and own.node and own.jobs:
+            return Holdup(f"it needs a worktree on the head, and {task.spec.list} runs on another node")
         avoided = task.spec.role and task.spec.role.avoid
         return Holdup(
             f"it needs an agent other than {avoided}" if avoided else f"no agent works the list {task.spec.list}"

@@ -1,5 +1,6 @@
 """One agent's open messages and jobs, and its recent conversations."""
 
+from bisect import insort
 from datetime import datetime
 
 from msgspec import Struct, field
@@ -10,6 +11,7 @@ from fleetlog.events.messages import (
     IN_FOLDER,
     ConversationCleared,
     MessageFailed,
+    MessageImported,
     MessageReceived,
     MessageReplied,
     ModeChosen,
@@ -86,6 +88,9 @@ class Inbox(Struct):
         return [*self.turns.values(), *self.jobs.values()]
 
     def apply(self, record: Record) -> None:
+        if isinstance(record.event, MessageImported):
+            self._recall(record.event, record.by)
+            return
         self.last_active = record.time
         match record.event:
             case MessageReceived() as message:
@@ -129,6 +134,14 @@ class Inbox(Struct):
                     turn.stopped = turn.stopped or conversation in (None, turn.message.conversation)
                 for job in self.jobs.values():
                     job.stopped = job.stopped or jobs or conversation is None
+
+    def _recall(self, message: MessageImported, by: str) -> None:
+        if message.role == "system" or message.conversation in self.cleared:
+            return
+        lines = self.history.setdefault(message.conversation, [])
+        line = Line(message.occurred_at, by if message.role == "user" else None, message.text)
+        insort(lines, line, key=lambda each: each.time)
+        del lines[:-MAX_HISTORY_MESSAGES]
 
     def _end_run(self, finished: RunFinished) -> None:
         if turn := next((turn for turn in self.turns.values() if turn.run == finished.run), None):

@@ -39,6 +39,7 @@ def test_a_fact_that_changes_in_agentforge_is_superseded_or_retracted_here(calle
     assert facts(caller) == {"Port 80.": False, "Port 443.": True, "Use FTP.": False}
     [found] = knowledge.find(caller, "port", 9)
     assert (found.agent, found.tags, found.category) == ("ada", ["web", "hosts"], "memory")
+    assert found.time.isoformat() == "2026-01-02T10:00:00+00:00"
 
 
 def test_afk_brings_hot_memory_facts_and_procedures_once(caller, afk, tmp_path):

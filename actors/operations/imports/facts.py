@@ -1,6 +1,7 @@
 """Writing another system's facts, and following what has become of them there."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from functools import partial
 
 from msgspec import Struct
@@ -59,8 +60,17 @@ def _write(move: Move, facts: Facts, old: OldFact) -> list[Event]:
         tags=tuple(dict.fromkeys(filter(None, map(move.label, old.tags)))),
         supersedes=_holding(move, facts, old.id) or (_holding(move, facts, old.replaces) if old.replaces else None),
         source=Text.of(old.source),
+        occurred_at=_time(old.created),
     )
     return [written]
+
+
+def _time(created: str) -> datetime | None:
+    try:
+        time = datetime.fromisoformat(created)
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        return None
 
 
 def _retract(facts: Facts, fact: str) -> list[Event]:

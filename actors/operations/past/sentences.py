@@ -45,6 +45,8 @@ class Teller(Struct, frozen=True):
                 return f"{who} wrote to {event.agent}: {self.quote(event.text)}"
             case messages.MessageReplied():
                 return f"{event.agent} answered: {self.quote(event.text)}"
+            case messages.MessageImported():
+                return f"{who} imported a message of {self.clock(event.occurred_at)}: {self.quote(event.text)}"
             case messages.MessageFailed():
                 return (
                     f"Message {event.reply_to} was closed with no answer ({event.outcome}): {self.quote(event.reason)}"

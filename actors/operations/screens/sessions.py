@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.screens.pieces import Done, Failed, Piece, Telling
+from fleetlog.actors.operations.screens.pieces import Done, Failed, Note, Piece, Said, Telling
 from fleetlog.actors.operations.screens.seats import Seat, Terms, terms_of
 from fleetlog.actors.operations.views import ask
 from fleetlog.actors.operations.watch import concerns, names_of
@@ -14,7 +14,7 @@ from fleetlog.events.event import Record, run_stream
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import Selection, record_at, scan, string
-from fleetlog.events.messages import MAIN, MessageFailed, MessageReceived, MessageReplied
+from fleetlog.events.messages import MAIN, MessageFailed, MessageImported, MessageReceived, MessageReplied
 from fleetlog.events.rules.inbox import Inbox, sender_of
 from fleetlog.events.runs import RunStarted
 from fleetlog.events.text import Text, brief
@@ -38,7 +38,7 @@ class Turn(Struct, frozen=True, kw_only=True, rename="camel"):
     by: str
     message: str
     attachments: list[str]
-    state: str  # waiting, running, or how it ended
+    state: str  # waiting, running, imported, or how it ended
     run: str | None
     blocks: int  # how many texts that run has finished
     pieces: list[Piece]
@@ -88,6 +88,8 @@ def read_session(caller: Caller, seat: Seat, limit: int, after: int = 0, before:
 
 def _turn(log: LogFile, seat: Seat, record: Record) -> Turn:
     message, telling = record.event, Telling(log, seat.id)
+    if isinstance(message, MessageImported):
+        return _imported(record, message, string(log, message.text))
     assert isinstance(message, MessageReceived)
     pieces = [piece for piece in telling.of(_so_far(log, record)) if piece]
     last = pieces[-1] if pieces else None
@@ -104,6 +106,24 @@ def _turn(log: LogFile, seat: Seat, record: Record) -> Turn:
         pieces=pieces,
         cost_usd=telling.cost_usd,
         context_tokens=telling.context_tokens,
+    )
+
+
+def _imported(record: Record, message: MessageImported, text: str) -> Turn:
+    """Half a turn, since the source does not say which message a reply answers."""
+    pieces: dict[str, list[Piece]] = {"user": [], "assistant": [Said(text, 0, ends=True)], "system": [Note(text)]}
+    return Turn(
+        seq=record.seq,
+        time=message.occurred_at,
+        by=record.by,
+        message=text if message.role == "user" else "",
+        attachments=[],
+        state="imported",
+        run=None,
+        blocks=0,
+        pieces=pieces[message.role],
+        cost_usd=None,
+        context_tokens=None,
     )
 
 

@@ -37,6 +37,9 @@ export function turnView(first, agent) {
     ),
     h("div.answer", avatar(agent), h("div", pieces, draft, foot)),
   );
+  // An imported message is either the question or the answer.
+  const isOldAnswer = first.state === "imported" && first.pieces.length > 0;
+  if (first.state === "imported") element.querySelector(isOldAnswer ? ".asked" : ".answer").remove();
 
   function drawPiece(piece) {
     if (piece.type === "toolResult") return cards.get(piece.toolCallId)?.finish(piece);
@@ -68,6 +71,7 @@ export function turnView(first, agent) {
       swap(
         foot,
         view.isOpen && h("span.working", h("i"), h("i"), h("i"), turn.state === "waiting" ? "Waiting" : "Working"),
+        isOldAnswer && h("span", when(turn.time)),
         turn.run && h("a", { href: `#/run/${turn.run}`, title: "Open this run" }, turn.run),
         turn.costUsd != null && h("span", money(turn.costUsd)),
       );

@@ -4,6 +4,7 @@ from fleetlog.actors.instance.seed import API_KEY
 from fleetlog.actors.operations.imports.agentforge.folder import ZONE
 from fleetlog.actors.operations.imports.agentforge.plan import Plan
 from fleetlog.actors.operations.notices import token_name
+from fleetlog.events.rules.gate import FACTORS
 from fleetlog.events.telegram import SHARED_BOT
 
 _BUDGET = {"enabled": bool, "mode": str, "hard_cap_pct": float, "tolerance_pct": float, "drain_hours": float}
@@ -19,6 +20,10 @@ def plan_fleet(plan: Plan) -> None:
     plan.wish(ZONE.key, "timezone")
     for name, kind in _BUDGET.items():
         plan.wish(bot.take(kind, "token_budget", name), "budget", name)
+    for tier in FACTORS:
+        source, _, level = tier.partition(":")
+        table = "task_factors" if source == "2do" else "issue_factors"
+        plan.wish(bot.take(float, "token_budget", "level_factors", tier), "budget", table, level)
     if minutes := bot.take(int, "heartbeat", "interval_minutes"):
         plan.wish(f"{minutes}m", "heartbeat", "interval")
     for name, key in _SETTINGS.items():

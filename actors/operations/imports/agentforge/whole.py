@@ -22,7 +22,7 @@ from fleetlog.actors.operations.imports.former import know_former_agents
 from fleetlog.actors.operations.imports.move import Move, Report, moving
 from fleetlog.actors.operations.imports.secrets import carry_secrets
 from fleetlog.actors.operations.imports.settings import carry_settings
-from fleetlog.actors.operations.instance import _local_zone
+from fleetlog.actors.operations.instance import local_zone
 from fleetlog.actors.operations.views import OnProgress
 from fleetlog.events.settings import Settings
 
@@ -67,7 +67,7 @@ def _carry_setup(plan: Plan) -> Settings:
     move.caller.log.masker.learn(known_secrets(secrets, before, plan.folder.env))
     # Until an instance has an agent, its key and its zone are only what `init` came up with.
     is_new = not before.agents
-    guessed: set[Key] = {("timezone",)} if is_new and before.timezone == _local_zone() else set()
+    guessed: set[Key] = {("timezone",)} if is_new and before.timezone == local_zone() else set()
     carry_secrets(move, secrets, {API_KEY} if is_new else set())
     after = carry_settings(move, plan.wishes, secrets, guessed)
     if after.timezone != before.timezone:
