@@ -217,6 +217,16 @@ class GitHubSettings(Section, frozen=True, kw_only=True):
     repos: dict[str, Repository] = field(default_factory=dict)
 
 
+class CalDavSettings(Section, frozen=True, kw_only=True):
+    url: (
+        Annotated[str, Meta(pattern=r"^https?://[^\s/@]+(/|$)", description="an http(s) address with no login in it")]
+        | None
+    ) = None
+    username: str | None = None
+    poll: Duration = Duration(minutes=1)
+    lists: tuple[str, ...] = ()  # synced beside the agents' and the team's
+
+
 class HttpSettings(Section, frozen=True, kw_only=True):
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 4200
@@ -251,6 +261,7 @@ class Settings(Section, frozen=True, kw_only=True):
     telegram: TelegramSettings = TelegramSettings()
     linear: LinearSettings = LinearSettings()
     github: GitHubSettings = GitHubSettings()
+    caldav: CalDavSettings = CalDavSettings()
     http: HttpSettings = HttpSettings()
     oauth: OAuthSettings = OAuthSettings()
     containers: ContainerSettings = ContainerSettings()

@@ -95,6 +95,7 @@ def _configured(caller: Caller) -> list[str]:
     settings = caller.settings
     has_linear = any(own.linear.enabled for own in settings.agents.values())
     wanted = {"telegram": bot_tokens(caller), "linear": has_linear, "github": has_linear and settings.github.repos}
+    wanted["twodo"] = bool(settings.caldav.url)
     return [service for service, is_wanted in wanted.items() if is_wanted]
 
 

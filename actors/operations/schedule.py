@@ -71,6 +71,8 @@ def schedule(caller: Caller) -> list[Entry]:
         entries.append(Entry(kind="poll", name="Read claude's usage", every=str(settings.budget.poll), next=None))
     if any(own.linear.enabled for own in settings.agents.values()):
         entries.append(Entry(kind="poll", name="Read Linear", every=str(settings.linear.poll), next=None))
+    if settings.caldav.url:
+        entries.append(Entry(kind="poll", name="Sync with CalDAV", every=str(settings.caldav.poll), next=None))
     for repo in settings.github.repos.values():
         steps = ["Watch", *["merge"] * repo.merge, *["release"] * repo.release]
         entries.append(

@@ -22,6 +22,7 @@ from fleetlog.events import (  # noqa: F401
     sidecars,
     tasks,
     telegram,
+    twodo,
     vault,
     web,
     workflows,
