@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from fleetlog.actors.gateway.tools.arguments import Tags, Time, split
+from fleetlog.actors.instance.health import read_health
 from fleetlog.actors.operations import board, tasks
 from fleetlog.actors.operations.board import TaskRow, Which
 from fleetlog.actors.operations.caller import Caller
@@ -14,9 +15,13 @@ from fleetlog.actors.operations.calls import Calls
 from fleetlog.actors.operations.task_specs import Draft
 from fleetlog.actors.operations.tasks import Hold
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.board import Task
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.rules.board import Task, WholeBoard
 from fleetlog.events.rules.endings import REST
 from fleetlog.events.rules.times import parse_time
+from fleetlog.events.rules.twodo import Mirror, synced_lists
+from fleetlog.events.rules.twodo_writes import writes
+from fleetlog.events.twodo import TWODO
 
 TOOLS = Calls()
 
@@ -42,10 +47,14 @@ def twodo_due(caller: Caller, agent: str | None = None, list_name: str | None = 
 
 @TOOLS.reading
 def twodo_health(caller: Caller, list_name: str | None = None) -> dict[str, object]:
-    """Check that the board can be read, and count its open and ready tasks."""
+    """Check that the board can be read, and count its open and ready tasks. `sync` reports on the phone's sync."""
     keep = _in_list(caller, None, list_name)
     counts = len(board.list_tasks(caller, "open", keep)), len(board.list_tasks(caller, "active", keep))
-    return {"ok": True, "list_name": list_name, "open": counts[0], "actionable": counts[1]}
+    report: dict[str, object] = {"ok": True, "list_name": list_name, "open": counts[0], "actionable": counts[1]}
+    if caller.settings.caldav.url:
+        sync = _sync(caller)
+        report |= {"ok": not sync["problem"], "sync": sync}
+    return report
 
 
 @TOOLS.reading
@@ -131,6 +140,26 @@ def twodo_defer(caller: Caller, task_id: str, until: Time | None = None, reason:
     """Let a task rest, by default for 90 minutes. Its series does not shift."""
     tasks.defer_task(caller, Hold(task_id), _time(caller, until) or caller.now() + REST, reason)
     return board.show_task(caller, task_id)
+
+
+def _sync(caller: Caller) -> dict[str, object]:
+    folds, lists = Folds(caller.log), synced_lists(caller.settings)
+    mirror, whole = folds.add(Mirror()), folds.add(WholeBoard())
+    health = next((each for each in read_health(caller.instance) if each.name == TWODO), None)
+    if not health:
+        problem: str | None = "The sync has not run yet. It runs while the fleet is up: `fleetlog up`."
+    elif health.stalls_at and health.stalls_at < caller.now():
+        problem = health.problem or "The sync has stalled. Check `fleetlog status` and the network."
+    else:
+        problem = health.problem
+    return {
+        "last_sync": health.last_poll if health else None,
+        "problem": problem,
+        "lists": lists,
+        "synced": sum(link.task in whole.tasks for link in mirror.links.values() if link.etag),
+        "unsent": [write.task for write in writes(mirror, whole, lists)],
+        "conflicts": mirror.conflicts,
+    }
 
 
 def _in_list(caller: Caller, agent: str | None, list_name: str | None) -> Callable[[Task], bool]:

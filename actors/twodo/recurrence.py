@@ -1,0 +1,58 @@
+"""Between the board's repeats and iCalendar's RRULE."""
+
+import re
+from collections.abc import Mapping, Sequence
+from datetime import datetime, tzinfo
+
+from cronsim import CronSim
+
+from fleetlog.events.errors import Refused
+
+_NAMED = {
+    "hourly": ("HOURLY", 1),
+    "daily": ("DAILY", 1),
+    "weekly": ("WEEKLY", 1),
+    "biweekly": ("WEEKLY", 2),
+    "monthly": ("MONTHLY", 1),
+    "quarterly": ("MONTHLY", 3),
+    "yearly": ("YEARLY", 1),
+}
+_NAMES = {rule: name for name, rule in _NAMED.items()} | {
+    ("DAILY", 7): "weekly",
+    ("DAILY", 14): "biweekly",
+    ("MONTHLY", 12): "yearly",
+}
+_DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")  # numbered as cron does
+_CODES = [day[:2].upper() for day in _DAYS]
+
+
+def repeat_of(rule: Mapping[str, Sequence[object]], due: datetime | None, zone: tzinfo) -> str:
+    """`due` is in the item's own time zone, which is the one that the rule's days are in."""
+    parts = {key: [str(value) for value in values] for key, values in rule.items() if key != "WKST"}
+    every = "".join(parts.pop("FREQ", ())), int("".join(parts.pop("INTERVAL", "1")))
+    if due:
+        implied = {
+            "WEEKLY": {"BYDAY": [_CODES[due.isoweekday() % 7]]},
+            "MONTHLY": {"BYMONTHDAY": [str(due.day)]},
+            "YEARLY": {"BYMONTHDAY": [str(due.day)], "BYMONTH": [str(due.month)]},
+        }.get(every[0], {})
+        parts = {key: values for key, values in parts.items() if implied.get(key) != values}
+    if not parts and every in _NAMES:
+        return _NAMES[every]
+    days = parts.pop("BYDAY", [])
+    if due and days and not parts and {*days} <= {*_CODES} and every in (("WEEKLY", 1), ("DAILY", 1)):
+        here = due.astimezone(zone)
+        numbers = sorted({(_CODES.index(day) + (here.date() - due.date()).days) % 7 for day in days})
+        return f"{here.minute} {here.hour} * * {','.join(_DAYS[number] for number in numbers)}"
+    raise Refused(f"The board has no such repeat. Choose {', '.join(_NAMED)} or days of the week, with no end.")
+
+
+def rule_of(repeat: str | None, now: datetime) -> dict[str, object] | None:
+    """None too for a cron line that a task app could not show. The item's due time then follows the board's."""
+    if repeat in _NAMED:
+        frequency, interval = _NAMED[repeat]
+        return {"FREQ": [frequency], "INTERVAL": [interval]} if interval > 1 else {"FREQ": [frequency]}
+    if repeat and re.fullmatch(r"\d+ \d+ \* \* [^#l]+", repeat):
+        days = {day % 7 for day in CronSim(repeat, now).weekdays if isinstance(day, int)}
+        return {"FREQ": ["WEEKLY"], "BYDAY": [_CODES[day] for day in sorted(days)]}
+    return None
