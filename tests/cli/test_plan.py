@@ -204,6 +204,18 @@ def test_a_task_that_is_ended_by_hand_leaves_its_work_on_a_branch_and_no_worktre
     )
 
 
+def test_a_merged_branch_that_a_crash_left_behind_is_deleted(shop):
+    generated(shop, "- One\n- Two")
+    with shop.fleetlog.caller() as caller:
+        cycle.open_plan(caller, project := str(shop.folder), cycle.Scope())
+        done, waiting = map(latest_plan(caller, project).branch_of, ("T-1", "T-2"))
+        shop.git("branch", done)
+        shop.git("branch", waiting)
+        complete_task(caller, Hold("T-1"))
+        clear_up(caller, latest_plan(caller, project))
+    assert (done in shop.branches, waiting in shop.branches) == (False, True)
+
+
 def test_a_shipping_that_was_cut_off_gives_way_to_a_later_finding(shop):
     generated(shop, "- One")
     with shop.fleetlog.caller() as caller:

@@ -103,7 +103,8 @@ def test_the_schedule_lists_what_runs_by_itself(board):
     board("config", "set", "scripts.backup", "echo saved")
     board("task", "add", "Back up", "--script", "backup", "--repeat", "30 2 * * *", "--due", "2031-07-01 02:30")
     board("task", "add", "Undated")
-    beat, script = board.json("schedule")
+    beat, script, checkup = board.json("schedule")
+    assert checkup["kind"] == "checkup"
     assert (beat["every"], script["kind"], script["next"]) == ("5m", "script", "2031-07-01T06:30:00Z")
 
 

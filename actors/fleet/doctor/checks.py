@@ -18,6 +18,7 @@ from fleetlog.actors.operations.status import conflicts_told, trouble_of
 from fleetlog.actors.operations.views import glance
 from fleetlog.actors.operations.workflows.health import Finding
 from fleetlog.actors.telegram.api import Bot
+from fleetlog.actors.twodo import api as twodo
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.verify import verify
 from fleetlog.events.rules.models import chain_for
@@ -56,6 +57,8 @@ def _checks(caller: Caller) -> Iterator[tuple[str, Check]]:
             yield f"linear: {name}", partial(_linear, caller, name)
         if own.github.app or "GH_TOKEN" in own.env:
             yield f"github: {name}", partial(_github, caller, name)
+    if settings.caldav.url:
+        yield "caldav", partial(twodo.check_access, caller)
     yield "fleet", partial(_fleet, caller)
 
 

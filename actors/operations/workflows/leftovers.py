@@ -1,7 +1,9 @@
 """What a plan leaves in its repository once nothing more of it runs."""
 
 from contextlib import suppress
+from pathlib import Path
 
+from fleetlog.actors.host.git import delete_branch, has_commit, tip_of
 from fleetlog.actors.instance.workspaces import mainline_of, worktree_in
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
@@ -16,6 +18,7 @@ def clear_up(caller: Caller, plan: Workflow) -> list[str]:
     try:
         if mainline := mainline_of(plan):
             mainline.catch_up()
+            _delete_merged_branches(plan)
     except Refused as refusal:
         told.append(str(refusal))
     return told
@@ -35,3 +38,12 @@ def _put_away_worktrees(caller: Caller, plan: Workflow) -> list[str]:
                 if workspace.tip():
                     told.append(f"{task.upper()} was ended by hand, so its work on {workspace.branch} is not merged.")
     return told
+
+
+def _delete_merged_branches(plan: Workflow) -> None:
+    """A crash between a worktree's removal and its branch's leaves the branch."""
+    project = Path(plan.begun.project)
+    for branch in map(plan.branch_of, plan.members.keys() - {*plan.open_tasks}):
+        if (tip := tip_of(project, branch)) and has_commit(project, str(plan.target), tip):
+            with suppress(Refused):
+                delete_branch(project, branch)

@@ -29,7 +29,10 @@ def test_killing_any_process_leaves_each_message_closed_once_and_no_orphan(fleet
     def flow():
         for number, agent in zip(count(), cycle(AGENTS)):
             accepted[send(fleetlog, agent, f"message {number}")] = f"answer to message {number}"
-            if enough.wait(0.25):
+            # Else a slow machine would get a backlog without end.
+            while not enough.wait(0.25) and number - len(records(fleetlog, "message.replied", "message.failed")) > 30:
+                pass
+            if enough.is_set():
                 return
 
     def every_agent_answers_again():

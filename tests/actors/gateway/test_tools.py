@@ -40,7 +40,8 @@ def test_a_tool_that_is_marked_read_only_appends_nothing(fleetlog, tools):
     results = {
         n: tools.result(n, **{key: given[key] for key in t.input_schema["required"]}) for n, t in reading.items()
     }
-    assert {name for name, result in results.items() if result.is_error} == {"run_receipt", "approval_status"}
+    failed = {name for name, result in results.items() if result.is_error}
+    assert failed == {"run_receipt", "approval_status", "forge_check_drift", "forge_get_plan", "forge_get_health"}
     assert fleetlog.json("status")["seq"] == before
 
 

@@ -39,5 +39,7 @@ def test_a_task_from_the_phone_is_edited_on_both_sides_done_by_its_agent_and_tic
         ("twodo", None)
     ]
     fleetlog("down")
+    checks = fleetlog.json("doctor", exit=None)["checks"]
+    assert [each["ok"] for each in checks if each["check"] == "caldav"] == [True]
     files = (file for file in fleetlog.instance.data.rglob("*") if file.is_file())
     assert not [file for file in files if PASSWORD.encode() in file.read_bytes()]
