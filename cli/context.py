@@ -1,13 +1,12 @@
 """Which instance a command works on, and in whose name."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fleetlog.actors.instance.folder import FLEET_MARK, Instance
+from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.locate import locate, trust
-from fleetlog.actors.operations.caller import Caller, open_caller
+from fleetlog.actors.operations.caller import Caller, open_own_caller
 from fleetlog.actors.operations.past import moment
 from fleetlog.cli.output import note, warn
 from fleetlog.events.errors import Refused
@@ -53,10 +52,8 @@ def as_caller(at: str | None = None, *, despite_broken_settings: bool = False) -
 @contextmanager
 def mending_caller() -> Iterator[Caller]:
     """For commands that deal with a broken fleet.toml themselves."""
-    found = instance()
-    agent = os.environ.get("FLEETLOG_AGENT") if os.environ.get(FLEET_MARK) == found.id else None
-    with open_caller(found, agent, os.environ.get("FLEETLOG_RUN") if agent else None) as caller:
-        trust(found)
+    with open_own_caller(instance()) as caller:
+        trust(caller.instance)
         yield caller
 
 

@@ -3,14 +3,14 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.recorder import Recorder
 from fleetlog.events.errors import Refused, StorageFailed, Unknown, did_you_mean
 from fleetlog.events.event import Event
@@ -121,3 +121,9 @@ def open_caller(instance: Instance, agent: str | None = None, run: str | None = 
         if agent:
             caller.recorder.learn_secrets_of(agent)
         yield caller
+
+
+def open_own_caller(instance: Instance) -> AbstractContextManager[Caller]:
+    """The operator or, inside one of the instance's runs, that run's agent."""
+    agent = os.environ.get("FLEETLOG_AGENT") if os.environ.get(FLEET_MARK) == instance.id else None
+    return open_caller(instance, agent, os.environ.get("FLEETLOG_RUN") if agent else None)
