@@ -1,6 +1,5 @@
 """What a run does for a workflow, around the agent's own part: its worktree before, and the merge or score after."""
 
-import fcntl
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from msgspec.structs import replace
 from fleetlog.actors.agent.checking import check
 from fleetlog.actors.agent.runners.protocol import Halt, Request, Result
 from fleetlog.actors.host.checkout import Checkout
+from fleetlog.actors.host.locks import try_lock
 from fleetlog.actors.host.mainline import Mainline
 from fleetlog.actors.host.worktrees import Workspace
 from fleetlog.actors.instance.folder import Instance
@@ -166,14 +166,10 @@ class Duty:
         """One at a time in a project, in a wait that can be stopped."""
         file = self.workspace.folder.with_name(f".merge-{Path(self.spec.project).stat().st_ino}")
         with file.open("ab") as lock:
-            while True:
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                except BlockingIOError:
-                    if halt.reason:
-                        raise Refused(halt.reason[1]) from None
-                    time.sleep(_POLL_S)
+            while not try_lock(lock):
+                if halt.reason:
+                    raise Refused(halt.reason[1])
+                time.sleep(_POLL_S)
             yield
 
     def clear_up(self, result: Result, delivered: Delivered | None, *, is_wanted: bool) -> None:

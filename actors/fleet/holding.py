@@ -1,13 +1,13 @@
 """Being the one process that runs a folder's fleet or node, and leaving nothing behind."""
 
-import fcntl
 import os
 import shutil
 import socket
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
+from fleetlog.actors.host.locks import try_lock
 from fleetlog.actors.host.processes import adopt_orphans, end_children, end_marked
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.operations.fleet import must_be_down
@@ -34,8 +34,7 @@ def _only_one(instance: Instance) -> Iterator[None]:
         while True:
             must_be_down(instance)
             # This also fails for the instant in which `status` tests the lock.
-            with suppress(BlockingIOError):
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if try_lock(lock):
                 break
             time.sleep(0.01)
         lock.truncate(0)

@@ -1,6 +1,5 @@
 """A worktree and a branch for each issue or task, so that two runs never commit each other's files."""
 
-import fcntl
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -9,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from fleetlog.actors.host.git import AS_FLEETLOG, delete_branch, git, tip_of
+from fleetlog.actors.host.locks import locked
 from fleetlog.events.errors import Refused
 
 
@@ -126,6 +126,5 @@ class Workspace(Struct, frozen=True):
         """git trips over a worktree that another of its commands is just making."""
         assert self.repository
         self.folder.parent.mkdir(parents=True, exist_ok=True)
-        with (self.folder.parent / ".lock").open("ab") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(self.folder.parent / ".lock"):
             yield self.repository

@@ -1,12 +1,11 @@
 """The Markdown files of the vault."""
 
-import fcntl
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path, PurePosixPath
 
+from fleetlog.actors.host.locks import locked
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.errors import Refused
 from fleetlog.events.vault import IN_VAULT
@@ -92,9 +91,6 @@ def _files(instance: Instance) -> list[str]:
     return found
 
 
-@contextmanager
-def turn(instance: Instance) -> Iterator[None]:
+def turn(instance: Instance) -> AbstractContextManager[None]:
     """Held from a write to its append, so that nobody takes that write for an edit from outside."""
-    with (instance.data / "vault.lock").open("ab") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+    return locked(instance.data / "vault.lock")

@@ -1,12 +1,12 @@
 """Keeps the log and Linear level. Writes and polls take turns, so that no poll can see a state older than the log's."""
 
-import fcntl
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import structlog
 
+from fleetlog.actors.host.locks import locked
 from fleetlog.actors.instance.workspaces import workspace_of
 from fleetlog.actors.linear.api import Linear, Outage, Rejected
 from fleetlog.actors.linear.changes import Changes
@@ -39,8 +39,7 @@ class Sync:
     @contextmanager
     def turn(self) -> Iterator[None]:
         """The terminal syncs too, and so does a connector that is being replaced."""
-        with (self._caller.instance.data / "linear.lock").open("ab") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(self._caller.instance.data / "linear.lock"):
             self._folds.catch_up()
             yield
 

@@ -1,6 +1,5 @@
 """Asking the views. The projector answers while it runs; else this process owns the file for one query."""
 
-import fcntl
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -10,6 +9,7 @@ from typing import TypeVar, cast
 
 import msgspec
 
+from fleetlog.actors.host.locks import try_lock
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import Selection
@@ -84,9 +84,7 @@ def _from_projector(caller: Caller, request: Request) -> Iterator[Reply]:
 
 def _from_file(caller: Caller, request: Request) -> Iterator[Reply]:
     with caller.instance.views_lock.open("ab") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not try_lock(lock):
             return
         from fleetlog.projections.store import Store
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
 
+from fleetlog.actors.host.locks import locked, try_lock
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.schedule import is_paused
 from fleetlog.actors.operations.workflows.drafts import digest
@@ -23,7 +24,7 @@ def must_not_be_paused(caller: Caller) -> None:
 def alone_on(caller: Caller, project: str) -> Iterator[None]:
     """Another command would change which tasks are served, and hold the plan as it ends."""
     with _lock_file(caller, f"plan-{digest(project)}") as lock:
-        if not _is_taken_at_once(lock):
+        if not try_lock(lock):
             raise Refused(f"Another `fleetlog run` or `ship` is at work in {project}. `fleetlog plan` shows how far.")
         yield
 
@@ -34,8 +35,7 @@ def shared_fleet(caller: Caller, purpose: str) -> Iterator[None]:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a CI system's way to press Ctrl-C
     with _lock_file(caller, "users") as users, ExitStack() as fleet:
         fcntl.flock(users, fcntl.LOCK_SH)
-        with _lock_file(caller, "starting") as starting:
-            fcntl.flock(starting, fcntl.LOCK_EX)
+        with locked(caller.instance.data / "starting.lock"):
             is_own = not caller.instance.is_running()
             fleet.enter_context(fleet_running(caller, purpose))
         try:
@@ -51,18 +51,10 @@ def shared_fleet(caller: Caller, purpose: str) -> Iterator[None]:
 
 
 def _outlast_others(users: BinaryIO, *, is_own: bool) -> None:
-    if is_own and not _is_taken_at_once(users):
+    if is_own and not try_lock(users):
         note("Another command uses the fleet that this one started, so it waits for that to end.")
         fcntl.flock(users, fcntl.LOCK_EX)
 
 
 def _lock_file(caller: Caller, name: str) -> BinaryIO:
     return (caller.instance.data / f"{name}.lock").open("ab")
-
-
-def _is_taken_at_once(lock: BinaryIO) -> bool:
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

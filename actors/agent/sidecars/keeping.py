@@ -1,6 +1,5 @@
 """A sidecar's life, from the log: reuse, recreation, and the clean-up of what a crash left."""
 
-import fcntl
 import socket
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,6 +13,7 @@ import psutil
 from fleetlog.actors.agent.sidecars import launching
 from fleetlog.actors.agent.sidecars.consent import must_be_approved
 from fleetlog.actors.agent.sidecars.launching import Site, marks_of
+from fleetlog.actors.host.locks import locked
 from fleetlog.actors.host.processes import end_marked, is_alive, marked
 from fleetlog.actors.host.sandbox.containers import Engine
 from fleetlog.actors.instance.assets.sidecars import Sidecar
@@ -66,8 +66,7 @@ class Keeper:
             yield found
 
     def _shared(self, sidecar: Sidecar, site: Site, began: float) -> Running:
-        with (self.instance.data / f"sidecar-{sidecar.name}.lock").open("ab") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(self.instance.data / f"sidecar-{sidecar.name}.lock"):
             state = fold(self.log, Sidecars())
             for start in state.shared(sidecar.name):
                 is_current = start.digest == sidecar.digest

@@ -1,6 +1,5 @@
 """One run of an import: what it has added, what it could not, and what earlier runs brought."""
 
-import fcntl
 import os
 import re
 import shutil
@@ -12,6 +11,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 
+from fleetlog.actors.host.locks import try_lock
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.schedule import set_paused
 from fleetlog.actors.operations.views import OnProgress
@@ -87,10 +87,8 @@ def moving(caller: Caller, source: Path, on_progress: OnProgress, *, dry_run: bo
     caller.must_be_operator("import another system's files")
     move, lock = Move(caller, source, dry_run, pauses, on_progress), os.open(caller.instance.data, os.O_RDONLY)
     try:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise Refused("Another import is running in this instance. Wait for it to end.") from None
+        if not try_lock(lock):
+            raise Refused("Another import is running in this instance. Wait for it to end.")
         shutil.rmtree(move.scratch, ignore_errors=True)  # of a run that was killed
         yield move
     finally:
