@@ -61,6 +61,9 @@ class Text:
         return f"Text({self.ref!r})" if self.body is None else f"Text.of({self.body!r})"
 
 
+GAP = Text.of("\n\n")  # between two paragraphs
+
+
 class Attachment(Struct, frozen=True):
     name: str  # safe as a file's name, in a prompt and in a header
     body: Text

@@ -15,7 +15,7 @@ from fleetlog.events.event import Event
 from fleetlog.events.facts import FACTS, FactWritten
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import Selection, record_at, scan, string
-from fleetlog.events.rules.facts import Facts, category_named, classify
+from fleetlog.events.rules.facts import Facts, category_named, classify, title_of
 from fleetlog.events.text import Text
 from fleetlog.events.vault import PROCEDURES, VAULT
 from fleetlog.projections.knowledge import KNOWLEDGE, Entry, Kind, Knowledge
@@ -61,10 +61,10 @@ def write_fact(caller: Caller, fact: Fact, key: str | None = None) -> FactWritte
             caller.must_be_operator("supersede another agent's fact")
         earlier = _written(caller, older) if older else None
         written = FactWritten(
-            fact=f"F-{facts.written + 1}",
+            fact=facts.next_id,
             agent=agent or (facts.owners[older] if older else None),
             category=earlier.category if earlier and not fact.category else category,
-            title=Text.of(fact.title or caller.log.masker.mask(fact.content).strip().partition("\n")[0][:80]),
+            title=Text.of(fact.title or title_of(caller.log.masker.mask(fact.content))),
             content=Text.of(fact.content),
             tags=tuple(dict.fromkeys(label(caller, "tag", tag.strip().lstrip("#")) for tag in fact.tags if tag.strip()))
             or (earlier.tags if earlier else ()),

@@ -6,11 +6,10 @@ from fleetlog.events.control import AlertRaised, EventSetAside, FleetStarted
 from fleetlog.events.event import Event, Record
 from fleetlog.events.tasks import SCRIPTS, TaskCompleted, TaskFailed
 from fleetlog.events.telegram import Place, PostQueued
-from fleetlog.events.text import Text
+from fleetlog.events.text import GAP, Text
 
 ANNOUNCED = ("fleet.started", "alert.raised", "event.set_aside", "task.completed", "task.failed")
 _STALE = timedelta(days=1)
-_GAP = Text.of("\n\n")
 
 
 def announce(record: Record, place: Place, now: datetime) -> list[PostQueued]:
@@ -32,9 +31,9 @@ def _told(event: Event) -> tuple[Text, ...]:
             return Text.of(f"⚠️ {consumer} set event {seq} aside: "), error
         case TaskCompleted(notify=True, summary=summary):
             heading = Text.of(f"✅ {event.task} is done{_by(event.agent)}: "), event.title
-            return (*heading, _GAP, summary) if summary else heading
+            return (*heading, GAP, summary) if summary else heading
         case TaskFailed(notify=True):
-            return Text.of(f"❌ {event.task} failed{_by(event.agent)}: "), event.title, _GAP, event.reason
+            return Text.of(f"❌ {event.task} failed{_by(event.agent)}: "), event.title, GAP, event.reason
     return ()
 
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from fleetlog.events.approvals import APPROVALS, ApprovalAnswered, ApprovalRequested
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
+from fleetlog.events.rules.ids import id_named
 from fleetlog.events.telegram import PostQueued
 from fleetlog.events.text import Text
 
@@ -37,7 +38,7 @@ def request(state: Approvals, wish: ApprovalRequested) -> list[Event]:
 
 
 def waiting(state: Approvals, typed: str) -> ApprovalRequested:
-    name = f"A-{typed.strip().upper().removeprefix('A').removeprefix('-')}"
+    name = id_named("A", typed)
     if name in state.answers:
         raise Refused(f"{name} was {verdict(state.answers[name])} already.")
     if not (requested := state.waiting.get(name)):

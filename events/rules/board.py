@@ -176,6 +176,10 @@ class Board(Struct):
     def _put_away(self, workflow: Workflow) -> None:
         """Nor does one need a workflow that has ended."""
 
+    def new_id(self, number: int = 1) -> str:
+        """Of the first task that one decision adds, or of a later one."""
+        return f"T-{self.added + number}"
+
     def task_id(self, typed: str) -> str:
         """The id of a task that exists, done or not. `t-7` and `7` mean T-7."""
         if typed.strip().upper() in self.tasks:
@@ -221,3 +225,6 @@ class WholeBoard(Board):
 
     def _put_away(self, workflow: Workflow) -> None:
         self.ended[workflow.id] = workflow
+
+    def workflow(self, name: str) -> Workflow | None:
+        return self.workflows.open.get(name) or self.ended.get(name)

@@ -6,6 +6,7 @@ from fleetlog.events import improve
 from fleetlog.events.errors import Unknown
 from fleetlog.events.event import Record
 from fleetlog.events.improve import IMPROVE, CardFound, CardStatus, Judgement
+from fleetlog.events.rules.ids import id_named
 from fleetlog.events.text import Text
 
 
@@ -53,7 +54,7 @@ class Cards(Struct):
 
 
 def _named(typed: str, letter: str, known: list[str], noun: str, way_out: str) -> str:
-    if (name := f"{letter}-{typed.strip().upper().removeprefix(letter).removeprefix('-')}") not in known:
+    if (name := id_named(letter, typed)) not in known:
         there = f" The latest are {', '.join(known[-5:])}." if known else ""
         raise Unknown(f"There is no {noun} {typed[:40]!r}.{there} {way_out}")
     return name

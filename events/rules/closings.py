@@ -20,10 +20,8 @@ from fleetlog.events.rules.turns import STOPPED
 from fleetlog.events.rules.workflows import Workflow
 from fleetlog.events.runs import Outcome, RunFinished
 from fleetlog.events.telegram import PostQueued
-from fleetlog.events.text import Text
+from fleetlog.events.text import GAP, Text
 from fleetlog.events.workflows import End, WorkflowEnded, WorkflowStuck
-
-_GAP = Text.of("\n\n")
 
 
 def close(situation: Situation, facts: Facts, name: str, now: datetime) -> list[Event]:
@@ -134,10 +132,10 @@ def _judge(situation: Situation, facts: Facts, farm: Workflow) -> list[Event]:
     is_done = winner or (not begun.farming.scores and any(each.branch for each in ranked))
     events = _ended(situation, farm, "done" if is_done else "failed", told, winner.task if winner else None)
     if begun.farming.remembers:
-        fact = f"F-{facts.written + 1}"
+        fact = facts.next_id
         events.append(
             FactWritten(fact=fact, agent=None, category="decision", title=begun.title, content=told, tags=("farm",))
         )
     if begun.farming.posts and (place := home_of(situation.settings, None)):
-        events.append(PostQueued(place=place, texts=(begun.title, _GAP, told)))
+        events.append(PostQueued(place=place, texts=(begun.title, GAP, told)))
     return events

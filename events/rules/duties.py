@@ -80,7 +80,7 @@ def _conflict(board: Board, workflow: Workflow, ending: Ending, files: tuple[str
 
 
 def _wait_for(board: Board, ending: Ending, spec: Spec) -> list[Event]:
-    task, name = ending.task, f"T-{board.added + 1}"
+    task, name = ending.task, board.new_id()
     waiting = TaskUpdated(task=task.id, spec=replace(task.spec, after=(*task.spec.after, name)))
     return [TaskAdded(task=name, spec=spec), waiting, *ending.release()]
 

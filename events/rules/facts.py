@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
 from fleetlog.events.facts import FACTS, FactRetracted, FactWritten
+from fleetlog.events.rules.ids import id_named
 
 _CUES = {
     "decision": r"decid\w*|decision|cho(?:se|sen|ose|ice)|settled on|going with|instead of|trade-?offs?|adopt\w*",
@@ -35,9 +36,13 @@ class Facts(Struct):
                 self.replaced[fact] = None
                 self.replaced.pop(restores or "", None)
 
+    @property
+    def next_id(self) -> str:
+        return f"F-{self.written + 1}"
+
     def current(self, typed: str) -> str:
         """The id of a fact that holds."""
-        if (fact := f"F-{typed.strip().upper().removeprefix('F').removeprefix('-')}") not in self.owners:
+        if (fact := id_named("F", typed)) not in self.owners:
             raise Refused(f"There is no fact {typed[:40]!r}. `fleetlog vault list` shows them.")
         if fact in self.replaced:
             newer = self.replaced[fact]
@@ -54,3 +59,8 @@ def classify(text: str) -> str:
     """By English cue words, and "knowledge" where there is none."""
     counts = {name: len(re.findall(rf"\b(?:{cues})\b", text, re.IGNORECASE)) for name, cues in _CUES.items()}
     return max(counts, key=counts.__getitem__) if any(counts.values()) else "knowledge"
+
+
+def title_of(content: str) -> str:
+    """For a fact that was given none. Its secrets must be masked first, since half of one would not be."""
+    return content.strip().partition("\n")[0][:80]

@@ -13,7 +13,7 @@ from fleetlog.events.tasks import Spec, TaskAdded, TaskRemoved, TaskUpdated
 
 
 def add(board: Board, spec: Spec, now: datetime, zone: tzinfo) -> list[Event]:
-    return [TaskAdded(task=f"T-{board.added + 1}", spec=_settled(board, spec, now, zone))]
+    return [TaskAdded(task=board.new_id(), spec=_settled(board, spec, now, zone))]
 
 
 def update(

@@ -41,7 +41,7 @@ def additions(
     """`known` is the task of each key that has one already."""
     by_key = {item.key: item for item in items}
     order = in_order({item.key: item.after for item in items})
-    ids = {**known, **{key: f"T-{board.added + number}" for number, key in enumerate(order, 1)}}
+    ids = {**known, **{key: board.new_id(number) for number, key in enumerate(order, 1)}}
     blank = Spec(title=Text.of(""), list=TEAM_LIST, project=project, notify_on="never")
     return [TaskAdded(task=ids[key], spec=_filled(blank, workflow, by_key[key], ids)) for key in order]
 

@@ -12,11 +12,10 @@ from fleetlog.events.rules.setup import Files, layers
 from fleetlog.events.rules.workflows import Workflow
 from fleetlog.events.runs import Outcome, Prompt, run_id
 from fleetlog.events.settings import HistorySettings, Mode
-from fleetlog.events.text import Text
+from fleetlog.events.text import GAP, Text
 
 # Low for English, about right for code and for Chinese, so that the estimate errs towards fitting.
 BYTES_A_TOKEN = 3
-_GAP = Text.of("\n\n")
 
 
 class Wording(Struct, frozen=True, forbid_unknown_fields=True):
@@ -52,18 +51,18 @@ class Wording(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def system_prompt(wording: Wording, agent: str, files: Files) -> tuple[Text, ...]:
-    parts = [Text.of(wording.identity.format(agent=agent)), _GAP]
+    parts = [Text.of(wording.identity.format(agent=agent)), GAP]
     for layer in layers(agent):
         text = next((files.texts[path] for path in layer if path in files.texts), None)
         if text and text.size:
-            parts += [text, _GAP]
+            parts += [text, GAP]
     return tuple(parts)
 
 
 def surroundings(wording: Wording, guide: Text | None, mode: Mode | None) -> list[Text]:
     """What the system prompt ends with."""
     rules = {"plan": wording.plan, "contained": wording.contained}.get(mode or "")
-    return [*([Text.of(wording.guide), guide, _GAP] if guide else []), *([Text.of(rules)] if rules else [])]
+    return [*([Text.of(wording.guide), guide, GAP] if guide else []), *([Text.of(rules)] if rules else [])]
 
 
 def recent(lines: Sequence[Line], settings: HistorySettings, now: datetime) -> Sequence[Line]:
@@ -85,7 +84,7 @@ def message_prompt(
     heading = wording.message.format(by=turn.by, time=clock_time(turn.time, zone))
     ending = [*earlier_attempt(wording, turn.last), *_setting(wording, turn, team), Text.of(heading), turn.message.text]
     entries = [
-        [_label(wording, line), line.text, _GAP, *_attached(wording, line.seq, line.attached), *_begun(wording, line)]
+        [_label(wording, line), line.text, GAP, *_attached(wording, line.seq, line.attached), *_begun(wording, line)]
         for line in history
     ]
     room = context_tokens * BYTES_A_TOKEN - _size([*system, *ending]) - len(wording.history + wording.trimmed)
@@ -108,7 +107,7 @@ def task_prompt(
 ) -> Prompt:
     spec, parts = task.spec, earlier_attempt(wording, task.last)
     if task.trouble:
-        parts += [Text.of(wording.trouble), task.trouble, _GAP]
+        parts += [Text.of(wording.trouble), task.trouble, GAP]
     if spec.expects_signal:
         parts.append(Text.of(wording.signals.format(task=task.id)))
     if workflow:
@@ -119,7 +118,7 @@ def task_prompt(
         parts.append(Text.of(wording.files.format(project=place, files=", ".join(spec.files))))
     due = f", due {clock_time(task.due, zone)}" if task.due else ""
     parts += [Text.of(wording.task.format(task=task.id, due=due, time=clock_time(now, zone))), spec.title]
-    return Prompt(system=system, user=(*parts, _GAP, spec.notes) if spec.notes else tuple(parts))
+    return Prompt(system=system, user=(*parts, GAP, spec.notes) if spec.notes else tuple(parts))
 
 
 def _part_in(words: dict[str, str], workflow: Workflow, task: str) -> list[Text]:
@@ -133,24 +132,24 @@ def _part_in(words: dict[str, str], workflow: Workflow, task: str) -> list[Text]
             merged = (
                 words["merged"].format(before=other.merged.before, commit=other.merged.commit) if other.merged else ""
             )
-            parts += [Text.of(words["about"] + merged), other.spec.title, _GAP, *filter(None, [other.spec.notes]), _GAP]
+            parts += [Text.of(words["about"] + merged), other.spec.title, GAP, *filter(None, [other.spec.notes]), GAP]
     for name in member.spec.after if begun.kind == "file" else ():
         if (before := workflow.members.get(name)) and before.result:
-            parts += [Text.of(words["result"].format(task=name)), before.spec.title, _GAP, before.result, _GAP]
+            parts += [Text.of(words["result"].format(task=name)), before.spec.title, GAP, before.result, GAP]
     return parts
 
 
 def issue_prompt(wording: Wording, system: tuple[Text, ...], task: Task, issue: Issue, branch: str | None) -> Prompt:
     details, parts = issue.details, earlier_attempt(wording, task.last)
     if task.trouble:
-        parts += [Text.of(wording.trouble), task.trouble, _GAP]
+        parts += [Text.of(wording.trouble), task.trouble, GAP]
     parts.append(Text.of(wording.issue_signals.format(issue=details.identifier)))
     if branch:
         parts.append(Text.of(wording.worktree.format(branch=branch)))
     heading = Text.of(wording.issue.format(issue=details.identifier, state=issue.state.name))
-    parts += [heading, details.title, _GAP, details.description]
+    parts += [heading, details.title, GAP, details.description]
     if issue.comments:
-        parts += [Text.of(wording.comments), *(part for comment in issue.comments for part in (_GAP, comment.text))]
+        parts += [Text.of(wording.comments), *(part for comment in issue.comments for part in (GAP, comment.text))]
     return Prompt(system=system, user=tuple(parts))
 
 
@@ -174,7 +173,7 @@ def _setting(wording: Wording, turn: Turn, team: Sequence[str]) -> list[Text]:
     if message.origin:
         parts.append(Text.of(wording.telegram + (wording.teammates.format(names=", ".join(team)) if team else "")))
     if message.quote:
-        parts += [Text.of(wording.quote), message.quote, _GAP]
+        parts += [Text.of(wording.quote), message.quote, GAP]
     return [*parts, *_attached(wording, turn.seq, [attachment.name for attachment in message.attachments])]
 
 

@@ -16,7 +16,7 @@ from fleetlog.events.rules.situation import Situation
 from fleetlog.events.rules.times import local
 from fleetlog.events.rules.twodo import Link, Mirror, differing, is_plain, mixed, task_of, todo_of
 from fleetlog.events.tasks import NotifyOn, Spec, TaskAdded, TaskUpdated
-from fleetlog.events.text import Text
+from fleetlog.events.text import GAP, Text
 from fleetlog.events.twodo import ItemConflicted, ItemTaken, Todo
 
 _CONFLICT = Text.of("Edited on the phone and on the board at once. The phone's edit stands. The board had:")
@@ -114,7 +114,7 @@ class Merge(Struct, frozen=True, kw_only=True):
         return any(copy and copy.done and (copy.title, copy.list) == (phone.title, phone.list) for copy in copies)
 
     def _with_losses(self, notes: Text | None, ours: Todo, fields: Sequence[str]) -> Text:
-        parts = [notes, Text.of("\n\n"), _CONFLICT] if notes else [_CONFLICT]
+        parts = [notes, GAP, _CONFLICT] if notes else [_CONFLICT]
         for name in fields:
             value = local(ours.due, self.zone) if name == "due" and ours.due else getattr(ours, name)
             parts += [Text.of(f"\n{name}: "), value if isinstance(value, Text) else Text.of(str(value).lower())]

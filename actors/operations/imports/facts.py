@@ -12,7 +12,7 @@ from fleetlog.events.facts import FactRetracted, FactWritten
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import record_at
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
-from fleetlog.events.rules.facts import Facts, category_named, classify
+from fleetlog.events.rules.facts import Facts, category_named, classify, title_of
 from fleetlog.events.text import Text
 
 
@@ -50,12 +50,11 @@ def carry_facts(move: Move, olds: Sequence[OldFact]) -> None:
 
 
 def _write(move: Move, facts: Facts, old: OldFact) -> list[Event]:
-    first_line = move.caller.log.masker.mask(old.content).strip().partition("\n")[0][:80]
     written = FactWritten(
-        fact=f"F-{facts.written + 1}",
+        fact=facts.next_id,
         agent=old.agent,
         category=category_named(move.label(old.category)) or classify(old.content),
-        title=Text.of(old.title or first_line),
+        title=Text.of(old.title or title_of(move.caller.log.masker.mask(old.content))),
         content=Text.of(old.content),
         tags=tuple(dict.fromkeys(filter(None, map(move.label, old.tags)))),
         supersedes=_holding(move, facts, old.id) or (_holding(move, facts, old.replaces) if old.replaces else None),

@@ -28,7 +28,7 @@ def resolve(caller: Caller, typed: str) -> Record | Receipt | str:
     if re.fullmatch(r"r\d+(-\d+)?", name, re.IGNORECASE):
         return receipt(caller, name)
     board = fold(caller.log, WholeBoard())
-    if (workflow := workflow_id(name)) and (workflow in board.ended or workflow in board.workflows.open):
+    if (workflow := workflow_id(name)) and board.workflow(workflow):
         return workflow
     titles = {task.id: task.spec.title for task in (*board.finished.values(), *board.tasks.values())}
     if (wanted := re.sub(r"^T(?=\d)", "T-", name.upper())) in titles or wanted in board.removed:

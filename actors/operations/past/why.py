@@ -125,8 +125,7 @@ def _of_task(log: Log, task: str) -> tuple[list[Record], int]:
 
 
 def _workflow(log: Log, name: str) -> Workflow | None:
-    board = fold(log, WholeBoard()) if workflow_id(name) else WholeBoard()
-    return board.workflows.open.get(name) or board.ended.get(name)
+    return fold(log, WholeBoard()).workflow(name) if workflow_id(name) else None
 
 
 def _of_workflow(log: Log, name: str, workflow: Workflow) -> list[Record]:

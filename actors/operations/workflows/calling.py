@@ -60,7 +60,7 @@ def call(caller: Caller, message: MessageReceived, command: str, argument: str, 
         ships = any(step.does == "ship" for step in steps) and not builds
         cycle = must_be_ready_to_ship(board, place) if ships else None
         order = in_order({step.name: step.after for step in steps})
-        ids = {step: f"T-{board.added + number}" for number, step in enumerate(order, 1)}
+        ids = {step: board.new_id(number) for number, step in enumerate(order, 1)}
         asked = replace(message, workflow=name)
         branch = branch_stem(name) if project else None
         begun = WorkflowBegun(

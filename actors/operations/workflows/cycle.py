@@ -41,7 +41,7 @@ def _decide(caller: Caller, action: str, rule: Callable[[Situation], Sequence[Ev
 
 
 def _added(board: Board, specs: Sequence[Spec]) -> list[TaskAdded]:
-    return [TaskAdded(task=f"T-{board.added + number}", spec=spec) for number, spec in enumerate(specs, 1)]
+    return [TaskAdded(task=board.new_id(number), spec=spec) for number, spec in enumerate(specs, 1)]
 
 
 def _ids(events: Sequence[Event]) -> list[str]:

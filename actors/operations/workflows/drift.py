@@ -14,7 +14,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.workflows.consulting import WORDING, consult
 from fleetlog.actors.operations.workflows.drafts import json_in
 from fleetlog.actors.operations.workflows.planning import spec_of
-from fleetlog.actors.operations.workflows.progress import all_workflows
+from fleetlog.actors.operations.workflows.progress import plans_of
 from fleetlog.actors.operations.workflows.projects import must_have_a_commit
 from fleetlog.actors.operations.workflows.specs import items_in_spec
 from fleetlog.events.errors import Refused
@@ -64,7 +64,7 @@ def merged_commit(caller: Caller, project: str) -> str:
 
 def coverage(caller: Caller, project: str, spec: Path | None = None) -> Drift:
     name, text = spec_of(caller, project, spec)
-    plans = [each for each in all_workflows(caller) if each.begun.kind == "plan" and each.begun.project == project]
+    plans = plans_of(caller, project)
     members = {task: member for plan in plans for task, member in plan.builds.items()}
     has_commit = current_commit(Path(project))
     paths = listed(Path(project), "ls-tree", "-rt", "--name-only", merged_commit(caller, project)) if has_commit else []

@@ -47,9 +47,13 @@ def workflow_named(caller: Caller, typed: str) -> Workflow:
     return found
 
 
+def plans_of(caller: Caller, project: str) -> list[Workflow]:
+    """One for each cycle, the latest last."""
+    return [each for each in all_workflows(caller) if each.begun.kind == "plan" and each.begun.project == project]
+
+
 def latest_plan(caller: Caller, project: str) -> Workflow:
-    plans = [each for each in all_workflows(caller) if each.begun.kind == "plan" and each.begun.project == project]
-    if not plans:
+    if not (plans := plans_of(caller, project)):
         raise Refused(f"{project} has no plan. Make one with `fleetlog plan --generate`.")
     return plans[-1]
 
