@@ -11,7 +11,7 @@ from fleetlog.cli.arguments import TableFormat, picture_kind
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import counted, note, one_line, print_csv, print_json, print_table, say
 from fleetlog.cli.progress import progress
-from fleetlog.events.money import money
+from fleetlog.events.money import money, total
 from fleetlog.projections.spending import Grouping
 
 commands = typer.Typer()
@@ -77,6 +77,6 @@ def _cells(row: ReportRow) -> list[str]:
 
 
 def _total(rows: list[ReportRow]) -> None:
-    costs, unknown = [r.cost_usd for r in rows if r.cost_usd is not None], sum(r.runs_without_cost for r in rows)
-    caveat = f" The cost of {counted(unknown, 'run')} is not known." if costs and unknown else ""
-    say(f"Total: {counted(sum(row.runs for row in rows), 'run')}, {money(sum(costs) if costs else None)}.{caveat}")
+    cost, unknown = total(r.cost_usd for r in rows), sum(r.runs_without_cost for r in rows)
+    caveat = f" The cost of {counted(unknown, 'run')} is not known." if cost is not None and unknown else ""
+    say(f"Total: {counted(sum(row.runs for row in rows), 'run')}, {money(cost)}.{caveat}")

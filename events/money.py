@@ -1,7 +1,15 @@
-"""An amount in a sentence or a table."""
+"""Amounts of money, any of which may be unknown."""
+
+from collections.abc import Iterable
 
 
 def money(usd: float | None) -> str:
     if usd is None:
         return "unknown"
     return f"${usd:,.4f}" if 0 < usd < 1 else f"${usd:,.2f}"
+
+
+def total(costs: Iterable[float | None]) -> float | None:
+    """Of those that are known, and None if none is."""
+    known = [cost for cost in costs if cost is not None]
+    return sum(known) if known else None

@@ -38,7 +38,7 @@ class Usage(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def __add__(self, other: "Usage") -> "Usage":
         pairs = {name: (getattr(self, name), getattr(other, name)) for name in self.__struct_fields__}
-        return Usage(**{name: a + b if a and b else a or b for name, (a, b) in pairs.items()})
+        return Usage(**{name: b if a is None else a + (b or 0) for name, (a, b) in pairs.items()})
 
 
 class Prompt(Struct, frozen=True, kw_only=True):

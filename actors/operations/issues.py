@@ -13,6 +13,7 @@ from fleetlog.events.event import Event, Record
 from fleetlog.events.linear import WritesDiscarded, WritesRetried
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.protocol import record_at, string
+from fleetlog.events.money import total
 from fleetlog.events.rules import issue_work
 from fleetlog.events.rules.board import Board, Task
 from fleetlog.events.rules.claims import Locks
@@ -88,17 +89,14 @@ def story(caller: Caller, typed: str) -> IssueStory:
             f"The fleet has never seen {typed[:40]!r}. `fleetlog linear due --agent A` shows an agent's queue."
         )
     history, runs = found[-1], ask(caller, Runs(task=found[-1].task))
-    current, costs = (
-        watched(caller, situation_of(Folds(caller.log))),
-        [r.cost_usd for r in runs if r.cost_usd is not None],
-    )
+    current = watched(caller, situation_of(Folds(caller.log)))
     return IssueStory(
         identifier=history.identifier,
         title=string(caller.log, Text(history.title)),
         state=history.state,
         now=next((each for each in current if each.identifier == history.identifier), None),
         seconds_in=history.seconds_in,
-        cost_usd=sum(costs) if costs else None,
+        cost_usd=total(run.cost_usd for run in runs),
         runs=runs,
         timeline=[record for seq in history.seqs if (record := record_at(caller.log, seq))],
     )

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from fleetlog.events import tasks
 from fleetlog.events.event import Event
+from fleetlog.events.money import total
 from fleetlog.events.rules.board import Task
 from fleetlog.events.rules.control import Control, alert, clear
 from fleetlog.events.rules.repeats import next_time
@@ -92,8 +93,7 @@ class Ending(Struct, frozen=True):
         if self.has_one_try:
             return [self._given_up(Text.of(f"It was given up: {cause}."))]
         task = self.task
-        costs = [usd for usd in (task.usd, self.usage.cost_usd) if usd is not None]
-        cost = sum(costs) if costs else None
+        cost = total((task.usd, self.usage.cost_usd))
         tokens = task.tokens + (self.usage.tokens or 0)
         spent = f"${cost:,.4f}" if cost is not None else "an unknown amount"
         text = (

@@ -82,19 +82,15 @@ class OpenCode(Transcript):
             self.result = Result(outcome="ok", reply="\n\n".join(self._texts))
         elif self.request.max_turns and self._steps >= self.request.max_turns:
             self.halt("capped", f"It reached --max-turns {self.request.max_turns} with no answer.")
-        tokens, so_far = step["tokens"], self.usage
+        tokens = step["tokens"]
         cache = tokens.get("cache") or {}
-        self.used(
-            Usage(
-                input_tokens=(so_far.input_tokens or 0)
-                + tokens["input"]
-                + cache.get("read", 0)
-                + cache.get("write", 0),
-                cached_tokens=(so_far.cached_tokens or 0) + cache.get("read", 0),
-                output_tokens=(so_far.output_tokens or 0) + tokens["output"] + tokens.get("reasoning", 0),
-                cost_usd=so_far.cost_usd if step.get("cost") is None else (so_far.cost_usd or 0) + step["cost"],
-            )
+        usage = Usage(
+            input_tokens=tokens["input"] + cache.get("read", 0) + cache.get("write", 0),
+            cached_tokens=cache.get("read", 0),
+            output_tokens=tokens["output"] + tokens.get("reasoning", 0),
+            cost_usd=step.get("cost"),
         )
+        self.used(self.usage + usage)
 
     def _failed(self, error: Json) -> None:
         data = error.get("data") or {}

@@ -16,7 +16,7 @@ from fleetlog.events.event import Record
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import Log, Selection, record_at, scan
 from fleetlog.events.messages import MessageReceived
-from fleetlog.events.money import money
+from fleetlog.events.money import money, total
 from fleetlog.events.rules.board import WholeBoard
 from fleetlog.events.rules.holdups import Holdup
 from fleetlog.events.rules.workflows import Workflow, workflow_id
@@ -81,7 +81,7 @@ def why(caller: Caller, typed: str) -> Why:
         chain=[Link(seq, r.time, r.event.type, teller.tell(r)) for seq, r in sorted(told.items())],
         left_out=left_out,
         runs=list(costs),
-        cost_usd=sum(known) if known else None,
+        cost_usd=total(known),
         holdup=holdup,
         summary=_summary(teller, len(costs), known, holdup),
     )
@@ -166,7 +166,7 @@ def _summary(teller: Teller, runs: int, costs: list[float], holdup: Holdup | Non
     lines = []
     if runs:
         partly = " or more" if 0 < len(costs) < runs else ""
-        lines.append(f"Cost: {money(sum(costs) if costs else None)}{partly}, in {runs} run{'s' * (runs > 1)}.")
+        lines.append(f"Cost: {money(total(costs))}{partly}, in {runs} run{'s' * (runs > 1)}.")
     if holdup:
         lines.append(f"Now: {holdup.reason}{f', until {teller.clock(holdup.until)}' if holdup.until else ''}.")
     return lines

@@ -14,6 +14,7 @@ from fleetlog.events.event import Event, Record
 from fleetlog.events.live import Delta
 from fleetlog.events.log.protocol import Log, string
 from fleetlog.events.messages import MessageFailed, MessageNoted, MessageReplied
+from fleetlog.events.money import total
 
 _SUBJECTS = ("command", "cmd", "pattern", "path", "file_path", "filePath", "url", "query", "title")
 
@@ -92,7 +93,7 @@ class Telling:
 
     @property
     def cost_usd(self) -> float | None:
-        return sum(self._costs.values()) if self._costs else None
+        return total(self._costs.values())
 
     def of(self, followed: Iterable[Record | Delta | None]) -> Iterator[Piece | None]:
         for seen in followed:

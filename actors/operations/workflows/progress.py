@@ -13,6 +13,7 @@ from fleetlog.events.errors import Refused, Unknown
 from fleetlog.events.event import Record
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.protocol import Selection, scan, string
+from fleetlog.events.money import total
 from fleetlog.events.rules.board import Task, WholeBoard
 from fleetlog.events.rules.claims import Locks
 from fleetlog.events.rules.holdups import holdup
@@ -60,7 +61,6 @@ def latest_plan(caller: Caller, project: str) -> Workflow:
 
 def described(caller: Caller, workflow: Workflow, *, with_tasks: bool = True) -> WorkflowRow:
     members, ended = workflow.members, workflow.ended
-    costs = [member.usd for member in members.values() if member.usd is not None]
     rows = {row.id: row for row in list_tasks(caller, "all", lambda task: task.id in members)} if with_tasks else {}
     return WorkflowRow(
         id=workflow.id,
@@ -71,7 +71,7 @@ def described(caller: Caller, workflow: Workflow, *, with_tasks: bool = True) ->
         begun=workflow.time,
         done=len(members) - len(workflow.open_tasks),
         total=len(members),
-        cost_usd=sum(costs) if costs else None,
+        cost_usd=total(member.usd for member in members.values()),
         result=string(caller.log, ended.result) if ended else None,
         tasks=[rows[name] for name in members if name in rows],
     )
