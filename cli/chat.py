@@ -10,7 +10,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.messages import Letter, default_agent, send_message, stop_work
 from fleetlog.actors.operations.schedule import is_paused
 from fleetlog.actors.operations.screens.seats import conversation_in
-from fleetlog.actors.operations.watch import Watch
+from fleetlog.actors.operations.watch import Watch, no_answer
 from fleetlog.cli.arguments import text_or_stdin
 from fleetlog.cli.context import as_caller, create_if_need_be, fleet_running, is_too_wide
 from fleetlog.cli.messages import Conversation, Private, conversation_name
@@ -81,7 +81,7 @@ def _ask(caller: Caller, letter: Letter, text: str) -> None:
             stop_work(caller, letter.agent, letter.conversation)
             raise
         if isinstance(last, MessageFailed):
-            raise Refused(f"{letter.agent} did not answer ({last.outcome}). {string(caller.log, last.reason)}")
+            raise Refused(no_answer(caller.log, last))
         if isinstance(last, MessageReplied):
             reply = string(caller.log, last.text)
             print(harmless(reply) if sys.stdout.isatty() else reply, flush=True)

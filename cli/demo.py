@@ -136,5 +136,5 @@ def _heading(title: str) -> None:
 
 def _show(instance: Instance, *arguments: str) -> None:
     say(typer.style(f"$ fleetlog {shlex.join(arguments)}", fg="green"))
-    if subprocess.run([sys.executable, "-P", "-m", "fleetlog.cli", "--root", instance.root, *arguments]).returncode:
+    if subprocess.run([*instance.command, *arguments]).returncode:
         raise Refused(f"`fleetlog {arguments[0]}` failed. The instance is kept in {instance.root}.")

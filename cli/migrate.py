@@ -79,8 +79,7 @@ def afk(
 def claude(dry_run: DryRun = False) -> None:
     """Give every agent your Claude Code and Codex skills, commands, subagents, plugins and MCP servers."""
     found, servers = catalogue(adopted_layers(_SOURCES, os.environ)), list(adopted_servers(_SOURCES, os.environ))
-    kinds = (("skill", found.skills), ("command", found.commands), ("subagent", found.subagents))
-    rows = [(kind, each.name, each.layer) for kind, assets in kinds for each in assets.values()]
+    rows = [(kind, each.name, each.layer) for kind, each in found.listed()]
     rows += [("MCP server", name, source) for source, name, server in servers if not isinstance(server, str)]
     for problem in (
         *found.problems,

@@ -24,11 +24,9 @@ def list_(project: Project = Path(), output: Format = "text") -> None:
     """Show those that count in a folder, each with the layer that it comes from."""
     with as_caller() as caller:
         found = catalogue(layers := layers_at(caller, project.resolve()))
-    kinds = (("skill", found.skills), ("command", found.commands), ("subagent", found.subagents))
     rows = [
         {"kind": kind, "name": each.name, "origin": each.layer, "file": str(each.file), "description": each.description}
-        for kind, assets in kinds
-        for each in assets.values()
+        for kind, each in found.listed()
     ]
     if output == "json":
         print_json(rows)

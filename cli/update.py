@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.host.installation import planned_upgrade
-from fleetlog.actors.instance.identity import own_command
 from fleetlog.actors.operations import fleet
 from fleetlog.actors.operations.custody.backup import back_up
 from fleetlog.actors.operations.service import running_service
@@ -33,7 +32,7 @@ def update(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print t
         for old in sorted(folder.glob("*.zip"))[:-_BACKUPS_KEPT]:
             old.unlink()
         note(harmless(f"Backed up to {backup}. Upgrading from {upgrade.source}."))
-        service, command = running_service(caller.instance), own_command(caller.instance)
+        service, command = running_service(caller.instance), caller.instance.command
         # Its actors load code as they go, so none may run while the files change.
         was_running = fleet.shut_down(caller)
     try:

@@ -30,7 +30,7 @@ def web(
 ) -> None:
     """Print a one-time link that signs a browser in to the web app."""
     with as_caller(despite_broken_settings=True) as caller:
-        instance, outside = caller.instance, caller.settings.http.public_url
+        instance, outside = caller.instance, caller.settings.http.public_base
         if sign_out:
             browsers.sign_out(caller, None)
             say("Every browser is signed out.")
@@ -39,7 +39,7 @@ def web(
             raise Refused("No public address is set. Put a tunnel in front of the port, and set http.public_url.")
         if not instance.is_running() or not (url := await_gateway(instance, _GATEWAY_PATIENCE_S)):
             raise Refused("The fleet is down, and it serves the web app. Run `fleetlog up --detach` first.")
-        base = outside.rstrip("/").removesuffix("/mcp") if public and outside else url
+        base = outside if public else url
         # After the #, the code reaches no server's access log.
         say(link := f"{base}/#code={browsers.issue_code(caller)}")
     note(f"The link works once, within {span(LINK_LASTS)}.")

@@ -262,6 +262,11 @@ class HttpSettings(Section, frozen=True, kw_only=True):
     port: Annotated[int, Meta(ge=0, le=65535)] = 4200
     public_url: Url | None = None
 
+    @property
+    def public_base(self) -> str:
+        """With no route, though people paste the address that they gave a client. Empty if none is set."""
+        return (self.public_url or "").rstrip("/").removesuffix("/mcp")
+
 
 class OAuthSettings(Section, frozen=True, kw_only=True):
     redirect_allowlist: tuple[str, ...] = ()

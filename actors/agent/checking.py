@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from fleetlog.actors.agent.runners.program import captured
+from fleetlog.actors.agent.runners.program import run_script
 from fleetlog.actors.agent.runners.protocol import Halt, Request
 from fleetlog.actors.host.checks import lint_command, test_command
 from fleetlog.events.errors import Refused
@@ -19,11 +19,10 @@ def check(name: Check, given: Text | None, project: Path, log: Log, request: Req
     detect = test_command if name == "test" else lint_command
     if not (command := string(log, given) if given else detect(project) or detect(request.workdir)):
         return None
-    shell = ["/bin/sh", "-c", 'exec 2>&1; eval "$(cat)" </dev/null']
-    printed, ended = captured(request, halt, shell, command.encode(), request.timeout)
+    printed, ended = run_script(request, halt, command, request.timeout)
     if halt.reason:
         raise Refused(halt.reason[1])
-    passed = ended.how == "exited" and not ended.code
+    passed = ended.succeeded
     ending = "" if passed else f"\n[{ended.stderr or ended.how}, {ended.code}]"
     output = _tail(printed) + ending
     return Checked(run=request.run, name=name, command=Text.of(command), passed=passed, output=Text.of(output))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 
-from fleetlog.actors.agent.runners.program import captured
+from fleetlog.actors.agent.runners.program import run_script
 from fleetlog.actors.agent.runners.protocol import Halt, Request
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.signals import slash_in
@@ -47,12 +47,6 @@ def _printed(script: str, values: dict[str, str], request: Request, halt: Halt) 
         )
     words = shlex.join(word for name, word in values.items() if name.isdecimal())
     given = f"ARGUMENTS={shlex.quote(values['ARGUMENTS'])}; set -- {words}\n{script}".replace("\0", "")
-    printed, ended = captured(
-        request, halt, ["/bin/sh", "-c", 'exec 2>&1; eval "$(cat)" </dev/null'], given.encode(), _PATIENCE
-    )
-    failure = (
-        ""
-        if ended.how == "exited" and not ended.code
-        else f"\n[`{script}` failed: {ended.stderr or ended.how}, {ended.code}]"
-    )
+    printed, ended = run_script(request, halt, given, _PATIENCE)
+    failure = "" if ended.succeeded else f"\n[`{script}` failed: {ended.stderr or ended.how}, {ended.code}]"
     return " ".join(printed[:_MOST_CHARACTERS].split(" ")[: -1 if printed[_MOST_CHARACTERS:] else None]) + failure

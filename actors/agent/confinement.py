@@ -20,7 +20,7 @@ from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
 from fleetlog.actors.host.sandbox.reach import Reach
 from fleetlog.actors.host.sandbox.relays import Address, Handler
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
-from fleetlog.actors.instance.identity import RELAYS, gh_folder, own_command
+from fleetlog.actors.instance.identity import RELAYS, gh_folder
 from fleetlog.actors.instance.secrets import MOVE_A_HOME
 from fleetlog.actors.instance.workloads import engine_of
 from fleetlog.events.errors import Refused
@@ -175,7 +175,7 @@ class Confinement:
         """A GitHub App's key stays outside, and the sandbox asks for its tokens."""
         if not self.own.github.app or self.own.sandbox == "none" or "GIT_CONFIG_COUNT" not in self.env:
             return {}
-        agent, fleetlog = self.env["FLEETLOG_AGENT"], own_command(self.instance)
+        agent, fleetlog = self.env["FLEETLOG_AGENT"], self.instance.command
         commands = {"token": ("token", agent), **{action: ("credential", agent, action) for action in ("get", "erase")}}
         return {
             self.given / name: relays.to_program([*fleetlog, "agent", *words], os.environ)

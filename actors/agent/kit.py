@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from fleetlog.actors.instance.assets.catalogue import Catalogue, Subagent
+from fleetlog.actors.instance.assets.catalogue import Catalogue, Subagent, tools_listed
 from fleetlog.actors.instance.assets.harness import Table, merged
 from fleetlog.actors.instance.assets.reading import respelled
 
@@ -89,9 +89,7 @@ def _by_usual_names(table: Table) -> Table:
 
 def _claudes_own(subagent: Subagent, key: str) -> list[str]:
     """A list in Claude Code's format, which can name tools that only it knows. `Bash(ls:*)` would give all of Bash."""
-    listed = subagent.front.get(key)
-    words = listed.split(",") if isinstance(listed, str) else listed if isinstance(listed, list) else []
-    names = (str(word).strip() for word in words)
+    names = tools_listed(subagent.front, key)
     return [name for name in names if re.fullmatch(r"[\w*-]+", name) and name.lower() not in _CLAUDES]
 
 

@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from fleetlog.actors.instance.assets.reading import Fault, checked, mapping_in
-from fleetlog.actors.instance.assets.sidecars import VARIABLE, Workload
+from fleetlog.actors.instance.assets.sidecars import Workload
+from fleetlog.actors.instance.secrets import VARIABLE
 from fleetlog.events.errors import Refused
 
 _NAME = re.compile(r"[A-Za-z][\w-]{0,39}", re.ASCII)

@@ -7,7 +7,6 @@ from contextlib import suppress
 from datetime import timedelta
 
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.identity import own_command
 from fleetlog.actors.operations.caller import open_caller
 from fleetlog.actors.operations.checkups import next_checkup
 from fleetlog.events.errors import Refused
@@ -23,7 +22,7 @@ def check_daily(instance: Instance, environ: Mapping[str, str]) -> None:
             time.sleep(min(caller.settings.fleet.checkup, _SETTLED).total_seconds())
             with suppress(Refused, OSError, subprocess.TimeoutExpired):
                 if (due := next_checkup(caller)) and due <= caller.now():
-                    argv = [*own_command(instance), "doctor", "--report"]
+                    argv = [*instance.command, "doctor", "--report"]
                     subprocess.run(
                         argv, env=environ, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE_S
                     )

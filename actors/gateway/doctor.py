@@ -11,7 +11,7 @@ from fleetlog.actors.instance.seed import API_KEY
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.clients import Unreadable, enrollment, list_clients
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.clients import DEFAULT_REDIRECTS, may_redirect
+from fleetlog.events.rules.clients import is_listed, may_redirect
 
 _CLAUDE = "https://claude.ai/api/mcp/auth_callback"
 
@@ -31,11 +31,11 @@ def examine(caller: Caller) -> Iterator[Finding]:
         yield _reach("gateway", local)
     else:
         yield Finding("gateway", False, "The fleet is down. Start it with `fleetlog up`.")
-    if not (public := (settings.http.public_url or "").rstrip("/").removesuffix("/mcp")):
+    if not (public := settings.http.public_base):
         yield Finding("public address", True, "None is set. claude.ai needs one, in http.public_url.")
     elif local:
         yield _reach("public address", public)
-    takes_claude = may_redirect(_CLAUDE, settings.oauth.redirect_allowlist or DEFAULT_REDIRECTS)
+    takes_claude = is_listed(_CLAUDE, settings.oauth)
     yield Finding(
         "redirects", True, f"claude.ai's callback is {'' if takes_claude else 'not '}on oauth.redirect_allowlist."
     )

@@ -62,7 +62,7 @@ def denied(request: Request, reason: str) -> None:
 
 def base_url(request: Request, http: HttpSettings) -> str:
     """The address that this caller knows the gateway by. A tunnel may pass its own Host on, or put the local one."""
-    host, public = request.headers.get("host", ""), (http.public_url or "").rstrip("/").removesuffix("/mcp")
+    host, public = request.headers.get("host", ""), http.public_base
     is_forwarded = any(name.startswith(("x-forwarded-", "forwarded")) for name in request.headers)
     return public if public and (is_forwarded or _name(f"//{host}") == _name(public)) else f"http://{host}"
 

@@ -15,6 +15,7 @@ from fleetlog.actors.operations.calls import BadArguments
 from fleetlog.actors.operations.history import event_types, spelled_out
 from fleetlog.actors.operations.messages import Letter, letter_for, send_message
 from fleetlog.actors.operations.schedule import is_paused
+from fleetlog.actors.operations.watch import no_answer
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.codec import encode
 from fleetlog.events.log.protocol import Selection, scan, string
@@ -67,8 +68,8 @@ def _fill(caller: Caller, answer: Answer) -> int | None:
             case MessageReplied(reply_to=answer.message_id, text=text, run=run):
                 answer.response, answer.response_id, answer.run = string(caller.log, text), record.seq, run
                 return 200
-            case MessageFailed(reply_to=answer.message_id, outcome=outcome, reason=reason):
-                answer.error = f"{answer.agent} did not answer ({outcome}). {string(caller.log, reason)}"
+            case MessageFailed(reply_to=answer.message_id) as failed:
+                answer.error = no_answer(caller.log, failed)
                 return 502
     return 202 if is_paused(caller) else None
 

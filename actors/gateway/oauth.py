@@ -27,7 +27,7 @@ from fleetlog.actors.operations.clients import Unreadable, clients_of
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.oauth import ClientRegistered, TokenIssued
-from fleetlog.events.rules.clients import DEFAULT_REDIRECTS, Client, Clients, may_redirect, was_registered
+from fleetlog.events.rules.clients import Client, Clients, is_listed, was_registered
 from fleetlog.events.text import Text
 
 _METHODS = ("none", "client_secret_post", "client_secret_basic")
@@ -95,7 +95,7 @@ class OAuth:
         if (method := asked.token_endpoint_auth_method or "client_secret_post") not in _METHODS:
             raise _Denial(400, "invalid_client_metadata", f"The client must authenticate by: {', '.join(_METHODS)}.")
         if not 0 < len(asked.redirect_uris) <= _MOST_REDIRECTS or not all(
-            _is_listed(caller, uri) for uri in asked.redirect_uris
+            is_listed(uri, caller.settings.oauth) for uri in asked.redirect_uris
         ):
             raise _Denial(400, "invalid_redirect_uri", "A redirect is not on oauth.redirect_allowlist.")
         client, name = f"c{secrets.token_hex(8)}", (asked.client_name or "unnamed")[:100]
@@ -140,7 +140,7 @@ class OAuth:
                 "That client is unknown or revoked. Remove this server from it, and add it again.",
             )
         redirect = asked.get("redirect_uri") or client.registered.redirects[0]
-        if not (was_registered(redirect, client.registered.redirects) and _is_listed(caller, redirect)):
+        if not (was_registered(redirect, client.registered.redirects) and is_listed(redirect, caller.settings.oauth)):
             raise _Denial(
                 400, "invalid_request", "That redirect is not the client's, or not on oauth.redirect_allowlist."
             )
@@ -180,10 +180,6 @@ class OAuth:
 def _must_be_open(caller: Caller, state: Clients) -> None:
     if not state.enrolling(caller.now()):
         raise _Denial(403, "access_denied", _CLOSED)
-
-
-def _is_listed(caller: Caller, uri: str) -> bool:
-    return may_redirect(uri, caller.settings.oauth.redirect_allowlist or DEFAULT_REDIRECTS)
 
 
 def _authenticated(state: Clients, form: Mapping[str, str], header: str) -> Client:

@@ -43,6 +43,10 @@ class Exit(Struct, frozen=True):
     code: int
     stderr: str  # its last words, on one line
 
+    @property
+    def succeeded(self) -> bool:
+        return self.how == "exited" and not self.code
+
 
 def run_program(program: Program, on_output: Callable[[bytes], None], should_end: Callable[[], bool]) -> Exit:
     """Raises OSError if it cannot start."""

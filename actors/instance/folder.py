@@ -3,6 +3,7 @@
 import fcntl
 import os
 import socket
+import sys
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -38,6 +39,11 @@ class Instance:
         self.views_socket = self.runtime / "views"
         self.linear_nudge = self.runtime / "linear.nudge"
         self.processes_file = self.runtime / "processes.json"
+
+    @property
+    def command(self) -> list[str]:
+        """`fleetlog` on this instance, however it was installed and whatever the PATH is."""
+        return [sys.executable, "-P", "-m", "fleetlog.cli", "--root", str(self.root)]
 
     def exists(self) -> bool:
         return self.settings_file.exists()

@@ -1,8 +1,7 @@
-"""The variables that make git and `gh` act as one agent, and never as the operator."""
+"""An agent's own credentials, and the variables that make git and `gh` act as it, and never as the operator."""
 
 import shlex
 import shutil
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -20,6 +19,10 @@ def variable(agent: str, suffix: str) -> str:
     return f"{agent}_{suffix}".upper().replace("-", "_")
 
 
+def linear_key_name(settings: Settings, agent: str) -> str:
+    return settings.agents[agent].linear.auth_env_var or variable(agent, "LINEAR_AUTH")
+
+
 def web_url(settings: Settings) -> str:
     api = settings.github.api_url.rstrip("/")
     return api.replace("://api.", "://", 1).removesuffix("/api/v3")
@@ -35,7 +38,7 @@ def author(identity: GitHubIdentity) -> tuple[str, str] | None:
 def github_environment(instance: Instance, settings: Settings, agent: str, env: Mapping[str, str]) -> dict[str, str]:
     """`env` with the agent's identity. A variable that the agent's own settings name is left as it is."""
     identity, web, wrappers = settings.agents[agent].github, web_url(settings), gh_folder(instance, agent)
-    host, command = urlsplit(web).hostname, own_command(instance)
+    host, command = urlsplit(web).hostname, instance.command
     # An empty helper drops the operator's own, and SSH is turned to HTTPS so that their keys go unused.
     config = [(f"credential.{web}.helper", ""), (f"credential.{web}.useHttpPath", "true")]
     config += [(f"url.{web}/.insteadOf", prefix) for prefix in (f"git@{host}:", f"ssh://git@{host}/")]
@@ -59,10 +62,6 @@ def github_environment(instance: Instance, settings: Settings, agent: str, env: 
 
 def gh_folder(instance: Instance, agent: str) -> Path:
     return instance.runtime / "gh" / agent / "bin"
-
-
-def own_command(instance: Instance) -> list[str]:
-    return [sys.executable, "-P", "-m", "fleetlog.cli", "--root", str(instance.root)]
 
 
 def _either(relay: str, command: str) -> str:

@@ -1,14 +1,13 @@
 """An agent's other MCP servers. Their secrets travel in the run's environment, and a CLI's config only names them."""
 
-import re
 from collections.abc import Callable
 from itertools import pairwise
 from urllib.parse import parse_qsl
 
 from msgspec import Struct, field
 
-from fleetlog.actors.instance.identity import variable
-from fleetlog.actors.instance.secrets import secrets_in
+from fleetlog.actors.instance.identity import linear_key_name
+from fleetlog.actors.instance.secrets import VARIABLE, secrets_in
 from fleetlog.events.settings import OWN_SERVER, LinearSettings, McpServer, Settings
 
 # The full server would let an agent set Done.
@@ -28,7 +27,7 @@ def declared(settings: Settings, agent: str, secret: Callable[[str], str | None]
     """With Linear's, for an agent that has a key there."""
     own, linear = settings.agents[agent], settings.linear
     url = linear.mcp_url or (_LINEAR if linear.api_url == LinearSettings().api_url else None)
-    name = own.linear.auth_env_var or variable(agent, "LINEAR_AUTH")
+    name = linear_key_name(settings, agent)
     if not (url and own.linear.enabled and (key := secret(name))):
         return own.mcp
     scheme = "" if key.startswith("Bearer ") else "Bearer "
@@ -56,7 +55,7 @@ def fault_of(name: str, server: McpServer, *, is_in_settings: bool = True) -> st
         return f'needs either a url or a command, and a name other than "{OWN_SERVER}".'
     if "${" in " ".join((server.url or "", *server.command)):
         return "has a ${VAR} that would reach a command line. Put it in a header or its env."
-    if wrong := next((each for each in server.env if not re.fullmatch(r"[A-Za-z_]\w*", each, re.ASCII)), None):
+    if wrong := next((each for each in server.env if not VARIABLE.fullmatch(each)), None):
         return f"has {wrong[:40]!r} in its env. A variable's name has letters, digits and _."
     words = [part for word in server.command for part in word.split("=", 1)]
     options = [(flag, value) for flag, value in pairwise(words) if flag.startswith("--") and value[:1] != "-"]

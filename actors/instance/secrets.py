@@ -14,6 +14,7 @@ from fleetlog.events.log.codec import encode
 from fleetlog.events.log.masking import Masker
 from fleetlog.events.settings import Settings
 
+VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _SECRET_NAME = re.compile(r"(^|_)(\w*KEY|\w*TOKEN|SECRETS?|PASS(WORD|WD)?|AUTH|CREDENTIALS?|PAT|DSN)($|_)", re.I)
 _URL_PASSWORD = re.compile(r"://[^/@\s:]*:([^/@\s]+)@")
 _REFERENCE = re.compile(r"\$\{(\w+)\}")

@@ -12,6 +12,7 @@ import msgspec
 from msgspec import inspect
 
 from fleetlog.actors.instance.mcp_servers import fault_of
+from fleetlog.actors.instance.secrets import VARIABLE
 from fleetlog.events.duration import Duration
 from fleetlog.events.errors import did_you_mean
 from fleetlog.events.log.codec import dec_hook
@@ -20,7 +21,6 @@ from fleetlog.events.settings import Backend, Settings
 Key = tuple[str, ...]
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
-_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _RESERVED_AGENT = "shared"  # agents/shared/ holds the team's prompt files
 _MAY_BE_ZERO = {"drain", "window", "rest"}
 
@@ -103,7 +103,7 @@ def _member(kind: inspect.Type, key: Key, typed: str) -> tuple[str, inspect.Type
             raise BadSetting((*key, typed), "is not a header's name. Use letters, digits and hyphens.")
         return typed, kind.value_type
     if key[-1] == "env":
-        if not _VARIABLE.fullmatch(typed):
+        if not VARIABLE.fullmatch(typed):
             raise BadSetting((*key, typed), "is not a variable's name. Use letters, digits and underscores.")
         return typed, kind.value_type
     if not _NAME.fullmatch(name := typed.lower()) or (*key, name) == ("agents", _RESERVED_AGENT):

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path, PurePosixPath
 
@@ -27,6 +28,11 @@ def read_note(root: Path, path: str) -> str | None:
         return None
     except (OSError, UnicodeDecodeError) as error:
         raise Refused(f"Cannot read {path}: {error}. Save it as UTF-8, readable by you.") from error
+
+
+def first_of(root: Path, layer: Sequence[str]) -> str:
+    """The file that counts among those of a prompt's layer or, if there is none, the one to make."""
+    return next((path for path in layer if (root / path).exists()), layer[0])
 
 
 def path_in(instance: Instance, typed: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import httpx2
 import msgspec
 
-from fleetlog.actors.instance.identity import variable
+from fleetlog.actors.instance.identity import linear_key_name, variable
 from fleetlog.actors.linear.shapes import Label, Page, Relation, RemoteIssue, User
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
@@ -50,18 +50,18 @@ class Rejected(Refused):
 
 def credentials(caller: Caller, agent: str) -> tuple[str | None, ...]:
     """Its key, and its app's client id and secret."""
-    names = (_key_name(caller, agent), variable(agent, "LINEAR_CLIENT_ID"), variable(agent, "LINEAR_CLIENT_SECRET"))
+    names = (
+        linear_key_name(caller.settings, agent),
+        variable(agent, "LINEAR_CLIENT_ID"),
+        variable(agent, "LINEAR_CLIENT_SECRET"),
+    )
     return tuple(map(caller.recorder.secret, names))
-
-
-def _key_name(caller: Caller, agent: str) -> str:
-    return caller.settings.agents[agent].linear.auth_env_var or variable(agent, "LINEAR_AUTH")
 
 
 class Linear:
     def __init__(self, caller: Caller, agent: str) -> None:
         self.agent = agent
-        self._url, self._key_name = caller.settings.linear.api_url, _key_name(caller, agent)
+        self._url, self._key_name = caller.settings.linear.api_url, linear_key_name(caller.settings, agent)
         self._key, self._client_id, self._client_secret = credentials(caller, agent)
         self._masker = caller.log.masker
         self._client = httpx2.Client(timeout=20)

@@ -12,7 +12,6 @@ from fleetlog.events.approvals import ApprovalRequested
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.protocol import Log, string
-from fleetlog.events.messages import MessageReceived
 from fleetlog.events.rules import approvals
 from fleetlog.events.rules.approvals import Approvals
 from fleetlog.events.rules.routing import home_of
@@ -38,7 +37,7 @@ class Request(Struct, frozen=True):
 def request_approval(caller: Caller, text: str) -> str:
     if not text.strip() or len(text) > _MOST_CHARACTERS:
         raise Refused(f"Say what is to be approved, in up to {_MOST_CHARACTERS:,} characters.")
-    origin = trigger.origin if isinstance(trigger := caller.trigger, MessageReceived) else None
+    origin = served.origin if (served := caller.served) else None
     place, folds = origin.place if origin else home_of(caller.settings, caller.agent), Folds(caller.log)
     wish = ApprovalRequested(approval="", text=Text.of(text), agent=caller.agent, run=caller.run, place=place)
     state = folds.add(Approvals())

@@ -19,6 +19,7 @@ from fleetlog.events.log.folds import fold
 from fleetlog.events.log.masking import Masker
 from fleetlog.events.log.past import PastLog
 from fleetlog.events.log.protocol import record_at
+from fleetlog.events.messages import MessageReceived
 from fleetlog.events.rules.inbox import Inbox
 from fleetlog.events.rules.setup import Setup
 from fleetlog.events.settings import Settings
@@ -71,6 +72,11 @@ class Caller:
         """The message or job that the calling run serves."""
         found = re.fullmatch(r"r(\d{1,15})(-\d+)?", self.run or "")
         return record.event if found and (record := record_at(self.log, int(found[1]))) else None
+
+    @property
+    def served(self) -> MessageReceived | None:
+        """The trigger, if that is a message."""
+        return trigger if isinstance(trigger := self.trigger, MessageReceived) else None
 
     @property
     def cause(self) -> int | None:

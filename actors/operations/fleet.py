@@ -2,7 +2,6 @@
 
 import shutil
 import subprocess
-import sys
 import time
 from contextlib import suppress
 
@@ -32,7 +31,7 @@ def start_detached(caller: Caller) -> int:
     with instance.output_file.open("a+b") as output:
         earlier = output.tell()
         child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "fleetlog.cli", "--root", instance.root, "up"],
+            [*instance.command, "up"],
             cwd=instance.root,
             stdin=subprocess.DEVNULL,
             stdout=output,

@@ -82,7 +82,7 @@ def send_message(caller: Caller, letter: Letter, text: str, key: str | None = No
     conversation = conversation_named(letter.conversation)
     if private := conversation.partition(":")[0] == PRIVATE:
         caller.must_be_operator("write in a private conversation")
-    served = trigger if isinstance(trigger := caller.trigger, MessageReceived) else None
+    served = caller.served
     if served and served.private:  # what is said in private stays so when it is passed on
         conversation, private = f"{served.conversation}:{conversation}", True
     message = MessageReceived(

@@ -13,7 +13,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import Append, strings
-from fleetlog.events.messages import MAX_MESSAGE_BYTES, MessageReceived
+from fleetlog.events.messages import MAX_MESSAGE_BYTES
 from fleetlog.events.rules.outbox import Outbox
 from fleetlog.events.rules.routing import home_of, is_allowed, place_named
 from fleetlog.events.telegram import SHARED_BOT, ChatMoved, PostQueued
@@ -63,7 +63,7 @@ def ask_owner(caller: Caller, question: str) -> str:
     """Returns where it was put."""
     if not question.strip() or len(question) > _MOST_CHARACTERS:
         raise Refused(f"Put the question in up to {_MOST_CHARACTERS:,} characters.")
-    served = trigger if isinstance(trigger := caller.trigger, MessageReceived) else None
+    served = caller.served
     place = served.origin.place if served and served.origin else home_of(caller.settings, caller.agent)
     heading = f"{caller.agent or 'A client'} asks: "
     event: Event

@@ -15,7 +15,6 @@ from msgspec import Struct
 
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.identity import own_command
 from fleetlog.actors.instance.roll import supervisor
 from fleetlog.actors.instance.seed import template
 from fleetlog.actors.operations.caller import Caller
@@ -46,7 +45,7 @@ class Service(Struct, frozen=True):
 
     def definition(self, caller: Caller) -> str:
         instance, stop_s = caller.instance, int(caller.settings.fleet.drain.total_seconds()) + _AFTER_DRAIN_S
-        argv = [*own_command(instance), "up"]
+        argv = [*instance.command, "up"]
         env = {name: os.environ[name] for name in _KEPT if name in os.environ} | {_MARK: self.name}
         if self.manager == "systemd":
             command = " ".join(_quoted(word).replace("$", "$$") for word in argv)

@@ -12,7 +12,7 @@ from fleetlog.actors.instance.access import gateway_url
 from fleetlog.actors.instance.health import Health, read_health
 from fleetlog.actors.instance.nodes import Node, nodes_with
 from fleetlog.actors.instance.roll import Roll, read_roll, supervisor
-from fleetlog.actors.instance.vault import conflicts, read_note
+from fleetlog.actors.instance.vault import conflicts, first_of, read_note
 from fleetlog.actors.operations.board import status_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.custody.held import held_items
@@ -158,7 +158,7 @@ def _agent(
 def _notes(caller: Caller) -> list[str]:
     notes, cap, root = [], caller.settings.memory.hot_chars, caller.instance.root
     for layer in map(hot_layer, ("_team", *caller.settings.agents)):
-        path = next((path for path in layer if (root / path).exists()), layer[0])
+        path = first_of(root, layer)
         with suppress(Refused):
             if (length := len(read_note(root, path) or "")) > cap:
                 notes.append(

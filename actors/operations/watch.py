@@ -13,7 +13,7 @@ from fleetlog.events.approvals import APPROVALS, ApprovalAnswered, ApprovalReque
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record, agent_stream, run_stream
 from fleetlog.events.live import Appended, Delta, Signal
-from fleetlog.events.log.protocol import Selection, record_at
+from fleetlog.events.log.protocol import Log, Selection, record_at, string
 from fleetlog.events.messages import MessageFailed, MessageNoted, MessageReceived, MessageReplied
 from fleetlog.events.runs import RunFinished, RunStarted
 
@@ -123,3 +123,7 @@ def concerns(record: Record, seq: int, names: list[str]) -> bool:
         ):
             return name in names
     return record.stream.startswith(run_stream(""))
+
+
+def no_answer(log: Log, failed: MessageFailed) -> str:
+    return f"{failed.agent} did not answer ({failed.outcome}). {string(log, failed.reason)}"

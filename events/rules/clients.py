@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from fleetlog.events import oauth
 from fleetlog.events.event import Record
 from fleetlog.events.oauth import OAUTH, ClientRegistered
+from fleetlog.events.settings import OAuthSettings
 
 LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 DEFAULT_REDIRECTS = ("https://claude.ai/*", "https://claude.com/*", *(f"http://{host}/*" for host in LOOPBACK))
@@ -52,6 +53,10 @@ class Clients(Struct):
     def enrolling(self, now: datetime) -> datetime | None:
         """When the open window ends."""
         return self.enrolling_until if self.enrolling_until and now < self.enrolling_until else None
+
+
+def is_listed(uri: str, settings: OAuthSettings) -> bool:
+    return may_redirect(uri, settings.redirect_allowlist or DEFAULT_REDIRECTS)
 
 
 def may_redirect(uri: str, allowed: Sequence[str]) -> bool:

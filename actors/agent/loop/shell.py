@@ -40,7 +40,7 @@ def bash(
         request = replace(request, cell=None)
     limit = timedelta(seconds=timeout_seconds)
     printed, ended = captured(request, warden.halt, _IN_THE_BEST_SHELL, command.encode(), limit, network=is_free)
-    if ended.how == "exited" and not ended.code:
+    if ended.succeeded:
         return Output(printed)
     how = f"Exit code {ended.code}." if ended.how == "exited" else f"It was ended, after {timeout_seconds} s at most."
     walls = "" if is_free else " It ran with no network, and saw only the work directory."

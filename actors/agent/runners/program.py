@@ -54,6 +54,11 @@ def captured(
         return printed_by(_program(request, launch, stdin, limit, limit), lambda: halt.reason is not None)
 
 
+def run_script(request: Request, halt: Halt, script: str, limit: timedelta) -> tuple[str, Exit]:
+    """With stderr among what it prints. The script comes on stdin, so that it is on no command line."""
+    return captured(request, halt, ["/bin/sh", "-c", 'exec 2>&1; eval "$(cat)" </dev/null'], script.encode(), limit)
+
+
 def launched(
     request: Request,
     argv: Sequence[str],

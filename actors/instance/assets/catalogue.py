@@ -1,6 +1,6 @@
 """The skills, commands, subagents and workflows that count in one workspace."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -42,6 +42,15 @@ class Catalogue(Struct, frozen=True):
     subagents: dict[str, Subagent] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)  # one for each that is left out
     workflows: dict[str, Found] = field(default_factory=dict)  # each is read when it is used
+
+    def listed(self) -> list[tuple[str, Asset]]:
+        """Each with its kind."""
+        kinds: dict[str, Mapping[str, Asset]] = {
+            "skill": self.skills,
+            "command": self.commands,
+            "subagent": self.subagents,
+        }
+        return [(kind, asset) for kind, assets in kinds.items() for asset in assets.values()]
 
     def command(self, typed: str) -> Asset | None:
         """A skill can be called as one too. Telegram's commands have no hyphen."""
@@ -98,10 +107,13 @@ def _described(asset: Asset) -> Iterator[Fault]:
 def _with_tool_table(front: dict[str, Any]) -> dict[str, Any]:
     """Claude Code's own files list the tools that are allowed, or those that are not."""
 
-    def names(listed: object) -> list[str]:
-        words = listed.split(",") if isinstance(listed, str) else listed if isinstance(listed, list) else []
-        return [str(word).strip().lower() for word in words]
-
-    allowed, denied = names(front.get("tools")), names(front.get("disallowedTools"))
+    allowed, denied = ([name.lower() for name in tools_listed(front, key)] for key in ("tools", "disallowedTools"))
     table = ({"*": False} | dict.fromkeys(allowed, True) if allowed else {}) | dict.fromkeys(denied, False)
     return front | {"tools": table} if table else front
+
+
+def tools_listed(front: dict[str, Any], key: str) -> list[str]:
+    """In Claude Code's format: a list, or one line with commas."""
+    listed = front.get(key)
+    words = listed.split(",") if isinstance(listed, str) else listed if isinstance(listed, list) else []
+    return [str(word).strip() for word in words]

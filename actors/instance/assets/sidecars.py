@@ -15,12 +15,12 @@ from msgspec import Meta, Struct, field
 
 from fleetlog.actors.instance.assets.layers import Layer, entries
 from fleetlog.actors.instance.assets.reading import NAME, Fault, checked, mapping_in
+from fleetlog.actors.instance.secrets import VARIABLE
 from fleetlog.events.duration import Duration
 from fleetlog.events.errors import Refused
 from fleetlog.events.settings import OWN_SERVER
 
 SECRET_FIFO, ENGINE_SOCKET = Path("/run/swarmforge/secret-env"), Path("/var/run/docker.sock")
-VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _HOST = re.compile(r"[a-z0-9]([a-z0-9_.-]{0,250}[a-z0-9])?", re.IGNORECASE)
 _MOUNT = re.compile(r"(?P<word>workspace|docker-socket)(?::(?P<target>/[^\s:]*))?(?::(?P<mode>ro|rw))?", re.IGNORECASE)
 _IN_USE = (SECRET_FIFO, *map(Path, ("/bin/sh", "/usr/bin", "/etc/hosts", "/proc", "/dev")))

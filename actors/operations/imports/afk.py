@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.secrets import read_env_file, secrets_in
-from fleetlog.actors.instance.vault import read_note
+from fleetlog.actors.instance.vault import first_of, read_note
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.imports.databases import copied
 from fleetlog.actors.operations.imports.facts import OldFact, carry_facts
@@ -74,7 +74,7 @@ def _carry_hot(move: Move, owner: str) -> None:
         hot = _CUT_MARK.sub("", read_note(move.source, _HOT) or "").strip()
     except Refused as refusal:
         raise Damaged(str(refusal)) from None
-    path = next((path for path in layer if (root / path).exists()), layer[0])
+    path = first_of(root, layer)
     if not hot or move.brought(path, hot):
         return
     current = read_note(root, path) or ""

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from fleetlog.actors.operations.watch import no_answer
 from fleetlog.events import runs
 from fleetlog.events.approvals import ApprovalAnswered, ApprovalRequested
 from fleetlog.events.event import Event, Record
@@ -136,7 +137,7 @@ class Telling:
                 yield from self._end_block("" if self.started else string(log, seen.text))  # a workflow's
                 yield Done(self._session, self.started.workdir if self.started else "", seen.run, self.cost_usd)
             case MessageFailed():
-                yield Failed(f"{seen.agent} did not answer ({seen.outcome}). {string(log, seen.reason)}", seen.outcome)
+                yield Failed(no_answer(log, seen), seen.outcome)
 
     def _start(self, started: runs.RunStarted) -> Iterator[Piece]:
         if ended := self._ended:

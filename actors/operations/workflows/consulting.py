@@ -10,7 +10,7 @@ from fleetlog.actors.instance.workspaces import worktree_in
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.messages import Letter, send_message, stop_work
 from fleetlog.actors.operations.schedule import is_paused
-from fleetlog.actors.operations.watch import Watch
+from fleetlog.actors.operations.watch import Watch, no_answer
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import string
@@ -44,6 +44,6 @@ def consult(caller: Caller, agent: str, project: str, commit: str, question: str
         finally:
             stop_work(caller, agent, letter.conversation)
     if isinstance(last, MessageFailed):
-        raise Refused(f"{agent} did not answer ({last.outcome}). {string(caller.log, last.reason)}")
+        raise Refused(no_answer(caller.log, last))
     assert isinstance(last, MessageReplied)
     return string(caller.log, last.text)

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from dotenv.parser import parse_stream
 
+from fleetlog.actors.instance.secrets import VARIABLE
 from fleetlog.actors.operations.imports.agentforge.config import Config
 from fleetlog.actors.operations.imports.move import must_be_apart
 from fleetlog.events.errors import Refused
@@ -82,7 +83,7 @@ def _variables(file: Path, problems: list[str]) -> dict[str, str]:
     except (OSError, UnicodeDecodeError) as error:
         raise Refused(f"Cannot read {file}: {error}. Save it as UTF-8, readable by you.") from None
     for line in lines:
-        if line.error or (line.key and not re.fullmatch(r"[A-Za-z_]\w*", line.key, re.ASCII)):
+        if line.error or (line.key and not VARIABLE.fullmatch(line.key)):
             text = line.original.string
             number = line.original.line + text[: len(text) - len(text.lstrip())].count("\n")
             raise Refused(f"{file}, line {number} is not NAME=value, so its secret could not be masked. Correct it.")
