@@ -15,7 +15,7 @@ from fleetlog.actors.operations.board import list_tasks
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.instance import usable_backend
 from fleetlog.actors.operations.settings import get_setting
-from fleetlog.cli import agent_mcp, identity
+from fleetlog.cli import agent_mcp, identity, tokens
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import note, one_line, print_json, print_table, say, warn
@@ -27,6 +27,7 @@ app = typer.Typer()
 agent = typer.Typer(help="Add, list and remove agents.")
 app.add_typer(agent, name="agent")
 agent.add_typer(identity.commands)
+agent.add_typer(tokens.commands)
 agent.add_typer(agent_mcp.commands, name="mcp")
 
 _SANDBOXES = {

@@ -8,7 +8,7 @@ import typer
 from msgspec.structs import asdict
 
 from fleetlog.actors.operations.custody.export import export_lines, export_to
-from fleetlog.actors.operations.history import chain_head, hash_named, verify_log
+from fleetlog.actors.operations.custody.verifying import chain_head, hash_named, verify_log
 from fleetlog.cli import redact
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller

@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.messages import Letter, default_agent, send_message, stop_work
+from fleetlog.actors.operations.messages import Letter, default_agent, send_message
 from fleetlog.actors.operations.schedule import is_paused
 from fleetlog.actors.operations.screens.seats import conversation_in
+from fleetlog.actors.operations.stopping import stop_work
 from fleetlog.actors.operations.watch import Watch, no_answer
 from fleetlog.cli.arguments import text_or_stdin
 from fleetlog.cli.context import as_caller, create_if_need_be, fleet_running, is_too_wide

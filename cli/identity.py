@@ -1,28 +1,18 @@
-"""`agent identity`, and the two commands through which a run's git and `gh` get a token."""
+"""`agent identity`."""
 
-import os
 import re
-import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from fleetlog.actors.instance.assets.layers import own_layers
-from fleetlog.actors.instance.folder import FLEET_MARK
 from fleetlog.actors.instance.identity import author
-from fleetlog.actors.instance.secret_providers import resolved
-from fleetlog.actors.instance.secrets import read_env_file
-from fleetlog.actors.instance.settings_file import read_settings
 from fleetlog.actors.operations.agents import set_keys
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.cli.arguments import Format
-from fleetlog.cli.context import as_caller, instance
+from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import one_line, print_json, say, warn
 from fleetlog.events.errors import Refused
-
-if TYPE_CHECKING:
-    from fleetlog.actors.github.tokens import App
 
 commands = typer.Typer()
 
@@ -126,34 +116,3 @@ def _shown(caller: Caller, agent: str, problems: list[str], output: str, *, chec
         warn(one_line(f"{agent}: {problem}", 400))
     github_facts = {"app": own.github.app, "bot_id": own.github.bot_id, "name": name, "email": email}
     return {"agent": agent, "github": github_facts, "linear": own.linear, "problems": problems}
-
-
-@commands.command()
-def token(name: str, owner: Annotated[str | None, typer.Option(help="The account that its App is on.")] = None) -> None:
-    """Print a token of an agent's GitHub App that has at least ten minutes left."""
-    say(_app(name).token(owner))
-
-
-@commands.command(hidden=True)
-def credential(name: str, action: str) -> None:
-    """git's credential helper."""
-    asked = dict(line.rstrip("\n").partition("=")[::2] for line in sys.stdin)
-    owner = asked.get("path", "").partition("/")[0] or None
-    if action == "get":
-        say(f"username=x-access-token\npassword={_app(name).token(owner)}")
-    elif action == "erase":
-        _app(name).forget(owner)
-
-
-def _app(name: str) -> "App":
-    """Without opening the log, to which an agent CLI's sandbox may allow no write."""
-    from fleetlog.actors.github.tokens import App
-
-    found = instance()
-    if os.environ.get(FLEET_MARK) == found.id and os.environ.get("FLEETLOG_AGENT", name) != name:
-        raise Refused(f"A run gets only its own agent's token, and this is not a run of {name}.")
-    settings, secrets = read_settings(found.settings_file), {**os.environ, **read_env_file(found.env_file)}
-    if name not in settings.agents or not settings.agents[name].github.app:
-        raise Refused(f"{name} has no GitHub App. `fleetlog agent identity {name} --github-app SLUG` gives it one.")
-    layers = own_layers(found.root, settings, os.environ)
-    return App(found, settings.github.api_url, name, lambda key: resolved(secrets.get(key, ""), layers, os.environ))

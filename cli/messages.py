@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from fleetlog.actors.operations.messages import Letter, send_message, stop_work
+from fleetlog.actors.operations.messages import Letter, send_message
+from fleetlog.actors.operations.stopping import stop_work
 from fleetlog.cli.arguments import text_or_stdin
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import note, say

@@ -15,7 +15,8 @@ from fleetlog.actors.agent.openings import WORDING
 from fleetlog.actors.agent.outfit import Outfitter
 from fleetlog.actors.agent.runners.protocol import Halt, Request, Result
 from fleetlog.actors.agent.runners.registry import RUNNERS
-from fleetlog.actors.host.git import AS_FLEETLOG, changes_since, git, repository_around
+from fleetlog.actors.host.diffs import changes_since
+from fleetlog.actors.host.git import AS_FLEETLOG, git, repository_around
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.workspaces import workspace_of
 from fleetlog.actors.operations.caller import Caller

@@ -6,8 +6,8 @@ from itertools import zip_longest
 
 from msgspec import Struct
 
+from fleetlog.actors.agent.control_words import words_in
 from fleetlog.actors.agent.openings import Openings
-from fleetlog.actors.agent.run import words_in
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.past.causes import beside
 from fleetlog.actors.operations.receipts import Receipt

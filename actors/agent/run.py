@@ -12,12 +12,13 @@ from msgspec.structs import replace
 
 from fleetlog.actors.agent.asking import Asking
 from fleetlog.actors.agent.commands import expansion
+from fleetlog.actors.agent.control_words import words_in
 from fleetlog.actors.agent.duty import Duty
 from fleetlog.actors.agent.enclosures import enclosed_in, images_among, unpack
 from fleetlog.actors.agent.openings import WORDING, Opening
 from fleetlog.actors.agent.outfit import Outfitter
 from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result, Runner
-from fleetlog.actors.host.git import changes_since
+from fleetlog.actors.host.diffs import changes_since
 from fleetlog.actors.instance.access import await_gateway, gateway_url
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.mcp_servers import Server
@@ -32,8 +33,7 @@ from fleetlog.events.log.protocol import string
 from fleetlog.events.rules.answers import Enclosed
 from fleetlog.events.rules.jobs import says_done
 from fleetlog.events.rules.models import backend_name
-from fleetlog.events.rules.signals import Said, Signal, signals_in
-from fleetlog.events.rules.times import parse_time
+from fleetlog.events.rules.signals import Said
 from fleetlog.events.runs import (
     CheckedOut,
     CommandExpanded,
@@ -247,19 +247,3 @@ class Run(Struct):
             earlier=with_texts(consumer.log, steps_through(consumer.log, opening.resumes)) if opening.resumes else (),
             owner=Asking(consumer, started.agent, started.run, self.seq, place, self.instance.root),
         )
-
-
-def words_in(reply: str, task: str | None, issue: str | None, now: datetime, zone: tzinfo) -> tuple[Said, ...]:
-    signals = signals_in(reply, issue or task, "LINEAR_" if issue else "TASK_") if task else []
-    return tuple(_said(signal, now, zone) for signal in signals)
-
-
-def _said(signal: Signal, now: datetime, zone: tzinfo) -> Said:
-    reason = Text.of(signal.detail or f"The run ended with {signal.word}, and gave no reason.")
-    words = signal.detail.split()[:6] if signal.word == "TASK_DEFER_UNTIL" else []
-    for count in range(len(words), 0, -1):  # a reason may follow the time
-        try:
-            return Said(signal.word, reason, parse_time(" ".join(words[:count]).strip("`*.,;"), now, zone, "future"))
-        except Refused:
-            continue
-    return Said(signal.word, reason, other=signal.other)

@@ -11,12 +11,12 @@ from fleetlog.actors.operations.board import TaskRow, Which
 from fleetlog.actors.operations.budget import BudgetStatus, budget_status
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.calls import Call, Picture
-from fleetlog.actors.operations.messages import stop_work
 from fleetlog.actors.operations.receipts import receipt, spelled_receipt
 from fleetlog.actors.operations.screens.seats import seat_of
 from fleetlog.actors.operations.screens.sessions import Session, SessionRow, list_sessions, read_session
 from fleetlog.actors.operations.spending import ReportRow
 from fleetlog.actors.operations.status import AgentStatus, Status, fleet_status
+from fleetlog.actors.operations.stopping import stop_work
 from fleetlog.actors.operations.views import ask
 from fleetlog.events.errors import Unknown
 from fleetlog.projections.runs import RunRow, Runs

@@ -13,8 +13,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fleetlog.actors.gateway.api import CALLS
 from fleetlog.actors.gateway.chat import post_chat
-from fleetlog.actors.gateway.guard import Desk, Guard, error
-from fleetlog.actors.gateway.messages import post_message, stream_events
+from fleetlog.actors.gateway.desk import Desk
+from fleetlog.actors.gateway.events import stream_events
+from fleetlog.actors.gateway.guard import Guard, error
+from fleetlog.actors.gateway.messages import post_message
 from fleetlog.actors.gateway.oauth import OAuth
 from fleetlog.actors.gateway.openapi import description
 from fleetlog.actors.gateway.streams import body_of

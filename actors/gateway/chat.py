@@ -7,7 +7,7 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
-from fleetlog.actors.gateway.guard import Desk
+from fleetlog.actors.gateway.desk import Desk
 from fleetlog.actors.gateway.streams import body_of, event_stream
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.messages import Letter, send_message

@@ -2,24 +2,19 @@
 
 import ipaddress
 import socket
-from collections.abc import Callable
 from contextlib import suppress
-from threading import Lock
-from typing import TypeVar
 from urllib.parse import urlsplit
 
 import structlog
-from anyio import to_thread
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from fleetlog.actors.gateway.desk import Desk
 from fleetlog.actors.gateway.principals import identify
 from fleetlog.actors.instance.access import gateway_url
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.settings import ClusterSettings, HttpSettings
-
-T = TypeVar("T")
 
 MAX_BODY_BYTES = 4 * 2**20
 _MAX_PUBLIC_BODY_BYTES = 2**20
@@ -29,22 +24,6 @@ _SIGN_IN = ("/", "/app/sign-in")
 _DISCOVERY = "/.well-known/"
 _ALONE = ClusterSettings()
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-
-
-class Desk:
-    """The gateway's own caller, which threads take in turn."""
-
-    def __init__(self, caller: Caller) -> None:
-        self.instance = caller.instance
-        self._caller, self._turn = caller, Lock()
-
-    async def __call__(self, work: Callable[[Caller], T]) -> T:
-        def in_turn() -> T:
-            with self._turn:
-                _ = self._caller.settings  # a key that was just changed counts at once
-                return work(self._caller)
-
-        return await to_thread.run_sync(in_turn)
 
 
 def error(status: int, text: str, headers: dict[str, str] | None = None) -> Response:

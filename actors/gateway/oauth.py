@@ -20,7 +20,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from fleetlog.actors.gateway.guard import Desk, denied
+from fleetlog.actors.gateway.desk import Desk
+from fleetlog.actors.gateway.guard import denied
 from fleetlog.actors.instance.access import digest
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.clients import Unreadable, clients_of

@@ -1,20 +1,16 @@
 """Fleetlog's own git commands. An agent can write a repository's hooks and config, so none of those may run here."""
 
 import os
-import re
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from fleetlog.events.errors import Refused
 
 AS_FLEETLOG = ("-c", "user.name=Fleetlog", "-c", "user.email=fleetlog@fleetlog.invalid", "-c", "commit.gpgsign=false")
-_MOST_FILES, _MOST_LINES, _MOST_CHARACTERS = 300, 5000, 2**20
-_TICK_S = 0.02  # a file's time can be this far behind the clock
-_PLAIN_DIFF = ("--no-ext-diff", "--no-textconv", "--no-color", "--relative", "--ignore-submodules=dirty")
 _HARMLESS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
 
 
@@ -47,48 +43,21 @@ def _printed(folder: Path, arguments: Sequence[str], env: Mapping[str, str] | No
     return done.stdout
 
 
-def changes_since(folder: Path, commit: str, began: float = 0) -> str:
-    """The diff of the files that were touched since a time, new ones too, or a line in its place where it is long.
-
-    Whatever else lies in the folder is the operator's own, and a `.env` is nobody's to see. The index is left alone.
-    """
-    diff = ("-c", "core.bigFileThreshold=1m", "diff", *_PLAIN_DIFF)
-    inert = _without_own_filters(folder)
-    new = git(folder, "ls-files", "-z", "--others", "--exclude-standard").split("\0")
-    names = (*git(folder, *diff, "-z", "--name-only", "--no-renames", commit, env=inert).split("\0"), *new)
-    touched = [
-        n for n in dict.fromkeys(names) if n and not Path(n).name.startswith(".env") and _is_touched(folder / n, began)
-    ]
-    if not 0 < len(touched) <= _MOST_FILES:
-        return f"{len(touched):,} files changed" if touched else ""
-    with TemporaryDirectory() as scratch:
-        env = inert | {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_LITERAL_PATHSPECS": "1"}
-        with suppress(FileNotFoundError):
-            shutil.copy2(folder / git(folder, "rev-parse", "--git-path", "index"), env["GIT_INDEX_FILE"])
-        with suppress(Refused):  # as for a repository inside this one
-            git(folder, "add", "--intent-to-add", "--ignore-errors", "--", *(set(new) & set(touched)), env=env)
-        summary = git(folder, *diff, "--shortstat", commit, "--", *touched, env=env)
-        is_short = sum(map(int, re.findall(r"\d+", summary))) <= _MOST_LINES
-        whole = git(folder, *diff, commit, "--", *touched, env=env) if is_short else summary
-        return whole if len(whole) <= _MOST_CHARACTERS else summary
-
-
-def _without_own_filters(folder: Path) -> dict[str, str]:
-    """A diff would run the repository's filters, and fetch what a partial clone lacks. An agent can set up both."""
-    entries = git(folder, "config", "--list", "--includes", "--show-scope", "--name-only", "-z").split("\0")
-    keys = [key for scope, key in zip(entries[::2], entries[1::2], strict=False) if scope in ("local", "worktree")]
-    env = {
-        "GIT_ALLOW_PROTOCOL": "none",
-        "GIT_CONFIG_COUNT": str(len(own := [k for k in keys if k.startswith("filter.")])),
-    }
-    for number, key in enumerate(own):
-        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": ""}
+def config_variables(config: Sequence[tuple[str, str]]) -> dict[str, str]:
+    """The environment that gives git these keys and values, over those of any file."""
+    env = {"GIT_CONFIG_COUNT": str(len(config))}
+    for number, (key, value) in enumerate(config):
+        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
     return env
 
 
-def _is_touched(file: Path, since: float) -> bool:
-    """A file that is gone has touched the nearest folder that is left."""
-    return next(path for path in (file, *file.parents) if os.path.lexists(path)).lstat().st_ctime >= since - _TICK_S
+@contextmanager
+def scratch_index(folder: Path) -> Iterator[dict[str, str]]:
+    """The environment in which git changes a copy of the index, and not the operator's."""
+    with TemporaryDirectory() as scratch:
+        with suppress(FileNotFoundError):
+            shutil.copy2(folder / git(folder, "rev-parse", "--git-path", "index"), f"{scratch}/index")
+        yield {"GIT_INDEX_FILE": f"{scratch}/index"}
 
 
 def repository_around(folder: Path) -> Path | None:

@@ -1,15 +1,13 @@
 """The operator's branch, as work is merged into it. Their uncommitted changes are never touched."""
 
-import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 
 from fleetlog.actors.host.checkout import NOT_WORK
-from fleetlog.actors.host.git import AS_FLEETLOG, delete_branch, git, listed, tip_of
+from fleetlog.actors.host.git import AS_FLEETLOG, delete_branch, git, listed, scratch_index, tip_of
 from fleetlog.events.errors import Refused
 
 _NO_LOCKS = {"GIT_OPTIONAL_LOCKS": "0"}  # or `status` would write the operator's index
@@ -81,10 +79,7 @@ def _update(checkout: Path, commit: str) -> None:
 def snapshot(checkout: Path, apart: Iterable[Path] = ()) -> str:
     """A commit of the files as they are now, on no branch. Of those `apart`, it has only what git tracks."""
     unseen = (f":(exclude,literal){path.relative_to(checkout)}" for path in apart if path.is_relative_to(checkout))
-    with TemporaryDirectory() as scratch:
-        env = {"GIT_INDEX_FILE": f"{scratch}/index"}
-        with suppress(FileNotFoundError):
-            shutil.copy2(checkout / git(checkout, "rev-parse", "--git-path", "index"), env["GIT_INDEX_FILE"])
+    with scratch_index(checkout) as env:
         git(checkout, "add", "--update", env=env)
         with suppress(Refused):  # as for a repository inside this one
             git(checkout, "add", "--all", "--ignore-errors", "--", ".", *NOT_WORK, *unseen, env=env)

@@ -15,6 +15,11 @@ class Health(Struct, frozen=True, kw_only=True):
     stalls_at: datetime | None = None  # when, with no newer word, the connector is stuck
     problem: str | None = None
 
+    def trouble(self, now: datetime) -> str | None:
+        if self.problem or not self.stalls_at or now < self.stalls_at:
+            return self.problem
+        return "Its poll has stalled. It recovers by itself; if that lasts, check the network."
+
 
 def write_health(instance: Instance, health: Health) -> None:
     file = instance.runtime / f"{health.name.replace('/', '.')}.health"

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from fleetlog.actors.host.git import config_variables
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.settings import GitHubIdentity, Settings
@@ -55,9 +56,7 @@ def github_environment(instance: Instance, settings: Settings, agent: str, env: 
     if found := author(identity):
         for role in ("AUTHOR", "COMMITTER"):
             added |= {f"GIT_{role}_NAME": found[0], f"GIT_{role}_EMAIL": found[1]}
-    for number, (key, value) in enumerate(config):
-        added |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-    return {**added, "GIT_CONFIG_COUNT": str(len(config)), **env, "PATH": path}
+    return {**added, **config_variables(config), **env, "PATH": path}
 
 
 def gh_folder(instance: Instance, agent: str) -> Path:

@@ -1,20 +1,16 @@
-"""Reading the log itself, and checking it."""
+"""Reading the log itself."""
 
-import re
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.views import OnProgress
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.event import Record
 from fleetlog.events.linear import LINEAR
-from fleetlog.events.log.chain import GENESIS
 from fleetlog.events.log.codec import EVENT_TYPES, spelled
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import PAGE_EVENTS, Log, Selection, pages
-from fleetlog.events.log.verify import Verification, verify
 from fleetlog.events.rules.board import Board
 from fleetlog.events.tasks import BOARD
 
@@ -73,19 +69,3 @@ def spelled_out(log: Log, record: Record) -> dict[str, Any]:
         "cause": record.cause,
         "data": data,
     }
-
-
-def chain_head(caller: Caller) -> tuple[int, str]:
-    seq = caller.log.head()
-    return seq, (caller.log.hash_at(seq) or GENESIS).hex()
-
-
-def verify_log(caller: Caller, known_head: str | None, on_progress: OnProgress) -> Verification:
-    total = caller.log.head()
-    return verify(caller.log, hash_named(known_head), lambda count: on_progress(count, total))
-
-
-def hash_named(typed: str | None) -> str | None:
-    if typed is not None and not re.fullmatch(r"[0-9a-f]{64}", typed := typed.strip().lower()):
-        raise Refused("--head is not a hash. Give the 64 digits that `fleetlog audit head` printed.")
-    return typed

@@ -16,8 +16,9 @@ from fleetlog.actors.instance.assets.catalogue import Asset
 from fleetlog.actors.instance.assets.harness import table_in
 from fleetlog.actors.instance.assets.reading import Fault, checked
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.messages import Letter, send_message, stop_work
+from fleetlog.actors.operations.messages import Letter, send_message
 from fleetlog.actors.operations.screens.pieces import Failed, Said, Telling, ToolCall, ToolResult
+from fleetlog.actors.operations.stopping import stop_work
 from fleetlog.actors.operations.watch import Watch
 from fleetlog.events.duration import span
 from fleetlog.events.messages import PRIVATE

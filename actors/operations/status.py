@@ -89,7 +89,7 @@ def fleet_status(caller: Caller) -> Status:
         if roll and own.node and not nodes_with(own.node, roll.nodes, name)
     ]
     connectors = read_health(instance) if is_live else []
-    problems += [f"{health.name}: {trouble}" for health in connectors if (trouble := trouble_of(health, now))]
+    problems += [f"{health.name}: {trouble}" for health in connectors if (trouble := health.trouble(now))]
     try:
         found, lag = glance(caller, Activity(now - timedelta(days=1), caller.log.head()))
     except Refused as refusal:
@@ -173,12 +173,6 @@ def _notes(caller: Caller) -> list[str]:
 def conflicts_told(copies: list[str]) -> str:
     names = ", ".join(copies[:_FAILURES_SHOWN]) + " and more" * bool(copies[_FAILURES_SHOWN:])
     return f"A sync left conflict files, which no agent is shown: {names}. Merge each into its note, and delete it."
-
-
-def trouble_of(health: Health, now: datetime) -> str | None:
-    if health.problem or not health.stalls_at or now < health.stalls_at:
-        return health.problem
-    return "Its poll has stalled. It recovers by itself; if that lasts, check the network."
 
 
 def _problems(caller: Caller, control: Control, board: Board) -> list[str]:

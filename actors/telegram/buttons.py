@@ -4,7 +4,7 @@ from typing import Any
 
 from fleetlog.actors.operations.approvals import answer_approval
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.messages import stop_work
+from fleetlog.actors.operations.stopping import stop_work
 from fleetlog.actors.telegram.api import Bot
 from fleetlog.actors.telegram.updates import Message, Tap
 from fleetlog.events.errors import Refused, StorageFailed

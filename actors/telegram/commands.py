@@ -9,7 +9,6 @@ from functools import partial
 from msgspec import Struct
 
 from fleetlog.actors.instance.assets.catalogue import catalogue
-from fleetlog.actors.operations import messages
 from fleetlog.actors.operations.assets import assets_of, purposes
 from fleetlog.actors.operations.board import list_tasks
 from fleetlog.actors.operations.budget import login_renewed
@@ -18,6 +17,7 @@ from fleetlog.actors.operations.clients import set_enrollment
 from fleetlog.actors.operations.screens.seats import Seat
 from fleetlog.actors.operations.screens.slash import SLASH
 from fleetlog.actors.operations.spending import budget_chart, quota_series
+from fleetlog.actors.operations.stopping import stop_work
 from fleetlog.actors.operations.task_specs import Draft
 from fleetlog.actors.operations.tasks import add_task
 from fleetlog.actors.telegram.api import Bot
@@ -126,8 +126,8 @@ def _status(call: Call) -> Answer:
 def _stop(call: Call) -> str:
     counts = {}
     if call.room.conversation == MAIN:  # an agent's own topic, from which its tasks are stopped too
-        counts = messages.stop_work(call.caller, call.room.default, MAIN, jobs=True)
-    counts |= messages.stop_work(call.caller, place=call.place)
+        counts = stop_work(call.caller, call.room.default, MAIN, jobs=True)
+    counts |= stop_work(call.caller, place=call.place)
     return f"Stopping {', '.join(counts)}." if counts else "Nothing is running here."
 
 

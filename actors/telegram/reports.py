@@ -5,7 +5,7 @@ from datetime import timedelta
 from fleetlog.actors.operations.board import list_tasks
 from fleetlog.actors.operations.budget import budget_status
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.history import chain_head
+from fleetlog.actors.operations.custody.verifying import chain_head
 from fleetlog.actors.operations.status import AgentStatus, Status, fleet_status
 from fleetlog.events.log.protocol import Selection, scan, string
 from fleetlog.events.rules.gate import WINDOW_NAMES

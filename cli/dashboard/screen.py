@@ -23,10 +23,11 @@ from textual.worker import get_current_worker
 from fleetlog.actors.operations.assets import assets_of
 from fleetlog.actors.operations.caller import Caller, open_caller
 from fleetlog.actors.operations.history import spelled_out
-from fleetlog.actors.operations.messages import Letter, send_message, stop_work
+from fleetlog.actors.operations.messages import Letter, send_message
 from fleetlog.actors.operations.schedule import is_paused, set_paused
 from fleetlog.actors.operations.screens.seats import Seat
 from fleetlog.actors.operations.screens.slash import SLASH, command_in
+from fleetlog.actors.operations.stopping import stop_work
 from fleetlog.cli.dashboard.feed import Feed, Line
 from fleetlog.cli.dashboard.pane import Pane
 from fleetlog.cli.dashboard.summary import Summary, summary

@@ -16,12 +16,13 @@ from fleetlog.actors.operations import memory
 from fleetlog.actors.operations.approvals import answer_approval
 from fleetlog.actors.operations.assets import assets_of
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.messages import Letter, send_message, stop_work
+from fleetlog.actors.operations.messages import Letter, send_message
 from fleetlog.actors.operations.schedule import is_paused
 from fleetlog.actors.operations.screens.pieces import Answered, Asked, Telling
 from fleetlog.actors.operations.screens.seats import Seat, seat_of, terms_of
 from fleetlog.actors.operations.screens.sessions import list_sessions, read_session
 from fleetlog.actors.operations.screens.slash import SLASH, all_purposes, command_in
+from fleetlog.actors.operations.stopping import stop_work
 from fleetlog.actors.operations.watch import Watch
 from fleetlog.cli.output import harmless, note, one_line, print_table, say, warn
 from fleetlog.cli.repl import views

@@ -1,7 +1,7 @@
 """Every check of an instance."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from fleetlog.actors.fleet.doctor import agents
@@ -13,10 +13,10 @@ from fleetlog.actors.instance.roll import read_roll
 from fleetlog.actors.instance.vault import conflicts
 from fleetlog.actors.linear.api import Linear
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.findings import Check, Finding, finding
 from fleetlog.actors.operations.notices import bot_tokens
-from fleetlog.actors.operations.status import conflicts_told, trouble_of
+from fleetlog.actors.operations.status import conflicts_told
 from fleetlog.actors.operations.views import glance
-from fleetlog.actors.operations.workflows.health import Finding
 from fleetlog.actors.telegram.api import Bot
 from fleetlog.actors.twodo import api as twodo
 from fleetlog.events.errors import Refused
@@ -24,7 +24,6 @@ from fleetlog.events.log.verify import verify
 from fleetlog.events.rules.models import chain_for
 from fleetlog.projections.runs import Activity
 
-Check = Callable[[], str]
 _LOW_DISK_BYTES = 2**30
 _LONG_LAG = 10_000
 
@@ -32,10 +31,7 @@ _LONG_LAG = 10_000
 def examine(caller: Caller) -> Iterator[Finding]:
     caller.must_be_operator("check the instance")
     for name, check in _checks(caller):
-        try:
-            found = Finding(name, True, check())
-        except (Refused, OSError) as fault:
-            found = Finding(name, False, str(fault))
+        found = finding(name, check)
         yield Finding(name, found.ok, caller.log.masker.mask(found.detail))
 
 
@@ -133,7 +129,7 @@ def _github(caller: Caller, agent: str) -> str:
 def _fleet(caller: Caller) -> str:
     if not caller.instance.is_running():
         return "It is down. `fleetlog up` starts it."
-    troubles = ((health.name, trouble_of(health, caller.now())) for health in read_health(caller.instance))
+    troubles = ((health.name, health.trouble(caller.now())) for health in read_health(caller.instance))
     if told := [f"{name}: {trouble}" for name, trouble in troubles if trouble]:
         raise Refused(" ".join(told))
     return "It is up, and no connector reports trouble."

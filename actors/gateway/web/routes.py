@@ -10,7 +10,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from fleetlog.actors.gateway.guard import Desk, denied
+from fleetlog.actors.gateway.desk import Desk
+from fleetlog.actors.gateway.guard import denied
 from fleetlog.actors.gateway.streams import body_of, event_stream
 from fleetlog.actors.operations import browsers
 from fleetlog.actors.operations.caller import Caller

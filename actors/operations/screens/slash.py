@@ -15,6 +15,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.past.why import why
 from fleetlog.actors.operations.schedule import set_paused
 from fleetlog.actors.operations.screens.seats import Seat, terms_of
+from fleetlog.actors.operations.stopping import stop_work
 from fleetlog.actors.operations.workflows.progress import all_workflows, described
 from fleetlog.actors.operations.workflows.subagents import join, stop_workflow
 from fleetlog.events.errors import Refused, did_you_mean
@@ -66,7 +67,7 @@ def _help(caller: Caller, seat: Seat, _argument: str) -> str:
 
 
 def _stop(caller: Caller, seat: Seat, _argument: str) -> str:
-    return "Stopping." if messages.stop_work(caller, seat.agent, seat.conversation) else "Nothing is running here."
+    return "Stopping." if stop_work(caller, seat.agent, seat.conversation) else "Nothing is running here."
 
 
 def _new(caller: Caller, seat: Seat, _argument: str) -> str:

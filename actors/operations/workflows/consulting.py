@@ -8,8 +8,9 @@ from uuid import uuid4
 
 from fleetlog.actors.instance.workspaces import worktree_in
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.messages import Letter, send_message, stop_work
+from fleetlog.actors.operations.messages import Letter, send_message
 from fleetlog.actors.operations.schedule import is_paused
+from fleetlog.actors.operations.stopping import stop_work
 from fleetlog.actors.operations.watch import Watch, no_answer
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record

@@ -8,6 +8,7 @@ from msgspec import Struct
 from fleetlog.actors.host.git import git
 from fleetlog.actors.instance.workspaces import mainline_of
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.findings import Check, Finding, finding
 from fleetlog.actors.operations.workflows.drift import coverage, merged_commit
 from fleetlog.actors.operations.workflows.progress import latest_plan
 from fleetlog.events.errors import Refused
@@ -19,13 +20,7 @@ RunTests = Callable[[Caller, str, str], str]
 _NAMED = 10
 
 
-class Finding(Struct, frozen=True):
-    check: str
-    ok: bool
-    detail: str
-
-
-class Health(Struct, frozen=True):
+class ProjectHealth(Struct, frozen=True):
     project: str
     healthy: bool
     checks: list[Finding]
@@ -38,20 +33,15 @@ def recorded_tests(caller: Caller, project: str, commit: str) -> str:
     return f"They passed on {commit[:10]}, when {merged.task} was merged."
 
 
-def project_health(caller: Caller, project: str, run_tests: RunTests = recorded_tests) -> Health:
-    checks: dict[str, Callable[[], str]] = {
+def project_health(caller: Caller, project: str, run_tests: RunTests = recorded_tests) -> ProjectHealth:
+    checks: dict[str, Check] = {
         "tasks": lambda: _tasks(caller, project),
         "merges": lambda: _merges(caller, project),
         "tests": lambda: run_tests(caller, project, merged_commit(caller, project)),
         "drift": lambda: _drift(caller, project),
     }
-    findings = []
-    for name, check in checks.items():
-        try:
-            findings.append(Finding(name, True, check()))
-        except (Refused, OSError) as fault:
-            findings.append(Finding(name, False, str(fault)))
-    return Health(project, all(each.ok for each in findings), findings)
+    findings = [finding(name, check) for name, check in checks.items()]
+    return ProjectHealth(project, all(each.ok for each in findings), findings)
 
 
 def _tasks(caller: Caller, project: str) -> str:

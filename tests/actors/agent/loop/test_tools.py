@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 import pytest
 from pydantic_ai._ssrf import is_cloud_metadata_ip, is_private_ip
 
-from fleetlog.actors.host.git import AS_FLEETLOG, changes_since, git
+from fleetlog.actors.host.diffs import changes_since
+from fleetlog.actors.host.git import AS_FLEETLOG, git
 from fleetlog.actors.instance.mcp_servers import Server
 from fleetlog.events.errors import Refused
 from fleetlog.events.runs import Noted, ToolReturned

@@ -1,0 +1,41 @@
+"""`GET /api/events`, which streams the log."""
+
+from collections.abc import AsyncIterator
+
+import anyio
+from sse_starlette import EventSourceResponse
+from starlette.requests import Request
+from starlette.responses import Response
+
+from fleetlog.actors.gateway.guard import Desk
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.calls import BadArguments
+from fleetlog.actors.operations.history import event_types, spelled_out
+from fleetlog.events.log.codec import encode
+from fleetlog.events.log.protocol import Selection
+
+_POLL_S = 0.1
+
+
+async def stream_events(desk: Desk, request: Request) -> Response:
+    asked = request.query_params
+    if (after := request.headers.get("last-event-id") or asked.get("after")) and not (
+        after.isdecimal() and len(after) < 18
+    ):
+        raise BadArguments("after is not a seq. Give the id of the last event that you have, or 0 for all.")
+    position = int(after) if after else await desk(lambda caller: caller.log.head())
+    types, streams = event_types(asked.getlist("type")), asked.getlist("stream")
+
+    def read(caller: Caller) -> list[dict[str, str]]:
+        nonlocal position
+        page = caller.log.read(Selection(position, None, streams or None, types or None, limit=50))
+        position = page.through
+        return [{"id": str(r.seq), "data": encode(spelled_out(caller.log, r)).decode()} for r in page.records]
+
+    async def events() -> AsyncIterator[dict[str, str]]:
+        while True:
+            for event in (found := await desk(read)):
+                yield event
+            await anyio.sleep(0 if found else _POLL_S)
+
+    return EventSourceResponse(events())
