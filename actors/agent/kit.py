@@ -11,8 +11,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from fleetlog.actors.instance.assets.catalogue import Catalogue, Subagent, tools_listed
-from fleetlog.actors.instance.assets.harness import Table, merged
 from fleetlog.actors.instance.assets.reading import respelled
+from fleetlog.actors.instance.assets.runner_settings import Table, merged
 
 # By OpenCode's name for each tool.
 _CLAUDES = {
@@ -47,7 +47,7 @@ _WITHOUT_EFFECT = {
 
 class Kit(Struct, frozen=True):
     assets: Catalogue = field(default_factory=Catalogue)
-    settings: Table = field(default_factory=dict)  # the harness's own
+    settings: Table = field(default_factory=dict)  # the runner's own
 
     def linked_skills(self, folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)

@@ -19,8 +19,8 @@ from fleetlog.actors.agent.sidecars.launching import Site
 from fleetlog.actors.host.sandbox.bubblewrap import SYSTEM, bubblewrap, programs
 from fleetlog.actors.host.sandbox.reach import Reach, located
 from fleetlog.actors.instance.assets.catalogue import catalogue
-from fleetlog.actors.instance.assets.harness import harness_settings
 from fleetlog.actors.instance.assets.layers import Layer, with_workspace
+from fleetlog.actors.instance.assets.runner_settings import runner_settings
 from fleetlog.actors.instance.assets.sidecars import survey
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.mcp_servers import TOKEN_HEADER, Server
@@ -55,7 +55,7 @@ class Outfitter:
         sidecars, problems = survey(layers, own.sidecars)
         if problems:
             raise Refused(" ".join(problems))
-        kit = Kit(assets := catalogue(layers), harness_settings(layers, self.runner))
+        kit = Kit(assets := catalogue(layers), runner_settings(layers, self.runner))
         for note in (*assets.problems, *unenforced(assets, self.runner)):
             report(Noted(run=request.run, text=Text.of(note)))
         request = replace(self._with_secrets(request), kit=kit, reach=partial(self._reach, request, kit))

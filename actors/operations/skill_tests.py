@@ -13,8 +13,8 @@ from uuid import uuid4
 from msgspec import Struct
 
 from fleetlog.actors.instance.assets.catalogue import Asset
-from fleetlog.actors.instance.assets.harness import table_in
 from fleetlog.actors.instance.assets.reading import Fault, checked
+from fleetlog.actors.instance.assets.runner_settings import table_in
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.messages import Letter, send_message
 from fleetlog.actors.operations.screens.pieces import Failed, Said, Telling, ToolCall, ToolResult

@@ -24,23 +24,23 @@ Word = Literal[
 ]
 
 _MARKS = r"(?:\*\*|__|`)*"
-_SIGNAL = re.compile(
+_CONTROL_WORD = re.compile(
     rf" {{0,3}}{_MARKS}(?P<word>{'|'.join(get_args(Word))})(?!_?[^\W_]){_MARKS}(?P<colon>:?){_MARKS}"
     rf"(?:[ \t]+{_MARKS}(?P<id>(?:[A-Z][A-Z0-9]*|t)-\d+)(?![\w-]))?(?P<rest>.*)"
 )
 _MENTION = re.compile(r"`[^`]*`|(?<![\w/.@])@([\w-]++)(?![/@]|\.\w)", re.ASCII)
-_MOST_SIGNALS = 50
+_MOST_WORDS = 50
 _BLOCKS = MarkdownIt("commonmark").disable(["inline", "html_block", "reference", "lheading"])
 
 
-class Signal(Struct, frozen=True):
+class ControlWord(Struct, frozen=True):
     word: Word
     detail: str = ""  # a reason, or a time
     other: str | None = None  # the issue that LINEAR_BLOCKED_BY names
 
 
 class Said(Struct, frozen=True):
-    """A signal as rules take it, with its words out of their reach."""
+    """A control word as rules take it, with its words out of their reach."""
 
     word: Word
     reason: Text
@@ -59,26 +59,26 @@ def lines_of(reply: str) -> list[tuple[str, bool]]:
     return [(line, number in code) for number, line in enumerate(re.split(r"\r\n?|\n", reply))]
 
 
-def signals_in(reply: str, served: str, family: Literal["TASK_", "LINEAR_"]) -> list[Signal]:
+def control_words_in(reply: str, served: str, family: Literal["TASK_", "LINEAR_"]) -> list[ControlWord]:
     """The control words that start a line of the reply, outside any code block, and concern the work served."""
     lines = (line for line, is_code in (lines_of(reply) if family in reply else []) if not is_code)
-    found = (_signal(match, served) for line in lines if (match := _SIGNAL.match(line)))
-    return [signal for signal in found if signal and signal.word.startswith(family)][-_MOST_SIGNALS:]
+    found = (_control_word(match, served) for line in lines if (match := _CONTROL_WORD.match(line)))
+    return [each for each in found if each and each.word.startswith(family)][-_MOST_WORDS:]
 
 
-def _signal(match: re.Match[str], served: str) -> Signal | None:
+def _control_word(match: re.Match[str], served: str) -> ControlWord | None:
     word, rest, named = cast(Word, match["word"]), match["rest"], (match["id"] or "").upper()
     if not named and (lower := re.match(rf"\s+{re.escape(served)}(?![\w-])", rest, re.IGNORECASE)):
         named, rest = served.upper(), rest[lower.end() :]
     detail = rest.lstrip("*_`:.,-–— \t").strip()
     detail = detail.rstrip("*_` \t") if match[0].lstrip().startswith(("*", "_", "`")) else detail
     if word == "LINEAR_BLOCKED_BY":
-        return Signal(word, detail, named) if named not in ("", served.upper()) else None
+        return ControlWord(word, detail, named) if named not in ("", served.upper()) else None
     if named not in ("", served.upper()) or (word in ("LINEAR_NOTE", "LINEAR_CHECK") and not detail):
         return None
     # With no id, "TASK_DONE is what I would say" is a sentence. A failure or a question counts however it is put.
     is_prose = not named and not match["colon"] and re.match(r"\s*\w", rest)
-    return None if is_prose and word.endswith(("DONE", "SHIP", "SKIP")) else Signal(word, detail)
+    return None if is_prose and word.endswith(("DONE", "SHIP", "SKIP")) else ControlWord(word, detail)
 
 
 def mentions_in(text: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Skills, commands, subagents and harness settings, as each runner gets them."""
+"""Skills, commands, subagents and runners' settings, as each runner gets them."""
 
 import json
 import re

@@ -15,7 +15,7 @@ from fleetlog.actors.agent.runners.mcp_config import as_options, for_codex
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
 from fleetlog.actors.agent.runners.transcript import Json, Transcript, from_epoch
-from fleetlog.actors.instance.assets.harness import merged
+from fleetlog.actors.instance.assets.runner_settings import merged
 from fleetlog.events.budget import WINDOW_LENGTHS
 from fleetlog.events.runs import Outcome, Usage
 

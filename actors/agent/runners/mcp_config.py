@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import tomlkit
+
 from fleetlog.actors.instance.mcp_servers import Server, secrets_of_field
 from fleetlog.events.errors import Refused
 
@@ -56,11 +58,9 @@ def as_options(table: Mapping[str, Any], prefix: str = "") -> list[str]:
 
 
 def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return f"{{{', '.join(f'{_toml(key)} = {_toml(each)}' for key, each in value.items())}}}"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_toml, value))}]"
-    return json.dumps(value, ensure_ascii=False, default=str)
+    """On one line, as all is that lies in an inline table."""
+    (table := tomlkit.inline_table())["value"] = value
+    return table.item("value").as_string()
 
 
 def for_opencode(servers: Sequence[Server]) -> dict[str, Any]:

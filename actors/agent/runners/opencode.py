@@ -10,7 +10,7 @@ from fleetlog.actors.agent.runners.mcp_config import for_opencode
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
 from fleetlog.actors.agent.runners.transcript import Json, Transcript
-from fleetlog.actors.instance.assets.harness import merged
+from fleetlog.actors.instance.assets.runner_settings import merged
 from fleetlog.events.runs import Usage
 
 _READING = {"*": "deny", **dict.fromkeys(("read", "glob", "grep", "list", "webfetch"), "allow")}

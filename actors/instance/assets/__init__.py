@@ -1,1 +1,1 @@
-"""Skills, commands, subagents, sidecars and harness settings, which come in layers."""
+"""Skills, commands, subagents, sidecars and runners' settings, which come in layers."""

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from fleetlog.actors.instance.assets.harness import table_in
 from fleetlog.actors.instance.assets.layers import Layer
+from fleetlog.actors.instance.assets.runner_settings import table_in
 from fleetlog.actors.instance.mcp_servers import fault_of
 from fleetlog.events.errors import Refused
 from fleetlog.events.settings import McpServer

@@ -24,7 +24,7 @@ class Asset(Struct, frozen=True, kw_only=True):
 
 
 class Subagent(Asset, frozen=True, kw_only=True):
-    """OpenCode's format, with a block for each harness."""
+    """OpenCode's format, with a block for each runner."""
 
     model: str | None = None
     temperature: float | None = None

@@ -4,7 +4,7 @@ from fleetlog.events import linear
 from fleetlog.events.linear import Assignee, Comment, Details, Labels, State
 from fleetlog.events.rules import issue_work, pulls
 from fleetlog.events.rules.checkboxes import checked, open_boxes
-from fleetlog.events.rules.signals import Signal, signals_in
+from fleetlog.events.rules.signals import ControlWord, control_words_in
 from fleetlog.events.settings import AgentSettings, LinearIdentity
 from fleetlog.events.text import Text
 from tests.support.given import HOUR, NOON
@@ -111,17 +111,20 @@ def test_an_issue_that_goes_nowhere_is_parked_until_a_person_moves_it(word):
 @pytest.mark.parametrize(
     ("reply", "signals"),
     [
-        ("**LINEAR_SHIP OPS-7**", [Signal("LINEAR_SHIP")]),
-        ("LINEAR_NOTE ops-7 needs `x`\nLINEAR_SKIP OPS-7", [Signal("LINEAR_NOTE", "needs `x`"), Signal("LINEAR_SKIP")]),
-        ("LINEAR_BLOCKED Which colour?", [Signal("LINEAR_BLOCKED", "Which colour?")]),
-        ("LINEAR_BLOCKED_BY OPS-9 its API", [Signal("LINEAR_BLOCKED_BY", "its API", "OPS-9")]),
+        ("**LINEAR_SHIP OPS-7**", [ControlWord("LINEAR_SHIP")]),
+        (
+            "LINEAR_NOTE ops-7 needs `x`\nLINEAR_SKIP OPS-7",
+            [ControlWord("LINEAR_NOTE", "needs `x`"), ControlWord("LINEAR_SKIP")],
+        ),
+        ("LINEAR_BLOCKED Which colour?", [ControlWord("LINEAR_BLOCKED", "Which colour?")]),
+        ("LINEAR_BLOCKED_BY OPS-9 its API", [ControlWord("LINEAR_BLOCKED_BY", "its API", "OPS-9")]),
         ("I won't say LINEAR_SHIP OPS-7", []),
         ("```\nLINEAR_SHIP OPS-7\n```", []),
         ("LINEAR_SHIP OPS-8\nLINEAR_SHIP OPS-70\nLINEAR_SHIP ops-8\nTASK_DONE OPS-7\nLINEAR_DONE OPS-7", []),
     ],
 )
 def test_control_words(reply, signals):
-    assert signals_in(reply, "OPS-7", "LINEAR_") == signals
+    assert control_words_in(reply, "OPS-7", "LINEAR_") == signals
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ Table = dict[str, Any]
 _FILES = {"claude": ".claude/settings.json", "codex": ".codex/config.toml", "opencode": ".opencode/opencode.json"}
 
 
-def harness_settings(layers: Sequence[Layer], runner: str) -> Table:
+def runner_settings(layers: Sequence[Layer], runner: str) -> Table:
     found: Table = {}
     for layer in layers:
         if layer.name in ("org", "instance") and runner in _FILES:
