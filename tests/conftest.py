@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from hypothesis import settings
 from xdist.scheduler import LoadGroupScheduling
 
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
@@ -13,6 +14,11 @@ from tests.support.programs import program
 from tests.support.terminal import Terminal
 
 SHARED = Path(__file__).parents[2] / "shared"
+
+# The same examples in every run. `--hypothesis-profile explore` draws new ones.
+settings.register_profile("explore", deadline=None, derandomize=False)
+settings.register_profile("steady", deadline=None, derandomize=True)
+settings.load_profile("steady")
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ _INLINE = re.compile(
     """,
     re.VERBOSE | re.ASCII,
 )
+_STYLES = ("code", "text_link", "bold", "italic", "strikethrough")
 _OPENING = re.compile(r"\s*+(?:`{3,}+|~{3,}+)\s*+(?P<language>[\w+#.-]{0,30})\s*")
 _HEADING = re.compile(r"#{1,6} +(?=\S)")
 
@@ -72,9 +73,8 @@ class Styled(Struct):
     def _inline(self, line: str, kind: str | None = None, url: str | None = None) -> None:
         start, done = self.length, 0
         for found in _INLINE.finditer(line):
-            if style := next(
-                (name for name in ("code", "text_link", "bold", "italic", "strikethrough") if found[name]), None
-            ):
+            # Around white space alone, markup is all that there is to see.
+            if style := next((name for name in _STYLES if (found[name] or "").strip()), None):
                 self.write(line[done : found.start()])
                 done = found.end()
                 if style == "code":

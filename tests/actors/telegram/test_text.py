@@ -40,6 +40,7 @@ def ink(text):
         "[a relative link](docs/a.md) ![picture](https://example.com/a.png) a[1](2)",
         "1. one\n3. three\n   - nested\n\n> quoted\n\n---\n#hashtag",
         "https://example.com/a_b_c/~~x~~",
+        "*\x85* **\u3000** ` ` [ ](https://example.com)",
     ],
 )
 def test_what_is_not_formatting_arrives_as_written(text):
