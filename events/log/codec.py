@@ -88,11 +88,19 @@ def decode(data: bytes | str, kind: type[T]) -> T:
     return value
 
 
+class _Decoders(dict[str, Callable[[bytes], Event]]):
+    def __missing__(self, tag: str) -> Callable[[bytes], Event]:
+        return self.setdefault(tag, _decoder(EVENT_TYPES[tag]).decode)
+
+
+DECODERS = _Decoders()
+
+
 def decode_event(tag: str, data: bytes) -> Event:
-    if tag not in EVENT_TYPES:
-        return Unreadable(f"this release has no event type {tag!r}")
     try:
-        return decode(data, EVENT_TYPES[tag])
+        return DECODERS[tag](data)
+    except KeyError:
+        return Unreadable(f"this release has no event type {tag!r}")
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         return Unreadable(str(error))
 

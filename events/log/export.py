@@ -4,7 +4,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Raw, Struct, field
@@ -44,12 +44,12 @@ def exported(log: LogFile) -> Iterator[bytes]:
     told = set[int]()
     with log.database.reading(), log.database.connection:
         last = log.head()
-        for row, digest in log.rows():
-            new = {text.id for text in texts_of(decode_event(row.type, row.data))} - told
+        for seq, time, stream, version, kind, by, cause, data, digest in log.rows():
+            new = {text.id for text in texts_of(decode_event(kind, data))} - told
             told |= new
             texts = {number: _body(*found) for number in sorted(new) if (found := log.salted(number))}
-            facts: dict[str, Any] = row._asdict() | {"time": from_micros(row.time), "data": Raw(row.data)}
-            yield msgspec.json.encode(_Line(**facts, of=last, hash=digest.hex(), texts=texts)) + b"\n"
+            line = _Line(seq, last, from_micros(time), stream, version, kind, by, cause, Raw(data), digest.hex(), texts)
+            yield msgspec.json.encode(line) + b"\n"
 
 
 def _body(salt: bytes, body: bytes) -> _Body:
@@ -61,7 +61,7 @@ def _body(salt: bytes, body: bytes) -> _Body:
 def verify_export(lines: Iterable[bytes], known_head: str | None) -> Verification:
     references, count, last, head = dict[int, str](), 0, 1, ""
 
-    def rows() -> Iterator[tuple[Row, bytes]]:
+    def rows() -> Iterator[Row]:
         nonlocal count, last, head
         for raw in filter(bytes.strip, lines):
             try:
@@ -74,7 +74,7 @@ def verify_export(lines: Iterable[bytes], known_head: str | None) -> Verificatio
             except (ValueError, RecursionError) as error:
                 raise _NoEvent(error) from None
             facts = line.seq, to_micros(line.time), line.stream, line.version, line.type, line.by, line.cause
-            yield Row(*facts, bytes(line.data)), digest
+            yield (*facts, bytes(line.data), digest)
             count, last, head = line.seq, max(last, line.of), line.hash
 
     try:

@@ -12,7 +12,7 @@ from fleetlog.events.control import TextErased
 from fleetlog.events.errors import Conflict, Refused, Replaced
 from fleetlog.events.event import Record
 from fleetlog.events.log.chain import COLUMNS, GENESIS, Row, link
-from fleetlog.events.log.codec import EVENT_TYPES, decode, decode_event, enc_hook, from_micros, to_micros
+from fleetlog.events.log.codec import DECODERS, decode_event, enc_hook, from_micros, to_micros
 from fleetlog.events.log.database import Database
 from fleetlog.events.log.masking import Masker
 from fleetlog.events.log.protocol import Append, Page, Progress, Selection
@@ -129,14 +129,14 @@ class LogFile:
             if "\n" in stream + append.by:
                 raise ValueError("The chain separates fields by line breaks, so a name cannot hold one")
             # A struct's constructor checks nothing, and what does not decode now never will.
-            stored = decode(data, EVENT_TYPES[event.type])
-            row = Row(seq, micros, stream, self._version(stream) + 1, event.type, append.by, append.cause, data)
-            previous = link(previous, row)
+            stored, version = DECODERS[event.type](data), self._version(stream) + 1
+            row = (seq, micros, stream, version, event.type, append.by, append.cause, data)
+            previous = link(previous, *row)
             self._sql("insert into events values (?, ?, ?, ?, ?, ?, ?, cast(? as text), ?)", (*row, previous))
-            self._last, self._versions[stream] = (seq, micros, previous), row.version
+            self._last, self._versions[stream] = (seq, micros, previous), version
             if isinstance(event, TextErased):
                 self._texts.erase(event.row)
-            records.append(Record(seq, time, stream, row.version, append.by, append.cause, stored))
+            records.append(Record(seq, time, stream, version, append.by, append.cause, stored))
         return records
 
     def _version(self, stream: str) -> int:
@@ -208,11 +208,10 @@ class LogFile:
         with self.database.reading():
             return [self._texts.body(text) for text in texts]
 
-    def rows(self) -> Iterator[tuple[Row, bytes]]:
-        """Every event as it is stored, with its hash."""
+    def rows(self) -> Iterator[Row]:
+        """Every event as it is stored."""
         with self.database.reading():
-            for *columns, stored_hash in self._sql(f"select {COLUMNS}, hash from events order by seq"):
-                yield Row(*columns), stored_hash
+            yield from self._sql(f"select {COLUMNS}, hash from events order by seq")
 
     def salted(self, row: int) -> tuple[bytes, bytes] | None:
         """A text's salt and body."""

@@ -1,12 +1,12 @@
 """Checks that the log still holds what was appended to it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
 from msgspec import Struct
 
 from fleetlog.events.control import TextErased
-from fleetlog.events.event import Unreadable
+from fleetlog.events.event import Event, Unreadable
 from fleetlog.events.log.chain import GENESIS, Row, link
 from fleetlog.events.log.codec import decode_event, texts_of
 from fleetlog.events.log.file import LogFile
@@ -19,6 +19,23 @@ class Verification(Struct, frozen=True, kw_only=True):
     erased_texts: int = 0
     fault_seq: int | None = None
     fault: str | None = None
+
+
+class Broken(Exception):
+    """Its arguments are the seq and what is wrong with it."""
+
+
+def replay(rows: Iterable[Row]) -> Iterator[tuple[int, Event, bytes]]:
+    """Each event with its seq and its hash, for as long as the chain holds."""
+    previous = GENESIS
+    for due, (seq, time, stream, version, kind, by, cause, data, stored_hash) in enumerate(rows, 1):
+        if seq != due:
+            raise Broken(due, f"Event {due} is missing: event {seq} stands in its place.")
+        if (previous := link(previous, seq, time, stream, version, kind, by, cause, data)) != stored_hash:
+            raise Broken(seq, f"Event {seq} was altered or moved: it does not match its hash.")
+        if type(event := decode_event(kind, data)) is Unreadable:
+            raise Broken(seq, f"Event {seq} cannot be read: {event.error}.")
+        yield seq, event, stored_hash
 
 
 def verify(
@@ -42,13 +59,13 @@ def verify(
 
 
 def verify_rows(
-    rows: Iterable[tuple[Row, bytes]],
+    rows: Iterable[Row],
     stored_reference: Callable[[int], str | None],
     furthest: Callable[[], int],
     known_head: str | None,
     on_progress: Callable[[int], None] | None,
 ) -> Verification:
-    """`rows` come with their hashes, and `furthest` is the last seq that there is known to have been."""
+    """`furthest` is the last seq that there is known to have been."""
     count, previous = 0, GENESIS
     head_found = known_head in (None, GENESIS.hex())
     absent: dict[int, int] = {}  # the rows of texts that are gone, each with the first event that points to it
@@ -57,25 +74,21 @@ def verify_rows(
     def faulty(seq: int | None, fault: str) -> Verification:
         return Verification(events=count, head=previous.hex(), fault_seq=seq, fault=fault)
 
-    for row, stored_hash in rows:
-        if row.seq != count + 1:
-            return faulty(count + 1, f"Event {count + 1} is missing: event {row.seq} stands in its place.")
-        if link(previous, row) != stored_hash:
-            return faulty(row.seq, f"Event {row.seq} was altered or moved: it does not match its hash.")
-        event = decode_event(row.type, row.data)
-        if isinstance(event, Unreadable):
-            return faulty(row.seq, f"Event {row.seq} cannot be read: {event.error}.")
-        if isinstance(event, TextErased):
-            erased.add(event.row)
-        for text in texts_of(event):
-            if (found := stored_reference(text.id)) is None:
-                absent.setdefault(text.id, row.seq)
-            elif found != text.ref:
-                return faulty(row.seq, f"A text of event {row.seq} was altered: it does not match its digest.")
-        count, previous = row.seq, stored_hash
-        head_found = head_found or previous.hex() == known_head
-        if on_progress and count % 10_000 == 0:
-            on_progress(count)
+    try:
+        for seq, event, stored_hash in replay(rows):
+            if isinstance(event, TextErased):
+                erased.add(event.row)
+            for text in texts_of(event):
+                if (found := stored_reference(text.id)) is None:
+                    absent.setdefault(text.id, seq)
+                elif found != text.ref:
+                    return faulty(seq, f"A text of event {seq} was altered: it does not match its digest.")
+            count, previous = seq, stored_hash
+            head_found = head_found or previous.hex() == known_head
+            if on_progress and count % 10_000 == 0:
+                on_progress(count)
+    except Broken as broken:
+        return faulty(*broken.args)
     if (reached := furthest()) > count:
         return faulty(count + 1, f"Event {count + 1} is missing: the log once reached {reached}.")
     if lost := [seq for text_row, seq in absent.items() if text_row not in erased]:

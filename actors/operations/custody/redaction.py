@@ -79,12 +79,12 @@ def _forms(body: bytes) -> list[bytes]:
 
 def _surveyed(caller: Caller, rows: set[int], needles: list[bytes]) -> Redaction:
     events, in_facts, lowered = {}, [], [needle.lower() for needle in needles]  # as tags are
-    for row, _ in caller.log.rows():
-        if rows and _points_to(decode_event(row.type, row.data), rows):
-            events[row.seq] = row.type
-        data = row.data.lower()
+    for seq, _, _, _, kind, _, _, stored, _ in caller.log.rows():
+        if rows and _points_to(decode_event(kind, stored), rows):
+            events[seq] = kind
+        data = stored.lower()
         if any(needle in data for needle in lowered):
-            in_facts.append(row.seq)
+            in_facts.append(seq)
     notes = [path for path, text in fold(caller.log, Files()).texts.items() if text.id in rows]
     tasks, turns = _open_work(Folds(caller.log), rows)
     return Redaction(rows, needles, events, notes, [task.id for task in tasks], [turn.seq for turn in turns], in_facts)
