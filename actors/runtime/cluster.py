@@ -156,8 +156,8 @@ def this_node() -> str:
     return ray.get_runtime_context().get_node_id()
 
 
-def _prepare(folder: Path, token: str | None, variables: Mapping[str, str]) -> int:
-    """Returns the pid of the process that workers are forked from."""
+def keep_private(folder: Path, token: str | None = None) -> None:
+    """Before Ray is imported, so that it contacts no outside address."""
     home = folder / "home"
     (home / ".ray").mkdir(mode=0o700, parents=True, exist_ok=True)
     # Ray probes cloud metadata addresses unless it finds this file.
@@ -168,10 +168,15 @@ def _prepare(folder: Path, token: str | None, variables: Mapping[str, str]) -> i
         (home / ".ray/auth_token").write_text(token)
         # An actor gives the operator's HOME back to its runs, and Ray must still find the file.
         os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN_PATH=str(home / ".ray/auth_token"))
-    os.environ.update({**_SWITCHES, **variables}, PYTHONUSERBASE=site.getuserbase(), HOME=str(home))
+    os.environ.update(_SWITCHES, PYTHONUSERBASE=site.getuserbase(), HOME=str(home))
     # Ray puts the working directory on its workers' import path.
     os.chdir(home)
 
+
+def _prepare(folder: Path, token: str | None, variables: Mapping[str, str]) -> int:
+    """Returns the pid of the process that workers are forked from."""
+    keep_private(folder, token)
+    os.environ.update(variables)
     (path := folder / "forks").unlink(missing_ok=True)
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listening:
         listening.bind(str(path))

@@ -1,16 +1,28 @@
-"""Fleetlog beside its peers, in one run: `uv run --group benchmark python -m tests.benchmarks`."""
+"""Fleetlog beside its peers, in one run: `uv run python -m tests.benchmarks`."""
 
+import argparse
 import os
 import platform
-import sys
-import tempfile
+from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from tests.benchmarks import appends, migration, pages, plan, warm_start
+from tests.benchmarks.bench import Bench
+
+NAMES = "appends together replay rebuild search commands starts warm_start idle soak pages plan migration"
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("names", nargs="*", help=f"Any of: {NAMES}. All of them if none is named.")
+parser.add_argument("--sizes", nargs="+", type=int, default=[100_000, 1_000_000], help="In events.")
+parser.add_argument("--keep", type=Path, help="A folder that keeps the peers and the histories for the next run.")
+wishes = parser.parse_args()
+if unknown := set(wishes.names) - set(NAMES.split()):
+    parser.error(f"There is no benchmark {min(unknown)}. There are: {NAMES}.")
 
 print(f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, Python {platform.python_version()}")
-for benchmark in (appends, warm_start, pages, plan, migration):
-    if sys.argv[1:] and benchmark.__name__.rpartition(".")[2] not in sys.argv:
-        continue
-    with tempfile.TemporaryDirectory() as folder:
-        print(benchmark.measure(Path(folder)), flush=True)
+with TemporaryDirectory() as kept:
+    for name in wishes.names or NAMES.split():
+        with TemporaryDirectory() as folder:
+            bench = Bench(Path(folder), (wishes.keep or Path(kept)).resolve(), wishes.sizes)
+            for line in import_module(f"tests.benchmarks.{name}").measure(bench):
+                print(f"{name}: {line}", flush=True)

@@ -1,40 +1,54 @@
-"""Durable appends, one a commit, beside the SQLite recorder of the `eventsourcing` package."""
+"""Durable appends, one a commit, to the end of a history."""
 
-import time
-from statistics import median
-from uuid import uuid4
-
-from eventsourcing.persistence import StoredEvent
-from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteDatastore
+import os
+import shutil
+from itertools import count
 
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import Append
+from tests.benchmarks.bench import in_turns, seconds
+from tests.benchmarks.corpus import texts
 from tests.support.given import message
+from tests.support.terminal import Terminal
 
-ROUNDS, APPENDS = 15, 1000
-
-
-def text(number):
-    return f"Message {number}: " + "please look at the failing build. " * 6
+ROUNDS, APPENDS = 15, 500
 
 
-def measure(folder):
-    log = LogFile(folder / "log.db")
-    recorder, stream = SQLiteApplicationRecorder(SQLiteDatastore(str(folder / "peer.db"))), uuid4()
-    recorder.create_table()
+def measure(bench):
+    for size in bench.sizes:
+        folder = shutil.copytree(bench.history(size), bench.folder / str(size))
+        os.sync()
+        ours, *others = rates(bench, folder)
+        names = ("AgentForge", "eventsourcing", "a DBOS step", "a raw write")
+        beside = (f"{name} {rate:,.0f}/s, ratio {ours / rate:.2f}" for name, rate in zip(names, others, strict=True))
+        yield f"{size:,} events: {ours:,.0f}/s; {'; '.join(beside)}"
 
-    def ours(number):
-        log.append(Append([message(text(number))], "operator"))
 
-    def theirs(number):
-        recorder.insert_events([StoredEvent(stream, number, "message.received", text(number).encode())])
+def rates(bench, folder):
+    seeds = count(2)
 
-    rates = {ours: [], theirs: []}
-    for round_ in range(ROUNDS):  # in turns, so that both meet the same disk
-        for append, measured in rates.items():
-            began = time.perf_counter()
-            for number in range(round_ * APPENDS, (round_ + 1) * APPENDS):
-                append(number)
-            measured.append(APPENDS / (time.perf_counter() - began))
-    ratio = median(mine / peer for mine, peer in zip(*rates.values(), strict=True))
-    return f"appends: {median(rates[ours]):,.0f}/s, eventsourcing {median(rates[theirs]):,.0f}/s, ratio {ratio:.2f}"
+    def said():
+        return list(texts(APPENDS, next(seeds)))
+
+    with (
+        LogFile(Terminal(folder).instance.log_file) as log,
+        bench.peers.at_work(folder) as peer,
+        (folder / "raw").open("ab", buffering=0) as file,
+    ):
+
+        def append(lines):
+            for text in lines:
+                log.append(Append([message(text)], "operator"))
+
+        def write(lines):
+            for text in lines:
+                file.write(text.encode())
+                os.fdatasync(file.fileno())
+
+        took = in_turns(
+            ROUNDS,
+            lambda: seconds(append, said()),
+            *(lambda name=name: peer(name, said()) for name in ("save_message", "record", "dbos_steps")),
+            lambda: seconds(write, said()),
+        )
+    return [APPENDS / each for each in took]

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from datetime import timedelta
 from statistics import median
 
-from tests.benchmarks.warm_start import ray_round_trip
+from tests.benchmarks.bare_ray import measured, round_trip
 from tests.support.backlog import AGENTS, EVENTS_A_TURN, with_backlog
 from tests.support.browser import DESKTOP, chromium, sign_in_link, tab, visit
 from tests.support.live import closing, send
@@ -29,22 +29,17 @@ ARRIVALS = """() => {
 }"""
 
 
-def measure(folder):
+def measure(bench):
     with ExitStack() as stack:
         models, browser = stack.enter_context(ModelServer()), stack.enter_context(chromium())
-        fleets = [stack.enter_context(Terminal(folder / str(size))) for size in SIZES]
+        fleets = [stack.enter_context(Terminal(bench.folder / str(size))) for size in SIZES]
         for fleetlog, size in zip(fleets, SIZES, strict=True):
             prepare(fleetlog, models, size)
         tabs = [stack.enter_context(tab(browser, sign_in_link(each), **DESKTOP)) for each in fleets]
-        lines = list(openings(fleets, tabs))
+        yield from openings(fleets, tabs)
         delay = chunk_delay(fleets[1], models, tabs[1])
-    trip = ray_round_trip()
-    return "\n".join(
-        [
-            *lines,
-            f"chunk to page: p50 {delay * 1000:.1f} ms, Ray round trip {trip * 1000:.2f} ms, ratio {delay / trip:.1f}",
-        ]
-    )
+    trip = measured(round_trip)
+    yield f"a chunk: p50 {delay * 1000:.1f} ms, a Ray round trip {trip * 1000:.2f} ms, ratio {delay / trip:.1f}"
 
 
 def prepare(fleetlog, models, size):
@@ -67,7 +62,7 @@ def openings(fleets, tabs):
     for place in ("chat/ada@releases", "fleet", "board", "budget", "search?q=flaky", "approvals", "run/{run}"):
         rounds = [[opened(*each, place) for each in zip(tabs, homes, runs, strict=True)] for _ in range(ROUNDS)]
         small, large = map(median, zip(*rounds, strict=True))
-        yield f"page {place}: {small:.0f} ms on the small log, {large:.0f} ms on the large, ratio {large / small:.2f}"
+        yield f"{place}: {small:.0f} ms on the small log, {large:.0f} ms on the large, ratio {large / small:.2f}"
     tabs[1].goto(homes[1])
 
 

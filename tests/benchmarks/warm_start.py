@@ -1,72 +1,59 @@
 """From the append of a message to the start of a warm agent's runner, in round trips of a bare Ray actor."""
 
-import subprocess
-import sys
-import tempfile
 import time
-from pathlib import Path
 from statistics import median, quantiles
 
-from fleetlog.actors.host.processes import adopt_orphans, end_children
 from fleetlog.actors.operations.messages import Letter, send_message
 from fleetlog.actors.operations.watch import Watch
-from fleetlog.actors.runtime import cluster
 from fleetlog.events.log.protocol import string
-from tests.support.terminal import Terminal
+from tests.benchmarks.bare_ray import measured, round_trip
+from tests.support.live import records, send
+from tests.support.terminal import eventually
 
-MESSAGES, CALLS = 100, 2000
-PAUSE_S = 0.05
-
-
-def measure(folder):
-    with Terminal(folder) as fleetlog:
-        fleetlog("init", "--non-interactive")
-        # The runner prints the time at which it began, so its own start-up is counted too.
-        fleetlog("agent", "create", "ada", "--command", "date +%s.%N")
-        fleetlog("up", "--detach")
-        with fleetlog.caller() as caller:
-            with_send, delays = zip(*(delay(caller) for _ in range(MESSAGES)), strict=True)
-    trip = ray_round_trip()
-    p50, p99 = median(delays), quantiles(delays, n=100)[-1]
-    return (
-        f"warm start: p50 {p50 * 1000:.1f} ms, p99 {p99 * 1000:.1f} ms, Ray round trip {trip * 1000:.2f} ms,"
-        f" ratio at p50 {p50 / trip:.1f} ({median(with_send) / trip:.1f} with the sender's own time)"
-    )
+MESSAGES, PAUSE_S, BUSY = 200, 0.05, 20
+# As a model's answer does, it mostly waits, and says a few words each half second.
+STREAMING = ("sh", "-c", "while sleep 0.5; do echo A few more words; done")
 
 
-def ray_round_trip():
-    """In a process of its own, since Ray takes over the one that starts it."""
-    return float(subprocess.check_output([sys.executable, "-m", __name__]))
+def measure(bench):
+    for size in bench.sizes:
+        with bench.fleet(size) as fleetlog:
+            fleetlog.set("fleet.drain", "1s")
+            fleetlog("memory", "stats", timeout=3600)  # waits for the views
+            fleetlog("up", "--detach")
+            alone = delays(fleetlog)
+            keep_busy(fleetlog)
+            among = delays(fleetlog)
+        trip = measured(round_trip)
+        for name, found in (("alone", alone), (f"{BUSY} agents busy", among)):
+            p50, p99 = median(found), quantiles(found, n=100)[-1]
+            yield (
+                f"{size:,} events, {name}: p50 {p50 * 1000:.1f} ms, p99 {p99 * 1000:.1f} ms,"
+                f" a Ray round trip {trip * 1000:.2f} ms, ratios {p50 / trip:.1f} and {p99 / trip:.1f}"
+            )
 
 
-def delay(caller):
-    time.sleep(PAUSE_S)
-    began = time.time()
-    seq = send_message(caller, Letter(agent="ada"), f"Hello at {began}")
-    appended = time.time()
-    time.sleep(PAUSE_S)  # watching costs a share of the cores
+def keep_busy(fleetlog):
+    before = len(records(fleetlog, "run.started"))
+    for number in range(BUSY):
+        fleetlog.command_agent(f"busy{number}", *STREAMING)
+        send(fleetlog, f"busy{number}", "Go on.")
+    eventually(lambda: len(records(fleetlog, "run.started")) == before + BUSY)
+    time.sleep(2)
+
+
+def delays(fleetlog):
+    found = []
+    with fleetlog.caller() as caller:
+        for number in range(MESSAGES):
+            time.sleep(PAUSE_S)
+            seq, appended = send_message(caller, Letter(agent="ada"), f"Hello {number}"), time.time()
+            time.sleep(PAUSE_S)  # watching costs a share of the cores
+            found.append(started_at(caller, seq) - appended)
+    return found
+
+
+def started_at(caller, seq):
     with Watch(caller) as watch:
         *_, closing = watch.turn("ada", seq)
-    started = float(string(caller.log, closing.event.text))
-    return started - began, started - appended
-
-
-def round_trip(folder):
-    class Echo:
-        def ping(self):
-            pass
-
-    cluster.start(folder)
-    actor, trips = cluster.Actor(Echo), []
-    for _ in range(CALLS):
-        began = time.perf_counter()
-        actor.call("ping")
-        trips.append(time.perf_counter() - began)
-    return median(trips)
-
-
-if __name__ == "__main__":
-    adopt_orphans()
-    with tempfile.TemporaryDirectory(dir="/tmp") as short:
-        print(round_trip(Path(short)), flush=True)
-        end_children(spare=lambda _: False)
+    return float(string(caller.log, closing.event.text))
