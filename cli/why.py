@@ -32,3 +32,5 @@ def why(
         say(f"{typer.style(f'{link.seq:>6} {local(link.time, zone)}', dim=True)}  {one_line(link.text, 400)}")
     for line in found.summary:
         say(typer.style(one_line(line, 600), bold=True))
+    if found.runs:
+        say(typer.style(f"`fleetlog replay {found.runs[-1]}` shows a run's prompt and tool calls.", dim=True))

@@ -7,7 +7,7 @@ from sse_starlette import EventSourceResponse
 from starlette.requests import Request
 from starlette.responses import Response
 
-from fleetlog.actors.gateway.guard import Desk
+from fleetlog.actors.gateway.desk import Desk
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.calls import BadArguments
 from fleetlog.actors.operations.history import event_types, spelled_out

@@ -42,7 +42,7 @@ class Heartbeat:
             if isinstance(event := record.event, TaskClaimed | TaskFailed | TaskParked):
                 structlog.get_logger().info(event.type.replace(".", " "), task=event.task, seq=record.seq)
         now = consumer.now()
-        times = (next_tick(situation.settings.heartbeat.interval, now), next_change(situation.board, now), poll_at)
+        times = (next_tick(situation.settings.heartbeat.interval, now), next_change(situation, now), poll_at)
         return min(time for time in times if time) - now
 
     def _poll_if_due(self) -> datetime | None:

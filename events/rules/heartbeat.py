@@ -70,9 +70,10 @@ def _may_take(situation: Situation, task: Task, agent: str) -> bool:
     return spec.list == agent or (spec.list == TEAM_LIST and takes_jobs)
 
 
-def next_change(board: Board, now: datetime) -> datetime | None:
-    """When time alone next makes a task ready, or ends a lease."""
-    times = (task.lease_until or ready_at(task) for task in board.tasks.values() if not task.parked)
+def next_change(situation: Situation, now: datetime) -> datetime | None:
+    """When time alone next makes a task ready, or ends a lease or a backend's parking."""
+    times = [task.lease_until or ready_at(task) for task in situation.board.tasks.values() if not task.parked]
+    times += [parked.until for parked in situation.limits.parked.values()]
     return min((time for time in times if time > now), default=None)
 
 

@@ -75,9 +75,10 @@ def after_run(
     until = min(retry_at, now + _LONGEST_PARKING) if retry_at and retry_at > now else now + PARKING[outcome]
     if (parked := limits.parking(backend, now)) and (not retry_at or until <= parked.until):
         return []
+    reset = f"{until.astimezone(zone):%a %H:%M}"
     mend = "Check its key in .env" if backend.startswith("api:") else "Log in again"
     text = {
-        "quota": f"{backend} is at its usage limit. Its tasks wait until {until.astimezone(zone):%a %H:%M}.",
+        "quota": f"{backend} is at its usage limit until {reset}. Its tasks take a fallback, or wait.",
         "login": f"{backend} refuses its login. {mend}, then chat with one of its agents or wait 30 minutes.",
         "overload": f"{backend} is overloaded or down. Its background work is tried again every 5 minutes.",
     }[outcome]

@@ -21,6 +21,7 @@ FLEETLOG = str(Path(sys.executable).with_name("fleetlog"))
 # A port of the tests' own where nothing listens, so that no command finds the machine's Ollama.
 _DEAF = socket.socket()
 _DEAF.bind(("127.0.0.1", 0))
+NOWHERE = f"127.0.0.1:{_DEAF.getsockname()[1]}"
 
 
 def eventually(probe, timeout=60):
@@ -44,7 +45,7 @@ class Terminal:
         self.home.mkdir(parents=True, exist_ok=True)
         self.instance = Instance(self.root)
         self.env = {"PATH": os.defpath, "HOME": str(self.home), "LANG": "C.UTF-8", "FLEETLOG_ROOT": str(self.root)}
-        self.env["OLLAMA_HOST"] = f"127.0.0.1:{_DEAF.getsockname()[1]}"
+        self.env["OLLAMA_HOST"] = NOWHERE
 
     def __enter__(self):
         return self

@@ -60,7 +60,7 @@ def as_options(table: Mapping[str, Any], prefix: str = "") -> list[str]:
 def _toml(value: object) -> str:
     """On one line, as all is that lies in an inline table."""
     (table := tomlkit.inline_table())["value"] = value
-    return table.item("value").as_string()
+    return table.as_string().removeprefix("{value = ").removesuffix("}")
 
 
 def for_opencode(servers: Sequence[Server]) -> dict[str, Any]:

@@ -1,11 +1,14 @@
 """An event in plain words."""
 
+import tomllib
 from datetime import datetime
+from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from fleetlog.actors.operations.caller import OPERATOR, Caller
-from fleetlog.events import approvals, budget, control, linear, messages, runs, tasks, telegram, workflows
+from fleetlog.events import approvals, budget, control, linear, messages, runs, tasks, telegram, twodo, workflows
 from fleetlog.events.event import Event, Record
 from fleetlog.events.log.protocol import string
 from fleetlog.events.money import money
@@ -13,6 +16,8 @@ from fleetlog.events.rules.farms import merits, why_out
 from fleetlog.events.text import Text
 
 _QUOTED = 120
+_TEMPLATES: dict[str, str] = tomllib.loads(Path(__file__).with_name("sentences.toml").read_text(encoding="utf-8"))
+_AUTHORS = {OPERATOR: "The operator", twodo.TWODO: "The phone", "outside": "Another program"}
 
 
 class Teller(Struct, frozen=True):
@@ -21,14 +26,15 @@ class Teller(Struct, frozen=True):
 
     def tell(self, record: Record) -> str:
         who, event = _who(record.by), record.event
-        told = (
+        return (
             self._of_agent(who, event)
             or self._of_task(who, event)
             or self._of_workflow(who, event)
             or self._of_issue(event)
             or self._of_fleet(who, event)
+            or self._of_phone(event)
+            or self._from_template(who, event)
         )
-        return told or f"{who} appended an event of the type {event.type}."
 
     def quote(self, text: Text) -> str:
         if self.hushed:
@@ -88,7 +94,7 @@ class Teller(Struct, frozen=True):
                 return f"{'A tick of the heartbeat' if event.served else who} claimed {event.task} for {event.agent}."
             case tasks.TaskCompleted():
                 again = f" It is next due {self.clock(event.next_due)}." if event.next_due else ""
-                return f"{event.agent} completed {event.task}.{again}"
+                return f"{who if event.agent == OPERATOR else event.agent} completed {event.task}.{again}"
             case tasks.TaskFailed():
                 until = self.clock(event.retry_at)
                 return f"{event.task} failed, and cools down until {until}: {self.quote(event.reason)}"
@@ -181,8 +187,33 @@ class Teller(Struct, frozen=True):
                 return f"Part {event.part + 1} of that post was {'sent' if event.message else 'given up'}."
         return None
 
+    def _of_phone(self, event: Event) -> str | None:
+        match event:
+            case twodo.ItemSeen(problem=Text() as problem):
+                return f"An item on the CalDAV server cannot be synced: {self.quote(problem)}"
+            case twodo.ItemSeen(todo=twodo.Todo() as todo):
+                return f"A task in the phone's list {todo.list} is new or has changed: {self.quote(todo.title)}"
+            case twodo.ItemTaken(task=str(task)):
+                return f"The board took the phone's changes to {task}."
+            case twodo.ItemWriting():
+                return f"Fleetlog began to {'write' if event.todo else 'delete'} the phone's copy of {event.task}."
+            case twodo.ItemConflicted(phone=None):
+                return f"{event.task} was deleted on the phone, but the board keeps it and writes it there again."
+            case twodo.ItemConflicted(board=None):
+                return f"{event.task} was removed from the board and edited on the phone, so it comes back as new."
+            case twodo.ItemConflicted(fields=("done",)):
+                return f"{event.task} was edited on the phone as the board completed it. The edit stays on the phone."
+            case twodo.ItemConflicted():
+                return f"Both sides edited the {' and '.join(event.fields)} of {event.task}. The phone's edit stands."
+        return None
+
+    def _from_template(self, who: str, event: Event) -> str:
+        fields = {name: self.quote(each) if isinstance(each, Text) else each for name, each in asdict(event).items()}
+        template = _TEMPLATES.get(event.type, "{who} appended an event of the type {type}.")
+        return template.format_map(fields | {"who": who, "type": event.type})
+
 
 def _who(by: str) -> str:
     kind, _, name = by.partition("/")
     named = {"agent": name, "telegram": f"Telegram user {name}", "client": f"MCP client {name}"}
-    return named[kind] if name and kind in named else "The operator" if by == OPERATOR else by.capitalize()
+    return named[kind] if name and kind in named else _AUTHORS.get(by, by.capitalize())

@@ -22,6 +22,7 @@ from fleetlog.events.rules.holdups import Holdup
 from fleetlog.events.rules.workflows import Workflow, workflow_id
 from fleetlog.events.runs import RunFinished, RunStarted
 from fleetlog.events.tasks import BOARD, JobAssigned, TaskAdded, TaskClaimed
+from fleetlog.events.twodo import TWODO
 from fleetlog.projections.runs import Runs
 
 _CLAIMS_TOLD = 5
@@ -114,6 +115,7 @@ def _of_task(log: Log, task: str) -> tuple[list[Record], int]:
     claims = [record for record in own if isinstance(record.event, TaskClaimed)]
     since = claims[-_CLAIMS_TOLD].seq if len(claims) > _CLAIMS_TOLD else 0
     records = [*chain(log, own[0]), *(record for record in own if record.seq >= since)]
+    records += scan(log, Selection(since, None, [TWODO], ["twodo.conflict"], having=("task", task)))
     for claim in claims[-_CLAIMS_TOLD:]:
         records += filter(None, [verdict_of(log, claim), *_served(log, claim)])
     # A branch of a farm is told with the verdict on all of them.

@@ -6,6 +6,7 @@ import pytest
 
 from fleetlog.actors.gateway.tools.twodo import twodo_health
 from fleetlog.actors.operations import tasks
+from fleetlog.actors.operations.past.why import why
 from fleetlog.events.log.protocol import Append
 from fleetlog.events.tasks import Role, Spec, TaskAdded
 from fleetlog.events.text import Text
@@ -140,6 +141,9 @@ def test_edits_on_both_sides_are_merged_and_a_clash_keeps_both(desk, phone, item
     report = twodo_health(desk.caller)
     assert (report["ok"], report["sync"]["synced"], report["sync"]["unsent"]) == (True, 1, [])
     assert [(each.task, each.fields) for each in report["sync"]["conflicts"]] == [("T-1", ("title", "notes"))]
+    told = [link.text for link in why(desk.caller, "T-1").chain]
+    assert "Both sides edited the title and notes of T-1. The phone's edit stands." in told
+    assert told[-1] == "The phone updated T-1."
 
 
 def test_a_completion_and_an_edit_at_once_both_stand(desk, phone, item):
