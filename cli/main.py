@@ -1,5 +1,6 @@
 """The `fleetlog` command. It loads only the file of the command that was asked for."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -128,3 +129,5 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         fail(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}. Mend that, and try again.")
+    finally:
+        gc.freeze()  # or Python takes every loaded module apart as it exits, which is a fifth of a command's time

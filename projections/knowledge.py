@@ -127,5 +127,4 @@ class Knowledge(Query[list[Entry]], frozen=True):
             return db.select(
                 Entry, f"select {_COLUMNS} from knowledge where {_SCOPE} order by seq desc limit $limit", values
             )
-        sql = ranked(self.query, _INDEX, _COLUMNS, _SCOPE, values)
-        return db.select(Entry, sql, values) if sql else []
+        return ranked(db, Entry, self.query, _INDEX, _COLUMNS, _SCOPE, values)

@@ -68,7 +68,7 @@ def _update(db: Database, log: Log, records: Sequence[Record]) -> None:
             INDEX.forget(db, "text_row = $row", {"row": record.event.row})
 
 
-MESSAGES = View(_TABLES + INDEX.tables, _update)
+MESSAGES = View(_TABLES + INDEX.tables, _update, INDEX.settle)
 
 
 class Said(Struct, frozen=True):

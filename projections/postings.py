@@ -6,8 +6,10 @@ from msgspec import Struct
 
 from fleetlog.projections.view import Database
 
-# New postings wait apart, and join the rest as one sorted run, of which a search skips all but a block.
+# A search reads all fresh postings, but only a block of each run that is sorted by term.
+# So fresh ones soon join the one recent run, and that joins the finished runs once it is this long.
 SORT_AFTER_POSTINGS = 1_500_000
+SETTLE_AFTER_POSTINGS = 50_000
 
 
 class Index(Struct, frozen=True):
@@ -24,7 +26,9 @@ class Index(Struct, frozen=True):
                 term varchar, seq bigint, length integer, frequency integer, positions integer[]
             );
             create table fresh_{self.postings} as from sorted_{self.postings};
-            create view {self.postings} as from sorted_{self.postings} union all from fresh_{self.postings};
+            create table recent_{self.postings} as from sorted_{self.postings};
+            create view late_{self.postings} as from recent_{self.postings} union all from fresh_{self.postings};
+            create view {self.postings} as from sorted_{self.postings} union all from late_{self.postings};
             create table if not exists incoming (seq bigint, length integer, terms varchar);
         """
 
@@ -46,9 +50,22 @@ class Index(Struct, frozen=True):
             group by term, seq, length;
             delete from incoming;
         """)
-        if db.value(f"select count(*) from {fresh}") > SORT_AFTER_POSTINGS:
-            db.execute(f"insert into sorted_{self.postings} from {fresh} order by term, seq; delete from {fresh}")
+        if db.value(f"select count(*) from late_{self.postings}") > SORT_AFTER_POSTINGS:
+            db.execute(f"insert into sorted_{self.postings} from late_{self.postings} order by term, seq")
+            self._empty(db, "recent", "fresh")
+
+    def settle(self, db: Database) -> None:
+        if db.value(f"select count(*) from fresh_{self.postings}") > SETTLE_AFTER_POSTINGS:
+            db.execute(
+                f"create or replace table recent_{self.postings} as from late_{self.postings} order by term, seq"
+            )
+            self._empty(db, "fresh")
+
+    def _empty(self, db: Database, *ages: str) -> None:
+        # Rows that are merely deleted would still be scanned.
+        for age in ages:
+            db.execute(f"create or replace table {age}_{self.postings} as from sorted_{self.postings} limit 0")
 
     def forget(self, db: Database, where: str, values: dict[str, object]) -> None:
-        for table in (f"sorted_{self.postings}", f"fresh_{self.postings}", self.documents):
+        for table in (*(f"{age}_{self.postings}" for age in ("sorted", "recent", "fresh")), self.documents):
             db.execute(f"delete from {table} where seq in (select seq from {self.documents} where {where})", values)

@@ -3,7 +3,7 @@
 from fleetlog.projections.messages import IN_SCOPE, INDEX, SAID, Said
 from fleetlog.projections.phrases import Node, Phrase, parse, phrases
 from fleetlog.projections.postings import Index
-from fleetlog.projections.view import Database, Query
+from fleetlog.projections.view import A, Database, Query
 
 _K1, _B = 1.2, 0.75
 
@@ -16,63 +16,81 @@ class Search(Query[list[Said]], frozen=True):
 
     def answer(self, db: Database) -> list[Said]:
         values: dict[str, object] = {"limit": self.limit, "agent": self.agent, "private": self.private}
-        return db.select(Said, sql, values) if (sql := ranked(self.query, INDEX, SAID, IN_SCOPE, values)) else []
+        return ranked(db, Said, self.query, INDEX, SAID, IN_SCOPE, values)
 
 
-def ranked(query: str, index: Index, columns: str, scope: str, values: dict[str, object]) -> str | None:
-    """SQL for the best $limit documents in scope, whose terms it adds to `values`. None if the query has no term."""
+def ranked(
+    db: Database, kind: type[A], query: str, index: Index, columns: str, scope: str, values: dict[str, object]
+) -> list[A]:
+    """The best $limit documents in scope."""
     if (node := parse(query)) is None:
-        return None
-    numbers = {phrase: number for number, phrase in enumerate(dict(phrases(node)))}
-    wanted = {phrase for phrase, is_wanted in phrases(node) if is_wanted}
+        return []
+    size, usual, in_scope = db.value(
+        f"select (count(*), greatest(avg(length), 1), count(*) filter ({scope})) from {index.documents}",
+        {name: value for name, value in values.items() if name != "limit"},
+    )
+    # Whichever set is the smaller is the cheaper to look a hit up in.
+    is_shown = (
+        f"semi join (select seq from {index.documents} where {scope})"
+        if in_scope < size / 2
+        else f"anti join (select seq from {index.documents} where ({scope}) is not true)"
+    )
+    values, numbers = dict(values), {phrase: number for number, phrase in enumerate(dict(phrases(node)))}
     found = [
         f"found{n} as materialized ({_occurrences(phrase, index.postings, values)})" for phrase, n in numbers.items()
     ]
-    scored = [
-        f"select seq, {n} as phrase, {_bm25(f'found{n}') if phrase in wanted else '0::double'} as score"
-        f" from found{n}, corpus"
-        for phrase, n in numbers.items()
-    ]
-    if _holds_of_nothing(node):
-        scored.append(f"select seq, -1, 0::double from {index.documents}")
-    return f"""
-        with corpus as (select count(*) as size, greatest(avg(length), 1) as usual from {index.documents}),
-        {", ".join(found)},
-        hits as (
-            select seq, sum(score) as score from ({" union all ".join(scored)})
-            group by seq having {_condition(node, numbers)}
-        ),
-        best as (
-            select seq, round(score, 9) as score from hits join {index.documents} using (seq) where {scope}
+    sql = f"""
+        with {", ".join(found)}, best as (
+            select seq, score from ({_hits(node, numbers, index, size, usual)}) {is_shown} using (seq)
             order by score desc, seq desc limit $limit
         )
-        select {columns}, score from best join {index.documents} using (seq) order by score desc, seq desc
+        select {columns}, round(score, 9) as score from best join {index.documents} using (seq)
+        order by best.score desc, seq desc
     """
+    return db.select(kind, sql, values)
 
 
 def _occurrences(phrase: Phrase, postings: str, values: dict[str, object]) -> str:
     """Each message that has the phrase, with its length and how often. Terms only ever travel as parameters."""
-    tests = []
+    sources = []
     for index, term in enumerate(phrase.terms):
         values[name := f"term{len(values)}"] = term
         if phrase.prefix and index == len(phrase.terms) - 1:
             values[f"{name}_end"] = f"{term}\U0010ffff"
-            tests.append(f"term between ${name} and ${name}_end")
+            sources.append(f"""(
+                select seq, length, sum(frequency) as frequency, flatten(list(positions)) as positions
+                from {postings} where term between ${name} and ${name}_end group by seq, length
+            )""")
         else:
-            tests.append(f"term = ${name}")
-    if len(tests) == 1:
-        return f"select seq, length, sum(frequency) as frequency from {postings} where {tests[0]} group by seq, length"
-    starts = " union all ".join(
-        f"select seq, length, unnest(positions) - {index} as start from {postings} where {test}"
-        for index, test in enumerate(tests)
-    )
-    whole = f"select seq, length from ({starts}) group by seq, length, start having count(*) = {len(tests)}"
-    return f"select seq, length, count(*) as frequency from ({whole}) group by seq, length"
+            sources.append(f"(from {postings} where term = ${name})")
+    if len(sources) == 1:
+        return f"select seq, length, frequency from {sources[0]}"
+    joined, starts = f"{sources[0]} t0", "t0.positions"
+    for index, source in enumerate(sources[1:], 1):
+        joined += f" join {source} t{index} using (seq)"
+        starts = f"list_intersect({starts}, list_transform(t{index}.positions, lambda at_: at_ - {index}))"
+    return f"from (select seq, t0.length, len({starts}) as frequency from {joined}) where frequency > 0"
 
 
-def _bm25(found: str) -> str:
-    rarity = f"ln((size + 1) / ((select count(*) from {found}) + 0.5))"
-    return f"{rarity} * frequency * {_K1 + 1} / (frequency + {_K1} * ({1 - _B} + {_B} * length / usual))"
+def _hits(node: Node, numbers: dict[Phrase, int], index: Index, size: int, usual: float) -> str:
+    def scores(n: int) -> str:
+        rarity = f"(select ln({size + 1} / (count(*) + 0.5)) * {_K1 + 1} from found{n})"
+        return f"{rarity} * frequency / (frequency + {_K1 * (1 - _B):e} + {_K1 * _B / usual:.17e} * length)"
+
+    if isinstance(node, Phrase):
+        return f"select seq, {scores(0)} as score from found0"
+    wanted = {phrase for phrase, is_wanted in phrases(node) if is_wanted}
+    scored = [
+        f"select seq, {n} as phrase, {scores(n) if phrase in wanted else '0::double'} as score from found{n}"
+        for phrase, n in numbers.items()
+    ]
+    if _holds_of_nothing(node):
+        scored.append(f"select seq, -1, 0::double from {index.documents}")
+    # A sum's last digits depend on its order, and must not break a tie.
+    return f"""
+        select seq, round(sum(score), 9) as score from ({" union all ".join(scored)})
+        group by seq having {_condition(node, numbers)}
+    """
 
 
 def _condition(node: Node, numbers: dict[Phrase, int]) -> str:

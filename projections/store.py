@@ -115,6 +115,8 @@ class Store:
             try:
                 for view in _VIEWS:
                     view.update(self._db, self._log, page.records)
+                    if not page.more:
+                        view.settle(self._db)
                 reached = {"position": page.through, "hash": self._log.hash_at(page.through)}
                 self._db.execute("update progress set position = $position, hash = $hash", reached)
                 self._db.execute("commit")

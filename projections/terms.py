@@ -15,7 +15,8 @@ _SINGLE = (
 _JAMO = "\u1100-\u11ff"
 _ACCENTS = "\u0300-\u036f\u0483-\u0489\u0591-\u05bd\u05c1\u05c2\u05c7\u0610-\u061a\u064b-\u065f"
 _INDIC = "\u0900-\u0963\u0966-\u0df3"
-_TERM = re.compile(
+# Compiled on first use, since that takes long and most text is ASCII.
+_TERM = (
     f"[{_SINGLE}][\u3099\u309a\uff9e\uff9f]?"
     "|[\u1100-\u115f][\u1160-\u11ff]*"
     f"|(?:[^\\W_{_SINGLE}{_JAMO}]+|[{_ACCENTS}{_INDIC}])++"
@@ -28,12 +29,14 @@ _LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i",
 def terms(text: str) -> list[str]:
     if text.isascii():
         return [term[:MAX_TERM_LENGTH] for term in _ASCII_TERM.findall(text.lower())]
-    return [term for term in map(_fold, _TERM.findall(text)) if term]
+    return [term for term in map(_fold, re.findall(_TERM, text)) if term]
 
 
 def placed_terms(text: str) -> Iterator[tuple[str, int, int]]:
     """Each term, with where it starts and ends."""
-    return ((term, *found.span()) for found in _TERM.finditer(text) if (term := _fold(found[0])))
+    if text.isascii():
+        return ((found[0][:MAX_TERM_LENGTH], *found.span()) for found in _ASCII_TERM.finditer(text.lower()))
+    return ((term, *found.span()) for found in re.finditer(_TERM, text) if (term := _fold(found[0])))
 
 
 def _fold(word: str) -> str:

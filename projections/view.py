@@ -53,6 +53,7 @@ class Database:
 class View(Struct, frozen=True):
     tables: str
     update: Callable[[Database, Log, Sequence[Record]], None]
+    settle: Callable[[Database], None] = lambda _: None  # upkeep that can wait until the view has caught up
 
 
 class Query(Struct, Generic[A], frozen=True, tag=True):

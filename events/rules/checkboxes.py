@@ -2,9 +2,8 @@
 
 import re
 
-from markdown_it import MarkdownIt
+from fleetlog.events.rules.markdown import blocks
 
-_BLOCKS = MarkdownIt("commonmark", {"maxNesting": 100}).disable(["inline", "html_block", "reference"])
 _BOX = re.compile(r"\[(?:[ \xa0]|(?P<tick>[xX]))\](?:\s+|$)(?P<label>.*)")
 
 
@@ -35,7 +34,7 @@ def checked(markdown: str, label: str) -> str | None:
 
 
 def _boxes(markdown: str) -> dict[int, re.Match[str]]:
-    tokens = _BLOCKS.parse(markdown)
+    tokens = blocks(markdown)
     return {
         inline.map[0]: found
         for item, inline in zip(tokens, tokens[2:], strict=False)

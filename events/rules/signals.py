@@ -4,9 +4,9 @@ import re
 from datetime import datetime
 from typing import Literal, cast, get_args
 
-from markdown_it import MarkdownIt
 from msgspec import Struct
 
+from fleetlog.events.rules.markdown import blocks
 from fleetlog.events.text import Text
 
 Word = Literal[
@@ -30,7 +30,6 @@ _CONTROL_WORD = re.compile(
 )
 _MENTION = re.compile(r"`[^`]*`|(?<![\w/.@])@([\w-]++)(?![/@]|\.\w)", re.ASCII)
 _MOST_WORDS = 50
-_BLOCKS = MarkdownIt("commonmark").disable(["inline", "html_block", "reference", "lheading"])
 
 
 class ControlWord(Struct, frozen=True):
@@ -52,7 +51,7 @@ def lines_of(reply: str) -> list[tuple[str, bool]]:
     """Each line, and whether it is in a code block."""
     code = {
         number
-        for token in _BLOCKS.parse(reply)
+        for token in blocks(reply)
         if token.type in ("fence", "code_block") and token.map
         for number in range(*token.map)
     }

@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import Literal
 
-from dateutil import parser
 from dateutil.relativedelta import relativedelta
 
 from fleetlog.events.duration import Duration
@@ -53,6 +52,8 @@ def _read(text: str, now: datetime, zone: tzinfo, sign: int) -> datetime:
 
 
 def _on_calendar(text: str, day: datetime, now: datetime, zone: tzinfo) -> datetime:
+    from dateutil import parser  # slow to load, and most commands only print times
+
     if not text or (text.isdecimal() and len(text) != 8):
         raise ValueError(text)
 

@@ -26,7 +26,7 @@ def measure(bench):
     for size in bench.sizes:
         with bench.fleet(size) as fleetlog:
             alone, together = map(
-                float, subprocess.check_output([sys.executable, "-m", __name__, fleetlog.root]).split()
+                float, subprocess.check_output([sys.executable, "-m", __name__, fleetlog.root]).split()[-2:]
             )
         yield f"{size:,} events: {ACTORS} actors {together:,.0f}/s, one {alone:,.0f}/s, ratio {together / alone:.2f}"
 

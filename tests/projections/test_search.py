@@ -104,13 +104,20 @@ def test_the_score_is_bm25(log, tmp_path):
     assert scores == [(1, pytest.approx(expected[0])), (2, pytest.approx(expected[1]))]
 
 
-def test_sorted_and_fresh_postings_are_searched_alike_and_an_erased_text_in_neither(log, tmp_path, monkeypatch):
-    monkeypatch.setattr(postings, "SORT_AFTER_POSTINGS", 3)
+def test_a_phrase_of_the_most_words_is_found_in_a_text_that_repeats_one_word(log, tmp_path):
+    with filled(tmp_path, log, ["la " * 99, "la " * 20_000]) as store:
+        assert found(store, f'"{"la " * 99}l"*') == [2]
+
+
+def test_postings_of_every_age_are_searched_alike_and_an_erased_text_in_none(log, tmp_path, monkeypatch):
+    monkeypatch.setattr(postings, "SORT_AFTER_POSTINGS", 7)
+    monkeypatch.setattr(postings, "SETTLE_AFTER_POSTINGS", 2)
     with filled(tmp_path, log, ["an old red fish", "a kept red fish"]) as store:
-        log.append(Append([message("red fish")], "operator"))
-        store.advance()
-        assert found(store, '"red fish"') == [3, 2, 1]
-        log.append(Append([TextErased(row=1), TextErased(row=3)], "operator"))
+        for text in ("one red fish", "red fish"):
+            log.append(Append([message(text)], "operator"))
+            store.advance()
+        assert found(store, '"red fish"') == [4, 3, 2, 1]
+        log.append(Append([TextErased(row=row) for row in (1, 3, 4)], "operator"))
         store.advance()
         assert found(store, '"red fish" OR old') == [2]
 
