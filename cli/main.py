@@ -129,5 +129,7 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         fail(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}. Mend that, and try again.")
+    except MemoryError:
+        fail("There is not enough memory for that. Check that its input is what you meant, or free some.")
     finally:
         gc.freeze()  # or Python takes every loaded module apart as it exits, which is a fifth of a command's time

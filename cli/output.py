@@ -41,7 +41,8 @@ def warn(message: str) -> None:
 
 
 def fail(message: str) -> NoReturn:
-    note(f"{typer.style('error:', fg='red')} {' '.join(harmless(message).splitlines())}")
+    brief = re.sub(r"(\S{400})\S{100,}", r"\1…", harmless(message))  # it may quote a huge argument
+    note(f"{typer.style('error:', fg='red')} {' '.join(brief.splitlines())}")
     sys.exit(1)
 
 

@@ -1,8 +1,8 @@
 """A run is one attempt by one runner. Its start and end are in the agent's stream, its steps in its own."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from fleetlog.events.event import AgentEvent, Event, run_stream
 from fleetlog.events.settings import Mode, Sandbox
@@ -22,13 +22,18 @@ Outcome = Literal[
 ]
 
 
+# Below zero an amount would lift a cap, and a huge one would overflow the views.
+Tokens = Annotated[int, Meta(ge=0, le=10**12)]
+Dollars = Annotated[float, Meta(ge=0, le=10**9)]
+
+
 class Usage(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A run's totals. None means that the runner did not say, which is not zero."""
 
-    input_tokens: int | None = None  # those read from or written to a cache included
-    cached_tokens: int | None = None
-    output_tokens: int | None = None
-    cost_usd: float | None = None
+    input_tokens: Tokens | None = None  # those read from or written to a cache included
+    cached_tokens: Tokens | None = None
+    output_tokens: Tokens | None = None
+    cost_usd: Dollars | None = None
 
     @property
     def tokens(self) -> int | None:

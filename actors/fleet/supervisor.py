@@ -15,7 +15,7 @@ import structlog
 from fleetlog.actors.agent.sidecars.keeping import clear_up
 from fleetlog.actors.fleet.holding import end_fleet, held
 from fleetlog.actors.fleet.trimming import trim_logs
-from fleetlog.actors.host.processes import end_children, is_sidecar
+from fleetlog.actors.host.processes import dead_children, end_children, is_sidecar
 from fleetlog.actors.host.systemd import Notifier
 from fleetlog.actors.instance.access import gateway_url, renew_signing_key
 from fleetlog.actors.instance.folder import FLEET_MARK
@@ -127,7 +127,7 @@ class _Supervisor:
 
     def _watch(self, head: "subprocess.Popen[bytes]") -> None:
         began = swept = time.monotonic()
-        ready = False
+        ready, dead = False, set[int]()
         while head.poll() is None and not self._signals:
             self._print_a_line()
             if not ready and (roll := read_roll(self._instance)) and roll.ready:
@@ -147,6 +147,9 @@ class _Supervisor:
                 # Any other child is an orphan of an actor that was killed.
                 end_children(spare=lambda child: child.pid == head.pid or is_sidecar(child))
                 trim_logs(self._instance)
+                # A Ray that is starting would wait half a minute for a process of its own that has died.
+                if not ready and dead & (dead := dead_children(head.pid)):
+                    return
                 swept = time.monotonic()
 
     def _drain(self, head: "subprocess.Popen[bytes]") -> None:

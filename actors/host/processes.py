@@ -110,3 +110,10 @@ def end_children(spare: Callable[[psutil.Process], bool]) -> None:
     for child in unwanted():
         with suppress(ChildProcessError):
             os.waitpid(child.pid, os.WNOHANG)
+
+
+def dead_children(pid: int) -> set[int]:
+    """Those that a process has not yet waited for."""
+    with suppress(psutil.NoSuchProcess):
+        return {child.pid for child in psutil.Process(pid).children() if not is_alive(child)}
+    return set()

@@ -4,11 +4,13 @@ import os
 import re
 import sysconfig
 from collections.abc import Mapping
+from io import StringIO
 from pathlib import Path
 
 from dotenv import dotenv_values
 from msgspec.structs import replace
 
+from fleetlog.actors.instance.typed_files import read_typed
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.codec import encode
 from fleetlog.events.log.masking import Masker
@@ -31,10 +33,7 @@ MOVE_A_HOME = (
 
 
 def read_env_file(path: Path) -> dict[str, str]:
-    try:
-        values = dotenv_values(path, encoding="utf-8-sig", interpolate=False)
-    except (OSError, UnicodeDecodeError) as error:
-        raise Refused(f"Cannot read {path}: {error}. Save it as UTF-8, readable by you.") from error
+    values = dotenv_values(stream=StringIO(read_typed(path, path)), interpolate=False)
     return {name: value for name, value in values.items() if value is not None}
 
 

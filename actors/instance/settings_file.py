@@ -11,10 +11,13 @@ from typing import Any
 
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.settings_values import BadSetting, Key, settings_from
+from fleetlog.actors.instance.typed_files import read_typed
 from fleetlog.events.errors import Refused
 from fleetlog.events.settings import Settings
 
-MAX_SETTINGS_BYTES = 2**20
+# tomllib takes quadratic time over the parts of a dotted key.
+_ENDLESS_KEY = re.compile(r"""(?:\. *+[\w"'-]++ *+){100}""")
+_TOO_DEEP = "fleet.toml nests its values too deeply. No setting needs more than four levels."
 Table = MutableMapping[str, Any]
 
 
@@ -79,19 +82,18 @@ def spelling(table: Mapping[str, Any], key: Key) -> str:
 
 
 def _read(path: Path) -> str:
-    try:
-        if (size := path.stat().st_size) > MAX_SETTINGS_BYTES:
-            raise Refused(f"{path.name} has {size:,} bytes, over the limit of 1 MiB. Shorten it.")
-        return path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        raise Refused(f"Cannot read {path}: {error}. Save it as UTF-8, readable by you.") from error
+    if (text := read_typed(path, path.name)) is None:
+        raise Refused(f"There is no {path}. Put it back, or run `fleetlog init`.")
+    return text
 
 
 def _toml(text: str) -> dict[str, Any]:
+    if _ENDLESS_KEY.search(text):
+        raise Refused(_TOO_DEEP)
     try:
         return tomllib.loads(text)
     except RecursionError:
-        raise Refused("fleet.toml nests its values too deeply. No setting needs more than four levels.") from None
+        raise Refused(_TOO_DEEP) from None
     except ValueError as error:
         cause, _, place = str(error).partition(" (at ")
         line = found[0] if (found := re.search(r"line \d+, column \d+", place)) else f"line {len(text.splitlines())}"

@@ -8,10 +8,10 @@ from pathlib import Path, PurePosixPath
 
 from fleetlog.actors.host.locks import locked
 from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.typed_files import read_typed
 from fleetlog.events.errors import Refused
 from fleetlog.events.vault import IN_VAULT
 
-MAX_NOTE_BYTES = 2**20
 _SUFFIXES = (".md", ".txt")
 # The losing copy, as Syncthing names it, and as Dropbox, Nextcloud and Obsidian Sync do.
 _CONFLICT = re.compile(r"\.sync-conflict-\d|\([^/]*conflicted copy", re.IGNORECASE)
@@ -19,15 +19,7 @@ _CONFLICT = re.compile(r"\.sync-conflict-\d|\([^/]*conflicted copy", re.IGNORECA
 
 def read_note(root: Path, path: str) -> str | None:
     """A note's text with plain line ends, or None if there is no such file."""
-    file = root / path
-    try:
-        if (size := file.stat().st_size) > MAX_NOTE_BYTES:
-            raise Refused(f"{path} has {size:,} bytes, and a note may have 1 MiB. Shorten it.")
-        return file.read_text(encoding="utf-8-sig")
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except (OSError, UnicodeDecodeError) as error:
-        raise Refused(f"Cannot read {path}: {error}. Save it as UTF-8, readable by you.") from error
+    return read_typed(root / path, path)
 
 
 def first_of(root: Path, layer: Sequence[str]) -> str:

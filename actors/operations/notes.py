@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from fleetlog.actors.instance import vault
 from fleetlog.actors.instance.atomic import replace_file
+from fleetlog.actors.instance.typed_files import MAX_FILE_BYTES
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
@@ -173,7 +174,7 @@ def _write(
 
 
 def _must_fit(caller: Caller, path: str, current: str, text: str, *, is_undoing: bool) -> None:
-    if (size := Text.of(text).size) > vault.MAX_NOTE_BYTES:
+    if (size := Text.of(text).size) > MAX_FILE_BYTES:
         raise Refused(f"That would give the note {size:,} bytes, over the limit of 1 MiB. Start another.")
     cap = caller.settings.memory.hot_chars
     if _layer_of(caller, path) and not is_undoing and len(text) > max(cap, len(current)):

@@ -18,7 +18,7 @@ _YEARS = range(1970, 2200)
 def parse_time(typed: str, now: datetime, zone: tzinfo, lean: Literal["past", "future"]) -> datetime:
     """`lean` says which way `2h`, `09:00` or `friday` point. A time with no offset is in `zone`."""
     text = " ".join(typed.lower().split())
-    with suppress(ValueError, OverflowError):
+    with suppress(ValueError, ArithmeticError):
         if len(text) <= 100 and (found := _read(text, now, zone, 1 if lean == "future" else -1)).year in _YEARS:
             return found.astimezone(UTC)
     raise Refused(f"{typed[:100]!r} is not a time. Write one such as 2027-01-31, 2027-01-31 09:00, 2h or tomorrow.")

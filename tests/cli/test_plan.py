@@ -162,7 +162,7 @@ def test_generating_again_changes_only_what_the_spec_changed(shop):
         ("\n- One\n- Two (after three)", "SPEC.md, line 3: it waits for 'three'"),
         ("- x\n" * 501, "over the limit of 500"),
         ("- One\n" + "- " * 30 + "Two", "line 2: it is nested too deep"),
-        ("x" * 2**21, "may have 1 MiB"),
+        ("x" * 2**21, "limit of 1 MiB"),
     ],
     ids=lambda value: value[:20],
 )

@@ -15,3 +15,8 @@ def program(name):
 def agent_cli(name):
     """Only the copy that `.ci/run` installed is used, never one that the machine's owner is logged in to."""
     return shutil.which(name, path=AGENT_CLIS) or pytest.skip(f"needs the program {name}, which `.ci/run` installs")
+
+
+def library(name):
+    found = next(Path("/usr/lib").glob(f"*/{name}"), None)
+    return str(found) if found else pytest.skip(f"needs the library {name}")

@@ -10,7 +10,7 @@ from fleetlog.actors.agent import kit as kits
 from fleetlog.actors.agent.runners.mcp_config import for_claude
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
-from fleetlog.actors.agent.runners.transcript import Json, Transcript, from_epoch
+from fleetlog.actors.agent.runners.transcript import Json, Transcript, checked, from_epoch
 from fleetlog.events.budget import WINDOW_LENGTHS
 from fleetlog.events.runs import Outcome, Usage
 
@@ -74,8 +74,8 @@ class Claude(Transcript):
 
     def take(self, line: Json) -> None:
         match line:
-            case {"type": "system", "subtype": "init"}:
-                self.model = line.get("model")
+            case {"type": "system", "subtype": "init", "model": str(model)}:
+                self.model = model
             case {"type": "stream_event", "event": event} if not line.get("parent_tool_use_id"):
                 self._streamed(event)
             case {"type": "assistant", "error": str(error)}:
@@ -133,12 +133,13 @@ class Claude(Transcript):
         def total(*names: str) -> int:
             return sum(model.get(name) or 0 for model in models for name in names)
 
-        self.usage = Usage(
+        totals = Usage(
             input_tokens=total("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"),
             cached_tokens=total("cacheReadInputTokens"),
             output_tokens=total("outputTokens"),
             cost_usd=line.get("total_cost_usd"),
         )
+        self.usage = checked(totals)
         said = str(line.get("result") or "; ".join(line.get("errors") or ()))
         if not line.get("is_error") and line.get("subtype") == "success":
             self.result = Result(outcome="ok", reply=said)

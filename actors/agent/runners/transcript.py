@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 import structlog
-from msgspec.structs import replace
+from msgspec import convert
+from msgspec.structs import asdict, replace
 
 from fleetlog.actors.agent.runners.program import crashed, execute
 from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
@@ -94,7 +95,7 @@ class Transcript:
 
     def used(self, totals: Usage) -> None:
         if totals != self.usage:
-            self.usage = totals
+            self.usage = checked(totals)
             self._report(UsageReported(run=self.request.run, usage=totals))
 
     def read(self, window: Window, percent: float, resets_at: float | None) -> None:
@@ -104,6 +105,11 @@ class Transcript:
         if 0 <= reading.utilization < float("inf") and self._readings.get(window) != reading:
             self._readings[window] = reading
             self._report(reading)
+
+
+def checked(usage: Usage) -> Usage:
+    """Raises ValueError if the log would not take it."""
+    return convert(asdict(usage), Usage)
 
 
 def from_epoch(seconds: float | None) -> datetime | None:

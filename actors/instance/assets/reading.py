@@ -21,6 +21,7 @@ Fault = tuple[str, str]  # a field, and what is wrong with it
 
 NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,62}")
 _DEEPEST = 20
+_MOST_PARTS = 10_000
 _FRONT = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _OPEN_FRONT = re.compile(r"\s*---[ \t]*\n\s*[\w-]+:")
 _PROSE = re.compile(r"^(description|argument-hint|when_to_use):[ \t]+(.*(?:\n[ \t]+.*)*)", re.IGNORECASE | re.MULTILINE)
@@ -40,7 +41,9 @@ def mapping_in(file: Path, text: str | None = None, *, as_text: bool = False) ->
 
     text, depth = _with_plain_spaces(text_of(file) if text is None else text), 0
     try:
-        for event in yaml.parse(text, yaml.BaseLoader):
+        for number, event in enumerate(yaml.parse(text, yaml.BaseLoader)):
+            if number > _MOST_PARTS:
+                raise Refused(f"{file} has over {_MOST_PARTS:,} keys and values. Split it.")
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if isinstance(event, yaml.AliasEvent) or depth > _DEEPEST:
                 raise Refused(f"{file} has an alias, or is nested over {_DEEPEST} deep. Write it out plainly.")

@@ -22,6 +22,7 @@ _WAITS = re.compile(
 )
 _FILE_NAME = re.compile(r"[\w.*-]*\.[a-z][a-z0-9]{0,4}|\.\w{2,}|[A-Z][a-z]+file")
 _HEADING = 200
+_MOST_LINES = 20_000
 _DEEPEST = 40  # in the parser's levels, of which a nested list takes two
 
 
@@ -44,6 +45,8 @@ def entries_in(text: str, name: str) -> Iterator[Entry]:
     if front := _FRONT_MATTER.match(text):
         text = "\n" * front[0].count("\n") + text[front.end() :]
     lines, path = text.split("\n"), [Section(0, (), [])]
+    if len(lines) > _MOST_LINES:
+        raise Refused(f"{name} has {len(lines):,} lines, over the limit of {_MOST_LINES:,}. Split it.")
     tokens = MarkdownIt("commonmark", {"maxNesting": _DEEPEST + 2}).disable("inline").parse(text)
     # Beyond its limit the parser drops the rest of the text, and says nothing.
     if deep := next((token.map for token in tokens if token.level >= _DEEPEST and token.map), None):

@@ -1,0 +1,187 @@
+"""The parsers that Fleetlog wrote, on what nobody would write. What they pass on must fit the log and its views."""
+
+import inspect
+import json
+import os
+from contextlib import closing
+from datetime import UTC
+from itertools import count
+
+import pytest
+from hypothesis import HealthCheck, Phase, example, given, settings
+from hypothesis import strategies as st
+
+from fleetlog.actors.agent.control_words import words_in
+from fleetlog.actors.agent.runners.claude import Claude
+from fleetlog.actors.agent.runners.codex import Codex
+from fleetlog.actors.agent.runners.opencode import OpenCode
+from fleetlog.actors.agent.runners.protocol import Halt
+from fleetlog.actors.telegram.api import Bot
+from fleetlog.actors.telegram.intake import Intake
+from fleetlog.actors.telegram.login import Login
+from fleetlog.actors.telegram.updates import read_updates
+from fleetlog.events.errors import Refused
+from fleetlog.events.live import Delta
+from fleetlog.events.log.codec import encode
+from fleetlog.events.log.protocol import Append
+from fleetlog.events.rules.outbox import Outbox
+from fleetlog.events.rules.signals import control_words_in
+from fleetlog.events.runs import RunFinished
+from fleetlog.events.telegram import SHARED_BOT
+from fleetlog.events.text import Text
+from fleetlog.projections.phrases import Phrase, highlights, parse
+from fleetlog.projections.search import Search
+from fleetlog.projections.store import Store
+from fleetlog.projections.terms import terms
+from tests.stress.shapes import ANY_TEXT, altered
+from tests.support.bot_api import GROUP, OWNER, TOKEN, BotApi
+from tests.support.given import NOON, message
+from tests.support.running import request
+
+_EXAMPLES = int(os.environ.get("STRESS_EXAMPLES", 0))
+fuzz = settings(
+    max_examples=_EXAMPLES or 40,
+    derandomize=not _EXAMPLES,
+    database=None,
+    phases=(Phase.explicit, Phase.generate),  # shrinking a whole stream takes minutes
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+
+
+def joined(pieces, most=20):
+    return st.lists(st.sampled_from(pieces) | st.sampled_from(pieces) | ANY_TEXT, max_size=most).map("".join)
+
+
+def test_a_search_finds_exactly_the_messages_that_its_query_is_true_of(log, tmp_path):
+    texts = ["red fish, blue fish", "fish red", "blue whale", "OPS-42 déployé 部署服务器", "redder and not", "…"]
+    log.append(Append([message(text) for text in texts], "operator"))
+    words = ["red", "fish", "blue", "wh", "ops-42", "DEPLOYE", "部署", "器"]
+
+    def is_true(node, said):
+        if isinstance(node, Phrase):
+            return f" {' '.join(node.terms)}{'' if node.prefix else ' '}" in said
+        parts = [is_true(part, said) for part in node.parts]
+        return {"and": all(parts), "or": any(parts), "not": not parts[0]}[node.operator]
+
+    @fuzz
+    @given(joined([*words, *(f" {word} " for word in words), " AND ", " OR ", " NOT ", *'()"“”„* ']))
+    def check(query):
+        try:
+            node = parse(query)
+        except Refused:
+            assert len(terms(query)) > 100
+            return
+        meant = {seq for seq, text in enumerate(texts, 1) if node and is_true(node, f" {' '.join(terms(text))} ")}
+        assert {hit.seq for hit in store.answer(Search(query, 100))} == meant
+        for text in (*texts, query) if node else ():
+            edges = [edge for span in highlights(node, text) for edge in span]
+            assert edges == sorted(set(edges))
+
+    with closing(Store(tmp_path / "views.duckdb", log)) as store:
+        store.advance()
+        check()
+
+
+_TIMES = ["2h", "in ", "tomorrow", "friday", "2027-02-30", "0001-01-01", "9999-12-31", "T23:59", "+99:99", "-23:59"]
+_TIMES += ["1e999", "9" * 30, "٣", "²", "EST", "nan", "inf", "pm", "h", "m", ".", ":", "/", " ", " ", "1", "12"]
+_REPLIES = joined(
+    [
+        *("TASK_DONE", "TASK_SKIP", "TASK_FAIL", "\nTASK_DONE T-1", "\nTASK_DEFER_UNTIL T-1 ", "LINEAR_SHIP"),
+        *(" T-1", " t-1", " T-12", "**", "`", "```", "~~~", "> ", "- ", "    ", "\t", "\n", "\n", "\r", ":"),
+    ]
+)
+
+
+@fuzz
+@example("", f"2h{'9' * 30}")
+@given(_REPLIES, joined(_TIMES, most=6))
+def test_a_control_word_counts_only_at_the_start_of_a_line_that_is_not_quoted(reply, time):
+    lines = reply.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    for said in words_in(reply, "T-1", None, NOON, UTC):
+        assert any(line.lstrip(" *_`").startswith(said.word) for line in lines)
+    assert control_words_in("\n".join(f"> {line}" for line in lines), "T-1", "TASK_") == []
+    assert control_words_in(f"{'~' * 300}\n{reply}", "T-1", "TASK_") == []
+    deferred = words_in(f"TASK_DEFER_UNTIL T-1 {time}\n{reply}", "T-1", None, NOON, UTC)[0]
+    assert deferred.word == "TASK_DEFER_UNTIL"
+    assert deferred.until is None or 1969 <= deferred.until.year <= 2200
+
+
+@pytest.mark.parametrize("parser", [Claude, Codex, OpenCode])
+def test_whatever_an_agent_cli_prints_its_run_can_be_recorded(parser, shared, log, tmp_path):
+    def read(pattern):
+        files = sorted((shared / "cases/streams").glob(pattern))
+        return [[json.loads(line) for line in file.read_bytes().splitlines()] for file in files]
+
+    streams = [lines for lines in read(f"{parser.backend}-*.jsonl") if "payload" not in lines[0]]
+    sessions = read(f"{parser.backend}-*.rollout-excerpt.jsonl") or [[]]
+    (session_file := tmp_path / "sessions/1/2/3/rollout-1-thread.jsonl").parent.mkdir(parents=True)
+    source, asked = inspect.getsource(parser), request(tmp_path, env={"CODEX_HOME": str(tmp_path)})
+
+    def printed(lines):
+        return "".join(f"{json.dumps(line)}\n" for line in lines).encode()
+
+    def near(documents):
+        return altered(st.sampled_from(documents), lambda key: f'"{key}"' in source or key.endswith(("_hour", "_day")))
+
+    @fuzz
+    @given(near(streams), near(sessions), st.binary(max_size=20), st.integers(1, 5000))
+    def check(lines, session, noise, size):
+        def report(step):
+            encode(step) if isinstance(step, Delta) else log.append(Append([step], "test"))
+
+        session_file.write_bytes(printed(session))
+        transcript = parser(asked, report, Halt())
+        stream = noise + b'\n{"type": "thread.started", "thread_id": "thread"}\n' + printed(lines)
+        for start in range(0, len(stream), size):
+            transcript.feed(stream[start : start + size])
+        transcript.conclude()
+        usage, reply = transcript.usage, Text.of(transcript.result.reply if transcript.result else "")
+        finished = RunFinished(agent="ada", run="r1", outcome="ok", usage=usage, model=transcript.model, reply=reply)
+        assert log.append(Append([finished], "test"))[0].event.usage == usage
+        assert min(usage.tokens or 0, usage.cost_usd or 0) >= 0  # or it would lift a cap
+        store.advance()
+
+    with closing(Store(tmp_path / "views.duckdb", log)) as store:
+        check()
+
+
+def test_whatever_telegram_sends_is_taken_or_passed_over_without_a_fault(fleetlog):
+    with BotApi() as telegram:
+        fleetlog.command_agent("ada", "true", thread_id=11)
+        telegram.connect(fleetlog)
+        telegram.getFile = lambda token, file_id: {"file_path": "documents/file0"}
+        file, link = telegram.upload(b"x", file_name="a.txt"), {"type": "text_link", "offset": 0, "length": 2}
+        telegram.write("Hi @ada", 11, entities=[link | {"url": "https://example.com"}], reply_to=telegram.write("Hi"))
+        telegram.write(thread=11, caption="See", document=file, photo=[file], media_group_id="1")
+        telegram.write("In private", chat=OWNER, date=1_700_000_000)
+        telegram.write(sticker={"emoji": "x"}, sender_chat={"id": GROUP})
+        telegram.write(migrate_to_chat_id=GROUP - 1)
+        for data in ("stop:ada:1", "approve:A-1"):
+            tap = {"id": "1", "from": {"id": OWNER}, "message": {"message_id": 1, "chat": {"id": GROUP}}, "data": data}
+            telegram.deliver(callback_query=tap)
+        commands = ["/why ", "/search ", "/model ", "/todo_add ", "/allow-dir ", "/bgsub ", "/plan ", "/stop", "/new"]
+        arguments = joined(["@ada ", "@fleet_bot", "T-", "W-", "r", "1", "9" * 30, "²", "~", "/", " ", "join "], 4)
+        typed = st.builds(str.__add__, st.sampled_from(commands), arguments)
+        command = telegram.write("/help", 11)
+        updates = altered(st.sampled_from(telegram.updates[TOKEN])) | typed.map(
+            lambda text: {"update_id": 1, "message": command | {"text": text}}
+        )
+        numbers, bot = count(10_000), Bot(SHARED_BOT, TOKEN, telegram.url)
+
+        @fuzz
+        @given(updates)
+        def check(raw):
+            if isinstance(sent := raw.get("message"), dict) and sent.get("message_id") in range(100, 200):
+                sent["message_id"] = next(numbers)  # or it would be known as a repeat
+            read = read_updates([json.loads(json.dumps(raw))])
+            assert len(read) == isinstance(raw.get("update_id"), int)
+            if read:
+                Intake(caller, bot, {SHARED_BOT: bot}, Outbox(), lambda: False, follow, Login()).take(read)
+
+        def follow(old, new):
+            assert -(2**63) <= new < 2**63  # fleet.toml takes no other
+
+        with fleetlog.caller() as caller:
+            check()
+    assert fleetlog.json("memory", "stats")["messages"]
