@@ -44,7 +44,7 @@ def test_a_fleet_works_on_through_steps_of_its_clock(fleetlog, step):
             for offset_s in (-2 * HOUR_S, 0, 2 * HOUR_S, -30, 400 * 24 * HOUR_S, 0):
                 step(offset_s)
                 time.sleep(2)
-                load.goes_on()
+                load.goes_on(timeout=150)  # an actor that waits looks at the clock once a minute
         times = [record.time for record in records(fleetlog)]
         assert times == sorted(times)
         assert (times[-1] - times[0]).days == 400
