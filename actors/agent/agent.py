@@ -70,7 +70,7 @@ class Agent:
         waiting += [job for job in inbox.jobs.values() if not job.run]
         for work in waiting:
             consumer.handle(work.seq, partial(self._start, work), partial(self._give_up, work, "crash"))
-        if since := consumer.control.stopping_since:
+        if since := consumer.stopping_since:
             return self._drain(since + fleet.drain - consumer.now(), patience)
         if inbox.work:
             return patience

@@ -1,7 +1,7 @@
 """The loop that every actor is: read after my position, decide, append. It knows nothing of Ray."""
 
 from collections.abc import Callable, Sequence
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from threading import RLock, Thread
 from typing import Protocol
 
@@ -48,6 +48,15 @@ class Consumer:
         self.folds = Folds(log)
         self.setup = self.folds.add(Setup())
         self.control = self.folds.add(Control())
+        self._stop_seen = datetime.max.replace(tzinfo=UTC)
+
+    @property
+    def stopping_since(self) -> datetime | None:
+        """By this actor's clock. The log's time never goes back, so it is ahead of a clock that was put back."""
+        if since := self.control.stopping_since:
+            self._stop_seen = min(self._stop_seen, self.now())
+            return min(since, self._stop_seen)
+        return None
 
     def run(self, act: Act) -> None:
         while (patience := self.step(act)) is not None:

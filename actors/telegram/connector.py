@@ -75,7 +75,7 @@ class Connector:
         """Answers that the drain lets finish are still sent."""
         self._stopping.set()
         now = self._consumer.now()
-        since = self._consumer.control.stopping_since or now
+        since = self._consumer.stopping_since or now
         if is_running and now < since + self._consumer.setup.settings.fleet.drain:
             self._last_open = now
             return _BUSY

@@ -6,6 +6,7 @@ from fleetlog.actors.operations.knowledge import find
 from fleetlog.actors.operations.notes import overwrite_note
 from fleetlog.events.errors import Refused
 from tests.support.bot_api import BotApi
+from tests.support.live import date_ahead
 from tests.support.model_server import KEY
 
 
@@ -37,12 +38,14 @@ def test_each_fault_is_named_with_its_fix(fleetlog, models):
     fleetlog.set("agents.ed.command", "no-such-program")
     with BotApi() as telegram:
         telegram.connect(fleetlog)
+        date_ahead(fleetlog)
         add_secret(fleetlog.instance, "ADA_TELEGRAM_TOKEN", "1:not-a-known-token")
         fleetlog.instance.env_file.chmod(0o644)
         apsw.Connection(str(fleetlog.instance.log_file)).execute("update events set time = time - 1 where seq = 1")
         faults = faults_of(fleetlog.json("doctor", exit=1))
     fixes = {
         "settings": "chmod 600",
+        "clock": "this clock has not reached",
         "chain": "Event 1 was altered",
         "ada: claude": "claude auth login",
         "bo: api": 'Did you mean "qwen3:8b"',

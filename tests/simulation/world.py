@@ -10,7 +10,7 @@ from random import Random
 from fleetlog.actors.agent.runners.protocol import Result
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.recorder import Recorder
-from fleetlog.actors.operations import budget, messages, schedule, tasks
+from fleetlog.actors.operations import budget, schedule, stopping, tasks
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.task_specs import Draft
 from fleetlog.events.errors import Refused
@@ -180,7 +180,7 @@ class World:
         schedule.set_paused(self.caller, self.random.random() < 0.3)
 
     def _stop(self):
-        messages.stop_work(self.caller, self.random.choice(AGENTS))
+        stopping.stop_work(self.caller, self.random.choice(AGENTS))
 
     def model(self, life, request, report, halt):
         usage = Usage(output_tokens=100, cost_usd=self.random.choice([0.05, 0.1, 0.4]))

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from datetime import timedelta
 
 import psutil
 
@@ -9,7 +10,9 @@ from fleetlog.actors.host.processes import is_alive, marked
 from fleetlog.actors.instance.folder import FLEET_MARK
 from fleetlog.actors.instance.roll import read_roll
 from fleetlog.actors.operations.messages import Letter, send_message
-from fleetlog.events.log.protocol import Selection, scan, string
+from fleetlog.events.control import FleetResumed
+from fleetlog.events.log.file import LogFile, utc_now
+from fleetlog.events.log.protocol import Append, Selection, scan, string
 from tests.support.terminal import eventually
 
 # Runs the last line of its prompt as Python, so each test says in its message what the agent does.
@@ -79,3 +82,9 @@ def kill(fleetlog, name):
 
 def fleet_processes(fleetlog):
     return [process for process in marked({FLEET_MARK: fleetlog.instance.id}) if is_alive(process)]
+
+
+def date_ahead(fleetlog):
+    """As if the clock had been a day fast, and was then put right."""
+    with LogFile(fleetlog.instance.log_file, clock=lambda: utc_now() + timedelta(days=1)) as log:
+        log.append(Append([FleetResumed()], "operator"))

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from datetime import timedelta
 from functools import partial
 
 from fleetlog.actors.fleet.doctor import agents
@@ -20,12 +21,14 @@ from fleetlog.actors.operations.views import glance
 from fleetlog.actors.telegram.api import Bot
 from fleetlog.actors.twodo import api as twodo
 from fleetlog.events.errors import Refused
+from fleetlog.events.log.protocol import record_at
 from fleetlog.events.log.verify import verify
 from fleetlog.events.rules.models import chain_for
 from fleetlog.projections.runs import Activity
 
 _LOW_DISK_BYTES = 2**30
 _LONG_LAG = 10_000
+_CLOCK_SLACK = timedelta(minutes=5)
 
 
 def examine(caller: Caller) -> Iterator[Finding]:
@@ -37,7 +40,7 @@ def examine(caller: Caller) -> Iterator[Finding]:
 
 def _checks(caller: Caller) -> Iterator[tuple[str, Check]]:
     settings = caller.settings
-    for each in (_settings, _disk, _chain, _views, _vault):
+    for each in (_settings, _disk, _clock, _chain, _views, _vault):
         yield each.__name__.lstrip("_"), partial(each, caller)
     for name, own in settings.agents.items():
         if own.node:  # its programs are on another machine
@@ -79,6 +82,17 @@ def _disk(caller: Caller) -> str:
         if left < _LOW_DISK_BYTES:
             raise Refused(f"The disk of {place} has {left // 2**20:,} MiB left. Free some space.")
     return f"{min(free.values()) / 2**30:,.0f} GiB are free."
+
+
+def _clock(caller: Caller) -> str:
+    last = record_at(caller.log, caller.log.head())
+    if last and last.time > caller.now() + _CLOCK_SLACK:
+        raise Refused(
+            f"The log's last event is dated {last.time:%F %R} UTC, which this clock has not reached. If the clock is"
+            " wrong, set it. If it was wrong before, new events bear that time, and count as today's for daily caps,"
+            " until it comes; a backup from before has none of them."
+        )
+    return "It is not behind the log."
 
 
 def _chain(caller: Caller) -> str:

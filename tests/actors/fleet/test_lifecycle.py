@@ -5,7 +5,18 @@ import sys
 
 import pytest
 
-from tests.support.live import OBEDIENT, ask, closing, fleet_processes, is_gone, pid_of, said, send, wait_for
+from tests.support.live import (
+    OBEDIENT,
+    ask,
+    closing,
+    date_ahead,
+    fleet_processes,
+    is_gone,
+    pid_of,
+    said,
+    send,
+    wait_for,
+)
 from tests.support.programs import program
 from tests.support.terminal import FLEETLOG, Terminal, eventually
 
@@ -33,8 +44,11 @@ def test_a_signal_lets_the_run_finish_starts_no_other_and_leaves_nothing(fleetlo
     assert nothing_is_left(fleetlog)
 
 
-def test_a_run_that_outlasts_the_drain_goes_on_after_the_next_up(fleetlog):
+@pytest.mark.parametrize("clock_was_ahead", [False, True])
+def test_a_run_that_outlasts_the_drain_goes_on_after_the_next_up(fleetlog, clock_was_ahead):
     fleetlog.script_agent("ada", OBEDIENT)
+    if clock_was_ahead:
+        date_ahead(fleetlog)
     fleetlog("config", "set", "fleet.drain", "1s")
     seq = send(fleetlog, "ada", "print('again') if 'Before you' + ' begin' in prompt else time.sleep(600)")
     fleetlog("up", "--detach")
