@@ -148,7 +148,7 @@ class MemorySettings(Section, frozen=True, kw_only=True):
 class FleetSettings(Section, frozen=True, kw_only=True):
     sleep_after: Duration = Duration(minutes=30)
     drain: Duration = Duration(seconds=20)
-    warm_agents: Annotated[int, Meta(ge=0)] = 8
+    warm_agents: Annotated[int, Meta(ge=0)] = 4
     hops: Annotated[int, Meta(ge=0, le=100)] = 4
     checkup: Duration = Duration(hours=24)
 

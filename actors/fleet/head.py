@@ -35,6 +35,7 @@ from fleetlog.events.rules.setup import Setup
 from fleetlog.events.tasks import SCRIPTS
 
 _TICK_S = 0.2
+_LOOK_AROUND_S = 1
 _VAULT_S = 2
 
 
@@ -63,7 +64,7 @@ def lead(instance: Instance) -> int:
 
     Thread(target=_watch_vault, args=(instance,), daemon=True).start()
     Thread(target=check_daily, args=(instance, environ), daemon=True).start()
-    known = set(setup.settings.agents)
+    known, seen, looked = set(setup.settings.agents), 0, 0.0
     while not (control.stopping_since and keepers.finished):
         # The supervisor holds the other end of this pipe, and never writes to it.
         if select.select([sys.stdin], [], [], _TICK_S)[0]:
@@ -71,6 +72,9 @@ def lead(instance: Instance) -> int:
             end_marked({FLEET_MARK: instance.id})
             shutil.rmtree(instance.runtime, ignore_errors=True)
             return 1
+        if (head := log.head()) == seen and time.monotonic() < looked + _LOOK_AROUND_S:
+            continue
+        seen, looked = head, time.monotonic()
         if not all(map(is_alive, vitals)):
             structlog.get_logger().error("Ray has died")
             return 1
@@ -119,7 +123,7 @@ def _configured(caller: Caller) -> list[str]:
 
 
 def _warm_agents(log: LogFile, setup: Setup) -> list[str]:
-    """Those that start with the fleet, the most recently active first. An actor costs 50 MiB, so the rest sleep."""
+    """Those that start with the fleet, the most recently active first. An actor costs 30 MiB, so the rest sleep."""
 
     def last_active(agent: str) -> float:
         time = fold(log, Inbox(agent)).last_active

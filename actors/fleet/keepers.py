@@ -15,7 +15,6 @@ from fleetlog.actors.instance.roll import Roll, write_roll
 from fleetlog.actors.runtime import cluster
 from fleetlog.actors.runtime.backoff import Backoff
 from fleetlog.actors.runtime.cluster import Actor
-from fleetlog.actors.runtime.consumer import LONGEST_WAIT
 from fleetlog.actors.runtime.log_actor import LogActor
 from fleetlog.actors.runtime.remote_log import RemoteLog
 from fleetlog.events.event import agent_stream
@@ -24,6 +23,8 @@ from fleetlog.events.rules.control import Control
 from fleetlog.events.rules.inbox import Inbox
 from fleetlog.events.rules.setup import Setup
 from fleetlog.events.tasks import SCRIPTS
+
+_SLEEP_S = 3600  # only an event wakes an agent, so this wait needs no clock
 
 
 class Keepers:
@@ -130,7 +131,7 @@ class Keepers:
                 return True
             if agent != SCRIPTS and agent not in setup.settings.agents:
                 break
-            folds.take(log.wait(folds.unseen(), LONGEST_WAIT.total_seconds()))
+            folds.take(log.wait(folds.unseen(), _SLEEP_S))
         return False
 
     def _note(self, name: str, pid: int | None, node: Node | None = None) -> None:

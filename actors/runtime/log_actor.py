@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import pickle
 import socket
 from collections import defaultdict
 from collections.abc import Sequence
@@ -44,6 +45,11 @@ class LogActor:
 
     async def pid(self) -> int:
         return os.getpid()
+
+    async def packed(self, call: bytes) -> bytes:
+        """Calls any method below. Ray passes bytes as they are, and is slow to pack anything else."""
+        method, arguments = pickle.loads(call)
+        return pickle.dumps(await getattr(self, method)(*arguments))
 
     async def run(self) -> None:
         """Serve the two sockets, and look each second for what no ring told of."""

@@ -1,5 +1,6 @@
 """The log as an actor reaches it. Calls outlast a restart of the log actor, and a full disk."""
 
+import pickle
 import time
 from collections.abc import Sequence
 from itertools import count
@@ -58,7 +59,7 @@ class RemoteLog:
         return body
 
     def save_snapshot(self, name: str, body: bytes) -> None:
-        self._actor.tell("save_snapshot", name, body)
+        self._tell("save_snapshot", name, body)
 
     def begin_run(self, agent: str, append: Append) -> Briefing:
         briefing: Briefing = self._call("begin_run", agent, self._keyed(append))
@@ -70,13 +71,16 @@ class RemoteLog:
             return replace(briefing, problem=str(refusal))
 
     def relay(self, delta: Delta) -> None:
-        self._actor.tell("relay", delta, secret_providers.revealed)
+        self._tell("relay", delta, secret_providers.revealed)
+
+    def _tell(self, method: str, *arguments: object) -> None:
+        self._actor.tell("packed", pickle.dumps((method, arguments)))
 
     def _call(self, method: str, *arguments: object) -> Any:
         warned = False
         while True:
             try:
-                return self._actor.call(method, *arguments)
+                return pickle.loads(self._actor.call("packed", pickle.dumps((method, arguments))))
             except ActorDied:
                 time.sleep(0.1)
             except StorageFailed as failure:

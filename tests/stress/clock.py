@@ -37,6 +37,8 @@ def step(fleetlog, tmp_path):
 
 def test_a_fleet_works_on_through_steps_of_its_clock(fleetlog, step):
     load = Load(fleetlog)
+    # Each process sees a step up to a second late. A claim that only its agent saw lapse stands for its whole lease.
+    fleetlog.set("heartbeat.lease", "30s")
     with leaving_no_process():
         fleetlog("up", "--detach")
         with load.flowing():
