@@ -34,6 +34,7 @@ class Keepers:
         self._head, self._began = cluster.this_node(), time.monotonic()
         self._roll = roll
         self._roll_lock = Lock()
+        self._reading = Lock()  # fifty threads that each read the settings' history at once would take 100 MiB
         self._awaited: set[str] | None = None
         self._log = Actor(LogActor, instance, environ, comes_back=True)
         self._threads: dict[str, Thread] = {}
@@ -125,7 +126,8 @@ class Keepers:
         """False when no work can come: the fleet is stopping, or the agent was removed."""
         log = RemoteLog(self._log)
         folds = Folds(log)
-        setup, control, inbox = folds.add(Setup()), folds.add(Control()), folds.add(Inbox(agent))
+        with self._reading:
+            setup, control, inbox = folds.add(Setup()), folds.add(Control()), folds.add(Inbox(agent))
         while not control.stopping_since:
             if inbox.work:
                 return True

@@ -13,11 +13,12 @@ import psutil
 from fleetlog.actors.host.processes import adopt_orphans, end_children
 from fleetlog.actors.runtime import cluster
 
-CALLS = 2000
+CALLS, PAUSE_S, WATCH_S = 2000, 0.05, 30
 
 
 def measured(function):
-    return float(subprocess.check_output([sys.executable, "-m", function.__module__, function.__name__]))
+    said = subprocess.run([sys.executable, "-m", __name__, function.__name__], capture_output=True, check=True).stdout
+    return [float(figure) for figure in said.splitlines()[-1].split()]
 
 
 def memory_of(processes):
@@ -25,21 +26,39 @@ def memory_of(processes):
     return sum(process.memory_full_info().pss for process in processes) / 2**20
 
 
-def round_trip(folder):
+def at_rest(process):
+    """The memory and the share of a core that it and its descendants take."""
+
+    def cpu():
+        return sum(sum(each.cpu_times()[:2]) for each in processes)
+
+    time.sleep(10)
+    processes = [process, *process.children(recursive=True)]
+    before = cpu()
+    time.sleep(WATCH_S)
+    share = (cpu() - before) / WATCH_S
+    return memory_of(processes), share
+
+
+def round_trips(folder):
+    """Of calls that follow each other, and of calls that each come after a pause, as messages do."""
+
     class Echo:
         def ping(self):
             pass
 
-    cluster.start(folder)
-    actor, trips = cluster.Actor(Echo), []
-    for _ in range(CALLS):
+    def trip(pause_s):
+        time.sleep(pause_s)
         began = time.perf_counter()
         actor.call("ping")
-        trips.append(time.perf_counter() - began)
-    return median(trips)
+        return time.perf_counter() - began
+
+    cluster.start(folder)
+    actor = cluster.Actor(Echo)
+    return median(map(trip, [0] * CALLS)), median(map(trip, [PAUSE_S] * 100))
 
 
-def stock_memory(folder):
+def stock_ray(folder):
     """With no dashboard and no actor, and with nothing changed but what keeps it on loopback."""
     cluster.keep_private(folder)
     import ray
@@ -53,13 +72,12 @@ def stock_memory(folder):
         _node_ip_address="127.0.0.1",
         _temp_dir=str(folder),
     )
-    time.sleep(10)
-    return memory_of([(own := psutil.Process()), *own.children(recursive=True)])
+    return at_rest(psutil.Process())
 
 
 if __name__ == "__main__":
     adopt_orphans()
     with tempfile.TemporaryDirectory(dir="/tmp") as short:
-        print(globals()[sys.argv[1]](Path(short)), flush=True)
+        print(*globals()[sys.argv[1]](Path(short)), flush=True)
         end_children(spare=lambda _: False)
     os._exit(0)

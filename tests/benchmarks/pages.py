@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from datetime import timedelta
 from statistics import median
 
-from tests.benchmarks.bare_ray import measured, round_trip
+from tests.benchmarks.bare_ray import measured, round_trips
 from tests.support.backlog import AGENTS, EVENTS_A_TURN, with_backlog
 from tests.support.browser import DESKTOP, chromium, sign_in_link, tab, visit
 from tests.support.live import closing, send
@@ -38,7 +38,7 @@ def measure(bench):
         tabs = [stack.enter_context(tab(browser, sign_in_link(each), **DESKTOP)) for each in fleets]
         yield from openings(fleets, tabs)
         delay = chunk_delay(fleets[1], models, tabs[1])
-    trip = measured(round_trip)
+    trip, _ = measured(round_trips)
     yield f"a chunk: p50 {delay * 1000:.1f} ms, a Ray round trip {trip * 1000:.2f} ms, ratio {delay / trip:.1f}"
 
 

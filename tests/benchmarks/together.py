@@ -19,15 +19,14 @@ from fleetlog.events.text import Text
 from tests.benchmarks.bench import in_turns
 from tests.benchmarks.corpus import texts
 
-ACTORS, ROUNDS, APPENDS = 32, 5, 3200
+ACTORS, ROUNDS, APPENDS = 32, 5, 1600
 
 
 def measure(bench):
     for size in bench.sizes:
         with bench.fleet(size) as fleetlog:
-            alone, together = map(
-                float, subprocess.check_output([sys.executable, "-m", __name__, fleetlog.root]).split()[-2:]
-            )
+            done = subprocess.run([sys.executable, "-m", __name__, fleetlog.root], capture_output=True, check=True)
+        alone, together = map(float, done.stdout.split()[-2:])
         yield f"{size:,} events: {ACTORS} actors {together:,.0f}/s, one {alone:,.0f}/s, ratio {together / alone:.2f}"
 
 

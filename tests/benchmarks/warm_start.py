@@ -6,11 +6,11 @@ from statistics import median, quantiles
 from fleetlog.actors.operations.messages import Letter, send_message
 from fleetlog.actors.operations.watch import Watch
 from fleetlog.events.log.protocol import string
-from tests.benchmarks.bare_ray import measured, round_trip
+from tests.benchmarks.bare_ray import PAUSE_S, measured, round_trips
 from tests.support.live import records, send
 from tests.support.terminal import eventually
 
-MESSAGES, PAUSE_S, BUSY = 200, 0.05, 20
+MESSAGES, BUSY = 200, 20
 # As a model's answer does, it mostly waits, and says a few words each half second.
 STREAMING = ("sh", "-c", "while sleep 0.5; do echo A few more words; done")
 
@@ -24,12 +24,13 @@ def measure(bench):
             alone = delays(fleetlog)
             keep_busy(fleetlog)
             among = delays(fleetlog)
-        trip = measured(round_trip)
+        trip, after_a_pause = measured(round_trips)
+        yield f"a Ray round trip {trip * 1000:.2f} ms, and after a pause {after_a_pause * 1000:.2f} ms"
         for name, found in (("alone", alone), (f"{BUSY} agents busy", among)):
             p50, p99 = median(found), quantiles(found, n=100)[-1]
             yield (
                 f"{size:,} events, {name}: p50 {p50 * 1000:.1f} ms, p99 {p99 * 1000:.1f} ms,"
-                f" a Ray round trip {trip * 1000:.2f} ms, ratios {p50 / trip:.1f} and {p99 / trip:.1f}"
+                f" ratios {p50 / trip:.1f} and {p99 / trip:.1f}"
             )
 
 
