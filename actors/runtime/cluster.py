@@ -233,6 +233,7 @@ def _lighten_raylet() -> None:
 
 
 def _work() -> None:
+    gc.set_threshold(_COLLECT_AFTER_OBJECTS // 10)  # or a busy actor would hold 10 MiB of garbage
     sys.argv = [argument for argument in sys.argv if not argument.startswith("--language=")]
     runpy.run_module("ray._private.workers.default_worker", run_name="__main__")
 
