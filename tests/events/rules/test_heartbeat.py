@@ -5,6 +5,7 @@ import pytest
 from fleetlog.events.control import FleetPaused, FleetResumed, FleetStarted
 from fleetlog.events.rules import polls
 from fleetlog.events.settings import AgentSettings, Backend, BudgetSettings
+from fleetlog.events.tasks import TEAM_LIST
 from tests.support.given import HOUR, MINUTE, NOON
 from tests.support.world import World, of_type
 
@@ -41,6 +42,13 @@ def test_three_slots_go_to_the_oldest_attempts():
     for job in first:
         world.finish(job)
     assert [job.agent for job in world.serve()] == list("dea")
+
+
+def test_an_agent_on_a_node_takes_only_the_tasks_of_its_own_list():
+    world = World({"ada": AgentSettings(node="gpu", jobs=2)})
+    world.add(TEAM_LIST)
+    own = world.add("ada")
+    assert [job.task for job in world.serve()] == [own]
 
 
 @pytest.mark.parametrize(("priority", "minutes"), [("high", [10, 30]), ("low", [60, 360])])
