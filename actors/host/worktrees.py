@@ -1,5 +1,6 @@
 """A worktree and a branch for each issue or task, so that two runs never commit each other's files."""
 
+import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -35,9 +36,19 @@ class Workspace(Struct, frozen=True):
             if (self.folder / ".git").exists():
                 with suppress(Refused):
                     git(repository, "worktree", "remove", "--force", "--force", str(self.folder))
-            git(repository, "worktree", "prune")
+            self._prune(repository)
             start = (self.branch,) if self.tip() else ("--no-track", "-b", self.branch, self.base)
             git(repository, "worktree", "add", "--quiet", str(self.folder), *start)
+
+    def _prune(self, repository: Path) -> None:
+        """`git worktree prune` would forget the operator's worktrees too, such as one on a disk that is not mounted."""
+        for entry in (repository / git(repository, "rev-parse", "--git-path", "worktrees")).glob("*"):
+            with suppress(OSError):
+                link = (entry / os.fsdecode((entry / "gitdir").read_bytes().strip())).resolve()
+                # By its branch, it is found after the instance has moved.
+                has_branch = os.fsdecode((entry / "HEAD").read_bytes()) == f"ref: refs/heads/{self.branch}\n"
+                if (has_branch or link.parent == self.folder.resolve()) and not link.exists():
+                    shutil.rmtree(entry)
 
     def _git_path(self, name: str) -> str:
         return git(self.folder, "rev-parse", "--git-path", name)
@@ -90,7 +101,7 @@ class Workspace(Struct, frozen=True):
             if stray := git(self.folder, "rev-list", "-1", "HEAD", "--not", "--branches", "--remotes"):
                 git(repository, "branch", "--force", f"{self.branch}-{stray[:8]}", stray)
             shutil.rmtree(self.folder)
-            git(repository, "worktree", "prune")
+            self._prune(repository)
             if self.tip() and not self.has_commits_beyond(self.base, "--remotes"):
                 delete_branch(repository, self.branch)
 
@@ -117,7 +128,7 @@ class Workspace(Struct, frozen=True):
         """With whatever was not committed."""
         with self.turn() as repository:
             shutil.rmtree(self.folder, ignore_errors=True)
-            git(repository, "worktree", "prune")
+            self._prune(repository)
             if self.tip() and not keeps_branch:
                 delete_branch(repository, self.branch)
 

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from msgspec.structs import replace
@@ -46,3 +47,22 @@ def test_the_config_stays_the_file_that_an_open_sandbox_guards(workspace):
             each.prepare({})
             each.discard()
             assert (each.tip(), os.fstat(held.fileno()).st_ino) == (None, config.stat().st_ino)
+
+
+def test_the_operators_worktree_on_a_disk_that_is_away_is_not_forgotten(workspace, tmp_path):
+    git(workspace.repository, "worktree", "add", str(tmp_path / "disk/mine"))
+    (tmp_path / "disk").rename(tmp_path / "away")
+    workspace.remove()
+    workspace.prepare({})
+    git(workspace.folder, "checkout", "--detach")
+    workspace.discard()
+    (tmp_path / "away").rename(tmp_path / "disk")
+    assert git(tmp_path / "disk/mine", "branch", "--show-current") == "mine"
+    assert "OPS-1" not in git(workspace.repository, "worktree", "list")
+
+
+def test_work_goes_on_where_the_instance_was_restored_to(workspace, tmp_path):
+    git(workspace.folder, *COMMIT, "Half done")
+    shutil.rmtree(workspace.folder.parent)
+    (moved := replace(workspace, folder=tmp_path / "restored/OPS-1")).prepare({})
+    assert git(moved.folder, "log", "-1", "--format=%s") == "Half done"
