@@ -23,6 +23,7 @@ Key = tuple[str, ...]
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
 _RESERVED_AGENT = "shared"  # agents/shared/ holds the team's prompt files
 _MAY_BE_ZERO = {"drain", "window", "rest"}
+_ONE_MACHINES_ZONES = {"localtime", "posixrules", "posix", "right"}
 
 
 class BadSetting(Exception):
@@ -221,10 +222,11 @@ def _range_of(kind: inspect.IntType | inspect.FloatType) -> str:
 
 
 def _zone(typed: str) -> str:
-    try:
-        return ZoneInfo(typed).key
-    except (KeyError, ValueError, OSError):
-        zones = {zone.lower(): zone for zone in available_timezones()}
+    """The log must read the same on a node and after a restore, so names that only this machine has are refused."""
+    with suppress(KeyError, ValueError, OSError):
+        if typed.partition("/")[0] not in _ONE_MACHINES_ZONES:
+            return ZoneInfo(typed).key
+    zones = {zone.lower(): zone for zone in available_timezones() - _ONE_MACHINES_ZONES}
     if found := zones.get(typed.strip().lower().replace(" ", "_")):
         return found
     cities = {zone.rpartition("/")[2]: spelled for zone, spelled in zones.items()}

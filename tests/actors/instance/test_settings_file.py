@@ -65,6 +65,8 @@ def test_a_file_as_people_type_it_reads_as_the_clean_one(read, clean, typed):
             'line 1: timezone is "Toronot", which is no time zone. Did you mean "America/Tor',
         ),
         ("America/New_York", "../../etc/passwd", "no time zone"),
+        ("America/New_York", "localtime", "no time zone"),
+        ("America/New_York", "right/Europe/Paris", 'Did you mean "Europe/Paris"?'),
         ("agents.ada", 'agents."../up"', "line 7: agents.../up is not a usable name"),
         ('= "ada"', '= "bo"', 'line 2: default_agent is "bo", which is no agent'),
         ("env.PORT", 'env."A=B"', "not a variable's name"),
@@ -74,7 +76,7 @@ def test_a_file_as_people_type_it_reads_as_the_clean_one(read, clean, typed):
         ("[-100, 7]", "[" * 5000, "too deeply"),
         ("[telegram]", "#" * 2**20, "1 MiB"),
     ],
-    ids=range(17),
+    ids=range(19),
 )
 def test_a_fault_is_told_with_its_line_and_its_fix(read, clean, typed, message):
     with pytest.raises(Refused) as refusal:
