@@ -93,6 +93,7 @@ def show(task: str, output: Format = "text") -> None:
         **{name: ", ".join(getattr(row, name)) for name in ("after", "files", "tags")},
         "failures": row.failures,
         "trouble": row.trouble,
+        "last try": row.last_failure != row.trouble and row.last_failure,
         "cost": row.cost_usd is not None and money(row.cost_usd),
         "money cap": row.max_usd and money(row.max_usd),
         "token cap": row.max_tokens,

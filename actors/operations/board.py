@@ -53,6 +53,7 @@ class TaskRow(Struct, frozen=True, kw_only=True):
     holdup: Holdup | None
     failures: int
     trouble: str | None
+    last_failure: str | None
     cost_usd: float | None  # since it was last completed or reopened
     workflow: str | None
     duty: Duty | None
@@ -103,6 +104,7 @@ def _row(caller: Caller, situation: Situation, task: Task, locks: Locks, now: da
         holdup=holdup(situation, task, locks, now),
         failures=task.failures,
         trouble=string(caller.log, task.trouble) if task.trouble else None,
+        last_failure=string(caller.log, task.last_failure) if task.last_failure else None,
         cost_usd=task.usd,
         workflow=spec.role.workflow if spec.role else None,
         duty=spec.role.duty if spec.role else None,

@@ -40,6 +40,7 @@ class Task(Struct, omit_defaults=True):
     last: Outcome | None = None  # why the run before was cut off
     cut_off: tuple[str, str] | None = None  # that run's agent and id, while the next can go on from it
     trouble: Text | None = None  # why it last failed, or was parked
+    last_failure: Text | None = None
     usd: float | None = None
     tokens: int = 0
 
@@ -67,6 +68,7 @@ class Task(Struct, omit_defaults=True):
             case tasks.TaskFailed(reason=reason, retry_at=retry_at):
                 self._end_claim(stalled=True)
                 self.failures, self.rest_until, self.trouble = self.failures + 1, retry_at, reason
+                self.last_failure = reason
             case tasks.TaskSkipped(next_due=next_due, rest_until=rest_until, stalled=stalled):
                 self._end_claim(stalled)
                 self.due, self.rest_until = next_due or self.due, rest_until
@@ -92,6 +94,7 @@ class Task(Struct, omit_defaults=True):
     def start_afresh(self) -> None:
         self.parked, self.rest_until, self.trouble, self.last, self.usd = False, None, None, None, None
         self.failures, self.stalls, self.tokens, self.lapsed, self.cut_off = 0, 0, 0, (), None
+        self.last_failure = None
 
 
 class Board(Struct):

@@ -8,6 +8,8 @@ import pytest
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import Append
 from fleetlog.events.runs import Prompt, RunFinished, RunStarted, Usage
+from fleetlog.events.tasks import TaskFailed, TaskParked
+from fleetlog.events.text import Text
 
 
 @pytest.fixture
@@ -136,3 +138,16 @@ def test_a_chart_is_drawn_whatever_is_known(board, reading):
     board("budget", "chart")
     assert (board.folder / "budget.png").read_bytes().startswith(b"\x89PNG")
     assert ".png or .svg" in board.refused("budget", "chart", "--out", "budget.gif")
+
+
+def test_a_parked_task_still_says_why_it_last_failed(board):
+    board("task", "add", "Report")
+    failed = TaskFailed(
+        task="T-1", agent="ada", title=Text.of("Report"), reason=Text.of("No printer."), retry_at=datetime.now(UTC)
+    )
+    parked = TaskParked(task="T-1", reason=Text.of("It made no progress."), runs=3, cost_usd=None)
+    with LogFile(board.instance.log_file) as log:
+        log.append(Append([failed, parked], "operator"))
+    assert "trouble   It made no progress.\n  last try  No printer." in board("task", "show", "T-1").stdout
+    board("task", "release", "T-1")
+    assert board.json("task", "show", "T-1")["last_failure"] is None
