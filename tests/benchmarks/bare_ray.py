@@ -1,7 +1,6 @@
-"""Ray by itself, in a process of its own, since it takes over the one that starts it."""
+"""Ray by itself."""
 
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -12,13 +11,13 @@ import psutil
 
 from fleetlog.actors.host.processes import adopt_orphans, end_children
 from fleetlog.actors.runtime import cluster
+from tests.benchmarks.apart import figures_from
 
 CALLS, PAUSE_S, WATCH_S = 2000, 0.05, 30
 
 
 def measured(function):
-    said = subprocess.run([sys.executable, "-m", __name__, function.__name__], capture_output=True, check=True).stdout
-    return [float(figure) for figure in said.splitlines()[-1].split()]
+    return figures_from(__name__, function.__name__)
 
 
 def memory_of(processes):

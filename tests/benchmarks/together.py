@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,7 @@ from fleetlog.actors.runtime.remote_log import RemoteLog
 from fleetlog.events.log.protocol import Append
 from fleetlog.events.runs import TextWritten
 from fleetlog.events.text import Text
+from tests.benchmarks.apart import figures_from
 from tests.benchmarks.bench import in_turns
 from tests.benchmarks.corpus import texts
 
@@ -25,8 +25,7 @@ ACTORS, ROUNDS, APPENDS = 32, 5, 1600
 def measure(bench):
     for size in bench.sizes:
         with bench.fleet(size) as fleetlog:
-            done = subprocess.run([sys.executable, "-m", __name__, fleetlog.root], capture_output=True, check=True)
-        alone, together = map(float, done.stdout.split()[-2:])
+            alone, together = figures_from(__name__, fleetlog.root)
         yield f"{size:,} events: {ACTORS} actors {together:,.0f}/s, one {alone:,.0f}/s, ratio {together / alone:.2f}"
 
 
