@@ -34,7 +34,6 @@ from fleetlog.events.release import RELEASE
 from fleetlog.events.rules.control import Control
 
 _TICK_S = 0.1
-_QUIET_TICK_S = 0.25
 _SWEEP_EVERY_S = 2
 _START_WITHIN_S = 120
 _FIRST_START_TRIES = 3
@@ -129,7 +128,7 @@ class _Supervisor:
         began = swept = time.monotonic()
         ready, dead = False, set[int]()
         while head.poll() is None and not self._signals:
-            self._print_a_line(_QUIET_TICK_S if ready else _TICK_S)
+            self._print_a_line()
             if not ready and (roll := read_roll(self._instance)) and roll.ready:
                 ready = self._was_ready = True
                 self._notifier.say("READY=1")
@@ -160,10 +159,10 @@ class _Supervisor:
             self._record(FleetStopping())
             deadline = time.monotonic() + drain.total_seconds() + _AFTER_DRAIN_S
             while head.poll() is None and self._signals < 2 and time.monotonic() < deadline:
-                self._print_a_line(_TICK_S)
+                self._print_a_line()
 
-    def _print_a_line(self, patience_s: float) -> None:
-        self._lines.settimeout(patience_s)
+    def _print_a_line(self) -> None:
+        self._lines.settimeout(_TICK_S)
         self._notifier.still_alive()
         with suppress(TimeoutError):
             line = self._lines.recv(MAX_LINE_BYTES)
