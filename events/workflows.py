@@ -148,6 +148,10 @@ class WorkflowAwaited(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.aw
     until: datetime
 
 
+class WorkflowLeft(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.left"):
+    """The run that waited for it has ended, so the result goes as a message."""
+
+
 class WorkflowStuck(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.stuck"):
     """Its message is closed, since a task needs a person. It goes on once that task does."""
 

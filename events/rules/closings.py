@@ -21,7 +21,7 @@ from fleetlog.events.rules.workflows import Workflow
 from fleetlog.events.runs import Outcome, RunFinished
 from fleetlog.events.telegram import PostQueued
 from fleetlog.events.text import GAP, Text
-from fleetlog.events.workflows import End, WorkflowEnded, WorkflowStuck
+from fleetlog.events.workflows import End, WorkflowEnded, WorkflowLeft, WorkflowStuck
 
 
 def close(situation: Situation, facts: Facts, name: str, now: datetime) -> list[Event]:
@@ -56,15 +56,16 @@ def stop(situation: Situation, chosen: Callable[[Workflow], bool]) -> list[Event
 
 
 def orphans(situation: Situation, finished: RunFinished) -> list[Event]:
-    """The subagents of a run that was stopped, and those that have no conversation to answer in."""
-
-    def is_orphan(workflow: Workflow) -> bool:
-        parent = workflow.begun.parent
-        return bool(
-            parent and parent.run == finished.run and (finished.outcome == "stopped" or not workflow.begun.message)
-        )
-
-    return stop(situation, is_orphan)
+    """A run's subagents stop if it was stopped, or if they have no conversation to answer in. The others go on."""
+    events: list[Event] = []
+    for workflow in situation.board.workflows.open.values():
+        if not (parent := workflow.begun.parent) or parent.run != finished.run:
+            continue
+        if finished.outcome == "stopped" or not workflow.begun.message:
+            events += _stopped(situation, workflow, STOPPED)
+        elif workflow.awaited:
+            events.append(WorkflowLeft(workflow=workflow.id))
+    return events
 
 
 def _is_stranded(situation: Situation, task: Task) -> bool:

@@ -88,6 +88,8 @@ class Workflow(Struct, omit_defaults=True):
                 self.opened = None
             case workflows.WorkflowAwaited():
                 self.awaited = event.until
+            case workflows.WorkflowLeft():
+                self.awaited = None
             case workflows.WorkflowStuck():
                 self.was_stuck = True
             case WorkflowEnded():

@@ -25,7 +25,7 @@ from fleetlog.events.log.masking import MASK
 from fleetlog.events.log.protocol import Append, string
 from fleetlog.events.log.verify import verify
 from fleetlog.events.oauth import ClientRevoked, EnrollmentSet
-from fleetlog.events.rules import control, jobs, spending
+from fleetlog.events.rules import closings, control, jobs, spending
 from fleetlog.events.rules.clients import Clients
 from fleetlog.events.rules.inbox import Inbox, Job
 from fleetlog.events.rules.outbox import Outbox
@@ -115,6 +115,7 @@ def _make_safe(log: LogFile, earlier_root: str) -> None:
                 finished,
             ]
             ending += jobs.settle(situation, job, finished, (), log.clock()) if job else []
+            ending += closings.orphans(situation, finished)
             folds.decide(ending.copy, OPERATOR, work.started)
     events: list[Event] = [
         FleetRestored(root=earlier_root, held=tuple(item.seq for item in open_items(folds))),

@@ -2,13 +2,17 @@ import pytest
 
 from fleetlog.actors.agent.openings import Openings
 from fleetlog.events.budget import RunReserved
+from fleetlog.events.rules import closings
+from fleetlog.events.rules.facts import Facts
 from fleetlog.events.rules.inbox import Inbox, Job
 from fleetlog.events.rules.setup import Files
+from fleetlog.events.runs import RunFinished
 from fleetlog.events.settings import AgentSettings, Caps
 from fleetlog.events.tasks import Role
 from fleetlog.events.text import Text
-from fleetlog.events.workflows import Parent, WorkflowBegun
-from tests.support.world import World
+from fleetlog.events.workflows import Parent, WorkflowAwaited, WorkflowBegun
+from tests.support.given import HOUR, message
+from tests.support.world import World, of_type
 
 
 def delegate(world, task, **begun):
@@ -46,3 +50,16 @@ def test_a_subagent_is_held_to_its_parents_mode(own, parents, mode):
     delegate(world, None, mode=parents)
     [job] = world.serve()
     assert Openings(None, world.situation, Files(), Inbox("ada")).mode(Job(world.seq, job)) == mode
+
+
+@pytest.mark.parametrize(
+    ("run", "outcome", "sent"), [("r2", "crash", []), ("r1", "crash", ["Found."]), ("r1", "interrupted", ["Found."])]
+)
+def test_a_result_comes_as_a_message_if_the_run_that_waited_for_it_has_ended(run, outcome, sent):
+    world = World()
+    task = delegate(world, None, message=message("Look"))
+    world(WorkflowAwaited(workflow="W-1", until=world.now + HOUR))
+    world(*closings.orphans(world.situation, RunFinished(agent="ada", run=run, outcome=outcome)))
+    world(*world.ending(task).complete(Text.of("Found.")))
+    events = closings.close(world.situation, Facts(), "W-1", world.now)
+    assert [event.text.said for event in of_type(events, "message.received")] == sent
