@@ -55,7 +55,7 @@ def report(
         cells = ((name, *astuple(row)) for name, rows in tables.items() for row in rows)
         print_csv(("by", *ReportRow.__struct_fields__), cells)
     elif not any(tables.values()):
-        note("No run has ended in that time.")
+        note(f"No run{' on a Linear issue' if by == 'issue' else ''} has ended in that time.")
     else:
         for name, rows in tables.items():
             if rows:
