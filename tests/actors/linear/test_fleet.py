@@ -116,6 +116,7 @@ def test_an_issue_waits_for_the_one_that_it_names(fleet, linear):
 @pytest.mark.parametrize("change", ["cancel", "reassign", "delete"])
 def test_a_run_stops_when_its_issue_is_taken_away(fleet, linear, change):
     issue = linear.add("time.sleep(600)")
+    started = wait_for(fleet, "run.started", task=issue["identifier"])
     eventually(lambda: issue["comments"])
     fields = {
         "cancel": {"state": "Canceled"},
@@ -123,7 +124,7 @@ def test_a_run_stops_when_its_issue_is_taken_away(fleet, linear, change):
         "delete": {"archivedAt": linear.now()},
     }
     linear.edit(issue, **fields[change])
-    assert wait_for(fleet, "run.finished", run=story(fleet, issue, "run.started")[0].run).outcome == "stopped"
+    assert wait_for(fleet, "run.finished", run=started.run).outcome == "stopped"
 
 
 def test_trouble_shows_with_its_fix_and_loses_no_transition(fleet, linear):
