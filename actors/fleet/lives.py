@@ -1,6 +1,7 @@
 """What each Ray actor runs. This is the one place where actors are wired to their parts."""
 
 import os
+import signal
 from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
@@ -20,6 +21,8 @@ from fleetlog.events.rules.inbox import Inbox
 
 # Makes an actor ready, and returns its loop.
 Life = Callable[[Instance, RemoteLog], Callable[[], None]]
+
+_LINGER_S = 10
 
 
 class Shell:
@@ -41,7 +44,11 @@ class Shell:
         return os.getpid()
 
     def run(self) -> None:
-        self._loop()
+        try:
+            self._loop()
+        finally:
+            # Ray's kill can leave the process behind. The kernel's alarm ends it, whatever its threads are doing.
+            signal.alarm(_LINGER_S)
 
 
 def agent(name: str, head: str, instance: Instance, log: RemoteLog) -> Callable[[], None]:

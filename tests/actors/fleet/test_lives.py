@@ -1,0 +1,21 @@
+import signal
+import subprocess
+import sys
+
+import pytest
+
+LEFT_BEHIND = """
+import contextlib, sys, time
+from fleetlog.actors.fleet import lives
+lives._LINGER_S = 1
+shell = lives.Shell(None, None, "/")
+shell.begin(lambda instance, log: lambda: eval(sys.argv[1]))
+with contextlib.suppress(ZeroDivisionError):
+    shell.run()
+time.sleep(60)
+"""
+
+
+@pytest.mark.parametrize("loop", ["None", "1 / 0"])
+def test_a_process_that_nobody_kills_ends_after_its_actor(loop):
+    assert subprocess.run([sys.executable, "-c", LEFT_BEHIND, loop]).returncode == -signal.SIGALRM
