@@ -1,5 +1,7 @@
 """Transient signals. The log actor relays them to whoever watches; they are never stored, and no rule reads them."""
 
+from typing import NamedTuple
+
 from msgspec import Struct
 
 
@@ -10,6 +12,13 @@ class Delta(Struct, frozen=True, tag="delta"):
     block: int  # how many whole blocks the run had written before this one
     text: str
     whole: bool = False  # it is all of the block so far, for a watcher that came late
+
+
+class Place(NamedTuple):
+    """Where a delta stands among those of its run. Ray may deliver them in any order."""
+
+    series: int  # grows with each block that the run begins
+    number: int  # from 0, in its series
 
 
 class Appended(Struct, frozen=True, tag="appended"):

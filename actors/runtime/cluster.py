@@ -266,7 +266,7 @@ class Actor:
             raise ActorDied(str(error).partition("\n")[0]) from None
 
     def tell(self, method: str, *arguments: object) -> None:
-        """A call that is not waited for, and may be lost."""
+        """A call that is not waited for, and may be lost or overtaken."""
         getattr(self._handle, method).remote(*arguments)
 
     def kill(self) -> None:

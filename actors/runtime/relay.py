@@ -1,22 +1,27 @@
 """Passes transient signals to whoever watches the live socket."""
 
 import asyncio
+from collections import deque
 from io import StringIO
 
 from msgspec import Struct, field
 
-from fleetlog.events.live import Appended, Delta, Signal
+from fleetlog.events.live import Appended, Delta, Place, Signal
 from fleetlog.events.log.codec import encode
 from fleetlog.events.log.masking import Masker
 
 _MAX_UNREAD_BYTES = 2**22
 _KEPT_CHARACTERS = 2**18
+_KEPT_ENDED_RUNS = 256
 
 
 class _Block(Struct):
     number: int
+    series: int
     shown: StringIO = field(default_factory=StringIO)
     tail: str = ""  # held back, since it may begin a secret
+    passed: int = 0  # how many of its deltas
+    early: dict[int, str] = field(default_factory=dict)  # those that overtook the next one
 
 
 class Relay:
@@ -24,6 +29,7 @@ class Relay:
         self._masker, self._head = masker, head
         self._watchers: set[asyncio.StreamWriter] = set()
         self._blocks: dict[str, _Block] = {}  # the one that each run is writing
+        self._ended = deque[str](maxlen=_KEPT_ENDED_RUNS)
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """A watcher first hears where the log stands, and what is being written."""
@@ -39,14 +45,25 @@ class Relay:
             self._watchers.discard(writer)
             writer.close()
 
-    def delta(self, delta: Delta) -> None:
-        if not (block := self._blocks.get(delta.run)) or block.number != delta.block:
-            block = self._blocks[delta.run] = _Block(delta.block)
-        shown, block.tail = self._masker.mask_chunk(block.tail + delta.text)
+    def delta(self, delta: Delta, place: Place) -> None:
+        """Only text in its order can be masked, so after a lost delta watchers wait for the whole block."""
+        block = self._blocks.get(delta.run)
+        if not block or block.series < place.series:
+            if delta.run in self._ended:
+                return
+            block = self._blocks[delta.run] = _Block(delta.block, place.series)
+        if block.series == place.series:
+            block.early[place.number] = delta.text
+            while (text := block.early.pop(block.passed, None)) is not None:
+                self._pass(delta.run, block, text)
+
+    def _pass(self, run: str, block: _Block, text: str) -> None:
+        block.passed += 1
+        shown, block.tail = self._masker.mask_chunk(block.tail + text)
         if block.shown.tell() <= _KEPT_CHARACTERS:
             block.shown.write(shown)
         if shown:
-            self._send(Delta(delta.run, delta.block, shown))
+            self._send(Delta(run, block.number, shown))
 
     def appended(self, head: int) -> None:
         self._head = head
@@ -54,6 +71,7 @@ class Relay:
 
     def forget(self, run: str) -> None:
         self._blocks.pop(run, None)
+        self._ended.append(run)
 
     def _send(self, signal: Signal) -> None:
         for watcher in list(self._watchers):

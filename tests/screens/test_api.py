@@ -1,6 +1,7 @@
 """`/api/chat`, the sessions, and the web app's sign-in."""
 
 import json
+from threading import Event
 
 import pytest
 
@@ -23,11 +24,28 @@ def chat(api, **asked):
     return [json.loads(line[6:]) for line in response.text.split("\n") if line.startswith("data: ")]
 
 
+def test_a_chat_streams_a_blocks_beginning_before_its_end_is_written(api, models):
+    step, said = Step("Listing.", held=Event()), []
+    with api.stream("POST", "/api/chat", json={"message": models.on("Begin.", step), "agent": "bo"}) as response:
+        for line in response.iter_lines():
+            if line.startswith("data: ") and (event := json.loads(line[6:]))["type"] == "text":
+                said.append(event["text"])
+                step.held.set()
+    assert "List".startswith(said[0])
+    assert "".join(said) == "Listing."
+
+
+def test_a_burst_of_chunks_is_streamed_in_its_order(api, models):
+    chunks = [f"{number}," for number in range(2000)]
+    *events, _ = chat(api, message=models.on("Count.", Step("".join(chunks), chunks=chunks)), agent="bo")
+    assert "".join(event["text"] for event in events) == "".join(chunks)
+
+
 def test_a_chat_streams_its_pieces_and_goes_on_in_its_session(fleet, api, models):
     cue = models.on("List it.", Step("Listing.", tool="ls", arguments={"path": "."}), Step("It is empty."))
     *events, done = chat(api, message=cue, agent="bo")
     call, result = (event for event in events if event["type"] != "text")
-    assert [event["text"] for event in events if event["type"] == "text"] == ["List", "ing.", "It is ", "empty."]
+    assert "".join(event.get("text", "|") for event in events) == "Listing.||It is empty."
     assert (call["type"], call["name"], call["arguments"]) == ("toolCall", "ls", {"path": "."})
     assert result == {
         "type": "toolResult",
