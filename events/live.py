@@ -14,7 +14,7 @@ class Delta(Struct, frozen=True, tag="delta"):
     whole: bool = False  # it is all of the block so far, for a watcher that came late
 
 
-class Place(NamedTuple):
+class Ordinal(NamedTuple):
     """Where a delta stands among those of its run. Ray may deliver them in any order."""
 
     series: int  # grows with each block that the run begins

@@ -23,7 +23,7 @@ from fleetlog.actors.runtime.briefing import Briefing
 from fleetlog.actors.runtime.consumer import LONGEST_WAIT, Consumer
 from fleetlog.events.errors import Refused, Replaced
 from fleetlog.events.event import Event, Record
-from fleetlog.events.live import Delta, Place
+from fleetlog.events.live import Delta, Ordinal
 from fleetlog.events.log.protocol import Append
 from fleetlog.events.rules import answers, closings, jobs, spending, turns
 from fleetlog.events.rules.admission import cap_alert
@@ -40,7 +40,7 @@ class Head(Protocol):
 
     def begin_run(self, agent: str, append: Append) -> Briefing: ...
 
-    def relay(self, delta: Delta, place: Place) -> None: ...
+    def relay(self, delta: Delta, ordinal: Ordinal) -> None: ...
 
 
 class Agent:

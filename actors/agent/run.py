@@ -27,7 +27,7 @@ from fleetlog.actors.runtime.briefing import Briefing
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.budget import ReadingRecorded
 from fleetlog.events.errors import Refused, Replaced
-from fleetlog.events.live import Delta, Place
+from fleetlog.events.live import Delta, Ordinal
 from fleetlog.events.log.codec import with_texts
 from fleetlog.events.log.protocol import string
 from fleetlog.events.rules.answers import Enclosed
@@ -73,7 +73,9 @@ class Run(Struct):
     delegated: Usage = Usage()  # what its subagents have spent
     is_wanted: bool = True  # whether its task is still on the board
 
-    def perform(self, runner: Runner, consumer: Consumer, relay: Callable[[Delta, Place], None], zone: tzinfo) -> Ended:
+    def perform(
+        self, runner: Runner, consumer: Consumer, relay: Callable[[Delta, Ordinal], None], zone: tzinfo
+    ) -> Ended:
         started, report = self.opening.started, self._reporter(consumer, relay)
         duty, tip, delivered = self.opening.duty, None, None
         setting = (consumer.setup.settings, self.opening.settings, started.runner, self.briefing.layers)
@@ -99,17 +101,21 @@ class Run(Struct):
                 duty.clear_up(result, delivered, is_wanted=self.is_wanted)
         return self._ended(result, delivered, tip, consumer.now(), zone)
 
-    def _reporter(self, consumer: Consumer, relay: Callable[[Delta, Place], None]) -> Report:
+    def _reporter(self, consumer: Consumer, relay: Callable[[Delta, Ordinal], None]) -> Report:
         """It records each step, and halts a run that has overspent."""
         overspent, goes_on = None, False
-        block, place = -1, Place(0, 0)
+        block, ordinal = -1, Ordinal(0, 0)
 
         def report(step: Step | ReadingRecorded | Delta) -> None:
-            nonlocal overspent, goes_on, block, place
+            nonlocal overspent, goes_on, block, ordinal
             if isinstance(step, Delta):
-                place = Place(place.series, place.number + 1) if step.block == block else Place(place.series + 1, 0)
+                ordinal = (
+                    Ordinal(ordinal.series, ordinal.number + 1)
+                    if step.block == block
+                    else Ordinal(ordinal.series + 1, 0)
+                )
                 block = step.block
-                return relay(step, place)
+                return relay(step, ordinal)
             consumer.append([step], self.seq)
             if isinstance(step, UsageReported):
                 overspent = self.opening.allowance.passed_by(step.usage + self.delegated)

@@ -20,7 +20,7 @@ from fleetlog.actors.runtime.lines import send_lines
 from fleetlog.actors.runtime.relay import Relay
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
-from fleetlog.events.live import Delta, Place
+from fleetlog.events.live import Delta, Ordinal
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import Append, Page, Progress, Selection
 from fleetlog.events.runs import RunFinished
@@ -142,9 +142,9 @@ class LogActor:
         self._log.masker.learn(found.secrets)
         return found
 
-    async def relay(self, delta: Delta, place: Place, secrets: frozenset[str]) -> None:
+    async def relay(self, delta: Delta, ordinal: Ordinal, secrets: frozenset[str]) -> None:
         self._log.masker.learn(secrets)
-        self._relay.delta(delta, place)
+        self._relay.delta(delta, ordinal)
 
     async def read(self, selection: Selection) -> Page:
         return self._log.read(selection)

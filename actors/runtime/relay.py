@@ -6,7 +6,7 @@ from io import StringIO
 
 from msgspec import Struct, field
 
-from fleetlog.events.live import Appended, Delta, Place, Signal
+from fleetlog.events.live import Appended, Delta, Ordinal, Signal
 from fleetlog.events.log.codec import encode
 from fleetlog.events.log.masking import Masker
 
@@ -45,15 +45,15 @@ class Relay:
             self._watchers.discard(writer)
             writer.close()
 
-    def delta(self, delta: Delta, place: Place) -> None:
+    def delta(self, delta: Delta, ordinal: Ordinal) -> None:
         """Only text in its order can be masked, so after a lost delta watchers wait for the whole block."""
         block = self._blocks.get(delta.run)
-        if not block or block.series < place.series:
+        if not block or block.series < ordinal.series:
             if delta.run in self._ended:
                 return
-            block = self._blocks[delta.run] = _Block(delta.block, place.series)
-        if block.series == place.series:
-            block.early[place.number] = delta.text
+            block = self._blocks[delta.run] = _Block(delta.block, ordinal.series)
+        if block.series == ordinal.series:
+            block.early[ordinal.number] = delta.text
             while (text := block.early.pop(block.passed, None)) is not None:
                 self._pass(delta.run, block, text)
 

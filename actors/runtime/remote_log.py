@@ -17,7 +17,7 @@ from fleetlog.actors.runtime.briefing import Briefing
 from fleetlog.actors.runtime.cluster import Actor, ActorDied
 from fleetlog.events.errors import Refused, StorageFailed
 from fleetlog.events.event import Record
-from fleetlog.events.live import Delta, Place
+from fleetlog.events.live import Delta, Ordinal
 from fleetlog.events.log.protocol import Append, Page, Progress, Selection
 from fleetlog.events.text import Text
 
@@ -70,8 +70,8 @@ class RemoteLog:
         except Refused as refusal:
             return replace(briefing, problem=str(refusal))
 
-    def relay(self, delta: Delta, place: Place) -> None:
-        self._tell("relay", delta, place, secret_providers.revealed)
+    def relay(self, delta: Delta, ordinal: Ordinal) -> None:
+        self._tell("relay", delta, ordinal, secret_providers.revealed)
 
     def _tell(self, method: str, *arguments: object) -> None:
         self._actor.tell("packed", pickle.dumps((method, arguments)))

@@ -52,7 +52,7 @@ class Simulation:
     def begin_run(self, agent, append):
         return brief(self.caller.instance, self.log, self.caller.recorder, agent, append)
 
-    def relay(self, delta, place):
+    def relay(self, delta, ordinal):
         pass
 
     def _model(self, request, report, halt):

@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from fleetlog.actors.runtime.relay import Relay
-from fleetlog.events.live import Delta, Place, Signal
+from fleetlog.events.live import Delta, Ordinal, Signal
 from fleetlog.events.log.masking import Masker
 
 SECRET = "hunter2-hunter2"
@@ -16,7 +16,7 @@ ENDS = None
 
 
 def heard(*arrivals):
-    """Each is a block, a place and a text, or the run's end."""
+    """Each is a block, an ordinal and a text, or the run's end."""
 
     async def watch():
         relay, (near, far) = Relay(Masker([SECRET]), 0), socket.socketpair()
@@ -27,7 +27,7 @@ def heard(*arrivals):
             if arrival is ENDS:
                 relay.forget("R-1")
             else:
-                relay.delta(Delta("R-1", arrival[0], arrival[2]), Place(*arrival[1]))
+                relay.delta(Delta("R-1", arrival[0], arrival[2]), Ordinal(*arrival[1]))
         writer.write_eof()
         lines = (await reader.read()).splitlines()
         writer.close()
