@@ -2,48 +2,38 @@
 
 import json
 import os
-import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
+from fleetlog.actors.agent.logins import shared_login
+from fleetlog.actors.agent.network import ways_out
 from fleetlog.actors.agent.sidecars.keeping import Running
 from fleetlog.actors.host.git import git
 from fleetlog.actors.host.sandbox import relays
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
-from fleetlog.actors.host.sandbox.cell import PROXY, Cell
+from fleetlog.actors.host.sandbox.cell import Cell
 from fleetlog.actors.host.sandbox.containers import Engine
-from fleetlog.actors.host.sandbox.lending import lent
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
 from fleetlog.actors.host.sandbox.reach import Reach
-from fleetlog.actors.host.sandbox.relays import Address, Handler
+from fleetlog.actors.host.sandbox.relays import Handler
+from fleetlog.actors.instance.environment import MOVE_A_HOME
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.identity import RELAYS, gh_folder
-from fleetlog.actors.instance.secrets import MOVE_A_HOME
 from fleetlog.actors.instance.workloads import engine_of
 from fleetlog.events.errors import Refused
 from fleetlog.events.settings import AgentSettings, Settings
 
-# For each CLI: the variable that moves a folder, where that usually is, and its files, with whether they are written.
-_LOGINS = {
-    "claude": [("CLAUDE_CONFIG_DIR", ".claude", {".credentials.json": True, "settings.json": False})],
-    "codex": [("CODEX_HOME", ".codex", {"auth.json": True, "config.toml": False})],
+# For each CLI: the variable that moves a folder, where that usually is, and its settings files.
+_SETTINGS = {
+    "claude": [("CLAUDE_CONFIG_DIR", ".claude", {"settings.json"})],
+    "codex": [("CODEX_HOME", ".codex", {"config.toml"})],
     "opencode": [
-        ("XDG_DATA_HOME", ".local/share", {"opencode/auth.json": True}),
-        ("XDG_CONFIG_HOME", ".config", {"opencode/opencode.json": False, "opencode/opencode.jsonc": False}),
+        ("XDG_CONFIG_HOME", ".config", {"opencode/opencode.json", "opencode/opencode.jsonc"}),
     ],
 }
 _NAME_A_FILE = ("OPENCODE_CONFIG", "GIT_CONFIG_GLOBAL", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS")
-# Each CLI's model, and where it renews its login.
-_ANTHROPIC = ("api.anthropic.com", "platform.claude.com", "console.anthropic.com")
-_OPENAI = ("api.openai.com", "chatgpt.com", "auth.openai.com")
-_MODEL_HOSTS = {
-    "claude": _ANTHROPIC,
-    "codex": _OPENAI,
-    "opencode": (*_ANTHROPIC, *_OPENAI, "generativelanguage.googleapis.com"),
-}
 
 
 @dataclass(frozen=True)
@@ -74,23 +64,24 @@ class Confinement:
             raise Refused(
                 "Its sandbox is bwrap, which does not work here. Install bubblewrap and allow it user namespaces."
             )
-        ways, programs = self._ways_out(), self._host_programs()
+        ways, programs = ways_out(own, self.runner, self.env, self.sidecars), self._host_programs()
         sockets = {address: self.given / f"{number}.sock" for number, address in enumerate(ways)}
         hidden = (self.instance.root, Path.home().resolve())
         home = self._lasting_home(hidden) if own.login_dir else self.folder / "home"
         (temporary := self.folder / "tmp").mkdir()
         variables = {"HOME": str(home), "TMPDIR": str(temporary), RELAYS: str(self.given), **self._git_identity()}
         files = self._furnish(home)
-        logins = {at.resolve(): each.source for at, each in files.items() if each.writes}
+        login = nullcontext() if own.login_dir else shared_login(self.runner, self.env, home)
         mounts = {self.given: Mount(self.given), temporary: Mount(temporary, True), home: Mount(home, True)}
-        mounts |= {at: each for at, each in files.items() if not each.writes} | self._of_sidecars()
+        mounts |= files | self._of_sidecars()
         wrapper = gh_folder(self.instance, self.env.get("FLEETLOG_AGENT", ""))
         mounts |= {wrapper: Mount(wrapper)} if programs and wrapper.is_dir() else {}
         named = (Path(self.env[name]) for name in _NAME_A_FILE if name in self.env)
         mounts |= {file: Mount(file) for file in named if file.is_file() and not self.reach().steers(file)}
-        with lent(logins), relays.served({sockets[address]: handler for address, handler in ways.items()} | programs):
+        with login, relays.served({sockets[address]: handler for address, handler in ways.items()} | programs):
             yield Cell(
                 scratch=self.folder,
+                home=home,
                 reach=self.reach,
                 network=own.network,
                 env=dict.fromkeys(MOVE_A_HOME, "") | variables,
@@ -113,14 +104,14 @@ class Confinement:
         return home
 
     def _furnish(self, home: Path) -> Mounts:
-        """Returns the operator's files that belong in it. Those that are written are logins."""
+        """Returns the operator's files that belong in it."""
         home.mkdir(parents=True, exist_ok=True)
         mounts: Mounts = {}
-        for variable, usual, files in () if self.own.login_dir else _LOGINS.get(self.runner, ()):
+        for variable, usual, files in () if self.own.login_dir else _SETTINGS.get(self.runner, ()):
             source = Path(self.env.get(variable) or Path(self.env.get("HOME", "/"), usual))
             for name in (name for name in files if (source / name).is_file()):
                 (home / usual / name).parent.mkdir(parents=True, exist_ok=True)
-                mounts[home / usual / name] = Mount(source / name, writes=files[name])
+                mounts[home / usual / name] = Mount(source / name)
         if self.runner == "claude" and not self.own.login_dir:
             # A home that ends with the run would have it ask both at every start.
             trusted = {str(folder): {"hasTrustDialogAccepted": True} for folder in (self.workdir, self.given)}
@@ -154,23 +145,6 @@ class Confinement:
             mounts[Path("/etc/hosts")] = Mount(hosts)
         return mounts
 
-    def _ways_out(self) -> dict[Address, Handler]:
-        ways = {
-            (host, port): relays.to((host, port))
-            for each in self.sidecars
-            if (host := each.start.host) and (port := each.start.port)
-        }
-        if self.own.network:  # then these serve only the built-in loop's contained commands
-            return ways if shutil.which("socat") else {}
-        urls = [value for name, value in self.env.items() if name.endswith("_BASE_URL") or name == "FLEETLOG_MCP_URL"]
-        places = {
-            address_of(each)
-            for each in (*urls * (self.runner != "api"), *_MODEL_HOSTS.get(self.runner, ()), *self.own.allow_hosts)
-        }
-        local = {(host, port) for host, port in places if host == "localhost" or host.startswith("127.")}
-        ways |= {(host.replace("localhost", "127.0.0.1"), port): relays.to((host, port)) for host, port in local}
-        return ways | ({PROXY: relays.proxy_to(places - local)} if places - local else {})
-
     def _host_programs(self) -> dict[Path, Handler]:
         """A GitHub App's key stays outside, and the sandbox asks for its tokens."""
         if not self.own.github.app or self.own.sandbox == "none" or "GIT_CONFIG_COUNT" not in self.env:
@@ -188,12 +162,3 @@ def _must_have(engine: Engine, image: str) -> None:
         engine.start_of(image, pulls=False)
     except Refused as refusal:
         raise Refused(f"Its sandbox cannot start. {refusal} `fleetlog image build` makes the usual image.") from None
-
-
-def address_of(typed: str) -> Address:
-    """Of a URL, or of a host with or without its port."""
-    try:
-        url = urlsplit(typed if "://" in typed else f"https://{typed}")
-        return url.hostname or "", url.port or (80 if url.scheme == "http" else 443)
-    except ValueError:
-        raise Refused("An entry of allow_hosts, or a base URL, is no address. Write it as HOST:PORT.") from None

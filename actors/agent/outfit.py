@@ -11,13 +11,15 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
-from fleetlog.actors.agent.confinement import Confinement, address_of
+from fleetlog.actors.agent.confinement import Confinement
 from fleetlog.actors.agent.kit import Kit, unenforced
+from fleetlog.actors.agent.network import address_of
 from fleetlog.actors.agent.runners.protocol import Halt, Request
 from fleetlog.actors.agent.sidecars.keeping import Keeper, Running
 from fleetlog.actors.agent.sidecars.launching import Site
-from fleetlog.actors.host.sandbox.bubblewrap import SYSTEM, bubblewrap, programs
+from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
 from fleetlog.actors.host.sandbox.reach import Reach, located
+from fleetlog.actors.host.sandbox.tools import SYSTEM, programs
 from fleetlog.actors.instance.assets.catalogue import catalogue
 from fleetlog.actors.instance.assets.layers import Layer, with_workspace
 from fleetlog.actors.instance.assets.runner_settings import runner_settings

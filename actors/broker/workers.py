@@ -10,10 +10,11 @@ from uuid import uuid4
 from fleetlog.actors.broker.verbs import Effect, Verb
 from fleetlog.actors.host.child import Exit, Program, printed_by
 from fleetlog.actors.host.processes import SIDECAR_MARK
-from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap, programs, walled
+from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap, walled
 from fleetlog.actors.host.sandbox.containers import Engine, instead
 from fleetlog.actors.host.sandbox.mounts import mounts_of
 from fleetlog.actors.host.sandbox.reach import Reach
+from fleetlog.actors.host.sandbox.tools import programs
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.workloads import container_options, workload_mounts
 from fleetlog.events.errors import Refused

@@ -9,6 +9,7 @@ from pathlib import Path
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.assets.adopted import adopted_layers, adopted_servers
 from fleetlog.actors.instance.assets.layers import Layer, own_layers
+from fleetlog.actors.instance.environment import MOVE_A_HOME, inherited
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.health import Health, write_health
 from fleetlog.actors.instance.identity import github_environment
@@ -16,14 +17,7 @@ from fleetlog.actors.instance.mcp_servers import Server, declared, for_run, secr
 from fleetlog.actors.instance.note_recorder import NoteRecorder
 from fleetlog.actors.instance.providers import Endpoint, endpoint
 from fleetlog.actors.instance.secret_providers import resolved
-from fleetlog.actors.instance.secrets import (
-    MOVE_A_HOME,
-    expanded,
-    inherited,
-    known_secrets,
-    read_env_file,
-    without_secrets,
-)
+from fleetlog.actors.instance.secrets import expanded, known_secrets, read_env_file, without_secrets
 from fleetlog.actors.instance.settings_file import read_settings
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event

@@ -1,8 +1,6 @@
-"""The secrets in .env, and the environment that one agent's runs get."""
+"""The secrets in .env, and the references to them in an agent's settings."""
 
-import os
 import re
-import sysconfig
 from collections.abc import Mapping
 from io import StringIO
 from pathlib import Path
@@ -20,16 +18,6 @@ VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _SECRET_NAME = re.compile(r"(^|_)(\w*KEY|\w*TOKEN|SECRETS?|PASS(WORD|WD)?|AUTH|CREDENTIALS?|PAT|DSN)($|_)", re.I)
 _URL_PASSWORD = re.compile(r"://[^/@\s:]*:([^/@\s]+)@")
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
-# What a program needs to start, reach the network and find its login. No credential is among them.
-_INHERITED = re.compile(
-    r"PATH|HOME|USER|LOGNAME|SHELL|LANG|LANGUAGE|LC_\w+|TZ|TMPDIR|XDG_(CONFIG|DATA|CACHE|STATE)_HOME"
-    r"|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(?i:(HTTPS?|NO)_PROXY)|CLAUDE_CONFIG_DIR|CODEX_HOME"
-)
-MOVE_A_HOME = (
-    "CLAUDE_CONFIG_DIR",
-    "CODEX_HOME",
-    *(f"XDG_{kind}_HOME" for kind in ("CONFIG", "DATA", "CACHE", "STATE")),
-)
 
 
 def read_env_file(path: Path) -> dict[str, str]:
@@ -88,9 +76,3 @@ def expanded(text: str, agent: str, env_file: Mapping[str, str], environ: Mappin
         return value
 
     return _REFERENCE.sub(expand, text)
-
-
-def inherited(environ: Mapping[str, str]) -> dict[str, str]:
-    allowed = {name: value for name, value in environ.items() if _INHERITED.fullmatch(name)}
-    # Last on the path, so that a run finds `fleetlog` however that was installed.
-    return allowed | {"PATH": os.pathsep.join((allowed.get("PATH", os.defpath), sysconfig.get_path("scripts")))}

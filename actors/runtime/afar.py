@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.access import note_gateway
 from fleetlog.actors.instance.assets.layers import Layer
+from fleetlog.actors.instance.environment import inherited
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.secrets import inherited, secrets_in
+from fleetlog.actors.instance.secrets import secrets_in
 from fleetlog.actors.runtime.briefing import Briefing
 
 

@@ -127,7 +127,8 @@ class Codex(Transcript):
 
     def _read_session(self) -> None:
         if not self._session and re.fullmatch(r"[\w-]+", self._thread):
-            env = {**self.request.env, **(self.request.cell.env if self.request.cell else {})}
+            cell = self.request.cell
+            env = {"HOME": str(cell.home)} if cell else self.request.env
             home = self.request.workdir / (env.get("CODEX_HOME") or Path(env.get("HOME", ""), ".codex"))
             self._session = next(home.glob(f"sessions/*/*/*/rollout-*-{self._thread}.jsonl"), None)
         if not self._session:

@@ -17,8 +17,8 @@ from fleetlog.actors.host.sandbox.feeding import after_reading, fed
 from fleetlog.actors.host.sandbox.mounts import Mount
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.assets.sidecars import SECRET_FIFO, Sidecar
+from fleetlog.actors.instance.environment import inherited
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.secrets import inherited
 from fleetlog.actors.instance.workloads import WORKSPACE_PATH, container_options, workload_mounts
 from fleetlog.events.duration import span
 from fleetlog.events.errors import Refused

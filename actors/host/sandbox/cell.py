@@ -12,12 +12,13 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
-from fleetlog.actors.host.sandbox.bubblewrap import programs, walled
+from fleetlog.actors.host.sandbox.bubblewrap import walled
 from fleetlog.actors.host.sandbox.containers import Engine, instead
 from fleetlog.actors.host.sandbox.feeding import after_reading, fed
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, mounts_of
 from fleetlog.actors.host.sandbox.reach import Reach
 from fleetlog.actors.host.sandbox.relays import Address, after_listening
+from fleetlog.actors.host.sandbox.tools import programs
 
 PROXY: Address = ("127.0.0.2", 3128)
 _FIFO = Path("/run/fleetlog-env")
@@ -36,6 +37,7 @@ class Cell:
     """Under bubblewrap or, given an engine, in a container."""
 
     scratch: Path  # private to the host
+    home: Path  # the host's folder that the sandbox has as its home
     reach: Callable[[], Reach]
     network: bool
     env: Mapping[str, str]  # over the program's own; an empty value takes a variable away
