@@ -3,10 +3,13 @@
 import os
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import metadata
 from pathlib import Path
 from zipfile import ZipFile
 
 import pytest
+from packaging.specifiers import SpecifierSet
 
 from fleetlog.actors.host.git import AS_FLEETLOG, git
 from fleetlog.events.release import RELEASE
@@ -27,6 +30,12 @@ def uv(*arguments, cwd):
 def install(source, folder):
     uv("venv", "--python", sys.executable, "venv", cwd=folder)
     uv("pip", "install", "--python", "venv", source, cwd=folder)
+
+
+def test_every_python_that_is_allowed_is_one_that_ray_is_built_for():
+    allowed = SpecifierSet(tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["requires-python"])
+    built_for = {classifier.rpartition(" :: ")[2] for classifier in metadata("ray").get_all("Classifier")}
+    assert set() < set(allowed.filter(f"3.{minor}" for minor in range(100))) <= built_for
 
 
 @pytest.mark.long
