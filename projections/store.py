@@ -1,7 +1,6 @@
 """The DuckDB file: all views, and how far into the log they reach. Only its owner opens it."""
 
 import shutil
-import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -9,9 +8,12 @@ from typing import TypeVar
 
 import duckdb
 
+import fleetlog.events
+import fleetlog.projections
 from fleetlog.events.errors import StorageFailed
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import Selection
+from fleetlog.events.log.source_digest import source_digest
 from fleetlog.projections.budget import QUOTA
 from fleetlog.projections.conversations import CONVERSATIONS
 from fleetlog.projections.issues import ISSUES
@@ -32,7 +34,7 @@ CONFIG: dict[str, str | bool | int | float | list[str]] = {
     "threads": 2,
 }
 # Views that other code built are thrown away, so no change to one needs a migration.
-_CODE = zlib.crc32(b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))))
+_CODE = source_digest(fleetlog.events, fleetlog.projections)
 
 
 class Store:

@@ -1,23 +1,23 @@
 """States folded from the log, and decisions that commit only if those states still hold."""
 
-import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import Protocol, TypeVar, cast
 
 import msgspec
 from msgspec import Struct
 
+import fleetlog.events
 from fleetlog.events.errors import Conflict, Refused, StorageFailed
 from fleetlog.events.event import Event, Record, Unreadable
 from fleetlog.events.log.codec import decode, encode
 from fleetlog.events.log.protocol import Append, Log, Page, Progress, Selection, pages
-from fleetlog.events.release import RELEASE
+from fleetlog.events.log.source_digest import source_digest
 
 SNAPSHOT_EVERY = 200
 _MAX_CONFLICTS = 1000
+# A snapshot that other code made is ignored, so a changed fold never resumes from a stale one.
+_CODE = str(source_digest(fleetlog.events))
 
 
 class State(Protocol):
@@ -139,14 +139,14 @@ class Folds:
         if body := self.log.snapshot(_name(empty)):
             with suppress(msgspec.DecodeError):
                 saved = decode(body, _Snapshot)
-                if saved.code == _code() and (self._until is None or saved.seq <= self._until):
+                if saved.code == _CODE and (self._until is None or saved.seq <= self._until):
                     return decode(bytes(saved.state), type(empty)), saved.seq, saved.versions
         return empty, 0, dict.fromkeys(empty.streams, 0)
 
     def _save(self, fold: _Fold) -> None:
         if fold.unsaved < SNAPSHOT_EVERY or self._until is not None or self.skipped:
             return
-        body = encode(_Snapshot(_code(), fold.seq, fold.versions, msgspec.Raw(encode(fold.state))))
+        body = encode(_Snapshot(_CODE, fold.seq, fold.versions, msgspec.Raw(encode(fold.state))))
         fold.unsaved = 0
         with suppress(StorageFailed):
             self.log.save_snapshot(_name(fold.state), body)
@@ -158,10 +158,3 @@ def fold(log: Log, empty: S, until: int | None = None) -> S:
 
 def _name(state: State) -> str:
     return " ".join((type(state).__name__, *state.streams))
-
-
-@cache
-def _code() -> str:
-    """Tells apart the code that made a snapshot, so that a changed fold never resumes from a stale one."""
-    rules = sorted(Path(__file__).parents[1].glob("rules/*.py"))
-    return f"{RELEASE} {zlib.crc32(b''.join(file.read_bytes() for file in rules))}"
