@@ -14,8 +14,8 @@ from fleetlog.events.errors import Refused, StorageFailed
 
 T = TypeVar("T")
 
-# Raise this with any release that writes what an earlier one cannot read, a new event type included.
-FORMAT = 1
+# Raise this once in any release that writes what the last one cannot read: a new event type, field or setting.
+FORMAT = 2
 _APPLICATION_ID = int.from_bytes(b"FLOG")
 _BUSY_MS = 10_000
 # A commit writes and syncs four whole pages, so half of SQLite's usual size makes a single append a tenth faster.
@@ -72,6 +72,18 @@ class Database:
                 " Upgrade Fleetlog. The log was not changed."
             )
         return not tables
+
+    @property
+    def format(self) -> int:
+        """The format of the last release that appended to this log."""
+        with self.reading():
+            return int(self.connection.pragma("user_version"))
+
+    def raise_format(self) -> None:
+        """Mark the log as this release's, in the transaction of an append. Refuse if a newer release has marked it."""
+        if self.format != FORMAT:
+            self._check_format()
+            self.connection.pragma("user_version", FORMAT)
 
     @contextmanager
     def reading(self) -> Iterator[None]:

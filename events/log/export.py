@@ -9,8 +9,10 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Raw, Struct, field
 
+from fleetlog.events.errors import Refused
 from fleetlog.events.log.chain import Row
 from fleetlog.events.log.codec import decode_event, from_micros, texts_of, to_micros
+from fleetlog.events.log.database import FORMAT
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.texts import reference
 from fleetlog.events.log.verify import Verification, verify_rows
@@ -34,6 +36,7 @@ class _Line(Struct, omit_defaults=True):
     data: Raw  # the stored bytes, which the hash covers
     hash: str
     texts: dict[int, _Body] = field(default_factory=dict)  # by row: those that no earlier line has
+    format: int = 1  # the log's, on the first line
 
 
 class _NoEvent(Exception):
@@ -49,6 +52,8 @@ def exported(log: LogFile) -> Iterator[bytes]:
             told |= new
             texts = {number: _body(*found) for number in sorted(new) if (found := log.salted(number))}
             line = _Line(seq, last, from_micros(time), stream, version, kind, by, cause, Raw(data), digest.hex(), texts)
+            if seq == 1:
+                line.format = log.database.format
             yield msgspec.json.encode(line) + b"\n"
 
 
@@ -73,6 +78,8 @@ def verify_export(lines: Iterable[bytes], known_head: str | None) -> Verificatio
                 digest = bytes.fromhex(line.hash)
             except (ValueError, RecursionError) as error:
                 raise _NoEvent(error) from None
+            if line.format > FORMAT:
+                raise Refused(f"The export has format {line.format}, from a newer Fleetlog. Upgrade to verify it.")
             facts = line.seq, to_micros(line.time), line.stream, line.version, line.type, line.by, line.cause
             yield (*facts, bytes(line.data), digest)
             count, last, head = line.seq, max(last, line.of), line.hash

@@ -120,6 +120,8 @@ class LogFile:
         return records
 
     def _write(self, append: Append) -> list[Record]:
+        if append.events and not self._last:  # else the last commit was this connection's, and checked it
+            self.database.raise_format()
         last = self._last or self._sql("select seq, time, hash from events order by seq desc limit 1").get
         seq, last_time, previous = last or (0, 0, GENESIS)
         micros = max(to_micros(self.clock()), last_time)

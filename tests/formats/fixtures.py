@@ -22,9 +22,9 @@ def make(folder):
         with closing(World(fleetlog.root, seed=1)) as world:
             world.storm()
             world.calm()
-        fleetlog("vault", "write", "Green tea.")
+        fleetlog("vault", "write", "--content", "Green tea.")
         fleetlog("audit", "redact", fleetlog("send", "ada", "Erase this.").stdout.strip(), "--yes")
-        runs = [run["id"] for run in fleetlog.json("runs", "--limit", 1000)]
+        runs = [run["id"] for run in fleetlog.json("runs")]
         expected = {
             "messages": fleetlog.json("memory", "stats")["messages"],
             "facts": [fact["content"] for fact in fleetlog.json("vault", "list")],

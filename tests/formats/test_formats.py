@@ -1,7 +1,9 @@
-"""What each format's first release stored. The files here never change, and every later release must pass."""
+"""What each format's first release stored. The files here never change, and every later release must pass.
+
+A format that is not released yet can still grow, so its backup is made for each test run.
+"""
 
 import json
-from pathlib import Path
 from zipfile import ZipFile
 
 import pytest
@@ -9,13 +11,20 @@ import pytest
 from fleetlog.actors.operations.past.why import why
 from fleetlog.actors.operations.receipts import receipt, spelled_receipt
 from fleetlog.events.log.database import FORMAT
+from tests.formats import fixtures
 from tests.support.terminal import Terminal
 
 
+@pytest.fixture(scope="module", params=range(1, FORMAT + 1))
+def backup(request, tmp_path_factory):
+    folder = fixtures.FOLDER
+    if request.param not in fixtures.RELEASED:
+        fixtures.make(folder := tmp_path_factory.mktemp("unreleased"))
+    return folder / f"{request.param}.zip"
+
+
 @pytest.mark.parametrize("way", ["restored", "opened"])
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_an_earlier_log_opens_verifies_and_replays(tmp_path, version, way):
-    backup = Path(__file__).with_name(f"{version}.zip")
+def test_an_earlier_log_opens_verifies_and_replays(tmp_path, backup, way):
     expected = json.loads(backup.with_suffix(".json").read_text())
     with Terminal(tmp_path) as fleetlog:
         if way == "restored":

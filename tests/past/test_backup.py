@@ -92,7 +92,7 @@ def test_a_damaged_or_foreign_backup_is_refused_before_anything_is_written(fleet
         (whole[:200] + bytes(50) + whole[250:], "damaged"),
         (b"", "no Fleetlog backup"),
         ({"a.txt": "Another program's."}, "no Fleetlog backup"),
-        (members | listing(format=2), "newer"),
+        (members | listing(format=999), "newer"),
         (members | listing(head="1" * 64), "cut short or rewritten"),
         (members | {"vault/../../x.md": "x"} | listing(files=["vault/../../x.md"]), "it names"),
         (members | {"data/log.db": members["data/log.db"].replace(b"aardvark", b"antelope")}, "altered"),

@@ -20,14 +20,13 @@ from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.verify import verify
 from fleetlog.events.release import RELEASE
 
-FORMAT = 1
 MANIFEST, LOG = "fleetlog-backup.json", "data/log.db"
 FILES = ("fleet.toml", ".gitignore", "CLAUDE.md", "CLAUDE.local.md", ".env")
 FOLDERS = ("vault", "agents")
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
-    format: int
+    format: int  # of the log in it
     release: str
     time: datetime
     root: str
@@ -50,6 +49,7 @@ def back_up(caller: Caller, target: Path, *, with_env: bool) -> Manifest:
         with LogFile(copy) as log:
             if (checked := verify(log)).fault:
                 raise Refused(f"No backup was made, since the log does not verify. {checked.fault}")
+            log_format = log.database.format
         with ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
             archive.write(copy, LOG)
             left_out = []
@@ -57,7 +57,7 @@ def back_up(caller: Caller, target: Path, *, with_env: bool) -> Manifest:
                 if not _added(archive, instance, name):
                     left_out.append(name.encode(errors="replace").decode())
             manifest = Manifest(
-                format=FORMAT,
+                format=log_format,
                 release=RELEASE,
                 time=caller.now(),
                 root=str(instance.root).encode(errors="replace").decode(),

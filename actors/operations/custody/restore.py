@@ -12,13 +12,14 @@ from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.seed import seed_instance
 from fleetlog.actors.instance.vault import stamp
 from fleetlog.actors.operations.caller import OPERATOR
-from fleetlog.actors.operations.custody.backup import FILES, FOLDERS, FORMAT, LOG, MANIFEST, Manifest
+from fleetlog.actors.operations.custody.backup import FILES, FOLDERS, LOG, MANIFEST, Manifest
 from fleetlog.actors.operations.custody.held import open_items
 from fleetlog.actors.operations.receipts import usage_so_far
 from fleetlog.actors.operations.situation import situation_of
 from fleetlog.events.control import FleetRestored
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
+from fleetlog.events.log.database import FORMAT
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.masking import MASK
