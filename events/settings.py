@@ -24,6 +24,7 @@ Dollars = Annotated[float, Meta(gt=0, le=1e9)]
 Price = Annotated[float, Meta(ge=0, le=1e5)]  # of a million tokens
 Url = Annotated[str, Meta(pattern=r"^https?://[^\s/]", description="an address that starts with https:// or http://")]
 Variable = Annotated[str, Meta(pattern=r"^[A-Z0-9_]+$", description="the name of a variable in .env, in capitals")]
+VariableName = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", description="the name of a variable")]
 Address = Annotated[
     str, Meta(pattern=r"^[\w.-]+(:\d{1,5})?$", description="an IPv4 address or a host's name, with or without a port")
 ]
@@ -283,6 +284,13 @@ class AssetSettings(Section, frozen=True, kw_only=True):
     adopt: tuple[Literal["claude", "codex"], ...] = ()
 
 
+class SecretSettings(Section, frozen=True, kw_only=True):
+    """Overrules which variables count as secrets."""
+
+    mask: tuple[VariableName, ...] = ()  # secrets, whatever their names and values
+    plain: tuple[VariableName, ...] = ()  # not secrets, though they look so
+
+
 class Settings(Section, frozen=True, kw_only=True):
     timezone: str = "UTC"
     default_agent: str | None = None
@@ -302,6 +310,7 @@ class Settings(Section, frozen=True, kw_only=True):
     oauth: OAuthSettings = OAuthSettings()
     containers: ContainerSettings = ContainerSettings()
     assets: AssetSettings = AssetSettings()
+    secrets: SecretSettings = SecretSettings()
     models: ModelSlots = ModelSlots()
     providers: dict[str, ProviderSettings] = field(default_factory=dict)
     scripts: dict[str, Command] = field(default_factory=dict)

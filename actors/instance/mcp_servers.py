@@ -7,7 +7,8 @@ from urllib.parse import parse_qsl
 from msgspec import Struct, field
 
 from fleetlog.actors.instance.identity import linear_key_name
-from fleetlog.actors.instance.secrets import VARIABLE, secrets_in
+from fleetlog.actors.instance.secrets import VARIABLE
+from fleetlog.events.secret_shapes import evident_secrets_in
 from fleetlog.events.settings import OWN_SERVER, LinearSettings, McpServer, Settings
 
 # The full server would let an agent set Done.
@@ -68,4 +69,4 @@ def fault_of(name: str, server: McpServer, *, is_in_settings: bool = True) -> st
 
 
 def secrets_of_field(name: str, value: str) -> list[str]:
-    return secrets_in(name.replace("-", "_").lower().replace("authorization", "auth"), value)
+    return evident_secrets_in(name, value)

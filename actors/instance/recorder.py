@@ -17,7 +17,7 @@ from fleetlog.actors.instance.mcp_servers import Server, declared, for_run, secr
 from fleetlog.actors.instance.note_recorder import NoteRecorder
 from fleetlog.actors.instance.providers import Endpoint, endpoint
 from fleetlog.actors.instance.secret_providers import resolved
-from fleetlog.actors.instance.secrets import expanded, known_secrets, read_env_file, without_secrets
+from fleetlog.actors.instance.secrets import declared_secrets, expanded, known_secrets, read_env_file, without_secrets
 from fleetlog.actors.instance.settings_file import read_settings
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
@@ -69,6 +69,7 @@ class Recorder:
         except Refused as refusal:
             self.problem = str(refusal)
         self._log.masker.learn(known_secrets(self._env_file, self._settings, self._environ) | secret_providers.revealed)
+        self._log.masker.learn(declared_secrets(self._env_file, self._settings, self._environ), even_words=True)
         return public
 
     def fit_for_log(self, typed: Settings) -> Settings:

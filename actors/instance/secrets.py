@@ -1,7 +1,7 @@
 """The secrets in .env, and the references to them in an agent's settings."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from io import StringIO
 from pathlib import Path
 
@@ -11,12 +11,11 @@ from msgspec.structs import replace
 from fleetlog.actors.instance.typed_files import read_typed
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.codec import encode
-from fleetlog.events.log.masking import Masker
+from fleetlog.events.log.masking import MIN_SECRET_LENGTH, Masker
+from fleetlog.events.secret_shapes import evident_secrets_in, has_secret_name, secrets_in
 from fleetlog.events.settings import Settings
 
 VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_SECRET_NAME = re.compile(r"(^|_)(\w*KEY|\w*TOKEN|SECRETS?|PASS(WORD|WD)?|AUTH|CREDENTIALS?|PAT|DSN)($|_)", re.I)
-_URL_PASSWORD = re.compile(r"://[^/@\s:]*:([^/@\s]+)@")
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
 
 
@@ -26,32 +25,46 @@ def read_env_file(path: Path) -> dict[str, str]:
 
 
 def known_secrets(env_file: Mapping[str, str], settings: Settings, environ: Mapping[str, str]) -> set[str]:
-    """All of .env but its paths, and whatever else goes by a secret's name or is the password in a URL."""
-    in_env_file = {value for value in env_file.values() if not value.startswith(("/", "~/", "${secret:"))}
-    return in_env_file | _named_secrets(env_file, environ, *(agent.env for agent in settings.agents.values()))
+    """The secrets of .env by name or shape, and those of the fleet's and the agents' environments by name or format."""
+    values = {name: value for name, value in env_file.items() if name not in settings.secrets.plain}
+    named = [*values.items(), *((use, values[name]) for use, name in _uses(settings) if name in values)]
+    in_env_file = {found for pair in named for found in secrets_in(*pair)}
+    return in_env_file | _evident_secrets(settings, environ, *(agent.env for agent in settings.agents.values()))
 
 
-def _named_secrets(*environments: Mapping[str, str]) -> set[str]:
-    return {found for variables in environments for pair in variables.items() for found in secrets_in(*pair)}
+def _uses(settings: Settings) -> Iterator[tuple[str, str]]:
+    """Yield each secret's name under which the settings pass a variable on, and that variable."""
+    yield from (("key", provider.key_var) for provider in settings.providers.values() if provider.key_var)
+    for agent in settings.agents.values():
+        if agent.linear.auth_env_var:
+            yield "key", agent.linear.auth_env_var
+        for fields in (agent.env, *(each for server in agent.mcp.values() for each in (server.env, server.headers))):
+            for field in filter(has_secret_name, fields):
+                yield from ((field, name) for name in _REFERENCE.findall(fields[field]))
 
 
-def secrets_in(name: str, value: str) -> list[str]:
-    if "${secret:" in value:
-        return []
-    if _SECRET_NAME.search(name) and not _REFERENCE.search(value) and not Path(value).is_absolute():
-        return [value]
-    return [password for password in _URL_PASSWORD.findall(value) if not _REFERENCE.search(password)]
+def declared_secrets(env_file: Mapping[str, str], settings: Settings, environ: Mapping[str, str]) -> set[str]:
+    """The values of the variables that `secrets.mask` names."""
+    places = env_file, environ, *(agent.env for agent in settings.agents.values())
+    values = (variables.get(name, "").strip() for variables in places for name in settings.secrets.mask)
+    return {value for value in values if value and "${" not in value}
+
+
+def _evident_secrets(settings: Settings, *environments: Mapping[str, str]) -> set[str]:
+    pairs = (pair for variables in environments for pair in variables.items() if pair[0] not in settings.secrets.plain)
+    return {found for pair in pairs for found in evident_secrets_in(*pair)}
 
 
 def without_secrets(settings: Settings, env_file: Mapping[str, str], environ: Mapping[str, str]) -> Settings:
     """Settings fit for the log: a secret that was typed into an agent's `env` becomes a reference to its place."""
     known = Masker(known_secrets(env_file, settings, environ))
+    known.learn(declared_secrets(env_file, settings, environ), even_words=True)
     agents = {
         agent: replace(
             own,
             env={
                 name: value
-                if known.mask(value) == value and not secrets_in(name, value)
+                if known.mask(value) == value and not _evident_secrets(settings, {name: value})
                 else f"${{agents.{agent}.env.{name}}}"
                 for name, value in own.env.items()
             },
@@ -59,8 +72,9 @@ def without_secrets(settings: Settings, env_file: Mapping[str, str], environ: Ma
         for agent, own in settings.agents.items()
     }
     public = replace(settings, agents=agents)
-    stored = encode(public)
-    if Masker(_named_secrets(env_file, *(own.env for own in settings.agents.values()))).mask_bytes(stored) != stored:
+    evident = _evident_secrets(settings, env_file, *(own.env for own in settings.agents.values()))
+    # A short one may be a name or a number that the settings have for another reason.
+    if Masker(secret for secret in evident if len(secret) >= MIN_SECRET_LENGTH).knows_any_in(encode(public)):
         raise Refused(
             "fleet.toml holds a secret outside an agent's env, from where it would reach the log or a command line."
             ' Pass it as agents.NAME.env.VAR = "${VAR}" instead.'

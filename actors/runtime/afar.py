@@ -12,8 +12,8 @@ from fleetlog.actors.instance.access import note_gateway
 from fleetlog.actors.instance.assets.layers import Layer
 from fleetlog.actors.instance.environment import inherited
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.secrets import secrets_in
 from fleetlog.actors.runtime.briefing import Briefing
+from fleetlog.events.secret_shapes import evident_secrets_in
 
 
 class Provisions(Struct, frozen=True):
@@ -30,7 +30,7 @@ def provisions(briefing: Briefing, environ: Mapping[str, str], gateway: str | No
     env = {name: secret_providers.resolved(value, briefing.layers, environ) for name, value in own.items()}
     key = key and secret_providers.resolved(key, briefing.layers, environ)
     secrets = {env[name] for name in own if env[name] != own[name]} | {key or ""}
-    secrets.update(secret for pair in env.items() for secret in secrets_in(*pair))
+    secrets.update(secret for pair in env.items() for secret in evident_secrets_in(*pair))
     return Provisions(env, key, frozenset(filter(None, secrets)), gateway)
 
 

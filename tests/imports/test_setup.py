@@ -14,7 +14,7 @@ def test_variables_become_settings_and_secrets_and_none_is_logged_or_shown(fleet
         ".env",
         "AGENTFORGE_TELEGRAM_TOKEN=123:sesame-bot\nexport AGENTFORGE_MCP_KEY='sesame-key'\nAGENTFORGE_ROOT=/srv/old\n"
         "AGENTFORGE_MCP_PUBLIC_URL=https://fleet.example\nADAS_BOT=456:sesame-ada\n"
-        'MAIL="sesame\'s \\\\ #mail"\nADAS_LINEAR="Bearer sesame-linear"\n',
+        'MAIL_PASS="sesame\'s \\\\ #mail"\nADAS_LINEAR="Bearer sesame-linear"\n',
     )
     linear = {"enabled": True, "auth_env_var": "ADAS_LINEAR"}
     forge.write(
@@ -34,11 +34,14 @@ def test_variables_become_settings_and_secrets_and_none_is_logged_or_shown(fleet
         "FLEETLOG_TELEGRAM_TOKEN": "123:sesame-bot",
         "ADA_TELEGRAM_TOKEN": "456:sesame-ada",
         "ADA_LINEAR_AUTH": "Bearer sesame-linear",
-        "MAIL": "sesame's \\ #mail",
+        "MAIL_PASS": "sesame's \\ #mail",
     }
     assert caller.instance.env_file.stat().st_mode & 0o777 == 0o600
     assert caller.settings.http.public_url == "https://fleet.example"
-    assert "of .env: MAIL. Grant one with `fleetlog config set agents.NAME.env.MAIL '${MAIL}'`" in report.advice[-1]
+    assert (
+        "of .env: MAIL_PASS. Grant one with `fleetlog config set agents.NAME.env.MAIL_PASS '${MAIL_PASS}'`"
+        in report.advice[-1]
+    )
     assert b"[secret] [secret] [secret] [secret] [secret]" in in_the_log(caller)
     assert b"sesame" not in in_the_log(caller) + repr(report).encode()
 

@@ -8,17 +8,18 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from fleetlog.actors.instance.atomic import replace_file
-from fleetlog.actors.instance.secrets import read_env_file, secrets_in
+from fleetlog.actors.instance.secrets import read_env_file
 from fleetlog.actors.instance.vault import first_of, read_note
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.imports.databases import copied
 from fleetlog.actors.operations.imports.facts import OldFact, carry_facts
 from fleetlog.actors.operations.imports.files import carry_files, files_in
 from fleetlog.actors.operations.imports.move import Damaged, Move, Report, digest, moving, must_be_apart
-from fleetlog.actors.operations.imports.secrets import carry_secrets
+from fleetlog.actors.operations.imports.secrets import carry_secrets, name_for_secret
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.masking import Masker
 from fleetlog.events.rules.setup import hot_layer
+from fleetlog.events.secret_shapes import secrets_in
 from fleetlog.events.vault import IN_VAULT, PROCEDURES
 
 _HOT, _ARCHIVE, _JOURNAL = "HOT.md", "memory.db", "memory-wal.jsonl"
@@ -60,11 +61,14 @@ def import_afk(caller: Caller, memory: Path, agent: str | None = None, *, dry_ru
 def _guard_secrets(move: Move, facts: list[OldFact], notes: list[Path]) -> None:
     """AFK's keys are not Fleetlog's to use. One that its memory quotes goes to .env all the same, to stay masked."""
     variables = read_env_file(move.source.parent.parent / "config/afk.env")
-    secrets = {f"AFK_{name}": secret for name, value in variables.items() for secret in secrets_in(name, value)}
+    secrets = dict[str, str]()
+    for name, value in variables.items():
+        for secret in secrets_in(name, value):
+            secrets[name_for_secret(f"AFK_{name}", secret, secrets)] = secret
     move.caller.log.masker.learn(secrets.values())
     texts = [f"{fact.content} {fact.source}".encode(errors="replace") for fact in facts]
     said = b"\n".join(texts + [note.read_bytes() for note in notes if secrets and note.is_file()])
-    quoted = {name: secret for name, secret in secrets.items() if Masker([secret]).mask_bytes(said) != said}
+    quoted = {name: secret for name, secret in secrets.items() if Masker([secret]).knows_any_in(said)}
     carry_secrets(move, quoted, set())
 
 

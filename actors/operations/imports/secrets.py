@@ -10,6 +10,14 @@ from dotenv.parser import parse_stream
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.secrets import read_env_file
 from fleetlog.actors.operations.imports.move import Move
+from fleetlog.events.secret_shapes import is_secret
+
+
+def name_for_secret(wished: str, secret: str, taken: Mapping[str, str]) -> str:
+    """Choose a free variable's name under which a secret stays masked, which a password under DB_URL would not."""
+    name = wished if is_secret(wished, secret) else f"{wished}_PASSWORD"
+    names = (name if number == 1 else f"{name}_{number}" for number in count(1))
+    return next(each for each in names if taken.get(each, secret) == secret)
 
 
 def carry_secrets(move: Move, wished: Mapping[str, str], guessed: set[str]) -> None:

@@ -10,16 +10,15 @@ from msgspec import Struct, field
 
 from fleetlog.actors.instance.identity import variable
 from fleetlog.actors.instance.mcp_servers import secrets_of_field
-from fleetlog.actors.instance.secrets import secrets_in
 from fleetlog.actors.operations.imports.agentforge.config import Config
 from fleetlog.actors.operations.imports.agentforge.folder import located, name_for
 from fleetlog.actors.operations.imports.agentforge.plan import Plan
+from fleetlog.actors.operations.imports.secrets import name_for_secret
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.masking import Masker
+from fleetlog.events.secret_shapes import secrets_in
 
 _REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
-# An address and a command are logged, so only a variable that says where something is may be written into one.
-_NAMES_A_PLACE = re.compile(r"(^|_)(URL|HOST|PORT|REF|ID|REGION|DIR|PATH|ROOT|HOME)$")
 
 
 class Declared(Struct):
@@ -51,9 +50,10 @@ def plan_servers(plan: Plan, agent: str, config: Config) -> None:
 def _server(plan: Plan, agent: str, name: str, declared: Declared) -> dict[str, object]:
     def moved(label: str, value: str) -> str:
         for secret in secrets_of_field(label, value):
-            kept = variable(agent, f"{name}_{re.sub(r'[^A-Za-z0-9]+', '_', label).strip('_')}")
-            plan.variables.placed[kept] = bare = secret.removeprefix("Bearer ")
-            value = value.replace(bare, f"${{{kept}}}")
+            if (bare := secret.removeprefix("Bearer ")) in value:  # else it was a part of the one before
+                place = variable(agent, f"{name}_{re.sub(r'[^A-Za-z0-9]+', '_', label).strip('_')}")
+                kept = name_for_secret(place, bare, plan.variables.placed)
+                plan.variables.placed[kept], value = bare, value.replace(bare, f"${{{kept}}}")
         return value
 
     def fields(given: dict[str, str] | dict[str, str | int]) -> dict[str, str]:
@@ -78,8 +78,8 @@ def _server(plan: Plan, agent: str, name: str, declared: Declared) -> dict[str, 
     )
     table = {"url": url, "headers": fields(declared.headers), "command": command, "env": fields(declared.env)}
     table = {key: value for key, value in table.items() if value not in ("", {}, [""])}
-    hidden = (value for key, value in plan.variables.for_env_file.items() if not _is_public(key, value))
-    if Masker(hidden).mask_bytes(spelled := msgspec.json.encode(table)) != spelled:
+    hidden = (secret for pair in plan.variables.for_env_file.items() for secret in secrets_in(*pair))
+    if Masker(hidden).knows_any_in(msgspec.json.encode(table)):
         raise Refused("a secret would reach the log or a command line. Pass it as ${VAR} in a header or in its env.")
     return dict(table)
 
@@ -96,10 +96,6 @@ def _value(plan: Plan, found: re.Match[str]) -> str:
     places = dict.fromkeys(("HOME", "AGENTFORGE_ROOT"), str(plan.folder.root))
     if (value := (plan.folder.env | places).get(found[1], found[2])) is None:
         raise Refused(f"it needs {found[1]}, which .env lacks. Add that, and run this again.")
-    if found[1] in plan.folder.env and not _is_public(found[1], value):
+    if found[1] in plan.folder.env and secrets_in(found[1], value):
         raise Refused(f"{found[1]} would reach the log or a command line. Pass it in a header or in its env.")
     return value
-
-
-def _is_public(name: str, value: str) -> bool:
-    return value.startswith("/") or (bool(_NAMES_A_PLACE.search(name)) and not secrets_in(name, value))

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from fleetlog.actors.instance.secrets import secrets_in
 from fleetlog.actors.operations.imports.agentforge.folder import Folder
+from fleetlog.events.secret_shapes import secrets_in
 
 # Where AgentForge is installed, and how it starts.
 _OBSOLETE = ("_ROOT", "_CONFIG", "_BIN", "_PYTHON", "_PREFIX", "_FILE", "_LOCAL_URL")
@@ -15,7 +15,7 @@ class Variables:
     placed: dict[str, str] = field(default_factory=dict)  # under their names here
     renamed: dict[str, str] = field(default_factory=dict)
     used: set[str] = field(default_factory=set)
-    settings: set[str] = field(default_factory=set)  # these must not go to .env, where their values would be masked
+    settings: set[str] = field(default_factory=set)  # these go to fleet.toml, and not to .env
 
     def rename(self, old: str, new: str) -> bool:
         """False if it is not set."""
