@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fleetlog.actors.agent.logins import shared_login
-from fleetlog.actors.agent.network import ways_out
+from fleetlog.actors.agent.network import Granting
 from fleetlog.actors.agent.sidecars.keeping import Running
 from fleetlog.actors.host.git import git
 from fleetlog.actors.host.sandbox import relays
@@ -47,6 +47,7 @@ class Confinement:
     workdir: Path
     reach: Callable[[], Reach]
     sidecars: Sequence[Running]
+    granting: Granting
 
     @property
     def given(self) -> Path:
@@ -64,8 +65,7 @@ class Confinement:
             raise Refused(
                 "Its sandbox is bwrap, which does not work here. Install bubblewrap and allow it user namespaces."
             )
-        ways, programs = ways_out(own, self.runner, self.env, self.sidecars), self._host_programs()
-        sockets = {address: self.given / f"{number}.sock" for number, address in enumerate(ways)}
+        programs = self._host_programs()
         hidden = (self.instance.root, Path.home().resolve())
         home = self._lasting_home(hidden) if own.login_dir else self.folder / "home"
         (temporary := self.folder / "tmp").mkdir()
@@ -78,7 +78,7 @@ class Confinement:
         mounts |= {wrapper: Mount(wrapper)} if programs and wrapper.is_dir() else {}
         named = (Path(self.env[name]) for name in _NAME_A_FILE if name in self.env)
         mounts |= {file: Mount(file) for file in named if file.is_file() and not self.reach().steers(file)}
-        with login, relays.served({sockets[address]: handler for address, handler in ways.items()} | programs):
+        with login, relays.served(programs), self.granting.networks(self.given) as networks:
             yield Cell(
                 scratch=self.folder,
                 home=home,
@@ -87,7 +87,7 @@ class Confinement:
                 env=dict.fromkeys(MOVE_A_HOME, "") | variables,
                 mounts=mounts,
                 hidden=hidden,
-                relays=sockets,
+                networks=networks,
                 engine=engine,
                 image=image,
                 labels={"fleet": self.env.get(FLEET_MARK, "none"), "run": self.env.get("FLEETLOG_RUN", "none")},

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from fleetlog.actors.agent.confinement import Confinement
 from fleetlog.actors.agent.kit import Kit, unenforced
-from fleetlog.actors.agent.network import address_of
+from fleetlog.actors.agent.network import Granting, address_of
 from fleetlog.actors.agent.runners.protocol import Halt, Request
 from fleetlog.actors.agent.sidecars.keeping import Keeper, Running
 from fleetlog.actors.agent.sidecars.launching import Site
@@ -82,7 +82,17 @@ class Outfitter:
                 running = stack.enter_context(keeper.running(sidecars, site, request.run))
                 request = self._with_sidecars(request, running)
             if is_walled:
-                facts = (self.runner, request.env, folder, request.workdir, request.reach, running)
+                granting = Granting(
+                    self.settings,
+                    own,
+                    self.runner,
+                    request.env,
+                    request.servers,
+                    kit.settings,
+                    request.reach(),
+                    running,
+                )
+                facts = (self.runner, request.env, folder, request.workdir, request.reach, running, granting)
                 cell = stack.enter_context(Confinement(self.instance, self.settings, own, *facts).cell())
                 request = replace(request, cell=cell, is_sandboxed=own.sandbox != "none")
             origins = {
@@ -94,6 +104,8 @@ class Outfitter:
             if origins or own.sandbox != "none":
                 report(Equipped(run=request.run, sandbox=own.sandbox, network=own.network, origins=origins))
             yield request
+            for note in request.cell.notes if request.cell else ():
+                report(Noted(run=request.run, text=Text.of(note)))
             for path in request.cell.exposed() if request.cell else ():
                 note = f"{path} was changed from outside during the run, which can lift its guard. Check what it says."
                 report(Noted(run=request.run, text=Text.of(note)))

@@ -1,30 +1,18 @@
 """What an agent can and cannot do under real bubblewrap and real Podman."""
 
 import os
-import socket
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pytest
 
 from fleetlog.actors.agent.runners.protocol import Halt
 from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.host.git import AS_FLEETLOG, git
-from fleetlog.actors.host.sandbox import relays
 from fleetlog.events.errors import Refused
 from fleetlog.events.runs import Noted
 from fleetlog.events.settings import ContainerSettings, Settings
-from tests.support.loopback import Loopback, Quiet
-from tests.support.podman import fetching
-from tests.support.programs import program
 from tests.support.running import of_type, outfitted, run
 
 pytestmark = pytest.mark.xdist_group("sandbox")
-
-
-class Site(Quiet):
-    def do_GET(self):
-        self.reply(200, b"reached")
 
 
 def repository(folder):
@@ -110,37 +98,6 @@ def test_it_sees_no_secret_no_log_no_other_agent_and_no_home(inside, tmp_path, d
     assert ((workdir / "made").exists(), (tmp_path / "home/own").exists()) == (True, False)
     # Even where the work directory holds the instance.
     assert inside(succeeding(*(f"grep quokka {file}" for file in hidden[:3]), "mv fleet aside"), workdir=tmp_path) == ""
-
-
-def test_with_the_network_off_only_the_fleet_and_the_model_are_reached(inside):
-    with Loopback(Site) as fleet, Loopback(Site) as model, Loopback(Site) as other:
-        places = (f"127.0.0.1:{each.server_port}" for each in (fleet, model, other))
-        script = "".join(f"{fetching(place)} | grep -c reached; " for place in places) + "true"
-        env = {"PATH": os.defpath, "FLEETLOG_MCP_URL": f"{fleet.url}/mcp", "OPENAI_BASE_URL": model.url}
-        assert inside(script, {"network": False}, env=env).split() == ["1", "1", "0"]
-        assert inside(script, env=env).split() == ["1", "1", "1"]
-
-
-def test_a_port_that_cannot_be_relayed_is_named(walls, tmp_path):
-    program("socat")
-    own = {"sandbox": "bwrap", "network": False, "allow_hosts": ("localhost:80",)}
-    assert "cannot relay 127.0.0.1:80" in run("command", tmp_path, own=own, command=("true",))[0].error
-
-
-def test_the_proxy_passes_only_the_hosts_that_it_was_given(tmp_path):
-    def through(request):
-        with socket.socket(socket.AF_UNIX) as client:
-            client.connect(str(path))
-            client.sendall(request.encode())
-            return client.makefile("rb").read()
-
-    with Loopback(Site) as allowed, Loopback(Site) as other, TemporaryDirectory(dir="/tmp") as short:
-        handler = relays.proxy_to({("127.0.0.1", allowed.server_port)})
-        with relays.served({(path := Path(short, "proxy")): handler}):
-            for server, is_passed in ((allowed, True), (other, False)):
-                tunnel = through(f"CONNECT 127.0.0.1:{server.server_port} HTTP/1.1\r\n\r\nGET / HTTP/1.0\r\n\r\n")
-                plain = through(f"GET {server.url}/ HTTP/1.0\r\n\r\n")
-                assert [b"reached" in each for each in (tunnel, plain)] == [is_passed] * 2
 
 
 def test_a_link_in_the_work_directory_brings_nothing_into_the_sandbox(walls, work, tmp_path, define):

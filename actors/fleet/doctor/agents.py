@@ -130,6 +130,4 @@ def sandbox(caller: Caller, agent: str) -> str:
         return f"The image {image} is there."
     if not bubblewrap():
         raise Refused("bwrap does not work here. Install bubblewrap and allow it user namespaces.")
-    if not own.network and not shutil.which("socat"):
-        raise Refused("With its network off, it needs socat. Install that.")
     return "bwrap works."

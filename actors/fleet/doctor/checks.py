@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from functools import partial
 
+from fleetlog.actors.agent.network_report import describe_network
 from fleetlog.actors.fleet.doctor import agents
 from fleetlog.actors.gateway.tools.catalogue import must_name_tools
 from fleetlog.actors.github.tokens import check_access
@@ -49,6 +50,7 @@ def _checks(caller: Caller) -> Iterator[tuple[str, Check]]:
         for link in chain_for(settings, own):
             yield f"{name}: {link.runner}", partial(agents.backend, caller, name, link)
         yield f"{name}: sandbox", partial(agents.sandbox, caller, name)
+        yield f"{name}: network", partial(describe_network, caller, name)
     for name, token in bot_tokens(caller).items():
         yield f"telegram: {name}", partial(_telegram, caller, Bot(name, token, settings.telegram.api_url))
     for name, own in settings.agents.items():

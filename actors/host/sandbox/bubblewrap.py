@@ -23,7 +23,10 @@ def bubblewrap() -> str | None:
 
 
 def walled(argv: Sequence[str], cwd: Path, mounts: Mounts, *, network: bool) -> list[str]:
-    """The caller sees to it that the command has no terminal of the operator's, into which it could type."""
+    """A command under bubblewrap. With `network` it shares the network namespace that it is started in.
+
+    The caller sees to it that the command has no terminal of the operator's, into which it could type.
+    """
     binds = [word for at, mount in in_order(mounts) for word in (_how(mount.writes), str(mount.source), str(at))]
     devices = ("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp")
     return [str(bubblewrap()), *_APART, *["--share-net"] * network, *devices, *binds, "--chdir", str(cwd), "--", *argv]

@@ -16,11 +16,11 @@ from fleetlog.actors.host.sandbox.bubblewrap import walled
 from fleetlog.actors.host.sandbox.containers import Engine, instead
 from fleetlog.actors.host.sandbox.feeding import after_reading, fed
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, mounts_of
+from fleetlog.actors.host.sandbox.network import Network
 from fleetlog.actors.host.sandbox.reach import Reach
-from fleetlog.actors.host.sandbox.relays import Address, after_listening
+from fleetlog.actors.host.sandbox.relays import after_listening
 from fleetlog.actors.host.sandbox.tools import programs
 
-PROXY: Address = ("127.0.0.2", 3128)
 _FIFO = Path("/run/fleetlog-env")
 # These name the host's files, which an image has elsewhere.
 _OF_THE_HOST = ("PATH", "SHELL", "SSL_CERT_FILE", "SSL_CERT_DIR")
@@ -40,14 +40,15 @@ class Cell:
     home: Path  # the host's folder that the sandbox has as its home
     reach: Callable[[], Reach]
     network: bool
+    networks: Mapping[bool, Network]  # by whether each is open
     env: Mapping[str, str]  # over the program's own; an empty value takes a variable away
     mounts: Mounts  # beside the reach
     hidden: tuple[Path, ...] = ()  # even where they lie among the system's folders
-    relays: Mapping[Address, Path] = field(default_factory=dict)  # where there is no network
     engine: Engine | None = None
     image: str = ""
     labels: dict[str, str] = field(default_factory=dict)
     first_on_path: str | None = None
+    notes: list[str] = field(default_factory=list)  # for the operator, once the run is over
     _guarded: dict[Path, list[Path]] = field(default_factory=dict)
     _stamps: dict[Path, tuple[int, int] | None] = field(default_factory=dict)
 
@@ -74,21 +75,22 @@ class Cell:
         mounts = mounts_of(reach, self.scratch, writes=writes, known=self._guarded) | self.mounts
         for guarded in (each for found in self._guarded.values() for each in found):
             self._stamps.setdefault(guarded, _stamp(guarded))
-        if not network:
-            given = {name: value for name, value in given.items() if not name.lower().endswith("_proxy")}
-            given |= self._proxy_variables()
-            argv = after_listening(self.relays, argv) if self.relays else argv
+        access = self.networks[network].access(self.notes.append)
+        given = access.environment(given)
         if not self.engine:
-            command = walled(argv, cwd, mounts, network=network)
+            command = walled(argv, cwd, mounts, network=bool(access.namespace))
+            command = access.namespace.entered(command) if access.namespace else command
             yield Launch(_on_own_terminal(command) if is_interactive else command, given)
             return
         labels, engine = self.labels | {"launch": uuid4().hex}, self.engine
         options = [
             "--interactive",
             *["--tty"] * is_interactive,
-            f"--network={'host' if network else 'none'}",
+            *["--network=none"] * (not network),
+            "--sysctl=net.ipv4.ip_unprivileged_port_start=0",
             "--pull=never",
         ]
+        argv = after_listening(access.sockets, argv) if access.sockets else argv
         if self.first_on_path:
             argv = ["/bin/sh", "-c", f'PATH={shlex.quote(self.first_on_path)}:$PATH exec "$@"', "sh", *argv]
         with fed({name: value for name, value in given.items() if name not in _OF_THE_HOST}, self.scratch) as (fifo, _):
@@ -104,13 +106,6 @@ class Cell:
     def exposed(self) -> list[Path]:
         """Linux drops a mount whose file is replaced from outside, as git replaces a config to change it."""
         return [path for path, stamp in self._stamps.items() if _stamp(path) != stamp]
-
-    def _proxy_variables(self) -> dict[str, str]:
-        if PROXY not in self.relays:
-            return {}
-        direct = ",".join(dict.fromkeys(("localhost", *(host for host, _ in self.relays))))
-        found = dict.fromkeys(("http_proxy", "https_proxy"), "http://{}:{}".format(*PROXY)) | {"no_proxy": direct}
-        return found | {name.upper(): value for name, value in found.items()}
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

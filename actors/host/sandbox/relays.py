@@ -1,31 +1,44 @@
-"""The ways out of a sandbox. Each is a Unix socket that leads to one place, or to a proxy that knows a few."""
+"""Relays: sockets that a sandbox can connect to, each served by a thread on the host."""
 
 import os
 import shlex
 import socket
 import subprocess
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from threading import BoundedSemaphore, Thread
-from urllib.parse import urlsplit
 
-Address = tuple[str, int]
+from fleetlog.actors.host.sandbox.addresses import Address, loopback_ips, spelled
+
 Handler = Callable[[socket.socket], None]
 
-_CONNECT_S = 15
-_AT_ONCE = 200
-_HEAD_BYTES = 2**16
-_REFUSAL = b"HTTP/1.1 403 Forbidden\r\nconnection: close\r\n\r\nThe sandbox has no network. allow_hosts opens a host.\n"
+CONNECT_S = 15
+_AT_ONCE = 400
+_CHUNK_BYTES = 2**16
 
 
 @contextmanager
 def served(handlers: Mapping[Path, Handler]) -> Iterator[None]:
-    room = BoundedSemaphore(_AT_ONCE)
+    """Serve a Unix socket at each path."""
+    with ExitStack() as stack:
+        listeners = {stack.enter_context(socket.socket(socket.AF_UNIX)): path for path in handlers}
+        for listener, path in listeners.items():
+            listener.bind(str(path))
+        with accepting({listener: handlers[path] for listener, path in listeners.items()}):
+            yield
+
+
+@contextmanager
+def accepting(handlers: Mapping[socket.socket, Handler]) -> Iterator[None]:
+    """Pass each connection of these bound sockets to its handler, and cut those that are left at the end."""
+    room, connections = BoundedSemaphore(_AT_ONCE), set[socket.socket]()
 
     def attend(connection: socket.socket, handler: Handler) -> None:
         with connection, suppress(OSError, ValueError, subprocess.SubprocessError):
             handler(connection)
+        connections.discard(connection)
         room.release()
 
     def accept(listener: socket.socket, handler: Handler) -> None:
@@ -33,45 +46,61 @@ def served(handlers: Mapping[Path, Handler]) -> Iterator[None]:
             while True:
                 connection, _ = listener.accept()
                 if room.acquire(blocking=False):
+                    connections.add(connection)
                     Thread(target=attend, args=(connection, handler), daemon=True).start()
                 else:
                     connection.close()
 
-    with ExitStack() as stack:
-        for path, handler in handlers.items():
-            (listener := stack.enter_context(socket.socket(socket.AF_UNIX))).bind(str(path))
-            listener.listen()
-            stack.callback(listener.shutdown, socket.SHUT_RDWR)  # which wakes its thread
-            Thread(target=accept, args=(listener, handler), daemon=True).start()
+    for listener, handler in handlers.items():
+        listener.listen(_AT_ONCE)
+        Thread(target=accept, args=(listener, handler), daemon=True).start()
+    try:
         yield
+    finally:
+        for each in (*handlers, *connections.copy()):
+            _shut(each)
+
+
+@contextmanager
+def forwarding_queries(listener: socket.socket, server: Address) -> Iterator[None]:
+    """Pass each datagram of a bound socket to a name server, and its answer back."""
+    room = BoundedSemaphore(_AT_ONCE)
+
+    def ask(query: bytes, client: Address) -> None:
+        with suppress(OSError), socket.socket(listener.family, socket.SOCK_DGRAM) as outer:
+            outer.settimeout(CONNECT_S)
+            outer.connect(server)
+            outer.send(query)
+            listener.sendto(outer.recv(_CHUNK_BYTES), client)
+        room.release()
+
+    def receive() -> None:
+        with suppress(OSError):
+            # A socket that was shut down gives no sender.
+            while (received := listener.recvfrom(_CHUNK_BYTES))[1]:
+                if room.acquire(blocking=False):
+                    Thread(target=ask, args=received, daemon=True).start()
+
+    Thread(target=receive, daemon=True).start()
+    try:
+        yield
+    finally:
+        _shut(listener)
 
 
 def to(address: Address) -> Handler:
-    return lambda inner: _join(inner, address, b"")
-
-
-def proxy_to(allowed: Collection[Address]) -> Handler:
-    """An HTTP proxy. TLS passes through it unread."""
+    """A handler that joins each connection to one address."""
 
     def handle(inner: socket.socket) -> None:
-        inner.settimeout(_CONNECT_S)
-        received = b""
-        while b"\r\n\r\n" not in received and len(received) < _HEAD_BYTES and (more := inner.recv(_HEAD_BYTES)):
-            received += more
-        method, target, rest = received.split(b" ", 2)
-        is_tunnel = method == b"CONNECT"
-        url = urlsplit("//" * is_tunnel + target.decode())
-        if (address := (url.hostname or "", url.port or 80)) not in allowed:
-            return inner.sendall(_REFUSAL)
-        if is_tunnel:
-            inner.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-        return _join(inner, address, rest.partition(b"\r\n\r\n")[2] if is_tunnel else received)
+        host, port = address
+        with connected([str(ip) for ip in loopback_ips(host)] or [host], port) as outer:
+            join(inner, outer)
 
     return handle
 
 
 def to_program(argv: Sequence[str], env: Mapping[str, str]) -> Handler:
-    """It runs on the host, with what the connection sends as its input."""
+    """A handler that runs a program on the host, with what the connection sends as its input."""
 
     def handle(inner: socket.socket) -> None:
         subprocess.run(
@@ -81,39 +110,60 @@ def to_program(argv: Sequence[str], env: Mapping[str, str]) -> Handler:
     return handle
 
 
-def _join(inner: socket.socket, address: Address, first: bytes) -> None:
-    with socket.create_connection(address, _CONNECT_S) as outer:
-        outer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        for end in (inner, outer):
-            end.settimeout(None)
-        outer.sendall(first)
-        Thread(target=_pour, args=(inner, outer), daemon=True).start()
-        _pour(outer, inner)
+def connected(hosts: Sequence[str], port: int) -> socket.socket:
+    """A connection to the first of the hosts that answers."""
+    for host in hosts[:-1]:
+        with suppress(OSError):
+            return socket.create_connection((host, port), CONNECT_S)
+    return socket.create_connection((hosts[-1], port), CONNECT_S)
 
 
-def _pour(source: socket.socket, sink: socket.socket) -> None:
-    with suppress(OSError):
-        while chunk := source.recv(2**16):
+def join(inner: socket.socket, outer: socket.socket) -> None:
+    """Copy both ways until both ends have finished."""
+    for end in (inner, outer):
+        end.settimeout(None)
+        if end.family != socket.AF_UNIX:
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    (sending := Thread(target=_copy, args=(inner, outer), daemon=True)).start()
+    _copy(outer, inner)
+    sending.join()
+
+
+def _copy(source: socket.socket, sink: socket.socket) -> None:
+    try:
+        for chunk in iter(partial(source.recv, _CHUNK_BYTES), b""):
             sink.sendall(chunk)
+        sink.shutdown(socket.SHUT_WR)  # the other direction may still have an answer to carry
+    except OSError:
+        _shut(source)
+        _shut(sink)
+
+
+def _shut(each: socket.socket) -> None:
+    """Shut a socket down, which wakes the thread that waits on it."""
     with suppress(OSError):
-        sink.shutdown(socket.SHUT_RDWR)
+        each.shutdown(socket.SHUT_RDWR)
 
 
 def after_listening(sockets: Mapping[Address, Path], argv: Sequence[str]) -> list[str]:
-    """Inside the sandbox, socat answers at each address before the command starts."""
-    lines = [
-        'command -v socat >/dev/null || { echo "A sandbox with no network needs socat. Install it." >&2; exit 127; }'
-    ]
+    """A container's command, which starts once socat passes each address on to its Unix socket."""
+    missing = "The image has no socat, through which a container reaches the fleet and the host. Add it to the image."
+    lines = [f"command -v socat >{os.devnull} || {{ echo {shlex.quote(missing)} >&2; exit 127; }}", "wanted=0"]
     checks = list[str]()
-    for (host, port), path in sockets.items():
-        ends = (f"TCP4-LISTEN:{port},bind={host},fork,nodelay", f"UNIX-CONNECT:{path}")
-        lines.append(f"(trap '' INT; exec socat {shlex.join(ends)}) <{os.devnull} >{os.devnull} 2>&1 &")
-        lines.append(f"relay{len(checks)}=$!")
-        why = f"The sandbox cannot relay {host}:{port}. Use a port from 1024 up, or turn its network on."
-        checks.append(f"kill -0 $relay{len(checks)} 2>{os.devnull} || {{ echo {shlex.quote(why)} >&2; exit 125; }}")
+    for number, (address, path) in enumerate(sockets.items()):
+        is_ipv6 = ":" in address[0]
+        host, _, port = spelled(address).rpartition(":")
+        ends = (f"TCP{6 if is_ipv6 else 4}-LISTEN:{port},bind={host},fork,nodelay,backlog=128", f"UNIX-CONNECT:{path}")
+        start = f"(trap '' INT; exec socat -t 600 {shlex.join(ends)}) <{os.devnull} >{os.devnull} 2>&1 &"
+        start += f" relay{number}=$!; wanted=$((wanted + 1))"
+        lines.append(f"if grep -qs ' lo$' /proc/net/if_inet6; then {start}; fi" if is_ipv6 else start)
+        why = shlex.quote(f"The container cannot listen on {spelled(address)}. Check containers.run_args.")
+        checks.append(f"kill -0 ${{relay{number}:-$$}} 2>{os.devnull} || {{ echo {why} >&2; exit 125; }}")
     lines += [
         "tries=0",
-        f'until [ "$(grep -c " 0A " /proc/net/tcp)" -ge {len(sockets)} ]; do',
+        # Docker's own name server listens at 127.0.0.11, and is not counted.
+        f'until [ "$(cat /proc/net/tcp* 2>{os.devnull} | grep -v " 0B00007F:" | grep -c " 0A ")" -ge $wanted ]; do',
         *checks,
         '[ $((tries += 1)) -lt 2000 ] || { echo "The sandbox could not open its relays." >&2; exit 125; }',
         "sleep 0.005; done",

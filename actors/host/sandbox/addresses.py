@@ -1,0 +1,82 @@
+"""Network addresses, and which of them lead to this machine."""
+
+import socket
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from pathlib import Path
+from threading import Thread
+
+import psutil
+
+Address = tuple[str, int]  # a host's name or IP address, and a port
+IP = IPv4Address | IPv6Address
+
+_LOOKUP_S = 1.0
+
+
+def ip_of(host: str) -> IP | None:
+    """Parse an IP address, without its zone and with an IPv4-mapped one as IPv4. A name gives None."""
+    try:
+        found = ip_address(host.partition("%")[0])
+    except ValueError:
+        return None
+    return getattr(found, "ipv4_mapped", None) or found
+
+
+def host_ips() -> set[IP]:
+    """The addresses of this machine's interfaces."""
+    assigned = (each for interface in psutil.net_if_addrs().values() for each in interface)
+    families = (socket.AF_INET, socket.AF_INET6)
+    return {ip for each in assigned if each.family in families and (ip := ip_of(each.address))}
+
+
+def is_local(ip: IP, own: Collection[IP]) -> bool:
+    """Whether a connection to it stays on the machine whose addresses are `own`."""
+    return ip.is_loopback or ip.is_unspecified or ip in own
+
+
+def loopback_ips(host: str) -> list[IP]:
+    """The loopback addresses that a host stands for, as far as that is known without DNS."""
+    if host == "localhost" or host.endswith(".localhost"):
+        return [ip_address("127.0.0.1"), ip_address("::1")]
+    if (ip := ip_of(host)) and ip.is_unspecified:
+        return [ip_address("127.0.0.1" if ip.version == 4 else "::1")]
+    return [ip] if ip and ip.is_loopback else []
+
+
+def resolve(host: str) -> list[IP]:
+    """A host's addresses, or none if it has no known name."""
+    with suppress(OSError, UnicodeError):
+        return loopback_ips(host) or [
+            ip for *_, place in socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM) if (ip := ip_of(str(place[0])))
+        ]
+    return []
+
+
+def resolve_promptly(hosts: Collection[str]) -> dict[str, list[IP]]:
+    """Resolve hosts side by side. One whose name server is slow gets no address, so that a run still starts."""
+    found: dict[str, list[IP]] = {host: [] for host in hosts}
+    lookups = [Thread(target=lambda host=host: found.update({host: resolve(host)}), daemon=True) for host in found]
+    deadline = time.monotonic() + _LOOKUP_S
+    for lookup in lookups:
+        lookup.start()
+    for lookup in lookups:
+        lookup.join(max(deadline - time.monotonic(), 0))
+    return dict(found)
+
+
+def name_servers() -> list[IP]:
+    """The name servers that programs ask. With none configured, the C library asks loopback."""
+    lines = list[str]()
+    with suppress(OSError):
+        lines = Path("/etc/resolv.conf").read_text(errors="replace").splitlines()
+    named = (words[1] for words in map(str.split, lines) if len(words) > 1 and words[0] == "nameserver")
+    return [ip for ip in map(ip_of, named) if ip] or [ip_address("127.0.0.1")]
+
+
+def spelled(address: Address) -> str:
+    """HOST:PORT, as a URL or `allow_hosts` has it."""
+    host, port = address
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
