@@ -9,12 +9,14 @@ from importlib import import_module
 from pathlib import Path
 
 from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.health import Health, forget_health, write_health
 from fleetlog.actors.instance.nodes import DEFAULT_NODE_DIR, NODE_DIR, NODE_HOME, nodes_with
 from fleetlog.actors.runtime import cluster
 from fleetlog.actors.runtime.cluster import Actor
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.actors.runtime.lines import send_lines
 from fleetlog.actors.runtime.remote_log import RemoteLog
+from fleetlog.events.errors import Refused, Replaced
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.rules.inbox import Inbox
@@ -100,7 +102,19 @@ def connector(service: str, instance: Instance, log: RemoteLog) -> Callable[[], 
 
     def connect() -> None:
         with open_caller(instance) as caller:
-            consumer.run(import_module(f"fleetlog.actors.{service}.connector").Connector(caller, consumer).act)
+            try:
+                act = import_module(f"fleetlog.actors.{service}.connector").Connector(caller, consumer).act
+                patience = consumer.step(act)
+                forget_health(instance, f"connector.{service}")
+                if patience is not None:
+                    consumer.run(act)
+            except Replaced:
+                raise
+            except Exception as error:
+                cause = str(error) if isinstance(error, Refused) else f"{error!r}. The fleet's log lines say more."
+                problem = f"It cannot run, and is tried again. {caller.log.masker.mask(cause)}"
+                write_health(instance, Health(name=f"connector/{service}", problem=problem))
+                raise
 
     send_lines(instance, actor=service)
     consumer = Consumer(service, log)

@@ -6,6 +6,7 @@ import httpx2
 from msgspec import Struct
 
 from fleetlog.actors.gateway.tools.catalogue import must_name_tools
+from fleetlog.actors.host.http_clients import http_client
 from fleetlog.actors.instance.access import gateway_url
 from fleetlog.actors.instance.seed import API_KEY
 from fleetlog.actors.operations.caller import Caller
@@ -62,18 +63,22 @@ def examine(caller: Caller) -> Iterator[Finding]:
 def _reach(check: str, base: str) -> Finding:
     """With no credential, so that a wrong address learns none."""
     try:
-        challenge = httpx2.post(f"{base}/mcp", json={}, trust_env=check != "gateway")
+        http = http_client(base, direct=check == "gateway")
+    except Refused as refusal:
+        return Finding(check, False, str(refusal))
+    try:
+        challenge = http.post(f"{base}/mcp", json={})
         if challenge.status_code != 401 or "resource_metadata" not in challenge.headers.get("www-authenticate", ""):
             return Finding(
                 check, False, f"{base}/mcp answers {challenge.status_code}, not with Fleetlog's 401. Check the tunnel."
             )
-        found = httpx2.get(f"{base}/.well-known/oauth-protected-resource/mcp", trust_env=check != "gateway").json()[
-            "resource"
-        ]
+        found = http.get(f"{base}/.well-known/oauth-protected-resource/mcp").json()["resource"]
     except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, LookupError, TypeError) as error:
         return Finding(
             check, False, f"{base} does not answer as Fleetlog ({type(error).__name__}). Check the tunnel and the port."
         )
+    finally:
+        http.close()
     if found != f"{base}/mcp":
         return Finding(
             check, False, f"{base}/mcp calls itself {found}. Have the tunnel pass on the Host or X-Forwarded-For."

@@ -8,6 +8,7 @@ from typing import Any
 
 import httpx2
 
+from fleetlog.actors.host.http_clients import http_client
 from fleetlog.events.errors import Refused
 
 _HEADERS = {"accept": "application/vnd.github+json", "x-github-api-version": "2022-11-28"}
@@ -29,7 +30,7 @@ class GitHub:
         """Nothing is retried here: a write that got no answer is read back first."""
         sent = {"params" if method == "GET" else "json": fields}
         try:
-            response = _client().request(method, self._url + path, headers=self._headers, **sent)  # type: ignore[arg-type]
+            response = _client(self._url).request(method, self._url + path, headers=self._headers, **sent)  # type: ignore[arg-type]
             if response.is_success:
                 return response.json()
         except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
@@ -47,8 +48,8 @@ class GitHub:
 
 
 @cache
-def _client() -> httpx2.Client:
-    return httpx2.Client(timeout=20, follow_redirects=True)
+def _client(url: str) -> httpx2.Client:
+    return http_client(url, timeout=20, follow_redirects=True)
 
 
 def _failure(response: httpx2.Response, path: str) -> Failure:

@@ -31,10 +31,13 @@ class _Usage(Struct):
 def read_usage(instance: Instance, url: str) -> list[ReadingRecorded] | None:
     import httpx2
 
+    from fleetlog.actors.host.http_clients import http_client
+
     if not (token := _token(instance)):
         return None
     try:
-        response = httpx2.get(url, headers={"authorization": f"Bearer {token}", "anthropic-beta": "oauth-2025-04-20"})
+        with http_client(url) as http:
+            response = http.get(url, headers={"authorization": f"Bearer {token}", "anthropic-beta": "oauth-2025-04-20"})
         if response.status_code != 200:
             raise Refused(f"it answered with HTTP {response.status_code}")
         usage = msgspec.json.decode(response.content, type=_Usage)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import httpx2
 import msgspec
 
+from fleetlog.actors.host.http_clients import http_client
 from fleetlog.actors.instance.identity import linear_key_name, variable
 from fleetlog.actors.linear.shapes import Label, Page, Relation, RemoteIssue, User
 from fleetlog.actors.operations.caller import Caller
@@ -64,7 +65,7 @@ class Linear:
         self._url, self._key_name = caller.settings.linear.api_url, linear_key_name(caller.settings, agent)
         self._key, self._client_id, self._client_secret = credentials(caller, agent)
         self._masker = caller.log.masker
-        self._client = httpx2.Client(timeout=20)
+        self._client = http_client(self._url, timeout=20)
         self._minted: str | None = None
 
     @cached_property

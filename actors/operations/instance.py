@@ -12,6 +12,7 @@ from fleetlog.actors.instance.providers import usual_url
 from fleetlog.actors.instance.seed import seed_instance
 from fleetlog.actors.operations.agents import create_agent
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused
 from fleetlog.events.rules.models import PROVIDERS
 from fleetlog.events.settings import RUNNER_PACKAGES, Backend
 
@@ -48,8 +49,13 @@ def usable_backend(caller: Caller) -> Backend | None:
 def _model_of_ollama(url: str) -> str | None:
     import httpx2
 
-    with suppress(httpx2.HTTPError, httpx2.InvalidURL, ValueError, LookupError, TypeError):
-        names = [each["name"] for each in httpx2.get(f"{url}/api/tags", timeout=2, trust_env=False).json()["models"]]
+    from fleetlog.actors.host.http_clients import http_client
+
+    with (
+        suppress(httpx2.HTTPError, httpx2.InvalidURL, Refused, ValueError, LookupError, TypeError),
+        http_client(url, timeout=2) as http,
+    ):
+        names = [each["name"] for each in http.get(f"{url}/api/tags").json()["models"]]
         return next((f"ollama:{name}" for name in names if "embed" not in name), None)
     return None
 

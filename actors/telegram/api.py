@@ -10,6 +10,7 @@ import httpx2
 import msgspec
 from msgspec import Struct
 
+from fleetlog.actors.host.http_clients import http_client
 from fleetlog.actors.operations.notices import token_name
 from fleetlog.actors.telegram.updates import User
 from fleetlog.events.errors import Refused
@@ -48,7 +49,7 @@ class Bot:
         self.name = name
         self.id = token.partition(":")[0] if ":" in token else name
         self._url, self._token = api_url.rstrip("/"), quote(token, safe=":")
-        self._client = httpx2.Client()
+        self._client = http_client(self._url)
 
     @cached_property
     def me(self) -> User:
@@ -116,6 +117,8 @@ def bot_for(bots: Mapping[str, Bot], place: Place, agent: str | None) -> Bot:
 
 
 def _unanswered(error: Exception) -> Failure:
-    unsent = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout | httpx2.InvalidURL)
-    text = f"Telegram gave no answer ({type(error).__name__}). Check the network and telegram.api_url."
+    unsent = isinstance(
+        error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout | httpx2.ProxyError | httpx2.InvalidURL
+    )
+    text = f"Telegram gave no answer ({type(error).__name__}). Check the network, any proxy and telegram.api_url."
     return Failure(text, may_have_arrived=not unsent)

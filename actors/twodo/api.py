@@ -48,6 +48,8 @@ class Server:
     def __init__(self, caller: Caller) -> None:
         from caldav.davclient import DAVClient
 
+        from fleetlog.actors.host.http_clients import may_use_proxy
+
         settings, password = caller.settings.caldav, caller.recorder.secret(PASSWORD)
         if not settings.url:
             raise Denied("No CalDAV server is set. Run `fleetlog config set caldav.url ADDRESS`.")
@@ -65,6 +67,8 @@ class Server:
                 enable_rfc6764=False,
                 rate_limit_handle=False,
             )
+        if not may_use_proxy(self.url):
+            self._client.proxy = ""  # None would mean the environment's
 
     def close(self) -> None:
         self._client.close()

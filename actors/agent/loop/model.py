@@ -16,6 +16,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from fleetlog.actors.agent.loop.failures import Failure
 from fleetlog.actors.agent.runners.program import too_silent
+from fleetlog.actors.host.http_clients import async_http_client
 from fleetlog.actors.instance.providers import Endpoint
 from fleetlog.events.runs import Usage
 
@@ -105,7 +106,8 @@ def _text_of(event: ai.ModelResponseStreamEvent) -> str:
 async def connected(line: Line) -> AsyncIterator[None]:
     """Each provider's SDK takes a second or more to load, so only the one in use is."""
     name, url, key = line.endpoint.model, line.endpoint.url, line.endpoint.key
-    async with httpx2.AsyncClient(timeout=httpx2.Timeout(line.silence.total_seconds() + 1, connect=_CONNECT_S)) as http:
+    timeout = httpx2.Timeout(line.silence.total_seconds() + 1, connect=_CONNECT_S)
+    async with async_http_client(url, timeout=timeout) as http:
         match line.endpoint.provider:
             case "anthropic":
                 from pydantic_ai.models.anthropic import AnthropicModel

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-import httpx2
 from mcp import Client, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 from msgspec.structs import replace
@@ -23,7 +22,9 @@ from fleetlog.actors.agent.runners.mcp_config import STARTUP_S, TOOL_TIMEOUT_S
 from fleetlog.actors.agent.runners.program import launched
 from fleetlog.actors.agent.runners.protocol import Request
 from fleetlog.actors.host.child import sheltered
+from fleetlog.actors.host.http_clients import async_http_client
 from fleetlog.actors.instance.mcp_servers import Server
+from fleetlog.events.settings import OWN_SERVER
 from fleetlog.events.text import IMAGE_TYPES
 
 _LONGEST_NAME = 64
@@ -72,8 +73,8 @@ async def _connected(server: Server, request: Request, marks: dict[str, str]) ->
     async with AsyncExitStack() as stack:
         if server.url:
             headers = {header: request.env[variable] for header, variable in server.headers.items()}
-            is_local = httpx2.URL(server.url).host.startswith(("127.", "::1", "localhost"))
-            http = httpx2.AsyncClient(headers=headers, timeout=TOOL_TIMEOUT_S, trust_env=not is_local)
+            is_own = server.name == OWN_SERVER
+            http = async_http_client(server.url, direct=is_own, headers=headers, timeout=TOOL_TIMEOUT_S)
             transport = streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
         else:
             # Contained or not, a server is the operator's choice, and only a sandbox walls it in.

@@ -11,6 +11,7 @@ from pydantic_ai.messages import BinaryContent
 
 from fleetlog.actors.agent.loop.tool import MAX_PICTURE_BYTES, Output
 from fleetlog.actors.agent.loop.warden import Warden
+from fleetlog.actors.host.proxies import check_proxy_variables
 from fleetlog.events.errors import Refused
 from fleetlog.events.text import IMAGE_TYPES
 
@@ -23,6 +24,7 @@ def web_fetch(warden: Warden, url: str) -> Output:
 
     if not warden.has_network:
         raise Refused("Your sandbox has no network.")
+    check_proxy_variables()  # pydantic-ai makes its own client
     fetch = WebFetchLocalTool(
         max_content_length=warden.room,
         allow_local_urls=False,

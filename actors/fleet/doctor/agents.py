@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import httpx2
 
+from fleetlog.actors.host.http_clients import http_client
 from fleetlog.actors.host.programs import LOGINS
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
 from fleetlog.actors.instance.providers import Endpoint
@@ -90,7 +91,8 @@ def _model(endpoint: Endpoint, key: str | None) -> str:
             else {"x-goog-api-key": key or ""}
         )
     try:
-        answer = httpx2.get(endpoint.url + _LISTS.get(endpoint.provider, "/models"), headers=headers, timeout=20)
+        with http_client(endpoint.url, headers=headers, timeout=20) as http:
+            answer = http.get(endpoint.url + _LISTS.get(endpoint.provider, "/models"))
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise Refused(
             f"Cannot reach {endpoint.url} ({type(error).__name__}). Check that it is up, and its address."

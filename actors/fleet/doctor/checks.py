@@ -52,7 +52,7 @@ def _checks(caller: Caller) -> Iterator[tuple[str, Check]]:
         yield f"{name}: sandbox", partial(agents.sandbox, caller, name)
         yield f"{name}: network", partial(describe_network, caller, name)
     for name, token in bot_tokens(caller).items():
-        yield f"telegram: {name}", partial(_telegram, caller, Bot(name, token, settings.telegram.api_url))
+        yield f"telegram: {name}", partial(_telegram, caller, name, token)
     for name, own in settings.agents.items():
         if own.linear.enabled:
             yield f"linear: {name}", partial(_linear, caller, name)
@@ -126,8 +126,9 @@ def _node(caller: Caller, agent: str, label: str) -> str:
     return f"{found[0].name} has the label {label}."
 
 
-def _telegram(caller: Caller, bot: Bot) -> str:
-    username, telegram = bot.me.username, caller.settings.telegram
+def _telegram(caller: Caller, name: str, token: str) -> str:
+    telegram = caller.settings.telegram
+    username = Bot(name, token, telegram.api_url).me.username
     if not (telegram.allowed_chat_ids or telegram.group_chat_id):
         raise Refused(f"@{username} is allowed in no chat. Run `fleetlog init`.")
     return f"It is @{username}."

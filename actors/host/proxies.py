@@ -1,0 +1,57 @@
+"""The proxy variables of the environment, and the addresses that never go through a proxy."""
+
+import os
+import re
+from contextlib import suppress
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from fleetlog.events.errors import Refused
+
+_SOCKS_PORT = 1080
+
+
+def is_loopback(url: str) -> bool:
+    """Whether an address means this machine. To a proxy it would mean the proxy's."""
+    with suppress(ValueError):
+        host = (urlsplit(url).hostname or "").removesuffix(".")
+        if host.rpartition(".")[2] == "localhost":
+            return True
+        address = ip_address(host)
+        address = getattr(address, "ipv4_mapped", None) or address
+        return address.is_loopback or address.is_unspecified
+    return False
+
+
+def normalize_proxy_variables() -> None:
+    """Respell this process's proxy variables as HTTP libraries need them, since some make clients of their own."""
+    for name, value in list(os.environ.items()):
+        if re.fullmatch(r"(https?|all)_proxy", name, re.I) and value:
+            with suppress(ValueError):  # `check_proxy_variables` names it
+                os.environ[name] = _normalized(value)
+
+
+def check_proxy_variables() -> None:
+    """Refuse a proxy that cannot be used, which is better than going around it."""
+    for scheme in ("http", "https", "all"):
+        name = lower if (lower := f"{scheme}_proxy") in os.environ else lower.upper()
+        try:
+            if value := os.environ.get(name):
+                _normalized(value)
+        except ValueError:
+            # Without its value, which may hold a password.
+            raise Refused(
+                f"{name} is not an http://, https:// or socks5:// proxy's address."
+                " Correct or unset it, and restart the fleet if it is running."
+            ) from None
+
+
+def _normalized(proxy: str) -> str:
+    # Desktops such as GNOME write socks://, and leave the names to the proxy.
+    proxy = re.sub(r"(?i)^socks://", "socks5h://", proxy.strip())
+    parts = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
+    if parts.scheme not in ("http", "https", "socks5", "socks5h") or not parts.hostname:
+        raise ValueError(parts.scheme)
+    if parts.port is None and parts.scheme.startswith("socks"):
+        return f"{parts.scheme}://{parts.netloc}:{_SOCKS_PORT}"
+    return proxy
