@@ -29,8 +29,9 @@ _TOKEN_FORMATS = {
 MINTED_PREFIXES = ("ghs_", "flr_", "flc_", "flw_")
 TOKEN_PREFIXES = (*" ".join(_TOKEN_FORMATS).split(), *MINTED_PREFIXES)
 _MINTED = [rf"{prefix}[\w.-]{{20,}}" for prefix in MINTED_PREFIXES]
+# It only looks ahead, since the user's name may be a token.
 _URL_PASSWORD = (
-    r"""://[^\x00-\x20/:"'`<>?#\[\\]{0,256}+:(?!\d{1,5}[?#,;)])(?P<password>[^\x00-\x20/"`<>\\]{1,512})@(?=[\w\[$<{])"""
+    r"""://(?=[^\x00-\x20/:"'`<>?#\[\\]{0,256}+:(?!\d{1,5}[?#,;)])(?P<password>[^\x00-\x20/"`<>\\]{1,512})@[\w\[$<{])"""
 )
 _TELEGRAM_TOKEN = r":(?<=\d{8}:)(?P<bot>AA[\w-]{32,33})(?![\w-])"
 PRIVATE_KEY_BEGIN = r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
@@ -45,17 +46,11 @@ _PLACEHOLDER_PASSWORD = re.compile(
     rb"[$#]?\{.*\}|\$\(.*\)|\$(?:[A-Z_][A-Z0-9_]*|[a-z_]+)|%s|%\(\w+\)s|%\w+%|\[.*\]\**|\*+|\.+|\xe2\x80\xa6|[xX]{3,}"
     rb"|(?i:(?:(?:my|your|db)[-_]?)?(?:password|passwd|pass|pwd|pw|secret|token))|[A-Z_]+_(?:PASSWORD|PASS|TOKEN|KEY)"
 )
-
-
-def at_word_start(literal: str) -> str:
-    """Make a pattern for a literal that starts a word, as it also does after an escape of JSON, a URL or a terminal."""
-    word = re.escape(literal)
-    befores = (r"\\[nrt]", "%[0-9][0-9A-F]", r"[\[;][0-9]m", r"[\[;][0-9][0-9]m")
-    # The literal comes first, so that `re` skips ahead to its first character.
-    return f"{word}(?:(?<![A-Za-z0-9]{word})|{'|'.join(f'(?<={before}{word})' for before in befores)})"
-
-
-_TOKENS = [at_word_start(prefix) + rest for prefixes, rest in _TOKEN_FORMATS.items() for prefix in prefixes.split()]
+# A word also starts after an escape of JSON, a URL or a terminal.
+WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9][0-9A-F])|(?<=[\[;][0-9]m)|(?<=[\[;][0-9][0-9]m))"
+_TOKEN_START = re.compile(f"{WORD_START}|{'|'.join(MINTED_PREFIXES)}".encode())
+_TOKENS = [re.escape(prefix) + rest for prefixes, rest in _TOKEN_FORMATS.items() for prefix in prefixes.split()]
+# Each alternative begins with a literal, so that `re` skips all other characters quickly.
 _ANY_FORMAT = re.compile("|".join([*_TOKENS, *_MINTED, _URL_PASSWORD, _TELEGRAM_TOKEN, PRIVATE_KEY_BEGIN]).encode())
 
 
@@ -69,8 +64,13 @@ def secret_spans(text: bytes) -> Iterator[Span]:
             yield found.span("bot")
         elif found[0].startswith(b"-----"):
             yield from _private_key_spans(text, found)
-        elif not _PLACEHOLDER_TOKEN.search(found[0]) and not _INSIDE_BASE64.match(text, found.start()):
+        elif _is_token(text, found):
             yield found.span()
+
+
+def _is_token(text: bytes, found: re.Match[bytes]) -> bool:
+    starts_a_word = _TOKEN_START.match(text, found.start()) and not _INSIDE_BASE64.match(text, found.start())
+    return bool(starts_a_word) and not _PLACEHOLDER_TOKEN.search(found[0])
 
 
 def _private_key_spans(text: bytes, header: re.Match[bytes]) -> Iterator[Span]:

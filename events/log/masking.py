@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from threading import Lock
 from urllib.parse import quote
 
 from fleetlog.events.secret_formats import (
@@ -11,8 +12,8 @@ from fleetlog.events.secret_formats import (
     PRIVATE_KEY_BEGIN,
     PRIVATE_KEY_END,
     TOKEN_PREFIXES,
+    WORD_START,
     Span,
-    at_word_start,
     secret_spans,
 )
 from fleetlog.events.secret_shapes import is_ordinary_word
@@ -28,16 +29,33 @@ _OPEN_PRIVATE_KEY = re.compile(
     r"|-----BEGIN[A-Z0-9 ]{0,40}-{0,4}\Z".encode()
 )
 _MAX_HELD_WORD_BYTES = 2**12
+_LEARNING = Lock()
+
+
+class _Literals:
+    """A set of exact strings to search for. It is replaced and never changed, so any thread can read it."""
+
+    def __init__(self, strings: Iterable[str] = ()) -> None:
+        self.strings = frozenset(strings)
+        self.encoded = tuple(map(_encode, self.strings))
+        self._pattern = _encode("|".join(map(_pattern_of, sorted(self.strings, key=len, reverse=True))))
+
+    def plus(self, strings: set[str]) -> "_Literals":
+        return self if strings <= self.strings else _Literals(self.strings | strings)
+
+    def spans(self, body: bytes) -> list[Span]:
+        # Most texts hold none, which `in` finds out far sooner than a pattern.
+        if not any(each in body for each in self.encoded):
+            return []
+        return [found.span() for found in re.finditer(self._pattern, body)]
 
 
 class Masker:
     """Replaces each secret in a text with `[secret]`."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._forms: set[str] = set()
-        self._ordinary: set[str] = set()
-        self._pattern: re.Pattern[bytes] | None = None
-        self._ordinary_pattern: re.Pattern[bytes] | None = None
+        self._forms = _Literals()
+        self._ordinary = _Literals()
         self.learn(secrets)
 
     def learn(self, secrets: Iterable[str], *, even_words: bool = False) -> None:
@@ -47,17 +65,13 @@ class Masker:
         """
         bare = {each for secret in secrets for each in (secret, secret.removeprefix("Bearer ")) if each.strip()}
         ordinary = set() if even_words else set(filter(is_ordinary_word, bare))
-        forms = {form for secret in bare - ordinary for form in forms_of(secret)}
-        if not forms <= self._forms:
-            self._forms = self._forms | forms
-            self._pattern = _any_of(self._forms)
-        if not ordinary <= self._ordinary:
-            self._ordinary = self._ordinary | ordinary
-            self._ordinary_pattern = _any_of(self._ordinary)
+        with _LEARNING:
+            self._forms = self._forms.plus({form for secret in bare - ordinary for form in forms_of(secret)})
+            self._ordinary = self._ordinary.plus(ordinary)
 
     def knows_any_in(self, body: bytes) -> bool:
         """Whether a secret that was learned is in these bytes. Formats alone do not count."""
-        return bool(self._pattern and self._pattern.search(body))
+        return bool(self._forms.spans(body))
 
     def mask_bytes(self, body: bytes) -> bytes:
         """Mask a text or a file. A binary file keeps its length, since its format counts on offsets."""
@@ -80,18 +94,14 @@ class Masker:
         for start, end in reversed(self._spans(body) if cut else ()):
             if start < cut < end:
                 cut = _word_start(body, start)
-        if self._ordinary and body.endswith(b": ", 0, cut):  # its name is what gives such a secret away
+        if self._ordinary.strings and body.endswith(b": ", 0, cut):  # its name is what gives such a secret away
             cut = _word_start(body, cut - 1)
         return self.mask_bytes(body[:cut]).decode(errors="replace"), body[cut:].decode(errors="replace")
 
     def _spans(self, body: bytes) -> list[Span]:
         """Find the secrets, in order. Those that overlap become one."""
-        spans = list(secret_spans(body))
-        if self._pattern:
-            spans += [found.span() for found in self._pattern.finditer(body)]
-        for found in self._ordinary_pattern.finditer(body) if self._ordinary_pattern else ():
-            if _ASSIGNED.search(body, max(found.start() - 40, 0), found.start()):
-                spans.append(found.span())
+        spans = [*secret_spans(body), *self._forms.spans(body)]
+        spans += [span for span in self._ordinary.spans(body) if _ASSIGNED.search(body, max(span[0] - 40, 0), span[0])]
         merged: list[Span] = []
         for start, end in sorted(spans):
             if merged and start < merged[-1][1]:
@@ -107,7 +117,7 @@ class Masker:
         starts = [len(body) if is_plain else start]
         if key := _OPEN_PRIVATE_KEY.search(body, max(len(body) - MAX_PRIVATE_KEY_BYTES, 0)):
             starts.append(key.start())
-        for form in map(_encode, (*self._forms, *self._ordinary, *MINTED_PREFIXES)):
+        for form in (*self._forms.encoded, *self._ordinary.encoded, *map(_encode, MINTED_PREFIXES)):
             at = body.find(form[0], max(len(body) - len(form), 0))
             while at >= 0 and not form.startswith(body[at:]):
                 at = body.find(form[0], at + 1)
@@ -122,12 +132,10 @@ def forms_of(secret: str) -> set[str]:
     return {secret, quote(_encode(secret), safe=""), quote(_encode(secret)), *in_json}
 
 
-def _any_of(secrets: set[str]) -> re.Pattern[bytes]:
-    patterns = (
-        re.escape(secret) if len(secret) >= MIN_SECRET_LENGTH else at_word_start(secret) + "(?![A-Za-z0-9])"
-        for secret in sorted(secrets, key=len, reverse=True)
-    )
-    return re.compile(_encode("|".join(patterns)))
+def _pattern_of(secret: str) -> str:
+    literal = re.escape(secret)
+    # The literal comes first, so that `re` skips ahead to its first character.
+    return literal if len(secret) >= MIN_SECRET_LENGTH else f"{literal}(?<={WORD_START}{literal})(?![A-Za-z0-9])"
 
 
 def _mask_of_length(length: int) -> bytes:
