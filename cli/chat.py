@@ -13,7 +13,7 @@ from fleetlog.actors.operations.screens.seats import conversation_in
 from fleetlog.actors.operations.stopping import stop_work
 from fleetlog.actors.operations.watch import Watch, no_answer
 from fleetlog.cli.arguments import text_or_stdin
-from fleetlog.cli.context import as_caller, create_if_need_be, fleet_running, is_too_wide
+from fleetlog.cli.context import as_caller, create_if_need_be, fleet_running, is_too_wide, warn_of_secrets
 from fleetlog.cli.messages import Conversation, Private, conversation_name
 from fleetlog.cli.output import harmless, note
 from fleetlog.events.approvals import ApprovalRequested
@@ -72,6 +72,7 @@ def talk_here() -> None:
 
 def _ask(caller: Caller, letter: Letter, text: str) -> None:
     seq = send_message(caller, letter, text)
+    warn_of_secrets(caller, text, agent=letter.agent)
     with fleet_running(caller, "this chat"), Watch(caller) as watch:
         try:
             for last in (seen.event for seen in watch.turn(letter.agent, seq) if isinstance(seen, Record)):

@@ -8,8 +8,10 @@ from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.locate import locate, trust
 from fleetlog.actors.operations.caller import Caller, open_own_caller
 from fleetlog.actors.operations.past import moment
+from fleetlog.actors.operations.secret_notice import secret_notice
 from fleetlog.cli.output import note, warn
 from fleetlog.events.errors import Refused
+from fleetlog.events.text import Text
 
 chosen_root: Path | None = None
 
@@ -47,6 +49,12 @@ def as_caller(at: str | None = None, *, despite_broken_settings: bool = False) -
                 raise Refused(problem)
             warn(f"{problem} The last good settings stay in force.")
         yield moment.at(caller, at)
+
+
+def warn_of_secrets(caller: Caller, *texts: str | Text | None, agent: str | None = None) -> None:
+    """Tell the sender if a secret in these texts was masked."""
+    if notice := secret_notice(caller, *texts, agent=agent):
+        warn(notice)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import typer
 from fleetlog.actors.operations.messages import Letter, send_message
 from fleetlog.actors.operations.stopping import stop_work
 from fleetlog.cli.arguments import text_or_stdin
-from fleetlog.cli.context import as_caller
+from fleetlog.cli.context import as_caller, warn_of_secrets
 from fleetlog.cli.output import note, say
 from fleetlog.events.messages import MAIN, PRIVATE
 
@@ -34,7 +34,8 @@ def send(
     """Append a message for an agent, and print its seq."""
     with as_caller(despite_broken_settings=True) as caller:
         letter = Letter(agent=agent, conversation=conversation_name(conversation, private))
-        say(str(send_message(caller, letter, text_or_stdin(text), key)))
+        say(str(send_message(caller, letter, text := text_or_stdin(text), key)))
+        warn_of_secrets(caller, text, agent=agent.lower())
         if not caller.instance.is_running():
             note("The fleet is down. The message is kept, and is answered after `fleetlog up`.")
 

@@ -9,7 +9,7 @@ import typer
 from fleetlog.actors.operations import queue
 from fleetlog.actors.operations.tasks import remove_tasks
 from fleetlog.cli.arguments import Format, text_or_stdin
-from fleetlog.cli.context import as_caller
+from fleetlog.cli.context import as_caller, warn_of_secrets
 from fleetlog.cli.output import counted, note, one_line, print_json, print_table, say
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.times import local
@@ -28,7 +28,8 @@ def add(
 ) -> None:
     """Queue a prompt, and print its task's id."""
     with as_caller() as caller:
-        say(queue.enqueue(caller, text_or_stdin(text), agent, notify_on, Path.cwd()))
+        say(queue.enqueue(caller, text := text_or_stdin(text), agent, notify_on, Path.cwd()))
+        warn_of_secrets(caller, text, agent=agent)
 
 
 @commands.command("list")

@@ -9,7 +9,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.task_specs import Draft
 from fleetlog.actors.operations.tasks import add_task, update_task
 from fleetlog.cli.arguments import Format, text_or_stdin
-from fleetlog.cli.context import as_caller
+from fleetlog.cli.context import as_caller, warn_of_secrets
 from fleetlog.cli.output import print_json, say
 from fleetlog.events.rules.times import parse_time
 from fleetlog.events.tasks import NotifyOn
@@ -64,7 +64,8 @@ def add(
 ) -> None:
     """Put a task on the board, and print its id."""
     with as_caller() as caller:
-        task = add_task(caller, _draft(caller, ctx.params), Path.cwd())
+        task = add_task(caller, draft := _draft(caller, ctx.params), Path.cwd())
+        warn_of_secrets(caller, draft.title or None, draft.notes or None, agent=agent)
     print_json({"id": task}) if output == "json" else say(task)
 
 
@@ -97,6 +98,7 @@ def update(
         if (draft := _draft(caller, ctx.params)) == Draft():
             ctx.fail("Nothing to change. Give an option, such as --priority high.")
         update_task(caller, task, draft, Path.cwd())
+        warn_of_secrets(caller, draft.title or None, draft.notes or None, agent=agent)
 
 
 def _draft(caller: Caller, params: dict[str, Any]) -> Draft:

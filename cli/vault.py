@@ -8,7 +8,7 @@ import typer
 from fleetlog.actors.operations import knowledge, notes, upkeep, vault_history
 from fleetlog.actors.operations.knowledge import Fact, Found
 from fleetlog.cli.arguments import At, Format, Limit, text_or_stdin
-from fleetlog.cli.context import as_caller
+from fleetlog.cli.context import as_caller, warn_of_secrets
 from fleetlog.cli.output import harmless, indented, note, one_line, print_json, say, warn
 from fleetlog.events.log.masking import MASK
 from fleetlog.events.rules.times import local
@@ -43,6 +43,7 @@ def write(
     )
     with as_caller() as caller:
         say(knowledge.write_fact(caller, fact).fact)
+        warn_of_secrets(caller, fact.content, title, agent=agent)
 
 
 @commands.command(context_settings={"ignore_unknown_options": True})

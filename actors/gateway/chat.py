@@ -12,8 +12,9 @@ from fleetlog.actors.gateway.streams import body_of, event_stream
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.messages import Letter, send_message
 from fleetlog.actors.operations.schedule import is_paused
-from fleetlog.actors.operations.screens.pieces import Done, Failed, Piece, Said, Telling, ToolCall, ToolResult
+from fleetlog.actors.operations.screens.pieces import Done, Failed, Note, Piece, Said, Telling, ToolCall, ToolResult
 from fleetlog.actors.operations.screens.seats import Seat, seat_of
+from fleetlog.actors.operations.secret_notice import secret_notice
 from fleetlog.actors.operations.watch import Watch
 from fleetlog.events.errors import Refused
 
@@ -38,6 +39,8 @@ async def post_chat(desk: Desk, request: Request) -> Response:
     seat, seq = await desk(send)
 
     def pieces(caller: Caller) -> Iterator[Piece | None]:
+        if notice := secret_notice(caller, asked.message, agent=seat.agent):
+            yield Note(notice)
         try:
             if is_paused(caller):
                 raise Refused(f"The fleet is paused. Message {seq} is kept, and is answered after `fleetlog resume`.")

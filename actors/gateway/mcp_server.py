@@ -18,6 +18,7 @@ from fleetlog.actors.gateway.principals import Principal
 from fleetlog.actors.gateway.tools.catalogue import TOOLS, is_granted
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.operations.calls import Call, Picture
+from fleetlog.actors.operations.secret_notice import secret_notice
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.codec import encode
 from fleetlog.events.release import RELEASE
@@ -64,7 +65,9 @@ def _call(instance: Instance, principal: Principal, name: str, arguments: dict[s
         if not is_granted(TOOLS[name], principal.tools):
             raise Refused(f"The operator has not given you {name}.")
         with principal.calling(instance) as caller:
-            return _result(TOOLS[name](caller, arguments))
+            answer = TOOLS[name](caller, arguments)
+            texts = (value for value in arguments.values() if isinstance(value, str))
+            return _result(answer, None if TOOLS[name].reads_only else secret_notice(caller, *texts))
     except Refused as refusal:
         problem = str(refusal)
     except OSError as error:
@@ -75,8 +78,10 @@ def _call(instance: Instance, principal: Principal, name: str, arguments: dict[s
     return types.CallToolResult(content=[types.TextContent(type="text", text=problem)], is_error=True)
 
 
-def _result(value: object) -> types.CallToolResult:
+def _result(value: object, notice: str | None) -> types.CallToolResult:
     text = encode(value.data if isinstance(value, Picture) else value).decode()
+    if notice and text.startswith("{"):
+        text = encode(json.loads(text) | {"notice": notice}).decode()
     content: list[types.ContentBlock] = [types.TextContent(type="text", text=text)]
     if isinstance(value, Picture):
         # A client that gets structured content may show that alone.

@@ -10,6 +10,7 @@ from fleetlog.actors.gateway.streams import body_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.messages import Letter, letter_for, send_message
 from fleetlog.actors.operations.schedule import is_paused
+from fleetlog.actors.operations.secret_notice import secret_notice
 from fleetlog.actors.operations.watch import no_answer
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.codec import encode
@@ -36,6 +37,7 @@ class Answer(Struct, kw_only=True):
     response_id: int | None = None
     run: str | None = None
     error: str | None = None
+    notice: str | None = None  # that a secret in the message was masked
 
 
 async def post_message(desk: Desk, request: Request) -> Response:
@@ -49,6 +51,7 @@ async def post_message(desk: Desk, request: Request) -> Response:
     answer = Answer(
         channel=asked.channel, agent=letter.agent, session_id=letter.conversation, message=asked.message, message_id=seq
     )
+    answer.notice = await desk(lambda caller: secret_notice(caller, asked.message, agent=letter.agent))
     # The message is in the log, and is answered whether or not its sender waits.
     while not (status := await desk(lambda caller: _fill(caller, answer))) and not await request.is_disconnected():
         await anyio.sleep(_POLL_S)

@@ -16,6 +16,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.clients import set_enrollment
 from fleetlog.actors.operations.screens.seats import Seat
 from fleetlog.actors.operations.screens.slash import SLASH
+from fleetlog.actors.operations.secret_notice import secret_notice
 from fleetlog.actors.operations.spending import budget_chart, quota_series
 from fleetlog.actors.operations.stopping import stop_work
 from fleetlog.actors.operations.task_specs import Draft
@@ -50,6 +51,7 @@ _COMMAND = re.compile(
     r"\s*/(?P<name>[A-Za-z0-9_]{1,32}|allow-dir)(?:@(?P<bot>\w+))?(?:\s+(?P<argument>.*))?", re.DOTALL
 )
 _BARE_CODE = re.compile(r"[\w-]{30,}#[\w-]{20,}")
+DELETE_IT = "Telegram still has your message, so delete it."
 _SHOWN = 30
 
 
@@ -158,7 +160,8 @@ def _todo_add(call: Call) -> str:
     if not title:
         raise Refused("Give the task a title, and any notes on the next lines: /todo_add Update the docs")
     task = add_task(call.caller, Draft(title=title, notes=notes, agent=agent), key=f"{call.key}/task")
-    return f"Added {task} for {agent}."
+    notice = secret_notice(call.caller, text, agent=agent)
+    return f"Added {task} for {agent}." + (f" {notice} {DELETE_IT}" if notice else "")
 
 
 def _claudelogin(call: Call) -> str:

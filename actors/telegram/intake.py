@@ -9,6 +9,7 @@ import structlog
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.messages import call_workflow
+from fleetlog.actors.operations.secret_notice import secret_notice
 from fleetlog.actors.telegram import commands
 from fleetlog.actors.telegram.api import Bot, Failure, bot_for
 from fleetlog.actors.telegram.buttons import tapped
@@ -101,8 +102,13 @@ class Intake:
             )
             for agent in agents
         ]
+        notice = secret_notice(caller, text, *(file.body for file in attachments), agent=agents[0])
+        told = [self._answer(first, place, commands.Answer(f"{notice} {commands.DELETE_IT}"))] if notice else []
         if isinstance(asked := events[0], MessageReceived) and call_workflow(caller, asked, key):
+            if told:  # the workflow has taken the message's key
+                caller.log.append(Append(told, caller.by, key=f"{key}/notice"))
             return []
+        events += told
         if self.is_paused():
             kept = commands.Answer("The fleet is paused. This is kept, and is answered after /resume.")
             events.append(self._answer(first, place, kept))

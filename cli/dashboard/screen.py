@@ -27,6 +27,7 @@ from fleetlog.actors.operations.messages import Letter, send_message
 from fleetlog.actors.operations.schedule import is_paused, set_paused
 from fleetlog.actors.operations.screens.seats import Seat
 from fleetlog.actors.operations.screens.slash import SLASH, command_in
+from fleetlog.actors.operations.secret_notice import secret_notice
 from fleetlog.actors.operations.stopping import stop_work
 from fleetlog.cli.dashboard.feed import Feed, Line
 from fleetlog.cli.dashboard.pane import Pane
@@ -151,6 +152,8 @@ class Dashboard(App[None]):
                 pane.add(Text(harmless(SLASH[command[0]].run(self._caller, Seat(pane.agent, MAIN), command[1])), "dim"))
             elif typed.value.strip():
                 send_message(self._caller, Letter(agent=pane.agent), typed.value)
+                if notice := secret_notice(self._caller, typed.value, agent=pane.agent):
+                    pane.add(Text(notice, "yellow"))
             typed.input.clear()
         except Refused as refusal:
             pane.add(Text(harmless(str(refusal)), "red"))

@@ -24,6 +24,7 @@ from fleetlog.actors.operations.screens.sessions import list_sessions, read_sess
 from fleetlog.actors.operations.screens.slash import SLASH, all_purposes, command_in
 from fleetlog.actors.operations.stopping import stop_work
 from fleetlog.actors.operations.watch import Watch
+from fleetlog.cli.context import warn_of_secrets
 from fleetlog.cli.output import harmless, note, one_line, print_table, say, warn
 from fleetlog.cli.repl import views
 from fleetlog.cli.repl.images import image_at, images_in
@@ -156,6 +157,7 @@ class Talk:
         telling, self._images = Telling(caller.log), []
         with Watch(caller) as watch, views.view() as view:
             seq = send_message(caller, replace(self._letter, attachments=files), text)
+            warn_of_secrets(caller, text, agent=self._letter.agent)
             if is_paused(caller):
                 note("The fleet is paused. The message is kept, and is answered after /resume.")
                 return

@@ -13,7 +13,7 @@ from fleetlog.actors.operations.workflows.progress import described
 from fleetlog.actors.operations.workflows.projects import project_around, set_checks
 from fleetlog.actors.operations.workflows.subagents import stop_workflow
 from fleetlog.cli.arguments import Format, duration, text_or_stdin
-from fleetlog.cli.context import as_caller
+from fleetlog.cli.context import as_caller, warn_of_secrets
 from fleetlog.cli.output import fail, note, one_line, print_json, print_table
 from fleetlog.cli.workflows.live import watch
 from fleetlog.cli.workflows.options import HERE, Lint, Repository, Test, Wait
@@ -53,7 +53,8 @@ def farm(
     with as_caller() as caller:
         must_not_be_paused(caller)
         set_checks(caller, folder, test, lint)
-        since, name = caller.log.head(), begin_farm(caller, folder, text_or_stdin(text), field, farming)
+        since, name = caller.log.head(), begin_farm(caller, folder, text := text_or_stdin(text), field, farming)
+        warn_of_secrets(caller, text)
         with _stopped_if_interrupted(caller, name), shared_fleet(caller, "this farm"):
             # Stopped before the fleet drains too, which would wait for its runs.
             with _stopped_if_interrupted(caller, name):

@@ -148,3 +148,12 @@ def test_prompt_files_take_the_place_of_the_seeds_wherever_they_were(caller, for
     ]
     assert (vault / "chart.png").read_bytes() == b"\x89PNG"
     assert "brain/out is a link" in report.left_out[0]
+
+
+def test_a_persona_keeps_the_words_that_are_plain_values_of_env(fleetlog, caller, forge):
+    forge.write(".env", "APP_ENV=production\nDB_PASSWORD=hunter2\n")
+    forge.write("vault/Agents/ada/soul.md", "You guard production. Never say hunter2.")
+    migrate(caller, forge.root)
+    with fleetlog.caller() as later:
+        later.recorder.record_layers("ada")
+    assert b"You guard production. Never say [secret]." in in_the_log(caller)

@@ -110,3 +110,9 @@ def test_the_dashboard_shows_live_output_the_board_and_the_log_and_takes_a_line(
         screen.type("\x11")
         assert screen.process.wait(30) == 0
     assert "needs a terminal" in fleet.refused("dashboard")
+
+
+@pytest.mark.parametrize("arguments", [["-"], []], ids=["one message", "REPL"])
+def test_chat_tells_the_sender_of_a_secret(fleet, arguments):
+    said = fleet("chat", "ada", *arguments, "--conversation", "leak", stdin=f"Use ghp_{'a1B2' * 9}\n")
+    assert "agents.ada.env.NAME" in said.stderr

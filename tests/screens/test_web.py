@@ -168,3 +168,11 @@ def test_it_is_installable_and_another_site_cannot_use_the_signed_in_browser(fle
         )
         assert (set(cookies), page.evaluate("localStorage.length"), records(fleet, "fleet.paused")) == ({None}, 0, [])
         assert page.frames[1].url.startswith("chrome-error:")
+
+
+def test_the_sender_of_a_secret_is_told_how_to_grant_one(fleet, browser):
+    with tab(browser, fleet("web").stdout.strip(), **DESKTOP) as page:
+        page.goto(f"{address(fleet)}/#/chat/ada@pasted")
+        say(page, f"Use ghp_{'a1B2' * 9}")
+        expect(page.get_by_role("alert")).to_contain_text("agents.ada.env.NAME '${NAME}'")
+        expect(page.locator(".turn").last).to_contain_text("Use [secret]")

@@ -26,6 +26,7 @@ from fleetlog.actors.operations.screens.pieces import Piece, Said, ToolCall, Too
 from fleetlog.actors.operations.screens.seats import Seat, seat_of
 from fleetlog.actors.operations.screens.sessions import read_session
 from fleetlog.actors.operations.screens.slash import SLASH, all_purposes, command_in
+from fleetlog.actors.operations.secret_notice import secret_notice
 from fleetlog.actors.operations.situation import situation_of
 from fleetlog.actors.operations.task_specs import Draft
 from fleetlog.actors.operations.tasks import add_task
@@ -95,7 +96,8 @@ def say(
         return {"answer": SLASH[command[0]].run(caller, seat, command[1])}
     attached = distinct(Attachment.of(file.name, file.data) for file in files)
     letter = Letter(agent=seat.agent, conversation=seat.conversation, attachments=attached)
-    return {"seq": send_message(caller, letter, text, key)}
+    notice = secret_notice(caller, text, *(file.body for file in attached), agent=seat.agent)
+    return {"seq": send_message(caller, letter, text, key), "notice": notice}
 
 
 def pause(caller: Caller, paused: bool) -> dict[str, bool]:
@@ -115,8 +117,8 @@ def board(caller: Caller) -> dict[str, Any]:
     }
 
 
-def new_task(caller: Caller, title: str, list: str) -> dict[str, str]:
-    return {"id": add_task(caller, Draft(title=title, list=list))}
+def new_task(caller: Caller, title: str, list: str) -> dict[str, str | None]:
+    return {"id": add_task(caller, Draft(title=title, list=list)), "notice": secret_notice(caller, title)}
 
 
 def budget(caller: Caller) -> dict[str, Any]:

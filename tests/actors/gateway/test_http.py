@@ -117,3 +117,13 @@ def test_the_description_is_valid_and_has_every_route_of_the_api(fleet, api):
     with fleet.caller() as caller:
         paths = {r.path for r in application(caller).routes if r.path.startswith(("/api", "/webhooks", "/metrics"))}
     assert set(described["paths"]) == paths - {"/api/openapi.json"}
+
+
+def test_the_sender_of_a_secret_is_told_on_both_routes(api):
+    message = f"print('ghp_{'a1B2' * 9}')"
+    answer = post(api, channel="ada", message=message).json()
+    assert answer["response"] == "[secret]"
+    assert "agents.ada.env.NAME" in answer["notice"]
+    assert post(api, channel="ada", message=NAME).json()["notice"] is None
+    first = api.post("/api/chat", json={"agent": "ada", "message": message}).text.partition("data: ")[2].splitlines()[0]
+    assert json.loads(first) == {"type": "note", "text": answer["notice"]}

@@ -132,3 +132,9 @@ def test_a_declared_server_keeps_its_references(fleetlog):
     assert "Did you mean" in fleetlog.refused("agent", "mcp", "remove", "ada", "doc")
     fleetlog("agent", "mcp", "remove", "ada", "docs")
     assert [server["name"] for server in fleetlog.json("agent", "mcp", "list")] == ["fleetlog"]
+
+
+def test_a_client_that_passes_a_secret_is_told(tools):
+    added = tools("twodo_add", agent="ada", title=f"Rotate ghp_{'a1B2' * 9}")
+    assert added["title"] == "Rotate [secret]"
+    assert "config set agents." in added["notice"]

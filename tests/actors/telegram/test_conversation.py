@@ -285,3 +285,11 @@ def test_a_digest_and_a_restart_are_told_once(fleet, telegram):
     telegram.ask(NAME, BO)
     for words in ("Digest for", "Fleetlog restarted", "Break\n\nno disk"):
         assert sum(words in sent["text"] for sent in telegram.sent) == 1
+
+
+def test_the_sender_of_a_secret_is_told_how_to_grant_one(fleet, telegram):
+    token = "ghp_" + "a1B2" * 9
+    answers = [sent["text"] for sent in telegram.answers(telegram.write(f"Use {token}", ECHO), 2)]
+    assert "agents.cy.env.NAME" in answers[0]
+    assert "Use [secret]" in answers[1]
+    assert "delete it" in telegram.ask(f"/todo_add Rotate {token}", ECHO)["text"]

@@ -22,7 +22,11 @@ export async function get(path, query = {}) {
   return (await request(given.length ? `${path}?${new URLSearchParams(given)}` : path)).json();
 }
 
-export const post = async (path, body = {}) => (await request(path, { method: "POST", body: JSON.stringify(body) })).json();
+export async function post(path, body = {}) {
+  const answer = await (await request(path, { method: "POST", body: JSON.stringify(body) })).json();
+  if (answer?.notice) toast(answer.notice, 30_000); // it has a command to copy
+  return answer;
+}
 
 /** For a button: a refusal is shown, and goes no further. */
 export const act = (path, body) => post(path, body).catch((error) => toast(error.message));

@@ -78,9 +78,9 @@ export const avatar = (name) =>
 
 export const empty = (title, hint) => h("div.empty", h("strong", title), hint && h("p", hint));
 
-export function toast(text) {
+export function toast(text, shownMs = 8000) {
   const shown = h("div.toast", { role: "alert" }, text);
   document.querySelector(".toast")?.remove();
   document.body.append(shown);
-  setTimeout(() => shown.remove(), 8000);
+  setTimeout(() => shown.remove(), shownMs);
 }
