@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import groupby
 
 Span = tuple[int, int]
 
@@ -50,8 +51,17 @@ _PLACEHOLDER_PASSWORD = re.compile(
 WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9][0-9A-F])|(?<=[\[;][0-9]m)|(?<=[\[;][0-9][0-9]m))"
 _TOKEN_START = re.compile(f"{WORD_START}|{'|'.join(MINTED_PREFIXES)}".encode())
 _TOKENS = [re.escape(prefix) + rest for prefixes, rest in _TOKEN_FORMATS.items() for prefix in prefixes.split()]
-# Each alternative begins with a literal, so that `re` skips all other characters quickly.
-_ANY_FORMAT = re.compile("|".join([*_TOKENS, *_MINTED, _URL_PASSWORD, _TELEGRAM_TOKEN, PRIVATE_KEY_BEGIN]).encode())
+
+
+def _by_first_character(patterns: list[str]) -> str:
+    """Join patterns that each begin with a literal, so that `re` tries only a few of them at any place."""
+    groups = groupby(sorted(patterns), key=lambda pattern: pattern[0])
+    return "|".join(f"{first}(?:{'|'.join(pattern[1:] for pattern in group)})" for first, group in groups)
+
+
+_ANY_FORMAT = re.compile(
+    _by_first_character([*_TOKENS, *_MINTED, _URL_PASSWORD, _TELEGRAM_TOKEN, PRIVATE_KEY_BEGIN]).encode()
+)
 
 
 def secret_spans(text: bytes) -> Iterator[Span]:
