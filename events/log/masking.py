@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from threading import Lock
+from unicodedata import normalize
 from urllib.parse import quote
 
 from fleetlog.events.secret_formats import (
@@ -64,6 +65,7 @@ class Masker:
         Unless `even_words` is set, an ordinary word such as `postgres` is masked only in `DB_PASSWORD=postgres`.
         """
         bare = {each for secret in secrets for each in (secret, secret.removeprefix("Bearer ")) if each.strip()}
+        bare |= {normalize(form, secret) for secret in bare for form in ("NFC", "NFD")}  # keyboards differ in accents
         ordinary = set() if even_words else set(filter(is_ordinary_word, bare))
         with _LEARNING:
             self._forms = self._forms.plus({form for secret in bare - ordinary for form in forms_of(secret)})

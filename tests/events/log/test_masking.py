@@ -30,6 +30,7 @@ MASKED = {
     f"/bot123456789:AA{BODY[:33]}/getMe": "/bot123456789:[secret]/getMe",
     "postgres://app:s3cr3t@db/shop": "postgres://app:[secret]@db/shop",
     f"https://{TOKENS[3]}:${{EMPTY}}@example.com": "https://[secret]:${EMPTY}@example.com",
+    "pa\u0308sswo\u0308rd-9": "[secret]",
     "redis://:p@ss:w0rd@[::1]:6379": "redis://:[secret]@[::1]:6379",
     "DB_PASSWORD=postgres": "DB_PASSWORD=[secret]",
     "DB_PASSWORD: postgres": "DB_PASSWORD: [secret]",
