@@ -52,6 +52,10 @@ class Outfitter:
         if not request.workdir.is_dir():
             yield request  # the runner says so
             return
+
+        def tell(note: str) -> None:
+            report(Noted(run=request.run, text=Text.of(note)))
+
         _prepare_accounts(self.own, request.env)
         own, layers = self.own, with_workspace(self.layers, request.workdir) if self.layers else []
         sidecars, problems = survey(layers, own.sidecars)
@@ -59,7 +63,7 @@ class Outfitter:
             raise Refused(" ".join(problems))
         kit = Kit(assets := catalogue(layers), runner_settings(layers, self.runner))
         for note in (*assets.problems, *unenforced(assets, self.runner)):
-            report(Noted(run=request.run, text=Text.of(note)))
+            tell(note)
         request = replace(self._with_secrets(request), kit=kit, reach=partial(self._reach, request, kit))
         if self.runner == "opencode":  # or it would read two of the layers itself, with what a later one disables
             request = replace(request, env={"OPENCODE_DISABLE_EXTERNAL_SKILLS": "1", **request.env})
@@ -78,7 +82,7 @@ class Outfitter:
                 request = replace(request, servers=tuple(each for each in request.servers if _is_reachable(each, own)))
             if sidecars:
                 keeper = Keeper(self.instance, self.log, engine_of(self.settings), self.by, self.cause)
-                site = Site(self.instance, request.workdir, folder, self.resolve, lambda: halt.reason is not None)
+                site = Site(self.instance, request.workdir, folder, self.resolve, lambda: halt.reason is not None, tell)
                 running = stack.enter_context(keeper.running(sidecars, site, request.run))
                 request = self._with_sidecars(request, running)
             if is_walled:
@@ -105,10 +109,7 @@ class Outfitter:
                 report(Equipped(run=request.run, sandbox=own.sandbox, network=own.network, origins=origins))
             yield request
             for note in request.cell.notes if request.cell else ():
-                report(Noted(run=request.run, text=Text.of(note)))
-            for path in request.cell.exposed() if request.cell else ():
-                note = f"{path} was changed from outside during the run, which can lift its guard. Check what it says."
-                report(Noted(run=request.run, text=Text.of(note)))
+                tell(note)
 
     def resolve(self, text: str) -> str:
         return resolved(text, self.layers, os.environ)

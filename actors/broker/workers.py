@@ -12,7 +12,7 @@ from fleetlog.actors.host.child import Exit, Program, printed_by
 from fleetlog.actors.host.processes import SIDECAR_MARK
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap, walled
 from fleetlog.actors.host.sandbox.containers import Engine, instead
-from fleetlog.actors.host.sandbox.mounts import mounts_of
+from fleetlog.actors.host.sandbox.mounts import Mounts, mounts_of
 from fleetlog.actors.host.sandbox.reach import Reach
 from fleetlog.actors.host.sandbox.tools import programs
 from fleetlog.actors.instance.folder import Instance
@@ -27,35 +27,40 @@ class Workers:
     workspace: Path
 
     def run(self, verb: Verb, effect: Effect) -> tuple[str, Exit]:
+        notes = list[str]()
+        with (
+            TemporaryDirectory() as scratch,
+            workload_mounts(verb, self.instance, self.workspace, Path(scratch), notes.append) as mounts,
+        ):
+            printed, ended = self._run(verb, effect, mounts, Path(scratch))
+        return "\n".join((printed, *notes)), ended
+
+    def _run(self, verb: Verb, effect: Effect, mounts: Mounts, scratch: Path) -> tuple[str, Exit]:
         # The broker's own label lets whoever ends it end its workers too.
         labels = {"sidecar": os.environ.get(SIDECAR_MARK, "none"), "worker": uuid4().hex}
         marks, limit = {"FLEETLOG_WORKER": labels["worker"]}, timedelta(seconds=verb.timeout_seconds)
-        with TemporaryDirectory() as scratch:
-            mounts = workload_mounts(verb, self.instance, self.workspace, Path(scratch))
+        if verb.image:
+            options = [*container_options(verb, effect.env), *self.engine.as_this_user()]
+            options += [f"--workdir={verb.workdir}"] if verb.workdir else []
+            command = [*verb.command_line(*self.engine.start_of(verb.image, pulls=True)), *effect.append_command]
+            argv, env = (
+                [*self.engine.run(labels, mounts, *options), *instead(verb.image, command)],
+                dict(os.environ),
+            )
+        elif bubblewrap():
+            command, path = [*verb.command_line([], []), *effect.append_command], os.environ.get("PATH", os.defpath)
+            near = Reach((self.workspace.resolve(),), (self.instance.root, Path.home()))
+            system = Reach(
+                (), near.closed, tuple(each for each in programs(path, command[0], near) if not near.steers(each))
+            )
+            argv = walled(command, Path(verb.workdir or "/"), mounts_of(system, scratch) | mounts, network=False)
+            env = {"PATH": path, "HOME": "/tmp", **effect.env}
+        else:
+            raise Refused("A worker with no image needs bubblewrap, which does not work here.")
+        try:
+            return printed_by(
+                Program(argv=argv, cwd=Path("/"), env=env | marks, marks=marks, timeout=limit, silence=limit)
+            )
+        finally:
             if verb.image:
-                options = [*container_options(verb, effect.env), *self.engine.as_this_user()]
-                options += [f"--workdir={verb.workdir}"] if verb.workdir else []
-                command = [*verb.command_line(*self.engine.start_of(verb.image, pulls=True)), *effect.append_command]
-                argv, env = (
-                    [*self.engine.run(labels, mounts, *options), *instead(verb.image, command)],
-                    dict(os.environ),
-                )
-            elif bubblewrap():
-                command, path = [*verb.command_line([], []), *effect.append_command], os.environ.get("PATH", os.defpath)
-                near = Reach((self.workspace.resolve(),), (self.instance.root, Path.home()))
-                system = Reach(
-                    (), near.closed, tuple(each for each in programs(path, command[0], near) if not near.steers(each))
-                )
-                argv = walled(
-                    command, Path(verb.workdir or "/"), mounts_of(system, Path(scratch)) | mounts, network=False
-                )
-                env = {"PATH": path, "HOME": "/tmp", **effect.env}
-            else:
-                raise Refused("A worker with no image needs bubblewrap, which does not work here.")
-            try:
-                return printed_by(
-                    Program(argv=argv, cwd=Path("/"), env=env | marks, marks=marks, timeout=limit, silence=limit)
-                )
-            finally:
-                if verb.image:
-                    self.engine.remove(labels)
+                self.engine.remove(labels)

@@ -115,7 +115,6 @@ class Workspace(Struct, frozen=True):
         if not self.url or not self.repository:
             return
         self.repository.mkdir(parents=True, exist_ok=True)
-        # Each of these writes the config anew, and so would lift the guard of any sandbox that is open on it.
         if self._origin() != self.url:
             git(self.repository, "init", "--quiet", "--bare")
             git(self.repository, "config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*")

@@ -1,11 +1,12 @@
 """What a sidecar's container and a worker of the broker are given."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from fleetlog.actors.host.sandbox.containers import Engine
-from fleetlog.actors.host.sandbox.git_guard import git_folder_of
-from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, mounts_of, moved
+from fleetlog.actors.host.sandbox.git_guard import GitGuard, git_folder_of
+from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, moved
 from fleetlog.actors.host.sandbox.reach import Reach
 from fleetlog.actors.instance.assets.sidecars import ENGINE_SOCKET, Workload
 from fleetlog.actors.instance.folder import Instance
@@ -24,16 +25,20 @@ def reach_in(instance: Instance, workdir: Path) -> Reach:
     return Reach(tuple(filter(None, folders)), tuple(path.resolve() for path in instance.own_files))
 
 
-def workload_mounts(own: Workload, instance: Instance, workspace: Path, scratch: Path) -> Mounts:
+@contextmanager
+def workload_mounts(
+    own: Workload, instance: Instance, workspace: Path, scratch: Path, note: Callable[[str], None]
+) -> Iterator[Mounts]:
+    """A workload's mounts. The block must last as long as the workload, for the git guard to keep its view in step."""
     mounts: Mounts = {}
-    for word, target, writes in sorted(own.mounted(), key=lambda each: each[2]):
-        if word == "workspace":
-            mounts |= moved(
-                mounts_of(reach_in(instance, workspace), scratch, writes=writes), workspace.resolve(), target
-            )
-        else:
-            mounts[target] = Mount(ENGINE_SOCKET, writes)
-    return mounts
+    with ExitStack() as stack:
+        for word, target, writes in sorted(own.mounted(), key=lambda each: each[2]):
+            if word == "workspace":
+                guarded = GitGuard().mounts(reach_in(instance, workspace), scratch, note, writes=writes)
+                mounts |= moved(stack.enter_context(guarded), workspace.resolve(), target)
+            else:
+                mounts[target] = Mount(ENGINE_SOCKET, writes)
+        yield mounts
 
 
 def container_options(own: Workload, env: Mapping[str, str]) -> list[str]:

@@ -16,10 +16,11 @@ from fleetlog.actors.agent.sidecars.launching import Site, marks_of
 from fleetlog.actors.host.locks import locked
 from fleetlog.actors.host.processes import end_marked, is_alive, marked
 from fleetlog.actors.host.sandbox.containers import Engine
+from fleetlog.actors.host.sandbox.mounts import Mounts
 from fleetlog.actors.instance.assets.sidecars import Sidecar
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.secret_providers import forget
-from fleetlog.actors.instance.workloads import engine_of
+from fleetlog.actors.instance.workloads import engine_of, workload_mounts
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
@@ -58,14 +59,18 @@ class Keeper:
         with ExitStack() as stack:
             found = list[Running]()
             for sidecar, env in zip(sidecars, envs, strict=True):
-                if sidecar.definition.lifecycle == "shared":
-                    found.append(self._shared(sidecar, site, began))
+                own = sidecar.definition
+                mounts = stack.enter_context(
+                    workload_mounts(own, self.instance, site.workspace, site.scratch, site.note)
+                )
+                if own.lifecycle == "shared":
+                    found.append(self._shared(sidecar, site, mounts, began))
                 else:
-                    found.append(self._start(sidecar, env, site, run))
+                    found.append(self._start(sidecar, env, site, mounts, run))
                     stack.callback(self.stop, found[-1].start, "Its run ended.")
             yield found
 
-    def _shared(self, sidecar: Sidecar, site: Site, began: float) -> Running:
+    def _shared(self, sidecar: Sidecar, site: Site, mounts: Mounts, began: float) -> Running:
         with locked(self.instance.data / f"sidecar-{sidecar.name}.lock"):
             state = fold(self.log, Sidecars())
             for start in state.shared(sidecar.name):
@@ -74,9 +79,9 @@ class Keeper:
                     return Running(sidecar, start)
                 self.stop(start, "It was no longer running." if is_current else "Its definition changed.")
             forget(before=began)  # it keeps its secrets for as long as it runs, and is stopped to get new ones
-            return self._start(sidecar, _env_of(sidecar, site), site, None)
+            return self._start(sidecar, _env_of(sidecar, site), site, mounts, None)
 
-    def _start(self, sidecar: Sidecar, env: Mapping[str, str], site: Site, run: str | None) -> Running:
+    def _start(self, sidecar: Sidecar, env: Mapping[str, str], site: Site, mounts: Mounts, run: str | None) -> Running:
         me, (host, port) = psutil.Process(), _address(sidecar)
         start = SidecarStarting(
             name=sidecar.name,
@@ -92,7 +97,9 @@ class Keeper:
         token = f"flr_{uuid4().hex}" if run and sidecar.definition.process else None
         self._record(start)
         try:
-            launching.start(sidecar, start, {**env, **({launching.TOKEN: token} if token else {})}, site, self.engine)
+            launching.start(
+                sidecar, start, {**env, **({launching.TOKEN: token} if token else {})}, site, self.engine, mounts
+            )
         except BaseException as error:
             self.stop(start, str(error) or "Its start was interrupted.")
             raise

@@ -14,12 +14,12 @@ from pathlib import Path
 from fleetlog.actors.host.processes import SIDECAR_MARK, marked, start_daemon
 from fleetlog.actors.host.sandbox.containers import Engine, instead
 from fleetlog.actors.host.sandbox.feeding import after_reading, fed
-from fleetlog.actors.host.sandbox.mounts import Mount
+from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.assets.sidecars import SECRET_FIFO, Sidecar
 from fleetlog.actors.instance.environment import inherited
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.workloads import WORKSPACE_PATH, container_options, workload_mounts
+from fleetlog.actors.instance.workloads import WORKSPACE_PATH, container_options
 from fleetlog.events.duration import span
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.masking import Masker
@@ -40,13 +40,16 @@ class Site:
     scratch: Path
     resolve: Callable[[str], str]
     is_halted: Callable[[], bool]
+    note: Callable[[str], None]
 
 
 def marks_of(start: SidecarStarting) -> dict[str, str]:
     return {SIDECAR_MARK: start.id}
 
 
-def start(sidecar: Sidecar, begun: SidecarStarting, env: Mapping[str, str], site: Site, engine: Engine) -> None:
+def start(
+    sidecar: Sidecar, begun: SidecarStarting, env: Mapping[str, str], site: Site, engine: Engine, mounts: Mounts
+) -> None:
     own, face = sidecar.definition, sidecar.definition.interface
     plain = {name: value for name, value in env.items() if own.env.get(name) == value}
     secrets = {name: value for name, value in env.items() if name not in plain}
@@ -58,8 +61,7 @@ def start(sidecar: Sidecar, begun: SidecarStarting, env: Mapping[str, str], site
             variables = inherited(os.environ) | {name: str(value) for name, value in given.items() if value} | plain
             argv = after_reading(fifo, [os.path.expanduser(word) for word in own.process])  # noqa: PTH111
         else:
-            mounts = workload_mounts(own, site.instance, site.workspace, site.scratch)
-            mounts |= {Path(face.mountpoint or ""): Mount(volume, writes=True)} if volume else {}
+            mounts = mounts | ({Path(face.mountpoint or ""): Mount(volume, writes=True)} if volume else {})
             mounts |= {SECRET_FIFO: Mount(fifo)} if secrets else {}
             options = [f"--publish={begun.host}:{begun.port}:{face.port}"] if begun.port else []
             options += [f"--name=fleetlog-{begun.id}", *container_options(own, plain)]

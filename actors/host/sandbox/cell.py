@@ -5,7 +5,7 @@ import os
 import shlex
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from uuid import uuid4
@@ -15,7 +15,8 @@ from msgspec.structs import replace
 from fleetlog.actors.host.sandbox.bubblewrap import walled
 from fleetlog.actors.host.sandbox.containers import Engine, instead
 from fleetlog.actors.host.sandbox.feeding import after_reading, fed
-from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, mounts_of
+from fleetlog.actors.host.sandbox.git_guard import GitGuard
+from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
 from fleetlog.actors.host.sandbox.network import Network
 from fleetlog.actors.host.sandbox.reach import Reach
 from fleetlog.actors.host.sandbox.relays import after_listening
@@ -49,8 +50,7 @@ class Cell:
     labels: dict[str, str] = field(default_factory=dict)
     first_on_path: str | None = None
     notes: list[str] = field(default_factory=list)  # for the operator, once the run is over
-    _guarded: dict[Path, list[Path]] = field(default_factory=dict)
-    _stamps: dict[Path, tuple[int, int] | None] = field(default_factory=dict)
+    _guard: GitGuard = field(default_factory=GitGuard)
 
     @contextmanager
     def launch(
@@ -72,10 +72,17 @@ class Cell:
             if not shutil.which(cwd / argv[0] if "/" in argv[0] else argv[0], path=path):
                 raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), argv[0])
             reach = replace(reach, readable=(*programs(path, argv[0], reach), *reach.readable))
-        mounts = mounts_of(reach, self.scratch, writes=writes, known=self._guarded) | self.mounts
-        for guarded in (each for found in self._guarded.values() for each in found):
-            self._stamps.setdefault(guarded, _stamp(guarded))
-        access = self.networks[network].access(self.notes.append)
+        with (
+            self._guard.mounts(reach, self.scratch, self._note, writes=writes) as mounts,
+            self._enclosed(argv, cwd, given, mounts | self.mounts, network, is_interactive) as launch,
+        ):
+            yield launch
+
+    @contextmanager
+    def _enclosed(
+        self, argv: Sequence[str], cwd: Path, given: dict[str, str], mounts: Mounts, network: bool, is_interactive: bool
+    ) -> Iterator[Launch]:
+        access = self.networks[network].access(self._note)
         given = access.environment(given)
         if not self.engine:
             command = walled(argv, cwd, mounts, network=bool(access.namespace))
@@ -97,22 +104,15 @@ class Cell:
             start = engine.run(
                 labels, mounts | {_FIFO: Mount(fifo)}, *options, f"--workdir={cwd}", *engine.as_this_user()
             )
-            marks = {name: value for name, value in env.items() if name in ("FLEETLOG_FLEET", "FLEETLOG_RUN")}
+            marks = {name: value for name, value in given.items() if name in ("FLEETLOG_FLEET", "FLEETLOG_RUN")}
             try:
                 yield Launch([*start, *instead(self.image, after_reading(_FIFO, argv))], os.environ | marks)
             finally:
                 engine.remove(labels)
 
-    def exposed(self) -> list[Path]:
-        """Linux drops a mount whose file is replaced from outside, as git replaces a config to change it."""
-        return [path for path, stamp in self._stamps.items() if _stamp(path) != stamp]
-
-
-def _stamp(path: Path) -> tuple[int, int] | None:
-    """A file's number alone can come round again."""
-    with suppress(OSError):
-        return (found := path.stat()).st_ino, 0 if path.is_dir() else found.st_mtime_ns
-    return None
+    def _note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
 
 
 def _on_own_terminal(argv: Sequence[str]) -> list[str]:

@@ -1,12 +1,12 @@
 """An agent's reach as a table of mounts, which bubblewrap and a container engine both take."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from tempfile import mkdtemp
 
 from msgspec import Struct
 
-from fleetlog.actors.host.sandbox.git_guard import guarded_under
 from fleetlog.actors.host.sandbox.reach import Reach
 
 
@@ -18,13 +18,8 @@ class Mount(Struct, frozen=True):
 Mounts = dict[Path, Mount]  # by where each is seen
 
 
-def mounts_of(
-    reach: Reach, scratch: Path, *, writes: bool = True, known: dict[Path, list[Path]] | None = None
-) -> Mounts:
-    """Everything keeps its path. `scratch` gets an empty folder for each that is hidden.
-
-    `known` keeps what is guarded under each folder, so that a repository which a run makes stays that run's to change.
-    """
+def mounts_of(reach: Reach, scratch: Path, *, writes: bool = True) -> Mounts:
+    """A reach's mounts, before the git guard. All keep their paths. `scratch` gets the folders that hide others."""
     mounts: Mounts = {}
     for path in sorted(set(reach.readable)):
         if path.exists() and not _is_seen(path, mounts, reach) and not reach.steers(path):
@@ -35,15 +30,18 @@ def mounts_of(
     mounts |= {
         each: Mount(Path(mkdtemp(dir=scratch)), True) if each.is_dir() else Mount(Path(os.devnull)) for each in hidden
     }
-    if writes:
-        known = {} if known is None else known
-        known |= {folder: guarded_under(folder, reach) for folder in opened if folder not in known}
-        sealed = [each for folder in opened for each in known[folder] if each.exists()]
-        mounts |= {each: Mount(each) for each in sealed}
-        # A mount point cannot be renamed aside and made anew, so each folder on the way down becomes one.
-        ways = {folder for each in (*sealed, *hidden) for folder in each.parents}
-        mounts |= {folder: Mount(folder, True) for folder in ways if reach.holds(folder) and folder not in mounts}
-    return mounts
+    return pinned(mounts, hidden, reach) if writes else mounts
+
+
+def pinned(mounts: Mounts, paths: Iterable[Path], reach: Reach) -> Mounts:
+    """Make a mount point of each writable folder above the paths, since one cannot be renamed aside and made anew."""
+
+    def is_writable(folder: Path) -> bool:
+        nearest = next((above for above in folder.parents if above in mounts), None)
+        return nearest is not None and reach.holds(folder) and mounts[nearest] == Mount(nearest, True)
+
+    folders = {folder for each in paths for folder in each.parents if folder not in mounts}
+    return mounts | {folder: Mount(folder, True) for folder in folders if is_writable(folder)}
 
 
 def _is_seen(path: Path, mounts: Mounts, reach: Reach) -> bool:

@@ -1,4 +1,3 @@
-import os
 import shutil
 
 import pytest
@@ -35,18 +34,6 @@ def test_a_worktree_with_a_repository_inside_stays(workspace):
     with pytest.raises(Refused, match="repository of its own"):
         workspace.remove()
     assert git(workspace.folder / "vendor", "log", "--format=%s") == "Only here"
-
-
-def test_the_config_stays_the_file_that_an_open_sandbox_guards(workspace):
-    own = Workspace(workspace.folder.with_name("OPS-2"), "fleetlog/ops-2", workspace.folder.with_name("clone"))
-    own = replace(own, url=str(workspace.repository), base="origin/HEAD")
-    own.prepare({})
-    for each, config in ((workspace, workspace.repository / ".git/config"), (own, own.repository / "config")):
-        with config.open() as held:
-            each.remove()
-            each.prepare({})
-            each.discard()
-            assert (each.tip(), os.fstat(held.fileno()).st_ino) == (None, config.stat().st_ino)
 
 
 def test_the_operators_worktree_on_a_disk_that_is_away_is_not_forgotten(workspace, tmp_path):

@@ -1,0 +1,86 @@
+"""Moving the worktrees and submodules that a sandbox made from its view into the real git directory."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from tempfile import mkdtemp
+
+from fleetlog.actors.host.sandbox.git_view import config
+from fleetlog.actors.host.sandbox.git_view.layout import SHARED_FOLDERS, is_git_directory, is_worktree_entry, named_by
+from fleetlog.actors.host.sandbox.git_view.mirror import Mirror
+from fleetlog.actors.host.sandbox.git_view.tree import File, Tree
+from fleetlog.actors.host.sandbox.reach import Reach, opened
+
+
+def adopt(made: Tree, top: Path, reach: Reach) -> None:
+    """Rebuild a git directory from its harmless parts, and put it in place at once. Raises ValueError."""
+    target = top / made.inner
+    owner = next(each for each in target.parents if each == top or is_git_directory(each))
+    kind, *name = target.relative_to(owner).parts
+    is_worktree = is_worktree_entry(made.path)
+    if not name or kind != ("worktrees" if is_worktree else "modules") or target.resolve() != target:
+        raise ValueError("it is not where git puts one")
+    fresh = Tree(Path(mkdtemp(dir=made.drafts)), Path(), made.drafts)
+    fresh.root.chmod(top.stat().st_mode)
+    if is_worktree:
+        pointer = named_by(made.path / "gitdir", target)
+        if not (pointer and _points_back(pointer, target, reach)):
+            return  # its checkout ended with the sandbox, and its branch is in the repository
+        _copy_state(made, fresh, is_worktree=True)
+        _move_folders(made, fresh, ("reftable",))
+        target = _free_name(target, pointer)
+        fresh.write("commondir", File(b"../..\n"))
+        fresh.write("gitdir", File(bytes(pointer) + b"\n"))
+    else:
+        if os.path.lexists(target):
+            raise ValueError("one of that name was made outside meanwhile")
+        settings = config.parsed(made.read("config"))
+        kept, checkout = config.of_a_clone(settings), settings.get("core.worktree", (None,))[-1]
+        if checkout and _points_back((real := (target / checkout).resolve()) / ".git", target, reach):
+            kept["core.worktree"] = (os.path.relpath(real, target),)
+        _copy_state(made, fresh, is_worktree=False)
+        _move_folders(made, fresh, SHARED_FOLDERS)
+        fresh.write("config", config.rendered({"core.bare": ("false",)} | kept))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    fresh.root.rename(target)
+
+
+def _points_back(pointer: Path, target: Path, reach: Reach) -> bool:
+    return pointer.name == ".git" and reach.holds(pointer) and not pointer.is_symlink() and named_by(pointer) == target
+
+
+def _free_name(target: Path, pointer: Path) -> Path:
+    """Give a worktree another name where one that was made outside meanwhile has taken its own."""
+    names = (target.with_name(f"{target.name}{number or ''}") for number in range(10**6))
+    if (free := next(each for each in names if not os.path.lexists(each))) != target:
+        with opened(pointer, writes=True) as file:
+            file.write(b"gitdir: " + bytes(free) + b"\n")
+    return free
+
+
+def _copy_state(made: Tree, fresh: Tree, *, is_worktree: bool) -> None:
+    base = Tree(Path(mkdtemp(dir=made.drafts)), Path(), made.drafts)
+    Mirror(fresh, made, base, is_worktree=is_worktree, added={}).sync(inward=False)
+    if not fresh.read("HEAD"):
+        raise ValueError("it has no valid HEAD")
+
+
+def _move_folders(made: Tree, fresh: Tree, names: tuple[str, ...]) -> None:
+    for name in names:
+        if (source := made.path / name).is_dir() and not source.is_symlink():
+            shutil.move(source, fresh.root / name)
+            remove_links(fresh.root / name)
+
+
+def remove_links(folder: Path, since_ns: int = 0) -> list[Path]:
+    """Remove the links below a folder, through which git would append a reflog to any file of the operator's."""
+    removed = list[Path]()
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                removed += remove_links(Path(entry), since_ns)
+            elif entry.is_symlink() and entry.stat(follow_symlinks=False).st_ctime_ns >= since_ns:
+                Path(entry).unlink()
+                removed.append(Path(entry))
+    return removed

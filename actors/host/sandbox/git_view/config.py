@@ -1,0 +1,157 @@
+"""A repository's config as a sandbox sees it, and the few settings that a sandbox may change in the real one."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from fleetlog.actors.host.sandbox.git_view.plumbing import plumbing
+from fleetlog.actors.host.sandbox.git_view.tree import Busy, File, Tree
+
+Values = tuple[str | None, ...]  # None for a key that is written with no value
+Config = dict[str, Values]
+
+# Housekeeping is the operator's: a view does not show all that other worktrees still need.
+NO_HOUSEKEEPING: Config = {
+    "gc.auto": ("0",),
+    "gc.packrefs": ("false",),
+    "gc.pruneexpire": ("never",),
+    "gc.worktreepruneexpire": ("never",),
+    "maintenance.auto": ("false",),
+}
+_CREDENTIAL = re.compile(
+    r"credential\..*|.*\.(extraheader|[\w-]*(pass|password|passwd|passphrase|token|secret|api-?key|secret-?key))",
+    re.DOTALL,
+)
+# In a web address a token can stand as the user's name, so that goes too.
+_WEB_LOGIN = re.compile(r"(https?://)[^/\s]*@", re.IGNORECASE)
+_PASSWORD = re.compile(r"(://[^/\s:@]*):[^/\s]*@")
+_PLAIN_URL = re.compile(r"((https?|ssh|git|file)://(?!-)|\w[\w.-]*@\w[\w.-]*:(?!:)|/)[^\0-\x1f]*")
+_REF = re.compile(r"refs/[^\0- :]+")
+_TRUTH = re.compile(r"true|false")
+# What a submodule that was cloned in a sandbox keeps of its config.
+_OF_A_CLONE = {
+    r"core\.repositoryformatversion": re.compile(r"[01]"),
+    r"core\.(filemode|symlinks|ignorecase|logallrefupdates)": _TRUTH,
+    r"extensions\.objectformat": re.compile(r"sha1|sha256"),
+    r"extensions\.refstorage": re.compile(r"files|reftable"),
+    r"remote\.[\w.-]+\.url": _PLAIN_URL,
+    r"remote\.[\w.-]+\.fetch": re.compile(r"\+?refs/[^\0- :]+:refs/(remotes|tags)/[^\0- :]+"),
+    r"remote\.[\w.-]+\.promisor": _TRUTH,
+    r"remote\.[\w.-]+\.partialclonefilter": re.compile(r"(blob|tree):[\w=]+"),
+}
+
+
+def parsed(file: File | None) -> Config:
+    """Parse a config without following its includes. Raises ValueError."""
+    return dict(_parsed(file.content)) if file and file.content else {}
+
+
+@lru_cache(maxsize=512)
+def _parsed(content: bytes) -> Config:
+    found: Config = {}
+    printed = plumbing("config", "--file", "-", "--no-includes", "--list", "-z", stdin=content)
+    for entry in os.fsdecode(printed).split("\0")[:-1]:
+        key, has_value, value = entry.partition("\n")
+        found[key] = (*found.get(key, ()), value if has_value else None)
+    return found
+
+
+def rendered(config: Config) -> File:
+    def quoted(text: str) -> str:
+        return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+    lines, last = list[str](), None
+    for key, values in config.items():
+        heading, _, name = key.rpartition(".")
+        if heading != last:
+            section, has_more, subsection = heading.partition(".")
+            lines.append(f"[{section} {quoted(subsection)}]" if has_more else f"[{section}]")
+            last = heading
+        for value in values:
+            is_bare = value is None or re.fullmatch(r"[\w./:@*+-]*", value)
+            lines.append(f"\t{name}" if value is None else f"\t{name} = {value if is_bare else quoted(value)}")
+    return File(os.fsencode("".join(f"{line}\n" for line in lines)))
+
+
+def without_credentials(config: Config) -> Config:
+    def scrubbed(text: str) -> str:
+        return _PASSWORD.sub(r"\1@", _WEB_LOGIN.sub(r"\1", text))
+
+    kept = ((key, values) for key, values in config.items() if "." in key and not _CREDENTIAL.fullmatch(key))
+    return {scrubbed(key): tuple(value and scrubbed(value) for value in values) for key, values in kept}
+
+
+def of_a_clone(config: Config) -> Config:
+    """The harmless part of the config of a repository that a sandbox made."""
+    kept = {
+        key: values
+        for key, values in config.items()
+        if any(re.fullmatch(name, key) and _all_match(shape, values) for name, shape in _OF_A_CLONE.items())
+    }
+    return kept | {key: values for key, values in config.items() if _is_harmless(key, config, kept)}
+
+
+def _all_match(shape: re.Pattern[str], values: Values) -> bool:
+    return all(value is not None and shape.fullmatch(value) for value in values)
+
+
+def _is_harmless(key: str, inner: Config, outer: Config) -> bool:
+    """Whether the real config may take a sandbox's value of a key: an upstream, or a new submodule's address."""
+    heading, _, name = key.rpartition(".")
+    section, values = heading.partition(".")[0], inner.get(key, ())
+    if section == "branch" and not values:
+        return True
+    if len(values) != 1 or section == heading:
+        return False
+    if section == "branch":
+        remote = inner.get(f"{heading}.remote", ("",))[-1]
+        shape = {"remote": re.compile(".+"), "merge": _REF, "rebase": _TRUTH}.get(name)
+        return bool((remote == "." or f"remote.{remote}.url" in outer) and shape and _all_match(shape, values))
+    if section == "submodule" and key not in outer:
+        shape = {"url": _PLAIN_URL, "active": _TRUTH}.get(name)
+        return bool(shape and _all_match(shape, values))
+    return False
+
+
+class ConfigMirror:
+    """Keeps one config file of a view up to date, and carries its harmless changes back."""
+
+    def __init__(self, real: Path, view: Tree, base: Tree, added: Config) -> None:
+        self._real, self._view, self._base, self._added = real, view, base, added
+        self.left: list[str] = []  # the keys that were changed in the view alone
+
+    def settle(self, *, outward: bool, inward: bool) -> None:
+        """Raises Busy, and ValueError for a config that cannot be parsed."""
+        name = self._real.name
+        copy, agreed = self._view.read(name), self._base.read(name)
+        outer, base = self._shown(), parsed(agreed)
+        inner = parsed(copy) if copy else base
+        # Where both sides changed a key, the operator's value holds.
+        changed = [key for key in base | inner if inner.get(key) != base.get(key) == outer.get(key)]
+        if outward and name == "config" and (carried := [key for key in changed if _is_harmless(key, inner, outer)]):
+            for arguments in _commands(carried, inner):
+                try:
+                    plumbing("config", "--file", str(self._real), *arguments)
+                except ValueError:
+                    raise Busy(name) from None
+            outer = self._shown()
+        self.left = [key for key in changed if inner.get(key) != outer.get(key)]
+        wanted = {
+            key: values for key, values in (outer | {key: inner.get(key, ()) for key in changed}).items() if values
+        }
+        # A git command that writes two keys fails if it meets a lock between them, so none is taken without need.
+        if inward and (wanted != inner or (wanted and not copy)):
+            self._view.replace(name, copy, rendered(wanted))
+        if inward and outer != base:
+            self._base.write(name, rendered(outer))
+
+    def _shown(self) -> Config:
+        content = self._real.read_bytes() if self._real.exists() else b""
+        return without_credentials(parsed(File(content))) | self._added
+
+
+def _commands(keys: list[str], inner: Config) -> Iterator[tuple[str, ...]]:
+    for key in keys:
+        yield ("--replace-all", "--", key, str(inner[key][0])) if key in inner else ("--unset-all", "--", key)

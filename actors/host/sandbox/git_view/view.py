@@ -1,0 +1,281 @@
+"""One launch's view of a repository's git directory: its mounts, its upkeep, and its end.
+
+Linux drops a file's mount when the file is replaced from outside, as git replaces a config. So a sandbox never sees the
+real directory. It gets a private one, into which the real folders that hold only data are mounted.
+"""
+
+import fcntl
+import os
+import shutil
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import mkdtemp
+from threading import Event, Thread
+
+import msgspec
+from msgspec import Struct
+
+from fleetlog.actors.host.locks import try_lock
+from fleetlog.actors.host.sandbox.git_view.adoption import adopt, remove_links
+from fleetlog.actors.host.sandbox.git_view.config import NO_HOUSEKEEPING, Config
+from fleetlog.actors.host.sandbox.git_view.layout import (
+    SHARED_FOLDERS,
+    followed,
+    is_worktree_entry,
+    named_by,
+    pointers_to,
+    with_nested,
+)
+from fleetlog.actors.host.sandbox.git_view.mirror import STATE_FOLDERS, WORKTREE_FOLDERS, Mirror
+from fleetlog.actors.host.sandbox.git_view.tree import File, Tree
+from fleetlog.actors.host.sandbox.git_view.watching import Watch
+from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
+from fleetlog.actors.host.sandbox.reach import Reach
+from fleetlog.events.errors import Refused
+
+Note = Callable[[str], None]
+
+_VIEWS = "fleetlog-views"  # in the real git directory, where the next launch finds what a killed one left
+_POLL_S = 0.25
+_BLIND_POLL_S = 0.02
+_RETRY_S = 0.01
+_LOCK_PATIENCE_S = 5.0
+
+
+class Manifest(Struct):
+    """What a view held when it was made. Each git directory is given by its path from the top one."""
+
+    began_ns: int
+    mirrored: list[str]
+    listed: list[str]  # the worktrees that the sandbox cannot reach, of which it sees only what they have checked out
+
+
+@contextmanager
+def viewed(
+    top: Path, pointers: Collection[Path], reach: Reach, scratch: Path, note: Note, *, writes: bool
+) -> Iterator[Mounts]:
+    """The mounts that stand in for a git directory. When the block ends, the real one has the sandbox's last state."""
+    writes = writes and os.access(top, os.W_OK)
+    with ExitStack() as stack:
+        try:
+            folder = stack.enter_context(_claimed(top, reach, note)) if writes else Path(mkdtemp(dir=scratch))
+            view = View(top, folder, _manifest(top, pointers, reach), reach, note)
+            stack.callback(view.finish if writes else view.remove)
+            mounts = view.furnish(writes=writes)
+        except OSError as error:
+            raise Refused(f"The sandbox's view of {top} cannot be made: {error}. Correct that.") from None
+        stack.enter_context(view.kept_in_step(writes=writes))
+        yield mounts
+
+
+def _manifest(top: Path, pointers: Collection[Path], reach: Reach) -> Manifest:
+    manifest, used = Manifest(time.time_ns(), [], []), set(map(followed, pointers))
+    for each in with_nested(top):
+        inner = each.relative_to(top)
+        if any(map(inner.is_relative_to, manifest.listed)):
+            continue
+        is_reached = each in used or not is_worktree_entry(each) or any(map(reach.holds, pointers_to(each)))
+        (manifest.mirrored if is_reached else manifest.listed).append(str(inner))
+    return manifest
+
+
+@contextmanager
+def _claimed(top: Path, reach: Reach, note: Note) -> Iterator[Path]:
+    """A new folder for a view, locked while it is in use. Any that nobody holds is finished first."""
+    with ExitStack() as stack:
+        with _opened(top) as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            for left in sorted((top / _VIEWS).glob("view-*")):
+                with suppress(FileNotFoundError), _opened(left) as lock:
+                    if try_lock(lock):
+                        _recover(top, left, reach, note)
+            (top / _VIEWS).mkdir(exist_ok=True)
+            folder = Path(mkdtemp(prefix="view-", dir=top / _VIEWS))
+            fcntl.flock(stack.enter_context(_opened(folder)), fcntl.LOCK_EX)
+        yield folder
+    with suppress(OSError), _opened(top) as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        (top / _VIEWS).rmdir()
+
+
+def _recover(top: Path, folder: Path, reach: Reach, note: Note) -> None:
+    try:
+        manifest = msgspec.json.decode((folder / "manifest").read_bytes(), type=Manifest)
+    except (FileNotFoundError, msgspec.DecodeError):  # no sandbox ever had it
+        shutil.rmtree(folder, ignore_errors=True)
+    else:
+        View(top, folder, manifest, reach, note).finish(patience_s=0)
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+class View:
+    """A private git directory in `folder`, with a mirror for it and for each submodule and worktree in it."""
+
+    def __init__(self, top: Path, folder: Path, manifest: Manifest, reach: Reach, note: Note) -> None:
+        self._top, self._folder, self._manifest, self._reach, self._note = top, folder, manifest, reach, note
+        self._private = folder / "git"
+        self._mirrors = [self._mirror(number, Path(inner)) for number, inner in enumerate(manifest.mirrored)]
+
+    def _mirror(self, number: int, inner: Path) -> Mirror:
+        (base := self._folder / f"base-{number}").mkdir(exist_ok=True)
+        # Even `git prune` must not remove what only the index of a worktree that it cannot see still needs.
+        has_unseen = any(Path(each).parent.parent == inner for each in self._manifest.listed)
+        precious: Config = {"extensions.preciousobjects": ("true",)} if has_unseen else {}
+        is_worktree = is_worktree_entry(self._top / inner)
+        linked = [each for each in map(Path, self._manifest.mirrored) if each.parent == inner / "worktrees"]
+        return Mirror(
+            Tree(self._top, inner, self._folder),
+            Tree(self._private, inner, self._folder),
+            Tree(base, Path(), self._folder),
+            is_worktree=is_worktree,
+            added=NO_HOUSEKEEPING | precious,
+            checkouts=[] if is_worktree else [Tree(self._private, each, self._folder) for each in (inner, *linked)],
+        )
+
+    def furnish(self, *, writes: bool) -> Mounts:
+        mounts = {self._top: Mount(self._private, writes)}
+        for mirror in self._mirrors:
+            mirror.view.path.mkdir(parents=True, exist_ok=True)
+            mounts |= self._folders_of(mirror.real.path, mirror.view.path, writes=writes)
+            _copy(
+                mirror.real,
+                mirror.view,
+                ("commondir", "gitdir", "locked") if is_worktree_entry(mirror.real.path) else ("description",),
+            )
+            mirror.sync(outward=False)
+            for name, fault in mirror.faults.items():
+                if name not in ("config", "config.worktree"):
+                    raise OSError(f"{mirror.real.path / name}: {fault}")
+                self._note(f"{mirror.real.path / name} cannot be read, so git in the sandbox goes without it: {fault}")
+        for mirror in self._mirrors if writes else ():
+            mirror.sync()  # which now knows every checked-out branch
+        for inner in map(Path, self._manifest.listed):
+            (listed := Tree(self._private, inner, self._folder)).path.mkdir(parents=True)
+            _copy(Tree(self._top, inner, self._folder), listed, ("HEAD", "commondir", "gitdir"))
+            listed.write("locked", File(b"It is outside the sandbox.\n"))
+        (self._folder / "manifest").write_bytes(msgspec.json.encode(self._manifest))
+        return mounts
+
+    def _folders_of(self, real: Path, private: Path, *, writes: bool) -> Mounts:
+        """Mount the shared folders to write, and hooks and other programs' folders to read."""
+        is_worktree, mounts = is_worktree_entry(real), Mounts()
+        for name in ("logs", "info", "lfs") if writes and not is_worktree else ():
+            with suppress(FileExistsError):
+                (real / name).mkdir()
+        apart = (_VIEWS, "modules", "worktrees", *STATE_FOLDERS, *WORKTREE_FOLDERS * is_worktree)
+        # A bare repository's worktrees can lie inside it.
+        checkouts = [named_by(each / "gitdir") for each in real.glob("worktrees/*")]
+        for entry in (each for each in real.iterdir() if each.name not in apart and each.is_dir()):
+            if entry.is_symlink():
+                (private / entry.name).symlink_to(entry.readlink())
+            else:
+                is_checkout = entry.name != "hooks" and any(each and each.is_relative_to(entry) for each in checkouts)
+                mounts[entry] = Mount(entry, writes and (entry.name in SHARED_FOLDERS or is_checkout))
+                (private / entry.name).mkdir()
+        return mounts
+
+    @contextmanager
+    def kept_in_step(self, *, writes: bool) -> Iterator[None]:
+        is_over = Event()
+
+        def follow() -> None:
+            due, next_poll = set(self._mirrors), 0.0
+            while not is_over.is_set():
+                poll_s = _BLIND_POLL_S if watch.is_blind else _POLL_S
+                if time.monotonic() >= next_poll:
+                    due, next_poll = set(self._mirrors), time.monotonic() + poll_s
+                for mirror in due:
+                    for folder in mirror.watched():
+                        watch.add(folder, mirror)
+                due = {mirror for mirror in due if mirror.sync(outward=writes)}
+                due |= watch.changed(_RETRY_S if due else poll_s)
+
+        with Watch[Mirror]() as watch:
+            (follower := Thread(target=follow, daemon=True)).start()
+            try:
+                yield
+            finally:
+                is_over.set()
+                watch.wake()
+                follower.join()
+
+    def finish(self, patience_s: float = _LOCK_PATIENCE_S) -> None:
+        """Carry the last state out and remove the view. One that cannot be finished yet stays for the next launch."""
+        if not (self._folder / "manifest").exists():
+            return self.remove()
+        deadline = time.monotonic() + patience_s
+        while busy := [each.real.path / name for each in self._mirrors for name in each.sync(inward=False)]:
+            if time.monotonic() >= deadline:
+                break
+            time.sleep(_RETRY_S)
+        is_whole = self._adopt()
+        self._tidy()
+        if busy:
+            return self._note(
+                f"{busy[0]}.lock is held, so the sandbox's change to that file waits for the next run. If no git"
+                " command is at work, remove the lock."
+            )
+        for mirror in self._mirrors:
+            for name, fault in mirror.faults.items():
+                if name not in ("config", "config.worktree"):
+                    self._note(f"The sandbox's change to {mirror.real.path / name} cannot be copied: {fault}.")
+                    is_whole = False
+        if is_whole:
+            return self.remove()
+        kept = self._folder.with_name(self._folder.name.replace("view-", "kept-", 1))
+        self._folder.rename(kept)
+        return self._note(
+            f"What the sandbox wrote is in {kept / 'git'}. Run no git command there, and remove it after."
+        )
+
+    def remove(self) -> None:
+        (self._folder / "manifest").unlink(missing_ok=True)
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _adopt(self) -> bool:
+        """Take in the git directories that the sandbox made. False if some of its work is still only in the view."""
+        known, is_whole = {*self._manifest.mirrored, *self._manifest.listed}, True
+        try:
+            found = [each for kind in ("modules", "worktrees") for each in _nested_in(self._private / kind)]
+            is_whole = not any(self._private.glob("*/.git"))  # a checkout in a bare repository
+        except (OSError, RecursionError):
+            return False
+        for inner in (each.relative_to(self._private) for each in found):
+            if str(inner) not in known:
+                try:
+                    adopt(made := Tree(self._private, inner, self._folder), self._top, self._reach)
+                    made.write("HEAD", None)  # so that a second finish passes it over
+                except (OSError, ValueError, Refused) as error:
+                    self._note(f"{self._top / inner}, which the sandbox made, cannot be kept: {error}.")
+                    is_whole = False
+        return is_whole
+
+    def _tidy(self) -> None:
+        for mirror in self._mirrors:
+            real = mirror.real.path
+            if keys := mirror.keys_left:
+                self._note(f"These git settings of {real} ended with the sandbox: {', '.join(sorted(keys)[:20])}.")
+            if is_worktree_entry(real) and not os.path.lexists(mirror.view.path) and not followed(real / "gitdir"):
+                shutil.rmtree(real, ignore_errors=True)  # the sandbox removed the worktree
+            for name in (name for name in ("refs", "logs", "rr-cache") if not (real / name).is_symlink()):
+                for link in remove_links(real / name, self._manifest.began_ns):
+                    self._note(f"{link} was made a link during the run, which git would write through. It is removed.")
+
+
+def _nested_in(folder: Path) -> list[Path]:
+    return list(with_nested(folder)) if folder.is_dir() and not folder.is_symlink() else []
+
+
+def _copy(source: Tree, target: Tree, names: Collection[str]) -> None:
+    for name in names:
+        target.write(name, source.read(name))
