@@ -1,5 +1,6 @@
 """The git guard, with real git on both sides of a real sandbox."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -16,6 +17,7 @@ from fleetlog.actors.host.git import AS_FLEETLOG, git
 from fleetlog.actors.host.processes import is_alive
 from fleetlog.events.errors import Refused
 from fleetlog.events.runs import Noted
+from fleetlog.events.settings import Settings
 from tests.sandbox.test_walls import repository, succeeding
 from tests.support.programs import program
 from tests.support.running import of_type, outfitted
@@ -345,6 +347,34 @@ def test_no_link_that_it_plants_is_followed(repo, tmp_path, define):
     assert [each for each in (repo / ".git").rglob("*") if each.is_symlink() or each.name == "ORIG_HEAD"] == []
 
 
+@pytest.mark.parametrize("mirrored", [".", "../../other/.git"])
+def test_a_view_that_an_agent_forged_in_its_own_repository_reaches_no_other(repo, tmp_path, define, mirrored):
+    other = repository(tmp_path / "other") / ".git"
+    view = define(
+        "work/.git/fleetlog-views/view-x/manifest", json.dumps({"began_ns": 0, "mirrored": [mirrored], "listed": []})
+    )
+    define("work/.git/fleetlog-views/other/.git/MERGE_MSG", "evil")
+    (view.parent / "git").mkdir()
+    if mirrored == ".":
+        define("work/.git/fleetlog-views/view-x/git/MERGE_MSG", "evil")
+        (view.parent / "base-0").symlink_to(other)
+    before = {file: file.read_bytes() for file in other.iterdir() if file.is_file()}
+    with sandboxed(tmp_path) as agent:
+        agent("git status")
+    assert {file: file.read_bytes() for file in other.iterdir() if file.is_file()} == before
+
+
+def test_a_sidecars_workspace_has_the_same_guard(containers, repo, tmp_path, define):
+    script = "cd /code; git switch -qc side; git config core.pager evil; touch ready; sleep 600"
+    definition = {"lifecycle": "session", "image": containers.image, "mounts": ["workspace:/code"]}
+    definition |= {"interface": {"kind": "none"}, "readiness": {"mode": "none"}, "command": ["sh", "-c", script]}
+    define("user/.swarmforge/tongs/writer.yaml", json.dumps(definition))
+    with sandboxed(tmp_path, settings=Settings(containers=containers)) as agent:
+        eventually((repo / "ready").exists)
+        eventually(lambda: agent("git branch --show-current") == "side")
+    assert (holding_evil(repo), ["core.pager" in note for note in agent.notes]) == ([], [True])
+
+
 def test_real_hooks_and_git_lfs_work_inside(repo, tmp_path, define):
     program("git-lfs")
     subprocess.run(["git", "lfs", "install", "--local"], cwd=repo, env={"PATH": os.environ["PATH"]}, check=True)
@@ -369,7 +399,7 @@ def test_a_bare_repository_with_its_worktrees_inside_works(repo, tmp_path):
     )
 
 
-def test_a_config_that_is_broken_is_named_and_one_that_links_into_the_checkout_is_refused(repo, tmp_path):
+def test_a_config_that_is_broken_is_named_and_one_that_is_a_link_is_refused(repo, tmp_path):
     (config := repo / ".git/config").write_text("[broken\npassword = quokka\n")
     with sandboxed(tmp_path) as agent:
         assert agent("grep -r quokka .git || true") == ""

@@ -81,14 +81,13 @@ def _repositories_under(top: Path, reach: Reach) -> Repositories:
     for folder in folders:
         own = folder if is_git_directory(folder) else _directory_at(folder)
         common = own and (followed(own / "commondir") or own)
-        files, obeyed = [folder / ".git"], list[Path]()
+        files, configs = [folder / ".git"], list[Path]()
         if common and reach.holds(common) and is_git_directory(common):
             found.tops.add(common)
             for each in with_nested(common):
                 files += pointers_to(each)
-                obeyed += [each / "config", each / "config.worktree"]
-        writable = (each for each in obeyed if each.is_symlink() and reach.steers(each.parent / each.readlink()))
-        if link := next((each for each in files if each.is_symlink() and reach.steers(each)), next(writable, None)):
+                configs += [each / "config", each / "config.worktree"]
+        if link := next((each for each in (*files, *configs) if each.is_symlink() and reach.steers(each)), None):
             raise Refused(
                 f"{link} is a link, which a sandbox cannot keep from being replaced. Put the thing itself there."
             )

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from pathlib import Path
 
 from fleetlog.actors.host.sandbox.git_view.plumbing import plumbing
 from fleetlog.actors.host.sandbox.git_view.tree import Busy, File, Tree
@@ -118,13 +117,13 @@ def _is_harmless(key: str, inner: Config, outer: Config) -> bool:
 class ConfigMirror:
     """Keeps one config file of a view up to date, and carries its harmless changes back."""
 
-    def __init__(self, real: Path, view: Tree, base: Tree, added: Config) -> None:
-        self._real, self._view, self._base, self._added = real, view, base, added
+    def __init__(self, name: str, real: Tree, view: Tree, base: Tree, added: Config) -> None:
+        self._name, self._real, self._view, self._base, self._added = name, real, view, base, added
         self.left: list[str] = []  # the keys that were changed in the view alone
 
     def settle(self, *, outward: bool, inward: bool) -> None:
         """Raises Busy, and ValueError for a config that cannot be parsed."""
-        name = self._real.name
+        name = self._name
         copy, agreed = self._view.read(name), self._base.read(name)
         outer, base = self._shown(), parsed(agreed)
         inner = parsed(copy) if copy else base
@@ -133,7 +132,7 @@ class ConfigMirror:
         if outward and name == "config" and (carried := [key for key in changed if _is_harmless(key, inner, outer)]):
             for arguments in _commands(carried, inner):
                 try:
-                    plumbing("config", "--file", str(self._real), *arguments)
+                    plumbing("config", "--file", str(self._real.path / name), *arguments)
                 except ValueError:
                     raise Busy(name) from None
             outer = self._shown()
@@ -148,8 +147,7 @@ class ConfigMirror:
             self._base.write(name, rendered(outer))
 
     def _shown(self) -> Config:
-        content = self._real.read_bytes() if self._real.exists() else b""
-        return without_credentials(parsed(File(content))) | self._added
+        return without_credentials(parsed(self._real.read(self._name))) | self._added
 
 
 def _commands(keys: list[str], inner: Config) -> Iterator[tuple[str, ...]]:

@@ -51,7 +51,8 @@ def pointers_to(folder: Path) -> Iterator[Path]:
     if pointer := followed(folder / "gitdir"):
         yield pointer
     with suppress(OSError):
-        for line in (folder / "config").read_text(errors="replace").splitlines():
+        config = folder / "config"
+        for line in config.read_text(errors="replace").splitlines() if config.is_file() else ():
             name, _, value = line.partition("=")
             if name.strip() == "worktree":
                 yield (folder / value.strip().strip('"')).resolve() / ".git"

@@ -29,7 +29,7 @@ class Mirror:
         self.real, self.view, self._base = real, view, base
         self._folders = (*STATE_FOLDERS, *WORKTREE_FOLDERS) if is_worktree else STATE_FOLDERS
         self._configs = {
-            name: ConfigMirror(real.path / name, view, base, added if name == "config" else {})
+            name: ConfigMirror(name, real, view, base, added if name == "config" else {})
             for name in _CONFIGS[is_worktree:]
         }
         self._packed = PackedRefsMirror(real, view, base, checkouts)

@@ -28,7 +28,7 @@ class File:
 
 @dataclass(frozen=True)
 class Tree:
-    """The folder `inner` below `root`. Only `root` is trusted to stay what it is."""
+    """The folder `inner` below `root`, which is a real path."""
 
     root: Path
     inner: Path
@@ -92,6 +92,8 @@ class Tree:
         """A path to a folder in it, which no later rename or link can lead elsewhere."""
         descriptor = os.open(self.root, os.O_PATH | os.O_DIRECTORY)
         try:
+            if Path(f"/proc/self/fd/{descriptor}").readlink() != self.root:
+                raise OSError(errno.ELOOP, "it has become a link", str(self.root))
             for depth, part in enumerate((self.inner / below).parts):
                 if creates and depth >= len(self.inner.parts):
                     with suppress(FileExistsError):

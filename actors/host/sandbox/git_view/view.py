@@ -60,7 +60,7 @@ def viewed(
     writes = writes and os.access(top, os.W_OK)
     with ExitStack() as stack:
         try:
-            folder = stack.enter_context(_claimed(top, reach, note)) if writes else Path(mkdtemp(dir=scratch))
+            folder = stack.enter_context(_claimed(top, reach, note)) if writes else Path(mkdtemp(dir=scratch)).resolve()
             view = View(top, folder, _manifest(top, pointers, reach), reach, note)
             stack.callback(view.finish if writes else view.remove)
             mounts = view.furnish(writes=writes)
@@ -87,8 +87,10 @@ def _claimed(top: Path, reach: Reach, note: Note) -> Iterator[Path]:
     with ExitStack() as stack:
         with _opened(top) as turn:
             fcntl.flock(turn, fcntl.LOCK_EX)
+            if (top / _VIEWS).is_symlink():
+                raise OSError(f"{top / _VIEWS} is a link")
             for left in sorted((top / _VIEWS).glob("view-*")):
-                with suppress(FileNotFoundError), _opened(left) as lock:
+                with suppress(FileNotFoundError, NotADirectoryError), _opened(left) as lock:
                     if try_lock(lock):
                         _recover(top, left, reach, note)
             (top / _VIEWS).mkdir(exist_ok=True)
@@ -101,12 +103,18 @@ def _claimed(top: Path, reach: Reach, note: Note) -> Iterator[Path]:
 
 
 def _recover(top: Path, folder: Path, reach: Reach, note: Note) -> None:
+    """Finish a view that was left. An agent that made the repository could have written it, so it is checked first."""
+    file = Tree(folder, Path(), folder).read("manifest")
     try:
-        manifest = msgspec.json.decode((folder / "manifest").read_bytes(), type=Manifest)
-    except (FileNotFoundError, msgspec.DecodeError):  # no sandbox ever had it
-        shutil.rmtree(folder, ignore_errors=True)
-    else:
-        View(top, folder, manifest, reach, note).finish(patience_s=0)
+        manifest = msgspec.json.decode(file.content if file else b"", type=Manifest)
+    except msgspec.DecodeError:  # no sandbox ever had it
+        return shutil.rmtree(folder, ignore_errors=True)
+    is_within = all(
+        path.resolve() == path and path.is_relative_to(top) for path in map(top.joinpath, manifest.mirrored)
+    )
+    if not is_within or any(each.is_symlink() for each in folder.iterdir()):
+        return shutil.rmtree(folder, ignore_errors=True)
+    return View(top, folder, manifest, reach, note).finish(patience_s=0)
 
 
 @contextmanager
@@ -161,7 +169,9 @@ class View:
             mirror.sync()  # which now knows every checked-out branch
         for inner in map(Path, self._manifest.listed):
             (listed := Tree(self._private, inner, self._folder)).path.mkdir(parents=True)
-            _copy(Tree(self._top, inner, self._folder), listed, ("HEAD", "commondir", "gitdir"))
+            real = Tree(self._top, inner, self._folder)
+            tables = (f"reftable/{each.name}" for each in real.path.glob("reftable/*") if each.suffix != ".lock")
+            _copy(real, listed, ("HEAD", "commondir", "gitdir", *tables))
             listed.write("locked", File(b"It is outside the sandbox.\n"))
         (self._folder / "manifest").write_bytes(msgspec.json.encode(self._manifest))
         return mounts
