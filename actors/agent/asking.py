@@ -68,7 +68,7 @@ class Asking:
         while asked.approval in state.waiting and not halt.reason and deadline - consumer.now() > timedelta(0):
             folds.take(consumer.log.wait(folds.unseen(), _TICK_S))
         if self.withdraw():
-            self.is_alone = True
+            self.is_alone = not halt.reason
             raise Refused(f"Nobody approved that within {span(patience)}. Go on without it, or say what you need.")
         if not state.answers[asked.approval]:
             raise Refused("The operator denied that. Do not try it another way.")

@@ -71,7 +71,7 @@ class Confinement:
         (temporary := self.folder / "tmp").mkdir()
         variables = {"HOME": str(home), "TMPDIR": str(temporary), RELAYS: str(self.given), **self._git_identity()}
         files = self._furnish(home)
-        login = nullcontext() if own.login_dir else shared_login(self.runner, self.env, home)
+        login = nullcontext() if own.login_dir else shared_login(self.runner, self.env, home, self.reach)
         mounts = {self.given: Mount(self.given), temporary: Mount(temporary, True), home: Mount(home, True)}
         mounts |= files | self._of_sidecars()
         wrapper = gh_folder(self.instance, self.env.get("FLEETLOG_AGENT", ""))

@@ -247,7 +247,6 @@ class Run(Struct):
             max_turns=(message.max_turns if message else None) or opening.settings.max_turns,
             # An agent CLI cannot be held to a server's reading tools.
             servers=() if started.mode == "plan" and started.runner != "api" else (*own, *self.briefing.servers),
-            git_folder=opening.workspace.shared_git_folder() if opening.workspace else None,
             max_usd=opening.allowance.usd,
             mode=started.mode,
             endpoint=self.briefing.endpoint,

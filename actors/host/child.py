@@ -28,14 +28,59 @@ _live: dict[int, float] = {}  # each running program's pid, which is also its se
 _sheltered: list[Mapping[str, str]] = []
 
 
+class Stdin:
+    """A program's standard input, which any thread can add to while the program runs. Writing never blocks."""
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._unsent = bytearray()
+        self._is_closed = False
+
+    @classmethod
+    def of(cls, content: bytes) -> "Stdin":
+        """An input that is complete from the start."""
+        stdin = cls()
+        stdin.write(content)
+        stdin.close()
+        return stdin
+
+    def write(self, content: bytes) -> bool:
+        """Queue the bytes. False if the input was closed, by `close` or by the program."""
+        with self._lock:
+            if not self._is_closed:
+                self._unsent += content
+            return not self._is_closed
+
+    def close(self) -> None:
+        """The program reads what is queued, and then the end of its input."""
+        with self._lock:
+            self._is_closed = True
+
+    def send_to(self, pipe: IO[bytes]) -> bool:
+        """Pass on as much as a non-blocking pipe takes, and close it after the last byte. True if more is queued."""
+        with self._lock:
+            try:
+                if self._unsent:
+                    del self._unsent[: os.write(pipe.fileno(), self._unsent[:_CHUNK_BYTES])]
+            except BlockingIOError:
+                pass
+            except BrokenPipeError:
+                self._unsent.clear()
+                self._is_closed = True
+            if self._is_closed and not self._unsent:
+                pipe.close()
+            return bool(self._unsent)
+
+
 class Program(Struct, frozen=True, kw_only=True):
     argv: Sequence[str]
     cwd: Path
     env: Mapping[str, str]
     marks: Mapping[str, str]  # the variables of `env` that no other program has
-    stdin: bytes = b""
+    stdin: bytes | Stdin = b""
     timeout: timedelta
     silence: timedelta
+    is_waiting: Callable[[], bool] = lambda: False  # while true, its silence is expected and is not counted
 
 
 class Exit(Struct, frozen=True):
@@ -57,10 +102,12 @@ def run_program(program: Program, on_output: Callable[[bytes], None], should_end
         )
         process = psutil.Process(child.pid)
         _live[child.pid] = process.create_time()
-    with child, _Pipes(child, program.stdin, on_output) as pipes:
+    stdin = program.stdin if isinstance(program.stdin, Stdin) else Stdin.of(program.stdin)
+    with child, _Pipes(child, stdin, on_output) as pipes:
         try:
             how = _follow(program, child, pipes, should_end)
         finally:
+            stdin.close()
             _end(child, process, program.marks)
         # Only what is in the pipes now: a process that hid from the sweep could keep them open for ever.
         for _ in range(64):
@@ -97,9 +144,9 @@ def _follow(
 ) -> Literal["exited", "timeout", "silence", "told"]:
     began = heard = time.monotonic()
     while child.poll() is None:
-        if pipes.pump(_TICK_S):
+        if (has_moved := pipes.pump(_TICK_S)) or program.is_waiting():
             heard = time.monotonic()
-        elif not pipes.get_map():
+        if not has_moved and not pipes.get_map():
             with suppress(subprocess.TimeoutExpired):
                 child.wait(_TICK_S)
         if should_end():
@@ -141,39 +188,32 @@ def _is_sheltered(process: psutil.Process) -> bool:
 
 
 class _Pipes(selectors.PollSelector):
-    def __init__(self, child: "subprocess.Popen[bytes]", stdin: bytes, on_output: Callable[[bytes], None]) -> None:
+    def __init__(self, child: "subprocess.Popen[bytes]", stdin: Stdin, on_output: Callable[[bytes], None]) -> None:
         super().__init__()
         assert child.stdin and child.stdout and child.stderr  # noqa: PT018
-        self._stdin: IO[bytes] = child.stdin
-        self._unsent = memoryview(stdin)
+        self._stdin = stdin
+        self._stdin_pipe: IO[bytes] = child.stdin
         self._stderr = b""
         os.set_blocking(child.stdin.fileno(), False)
-        self.register(child.stdin, selectors.EVENT_WRITE)
         self.register(child.stdout, selectors.EVENT_READ, on_output)
         self.register(child.stderr, selectors.EVENT_READ, self._keep)
 
     def pump(self, timeout_s: float) -> bool:
         """Move what is ready. False if nothing was."""
+        is_backed_up = self._stdin.send_to(self._stdin_pipe)
+        if is_backed_up:
+            self.register(self._stdin_pipe, selectors.EVENT_WRITE)
         ready = self.select(timeout_s) if self.get_map() else []
+        if is_backed_up:
+            self.unregister(self._stdin_pipe)
         for key, _ in ready:
-            if key.fileobj is self._stdin:
-                self._feed()
-            elif chunk := os.read(key.fd, _CHUNK_BYTES):
+            if key.fileobj is self._stdin_pipe:
+                continue  # the next call sends more
+            if chunk := os.read(key.fd, _CHUNK_BYTES):
                 key.data(chunk)
             else:
                 self.unregister(key.fileobj)
         return bool(ready)
-
-    def _feed(self) -> None:
-        try:
-            self._unsent = self._unsent[os.write(self._stdin.fileno(), self._unsent[:_CHUNK_BYTES]) :]
-        except BlockingIOError:
-            return
-        except BrokenPipeError:
-            self._unsent = memoryview(b"")
-        if not self._unsent:
-            self.unregister(self._stdin)
-            self._stdin.close()
 
     def _keep(self, chunk: bytes) -> None:
         self._stderr = (self._stderr + chunk)[-_STDERR_KEPT_BYTES:]

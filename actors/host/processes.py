@@ -16,6 +16,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 _PR_GET_CHILD_SUBREAPER = 37
 _GIVE_UP_S = 5.0
 SIDECAR_MARK = "FLEETLOG_SIDECAR"
+RENEWAL_MARK = "FLEETLOG_RENEWAL"
 
 _daemon_turn = Lock()
 
@@ -59,6 +60,11 @@ def is_sidecar(process: psutil.Process) -> bool:
     return False
 
 
+def _is_renewal(process: psutil.Process) -> bool:
+    """Whether it renews a login. That ends by itself, and to end it sooner could lose the login."""
+    return has_marks(process, {RENEWAL_MARK: "1"})
+
+
 def is_alive(process: psutil.Process) -> bool:
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
@@ -84,11 +90,13 @@ def marked(marks: Mapping[str, str]) -> list[psutil.Process]:
 def end_trees(find: Callable[[], Iterable[psutil.Process]]) -> None:
     """Kill what `find` returns, with all descendants, and look again until nothing forked in between."""
     deadline = time.monotonic() + _GIVE_UP_S
-    while time.monotonic() < deadline and (roots := [root for root in find() if is_alive(root)]):
+    while time.monotonic() < deadline and (
+        roots := [each for each in find() if is_alive(each) and not _is_renewal(each)]
+    ):
         doomed = list(roots)  # parents first, or a shell would go on to its next command
         for root in roots:
             with suppress(psutil.Error):
-                doomed += root.children(recursive=True)
+                doomed += [each for each in root.children(recursive=True) if not _is_renewal(each)]
         for process in doomed:
             with suppress(psutil.Error):
                 process.kill()

@@ -53,10 +53,6 @@ class Workspace(Struct, frozen=True):
     def _git_path(self, name: str) -> str:
         return git(self.folder, "rev-parse", "--git-path", name)
 
-    def shared_git_folder(self) -> Path | None:
-        """What a commit in the worktree writes to."""
-        return self.folder / git(self.folder, "rev-parse", "--git-common-dir") if self.repository else None
-
     def default_branch(self) -> str:
         assert self.repository
         return git(self.repository, "symbolic-ref", "refs/remotes/origin/HEAD").removeprefix("refs/remotes/origin/")

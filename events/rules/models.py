@@ -97,5 +97,6 @@ def narrower(own: Mode, limit: Mode | None) -> Mode:
 
 
 def mode_on(runner: str, wanted: Mode) -> Mode | None:
-    """What of a mode a runner is held to. Only the built-in loop can stop and ask."""
-    return wanted if runner == "api" or wanted == "plan" else None
+    """Return the mode that a runner is held to, or None where it keeps its own permissions."""
+    is_held = runner == "api" or wanted == "plan" or (wanted == "bypass" and runner in ("claude", "codex"))
+    return wanted if is_held else None

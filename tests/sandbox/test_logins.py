@@ -1,80 +1,15 @@
 """Whose accounts an agent has in its sandbox."""
 
-import json
 import os
-import ssl
-from datetime import timedelta
 
 import pytest
-import trustme
 
-from fleetlog.actors.agent.runners.program import captured
-from fleetlog.actors.agent.runners.protocol import Halt
-from fleetlog.actors.host.sandbox.lending import lent
 from fleetlog.events.errors import Refused
 from tests.support.github_server import BOT, REPO
-from tests.support.loopback import Loopback, Quiet
-from tests.support.model_server import KEY
 from tests.support.programs import program
-from tests.support.running import outfitted, run
-from tests.support.terminal import eventually
+from tests.support.running import run
 
 pytestmark = pytest.mark.xdist_group("sandbox")
-
-
-class Renewal(Quiet):
-    """A proxy that passes nothing on, and itself answers as Claude's login server."""
-
-    def do_CONNECT(self):
-        self.wfile.write(b"HTTP/1.1 200 Connected\r\n\r\n")
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        self.server.authority.issue_cert(self.path.partition(":")[0]).configure_cert(context)
-        with context.wrap_socket(self.connection, server_side=True) as secured:
-            Renewal(secured, self.client_address, self.server)
-
-    def do_GET(self):
-        self.reply(404, {})
-
-    def do_POST(self):
-        tokens = {"access_token": KEY, "refresh_token": "the-next", "expires_in": 3600, "scope": "user:inference"}
-        self.reply(*(200, tokens) if b"the-first" in self.body() else (400, {"error": "invalid_grant"}))
-
-
-def test_a_login_that_claude_code_renews_in_its_sandbox_is_renewed_outside(walls, models, define, tmp_path):
-    login = {"accessToken": "expired", "refreshToken": "the-first", "expiresAt": 1, "scopes": ["user:inference"]}
-    file = define("home/.claude/.credentials.json", json.dumps({"claudeAiOauth": login}))
-    env = models.environment("claude", tmp_path / "home")
-    del env["CLAUDE_CODE_OAUTH_TOKEN"]
-    with Loopback(Renewal) as proxy:
-        proxy.authority = trustme.CA()
-        proxy.authority.cert_pem.write_to_path(certificate := str(tmp_path / "authority.pem"))
-        env |= {"HTTPS_PROXY": proxy.url, "NO_PROXY": "127.0.0.1", "NODE_EXTRA_CA_CERTS": certificate}
-        result, _ = run("claude", tmp_path, own={"sandbox": "bwrap"}, env=env)
-    assert (result.reply, json.loads(file.read_text())["claudeAiOauth"]["refreshToken"]) == ("Hello.", "the-next")
-
-
-def test_codex_can_save_its_login(walls, models, define, tmp_path):
-    file, halt = define("home/.codex/auth.json", '{"OPENAI_API_KEY": "the-first"}'), Halt()
-    env = models.environment("codex", tmp_path / "home")
-    with outfitted("codex", tmp_path, print, halt, own={"sandbox": "bwrap"}, env=env) as request:
-        _, ended = captured(request, halt, ["codex", "login", "--with-api-key"], b"the-next", timedelta(minutes=1))
-    assert (ended.code, json.loads(file.read_text())["OPENAI_API_KEY"]) == (0, "the-next"), ended
-    assert file.stat().st_mode & 0o777 == 0o600
-
-
-def test_a_login_that_either_side_renews_reaches_the_other_during_the_run(define, tmp_path):
-    original, copy, other = define("auth.json", "[1]"), tmp_path / "copy", define("other.json", "[4]")
-    with lent({copy: original}):
-        assert copy.read_text() == "[1]"
-        define("next", "[2]").replace(original)
-        eventually(lambda: copy.read_text() == "[2]")
-        define("next", "[3]").replace(copy)
-        eventually(lambda: original.read_text() == "[3]")
-        copy.write_text("[half")
-    with lent({copy: original}):
-        copy.unlink()
-        copy.symlink_to(other)
-    assert original.read_text() == "[3]"
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import time
 from collections.abc import Iterable
@@ -24,6 +25,7 @@ MODELS = (
     "ollama:qwen3:8b",
     "studio:a-local-model",
 )
+_ERRORS = {401: "authentication_error", 429: "rate_limit_error", 529: "overloaded_error"}
 _DIALECTS = {
     "/v1/messages": dialects.Anthropic,
     "/v1/responses": dialects.Responses,
@@ -70,6 +72,9 @@ class ModelServer(Loopback):
         self.script, self.cues = self.by_cue, {}
         self.quota = Quota()
         self.status = 200
+        self.outage_s = None  # how long `status` lasts from the first request on; for good by default
+        self._first_request = None
+        self.accepts = lambda key: key == KEY
         self.requests = []
         self.ids = count(1)
 
@@ -77,6 +82,11 @@ class ModelServer(Loopback):
         """Answer so where this is the last cue in the request. Returns the cue, to be sent."""
         self.cues[cue] = steps
         return cue
+
+    def is_out(self):
+        self._first_request = self._first_request or time.monotonic()
+        is_past = self.outage_s is not None and time.monotonic() - self._first_request > self.outage_s
+        return self.status != 200 and not is_past
 
     def by_cue(self, request):
         return self.cues.get(
@@ -87,6 +97,13 @@ class ModelServer(Loopback):
         """What makes a real CLI talk to this server and to nothing else. `home` is an empty folder."""
         path = os.pathsep.join((str(Path(agent_cli(runner)).parent), str(Path(program("node")).parent), os.defpath))
         return {"PATH": path, "HOME": str(home), **getattr(self, f"_{runner}")(home)}
+
+    def retry_as_usual(self, runner, home, env):
+        """Give the CLI its own retries back, which `environment` turns off to keep failures quick."""
+        env.pop("CLAUDE_CODE_MAX_RETRIES", None)
+        if runner == "codex":
+            config = home / ".codex/config.toml"
+            config.write_text(re.sub(r"\w+_max_retries = 0", "", config.read_text()))
 
     def _claude(self, home):
         off = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING")
@@ -176,7 +193,7 @@ class Handler(Quiet):
             return self.refuse(404, "not_found_error")
         self.server.requests += [body] if dialect else []
         bearer = self.headers.get("authorization", "").removeprefix("Bearer ")
-        if KEY not in (self.headers["x-api-key"], self.headers["x-goog-api-key"], bearer):
+        if not any(map(self.server.accepts, (self.headers["x-api-key"], self.headers["x-goog-api-key"], bearer))):
             return self.refuse(401, "authentication_error")
         if body.get("model") == UNKNOWN_MODEL:
             return self.refuse(404, "not_found_error")
@@ -186,8 +203,8 @@ class Handler(Quiet):
             )
         if self.server.quota.spent:
             return self.refuse(429, "usage_limit_reached" if dialect is dialects.Responses else "rate_limit_error")
-        if self.server.status != 200:
-            return self.refuse(self.server.status, "authentication_error" if self.server.status == 401 else "api_error")
+        if self.server.is_out():
+            return self.refuse(self.server.status, _ERRORS.get(self.server.status, "api_error"))
         if (results := dialect.results(body, self.headers)) is None:
             return self.refuse(400, "invalid_request_error")
         step = self.step(body, results)
@@ -222,7 +239,7 @@ class Handler(Quiet):
         for name, value in (
             ("content-type", content_type),
             *headers,
-            *(self.quota_headers() if status in (200, 429) else ()),
+            *(self.quota_headers() if status == 200 or self.server.quota.spent else ()),
         ):
             self.send_header(name, value)
         self.end_headers()

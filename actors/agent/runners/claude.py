@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import time
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from fleetlog.actors.agent import kit as kits
+from fleetlog.actors.agent.runners.claude_input import ClaudeInput
 from fleetlog.actors.agent.runners.mcp_config import for_claude
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
@@ -14,27 +16,41 @@ from fleetlog.actors.agent.runners.transcript import Json, Transcript, checked, 
 from fleetlog.events.budget import WINDOW_LENGTHS
 from fleetlog.events.runs import Outcome, Usage
 
-# Bypassing permissions is refused for root, and this list works for every user.
+# Allowed without a request. Claude Code's own mode that bypasses permissions is refused for root.
 _TOOLS = "Bash,Read,Edit,Write,Glob,Grep,NotebookEdit,WebFetch,WebSearch,Agent,Task,TodoWrite,Skill"
 _READING_TOOLS = "Read,Glob,Grep,WebFetch,WebSearch"
+# These need a person at its terminal, or promise something for after the run.
+_WITHHELD_TOOLS = "AskUserQuestion,EnterPlanMode,ExitPlanMode,ScheduleWakeup,RemoteTrigger,PushNotification"
+_RUN_VARIABLES = {
+    "CLAUDE_CODE_DISABLE_CRON": "1",
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS": "1",
+    "CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS": "0",  # none of its own: `background_wait` is the ceiling
+}
 _ERRORS: dict[str, Outcome] = {
     "authentication_failed": "login",
     "billing_error": "quota",
     "rate_limit": "quota",
     "server_error": "overload",
 }
+_LOG_IN = "Run `claude` and log in, or give the agent a key in its env."
+_MOST_REFUSALS = 3  # the first two can be of a token that has just been replaced
 
 
 def run_claude(request: Request, report: Report, halt: Halt) -> Result:
     with TemporaryDirectory(dir=request.scratch) as folder:
         argv, env = opened(request, Path(folder))
         tools = ",".join((_TOOLS, *(f"mcp__{server.name}" for server in request.servers)))
-        argv += ["-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
-        argv += ["--no-session-persistence", "--permission-mode", "dontAsk", "--allowedTools", tools]
+        argv += ["-p", "--input-format=stream-json", "--output-format=stream-json", "--verbose"]
+        argv += ["--include-partial-messages", "--no-session-persistence"]
+        argv += ["--permission-mode=manual", "--permission-prompt-tool=stdio"]
+        argv += [f"--allowedTools={tools}", f"--disallowedTools={_WITHHELD_TOOLS}"]
         options = {"max-turns": request.max_turns, "max-budget-usd": request.max_usd}
         argv += [f"--{name}={value}" for name, value in options.items() if value]
-        # Left to itself, it retries a refused login for three minutes.
-        return Claude(request, report, halt).follow(argv, request.user, env | {"CLAUDE_CODE_MAX_RETRIES": "2"})
+        claude = Claude(request, report, halt)
+        with claude.input:
+            claude.input.say(request.user)
+            return claude.follow(argv, claude.input.stdin, env | _RUN_VARIABLES)
 
 
 def opened(request: Request, folder: Path) -> tuple[list[str], dict[str, str]]:
@@ -63,6 +79,8 @@ def opened(request: Request, folder: Path) -> tuple[list[str], dict[str, str]]:
 
 
 class Claude(Transcript):
+    """Claude Code's output. A background task that ends starts another turn, so a run can have several results."""
+
     backend = "claude"
 
     def __init__(self, request: Request, report: Report, halt: Halt) -> None:
@@ -71,11 +89,30 @@ class Claude(Transcript):
         self._streaming = ""
         self._error = ""
         self._retry_at: datetime | None = None
+        self.input = ClaudeInput(request)
+        self._state: str | None = None  # of its session, where it reports that
+        self._tasks: dict[str, Json] = {}  # in the background now, by id
+        self._waited_since: dict[str, float] = {}
+        self._refusals = 0  # of its login, in a row
+        self._has_new_login = False
 
     def take(self, line: Json) -> None:
         match line:
             case {"type": "system", "subtype": "init", "model": str(model)}:
                 self.model = model
+                self._turn_began()
+            case {"type": "system", "subtype": "session_state_changed", "state": str(state)}:
+                self._state_changed(state)
+            case {"type": "system", "subtype": "background_tasks_changed", "tasks": list(tasks)}:
+                self._tasks = {task["task_id"]: task for task in tasks}
+            case {"type": "system", "subtype": "api_retry", "error_status": 401}:
+                self._refused()
+            case {"type": "control_request", "request_id": str(number), "request": dict(asked)}:
+                self.input.answer(number, asked)
+            case {"type": "control_response", "response": {"response": {"state": {"rules": list(rules)}}}}:
+                self.input.note_rules(rules)
+            case {"type": "control_cancel_request", "request_id": str(number)}:
+                self.input.cancel(number)
             case {"type": "stream_event", "event": event} if not line.get("parent_tool_use_id"):
                 self._streamed(event)
             case {"type": "assistant", "error": str(error)}:
@@ -91,6 +128,50 @@ class Claude(Transcript):
             case {"type": "result"}:
                 self._ended(line)
 
+    def is_finished(self) -> bool:
+        return self.result is not None and (self.result.outcome != "ok" or (self._is_idle() and not self._tasks))
+
+    def is_waiting(self) -> bool:
+        return self.input.is_asking() or self._awaits_commands()
+
+    def is_over(self) -> bool:
+        if not self._awaits_commands():
+            return super().is_over()
+        now = time.monotonic()
+        newest = max(self._waited_since.setdefault(task, now) for task in self._tasks)
+        return now - newest >= self.request.background_wait.total_seconds()
+
+    def conclude(self) -> None:
+        if self.halt.reason and self._tasks and self.result and self.result.outcome == "ok":
+            self.result = None  # it was stopped before its last word
+        self.name_ended([str(task.get("description") or name) for name, task in self._tasks.items()])
+
+    def _is_idle(self) -> bool:
+        return self.result is not None and self._state in (None, "idle")
+
+    def _awaits_commands(self) -> bool:
+        """Whether only background commands keep the run open. A subagent is at work, and so has no ceiling."""
+        kinds = {task.get("task_type") for task in self._tasks.values()}
+        is_delegating = bool(kinds & {"local_agent", "local_workflow"})
+        return bool(kinds) and not is_delegating and self._is_idle() and not self.is_finished()
+
+    def _turn_began(self) -> None:
+        self.result = None
+        self._error = ""
+
+    def _state_changed(self, state: str) -> None:
+        self._state = state
+        if self.is_finished():
+            self.input.stdin.close()
+
+    def _refused(self) -> None:
+        """End a run whose key is refused, which Claude Code would try for three minutes."""
+        self._refusals += 1
+        if self._refusals == 1:
+            self._has_new_login = self.login_refused()
+        elif self._refusals >= _MOST_REFUSALS + self._has_new_login:
+            self.halt("login", f"claude: Its login or key was refused (HTTP 401). {_LOG_IN}")
+
     def _streamed(self, event: Json) -> None:
         match event:
             case {"type": "content_block_delta", "delta": {"type": "text_delta", "text": text}}:
@@ -102,6 +183,8 @@ class Claude(Transcript):
                 self._count()
 
     def _said(self, message: Json, *, by_subagent: bool) -> None:
+        self._refusals = 0
+        self._has_new_login = False
         for block in message["content"]:
             if block["type"] == "tool_use":
                 self.called(block["id"], block["name"], block.get("input"))
@@ -140,15 +223,27 @@ class Claude(Transcript):
             cost_usd=line.get("total_cost_usd"),
         )
         self.usage = checked(totals)
+        result = self._result_of(line)
+        if result.outcome == "login" and self._has_new_login:  # it gave up before the new token reached it
+            self._has_new_login = False
+            self.input.say("Go on.")
+            return
+        self.result = result
+        if self.is_finished():
+            self.input.stdin.close()
+
+    def _result_of(self, line: Json) -> Result:
         said = str(line.get("result") or "; ".join(line.get("errors") or ()))
         if not line.get("is_error") and line.get("subtype") == "success":
-            self.result = Result(outcome="ok", reply=said)
-        elif line.get("subtype") in ("error_max_budget_usd", "error_max_turns"):
-            self.result = Result(outcome="capped", error=f"claude: {said or line['subtype']}.")
-        else:
-            outcome = _ERRORS.get(self._error) or outcome_of_status(line.get("api_error_status"))
-            if outcome == "crash" and line.get("terminal_reason") == "api_error" and not line.get("api_error_status"):
-                outcome = "overload"  # no server answered at all
-            way_out = " Run `claude` and log in, or give the agent a key in its env." if outcome == "login" else ""
-            error = f"claude: {(said or str(line.get('subtype'))).rstrip('.')}.{way_out}"
-            self.result = Result(outcome=outcome, error=error, retry_at=self._retry_at)
+            if line.get("num_turns") != 0:
+                return Result(outcome="ok", reply=said)
+            why = said.partition("\nOriginal prompt:")[0].strip().rstrip(".") or "It gave no reason"
+            return Result(outcome="crash", error=f"claude asked no model: {why}. Check its hooks and settings.")
+        if line.get("subtype") in ("error_max_budget_usd", "error_max_turns"):
+            return Result(outcome="capped", error=f"claude: {said or line['subtype']}.")
+        outcome = _ERRORS.get(self._error) or outcome_of_status(line.get("api_error_status"))
+        if outcome == "crash" and line.get("terminal_reason") == "api_error" and not line.get("api_error_status"):
+            outcome = "overload"  # no server answered at all
+        way_out = f" {_LOG_IN}" if outcome == "login" else ""
+        error = f"claude: {(said or str(line.get('subtype'))).rstrip('.')}.{way_out}"
+        return Result(outcome=outcome, error=error, retry_at=self._retry_at)

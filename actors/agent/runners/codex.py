@@ -2,6 +2,8 @@
 
 import json
 import re
+import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -9,36 +11,52 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import tomlkit
+from msgspec.structs import replace
 
 from fleetlog.actors.agent import kit as kits
+from fleetlog.actors.agent.runners.codex_keys import key_variables
 from fleetlog.actors.agent.runners.mcp_config import as_options, for_codex
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
 from fleetlog.actors.agent.runners.transcript import Json, Transcript, from_epoch
+from fleetlog.actors.host.git import git
 from fleetlog.actors.instance.assets.runner_settings import merged
 from fleetlog.events.budget import WINDOW_LENGTHS
+from fleetlog.events.errors import Refused
 from fleetlog.events.runs import Outcome, Usage
 
 _TOOLS = ("command_execution", "file_change", "mcp_tool_call", "web_search")
 _OFFLINE_TRIES = 3
+_NO_REFRESH = "Failed to refresh token"
+_NOT_LOGGED_IN = re.compile(r"log ?in|sign in|token .*refresh|environment variable", re.IGNORECASE)
+_PAUSES_S = (1, 2, 4, 8, 16, 32)
 
 
 def run_codex(request: Request, report: Report, halt: Halt) -> Result:
     with TemporaryDirectory(dir=request.scratch) as folder:
-        (codex, *options), _ = opened(request, Path(folder))
+        (program, *options), env = opened(request, Path(folder))
+        argv = [program, "exec", "--json", "--skip-git-repo-check", *options]
+        env |= key_variables(request.env, request.kit.settings)
+        deadline = time.monotonic() + request.timeout.total_seconds()
+        codex = Codex(request, report, halt)
         # A separate system prompt would have to go on the command line, or into the operator's own config.toml.
-        prompt = request.system + _skills(request) + request.user
-        return Codex(request, report, halt).follow(
-            [codex, "exec", "--json", "--skip-git-repo-check", *options, "-"], prompt
-        )
+        result = codex.follow([*argv, "-"], request.system + _skills(request) + request.user, env)
+        # Codex retries a server's errors by itself, but gives up at the first 429.
+        for pause_s in _PAUSES_S:
+            if not codex.may_go_on() or time.monotonic() + pause_s >= deadline:
+                break
+            resumes_at = time.monotonic() + pause_s
+            while not halt.reason and time.monotonic() < resumes_at:
+                time.sleep(0.05)
+            result = codex.resume(argv, env, timedelta(seconds=deadline - resumes_at))
+        return result
 
 
 def opened(request: Request, folder: Path) -> tuple[list[str], dict[str, str]]:
     """What a run and a shell have in common: the arguments, and variables. Its files go in `folder`."""
     # Its own sandbox cannot be set up inside another.
-    sandbox = (
-        "danger-full-access" if request.is_sandboxed else "read-only" if request.mode == "plan" else "workspace-write"
-    )
+    is_unconfined = request.is_sandboxed or request.mode == "bypass"
+    sandbox = "danger-full-access" if is_unconfined else "read-only" if request.mode == "plan" else "workspace-write"
     settings: dict[str, Any] = (
         {"developer_instructions": _skills(request)} if request.is_interactive and _skills(request) else {}
     )
@@ -46,13 +64,21 @@ def opened(request: Request, folder: Path) -> tuple[list[str], dict[str, str]]:
         (file := folder / f"{name}.toml").write_text(tomlkit.dumps(kits.for_codex(subagent)), encoding="utf-8")
         role = {"description": subagent.description, "config_file": str(file)}
         settings = merged(settings, {"agents": {re.sub(r"\W", "_", name): role}})
-    argv = ["codex", "-s", sandbox, *as_options(merged(request.kit.settings, settings)), *for_codex(request.servers)]
+    usual = {"sandbox_workspace_write": {"network_access": True}} if sandbox == "workspace-write" else {}
+    settings = merged(merged(usual, request.kit.settings), settings)
+    argv = ["codex", "-s", sandbox, *as_options(settings), *for_codex(request.servers)]
     argv += [f"--model={request.model}"] if request.model else []
-    if request.git_folder and sandbox == "workspace-write":
-        # Its sandbox keeps the git folder that a worktree points to read-only, unless that is named too.
-        own = request.git_folder / "worktrees" / request.workdir.name
-        argv += [f"--add-dir={folder}" for folder in (request.git_folder, own)]
+    if sandbox == "workspace-write":
+        argv += [f"--add-dir={each}" for each in _git_folders(request.workdir)]
     return argv, {}
+
+
+def _git_folders(workdir: Path) -> list[str]:
+    """Return the folders that a commit writes to. Codex's sandbox keeps each read-only unless it is named."""
+    with suppress(Refused):
+        found = git(workdir, "rev-parse", "--path-format=absolute", "--git-common-dir", "--git-dir")
+        return list(dict.fromkeys(found.splitlines()))
+    return []
 
 
 def _skills(request: Request) -> str:
@@ -70,6 +96,9 @@ class Codex(Transcript):
         self._session: Path | None = None
         self._session_read = 0
         self._begun: set[str] = set()
+        self._running: dict[str, str] = {}  # the command of each call that has not ended
+        self._resumes = 0
+        self._has_new_login = False
         self._reply = ""
         self._failure: str | None = None
         self._spent = False
@@ -86,8 +115,10 @@ class Codex(Transcript):
             case {"type": "item.started" | "item.completed", "item": item} if item["type"] in _TOOLS:
                 self._tool(item, is_over=line["type"] == "item.completed")
             case {"type": "turn.completed"}:
-                self.result = Result(outcome="ok", reply=self._reply)
                 self._count(line.get("usage"))
+                self.result = self._completed()
+            case {"type": "error", "message": str(message)} if _NO_REFRESH in message:
+                self._has_new_login = self.login_refused()  # its next tries read the login file again
             case {"type": "error", "message": str(message)} if "waiting for network" in message:
                 # It would wait for ever, and these lines keep it from counting as silent.
                 self._offline += 1
@@ -104,9 +135,34 @@ class Codex(Transcript):
         self._read_session()
         if self._failure is not None:
             self.result = self._failed(self._failure)
+        self.name_ended(list(self._running.values()))
+
+    def may_go_on(self) -> bool:
+        """Whether the turn failed on a 429 that names no spent quota, or on a token that has since been replaced."""
+        failure = self._failure or ""
+        is_throttled = bool(re.search(r"status:? 429", failure)) and not (self._spent or self._retry_at)
+        is_renewed = _NO_REFRESH in failure and self._has_new_login
+        return (is_throttled or is_renewed) and bool(self._thread) and not self.halt.reason
+
+    def resume(self, argv: Sequence[str], env: Mapping[str, str], time_left: timedelta) -> Result:
+        """Go on with the same thread, so that no tool runs twice."""
+        self.request = replace(self.request, timeout=time_left)
+        self.result = None
+        self._failure = None
+        self._running.clear()
+        self._resumes += 1
+        return self.follow([*argv, "resume", self._thread, "-"], "Go on.", env)
+
+    def _completed(self) -> Result:
+        if self._reply or self._begun or self.usage.tokens:
+            return Result(outcome="ok", reply=self._reply)
+        return Result(outcome="crash", error="codex asked no model. Check whether one of its hooks blocks the prompt.")
 
     def _tool(self, item: Json, *, is_over: bool) -> None:
-        call, kind = item["id"], item["type"]
+        kind = item["type"]
+        call = f"{item['id']}-{self._resumes}" if self._resumes else item["id"]  # each start counts from 0
+        if "command" in item:
+            self._running[call] = item["command"]
         if call not in self._begun:
             self._begun.add(call)
             if kind == "mcp_tool_call":
@@ -114,6 +170,7 @@ class Codex(Transcript):
             else:
                 self.called(call, kind, {key: item[key] for key in ("command", "changes", "query") if key in item})
         if is_over:
+            self._running.pop(call, None)
             error, result = item.get("error") or {}, item.get("result") or {}
             output = error.get("message") or result.get("content") or item.get("aggregated_output")
             self.returned(call, output, is_error=item.get("status") in ("failed", "declined"))
@@ -165,7 +222,7 @@ class Codex(Transcript):
         outcome: Outcome = outcome_of_status(int(status[1]) if status else None)
         if self._spent or re.search(r"usage limit|quota exceeded", message, re.IGNORECASE):
             outcome = "quota"
-        elif not status and re.search(r"log ?in|sign in|token .*refresh|environment variable", message, re.IGNORECASE):
+        elif _NO_REFRESH in message or (not status and _NOT_LOGGED_IN.search(message)):
             outcome = "login"
         elif not status and re.search(
             r"disconnected|connection|high demand|overloaded|capacity", message, re.IGNORECASE

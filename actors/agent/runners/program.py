@@ -5,8 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 
+from msgspec.structs import replace
+
 from fleetlog.actors.agent.runners.protocol import Halt, Request, Result
-from fleetlog.actors.host.child import Exit, Program, printed_by, run_program
+from fleetlog.actors.host.child import Exit, Program, Stdin, printed_by, run_program
 from fleetlog.actors.host.sandbox.cell import Launch
 from fleetlog.actors.instance.folder import FLEET_MARK
 from fleetlog.events.duration import span
@@ -19,17 +21,19 @@ def execute(
     request: Request,
     halt: Halt,
     argv: Sequence[str],
-    stdin: str,
+    stdin: str | Stdin,
     on_output: Callable[[bytes], None],
     env: Mapping[str, str] | None = None,
     is_over: Callable[[], bool] = lambda: False,
+    is_waiting: Callable[[], bool] = lambda: False,
 ) -> Exit | Result:
     """A Result if the program did not start, or had to be ended. `env` holds defaults for the agent's own."""
     if missing := missing_workdir(request):
         return missing
     try:
         with launched(request, argv, env) as launch:
-            program = _program(request, launch, stdin.encode(errors="replace"), request.timeout, request.silence)
+            fed = stdin.encode(errors="replace") if isinstance(stdin, str) else stdin
+            program = replace(_program(request, launch, fed, request.timeout, request.silence), is_waiting=is_waiting)
             ended = run_program(program, on_output, lambda: halt.reason is not None or is_over())
     except OSError as error:
         if error.filename != argv[0]:
@@ -77,7 +81,7 @@ def launched(
     )
 
 
-def _program(request: Request, launch: Launch, stdin: bytes, timeout: timedelta, silence: timedelta) -> Program:
+def _program(request: Request, launch: Launch, stdin: bytes | Stdin, timeout: timedelta, silence: timedelta) -> Program:
     marks = {name: launch.env[name] for name in (FLEET_MARK, "FLEETLOG_RUN") if name in launch.env}
     return Program(
         argv=launch.argv,

@@ -20,7 +20,7 @@ from fleetlog.events.settings import Mode
 
 
 class Owner(Protocol):
-    """Who decides what the built-in tools may do outside the work directory."""
+    """Who decides on what a run may not do unasked."""
 
     def folders(self) -> Sequence[Path]:
         """Those that are allowed for good."""
@@ -38,24 +38,24 @@ class Request(Struct, frozen=True, kw_only=True):
     scratch: Path  # where a runner may make a private folder for the length of the run
     timeout: timedelta
     silence: timedelta
+    background_wait: timedelta = timedelta(minutes=10)  # for a command that the agent left running when it answered
     model: str | None = None
     command: tuple[str, ...] = ()
     max_turns: int | None = None
     max_usd: float | None = None
     servers: tuple[Server, ...] = ()
-    git_folder: Path | None = None  # outside the work directory, where that is a worktree
     mode: Mode | None = None
     kit: Kit = Kit()
     cell: Cell | None = None  # around all that the run starts or, with no sandbox, the built-in loop's commands
     is_sandboxed: bool = False
     is_interactive: bool = False
+    owner: Owner | None = None  # with none, whatever needs approval is refused
     # The rest is for the built-in loop.
     endpoint: Endpoint | None = None
     window: int = 150_000
     images: tuple[Path, ...] = ()
     earlier: tuple[Event, ...] = ()  # the steps that it goes on from, with their texts in place
     reach: Callable[[], Reach] = lambda: Reach(())
-    owner: Owner | None = None  # with none, whatever needs approval is refused
 
 
 class Result(Struct, frozen=True, kw_only=True):

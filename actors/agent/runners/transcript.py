@@ -4,14 +4,18 @@ import json
 import time
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from textwrap import shorten
 from typing import Any
 
 import structlog
 from msgspec import convert
 from msgspec.structs import asdict, replace
 
+from fleetlog.actors.agent.login_files import LoginMask
+from fleetlog.actors.agent.logins import recover_login
 from fleetlog.actors.agent.runners.program import crashed, execute
 from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
+from fleetlog.actors.host.child import Stdin
 from fleetlog.events.budget import ReadingRecorded, Window
 from fleetlog.events.live import Delta
 from fleetlog.events.runs import TextWritten, ToolCalled, ToolReturned, Usage, UsageReported
@@ -39,6 +43,7 @@ class Transcript:
         self._readings: dict[Window, ReadingRecorded] = {}
         self._partial = bytearray()
         self._over_at: float | None = None
+        self._mask = LoginMask(self.backend, request.env)
 
     def take(self, line: Json) -> None:
         raise NotImplementedError
@@ -46,8 +51,16 @@ class Transcript:
     def conclude(self) -> None:
         """Called once the CLI has ended."""
 
-    def follow(self, argv: Sequence[str], stdin: str, env: Mapping[str, str] | None = None) -> Result:
-        ended = execute(self.request, self.halt, argv, stdin, self.feed, env, self._is_over)
+    def is_finished(self) -> bool:
+        """Whether the CLI has nothing left to do but exit."""
+        return self.result is not None
+
+    def is_waiting(self) -> bool:
+        """Whether the CLI has a reason to print nothing."""
+        return False
+
+    def follow(self, argv: Sequence[str], stdin: str | Stdin, env: Mapping[str, str] | None = None) -> Result:
+        ended = execute(self.request, self.halt, argv, stdin, self.feed, env, self.is_over, self.is_waiting)
         self.feed(b"\n")
         self.conclude()
         # A result that was given stands, whatever became of the process after it.
@@ -67,14 +80,26 @@ class Transcript:
 
     def _take_line(self, line: bytearray) -> None:
         try:
-            self.take(json.loads(line.decode(errors="replace")))
+            self.take(json.loads(self._mask(line.decode(errors="replace"))))
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             # A newer CLI may print shapes that this release does not know.
             structlog.get_logger().warning("passed over a line", runner=self.backend, problem=type(error).__name__)
 
-    def _is_over(self) -> bool:
-        self._over_at = (self._over_at or time.monotonic() + _GRACE_S) if self.result else None
+    def is_over(self) -> bool:
+        """Whether to end the CLI now. This is asked many times a second."""
+        self._over_at = (self._over_at or time.monotonic() + _GRACE_S) if self.is_finished() else None
         return self._over_at is not None and time.monotonic() > self._over_at
+
+    def login_refused(self) -> bool:
+        """Have the login that a sandbox shares checked and renewed. True if the run now has a new token."""
+        return self.request.cell is not None and recover_login(self.request.cell.home)
+
+    def name_ended(self, commands: Sequence[str]) -> None:
+        """Add to the reply which commands were still running, and so ended with the run."""
+        if commands and self.result and self.result.outcome == "ok":
+            listed = "".join(f"\n- {shorten(command, 200, placeholder=' …')}" for command in commands)
+            reply = f"{self.result.reply}\n\nStill running in the background, and ended with this run:{listed}"
+            self.result = replace(self.result, reply=reply.lstrip())
 
     def delta(self, text: str) -> None:
         self._report(Delta(self.request.run, self._blocks, text.encode(errors="replace").decode()))

@@ -4,12 +4,15 @@ import os
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import httpx2
 
+from fleetlog.actors.agent.runners.codex_keys import key_variable, needs_login
 from fleetlog.actors.host.http_clients import http_client
 from fleetlog.actors.host.programs import LOGINS
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
+from fleetlog.actors.instance.assets.runner_settings import runner_settings
 from fleetlog.actors.instance.providers import Endpoint
 from fleetlog.actors.instance.secret_providers import resolved
 from fleetlog.actors.instance.workloads import engine_of
@@ -48,10 +51,12 @@ def backend(caller: Caller, agent: str, link: Backend) -> str:
         raise Refused(
             f"{program} is not on its PATH. {f'Run `npm install -g {package}`.' if package else 'Correct its command.'}"
         )
-    return str(found) if link.runner == "command" else _cli(str(found), link, env)
+    if link.runner == "command":
+        return str(found)
+    return _cli(str(found), link, env, runner_settings(caller.recorder.layers(), link.runner))
 
 
-def _cli(program: str, link: Backend, env: Mapping[str, str]) -> str:
+def _cli(program: str, link: Backend, env: Mapping[str, str], settings: Mapping[str, Any]) -> str:
     if (version := _printed([program, "--version"], env)) is None:
         raise Refused(f"{program} does not run. Install it again: npm install -g {RUNNER_PACKAGES[link.runner]}")
     told = f"{version.strip().partition(chr(10))[0]}, with {link.model or 'its default model'}"
@@ -62,12 +67,15 @@ def _cli(program: str, link: Backend, env: Mapping[str, str]) -> str:
             way_out = did_you_mean(link.model or "", models) or " Run `opencode auth login`."
             raise Refused(f"It does not offer {link.model or 'any model'}.{way_out}")
         return f"{told}."
+    if link.runner == "codex" and (variable := key_variable(env, settings)):
+        if not env.get(variable):
+            raise Refused(f"{told}, needs {variable} for its provider. Grant that in the agent's env.")
+        return f"{told}, and the key in {variable}."
+    if link.runner == "codex" and not needs_login(env, settings):
+        return f"{told}, on a provider that needs no login."
     asks, logs_in = LOGINS[link.runner]
     if _printed([program, *asks.split()[1:]], env) is not None:
         return f"{told}, and logged in."
-    # Codex counts no key of a provider that its own config names as a login.
-    if link.runner == "codex" and any(name.endswith("_KEY") and not name.startswith("GIT_") for name in env):
-        return f"{told}, and a key in its environment."
     raise Refused(f"{told}, is not logged in. Run `{logs_in}`.")
 
 

@@ -1,67 +1,59 @@
-"""A login file in a sandbox's home. It is a copy, since Codex renews it by a rename, which a mount would refuse."""
+"""A login file that is lent to a sandbox: a copy in its home, which follows the operator's own file."""
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from threading import Event, Thread
+from typing import Any
+from uuid import uuid4
 
 from fleetlog.actors.host.sandbox.reach import opened
 from fleetlog.events.errors import Refused
 
-_POLL_S = 0.2
+Login = dict[str, Any]
+
+POLL_S = 0.1
 _MOST_BYTES = 2**20
 
 
+def read_login(path: Path) -> Login | None:
+    """Read the file at a real path. None if it is missing, a link, half written or no JSON object."""
+    with suppress(OSError, Refused, ValueError, RecursionError), opened(path) as file:
+        return login if isinstance(login := json.loads(file.read(_MOST_BYTES)), dict) else None
+    return None
+
+
+def write_login(path: Path, login: Login) -> None:
+    """Replace the file at a real path in one step. No link is followed, since an agent may have made it."""
+    folder, fresh = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY), f"{path.name}.{uuid4().hex}"
+    try:
+        if Path(f"/proc/self/fd/{folder}").readlink() != path.parent:
+            raise NotADirectoryError(f"{path.parent} became a link.")
+        with os.fdopen(os.open(fresh, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "w") as file:
+            json.dump(login, file)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(fresh, path.name, src_dir_fd=folder, dst_dir_fd=folder)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(fresh, dir_fd=folder)
+        os.close(folder)
+
+
 @contextmanager
-def lent(originals: Mapping[Path, Path]) -> Iterator[None]:
-    """Each is given by the place of its copy. A renewal voids the old token, so either side's is passed on at once."""
-    loans, is_over = [_Loan(original.resolve(), copy) for copy, original in originals.items()], Event()
+def repeated(step: Callable[[], None], is_over: Event) -> Iterator[None]:
+    """Call `step` in a thread, ten times a second, until the block ends and sets `is_over`."""
 
-    def settle() -> None:
-        for loan in loans:
-            with suppress(OSError, Refused, ValueError, RecursionError):  # as while one is half written
-                loan.settle()
+    def repeat() -> None:
+        while not is_over.wait(POLL_S):
+            with suppress(OSError):  # as where the agent has removed the copy's folder
+                step()
 
-    def watch() -> None:
-        while loans and not is_over.wait(_POLL_S):
-            settle()
-
-    settle()
-    (watcher := Thread(target=watch, daemon=True)).start()
+    (thread := Thread(target=repeat, daemon=True)).start()
     try:
         yield
     finally:
         is_over.set()
-        watcher.join()
-        settle()
-
-
-@dataclass
-class _Loan:
-    original: Path
-    copy: Path  # which the agent can make a link
-    agreed: bytes | None = None
-
-    def settle(self) -> None:
-        if (outside := _whole(self.original)) != self.agreed:
-            with opened(self.copy, writes=True) as file:
-                os.fchmod(file.fileno(), 0o600)
-                file.write(outside)
-            self.agreed = outside
-        elif (inside := _whole(self.copy)) != self.agreed:
-            with NamedTemporaryFile(dir=self.original.parent, prefix=f"{self.original.name}.", delete=False) as fresh:
-                fresh.write(inside)
-                fresh.flush()
-                os.fsync(fresh.fileno())
-            Path(fresh.name).replace(self.original)
-            self.agreed = inside
-
-
-def _whole(path: Path) -> bytes:
-    with opened(path) as file:
-        json.loads(content := file.read(_MOST_BYTES))
-    return content
+        thread.join()

@@ -21,7 +21,7 @@ from fleetlog.actors.operations.workflows.subagents import join, stop_workflow
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.folds import fold
 from fleetlog.events.rules.inbox import Inbox
-from fleetlog.events.rules.models import provider_of
+from fleetlog.events.rules.models import mode_on, provider_of
 from fleetlog.events.rules.signals import slash_in
 from fleetlog.events.rules.workflows import workflow_id
 from fleetlog.events.settings import Mode
@@ -90,7 +90,7 @@ def _switch(mode: Mode, caller: Caller, seat: Seat, typed: str) -> str:
         raise Refused(f"Write /{mode}, /{mode} on or /{mode} off.")
     before, own = terms_of(caller, seat), caller.settings.agents[seat.agent].permissions
     turns_on = typed.lower() == "on" if typed else before.mode != mode
-    if turns_on and before.runner != "api" and (mode == "bypass" or before.runner == "command"):
+    if turns_on and (before.runner == "command" or not mode_on(before.runner, mode)):
         raise Refused(
             f"{seat.agent} runs on {before.runner}, which keeps its own permissions. /{mode} cannot change them."
         )

@@ -100,6 +100,6 @@ def test_an_owner_renews_claude_codes_login_and_the_code_is_never_stored(fleetlo
         pasted = telegram.write(f"{CODE}#the-state-of-the-login")
         assert "logged in again" in telegram.answers(pasted)[0]["text"]
     login = json.loads((fleetlog.folder / "ada-home/.claude/.credentials.json").read_text())
-    assert login["claudeAiOauth"]["accessToken"] == "dummy-access"
+    assert login["claudeAiOauth"]["accessToken"] == proxy.access
     assert ("deleteMessage", {"chat_id": GROUP, "message_id": pasted["message_id"]}) in telegram.calls
     assert not any(CODE.encode() in file.read_bytes() for file in fleetlog.root.rglob("*") if file.is_file())

@@ -1,0 +1,50 @@
+"""A script that keeps an agent CLI alive while it renews its login. It outlives whatever started it.
+
+A refresh token works once, so a CLI that is ended between the server's answer and its own save has lost the login.
+The arguments are the lines to send, a lock that is there while the CLI renews, and the command.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+REQUEST_ID = "fleetlog-renewal"
+PATIENCE_S = 90
+
+
+def _is_answer(line: bytes) -> bool:
+    with suppress(ValueError, AttributeError):
+        said = json.loads(line)
+        return REQUEST_ID in (said.get("id"), said.get("response", {}).get("request_id"))
+    return False
+
+
+def _see_through(lines: str, lock: str, argv: list[str]) -> None:
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as cli:
+        assert cli.stdin and cli.stdout  # noqa: PT018
+        cli.stdin.write(lines.encode())
+        cli.stdin.flush()
+        if any(map(_is_answer, cli.stdout)):
+            while lock and Path(lock).exists():
+                time.sleep(0.05)
+        cli.communicate()  # the end of its input makes it exit
+
+
+def _end_group(*_: object) -> None:
+    os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    if os.getpgrp() != os.getpid():
+        sys.exit("This ends its own process group, so start it in a new one.")
+    signal.signal(signal.SIGALRM, _end_group)
+    signal.alarm(PATIENCE_S)
+    try:
+        _see_through(sys.argv[1], sys.argv[2], sys.argv[3:])
+    finally:
+        _end_group()
