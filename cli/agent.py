@@ -17,7 +17,7 @@ from fleetlog.actors.operations.instance import usable_backend
 from fleetlog.actors.operations.settings import get_setting
 from fleetlog.cli import agent_mcp, identity, tokens
 from fleetlog.cli.arguments import Format
-from fleetlog.cli.context import as_caller
+from fleetlog.cli.context import as_caller, tell_of_sandbox
 from fleetlog.cli.output import note, one_line, print_json, print_table, say, warn
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.models import chain_for
@@ -29,11 +29,6 @@ app.add_typer(agent, name="agent")
 agent.add_typer(identity.commands)
 agent.add_typer(tokens.commands)
 agent.add_typer(agent_mcp.commands, name="mcp")
-
-_SANDBOXES = {
-    "bwrap": "It runs in a sandbox, and sees only its work directory. agents.{name}.sandbox changes that.",
-    "none": "It has no sandbox, since bubblewrap does not work here, and can read whatever you can.",
-}
 
 
 @agent.callback(invoke_without_command=True)
@@ -50,7 +45,7 @@ def create(
     command: Annotated[str | None, typer.Option(metavar="ARGV", help="The program of a command agent.")] = None,
     workdir: Annotated[Path | None, typer.Option(help="work/NAME in the instance if left out.")] = None,
     thread_id: Annotated[int | None, typer.Option(help="Its Telegram topic.")] = None,
-    sandbox: Annotated[str | None, typer.Option(help="none, bwrap or container. bwrap, where that works.")] = None,
+    sandbox: Annotated[str | None, typer.Option(help="none, bwrap or container. bwrap if left out.")] = None,
 ) -> None:
     """Add an agent. A running fleet starts it at once."""
     if workdir and not workdir.expanduser().is_dir():
@@ -68,8 +63,7 @@ def create(
         name = create_agent(caller, name, {"runner": (runner or "claude").lower(), "model": model, **settings})
         say(f"Added {name}. Its persona is {caller.instance.agent_vault(name) / 'soul.md'}.")
         _warn_if_missing(caller, name)
-        if not sandbox:
-            note(_SANDBOXES[caller.settings.agents[name].sandbox].format(name=name))
+        tell_of_sandbox(caller, name)
     note(_onboarding(name, has_topic=thread_id is not None))
 
 

@@ -26,7 +26,7 @@ def is_too_wide(folder: Path) -> bool:
 
 
 def create_if_need_be() -> bool:
-    """An instance, with a first agent. True if it made that agent."""
+    """An instance, with a first agent. True if it made that agent, and that can run."""
     from fleetlog.actors.operations.instance import HOW_TO_GET_A_RUNNER, create_first_agent, create_instance
 
     if (found := instance()).exists() or not create_instance(found):
@@ -34,7 +34,20 @@ def create_if_need_be() -> bool:
     with as_caller() as caller:
         note(f"Created an instance in {found.root}.")
         note(f"Its first agent is {first}." if (first := create_first_agent(caller)) else HOW_TO_GET_A_RUNNER)
-    return bool(first)
+        return bool(first) and tell_of_sandbox(caller, str(first))
+
+
+def tell_of_sandbox(caller: Caller, agent: str) -> bool:
+    """Say what a new agent's sandbox shows, or how to get one. False if it cannot run yet."""
+    from fleetlog.actors.host.sandbox.availability import sandbox_problem
+
+    if caller.settings.agents[agent].sandbox != "bwrap":
+        return True
+    if problem := sandbox_problem(agent):
+        warn(problem)
+    else:
+        note("It runs in a sandbox, with its work directory and your tools, and without your keys and documents.")
+    return not problem
 
 
 @contextmanager

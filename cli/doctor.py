@@ -46,7 +46,7 @@ def doctor(
             print_json({"healthy": not faults, "checks": checks})
         else:
             print_table(
-                ("check", "result", "detail"), ([e.check, _MARKS[e.ok], one_line(e.detail, 600)] for e in checks)
+                ("check", "result", "detail"), ([e.check, _MARKS[e.ok], one_line(e.detail, 2000)] for e in checks)
             )
         if not project:
             record_checkup(caller, [f"{each.check}: {each.detail}" for each in faults], is_the_fleets=report)

@@ -58,7 +58,7 @@ def _first_agent(caller: Caller) -> None:
     while True:
         try:
             name = typer.prompt(f"Name of the first agent, which runs on {on}", default=FIRST_AGENT, err=True)
-            create_agent(caller, name, asdict(found))
+            context.tell_of_sandbox(caller, create_agent(caller, name, asdict(found)))
             return
         except Refused as refusal:
             warn(str(refusal))

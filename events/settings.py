@@ -114,7 +114,7 @@ class AgentSettings(Section, frozen=True, kw_only=True):
     permissions: Mode = "contained"
     allow_dirs: tuple[str, ...] = ()
     approval_wait: Duration = Duration(minutes=5)
-    sandbox: Sandbox = "none"
+    sandbox: Sandbox = "bwrap"
     network: bool = True
     allow_hosts: tuple[str, ...] = ()
     read_dirs: tuple[str, ...] = ()

@@ -12,14 +12,15 @@ from tempfile import TemporaryDirectory
 from msgspec.structs import replace
 
 from fleetlog.actors.agent.confinement import Confinement
+from fleetlog.actors.agent.home import SandboxHome
 from fleetlog.actors.agent.kit import Kit, unenforced
 from fleetlog.actors.agent.network import Granting, address_of
 from fleetlog.actors.agent.runners.protocol import Halt, Request
 from fleetlog.actors.agent.sidecars.keeping import Keeper, Running
 from fleetlog.actors.agent.sidecars.launching import Site
+from fleetlog.actors.host.git import repository_around
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
-from fleetlog.actors.host.sandbox.reach import Reach, located
-from fleetlog.actors.host.sandbox.tools import SYSTEM, programs
+from fleetlog.actors.host.sandbox.reach import SYSTEM, Reach, located
 from fleetlog.actors.instance.assets.catalogue import catalogue
 from fleetlog.actors.instance.assets.layers import Layer, with_workspace
 from fleetlog.actors.instance.assets.runner_settings import runner_settings
@@ -96,9 +97,12 @@ class Outfitter:
                     request.reach(),
                     running,
                 )
-                facts = (self.runner, request.env, folder, request.workdir, request.reach, running, granting)
+                home = SandboxHome.of(self.instance, own, self.runner, request, folder)
+                facts = (self.runner, request.env, folder, home, request.reach, running, granting)
                 cell = stack.enter_context(Confinement(self.instance, self.settings, own, *facts).cell())
                 request = replace(request, cell=cell, is_sandboxed=own.sandbox != "none")
+                for note in home.notes():
+                    tell(note)
             origins = {
                 f"{kind} {name}": each.layer
                 for kind, table in (("skill", assets.skills), ("subagent", assets.subagents))
@@ -122,7 +126,7 @@ class Outfitter:
         )
 
     def _reach(self, request: Request, kit: Kit) -> Reach:
-        near, root = reach_in(self.instance, request.workdir), self.instance.root
+        near, root = reach_in(self.instance, _checkout_of(request.workdir, self.instance)), self.instance.root
         allowed = request.owner.folders() if request.owner else [located(root, each) for each in self.own.allow_dirs]
         skills = [skill.file.parent for skill in kit.assets.skills.values()]
         # The operator's layers hold sidecars that run unasked.
@@ -133,8 +137,6 @@ class Outfitter:
         named = [Path(word) for word in words if word.startswith("/") and os.path.isfile(word)]  # noqa: PTH113
         if self.own.sandbox == "container":  # an image has its own programs
             named = [each for each in named if not any(map(each.is_relative_to, SYSTEM))]
-        else:
-            named += [found for each in named if os.access(each, os.X_OK) for found in programs("", str(each), reach)]
         return replace(reach, readable=(*(located(root, each) for each in self.own.read_dirs), *skills, *named))
 
     def _with_sidecars(self, request: Request, running: Sequence[Running]) -> Request:
@@ -160,6 +162,18 @@ class Outfitter:
         for name in ("no_proxy", "NO_PROXY") if any(key.lower().endswith("_proxy") for key in env) else ():
             env[name] = ",".join(filter(None, (env.get("no_proxy") or env.get("NO_PROXY"), *direct)))
         return replace(request, env=env, servers=tuple(servers))
+
+
+def _checkout_of(workdir: Path, instance: Instance) -> Path:
+    """The top of the work directory's repository, without which git does not work there.
+
+    A repository that holds the home, or the instance with this folder in it, is not the agent's project.
+    """
+    top = repository_around(workdir := workdir.resolve())
+    if not top or not ((top / ".git").is_file() or (top / ".git/HEAD").is_file()):
+        return workdir
+    holds_instance = workdir.is_relative_to(instance.root) and instance.root.is_relative_to(top)
+    return workdir if holds_instance or Path.home().resolve().is_relative_to(top) else top
 
 
 def _prepare_accounts(own: AgentSettings, env: Mapping[str, str]) -> None:

@@ -12,9 +12,11 @@ from fleetlog.actors.host.child import Exit, Program, printed_by
 from fleetlog.actors.host.processes import SIDECAR_MARK
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap, walled
 from fleetlog.actors.host.sandbox.containers import Engine, instead
+from fleetlog.actors.host.sandbox.home.places import Places
+from fleetlog.actors.host.sandbox.home.tools import Tools
+from fleetlog.actors.host.sandbox.home.view import HomeView
 from fleetlog.actors.host.sandbox.mounts import Mounts, mounts_of
-from fleetlog.actors.host.sandbox.reach import Reach
-from fleetlog.actors.host.sandbox.tools import programs
+from fleetlog.actors.host.sandbox.reach import Reach, system_files
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.workloads import container_options, workload_mounts
 from fleetlog.events.errors import Refused
@@ -49,11 +51,8 @@ class Workers:
             )
         elif bubblewrap():
             command, path = [*verb.command_line([], []), *effect.append_command], os.environ.get("PATH", os.defpath)
-            near = Reach((self.workspace.resolve(),), (self.instance.root, Path.home()))
-            system = Reach(
-                (), near.closed, tuple(each for each in programs(path, command[0], near) if not near.steers(each))
-            )
-            argv = walled(command, Path(verb.workdir or "/"), mounts_of(system, scratch) | mounts, network=False)
+            tools = self._tools(path, command[0], scratch)
+            argv = walled(command, Path(verb.workdir or "/"), tools | mounts, network=False)
             env = {"PATH": path, "HOME": "/tmp", **effect.env}
         else:
             raise Refused("A worker with no image needs bubblewrap, which does not work here.")
@@ -64,3 +63,11 @@ class Workers:
         finally:
             if verb.image:
                 self.engine.remove(labels)
+
+    def _tools(self, path: str, program: str, scratch: Path) -> Mounts:
+        """The system's programs and the operator's, read-only."""
+        closed = (self.instance.root, Path.home().resolve())
+        view = HomeView(Places(Path.home(), {"PATH": path}), Reach((self.workspace.resolve(),), closed), closed[:1])
+        (tools := Tools(view)).add_installed()
+        tools.add_command(program)
+        return mounts_of(Reach((), closed, system_files()), scratch) | view.mounts(scratch)

@@ -64,6 +64,10 @@ class Instance:
         (folder := self.root / "volumes" / name.lower()).mkdir(parents=True, exist_ok=True)
         return folder
 
+    def caches(self, agent: str) -> Path:
+        """Where an agent's sandbox keeps its package caches."""
+        return self.data / "caches" / agent
+
     def agent_vault(self, agent: str) -> Path:
         return self.vault / "Agents" / agent
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
+from fleetlog.actors.host.sandbox.home.caches import remove_caches
 from fleetlog.actors.host.sandbox.reach import located
 from fleetlog.actors.instance.seed import seed_agent
 from fleetlog.actors.instance.settings_file import Table, drop, put, spelling
@@ -17,7 +17,6 @@ from fleetlog.events.errors import Refused
 def create_agent(caller: Caller, name: str, settings: Mapping[str, object]) -> str:
     """`settings` are the keys of its table in fleet.toml. Returns the name as it is spelled there."""
     key, _ = known_key(("agents", name))
-    settings = {**settings, "sandbox": settings.get("sandbox") or ("bwrap" if bubblewrap() else None)}
 
     def add(document: Table) -> None:
         agents = document.get(spelling(document, key[:1]), {})
@@ -67,6 +66,7 @@ def remove_agent(caller: Caller, name: str, *, keep_files: bool = False) -> Path
                 drop(document, ("telegram", "topics", name, "default_agent"))
 
     change_settings(caller, remove)
+    remove_caches(caller.instance.caches(agent))
     if keep_files or not (folder := caller.instance.agent_vault(agent)).exists():
         return None
     # Obsidian's own bin, so that nothing an agent remembered is lost to a slip of the hand.

@@ -14,6 +14,7 @@ import psutil
 from msgspec import Struct
 
 from fleetlog.actors.instance.atomic import replace_file
+from fleetlog.actors.instance.environment import tool_variables
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.roll import supervisor
 from fleetlog.actors.instance.seed import template
@@ -22,8 +23,6 @@ from fleetlog.events.errors import Refused
 
 Manager = Literal["systemd", "launchd"]
 _MARK = "FLEETLOG_SERVICE"
-# A service starts with almost no environment, and a run needs these to find its CLI and that one's login.
-_KEPT = ("PATH", "LANG", "CLAUDE_CONFIG_DIR", "CODEX_HOME")
 _AFTER_DRAIN_S = 40
 
 
@@ -46,7 +45,8 @@ class Service(Struct, frozen=True):
     def definition(self, caller: Caller) -> str:
         instance, stop_s = caller.instance, int(caller.settings.fleet.drain.total_seconds()) + _AFTER_DRAIN_S
         argv = [*instance.command, "up"]
-        env = {name: os.environ[name] for name in _KEPT if name in os.environ} | {_MARK: self.name}
+        # A service starts with almost no environment, and a run needs these to find its tools and its CLI's login.
+        env = tool_variables(os.environ) | {_MARK: self.name}
         if self.manager == "systemd":
             command = " ".join(_quoted(word).replace("$", "$$") for word in argv)
             environment = " ".join(_quoted(f"{name}={value}") for name, value in env.items())

@@ -30,7 +30,10 @@ def settings_of(situation: Situation, agent: str, task: Task | None = None) -> A
         return settings.agents.get(agent)
     script, limit = (task and task.spec.script) or "", settings.heartbeat.script_timeout
     command = (SHIP,) if script == SHIP else settings.scripts.get(script, ())
-    return AgentSettings(runner="command", command=command, timeout=limit, silence=limit, jobs=settings.heartbeat.slots)
+    # A script is the operator's own program, allowed by name, so it runs as it would from cron.
+    return AgentSettings(
+        runner="command", command=command, sandbox="none", timeout=limit, silence=limit, jobs=settings.heartbeat.slots
+    )
 
 
 def turn_down(situation: Situation, job: Job, now: datetime) -> list[Event]:

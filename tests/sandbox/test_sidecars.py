@@ -82,7 +82,8 @@ def test_a_container_gets_its_secret_by_no_argument_and_no_configuration(walls, 
         inspected = engine.call("inspect", *engine.call("ps", "-q").split())
         lines = " ".join(word for each in psutil.process_iter(["cmdline"]) for word in each.info["cmdline"] or ())
     assert result.reply.split("\n") == [f"From the workspace: 1.10 {len(secret)}"] * 2 + ["8080"], result
-    assert ("LEVEL=1.10" in inspected, json.loads(inspected)[0]["HostConfig"]["Memory"]) == (True, 64 * 2**20)
+    # For a user who is not root, Podman records a limit only where the machine delegates its cgroups.
+    assert {"--env=LEVEL=1.10", "--memory=64m"} <= set(json.loads(inspected)[0]["Config"]["CreateCommand"])
     assert secret[5:] not in inspected + lines + repr(request.env)
     assert ((work / "written").exists(), engine.call("ps", "-aq"), alive(tmp_path)) == (False, "", [])
     assert history(tmp_path) == ["sidecar.starting", "sidecar.ready", "Its run ended."]

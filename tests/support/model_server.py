@@ -12,6 +12,7 @@ from pathlib import Path
 from threading import Event
 
 from tests.support import dialects
+from tests.support.home import move_in
 from tests.support.loopback import Loopback, Quiet
 from tests.support.programs import agent_cli, program
 
@@ -156,7 +157,7 @@ class ModelServer(Loopback):
         """An agent on a real CLI, with a home folder of its own."""
         home = fleetlog.folder / f"{name}-home"
         shutil.rmtree(home, ignore_errors=True)
-        home.mkdir()
+        move_in(home)
         pairs = ", ".join(f"{key} = {json.dumps(value)}" for key, value in self.environment(runner, home).items())
         fleetlog("agent", "create", name, "--runner", runner)
         fleetlog.set(f"agents.{name}.env", f"{{{pairs}}}")

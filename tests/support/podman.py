@@ -47,6 +47,8 @@ def podman():
         finally:
             with suppress(Refused):
                 engine.call("rm", "--all", "--force", "--time=0")
+                if os.getuid():  # its store belongs to this user's subordinate ids
+                    engine.call("unshare", "rm", "-rf", f"{short}/root")
 
 
 def fetching(place):

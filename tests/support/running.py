@@ -14,6 +14,7 @@ from fleetlog.actors.instance.assets.layers import Layer
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.log.masking import Masker
 from fleetlog.events.settings import AgentSettings, Settings
+from tests.support.home import move_in
 
 
 def request(folder, **changes):
@@ -28,6 +29,9 @@ def outfitted(runner, folder, report, halt, own=None, settings=None, root=None, 
     """The request, in an instance at `folder/fleet` whose user layer is `folder/user`."""
     (instance := Instance(root or folder / "fleet")).root.mkdir(exist_ok=True)
     layers = [Layer.at("user", folder / "user"), Layer.at("instance", instance.root)]
+    env = changes.setdefault("env", {"PATH": os.defpath})
+    if not (own or {}).get("login_dir"):
+        move_in(Path(env.setdefault("HOME", str(folder / "home"))))
     # A socket's path is short.
     with instance.open_log(Masker()) as log, TemporaryDirectory(dir="/tmp") as scratch:
         outfitter = Outfitter(instance, settings or Settings(), AgentSettings(**own or {}), runner, layers, log, "test")

@@ -16,6 +16,7 @@ from fleetlog.actors.operations.agents import create_agent
 from fleetlog.actors.operations.caller import open_caller
 from fleetlog.actors.operations.instance import create_instance
 from fleetlog.actors.operations.settings import set_setting
+from tests.support.home import move_in
 
 FLEETLOG = str(Path(sys.executable).with_name("fleetlog"))
 # A port of the tests' own where nothing listens, so that no command finds the machine's Ollama.
@@ -41,8 +42,7 @@ class Terminal:
     def __init__(self, folder):
         self.folder = folder
         self.root = folder / "my fleet é"
-        self.home = folder / "home"
-        self.home.mkdir(parents=True, exist_ok=True)
+        self.home = move_in(folder / "home")
         self.instance = Instance(self.root)
         self.env = {"PATH": os.defpath, "HOME": str(self.home), "LANG": "C.UTF-8", "FLEETLOG_ROOT": str(self.root)}
         self.env["OLLAMA_HOST"] = NOWHERE

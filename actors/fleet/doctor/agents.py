@@ -11,11 +11,9 @@ import httpx2
 from fleetlog.actors.agent.runners.codex_keys import key_variable, needs_login
 from fleetlog.actors.host.http_clients import http_client
 from fleetlog.actors.host.programs import LOGINS
-from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
 from fleetlog.actors.instance.assets.runner_settings import runner_settings
 from fleetlog.actors.instance.providers import Endpoint
 from fleetlog.actors.instance.secret_providers import resolved
-from fleetlog.actors.instance.workloads import engine_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.folds import fold
@@ -126,18 +124,3 @@ def _model(endpoint: Endpoint, key: str | None) -> str:
             f"{endpoint.provider} has no model {endpoint.model}.{did_you_mean(endpoint.model, names) or way_out}"
         )
     return f"{endpoint.provider} has {endpoint.model}."
-
-
-def sandbox(caller: Caller, agent: str) -> str:
-    settings, own = caller.settings, caller.settings.agents[agent]
-    if own.sandbox == "none":
-        return "It has none, and can read what you can."
-    if own.sandbox == "container":
-        try:
-            engine_of(settings).start_of(image := own.image or settings.containers.image, pulls=False)
-        except Refused as refusal:
-            raise Refused(f"{refusal} `fleetlog image build` makes the usual image.") from None
-        return f"The image {image} is there."
-    if not bubblewrap():
-        raise Refused("bwrap does not work here. Install bubblewrap and allow it user namespaces.")
-    return "bwrap works."

@@ -7,6 +7,7 @@ from functools import partial
 
 from fleetlog.actors.agent.network_report import describe_network
 from fleetlog.actors.fleet.doctor import agents
+from fleetlog.actors.fleet.doctor.sandboxes import examine_sandbox
 from fleetlog.actors.gateway.tools.catalogue import must_name_tools
 from fleetlog.actors.github.tokens import check_access
 from fleetlog.actors.instance.health import read_health
@@ -34,12 +35,12 @@ _CLOCK_SLACK = timedelta(minutes=5)
 
 def examine(caller: Caller) -> Iterator[Finding]:
     caller.must_be_operator("check the instance")
-    for name, check in _checks(caller):
-        found = finding(name, check)
-        yield Finding(name, found.ok, caller.log.masker.mask(found.detail))
+    for check in _checks(caller):
+        found = check if isinstance(check, Finding) else finding(*check)
+        yield Finding(found.check, found.ok, caller.log.masker.mask(found.detail))
 
 
-def _checks(caller: Caller) -> Iterator[tuple[str, Check]]:
+def _checks(caller: Caller) -> Iterator[tuple[str, Check] | Finding]:
     settings = caller.settings
     for each in (_settings, _disk, _clock, _chain, _views, _vault):
         yield each.__name__.lstrip("_"), partial(each, caller)
@@ -49,7 +50,7 @@ def _checks(caller: Caller) -> Iterator[tuple[str, Check]]:
             continue
         for link in chain_for(settings, own):
             yield f"{name}: {link.runner}", partial(agents.backend, caller, name, link)
-        yield f"{name}: sandbox", partial(agents.sandbox, caller, name)
+        yield from examine_sandbox(caller, name)
         yield f"{name}: network", partial(describe_network, caller, name)
     for name, token in bot_tokens(caller).items():
         yield f"telegram: {name}", partial(_telegram, caller, name, token)

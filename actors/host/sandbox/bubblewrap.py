@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from fleetlog.actors.host.sandbox.mounts import Mounts, in_order
+from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, in_order
 
 _APART = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent")
 
@@ -27,10 +27,10 @@ def walled(argv: Sequence[str], cwd: Path, mounts: Mounts, *, network: bool) -> 
 
     The caller sees to it that the command has no terminal of the operator's, into which it could type.
     """
-    binds = [word for at, mount in in_order(mounts) for word in (_how(mount.writes), str(mount.source), str(at))]
+    binds = [word for at, mount in in_order(mounts) for word in (_how(mount), str(mount.source), str(at))]
     devices = ("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp")
     return [str(bubblewrap()), *_APART, *["--share-net"] * network, *devices, *binds, "--chdir", str(cwd), "--", *argv]
 
 
-def _how(writes: bool) -> str:
-    return "--bind" if writes else "--ro-bind"
+def _how(mount: Mount) -> str:
+    return "--symlink" if mount.is_link else "--bind" if mount.writes else "--ro-bind"

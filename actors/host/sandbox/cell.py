@@ -18,9 +18,8 @@ from fleetlog.actors.host.sandbox.feeding import after_reading, fed
 from fleetlog.actors.host.sandbox.git_guard import GitGuard
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
 from fleetlog.actors.host.sandbox.network import Network
-from fleetlog.actors.host.sandbox.reach import Reach
+from fleetlog.actors.host.sandbox.reach import Reach, system_files
 from fleetlog.actors.host.sandbox.relays import after_listening
-from fleetlog.actors.host.sandbox.tools import programs
 
 _FIFO = Path("/run/fleetlog-env")
 # These name the host's files, which an image has elsewhere.
@@ -71,7 +70,7 @@ class Cell:
             path = given.get("PATH", os.defpath)
             if not shutil.which(cwd / argv[0] if "/" in argv[0] else argv[0], path=path):
                 raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), argv[0])
-            reach = replace(reach, readable=(*programs(path, argv[0], reach), *reach.readable))
+            reach = replace(reach, readable=(*system_files(), *reach.readable))
         with (
             self._guard.mounts(reach, self.scratch, self._note, writes=writes) as mounts,
             self._enclosed(argv, cwd, given, mounts | self.mounts, network, is_interactive) as launch,

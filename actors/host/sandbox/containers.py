@@ -50,6 +50,7 @@ class Engine(Struct, frozen=True):
         binds = [
             f"--mount={_csv('type=bind', f'src={m.source}', f'dst={at}', *['readonly'] * (not m.writes))}"
             for at, m in in_order(mounts)
+            if not m.is_link
         ]
         # The engine's own log of the output would pass no masker.
         return [*self.argv, "run", "--rm", "--log-driver=none", *marks, *binds, *options, *self.run_args]

@@ -13,6 +13,7 @@ from fleetlog.actors.host.sandbox.reach import Reach
 class Mount(Struct, frozen=True):
     source: Path
     writes: bool = False
+    is_link: bool = False  # a symbolic link to the source, which only bubblewrap can make
 
 
 Mounts = dict[Path, Mount]  # by where each is seen

@@ -9,6 +9,20 @@ from msgspec import Struct
 
 from fleetlog.events.errors import Refused
 
+# The machine's own programs and settings, which every sandbox under bubblewrap can read.
+SYSTEM = frozenset(
+    Path(folder)
+    for folder in (
+        *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/nix"),
+        *("/sys/devices/system", "/sys/fs/cgroup"),  # where programs count their cores and memory
+    )
+)
+
+
+def system_files() -> tuple[Path, ...]:
+    """With the list of name servers, which often lies under /run."""
+    return *SYSTEM, Path("/etc/resolv.conf").resolve()
+
 
 def located(base: Path, typed: str) -> Path:
     """Where a path really leads, through every link."""

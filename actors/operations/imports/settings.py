@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
-from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
 from fleetlog.actors.instance.secrets import without_secrets
 from fleetlog.actors.instance.settings_file import Table, put, settings_if, spelling
 from fleetlog.actors.instance.settings_values import BadSetting, Key, settings_from
@@ -33,7 +32,7 @@ def carry_settings(move: Move, wishes: Wishes, secrets: Mapping[str, str], guess
             continue  # they belong to a runner that was not taken
         value = wished
         if is_agent:
-            value = current if current is not None else {"sandbox": "bwrap"} if bubblewrap() else {}
+            value = current if current is not None else {}
         elif key in _JOINED:
             value = list(dict.fromkeys((*getattr(settings_from(document).telegram, key[1]), *wished)))
         elif not (current in (None, value) or key in guessed or move.brought(name, repr(current), from_here=True)):

@@ -1,8 +1,10 @@
 """Two machines, as network namespaces with one cable between them. The second sees no file of the first."""
 
 import json
+import os
 import subprocess
-from uuid import uuid4
+from contextlib import ExitStack
+from subprocess import PIPE
 
 import pytest
 
@@ -33,28 +35,34 @@ print(os.getcwd(), os.environ["HOME"], os.environ["WORD"][::-1], "Team handbook"
 
 @pytest.fixture
 def machines():
-    def ip(*arguments):
-        return subprocess.run([program("ip"), *arguments], capture_output=True).returncode == 0
+    """What starts a command on each of two machines, as its root, and what pulls the cable between them."""
+    holding = ("sh", "-c", "echo; read -r _")
+    with ExitStack() as stack:
 
-    head, node = names = [f"fleetlog-{uuid4().hex[:8]}" for _ in range(2)]
-    try:
-        if not all(ip("netns", "add", name) for name in names):
-            pytest.skip("needs the program ip to be allowed its namespaces")
-        assert ip("link", "add", "cable", "netns", head, "type", "veth", "peer", "name", "cable", "netns", node)
-        for name, address in ((head, HEAD), (node, NODE)):
-            assert ip("-n", name, "address", "add", f"{address}/24", "dev", "cable")
-            assert all(ip("-n", name, "link", "set", device, "up") for device in ("lo", "cable"))
-        yield head, node, lambda state: ip("-n", node, "link", "set", "cable", state)
-    finally:
-        for name in names:
-            ip("netns", "delete", name)
+        def machine(*unshare):
+            holder = stack.enter_context(subprocess.Popen([*unshare, *holding], stdin=PIPE, stdout=PIPE))
+            if not holder.stdout.readline():
+                pytest.skip("needs the program unshare to be allowed its namespaces")
+            return program("nsenter"), "--user", "--net", "--preserve-credentials", "--target", str(holder.pid)
+
+        def ip(on, *arguments):
+            return subprocess.run([*on, program("ip"), *arguments], capture_output=True).returncode == 0
+
+        head = machine(program("unshare"), "--map-root-user", "--net")
+        node = machine(*head, "unshare", "--net")
+        assert ip(head, "link", "add", "cable", "type", "veth", "peer", "name", "cable", "netns", node[-1])
+        for on, address in ((head, HEAD), (node, NODE)):
+            assert ip(on, "address", "add", f"{address}/24", "dev", "cable")
+            assert all(ip(on, "link", "set", device, "up") for device in ("lo", "cable"))
+        yield head, node, lambda state: ip(node, "link", "set", "cable", state)
 
 
 @pytest.mark.xdist_group("waiting")
 def test_an_agent_answers_from_a_node_and_once_when_that_is_cut_off_and_comes_back(machines, tmp_path):
-    heads_net, nodes_net, set_cable = machines
+    on_head, on_node, set_cable = machines
+    as_this_user = ("unshare", f"--map-user={os.getuid()}", f"--map-group={os.getgid()}")
     with Terminal(tmp_path / "head") as head, Terminal(tmp_path / "node") as node:
-        head.within = ("ip", "netns", "exec", heads_net)
+        head.within = (*on_head, *as_this_user)
         head.init()
         (providers := head.root / ".swarmforge/secret-providers.yaml").parent.mkdir()
         providers.write_text('providers: {safe: [echo, "a secret of {ref}"]}')
@@ -64,7 +72,8 @@ def test_an_agent_answers_from_a_node_and_once_when_that_is_cut_off_and_comes_ba
         head("up", "--detach", "--listen", HEAD)
 
         hide = 'mount -t tmpfs none "$1" && mount -t tmpfs none "$2" && shift 2 && exec "$@"'
-        node.within = ("ip", "netns", "exec", nodes_net, "sh", "-c", hide, "sh", head.folder, head.instance.runtime)
+        node.within = (*on_node, "unshare", "--mount", "sh", "-c", hide, "sh", head.folder, head.instance.runtime)
+        node.within += as_this_user
         join = ("join", HEAD, "--label", "GPU", "--name", "barn", "--dir", node.root)
         assert "refuses the token" in node.refused(*join, env={NODE_TOKEN: "wrong"})
         token = node.env[NODE_TOKEN] = read_env_file(head.instance.env_file)[NODE_TOKEN]

@@ -1,0 +1,66 @@
+"""An agent's own package caches, which last from run to run at the places where tools expect them."""
+
+import os
+import shutil
+from pathlib import Path
+
+from fleetlog.actors.host.sandbox.home.places import Places
+from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
+
+# Each cache by its usual place, with the folder whose presence shows that the operator uses the tool.
+_FOLDERS = {
+    ".cache": "",  # uv, pip, poetry, yarn, corepack, deno, pre-commit, Go's builds and most others
+    ".npm": "",
+    "go/pkg": "go",
+    ".cargo/registry": ".cargo",
+    ".cargo/git": ".cargo",
+    ".m2/repository": ".m2",
+    ".m2/wrapper": ".m2",
+    ".gradle/caches": ".gradle",
+    ".gradle/wrapper": ".gradle",
+    ".bun/install/cache": ".bun",
+    ".local/share/pnpm/store": ".local/share/pnpm",
+    ".yarn/berry": ".yarn",
+    ".conda/pkgs": ".conda",
+    ".nuget/packages": ".nuget",
+}
+_CARGO_LOCKS = (".cargo/.package-cache", ".cargo/.package-cache-mutate")  # which runs that share a registry must share
+# These would lead to the operator's caches.
+_MOVE_A_CACHE = (
+    *("UV_CACHE_DIR", "PIP_CACHE_DIR", "POETRY_CACHE_DIR", "NPM_CONFIG_CACHE", "npm_config_cache", "YARN_CACHE_FOLDER"),
+    *("COREPACK_HOME", "DENO_DIR", "BUN_INSTALL_CACHE_DIR", "GOCACHE", "GOMODCACHE", "CONDA_PKGS_DIRS"),
+)
+
+
+def cache_mounts(places: Places, store: Path) -> Mounts:
+    """Each source lies directly in `store`, which no run sees, so that none can be swapped for a link."""
+    home, mounts = places.home.resolve(), Mounts()
+    for usual, sign in _FOLDERS.items():
+        if not sign or os.path.isdir(places.actual(sign)):  # noqa: PTH112
+            (source := store / _flat(usual)).mkdir(mode=0o700, parents=True, exist_ok=True)
+            mounts[home / usual] = Mount(source, writes=True)
+    for usual in _CARGO_LOCKS if home / ".cargo/registry" in mounts else ():
+        (source := store / _flat(usual)).touch()
+        mounts[home / usual] = Mount(source, writes=True)
+    return mounts
+
+
+def cache_variables(home: Path) -> dict[str, str]:
+    """An empty value takes a variable away."""
+    return dict.fromkeys(_MOVE_A_CACHE, "") | {
+        # Python cannot cache bytecode beside a read-only library, and should leave none in the operator's venv.
+        "PYTHONPYCACHEPREFIX": str(home / ".cache/pycache"),
+        # No hard link crosses a mount: uv would warn of that, and pnpm would start a store in the project.
+        "UV_LINK_MODE": "copy",
+        "pnpm_config_store_dir": str(home / ".local/share/pnpm/store"),
+    }
+
+
+def remove_caches(store: Path) -> None:
+    for folder, _, _ in os.walk(store):
+        Path(folder).chmod(0o700)  # Go makes its modules' folders read-only
+    shutil.rmtree(store, ignore_errors=True)
+
+
+def _flat(usual: str) -> str:
+    return usual.replace(".", "").replace("/", "-")

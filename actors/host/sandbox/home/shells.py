@@ -1,0 +1,55 @@
+"""The operator's shell profiles, without their secrets."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+from fleetlog.actors.host.sandbox.home.scrubbing import Scrubber
+from fleetlog.actors.host.sandbox.home.tools import Tools
+from fleetlog.actors.host.sandbox.home.view import HomeView, is_credential_file
+
+_PROFILES = (
+    *(".profile", ".bash_profile", ".bash_login", ".bashrc", ".bash_aliases", ".bashrc.d/*", ".profile.d/*"),
+    *(".zshenv", ".zprofile", ".zshrc", ".zlogin", ".zshrc.d/*", ".config/zsh/.zshrc", ".config/zsh/.zprofile"),
+    *(".config/fish/config.fish", ".config/fish/conf.d/*.fish", ".config/fish/functions/*.fish"),
+    *(".cargo/env", ".cargo/env.fish", ".local/bin/env", ".local/bin/env.fish"),
+)
+_SOURCED = re.compile(r"(?:^|[;&|{\s\\])(?:source|\.)[ \t]+([^\n;&|]+)", re.M)
+_PATH_SET = re.compile(r"\b(?:PATH=|path\+?=|fish_add_path |set (?:-\w+ )*PATH )([^\n;]+)")
+# pyenv and its kin rebuild their shims in each new shell, and complain where those are read-only.
+_REHASHING = re.compile(r"\b((?:py|rb|nod|go|j)env (?:init))\b(?![^\n]*--no-rehash)")
+_SYSTEM_PROFILE = Path("/etc/profile")
+
+
+def add_profiles(view: HomeView, tools: Tools) -> None:
+    """Each with the files that it reads, and the programs that it names or puts on the PATH."""
+    pending, done = [pair for pattern in _PROFILES for pair in view.places.matching(pattern)], set[Path]()
+    while pending:
+        file, usual = pending.pop()
+        if file in done or (text := view.read(file)) is None:
+            continue
+        done.add(file)
+        scrubbed = (scrubber := Scrubber()).profile(text)
+        if is_credential_file(file.name) or is_credential_file(file.stem):
+            scrubbed, scrubber.removed = "", ["all of it"]
+        view.rewrite(file, _REHASHING.sub(r"\1 --no-rehash", scrubbed), usual)
+        view.withhold(file, scrubber.removed)
+        for folder in view.places.named_in(" ".join(_PATH_SET.findall(scrubbed))):
+            tools.add_path_folder(folder)
+        sourced = view.places.named_in(" ".join(_SOURCED.findall(scrubbed)))
+        pending += [(each, each) for each in sourced if not view.is_visible(Path(os.path.realpath(each)))]
+        tools.add_named_in(_SOURCED.sub(" ", scrubbed))
+
+
+def add_system_profile(view: HomeView) -> None:
+    """Debian's /etc/profile resets the PATH of a login shell, which Codex starts for each command. Put it back."""
+    for file in (Path("/etc/environment"), *Path("/etc/profile.d").glob("*.sh")):
+        if os.access(file, os.R_OK) and (text := view.read(file)):
+            scrubbed = (scrubber := Scrubber()).profile(text)
+            if scrubber.removed:
+                view.rewrite(file, scrubbed)
+                view.withhold(file, scrubber.removed)
+    if (text := view.read(_SYSTEM_PROFILE)) is not None:
+        path = shlex.quote(view.places.env.get("PATH", os.defpath))
+        view.rewrite(_SYSTEM_PROFILE, f'{Scrubber().profile(text)}\nexport PATH={path}:"$PATH"\n')
