@@ -17,6 +17,7 @@ from tests.support.terminal import eventually
 TOOLS = Path(__file__).parents[2] / ".ci/tools"
 PROGRAM, STORE, MODEL = TOOLS / "ollama/bin/ollama", TOOLS / "ollama-models", "smollm2"
 _IMPORTED = STORE / "imported"
+_FILES = ("model.safetensors", "config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json")
 
 
 @contextmanager
@@ -47,11 +48,12 @@ def ollama(home, *, is_importing=False):
 
 
 def fetch():
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download
 
-    files = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "model.safetensors"])
     with tempfile.TemporaryDirectory() as folder, ollama(folder, is_importing=True) as url:
-        source = shutil.copytree(files, Path(folder, "source"))
+        (source := Path(folder, "source")).mkdir()
+        for name in _FILES:
+            shutil.copyfile(hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", name), source / name)
         # One thread, since several spin against each other on a busy machine.
         (source / "Modelfile").write_text("FROM .\nPARAMETER temperature 0\nPARAMETER num_thread 1\n")
         env = {"HOME": folder, "OLLAMA_HOST": url, "PATH": os.defpath}
