@@ -183,7 +183,7 @@ def _make_mount_points(folders: Mapping[Path, Path], mounts: Mounts) -> None:
     """
     for at, mount in mounts.items():
         above = next((each for each in at.parents if each in mounts), None)
-        if above not in folders or mount.is_link or not mount.source.exists():
+        if above is None or above not in folders or mount.is_link or not mount.source.exists():
             continue
         place = folders[above]
         for name in at.relative_to(above).parts:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -25,10 +26,16 @@ def is_loopback(url: str) -> bool:
 
 def normalize_proxy_variables() -> None:
     """Respell this process's proxy variables as HTTP libraries need them, since some make clients of their own."""
-    for name, value in list(os.environ.items()):
-        if re.fullmatch(r"(https?|all)_proxy", name, re.I) and value:
-            with suppress(ValueError):  # `check_proxy_variables` names it
-                os.environ[name] = _normalized(value)
+    os.environ.update(proxy_variables(os.environ))
+
+
+def proxy_variables(environ: Mapping[str, str]) -> dict[str, str]:
+    """The proxy variables of an environment, spelled as HTTP libraries need them."""
+    found = {name: value for name, value in environ.items() if re.fullmatch(r"(https?|all)_proxy", name, re.I)}
+    for name, value in found.items():
+        with suppress(ValueError):  # `check_proxy_variables` names it
+            found[name] = _normalized(value)
+    return found
 
 
 def check_proxy_variables() -> None:

@@ -5,10 +5,10 @@ import re
 import sysconfig
 from collections.abc import Mapping
 
+from fleetlog.actors.host.proxies import proxy_variables
 from fleetlog.actors.host.sandbox.home.places import INSTALL_FOLDERS, WRITTEN_FOLDERS
 from fleetlog.events.secret_shapes import has_secret_name, is_secret
 
-_PROXY = re.compile(r"(HTTPS?|ALL)_PROXY", re.IGNORECASE)
 _OF_A_SESSION = re.compile(r"HOME|USER|LOGNAME|SHELL|LANGUAGE|LC_\w+|TZ|TMPDIR|(?i:NO_PROXY)")
 # What tells a tool its version, its folders, its registry and whom to trust.
 _OF_A_TOOL = re.compile(
@@ -27,7 +27,7 @@ MOVE_A_HOME = (*WRITTEN_FOLDERS.values(), "GIT_CONFIG_GLOBAL", "ZDOTDIR")
 
 def inherited(environ: Mapping[str, str]) -> dict[str, str]:
     """What a program needs to start, reach the network and find its login. No credential but a proxy's is in it."""
-    proxies = {name: value for name, value in environ.items() if _PROXY.fullmatch(name)}
+    proxies = proxy_variables(environ)
     found = {name: value for name, value in environ.items() if _OF_A_SESSION.fullmatch(name)}
     found |= proxies | tool_variables(environ)
     if any(proxies.values()):
