@@ -12,6 +12,7 @@ from pathlib import Path
 from threading import Event
 
 from tests.support import dialects
+from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
 from tests.support.home import move_in
 from tests.support.loopback import Loopback, Quiet
 from tests.support.programs import agent_cli, program
@@ -154,12 +155,12 @@ class ModelServer(Loopback):
         fleetlog.instance.env_file.write_text(f"{fleetlog.instance.env_file.read_text()}STAND_IN_KEY={KEY}\n")
 
     def hire(self, fleetlog, name, runner):
-        """An agent on a real CLI, with a home folder of its own."""
+        """An agent on a real CLI, with a lived-in home of its own. It is sandboxed where that works."""
         home = fleetlog.folder / f"{name}-home"
         shutil.rmtree(home, ignore_errors=True)
         move_in(home)
         pairs = ", ".join(f"{key} = {json.dumps(value)}" for key, value in self.environment(runner, home).items())
-        fleetlog("agent", "create", name, "--runner", runner)
+        fleetlog("agent", "create", name, "--runner", runner, "--sandbox", "bwrap" if bubblewrap() else "none")
         fleetlog.set(f"agents.{name}.env", f"{{{pairs}}}")
 
 

@@ -26,7 +26,8 @@ _LITERAL_IN_CODE = re.compile(
 )
 _SETTING = re.compile(r"\s*(?:- )?[\"']?(?P<name>[^=\s]+?)[\"']?\s*(?:=|: )\s*(?P<value>.*)")
 _ELEMENT = re.compile(r"<(?P<name>[\w.-]+)>(?P<value>[^<]+)</(?P=name)>")
-_COMMENT = re.compile(r"^[ \t]*#(?!!).*$", re.M)
+# A whole line, or the end of one that has no quote after the `#`, which could then be inside a string.
+_COMMENT = re.compile(r"""^[ \t]*#(?!!).*$|[ \t]#[^\n"'`]*$""", re.M)
 # The value of such a key is the name of a variable, a path or a choice.
 _NAMES_A_SECRET = re.compile(r"(env_key|env_vars?|env_http_headers|_store|_method|_mode|_type)$")
 _MASKER = Masker()
