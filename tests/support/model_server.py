@@ -11,8 +11,8 @@ from itertools import count
 from pathlib import Path
 from threading import Event
 
-from tests.support import dialects
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
+from tests.support import dialects
 from tests.support.home import move_in
 from tests.support.loopback import Loopback, Quiet
 from tests.support.programs import agent_cli, program
