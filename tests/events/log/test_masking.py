@@ -35,6 +35,7 @@ MASKED = {
     "DB_PASSWORD=postgres": "DB_PASSWORD=[secret]",
     "DB_PASSWORD: postgres": "DB_PASSWORD: [secret]",
 }
+WHOLE = [each for each in MASKED if "-----END" in each or "-----" not in each]
 LEFT_ALONE = [
     "Restart postgres on port 1234.",
     "hunter22 and bughunter2",
@@ -82,7 +83,7 @@ def test_a_stream_shows_the_start_of_what_the_whole_text_shows(parts, size):
     assert masker.mask(text).startswith(streamed(text, size))
 
 
-@pytest.mark.parametrize("text", [each for each in MASKED if "-----END" in each or "-----" not in each], ids=len)
+@pytest.mark.parametrize("text", WHOLE, ids=range(len(WHOLE)))
 def test_a_secret_that_is_streamed_letter_by_letter_is_masked_and_holds_nothing_up(text):
     assert streamed(f"Use {text} now.", 1) == f"Use {MASKED[text]} now."
 
