@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -176,6 +177,14 @@ def test_a_link_shows_its_tools_installation_and_not_the_folder_around_it(sandbo
     }.items():
         (home / ".local/bin" / name).symlink_to(target)
     assert sandbox(f"tool; report; wrapper; grep -Rs {SEARCH} ~").splitlines() == ["installed", "ran", "ran"]
+
+
+def test_a_script_on_a_venvs_python_has_that_venvs_packages(sandbox, home, define):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv := home / "code/lint/.venv"], check=True)
+    (next(venv.glob("lib/*/site-packages")) / "lint.py").write_text("print('linted')\n")
+    define("home/code/lint/notes.txt", MARK)
+    executable(home / ".local/bin/lint", f"#!{venv}/bin/python\nimport lint\n")
+    assert sandbox(f"lint; grep -Rs {SEARCH} ~") == "linted"
 
 
 def test_a_path_entry_shows_only_its_programs_and_the_home_as_one_shows_nothing(sandbox, home):

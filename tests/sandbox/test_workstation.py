@@ -101,8 +101,8 @@ def test_every_tool_is_as_in_the_developers_shell(machine, work):
 
 
 def test_a_search_of_the_whole_home_finds_no_secret(machine, work):
-    search = f"grep -rIhos '{SEARCH}[- q]' ~ --exclude='*.js' --exclude='*.py' | wc -l; ls ~/.local/share/uv"
-    assert int(machine.shell(search).split()[0]) >= SECRETS - 1 >= 20
+    search = f"grep -rahos '{SEARCH}' ~ | wc -l; ls ~/.local/share/uv"
+    assert int(machine.shell(search).split()[0]) >= SECRETS >= 20
     assert work(search, machine.node_project).split() == ["0", "python", "tools"]
 
 

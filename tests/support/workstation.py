@@ -13,7 +13,7 @@ from tests.support.programs import agent_cli, program
 
 TOOLS = Path(__file__).parents[2] / ".ci/tools/home"  # from conda-forge, by `.ci/run`
 # Published packages whose archives have their tests.
-PYTHON_PROJECT, NODE_PROJECT = "cachetools==6.2.0", "minimist@1.2.8"
+PYTHON_PROJECT, NODE_PROJECT = "cachetools==6.2.4", "minimist@1.2.8"
 _PRE_COMMIT = """
 repos:
   - repo: local

@@ -17,6 +17,7 @@ from tests.support.programs import program
 from tests.support.terminal import Terminal, eventually
 
 HEAD, NODE = "10.77.0.1", "10.77.0.2"
+AS_THIS_USER = ("unshare", f"--map-user={os.getuid()}", f"--map-group={os.getgid()}")
 AGENT = """
 import os, sys, time, urllib.request
 prompt = sys.stdin.read()
@@ -35,7 +36,7 @@ print(os.getcwd(), os.environ["HOME"], os.environ["WORD"][::-1], "Team handbook"
 
 @pytest.fixture
 def machines():
-    """What starts a command on each of two machines, as its root, and what pulls the cable between them."""
+    """What starts a command on the head as its user, and on the node as its root, and what pulls the cable."""
     holding = ("sh", "-c", "echo; read -r _")
     with ExitStack() as stack:
 
@@ -54,15 +55,16 @@ def machines():
         for on, address in ((head, HEAD), (node, NODE)):
             assert ip(on, "address", "add", f"{address}/24", "dev", "cable")
             assert all(ip(on, "link", "set", device, "up") for device in ("lo", "cable"))
-        yield head, node, lambda state: ip(node, "link", "set", "cable", state)
+        # All of the head's commands share one user namespace, or they could not see each other's processes.
+        nsenter, user, _, *target = machine(*head, *AS_THIS_USER)
+        yield (*head, nsenter, user, *target), node, lambda state: ip(node, "link", "set", "cable", state)
 
 
 @pytest.mark.xdist_group("waiting")
 def test_an_agent_answers_from_a_node_and_once_when_that_is_cut_off_and_comes_back(machines, tmp_path):
     on_head, on_node, set_cable = machines
-    as_this_user = ("unshare", f"--map-user={os.getuid()}", f"--map-group={os.getgid()}")
     with Terminal(tmp_path / "head") as head, Terminal(tmp_path / "node") as node:
-        head.within = (*on_head, *as_this_user)
+        head.within = on_head
         head.init()
         (providers := head.root / ".swarmforge/secret-providers.yaml").parent.mkdir()
         providers.write_text('providers: {safe: [echo, "a secret of {ref}"]}')
@@ -73,7 +75,7 @@ def test_an_agent_answers_from_a_node_and_once_when_that_is_cut_off_and_comes_ba
 
         hide = 'mount -t tmpfs none "$1" && mount -t tmpfs none "$2" && shift 2 && exec "$@"'
         node.within = (*on_node, "unshare", "--mount", "sh", "-c", hide, "sh", head.folder, head.instance.runtime)
-        node.within += as_this_user
+        node.within += AS_THIS_USER
         join = ("join", HEAD, "--label", "GPU", "--name", "barn", "--dir", node.root)
         assert "refuses the token" in node.refused(*join, env={NODE_TOKEN: "wrong"})
         token = node.env[NODE_TOKEN] = read_env_file(head.instance.env_file)[NODE_TOKEN]

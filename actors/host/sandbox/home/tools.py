@@ -96,6 +96,10 @@ class Tools:
 
     def add_program(self, file: Path) -> bool:
         """An executable or a script, with what it leads to. False for any other file."""
+        # A venv's Python is a link to another, and finds its packages by where that link lies.
+        is_of_a_venv = file.parent.name == "bin" and os.path.isfile(file.parent.parent / "pyvenv.cfg")  # noqa: PTH113
+        if is_of_a_venv and (venv := self._view.follow(file.parent.parent)):
+            self._add_prefix(venv)
         if not (real := self._view.follow(file)) or not real.is_file() or is_credential_file(real.name):
             return False
         if not (os.access(real, os.X_OK) or real.suffix in _CODE):

@@ -112,7 +112,7 @@ def test_contained_it_asks_for_what_lies_outside_however_the_path_is_spelled(use
         ("grep", {"pattern": "q", "path": "link"}),
     ]
     calls += [("write", {"path": ".git/hooks/pre-commit", "content": "x"}), bash("cat link/secret", outside=True)]
-    changes = {"owner": (owner := Owner()), "root": work}
+    changes = {"owner": (owner := Owner()), "root": work, "own": (bare := {"sandbox": "none"})}
 
     assert use(*calls, ("grep", {"pattern": "quokka"}), **changes) == ["! Denied."] * len(calls) + ["No line matches."]
     assert [folder for _, folder in owner.asked] == [*[outside] * 3, None, outside, tmp_path, outside, None, None]
@@ -120,7 +120,8 @@ def test_contained_it_asks_for_what_lies_outside_however_the_path_is_spelled(use
     assert not (outside / "new").exists()
     owner.says_yes = True
     assert use(calls[0], calls[-1], **changes) == ["1\tquokka", "quokka"]
-    assert use(calls[0], owner=Owner(allowed=[outside])) == use(calls[0], mode="bypass") == ["1\tquokka"]
+    assert use(calls[0], owner=Owner(allowed=[outside]), own=bare) == ["1\tquokka"]
+    assert use(calls[0], mode="bypass", own=bare) == ["1\tquokka"]
 
 
 def test_a_contained_command_sees_only_its_folder_and_has_no_network(use, walls, work, tmp_path, models):
