@@ -22,7 +22,7 @@ def shell(fleetlog, walls, work):
 def test_a_login_folder_lasts_and_a_git_config_is_the_agents_own(fleetlog, shell, define):
     define("home/.gitconfig", "[user]\nname = Kim at home\nemail = kim@home.invalid\n[alias]\nmine = status\n")
     config = define("home/work.gitconfig", "[user]\nname = Kim at work\n")
-    assert shell("git config --global --list; touch ~/gone") == ["user.name=Kim at home", "user.email=kim@home.invalid"]
+    assert shell("git config user.name; git config alias.mine; touch ~/gone") == ["Kim at home", "status"]
     fleetlog.set("agents.ada.login_dir", "~/logins/work")
     fleetlog.set("agents.ada.git_config", "~/work.gitconfig")
     script = (

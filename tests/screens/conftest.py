@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.model_server import MODELS, UNKNOWN_MODEL, ModelServer
+from tests.support.programs import SANDBOX
 from tests.support.terminal import Terminal
 
 SETTINGS = f"""
@@ -9,10 +10,12 @@ port = 0
 
 [agents.ada]
 runner = "api"
+sandbox = "{SANDBOX}"
 model = "medium"
 
 [agents.bo]
 runner = "api"
+sandbox = "{SANDBOX}"
 model = "{MODELS[3]}"
 approval_wait = "1s"
 

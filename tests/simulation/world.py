@@ -34,8 +34,8 @@ DAY_CAP_USD = 3
 SETTINGS = f"""
 heartbeat = {{interval = "6h", slots = 3, lease = "30m"}}
 caps = {{fleet_day_usd = {DAY_CAP_USD}, run_usd = 0.5}}
-agents.ada = {{jobs = 2, linear = {{enabled = true, heartbeat = true}}}}
-agents.bo = {{}}
+agents.ada = {{sandbox = "none", jobs = 2, linear = {{enabled = true, heartbeat = true}}}}
+agents.bo = {{sandbox = "none"}}
 """
 _TURNS = 44
 

@@ -11,11 +11,10 @@ from itertools import count
 from pathlib import Path
 from threading import Event
 
-from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
 from tests.support import dialects
 from tests.support.home import move_in
 from tests.support.loopback import Loopback, Quiet
-from tests.support.programs import agent_cli, program
+from tests.support.programs import SANDBOX, agent_cli, program
 
 KEY = "dummy-key-for-the-stand-in"
 UNKNOWN_MODEL = "no-such-model"
@@ -160,7 +159,7 @@ class ModelServer(Loopback):
         shutil.rmtree(home, ignore_errors=True)
         move_in(home)
         pairs = ", ".join(f"{key} = {json.dumps(value)}" for key, value in self.environment(runner, home).items())
-        fleetlog("agent", "create", name, "--runner", runner, "--sandbox", "bwrap" if bubblewrap() else "none")
+        fleetlog("agent", "create", name, "--runner", runner, "--sandbox", SANDBOX)
         fleetlog.set(f"agents.{name}.env", f"{{{pairs}}}")
 
 

@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
+
 AGENT_CLIS = Path(__file__).parents[2] / ".ci/tools/node_modules/.bin"
+SANDBOX = "bwrap" if bubblewrap() else "none"  # for a test that needs none, and has one where that works
 
 
 def program(name):

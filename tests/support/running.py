@@ -15,6 +15,7 @@ from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.log.masking import Masker
 from fleetlog.events.settings import AgentSettings, Settings
 from tests.support.home import move_in
+from tests.support.programs import SANDBOX
 
 
 def request(folder, **changes):
@@ -34,7 +35,8 @@ def outfitted(runner, folder, report, halt, own=None, settings=None, root=None, 
         move_in(Path(env.setdefault("HOME", str(folder / "home"))))
     # A socket's path is short.
     with instance.open_log(Masker()) as log, TemporaryDirectory(dir="/tmp") as scratch:
-        outfitter = Outfitter(instance, settings or Settings(), AgentSettings(**own or {}), runner, layers, log, "test")
+        agent = AgentSettings(**{"sandbox": SANDBOX, **(own or {})})
+        outfitter = Outfitter(instance, settings or Settings(), agent, runner, layers, log, "test")
         with outfitter.around(request(folder, scratch=Path(scratch), **changes), report, halt) as ready:
             yield ready
 

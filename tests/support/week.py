@@ -20,7 +20,7 @@ AGENTS = [f"agent{number}" for number in range(12)]
 
 def busy_week(folder, tasks=2000, seed=7):
     """Tasks come in office hours, Monday to Friday, and far faster than the quota allows."""
-    (folder / "fleet.toml").write_text("".join(f"[agents.{name}]\n" for name in AGENTS))
+    (folder / "fleet.toml").write_text("".join(f'[agents.{name}]\nsandbox = "none"\n' for name in AGENTS))
     simulation = Simulation(Instance(folder), MONDAY, seed)
     random = simulation.random
     for number in range(tasks):

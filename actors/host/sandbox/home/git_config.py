@@ -51,14 +51,17 @@ def _entries(view: HomeView, file: Path, workdir: Path) -> list[tuple[str, str]]
     if not os.path.exists(file):  # noqa: PTH110
         view.follow(file)  # which names a dangling link
         return []
-    try:
-        found = listed(
-            workdir, "config", "--file", str(file), "--includes", "--list", env={"HOME": str(view.places.home)}
-        )
-    except Refused as refusal:
-        view.problems[file] = f"cannot be read ({str(refusal).rpartition('fatal: ')[2]})"
-        return []
-    return [(key, value if has_value else "true") for key, has_value, value in (e.partition("\n") for e in found)]
+    asked = ("config", "--file", str(file), "--includes", "--list")
+    # The repository chooses among conditional includes. Git does not start in one whose own config is broken.
+    for folder in (workdir, Path("/")):
+        try:
+            found = [each.partition("\n") for each in listed(folder, *asked, env={"HOME": str(view.places.home)})]
+        except Refused as refusal:
+            cause = str(refusal).rpartition("fatal: ")[2]
+        else:
+            return [(key, value if has_value else "true") for key, has_value, value in found]
+    view.problems[file] = f"cannot be read ({cause})"
+    return []
 
 
 def _spelled(entries: list[tuple[str, str]]) -> str:
