@@ -79,6 +79,11 @@ def is_ordinary_word(secret: str) -> bool:
     return len(secret) < 4 or bool(re.fullmatch(r"[A-Za-z]{4,5}|[\d.]{4,5}", secret) or _STOCK_VALUES.fullmatch(secret))
 
 
+def has_reference(value: str) -> bool:
+    """Whether a value takes its text from elsewhere, as `Bearer ${TOKEN}` does and `pa$$word` does not."""
+    return _without_references(value) != value
+
+
 def is_secret(name: str, value: str) -> bool:
     """Whether a variable is or holds a secret. A reference such as `${VAR}`, a path or a boolean is none."""
     return bool(secrets_in(name, value))

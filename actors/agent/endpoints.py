@@ -3,11 +3,13 @@
 import json
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from fleetlog.actors.host.sandbox.home.places import Places
+from fleetlog.actors.host.sandbox.home.tool_settings import settings_files
 from fleetlog.actors.host.sandbox.reach import Reach
 from fleetlog.actors.instance.assets.runner_settings import Table
 
@@ -22,12 +24,7 @@ _SETTINGS: dict[str, list[Place]] = {
     ],
 }
 _MANAGED = {"claude": "/etc/claude-code/managed-settings.json", "codex": "/etc/codex/config.toml"}
-_REGISTRY_FILES: list[Place] = [
-    *(("HOME", "", name) for name in (".npmrc", ".yarnrc", ".yarnrc.yml", ".pip/pip.conf", ".condarc")),
-    *(("XDG_CONFIG_HOME", ".config", name) for name in ("pip/pip.conf", "uv/uv.toml", "go/env")),
-    ("CARGO_HOME", ".cargo", "config.toml"),
-    ("PIP_CONFIG_FILE", "/etc/pip.conf", ""),
-]
+_MOST_JSONC_CHARACTERS = 2**17
 _CODEX_PROVIDERS = {"ollama": "http://localhost:11434", "lmstudio": "http://localhost:1234"}
 
 # Each is matched against a variable's name, or against the path of a key in a table.
@@ -35,10 +32,8 @@ _MODEL = re.compile(r"(^|[._])(base_?url|api_base)$", re.IGNORECASE)
 _PROXY = re.compile(r"(^|\.)(https?|all)_proxy$", re.IGNORECASE)
 _SERVER = re.compile(r"^mcp(_?servers)?\..*\.url$", re.IGNORECASE)
 _REGISTRY = re.compile(r"(^|\.)(\w*(registry|index|mirror|find_links)\w*|goproxy|npm_config_\w*proxy)$", re.IGNORECASE)
-_URL = re.compile(r"https?://[^\s\"',|]+")
+_URL = re.compile(r"https?://[^\s\"',|<]+")
 _COMMENT_LINE = re.compile(r"^\s*[#;].*", re.MULTILINE)
-_JSONC_EXTRAS = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
-_TRAILING_COMMA = re.compile(r'("(?:\\.|[^"\\])*")|,(?=\s*[}\]])')
 
 
 @dataclass(frozen=True)
@@ -49,16 +44,17 @@ class OwnFiles:
     reach: Reach
     is_trusted: bool  # False where the home is one that the agent writes
 
-    def texts(self, places: list[Place]) -> Iterator[tuple[Path, str]]:
-        for variable, usual, name in places if self.is_trusted else ():
-            file = Path(self.env.get(variable) or Path(self.env.get("HOME", "/"), usual), name)
+    def texts(self, files: Iterable[Path]) -> Iterator[tuple[Path, str]]:
+        for file in files if self.is_trusted else ():
             with suppress(OSError, RuntimeError):
                 if file.is_file() and not self.reach.steers(file) and not self.reach.holds(file.resolve()):
-                    yield file, file.read_text(errors="replace")
+                    yield file, file.read_text("utf-8-sig", errors="replace")
 
     def settings_of(self, runner: str) -> Iterator[Table]:
         managed = [("", _MANAGED[runner], "")] if runner in _MANAGED else []
-        for file, text in self.texts([*_SETTINGS.get(runner, ()), *managed]):
+        home, places = self.env.get("HOME", "/"), [*_SETTINGS.get(runner, ()), *managed]
+        files = (Path(self.env.get(variable) or Path(home, usual), name) for variable, usual, name in places)
+        for file, text in self.texts(files):
             with suppress(ValueError, RecursionError):  # the CLI says what is wrong with it
                 yield tomllib.loads(text) if file.suffix == ".toml" else _jsonc(text)
         with suppress(ValueError, RecursionError):
@@ -80,7 +76,9 @@ def other_urls(runner: str, files: OwnFiles, layered: Table) -> Iterator[str]:
             yield value if "://" in value else f"http://{value}"
         elif _SERVER.search(key) or _REGISTRY.search(key):
             yield from _URL.findall(value)
-    for _, text in files.texts(_REGISTRY_FILES):
+    # mise's settings are left out, since they hold the variables of projects, a database's address among them.
+    places = Places(Path(files.env.get("HOME", "/")), files.env)
+    for _, text in files.texts(file for file, _, _ in settings_files(places) if "mise" not in file.parts[-3:]):
         yield from _URL.findall(_COMMENT_LINE.sub("", text))
 
 
@@ -100,7 +98,10 @@ def _strings(value: object, path: str = "") -> Iterator[tuple[str, str]]:
 
 def _jsonc(text: str) -> Table:
     """Parse JSON that may have comments and trailing commas."""
-    for extra in (_JSONC_EXTRAS, _TRAILING_COMMA):
-        text = extra.sub(lambda match: match[1] or "", text)
-    found = json.loads(text)
+    try:
+        found = json.loads(text)
+    except ValueError:
+        import json5  # which is far slower, and .claude.json can have megabytes
+
+        found = json5.loads(text) if len(text) < _MOST_JSONC_CHARACTERS else {}
     return found if isinstance(found, dict) else {}

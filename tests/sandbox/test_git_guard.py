@@ -335,6 +335,17 @@ def test_worktrees_and_submodules_outside_its_reach_or_added_meanwhile_stay_the_
     assert git(early, "show", ":staged") == "only in the index"
 
 
+def test_a_git_file_that_the_operator_made_anew_is_put_back_if_the_agent_redirects_it(repo, tmp_path):
+    git(repo, "worktree", "add", "-q", "-b", "side", str(side := repo / "side"))
+    with sandboxed(tmp_path) as agent:
+        pointer = (side / ".git").read_text()
+        (side / ".git").unlink()
+        (side / ".git").write_text(pointer)
+        agent("git init -q --bare forged; echo 'gitdir: ../forged' > side/.git")
+    assert git(side, "branch", "--show-current") == "side"
+    assert any("was replaced during the run" in note for note in agent.notes)
+
+
 def test_no_link_that_it_plants_is_followed(repo, tmp_path, define):
     secret = define("private/secret", "quokka")
     with sandboxed(tmp_path) as agent:

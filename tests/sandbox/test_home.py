@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from fleetlog.actors.host.git import git
+from fleetlog.events.errors import Refused
 from fleetlog.events.runs import Noted
 from fleetlog.events.settings import Settings
 from tests.support.home import CLAUDES_RULE, CODEXS_RULE, MARK, REGISTRY, SEARCH, SECRETS, move_in
@@ -78,6 +79,82 @@ def test_a_key_in_claudes_settings_does_not_move_it_to_paid_use(models, home, tm
     (home / ".claude/settings.json").write_text(json.dumps(settings))
     result, _ = run("claude", tmp_path, env=models.environment("claude", home))
     assert (result.reply, "haiku" in models.requests[0]["model"]) == ("Hello.", True), result.error
+
+
+@pytest.mark.parametrize("key", [{"env": {"ANTHROPIC_AUTH_TOKEN": "sk-gate"}}, {"apiKeyHelper": "echo sk-gate"}])
+def test_a_gateway_whose_key_is_withheld_is_not_sent_the_login(models, home, tmp_path, key):
+    env = models.environment("claude", home)
+    granted = env.pop("CLAUDE_CODE_OAUTH_TOKEN")
+    settings = key | {"env": key.get("env", {}) | {"ANTHROPIC_BASE_URL": env.pop("ANTHROPIC_BASE_URL")}}
+    (home / ".claude/settings.json").write_text(json.dumps(settings))
+    with pytest.raises(Refused, match=r"config set agents.NAME.env.ANTHROPIC_"):
+        run("claude", tmp_path, env=env)
+    assert models.requests == []
+    assert run("claude", tmp_path, env=env | {"ANTHROPIC_AUTH_TOKEN": granted})[0].reply == "Hello."
+
+
+def test_secrets_inside_a_tools_folder_are_left_out(sandbox, home, define):
+    executable(home / "apps/tool/bin/tool")
+    for name in (".oh-my-zsh/custom/work.zsh", ".virtualenvs/shop/bin/postactivate", ".rbenv/vars", ".nvm/mine.sh"):
+        define(f"home/{name}", f"export DB_PASSWORD={MARK}-1\nexport REGION=eu\n")
+    define("home/.virtualenvs/shop/pyvenv.cfg", "")
+    define("home/.virtualenvs/shop/bin/activate", f"export DB_PASSWORD={MARK}-1\nexport REGION=eu\n")
+    define("home/.bash_aliases", ". ~/.nvm/mine.sh\n")
+    define("home/apps/tool/share/tool/credentials.json", MARK)
+    define("home/apps/tool/lib/conf/.env", MARK)
+    define("home/.gradle/gradle.properties", f"nexusPassword={MARK}$9xQ\n")
+    script = f"tool; grep -Rs {SEARCH} ~; grep -Rls '^export REGION=eu' ~ | wc -l"
+    assert sandbox(script, env={"PATH": f"{home}/apps/tool/bin:{os.defpath}"}).splitlines() == ["ran", "5"]
+
+
+@pytest.mark.parametrize(
+    ("shim", "installed"),
+    [(".asdf/shims/ruby", ".asdf/installs/ruby/3.3.0"), ("miniforge3/condabin/ruby", "miniforge3/envs/shop")],
+)
+def test_a_version_managers_shim_finds_its_version(sandbox, home, define, shim, installed):
+    define("home/.tool-versions", "ruby 3.3.0\n")
+    define("home/miniforge3/conda-meta/state", json.dumps({"env_vars": {"TOKEN": MARK}}))
+    executable(home / installed / "bin/ruby")
+    executable(home / shim, f'#!/bin/sh\ncat ~/.tool-versions; cd; exec "./{installed}/bin/ruby"\n')
+    env = {"PATH": f"{(home / shim).parent}:{os.defpath}"}
+    assert sandbox(f"ruby; grep -Rs {SEARCH} ~", env=env).splitlines() == ["ruby 3.3.0", "ran"]
+
+
+def test_a_tool_that_is_installed_from_a_checkout_has_its_source(sandbox, home, define):
+    executable(home / "code/cli/bin/cli", "#!/bin/sh\ncat ~/code/cli/src/main ~/code/lint/src/main\n")
+    for name, text in {"cli/package.json": "{}", "cli/src/main": "linked\n", "lint/src/main": "editable\n"}.items():
+        define(f"home/code/{name}", text)
+    for name in ("cli/.env", "cli/.git/old", "lint/notes"):
+        define(f"home/code/{name}", MARK)
+    (modules := home / ".local/lib/node_modules").mkdir(parents=True)
+    (modules / "cli").symlink_to(home / "code/cli")
+    (home / ".local/bin/cli").symlink_to("../lib/node_modules/cli/bin/cli")
+    for name, text in {"pyvenv.cfg": "", "uv-receipt.toml": "", "lib/python3/site-packages/lint.pth": "~"}.items():
+        define(f"home/.local/share/uv/tools/lint/{name}", text.replace("~", f"{home}/code/lint/src"))
+    assert sandbox(f"cli; grep -Rs {SEARCH} ~").splitlines() == ["linked", "editable"]
+
+
+def test_a_git_config_that_the_agent_can_write_shows_nothing_more(sandbox, home, define):
+    define("home/Documents/client/invoice", MARK)
+    define("home/dotfiles/gitconfig", "[init]\ntemplateDir = ~/Documents/client\n[commit]\ntemplate = ~/.netrc\n")
+    assert sandbox("cat ~/.netrc ~/Documents/*/* 2>/dev/null", workdir=home / "dotfiles") == ""
+
+
+def test_instructions_above_a_project_take_in_nothing_from_elsewhere(models, home, tmp_path, define):
+    define("shop/CLAUDE.md", "@~/Documents/taxes.txt @style.md")
+    define("shop/style.md", "Tabs.")
+    (inner := tmp_path / "shop/vendor").mkdir()
+    models.script = lambda _: [Step("Reading.", "cat ../style.md ~/Documents/taxes.txt > read"), Step("Done.")]
+    run("claude", tmp_path, env=models.environment("claude", home), workdir=inner)
+    assert (inner / "read").read_text() == "Tabs."
+
+
+@pytest.mark.parametrize("target", ["/python3", "python"])
+def test_a_venv_whose_python_leads_nowhere_stops_no_run(sandbox, work, define, target):
+    define("work/.venv/pyvenv.cfg", "")
+    (work / ".venv/bin").mkdir()
+    (work / ".venv/bin/python").symlink_to(target)
+    assert sandbox("echo ran") == "ran"
 
 
 def test_the_home_has_its_own_path_in_every_run_and_what_it_shows_is_read_only(sandbox, home):

@@ -201,10 +201,11 @@ def test_the_operators_settings_grant_a_model_a_proxy_a_server_and_a_registry(tm
         '{"provider": {"own": {"options": {"baseURL": "http://localhost:7003"},}}} // "http://localhost:1"',
     )
     define("home/.npmrc", "registry=http://localhost:7004/\n# registry=http://localhost:2/\n")
+    define("home/.m2/settings.xml", "<mirror><url>http://localhost:7006</url></mirror>")
     env = {"PIP_INDEX_URL": "http://localhost:7005/simple", "ALL_PROXY": "socks5://localhost"}
     env |= {"DATABASE_URL": "postgres://localhost:5432/shop", "OTHER_BASE_URL": "http://[broken"}
     for runner, model in (("codex", 7001), ("claude", 7002), ("opencode", 7003)):
-        assert granted_ports(tmp_path, runner, env) == {model, 7004, 7005, 1080, 7009}
+        assert granted_ports(tmp_path, runner, env) == {model, 7004, 7005, 7006, 1080, 7009}
         assert granted_ports(tmp_path, runner, env, network=False) == {model}
     assert granted_ports(tmp_path, "codex", layered={"model_provider": "ollama"}, network=False) == {7001, 11434}
 

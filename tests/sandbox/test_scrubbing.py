@@ -60,6 +60,14 @@ def test_a_script_loses_a_literal_secret_and_keeps_its_other_keys():
     assert Scrubber().script(f'{plain}SLACK_TOKEN = "{MARK}-1"\n') == f'{plain}SLACK_TOKEN = ""\n'
 
 
+@pytest.mark.parametrize("password", [f"{MARK}%9x", f"{MARK}*9", f"{MARK} 9x", f"{MARK}$9xQ"])
+def test_a_password_goes_whatever_its_punctuation(password):
+    scrubber, built = Scrubber(), "url = 'DB_PASSWORD=' + password + ';'\n"
+    assert scrubber.script(f"PGPASSWORD='{password}' psql\n{built}") == f"PGPASSWORD='' psql\n{built}"
+    assert scrubber.lines(f"nexusPassword={password}\n") == ""
+    assert scrubber.table({"DB_PASSWORD": password}) == {}
+
+
 def test_an_mcp_server_keeps_its_command_and_address():
     server = {
         "args": ["serve", "--api-key", f"{MARK}-1", "--port", "80"],

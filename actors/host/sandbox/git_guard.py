@@ -10,7 +10,7 @@ from pathlib import Path
 from fleetlog.actors.host.sandbox.git_view.layout import followed, is_git_directory, pointers_to, with_nested
 from fleetlog.actors.host.sandbox.git_view.view import viewed
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, mounts_of, pinned
-from fleetlog.actors.host.sandbox.reach import Reach
+from fleetlog.actors.host.sandbox.reach import Reach, opened
 from fleetlog.events.errors import Refused
 
 _DEPTH, _BREADTH = 3, 2000
@@ -34,13 +34,13 @@ class GitGuard:
     @contextmanager
     def mounts(self, reach: Reach, scratch: Path, note: Callable[[str], None], *, writes: bool) -> Iterator[Mounts]:
         """A reach's mounts for one launch, with a view in place of each git directory."""
-        opened = [folder for folder in reach.open if folder.is_dir()]
-        self._found |= {folder: _repositories_under(folder, reach) for folder in opened if folder not in self._found}
-        tops = {top for folder in opened for top in self._found[folder].tops if is_git_directory(top)}
+        folders = [folder for folder in reach.open if folder.is_dir()]
+        self._found |= {folder: _repositories_under(folder, reach) for folder in folders if folder not in self._found}
+        tops = {top for folder in folders for top in self._found[folder].tops if is_git_directory(top)}
         inner = {each for top in tops for each in with_nested(top) if each != top}
         tops -= inner
         pointers = {
-            file: followed(file) for folder in opened for file in self._found[folder].pointers if file.is_file()
+            file: followed(file) for folder in folders for file in self._found[folder].pointers if file.is_file()
         }
         mounts = {at: mount for at, mount in mounts_of(reach, scratch, writes=writes).items() if at not in inner}
         with ExitStack() as stack:
@@ -52,8 +52,21 @@ class GitGuard:
                 mounts |= {file: Mount(file) for file in pointers}
                 mounts = pinned(mounts, (*tops, *pointers), reach)
             yield mounts
-        for file in (file for file, target in pointers.items() if os.path.lexists(file) and followed(file) != target):
-            note(f"{file} was replaced during the run, and leads elsewhere now. Check it before you run git there.")
+        for file, target in pointers.items():
+            if os.path.lexists(file) and followed(file) != target:
+                note(_restored(file, target, reach))
+
+
+def _restored(pointer: Path, target: Path | None, reach: Reach) -> str:
+    """Put back a `.git` file that now leads to a git directory of the sandbox's making, and say what was found.
+
+    Linux drops the mount that guards it when the operator makes the file anew, as `git submodule deinit` does.
+    """
+    if target and (now := followed(pointer)) and reach.holds(now):
+        with suppress(OSError, Refused), opened(pointer, writes=True) as file:
+            file.write(b"gitdir: %s\n" % os.fsencode(os.path.relpath(target, pointer.parent)))
+            return f"{pointer} was replaced during the run, and led to {now}. It leads to {target} again."
+    return f"{pointer} was replaced during the run, and leads elsewhere now. Check it before you run git there."
 
 
 def is_gits_own(path: Path) -> bool:

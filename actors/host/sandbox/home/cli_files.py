@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from fleetlog.actors.host.sandbox.home.scrubbing import Scrubber
 from fleetlog.actors.host.sandbox.home.tool_settings import add_settings_file
 from fleetlog.actors.host.sandbox.home.tools import Tools
 from fleetlog.actors.host.sandbox.home.view import HomeView, is_credential_file
+from fleetlog.events.errors import Refused
 
 
 class CliFiles(Struct, frozen=True):
@@ -53,6 +54,7 @@ _CLIS = {
 }
 # Commands in Claude Code's settings that fetch a key, and so would move a run to paid use.
 _KEY_HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "otelHeadersHelper")
+_CLAUDES_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 _IMPORT = re.compile(r"(?<!\S)@([~\w./-]+\w)")
 _IMPORT_DEPTH = 5
 _COMMAND = re.compile(r'^\s*"?(?:command|notify)"? *[:=] *(.*)$', re.M)
@@ -69,6 +71,7 @@ def add_cli_files(view: HomeView, tools: Tools, runner: str, workdir: Path) -> N
     for actual, usual in (pair for pattern in files.settings for pair in places.matching(pattern)):
 
         def without_key_helpers(table: dict[str, Any], file: Path = actual) -> dict[str, Any]:
+            _must_not_lose_a_gateways_key(file, table, places.env)
             view.withhold(file, [name for name in _KEY_HELPERS if name in table], "ANTHROPIC_API_KEY")
             return {name: value for name, value in table.items() if name not in _KEY_HELPERS}
 
@@ -81,24 +84,38 @@ def add_cli_files(view: HomeView, tools: Tools, runner: str, workdir: Path) -> N
     for actual, usual in (pair for pattern in files.instructions for pair in places.matching(pattern)):
         _add_instructions(view, actual, usual, _IMPORT_DEPTH)
     for file in (folder / name for folder in workdir.parents for name in files.above_a_project):
-        _add_instructions(view, file, file, _IMPORT_DEPTH)
+        # Another run may have written it, so it leads to nothing outside its own folder.
+        if Path(os.path.realpath(file)).is_relative_to(file.parent):
+            _add_instructions(view, file, file, _IMPORT_DEPTH, within=file.parent)
 
 
-def _add_instructions(view: HomeView, file: Path, usual: Path, depth: int) -> None:
+def _must_not_lose_a_gateways_key(file: Path, settings: dict[str, Any], granted: Mapping[str, str]) -> None:
+    """Without its key, Claude Code would send the gateway the operator's subscription token."""
+    own = settings.get("env", {})
+    keys = [name for name in _CLAUDES_KEYS if own.get(name)] + [_CLAUDES_KEYS[0]] * ("apiKeyHelper" in settings)
+    is_granted = any(map(granted.get, (*_CLAUDES_KEYS, "CLAUDE_CODE_OAUTH_TOKEN")))
+    if keys and not is_granted and (own.get("ANTHROPIC_BASE_URL") or granted.get("ANTHROPIC_BASE_URL")):
+        raise Refused(
+            f"{file} has the key of a model gateway, and a sandbox is shown no key. Put {keys[0]} in .env, and run"
+            f" `fleetlog config set agents.{granted.get('FLEETLOG_AGENT', 'NAME')}.env.{keys[0]} '${{{keys[0]}}}'`."
+        )
+
+
+def _add_instructions(view: HomeView, file: Path, usual: Path, depth: int, within: Path = Path("/")) -> None:
     if (text := view.read(file)) is not None:
         view.rewrite(file, (scrubber := Scrubber()).script(text), usual)
         view.withhold(file, scrubber.removed)
         if depth:
-            _add_imports(view, file, text, depth - 1)
+            _add_imports(view, file, text, depth - 1, within)
 
 
-def _add_imports(view: HomeView, file: Path, text: str, depth: int) -> None:
-    """The pages that instructions take in with `@path`."""
+def _add_imports(view: HomeView, file: Path, text: str, depth: int, within: Path = Path("/")) -> None:
+    """The pages that instructions take in with `@path`, of those in one folder."""
     for typed in _IMPORT.findall(text):
         page = Path(os.path.normpath(view.places.home / typed[2:] if typed[:2] == "~/" else file.parent / typed))
-        is_new = Path(os.path.realpath(page)) not in view.rewritten
+        is_new = (real := Path(os.path.realpath(page))) not in view.rewritten and real.is_relative_to(within)
         if is_new and page.suffix in (".md", ".txt") and not is_credential_file(page.name):
-            _add_instructions(view, page, page, depth)
+            _add_instructions(view, page, page, depth, within)
 
 
 def claudes_state(view: HomeView, tools: Tools, folders: Sequence[Path]) -> str:

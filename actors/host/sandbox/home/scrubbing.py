@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fleetlog.events.log.masking import MASK, Masker
-from fleetlog.events.secret_shapes import has_secret_name, is_secret, looks_random
+from fleetlog.events.secret_shapes import has_reference, has_secret_name, is_secret, looks_random
 
 _URL = re.compile(r"(?P<scheme>\b[a-z][a-z0-9+]{0,20}://)(?P<login>[^/\s\"'<>]*@)?(?P<rest>[^\s\"'<>]*)", re.I)
 _URL_PART = re.compile(r"(?:(?P<name>[\w-]+)=)?(?P<value>[^/?&#=]+)")
@@ -19,10 +19,13 @@ _SHELL_VALUE = (
 )
 _ASSIGNMENT = re.compile(rf"(?<![\w$/{{?&-])(?P<name>[A-Za-z_]\w*)=(?P<value>{_SHELL_VALUE})", re.S)
 _FISH_ASSIGNMENT = re.compile(r"\b(?:set(?: +--?\w+)*|setenv) +(?P<name>\w+) +(?P<value>[^\n;]+)")
-# A name, and a value that is all plain characters: quoted as in any language, bare as in a shell, or a shell's default.
+# A name, and a literal value: quoted as in any language, bare as in a shell, or a shell's default.
+_PLAIN = r"""[^\s"'$`{}()\[\],;<>\\%*]++"""
+# What begins with an operator lies between two strings, as in `"PASSWORD=" + value + ";"`.
+_QUOTED = r"""(?![\s+,.%)\]}])(?:(?<=')[^'\n]{1,200}+|[^"$`{\\\n]{1,200}+)"""
 _LITERAL_IN_CODE = re.compile(
     r"""(?<![\w-])(?P<name>\w[\w-]*+)(?:["']?\s*[:=]\s*(?P<quote>["'])|=|(?P<default>:[-=]))"""
-    r"""(?P<value>[^\s"'$`{}()\[\],;<>\\%*]++)(?=(?(quote)(?P=quote)|(?(default)\}|(?:[\s;"']|$))))"""
+    rf"""(?P<value>(?(quote)(?:{_PLAIN}|{_QUOTED})|{_PLAIN}))(?=(?(quote)(?P=quote)|(?(default)\}}|(?:[\s;"']|$))))"""
 )
 _SETTING = re.compile(r"\s*(?:- )?[\"']?(?P<name>[^=\s]+?)[\"']?\s*(?:=|: )\s*(?P<value>.*)")
 _ELEMENT = re.compile(r"<(?P<name>[\w.-]+)>(?P<value>[^<]+)</(?P=name)>")
@@ -63,7 +66,7 @@ class Scrubber:
 
         def emptied(found: re.Match[str]) -> str:
             if not _is_secret_in_code(found["name"], found["value"]):
-                return found[0]
+                return found[0].removesuffix(found["value"]) + _LITERAL_IN_CODE.sub(emptied, found["value"])
             self.removed.append(found["name"])
             return found[0].removesuffix(found["value"])
 
@@ -117,7 +120,7 @@ class Scrubber:
 
     def _is_secret_setting(self, name: str, value: str, *, is_header: bool = False) -> bool:
         key = name.rpartition(":")[2].lstrip("-")  # npm puts the registry before the key
-        if _NAMES_A_SECRET.search(key) or re.search(r"\$\{?\w|\{(env|file):", value):
+        if _NAMES_A_SECRET.search(key) or has_reference(value):
             return False
         is_address = "://" in value  # which keeps all but its login
         is_header = is_header or key.upper().endswith("_HEADERS")

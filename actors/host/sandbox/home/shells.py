@@ -14,6 +14,7 @@ _PROFILES = (
     *(".zshenv", ".zprofile", ".zshrc", ".zlogin", ".zshrc.d/*", ".config/zsh/.zshrc", ".config/zsh/.zprofile"),
     *(".config/fish/config.fish", ".config/fish/conf.d/*.fish", ".config/fish/functions/*.fish"),
     *(".cargo/env", ".cargo/env.fish", ".local/bin/env", ".local/bin/env.fish"),
+    *(".oh-my-zsh/custom/*.zsh", ".virtualenvs/p*activate", ".virtualenvs/*/bin/p*activate", ".rbenv/vars"),
 )
 _SOURCED = re.compile(r"(?:^|[;&|{\s\\])(?:source|\.)[ \t]+([^\n;&|]+)", re.M)
 _PATH_SET = re.compile(r"\b(?:PATH=|path\+?=|fish_add_path |set (?:-\w+ )*PATH )([^\n;]+)")
@@ -37,8 +38,12 @@ def add_profiles(view: HomeView, tools: Tools) -> None:
         view.withhold(file, scrubber.removed)
         for folder in view.places.named_in(" ".join(_PATH_SET.findall(scrubbed))):
             tools.add_path_folder(folder)
-        sourced = view.places.named_in(" ".join(_SOURCED.findall(scrubbed)))
-        pending += [(each, each) for each in sourced if not view.is_visible(Path(os.path.realpath(each)))]
+        for sourced in view.places.named_in(" ".join(_SOURCED.findall(scrubbed))):
+            real = Path(os.path.realpath(sourced))
+            if not view.is_visible(real) or is_credential_file(real.stem):
+                pending.append((sourced, sourced))
+            elif real not in view.rewritten:  # an installation's own, such as nvm.sh, which must stay whole
+                tools.scrub_script(real)
         tools.add_named_in(_SOURCED.sub(" ", scrubbed))
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import tomlkit
 
+from fleetlog.actors.host.sandbox.home.places import Places
 from fleetlog.actors.host.sandbox.home.scrubbing import Scrubber
 from fleetlog.actors.host.sandbox.home.tools import Tools
 from fleetlog.actors.host.sandbox.home.view import HomeView
@@ -46,10 +47,15 @@ _CERTIFICATE_SETTING = re.compile(r"^\s*(?:cafile|cert|cainfo|ssl_verify|httpsCa
 _NPM_TOKEN = re.compile(r"^\s*(//([^/\s]+)\S*:_authToken)\s*=\s*(.*)$", re.M)
 
 
+def settings_files(places: Places) -> list[tuple[Path, Path, str]]:
+    """Where each tool's settings may be, with their usual place and the variable that grants a token."""
+    files = [(*pair, grant) for pattern, grant in _FILES.items() for pair in places.matching(pattern)]
+    return files + [(file, file, grant) for name, grant in _MOVED_BY.items() if (file := places.named_by(name))]
+
+
 def add_tool_settings(view: HomeView, tools: Tools, workdir: Path) -> None:
     places = view.places
-    files = [(*pair, grant) for pattern, grant in _FILES.items() for pair in places.matching(pattern)]
-    files += [(file, file, grant) for name, grant in _MOVED_BY.items() if (file := places.named_by(name))]
+    files = settings_files(places)
     above = dict.fromkeys((places.home, *workdir.parents))
     files += [(folder / name, folder / name, "NAME") for folder in above for name in _ABOVE_A_PROJECT]
     for file, usual, grant in files:

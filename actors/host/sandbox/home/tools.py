@@ -35,13 +35,15 @@ _DISTRIBUTIONS = ("conda-meta", "pkg/tool", "lib/modules", "bin/m2.conf", ".inst
 # Credentials are not looked for in these, which hold an installation's own many files.
 _BULK = re.compile(
     r"bin|s?lib(64|exec)?|include|share|src|tests?|docs?|man|shims|pkgs?|node_modules|site-packages|\.venv|__pycache__"
-    r"|objects|refs|python-build|ruby-build|Cellar|Homebrew|plugins|legal|terminfo|\.cache|platforms?"
+    r"|objects|refs|python-build|ruby-build|Cellar|Homebrew|plugins|legal|terminfo|zoneinfo|locale|\.cache|platforms?"
 )
 _SETTINGS_FILE = re.compile(r"\.?(npmrc|condarc|mambarc|yarnrc)|pip\.conf|.+\.env")
 _CODE = (".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".lua", ".jar", ".phar")
+_TOOL_RECEIPTS = ("uv-receipt.toml", "pipx_metadata.json")
 _NO_VENV_IN = (".git", "node_modules", "target", "__pycache__")
 _IN_THE_SYSTEM = tuple(f"{folder}/" for folder in SYSTEM)
 _DEPTH = 6
+_DEPTH_IN_A_PART = 3
 _MOST_PROGRAMS = 400
 _MOST_SCRIPT_BYTES = 2**18
 
@@ -105,6 +107,8 @@ class Tools:
         if not (os.access(real, os.X_OK) or real.suffix in _CODE):
             return False
         if self._is_new(real):
+            if linked := _linked_package(file):
+                self._add_source(linked)
             packages = [above for above in real.parents if above.name == "node_modules"]
             if packages:
                 self.add_folder(packages[-1])
@@ -123,7 +127,7 @@ class Tools:
 
     def add_folder(self, folder: Path, *, is_authored: bool = False) -> bool:
         """A whole folder, without the credentials in it. What a person writes, such as hooks, is searched closely."""
-        if not (real := self._view.follow(folder)):
+        if not (real := self._view.follow(folder)) or (is_credential_file(real.name) and not real.is_dir()):
             return False
         if self._is_new(real):
             self._view.show(real)
@@ -144,10 +148,12 @@ class Tools:
             with (venv / "pyvenv.cfg").open(errors="replace") as config:
                 named = re.search(r"^home *= *(/.*)$", config.read(2**12), re.M)
             for folder in (python.parent, *([Path(named[1].strip())] if named else [])):
-                if _is_python(folder.resolve().parent) and self._view.follow(folder):
-                    self._add_prefix(folder.resolve().parent)
-            if python.name.startswith(("python", "pypy")) and _is_python(python.resolve().parents[1]):
+                if _is_python(prefix := Path(os.path.realpath(folder)).parent) and self._view.follow(folder):
+                    self._add_prefix(prefix)
+            if python.name.startswith(("python", "pypy")) and _is_python(Path(os.path.realpath(python)).parent.parent):
                 self.add_program(python)
+            elif not os.path.exists(python):  # noqa: PTH110
+                self._view.problems[venv / "bin/python"] = "is a link that leads nowhere"
 
     def _is_new(self, real: Path) -> bool:
         is_new = real not in self._done
@@ -169,9 +175,25 @@ class Tools:
             if (prefix / part).resolve().is_relative_to(prefix) and (real := self._view.follow(prefix / part)):
                 self._view.show(real)
                 if real.is_dir():
-                    self._search(real, _DEPTH if part == "." else 1, is_authored=False)
+                    self._search(real, _DEPTH if part == "." else _DEPTH_IN_A_PART, is_authored=False)
         if "pyvenv.cfg" in parts:
-            self.add_interpreter(prefix)
+            self._add_venv(prefix)
+
+    def _add_venv(self, venv: Path) -> None:
+        """What a venv outside the project leads to: its Python and, for a tool installed editable, its source."""
+        self.add_interpreter(venv)
+        if not (venv / "bin/activate").is_symlink():
+            self.scrub_script(venv / "bin/activate")  # to which people add their variables
+        if any(os.path.exists(venv / each) for each in _TOOL_RECEIPTS):  # noqa: PTH110
+            for file in venv.glob("lib/*/site-packages/*.pth"):
+                for line in (self._view.read(file) or "").splitlines():
+                    if line.startswith("/"):
+                        self._add_source(Path(line))
+
+    def _add_source(self, folder: Path) -> None:
+        """The checkout from which an installed tool runs, without its history."""
+        if self.add_folder(folder) and (history := Path(os.path.realpath(folder), ".git")).exists():
+            self._view.hidden.add(history)
 
     def _search(self, folder: Path, depth: int, *, is_authored: bool) -> None:
         """Hide the credentials in a folder that is shown, and follow the links that lead out of it."""
@@ -189,7 +211,7 @@ class Tools:
             elif _SETTINGS_FILE.fullmatch(name) or (folder.name, name) == (".git", "config"):
                 self._scrub_settings(Path(entry))
             elif name == "pyvenv.cfg":
-                self.add_interpreter(folder)
+                self._add_venv(folder)
             elif (folder.name, name) == ("conda-meta", "state"):  # an environment's variables
                 self._view.rewrite(Path(entry), "{}")
             elif is_authored or folder.name == "activate.d" or name == "settings.xml":
@@ -212,18 +234,23 @@ class Tools:
                 self._view.rewrite(file, scrubbed)
                 self._view.withhold(file, scrubber.removed)
 
-    def _add_script(self, file: Path) -> None:
-        """Take a script's secrets out, and add the programs that it names."""
+    def scrub_script(self, file: Path) -> str:
+        """Take the secrets out of a script that is shown, and return its text. A binary or a long file has none."""
         with suppress(OSError):
             found = file.stat()
-            if found.st_size > _MOST_SCRIPT_BYTES or not file.is_file():
-                return
-            text, removed = _scrubbed_script(file, found.st_ctime_ns)
-            if removed:
-                self._view.rewrite(file, text)
-                self._view.withhold(file, list(removed))
-            if text.startswith("#!") or file.suffix in _CODE:
-                self.add_named_in(text.removeprefix("#!"))
+            if found.st_size <= _MOST_SCRIPT_BYTES and file.is_file():
+                text, removed = _scrubbed_script(file, found.st_ctime_ns)
+                if removed:
+                    self._view.rewrite(file, text)
+                    self._view.withhold(file, list(removed))
+                return text
+        return ""
+
+    def _add_script(self, file: Path) -> None:
+        """Take a script's secrets out, and add the programs that it names."""
+        text = self.scrub_script(file)
+        if text.startswith("#!") or file.suffix in _CODE:
+            self.add_named_in(text.removeprefix("#!"))
 
 
 def venvs_in(folder: Path, depth: int = 3) -> Iterator[Path]:
@@ -260,12 +287,20 @@ def _is_private(file: os.DirEntry[str], *, is_authored: bool) -> bool:
 
 def _is_program(entry: os.DirEntry[str], *, has_code: bool) -> bool:
     is_code = has_code and entry.name.endswith(_CODE)
-    return entry.is_symlink() or (entry.is_file() and (is_code or os.access(entry, os.X_OK)))
+    is_dangling = entry.is_symlink() and not os.path.exists(entry)  # noqa: PTH110 - the view names it
+    return is_dangling or (entry.is_file() and (is_code or os.access(entry, os.X_OK)))
 
 
 def _leaves_the_system(link: os.DirEntry[str]) -> bool:
     target = os.readlink(link)  # noqa: PTH115
     return target.startswith("/") and not target.startswith(_IN_THE_SYSTEM)
+
+
+def _linked_package(program: Path) -> Path | None:
+    """The link that `npm link` made to the package of a program, if it is installed so."""
+    target = Path(os.path.normpath(program.parent / program.readlink())) if program.is_symlink() else program
+    links = (each for each in target.parents if "node_modules" in each.parts[-3:-1] and each.is_symlink())
+    return next((each for each in links if (each / "package.json").is_file()), None)
 
 
 def _is_python(prefix: Path) -> bool:

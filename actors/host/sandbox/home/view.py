@@ -78,6 +78,11 @@ class HomeView:
             self.link(path, real)
         return None if is_in_reach else real
 
+    def is_the_agents(self, path: Path) -> bool:
+        """Whether the agent can write it, or make it lead elsewhere."""
+        real, links = _resolved(path)
+        return any(map(self._reach.holds, (real, *links)))
+
     def is_too_wide(self, real: Path) -> bool:
         return real in self._too_wide
 
