@@ -111,7 +111,8 @@ class SandboxHome:
         """Over the run's own. An empty value takes a variable away."""
         if self.is_the_operators and not self.own.login_dir:
             return {}
-        found = dict.fromkeys((*WRITTEN_FOLDERS.values(), "ZDOTDIR"), "") | cache_variables(self._home_inside)
+        found = dict.fromkeys((*WRITTEN_FOLDERS.values(), "ZDOTDIR"), "")
+        found |= cache_variables(self._home_inside, self.view.pnpm_store)
         found["HOME"] = str(self._home_inside)
         if not self._is_granted("GIT_CONFIG_GLOBAL"):
             has_its_own = not self.own.login_dir or (self.folder / ".gitconfig").exists()
@@ -138,7 +139,8 @@ class SandboxHome:
                 del mounts[at]
             mounts[home] = Mount(skeleton, writes=True)
         if not self.has_own_login:
-            caches = cache_mounts(self.places, self.instance.caches(self._agent))
+            pnpm_store = Path(os.path.realpath(self.view.pnpm_store))
+            caches = cache_mounts(self.places, self.instance.caches(self._agent), pnpm_store)
             mounts |= {at: mount for at, mount in caches.items() if not self._is_opened(at)}
         own_folders = {at: mount.source for at, mount in mounts.items() if mount.writes and at != self.folder}
         _make_mount_points(own_folders, mounts | {at: Mount(at) for at in (*self.reach.open, *self.reach.readable)})
@@ -158,9 +160,8 @@ class SandboxHome:
     def _is_opened(self, path: Path) -> bool:
         """Whether the operator has given the agent their own folder at this place in the home."""
         home = self.places.home.resolve()
-        return any(
-            path.is_relative_to(each) for each in (*self.reach.open, *self.reach.readable) if home in each.parents
-        )
+        given = (*self.reach.open, *self.reach.readable)
+        return self.reach.holds(path) or any(path.is_relative_to(each) for each in given if home in each.parents)
 
     def _is_granted(self, variable: str) -> bool:
         is_inherited = variable == "GIT_CONFIG_GLOBAL" and not (self.own.git_config or variable in self.own.env)

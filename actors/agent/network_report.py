@@ -24,6 +24,8 @@ from fleetlog.actors.instance.roll import supervisor
 from fleetlog.actors.instance.workloads import reach_in
 from fleetlog.actors.operations.caller import Caller
 
+_OF_DEVELOPERS_SERVERS = range(3000, 30000)  # lower ports are the system's, and higher ones are given out at random
+
 
 def describe_network(caller: Caller, agent: str) -> str:
     """Set the agent's network up as a run would, and say what it reaches."""
@@ -43,7 +45,7 @@ def describe_network(caller: Caller, agent: str) -> str:
     if not (closed := _closed_ports(caller.instance, grants)):
         return told
     listed = ", ".join(f"{spelled(each)} ({name})" if name else spelled(each) for each, name in closed.items())
-    example = spelled(min(closed, key=lambda each: each[1] < 1024))
+    example = spelled(min(closed, key=lambda each: each[1] not in _OF_DEVELOPERS_SERVERS))
     value = shlex.quote(json.dumps([*own.allow_hosts, example]))
     return (
         f"{told} These local ports are in use and closed to it: {listed}."

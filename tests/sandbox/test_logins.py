@@ -25,9 +25,7 @@ def test_a_login_folder_lasts_and_a_git_config_is_the_agents_own(fleetlog, shell
     assert shell("git config user.name; git config alias.mine; touch ~/gone") == ["Kim at home", "status"]
     fleetlog.set("agents.ada.login_dir", "~/logins/work")
     fleetlog.set("agents.ada.git_config", "~/work.gitconfig")
-    script = (
-        f"echo in > ~/login; test ! -e {fleetlog.home}/.gitconfig; git config user.name; ! echo 2>/dev/null >> {config}"
-    )
+    script = f"echo in > ~/login; git config user.name; ! git config alias.mine; ! echo 2>/dev/null >> {config}"
     assert shell(script) == ["Kim at work"]
     assert (fleetlog.home / "logins/work/login").read_text() == "in\n"
 

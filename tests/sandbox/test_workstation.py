@@ -100,6 +100,13 @@ def test_every_tool_is_as_in_the_developers_shell(machine, work):
     assert work(VERSIONS, machine.python_project / "src") == machine.shell(VERSIONS)
 
 
+def test_pnpm_works_on_the_operators_node_modules_and_leaves_no_store_in_the_project(machine, work):
+    (project := machine.home / "code" / f"by-{work.agent}").mkdir()
+    machine.shell("git init --quiet; echo {} > package.json; pnpm add is-number@7", project)
+    assert work("pnpm add --silent minimist@1.2.8; ls -A | grep pnpm", project) == "pnpm-lock.yaml"
+    assert machine.shell("pnpm remove --silent is-number; ls node_modules", project) == "minimist"
+
+
 def test_a_search_of_the_whole_home_finds_no_secret(machine, work):
     search = f"grep -rahos '{SEARCH}' ~ | wc -l; ls ~/.local/share/uv"
     assert int(machine.shell(search).split()[0]) >= SECRETS >= 20

@@ -12,6 +12,7 @@ from fleetlog.actors.operations.screens.slash import SLASH
 from fleetlog.events.errors import Refused
 from tests.support.live import ask, closing, kill, records, said, send, wait_for
 from tests.support.model_server import KEY, MODELS, Step
+from tests.support.programs import SANDBOX_STEPS
 from tests.support.terminal import Terminal, eventually
 
 pytestmark = pytest.mark.xdist_group("screens")
@@ -144,7 +145,7 @@ def test_a_fork_goes_on_from_a_step_with_the_files_as_they_were_then(fleet, mode
         Step("Otherwise.", tool="read", arguments={"path": "first"}),
         Step("Another ending."),
     )
-    fork = fleet.json("fork", f"r{seq}", "--step", 4, "--model", "local")["fork"]
+    fork = fleet.json("fork", f"r{seq}", "--step", 4 + SANDBOX_STEPS, "--model", "local")["fork"]
     assert (fork["model"], fork["reply"], [step.split()[0] for step in fork["steps"]]) == (
         MODELS[3],
         "Another ending.",
@@ -152,7 +153,7 @@ def test_a_fork_goes_on_from_a_step_with_the_files_as_they_were_then(fleet, mode
     )
     assert (models.requests[-1]["messages"][-1]["content"], "second" in fork["diff"]) == ("1\tone", False)
     assert (tmp_path / "first").read_text() == "changed since"
-    assert "has 8 steps" in fleet("fork", f"r{seq}", "--step", 9, exit=1).stderr
+    assert f"has {8 + SANDBOX_STEPS} steps" in fleet("fork", f"r{seq}", "--step", 10, exit=1).stderr
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from tests.support.clients import address
 from tests.support.live import ask, records
 from tests.support.loopback import Loopback, Quiet
 from tests.support.model_server import Step
+from tests.support.programs import SANDBOX_STEPS
 
 pytestmark = pytest.mark.xdist_group("screens")
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -76,9 +77,9 @@ def test_sign_in_chat_open_a_card_stop_reload_search_and_scrub(fleet, models, br
         page.locator(".turn.found .foot a").click()
         expect(page.locator(".chain")).to_contain_text(f"operator wrote to ada: “Note on the {size}.”")
         expect(page.locator(".stage h3")).to_have_text("Reply")
-        for press in ("Home", "ArrowRight", "ArrowRight"):
+        for press in ("Home", *["ArrowRight"] * (2 + SANDBOX_STEPS)):
             page.get_by_role("slider").press(press)
-        expect(page.locator(".stage")).to_contain_text(["Step 2: called write"])
+        expect(page.locator(".stage")).to_contain_text([f"Step {2 + SANDBOX_STEPS}: called write"])
         box = page.get_by_role("slider").bounding_box()
         page.mouse.click(box["x"] + 3, box["y"] + box["height"] / 2)
         expect(page.locator(".stage h3")).to_contain_text("Trigger")

@@ -9,6 +9,7 @@ from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
 
 AGENT_CLIS = Path(__file__).parents[2] / ".ci/tools/node_modules/.bin"
 SANDBOX = "bwrap" if bubblewrap() else "none"  # for a test that needs none, and has one where that works
+SANDBOX_STEPS = int(SANDBOX != "none")  # a sandboxed run's first step says so
 
 
 def program(name):

@@ -99,6 +99,7 @@ class Workstation:
         package = json.loads((file := self.node_project / "package.json").read_text())
         runner_only = {"scripts": {"test": "tape 'test/*.js'"}, "devDependencies": {"tape": "^5.6.3"}}
         file.write_text(json.dumps(package | runner_only))
+        self.shell("npm install --silent --no-audit --no-fund --global pnpm@10")
         self.shell("npm install --silent --no-audit --no-fund", self.node_project)
         self.shell("uv add --quiet --python 3.12 --dev 'pytest>=8,<9'", self.python_project)
         for project in (self.python_project, self.node_project):

@@ -138,7 +138,8 @@ def test_work_that_fails_the_tests_in_its_sandbox_is_not_merged(team, shop, wall
     second = shop("task", "add", "Follow it", "--agent", "cy", "--after", first).stdout.strip()
     told = shop("run", "--test", f"[ ! -e '{team.instance.env_file}' ] && sh test.sh", exit=1).stderr
     team.set("heartbeat.park_after", 3)
-    assert all(each in told for each in ("a.txt:broken", f"{first} is parked: 2 runs", f"{second}: waits for {first}"))
+    for each in ("a.txt:broken", f"{first} is parked: 2 runs", f"{second}: waits for {first}"):
+        assert each in told
     assert (said(team, records(team, "run.finished")[-1].event.reply).split()[0], (shop / "a.txt").exists()) == (
         "Told.",
         False,

@@ -29,9 +29,10 @@ from fleetlog.events.settings import RUNNER_PACKAGES
 
 # Only these are started, since asking an unknown program for its version may do anything.
 _TOOLS = (
-    *(f"{name} --version" for name in ("git", "python", "python3", "uv", "pipx", "poetry", "conda", "pre-commit")),
+    *(f"{name} --version" for name in ("git", "python", "python3", "pip", "uv", "pipx", "poetry", "conda")),
     *(f"{name} --version" for name in ("node", "npm", "pnpm", "yarn", "bun", "deno", "cargo", "rustc", "ruby")),
-    *("git-lfs version", "go version", "java --version", "cc --version", "make --version"),
+    *(f"{name} --version" for name in ("java", "cc", "make", "pre-commit")),
+    *("git-lfs version", "go version", "pnpm store path"),
 )
 # Version managers would fetch what is missing, or news of a release.
 _OFFLINE = {

@@ -23,7 +23,7 @@ def sandbox_problem(agent: str) -> str | None:
 
 def _cause_and_fix() -> str:
     if not shutil.which("bwrap"):
-        return "bubblewrap is not installed. Run `sudo apt install bubblewrap passt`, or your system's equivalent."
+        return "bubblewrap is not installed. Run `sudo apt install bubblewrap passt socat`, or the like."
     if _kernel_setting("kernel/apparmor_restrict_unprivileged_userns") == "1":
         return (
             "AppArmor denies bubblewrap its namespaces. Run `sudo apt install apparmor-profiles &&"

@@ -16,7 +16,7 @@ from fleetlog.actors.host.sandbox.bubblewrap import walled
 from fleetlog.actors.host.sandbox.containers import Engine, instead
 from fleetlog.actors.host.sandbox.feeding import after_reading, fed
 from fleetlog.actors.host.sandbox.git_guard import GitGuard
-from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
+from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, joined
 from fleetlog.actors.host.sandbox.network import Network
 from fleetlog.actors.host.sandbox.reach import Reach, system_files
 from fleetlog.actors.host.sandbox.relays import after_listening
@@ -73,7 +73,7 @@ class Cell:
             reach = replace(reach, readable=(*system_files(), *reach.readable))
         with (
             self._guard.mounts(reach, self.scratch, self._note, writes=writes) as mounts,
-            self._enclosed(argv, cwd, given, mounts | self.mounts, network, is_interactive) as launch,
+            self._enclosed(argv, cwd, given, joined(mounts, self.mounts), network, is_interactive) as launch,
         ):
             yield launch
 

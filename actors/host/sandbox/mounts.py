@@ -49,6 +49,12 @@ def _is_seen(path: Path, mounts: Mounts, reach: Reach) -> bool:
     return next((above in mounts for above in path.parents if above in mounts or above in reach.closed), False)
 
 
+def joined(mounts: Mounts, over: Mounts) -> Mounts:
+    """Both tables as one. A link in a folder that `over` shows is there already, and nothing can be mounted on it."""
+    links = [at for at in mounts if at.is_symlink() and any(over.get(each) == Mount(each) for each in at.parents)]
+    return {at: mount for at, mount in mounts.items() if at not in links} | over
+
+
 def moved(mounts: Mounts, folder: Path, to: Path) -> Mounts:
     return {to / at.relative_to(folder) if at.is_relative_to(folder) else at: mount for at, mount in mounts.items()}
 

@@ -53,6 +53,7 @@ class Mirror:
             began = time.time_ns()
             outer, inner = self.real.stamps(self._folders), self.view.stamps(self._folders)
         except OSError:  # one side has removed it, as `git worktree remove` does
+            self.faults.clear()  # a copy that was under way has failed for that reason
             return []
         busy = list[str]()
         if outward and inward and self._packed.is_due():

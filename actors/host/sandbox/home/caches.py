@@ -19,7 +19,6 @@ _FOLDERS = {
     ".gradle/caches": ".gradle",
     ".gradle/wrapper": ".gradle",
     ".bun/install/cache": ".bun",
-    ".local/share/pnpm/store": ".local/share/pnpm",
     ".yarn/berry": ".yarn",
     ".conda/pkgs": ".conda",
     ".nuget/packages": ".nuget",
@@ -32,27 +31,29 @@ _MOVE_A_CACHE = (
 )
 
 
-def cache_mounts(places: Places, store: Path) -> Mounts:
+def cache_mounts(places: Places, store: Path, pnpm_store: Path) -> Mounts:
     """Each source lies directly in `store`, which no run sees, so that none can be swapped for a link."""
     home, mounts = places.home.resolve(), Mounts()
     for usual, sign in _FOLDERS.items():
         if not sign or os.path.isdir(places.actual(sign)):  # noqa: PTH112
             (source := store / _flat(usual)).mkdir(mode=0o700, parents=True, exist_ok=True)
             mounts[home / usual] = Mount(source, writes=True)
+    (source := store / "pnpm-store").mkdir(mode=0o700, exist_ok=True)
+    mounts[pnpm_store] = Mount(source, writes=True)
     for usual in _CARGO_LOCKS if home / ".cargo/registry" in mounts else ():
         (source := store / _flat(usual)).touch()
         mounts[home / usual] = Mount(source, writes=True)
     return mounts
 
 
-def cache_variables(home: Path) -> dict[str, str]:
+def cache_variables(home: Path, pnpm_store: Path) -> dict[str, str]:
     """An empty value takes a variable away."""
     return dict.fromkeys(_MOVE_A_CACHE, "") | {
         # Python cannot cache bytecode beside a read-only library, and should leave none in the operator's venv.
         "PYTHONPYCACHEPREFIX": str(home / ".cache/pycache"),
         # No hard link crosses a mount: uv would warn of that, and pnpm would start a store in the project.
         "UV_LINK_MODE": "copy",
-        "pnpm_config_store_dir": str(home / ".local/share/pnpm/store"),
+        "pnpm_config_store_dir": str(pnpm_store),
     }
 
 

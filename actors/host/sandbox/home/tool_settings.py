@@ -44,6 +44,7 @@ _CERTIFICATES = (
     "GIT_SSL_CAINFO",
 )
 _CERTIFICATE_SETTING = re.compile(r"^\s*(?:cafile|cert|cainfo|ssl_verify|httpsCaFilePath)\s*[=:].*$", re.M)
+_PNPM_STORE = re.compile(r"^\s*store-dir\s*=(.*)$", re.M)
 _NPM_TOKEN = re.compile(r"^\s*(//([^/\s]+)\S*:_authToken)\s*=\s*(.*)$", re.M)
 
 
@@ -64,6 +65,24 @@ def add_tool_settings(view: HomeView, tools: Tools, workdir: Path) -> None:
                 tools.add_folder(certificate)
     for certificate in filter(None, map(places.named_by, _CERTIFICATES)):
         tools.add_folder(certificate)
+    view.pnpm_store = _pinned_pnpm_store(view)
+
+
+def _pinned_pnpm_store(view: HomeView) -> Path:
+    """Keep pnpm's store at the path of the operator's, and return that.
+
+    A `node_modules` records the path, and pnpm deletes one that has another. Left to choose, it would start a store in
+    the project, since no hard link crosses a mount.
+    """
+    places = view.places
+    own, npmrc = (Path(os.path.realpath(places.actual(each))) for each in (".config/pnpm/rc", ".npmrc"))
+    chosen = _PNPM_STORE.findall(f"{view.rewritten.get(own, '')}\n{view.rewritten.get(npmrc, '')}")
+    store = next(iter(places.named_in(" ".join(chosen[-1:]))), places.actual(".local/share/pnpm/store"))
+    if own in view.rewritten:
+        view.rewritten[own] += f"store-dir={store}\n"
+    else:
+        view.generate(".config/pnpm/rc", f"store-dir={store}\n")
+    return store
 
 
 def add_settings_file(

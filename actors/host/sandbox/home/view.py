@@ -46,6 +46,7 @@ class HomeView:
         self._shown: set[Path] = set()
         self._links = _resolved(places.home)[1]
         self.copies: dict[str, str] = {}  # files of the home that a program must be able to write, by name
+        self.pnpm_store = places.actual(".local/share/pnpm/store")
         self.withheld: list[Withheld] = []
         self.problems: dict[Path, str] = {}
         self.needed: dict[Path, Path] = {}  # what a hook names and is not shown, with the file that has the hook
