@@ -169,8 +169,7 @@ def _checkout_of(workdir: Path, instance: Instance) -> Path:
 
     A repository that holds the home, or the instance with this folder in it, is not the agent's project.
     """
-    top = repository_around(workdir := workdir.resolve())
-    if not top or not ((top / ".git").is_file() or (top / ".git/HEAD").is_file()):
+    if not (top := repository_around(workdir := workdir.resolve())):
         return workdir
     holds_instance = workdir.is_relative_to(instance.root) and instance.root.is_relative_to(top)
     return workdir if holds_instance or Path.home().resolve().is_relative_to(top) else top

@@ -61,7 +61,11 @@ def scratch_index(folder: Path) -> Iterator[dict[str, str]]:
 
 
 def repository_around(folder: Path) -> Path | None:
-    return next((parent for parent in (folder, *folder.parents) if os.path.lexists(parent / ".git")), None)
+    """The top of the checkout that holds a folder. Git passes over an empty `.git`, such as Codex leaves in /tmp."""
+    for each in (folder, *folder.parents):
+        if os.path.isfile(each / ".git") or os.path.lexists(each / ".git/HEAD"):  # noqa: PTH113 - it never raises
+            return each
+    return None
 
 
 def current_branch(folder: Path) -> str | None:

@@ -116,6 +116,8 @@ def too_silent(silence: timedelta) -> str:
 def crashed(name: str, ended: Exit) -> Result:
     if ended.code < 0:
         how = f"was ended by a signal ({signal.strsignal(-ended.code)})"
+    elif 128 < ended.code < 160:  # as a sandbox or a shell reports one
+        how = f"exited with {ended.code}, which means a signal ({signal.strsignal(ended.code - 128)})"
     else:
         how = f"exited with {ended.code}" if ended.code else "ended with no answer"
     return Result(outcome="crash", error=f"{name} {how}{f': {ended.stderr}' if ended.stderr else '.'}")

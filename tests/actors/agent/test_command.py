@@ -21,9 +21,8 @@ def test_a_program_need_not_read_its_prompt(tmp_path):
 
 
 def test_the_reply_arrives_although_a_child_keeps_stdout_open(tmp_path):
-    result = python(
-        tmp_path, "import subprocess; print(subprocess.Popen(['sleep', '600'], start_new_session=True).pid)"
-    )
+    source = "import subprocess; print(subprocess.Popen(['sleep', '600'], start_new_session=True).pid)"
+    result = python(tmp_path, source, own={"sandbox": "none"})  # a sandbox has process ids of its own
     assert is_gone(int(result.reply))
 
 

@@ -46,7 +46,6 @@ def test_a_token_is_renewed_within_a_run(team, github, monkeypatch):
 
 def test_gh_gets_the_agents_token_and_never_the_operators_login(team, github, monkeypatch):
     program("gh")
-    (team.home / ".config/gh").mkdir(parents=True)
     (team.home / ".config/gh/hosts.yml").write_text("github.com:\n  oauth_token: the-operators\n  user: kim\n")
     assert in_run_of(team, "ada", "gh auth token", monkeypatch).stdout.strip() in github.tokens
     assert in_run_of(team, "bo", "gh auth token", monkeypatch).stdout == ""
