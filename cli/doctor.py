@@ -1,5 +1,6 @@
 """`doctor`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -40,7 +41,7 @@ def doctor(
         else:
             from fleetlog.actors.fleet.doctor.checks import examine
 
-            checks = list(examine(caller))
+            checks = list(examine(replace(caller, cwd=Path.cwd())))
         faults = [each for each in checks if not each.ok]
         if output == "json":
             print_json({"healthy": not faults, "checks": checks})

@@ -31,13 +31,13 @@ def follow(fleetlog, advice):
 
 
 def test_a_tool_that_differs_inside_is_named_with_a_fix_that_works(fleetlog, doctor, define):
-    define("home/kits/node/version", "v20.1.0\n")
-    define("home/kits/node/node", '#!/bin/sh\ncat "$(dirname "$(readlink -f "$0")")/version"\n').chmod(0o755)
-    (fleetlog.home / ".local/bin/node").symlink_to(fleetlog.home / "kits/node/node")
+    define("home/kits/uv/version", "uv 0.1\n")
+    define("home/kits/uv/uv", '#!/bin/sh\ncat "$(dirname "$(readlink -f "$0")")/version"\n').chmod(0o755)
+    (fleetlog.home / ".local/bin/uv").symlink_to(fleetlog.home / "kits/uv/uv")
     faults, _ = doctor()
-    assert list(faults) == ["node"]
-    assert "“v20.1.0” outside" in faults["node"]
-    follow(fleetlog, faults["node"])
+    assert list(faults) == ["uv"]
+    assert "“uv 0.1” outside" in faults["uv"]
+    follow(fleetlog, faults["uv"])
     assert doctor()[0] == {}
 
 
@@ -74,6 +74,6 @@ def test_a_profile_that_replaces_the_path_is_named(doctor, define):
 def test_a_cli_that_is_logged_in_only_by_a_key_in_its_settings_is_named(fleetlog, models, define):
     models.hire(fleetlog, "bo", "claude")
     fleetlog.set("agents.bo.env.CLAUDE_CODE_OAUTH_TOKEN", '""')
-    define("bo-home/.claude/settings.json", json.dumps({"env": {"ANTHROPIC_API_KEY": "sk-paid"}}))
+    define("bo-home/.claude/settings.json", json.dumps({"env": {"CLAUDE_CODE_OAUTH_TOKEN": "sk-mine"}}))
     faults = {each["check"]: each["detail"] for each in fleetlog.json("doctor", exit=1)["checks"] if not each["ok"]}
     assert "logged in outside and not inside" in faults["bo: claude inside"]

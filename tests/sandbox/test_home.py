@@ -309,17 +309,14 @@ def test_folders_that_are_links_or_were_moved_are_found_at_their_usual_places(mo
     (real / ".claude").symlink_to(real / "dotfiles/claude")
     shutil.move(real / ".config", tmp_path / "disk/config")
     define("disk/kim/.claude/.credentials.json", "{}")
-    before = sorted(real.rglob("*"))
+    define("disk/config/pip/pip.conf", f"index-url = {REGISTRY}/moved\n")
+    before = sorted(move_in(real).rglob("*"))
     env = models.environment("claude", home) | {"XDG_CONFIG_HOME": str(tmp_path / "disk/config")}
     models.script = lambda _: [Step("Looking.", f"cat ~/.config/pip/pip.conf; grep -Rs '{SEARCH}' ~/"), Step("Done.")]
     result, _ = run("claude", tmp_path, env=env)
     sent = json.dumps(models.requests)
-    assert (result.reply, CLAUDES_RULE in sent, f"{REGISTRY}/simple" in sent, MARK in sent) == (
-        "Done.",
-        True,
-        True,
-        False,
-    )
+    assert result.reply == "Done."
+    assert (CLAUDES_RULE in sent, f"{REGISTRY}/moved" in sent, MARK in sent) == (True, True, False)
     assert sorted(real.rglob("*")) == before
 
 

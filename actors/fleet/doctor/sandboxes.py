@@ -63,7 +63,8 @@ def examine_sandbox(caller: Caller, agent: str) -> Iterator[Finding]:
             with trial_sandbox(caller, agent, bare, _project(caller, agent), mode="plan") as request:
                 home = SandboxHome.of(caller.instance, bare, runner, request, request.scratch)
                 comparison = _Comparison(agent, request, home)
-                found |= {each.check: each for each in comparison.findings(has_tools=not found)}
+                for each in comparison.findings(has_tools=not found):
+                    found.setdefault(each.check, each)  # a fault comes before a remark on the same path
         yield from found.values()
     except (Refused, OSError) as fault:
         yield Finding(name, False, str(fault))
