@@ -10,10 +10,11 @@ import msgspec
 
 from fleetlog.actors.instance.locate import locate
 from fleetlog.actors.operations.caller import Caller, open_own_caller
-from fleetlog.actors.operations.history import read_log, spelled_out
-from fleetlog.actors.operations.messages import Letter, send_message
-from fleetlog.actors.operations.task_specs import Draft
-from fleetlog.actors.operations.tasks import add_task
+from fleetlog.actors.operations.chat.messages import send_message
+from fleetlog.actors.operations.log_reading import read_log, spelled_out
+from fleetlog.actors.operations.runs.messages import Letter
+from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.operations.tasks.editing import add_task
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.codec import encode
 

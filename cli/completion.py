@@ -59,7 +59,7 @@ def _fitting(ctx: Any, kind: str, typed: str) -> Iterator[Any]:
     from fleetlog.actors.instance.locate import locate
     from fleetlog.actors.operations.caller import open_caller
     from fleetlog.events.log.folds import fold
-    from fleetlog.events.rules.board import Board
+    from fleetlog.events.rules.tasks.board import Board
 
     root = ctx.find_root().params.get("root")
     with suppress(Refused, OSError), open_caller(locate(Path(root) if root else None)) as caller:

@@ -7,8 +7,8 @@ from pathlib import Path
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.locate import locate, trust
 from fleetlog.actors.operations.caller import Caller, open_own_caller
-from fleetlog.actors.operations.past import moment
-from fleetlog.actors.operations.secret_notice import secret_notice
+from fleetlog.actors.operations.chat.secret_notice import secret_notice
+from fleetlog.actors.operations.replay import time_travel
 from fleetlog.cli.output import note, warn
 from fleetlog.events.errors import Refused
 from fleetlog.events.text import Text
@@ -27,7 +27,7 @@ def is_too_wide(folder: Path) -> bool:
 
 def create_if_need_be() -> bool:
     """An instance, with a first agent. True if it made that agent, and that can run."""
-    from fleetlog.actors.operations.instance import HOW_TO_GET_A_RUNNER, create_first_agent, create_instance
+    from fleetlog.actors.operations.fleet.creation import HOW_TO_GET_A_RUNNER, create_first_agent, create_instance
 
     if (found := instance()).exists() or not create_instance(found):
         return False
@@ -61,7 +61,7 @@ def as_caller(at: str | None = None, *, despite_broken_settings: bool = False) -
             if not despite_broken_settings:
                 raise Refused(problem)
             warn(f"{problem} The last good settings stay in force.")
-        yield moment.at(caller, at)
+        yield time_travel.at(caller, at)
 
 
 def warn_of_secrets(caller: Caller, *texts: str | Text | None, agent: str | None = None) -> None:
@@ -81,14 +81,14 @@ def mending_caller() -> Iterator[Caller]:
 @contextmanager
 def fleet_running(caller: Caller, purpose: str) -> Iterator[None]:
     """A fleet that the operator had stopped does not outlive the command, and so never works on unattended."""
-    from fleetlog.actors.operations import fleet
+    from fleetlog.actors.operations.fleet import lifecycle
 
     if caller.instance.is_running():
         yield
         return
     note(f"The fleet is down, so it runs for {purpose} only. `fleetlog up --detach` keeps it running.")
-    fleet.start_detached(caller)
+    lifecycle.start_detached(caller)
     try:
         yield
     finally:
-        fleet.shut_down(caller)
+        lifecycle.shut_down(caller)

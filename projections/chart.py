@@ -12,9 +12,9 @@ from matplotlib.ticker import PercentFormatter
 from msgspec import Struct
 
 from fleetlog.events.budget import WINDOW_LENGTHS
-from fleetlog.events.rules import gate
-from fleetlog.events.rules.forecast import forecast
-from fleetlog.events.rules.quota import Reading
+from fleetlog.events.rules.budget import gate
+from fleetlog.events.rules.budget.forecast import forecast
+from fleetlog.events.rules.budget.quota import Reading
 from fleetlog.events.settings import BudgetSettings
 from fleetlog.projections.budget import PARKED, Point, Series, Span
 

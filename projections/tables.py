@@ -11,7 +11,7 @@ from fleetlog.events.linear import LINEAR, IssueSeen, StateChanged
 from fleetlog.events.log.codec import spelled
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import Log, Selection, string
-from fleetlog.events.rules.board import WholeBoard
+from fleetlog.events.rules.tasks.board import WholeBoard
 from fleetlog.events.runs import ToolCalled, ToolReturned
 from fleetlog.projections.budget import QUOTA
 from fleetlog.projections.messages import Message, role_of

@@ -10,7 +10,7 @@ import matplotlib.dates
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from fleetlog.events.rules.whatif import Judged
+from fleetlog.events.rules.scheduling.whatif import Judged
 from fleetlog.projections.chart import STYLE
 
 _MARKS = {"held": "#b91c1c", "earlier": "#15803d", "let through": "#d97706"}

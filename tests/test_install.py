@@ -13,7 +13,7 @@ from packaging.specifiers import SpecifierSet
 
 from fleetlog.actors.host.git import AS_FLEETLOG, git
 from fleetlog.events.release import RELEASE
-from fleetlog.events.rules.announcements import announce
+from fleetlog.events.rules.chat.announcements import announce
 from fleetlog.events.telegram import Place
 from tests.support.live import fleet_processes, records
 from tests.support.programs import program

@@ -9,27 +9,28 @@ from zoneinfo import ZoneInfo
 
 import structlog
 
-from fleetlog.actors.agent.asking import Asking
-from fleetlog.actors.agent.openings import Opening, Openings
+from fleetlog.actors.agent.approval_gate import Asking
 from fleetlog.actors.agent.run import Ended, Run
+from fleetlog.actors.agent.run_plan import Opening, Openings
 from fleetlog.actors.agent.runners.protocol import Runner
-from fleetlog.actors.agent.sidecars.keeping import Keeper
+from fleetlog.actors.agent.sidecars.pool import Keeper
 from fleetlog.actors.host.processes import end_marked
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.workloads import engine_of
-from fleetlog.actors.operations.receipts import usage_so_far
-from fleetlog.actors.operations.situation import situation_of
-from fleetlog.actors.runtime.briefing import Briefing
+from fleetlog.actors.operations.runs.receipts import usage_so_far
+from fleetlog.actors.operations.scheduler_state import situation_of
 from fleetlog.actors.runtime.consumer import LONGEST_WAIT, Consumer
+from fleetlog.actors.runtime.run_inputs import Briefing
 from fleetlog.events.errors import Refused, Replaced
 from fleetlog.events.event import Event, Record
 from fleetlog.events.live import Delta, Ordinal
 from fleetlog.events.log.protocol import Append
-from fleetlog.events.rules import answers, closings, jobs, spending, turns
-from fleetlog.events.rules.admission import cap_alert
-from fleetlog.events.rules.caps import Capped
-from fleetlog.events.rules.inbox import Inbox, Job, Turn
-from fleetlog.events.rules.setup import Files
+from fleetlog.events.rules.budget.caps import Capped
+from fleetlog.events.rules.chat import replies, turns
+from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
+from fleetlog.events.rules.fleet.configuration import Files
+from fleetlog.events.rules.scheduling import jobs, spending, workflow_endings
+from fleetlog.events.rules.scheduling.admission import cap_alert
 from fleetlog.events.runs import Outcome, RunFinished, RunResumed, RunStarted
 from fleetlog.events.settings import AgentSettings, RunnerName
 from fleetlog.events.text import Text
@@ -181,9 +182,9 @@ class Agent:
             now, task = self._consumer.now(), work.assigned.task if isinstance(work, Job) else None
             # Settled first, so that a repeating task's next round does not begin with this round's cost.
             spent = spending.settle(situation, finished, task, ended.backend, ended.retry_at, now)
-            orphans = closings.orphans(situation, finished)
+            orphans = workflow_endings.orphans(situation, finished)
             if isinstance(work, Turn):
-                posted = answers.deliver(work.message, ended.enclosed, situation.settings) if ended.enclosed else []
+                posted = replies.deliver(work.message, ended.enclosed, situation.settings) if ended.enclosed else []
                 return [*spent, *turns.finish(self._inbox, finished, self._settings), *posted, *orphans]
             settled = jobs.settle(
                 situation,

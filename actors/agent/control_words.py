@@ -3,8 +3,8 @@
 from datetime import datetime, tzinfo
 
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.signals import ControlWord, Said, control_words_in
-from fleetlog.events.rules.times import parse_time
+from fleetlog.events.rules.parsing.control_words import ControlWord, Said, control_words_in
+from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.events.text import Text
 
 

@@ -10,9 +10,9 @@ from uuid import uuid4
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fleetlog.actors.agent.enclosures import images_among, unpack
-from fleetlog.actors.agent.openings import WORDING
-from fleetlog.actors.agent.outfit import Outfitter
+from fleetlog.actors.agent.attachments import images_among, unpack
+from fleetlog.actors.agent.environment.run_environment import Outfitter
+from fleetlog.actors.agent.run_plan import WORDING
 from fleetlog.actors.agent.runners.protocol import Halt, Request, Result
 from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.host.diffs import changes_since
@@ -20,9 +20,9 @@ from fleetlog.actors.host.git import AS_FLEETLOG, git, repository_around
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.workspaces import workspace_of
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.past.scenes import step_scenes
-from fleetlog.actors.operations.receipts import Receipt, commit_of, diff_of, steps_through, usage_of
-from fleetlog.actors.operations.situation import situation_of
+from fleetlog.actors.operations.replay.timeline import step_scenes
+from fleetlog.actors.operations.runs.receipts import Receipt, commit_of, diff_of, steps_through, usage_of
+from fleetlog.actors.operations.scheduler_state import situation_of
 from fleetlog.events.budget import ReadingRecorded, RunSettled
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
@@ -30,12 +30,12 @@ from fleetlog.events.live import Delta
 from fleetlog.events.log.codec import texts_of, with_texts
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.protocol import Append, string, strings
-from fleetlog.events.rules.board import Board
-from fleetlog.events.rules.caps import Capped, allowance
-from fleetlog.events.rules.loop import as_loop_steps, settled
-from fleetlog.events.rules.models import chain_for, mode_on, window
-from fleetlog.events.rules.prompt import surroundings, system_prompt
-from fleetlog.events.rules.setup import Files, layers
+from fleetlog.events.rules.budget.caps import Capped, allowance
+from fleetlog.events.rules.fleet.configuration import Files, layers
+from fleetlog.events.rules.fleet.models import chain_for, mode_on, window
+from fleetlog.events.rules.runs.loop import as_loop_steps, settled
+from fleetlog.events.rules.runs.prompt import surroundings, system_prompt
+from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.runs import CommandExpanded, ForkFinished, RunResumed, Step, ToolCalled, Usage, UsageReported
 from fleetlog.events.settings import AgentSettings, Backend, RunnerName
 from fleetlog.events.tasks import SCRIPTS

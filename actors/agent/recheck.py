@@ -7,20 +7,21 @@ from itertools import zip_longest
 from msgspec import Struct
 
 from fleetlog.actors.agent.control_words import words_in
-from fleetlog.actors.agent.openings import Openings
+from fleetlog.actors.agent.run_plan import Openings
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.past.causes import beside
-from fleetlog.actors.operations.receipts import Receipt
-from fleetlog.actors.operations.situation import situation_of
+from fleetlog.actors.operations.replay.causes import beside
+from fleetlog.actors.operations.runs.receipts import Receipt
+from fleetlog.actors.operations.scheduler_state import situation_of
 from fleetlog.events.budget import ReadingRecorded, RunReserved, VerdictRecorded
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import record_at, string, strings
-from fleetlog.events.rules import closings, jobs, spending, turns
-from fleetlog.events.rules.caps import Capped
-from fleetlog.events.rules.heartbeat import tick
-from fleetlog.events.rules.inbox import Inbox, Job, Turn
-from fleetlog.events.rules.setup import Files
+from fleetlog.events.rules.budget.caps import Capped
+from fleetlog.events.rules.chat import turns
+from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
+from fleetlog.events.rules.fleet.configuration import Files
+from fleetlog.events.rules.scheduling import jobs, spending, workflow_endings
+from fleetlog.events.rules.scheduling.heartbeat import tick
 from fleetlog.events.runs import CheckedOut, Prompt, Step
 from fleetlog.events.tasks import ClaimRenewed, JobAssigned
 from fleetlog.events.workflows import Delivered
@@ -110,7 +111,7 @@ def _end(caller: Caller, found: Receipt) -> Check:
     recorded = _gists([record.event for record in commit if record.event.type.startswith(_DECIDED)])
     folds, now = Folds(caller.log, commit[0].seq - 1), found.end.time
     situation, inbox = situation_of(folds), folds.add(Inbox(finished.agent))
-    orphans = closings.orphans(situation, finished)
+    orphans = workflow_endings.orphans(situation, finished)
     if not isinstance(work := _work(inbox, found.started.trigger), Job):
         choices = [[*turns.finish(inbox, finished, situation.settings.agents.get(finished.agent)), *orphans]]
     else:

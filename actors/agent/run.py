@@ -10,30 +10,30 @@ import structlog
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from fleetlog.actors.agent.asking import Asking
-from fleetlog.actors.agent.commands import expansion
+from fleetlog.actors.agent.approval_gate import Asking
+from fleetlog.actors.agent.attachments import enclosed_in, images_among, unpack
 from fleetlog.actors.agent.control_words import words_in
-from fleetlog.actors.agent.duty import Duty
-from fleetlog.actors.agent.enclosures import enclosed_in, images_among, unpack
-from fleetlog.actors.agent.openings import WORDING, Opening
-from fleetlog.actors.agent.outfit import Outfitter
+from fleetlog.actors.agent.environment.run_environment import Outfitter
+from fleetlog.actors.agent.run_plan import WORDING, Opening
 from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result, Runner
+from fleetlog.actors.agent.slash_commands import expansion
+from fleetlog.actors.agent.workflow_step import Duty
 from fleetlog.actors.host.diffs import changes_since
-from fleetlog.actors.instance.access import await_gateway, gateway_url
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.mcp_servers import Server
-from fleetlog.actors.operations.receipts import steps_through, usage_so_far
-from fleetlog.actors.runtime.briefing import Briefing
+from fleetlog.actors.instance.run_tokens import await_gateway, gateway_url
+from fleetlog.actors.operations.runs.receipts import steps_through, usage_so_far
 from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.run_inputs import Briefing
 from fleetlog.events.budget import ReadingRecorded
 from fleetlog.events.errors import Refused, Replaced
 from fleetlog.events.live import Delta, Ordinal
 from fleetlog.events.log.codec import with_texts
 from fleetlog.events.log.protocol import string
-from fleetlog.events.rules.answers import Enclosed
-from fleetlog.events.rules.jobs import says_done
-from fleetlog.events.rules.models import backend_name
-from fleetlog.events.rules.signals import Said
+from fleetlog.events.rules.chat.replies import Enclosed
+from fleetlog.events.rules.fleet.models import backend_name
+from fleetlog.events.rules.parsing.control_words import Said
+from fleetlog.events.rules.scheduling.jobs import says_done
 from fleetlog.events.runs import (
     CheckedOut,
     CommandExpanded,

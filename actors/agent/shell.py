@@ -8,8 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
 
-from fleetlog.actors.agent.openings import WORDING
-from fleetlog.actors.agent.outfit import Outfitter
+from fleetlog.actors.agent.environment.run_environment import Outfitter
+from fleetlog.actors.agent.run_plan import WORDING
 from fleetlog.actors.agent.runners import claude, codex, opencode
 from fleetlog.actors.agent.runners.program import cannot_start, launched
 from fleetlog.actors.agent.runners.protocol import Halt, Request
@@ -17,9 +17,9 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import strings
-from fleetlog.events.rules.models import chain_for, mode_on
-from fleetlog.events.rules.prompt import system_prompt
-from fleetlog.events.rules.setup import Files
+from fleetlog.events.rules.fleet.configuration import Files
+from fleetlog.events.rules.fleet.models import chain_for, mode_on
+from fleetlog.events.rules.runs.prompt import system_prompt
 from fleetlog.events.runs import Noted
 
 _CLIS = {"claude": claude.opened, "codex": codex.opened, "opencode": opencode.opened}

@@ -5,18 +5,19 @@ from typing import Annotated, Any
 from msgspec import Meta
 from msgspec.structs import asdict
 
-from fleetlog.actors.operations import board, spending
-from fleetlog.actors.operations.approvals import Request, answer_approval, waiting_approvals
-from fleetlog.actors.operations.board import TaskRow, Which
-from fleetlog.actors.operations.budget import BudgetStatus, budget_status
+from fleetlog.actors.operations.budget import reports
+from fleetlog.actors.operations.budget.readings import BudgetStatus, budget_status
+from fleetlog.actors.operations.budget.reports import ReportRow
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.calls import Call, Picture
-from fleetlog.actors.operations.receipts import receipt, spelled_receipt
-from fleetlog.actors.operations.screens.seats import seat_of
-from fleetlog.actors.operations.screens.sessions import Session, SessionRow, list_sessions, read_session
-from fleetlog.actors.operations.spending import ReportRow
-from fleetlog.actors.operations.status import AgentStatus, Status, fleet_status
-from fleetlog.actors.operations.stopping import stop_work
+from fleetlog.actors.operations.chat.approvals import Request, answer_approval, waiting_approvals
+from fleetlog.actors.operations.chat.session_ids import seat_of
+from fleetlog.actors.operations.chat.sessions import Session, SessionRow, list_sessions, read_session
+from fleetlog.actors.operations.endpoints import Call, Picture
+from fleetlog.actors.operations.runs.receipts import receipt, spelled_receipt
+from fleetlog.actors.operations.runs.stopping import stop_work
+from fleetlog.actors.operations.status.fleet_status import AgentStatus, Status, fleet_status
+from fleetlog.actors.operations.tasks import board
+from fleetlog.actors.operations.tasks.board import TaskRow, Which
 from fleetlog.actors.operations.views import ask
 from fleetlog.events.errors import Unknown
 from fleetlog.projections.runs import RunRow, Runs
@@ -71,12 +72,12 @@ def report(
     caller: Caller, by: Grouping | None = None, since: str | None = None, until: str | None = None
 ) -> dict[Grouping, list[ReportRow]]:
     """What was spent, by one grouping or by each."""
-    return spending.budget_reports(caller, by, since, until)
+    return reports.budget_reports(caller, by, since, until)
 
 
 def chart(caller: Caller) -> Picture:
     """The budget chart."""
-    return Picture(spending.budget_chart(caller, spending.quota_series(caller)))
+    return Picture(reports.budget_chart(caller, reports.quota_series(caller)))
 
 
 def sessions(caller: Caller, limit: Count = 100) -> list[SessionRow]:

@@ -13,10 +13,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fleetlog.actors.gateway.api import CALLS
 from fleetlog.actors.gateway.chat import post_chat
-from fleetlog.actors.gateway.desk import Desk
 from fleetlog.actors.gateway.events import stream_events
-from fleetlog.actors.gateway.guard import Guard, error
+from fleetlog.actors.gateway.executor import Desk
 from fleetlog.actors.gateway.messages import post_message
+from fleetlog.actors.gateway.middleware import Guard, error
 from fleetlog.actors.gateway.oauth import OAuth
 from fleetlog.actors.gateway.openapi import description
 from fleetlog.actors.gateway.streams import body_of
@@ -24,7 +24,7 @@ from fleetlog.actors.gateway.web import routes as web
 from fleetlog.actors.gateway.web.pages import PAGES
 from fleetlog.actors.gateway.webhook import linear_webhook
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.calls import Call, Picture
+from fleetlog.actors.operations.endpoints import Call, Picture
 from fleetlog.events.errors import Refused, StorageFailed, Unknown
 from fleetlog.events.log.codec import encode
 

@@ -7,14 +7,15 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
-from fleetlog.actors.gateway.desk import Desk
+from fleetlog.actors.gateway.executor import Desk
 from fleetlog.actors.gateway.streams import body_of, event_stream
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.messages import Letter, send_message
-from fleetlog.actors.operations.schedule import is_paused
-from fleetlog.actors.operations.screens.pieces import Done, Failed, Note, Piece, Said, Telling, ToolCall, ToolResult
-from fleetlog.actors.operations.screens.seats import Seat, seat_of
-from fleetlog.actors.operations.secret_notice import secret_notice
+from fleetlog.actors.operations.chat.messages import send_message
+from fleetlog.actors.operations.chat.parts import Done, Failed, Note, Piece, Said, Telling, ToolCall, ToolResult
+from fleetlog.actors.operations.chat.secret_notice import secret_notice
+from fleetlog.actors.operations.chat.session_ids import Seat, seat_of
+from fleetlog.actors.operations.runs.messages import Letter
+from fleetlog.actors.operations.scheduling.schedule import is_paused
 from fleetlog.actors.operations.watch import Watch
 from fleetlog.events.errors import Refused
 

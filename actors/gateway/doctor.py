@@ -7,12 +7,12 @@ from msgspec import Struct
 
 from fleetlog.actors.gateway.tools.catalogue import must_name_tools
 from fleetlog.actors.host.http_clients import http_client
-from fleetlog.actors.instance.access import gateway_url
+from fleetlog.actors.instance.run_tokens import gateway_url
 from fleetlog.actors.instance.seed import API_KEY
+from fleetlog.actors.operations.access.clients import Unreadable, enrollment, list_clients
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.clients import Unreadable, enrollment, list_clients
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.clients import is_listed, may_redirect
+from fleetlog.events.rules.access.clients import is_listed, may_redirect
 
 _CLAUDE = "https://claude.ai/api/mcp/auth_callback"
 

@@ -7,10 +7,10 @@ from sse_starlette import EventSourceResponse
 from starlette.requests import Request
 from starlette.responses import Response
 
-from fleetlog.actors.gateway.desk import Desk
+from fleetlog.actors.gateway.executor import Desk
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.calls import BadArguments
-from fleetlog.actors.operations.history import event_types, spelled_out
+from fleetlog.actors.operations.endpoints import BadArguments
+from fleetlog.actors.operations.log_reading import event_types, spelled_out
 from fleetlog.events.log.codec import encode
 from fleetlog.events.log.protocol import Selection
 

@@ -9,16 +9,16 @@ from urllib.parse import urlsplit
 
 import structlog
 
-from fleetlog.actors.instance.access import gateway_url, note_gateway
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.health import Health, write_health
 from fleetlog.actors.instance.nodes import Address
+from fleetlog.actors.instance.run_tokens import gateway_url, note_gateway
 from fleetlog.actors.operations.caller import open_caller
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.rules.control import Control
-from fleetlog.events.rules.inbox import Inbox
-from fleetlog.events.rules.setup import Setup
+from fleetlog.events.rules.chat.inbox import Inbox
+from fleetlog.events.rules.fleet.configuration import Setup
+from fleetlog.events.rules.fleet.control import Control
 from fleetlog.events.settings import HttpSettings
 
 _TICK_S = 0.25

@@ -17,8 +17,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from fleetlog.actors.gateway.principals import Principal
 from fleetlog.actors.gateway.tools.catalogue import TOOLS, is_granted
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.operations.calls import Call, Picture
-from fleetlog.actors.operations.secret_notice import secret_notice
+from fleetlog.actors.operations.chat.secret_notice import secret_notice
+from fleetlog.actors.operations.endpoints import Call, Picture
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.codec import encode
 from fleetlog.events.release import RELEASE

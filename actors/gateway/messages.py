@@ -5,12 +5,13 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
-from fleetlog.actors.gateway.desk import Desk
+from fleetlog.actors.gateway.executor import Desk
 from fleetlog.actors.gateway.streams import body_of
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.messages import Letter, letter_for, send_message
-from fleetlog.actors.operations.schedule import is_paused
-from fleetlog.actors.operations.secret_notice import secret_notice
+from fleetlog.actors.operations.chat.messages import letter_for, send_message
+from fleetlog.actors.operations.chat.secret_notice import secret_notice
+from fleetlog.actors.operations.runs.messages import Letter
+from fleetlog.actors.operations.scheduling.schedule import is_paused
 from fleetlog.actors.operations.watch import no_answer
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.codec import encode

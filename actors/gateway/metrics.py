@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from fleetlog.actors.operations.budget import budget_status
+from fleetlog.actors.operations.budget.readings import budget_status
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.status import fleet_status
+from fleetlog.actors.operations.status.fleet_status import fleet_status
 
 _STATES = ("working", "idle", "starting", "asleep")
 

@@ -20,15 +20,15 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from fleetlog.actors.gateway.desk import Desk
-from fleetlog.actors.gateway.guard import denied
-from fleetlog.actors.instance.access import digest
+from fleetlog.actors.gateway.executor import Desk
+from fleetlog.actors.gateway.middleware import denied
+from fleetlog.actors.instance.run_tokens import digest
+from fleetlog.actors.operations.access.clients import Unreadable, clients_of
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.clients import Unreadable, clients_of
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.oauth import ClientRegistered, TokenIssued
-from fleetlog.events.rules.clients import Client, Clients, is_listed, was_registered
+from fleetlog.events.rules.access.clients import Client, Clients, is_listed, was_registered
 from fleetlog.events.text import Text
 
 _METHODS = ("none", "client_secret_post", "client_secret_basic")

@@ -9,7 +9,7 @@ import msgspec
 from fleetlog.actors.gateway.api import CALLS
 from fleetlog.actors.gateway.chat import Chat
 from fleetlog.actors.gateway.messages import Answer, Question
-from fleetlog.actors.operations.calls import Call, Picture
+from fleetlog.actors.operations.endpoints import Call, Picture
 from fleetlog.events.release import RELEASE
 
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 
-from fleetlog.actors.instance.access import digest, run_of
 from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.run_tokens import digest, run_of
 from fleetlog.actors.instance.seed import API_KEY
-from fleetlog.actors.operations import browsers
+from fleetlog.actors.operations.access import browsers
+from fleetlog.actors.operations.access.clients import Unreadable, clients_of
 from fleetlog.actors.operations.caller import Caller, open_caller
-from fleetlog.actors.operations.clients import Unreadable, clients_of
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.oauth import ClientSeen
-from fleetlog.events.rules.inbox import Inbox
+from fleetlog.events.rules.chat.inbox import Inbox
 
 _SEEN_EVERY = timedelta(minutes=10)
 

@@ -13,7 +13,7 @@ from starlette.responses import Response
 
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.operations.caller import Caller, open_caller
-from fleetlog.actors.operations.calls import BadArguments
+from fleetlog.actors.operations.endpoints import BadArguments
 from fleetlog.events.log.codec import encode
 
 T = TypeVar("T")

@@ -6,8 +6,8 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from fleetlog.actors.gateway.desk import Desk
-from fleetlog.actors.gateway.guard import denied, error
+from fleetlog.actors.gateway.executor import Desk
+from fleetlog.actors.gateway.middleware import denied, error
 
 SECRET = "FLEETLOG_LINEAR_WEBHOOK_SECRET"
 _WINDOW_MS = 60_000

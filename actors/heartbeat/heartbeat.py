@@ -7,13 +7,13 @@ from functools import partial
 
 import structlog
 
-from fleetlog.actors.operations.situation import situation_of
+from fleetlog.actors.operations.scheduler_state import situation_of
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.budget import ReadingRecorded
 from fleetlog.events.errors import Refused, Replaced
-from fleetlog.events.rules import closings, polls
-from fleetlog.events.rules.facts import Facts
-from fleetlog.events.rules.heartbeat import next_change, next_tick, tick
+from fleetlog.events.rules.memory.facts import Facts
+from fleetlog.events.rules.scheduling import usage_polls, workflow_endings
+from fleetlog.events.rules.scheduling.heartbeat import next_change, next_tick, tick
 from fleetlog.events.tasks import TaskClaimed, TaskFailed, TaskParked
 
 # The readings at an address, or None if there is no login to ask with. Raises Refused.
@@ -34,7 +34,9 @@ class Heartbeat:
         if consumer.control.stopping_since:
             return None
         for workflow in list(situation.board.workflows.open.values()):
-            consumer.decide(partial(closings.close, situation, self._facts, workflow.id, consumer.now()), workflow.seq)
+            consumer.decide(
+                partial(workflow_endings.close, situation, self._facts, workflow.id, consumer.now()), workflow.seq
+            )
         poll_at = self._poll_if_due()
         if poll_at and not self._has_read:
             return timedelta(milliseconds=100)  # what the log knows of the quota may be days old
@@ -60,9 +62,9 @@ class Heartbeat:
         with suppress(Replaced):
             try:
                 if readings := self._read_usage(url):
-                    consumer.decide(lambda: polls.polled(situation, readings))
+                    consumer.decide(lambda: usage_polls.polled(situation, readings))
             except Refused as refusal:
                 problem = str(refusal)
-                consumer.decide(lambda: polls.unreadable(situation, problem, consumer.now()))
+                consumer.decide(lambda: usage_polls.unreadable(situation, problem, consumer.now()))
             finally:
                 self._has_read = True

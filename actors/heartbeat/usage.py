@@ -13,7 +13,7 @@ from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.secrets import read_env_file
 from fleetlog.events.budget import WINDOW_LENGTHS, ReadingRecorded
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.polls import POLLED
+from fleetlog.events.rules.scheduling.usage_polls import POLLED
 
 _TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
 

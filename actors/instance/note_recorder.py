@@ -11,7 +11,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.rules.setup import Files, layers
+from fleetlog.events.rules.fleet.configuration import Files, layers
 from fleetlog.events.text import Text
 from fleetlog.events.vault import IN_VAULT, FileRecorded
 

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.models import PROVIDERS, provider_of
+from fleetlog.events.rules.fleet.models import PROVIDERS, provider_of
 from fleetlog.events.settings import ProviderSettings, Settings
 
 Lookup = Callable[[str], str | None]  # a variable's value

@@ -23,7 +23,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.rules.setup import Setup
+from fleetlog.events.rules.fleet.configuration import Setup
 from fleetlog.events.settings import McpServer, Settings, SettingsChanged
 from fleetlog.events.tasks import SCRIPTS
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from dotenv import dotenv_values
 from msgspec.structs import replace
 
-from fleetlog.actors.instance.typed_files import read_typed
+from fleetlog.actors.instance.text_files import read_typed
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.codec import encode
 from fleetlog.events.log.masking import MIN_SECRET_LENGTH, Masker

@@ -7,7 +7,7 @@ from string import Template
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.secrets import read_env_file
-from fleetlog.events.rules.setup import layers
+from fleetlog.events.rules.fleet.configuration import layers
 
 API_KEY = "FLEETLOG_API_KEY"
 _TEMPLATES = Path(__file__).with_name("templates")

@@ -11,7 +11,7 @@ from typing import Any
 
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.settings_values import BadSetting, Key, settings_from
-from fleetlog.actors.instance.typed_files import read_typed
+from fleetlog.actors.instance.text_files import read_typed
 from fleetlog.events.errors import Refused
 from fleetlog.events.settings import Settings
 

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from fleetlog.actors.host.locks import locked
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.typed_files import read_typed
+from fleetlog.actors.instance.text_files import read_typed
 from fleetlog.events.errors import Refused
 from fleetlog.events.vault import IN_VAULT
 

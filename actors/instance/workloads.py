@@ -7,7 +7,7 @@ from pathlib import Path
 from fleetlog.actors.host.sandbox.containers import Engine
 from fleetlog.actors.host.sandbox.git_guard import GitGuard, git_folder_of
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, moved
-from fleetlog.actors.host.sandbox.reach import Reach
+from fleetlog.actors.host.sandbox.path_policy import Reach
 from fleetlog.actors.instance.assets.sidecars import ENGINE_SOCKET, Workload
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.settings import Settings

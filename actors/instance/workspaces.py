@@ -7,8 +7,8 @@ from fleetlog.actors.host.mainline import Mainline
 from fleetlog.actors.host.worktrees import Workspace
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.identity import web_url
-from fleetlog.events.rules.board import Task
-from fleetlog.events.rules.workflows import Workflow
+from fleetlog.events.rules.tasks.board import Task
+from fleetlog.events.rules.tasks.workflow_state import Workflow
 from fleetlog.events.settings import Repository, Settings
 
 

@@ -20,8 +20,8 @@ from fleetlog.events.log.masking import Masker
 from fleetlog.events.log.past import PastLog
 from fleetlog.events.log.protocol import record_at
 from fleetlog.events.messages import MessageReceived
-from fleetlog.events.rules.inbox import Inbox
-from fleetlog.events.rules.setup import Setup
+from fleetlog.events.rules.chat.inbox import Inbox
+from fleetlog.events.rules.fleet.configuration import Setup
 from fleetlog.events.settings import Settings
 
 OPERATOR = "operator"

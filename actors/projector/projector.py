@@ -13,7 +13,7 @@ from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.errors import Refused, StorageFailed
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.rules.control import Control
+from fleetlog.events.rules.fleet.control import Control
 from fleetlog.projections.requests import Reply, Request, replies
 from fleetlog.projections.store import Store
 

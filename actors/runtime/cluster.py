@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from fleetlog.actors.instance.nodes import NODE_TOKEN, Address, Node, Unwelcome
-from fleetlog.actors.runtime import forks
+from fleetlog.actors.runtime import fork_server
 
 _SWITCHES = {
     # Without these, Ray asks a public DNS address for its own IP and reports its usage.
@@ -43,7 +43,8 @@ _SYSTEM_CONFIG = {
 }
 # What most actors need, which their common parent loads for them.
 _PRELOADED = tuple(
-    f"fleetlog.actors.{name}" for name in ("fleet.lives", "runtime.log_actor", "agent.agent", "agent.runners.registry")
+    f"fleetlog.actors.{name}"
+    for name in ("supervisor.entrypoints", "runtime.log_actor", "agent.agent", "agent.runners.registry")
 )
 _STORE_BYTES = 100 * 2**20
 # At Python's 700, a new process spends a fifth of its imports on collections that find nothing.
@@ -180,7 +181,7 @@ def _prepare(folder: Path, token: str | None, variables: Mapping[str, str]) -> i
     (path := folder / "forks").unlink(missing_ok=True)
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listening:
         listening.bind(str(path))
-        os.environ[forks.SOCKET] = str(path)
+        os.environ[fork_server.SOCKET] = str(path)
         listening.listen(256)
         argv = [sys.executable, "-P", "-m", __name__, str(listening.fileno()), *_PRELOADED]
         parent = subprocess.Popen(argv, stdin=subprocess.DEVNULL, pass_fds=[listening.fileno()])
@@ -222,7 +223,7 @@ def _lighten_raylet() -> None:
         held.bind(("127.0.0.1", 0))
         # The raylet runs `python SETUP_WORKER_PATH WORKER_PATH`, and with these flags Python loads no package.
         node._ray_params.update(
-            runtime_env_agent_port=held.getsockname()[1], setup_worker_path="-IS", worker_path=forks.__file__
+            runtime_env_agent_port=held.getsockname()[1], setup_worker_path="-IS", worker_path=fork_server.__file__
         )
         held.detach()
         start_raylet(node, *arguments, **options)
@@ -280,4 +281,4 @@ if __name__ == "__main__":
     _load_ray()
     for module in sys.argv[2:]:
         import_module(module)
-    forks.serve(socket.socket(fileno=int(sys.argv[1])), _work)
+    fork_server.serve(socket.socket(fileno=int(sys.argv[1])), _work)

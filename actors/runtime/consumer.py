@@ -13,8 +13,8 @@ from fleetlog.events.event import Event, Record
 from fleetlog.events.log.file import Clock, utc_now
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import Append, Log, Page, Progress, Selection
-from fleetlog.events.rules.control import Control
-from fleetlog.events.rules.setup import Setup
+from fleetlog.events.rules.fleet.configuration import Setup
+from fleetlog.events.rules.fleet.control import Control
 from fleetlog.events.text import Text
 
 LONGEST_WAIT = timedelta(minutes=1)

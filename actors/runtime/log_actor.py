@@ -10,14 +10,14 @@ from contextlib import suppress
 
 import structlog
 
-from fleetlog.actors.instance.access import gateway_url
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.recorder import Recorder
+from fleetlog.actors.instance.run_tokens import gateway_url
 from fleetlog.actors.operations.caller import OPERATOR
-from fleetlog.actors.runtime.afar import Provisions, provisions
-from fleetlog.actors.runtime.briefing import Briefing, brief
-from fleetlog.actors.runtime.lines import send_lines
+from fleetlog.actors.runtime.log_lines import send_lines
 from fleetlog.actors.runtime.relay import Relay
+from fleetlog.actors.runtime.remote_runs import Provisions, provisions
+from fleetlog.actors.runtime.run_inputs import Briefing, brief
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
 from fleetlog.events.live import Delta, Ordinal

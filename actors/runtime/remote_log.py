@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.runtime.afar import on_this_node
-from fleetlog.actors.runtime.briefing import Briefing
 from fleetlog.actors.runtime.cluster import Actor, ActorDied
+from fleetlog.actors.runtime.remote_runs import on_this_node
+from fleetlog.actors.runtime.run_inputs import Briefing
 from fleetlog.events.errors import Refused, StorageFailed
 from fleetlog.events.event import Record
 from fleetlog.events.live import Delta, Ordinal

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.workflows.farming import MAX_BRANCHES, Field, begin_farm
+from fleetlog.actors.operations.workflows.farms import MAX_BRANCHES, Field, begin_farm
 from fleetlog.actors.operations.workflows.progress import described
 from fleetlog.actors.operations.workflows.projects import project_around, set_checks
 from fleetlog.actors.operations.workflows.subagents import stop_workflow
@@ -20,7 +20,7 @@ from fleetlog.cli.workflows.options import HERE, Lint, Repository, Test, Wait
 from fleetlog.cli.workflows.sharing import must_not_be_paused, shared_fleet
 from fleetlog.events.log.protocol import string
 from fleetlog.events.money import money
-from fleetlog.events.rules.farms import Standing, ranking
+from fleetlog.events.rules.workflows.farms import Standing, ranking
 from fleetlog.events.workflows import Farming
 
 app = typer.Typer()

@@ -4,11 +4,11 @@ from itertools import groupby
 
 import typer
 
-from fleetlog.actors.operations.board import TaskRow
+from fleetlog.actors.operations.tasks.board import TaskRow
 from fleetlog.actors.operations.workflows.progress import WorkflowRow
 from fleetlog.cli.output import indented, one_line, say
 from fleetlog.events.money import money
-from fleetlog.events.rules.plans import in_order
+from fleetlog.events.rules.workflows.plans import in_order
 
 _MARKS = {"done": ("✓", "green"), "claimed": ("●", "cyan"), "parked": ("✗", "red"), "open": ("○", None)}
 _BAR, _TITLE = 24, 64

@@ -11,8 +11,8 @@ from fleetlog.cli.workflows.graph import bar
 from fleetlog.events import tasks, workflows
 from fleetlog.events.event import Event
 from fleetlog.events.log.protocol import Log, string
-from fleetlog.events.rules.farms import merits, why_out
-from fleetlog.events.rules.workflows import Workflow
+from fleetlog.events.rules.tasks.workflow_state import Workflow
+from fleetlog.events.rules.workflows.farms import merits, why_out
 
 _ERASE = "\r\x1b[K"
 

@@ -8,11 +8,11 @@ from typing import Annotated
 
 import typer
 
-from fleetlog.actors.operations.board import TaskRow, show_task
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.messages import default_agent
+from fleetlog.actors.operations.fleet.settings import default_agent
+from fleetlog.actors.operations.tasks.board import TaskRow, show_task
 from fleetlog.actors.operations.workflows import cycle
-from fleetlog.actors.operations.workflows.leftovers import clear_up
+from fleetlog.actors.operations.workflows.cleanup import clear_up
 from fleetlog.actors.operations.workflows.progress import described, latest_plan, workflow_named
 from fleetlog.actors.operations.workflows.projects import project_around, set_checks
 from fleetlog.cli.arguments import Format, duration
@@ -22,8 +22,8 @@ from fleetlog.cli.workflows.live import watch
 from fleetlog.cli.workflows.options import HERE, Repository, Test, Wait
 from fleetlog.cli.workflows.sharing import alone_on, must_not_be_paused, shared_fleet
 from fleetlog.events.money import money
-from fleetlog.events.rules.times import local
-from fleetlog.events.rules.workflows import Workflow
+from fleetlog.events.rules.parsing.times import local
+from fleetlog.events.rules.tasks.workflow_state import Workflow
 
 app = typer.Typer()
 

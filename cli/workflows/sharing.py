@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from fleetlog.actors.host.locks import locked, try_lock
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.schedule import is_paused
+from fleetlog.actors.operations.scheduling.schedule import is_paused
 from fleetlog.actors.operations.workflows.drafts import digest
 from fleetlog.cli.context import fleet_running
 from fleetlog.cli.output import note

@@ -3,7 +3,7 @@
 import typer
 
 from fleetlog.actors.instance.assets.catalogue import catalogue
-from fleetlog.actors.operations.assets import layers_at, purpose_of
+from fleetlog.actors.operations.runs.assets import layers_at, purpose_of
 from fleetlog.actors.operations.workflows.progress import all_workflows, described
 from fleetlog.actors.operations.workflows.subagents import stop_workflow
 from fleetlog.cli.arguments import Format
@@ -12,7 +12,7 @@ from fleetlog.cli.output import note, one_line, print_json, print_table, say, wa
 from fleetlog.cli.workflows.options import HERE, Repository
 from fleetlog.events.errors import Refused
 from fleetlog.events.money import money
-from fleetlog.events.rules.times import local
+from fleetlog.events.rules.parsing.times import local
 
 app = typer.Typer()
 commands = typer.Typer(

@@ -4,7 +4,8 @@ import time
 
 import psutil
 
-from fleetlog.actors.operations.messages import Letter, send_message
+from fleetlog.actors.operations.chat.messages import send_message
+from fleetlog.actors.operations.runs.messages import Letter
 from fleetlog.actors.operations.watch import Watch
 from tests.benchmarks.bare_ray import memory_of
 from tests.benchmarks.corpus import texts

@@ -3,7 +3,8 @@
 import time
 from statistics import median, quantiles
 
-from fleetlog.actors.operations.messages import Letter, send_message
+from fleetlog.actors.operations.chat.messages import send_message
+from fleetlog.actors.operations.runs.messages import Letter
 from fleetlog.actors.operations.watch import Watch
 from fleetlog.events.log.protocol import string
 from tests.benchmarks.bare_ray import PAUSE_S, measured, round_trips

@@ -2,8 +2,8 @@ import apsw
 import pytest
 
 from fleetlog.actors.instance.seed import add_secret
-from fleetlog.actors.operations.knowledge import find
-from fleetlog.actors.operations.notes import overwrite_note
+from fleetlog.actors.operations.memory.knowledge import find
+from fleetlog.actors.operations.memory.notes import overwrite_note
 from fleetlog.events.errors import Refused
 from tests.support.bot_api import BotApi
 from tests.support.live import date_ahead

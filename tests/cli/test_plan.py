@@ -11,13 +11,13 @@ from fleetlog.actors.host.checks import test_command as command_for_tests
 from fleetlog.actors.host.mainline import Mainline
 from fleetlog.actors.host.worktrees import Workspace
 from fleetlog.actors.instance.workspaces import worktree_in
-from fleetlog.actors.operations.schedule import set_paused
-from fleetlog.actors.operations.task_specs import Draft
-from fleetlog.actors.operations.tasks import Hold, complete_task, remove_tasks, update_task
+from fleetlog.actors.operations.scheduling.schedule import set_paused
+from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.operations.tasks.editing import Hold, complete_task, remove_tasks, update_task
 from fleetlog.actors.operations.workflows import cycle
+from fleetlog.actors.operations.workflows.cleanup import clear_up
 from fleetlog.actors.operations.workflows.drafts import items_in_answer
 from fleetlog.actors.operations.workflows.drift import coverage
-from fleetlog.actors.operations.workflows.leftovers import clear_up
 from fleetlog.actors.operations.workflows.planning import Revision, generate
 from fleetlog.actors.operations.workflows.progress import latest_plan
 from fleetlog.actors.operations.workflows.projects import snapshot_of

@@ -7,11 +7,11 @@ from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 
+from fleetlog.actors.connectors.telegram.splitting import REPEAT_MARK
 from fleetlog.actors.host.processes import is_alive
-from fleetlog.actors.instance.roll import read_roll
-from fleetlog.actors.operations.task_specs import Draft
-from fleetlog.actors.operations.tasks import add_task
-from fleetlog.actors.telegram.parts import REPEAT_MARK
+from fleetlog.actors.instance.process_registry import read_roll
+from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.operations.tasks.editing import add_task
 from tests.day.day import CY, NEWS
 from tests.day.morning import COMMIT
 from tests.support.bot_api import Refusal

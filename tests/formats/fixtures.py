@@ -5,8 +5,8 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fleetlog.actors.operations.custody.backup import back_up
-from fleetlog.actors.operations.receipts import receipt, spelled_receipt
+from fleetlog.actors.operations.audit.backup import back_up
+from fleetlog.actors.operations.runs.receipts import receipt, spelled_receipt
 from fleetlog.events.log.database import FORMAT
 from tests.simulation.world import World
 from tests.support.terminal import Terminal

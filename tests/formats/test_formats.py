@@ -8,8 +8,8 @@ from zipfile import ZipFile
 
 import pytest
 
-from fleetlog.actors.operations.past.why import why
-from fleetlog.actors.operations.receipts import receipt, spelled_receipt
+from fleetlog.actors.operations.replay.why import why
+from fleetlog.actors.operations.runs.receipts import receipt, spelled_receipt
 from fleetlog.events.log.database import FORMAT
 from tests.formats import fixtures
 from tests.support.terminal import Terminal

@@ -6,8 +6,8 @@ import plistlib
 import sqlite3
 from contextlib import closing
 
-from fleetlog.actors.operations.imports.agentforge.folder import find_folder
-from fleetlog.actors.operations.imports.agentforge.whole import import_agentforge
+from fleetlog.actors.operations.migrate.agentforge.folder import find_folder
+from fleetlog.actors.operations.migrate.agentforge.importer import import_agentforge
 
 GROUP = -1005
 BOT = {

@@ -1,11 +1,11 @@
-from fleetlog.actors.operations.past.why import why
-from fleetlog.actors.operations.screens.pieces import Said
-from fleetlog.actors.operations.screens.seats import Seat
-from fleetlog.actors.operations.screens.sessions import read_session
+from fleetlog.actors.operations.chat.parts import Said
+from fleetlog.actors.operations.chat.session_ids import Seat
+from fleetlog.actors.operations.chat.sessions import read_session
+from fleetlog.actors.operations.replay.why import why
 from fleetlog.events.messages import ConversationCleared, MessageImported, MessageReplied
-from fleetlog.events.rules import gate
-from fleetlog.events.rules.inbox import Inbox
-from fleetlog.events.rules.quota import Reading
+from fleetlog.events.rules.budget import gate
+from fleetlog.events.rules.budget.quota import Reading
+from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.text import Text
 from tests.imports.sources import BOT, migrate
 from tests.support.given import HOUR, NOON, Story, message

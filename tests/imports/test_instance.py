@@ -4,21 +4,21 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from fleetlog.actors.operations import knowledge, memory
-from fleetlog.actors.operations.imports.agentforge.folder import find_folder
-from fleetlog.actors.operations.schedule import is_paused, set_paused
+from fleetlog.actors.operations.memory import knowledge, message_search
+from fleetlog.actors.operations.migrate.agentforge.folder import find_folder
+from fleetlog.actors.operations.scheduling.schedule import is_paused, set_paused
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import string
-from fleetlog.events.rules.board import WholeBoard
-from fleetlog.events.rules.inbox import Inbox
+from fleetlog.events.rules.chat.inbox import Inbox
+from fleetlog.events.rules.tasks.board import WholeBoard
 from tests.imports.sources import contents, migrate
 
 
 def test_the_shared_instance_migrates_to_what_is_expected(caller, shared):
     expected = json.loads((shared / "cases/agentforge-instance.expected.json").read_text())
     report = migrate(caller, shared / "cases/agentforge-instance")
-    [hit] = memory.search(caller, expected["marker"], memory.Scope(), 5)
+    [hit] = message_search.search(caller, expected["marker"], message_search.Scope(), 5)
     board, zone = fold(caller.log, WholeBoard()), ZoneInfo(caller.settings.timezone)
     tasks = [
         {
@@ -31,7 +31,7 @@ def test_the_shared_instance_migrates_to_what_is_expected(caller, shared):
     ]
     assert expected == {
         "agents": list(caller.settings.agents),
-        "messages": memory.stats(caller).messages,
+        "messages": message_search.stats(caller).messages,
         "marker": hit.text.split()[-1],
         "marker_at": f"{hit.time:%Y-%m-%dT%H:%M:%SZ}",
         "active_facts": len(knowledge.find(caller, None, 10, ("fact",))),

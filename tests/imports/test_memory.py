@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from fleetlog.actors.operations import knowledge
-from fleetlog.actors.operations.imports.afk import find_memory, import_afk
+from fleetlog.actors.operations.memory import knowledge
+from fleetlog.actors.operations.migrate.afk import find_memory, import_afk
 from fleetlog.events.errors import Refused
 from tests.imports.sources import contents, execute, migrate
 

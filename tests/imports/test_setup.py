@@ -1,6 +1,6 @@
 from fleetlog.actors.instance.secrets import read_env_file
-from fleetlog.actors.operations.agents import remove_agent
-from fleetlog.actors.operations.settings import set_setting
+from fleetlog.actors.operations.fleet.agents import remove_agent
+from fleetlog.actors.operations.fleet.settings import set_setting
 from fleetlog.events.settings import Backend, GitHubIdentity, McpServer, Topic
 from tests.imports.sources import BOT, migrate
 

@@ -1,6 +1,6 @@
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import string
-from fleetlog.events.rules.board import Board
+from fleetlog.events.rules.tasks.board import Board
 from tests.imports.sources import migrate
 
 

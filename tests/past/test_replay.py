@@ -5,10 +5,11 @@ from html.parser import HTMLParser
 import pytest
 from msgspec.structs import replace
 
-from fleetlog.actors.agent import openings
+from fleetlog.actors.agent import run_plan
 from fleetlog.actors.agent.recheck import recheck
-from fleetlog.actors.operations.receipts import receipt
-from fleetlog.events.rules import gate, jobs
+from fleetlog.actors.operations.runs.receipts import receipt
+from fleetlog.events.rules.budget import gate
+from fleetlog.events.rules.scheduling import jobs
 from tests.support.model_server import Step
 
 pytestmark = pytest.mark.xdist_group("history")
@@ -51,7 +52,7 @@ def test_check_passes_on_the_same_code_and_names_the_first_difference(history, m
             return {check.name: check.today for check in recheck(caller, receipt(caller, history.job)) if check.differs}
 
     with monkeypatch.context() as changed:
-        changed.setattr(openings, "WORDING", replace(openings.WORDING, identity="You are a teapot."))
+        changed.setattr(run_plan, "WORDING", replace(run_plan.WORDING, identity="You are a teapot."))
         assert differences() == {"prompt": "line 1: You are a teapot."}
     with monkeypatch.context() as changed:
         changed.setattr(jobs, "_as_said", lambda ending, *_: ending.skip())

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 from msgspec import inspect
 
-from fleetlog.actors.operations.past.sentences import Teller
+from fleetlog.actors.operations.replay.sentences import Teller
 from fleetlog.events.event import Record
 from fleetlog.events.log.codec import EVENT_TYPES
 from fleetlog.events.log.protocol import Selection, scan

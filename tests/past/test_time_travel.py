@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from fleetlog.actors.operations.task_specs import Draft
-from fleetlog.actors.operations.tasks import add_task
+from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.operations.tasks.editing import add_task
 from fleetlog.events.log.folds import SNAPSHOT_EVERY
 
 

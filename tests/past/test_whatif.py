@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from fleetlog.actors.operations.past.whatif import what_if
+from fleetlog.actors.operations.budget.whatif import what_if
 from tests.support.week import MONDAY, busy_week
 
 pytestmark = pytest.mark.xdist_group("whatif")

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from fleetlog.actors.operations.past.why import why
+from fleetlog.actors.operations.replay.why import why
 from tests.support.live import send
 
 

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from fleetlog.actors.agent.commands import expansion
 from fleetlog.actors.agent.runners.protocol import Halt
+from fleetlog.actors.agent.slash_commands import expansion
 from fleetlog.actors.instance.providers import Endpoint
 from fleetlog.actors.instance.recorder import Recorder
 from fleetlog.events.log.masking import Masker

@@ -13,12 +13,12 @@ from socketserver import StreamRequestHandler
 import psutil
 import pytest
 
-from fleetlog.actors.agent.network import Granting
+from fleetlog.actors.agent.environment.network import Granting
 from fleetlog.actors.agent.runners.program import launched
 from fleetlog.actors.agent.runners.protocol import Halt
 from fleetlog.actors.host.processes import is_alive
 from fleetlog.actors.host.sandbox import relays
-from fleetlog.actors.host.sandbox.reach import Reach
+from fleetlog.actors.host.sandbox.path_policy import Reach
 from fleetlog.actors.instance.mcp_servers import Server
 from fleetlog.events.errors import Refused
 from fleetlog.events.runs import Noted

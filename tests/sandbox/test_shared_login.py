@@ -7,7 +7,7 @@ from threading import Event
 import psutil
 import pytest
 
-from fleetlog.actors.agent.opencode_login import opencode_login
+from fleetlog.actors.agent.logins.opencode import opencode_login
 from fleetlog.actors.host.processes import end_trees
 from fleetlog.events.runs import ToolReturned
 from tests.support.login_proxy import FILES, LoginProxy

@@ -7,10 +7,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from fleetlog.actors.agent.broker.verbs import read_verbs
 from fleetlog.actors.agent.runners.protocol import Halt
 from fleetlog.actors.agent.runners.registry import RUNNERS
-from fleetlog.actors.agent.sidecars.keeping import Keeper
-from fleetlog.actors.broker.verbs import read_verbs
+from fleetlog.actors.agent.sidecars.pool import Keeper
 from fleetlog.actors.host.processes import end_trees, is_alive, is_sidecar
 from fleetlog.actors.host.sandbox.containers import Engine
 from fleetlog.actors.instance.assets.layers import Layer

@@ -6,9 +6,9 @@ from threading import Event
 import pytest
 
 from fleetlog.actors.host.git import AS_FLEETLOG, git
-from fleetlog.actors.operations.approvals import waiting_approvals
-from fleetlog.actors.operations.screens.seats import Seat
-from fleetlog.actors.operations.screens.slash import SLASH
+from fleetlog.actors.operations.chat.approvals import waiting_approvals
+from fleetlog.actors.operations.chat.session_ids import Seat
+from fleetlog.actors.operations.chat.slash_commands import SLASH
 from fleetlog.events.errors import Refused
 from tests.support.live import ask, closing, kill, records, said, send, wait_for
 from tests.support.model_server import KEY, MODELS, Step

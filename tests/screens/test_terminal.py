@@ -9,8 +9,8 @@ import pytest
 from rich.console import Console
 from textual.widgets import Input
 
-from fleetlog.actors.operations.screens.seats import conversation_in
-from fleetlog.cli.dashboard.screen import Dashboard
+from fleetlog.actors.operations.chat.session_ids import conversation_in
+from fleetlog.cli.chat.dashboard.screen import Dashboard
 from fleetlog.cli.markdown import rendered
 from tests.support.live import ask, records, wait_for
 from tests.support.model_server import Step

@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import closing
 from datetime import timedelta
 
-from fleetlog.actors.telegram.parts import REPEAT_MARK
+from fleetlog.actors.connectors.telegram.splitting import REPEAT_MARK
 from fleetlog.events.log.protocol import string
 from fleetlog.events.log.verify import verify
 from fleetlog.projections.store import Store

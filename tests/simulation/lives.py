@@ -7,15 +7,15 @@ from functools import partial
 from types import SimpleNamespace
 
 from fleetlog.actors.agent.agent import Agent
+from fleetlog.actors.connectors.linear.sync import Sync
+from fleetlog.actors.connectors.telegram.outbox_sender import Courier
 from fleetlog.actors.heartbeat.heartbeat import Heartbeat
-from fleetlog.actors.linear.sync import Sync
-from fleetlog.actors.runtime.briefing import brief
 from fleetlog.actors.runtime.consumer import Consumer
-from fleetlog.actors.telegram.courier import Courier
+from fleetlog.actors.runtime.run_inputs import brief
 from fleetlog.events.errors import Replaced
-from fleetlog.events.rules import issue_work
-from fleetlog.events.rules.board import Board
-from fleetlog.events.rules.outbox import Outbox
+from fleetlog.events.rules.chat.outbox import Outbox
+from fleetlog.events.rules.issues import issue_work
+from fleetlog.events.rules.tasks.board import Board
 from tests.simulation.faults import Crash, LogOf
 from tests.simulation.services import Bot, LinearClient
 

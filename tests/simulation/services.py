@@ -4,8 +4,17 @@ from copy import copy
 from datetime import timedelta
 from types import SimpleNamespace
 
-from fleetlog.actors.linear.api import Outage
-from fleetlog.actors.linear.shapes import Change, Page, PageInfo, Remark, RemoteIssue, Team, User, WorkflowState
+from fleetlog.actors.connectors.linear.api import Outage
+from fleetlog.actors.connectors.linear.schema import (
+    Change,
+    Page,
+    PageInfo,
+    Remark,
+    RemoteIssue,
+    Team,
+    User,
+    WorkflowState,
+)
 
 _KINDS = {"Ready": "unstarted", "In Progress": "started", "To deploy": "started", "Done": "completed"}
 STATES = {name: WorkflowState(name, name, kind) for name, kind in _KINDS.items()}

@@ -7,8 +7,8 @@ from pkgutil import resolve_name
 import pytest
 
 from fleetlog.actors.agent.recheck import recheck
-from fleetlog.actors.operations.past.why import why
-from fleetlog.actors.operations.receipts import receipt
+from fleetlog.actors.operations.replay.why import why
+from fleetlog.actors.operations.runs.receipts import receipt
 from fleetlog.events.log.protocol import Selection, scan
 from tests.simulation.seeds import SeedFailed, check, lived
 
@@ -33,25 +33,25 @@ BUGS = {
         "each_message_is_closed_once",
     ),
     "a folder does not lock its files": (
-        "events.rules.claims:Locks.against",
+        "events.rules.tasks.claims:Locks.against",
         "wanted.startswith(path) or ",
         "",
         "each_task_and_file_has_one_holder",
     ),
     "the gate is not asked again at the start": (
-        "events.rules.jobs:turn_down",
+        "events.rules.scheduling.jobs:turn_down",
         "admission.verdict and admission.link == assigned.link",
         "True",
         "no_run_starts_against_a_verdict_a_cap_or_a_pause",
     ),
     "the Done gate is passed over": (
-        "actors.linear.writes:Writer.perform",
+        "actors.connectors.linear.writes:Writer.perform",
         "if not (boxes := self._open_boxes())",
         "if (boxes := {}) == {}",
         "no_issue_is_done_over_an_open_box",
     ),
     "a repeated post is not marked": (
-        "actors.telegram.courier:Courier._deliver",
+        "actors.connectors.telegram.outbox_sender:Courier._deliver",
         "= post.begun,",
         "= False,",
         "each_answer_is_posted_and_a_repeat_is_marked",
@@ -63,7 +63,7 @@ BUGS = {
         "each_message_is_closed_once",
     ),
     "a claim that ran out stays": (
-        "events.rules.board:Task.live_claim",
+        "events.rules.tasks.board:Task.live_claim",
         "self.lease_until and now < self.lease_until",
         "True",
         "all_work_ends_once_the_faults_stop",

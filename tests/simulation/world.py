@@ -10,15 +10,18 @@ from random import Random
 from fleetlog.actors.agent.runners.protocol import Result
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.recorder import Recorder
-from fleetlog.actors.operations import budget, schedule, stopping, tasks
+from fleetlog.actors.operations.budget import readings
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.task_specs import Draft
+from fleetlog.actors.operations.runs import stopping
+from fleetlog.actors.operations.scheduling import schedule
+from fleetlog.actors.operations.tasks import editing
+from fleetlog.actors.operations.tasks.drafts import Draft
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import Append
 from fleetlog.events.messages import MessageReceived
-from fleetlog.events.rules.board import Board
+from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.runs import ToolCalled, Usage, UsageReported
 from fleetlog.events.telegram import Origin, Place
 from fleetlog.events.text import Text
@@ -157,13 +160,13 @@ class World:
         choice = self.random.choice
         files, priority = choice([(), ("src",), ("src/a.py",), ("b.py",)]), choice(["high", "low"])
         whose = choice([{"agent": "ada"}, {"agent": "bo"}, {}])
-        tasks.add_task(
+        editing.add_task(
             self.caller,
             Draft(title="A task", files=files, priority=priority, starred=self.random.random() < 0.1, **whose),
         )
 
     def _claim(self):
-        tasks.claim_task(self.caller, str(self.random.randint(1, 6)), self.random.choice(AGENTS))
+        editing.claim_task(self.caller, str(self.random.randint(1, 6)), self.random.choice(AGENTS))
 
     def _file_issue(self):
         self.tracker.add(self.random.choice(["Do it.", "- [ ] tested"]))
@@ -174,7 +177,7 @@ class World:
 
     def _read(self):
         used, left = self.random.choice(["5", "5", "60", "99"]), timedelta(hours=self.random.uniform(0.2, 3))
-        budget.record_reading(self.caller, "claude", "five_hour", used, self.now + left)
+        readings.record_reading(self.caller, "claude", "five_hour", used, self.now + left)
 
     def _pause(self):
         schedule.set_paused(self.caller, self.random.random() < 0.3)

@@ -9,7 +9,7 @@ from random import Random
 import psutil
 
 from fleetlog.actors.host.processes import is_alive
-from fleetlog.actors.instance.roll import read_roll
+from fleetlog.actors.instance.process_registry import read_roll
 from tests.stress.load import Load, leaving_no_process
 from tests.support.live import fleet_processes
 from tests.support.terminal import eventually

@@ -9,16 +9,17 @@ import httpx2
 import psutil
 
 from fleetlog.actors.host.processes import adopt_orphans, is_alive
-from fleetlog.actors.instance.access import gateway_url
-from fleetlog.actors.instance.roll import read_roll
-from fleetlog.actors.operations.messages import Letter, send_message
-from fleetlog.actors.operations.task_specs import Draft
-from fleetlog.actors.operations.tasks import Hold, add_task, release_task
+from fleetlog.actors.instance.process_registry import read_roll
+from fleetlog.actors.instance.run_tokens import gateway_url
+from fleetlog.actors.operations.chat.messages import send_message
+from fleetlog.actors.operations.runs.messages import Letter
+from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.operations.tasks.editing import Hold, add_task, release_task
 from fleetlog.events.errors import StorageFailed
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.protocol import Selection, scan, string
-from fleetlog.events.rules.board import Board
-from fleetlog.events.rules.inbox import Inbox
+from fleetlog.events.rules.chat.inbox import Inbox
+from fleetlog.events.rules.tasks.board import Board
 from tests.support.clients import bearer, key
 from tests.support.live import fleet_processes, records
 from tests.support.terminal import eventually

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
-from fleetlog.actors.operations.browsers import issue_code
+from fleetlog.actors.operations.access.browsers import issue_code
 from tests.support.clients import address
 from tests.support.programs import program
 

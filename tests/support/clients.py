@@ -9,8 +9,8 @@ from dotenv import dotenv_values
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from fleetlog.actors.instance.access import await_gateway
 from fleetlog.actors.instance.folder import FLEET_MARK
+from fleetlog.actors.instance.run_tokens import await_gateway
 from tests.support.live import closing, send
 from tests.support.terminal import FLEETLOG, eventually
 

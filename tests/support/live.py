@@ -8,8 +8,9 @@ import psutil
 
 from fleetlog.actors.host.processes import is_alive, marked
 from fleetlog.actors.instance.folder import FLEET_MARK
-from fleetlog.actors.instance.roll import read_roll
-from fleetlog.actors.operations.messages import Letter, send_message
+from fleetlog.actors.instance.process_registry import read_roll
+from fleetlog.actors.operations.chat.messages import send_message
+from fleetlog.actors.operations.runs.messages import Letter
 from fleetlog.events.control import FleetResumed
 from fleetlog.events.log.file import LogFile, utc_now
 from fleetlog.events.log.protocol import Append, Selection, scan, string

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
 
-from fleetlog.actors.agent.outfit import Outfitter
+from fleetlog.actors.agent.environment.run_environment import Outfitter
 from fleetlog.actors.agent.runners.protocol import Halt, Request
 from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.instance.assets.layers import Layer

@@ -8,7 +8,7 @@ from pathlib import Path
 from threading import Event
 
 from fleetlog.actors.host.git import AS_FLEETLOG, git
-from fleetlog.cli.dashboard.screen import Dashboard
+from fleetlog.cli.chat.dashboard.screen import Dashboard
 from tests.conftest import SHARED
 from tests.support.backlog import AGENTS, with_backlog
 from tests.support.browser import DESKTOP, PHONE, chromium, sign_in_link, tab, visit
@@ -18,7 +18,7 @@ from tests.support.model_server import ModelServer, Step
 from tests.support.screen import until_shown
 from tests.support.terminal import Terminal
 
-SHOP = Path(__file__).parents[2] / "cli/demo_files/shop"
+SHOP = Path(__file__).parents[2] / "cli/fleet/demo_files/shop"
 ANSWER = """The discount was divided by **10** in place of 100, so 5% took off half the price.
 
 | Basket | Discount | Before | Now |

@@ -10,14 +10,14 @@ from fleetlog.actors.agent.runners.protocol import Result
 from fleetlog.actors.heartbeat.heartbeat import Heartbeat
 from fleetlog.actors.instance.recorder import Recorder
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.situation import situation_of
-from fleetlog.actors.runtime.briefing import brief
+from fleetlog.actors.operations.scheduler_state import situation_of
 from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.run_inputs import brief
 from fleetlog.events.budget import WINDOW_LENGTHS, ReadingRecorded
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.rules import planning
+from fleetlog.events.rules.tasks import editing
 from fleetlog.events.runs import Usage
 
 # What one run uses of each window, on average, in percent.
@@ -71,7 +71,7 @@ class Simulation:
 
     def add_task(self, spec):
         self._folds.catch_up()
-        self._folds.decide(lambda: planning.add(self.situation.board, spec, self.now, self.caller.zone), "operator")
+        self._folds.decide(lambda: editing.add(self.situation.board, spec, self.now, self.caller.zone), "operator")
 
     def run_until(self, end):
         while self.now < end:

@@ -12,10 +12,10 @@ import psutil
 
 from fleetlog.actors.host.processes import end_marked
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
-from fleetlog.actors.operations.agents import create_agent
 from fleetlog.actors.operations.caller import open_caller
-from fleetlog.actors.operations.instance import create_instance
-from fleetlog.actors.operations.settings import set_setting
+from fleetlog.actors.operations.fleet.agents import create_agent
+from fleetlog.actors.operations.fleet.creation import create_instance
+from fleetlog.actors.operations.fleet.settings import set_setting
 from tests.support.home import move_in
 
 FLEETLOG = str(Path(sys.executable).with_name("fleetlog"))

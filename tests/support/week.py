@@ -9,7 +9,7 @@ from pathlib import Path
 from structlog.testing import capture_logs
 
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.operations.spending import budget_chart, quota_series
+from fleetlog.actors.operations.budget.reports import budget_chart, quota_series
 from fleetlog.events.tasks import Spec
 from fleetlog.events.text import Text
 from tests.support.simulation import Simulation

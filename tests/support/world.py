@@ -4,18 +4,19 @@ from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 from fleetlog.events.budget import ReadingRecorded
-from fleetlog.events.rules import jobs, planning, spending
-from fleetlog.events.rules.board import Board
-from fleetlog.events.rules.caps import Spend
-from fleetlog.events.rules.claims import Locks, claim
-from fleetlog.events.rules.control import Control
-from fleetlog.events.rules.heartbeat import tick
-from fleetlog.events.rules.holdups import holdup
-from fleetlog.events.rules.limits import Limits
-from fleetlog.events.rules.quota import Quota
-from fleetlog.events.rules.setup import Setup
-from fleetlog.events.rules.signals import Said
-from fleetlog.events.rules.situation import Situation
+from fleetlog.events.rules.budget.availability import Limits
+from fleetlog.events.rules.budget.caps import Spend
+from fleetlog.events.rules.budget.quota import Quota
+from fleetlog.events.rules.fleet.configuration import Setup
+from fleetlog.events.rules.fleet.control import Control
+from fleetlog.events.rules.parsing.control_words import Said
+from fleetlog.events.rules.scheduling import jobs, spending
+from fleetlog.events.rules.scheduling.block_reasons import holdup
+from fleetlog.events.rules.scheduling.heartbeat import tick
+from fleetlog.events.rules.scheduling.scheduler_state import Situation
+from fleetlog.events.rules.tasks import editing
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.tasks.claims import Locks, claim
 from fleetlog.events.runs import RunFinished, Usage
 from fleetlog.events.settings import AgentSettings, Settings, SettingsChanged
 from fleetlog.events.tasks import JobAssigned, Spec
@@ -37,7 +38,7 @@ class World(Story):
 
     def add(self, list="ada", project="/shop", **spec):
         spec = Spec(title=Text.of("A task"), list=list, project=project, **spec)
-        return self(*planning.add(self.board, spec, self.now, ZoneInfo(self.situation.settings.timezone)))[0].task
+        return self(*editing.add(self.board, spec, self.now, ZoneInfo(self.situation.settings.timezone)))[0].task
 
     def claim(self, task, agent="ada", lease=HOUR):
         return self(claim(self.board, task, agent, self.now, lease))[0]

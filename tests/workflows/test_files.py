@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from fleetlog.actors.operations.screens.seats import Seat
-from fleetlog.actors.operations.screens.sessions import read_session
-from fleetlog.actors.operations.screens.slash import SLASH, command_in
-from fleetlog.actors.operations.stopping import stop_work
+from fleetlog.actors.operations.chat.session_ids import Seat
+from fleetlog.actors.operations.chat.sessions import read_session
+from fleetlog.actors.operations.chat.slash_commands import SLASH, command_in
+from fleetlog.actors.operations.runs.stopping import stop_work
 from tests.support.live import ask, closing, records, said, send, wait_for
 from tests.support.terminal import eventually
 

@@ -12,8 +12,8 @@ from pydantic_ai import messages as ai
 from fleetlog.actors.agent.loop.tool import picture, shortened
 from fleetlog.actors.agent.runners.protocol import Request
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.loop import Exchange, Progress
-from fleetlog.events.rules.prompt import BYTES_A_TOKEN
+from fleetlog.events.rules.runs.loop import Exchange, Progress
+from fleetlog.events.rules.runs.prompt import BYTES_A_TOKEN
 from fleetlog.events.runs import ModelAnswered, Part
 from fleetlog.events.text import Text
 

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from wcmatch import glob as patterns
 
 from fleetlog.actors.agent.loop.tool import Output, picture, shortened
-from fleetlog.actors.agent.loop.warden import Warden
+from fleetlog.actors.agent.loop.tool_policy import Warden
 from fleetlog.actors.agent.runners.program import captured
-from fleetlog.actors.host.sandbox.reach import opened
+from fleetlog.actors.host.sandbox.path_policy import opened
 from fleetlog.events.errors import Refused
 from fleetlog.events.text import IMAGE_TYPES
 

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from pydantic_ai.exceptions import AgentRunError, ModelContextWindowExceededError, UserError
 from pydantic_ai.messages import ModelResponse
 
-from fleetlog.actors.agent.kit import allows, model_for
+from fleetlog.actors.agent.environment.run_assets import allows, model_for
 from fleetlog.actors.agent.loop import dialogue
 from fleetlog.actors.agent.loop.delegation import SUBAGENT
 from fleetlog.actors.agent.loop.failures import Failure, classified
-from fleetlog.actors.agent.loop.model import Line, connected
+from fleetlog.actors.agent.loop.model_client import Line, connected
 from fleetlog.actors.agent.loop.tool import Output
 from fleetlog.actors.agent.loop.toolbox import Toolbox, opened_toolbox
 from fleetlog.actors.agent.runners.program import missing_workdir, out_of_time
@@ -24,8 +24,8 @@ from fleetlog.events.budget import ReadingRecorded
 from fleetlog.events.live import Delta
 from fleetlog.events.log.masking import MASK
 from fleetlog.events.log.protocol import ERASED
-from fleetlog.events.rules.loop import Progress
-from fleetlog.events.rules.models import HANDLES
+from fleetlog.events.rules.fleet.models import HANDLES
+from fleetlog.events.rules.runs.loop import Progress
 from fleetlog.events.runs import Compacted, Noted, Part, Step, TextWritten, ToolCalled, ToolReturned, UsageReported
 from fleetlog.events.text import Text
 

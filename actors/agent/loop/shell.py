@@ -7,7 +7,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from fleetlog.actors.agent.loop.tool import Output
-from fleetlog.actors.agent.loop.warden import Warden
+from fleetlog.actors.agent.loop.tool_policy import Warden
 from fleetlog.actors.agent.runners.program import captured
 from fleetlog.events.errors import Refused
 

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_ai.messages import BinaryContent
 from pydantic_ai.tools import ToolDefinition
 
-from fleetlog.actors.host.sandbox.reach import opened
+from fleetlog.actors.host.sandbox.path_policy import opened
 from fleetlog.events.errors import Refused
 from fleetlog.events.text import IMAGE_TYPES
 

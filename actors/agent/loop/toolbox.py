@@ -13,9 +13,9 @@ from fleetlog.actors.agent.loop import files, shell, web
 from fleetlog.actors.agent.loop.delegation import Delegate, asset_tools
 from fleetlog.actors.agent.loop.servers import served_tools
 from fleetlog.actors.agent.loop.tool import Output, Tool, shortened
-from fleetlog.actors.agent.loop.warden import Warden
+from fleetlog.actors.agent.loop.tool_policy import Warden
 from fleetlog.actors.agent.runners.protocol import Halt, Request
-from fleetlog.actors.operations.calls import Call
+from fleetlog.actors.operations.endpoints import Call
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.runs import ToolCalled, ToolReturned
 

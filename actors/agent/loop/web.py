@@ -10,7 +10,7 @@ from pydantic_ai.exceptions import ModelRetry
 from pydantic_ai.messages import BinaryContent
 
 from fleetlog.actors.agent.loop.tool import MAX_PICTURE_BYTES, Output
-from fleetlog.actors.agent.loop.warden import Warden
+from fleetlog.actors.agent.loop.tool_policy import Warden
 from fleetlog.actors.host.proxies import check_proxy_variables
 from fleetlog.events.errors import Refused
 from fleetlog.events.text import IMAGE_TYPES

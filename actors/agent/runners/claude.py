@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fleetlog.actors.agent import kit as kits
+from fleetlog.actors.agent.environment import run_assets as kits
 from fleetlog.actors.agent.runners.claude_input import ClaudeInput
 from fleetlog.actors.agent.runners.mcp_config import for_claude
 from fleetlog.actors.agent.runners.program import outcome_of_status

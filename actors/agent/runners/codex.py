@@ -13,7 +13,7 @@ from typing import Any
 import tomlkit
 from msgspec.structs import replace
 
-from fleetlog.actors.agent import kit as kits
+from fleetlog.actors.agent.environment import run_assets as kits
 from fleetlog.actors.agent.runners.codex_keys import key_variables
 from fleetlog.actors.agent.runners.mcp_config import as_options, for_codex
 from fleetlog.actors.agent.runners.program import outcome_of_status

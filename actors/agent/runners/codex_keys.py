@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from fleetlog.actors.agent.login_files import login_file
+from fleetlog.actors.agent.logins.files import login_file
 from fleetlog.actors.instance.assets.runner_settings import merged
 
 Table = Mapping[str, Any]

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fleetlog.actors.agent import kit as kits
+from fleetlog.actors.agent.environment import run_assets as kits
 from fleetlog.actors.agent.runners.mcp_config import for_opencode
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from fleetlog.actors.agent.runners.protocol import Halt, Request, Result
 from fleetlog.actors.host.child import Exit, Program, Stdin, printed_by, run_program
-from fleetlog.actors.host.sandbox.cell import Launch
+from fleetlog.actors.host.sandbox.sandbox import Launch
 from fleetlog.actors.instance.folder import FLEET_MARK
 from fleetlog.events.duration import span
 from fleetlog.events.errors import Refused

@@ -7,9 +7,9 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from fleetlog.actors.agent.kit import Kit
-from fleetlog.actors.host.sandbox.cell import Cell
-from fleetlog.actors.host.sandbox.reach import Reach
+from fleetlog.actors.agent.environment.run_assets import Kit
+from fleetlog.actors.host.sandbox.path_policy import Reach
+from fleetlog.actors.host.sandbox.sandbox import Cell
 from fleetlog.actors.instance.mcp_servers import Server
 from fleetlog.actors.instance.providers import Endpoint
 from fleetlog.events.budget import ReadingRecorded

@@ -9,7 +9,7 @@ from fleetlog.events.settings import RunnerName
 
 
 def run_api(request: Request, report: Report, halt: Halt) -> Result:
-    from fleetlog.actors.agent.loop.loop import run_loop  # takes seconds, which other agents are spared
+    from fleetlog.actors.agent.loop.loop import run_loop
 
     return run_loop(request, report, halt)
 

@@ -11,8 +11,8 @@ import structlog
 from msgspec import convert
 from msgspec.structs import asdict, replace
 
-from fleetlog.actors.agent.login_files import LoginMask
-from fleetlog.actors.agent.logins import recover_login
+from fleetlog.actors.agent.logins.files import LoginMask
+from fleetlog.actors.agent.logins.sharing import recover_login
 from fleetlog.actors.agent.runners.program import crashed, execute
 from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
 from fleetlog.actors.host.child import Stdin

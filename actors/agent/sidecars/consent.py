@@ -9,7 +9,7 @@ from fleetlog.actors.instance.secret_providers import REFERENCE
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import Append
-from fleetlog.events.rules.sidecars import Sidecars
+from fleetlog.events.rules.runs.sidecars import Sidecars
 from fleetlog.events.sidecars import SidecarApproved
 from fleetlog.events.text import Text
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from fleetlog.actors.host.processes import SIDECAR_MARK, marked, start_daemon
 from fleetlog.actors.host.sandbox.containers import Engine, instead
-from fleetlog.actors.host.sandbox.feeding import after_reading, fed
+from fleetlog.actors.host.sandbox.env_pipe import after_reading, fed
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.assets.sidecars import SECRET_FIFO, Sidecar

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from fleetlog.actors.gateway.tools import forge, memory, team, twodo
-from fleetlog.actors.operations.calls import Call
+from fleetlog.actors.gateway.tools import forge, memory, tasks, team
+from fleetlog.actors.operations.endpoints import Call
 from fleetlog.events.errors import Refused, did_you_mean
 
-TOOLS: dict[str, Call] = {**team.TOOLS, **twodo.TOOLS, **forge.TOOLS, **memory.TOOLS}
+TOOLS: dict[str, Call] = {**team.TOOLS, **tasks.TOOLS, **forge.TOOLS, **memory.TOOLS}
 READ_ONLY = "read-only"
 
 

@@ -5,14 +5,15 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta
 
 from fleetlog.actors.gateway.tools.arguments import Count, Search, Tags, split
-from fleetlog.actors.operations import board, knowledge, tasks
-from fleetlog.actors.operations.board import TaskRow
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.calls import Calls
-from fleetlog.actors.operations.history import board_events
-from fleetlog.actors.operations.knowledge import Fact, Found
-from fleetlog.actors.operations.status import fleet_status
-from fleetlog.actors.operations.task_specs import Draft
+from fleetlog.actors.operations.endpoints import Calls
+from fleetlog.actors.operations.log_reading import board_events
+from fleetlog.actors.operations.memory import knowledge
+from fleetlog.actors.operations.memory.knowledge import Fact, Found
+from fleetlog.actors.operations.status.fleet_status import fleet_status
+from fleetlog.actors.operations.tasks import board, editing
+from fleetlog.actors.operations.tasks.board import TaskRow
+from fleetlog.actors.operations.tasks.drafts import Draft
 from fleetlog.actors.operations.workflows import drift, health, progress
 from fleetlog.actors.operations.workflows.projects import choose_project, folder_of, project_of
 
@@ -45,13 +46,13 @@ def forge_create_task(
 ) -> TaskRow:
     """Add a task that any agent can take."""
     draft = Draft(title=title, notes=description or UNSET, after=depends_on, files=locked_files)
-    return board.show_task(caller, tasks.add_task(caller, draft, folder_of(caller)))
+    return board.show_task(caller, editing.add_task(caller, draft, folder_of(caller)))
 
 
 @TOOLS.writing
 def forge_claim_task(caller: Caller, task_id: str, agent: Annotated[str, Meta(description="Who takes it.")]) -> TaskRow:
     """Take a task and lock its files, for an hour. It is refused, with the holder's name, if either is held."""
-    return board.show_task(caller, tasks.claim_task(caller, task_id, agent).task)
+    return board.show_task(caller, editing.claim_task(caller, task_id, agent).task)
 
 
 @TOOLS.writing
@@ -59,7 +60,7 @@ def forge_complete_task(
     caller: Caller, task_id: str, result_summary: str | None = None, agent: str | None = None, claim: str | None = None
 ) -> TaskRow:
     """Complete a task and free its files. With the id of your claim, it is refused if that claim has ended."""
-    tasks.complete_task(caller, tasks.Hold(task_id, claim, agent), result_summary)
+    editing.complete_task(caller, editing.Hold(task_id, claim, agent), result_summary)
     return board.show_task(caller, task_id)
 
 

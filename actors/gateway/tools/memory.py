@@ -6,12 +6,12 @@ from msgspec import Meta
 
 from fleetlog.actors.gateway.tools.arguments import Count, Search, Tags, Time, split
 from fleetlog.actors.instance import vault
-from fleetlog.actors.operations import knowledge, notes
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.calls import Calls
-from fleetlog.actors.operations.knowledge import Fact, Found
-from fleetlog.actors.operations.notes import Note
-from fleetlog.actors.operations.past import moment
+from fleetlog.actors.operations.endpoints import Calls
+from fleetlog.actors.operations.memory import knowledge, notes
+from fleetlog.actors.operations.memory.knowledge import Fact, Found
+from fleetlog.actors.operations.memory.notes import Note
+from fleetlog.actors.operations.replay import time_travel
 
 TOOLS = Calls()
 
@@ -58,7 +58,7 @@ def procedure_write(caller: Caller, name: str, content: str) -> dict[str, str]:
 @TOOLS.reading
 def vault_read(caller: Caller, path: Path, at: Time | None = None) -> Note:
     """Read a note, as it is or as it was at a time."""
-    return notes.read_note(moment.at(caller, at), path)
+    return notes.read_note(time_travel.at(caller, at), path)
 
 
 @TOOLS.writing

@@ -6,15 +6,18 @@ from typing import Annotated
 from msgspec import Meta
 
 from fleetlog.actors.gateway.tools.arguments import Count, Search
-from fleetlog.actors.operations import approvals, budget, memory, notices, spending
+from fleetlog.actors.operations.budget import readings, reports
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.calls import Calls, Picture
-from fleetlog.actors.operations.memory import Hit, Scope
-from fleetlog.actors.operations.messages import Letter, send_message
-from fleetlog.actors.operations.past.why import Why
-from fleetlog.actors.operations.past.why import why as explain
-from fleetlog.actors.operations.receipts import receipt, spelled_receipt
-from fleetlog.actors.operations.status import fleet_status
+from fleetlog.actors.operations.chat import approvals, notifications
+from fleetlog.actors.operations.chat.messages import send_message
+from fleetlog.actors.operations.endpoints import Calls, Picture
+from fleetlog.actors.operations.memory import message_search
+from fleetlog.actors.operations.memory.message_search import Hit, Scope
+from fleetlog.actors.operations.replay.why import Why
+from fleetlog.actors.operations.replay.why import why as explain
+from fleetlog.actors.operations.runs.messages import Letter
+from fleetlog.actors.operations.runs.receipts import receipt, spelled_receipt
+from fleetlog.actors.operations.status.fleet_status import fleet_status
 from fleetlog.actors.operations.workflows import subagents
 from fleetlog.events.messages import PRIVATE
 
@@ -36,20 +39,20 @@ def agent_status(caller: Caller) -> dict[str, object]:
 @TOOLS.reading
 def budget_status(caller: Caller) -> dict[str, object]:
     """Claude's and Codex's use of their quota against its pace, and which work the gate lets through."""
-    backends = [budget.budget_status(caller, backend) for backend in ("claude", "codex")]
+    backends = [readings.budget_status(caller, backend) for backend in ("claude", "codex")]
     return {"generated_at": caller.now(), "timezone": caller.settings.timezone, "backends": backends}
 
 
 @TOOLS.reading
 def budget_chart(caller: Caller) -> Picture | dict[str, object]:
     """The week's use as a picture, with its series. Only the series where no picture can be given."""
-    series = spending.quota_series(caller)
+    series = reports.quota_series(caller)
     weekly = [point for point in series.readings if point.window == "seven_day"]
     sampled = (weekly or series.readings)[::-1][:: len(weekly or series.readings) // _MOST_READINGS + 1][::-1]
     data = {"readings": sampled, "blocked": series.blocked[-_MOST_READINGS:]}
     if not any(point.resets_at for point in weekly):
         return {"picture": "There is none: no backend has a dated week.", **data}
-    if len(png := spending.budget_chart(caller, series)) > MAX_PICTURE_BYTES:
+    if len(png := reports.budget_chart(caller, series)) > MAX_PICTURE_BYTES:
         return {"picture": "There is none: it is too large to send.", **data}
     return Picture(png, data)
 
@@ -57,7 +60,7 @@ def budget_chart(caller: Caller) -> Picture | dict[str, object]:
 @TOOLS.reading
 def telegram_history_search(caller: Caller, query: Search, agent: str | None = None, limit: Count = 20) -> list[Hit]:
     """Search what people and agents have said, on any screen. Private conversations are left out."""
-    return memory.search(caller, query, Scope(agent), limit)
+    return message_search.search(caller, query, Scope(agent), limit)
 
 
 @TOOLS.reading
@@ -68,13 +71,15 @@ def telegram_history_recent(
     session_id: Annotated[str, Meta(description="One conversation, such as main or private.")] | None = None,
 ) -> list[Hit]:
     """An agent's latest messages, in order."""
-    return memory.recent(caller, Scope(agent, (session_id or "").partition(":")[0] == PRIVATE, session_id), limit)
+    return message_search.recent(
+        caller, Scope(agent, (session_id or "").partition(":")[0] == PRIVATE, session_id), limit
+    )
 
 
 @TOOLS.writing
 def telegram_send(caller: Caller, agent: str, message: str) -> dict[str, bool]:
     """Post in an agent's topic, for people to read. It starts no run. A repeat within a minute is dropped."""
-    return {"queued": notices.notify(caller, agent, message) is not None}
+    return {"queued": notifications.notify(caller, agent, message) is not None}
 
 
 @TOOLS.writing
@@ -102,7 +107,7 @@ def subagent_result(caller: Caller, id: str, wait_seconds: Wait = 50) -> dict[st
 @TOOLS.writing
 def ask_owner(caller: Caller, question: str) -> dict[str, str]:
     """Put a question to the operator. Their answer comes later as a new message, so end your run."""
-    return {"asked": notices.ask_owner(caller, question)}
+    return {"asked": notifications.ask_owner(caller, question)}
 
 
 @TOOLS.writing

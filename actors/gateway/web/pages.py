@@ -9,31 +9,33 @@ from msgspec.structs import asdict, replace
 
 from fleetlog.actors.gateway.api import Count, Seq
 from fleetlog.actors.gateway.web.markdown import tree
-from fleetlog.actors.operations import memory, spending
-from fleetlog.actors.operations.approvals import waiting_approvals
-from fleetlog.actors.operations.assets import assets_of
-from fleetlog.actors.operations.board import list_lists, list_tasks
-from fleetlog.actors.operations.budget import budget_status
+from fleetlog.actors.operations.budget import reports
+from fleetlog.actors.operations.budget.readings import budget_status
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.calls import Call
-from fleetlog.actors.operations.issues import watched
-from fleetlog.actors.operations.messages import Letter, send_message
-from fleetlog.actors.operations.past.scenes import scenes
-from fleetlog.actors.operations.past.why import why
-from fleetlog.actors.operations.receipts import receipt, usage_of
-from fleetlog.actors.operations.schedule import is_paused, set_paused
-from fleetlog.actors.operations.screens.pieces import Piece, Said, ToolCall, ToolResult
-from fleetlog.actors.operations.screens.seats import Seat, seat_of
-from fleetlog.actors.operations.screens.sessions import read_session
-from fleetlog.actors.operations.screens.slash import SLASH, all_purposes, command_in
-from fleetlog.actors.operations.secret_notice import secret_notice
-from fleetlog.actors.operations.situation import situation_of
-from fleetlog.actors.operations.task_specs import Draft
-from fleetlog.actors.operations.tasks import add_task
+from fleetlog.actors.operations.chat.approvals import waiting_approvals
+from fleetlog.actors.operations.chat.messages import send_message
+from fleetlog.actors.operations.chat.parts import Piece, Said, ToolCall, ToolResult
+from fleetlog.actors.operations.chat.secret_notice import secret_notice
+from fleetlog.actors.operations.chat.session_ids import Seat, seat_of
+from fleetlog.actors.operations.chat.sessions import read_session
+from fleetlog.actors.operations.chat.slash_commands import SLASH, all_purposes, command_in
+from fleetlog.actors.operations.endpoints import Call
+from fleetlog.actors.operations.issues.tracking import watched
+from fleetlog.actors.operations.memory import message_search
+from fleetlog.actors.operations.replay.timeline import scenes
+from fleetlog.actors.operations.replay.why import why
+from fleetlog.actors.operations.runs.assets import assets_of
+from fleetlog.actors.operations.runs.messages import Letter
+from fleetlog.actors.operations.runs.receipts import receipt, usage_of
+from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.scheduling.schedule import is_paused, set_paused
+from fleetlog.actors.operations.tasks.board import list_lists, list_tasks
+from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.operations.tasks.editing import add_task
 from fleetlog.events.log.codec import encode
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.messages import MessageReceived
-from fleetlog.events.rules.routing import default_of
+from fleetlog.events.rules.chat.routing import default_of
 from fleetlog.events.settings import RUNNER_PACKAGES
 from fleetlog.events.text import Attachment, distinct
 
@@ -127,15 +129,15 @@ def budget(caller: Caller) -> dict[str, Any]:
     return {
         "now": now,
         "gates": [found for backend in RUNNER_PACKAGES if (found := budget_status(caller, backend)).windows],
-        "series": spending.quota_series(caller),
+        "series": reports.quota_series(caller),
         "days": [str(since.date() + timedelta(days)) for days in range(_DAYS)],
-        "spent": {by: spending.budget_report(caller, by, since, None) for by in ("day", "agent", "model")},
+        "spent": {by: reports.budget_report(caller, by, since, None) for by in ("day", "agent", "model")},
         "cap": caller.settings.caps.fleet_day_usd,
     }
 
 
 def search(caller: Caller, q: str, agent: str | None = None, private: bool = False) -> list[dict[str, object]]:
-    hits = memory.search(caller, q, memory.Scope(agent, private), 40)
+    hits = message_search.search(caller, q, message_search.Scope(agent, private), 40)
     return [
         {"seq": h.seq, "time": h.time, "agent": h.agent, "role": h.role, "session": Seat(h.agent, h.conversation).id}
         | {"parts": _marked(h.text, h.highlights or [])}

@@ -10,10 +10,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from fleetlog.actors.gateway.desk import Desk
-from fleetlog.actors.gateway.guard import denied
+from fleetlog.actors.gateway.executor import Desk
+from fleetlog.actors.gateway.middleware import denied
 from fleetlog.actors.gateway.streams import body_of, event_stream
-from fleetlog.actors.operations import browsers
+from fleetlog.actors.operations.access import browsers
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.watch import Watch
 from fleetlog.events.errors import Refused, Unknown

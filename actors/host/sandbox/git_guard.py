@@ -10,7 +10,7 @@ from pathlib import Path
 from fleetlog.actors.host.sandbox.git_view.layout import followed, is_git_directory, pointers_to, with_nested
 from fleetlog.actors.host.sandbox.git_view.view import viewed
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, mounts_of, pinned
-from fleetlog.actors.host.sandbox.reach import Reach, opened
+from fleetlog.actors.host.sandbox.path_policy import Reach, opened
 from fleetlog.events.errors import Refused
 
 _DEPTH, _BREADTH = 3, 2000

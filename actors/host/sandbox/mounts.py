@@ -7,7 +7,7 @@ from tempfile import mkdtemp
 
 from msgspec import Struct
 
-from fleetlog.actors.host.sandbox.reach import Reach
+from fleetlog.actors.host.sandbox.path_policy import Reach
 
 
 class Mount(Struct, frozen=True):

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from fleetlog.actors.host.git import repository_around
-from fleetlog.actors.host.sandbox.reach import located
+from fleetlog.actors.host.sandbox.path_policy import located
 from fleetlog.events.settings import Settings
 
 Kind = Literal["skills", "commands", "workflows", "agents", "tongs"]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 
-from fleetlog.actors.host.sandbox.reach import opened
+from fleetlog.actors.host.sandbox.path_policy import opened
 from fleetlog.events.text import brief
 
 CHANGELOG = "CHANGELOG.md"

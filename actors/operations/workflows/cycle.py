@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.situation import situation_of
-from fleetlog.actors.operations.task_specs import Draft, blank_spec, revised
+from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.tasks.drafts import Draft, blank_spec, revised
 from fleetlog.actors.operations.workflows.changelog import CHANGELOG
 from fleetlog.actors.operations.workflows.planning import plan_in
 from fleetlog.actors.operations.workflows.projects import must_have_its_work, target_of
@@ -17,12 +17,12 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.protocol import string
-from fleetlog.events.rules.board import Board, Task
-from fleetlog.events.rules.control import clear
-from fleetlog.events.rules.endings import parked_subject
-from fleetlog.events.rules.plans import removals
-from fleetlog.events.rules.situation import Situation
-from fleetlog.events.rules.workflows import Workflow
+from fleetlog.events.rules.fleet.control import clear
+from fleetlog.events.rules.scheduling.scheduler_state import Situation
+from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.transitions import parked_subject
+from fleetlog.events.rules.tasks.workflow_state import Workflow
+from fleetlog.events.rules.workflows.plans import removals
 from fleetlog.events.tasks import SHIP, TEAM_LIST, Role, Spec, TaskAdded, TaskReopened, TaskUpdated
 from fleetlog.events.text import Text, brief
 from fleetlog.events.workflows import PlanHeld, PlanOpened

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct, field
 
 from fleetlog.events.errors import Refused, did_you_mean
-from fleetlog.events.rules.plans import in_order
+from fleetlog.events.rules.workflows.plans import in_order
 from fleetlog.events.text import Text, brief
 from fleetlog.events.workflows import Item
 

@@ -11,8 +11,8 @@ from msgspec import Meta, Struct
 from fleetlog.actors.host.git import current_commit, listed
 from fleetlog.actors.instance.workspaces import mainline_of
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.workflows.consulting import WORDING, consult
 from fleetlog.actors.operations.workflows.drafts import json_in
+from fleetlog.actors.operations.workflows.one_off_questions import WORDING, consult
 from fleetlog.actors.operations.workflows.planning import spec_of
 from fleetlog.actors.operations.workflows.progress import plans_of
 from fleetlog.actors.operations.workflows.projects import must_have_a_commit
@@ -20,8 +20,8 @@ from fleetlog.actors.operations.workflows.specs import items_in_spec
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import string
-from fleetlog.events.rules.board import Board
-from fleetlog.events.rules.workflows import Member
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.tasks.workflow_state import Member
 from fleetlog.events.workflows import Item
 
 State = Literal["built", "open", "not planned", "files missing", "not in the spec"]

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from fleetlog.actors.instance.assets.reading import text_of
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.knowledge import Fact, write_fact
-from fleetlog.actors.operations.situation import situation_of
+from fleetlog.actors.operations.memory.knowledge import Fact, write_fact
+from fleetlog.actors.operations.scheduler_state import situation_of
 from fleetlog.actors.operations.workflows.drafts import Draft, digest, items_of
 from fleetlog.actors.operations.workflows.planning import plan_in
 from fleetlog.actors.operations.workflows.progress import all_workflows
@@ -20,7 +20,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import Append
-from fleetlog.events.rules.plans import additions, in_order
+from fleetlog.events.rules.workflows.plans import additions, in_order
 from fleetlog.events.tasks import TaskAdded, TaskCompleted, TaskParked
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import Item

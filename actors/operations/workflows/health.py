@@ -13,7 +13,7 @@ from fleetlog.actors.operations.workflows.drift import coverage, merged_commit
 from fleetlog.actors.operations.workflows.progress import latest_plan
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
-from fleetlog.events.rules.board import Board
+from fleetlog.events.rules.tasks.board import Board
 
 # Runs the tests on a commit and says what passed, or raises Refused.
 RunTests = Callable[[Caller, str, str], str]

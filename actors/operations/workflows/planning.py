@@ -8,18 +8,18 @@ from pathlib import Path
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.situation import situation_of
-from fleetlog.actors.operations.workflows.consulting import WORDING, consult
+from fleetlog.actors.operations.scheduler_state import situation_of
 from fleetlog.actors.operations.workflows.drafts import digest, items_in_answer
+from fleetlog.actors.operations.workflows.one_off_questions import WORDING, consult
 from fleetlog.actors.operations.workflows.projects import branch_stem, snapshot_of
 from fleetlog.actors.operations.workflows.specs import find_spec, items_in_spec, spec_text
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.protocol import Log, string
-from fleetlog.events.rules import plans
-from fleetlog.events.rules.board import Board
-from fleetlog.events.rules.workflows import Workflow
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.tasks.workflow_state import Workflow
+from fleetlog.events.rules.workflows import plans
 from fleetlog.events.tasks import TaskAdded, TaskRemoved, TaskUpdated
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import Item, PlanGenerated, WorkflowBegun

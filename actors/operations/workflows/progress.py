@@ -5,20 +5,20 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
-from fleetlog.actors.operations.board import TaskRow, list_tasks
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.situation import situation_of
+from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.tasks.board import TaskRow, list_tasks
 from fleetlog.actors.operations.watch import Watch
 from fleetlog.events.errors import Refused, Unknown
 from fleetlog.events.event import Record
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.protocol import Selection, scan, string
 from fleetlog.events.money import total
-from fleetlog.events.rules.board import Task, WholeBoard
-from fleetlog.events.rules.claims import Locks
-from fleetlog.events.rules.holdups import holdup
-from fleetlog.events.rules.situation import Situation
-from fleetlog.events.rules.workflows import Workflow, workflow_id
+from fleetlog.events.rules.scheduling.block_reasons import holdup
+from fleetlog.events.rules.scheduling.scheduler_state import Situation
+from fleetlog.events.rules.tasks.board import Task, WholeBoard
+from fleetlog.events.rules.tasks.claims import Locks
+from fleetlog.events.rules.tasks.workflow_state import Workflow, workflow_id
 from fleetlog.events.tasks import BOARD
 from fleetlog.events.workflows import Kind
 

@@ -11,8 +11,8 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import Append
 from fleetlog.events.messages import MessageReceived
-from fleetlog.events.rules.board import Board
-from fleetlog.events.rules.workflows import Workflow
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.tasks.workflow_state import Workflow
 from fleetlog.events.tasks import JobAssigned
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import ChecksSet, ProjectChosen

@@ -6,17 +6,17 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.receipts import receipt, usage_of
-from fleetlog.actors.operations.situation import situation_of
-from fleetlog.actors.operations.task_specs import Draft, blank_spec, revised
+from fleetlog.actors.operations.runs.receipts import receipt, usage_of
+from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.tasks.drafts import Draft, blank_spec, revised
 from fleetlog.actors.operations.watch import Watch
 from fleetlog.actors.operations.workflows.progress import WorkflowRow, described, workflow_named
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.messages import MAIN, MessageReceived
-from fleetlog.events.rules import closings
-from fleetlog.events.rules.board import Board
+from fleetlog.events.rules.scheduling import workflow_endings
+from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.tasks import Role, TaskAdded
 from fleetlog.events.workflows import Parent, WorkflowAwaited, WorkflowBegun
 
@@ -109,4 +109,4 @@ def stop_workflow(caller: Caller, typed: str) -> bool:
             f"{workflow.id} is a plan. `fleetlog run --hold` stops serving it, and `fleetlog stop` ends runs."
         )
     situation = situation_of(folds := Folds(caller.log))
-    return bool(folds.decide(lambda: closings.stop(situation, lambda each: each.id == workflow.id), caller.by))
+    return bool(folds.decide(lambda: workflow_endings.stop(situation, lambda each: each.id == workflow.id), caller.by))

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from fleetlog.actors.agent.runners.protocol import Halt
-from fleetlog.actors.fleet.doctor.agents import _cli
+from fleetlog.actors.doctor.agents import _cli
 from fleetlog.events.errors import Refused
 from fleetlog.events.runs import ToolCalled, ToolReturned
 from fleetlog.events.settings import Backend

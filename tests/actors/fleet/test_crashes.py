@@ -5,7 +5,7 @@ from threading import Event, Thread
 import psutil
 import pytest
 
-from fleetlog.actors.instance.roll import read_roll
+from fleetlog.actors.instance.process_registry import read_roll
 from tests.support.live import OBEDIENT, ask, closing, fleet_processes, is_gone, kill, pid_of, records, send
 from tests.support.terminal import eventually
 

@@ -6,7 +6,7 @@ import pytest
 
 LEFT_BEHIND = """
 import contextlib, sys, time
-from fleetlog.actors.fleet import lives
+from fleetlog.actors.supervisor import lives
 lives._LINGER_S = 1
 shell = lives.Shell(None, None, "/")
 shell.begin(lambda instance, log: lambda: eval(sys.argv[1]))

@@ -10,7 +10,7 @@ import pytest
 
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.nodes import NODE_TOKEN
-from fleetlog.actors.instance.roll import read_roll
+from fleetlog.actors.instance.process_registry import read_roll
 from fleetlog.actors.instance.secrets import read_env_file
 from tests.support.live import ask, closing, records, said, send
 from tests.support.programs import program

@@ -14,12 +14,12 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from fleetlog.actors.fleet import trimming
 from fleetlog.actors.host.processes import end_trees
 from fleetlog.actors.instance.nodes import NODE_TOKEN
 from fleetlog.actors.instance.secrets import read_env_file
 from fleetlog.actors.instance.seed import API_KEY, add_secret
 from fleetlog.actors.runtime.cluster import _SWITCHES
+from fleetlog.actors.supervisor import log_rotation
 from tests.support.clients import address
 from tests.support.live import ask, said, wait_for
 from tests.support.programs import program
@@ -111,13 +111,15 @@ def test_a_service_is_never_installed_over_another_instances(fleetlog):
 def test_log_lines_and_rays_files_are_bounded(fleetlog):
     fleetlog.instance.make_runtime_folder()
     (logs := fleetlog.instance.runtime / "ray/session_latest/logs").mkdir(parents=True)
-    for age in range(trimming.WORKER_FILES_KEPT + 1):
+    for age in range(log_rotation.WORKER_FILES_KEPT + 1):
         (logs / f"worker-{age}.out").touch()
         os.utime(logs / f"worker-{age}.out", (0, 1000 - age))
     with fleetlog.instance.output_file.open("ab", buffering=0) as lines:
-        lines.write(b"x" * (trimming.MAX_LINES_BYTES + 1))
-        trimming.trim_logs(fleetlog.instance)
+        lines.write(b"x" * (log_rotation.MAX_LINES_BYTES + 1))
+        log_rotation.trim_logs(fleetlog.instance)
         lines.write(b"next")
     assert (fleetlog.instance.output_file.read_text(), (fleetlog.root / "data/fleet.log.1").exists()) == ("next", True)
-    assert {file.name for file in logs.iterdir()} == {f"worker-{age}.out" for age in range(trimming.WORKER_FILES_KEPT)}
+    assert {file.name for file in logs.iterdir()} == {
+        f"worker-{age}.out" for age in range(log_rotation.WORKER_FILES_KEPT)
+    }
     shutil.rmtree(fleetlog.instance.runtime)

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from fleetlog.actors.gateway.app import application
-from fleetlog.actors.gateway.guard import MAX_BODY_BYTES
+from fleetlog.actors.gateway.middleware import MAX_BODY_BYTES
 from tests.support.clients import bearer, http, key, open_run, over_http
 from tests.support.live import ask, records
 

@@ -2,8 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fleetlog.actors.operations.notes import append_note
-from fleetlog.events.rules.merging import merged
+from fleetlog.actors.operations.memory.notes import append_note
+from fleetlog.events.rules.memory.merging import merged
 from tests.support.clients import open_run, over_http, over_stdio
 from tests.support.live import ask, records
 from tests.support.terminal import eventually

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from fleetlog.actors.operations.spending import budget_report
+from fleetlog.actors.operations.budget.reports import budget_report
 from fleetlog.events.log.protocol import Selection, scan
 from fleetlog.events.log.verify import verify
 from tests.support.week import AGENTS, MONDAY, busy_week

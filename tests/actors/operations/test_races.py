@@ -4,8 +4,8 @@ import pytest
 
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.operations.caller import open_caller
-from fleetlog.actors.operations.task_specs import Draft
-from fleetlog.actors.operations.tasks import add_task, claim_task
+from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.operations.tasks.editing import add_task, claim_task
 from fleetlog.events.errors import Refused
 
 RACERS, ROUNDS = 20, 50

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from fleetlog.actors.telegram import voice
+from fleetlog.actors.connectors.telegram import voice
 from fleetlog.events.errors import Refused
 from tests.support import whisper
 from tests.support.bot_api import ADAS_TOKEN, GROUP, MEMBER, OWNER, TOKEN, BotApi, Refusal

@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from fleetlog.actors.telegram.parts import REPEAT_MARK
+from fleetlog.actors.connectors.telegram.splitting import REPEAT_MARK
 from tests.support.bot_api import GROUP, TOKEN, HangUp, Refusal, flood
 from tests.support.live import fleet_processes, kill, records, wait_for
 from tests.support.terminal import eventually

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleetlog.actors.telegram.parts import REPEAT_MARK, parts_of
+from fleetlog.actors.connectors.telegram.splitting import REPEAT_MARK, parts_of
 from tests.support.bot_api import check_text
 
 

@@ -2,11 +2,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from fleetlog.actors.connectors.caldav.connector import Connector
 from fleetlog.actors.instance.health import read_health
-from fleetlog.actors.operations import board, tasks
-from fleetlog.actors.operations.task_specs import Draft
+from fleetlog.actors.operations.tasks import board, editing
+from fleetlog.actors.operations.tasks.drafts import Draft
 from fleetlog.actors.runtime.consumer import Consumer
-from fleetlog.actors.twodo.connector import Connector
 from fleetlog.events.log.protocol import Selection, scan
 from tests.support.radicale import PASSWORD, Radicale
 
@@ -32,13 +32,13 @@ class Desk:
         return next((health.problem for health in read_health(self.caller.instance) if health.name == "twodo"), None)
 
     def add(self, title, **fields):
-        return tasks.add_task(self.caller, Draft(title=title, **{"list": "ada", **fields}))
+        return editing.add_task(self.caller, Draft(title=title, **{"list": "ada", **fields}))
 
     def update(self, task, **fields):
-        tasks.update_task(self.caller, task, Draft(**fields))
+        editing.update_task(self.caller, task, Draft(**fields))
 
     def complete(self, task):
-        tasks.complete_task(self.caller, tasks.Hold(task))
+        editing.complete_task(self.caller, editing.Hold(task))
 
     def show(self, task="T-1"):
         return board.show_task(self.caller, task)

@@ -4,9 +4,9 @@ from urllib.parse import quote, unquote
 
 import pytest
 
-from fleetlog.actors.gateway.tools.twodo import twodo_health
-from fleetlog.actors.operations import tasks
-from fleetlog.actors.operations.past.why import why
+from fleetlog.actors.gateway.tools.tasks import twodo_health
+from fleetlog.actors.operations.replay.why import why
+from fleetlog.actors.operations.tasks import editing
 from fleetlog.events.log.protocol import Append
 from fleetlog.events.tasks import Role, Spec, TaskAdded
 from fleetlog.events.text import Text
@@ -162,7 +162,7 @@ def test_a_deletion_goes_both_ways_unless_the_other_side_has_edited_or_needs_the
     items = {phone.read(item)["SUMMARY"]: item for item in phone.items("ada")}
     for title in "ace":
         phone.delete(items[title])
-    tasks.remove_tasks(desk.caller, ["T-2", "T-4"])
+    editing.remove_tasks(desk.caller, ["T-2", "T-4"])
     desk.update("T-3", title="c2")
     phone.edit(items["d"], "SUMMARY:d2")
     desk.sync()

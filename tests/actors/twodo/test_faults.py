@@ -3,9 +3,9 @@ from datetime import timedelta
 
 import pytest
 
-from fleetlog.actors.gateway.tools.twodo import twodo_health
-from fleetlog.actors.operations import tasks
-from fleetlog.actors.twodo.api import Rejected, Server, check_access
+from fleetlog.actors.connectors.caldav.api import Rejected, Server, check_access
+from fleetlog.actors.gateway.tools.tasks import twodo_health
+from fleetlog.actors.operations.tasks import editing
 from fleetlog.events.errors import Refused
 from tests.support.radicale import PASSWORD
 
@@ -24,7 +24,7 @@ def test_a_kill_after_every_single_step_neither_loses_nor_doubles_a_task(desk, p
     desk.add("from the board")
     desk.update("T-1", title="edited")
     desk.update("T-2", list="_team")
-    tasks.remove_tasks(desk.caller, ["T-3"])
+    editing.remove_tasks(desk.caller, ["T-3"])
     phone.add("ada", "from the phone")
     phone.edit(items["edit"], "PRIORITY:1")
     phone.edit(items["tick"], "STATUS:COMPLETED")

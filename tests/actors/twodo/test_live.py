@@ -1,9 +1,9 @@
 import pytest
 
-from fleetlog.actors.operations.board import show_task
-from fleetlog.actors.operations.schedule import set_paused
-from fleetlog.actors.operations.task_specs import Draft
-from fleetlog.actors.operations.tasks import update_task
+from fleetlog.actors.operations.scheduling.schedule import set_paused
+from fleetlog.actors.operations.tasks.board import show_task
+from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.operations.tasks.editing import update_task
 from tests.support.live import said, wait_for
 from tests.support.radicale import PASSWORD
 from tests.support.terminal import eventually

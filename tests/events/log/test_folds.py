@@ -1,8 +1,8 @@
 from fleetlog.events.control import FleetPaused, FleetResumed
 from fleetlog.events.log.folds import SNAPSHOT_EVERY, Folds, fold
 from fleetlog.events.log.protocol import Append
-from fleetlog.events.rules.control import Control, pause
-from fleetlog.events.rules.inbox import Inbox
+from fleetlog.events.rules.chat.inbox import Inbox
+from fleetlog.events.rules.fleet.control import Control, pause
 from tests.support.given import message
 
 

@@ -8,7 +8,7 @@ import fleetlog.events
 import fleetlog.projections
 from fleetlog.events.log.folds import SNAPSHOT_EVERY, fold
 from fleetlog.events.log.protocol import Append
-from fleetlog.events.rules.inbox import Inbox
+from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.projections.store import Store
 from tests.support.given import message
 

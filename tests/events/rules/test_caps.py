@@ -4,9 +4,9 @@ from types import SimpleNamespace
 import pytest
 
 from fleetlog.events.budget import RunReserved
-from fleetlog.events.rules.caps import allowance
-from fleetlog.events.rules.forecast import forecast
-from fleetlog.events.rules.spending import reserve
+from fleetlog.events.rules.budget.caps import allowance
+from fleetlog.events.rules.budget.forecast import forecast
+from fleetlog.events.rules.scheduling.spending import reserve
 from fleetlog.events.runs import Usage
 from fleetlog.events.settings import AgentCaps, AgentSettings, Caps
 from tests.support.given import HOUR, NOON

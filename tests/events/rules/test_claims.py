@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules import planning
-from fleetlog.events.rules.claims import must_hold, renew
+from fleetlog.events.rules.tasks import editing
+from fleetlog.events.rules.tasks.claims import must_hold, renew
 from tests.support.given import HOUR, MINUTE, NOON
 from tests.support.world import World, of_type
 
@@ -94,7 +94,7 @@ def test_a_task_waits_for_its_dependencies():
     with pytest.raises(Refused, match="waits for T-1"):
         world.claim(second)
     with pytest.raises(Refused, match="T-2 waits for T-1"):
-        planning.remove(world.board, [first])
+        editing.remove(world.board, [first])
     world(*world.ending(first).complete())
     assert world.claim(second).task == second
 
@@ -107,7 +107,7 @@ def test_a_cycle_of_any_length_is_refused(length):
         last = world.add(after=(last,))
     first = world.board.tasks["T-1"]
     with pytest.raises(Refused, match="cycle: T-1 waits for"):
-        planning.update(world.board, first, replace(first.spec, after=(last,)), world.now, UTC)
+        editing.update(world.board, first, replace(first.spec, after=(last,)), world.now, UTC)
 
 
 def test_a_held_task_cannot_grow_into_anothers_lock():
@@ -116,4 +116,4 @@ def test_a_held_task_cannot_grow_into_anothers_lock():
     world.claim(world.add(files=("b",)), "bo")
     second = world.board.tasks["T-2"]
     with pytest.raises(Refused, match="locked by T-1"):
-        planning.update(world.board, second, replace(second.spec, files=("a/x",)), world.now, UTC)
+        editing.update(world.board, second, replace(second.spec, files=("a/x",)), world.now, UTC)

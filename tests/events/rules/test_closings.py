@@ -1,5 +1,5 @@
-from fleetlog.events.rules import closings
-from fleetlog.events.rules.facts import Facts
+from fleetlog.events.rules.memory.facts import Facts
+from fleetlog.events.rules.scheduling import workflow_endings
 from fleetlog.events.settings import AgentSettings, Settings, SettingsChanged
 from fleetlog.events.tasks import Role
 from fleetlog.events.text import Text
@@ -20,7 +20,7 @@ def called(world, agent="ada"):
 
 def closed(world):
     events = []
-    while step := closings.close(world.situation, Facts(), "W-1", world.now):
+    while step := workflow_endings.close(world.situation, Facts(), "W-1", world.now):
         events += world(*step)
     return events
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fleetlog.events.budget import ReadingRecorded
-from fleetlog.events.rules.gate import FACTORS, judge, opens_at, pace
-from fleetlog.events.rules.quota import Quota, Reading
+from fleetlog.events.rules.budget.gate import FACTORS, judge, opens_at, pace
+from fleetlog.events.rules.budget.quota import Quota, Reading
 from fleetlog.events.settings import BudgetSettings
 from tests.support.given import HOUR, MINUTE, NOON, Story
 

@@ -2,9 +2,9 @@ import pytest
 
 from fleetlog.events import linear
 from fleetlog.events.linear import Assignee, Comment, Details, Labels, State
-from fleetlog.events.rules import issue_work, pulls
-from fleetlog.events.rules.checkboxes import checked, open_boxes
-from fleetlog.events.rules.signals import ControlWord, control_words_in
+from fleetlog.events.rules.issues import issue_work, pull_requests
+from fleetlog.events.rules.parsing.checkboxes import checked, open_boxes
+from fleetlog.events.rules.parsing.control_words import ControlWord, control_words_in
 from fleetlog.events.settings import AgentSettings, LinearIdentity
 from fleetlog.events.text import Text
 from tests.support.given import HOUR, NOON
@@ -160,4 +160,4 @@ def test_a_box_is_ticked_only_if_its_words_name_one():
     ],
 )
 def test_only_checks_that_have_passed_are_green(results, colour):
-    assert pulls.colour([pulls.Check("a check", result) for result in results]) == colour
+    assert pull_requests.colour([pull_requests.Check("a check", result) for result in results]) == colour

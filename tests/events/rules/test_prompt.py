@@ -2,11 +2,11 @@ from datetime import UTC
 
 import pytest
 
-from fleetlog.actors.agent.openings import WORDING
+from fleetlog.actors.agent.run_plan import WORDING
 from fleetlog.events.messages import MessageReceived
-from fleetlog.events.rules.inbox import Line, Turn
-from fleetlog.events.rules.prompt import message_prompt, recent, system_prompt
-from fleetlog.events.rules.setup import Files
+from fleetlog.events.rules.chat.inbox import Line, Turn
+from fleetlog.events.rules.fleet.configuration import Files
+from fleetlog.events.rules.runs.prompt import message_prompt, recent, system_prompt
 from fleetlog.events.settings import HistorySettings
 from fleetlog.events.text import Text
 from tests.support.given import HOUR, MINUTE, NOON

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.repeats import next_time, normalise
+from fleetlog.events.rules.tasks.repeats import next_time, normalise
 from tests.support.given import HOUR, MINUTE, NOON
 from tests.support.world import World
 

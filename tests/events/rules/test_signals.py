@@ -1,6 +1,6 @@
 import pytest
 
-from fleetlog.events.rules.signals import ControlWord, control_words_in, mentions_in
+from fleetlog.events.rules.parsing.control_words import ControlWord, control_words_in, mentions_in
 
 
 @pytest.mark.parametrize(

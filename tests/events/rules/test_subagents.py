@@ -1,11 +1,11 @@
 import pytest
 
-from fleetlog.actors.agent.openings import Openings
+from fleetlog.actors.agent.run_plan import Openings
 from fleetlog.events.budget import RunReserved
-from fleetlog.events.rules import closings
-from fleetlog.events.rules.facts import Facts
-from fleetlog.events.rules.inbox import Inbox, Job
-from fleetlog.events.rules.setup import Files
+from fleetlog.events.rules.chat.inbox import Inbox, Job
+from fleetlog.events.rules.fleet.configuration import Files
+from fleetlog.events.rules.memory.facts import Facts
+from fleetlog.events.rules.scheduling import workflow_endings
 from fleetlog.events.runs import RunFinished
 from fleetlog.events.settings import AgentSettings, Caps
 from fleetlog.events.tasks import Role
@@ -59,7 +59,7 @@ def test_a_result_comes_as_a_message_if_the_run_that_waited_for_it_has_ended(run
     world = World()
     task = delegate(world, None, message=message("Look"))
     world(WorkflowAwaited(workflow="W-1", until=world.now + HOUR))
-    world(*closings.orphans(world.situation, RunFinished(agent="ada", run=run, outcome=outcome)))
+    world(*workflow_endings.orphans(world.situation, RunFinished(agent="ada", run=run, outcome=outcome)))
     world(*world.ending(task).complete(Text.of("Found.")))
-    events = closings.close(world.situation, Facts(), "W-1", world.now)
+    events = workflow_endings.close(world.situation, Facts(), "W-1", world.now)
     assert [event.text.said for event in of_type(events, "message.received")] == sent

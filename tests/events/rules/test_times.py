@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.times import parse_time
+from fleetlog.events.rules.parsing.times import parse_time
 from tests.support.given import NOON
 
 TORONTO = ZoneInfo("America/Toronto")  # where NOON is Wednesday 2027-01-13, 07:00

@@ -1,8 +1,8 @@
 import pytest
 
 from fleetlog.events.messages import MessageFailed, MessageReceived, MessageReplied, StopRequested
-from fleetlog.events.rules import turns
-from fleetlog.events.rules.inbox import Inbox
+from fleetlog.events.rules.chat import turns
+from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.runs import Prompt, RunFinished, RunStarted, run_id
 from fleetlog.events.settings import AgentSettings, Backend, Settings
 from fleetlog.events.text import Text

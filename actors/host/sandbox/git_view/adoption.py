@@ -10,7 +10,7 @@ from fleetlog.actors.host.sandbox.git_view import config
 from fleetlog.actors.host.sandbox.git_view.layout import SHARED_FOLDERS, is_git_directory, is_worktree_entry, named_by
 from fleetlog.actors.host.sandbox.git_view.mirror import Mirror
 from fleetlog.actors.host.sandbox.git_view.tree import File, Tree
-from fleetlog.actors.host.sandbox.reach import Reach, opened
+from fleetlog.actors.host.sandbox.path_policy import Reach, opened
 
 
 def adopt(made: Tree, top: Path, reach: Reach) -> None:

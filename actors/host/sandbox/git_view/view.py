@@ -32,7 +32,7 @@ from fleetlog.actors.host.sandbox.git_view.mirror import STATE_FOLDERS, WORKTREE
 from fleetlog.actors.host.sandbox.git_view.tree import File, Tree
 from fleetlog.actors.host.sandbox.git_view.watching import Watch
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
-from fleetlog.actors.host.sandbox.reach import Reach
+from fleetlog.actors.host.sandbox.path_policy import Reach
 from fleetlog.events.errors import Refused
 
 Note = Callable[[str], None]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fleetlog.actors.host.sandbox.home.scrubbing import Scrubber
 from fleetlog.actors.host.sandbox.home.view import HomeView, is_credential_file
-from fleetlog.actors.host.sandbox.reach import SYSTEM
+from fleetlog.actors.host.sandbox.path_policy import SYSTEM
 
 # By their usual places in a home. Where a tool keeps credentials or caches beside its programs, only these are named.
 _INSTALLATIONS = (

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from fleetlog.actors.host.sandbox.home.places import WRITTEN_FOLDERS, Places
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
-from fleetlog.actors.host.sandbox.reach import SYSTEM, Reach
+from fleetlog.actors.host.sandbox.path_policy import SYSTEM, Reach
 
 # Nothing in these is shown, whatever leads there.
 _PRIVATE = (".ssh", ".gnupg", ".aws", ".azure", ".kube", ".password-store", ".local/share/keyrings", ".config/gh")

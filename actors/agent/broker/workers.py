@@ -1,0 +1,73 @@
+"""One call of a verb: a container or, for a verb with no image, bubblewrap with no network. Neither has a shell."""
+
+import os
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from uuid import uuid4
+
+from fleetlog.actors.agent.broker.verbs import Effect, Verb
+from fleetlog.actors.host.child import Exit, Program, printed_by
+from fleetlog.actors.host.processes import SIDECAR_MARK
+from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap, walled
+from fleetlog.actors.host.sandbox.containers import Engine, instead
+from fleetlog.actors.host.sandbox.home.places import Places
+from fleetlog.actors.host.sandbox.home.tools import Tools
+from fleetlog.actors.host.sandbox.home.view import HomeView
+from fleetlog.actors.host.sandbox.mounts import Mounts, mounts_of
+from fleetlog.actors.host.sandbox.path_policy import Reach, system_files
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.workloads import container_options, workload_mounts
+from fleetlog.events.errors import Refused
+
+
+@dataclass(frozen=True)
+class Workers:
+    instance: Instance
+    engine: Engine
+    workspace: Path
+
+    def run(self, verb: Verb, effect: Effect) -> tuple[str, Exit]:
+        notes = list[str]()
+        with (
+            TemporaryDirectory() as scratch,
+            workload_mounts(verb, self.instance, self.workspace, Path(scratch), notes.append) as mounts,
+        ):
+            printed, ended = self._run(verb, effect, mounts, Path(scratch))
+        return "\n".join((printed, *notes)), ended
+
+    def _run(self, verb: Verb, effect: Effect, mounts: Mounts, scratch: Path) -> tuple[str, Exit]:
+        # The broker's own label lets whoever ends it end its workers too.
+        labels = {"sidecar": os.environ.get(SIDECAR_MARK, "none"), "worker": uuid4().hex}
+        marks, limit = {"FLEETLOG_WORKER": labels["worker"]}, timedelta(seconds=verb.timeout_seconds)
+        if verb.image:
+            options = [*container_options(verb, effect.env), *self.engine.as_this_user()]
+            options += [f"--workdir={verb.workdir}"] if verb.workdir else []
+            command = [*verb.command_line(*self.engine.start_of(verb.image, pulls=True)), *effect.append_command]
+            argv, env = (
+                [*self.engine.run(labels, mounts, *options), *instead(verb.image, command)],
+                dict(os.environ),
+            )
+        elif bubblewrap():
+            command, path = [*verb.command_line([], []), *effect.append_command], os.environ.get("PATH", os.defpath)
+            tools = self._tools(path, command[0], scratch)
+            argv = walled(command, Path(verb.workdir or "/"), tools | mounts, network=False)
+            env = {"PATH": path, "HOME": "/tmp", **effect.env}
+        else:
+            raise Refused("A worker with no image needs bubblewrap, which does not work here.")
+        try:
+            return printed_by(
+                Program(argv=argv, cwd=Path("/"), env=env | marks, marks=marks, timeout=limit, silence=limit)
+            )
+        finally:
+            if verb.image:
+                self.engine.remove(labels)
+
+    def _tools(self, path: str, program: str, scratch: Path) -> Mounts:
+        """The system's programs and the operator's, read-only."""
+        closed = (self.instance.root, Path.home().resolve())
+        view = HomeView(Places(Path.home(), {"PATH": path}), Reach((self.workspace.resolve(),), closed), closed[:1])
+        (tools := Tools(view)).add_installed()
+        tools.add_command(program)
+        return mounts_of(Reach((), closed, system_files()), scratch) | view.mounts(scratch)

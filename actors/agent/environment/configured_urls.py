@@ -1,0 +1,107 @@
+"""The URLs that the operator's variables and settings files name: models, proxies, MCP servers and registries."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from fleetlog.actors.host.sandbox.home.places import Places
+from fleetlog.actors.host.sandbox.home.tool_settings import settings_files
+from fleetlog.actors.host.sandbox.path_policy import Reach
+from fleetlog.actors.instance.assets.runner_settings import Table
+
+Place = tuple[str, str, str]  # the variable that moves a folder, where that is in a home, and a file in it
+
+_SETTINGS: dict[str, list[Place]] = {
+    "claude": [("CLAUDE_CONFIG_DIR", ".claude", "settings.json"), ("CLAUDE_CONFIG_DIR", "", ".claude.json")],
+    "codex": [("CODEX_HOME", ".codex", "config.toml")],
+    "opencode": [
+        *(("XDG_CONFIG_HOME", ".config", f"opencode/opencode.{kind}") for kind in ("json", "jsonc")),
+        ("OPENCODE_CONFIG", ".config/opencode/config.json", ""),
+    ],
+}
+_MANAGED = {"claude": "/etc/claude-code/managed-settings.json", "codex": "/etc/codex/config.toml"}
+_MOST_JSONC_CHARACTERS = 2**17
+_CODEX_PROVIDERS = {"ollama": "http://localhost:11434", "lmstudio": "http://localhost:1234"}
+
+# Each is matched against a variable's name, or against the path of a key in a table.
+_MODEL = re.compile(r"(^|[._])(base_?url|api_base)$", re.IGNORECASE)
+_PROXY = re.compile(r"(^|\.)(https?|all)_proxy$", re.IGNORECASE)
+_SERVER = re.compile(r"^mcp(_?servers)?\..*\.url$", re.IGNORECASE)
+_REGISTRY = re.compile(r"(^|\.)(\w*(registry|index|mirror|find_links)\w*|goproxy|npm_config_\w*proxy)$", re.IGNORECASE)
+_URL = re.compile(r"https?://[^\s\"',|<]+")
+_COMMENT_LINE = re.compile(r"^\s*[#;].*", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class OwnFiles:
+    """The operator's settings files. One that the agent can write is not read, or it could grant itself any port."""
+
+    env: Mapping[str, str]
+    reach: Reach
+    is_trusted: bool  # False where the home is one that the agent writes
+
+    def texts(self, files: Iterable[Path]) -> Iterator[tuple[Path, str]]:
+        for file in files if self.is_trusted else ():
+            with suppress(OSError, RuntimeError):
+                if file.is_file() and not self.reach.steers(file) and not self.reach.holds(file.resolve()):
+                    yield file, file.read_text("utf-8-sig", errors="replace")
+
+    def settings_of(self, runner: str) -> Iterator[Table]:
+        managed = [("", _MANAGED[runner], "")] if runner in _MANAGED else []
+        home, places = self.env.get("HOME", "/"), [*_SETTINGS.get(runner, ()), *managed]
+        files = (Path(self.env.get(variable) or Path(home, usual), name) for variable, usual, name in places)
+        for file, text in self.texts(files):
+            with suppress(ValueError, RecursionError):  # the CLI says what is wrong with it
+                yield tomllib.loads(text) if file.suffix == ".toml" else _jsonc(text)
+        with suppress(ValueError, RecursionError):
+            yield _jsonc(self.env.get("OPENCODE_CONFIG_CONTENT", "{}") if runner == "opencode" else "{}")
+
+
+def model_urls(runner: str, files: OwnFiles, layered: Table) -> Iterator[str]:
+    for key, value in _entries(runner, files, layered):
+        if _MODEL.search(key):
+            yield value
+        elif key.endswith(("model_provider", "oss_provider")) and value in _CODEX_PROVIDERS:
+            yield _CODEX_PROVIDERS[value]
+
+
+def other_urls(runner: str, files: OwnFiles, layered: Table) -> Iterator[str]:
+    """The URLs of proxies, MCP servers and package registries."""
+    for key, value in _entries(runner, files, layered):
+        if _PROXY.search(key):
+            yield value if "://" in value else f"http://{value}"
+        elif _SERVER.search(key) or _REGISTRY.search(key):
+            yield from _URL.findall(value)
+    # mise's settings are left out, since they hold the variables of projects, a database's address among them.
+    places = Places(Path(files.env.get("HOME", "/")), files.env)
+    for _, text in files.texts(file for file, _, _ in settings_files(places) if "mise" not in file.parts[-3:]):
+        yield from _URL.findall(_COMMENT_LINE.sub("", text))
+
+
+def _entries(runner: str, files: OwnFiles, layered: Table) -> Iterator[tuple[str, str]]:
+    for table in (dict(files.env), layered, *files.settings_of(runner)):
+        yield from _strings(table)
+
+
+def _strings(value: object, path: str = "") -> Iterator[tuple[str, str]]:
+    """Each string in nested tables, with the dotted path of its key."""
+    if isinstance(value, str) and value:
+        yield path, value
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _strings(inner, f"{path}.{key}" if path else key)
+
+
+def _jsonc(text: str) -> Table:
+    """Parse JSON that may have comments and trailing commas."""
+    try:
+        found = json.loads(text)
+    except ValueError:
+        import json5  # which is far slower, and .claude.json can have megabytes
+
+        found = json5.loads(text) if len(text) < _MOST_JSONC_CHARACTERS else {}
+    return found if isinstance(found, dict) else {}

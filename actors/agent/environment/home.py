@@ -1,0 +1,195 @@
+"""The home of a sandboxed run: what it shows of the operator's, and what is the agent's own."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from fleetlog.actors.agent.runners.protocol import Request
+from fleetlog.actors.host.sandbox.home.caches import cache_mounts, cache_variables
+from fleetlog.actors.host.sandbox.home.cli_files import add_cli_files, claudes_state
+from fleetlog.actors.host.sandbox.home.git_config import add_git_config
+from fleetlog.actors.host.sandbox.home.places import INSTALL_FOLDERS, WRITTEN_FOLDERS, Places
+from fleetlog.actors.host.sandbox.home.shells import add_profiles, add_system_profile
+from fleetlog.actors.host.sandbox.home.tool_settings import add_tool_settings
+from fleetlog.actors.host.sandbox.home.tools import Tools, venvs_in
+from fleetlog.actors.host.sandbox.home.view import HomeView
+from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
+from fleetlog.actors.host.sandbox.path_policy import Reach, located
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.events.errors import Refused
+from fleetlog.events.settings import AgentSettings
+
+# A file that the operator names in an agent's own settings is a grant, and is shown as it is.
+_GRANTED_FILES = ("OPENCODE_CONFIG", "GIT_CONFIG_GLOBAL")
+
+
+@dataclass(frozen=True)
+class SandboxHome:
+    """A folder that ends with the run, at the path of the operator's home, with tools, settings and caches in it."""
+
+    instance: Instance
+    own: AgentSettings
+    runner: str
+    env: Mapping[str, str]
+    workdir: Path
+    reach: Reach
+    commands: Sequence[Sequence[str]]  # the agent's own, and those of its MCP servers
+    skills: Sequence[Path]
+    scratch: Path  # of this run alone, and private to the host
+
+    @classmethod
+    def of(cls, instance: Instance, own: AgentSettings, runner: str, request: Request, scratch: Path) -> Self:
+        commands = [request.command, *(server.command for server in request.servers)]
+        skills = [skill.file.parent for skill in request.kit.assets.skills.values()]
+        return cls(instance, own, runner, request.env, request.workdir, request.reach(), commands, skills, scratch)
+
+    @cached_property
+    def places(self) -> Places:
+        """The operator's. An agent with a `login_dir` has another HOME, and still uses the operator's tools."""
+        home = Path.home() if self.own.login_dir else Path(self.env.get("HOME") or Path.home())
+        return Places(home, self.env)
+
+    @cached_property
+    def hidden(self) -> tuple[Path, ...]:
+        """Folders that stay out of sight even where they lie in the work directory or among the system's."""
+        return tuple(dict.fromkeys((self.instance.root, Path.home().resolve(), self.places.home.resolve())))
+
+    @property
+    def is_the_operators(self) -> bool:
+        """Whether the operator has opened their own home to the agent, as its work directory or in `allow_dirs`."""
+        return self.places.home.resolve() in self.reach.open
+
+    @property
+    def has_own_login(self) -> bool:
+        return bool(self.own.login_dir) or self.is_the_operators
+
+    @cached_property
+    def folder(self) -> Path:
+        """The host's folder that the sandbox has as its HOME."""
+        if self.own.login_dir:
+            return self._login_dir()
+        return self.places.home.resolve() if self.is_the_operators else self.scratch / "home"
+
+    @cached_property
+    def view(self) -> HomeView:
+        own, workdir = self.own, self.workdir.resolve()
+        granted = tuple(located(self.instance.root, each) for each in own.read_dirs)
+        reach = Reach(self.reach.open, (*self.reach.closed, *self.hidden), granted)
+        view = HomeView(self.places, reach, forbidden=self.reach.closed)
+        tools = Tools(view)
+        if own.sandbox != "container":  # an image has its own programs
+            tools.add_installed()
+            for program in (*(command[0] for command in self.commands if command), self.runner):
+                tools.add_command(program)
+            for word in (word for command in self.commands for word in command[1:] if word.startswith("/")):
+                if os.path.isfile(word):  # noqa: PTH113
+                    tools.add_program(Path(word))
+            for venv in (venv for folder in reach.open for venv in venvs_in(folder)):
+                tools.add_interpreter(venv)
+            add_profiles(view, tools)
+            add_system_profile(view)
+        add_tool_settings(view, tools, workdir)
+        add_git_config(view, tools, workdir, self._agent)
+        if not own.login_dir:
+            add_cli_files(view, tools, self.runner, workdir)
+        for skill in self.skills:
+            tools.add_folder(skill, is_authored=True)
+        if self.runner == "claude" and not self.has_own_login:
+            view.copies[".claude.json"] = claudes_state(view, tools, [*reach.open[:1], workdir, self.scratch / "given"])
+        return view
+
+    def notes(self) -> list[str]:
+        """What the run lacks for a fault in the operator's files. A dangling link is as useless outside."""
+        problems = (pair for pair in self.view.problems.items() if os.path.exists(pair[0]))  # noqa: PTH110
+        return [f"{path} {problem}, so the sandbox leaves it out." for path, problem in problems]
+
+    def variables(self) -> dict[str, str]:
+        """Over the run's own. An empty value takes a variable away."""
+        if self.is_the_operators and not self.own.login_dir:
+            return {}
+        found = dict.fromkeys((*WRITTEN_FOLDERS.values(), "ZDOTDIR"), "")
+        found |= cache_variables(self._home_inside, self.view.pnpm_store)
+        found["HOME"] = str(self._home_inside)
+        if not self._is_granted("GIT_CONFIG_GLOBAL"):
+            has_its_own = not self.own.login_dir or (self.folder / ".gitconfig").exists()
+            found["GIT_CONFIG_GLOBAL"] = "" if has_its_own else str(self.places.home.resolve() / ".gitconfig")
+        for usual, variable in INSTALL_FOLDERS.items() if self.own.login_dir else ():
+            if (actual := self.places.actual(usual)).is_dir():
+                found[variable] = str(actual)
+        return found
+
+    def mounts(self) -> Mounts:
+        home, skeleton = self.places.home.resolve(), self.scratch / "home"
+        mounts = self.view.mounts(self.scratch)
+        if self.own.login_dir:
+            mounts[self.folder] = Mount(self.folder, writes=True)
+        if not self.is_the_operators:
+            skeleton.mkdir(exist_ok=True)
+            for name, text in self.view.copies.items():
+                (skeleton / name).write_text(text, "utf-8")
+            # These are made once, on the host, since the folder outlasts each program of the run.
+            for at in [at for at, mount in mounts.items() if mount.is_link and at.is_relative_to(home)]:
+                (link := skeleton / at.relative_to(home)).parent.mkdir(parents=True, exist_ok=True)
+                with suppress(FileExistsError):
+                    link.symlink_to(mounts[at].source)
+                del mounts[at]
+            mounts[home] = Mount(skeleton, writes=True)
+        if not self.has_own_login:
+            pnpm_store = Path(os.path.realpath(self.view.pnpm_store))
+            caches = cache_mounts(self.places, self.instance.caches(self._agent), pnpm_store)
+            mounts |= {at: mount for at, mount in caches.items() if not self._is_opened(at)}
+        own_folders = {at: mount.source for at, mount in mounts.items() if mount.writes and at != self.folder}
+        _make_mount_points(own_folders, mounts | {at: Mount(at) for at in (*self.reach.open, *self.reach.readable)})
+        granted = (Path(self.env[name]) for name in _GRANTED_FILES if self._is_granted(name))
+        return mounts | {file: Mount(file) for file in granted if file.is_file() and not self.reach.steers(file)}
+
+    @property
+    def _agent(self) -> str:
+        return self.env.get("FLEETLOG_AGENT", "agent")
+
+    @property
+    def _home_inside(self) -> Path:
+        if self.own.login_dir:
+            return self.folder
+        return self.places.home.resolve() if self.own.sandbox == "container" else self.places.home
+
+    def _is_opened(self, path: Path) -> bool:
+        """Whether the operator has given the agent their own folder at this place in the home."""
+        home = self.places.home.resolve()
+        given = (*self.reach.open, *self.reach.readable)
+        return self.reach.holds(path) or any(path.is_relative_to(each) for each in given if home in each.parents)
+
+    def _is_granted(self, variable: str) -> bool:
+        is_inherited = variable == "GIT_CONFIG_GLOBAL" and not (self.own.git_config or variable in self.own.env)
+        return variable in self.env and not is_inherited
+
+    def _login_dir(self) -> Path:
+        """It is mounted whole, so nothing in it can be hidden."""
+        real = (home := Path(self.env["HOME"])).resolve()
+        if held := next((each for each in (*self.hidden, *self.reach.closed) if each.is_relative_to(real)), None):
+            raise Refused(f"Its login_dir holds {held}, which the sandbox is to hide. Give it a folder of its own.")
+        if self.reach.steers(home) and not self.reach.holds(real):
+            raise Refused(f"Its login_dir leads through a link that it can change. Name {real}, if that is meant.")
+        return real
+
+
+def _make_mount_points(folders: Mapping[Path, Path], mounts: Mounts) -> None:
+    """Prepare the place of each mount in the agent's own folders, which are given by where they are seen.
+
+    A container engine would make them as another user, and would follow a link that an earlier run left in a cache.
+    """
+    for at, mount in mounts.items():
+        above = next((each for each in at.parents if each in mounts), None)
+        if above is None or above not in folders or mount.is_link or not mount.source.exists():
+            continue
+        place = folders[above]
+        for name in at.relative_to(above).parts:
+            place.mkdir(exist_ok=True)
+            if (place := place / name).is_symlink():
+                place.unlink()
+        if not place.exists():
+            place.mkdir() if mount.source.is_dir() else place.touch()

@@ -1,0 +1,93 @@
+"""The hosts and local ports that a sandboxed run is granted."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from fleetlog.actors.agent.environment.configured_urls import OwnFiles, model_urls, other_urls
+from fleetlog.actors.agent.sidecars.pool import Running
+from fleetlog.actors.host.sandbox.addresses import Address
+from fleetlog.actors.host.sandbox.network import Grants, Network
+from fleetlog.actors.host.sandbox.path_policy import Reach
+from fleetlog.actors.instance.assets.runner_settings import Table
+from fleetlog.actors.instance.identity import web_url
+from fleetlog.actors.instance.mcp_servers import Server
+from fleetlog.events.errors import Refused
+from fleetlog.events.settings import AgentSettings, Settings
+
+# Each CLI's model, and where it renews its login.
+_ANTHROPIC = ("api.anthropic.com", "platform.claude.com", "console.anthropic.com")
+_OPENAI = ("api.openai.com", "chatgpt.com", "auth.openai.com")
+_MODEL_HOSTS = {
+    "claude": _ANTHROPIC,
+    "codex": _OPENAI,
+    "opencode": (*_ANTHROPIC, *_OPENAI, "generativelanguage.googleapis.com"),
+}
+_PROXY_VARIABLE = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Granting:
+    """What decides which addresses a run may reach."""
+
+    settings: Settings
+    own: AgentSettings
+    runner: str
+    env: Mapping[str, str]
+    servers: Sequence[Server]
+    layered: Table  # the runner's settings, from the operator's layers
+    reach: Reach
+    sidecars: Sequence[Running] = ()
+
+    def grants(self) -> Grants:
+        own, env = self.own, self.env
+        files = OwnFiles(env, self.reach, is_trusted=not own.login_dir)
+        urls = list[str]()
+        if self.runner != "api":  # which calls its model and its servers from outside the sandbox
+            urls += [env.get("FLEETLOG_MCP_URL", ""), *model_urls(self.runner, files, self.layered)]
+        if own.network:
+            urls += other_urls(self.runner, files, self.layered)
+            urls += [server.url for server in self.servers if server.url and self.runner != "api"]
+            urls += self._github_urls()
+        else:
+            urls += _MODEL_HOSTS.get(self.runner, ())
+        sidecars = self._of_sidecars()
+        addresses = {*_addresses_among(urls), *map(address_of, own.allow_hosts), *sidecars.addresses}
+        proxy_env = {name: value for name, value in env.items() if _PROXY_VARIABLE.fullmatch(name)}
+        return Grants(own.network, frozenset(addresses), sidecars.aliases, proxy_env)
+
+    @contextmanager
+    def networks(self, given: Path) -> Iterator[dict[bool, Network]]:
+        """The run's networks, by whether each is open. The built-in loop's contained commands use the closed one."""
+        folder = given if self.own.sandbox == "container" else None
+        with Network(self.grants(), folder) as usual, Network(self._of_sidecars(), folder) as contained:
+            yield {False: contained} | {self.own.network: usual}
+
+    def _of_sidecars(self) -> Grants:
+        starts = [each.start for each in self.sidecars]
+        addresses = frozenset((start.host, start.port) for start in starts if start.host and start.port)
+        return Grants(False, addresses, tuple(name for each in self.sidecars for name in each.sidecar.hosts))
+
+    def _github_urls(self) -> list[str]:
+        has_identity = self.own.github.app or "GH_TOKEN" in self.env
+        return [self.settings.github.api_url, web_url(self.settings)] if has_identity else []
+
+
+def address_of(typed: str) -> Address:
+    """The address in a URL, or of a host with or without its port."""
+    with suppress(ValueError):
+        url = urlsplit(typed if "://" in typed else f"https://{typed}")
+        usual_port = 1080 if url.scheme.startswith("socks") else 80 if url.scheme in ("http", "ws") else 443
+        if url.hostname:
+            return url.hostname, url.port or usual_port
+    raise Refused("An entry of allow_hosts, or a server's URL, is no address. Write it as HOST:PORT, or [::1]:PORT.")
+
+
+def _addresses_among(urls: Iterable[str]) -> Iterator[Address]:
+    """Pass over what is no URL. The program that is given it says so in its own words."""
+    for url in urls:
+        with suppress(Refused):
+            yield address_of(url)

@@ -1,0 +1,89 @@
+"""For `doctor`: how an agent's network works on this machine, and which local ports it is not granted."""
+
+import json
+import shlex
+from contextlib import suppress
+
+import psutil
+
+from fleetlog.actors.agent.environment.network import Granting
+from fleetlog.actors.host.processes import is_sidecar
+from fleetlog.actors.host.sandbox.addresses import Address, ip_of, loopback_ips, name_servers, resolve_promptly, spelled
+from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
+from fleetlog.actors.host.sandbox.network import Grants, Network, told_without_pasta
+from fleetlog.actors.instance.assets.runner_settings import runner_settings
+from fleetlog.actors.instance.folder import FLEET_MARK, Instance
+from fleetlog.actors.instance.process_registry import supervisor
+from fleetlog.actors.instance.workloads import reach_in
+from fleetlog.actors.operations.caller import Caller
+
+_OF_DEVELOPERS_SERVERS = range(3000, 30000)  # lower ports are the system's, and higher ones are given out at random
+
+
+def describe_network(caller: Caller, agent: str) -> str:
+    """Set the agent's network up as a run would, and say what it reaches."""
+    own, recorder = caller.settings.agents[agent], caller.recorder
+    if own.sandbox == "none":
+        return "It has no sandbox, so it reaches all that you do."
+    grants = Granting(
+        caller.settings,
+        own,
+        own.runner,
+        recorder.revealed_environment(agent),
+        recorder.mcp_servers(agent)[0],
+        runner_settings(recorder.layers(), own.runner),
+        reach_in(caller.instance, caller.instance.workdir(agent, own.workdir)),
+    ).grants()
+    told = _way_out(grants, is_container=own.sandbox == "container")
+    if not (closed := _closed_ports(caller.instance, grants)):
+        return told
+    listed = ", ".join(f"{spelled(each)} ({name})" if name else spelled(each) for each, name in closed.items())
+    example = spelled(min(closed, key=lambda each: each[1] not in _OF_DEVELOPERS_SERVERS))
+    value = shlex.quote(json.dumps([*own.allow_hosts, example]))
+    return (
+        f"{told} These local ports are in use and closed to it: {listed}."
+        f" To grant {example}, run `fleetlog config set agents.{agent}.allow_hosts {value}`."
+    )
+
+
+def _way_out(grants: Grants, *, is_container: bool) -> str:
+    if not grants.is_open:
+        return "It is off, but for its model, the fleet's tools, its sidecars and allow_hosts."
+    if is_container:
+        return "It reaches the outside through the container engine's network."
+    if not bubblewrap():
+        return "It has none until its sandbox works."
+    with Network(grants) as network:
+        reason = network.access().without_pasta
+    return told_without_pasta(reason) if reason else "It reaches the outside through pasta."
+
+
+def _closed_ports(instance: Instance, grants: Grants) -> dict[Address, str | None]:
+    """The TCP ports that answer on loopback and are not granted, each with its program where that can be known."""
+    ips = resolve_promptly({host for host, _ in grants.addresses})
+    granted = {(ip, port) for host, port in grants.addresses for ip in ips[host]} | {(ip, 53) for ip in name_servers()}
+    of_the_fleet, found = _fleet_pids(instance), dict[Address, str | None]()
+    for each in sorted(psutil.net_connections("tcp"), key=lambda each: each.laddr[1:]):
+        if each.status != psutil.CONN_LISTEN or not each.laddr or each.pid in of_the_fleet:
+            continue
+        host, port = str(ip_of(each.laddr.ip)), each.laddr.port
+        host = "localhost" if host in ("0.0.0.0", "::", "127.0.0.1", "::1") else host
+        if (places := loopback_ips(host)) and not any((ip, port) in granted for ip in places):
+            name = None
+            with suppress(psutil.Error):
+                name = psutil.Process(each.pid).name() if each.pid else None
+            found[host, port] = name if name and name.isprintable() else None
+    return found
+
+
+def _fleet_pids(instance: Instance) -> set[int]:
+    """The processes of any fleet, with Ray's and the sidecars."""
+    pids = set[int]()
+    with suppress(psutil.Error):
+        if top := supervisor(instance):
+            pids |= {top.pid, *(each.pid for each in top.children(recursive=True))}
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if FLEET_MARK in process.environ() or is_sidecar(process):
+                pids.add(process.pid)
+    return pids

@@ -1,0 +1,62 @@
+"""Commands outside any run, in an agent's sandbox: a project's tests, and the checks of `doctor`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from uuid import uuid4
+
+from fleetlog.actors.agent.environment.run_environment import Outfitter
+from fleetlog.actors.agent.project_checks import check
+from fleetlog.actors.agent.runners.protocol import Halt, Request
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.fleet.settings import default_agent
+from fleetlog.actors.operations.workflows.one_off_questions import scratch_copy
+from fleetlog.events.errors import Refused
+from fleetlog.events.log.folds import fold
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.settings import AgentSettings, Mode
+from fleetlog.events.text import brief
+
+
+@contextmanager
+def trial_sandbox(
+    caller: Caller, agent: str, own: AgentSettings, folder: Path, mode: Mode | None = None
+) -> Iterator[Request]:
+    """A request with all that a run would have around it, given these settings."""
+    recorder = caller.recorder
+    with TemporaryDirectory(prefix="fleetlog-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
+        request = Request(
+            run=f"trial-{uuid4().hex[:8]}",
+            system="",
+            user="",
+            workdir=folder,
+            env=recorder.environment(agent) | {"FLEETLOG_AGENT": agent},
+            scratch=Path(scratch),
+            timeout=own.timeout,
+            silence=own.silence,
+            command=own.command,
+            mode=mode,
+        )
+        setting = (caller.settings, own, own.runner, recorder.layers())
+        with Outfitter(caller.instance, *setting, caller.log, caller.by).around(
+            request, lambda _: None, Halt()
+        ) as ready:
+            yield ready
+
+
+def run_tests(caller: Caller, project: str, commit: str) -> str:
+    """In the sandbox of the agent that last wrote to the project."""
+    caller.must_be_operator("run a project's tests")
+    workflows, agents = fold(caller.log, Board()).workflows, caller.settings.agents
+    members = plan.members.values() if (plan := workflows.plan_of(project)) else ()
+    authors = [member.agent for member in members if member.merged and member.agent in agents]
+    agent = authors[-1] if authors else default_agent(caller)
+    with scratch_copy(caller, project, commit) as folder, trial_sandbox(caller, agent, agents[agent], folder) as ready:
+        found = check("test", workflows.project(project).test, Path(project), caller.log, ready, Halt())
+    if not found:
+        raise Refused("No test command was found. Name one: fleetlog plan --test COMMAND")
+    if not found.passed:
+        said = caller.log.masker.mask(found.output.said)
+        raise Refused(f"`{found.command.said}` fails on {commit[:10]}: {brief(said, 400, max(len(said) - 300, 0))}")
+    return f"`{found.command.said}` passes on {commit[:10]}."

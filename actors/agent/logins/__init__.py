@@ -1,0 +1,1 @@
+"""Sharing the operator's login to an agent CLI with sandboxed runs."""

@@ -1,0 +1,81 @@
+"""OpenCode's logins in a sandbox. It renews one only in a model call, so the run renews and the host saves."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from threading import Event
+from typing import BinaryIO
+
+from fleetlog.actors.agent.logins.renewal import turn_file
+from fleetlog.actors.host.locks import locked, try_lock
+from fleetlog.actors.host.sandbox.credentials import POLL_S, Login, read_login, repeated, write_login
+
+_HEAD_START_S = 30  # for one run to renew. The expired login may be of a provider that it never calls
+
+
+@contextmanager
+def opencode_login(original: Path, copy: Path) -> Iterator[None]:
+    """Lend the logins. Of runs that start on an expired one, the first renews it while the others wait."""
+    handed_in: Login | None = None
+
+    def exchange() -> None:
+        nonlocal handed_in
+        if handed_in is not None:
+            _save_renewals(original, handed_in, read_login(copy) or {})
+        if (logins := read_login(original)) is not None and logins != handed_in:
+            write_login(copy, logins)
+            handed_in = logins
+
+    with turn_file(original).open("ab") as turn:
+        _await_turn(turn, original)
+        deadline = time.monotonic() + _HEAD_START_S
+        expired = _expired(original)
+
+        def step() -> None:
+            if not expired or _expired(original) != expired or time.monotonic() > deadline:
+                turn.close()
+            exchange()
+
+        step()
+        try:
+            with repeated(step, Event()):
+                yield
+        finally:
+            with suppress(OSError):
+                exchange()
+
+
+def _await_turn(turn: BinaryIO, original: Path) -> None:
+    deadline = time.monotonic() + _HEAD_START_S
+    while _expired(original) and not try_lock(turn) and time.monotonic() < deadline:
+        time.sleep(POLL_S)
+
+
+def _expired(original: Path) -> set[str]:
+    logins = read_login(original) or {}
+    return {provider for provider, login in logins.items() if 0 < _expires_ms(login) <= time.time() * 1000}
+
+
+def _save_renewals(original: Path, handed_in: Login, inside: Login) -> None:
+    """Save only whole, newer tokens, and only over the very login that they were renewed from."""
+    renewed = {name for name, login in handed_in.items() if 0 < _expires_ms(login) < _expires_ms(inside.get(name))}
+    if not renewed:
+        return
+    with locked(original.with_name(".fleetlog-save.lock")):
+        logins = read_login(original) or {}
+        changes = {
+            name: logins[name] | {field: inside[name][field] for field in ("access", "refresh", "expires")}
+            for name in renewed
+            if logins.get(name) == handed_in[name]
+        }
+        if changes:
+            write_login(original, logins | changes)
+
+
+def _expires_ms(login: object) -> float:
+    """Return when an OAuth login expires, or 0 for anything else, such as a key or a login with an empty token."""
+    match login:
+        case {"type": "oauth", "access": str(access), "refresh": str(refresh), "expires": int(at) | float(at)}:
+            return at if access and refresh else 0
+    return 0

@@ -1,0 +1,163 @@
+"""A sidecar's life, from the log: reuse, recreation, and the clean-up of what a crash left."""
+
+import socket
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from random import randrange
+from uuid import uuid4
+
+import psutil
+
+from fleetlog.actors.agent.sidecars import launching
+from fleetlog.actors.agent.sidecars.consent import must_be_approved
+from fleetlog.actors.agent.sidecars.launching import Site, marks_of
+from fleetlog.actors.host.locks import locked
+from fleetlog.actors.host.processes import end_marked, is_alive, marked
+from fleetlog.actors.host.sandbox.containers import Engine
+from fleetlog.actors.host.sandbox.mounts import Mounts
+from fleetlog.actors.instance.assets.sidecars import Sidecar
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.secret_providers import forget
+from fleetlog.actors.instance.workloads import engine_of, workload_mounts
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
+from fleetlog.events.log.folds import fold
+from fleetlog.events.log.protocol import Append, Log
+from fleetlog.events.rules.runs.sidecars import Sidecars
+from fleetlog.events.sidecars import SidecarReady, SidecarStarting, SidecarStopped
+from fleetlog.events.text import Text
+
+_LOWEST_PORT = 1024
+
+
+@dataclass(frozen=True)
+class Running:
+    sidecar: Sidecar
+    start: SidecarStarting
+    token: str | None = None  # that a run's own process was given, to tell that run from other callers
+
+
+@dataclass(frozen=True)
+class Keeper:
+    instance: Instance
+    log: Log
+    engine: Engine
+    by: str
+    cause: int | None = None
+
+    @contextmanager
+    def running(self, sidecars: Sequence[Sidecar], site: Site, run: str) -> Iterator[list[Running]]:
+        """All of them ready, or a refusal. Nothing starts unless each is approved and has its secrets."""
+        state = fold(self.log, Sidecars())
+        for sidecar in sidecars:
+            must_be_approved(state, sidecar)
+        began, envs = time.monotonic(), [_env_of(each, site) for each in sidecars]
+        self.sweep()
+        with ExitStack() as stack:
+            found = list[Running]()
+            for sidecar, env in zip(sidecars, envs, strict=True):
+                own = sidecar.definition
+                mounts = stack.enter_context(
+                    workload_mounts(own, self.instance, site.workspace, site.scratch, site.note)
+                )
+                if own.lifecycle == "shared":
+                    found.append(self._shared(sidecar, site, mounts, began))
+                else:
+                    found.append(self._start(sidecar, env, site, mounts, run))
+                    stack.callback(self.stop, found[-1].start, "Its run ended.")
+            yield found
+
+    def _shared(self, sidecar: Sidecar, site: Site, mounts: Mounts, began: float) -> Running:
+        with locked(self.instance.data / f"sidecar-{sidecar.name}.lock"):
+            state = fold(self.log, Sidecars())
+            for start in state.shared(sidecar.name):
+                is_current = start.digest == sidecar.digest
+                if is_current and start.id in state.ready and marked(marks_of(start)):
+                    return Running(sidecar, start)
+                self.stop(start, "It was no longer running." if is_current else "Its definition changed.")
+            forget(before=began)  # it keeps its secrets for as long as it runs, and is stopped to get new ones
+            return self._start(sidecar, _env_of(sidecar, site), site, mounts, None)
+
+    def _start(self, sidecar: Sidecar, env: Mapping[str, str], site: Site, mounts: Mounts, run: str | None) -> Running:
+        me, (host, port) = psutil.Process(), _address(sidecar)
+        start = SidecarStarting(
+            name=sidecar.name,
+            id=uuid4().hex[:16],
+            digest=sidecar.digest,
+            definition=Text.of(sidecar.spelled),
+            in_container=not sidecar.definition.process,
+            owner=(me.pid, me.create_time()) if run else None,
+            run=run,
+            host=host,
+            port=port,
+        )
+        token = f"flr_{uuid4().hex}" if run and sidecar.definition.process else None
+        self._record(start)
+        try:
+            launching.start(
+                sidecar, start, {**env, **({launching.TOKEN: token} if token else {})}, site, self.engine, mounts
+            )
+        except BaseException as error:
+            self.stop(start, str(error) or "Its start was interrupted.")
+            raise
+        self._record(SidecarReady(name=start.name, id=start.id))
+        return Running(sidecar, start, token)
+
+    def stop(self, start: SidecarStarting, reason: str) -> None:
+        if start.in_container:
+            self.engine.remove({"sidecar": start.id})
+        end_marked(marks_of(start))
+        self._record(SidecarStopped(name=start.name, id=start.id, reason=Text.of(reason)))
+
+    def sweep(self, also: Callable[[SidecarStarting], bool] = lambda _: False, reason: str = "") -> list[str]:
+        """End those whose owner is gone, and any others that are named. Returns the names of the latter."""
+        ended = list[str]()
+        for start in list(fold(self.log, Sidecars()).open.values()):
+            if start.owner and not _lives(*start.owner):
+                self.stop(start, "The process of its run had ended.")
+            elif also(start):
+                self.stop(start, reason)
+                ended.append(start.name)
+        return ended
+
+    def _record(self, event: Event) -> None:
+        self.log.append(Append([event], self.by, self.cause))
+
+
+def keeper_of(caller: Caller) -> Keeper:
+    return Keeper(caller.instance, caller.log, engine_of(caller.settings), caller.by)
+
+
+def clear_up(caller: Caller, *, is_going_down: bool = False) -> None:
+    """For when no run of the fleet's is open. An engine keeps a container whose client was killed."""
+    with suppress(Refused):  # as on a full disk
+        keeper_of(caller).sweep(lambda each: is_going_down and not each.owner, "The fleet went down.")
+        if any(own.sandbox == "container" for own in caller.settings.agents.values()):
+            engine_of(caller.settings).remove({"fleet": caller.instance.id})
+
+
+def _env_of(sidecar: Sidecar, site: Site) -> dict[str, str]:
+    return {name: site.resolve(value) for name, value in sidecar.definition.env.items()}
+
+
+def _lives(pid: int, began: float) -> bool:
+    with suppress(psutil.Error):
+        return is_alive(process := psutil.Process(pid)) and abs(process.create_time() - began) < 2
+    return False
+
+
+def _address(sidecar: Sidecar) -> tuple[str | None, int | None]:
+    """A container gets a loopback address of its own, so that each run's copy can keep the port that it declares."""
+    definition, declared = sidecar.definition, sidecar.definition.interface.port or 0
+    if not definition.listens:
+        return None, None
+    host = "127.0.0.1" if definition.process else f"127.{randrange(1, 255)}.{randrange(256)}.{randrange(1, 255)}"
+    for port in (declared,) if definition.process else (declared, 0)[declared < _LOWEST_PORT :]:
+        with suppress(OSError), socket.create_server((host, port)) as probe:
+            return host, probe.getsockname()[1]
+    raise Refused(
+        f"{sidecar.file}: interface.port {declared} is taken. Leave it out and listen on $PORT, or make it shared."
+    )

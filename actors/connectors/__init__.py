@@ -1,0 +1,1 @@
+"""The connectors: actors that keep the log and an outside service in step."""

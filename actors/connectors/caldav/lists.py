@@ -1,0 +1,49 @@
+"""Which collection stands for each list, and what it holds. Any other collection is never opened."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fleetlog.actors.connectors.caldav.api import Collection, Denied, Outage, Server
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.validation import label
+from fleetlog.events.errors import Refused, StorageFailed
+from fleetlog.events.rules.caldav.mirror import synced_lists
+from fleetlog.events.tasks import TEAM_LIST
+
+
+class Lists:
+    def __init__(self, caller: Caller, server: Server) -> None:
+        self._caller = caller
+        self._server = server
+        self.collections: dict[str, Collection] = {}  # by the list's name
+        self.etags: dict[str, dict[str, str]] = {}  # by the collection's address
+        self.unread: set[str] = set()  # addresses
+
+    def read(self, linked: set[str], problems: list[str], *, afresh: bool = False) -> None:
+        """Of two collections with one name, the one that is among `linked` stays in use."""
+        found = sorted(self._server.collections(), key=lambda each: each.url not in linked)
+        collections, etags, unread = dict[str, Collection](), dict[str, dict[str, str]](), set[str]()
+        for name in synced_lists(self._caller.settings):
+            with apart(f"The list {name}", problems):
+                if name != TEAM_LIST:
+                    label(self._caller, "list", name)
+                first, *others = [each for each in found if each.name == name] or [self._server.create(name)]
+                unread.add(first.url)
+                is_same = not afresh and first.stamp and first == self.collections.get(name)
+                etags[first.url] = self.etags[first.url] if is_same else self._server.etags(first.url)
+                unread.remove(first.url)
+                collections[name] = first
+                if others:
+                    problems.append(f"The server has several lists called {name}, and syncs one. Rename the others.")
+        self.collections, self.etags, self.unread = collections, etags, unread
+
+
+@contextmanager
+def apart(subject: str, problems: list[str]) -> Iterator[None]:
+    """One list's or task's trouble does not hold up the others."""
+    try:
+        yield
+    except (Outage, Denied, StorageFailed):
+        raise
+    except Refused as refusal:
+        problems.append(f"{subject} is not synced. {refusal}")

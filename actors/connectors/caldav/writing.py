@@ -1,0 +1,90 @@
+"""Puts a task's changes into an item. No property is touched unless its field has changed."""
+
+import re
+from collections.abc import Collection
+from datetime import UTC, date, datetime, time
+
+import icalendar
+from icalendar import Component
+
+from fleetlog.actors.connectors.caldav import metadata
+from fleetlog.actors.connectors.caldav.reading import categories, moment, naming_damage, tag_of
+from fleetlog.actors.connectors.caldav.recurrence import rule_of
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.log.protocol import string
+from fleetlog.events.text import Text
+from fleetlog.events.twodo import Todo
+
+_PRIORITIES = {"high": 1, "medium": 5, "low": 9}
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ufffe\uffff]")  # iCalendar, or the XML around it, allows none
+
+
+def blank(uid: str, now: datetime) -> tuple[Component, Component]:
+    calendar, vtodo = icalendar.Calendar(), icalendar.Todo()
+    _set(calendar, version="2.0", prodid="-//Fleetlog//EN")
+    _set(vtodo, uid=uid, created=now, status="NEEDS-ACTION")
+    calendar.add_component(vtodo)
+    return calendar, vtodo
+
+
+@naming_damage()
+def patch(caller: Caller, vtodo: Component, todo: Todo, fields: Collection[str]) -> None:
+    now = caller.now()
+    if "title" in fields:
+        _set(vtodo, summary=_said(caller, todo.title).strip() or "Untitled")
+    if "notes" in fields:
+        _set(vtodo, description=_said(caller, todo.notes) if todo.notes else None)
+    if "priority" in fields:
+        _set(vtodo, priority=_PRIORITIES.get(todo.priority))
+    # "Every second Monday" must follow a due time that moves to a Tuesday.
+    names_its_day = any(part.startswith("BY") for part in vtodo.get("RRULE", ()))
+    if "repeat" in fields or ("due" in fields and names_its_day):
+        _set(vtodo, rrule=rule_of(todo.repeat, now))
+    if "due" in fields or "repeat" in fields:
+        _set_due(caller, vtodo, todo.due, is_new_rule="repeat" in fields)
+    if "tags" in fields:
+        kept = {each: tag for each in categories(vtodo) if (tag := tag_of(caller, each)) in (None, *todo.tags)}
+        _set(vtodo, categories=[*kept, *(tag for tag in todo.tags if tag not in kept.values())] or None)
+    if "starred" in fields or "from_completion" in fields:
+        metadata.set_metadata(vtodo, {metadata.STARRED: int(todo.starred)})
+    if "from_completion" in fields or (todo.from_completion and "starred" in fields):
+        counts_from = metadata.COMPLETION if todo.from_completion else metadata.DUE_TIME
+        metadata.set_metadata(vtodo, {metadata.COUNTS_FROM: counts_from})
+    if "done" in fields:
+        status, completed, percent = ("COMPLETED", now, 100) if todo.done else ("NEEDS-ACTION", None, None)
+        _set(vtodo, status=status, completed=completed, percent_complete=percent)
+    _set(vtodo, dtstamp=now, last_modified=now, sequence=int(vtodo.get("SEQUENCE", -1)) + 1)
+
+
+def _set_due(caller: Caller, vtodo: Component, due: datetime | None, *, is_new_rule: bool) -> None:
+    old, start = (vtodo.get(name).dt if name in vtodo else None for name in ("DUE", "DTSTART"))
+    new: date | None = None
+    if due:
+        here, repeats = due.astimezone(caller.zone), "RRULE" in vtodo
+        is_hourly = "HOURLY" in vtodo.get("RRULE", {}).get("FREQ", ())
+        if here.time() == time() and not (isinstance(old, datetime) or is_hourly):
+            new = here.date()
+        elif isinstance(old, datetime) and not (is_new_rule and repeats):
+            new = due.astimezone(old.tzinfo) if old.tzinfo else here.replace(tzinfo=None)
+        else:
+            # A series follows the clock on the wall, which a time in UTC would leave twice a year.
+            new = here.replace(tzinfo=None) if repeats else due.astimezone(UTC)
+    # 2Do's DTSTART is a copy of DUE. Another app's is a real start, and stays while it can.
+    if start is None or start == old or (new and ("RRULE" in vtodo or not _can_start(caller, start, new))):
+        _set(vtodo, dtstart=new)
+    _set(vtodo, due=new, duration=None)
+
+
+def _can_start(caller: Caller, start: date, due: date) -> bool:
+    return type(start) is type(due) and moment(start, caller.zone) <= moment(due, caller.zone)
+
+
+def _said(caller: Caller, text: Text) -> str:
+    return _CONTROLS.sub("", string(caller.log, text))
+
+
+def _set(component: Component, **properties: object) -> None:
+    for key, value in properties.items():
+        component.pop(name := key.replace("_", "-"), None)
+        if value is not None:
+            component.add(name, value)

@@ -1,0 +1,214 @@
+"""From a shipped issue to its delivery. Each step reads GitHub first, so that none is done twice after a crash."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, Literal
+from urllib.parse import quote
+
+from fleetlog.actors.connectors.github.api import Failure, GitHub
+from fleetlog.actors.host.worktrees import Workspace
+from fleetlog.actors.instance.health import read_health
+from fleetlog.actors.instance.workspaces import repository_of
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
+from fleetlog.events.linear import PullChanged, StepBegun
+from fleetlog.events.log.protocol import strings
+from fleetlog.events.rules.issues import issue_work, pull_requests
+from fleetlog.events.rules.scheduling.scheduler_state import Situation
+from fleetlog.events.rules.tasks.board import Task
+from fleetlog.events.rules.tasks.issue_state import Issue
+from fleetlog.events.settings import Repository
+
+Pull = dict[str, Any]
+
+_A_POLL = timedelta(seconds=3)
+
+
+@dataclass(frozen=True)
+class Steps:
+    caller: Caller
+    situation: Situation
+    decide: Callable[[Callable[[], Sequence[Event]]], object]
+    github: GitHub
+    repo: Repository
+    task: Task
+    issue: Issue
+    workspace: Workspace
+
+    def advance(self) -> None:
+        env, workspace = self.caller.recorder.revealed_environment(self.issue.agent), self.workspace
+        workspace.fetch(env)
+        if workspace.has_commits_beyond("--remotes"):
+            if not (self.repo.merge and self._begin("push", workspace.tip() or "")):
+                return None
+            try:
+                workspace.push(env)
+            except Refused as refusal:
+                if "[rejected]" not in str(refusal):
+                    raise
+                return self._send_back(f"its branch has other commits on GitHub. Merge origin/{workspace.branch}.")
+        found = self._pulls()
+        pull = next((each for each in found if each["state"] == "open"), found[0] if found else None)
+        is_covered = not workspace.has_commits_beyond(workspace.base, *(each["head"]["sha"] for each in found))
+        if not is_covered and not (pull and pull["state"] == "open"):
+            if not (self.repo.merge and self._begin("open", workspace.tip() or "")):
+                return None
+            pull = self._open()
+        if pull and not self._is_spent(pull := self._get(f"pulls/{pull['number']}")):
+            return self._follow(pull)
+        if workspace.has_work_off_branch():
+            return self._send_back(f"its work is not on its branch. Commit it to {workspace.branch}.")
+        raise Refused("It is shipped with no new pull request. If it needs none, close it in Linear.")
+
+    def _is_spent(self, pull: Pull) -> bool:
+        """Whether it ended before the issue was reopened."""
+        return pull["state"] != "open" and datetime.fromisoformat(pull["closed_at"]) < self.issue.wanted.replace(
+            microsecond=0
+        )
+
+    def _pulls(self) -> list[Pull]:
+        """The newest first. Naming the owner leaves out a fork's branch of the same name."""
+        head = f"{self.repo.repo.partition('/')[0]}:{self.workspace.branch}"
+        found = self.github.each(f"/repos/{self.repo.repo}/pulls", head=head, state="all")
+        own = (
+            pull
+            for pull in found
+            if (pull["head"]["repo"] or {}).get("full_name", "").lower() == self.repo.repo.lower()
+        )
+        return sorted(own, key=lambda pull: -pull["number"])
+
+    def _open(self) -> Pull:
+        details = self.issue.details
+        title, url = strings(self.caller.log, (details.title, details.url))
+        # With no closing word, which would let Linear's own integration set Done.
+        fields = {"title": f"{details.identifier}: {title}"[:256], "body": f"Part of {url}"}
+        pull: Pull = self.github.call(
+            "POST", f"/repos/{self.repo.repo}/pulls", head=self.workspace.branch, base=self._base(), **fields
+        )
+        return pull
+
+    def _follow(self, pull: Pull) -> None:
+        if pull["state"] == "open":
+            self._note(pull, "open")
+            if self._is_mergeable(pull) and self._begin("merge", pull["head"]["sha"]):
+                pull = self._merge(pull)
+        elif not pull["merged"]:
+            self._send_back(f"its pull request #{pull['number']} was closed without a merge.")
+        if not pull["merged"] or pull["base"]["ref"] != self._base():
+            return
+        self._note(pull, "merged")
+        if self.repo.deploys or self.repo.release:
+            if not self._is_released(commit := pull["merge_commit_sha"]):
+                self._release()
+            if not self._is_released(commit):
+                return
+            self._note(pull, "released")
+        self.decide(lambda: issue_work.delivered(self.task))
+
+    def _is_mergeable(self, pull: Pull) -> bool:
+        app = self.situation.settings.agents[self.issue.agent].github.app
+        is_own = not app or pull["user"]["login"].lower() == f"{app}[bot]"
+        if not self.repo.merge or not is_own or pull["draft"] or pull["base"]["ref"] != self._base():
+            return False
+        if pull["mergeable"] is False:
+            self._send_back(f"pull request #{pull['number']} conflicts with its base. Merge origin/{self._base()}.")
+            return False
+        if (colour := pull_requests.colour(checks := self._checks(pull["head"]["sha"]))) == "red":
+            self._send_back(
+                f"checks of pull request #{pull['number']} fail: {', '.join(pull_requests.failed(checks))}."
+            )
+        elif names := pull_requests.abandoned(checks):
+            raise Refused(f"Checks of #{pull['number']} gave no verdict: {', '.join(names)}. Run them again on GitHub.")
+        return colour == "green" and pull["mergeable"] is True and pull["mergeable_state"] != "blocked"
+
+    def _merge(self, pull: Pull) -> Pull:
+        path = f"pulls/{pull['number']}"
+        try:
+            guard = {"sha": pull["head"]["sha"], "merge_method": self.repo.merge_method}
+            self.github.call("PUT", f"/repos/{self.repo.repo}/{path}/merge", **guard)
+        except Failure as failure:
+            if failure.status != 409:  # the head has moved since its checks were read
+                raise
+        return self._get(path)
+
+    def _is_released(self, commit: str) -> bool:
+        try:
+            tag = self._get("releases/latest")["tag_name"]
+        except Failure as failure:
+            if failure.status != 404:
+                raise
+            return False
+        return self._get(f"compare/{commit}...{quote(tag)}")["status"] in ("ahead", "identical")
+
+    def _release(self) -> None:
+        if not self.repo.release or any(self._holds_release(*pair) for pair in self.situation.board.issues):
+            return
+        commit = self._get(f"branches/{quote(self._base())}")["commit"]["sha"]
+        if (colour := pull_requests.colour(checks := self._checks(commit))) == "red":
+            raise Refused(
+                f"No release is made while checks of {self._base()} fail: {', '.join(pull_requests.failed(checks))}."
+            )
+        if colour == "green" and self._begin("release", commit):
+            # The tag comes from the commit, so GitHub refuses a second release of it.
+            release = {"tag_name": f"release-{commit[:12]}", "target_commitish": commit, "generate_release_notes": True}
+            self.github.call("POST", f"/repos/{self.repo.repo}/releases", **release)
+
+    def _holds_release(self, task: Task, issue: Issue) -> bool:
+        is_open = issue.state.column not in ("to_deploy", "done", "cancelled")
+        return issue.labels.qa and is_open and repository_of(self.situation.settings, task) == self.repo
+
+    def _checks(self, commit: str) -> list[pull_requests.Check]:
+        path = f"/repos/{self.repo.repo}/commits/{commit}"
+        runs, statuses = (
+            self.github.each(f"{path}/check-runs", "check_runs"),
+            self.github.each(f"{path}/status", "statuses"),
+        )
+        found = [
+            pull_requests.Check(run["name"], run["conclusion"] if run["status"] == "completed" else None)
+            for run in runs
+        ]
+        return found + [pull_requests.Check(status["context"], status["state"]) for status in statuses]
+
+    def _base(self) -> str:
+        return self.repo.base or self.workspace.default_branch()
+
+    def _get(self, path: str) -> Pull:
+        found: Pull = self.github.call("GET", f"/repos/{self.repo.repo}/{path}")
+        return found
+
+    def _begin(self, step: Literal["push", "open", "merge", "release"], commit: str) -> bool:
+        """Record the intent. False if the fleet is paused, or the issue is not known to be shipped still."""
+        polls = (
+            each.last_poll for each in read_health(self.caller.instance) if each.name == f"linear/{self.issue.agent}"
+        )
+        if (
+            not (last := next(polls, None))
+            or self.caller.now() - last > 2 * self.situation.settings.linear.poll + _A_POLL
+        ):
+            return False
+        begun = StepBegun(task=self.task.id, own=True, step=step, commit=commit)
+
+        def may_go() -> bool:
+            return self.situation.control.may_start and self.issue.state.column == "to_deploy"
+
+        self.decide(lambda: [begun] if may_go() and self.issue.step != begun else [])
+        return may_go()
+
+    def _note(self, pull: Pull, status: Literal["open", "merged", "released"]) -> None:
+        def rule() -> list[Event]:
+            known, number, url = self.issue.pull, pull["number"], pull["html_url"]
+            changed = PullChanged(task=self.task.id, own=True, number=number, url=url, status=status)
+            if known and known.number == number:
+                return [changed] if known.status not in (status, "released") else []
+            return [changed, issue_work.write(self.task, "link", f"Pull request #{number}", target=url)]
+
+        self.decide(rule)
+
+    def _send_back(self, reason: str) -> None:
+        def rule() -> list[Event]:
+            ending = self.situation.ending(self.task, self.issue.agent, self.caller.now())
+            return issue_work.returned(ending, reason) if issue_work.is_shipped(self.task) else []
+
+        self.decide(rule)

@@ -1,0 +1,106 @@
+"""An agent's GitHub App. Its private key stays in one file, and runs get tokens that last an hour."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from fleetlog.actors.connectors.github.api import Failure, GitHub
+from fleetlog.actors.instance.atomic import replace_file
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.identity import variable
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused
+
+_MARGIN = timedelta(minutes=10)
+
+
+class _Token(msgspec.Struct):
+    token: str
+    expires_at: datetime
+
+
+def bot_id(api_url: str, slug: str) -> int:
+    """The id of the App's bot user, which is not the App's own."""
+    try:
+        return int(GitHub(api_url, None).call("GET", f"/users/{quote(f'{slug}[bot]', safe='')}")["id"])
+    except Failure as failure:
+        cause = f"GitHub has no App {slug}. Check its slug." if failure.status == 404 else failure
+        raise Refused(f"{cause} --github-bot-id skips this lookup.") from None
+
+
+@dataclass(frozen=True)
+class App:
+    instance: Instance
+    api_url: str
+    agent: str
+    secret: Callable[[str], str | None]
+
+    def call(self, method: str, path: str, **fields: Any) -> Any:
+        """As the App itself."""
+        import jwt
+
+        names = variable(self.agent, "GITHUB_APP_ID"), variable(self.agent, "GITHUB_APP_KEY_FILE")
+        app, key_file = map(self.secret, names)
+        if not (app and key_file):
+            raise Refused(f"{self.agent}'s App has no key. Put {names[0]} and {names[1]} in .env.")
+        now = datetime.now(UTC)
+        claims = {"iss": app, "iat": now - timedelta(minutes=1), "exp": now + timedelta(minutes=9)}
+        try:
+            signed = jwt.encode(claims, (self.instance.root / Path(key_file).expanduser()).read_bytes(), "RS256")
+        except (OSError, ValueError, TypeError, jwt.PyJWTError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "it is not a private key"
+            raise Refused(f"Cannot use {names[1]}: {cause}. Point it to the App's .pem file.") from None
+        return GitHub(self.api_url, signed).call(method, path, **fields)
+
+    def token(self, owner: str | None = None) -> str:
+        """For the App's installation on an account or, with none named, for its first."""
+        with suppress(OSError, msgspec.DecodeError):
+            kept = msgspec.json.decode(self._cache(owner).read_bytes(), type=_Token)
+            if kept.expires_at - datetime.now(UTC) > _MARGIN:
+                return kept.token
+        installations = self.call("GET", "/app/installations", per_page=100)
+        found = (each for each in installations if not owner or each["account"]["login"].lower() == owner.lower())
+        if not (installation := next(found, None)):
+            raise Refused(f"{self.agent}'s App is not installed on {owner or 'any account'}. Install it on GitHub.")
+        minted = msgspec.convert(self.call("POST", f"/app/installations/{installation['id']}/access_tokens"), _Token)
+        with suppress(OSError, Refused):
+            self.instance.make_runtime_folder()
+            replace_file(self._cache(owner), msgspec.json.encode(minted))
+        return minted.token
+
+    def forget(self, owner: str | None) -> None:
+        """GitHub has refused the token."""
+        self._cache(owner).unlink(missing_ok=True)
+
+    def _cache(self, owner: str | None) -> Path:
+        self.instance.check_runtime_folder()
+        whose = f"{self.api_url} {self.secret(variable(self.agent, 'GITHUB_APP_ID'))} {(owner or '').lower()}"
+        return self.instance.runtime / f"token-{self.agent}-{sha256(whose.encode()).hexdigest()[:12]}"
+
+
+def check_access(caller: Caller, agent: str) -> None:
+    """Get a token as a run would, and try it on each repository."""
+    settings = caller.settings
+    identity, repos, api_url = settings.agents[agent].github, settings.github.repos.values(), settings.github.api_url
+    app, granted = (
+        App(caller.instance, api_url, agent, caller.recorder.secret),
+        caller.recorder.revealed_environment(agent).get("GH_TOKEN"),
+    )
+    if identity.app:
+        if (slug := app.call("GET", "/app")["slug"]) != identity.app:
+            raise Refused(f"Its key is that of the App {slug}, and not of {identity.app}. Correct one of them.")
+        if (true_id := bot_id(api_url, slug)) != identity.bot_id:
+            raise Refused(f"Its bot's id is {true_id}, so its commits link to nobody. Give --github-app {slug} again.")
+        app.token()
+    elif granted:
+        GitHub(api_url, granted).call("GET", "/user")
+    for repo in repos if identity.app or granted else ():
+        token = app.token(repo.repo.partition("/")[0]) if identity.app else granted
+        GitHub(api_url, token).call("GET", f"/repos/{repo.repo}")

@@ -1,0 +1,191 @@
+"""Linear's GraphQL API, under one agent's identity."""
+
+import re
+from collections.abc import Iterator
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+from time import time
+from typing import Any, TypeVar
+
+import httpx2
+import msgspec
+
+from fleetlog.actors.connectors.linear.schema import Label, Page, Relation, RemoteIssue, User
+from fleetlog.actors.host.http_clients import http_client
+from fleetlog.actors.instance.identity import linear_key_name, variable
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused
+
+T = TypeVar("T")
+
+_BLOCKS = {
+    found[1]: found[0]
+    for block in Path(__file__).with_name("operations.graphql").read_text().split("\n\n")
+    if (found := re.match(r"(?s)(?:query|mutation|fragment) (\w+).*", block))
+}
+# An app's issues are delegated to it, and not assigned.
+_MINE = {
+    "or": [{"assignee": {"isMe": {"eq": True}}}, {"delegate": {"isMe": {"eq": True}}}],
+    "state": {"type": {"nin": ["completed", "canceled", "duplicate"]}},
+}
+_SCOPES = "read,write,app:assignable,app:mentionable"
+_PASSING = ("lock timeout", "internal error", "network error", "bootstrap error")
+
+
+class Outage(Refused):
+    """It can pass by itself."""
+
+    def __init__(self, message: str, wait: timedelta | None = None) -> None:
+        super().__init__(message)
+        self.wait = wait
+
+
+class Denied(Refused):
+    """The credential is missing or refused."""
+
+
+class Rejected(Refused):
+    """The same request would get the same answer."""
+
+
+def credentials(caller: Caller, agent: str) -> tuple[str | None, ...]:
+    """Its key, and its app's client id and secret."""
+    names = (
+        linear_key_name(caller.settings, agent),
+        variable(agent, "LINEAR_CLIENT_ID"),
+        variable(agent, "LINEAR_CLIENT_SECRET"),
+    )
+    return tuple(map(caller.recorder.secret, names))
+
+
+class Linear:
+    def __init__(self, caller: Caller, agent: str) -> None:
+        self.agent = agent
+        self._url, self._key_name = caller.settings.linear.api_url, linear_key_name(caller.settings, agent)
+        self._key, self._client_id, self._client_secret = credentials(caller, agent)
+        self._masker = caller.log.masker
+        self._client = http_client(self._url, timeout=20)
+        self._minted: str | None = None
+
+    @cached_property
+    def viewer(self) -> User:
+        return self.get(User, "Viewer")
+
+    def get(self, kind: type[T], operation: str, **variables: object) -> T:
+        """The answer's one field."""
+        return _as(kind, next(iter(self._execute(operation, variables).values())))
+
+    def each(self, kind: type[T], operation: str, **variables: object) -> Iterator[T]:
+        """Every node of the one list in the answer, page after page."""
+        after = None
+        while True:
+            found = self._execute(operation, {**variables, "after": after})
+            while found and "nodes" not in found:
+                found = next(iter(found.values()))
+            page = _as(Page[kind], found)  # type: ignore[valid-type]
+            yield from page.nodes
+            if not page.page_info.has_next_page or after == (after := page.page_info.end_cursor):
+                return
+
+    def change(self, operation: str, **variables: object) -> None:
+        try:
+            if not self.get(dict[str, Any], operation, **variables).get("success"):
+                raise Rejected("Linear did not take the change.")
+        except Rejected as rejection:
+            if "conflict on insert" not in str(rejection):  # that is an earlier try, which arrived
+                raise
+
+    def issues(self, operation: str, **variables: object) -> list[RemoteIssue]:
+        """The agent's open issues, unless a filter says otherwise."""
+        found = self.each(RemoteIssue, operation, **{"filter": _MINE, **variables})
+        return list({issue.id: self._whole(issue) for issue in found}.values())
+
+    def issue(self, name: str) -> RemoteIssue:
+        return self._whole(self.get(RemoteIssue, "One", id=name))
+
+    def _whole(self, issue: RemoteIssue) -> RemoteIssue:
+        if issue.labels.page_info.has_next_page:
+            issue.labels.nodes = list(self.each(Label, "Labels", id=issue.id))
+        if issue.inverse_relations.page_info.has_next_page:
+            issue.inverse_relations.nodes = list(self.each(Relation, "InverseRelations", id=issue.id))
+        return issue
+
+    def _execute(self, operation: str, variables: dict[str, object]) -> Any:
+        query = "\n".join(_BLOCKS[name] for name in (operation, *re.findall(r"\.\.\.(\w+)", _BLOCKS[operation])))
+        request = {"query": query, "operationName": operation, "variables": msgspec.to_builtins(variables)}
+        was_minted = self._minted is not None
+        response, body = self._post(self._url, json=request, headers={"authorization": self._authorization()})
+        # An error can come with any status, and beside a part of the data.
+        if not (errors := body.get("errors")) and response.is_success and body.get("data"):
+            return body["data"]
+        failure = self._failure(response, errors[0] if errors else {})
+        if isinstance(failure, Denied) and was_minted:  # an app's token lasts 30 days
+            self._minted = None
+            return self._execute(operation, variables)
+        raise failure
+
+    def _authorization(self) -> str:
+        if self._key:
+            return f"Bearer {self._key}" if self._key.startswith("lin_oauth_") else self._key
+        if not (self._client_id and self._client_secret):
+            raise Denied(f"{self.agent} has no Linear key. Put one in .env as {self._key_name}.")
+        if not self._minted:
+            client = {"client_id": self._client_id, "client_secret": self._client_secret}
+            form = {"grant_type": "client_credentials", "scope": _SCOPES, **client}
+            response, body = self._post(f"{self._url.rstrip('/').removesuffix('/graphql')}/oauth/token", data=form)
+            if not body.get("access_token"):
+                way_out = "Check its client id and secret in .env, and that the app allows client credentials."
+                is_refused = response.status_code in (400, 401, 403)
+                raise (
+                    Denied(f"Linear refuses {self.agent}'s app. {way_out}")
+                    if is_refused
+                    else self._failure(response, {})
+                )
+            self._masker.learn([body["access_token"]])
+            self._minted = f"Bearer {body['access_token']}"
+        return self._minted
+
+    def _post(self, url: str, **request: Any) -> tuple[httpx2.Response, dict[str, Any]]:
+        try:
+            response = self._client.post(url, **request)
+        except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+            # Only its kind: the text of an error may quote the header that holds the key.
+            raise Outage(
+                f"Linear gave no answer ({type(error).__name__}). Check the network and linear.api_url."
+            ) from None
+        try:
+            return response, msgspec.convert(response.json(), dict[str, Any])
+        except ValueError:
+            return response, {}
+
+    def _failure(self, response: httpx2.Response, error: dict[str, Any]) -> Refused:
+        extensions, status = error.get("extensions") or {}, response.status_code
+        code, kind = extensions.get("code"), extensions.get("type")
+        if code == "RATELIMITED" or kind == "ratelimited" or status == 429:
+            wait = _wait(response.headers)
+            return Outage(
+                f"Linear's rate limit is reached for {self.agent}. It waits; a longer linear.poll helps.", wait
+            )
+        if code == "AUTHENTICATION_ERROR" or kind == "authentication error" or status == 401:
+            return Denied(f"Linear refuses {self.agent}'s key. Put a new one in .env as {self._key_name}.")
+        if not error or status >= 500 or kind in _PASSING or code == "INTERNAL_SERVER_ERROR":
+            return Outage(f"Linear is not working (HTTP {status}). It is tried again.")
+        said = " ".join(dict.fromkeys(filter(None, (error.get("message"), extensions.get("userPresentableMessage")))))
+        return Rejected(f"Linear says: {self._masker.mask(said)[:300].rstrip('.')}.")
+
+
+def _as(kind: type[T], found: object) -> T:
+    try:
+        return msgspec.convert(found, kind)
+    except msgspec.ValidationError as error:
+        raise Rejected(f"Linear's answer has a shape that is not known here: {error}.") from None
+
+
+def _wait(headers: httpx2.Headers) -> timedelta:
+    if (asked := headers.get("retry-after", "")).isdecimal():
+        return timedelta(seconds=min(int(asked), 3600))
+    spent = (name for name in headers if name.endswith("-remaining") and headers[name] == "0")
+    resets = (headers.get(name.replace("-remaining", "-reset"), "") for name in spent)
+    seconds = max((int(reset) / 1000 - time() for reset in resets if reset.isdecimal()), default=60)
+    return timedelta(seconds=min(max(seconds, 1), 3600))

@@ -1,0 +1,67 @@
+"""What the terminal asks of Linear itself, which works with the fleet down."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+from msgspec import Struct
+
+from fleetlog.actors.connectors.linear.api import Linear
+from fleetlog.actors.connectors.linear.facts import details_of, labels_of, state_of
+from fleetlog.actors.connectors.linear.sync import Sync
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused
+from fleetlog.events.rules.tasks.issue_state import QUEUE, out_of_queue, queue_order
+
+
+class Due(Struct, frozen=True, kw_only=True):
+    identifier: str
+    id: str
+    title: str
+    state: str
+    priority: int
+    url: str
+    labels: tuple[str, ...]
+    created: datetime
+    waits: str | None
+
+
+def client_of(caller: Caller, typed: str) -> Linear:
+    if caller.agent not in (None, agent := caller.known_agent(typed)):
+        caller.must_be_operator("act in Linear as another agent")
+    if not caller.settings.agents[agent].linear.enabled:
+        raise Refused(f"{agent} has no Linear identity. `fleetlog agent identity {agent} --linear` gives it one.")
+    return Linear(caller, agent)
+
+
+def due(caller: Caller, agent: str) -> list[Due]:
+    """The agent's issues in the queue's columns, in order."""
+    settings, ranked = caller.settings.linear, []
+    for remote in client_of(caller, agent).issues("Queue"):
+        if (state := state_of(remote.state, settings)).column in QUEUE:
+            details, labels = details_of(remote), labels_of(remote, settings)
+            row = Due(
+                **{name: getattr(remote, name) for name in ("identifier", "id", "title", "url")},
+                state=state.name,
+                priority=details.priority,
+                labels=labels.names,
+                created=details.created,
+                waits=out_of_queue(state, labels, details),
+            )
+            ranked.append((queue_order(state, details), row))
+    return [row for _, row in sorted(ranked, key=lambda pair: pair[0])]
+
+
+@contextmanager
+def synced(client: Linear, caller: Caller, issue: str) -> Iterator[None]:
+    """The log is level with the issue inside, and what is queued there is written on the way out."""
+    sync = Sync(caller)
+    with sync.turn():
+        sync.look_up(client, issue)
+    yield
+    with sync.turn():
+        try:
+            if problems := sync.write(client):
+                raise Refused(problems[0])
+        except Refused as refusal:
+            raise Refused(f"{refusal} The change is kept, and a running fleet writes it once it can.") from None

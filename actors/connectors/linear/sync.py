@@ -1,0 +1,150 @@
+"""Keeps the log and Linear level. Writes and polls take turns, so that no poll can see a state older than the log's."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+import structlog
+
+from fleetlog.actors.connectors.linear.api import Linear, Outage, Rejected
+from fleetlog.actors.connectors.linear.changes import Changes
+from fleetlog.actors.connectors.linear.schema import RemoteIssue, User
+from fleetlog.actors.connectors.linear.writes import Missing, Overtaken, Writer
+from fleetlog.actors.host.locks import locked
+from fleetlog.actors.instance.workspaces import workspace_of
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
+from fleetlog.events.linear import IssueDropped, WriteEnded
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.protocol import strings
+from fleetlog.events.rules.issues import issue_work
+from fleetlog.events.rules.tasks.board import Task
+from fleetlog.events.rules.tasks.issue_state import Issue, Write, task_name
+from fleetlog.events.text import Text
+
+_CLOCK_SKEW = timedelta(minutes=5)
+
+
+class Sync:
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._folds = Folds(caller.log)
+        self._situation = situation_of(self._folds)
+        self.fleet: dict[str, User] = {}
+        self._updated: dict[str, datetime] = {}  # when each issue had last changed, as of its last reading
+        self._polled: dict[str, datetime] = {}
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """The terminal syncs too, and so does a connector that is being replaced."""
+        with locked(self._caller.instance.data / "linear.lock"):
+            self._folds.catch_up()
+            yield
+
+    def of_agent(self, agent: str) -> list[tuple[Task, Issue]]:
+        return [(task, issue) for task, issue in self._situation.board.issues if issue.agent == agent]
+
+    def write(self, client: Linear) -> list[str]:
+        """Each issue's writes go in order. Returns why some must wait."""
+        problems = list[str]()
+        for task, issue in self.of_agent(client.agent):
+            with _apart(issue.details.identifier, problems):
+                while issue.pending and issue.pending[0].seq not in self._situation.control.held:
+                    self._perform(client, task, issue, issue.pending[0])
+        return list(dict.fromkeys(problems))
+
+    def _perform(self, client: Linear, task: Task, issue: Issue, write: Write) -> None:
+        text, boxes = "".join(strings(self._caller.log, write.queued.texts)), None
+        ended, changes = WriteEnded(task=task.id, write=write.seq), list[Event]()
+        try:
+            remote = client.issue(issue.details.id)
+            self._take(client, remote)  # what a person did first is theirs, and not this write's
+            boxes = Writer(client, self._caller.settings.linear, remote).perform(write, text)
+            remote, is_comment = client.issue(remote.id), write.queued.kind == "comment"
+            changes = self._changes(client).since(task.id, issue, remote, deep=is_comment, own=True)
+        except Overtaken:
+            ended = WriteEnded(task=task.id, write=write.seq, overtaken=True)
+        except Rejected as rejection:
+            ended = WriteEnded(task=task.id, write=write.seq, refusal=Text.of(str(rejection)))
+
+        def rule() -> list[Event]:
+            ending = self._situation.ending(task, issue.agent, self._caller.now())
+            return [ended, *(() if boxes is None else issue_work.judged(ending, boxes)), *changes]
+
+        self._decide(rule, write.seq)
+
+    def poll(self, client: Linear) -> list[str]:
+        """Returns why some issues could not be read."""
+        began, problems = self._caller.now(), list[str]()
+        since = self._polled.get(client.agent, datetime(2000, 1, 1, tzinfo=UTC)) - _CLOCK_SKEW
+        found = {remote.id: remote for remote in client.issues("Poll", since=since)}
+        # These are closed, deleted, or with someone else.
+        if left := [issue.details.id for _, issue in self.of_agent(client.agent) if issue.details.id not in found]:
+            others = client.issues("Poll", since=since, archived=True, filter={"id": {"in": left}})
+            found |= {remote.id: remote for remote in others if not remote.archived_at}
+        for remote in found.values():
+            with _apart(remote.identifier, problems):
+                self._take(client, remote)
+        for task, issue in self.of_agent(client.agent):
+            self._decide(lambda task=task: issue_work.answered(task))  # type: ignore[misc]
+            if issue.details.id not in found or _is_over(issue):
+                self.drop(task, issue)
+        if not problems:
+            self._polled[client.agent] = began
+        return problems
+
+    def look_up(self, client: Linear, name: str) -> None:
+        self._take(client, client.issue(name))
+
+    def drop(self, task: Task, issue: Issue) -> None:
+        if issue.state.column == "done":
+            if task.claim:
+                return  # its run ends first
+            try:
+                workspace_of(self._caller.instance, self._caller.settings, task).remove()
+            except (Refused, OSError) as error:
+                structlog.get_logger().warning("cannot remove a worktree", task=task.id, problem=str(error))
+        self._decide(lambda: [IssueDropped(task=task.id)])
+
+    def _take(self, client: Linear, remote: RemoteIssue) -> None:
+        changes, board = self._changes(client), self._situation.board
+        if known := next((pair for pair in board.issues if pair[1].details.id == remote.id), None):
+            (task, issue), latest = known, remote.comments
+            is_news = latest and (latest.page_info.has_next_page or {c.id for c in latest.nodes} - issue.comment_ids)
+            deep = bool(is_news) or self._updated.get(remote.id) != remote.updated_at
+            events = changes.since(task.id, issue, remote, deep=deep)
+        elif changes.assignee(remote).agent and not remote.state.is_closed:
+            events = changes.first_sight(task_name(remote.identifier), remote)
+        else:
+            return
+        self._decide(lambda: events)
+        self._updated[remote.id] = remote.updated_at
+
+    def _changes(self, client: Linear) -> Changes:
+        self.fleet[client.agent] = client.viewer
+        return Changes(self._caller.log, self._caller.settings.linear, client, self.fleet)
+
+    def _decide(self, rule: Callable[[], Sequence[Event]], cause: int | None = None) -> None:
+        self._folds.decide(rule, "linear", cause)
+
+
+@contextmanager
+def _apart(identifier: str, problems: list[str]) -> Iterator[None]:
+    """One issue's trouble does not hold up the others. A rate limit is everyone's."""
+    try:
+        yield
+    except Missing as lack:
+        problems.append(str(lack))
+    except Rejected as rejection:
+        problems.append(f"{identifier} cannot be read. {rejection} Check the agent's access to it.")
+    except Outage as outage:
+        if outage.wait:
+            raise
+        problems.append(f"{identifier}: {outage}")
+
+
+def _is_over(issue: Issue) -> bool:
+    is_watched = issue.assignee.agent or issue.asked or issue.state.column == "to_deploy"
+    return not issue.pending and (issue.state.column in ("done", "cancelled") or not is_watched)

@@ -1,0 +1,107 @@
+"""Carries out one write of the outbox. Each can be repeated, since a crash can come before its end is recorded."""
+
+from dataclasses import dataclass
+
+from fleetlog.actors.connectors.linear.api import Linear
+from fleetlog.actors.connectors.linear.facts import same_name, state_of
+from fleetlog.actors.connectors.linear.schema import Label, Relation, RemoteIssue, User, WorkflowState
+from fleetlog.events.errors import Refused
+from fleetlog.events.rules.parsing.checkboxes import checked, open_boxes
+from fleetlog.events.rules.tasks.issue_state import Write
+from fleetlog.events.settings import LinearSettings
+
+
+class Missing(Refused):
+    """A state, a label or a person that the operator can add, after which the write passes."""
+
+
+class Overtaken(Exception):
+    """Somebody has closed, moved or reassigned the issue since the write was queued."""
+
+
+@dataclass(frozen=True)
+class Writer:
+    client: Linear
+    settings: LinearSettings
+    issue: RemoteIssue  # as it is now
+
+    def perform(self, write: Write, text: str) -> dict[str, list[str]] | None:
+        """Returns, of a write that would close the issue, the open boxes that it found."""
+        issue, kind, target = self.issue, write.queued.kind, write.queued.target or ""
+        column = state_of(issue.state, self.settings).column
+        is_closed = column in ("done", "cancelled")
+        if write.outdated or (kind in ("move", "ask") and (is_closed or column == "other")):
+            raise Overtaken
+        match kind:
+            case "comment":
+                self.client.change("Comment", input={"id": write.id, "issueId": issue.id, "body": text})
+            case "move" if column != target:
+                self._move(target)
+            case "ask":
+                self._update(addedLabelIds=[self._blocking_label()], assigneeId=self._owner())
+            case "give_back" if is_closed:
+                raise Overtaken
+            case "give_back":
+                self._update(**{"delegateId" if self.client.viewer.app else "assigneeId": self.client.viewer.id})
+            case "blocked_by":
+                relation = {"issueId": self.client.issue(target).id, "relatedIssueId": issue.id, "type": "blocks"}
+                self.client.change("Relate", input={"id": write.id, **relation})
+            case "check":
+                self._check(text)
+            case "link":
+                self.client.change("Attach", input={"issueId": issue.id, "title": text, "url": target})
+            case "close" if column == "to_deploy":
+                if not (boxes := self._open_boxes()):
+                    self._move("done")
+                return boxes
+            case "close" if column != "done":
+                raise Overtaken
+        return None
+
+    def _check(self, label: str) -> None:
+        for identifier, description in self._descriptions().items():
+            if ticked := checked(description or "", label):
+                self.client.change("Update", id=identifier, input={"description": ticked})
+
+    def _open_boxes(self) -> dict[str, list[str]]:
+        found = {identifier: open_boxes(text or "") for identifier, text in self._descriptions().items()}
+        return {identifier: list(boxes.values()) for identifier, boxes in found.items() if boxes}
+
+    def _descriptions(self) -> dict[str, str | None]:
+        """Of the issue, and of each that is linked to it as a duplicate."""
+        relations = (
+            relation
+            for operation in ("Relations", "InverseRelations")
+            for relation in self.client.each(Relation, operation, id=self.issue.id)
+        )
+        texts = {self.issue.identifier: self.issue.description}
+        texts |= {each.issue.identifier: each.issue.description for each in relations if each.type == "duplicate"}
+        return texts
+
+    def _move(self, column: str) -> None:
+        name, team = getattr(self.settings.states, column), self.issue.team
+        states = self.client.each(WorkflowState, "States", id=team.id)
+        if not (state := next((state for state in states if same_name(state.name, name)), None)):
+            raise Missing(
+                f'The team {team.key} has no state "{name}". Add it in Linear, or set linear.states.{column}.'
+            )
+        self._update(stateId=state.id)
+
+    def _blocking_label(self) -> str:
+        name, team = self.settings.blocked_label, self.issue.team
+        for label in self.client.each(Label, "LabelsNamed", name=name):
+            if not label.team or label.team.id == team.id:
+                return label.id
+        raise Missing(f'The team {team.key} has no label "{name}". Add it in Linear, or set linear.blocked_label.')
+
+    def _owner(self) -> str:
+        if name := self.settings.owner:
+            if len(users := list(self.client.each(User, "UsersNamed", name=name))) != 1:
+                raise Missing(f'Linear has {len(users)} users called "{name}". Set linear.owner to one email address.')
+            return users[0].id
+        if not (creator := self.issue.creator) or creator.id == self.client.viewer.id:
+            raise Missing(f"No person created {self.issue.identifier}. Set linear.owner to the one who is to be asked.")
+        return creator.id
+
+    def _update(self, **fields: object) -> None:
+        self.client.change("Update", id=self.issue.id, input=fields)

@@ -1,0 +1,59 @@
+"""Queues the announcements and the daily digest, each once."""
+
+from fleetlog.actors.connectors.telegram.reports import digest
+from fleetlog.actors.instance.health import Health, write_health
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.events.control import CONTROL
+from fleetlog.events.errors import Refused
+from fleetlog.events.log.protocol import Append, Selection, pages
+from fleetlog.events.rules.chat.announcements import ANNOUNCED, announce
+from fleetlog.events.rules.chat.outbox import Outbox
+from fleetlog.events.rules.chat.routing import home_of, place_named
+from fleetlog.events.tasks import BOARD
+from fleetlog.events.telegram import AnnouncingBegun, PostQueued
+from fleetlog.events.text import Text
+
+
+class Announcer:
+    def __init__(self, caller: Caller, consumer: Consumer, outbox: Outbox) -> None:
+        self._caller = caller
+        self._consumer = consumer
+        self._outbox = outbox
+        self._position = 0
+        self._digested = ""
+        self._problem: str | None = None
+
+    def catch_up(self) -> None:
+        try:
+            self._announce()
+            self._digest()
+            problem = None
+        except Refused as refusal:
+            problem = f"Announcements wait. {refusal}"
+        if problem != self._problem:
+            self._problem = problem
+            write_health(self._caller.instance, Health(name="telegram/announce", problem=problem))
+
+    def _announce(self) -> None:
+        consumer, settings = self._consumer, self._consumer.setup.settings
+        if (wanted := bool(topic := settings.telegram.announce)) != (self._outbox.announced is not None):
+            consumer.record([AnnouncingBegun(wanted=wanted)])
+        if not topic:
+            return
+        place, after = place_named(settings, topic), max(self._position, self._outbox.announced or 0)
+        for page in pages(self._caller.log, Selection(after, None, [CONTROL, BOARD], ANNOUNCED)):
+            for record in page.records:
+                if posts := announce(record, place, consumer.now()):
+                    consumer.record(posts, record.seq)
+            self._position = page.through
+
+    def _digest(self) -> None:
+        settings, now = self._consumer.setup.settings, self._consumer.now().astimezone(self._caller.zone)
+        # By the date and the wall's clock, so that a day on which the clocks change has one digest too.
+        key, time = f"digest/{now.date()}", settings.telegram.digest
+        if not time or f"{now:%H:%M}" < time or key == self._digested or not (place := home_of(settings, None)):
+            return
+        if not self._caller.log.append(Append([], self._consumer.name, key=key)):
+            self._consumer.record([PostQueued(place=place, texts=(Text.of(digest(self._caller)),))], key=key)
+        self._digested = key

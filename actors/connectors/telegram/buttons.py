@@ -1,0 +1,49 @@
+"""The buttons under a message, and what a tap on one does."""
+
+from typing import Any
+
+from fleetlog.actors.connectors.telegram.api import Bot
+from fleetlog.actors.connectors.telegram.updates import Message, Tap
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.chat.approvals import answer_approval
+from fleetlog.actors.operations.runs.stopping import stop_work
+from fleetlog.events.errors import Refused, StorageFailed
+from fleetlog.events.log.folds import fold
+from fleetlog.events.rules.chat.approvals import verdict
+from fleetlog.events.rules.chat.inbox import Inbox
+
+
+def approval_buttons(approval: str) -> dict[str, Any]:
+    return _row({"Approve": f"approve:{approval}", "Deny": f"deny:{approval}"})
+
+
+def stop_button(agent: str, turn: int) -> dict[str, Any]:
+    return _row({"Stop": f"stop:{agent}:{turn}"})
+
+
+def _row(buttons: dict[str, str]) -> dict[str, Any]:
+    return {"inline_keyboard": [[{"text": label, "callback_data": data} for label, data in buttons.items()]]}
+
+
+def tapped(caller: Caller, bot: Bot, tap: Tap, message: Message) -> None:
+    try:
+        told = _act(caller, bot, tap.data, message)
+    except StorageFailed:
+        raise
+    except Refused as refusal:
+        told = str(refusal)
+    bot.attempt("answerCallbackQuery", callback_query_id=tap.id, text=told[:200])
+
+
+def _act(caller: Caller, bot: Bot, data: str, message: Message) -> str:
+    match data.split(":"):
+        case ["approve" | "deny" as choice, approval]:
+            answer_approval(caller, approval, approved=choice == "approve")
+            bot.attempt("editMessageReplyMarkup", chat_id=message.chat.id, message_id=message.message_id)
+            return f"{approval} is {verdict(choice == 'approve')}."
+        case ["stop", agent, seq] if seq.isdecimal():
+            turn = fold(caller.log, Inbox(caller.known_agent(agent))).turns.get(int(seq))
+            if turn and turn.message.origin and turn.message.origin.place.chat == message.chat.id:
+                stop_work(caller, agent, turn.message.conversation)
+                return "Stopping."
+    return "That has ended already."

@@ -1,0 +1,110 @@
+"""The connector's loop. It keeps a poll going for each bot, and a courier for each chat that has posts."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+
+import structlog
+
+from fleetlog.actors.connectors.telegram.announcer import Announcer
+from fleetlog.actors.connectors.telegram.api import Bot
+from fleetlog.actors.connectors.telegram.login import Login
+from fleetlog.actors.connectors.telegram.outbox_sender import Courier, lane_of
+from fleetlog.actors.connectors.telegram.poller import Poller
+from fleetlog.actors.connectors.telegram.presence import Presence
+from fleetlog.actors.connectors.telegram.rate_limiter import Pace
+from fleetlog.actors.connectors.telegram.update_handler import Intake
+from fleetlog.actors.instance.health import forget_health, write_health
+from fleetlog.actors.operations.caller import Caller, open_caller
+from fleetlog.actors.operations.chat.notifications import bot_tokens, follow_chat
+from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.events.errors import Replaced
+from fleetlog.events.rules.chat.inbox import Inbox
+from fleetlog.events.rules.chat.outbox import Outbox
+
+_BUSY, _IDLE = timedelta(milliseconds=250), timedelta(seconds=2)
+_LAST_POSTS = timedelta(seconds=5)
+
+
+class Connector:
+    def __init__(self, caller: Caller, consumer: Consumer) -> None:
+        self._caller = caller
+        self._consumer = consumer
+        self._outbox = consumer.folds.add(Outbox())
+        self._inboxes: dict[str, Inbox] = {}
+        self._access = self._wanted_access()
+        self._bots = {name: Bot(name, token, self._access[0]) for name, token in self._access[1].items()}
+        self._pace, self._login = Pace(), Login()
+        self._presence = Presence(consumer, self._outbox, self._bots, self._pace)
+        self._announcer = Announcer(caller, consumer, self._outbox)
+        self._working: set[str] = set()
+        self._stopping = threading.Event()
+        self._last_open = consumer.now()
+        forget_health(caller.instance, "telegram")
+
+    def _wanted_access(self) -> tuple[str, dict[str, str]]:
+        return self._caller.settings.telegram.api_url, bot_tokens(self._caller)
+
+    def act(self) -> timedelta | None:
+        consumer, outbox = self._consumer, self._outbox
+        if not self._bots or self._wanted_access() != self._access:
+            self._stopping.set()
+            forget_health(self._caller.instance, "telegram")
+            return None  # the head starts another, if there is still a bot
+        for agent in consumer.setup.ever - self._inboxes.keys():
+            self._inboxes[agent] = consumer.folds.add(Inbox(agent))
+        turns = [turn for inbox in self._inboxes.values() for turn in inbox.turns.values() if turn.message.origin]
+        is_running = any(turn.run for turn in turns)
+        self._announcer.catch_up()
+        report, due = partial(write_health, self._caller.instance), outbox.due(consumer.control.held)
+        for chat, bot in {lane_of(self._bots, post) for post in due}:
+            courier = Courier(chat, bot, consumer, outbox, self._bots, self._pace, report, self._follow)
+            self._beside(f"chat/{chat}/{bot.name}", courier.run)
+        if is_running or outbox.progress:
+            self._beside("presence", partial(self._presence.show, turns))
+        if consumer.control.stopping_since:
+            return self._drain(is_running)
+        self._last_open = consumer.now()
+        for bot in self._bots.values():
+            self._beside(f"poll/{bot.name}", partial(self._poll, bot))
+        return _BUSY if is_running or due or outbox.progress else _IDLE
+
+    def _drain(self, is_running: bool) -> timedelta | None:
+        """Answers that the drain lets finish are still sent."""
+        self._stopping.set()
+        now = self._consumer.now()
+        since = self._consumer.stopping_since or now
+        if is_running and now < since + self._consumer.setup.settings.fleet.drain:
+            self._last_open = now
+            return _BUSY
+        is_unsent = self._outbox.due(self._consumer.control.held) or self._outbox.progress
+        return _BUSY if is_unsent and now < max(self._last_open, since) + _LAST_POSTS else None
+
+    def _beside(self, name: str, work: Callable[[], None]) -> None:
+        def once() -> None:
+            try:
+                with suppress(Replaced):
+                    work()
+            except Exception:  # noqa: BLE001 - the loop starts it again
+                structlog.get_logger().exception("a part of the connector failed", part=name)
+                self._stopping.wait(1)
+            finally:
+                self._working.discard(name)
+
+        if name not in self._working:
+            self._working.add(name)
+            self._consumer.beside(once)
+
+    def _poll(self, bot: Bot) -> None:
+        control = self._consumer.control
+        with open_caller(self._caller.instance) as caller:
+            intake = Intake(caller, bot, self._bots, self._outbox, lambda: control.paused, self._follow, self._login)
+            Poller(caller, bot, intake.take).run(self._stopping)
+
+    def _follow(self, old: int, new: int) -> None:
+        with open_caller(self._caller.instance) as caller:
+            follow_chat(caller, old, new)
+        with self._consumer.lock:
+            self._consumer.folds.catch_up()

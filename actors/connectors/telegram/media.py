@@ -1,0 +1,59 @@
+"""What a message or an album holds: its words, its files, and what a voice note says."""
+
+import time
+
+from fleetlog.actors.connectors.telegram.api import MAX_DOWNLOAD_BYTES, Bot, Failure
+from fleetlog.actors.connectors.telegram.updates import File, Message
+from fleetlog.actors.connectors.telegram.voice import must_hear, transcribe
+from fleetlog.events.errors import Refused
+from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, distinct
+
+_TRIES = 7
+_TOO_BIG = "Telegram gives a bot files of up to 20 MB, and a message may have 50 MB in all. Send a link or a path."
+
+
+def has_media(message: Message) -> bool:
+    return bool(message.voice or _file_of(message))
+
+
+def contents(bot: Bot, messages: list[Message], voice_model: str) -> tuple[str, tuple[Attachment, ...]]:
+    if any(message.is_unreadable for message in messages):
+        raise Refused("I can read text, photos, files and voice notes, and that is none of them.")
+    files = [found for message in messages if (found := _file_of(message))]
+    # A reply to a photo or a file is about it.
+    earlier = _file_of(messages[0].replied_to) if messages[0].replied_to else None
+    files += [earlier] if earlier and earlier[0].file_size <= MAX_DOWNLOAD_BYTES else []
+    if sum(file.file_size for file, _ in files) > MAX_ATTACHED_BYTES:
+        raise Refused(_TOO_BIG)
+    words = [message.words for message in messages if message.words]
+    attachments = distinct(Attachment.of(file.file_name or name, _fetch(bot, file)) for file, name in files)
+    if voice := messages[0].voice:
+        must_hear(voice.duration)
+        words.append(transcribe(_fetch(bot, voice), voice_model))
+    return "\n\n".join(words) or f"(Sent with no words: {', '.join(each.name for each in attachments)})", attachments
+
+
+def _file_of(message: Message) -> tuple[File, str] | None:
+    """With a name for a file that has none. A photo comes in several sizes, the largest last."""
+    kinds = {
+        "photo.jpg": message.photo[-1] if message.photo else None,
+        "file": message.document,
+        "audio.mp3": message.audio,
+        "video.mp4": message.video or message.video_note,
+    }
+    return next(((file, name) for name, file in kinds.items() if file), None)
+
+
+def _fetch(bot: Bot, file: File) -> bytes:
+    if file.file_size > MAX_DOWNLOAD_BYTES:
+        raise Refused(_TOO_BIG)
+    for tries in range(_TRIES):
+        try:
+            return bot.download(file.file_id)
+        except Failure as failure:
+            if "too big" in failure.description:
+                raise Refused(_TOO_BIG) from None
+            if failure.code == 400:
+                break
+            time.sleep(failure.retry_after or 0.2 * 2**tries)
+    raise Refused("Telegram did not hand over that file. Please send it again.")

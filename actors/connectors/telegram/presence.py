@@ -1,0 +1,104 @@
+"""Shows that an agent is at work: the typing indicator, and for a long run one message with a Stop button."""
+
+import textwrap
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from fleetlog.actors.connectors.telegram.api import Bot, Failure, bot_for
+from fleetlog.actors.connectors.telegram.buttons import stop_button
+from fleetlog.actors.connectors.telegram.rate_limiter import Pace
+from fleetlog.actors.connectors.telegram.updates import Message
+from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.events.duration import span
+from fleetlog.events.event import run_stream
+from fleetlog.events.log.protocol import Selection, scan, string
+from fleetlog.events.rules.chat.inbox import Turn
+from fleetlog.events.rules.chat.outbox import Outbox
+from fleetlog.events.runs import TextWritten, ToolCalled
+from fleetlog.events.telegram import Place, ProgressRemoved, ProgressShown
+
+_TYPING_S = 4.5  # the indicator lasts five seconds
+_LONG_S, _EDIT_S = 6, 8
+
+
+class _Seen(Struct):
+    since: float
+    typed: float = 0
+    edited: float = 0
+    position: int = 0
+    tools: int = 0
+    tool: str = ""
+    latest: str = ""
+
+
+class Presence(Struct):
+    consumer: Consumer
+    outbox: Outbox
+    bots: Mapping[str, Bot]
+    pace: Pace
+    seen: dict[int, _Seen] = field(default_factory=dict)
+
+    def show(self, turns: list[Turn]) -> None:
+        """`turns` are all open ones that came from Telegram."""
+        self.seen = {turn.seq: self.seen[turn.seq] for turn in turns if turn.seq in self.seen}
+        with self.consumer.lock:
+            ended = [shown for seq, shown in self.outbox.progress.items() if all(turn.seq != seq for turn in turns)]
+        for shown in ended:
+            with self._optional(shown.place):
+                self._remove(shown)
+        for turn in turns:
+            if turn.run and (origin := turn.message.origin) and not self.pace.is_held(origin.place.chat):
+                bot = bot_for(self.bots, origin.place, turn.message.agent)
+                with self._optional(origin.place):
+                    self._attend(turn, bot, replace(origin.place, bot=bot.name))
+
+    @contextmanager
+    def _optional(self, place: Place) -> Iterator[None]:
+        try:
+            yield
+        except Failure as failure:
+            self.pace.hold(place.chat, failure.retry_after or 0)
+
+    def _attend(self, turn: Turn, bot: Bot, place: Place) -> None:
+        now, where = time.monotonic(), {"chat_id": place.chat, "message_thread_id": place.thread}
+        seen = self.seen.setdefault(turn.seq, _Seen(now))
+        if now - seen.typed > _TYPING_S:
+            seen.typed = now
+            bot.call(object, "sendChatAction", None, action="typing", **where)
+        if now - seen.since < _LONG_S or now - seen.edited < _EDIT_S or not self.pace.spare(place.chat):
+            return
+        seen.edited = now
+        content = {"text": self._progress(turn, seen), "reply_markup": stop_button(turn.message.agent, turn.seq)}
+        if shown := self.outbox.progress.get(turn.seq):
+            bot.call(object, "editMessageText", None, chat_id=place.chat, message_id=shown.message, **content)
+        else:
+            sent = bot.call(Message, "sendMessage", None, disable_notification=True, **where, **content)
+            self.consumer.record([ProgressShown(turn=turn.seq, place=place, message=sent.message_id)], turn.seq)
+
+    def _progress(self, turn: Turn, seen: _Seen) -> str:
+        log, text = self.consumer.log, None
+        for record in scan(log, Selection(max(seen.position, turn.seq), None, [run_stream(str(turn.run))])):
+            seen.position = record.seq
+            if isinstance(step := record.event, ToolCalled):
+                seen.tools, seen.tool = seen.tools + 1, step.name
+            elif isinstance(step, TextWritten):
+                text = step.text
+        if text:
+            seen.latest = textwrap.shorten(string(log, text)[:2000], 300, placeholder="…")
+        tools = f", step {seen.tools}: {seen.tool[:60]}" if seen.tools else ""
+        return f"⏳ {turn.message.agent} is working ({span(self.consumer.now() - turn.time)}{tools})\n{seen.latest}"
+
+    def _remove(self, shown: ProgressShown) -> None:
+        if self.pace.is_held(shown.place.chat):
+            return
+        try:
+            bot = bot_for(self.bots, shown.place, None)
+            bot.call(object, "deleteMessage", chat_id=shown.place.chat, message_id=shown.message)
+        except Failure as failure:
+            if failure.code not in (400, 401, 403):
+                raise
+        self.consumer.record([ProgressRemoved(turn=shown.turn)], shown.turn)

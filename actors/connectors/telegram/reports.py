@@ -1,0 +1,71 @@
+"""The fleet's state in a few lines for a phone: `/status` and the daily digest."""
+
+from datetime import timedelta
+
+from fleetlog.actors.operations.audit.verifying import chain_head
+from fleetlog.actors.operations.budget.readings import budget_status
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.status.fleet_status import AgentStatus, Status, fleet_status
+from fleetlog.actors.operations.tasks.board import list_tasks
+from fleetlog.events.log.protocol import Selection, scan, string
+from fleetlog.events.rules.budget.gate import WINDOW_NAMES
+from fleetlog.events.settings import RUNNER_PACKAGES
+from fleetlog.events.tasks import BOARD, TaskCompleted
+from fleetlog.events.text import brief
+
+_ITEMS = 20
+
+
+def status_report(caller: Caller) -> str:
+    status, zone = fleet_status(caller), caller.zone
+    tasks = ", ".join(f"{count} {state}" for state, count in status.tasks.items() if count) or "none open"
+    sections = [
+        ["The fleet is paused." if status.paused else "The fleet is up.", *map(_agent, status.agents)],
+        [f"Tasks: {tasks}.", *(f"{claim.agent} holds {claim.task}." for claim in status.claims)],
+        _budget(caller, status),
+        [
+            f"Last good poll of {each.name}: {each.last_poll.astimezone(zone):%H:%M:%S}."
+            for each in status.connectors
+            if each.last_poll
+        ],
+        [f"⚠️ {brief(problem, 300)}" for problem in status.problems],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def digest(caller: Caller) -> str:
+    """Its items are numbered, so that a reply can ask about one."""
+    since = caller.log.seq_at(caller.now() - timedelta(days=1))
+    done = {
+        event.task: f"Done by {event.agent}: {event.task} {brief(string(caller.log, event.title), 100)}"
+        for record in scan(caller.log, Selection(since, None, [BOARD], ["task.completed"]))
+        if isinstance(event := record.event, TaskCompleted)
+    }
+    stuck = [
+        f"{'Parked' if row.status == 'parked' else 'Failing'}: {row.id} {brief(row.title, 100)}"
+        for row in list_tasks(caller, keep=lambda task: task.trouble is not None)
+    ]
+    items = [*stuck, *done.values()]
+    lines = [f"{number}. {item}" for number, item in enumerate(items[:_ITEMS], 1)] or ["No task was finished."]
+    more = [f"and {len(items) - _ITEMS} more"] if items[_ITEMS:] else []
+    title = f"Digest for {caller.now().astimezone(caller.zone):%A %d %B}"
+    head = "The log's head, at event {}: {}".format(*chain_head(caller))
+    return "\n".join([title, "", *lines, *more, "", *_budget(caller, fleet_status(caller)), "", head])
+
+
+def _agent(agent: AgentStatus) -> str:
+    waiting = f", {agent.waiting} waiting" if agent.waiting else ""
+    cost = "" if agent.cost_usd_24h is None else f", ${agent.cost_usd_24h:,.2f}"
+    return f"{agent.name}: {agent.state}{waiting}; {agent.runs_24h} runs in 24 h{cost}"
+
+
+def _budget(caller: Caller, status: Status) -> list[str]:
+    costs = [agent.cost_usd_24h for agent in status.agents if agent.cost_usd_24h is not None]
+    runs = sum(agent.runs_24h for agent in status.agents)
+    lines = [f"Last 24 h: {runs} runs, {f'${sum(costs):,.2f}' if costs or not runs else 'cost unknown'}."]
+    for backend in RUNNER_PACKAGES:
+        if (found := budget_status(caller, backend)).windows:
+            use = ", ".join(f"{WINDOW_NAMES[window.key]} {window.utilization:.0f}%" for window in found.windows)
+            held = [tier for tier, verdict in found.verdicts.items() if not verdict.allowed]
+            lines.append(f"{backend}: {use}.{' Held back: ' + ', '.join(held) + '.' if held else ''}")
+    return lines

@@ -1,0 +1,46 @@
+"""What the wizard asks of Telegram."""
+
+import time
+from typing import Any
+
+from fleetlog.actors.connectors.telegram.api import Bot
+from fleetlog.actors.connectors.telegram.updates import Message, read_updates
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.events.errors import Refused
+
+_PAUSE_S = 1
+
+
+def has_webhook(bot: Bot) -> bool:
+    return bool(bot.call(dict[str, Any], "getWebhookInfo").get("url"))
+
+
+def await_start(instance: Instance, bot: Bot, passed: set[int]) -> Message:
+    """The next /start that is not in `passed`. Nothing is acknowledged, so the fleet later gets every message."""
+    while True:
+        # Telegram ends the older of two polls, which would be the fleet's.
+        if instance.is_running():
+            raise Refused("The fleet is running, and only one program can poll a bot. Run `fleetlog down` first.")
+        updates = read_updates(
+            bot.call(list[Any], "getUpdates", timeout=5, allowed_updates=["message", "callback_query"])
+        )
+        for update in updates:
+            if update.update_id not in passed and (message := update.message) and message.text.startswith("/start"):
+                passed.add(update.update_id)
+                return message
+        if len(updates) >= 100:
+            raise Refused(
+                "The bot has 100 unread updates. Run `fleetlog up` once to read them, then `down` and `init`."
+            )
+        time.sleep(_PAUSE_S)
+
+
+def rights_in(bot: Bot, chat: int) -> tuple[bool, bool]:
+    """Whether the bot reads every message there, and whether it can create topics."""
+    member = bot.call(dict[str, Any], "getChatMember", chat_id=chat, user_id=bot.me.id)
+    is_admin = member.get("status") == "administrator"
+    return is_admin or bot.me.can_read_all_group_messages, is_admin and bool(member.get("can_manage_topics"))
+
+
+def create_topic(bot: Bot, chat: int, name: str) -> int:
+    return int(bot.call(dict[str, Any], "createForumTopic", chat_id=chat, name=name)["message_thread_id"])

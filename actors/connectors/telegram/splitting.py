@@ -1,0 +1,66 @@
+"""A post as the calls that send it: texts that fit Telegram's limits, then its files."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from fleetlog.actors.connectors.telegram.markdown import Span, Styled
+from fleetlog.actors.connectors.telegram.updates import Entity
+from fleetlog.events.text import Attachment
+
+REPEAT_MARK = "\n\n(This may be a repeat.)"
+MAX_UNITS = 4096 - len(REPEAT_MARK)
+_MAX_ENTITIES = 90  # Telegram ignores those past about a hundred
+# At twenty messages a minute, anything longer would hold up its whole group.
+_MAX_CHARACTERS = 100_000
+
+
+class Words(Struct, frozen=True):
+    text: str
+    entities: tuple[Entity, ...] = ()
+
+
+def parts_of(
+    text: str, files: tuple[Attachment, ...] = (), *, markdown: bool = True, signature: str | None = None
+) -> list[Words | Attachment]:
+    styled = Styled()
+    if len(text) > _MAX_CHARACTERS:
+        files = (Attachment.of("reply.md", text.encode(errors="replace")), *files)
+        text = f"This has {len(text):,} characters, so it comes as a file."
+    if signature:
+        styled.write(signature, "bold")
+        styled.write(":\n")
+    (styled.write_markdown if markdown else styled.write)(text)
+    return [*_split(styled), *files] or [Words("(An empty reply.)")]
+
+
+def _units(text: str) -> int:
+    return len(text.encode("utf-16-le", "replace")) // 2
+
+
+def _split(styled: Styled) -> Iterator[Words]:
+    text, spans, start = styled.text, sorted(styled.spans, key=lambda span: (span.start, -span.stop)), 0
+    while start < len(text):
+        spans = [span for span in spans if span.stop > start]
+        stop = _cut(text, start, max(spans[_MAX_ENTITIES].start, start + 1) if spans[_MAX_ENTITIES:] else len(text))
+        inside = spans[: bisect_left(spans, stop, key=lambda span: span.start)]
+        if text[start:stop].strip():  # Telegram refuses a message that is only white space
+            entities = (_entity(text, span, start, stop) for span in inside)
+            yield Words(text[start:stop], tuple(entity for entity in entities if entity.length))
+        start = stop
+
+
+def _cut(text: str, start: int, latest: int) -> int:
+    window = text[start : min(latest, start + MAX_UNITS)]
+    window = window[: bisect_right(range(1, len(window) + 1), MAX_UNITS, key=lambda size: _units(window[:size]))]
+    if start + len(window) < len(text):
+        for gap in ("\n\n", "\n", " "):
+            if (found := window.rfind(gap, len(window) // 2)) > 0:
+                return start + found + len(gap)
+    return start + len(window)
+
+
+def _entity(text: str, span: Span, start: int, stop: int) -> Entity:
+    first, last = max(span.start, start), min(span.stop, stop)
+    return Entity(span.kind, _units(text[start:first]), _units(text[first:last]), span.url, span.language)

@@ -1,0 +1,153 @@
+"""Every check of an instance."""
+
+import shutil
+from collections.abc import Iterator
+from datetime import timedelta
+from functools import partial
+
+from fleetlog.actors.agent.environment.network_report import describe_network
+from fleetlog.actors.connectors.caldav import api as twodo
+from fleetlog.actors.connectors.github.tokens import check_access
+from fleetlog.actors.connectors.linear.api import Linear
+from fleetlog.actors.connectors.telegram.api import Bot
+from fleetlog.actors.doctor import agents
+from fleetlog.actors.doctor.sandboxes import examine_sandbox
+from fleetlog.actors.gateway.tools.catalogue import must_name_tools
+from fleetlog.actors.instance.health import read_health
+from fleetlog.actors.instance.nodes import nodes_with
+from fleetlog.actors.instance.process_registry import read_roll
+from fleetlog.actors.instance.vault import conflicts
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.chat.notifications import bot_tokens
+from fleetlog.actors.operations.findings import Check, Finding, finding
+from fleetlog.actors.operations.status.fleet_status import conflicts_told
+from fleetlog.actors.operations.views import glance
+from fleetlog.events.errors import Refused
+from fleetlog.events.log.protocol import record_at
+from fleetlog.events.log.verify import verify
+from fleetlog.events.rules.fleet.models import chain_for
+from fleetlog.projections.runs import Activity
+
+_LOW_DISK_BYTES = 2**30
+_LONG_LAG = 10_000
+_CLOCK_SLACK = timedelta(minutes=5)
+
+
+def examine(caller: Caller) -> Iterator[Finding]:
+    caller.must_be_operator("check the instance")
+    for check in _checks(caller):
+        found = check if isinstance(check, Finding) else finding(*check)
+        yield Finding(found.check, found.ok, caller.log.masker.mask(found.detail))
+
+
+def _checks(caller: Caller) -> Iterator[tuple[str, Check] | Finding]:
+    settings = caller.settings
+    for each in (_settings, _disk, _clock, _chain, _views, _vault):
+        yield each.__name__.lstrip("_"), partial(each, caller)
+    for name, own in settings.agents.items():
+        if own.node:  # its programs are on another machine
+            yield f"{name}: node", partial(_node, caller, name, own.node)
+            continue
+        for link in chain_for(settings, own):
+            yield f"{name}: {link.runner}", partial(agents.backend, caller, name, link)
+        yield from examine_sandbox(caller, name)
+        yield f"{name}: network", partial(describe_network, caller, name)
+    for name, token in bot_tokens(caller).items():
+        yield f"telegram: {name}", partial(_telegram, caller, name, token)
+    for name, own in settings.agents.items():
+        if own.linear.enabled:
+            yield f"linear: {name}", partial(_linear, caller, name)
+        if own.github.app or "GH_TOKEN" in own.env:
+            yield f"github: {name}", partial(_github, caller, name)
+    if settings.caldav.url:
+        yield "caldav", partial(twodo.check_access, caller)
+    yield "fleet", partial(_fleet, caller)
+
+
+def _settings(caller: Caller) -> str:
+    env = caller.instance.env_file
+    if caller.recorder.problem:
+        raise Refused(caller.recorder.problem)
+    if env.exists() and env.stat().st_mode & 0o077:
+        raise Refused(f"Other users can read {env}. Run `chmod 600` on it.")
+    if not caller.settings.agents:
+        raise Refused("There is no agent. Add one with `fleetlog agent create NAME`.")
+    for own in caller.settings.agents.values():
+        must_name_tools(own.tools)
+    return "fleet.toml and .env are valid."
+
+
+def _disk(caller: Caller) -> str:
+    free = {
+        place: shutil.disk_usage(place).free for place in (caller.instance.data, caller.instance.runtime.parents[1])
+    }
+    for place, left in free.items():
+        if left < _LOW_DISK_BYTES:
+            raise Refused(f"The disk of {place} has {left // 2**20:,} MiB left. Free some space.")
+    return f"{min(free.values()) / 2**30:,.0f} GiB are free."
+
+
+def _clock(caller: Caller) -> str:
+    last = record_at(caller.log, caller.log.head())
+    if last and last.time > caller.now() + _CLOCK_SLACK:
+        raise Refused(
+            f"The log's last event is dated {last.time:%F %R} UTC, which this clock has not reached. If the clock is"
+            " wrong, set it. If it was wrong before, new events bear that time, and count as today's for daily caps,"
+            " until it comes; a backup from before has none of them."
+        )
+    return "It is not behind the log."
+
+
+def _chain(caller: Caller) -> str:
+    if (found := verify(caller.log)).fault:
+        raise Refused(f"{found.fault} Compare the log with a backup.")
+    return f"It verifies, through event {found.events:,}."
+
+
+def _views(caller: Caller) -> str:
+    _, lag = glance(caller, Activity(caller.now(), caller.log.head()))
+    if lag > _LONG_LAG:
+        raise Refused(f"They are {lag:,} events behind. If that lasts, run `fleetlog rebuild`.")
+    return f"They are {lag:,} events behind." if lag else "They are up to date."
+
+
+def _vault(caller: Caller) -> str:
+    if copies := conflicts(caller.instance):
+        raise Refused(conflicts_told(copies))
+    return "It has no conflict file."
+
+
+def _node(caller: Caller, agent: str, label: str) -> str:
+    if not ((among := caller.settings.cluster).listen or among.ray):
+        raise Refused(f"It asks for the node {label}, and none can join. Run `fleetlog up --listen ADDRESS`.")
+    if not (roll := read_roll(caller.instance)):
+        return "That is known only while the fleet is up."
+    if not (found := nodes_with(label, roll.nodes, agent)):
+        raise Refused(f"No node has the label {label}. Run `fleetlog join` with that label.")
+    return f"{found[0].name} has the label {label}."
+
+
+def _telegram(caller: Caller, name: str, token: str) -> str:
+    telegram = caller.settings.telegram
+    username = Bot(name, token, telegram.api_url).me.username
+    if not (telegram.allowed_chat_ids or telegram.group_chat_id):
+        raise Refused(f"@{username} is allowed in no chat. Run `fleetlog init`.")
+    return f"It is @{username}."
+
+
+def _linear(caller: Caller, agent: str) -> str:
+    return f"It is {Linear(caller, agent).viewer.name}."
+
+
+def _github(caller: Caller, agent: str) -> str:
+    check_access(caller, agent)
+    return "Its token works."
+
+
+def _fleet(caller: Caller) -> str:
+    if not caller.instance.is_running():
+        return "It is down. `fleetlog up` starts it."
+    troubles = ((health.name, health.trouble(caller.now())) for health in read_health(caller.instance))
+    if told := [f"{name}: {trouble}" for name, trouble in troubles if trouble]:
+        raise Refused(" ".join(told))
+    return "It is up, and no connector reports trouble."

@@ -1,0 +1,128 @@
+"""One run's sandbox, in which any number of programs are launched."""
+
+import errno
+import os
+import shlex
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from uuid import uuid4
+
+from msgspec.structs import replace
+
+from fleetlog.actors.host.sandbox.bubblewrap import walled
+from fleetlog.actors.host.sandbox.containers import Engine, instead
+from fleetlog.actors.host.sandbox.env_pipe import after_reading, fed
+from fleetlog.actors.host.sandbox.git_guard import GitGuard
+from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, joined
+from fleetlog.actors.host.sandbox.network import Network
+from fleetlog.actors.host.sandbox.path_policy import Reach, system_files
+from fleetlog.actors.host.sandbox.relays import after_listening
+
+_FIFO = Path("/run/fleetlog-env")
+# These name the host's files, which an image has elsewhere.
+_OF_THE_HOST = ("PATH", "SHELL", "SSL_CERT_FILE", "SSL_CERT_DIR")
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: Sequence[str]
+    env: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Under bubblewrap or, given an engine, in a container."""
+
+    scratch: Path  # private to the host
+    home: Path  # the host's folder that the sandbox has as its home
+    reach: Callable[[], Reach]
+    network: bool
+    networks: Mapping[bool, Network]  # by whether each is open
+    env: Mapping[str, str]  # over the program's own; an empty value takes a variable away
+    mounts: Mounts  # beside the reach
+    hidden: tuple[Path, ...] = ()  # even where they lie among the system's folders
+    engine: Engine | None = None
+    image: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
+    first_on_path: str | None = None
+    notes: list[str] = field(default_factory=list)  # for the operator, once the run is over
+    _guard: GitGuard = field(default_factory=GitGuard)
+
+    @contextmanager
+    def launch(
+        self,
+        argv: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        *,
+        network: bool = True,
+        writes: bool = True,
+        is_interactive: bool = False,
+    ) -> Iterator[Launch]:
+        """Raises OSError for a program that is not there."""
+        network, reach = network and self.network, self.reach()
+        reach = replace(reach, closed=(*reach.closed, *self.hidden))
+        given = {name: value for name, value in {**env, **self.env}.items() if value or name not in self.env}
+        if not self.engine:
+            path = given.get("PATH", os.defpath)
+            if not shutil.which(cwd / argv[0] if "/" in argv[0] else argv[0], path=path):
+                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), argv[0])
+            reach = replace(reach, readable=(*system_files(), *reach.readable))
+        with (
+            self._guard.mounts(reach, self.scratch, self._note, writes=writes) as mounts,
+            self._enclosed(argv, cwd, given, joined(mounts, self.mounts), network, is_interactive) as launch,
+        ):
+            yield launch
+
+    @contextmanager
+    def _enclosed(
+        self, argv: Sequence[str], cwd: Path, given: dict[str, str], mounts: Mounts, network: bool, is_interactive: bool
+    ) -> Iterator[Launch]:
+        access = self.networks[network].access(self._note)
+        given = access.environment(given)
+        if not self.engine:
+            command = walled(argv, cwd, mounts, network=bool(access.namespace))
+            command = access.namespace.entered(command) if access.namespace else command
+            yield Launch(_on_own_terminal(command) if is_interactive else command, given)
+            return
+        labels, engine = self.labels | {"launch": uuid4().hex}, self.engine
+        options = [
+            "--interactive",
+            *["--tty"] * is_interactive,
+            *["--network=none"] * (not network),
+            "--sysctl=net.ipv4.ip_unprivileged_port_start=0",
+            "--pull=never",
+        ]
+        argv = after_listening(access.sockets, argv) if access.sockets else argv
+        if self.first_on_path:
+            argv = ["/bin/sh", "-c", f'PATH={shlex.quote(self.first_on_path)}:$PATH exec "$@"', "sh", *argv]
+        with fed({name: value for name, value in given.items() if name not in _OF_THE_HOST}, self.scratch) as (fifo, _):
+            start = engine.run(
+                labels, mounts | {_FIFO: Mount(fifo)}, *options, f"--workdir={cwd}", *engine.as_this_user()
+            )
+            marks = {name: value for name, value in given.items() if name in ("FLEETLOG_FLEET", "FLEETLOG_RUN")}
+            try:
+                yield Launch([*start, *instead(self.image, after_reading(_FIFO, argv))], os.environ | marks)
+            finally:
+                engine.remove(labels)
+
+    def _note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+
+def _on_own_terminal(argv: Sequence[str]) -> list[str]:
+    """`script` stands between, so that the program cannot leave keystrokes for the operator's shell."""
+    return [
+        "env",
+        "SHELL=/bin/sh",
+        "script",
+        "--quiet",
+        "--return",
+        "--command",
+        f"exec {shlex.join(argv)}",
+        os.devnull,
+    ]

@@ -1,0 +1,1 @@
+"""Who may reach the gateway: signed-in browsers and OAuth clients."""

@@ -1,0 +1,74 @@
+"""The operator's side of OAuth: opening enrollment, and listing, limiting and revoking clients."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.protocol import Append, string
+from fleetlog.events.oauth import ClientLimited, ClientRevoked, EnrollmentSet
+from fleetlog.events.rules.access.clients import Clients
+
+
+class Unreadable(Refused):
+    pass
+
+
+class ClientRow(Struct, frozen=True):
+    id: str
+    name: str
+    created: datetime
+    has_token: bool
+    last_connection: datetime | None
+    tools: tuple[str, ...]
+
+
+def clients_of(folds: Folds) -> Clients:
+    """The event that cannot be read may be a revocation, so then no client is trusted."""
+    state = folds.add(Clients())
+    if folds.skipped:
+        raise Unreadable(f"Event {min(folds.skipped)}, of OAuth's state, is damaged. Put back a copy of the log.")
+    return state
+
+
+def set_enrollment(caller: Caller, length: timedelta | None) -> datetime | None:
+    caller.must_be_owner("open or close enrollment")
+    until = caller.now() + length if length else None
+    caller.log.append(Append([EnrollmentSet(until=until)], caller.by))
+    return until
+
+
+def enrollment(caller: Caller) -> datetime | None:
+    return clients_of(Folds(caller.log)).enrolling(caller.now())
+
+
+def list_clients(caller: Caller) -> list[ClientRow]:
+    caller.must_be_operator("list the clients")
+    return [
+        ClientRow(name, string(caller.log, c.registered.name), c.created, c.token is not None, c.seen, c.tools)
+        for name, c in clients_of(Folds(caller.log)).clients.items()
+    ]
+
+
+def revoke_client(caller: Caller, client: str) -> None:
+    _change(caller, client, lambda: ClientRevoked(client=client))
+
+
+def limit_client(caller: Caller, client: str, tools: Sequence[str]) -> None:
+    _change(caller, client, lambda: ClientLimited(client=client, tools=tuple(tools)))
+
+
+def _change(caller: Caller, client: str, event: Callable[[], Event]) -> None:
+    caller.must_be_operator("change a client")
+    state = clients_of(folds := Folds(caller.log))
+
+    def rule() -> list[Event]:
+        if client not in state.clients:
+            raise Refused(f"There is no client {client[:60]!r}. `fleetlog mcp clients` lists them.")
+        return [event()]
+
+    folds.decide(rule, caller.by)

@@ -1,0 +1,95 @@
+"""What a restore holds back: messages with no answer, and posts and writes that had not been sent."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.control import HoldEnded
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
+from fleetlog.events.linear import WriteEnded
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.protocol import strings
+from fleetlog.events.messages import MessageFailed
+from fleetlog.events.rules.chat.inbox import Inbox
+from fleetlog.events.rules.chat.outbox import Outbox
+from fleetlog.events.rules.fleet.configuration import Setup
+from fleetlog.events.rules.fleet.control import Control
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.telegram import PartSent
+from fleetlog.events.text import Text
+
+Kind = Literal["message", "telegram", "linear"]
+
+
+class Open(Struct, frozen=True):
+    seq: int
+    kind: Kind
+    to: str
+    texts: Sequence[Text]
+    dropping: Event  # what closes it unsent
+
+
+class Held(Struct, frozen=True):
+    seq: int
+    kind: Kind
+    to: str
+    text: str
+
+
+def open_items(folds: Folds) -> list[Open]:
+    reason = Text.of("Dropped after a restore.")
+    items = [
+        Open(
+            seq,
+            "message",
+            agent,
+            [turn.message.text],
+            MessageFailed(agent=agent, reply_to=seq, outcome="stopped", reason=reason),
+        )
+        for agent in folds.add(Setup()).ever
+        for seq, turn in folds.add(Inbox(agent)).turns.items()
+    ]
+    items += [
+        Open(
+            seq,
+            "telegram",
+            str(post.queued.place.chat),
+            post.queued.texts,
+            PartSent(post=seq, part=post.part, message=None, last=True),
+        )
+        for seq, post in folds.add(Outbox()).posts.items()
+    ]
+    for task, issue in folds.add(Board()).issues:
+        for write in issue.pending:
+            texts = write.queued.texts or [Text.of(f"{write.queued.kind} {write.queued.target or ''}")]
+            items.append(
+                Open(write.seq, "linear", task.id, texts, WriteEnded(task=task.id, write=write.seq, overtaken=True))
+            )
+    return sorted(items, key=lambda item: item.seq)
+
+
+def held_items(caller: Caller) -> list[Held]:
+    held = (folds := Folds(caller.log)).add(Control()).held
+    return [
+        Held(i.seq, i.kind, i.to, "".join(strings(caller.log, i.texts))) for i in open_items(folds) if i.seq in held
+    ]
+
+
+def end_hold(caller: Caller, seqs: Sequence[int], *, drop: bool) -> int:
+    """Of those named, or of all. Returns how many."""
+    caller.must_be_operator("release or drop what is held")
+    control, chosen = (folds := Folds(caller.log)).add(Control()), list[Open]()
+
+    def rule() -> list[Event]:
+        held = {item.seq: item for item in open_items(folds) if item.seq in control.held}
+        if unknown := set(seqs) - held.keys():
+            raise Refused(f"Event {min(unknown)} is not held. `fleetlog held` lists what is.")
+        chosen[:] = [item for item in held.values() if not seqs or item.seq in seqs]
+        ended = [HoldEnded(seqs=tuple(item.seq for item in chosen))] if chosen else []
+        return [*ended, *(item.dropping for item in chosen if drop)]
+
+    folds.decide(rule, caller.by)
+    return len(chosen)

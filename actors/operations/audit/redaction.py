@@ -1,0 +1,161 @@
+"""Erasing texts, and every trace of them in `data/`."""
+
+import mmap
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from fleetlog.actors.instance import vault
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.runs.receipts import receipt
+from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.views import OnProgress, rebuild
+from fleetlog.events.control import TextErased
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
+from fleetlog.events.log.codec import decode_event, texts_of
+from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.masking import MASK, MIN_SECRET_LENGTH, forms_of
+from fleetlog.events.log.protocol import record_at
+from fleetlog.events.rules.chat.inbox import Inbox, Turn
+from fleetlog.events.rules.chat.turns import fail
+from fleetlog.events.rules.fleet.configuration import Files, Setup
+from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.runs import RunStarted
+from fleetlog.events.tasks import SCRIPTS
+from fleetlog.events.text import Text
+from fleetlog.events.vault import FileRecorded
+
+# A shorter text, such as "continue", is in many that are no copy of it.
+_SHORTEST_COPIED = 12
+_LONGEST_SPELLED = 10_000
+
+
+class Redaction(Struct, frozen=True):
+    """What is to go. Finding it changes nothing."""
+
+    rows: set[int]
+    needles: list[bytes]
+    events: dict[int, str]  # the types of those that point to a row, by seq
+    notes: list[str]  # files that hold it still
+    tasks: list[str]  # open ones, which must not run with a part missing
+    messages: list[int]  # unanswered ones, likewise
+    in_facts: list[int]  # events that have it outside their texts, where the chain covers it
+
+
+def of_event(caller: Caller, seq: int, *, copies: bool = True) -> Redaction:
+    caller.must_be_operator("erase a text")
+    if not (record := record_at(log := caller.log, seq)):
+        raise Refused(f"The log's events are 1 to {log.head()}. `fleetlog memory search` finds a message's seq.")
+    if isinstance(record.event, RunStarted):
+        raise Refused(f"Event {seq} only points to other events' texts. Name one of those, or use --secret.")
+    if not (texts := texts_of(record.event)):
+        raise Refused(f"Event {seq} is a {record.event.type}, which has no text. `fleetlog log` shows the events.")
+    caller.recorder.record_notes()
+    rows, needles = set[int](), list[bytes]()
+    for text, body in zip(texts, log.bodies(texts), strict=True):
+        if body:
+            rows.add(text.id)
+        if body and copies and len(body := body.strip()) >= _SHORTEST_COPIED:
+            needles += (forms := _forms(body))
+            rows.update(row for form in forms for row in log.texts_holding(form, after=text.id))
+    return _surveyed(caller, rows, needles)
+
+
+def of_secret(caller: Caller, secret: str) -> Redaction:
+    caller.must_be_operator("erase a text")
+    if len(secret := secret.strip()) < MIN_SECRET_LENGTH:
+        raise Refused(f"A secret of under {MIN_SECRET_LENGTH} characters would match other words. Redact its event.")
+    caller.recorder.record_notes()
+    needles = _forms(secret.encode(errors="replace"))
+    return _surveyed(caller, {row for needle in needles for row in caller.log.texts_holding(needle)}, needles)
+
+
+def _forms(body: bytes) -> list[bytes]:
+    spelled = forms_of(body.decode(errors="replace")) if len(body) <= _LONGEST_SPELLED else ()
+    return sorted({body, *(form.encode() for form in spelled)}, key=len, reverse=True)
+
+
+def _surveyed(caller: Caller, rows: set[int], needles: list[bytes]) -> Redaction:
+    events, in_facts, lowered = {}, [], [needle.lower() for needle in needles]  # as tags are
+    for seq, _, _, _, kind, _, _, stored, _ in caller.log.rows():
+        if rows and _points_to(decode_event(kind, stored), rows):
+            events[seq] = kind
+        data = stored.lower()
+        if any(needle in data for needle in lowered):
+            in_facts.append(seq)
+    notes = [path for path, text in fold(caller.log, Files()).texts.items() if text.id in rows]
+    tasks, turns = _open_work(Folds(caller.log), rows)
+    return Redaction(rows, needles, events, notes, [task.id for task in tasks], [turn.seq for turn in turns], in_facts)
+
+
+def _open_work(folds: Folds, rows: set[int]) -> tuple[list[Task], list[Turn]]:
+    tasks = [t for t in folds.add(Board()).tasks.values() if not (t.issue or t.parked) and _points_to(t.spec, rows)]
+    waiting = (turn for agent in folds.add(Setup()).ever for turn in folds.add(Inbox(agent)).turns.values())
+    return tasks, [turn for turn in waiting if not turn.run and turn.message.text.id in rows]
+
+
+def _points_to(value: object, rows: set[int]) -> bool:
+    return any(text.id in rows for text in texts_of(value))
+
+
+def _must_be_out_of_use(caller: Caller, folds: Folds, rows: set[int]) -> None:
+    for agent in (*folds.add(Setup()).ever, SCRIPTS) if caller.instance.is_running() else ():
+        for run in filter(None, (work.run for work in folds.add(Inbox(agent)).work)):
+            found = receipt(caller, run)
+            if _points_to([found.started, *(step.event for step in found.steps)], rows):
+                raise Refused(
+                    f"Run {run} has read it, and could write it again. Run `fleetlog pause` and `stop`, then this."
+                )
+
+
+def redact(caller: Caller, redaction: Redaction, on_progress: OnProgress | None = None) -> list[Path]:
+    """Returns the files of `data/` that still have it. With nothing left to erase, it still clears up."""
+    caller.must_be_operator("erase a text")
+    log, instance = caller.log, caller.instance
+    files, situation = (folds := Folds(log)).add(Files()), situation_of(folds)
+
+    def masked(path: str, text: Text) -> Event:
+        """With the file's stamp, it is not read again until it is edited, and prompts keep the rest of it."""
+        body = log.bodies([text])[0] or b""
+        rest = body
+        for needle in redaction.needles:
+            rest = rest.replace(needle, MASK.encode())
+        return FileRecorded(
+            path=path, text=Text.of(MASK if rest == body else rest), stamp=vault.stamp(instance.root / path)
+        )
+
+    def rule() -> list[Event]:
+        _must_be_out_of_use(caller, folds, rows := redaction.rows)
+        tasks, waiting = _open_work(folds, rows)
+        cause = "a text of it was erased, which `task update` can replace"
+        return [
+            *(TextErased(row=row) for row in sorted(rows) if log.salted(row)),
+            *(masked(path, text) for path, text in files.texts.items() if text.id in rows),
+            *(event for task in tasks for event in situation.ending(task, caller.by, caller.now()).park(cause, 0)),
+            *(event for turn in waiting for event in fail(turn, "stopped", Text.of("Its text was erased."))),
+        ]
+
+    # First, since a second try would no longer know what to look for.
+    _find(instance.output_file, redaction.needles, blot=True)
+    with vault.turn(instance):
+        folds.decide(rule, caller.by)
+    rebuild(caller, on_progress)
+    log.database.scrub()
+    # Closing a second handle of the log would drop this process's locks on it, and the survey has read it.
+    others = (file for file in instance.data.rglob("*") if not file.name.startswith(instance.log_file.name))
+    return [file for file in others if _find(file, redaction.needles)]
+
+
+def _find(path: Path, needles: Sequence[bytes], *, blot: bool = False) -> bool:
+    """Blotting is in place, since a running fleet has its log lines' file open."""
+    if not path.is_file() or not path.stat().st_size:
+        return False
+    access = mmap.ACCESS_WRITE if blot else mmap.ACCESS_READ
+    with path.open("r+b" if blot else "rb") as file, mmap.mmap(file.fileno(), 0, access=access) as content:
+        for needle in needles if blot else ():
+            place = 0
+            while (place := content.find(needle, place)) >= 0:
+                content[place : (place := place + len(needle))] = b"*" * len(needle)
+        return any(content.find(needle, 0) >= 0 for needle in needles)

@@ -1,0 +1,129 @@
+"""Restoring a backup. It is unpacked and checked beside its folder, and moved in only when it is whole."""
+
+import shutil
+import zlib
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from zipfile import BadZipFile, ZipFile
+
+import msgspec
+
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.seed import seed_instance
+from fleetlog.actors.instance.vault import stamp
+from fleetlog.actors.operations.audit.backup import FILES, FOLDERS, LOG, MANIFEST, Manifest
+from fleetlog.actors.operations.audit.held_items import open_items
+from fleetlog.actors.operations.caller import OPERATOR
+from fleetlog.actors.operations.runs.receipts import usage_so_far
+from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.events.control import FleetRestored
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
+from fleetlog.events.log.database import FORMAT
+from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.masking import MASK
+from fleetlog.events.log.protocol import Append, string
+from fleetlog.events.log.verify import verify
+from fleetlog.events.oauth import ClientRevoked, EnrollmentSet
+from fleetlog.events.rules.access.clients import Clients
+from fleetlog.events.rules.chat.inbox import Inbox, Job
+from fleetlog.events.rules.chat.outbox import Outbox
+from fleetlog.events.rules.fleet import control
+from fleetlog.events.rules.fleet.configuration import Files
+from fleetlog.events.rules.scheduling import jobs, spending, workflow_endings
+from fleetlog.events.runs import RunFinished
+from fleetlog.events.tasks import SCRIPTS
+from fleetlog.events.telegram import AnnouncingBegun
+from fleetlog.events.text import Text
+from fleetlog.events.vault import FileRecorded
+
+_MAX_MANIFEST_BYTES = 64 * 2**20
+
+
+def restore(source: Path, instance: Instance) -> Manifest:
+    root = instance.root
+    if root.exists() and (not root.is_dir() or any(root.iterdir())):
+        raise Refused(f"{root} is not an empty folder. Give --dir a new one.")
+    nearest = next(folder for folder in (root, *root.parents) if folder.exists())
+    with TemporaryDirectory(dir=nearest, prefix=".fleetlog-") as scratch:
+        staged = Instance(Path(scratch))
+        try:
+            manifest = _unpack(source.expanduser(), staged)
+        except (BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError) as error:
+            raise Refused(
+                f"{source} is damaged, or is no Fleetlog backup ({error}). Nothing was written. Use another."
+            ) from None
+        with LogFile(staged.log_file) as log:
+            if (checked := verify(log, manifest.head)).fault:
+                raise Refused(f"The log in {source} is damaged. {checked.fault} Nothing was written. Use another.")
+            log.database.connection.pragma("journal_mode", "wal")
+            _make_safe(log, manifest.root)
+        seed_instance(staged, "UTC")
+        root.mkdir(parents=True, exist_ok=True)
+        # fleet.toml is last, since it makes the folder an instance.
+        for entry in sorted(staged.root.iterdir(), key=lambda entry: entry == staged.settings_file):
+            entry.rename(root / entry.name)
+    _keep_masks(instance)
+    return manifest
+
+
+def _keep_masks(instance: Instance) -> None:
+    """A note that was redacted in the log is read again once its file has another stamp, as every file now has."""
+    with LogFile(instance.log_file) as log:
+        masked = {path: text for path, text in fold(log, Files()).texts.items() if MASK in string(log, text)}
+        stamps = {path: stamp(instance.root / path) for path in masked}
+        log.append(Append([FileRecorded(path=p, text=masked[p], stamp=s) for p, s in stamps.items() if s], OPERATOR))
+
+
+def _unpack(source: Path, staged: Instance) -> Manifest:
+    with ZipFile(source) as archive:
+        if archive.getinfo(MANIFEST).file_size > _MAX_MANIFEST_BYTES:
+            raise ValueError("its list of files is too long")
+        if msgspec.json.decode(listed := archive.read(MANIFEST), type=_Version).format > FORMAT:
+            raise Refused(f"{source} is from a newer Fleetlog. Upgrade, and restore it then.")
+        manifest = msgspec.json.decode(listed, type=Manifest)
+        for name in manifest.files:
+            parts = PurePosixPath(name).parts
+            if name not in (LOG, *FILES) and (not parts or parts[0] not in FOLDERS or ".." in parts):
+                raise ValueError(f"it names {name[:80]!r}")
+        members = [archive.getinfo(name) for name in dict.fromkeys((LOG, "fleet.toml", *manifest.files))]
+        if (size := sum(member.file_size for member in members)) > shutil.disk_usage(staged.root).free:
+            raise Refused(f"The backup unpacks to {size // 2**20:,} MiB, more than the disk has. Free some space.")
+        staged.data.mkdir(mode=0o700)
+        for member in members:
+            mode = member.external_attr >> 16 & 0o777
+            Path(archive.extract(member, staged.root)).chmod(mode | (0o700 if member.is_dir() else 0o400))
+    staged.log_file.chmod(0o600)
+    return manifest
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+def _make_safe(log: LogFile, earlier_root: str) -> None:
+    """The fleet that was backed up went on working, and revoking, and the copy knows nothing of that."""
+    folds = Folds(log)
+    situation, clients, outbox = situation_of(folds), folds.add(Clients()), folds.add(Outbox())
+    error = Text.of("The run was open when the backup was made.")
+    for agent in (*sorted(situation.setup.ever), SCRIPTS):
+        for work in [work for work in folds.add(Inbox(agent)).work if work.run]:
+            usage = usage_so_far(log, run := str(work.run))
+            finished = RunFinished(agent=agent, run=run, outcome="interrupted", usage=usage, error=error, drained=True)
+            job = work.assigned if isinstance(work, Job) else None
+            ending = [
+                *spending.settle(situation, finished, job.task if job else None, None, None, log.clock()),
+                finished,
+            ]
+            ending += jobs.settle(situation, job, finished, (), log.clock()) if job else []
+            ending += workflow_endings.orphans(situation, finished)
+            folds.decide(ending.copy, OPERATOR, work.started)
+    events: list[Event] = [
+        FleetRestored(root=earlier_root, held=tuple(item.seq for item in open_items(folds))),
+        *control.pause(situation.control),
+        EnrollmentSet(until=None),
+        *(ClientRevoked(client=client) for client in clients.clients),
+        *([] if outbox.announced is None else [AnnouncingBegun(wanted=True)]),
+    ]
+    folds.decide(events.copy, OPERATOR)

@@ -1,0 +1,1 @@
+"""Quota readings, the gate's verdicts, and reports of what was spent."""

@@ -1,0 +1,79 @@
+"""What the gate and the caps would have done to a past period, under other settings."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+
+from fleetlog.actors.instance.settings_file import Table, drop, put, settings_if
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.fleet.settings import setting_named
+from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.events.errors import Refused
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.protocol import Selection, record_at, scan
+from fleetlog.events.rules.scheduling.whatif import Judged, Supposing
+from fleetlog.events.settings import Settings
+
+UNKNOWNS = (
+    "A held run would have run later, and that is not counted. Work that it led to is judged as if it had run.",
+    "Work that is let through earlier would have used quota, and may have waited for a slot. Neither is counted.",
+    "A rise in use is put down to the run that reported it, so your own use of a plan blurs that.",
+    "A task that never ran has no cost, and a run that a lower run cap would have cut short is counted whole.",
+)
+_LOOK_EVERY, _MOST_LOOKS = timedelta(minutes=15), 2000
+
+
+class WhatIf(Struct, frozen=True, kw_only=True):
+    since: datetime
+    until: datetime
+    settings: list[str]
+    runs: list[Judged]
+    cost_usd: float  # as it was
+    held_usd: float
+    unknowns: tuple[str, ...] = UNKNOWNS
+
+
+def what_if(caller: Caller, since: datetime, until: datetime, changes: Sequence[str]) -> WhatIf:
+    """`changes` are KEY=VALUE, on top of today's settings."""
+    if since >= (until := min(until, caller.now())):
+        raise Refused("--since is not before --until and now. Give a period that has passed, such as --since 7d.")
+    log, settings = caller.log, _settings(caller, changes)
+    first = log.seq_at(since)
+    supposing = Supposing(situation_of(Folds(log, first)), situation_of(Folds(log, first)), settings)
+    moment = since = min(max(since, oldest.time), until) if (oldest := record_at(log, 1)) else since
+    step = max(_LOOK_EVERY, (until - since) / _MOST_LOOKS)
+    for record in scan(log, Selection(first, log.seq_at(until))):
+        while moment < record.time:
+            supposing.look(moment)
+            moment += step
+        with suppress(LookupError):  # as the fleet passes over an event that a state cannot take
+            supposing.apply(record)
+    while moment < until + step:
+        supposing.look(min(moment, until))
+        moment += step
+    runs = sorted((*supposing.judged.values(), *supposing.let_through.values()), key=lambda each: each.time)
+    return WhatIf(
+        since=since,
+        until=until,
+        settings=list(changes),
+        runs=runs,
+        cost_usd=sum(run.cost_usd or 0 for run in runs),
+        held_usd=sum(run.cost_usd or 0 for run in runs if run.change == "held"),
+    )
+
+
+def _settings(caller: Caller, changes: Sequence[str]) -> Settings:
+    def change(document: Table) -> None:
+        for each in changes:
+            dotted, equals, typed = map(str.strip, each.partition("="))
+            key, value = setting_named(caller, dotted, typed)
+            if not equals or not (key[0] in ("budget", "caps") or (key[0], *key[2:3]) == ("agents", "caps")):
+                raise Refused(f"{each[:60]!r} sets no key of budget or caps. Write one as budget.hard_cap_pct=80.")
+            if typed:
+                put(document, key, value)
+            else:
+                drop(document, key)
+
+    return settings_if(caller.instance.settings_file, change)

@@ -1,0 +1,1 @@
+"""Conversations: sending messages, approvals, sessions, and the slash commands that every screen shares."""

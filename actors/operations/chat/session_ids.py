@@ -1,0 +1,57 @@
+"""A session: one agent in one conversation, under the id AGENT@CONVERSATION."""
+
+import os
+import re
+from hashlib import sha256
+from pathlib import Path
+
+from msgspec import Struct
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.fleet.settings import default_agent
+from fleetlog.actors.operations.runs.messages import conversation_named
+from fleetlog.events.log.folds import fold
+from fleetlog.events.messages import IN_FOLDER
+from fleetlog.events.rules.chat.inbox import Inbox
+from fleetlog.events.rules.fleet.models import chain_for, mode_on, window
+from fleetlog.events.settings import Mode
+
+
+class Seat(Struct, frozen=True):
+    agent: str
+    conversation: str
+
+    @property
+    def id(self) -> str:
+        return f"{self.agent}@{self.conversation}"
+
+
+class Terms(Struct, frozen=True, rename="camel"):
+    """What the next message of a session will run on."""
+
+    runner: str
+    model: str | None
+    mode: Mode | None
+    window: int
+    folder: str | None  # where it is not the agent's own
+
+
+def seat_of(caller: Caller, session: str, agent: str | None = None) -> Seat:
+    """A conversation's bare name, as `/api/messages` gives it, means that of `agent`, or of the default agent."""
+    named, _, conversation = session.strip().rpartition("@")
+    return Seat(caller.past_agent(named or agent or default_agent(caller)), conversation_named(conversation))
+
+
+def conversation_in(folder: Path) -> str:
+    name = re.sub("[^a-z0-9._-]+", "-", folder.name.lower())[:40]
+    return f"{IN_FOLDER}{name}-{sha256(os.fsencode(folder)).hexdigest()[:6]}"
+
+
+def terms_of(caller: Caller, seat: Seat, model: str | None = None) -> Terms:
+    settings, inbox = caller.settings, fold(caller.log, Inbox(seat.agent))
+    own = settings.agents[caller.known_agent(seat.agent)]
+    backend = chain_for(settings, own, model or inbox.models.get(seat.conversation))[0]
+    mode = mode_on(backend.runner, inbox.modes.get(seat.conversation) or own.permissions)
+    return Terms(
+        backend.runner, backend.model, mode, window(settings, own, backend), inbox.folders.get(seat.conversation)
+    )

@@ -1,0 +1,1 @@
+"""Creating, configuring, starting and stopping a fleet, and adding and removing its agents."""

@@ -1,0 +1,75 @@
+"""Adding and removing agents, and changing several of their settings at once."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from fleetlog.actors.host.sandbox.home.caches import remove_caches
+from fleetlog.actors.host.sandbox.path_policy import located
+from fleetlog.actors.instance.seed import seed_agent
+from fleetlog.actors.instance.settings_file import Table, drop, put, spelling
+from fleetlog.actors.instance.settings_values import Key
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.fleet.settings import change_settings, known_key
+from fleetlog.events.errors import Refused
+
+
+def create_agent(caller: Caller, name: str, settings: Mapping[str, object]) -> str:
+    """`settings` are the keys of its table in fleet.toml. Returns the name as it is spelled there."""
+    key, _ = known_key(("agents", name))
+
+    def add(document: Table) -> None:
+        agents = document.get(spelling(document, key[:1]), {})
+        if spelling(agents, key) in agents:
+            raise Refused(f"There is an agent {key[1]} already. `fleetlog config set agents.{key[1]}.KEY` changes it.")
+        put(document, key, {setting: value for setting, value in settings.items() if value is not None})
+
+    change_settings(caller, add)
+    seed_agent(caller.instance, key[1])
+    return key[1]
+
+
+def set_keys(caller: Caller, agent: str, values: Mapping[Key, object]) -> None:
+    """`values` are under keys of its table. None takes one out."""
+
+    def change(document: Table) -> None:
+        for own, value in values.items():
+            key = ("agents", agent, *own)
+            drop(document, key) if value is None else put(document, key, value)
+
+    change_settings(caller, change)
+
+
+def allow_folder(caller: Caller, agent: str, typed: str) -> Path:
+    """From now on, the agent's built-in tools use the folder without asking."""
+    caller.must_be_owner("allow a folder")
+    folder = located(caller.cwd or Path("/"), typed := typed.strip().strip("'\""))
+    if not (caller.cwd or typed.startswith(("/", "~/"))) or not os.path.isdir(folder):  # noqa: PTH112
+        raise Refused(f"{typed[:200]} is not a folder. Give the whole path of one.")
+    allowed = caller.settings.agents[caller.known_agent(agent)].allow_dirs
+    set_keys(caller, agent, {("allow_dirs",): list(dict.fromkeys((*allowed, str(folder))))})
+    return folder
+
+
+def remove_agent(caller: Caller, name: str, *, keep_files: bool = False) -> Path | None:
+    """Returns where its vault folder went. Its history stays in the log."""
+    agent = caller.known_agent(name)
+
+    def remove(document: Table) -> None:
+        drop(document, ("agents", agent))
+        if caller.settings.default_agent == agent:
+            drop(document, ("default_agent",))
+        for name, topic in caller.settings.telegram.topics.items():
+            if agent in topic.agents:
+                put(document, ("telegram", "topics", name, "agents"), [each for each in topic.agents if each != agent])
+            if topic.default_agent == agent:
+                drop(document, ("telegram", "topics", name, "default_agent"))
+
+    change_settings(caller, remove)
+    remove_caches(caller.instance.caches(agent))
+    if keep_files or not (folder := caller.instance.agent_vault(agent)).exists():
+        return None
+    # Obsidian's own bin, so that nothing an agent remembered is lost to a slip of the hand.
+    trash = caller.instance.vault / ".trash"
+    trash.mkdir(exist_ok=True)
+    return folder.rename(trash / f"{agent}-{caller.log.head()}")

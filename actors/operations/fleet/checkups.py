@@ -1,0 +1,35 @@
+"""When the fleet checks itself, and how it tells of trouble."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.control import CONTROL, AlertRaised, FleetChecked
+from fleetlog.events.event import Event
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.protocol import Selection, scan
+from fleetlog.events.rules.fleet.control import Control, clear
+from fleetlog.events.text import Text
+
+_SUBJECT = "doctor"
+
+
+def next_checkup(caller: Caller) -> datetime | None:
+    """Counted from the last one, or from the fleet's first start."""
+    checks = list(scan(caller.log, Selection(streams=[CONTROL], types=["fleet.checked"])))
+    since = checks[-1:] or caller.log.read(Selection(streams=[CONTROL], types=["fleet.started"], limit=1)).records
+    return since[0].time + caller.settings.fleet.checkup if since else None
+
+
+def record_checkup(caller: Caller, faults: Sequence[str], *, is_the_fleets: bool) -> None:
+    """Any check that finds nothing ends the alert, and only the fleet's own raises one."""
+    control = (folds := Folds(caller.log)).add(Control())
+
+    def rule() -> list[Event]:
+        checked = [FleetChecked(faults=len(faults))] if is_the_fleets else []
+        if not faults:
+            return [*checked, *clear(control, _SUBJECT)]
+        told = Text.of("\n".join(["The daily check found trouble. `fleetlog doctor` checks again.", *faults]))
+        return [*checked, AlertRaised(subject=_SUBJECT, text=told)] if is_the_fleets else []
+
+    folds.decide(rule, caller.by)

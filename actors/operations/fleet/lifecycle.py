@@ -1,0 +1,74 @@
+"""Starting the fleet in the background, and ending it."""
+
+import shutil
+import subprocess
+import time
+from contextlib import suppress
+
+import psutil
+
+from fleetlog.actors.host.processes import end_marked, is_alive
+from fleetlog.actors.instance.folder import FLEET_MARK, Instance
+from fleetlog.actors.instance.process_registry import read_roll, supervisor
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused
+
+_POLL_S = 0.05
+_END_WITHIN_S = 30
+
+
+def must_be_down(instance: Instance) -> None:
+    if instance.is_running():
+        pid = f" (pid {found.pid})" if (found := supervisor(instance)) else ""
+        raise Refused(f"The fleet in {instance.root} is already running{pid}. `fleetlog down` stops it.")
+
+
+def start_detached(caller: Caller) -> int:
+    """Start a supervisor in a session of its own, and return its pid once the fleet is ready."""
+    caller.must_be_operator("start the fleet")
+    instance = caller.instance
+    must_be_down(instance)
+    with instance.output_file.open("a+b") as output:
+        earlier = output.tell()
+        child = subprocess.Popen(
+            [*instance.command, "up"],
+            cwd=instance.root,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        try:
+            while child.poll() is None:
+                if (roll := read_roll(instance)) and roll.supervisor == child.pid and roll.ready:
+                    return child.pid
+                time.sleep(_POLL_S)
+        except KeyboardInterrupt:
+            child.terminate()
+            raise
+        output.seek(earlier)
+        last = output.read().decode(errors="replace").strip().rpartition("\n")[2]
+    raise Refused(
+        last.removeprefix("error: ") or f"The fleet did not start. Check that {instance.data} has free space."
+    )
+
+
+def shut_down(caller: Caller) -> bool:
+    """Drain the fleet, and return when nothing of it is left. False if it was not running."""
+    caller.must_be_operator("stop the fleet")
+    instance = caller.instance
+    while not (process := supervisor(instance)) and instance.is_running():
+        time.sleep(_POLL_S)
+    if process:
+        deadline = time.monotonic() + caller.settings.fleet.drain.total_seconds() + _END_WITHIN_S
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
+            while is_alive(process):
+                if time.monotonic() > deadline:
+                    process.kill()
+                time.sleep(_POLL_S)
+    if not instance.is_running():
+        # A supervisor that was killed could not clear up.
+        end_marked({FLEET_MARK: instance.id})
+        shutil.rmtree(instance.runtime, ignore_errors=True)
+    return process is not None

@@ -1,0 +1,126 @@
+"""The fleet as a service of its user's: under systemd, or under launchd."""
+
+import os
+import plistlib
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+import psutil
+from msgspec import Struct
+
+from fleetlog.actors.instance.atomic import replace_file
+from fleetlog.actors.instance.environment import tool_variables
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.process_registry import supervisor
+from fleetlog.actors.instance.seed import template
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused
+
+Manager = Literal["systemd", "launchd"]
+_MARK = "FLEETLOG_SERVICE"
+_AFTER_DRAIN_S = 40
+
+
+class Service(Struct, frozen=True):
+    name: str
+    manager: Manager = "launchd" if sys.platform == "darwin" else "systemd"
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"\w[\w.-]{0,63}", self.name, re.ASCII):
+            raise Refused("A service's name has up to 64 letters, digits and . _ - characters. Choose another.")
+
+    @property
+    def file(self) -> Path:
+        if self.manager == "launchd":
+            return Path.home() / "Library/LaunchAgents" / f"{self.name}.plist"
+        return Path(
+            os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "systemd/user", f"{self.name}.service"
+        )
+
+    def definition(self, caller: Caller) -> str:
+        instance, stop_s = caller.instance, int(caller.settings.fleet.drain.total_seconds()) + _AFTER_DRAIN_S
+        argv = [*instance.command, "up"]
+        # A service starts with almost no environment, and a run needs these to find its tools and its CLI's login.
+        env = tool_variables(os.environ) | {_MARK: self.name}
+        if self.manager == "systemd":
+            command = " ".join(_quoted(word).replace("$", "$$") for word in argv)
+            environment = " ".join(_quoted(f"{name}={value}") for name, value in env.items())
+            return template("fleetlog.service", command=command, environment=environment, stop=str(stop_s))
+        plist = {
+            "Label": self.name,
+            "ProgramArguments": argv,
+            "EnvironmentVariables": env,
+            "RunAtLoad": True,
+            "KeepAlive": {"SuccessfulExit": False},
+            "ExitTimeOut": stop_s,
+            "StandardErrorPath": str(instance.output_file),
+        }
+        return plistlib.dumps(plist).decode()
+
+    def is_for(self, instance: Instance) -> bool:
+        """Of a file that is there."""
+        if self.manager == "launchd":
+            return str(instance.root) in plistlib.loads(self.file.read_bytes()).get("ProgramArguments", ())
+        return _quoted(str(instance.root)).replace("$", "$$") in self.file.read_text(errors="replace")
+
+    def install(self, caller: Caller) -> None:
+        caller.must_be_operator("install a service")
+        if self.file.exists() and not self.is_for(caller.instance):
+            raise Refused(
+                f"{self.file} is there already, and is not this instance's. Choose another name, with --name."
+            )
+        self.file.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(self.file, self.definition(caller).encode(errors="surrogateescape"))
+        if self.manager == "systemd":
+            self._ask("daemon-reload")
+            self._ask("enable", self.file.name)
+
+    def start(self) -> None:
+        """Or start it again, with its file as it is now."""
+        if self.manager == "systemd":
+            self._ask("restart", self.file.name)
+            return
+        with suppress(Refused):
+            self._ask("bootout", f"gui/{os.getuid()}/{self.name}")
+        self._ask("bootstrap", f"gui/{os.getuid()}", str(self.file))
+
+    def state(self) -> str:
+        if self.manager == "launchd":
+            found = re.search(r"state = (.+)", self._ask("print", f"gui/{os.getuid()}/{self.name}"))
+            return found[1] if found else "unknown"
+        return " ".join(self._ask("show", "--property=ActiveState,UnitFileState", "--value", self.file.name).split())
+
+    def _ask(self, *arguments: str) -> str:
+        argv = ["systemctl", "--user", *arguments] if self.manager == "systemd" else ["launchctl", *arguments]
+        if not shutil.which(argv[0]):
+            raise Refused(f"This machine has no {argv[0]}. Run `fleetlog up` under what it has, or with --detach.")
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            said = " ".join(done.stderr.split()).rstrip(".")
+            way_out = (
+                "Log in as this user, not through sudo or su." if "bus" in said else "`fleetlog doctor` may tell why."
+            )
+            raise Refused(f"`{' '.join(argv)}` failed: {said}. {way_out}")
+        return done.stdout
+
+
+def running_service(instance: Instance) -> Service | None:
+    """The one that started the running fleet, if one did."""
+    with suppress(psutil.Error):
+        if (process := supervisor(instance)) and (name := process.environ().get(_MARK)):
+            return Service(name)
+    return None
+
+
+def outlives_logins() -> bool:
+    return Path("/var/lib/systemd/linger", psutil.Process().username()).exists()
+
+
+def _quoted(word: str) -> str:
+    escaped = word.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n").replace("%", "%%")
+    return f'"{escaped}"'

@@ -1,0 +1,74 @@
+"""Reading and changing one setting."""
+
+import tomllib
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from fleetlog.actors.instance.settings_file import Table, drop, edit_settings, put
+from fleetlog.actors.instance.settings_values import BadSetting, Key, resolve
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused
+from fleetlog.events.log.codec import enc_hook
+from fleetlog.events.rules.chat.routing import default_of
+
+
+def get_setting(caller: Caller, key: str | None = None) -> Any:
+    """The value in force, with secrets as references. With no key, all of them."""
+    value = msgspec.to_builtins(caller.settings, enc_hook=enc_hook())
+    for part in _of_known_agent(caller, known_key(tuple(key.split(".")))[0]) if key else ():
+        if part not in value:
+            raise Refused(f"{key} is not set. `fleetlog config set {key} VALUE` sets it.")
+        value = value[part]
+    return value
+
+
+def set_setting(caller: Caller, dotted: str, typed: str) -> None:
+    key, value = setting_named(caller, dotted, typed)
+    change_settings(caller, lambda document: put(document, key, value))
+
+
+def setting_named(caller: Caller, dotted: str, typed: str) -> tuple[Key, object]:
+    """`typed` is a TOML value or a bare string."""
+    key, is_text = known_key(tuple(dotted.split(".")))
+    if len(key) > 2 and not caller.recorder.problem:
+        _of_known_agent(caller, key)
+    value: object = typed
+    with suppress(ValueError, RecursionError):
+        parsed = tomllib.loads(f"value = {typed}")
+        # As text, 4.10 is not the number 4.1.
+        if len(parsed) == 1 and (isinstance(parsed["value"], str) or not is_text):
+            value = parsed["value"]
+    return key, value
+
+
+def unset_setting(caller: Caller, dotted: str) -> None:
+    key = tuple(dotted.split("."))
+    if not caller.recorder.problem:  # else it may be the unknown key that is to go
+        key, _ = known_key(key)
+    change_settings(caller, lambda document: drop(document, key))
+
+
+def change_settings(caller: Caller, change: Callable[[Table], None]) -> None:
+    caller.must_be_operator("change the settings")
+    edit_settings(caller.instance.settings_file, change, caller.recorder.fit_for_log)
+    caller.recorder.record_settings()
+
+
+def known_key(typed: Key) -> tuple[Key, bool]:
+    try:
+        return resolve(typed)
+    except BadSetting as bad:
+        raise Refused(str(bad)) from None
+
+
+def _of_known_agent(caller: Caller, key: Key) -> Key:
+    if key[0] == "agents" and len(key) > 1:
+        caller.known_agent(key[1])
+    return key
+
+
+def default_agent(caller: Caller) -> str:
+    return default_of(caller.settings)

@@ -1,0 +1,1 @@
+"""Linear issues as the log has them."""

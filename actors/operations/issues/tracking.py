@@ -1,0 +1,158 @@
+"""Linear's issues, as the log has them: a word on one by hand, and its history."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from msgspec import Struct
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.views import ask
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event, Record
+from fleetlog.events.linear import WritesDiscarded, WritesRetried
+from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.protocol import record_at, string
+from fleetlog.events.money import total
+from fleetlog.events.rules.issues import issue_work
+from fleetlog.events.rules.parsing.control_words import Said
+from fleetlog.events.rules.scheduling.block_reasons import Holdup, holdup
+from fleetlog.events.rules.scheduling.scheduler_state import Situation
+from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.claims import Locks
+from fleetlog.events.rules.tasks.issue_state import QUEUE, Issue
+from fleetlog.events.rules.tasks.ready import order
+from fleetlog.events.text import Text
+from fleetlog.projections.issues import Histories
+from fleetlog.projections.runs import RunRow, Runs
+
+
+class IssueStatus(Struct, frozen=True, kw_only=True):
+    identifier: str
+    title: str
+    state: str
+    since: datetime
+    agent: str
+    running: bool
+    shipped: bool
+    holdup: Holdup | None
+    pull: str | None
+    cost_usd: float | None
+
+
+class IssueStory(Struct, frozen=True, kw_only=True):
+    identifier: str
+    title: str
+    state: str
+    now: IssueStatus | None  # while the fleet watches it
+    seconds_in: dict[str, float]
+    cost_usd: float | None
+    runs: list[RunRow]
+    timeline: list[Record]
+
+
+def watched(caller: Caller, situation: Situation) -> list[IssueStatus]:
+    """Those in the queue's columns or shipped, in the queue's order."""
+    now = caller.now()
+    locks = Locks(situation.board, now)
+    return [
+        IssueStatus(
+            identifier=issue.details.identifier,
+            title=string(caller.log, issue.details.title),
+            state=issue.state.name,
+            since=issue.since,
+            agent=issue.agent,
+            running=task.live_claim(now) is not None,
+            shipped=issue.state.column == "to_deploy",
+            holdup=holdup(situation, task, locks, now) if issue.state.column in QUEUE else None,
+            pull=f"#{issue.pull.number} {issue.pull.status}" if issue.pull else None,
+            cost_usd=issue.usd,
+        )
+        for task, issue in sorted(situation.board.issues, key=lambda pair: order(pair[0]))
+        if issue.state.column != "other"
+    ]
+
+
+def refused_writes(caller: Caller, board: Board) -> list[str]:
+    return [
+        f"A {write.queued.kind} of {issue.details.identifier} is not written. {string(caller.log, write.refusal)}"
+        f" Once that is mended, run `fleetlog linear retry {issue.details.identifier}`. `discard` gives it up."
+        for _, issue in board.issues
+        for write in issue.writes
+        if write.refusal
+    ]
+
+
+def story(caller: Caller, typed: str) -> IssueStory:
+    if not (found := ask(caller, Histories(caller.now(), typed.strip().upper()))):
+        raise Refused(
+            f"The fleet has never seen {typed[:40]!r}. `fleetlog linear due --agent A` shows an agent's queue."
+        )
+    history, runs = found[-1], ask(caller, Runs(task=found[-1].task))
+    current = watched(caller, situation_of(Folds(caller.log)))
+    return IssueStory(
+        identifier=history.identifier,
+        title=string(caller.log, Text(history.title)),
+        state=history.state,
+        now=next((each for each in current if each.identifier == history.identifier), None),
+        seconds_in=history.seconds_in,
+        cost_usd=total(run.cost_usd for run in runs),
+        runs=runs,
+        timeline=[record for seq in history.seqs if (record := record_at(caller.log, seq))],
+    )
+
+
+def agent_of(caller: Caller, typed: str) -> str:
+    """Under whose identity a command on this issue acts, if it names nobody."""
+    if found := _find(fold(caller.log, Board()), typed):
+        return caller.agent or found[1].agent
+    agents = [name for name, own in caller.settings.agents.items() if own.linear.enabled]
+    if not caller.agent and len(agents) != 1:
+        raise Refused(f"The fleet does not know whose issue {typed[:40]!r} is. Name its agent with --agent.")
+    return caller.agent or agents[0]
+
+
+def tell(caller: Caller, typed: str, agent: str, words: Sequence[Said]) -> None:
+    """As if a run of the agent had ended with these control words. Notes alone end nothing."""
+    folds = Folds(caller.log)
+    situation = situation_of(folds)
+
+    def rule() -> list[Event]:
+        task, issue = _held(situation.board, typed, agent)
+        if len(notes := issue_work.notes(task, words)) == len(words):
+            return notes
+        if issue.state.column not in QUEUE:
+            if issue.state.column == "to_deploy" and words[-1].word == "LINEAR_SHIP":
+                return notes
+            raise Refused(f"{issue.details.identifier} is in {issue.state.name}. Move it to Ready in Linear first.")
+        return issue_work.told(situation.ending(task, agent, caller.now()), words, progressed=not caller.agent)
+
+    folds.decide(rule, caller.by)
+
+
+def settle_refusals(caller: Caller, typed: str, agent: str, *, retry: bool) -> int:
+    """Queue the issue's refused writes again, or give them up. Returns their number."""
+    folds = Folds(caller.log)
+    task, issue = _held(folds.add(Board()), typed, agent)
+    count = len(issue.writes) - len(issue.pending)
+    folds.decide(lambda: [(WritesRetried if retry else WritesDiscarded)(task=task.id)] if count else [], caller.by)
+    return count
+
+
+def must_be_written(caller: Caller, since: int) -> None:
+    board = fold(caller.log, Board())
+    for _, issue in board.issues:
+        for write in issue.writes:
+            if write.refusal and write.seq > since:
+                raise Refused(f"{string(caller.log, write.refusal)} Mend that, then run `fleetlog linear retry`.")
+
+
+def _held(board: Board, typed: str, agent: str) -> tuple[Task, Issue]:
+    if not (found := _find(board, typed)) or found[1].agent != agent:
+        raise Refused(f"{typed[:40]} is not an open issue of {agent}. Assign it in Linear first.")
+    return found
+
+
+def _find(board: Board, typed: str) -> tuple[Task, Issue] | None:
+    name = typed.strip().upper()
+    return next((pair for pair in board.issues if name in (pair[0].id, pair[1].details.identifier)), None)

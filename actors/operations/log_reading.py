@@ -1,0 +1,71 @@
+"""Reading the log itself."""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused, did_you_mean
+from fleetlog.events.event import Record
+from fleetlog.events.linear import LINEAR
+from fleetlog.events.log.codec import EVENT_TYPES, spelled
+from fleetlog.events.log.folds import fold
+from fleetlog.events.log.protocol import PAGE_EVENTS, Log, Selection, pages
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.tasks import BOARD
+
+_FOLLOW_S = 0.1
+
+
+def read_log(
+    caller: Caller, types: Sequence[str], streams: Sequence[str], after: int, *, follow: bool = False
+) -> Iterator[Record]:
+    """A type may be a whole family, such as `run` or `run.*`."""
+    caller.must_be_operator("read the whole log")
+    kinds = event_types(types)
+    while True:
+        for page in pages(caller.log, Selection(after, None, streams or None, kinds or None)):
+            yield from page.records
+            after = page.through
+        if not follow:
+            return
+        time.sleep(_FOLLOW_S)
+
+
+def board_events(caller: Caller, count: int, task: str | None, kind: str | None) -> list[dict[str, Any]]:
+    """The latest events of tasks and issues, which any caller may read."""
+    name = fold(caller.log, Board()).task_id(task) if task else None
+    kinds = event_types([kind if kind in EVENT_TYPES else kind.replace("task_", "task.")]) if kind else None
+    found, until = list[Record](), caller.log.head()
+    while until > 0 and len(found) < count:
+        after = max(until - PAGE_EVENTS, 0)
+        records = caller.log.read(Selection(after, until, [BOARD, LINEAR], kinds)).records
+        found, until = [r for r in records if name in (None, getattr(r.event, "task", ""))] + found, after
+    return [spelled_out(caller.log, record) for record in found[-count:]]
+
+
+def event_types(typed: Sequence[str]) -> list[str]:
+    return [kind for each in typed for kind in _family(each)]
+
+
+def _family(typed: str) -> list[str]:
+    name = typed.strip().lower().rstrip(".*")
+    if family := [kind for kind in EVENT_TYPES if name in (kind, kind.partition(".")[0])]:
+        return family
+    way_out = did_you_mean(name, EVENT_TYPES) or f" The types are: {', '.join(sorted(EVENT_TYPES))}."
+    raise Refused(f"There is no event type {typed!r}.{way_out}")
+
+
+def spelled_out(log: Log, record: Record) -> dict[str, Any]:
+    """A record as scripts read it, with its texts in place."""
+    data = spelled(log, record.event)
+    return {
+        "seq": record.seq,
+        "time": record.time,
+        "stream": record.stream,
+        "version": record.version,
+        "type": data.pop("type"),
+        "by": record.by,
+        "cause": record.cause,
+        "data": data,
+    }

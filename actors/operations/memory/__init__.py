@@ -1,0 +1,1 @@
+"""What agents remember: past messages, facts and the vault's notes."""

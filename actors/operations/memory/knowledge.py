@@ -1,0 +1,123 @@
+"""Facts and procedures, and searching them beside the vault's notes."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.memory.notes import Note, overwrite_note
+from fleetlog.actors.operations.validation import label
+from fleetlog.actors.operations.views import ask, ask_afresh
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
+from fleetlog.events.facts import FACTS, FactWritten
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.protocol import Selection, record_at, scan, string
+from fleetlog.events.rules.memory.facts import Facts, category_named, classify, title_of
+from fleetlog.events.text import Text
+from fleetlog.events.vault import PROCEDURES, VAULT
+from fleetlog.projections.knowledge import KNOWLEDGE, Entry, Kind, Knowledge
+from fleetlog.projections.phrases import highlights, parse
+
+ALL_KINDS: tuple[Kind, ...] = ("fact", "procedure", "note")
+_MOST_CHARACTERS, _MOST_TAGS = 100_000, 50
+_EXCERPT = 1200
+
+
+class Fact(Struct, frozen=True, kw_only=True):
+    content: str
+    title: str | None = None
+    agent: str | None = None
+    category: str | None = None
+    tags: Sequence[str] = ()
+    supersedes: str | None = None
+    source: str | None = None
+    task: str | None = None
+
+
+class Found(Entry, frozen=True):
+    truncated: bool = False  # the content is the part around the first match
+    source: str | None = None
+    task: str | None = None
+
+
+def write_fact(caller: Caller, fact: Fact, key: str | None = None) -> FactWritten:
+    agent = caller.known_agent(fact.agent) if fact.agent else caller.agent
+    if caller.agent not in (None, agent):
+        caller.must_be_operator("write another agent's facts")
+    words = f"{fact.title or ''}\n{fact.content}"
+    if not fact.content.strip() or len(words) > _MOST_CHARACTERS or len(fact.tags) > _MOST_TAGS:
+        raise Refused(
+            f"A fact has some content, of up to {_MOST_CHARACTERS:,} characters, and up to {_MOST_TAGS} tags."
+        )
+    category = label(caller, "category", category_named(fact.category)) if fact.category else classify(words)
+    folds = Folds(caller.log)
+    facts = folds.add(Facts())
+
+    def rule() -> list[Event]:
+        if (older := fact.supersedes and facts.current(fact.supersedes)) and facts.owners[older] not in (None, agent):
+            caller.must_be_operator("supersede another agent's fact")
+        earlier = _written(caller, older) if older else None
+        written = FactWritten(
+            fact=facts.next_id,
+            agent=agent or (facts.owners[older] if older else None),
+            category=earlier.category if earlier and not fact.category else category,
+            title=Text.of(fact.title or title_of(caller.log.masker.mask(fact.content))),
+            content=Text.of(fact.content),
+            tags=tuple(dict.fromkeys(label(caller, "tag", tag.strip().lstrip("#")) for tag in fact.tags if tag.strip()))
+            or (earlier.tags if earlier else ()),
+            supersedes=older or None,
+            source=Text.of(fact.source) if fact.source else None,
+            task=label(caller, "task's id", fact.task).upper() if fact.task else None,
+        )
+        return [written]
+
+    [record] = folds.decide(rule, caller.by, key=key)
+    assert isinstance(record.event, FactWritten)
+    return record.event
+
+
+def _written(caller: Caller, fact: str) -> FactWritten | None:
+    found = (record.event for record in scan(caller.log, Selection(streams=[FACTS], having=("fact", fact))))
+    return next((event for event in found if isinstance(event, FactWritten)), None)
+
+
+def write_procedure(caller: Caller, name: str, content: str) -> Note:
+    if not re.fullmatch(r"\w[\w .-]{0,79}", name := name.strip().removesuffix(".md")):
+        raise Refused("A procedure's name has up to 80 letters, digits, spaces and . - characters. Choose another.")
+    return overwrite_note(caller, f"{PROCEDURES}/{name}.md", content)
+
+
+def find(
+    caller: Caller,
+    query: str | None,
+    limit: int,
+    kinds: tuple[Kind, ...] = ALL_KINDS,
+    agent: str | None = None,
+    category: str | None = None,
+    *,
+    superseded: bool = False,
+) -> list[Found]:
+    if kinds != ("fact",) and not caller.is_past:
+        caller.recorder.record_notes()
+    query = query and query.encode(errors="replace").decode()
+    agent, category = caller.past_agent(agent) if agent else None, category_named(category) if category else None
+    question = Knowledge(query, limit, kinds, agent, category, superseded)
+    entries = ask_afresh(caller, question, KNOWLEDGE, [FACTS, VAULT]) if caller.is_past else ask(caller, question)
+    return [_spelled(caller, entry, query) for entry in entries]
+
+
+def _spelled(caller: Caller, entry: Entry, query: str | None) -> Found:
+    content, title = (
+        string(caller.log, Text(entry.content)),
+        string(caller.log, Text(entry.title)) if entry.title else entry.id,
+    )
+    if truncated := entry.kind == "note" and len(content) > _EXCERPT:
+        spans = highlights(node, content) if query and (node := parse(query)) else []
+        content = content[max(spans[0][0] - _EXCERPT // 4, 0) if spans else 0 :][:_EXCERPT]
+    found = replace(Found(**asdict(entry), truncated=truncated), title=title, content=content)
+    if (record := record_at(caller.log, entry.seq)) and isinstance(fact := record.event, FactWritten):
+        return replace(found, source=string(caller.log, fact.source) if fact.source else None, task=fact.task)
+    return found

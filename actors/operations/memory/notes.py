@@ -1,0 +1,189 @@
+"""The vault's Markdown: reading it, writing it without losing another's edit, and undoing one change."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from fleetlog.actors.instance import vault
+from fleetlog.actors.instance.atomic import replace_file
+from fleetlog.actors.instance.text_files import MAX_FILE_BYTES
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused
+from fleetlog.events.log.folds import fold
+from fleetlog.events.log.protocol import Append, Selection, scan, string
+from fleetlog.events.rules.fleet.configuration import Files, hot_layer, layers
+from fleetlog.events.rules.memory.merging import clash, merged
+from fleetlog.events.text import Text
+from fleetlog.events.vault import IN_VAULT, SYSTEM_STATE, VAULT, FileRecorded
+
+# The version of a note that each caller last saw. It dies with the process, and then a run's start counts.
+_last_read: dict[tuple[object, ...], int] = {}
+_READS_KEPT = 10_000
+
+
+class Note(Struct, frozen=True):
+    path: str
+    content: str
+    version: int  # a seq at which the note read so
+
+
+def read_note(caller: Caller, typed: str) -> Note:
+    path = vault.path_in(caller.instance, typed)
+    if caller.is_past:
+        content = string(caller.log, text) if (text := fold(caller.log, Files()).texts.get(path)) else None
+    else:
+        caller.recorder.record_notes([path, *_layer_of(caller, path)[1:]])
+        content = _current(caller, path)
+        _last_read[_reader(caller, path)] = caller.log.head()
+        if len(_last_read) > _READS_KEPT:
+            _last_read.pop(next(iter(_last_read)), None)
+    if content is None:
+        verb = "had" if caller.is_past else "has"
+        raise Refused(f"The vault {verb} no {path.removeprefix(IN_VAULT)}. `fleetlog vault search` finds notes.")
+    return Note(path.removeprefix(IN_VAULT), caller.log.masker.mask(content), caller.log.head())
+
+
+def append_note(caller: Caller, typed: str, text: str) -> Note:
+    def added(current: str) -> str:
+        return current + ("\n" if current and not current.endswith("\n") else "") + _ended(text)
+
+    known = _known(caller, path := _writable(caller, typed))
+    return _write(caller, path, added, proposed=None if known is None else added(known))
+
+
+def overwrite_note(caller: Caller, typed: str, text: str, version: int | None = None) -> Note:
+    """Whatever changed since `version` is kept. With none, it is what changed since the caller last saw the note."""
+    path, text = _writable(caller, typed), _ended(text)
+
+    def rewritten(current: str) -> str:
+        base = _known(caller, path) if version is None else text_at(caller, path, version)
+        return _unmasked(caller, text if base is None else merged(base, text, caller.log.masker.mask(current)), current)
+
+    return _write(caller, path, rewritten, proposed=text)
+
+
+def revert_note(caller: Caller, seq: int, changed: FileRecorded) -> Note:
+    earlier = fold(caller.log, Files(), until=seq - 1).texts.get(changed.path)
+    if None in caller.log.bodies([text for text in (earlier, changed.text) if text]):
+        raise Refused(f"A text of change {seq} was erased, so it cannot be undone. Edit the note instead.")
+    before, after = (string(caller.log, text) if text else "" for text in (earlier, changed.text))
+
+    def undone(current: str) -> str | None:
+        if clash(after, before, masked := caller.log.masker.mask(current)):
+            raise Refused(
+                f"The lines of change {seq} were changed again. `vault read --at {seq - 1}` has the old ones."
+            )
+        text = _unmasked(caller, merged(after, before, masked), current)
+        return text if text or earlier else None
+
+    return _write(caller, _writable(caller, changed.path.removeprefix(IN_VAULT)), undone, cause=seq)
+
+
+def write_generated(caller: Caller, path: str, text: str) -> Note:
+    written = _write(caller, path, lambda _: text)
+    (caller.instance.root / path).chmod(0o444)
+    return written
+
+
+def text_at(caller: Caller, path: str, seq: int) -> str:
+    texts = fold(caller.log, Files(), until=max(seq, 0)).texts
+    text = next((texts[each] for each in (path, *_layer_of(caller, path)[1:]) if each in texts), None)
+    return _unless_erased(caller, text)
+
+
+def _unless_erased(caller: Caller, text: Text | None) -> str:
+    """A merge against nothing keeps both sides."""
+    return (caller.log.bodies([text])[0] or b"").decode(errors="replace") if text else ""
+
+
+def _reader(caller: Caller, path: str) -> tuple[object, ...]:
+    return caller.instance.id, caller.by, caller.run, path
+
+
+def _known(caller: Caller, path: str) -> str | None:
+    """The note as the caller read it, or as it was when its run began, with the caller's own changes since."""
+    if not (seen := _last_read.get(_reader(caller, path)) or caller.cause):
+        return None
+    known = text_at(caller, path, seen)
+    for record in scan(caller.log, Selection(seen, None, [VAULT], having=("path", path))):
+        if isinstance(event := record.event, FileRecorded) and (record.by, event.run) == (caller.by, caller.run):
+            known = _unless_erased(caller, event.proposed or event.text)
+    return known
+
+
+def _unmasked(caller: Caller, text: str, current: str) -> str:
+    """Callers and the log see a note with its secrets masked. A line that they left alone stays as the file has it."""
+    raw = defaultdict[str, deque[str]](deque)
+    for line in current.split("\n"):
+        raw[caller.log.masker.mask(line)].append(line)
+    return "\n".join(raw[line].popleft() if raw.get(line) else line for line in text.split("\n"))
+
+
+def _layer_of(caller: Caller, path: str) -> tuple[str, ...]:
+    """If the note is a memory.md that prompts hold: it, and the files that stand in for it."""
+    hot = map(hot_layer, ("_team", *caller.settings.agents))
+    return next((layer for layer in hot if vault.leads_into(caller.instance, path, layer[0])), ())
+
+
+def _current(caller: Caller, path: str) -> str | None:
+    texts = (vault.read_note(caller.instance.root, each) for each in (path, *_layer_of(caller, path)[1:]))
+    return next((text for text in texts if text is not None), None)
+
+
+def _writable(caller: Caller, typed: str) -> str:
+    path = vault.path_in(caller.instance, typed)
+
+    def is_in(*places: str) -> bool:
+        return any(vault.leads_into(caller.instance, path, place) for place in places)
+
+    if is_in(SYSTEM_STATE):
+        raise Refused("That note is generated. `fleetlog agent sync-system-state` writes it.")
+    if is_in(*layers("")[0], *layers("")[1]):
+        caller.must_be_operator("change the team's handbook")
+    folder, owner, *rest = (*path.removeprefix(IN_VAULT).casefold().split("/"), "")
+    others = [name for name in caller.settings.agents if name != caller.agent]
+    theirs = (f"{IN_VAULT}Agents/{name}/{file}" for name in others for file in ("", "soul.md", "memory.md"))
+    if (folder == "agents" and rest[1:] and owner not in ("_team", caller.agent)) or is_in(*theirs):
+        caller.must_be_operator("write in another agent's folder")
+    return path
+
+
+def _write(
+    caller: Caller, path: str, edit: Callable[[str], str | None], proposed: str | None = None, cause: int | None = None
+) -> Note:
+    root = caller.instance.root
+    with vault.turn(caller.instance):
+        caller.recorder.record_notes([path], has_turn=True)
+        current = _current(caller, path)
+        if (text := edit(current or "")) != current:
+            _must_fit(caller, path, current or "", text or "", is_undoing=cause is not None)
+            if text is None:
+                (root / path).unlink(missing_ok=True)
+            else:
+                (root / path).parent.mkdir(parents=True, exist_ok=True)
+                replace_file(root / path, text.encode(errors="replace"))
+            recorded = FileRecorded(
+                path=path,
+                text=None if text is None else Text.of(text),
+                run=caller.run,
+                proposed=None if proposed is None or proposed == text else Text.of(proposed),
+            )
+            caller.log.append(Append([recorded], caller.by, cause))
+    return Note(path.removeprefix(IN_VAULT), caller.log.masker.mask(text or ""), caller.log.head())
+
+
+def _must_fit(caller: Caller, path: str, current: str, text: str, *, is_undoing: bool) -> None:
+    if (size := Text.of(text).size) > MAX_FILE_BYTES:
+        raise Refused(f"That would give the note {size:,} bytes, over the limit of 1 MiB. Start another.")
+    cap = caller.settings.memory.hot_chars
+    if _layer_of(caller, path) and not is_undoing and len(text) > max(cap, len(current)):
+        raise Refused(
+            f"memory.md is in every prompt, so it can grow to {cap:,} characters, and that would make it {len(text):,}."
+            " Shorten it, and keep the details as facts."
+        )
+
+
+def _ended(text: str) -> str:
+    text = text.replace("\r\n", "\n")
+    return text if not text or text.endswith("\n") else f"{text}\n"

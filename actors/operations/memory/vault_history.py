@@ -1,0 +1,83 @@
+"""Who changed what in the vault, and undoing one change."""
+
+from collections import deque
+from datetime import datetime
+from difflib import unified_diff
+
+from msgspec import Struct
+
+from fleetlog.actors.instance import vault
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.memory.notes import revert_note
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Record
+from fleetlog.events.facts import FACTS, FactRetracted, FactWritten
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.masking import MASK
+from fleetlog.events.log.protocol import Selection, record_at, scan, string
+from fleetlog.events.rules.memory.facts import Facts
+from fleetlog.events.text import Text
+from fleetlog.events.vault import IN_VAULT, VAULT, FileRecorded
+
+
+class Change(Struct, frozen=True):
+    seq: int
+    time: datetime
+    by: str
+    path: str  # or a fact's id
+    run: str | None
+    reverts: int | None
+    diff: list[str]
+
+
+def history(caller: Caller, typed: str | None, limit: int) -> list[Change]:
+    """The latest changes, in order: of one note, or of all notes and facts."""
+    path = vault.path_in(caller.instance, typed) if typed else None
+    caller.recorder.record_notes([path] if path else None)
+    texts: dict[str, Text | None] = {}
+    latest: deque[tuple[Record, Text | None]] = deque(maxlen=limit)
+    for record in scan(caller.log, Selection(streams=[VAULT] if path else [VAULT, FACTS])):
+        if not isinstance(event := record.event, FileRecorded):
+            latest.append((record, None))
+        elif event.path.startswith(IN_VAULT) and path in (None, event.path):
+            latest.append((record, texts.get(event.path)))
+            texts[event.path] = event.text
+    return [_change(caller, record, before) for record, before in latest]
+
+
+def _change(caller: Caller, record: Record, before: Text | None) -> Change:
+    def lines(text: Text | None) -> list[str]:
+        return string(caller.log, text).splitlines() if text else []
+
+    event, run = record.event, None
+    if isinstance(event, FileRecorded):
+        diff = [line for line in list(unified_diff(lines(before), lines(event.text), n=0))[2:] if line[0] != "@"]
+        name, run = event.path.removeprefix(IN_VAULT), event.run
+        diff = ["(it cannot be read: it is not UTF-8, or over 1 MiB)"] if event.unreadable else diff
+    elif isinstance(event, FactWritten):
+        name, diff = (
+            event.fact,
+            [*[f"-{event.supersedes}"] * bool(event.supersedes), *(f"+{n}" for n in lines(event.content))],
+        )
+    else:
+        name = getattr(event, "fact", "?")
+        diff = [f"-{name}"]
+    return Change(record.seq, record.time, record.by, name, run, record.cause, diff)
+
+
+def revert(caller: Caller, seq: int) -> tuple[str, bool]:
+    """Undo one change, and keep every later one. Returns what it was a change of, and if that holds a mask."""
+    caller.must_be_operator("revert a change")
+    match (record := record_at(caller.log, seq)) and record.event:
+        case FileRecorded(path=path) as changed if path.startswith(IN_VAULT):
+            head = caller.log.head()
+            note = revert_note(caller, seq, changed)
+            if not any(each.cause == seq for each in scan(caller.log, Selection(head, None, [VAULT]))):
+                raise Refused(f"Nothing of change {seq} is left in {note.path}. `fleetlog vault history` shows why.")
+            return note.path, MASK in (vault.read_note(caller.instance.root, path) or "")
+        case FactWritten(fact=fact, supersedes=older):
+            folds = Folds(caller.log)
+            facts = folds.add(Facts())
+            folds.decide(lambda: [FactRetracted(fact=facts.current(fact), restores=older)], caller.by, seq)
+            return fact, False
+    raise Refused(f"Event {seq} is no change of the vault. `fleetlog vault history` lists those.")

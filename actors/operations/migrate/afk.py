@@ -1,0 +1,126 @@
+"""Agent AFK's hot memory, facts and procedures."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from fleetlog.actors.instance.atomic import replace_file
+from fleetlog.actors.instance.secrets import read_env_file
+from fleetlog.actors.instance.vault import first_of, read_note
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.migrate.databases import copied
+from fleetlog.actors.operations.migrate.facts import OldFact, carry_facts
+from fleetlog.actors.operations.migrate.files import carry_files, files_in
+from fleetlog.actors.operations.migrate.migration import Damaged, Move, Report, digest, moving, must_be_apart
+from fleetlog.actors.operations.migrate.secrets import carry_secrets, name_for_secret
+from fleetlog.events.errors import Refused
+from fleetlog.events.log.masking import Masker
+from fleetlog.events.rules.fleet.configuration import hot_layer
+from fleetlog.events.secret_shapes import secrets_in
+from fleetlog.events.vault import IN_VAULT, PROCEDURES
+
+_HOT, _ARCHIVE, _JOURNAL = "HOT.md", "memory.db", "memory-wal.jsonl"
+_CUT_MARK = re.compile(r"<!-- HOT TRUNCATED.*?-->")
+
+
+def find_memory(typed: Path, root: Path) -> Path:
+    """`typed` is AFK's home, the folder above that, or its memory itself."""
+    for below in ("", "memory", "state/memory", ".afk/state/memory"):
+        folder = typed.expanduser().resolve() / below
+        if any((folder / name).exists() for name in (_HOT, _ARCHIVE, "procedures")):
+            must_be_apart(root, folder)
+            return folder
+    raise Refused(f"{typed} has no {_HOT}, {_ARCHIVE} or procedures/. Name Agent AFK's folder, usually ~/.afk.")
+
+
+def import_afk(caller: Caller, memory: Path, agent: str | None = None, *, dry_run: bool = False) -> Report:
+    """For one agent or, with none, for the whole team."""
+    agent = caller.known_agent(agent) if agent else None
+    with moving(caller, memory, lambda *_: None, dry_run=dry_run, pauses=False) as move:
+        procedures = [file for file in files_in(move, memory / "procedures") if file.suffix == ".md"]
+        facts = list[OldFact]()
+        with move.despite_damage():
+            facts += _archived(move)
+        known = {fact.id for fact in facts}
+        if not move.report.damaged:  # else the journal would bring back facts that the archive has superseded
+            facts += {fact.id: fact for fact in _journaled(move) if fact.id not in known}.values()
+        _guard_secrets(move, facts, [memory / _HOT, *procedures])
+        with move.despite_damage():
+            _carry_hot(move, agent or "_team")
+        carry_facts(move, [replace(fact, agent=agent) for fact in facts])
+        below = {file.relative_to(memory / "procedures").as_posix(): file for file in procedures}
+        carry_files(move, {f"{IN_VAULT}{PROCEDURES}/{path}": file for path, file in below.items()}, "procedure")
+        if move.report.added and not dry_run:
+            caller.recorder.record_notes()
+    return move.report
+
+
+def _guard_secrets(move: Move, facts: list[OldFact], notes: list[Path]) -> None:
+    """AFK's keys are not Fleetlog's to use. One that its memory quotes goes to .env all the same, to stay masked."""
+    variables = read_env_file(move.source.parent.parent / "config/afk.env")
+    secrets = dict[str, str]()
+    for name, value in variables.items():
+        for secret in secrets_in(name, value):
+            secrets[name_for_secret(f"AFK_{name}", secret, secrets)] = secret
+    move.caller.log.masker.learn(secrets.values())
+    texts = [f"{fact.content} {fact.source}".encode(errors="replace") for fact in facts]
+    said = b"\n".join(texts + [note.read_bytes() for note in notes if secrets and note.is_file()])
+    quoted = {name: secret for name, secret in secrets.items() if Masker([secret]).knows_any_in(said)}
+    carry_secrets(move, quoted, set())
+
+
+def _carry_hot(move: Move, owner: str) -> None:
+    root, layer = move.caller.instance.root, hot_layer(owner)
+    try:
+        hot = _CUT_MARK.sub("", read_note(move.source, _HOT) or "").strip()
+    except Refused as refusal:
+        raise Damaged(str(refusal)) from None
+    path = first_of(root, layer)
+    if not hot or move.brought(path, hot):
+        return
+    current = read_note(root, path) or ""
+    present = set(current.split("\n")) - {""}
+    if new := "\n".join(line for line in hot.split("\n") if line not in present).strip("\n"):
+        text = f"{current.rstrip()}\n\n{new}\n".lstrip("\n")
+        if len(text) > (most := move.caller.settings.memory.hot_chars):
+            move.advise(f"{path} is over {most:,} characters, so agents cannot add to it. Shorten it.")
+        if move.adds("hot memory line", sum(bool(line) for line in new.split("\n"))):
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            replace_file(root / path, text.encode())
+    move.remember([move.key(path, hot)])
+
+
+def _archived(move: Move) -> Iterator[OldFact]:
+    if not (file := move.source / _ARCHIVE).exists():
+        return
+    older: dict[str, str] = {}  # under the row that superseded each
+    with copied(file, move.scratch) as copy:
+        rows = copy.rows("facts", ("content", "category", "created_at"), ("evidence", "superseded_by"))
+        for number, (content, category, created, evidence, newer) in rows:
+            fact = _fact(f"{file}, fact {number}", content, category, created, evidence)
+            yield replace(fact, holds=not newer, replaces=older.get(str(number)))
+            older[newer] = fact.id
+        if copy.columns("sessions") and copy.last_row("sessions"):
+            move.leave_out(f"{file} also has summaries of past conversations, which have no place here.")
+
+
+def _journaled(move: Move) -> Iterator[OldFact]:
+    """AFK notes a fact here first, so after a crash it may be nowhere else."""
+    file = move.source / _JOURNAL
+    for number, line in enumerate(file.read_bytes().splitlines() if file.is_file() else (), 1):
+        try:
+            if line.strip() and (entry := json.loads(line))["type"] == "fact":
+                data = entry["data"]
+                content, category, created = (str(data[name]) for name in ("content", "category", "created_at"))
+                yield _fact(f"{file}, line {number}", content, category, created, data.get("evidence"))
+        except (ValueError, LookupError, TypeError):
+            move.leave_out(f"{file}, line {number} is not a whole entry.")
+
+
+def _fact(place: str, content: str, category: str, created: str, evidence: str | None) -> OldFact:
+    source = f"Agent AFK: {evidence}" if evidence else "Agent AFK"
+    name = digest("afk", created, category, content)
+    return OldFact(id=name, place=place, content=content, category=category, created=created, source=source)

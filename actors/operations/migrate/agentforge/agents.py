@@ -1,0 +1,114 @@
+"""Each agent's backends and identities."""
+
+import re
+
+from fleetlog.actors.instance.identity import variable
+from fleetlog.actors.operations.migrate.agentforge.config import Config
+from fleetlog.actors.operations.migrate.agentforge.folder import located, name_for
+from fleetlog.actors.operations.migrate.agentforge.plan import Plan
+
+Chain = list[tuple[str, str]]  # backends, each with its model
+
+_APP = {
+    "app_id_env_var": "GITHUB_APP_ID",
+    "app_key_file_env_var": "GITHUB_APP_KEY_FILE",
+    "installation_id_env_var": "GITHUB_APP_INSTALLATION_ID",
+}
+
+
+def find_agents(plan: Plan) -> None:
+    """Those of the bot's topics, and those with a folder."""
+    bot = plan.folder.bot
+    named = [bot.peek(str, "threads", thread, "name") or "" for thread in bot.names("threads")]
+    for agent in filter(None, (*map(name_for, named), *plan.folder.agents)):
+        file = plan.folder.agents.get(agent, plan.folder.root / "agents" / agent) / "config.json"
+        plan.configs[agent] = Config(file)
+        plan.wishes["agents", agent] = {}
+        with plan.move.despite_damage():
+            plan.configs[agent] = Config.read(file)
+
+
+def plan_agents(plan: Plan) -> None:
+    bot, of_topics = plan.folder.bot, dict[str, Chain]()
+    usual = _chain(bot, "claude") or [("", "sonnet")]
+    for thread in bot.names("threads"):
+        agent = name_for(bot.peek(str, "threads", thread, "name") or "")
+        of_topics[agent] = of_topics.get(agent) or _chain(bot, "threads", thread)
+    for agent, config in plan.configs.items():
+        config.take(str, "name")
+        first, *others = (_backend(*link) for link in _chain(config, "claude") or of_topics.get(agent) or usual)
+        plan.wish(first[0], "agents", agent, "runner")
+        plan.wish(first[1], "agents", agent, "model")
+        plan.wish([":".join(filter(None, link)) for link in others], "agents", agent, "fallback")
+        _plan_work(plan, agent, config)
+        _plan_linear(plan, agent, config)
+        _plan_github(plan, agent, config)
+
+
+def _chain(config: Config, *key: str) -> Chain:
+    links = config.take_all(dict, *key, "models")
+    single = config.take(str, *key, "backend") or "", config.take(str, *key, "model") or ""
+    chain = [(str(link.get("backend") or ""), str(link.get("model") or "")) for link in links]
+    return [link for link in chain or [single] if any(link)]
+
+
+def _backend(backend: str, model: str) -> tuple[str, str]:
+    backend = backend.strip().lower() or ("ollama" if ":" in model and not model.startswith("claude") else "claude")
+    return ("api", f"ollama:{model}") if backend == "ollama" else (backend, model)
+
+
+def _plan_work(plan: Plan, agent: str, config: Config) -> None:
+    is_on = [config.take(bool, "heartbeat_enabled")]
+    with plan.move.despite_damage():
+        is_on.append(Config.read(config.file.parent / "data/state.json").take(bool, "active"))
+    if False in is_on:
+        plan.wish(0, "agents", agent, "jobs")
+    if typed := config.take(str, "claude", "working_directory"):
+        folder = located(plan.folder.root, plan.folder.env, typed)
+        if folder.is_dir() and not folder.resolve().is_relative_to(plan.folder.root):
+            plan.wish(str(folder), "agents", agent, "workdir")
+        else:
+            plan.move.leave_out(f"{agent}'s folder {typed} is missing, or in the source. Set agents.{agent}.workdir.")
+
+
+def _plan_linear(plan: Plan, agent: str, config: Config) -> None:
+    key, name = ("integrations", "linear"), variable(agent, "LINEAR_AUTH")
+    is_on, served = config.take(bool, *key, "enabled"), config.take(bool, *key, "heartbeat")
+    is_set = plan.variables.rename(config.take(str, *key, "auth_env_var") or name, name)
+    if is_on:
+        plan.wish(True, "agents", agent, "linear", "enabled")
+        plan.wish(served, "agents", agent, "linear", "heartbeat")
+        if not is_set:
+            plan.move.leave_out(f"{agent} has a Linear identity whose key .env lacks. Add it to .env here as {name}.")
+
+
+def _plan_github(plan: Plan, agent: str, config: Config) -> None:
+    key, variables = ("integrations", "github"), plan.variables
+    if not config.take(bool, *key, "enabled"):
+        return
+    slug, token = config.take(str, *key, "app_slug"), config.take(str, *key, "token_env_var")
+    name, email = (config.take(str, *key, "git_identity", part) or "" for part in ("name", "email"))
+    for field, suffix in _APP.items():
+        variables.rename(config.take(str, *key, field) or variable(agent, suffix), variable(agent, suffix))
+    if token and (granted := variables.use(token)):
+        plan.wish(f"${{{granted}}}", "agents", agent, "env", "GH_TOKEN")
+    elif token:
+        plan.move.leave_out(f"{config.file} names a GitHub token that .env lacks. Grant {agent} one as GH_TOKEN.")
+    elif slug:
+        plan.wish(slug.lower().removesuffix("[bot]"), "agents", agent, "github", "app")
+        _plan_key_file(plan, agent)
+        if bot := re.match(r"(\d+)\+.*\[bot\]@", email):
+            plan.wish(int(bot[1]), "agents", agent, "github", "bot_id")
+            return
+    for role in ("AUTHOR", "COMMITTER") if name and email else ():
+        plan.wish(name, "agents", agent, "env", f"GIT_{role}_NAME")
+        plan.wish(email, "agents", agent, "env", f"GIT_{role}_EMAIL")
+
+
+def _plan_key_file(plan: Plan, agent: str) -> None:
+    name, placed = variable(agent, "GITHUB_APP_KEY_FILE"), plan.variables.placed
+    if name in placed:
+        placed[name] = str(located(plan.folder.root, plan.folder.env, placed[name]))
+        plan.move.advise(f"{agent}'s GitHub App reads its key from {placed[name]}. Keep that file, or change {name}.")
+    else:
+        plan.move.leave_out(f"{agent} has a GitHub App whose key .env lacks. Add its path to .env here as {name}.")

@@ -1,0 +1,90 @@
+"""A JSON file of settings, which knows what has not been taken from it."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self, TypeVar, cast
+
+from fleetlog.actors.operations.migrate.migration import Damaged
+
+T = TypeVar("T")
+
+_STRING = r'("(?:[^"\\\n]|\\.)*")'
+_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
+_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[]}}])")
+
+
+@dataclass
+class Config:
+    file: Path
+    values: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, file: Path) -> Self:
+        """Empty if there is no such file. It may have comments, as AgentForge's manual shows it."""
+        try:
+            text = file.read_text(encoding="utf-8-sig")
+            for extra in (_COMMENT, _LAST_COMMA):
+                text = extra.sub(lambda found: found[1] or re.sub(".", " ", found[0]), text)
+            values = json.loads(text)
+        except (FileNotFoundError, NotADirectoryError):
+            return cls(file)
+        except json.JSONDecodeError as error:
+            raise Damaged(f"{file}, line {error.lineno}: this is not JSON ({error.msg}). Correct it.") from None
+        except (OSError, ValueError, RecursionError) as error:
+            raise Damaged(f"Cannot read {file}: {error}. Save it as UTF-8, readable by you.") from None
+        if not isinstance(values, dict):
+            raise Damaged(f"{file} is not a JSON object. Put the right file there.")
+        return cls(file, values)
+
+    def take(self, kind: type[T], *key: str) -> T | None:
+        """A value of another kind is not taken, and so is reported with the rest."""
+        table = self._table(*key[:-1])
+        if (value := _as(kind, table.get(key[-1]))) is not None:
+            del table[key[-1]]
+        return value
+
+    def peek(self, kind: type[T], *key: str) -> T | None:
+        return _as(kind, self._table(*key[:-1]).get(key[-1]))
+
+    def take_all(self, kind: type[T], *key: str) -> list[T]:
+        """A list's items, or a lone value."""
+        table = self._table(*key[:-1])
+        items = found if isinstance(found := table.get(key[-1]), list) else [found]
+        table[key[-1]] = [item for item in items if item is not None and _as(kind, item) is None]
+        return [value for item in items if (value := _as(kind, item)) is not None]
+
+    def names(self, *key: str) -> list[str]:
+        return list(self._table(*key))
+
+    def rest(self) -> list[str]:
+        """The keys that still have a value."""
+        return list(_leaves(self.values, ""))
+
+    def _table(self, *key: str) -> dict[str, Any]:
+        table = self.values
+        for part in key:
+            table = found if isinstance(found := table.get(part), dict) else {}
+        return table
+
+
+def _as(kind: type[T], value: Any) -> T | None:
+    if kind in (int, float) and re.fullmatch(r"-?\d{1,18}(\.0+)?", text := str(value).strip()):
+        value = int(text.partition(".")[0])
+    elif kind is float and re.fullmatch(r"-?\d*\.\d+", text):
+        value = float(text)
+    elif kind is bool and str(value).lower() in ("true", "false", "1", "0"):
+        value = str(value).lower() in ("true", "1")
+    elif kind is str and isinstance(value, str):
+        value = value.strip()
+    return cast(T, value) if type(value) is kind or (kind is float and type(value) is int) else None
+
+
+def _leaves(table: dict[str, Any], above: str) -> Iterator[str]:
+    for name, value in table.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{above}{name}.")
+        elif value not in (None, "", []):
+            yield above + name

@@ -1,0 +1,123 @@
+"""Every message, in the conversation that goes on here."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from functools import lru_cache, partial
+from typing import Literal
+
+from fleetlog.actors.operations.fleet.creation import FIRST_AGENT
+from fleetlog.actors.operations.migrate.agentforge.folder import CONVERSATIONS, moment, name_for
+from fleetlog.actors.operations.migrate.databases import Copy, copied
+from fleetlog.actors.operations.migrate.migration import Move, digest
+from fleetlog.actors.operations.migrate.removed_agents import know_former_agents
+from fleetlog.events.errors import Refused
+from fleetlog.events.log.folds import fold
+from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.texts import MAX_TEXT_BYTES
+from fleetlog.events.messages import MAIN, PRIVATE, MessageImported
+from fleetlog.events.rules.chat.inbox import Inbox
+from fleetlog.events.rules.chat.routing import Room, room_at, room_of_topic
+from fleetlog.events.settings import Settings
+from fleetlog.events.telegram import GENERAL, SHARED_BOT
+from fleetlog.events.text import Text
+
+BATCH_MESSAGES = 2000
+_BATCH_BYTES = 8 * 2**20
+_BAD_ROWS_NAMED = 100
+_TABLE = "conversations"
+_ROLES: dict[str, Literal["user", "assistant", "system"]] = {
+    "user": "user",
+    "assistant": "assistant",
+    "system": "system",
+}
+_TELEGRAM = re.compile(r"tg-(-?\d{1,18})(?:-t(\d{1,18})|-t\w*)?")
+_CHANNEL = re.compile(r"api-channel-(\d{1,18})")
+
+
+def carry_conversations(move: Move, settings: Settings) -> None:
+    if not (file := move.source / CONVERSATIONS).exists():
+        return
+    batch, size, agents = dict[str, MessageImported](), 0, set[str]()
+
+    def commit() -> None:
+        if batch and move.adds("message", len(batch)):
+            if new := {message.agent for message in batch.values()} - agents:
+                know_former_agents(move, new)
+                agents.update(new)
+            # A message's key commits with it, so a run that is killed has stored each once or not at all.
+            move.caller.log.append_all([Append([each], move.caller.by, key=key) for key, each in batch.items()])
+        batch.clear()
+
+    with move.despite_damage(), copied(file, move.scratch) as copy:
+        for key, message in _new_messages(move, copy, settings):
+            batch[key], size = message, size + message.text.size
+            if len(batch) >= BATCH_MESSAGES or size > _BATCH_BYTES:
+                commit()
+                size = 0
+        if copy.columns("pending_retries") and copy.last_row("pending_retries"):
+            move.leave_out("AgentForge was still to try some messages again. Nobody answers them: send them anew.")
+    commit()
+    for agent in agents:
+        fold(move.caller.log, Inbox(agent))  # leaves a snapshot, or the next command would read the whole history
+
+
+def _new_messages(move: Move, copy: Copy, settings: Settings) -> Iterator[tuple[str, MessageImported]]:
+    seat, last, bad = lru_cache(4096)(partial(_seat, move, settings)), copy.last_row(_TABLE), 0
+    time: datetime | None = None
+    rows = copy.rows(_TABLE, ("session_id", "timestamp", "role", "content"), ("agent_name", "metadata"))
+    for count, (number, (session, stamp, role, content, named, metadata)) in enumerate(rows):
+        if count % BATCH_MESSAGES == 0:
+            move.on_progress(number, max(last, number))
+        text, fault = Text.of(content), None
+        try:
+            time = moment(stamp, time)
+        except (ValueError, OverflowError):
+            fault = "has a timestamp that is no time"
+        if role not in _ROLES or text.size > MAX_TEXT_BYTES:
+            fault = "is over 50 MiB" if role in _ROLES else "has an unknown role"
+        if fault or not time:
+            if (bad := bad + 1) <= _BAD_ROWS_NAMED:
+                move.leave_out(f"{copy.file}, message {number} {fault}. Correct it, and run this again.")
+            continue
+        # Without the path, which may change, and without the text, which may be erased.
+        key = f"import/message/{number:010}/{digest(session, stamp, role, text.size)}"
+        if not move.caller.log.keys_under(key):
+            agent, conversation = seat(session, named or _agent_in(metadata))
+            yield (
+                key,
+                MessageImported(
+                    agent=agent,
+                    text=text,
+                    role=_ROLES[role],
+                    conversation=conversation,
+                    occurred_at=time,
+                    private=conversation.startswith(PRIVATE),
+                ),
+            )
+    if bad > _BAD_ROWS_NAMED:
+        move.leave_out(f"{copy.file} has {bad - _BAD_ROWS_NAMED:,} more messages with such faults.")
+
+
+def _agent_in(metadata: str) -> str:
+    with suppress(ValueError, AttributeError, RecursionError):
+        return str(json.loads(metadata).get("agent") or "") if metadata else ""
+    return ""
+
+
+def _seat(move: Move, settings: Settings, session: str, named: str) -> tuple[str, str]:
+    """The agent, and the conversation."""
+    default = settings.default_agent or next(iter(settings.agents), FIRST_AGENT)
+    apart = f"agentforge:{name_for(move.caller.log.masker.mask(session))}"
+    room = Room(apart, default)
+    with suppress(Refused):
+        if found := _TELEGRAM.fullmatch(session):
+            chat, thread = int(found[1]), int(found[2] or GENERAL)
+            room = Room(apart := f"{PRIVATE}:{chat}" if chat > 0 else f"chat:{chat}:{thread}", default)
+            room = room_at(settings, chat, thread, SHARED_BOT)
+        elif found := _CHANNEL.fullmatch(session):
+            room = room_of_topic(settings, int(found[1]))
+    agent = name_for(named) or room.default
+    return agent, apart if room.conversation == MAIN and agent != room.default else room.conversation

@@ -1,0 +1,30 @@
+"""The entries of AgentForge's structured vault."""
+
+from collections.abc import Iterator
+
+from fleetlog.actors.operations.migrate.agentforge.folder import FACTS, name_for
+from fleetlog.actors.operations.migrate.databases import copied
+from fleetlog.actors.operations.migrate.facts import OldFact
+from fleetlog.actors.operations.migrate.migration import Move, digest
+
+_OPTIONAL = ("agent", "category", "title", "tags", "source", "created_at", "is_active")
+
+
+def facts_of(move: Move) -> Iterator[OldFact]:
+    if not (file := move.source / FACTS).exists():
+        return
+    with copied(file, move.scratch) as copy:
+        for number, cells in copy.rows("vault_entries", ("content",), _OPTIONAL):
+            content, agent, category, title, tags, source, created, active = cells
+            yield OldFact(
+                id=digest("agentforge", number, created, agent),
+                place=f"{file}, entry {number}",
+                content=content,
+                category=category,
+                created=created,
+                source=f"AgentForge: {source}" if source else "AgentForge",
+                title=title,
+                agent=None if name_for(agent) in ("", "shared") else name_for(agent),
+                tags=tags.split(","),
+                holds=active != "0",
+            )

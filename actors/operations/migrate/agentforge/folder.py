@@ -1,0 +1,108 @@
+"""Where an AgentForge instance keeps each thing."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from io import StringIO
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from dotenv.parser import parse_stream
+
+from fleetlog.actors.instance.secrets import VARIABLE
+from fleetlog.actors.operations.migrate.agentforge.config import Config
+from fleetlog.actors.operations.migrate.migration import must_be_apart
+from fleetlog.events.errors import Refused
+
+# AgentForge keeps this time wherever it runs, and stores it with no zone.
+ZONE = ZoneInfo("America/Montreal")
+CONVERSATIONS, FACTS = "data/conversations.db", "data/agent_vault.db"
+
+
+@dataclass(frozen=True)
+class Folder:
+    root: Path
+    vault: Path
+    twodo: Path
+    agents: dict[str, Path]  # under their names here
+    env: dict[str, str]
+    bot: Config
+    problems: list[str]
+
+
+def find_folder(typed: Path, instance: Path, vault: Path | None = None, twodo: Path | None = None) -> Folder:
+    """Refuses before anything is written: without .env secrets go unmasked, and without the bot's file topics mix."""
+    root = typed.expanduser().resolve()
+    folders = [each for each in sorted(root.glob("agents/[!_.]*")) if each.is_dir() and each.name != "shared"]
+    has_agent = any((each / "config.json").is_file() for each in folders)
+    if not (has_agent or any((root / name).is_file() for name in ("bot/config.json", CONVERSATIONS, FACTS))):
+        raise Refused(
+            f"{typed} is not an AgentForge instance: it has no bot/config.json, agents/NAME/config.json or"
+            f" {CONVERSATIONS}. Name the folder that AGENTFORGE_ROOT points to."
+        )
+    for option, given in (("--vault", vault), ("--twodo", twodo)):
+        if given and not given.expanduser().is_dir():
+            raise Refused(f"{option} {given} is not a folder. Check the path.")
+    problems, agents = list[str](), dict[str, Path]()
+    env = _variables(root / ".env", problems)
+    vault = vault or _place(root, env, "VAULT", root / "vault", problems)
+    synced = Path.home() / "Dropbox/Apps/2Do"
+    usual = synced if root == Path.home().resolve() / "AgentForge" and synced.is_dir() else root / "data/2do"
+    twodo = twodo or _place(root, env, "2DO", usual, problems)
+    vault, twodo = vault.expanduser().resolve(), twodo.expanduser().resolve()
+    # The root itself is often the home folder, and so may well have the instance below it.
+    must_be_apart(instance, vault, twodo, *(root / name for name in ("agents", "bot", "data")))
+    for each in folders:
+        if not any(file.is_file() for file in (each / "config.json", each / "soul.md")):
+            problems.append(f"{each} has no config.json and no soul.md, so it is not an agent.")
+        elif not (name := name_for(each.name)) or agents.setdefault(name, each) != each:
+            problems.append(f"{each} has no name of its own in the letters a to z. Rename it.")
+    return Folder(root, vault, twodo, agents, env, Config.read(root / "bot/config.json"), problems)
+
+
+def name_for(typed: str) -> str:
+    """An agent's, a topic's or a server's."""
+    plain = unicodedata.normalize("NFKD", typed).encode("ascii", "ignore").decode().lower()
+    return re.sub(r"[^a-z0-9_-]+", "-", plain).strip("_-")[:40]
+
+
+def moment(text: str, not_before: datetime | None = None) -> datetime:
+    """Of the hour that comes twice in autumn, the first that is `not_before`."""
+    if (time := datetime.fromisoformat(text.strip())).tzinfo:
+        return time.astimezone(UTC)
+    first = time.replace(tzinfo=ZONE).astimezone(UTC)
+    if not_before and first < not_before:
+        return max(first, time.replace(tzinfo=ZONE, fold=1).astimezone(UTC))
+    return first
+
+
+def _variables(file: Path, problems: list[str]) -> dict[str, str]:
+    try:
+        lines = list(parse_stream(StringIO(file.read_text(encoding="utf-8-sig") if file.exists() else "")))
+    except (OSError, UnicodeDecodeError) as error:
+        raise Refused(f"Cannot read {file}: {error}. Save it as UTF-8, readable by you.") from None
+    for line in lines:
+        if line.error or (line.key and not VARIABLE.fullmatch(line.key)):
+            text = line.original.string
+            number = line.original.line + text[: len(text) - len(text.lstrip())].count("\n")
+            raise Refused(f"{file}, line {number} is not NAME=value, so its secret could not be masked. Correct it.")
+    return {line.key: line.value.strip() for line in lines if line.key and line.value and line.value.strip()}
+
+
+def _place(root: Path, env: dict[str, str], kind: str, usual: Path, problems: list[str]) -> Path:
+    if not (typed := env.get(name := f"AGENTFORGE_{kind}_ROOT")):
+        return usual
+    if (place := located(root, env, typed)).is_dir():
+        return place
+    option = "--vault" if kind == "VAULT" else "--twodo"
+    problems.append(f"{name} is {typed}, which is no folder here. {usual} is read instead; {option} DIR names another.")
+    return usual
+
+
+def located(root: Path, env: dict[str, str], typed: str) -> Path:
+    """A path in .env, which may have been written before the instance was copied to where it is now."""
+    path, was = Path(typed), Path(env.get("AGENTFORGE_ROOT", root))
+    if path.is_relative_to(was):
+        return root / path.relative_to(was)
+    return Path.home() / typed[2:] if typed.startswith("~/") else root / path

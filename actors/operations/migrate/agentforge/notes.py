@@ -1,0 +1,30 @@
+"""The vault, and the prompt files that AgentForge falls back on outside it."""
+
+from pathlib import Path
+
+from fleetlog.actors.operations.migrate.agentforge.folder import Folder, name_for
+from fleetlog.actors.operations.migrate.files import files_in
+from fleetlog.actors.operations.migrate.migration import Move
+from fleetlog.events.rules.fleet.configuration import layers
+from fleetlog.events.vault import IN_VAULT, SYSTEM_STATE
+
+
+def notes_of(move: Move, folder: Folder, agents: list[str]) -> dict[str, Path]:
+    """Each file, under its path here."""
+    files: dict[str, Path] = {}
+    for file in files_in(move, folder.vault):
+        parts = list(file.relative_to(folder.vault).parts)
+        if len(parts) > 2 and parts[0] == "Agents" and parts[1] != "_team" and name_for(parts[1]) in agents:
+            parts[1] = name_for(parts[1])
+        if files.setdefault(path := IN_VAULT + "/".join(parts), file) != file:
+            move.leave_out(f"{file} would take the place of {files[path]}. Merge them in an editor.")
+    if stale := files.pop(SYSTEM_STATE, None):
+        move.leave_out(f"{stale} describes AgentForge. `fleetlog agent sync-system-state` writes a new one.")
+    for first, *others in layers("")[:3]:
+        if found := next(filter(Path.is_file, (folder.root / path for path in others or [first])), None):
+            files.setdefault(first, found)
+    for agent, own in folder.agents.items():
+        for file in (own / "soul.md", own / "memory.md", *files_in(move, own / "daily")):
+            if file.is_file():
+                files.setdefault(f"{IN_VAULT}Agents/{agent}/{file.relative_to(own).as_posix()}", file)
+    return files

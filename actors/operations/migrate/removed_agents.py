@@ -1,0 +1,24 @@
+"""Agents that the source had removed, and whose history it still holds."""
+
+from msgspec.structs import replace
+
+from fleetlog.actors.operations.migrate.migration import Move
+from fleetlog.events.event import Event
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.rules.fleet.configuration import Setup
+from fleetlog.events.settings import AgentSettings, SettingsChanged
+
+
+def know_former_agents(move: Move, names: set[str]) -> None:
+    """Add and remove them in one append, so that they can be asked about as any removed agent can."""
+    folds = Folds(move.caller.log)
+    setup = folds.add(Setup())
+
+    def rule() -> list[Event]:
+        if not (former := dict.fromkeys(sorted(names - setup.ever), AgentSettings())):
+            return []
+        with_them = replace(setup.settings, agents=setup.settings.agents | former)
+        return [SettingsChanged(settings=with_them), SettingsChanged(settings=setup.settings)]
+
+    if not move.dry_run:
+        folds.decide(rule, move.caller.by)

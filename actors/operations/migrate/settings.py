@@ -1,0 +1,71 @@
+"""Adding settings to fleet.toml, each checked by itself, and none over the operator's own."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+from fleetlog.actors.instance.secrets import without_secrets
+from fleetlog.actors.instance.settings_file import Table, put, settings_if, spelling
+from fleetlog.actors.instance.settings_values import BadSetting, Key, settings_from
+from fleetlog.actors.operations.fleet.settings import change_settings
+from fleetlog.actors.operations.migrate.migration import Move
+from fleetlog.events.errors import Refused
+from fleetlog.events.settings import Settings
+
+Wishes = dict[Key, Any]
+
+_JOINED = {("telegram", "allowed_chat_ids"), ("telegram", "owner_user_ids")}
+
+
+def carry_settings(move: Move, wishes: Wishes, secrets: Mapping[str, str], guessed: set[Key]) -> Settings:
+    """The settings that result. An empty table asks for an agent. What `init` only `guessed` is replaced."""
+    document: dict[str, Any] = {}
+    settings_if(move.caller.instance.settings_file, document.update)
+    changes: Wishes = {}
+    keys = []
+    for key, wished in wishes.items():
+        name, current, is_agent = ".".join(key), _at(document, key), key[:-1] == ("agents",)
+        has_no_agent = key[0] == "agents" and not is_agent and _at(document, key[:2]) is None
+        if has_no_agent or move.brought(name, repr(wished)):
+            continue
+        if key[2:] in (("model",), ("fallback",)) and _at(document, runner := (*key[:2], "runner")) != wishes[runner]:
+            continue  # they belong to a runner that was not taken
+        value = wished
+        if is_agent:
+            value = current if current is not None else {}
+        elif key in _JOINED:
+            value = list(dict.fromkeys((*getattr(settings_from(document).telegram, key[1]), *wished)))
+        elif not (current in (None, value) or key in guessed or move.brought(name, repr(current), from_here=True)):
+            move.leave_out(f"{name} is set already, and stays as it is. `fleetlog config set {name}` changes it.")
+            continue
+        if value != current:
+            try:
+                document = _with(document, key, value, secrets)
+            except (BadSetting, Refused) as fault:
+                move.leave_out(str(fault) if isinstance(fault, BadSetting) else f"{name} holds a secret.")
+                continue
+            changes[key] = value
+            move.adds("agent" if is_agent else "setting")
+        keys.append(move.key(name, repr(wished)))
+
+    def change(table: Table) -> None:
+        for key, value in changes.items():
+            put(table, key, value)
+
+    if changes and not move.dry_run:
+        change_settings(move.caller, change)
+    move.remember(keys)
+    return settings_from(document)
+
+
+def _with(document: dict[str, Any], key: Key, value: object, secrets: Mapping[str, str]) -> dict[str, Any]:
+    put(changed := deepcopy(document), key, deepcopy(value))
+    without_secrets(settings_from(changed), secrets, {})
+    return changed
+
+
+def _at(document: Table, key: Key) -> Any:
+    found: Any = document
+    for depth in range(1, len(key) + 1):
+        found = found.get(spelling(found, key[:depth])) if isinstance(found, Mapping) else None
+    return found

@@ -1,0 +1,49 @@
+"""What a typed reference names: an event, a run, a task, a workflow or an issue."""
+
+import re
+from difflib import get_close_matches
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.runs.receipts import Receipt, receipt
+from fleetlog.actors.operations.views import ask
+from fleetlog.events.errors import Unknown
+from fleetlog.events.event import Record
+from fleetlog.events.log.folds import fold
+from fleetlog.events.log.protocol import record_at, strings
+from fleetlog.events.rules.tasks.board import WholeBoard
+from fleetlog.events.rules.tasks.workflow_state import workflow_id
+from fleetlog.events.text import Text
+from fleetlog.projections.issues import Histories
+
+_LISTED = 5
+
+
+def resolve(caller: Caller, typed: str) -> Record | Receipt | str:
+    """A task, a workflow or an issue is its name on the board. Words of a title will do, if only one has them."""
+    name = typed.strip().removeprefix("#")
+    if re.fullmatch(r"\d{1,15}", name):
+        if record := record_at(caller.log, int(name)):
+            return record
+        raise Unknown(f"There is no event {name}: the last is {caller.log.head()}. A task is written T-{name}.")
+    if re.fullmatch(r"r\d+(-\d+)?", name, re.IGNORECASE):
+        return receipt(caller, name)
+    board = fold(caller.log, WholeBoard())
+    if (workflow := workflow_id(name)) and board.workflow(workflow):
+        return workflow
+    titles = {task.id: task.spec.title for task in (*board.finished.values(), *board.tasks.values())}
+    if (wanted := re.sub(r"^T(?=\d)", "T-", name.upper())) in titles or wanted in board.removed:
+        return wanted
+    issues = ask(caller, Histories(caller.now()))
+    if known := [issue.task for issue in issues if wanted in (issue.task, issue.identifier)]:
+        return known[0]
+    titles |= {issue.task: Text(issue.title) for issue in issues}
+    spelled = dict(zip(titles, strings(caller.log, titles.values()), strict=True))
+    titled = [task for task, title in spelled.items() if name and name.casefold() in title.casefold()]
+    if len(titled) == 1 and not re.fullmatch(r"[A-Z]+-\d+", wanted):
+        return titled[0]
+    near = titled[-_LISTED:] or get_close_matches(wanted[:40], spelled, _LISTED)
+    listed = "; ".join(f"{task} ({' '.join(spelled[task].split())[:50]})" for task in near)
+    if len(titled) > 1:
+        raise Unknown(f"{len(titled)} titles have {name[:60]!r}. Name one, such as: {listed}.")
+    way_out = f"Near it: {listed}." if near else "Give an event's seq, a run (r42), a task (T-7) or an issue (OPS-42)."
+    raise Unknown(f"Nothing is called {name[:60]!r}. {way_out}")

@@ -1,0 +1,219 @@
+"""An event in plain words."""
+
+import tomllib
+from datetime import datetime
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from fleetlog.actors.operations.caller import OPERATOR, Caller
+from fleetlog.events import approvals, budget, control, linear, messages, runs, tasks, telegram, twodo, workflows
+from fleetlog.events.event import Event, Record
+from fleetlog.events.log.protocol import string
+from fleetlog.events.money import money
+from fleetlog.events.rules.workflows.farms import merits, why_out
+from fleetlog.events.text import Text
+
+_QUOTED = 120
+_TEMPLATES: dict[str, str] = tomllib.loads(Path(__file__).with_name("sentences.toml").read_text(encoding="utf-8"))
+_AUTHORS = {OPERATOR: "The operator", twodo.TWODO: "The phone", "outside": "Another program"}
+
+
+class Teller(Struct, frozen=True):
+    caller: Caller
+    hushed: bool  # the story has a private conversation that this caller may not read
+
+    def tell(self, record: Record) -> str:
+        who, event = _who(record.by), record.event
+        return (
+            self._of_agent(who, event)
+            or self._of_task(who, event)
+            or self._of_workflow(who, event)
+            or self._of_issue(event)
+            or self._of_fleet(who, event)
+            or self._of_phone(event)
+            or self._from_template(who, event)
+        )
+
+    def quote(self, text: Text) -> str:
+        if self.hushed:
+            return "(private)"
+        flat = " ".join(string(self.caller.log, text)[: _QUOTED * 20].split())
+        return f"“{flat if len(flat) <= _QUOTED else flat[: _QUOTED - 1] + '…'}”"
+
+    def clock(self, time: datetime) -> str:
+        return f"{time.astimezone(self.caller.zone):%a %Y-%m-%d %H:%M}"
+
+    def _of_agent(self, who: str, event: Event) -> str | None:
+        match event:
+            case messages.MessageReceived():
+                return f"{who} wrote to {event.agent}: {self.quote(event.text)}"
+            case messages.MessageReplied():
+                return f"{event.agent} answered: {self.quote(event.text)}"
+            case messages.MessageImported():
+                return f"{who} imported a message of {self.clock(event.occurred_at)}: {self.quote(event.text)}"
+            case messages.MessageFailed():
+                return (
+                    f"Message {event.reply_to} was closed with no answer ({event.outcome}): {self.quote(event.reason)}"
+                )
+            case runs.RunStarted():
+                backend = f"{event.runner} {event.model or ''}".strip()
+                return f"{event.agent} started run {event.run}, on {backend}."
+            case runs.RunFinished():
+                how = "ended well" if event.outcome == "ok" else f"ended ({event.outcome})"
+                cost = (
+                    "Its cost is unknown" if event.usage.cost_usd is None else f"It cost {money(event.usage.cost_usd)}"
+                )
+                return f"Run {event.run} {how}{f': {self.quote(event.error)}' if event.error else '.'} {cost}."
+            case runs.TextWritten():
+                return f"Run {event.run} wrote: {self.quote(event.text)}"
+            case runs.ToolReturned():
+                verb = "failed" if event.is_error else "returned"
+                return f"A tool of run {event.run} {verb}: {self.quote(event.output)}"
+            case runs.ToolCalled():
+                return f"Run {event.run} called {event.name}: {self.quote(event.arguments)}"
+            case tasks.JobAssigned():
+                return f"{event.task} was handed to {event.agent}{f', on fallback {event.link}' if event.link else ''}."
+            case tasks.JobDropped():
+                return f"{event.agent} gave the job back before it ran."
+            case approvals.ApprovalRequested():
+                return f"{who} asked for approval {event.approval}: {self.quote(event.text)}"
+            case approvals.ApprovalAnswered():
+                return f"{who} {'approved' if event.approved else 'denied'} {event.approval}."
+        return None
+
+    def _of_task(self, who: str, event: Event) -> str | None:
+        match event:
+            case tasks.TaskAdded(spec=spec):
+                repeat = f", repeating {spec.repeat}" if spec.repeat else ""
+                return f"{who} added {event.task} for {spec.list}{repeat}: {self.quote(spec.title)}"
+            case tasks.TaskUpdated() | tasks.TaskRemoved() | tasks.TaskReopened():
+                return f"{who} {event.type.removeprefix('task.')} {event.task}."
+            case tasks.TaskClaimed():
+                return f"{'A tick of the heartbeat' if event.served else who} claimed {event.task} for {event.agent}."
+            case tasks.TaskCompleted():
+                again = f" It is next due {self.clock(event.next_due)}." if event.next_due else ""
+                return f"{who if event.agent == OPERATOR else event.agent} completed {event.task}.{again}"
+            case tasks.TaskFailed():
+                until = self.clock(event.retry_at)
+                return f"{event.task} failed, and cools down until {until}: {self.quote(event.reason)}"
+            case tasks.TaskSkipped():
+                return f"{event.agent} skipped {event.task}."
+            case tasks.TaskDeferred():
+                return f"{event.task} was let go, to rest until {self.clock(event.until)}."
+            case tasks.TaskReleased():
+                return f"{who} released {event.task}{f' ({event.outcome})' if event.outcome else ''}."
+            case tasks.TaskParked():
+                return f"{event.task} was parked: {self.quote(event.reason)}"
+        return None
+
+    def _of_workflow(self, who: str, event: Event) -> str | None:
+        match event:
+            case workflows.WorkflowBegun():
+                kind = "workflow" if event.kind == "file" else event.kind
+                return f"{who} began the {kind} {event.workflow}: {self.quote(event.title)}"
+            case workflows.PlanGenerated():
+                return f"{who} generated {event.workflow} from {event.spec}, which has {len(event.keys)} items."
+            case workflows.PlanOpened():
+                return f"{who} let {', '.join(event.only) or event.workflow} run, into {event.target}."
+            case workflows.PlanHeld():
+                return f"{event.workflow} was held until the next `fleetlog run`."
+            case workflows.WorkHandedIn():
+                return f"The work on {event.task} was handed in."
+            case workflows.WorkMerged():
+                tests = "passed the tests and was merged" if event.tested else "was merged untested"
+                return f"{event.task} {tests} into {event.branch}, as {event.commit[:10]}."
+            case workflows.WorkScored(score=score):
+                return f"{event.task} was scored: {why_out(score) or merits(score)}."
+            case workflows.WorkRejected():
+                return f"{event.task} rejected the work: {self.quote(event.reason)}"
+            case workflows.WorkflowStuck():
+                return f"{event.workflow} needs a person."
+            case workflows.WorkflowEnded():
+                is_a_verdict = (result := string(self.caller.log, event.result)).startswith(f"Farm {event.workflow}: ")
+                return (
+                    result if is_a_verdict else f"{event.workflow} ended ({event.outcome}): {self.quote(event.result)}"
+                )
+        return None
+
+    def _of_issue(self, event: Event) -> str | None:
+        match event:
+            case linear.IssueSeen():
+                where = f"in {event.state.name}, with {event.assignee.agent}"
+                return f"{event.task} was first seen {where}: {self.quote(event.details.title)}"
+            case linear.StateChanged():
+                who = "The fleet" if event.own else "A person"
+                return f"{who} moved {event.task} from {event.previous} to {event.state.name}."
+            case linear.AssigneeChanged(assignee=assignee):
+                return f"{event.task} was assigned to {assignee.agent or ('a person' if assignee.user else 'nobody')}."
+            case linear.LabelsChanged():
+                return f"The labels of {event.task} became: {', '.join(event.labels.names) or 'none'}."
+            case linear.Commented():
+                return f"{event.task} got a comment: {self.quote(event.comment.text)}"
+            case linear.WriteQueued():
+                column = getattr(self.caller.settings.linear.states, event.target or "", event.target)
+                what = f"a move to {column}" if event.kind == "move" else f"a write ({event.kind})"
+                return f"{event.agent} queued {what} for {event.task}."
+            case linear.WriteEnded(refusal=Text() as refusal):
+                return f"Linear refused a write to {event.task}: {self.quote(refusal)}"
+            case linear.StepBegun():
+                step = "open a pull request for" if event.step == "open" else event.step
+                return f"Fleetlog began to {step} {event.commit[:10]}."
+            case linear.PullChanged():
+                return f"Pull request #{event.number} is {event.status}."
+            case linear.DoneJudged():
+                return f"The Done gate found {sum(event.open_boxes.values()) or 'no'} open checkboxes."
+        return None
+
+    def _of_fleet(self, who: str, event: Event) -> str | None:
+        match event:
+            case budget.VerdictRecorded():
+                verb = "let through" if event.allowed else "held back" if event.enforced else "would have held back"
+                source, _, priority = event.tier.partition(":")
+                kind = f"{'issues' if source == 'linear' else 'tasks'} of {priority.replace('unset', 'no')} priority"
+                return f"On {event.backend}, the gate {verb} {kind if priority else 'critical work'}: {event.reason}."
+            case budget.ReadingRecorded():
+                return f"{event.backend}'s {event.window} window was read at {event.utilization:g}%."
+            case budget.BackendParked():
+                return f"{event.backend} was parked until {self.clock(event.until)} ({event.outcome})."
+            case control.AlertRaised():
+                return f"An alert was raised: {self.quote(event.text)}"
+            case control.FleetPaused() | control.FleetResumed() | control.FleetRestored():
+                return f"{who} {event.type.removeprefix('fleet.')} the fleet."
+            case telegram.PostQueued():
+                return f"A post was queued for Telegram's chat {event.place.chat}."
+            case telegram.PartSent():
+                return f"Part {event.part + 1} of that post was {'sent' if event.message else 'given up'}."
+        return None
+
+    def _of_phone(self, event: Event) -> str | None:
+        match event:
+            case twodo.ItemSeen(problem=Text() as problem):
+                return f"An item on the CalDAV server cannot be synced: {self.quote(problem)}"
+            case twodo.ItemSeen(todo=twodo.Todo() as todo):
+                return f"A task in the phone's list {todo.list} is new or has changed: {self.quote(todo.title)}"
+            case twodo.ItemTaken(task=str(task)):
+                return f"The board took the phone's changes to {task}."
+            case twodo.ItemWriting():
+                return f"Fleetlog began to {'write' if event.todo else 'delete'} the phone's copy of {event.task}."
+            case twodo.ItemConflicted(phone=None):
+                return f"{event.task} was deleted on the phone, but the board keeps it and writes it there again."
+            case twodo.ItemConflicted(board=None):
+                return f"{event.task} was removed from the board and edited on the phone, so it comes back as new."
+            case twodo.ItemConflicted(fields=("done",)):
+                return f"{event.task} was edited on the phone as the board completed it. The edit stays on the phone."
+            case twodo.ItemConflicted():
+                return f"Both sides edited the {' and '.join(event.fields)} of {event.task}. The phone's edit stands."
+        return None
+
+    def _from_template(self, who: str, event: Event) -> str:
+        fields = {name: self.quote(each) if isinstance(each, Text) else each for name, each in asdict(event).items()}
+        template = _TEMPLATES.get(event.type, "{who} appended an event of the type {type}.")
+        return template.format_map(fields | {"who": who, "type": event.type})
+
+
+def _who(by: str) -> str:
+    kind, _, name = by.partition("/")
+    named = {"agent": name, "telegram": f"Telegram user {name}", "client": f"MCP client {name}"}
+    return named[kind] if name and kind in named else _AUTHORS.get(by, by.capitalize())

@@ -1,0 +1,176 @@
+"""Why something happened, what came of it and what that cost. Or why it has not happened."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from fleetlog.actors.operations.caller import OPERATOR, Caller
+from fleetlog.actors.operations.replay import block_reasons
+from fleetlog.actors.operations.replay.causes import aftermath, chain, events_of, verdict_of
+from fleetlog.actors.operations.replay.references import resolve
+from fleetlog.actors.operations.replay.sentences import Teller
+from fleetlog.actors.operations.runs.receipts import Receipt
+from fleetlog.actors.operations.views import ask
+from fleetlog.events import linear
+from fleetlog.events.event import Record
+from fleetlog.events.log.folds import fold
+from fleetlog.events.log.protocol import Log, Selection, record_at, scan
+from fleetlog.events.messages import MessageReceived
+from fleetlog.events.money import money, total
+from fleetlog.events.rules.scheduling.block_reasons import Holdup
+from fleetlog.events.rules.tasks.board import WholeBoard
+from fleetlog.events.rules.tasks.workflow_state import Workflow, workflow_id
+from fleetlog.events.runs import RunFinished, RunStarted
+from fleetlog.events.tasks import BOARD, JobAssigned, TaskAdded, TaskClaimed
+from fleetlog.events.twodo import TWODO
+from fleetlog.projections.runs import Runs
+
+_CLAIMS_TOLD = 5
+_BOOKKEEPING = (
+    "budget.settled",
+    "budget.reserved",
+    "alert.cleared",
+    "task.renewed",
+    "job.assigned",
+    "linear.edited",
+    "linear.dropped",
+)
+
+
+class Link(Struct, frozen=True):
+    seq: int
+    time: datetime
+    type: str
+    text: str
+
+
+class Why(Struct, frozen=True, kw_only=True):
+    subject: str
+    chain: list[Link]  # in order
+    left_out: int = 0  # earlier claims of a task
+    runs: list[str]
+    cost_usd: float | None
+    holdup: Holdup | None = None
+    summary: list[str]  # the cost and the holdup, as sentences
+
+
+def why(caller: Caller, typed: str) -> Why:
+    log, found, left_out, holdup = caller.log, resolve(caller, typed), 0, None
+    if isinstance(found, Receipt):
+        subject = f"run {found.started.run}"
+        records = [*chain(log, found.start), *aftermath(log, found.trigger, found.started.agent, found.started.run)]
+    elif isinstance(found, Record):
+        subject, (records, holdup) = f"event {found.seq}", _of_event(caller, found)
+    elif workflow := _workflow(log, found):
+        subject, records = found, _of_workflow(log, found, workflow)
+    else:
+        subject, (records, left_out), holdup = found, _of_task(log, found), block_reasons.of_task(caller, found)
+    records += [
+        end for start in records if isinstance(start.event, RunStarted) for end in _end_of(log, start, start.event)
+    ]
+    told = {r.seq: r for r in records if not _is_bookkeeping(r) or r == found}
+    teller = Teller(caller, any(_is_private_from(caller, record) for record in records))
+    costs = {r.event.run: None for r in records if isinstance(r.event, RunStarted)} | {
+        r.event.run: r.event.usage.cost_usd for r in records if isinstance(r.event, RunFinished)
+    }
+    if isinstance(found, str):
+        tasks = workflow.members if (workflow := _workflow(log, found)) else [found]
+        costs = {run.id: run.cost_usd for task in tasks for run in reversed(ask(caller, Runs(task=task)))}
+    known = [cost for cost in costs.values() if cost is not None]
+    return Why(
+        subject=subject,
+        chain=[Link(seq, r.time, r.event.type, teller.tell(r)) for seq, r in sorted(told.items())],
+        left_out=left_out,
+        runs=list(costs),
+        cost_usd=total(known),
+        holdup=holdup,
+        summary=_summary(teller, len(costs), known, holdup),
+    )
+
+
+def _of_event(caller: Caller, found: Record) -> tuple[list[Record], Holdup | None]:
+    log, event = caller.log, found.event
+    records = list(chain(log, found))
+    match event:
+        case MessageReceived(workflow=str(name)) if workflow := _workflow(log, name):
+            return [*records, *_of_workflow(log, name, workflow)], None
+        case MessageReceived():
+            return [*records, *aftermath(log, found, event.agent)], block_reasons.of_message(
+                caller, event.agent, found.seq
+            )
+        case JobAssigned():
+            return [*records, *aftermath(log, found, event.agent)], None
+        case TaskClaimed():
+            return [*records, *_served(log, found)], None
+        case TaskAdded():
+            return _of_task(log, event.task)[0], block_reasons.of_task(caller, event.task)
+    return records, None
+
+
+def _served(log: Log, claim: Record) -> list[Record]:
+    job = record_at(log, claim.seq + 1)
+    return aftermath(log, job, job.event.agent) if job and isinstance(job.event, JobAssigned) else []
+
+
+def _of_task(log: Log, task: str) -> tuple[list[Record], int]:
+    own = events_of(log, task)
+    claims = [record for record in own if isinstance(record.event, TaskClaimed)]
+    since = claims[-_CLAIMS_TOLD].seq if len(claims) > _CLAIMS_TOLD else 0
+    records = [*chain(log, own[0]), *(record for record in own if record.seq >= since)]
+    records += scan(log, Selection(since, None, [TWODO], ["twodo.conflict"], having=("task", task)))
+    for claim in claims[-_CLAIMS_TOLD:]:
+        records += filter(None, [verdict_of(log, claim), *_served(log, claim)])
+    # A branch of a farm is told with the verdict on all of them.
+    if isinstance(added := own[0].event, TaskAdded) and (role := added.spec.role) and role.duty == "try":
+        records += scan(
+            log, Selection(own[0].seq, None, [BOARD], ["workflow.ended"], having=("workflow", role.workflow))
+        )
+    return records, max(len(claims) - _CLAIMS_TOLD, 0)
+
+
+def _workflow(log: Log, name: str) -> Workflow | None:
+    return fold(log, WholeBoard()).workflow(name) if workflow_id(name) else None
+
+
+def _of_workflow(log: Log, name: str, workflow: Workflow) -> list[Record]:
+    own = list(scan(log, Selection(workflow.seq - 1, None, [BOARD], having=("workflow", name))))
+    troubles = scan(
+        log, Selection(workflow.seq, own[-1].seq if workflow.ended else None, [BOARD], ["task.failed", "task.parked"])
+    )
+    return [
+        *chain(log, own[0]),
+        *own,
+        *(each for each in troubles if getattr(each.event, "task", "") in workflow.members),
+    ]
+
+
+def _end_of(log: Log, start: Record, started: RunStarted) -> list[Record]:
+    trigger = record_at(log, started.trigger) or start
+    return [r for r in aftermath(log, trigger, started.agent, started.run) if isinstance(r.event, RunFinished)]
+
+
+def _is_bookkeeping(record: Record) -> bool:
+    match event := record.event:
+        case linear.WriteEnded():
+            return not event.refusal
+        case linear.WriteQueued():
+            return event.kind != "move" or not record.cause
+        case linear.Commented():
+            return event.own
+    return event.type in _BOOKKEEPING
+
+
+def _is_private_from(caller: Caller, record: Record) -> bool:
+    """Someone in Telegram may be asking in a group."""
+    is_trusted = caller.by == OPERATOR or caller.agent == getattr(record.event, "agent", "")
+    return bool(getattr(record.event, "private", False)) and not is_trusted
+
+
+def _summary(teller: Teller, runs: int, costs: list[float], holdup: Holdup | None) -> list[str]:
+    lines = []
+    if runs:
+        partly = " or more" if 0 < len(costs) < runs else ""
+        lines.append(f"Cost: {money(total(costs))}{partly}, in {runs} run{'s' * (runs > 1)}.")
+    if holdup:
+        lines.append(f"Now: {holdup.reason}{f', until {teller.clock(holdup.until)}' if holdup.until else ''}.")
+    return lines

@@ -1,0 +1,1 @@
+"""Runs: the messages that start them, their receipts, stopping them, and learning from their failures."""

@@ -1,0 +1,184 @@
+"""From patterns of failure to cards, proposals and eval cases."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from string import Template
+
+from msgspec import Struct
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.memory.notes import overwrite_note
+from fleetlog.actors.operations.runs.receipts import receipt
+from fleetlog.events.errors import Refused
+from fleetlog.events.improve import (
+    CardFound,
+    CardStatus,
+    CardTriaged,
+    CaseJudged,
+    CaseMade,
+    Judgement,
+    Pattern,
+    Severity,
+)
+from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.protocol import Append, Selection, scan, strings
+from fleetlog.events.rules.runs.failure_cards import Card, Cards
+from fleetlog.events.runs import RunFinished, RunStarted
+from fleetlog.events.text import Text
+
+_EVIDENCE = 20
+_WORDS = tomllib.loads(Path(__file__).with_name("proposals.toml").read_text("utf-8"))
+
+
+class CardRow(Struct, frozen=True, kw_only=True):
+    id: str
+    pattern: Pattern
+    agent: str
+    subject: str
+    severity: Severity
+    status: CardStatus
+    count: int
+    runs: tuple[str, ...]
+    summary: str
+    notes: list[str]
+
+
+class Verdict(Struct, frozen=True, kw_only=True):
+    case: str
+    card: str
+    run: str
+    result: Judgement
+    reproduces: bool  # today's detector finds the pattern in the recorded run
+    runs_since: int
+    recurrences: list[str]
+
+
+def scan_runs(caller: Caller, since: datetime, patterns: Sequence[Pattern], *, write: bool) -> list[CardRow]:
+    """A finding that has a card keeps its id. Unless it is written, a new one has none."""
+    from fleetlog.projections.detectors import detect
+
+    caller.must_be_operator("scan the runs")
+    findings, folds = detect(caller.log, patterns, caller.log.seq_at(since)), Folds(caller.log)
+    state, found = folds.add(Cards()), list[CardFound]()
+
+    def rule() -> list[CardFound]:
+        names = {(c.found.pattern, c.found.agent, c.found.subject): name for name, c in state.cards.items()}
+        found[:] = [
+            CardFound(
+                card=names.setdefault(
+                    (each.pattern, each.agent, each.subject), f"C-{len(names) + 1}" if write else "-"
+                ),
+                pattern=each.pattern,
+                agent=each.agent,
+                subject=each.subject,
+                severity="high"
+                if len(each.runs) >= 5
+                else "medium"
+                if len(each.runs) >= 2 or each.count >= 10
+                else "low",
+                count=each.count,
+                runs=tuple(each.runs[:_EVIDENCE]),
+                latest=each.latest,
+            )
+            for each in findings
+        ]
+        return [new for new in found if write and (new.card not in state.cards or state.cards[new.card].found != new)]
+
+    folds.decide(rule, caller.by)
+    known = [state.cards.get(each.card) for each in found]
+    return [
+        _row(caller, Card(new, old.status, 0, old.notes) if old else Card(new))
+        for new, old in zip(found, known, strict=True)
+    ]
+
+
+def list_cards(caller: Caller) -> list[CardRow]:
+    return [_row(caller, card) for card in fold(caller.log, Cards()).cards.values()]
+
+
+def show_card(caller: Caller, typed: str) -> CardRow:
+    return _row(caller, fold(caller.log, Cards()).card(typed))
+
+
+def triage(caller: Caller, typed: str, note: str, status: CardStatus | None) -> CardRow:
+    caller.must_be_operator("triage a card")
+    state = (folds := Folds(caller.log)).add(Cards())
+    card = state.card(typed)
+    folds.decide(
+        lambda: [CardTriaged(card=card.found.card, status=status or card.status, note=Text.of(note))], caller.by
+    )
+    return _row(caller, card)
+
+
+def propose(caller: Caller, typed: str, *, write: bool) -> tuple[str, str | None]:
+    """The proposal, and its note's path if it was written."""
+    found = fold(caller.log, Cards()).card(typed).found
+    seen, steps, check = (_worded(found, part) for part in ("seen", "try", "check"))
+    text = f"# {found.card}: {found.pattern}\n\n{seen}\n\n## Try\n\n{steps}\n## Check\n\n{check}\n"
+    return text, overwrite_note(caller, f"Improvements/{found.card}.md", text).path if write else None
+
+
+def make_case(caller: Caller, typed: str, evidence: int, *, write: bool) -> CaseMade:
+    caller.must_be_operator("make an eval case")
+    state = (folds := Folds(caller.log)).add(Cards())
+    found = state.card(typed).found
+    if evidence >= len(found.runs):
+        raise Refused(f"{found.card} has the evidence rows 0 to {len(found.runs) - 1}. Give one of those.")
+
+    def case() -> CaseMade:
+        return CaseMade(card=found.card, case=f"E-{len(state.cases) + 1}", run=found.runs[evidence])
+
+    made = folds.decide(lambda: [case()], caller.by)[0].event if write else case()
+    assert isinstance(made, CaseMade)
+    return made
+
+
+def judge_case(caller: Caller, typed: str, *, write: bool) -> Verdict:
+    """Replays the case's run, and its agent's runs since the case was made, through the card's detector."""
+    from fleetlog.projections.detectors import detect
+
+    caller.must_be_operator("run an eval case")
+    state, log = fold(caller.log, Cards()), caller.log
+    case = state.case(typed)
+    card, recorded = state.cards[case.card].found, receipt(caller, case.run)
+
+    findings = detect(log, [card.pattern], recorded.start.seq - 1)
+    showing = [run for f in findings if (f.agent, f.subject) == (card.agent, card.subject) for run in f.runs]
+    since = [
+        r.event for r in scan(log, Selection(case.seq, None, [recorded.start.stream], ["run.started", "run.finished"]))
+    ]
+    started = {event.run for event in since if isinstance(event, RunStarted)}
+    ended = sum(isinstance(event, RunFinished) and event.run in started for event in since)
+    again, reproduces = [run for run in showing if run in started], case.run in showing
+    result: Judgement = "failed" if again or not reproduces else "passed" if ended else "waiting"
+    if write and result != case.result:
+        log.append(Append([CaseJudged(card=case.card, case=case.id, result=result)], caller.by))
+    return Verdict(
+        case=case.id,
+        card=case.card,
+        run=case.run,
+        result=result,
+        reproduces=reproduces,
+        runs_since=ended,
+        recurrences=again,
+    )
+
+
+def case_names(caller: Caller) -> list[str]:
+    return list(fold(caller.log, Cards()).cases)
+
+
+def _row(caller: Caller, card: Card) -> CardRow:
+    facts = {name: getattr(card.found, name) for name in ("pattern", "agent", "subject", "severity", "count", "runs")}
+    notes = strings(caller.log, card.notes)
+    return CardRow(id=card.found.card, status=card.status, summary=_worded(card.found, "seen"), notes=notes, **facts)
+
+
+def _worded(found: CardFound, part: str) -> str:
+    runs = ", ".join(found.runs[:3]) + (" and others" if found.runs[3:] else "")
+    subject = re.sub(r"[^\w.-]", "_", found.subject)[:80]  # a model can name a tool as it likes
+    facts = {"agent": found.agent, "subject": subject, "count": found.count, "runs": runs, "run": found.runs[0]}
+    return Template((_WORDS | _WORDS[found.pattern])[part]).substitute(facts, card=found.card)

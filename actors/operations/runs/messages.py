@@ -1,0 +1,68 @@
+"""Checks what a sender gave, and builds the message that will start a run."""
+
+import re
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.validation import model_named
+from fleetlog.events.errors import Refused
+from fleetlog.events.messages import (
+    MAIN,
+    MAX_MESSAGE_BYTES,
+    PRIVATE,
+    MessageReceived,
+)
+from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, Text
+
+_CONVERSATION = re.compile(r"[\w.:-]{1,64}")
+
+
+class Letter(Struct, frozen=True, kw_only=True):
+    """Where a message goes, and how it is to be answered."""
+
+    agent: str
+    conversation: str = MAIN
+    model: str | None = None
+    max_turns: int | None = None
+    workdir: Path | None = None
+    quote: Text | None = None
+    attachments: tuple[Attachment, ...] = ()
+
+
+def compose_message(caller: Caller, letter: Letter, text: str) -> MessageReceived:
+    """Build a message without appending it. Raises Refused for one that may not be sent."""
+    agent, body = caller.known_agent(letter.agent), Text.of(text)
+    if body.size > MAX_MESSAGE_BYTES:
+        raise Refused(f"The message has {body.size:,} bytes, over the limit of 1 MiB. Send a file's path instead.")
+    if sum(file.body.size for file in letter.attachments) > MAX_ATTACHED_BYTES:
+        raise Refused("The files are over the limit of 50 MB. Send their paths instead.")
+    if not text.strip() and not letter.attachments:
+        raise Refused("The message is empty. Give some text, or `-` to read it from standard input.")
+    conversation = conversation_named(letter.conversation)
+    if private := conversation.partition(":")[0] == PRIVATE:
+        caller.must_be_operator("write in a private conversation")
+    served = caller.served
+    if served and served.private:  # what is said in private stays so when it is passed on
+        conversation, private = f"{served.conversation}:{conversation}", True
+    return MessageReceived(
+        agent=agent,
+        text=body,
+        conversation=conversation,
+        private=private,
+        origin=replace(served.origin, signed=True) if served and served.origin else None,
+        quote=letter.quote,
+        attachments=letter.attachments,
+        hops=caller.next_hop(),
+        model=model_named(caller, letter.model) if letter.model else None,
+        max_turns=letter.max_turns,
+        workdir=str(letter.workdir.resolve()) if letter.workdir else None,
+    )
+
+
+def conversation_named(typed: str) -> str:
+    if not _CONVERSATION.fullmatch(typed):
+        raise Refused("A conversation's name has up to 64 letters, digits and . : _ - characters. Choose another.")
+    return typed.lower()

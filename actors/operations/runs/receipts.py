@@ -1,0 +1,152 @@
+"""A run's receipt, from the log alone."""
+
+import re
+from typing import cast
+
+from msgspec import Struct
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.log_reading import spelled_out
+from fleetlog.events.budget import BUDGET
+from fleetlog.events.errors import Refused, Unknown
+from fleetlog.events.event import AgentEvent, Event, Record, run_stream
+from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.protocol import Log, Selection, record_at, scan, string, strings
+from fleetlog.events.runs import (
+    CheckedOut,
+    RunFinished,
+    RunResumed,
+    RunStarted,
+    Usage,
+    UsageReported,
+    WorkChanged,
+    run_id,
+)
+
+_NEAR = 2000
+_RUN = re.compile(r"r?(\d{1,15})(?:-(\d{1,6}))?")
+
+
+class Receipt(Struct, frozen=True):
+    trigger: Record
+    start: Record
+    started: RunStarted
+    steps: list[Record]  # with the quota readings that the run reported
+    end: Record | None
+    finished: RunFinished | None
+
+    @property
+    def model(self) -> str | None:
+        return (self.finished and self.finished.model) or self.started.model
+
+    @property
+    def outcome(self) -> str:
+        return self.finished.outcome if self.finished else "running"
+
+    @property
+    def seconds(self) -> float | None:
+        return (self.end.time - self.start.time).total_seconds() if self.end else None
+
+
+def receipt(caller: Caller, typed: str | None) -> Receipt:
+    """Of the run named or, with no name, of the last one."""
+    log = caller.log
+    name = (typed or _last_run(log)).strip().lower()
+    trigger = record_at(log, int(found[1])) if (found := _RUN.fullmatch(name)) else None
+    start = end = None
+    if found and trigger and isinstance(trigger.event, AgentEvent):
+        if caller.agent != trigger.event.agent and getattr(trigger.event, "private", False):
+            caller.must_be_operator("read another agent's private conversations")
+        start, end = _bounds(log, trigger, run_id(trigger.seq, int(found[2] or 1)))
+    if not (trigger and start and isinstance(start.event, RunStarted)):
+        near = (
+            f" Near it are {', '.join(runs)}."
+            if (runs := runs_near(log, int(found[1]) if found else log.head()))
+            else ""
+        )
+        raise Unknown(f"There is no run {name[:40]!r}.{near} `fleetlog runs` lists them.")
+    own = run_stream(start.event.run)
+    during = scan(log, Selection(start.seq, end.seq if end else None, [own, BUDGET]))
+    steps = [r for r in during if r.stream == own or (r.cause == start.seq and r.event.type == "budget.reading")]
+    finished = end.event if end and isinstance(end.event, RunFinished) else None
+    return Receipt(trigger, start, start.event, steps, end, finished)
+
+
+def runs_near(log: LogFile, seq: int) -> list[str]:
+    seq = min(seq, log.head())
+    around = scan(log, Selection(max(seq - _NEAR, 0), seq + _NEAR, types=["run.started"]))
+    starts = sorted(
+        (r.event for r in around if isinstance(r.event, RunStarted)), key=lambda run: abs(run.trigger - seq)
+    )
+    return [started.run for started in starts[:3]]
+
+
+def commit_of(found: Receipt) -> str | None:
+    return next((s.event.commit for s in found.steps if isinstance(s.event, CheckedOut)), found.started.commit)
+
+
+def diff_of(log: Log, found: Receipt) -> str:
+    return next((string(log, s.event.diff) for s in found.steps if isinstance(s.event, WorkChanged)), "")
+
+
+def usage_of(found: Receipt) -> Usage:
+    so_far = (step.event.usage for step in reversed(found.steps) if isinstance(step.event, UsageReported))
+    return found.finished.usage if found.finished else next(so_far, Usage())
+
+
+def spelled_receipt(log: Log, found: Receipt) -> dict[str, object]:
+    started, finished, prompt = found.started, found.finished, found.started.prompt
+    return {
+        "id": started.run,
+        **{name: getattr(started, name) for name in ("agent", "task", "runner", "release", "workdir", "commit")},
+        "model": found.model,
+        "started": found.start.time,
+        "finished": found.end.time if found.end else None,
+        "outcome": found.outcome,
+        "trigger": spelled_out(log, found.trigger),
+        "prompt": {"system": "".join(strings(log, prompt.system)), "user": "".join(strings(log, prompt.user))},
+        "trimmed": started.trimmed,
+        "steps": [spelled_out(log, step) for step in found.steps],
+        "reply": string(log, finished.reply) if finished and finished.reply else None,
+        "error": string(log, finished.error) if finished and finished.error else None,
+        "usage": usage_of(found),
+        "cost_usd": usage_of(found).cost_usd,
+    }
+
+
+def _bounds(log: Log, trigger: Record, run: str) -> tuple[Record | None, Record | None]:
+    start = None
+    for record in scan(log, Selection(trigger.seq, None, [trigger.stream], ["run.started", "run.finished"], limit=50)):
+        if isinstance(record.event, RunStarted) and record.event.run == run:
+            start = record
+        elif isinstance(record.event, RunFinished) and record.event.run == run:
+            return start, record
+    return start, None
+
+
+def _last_run(log: LogFile) -> str:
+    until = log.head()
+    while until > 0:
+        after = max(until - 1000, 0)
+        for record in reversed(log.read(Selection(after, until, types=["run.started"])).records):
+            if isinstance(record.event, RunStarted):
+                return record.event.run
+        until = after
+    raise Refused('Nothing has run yet. Try `fleetlog chat "Hello"`.')
+
+
+def usage_so_far(log: Log, run: str) -> Usage:
+    usage = Usage()
+    for record in scan(log, Selection(streams=[run_stream(run)], types=["run.usage"])):
+        if isinstance(record.event, UsageReported):
+            usage = record.event.usage
+    return usage
+
+
+def steps_through(log: Log, run: str, until: int | None = None) -> list[Event]:
+    """A run's steps, after those of the attempts that it went on from."""
+    steps, name = list[Event](), cast(str | None, run)
+    while name:
+        own = [record.event for record in scan(log, Selection(0, until, [run_stream(name)]))]
+        steps, name = own + steps, next((step.earlier for step in own[:1] if isinstance(step, RunResumed)), None)
+    return steps

@@ -1,0 +1,1 @@
+"""What runs by itself, and when: the heartbeat, the pause and the vault's upkeep."""

@@ -1,0 +1,100 @@
+"""The fleet's own pace: a tick by hand, the pause, and what will run by itself."""
+
+import time
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.fleet.checkups import next_checkup
+from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Record
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.protocol import Selection, scan, string
+from fleetlog.events.rules.chat.inbox import Inbox
+from fleetlog.events.rules.fleet import control
+from fleetlog.events.rules.scheduling.heartbeat import next_tick, tick
+from fleetlog.events.rules.tasks.ready import ready_at
+from fleetlog.events.rules.tasks.repeats import next_time
+from fleetlog.events.tasks import BOARD, SCRIPTS
+
+_POLL_S = 0.1
+
+
+class Entry(Struct, frozen=True, kw_only=True):
+    kind: Literal["heartbeat", "poll", "digest", "checkup", "task", "script"]
+    name: str
+    every: str | None
+    next: datetime | None  # None where it is not known, or never comes unaided
+    task: str | None = None
+    list: str | None = None
+
+
+def beat(caller: Caller, since: int, *, wait: bool) -> Iterator[Record]:
+    """Tick now, and yield the board's events after `since`. With `wait`, go on until no background run is left."""
+    caller.must_be_operator("tick the heartbeat")
+    folds = Folds(caller.log)
+    situation = situation_of(folds)
+    inboxes = [folds.add(Inbox(agent)) for agent in (*caller.settings.agents, SCRIPTS)]
+    while True:
+        if not caller.instance.is_running():
+            raise Refused("The fleet is down. Start it with `fleetlog up`, or run `fleetlog heartbeat --wait`.")
+        folds.catch_up()
+        while folds.decide(lambda: tick(situation, caller.now()), caller.by):
+            pass
+        yield from scan(caller.log, Selection(since, since := folds.position, [BOARD]))
+        if not wait or not any(inbox.jobs for inbox in inboxes):
+            return
+        time.sleep(_POLL_S)
+
+
+def set_paused(caller: Caller, paused: bool) -> bool:
+    """False if it was so already."""
+    caller.must_be_operator("pause or resume the fleet")
+    folds = Folds(caller.log)
+    state = folds.add(control.Control())
+    return bool(folds.decide(lambda: (control.pause if paused else control.resume)(state), caller.by))
+
+
+def is_paused(caller: Caller) -> bool:
+    return Folds(caller.log).add(control.Control()).paused
+
+
+def schedule(caller: Caller) -> list[Entry]:
+    """The soonest first."""
+    settings, now, board = caller.settings, caller.now(), situation_of(Folds(caller.log)).board
+    interval = settings.heartbeat.interval
+    entries = [Entry(kind="heartbeat", name="Serve ready tasks", every=str(interval), next=next_tick(interval, now))]
+    if settings.budget.poll:
+        entries.append(Entry(kind="poll", name="Read claude's usage", every=str(settings.budget.poll), next=None))
+    if any(own.linear.enabled for own in settings.agents.values()):
+        entries.append(Entry(kind="poll", name="Read Linear", every=str(settings.linear.poll), next=None))
+    if settings.caldav.url:
+        entries.append(Entry(kind="poll", name="Sync with CalDAV", every=str(settings.caldav.poll), next=None))
+    for repo in settings.github.repos.values():
+        steps = ["Watch", *["merge"] * repo.merge, *["release"] * repo.release]
+        entries.append(
+            Entry(kind="poll", name=f"{', '.join(steps)} {repo.repo}", every=str(settings.github.poll), next=None)
+        )
+    if time := settings.telegram.digest:
+        following = next_time(f"{time[3:]} {time[:2]} * * *", now, now, caller.zone)
+        entries.append(Entry(kind="digest", name="Post the digest", every="daily", next=following))
+    entries.append(
+        Entry(kind="checkup", name="Run doctor", every=str(settings.fleet.checkup), next=next_checkup(caller))
+    )
+    entries += [
+        Entry(
+            kind="script" if task.spec.script else "task",
+            name=string(caller.log, task.spec.title),
+            every=task.spec.repeat,
+            next=None if task.parked or task.waits_for else max(ready_at(task), now),
+            task=task.id,
+            list=task.spec.list,
+        )
+        for task in board.tasks.values()
+        if not task.issue and (task.due or task.rest_until or task.spec.script)
+    ]
+    return sorted(entries, key=lambda entry: (entry.next is None, entry.next or now))

@@ -1,1 +1,0 @@
-"""What the web app, the REPL and the dashboard share."""

@@ -1,0 +1,148 @@
+"""A skill's own tests. Each is a private turn of the fleet's, so it has the sandbox, the caps and a receipt."""
+
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from uuid import uuid4
+
+from msgspec import Struct
+
+from fleetlog.actors.instance.assets.catalogue import Asset
+from fleetlog.actors.instance.assets.reading import Fault, checked
+from fleetlog.actors.instance.assets.runner_settings import table_in
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.chat.messages import send_message
+from fleetlog.actors.operations.chat.parts import Failed, Said, Telling, ToolCall, ToolResult
+from fleetlog.actors.operations.runs.messages import Letter
+from fleetlog.actors.operations.runs.stopping import stop_work
+from fleetlog.actors.operations.watch import Watch
+from fleetlog.events.duration import span
+from fleetlog.events.messages import PRIVATE
+
+_JUDGING = Path(__file__).with_name("judging.md")
+
+
+class Expectations(Struct, frozen=True, forbid_unknown_fields=True):
+    must_match: tuple[str, ...] = ()
+    must_not_match: tuple[str, ...] = ()
+    must_tool: tuple[str, ...] = ()
+    must_not_tool: tuple[str, ...] = ()
+
+
+class Judging(Struct, frozen=True):
+    enabled: bool = True
+    rubric: str = "The answer follows the skill."
+
+
+class Case(Struct, frozen=True):
+    prompt: str = ""
+    expect: Expectations = Expectations()
+    judge: Judging = Judging()
+
+    def faults(self) -> Iterator[Fault]:
+        if not self.prompt.strip():
+            yield "prompt", "is missing."
+        for pattern in (*self.expect.must_match, *self.expect.must_not_match):
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                yield "expect", f"has {pattern!r}, which is no regular expression ({error})."
+
+
+class Verdict(Struct, frozen=True):
+    skill: str
+    test: str
+    run: str | None
+    passed: bool
+    failures: list[str]
+
+
+class _Heard(Struct):
+    run: str | None = None
+    output: str = ""  # its texts, and what its tools returned
+    said: str = ""
+    tools: tuple[str, ...] = ()
+    failure: str | None = None
+
+
+def cases_of(skill: Asset) -> dict[str, Case]:
+    return {
+        file.stem: checked(file, table_in(file), Case, Case.faults)
+        for file in sorted(skill.file.parent.glob("tests/*.json"))
+    }
+
+
+@dataclass(frozen=True)
+class Examiner:
+    caller: Caller
+    agent: str
+    model: str | None
+    judge: str | None  # a model
+    patience: timedelta
+
+    def examine(self, skill: Asset, name: str, case: Case) -> Verdict:
+        with TemporaryDirectory(prefix="fleetlog-skill-", ignore_cleanup_errors=True) as folder:
+            # Without its tests, whose answers the model could read.
+            place = Path(folder, ".agents/skills", skill.name)
+            shutil.copytree(skill.file.parent, place, symlinks=True, ignore=shutil.ignore_patterns("tests"))
+            heard = self._ask(case.prompt, self.model, Path(folder))
+            failures = [heard.failure] if heard.failure else list(_unmet(case.expect, heard))
+            if self.judge and case.judge.enabled and not heard.failure:
+                failures += self._judged(skill, case, heard, Path(folder))
+            elif not failures and case.expect == Expectations():
+                failures = ["It expects nothing, and no judge was asked."]
+        return Verdict(skill.name, name, heard.run, not failures, failures)
+
+    def _judged(self, skill: Asset, case: Case, heard: _Heard, folder: Path) -> list[str]:
+        facts = {
+            "skill": skill.body,
+            "prompt": case.prompt,
+            "answer": heard.said[-100_000:],
+            "rubric": case.judge.rubric,
+        }
+        ruling = self._ask(_JUDGING.read_text("utf-8").format(**facts), self.judge, folder)
+        last = ruling.said.strip().rpartition("\n")[2].replace("**", "").strip("` ")
+        return [] if not ruling.failure and re.match(r"PASS\b", last) else [f"The judge: {ruling.failure or last}"]
+
+    def _ask(self, prompt: str, model: str | None, folder: Path) -> _Heard:
+        caller, conversation = self.caller, f"{PRIVATE}:skill-{uuid4().hex[:8]}"
+        letter, heard = Letter(agent=self.agent, conversation=conversation, model=model, workdir=folder), _Heard()
+        deadline, telling = time.monotonic() + self.patience.total_seconds(), Telling(caller.log)
+        with Watch(caller) as watch:
+            try:
+                for piece in telling.of(watch.turn(self.agent, send_message(caller, letter, prompt))):
+                    if isinstance(piece, Said):
+                        heard.said += (text := piece.text + "\n" * piece.ends)
+                        heard.output += text
+                    elif isinstance(piece, ToolCall):
+                        heard.tools += (piece.name,)
+                    elif isinstance(piece, ToolResult):
+                        heard.output += f"{piece.content}\n"
+                    elif isinstance(piece, Failed):
+                        heard.failure = piece.message
+                    elif piece is None and time.monotonic() > deadline:
+                        heard.failure = f"It took over {span(self.patience)}."
+                        break
+            finally:
+                stop_work(caller, self.agent, conversation)
+        heard.run = telling.started.run if telling.started else None
+        return heard
+
+
+def _unmet(expect: Expectations, heard: _Heard) -> Iterator[str]:
+    def was_called(tool: str) -> bool:
+        return any(f"_{name.lower()}".endswith(f"_{tool.lower()}") for name in heard.tools)
+
+    yield from (
+        f"Nothing matches {each!r}." for each in expect.must_match if not re.search(each, heard.output, re.MULTILINE)
+    )
+    yield from (
+        f"Something matches {each!r}." for each in expect.must_not_match if re.search(each, heard.output, re.MULTILINE)
+    )
+    yield from (f"It did not call {each}." for each in expect.must_tool if not was_called(each))
+    yield from (f"It called {each}." for each in expect.must_not_tool if was_called(each))

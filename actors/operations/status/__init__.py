@@ -1,0 +1,1 @@
+"""The fleet's current state, gathered from every other subject."""

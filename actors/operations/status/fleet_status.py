@@ -1,0 +1,198 @@
+"""How the fleet is now."""
+
+import shutil
+from collections import Counter
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Literal
+
+from msgspec import Struct
+
+from fleetlog.actors.instance.health import Health, read_health
+from fleetlog.actors.instance.nodes import Node, nodes_with
+from fleetlog.actors.instance.process_registry import Roll, read_roll, supervisor
+from fleetlog.actors.instance.run_tokens import gateway_url
+from fleetlog.actors.instance.vault import conflicts, first_of, read_note
+from fleetlog.actors.operations.audit.held_items import held_items
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.issues.tracking import IssueStatus, refused_writes, watched
+from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.tasks.board import status_of
+from fleetlog.actors.operations.views import glance
+from fleetlog.events.control import CONTROL
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import agent_stream
+from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.protocol import Selection, scan, string
+from fleetlog.events.rules.chat.approvals import Approvals
+from fleetlog.events.rules.chat.inbox import Inbox
+from fleetlog.events.rules.fleet.configuration import Files, hot_layer
+from fleetlog.events.rules.fleet.control import Control
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.settings import AgentSettings
+from fleetlog.events.tasks import TaskClaimed
+from fleetlog.projections.runs import Activity, AgentActivity
+
+_FAILURES_SHOWN = 5
+_LOW_DISK_BYTES = 200 * 2**20
+
+
+class AgentStatus(Struct, frozen=True, kw_only=True):
+    name: str
+    state: Literal["working", "idle", "starting", "asleep", "down"]
+    pid: int | None
+    node: str | None  # where that is not the head
+    runner: str
+    model: str | None
+    runs: list[str]  # those that are open
+    waiting: int
+    last_active: datetime | None
+    runs_24h: int
+    failed_24h: int
+    cost_usd_24h: float | None
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    root: str
+    running: bool
+    pid: int | None
+    seq: int
+    paused: bool
+    healthy: bool
+    problems: list[str]
+    notes: list[str]  # worth knowing, and no fault
+    url: str | None
+    views_lag: int | None  # events that the 24-hour figures have not seen; None if the views did not answer
+    agents: list[AgentStatus]
+    tasks: dict[str, int]  # how many are open, claimed and parked
+    claims: list[TaskClaimed]
+    issues: list[IssueStatus]
+    connectors: list[Health]
+    approvals: list[str]  # the requests that wait
+    processes: dict[str, int]
+    nodes: list[Node]  # of a fleet that other machines can join
+
+
+def fleet_status(caller: Caller) -> Status:
+    instance, folds, now = caller.instance, Folds(caller.log), caller.now()
+    control, roll = folds.add(Control()), None if caller.is_past else read_roll(instance)
+    running = _was_running(caller) if caller.is_past else instance.is_running()
+    is_live = running and not caller.is_past
+    situation = situation_of(folds)
+    board = situation.board
+    problems = _problems(caller, control, board)
+    if is_live and not (roll and roll.ready and "log" in roll.pids):
+        problems.append("The fleet is starting, or restarting Ray.")
+    problems += [
+        f"No node has the label {own.node}, so {name} runs on the head. Run `fleetlog join` with that label."
+        for name, own in caller.settings.agents.items()
+        if roll and own.node and not nodes_with(own.node, roll.nodes, name)
+    ]
+    connectors = read_health(instance) if is_live else []
+    problems += [f"{health.name}: {trouble}" for health in connectors if (trouble := health.trouble(now))]
+    try:
+        found, lag = glance(caller, Activity(now - timedelta(days=1), caller.log.head()))
+    except Refused as refusal:
+        found, lag = [], None
+        problems.append(str(refusal))
+    activity = {each.agent: each for each in found}
+    agents = [
+        _agent(folds.add(Inbox(name)), own, running, (roll or Roll(0)) if is_live else None, activity.get(name))
+        for name, own in caller.settings.agents.items()
+    ]
+    return Status(
+        root=str(instance.root).encode(errors="replace").decode(),
+        running=running,
+        pid=process.pid if is_live and (process := supervisor(instance)) else None,
+        seq=caller.log.head(),
+        paused=control.paused,
+        healthy=not problems,
+        problems=problems,
+        notes=[] if caller.is_past else _notes(caller),
+        url=gateway_url(instance) if is_live else None,
+        views_lag=lag,
+        agents=agents,
+        tasks=dict.fromkeys(("open", "claimed", "parked"), 0)
+        | Counter(status_of(t, now) for t in board.tasks.values() if not t.issue),
+        claims=[held for task in board.tasks.values() if (held := task.live_claim(now))],
+        issues=watched(caller, situation),
+        connectors=[health for health in connectors if health.stalls_at or health.problem],
+        approvals=list(folds.add(Approvals()).waiting),
+        processes={name: pid for name, pid in roll.pids.items() if name not in roll.afar} if roll else {},
+        nodes=roll.nodes if roll else [],
+    )
+
+
+def _was_running(caller: Caller) -> bool:
+    """A fleet that was killed left no event, and counts as up until its next start or stop."""
+    turns = list(
+        scan(caller.log, Selection(streams=[CONTROL], types=["fleet.started", "fleet.stopped", "fleet.restored"]))
+    )
+    return bool(turns) and turns[-1].event.type == "fleet.started"
+
+
+def _agent(
+    inbox: Inbox, own: AgentSettings, running: bool, roll: Roll | None, activity: AgentActivity | None
+) -> AgentStatus:
+    """Of the past there is no roll: the log does not say which processes there were."""
+    pid = roll.pids.get(agent_stream(inbox.agent)) if roll else None
+    is_awake = bool(pid) if roll else running
+    runs = [work.run for work in inbox.work if work.run] if is_awake else []
+    awake: Literal["working", "idle"] = "working" if runs else "idle"
+    return AgentStatus(
+        name=inbox.agent,
+        state="down" if not running else awake if is_awake else "starting" if inbox.work else "asleep",
+        pid=pid,
+        node=roll.afar.get(agent_stream(inbox.agent)) if roll else None,
+        runner=own.runner,
+        model=own.model,
+        runs=runs,
+        waiting=len(inbox.work) - len(runs),
+        last_active=inbox.last_active,
+        runs_24h=activity.runs if activity else 0,
+        failed_24h=activity.failed if activity else 0,
+        cost_usd_24h=activity.cost_usd if activity else None,
+    )
+
+
+def _notes(caller: Caller) -> list[str]:
+    notes, cap, root = [], caller.settings.memory.hot_chars, caller.instance.root
+    for layer in map(hot_layer, ("_team", *caller.settings.agents)):
+        path = first_of(root, layer)
+        with suppress(Refused):
+            if (length := len(read_note(root, path) or "")) > cap:
+                notes.append(
+                    f"{path} has {length:,} characters, over memory.hot_chars ({cap:,}). Prompts hold all of it."
+                )
+    if unreadable := sorted(fold(caller.log, Files()).unreadable):
+        names = ", ".join(unreadable[:_FAILURES_SHOWN]) + " and more" * bool(unreadable[_FAILURES_SHOWN:])
+        notes.append(f"Searches leave out notes that are not UTF-8, or are over 1 MiB: {names}.")
+    return notes
+
+
+def conflicts_told(copies: list[str]) -> str:
+    names = ", ".join(copies[:_FAILURES_SHOWN]) + " and more" * bool(copies[_FAILURES_SHOWN:])
+    return f"A sync left conflict files, which no agent is shown: {names}. Merge each into its note, and delete it."
+
+
+def _problems(caller: Caller, control: Control, board: Board) -> list[str]:
+    problems = [caller.recorder.problem] if caller.recorder.problem and not caller.is_past else []
+    problems += [string(caller.log, alert.text) for alert in control.open_alerts(caller.now()).values()]
+    problems += [
+        f"{aside.consumer} set event {aside.seq} aside: {string(caller.log, aside.error)}"
+        for aside in control.set_aside
+    ]
+    if control.held and (held := held_items(caller)):
+        problems.append(f"The restore holds messages or sends back ({len(held)}). `fleetlog held` lists them.")
+    failing = [task for task in board.tasks.values() if task.trouble and not task.parked]
+    problems += [
+        f"{task.id} failed: {string(caller.log, task.trouble)}" for task in failing[:_FAILURES_SHOWN] if task.trouble
+    ]
+    if len(failing) > _FAILURES_SHOWN:
+        problems.append(f"{len(failing) - _FAILURES_SHOWN} more tasks have failed. `fleetlog task list` shows them.")
+    problems += refused_writes(caller, board)
+    if not caller.is_past and (copies := conflicts(caller.instance)):
+        problems.append(conflicts_told(copies))
+    if not caller.is_past and (free := shutil.disk_usage(caller.instance.data).free) < _LOW_DISK_BYTES:
+        problems.append(f"The disk of {caller.instance.data} has {free // 2**20} MiB left. Free some space.")
+    return problems

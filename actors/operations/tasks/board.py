@@ -1,0 +1,126 @@
+"""Reading the task board."""
+
+from collections import Counter
+from collections.abc import Callable
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.events.errors import Unknown, did_you_mean
+from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.protocol import string
+from fleetlog.events.rules.scheduling.block_reasons import Holdup, holdup
+from fleetlog.events.rules.scheduling.scheduler_state import Situation
+from fleetlog.events.rules.tasks.board import Board, Task, WholeBoard
+from fleetlog.events.rules.tasks.claims import Locks
+from fleetlog.events.rules.tasks.ready import is_ready, order
+from fleetlog.events.tasks import TEAM_LIST, Duty, NotifyOn, Priority
+
+# As in AgentForge: "active" is what is ready to run, and "open" is all that is not done.
+Which = Literal["active", "open", "all"]
+TaskStatus = Literal["open", "claimed", "parked", "done"]
+
+
+class TaskRow(Struct, frozen=True, kw_only=True):
+    id: str
+    title: str
+    list: str
+    status: TaskStatus
+    priority: Priority
+    starred: bool
+    due: datetime | None
+    repeat: str | None
+    after: tuple[str, ...]
+    files: tuple[str, ...]
+    tags: tuple[str, ...]
+    notes: str | None
+    project: str
+    script: str | None
+    model: str | None
+    notify_on: NotifyOn
+    expects_signal: bool
+    from_completion: bool
+    max_usd: float | None
+    max_tokens: int | None
+    created: datetime
+    completed: datetime | None
+    agent: str | None  # who holds it
+    claim: str | None
+    lease_until: datetime | None
+    holdup: Holdup | None
+    failures: int
+    trouble: str | None
+    last_failure: str | None
+    cost_usd: float | None  # since it was last completed or reopened
+    workflow: str | None
+    duty: Duty | None
+    criteria: tuple[str, ...]
+
+
+def status_of(task: Task, now: datetime) -> TaskStatus:
+    return "done" if task.done else "claimed" if task.live_claim(now) else "parked" if task.parked else "open"
+
+
+def list_tasks(caller: Caller, which: Which = "open", keep: Callable[[Task], bool] = lambda _: True) -> list[TaskRow]:
+    """In the order in which they would be served, and those that are done last."""
+    situation = situation_of(Folds(caller.log), WholeBoard() if which == "all" else Board())
+    board, now = situation.board, caller.now()
+    tasks = sorted((task for task in board.tasks.values() if which != "active" or is_ready(task, now)), key=order)
+    if isinstance(board, WholeBoard):
+        tasks += board.finished.values()
+    locks = Locks(board, now)
+    return [_row(caller, situation, task, locks, now) for task in tasks if not task.issue and keep(task)]
+
+
+def show_task(caller: Caller, typed: str) -> TaskRow:
+    situation, now = situation_of(Folds(caller.log)), caller.now()
+    name = situation.board.task_id(typed)
+    if task := situation.board.tasks.get(name):
+        return _row(caller, situation, task, Locks(situation.board, now), now)
+    return list_tasks(caller, "all", lambda task: task.id == name)[0]
+
+
+def _row(caller: Caller, situation: Situation, task: Task, locks: Locks, now: datetime) -> TaskRow:
+    spec, held = task.spec, task.live_claim(now)
+    return TaskRow(
+        **{
+            name: getattr(spec, name)
+            for name in spec.__struct_fields__
+            if name not in ("title", "notes", "due", "hops", "role")
+        },
+        id=task.id,
+        title=string(caller.log, spec.title),
+        notes=string(caller.log, spec.notes) if spec.notes else None,
+        due=task.due,
+        status=status_of(task, now),
+        created=task.created,
+        completed=task.done,
+        agent=held.agent if held else None,
+        claim=held.claim if held else None,
+        lease_until=task.lease_until if held else None,
+        holdup=holdup(situation, task, locks, now),
+        failures=task.failures,
+        trouble=string(caller.log, task.trouble) if task.trouble else None,
+        last_failure=string(caller.log, task.last_failure) if task.last_failure else None,
+        cost_usd=task.usd,
+        workflow=spec.role.workflow if spec.role else None,
+        duty=spec.role.duty if spec.role else None,
+        criteria=tuple(string(caller.log, spec.role.criteria).split("\n")) if spec.role and spec.role.criteria else (),
+    )
+
+
+def list_lists(caller: Caller) -> dict[str, int]:
+    """Each list, with its number of open tasks."""
+    board = fold(caller.log, Board())
+    empty = dict.fromkeys((*caller.settings.agents, TEAM_LIST, *sorted(board.lists)), 0)
+    return empty | Counter(task.spec.list for task in board.tasks.values() if not task.issue)
+
+
+def known_list(caller: Caller, typed: str) -> str:
+    if (name := typed.strip().lower()) not in (lists := list_lists(caller)):
+        way_out = did_you_mean(name, lists) or f" There are: {', '.join(lists)}."
+        raise Unknown(f"There is no agent or list {typed[:64]!r}.{way_out}")
+    return name

@@ -1,0 +1,123 @@
+"""From what a person typed about a task to what the board stores."""
+
+import math
+import os
+import re
+import unicodedata
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import asdict, replace
+
+from fleetlog.actors.host.git import repository_around
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.validation import label, model_named, without_secrets
+from fleetlog.events.errors import Refused, did_you_mean
+from fleetlog.events.messages import MAX_MESSAGE_BYTES
+from fleetlog.events.rules.tasks import repeats
+from fleetlog.events.tasks import TEAM_LIST, NotifyOn, Priority, Spec
+from fleetlog.events.text import Text
+
+MAX_ITEMS = 200
+
+
+class Draft(Struct, frozen=True, kw_only=True):
+    """What is unset stays as it is, and None clears."""
+
+    title: str | UnsetType = UNSET
+    agent: str | UnsetType = UNSET
+    list: str | UnsetType = UNSET
+    project: Path | UnsetType = UNSET
+    notes: str | UnsetType | None = UNSET
+    priority: Priority | UnsetType = UNSET
+    starred: bool | UnsetType = UNSET
+    due: datetime | UnsetType | None = UNSET
+    repeat: str | UnsetType | None = UNSET
+    from_completion: bool | UnsetType = UNSET
+    tags: tuple[str, ...] | UnsetType = UNSET
+    after: tuple[str, ...] | UnsetType = UNSET
+    files: tuple[str, ...] | UnsetType = UNSET
+    notify_on: NotifyOn | UnsetType = UNSET
+    expects_signal: bool | UnsetType = UNSET
+    script: str | UnsetType | None = UNSET
+    model: str | UnsetType | None = UNSET
+    max_usd: float | UnsetType | None = UNSET
+    max_tokens: int | UnsetType | None = UNSET
+
+
+def blank_spec(caller: Caller, cwd: Path | None) -> Spec:
+    repository = repository_around(cwd.resolve()) if cwd else None
+    return Spec(title=Text.of(""), list=TEAM_LIST, project=str(repository or caller.instance.root))
+
+
+def revised(caller: Caller, spec: Spec, draft: Draft, cwd: Path | None) -> Spec:
+    changes: dict[str, Any] = {name: value for name, value in asdict(draft).items() if value is not UNSET}
+    for name in ("tags", "after", "files"):
+        if len(changes.get(name, ())) > MAX_ITEMS:
+            raise Refused(f"A task can have {MAX_ITEMS} entries in {name}. Name a folder, or split the task.")
+    if "agent" in changes and "list" in changes:
+        raise Refused("An agent's tasks are in its own list. Give --agent or --list, not both.")
+    if "agent" in changes:
+        changes["list"] = caller.known_agent(changes.pop("agent"))
+    elif "list" in changes and changes["list"] != TEAM_LIST:
+        changes["list"] = label(caller, "list", changes["list"])
+    for name in ("title", "notes"):
+        if name in changes:
+            changes[name] = _text(name, changes[name])
+    if "project" in changes:
+        changes["project"] = _project(changes["project"])
+    if "files" in changes:
+        project = Path(changes.get("project", spec.project))
+        changes["files"] = tuple(dict.fromkeys(_file(caller, file, project, cwd) for file in changes["files"]))
+    if "tags" in changes:
+        changes["tags"] = tuple(dict.fromkeys(label(caller, "tag", tag.strip().lstrip("#")) for tag in changes["tags"]))
+    if changes.get("model"):
+        changes["model"] = model_named(caller, changes["model"])
+    if changes.get("repeat"):
+        changes["repeat"] = repeats.normalise(changes["repeat"], caller.now().astimezone(caller.zone))
+    if not spec.title.size or {"due", "repeat"} & changes.keys():  # a new task, or a new time for one
+        changes["hops"] = caller.next_hop()
+    _check_powers(caller, changes)
+    return replace(spec, **changes)
+
+
+def _check_powers(caller: Caller, changes: dict[str, Any]) -> None:
+    if (script := changes.get("script")) and script not in (scripts := caller.settings.scripts):
+        way_out = did_you_mean(script, scripts) or " Allow it with `fleetlog config set scripts.NAME COMMAND`."
+        raise Refused(f"The script {script!r} is not in fleet.toml's [scripts].{way_out}")
+    for name in ("max_usd", "max_tokens"):
+        if (cap := changes.get(name)) is not None and not (math.isfinite(cap) and 0 < cap < 10**15):
+            raise Refused(f"--{name.replace('_', '-')} is {cap}. Give a number above zero.")
+    # With any of these, a run could buy itself more than the operator allowed.
+    if changes.get("starred") or changes.get("script") or {"max_usd", "max_tokens", "model"} & changes.keys():
+        caller.must_be_operator("star a task, change its caps or model, or schedule a script")
+
+
+def _text(name: str, typed: str | None) -> Text | None:
+    if not typed or not typed.strip():
+        if name == "title":
+            raise Refused("The task's title is empty. Say what is to be done.")
+        return None
+    if (text := Text.of(typed)).size > MAX_MESSAGE_BYTES:
+        raise Refused(f"The task's {name} has {text.size:,} bytes, over the limit of 1 MiB. Name a file instead.")
+    return text
+
+
+def _project(folder: Path) -> str:
+    if not (resolved := folder.expanduser().resolve()).is_dir():
+        raise Refused(f"The project {folder} is not a folder. Check the path.")
+    return unicodedata.normalize("NFC", str(resolved))
+
+
+def _file(caller: Caller, typed: str, project: Path, cwd: Path | None) -> str:
+    """Every spelling of one path gives one result. A relative one counts from the working directory, in the project."""
+    spelled = unicodedata.normalize("NFC", without_secrets(caller, typed).strip().replace("\\", "/"))
+    if not spelled or len(spelled) > 4096 or re.search(r"[\x00-\x1f*?]", spelled):
+        raise Refused(f"{typed[:100]!r} is not the path of a file or folder. For a pattern, name the folder above it.")
+    base = cwd.resolve() if cwd and cwd.resolve().is_relative_to(project) else project
+    path = Path(os.path.realpath(base / Path(spelled).expanduser()))
+    if not path.is_relative_to(project):
+        raise Refused(f"{typed} is outside the task's project, {project}. Give its project with --project.")
+    return path.relative_to(project).as_posix()

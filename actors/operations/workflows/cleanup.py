@@ -1,0 +1,49 @@
+"""What a plan leaves in its repository once nothing more of it runs."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from fleetlog.actors.host.git import delete_branch, has_commit, tip_of
+from fleetlog.actors.instance.workspaces import mainline_of, worktree_in
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.events.errors import Refused
+from fleetlog.events.log.folds import fold
+from fleetlog.events.rules.chat.inbox import Inbox
+from fleetlog.events.rules.tasks.workflow_state import Workflow
+
+
+def clear_up(caller: Caller, plan: Workflow) -> list[str]:
+    """Returns what the operator should know of work that is not on their branch."""
+    told = _put_away_worktrees(caller, plan)
+    try:
+        if mainline := mainline_of(plan):
+            mainline.catch_up()
+            _delete_merged_branches(plan)
+    except Refused as refusal:
+        told.append(str(refusal))
+    return told
+
+
+def _put_away_worktrees(caller: Caller, plan: Workflow) -> list[str]:
+    """Those of tasks that were removed, or marked done, between two of their runs."""
+    stem, told = worktree_in(caller.instance, plan.begun.project, str(plan.begun.branch)), []
+    jobs = (job for agent in caller.settings.agents for job in fold(caller.log, Inbox(agent)).jobs.values())
+    in_use = {*map(plan.branch_of, plan.open_tasks), *(f"{stem.branch}-{job.assigned.task.lower()}" for job in jobs)}
+    for folder in sorted(stem.folder.parent.glob(f"{stem.folder.name}-t-*")):
+        task = folder.name.removeprefix(f"{stem.folder.name}-")
+        workspace = worktree_in(caller.instance, plan.begun.project, f"{stem.branch}-{task}")
+        with suppress(Refused, OSError):  # then it stays, and nothing is lost
+            if workspace.branch not in in_use:
+                workspace.remove()
+                if workspace.tip():
+                    told.append(f"{task.upper()} was ended by hand, so its work on {workspace.branch} is not merged.")
+    return told
+
+
+def _delete_merged_branches(plan: Workflow) -> None:
+    """A crash between a worktree's removal and its branch's leaves the branch."""
+    project = Path(plan.begun.project)
+    for branch in map(plan.branch_of, plan.members.keys() - {*plan.open_tasks}):
+        if (tip := tip_of(project, branch)) and has_commit(project, str(plan.target), tip):
+            with suppress(Refused):
+                delete_branch(project, branch)

@@ -1,0 +1,71 @@
+"""Beginning a farm."""
+
+import re
+from collections.abc import Sequence
+from itertools import cycle
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.fleet.settings import default_agent
+from fleetlog.actors.operations.tasks.drafts import Draft, blank_spec, revised
+from fleetlog.actors.operations.validation import label
+from fleetlog.actors.operations.workflows.projects import branch_stem, must_have_a_commit
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
+from fleetlog.events.log.folds import Folds
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.tasks import Role, TaskAdded
+from fleetlog.events.workflows import Farming, WorkflowBegun
+
+MAX_BRANCHES = 16
+
+
+class Field(Struct, frozen=True, kw_only=True):
+    """Agents and models are dealt to the branches in turn."""
+
+    branches: int | None = None
+    labels: Sequence[str] = ()
+    agents: Sequence[str] = ()
+    models: Sequence[str] = ()
+
+
+def begin_farm(caller: Caller, project: str, text: str, field: Field, farming: Farming) -> str:
+    caller.must_be_operator("begin a farm")
+    count = field.branches or len(field.labels) or max(3, len(field.agents), len(field.models))
+    labels = [label(caller, "label", each) for each in field.labels] or [f"branch-{n}" for n in range(1, count + 1)]
+    if count > MAX_BRANCHES:
+        raise Refused(f"A farm has {MAX_BRANCHES} branches at most. Ask for fewer.")
+    if len(set(labels)) != count or len(labels) != count or not all(re.fullmatch(r"[\w-]+", each) for each in labels):
+        raise Refused(f"Give {count} different labels, one for each branch, of letters, digits and hyphens.")
+    base, blank = must_have_a_commit(project), replace(blank_spec(caller, None), project=project)
+    dealt = zip(labels, cycle(field.agents or [default_agent(caller)]), cycle([*field.models] or [""]))
+    specs = {
+        name: revised(
+            caller,
+            blank,
+            Draft(title=text, agent=agent, model=model or None, expects_signal=False, notify_on="never"),
+            None,
+        )
+        for name, agent, model in dealt
+    }
+    board = (folds := Folds(caller.log)).add(Board())
+
+    def rule() -> list[Event]:
+        name, title = board.workflows.next_id, specs[labels[0]].title
+        begun = WorkflowBegun(
+            workflow=name,
+            kind="farm",
+            title=title,
+            project=project,
+            branch=branch_stem(name),
+            base=base,
+            farming=farming,
+        )
+        roles = (replace(spec, role=Role(workflow=name, duty="try", key=key)) for key, spec in specs.items())
+        return [begun, *(TaskAdded(task=board.new_id(n), spec=spec) for n, spec in enumerate(roles, 1))]
+
+    first = folds.decide(rule, caller.by)[0].event
+    assert isinstance(first, WorkflowBegun)
+    return first.workflow

@@ -1,0 +1,129 @@
+"""A message that calls a workflow's file. Its tasks commit with it, and the workflow's end is its reply."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from fleetlog.actors.host.git import repository_around
+from fleetlog.actors.instance.assets.workflows import Found, Step
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.runs.assets import assets_of
+from fleetlog.actors.operations.tasks.drafts import Draft, blank_spec, revised
+from fleetlog.actors.operations.workflows.cycle import must_be_ready_to_ship, shipping
+from fleetlog.actors.operations.workflows.one_off_questions import WORDING
+from fleetlog.actors.operations.workflows.projects import branch_stem, project_around, snapshot_of, target_of
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event, Record
+from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.messages import MessageNoted, MessageReceived
+from fleetlog.events.rules.chat.inbox import Inbox
+from fleetlog.events.rules.chat.replies import post
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.workflows.plans import in_order
+from fleetlog.events.tasks import TEAM_LIST, Role, Spec, TaskAdded
+from fleetlog.events.text import Text, brief
+from fleetlog.events.workflows import WorkflowBegun
+
+
+def call(caller: Caller, message: MessageReceived, command: str, argument: str, key: str | None) -> list[Record] | None:
+    """None where no workflow has that name."""
+    inbox, own = fold(caller.log, Inbox(message.agent)), caller.settings.agents[message.agent]
+    chosen = message.workdir or inbox.folders.get(message.conversation) or own.workdir
+    folder = caller.instance.workdir(message.agent, chosen)
+    if not (found := assets_of(caller, message.agent, folder).workflow(command)):
+        return None
+    if message.attachments:
+        raise Refused(f"/{found.name} takes no files. Put them in the project, and name them.")
+    mode = inbox.modes.get(message.conversation) or ("plan" if own.permissions == "plan" else None)
+    steps = _steps(found, argument, is_read_only=mode == "plan")
+    merges = any(step.does != "read" for step in steps)
+    if merges and not chosen:
+        raise Refused(
+            f"/{found.name} works on a repository. Run `fleetlog` in one, or set agents.{message.agent}.workdir."
+        )
+    # An agent's own folder may lie in a repository that keeps the instance, and is no part of that.
+    project = project_around(folder) if merges or (chosen and repository_around(folder)) else None
+    target = target_of(project) if project and merges else None
+    base = snapshot_of(caller, project) if project and not merges else None
+    place, model = (
+        project or str(folder if chosen else caller.instance.root),
+        message.model or inbox.models.get(message.conversation),
+    )
+    specs = {step.name: _spec(caller, found, step, argument, message.agent, model, place) for step in steps}
+    if mode == "plan":
+        _must_hold_to_plan_mode(caller, specs.values())
+    board = (folds := Folds(caller.log)).add(Board())
+
+    def rule() -> list[Event]:
+        name = board.workflows.next_id
+        builds = any(step.does in ("plan", "build") for step in steps)
+        ships = any(step.does == "ship" for step in steps) and not builds
+        cycle = must_be_ready_to_ship(board, place) if ships else None
+        order = in_order({step.name: step.after for step in steps})
+        ids = {step: board.new_id(number) for number, step in enumerate(order, 1)}
+        asked = replace(message, workflow=name)
+        branch = branch_stem(name) if project else None
+        begun = WorkflowBegun(
+            workflow=name,
+            kind="file",
+            title=message.text,
+            project=place,
+            branch=branch,
+            target=target,
+            base=base,
+            message=asked,
+            agent=message.agent,
+            mode=mode,
+        )
+        added = (
+            TaskAdded(task=ids[step], spec=_placed(specs[step], name, cycle.id if cycle else name, ids))
+            for step in order
+        )
+        told = Text.of(f"{name} has begun: {', '.join(order)}. `fleetlog plan {name}` shows how far it is.")
+        return [asked, begun, *added, MessageNoted(agent=message.agent, workflow=name, text=told), *post(asked, told)]
+
+    return folds.decide(rule, caller.by, key=key)
+
+
+def _steps(found: Found, argument: str, *, is_read_only: bool) -> Sequence[Step]:
+    recipe = found.read()
+    if recipe.argument and not argument:
+        raise Refused(f"Say {recipe.argument}, after /{found.name}.")
+    if is_read_only and any(step.does != "read" for step in recipe.steps):
+        raise Refused(f"/{found.name} changes the project, and this conversation is in plan mode. Write /plan off.")
+    return recipe.steps
+
+
+def _must_hold_to_plan_mode(caller: Caller, specs: Iterable[Spec]) -> None:
+    for spec in specs:
+        if (own := caller.settings.agents.get(spec.list)) and own.runner == "command":
+            raise Refused(f"{spec.list} is a command agent, which cannot be held to plan mode. Write /plan off.")
+
+
+def _spec(caller: Caller, found: Found, step: Step, argument: str, agent: str, model: str | None, project: str) -> Spec:
+    role = Role(workflow="", duty=step.does, key=step.name)
+    if step.does == "ship":
+        return replace(shipping(role, project), after=step.after)
+    others = [name for name, own in caller.settings.agents.items() if name != agent and own.jobs]
+    if step.does == "verify" and not step.agent and others:
+        role = replace(role, avoid=agent)
+    is_shared = role.avoid or (step.agent or "").lower() == "any"
+    format_wanted = f"\n\n{WORDING['plan_format']}" if step.does == "plan" else ""
+    draft = Draft(
+        title=f"{found.name}, {step.name}{f': {brief(caller.log.masker.mask(argument), 80)}' if argument else ''}",
+        notes=step.prompt.strip().replace("$ARGUMENTS", argument) + format_wanted,
+        list=TEAM_LIST if is_shared and others else caller.known_agent(agent if is_shared else step.agent or agent),
+        files=step.files,
+        model=step.model or (None if is_shared or step.agent else model),
+        expects_signal=step.does in ("build", "verify"),
+        notify_on="never",
+    )
+    return replace(
+        revised(caller, replace(blank_spec(caller, None), project=project), draft, None), after=step.after, role=role
+    )
+
+
+def _placed(spec: Spec, workflow: str, cycle: str, ids: dict[str, str]) -> Spec:
+    assert spec.role
+    role = replace(spec.role, workflow=workflow, about=cycle if spec.role.duty == "ship" else None)
+    return replace(spec, after=tuple(ids[name] for name in spec.after), role=role)

@@ -1,0 +1,48 @@
+"""Putting one question about a project to an agent, in a copy that is thrown away."""
+
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+from fleetlog.actors.instance.workspaces import worktree_in
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.runs.messages import Letter, compose_message
+from fleetlog.actors.operations.runs.stopping import stop_work
+from fleetlog.actors.operations.watch import Watch, no_answer
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Record
+from fleetlog.events.log.folds import fold
+from fleetlog.events.log.protocol import Append, string
+from fleetlog.events.messages import MessageFailed, MessageReplied
+from fleetlog.events.rules.fleet.control import Control
+
+WORDING: dict[str, str] = tomllib.loads(Path(__file__).with_name("wording.toml").read_text("utf-8"))
+
+
+@contextmanager
+def scratch_copy(caller: Caller, project: str, commit: str) -> Iterator[Path]:
+    workspace = worktree_in(caller.instance, project, f"fleetlog/scratch-{uuid4().hex[:8]}", commit)
+    try:
+        workspace.prepare({})
+        yield workspace.folder
+    finally:
+        workspace.discard()
+
+
+def consult(caller: Caller, agent: str, project: str, commit: str, question: str) -> str:
+    """The fleet must be up."""
+    if fold(caller.log, Control()).paused:
+        raise Refused(f"The fleet is paused, so {agent} cannot be asked. Run `fleetlog resume`.")
+    with scratch_copy(caller, project, commit) as folder, Watch(caller) as watch:
+        letter = Letter(agent=agent, conversation=folder.name, workdir=folder)
+        try:
+            [sent] = caller.log.append(Append([compose_message(caller, letter, question)], caller.by, caller.cause))
+            *_, last = (seen.event for seen in watch.turn(agent, sent.seq) if isinstance(seen, Record))
+        finally:
+            stop_work(caller, agent, letter.conversation)
+    if isinstance(last, MessageFailed):
+        raise Refused(no_answer(caller.log, last))
+    assert isinstance(last, MessageReplied)
+    return string(caller.log, last.text)

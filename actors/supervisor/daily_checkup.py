@@ -1,0 +1,28 @@
+"""The fleet's own run of `doctor`."""
+
+import subprocess
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import timedelta
+
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.operations.caller import open_caller
+from fleetlog.actors.operations.fleet.checkups import next_checkup
+from fleetlog.events.errors import Refused
+
+_SETTLED = timedelta(minutes=10)
+_PATIENCE_S = 3600
+
+
+def check_daily(instance: Instance, environ: Mapping[str, str]) -> None:
+    """In a process of its own, so that the head loads no connector, and never in a fleet's first minutes."""
+    with open_caller(instance) as caller:
+        while True:
+            time.sleep(min(caller.settings.fleet.checkup, _SETTLED).total_seconds())
+            with suppress(Refused, OSError, subprocess.TimeoutExpired):
+                if (due := next_checkup(caller)) and due <= caller.now():
+                    argv = [*instance.command, "doctor", "--report"]
+                    subprocess.run(
+                        argv, env=environ, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE_S
+                    )

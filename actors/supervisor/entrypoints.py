@@ -1,0 +1,132 @@
+"""What each Ray actor runs. This is the one place where actors are wired to their parts."""
+
+import os
+import signal
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.health import Health, forget_health, write_health
+from fleetlog.actors.instance.nodes import DEFAULT_NODE_DIR, NODE_DIR, NODE_HOME, nodes_with
+from fleetlog.actors.runtime import cluster
+from fleetlog.actors.runtime.cluster import Actor
+from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.log_lines import send_lines
+from fleetlog.actors.runtime.remote_log import RemoteLog
+from fleetlog.events.errors import Refused, Replaced
+from fleetlog.events.event import agent_stream
+from fleetlog.events.log.file import LogFile
+from fleetlog.events.rules.chat.inbox import Inbox
+
+# Makes an actor ready, and returns its loop.
+Life = Callable[[Instance, RemoteLog], Callable[[], None]]
+
+_LINGER_S = 10
+
+
+class Shell:
+    """The Ray actor around one life. It holds no state that the log does not."""
+
+    def __init__(self, instance: Instance, log: Actor, home: str | None) -> None:
+        """With no home, it is on another machine than the head."""
+        # Ray started under a private HOME. `~` in a setting, and git, mean the operator's.
+        os.environ["HOME"] = home or os.environ.get(NODE_HOME) or str(Path.home())
+        if not home:
+            instance = Instance(Path(os.environ.get(NODE_DIR, DEFAULT_NODE_DIR)), head_root=instance.root)
+            instance.make_runtime_folder()
+        self._instance = instance
+        self._log = RemoteLog(log, None if home else instance)
+        self._loop: Callable[[], None] = lambda: None
+
+    def begin(self, life: Life) -> int:
+        self._loop = life(self._instance, self._log)
+        return os.getpid()
+
+    def run(self) -> None:
+        try:
+            self._loop()
+        finally:
+            # Ray's kill can leave the process behind. The kernel's alarm ends it, whatever its threads are doing.
+            signal.alarm(_LINGER_S)
+
+
+def agent(name: str, head: str, instance: Instance, log: RemoteLog) -> Callable[[], None]:
+    from fleetlog.actors.agent.agent import Agent
+    from fleetlog.actors.agent.runners.registry import RUNNERS
+    from fleetlog.actors.host.processes import adopt_orphans
+
+    send_lines(instance, agent=name)
+    adopt_orphans()
+    consumer = Consumer(agent_stream(name), log)
+    act, inbox, here = (
+        Agent(name, instance, consumer, log, RUNNERS).act,
+        consumer.folds.add(Inbox(name)),
+        cluster.this_node(),
+    )
+
+    def act_or_move() -> timedelta | None:
+        """Between runs it ends itself if it belongs elsewhere, and its next life begins there."""
+        label = own.node if (own := consumer.setup.settings.agents.get(name)) else None
+        if not label and here == head:
+            return act()
+        places = [node.id for node in nodes_with(label, cluster.nodes(), name)] or [head]
+        return None if here not in places and not any(work.run for work in inbox.work) else act()
+
+    return lambda: consumer.run(act_or_move)
+
+
+def heartbeat(instance: Instance, log: RemoteLog) -> Callable[[], None]:
+    from fleetlog.actors.heartbeat.heartbeat import Heartbeat
+    from fleetlog.actors.heartbeat.usage import read_usage
+
+    send_lines(instance, actor="heartbeat")
+    consumer = Consumer("heartbeat", log)
+    act = Heartbeat(consumer, partial(read_usage, instance)).act
+    return lambda: consumer.run(act)
+
+
+def projector(instance: Instance, _log: RemoteLog) -> Callable[[], None]:
+    from fleetlog.actors.projector.projector import project
+
+    send_lines(instance, actor="projector")
+    # It stays on the head node, beside its own file, and so reads the log's file directly.
+    return partial(project, instance, LogFile(instance.log_file))
+
+
+def connector(service: str, instance: Instance, log: RemoteLog) -> Callable[[], None]:
+    """A connector stays on the head node, beside the secrets, and calls operations as the terminal does."""
+    from fleetlog.actors.operations.caller import open_caller
+
+    def connect() -> None:
+        with open_caller(instance) as caller:
+            try:
+                act = (
+                    import_module(f"fleetlog.actors.connectors.{service.replace('twodo', 'caldav')}.connector")
+                    .Connector(caller, consumer)
+                    .act
+                )
+                patience = consumer.step(act)
+                forget_health(instance, f"connector.{service}")
+                if patience is not None:
+                    consumer.run(act)
+            except Replaced:
+                raise
+            except Exception as error:
+                cause = str(error) if isinstance(error, Refused) else f"{error!r}. The fleet's log lines say more."
+                problem = f"It cannot run, and is tried again. {caller.log.masker.mask(cause)}"
+                write_health(instance, Health(name=f"connector/{service}", problem=problem))
+                raise
+
+    send_lines(instance, actor=service)
+    consumer = Consumer(service, log)
+    return connect
+
+
+def gateway(instance: Instance, _log: RemoteLog) -> Callable[[], None]:
+    from fleetlog.actors.gateway.gateway import Gateway
+
+    send_lines(instance, actor="gateway")
+    return Gateway(instance).run

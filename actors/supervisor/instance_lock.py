@@ -1,0 +1,54 @@
+"""Being the one process that runs a folder's fleet or node, and leaving nothing behind."""
+
+import os
+import shutil
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fleetlog.actors.host.locks import try_lock
+from fleetlog.actors.host.processes import adopt_orphans, end_children, end_marked
+from fleetlog.actors.instance.folder import FLEET_MARK, Instance
+from fleetlog.actors.operations.fleet.lifecycle import must_be_down
+from fleetlog.actors.runtime.log_lines import lines_socket
+
+
+@contextmanager
+def held(instance: Instance) -> Iterator[socket.socket]:
+    """Yields the socket that its processes send their log lines to."""
+    with _only_one(instance), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as lines:
+        adopt_orphans()
+        clear(instance)
+        try:
+            instance.make_runtime_folder()
+            lines.bind(str(lines_socket(instance)))
+            yield lines
+        finally:
+            clear(instance)
+
+
+@contextmanager
+def _only_one(instance: Instance) -> Iterator[None]:
+    with instance.fleet_lock.open("ab", buffering=0) as lock:
+        while True:
+            must_be_down(instance)
+            # This also fails for the instant in which `status` tests the lock.
+            if try_lock(lock):
+                break
+            time.sleep(0.01)
+        lock.truncate(0)
+        lock.write(str(os.getpid()).encode())
+        yield
+
+
+def clear(instance: Instance) -> None:
+    end_fleet(instance)
+    shutil.rmtree(instance.runtime, ignore_errors=True)
+
+
+def end_fleet(instance: Instance) -> None:
+    end_marked({FLEET_MARK: instance.id})
+    end_children(spare=lambda _: False)
+    instance.processes_file.unlink(missing_ok=True)
+    shutil.rmtree(instance.runtime / "ray", ignore_errors=True)

@@ -1,0 +1,107 @@
+"""`join`: this machine as a node of another's fleet. It holds no state, and joins again whenever it loses the head."""
+
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import structlog
+
+from fleetlog.actors.host.processes import end_children, is_alive, is_sidecar
+from fleetlog.actors.host.systemd import Notifier
+from fleetlog.actors.instance.folder import FLEET_MARK, Instance
+from fleetlog.actors.instance.nodes import NODE_DIR, NODE_HOME, NODE_TOKEN, UNWELCOME, Address, Unwelcome
+from fleetlog.actors.runtime import cluster
+from fleetlog.actors.runtime.log_lines import MAX_LINE_BYTES, Printer, send_lines
+from fleetlog.actors.supervisor.instance_lock import clear, end_fleet, held
+from fleetlog.actors.supervisor.log_rotation import trim_logs
+from fleetlog.events.errors import Refused
+from fleetlog.events.log.masking import Masker
+
+_TICK_S, _SWEEP_EVERY_S, _AGAIN_AFTER_S = 0.2, 2, 2
+
+
+def serve(instance: Instance, head: Address, token: str, name: str, labels: Mapping[str, str]) -> None:
+    """Until a signal ends it. Its agents' open runs are then cut off, and are tried again elsewhere."""
+    instance.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+    printer, notifier, told = Printer(Masker([token])), Notifier(), ""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), held(instance) as lines:
+        lines.settimeout(_TICK_S)
+        notifier.say("READY=1")
+        while True:
+            code, said = _one_stay(instance, [str(head), name, json.dumps(labels)], token, lines, printer, notifier)
+            if code == UNWELCOME:
+                raise Refused(said)
+            if said != told:
+                structlog.get_logger().warning("waiting for the head", problem=(told := said))
+            time.sleep(_AGAIN_AFTER_S)
+
+
+def _one_stay(
+    instance: Instance, arguments: list[str], token: str, lines: socket.socket, printer: Printer, notifier: Notifier
+) -> tuple[int, str]:
+    """The exit code and the last words of the process that holds Ray."""
+    env = {name: value for name, value in os.environ.items() if name != NODE_TOKEN}
+    env |= {FLEET_MARK: instance.id, NODE_DIR: str(instance.root), NODE_HOME: str(Path.home())}
+    argv, swept = [sys.executable, "-P", "-m", __name__, *arguments], time.monotonic()
+    with (
+        (instance.runtime / "head.out").open("a+b") as output,
+        subprocess.Popen(
+            argv, env=env, stdin=subprocess.PIPE, stdout=output, stderr=output, start_new_session=True, bufsize=0
+        ) as child,
+    ):
+        assert child.stdin
+        try:
+            child.stdin.write(f"{token}\n".encode())
+            while child.poll() is None:
+                notifier.still_alive()
+                with suppress(TimeoutError):
+                    printer.received(lines.recv(MAX_LINE_BYTES))
+                if time.monotonic() - swept > _SWEEP_EVERY_S:
+                    end_children(spare=lambda other: other.pid == child.pid or is_sidecar(other))
+                    trim_logs(instance)
+                    swept = time.monotonic()
+        finally:
+            child.kill()
+            end_fleet(instance)
+        output.seek(0)
+        said = output.read().decode(errors="replace").strip().rpartition("\n")[2]
+        output.truncate(0)
+    return child.returncode, said
+
+
+def _stay(head: str, name: str, labels: str) -> int:
+    instance = Instance(Path(os.environ[NODE_DIR]))
+    send_lines(instance, actor="node")
+    try:
+        token = sys.stdin.readline().strip()
+        vitals = [
+            psutil.Process(pid)
+            for pid in cluster.join(
+                instance.runtime / "ray", Address.of(head), token, name, json.loads(labels)
+            ).values()
+        ]
+    except Refused as refusal:
+        print(refusal, flush=True)
+        return UNWELCOME if isinstance(refusal, Unwelcome) else 1
+    structlog.get_logger().info("joined", head=head, name=name)
+    while all(map(is_alive, vitals)):
+        if select.select([sys.stdin], [], [], _TICK_S)[0]:  # its parent is gone
+            clear(instance)
+    print(f"The head at {head} is gone, or has given this node up.", flush=True)
+    return 1
+
+
+if __name__ == "__main__":
+    os._exit(_stay(*sys.argv[1:]))

@@ -1,0 +1,177 @@
+"""The supervisor: holds the instance's lock, keeps a head running, and leaves nothing behind. It never loads Ray."""
+
+import os
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import structlog
+
+from fleetlog.actors.agent.sidecars.pool import clear_up
+from fleetlog.actors.host.processes import dead_children, end_children, is_sidecar
+from fleetlog.actors.host.systemd import Notifier
+from fleetlog.actors.instance.folder import FLEET_MARK
+from fleetlog.actors.instance.nodes import NODE_TOKEN, UNWELCOME, Address
+from fleetlog.actors.instance.process_registry import read_roll
+from fleetlog.actors.instance.run_tokens import gateway_url, renew_signing_key
+from fleetlog.actors.instance.seed import add_secret
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.runtime.backoff import Backoff
+from fleetlog.actors.runtime.log_lines import MAX_LINE_BYTES, Printer
+from fleetlog.actors.supervisor.instance_lock import end_fleet, held
+from fleetlog.actors.supervisor.log_rotation import trim_logs
+from fleetlog.events.control import FleetStarted, FleetStopped, FleetStopping
+from fleetlog.events.errors import Refused, StorageFailed
+from fleetlog.events.event import Event
+from fleetlog.events.log.folds import fold
+from fleetlog.events.log.protocol import Append
+from fleetlog.events.release import RELEASE
+from fleetlog.events.rules.fleet.control import Control
+
+_TICK_S = 0.1
+_SWEEP_EVERY_S = 2
+_START_WITHIN_S = 120
+_FIRST_START_TRIES = 3
+_AFTER_DRAIN_S = 15
+
+
+def supervise(caller: Caller) -> None:
+    """Run the fleet until a signal ends it."""
+    caller.must_be_operator("start the fleet")
+    instance = caller.instance
+    with held(instance) as lines:
+        supervisor = _Supervisor(caller, lines)
+        _prepare_for_nodes(caller)
+        try:
+            renew_signing_key(instance)
+            clear_up(caller)
+            supervisor.run()
+        finally:
+            clear_up(caller, is_going_down=True)
+
+
+def _prepare_for_nodes(caller: Caller) -> None:
+    among = caller.settings.cluster
+    if among.listen and among.ray:
+        raise Refused("cluster.listen and cluster.ray are both set. Remove one, with `fleetlog config unset`.")
+    if among.listen:
+        Address.of(among.listen).must_be_free_here()
+        if not caller.recorder.secret(NODE_TOKEN):
+            add_secret(caller.instance, NODE_TOKEN, secrets.token_hex(32))
+
+
+class _Supervisor:
+    def __init__(self, caller: Caller, lines: socket.socket) -> None:
+        self._caller = caller
+        self._instance = caller.instance
+        self._lines = lines
+        self._printer = Printer(caller.log.masker)
+        self._logger = structlog.get_logger()
+        self._notifier = Notifier()
+        self._signals = 0
+        self._was_ready = False
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # ignored under nohup
+                signal.signal(number, self._on_signal)
+
+    def _on_signal(self, *_: object) -> None:
+        self._signals += 1
+
+    def run(self) -> None:
+        self._record(FleetStarted(release=RELEASE, previous=fold(self._caller.log, Control()).release))
+        backoff, failures = Backoff(), 0
+        while not self._signals:
+            with self._head() as head:
+                self._watch(head)
+                if self._signals:
+                    self._drain(head)
+                    break
+            failures += 1
+            if head.returncode == UNWELCOME or (not self._was_ready and self._caller.settings.cluster.ray):
+                raise Refused(self._last_words())
+            if not self._was_ready and failures >= _FIRST_START_TRIES:
+                raise Refused(f"Ray did not start: {self._last_words()}. Check the free space in /tmp and the memory.")
+            self._logger.warning("restarting Ray", problem=self._last_words())
+            time.sleep(backoff.next_pause_s())
+        with suppress(StorageFailed):
+            self._record(FleetStopped())
+        self._logger.info("fleet stopped")
+
+    @contextmanager
+    def _head(self) -> Iterator["subprocess.Popen[bytes]"]:
+        instance = self._instance
+        (instance.runtime / "head.out").unlink(missing_ok=True)
+        with (
+            (instance.runtime / "head.out").open("ab") as output,
+            subprocess.Popen(
+                [sys.executable, "-P", "-m", "fleetlog.actors.supervisor.head", instance.root],
+                env=os.environ | {FLEET_MARK: instance.id},
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,  # Ctrl-C is for the supervisor alone
+            ) as head,
+        ):
+            try:
+                yield head
+            finally:
+                head.kill()
+                head.wait()
+                end_fleet(instance)
+
+    def _watch(self, head: "subprocess.Popen[bytes]") -> None:
+        began = swept = time.monotonic()
+        ready, dead = False, set[int]()
+        while head.poll() is None and not self._signals:
+            self._print_a_line()
+            if not ready and (roll := read_roll(self._instance)) and roll.ready:
+                ready = self._was_ready = True
+                self._notifier.say("READY=1")
+                agents = ", ".join(self._caller.settings.agents) or "none"
+                self._logger.info(
+                    "fleet is ready",
+                    root=str(self._instance.root),
+                    agents=agents,
+                    url=gateway_url(self._instance),
+                    pid=os.getpid(),
+                )
+            if not ready and time.monotonic() - began > _START_WITHIN_S:
+                return
+            if time.monotonic() - swept > _SWEEP_EVERY_S:
+                # Any other child is an orphan of an actor that was killed.
+                end_children(spare=lambda child: child.pid == head.pid or is_sidecar(child))
+                trim_logs(self._instance)
+                # A Ray that is starting would wait half a minute for a process of its own that has died.
+                if not ready and dead & (dead := dead_children(head.pid)):
+                    return
+                swept = time.monotonic()
+
+    def _drain(self, head: "subprocess.Popen[bytes]") -> None:
+        drain = self._caller.settings.fleet.drain
+        self._notifier.say("STOPPING=1")
+        self._logger.info("draining", at_most=str(drain), hint="a second Ctrl-C stops at once")
+        with suppress(StorageFailed):  # with no room to record their ends, runs cannot finish
+            self._record(FleetStopping())
+            deadline = time.monotonic() + drain.total_seconds() + _AFTER_DRAIN_S
+            while head.poll() is None and self._signals < 2 and time.monotonic() < deadline:
+                self._print_a_line()
+
+    def _print_a_line(self) -> None:
+        self._lines.settimeout(_TICK_S)
+        self._notifier.still_alive()
+        with suppress(TimeoutError):
+            line = self._lines.recv(MAX_LINE_BYTES)
+            _ = self._caller.settings  # learns any new secret
+            self._printer.received(line)
+
+    def _record(self, event: Event) -> None:
+        self._caller.log.append(Append([event], "supervisor"))
+
+    def _last_words(self) -> str:
+        said = (self._instance.runtime / "head.out").read_text(errors="replace").strip()
+        return self._caller.log.masker.mask(said.rpartition("\n")[2]) or "it gave no reason"

@@ -1,0 +1,1 @@
+"""Commands for credentials and clients: `agent identity`, `agent token`, `mcp` and `web`."""

@@ -1,0 +1,118 @@
+"""`agent identity`."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.instance.identity import author
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.fleet.agents import set_keys
+from fleetlog.cli.arguments import Format
+from fleetlog.cli.context import as_caller
+from fleetlog.cli.output import one_line, print_json, say, warn
+from fleetlog.events.errors import Refused
+
+commands = typer.Typer()
+
+
+@commands.command()
+def identity(
+    ctx: typer.Context,
+    name: Annotated[str | None, typer.Argument()] = None,
+    every: Annotated[bool, typer.Option("--all", help="Every agent.")] = False,
+    github_app: Annotated[str | None, typer.Option(metavar="SLUG", help="{agent} stands for its name.")] = None,
+    github_bot_id: Annotated[int | None, typer.Option(min=1, help="Skips asking GitHub for it.")] = None,
+    github_token_env_var: Annotated[str | None, typer.Option(metavar="VAR", help="Grant this as GH_TOKEN.")] = None,
+    disable_github: Annotated[bool, typer.Option("--disable-github")] = False,
+    linear: Annotated[bool, typer.Option("--linear", help="Give it a Linear identity.")] = False,
+    linear_heartbeat: Annotated[bool, typer.Option("--linear-heartbeat", help="Also serve it issues.")] = False,
+    linear_auth_env_var: Annotated[str | None, typer.Option(metavar="VAR", help="NAME_LINEAR_AUTH by default.")] = None,
+    disable_linear: Annotated[bool, typer.Option("--disable-linear")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Try each credential, as a run would.")] = False,
+    output: Format = "text",
+) -> None:
+    """Show, set or check who an agent is on GitHub and in Linear."""
+    if bool(name) == every:
+        ctx.fail("Name one agent, or give --all.")
+    if every and (github_bot_id or (github_app and "{agent}" not in github_app)):
+        raise Refused("With --all, that would give every agent one identity. Put {agent} in the slug, and give no id.")
+    for typed in filter(None, (github_token_env_var, linear_auth_env_var)):
+        if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", typed.replace("{agent}", "A")):
+            raise Refused("Give a variable's name in capitals, such as ADA_TOKEN. The secret itself goes in .env.")
+    failed, shown = [], []
+    with as_caller() as caller:
+        for agent in [caller.known_agent(name)] if name else list(caller.settings.agents):
+            wishes = {
+                "github": None if disable_github else ...,
+                "env.GH_TOKEN": None
+                if disable_github
+                else f"${{{github_token_env_var}}}"
+                if github_token_env_var
+                else ...,
+                "github.app": github_app.lower() if github_app else ...,
+                "github.bot_id": github_bot_id or ...,
+                "linear": None if disable_linear else ...,
+                "linear.enabled": bool(linear or linear_heartbeat or linear_auth_env_var) or ...,
+                "linear.heartbeat": linear_heartbeat or ...,
+                "linear.auth_env_var": linear_auth_env_var or ...,
+            }
+            try:
+                _apply(caller, agent, {key: value for key, value in wishes.items() if value is not ...})
+                problems = list(_problems(caller, agent)) if check else []
+            except Refused as refusal:
+                problems = [str(refusal)]
+            shown.append(_shown(caller, agent, problems, output, checked=check))
+            failed += [agent] * bool(problems)
+    if output == "json":
+        print_json(shown if every else shown[0])
+    if failed:
+        raise Refused(f"That failed for {', '.join(failed)}. Mend what is named above, and run it again.")
+
+
+def _apply(caller: Caller, agent: str, wishes: dict[str, object]) -> None:
+    from fleetlog.actors.connectors.github.tokens import bot_id
+
+    for key, value in wishes.items():
+        if isinstance(value, str):
+            wishes[key] = value.replace("{agent}", agent if key == "github.app" else agent.upper().replace("-", "_"))
+    if "github.app" in wishes and "github.bot_id" not in wishes:
+        wishes["github.bot_id"] = bot_id(caller.settings.github.api_url, str(wishes["github.app"]))
+    if wishes:
+        set_keys(caller, agent, {tuple(key.split(".")): value for key, value in wishes.items()})
+
+
+def _problems(caller: Caller, agent: str) -> Iterator[str]:
+    from fleetlog.actors.connectors.github.tokens import check_access
+    from fleetlog.actors.connectors.linear.manual import client_of
+
+    try:
+        check_access(caller, agent)
+    except Refused as refusal:
+        yield str(refusal)
+    try:
+        _ = caller.settings.agents[agent].linear.enabled and client_of(caller, agent).viewer
+    except Refused as refusal:
+        yield str(refusal)
+
+
+def _shown(caller: Caller, agent: str, problems: list[str], output: str, *, checked: bool) -> dict[str, object]:
+    own = caller.settings.agents[agent]
+    name, email = author(own.github) or (None, None)
+    if output == "text":
+        github = (
+            f"commits as {name} <{email}>" if name else "has GH_TOKEN" if "GH_TOKEN" in own.env else "has no access"
+        )
+        linear = (
+            "no identity"
+            if not own.linear.enabled
+            else "issues are served"
+            if own.linear.heartbeat
+            else "an identity only"
+        )
+        say(f"{agent}{' (checked)' if checked and not problems else ''}\n  GitHub: {github}\n  Linear: {linear}")
+    for problem in problems:
+        warn(one_line(f"{agent}: {problem}", 400))
+    github_facts = {"app": own.github.app, "bot_id": own.github.bot_id, "name": name, "email": email}
+    return {"agent": agent, "github": github_facts, "linear": own.linear, "problems": problems}

@@ -1,0 +1,148 @@
+"""`mcp`: the server over stdio, and who may reach it over HTTP."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.operations.access import clients as operations
+from fleetlog.cli.arguments import Format
+from fleetlog.cli.context import as_caller
+from fleetlog.cli.fleet import lifecycle
+from fleetlog.cli.output import note, one_line, print_json, print_table, say
+from fleetlog.events.errors import Refused
+from fleetlog.events.rules.parsing.times import local
+
+app = typer.Typer()
+commands = typer.Typer(help="The MCP server. With no command and no --stdio, it is `up`.")
+clients = typer.Typer(help="List the clients that enrolled, or change one.")
+app.add_typer(commands, name="mcp")
+commands.add_typer(clients, name="clients")
+
+
+@commands.callback(invoke_without_command=True)
+def serve(
+    ctx: typer.Context,
+    stdio: Annotated[bool, typer.Option("--stdio", help="Serve one client. This works with the fleet down.")] = False,
+    host: lifecycle.Host = None,
+    port: lifecycle.Port = None,
+) -> None:
+    if ctx.invoked_subcommand:
+        return
+    if not stdio:
+        lifecycle.up(False, host, port)
+        return
+    import anyio
+
+    from fleetlog.actors.gateway.mcp_server import serve_stdio
+    from fleetlog.actors.gateway.principals import Principal
+    from fleetlog.actors.runtime.log_lines import Printer
+
+    with as_caller(despite_broken_settings=True) as caller:
+        own = caller.settings.agents.get(caller.agent or "")
+        principal = Principal(caller.agent, caller.run, tools=own.tools if own else (), cwd=Path.cwd())
+        Printer(caller.log.masker)  # stdout is the protocol's
+        anyio.run(serve_stdio, caller.instance, principal)
+
+
+@commands.command()
+def enroll(
+    minutes: Annotated[int | None, typer.Option(min=1, max=60, help="Let new clients in for this long.")] = None,
+    close: Annotated[bool, typer.Option("--close", help="End the window now.")] = False,
+    output: Format = "text",
+) -> None:
+    """Open or close enrollment or, with no option, say whether it is open."""
+    with as_caller(despite_broken_settings=True) as caller:
+        if minutes or close:
+            operations.set_enrollment(caller, timedelta(minutes=minutes) if minutes and not close else None)
+        until, zone = operations.enrollment(caller), caller.zone
+    if output == "json":
+        print_json({"open": until is not None, "until": until})
+    else:
+        say(
+            f"Enrollment is open until {local(until, zone)}."
+            if until
+            else "Enrollment is closed. --minutes 5 opens it."
+        )
+
+
+@clients.callback(invoke_without_command=True)
+def list_clients(ctx: typer.Context, output: Format = "text") -> None:
+    if ctx.invoked_subcommand:
+        return
+    with as_caller(despite_broken_settings=True) as caller:
+        found, zone = operations.list_clients(caller), caller.zone
+    if output == "json":
+        print_json(found)
+    elif found:
+        rows = (
+            (
+                client.id,
+                one_line(client.name, 40),
+                local(client.created, zone),
+                "issued" if client.has_token else "none",
+                local(client.last_connection, zone) if client.last_connection else "never",
+                " ".join(client.tools) or "all",
+            )
+            for client in found
+        )
+        print_table(("client", "name", "created", "token", "last connection", "tools"), rows)
+    else:
+        note("No client has enrolled. `fleetlog mcp enroll --minutes 5` lets one in.")
+
+
+@clients.command()
+def revoke(client: str) -> None:
+    """Cut one client off, at once."""
+    with as_caller(despite_broken_settings=True) as caller:
+        operations.revoke_client(caller, client)
+    say(f"Revoked {client}.")
+
+
+@clients.command()
+def limit(
+    client: str, patterns: Annotated[list[str], typer.Argument(help="Such as 'budget_*', read-only, or '*' for all.")]
+) -> None:
+    """Give a client only some tools."""
+    from fleetlog.actors.gateway.tools.catalogue import must_name_tools
+
+    must_name_tools(patterns)
+    with as_caller(despite_broken_settings=True) as caller:
+        operations.limit_client(caller, client, patterns)
+
+
+@commands.command()
+def tools(output: Format = "text") -> None:
+    """List the tools."""
+    from fleetlog.actors.gateway.tools.catalogue import TOOLS
+
+    if output == "json":
+        print_json(
+            [
+                {"name": t.name, "description": t.description, "read_only": t.reads_only, "schema": t.schema}
+                for t in TOOLS.values()
+            ]
+        )
+    else:
+        rows = (
+            (tool.name, "reads" if tool.reads_only else "writes", one_line(tool.description, 90))
+            for tool in TOOLS.values()
+        )
+        print_table(("tool", "kind", "purpose"), rows)
+
+
+@commands.command()
+def doctor(output: Format = "text") -> None:
+    """Check each step of a client's way in."""
+    from fleetlog.actors.gateway.doctor import examine
+
+    with as_caller() as caller:
+        findings = list(examine(caller))
+    if output == "json":
+        print_json(findings)
+    else:
+        marks = {True: typer.style("ok", fg="green"), False: typer.style("fails", fg="red")}
+        print_table(("check", "result", "detail"), ((f.check, marks[f.ok], one_line(f.text, 300)) for f in findings))
+    if failed := [finding.check for finding in findings if not finding.ok]:
+        raise Refused(f"A client would be stopped at: {', '.join(failed)}.")

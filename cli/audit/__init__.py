@@ -1,0 +1,1 @@
+"""Commands that verify, export, redact, back up and restore the log."""

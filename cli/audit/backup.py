@@ -1,0 +1,85 @@
+"""`backup`, `restore`, and `held`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.locate import trust
+from fleetlog.actors.operations.audit import restore as restoring
+from fleetlog.actors.operations.audit.backup import back_up
+from fleetlog.actors.operations.audit.held_items import end_hold, held_items
+from fleetlog.actors.operations.caller import open_caller
+from fleetlog.cli.arguments import Format
+from fleetlog.cli.context import as_caller
+from fleetlog.cli.output import counted, harmless, note, one_line, print_json, print_table, say, warn
+from fleetlog.events.rules.parsing.times import local
+
+app = typer.Typer()
+held = typer.Typer(help="List the messages and sends that a restore holds, or release or drop them.")
+app.add_typer(held, name="held")
+
+Seqs = Annotated[list[int] | None, typer.Argument(help="All if left out.")]
+
+
+@app.command()
+def backup(
+    file: Annotated[Path, typer.Argument(help="Such as fleet.zip. An earlier backup there is replaced.")],
+    with_env: Annotated[bool, typer.Option("--with-env", help="Put .env in too. Nothing is encrypted.")] = False,
+) -> None:
+    """Save the log, the settings and the vault, whether or not the fleet is up."""
+    with as_caller(despite_broken_settings=True) as caller:
+        made = back_up(caller, file, with_env=with_env)
+    if left := made.left_out:
+        warn(f"Links and special files are left out: {', '.join(left[:10])}{' and more' * bool(left[10:])}.")
+    env = "with .env" if with_env else "without .env"
+    say(f"{harmless(str(file))} has {counted(made.events, 'event')}, the settings and the vault, {env}.")
+
+
+@app.command()
+def restore(file: Path, folder: Annotated[Path, typer.Option("--dir", metavar="DIR", help="New or empty.")]) -> None:
+    """Make a paused instance from a backup."""
+    found = restoring.restore(file, instance := Instance(folder))
+    trust(instance)
+    with open_caller(instance) as caller:
+        waiting, time = len(held_items(caller)), local(found.time, caller.zone)
+    command = harmless(shlex.join(["fleetlog", "--root", str(instance.root)]))
+    say(f"Restored {counted(found.events, 'event')}, as of {time}. The fleet is paused. MCP clients are revoked.")
+    if ".env" not in found.files:
+        say("The backup had no .env, so there is a new one with a new API key. Add your other secrets to it.")
+    if waiting:
+        say(f"Unanswered messages and open sends ({waiting}) may have been dealt with, and are held: {command} held")
+    say(f"Once the fleet that it came from is down: {command} resume")
+
+
+@held.callback(invoke_without_command=True)
+def list_held(ctx: typer.Context, output: Format = "text") -> None:
+    if ctx.invoked_subcommand:
+        return
+    with as_caller() as caller:
+        found = held_items(caller)
+    if output == "json":
+        print_json(found)
+    elif found:
+        print_table(
+            ("seq", "kind", "to", "text"), ((str(i.seq), i.kind, one_line(i.to), one_line(i.text)) for i in found)
+        )
+        note("`fleetlog held release [SEQ…]` lets them go on, and `held drop [SEQ…]` closes them.")
+    else:
+        note("Nothing is held.")
+
+
+@held.command()
+def release(seqs: Seqs = None) -> None:
+    """Have them answered or sent."""
+    with as_caller() as caller:
+        say(f"Released {end_hold(caller, seqs or (), drop=False)}.")
+
+
+@held.command()
+def drop(seqs: Seqs = None) -> None:
+    """Close them, unanswered and unsent."""
+    with as_caller() as caller:
+        say(f"Dropped {end_hold(caller, seqs or (), drop=True)}.")

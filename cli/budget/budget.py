@@ -1,0 +1,87 @@
+"""`budget record` and `budget status`."""
+
+from datetime import datetime, tzinfo
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.operations.budget.readings import BudgetStatus, budget_status, record_reading
+from fleetlog.cli.arguments import At, Format
+from fleetlog.cli.budget import reports, whatif
+from fleetlog.cli.context import as_caller
+from fleetlog.cli.output import print_json, print_table, say, warn
+from fleetlog.events.duration import span
+from fleetlog.events.rules.budget.gate import WINDOW_NAMES, Pace
+from fleetlog.events.rules.parsing.times import parse_time
+
+app = typer.Typer()
+budget = typer.Typer(help="The quota, the gate and what was spent.", no_args_is_help=True)
+app.add_typer(budget, name="budget")
+budget.add_typer(reports.commands)
+budget.add_typer(whatif.commands)
+
+Backend = Annotated[str, typer.Option(help="claude, codex or opencode.")]
+_BAR = 30
+
+
+@budget.command()
+def record(
+    window: Annotated[str, typer.Option(help="five_hour or seven_day.")],
+    utilization: Annotated[str, typer.Option(metavar="PCT", help="How much of the window's quota is used.")],
+    resets_at: Annotated[str | None, typer.Option(metavar="TIME", help="Such as 3h, or an ISO time.")] = None,
+    backend: Backend = "claude",
+) -> None:
+    """Record a quota reading from outside, and print its seq."""
+    with as_caller() as caller:
+        reset = None if resets_at is None else parse_time(resets_at, caller.now(), caller.zone, "future")
+        say(str(record_reading(caller, backend, window, utilization, reset)))
+        if reset and reset <= caller.now():
+            warn("That reset has passed, so this window gates nothing until its next reading. Check --resets-at.")
+
+
+@budget.command()
+def status(backend: Backend = "claude", at: At = None, output: Format = "text") -> None:
+    """Show each window against its pace, and which work the gate lets through."""
+    with as_caller(at) as caller:
+        found, zone, now = budget_status(caller, backend), caller.zone, caller.now()
+    if output == "json":
+        print_json(found)
+        return
+    gate = "the gate is on" if found.enforcing else "the gate only records" if found.enabled else "the gate is off"
+    summary = found.reason or f"{gate}, with a hard cap of {found.hard_cap_pct:g}%"
+    say(f"{typer.style(found.backend, bold=True)}: {summary}")
+    for name, until in found.hard_limits.items():
+        say(typer.style(f"{name} is parked until {_when(until, now, zone)}.", fg="red"))
+    if found.windows:
+        say()
+        print_table(
+            ("window", "use, and │ its pace", "used", "pace", "resets"), (_window(w, now, zone) for w in found.windows)
+        )
+    if found.windows or not all(verdict.allowed for verdict in found.verdicts.values()):
+        say()
+        print_table(("tasks", "verdict", "why"), (_verdict(found, tier, now, zone) for tier in found.verdicts))
+
+
+def _window(window: Pace, now: datetime, zone: tzinfo) -> list[str]:
+    cells = ["█" if index < round(window.utilization * _BAR / 100) else "░" for index in range(_BAR)]
+    if window.pace_target is not None:
+        cells[min(round(window.pace_target * _BAR / 100), _BAR - 1)] = "│"
+    blocked = [window.utilization >= ceiling for ceiling in window.ceilings.values()]
+    return [
+        WINDOW_NAMES[window.key],
+        typer.style("".join(cells), fg="green" if not any(blocked) else "red" if all(blocked) else "yellow"),
+        f"{window.utilization:.1f}%",
+        "draining" if window.draining else "unknown" if window.pace_target is None else f"{window.pace_target:.1f}%",
+        _when(window.resets_at, now, zone) if window.resets_at else "unknown",
+    ]
+
+
+def _verdict(found: BudgetStatus, tier: str, now: datetime, zone: tzinfo) -> list[str]:
+    verdict, opens = found.verdicts[tier], found.opens_at.get(f"2do:{tier}")
+    held = "waits" if found.enforcing else "would wait"
+    word = typer.style("runs", fg="green") if verdict.allowed else typer.style(held, fg="red")
+    return [tier, word, f"{verdict.reason}{f'; opens {_when(opens, now, zone)}' if opens else ''}"]
+
+
+def _when(time: datetime, now: datetime, zone: tzinfo) -> str:
+    return f"{time.astimezone(zone):%a %H:%M} (in {span(time - now)})"

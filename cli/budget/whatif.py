@@ -1,0 +1,73 @@
+"""`budget whatif`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.operations.budget.whatif import WhatIf, what_if
+from fleetlog.cli.arguments import Format, picture_kind
+from fleetlog.cli.context import as_caller
+from fleetlog.cli.output import counted, note, one_line, print_json, print_table, say
+from fleetlog.events.money import money
+from fleetlog.events.rules.parsing.times import local, parse_time
+
+commands = typer.Typer()
+
+_SHOWN = 30
+
+
+@commands.command()
+def whatif(
+    changes: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Of budget or caps.")] = None,
+    hard_cap: Annotated[
+        str | None, typer.Option(metavar="PCT", help="Short for --set budget.hard_cap_pct=PCT.")
+    ] = None,
+    since: Annotated[str, typer.Option(metavar="TIME")] = "7d",
+    until: Annotated[str, typer.Option(metavar="TIME")] = "now",
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw a chart, as .png or .svg.")] = None,
+    output: Format = "text",
+) -> None:
+    """Judge a past period again under today's settings, with any changes. No setting is changed."""
+    kind = picture_kind(out) if out else None
+    changes = [*(changes or ()), *([f"budget.hard_cap_pct={hard_cap.removesuffix('%')}"] if hard_cap else ())]
+    with as_caller() as caller:
+        start, stop = (parse_time(time, caller.now(), caller.zone, "past") for time in (since, until))
+        found, zone = what_if(caller, start, stop, changes), caller.zone
+    if out and kind:
+        from fleetlog.projections.whatif_chart import draw_whatif
+
+        out.expanduser().write_bytes(draw_whatif(found.runs, _headline(found), (found.since, found.until), zone, kind))
+    if output == "json":
+        print_json(found)
+        return
+    supposed = one_line(", ".join(changes), 300) or "today's settings"
+    say(f"From {local(found.since, zone)} to {local(found.until, zone)}, with {supposed}:")
+    say(typer.style(_headline(found), bold=True) + "\n")
+    if differing := [run for run in found.runs if run.change != "same"]:
+        rows = (
+            (
+                local(r.time, zone),
+                r.run or "-",
+                r.agent,
+                r.task or "message",
+                r.change,
+                money(r.cost_usd),
+                one_line(r.reason or ""),
+            )
+            for r in differing[:_SHOWN]
+        )
+        print_table(("time", "run", "agent", "for", "would be", "cost", "what holds, or held, it"), rows)
+        say(f"and {len(differing) - _SHOWN:,} more, which --format json has\n" if differing[_SHOWN:] else "")
+    say("\n".join(["What this cannot know:", *(f"- {line}" for line in found.unknowns)]))
+    note(f"The chart is {out}." if out else "--out FILE draws it.")
+
+
+def _headline(found: WhatIf) -> str:
+    counts, runs = Counter(run.change for run in found.runs), sum(bool(run.run) for run in found.runs)
+    cost = f" ({money(found.held_usd)} of {money(found.cost_usd)})" if found.cost_usd else ""
+    return (
+        f"Of {counted(runs, 'run')}, {counts['held']:,} held{cost} and {counts['earlier']:,} earlier;"
+        f" {counted(counts['let through'], 'waiting task')} let through"
+    )

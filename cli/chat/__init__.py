@@ -1,0 +1,1 @@
+"""Commands for talking to agents: `chat`, `send`, `dashboard`, approvals and `notify`."""

@@ -1,0 +1,91 @@
+"""`chat`: one question and its answer, or a conversation."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.chat.messages import send_message
+from fleetlog.actors.operations.chat.session_ids import conversation_in
+from fleetlog.actors.operations.fleet.settings import default_agent
+from fleetlog.actors.operations.runs.messages import Letter
+from fleetlog.actors.operations.runs.stopping import stop_work
+from fleetlog.actors.operations.scheduling.schedule import is_paused
+from fleetlog.actors.operations.watch import Watch, no_answer
+from fleetlog.cli.arguments import text_or_stdin
+from fleetlog.cli.chat.messages import Conversation, Private, conversation_name
+from fleetlog.cli.context import as_caller, create_if_need_be, fleet_running, is_too_wide, warn_of_secrets
+from fleetlog.cli.output import harmless, note
+from fleetlog.events.approvals import ApprovalRequested
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Record
+from fleetlog.events.log.protocol import string
+from fleetlog.events.messages import MAIN, MessageFailed, MessageReplied
+
+app = typer.Typer()
+
+
+@app.command()
+def chat(
+    agent: Annotated[str | None, typer.Argument(help="The default agent if left out.")] = None,
+    text: Annotated[str | None, typer.Argument(help="One message, or - for standard input.")] = None,
+    model: Annotated[str | None, typer.Option(help="In place of the agent's own.")] = None,
+    max_turns: Annotated[int | None, typer.Option(min=1, help="The most model calls for one answer.")] = None,
+    here: Annotated[bool, typer.Option("--here", help="Work in the current folder.")] = False,
+    conversation: Conversation = MAIN,
+    private: Private = False,
+) -> None:
+    """Ask an agent and print its reply or, with no text, talk with it."""
+    with as_caller(despite_broken_settings=True) as caller:
+        if agent is not None and text is None and agent.lower() not in caller.settings.agents:
+            agent, text = None, agent
+        if caller.agent and conversation == MAIN:
+            # The answer would otherwise wait behind the very run that waits for it.
+            conversation = f"hop:{caller.next_hop()}"
+        letter = Letter(
+            agent=default_agent(caller) if agent is None else caller.known_agent(agent),
+            conversation=conversation_name(conversation, private),
+            model=model,
+            max_turns=max_turns,
+            workdir=Path.cwd() if here else None,
+        )
+        if is_paused(caller):
+            note("The fleet is paused. Messages are kept, and are answered after `fleetlog resume`.")
+        if text is not None:
+            _ask(caller, letter, text_or_stdin(text))
+            return
+        from fleetlog.cli.chat.repl.loop import Talk
+
+        with fleet_running(caller, "this chat"):
+            Talk(caller, letter).run()
+
+
+def talk_here() -> None:
+    """Bare `fleetlog`."""
+    create_if_need_be()
+    if is_too_wide(Path.cwd()):
+        note("This folder is your home or the instance, so the agent works in its own. `chat --here` overrules it.")
+        chat()
+    else:
+        chat(here=True, conversation=conversation_in(Path.cwd()))
+
+
+def _ask(caller: Caller, letter: Letter, text: str) -> None:
+    seq = send_message(caller, letter, text)
+    warn_of_secrets(caller, text, agent=letter.agent)
+    with fleet_running(caller, "this chat"), Watch(caller) as watch:
+        try:
+            for last in (seen.event for seen in watch.turn(letter.agent, seq) if isinstance(seen, Record)):
+                if isinstance(last, ApprovalRequested):
+                    way_out = f"Answer with `fleetlog approve {last.approval}` or `fleetlog deny {last.approval}`."
+                    note(f"{letter.agent} asks: {harmless(string(caller.log, last.text))}\n{way_out}")
+        except KeyboardInterrupt:
+            stop_work(caller, letter.agent, letter.conversation)
+            raise
+        if isinstance(last, MessageFailed):
+            raise Refused(no_answer(caller.log, last))
+        if isinstance(last, MessageReplied):
+            reply = string(caller.log, last.text)
+            print(harmless(reply) if sys.stdout.isatty() else reply, flush=True)

@@ -1,0 +1,68 @@
+"""One agent's pane: what it says and does, and a line to talk to it."""
+
+from rich.console import RenderableType
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Vertical, VerticalScroll
+from textual.suggester import SuggestFromList
+from textual.widgets import Input, Static
+
+from fleetlog.actors.operations.chat.parts import Asked, Said
+from fleetlog.actors.operations.chat.slash_commands import SLASH
+from fleetlog.actors.operations.status.fleet_status import AgentStatus
+from fleetlog.cli.chat.dashboard.feed import Heard, Line
+from fleetlog.cli.chat.part_lines import line_of
+from fleetlog.cli.markdown import rendered
+from fleetlog.cli.output import harmless, one_line
+from fleetlog.events.money import money
+
+_KEPT_LINES = 120
+_KEPT_CHARACTERS, _PREVIEWED = 50_000, 4000
+_COLOURS = {"working": "green", "starting": "yellow", "down": "red"}
+
+
+class Pane(Vertical):
+    """Every text goes in as a rich object. Textual would read a plain string as markup."""
+
+    ALLOW_MAXIMIZE = True
+
+    def __init__(self, agent: str) -> None:
+        super().__init__()
+        self.agent = agent
+        self._output = VerticalScroll(can_focus=False)
+        self._writing: dict[str, tuple[Static, str]] = {}  # each run's open block
+
+    def compose(self) -> ComposeResult:
+        yield self._output
+        commands = SuggestFromList([f"/{name}" for name in SLASH])
+        yield Input(placeholder=f"Message {self.agent}, or /help", name=self.agent, suggester=commands, compact=True)
+
+    def on_mount(self) -> None:
+        self._output.anchor()
+
+    def describe(self, status: AgentStatus) -> None:
+        state = f"● {status.state}{f', {status.waiting} waiting' if status.waiting else ''}"
+        self.border_title = Text.assemble((self.agent, "bold"), " ", (state, _COLOURS.get(status.state, "dim")))
+        cost = "" if status.cost_usd_24h is None else f" · {money(status.cost_usd_24h)}"
+        self.border_subtitle = Text(one_line(f"{status.model or status.runner}{cost}"))
+
+    def show(self, line: Line) -> None:
+        match shown := line.shown:
+            case Heard():
+                self.add(Text.assemble((f"{harmless(shown.by)} › ", "bold cyan"), one_line(shown.text, 400)), "heard")
+            case Said():
+                block, text = self._writing.pop(line.run) if line.run in self._writing else (self.add(Text()), "")
+                text = (text + shown.text)[:_KEPT_CHARACTERS]
+                more = "\n\n… `fleetlog replay` has the rest." * (len(text) == _KEPT_CHARACTERS)
+                block.update(rendered(text + more) if shown.ends else Text(harmless(text[-_PREVIEWED:])))
+                if not shown.ends:
+                    self._writing[line.run] = block, text
+            case Asked():
+                self.add(line_of(shown).append(f"\n/approve {shown.id} or /deny {shown.id}", "yellow"))
+            case _:
+                self.add(line_of(shown, self.size.width - 5 if self.size.width else 50))
+
+    def add(self, shown: RenderableType, classes: str = "") -> Static:
+        self._output.mount(added := Static(shown, classes=classes))
+        self._output.remove_children(self._output.children[:-_KEPT_LINES])
+        return added

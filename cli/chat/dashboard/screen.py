@@ -1,0 +1,181 @@
+"""The dashboard's layout, its keys, and the two threads that keep it current."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from threading import Event
+from typing import Any, ClassVar
+
+from rich.text import Text
+from textual import work
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Grid, Horizontal, Vertical, VerticalScroll
+from textual.css.query import NoMatches
+from textual.widget import MountError
+from textual.widgets import Footer, Input, RichLog, Static
+from textual.worker import get_current_worker
+
+from fleetlog.actors.operations.caller import Caller, open_caller
+from fleetlog.actors.operations.chat.messages import send_message
+from fleetlog.actors.operations.chat.secret_notice import secret_notice
+from fleetlog.actors.operations.chat.session_ids import Seat
+from fleetlog.actors.operations.chat.slash_commands import SLASH, command_in
+from fleetlog.actors.operations.log_reading import spelled_out
+from fleetlog.actors.operations.runs.assets import assets_of
+from fleetlog.actors.operations.runs.messages import Letter
+from fleetlog.actors.operations.runs.stopping import stop_work
+from fleetlog.actors.operations.scheduling.schedule import is_paused, set_paused
+from fleetlog.cli.chat.dashboard.feed import Feed, Line
+from fleetlog.cli.chat.dashboard.pane import Pane
+from fleetlog.cli.chat.dashboard.summary import Summary, summary
+from fleetlog.cli.output import harmless, one_line
+from fleetlog.cli.replay.log import fields_line
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Record
+from fleetlog.events.messages import MAIN
+
+_PANE_COLUMNS = 48
+_EVENTS_KEPT = 500
+_SOONEST_S, _LATEST_S = 0.5, 3  # between two summaries
+
+
+class Dashboard(App[None]):
+    CSS_PATH = "screen.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("tab", "focus_next", "Next pane"),
+        Binding("f4", "stop", "Stop agent"),
+        Binding("f2", "maximize", "Zoom"),
+        Binding("f3", "pause", "Pause or resume"),
+        Binding("ctrl+q", "quit", "Quit", priority=True),
+        Binding("ctrl+c", "quit", show=False),
+    ]
+
+    def __init__(self, caller: Caller) -> None:
+        super().__init__()
+        self._caller = replace(caller, cwd=Path.cwd())
+        self._panes: dict[str, Pane] = {}
+        self._has_news = Event()
+
+    def compose(self) -> ComposeResult:
+        yield Static(id="state")
+        with Horizontal(id="middle"):
+            yield Grid(id="agents")
+            with Vertical(id="side"):
+                for name in ("board", "locks", "budget"):
+                    with VerticalScroll(id=f"{name}-panel", can_focus=False) as panel:
+                        panel.border_title = name.title()
+                        yield Static(id=name)
+        yield (events := RichLog(id="events", max_lines=_EVENTS_KEPT, min_width=40))
+        events.border_title = "Event log"
+        yield Footer()
+
+    async def on_mount(self) -> None:
+        await self._summarise(summary(self._caller))
+        self.query(Input).focus()
+        self.call_after_refresh(self._follow)
+        self._keep_summary()
+
+    def on_resize(self) -> None:
+        self.query_one("#side").display = self.size.width >= 90
+        self._arrange()
+
+    def _arrange(self) -> None:
+        room = self.size.width - (42 if self.size.width >= 90 else 0)
+        columns = max(min(room // _PANE_COLUMNS, len(self._panes)), 1)
+        self.query_one("#agents").styles.grid_size_columns = columns
+        for number, pane in enumerate(self._panes.values(), 1):  # the last one fills its row
+            pane.styles.column_span = 1 + (-number % columns if number == len(self._panes) else 0)
+
+    @work(thread=True)
+    def _follow(self) -> None:
+        with open_caller(self._caller.instance) as caller:
+            for batch in Feed(caller).batches():
+                if get_current_worker().is_cancelled:
+                    return
+                records = [each for each in batch if isinstance(each, Record)]
+                if records:
+                    self._has_news.set()
+                if batch:
+                    lines = [each for each in batch if isinstance(each, Line)]
+                    events = [_event_line(caller, record) for record in records[-_EVENTS_KEPT:]]
+                    self._draw(partial(self._show, lines, events))
+
+    @work(thread=True)
+    def _keep_summary(self) -> None:
+        with open_caller(self._caller.instance) as caller:
+            last = time.monotonic()
+            while not get_current_worker().is_cancelled:
+                time.sleep(_SOONEST_S)
+                if self._has_news.is_set() or time.monotonic() > last + _LATEST_S:
+                    self._has_news.clear()
+                    with suppress(Refused):  # as on a full disk; the next one may pass
+                        self._draw(partial(self._summarise, summary(caller)))
+                    last = time.monotonic()
+
+    def _draw(self, change: Callable[[], Any]) -> None:
+        """From a thread, which waits until it is drawn."""
+        with suppress(NoMatches, MountError, RuntimeError, CancelledError):  # the screen is closing
+            self.call_from_thread(change)
+
+    async def _show(self, lines: list[Line], events: list[Text]) -> None:
+        for line in lines:
+            if line.agent in self._panes or line.agent in self._caller.settings.agents:
+                (await self._pane(line.agent)).show(line)
+        for event in events:
+            self.query_one(RichLog).write(event, shrink=False)
+
+    async def _pane(self, agent: str) -> Pane:
+        if agent not in self._panes:
+            self._panes[agent] = Pane(agent)
+            await self.query_one("#agents").mount(self._panes[agent])
+            self._arrange()
+        return self._panes[agent]
+
+    async def _summarise(self, found: Summary) -> None:
+        for name, panel in found.panels.items():
+            self.query_one(f"#{name}", Static).update(panel)
+        for status in found.status.agents:
+            (await self._pane(status.name)).describe(status)
+        for removed in self._panes.keys() - self._caller.settings.agents.keys():
+            await self._panes.pop(removed).remove()
+            self._arrange()
+
+    def on_input_submitted(self, typed: Input.Submitted) -> None:
+        pane = self._panes[str(typed.input.name)]
+        try:
+            if command := command_in(typed.value, lambda: assets_of(self._caller, pane.agent)):
+                pane.add(Text(harmless(SLASH[command[0]].run(self._caller, Seat(pane.agent, MAIN), command[1])), "dim"))
+            elif typed.value.strip():
+                send_message(self._caller, Letter(agent=pane.agent), typed.value)
+                if notice := secret_notice(self._caller, typed.value, agent=pane.agent):
+                    pane.add(Text(notice, "yellow"))
+            typed.input.clear()
+        except Refused as refusal:
+            pane.add(Text(harmless(str(refusal)), "red"))
+
+    def action_stop(self) -> None:
+        if isinstance(self.focused, Input):
+            with suppress(Refused):
+                stop_work(self._caller, self.focused.name)
+
+    def action_pause(self) -> None:
+        with suppress(Refused):
+            set_paused(self._caller, not is_paused(self._caller))
+
+    def action_maximize(self) -> None:
+        if self.screen.maximized:
+            self.screen.minimize()
+        elif self.focused:
+            self.screen.maximize(self.focused)
+
+
+def _event_line(caller: Caller, record: Record) -> Text:
+    place = f"{record.seq:>6} {record.time.astimezone(caller.zone):%H:%M:%S} "
+    fields = one_line(fields_line(spelled_out(caller.log, record)["data"]), 300)
+    return Text.assemble((place, "dim"), (record.event.type.ljust(19), "cyan"), fields, no_wrap=True)

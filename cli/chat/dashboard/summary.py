@@ -1,0 +1,79 @@
+"""The fleet's state, the board, the locks and the budget, as the dashboard draws them."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from fleetlog.actors.operations.budget.readings import budget_status
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.status.fleet_status import Status, fleet_status
+from fleetlog.actors.operations.tasks.board import TaskRow, list_tasks
+from fleetlog.cli.output import one_line
+from fleetlog.events.money import money
+from fleetlog.events.settings import RUNNER_PACKAGES
+
+_ROWS = 100
+_BAR = 14
+_STYLES = {"claimed": "green", "parked": "red"}
+
+
+class Summary(Struct, frozen=True):
+    status: Status
+    panels: dict[str, RenderableType]
+
+
+def summary(caller: Caller) -> Summary:
+    status, tasks = fleet_status(caller), sorted(list_tasks(caller), key=lambda task: task.status == "open")
+    locks = [(Text(one_line(file)), Text(f"{t.id} {t.agent}", "dim")) for t in tasks if t.agent for file in t.files]
+    panels = {"board": _board(tasks, status), "locks": _rows(locks, 0, "No file is locked."), "state": _state(status)}
+    return Summary(status, panels | {"budget": _budget(caller, status)})
+
+
+def _state(status: Status) -> Text:
+    state = ("down", "red") if not status.running else ("paused", "yellow") if status.paused else ("up", "green")
+    line = Text.assemble(("Fleetlog ", "bold"), (f"● {state[0]}", state[1]), (f"  {status.seq:,} events", "dim"))
+    if not status.running:
+        line.append("  Messages are kept until `fleetlog up`.", "dim")
+    if status.approvals:
+        line.append(f"  Waiting for approval: {', '.join(status.approvals)}", "yellow")
+    return line.append("".join(f"\n! {one_line(problem, 300)}" for problem in status.problems[:3]), "red")
+
+
+def _board(tasks: list[TaskRow], status: Status) -> RenderableType:
+    rows = [(task.id, task.title, task.agent or task.status, _STYLES.get(task.status, "dim")) for task in tasks]
+    rows += [(each.identifier, each.title, each.state, "green" if each.running else "dim") for each in status.issues]
+    cells = [
+        (Text(one_line(name), "cyan"), Text(one_line(title)), Text(one_line(state), style))
+        for name, title, state, style in rows[:_ROWS]
+    ]
+    return _rows(cells, 1, "No task is open.")
+
+
+def _budget(caller: Caller, status: Status) -> RenderableType:
+    rows, notes = list[tuple[Text, ...]](), list[Text]()
+    for gate in (budget_status(caller, backend) for backend in RUNNER_PACKAGES):
+        for window in gate.windows:
+            filled = min(round(window.utilization / 100 * _BAR), _BAR)
+            colour = "yellow" if window.utilization >= (window.pace_target or gate.hard_cap_pct) else "green"
+            bar = Text.assemble(("━" * filled, colour), ("━" * (_BAR - filled), "bright_black"))
+            name = f"{gate.backend} {'5 h' if window.key == 'five_hour' else 'week'}"
+            rows.append((Text(name), bar, Text(f"{window.utilization:.0f}%", justify="right")))
+        if held := [tier for tier, verdict in gate.verdicts.items() if not verdict.allowed]:
+            notes.append(Text(f"{gate.backend} holds back: {', '.join(held)}", "yellow"))
+    costs = [agent.cost_usd_24h for agent in status.agents if agent.cost_usd_24h is not None]
+    day = f"Last 24 h: {sum(agent.runs_24h for agent in status.agents)} runs{f', {money(sum(costs))}' if costs else ''}"
+    return Group(_rows(rows, 0, "No quota has been read."), *notes, Text(day, "dim"))
+
+
+def _rows(rows: Sequence[Sequence[Text]], wide: int, empty: str) -> RenderableType:
+    if not rows:
+        return Text(empty, "dim")
+    table = Table.grid(padding=(0, 1), expand=True)
+    for column in range(len(rows[0])):
+        table.add_column(no_wrap=True, ratio=1 if column == wide else None)
+    for row in rows[:_ROWS]:
+        table.add_row(*row)
+    return table

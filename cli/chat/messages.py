@@ -1,0 +1,52 @@
+"""`send` and `stop`."""
+
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.operations.chat.messages import send_message
+from fleetlog.actors.operations.runs.messages import Letter
+from fleetlog.actors.operations.runs.stopping import stop_work
+from fleetlog.cli.arguments import text_or_stdin
+from fleetlog.cli.context import as_caller, warn_of_secrets
+from fleetlog.cli.output import note, say
+from fleetlog.events.messages import MAIN, PRIVATE
+
+app = typer.Typer()
+
+Conversation = Annotated[str, typer.Option(metavar="NAME", help="Each conversation has its own history and order.")]
+Private = Annotated[bool, typer.Option("--private", help="Use a conversation that other agents cannot read.")]
+
+
+def conversation_name(conversation: str, private: bool) -> str:
+    if not private:
+        return conversation
+    return PRIVATE if conversation == MAIN else f"{PRIVATE}:{conversation}"
+
+
+@app.command()
+def send(
+    agent: str,
+    text: Annotated[str, typer.Argument(help="The message, or - for standard input.")],
+    key: Annotated[str | None, typer.Option(help="A repeat with the same key stores nothing.")] = None,
+    conversation: Conversation = MAIN,
+    private: Private = False,
+) -> None:
+    """Append a message for an agent, and print its seq."""
+    with as_caller(despite_broken_settings=True) as caller:
+        letter = Letter(agent=agent, conversation=conversation_name(conversation, private))
+        say(str(send_message(caller, letter, text := text_or_stdin(text), key)))
+        warn_of_secrets(caller, text, agent=agent.lower())
+        if not caller.instance.is_running():
+            note("The fleet is down. The message is kept, and is answered after `fleetlog up`.")
+
+
+@app.command()
+def stop(agent: Annotated[str | None, typer.Argument(help="All agents if left out.")] = None) -> None:
+    """End an agent's runs, and close the messages that wait for it."""
+    with as_caller(despite_broken_settings=True) as caller:
+        counts = stop_work(caller, agent)
+    for name, count in counts.items():
+        say(f"Stopping {name}: {count} running or waiting.")
+    if not counts:
+        say("Nothing is running or waiting.")

@@ -1,0 +1,204 @@
+"""The REPL: read a line, obey it or send it, and follow the answer."""
+
+import select
+import sys
+import termios
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace as changed
+from pathlib import Path
+
+import typer
+from msgspec.structs import replace
+
+from fleetlog.actors.instance.assets.catalogue import Catalogue
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.chat.approvals import answer_approval
+from fleetlog.actors.operations.chat.messages import send_message
+from fleetlog.actors.operations.chat.parts import Answered, Asked, Telling
+from fleetlog.actors.operations.chat.session_ids import Seat, seat_of, terms_of
+from fleetlog.actors.operations.chat.sessions import list_sessions, read_session
+from fleetlog.actors.operations.chat.slash_commands import SLASH, all_purposes, command_in
+from fleetlog.actors.operations.memory import message_search
+from fleetlog.actors.operations.runs.assets import assets_of
+from fleetlog.actors.operations.runs.messages import Letter
+from fleetlog.actors.operations.runs.stopping import stop_work
+from fleetlog.actors.operations.scheduling.schedule import is_paused
+from fleetlog.actors.operations.watch import Watch
+from fleetlog.cli.chat.repl import views
+from fleetlog.cli.chat.repl.images import image_at, images_in
+from fleetlog.cli.chat.repl.keyboard import typed_lines
+from fleetlog.cli.context import warn_of_secrets
+from fleetlog.cli.output import harmless, note, one_line, print_table, say, warn
+from fleetlog.events.errors import Refused
+from fleetlog.events.money import money
+from fleetlog.events.rules.parsing.times import local
+from fleetlog.events.settings import ModelSlots
+from fleetlog.events.text import Attachment, distinct
+
+_OWN = {
+    "image": "Attach an image to the next message",
+    "agent": "Talk to another agent",
+    "sessions": "List the conversations of every screen",
+    "open": "Go on with one of them, or begin one under a new name",
+    "exit": "Leave, as Ctrl-D does",
+}
+_EXAMPLES = {"agent": "ada", "open": "ada@main", "image": "shot.png"}
+_RECALLED_TURNS = 2
+
+
+class Talk:
+    def __init__(self, caller: Caller, letter: Letter) -> None:
+        self._caller, self._letter = changed(caller, cwd=Path.cwd()), letter
+        self._images: list[Attachment] = []
+        self._cost_usd: float | None = None  # of the turns in this terminal
+        self._context_tokens: int | None = None
+
+    @property
+    def _seat(self) -> Seat:
+        return Seat(self._letter.agent, self._letter.conversation.lower())
+
+    def run(self) -> None:
+        history = list[str]()
+        if sys.stdin.isatty():
+            note(
+                typer.style(
+                    "Enter sends, Alt-Enter adds a line, Ctrl-C stops an answer, and /help says more.", dim=True
+                )
+            )
+            self._recall()
+            # From the log, where secrets are masked and a redaction reaches it.
+            said = message_search.recent(self._caller, message_search.Scope(self._letter.agent), 200)
+            history = [each.text for each in said if each.role == "user"]
+        for line in typed_lines(history, self._purposes, self._choices, self._status):
+            try:
+                if not (command := command_in(line, self._assets, (*_OWN, "quit"))):
+                    self._send(line)
+                elif command[0] in ("exit", "quit"):
+                    return
+                else:
+                    self._obey(*command)
+            except (Refused, OSError) as refusal:
+                warn(str(refusal))
+
+    def _obey(self, name: str, argument: str) -> None:
+        caller = self._caller
+        match name:
+            case "help":
+                print_table(
+                    ("command", "what it does"), ((f"/{name}", harmless(why)) for name, why in self._purposes().items())
+                )
+            case "image" if argument:
+                self._images.append(image_at(argument))
+                note(f"{self._images[-1].name} goes with the next message.")
+            case "sessions":
+                found = reversed(list_sessions(caller, 20))
+                rows = ((harmless(s.id), local(s.updated_at, caller.zone), one_line(s.title, 60)) for s in found)
+                print_table(("session", "last message", "about"), rows)
+            case "agent" | "open" | "image" if not argument:
+                raise Refused(f"Say which, as in /{name} {_EXAMPLES[name]}. Tab completes it.")
+            case "agent" | "open":
+                mine = self._letter
+                seat = seat_of(caller, f"{argument}@{mine.conversation}" if name == "agent" else argument, mine.agent)
+                # Another conversation goes on where it was, and a new one begins here.
+                is_elsewhere = seat.conversation != mine.conversation and read_session(caller, seat, 1).turns
+                folder = None if is_elsewhere else mine.workdir
+                self._letter = Letter(
+                    agent=caller.known_agent(seat.agent), conversation=seat.conversation, workdir=folder
+                )
+                self._recall()
+            case _:
+                if name == "model" and argument:  # or --model would go on overruling it
+                    self._letter = replace(self._letter, model=None)
+                if name == "new":
+                    self._context_tokens = None
+                say(harmless(SLASH[name].run(caller, self._seat, argument)))
+
+    def _assets(self) -> Catalogue:
+        return assets_of(self._caller, self._letter.agent, self._letter.workdir)
+
+    def _purposes(self) -> dict[str, str]:
+        return all_purposes(self._assets()) | _OWN
+
+    def _choices(self, command: str) -> Sequence[str]:
+        if command == "open":
+            return [each.id for each in list_sessions(self._caller, 50)]
+        models = [*ModelSlots.__struct_fields__, "default"]
+        return {"agent": list(self._caller.settings.agents), "model": models}.get(command, [])
+
+    def _status(self) -> str:
+        try:
+            terms = terms_of(self._caller, self._seat, self._letter.model)
+        except Refused as refusal:
+            return one_line(str(refusal))
+        used = self._context_tokens
+        context = f"context {used / 1000:.1f}k ({used / terms.window:.0%})" if used else "context -"
+        cost = "cost -" if self._cost_usd is None else money(self._cost_usd)
+        folder = self._letter.workdir.name if self._letter.workdir else terms.folder
+        parts = (self._seat.id, terms.model or terms.runner, terms.mode, context, cost, folder)
+        return one_line(" · ".join(filter(None, parts)), 200)
+
+    def _recall(self) -> None:
+        """The conversation may have begun on another screen."""
+        session = read_session(self._caller, self._seat, _RECALLED_TURNS)
+        self._context_tokens = None
+        for turn in (turn for turn in session.turns if turn.seq > session.cleared):
+            self._context_tokens = turn.context_tokens
+            say(typer.style(f"› {one_line(turn.message, 200)}", dim=True))
+            with views.view() as view:
+                for piece in turn.pieces[-2:]:  # the answer, and how it ended
+                    view.show(piece)
+        if session.terms and session.terms.mode == "bypass":
+            warn("Bypass is on here, so the agent asks for nothing. /bypass off ends that.")
+
+    def _send(self, text: str) -> None:
+        if not text.strip():
+            return
+        caller, files = self._caller, distinct([*self._images, *images_in(text)])
+        telling, self._images = Telling(caller.log), []
+        with Watch(caller) as watch, views.view() as view:
+            seq = send_message(caller, replace(self._letter, attachments=files), text)
+            warn_of_secrets(caller, text, agent=self._letter.agent)
+            if is_paused(caller):
+                note("The fleet is paused. The message is kept, and is answered after /resume.")
+                return
+            try:
+                self._follow(telling, watch, seq, view)
+            except KeyboardInterrupt:
+                stop_work(caller, self._seat.agent, self._seat.conversation)
+                view.rest()
+                note(typer.style("  · stopped", dim=True))
+        self._context_tokens = telling.context_tokens or self._context_tokens
+        if telling.cost_usd is not None:
+            self._cost_usd = (self._cost_usd or 0) + telling.cost_usd
+
+    def _follow(self, telling: Telling, watch: Watch, seq: int, view: views.Plain | views.Rendered) -> None:
+        """A request can be answered here or on any other screen, so the keyboard is only glanced at."""
+        asked: Asked | None = None
+        view.wait()
+        for piece in telling.of(watch.turn(self._letter.agent, seq)):
+            if piece:
+                view.show(piece)
+            if isinstance(piece, Asked):
+                view.rest()
+                asked = _offer(piece)
+            elif isinstance(piece, Answered):
+                asked = None
+                view.wait()
+            elif asked and select.select([sys.stdin], [], [], 0)[0]:
+                typed, lasts = sys.stdin.readline().strip().lower(), ("a", "always") if asked.folder else ()
+                with suppress(Refused):  # it was answered elsewhere a moment ago
+                    answer_approval(
+                        self._caller, asked.id, approved=typed in ("y", "yes", *lasts), lasting=typed in lasts
+                    )
+                asked = None
+
+
+def _offer(asked: Asked) -> Asked | None:
+    if not sys.stdin.isatty():
+        note(f"Answer with `fleetlog approve {asked.id}` or `fleetlog deny {asked.id}`.")
+        return None
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed ahead was not meant for this
+    always = f", [a]lways in {one_line(asked.folder)}" if asked.folder else ""
+    typer.echo(typer.style(f"  [y]es{always}, [N]o? ", fg="yellow"), nl=False, err=True)
+    return asked

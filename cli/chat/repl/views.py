@@ -1,0 +1,101 @@
+"""A turn's pieces on the screen: rendered on a terminal, and as they come anywhere else."""
+
+import sys
+import termios
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.live import Live
+from rich.segment import Segment
+from rich.spinner import Spinner
+from rich.text import Text
+
+from fleetlog.actors.operations.chat.parts import Piece, Said
+from fleetlog.cli.chat.part_lines import line_of
+from fleetlog.cli.markdown import rendered
+from fleetlog.cli.output import harmless, note
+
+_PREVIEWED = 8000  # characters of a block that is still being written
+
+
+class Plain:
+    """The answers alone go to stdout."""
+
+    def __init__(self) -> None:
+        self._is_mid_line = False
+
+    def wait(self) -> None:
+        pass
+
+    def show(self, piece: Piece) -> None:
+        if not isinstance(piece, Said):
+            self.rest()
+            note(line_of(piece).plain)
+            return
+        print(harmless(piece.text), end="", flush=True)
+        self._is_mid_line = not piece.text.endswith("\n") if piece.text else self._is_mid_line
+        if piece.ends:
+            self.rest()
+
+    def rest(self) -> None:
+        if self._is_mid_line:
+            print(flush=True)
+        self._is_mid_line = False
+
+
+class Rendered:
+    def __init__(self) -> None:
+        self._console = Console(highlight=False)
+        self._live = Live(self, console=self._console, transient=True, refresh_per_second=12)
+        self._spinner = Spinner("dots", Text("Ctrl-C stops it", style="dim"), style="cyan")
+        self._written: list[str] = []
+        self._modes: list[Any] = []  # the terminal's, to be put back
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        """Only the end of the open block, since what has scrolled away cannot be drawn again."""
+        if text := "".join(self._written)[-_PREVIEWED:]:
+            for line in console.render_lines(rendered(text), options, pad=False)[-max(console.height - 3, 1) :]:
+                yield from (*line, Segment.line())
+        yield self._spinner
+
+    def wait(self) -> None:
+        """What is typed meanwhile is not echoed, since a new line would shift what is being redrawn."""
+        if sys.stdin.isatty() and not self._modes:
+            self._modes = termios.tcgetattr(sys.stdin)
+            termios.tcsetattr(
+                sys.stdin, termios.TCSANOW, [*self._modes[:3], self._modes[3] & ~termios.ECHO, *self._modes[4:]]
+            )
+        self._live.start()
+
+    def show(self, piece: Piece) -> None:
+        if not isinstance(piece, Said):
+            self._console.print(line_of(piece, self._console.width))
+        else:
+            self._written.append(piece.text)
+            if piece.ends:
+                self._end_block()
+
+    def _end_block(self) -> None:
+        text, self._written = "".join(self._written), []
+        if text.strip():
+            self._live.refresh()
+            self._console.print(rendered(text))
+
+    def rest(self) -> None:
+        """Leave the cursor on a line of its own, and draw nothing until the next `wait`."""
+        self._end_block()
+        self._live.stop()
+        if self._modes:
+            termios.tcsetattr(sys.stdin, termios.TCSANOW, self._modes)
+        self._modes = []
+
+
+@contextmanager
+def view() -> Iterator[Plain | Rendered]:
+    found = Rendered() if sys.stdout.isatty() else Plain()
+    try:
+        yield found
+    finally:
+        found.rest()

@@ -1,0 +1,1 @@
+"""Commands that set up, start, stop and update a fleet and its agents."""

@@ -1,0 +1,141 @@
+"""`agent create`, `list` and `remove`."""
+
+import os
+import shlex
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.instance.identity import variable
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.fleet.agents import create_agent, remove_agent
+from fleetlog.actors.operations.fleet.creation import usable_backend
+from fleetlog.actors.operations.fleet.settings import get_setting
+from fleetlog.actors.operations.scheduling import vault_upkeep
+from fleetlog.actors.operations.tasks.board import list_tasks
+from fleetlog.cli.access import identity, tokens
+from fleetlog.cli.arguments import Format
+from fleetlog.cli.context import as_caller, tell_of_sandbox
+from fleetlog.cli.fleet import agent_mcp
+from fleetlog.cli.output import note, one_line, print_json, print_table, say, warn
+from fleetlog.events.errors import Refused
+from fleetlog.events.rules.fleet.models import chain_for
+from fleetlog.events.settings import RUNNER_PACKAGES
+
+app = typer.Typer()
+agent = typer.Typer(help="Add, list and remove agents.")
+app.add_typer(agent, name="agent")
+agent.add_typer(identity.commands)
+agent.add_typer(tokens.commands)
+agent.add_typer(agent_mcp.commands, name="mcp")
+
+
+@agent.callback(invoke_without_command=True)
+def listed_by_default(ctx: typer.Context) -> None:
+    if not ctx.invoked_subcommand:
+        list_agents()
+
+
+@agent.command()
+def create(
+    name: str,
+    runner: Annotated[str | None, typer.Option(help="claude, codex, opencode, api or command.")] = None,
+    model: Annotated[str | None, typer.Option(help="A model, or a slot such as small.")] = None,
+    command: Annotated[str | None, typer.Option(metavar="ARGV", help="The program of a command agent.")] = None,
+    workdir: Annotated[Path | None, typer.Option(help="work/NAME in the instance if left out.")] = None,
+    thread_id: Annotated[int | None, typer.Option(help="Its Telegram topic.")] = None,
+    sandbox: Annotated[str | None, typer.Option(help="none, bwrap or container. bwrap if left out.")] = None,
+) -> None:
+    """Add an agent. A running fleet starts it at once."""
+    if workdir and not workdir.expanduser().is_dir():
+        raise Refused(f"The work directory {workdir} is not a folder. Create it first.")
+    settings = {
+        "command": _anchored(command) if command else None,
+        "workdir": str(workdir.expanduser().resolve()) if workdir else None,
+        "thread_id": thread_id,
+        "sandbox": sandbox,
+    }
+    with as_caller() as caller:
+        runner = runner or ("command" if command else None)
+        if not runner and (usable := usable_backend(caller)):
+            runner, model = usable.runner, model or usable.model
+        name = create_agent(caller, name, {"runner": (runner or "claude").lower(), "model": model, **settings})
+        say(f"Added {name}. Its persona is {caller.instance.agent_vault(name) / 'soul.md'}.")
+        _warn_if_missing(caller, name)
+        tell_of_sandbox(caller, name)
+    note(_onboarding(name, has_topic=thread_id is not None))
+
+
+def _onboarding(name: str, *, has_topic: bool) -> str:
+    app = f"{variable(name, 'GITHUB_APP_ID')} and {variable(name, 'GITHUB_APP_KEY_FILE')}"
+    steps = [
+        *["Telegram: `fleetlog init` creates its topic."] * (not has_topic),
+        f"GitHub: create and install an App for it, and put {app} in .env.",
+        f"Linear: give it an account, and put {variable(name, 'LINEAR_AUTH')} in .env.",
+        f"Then: fleetlog agent identity {name} --github-app SLUG --linear --linear-heartbeat --check",
+    ]
+    return "\n  ".join(["It can chat and take tasks now. What remains is optional:", *steps])
+
+
+def _anchored(command: str) -> list[str] | str:
+    """The program runs in the agent's work directory, so a path that starts with ./ is fixed to where it was typed."""
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        return command  # the settings say what is wrong with it
+    return [os.path.abspath(w) if w.startswith(("./", "../")) and os.path.exists(w) else w for w in words]  # noqa: PTH100, PTH110
+
+
+def _warn_if_missing(caller: Caller, name: str) -> None:
+    own = caller.settings.agents[name]
+    if (backend := chain_for(caller.settings, own)[0]).runner == "api":
+        try:
+            caller.recorder.endpoint(name, backend.model or "")
+        except Refused as refusal:
+            warn(str(refusal))
+    elif own.runner == "command":
+        if not shutil.which(own.command[0]):
+            warn(f"{own.command[0]} is not a program on the PATH. Runs fail until it is.")
+    elif not shutil.which(own.runner):
+        warn(f"{own.runner} is not on the PATH. Install it with `npm install -g {RUNNER_PACKAGES[own.runner]}`.")
+
+
+@agent.command("list")
+def list_agents(output: Format = "text") -> None:
+    """Show the agents and what they run on."""
+    with as_caller() as caller:
+        agents, spelled = caller.settings.agents, get_setting(caller, "agents")
+        workdirs = {name: str(caller.instance.workdir(name, own.workdir)) for name, own in agents.items()}
+    if output == "json":
+        print_json([{"name": name, **own, "workdir": workdirs[name]} for name, own in spelled.items()])
+    elif not agents:
+        note("There is no agent yet. Add one with `fleetlog agent create NAME`.")
+    else:
+        rows = (
+            (name, " → ".join(link.runner for link in own.chain), own.model or shlex.join(own.command), workdirs[name])
+            for name, own in agents.items()
+        )
+        print_table(("agent", "runner", "model or command", "work directory"), ([*map(one_line, row)] for row in rows))
+
+
+@agent.command()
+def remove(
+    name: str,
+    keep_files: Annotated[bool, typer.Option("--keep-files", help="Leave its vault folder in place.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,
+) -> None:
+    """Remove an agent, and end its runs. Its history stays in the log."""
+    with as_caller() as caller:
+        moved = remove_agent(caller, name, keep_files=keep_files)
+        if left := [row.id for row in list_tasks(caller, keep=lambda task: task.spec.list == name.lower())]:
+            warn(f"Nobody works its tasks now: {', '.join(left)}. `fleetlog task update ID --agent A` moves one.")
+    say(f"Removed {name.lower()}.{f' Its notes are now in {moved}.' if moved else ''}")
+
+
+@agent.command()
+def sync_system_state() -> None:
+    """Write the team's read-only note on how the fleet is set up."""
+    with as_caller() as caller:
+        say(f"Wrote {caller.instance.vault / vault_upkeep.sync_system_state(caller)}.")

@@ -1,0 +1,63 @@
+"""`config`."""
+
+import json
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.operations.fleet.settings import get_setting, set_setting, unset_setting
+from fleetlog.cli.arguments import Format
+from fleetlog.cli.context import as_caller, mending_caller
+from fleetlog.cli.output import harmless, print_json, say
+
+app = typer.Typer()
+config = typer.Typer(help="Show and change fleet.toml. With no command, it shows every setting in force.")
+app.add_typer(config, name="config")
+
+Key = Annotated[str, typer.Argument(help="A dotted key, such as agents.ada.timeout.")]
+
+
+@config.callback(invoke_without_command=True)
+def shown_by_default(ctx: typer.Context, output: Format = "text") -> None:
+    if not ctx.invoked_subcommand:
+        get(None, output)
+
+
+@config.command("show", hidden=True)
+@config.command()
+def get(key: Annotated[str | None, typer.Argument(help="All if left out.")] = None, output: Format = "text") -> None:
+    """Print a setting. A secret shows as a reference."""
+    with as_caller() as caller:
+        value = get_setting(caller, key)
+    if output == "json":
+        print_json(value)
+    else:
+        say(harmless("\n".join(_lines(key or "", value)) if isinstance(value, dict) else _bare(value)))
+
+
+def _bare(value: object) -> str:
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _lines(key: str, value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        for name, member in value.items():
+            yield from _lines(f"{key}.{name}" if key else name, member)
+    else:
+        yield f"# {key} is not set" if value is None else f"{key} = {json.dumps(value, ensure_ascii=False)}"
+
+
+# A chat id starts with a minus, and is no option.
+@config.command("set", context_settings={"ignore_unknown_options": True})
+def set_(key: Key, value: Annotated[str, typer.Argument(help="A TOML value, or a bare string.")]) -> None:
+    """Change a setting. Comments in the file stay, and a running fleet picks it up."""
+    with mending_caller() as caller:
+        set_setting(caller, key, value)
+
+
+@config.command()
+def unset(key: Key) -> None:
+    """Put a setting back to its default."""
+    with mending_caller() as caller:
+        unset_setting(caller, key)

@@ -1,0 +1,141 @@
+"""`demo`: a real fleet of scripted agents, for a machine with no model account."""
+
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.host.git import git
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.process_registry import read_roll
+from fleetlog.actors.operations.caller import Caller, open_caller
+from fleetlog.actors.operations.chat.messages import send_message
+from fleetlog.actors.operations.fleet import lifecycle
+from fleetlog.actors.operations.fleet.agents import create_agent
+from fleetlog.actors.operations.fleet.creation import create_instance
+from fleetlog.actors.operations.runs.messages import Letter
+from fleetlog.actors.operations.watch import Watch
+from fleetlog.cli.output import harmless, say
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Record, agent_stream
+from fleetlog.events.live import Delta
+from fleetlog.events.log.protocol import string
+from fleetlog.events.messages import MessageFailed, MessageReplied
+from fleetlog.events.runs import RunFinished
+
+app = typer.Typer()
+
+_FILES = Path(__file__).with_name("demo_files")
+_JOBS = {"ada": "fix", "bo": "test", "cy": "document"}
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path | None, typer.Option("--dir", help="A new folder. A temporary one if left out.")] = None,
+) -> None:
+    """Watch a fleet work, crash and recover. Needs no account."""
+    if folder and folder.exists() and any(folder.iterdir()):
+        raise Refused(f"{folder} is not empty. Give --dir a new folder.")
+    instance = Instance(folder or Path(tempfile.mkdtemp(prefix="fleetlog-demo-")))
+    create_instance(instance)
+    # The demo must clear up after `kill` as it does after Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with open_caller(instance) as caller:
+        say("This is a real fleet on Ray, with a real log and a real git repository.")
+        say("Its agents are small scripts, not models, so it needs no account and costs nothing.")
+        _hire(caller, _scratch_repository(instance))
+        _heading("Starting the fleet")
+        lifecycle.start_detached(caller)
+        try:
+            _work(caller)
+        finally:
+            lifecycle.shut_down(caller)
+    _heading("The fleet is down, and its instance is yours to explore")
+    say(f"  export FLEETLOG_ROOT={shlex.quote(str(instance.root))}")
+    say('  fleetlog log\n  fleetlog runs\n  fleetlog chat bo "Run the tests."')
+
+
+def _work(caller: Caller) -> None:
+    instance = caller.instance
+    _show(instance, "status")
+    _heading("bo finds a bug")
+    _converse(caller, "bo", "Run the tests.")
+    _heading("ada fixes it, and is killed half-way")
+    run = _converse(caller, "ada", "Fix OPS-42: discounts are ten times too large.", kill=True)
+    _heading("The others carry on")
+    _converse(caller, "bo", "Run the tests again.")
+    _heading("A task needs no message: the heartbeat hands it to its agent")
+    _show(instance, "task", "add", "Write the changelog.", "--agent", "cy", "--project", str(instance.root / "shop"))
+    _show(instance, "heartbeat", "--wait")
+    _show(instance, "task", "show", "T-1")
+    _heading("Everything that was said can be searched")
+    _show(instance, "memory", "search", "OPS-42 discount*")
+    _heading("The budget gate paces the week. Scripts have no quota, so this reading is made up")
+    reading = ("--backend", "claude", "--window", "seven_day", "--utilization", "46", "--resets-at", "84h")
+    _show(instance, "budget", "record", *reading)
+    _show(instance, "budget", "status")
+    _heading("Each run has a receipt, made from the log alone")
+    _show(instance, "replay", run)
+    _show(instance, "audit", "verify")
+
+
+def _scratch_repository(instance: Instance) -> Path:
+    shop = instance.root / "shop"
+    shop.mkdir()
+    for file in (_FILES / "shop").glob("*.txt"):
+        shutil.copyfile(file, shop / file.stem)
+    git(shop, "init", "--quiet", "--initial-branch=main")
+    git(shop, "add", "--all")
+    author = ("-c", "user.name=Fleetlog demo", "-c", "user.email=demo@demo.invalid", "-c", "commit.gpgsign=false")
+    git(shop, *author, "commit", "--message", "Add the shop")
+    return shop
+
+
+def _hire(caller: Caller, shop: Path) -> None:
+    script = shutil.copy(_FILES / "scripted_agent.py", caller.instance.root)
+    for name, job in _JOBS.items():
+        command = [os.path.realpath(sys.executable), str(script), job]
+        create_agent(caller, name, {"runner": "command", "command": command, "workdir": shop.name, "sandbox": "none"})
+
+
+def _converse(caller: Caller, agent: str, text: str, *, kill: bool = False) -> str:
+    """Send a message, tell what becomes of it, and return the run that answered."""
+    _speech(f"you → {agent}", text)
+    with Watch(caller) as watch:
+        for seen in watch.turn(agent, send_message(caller, Letter(agent=agent), text)):
+            match seen.event if isinstance(seen, Record) else seen:
+                case Delta(text=said) if kill and (roll := read_roll(caller.instance)):
+                    _speech(agent, said)
+                    os.kill(pid := roll.pids[agent_stream(agent)], signal.SIGKILL)
+                    say(typer.style(f"  kill -9 {pid}   ({agent}'s Ray actor, in the middle of its run)", fg="red"))
+                    kill = False
+                case RunFinished(outcome="interrupted", run=run):
+                    say(f"  A new actor read the log, closed {run} as interrupted, and takes the message up again.")
+                case MessageReplied(text=reply, run=run):
+                    _speech(agent, string(caller.log, reply))
+                    return run
+                case MessageFailed(reason=reason):
+                    raise Refused(f"{agent} failed: {string(caller.log, reason)}")
+    raise AssertionError("a turn ends with the event that closes its message")
+
+
+def _speech(speaker: str, text: str) -> None:
+    lines = harmless(text).strip().replace("\n", "\n" + " " * 13)
+    say(f"  {typer.style(speaker.ljust(10), fg='cyan')} {lines}")
+
+
+def _heading(title: str) -> None:
+    say(typer.style(f"\n== {title}", bold=True))
+
+
+def _show(instance: Instance, *arguments: str) -> None:
+    say(typer.style(f"$ fleetlog {shlex.join(arguments)}", fg="green"))
+    if subprocess.run([*instance.command, *arguments]).returncode:
+        raise Refused(f"`fleetlog {arguments[0]}` failed. The instance is kept in {instance.root}.")

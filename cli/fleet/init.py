@@ -1,0 +1,64 @@
+"""`init`."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from msgspec.structs import asdict
+
+from fleetlog.actors.host.programs import check_programs
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.fleet.agents import create_agent
+from fleetlog.actors.operations.fleet.creation import FIRST_AGENT, HOW_TO_GET_A_RUNNER, create_instance, usable_backend
+from fleetlog.cli import context
+from fleetlog.cli.output import note, say, warn
+from fleetlog.events.errors import Refused
+
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    folder: Annotated[Path | None, typer.Option("--dir", help="Where the instance goes.")] = None,
+    non_interactive: Annotated[bool, typer.Option("--non-interactive", help="Ask nothing, and add no agent.")] = False,
+) -> None:
+    """Create an instance, or add what one lacks, and connect Telegram. Nothing is overwritten."""
+    found = context.instance()
+    instance = Instance(folder) if folder else found
+    context.chosen_root = instance.root
+    say(f"{'Created an instance' if create_instance(instance) else 'There is an instance already'} in {instance.root}.")
+    with context.as_caller() as caller:
+        if not non_interactive and sys.stdin.isatty():
+            _wizard(caller)
+        if instance.root != found.root:
+            note(
+                f"Commands find it from inside that folder, or: export FLEETLOG_ROOT={shlex.quote(str(instance.root))}"
+            )
+        note(f"Next: {'' if caller.settings.agents else '`fleetlog agent create NAME`, then '}`fleetlog up`.")
+
+
+def _wizard(caller: Caller) -> None:
+    from fleetlog.cli.fleet.telegram_wizard import connect_telegram
+
+    for program, state in check_programs():
+        note(f"  {program:<9} {state}")
+    if not caller.settings.agents:
+        _first_agent(caller)
+    connect_telegram(caller)
+
+
+def _first_agent(caller: Caller) -> None:
+    if not (found := usable_backend(caller)):
+        note(HOW_TO_GET_A_RUNNER)
+        return
+    on = found.model or found.runner
+    while True:
+        try:
+            name = typer.prompt(f"Name of the first agent, which runs on {on}", default=FIRST_AGENT, err=True)
+            context.tell_of_sandbox(caller, create_agent(caller, name, asdict(found)))
+            return
+        except Refused as refusal:
+            warn(str(refusal))

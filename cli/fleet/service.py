@@ -1,0 +1,71 @@
+"""`service`."""
+
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.operations.fleet import lifecycle
+from fleetlog.actors.operations.fleet.service import Manager, Service, outlives_logins, running_service
+from fleetlog.cli.arguments import Format
+from fleetlog.cli.context import as_caller
+from fleetlog.cli.output import fail, harmless, note, print_json, say, warn
+
+app = typer.Typer()
+commands = typer.Typer(help="Run the fleet as a service of your user's.", no_args_is_help=True)
+app.add_typer(commands, name="service")
+
+Name = Annotated[str, typer.Option(help="Each instance on a machine needs its own.")]
+
+
+@commands.command()
+def generate(
+    manager: Annotated[
+        Manager | None, typer.Option("--for", case_sensitive=False, show_default="this machine's")
+    ] = None,
+    name: Name = "fleetlog",
+) -> None:
+    """Print the systemd unit, or the launchd plist."""
+    with as_caller() as caller:
+        print((Service(name, manager) if manager else Service(name)).definition(caller), end="")
+
+
+@commands.command()
+def install(name: Name = "fleetlog") -> None:
+    """Write the service, enable it and start it. A fleet that is running is drained first."""
+    with as_caller() as caller:
+        (service := Service(name)).install(caller)
+        lifecycle.shut_down(caller)
+    service.start()
+    note(f"The fleet runs as the service {name}, from {harmless(str(service.file))}.")
+    _mind_logins(service)
+
+
+@commands.command()
+def status(name: Name = "fleetlog", output: Format = "text") -> None:
+    """Say whether the service is installed and runs the fleet. Exits with 1 unless it does."""
+    with as_caller(despite_broken_settings=True) as caller:
+        running, instance = running_service(caller.instance), caller.instance
+    service = running or Service(name)
+    is_installed = service.file.exists() and service.is_for(instance)
+    state = service.state() if is_installed else "not installed"
+    if output == "json":
+        print_json(
+            {
+                "name": service.name,
+                "file": str(service.file),
+                "installed": is_installed,
+                "state": state,
+                "running": bool(running),
+            }
+        )
+    else:
+        say(f"{service.name}: {harmless(state)}")
+    if not running:
+        otherwise = "The fleet was started by hand" if instance.is_running() else "The fleet is down"
+        fail(f"{otherwise}. `fleetlog service install` starts it as a service.")
+    _mind_logins(service)
+
+
+def _mind_logins(service: Service) -> None:
+    if service.manager == "systemd" and not outlives_logins():
+        warn("It stops when you log out. To keep it running: loginctl enable-linger")

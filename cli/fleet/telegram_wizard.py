@@ -1,0 +1,106 @@
+"""The part of `init` that connects Telegram, so that nobody looks an id up by hand."""
+
+import typer
+
+from fleetlog.actors.connectors.telegram import setup
+from fleetlog.actors.connectors.telegram.api import Bot, Failure
+from fleetlog.actors.connectors.telegram.updates import Chat
+from fleetlog.actors.instance.seed import add_secret
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.chat.notifications import bot_tokens, follow_chat, token_name
+from fleetlog.actors.operations.fleet.settings import set_setting
+from fleetlog.cli.output import note, one_line, warn
+from fleetlog.events.rules.chat.routing import group_of
+from fleetlog.events.telegram import SHARED_BOT
+
+
+def connect_telegram(caller: Caller) -> None:
+    if not (bot := _bot(caller)):
+        return
+    if setup.has_webhook(bot) and _ask("This bot has a webhook, which keeps Fleetlog from polling it. Remove that?"):
+        bot.call(object, "deleteWebhook")
+    telegram = caller.settings.telegram
+    if not (telegram.allowed_chat_ids or telegram.group_chat_id) or _ask("Add another chat?", default=False):
+        _find_chat(caller, bot)
+    if group := group_of(caller.settings.telegram):
+        try:
+            _furnish(caller, bot, group)
+        except Failure as failure:
+            if not failure.moved_to:
+                raise
+            follow_chat(caller, group, failure.moved_to)  # turning Topics on gives a group a new id
+            _furnish(caller, bot, failure.moved_to)
+    if not caller.settings.telegram.announce:
+        set_setting(caller, "telegram.announce", "general" if group else "owner")
+
+
+def _ask(question: str, *, default: bool = True) -> bool:
+    return typer.confirm(question, default=default, err=True)
+
+
+def _bot(caller: Caller) -> Bot | None:
+    name, token = next(iter(bot_tokens(caller).items()), (SHARED_BOT, ""))
+    known = token
+    while True:
+        if not token:
+            note("\nTo talk to your agents in Telegram, send /newbot to @BotFather. It answers with a token.")
+            token = typer.prompt("Token (Enter to skip)", "", show_default=False, hide_input=True, err=True).strip()
+        if not token:
+            return None
+        bot = Bot(name, token, caller.settings.telegram.api_url)
+        try:
+            note(f"The token is that of @{one_line(bot.me.username)}.")
+        except Failure as failure:
+            warn("Telegram does not know that token." if failure.code in (401, 404) else str(failure))
+            token = ""
+            continue
+        if token != known:
+            add_secret(caller.instance, token_name(name), token)
+        return bot
+
+
+def _find_chat(caller: Caller, bot: Bot) -> None:
+    note(
+        "\nFor a topic for each agent: create a group, turn Topics on in its settings, and add the bot as an admin who"
+        f" can manage topics.\nThen send /start@{bot.me.username} in that group, or /start to the bot itself. Waiting…"
+    )
+    passed: set[int] = set()
+    while True:
+        message = setup.await_start(caller.instance, bot, passed)
+        if message.sender_chat or not (sender := message.sender):
+            warn("That came from an anonymous admin. Turn Remain Anonymous off, and send it again.")
+        elif _ask(
+            one_line(
+                f"{sender.first_name} (@{sender.username or sender.id}) wrote in {_named(message.chat)}. Is that you?",
+                200,
+            )
+        ):
+            break
+    telegram = caller.settings.telegram
+    set_setting(caller, "telegram.owner_user_ids", str(list(dict.fromkeys((*telegram.owner_user_ids, sender.id)))))
+    chats = dict.fromkeys((*telegram.allowed_chat_ids, message.chat.id, sender.id))
+    set_setting(caller, "telegram.allowed_chat_ids", str(list(chats)))
+    if message.chat.id < 0 and not telegram.group_chat_id:
+        set_setting(caller, "telegram.group_chat_id", str(message.chat.id))
+
+
+def _named(chat: Chat) -> str:
+    return f'the group "{chat.title}"' if chat.id < 0 else "a private chat"
+
+
+def _furnish(caller: Caller, bot: Bot, group: int) -> None:
+    reads_all, manages_topics = setup.rights_in(bot, group)
+    if not reads_all:
+        warn(
+            "Privacy mode is on, so the bot sees only commands. Make it an admin, or send /setprivacy to @BotFather and"
+            " then remove it from the group and add it again."
+        )
+    if not (homeless := [name for name, own in caller.settings.agents.items() if not own.thread_id]):
+        return
+    if not (manages_topics and bot.call(Chat, "getChat", chat_id=group).is_forum):
+        warn("For a topic for each agent, turn Topics on, let the bot manage topics, and run `fleetlog init` again.")
+    elif _ask(f"Create a topic for {', '.join(homeless)}?"):
+        for name in homeless:
+            set_setting(caller, f"agents.{name}.thread_id", str(setup.create_topic(bot, group, name)))
+        if not caller.settings.telegram.announce:
+            set_setting(caller, "telegram.announce", str(setup.create_topic(bot, group, "Announcements")))

@@ -1,0 +1,50 @@
+"""`update`."""
+
+import shlex
+import subprocess
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.host.installation import planned_upgrade
+from fleetlog.actors.operations.audit.backup import back_up
+from fleetlog.actors.operations.fleet import lifecycle
+from fleetlog.actors.operations.fleet.service import running_service
+from fleetlog.cli.context import as_caller
+from fleetlog.cli.output import fail, harmless, note, say
+from fleetlog.events.release import RELEASE
+
+app = typer.Typer()
+_BACKUPS_KEPT = 3
+
+
+@app.command()
+def update(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the commands.")] = False) -> None:
+    """Back up, upgrade Fleetlog from where it was installed, and start the fleet again if it was up."""
+    upgrade = planned_upgrade()
+    if dry_run:
+        say(harmless("\n".join(map(shlex.join, upgrade.commands))))
+        return
+    with as_caller() as caller:
+        caller.must_be_operator("update Fleetlog")
+        (folder := caller.instance.backups).mkdir(mode=0o700, exist_ok=True)
+        back_up(caller, backup := folder / f"{caller.now():%Y%m%d-%H%M%S}-{RELEASE}.zip", with_env=False)
+        for old in sorted(folder.glob("*.zip"))[:-_BACKUPS_KEPT]:
+            old.unlink()
+        note(harmless(f"Backed up to {backup}. Upgrading from {upgrade.source}."))
+        service, command = running_service(caller.instance), caller.instance.command
+        # Its actors load code as they go, so none may run while the files change.
+        was_running = lifecycle.shut_down(caller)
+    try:
+        upgrade.carry_out()
+    finally:
+        if service:
+            service.start()
+        started = subprocess.run(
+            [*command, "up", "--detach"] if was_running and not service else [*command, "--version"],
+            stdout=subprocess.DEVNULL,
+        )
+    if started.returncode:
+        fail(f"The new version does not start. Install {RELEASE} again; `fleetlog restore` reads {backup}.")
+    now = subprocess.run([*command, "--version"], capture_output=True, text=True).stdout.split()[-1]
+    say(f"Fleetlog is now {now} (was {RELEASE})." if now != RELEASE else f"Fleetlog is {now}, the latest from there.")

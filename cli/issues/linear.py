@@ -1,0 +1,112 @@
+"""`linear`: an agent's queue, and its control words by hand."""
+
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.connectors.linear import manual
+from fleetlog.actors.operations.issues import tracking
+from fleetlog.cli.arguments import Format, text_or_stdin
+from fleetlog.cli.context import as_caller
+from fleetlog.cli.issues import linear_show
+from fleetlog.cli.output import note, one_line, print_json, print_table, say
+from fleetlog.events.errors import Refused
+from fleetlog.events.rules.parsing.control_words import Said, Word
+from fleetlog.events.text import Text
+
+app = typer.Typer()
+commands = typer.Typer(help="Linear's issues.", no_args_is_help=True)
+app.add_typer(commands, name="linear")
+commands.add_typer(linear_show.commands)
+
+Agent = Annotated[str | None, typer.Option(help="The issue's own if left out.")]
+Note = Annotated[str | None, typer.Option("--note", "--reason", help="Posted as a comment.")]
+_PRIORITIES = {1: "urgent", 2: "high", 3: "medium", 4: "low"}
+
+
+@commands.command()
+def due(agent: Annotated[str, typer.Option()], output: Format = "text") -> None:
+    """Ask Linear for an agent's queue, in the order in which it is served."""
+    with as_caller() as caller:
+        found = manual.due(caller, agent)
+    queue = [row for row in found if not row.waits]
+    if output == "json":
+        print_json(queue)
+    elif queue:
+        rows = ((r.identifier, r.state, _PRIORITIES.get(r.priority, ""), r.title) for r in queue)
+        print_table(("issue", "state", "priority", "title"), ([*map(one_line, row)] for row in rows))
+    else:
+        note("The queue is empty.")
+    for row in found:
+        if row.waits:
+            note(one_line(f"{row.identifier} is left out: {row.waits}."))
+
+
+@commands.command()
+def ship(issue: str, agent: Agent = None, comment: Note = None) -> None:
+    """Move an issue to To deploy."""
+    _tell(issue, agent, "is shipped", *_noted(comment), _said("LINEAR_SHIP"))
+
+
+@commands.command()
+def skip(issue: str, agent: Agent = None, comment: Note = None) -> None:
+    """Let an issue rest, in its agent's queue."""
+    _tell(issue, agent, "rests", *_noted(comment), _said("LINEAR_SKIP"))
+
+
+@commands.command()
+def blocked(
+    ctx: typer.Context,
+    issue: str,
+    text: Annotated[str | None, typer.Argument(metavar="QUESTION")] = None,
+    question: Annotated[str | None, typer.Option(hidden=True)] = None,
+    agent: Agent = None,
+) -> None:
+    """Post a question, add the blocking label, and assign the issue to its owner."""
+    _tell(
+        issue, agent, "waits for an answer", _said("LINEAR_BLOCKED", text or question or ctx.fail("Give the question."))
+    )
+
+
+@commands.command("note")
+def note_(issue: str, text: str, agent: Agent = None) -> None:
+    """Post a comment."""
+    _tell(issue, agent, "has the comment", _said("LINEAR_NOTE", text))
+
+
+@commands.command()
+def retry(issue: str, agent: Agent = None) -> None:
+    """Try again the writes that Linear refused."""
+    with as_caller() as caller:
+        client = manual.client_of(caller, agent or tracking.agent_of(caller, issue))
+        with manual.synced(client, caller, issue):
+            count = tracking.settle_refusals(caller, issue, client.agent, retry=True)
+        tracking.must_be_written(caller, 0)
+    say(f"Writes tried again: {count}.")
+
+
+@commands.command()
+def discard(issue: str, agent: Agent = None) -> None:
+    """Give up the writes that Linear refused."""
+    with as_caller() as caller:
+        client = manual.client_of(caller, agent or tracking.agent_of(caller, issue))
+        say(f"Writes given up: {tracking.settle_refusals(caller, issue, client.agent, retry=False)}.")
+
+
+def _said(word: Word, typed: str | None = None) -> Said:
+    if typed is not None and not (typed := text_or_stdin(typed)).strip():
+        raise Refused("The text is empty. Give some, or `-` to read it from standard input.")
+    return Said(word, Text.of(typed or ""))
+
+
+def _noted(typed: str | None) -> list[Said]:
+    return [_said("LINEAR_NOTE", typed)] if typed else []
+
+
+def _tell(issue: str, agent: str | None, result: str, *words: Said) -> None:
+    with as_caller() as caller:
+        client, since = manual.client_of(caller, agent or tracking.agent_of(caller, issue)), caller.log.head()
+        with manual.synced(client, caller, issue := issue.strip().upper()):
+            tracking.tell(caller, issue, client.agent, words)
+        tracking.must_be_written(caller, since)
+    say(f"{one_line(issue)} {result}.")

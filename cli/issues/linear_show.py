@@ -1,0 +1,65 @@
+"""`linear show`: an issue's timeline, its time in each state, and its cost."""
+
+from datetime import timedelta
+
+import typer
+from msgspec.structs import asdict
+
+from fleetlog.actors.operations.issues.tracking import story
+from fleetlog.actors.operations.log_reading import spelled_out
+from fleetlog.cli.arguments import Format
+from fleetlog.cli.context import as_caller
+from fleetlog.cli.output import one_line, print_json, print_table, say
+from fleetlog.events import linear
+from fleetlog.events.duration import span
+from fleetlog.events.event import Event
+from fleetlog.events.log.protocol import Log, string
+from fleetlog.events.money import money
+from fleetlog.events.rules.parsing.times import local
+
+commands = typer.Typer()
+
+
+@commands.command()
+def show(issue: str, output: Format = "text") -> None:
+    """Show an issue's history, from the log alone."""
+    with as_caller() as caller:
+        found, log, zone = story(caller, issue), caller.log, caller.zone
+        if output == "json":
+            print_json({**asdict(found), "timeline": [spelled_out(log, record) for record in found.timeline]})
+            return
+        lines = [(getattr(r.event, "occurred_at", None) or r.time, _told(log, r.event)) for r in found.timeline]
+    lines += [(run.started, f"Run {run.id} of {run.agent}: {run.outcome}, {money(run.cost_usd)}") for run in found.runs]
+    held = f": {found.now.holdup.reason}" if found.now and found.now.holdup else ""
+    say(f"{typer.style(found.identifier, bold=True)} {one_line(found.title)}\n{one_line(found.state + held, 200)}\n")
+    for time, line in sorted(lines, key=lambda pair: pair[0]):
+        if line:
+            say(f"{typer.style(local(time, zone), dim=True)}  {one_line(line, 160)}")
+    say()
+    print_table(
+        ("state", "time"), ((one_line(name), span(timedelta(seconds=s))) for name, s in found.seconds_in.items())
+    )
+    say(f"\nCost: {money(found.cost_usd) if found.runs else 'no run yet'}")
+
+
+def _told(log: Log, event: Event) -> str | None:
+    match event:
+        case linear.IssueSeen(state=state, assignee=assignee):
+            return f"First seen in {state.name}, with {assignee.agent}"
+        case linear.IssueEdited():
+            return "Edited"
+        case linear.StateChanged(state=state, previous=previous, own=own):
+            return f"{previous} → {state.name}{', by the fleet' if own else ''}"
+        case linear.LabelsChanged(labels=labels):
+            return f"Labels: {', '.join(labels.names) or 'none'}"
+        case linear.AssigneeChanged(assignee=assignee):
+            return f"Assigned to {assignee.agent or ('a person' if assignee.user else 'nobody')}"
+        case linear.Commented(comment=comment):
+            return string(log, comment.text).replace("\n>", " ")
+        case linear.PullChanged(number=number, status=status):
+            return f"Pull request #{number} is {status}"
+        case linear.DoneJudged(open_boxes=boxes):
+            return f"Open checkboxes: {sum(boxes.values())}"
+        case linear.WriteEnded(refusal=refusal) if refusal:
+            return f"A write was refused. {string(log, refusal)}"
+    return None

@@ -1,0 +1,1 @@
+"""The `memory` and `vault` commands."""

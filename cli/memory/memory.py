@@ -1,0 +1,101 @@
+"""`memory search`, `recent` and `stats`."""
+
+import re
+import sys
+from datetime import tzinfo
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.operations.memory import message_search
+from fleetlog.actors.operations.memory.message_search import Hit, Scope
+from fleetlog.cli.arguments import Format, Limit
+from fleetlog.cli.context import as_caller
+from fleetlog.cli.output import counted, harmless, indented, note, print_json, print_table, say
+from fleetlog.cli.progress import progress
+from fleetlog.events.rules.parsing.times import local
+
+app = typer.Typer()
+commands = typer.Typer(help="Search and read what was said.", no_args_is_help=True)
+app.add_typer(commands, name="memory")
+
+Agent = Annotated[str | None, typer.Option(help="Only this agent's conversations.")]
+Private = Annotated[bool, typer.Option("--private", help="The private conversations, in place of the shared ones.")]
+
+_BEFORE, _SNIPPET, _WHOLE = 80, 300, 2000
+
+
+@commands.command(context_settings={"ignore_unknown_options": True})
+def search(
+    query: Annotated[str, typer.Argument(help='Words, "a phrase", prefix*, AND, OR, NOT and brackets.')],
+    agent: Agent = None,
+    private: Private = False,
+    limit: Limit = 20,
+    output: Format = "text",
+) -> None:
+    """Find messages, the best match first."""
+    with as_caller(despite_broken_settings=True) as caller, progress() as on_progress:
+        hits, zone = message_search.search(caller, query, Scope(agent, private), limit or 20, on_progress), caller.zone
+    if output == "json":
+        print_json(hits)
+        return
+    for hit in hits:
+        say(f"{_heading(hit, zone)}\n  {_snippet(hit)}")
+    if not hits:
+        note("No message matches.")
+
+
+@commands.command()
+def recent(
+    count: Annotated[int, typer.Argument(metavar="[N]", min=1, max=10**9)] = 20,
+    agent: Agent = None,
+    private: Private = False,
+    output: Format = "text",
+) -> None:
+    """Show the last messages, in order."""
+    with as_caller(despite_broken_settings=True) as caller, progress() as on_progress:
+        hits, zone = message_search.recent(caller, Scope(agent, private), count, on_progress), caller.zone
+    if output == "json":
+        print_json(hits)
+        return
+    for hit in hits:
+        more = f" … ({len(hit.text) - _WHOLE:,} more characters)" if len(hit.text) > _WHOLE else ""
+        say(f"{_heading(hit, zone)}\n{indented(hit.text[:_WHOLE])}{more}")
+    if not hits:
+        note("Nothing has been said yet.")
+
+
+@commands.command()
+def stats(output: Format = "text") -> None:
+    """Count what is stored."""
+    with as_caller(despite_broken_settings=True) as caller, progress() as on_progress:
+        found, zone = message_search.stats(caller, on_progress), caller.zone
+    if output == "json":
+        print_json(found)
+        return
+    say(
+        f"{counted(found.messages, 'message')} in {counted(found.events, 'event')}, {found.log_bytes / 2**20:,.1f} MiB."
+    )
+    if found.agents:
+        rows = (
+            (each.agent, f"{each.messages:,}", f"{each.private:,}", local(each.first, zone), local(each.last, zone))
+            for each in found.agents
+        )
+        print_table(("agent", "messages", "private", "first", "last"), rows)
+
+
+def _heading(hit: Hit, zone: tzinfo) -> str:
+    who = hit.agent if hit.role == "assistant" else f"→ {hit.agent}"
+    return f"{typer.style(f'#{hit.seq} {local(hit.time, zone)}', dim=True)} {typer.style(who, fg='cyan')}"
+
+
+def _snippet(hit: Hit) -> str:
+    spans = hit.highlights or []
+    at = max(spans[0][0] - _BEFORE, 0) if spans else 0
+    stop, parts = at + _SNIPPET, ["…" if at else ""]
+    for start, end in (span for span in spans if span[0] < stop):
+        found = harmless(hit.text[start:end])
+        parts += [harmless(hit.text[at:start]), typer.style(found, "yellow") if sys.stdout.isatty() else f"**{found}**"]
+        at = end
+    parts += [harmless(hit.text[at:stop]), "…" if max(at, stop) < len(hit.text) else ""]
+    return re.sub(r"\s+", " ", "".join(parts)).strip()

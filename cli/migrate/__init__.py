@@ -1,0 +1,1 @@
+"""The `migrate` commands, which import another system's data."""

@@ -1,0 +1,164 @@
+"""`migrate agentforge`, `afk`, `claude` and `forge`."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.instance.assets.adopted import adopted_layers, adopted_servers
+from fleetlog.actors.instance.assets.catalogue import catalogue
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.operations.caller import Caller, open_caller
+from fleetlog.actors.operations.fleet.creation import create_instance
+from fleetlog.actors.operations.fleet.settings import set_setting
+from fleetlog.actors.operations.memory import message_search
+from fleetlog.actors.operations.migrate.afk import find_memory, import_afk
+from fleetlog.actors.operations.migrate.agentforge.folder import find_folder
+from fleetlog.actors.operations.migrate.agentforge.importer import import_agentforge
+from fleetlog.actors.operations.migrate.migration import Report
+from fleetlog.actors.operations.scheduling.schedule import is_paused
+from fleetlog.actors.operations.views import OnProgress
+from fleetlog.actors.operations.workflows.forge import import_forge
+from fleetlog.cli.context import as_caller, instance
+from fleetlog.cli.output import counted, harmless, note, one_line, print_table, say, warn
+from fleetlog.cli.progress import progress
+from fleetlog.events.errors import Refused
+
+app = typer.Typer()
+commands = typer.Typer(help="Bring in what another tool has.", no_args_is_help=True)
+app.add_typer(commands, name="migrate")
+
+_SOURCES = ("claude", "codex")
+_REPORT_EVERY_S = 10
+
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only show what there is.")]
+
+
+@commands.command()
+def agentforge(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The instance: what AGENTFORGE_ROOT points to.")],
+    vault: Annotated[Path | None, typer.Option(metavar="DIR", help="Its vault, if that is elsewhere.")] = None,
+    twodo: Annotated[Path | None, typer.Option(metavar="DIR", help="Its 2Do store, if that is elsewhere.")] = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Move in from AgentForge: settings, agents, secrets, the vault, conversations, facts and tasks."""
+    found = find_folder(folder, instance().root, vault, twodo)
+    with _destination(dry_run=dry_run) as caller:
+        with _progress("Reading messages") as on_progress:
+            report = import_agentforge(caller, found, on_progress, dry_run=dry_run)
+        _show(report, dry_run=dry_run)
+        if report.added["message"] and not dry_run:
+            with _progress("Indexing") as on_progress:
+                message_search.stats(caller, on_progress)
+        if is_paused(caller) and not dry_run:
+            note("The fleet is paused. Stop AgentForge, then run `fleetlog up --detach` and `fleetlog resume`.")
+    _fail_on_damage(report)
+
+
+@commands.command()
+def afk(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Agent AFK's folder, usually ~/.afk.")],
+    agent: Annotated[str | None, typer.Option(help="Who gets the memory and facts. By default, the team.")] = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Bring in Agent AFK's hot memory, facts and procedures."""
+    found = find_memory(folder, instance().root)
+    with _destination(dry_run=dry_run) as caller:
+        report = import_afk(caller, found, agent, dry_run=dry_run)
+    _show(report, dry_run=dry_run)
+    _fail_on_damage(report)
+
+
+@commands.command()
+def claude(dry_run: DryRun = False) -> None:
+    """Give every agent your Claude Code and Codex skills, commands, subagents, plugins and MCP servers."""
+    found, servers = catalogue(adopted_layers(_SOURCES, os.environ)), list(adopted_servers(_SOURCES, os.environ))
+    rows = [(kind, each.name, each.layer) for kind, each in found.listed()]
+    rows += [("MCP server", name, source) for source, name, server in servers if not isinstance(server, str)]
+    for problem in (
+        *found.problems,
+        *(f"The MCP server {name} {why}" for _, name, why in servers if isinstance(why, str)),
+    ):
+        warn(f"Left out: {problem}")
+    if not rows:
+        raise Refused(
+            "Neither ~/.claude nor ~/.codex has anything to bring in. Check CLAUDE_CONFIG_DIR and CODEX_HOME."
+        )
+    print_table(("kind", "name", "from"), ([*map(one_line, row)] for row in rows))
+    if not dry_run:
+        with as_caller() as caller:
+            set_setting(caller, "assets.adopt", ", ".join(_SOURCES))
+        note(
+            "Nothing is copied, so what you add there later counts too. `fleetlog config unset assets.adopt` ends that."
+        )
+
+
+@commands.command()
+def forge(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The project, or its .forge folder.")],
+    dry_run: DryRun = False,
+) -> None:
+    """Add forge-orchestrator's tasks to the project's plan, and its knowledge to memory."""
+    with as_caller() as caller:
+        found = import_forge(caller, folder, dry_run=dry_run)
+    for problem in found.problems:
+        warn(f"Left out: {problem}")
+    if found.tasks:
+        print_table(("in forge", "here"), ([one_line(old), new] for old, new in found.tasks.items()))
+    say(
+        f"{'Would add' if dry_run else 'Added'} {counted(len(found.tasks), 'task')} and {counted(found.facts, 'fact')}."
+    )
+    if found.tasks and not dry_run:
+        note("Nothing starts until `fleetlog run`.")
+
+
+@contextmanager
+def _destination(*, dry_run: bool) -> Iterator[Caller]:
+    """The instance, which is made if need be. A dry run makes one that it throws away."""
+    if dry_run and not instance().exists():
+        with TemporaryDirectory() as folder:
+            create_instance(trial := Instance(Path(folder)))
+            with open_caller(trial) as caller:
+                yield caller
+        return
+    if not instance().exists():
+        create_instance(instance())
+        note(f"Created an instance in {instance().root}.")
+    with as_caller() as caller:
+        yield caller
+
+
+@contextmanager
+def _progress(title: str) -> Iterator[OnProgress]:
+    """A bar or, where there is no terminal to draw it on, a line now and then."""
+    told = time.monotonic()
+
+    def tell(done: int, total: int) -> None:
+        nonlocal told
+        if time.monotonic() - told > _REPORT_EVERY_S:
+            told = time.monotonic()
+            note(f"{title}: {done:,} of {total:,}")
+
+    with progress(title) as bar:
+        yield bar if sys.stderr.isatty() else tell
+
+
+def _show(report: Report, *, dry_run: bool) -> None:
+    added = ", ".join(counted(count, noun) for noun, count in report.added.items())
+    say(f"{'Would add' if dry_run else 'Added'} {added}." if added else "Nothing is new.")
+    for title, lines in (("Not carried over:", report.left_out), ("Good to know:", report.advice)):
+        if lines:
+            say("\n".join(("", title, *(f"  - {harmless(line)}" for line in lines))))
+
+
+def _fail_on_damage(report: Report) -> None:
+    for damage in report.damaged[:-1]:
+        note(f"{typer.style('error:', fg='red')} {harmless(damage)}")
+    if report.damaged:
+        raise Refused(report.damaged[-1])

@@ -1,0 +1,1 @@
+"""Commands that ask about the past: `replay`, `why`, `log` and `sql`."""

@@ -1,0 +1,88 @@
+"""`replay`, which is also `trace show`."""
+
+import sys
+import time
+from typing import Annotated, Literal
+
+import typer
+from msgspec.structs import asdict
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.replay.timeline import Scene, heading, scenes
+from fleetlog.actors.operations.runs.receipts import Receipt, receipt, spelled_receipt
+from fleetlog.cli.context import as_caller
+from fleetlog.cli.output import indented, note, one_line, print_json, say
+from fleetlog.events.errors import Refused
+
+app = typer.Typer()
+trace = typer.Typer(help="`trace show` is `replay`.", no_args_is_help=True)
+app.add_typer(trace, name="trace")
+
+_LONGEST_PAUSE_S = 10
+
+
+@trace.command("show")
+@app.command()
+def replay(
+    run: Annotated[str | None, typer.Argument(help="Such as r42. The last run if left out.")] = None,
+    step: Annotated[bool, typer.Option("--step", help="Wait for Enter before each step.")] = False,
+    speed: Annotated[float | None, typer.Option(min=0.01, help="Play at this multiple of its own pace.")] = None,
+    check: Annotated[bool, typer.Option("--check", help="Decide it again with today's code, and compare.")] = False,
+    output: Annotated[Literal["text", "json", "html"], typer.Option("--format", case_sensitive=False)] = "text",
+) -> None:
+    """Show what a run was told, what it did and what it cost, from the log alone."""
+    with as_caller(despite_broken_settings=True) as caller:
+        found, zone = receipt(caller, run), caller.zone
+        if check:
+            _check(caller, found, as_json=output == "json")
+        elif output == "json":
+            print_json(spelled_receipt(caller.log, found))
+        elif output == "html":
+            from fleetlog.actors.operations.replay.why import why
+            from fleetlog.cli.replay.replay_page import page
+
+            causes = [link for link in why(caller, found.started.run).chain if link.seq <= found.start.seq]
+            sys.stdout.write(page(heading(found, zone), scenes(caller.log, found, zone), causes, zone))
+        else:
+            _play(heading(found, zone), scenes(caller.log, found, zone), step, speed)
+
+
+def _play(lines: list[str], played: list[Scene], step: bool, speed: float | None) -> None:
+    say(typer.style(one_line(lines[0], 200), bold=True))
+    say(indented("\n".join(lines[1:])))
+    clock = None
+    for scene in played:
+        if scene.after_s is None:
+            say(f"\n{typer.style(one_line(scene.title, 200), bold=True)}")
+        else:
+            if clock is None:
+                say(f"\n{typer.style('Steps', bold=True)}")
+                if step:
+                    note("Enter shows the next step, and q stops.")
+            if step and sys.stdin.readline().strip().lower() == "q":
+                return
+            time.sleep(min((scene.after_s - (clock or 0)) / speed, _LONGEST_PAUSE_S) if speed else 0)
+            clock = scene.after_s
+            place = typer.style(f"{scene.step}. +{clock:.2f} s", dim=True)
+            say(f"  {place} {typer.style(one_line(scene.title), fg='cyan')}")
+        if scene.body:
+            say(indented(scene.body, "  │ " if scene.after_s is None else "    │ "))
+
+
+def _check(caller: Caller, found: Receipt, *, as_json: bool) -> None:
+    from fleetlog.actors.agent.recheck import recheck
+
+    checks = recheck(caller, found)
+    first = next((check for check in checks if check.differs), None)
+    if as_json:
+        print_json(
+            {"run": found.started.run, "ok": not first, "checks": [{**asdict(c), "ok": not c.differs} for c in checks]}
+        )
+    for check in () if as_json else checks:
+        result = "differs" if check.differs else f"not checked, as {check.skipped}" if check.skipped else "same"
+        say(f"{check.name}: {result}")
+        if check.differs:
+            say(indented(f"recorded: {str(check.recorded)[:400]}\ntoday:    {str(check.today)[:400]}"))
+    if first:
+        run, release = found.started.run, found.started.release
+        raise Refused(f"Today's code first differs in the {first.name} of {run}, which ran under Fleetlog {release}.")

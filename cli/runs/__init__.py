@@ -1,0 +1,1 @@
+"""Commands about runs and what surrounds them: `runs`, `fork`, `improve`, `shell`, `image` and `sidecars`."""

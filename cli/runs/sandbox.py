@@ -1,0 +1,64 @@
+"""`shell` and `image`."""
+
+import os
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.host.git import repository_around
+from fleetlog.actors.instance.workloads import engine_of
+from fleetlog.cli.context import as_caller, is_too_wide
+from fleetlog.cli.output import warn
+from fleetlog.events.errors import Refused
+
+app = typer.Typer()
+image = typer.Typer(help="The container image for agents.", no_args_is_help=True)
+app.add_typer(image, name="image")
+
+_RECIPE = Path(str(files("fleetlog.actors.host.sandbox"))) / "Containerfile"
+Version = Annotated[str, typer.Option(metavar="VERSION")]
+
+
+@app.command()
+def shell(
+    agent: str,
+    arguments: Annotated[list[str] | None, typer.Argument(help="After --, for the CLI itself.")] = None,
+) -> None:
+    """Open an agent's own CLI on the current repository, in its sandbox and with its assets and sidecars."""
+    from fleetlog.actors.agent.shell import open_shell
+    from fleetlog.actors.agent.sidecars.consent import needs_approval
+    from fleetlog.actors.instance.assets.sidecars import survey
+    from fleetlog.actors.operations.runs.assets import layers_at
+    from fleetlog.cli.runs.sidecars import ask_consent
+    from fleetlog.events.log.folds import fold
+    from fleetlog.events.rules.runs.sidecars import Sidecars
+
+    with as_caller() as caller:
+        agent, workdir = caller.known_agent(agent), repository_around(Path.cwd()) or Path.cwd()
+        if is_too_wide(workdir):  # as where home is a repository of dot files
+            workdir = Path.cwd()
+        if is_too_wide(workdir) and caller.settings.agents[agent].sandbox != "none":
+            raise Refused("This folder is your home or the instance, which the sandbox is to hide. Go to a project.")
+        sidecars, problems = survey(layers_at(caller, workdir), caller.settings.agents[agent].sidecars)
+        for sidecar in () if problems else sidecars:
+            if needs_approval(fold(caller.log, Sidecars()), sidecar):
+                ask_consent(caller, sidecar)
+        raise typer.Exit(open_shell(caller, agent, workdir, arguments or (), warn))
+
+
+@image.command()
+def build(claude: Version = "latest", codex: Version = "latest", opencode: Version = "latest") -> None:
+    """Build it, with these versions of the agent CLIs, under the name containers.image."""
+    with as_caller() as caller:
+        argv, name = engine_of(caller.settings).argv, caller.settings.containers.image
+    versions = {"CLAUDE": claude, "CODEX": codex, "OPENCODE": opencode}
+    options = [f"--build-arg={cli}_VERSION={version}" for cli, version in versions.items()]
+    os.execv(argv[0], [*argv, "build", f"--tag={name}", f"--file={_RECIPE}", *options, str(_RECIPE.parent)])
+
+
+@image.command()
+def show() -> None:
+    """Print its Containerfile, to begin your own from."""
+    print(_RECIPE.read_text("utf-8"), end="")

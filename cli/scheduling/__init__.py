@@ -1,0 +1,1 @@
+"""The `heartbeat`, `schedule`, `pause` and `resume` commands."""

@@ -1,0 +1,80 @@
+"""`skills list` and `skills test`."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.instance.assets.catalogue import catalogue
+from fleetlog.actors.operations.fleet.settings import default_agent
+from fleetlog.actors.operations.runs.assets import layers_at
+from fleetlog.cli.arguments import Format, Project, duration
+from fleetlog.cli.context import as_caller, fleet_running
+from fleetlog.cli.output import counted, harmless, note, one_line, print_json, print_table, say, warn
+from fleetlog.events.errors import Refused, did_you_mean
+
+app = typer.Typer()
+commands = typer.Typer(help="Skills, slash commands and subagents.", no_args_is_help=True)
+app.add_typer(commands, name="skills")
+
+
+@commands.command("list")
+def list_(project: Project = Path(), output: Format = "text") -> None:
+    """Show those that count in a folder, each with the layer that it comes from."""
+    with as_caller() as caller:
+        found = catalogue(layers := layers_at(caller, project.resolve()))
+    rows = [
+        {"kind": kind, "name": each.name, "origin": each.layer, "file": str(each.file), "description": each.description}
+        for kind, each in found.listed()
+    ]
+    if output == "json":
+        print_json(rows)
+    elif rows:
+        print_table(
+            header := ("kind", "name", "origin", "description"),
+            ([one_line(row[key], 70) for key in header] for row in rows),
+        )
+    else:
+        note("There is none. A skill is .agents/skills/NAME/SKILL.md, in your home, the instance or a project.")
+    for problem in found.problems:
+        warn(problem)
+    for org in (layer.root for layer in layers if layer.name == "org" and not layer.root.is_dir()):
+        warn(f"The org's folder {org} is not there. Correct assets.org.")
+
+
+@commands.command("test")
+def examine(
+    skill: Annotated[str | None, typer.Argument(help="Every skill that has tests if left out.")] = None,
+    agent: Annotated[str | None, typer.Option(help="The default agent if left out.")] = None,
+    model: Annotated[str | None, typer.Option()] = None,
+    judge: Annotated[str | None, typer.Option(metavar="MODEL", help="Also have this model judge each answer.")] = None,
+    timeout: Annotated[str, typer.Option(metavar="DURATION", help="For one test.")] = "10m",
+    project: Project = Path(),
+    output: Format = "text",
+) -> None:
+    """Give a model each prompt in a skill's tests/*.json, and check what it says and calls."""
+    from fleetlog.actors.operations.skills.skill_tests import Examiner, cases_of
+
+    with as_caller() as caller:
+        found = catalogue(layers_at(caller, project.resolve()))
+        if skill and skill.lower() not in found.skills:
+            way_out = did_you_mean(skill, found.skills) or " `fleetlog skills list` shows them, and any that is broken."
+            raise Refused(f"There is no skill {skill!r}.{way_out}")
+        chosen = [each for name, each in found.skills.items() if not skill or name == skill.lower()]
+        if not (cases := [(each, name, case) for each in chosen for name, case in cases_of(each).items()]):
+            raise Refused("There is no test. Put a prompt and what to expect in the skill's tests/NAME.json.")
+        name = caller.known_agent(agent) if agent else default_agent(caller)
+        examiner, verdicts = Examiner(caller, name, model, judge, duration(timeout) or timedelta(0)), []
+        with fleet_running(caller, "these tests"):
+            for case in cases:
+                verdicts.append(verdict := examiner.examine(*case))
+                mark = typer.style("pass", fg="green") if verdict.passed else typer.style("FAIL", fg="red")
+                lines = (f"{verdict.skill}/{verdict.test} ({verdict.run})", *(f"  {each}" for each in verdict.failures))
+                (note if output == "json" else say)(f"{mark} {harmless(chr(10).join(lines))}")
+    if output == "json":
+        print_json(verdicts)
+    if failed := sum(not verdict.passed for verdict in verdicts):
+        raise Refused(
+            f"{failed} of {counted(len(verdicts), 'test')} failed. `fleetlog replay RUN` shows what the model did."
+        )

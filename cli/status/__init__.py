@@ -1,0 +1,1 @@
+"""The `status` and `doctor` commands."""

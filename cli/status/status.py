@@ -1,0 +1,94 @@
+"""`status`."""
+
+from datetime import datetime
+
+import typer
+
+from fleetlog.actors.instance.nodes import Node
+from fleetlog.actors.operations.issues.tracking import IssueStatus
+from fleetlog.actors.operations.status.fleet_status import AgentStatus, fleet_status
+from fleetlog.cli.arguments import At, Format
+from fleetlog.cli.context import as_caller, instance, mending_caller
+from fleetlog.cli.output import counted, harmless, one_line, print_json, print_table, say
+from fleetlog.events.duration import span
+from fleetlog.events.money import money
+from fleetlog.events.rules.parsing.times import local
+
+app = typer.Typer()
+
+_ISSUES_SHOWN = 15
+_COLOURS = {"working": "green", "idle": "cyan", "starting": "yellow"}
+
+
+@app.command()
+def status(at: At = None, output: Format = "text") -> None:
+    """Show whether the fleet runs, what each agent does, and any trouble."""
+    # A running fleet goes on with its last good settings, and then a broken file is one of the problems shown.
+    with mending_caller() if at is None and instance().is_running() else as_caller(at) as caller:
+        found, zone, now = fleet_status(caller), caller.zone, caller.now()
+    if output == "json":
+        print_json(found)
+        return
+    state = (
+        typer.style(f"up (pid {found.pid}{f', {found.url}' if found.url else ''})" if found.pid else "up", fg="green")
+        if found.running
+        else typer.style("down", fg="red")
+    )
+    paused = f" and {typer.style('paused', fg='yellow')}" if found.paused else ""
+    if at is None:
+        say(f"The fleet in {harmless(found.root)} is {state}{paused}. Its log has {counted(found.seq, 'event')}.\n")
+    else:
+        say(f"At {local(now, zone)}, after event {found.seq}, the fleet was {state}{paused}.\n")
+    if found.agents:
+        print_table(("agent", "state", "runner", "waiting", "runs 24h", "cost 24h"), map(_row, found.agents))
+    else:
+        say("There was no agent." if at else "There is no agent yet. Add one with `fleetlog agent create NAME`.")
+    if found.nodes:
+        say()
+        print_table(("node", "address", "labels", "agents"), (_node(node, found.agents) for node in found.nodes))
+    if any(found.tasks.values()):
+        held = "".join(f" {claim.agent} holds {claim.task}." for claim in found.claims)
+        say(f"\nTasks: {', '.join(f'{count:,} {state}' for state, count in found.tasks.items() if count)}.{held}")
+    if found.issues:
+        say()
+        rows = (_issue(issue, now) for issue in found.issues[:_ISSUES_SHOWN])
+        print_table(("issue", "state", "for", "agent", "cost", "title", "why"), rows)
+        if more := found.issues[_ISSUES_SHOWN:]:
+            say(f"and {len(more)} more, which --format json has")
+    if found.approvals:
+        say(f"\nWaiting for approval: {', '.join(found.approvals)}. `fleetlog approval list` shows what for.")
+    if polls := [f"{each.name} {local(each.last_poll, zone)}" for each in found.connectors if each.last_poll]:
+        say(f"\nLast good poll: {', '.join(polls)}.")
+    for line in found.notes:
+        say(f"\n{one_line(line, 400)}")
+    if found.views_lag:
+        say(f"\nThe 24-hour figures are {counted(found.views_lag, 'event')} behind, while the views catch up.")
+    for index, problem in enumerate(found.problems):
+        say(f"{'' if index else chr(10)}{typer.style('!', fg='red', bold=True)} {one_line(problem, 400)}")
+
+
+def _row(agent: AgentStatus) -> list[str]:
+    return [
+        agent.name,
+        " ".join((typer.style(agent.state, fg=_COLOURS.get(agent.state)), *agent.runs)),
+        one_line(f"{agent.runner} {agent.model or ''}"),
+        str(agent.waiting),
+        f"{agent.runs_24h}{f' ({agent.failed_24h} failed)' if agent.failed_24h else ''}",
+        money(agent.cost_usd_24h) if agent.runs_24h else "-",
+    ]
+
+
+def _node(node: Node, agents: list[AgentStatus]) -> list[str]:
+    here = (each.name for each in agents if each.pid and each.node == (None if node.is_head else node.name))
+    labels = (key if value == "true" else f"{key}={value}" for key, value in node.labels.items())
+    return [
+        one_line(cell)
+        for cell in ("head" if node.is_head else node.name, node.address, " ".join(labels), " ".join(here))
+    ]
+
+
+def _issue(issue: IssueStatus, now: datetime) -> list[str]:
+    why = "running" if issue.running else issue.holdup.reason if issue.holdup else issue.pull or "ready"
+    why = "no pull request yet" if issue.shipped and not issue.pull else why
+    cost, time = "-" if issue.cost_usd is None else money(issue.cost_usd), span(now - min(issue.since, now))
+    return [one_line(cell, 60) for cell in (issue.identifier, issue.state, time, issue.agent, cost, issue.title, why)]

@@ -1,0 +1,91 @@
+"""`task claim`, and the commands with which a holder lets go."""
+
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.tasks import editing
+from fleetlog.actors.operations.tasks.board import show_task
+from fleetlog.cli.arguments import Format, duration
+from fleetlog.cli.context import as_caller
+from fleetlog.cli.output import note, print_json, say
+from fleetlog.events.rules.parsing.times import local, parse_time
+
+commands = typer.Typer()
+
+Claim = Annotated[str | None, typer.Option(metavar="ID", help="Refuse unless this claim still holds the task.")]
+Holder = Annotated[str | None, typer.Option("--agent", help="Refuse if the task is claimed, and not by this agent.")]
+Lease = Annotated[str | None, typer.Option(metavar="DURATION", help="heartbeat.lease if left out.")]
+
+
+@commands.command()
+def claim(
+    task: str, agent: Annotated[str, typer.Option(help="Who takes it.")], lease: Lease = None, output: Format = "text"
+) -> None:
+    """Take a task and lock its files. Prints the claim's id."""
+    with as_caller() as caller:
+        held, zone = editing.claim_task(caller, task, agent, duration(lease)), caller.zone
+    if output == "json":
+        print_json({"task": held.task, "agent": held.agent, "claim": held.claim, "until": held.until})
+    else:
+        say(held.claim)
+        note(f"{held.agent} holds {held.task} until {local(held.until, zone)}.")
+
+
+@commands.command()
+def renew(task: str, claim: Claim = None, lease: Lease = None) -> None:
+    """Extend a claim."""
+    with as_caller() as caller:
+        editing.renew_claim(caller, editing.Hold(task, claim, None), duration(lease))
+
+
+@commands.command()
+def done(
+    task: str, summary: Annotated[str | None, typer.Option()] = None, agent: Holder = None, claim: Claim = None
+) -> None:
+    """Complete a task. One that repeats moves to its next time."""
+    with as_caller() as caller:
+        editing.complete_task(caller, editing.Hold(task, claim, agent), summary)
+        _tell(caller, task)
+
+
+@commands.command()
+def fail(
+    task: str, reason: Annotated[str | None, typer.Option()] = None, agent: Holder = None, claim: Claim = None
+) -> None:
+    """Count a failure. The task cools down before its next attempt."""
+    with as_caller() as caller:
+        editing.fail_task(caller, editing.Hold(task, claim, agent), reason)
+        _tell(caller, task)
+
+
+@commands.command()
+def release(task: str, agent: Holder = None, claim: Claim = None) -> None:
+    """End a claim, or make a parked or resting task ready again."""
+    with as_caller() as caller:
+        editing.release_task(caller, editing.Hold(task, claim, agent))
+        _tell(caller, task)
+
+
+@commands.command()
+def skip(task: str, agent: Holder = None, claim: Claim = None) -> None:
+    """Move a repeating task to its next time, and any other 90 minutes on."""
+    with as_caller() as caller:
+        editing.skip_task(caller, editing.Hold(task, claim, agent))
+        _tell(caller, task)
+
+
+@commands.command()
+def defer(task: str, until: Annotated[str, typer.Argument(metavar="TIME")], claim: Claim = None) -> None:
+    """Let a task rest until a time. Its series does not shift."""
+    with as_caller() as caller:
+        time = parse_time(until, caller.now(), caller.zone, "future")
+        editing.defer_task(caller, editing.Hold(task, claim, None), time)
+        _tell(caller, task)
+
+
+def _tell(caller: Caller, task: str) -> None:
+    row = show_task(caller, task)
+    ready = row.holdup.until if row.holdup else None
+    say(f"{row.id} is {row.status}{f', and ready at {local(ready, caller.zone)}' if ready else ''}.")

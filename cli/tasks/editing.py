@@ -1,0 +1,122 @@
+"""`task add` and `task update`, which take the same options."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.operations.tasks.editing import add_task, update_task
+from fleetlog.cli.arguments import Format, text_or_stdin
+from fleetlog.cli.context import as_caller, warn_of_secrets
+from fleetlog.cli.output import print_json, say
+from fleetlog.events.rules.parsing.times import parse_time
+from fleetlog.events.tasks import NotifyOn
+
+commands = typer.Typer()
+
+Agent = Annotated[str | None, typer.Option(help="Whose list it is in. Any agent takes it if left out.")]
+List = Annotated[str | None, typer.Option("--list", help="A list that no agent works, for outside workers.")]
+Notes = Annotated[str | None, typer.Option(help="The prompt, or - for standard input.")]
+Priority = Annotated[Literal["high", "medium", "unset", "none", "low"] | None, typer.Option(case_sensitive=False)]
+Star = Annotated[bool | None, typer.Option("--star/--no-star", help="A starred task goes first, and past the gate.")]
+Due = Annotated[str | None, typer.Option(metavar="TIME", help="Such as 2h, tomorrow 09:00 or an ISO time.")]
+Repeat = Annotated[str | None, typer.Option(help='hourly, daily, weekly, monthly, … or cron: "30 9 * * mon-fri".')]
+FromCompletion = Annotated[bool | None, typer.Option("--from-completion/--from-due", help="What a repeat counts from.")]
+After = Annotated[list[str] | None, typer.Option(metavar="ID", help="A task that must be done first.")]
+Files = Annotated[list[str] | None, typer.Option("--file", metavar="PATH", help="A file or folder that it locks.")]
+Tags = Annotated[list[str] | None, typer.Option("--tag")]
+Project = Annotated[Path | None, typer.Option(metavar="DIR", help="The git repository around you if left out.")]
+Notify = Annotated[NotifyOn | None, typer.Option(case_sensitive=False, help="When to announce its end.")]
+Signal = Annotated[bool | None, typer.Option("--signal/--no-signal", help="Whether a run must end with TASK_DONE.")]
+Script = Annotated[str | None, typer.Option(metavar="NAME", help="Run this entry of the scripts, and no model.")]
+Model = Annotated[str | None, typer.Option(help="A model or a slot, such as small, in place of the agent's own.")]
+MaxUsd = Annotated[float | None, typer.Option(help="The most that all its runs may cost.")]
+MaxTokens = Annotated[int | None, typer.Option(help="The most tokens that all its runs may use.")]
+
+_NOTHING = ("", "none")
+
+
+@commands.command()
+def add(
+    ctx: typer.Context,
+    title: Annotated[str, typer.Argument(help="What is to be done, or - for standard input.")],
+    agent: Agent = None,
+    notes: Notes = None,
+    priority: Priority = None,
+    starred: Star = None,
+    due: Due = None,
+    repeat: Repeat = None,
+    from_completion: FromCompletion = None,
+    after: After = None,
+    files: Files = None,
+    tags: Tags = None,
+    list_name: List = None,
+    project: Project = None,
+    notify_on: Notify = None,
+    expects_signal: Signal = None,
+    script: Script = None,
+    model: Model = None,
+    max_usd: MaxUsd = None,
+    max_tokens: MaxTokens = None,
+    output: Format = "text",
+) -> None:
+    """Put a task on the board, and print its id."""
+    with as_caller() as caller:
+        task = add_task(caller, draft := _draft(caller, ctx.params), Path.cwd())
+        warn_of_secrets(caller, draft.title or None, draft.notes or None, agent=agent)
+    print_json({"id": task}) if output == "json" else say(task)
+
+
+@commands.command()
+def update(
+    ctx: typer.Context,
+    task: str,
+    title: Annotated[str | None, typer.Option()] = None,
+    agent: Agent = None,
+    notes: Notes = None,
+    priority: Priority = None,
+    starred: Star = None,
+    due: Due = None,
+    repeat: Repeat = None,
+    from_completion: FromCompletion = None,
+    after: After = None,
+    files: Files = None,
+    tags: Tags = None,
+    list_name: List = None,
+    project: Project = None,
+    notify_on: Notify = None,
+    expects_signal: Signal = None,
+    script: Script = None,
+    model: Model = None,
+    max_usd: MaxUsd = None,
+    max_tokens: MaxTokens = None,
+) -> None:
+    """Change a task. --after, --file and --tag replace what it had. An empty value clears, as 0 does a cap."""
+    with as_caller() as caller:
+        if (draft := _draft(caller, ctx.params)) == Draft():
+            ctx.fail("Nothing to change. Give an option, such as --priority high.")
+        update_task(caller, task, draft, Path.cwd())
+        warn_of_secrets(caller, draft.title or None, draft.notes or None, agent=agent)
+
+
+def _draft(caller: Caller, params: dict[str, Any]) -> Draft:
+    renamed = {**params, "list": params["list_name"]}
+    given = {name: value for name in Draft.__struct_fields__ if (value := renamed[name]) not in (None, (), [])}
+    for name, value in given.items():
+        if name in ("title", "notes"):
+            given[name] = text_or_stdin(value)
+        elif name in ("due", "repeat", "script", "model") and value.strip().lower() in _NOTHING:
+            given[name] = None
+        elif name == "due":
+            given[name] = parse_time(value, caller.now(), caller.zone, "future")
+        elif name == "project":
+            given[name] = Path(value)
+        elif name in ("after", "files", "tags"):
+            given[name] = tuple(filter(None, value))
+        elif (name, value) == ("priority", "none"):
+            given[name] = "unset"
+        elif name in ("max_usd", "max_tokens") and "task" in params:
+            given[name] = value or None
+    return Draft(**given)

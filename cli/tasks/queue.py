@@ -1,0 +1,64 @@
+"""`queue add`, `list`, `remove` and `clear`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetlog.actors.operations.tasks import queue
+from fleetlog.actors.operations.tasks.editing import remove_tasks
+from fleetlog.cli.arguments import Format, text_or_stdin
+from fleetlog.cli.context import as_caller, warn_of_secrets
+from fleetlog.cli.output import counted, note, one_line, print_json, print_table, say
+from fleetlog.events.errors import Refused
+from fleetlog.events.rules.parsing.times import local
+from fleetlog.events.tasks import NotifyOn
+
+app = typer.Typer()
+commands = typer.Typer(help="Prompts that run one by one, as tasks.", no_args_is_help=True)
+app.add_typer(commands, name="queue")
+
+
+@commands.command()
+def add(
+    text: Annotated[str, typer.Argument(help="The prompt, or - for standard input.")],
+    notify_on: Annotated[NotifyOn, typer.Option(case_sensitive=False, help="When to announce its end.")] = "failure",
+    agent: Annotated[str | None, typer.Option(help="The default agent if left out.")] = None,
+) -> None:
+    """Queue a prompt, and print its task's id."""
+    with as_caller() as caller:
+        say(queue.enqueue(caller, text := text_or_stdin(text), agent, notify_on, Path.cwd()))
+        warn_of_secrets(caller, text, agent=agent)
+
+
+@commands.command("list")
+def list_(output: Format = "text") -> None:
+    """Show what waits."""
+    with as_caller() as caller:
+        rows, zone = queue.pending(caller), caller.zone
+    if output == "json":
+        print_json(rows)
+    elif rows:
+        print_table(("task", "queued", "prompt"), ((r.id, local(r.created, zone), one_line(r.title)) for r in rows))
+    else:
+        note("The queue is empty.")
+
+
+@commands.command()
+def remove(task: str) -> None:
+    """Drop one waiting prompt."""
+    with as_caller() as caller:
+        say(f"Removed {queue.dequeue(caller, task)}.")
+
+
+@commands.command()
+def clear(yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False) -> None:
+    """Drop every waiting prompt."""
+    with as_caller() as caller:
+        if (waiting := [row.id for row in queue.pending(caller)]) and not yes:
+            if not sys.stdin.isatty():
+                raise Refused(f"That would remove {counted(len(waiting), 'task')}. Confirm it with --yes.")
+            typer.confirm(f"Remove {counted(len(waiting), 'task')}?", abort=True, err=True)
+        remove_tasks(caller, waiting)
+    say(f"Removed {counted(len(waiting), 'task')}.")

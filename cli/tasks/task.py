@@ -1,0 +1,115 @@
+"""`task`: `list`, `show` and `remove`, beside the commands of the two files that it takes in."""
+
+from datetime import tzinfo
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from msgspec.structs import asdict
+
+from fleetlog.actors.operations.tasks.board import TaskRow, Which, list_tasks, show_task
+from fleetlog.actors.operations.tasks.editing import remove_tasks
+from fleetlog.actors.operations.views import ask
+from fleetlog.cli.arguments import At, Format
+from fleetlog.cli.context import as_caller
+from fleetlog.cli.output import indented, note, one_line, print_json, print_table, say
+from fleetlog.cli.runs.runs import print_runs
+from fleetlog.cli.tasks import claims, editing
+from fleetlog.events.money import money
+from fleetlog.events.rules.parsing.times import local
+from fleetlog.events.rules.tasks.board import Task
+from fleetlog.projections.runs import Runs
+
+app = typer.Typer()
+commands = typer.Typer(help="The task board.", no_args_is_help=True)
+app.add_typer(commands, name="task")
+commands.add_typer(editing.commands)
+commands.add_typer(claims.commands)
+
+_COLOURS = {"claimed": "green", "parked": "red", "done": "bright_black"}
+
+
+@commands.command("list")
+def list_(
+    status: Annotated[Which, typer.Option(case_sensitive=False, help="active: ready now. open: not done.")] = "open",
+    agent: Annotated[str | None, typer.Option(help="Only this agent's list.")] = None,
+    list_name: Annotated[str | None, typer.Option("--list")] = None,
+    tag: Annotated[str | None, typer.Option()] = None,
+    project: Annotated[Path | None, typer.Option(metavar="DIR")] = None,
+    at: At = None,
+    output: Format = "text",
+) -> None:
+    """Show tasks in the order in which they are served, and what holds each back."""
+    with as_caller(at) as caller:
+        wanted = caller.past_agent(agent) if agent else list_name and list_name.lower()
+
+        def keep(task: Task) -> bool:
+            in_project = not project or Path(task.spec.project) == project.expanduser().resolve()
+            return in_project and wanted in (None, task.spec.list) and (not tag or tag.lower() in task.spec.tags)
+
+        rows, zone = list_tasks(caller, status, keep), caller.zone
+    if output == "json":
+        print_json(rows)
+    elif rows:
+        print_table(("task", "status", "list", "priority", "title", "why"), (_cells(row, zone) for row in rows))
+    else:
+        note('No task matches. `fleetlog task add "TITLE"` adds one.')
+
+
+def _cells(row: TaskRow, zone: tzinfo) -> list[str]:
+    priority = "starred" if row.starred else "" if row.priority == "unset" else row.priority
+    status = typer.style(row.status, fg=_COLOURS.get(row.status))
+    return [row.id, status, row.list, priority, one_line(row.title, 50), one_line(_why(row, zone), 120)]
+
+
+def _why(row: TaskRow, zone: tzinfo) -> str:
+    if row.holdup and row.status == "open":
+        return row.holdup.reason + (f", until {local(row.holdup.until, zone)}" if row.holdup.until else "")
+    if row.completed:
+        return local(row.completed, zone)
+    return f"by {row.agent}" if row.agent else "`task release` tries again" if row.status == "parked" else "ready"
+
+
+@commands.command()
+def show(task: str, output: Format = "text") -> None:
+    """Show one task, with its runs."""
+    with as_caller() as caller:
+        row = show_task(caller, task)
+        runs, zone = ask(caller, Runs(limit=None if output == "json" else 10, task=row.id)), caller.zone
+    if output == "json":
+        print_json({**asdict(row), "runs": runs})
+        return
+    say(f"{typer.style(row.id, bold=True)} {indented(row.title).strip()}")
+    facts = {
+        "status": f"{row.status} ({_why(row, zone)})",
+        "claim": row.lease_until and f"{row.claim}, until {local(row.lease_until, zone)}",
+        "list": row.list,
+        "priority": f"{row.priority}{', starred' if row.starred else ''}",
+        "due": row.due and local(row.due, zone),
+        "repeat": row.repeat and f"{row.repeat}{', from completion' if row.from_completion else ''}",
+        "script": row.script,
+        "workflow": row.workflow and f"{row.workflow} ({row.duty})",
+        "project": row.project,
+        **{name: ", ".join(getattr(row, name)) for name in ("after", "files", "tags")},
+        "failures": row.failures,
+        "trouble": row.trouble,
+        "last try": row.last_failure != row.trouble and row.last_failure,
+        "cost": row.cost_usd is not None and money(row.cost_usd),
+        "money cap": row.max_usd and money(row.max_usd),
+        "token cap": row.max_tokens,
+    }
+    for name, value in facts.items():
+        if value:
+            say(f"  {typer.style(name.ljust(9), dim=True)} {one_line(str(value), 400)}")
+    if row.notes:
+        say(f"\n{indented(row.notes, '  │ ')}")
+    if runs:
+        say()
+        print_runs(runs, zone)
+
+
+@commands.command()
+def remove(tasks: list[str]) -> None:
+    """Take tasks off the board, and end their runs. Their history stays in the log."""
+    with as_caller() as caller:
+        remove_tasks(caller, tasks)

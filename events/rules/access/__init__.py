@@ -1,0 +1,1 @@
+"""Rules for who may sign in: browsers and OAuth clients."""

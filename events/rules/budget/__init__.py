@@ -1,0 +1,1 @@
+"""Rules for spending: quota readings, the budget gate, caps and unavailable backends."""

@@ -1,0 +1,89 @@
+"""Backends that cannot be used or measured for now, and the gate's last word on each tier."""
+
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from msgspec import Struct, field
+
+from fleetlog.events import budget
+from fleetlog.events.budget import BUDGET, BackendParked, BackendUnparked, VerdictRecorded
+from fleetlog.events.event import Event, Record
+from fleetlog.events.rules.fleet.control import Control, alert, clear
+from fleetlog.events.runs import Outcome
+from fleetlog.events.settings import BudgetSettings
+
+# The outcomes that are the backend's fault and not the work's, and how long it rests unless it names a reset.
+PARKING: dict[Outcome, timedelta] = {
+    "quota": timedelta(minutes=30),
+    "login": timedelta(minutes=30),
+    "overload": timedelta(minutes=5),
+}
+_LONGEST_PARKING = timedelta(days=8)
+
+
+class Limits(Struct):
+    parked: dict[str, BackendParked] = field(default_factory=dict)
+    unreadable: set[str] = field(default_factory=set)
+    verdicts: dict[str, VerdictRecorded] = field(default_factory=dict)
+
+    streams = (BUDGET,)
+
+    def apply(self, record: Record) -> None:
+        match event := record.event:
+            case BackendParked():
+                self.parked[event.backend] = event
+            case BackendUnparked():
+                self.parked.pop(event.backend, None)
+            case budget.UsageUnreadable():
+                self.unreadable.add(event.backend)
+            case budget.ReadingRecorded():
+                self.unreadable.discard(event.backend)
+            case VerdictRecorded():
+                self.verdicts[verdict_key(event)] = event
+
+    def is_blind(self, backend: str, settings: BudgetSettings) -> bool:
+        """Whether its usage is polled, and the last poll failed."""
+        return settings.poll is not None and backend in self.unreadable
+
+    def parking(self, backend: str, now: datetime) -> BackendParked | None:
+        return parked if (parked := self.parked.get(backend)) and now < parked.until else None
+
+
+def verdict_key(verdict: VerdictRecorded) -> str:
+    return f"{verdict.backend} {verdict.tier}"
+
+
+def after_run(
+    limits: Limits,
+    control: Control,
+    backend: str,
+    outcome: Outcome,
+    retry_at: datetime | None,
+    now: datetime,
+    zone: ZoneInfo,
+) -> list[Event]:
+    """What a run's outcome says of its backend. However many runs meet one limit, it is parked and told of once."""
+    if outcome == "ok":
+        # A run that began before a quota was spent can still end well, so only the reset lifts that parking.
+        parked = limits.parking(backend, now)
+        if parked and parked.outcome == "quota":
+            return []
+        lifted = [BackendUnparked(backend=backend)] if parked else []
+        return [*lifted, *clear(control, *(f"{kind}/{backend}" for kind in PARKING))]
+    if outcome not in PARKING:
+        return []
+    until = min(retry_at, now + _LONGEST_PARKING) if retry_at and retry_at > now else now + PARKING[outcome]
+    if (parked := limits.parking(backend, now)) and (not retry_at or until <= parked.until):
+        return []
+    reset = f"{until.astimezone(zone):%a %H:%M}"
+    mend = "Check its key in .env" if backend.startswith("api:") else "Log in again"
+    text = {
+        "quota": f"{backend} is at its usage limit until {reset}. Its tasks take a fallback, or wait.",
+        "login": f"{backend} refuses its login. {mend}, then chat with one of its agents or wait 30 minutes.",
+        "overload": f"{backend} is overloaded or down. Its background work is tried again every 5 minutes.",
+    }[outcome]
+    ends = until if outcome == "quota" and retry_at else None
+    return [
+        BackendParked(backend=backend, until=until, outcome=outcome),
+        *alert(control, f"{outcome}/{backend}", text, now, ends),
+    ]

@@ -1,0 +1,126 @@
+"""The budget gate: work may run while a backend's use stays behind the clock of each window."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+
+from fleetlog.events.budget import WINDOW_LENGTHS, Window
+from fleetlog.events.rules.budget.quota import Reading
+from fleetlog.events.settings import BudgetSettings
+
+CRITICAL = "critical"
+# The share of the pace target up to which each tier runs. Tasks are "2do" and issues "linear", as in AgentForge.
+FACTORS = {
+    "2do:high": 1.00,
+    "linear:high": 0.99,
+    "2do:medium": 0.98,
+    "2do:unset": 0.98,
+    "linear:medium": 0.97,
+    "linear:unset": 0.97,
+    "2do:low": 0.96,
+    "linear:low": 0.95,
+}
+WINDOW_NAMES: dict[Window, str] = {"five_hour": "5-hour window", "seven_day": "week"}
+
+
+class Pace(Struct, frozen=True, kw_only=True):
+    """One window's arithmetic. All figures are percent, and those that need the reset are None without it."""
+
+    key: Window
+    governing: bool
+    utilization: float
+    reference: float | None = None  # how much of the window has elapsed
+    pace_target: float | None = None
+    delta: float | None = None
+    pace_delta: float | None = None
+    draining: bool = False
+    ceilings: dict[str, float]
+    resets_at: datetime | None
+
+
+class Verdict(Struct, frozen=True, kw_only=True):
+    allowed: bool
+    reason: str
+    governing_window: Window | None = None
+    ceiling: float | None = None
+    source: str
+    draining: bool = False
+
+
+def pace(reading: Reading, settings: BudgetSettings, now: datetime) -> Pace:
+    used, cap = reading.utilization, settings.hard_cap_pct
+    if reading.resets_at is None:
+        return Pace(key=reading.window, governing=used >= cap, utilization=used, ceilings={}, resets_at=None)
+    left = reading.resets_at - now
+    reference = min(max(100 * (1 - left / WINDOW_LENGTHS[reading.window]), 0), 100)
+    target = reference * cap / 100
+    draining = reading.window == "seven_day" and left <= timedelta(hours=settings.drain_hours)
+    return Pace(
+        key=reading.window,
+        governing=True,
+        utilization=used,
+        reference=reference,
+        pace_target=target,
+        delta=used - reference,
+        pace_delta=used - target,
+        draining=draining,
+        ceilings={
+            tier: cap if draining else min(target * _factor(tier, settings) + settings.tolerance_pct, cap)
+            for tier in FACTORS
+        },
+        resets_at=reading.resets_at,
+    )
+
+
+def judge(paces: Sequence[Pace], tier: str, settings: BudgetSettings, *, unreadable: bool = False) -> Verdict:
+    """The verdict on one tier. It names the window that is furthest over its ceiling, or nearest to it."""
+    source, cap = "2do" if tier == CRITICAL else tier.partition(":")[0], settings.hard_cap_pct
+    if not settings.enabled:
+        return Verdict(allowed=True, reason="the gate is off", source=source)
+    measure = "2do:high" if tier == CRITICAL else tier
+    worst = max(paces, key=lambda each: each.utilization - each.ceilings.get(measure, cap), default=None)
+    ceiling = worst.ceilings.get(measure, cap) if worst else None
+    if tier == CRITICAL:
+        allowed, reason, ceiling = True, "critical work always runs", None
+    elif worst and ceiling is not None and worst.utilization >= ceiling:
+        limit = "hard cap" if ceiling >= cap else "ceiling"
+        allowed, reason = False, f"{_use(worst)}, at or over the {limit} of {ceiling:.1f}%"
+    elif unreadable and not tier.endswith(":high"):
+        allowed, reason = False, "usage cannot be read, so only critical and high work runs"
+    elif worst:
+        allowed, reason = True, f"{_use(worst)}, under the ceiling of {ceiling:.1f}%"
+    else:
+        allowed, reason = True, "no reading counts now"
+    return Verdict(
+        allowed=allowed,
+        reason=reason,
+        governing_window=worst.key if worst else None,
+        ceiling=ceiling,
+        source=source,
+        draining=bool(worst and worst.draining),
+    )
+
+
+def opens_at(reading: Reading, tier: str, settings: BudgetSettings) -> datetime:
+    """When the ceiling passes this reading, if nothing more is used."""
+    length = WINDOW_LENGTHS[reading.window]
+    reset = reading.resets_at or reading.time + length
+    if reading.utilization >= settings.hard_cap_pct:
+        return reset
+    if reading.resets_at is None:
+        return reading.time
+    over, top = reading.utilization - settings.tolerance_pct, _factor(tier, settings) * settings.hard_cap_pct
+    elapsed = over / top if top else float(over >= 0)
+    latest = reset - timedelta(hours=settings.drain_hours if reading.window == "seven_day" else 0)
+    return min(reset - length * (1 - min(elapsed, 1)), latest)
+
+
+def _factor(tier: str, settings: BudgetSettings) -> float:
+    source, _, level = tier.partition(":")
+    chosen: float | None = getattr(settings.task_factors if source == "2do" else settings.issue_factors, level)
+    return FACTORS[tier] if chosen is None else chosen
+
+
+def _use(window: Pace) -> str:
+    return f"the {WINDOW_NAMES[window.key]} is at {window.utilization:.1f}%"

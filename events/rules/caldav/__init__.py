@@ -1,0 +1,1 @@
+"""Rules for syncing the task board with a CalDAV server."""

@@ -1,0 +1,130 @@
+"""What a new or changed item does to the board. It is merged field by field, and neither side's edit is lost."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
+from fleetlog.events.rules.caldav.mirror import Link, Mirror, differing, is_plain, mixed, task_of, todo_of
+from fleetlog.events.rules.parsing.times import local
+from fleetlog.events.rules.scheduling.scheduler_state import Situation
+from fleetlog.events.rules.tasks import editing
+from fleetlog.events.rules.tasks.board import Task, WholeBoard
+from fleetlog.events.rules.tasks.repeats import is_cron
+from fleetlog.events.tasks import NotifyOn, Spec, TaskAdded, TaskUpdated
+from fleetlog.events.text import GAP, Text
+from fleetlog.events.twodo import ItemConflicted, ItemTaken, Todo
+
+_CONFLICT = Text.of("Edited on the phone and on the board at once. The phone's edit stands. The board had:")
+
+
+class Merge(Struct, frozen=True, kw_only=True):
+    situation: Situation
+    board: WholeBoard
+    mirror: Mirror
+    now: datetime
+    project: str  # of a task that the phone adds
+    person: str  # who completes a task there
+    join: Callable[[Sequence[Text]], Text]  # since no rule reads a text
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.situation.settings.timezone)
+
+    def take(self, link: Link) -> list[Event]:
+        if not (link.has_news and (phone := link.seen)):
+            return []
+        task = task_of(self.board, link)
+        if task and not is_plain(task):
+            return [ItemTaken(item=link.item, task=task.id, shown=link.shown)]
+        if not (task and link.taken and link.shown):
+            return self._without_task(link, phone)
+        if not task.done:
+            return self._merged(link, task, phone, link.taken, link.shown)
+        if link.taken.done and not phone.done:
+            return self._added(link, phone, task.spec)
+        # What is done does not change, so the phone's edits stay in the item.
+        ours, edits = todo_of(task), differing(phone, link.taken)
+        taken = ItemTaken(item=link.item, task=task.id, shown=mixed(link.shown, ours, edits))
+        if link.shown.done or phone.done:
+            return [taken]
+        return [taken, ItemConflicted(item=link.item, task=task.id, fields=("done",), board=ours, phone=phone)]
+
+    def _without_task(self, link: Link, phone: Todo) -> list[Event]:
+        if phone.done:
+            return [ItemTaken(item=link.item)]
+        if link.task:
+            revived = ItemConflicted(item=link.item, task=link.task, fields=("deleted",), phone=phone)
+            return [revived, *self._added(link, phone)]
+        others = [other for other in self.mirror.links.values() if other.task]
+        if twin := next((other for other in others if link.uid and other.uid == link.uid), None):
+            raise Refused(f"It is a second copy of {twin.task}. Delete one of the two in the app.")
+        linked = {other.task for other in others}
+        # Both sides have a task already after a move from another system, or to another server.
+        for task in filter(is_plain, self.board.tasks.values()):
+            if (task.spec.title, task.spec.list) == (phone.title, phone.list) and task.id not in linked:
+                blank = Todo(list=phone.list, title=phone.title)
+                return self._merged(link, task, phone, blank, blank)
+        return self._added(link, phone)
+
+    def _added(self, link: Link, phone: Todo, before: Spec | None = None) -> list[Event]:
+        notify_on: NotifyOn = "failure" if phone.repeat else "always"
+        fresh = Spec(title=phone.title, list=phone.list, project=self.project, notify_on=notify_on)
+        spec = replace(before, after=()) if before else fresh
+        [added] = editing.add(self.board, _revised(spec, phone, Todo.__struct_fields__), self.now, self.zone)
+        assert isinstance(added, TaskAdded)
+        return [added, ItemTaken(item=link.item, task=added.task, shown=phone)]
+
+    def _merged(self, link: Link, task: Task, phone: Todo, taken: Todo, shown: Todo) -> list[Event]:
+        ours, edits = todo_of(task), differing(phone, taken)
+        events: list[Event] = [ItemTaken(item=link.item, task=task.id, shown=mixed(shown, phone, edits))]
+        is_ticked = phone.done and not taken.done
+        if ours.repeat and self._was_advanced(phone, taken):
+            is_ticked, edits = True, [name for name in edits if name != "due"]
+        both = set(edits) & set(differing(ours, shown)) & set(differing(ours, phone))
+        merged = mixed(ours, phone, edits)
+        if "tags" in edits:
+            tags = {*ours.tags} - ({*taken.tags} - {*phone.tags}) | ({*phone.tags} - {*taken.tags})
+            merged = replace(merged, tags=tuple(sorted(tags)))
+        if clashes := tuple(name for name in edits if name in both and name != "tags"):
+            merged = replace(merged, notes=self._with_losses(merged.notes, ours, clashes))
+            events.append(ItemConflicted(item=link.item, task=task.id, fields=clashes, board=ours, phone=phone))
+        if fields := differing(merged, ours):
+            spec = _revised(task.spec, merged, fields)
+            restarted = "due" in fields and spec.due == task.spec.due
+            updates = editing.update(self.board, task, spec, self.now, self.zone, restarted=restarted)
+            events += updates
+            for update in (event for event in updates if isinstance(event, TaskUpdated)):
+                is_new_time = restarted or update.spec.due != task.spec.due
+                task = replace(task, spec=update.spec, due=update.spec.due if is_new_time else task.due)
+        # A tick is for the time that the phone showed, which the board may have left behind already.
+        if is_ticked and not (task.spec.repeat and ours.due and shown.due and ours.due > shown.due):
+            events += self.situation.ending(task, self.person, self.now).complete()
+        return events
+
+    def _was_advanced(self, phone: Todo, taken: Todo) -> bool:
+        """2Do completes a repeating task by moving its date on, and leaving a completed copy."""
+        if not (phone.due and taken.due and phone.due > taken.due):
+            return False
+        copies = (link.seen for link in self.mirror.links.values() if not (link.task or link.taken))
+        return any(copy and copy.done and (copy.title, copy.list) == (phone.title, phone.list) for copy in copies)
+
+    def _with_losses(self, notes: Text | None, ours: Todo, fields: Sequence[str]) -> Text:
+        parts = [notes, GAP, _CONFLICT] if notes else [_CONFLICT]
+        for name in fields:
+            value = local(ours.due, self.zone) if name == "due" and ours.due else getattr(ours, name)
+            parts += [Text.of(f"\n{name}: "), value if isinstance(value, Text) else Text.of(str(value).lower())]
+        return self.join(parts)
+
+
+def _revised(spec: Spec, todo: Todo, fields: Sequence[str]) -> Spec:
+    spec = replace(spec, **{name: getattr(todo, name) for name in fields if name != "done"})
+    return replace(
+        spec,
+        from_completion=spec.from_completion and bool(spec.repeat and not is_cron(spec.repeat)),
+        hops=0 if {"due", "repeat"} & {*fields} else spec.hops,
+    )

@@ -1,0 +1,1 @@
+"""Rules for conversations: inboxes, turns, routing, replies, the outbox and approvals."""

@@ -1,0 +1,60 @@
+"""What commits with the close of a message that came from Telegram: its post, and any work that it hands on."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fleetlog.events.event import Event
+from fleetlog.events.messages import MessageReceived
+from fleetlog.events.rules.chat.routing import teammates
+from fleetlog.events.settings import Settings
+from fleetlog.events.telegram import PostQueued
+from fleetlog.events.text import Attachment, Text
+
+
+class Enclosed(Struct, frozen=True):
+    """What a reply was found to hold."""
+
+    text: Text  # without the lines that named its files
+    files: tuple[Attachment, ...] = ()
+    mentions: tuple[str, ...] = ()
+
+
+def post(
+    message: MessageReceived, *texts: Text, markdown: bool = False, files: tuple[Attachment, ...] = ()
+) -> list[Event]:
+    if not (origin := message.origin):
+        return []
+    queued = PostQueued(
+        place=origin.place,
+        texts=texts,
+        markdown=markdown,
+        files=files,
+        agent=message.agent,
+        signed=origin.signed,
+        reply_to=origin.message,
+    )
+    return [queued]
+
+
+def deliver(message: MessageReceived, reply: Enclosed, settings: Settings) -> list[Event]:
+    posted = post(message, reply.text, markdown=True, files=reply.files)
+    team, limit = teammates(settings, message.agent, message.conversation), settings.fleet.hops
+    if not message.origin or not (called := [agent for agent in reply.mentions if agent in team]):
+        return posted
+    if message.hops >= limit:
+        notice = (
+            f"Not handed to {', '.join(called)}: the limit of {limit} hops is reached. Write to them yourself to go on."
+        )
+        return [*posted, *post(message, Text.of(notice))]
+    # Those who are called share the hops that are left, or the runs would multiply at each one.
+    hops = limit - max((limit - message.hops - len(called)) // len(called), 0)
+    handed = MessageReceived(
+        agent=message.agent,
+        text=reply.text,
+        conversation=message.conversation,
+        origin=replace(message.origin, signed=True),
+        quote=message.text,
+        attachments=reply.files,
+        hops=hops,
+    )
+    return [*posted, *(replace(handed, agent=agent) for agent in called)]

@@ -1,0 +1,1 @@
+"""Rules for working on Linear issues and their pull requests."""

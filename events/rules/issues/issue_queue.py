@@ -1,0 +1,40 @@
+"""When an issue may be served, and when its run must stop."""
+
+from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.issue_state import QUEUE, Issue, out_of_queue
+from fleetlog.events.settings import Settings
+
+_MOST_IN_PROGRESS = 2
+
+
+def withheld(board: Board, settings: Settings, issue: Issue) -> str | None:
+    if reason := out_of_queue(issue.state, issue.labels, issue.details):
+        return reason
+    if not (own := settings.agents.get(issue.assignee.agent or "")) or issue.asked:
+        return "it is with a person"
+    if not (own.linear.enabled and own.linear.heartbeat):
+        return f"not served until `fleetlog agent identity {issue.agent} --linear-heartbeat`"
+    if issue.pending:
+        return "a write to Linear has to go first"
+    if (
+        issue.state.column == "ready"
+        and sum(_is_begun(t, issue.agent) for t in board.tasks.values()) >= _MOST_IN_PROGRESS
+    ):
+        return f"{issue.agent} has {_MOST_IN_PROGRESS} issues in progress"
+    return None
+
+
+def _is_begun(task: Task, agent: str) -> bool:
+    if not (issue := task.issue) or issue.assignee.agent != agent or task.parked:
+        return False
+    is_waiting = out_of_queue(issue.state, issue.labels, issue.details)
+    return not is_waiting and (issue.state.column == "in_progress" or task.claim is not None)
+
+
+def is_withdrawn(issue: Issue, holder: str) -> bool:
+    """Whether it was cancelled, reassigned or put back while its run went on."""
+    return issue.assignee.agent != holder or issue.state.column not in (*QUEUE, "to_deploy")
+
+
+def holds_up_others(issue: Issue) -> bool:
+    return issue.state.column == "in_review" or issue.labels.qa

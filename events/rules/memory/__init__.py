@@ -1,0 +1,1 @@
+"""Rules for facts and for merging edits of notes."""

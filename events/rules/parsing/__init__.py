@@ -1,0 +1,1 @@
+"""Parsers for what people and models type: ids, times, Markdown and control words."""

@@ -1,0 +1,98 @@
+"""The control words with which a run says what became of its work, and its mentions of other agents."""
+
+import re
+from datetime import datetime
+from typing import Literal, cast, get_args
+
+from msgspec import Struct
+
+from fleetlog.events.rules.parsing.markdown import blocks
+from fleetlog.events.text import Text
+
+Word = Literal[
+    "TASK_DONE",
+    "TASK_SKIP",
+    "TASK_FAIL",
+    "TASK_ERROR",
+    "TASK_DEFER_UNTIL",
+    "LINEAR_SHIP",
+    "LINEAR_SKIP",
+    "LINEAR_NOTE",
+    "LINEAR_CHECK",
+    "LINEAR_BLOCKED",
+    "LINEAR_BLOCKED_BY",
+]
+
+_MARKS = r"(?:\*\*|__|`)*"
+_CONTROL_WORD = re.compile(
+    rf" {{0,3}}{_MARKS}(?P<word>{'|'.join(get_args(Word))})(?!_?[^\W_]){_MARKS}(?P<colon>:?){_MARKS}"
+    rf"(?:[ \t]+{_MARKS}(?P<id>(?:[A-Z][A-Z0-9]*|t)-\d+)(?![\w-]))?(?P<rest>.*)"
+)
+_MENTION = re.compile(r"`[^`]*`|(?<![\w/.@])@([\w-]++)(?![/@]|\.\w)", re.ASCII)
+_MOST_WORDS = 50
+
+
+class ControlWord(Struct, frozen=True):
+    word: Word
+    detail: str = ""  # a reason, or a time
+    other: str | None = None  # the issue that LINEAR_BLOCKED_BY names
+
+
+class Said(Struct, frozen=True):
+    """A control word as rules take it, with its words out of their reach."""
+
+    word: Word
+    reason: Text
+    until: datetime | None = None  # of TASK_DEFER_UNTIL, if that named a time
+    other: str | None = None
+
+
+def lines_of(reply: str) -> list[tuple[str, bool]]:
+    """Each line, and whether it is in a code block."""
+    code = {
+        number
+        for token in blocks(reply)
+        if token.type in ("fence", "code_block") and token.map
+        for number in range(*token.map)
+    }
+    return [(line, number in code) for number, line in enumerate(re.split(r"\r\n?|\n", reply))]
+
+
+def control_words_in(reply: str, served: str, family: Literal["TASK_", "LINEAR_"]) -> list[ControlWord]:
+    """The control words that start a line of the reply, outside any code block, and concern the work served."""
+    lines = (line for line, is_code in (lines_of(reply) if family in reply else []) if not is_code)
+    found = (_control_word(match, served) for line in lines if (match := _CONTROL_WORD.match(line)))
+    return [each for each in found if each and each.word.startswith(family)][-_MOST_WORDS:]
+
+
+def _control_word(match: re.Match[str], served: str) -> ControlWord | None:
+    word, rest, named = cast(Word, match["word"]), match["rest"], (match["id"] or "").upper()
+    if not named and (lower := re.match(rf"\s+{re.escape(served)}(?![\w-])", rest, re.IGNORECASE)):
+        named, rest = served.upper(), rest[lower.end() :]
+    detail = rest.lstrip("*_`:.,-–— \t").strip()
+    detail = detail.rstrip("*_` \t") if match[0].lstrip().startswith(("*", "_", "`")) else detail
+    if word == "LINEAR_BLOCKED_BY":
+        return ControlWord(word, detail, named) if named not in ("", served.upper()) else None
+    if named not in ("", served.upper()) or (word in ("LINEAR_NOTE", "LINEAR_CHECK") and not detail):
+        return None
+    # With no id, "TASK_DONE is what I would say" is a sentence. A failure or a question counts however it is put.
+    is_prose = not named and not match["colon"] and re.match(r"\s*\w", rest)
+    return None if is_prose and word.endswith(("DONE", "SHIP", "SKIP")) else ControlWord(word, detail)
+
+
+def mentions_in(text: str) -> list[str]:
+    """Each @name, in lower case, that is not quoted, in code, or a part of an address."""
+    prose = (line for line, is_code in (lines_of(text) if "@" in text else []) if not is_code)
+    found = (name for line in prose if not line.lstrip().startswith(">") for name in _MENTION.findall(line))
+    return list(dict.fromkeys(name.lower().rstrip("-") for name in found if name))
+
+
+def slash_in(text: str) -> tuple[str, str] | None:
+    """The name and the argument of the slash command that a text is. Telegram may add a bot's name to it."""
+    found = re.fullmatch(r"\s*/([A-Za-z0-9][\w.-]{0,62})(?:@\w+)?(?:\s(.*))?", spaced(text), re.DOTALL)
+    return (found[1].lower(), (found[2] or "").strip()) if found else None
+
+
+def spaced(text: str) -> str:
+    """Agent AFK writes `/bgsub:join`."""
+    return text.replace(":", " ", 1) if text[:7].lower() == "/bgsub:" else text

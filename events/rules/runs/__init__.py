@@ -1,0 +1,1 @@
+"""Rules for one run: its prompt, the built-in loop's progress, its sidecars and its failure cards."""

@@ -1,0 +1,60 @@
+"""The failure cards and their eval cases."""
+
+from msgspec import Struct, field
+
+from fleetlog.events import improve
+from fleetlog.events.errors import Unknown
+from fleetlog.events.event import Record
+from fleetlog.events.improve import IMPROVE, CardFound, CardStatus, Judgement
+from fleetlog.events.rules.parsing.ids import id_named
+from fleetlog.events.text import Text
+
+
+class Card(Struct):
+    found: CardFound
+    status: CardStatus = "open"
+    triaged: int = 0  # the seq of its last triage
+    notes: list[Text] = field(default_factory=list)
+
+
+class Case(Struct):
+    id: str
+    card: str
+    run: str
+    seq: int
+    result: Judgement | None = None
+
+
+class Cards(Struct):
+    cards: dict[str, Card] = field(default_factory=dict)
+    cases: dict[str, Case] = field(default_factory=dict)
+
+    streams = (IMPROVE,)
+
+    def apply(self, record: Record) -> None:
+        match event := record.event:
+            case CardFound():
+                card = self.cards.setdefault(event.card, Card(event))
+                card.found = event
+                if card.status == "resolved" and event.latest > card.triaged:
+                    card.status = "open"
+            case improve.CardTriaged():
+                card = self.cards[event.card]
+                card.status, card.triaged, card.notes = event.status, record.seq, [*card.notes, event.note]
+            case improve.CaseMade():
+                self.cases[event.case] = Case(event.case, event.card, event.run, record.seq)
+            case improve.CaseJudged():
+                self.cases[event.case].result = event.result
+
+    def card(self, typed: str) -> Card:
+        return self.cards[_named(typed, "C", list(self.cards), "card", "`fleetlog improve scan --write` makes cards.")]
+
+    def case(self, typed: str) -> Case:
+        return self.cases[_named(typed, "E", list(self.cases), "case", "`fleetlog improve eval-gen CARD` makes one.")]
+
+
+def _named(typed: str, letter: str, known: list[str], noun: str, way_out: str) -> str:
+    if (name := id_named(letter, typed)) not in known:
+        there = f" The latest are {', '.join(known[-5:])}." if known else ""
+        raise Unknown(f"There is no {noun} {typed[:40]!r}.{there} {way_out}")
+    return name

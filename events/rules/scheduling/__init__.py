@@ -1,0 +1,1 @@
+"""Rules for what runs next: the heartbeat, admission, jobs and their outcomes."""

@@ -1,0 +1,69 @@
+"""Who may hold a task, and for how long."""
+
+from datetime import datetime, timedelta
+
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
+from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.tasks import ClaimRenewed, Spec, TaskClaimed
+
+
+class Locks:
+    """The files of every task that is held. A folder covers all that is in it."""
+
+    def __init__(self, board: Board, now: datetime) -> None:
+        self._held = [
+            (path, shown, claim)
+            for task in board.tasks.values()
+            if task.claim and (claim := task.live_claim(now))
+            for path, shown in _paths(task.spec)
+        ]
+
+    def against(self, task: Task) -> str | None:
+        """Which lock keeps the task from being claimed."""
+        for wanted, _ in _paths(task.spec) if self._held else ():
+            for path, shown, claim in self._held:
+                if claim.task != task.id and (wanted.startswith(path) or path.startswith(wanted)):
+                    return f"{shown} is locked by {claim.task} ({claim.agent})"
+        return None
+
+
+def _paths(spec: Spec) -> list[tuple[str, str]]:
+    # Whole paths, so that projects are apart unless one lies inside the other. The last slash keeps src from src2.
+    base = spec.project.rstrip("/")
+    return [(f"{base}/" if file == "." else f"{base}/{file.rstrip('/')}/", file) for file in spec.files]
+
+
+def claim(board: Board, name: str, agent: str, now: datetime, lease: timedelta, *, served: bool = False) -> TaskClaimed:
+    task = board.task(name)
+    if held := task.live_claim(now):
+        raise Refused(f"{task.id} is held by {held.agent}. Wait, or run `fleetlog task release {task.id}`.")
+    if task.parked:
+        raise Refused(f"{task.id} is parked. `fleetlog task release {task.id}` makes it ready again.")
+    if task.waits_for:
+        raise Refused(f"{task.id} waits for {', '.join(task.waits_for)}. Finish that first.")
+    if lock := Locks(board, now).against(task):
+        raise Refused(f"{lock}. Wait for that task, or release it.")
+    name = f"{task.id}.{task.claims + 1}"
+    return TaskClaimed(task=task.id, agent=agent, claim=name, until=now + lease, served=served)
+
+
+def holds(task: Task, claim: str, now: datetime) -> bool:
+    return (held := task.live_claim(now)) is not None and held.claim == claim
+
+
+def must_hold(task: Task, now: datetime, claim: str | None, agent: str | None) -> None:
+    """Refuse whoever presents a claim, or a name, that is not the live holder's."""
+    held = task.live_claim(now)
+    holder = f"{held.agent} holds it now, as {held.claim}" if held else "nobody holds it now"
+    if claim is not None and not holds(task, claim.upper(), now):
+        raise Refused(f"The claim {claim} on {task.id} has ended, and {holder}. Claim the task again once it is free.")
+    if agent is not None and task.claims and (not held or held.agent != agent):
+        raise Refused(f"{agent} does not hold {task.id}: {holder}. Claim the task once it is free.")
+    if agent in task.lapsed and claim is None:
+        raise Refused(f"An earlier claim of {agent} on {task.id} ran out. Say which this is, with --claim.")
+
+
+def renew(task: Task, claim: str, now: datetime, lease: timedelta) -> list[Event]:
+    must_hold(task, now, claim, None)
+    return [ClaimRenewed(task=task.id, claim=claim.upper(), until=now + lease)]

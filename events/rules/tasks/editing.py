@@ -1,0 +1,64 @@
+"""Adding, changing and removing tasks."""
+
+from datetime import datetime, tzinfo
+
+from msgspec.structs import replace
+
+from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
+from fleetlog.events.rules.tasks import repeats
+from fleetlog.events.rules.tasks.board import Board, Task
+from fleetlog.events.rules.tasks.claims import Locks
+from fleetlog.events.tasks import Spec, TaskAdded, TaskRemoved, TaskUpdated
+
+
+def add(board: Board, spec: Spec, now: datetime, zone: tzinfo) -> list[Event]:
+    return [TaskAdded(task=board.new_id(), spec=_settled(board, spec, now, zone))]
+
+
+def update(
+    board: Board, task: Task, spec: Spec, now: datetime, zone: tzinfo, *, restarted: bool = False
+) -> list[Event]:
+    if spec.repeat != task.spec.repeat and spec.due == task.spec.due and not restarted:
+        # A new series counts from the time that comes next, not from where the old one began.
+        spec = replace(spec, due=None if spec.repeat and repeats.is_cron(spec.repeat) else task.due)
+    spec = _settled(board, spec, now, zone, known=task.spec.after)
+    if cycle := _path_back(board, task.id, spec.after):
+        raise Refused(f"That would make a cycle: {' waits for '.join(cycle)}. Drop one of those dependencies.")
+    if task.live_claim(now) and (lock := Locks(board, now).against(replace(task, spec=spec))):
+        raise Refused(f"{task.id} is being worked on, and {lock}. Wait for one of them.")
+    return [TaskUpdated(task=task.id, spec=spec, restarted=restarted)] if restarted or spec != task.spec else []
+
+
+def remove(board: Board, names: list[str]) -> list[Event]:
+    for name in names:
+        if others := [task.id for task in board.tasks.values() if name in task.waits_for and task.id not in names]:
+            raise Refused(f"{', '.join(others)} waits for {name}. Remove that too, or change it with `task update`.")
+    return [TaskRemoved(task=name) for name in names]
+
+
+def _settled(board: Board, spec: Spec, now: datetime, zone: tzinfo, known: tuple[str, ...] = ()) -> Spec:
+    after = tuple(dict.fromkeys(name if name in known else board.task_id(name) for name in spec.after))
+    if spec.from_completion and (not spec.repeat or repeats.is_cron(spec.repeat)):
+        raise Refused("Only a named repeat, such as daily, can count from completion. Give one, or drop that option.")
+    due = spec.due
+    if spec.repeat and not due:
+        due = repeats.next_time(spec.repeat, now, now, zone) if repeats.is_cron(spec.repeat) else now
+    return replace(spec, after=after, due=due)
+
+
+def _path_back(board: Board, start: str, after: tuple[str, ...]) -> list[str] | None:
+    came_from = dict.fromkeys(after, start)
+    frontier = list(after)
+    while frontier and start not in came_from:
+        name = frontier.pop()
+        for further in board.tasks[name].waits_for if name in board.tasks else ():
+            if further not in came_from:
+                came_from[further] = name
+                frontier.append(further)
+    if start not in came_from:
+        return None
+    path = [start, came_from[start]]
+    while path[-1] != start:
+        path.append(came_from[path[-1]])
+    return path[::-1]

@@ -1,0 +1,123 @@
+"""What becomes of a task when its holder lets go: repeats, cooldowns and the loop breaker."""
+
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from msgspec import Struct
+
+from fleetlog.events import tasks
+from fleetlog.events.event import Event
+from fleetlog.events.money import total
+from fleetlog.events.rules.fleet.control import Control, alert, clear
+from fleetlog.events.rules.tasks.board import Task
+from fleetlog.events.rules.tasks.repeats import next_time
+from fleetlog.events.runs import RunFinished, Usage
+from fleetlog.events.settings import Settings
+from fleetlog.events.text import Text
+
+REST = timedelta(minutes=90)
+_URGENT_COOLDOWNS = (timedelta(minutes=10), timedelta(minutes=30), timedelta(minutes=60))
+_COOLDOWNS = (timedelta(hours=1), timedelta(hours=6), timedelta(hours=24))
+# Someone waits for a workflow, and its next attempt is told what went wrong.
+_WORKFLOW_COOLDOWNS = (timedelta(0), timedelta(seconds=5), timedelta(minutes=1))
+_PUT_OFF = Text.of("It was stopped, or put off, before it was finished.")
+
+
+def parked_subject(task: str) -> str:
+    return f"parked/{task}"
+
+
+class Ending(Struct, frozen=True):
+    task: Task
+    agent: str
+    now: datetime
+    settings: Settings
+    control: Control
+    usage: Usage = Usage()  # of the run that ends now, which the board has not yet counted
+
+    @property
+    def has_one_try(self) -> bool:
+        """A farm has other branches, and a subagent's parent can decide for itself."""
+        return (role := self.task.spec.role) is not None and role.duty in ("try", "help")
+
+    def complete(self, summary: Text | None = None) -> list[Event]:
+        spec = self.task.spec
+        completed = tasks.TaskCompleted(
+            task=self.task.id,
+            agent=self.agent,
+            title=spec.title,
+            summary=summary,
+            next_due=self._next_due(),
+            notify=spec.notify_on == "always",
+        )
+        return [completed, *clear(self.control, parked_subject(self.task.id))]
+
+    def fail(self, reason: Text) -> list[Event]:
+        task = self.task
+        cooldowns = _URGENT_COOLDOWNS if task.spec.starred or task.spec.priority == "high" else _COOLDOWNS
+        cooldowns = _WORKFLOW_COOLDOWNS if task.spec.role else cooldowns
+        failed = tasks.TaskFailed(
+            task=task.id,
+            agent=self.agent,
+            title=task.spec.title,
+            reason=reason,
+            retry_at=self.now + cooldowns[min(task.failures, len(cooldowns) - 1)],
+            notify=task.spec.notify_on != "never",
+        )
+        return [failed, self._given_up(reason)] if self.has_one_try else self._stalled(failed)
+
+    def skip(self, *, stalled: bool = True) -> list[Event]:
+        if self.has_one_try:
+            return self.fail(_PUT_OFF)
+        next_due = self._next_due()
+        rest_until = None if next_due else self.now + REST
+        skipped = tasks.TaskSkipped(
+            task=self.task.id, agent=self.agent, next_due=next_due, rest_until=rest_until, stalled=stalled
+        )
+        return self._stalled(skipped) if stalled else [skipped]
+
+    def defer(self, until: datetime, *, stalled: bool, reason: Text | None = None) -> list[Event]:
+        if self.has_one_try:
+            return self.fail(reason or _PUT_OFF)
+        deferred = tasks.TaskDeferred(task=self.task.id, until=until, stalled=stalled, reason=reason)
+        return self._stalled(deferred) if stalled else [deferred]
+
+    def release(self, finished: RunFinished | None = None, *, link: int = 0, stalled: bool = False) -> list[Event]:
+        outcome, run = (finished.outcome, finished.run) if finished else (None, None)
+        released = tasks.TaskReleased(
+            task=self.task.id, agent=self.agent, outcome=outcome, run=run, link=link, stalled=stalled
+        )
+        return self._stalled(released) if stalled else [released]
+
+    def park(self, cause: str, runs: int) -> list[Event]:
+        if self.has_one_try:
+            return [self._given_up(Text.of(f"It was given up: {cause}."))]
+        task = self.task
+        cost = total((task.usd, self.usage.cost_usd))
+        tokens = task.tokens + (self.usage.tokens or 0)
+        spent = f"${cost:,.4f}" if cost is not None else "an unknown amount"
+        text = (
+            f"{task.id} is parked: {cause}. It has cost {spent}{f' ({tokens:,} tokens)' if tokens else ''}."
+            f" `fleetlog {'linear' if task.issue else 'task'} show {task.id}` has its runs,"
+            f" and `task release {task.id}` tries again."
+        )
+        parked = tasks.TaskParked(task=task.id, reason=Text.of(text), runs=runs, cost_usd=cost)
+        return [parked, *alert(self.control, parked_subject(task.id), text, self.now)]
+
+    def _given_up(self, reason: Text) -> Event:
+        """With no alert, since its workflow's end tells of it."""
+        return tasks.TaskParked(task=self.task.id, reason=reason, runs=self.task.claims, cost_usd=self.task.usd)
+
+    def _stalled(self, event: Event) -> list[Event]:
+        runs = self.task.stalls + 1
+        if runs < self.settings.heartbeat.park_after or self.task.parked:
+            return [event]
+        return [event, *self.park(f"{runs} runs in a row made no progress", runs)]
+
+    def _next_due(self) -> datetime | None:
+        spec, zone = self.task.spec, ZoneInfo(self.settings.timezone)
+        if not spec.repeat:
+            return None
+        if spec.from_completion:
+            return next_time(spec.repeat, self.now, self.now, zone)
+        return next_time(spec.repeat, spec.due or self.now, max(self.now, self.task.due or self.now), zone)

@@ -1,0 +1,1 @@
+"""Rules for workflows: plans, farms and the results of their steps."""

@@ -1,0 +1,109 @@
+"""What an answer means for a task of a workflow: a merge, a conflict, a score, more tasks, or a fix round."""
+
+from msgspec.structs import replace
+
+from fleetlog.events.event import Event
+from fleetlog.events.messages import MessageNoted
+from fleetlog.events.rules.parsing.control_words import Said
+from fleetlog.events.rules.tasks.board import Board
+from fleetlog.events.rules.tasks.transitions import Ending
+from fleetlog.events.rules.tasks.workflow_state import Workflow
+from fleetlog.events.rules.workflows.plans import additions
+from fleetlog.events.tasks import TEAM_LIST, Role, Spec, TaskAdded, TaskUpdated
+from fleetlog.events.text import Text
+from fleetlog.events.workflows import Delivered, Item, WorkflowEnded, WorkRejected, WorkScored
+
+FIX_ROUNDS = 3
+_NAMED = 20
+
+
+def is_rejection(role: Role, said: Said | None) -> bool:
+    return role.duty == "verify" and said is not None and said.word == "TASK_FAIL"
+
+
+def delivered(board: Board, workflow: Workflow, ending: Ending, reply: Text | None, found: Delivered) -> list[Event]:
+    task = ending.task
+    if found.problem:
+        return ending.fail(found.problem)
+    if found.conflicts:
+        return _conflict(board, workflow, ending, found.conflicts)
+    facts: list[Event] = [found.merged] if found.merged else []
+    if found.score:
+        facts.append(WorkScored(workflow=workflow.id, task=task.id, score=found.score))
+    events = [*facts, *_planned(board, workflow, task.id, found.planned), *ending.complete(reply)]
+    # The work of each task that a conflict held up is in this merge.
+    role = workflow.members[task.id].role
+    while role.tree and (held := board.tasks.get(role.about or "")) and not held.claim:
+        member = workflow.members[held.id]
+        events += [replace(found.merged, task=held.id)] if found.merged else []
+        events += replace(ending, task=held, agent=member.agent or ending.agent).complete(member.handed_in)
+        role = member.role
+    return [*events, *_shipped(board, workflow, task.id, reply), *_progress(workflow, task.id)]
+
+
+def rejected(board: Board, workflow: Workflow, ending: Ending, reason: Text) -> list[Event]:
+    """The check stays on the board and waits for a fix, so whatever waits for the check goes on waiting."""
+    check, member = ending.task, workflow.members[ending.task.id]
+    events: list[Event] = [WorkRejected(workflow=workflow.id, task=check.id, reason=reason)]
+    checked = member.role.about or "the work"
+    if member.rejections >= FIX_ROUNDS:
+        cause = f"{checked} is still rejected after {FIX_ROUNDS} fix rounds, and `task done {check.id}` accepts it"
+        return [*events, *ending.release(), *ending.park(cause, check.claims)]
+    built = workflow.members.get(checked)
+    author = built.agent if built else workflow.begun.agent
+    fix = Spec(
+        title=Text.of(f"Fix what {check.id} found in {checked} (round {member.rejections + 1})"),
+        list=author if author and author in ending.settings.agents else TEAM_LIST,
+        project=check.spec.project,
+        notes=reason,
+        files=built.spec.files if built else (),
+        notify_on="never",
+        role=Role(workflow=workflow.id, about=check.id),
+    )
+    return [*events, *_wait_for(board, ending, fix)]
+
+
+def _conflict(board: Board, workflow: Workflow, ending: Ending, files: tuple[str, ...]) -> list[Event]:
+    task = ending.task
+    resolving = Spec(
+        title=Text.of(f"Resolve the merge conflict of {task.id}"),
+        list=task.spec.list,
+        project=task.spec.project,
+        notes=Text.of("\n".join(f"- {file}" for file in files)),
+        priority="high",  # before other work on these files, which would only add to the conflict
+        starred=task.spec.starred,
+        files=tuple(dict.fromkeys((*task.spec.files, *files[:_NAMED]))),
+        notify_on="never",
+        role=Role(workflow=workflow.id, about=task.id, tree=workflow.members[task.id].role.tree or task.id),
+    )
+    return _wait_for(board, ending, resolving)
+
+
+def _wait_for(board: Board, ending: Ending, spec: Spec) -> list[Event]:
+    task, name = ending.task, board.new_id()
+    waiting = TaskUpdated(task=task.id, spec=replace(task.spec, after=(*task.spec.after, name)))
+    return [TaskAdded(task=name, spec=spec), waiting, *ending.release()]
+
+
+def _planned(board: Board, workflow: Workflow, planner: str, items: tuple[Item, ...]) -> list[Event]:
+    """Whatever waited for the plan now waits for its tasks too."""
+    added = additions(board, workflow.id, workflow.begun.project, items, {})
+    names = tuple(event.task for event in added)
+    later = [task for task in board.tasks.values() if names and planner in task.waits_for]
+    return [*added, *(TaskUpdated(task=t.id, spec=replace(t.spec, after=(*t.spec.after, *names))) for t in later)]
+
+
+def _shipped(board: Board, workflow: Workflow, task: str, reply: Text | None) -> list[Event]:
+    role = workflow.members[task].role
+    plan = board.workflows.open.get(role.about or "") if role.duty == "ship" else None
+    if not plan or plan.begun.kind != "plan" or set(plan.open_tasks) - {task}:
+        return []
+    return [WorkflowEnded(workflow=plan.id, outcome="done", result=reply or Text.of(""))]
+
+
+def _progress(workflow: Workflow, task: str) -> list[Event]:
+    if workflow.begun.kind != "file" or not (message := workflow.begun.message) or workflow.was_stuck:
+        return []
+    role = workflow.members[task].role
+    text = Text.of(f"{task}{'' if role.digest or not role.key else f' ({role.key})'} is done.")
+    return [MessageNoted(agent=message.agent, workflow=workflow.id, text=text)]
