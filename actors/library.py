@@ -12,8 +12,8 @@ from fleetlog.actors.instance.locate import locate
 from fleetlog.actors.operations.caller import Caller, open_own_caller
 from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.log_reading import read_log, spelled_out
-from fleetlog.actors.operations.runs.messages import Letter
-from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.codec import encode
@@ -29,11 +29,11 @@ class Fleet:
 
     def send(self, agent: str, text: str, *, key: str | None = None) -> int:
         """Append a message, and return its seq. A repeated key stores nothing, and returns the first seq."""
-        return send_message(self._caller, Letter(agent=agent), text, key)
+        return send_message(self._caller, SendOptions(agent=agent), text, key)
 
     def add_task(self, title: str, *, agent: str | None = None, notes: str | None = None) -> str:
         """Put a task on the board, and return its id. With no agent, any takes it."""
-        draft = Draft(title=title, agent=msgspec.UNSET if agent is None else agent, notes=notes)
+        draft = TaskDraft(title=title, agent=msgspec.UNSET if agent is None else agent, notes=notes)
         return add_task(self._caller, draft, Path.cwd())
 
     def events(

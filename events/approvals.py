@@ -1,7 +1,7 @@
 """Questions that only an owner can answer, with yes or no."""
 
 from fleetlog.events.event import Event
-from fleetlog.events.telegram import Place
+from fleetlog.events.telegram import ChatAddress
 from fleetlog.events.text import Text
 
 APPROVALS = "approvals"
@@ -19,7 +19,7 @@ class ApprovalRequested(ApprovalEvent, frozen=True, kw_only=True, tag="approval.
     text: Text
     agent: str | None = None
     run: str | None = None
-    place: Place | None = None  # where it was posted
+    place: ChatAddress | None = None  # where it was posted
     holds_run: bool = False  # a tool call waits for it, so it ends with its run
     folder: Text | None = None  # the one that a lasting yes allows
 

@@ -8,7 +8,7 @@ class Refused(Exception):
     """Shown to a person as it is: one line that names the cause and the way out."""
 
 
-class Unknown(Refused):
+class NotFound(Refused):
     """What was named is not there."""
 
 
@@ -16,11 +16,11 @@ class StorageFailed(Refused):
     """The disk did not take a read or a write. Nothing was stored, and the same call may pass later."""
 
 
-class Conflict(Exception):
+class VersionConflict(Exception):
     """A stream moved after a decision read it."""
 
 
-class Replaced(Exception):
+class ActorReplaced(Exception):
     """A newer actor holds this consumer's epoch."""
 
 

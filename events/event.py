@@ -17,7 +17,7 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="ty
         raise NotImplementedError
 
 
-class Unreadable(Event, frozen=True, tag="unreadable"):
+class UnreadableEvent(Event, frozen=True, tag="unreadable"):
     """Stands in for stored bytes that do not decode, so that one damaged row hides no other. Never appended."""
 
     error: str

@@ -13,7 +13,7 @@ CardStatus = Literal["open", "deferred", "resolved"]
 Judgement = Literal["passed", "failed", "waiting"]
 
 
-class CardEvent(Event, frozen=True):
+class FailureCardEvent(Event, frozen=True):
     card: str
 
     @property
@@ -21,7 +21,7 @@ class CardEvent(Event, frozen=True):
         return IMPROVE
 
 
-class CardFound(CardEvent, frozen=True, kw_only=True, tag="card.found"):
+class CardFound(FailureCardEvent, frozen=True, kw_only=True, tag="card.found"):
     """A new card, or the latest evidence for one."""
 
     pattern: Pattern
@@ -33,16 +33,16 @@ class CardFound(CardEvent, frozen=True, kw_only=True, tag="card.found"):
     latest: int  # the seq at which the newest started
 
 
-class CardTriaged(CardEvent, frozen=True, kw_only=True, tag="card.triaged"):
+class CardTriaged(FailureCardEvent, frozen=True, kw_only=True, tag="card.triaged"):
     status: CardStatus
     note: Text
 
 
-class CaseMade(CardEvent, frozen=True, kw_only=True, tag="card.case_made"):
+class CaseMade(FailureCardEvent, frozen=True, kw_only=True, tag="card.case_made"):
     case: str
     run: str
 
 
-class CaseJudged(CardEvent, frozen=True, kw_only=True, tag="card.case_judged"):
+class CaseJudged(FailureCardEvent, frozen=True, kw_only=True, tag="card.case_judged"):
     case: str
     result: Judgement

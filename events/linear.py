@@ -15,7 +15,7 @@ LINEAR_OUTBOX = "outbox/linear"
 Column = Literal["in_review", "in_progress", "ready", "to_deploy", "done", "cancelled", "other"]
 
 
-class Details(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class IssueDetails(Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: str  # Linear's UUID, which outlasts a move to another team
     identifier: str
     team: str
@@ -27,12 +27,12 @@ class Details(Struct, frozen=True, kw_only=True, omit_defaults=True):
     blockers: tuple[str, ...] = ()  # the open issues that block it
 
 
-class State(Struct, frozen=True):
+class IssueState(Struct, frozen=True):
     name: str
     column: Column
 
 
-class Labels(Struct, frozen=True, omit_defaults=True):
+class IssueLabels(Struct, frozen=True, omit_defaults=True):
     names: tuple[str, ...] = ()
     blocked: bool = False
     qa: bool = False
@@ -43,7 +43,7 @@ class Assignee(Struct, frozen=True, omit_defaults=True):
     user: str | None = None
 
 
-class Comment(Struct, frozen=True):
+class IssueComment(Struct, frozen=True):
     id: str
     text: Text  # its author, then its body as a quotation
 
@@ -59,24 +59,24 @@ class IssueEvent(Event, frozen=True, kw_only=True):
 
 
 class IssueSeen(IssueEvent, frozen=True, kw_only=True, tag="linear.seen"):
-    details: Details
-    state: State
-    labels: Labels
+    details: IssueDetails
+    state: IssueState
+    labels: IssueLabels
     assignee: Assignee
-    comments: tuple[Comment, ...] = ()
+    comments: tuple[IssueComment, ...] = ()
 
 
 class IssueEdited(IssueEvent, frozen=True, kw_only=True, tag="linear.edited"):
-    details: Details
+    details: IssueDetails
 
 
 class StateChanged(IssueEvent, frozen=True, kw_only=True, tag="linear.state_changed"):
-    state: State
+    state: IssueState
     previous: str
 
 
 class LabelsChanged(IssueEvent, frozen=True, kw_only=True, tag="linear.labels_changed"):
-    labels: Labels
+    labels: IssueLabels
 
 
 class AssigneeChanged(IssueEvent, frozen=True, kw_only=True, tag="linear.assignee_changed"):
@@ -84,7 +84,7 @@ class AssigneeChanged(IssueEvent, frozen=True, kw_only=True, tag="linear.assigne
 
 
 class Commented(IssueEvent, frozen=True, kw_only=True, tag="linear.commented"):
-    comment: Comment
+    comment: IssueComment
     calls_agent: bool = False
 
 
@@ -112,28 +112,28 @@ class StepBegun(IssueEvent, frozen=True, kw_only=True, tag="github.step"):
 WriteKind = Literal["comment", "move", "ask", "give_back", "blocked_by", "check", "link", "close"]
 
 
-class WriteEvent(IssueEvent, frozen=True):
+class IssueWriteEvent(IssueEvent, frozen=True):
     @property
     def stream(self) -> str:
         return LINEAR_OUTBOX
 
 
-class WriteQueued(WriteEvent, frozen=True, kw_only=True, tag="linear.write_queued"):
+class WriteQueued(IssueWriteEvent, frozen=True, kw_only=True, tag="linear.write_queued"):
     agent: str  # under whose identity
     kind: WriteKind
     texts: tuple[Text, ...] = ()
     target: str | None = None  # a column, another issue, or an address
 
 
-class WriteEnded(WriteEvent, frozen=True, kw_only=True, tag="linear.write_ended"):
+class WriteEnded(IssueWriteEvent, frozen=True, kw_only=True, tag="linear.write_ended"):
     write: int
     refusal: Text | None = None  # Linear will not take it as it is
     overtaken: bool = False  # somebody moved the issue first, and their word stands
 
 
-class WritesRetried(WriteEvent, frozen=True, kw_only=True, tag="linear.writes_retried"):
+class WritesRetried(IssueWriteEvent, frozen=True, kw_only=True, tag="linear.writes_retried"):
     pass
 
 
-class WritesDiscarded(WriteEvent, frozen=True, kw_only=True, tag="linear.writes_discarded"):
+class WritesDiscarded(IssueWriteEvent, frozen=True, kw_only=True, tag="linear.writes_discarded"):
     """Those that Linear refused."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 
-class Delta(Struct, frozen=True, tag="delta"):
+class TextDelta(Struct, frozen=True, tag="delta"):
     """More of a text block that is still being written."""
 
     run: str
@@ -14,15 +14,15 @@ class Delta(Struct, frozen=True, tag="delta"):
     whole: bool = False  # it is all of the block so far, for a watcher that came late
 
 
-class Ordinal(NamedTuple):
+class DeltaPosition(NamedTuple):
     """Where a delta stands among those of its run. Ray may deliver them in any order."""
 
     series: int  # grows with each block that the run begins
     number: int  # from 0, in its series
 
 
-class Appended(Struct, frozen=True, tag="appended"):
+class AppendSignal(Struct, frozen=True, tag="appended"):
     seq: int
 
 
-Signal = Delta | Appended
+Signal = TextDelta | AppendSignal

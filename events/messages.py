@@ -6,7 +6,7 @@ from typing import Literal
 from fleetlog.events.event import AgentEvent
 from fleetlog.events.runs import Outcome
 from fleetlog.events.settings import Mode
-from fleetlog.events.telegram import Origin
+from fleetlog.events.telegram import MessageOrigin
 from fleetlog.events.text import Attachment, Text
 
 MAIN = "main"
@@ -20,7 +20,7 @@ class MessageReceived(AgentEvent, frozen=True, kw_only=True, tag="message.receiv
     conversation: str
     private: bool = False
     occurred_at: datetime | None = None
-    origin: Origin | None = None
+    origin: MessageOrigin | None = None
     quote: Text | None = None  # the message that it replies to
     attachments: tuple[Attachment, ...] = ()
     hops: int = 0  # how many times agents have handed this work on

@@ -83,7 +83,7 @@ class RunFinished(AgentEvent, frozen=True, kw_only=True, tag="run.finished"):
     drained: bool = False  # interrupted by `down`, which uses up no retry
 
 
-class Step(Event, frozen=True):
+class RunStep(Event, frozen=True):
     run: str
 
     @property
@@ -91,23 +91,23 @@ class Step(Event, frozen=True):
         return run_stream(self.run)
 
 
-class TextWritten(Step, frozen=True, kw_only=True, tag="run.text"):
+class TextWritten(RunStep, frozen=True, kw_only=True, tag="run.text"):
     text: Text
 
 
-class ToolCalled(Step, frozen=True, kw_only=True, tag="run.tool_called"):
+class ToolCalled(RunStep, frozen=True, kw_only=True, tag="run.tool_called"):
     call: str
     name: str
     arguments: Text  # JSON
 
 
-class ToolReturned(Step, frozen=True, kw_only=True, tag="run.tool_returned"):
+class ToolReturned(RunStep, frozen=True, kw_only=True, tag="run.tool_returned"):
     call: str
     output: Text
     is_error: bool = False
 
 
-class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class ModelResponsePart(Struct, frozen=True, kw_only=True, omit_defaults=True):
     kind: Literal["text", "thinking", "call"]
     text: Text  # of a call, its arguments as JSON
     call: str = ""
@@ -115,59 +115,59 @@ class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
     echo: Text | None = None  # JSON that the provider wants back with it, such as a signature
 
 
-class ModelAnswered(Step, frozen=True, kw_only=True, tag="run.answered"):
+class ModelAnswered(RunStep, frozen=True, kw_only=True, tag="run.answered"):
     """One answer in the built-in loop. Each of its calls gets a `run.tool_called` only as it begins."""
 
-    parts: tuple[Part, ...]
+    parts: tuple[ModelResponsePart, ...]
     context_tokens: int | None = None  # what the request and this answer took of the window
 
 
-class Compacted(Step, frozen=True, kw_only=True, tag="run.compacted"):
+class ContextCompacted(RunStep, frozen=True, kw_only=True, tag="run.compacted"):
     """From here on, the model gets this summary in place of the steps before."""
 
     summary: Text
     tokens_before: int
 
 
-class RunResumed(Step, frozen=True, kw_only=True, tag="run.resumed"):
+class RunResumed(RunStep, frozen=True, kw_only=True, tag="run.resumed"):
     """Commits with the run's start. The steps of the attempt before count as this run's first."""
 
     earlier: str
 
 
-class Noted(Step, frozen=True, kw_only=True, tag="run.noted"):
+class RunNoted(RunStep, frozen=True, kw_only=True, tag="run.noted"):
     """Something that whoever reads the answer should know."""
 
     text: Text
 
 
-class Equipped(Step, frozen=True, kw_only=True, tag="run.equipped"):
+class RunEnvironmentReady(RunStep, frozen=True, kw_only=True, tag="run.equipped"):
     sandbox: Sandbox
     network: bool
     origins: dict[str, str]  # the layer of each skill, subagent and sidecar
 
 
-class CommandExpanded(Step, frozen=True, kw_only=True, tag="run.command"):
+class CommandExpanded(RunStep, frozen=True, kw_only=True, tag="run.command"):
     """What a slash command added to the end of the prompt. Its shell blocks can run only once the run has begun."""
 
     name: str
     text: Text
 
 
-class CheckedOut(Step, frozen=True, kw_only=True, tag="run.checked_out"):
+class CheckedOut(RunStep, frozen=True, kw_only=True, tag="run.checked_out"):
     """A worktree is made after the run's start, since that can take a fetch."""
 
     branch: str
     commit: str
 
 
-class UsageReported(Step, frozen=True, kw_only=True, tag="run.usage"):
+class UsageReported(RunStep, frozen=True, kw_only=True, tag="run.usage"):
     """The run's totals so far, so that a run that is cut off still has a known cost."""
 
     usage: Usage
 
 
-class WorkChanged(Step, frozen=True, kw_only=True, tag="run.changed"):
+class WorkChanged(RunStep, frozen=True, kw_only=True, tag="run.changed"):
     """The files that changed during the run, against the run's commit."""
 
     diff: Text

@@ -38,25 +38,25 @@ Label = Annotated[
 Command = Annotated[tuple[str, ...], Meta(title="command")]
 
 
-class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class SettingsSection(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A table of fleet.toml. Logs hold these, so a field is never removed or renamed."""
 
 
-class Backend(Section, frozen=True, kw_only=True):
+class Backend(SettingsSection, frozen=True, kw_only=True):
     """One link of an agent's failover chain."""
 
     runner: RunnerName
     model: str | None = None
 
 
-class ModelSlots(Section, frozen=True, kw_only=True):
+class ModelSlots(SettingsSection, frozen=True, kw_only=True):
     local: str | None = None
     small: str = "anthropic:claude-haiku-5-5"
     medium: str = "anthropic:claude-sonnet-5-5"
     large: str = "anthropic:claude-opus-5-5"
 
 
-class ProviderSettings(Section, frozen=True, kw_only=True):
+class ProviderSettings(SettingsSection, frozen=True, kw_only=True):
     """Changes a built-in provider or, under another name, adds an OpenAI-compatible server."""
 
     url: Url | None = None
@@ -66,7 +66,7 @@ class ProviderSettings(Section, frozen=True, kw_only=True):
     output_usd: Price | None = None
 
 
-class AgentCaps(Section, frozen=True, kw_only=True):
+class AgentCaps(SettingsSection, frozen=True, kw_only=True):
     run_usd: Dollars | None = None
     run_tokens: Positive | None = None
     task_usd: Dollars | None = None
@@ -80,27 +80,27 @@ class Caps(AgentCaps, frozen=True, kw_only=True):
     fleet_day_tokens: Positive | None = None
 
 
-class LinearIdentity(Section, frozen=True, kw_only=True):
+class LinearIdentity(SettingsSection, frozen=True, kw_only=True):
     enabled: bool = False
     heartbeat: bool = False  # whether it is served issues
     auth_env_var: Variable | None = None
 
 
-class GitHubIdentity(Section, frozen=True, kw_only=True):
+class GitHubIdentity(SettingsSection, frozen=True, kw_only=True):
     app: (
         Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9-]*$", description="the App's slug, such as acme-ada")] | None
     ) = None
     bot_id: Positive | None = None
 
 
-class McpServer(Section, frozen=True, kw_only=True):
+class McpServerSettings(SettingsSection, frozen=True, kw_only=True):
     url: Url | None = None
     headers: dict[str, str] = field(default_factory=dict)
     command: Command = ()
     env: dict[str, str] = field(default_factory=dict)
 
 
-class AgentSettings(Section, frozen=True, kw_only=True):
+class AgentSettings(SettingsSection, frozen=True, kw_only=True):
     runner: RunnerName = "claude"
     model: str | None = None
     command: Command = ()
@@ -129,24 +129,24 @@ class AgentSettings(Section, frozen=True, kw_only=True):
     linear: LinearIdentity = LinearIdentity()
     github: GitHubIdentity = GitHubIdentity()
     tools: tuple[str, ...] = ()  # patterns for the fleet's own; with none, all
-    mcp: dict[str, McpServer] = field(default_factory=dict)
+    mcp: dict[str, McpServerSettings] = field(default_factory=dict)
 
     @property
     def chain(self) -> tuple[Backend, ...]:
         return (Backend(runner=self.runner, model=self.model), *self.fallback)
 
 
-class HistorySettings(Section, frozen=True, kw_only=True):
+class HistorySettings(SettingsSection, frozen=True, kw_only=True):
     window: Duration = Duration(hours=4)
     max_messages: MessageCount = 20
     min_messages: MessageCount = 3
 
 
-class MemorySettings(Section, frozen=True, kw_only=True):
+class MemorySettings(SettingsSection, frozen=True, kw_only=True):
     hot_chars: Positive = 5250
 
 
-class FleetSettings(Section, frozen=True, kw_only=True):
+class FleetSettings(SettingsSection, frozen=True, kw_only=True):
     sleep_after: Duration = Duration(minutes=30)
     drain: Duration = Duration(seconds=20)
     warm_agents: Annotated[int, Meta(ge=0)] = 4
@@ -154,18 +154,18 @@ class FleetSettings(Section, frozen=True, kw_only=True):
     checkup: Duration = Duration(hours=24)
 
 
-class ClusterSettings(Section, frozen=True, kw_only=True):
+class ClusterSettings(SettingsSection, frozen=True, kw_only=True):
     listen: Address | None = None  # where other machines join this one's Ray
     ray: Address | None = None  # of a Ray cluster to use in its place
     patience: Duration = Duration(seconds=30)  # with a node that does not answer
 
 
-class SubagentSettings(Section, frozen=True, kw_only=True):
+class SubagentSettings(SettingsSection, frozen=True, kw_only=True):
     depth: Annotated[int, Meta(ge=0, le=10)] = 2
     most: Annotated[int, Meta(ge=0, le=1000)] = 8
 
 
-class TierFactors(Section, frozen=True, kw_only=True):
+class TierFactors(SettingsSection, frozen=True, kw_only=True):
     """In place of the gate's own shares of the pace target."""
 
     high: Factor | None = None
@@ -174,7 +174,7 @@ class TierFactors(Section, frozen=True, kw_only=True):
     low: Factor | None = None
 
 
-class BudgetSettings(Section, frozen=True, kw_only=True):
+class BudgetSettings(SettingsSection, frozen=True, kw_only=True):
     enabled: bool = True
     mode: Literal["enforce", "shadow"] = "enforce"
     hard_cap_pct: Percent = 95.0
@@ -186,7 +186,7 @@ class BudgetSettings(Section, frozen=True, kw_only=True):
     usage_url: Url = "https://api.anthropic.com/api/oauth/usage"
 
 
-class HeartbeatSettings(Section, frozen=True, kw_only=True):
+class HeartbeatSettings(SettingsSection, frozen=True, kw_only=True):
     interval: Duration = Duration(minutes=5)
     slots: Annotated[int, Meta(ge=1, le=1000)] = 3
     lease: Duration = Duration(minutes=60)
@@ -194,7 +194,7 @@ class HeartbeatSettings(Section, frozen=True, kw_only=True):
     script_timeout: Duration = Duration(minutes=10)
 
 
-class Topic(Section, frozen=True, kw_only=True):
+class TopicSettings(SettingsSection, frozen=True, kw_only=True):
     """A topic that several agents share."""
 
     thread_id: Positive | None = None
@@ -202,18 +202,18 @@ class Topic(Section, frozen=True, kw_only=True):
     default_agent: str | None = None
 
 
-class TelegramSettings(Section, frozen=True, kw_only=True):
+class TelegramSettings(SettingsSection, frozen=True, kw_only=True):
     api_url: Url = "https://api.telegram.org"
     allowed_chat_ids: tuple[int, ...] = ()
     owner_user_ids: tuple[int, ...] = ()
     group_chat_id: int | None = None
-    topics: dict[str, Topic] = field(default_factory=dict)
+    topics: dict[str, TopicSettings] = field(default_factory=dict)
     announce: str | None = None
     digest: str | None = None  # a time of day, as HH:MM
     voice_model: str = "base"
 
 
-class StateNames(Section, frozen=True, kw_only=True):
+class LinearStateNames(SettingsSection, frozen=True, kw_only=True):
     ready: str = "Ready"
     in_progress: str = "In Progress"
     in_review: str = "In Review"
@@ -221,18 +221,18 @@ class StateNames(Section, frozen=True, kw_only=True):
     done: str = "Done"
 
 
-class LinearSettings(Section, frozen=True, kw_only=True):
+class LinearSettings(SettingsSection, frozen=True, kw_only=True):
     api_url: Url = "https://api.linear.app/graphql"
     poll: Duration = Duration(minutes=1)
     mcp_url: Url | None = None
     rest: Duration = Duration(hours=2)
-    states: StateNames = StateNames()
+    states: LinearStateNames = LinearStateNames()
     blocked_label: str = "blocked-by-PM-decision"
     qa_label: str = "release-qa"
     owner: str | None = None  # who is asked an agent's questions: an email address or a name
 
 
-class Repository(Section, frozen=True, kw_only=True):
+class RepositorySettings(SettingsSection, frozen=True, kw_only=True):
     repo: Annotated[str, Meta(pattern=r"^\w[\w-]*/\w[\w.-]*$", description="its owner and name, such as acme/shop")]
     teams: tuple[str, ...] = ()
     base: Annotated[str, Meta(pattern=r"^\w[\w./-]*$", description="a branch's name")] | None = None
@@ -242,13 +242,13 @@ class Repository(Section, frozen=True, kw_only=True):
     release: bool = False
 
 
-class GitHubSettings(Section, frozen=True, kw_only=True):
+class GitHubSettings(SettingsSection, frozen=True, kw_only=True):
     api_url: Url = "https://api.github.com"
     poll: Duration = Duration(minutes=1)
-    repos: dict[str, Repository] = field(default_factory=dict)
+    repos: dict[str, RepositorySettings] = field(default_factory=dict)
 
 
-class CalDavSettings(Section, frozen=True, kw_only=True):
+class CalDavSettings(SettingsSection, frozen=True, kw_only=True):
     url: (
         Annotated[str, Meta(pattern=r"^https?://[^\s/@]+(/|$)", description="an http(s) address with no login in it")]
         | None
@@ -258,7 +258,7 @@ class CalDavSettings(Section, frozen=True, kw_only=True):
     lists: tuple[str, ...] = ()  # synced beside the agents' and the team's
 
 
-class HttpSettings(Section, frozen=True, kw_only=True):
+class HttpSettings(SettingsSection, frozen=True, kw_only=True):
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 4200
     public_url: Url | None = None
@@ -269,29 +269,29 @@ class HttpSettings(Section, frozen=True, kw_only=True):
         return (self.public_url or "").rstrip("/").removesuffix("/mcp")
 
 
-class OAuthSettings(Section, frozen=True, kw_only=True):
+class OAuthSettings(SettingsSection, frozen=True, kw_only=True):
     redirect_allowlist: tuple[str, ...] = ()
 
 
-class ContainerSettings(Section, frozen=True, kw_only=True):
+class ContainerSettings(SettingsSection, frozen=True, kw_only=True):
     engine: Command = ()
     run_args: Command = ()
     image: str = "localhost/fleetlog-agent"
 
 
-class AssetSettings(Section, frozen=True, kw_only=True):
+class AssetSettings(SettingsSection, frozen=True, kw_only=True):
     org: str | None = None
     adopt: tuple[Literal["claude", "codex"], ...] = ()
 
 
-class SecretSettings(Section, frozen=True, kw_only=True):
+class SecretSettings(SettingsSection, frozen=True, kw_only=True):
     """Overrules which variables count as secrets."""
 
     mask: tuple[VariableName, ...] = ()  # secrets, whatever their names and values
     plain: tuple[VariableName, ...] = ()  # not secrets, though they look so
 
 
-class Settings(Section, frozen=True, kw_only=True):
+class Settings(SettingsSection, frozen=True, kw_only=True):
     timezone: str = "UTC"
     default_agent: str | None = None
     fleet: FleetSettings = FleetSettings()

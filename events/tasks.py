@@ -23,7 +23,7 @@ NotifyOn = Literal["failure", "always", "never"]
 Duty = Literal["build", "try", "read", "plan", "verify", "ship", "help"]
 
 
-class Role(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class WorkflowRole(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A task's part in a workflow."""
 
     workflow: str
@@ -39,7 +39,7 @@ class Role(Struct, frozen=True, kw_only=True, omit_defaults=True):
     avoid: str | None = None  # an agent that may not take it
 
 
-class Spec(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A task as its author described it."""
 
     title: Text
@@ -61,7 +61,7 @@ class Spec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     max_usd: float | None = None
     max_tokens: int | None = None
     hops: int = 0  # how many runs lie between it and a person
-    role: Role | None = None
+    role: WorkflowRole | None = None
 
 
 class TaskEvent(Event, frozen=True):
@@ -73,11 +73,11 @@ class TaskEvent(Event, frozen=True):
 
 
 class TaskAdded(TaskEvent, frozen=True, kw_only=True, tag="task.added"):
-    spec: Spec
+    spec: TaskSpec
 
 
 class TaskUpdated(TaskEvent, frozen=True, kw_only=True, tag="task.updated"):
-    spec: Spec
+    spec: TaskSpec
     restarted: bool = False  # its series begins again, at a due time that the spec had already
 
 

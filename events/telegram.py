@@ -12,16 +12,16 @@ SHARED_BOT = "shared"
 GENERAL = 1
 
 
-class Place(Struct, frozen=True, omit_defaults=True):
+class ChatAddress(Struct, frozen=True, omit_defaults=True):
     chat: int
     thread: int | None = None
     bot: str | None = None  # set where it matters which bot speaks, as in a private chat
 
 
-class Origin(Struct, frozen=True, omit_defaults=True):
+class MessageOrigin(Struct, frozen=True, omit_defaults=True):
     """Where a message was written, and so where it is answered."""
 
-    place: Place
+    place: ChatAddress
     message: int
     signed: bool = False  # several agents speak there, so an answer says whose it is
 
@@ -33,7 +33,7 @@ class OutboxEvent(Event, frozen=True):
 
 
 class PostQueued(OutboxEvent, frozen=True, kw_only=True, tag="telegram.queued"):
-    place: Place
+    place: ChatAddress
     texts: tuple[Text, ...]  # joined with nothing between them
     markdown: bool = False
     files: tuple[Attachment, ...] = ()
@@ -73,7 +73,7 @@ class AnnouncingBegun(OutboxEvent, frozen=True, kw_only=True, tag="telegram.anno
 
 class ProgressShown(OutboxEvent, frozen=True, kw_only=True, tag="telegram.progress_shown"):
     turn: int
-    place: Place
+    place: ChatAddress
     message: int
 
 

@@ -26,7 +26,7 @@ class Todo(Struct, frozen=True, kw_only=True, omit_defaults=True):
     done: bool = False
 
 
-class ItemEvent(Event, frozen=True):
+class CalDavEvent(Event, frozen=True):
     item: str
 
     @property
@@ -34,7 +34,7 @@ class ItemEvent(Event, frozen=True):
         return TWODO
 
 
-class ItemSeen(ItemEvent, frozen=True, kw_only=True, tag="twodo.seen"):
+class ItemSeen(CalDavEvent, frozen=True, kw_only=True, tag="twodo.seen"):
     """It is new or has changed. With neither a todo nor a problem it is no task, but an appointment or the like."""
 
     etag: str
@@ -43,22 +43,22 @@ class ItemSeen(ItemEvent, frozen=True, kw_only=True, tag="twodo.seen"):
     problem: Text | None = None
 
 
-class ItemTaken(ItemEvent, frozen=True, kw_only=True, tag="twodo.taken"):
+class ItemTaken(CalDavEvent, frozen=True, kw_only=True, tag="twodo.taken"):
     """Commits with whatever the item's changes do to the board."""
 
     task: str | None = None
     shown: Todo | None = None
 
 
-class ItemMoved(ItemEvent, frozen=True, kw_only=True, tag="twodo.moved"):
+class ItemMoved(CalDavEvent, frozen=True, kw_only=True, tag="twodo.moved"):
     to: str
 
 
-class ItemDropped(ItemEvent, frozen=True, kw_only=True, tag="twodo.dropped"):
+class ItemDropped(CalDavEvent, frozen=True, kw_only=True, tag="twodo.dropped"):
     pass
 
 
-class ItemWriting(ItemEvent, frozen=True, kw_only=True, tag="twodo.writing"):
+class ItemWriting(CalDavEvent, frozen=True, kw_only=True, tag="twodo.writing"):
     """Comes before the request, so that after a crash the write is not taken for an edit on the phone."""
 
     task: str
@@ -67,11 +67,11 @@ class ItemWriting(ItemEvent, frozen=True, kw_only=True, tag="twodo.writing"):
     reads_as: Todo | None = None  # iCalendar cannot say all that a task can
 
 
-class ItemWritten(ItemEvent, frozen=True, kw_only=True, tag="twodo.written"):
+class ItemWritten(CalDavEvent, frozen=True, kw_only=True, tag="twodo.written"):
     etag: str
 
 
-class ItemConflicted(ItemEvent, frozen=True, kw_only=True, tag="twodo.conflict"):
+class ItemConflicted(CalDavEvent, frozen=True, kw_only=True, tag="twodo.conflict"):
     """Both sides as they stood. One that is None had deleted the task."""
 
     task: str

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from fleetlog.events.event import Event
 from fleetlog.events.messages import MessageReceived
-from fleetlog.events.runs import Step, Usage
+from fleetlog.events.runs import RunStep, Usage
 from fleetlog.events.settings import Mode
 from fleetlog.events.tasks import BOARD
 from fleetlog.events.text import Text
@@ -17,7 +17,7 @@ Check = Literal["test", "lint"]
 End = Literal["done", "failed", "stopped"]
 
 
-class Item(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class PlanItem(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A task that a plan calls for, before it has an id."""
 
     key: str  # a digest of its title and criteria
@@ -30,7 +30,7 @@ class Item(Struct, frozen=True, kw_only=True, omit_defaults=True):
     covers: tuple[str, ...] = ()  # the keys of the spec's own items, where an agent made the plan
 
 
-class Score(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class FarmScore(Struct, frozen=True, kw_only=True, omit_defaults=True):
     commits: int
     added: int = 0
     removed: int = 0
@@ -39,14 +39,14 @@ class Score(Struct, frozen=True, kw_only=True, omit_defaults=True):
     lint: bool | None = None
 
 
-class Farming(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class FarmSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     scores: bool = True
     fails_fast: bool = False
     remembers: bool = True
     posts: bool = True
 
 
-class Parent(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class ParentRun(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The run that delegated. All its subagents, and theirs, are one family, which shares the first run's allowance."""
 
     run: str
@@ -58,13 +58,13 @@ class Parent(Struct, frozen=True, kw_only=True, omit_defaults=True):
     spent: Usage = Usage()  # by then
 
 
-class OnTheBoard(Event, frozen=True):
+class BoardEvent(Event, frozen=True):
     @property
     def stream(self) -> str:
         return BOARD
 
 
-class ChecksSet(OnTheBoard, frozen=True, kw_only=True, tag="project.checks_set"):
+class ChecksSet(BoardEvent, frozen=True, kw_only=True, tag="project.checks_set"):
     """A shell command each. With None, the project's files decide."""
 
     project: str
@@ -72,14 +72,14 @@ class ChecksSet(OnTheBoard, frozen=True, kw_only=True, tag="project.checks_set")
     lint: Text | None = None
 
 
-class ProjectChosen(OnTheBoard, frozen=True, kw_only=True, tag="project.chosen"):
+class ProjectChosen(BoardEvent, frozen=True, kw_only=True, tag="project.chosen"):
     """For the later calls of the client that appended this."""
 
     project: str
     folder: str = ""  # that the client was started in
 
 
-class WorkflowEvent(OnTheBoard, frozen=True):
+class WorkflowEvent(BoardEvent, frozen=True):
     workflow: str
 
 
@@ -94,8 +94,8 @@ class WorkflowBegun(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.begu
     # Of a file's workflow, the message just before this event. Of a subagent, the one that its result is to come as.
     message: MessageReceived | None = None
     agent: str | None = None
-    parent: Parent | None = None
-    farming: Farming = Farming()
+    parent: ParentRun | None = None
+    farming: FarmSettings = FarmSettings()
     mode: Mode | None = None  # of the run or conversation that began it; its own runs get no wider one
 
 
@@ -134,7 +134,7 @@ class WorkMerged(WorkflowEvent, frozen=True, kw_only=True, tag="work.merged"):
 
 class WorkScored(WorkflowEvent, frozen=True, kw_only=True, tag="work.scored"):
     task: str
-    score: Score
+    score: FarmScore
 
 
 class WorkRejected(WorkflowEvent, frozen=True, kw_only=True, tag="work.rejected"):
@@ -162,18 +162,18 @@ class WorkflowEnded(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.ende
     winner: str | None = None
 
 
-class Checked(Step, frozen=True, kw_only=True, tag="run.checked"):
+class CheckFinished(RunStep, frozen=True, kw_only=True, tag="run.checked"):
     name: Check
     command: Text
     passed: bool
     output: Text
 
 
-class Delivered(Step, frozen=True, kw_only=True, tag="run.delivered"):
+class WorkDelivered(RunStep, frozen=True, kw_only=True, tag="run.delivered"):
     """What became of a workflow's work after the agent's answer."""
 
     problem: Text | None = None
     conflicts: tuple[str, ...] = ()
     merged: WorkMerged | None = None
-    score: Score | None = None
-    planned: tuple[Item, ...] = ()
+    score: FarmScore | None = None
+    planned: tuple[PlanItem, ...] = ()

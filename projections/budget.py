@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from fleetlog.events.budget import BackendParked, BackendUnparked, ReadingRecorded, VerdictRecorded, Window
 from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import Log
-from fleetlog.projections.view import Database, Query, View
+from fleetlog.projections.view import Query, View, ViewDatabase
 
 PARKED = "parked"
 
@@ -38,7 +38,7 @@ from spans where stop > $since and stop > start order by start
 """
 
 
-def _update(db: Database, _log: Log, records: Sequence[Record]) -> None:
+def _update(db: ViewDatabase, _log: Log, records: Sequence[Record]) -> None:
     readings, verdicts, parkings = [], [], []
     for record in records:
         place = {"seq": record.seq, "time": record.time}
@@ -58,7 +58,7 @@ def _update(db: Database, _log: Log, records: Sequence[Record]) -> None:
 QUOTA = View(_TABLES, _update)
 
 
-class Point(Struct, frozen=True):
+class QuotaPoint(Struct, frozen=True):
     time: datetime
     backend: str
     window: Window
@@ -66,22 +66,24 @@ class Point(Struct, frozen=True):
     resets_at: datetime | None
 
 
-class Span(Struct, frozen=True):
+class BlockedSpan(Struct, frozen=True):
     backend: str
     tier: str  # or PARKED, which holds every tier
     start: datetime
     stop: datetime
 
 
-class Series(Struct, frozen=True):
-    readings: list[Point]
-    blocked: list[Span]
+class QuotaHistory(Struct, frozen=True):
+    readings: list[QuotaPoint]
+    blocked: list[BlockedSpan]
 
 
-class QuotaSeries(Query[Series], frozen=True):
+class QuotaHistoryQuery(Query[QuotaHistory], frozen=True):
     since: datetime
     now: datetime
 
-    def answer(self, db: Database) -> Series:
+    def answer(self, db: ViewDatabase) -> QuotaHistory:
         sql = "select * exclude (seq) from readings where time >= $since order by seq"
-        return Series(db.select(Point, sql, {"since": self.since}), db.select(Span, _SPANS, asdict(self)))
+        return QuotaHistory(
+            db.select(QuotaPoint, sql, {"since": self.since}), db.select(BlockedSpan, _SPANS, asdict(self))
+        )

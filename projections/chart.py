@@ -14,9 +14,9 @@ from msgspec import Struct
 from fleetlog.events.budget import WINDOW_LENGTHS
 from fleetlog.events.rules.budget import gate
 from fleetlog.events.rules.budget.forecast import forecast
-from fleetlog.events.rules.budget.quota import Reading
+from fleetlog.events.rules.budget.quota import QuotaReading
 from fleetlog.events.settings import BudgetSettings
-from fleetlog.projections.budget import PARKED, Point, Series, Span
+from fleetlog.projections.budget import PARKED, BlockedSpan, QuotaHistory, QuotaPoint
 
 _WEEK = WINDOW_LENGTHS["seven_day"]
 _SAME_RESET = timedelta(hours=1)
@@ -26,28 +26,30 @@ _ROWS = {"high": 0, "medium": 1, "unset": 1, "low": 2}
 STYLE: Any = {"font.size": 9, "axes.spines.top": False, "axes.spines.right": False, "svg.fonttype": "none"}
 
 
-def draw(series: Series, settings: BudgetSettings, now: datetime, zone: tzinfo, kind: Literal["png", "svg"]) -> bytes:
+def draw(
+    series: QuotaHistory, settings: BudgetSettings, now: datetime, zone: tzinfo, kind: Literal["png", "svg"]
+) -> bytes:
     backends = sorted({point.backend for point in series.readings} | {span.backend for span in series.blocked})
     with rc_context(STYLE):
         figure = Figure(figsize=(10, 0.4 + 4.2 * max(len(backends), 1)), layout="constrained")
         grid = figure.subplots(2 * max(len(backends), 1), height_ratios=[6, 1] * max(len(backends), 1))
         for backend, axes, strip in zip(backends or ["claude"], grid[::2], grid[1::2], strict=True):
             points = [point for point in series.readings if point.backend == backend]
-            _Panel(backend, points, settings, now, zone).draw(axes, strip, series.blocked)
+            _ChartPanel(backend, points, settings, now, zone).draw(axes, strip, series.blocked)
         lines = {label: line for axes in grid for line, label in zip(*axes.get_legend_handles_labels(), strict=True)}
         figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=5, frameon=False)
         figure.savefig(picture := BytesIO(), format=kind, dpi=130)
     return picture.getvalue()
 
 
-class _Panel(Struct):
+class _ChartPanel(Struct):
     backend: str
-    points: list[Point]
+    points: list[QuotaPoint]
     settings: BudgetSettings
     now: datetime
     zone: tzinfo
 
-    def draw(self, axes: Any, strip: Any, blocked: list[Span]) -> None:
+    def draw(self, axes: Any, strip: Any, blocked: list[BlockedSpan]) -> None:
         weekly = [point for point in self.points if point.window == "seven_day"]
         reset = weekly[-1].resets_at if weekly else None
         # A week that has reset since its last reading is history, and then the last seven days are shown.
@@ -75,7 +77,7 @@ class _Panel(Struct):
         strip.xaxis.set_major_formatter(matplotlib.dates.DateFormatter("%a %d", tz=self.zone))  # type: ignore[no-untyped-call]
         strip.set_xlabel(f"{self.zone}", loc="right", color=_GREY)
 
-    def _use(self, axes: Any, points: list[Point], **style: Any) -> None:
+    def _use(self, axes: Any, points: list[QuotaPoint], **style: Any) -> None:
         """One line for each window, so that none is drawn across a reset."""
         for _, together in groupby(points, lambda point: _window_of(point, points)):
             times, values = zip(*((point.time, point.utilization) for point in together), strict=True)
@@ -91,13 +93,13 @@ class _Panel(Struct):
     def _ceilings(self, axes: Any, reset: datetime) -> None:
         drain = reset - timedelta(hours=self.settings.drain_hours)
         times = sorted({reset - _WEEK * step / 336 for step in range(337)} | {drain, drain - timedelta(seconds=1)})
-        paces = [gate.pace(Reading("seven_day", 0, reset, time), self.settings, time) for time in times]
+        paces = [gate.pace(QuotaReading("seven_day", 0, reset, time), self.settings, time) for time in times]
         axes.plot(times, [pace.pace_target for pace in paces], color=_GREY, linewidth=3.5, alpha=0.35, label="pace")
         for tier, colour in _TIERS.items():
             ceilings = [pace.ceilings[f"2do:{tier}"] for pace in paces]
             axes.plot(times, ceilings, color=colour, linewidth=0.8, label=f"{tier} ceiling")
 
-    def _forecast(self, axes: Any, weekly: list[Point], reset: datetime) -> str:
+    def _forecast(self, axes: Any, weekly: list[QuotaPoint], reset: datetime) -> str:
         this_week = [(p.time, p.utilization) for p in weekly if p.resets_at and abs(p.resets_at - reset) < _SAME_RESET]
         ahead, used = forecast(this_week, reset, self.settings.hard_cap_pct, self.now), this_week[-1][1]
         times, values = [this_week[-1][0], self.now, ahead.time], [used, used, ahead.utilization]
@@ -108,7 +110,7 @@ class _Panel(Struct):
         when = "is reached" if ahead.time == self.now else f"comes {self._clock(ahead.time)} at this rate"
         return f"{used:.0f}% used; the cap {when}, and the reset is {self._clock(reset)}"
 
-    def _held(self, strip: Any, spans: list[Span]) -> None:
+    def _held(self, strip: Any, spans: list[BlockedSpan]) -> None:
         colours = list(_TIERS.values())
         for span in spans:
             stop = max(span.stop, span.start + timedelta(minutes=30))  # a short span must still show
@@ -123,7 +125,7 @@ class _Panel(Struct):
         return f"{time.astimezone(self.zone):%a %H:%M}"
 
 
-def _window_of(point: Point, points: list[Point]) -> int | None:
+def _window_of(point: QuotaPoint, points: list[QuotaPoint]) -> int | None:
     """Readings of one window name its reset within seconds of each other, and two windows lie hours apart."""
     anchor = points[0].resets_at or points[0].time
     return round((point.resets_at - anchor) / _SAME_RESET) if point.resets_at else None

@@ -20,13 +20,13 @@ from fleetlog.events.log.file import LogFile
 from fleetlog.projections.requests import TOO_SLOW
 from fleetlog.projections.scratch import scratch
 from fleetlog.projections.tables import TABLES, load
-from fleetlog.projections.view import Database
+from fleetlog.projections.view import ViewDatabase
 
 _LOCKED = "set enable_external_access = false; set lock_configuration = true"
 _GRACE_S = 2
 
 
-def answer(db: Database, log: LogFile, query: str, on_start: Callable[[], None] = lambda: None) -> Iterator[Any]:
+def answer(db: ViewDatabase, log: LogFile, query: str, on_start: Callable[[], None] = lambda: None) -> Iterator[Any]:
     """The columns' names, and then each row as a list."""
     connection = db.connection
     words = set(re.findall(r"\w+", query.lower()))
@@ -61,7 +61,7 @@ def _explained(error: duckdb.Error) -> str:
     return f"{cause}.{f' {hint[0]}' if hint else ''}"
 
 
-def _limit(db: Database, limit_s: float) -> None:
+def _limit(db: ViewDatabase, limit_s: float) -> None:
     # The second is for work that does not heed the first.
     for timer in (Timer(limit_s, db.connection.interrupt), Timer(limit_s + _GRACE_S, os._exit, (TOO_SLOW,))):
         timer.daemon = True

@@ -10,7 +10,7 @@ from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import Log
 from fleetlog.events.messages import MessageImported, MessageReceived
 from fleetlog.projections.messages import role_of
-from fleetlog.projections.view import Database, Query, View
+from fleetlog.projections.view import Query, View, ViewDatabase
 
 _COLUMNS = """
     agent varchar, conversation varchar, first_text varchar, last_text varchar, seq bigint, time timestamp,
@@ -35,7 +35,7 @@ delete from arrivals;
 """
 
 
-class Conversation(Struct, frozen=True):
+class ConversationRow(Struct, frozen=True):
     agent: str
     conversation: str
     first_text: str  # a reference into the log, as is the next
@@ -45,13 +45,13 @@ class Conversation(Struct, frozen=True):
     messages: int
 
 
-def _update(db: Database, _log: Log, records: Sequence[Record]) -> None:
+def _update(db: ViewDatabase, _log: Log, records: Sequence[Record]) -> None:
     arrived = []
     for record in records:
         if isinstance(event := record.event, MessageReceived | MessageImported):
             time, text = event.occurred_at if isinstance(event, MessageImported) else record.time, event.text.ref
             count = int(role_of(event) == "user")
-            row = Conversation(event.agent, event.conversation, text, text, record.seq, time, count)
+            row = ConversationRow(event.agent, event.conversation, text, text, record.seq, time, count)
             arrived.append(asdict(row) | {"began": time})
     if arrived:
         db.insert("arrivals", arrived)
@@ -61,17 +61,17 @@ def _update(db: Database, _log: Log, records: Sequence[Record]) -> None:
 CONVERSATIONS = View(_TABLES, _update)
 
 
-class Conversations(Query[list[Conversation]], frozen=True):
+class ConversationsQuery(Query[list[ConversationRow]], frozen=True):
     """The latest first."""
 
     limit: int
 
-    def answer(self, db: Database) -> list[Conversation]:
+    def answer(self, db: ViewDatabase) -> list[ConversationRow]:
         sql = "select * exclude (began) from conversations order by time desc, seq desc limit $limit"
-        return db.select(Conversation, sql, asdict(self))
+        return db.select(ConversationRow, sql, asdict(self))
 
 
-class Turns(Query[list[int]], frozen=True):
+class TurnsQuery(Query[list[int]], frozen=True):
     """The seqs of a conversation's last messages to its agent, and of any that were imported, in order."""
 
     agent: str
@@ -80,7 +80,7 @@ class Turns(Query[list[int]], frozen=True):
     before: int
     limit: int
 
-    def answer(self, db: Database) -> list[int]:
+    def answer(self, db: ViewDatabase) -> list[int]:
         sql = """
             select list(seq order by seq) from (
                 select seq from messages

@@ -36,7 +36,7 @@ _DETECTORS: dict[Pattern, str] = {
 }
 
 
-class Finding(Struct, frozen=True):
+class FailurePattern(Struct, frozen=True):
     pattern: Pattern
     agent: str
     subject: str
@@ -45,11 +45,11 @@ class Finding(Struct, frozen=True):
     latest: int
 
 
-def detect(log: Log, patterns: Iterable[Pattern], after: int = 0) -> list[Finding]:
+def detect(log: Log, patterns: Iterable[Pattern], after: int = 0) -> list[FailurePattern]:
     """In the runs that started after a seq. The most frequent come first."""
     with scratch() as db:
         load(db, log, ["runs", "tool_calls"], after)
-        found = [finding for pattern in patterns for finding in db.select(Finding, _by_agent(pattern))]
+        found = [finding for pattern in patterns for finding in db.select(FailurePattern, _by_agent(pattern))]
     return sorted(found, key=lambda each: (-len(each.runs), -each.count, each.pattern, each.agent, each.subject))
 
 

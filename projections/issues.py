@@ -8,7 +8,7 @@ from msgspec import Struct
 from fleetlog.events.event import Record
 from fleetlog.events.linear import IssueDropped, IssueEdited, IssueEvent, IssueSeen, StateChanged
 from fleetlog.events.log.protocol import Log
-from fleetlog.projections.view import Database, Query, View
+from fleetlog.projections.view import Query, View, ViewDatabase
 
 _TABLES = """
 create table issue_events (seq bigint, time timestamp, task varchar, identifier varchar, title varchar, state varchar);
@@ -19,7 +19,7 @@ from issue_events group by task;
 """
 
 
-def _update(db: Database, _log: Log, records: Sequence[Record]) -> None:
+def _update(db: ViewDatabase, _log: Log, records: Sequence[Record]) -> None:
     rows = []
     for record in records:
         if isinstance(event := record.event, IssueEvent):
@@ -45,13 +45,13 @@ class IssueHistory(Struct, frozen=True):
     seconds_in: dict[str, float]  # each state, while the fleet watched the issue
 
 
-class _Stay(Struct):
+class _TimeInState(Struct):
     task: str
     state: str
     seconds: float
 
 
-class _Known(Struct):
+class _IssueRow(Struct):
     task: str
     identifier: str
     title: str
@@ -59,13 +59,13 @@ class _Known(Struct):
     seqs: list[int]
 
 
-class Histories(Query[list[IssueHistory]], frozen=True):
+class IssueHistoriesQuery(Query[list[IssueHistory]], frozen=True):
     """Of one issue, under any identifier that it has had, or of all."""
 
     now: datetime
     identifier: str | None = None
 
-    def answer(self, db: Database) -> list[IssueHistory]:
+    def answer(self, db: ViewDatabase) -> list[IssueHistory]:
         chosen = "$name is null or task in (select task from issue_events where $name in (identifier, task))"
         known = f"""
             select issues.*, if($name is null, [], list(seq order by seq)) as seqs
@@ -80,7 +80,7 @@ class Histories(Query[list[IssueHistory]], frozen=True):
             where state <> '' group by all order by min(seq)
         """
         seconds: dict[str, dict[str, float]] = {}
-        for stay in db.select(_Stay, stays, {"name": self.identifier, "now": self.now}):
+        for stay in db.select(_TimeInState, stays, {"name": self.identifier, "now": self.now}):
             seconds.setdefault(stay.task, {})[stay.state] = stay.seconds
-        rows = db.select(_Known, known, {"name": self.identifier})
+        rows = db.select(_IssueRow, known, {"name": self.identifier})
         return [IssueHistory(r.task, r.identifier, r.title, r.state, r.seqs, seconds.get(r.task, {})) for r in rows]

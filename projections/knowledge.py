@@ -11,14 +11,14 @@ from fleetlog.events.event import Record
 from fleetlog.events.facts import FactRetracted, FactWritten
 from fleetlog.events.log.protocol import Log, strings
 from fleetlog.events.vault import IN_VAULT, PROCEDURES, FileRecorded
-from fleetlog.projections.postings import Index
+from fleetlog.projections.postings import InvertedIndex
 from fleetlog.projections.search import ranked
 from fleetlog.projections.terms import terms
-from fleetlog.projections.view import Database, Query, View
+from fleetlog.projections.view import Query, View, ViewDatabase
 
 Kind = Literal["fact", "procedure", "note"]
 
-_INDEX = Index("knowledge")
+_INDEX = InvertedIndex("knowledge")
 _TEXT_BYTES_AT_ONCE = 4 * 2**20
 _TABLES = """
 create table knowledge (
@@ -33,7 +33,7 @@ _SCOPE = """
 """
 
 
-def _update(db: Database, log: Log, records: Sequence[Record]) -> None:
+def _update(db: ViewDatabase, log: Log, records: Sequence[Record]) -> None:
     notes = {
         r.event.path: r for r in records if isinstance(r.event, FileRecorded) and r.event.path.startswith(IN_VAULT)
     }
@@ -76,7 +76,7 @@ def _entry(log: Log, record: Record) -> tuple[dict[str, object], str] | None:
     return None
 
 
-def _settle(db: Database, records: Sequence[Record]) -> None:
+def _settle(db: ViewDatabase, records: Sequence[Record]) -> None:
     current: dict[str | None, bool] = {}
     for record in records:
         match record.event:
@@ -96,7 +96,7 @@ def _settle(db: Database, records: Sequence[Record]) -> None:
 KNOWLEDGE = View(_TABLES + _INDEX.tables, _update)
 
 
-class Entry(Struct, frozen=True):
+class KnowledgeEntry(Struct, frozen=True):
     seq: int
     time: datetime
     kind: Kind
@@ -110,7 +110,7 @@ class Entry(Struct, frozen=True):
     score: float | None = None
 
 
-class Knowledge(Query[list[Entry]], frozen=True):
+class KnowledgeQuery(Query[list[KnowledgeEntry]], frozen=True):
     """The best matches or, with no query, the newest. An agent's own come with the whole team's."""
 
     query: str | None
@@ -120,11 +120,13 @@ class Knowledge(Query[list[Entry]], frozen=True):
     category: str | None = None
     superseded: bool = False
 
-    def answer(self, db: Database) -> list[Entry]:
+    def answer(self, db: ViewDatabase) -> list[KnowledgeEntry]:
         values: dict[str, object] = {name: getattr(self, name) for name in ("limit", "agent", "category", "superseded")}
         values["kinds"] = list(self.kinds)
         if self.query is None:
             return db.select(
-                Entry, f"select {_COLUMNS} from knowledge where {_SCOPE} order by seq desc limit $limit", values
+                KnowledgeEntry,
+                f"select {_COLUMNS} from knowledge where {_SCOPE} order by seq desc limit $limit",
+                values,
             )
-        return ranked(db, Entry, self.query, _INDEX, _COLUMNS, _SCOPE, values)
+        return ranked(db, KnowledgeEntry, self.query, _INDEX, _COLUMNS, _SCOPE, values)

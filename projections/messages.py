@@ -10,11 +10,11 @@ from fleetlog.events.control import TextErased
 from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import Log
 from fleetlog.events.messages import MessageImported, MessageReceived, MessageReplied
-from fleetlog.projections.postings import Index
+from fleetlog.projections.postings import InvertedIndex
 from fleetlog.projections.terms import terms
-from fleetlog.projections.view import Database, Query, View
+from fleetlog.projections.view import Query, View, ViewDatabase
 
-INDEX = Index("messages")
+INDEX = InvertedIndex("messages")
 _TEXT_BYTES_AT_ONCE = 4 * 2**20
 
 _TABLES = """
@@ -36,7 +36,7 @@ def role_of(message: Message) -> str:
     return "assistant" if isinstance(message, MessageReplied) else "user"
 
 
-def _update(db: Database, log: Log, records: Sequence[Record]) -> None:
+def _update(db: ViewDatabase, log: Log, records: Sequence[Record]) -> None:
     rows, incoming, size = [], [], 0
     for record in records:
         if isinstance(event := record.event, Message):
@@ -71,7 +71,7 @@ def _update(db: Database, log: Log, records: Sequence[Record]) -> None:
 MESSAGES = View(_TABLES + INDEX.tables, _update, INDEX.settle)
 
 
-class Said(Struct, frozen=True):
+class MessageRow(Struct, frozen=True):
     seq: int
     time: datetime
     agent: str
@@ -81,21 +81,21 @@ class Said(Struct, frozen=True):
     score: float | None = None
 
 
-class Recent(Query[list[Said]], frozen=True):
+class RecentMessagesQuery(Query[list[MessageRow]], frozen=True):
     limit: int
     agent: str | None = None
     private: bool = False
     conversation: str | None = None
 
-    def answer(self, db: Database) -> list[Said]:
+    def answer(self, db: ViewDatabase) -> list[MessageRow]:
         sql = f"""
             select {SAID} from messages where {IN_SCOPE} and ($conversation is null or conversation = $conversation)
             order by time desc, seq desc limit $limit
         """
-        return db.select(Said, sql, asdict(self))[::-1]
+        return db.select(MessageRow, sql, asdict(self))[::-1]
 
 
-class Tally(Struct, frozen=True):
+class MessageCounts(Struct, frozen=True):
     agent: str
     messages: int
     replies: int
@@ -105,12 +105,12 @@ class Tally(Struct, frozen=True):
     last: datetime
 
 
-class Tallies(Query[list[Tally]], frozen=True):
-    def answer(self, db: Database) -> list[Tally]:
+class MessageCountsQuery(Query[list[MessageCounts]], frozen=True):
+    def answer(self, db: ViewDatabase) -> list[MessageCounts]:
         sql = """
             select agent, count(*) as messages, count(*) filter (role = 'assistant') as replies,
                 count(*) filter (private) as private, count(distinct conversation) as conversations,
                 min(time) as first, max(time) as last
             from messages group by agent order by agent
         """
-        return db.select(Tally, sql)
+        return db.select(MessageCounts, sql)

@@ -17,19 +17,19 @@ _PIECE = re.compile(r'["“„][^"“”]*["“”]?\*?|[()]|[^\s()"“”„]+'
 _OPERATORS = ("AND", "OR", "NOT")
 
 
-class Phrase(Struct, frozen=True):
+class SearchPhrase(Struct, frozen=True):
     """Terms that follow each other. A word such as OPS-42 or 部署 is one."""
 
     terms: tuple[str, ...]
     prefix: bool = False  # whether the last term may go on
 
 
-class Clause(Struct, frozen=True):
+class SearchClause(Struct, frozen=True):
     operator: Literal["and", "or", "not"]
-    parts: "tuple[Phrase | Clause, ...]"
+    parts: "tuple[SearchPhrase | SearchClause, ...]"
 
 
-Node = Phrase | Clause
+Node = SearchPhrase | SearchClause
 
 
 def parse(query: str) -> Node | None:
@@ -40,9 +40,9 @@ def parse(query: str) -> Node | None:
     return _any_of(deque(pieces), 0) or _any_of(deque(piece.lower() for piece in pieces), 0)
 
 
-def phrases(node: Node, *, wanted: bool = True) -> Iterator[tuple[Phrase, bool]]:
+def phrases(node: Node, *, wanted: bool = True) -> Iterator[tuple[SearchPhrase, bool]]:
     """Each phrase, and whether it counts for a message rather than against it."""
-    if isinstance(node, Phrase):
+    if isinstance(node, SearchPhrase):
         yield node, wanted
     else:
         for part in node.parts:
@@ -76,14 +76,14 @@ def _any_of(pieces: deque[str], depth: int) -> Node | None:
             choices += [[]] if piece == "OR" else []
             negated = piece == "NOT" and not negated
         elif node := _any_of(pieces, depth + 1) if piece == "(" and depth < _MAX_DEPTH else _phrase(piece):
-            choices[-1].append(Clause("not", (node,)) if negated else node)
+            choices[-1].append(SearchClause("not", (node,)) if negated else node)
             negated = False
     return _joined("or", [found for choice in choices if (found := _joined("and", choice))])
 
 
-def _phrase(piece: str) -> Phrase | None:
-    return Phrase(tuple(found), piece.rstrip('"“”').endswith("*")) if (found := terms(piece)) else None
+def _phrase(piece: str) -> SearchPhrase | None:
+    return SearchPhrase(tuple(found), piece.rstrip('"“”').endswith("*")) if (found := terms(piece)) else None
 
 
 def _joined(operator: Literal["and", "or"], nodes: list[Node]) -> Node | None:
-    return Clause(operator, tuple(nodes)) if len(nodes) > 1 else next(iter(nodes), None)
+    return SearchClause(operator, tuple(nodes)) if len(nodes) > 1 else next(iter(nodes), None)

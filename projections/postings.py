@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from fleetlog.projections.view import Database
+from fleetlog.projections.view import ViewDatabase
 
 # A search reads all fresh postings, but only a block of each run that is sorted by term.
 # So fresh ones soon join the one recent run, and that joins the finished runs once it is this long.
@@ -12,7 +12,7 @@ SORT_AFTER_POSTINGS = 1_500_000
 SETTLE_AFTER_POSTINGS = 50_000
 
 
-class Index(Struct, frozen=True):
+class InvertedIndex(Struct, frozen=True):
     documents: str  # a table with the columns seq and length
 
     @property
@@ -32,7 +32,7 @@ class Index(Struct, frozen=True):
             create table if not exists incoming (seq bigint, length integer, terms varchar);
         """
 
-    def post(self, db: Database, terms: Sequence[tuple[int, list[str]]]) -> None:
+    def post(self, db: ViewDatabase, terms: Sequence[tuple[int, list[str]]]) -> None:
         """Add the terms of each seq."""
         if not (
             rows := [{"seq": seq, "length": len(found), "terms": " ".join(found)} for seq, found in terms if found]
@@ -54,18 +54,18 @@ class Index(Struct, frozen=True):
             db.execute(f"insert into sorted_{self.postings} from late_{self.postings} order by term, seq")
             self._empty(db, "recent", "fresh")
 
-    def settle(self, db: Database) -> None:
+    def settle(self, db: ViewDatabase) -> None:
         if db.value(f"select count(*) from fresh_{self.postings}") > SETTLE_AFTER_POSTINGS:
             db.execute(
                 f"create or replace table recent_{self.postings} as from late_{self.postings} order by term, seq"
             )
             self._empty(db, "fresh")
 
-    def _empty(self, db: Database, *ages: str) -> None:
+    def _empty(self, db: ViewDatabase, *ages: str) -> None:
         # Rows that are merely deleted would still be scanned.
         for age in ages:
             db.execute(f"create or replace table {age}_{self.postings} as from sorted_{self.postings} limit 0")
 
-    def forget(self, db: Database, where: str, values: dict[str, object]) -> None:
+    def forget(self, db: ViewDatabase, where: str, values: dict[str, object]) -> None:
         for table in (*(f"{age}_{self.postings}" for age in ("sorted", "recent", "fresh")), self.documents):
             db.execute(f"delete from {table} where seq in (select seq from {self.documents} where {where})", values)

@@ -8,33 +8,43 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec import Raw, Struct
 
-from fleetlog.projections.budget import QuotaSeries
-from fleetlog.projections.conversations import Conversations, Turns
-from fleetlog.projections.issues import Histories
-from fleetlog.projections.knowledge import Knowledge
-from fleetlog.projections.messages import Recent, Tallies
-from fleetlog.projections.runs import Activity, Runs
-from fleetlog.projections.search import Search
-from fleetlog.projections.spending import Spending
+from fleetlog.projections.budget import QuotaHistoryQuery
+from fleetlog.projections.conversations import ConversationsQuery, TurnsQuery
+from fleetlog.projections.issues import IssueHistoriesQuery
+from fleetlog.projections.knowledge import KnowledgeQuery
+from fleetlog.projections.messages import MessageCountsQuery, RecentMessagesQuery
+from fleetlog.projections.runs import ActivityQuery, RunsQuery
+from fleetlog.projections.search import SearchQuery
+from fleetlog.projections.spending import SpendingQuery
 
 if TYPE_CHECKING:
-    from fleetlog.projections.store import Store
+    from fleetlog.projections.store import ViewStore
 
 TOO_SLOW = 3  # the exit code of a user's query that ran out of time
 
 AnyQuery = (
-    Search | Recent | Tallies | Conversations | Turns | Runs | Activity | QuotaSeries | Spending | Histories | Knowledge
+    SearchQuery
+    | RecentMessagesQuery
+    | MessageCountsQuery
+    | ConversationsQuery
+    | TurnsQuery
+    | RunsQuery
+    | ActivityQuery
+    | QuotaHistoryQuery
+    | SpendingQuery
+    | IssueHistoriesQuery
+    | KnowledgeQuery
 )
 
 
-class Request(Struct, frozen=True):
+class ViewRequest(Struct, frozen=True):
     query: AnyQuery | None
     through: int  # the seq that the answer must have seen
     patient: bool = True  # else it is answered after one batch, however far that reached
     rebuild: bool = False
 
 
-class Reply(Struct, frozen=True, omit_defaults=True):
+class ViewResponse(Struct, frozen=True, omit_defaults=True):
     """Any number of these tell of progress, and the last has an answer or a refusal."""
 
     position: int
@@ -42,7 +52,7 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     refusal: str | None = None
 
 
-def replies(store: "Store", request: Request, turn: Lock) -> Iterator[Reply]:
+def replies(store: "ViewStore", request: ViewRequest, turn: Lock) -> Iterator[ViewResponse]:
     """`turn` is held for one batch at a time, so that a long rebuild keeps no impatient request waiting."""
     if request.rebuild:
         with turn:
@@ -52,8 +62,8 @@ def replies(store: "Store", request: Request, turn: Lock) -> Iterator[Reply]:
             more = store.position < request.through and store.advance()
             if not (more and request.patient and store.position < request.through):
                 answer: Any = store.answer(request.query) if request.query else None  # type: ignore[misc]
-                last = Reply(store.position, Raw(msgspec.json.encode(answer)))
+                last = ViewResponse(store.position, Raw(msgspec.json.encode(answer)))
                 break
-        yield Reply(store.position)
+        yield ViewResponse(store.position)
         sleep(0.001)  # a lock is not fair by itself
     yield last

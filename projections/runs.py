@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import Log
 from fleetlog.events.runs import RunFinished, RunStarted
-from fleetlog.projections.view import Database, Query, View
+from fleetlog.projections.view import Query, View, ViewDatabase
 
 _TABLES = """
 create table run_starts (
@@ -27,7 +27,7 @@ from run_starts as starts left join run_ends as ends using (id);
 """
 
 
-def _update(db: Database, _log: Log, records: Sequence[Record]) -> None:
+def _update(db: ViewDatabase, _log: Log, records: Sequence[Record]) -> None:
     starts, ends = [], []
     for record in records:
         if isinstance(event := record.event, RunStarted):
@@ -60,7 +60,7 @@ class RunRow(Struct, frozen=True):
     output_tokens: int | None
 
 
-class Runs(Query[list[RunRow]], frozen=True):
+class RunsQuery(Query[list[RunRow]], frozen=True):
     """The newest first."""
 
     limit: int | None = None
@@ -69,7 +69,7 @@ class Runs(Query[list[RunRow]], frozen=True):
     outcome: str | None = None
     since: datetime | None = None
 
-    def answer(self, db: Database) -> list[RunRow]:
+    def answer(self, db: ViewDatabase) -> list[RunRow]:
         sql = """
             from runs
             where ($agent is null or agent = $agent) and ($task is null or task = $task)
@@ -86,11 +86,11 @@ class AgentActivity(Struct, frozen=True):
     cost_usd: float | None
 
 
-class Activity(Query[list[AgentActivity]], frozen=True):
+class ActivityQuery(Query[list[AgentActivity]], frozen=True):
     since: datetime
     through: int
 
-    def answer(self, db: Database) -> list[AgentActivity]:
+    def answer(self, db: ViewDatabase) -> list[AgentActivity]:
         sql = """
             select agent, count(*) as runs, count(*) filter (outcome not in ('ok', 'stopped')) as failed,
                 sum(cost_usd) as cost_usd

@@ -1,26 +1,32 @@
 """Search over an index of terms, ranked by BM25."""
 
-from fleetlog.projections.messages import IN_SCOPE, INDEX, SAID, Said
-from fleetlog.projections.phrases import Node, Phrase, parse, phrases
-from fleetlog.projections.postings import Index
-from fleetlog.projections.view import A, Database, Query
+from fleetlog.projections.messages import IN_SCOPE, INDEX, SAID, MessageRow
+from fleetlog.projections.phrases import Node, SearchPhrase, parse, phrases
+from fleetlog.projections.postings import InvertedIndex
+from fleetlog.projections.view import A, Query, ViewDatabase
 
 _K1, _B = 1.2, 0.75
 
 
-class Search(Query[list[Said]], frozen=True):
+class SearchQuery(Query[list[MessageRow]], frozen=True):
     query: str
     limit: int
     agent: str | None = None
     private: bool = False
 
-    def answer(self, db: Database) -> list[Said]:
+    def answer(self, db: ViewDatabase) -> list[MessageRow]:
         values: dict[str, object] = {"limit": self.limit, "agent": self.agent, "private": self.private}
-        return ranked(db, Said, self.query, INDEX, SAID, IN_SCOPE, values)
+        return ranked(db, MessageRow, self.query, INDEX, SAID, IN_SCOPE, values)
 
 
 def ranked(
-    db: Database, kind: type[A], query: str, index: Index, columns: str, scope: str, values: dict[str, object]
+    db: ViewDatabase,
+    kind: type[A],
+    query: str,
+    index: InvertedIndex,
+    columns: str,
+    scope: str,
+    values: dict[str, object],
 ) -> list[A]:
     """The best $limit documents in scope."""
     if (node := parse(query)) is None:
@@ -50,7 +56,7 @@ def ranked(
     return db.select(kind, sql, values)
 
 
-def _occurrences(phrase: Phrase, postings: str, values: dict[str, object]) -> str:
+def _occurrences(phrase: SearchPhrase, postings: str, values: dict[str, object]) -> str:
     """Each message that has the phrase, with its length and how often. Terms only ever travel as parameters."""
     sources = []
     for index, term in enumerate(phrase.terms):
@@ -72,12 +78,12 @@ def _occurrences(phrase: Phrase, postings: str, values: dict[str, object]) -> st
     return f"from (select seq, t0.length, len({starts}) as frequency from {joined}) where frequency > 0"
 
 
-def _hits(node: Node, numbers: dict[Phrase, int], index: Index, size: int, usual: float) -> str:
+def _hits(node: Node, numbers: dict[SearchPhrase, int], index: InvertedIndex, size: int, usual: float) -> str:
     def scores(n: int) -> str:
         rarity = f"(select ln({size + 1} / (count(*) + 0.5)) * {_K1 + 1} from found{n})"
         return f"{rarity} * frequency / (frequency + {_K1 * (1 - _B):e} + {_K1 * _B / usual:.17e} * length)"
 
-    if isinstance(node, Phrase):
+    if isinstance(node, SearchPhrase):
         return f"select seq, {scores(0)} as score from found0"
     wanted = {phrase for phrase, is_wanted in phrases(node) if is_wanted}
     scored = [
@@ -93,8 +99,8 @@ def _hits(node: Node, numbers: dict[Phrase, int], index: Index, size: int, usual
     """
 
 
-def _condition(node: Node, numbers: dict[Phrase, int]) -> str:
-    if isinstance(node, Phrase):
+def _condition(node: Node, numbers: dict[SearchPhrase, int]) -> str:
+    if isinstance(node, SearchPhrase):
         return f"bool_or(phrase = {numbers[node]})"
     parts = [_condition(part, numbers) for part in node.parts]
     return f"(not {parts[0]})" if node.operator == "not" else f"({f' {node.operator} '.join(parts)})"
@@ -102,7 +108,7 @@ def _condition(node: Node, numbers: dict[Phrase, int]) -> str:
 
 def _holds_of_nothing(node: Node) -> bool:
     """Whether a message with none of the phrases matches, as for `NOT x`."""
-    if isinstance(node, Phrase):
+    if isinstance(node, SearchPhrase):
         return False
     parts = [_holds_of_nothing(part) for part in node.parts]
     return not parts[0] if node.operator == "not" else all(parts) if node.operator == "and" else any(parts)

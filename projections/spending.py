@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
-from fleetlog.projections.view import Database, Query
+from fleetlog.projections.view import Query, ViewDatabase
 
 Grouping = Literal["agent", "task", "issue", "model", "day"]
 
@@ -19,7 +19,7 @@ _KEYS: dict[Grouping, str] = {
 }
 
 
-class Spent(Struct, frozen=True):
+class SpendRow(Struct, frozen=True):
     key: str
     runs: int
     failed: int
@@ -29,7 +29,7 @@ class Spent(Struct, frozen=True):
     runs_without_cost: int  # whose runner named none, so that `cost_usd` leaves them out
 
 
-class Spending(Query[list[Spent]], frozen=True):
+class SpendingQuery(Query[list[SpendRow]], frozen=True):
     """Days in order, and all else with the dearest first. A run counts on the day that it ended, as for the caps."""
 
     by: Grouping
@@ -37,7 +37,7 @@ class Spending(Query[list[Spent]], frozen=True):
     since: datetime | None = None
     until: datetime | None = None
 
-    def answer(self, db: Database) -> list[Spent]:
+    def answer(self, db: ViewDatabase) -> list[SpendRow]:
         first, last = db.value("select (min(finished), max(finished)) from run_ends")
         if first is None:
             return []
@@ -56,4 +56,4 @@ class Spending(Query[list[Spent]], frozen=True):
             group by key order by {"" if self.by == "day" else "sum(runs.cost_usd) desc nulls last,"} key
         """
         days = {"days": list(map(str, dates)), "midnights": [midnight.timestamp() for midnight in midnights]}
-        return db.select(Spent, sql, {**days, "since": self.since, "until": self.until})
+        return db.select(SpendRow, sql, {**days, "since": self.since, "until": self.until})

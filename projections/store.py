@@ -12,7 +12,7 @@ import fleetlog.events
 import fleetlog.projections
 from fleetlog.events.errors import StorageFailed
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.protocol import Selection
+from fleetlog.events.log.protocol import EventFilter
 from fleetlog.events.log.source_digest import source_digest
 from fleetlog.projections.budget import QUOTA
 from fleetlog.projections.conversations import CONVERSATIONS
@@ -20,7 +20,7 @@ from fleetlog.projections.issues import ISSUES
 from fleetlog.projections.knowledge import KNOWLEDGE
 from fleetlog.projections.messages import MESSAGES
 from fleetlog.projections.runs import RUNS
-from fleetlog.projections.view import Database, Query
+from fleetlog.projections.view import Query, ViewDatabase
 
 A = TypeVar("A")
 
@@ -37,7 +37,7 @@ CONFIG: dict[str, str | bool | int | float | list[str]] = {
 _CODE = source_digest(fleetlog.events, fleetlog.projections)
 
 
-class Store:
+class ViewStore:
     """For one thread at a time. A file that is missing, damaged, outdated or of another log is made anew."""
 
     def __init__(self, path: Path, log: LogFile) -> None:
@@ -86,13 +86,13 @@ class Store:
         self.clear()
         return self._advance()
 
-    def _connect(self) -> Database:
+    def _connect(self) -> ViewDatabase:
         # With no prefix, DuckDB would take a SQLite file for one, and look for an extension.
         self._connection = duckdb.connect(f"duckdb:{self._path}", config=CONFIG)
         self._connection.execute("set enable_progress_bar = false")
-        return Database(self._connection)
+        return ViewDatabase(self._connection)
 
-    def _open(self) -> Database:
+    def _open(self) -> ViewDatabase:
         db = self._connect()
         code, position, chain = db.value("select (code, position, hash) from progress")
         if code != _CODE or chain != self._log.hash_at(position):
@@ -100,7 +100,7 @@ class Store:
         self.position = position
         return db
 
-    def _create(self) -> Database:
+    def _create(self) -> ViewDatabase:
         self.close()
         for file in (self._path, Path(f"{self._path}.wal")):
             file.unlink(missing_ok=True)
@@ -111,7 +111,7 @@ class Store:
         return db
 
     def _advance(self) -> bool:
-        page = self._log.read(Selection(after=self.position, limit=BATCH_EVENTS))
+        page = self._log.read(EventFilter(after=self.position, limit=BATCH_EVENTS))
         if page.through > self.position:
             self._db.execute("begin")
             try:

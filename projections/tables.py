@@ -10,33 +10,33 @@ from fleetlog.events.event import Record
 from fleetlog.events.linear import LINEAR, IssueSeen, StateChanged
 from fleetlog.events.log.codec import spelled
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import Log, Selection, string
-from fleetlog.events.rules.tasks.board import WholeBoard
+from fleetlog.events.log.protocol import EventFilter, Log, string
+from fleetlog.events.rules.tasks.board import BoardWithHistory
 from fleetlog.events.runs import ToolCalled, ToolReturned
 from fleetlog.projections.budget import QUOTA
 from fleetlog.projections.messages import Message, role_of
 from fleetlog.projections.runs import RUNS
 from fleetlog.projections.scratch import fill
-from fleetlog.projections.view import Database, View
+from fleetlog.projections.view import View, ViewDatabase
 
 Row = dict[str, object]
 _BYTES_AT_ONCE = 8 * 2**20
 
 
-class Source(Struct, frozen=True):
+class SqlTable(Struct, frozen=True):
     view: View
-    selection: Selection
+    selection: EventFilter
 
 
 def _rows(tables: str, row_of: Callable[[Log, Record], Row | None]) -> View:
-    def update(db: Database, log: Log, records: Sequence[Record]) -> None:
+    def update(db: ViewDatabase, log: Log, records: Sequence[Record]) -> None:
         rows = ({"seq": r.seq, "time": r.time, **row} for r in records if (row := row_of(log, r)))
         _insert(db, tables.split()[2], rows)
 
     return View(tables, update)
 
 
-def _insert(db: Database, table: str, rows: Iterable[Row]) -> None:
+def _insert(db: ViewDatabase, table: str, rows: Iterable[Row]) -> None:
     batch, size = list[Row](), 0
     for row in rows:
         batch.append(row)
@@ -80,8 +80,8 @@ def _transition(_log: Log, record: Record) -> Row | None:
     return {"time": event.occurred_at or record.time, **facts, "by_fleet": event.own}
 
 
-def _tasks(db: Database, log: Log, _records: Sequence[Record]) -> None:
-    board = fold(log, WholeBoard())
+def _tasks(db: ViewDatabase, log: Log, _records: Sequence[Record]) -> None:
+    board = fold(log, BoardWithHistory())
     rows: Iterable[Row] = (
         {
             "id": task.id,
@@ -129,22 +129,22 @@ create table tasks (
     created timestamp, due timestamp, completed timestamp, failures bigint
 );
 """
-_BUDGET = Source(QUOTA, Selection(types=["budget.reading", "budget.verdict"]))
+_BUDGET = SqlTable(QUOTA, EventFilter(types=["budget.reading", "budget.verdict"]))
 
 TABLES = {
-    "events": Source(_rows(_EVENTS, _event), Selection()),
-    "messages": Source(
-        _rows(_MESSAGES, _message), Selection(types=["message.received", "message.replied", "message.imported"])
+    "events": SqlTable(_rows(_EVENTS, _event), EventFilter()),
+    "messages": SqlTable(
+        _rows(_MESSAGES, _message), EventFilter(types=["message.received", "message.replied", "message.imported"])
     ),
-    "runs": Source(RUNS, Selection(types=["run.started", "run.finished"])),
-    "tool_calls": Source(_rows(_TOOL_CALLS, _tool_step), Selection(types=["run.tool_called", "run.tool_returned"])),
-    "tasks": Source(View(_TASKS, _tasks), Selection(until=0)),
-    "transitions": Source(_rows(_TRANSITIONS, _transition), Selection(streams=[LINEAR])),
+    "runs": SqlTable(RUNS, EventFilter(types=["run.started", "run.finished"])),
+    "tool_calls": SqlTable(_rows(_TOOL_CALLS, _tool_step), EventFilter(types=["run.tool_called", "run.tool_returned"])),
+    "tasks": SqlTable(View(_TASKS, _tasks), EventFilter(until=0)),
+    "transitions": SqlTable(_rows(_TRANSITIONS, _transition), EventFilter(streams=[LINEAR])),
     "readings": _BUDGET,
     "verdicts": _BUDGET,
 }
 
 
-def load(db: Database, log: Log, names: Iterable[str], after: int = 0) -> None:
+def load(db: ViewDatabase, log: Log, names: Iterable[str], after: int = 0) -> None:
     for source in {id(TABLES[name]): TABLES[name] for name in names}.values():
         fill(db, log, source.view, replace(source.selection, after=after))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:  # a command whose query the projector answers never loads Duc
 A = TypeVar("A")
 
 
-class Database:
+class ViewDatabase:
     """DuckDB, as views use it. Every time in it is UTC."""
 
     def __init__(self, connection: "DuckDBPyConnection") -> None:
@@ -52,12 +52,12 @@ class Database:
 
 class View(Struct, frozen=True):
     tables: str
-    update: Callable[[Database, Log, Sequence[Record]], None]
-    settle: Callable[[Database], None] = lambda _: None  # upkeep that can wait until the view has caught up
+    update: Callable[[ViewDatabase, Log, Sequence[Record]], None]
+    settle: Callable[[ViewDatabase], None] = lambda _: None  # upkeep that can wait until the view has caught up
 
 
 class Query(Struct, Generic[A], frozen=True, tag=True):
-    def answer(self, db: Database) -> A:
+    def answer(self, db: ViewDatabase) -> A:
         raise NotImplementedError
 
 

@@ -10,14 +10,18 @@ import matplotlib.dates
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from fleetlog.events.rules.scheduling.whatif import Judged
+from fleetlog.events.rules.scheduling.whatif import RejudgedRun
 from fleetlog.projections.chart import STYLE
 
 _MARKS = {"held": "#b91c1c", "earlier": "#15803d", "let through": "#d97706"}
 
 
 def draw_whatif(
-    runs: Sequence[Judged], title: str, period: tuple[datetime, datetime], zone: tzinfo, kind: Literal["png", "svg"]
+    runs: Sequence[RejudgedRun],
+    title: str,
+    period: tuple[datetime, datetime],
+    zone: tzinfo,
+    kind: Literal["png", "svg"],
 ) -> bytes:
     has_costs = any(run.cost_usd for run in runs)
     real = [(run.started, run) for run in runs if run.started]

@@ -14,7 +14,7 @@ from packaging.specifiers import SpecifierSet
 from fleetlog.actors.host.git import AS_FLEETLOG, git
 from fleetlog.events.release import RELEASE
 from fleetlog.events.rules.chat.announcements import announce
-from fleetlog.events.telegram import Place
+from fleetlog.events.telegram import ChatAddress
 from tests.support.live import fleet_processes, records
 from tests.support.programs import program
 from tests.support.terminal import Terminal
@@ -71,6 +71,6 @@ def test_an_install_from_git_updates_itself_and_starts_its_fleet_again(tmp_path)
             done = subprocess.run([tmp_path / "venv/bin/fleetlog", *arguments], env=env, capture_output=True, text=True)
             assert done.returncode == 0, done.stderr
         assert (done.stdout, fleetlog.instance.is_running()) == (f"Fleetlog is now 99.0.0 (was {RELEASE}).\n", True)
-        [post] = announce(started := records(fleetlog, "fleet.started")[-1], Place(1), started.time)
+        [post] = announce(started := records(fleetlog, "fleet.started")[-1], ChatAddress(1), started.time)
         assert post.texts[0].said == f"Fleetlog restarted, and is now version 99.0.0 (was {RELEASE})."
         assert "data/log.db" in ZipFile(next(fleetlog.instance.backups.iterdir())).namelist()

@@ -9,7 +9,7 @@ import pytest
 from fleetlog.actors import library
 from fleetlog.actors.instance.folder import FLEET_MARK
 from fleetlog.actors.library import Fleet, Refused, open_fleet
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.messages import MessageReplied
 from fleetlog.events.text import Text
 
@@ -31,7 +31,7 @@ def test_the_example_runs_as_it_stands_in_the_page(fleetlog):
             assert program.stdout.readline() == "On the board: Update the dependencies\n"
             reply = MessageReplied(agent="ada", text=Text.of("Nothing."), reply_to=seq, run="r1", conversation="main")
             with fleetlog.caller() as caller:
-                caller.log.append(Append([reply], "agent/ada"))
+                caller.log.append(AppendRequest([reply], "agent/ada"))
             assert (program.wait(30), program.stdout.read()) == (0, "Nothing.\n")
         finally:
             program.kill()

@@ -6,7 +6,7 @@ from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 
-from fleetlog.actors.agent.runners.protocol import Halt
+from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.actors.host.sandbox.path_policy import located
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.approvals import ApprovalRequested
@@ -16,21 +16,21 @@ from fleetlog.events.log.folds import Folds
 from fleetlog.events.rules.chat import approvals
 from fleetlog.events.rules.chat.approvals import Approvals
 from fleetlog.events.rules.chat.routing import home_of
-from fleetlog.events.rules.fleet.configuration import Setup
+from fleetlog.events.rules.fleet.configuration import SettingsState
 from fleetlog.events.settings import AgentSettings
-from fleetlog.events.telegram import Place
+from fleetlog.events.telegram import ChatAddress
 from fleetlog.events.text import Text
 
 _TICK_S = 0.25
 
 
 @dataclass
-class Asking:
+class ApprovalGate:
     consumer: Consumer
     agent: str
     run: str
     started: int | None
-    place: Place | None = None  # where the run's message came from
+    place: ChatAddress | None = None  # where the run's message came from
     root: Path = Path("/")
     is_alone: bool = False  # after one request that nobody answered, the run waits for no other
 
@@ -40,14 +40,14 @@ class Asking:
 
     @property
     def _own(self) -> AgentSettings:
-        return self._folds.add(Setup()).settings.agents.get(self.agent, AgentSettings())
+        return self._folds.add(SettingsState()).settings.agents.get(self.agent, AgentSettings())
 
     def folders(self) -> Sequence[Path]:
-        self._folds.add(Setup())
+        self._folds.add(SettingsState())
         self._folds.catch_up()
         return [located(self.root, folder) for folder in self._own.allow_dirs]
 
-    def approve(self, action: str, folder: Path | None, halt: Halt) -> None:
+    def approve(self, action: str, folder: Path | None, cancel: CancelToken) -> None:
         if self.is_alone:
             raise Refused(
                 "That needs approval, and nobody is there to give it. Go on without it, or say what you need."
@@ -59,16 +59,16 @@ class Asking:
             text=Text.of(action),
             agent=self.agent,
             run=self.run,
-            place=self.place or home_of(folds.add(Setup()).settings, self.agent),
+            place=self.place or home_of(folds.add(SettingsState()).settings, self.agent),
             holds_run=True,
             folder=Text.of(str(folder)) if folder else None,
         )
         asked = consumer.decide_on(folds, lambda: approvals.request(state, wish), self.started)[0].event
         assert isinstance(asked, ApprovalRequested)
-        while asked.approval in state.waiting and not halt.reason and deadline - consumer.now() > timedelta(0):
+        while asked.approval in state.waiting and not cancel.reason and deadline - consumer.now() > timedelta(0):
             folds.take(consumer.log.wait(folds.unseen(), _TICK_S))
         if self.withdraw():
-            self.is_alone = not halt.reason
+            self.is_alone = not cancel.reason
             raise Refused(f"Nobody approved that within {span(patience)}. Go on without it, or say what you need.")
         if not state.answers[asked.approval]:
             raise Refused("The operator denied that. Do not try it another way.")

@@ -7,7 +7,7 @@ from pathlib import Path
 from fleetlog.actors.host.sandbox.path_policy import opened
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import Log
-from fleetlog.events.rules.chat.replies import Enclosed
+from fleetlog.events.rules.chat.replies import ReplyContent
 from fleetlog.events.rules.parsing.control_words import lines_of, mentions_in
 from fleetlog.events.rules.runs.prompt import attachment_path
 from fleetlog.events.text import IMAGE_TYPES, MAX_ATTACHED_BYTES, Attachment, Text
@@ -33,7 +33,7 @@ def images_among(workdir: Path, seq: int, attachments: Sequence[Attachment]) -> 
     return tuple(file for file in files if file.suffix.lower() in IMAGE_TYPES)
 
 
-def enclosed_in(reply: str, workdir: Path) -> Enclosed:
+def enclosed_in(reply: str, workdir: Path) -> ReplyContent:
     kept, files = list[str](), dict[Path, Attachment]()
     for line, is_code in lines_of(reply):
         if is_code or not (found := _SEND_FILE.match(line)):
@@ -45,7 +45,7 @@ def enclosed_in(reply: str, workdir: Path) -> Enclosed:
         except (Refused, OSError, ValueError, RuntimeError) as error:
             kept.append(f"{line} (Not attached: {getattr(error, 'strerror', None) or error}.)")
     text = reply if not files and "SEND_FILE" not in reply else "\n".join(kept).rstrip()
-    return Enclosed(Text.of(text), tuple(files.values()), tuple(mentions_in(reply)))
+    return ReplyContent(Text.of(text), tuple(files.values()), tuple(mentions_in(reply)))
 
 
 def _attached(file: Path, workdir: Path, others: list[Attachment]) -> Attachment:

@@ -3,22 +3,24 @@
 from datetime import datetime, tzinfo
 
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.parsing.control_words import ControlWord, Said, control_words_in
+from fleetlog.events.rules.parsing.control_words import ControlWord, TaskSignal, control_words_in
 from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.events.text import Text
 
 
-def words_in(reply: str, task: str | None, issue: str | None, now: datetime, zone: tzinfo) -> tuple[Said, ...]:
+def words_in(reply: str, task: str | None, issue: str | None, now: datetime, zone: tzinfo) -> tuple[TaskSignal, ...]:
     found = control_words_in(reply, issue or task, "LINEAR_" if issue else "TASK_") if task else []
     return tuple(_said(written, now, zone) for written in found)
 
 
-def _said(written: ControlWord, now: datetime, zone: tzinfo) -> Said:
+def _said(written: ControlWord, now: datetime, zone: tzinfo) -> TaskSignal:
     reason = Text.of(written.detail or f"The run ended with {written.word}, and gave no reason.")
     words = written.detail.split()[:6] if written.word == "TASK_DEFER_UNTIL" else []
     for count in range(len(words), 0, -1):  # a reason may follow the time
         try:
-            return Said(written.word, reason, parse_time(" ".join(words[:count]).strip("`*.,;"), now, zone, "future"))
+            return TaskSignal(
+                written.word, reason, parse_time(" ".join(words[:count]).strip("`*.,;"), now, zone, "future")
+            )
         except Refused:
             continue
-    return Said(written.word, reason, other=written.other)
+    return TaskSignal(written.word, reason, other=written.other)

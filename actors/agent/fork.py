@@ -11,38 +11,38 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fleetlog.actors.agent.attachments import images_among, unpack
-from fleetlog.actors.agent.environment.run_environment import Outfitter
+from fleetlog.actors.agent.environment.run_environment import RunEnvironment
 from fleetlog.actors.agent.run_plan import WORDING
-from fleetlog.actors.agent.runners.protocol import Halt, Request, Result
+from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest, RunResult
 from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.host.diffs import changes_since
 from fleetlog.actors.host.git import AS_FLEETLOG, git, repository_around
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.workspaces import workspace_of
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.replay.timeline import step_scenes
+from fleetlog.actors.operations.replay.timeline import step_entries
 from fleetlog.actors.operations.runs.receipts import Receipt, commit_of, diff_of, steps_through, usage_of
-from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.budget import ReadingRecorded, RunSettled
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.live import Delta
+from fleetlog.events.live import TextDelta
 from fleetlog.events.log.codec import texts_of, with_texts
 from fleetlog.events.log.folds import Folds, fold
-from fleetlog.events.log.protocol import Append, string, strings
-from fleetlog.events.rules.budget.caps import Capped, allowance
-from fleetlog.events.rules.fleet.configuration import Files, layers
+from fleetlog.events.log.protocol import AppendRequest, string, strings
+from fleetlog.events.rules.budget.caps import CapReached, allowance
+from fleetlog.events.rules.fleet.configuration import PromptFiles, layers
 from fleetlog.events.rules.fleet.models import chain_for, mode_on, window
 from fleetlog.events.rules.runs.loop import as_loop_steps, settled
 from fleetlog.events.rules.runs.prompt import surroundings, system_prompt
 from fleetlog.events.rules.tasks.board import Board
-from fleetlog.events.runs import CommandExpanded, ForkFinished, RunResumed, Step, ToolCalled, Usage, UsageReported
+from fleetlog.events.runs import CommandExpanded, ForkFinished, RunResumed, RunStep, ToolCalled, Usage, UsageReported
 from fleetlog.events.settings import AgentSettings, Backend, RunnerName
 from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.text import Text
 
 
-class Variant(Struct, frozen=True):
+class ForkOptions(Struct, frozen=True):
     """What differs from the recorded run."""
 
     runner: RunnerName | None = None
@@ -52,7 +52,7 @@ class Variant(Struct, frozen=True):
     step: int | None = None  # the first that is taken anew
 
 
-class Side(Struct, frozen=True, kw_only=True):
+class RunSummary(Struct, frozen=True, kw_only=True):
     runner: str
     model: str | None
     outcome: str
@@ -64,14 +64,14 @@ class Side(Struct, frozen=True, kw_only=True):
     cost_usd: float | None
 
 
-class Comparison(Struct, frozen=True):
+class ForkComparison(Struct, frozen=True):
     run: str
     commit: str | None
-    original: Side
-    fork: Side
+    original: RunSummary
+    fork: RunSummary
 
 
-def fork(caller: Caller, found: Receipt, variant: Variant) -> Comparison:
+def fork(caller: Caller, found: Receipt, variant: ForkOptions) -> ForkComparison:
     caller.must_be_operator("fork a run")
     started, log = found.started, caller.log
     if started.agent == SCRIPTS or not (own := caller.settings.agents.get(started.agent)):
@@ -80,18 +80,18 @@ def fork(caller: Caller, found: Receipt, variant: Variant) -> Comparison:
     runner, model = backend.runner, backend.model
     if runner == "command" and not (variant.command or own.command):
         raise Refused(f"{started.agent} has no command. Give one with --command.")
-    allowed = allowance(situation_of(Folds(log)).spend, caller.settings, started.agent, None, caller.now())
-    if isinstance(allowed, Capped):
+    allowed = allowance(fold_scheduler_state(Folds(log)).spend, caller.settings, started.agent, None, caller.now())
+    if isinstance(allowed, CapReached):
         raise Refused(f"A fork counts against the caps, and {allowed.reason}. Raise that cap, or wait.")
-    calls, halt, name = list[Event](earlier), Halt(), f"fork-{uuid4().hex[:8]}"
+    calls, cancel, name = list[Event](earlier), CancelToken(), f"fork-{uuid4().hex[:8]}"
 
-    def report(step: Step | ReadingRecorded | Delta) -> None:
+    def report(step: RunStep | ReadingRecorded | TextDelta) -> None:
         if isinstance(step, ReadingRecorded):
-            log.append(Append([step], caller.by))
+            log.append(AppendRequest([step], caller.by))
         elif isinstance(step, ToolCalled):
             calls.append(step)
         elif isinstance(step, UsageReported) and (overspent := allowed.passed_by(step.usage)):
-            halt("capped", overspent)
+            cancel("capped", overspent)
 
     expanded = [step.text for step in steps_through(log, started.run) if isinstance(step, CommandExpanded)]
     with _scratch(caller, found) as (scratch, workdir, base):
@@ -102,7 +102,7 @@ def fork(caller: Caller, found: Receipt, variant: Variant) -> Comparison:
             "GH_CONFIG_DIR": str(scratch / "no-login"),
             "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
         }
-        request = Request(
+        request = RunRequest(
             run=name,
             system=_system(caller, found, variant.persona),
             user="".join(strings(log, (*started.prompt.user, *expanded))),
@@ -127,19 +127,21 @@ def fork(caller: Caller, found: Receipt, variant: Variant) -> Comparison:
         bare = replace(
             own, sidecars=(), allow_dirs=(), read_dirs=(*own.read_dirs, *own.allow_dirs, *_borrowed(workdir))
         )
-        outfitter = Outfitter(caller.instance, caller.settings, bare, runner, caller.recorder.layers(), log, caller.by)
-        with outfitter.around(request, report, halt) as ready:
+        environment = RunEnvironment(
+            caller.instance, caller.settings, bare, runner, caller.recorder.layers(), log, caller.by
+        )
+        with environment.around(request, report, cancel) as ready:
             log.masker.learn(secret_providers.revealed)
             if ready.earlier:
                 from fleetlog.actors.agent.loop.toolbox import redo
 
-                redo(ready, halt)
+                redo(ready, cancel)
             began = time.monotonic()
-            result = RUNNERS[runner](ready, report, halt)
+            result = RUNNERS[runner](ready, report, cancel)
             seconds = time.monotonic() - began
-        log.append(Append([RunSettled(run=name, agent=started.agent, usage=result.usage)], caller.by))
+        log.append(AppendRequest([RunSettled(run=name, agent=started.agent, usage=result.usage)], caller.by))
         diff = changes_since(workdir, base)
-    return Comparison(
+    return ForkComparison(
         started.run,
         commit_of(found),
         _original(caller, found),
@@ -147,7 +149,7 @@ def fork(caller: Caller, found: Receipt, variant: Variant) -> Comparison:
     )
 
 
-def _backend(caller: Caller, found: Receipt, own: AgentSettings, variant: Variant) -> Backend:
+def _backend(caller: Caller, found: Receipt, own: AgentSettings, variant: ForkOptions) -> Backend:
     was = next(name for name in RUNNERS if name == found.started.runner)
     runner = variant.runner or ("command" if variant.command else "api" if variant.step else was)
     if variant.step and runner != "api":
@@ -159,7 +161,7 @@ def _backend(caller: Caller, found: Receipt, own: AgentSettings, variant: Varian
 def _steps_before(caller: Caller, found: Receipt, step: int | None) -> tuple[Event, ...]:
     if step is None:
         return ()
-    if step > len(scenes := step_scenes(caller.log, found)):
+    if step > len(scenes := step_entries(caller.log, found)):
         run = found.started.run
         raise Refused(f"{run} has {len(scenes)} steps. `fleetlog replay {run}` numbers them.")
     recorded = steps_through(
@@ -190,11 +192,11 @@ def _recorded(
     found: Receipt,
     runner: str,
     model: str | None,
-    result: Result,
+    result: RunResult,
     calls: list[Event],
     diff: str,
     seconds: float,
-) -> Side:
+) -> RunSummary:
     mask, model, said = caller.log.masker.mask, result.model or model, result.reply or result.error
     finished = ForkFinished(
         run=found.started.run,
@@ -205,8 +207,8 @@ def _recorded(
         reply=Text.of(said),
         diff=Text.of(diff) if diff else None,
     )
-    caller.log.append(Append([finished], caller.by, found.start.seq))
-    return Side(
+    caller.log.append(AppendRequest([finished], caller.by, found.start.seq))
+    return RunSummary(
         runner=runner,
         model=model,
         outcome=result.outcome,
@@ -219,10 +221,10 @@ def _recorded(
     )
 
 
-def _original(caller: Caller, found: Receipt) -> Side:
+def _original(caller: Caller, found: Receipt) -> RunSummary:
     finished = found.finished
     said = finished and (finished.reply or finished.error)
-    return Side(
+    return RunSummary(
         runner=found.started.runner,
         model=found.model,
         outcome=found.outcome,
@@ -242,7 +244,7 @@ def _steps(caller: Caller, events: list[Event]) -> list[str]:
 def _system(caller: Caller, found: Receipt, persona: str | None) -> str:
     parts, agent = found.started.prompt.system, found.started.agent
     if persona is not None:
-        files = fold(caller.log, Files(), until=found.start.seq)
+        files = fold(caller.log, PromptFiles(), until=found.start.seq)
         *_, (soul, *_), _ = layers(agent)
         files.texts[soul] = Text.of(caller.log.masker.mask(persona))
         parts = (*system_prompt(WORDING, agent, files), *surroundings(WORDING, found.started.guide, found.started.mode))

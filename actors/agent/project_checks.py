@@ -4,28 +4,30 @@ import re
 from pathlib import Path
 
 from fleetlog.actors.agent.runners.program import run_script
-from fleetlog.actors.agent.runners.protocol import Halt, Request
+from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.actors.host.checks import lint_command, test_command
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import Log, string
 from fleetlog.events.text import Text
-from fleetlog.events.workflows import Check, Checked
+from fleetlog.events.workflows import Check, CheckFinished
 
 _KEPT = 8000  # characters, from the end of the output
 
 
-def check(name: Check, given: Text | None, project: Path, log: Log, request: Request, halt: Halt) -> Checked | None:
+def check(
+    name: Check, given: Text | None, project: Path, log: Log, request: RunRequest, cancel: CancelToken
+) -> CheckFinished | None:
     """None for a project that has no such command. The operator's files are asked first, which no task can unmake."""
     detect = test_command if name == "test" else lint_command
     if not (command := string(log, given) if given else detect(project) or detect(request.workdir)):
         return None
-    printed, ended = run_script(request, halt, command, request.timeout)
-    if halt.reason:
-        raise Refused(halt.reason[1])
+    printed, ended = run_script(request, cancel, command, request.timeout)
+    if cancel.reason:
+        raise Refused(cancel.reason[1])
     passed = ended.succeeded
     ending = "" if passed else f"\n[{ended.stderr or ended.how}, {ended.code}]"
     output = _tail(printed) + ending
-    return Checked(run=request.run, name=name, command=Text.of(command), passed=passed, output=Text.of(output))
+    return CheckFinished(run=request.run, name=name, command=Text.of(command), passed=passed, output=Text.of(output))
 
 
 def _tail(printed: str) -> str:

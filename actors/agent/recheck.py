@@ -7,24 +7,24 @@ from itertools import zip_longest
 from msgspec import Struct
 
 from fleetlog.actors.agent.control_words import words_in
-from fleetlog.actors.agent.run_plan import Openings
+from fleetlog.actors.agent.run_plan import RunPlanner
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.replay.causes import beside
 from fleetlog.actors.operations.runs.receipts import Receipt
-from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.budget import ReadingRecorded, RunReserved, VerdictRecorded
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import record_at, string, strings
-from fleetlog.events.rules.budget.caps import Capped
+from fleetlog.events.rules.budget.caps import CapReached
 from fleetlog.events.rules.chat import turns
 from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
-from fleetlog.events.rules.fleet.configuration import Files
+from fleetlog.events.rules.fleet.configuration import PromptFiles
 from fleetlog.events.rules.scheduling import jobs, spending, workflow_endings
 from fleetlog.events.rules.scheduling.heartbeat import tick
-from fleetlog.events.runs import CheckedOut, Prompt, Step
+from fleetlog.events.runs import CheckedOut, Prompt, RunStep
 from fleetlog.events.tasks import ClaimRenewed, JobAssigned
-from fleetlog.events.workflows import Delivered
+from fleetlog.events.workflows import WorkDelivered
 
 # A decision is a moment older than its append, and a prompt names the minute.
 _BEFORE_ITS_APPEND = timedelta(seconds=30)
@@ -32,7 +32,7 @@ _DECIDED = ("task.", "linear.", "message.replied", "message.failed")
 _GIST = ("task", "agent", "claim", "link", "allowed", "tier", "kind", "target", "outcome", "stalled", "usd", "tokens")
 
 
-class Check(Struct, frozen=True):
+class RecheckedDecision(Struct, frozen=True):
     name: str
     recorded: str | None = None  # with `today`, the first line that differs
     today: str | None = None
@@ -43,12 +43,12 @@ class Check(Struct, frozen=True):
         return self.recorded != self.today
 
 
-def recheck(caller: Caller, found: Receipt) -> list[Check]:
+def recheck(caller: Caller, found: Receipt) -> list[RecheckedDecision]:
     served = [_claim(caller, found)] if isinstance(found.trigger.event, JobAssigned) else []
     return [*served, *_start(caller, found), _end(caller, found)]
 
 
-def _claim(caller: Caller, found: Receipt) -> Check:
+def _claim(caller: Caller, found: Receipt) -> RecheckedDecision:
     first = found.trigger.seq - 1
     while (
         (before := record_at(caller.log, first - 1))
@@ -58,31 +58,31 @@ def _claim(caller: Caller, found: Receipt) -> Check:
         first -= 1
     kinds = ("budget.verdict", "task.claimed", "job.assigned")
     recorded = [r.event for r in beside(caller.log, found.trigger) if first <= r.seq <= found.trigger.seq]
-    today = tick(situation_of(Folds(caller.log, first - 1)), found.trigger.time)
+    today = tick(fold_scheduler_state(Folds(caller.log, first - 1)), found.trigger.time)
     return _compared("verdict and claim", _gists(recorded), _gists([e for e in today if e.type in kinds]))
 
 
-def _start(caller: Caller, found: Receipt) -> Iterator[Check]:
+def _start(caller: Caller, found: Receipt) -> Iterator[RecheckedDecision]:
     folds, started, now = Folds(caller.log, found.start.seq - 1), found.started, found.start.time
-    situation, inbox = situation_of(folds), folds.add(Inbox(started.agent))
+    scheduler, inbox = fold_scheduler_state(folds), folds.add(Inbox(started.agent))
     if not (work := _work(inbox, started.trigger)):
-        yield Check("start", "it starts", "its work is not open")
+        yield RecheckedDecision("start", "it starts", "its work is not open")
         return
-    task = situation.board.tasks.get(started.task or "")
-    allowed = situation.allowance(started.agent, task, now)
+    task = scheduler.board.tasks.get(started.task or "")
+    allowed = scheduler.allowance(started.agent, task, now)
     if isinstance(work, Turn):
-        may_start = turns.may_start(inbox, situation.control, work)
+        may_start = turns.may_start(inbox, scheduler.control, work)
     else:
-        may_start = not jobs.turn_down(situation, work, now)
-    if isinstance(allowed, Capped) or not may_start:
-        yield Check("start", "it starts", allowed.reason if isinstance(allowed, Capped) else "it waits")
+        may_start = not jobs.turn_down(scheduler, work, now)
+    if isinstance(allowed, CapReached) or not may_start:
+        yield RecheckedDecision("start", "it starts", allowed.reason if isinstance(allowed, CapReached) else "it waits")
         return
-    openings = Openings(caller.instance, situation, folds.add(Files()), inbox)
-    backend = openings.backend(work)
+    planner = RunPlanner(caller.instance, scheduler, folds.add(PromptFiles()), inbox)
+    backend = planner.backend(work)
     reserved = [
         r.event for r in beside(caller.log, found.start) if isinstance(r.event, RunReserved) and r.cause == work.seq
     ]
-    reserving = [event for event in spending.reserve(situation, started, allowed) if isinstance(event, RunReserved)]
+    reserving = [event for event in spending.reserve(scheduler, started, allowed) if isinstance(event, RunReserved)]
     yield _compared(
         "start",
         [f"on {started.runner} {started.model or ''}", *_gists(reserved[:1])],
@@ -90,43 +90,43 @@ def _start(caller: Caller, found: Receipt) -> Iterator[Check]:
     )
     branch = next((step.event.branch for step in found.steps if isinstance(step.event, CheckedOut)), None)
 
-    def prompt_at(time: datetime) -> Check:
+    def prompt_at(time: datetime) -> RecheckedDecision:
         return _compared(
             "prompt",
             _lines(caller, started.prompt),
-            _lines(caller, openings.prompt(work, time, branch, started.guide)[0]),
+            _lines(caller, planner.prompt(work, time, branch, started.guide)[0]),
         )
 
     exact = prompt_at(now)
     yield earlier if exact.differs and not (earlier := prompt_at(now - _BEFORE_ITS_APPEND)).differs else exact
 
 
-def _end(caller: Caller, found: Receipt) -> Check:
+def _end(caller: Caller, found: Receipt) -> RecheckedDecision:
     if not (found.end and (finished := found.finished)):
-        return Check("ending", skipped="the run is open")
+        return RecheckedDecision("ending", skipped="the run is open")
     if finished.reply and caller.log.bodies([finished.reply])[0] is None:
-        return Check("ending", skipped="its reply was erased")
+        return RecheckedDecision("ending", skipped="its reply was erased")
     with_it = (r for r in beside(caller.log, found.end) if r.cause == found.start.seq)
-    commit = [r for r in with_it if not isinstance(r.event, Step | ReadingRecorded | ClaimRenewed)]
+    commit = [r for r in with_it if not isinstance(r.event, RunStep | ReadingRecorded | ClaimRenewed)]
     recorded = _gists([record.event for record in commit if record.event.type.startswith(_DECIDED)])
     folds, now = Folds(caller.log, commit[0].seq - 1), found.end.time
-    situation, inbox = situation_of(folds), folds.add(Inbox(finished.agent))
-    orphans = workflow_endings.orphans(situation, finished)
+    scheduler, inbox = fold_scheduler_state(folds), folds.add(Inbox(finished.agent))
+    orphans = workflow_endings.orphans(scheduler, finished)
     if not isinstance(work := _work(inbox, found.started.trigger), Job):
-        choices = [[*turns.finish(inbox, finished, situation.settings.agents.get(finished.agent)), *orphans]]
+        choices = [[*turns.finish(inbox, finished, scheduler.settings.agents.get(finished.agent)), *orphans]]
     else:
         task, reply = (
-            situation.board.tasks.get(work.assigned.task),
+            scheduler.board.tasks.get(work.assigned.task),
             string(caller.log, finished.reply) if finished.reply else "",
         )
         words = words_in(
             reply, work.assigned.task, task.issue.details.identifier if task and task.issue else None, now, caller.zone
         )
-        delivered = next((step.event for step in found.steps if isinstance(step.event, Delivered)), None)
+        delivered = next((step.event for step in found.steps if isinstance(step.event, WorkDelivered)), None)
         # Whether it made a commit is a fact from outside, and either is taken.
         choices = [
             [
-                *jobs.settle(situation, work.assigned, finished, words, now, progressed=made, delivered=delivered),
+                *jobs.settle(scheduler, work.assigned, finished, words, now, progressed=made, delivered=delivered),
                 *orphans,
             ]
             for made in (False, True)
@@ -150,6 +150,6 @@ def _gists(events: Sequence[Event]) -> list[str]:
     return [" ".join([e.type, *(f"{name}={getattr(e, name)}" for name in _GIST if hasattr(e, name))]) for e in events]
 
 
-def _compared(name: str, recorded: list[str], today: list[str]) -> Check:
+def _compared(name: str, recorded: list[str], today: list[str]) -> RecheckedDecision:
     pairs = zip_longest(recorded, today, fillvalue="nothing more")
-    return next((Check(name, then, now) for then, now in pairs if then != now), Check(name))
+    return next((RecheckedDecision(name, then, now) for then, now in pairs if then != now), RecheckedDecision(name))

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 from msgspec import Struct
 
-from fleetlog.actors.agent.workflow_step import Duty
+from fleetlog.actors.agent.workflow_step import WorkflowStep
 from fleetlog.actors.host.git import current_commit
 from fleetlog.actors.host.worktrees import Workspace
 from fleetlog.actors.instance.folder import Instance
@@ -17,14 +17,14 @@ from fleetlog.actors.instance.workspaces import workspace_of
 from fleetlog.events.errors import Refused
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.release import RELEASE
-from fleetlog.events.rules.budget.caps import Allowance, Capped
+from fleetlog.events.rules.budget.caps import Allowance, CapReached
 from fleetlog.events.rules.chat import turns
 from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.chat.routing import teammates
-from fleetlog.events.rules.fleet.configuration import Files
+from fleetlog.events.rules.fleet.configuration import PromptFiles
 from fleetlog.events.rules.fleet.models import chain_for, mode_on, narrower, window
 from fleetlog.events.rules.runs.prompt import (
-    Wording,
+    PromptTemplates,
     issue_prompt,
     message_prompt,
     recent,
@@ -33,17 +33,17 @@ from fleetlog.events.rules.runs.prompt import (
     task_prompt,
 )
 from fleetlog.events.rules.scheduling.jobs import settings_of
-from fleetlog.events.rules.scheduling.scheduler_state import Situation
+from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.runs import Prompt, RunStarted, run_id
 from fleetlog.events.settings import AgentSettings, Backend, Mode, RunnerName
 from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.text import Text
 
-WORDING = msgspec.convert(tomllib.loads(Path(__file__).with_name("wording.toml").read_text("utf-8")), Wording)
+WORDING = msgspec.convert(tomllib.loads(Path(__file__).with_name("wording.toml").read_text("utf-8")), PromptTemplates)
 
 
-class Opening(Struct, frozen=True, kw_only=True):
+class RunPlan(Struct, frozen=True, kw_only=True):
     started: RunStarted
     runner: RunnerName
     settings: AgentSettings
@@ -55,23 +55,23 @@ class Opening(Struct, frozen=True, kw_only=True):
     claim: str | None = None
     issue: str | None = None  # its identifier
     workspace: Workspace | None = None
-    duty: Duty | None = None
+    duty: WorkflowStep | None = None
     expects_signal: bool = False
 
 
-class Openings(Struct, frozen=True):
+class RunPlanner(Struct, frozen=True):
     """Reads the states as they are at each call."""
 
     instance: Instance
-    situation: Situation
-    files: Files
+    scheduler: SchedulerState
+    files: PromptFiles
     inbox: Inbox
 
-    def of(self, work: Turn | Job, now: datetime) -> Opening | Capped:
-        agent, settings, (task, own) = self.inbox.agent, self.situation.settings, self._about(work)
-        if isinstance(allowed := self.situation.allowance(agent, task, now), Capped):
+    def of(self, work: Turn | Job, now: datetime) -> RunPlan | CapReached:
+        agent, settings, (task, own) = self.inbox.agent, self.scheduler.settings, self._about(work)
+        if isinstance(allowed := self.scheduler.allowance(agent, task, now), CapReached):
             return allowed
-        duty = Duty.of(self.instance, self.situation.board, task) if task else None
+        duty = WorkflowStep.of(self.instance, self.scheduler.board, task) if task else None
         workspace = workspace_of(self.instance, settings, task) if task and task.issue else None
         workspace = duty.workspace if duty else workspace
         branch = workspace.branch if workspace and workspace.repository else None
@@ -100,7 +100,7 @@ class Openings(Struct, frozen=True):
             mode=mode,
             guide=guide,
         )
-        return Opening(
+        return RunPlan(
             started=started,
             runner=backend.runner,
             settings=own,
@@ -117,7 +117,7 @@ class Openings(Struct, frozen=True):
         )
 
     def backend(self, work: Turn | Job) -> Backend:
-        settings, (task, own) = self.situation.settings, self._about(work)
+        settings, (task, own) = self.scheduler.settings, self._about(work)
         if isinstance(work, Turn):
             return turns.backend_for(work, settings, own)
         return chain_for(settings, own, task.spec.model if task else None)[work.assigned.link]
@@ -126,12 +126,12 @@ class Openings(Struct, frozen=True):
         (task, own), runner = self._about(work), self.backend(work).runner
         if isinstance(work, Turn):
             return mode_on(runner, work.mode or own.permissions)
-        workflow = self.situation.board.workflows.of(task.spec) if task else None
+        workflow = self.scheduler.board.workflows.of(task.spec) if task else None
         return mode_on(runner, narrower(own.permissions, workflow.begun.mode if workflow else None))
 
     def prompt(self, work: Turn | Job, now: datetime, branch: str | None, guide: Text | None) -> tuple[Prompt, int]:
         """With how many messages of the history did not fit."""
-        agent, settings, (task, own) = self.inbox.agent, self.situation.settings, self._about(work)
+        agent, settings, (task, own) = self.inbox.agent, self.scheduler.settings, self._about(work)
         system = (*system_prompt(WORDING, agent, self.files), *surroundings(WORDING, guide, self.mode(work)))
         backend, zone = self.backend(work), ZoneInfo(settings.timezone)
         if isinstance(work, Turn):
@@ -145,13 +145,13 @@ class Openings(Struct, frozen=True):
             return Prompt(system=(), user=(task.spec.notes,) if task.spec.notes else ()), 0
         if task.issue:
             return issue_prompt(WORDING, system, task, task.issue, branch), 0
-        return task_prompt(WORDING, system, task, now, zone, self.situation.board.workflows.of(task.spec)), 0
+        return task_prompt(WORDING, system, task, now, zone, self.scheduler.board.workflows.of(task.spec)), 0
 
     def _earlier(self, work: Turn | Job) -> str | None:
         if isinstance(work, Turn):
             return run_id(work.seq, work.attempts) if work.attempts else None
         # Another agent's steps were taken with other permissions, and may be in another folder.
-        agent, run = self.situation.board.tasks[work.assigned.task].cut_off or (None, None)
+        agent, run = self.scheduler.board.tasks[work.assigned.task].cut_off or (None, None)
         return run if agent == self.inbox.agent else None
 
     def _folder(self, work: Turn | Job) -> str | None:
@@ -159,7 +159,7 @@ class Openings(Struct, frozen=True):
         if isinstance(work, Turn):
             return work.message.workdir or own.workdir
         assert task
-        is_instance = task.spec.project in (root := str(self.instance.head_root), *self.situation.control.earlier_roots)
+        is_instance = task.spec.project in (root := str(self.instance.head_root), *self.scheduler.control.earlier_roots)
         if task.spec.script:
             return root if is_instance else task.spec.project
         if task.spec.role and not is_instance:
@@ -168,7 +168,7 @@ class Openings(Struct, frozen=True):
         return own.workdir or (None if is_instance else task.spec.project)
 
     def _about(self, work: Turn | Job) -> tuple[Task | None, AgentSettings]:
-        task = self.situation.board.tasks[work.assigned.task] if isinstance(work, Job) else None
-        own = settings_of(self.situation, self.inbox.agent, task)
+        task = self.scheduler.board.tasks[work.assigned.task] if isinstance(work, Job) else None
+        own = settings_of(self.scheduler, self.inbox.agent, task)
         assert own, "the work of a removed agent is closed, and not opened"
         return task, own

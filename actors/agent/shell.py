@@ -8,19 +8,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
 
-from fleetlog.actors.agent.environment.run_environment import Outfitter
+from fleetlog.actors.agent.environment.run_environment import RunEnvironment
 from fleetlog.actors.agent.run_plan import WORDING
 from fleetlog.actors.agent.runners import claude, codex, opencode
 from fleetlog.actors.agent.runners.program import cannot_start, launched
-from fleetlog.actors.agent.runners.protocol import Halt, Request
+from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import strings
-from fleetlog.events.rules.fleet.configuration import Files
+from fleetlog.events.rules.fleet.configuration import PromptFiles
 from fleetlog.events.rules.fleet.models import chain_for, mode_on
 from fleetlog.events.rules.runs.prompt import system_prompt
-from fleetlog.events.runs import Noted
+from fleetlog.events.runs import RunNoted
 
 _CLIS = {"claude": claude.opened, "codex": codex.opened, "opencode": opencode.opened}
 
@@ -36,9 +36,9 @@ def open_shell(caller: Caller, agent: str, workdir: Path, extra: Sequence[str], 
     runner = backend.runner if backend.runner in _CLIS else "command"
     # Not in the fleet's own folder, which `down` clears.
     with TemporaryDirectory(prefix="fleetlog-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
-        request = Request(
+        request = RunRequest(
             run=f"shell-{uuid4().hex[:8]}",
-            system="".join(strings(caller.log, system_prompt(WORDING, agent, fold(caller.log, Files()))[2:])),
+            system="".join(strings(caller.log, system_prompt(WORDING, agent, fold(caller.log, PromptFiles()))[2:])),
             user="",
             workdir=workdir,
             env=their_env | recorder.environment(agent) | recorder.terminal_variables() | marks,
@@ -50,16 +50,16 @@ def open_shell(caller: Caller, agent: str, workdir: Path, extra: Sequence[str], 
             mode=mode_on(runner, own.permissions),
             is_interactive=True,
         )
-        outfitter = Outfitter(caller.instance, settings, own, runner, recorder.layers(), caller.log, caller.by)
-        with outfitter.around(
-            request, lambda step: note(step.text.said) if isinstance(step, Noted) else None, Halt()
+        environment = RunEnvironment(caller.instance, settings, own, runner, recorder.layers(), caller.log, caller.by)
+        with environment.around(
+            request, lambda step: note(step.text.said) if isinstance(step, RunNoted) else None, CancelToken()
         ) as ready:
             plain = ["/bin/sh", "-c", 'exec "$(command -v bash || echo sh)"']
             argv, env = _CLIS[runner](ready, ready.scratch) if runner in _CLIS else ([] if extra else plain, {})
             return _attended(ready, [*argv, *extra], env)
 
 
-def _attended(request: Request, argv: list[str], defaults: dict[str, str]) -> int:
+def _attended(request: RunRequest, argv: list[str], defaults: dict[str, str]) -> int:
     has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
     try:
         with launched(request, argv, defaults, is_interactive=has_terminal) as launch:

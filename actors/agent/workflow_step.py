@@ -11,10 +11,10 @@ from typing import Self
 from msgspec.structs import replace
 
 from fleetlog.actors.agent.project_checks import check
-from fleetlog.actors.agent.runners.protocol import Halt, Request, Result
+from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest, RunResult
 from fleetlog.actors.host.checkout import Checkout
 from fleetlog.actors.host.locks import try_lock
-from fleetlog.actors.host.mainline import Mainline
+from fleetlog.actors.host.mainline import TargetBranch
 from fleetlog.actors.host.worktrees import Workspace
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.workspaces import mainline_of, worktree_in
@@ -23,24 +23,24 @@ from fleetlog.actors.operations.workflows.drafts import items_in_answer
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import Log, string, strings
 from fleetlog.events.rules.tasks.board import Board, Task
-from fleetlog.events.rules.tasks.workflow_state import Project
-from fleetlog.events.runs import Step
-from fleetlog.events.tasks import Role, Spec
+from fleetlog.events.rules.tasks.workflow_state import ProjectConfig
+from fleetlog.events.runs import RunStep
+from fleetlog.events.tasks import TaskSpec, WorkflowRole
 from fleetlog.events.text import Text, brief
-from fleetlog.events.workflows import Check, Checked, Delivered, Score, WorkMerged
+from fleetlog.events.workflows import Check, CheckFinished, FarmScore, WorkDelivered, WorkMerged
 
 _POLL_S = 0.02
 _MERGE_TRIES = 3
 
 
 @dataclass(frozen=True)
-class Duty:
+class WorkflowStep:
     task: str
-    spec: Spec
-    role: Role
+    spec: TaskSpec
+    role: WorkflowRole
     workspace: Workspace
-    mainline: Mainline | None
-    project: Project
+    mainline: TargetBranch | None
+    project: ProjectConfig
     scores: bool
     handed_in: Text | None  # by an attempt that was cut off
     shipped: tuple[Text, ...]  # the titles that go into the changelog
@@ -79,24 +79,29 @@ class Duty:
         if self.role.duty in ("verify", "ship") and not self.handed_in:
             self._checkout.reset(base)
 
-    def ship(self, log: Log, today: date) -> Result:
+    def ship(self, log: Log, today: date) -> RunResult:
         version = string(log, self.spec.notes) if self.spec.notes else None
-        return Result(
+        return RunResult(
             outcome="ok", reply=write_changelog(self.workspace.folder, version, today, strings(log, self.shipped))
         )
 
     def deliver(
-        self, hand_in: Callable[[], str], log: Log, request: Request, report: Callable[[Step], None], halt: Halt
-    ) -> Delivered:
+        self,
+        hand_in: Callable[[], str],
+        log: Log,
+        request: RunRequest,
+        report: Callable[[RunStep], None],
+        cancel: CancelToken,
+    ) -> WorkDelivered:
         """`hand_in` records that the agent's part is over, and gives its reply."""
 
-        def checked(name: Check) -> Checked | None:
-            if found := check(name, getattr(self.project, name), Path(self.spec.project), log, request, halt):
+        def checked(name: Check) -> CheckFinished | None:
+            if found := check(name, getattr(self.project, name), Path(self.spec.project), log, request, cancel):
                 report(found)
                 self._checkout.reset()
             return found
 
-        nothing, title = Delivered(run=request.run), brief(string(log, self.spec.title), 200).replace("\0", "")
+        nothing, title = WorkDelivered(run=request.run), brief(string(log, self.spec.title), 200).replace("\0", "")
         try:
             if self.keeps_work:
                 self._commit(f"{title}\n\nTask: {self.task}")
@@ -107,10 +112,10 @@ class Duty:
                 return replace(nothing, score=self._score(checked))
             if not self.keeps_work:
                 return nothing
-            with self._merging(halt):
+            with self._merging(cancel):
                 return self._merge(nothing, f"Merge {self.role.tree or self.task}: {title}", checked)
         except Refused as refusal:
-            if halt.reason:
+            if cancel.reason:
                 raise
             return replace(nothing, problem=Text.of(str(refusal)))
 
@@ -123,13 +128,15 @@ class Duty:
             checkout.commit_all(message)
             checkout.reset()
 
-    def _score(self, checked: Callable[[Check], Checked | None]) -> Score:
+    def _score(self, checked: Callable[[Check], CheckFinished | None]) -> FarmScore:
         if not (score := self._checkout.measure(self.workspace.base)).files or not self.scores:
             return score
         tests, lint = checked("test"), checked("lint")
         return replace(score, tests=tests.passed if tests else None, lint=lint.passed if lint else None)
 
-    def _merge(self, found: Delivered, message: str, checked: Callable[[Check], Checked | None]) -> Delivered:
+    def _merge(
+        self, found: WorkDelivered, message: str, checked: Callable[[Check], CheckFinished | None]
+    ) -> WorkDelivered:
         """The tests run on the very commit that the branch then gets."""
         assert self.mainline
         checkout = self._checkout
@@ -162,17 +169,17 @@ class Duty:
         return conflicts
 
     @contextmanager
-    def _merging(self, halt: Halt) -> Iterator[None]:
+    def _merging(self, cancel: CancelToken) -> Iterator[None]:
         """One at a time in a project, in a wait that can be stopped."""
         file = self.workspace.folder.with_name(f".merge-{Path(self.spec.project).stat().st_ino}")
         with file.open("ab") as lock:
             while not try_lock(lock):
-                if halt.reason:
-                    raise Refused(halt.reason[1])
+                if cancel.reason:
+                    raise Refused(cancel.reason[1])
                 time.sleep(_POLL_S)
             yield
 
-    def clear_up(self, result: Result, delivered: Delivered | None, *, is_wanted: bool) -> None:
+    def clear_up(self, result: RunResult, delivered: WorkDelivered | None, *, is_wanted: bool) -> None:
         """A worktree stays only while its task may go on in it, and a branch only while it has work of its own."""
         is_delivered = delivered is not None and not (delivered.problem or delivered.conflicts)
         if not self.keeps_work or (is_delivered and self.role.duty != "try"):

@@ -12,12 +12,12 @@ from fleetlog.actors.agent.runners.codex_keys import key_variable, needs_login
 from fleetlog.actors.host.http_clients import http_client
 from fleetlog.actors.host.programs import LOGINS
 from fleetlog.actors.instance.assets.runner_settings import runner_settings
-from fleetlog.actors.instance.providers import Endpoint
+from fleetlog.actors.instance.providers import ModelEndpoint
 from fleetlog.actors.instance.secret_providers import resolved
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.folds import fold
-from fleetlog.events.rules.budget.availability import Limits
+from fleetlog.events.rules.budget.availability import BackendAvailability
 from fleetlog.events.rules.fleet.models import backend_name
 from fleetlog.events.settings import RUNNER_PACKAGES, Backend
 
@@ -30,7 +30,7 @@ def backend(caller: Caller, agent: str, link: Backend) -> str:
     own, env = caller.settings.agents[agent], caller.recorder.revealed_environment(agent)
     if own.workdir and not (folder := caller.instance.workdir(agent, own.workdir)).is_dir():
         raise Refused(f"Its work directory {folder} is not there. Create it, or change agents.{agent}.workdir.")
-    parking = fold(caller.log, Limits()).parking(backend_name(link.runner, link.model), caller.now())
+    parking = fold(caller.log, BackendAvailability()).parking(backend_name(link.runner, link.model), caller.now())
     if parking and parking.outcome == "login":
         raise Refused(f"Its last run was refused for its login. Log {link.runner} in again, or renew its key.")
     if link.runner == "api":
@@ -88,7 +88,7 @@ def _printed(argv: Sequence[str], env: Mapping[str, str]) -> str | None:
     return None if done.returncode else done.stdout.decode(errors="replace")
 
 
-def _model(endpoint: Endpoint, key: str | None) -> str:
+def _model(endpoint: ModelEndpoint, key: str | None) -> str:
     headers = {"authorization": f"Bearer {key}"} if key else {}
     if endpoint.provider in ("anthropic", "google"):
         headers = (

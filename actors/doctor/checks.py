@@ -8,25 +8,25 @@ from functools import partial
 from fleetlog.actors.agent.environment.network_report import describe_network
 from fleetlog.actors.connectors.caldav import api as twodo
 from fleetlog.actors.connectors.github.tokens import check_access
-from fleetlog.actors.connectors.linear.api import Linear
-from fleetlog.actors.connectors.telegram.api import Bot
+from fleetlog.actors.connectors.linear.api import LinearClient
+from fleetlog.actors.connectors.telegram.api import BotClient
 from fleetlog.actors.doctor import agents
 from fleetlog.actors.doctor.sandboxes import examine_sandbox
 from fleetlog.actors.gateway.tools.catalogue import must_name_tools
 from fleetlog.actors.instance.health import read_health
 from fleetlog.actors.instance.nodes import nodes_with
-from fleetlog.actors.instance.process_registry import read_roll
+from fleetlog.actors.instance.process_registry import read_registry
 from fleetlog.actors.instance.vault import conflicts
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.notifications import bot_tokens
 from fleetlog.actors.operations.findings import Check, Finding, finding
 from fleetlog.actors.operations.status.fleet_status import conflicts_told
-from fleetlog.actors.operations.views import glance
+from fleetlog.actors.operations.views import query_stale
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import record_at
 from fleetlog.events.log.verify import verify
 from fleetlog.events.rules.fleet.models import chain_for
-from fleetlog.projections.runs import Activity
+from fleetlog.projections.runs import ActivityQuery
 
 _LOW_DISK_BYTES = 2**30
 _LONG_LAG = 10_000
@@ -105,7 +105,7 @@ def _chain(caller: Caller) -> str:
 
 
 def _views(caller: Caller) -> str:
-    _, lag = glance(caller, Activity(caller.now(), caller.log.head()))
+    _, lag = query_stale(caller, ActivityQuery(caller.now(), caller.log.head()))
     if lag > _LONG_LAG:
         raise Refused(f"They are {lag:,} events behind. If that lasts, run `fleetlog rebuild`.")
     return f"They are {lag:,} events behind." if lag else "They are up to date."
@@ -120,23 +120,23 @@ def _vault(caller: Caller) -> str:
 def _node(caller: Caller, agent: str, label: str) -> str:
     if not ((among := caller.settings.cluster).listen or among.ray):
         raise Refused(f"It asks for the node {label}, and none can join. Run `fleetlog up --listen ADDRESS`.")
-    if not (roll := read_roll(caller.instance)):
+    if not (registry := read_registry(caller.instance)):
         return "That is known only while the fleet is up."
-    if not (found := nodes_with(label, roll.nodes, agent)):
+    if not (found := nodes_with(label, registry.nodes, agent)):
         raise Refused(f"No node has the label {label}. Run `fleetlog join` with that label.")
     return f"{found[0].name} has the label {label}."
 
 
 def _telegram(caller: Caller, name: str, token: str) -> str:
     telegram = caller.settings.telegram
-    username = Bot(name, token, telegram.api_url).me.username
+    username = BotClient(name, token, telegram.api_url).me.username
     if not (telegram.allowed_chat_ids or telegram.group_chat_id):
         raise Refused(f"@{username} is allowed in no chat. Run `fleetlog init`.")
     return f"It is @{username}."
 
 
 def _linear(caller: Caller, agent: str) -> str:
-    return f"It is {Linear(caller, agent).viewer.name}."
+    return f"It is {LinearClient(caller, agent).viewer.name}."
 
 
 def _github(caller: Caller, agent: str) -> str:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from fleetlog.actors.agent.environment.home import SandboxHome
 from fleetlog.actors.agent.environment.trial import trial_sandbox
 from fleetlog.actors.agent.runners.program import run_script
-from fleetlog.actors.agent.runners.protocol import Halt, Request
+from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.actors.host.git import repository_around
 from fleetlog.actors.host.programs import LOGINS
 from fleetlog.actors.host.sandbox.availability import sandbox_problem
@@ -62,7 +62,7 @@ def examine_sandbox(caller: Caller, agent: str) -> Iterator[Finding]:
             bare = replace(own, runner=runner, sidecars=())
             with trial_sandbox(caller, agent, bare, _project(caller, agent), mode="plan") as request:
                 home = SandboxHome.of(caller.instance, bare, runner, request, request.scratch)
-                comparison = _Comparison(agent, request, home)
+                comparison = _SandboxComparison(agent, request, home)
                 for each in comparison.findings(has_tools=not found):
                     found.setdefault(each.check, each)  # a fault comes before a remark on the same path
         yield from found.values()
@@ -92,11 +92,11 @@ def _project(caller: Caller, agent: str) -> Path:
 
 
 @dataclass(frozen=True)
-class _Comparison:
+class _SandboxComparison:
     """The same commands in one sandbox and in the operator's own environment."""
 
     agent: str
-    request: Request
+    request: RunRequest
     home: SandboxHome
 
     def findings(self, *, has_tools: bool) -> Iterator[Finding]:
@@ -121,7 +121,7 @@ class _Comparison:
         """Each program of the PATH must be there, with its interpreter, and a login shell must keep the PATH."""
         folders = [Path(each) for each in self.request.env.get("PATH", "").split(os.pathsep) if each.startswith("/")]
         for folder in dict.fromkeys(each for each in folders if SYSTEM.isdisjoint((each, *each.parents))):
-            programs = [each for each in _programs_in(folder) if not self.home.reach.steers(each)]
+            programs = [each for each in _programs_in(folder) if not self.home.path_policy.steers(each)]
             tests = [" && ".join(f"test -x {shlex.quote(str(part))}" for part in _needs(each)) for each in programs]
             if lost := [each.name for each, (ok, _) in zip(programs, self._inside(tests), strict=True) if not ok]:
                 told = f"Of the programs in {folder}, these cannot run inside: {_some(lost)}."
@@ -184,7 +184,7 @@ class _Comparison:
             """printf '@@%s %s\\n' "$ok" "${said%%"\n"*}\""""
             for each in commands
         ]
-        printed, ended = run_script(self.request, Halt(), "\n".join(lines), _PATIENCE)
+        printed, ended = run_script(self.request, CancelToken(), "\n".join(lines), _PATIENCE)
         results = [(line[2] == "1", line[4:].strip()) for line in printed.splitlines() if line.startswith("@@")]
         if len(results) != len(commands):
             raise Refused(f"It does not start: {ended.stderr or printed[-300:] or ended.how}")
@@ -210,7 +210,7 @@ class _Comparison:
     def _is_the_operators(self, program: str) -> bool:
         """Whether it is installed where the agent cannot have changed it."""
         found = shutil.which(program, path=self.request.env.get("PATH"))
-        return bool(found) and not self.home.reach.steers(Path(str(found)).absolute())
+        return bool(found) and not self.home.path_policy.steers(Path(str(found)).absolute())
 
     def _way_to_show(self, program: str) -> str:
         file = Path(shutil.which(program, path=self.request.env.get("PATH")) or program)

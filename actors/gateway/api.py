@@ -7,27 +7,27 @@ from msgspec.structs import asdict
 
 from fleetlog.actors.operations.budget import reports
 from fleetlog.actors.operations.budget.readings import BudgetStatus, budget_status
-from fleetlog.actors.operations.budget.reports import ReportRow
+from fleetlog.actors.operations.budget.reports import SpendReportRow
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.chat.approvals import Request, answer_approval, waiting_approvals
+from fleetlog.actors.operations.chat.approvals import ApprovalRow, answer_approval, waiting_approvals
 from fleetlog.actors.operations.chat.session_ids import seat_of
 from fleetlog.actors.operations.chat.sessions import Session, SessionRow, list_sessions, read_session
-from fleetlog.actors.operations.endpoints import Call, Picture
+from fleetlog.actors.operations.endpoints import Endpoint, PngResult
 from fleetlog.actors.operations.runs.receipts import receipt, spelled_receipt
 from fleetlog.actors.operations.runs.stopping import stop_work
-from fleetlog.actors.operations.status.fleet_status import AgentStatus, Status, fleet_status
+from fleetlog.actors.operations.status.fleet_status import AgentStatus, FleetStatus, fleet_status
 from fleetlog.actors.operations.tasks import board
 from fleetlog.actors.operations.tasks.board import TaskRow, Which
 from fleetlog.actors.operations.views import ask
-from fleetlog.events.errors import Unknown
-from fleetlog.projections.runs import RunRow, Runs
+from fleetlog.events.errors import NotFound
+from fleetlog.projections.runs import RunRow, RunsQuery
 from fleetlog.projections.spending import Grouping
 
 Count = Annotated[int, Meta(ge=1, le=1000)]
 Seq = Annotated[int, Meta(ge=0, le=2**62)]
 
 
-def status(caller: Caller) -> Status:
+def status(caller: Caller) -> FleetStatus:
     """The fleet's state, and any trouble."""
     return fleet_status(caller)
 
@@ -50,12 +50,12 @@ class TaskWithRuns(TaskRow, frozen=True, kw_only=True):
 def task(caller: Caller, id: str) -> TaskWithRuns:
     """One task, with its runs."""
     row = board.show_task(caller, id)
-    return TaskWithRuns(**asdict(row), runs=ask(caller, Runs(limit=None, task=row.id)))
+    return TaskWithRuns(**asdict(row), runs=ask(caller, RunsQuery(limit=None, task=row.id)))
 
 
 def runs(caller: Caller, agent: str | None = None, limit: Annotated[int, Meta(ge=1, le=10_000)] = 100) -> list[RunRow]:
     """The runs, the newest first."""
-    return ask(caller, Runs(limit, caller.past_agent(agent) if agent else None))
+    return ask(caller, RunsQuery(limit, caller.past_agent(agent) if agent else None))
 
 
 def run(caller: Caller, id: str) -> dict[str, Any]:
@@ -70,14 +70,14 @@ def budget(caller: Caller, backend: str = "claude") -> BudgetStatus:
 
 def report(
     caller: Caller, by: Grouping | None = None, since: str | None = None, until: str | None = None
-) -> dict[Grouping, list[ReportRow]]:
+) -> dict[Grouping, list[SpendReportRow]]:
     """What was spent, by one grouping or by each."""
     return reports.budget_reports(caller, by, since, until)
 
 
-def chart(caller: Caller) -> Picture:
+def chart(caller: Caller) -> PngResult:
     """The budget chart."""
-    return Picture(reports.budget_chart(caller, reports.quota_series(caller)))
+    return PngResult(reports.budget_chart(caller, reports.quota_series(caller)))
 
 
 def sessions(caller: Caller, limit: Count = 100) -> list[SessionRow]:
@@ -91,17 +91,17 @@ def session(
     """A conversation's last turns, with their tool calls."""
     found = read_session(caller, seat_of(caller, id, agent), limit, before=before)
     if not found.turns and before is None:
-        raise Unknown(f"There is no session {found.id}. /api/sessions lists them.")
+        raise NotFound(f"There is no session {found.id}. /api/sessions lists them.")
     return found
 
 
 def stop(caller: Caller, id: str) -> dict[str, int]:
     """End a conversation's runs, and close its waiting messages."""
-    seat = seat_of(caller, id)
-    return {"stopped": sum(stop_work(caller, seat.agent, seat.conversation).values())}
+    session_id = seat_of(caller, id)
+    return {"stopped": sum(stop_work(caller, session_id.agent, session_id.conversation).values())}
 
 
-def approvals(caller: Caller) -> list[Request]:
+def approvals(caller: Caller) -> list[ApprovalRow]:
     """The requests for approval that wait."""
     return waiting_approvals(caller)
 
@@ -127,4 +127,4 @@ _READS = {
     "/api/approvals": approvals,
 }
 _WRITES = {"/api/sessions/{id}/stop": stop, "/api/approvals/{id}": answer}
-CALLS = {path: Call(function, path in _READS) for path, function in (_READS | _WRITES).items()}  # type: ignore[arg-type]
+CALLS = {path: Endpoint(function, path in _READS) for path, function in (_READS | _WRITES).items()}  # type: ignore[arg-type]

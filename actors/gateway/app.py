@@ -14,32 +14,32 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from fleetlog.actors.gateway.api import CALLS
 from fleetlog.actors.gateway.chat import post_chat
 from fleetlog.actors.gateway.events import stream_events
-from fleetlog.actors.gateway.executor import Desk
+from fleetlog.actors.gateway.executor import OperationExecutor
 from fleetlog.actors.gateway.messages import post_message
-from fleetlog.actors.gateway.middleware import Guard, error
-from fleetlog.actors.gateway.oauth import OAuth
+from fleetlog.actors.gateway.middleware import AccessMiddleware, error
+from fleetlog.actors.gateway.oauth import OAuthServer
 from fleetlog.actors.gateway.openapi import description
 from fleetlog.actors.gateway.streams import body_of
 from fleetlog.actors.gateway.web import routes as web
 from fleetlog.actors.gateway.web.pages import PAGES
 from fleetlog.actors.gateway.webhook import linear_webhook
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.endpoints import Call, Picture
-from fleetlog.events.errors import Refused, StorageFailed, Unknown
+from fleetlog.actors.operations.endpoints import Endpoint, PngResult
+from fleetlog.events.errors import NotFound, Refused, StorageFailed
 from fleetlog.events.log.codec import encode
 
 
-class _Mcp:
+class _McpEndpoint:
     """The SDK takes a second to load and much memory, so a fleet that may never need it loads it at the first call."""
 
-    def __init__(self, desk: Desk, *, is_needed: bool) -> None:
-        self._desk = desk
+    def __init__(self, executor: OperationExecutor, *, is_needed: bool) -> None:
+        self._executor = executor
         self._handle = self._load() if is_needed else None
 
     def _load(self) -> ASGIApp:
         from fleetlog.actors.gateway.mcp_server import over_http
 
-        return over_http(self._desk.instance)
+        return over_http(self._executor.instance)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._handle = self._handle or await to_thread.run_sync(self._load)
@@ -47,43 +47,46 @@ class _Mcp:
 
 
 def application(caller: Caller) -> Starlette:
-    mcp = _Mcp(desk := Desk(caller), is_needed=any(own.runner != "command" for own in caller.settings.agents.values()))
+    mcp = _McpEndpoint(
+        executor := OperationExecutor(caller),
+        is_needed=any(own.runner != "command" for own in caller.settings.agents.values()),
+    )
     routes = [
         Route("/api/health", lambda _: JSONResponse({"status": "ok"})),
-        Route("/metrics", partial(_metrics, desk)),
+        Route("/metrics", partial(_metrics, executor)),
         Route("/api/openapi.json", lambda _: JSONResponse(description())),
-        Route("/api/messages", partial(post_message, desk), methods=["POST"]),
-        Route("/api/events", partial(stream_events, desk)),
-        Route("/api/chat", partial(post_chat, desk), methods=["POST"]),
+        Route("/api/messages", partial(post_message, executor), methods=["POST"]),
+        Route("/api/events", partial(stream_events, executor)),
+        Route("/api/chat", partial(post_chat, executor), methods=["POST"]),
         *(
-            Route(path, partial(_call, desk, call), methods=["GET" if call.reads_only else "POST"])
+            Route(path, partial(_call, executor, call), methods=["GET" if call.reads_only else "POST"])
             for path, call in (CALLS | PAGES).items()
         ),
-        *web.routes(desk),
-        Route("/webhooks/linear", partial(linear_webhook, desk), methods=["POST"]),
+        *web.routes(executor),
+        Route("/webhooks/linear", partial(linear_webhook, executor), methods=["POST"]),
         *(Route(path, mcp, methods=["POST"]) for path in ("/mcp", "/mcp/")),
-        *OAuth(desk).routes(),
+        *OAuthServer(executor).routes(),
     ]
     handlers = {Refused: _refused, HTTPException: _refused}
-    return Starlette(routes=routes, middleware=[Middleware(Guard, desk)], exception_handlers=handlers)
+    return Starlette(routes=routes, middleware=[Middleware(AccessMiddleware, executor)], exception_handlers=handlers)
 
 
-async def _call(desk: Desk, call: Call, request: Request) -> Response:
+async def _call(executor: OperationExecutor, call: Endpoint, request: Request) -> Response:
     given = await body_of(request, dict[str, object], "the arguments") if await request.body() else {}
 
     def answer() -> object:
-        with request.state.principal.calling(desk.instance) as caller:
+        with request.state.principal.calling(executor.instance) as caller:
             return call(caller, {**request.query_params, **given, **request.path_params})
 
-    if isinstance(found := await to_thread.run_sync(answer), Picture):
+    if isinstance(found := await to_thread.run_sync(answer), PngResult):
         return Response(found.png, media_type="image/png")
     return Response(encode(found), media_type="application/json", headers={"cache-control": "no-store"})
 
 
-def _metrics(desk: Desk, request: Request) -> Response:
+def _metrics(executor: OperationExecutor, request: Request) -> Response:
     from fleetlog.actors.gateway.metrics import exposition
 
-    with request.state.principal.calling(desk.instance) as caller:
+    with request.state.principal.calling(executor.instance) as caller:
         return Response(exposition(caller), media_type="text/plain; version=0.0.4")
 
 
@@ -93,5 +96,5 @@ def _refused(_request: Request, refusal: Exception) -> Response:
             refusal.status_code, f"{refusal.detail}. /api/openapi.json lists the routes.", dict(refusal.headers or {})
         )
     return error(
-        503 if isinstance(refusal, StorageFailed) else 404 if isinstance(refusal, Unknown) else 400, str(refusal)
+        503 if isinstance(refusal, StorageFailed) else 404 if isinstance(refusal, NotFound) else 400, str(refusal)
     )

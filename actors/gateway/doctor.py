@@ -9,7 +9,7 @@ from fleetlog.actors.gateway.tools.catalogue import must_name_tools
 from fleetlog.actors.host.http_clients import http_client
 from fleetlog.actors.instance.run_tokens import gateway_url
 from fleetlog.actors.instance.seed import API_KEY
-from fleetlog.actors.operations.access.clients import Unreadable, enrollment, list_clients
+from fleetlog.actors.operations.access.clients import ClientsUnreadable, enrollment, list_clients
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.access.clients import is_listed, may_redirect
@@ -17,70 +17,70 @@ from fleetlog.events.rules.access.clients import is_listed, may_redirect
 _CLAUDE = "https://claude.ai/api/mcp/auth_callback"
 
 
-class Finding(Struct, frozen=True):
+class McpFinding(Struct, frozen=True):
     check: str
     ok: bool
     text: str
 
 
-def examine(caller: Caller) -> Iterator[Finding]:
+def examine(caller: Caller) -> Iterator[McpFinding]:
     settings, key = caller.settings, caller.recorder.secret(API_KEY)
-    yield Finding(
+    yield McpFinding(
         "key", bool(key), f"{API_KEY} is set." if key else f"{API_KEY} is not set. `fleetlog init` makes one."
     )
     if local := caller.instance.is_running() and gateway_url(caller.instance):
-        yield _reach("gateway", local)
+        yield _path_policy("gateway", local)
     else:
-        yield Finding("gateway", False, "The fleet is down. Start it with `fleetlog up`.")
+        yield McpFinding("gateway", False, "The fleet is down. Start it with `fleetlog up`.")
     if not (public := settings.http.public_base):
-        yield Finding("public address", True, "None is set. claude.ai needs one, in http.public_url.")
+        yield McpFinding("public address", True, "None is set. claude.ai needs one, in http.public_url.")
     elif local:
-        yield _reach("public address", public)
+        yield _path_policy("public address", public)
     takes_claude = is_listed(_CLAUDE, settings.oauth)
-    yield Finding(
+    yield McpFinding(
         "redirects", True, f"claude.ai's callback is {'' if takes_claude else 'not '}on oauth.redirect_allowlist."
     )
     for entry in settings.oauth.redirect_allowlist:
         if not may_redirect(entry.replace(":*", ":1").removesuffix("*"), [entry]):
-            yield Finding("redirects", False, f"{entry[:80]!r} allows nothing. Write one as https://claude.ai/*.")
+            yield McpFinding("redirects", False, f"{entry[:80]!r} allows nothing. Write one as https://claude.ai/*.")
     for name, own in settings.agents.items():
         try:
             must_name_tools(own.tools)
         except Refused as typo:
-            yield Finding(f"agents.{name}.tools", False, str(typo))
+            yield McpFinding(f"agents.{name}.tools", False, str(typo))
     try:
         clients, until = list_clients(caller), enrollment(caller)
-    except Unreadable as damage:
-        yield Finding("clients", False, f"{damage} Until then, only the fleet's key and runs get in.")
+    except ClientsUnreadable as damage:
+        yield McpFinding("clients", False, f"{damage} Until then, only the fleet's key and runs get in.")
         return
-    yield Finding(
+    yield McpFinding(
         "clients", True, f"{len(clients)} registered, {sum(client.has_token for client in clients)} with a token."
     )
     closed = "Closed. A new client needs `fleetlog mcp enroll --minutes 5` first."
-    yield Finding("enrollment", True, f"Open until {until.astimezone(caller.zone):%H:%M:%S}." if until else closed)
+    yield McpFinding("enrollment", True, f"Open until {until.astimezone(caller.zone):%H:%M:%S}." if until else closed)
 
 
-def _reach(check: str, base: str) -> Finding:
+def _path_policy(check: str, base: str) -> McpFinding:
     """With no credential, so that a wrong address learns none."""
     try:
         http = http_client(base, direct=check == "gateway")
     except Refused as refusal:
-        return Finding(check, False, str(refusal))
+        return McpFinding(check, False, str(refusal))
     try:
         challenge = http.post(f"{base}/mcp", json={})
         if challenge.status_code != 401 or "resource_metadata" not in challenge.headers.get("www-authenticate", ""):
-            return Finding(
+            return McpFinding(
                 check, False, f"{base}/mcp answers {challenge.status_code}, not with Fleetlog's 401. Check the tunnel."
             )
         found = http.get(f"{base}/.well-known/oauth-protected-resource/mcp").json()["resource"]
     except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, LookupError, TypeError) as error:
-        return Finding(
+        return McpFinding(
             check, False, f"{base} does not answer as Fleetlog ({type(error).__name__}). Check the tunnel and the port."
         )
     finally:
         http.close()
     if found != f"{base}/mcp":
-        return Finding(
+        return McpFinding(
             check, False, f"{base}/mcp calls itself {found}. Have the tunnel pass on the Host or X-Forwarded-For."
         )
-    return Finding(check, True, f"{base}/mcp asks for a credential, and says where to get one.")
+    return McpFinding(check, True, f"{base}/mcp asks for a credential, and says where to get one.")

@@ -7,34 +7,34 @@ from sse_starlette import EventSourceResponse
 from starlette.requests import Request
 from starlette.responses import Response
 
-from fleetlog.actors.gateway.executor import Desk
+from fleetlog.actors.gateway.executor import OperationExecutor
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.endpoints import BadArguments
 from fleetlog.actors.operations.log_reading import event_types, spelled_out
 from fleetlog.events.log.codec import encode
-from fleetlog.events.log.protocol import Selection
+from fleetlog.events.log.protocol import EventFilter
 
 _POLL_S = 0.1
 
 
-async def stream_events(desk: Desk, request: Request) -> Response:
+async def stream_events(executor: OperationExecutor, request: Request) -> Response:
     asked = request.query_params
     if (after := request.headers.get("last-event-id") or asked.get("after")) and not (
         after.isdecimal() and len(after) < 18
     ):
         raise BadArguments("after is not a seq. Give the id of the last event that you have, or 0 for all.")
-    position = int(after) if after else await desk(lambda caller: caller.log.head())
+    position = int(after) if after else await executor(lambda caller: caller.log.head())
     types, streams = event_types(asked.getlist("type")), asked.getlist("stream")
 
     def read(caller: Caller) -> list[dict[str, str]]:
         nonlocal position
-        page = caller.log.read(Selection(position, None, streams or None, types or None, limit=50))
+        page = caller.log.read(EventFilter(position, None, streams or None, types or None, limit=50))
         position = page.through
         return [{"id": str(r.seq), "data": encode(spelled_out(caller.log, r)).decode()} for r in page.records]
 
     async def events() -> AsyncIterator[dict[str, str]]:
         while True:
-            for event in (found := await desk(read)):
+            for event in (found := await executor(read)):
                 yield event
             await anyio.sleep(0 if found else _POLL_S)
 

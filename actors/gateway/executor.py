@@ -11,7 +11,7 @@ from fleetlog.actors.operations.caller import Caller
 T = TypeVar("T")
 
 
-class Desk:
+class OperationExecutor:
     """The gateway's own caller, which threads take in turn."""
 
     def __init__(self, caller: Caller) -> None:

@@ -10,15 +10,15 @@ from urllib.parse import urlsplit
 import structlog
 
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.health import Health, write_health
-from fleetlog.actors.instance.nodes import Address
+from fleetlog.actors.instance.health import ConnectorHealth, write_health
+from fleetlog.actors.instance.nodes import NodeAddress
 from fleetlog.actors.instance.run_tokens import gateway_url, note_gateway
 from fleetlog.actors.operations.caller import open_caller
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.rules.chat.inbox import Inbox
-from fleetlog.events.rules.fleet.configuration import Setup
-from fleetlog.events.rules.fleet.control import Control
+from fleetlog.events.rules.fleet.configuration import SettingsState
+from fleetlog.events.rules.fleet.control import ControlState
 from fleetlog.events.settings import HttpSettings
 
 _TICK_S = 0.25
@@ -29,7 +29,7 @@ class Gateway:
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
         self._folds = Folds(LogFile(instance.log_file))
-        self._setup, self._control = self._folds.add(Setup()), self._folds.add(Control())
+        self._setup, self._control = self._folds.add(SettingsState()), self._folds.add(ControlState())
         self._http = self._setup.settings.http
         # Before the slow imports: a connection that comes meanwhile waits in the socket's queue.
         self._sockets = [self._listen(), *self._listen_for_nodes()]
@@ -46,7 +46,9 @@ class Gateway:
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         note_gateway(self._instance, url := f"http://{f'[{host}]' if ':' in host else host}:{port}")
         # A second instance on one machine finds the default port taken, and nothing is wrong with that.
-        write_health(self._instance, Health(name="gateway", problem=None if http == HttpSettings() else problem))
+        write_health(
+            self._instance, ConnectorHealth(name="gateway", problem=None if http == HttpSettings() else problem)
+        )
         structlog.get_logger().info("listening", url=url, **({"problem": problem} if problem else {}))
         return listening
 
@@ -55,7 +57,7 @@ class Gateway:
         cluster = self._setup.settings.cluster
         if not (typed := cluster.listen or cluster.ray):
             return []
-        host = Address.of(typed).host if cluster.listen else Address.of(typed).reached_from()
+        host = NodeAddress.of(typed).host if cluster.listen else NodeAddress.of(typed).reached_from()
         listening = _bound(host, urlsplit(gateway_url(self._instance, for_nodes=True) or "").port or 0)
         note_gateway(self._instance, f"http://{host}:{listening.getsockname()[1]}", for_nodes=True)
         return [listening]

@@ -18,7 +18,7 @@ from fleetlog.actors.gateway.principals import Principal
 from fleetlog.actors.gateway.tools.catalogue import TOOLS, is_granted
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
-from fleetlog.actors.operations.endpoints import Call, Picture
+from fleetlog.actors.operations.endpoints import Endpoint, PngResult
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.codec import encode
 from fleetlog.events.release import RELEASE
@@ -53,7 +53,7 @@ async def serve_stdio(instance: Instance, principal: Principal) -> None:
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-def _described(tool: Call) -> types.Tool:
+def _described(tool: Endpoint) -> types.Tool:
     hints = types.ToolAnnotations(read_only_hint=tool.reads_only, open_world_hint=False)
     return types.Tool(name=tool.name, description=tool.description, input_schema=tool.schema, annotations=hints)
 
@@ -79,11 +79,11 @@ def _call(instance: Instance, principal: Principal, name: str, arguments: dict[s
 
 
 def _result(value: object, notice: str | None) -> types.CallToolResult:
-    text = encode(value.data if isinstance(value, Picture) else value).decode()
+    text = encode(value.data if isinstance(value, PngResult) else value).decode()
     if notice and text.startswith("{"):
         text = encode(json.loads(text) | {"notice": notice}).decode()
     content: list[types.ContentBlock] = [types.TextContent(type="text", text=text)]
-    if isinstance(value, Picture):
+    if isinstance(value, PngResult):
         # A client that gets structured content may show that alone.
         image = types.ImageContent(type="image", data=b64encode(value.png).decode(), mime_type="image/png")
         return types.CallToolResult(content=[image, *content])

@@ -5,30 +5,30 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
-from fleetlog.actors.gateway.executor import Desk
+from fleetlog.actors.gateway.executor import OperationExecutor
 from fleetlog.actors.gateway.streams import body_of
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.chat.messages import letter_for, send_message
+from fleetlog.actors.operations.chat.messages import options_for_channel, send_message
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
-from fleetlog.actors.operations.runs.messages import Letter
+from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.actors.operations.scheduling.schedule import is_paused
 from fleetlog.actors.operations.watch import no_answer
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.codec import encode
-from fleetlog.events.log.protocol import Selection, scan, string
+from fleetlog.events.log.protocol import EventFilter, scan, string
 from fleetlog.events.messages import MessageFailed, MessageReplied
 
 _POLL_S = 0.1
 
 
-class Question(Struct, frozen=True):
+class MessageRequest(Struct, frozen=True):
     channel: str | int  # a topic's id, or an agent's name
     message: str
     agent: str | None = None
     parent_message_id: int | str | None = None  # the seq of the message that this replies to
 
 
-class Answer(Struct, kw_only=True):
+class MessageResponse(Struct, kw_only=True):
     channel: str | int
     agent: str
     session_id: str
@@ -41,27 +41,31 @@ class Answer(Struct, kw_only=True):
     notice: str | None = None  # that a secret in the message was masked
 
 
-async def post_message(desk: Desk, request: Request) -> Response:
-    asked = await body_of(request, Question, "a channel and a message")
+async def post_message(executor: OperationExecutor, request: Request) -> Response:
+    asked = await body_of(request, MessageRequest, "a channel and a message")
 
-    def send(caller: Caller) -> tuple[Letter, int]:
-        letter = letter_for(caller, str(asked.channel), asked.agent, asked.message, asked.parent_message_id)
-        return letter, send_message(caller, letter, asked.message, request.headers.get("idempotency-key") or None)
+    def send(caller: Caller) -> tuple[SendOptions, int]:
+        options = options_for_channel(caller, str(asked.channel), asked.agent, asked.message, asked.parent_message_id)
+        return options, send_message(caller, options, asked.message, request.headers.get("idempotency-key") or None)
 
-    letter, seq = await desk(send)
-    answer = Answer(
-        channel=asked.channel, agent=letter.agent, session_id=letter.conversation, message=asked.message, message_id=seq
+    options, seq = await executor(send)
+    answer = MessageResponse(
+        channel=asked.channel,
+        agent=options.agent,
+        session_id=options.conversation,
+        message=asked.message,
+        message_id=seq,
     )
-    answer.notice = await desk(lambda caller: secret_notice(caller, asked.message, agent=letter.agent))
+    answer.notice = await executor(lambda caller: secret_notice(caller, asked.message, agent=options.agent))
     # The message is in the log, and is answered whether or not its sender waits.
-    while not (status := await desk(lambda caller: _fill(caller, answer))) and not await request.is_disconnected():
+    while not (status := await executor(lambda caller: _fill(caller, answer))) and not await request.is_disconnected():
         await anyio.sleep(_POLL_S)
     return Response(encode(answer), status or 202, media_type="application/json")
 
 
-def _fill(caller: Caller, answer: Answer) -> int | None:
+def _fill(caller: Caller, answer: MessageResponse) -> int | None:
     """The HTTP status, once there is one."""
-    closings = Selection(answer.message_id, None, [agent_stream(answer.agent)], ["message.replied", "message.failed"])
+    closings = EventFilter(answer.message_id, None, [agent_stream(answer.agent)], ["message.replied", "message.failed"])
     for record in scan(caller.log, closings):
         match record.event:
             case MessageReplied(reply_to=answer.message_id, text=text, run=run):

@@ -14,11 +14,11 @@ _STATES = ("working", "idle", "starting", "asleep")
 
 
 def exposition(caller: Caller) -> bytes:
-    return generate_latest(_Fleet(caller))
+    return generate_latest(_MetricsCollector(caller))
 
 
 @dataclass
-class _Fleet:
+class _MetricsCollector:
     caller: Caller
 
     def collect(self) -> Iterator[Metric]:

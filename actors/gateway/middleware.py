@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fleetlog.actors.gateway.executor import Desk
+from fleetlog.actors.gateway.executor import OperationExecutor
 from fleetlog.actors.gateway.principals import identify
 from fleetlog.actors.instance.run_tokens import gateway_url
 from fleetlog.actors.operations.caller import Caller
@@ -46,16 +46,16 @@ def base_url(request: Request, http: HttpSettings) -> str:
     return public if public and (is_forwarded or _name(f"//{host}") == _name(public)) else f"http://{host}"
 
 
-class Guard:
-    def __init__(self, app: ASGIApp, desk: Desk) -> None:
-        self._app, self._desk = app, desk
+class AccessMiddleware:
+    def __init__(self, app: ASGIApp, executor: OperationExecutor) -> None:
+        self._app, self._executor = app, executor
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         request = Request(scope, receive)
         is_public = scope["path"] in (*_PUBLIC, *_SIGN_IN) or scope["path"].startswith((_DISCOVERY, "/static/"))
-        if refusal := await self._desk(lambda caller: _refusal(caller, request, is_public)):
+        if refusal := await self._executor(lambda caller: _refusal(caller, request, is_public)):
             return await refusal(scope, receive, send)
         limit, body = _MAX_PUBLIC_BODY_BYTES if is_public else MAX_BODY_BYTES, bytearray()
         declared = request.headers.get("content-length", "")

@@ -20,15 +20,15 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from fleetlog.actors.gateway.executor import Desk
+from fleetlog.actors.gateway.executor import OperationExecutor
 from fleetlog.actors.gateway.middleware import denied
 from fleetlog.actors.instance.run_tokens import digest
-from fleetlog.actors.operations.access.clients import Unreadable, clients_of
+from fleetlog.actors.operations.access.clients import ClientsUnreadable, clients_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.oauth import ClientRegistered, TokenIssued
-from fleetlog.events.rules.access.clients import Client, Clients, is_listed, was_registered
+from fleetlog.events.rules.access.clients import OAuthClient, OAuthClients, is_listed, was_registered
 from fleetlog.events.text import Text
 
 _METHODS = ("none", "client_secret_post", "client_secret_basic")
@@ -38,28 +38,30 @@ _NO_STORE = {"cache-control": "no-store"}
 _CLOSED = "Enrollment is closed. The owner opens it with `fleetlog mcp enroll --minutes 5`, or /mcp_enroll in Telegram."
 
 
-class _Denial(Exception):
+class _OAuthError(Exception):
     def __init__(self, status: int, code: str, description: str) -> None:
         self.status, self.code, self.description = status, code, description
 
 
-class _Metadata(Struct):
+class _ClientMetadata(Struct):
     redirect_uris: tuple[str, ...]
     client_name: str | None = None
     token_endpoint_auth_method: str | None = None
 
 
-class _Grant(Struct):
+class _AuthorizationCode(Struct):
     client: str
     redirect: str
     challenge: str
     until: datetime
 
 
-class OAuth:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
-        self._grants: dict[str, _Grant] = {}  # by the code's digest. One that a restart loses is asked for again
+class OAuthServer:
+    def __init__(self, executor: OperationExecutor) -> None:
+        self._executor = executor
+        self._grants: dict[
+            str, _AuthorizationCode
+        ] = {}  # by the code's digest. One that a restart loses is asked for again
 
     def routes(self) -> list[Route]:
         return [
@@ -74,10 +76,12 @@ class OAuth:
         async def endpoint(request: Request) -> Response:
             body = await request.body()
             try:
-                return await self._desk(lambda caller: answer(caller, request, body))
-            except Unreadable:
-                denial = _Denial(503, "server_error", "OAuth's state cannot be read. `fleetlog mcp doctor` says more.")
-            except _Denial as raised:
+                return await self._executor(lambda caller: answer(caller, request, body))
+            except ClientsUnreadable:
+                denial = _OAuthError(
+                    503, "server_error", "OAuth's state cannot be read. `fleetlog mcp doctor` says more."
+                )
+            except _OAuthError as raised:
                 denial = raised
             denied(request, denial.description)
             return JSONResponse(
@@ -90,22 +94,26 @@ class OAuth:
         state = clients_of(folds := Folds(caller.log))
         _must_be_open(caller, state)
         try:
-            asked = msgspec.json.decode(body, type=_Metadata)
+            asked = msgspec.json.decode(body, type=_ClientMetadata)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            raise _Denial(400, "invalid_client_metadata", f"{error}.") from None
+            raise _OAuthError(400, "invalid_client_metadata", f"{error}.") from None
         if (method := asked.token_endpoint_auth_method or "client_secret_post") not in _METHODS:
-            raise _Denial(400, "invalid_client_metadata", f"The client must authenticate by: {', '.join(_METHODS)}.")
+            raise _OAuthError(
+                400, "invalid_client_metadata", f"The client must authenticate by: {', '.join(_METHODS)}."
+            )
         if not 0 < len(asked.redirect_uris) <= _MOST_REDIRECTS or not all(
             is_listed(uri, caller.settings.oauth) for uri in asked.redirect_uris
         ):
-            raise _Denial(400, "invalid_redirect_uri", "A redirect is not on oauth.redirect_allowlist.")
+            raise _OAuthError(400, "invalid_redirect_uri", "A redirect is not on oauth.redirect_allowlist.")
         client, name = f"c{secrets.token_hex(8)}", (asked.client_name or "unnamed")[:100]
         secret = None if method == "none" else f"flc_{secrets.token_urlsafe(32)}"
 
         def rule() -> list[Event]:
             _must_be_open(caller, state)
             if len(state.clients) >= _MOST_CLIENTS:
-                raise _Denial(403, "access_denied", f"There are {_MOST_CLIENTS} clients. The owner must revoke some.")
+                raise _OAuthError(
+                    403, "access_denied", f"There are {_MOST_CLIENTS} clients. The owner must revoke some."
+                )
             return [
                 ClientRegistered(
                     client=client, name=Text.of(name), redirects=asked.redirect_uris, secret=secret and digest(secret)
@@ -135,24 +143,24 @@ class OAuth:
         )
         _must_be_open(caller, state)
         if not (client := state.clients.get(asked.get("client_id", ""))):
-            raise _Denial(
+            raise _OAuthError(
                 400,
                 "invalid_client",
                 "That client is unknown or revoked. Remove this server from it, and add it again.",
             )
         redirect = asked.get("redirect_uri") or client.registered.redirects[0]
         if not (was_registered(redirect, client.registered.redirects) and is_listed(redirect, caller.settings.oauth)):
-            raise _Denial(
+            raise _OAuthError(
                 400, "invalid_request", "That redirect is not the client's, or not on oauth.redirect_allowlist."
             )
         if asked.get("response_type") != "code":
-            raise _Denial(400, "unsupported_response_type", "The response type must be code.")
+            raise _OAuthError(400, "unsupported_response_type", "The response type must be code.")
         challenge = asked.get("code_challenge", "")
         if asked.get("code_challenge_method") != "S256" or not re.fullmatch(r"[A-Za-z0-9_-]{43}", challenge):
-            raise _Denial(400, "invalid_request", "PKCE with S256 is required.")
+            raise _OAuthError(400, "invalid_request", "PKCE with S256 is required.")
         code, name = secrets.token_urlsafe(32), client.registered.client
         live = [pair for pair in self._grants.items() if now < pair[1].until][-_MOST_CLIENTS:]
-        self._grants = dict(live) | {digest(code): _Grant(name, redirect, challenge, now + _CODE_LIFE)}
+        self._grants = dict(live) | {digest(code): _AuthorizationCode(name, redirect, challenge, now + _CODE_LIFE)}
         answer = urlencode({"code": code, "iss": base} | ({"state": asked["state"]} if "state" in asked else {}))
         return RedirectResponse(f"{redirect}{'&' if '?' in redirect else '?'}{answer}", 302, _NO_STORE)
 
@@ -160,37 +168,37 @@ class OAuth:
         state, asked = clients_of(folds := Folds(caller.log)), dict(parse_qsl(body.decode(errors="replace")))
         name = _authenticated(state, asked, request.headers.get("authorization", "")).registered.client
         if asked.get("grant_type") != "authorization_code":
-            raise _Denial(
+            raise _OAuthError(
                 400, "unsupported_grant_type", "A token lasts until it is revoked, so there is only the code."
             )
         grant = self._grants.pop(digest(asked.get("code", "")), None)  # right or wrong, a code has one try
         proof = urlsafe_b64encode(sha256(asked.get("code_verifier", "").encode()).digest()).decode().rstrip("=")
         if not grant or grant.client != name or caller.now() >= grant.until:
-            raise _Denial(400, "invalid_grant", "That code is unknown, used or too old.")
+            raise _OAuthError(400, "invalid_grant", "That code is unknown, used or too old.")
         if asked.get("redirect_uri", grant.redirect) != grant.redirect or not hmac.compare_digest(
             proof, grant.challenge
         ):
-            raise _Denial(400, "invalid_grant", "The verifier or the redirect is not that of the code.")
+            raise _OAuthError(400, "invalid_grant", "The verifier or the redirect is not that of the code.")
         token = f"flc_{secrets.token_urlsafe(32)}"
         issued = TokenIssued(client=name, token=digest(token))
         if not folds.decide(lambda: [issued] if name in state.clients else [], f"client/{name}"):
-            raise _Denial(401, "invalid_client", "That client was revoked.")
+            raise _OAuthError(401, "invalid_client", "That client was revoked.")
         return JSONResponse({"access_token": token, "token_type": "Bearer"}, headers=_NO_STORE)
 
 
-def _must_be_open(caller: Caller, state: Clients) -> None:
+def _must_be_open(caller: Caller, state: OAuthClients) -> None:
     if not state.enrolling(caller.now()):
-        raise _Denial(403, "access_denied", _CLOSED)
+        raise _OAuthError(403, "access_denied", _CLOSED)
 
 
-def _authenticated(state: Clients, form: Mapping[str, str], header: str) -> Client:
+def _authenticated(state: OAuthClients, form: Mapping[str, str], header: str) -> OAuthClient:
     name, secret = form.get("client_id", ""), form.get("client_secret", "")
     if header.lower().startswith("basic "):
         with suppress(ValueError):
             name, _, secret = map(unquote, b64decode(header[6:]).decode().partition(":"))
     client = state.clients.get(name)
     if not client or (client.registered.secret and not hmac.compare_digest(client.registered.secret, digest(secret))):
-        raise _Denial(401, "invalid_client", "That client is not registered, or its secret is wrong.")
+        raise _OAuthError(401, "invalid_client", "That client is not registered, or its secret is wrong.")
     return client
 
 

@@ -7,18 +7,18 @@ from typing import Any
 import msgspec
 
 from fleetlog.actors.gateway.api import CALLS
-from fleetlog.actors.gateway.chat import Chat
-from fleetlog.actors.gateway.messages import Answer, Question
-from fleetlog.actors.operations.endpoints import Call, Picture
+from fleetlog.actors.gateway.chat import ChatRequest
+from fleetlog.actors.gateway.messages import MessageRequest, MessageResponse
+from fleetlog.actors.operations.endpoints import Endpoint, PngResult
 from fleetlog.events.release import RELEASE
 
 
 def description() -> dict[str, Any]:
     """openapi.json has the routes that are not plain calls."""
     document: dict[str, Any] = json.loads(Path(__file__).with_suffix(".json").read_bytes())
-    typed = {path: call.returns for path, call in CALLS.items() if call.returns is not Picture}
+    typed = {path: call.returns for path, call in CALLS.items() if call.returns is not PngResult}
     schemas, components = msgspec.json.schema_components(
-        [*typed.values(), Question, Answer, Chat], ref_template="#/components/schemas/{name}"
+        [*typed.values(), MessageRequest, MessageResponse, ChatRequest], ref_template="#/components/schemas/{name}"
     )
     answers = dict(zip(typed, schemas, strict=False))
     document["info"]["version"], document["components"]["schemas"] = RELEASE, components
@@ -29,7 +29,7 @@ def description() -> dict[str, Any]:
     return document
 
 
-def _operation(path: str, call: Call, answer: dict[str, Any] | None) -> dict[str, Any]:
+def _operation(path: str, call: Endpoint, answer: dict[str, Any] | None) -> dict[str, Any]:
     parameters = [
         {
             "name": name,

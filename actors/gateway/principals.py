@@ -11,7 +11,7 @@ from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.run_tokens import digest, run_of
 from fleetlog.actors.instance.seed import API_KEY
 from fleetlog.actors.operations.access import browsers
-from fleetlog.actors.operations.access.clients import Unreadable, clients_of
+from fleetlog.actors.operations.access.clients import ClientsUnreadable, clients_of
 from fleetlog.actors.operations.caller import Caller, open_caller
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.oauth import ClientSeen
@@ -51,7 +51,7 @@ def identify(caller: Caller, token: str) -> Principal | None:
         return Principal(agent, run, tools=caller.settings.agents[agent].tools) if is_open else None
     try:
         return _client(caller, digest(token))
-    except Unreadable:
+    except ClientsUnreadable:
         return None
 
 

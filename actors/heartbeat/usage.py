@@ -18,14 +18,14 @@ from fleetlog.events.rules.scheduling.usage_polls import POLLED
 _TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
 
 
-class _Window(Struct):
+class _UsageWindow(Struct):
     utilization: Annotated[float, Meta(ge=0)] | None = None
     resets_at: Annotated[datetime, Meta(tz=True)] | None = None
 
 
-class _Usage(Struct):
-    five_hour: _Window | None = None
-    seven_day: _Window | None = None
+class _UsageResponse(Struct):
+    five_hour: _UsageWindow | None = None
+    seven_day: _UsageWindow | None = None
 
 
 def read_usage(instance: Instance, url: str) -> list[ReadingRecorded] | None:
@@ -40,7 +40,7 @@ def read_usage(instance: Instance, url: str) -> list[ReadingRecorded] | None:
             response = http.get(url, headers={"authorization": f"Bearer {token}", "anthropic-beta": "oauth-2025-04-20"})
         if response.status_code != 200:
             raise Refused(f"it answered with HTTP {response.status_code}")
-        usage = msgspec.json.decode(response.content, type=_Usage)
+        usage = msgspec.json.decode(response.content, type=_UsageResponse)
     except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
         # Only its kind: the text of an error may quote the header that holds the token.
         raise Refused(f"the request failed with {type(error).__name__}") from None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fleetlog.actors.host.git import AS_FLEETLOG, git, listed
 from fleetlog.events.errors import Refused
-from fleetlog.events.workflows import Score
+from fleetlog.events.workflows import FarmScore
 
 # What running a project leaves behind, even where no .gitignore says so. An agent can still commit these itself.
 _LITTER = ("__pycache__/**", ".*_cache/**", "node_modules/**", ".venv/**", ".fleetlog/**", ".env", ".env*.local")
@@ -87,11 +87,11 @@ class Checkout:
         self._git("reset", "--quiet", "--hard", commit)
         self._git("clean", "--quiet", "-ffd", "--exclude=node_modules", "--exclude=.venv")
 
-    def measure(self, base: str) -> Score:
+    def measure(self, base: str) -> FarmScore:
         entries = self._listed("diff", "--numstat", "--no-renames", "--no-ext-diff", "--no-textconv", base, "HEAD")
         counts = [[int(each) if each.isdecimal() else 0 for each in entry.split("\t")[:2]] for entry in entries]
         added, removed = (sum(pair[side] for pair in counts) for side in (0, 1))
-        return Score(commits=self.commits_beyond(base), added=added, removed=removed, files=len(entries))
+        return FarmScore(commits=self.commits_beyond(base), added=added, removed=removed, files=len(entries))
 
     def _is_merging(self) -> bool:
         return (self._folder / self._git("rev-parse", "--git-path", "MERGE_HEAD")).exists()

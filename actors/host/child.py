@@ -28,7 +28,7 @@ _live: dict[int, float] = {}  # each running program's pid, which is also its se
 _sheltered: list[Mapping[str, str]] = []
 
 
-class Stdin:
+class StdinWriter:
     """A program's standard input, which any thread can add to while the program runs. Writing never blocks."""
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ class Stdin:
         self._is_closed = False
 
     @classmethod
-    def of(cls, content: bytes) -> "Stdin":
+    def of(cls, content: bytes) -> "StdinWriter":
         """An input that is complete from the start."""
         stdin = cls()
         stdin.write(content)
@@ -77,13 +77,13 @@ class Program(Struct, frozen=True, kw_only=True):
     cwd: Path
     env: Mapping[str, str]
     marks: Mapping[str, str]  # the variables of `env` that no other program has
-    stdin: bytes | Stdin = b""
+    stdin: bytes | StdinWriter = b""
     timeout: timedelta
     silence: timedelta
     is_waiting: Callable[[], bool] = lambda: False  # while true, its silence is expected and is not counted
 
 
-class Exit(Struct, frozen=True):
+class ProcessExit(Struct, frozen=True):
     how: Literal["exited", "timeout", "silence", "told"]
     code: int
     stderr: str  # its last words, on one line
@@ -93,7 +93,7 @@ class Exit(Struct, frozen=True):
         return self.how == "exited" and not self.code
 
 
-def run_program(program: Program, on_output: Callable[[bytes], None], should_end: Callable[[], bool]) -> Exit:
+def run_program(program: Program, on_output: Callable[[bytes], None], should_end: Callable[[], bool]) -> ProcessExit:
     """Raises OSError if it cannot start."""
     pipe = subprocess.PIPE
     with _live_lock:
@@ -102,8 +102,8 @@ def run_program(program: Program, on_output: Callable[[bytes], None], should_end
         )
         process = psutil.Process(child.pid)
         _live[child.pid] = process.create_time()
-    stdin = program.stdin if isinstance(program.stdin, Stdin) else Stdin.of(program.stdin)
-    with child, _Pipes(child, stdin, on_output) as pipes:
+    stdin = program.stdin if isinstance(program.stdin, StdinWriter) else StdinWriter.of(program.stdin)
+    with child, _ProcessPipes(child, stdin, on_output) as pipes:
         try:
             how = _follow(program, child, pipes, should_end)
         finally:
@@ -113,10 +113,10 @@ def run_program(program: Program, on_output: Callable[[bytes], None], should_end
         for _ in range(64):
             if not pipes.pump(0):
                 break
-        return Exit(how, child.returncode, pipes.last_words())
+        return ProcessExit(how, child.returncode, pipes.last_words())
 
 
-def printed_by(program: Program, should_end: Callable[[], bool] = lambda: False) -> tuple[str, Exit]:
+def printed_by(program: Program, should_end: Callable[[], bool] = lambda: False) -> tuple[str, ProcessExit]:
     """Of a long output, the start and the end."""
     head, tail = bytearray(), bytearray()
 
@@ -140,7 +140,7 @@ def sheltered(marks: Mapping[str, str]) -> Iterator[None]:
 
 
 def _follow(
-    program: Program, child: "subprocess.Popen[bytes]", pipes: "_Pipes", should_end: Callable[[], bool]
+    program: Program, child: "subprocess.Popen[bytes]", pipes: "_ProcessPipes", should_end: Callable[[], bool]
 ) -> Literal["exited", "timeout", "silence", "told"]:
     began = heard = time.monotonic()
     while child.poll() is None:
@@ -187,8 +187,10 @@ def _is_sheltered(process: psutil.Process) -> bool:
     return any(has_marks(process, marks) for marks in _sheltered[:])
 
 
-class _Pipes(selectors.PollSelector):
-    def __init__(self, child: "subprocess.Popen[bytes]", stdin: Stdin, on_output: Callable[[bytes], None]) -> None:
+class _ProcessPipes(selectors.PollSelector):
+    def __init__(
+        self, child: "subprocess.Popen[bytes]", stdin: StdinWriter, on_output: Callable[[bytes], None]
+    ) -> None:
         super().__init__()
         assert child.stdin and child.stdout and child.stderr  # noqa: PT018
         self._stdin = stdin

@@ -14,7 +14,7 @@ _NO_LOCKS = {"GIT_OPTIONAL_LOCKS": "0"}  # or `status` would write the operator'
 _NAMED = 5
 
 
-class Mainline(Struct, frozen=True):
+class TargetBranch(Struct, frozen=True):
     repository: Path
     target: str
     waiting: str  # a branch that exists only while the target cannot take what was merged

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 
 
-class Notifier:
+class SystemdNotifier:
     def __init__(self) -> None:
         # Taken out of the environment, so that no child speaks for the service.
         address, interval_us = os.environ.pop("NOTIFY_SOCKET", ""), os.environ.pop("WATCHDOG_USEC", "")

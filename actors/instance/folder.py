@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.masking import Masker
+from fleetlog.events.log.masking import SecretMasker
 
 # Every process of a fleet, down to an agent's tools, inherits this variable. Its value is the instance's id.
 FLEET_MARK = "FLEETLOG_FLEET"
@@ -75,7 +75,7 @@ class Instance:
         """A relative setting counts from the instance."""
         return self.root / (Path(configured).expanduser() if configured else Path("work", agent))
 
-    def open_log(self, masker: Masker) -> LogFile:
+    def open_log(self, masker: SecretMasker) -> LogFile:
         self.data.mkdir(mode=0o700, exist_ok=True)
         return LogFile(self.log_file, masker, on_append=self._ring)
 

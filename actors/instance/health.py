@@ -9,7 +9,7 @@ from msgspec import Struct
 from fleetlog.actors.instance.folder import Instance
 
 
-class Health(Struct, frozen=True, kw_only=True):
+class ConnectorHealth(Struct, frozen=True, kw_only=True):
     name: str  # such as "telegram" or "telegram/ada"
     last_poll: datetime | None = None  # the last that went well
     stalls_at: datetime | None = None  # when, with no newer word, the connector is stuck
@@ -21,18 +21,18 @@ class Health(Struct, frozen=True, kw_only=True):
         return "Its poll has stalled. It recovers by itself; if that lasts, check the network."
 
 
-def write_health(instance: Instance, health: Health) -> None:
+def write_health(instance: Instance, health: ConnectorHealth) -> None:
     file = instance.runtime / f"{health.name.replace('/', '.')}.health"
     with suppress(OSError):
         (draft := file.with_suffix(".new")).write_bytes(msgspec.json.encode(health))
         draft.replace(file)
 
 
-def read_health(instance: Instance) -> list[Health]:
+def read_health(instance: Instance) -> list[ConnectorHealth]:
     found = []
     for file in sorted(instance.runtime.glob("*.health")):
         with suppress(OSError):
-            found.append(msgspec.json.decode(file.read_bytes(), type=Health))
+            found.append(msgspec.json.decode(file.read_bytes(), type=ConnectorHealth))
     return found
 
 

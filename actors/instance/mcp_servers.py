@@ -9,14 +9,14 @@ from msgspec import Struct, field
 from fleetlog.actors.instance.identity import linear_key_name
 from fleetlog.actors.instance.secrets import VARIABLE
 from fleetlog.events.secret_shapes import evident_secrets_in
-from fleetlog.events.settings import OWN_SERVER, LinearSettings, McpServer, Settings
+from fleetlog.events.settings import OWN_SERVER, LinearSettings, McpServerSettings, Settings
 
 # The full server would let an agent set Done.
 _LINEAR = "https://mcp.linear.app/mcp/readonly"
 TOKEN_HEADER = "X-Fleetlog-Token"  # by which a sidecar knows its run
 
 
-class Server(Struct, frozen=True):
+class McpServerConfig(Struct, frozen=True):
     name: str
     url: str | None = None
     headers: dict[str, str] = field(default_factory=dict)  # each header, and the variable that holds its value
@@ -24,7 +24,7 @@ class Server(Struct, frozen=True):
     variables: tuple[str, ...] = ()  # what the command is to inherit
 
 
-def declared(settings: Settings, agent: str, secret: Callable[[str], str | None]) -> dict[str, McpServer]:
+def declared(settings: Settings, agent: str, secret: Callable[[str], str | None]) -> dict[str, McpServerSettings]:
     """With Linear's, for an agent that has a key there."""
     own, linear = settings.agents[agent], settings.linear
     url = linear.mcp_url or (_LINEAR if linear.api_url == LinearSettings().api_url else None)
@@ -32,12 +32,14 @@ def declared(settings: Settings, agent: str, secret: Callable[[str], str | None]
     if not (url and own.linear.enabled and (key := secret(name))):
         return own.mcp
     scheme = "" if key.startswith("Bearer ") else "Bearer "
-    return {"linear": McpServer(url=url, headers={"Authorization": f"{scheme}${{{name}}}"}), **own.mcp}
+    return {"linear": McpServerSettings(url=url, headers={"Authorization": f"{scheme}${{{name}}}"}), **own.mcp}
 
 
-def for_run(servers: dict[str, McpServer], expand: Callable[[str], str]) -> tuple[list[Server], dict[str, str]]:
+def for_run(
+    servers: dict[str, McpServerSettings], expand: Callable[[str], str]
+) -> tuple[list[McpServerConfig], dict[str, str]]:
     """The servers, and the variables that they need."""
-    found, env = list[Server](), dict[str, str]()
+    found, env = list[McpServerConfig](), dict[str, str]()
     for name, server in servers.items():
         headers = {header: f"FLEETLOG_MCP_{len(found)}_{number}" for number, header in enumerate(server.headers)}
         env |= {headers[header]: expand(value) for header, value in server.headers.items()}
@@ -46,11 +48,11 @@ def for_run(servers: dict[str, McpServer], expand: Callable[[str], str]) -> tupl
         # Not every CLI can rename a variable, and two servers, or the agent, may use one name for different things.
         script = "".join(f'export {key}="${alias}"; ' for key, alias in aliases.items()) + 'exec "$@"'
         command = ("/bin/sh", "-c", script, name, *server.command) if server.command and aliases else server.command
-        found.append(Server(name, server.url, headers, command, tuple(aliases.values())))
+        found.append(McpServerConfig(name, server.url, headers, command, tuple(aliases.values())))
     return found, env
 
 
-def fault_of(name: str, server: McpServer, *, is_in_settings: bool = True) -> str | None:
+def fault_of(name: str, server: McpServerSettings, *, is_in_settings: bool = True) -> str | None:
     """What keeps a server from being used. The settings are logged, so there no field may hold a secret."""
     if name == OWN_SERVER or bool(server.url) == bool(server.command):
         return f'needs either a url or a command, and a name other than "{OWN_SERVER}".'

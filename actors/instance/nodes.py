@@ -13,15 +13,15 @@ NODE_TOKEN = "FLEETLOG_NODE_TOKEN"
 # A joined node's actors find its folder and its operator's home in these.
 NODE_DIR, NODE_HOME = "FLEETLOG_NODE_DIR", "FLEETLOG_NODE_HOME"
 DEFAULT_NODE_DIR = "~/.fleetlog-node"
-UNWELCOME = 78  # the exit code of a process that met `Unwelcome`
+UNWELCOME = 78  # the exit code of a process that met `JoinRefused`
 _PORT = 6379  # as is usual for Ray
 
 
-class Unwelcome(Refused):
+class JoinRefused(Refused):
     """Trying again would not help."""
 
 
-class Address(Struct, frozen=True):
+class NodeAddress(Struct, frozen=True):
     host: str  # IPv4
     port: int
 

@@ -11,7 +11,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.rules.fleet.configuration import Files, layers
+from fleetlog.events.rules.fleet.configuration import PromptFiles, layers
 from fleetlog.events.text import Text
 from fleetlog.events.vault import IN_VAULT, FileRecorded
 
@@ -30,8 +30,8 @@ class NoteRecorder:
         self._checked: dict[str, tuple[str, Text | None]] = {}  # a stamp at which the file was that text
 
     @cached_property
-    def _files(self) -> Files:
-        return self._folds.add(Files())
+    def _files(self) -> PromptFiles:
+        return self._folds.add(PromptFiles())
 
     def record_layers(self, agent: str) -> None:
         """A prompt file that cannot be read is refused, since a run must not go on with an old one."""

@@ -10,30 +10,30 @@ from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.nodes import Node
 
 
-class Roll(Struct):
+class ProcessRegistry(Struct):
     """Written by the head."""
 
     supervisor: int
     ready: bool = False
     pids: dict[str, int] = field(default_factory=dict)  # "head", "raylet", "log", "projector", "agent/NAME", …
     nodes: list[Node] = field(default_factory=list)  # of a fleet that other machines can join
-    afar: dict[str, str] = field(
+    remote: dict[str, str] = field(
         default_factory=dict
     )  # the node of each actor that is not on the head, where its pid counts
 
 
-def write_roll(instance: Instance, roll: Roll) -> None:
+def write_registry(instance: Instance, registry: ProcessRegistry) -> None:
     draft = instance.processes_file.with_suffix(".new")
-    draft.write_bytes(msgspec.json.encode(roll))
+    draft.write_bytes(msgspec.json.encode(registry))
     draft.replace(instance.processes_file)
 
 
-def read_roll(instance: Instance) -> Roll | None:
+def read_registry(instance: Instance) -> ProcessRegistry | None:
     """None unless the fleet that wrote it is still running."""
     with suppress(OSError, msgspec.DecodeError):
-        roll = msgspec.json.decode(instance.processes_file.read_bytes(), type=Roll)
-        if (found := supervisor(instance)) and found.pid == roll.supervisor:
-            return roll
+        registry = msgspec.json.decode(instance.processes_file.read_bytes(), type=ProcessRegistry)
+        if (found := supervisor(instance)) and found.pid == registry.supervisor:
+            return registry
     return None
 
 

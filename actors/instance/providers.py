@@ -12,7 +12,7 @@ from fleetlog.events.settings import ProviderSettings, Settings
 Lookup = Callable[[str], str | None]  # a variable's value
 
 
-class Endpoint(Struct, frozen=True, kw_only=True):
+class ModelEndpoint(Struct, frozen=True, kw_only=True):
     provider: str
     model: str
     url: str
@@ -21,7 +21,7 @@ class Endpoint(Struct, frozen=True, kw_only=True):
     settings: ProviderSettings = ProviderSettings()
 
 
-def endpoint(settings: Settings, model: str, lookup: Lookup) -> Endpoint:
+def endpoint(settings: Settings, model: str, lookup: Lookup) -> ModelEndpoint:
     provider, name, own = provider_of(settings, model)
     variables = (own.key_var,) if own.key_var else PROVIDERS[provider].key_vars if provider in PROVIDERS else ()
     key_var = next(filter(lookup, variables), None)
@@ -30,7 +30,7 @@ def endpoint(settings: Settings, model: str, lookup: Lookup) -> Endpoint:
     if (key := lookup(key_var) if key_var else None) and not (key.isascii() and key.isprintable()):
         raise Refused(f"{key_var} holds characters that no key has. Copy it into .env again.")
     url = own.url or usual_url(provider, lookup)
-    return Endpoint(provider=provider, model=name, url=url.rstrip("/"), key=key, key_var=key_var, settings=own)
+    return ModelEndpoint(provider=provider, model=name, url=url.rstrip("/"), key=key, key_var=key_var, settings=own)
 
 
 def usual_url(provider: str, lookup: Lookup) -> str:

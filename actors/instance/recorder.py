@@ -8,14 +8,14 @@ from pathlib import Path
 
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.assets.adopted import adopted_layers, adopted_servers
-from fleetlog.actors.instance.assets.layers import Layer, own_layers
+from fleetlog.actors.instance.assets.layers import AssetLayer, own_layers
 from fleetlog.actors.instance.environment import MOVE_A_HOME, inherited
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.health import Health, write_health
+from fleetlog.actors.instance.health import ConnectorHealth, write_health
 from fleetlog.actors.instance.identity import github_environment
-from fleetlog.actors.instance.mcp_servers import Server, declared, for_run, secrets_of_field
+from fleetlog.actors.instance.mcp_servers import McpServerConfig, declared, for_run, secrets_of_field
 from fleetlog.actors.instance.note_recorder import NoteRecorder
-from fleetlog.actors.instance.providers import Endpoint, endpoint
+from fleetlog.actors.instance.providers import ModelEndpoint, endpoint
 from fleetlog.actors.instance.secret_providers import resolved
 from fleetlog.actors.instance.secrets import declared_secrets, expanded, known_secrets, read_env_file, without_secrets
 from fleetlog.actors.instance.settings_file import read_settings
@@ -23,21 +23,21 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.rules.fleet.configuration import Setup
-from fleetlog.events.settings import McpServer, Settings, SettingsChanged
+from fleetlog.events.rules.fleet.configuration import SettingsState
+from fleetlog.events.settings import McpServerSettings, Settings, SettingsChanged
 from fleetlog.events.tasks import SCRIPTS
 
 _Stamp = tuple[int, int, int] | None
 
 
-class Recorder:
+class ConfigRecorder:
     def __init__(self, instance: Instance, log: LogFile, environ: Mapping[str, str], by: str) -> None:
         self._instance = instance
         self._log = log
         self._environ = environ
         self._by = by
         self._folds = Folds(log)
-        self._setup = self._folds.add(Setup())
+        self._setup = self._folds.add(SettingsState())
         self._notes = NoteRecorder(instance, log)
         self._read: tuple[_Stamp, _Stamp] | None = None
         self._env_file: dict[str, str] = {}
@@ -86,7 +86,7 @@ class Recorder:
         """Append whichever of these notes changed, or of all."""
         self._notes.record(paths, has_turn=has_turn)
 
-    def layers(self) -> list[Layer]:
+    def layers(self) -> list[AssetLayer]:
         """The operator's own, over any that `migrate claude` adopted."""
         adopted = adopted_layers(self._settings.assets.adopt, self._environ)
         return [*adopted, *own_layers(self._instance.root, self._settings, self._environ)]
@@ -101,7 +101,7 @@ class Recorder:
             found, problem = None, str(refusal)
         if self._secret_problems.get(name, "") != problem:
             self._secret_problems[name] = problem
-            write_health(self._instance, Health(name=f"secret/{name}", problem=problem))
+            write_health(self._instance, ConnectorHealth(name=f"secret/{name}", problem=problem))
         return found
 
     def _written(self, name: str) -> str | None:
@@ -141,14 +141,14 @@ class Recorder:
             found |= {name: str(self._instance.root / re.sub("^~(?=/|$)", lambda _: home, typed))} if typed else {}
         return found | {name: self._expanded(agent, value) for name, value in own.env.items()}
 
-    def endpoint(self, agent: str, model: str) -> Endpoint:
+    def endpoint(self, agent: str, model: str) -> ModelEndpoint:
         """A key or an address in the agent's own env comes before the fleet's."""
         own = self.plain_environment(agent)
         found = endpoint(self._settings, model, lambda name: own.get(name, "").strip() or self._written(name))
         self._log.masker.learn([found.key] if found.key and "${secret:" not in found.key else [])
         return found
 
-    def mcp_servers(self, agent: str) -> tuple[list[Server], dict[str, str]]:
+    def mcp_servers(self, agent: str) -> tuple[list[McpServerConfig], dict[str, str]]:
         """Those that the agent has beside the fleet's own, and the variables that they need."""
         if agent not in self._settings.agents:
             return [], {}
@@ -158,7 +158,7 @@ class Recorder:
         self._log.masker.learn(secret.removeprefix("Bearer ") for pair in fields for secret in secrets_of_field(*pair))
         return for_run(servers | declared(self._settings, agent, self._written), partial(self._expanded, agent))
 
-    def _can_fill(self, server: McpServer) -> bool:
+    def _can_fill(self, server: McpServerSettings) -> bool:
         """Another tool's server that names a variable which the fleet lacks must not fail every run."""
         return all(
             map(self._written, re.findall(r"\$\{([^}]*)", " ".join((*server.headers.values(), *server.env.values()))))

@@ -11,7 +11,7 @@ from threading import Lock
 
 from msgspec import Struct, field
 
-from fleetlog.actors.instance.assets.layers import WORKSPACE, Layer
+from fleetlog.actors.instance.assets.layers import WORKSPACE, AssetLayer
 from fleetlog.actors.instance.assets.reading import Fault, checked, mapping_in
 from fleetlog.events.errors import Refused
 
@@ -26,12 +26,12 @@ _answers: dict[tuple[str, ...], tuple[float, str | Refused]] = {}
 revealed: frozenset[str] = frozenset()
 
 
-class Provider(Struct, frozen=True, forbid_unknown_fields=True):
+class SecretProvider(Struct, frozen=True, forbid_unknown_fields=True):
     default: tuple[str, ...] = ()
     overrides: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
-class Table(Struct, frozen=True):
+class SecretProvidersFile(Struct, frozen=True):
     providers: dict[str, object] = field(default_factory=dict)
 
 
@@ -47,17 +47,17 @@ def forget(*, before: float) -> None:
             del _answers[argv]
 
 
-def resolved(text: str, layers: Sequence[Layer], environ: Mapping[str, str]) -> str:
+def resolved(text: str, layers: Sequence[AssetLayer], environ: Mapping[str, str]) -> str:
     if "${secret:" in REFERENCE.sub("", text):
         raise Refused("A reference to a secret is not whole. Write it as ${secret:PROVIDER:REF}.")
     return REFERENCE.sub(lambda found: _fetch(found[0], _command(found[1], found[2], layers), environ), text)
 
 
-def _command(name: str, ref: str, layers: Sequence[Layer]) -> tuple[str, ...]:
+def _command(name: str, ref: str, layers: Sequence[AssetLayer]) -> tuple[str, ...]:
     """A project cannot bring a provider, since that is a program to run."""
     files = [layer.folders[""] / FILE for layer in layers if "" in layer.folders and layer.name != WORKSPACE]
     for file in reversed(files):
-        entries = checked(file, written := mapping_in(file, as_text=True), Table).providers
+        entries = checked(file, written := mapping_in(file, as_text=True), SecretProvidersFile).providers
         if not entries and name in written:
             raise Refused(f"{file}: {name} is not under `providers:`. Put that line above it, and indent it.")
         if (entry := next((each for key, each in entries.items() if key.lower() == name.lower()), None)) is not None:
@@ -70,15 +70,15 @@ def _command(name: str, ref: str, layers: Sequence[Layer]) -> tuple[str, ...]:
     raise Refused(f"There is no secret provider {name!r}. Add it to {files[0] if files else FILE}.")
 
 
-def _provider(file: Path, name: str, entry: object) -> Provider:
+def _provider(file: Path, name: str, entry: object) -> SecretProvider:
     try:
-        return checked(file, entry if isinstance(entry, dict) else {"default": entry}, Provider, _faults)
+        return checked(file, entry if isinstance(entry, dict) else {"default": entry}, SecretProvider, _faults)
     except Refused as refusal:
         said = str(refusal).replace(f"{file}: ", f"{file}: providers.{name}.")
         raise Refused(f'{said} A command is a list with {{ref}} in quotes, such as [pass, show, "{{ref}}"].') from None
 
 
-def _faults(provider: Provider) -> Iterator[Fault]:
+def _faults(provider: SecretProvider) -> Iterator[Fault]:
     yield from (
         (f"overrides.{ref}", "is empty. Give a command.") for ref, argv in provider.overrides.items() if not argv
     )

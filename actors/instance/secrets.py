@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from fleetlog.actors.instance.text_files import read_typed
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.codec import encode
-from fleetlog.events.log.masking import MIN_SECRET_LENGTH, Masker
+from fleetlog.events.log.masking import MIN_SECRET_LENGTH, SecretMasker
 from fleetlog.events.secret_shapes import evident_secrets_in, has_secret_name, secrets_in
 from fleetlog.events.settings import Settings
 
@@ -57,7 +57,7 @@ def _evident_secrets(settings: Settings, *environments: Mapping[str, str]) -> se
 
 def without_secrets(settings: Settings, env_file: Mapping[str, str], environ: Mapping[str, str]) -> Settings:
     """Settings fit for the log: a secret that was typed into an agent's `env` becomes a reference to its place."""
-    known = Masker(known_secrets(env_file, settings, environ))
+    known = SecretMasker(known_secrets(env_file, settings, environ))
     known.learn(declared_secrets(env_file, settings, environ), even_words=True)
     agents = {
         agent: replace(
@@ -74,7 +74,7 @@ def without_secrets(settings: Settings, env_file: Mapping[str, str], environ: Ma
     public = replace(settings, agents=agents)
     evident = _evident_secrets(settings, env_file, *(own.env for own in settings.agents.values()))
     # A short one may be a name or a number that the settings have for another reason.
-    if Masker(secret for secret in evident if len(secret) >= MIN_SECRET_LENGTH).knows_any_in(encode(public)):
+    if SecretMasker(secret for secret in evident if len(secret) >= MIN_SECRET_LENGTH).knows_any_in(encode(public)):
         raise Refused(
             "fleet.toml holds a secret outside an agent's env, from where it would reach the log or a command line."
             ' Pass it as agents.NAME.env.VAR = "${VAR}" instead.'

@@ -4,30 +4,30 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from fleetlog.actors.host.sandbox.containers import Engine
+from fleetlog.actors.host.sandbox.containers import ContainerEngine
 from fleetlog.actors.host.sandbox.git_guard import GitGuard, git_folder_of
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, moved
-from fleetlog.actors.host.sandbox.path_policy import Reach
-from fleetlog.actors.instance.assets.sidecars import ENGINE_SOCKET, Workload
+from fleetlog.actors.host.sandbox.path_policy import PathPolicy
+from fleetlog.actors.instance.assets.sidecars import ENGINE_SOCKET, ContainerSpec
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.settings import Settings
 
 WORKSPACE_PATH = "SWARMFORGE_WORKSPACE_HOST_PATH"
 
 
-def engine_of(settings: Settings) -> Engine:
-    return Engine(settings.containers.engine, settings.containers.run_args)
+def engine_of(settings: Settings) -> ContainerEngine:
+    return ContainerEngine(settings.containers.engine, settings.containers.run_args)
 
 
-def reach_in(instance: Instance, workdir: Path) -> Reach:
+def reach_in(instance: Instance, workdir: Path) -> PathPolicy:
     """The work directory, with the git directory of a worktree or a submodule, and without the fleet's own files."""
     folders = (workdir.resolve(), git_folder_of(workdir.resolve()))
-    return Reach(tuple(filter(None, folders)), tuple(path.resolve() for path in instance.own_files))
+    return PathPolicy(tuple(filter(None, folders)), tuple(path.resolve() for path in instance.own_files))
 
 
 @contextmanager
 def workload_mounts(
-    own: Workload, instance: Instance, workspace: Path, scratch: Path, note: Callable[[str], None]
+    own: ContainerSpec, instance: Instance, workspace: Path, scratch: Path, note: Callable[[str], None]
 ) -> Iterator[Mounts]:
     """A workload's mounts. The block must last as long as the workload, for the git guard to keep its view in step."""
     mounts: Mounts = {}
@@ -41,7 +41,7 @@ def workload_mounts(
         yield mounts
 
 
-def container_options(own: Workload, env: Mapping[str, str]) -> list[str]:
+def container_options(own: ContainerSpec, env: Mapping[str, str]) -> list[str]:
     options = [f"--env={name}={value}" for name, value in env.items()]
     options += [f"--network={name}" for name in own.networks]
     return [*options, *([f"--memory={own.resources.memory}"] if own.resources.memory else [])]

@@ -3,16 +3,16 @@
 from pathlib import Path
 
 from fleetlog.actors.host.git import repository_around
-from fleetlog.actors.host.mainline import Mainline
+from fleetlog.actors.host.mainline import TargetBranch
 from fleetlog.actors.host.worktrees import Workspace
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.identity import web_url
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.workflow_state import Workflow
-from fleetlog.events.settings import Repository, Settings
+from fleetlog.events.settings import RepositorySettings, Settings
 
 
-def repository_of(settings: Settings, task: Task) -> Repository | None:
+def repository_of(settings: Settings, task: Task) -> RepositorySettings | None:
     """The one that lists the issue's team, or else the first that lists none."""
     team, repos = task.issue.details.team.lower() if task.issue else "", settings.github.repos.values()
     listing = (repo for repo in repos if team in map(str.lower, repo.teams))
@@ -34,6 +34,8 @@ def worktree_in(instance: Instance, project: str, branch: str, base: str = "HEAD
     return Workspace(instance.root / "work/_tasks" / branch.rpartition("/")[2], branch, Path(project), base=base)
 
 
-def mainline_of(workflow: Workflow) -> Mainline | None:
+def mainline_of(workflow: Workflow) -> TargetBranch | None:
     begun = workflow.begun
-    return Mainline(Path(begun.project), workflow.target, begun.branch) if workflow.target and begun.branch else None
+    return (
+        TargetBranch(Path(begun.project), workflow.target, begun.branch) if workflow.target and begun.branch else None
+    )

@@ -11,17 +11,17 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
-from fleetlog.actors.instance.recorder import Recorder
-from fleetlog.events.errors import Refused, StorageFailed, Unknown, did_you_mean
+from fleetlog.actors.instance.recorder import ConfigRecorder
+from fleetlog.events.errors import NotFound, Refused, StorageFailed, did_you_mean
 from fleetlog.events.event import Event
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.masking import Masker
+from fleetlog.events.log.masking import SecretMasker
 from fleetlog.events.log.past import PastLog
 from fleetlog.events.log.protocol import record_at
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.rules.chat.inbox import Inbox
-from fleetlog.events.rules.fleet.configuration import Setup
+from fleetlog.events.rules.fleet.configuration import SettingsState
 from fleetlog.events.settings import Settings
 
 OPERATOR = "operator"
@@ -31,7 +31,7 @@ OPERATOR = "operator"
 class Caller:
     instance: Instance
     log: LogFile
-    recorder: Recorder
+    recorder: ConfigRecorder
     agent: str | None = None  # set when the call comes from one of this agent's runs
     run: str | None = None
     person: str | None = None  # such as "telegram/42", for someone on an allow-list who is not at the terminal
@@ -54,11 +54,11 @@ class Caller:
             return self.recorder.record_settings()
         except StorageFailed:
             # A full disk must not stop anyone from reading.
-            return fold(self.log, Setup()).settings
+            return fold(self.log, SettingsState()).settings
 
     @cached_property
     def _settings_then(self) -> Settings:
-        return fold(self.log, Setup()).settings
+        return fold(self.log, SettingsState()).settings
 
     @property
     def zone(self) -> ZoneInfo:
@@ -108,11 +108,11 @@ class Caller:
         if self.recorder.problem:
             raise Refused(self.recorder.problem)
         way_out = did_you_mean(name, agents) or " `fleetlog agent list` shows the agents; `agent create` adds one."
-        raise Unknown(f"There is no agent {name!r}.{way_out}")
+        raise NotFound(f"There is no agent {name!r}.{way_out}")
 
     def past_agent(self, name: str) -> str:
         """As `known_agent`, for questions of history, which a removed agent still has."""
-        return name.lower() if name.lower() in fold(self.log, Setup()).ever else self.known_agent(name)
+        return name.lower() if name.lower() in fold(self.log, SettingsState()).ever else self.known_agent(name)
 
 
 @contextmanager
@@ -120,9 +120,9 @@ def open_caller(instance: Instance, agent: str | None = None, run: str | None = 
     if not instance.exists():
         raise Refused(f"There is no Fleetlog instance in {instance.root}. Run `fleetlog init`, or pass --root DIR.")
     instance.check_runtime_folder()
-    with instance.open_log(Masker()) as log:
+    with instance.open_log(SecretMasker()) as log:
         # A file does not say who edited it, and it is the operator's.
-        caller = Caller(instance, log, Recorder(instance, log, os.environ, by=OPERATOR), agent, run)
+        caller = Caller(instance, log, ConfigRecorder(instance, log, os.environ, by=OPERATOR), agent, run)
         _ = caller.settings  # reading them teaches the log its secrets, which must come before any append
         if agent:
             caller.recorder.learn_secrets_of(agent)

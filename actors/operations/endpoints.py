@@ -17,13 +17,13 @@ class BadArguments(Refused):
 
 
 @dataclass(frozen=True)
-class Picture:
+class PngResult:
     png: bytes
     data: object = None
 
 
 @dataclass(frozen=True)
-class Call:
+class Endpoint:
     function: Callable[..., object]  # takes first whom it acts for, which is not among the arguments
     reads_only: bool
 
@@ -64,11 +64,11 @@ class Call:
         return self.function(caller, **msgspec.structs.asdict(arguments))
 
 
-class Calls(dict[str, Call]):
+class EndpointTable(dict[str, Endpoint]):
     def reading(self, function: Callable[..., object]) -> Callable[..., object]:
-        self[function.__name__] = Call(function, reads_only=True)
+        self[function.__name__] = Endpoint(function, reads_only=True)
         return function
 
     def writing(self, function: Callable[..., object]) -> Callable[..., object]:
-        self[function.__name__] = Call(function, reads_only=False)
+        self[function.__name__] = Endpoint(function, reads_only=False)
         return function

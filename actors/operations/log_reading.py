@@ -10,7 +10,7 @@ from fleetlog.events.event import Record
 from fleetlog.events.linear import LINEAR
 from fleetlog.events.log.codec import EVENT_TYPES, spelled
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import PAGE_EVENTS, Log, Selection, pages
+from fleetlog.events.log.protocol import PAGE_EVENTS, EventFilter, Log, pages
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.tasks import BOARD
 
@@ -24,7 +24,7 @@ def read_log(
     caller.must_be_operator("read the whole log")
     kinds = event_types(types)
     while True:
-        for page in pages(caller.log, Selection(after, None, streams or None, kinds or None)):
+        for page in pages(caller.log, EventFilter(after, None, streams or None, kinds or None)):
             yield from page.records
             after = page.through
         if not follow:
@@ -39,7 +39,7 @@ def board_events(caller: Caller, count: int, task: str | None, kind: str | None)
     found, until = list[Record](), caller.log.head()
     while until > 0 and len(found) < count:
         after = max(until - PAGE_EVENTS, 0)
-        records = caller.log.read(Selection(after, until, [BOARD, LINEAR], kinds)).records
+        records = caller.log.read(EventFilter(after, until, [BOARD, LINEAR], kinds)).records
         found, until = [r for r in records if name in (None, getattr(r.event, "task", ""))] + found, after
     return [spelled_out(caller.log, record) for record in found[-count:]]
 

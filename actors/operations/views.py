@@ -12,8 +12,8 @@ import msgspec
 from fleetlog.actors.host.locks import try_lock
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.protocol import Selection
-from fleetlog.projections.requests import AnyQuery, Reply, Request, replies
+from fleetlog.events.log.protocol import EventFilter
+from fleetlog.projections.requests import AnyQuery, ViewRequest, ViewResponse, replies
 from fleetlog.projections.view import Query, View
 
 A = TypeVar("A")
@@ -25,13 +25,13 @@ _HUNG_S = 120
 
 def ask(caller: Caller, query: Query[A], on_progress: OnProgress | None = None) -> A:
     """The answer has seen every append before this call."""
-    return _decoded(query, _last_reply(caller, Request(cast(AnyQuery, query), caller.log.head()), on_progress))
+    return _decoded(query, _last_reply(caller, ViewRequest(cast(AnyQuery, query), caller.log.head()), on_progress))
 
 
-def glance(caller: Caller, query: Query[A]) -> tuple[A, int]:
+def query_stale(caller: Caller, query: Query[A]) -> tuple[A, int]:
     """An answer that waits for no rebuild, and how many events it has not seen."""
     head = caller.log.head()
-    reply = _last_reply(caller, Request(cast(AnyQuery, query), head, patient=False), None)
+    reply = _last_reply(caller, ViewRequest(cast(AnyQuery, query), head, patient=False), None)
     return _decoded(query, reply), max(head - reply.position, 0)
 
 
@@ -40,21 +40,21 @@ def ask_afresh(caller: Caller, query: Query[A], view: View, streams: list[str]) 
     from fleetlog.projections.scratch import fill, scratch
 
     with scratch() as db:
-        fill(db, caller.log, view, Selection(streams=streams))
+        fill(db, caller.log, view, EventFilter(streams=streams))
         return query.answer(db)
 
 
 def rebuild(caller: Caller, on_progress: OnProgress | None = None) -> int:
     """Make the views anew from the log, and return how many events that took in."""
     caller.must_be_operator("rebuild the views")
-    return _last_reply(caller, Request(None, caller.log.head(), rebuild=True), on_progress).position
+    return _last_reply(caller, ViewRequest(None, caller.log.head(), rebuild=True), on_progress).position
 
 
-def _decoded(query: Query[A], reply: Reply) -> A:
+def _decoded(query: Query[A], reply: ViewResponse) -> A:
     return cast(A, msgspec.json.decode(reply.answer, type=query.answer.__annotations__["return"]))
 
 
-def _last_reply(caller: Caller, request: Request, on_progress: OnProgress | None) -> Reply:
+def _last_reply(caller: Caller, request: ViewRequest, on_progress: OnProgress | None) -> ViewResponse:
     began = time.monotonic()
     while request.patient or time.monotonic() - began < _GLANCE_S:
         for source in (_from_projector, _from_file):
@@ -70,23 +70,23 @@ def _last_reply(caller: Caller, request: Request, on_progress: OnProgress | None
     raise Refused("Another command is using the views, or rebuilding them. Try again in a moment.")
 
 
-def _from_projector(caller: Caller, request: Request) -> Iterator[Reply]:
+def _from_projector(caller: Caller, request: ViewRequest) -> Iterator[ViewResponse]:
     with socket.socket(socket.AF_UNIX) as connection, suppress(FileNotFoundError, ConnectionError, BlockingIOError):
         connection.settimeout(_HUNG_S if request.patient else _GLANCE_S)
         try:
             connection.connect(str(caller.instance.views_socket))
             connection.sendall(msgspec.json.encode(request) + b"\n")
             with connection.makefile("rb") as lines:
-                yield from (msgspec.json.decode(line, type=Reply) for line in lines if line.endswith(b"\n"))
+                yield from (msgspec.json.decode(line, type=ViewResponse) for line in lines if line.endswith(b"\n"))
         except TimeoutError:
             raise Refused("The projector does not answer. If that lasts, run `fleetlog down` and `up`.") from None
 
 
-def _from_file(caller: Caller, request: Request) -> Iterator[Reply]:
+def _from_file(caller: Caller, request: ViewRequest) -> Iterator[ViewResponse]:
     with caller.instance.views_lock.open("ab") as lock:
         if not try_lock(lock):
             return
-        from fleetlog.projections.store import Store
+        from fleetlog.projections.store import ViewStore
 
-        with closing(Store(caller.instance.views_file, caller.log)) as store:
+        with closing(ViewStore(caller.instance.views_file, caller.log)) as store:
             yield from replies(store, request, Lock())

@@ -12,8 +12,8 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.approvals import APPROVALS, ApprovalAnswered, ApprovalRequested
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record, agent_stream, run_stream
-from fleetlog.events.live import Appended, Delta, Signal
-from fleetlog.events.log.protocol import Log, Selection, record_at, string
+from fleetlog.events.live import AppendSignal, Signal, TextDelta
+from fleetlog.events.log.protocol import EventFilter, Log, record_at, string
 from fleetlog.events.messages import MessageFailed, MessageNoted, MessageReceived, MessageReplied
 from fleetlog.events.runs import RunFinished, RunStarted
 
@@ -21,7 +21,7 @@ _PATIENCE_S = 0.25
 _SIGNALS = msgspec.json.Decoder(Signal)
 
 
-class Watch:
+class LogWatcher:
     """Events come from the log, so none is ever missed. Each iterator yields at least four times a second."""
 
     def __init__(self, caller: Caller) -> None:
@@ -38,22 +38,22 @@ class Watch:
 
     def signals(self) -> list[Signal]:
         """Those that have come, or else the log's head."""
-        return self._received() or [Appended(self._caller.log.head())]
+        return self._received() or [AppendSignal(self._caller.log.head())]
 
-    def turn(self, agent: str, seq: int) -> Iterator[Record | Delta | None]:
+    def turn(self, agent: str, seq: int) -> Iterator[Record | TextDelta | None]:
         """The starts, steps, deltas, requests for approval and ends of the message's runs, and last its closing."""
         position, names = seq, names_of(record_at(self._caller.log, seq))  # and of its runs, and their requests
         streams = [agent_stream(agent), APPROVALS]
-        signals: list[Signal] = [Appended(seq)]
+        signals: list[Signal] = [AppendSignal(seq)]
         while True:
             was_running = self._caller.instance.is_running()
             for signal in signals:
-                if isinstance(signal, Delta):
+                if isinstance(signal, TextDelta):
                     if signal.run in names:
                         yield signal
                     continue
                 while position < signal.seq:
-                    page = self._caller.log.read(Selection(position, signal.seq, streams))
+                    page = self._caller.log.read(EventFilter(position, signal.seq, streams))
                     position = page.through
                     for record in filter(lambda record: concerns(record, seq, names), page.records):
                         yield record

@@ -13,9 +13,9 @@ from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.errors import Refused, StorageFailed
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.rules.fleet.control import Control
-from fleetlog.projections.requests import Reply, Request, replies
-from fleetlog.projections.store import Store
+from fleetlog.events.rules.fleet.control import ControlState
+from fleetlog.projections.requests import ViewRequest, ViewResponse, replies
+from fleetlog.projections.store import ViewStore
 
 # A hundred events cost a view little more than one, and a query catches up for itself.
 _GATHER_S = 0.5
@@ -26,18 +26,18 @@ def project(instance: Instance, log: LogFile) -> None:
     """Run until the fleet stops."""
     with instance.views_lock.open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        with closing(Store(instance.views_file, log)) as store:
+        with closing(ViewStore(instance.views_file, log)) as store:
             turn = Lock()
             instance.views_socket.unlink(missing_ok=True)
-            with _Server(instance, store, turn) as server:
+            with _QueryServer(instance, store, turn) as server:
                 Thread(target=server.serve_forever, args=(3600,), daemon=True).start()
                 _follow(store, turn, Folds(log))
                 instance.views_socket.unlink()
             turn.acquire()  # for good: the file is about to close
 
 
-def _follow(store: Store, turn: Lock, folds: Folds) -> None:
-    control, more = folds.add(Control()), False
+def _follow(store: ViewStore, turn: Lock, folds: Folds) -> None:
+    control, more = folds.add(ControlState()), False
     while not control.stopping_since:
         time.sleep(0.001 if more else _GATHER_S)
         folds.catch_up()
@@ -49,28 +49,28 @@ def _follow(store: Store, turn: Lock, folds: Folds) -> None:
             time.sleep(_DISK_RETRY_S)
 
 
-class _Server(ThreadingUnixStreamServer):
+class _QueryServer(ThreadingUnixStreamServer):
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, instance: Instance, store: Store, turn: Lock) -> None:
-        super().__init__(str(instance.views_socket), _Handler)
+    def __init__(self, instance: Instance, store: ViewStore, turn: Lock) -> None:
+        super().__init__(str(instance.views_socket), _QueryHandler)
         self.store, self.turn = store, turn
 
 
-class _Handler(StreamRequestHandler):
-    server: _Server
+class _QueryHandler(StreamRequestHandler):
+    server: _QueryServer
 
     def handle(self) -> None:
         with suppress(ConnectionError):
             try:
-                request = msgspec.json.decode(self.rfile.readline(), type=Request)
+                request = msgspec.json.decode(self.rfile.readline(), type=ViewRequest)
                 for reply in replies(self.server.store, request, self.server.turn):
                     self._send(reply)
             except Refused as refusal:
-                self._send(Reply(0, refusal=str(refusal)))
+                self._send(ViewResponse(0, refusal=str(refusal)))
             except Exception as error:  # noqa: BLE001 - with no reply, the asker would ask again for ever
-                self._send(Reply(0, refusal=f"The projector failed ({error!r}). Run `fleetlog down` and `up`."))
+                self._send(ViewResponse(0, refusal=f"The projector failed ({error!r}). Run `fleetlog down` and `up`."))
 
-    def _send(self, reply: Reply) -> None:
+    def _send(self, reply: ViewResponse) -> None:
         self.wfile.write(msgspec.json.encode(reply) + b"\n")

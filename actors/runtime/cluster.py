@@ -14,7 +14,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from fleetlog.actors.instance.nodes import NODE_TOKEN, Address, Node, Unwelcome
+from fleetlog.actors.instance.nodes import NODE_TOKEN, JoinRefused, Node, NodeAddress
 from fleetlog.actors.runtime import fork_server
 
 _SWITCHES = {
@@ -58,7 +58,7 @@ class ActorDied(Exception):
     """The call may or may not have been carried out."""
 
 
-def start(folder: Path, listen: Address | None = None, token: str | None = None, patience_s: float = 30) -> Vitals:
+def start(folder: Path, listen: NodeAddress | None = None, token: str | None = None, patience_s: float = 30) -> Vitals:
     """Start a Ray of this process's own in a short, private folder.
 
     Call it on the main thread: Ray's processes die with the thread that started them.
@@ -90,7 +90,7 @@ def start(folder: Path, listen: Address | None = None, token: str | None = None,
     return {"gcs": gcs, "raylet": raylet, "forks": parent}
 
 
-def join(folder: Path, head: Address, token: str | None, name: str, labels: Mapping[str, str]) -> Vitals:
+def join(folder: Path, head: NodeAddress, token: str | None, name: str, labels: Mapping[str, str]) -> Vitals:
     """As `start`, but become a node of another Ray."""
     own = head.reached_from()
     parent = _prepare(folder, token, {})
@@ -112,15 +112,15 @@ def join(folder: Path, head: Address, token: str | None, name: str, labels: Mapp
         import_module("ray._raylet").GcsClient(address=str(head)).check_alive([], timeout=10)
         node: Any = RayNode(wishes, head=False, shutdown_at_exit=False)
     except AuthenticationError:
-        raise Unwelcome(f"{head} refuses the token. Give the value of {NODE_TOKEN} in the head's .env.") from None
+        raise JoinRefused(f"{head} refuses the token. Give the value of {NODE_TOKEN} in the head's .env.") from None
     except RuntimeError as error:
         if "Version mismatch" in str(error):
-            raise Unwelcome(f"{' '.join(str(error).split())} Install the same Python and Fleetlog on both.") from None
+            raise JoinRefused(f"{' '.join(str(error).split())} Install the same Python and Fleetlog on both.") from None
         raise
     return {"raylet": node.all_processes["raylet"][0].process.pid, "forks": parent}
 
 
-def attach(folder: Path, head: Address, token: str | None) -> Vitals:
+def attach(folder: Path, head: NodeAddress, token: str | None) -> Vitals:
     """As `join`, and drive that cluster. The fleet's own actors then stay on this machine's node."""
     vitals = join(folder, head, token, socket.gethostname(), {})
     import ray
@@ -239,7 +239,7 @@ def _work() -> None:
     runpy.run_module("ray._private.workers.default_worker", run_name="__main__")
 
 
-class Actor:
+class ActorHandle:
     """A handle, which can be passed to other actors."""
 
     def __init__(self, kind: type, *arguments: object, comes_back: bool = False, node: str | None = None) -> None:

@@ -8,13 +8,13 @@ from typing import Protocol
 import structlog
 
 from fleetlog.events.control import EventSetAside
-from fleetlog.events.errors import Replaced
+from fleetlog.events.errors import ActorReplaced
 from fleetlog.events.event import Event, Record
 from fleetlog.events.log.file import Clock, utc_now
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import Append, Log, Page, Progress, Selection
-from fleetlog.events.rules.fleet.configuration import Setup
-from fleetlog.events.rules.fleet.control import Control
+from fleetlog.events.log.protocol import AppendRequest, ConsumerPosition, EventFilter, Log, RecordPage
+from fleetlog.events.rules.fleet.configuration import SettingsState
+from fleetlog.events.rules.fleet.control import ControlState
 from fleetlog.events.text import Text
 
 LONGEST_WAIT = timedelta(minutes=1)
@@ -23,7 +23,7 @@ _TRIES = 3
 # Does what the folded states call for. Returns how long it can wait for the next event, or None when it has finished.
 Act = Callable[[], timedelta | None]
 # Starts work that goes on beside the loop.
-Beside = Callable[[Callable[[], None]], None]
+Spawn = Callable[[Callable[[], None]], None]
 
 
 def in_thread(work: Callable[[], None]) -> None:
@@ -31,23 +31,23 @@ def in_thread(work: Callable[[], None]) -> None:
 
 
 class LiveLog(Log, Protocol):
-    def wait(self, selection: Selection, timeout_s: float) -> Page: ...
+    def wait(self, selection: EventFilter, timeout_s: float) -> RecordPage: ...
 
 
 class Consumer:
-    """One life of one actor. Once another begins under the same name, this one's appends raise `Replaced`."""
+    """One life of one actor. Once another begins under the same name, this one's appends raise `ActorReplaced`."""
 
-    def __init__(self, name: str, log: LiveLog, clock: Clock = utc_now, beside: Beside = in_thread) -> None:
+    def __init__(self, name: str, log: LiveLog, clock: Clock = utc_now, spawn: Spawn = in_thread) -> None:
         self.name = name
         self.log = log
         self.now = clock
-        self.beside = beside
+        self.spawn = spawn
         self._began = log.begin(name)
         # Work that goes on beside the loop takes this to read the states or decide.
         self.lock = RLock()
         self.folds = Folds(log)
-        self.setup = self.folds.add(Setup())
-        self.control = self.folds.add(Control())
+        self.setup = self.folds.add(SettingsState())
+        self.control = self.folds.add(ControlState())
         self._stop_seen = datetime.max.replace(tzinfo=UTC)
 
     @property
@@ -81,7 +81,7 @@ class Consumer:
         self,
         rule: Callable[[], Sequence[Event]],
         cause: int | None = None,
-        append: Callable[[Append], list[Record]] | None = None,
+        append: Callable[[AppendRequest], list[Record]] | None = None,
     ) -> list[Record]:
         with self.lock:
             return self.folds.decide(rule, self.name, cause, progress=self._progress(), append=append)
@@ -92,7 +92,7 @@ class Consumer:
 
     def append(self, events: Sequence[Event], cause: int | None = None, key: str | None = None) -> list[Record]:
         """For facts that depend on no state, such as a run's steps."""
-        return self.log.append(Append(events, self.name, cause, key=key, progress=self._progress()))
+        return self.log.append(AppendRequest(events, self.name, cause, key=key, progress=self._progress()))
 
     def record(self, events: Sequence[Event], cause: int | None = None, key: str | None = None) -> None:
         """As `append`, for facts that the actor's own states must show before it goes on."""
@@ -105,7 +105,7 @@ class Consumer:
         for _ in range(_TRIES):
             try:
                 return work()
-            except Replaced:
+            except ActorReplaced:
                 raise
             except Exception as error:  # noqa: BLE001 - one event must never block those after it
                 structlog.get_logger().exception("failed on an event", seq=seq)
@@ -118,5 +118,5 @@ class Consumer:
         event = EventSetAside(consumer=self.name, seq=seq, error=Text.of(error))
         self.append([event], seq, key=f"set-aside/{self.name}/{seq}")
 
-    def _progress(self) -> Progress:
-        return Progress(self.name, self._began.epoch, self.folds.position)
+    def _progress(self) -> ConsumerPosition:
+        return ConsumerPosition(self.name, self._began.epoch, self.folds.position)

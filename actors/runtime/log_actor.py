@@ -11,18 +11,18 @@ from contextlib import suppress
 import structlog
 
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.recorder import Recorder
+from fleetlog.actors.instance.recorder import ConfigRecorder
 from fleetlog.actors.instance.run_tokens import gateway_url
 from fleetlog.actors.operations.caller import OPERATOR
 from fleetlog.actors.runtime.log_lines import send_lines
-from fleetlog.actors.runtime.relay import Relay
-from fleetlog.actors.runtime.remote_runs import Provisions, provisions
-from fleetlog.actors.runtime.run_inputs import Briefing, brief
+from fleetlog.actors.runtime.relay import LiveRelay
+from fleetlog.actors.runtime.remote_runs import RemoteRunSecrets, provisions
+from fleetlog.actors.runtime.run_inputs import RunInputs, begin_run
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
-from fleetlog.events.live import Delta, Ordinal
+from fleetlog.events.live import DeltaPosition, TextDelta
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.protocol import Append, Page, Progress, Selection
+from fleetlog.events.log.protocol import AppendRequest, ConsumerPosition, EventFilter, RecordPage
 from fleetlog.events.runs import RunFinished
 from fleetlog.events.text import Text
 
@@ -35,9 +35,9 @@ class LogActor:
         self._instance = instance
         self._environ = environ
         self._log = LogFile(instance.log_file)
-        self._recorder = Recorder(instance, self._log, environ, by=OPERATOR)
-        self._relay = Relay(self._log.masker, self._log.head())
-        self._queued: list[tuple[Append, asyncio.Future[list[Record]]]] = []
+        self._recorder = ConfigRecorder(instance, self._log, environ, by=OPERATOR)
+        self._relay = LiveRelay(self._log.masker, self._log.head())
+        self._queued: list[tuple[AppendRequest, asyncio.Future[list[Record]]]] = []
         self._waiters: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
         self._announced = self._log.head()
         self._problem: str | None = None
@@ -84,7 +84,7 @@ class LogActor:
             self._announced = head
             self._relay.appended(head)
 
-    async def append(self, append: Append, secrets: frozenset[str]) -> list[Record]:
+    async def append(self, append: AppendRequest, secrets: frozenset[str]) -> list[Record]:
         """Secrets that a provider gave the caller come with each call, since this actor may be a new one."""
         self._log.masker.learn(secrets)
         loop = asyncio.get_running_loop()
@@ -112,7 +112,7 @@ class LogActor:
                 future.set_result(result)
         self._announce()
 
-    async def wait(self, selection: Selection, timeout_s: float) -> Page:
+    async def wait(self, selection: EventFilter, timeout_s: float) -> RecordPage:
         """Read, and if there is nothing, wait for the selected streams to grow."""
         if (page := self._log.read(selection)).records:
             return page
@@ -128,31 +128,29 @@ class LogActor:
                 self._waiters[stream].discard(grown)
         return self._log.read(selection)
 
-    async def begin_run(self, agent: str, append: Append) -> Briefing:
+    async def begin_run(self, agent: str, append: AppendRequest) -> RunInputs:
         try:
-            return brief(self._instance, self._log, self._recorder, agent, append)
+            return begin_run(self._instance, self._log, self._recorder, agent, append)
         finally:
             self._announce()
 
-    async def provide(self, briefing: Briefing) -> Provisions:
+    async def provide(self, inputs: RunInputs) -> RemoteRunSecrets:
         """In a thread, since a password manager must never keep the log waiting."""
-        found = await asyncio.to_thread(
-            provisions, briefing, self._environ, gateway_url(self._instance, for_nodes=True)
-        )
+        found = await asyncio.to_thread(provisions, inputs, self._environ, gateway_url(self._instance, for_nodes=True))
         self._log.masker.learn(found.secrets)
         return found
 
-    async def relay(self, delta: Delta, ordinal: Ordinal, secrets: frozenset[str]) -> None:
+    async def relay(self, delta: TextDelta, ordinal: DeltaPosition, secrets: frozenset[str]) -> None:
         self._log.masker.learn(secrets)
         self._relay.delta(delta, ordinal)
 
-    async def read(self, selection: Selection) -> Page:
+    async def read(self, selection: EventFilter) -> RecordPage:
         return self._log.read(selection)
 
     async def bodies(self, texts: Sequence[Text]) -> list[bytes | None]:
         return self._log.bodies(texts)
 
-    async def begin(self, consumer: str) -> Progress:
+    async def begin(self, consumer: str) -> ConsumerPosition:
         return self._log.begin(consumer)
 
     async def snapshot(self, name: str) -> bytes | None:

@@ -12,7 +12,7 @@ from structlog.typing import EventDict
 
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.events.log.masking import Masker
+from fleetlog.events.log.masking import SecretMasker
 
 MAX_LINE_BYTES = 2**17
 _COMMON: list[Any] = [
@@ -33,7 +33,7 @@ def send_lines(instance: Instance, **bound: object) -> None:
 
     def send(_logger: object, _method: str, line: EventDict) -> EventDict:
         with suppress(OSError):
-            known_here = Masker(secret_providers.revealed)
+            known_here = SecretMasker(secret_providers.revealed)
             outlet.sendto(
                 known_here.mask_bytes(json.dumps({**bound, **line}, default=str).encode()), str(lines_socket(instance))
             )
@@ -42,10 +42,10 @@ def send_lines(instance: Instance, **bound: object) -> None:
     structlog.configure(processors=[*_COMMON, send])
 
 
-class Printer:
+class LogLinePrinter:
     """Readable lines on a terminal, and JSON anywhere else."""
 
-    def __init__(self, masker: Masker) -> None:
+    def __init__(self, masker: SecretMasker) -> None:
         self._masker = masker
         self._render: Any = (
             structlog.dev.ConsoleRenderer(pad_event_to=24, exception_formatter=structlog.dev.plain_traceback)

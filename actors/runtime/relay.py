@@ -6,16 +6,16 @@ from io import StringIO
 
 from msgspec import Struct, field
 
-from fleetlog.events.live import Appended, Delta, Ordinal, Signal
+from fleetlog.events.live import AppendSignal, DeltaPosition, Signal, TextDelta
 from fleetlog.events.log.codec import encode
-from fleetlog.events.log.masking import Masker
+from fleetlog.events.log.masking import SecretMasker
 
 _MAX_UNREAD_BYTES = 2**22
 _KEPT_CHARACTERS = 2**18
 _KEPT_ENDED_RUNS = 256
 
 
-class _Block(Struct):
+class _TextBlock(Struct):
     number: int
     series: int
     shown: StringIO = field(default_factory=StringIO)
@@ -24,18 +24,18 @@ class _Block(Struct):
     early: dict[int, str] = field(default_factory=dict)  # those that overtook the next one
 
 
-class Relay:
-    def __init__(self, masker: Masker, head: int) -> None:
+class LiveRelay:
+    def __init__(self, masker: SecretMasker, head: int) -> None:
         self._masker, self._head = masker, head
         self._watchers: set[asyncio.StreamWriter] = set()
-        self._blocks: dict[str, _Block] = {}  # the one that each run is writing
+        self._blocks: dict[str, _TextBlock] = {}  # the one that each run is writing
         self._ended = deque[str](maxlen=_KEPT_ENDED_RUNS)
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """A watcher first hears where the log stands, and what is being written."""
         kept = ((run, block) for run, block in self._blocks.items() if block.shown.tell() <= _KEPT_CHARACTERS)
-        begun = (Delta(run, block.number, block.shown.getvalue(), whole=True) for run, block in kept)
-        writer.writelines(encode(signal) + b"\n" for signal in (Appended(self._head), *begun))
+        begun = (TextDelta(run, block.number, block.shown.getvalue(), whole=True) for run, block in kept)
+        writer.writelines(encode(signal) + b"\n" for signal in (AppendSignal(self._head), *begun))
         self._watchers.add(writer)
         try:
             await reader.read(1)
@@ -45,29 +45,29 @@ class Relay:
             self._watchers.discard(writer)
             writer.close()
 
-    def delta(self, delta: Delta, ordinal: Ordinal) -> None:
+    def delta(self, delta: TextDelta, ordinal: DeltaPosition) -> None:
         """Only text in its order can be masked, so after a lost delta watchers wait for the whole block."""
         block = self._blocks.get(delta.run)
         if not block or block.series < ordinal.series:
             if delta.run in self._ended:
                 return
-            block = self._blocks[delta.run] = _Block(delta.block, ordinal.series)
+            block = self._blocks[delta.run] = _TextBlock(delta.block, ordinal.series)
         if block.series == ordinal.series:
             block.early[ordinal.number] = delta.text
             while (text := block.early.pop(block.passed, None)) is not None:
                 self._pass(delta.run, block, text)
 
-    def _pass(self, run: str, block: _Block, text: str) -> None:
+    def _pass(self, run: str, block: _TextBlock, text: str) -> None:
         block.passed += 1
         shown, block.tail = self._masker.mask_chunk(block.tail + text)
         if block.shown.tell() <= _KEPT_CHARACTERS:
             block.shown.write(shown)
         if shown:
-            self._send(Delta(run, block.number, shown))
+            self._send(TextDelta(run, block.number, shown))
 
     def appended(self, head: int) -> None:
         self._head = head
-        self._send(Appended(head))
+        self._send(AppendSignal(head))
 
     def forget(self, run: str) -> None:
         self._blocks.pop(run, None)

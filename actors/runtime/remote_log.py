@@ -12,46 +12,46 @@ from msgspec.structs import replace
 
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.runtime.cluster import Actor, ActorDied
+from fleetlog.actors.runtime.cluster import ActorDied, ActorHandle
 from fleetlog.actors.runtime.remote_runs import on_this_node
-from fleetlog.actors.runtime.run_inputs import Briefing
+from fleetlog.actors.runtime.run_inputs import RunInputs
 from fleetlog.events.errors import Refused, StorageFailed
 from fleetlog.events.event import Record
-from fleetlog.events.live import Delta, Ordinal
-from fleetlog.events.log.protocol import Append, Page, Progress, Selection
+from fleetlog.events.live import DeltaPosition, TextDelta
+from fleetlog.events.log.protocol import AppendRequest, ConsumerPosition, EventFilter, RecordPage
 from fleetlog.events.text import Text
 
 
 class RemoteLog:
-    def __init__(self, actor: Actor, node: Instance | None = None) -> None:
+    def __init__(self, actor: ActorHandle, node: Instance | None = None) -> None:
         """`node` is the folder of a machine other than the head."""
         self._node = node
         self._actor = actor
         self._name = uuid4().hex[:16]
         self._appends = count()
 
-    def append(self, append: Append) -> list[Record]:
+    def append(self, append: AppendRequest) -> list[Record]:
         records: list[Record] = self._call("append", self._keyed(append), secret_providers.revealed)
         return records
 
-    def _keyed(self, append: Append) -> Append:
+    def _keyed(self, append: AppendRequest) -> AppendRequest:
         # If the log actor dies between its commit and its answer, the key keeps the repeat from being stored.
         return append if append.key else replace(append, key=f"{self._name}{next(self._appends):06x}")
 
-    def read(self, selection: Selection) -> Page:
-        page: Page = self._call("read", selection)
+    def read(self, selection: EventFilter) -> RecordPage:
+        page: RecordPage = self._call("read", selection)
         return page
 
-    def wait(self, selection: Selection, timeout_s: float) -> Page:
-        page: Page = self._call("wait", selection, timeout_s)
+    def wait(self, selection: EventFilter, timeout_s: float) -> RecordPage:
+        page: RecordPage = self._call("wait", selection, timeout_s)
         return page
 
     def bodies(self, texts: Sequence[Text]) -> list[bytes | None]:
         bodies: list[bytes | None] = self._call("bodies", texts)
         return bodies
 
-    def begin(self, consumer: str) -> Progress:
-        progress: Progress = self._call("begin", consumer)
+    def begin(self, consumer: str) -> ConsumerPosition:
+        progress: ConsumerPosition = self._call("begin", consumer)
         return progress
 
     def snapshot(self, name: str) -> bytes | None:
@@ -61,16 +61,16 @@ class RemoteLog:
     def save_snapshot(self, name: str, body: bytes) -> None:
         self._tell("save_snapshot", name, body)
 
-    def begin_run(self, agent: str, append: Append) -> Briefing:
-        briefing: Briefing = self._call("begin_run", agent, self._keyed(append))
+    def begin_run(self, agent: str, append: AppendRequest) -> RunInputs:
+        inputs: RunInputs = self._call("begin_run", agent, self._keyed(append))
         if not self._node:
-            return briefing
+            return inputs
         try:
-            return on_this_node(briefing, self._call("provide", briefing), self._node)
+            return on_this_node(inputs, self._call("provide", inputs), self._node)
         except Refused as refusal:
-            return replace(briefing, problem=str(refusal))
+            return replace(inputs, problem=str(refusal))
 
-    def relay(self, delta: Delta, ordinal: Ordinal) -> None:
+    def relay(self, delta: TextDelta, ordinal: DeltaPosition) -> None:
         self._tell("relay", delta, ordinal, secret_providers.revealed)
 
     def _tell(self, method: str, *arguments: object) -> None:

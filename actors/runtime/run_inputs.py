@@ -2,33 +2,35 @@
 
 from msgspec import Struct
 
-from fleetlog.actors.instance.assets.layers import Layer
+from fleetlog.actors.instance.assets.layers import AssetLayer
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.mcp_servers import Server
-from fleetlog.actors.instance.providers import Endpoint
-from fleetlog.actors.instance.recorder import Recorder
+from fleetlog.actors.instance.mcp_servers import McpServerConfig
+from fleetlog.actors.instance.providers import ModelEndpoint
+from fleetlog.actors.instance.recorder import ConfigRecorder
 from fleetlog.actors.instance.run_tokens import run_token
 from fleetlog.events.event import Record
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.protocol import Append, strings
+from fleetlog.events.log.protocol import AppendRequest, strings
 from fleetlog.events.runs import RunStarted
 from fleetlog.events.tasks import SCRIPTS
 
 
-class Briefing(Struct, frozen=True):
+class RunInputs(Struct, frozen=True):
     records: list[Record]
     env: dict[str, str]
     # The prompt as the log holds it, secrets masked, so that a receipt shows the very text that was sent.
     system: str
     user: str
-    servers: list[Server]  # for MCP, beside the fleet's own
+    servers: list[McpServerConfig]  # for MCP, beside the fleet's own
     token: str | None  # for that
-    endpoint: Endpoint | None  # of the api runner's model
-    layers: list[Layer]
+    endpoint: ModelEndpoint | None  # of the api runner's model
+    layers: list[AssetLayer]
     problem: str | None = None  # which came up once the start was recorded, and fails the run
 
 
-def brief(instance: Instance, log: LogFile, recorder: Recorder, agent: str, append: Append) -> Briefing:
+def begin_run(
+    instance: Instance, log: LogFile, recorder: ConfigRecorder, agent: str, append: AppendRequest
+) -> RunInputs:
     """If a file had changed, recording it makes the append a conflict, and the agent decides again."""
     recorder.record_settings()
     recorder.record_layers(agent)
@@ -39,6 +41,6 @@ def brief(instance: Instance, log: LogFile, recorder: Recorder, agent: str, appe
     records = log.append(append)
     started = next(record.event for record in records if isinstance(record.event, RunStarted))
     system, user = ("".join(strings(log, half)) for half in (started.prompt.system, started.prompt.user))
-    return Briefing(
+    return RunInputs(
         records, their_env | env, system, user, servers, run_token(instance, agent, started.run), endpoint, layers
     )

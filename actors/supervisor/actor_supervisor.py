@@ -10,33 +10,33 @@ from msgspec.structs import replace
 
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.nodes import Node, nodes_with
-from fleetlog.actors.instance.process_registry import Roll, write_roll
+from fleetlog.actors.instance.process_registry import ProcessRegistry, write_registry
 from fleetlog.actors.runtime import cluster
 from fleetlog.actors.runtime.backoff import Backoff
-from fleetlog.actors.runtime.cluster import Actor
+from fleetlog.actors.runtime.cluster import ActorHandle
 from fleetlog.actors.runtime.log_actor import LogActor
 from fleetlog.actors.runtime.remote_log import RemoteLog
 from fleetlog.actors.supervisor import entrypoints
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.rules.chat.inbox import Inbox
-from fleetlog.events.rules.fleet.configuration import Setup
-from fleetlog.events.rules.fleet.control import Control
+from fleetlog.events.rules.fleet.configuration import SettingsState
+from fleetlog.events.rules.fleet.control import ControlState
 from fleetlog.events.tasks import SCRIPTS
 
 _SLEEP_S = 3600  # only an event wakes an agent, so this wait needs no clock
 
 
-class Keepers:
-    def __init__(self, instance: Instance, environ: dict[str, str], home: str, roll: Roll) -> None:
+class ActorSupervisor:
+    def __init__(self, instance: Instance, environ: dict[str, str], home: str, registry: ProcessRegistry) -> None:
         self._instance = instance
         self._home = home
         self._head, self._began = cluster.this_node(), time.monotonic()
-        self._roll = roll
-        self._roll_lock = Lock()
+        self._registry = registry
+        self._registry_lock = Lock()
         self._reading = Lock()  # fifty threads that each read the settings' history at once would take 100 MiB
         self._awaited: set[str] | None = None
-        self._log = Actor(LogActor, instance, environ, comes_back=True)
+        self._log = ActorHandle(LogActor, instance, environ, comes_back=True)
         self._threads: dict[str, Thread] = {}
         Thread(target=self._keep, args=("log", self._serve_log), daemon=True).start()
 
@@ -44,7 +44,7 @@ class Keepers:
     def finished(self) -> bool:
         return not any(thread.is_alive() for thread in self._threads.values())
 
-    def keep(self, name: str, life: entrypoints.Life) -> None:
+    def keep(self, name: str, life: entrypoints.Entrypoint) -> None:
         self._start(name, partial(self._live, name, life))
 
     def keep_agent(self, agent: str, *, awake: bool) -> None:
@@ -61,8 +61,8 @@ class Keepers:
 
     def ready_after(self, names: set[str]) -> None:
         """Call the fleet ready once these actors have begun."""
-        with self._roll_lock:
-            self._awaited = names - self._roll.pids.keys()
+        with self._registry_lock:
+            self._awaited = names - self._registry.pids.keys()
         self._note("", None)
 
     def _start(self, name: str, work: Callable[[], None]) -> None:
@@ -89,19 +89,19 @@ class Keepers:
 
     def count_nodes(self) -> None:
         nodes = [replace(node, is_head=node.id == self._head) for node in cluster.nodes()]
-        if (nodes := sorted(nodes, key=lambda node: (not node.is_head, node.name, node.id))) != self._roll.nodes:
-            self._roll.nodes = nodes
+        if (nodes := sorted(nodes, key=lambda node: (not node.is_head, node.name, node.id))) != self._registry.nodes:
+            self._registry.nodes = nodes
             structlog.get_logger().info("nodes changed", nodes=", ".join(node.name for node in nodes))
             self._note("", None)
 
     def _node_for(self, agent: str) -> Node | None:
         """None for the head. A fleet that has just started gives its nodes time to join again."""
-        setup, control = (folds := Folds(RemoteLog(self._log))).add(Setup()), folds.add(Control())
+        setup, control = (folds := Folds(RemoteLog(self._log))).add(SettingsState()), folds.add(ControlState())
         while (own := setup.settings.agents.get(agent)) and own.node and not control.stopping_since:
             if found := nodes_with(own.node, cluster.nodes(), agent):
                 return None if found[0].id == self._head else found[0]
             if (
-                not self._roll.nodes
+                not self._registry.nodes
                 or time.monotonic() > self._began + 2 * setup.settings.cluster.patience.total_seconds()
             ):
                 break
@@ -109,9 +109,13 @@ class Keepers:
             folds.catch_up()
         return None
 
-    def _live(self, name: str, life: entrypoints.Life, node: Node | None = None) -> None:
-        actor = Actor(
-            entrypoints.Shell, self._instance, self._log, None if node else self._home, node=node.id if node else None
+    def _live(self, name: str, life: entrypoints.Entrypoint, node: Node | None = None) -> None:
+        actor = ActorHandle(
+            entrypoints.ActorHost,
+            self._instance,
+            self._log,
+            None if node else self._home,
+            node=node.id if node else None,
         )
         try:
             self._note(name, pid := actor.call("begin", life), node)
@@ -127,7 +131,7 @@ class Keepers:
         log = RemoteLog(self._log)
         folds = Folds(log)
         with self._reading:
-            setup, control, inbox = folds.add(Setup()), folds.add(Control()), folds.add(Inbox(agent))
+            setup, control, inbox = folds.add(SettingsState()), folds.add(ControlState()), folds.add(Inbox(agent))
         while not control.stopping_since:
             if inbox.work:
                 return True
@@ -137,17 +141,17 @@ class Keepers:
         return False
 
     def _note(self, name: str, pid: int | None, node: Node | None = None) -> None:
-        with self._roll_lock:
-            self._roll.afar.pop(name, None)
-            self._roll.afar |= {name: node.name} if node else {}
+        with self._registry_lock:
+            self._registry.remote.pop(name, None)
+            self._registry.remote |= {name: node.name} if node else {}
             if pid:
-                self._roll.pids[name] = pid
+                self._registry.pids[name] = pid
             else:
-                self._roll.pids.pop(name, None)
+                self._registry.pids.pop(name, None)
             if self._awaited is not None:
-                self._awaited -= self._roll.pids.keys()
-                self._roll.ready = not self._awaited
+                self._awaited -= self._registry.pids.keys()
+                self._registry.ready = not self._awaited
             try:
-                write_roll(self._instance, self._roll)
+                write_registry(self._instance, self._registry)
             except OSError as error:
                 structlog.get_logger().warning("cannot write the list of processes", problem=str(error))

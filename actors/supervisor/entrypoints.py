@@ -9,28 +9,28 @@ from importlib import import_module
 from pathlib import Path
 
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.health import Health, forget_health, write_health
+from fleetlog.actors.instance.health import ConnectorHealth, forget_health, write_health
 from fleetlog.actors.instance.nodes import DEFAULT_NODE_DIR, NODE_DIR, NODE_HOME, nodes_with
 from fleetlog.actors.runtime import cluster
-from fleetlog.actors.runtime.cluster import Actor
+from fleetlog.actors.runtime.cluster import ActorHandle
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.actors.runtime.log_lines import send_lines
 from fleetlog.actors.runtime.remote_log import RemoteLog
-from fleetlog.events.errors import Refused, Replaced
+from fleetlog.events.errors import ActorReplaced, Refused
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.rules.chat.inbox import Inbox
 
 # Makes an actor ready, and returns its loop.
-Life = Callable[[Instance, RemoteLog], Callable[[], None]]
+Entrypoint = Callable[[Instance, RemoteLog], Callable[[], None]]
 
 _LINGER_S = 10
 
 
-class Shell:
+class ActorHost:
     """The Ray actor around one life. It holds no state that the log does not."""
 
-    def __init__(self, instance: Instance, log: Actor, home: str | None) -> None:
+    def __init__(self, instance: Instance, log: ActorHandle, home: str | None) -> None:
         """With no home, it is on another machine than the head."""
         # Ray started under a private HOME. `~` in a setting, and git, mean the operator's.
         os.environ["HOME"] = home or os.environ.get(NODE_HOME) or str(Path.home())
@@ -41,7 +41,7 @@ class Shell:
         self._log = RemoteLog(log, None if home else instance)
         self._loop: Callable[[], None] = lambda: None
 
-    def begin(self, life: Life) -> int:
+    def begin(self, life: Entrypoint) -> int:
         self._loop = life(self._instance, self._log)
         return os.getpid()
 
@@ -112,12 +112,12 @@ def connector(service: str, instance: Instance, log: RemoteLog) -> Callable[[], 
                 forget_health(instance, f"connector.{service}")
                 if patience is not None:
                     consumer.run(act)
-            except Replaced:
+            except ActorReplaced:
                 raise
             except Exception as error:
                 cause = str(error) if isinstance(error, Refused) else f"{error!r}. The fleet's log lines say more."
                 problem = f"It cannot run, and is tried again. {caller.log.masker.mask(cause)}"
-                write_health(instance, Health(name=f"connector/{service}", problem=problem))
+                write_health(instance, ConnectorHealth(name=f"connector/{service}", problem=problem))
                 raise
 
     send_lines(instance, actor=service)

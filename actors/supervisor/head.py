@@ -15,23 +15,23 @@ import structlog
 
 from fleetlog.actors.host.processes import end_children, end_marked, is_alive
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
-from fleetlog.actors.instance.nodes import NODE_TOKEN, UNWELCOME, Address, Unwelcome
-from fleetlog.actors.instance.process_registry import Roll
-from fleetlog.actors.instance.recorder import Recorder
+from fleetlog.actors.instance.nodes import NODE_TOKEN, UNWELCOME, JoinRefused, NodeAddress
+from fleetlog.actors.instance.process_registry import ProcessRegistry
+from fleetlog.actors.instance.recorder import ConfigRecorder
 from fleetlog.actors.operations.caller import OPERATOR, Caller, open_caller
 from fleetlog.actors.operations.chat.notifications import bot_tokens
 from fleetlog.actors.runtime import cluster
 from fleetlog.actors.runtime.log_lines import send_lines
 from fleetlog.actors.supervisor import entrypoints
-from fleetlog.actors.supervisor.actor_supervisor import Keepers
+from fleetlog.actors.supervisor.actor_supervisor import ActorSupervisor
 from fleetlog.actors.supervisor.daily_checkup import check_daily
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.rules.chat.inbox import Inbox
-from fleetlog.events.rules.fleet.configuration import Setup
-from fleetlog.events.rules.fleet.control import Control
+from fleetlog.events.rules.fleet.configuration import SettingsState
+from fleetlog.events.rules.fleet.control import ControlState
 from fleetlog.events.tasks import SCRIPTS
 
 _TICK_S = 0.2
@@ -44,28 +44,30 @@ def lead(instance: Instance) -> int:
     send_lines(instance, actor="head")
     environ, home, supervisor = dict(os.environ), str(Path.home()), os.getppid()
     log = LogFile(instance.log_file)
-    caller = Caller(instance, log, Recorder(instance, log, environ, by=OPERATOR))
+    caller = Caller(instance, log, ConfigRecorder(instance, log, environ, by=OPERATOR))
     has_nodes = bool((among := caller.settings.cluster).listen or among.ray)
     pids = _start_ray(caller)
     vitals = [psutil.Process(pid) for pid in pids.values()]
-    keepers = Keepers(instance, environ, home, Roll(supervisor, pids={"head": os.getpid(), **pids}))
+    supervision = ActorSupervisor(
+        instance, environ, home, ProcessRegistry(supervisor, pids={"head": os.getpid(), **pids})
+    )
     if has_nodes:
-        keepers.count_nodes()
+        supervision.count_nodes()
 
     folds = Folds(log)
-    setup, control = folds.add(Setup()), folds.add(Control())
+    setup, control = folds.add(SettingsState()), folds.add(ControlState())
     warm = _warm_agents(log, setup)
-    keepers.keep("gateway", entrypoints.gateway)
-    keepers.keep("projector", entrypoints.projector)
-    keepers.keep("heartbeat", entrypoints.heartbeat)
+    supervision.keep("gateway", entrypoints.gateway)
+    supervision.keep("projector", entrypoints.projector)
+    supervision.keep("heartbeat", entrypoints.heartbeat)
     for agent in (*setup.ever, SCRIPTS):
-        keepers.keep_agent(agent, awake=agent in warm)
-    keepers.ready_after({"log", "gateway", "projector", "heartbeat", *map(agent_stream, warm)})
+        supervision.keep_agent(agent, awake=agent in warm)
+    supervision.ready_after({"log", "gateway", "projector", "heartbeat", *map(agent_stream, warm)})
 
     Thread(target=_watch_vault, args=(instance,), daemon=True).start()
     Thread(target=check_daily, args=(instance, environ), daemon=True).start()
     known, seen, looked = set(setup.settings.agents), 0, 0.0
-    while not (control.stopping_since and keepers.finished):
+    while not (control.stopping_since and supervision.finished):
         # The supervisor holds the other end of this pipe, and never writes to it.
         if select.select([sys.stdin], [], [], _TICK_S)[0]:
             end_children(spare=lambda _: False)
@@ -79,15 +81,15 @@ def lead(instance: Instance) -> int:
             structlog.get_logger().error("Ray has died")
             return 1
         if has_nodes:
-            keepers.count_nodes()
+            supervision.count_nodes()
         folds.catch_up()
         if not control.stopping_since:
             for agent in setup.settings.agents:
-                keepers.keep_agent(agent, awake=agent not in known)
+                supervision.keep_agent(agent, awake=agent not in known)
             known = set(setup.settings.agents)
-            keepers.keep("gateway", entrypoints.gateway)  # it ends when its port is changed
+            supervision.keep("gateway", entrypoints.gateway)  # it ends when its port is changed
             for service in _configured(caller):
-                keepers.keep(service, partial(entrypoints.connector, service))
+                supervision.keep(service, partial(entrypoints.connector, service))
     return 0
 
 
@@ -95,11 +97,11 @@ def _start_ray(caller: Caller) -> cluster.Vitals:
     among, folder = caller.settings.cluster, caller.instance.runtime / "ray"
     token = caller.recorder.secret(NODE_TOKEN) if among.listen or among.ray else None
     if among.ray:
-        return cluster.attach(folder, Address.of(among.ray), token)
+        return cluster.attach(folder, NodeAddress.of(among.ray), token)
     if among.listen and not token:
         raise Refused(f"{NODE_TOKEN} has no value, and Ray must not listen without one")
     return cluster.start(
-        folder, Address.of(among.listen) if among.listen else None, token, among.patience.total_seconds()
+        folder, NodeAddress.of(among.listen) if among.listen else None, token, among.patience.total_seconds()
     )
 
 
@@ -122,7 +124,7 @@ def _configured(caller: Caller) -> list[str]:
     return [service for service, is_wanted in wanted.items() if is_wanted]
 
 
-def _warm_agents(log: LogFile, setup: Setup) -> list[str]:
+def _warm_agents(log: LogFile, setup: SettingsState) -> list[str]:
     """Those that start with the fleet, the most recently active first. An actor costs 30 MiB, so the rest sleep."""
 
     def last_active(agent: str) -> float:
@@ -139,4 +141,4 @@ if __name__ == "__main__":
         os._exit(lead(Instance(Path(sys.argv[1]))))
     except Refused as refusal:
         print(refusal, flush=True)
-        os._exit(UNWELCOME if isinstance(refusal, Unwelcome) else 1)
+        os._exit(UNWELCOME if isinstance(refusal, JoinRefused) else 1)

@@ -16,23 +16,23 @@ import psutil
 import structlog
 
 from fleetlog.actors.host.processes import end_children, is_alive, is_sidecar
-from fleetlog.actors.host.systemd import Notifier
+from fleetlog.actors.host.systemd import SystemdNotifier
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
-from fleetlog.actors.instance.nodes import NODE_DIR, NODE_HOME, NODE_TOKEN, UNWELCOME, Address, Unwelcome
+from fleetlog.actors.instance.nodes import NODE_DIR, NODE_HOME, NODE_TOKEN, UNWELCOME, JoinRefused, NodeAddress
 from fleetlog.actors.runtime import cluster
-from fleetlog.actors.runtime.log_lines import MAX_LINE_BYTES, Printer, send_lines
+from fleetlog.actors.runtime.log_lines import MAX_LINE_BYTES, LogLinePrinter, send_lines
 from fleetlog.actors.supervisor.instance_lock import clear, end_fleet, held
 from fleetlog.actors.supervisor.log_rotation import trim_logs
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.masking import Masker
+from fleetlog.events.log.masking import SecretMasker
 
 _TICK_S, _SWEEP_EVERY_S, _AGAIN_AFTER_S = 0.2, 2, 2
 
 
-def serve(instance: Instance, head: Address, token: str, name: str, labels: Mapping[str, str]) -> None:
+def serve(instance: Instance, head: NodeAddress, token: str, name: str, labels: Mapping[str, str]) -> None:
     """Until a signal ends it. Its agents' open runs are then cut off, and are tried again elsewhere."""
     instance.data.mkdir(mode=0o700, parents=True, exist_ok=True)
-    printer, notifier, told = Printer(Masker([token])), Notifier(), ""
+    printer, notifier, told = LogLinePrinter(SecretMasker([token])), SystemdNotifier(), ""
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
@@ -49,7 +49,12 @@ def serve(instance: Instance, head: Address, token: str, name: str, labels: Mapp
 
 
 def _one_stay(
-    instance: Instance, arguments: list[str], token: str, lines: socket.socket, printer: Printer, notifier: Notifier
+    instance: Instance,
+    arguments: list[str],
+    token: str,
+    lines: socket.socket,
+    printer: LogLinePrinter,
+    notifier: SystemdNotifier,
 ) -> tuple[int, str]:
     """The exit code and the last words of the process that holds Ray."""
     env = {name: value for name, value in os.environ.items() if name != NODE_TOKEN}
@@ -89,12 +94,12 @@ def _stay(head: str, name: str, labels: str) -> int:
         vitals = [
             psutil.Process(pid)
             for pid in cluster.join(
-                instance.runtime / "ray", Address.of(head), token, name, json.loads(labels)
+                instance.runtime / "ray", NodeAddress.of(head), token, name, json.loads(labels)
             ).values()
         ]
     except Refused as refusal:
         print(refusal, flush=True)
-        return UNWELCOME if isinstance(refusal, Unwelcome) else 1
+        return UNWELCOME if isinstance(refusal, JoinRefused) else 1
     structlog.get_logger().info("joined", head=head, name=name)
     while all(map(is_alive, vitals)):
         if select.select([sys.stdin], [], [], _TICK_S)[0]:  # its parent is gone

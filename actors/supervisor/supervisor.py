@@ -14,24 +14,24 @@ import structlog
 
 from fleetlog.actors.agent.sidecars.pool import clear_up
 from fleetlog.actors.host.processes import dead_children, end_children, is_sidecar
-from fleetlog.actors.host.systemd import Notifier
+from fleetlog.actors.host.systemd import SystemdNotifier
 from fleetlog.actors.instance.folder import FLEET_MARK
-from fleetlog.actors.instance.nodes import NODE_TOKEN, UNWELCOME, Address
-from fleetlog.actors.instance.process_registry import read_roll
+from fleetlog.actors.instance.nodes import NODE_TOKEN, UNWELCOME, NodeAddress
+from fleetlog.actors.instance.process_registry import read_registry
 from fleetlog.actors.instance.run_tokens import gateway_url, renew_signing_key
 from fleetlog.actors.instance.seed import add_secret
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.runtime.backoff import Backoff
-from fleetlog.actors.runtime.log_lines import MAX_LINE_BYTES, Printer
+from fleetlog.actors.runtime.log_lines import MAX_LINE_BYTES, LogLinePrinter
 from fleetlog.actors.supervisor.instance_lock import end_fleet, held
 from fleetlog.actors.supervisor.log_rotation import trim_logs
 from fleetlog.events.control import FleetStarted, FleetStopped, FleetStopping
 from fleetlog.events.errors import Refused, StorageFailed
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.release import RELEASE
-from fleetlog.events.rules.fleet.control import Control
+from fleetlog.events.rules.fleet.control import ControlState
 
 _TICK_S = 0.1
 _SWEEP_EVERY_S = 2
@@ -45,7 +45,7 @@ def supervise(caller: Caller) -> None:
     caller.must_be_operator("start the fleet")
     instance = caller.instance
     with held(instance) as lines:
-        supervisor = _Supervisor(caller, lines)
+        supervisor = _FleetSupervisor(caller, lines)
         _prepare_for_nodes(caller)
         try:
             renew_signing_key(instance)
@@ -60,19 +60,19 @@ def _prepare_for_nodes(caller: Caller) -> None:
     if among.listen and among.ray:
         raise Refused("cluster.listen and cluster.ray are both set. Remove one, with `fleetlog config unset`.")
     if among.listen:
-        Address.of(among.listen).must_be_free_here()
+        NodeAddress.of(among.listen).must_be_free_here()
         if not caller.recorder.secret(NODE_TOKEN):
             add_secret(caller.instance, NODE_TOKEN, secrets.token_hex(32))
 
 
-class _Supervisor:
+class _FleetSupervisor:
     def __init__(self, caller: Caller, lines: socket.socket) -> None:
         self._caller = caller
         self._instance = caller.instance
         self._lines = lines
-        self._printer = Printer(caller.log.masker)
+        self._printer = LogLinePrinter(caller.log.masker)
         self._logger = structlog.get_logger()
-        self._notifier = Notifier()
+        self._notifier = SystemdNotifier()
         self._signals = 0
         self._was_ready = False
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -83,7 +83,7 @@ class _Supervisor:
         self._signals += 1
 
     def run(self) -> None:
-        self._record(FleetStarted(release=RELEASE, previous=fold(self._caller.log, Control()).release))
+        self._record(FleetStarted(release=RELEASE, previous=fold(self._caller.log, ControlState()).release))
         backoff, failures = Backoff(), 0
         while not self._signals:
             with self._head() as head:
@@ -129,7 +129,7 @@ class _Supervisor:
         ready, dead = False, set[int]()
         while head.poll() is None and not self._signals:
             self._print_a_line()
-            if not ready and (roll := read_roll(self._instance)) and roll.ready:
+            if not ready and (registry := read_registry(self._instance)) and registry.ready:
                 ready = self._was_ready = True
                 self._notifier.say("READY=1")
                 agents = ", ".join(self._caller.settings.agents) or "none"
@@ -170,7 +170,7 @@ class _Supervisor:
             self._printer.received(line)
 
     def _record(self, event: Event) -> None:
-        self._caller.log.append(Append([event], "supervisor"))
+        self._caller.log.append(AppendRequest([event], "supervisor"))
 
     def _last_words(self) -> str:
         said = (self._instance.runtime / "head.out").read_text(errors="replace").strip()

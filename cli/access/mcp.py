@@ -37,12 +37,12 @@ def serve(
 
     from fleetlog.actors.gateway.mcp_server import serve_stdio
     from fleetlog.actors.gateway.principals import Principal
-    from fleetlog.actors.runtime.log_lines import Printer
+    from fleetlog.actors.runtime.log_lines import LogLinePrinter
 
     with as_caller(despite_broken_settings=True) as caller:
         own = caller.settings.agents.get(caller.agent or "")
         principal = Principal(caller.agent, caller.run, tools=own.tools if own else (), cwd=Path.cwd())
-        Printer(caller.log.masker)  # stdout is the protocol's
+        LogLinePrinter(caller.log.masker)  # stdout is the protocol's
         anyio.run(serve_stdio, caller.instance, principal)
 
 

@@ -16,7 +16,7 @@ from fleetlog.cli.output import say
 from fleetlog.events.errors import Refused
 
 if TYPE_CHECKING:
-    from fleetlog.actors.connectors.github.tokens import App
+    from fleetlog.actors.connectors.github.tokens import GitHubApp
 
 commands = typer.Typer()
 
@@ -38,9 +38,9 @@ def credential(name: str, action: str) -> None:
         _app(name).forget(owner)
 
 
-def _app(name: str) -> "App":
+def _app(name: str) -> "GitHubApp":
     """Without opening the log, to which an agent CLI's sandbox may allow no write."""
-    from fleetlog.actors.connectors.github.tokens import App
+    from fleetlog.actors.connectors.github.tokens import GitHubApp
 
     found = instance()
     if os.environ.get(FLEET_MARK) == found.id and os.environ.get("FLEETLOG_AGENT", name) != name:
@@ -49,4 +49,6 @@ def _app(name: str) -> "App":
     if name not in settings.agents or not settings.agents[name].github.app:
         raise Refused(f"{name} has no GitHub App. `fleetlog agent identity {name} --github-app SLUG` gives it one.")
     layers = own_layers(found.root, settings, os.environ)
-    return App(found, settings.github.api_url, name, lambda key: resolved(secrets.get(key, ""), layers, os.environ))
+    return GitHubApp(
+        found, settings.github.api_url, name, lambda key: resolved(secrets.get(key, ""), layers, os.environ)
+    )

@@ -11,7 +11,7 @@ from fleetlog.cli.budget import reports, whatif
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import print_json, print_table, say, warn
 from fleetlog.events.duration import span
-from fleetlog.events.rules.budget.gate import WINDOW_NAMES, Pace
+from fleetlog.events.rules.budget.gate import WINDOW_NAMES, WindowPace
 from fleetlog.events.rules.parsing.times import parse_time
 
 app = typer.Typer()
@@ -62,7 +62,7 @@ def status(backend: Backend = "claude", at: At = None, output: Format = "text") 
         print_table(("tasks", "verdict", "why"), (_verdict(found, tier, now, zone) for tier in found.verdicts))
 
 
-def _window(window: Pace, now: datetime, zone: tzinfo) -> list[str]:
+def _window(window: WindowPace, now: datetime, zone: tzinfo) -> list[str]:
     cells = ["█" if index < round(window.utilization * _BAR / 100) else "░" for index in range(_BAR)]
     if window.pace_target is not None:
         cells[min(round(window.pace_target * _BAR / 100), _BAR - 1)] = "│"

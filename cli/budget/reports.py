@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 from msgspec.structs import astuple
 
-from fleetlog.actors.operations.budget.reports import ReportRow, budget_chart, budget_reports, quota_series
+from fleetlog.actors.operations.budget.reports import SpendReportRow, budget_chart, budget_reports, quota_series
 from fleetlog.cli.arguments import TableFormat, picture_kind
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import counted, note, one_line, print_csv, print_json, print_table, say
@@ -53,7 +53,7 @@ def report(
         print_json(tables)
     elif output == "csv":
         cells = ((name, *astuple(row)) for name, rows in tables.items() for row in rows)
-        print_csv(("by", *ReportRow.__struct_fields__), cells)
+        print_csv(("by", *SpendReportRow.__struct_fields__), cells)
     elif not any(tables.values()):
         note(f"No run{' on a Linear issue' if by == 'issue' else ''} has ended in that time.")
     else:
@@ -63,20 +63,20 @@ def report(
         _total(next(iter(tables.values())))
 
 
-def _print(by: str, rows: list[ReportRow]) -> None:
+def _print(by: str, rows: list[SpendReportRow]) -> None:
     shown = rows[-_SHOWN:] if by == "day" else rows[:_SHOWN]
     print_table((by, "runs", "failed", "tokens in", "tokens out", "cost"), map(_cells, shown))
     say(f"and {len(rows) - len(shown):,} more, which --format csv has\n" if rows != shown else "")
 
 
-def _cells(row: ReportRow) -> list[str]:
+def _cells(row: SpendReportRow) -> list[str]:
     counts = (row.runs, row.failed, row.input_tokens, row.output_tokens)
     partly = " or more" if row.cost_usd is not None and row.runs_without_cost else ""
     label = one_line(f"{row.key} {row.title or ''}", 50)
     return [label, *("unknown" if count is None else f"{count:,}" for count in counts), money(row.cost_usd) + partly]
 
 
-def _total(rows: list[ReportRow]) -> None:
+def _total(rows: list[SpendReportRow]) -> None:
     cost, unknown = total(r.cost_usd for r in rows), sum(r.runs_without_cost for r in rows)
     caveat = f" The cost of {counted(unknown, 'run')} is not known." if cost is not None and unknown else ""
     say(f"Total: {counted(sum(row.runs for row in rows), 'run')}, {money(cost)}.{caveat}")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fleetlog.actors.operations.budget.whatif import WhatIf, what_if
+from fleetlog.actors.operations.budget.whatif import WhatIfReport, what_if
 from fleetlog.cli.arguments import Format, picture_kind
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import counted, note, one_line, print_json, print_table, say
@@ -64,7 +64,7 @@ def whatif(
     note(f"The chart is {out}." if out else "--out FILE draws it.")
 
 
-def _headline(found: WhatIf) -> str:
+def _headline(found: WhatIfReport) -> str:
     counts, runs = Counter(run.change for run in found.runs), sum(bool(run.run) for run in found.runs)
     cost = f" ({money(found.held_usd)} of {money(found.cost_usd)})" if found.cost_usd else ""
     return (

@@ -10,10 +10,10 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.chat.session_ids import conversation_in
 from fleetlog.actors.operations.fleet.settings import default_agent
-from fleetlog.actors.operations.runs.messages import Letter
+from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.scheduling.schedule import is_paused
-from fleetlog.actors.operations.watch import Watch, no_answer
+from fleetlog.actors.operations.watch import LogWatcher, no_answer
 from fleetlog.cli.arguments import text_or_stdin
 from fleetlog.cli.chat.messages import Conversation, Private, conversation_name
 from fleetlog.cli.context import as_caller, create_if_need_be, fleet_running, is_too_wide, warn_of_secrets
@@ -44,7 +44,7 @@ def chat(
         if caller.agent and conversation == MAIN:
             # The answer would otherwise wait behind the very run that waits for it.
             conversation = f"hop:{caller.next_hop()}"
-        letter = Letter(
+        options = SendOptions(
             agent=default_agent(caller) if agent is None else caller.known_agent(agent),
             conversation=conversation_name(conversation, private),
             model=model,
@@ -54,12 +54,12 @@ def chat(
         if is_paused(caller):
             note("The fleet is paused. Messages are kept, and are answered after `fleetlog resume`.")
         if text is not None:
-            _ask(caller, letter, text_or_stdin(text))
+            _ask(caller, options, text_or_stdin(text))
             return
-        from fleetlog.cli.chat.repl.loop import Talk
+        from fleetlog.cli.chat.repl.loop import Repl
 
         with fleet_running(caller, "this chat"):
-            Talk(caller, letter).run()
+            Repl(caller, options).run()
 
 
 def talk_here() -> None:
@@ -72,17 +72,17 @@ def talk_here() -> None:
         chat(here=True, conversation=conversation_in(Path.cwd()))
 
 
-def _ask(caller: Caller, letter: Letter, text: str) -> None:
-    seq = send_message(caller, letter, text)
-    warn_of_secrets(caller, text, agent=letter.agent)
-    with fleet_running(caller, "this chat"), Watch(caller) as watch:
+def _ask(caller: Caller, options: SendOptions, text: str) -> None:
+    seq = send_message(caller, options, text)
+    warn_of_secrets(caller, text, agent=options.agent)
+    with fleet_running(caller, "this chat"), LogWatcher(caller) as watch:
         try:
-            for last in (seen.event for seen in watch.turn(letter.agent, seq) if isinstance(seen, Record)):
+            for last in (seen.event for seen in watch.turn(options.agent, seq) if isinstance(seen, Record)):
                 if isinstance(last, ApprovalRequested):
                     way_out = f"Answer with `fleetlog approve {last.approval}` or `fleetlog deny {last.approval}`."
-                    note(f"{letter.agent} asks: {harmless(string(caller.log, last.text))}\n{way_out}")
+                    note(f"{options.agent} asks: {harmless(string(caller.log, last.text))}\n{way_out}")
         except KeyboardInterrupt:
-            stop_work(caller, letter.agent, letter.conversation)
+            stop_work(caller, options.agent, options.conversation)
             raise
         if isinstance(last, MessageFailed):
             raise Refused(no_answer(caller.log, last))

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.operations.chat.messages import send_message
-from fleetlog.actors.operations.runs.messages import Letter
+from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.cli.arguments import text_or_stdin
 from fleetlog.cli.context import as_caller, warn_of_secrets
@@ -34,8 +34,8 @@ def send(
 ) -> None:
     """Append a message for an agent, and print its seq."""
     with as_caller(despite_broken_settings=True) as caller:
-        letter = Letter(agent=agent, conversation=conversation_name(conversation, private))
-        say(str(send_message(caller, letter, text := text_or_stdin(text), key)))
+        options = SendOptions(agent=agent, conversation=conversation_name(conversation, private))
+        say(str(send_message(caller, options, text := text_or_stdin(text), key)))
         warn_of_secrets(caller, text, agent=agent.lower())
         if not caller.instance.is_running():
             note("The fleet is down. The message is kept, and is answered after `fleetlog up`.")

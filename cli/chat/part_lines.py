@@ -10,25 +10,25 @@ from fleetlog.events.rules.chat.approvals import verdict
 
 def line_of(piece: parts.Piece, width: int = 100) -> Text:
     match piece:
-        case parts.ToolCall():
+        case parts.ToolCallPart():
             name = one_line(piece.name.removeprefix("mcp__").replace("__", " "), 40)
             return Text.assemble(
                 ("● ", "cyan"), (name, "bold"), " ", one_line(piece.subject, max(width - len(name) - 4, 9))
             )
-        case parts.ToolResult():
+        case parts.ToolResultPart():
             first, _, rest = piece.content.strip().partition("\n")
             more = f" (+{rest.count(chr(10)) + 1} lines)" if rest else ""
             return Text(
                 f"  └ {one_line(first, max(width - 5 - len(more), 9))}{more}", style="red" if piece.is_error else "dim"
             )
-        case parts.Asked():
+        case parts.ApprovalRequestPart():
             return Text.assemble((f"? {piece.id} needs your approval. ", "bold yellow"), harmless(piece.text))
-        case parts.Answered():
+        case parts.ApprovalAnswerPart():
             return Text(f"  · {piece.id} is {verdict(piece.approved)}.", style="dim")
-        case parts.Done():
+        case parts.DonePart():
             return Text(f"  · {piece.run}{'' if piece.cost_usd is None else f', {money(piece.cost_usd)}'}", style="dim")
-        case parts.Failed(outcome="stopped"):
+        case parts.FailurePart(outcome="stopped"):
             return Text("  · stopped", style="dim")
-        case parts.Failed():
+        case parts.FailurePart():
             return Text.assemble(("error: ", "red"), harmless(piece.message))
     return Text(f"  · {harmless(piece.text)}", style="dim")

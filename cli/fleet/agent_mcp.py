@@ -12,7 +12,7 @@ from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import one_line, print_json, print_table, say
 from fleetlog.events.errors import Refused, did_you_mean
-from fleetlog.events.settings import OWN_SERVER, McpServer
+from fleetlog.events.settings import OWN_SERVER, McpServerSettings
 
 commands = typer.Typer(help="An agent's MCP servers. It always has the fleet's own.", no_args_is_help=True)
 
@@ -27,7 +27,7 @@ def list_(
             (name, server, entry)
             for name in ([caller.known_agent(agent)] if agent else caller.settings.agents)
             for server, entry in {
-                OWN_SERVER: McpServer(),
+                OWN_SERVER: McpServerSettings(),
                 **declared(caller.settings, name, caller.recorder.secret),
             }.items()
         ]

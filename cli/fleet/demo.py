@@ -14,18 +14,18 @@ import typer
 
 from fleetlog.actors.host.git import git
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.process_registry import read_roll
+from fleetlog.actors.instance.process_registry import read_registry
 from fleetlog.actors.operations.caller import Caller, open_caller
 from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.fleet import lifecycle
 from fleetlog.actors.operations.fleet.agents import create_agent
 from fleetlog.actors.operations.fleet.creation import create_instance
-from fleetlog.actors.operations.runs.messages import Letter
-from fleetlog.actors.operations.watch import Watch
+from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.actors.operations.watch import LogWatcher
 from fleetlog.cli.output import harmless, say
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record, agent_stream
-from fleetlog.events.live import Delta
+from fleetlog.events.live import TextDelta
 from fleetlog.events.log.protocol import string
 from fleetlog.events.messages import MessageFailed, MessageReplied
 from fleetlog.events.runs import RunFinished
@@ -108,12 +108,12 @@ def _hire(caller: Caller, shop: Path) -> None:
 def _converse(caller: Caller, agent: str, text: str, *, kill: bool = False) -> str:
     """Send a message, tell what becomes of it, and return the run that answered."""
     _speech(f"you → {agent}", text)
-    with Watch(caller) as watch:
-        for seen in watch.turn(agent, send_message(caller, Letter(agent=agent), text)):
+    with LogWatcher(caller) as watch:
+        for seen in watch.turn(agent, send_message(caller, SendOptions(agent=agent), text)):
             match seen.event if isinstance(seen, Record) else seen:
-                case Delta(text=said) if kill and (roll := read_roll(caller.instance)):
+                case TextDelta(text=said) if kill and (registry := read_registry(caller.instance)):
                     _speech(agent, said)
-                    os.kill(pid := roll.pids[agent_stream(agent)], signal.SIGKILL)
+                    os.kill(pid := registry.pids[agent_stream(agent)], signal.SIGKILL)
                     say(typer.style(f"  kill -9 {pid}   ({agent}'s Ray actor, in the middle of its run)", fg="red"))
                     kill = False
                 case RunFinished(outcome="interrupted", run=run):

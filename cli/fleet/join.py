@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.nodes import DEFAULT_NODE_DIR, NODE_TOKEN, Address
+from fleetlog.actors.instance.nodes import DEFAULT_NODE_DIR, NODE_TOKEN, NodeAddress
 from fleetlog.actors.instance.secrets import read_env_file
 from fleetlog.actors.supervisor.node import serve
 from fleetlog.events.errors import Refused
@@ -29,7 +29,7 @@ def join(
     ),
 ) -> None:
     """Run agents of another machine's fleet here, until Ctrl-C."""
-    head, instance = Address.of(address), Instance(folder)
+    head, instance = NodeAddress.of(address), Instance(folder)
     if instance.exists():
         raise Refused(f"{instance.root} is an instance. Give the node a folder of its own, with --dir.")
     pairs = [each.strip().lower().partition("=")[::2] for typed in labels or () for each in typed.split(",")]

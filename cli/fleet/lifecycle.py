@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fleetlog.actors.instance.nodes import NODE_TOKEN, Address
+from fleetlog.actors.instance.nodes import NODE_TOKEN, NodeAddress
 from fleetlog.actors.instance.run_tokens import gateway_url
 from fleetlog.actors.operations.fleet import lifecycle
 from fleetlog.actors.operations.fleet.settings import set_setting
@@ -36,7 +36,7 @@ def up(
         note('Try: fleetlog chat "Hello"')
     with context.as_caller() as caller:
         if listen:
-            Address.of(listen).must_be_free_here()
+            NodeAddress.of(listen).must_be_free_here()
         for key, value in (("http.host", host), ("http.port", port), ("cluster.listen", listen), ("cluster.ray", ray)):
             if value is not None:
                 set_setting(caller, key, str(value))

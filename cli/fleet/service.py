@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.operations.fleet import lifecycle
-from fleetlog.actors.operations.fleet.service import Manager, Service, outlives_logins, running_service
+from fleetlog.actors.operations.fleet.service import Manager, SystemService, outlives_logins, running_service
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import fail, harmless, note, print_json, say, warn
@@ -26,14 +26,14 @@ def generate(
 ) -> None:
     """Print the systemd unit, or the launchd plist."""
     with as_caller() as caller:
-        print((Service(name, manager) if manager else Service(name)).definition(caller), end="")
+        print((SystemService(name, manager) if manager else SystemService(name)).definition(caller), end="")
 
 
 @commands.command()
 def install(name: Name = "fleetlog") -> None:
     """Write the service, enable it and start it. A fleet that is running is drained first."""
     with as_caller() as caller:
-        (service := Service(name)).install(caller)
+        (service := SystemService(name)).install(caller)
         lifecycle.shut_down(caller)
     service.start()
     note(f"The fleet runs as the service {name}, from {harmless(str(service.file))}.")
@@ -45,7 +45,7 @@ def status(name: Name = "fleetlog", output: Format = "text") -> None:
     """Say whether the service is installed and runs the fleet. Exits with 1 unless it does."""
     with as_caller(despite_broken_settings=True) as caller:
         running, instance = running_service(caller.instance), caller.instance
-    service = running or Service(name)
+    service = running or SystemService(name)
     is_installed = service.file.exists() and service.is_for(instance)
     state = service.state() if is_installed else "not installed"
     if output == "json":
@@ -66,6 +66,6 @@ def status(name: Name = "fleetlog", output: Format = "text") -> None:
     _mind_logins(service)
 
 
-def _mind_logins(service: Service) -> None:
+def _mind_logins(service: SystemService) -> None:
     if service.manager == "systemd" and not outlives_logins():
         warn("It stops when you log out. To keep it running: loginctl enable-linger")

@@ -3,8 +3,8 @@
 import typer
 
 from fleetlog.actors.connectors.telegram import setup
-from fleetlog.actors.connectors.telegram.api import Bot, Failure
-from fleetlog.actors.connectors.telegram.updates import Chat
+from fleetlog.actors.connectors.telegram.api import BotClient, TelegramError
+from fleetlog.actors.connectors.telegram.updates import TelegramChat
 from fleetlog.actors.instance.seed import add_secret
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.notifications import bot_tokens, follow_chat, token_name
@@ -25,7 +25,7 @@ def connect_telegram(caller: Caller) -> None:
     if group := group_of(caller.settings.telegram):
         try:
             _furnish(caller, bot, group)
-        except Failure as failure:
+        except TelegramError as failure:
             if not failure.moved_to:
                 raise
             follow_chat(caller, group, failure.moved_to)  # turning Topics on gives a group a new id
@@ -38,7 +38,7 @@ def _ask(question: str, *, default: bool = True) -> bool:
     return typer.confirm(question, default=default, err=True)
 
 
-def _bot(caller: Caller) -> Bot | None:
+def _bot(caller: Caller) -> BotClient | None:
     name, token = next(iter(bot_tokens(caller).items()), (SHARED_BOT, ""))
     known = token
     while True:
@@ -47,10 +47,10 @@ def _bot(caller: Caller) -> Bot | None:
             token = typer.prompt("Token (Enter to skip)", "", show_default=False, hide_input=True, err=True).strip()
         if not token:
             return None
-        bot = Bot(name, token, caller.settings.telegram.api_url)
+        bot = BotClient(name, token, caller.settings.telegram.api_url)
         try:
             note(f"The token is that of @{one_line(bot.me.username)}.")
-        except Failure as failure:
+        except TelegramError as failure:
             warn("Telegram does not know that token." if failure.code in (401, 404) else str(failure))
             token = ""
             continue
@@ -59,7 +59,7 @@ def _bot(caller: Caller) -> Bot | None:
         return bot
 
 
-def _find_chat(caller: Caller, bot: Bot) -> None:
+def _find_chat(caller: Caller, bot: BotClient) -> None:
     note(
         "\nFor a topic for each agent: create a group, turn Topics on in its settings, and add the bot as an admin who"
         f" can manage topics.\nThen send /start@{bot.me.username} in that group, or /start to the bot itself. Waiting…"
@@ -84,11 +84,11 @@ def _find_chat(caller: Caller, bot: Bot) -> None:
         set_setting(caller, "telegram.group_chat_id", str(message.chat.id))
 
 
-def _named(chat: Chat) -> str:
+def _named(chat: TelegramChat) -> str:
     return f'the group "{chat.title}"' if chat.id < 0 else "a private chat"
 
 
-def _furnish(caller: Caller, bot: Bot, group: int) -> None:
+def _furnish(caller: Caller, bot: BotClient, group: int) -> None:
     reads_all, manages_topics = setup.rights_in(bot, group)
     if not reads_all:
         warn(
@@ -97,7 +97,7 @@ def _furnish(caller: Caller, bot: Bot, group: int) -> None:
         )
     if not (homeless := [name for name, own in caller.settings.agents.items() if not own.thread_id]):
         return
-    if not (manages_topics and bot.call(Chat, "getChat", chat_id=group).is_forum):
+    if not (manages_topics and bot.call(TelegramChat, "getChat", chat_id=group).is_forum):
         warn("For a topic for each agent, turn Topics on, let the bot manage topics, and run `fleetlog init` again.")
     elif _ask(f"Create a topic for {', '.join(homeless)}?"):
         for name in homeless:

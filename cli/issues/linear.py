@@ -11,7 +11,7 @@ from fleetlog.cli.context import as_caller
 from fleetlog.cli.issues import linear_show
 from fleetlog.cli.output import note, one_line, print_json, print_table, say
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.parsing.control_words import Said, Word
+from fleetlog.events.rules.parsing.control_words import TaskSignal, Word
 from fleetlog.events.text import Text
 
 app = typer.Typer()
@@ -93,17 +93,17 @@ def discard(issue: str, agent: Agent = None) -> None:
         say(f"Writes given up: {tracking.settle_refusals(caller, issue, client.agent, retry=False)}.")
 
 
-def _said(word: Word, typed: str | None = None) -> Said:
+def _said(word: Word, typed: str | None = None) -> TaskSignal:
     if typed is not None and not (typed := text_or_stdin(typed)).strip():
         raise Refused("The text is empty. Give some, or `-` to read it from standard input.")
-    return Said(word, Text.of(typed or ""))
+    return TaskSignal(word, Text.of(typed or ""))
 
 
-def _noted(typed: str | None) -> list[Said]:
+def _noted(typed: str | None) -> list[TaskSignal]:
     return [_said("LINEAR_NOTE", typed)] if typed else []
 
 
-def _tell(issue: str, agent: str | None, result: str, *words: Said) -> None:
+def _tell(issue: str, agent: str | None, result: str, *words: TaskSignal) -> None:
     with as_caller() as caller:
         client, since = manual.client_of(caller, agent or tracking.agent_of(caller, issue)), caller.log.head()
         with manual.synced(client, caller, issue := issue.strip().upper()):

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.operations.memory import message_search
-from fleetlog.actors.operations.memory.message_search import Hit, Scope
+from fleetlog.actors.operations.memory.message_search import MessageHit, SearchScope
 from fleetlog.cli.arguments import Format, Limit
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import counted, harmless, indented, note, print_json, print_table, say
@@ -35,7 +35,10 @@ def search(
 ) -> None:
     """Find messages, the best match first."""
     with as_caller(despite_broken_settings=True) as caller, progress() as on_progress:
-        hits, zone = message_search.search(caller, query, Scope(agent, private), limit or 20, on_progress), caller.zone
+        hits, zone = (
+            message_search.search(caller, query, SearchScope(agent, private), limit or 20, on_progress),
+            caller.zone,
+        )
     if output == "json":
         print_json(hits)
         return
@@ -54,7 +57,7 @@ def recent(
 ) -> None:
     """Show the last messages, in order."""
     with as_caller(despite_broken_settings=True) as caller, progress() as on_progress:
-        hits, zone = message_search.recent(caller, Scope(agent, private), count, on_progress), caller.zone
+        hits, zone = message_search.recent(caller, SearchScope(agent, private), count, on_progress), caller.zone
     if output == "json":
         print_json(hits)
         return
@@ -84,12 +87,12 @@ def stats(output: Format = "text") -> None:
         print_table(("agent", "messages", "private", "first", "last"), rows)
 
 
-def _heading(hit: Hit, zone: tzinfo) -> str:
+def _heading(hit: MessageHit, zone: tzinfo) -> str:
     who = hit.agent if hit.role == "assistant" else f"→ {hit.agent}"
     return f"{typer.style(f'#{hit.seq} {local(hit.time, zone)}', dim=True)} {typer.style(who, fg='cyan')}"
 
 
-def _snippet(hit: Hit) -> str:
+def _snippet(hit: MessageHit) -> str:
     spans = hit.highlights or []
     at = max(spans[0][0] - _BEFORE, 0) if spans else 0
     stop, parts = at + _SNIPPET, ["…" if at else ""]

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.operations.memory import knowledge, notes, vault_history
-from fleetlog.actors.operations.memory.knowledge import Fact, Found
+from fleetlog.actors.operations.memory.knowledge import FactDraft, KnowledgeHit
 from fleetlog.actors.operations.scheduling import vault_upkeep
 from fleetlog.cli.arguments import At, Format, Limit, text_or_stdin
 from fleetlog.cli.context import as_caller, warn_of_secrets
@@ -34,7 +34,7 @@ def write(
 ) -> None:
     """Store a fact, and print its id. It is classified if it has no category."""
     each_tag = [tag for typed in tags or () for tag in typed.split(",")]
-    fact = Fact(
+    fact = FactDraft(
         content=text_or_stdin(content),
         title=title,
         agent=agent,
@@ -76,7 +76,7 @@ def list_(
         _show(found, caller.zone, output)
 
 
-def _show(found: list[Found], zone: tzinfo, output: str) -> None:
+def _show(found: list[KnowledgeHit], zone: tzinfo, output: str) -> None:
     if output == "json":
         print_json(found)
         return

@@ -21,7 +21,7 @@ from fleetlog.actors.operations.memory import message_search
 from fleetlog.actors.operations.migrate.afk import find_memory, import_afk
 from fleetlog.actors.operations.migrate.agentforge.folder import find_folder
 from fleetlog.actors.operations.migrate.agentforge.importer import import_agentforge
-from fleetlog.actors.operations.migrate.migration import Report
+from fleetlog.actors.operations.migrate.migration import MigrationReport
 from fleetlog.actors.operations.scheduling.schedule import is_paused
 from fleetlog.actors.operations.views import OnProgress
 from fleetlog.actors.operations.workflows.forge import import_forge
@@ -149,7 +149,7 @@ def _progress(title: str) -> Iterator[OnProgress]:
         yield bar if sys.stderr.isatty() else tell
 
 
-def _show(report: Report, *, dry_run: bool) -> None:
+def _show(report: MigrationReport, *, dry_run: bool) -> None:
     added = ", ".join(counted(count, noun) for noun, count in report.added.items())
     say(f"{'Would add' if dry_run else 'Added'} {added}." if added else "Nothing is new.")
     for title, lines in (("Not carried over:", report.left_out), ("Good to know:", report.advice)):
@@ -157,7 +157,7 @@ def _show(report: Report, *, dry_run: bool) -> None:
             say("\n".join(("", title, *(f"  - {harmless(line)}" for line in lines))))
 
 
-def _fail_on_damage(report: Report) -> None:
+def _fail_on_damage(report: MigrationReport) -> None:
     for damage in report.damaged[:-1]:
         note(f"{typer.style('error:', fg='red')} {harmless(damage)}")
     if report.damaged:

@@ -8,7 +8,7 @@ import typer
 from msgspec.structs import asdict
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.replay.timeline import Scene, heading, scenes
+from fleetlog.actors.operations.replay.timeline import TimelineEntry, heading, timeline
 from fleetlog.actors.operations.runs.receipts import Receipt, receipt, spelled_receipt
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import indented, note, one_line, print_json, say
@@ -42,12 +42,12 @@ def replay(
             from fleetlog.cli.replay.replay_page import page
 
             causes = [link for link in why(caller, found.started.run).chain if link.seq <= found.start.seq]
-            sys.stdout.write(page(heading(found, zone), scenes(caller.log, found, zone), causes, zone))
+            sys.stdout.write(page(heading(found, zone), timeline(caller.log, found, zone), causes, zone))
         else:
-            _play(heading(found, zone), scenes(caller.log, found, zone), step, speed)
+            _play(heading(found, zone), timeline(caller.log, found, zone), step, speed)
 
 
-def _play(lines: list[str], played: list[Scene], step: bool, speed: float | None) -> None:
+def _play(lines: list[str], played: list[TimelineEntry], step: bool, speed: float | None) -> None:
     say(typer.style(one_line(lines[0], 200), bold=True))
     say(indented("\n".join(lines[1:])))
     clock = None

@@ -6,14 +6,14 @@ from html import escape
 from pathlib import Path
 from string import Template
 
-from fleetlog.actors.operations.replay.timeline import Scene
-from fleetlog.actors.operations.replay.why import Link
+from fleetlog.actors.operations.replay.timeline import TimelineEntry
+from fleetlog.actors.operations.replay.why import Cause
 from fleetlog.cli.output import harmless
 
 _OPEN_UP_TO = 600
 
 
-def page(heading: list[str], scenes: list[Scene], causes: list[Link], zone: tzinfo) -> str:
+def page(heading: list[str], scenes: list[TimelineEntry], causes: list[Cause], zone: tzinfo) -> str:
     steps = [(number, scene) for number, scene in enumerate(scenes) if scene.after_s is not None]
     length = max((scene.after_s or 0 for _, scene in steps), default=0) or 1
     places = ((n, s, f"left:{100 * (s.after_s or 0) / length:.2f}%") for n, s in steps)
@@ -29,11 +29,11 @@ def page(heading: list[str], scenes: list[Scene], causes: list[Link], zone: tzin
     )
 
 
-def _blocks(scenes: Iterable[tuple[int, Scene]]) -> str:
+def _blocks(scenes: Iterable[tuple[int, TimelineEntry]]) -> str:
     return "\n".join(_block(number, scene) for number, scene in scenes)
 
 
-def _block(number: int, scene: Scene) -> str:
+def _block(number: int, scene: TimelineEntry) -> str:
     title = ("" if scene.after_s is None else f"<time>+{scene.after_s:.2f} s</time>") + _safe(scene.title)
     if not scene.body:
         return f'<div id="s{number}" class="bare {scene.kind}">{title}</div>'

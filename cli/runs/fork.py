@@ -44,7 +44,7 @@ def fork(
     with as_caller() as caller:
         found, variant = (
             receipt(caller, run),
-            forks.Variant(runner, model, argv, persona and _persona(caller, persona), step),
+            forks.ForkOptions(runner, model, argv, persona and _persona(caller, persona), step),
         )
         note(f"Running {found.started.run} again.")
         compared = forks.fork(caller, found, variant)
@@ -65,7 +65,7 @@ def _persona(caller: Caller, typed: str) -> str:
     raise Refused(f"{typed!r} is no file, and no agent with a soul.md. Give --persona one of those.")
 
 
-def _side_by_side(compared: forks.Comparison) -> None:
+def _side_by_side(compared: forks.ForkComparison) -> None:
     width, sides = max((shutil.get_terminal_size((120, 0)).columns - 3) // 2, 20), (compared.original, compared.fork)
 
     def show(title: str, left: str, right: str) -> None:

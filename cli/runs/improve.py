@@ -6,7 +6,7 @@ import typer
 from msgspec.structs import asdict
 
 from fleetlog.actors.operations.runs import improve as operations
-from fleetlog.actors.operations.runs.improve import CardRow, Verdict
+from fleetlog.actors.operations.runs.improve import EvalResult, FailureCardRow
 from fleetlog.actors.operations.runs.receipts import receipt
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
@@ -71,7 +71,7 @@ def list_(
     _show(kept, output, "No card matches. `fleetlog improve scan --write` makes cards.")
 
 
-def _show(found: list[CardRow], output: str, if_none: str) -> None:
+def _show(found: list[FailureCardRow], output: str, if_none: str) -> None:
     if output == "json":
         print_json(found)
     elif found:
@@ -160,7 +160,7 @@ def eval_run(
         raise Refused(f"{', '.join(failed)} failed. `fleetlog improve propose CARD` says what to try.")
 
 
-def _detail(verdict: Verdict) -> str:
+def _detail(verdict: EvalResult) -> str:
     if verdict.recurrences:
         return f"it came back in {', '.join(verdict.recurrences[:5])}"
     if not verdict.reproduces:

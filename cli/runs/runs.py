@@ -15,7 +15,7 @@ from fleetlog.events.duration import span
 from fleetlog.events.money import money
 from fleetlog.events.rules.parsing.times import local, parse_time
 from fleetlog.events.runs import Outcome
-from fleetlog.projections.runs import RunRow, Runs
+from fleetlog.projections.runs import RunRow, RunsQuery
 
 app = typer.Typer()
 
@@ -32,7 +32,7 @@ def runs(
 ) -> None:
     """List runs, the newest first: 30 as text, and all as JSON."""
     with as_caller(despite_broken_settings=True) as caller, progress() as on_progress:
-        query = Runs(
+        query = RunsQuery(
             limit=limit or (_SHOWN if output == "text" else None),
             agent=caller.past_agent(agent) if agent else None,
             outcome=outcome,

@@ -33,7 +33,7 @@ def shell(
     from fleetlog.actors.operations.runs.assets import layers_at
     from fleetlog.cli.runs.sidecars import ask_consent
     from fleetlog.events.log.folds import fold
-    from fleetlog.events.rules.runs.sidecars import Sidecars
+    from fleetlog.events.rules.runs.sidecars import SidecarState
 
     with as_caller() as caller:
         agent, workdir = caller.known_agent(agent), repository_around(Path.cwd()) or Path.cwd()
@@ -43,7 +43,7 @@ def shell(
             raise Refused("This folder is your home or the instance, which the sandbox is to hide. Go to a project.")
         sidecars, problems = survey(layers_at(caller, workdir), caller.settings.agents[agent].sidecars)
         for sidecar in () if problems else sidecars:
-            if needs_approval(fold(caller.log, Sidecars()), sidecar):
+            if needs_approval(fold(caller.log, SidecarState()), sidecar):
                 ask_consent(caller, sidecar)
         raise typer.Exit(open_shell(caller, agent, workdir, arguments or (), warn))
 

@@ -18,7 +18,7 @@ from fleetlog.cli.context import as_caller, instance
 from fleetlog.cli.output import harmless, note, one_line, print_json, print_table, say
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.folds import fold
-from fleetlog.events.rules.runs.sidecars import Sidecars
+from fleetlog.events.rules.runs.sidecars import SidecarState
 
 app = typer.Typer()
 commands = typer.Typer(help="Programs that run beside the agents.", no_args_is_help=True)
@@ -29,7 +29,7 @@ app.add_typer(commands, name="sidecars")
 def list_(project: Project = Path(), output: Format = "text") -> None:
     """Show those that count in a folder, and every error in their definitions."""
     with as_caller() as caller:
-        (found, problems), state = survey(layers_at(caller, project.resolve())), fold(caller.log, Sidecars())
+        (found, problems), state = survey(layers_at(caller, project.resolve())), fold(caller.log, SidecarState())
     running = {state.open[each].name for each in state.ready}
     rows = [
         {
@@ -114,7 +114,7 @@ def broker(
     """Serve an allow-list of commands over MCP. It is started as a sidecar."""
     from fleetlog.actors.agent.broker.server import serve
     from fleetlog.actors.agent.broker.verbs import read_verbs
-    from fleetlog.actors.agent.broker.workers import Workers
+    from fleetlog.actors.agent.broker.workers import VerbRunner
     from fleetlog.actors.agent.sidecars.launching import TOKEN
     from fleetlog.actors.instance.settings_file import read_settings
     from fleetlog.actors.instance.workloads import WORKSPACE_PATH, engine_of
@@ -124,6 +124,6 @@ def broker(
         say(harmless("\n".join(verbs)))
     elif port and token and workspace:
         engine = engine_of(read_settings((found := instance()).settings_file))
-        serve(verbs, Workers(found, engine, Path(workspace)), int(port), token)
+        serve(verbs, VerbRunner(found, engine, Path(workspace)), int(port), token)
     else:
         raise Refused("The broker runs as the `process` of an mcp sidecar whose lifecycle is session. Define one.")

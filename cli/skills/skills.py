@@ -54,7 +54,7 @@ def examine(
     output: Format = "text",
 ) -> None:
     """Give a model each prompt in a skill's tests/*.json, and check what it says and calls."""
-    from fleetlog.actors.operations.skills.skill_tests import Examiner, cases_of
+    from fleetlog.actors.operations.skills.skill_tests import SkillTester, cases_of
 
     with as_caller() as caller:
         found = catalogue(layers_at(caller, project.resolve()))
@@ -65,7 +65,7 @@ def examine(
         if not (cases := [(each, name, case) for each in chosen for name, case in cases_of(each).items()]):
             raise Refused("There is no test. Put a prompt and what to expect in the skill's tests/NAME.json.")
         name = caller.known_agent(agent) if agent else default_agent(caller)
-        examiner, verdicts = Examiner(caller, name, model, judge, duration(timeout) or timedelta(0)), []
+        examiner, verdicts = SkillTester(caller, name, model, judge, duration(timeout) or timedelta(0)), []
         with fleet_running(caller, "these tests"):
             for case in cases:
                 verdicts.append(verdict := examiner.examine(*case))

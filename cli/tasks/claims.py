@@ -37,7 +37,7 @@ def claim(
 def renew(task: str, claim: Claim = None, lease: Lease = None) -> None:
     """Extend a claim."""
     with as_caller() as caller:
-        editing.renew_claim(caller, editing.Hold(task, claim, None), duration(lease))
+        editing.renew_claim(caller, editing.ClaimRef(task, claim, None), duration(lease))
 
 
 @commands.command()
@@ -46,7 +46,7 @@ def done(
 ) -> None:
     """Complete a task. One that repeats moves to its next time."""
     with as_caller() as caller:
-        editing.complete_task(caller, editing.Hold(task, claim, agent), summary)
+        editing.complete_task(caller, editing.ClaimRef(task, claim, agent), summary)
         _tell(caller, task)
 
 
@@ -56,7 +56,7 @@ def fail(
 ) -> None:
     """Count a failure. The task cools down before its next attempt."""
     with as_caller() as caller:
-        editing.fail_task(caller, editing.Hold(task, claim, agent), reason)
+        editing.fail_task(caller, editing.ClaimRef(task, claim, agent), reason)
         _tell(caller, task)
 
 
@@ -64,7 +64,7 @@ def fail(
 def release(task: str, agent: Holder = None, claim: Claim = None) -> None:
     """End a claim, or make a parked or resting task ready again."""
     with as_caller() as caller:
-        editing.release_task(caller, editing.Hold(task, claim, agent))
+        editing.release_task(caller, editing.ClaimRef(task, claim, agent))
         _tell(caller, task)
 
 
@@ -72,7 +72,7 @@ def release(task: str, agent: Holder = None, claim: Claim = None) -> None:
 def skip(task: str, agent: Holder = None, claim: Claim = None) -> None:
     """Move a repeating task to its next time, and any other 90 minutes on."""
     with as_caller() as caller:
-        editing.skip_task(caller, editing.Hold(task, claim, agent))
+        editing.skip_task(caller, editing.ClaimRef(task, claim, agent))
         _tell(caller, task)
 
 
@@ -81,7 +81,7 @@ def defer(task: str, until: Annotated[str, typer.Argument(metavar="TIME")], clai
     """Let a task rest until a time. Its series does not shift."""
     with as_caller() as caller:
         time = parse_time(until, caller.now(), caller.zone, "future")
-        editing.defer_task(caller, editing.Hold(task, claim, None), time)
+        editing.defer_task(caller, editing.ClaimRef(task, claim, None), time)
         _tell(caller, task)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task, update_task
 from fleetlog.cli.arguments import Format, text_or_stdin
 from fleetlog.cli.context import as_caller, warn_of_secrets
@@ -95,15 +95,15 @@ def update(
 ) -> None:
     """Change a task. --after, --file and --tag replace what it had. An empty value clears, as 0 does a cap."""
     with as_caller() as caller:
-        if (draft := _draft(caller, ctx.params)) == Draft():
+        if (draft := _draft(caller, ctx.params)) == TaskDraft():
             ctx.fail("Nothing to change. Give an option, such as --priority high.")
         update_task(caller, task, draft, Path.cwd())
         warn_of_secrets(caller, draft.title or None, draft.notes or None, agent=agent)
 
 
-def _draft(caller: Caller, params: dict[str, Any]) -> Draft:
+def _draft(caller: Caller, params: dict[str, Any]) -> TaskDraft:
     renamed = {**params, "list": params["list_name"]}
-    given = {name: value for name in Draft.__struct_fields__ if (value := renamed[name]) not in (None, (), [])}
+    given = {name: value for name in TaskDraft.__struct_fields__ if (value := renamed[name]) not in (None, (), [])}
     for name, value in given.items():
         if name in ("title", "notes"):
             given[name] = text_or_stdin(value)
@@ -119,4 +119,4 @@ def _draft(caller: Caller, params: dict[str, Any]) -> Draft:
             given[name] = "unset"
         elif name in ("max_usd", "max_tokens") and "task" in params:
             given[name] = value or None
-    return Draft(**given)
+    return TaskDraft(**given)

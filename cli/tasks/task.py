@@ -18,7 +18,7 @@ from fleetlog.cli.tasks import claims, editing
 from fleetlog.events.money import money
 from fleetlog.events.rules.parsing.times import local
 from fleetlog.events.rules.tasks.board import Task
-from fleetlog.projections.runs import Runs
+from fleetlog.projections.runs import RunsQuery
 
 app = typer.Typer()
 commands = typer.Typer(help="The task board.", no_args_is_help=True)
@@ -75,7 +75,7 @@ def show(task: str, output: Format = "text") -> None:
     """Show one task, with its runs."""
     with as_caller() as caller:
         row = show_task(caller, task)
-        runs, zone = ask(caller, Runs(limit=None if output == "json" else 10, task=row.id)), caller.zone
+        runs, zone = ask(caller, RunsQuery(limit=None if output == "json" else 10, task=row.id)), caller.zone
     if output == "json":
         print_json({**asdict(row), "runs": runs})
         return

@@ -76,7 +76,7 @@ def ship(
     folder = project_around(project)
     with as_caller() as caller, alone_on(caller, folder):
         must_not_be_paused(caller)
-        scope = cycle.Scope([cycle.add_shipping(caller, folder, version)], retries=True)
+        scope = cycle.PlanScope([cycle.add_shipping(caller, folder, version)], retries=True)
         plan, left = work(caller, folder, scope, timedelta(minutes=2))
         must_be_done(caller, left)
         if not plan.ended:

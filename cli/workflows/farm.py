@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.workflows.farms import MAX_BRANCHES, Field, begin_farm
+from fleetlog.actors.operations.workflows.farms import MAX_BRANCHES, FarmOptions, begin_farm
 from fleetlog.actors.operations.workflows.progress import described
 from fleetlog.actors.operations.workflows.projects import project_around, set_checks
 from fleetlog.actors.operations.workflows.subagents import stop_workflow
@@ -20,8 +20,8 @@ from fleetlog.cli.workflows.options import HERE, Lint, Repository, Test, Wait
 from fleetlog.cli.workflows.sharing import must_not_be_paused, shared_fleet
 from fleetlog.events.log.protocol import string
 from fleetlog.events.money import money
-from fleetlog.events.rules.workflows.farms import Standing, ranking
-from fleetlog.events.workflows import Farming
+from fleetlog.events.rules.workflows.farms import FarmRanking, ranking
+from fleetlog.events.workflows import FarmSettings
 
 app = typer.Typer()
 _RESULTS = {True: typer.style("pass", fg="green"), False: typer.style("fail", fg="red"), None: "-"}
@@ -48,8 +48,8 @@ def farm(
 ) -> None:
     """Try one task on several branches at once, and rank them. Nothing is merged. Exits with 1 if none wins."""
     folder, patience = project_around(project), duration(wait) or timedelta(0)
-    field = Field(branches=branches, labels=_split(labels), agents=_split(agents), models=_split(models))
-    farming = Farming(scores=not no_score, fails_fast=fail_fast, remembers=not no_memory, posts=not no_digest)
+    field = FarmOptions(branches=branches, labels=_split(labels), agents=_split(agents), models=_split(models))
+    farming = FarmSettings(scores=not no_score, fails_fast=fail_fast, remembers=not no_memory, posts=not no_digest)
     with as_caller() as caller:
         must_not_be_paused(caller)
         set_checks(caller, folder, test, lint)
@@ -91,7 +91,7 @@ def _split(given: list[str] | None) -> list[str]:
     return [each.strip() for typed in given or () for each in typed.split(",") if each.strip()]
 
 
-def _cells(rank: int, standing: Standing, winner: str | None) -> list[str]:
+def _cells(rank: int, standing: FarmRanking, winner: str | None) -> list[str]:
     score = standing.score
     measured = (
         [_RESULTS[score.tests], _RESULTS[score.lint], f"+{score.added} -{score.removed}", str(score.commits)]

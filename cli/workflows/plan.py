@@ -51,7 +51,7 @@ def plan(
         note("\nNothing starts until `fleetlog run`.")
 
 
-def _told(revision: planning.Revision) -> str:
+def _told(revision: planning.PlanChanges) -> str:
     kinds = {"Added": revision.added, "Changed": revision.changed, "Removed": revision.removed}
     told = (
         f"{verb} {', '.join(names) if len(names) < 9 else f'{len(names)} tasks'}."

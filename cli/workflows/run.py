@@ -56,7 +56,7 @@ def run(
             note("That is done already.")
             return
         default_agent(caller)
-        scope = cycle.Scope([row.id for row in rows if row.status != "done"], agent, retry)
+        scope = cycle.PlanScope([row.id for row in rows if row.status != "done"], agent, retry)
         with alone_on(caller, folder):
             set_checks(caller, folder, test, None)
             if detach:
@@ -81,7 +81,7 @@ app.command("start", hidden=True, help="The same as `run`.")(run)
 
 
 def work(
-    caller: Caller, project: str, scope: cycle.Scope, patience: timedelta, *, verifies: bool = False
+    caller: Caller, project: str, scope: cycle.PlanScope, patience: timedelta, *, verifies: bool = False
 ) -> tuple[Workflow, list[TaskRow]]:
     """The plan, and the tasks that are left of those that were meant, as they stood when nothing more could start."""
     since, name = caller.log.head(), cycle.open_plan(caller, project, scope)

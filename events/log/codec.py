@@ -28,7 +28,7 @@ from fleetlog.events import (  # noqa: F401
     workflows,
 )
 from fleetlog.events.duration import Duration
-from fleetlog.events.event import Event, Unreadable
+from fleetlog.events.event import Event, UnreadableEvent
 from fleetlog.events.log.protocol import ERASED, Log, string
 from fleetlog.events.text import Text
 
@@ -100,9 +100,9 @@ def decode_event(tag: str, data: bytes) -> Event:
     try:
         return DECODERS[tag](data)
     except KeyError:
-        return Unreadable(f"this release has no event type {tag!r}")
+        return UnreadableEvent(f"this release has no event type {tag!r}")
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        return Unreadable(str(error))
+        return UnreadableEvent(str(error))
 
 
 def texts_of(value: object) -> list[Text]:

@@ -23,7 +23,7 @@ _PAGE_BYTES = 2048
 _CHECKPOINT_PAGES = 8000
 
 
-class Database:
+class LogDatabase:
     """One connection, which threads take in turn."""
 
     def __init__(self, path: Path) -> None:

@@ -18,13 +18,13 @@ from fleetlog.events.log.texts import reference
 from fleetlog.events.log.verify import Verification, verify_rows
 
 
-class _Body(Struct, omit_defaults=True):
+class _ExportedText(Struct, omit_defaults=True):
     salt: bytes
     text: str | None = None
     base64: str | None = None  # of what is not UTF-8
 
 
-class _Line(Struct, omit_defaults=True):
+class _ExportedLine(Struct, omit_defaults=True):
     seq: int
     of: int  # the export's last seq, so that a file which was cut short shows it
     time: Annotated[datetime, Meta(tz=True)]
@@ -35,11 +35,11 @@ class _Line(Struct, omit_defaults=True):
     cause: int | None
     data: Raw  # the stored bytes, which the hash covers
     hash: str
-    texts: dict[int, _Body] = field(default_factory=dict)  # by row: those that no earlier line has
+    texts: dict[int, _ExportedText] = field(default_factory=dict)  # by row: those that no earlier line has
     format: int = 1  # the log's, on the first line
 
 
-class _NoEvent(Exception):
+class _NotAnEvent(Exception):
     pass
 
 
@@ -51,16 +51,18 @@ def exported(log: LogFile) -> Iterator[bytes]:
             new = {text.id for text in texts_of(decode_event(kind, data))} - told
             told |= new
             texts = {number: _body(*found) for number in sorted(new) if (found := log.salted(number))}
-            line = _Line(seq, last, from_micros(time), stream, version, kind, by, cause, Raw(data), digest.hex(), texts)
+            line = _ExportedLine(
+                seq, last, from_micros(time), stream, version, kind, by, cause, Raw(data), digest.hex(), texts
+            )
             if seq == 1:
                 line.format = log.database.format
             yield msgspec.json.encode(line) + b"\n"
 
 
-def _body(salt: bytes, body: bytes) -> _Body:
+def _body(salt: bytes, body: bytes) -> _ExportedText:
     with suppress(UnicodeDecodeError):
-        return _Body(salt, body.decode())
-    return _Body(salt, base64=b64encode(body).decode())
+        return _ExportedText(salt, body.decode())
+    return _ExportedText(salt, base64=b64encode(body).decode())
 
 
 def verify_export(lines: Iterable[bytes], known_head: str | None) -> Verification:
@@ -70,14 +72,14 @@ def verify_export(lines: Iterable[bytes], known_head: str | None) -> Verificatio
         nonlocal count, last, head
         for raw in filter(bytes.strip, lines):
             try:
-                line = msgspec.json.decode(raw.removeprefix(b"\xef\xbb\xbf"), type=_Line)
+                line = msgspec.json.decode(raw.removeprefix(b"\xef\xbb\xbf"), type=_ExportedLine)
                 for number, text in line.texts.items():
                     body = b64decode(text.base64) if text.base64 else (text.text or "").encode()
                     if references.setdefault(number, found := reference(number, text.salt, body)) != found:
                         raise ValueError(f"it has text {number} a second time")
                 digest = bytes.fromhex(line.hash)
             except (ValueError, RecursionError) as error:
-                raise _NoEvent(error) from None
+                raise _NotAnEvent(error) from None
             if line.format > FORMAT:
                 raise Refused(f"The export has format {line.format}, from a newer Fleetlog. Upgrade to verify it.")
             facts = line.seq, to_micros(line.time), line.stream, line.version, line.type, line.by, line.cause
@@ -86,6 +88,6 @@ def verify_export(lines: Iterable[bytes], known_head: str | None) -> Verificatio
 
     try:
         return verify_rows(rows(), references.get, lambda: last, known_head, None)
-    except _NoEvent as error:
+    except _NotAnEvent as error:
         fault = f"The line of event {count + 1} is not as `audit export` writes one: {error}."
         return Verification(events=count, head=head, fault_seq=count + 1, fault=fault)

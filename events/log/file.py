@@ -9,14 +9,14 @@ from typing import Any, Self, TypeVar, cast
 import msgspec
 
 from fleetlog.events.control import TextErased
-from fleetlog.events.errors import Conflict, Refused, Replaced
+from fleetlog.events.errors import ActorReplaced, Refused, VersionConflict
 from fleetlog.events.event import Record
 from fleetlog.events.log.chain import COLUMNS, GENESIS, Row, link
 from fleetlog.events.log.codec import DECODERS, decode_event, enc_hook, from_micros, to_micros
-from fleetlog.events.log.database import Database
-from fleetlog.events.log.masking import Masker
-from fleetlog.events.log.protocol import Append, Page, Progress, Selection
-from fleetlog.events.log.texts import Texts
+from fleetlog.events.log.database import LogDatabase
+from fleetlog.events.log.masking import SecretMasker
+from fleetlog.events.log.protocol import AppendRequest, ConsumerPosition, EventFilter, RecordPage
+from fleetlog.events.log.texts import TextStore
 from fleetlog.events.text import Text
 
 T = TypeVar("T")
@@ -35,19 +35,19 @@ class LogFile:
     def __init__(
         self,
         path: Path,
-        masker: Masker | None = None,
+        masker: SecretMasker | None = None,
         clock: Clock = utc_now,
         on_append: Callable[[], None] = lambda: None,
     ) -> None:
-        self.database = Database(path)
-        self.masker = masker or Masker()
+        self.database = LogDatabase(path)
+        self.masker = masker or SecretMasker()
         self.clock = clock
         self._on_append = on_append
         # The end of the log, known for as long as this is its only writer.
         self._last: tuple[int, int, bytes] | None = None
         self._versions: dict[str, int] = {}
         self._sql: Callable[..., Any] = self.database.connection.execute
-        self._texts = Texts(self.database.connection, self.masker)
+        self._texts = TextStore(self.database.connection, self.masker)
         self._encode = msgspec.json.Encoder(enc_hook=enc_hook(self._texts.store)).encode
 
     def __enter__(self) -> Self:
@@ -59,19 +59,19 @@ class LogFile:
     def close(self) -> None:
         self.database.close()
 
-    def append(self, append: Append) -> list[Record]:
+    def append(self, append: AppendRequest) -> list[Record]:
         records = self._transaction(lambda: self._append(append))
         self._on_append()
         return records
 
-    def append_each(self, appends: Sequence[Append]) -> list[list[Record] | Exception]:
+    def append_each(self, appends: Sequence[AppendRequest]) -> list[list[Record] | Exception]:
         """Independent appends under one commit. One that is refused leaves no trace, and spares the others."""
 
-        def alone(append: Append) -> list[Record] | Exception:
+        def alone(append: AppendRequest) -> list[Record] | Exception:
             try:
                 with self.database.connection:
                     records = self._append(append)
-            except (Conflict, Replaced, Refused, ValueError, TypeError, NotImplementedError) as error:
+            except (VersionConflict, ActorReplaced, Refused, ValueError, TypeError, NotImplementedError) as error:
                 self._forget()
                 return error
             return records
@@ -80,7 +80,7 @@ class LogFile:
         self._on_append()
         return results
 
-    def append_all(self, appends: Sequence[Append]) -> None:
+    def append_all(self, appends: Sequence[AppendRequest]) -> None:
         """Under one commit, so all of them or none."""
         self._transaction(lambda: [self._append(append) for append in appends])
         self._on_append()
@@ -106,20 +106,20 @@ class LogFile:
     def _forget(self) -> None:
         self._last, self._versions = None, {}
 
-    def _append(self, append: Append) -> list[Record]:
+    def _append(self, append: AppendRequest) -> list[Record]:
         if append.key and (seqs := self._sql("select first_seq, last_seq from keys where key = ?", (append.key,)).get):
-            return self.read(Selection(after=seqs[0] - 1, until=seqs[1], limit=seqs[1] - seqs[0] + 1)).records
+            return self.read(EventFilter(after=seqs[0] - 1, until=seqs[1], limit=seqs[1] - seqs[0] + 1)).records
         if append.progress:
             self._advance(append.progress)
         for stream, version in append.expect.items():
             if self._version(stream) != version:
-                raise Conflict(stream)
+                raise VersionConflict(stream)
         records = self._write(append)
         if append.key and records:
             self._sql("insert into keys values (?, ?, ?)", (append.key, records[0].seq, records[-1].seq))
         return records
 
-    def _write(self, append: Append) -> list[Record]:
+    def _write(self, append: AppendRequest) -> list[Record]:
         if append.events and not self._last:  # else the last commit was this connection's, and checked it
             self.database.raise_format()
         last = self._last or self._sql("select seq, time, hash from events order by seq desc limit 1").get
@@ -147,29 +147,29 @@ class LogFile:
             self._versions[stream] = found.get or 0
         return self._versions[stream]
 
-    def _advance(self, progress: Progress) -> None:
+    def _advance(self, progress: ConsumerPosition) -> None:
         self._sql(
             "update consumers set position = max(position, ?) where name = ? and epoch = ?",
             (progress.position, progress.consumer, progress.epoch),
         )
         if not self.database.connection.changes():
-            raise Replaced(progress.consumer)
+            raise ActorReplaced(progress.consumer)
 
-    def begin(self, consumer: str) -> Progress:
+    def begin(self, consumer: str) -> ConsumerPosition:
         """Open a new epoch. From now on, appends under an earlier one are refused."""
         sql = """
             insert into consumers values (?, 1, 0) on conflict do update set epoch = epoch + 1
             returning epoch, position
         """
         epoch, position = self._transaction(lambda: self._sql(sql, (consumer,)).get)
-        return Progress(consumer, epoch, position)
+        return ConsumerPosition(consumer, epoch, position)
 
     def head(self) -> int:
         """The seq of the last event, or 0."""
         with self.database.reading():
             return self._sql("select max(seq) from events").get or 0
 
-    def read(self, selection: Selection) -> Page:
+    def read(self, selection: EventFilter) -> RecordPage:
         head = self.head()
         until = head if selection.until is None else min(selection.until, head)
         where, values = "seq > ? and seq <= ?", list[int | str]((min(selection.after, head), until))
@@ -189,7 +189,7 @@ class LogFile:
             for seq, time, stream, version, kind, by, cause, data in rows
         ]
         more = len(records) == selection.limit and records[-1].seq < until
-        return Page(records, records[-1].seq if more else max(until, selection.after), more)
+        return RecordPage(records, records[-1].seq if more else max(until, selection.after), more)
 
     def streams_between(self, after: int, until: int) -> list[str]:
         """The streams that grew."""

@@ -8,10 +8,10 @@ import msgspec
 from msgspec import Struct
 
 import fleetlog.events
-from fleetlog.events.errors import Conflict, Refused, StorageFailed
-from fleetlog.events.event import Event, Record, Unreadable
+from fleetlog.events.errors import Refused, StorageFailed, VersionConflict
+from fleetlog.events.event import Event, Record, UnreadableEvent
 from fleetlog.events.log.codec import decode, encode
-from fleetlog.events.log.protocol import Append, Log, Page, Progress, Selection, pages
+from fleetlog.events.log.protocol import AppendRequest, ConsumerPosition, EventFilter, Log, RecordPage, pages
 from fleetlog.events.log.source_digest import source_digest
 
 SNAPSHOT_EVERY = 200
@@ -20,7 +20,7 @@ _MAX_CONFLICTS = 1000
 _CODE = str(source_digest(fleetlog.events))
 
 
-class State(Protocol):
+class FoldState(Protocol):
     """A mutable struct in `events/rules`."""
 
     @property
@@ -29,7 +29,7 @@ class State(Protocol):
     def apply(self, record: Record) -> None: ...
 
 
-S = TypeVar("S", bound=State)
+S = TypeVar("S", bound=FoldState)
 
 
 class _Snapshot(Struct):
@@ -40,7 +40,7 @@ class _Snapshot(Struct):
 
 
 class _Fold(Struct):
-    state: State
+    state: FoldState
     seq: int
     versions: dict[str, int]
     unsaved: int = 0
@@ -61,7 +61,7 @@ class Folds:
             return cast(S, known)
         state, seq, versions = self._restore(empty)
         fold = _Fold(state, seq, versions)
-        for page in pages(self.log, Selection(seq, self._until, state.streams)):
+        for page in pages(self.log, EventFilter(seq, self._until, state.streams)):
             self._feed(fold, page)
         self._save(fold)
         self._folds.append(fold)
@@ -71,11 +71,11 @@ class Folds:
     def position(self) -> int:
         return min(fold.seq for fold in self._folds)
 
-    def unseen(self) -> Selection:
+    def unseen(self) -> EventFilter:
         streams = {stream for fold in self._folds for stream in fold.versions}
-        return Selection(self.position, self._until, sorted(streams))
+        return EventFilter(self.position, self._until, sorted(streams))
 
-    def take(self, page: Page) -> None:
+    def take(self, page: RecordPage) -> None:
         """Apply a page that was read for `unseen()`."""
         for fold in self._folds:
             self._feed(fold, page)
@@ -96,8 +96,8 @@ class Folds:
         by: str,
         cause: int | None = None,
         key: str | None = None,
-        progress: Progress | None = None,
-        append: Callable[[Append], list[Record]] | None = None,
+        progress: ConsumerPosition | None = None,
+        append: Callable[[AppendRequest], list[Record]] | None = None,
     ) -> list[Record]:
         """Append what the rule decides. If a stream that it may have read has moved, it decides again."""
         for _ in range(_MAX_CONFLICTS):
@@ -108,8 +108,8 @@ class Folds:
                 for stream, version in fold.versions.items():
                     expect[stream] = min(version, expect.get(stream, version))
             try:
-                records = (append or self.log.append)(Append(events, by, cause, expect, key, progress))
-            except Conflict:
+                records = (append or self.log.append)(AppendRequest(events, by, cause, expect, key, progress))
+            except VersionConflict:
                 self.catch_up()
                 continue
             self._take_own(records)
@@ -119,14 +119,14 @@ class Folds:
     def _take_own(self, records: list[Record]) -> None:
         # The versions held, so nothing of these streams lies between the states and the new records.
         for fold in self._folds:
-            self._feed(fold, Page(records, records[-1].seq, more=False))
+            self._feed(fold, RecordPage(records, records[-1].seq, more=False))
 
-    def _feed(self, fold: _Fold, page: Page) -> None:
+    def _feed(self, fold: _Fold, page: RecordPage) -> None:
         for record in page.records:
             if record.seq > fold.seq and record.stream in fold.versions:
                 fold.versions[record.stream] = record.version
                 fold.unsaved += 1
-                if isinstance(record.event, Unreadable):
+                if isinstance(record.event, UnreadableEvent):
                     self.skipped[record.seq] = record.event.error
                     continue
                 try:
@@ -156,5 +156,5 @@ def fold(log: Log, empty: S, until: int | None = None) -> S:
     return Folds(log, until).add(empty)
 
 
-def _name(state: State) -> str:
+def _name(state: FoldState) -> str:
     return " ".join((type(state).__name__, *state.streams))

@@ -33,7 +33,7 @@ _MAX_HELD_WORD_BYTES = 2**12
 _LEARNING = Lock()
 
 
-class _Literals:
+class _KnownSecrets:
     """A set of exact strings to search for. It is replaced and never changed, so any thread can read it."""
 
     def __init__(self, strings: Iterable[str] = ()) -> None:
@@ -41,8 +41,8 @@ class _Literals:
         self.encoded = tuple(map(_encode, self.strings))
         self._pattern = _encode("|".join(map(_pattern_of, sorted(self.strings, key=len, reverse=True))))
 
-    def plus(self, strings: set[str]) -> "_Literals":
-        return self if strings <= self.strings else _Literals(self.strings | strings)
+    def plus(self, strings: set[str]) -> "_KnownSecrets":
+        return self if strings <= self.strings else _KnownSecrets(self.strings | strings)
 
     def spans(self, body: bytes) -> list[Span]:
         # Most texts hold none, which `in` finds out far sooner than a pattern.
@@ -51,12 +51,12 @@ class _Literals:
         return [found.span() for found in re.finditer(self._pattern, body)]
 
 
-class Masker:
+class SecretMasker:
     """Replaces each secret in a text with `[secret]`."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._forms = _Literals()
-        self._ordinary = _Literals()
+        self._forms = _KnownSecrets()
+        self._ordinary = _KnownSecrets()
         self.learn(secrets)
 
     def learn(self, secrets: Iterable[str], *, even_words: bool = False) -> None:

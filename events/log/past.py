@@ -7,10 +7,10 @@ import msgspec
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 
 
-class _Reach(msgspec.Struct):
+class _SnapshotPosition(msgspec.Struct):
     seq: int
 
 
@@ -22,12 +22,12 @@ class PastLog(LogFile):
     def head(self) -> int:
         return self._seq
 
-    def append(self, append: Append) -> list[Record]:
+    def append(self, append: AppendRequest) -> list[Record]:
         raise Refused("The past cannot be changed. Leave --at out.")
 
     def snapshot(self, name: str) -> bytes | None:
         body = super().snapshot(name)
-        return body if body and msgspec.json.decode(body, type=_Reach).seq <= self._seq else None
+        return body if body and msgspec.json.decode(body, type=_SnapshotPosition).seq <= self._seq else None
 
     def save_snapshot(self, name: str, body: bytes) -> None:
         """It would replace a later one."""

@@ -13,7 +13,7 @@ PAGE_EVENTS = 1000
 ERASED = "[erased]"
 
 
-class Progress(Struct, frozen=True):
+class ConsumerPosition(Struct, frozen=True):
     """How far a consumer has seen, and which of its lives says so."""
 
     consumer: str
@@ -21,7 +21,7 @@ class Progress(Struct, frozen=True):
     position: int
 
 
-class Append(Struct, frozen=True):
+class AppendRequest(Struct, frozen=True):
     """Events that are stored together or not at all."""
 
     events: Sequence[Event]
@@ -29,10 +29,10 @@ class Append(Struct, frozen=True):
     cause: int | None = None
     expect: dict[str, int] = field(default_factory=dict)  # the version of each stream that the decision read
     key: str | None = None  # a repeat stores nothing, and returns the first result
-    progress: Progress | None = None
+    progress: ConsumerPosition | None = None
 
 
-class Selection(Struct, frozen=True):
+class EventFilter(Struct, frozen=True):
     after: int = 0
     until: int | None = None
     streams: Sequence[str] | None = None
@@ -41,27 +41,27 @@ class Selection(Struct, frozen=True):
     having: tuple[str, str] | None = None  # a field, such as `task`, and the name that it holds
 
 
-class Page(Struct, frozen=True):
+class RecordPage(Struct, frozen=True):
     records: list[Record]
     through: int  # every selected event up to this seq is in the page
     more: bool
 
 
 class Log(Protocol):
-    def append(self, append: Append) -> list[Record]: ...
+    def append(self, append: AppendRequest) -> list[Record]: ...
 
-    def read(self, selection: Selection) -> Page: ...
+    def read(self, selection: EventFilter) -> RecordPage: ...
 
     def bodies(self, texts: Sequence[Text]) -> list[bytes | None]: ...
 
-    def begin(self, consumer: str) -> Progress: ...
+    def begin(self, consumer: str) -> ConsumerPosition: ...
 
     def snapshot(self, name: str) -> bytes | None: ...
 
     def save_snapshot(self, name: str, body: bytes) -> None: ...
 
 
-def pages(log: Log, selection: Selection) -> Iterator[Page]:
+def pages(log: Log, selection: EventFilter) -> Iterator[RecordPage]:
     while True:
         page = log.read(selection)
         yield page
@@ -70,14 +70,14 @@ def pages(log: Log, selection: Selection) -> Iterator[Page]:
         selection = replace(selection, after=page.through)
 
 
-def scan(log: Log, selection: Selection) -> Iterator[Record]:
+def scan(log: Log, selection: EventFilter) -> Iterator[Record]:
     """Every selected record, in order, read a page at a time."""
     for page in pages(log, selection):
         yield from page.records
 
 
 def record_at(log: Log, seq: int) -> Record | None:
-    return next(iter(log.read(Selection(after=seq - 1, until=seq)).records), None)
+    return next(iter(log.read(EventFilter(after=seq - 1, until=seq)).records), None)
 
 
 def strings(log: Log, texts: Iterable[Text]) -> list[str]:

@@ -7,7 +7,7 @@ from hashlib import sha256
 import apsw
 
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.masking import Masker
+from fleetlog.events.log.masking import SecretMasker
 from fleetlog.events.text import Text
 
 MAX_TEXT_BYTES = 50 * 2**20
@@ -18,8 +18,8 @@ def reference(row: int, salt: bytes, body: bytes) -> str:
     return f"{row}:{len(body)}:{digest}"
 
 
-class Texts:
-    def __init__(self, db: apsw.Connection, masker: Masker) -> None:
+class TextStore:
+    def __init__(self, db: apsw.Connection, masker: SecretMasker) -> None:
         self._db = db
         self._masker = masker
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from fleetlog.events.control import TextErased
-from fleetlog.events.event import Event, Unreadable
+from fleetlog.events.event import Event, UnreadableEvent
 from fleetlog.events.log.chain import GENESIS, Row, link
 from fleetlog.events.log.codec import decode_event, texts_of
 from fleetlog.events.log.file import LogFile
@@ -21,7 +21,7 @@ class Verification(Struct, frozen=True, kw_only=True):
     fault: str | None = None
 
 
-class Broken(Exception):
+class ChainBroken(Exception):
     """Its arguments are the seq and what is wrong with it."""
 
 
@@ -30,11 +30,11 @@ def replay(rows: Iterable[Row]) -> Iterator[tuple[int, Event, bytes]]:
     previous = GENESIS
     for due, (seq, time, stream, version, kind, by, cause, data, stored_hash) in enumerate(rows, 1):
         if seq != due:
-            raise Broken(due, f"Event {due} is missing: event {seq} stands in its place.")
+            raise ChainBroken(due, f"Event {due} is missing: event {seq} stands in its place.")
         if (previous := link(previous, seq, time, stream, version, kind, by, cause, data)) != stored_hash:
-            raise Broken(seq, f"Event {seq} was altered or moved: it does not match its hash.")
-        if type(event := decode_event(kind, data)) is Unreadable:
-            raise Broken(seq, f"Event {seq} cannot be read: {event.error}.")
+            raise ChainBroken(seq, f"Event {seq} was altered or moved: it does not match its hash.")
+        if type(event := decode_event(kind, data)) is UnreadableEvent:
+            raise ChainBroken(seq, f"Event {seq} cannot be read: {event.error}.")
         yield seq, event, stored_hash
 
 
@@ -87,7 +87,7 @@ def verify_rows(
             head_found = head_found or previous.hex() == known_head
             if on_progress and count % 10_000 == 0:
                 on_progress(count)
-    except Broken as broken:
+    except ChainBroken as broken:
         return faulty(*broken.args)
     if (reached := furthest()) > count:
         return faulty(count + 1, f"Event {count + 1} is missing: the log once reached {reached}.")

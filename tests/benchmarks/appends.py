@@ -5,7 +5,7 @@ import shutil
 from itertools import count
 
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from tests.benchmarks.bench import in_turns, seconds
 from tests.benchmarks.corpus import texts
 from tests.support.given import message
@@ -38,7 +38,7 @@ def rates(bench, folder):
 
         def append(lines):
             for text in lines:
-                log.append(Append([message(text)], "operator"))
+                log.append(AppendRequest([message(text)], "operator"))
 
         def write(lines):
             for text in lines:

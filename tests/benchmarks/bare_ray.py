@@ -53,7 +53,7 @@ def round_trips(folder):
         return time.perf_counter() - began
 
     cluster.start(folder)
-    actor = cluster.Actor(Echo)
+    actor = cluster.ActorHandle(Echo)
     return median(map(trip, [0] * CALLS)), median(map(trip, [PAUSE_S] * 100))
 
 

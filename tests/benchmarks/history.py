@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from fleetlog.actors.instance.seed import seed_instance
 from fleetlog.events.budget import ReadingRecorded, RunSettled
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.messages import MessageReplied
 from fleetlog.events.runs import Usage
 from fleetlog.events.text import Text
@@ -30,7 +30,7 @@ def make(folder, size, peers):
         log.database.connection.pragma("synchronous", "off")
         for seq in range(1, size, 20):
             now = end - timedelta(days=365) * (1 - seq / size)
-            log.append(Append(list(_twenty(seq, said, now)), "operator"))
+            log.append(AppendRequest(list(_twenty(seq, said, now)), "operator"))
     fleetlog.set("http.port", 0)
     fleetlog.command_agent("ada", *CLOCK)
     fleetlog("rebuild", timeout=3600)

@@ -36,7 +36,7 @@ def measure(bench):
         for fleetlog, size in zip(fleets, SIZES, strict=True):
             prepare(fleetlog, models, size)
         tabs = [stack.enter_context(tab(browser, sign_in_link(each), **DESKTOP)) for each in fleets]
-        yield from openings(fleets, tabs)
+        yield from planner(fleets, tabs)
         delay = chunk_delay(fleets[1], models, tabs[1])
     trip, _ = measured(round_trips)
     yield f"a chunk: p50 {delay * 1000:.1f} ms, a Ray round trip {trip * 1000:.2f} ms, ratio {delay / trip:.1f}"
@@ -51,7 +51,7 @@ def prepare(fleetlog, models, size):
     fleetlog("up", "--detach", "--port", 0, timeout=900)
 
 
-def openings(fleets, tabs):
+def planner(fleets, tabs):
     runs = [fleetlog.json("runs", "--limit", 1)[0]["id"] for fleetlog in fleets]
     homes = []
     for page in tabs:

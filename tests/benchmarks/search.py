@@ -5,8 +5,8 @@ from contextlib import closing
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import strings
 from fleetlog.events.text import Text
-from fleetlog.projections.search import Search
-from fleetlog.projections.store import Store
+from fleetlog.projections.search import SearchQuery
+from fleetlog.projections.store import ViewStore
 from tests.benchmarks.bench import in_turns, seconds
 from tests.benchmarks.corpus import WORDS
 from tests.support.terminal import Terminal
@@ -26,7 +26,7 @@ def measure(bench):
         instance = Terminal(folder := bench.history(size)).instance
         with (
             LogFile(instance.log_file) as log,
-            closing(Store(instance.views_file, log)) as store,
+            closing(ViewStore(instance.views_file, log)) as store,
             bench.peers.at_work(folder) as peer,
         ):
             while store.advance():
@@ -43,7 +43,7 @@ def measure(bench):
 
 def both(store, log, peer, query):
     def ours():
-        strings(log, (Text(said.text) for said in store.answer(Search(query, 20))))
+        strings(log, (Text(said.text) for said in store.answer(SearchQuery(query, 20))))
 
-    assert len(store.answer(Search(query, 1000))) == min(peer("matches", query), 1000) > 0
+    assert len(store.answer(SearchQuery(query, 1000))) == min(peer("matches", query), 1000) > 0
     return in_turns(ROUNDS, lambda: seconds(ours), lambda: peer("search", query))

@@ -5,8 +5,8 @@ import time
 import psutil
 
 from fleetlog.actors.operations.chat.messages import send_message
-from fleetlog.actors.operations.runs.messages import Letter
-from fleetlog.actors.operations.watch import Watch
+from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.actors.operations.watch import LogWatcher
 from tests.benchmarks.bare_ray import memory_of
 from tests.benchmarks.corpus import texts
 from tests.support.live import pid_of
@@ -39,8 +39,10 @@ def measure(bench):
 
 
 def talk(caller, said):
-    last = {agent: send_message(caller, Letter(agent=agent), next(said)) for agent in AGENTS * (AT_ONCE // len(AGENTS))}
+    last = {
+        agent: send_message(caller, SendOptions(agent=agent), next(said)) for agent in AGENTS * (AT_ONCE // len(AGENTS))
+    }
     for agent, seq in last.items():
-        with Watch(caller) as watch:
+        with LogWatcher(caller) as watch:
             *_, closing = watch.turn(agent, seq)
         assert closing.event.type == "message.replied"

@@ -12,7 +12,7 @@ from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.runtime import cluster
 from fleetlog.actors.runtime.log_actor import LogActor
 from fleetlog.actors.runtime.remote_log import RemoteLog
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.runs import TextWritten
 from fleetlog.events.text import Text
 from tests.benchmarks.apart import figures_from
@@ -36,7 +36,7 @@ def rates(instance):
 
         def write(self, said):
             for text in said:
-                self.log.append(Append([TextWritten(run=self.run, text=Text.of(text))], "operator"))
+                self.log.append(AppendRequest([TextWritten(run=self.run, text=Text.of(text))], "operator"))
 
     def rate(writers):
         shares = [list(texts(APPENDS // len(writers), time.time_ns())) for _ in writers]
@@ -47,8 +47,8 @@ def rates(instance):
 
     instance.make_runtime_folder()
     cluster.start(instance.runtime / "ray")
-    (log := cluster.Actor(LogActor, instance, {})).tell("run")
-    writers = [cluster.Actor(Writer, log, f"r{number}") for number in range(ACTORS)]
+    (log := cluster.ActorHandle(LogActor, instance, {})).tell("run")
+    writers = [cluster.ActorHandle(Writer, log, f"r{number}") for number in range(ACTORS)]
     rate(writers)  # until all have started
     return in_turns(ROUNDS, lambda: rate(writers[:1]), lambda: rate(writers))
 

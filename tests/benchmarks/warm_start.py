@@ -4,8 +4,8 @@ import time
 from statistics import median, quantiles
 
 from fleetlog.actors.operations.chat.messages import send_message
-from fleetlog.actors.operations.runs.messages import Letter
-from fleetlog.actors.operations.watch import Watch
+from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.actors.operations.watch import LogWatcher
 from fleetlog.events.log.protocol import string
 from tests.benchmarks.bare_ray import PAUSE_S, measured, round_trips
 from tests.support.live import records, send
@@ -49,13 +49,13 @@ def delays(fleetlog):
     with fleetlog.caller() as caller:
         for number in range(MESSAGES):
             time.sleep(PAUSE_S)
-            seq, appended = send_message(caller, Letter(agent="ada"), f"Hello {number}"), time.time()
+            seq, appended = send_message(caller, SendOptions(agent="ada"), f"Hello {number}"), time.time()
             time.sleep(PAUSE_S)  # watching costs a share of the cores
             found.append(started_at(caller, seq) - appended)
     return found
 
 
 def started_at(caller, seq):
-    with Watch(caller) as watch:
+    with LogWatcher(caller) as watch:
         *_, closing = watch.turn("ada", seq)
     return float(string(caller.log, closing.event.text))

@@ -8,17 +8,17 @@ import pytest
 from fleetlog.actors.host.checkout import Checkout
 from fleetlog.actors.host.checks import lint_command
 from fleetlog.actors.host.checks import test_command as command_for_tests
-from fleetlog.actors.host.mainline import Mainline
+from fleetlog.actors.host.mainline import TargetBranch
 from fleetlog.actors.host.worktrees import Workspace
 from fleetlog.actors.instance.workspaces import worktree_in
 from fleetlog.actors.operations.scheduling.schedule import set_paused
-from fleetlog.actors.operations.tasks.drafts import Draft
-from fleetlog.actors.operations.tasks.editing import Hold, complete_task, remove_tasks, update_task
+from fleetlog.actors.operations.tasks.drafts import TaskDraft
+from fleetlog.actors.operations.tasks.editing import ClaimRef, complete_task, remove_tasks, update_task
 from fleetlog.actors.operations.workflows import cycle
 from fleetlog.actors.operations.workflows.cleanup import clear_up
 from fleetlog.actors.operations.workflows.drafts import items_in_answer
 from fleetlog.actors.operations.workflows.drift import coverage
-from fleetlog.actors.operations.workflows.planning import Revision, generate
+from fleetlog.actors.operations.workflows.planning import PlanChanges, generate
 from fleetlog.actors.operations.workflows.progress import latest_plan
 from fleetlog.actors.operations.workflows.projects import snapshot_of
 from fleetlog.actors.operations.workflows.specs import items_in_spec
@@ -112,7 +112,7 @@ def test_a_spec_is_read_as_its_author_sees_it(spec, after):
 
 def test_a_spec_that_was_pasted_or_saved_on_a_mac_is_the_same_spec(shop):
     assert generated(shop, "-\xa0Open the cafe\u0301\n- Sweep (after: café)").added == ["T-1", "T-2"]
-    assert generated(shop, "- Open the café\n- Sweep (after: café)") == Revision([], [], [])
+    assert generated(shop, "- Open the café\n- Sweep (after: café)") == PlanChanges([], [], [])
 
 
 def test_drift_counts_an_item_that_was_ticked_once_built_and_takes_no_code_for_a_file(shop):
@@ -121,7 +121,7 @@ def test_drift_counts_an_item_that_was_ticked_once_built_and_takes_no_code_for_a
     (shop / "SPEC.md").write_text(spec.replace("[ ]", "[x]"))
     with shop.fleetlog.caller() as caller:
         for task in ("T-1", "T-2"):
-            complete_task(caller, Hold(task))
+            complete_task(caller, ClaimRef(task))
         found = coverage(caller, str(shop.folder))
     assert [(each.state, each.missing) for each in found.items] == [("built", []), ("files missing", ["tax.py"])]
 
@@ -129,17 +129,17 @@ def test_drift_counts_an_item_that_was_ticked_once_built_and_takes_no_code_for_a
 def test_generating_again_changes_only_what_the_spec_changed(shop):
     assert generated(shop, SPEC).added == ["T-1", "T-2", "T-3", "T-4"]
     with shop.fleetlog.caller() as caller:
-        complete_task(caller, Hold("T-1"))
-        update_task(caller, "T-2", Draft(priority="high", notes="Mine"))
+        complete_task(caller, ClaimRef("T-1"))
+        update_task(caller, "T-2", TaskDraft(priority="high", notes="Mine"))
         remove_tasks(caller, ["T-4"])
     as_saved_elsewhere = "\ufeff\r\n" + SPEC.replace("\n- ", "\n* ").replace("\n", " \r\n") + "\r\n" * 3
-    assert generated(shop, as_saved_elsewhere.replace("* not an", "- not an")) == Revision([], [], [])
+    assert generated(shop, as_saved_elsewhere.replace("* not an", "- not an")) == PlanChanges([], [], [])
     changed = SPEC.replace("Draw the cart in", "Draw the cart page in").replace(
         "## Non", "## Docs\n- Explain it\n## Non"
     )
-    assert generated(shop, changed) == Revision(["T-5"], ["T-3"], [])
+    assert generated(shop, changed) == PlanChanges(["T-5"], ["T-3"], [])
     assert shop.json("task", "show", "T-2")["notes"] == "Mine"
-    assert generated(shop, changed.replace("- Round them in `src\\prices.py`", "")) == Revision([], ["T-3"], ["T-2"])
+    assert generated(shop, changed.replace("- Round them in `src\\prices.py`", "")) == PlanChanges([], ["T-3"], ["T-2"])
     drawn = shop("plan").stdout
     assert "1 of 3 done" in drawn
     assert (
@@ -194,7 +194,7 @@ def test_a_task_that_is_ended_by_hand_leaves_its_work_on_a_branch_and_no_worktre
         for workspace in (one, two):
             workspace.prepare({})
             (workspace.folder / "half.txt").write_text("half")
-        complete_task(caller, Hold("T-1"))
+        complete_task(caller, ClaimRef("T-1"))
         told = clear_up(caller, latest_plan(caller, project))
     assert told == [f"T-1 was ended by hand, so its work on {one.branch} is not merged."]
     assert (one.folder.exists(), two.folder.exists(), shop.git("show", f"{one.branch}:half.txt")) == (
@@ -207,11 +207,11 @@ def test_a_task_that_is_ended_by_hand_leaves_its_work_on_a_branch_and_no_worktre
 def test_a_merged_branch_that_a_crash_left_behind_is_deleted(shop):
     generated(shop, "- One\n- Two")
     with shop.fleetlog.caller() as caller:
-        cycle.open_plan(caller, project := str(shop.folder), cycle.Scope())
+        cycle.open_plan(caller, project := str(shop.folder), cycle.PlanScope())
         done, waiting = map(latest_plan(caller, project).branch_of, ("T-1", "T-2"))
         shop.git("branch", done)
         shop.git("branch", waiting)
-        complete_task(caller, Hold("T-1"))
+        complete_task(caller, ClaimRef("T-1"))
         clear_up(caller, latest_plan(caller, project))
     assert (done in shop.branches, waiting in shop.branches) == (False, True)
 
@@ -219,10 +219,10 @@ def test_a_merged_branch_that_a_crash_left_behind_is_deleted(shop):
 def test_a_shipping_that_was_cut_off_gives_way_to_a_later_finding(shop):
     generated(shop, "- One")
     with shop.fleetlog.caller() as caller:
-        complete_task(caller, Hold("T-1"))
+        complete_task(caller, ClaimRef("T-1"))
         cycle.add_shipping(caller, project := str(shop.folder), "1.0")
         finding = cycle.add_finding(caller, project, "Too dark")
-        cycle.open_plan(caller, project, cycle.Scope())
+        cycle.open_plan(caller, project, cycle.PlanScope())
         assert latest_plan(caller, project).open_tasks == [finding]
 
 
@@ -243,7 +243,7 @@ def test_work_that_conflicts_with_an_amended_commit_is_resolved_once(shop, tmp_p
     checkout.commit_all("Task")
     shop.git("reset", "-q", "--hard", "HEAD~1")
     shop.commit({"a.txt": "amended\n"})
-    [head], base = (mainline := Mainline(shop.folder, "main", "waiting")).heads(), mainline.abandoned_base("task")
+    [head], base = (mainline := TargetBranch(shop.folder, "main", "waiting")).heads(), mainline.abandoned_base("task")
     assert checkout.transplant(base, head, "Merge") == ["a.txt"]
     file.write_text("both\n")
     checkout.commit_all("Resolved")

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.runs import Prompt, RunFinished, RunStarted, Usage
 from fleetlog.events.tasks import TaskFailed, TaskParked
 from fleetlog.events.text import Text
@@ -117,7 +117,7 @@ def test_the_report_counts_local_days_and_its_csv_holds_no_formula(board):
         with LogFile(board.instance.log_file, clock=lambda hour=hour: datetime(2031, 1, 2, hour, tzinfo=UTC)) as log:
             started = RunStarted(run=f"r{hour}", trigger=1, prompt=Prompt(system=(), user=()), task=task, **common)
             finished = RunFinished(agent="ada", run=f"r{hour}", outcome="ok", usage=Usage(cost_usd=cost))
-            log.append(Append([started, finished], "agent/ada"))
+            log.append(AppendRequest([started, finished], "agent/ada"))
     rows = list(csv.DictReader(io.StringIO(board("budget", "report", "--format", "csv").stdout)))
     assert [(row["by"], row["key"], row["cost_usd"], row["title"]) for row in rows] == [
         ("agent", "ada", "1.5", ""),
@@ -148,7 +148,7 @@ def test_a_parked_task_still_says_why_it_last_failed(board):
     )
     parked = TaskParked(task="T-1", reason=Text.of("It made no progress."), runs=3, cost_usd=None)
     with LogFile(board.instance.log_file) as log:
-        log.append(Append([failed, parked], "operator"))
+        log.append(AppendRequest([failed, parked], "operator"))
     assert "trouble   It made no progress.\n  last try  No printer." in board("task", "show", "T-1").stdout
     board("task", "release", "T-1")
     assert board.json("task", "show", "T-1")["last_failure"] is None

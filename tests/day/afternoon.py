@@ -9,8 +9,8 @@ from functools import cached_property
 
 from fleetlog.actors.connectors.telegram.splitting import REPEAT_MARK
 from fleetlog.actors.host.processes import is_alive
-from fleetlog.actors.instance.process_registry import read_roll
-from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.instance.process_registry import read_registry
+from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task
 from tests.day.day import CY, NEWS
 from tests.day.morning import COMMIT
@@ -45,9 +45,9 @@ def kill_the_fleet(day):
     telegram.before = refuse_posts
     asked = telegram.write(day.on("What is for lunch?", Step("Soup.")), CY)
     eventually(lambda: "Soup." in refused)
-    roll, before, comments = read_roll(fleet.instance), fleet_processes(fleet), day.comments("OPS-2")
+    registry, before, comments = read_registry(fleet.instance), fleet_processes(fleet), day.comments("OPS-2")
     assert set(day.processes(cut_off.run)) < set(before)
-    for pid in (roll.supervisor, *roll.pids.values()):
+    for pid in (registry.supervisor, *registry.pids.values()):
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
     eventually(lambda: not fleet.instance.is_running())
@@ -66,7 +66,7 @@ def kill_the_fleet(day):
 def run_out_of_quota(day):
     def add(title, priority):
         with day.fleet.caller() as caller:
-            return add_task(caller, Draft(title=day.on(title, Step("TASK_DONE")), list="ada", priority=priority))
+            return add_task(caller, TaskDraft(title=day.on(title, Step("TASK_DONE")), list="ada", priority=priority))
 
     spent = day.claude.quota = SpentQuota()
     high = add("Mend the checkout", "high")

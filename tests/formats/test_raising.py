@@ -6,11 +6,11 @@ from zipfile import ZipFile
 import pytest
 
 from fleetlog.actors.operations.audit.backup import LOG, MANIFEST
-from fleetlog.events.errors import Conflict, Refused
+from fleetlog.events.errors import Refused, VersionConflict
 from fleetlog.events.log.database import FORMAT
 from fleetlog.events.log.export import exported, verify_export
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.log.verify import verify
 from tests.formats.fixtures import FOLDER
 from tests.support.given import message
@@ -25,32 +25,34 @@ def old(tmp_path):
 def test_reading_and_refused_appends_leave_the_format_alone(old):
     assert verify(old).fault is None
     old.save_snapshot("any", b"{}")
-    old.append(Append([], "operator", progress=old.begin("reader")))
-    with pytest.raises(Conflict):
-        old.append_all([Append([message("a")], "operator"), Append([message("b")], "operator", expect={"board": 0})])
-    [refused] = old.append_each([Append([message("a")], "two\nlines")])
+    old.append(AppendRequest([], "operator", progress=old.begin("reader")))
+    with pytest.raises(VersionConflict):
+        old.append_all(
+            [AppendRequest([message("a")], "operator"), AppendRequest([message("b")], "operator", expect={"board": 0})]
+        )
+    [refused] = old.append_each([AppendRequest([message("a")], "two\nlines")])
     assert isinstance(refused, ValueError)
     assert old.database.format == 1
 
 
 def test_the_first_append_raises_the_format_even_after_one_that_was_rolled_back(old):
-    old.append_each([Append([message("a")], "two\nlines"), Append([message("b")], "operator")])
+    old.append_each([AppendRequest([message("a")], "two\nlines"), AppendRequest([message("b")], "operator")])
     with LogFile(old.database.path) as again:
         assert (again.database.format, verify(again).fault) == (FORMAT, None)
 
 
 def test_an_open_log_takes_no_append_once_a_newer_release_has_raised_it(log):
-    log.append(Append([message("a")], "operator"))
+    log.append(AppendRequest([message("a")], "operator"))
     with LogFile(log.database.path) as newer:
         newer.database.connection.pragma("user_version", FORMAT + 1)
     with pytest.raises(Refused, match="newer Fleetlog"):
-        log.append(Append([message("b")], "operator"))
+        log.append(AppendRequest([message("b")], "operator"))
     assert (log.head(), log.database.format) == (1, FORMAT + 1)
 
 
 def test_an_export_states_its_format_and_a_newer_one_is_refused(old):
     assert verify_export(exported(old), None).fault is None
-    old.append(Append([message("a")], "operator"))
+    old.append(AppendRequest([message("a")], "operator"))
     first, *rest = exported(old)
     assert verify_export([first, *rest], None).fault is None
     with pytest.raises(Refused, match="newer Fleetlog"):

@@ -8,15 +8,15 @@ from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.chat.sessions import list_sessions
 from fleetlog.actors.operations.memory import message_search
 from fleetlog.actors.operations.migrate.agentforge import conversations
-from fleetlog.actors.operations.runs.messages import Letter
-from fleetlog.events.log.protocol import Selection, scan, string
+from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.events.log.protocol import EventFilter, scan, string
 from fleetlog.projections.scratch import scratch
 from fleetlog.projections.tables import load
 from tests.imports.sources import BOT, GROUP, Forge, contents, execute, migrate
 
 
 def imported(caller):
-    return [record.event for record in scan(caller.log, Selection(types=["message.imported"]))]
+    return [record.event for record in scan(caller.log, EventFilter(types=["message.imported"]))]
 
 
 def texts(caller):
@@ -47,18 +47,18 @@ def test_each_message_joins_the_conversation_that_goes_on_here(caller, forge):
 
 def test_the_views_show_true_times_and_keep_private_messages_apart(fleetlog, caller, forge):
     fleetlog.command_agent("ada", "true")
-    send_message(caller, Letter(agent="ada"), "today's invoice")
+    send_message(caller, SendOptions(agent="ada"), "today's invoice")
     forge.say("an old invoice", "2020-01-10 09:00:00")
     forge.say("it is paid", "2020-01-10 09:01:00", role="assistant")
     forge.say("a private invoice", "2020-07-10 09:00:00", "tg-7", agent="bo")
     migrate(caller, forge.root)
-    recent = message_search.recent(caller, message_search.Scope(), 9)
+    recent = message_search.recent(caller, message_search.SearchScope(), 9)
     assert [each.text for each in recent] == ["an old invoice", "it is paid", "today's invoice"]
     assert (recent[1].role, recent[1].time.isoformat()) == ("assistant", "2020-01-10T14:01:00+00:00")
     with fleetlog.caller("ada") as ada:
-        assert message_search.search(ada, "private", message_search.Scope(), 9) == []
-        assert message_search.search(ada, "private", message_search.Scope(private=True), 9) == []
-    assert len(message_search.search(caller, "invoice", message_search.Scope("bo", private=True), 9)) == 1
+        assert message_search.search(ada, "private", message_search.SearchScope(), 9) == []
+        assert message_search.search(ada, "private", message_search.SearchScope(private=True), 9) == []
+    assert len(message_search.search(caller, "invoice", message_search.SearchScope("bo", private=True), 9)) == 1
     main, private = list_sessions(caller, 9)
     assert (main.title, main.message_count) == ("today's invoice", 2)
     assert (private.id, private.updated_at.isoformat()) == ("bo@private", "2020-07-10T13:00:00+00:00")

@@ -11,15 +11,15 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import string
 from fleetlog.events.rules.chat.inbox import Inbox
-from fleetlog.events.rules.tasks.board import WholeBoard
+from fleetlog.events.rules.tasks.board import BoardWithHistory
 from tests.imports.sources import contents, migrate
 
 
 def test_the_shared_instance_migrates_to_what_is_expected(caller, shared):
     expected = json.loads((shared / "cases/agentforge-instance.expected.json").read_text())
     report = migrate(caller, shared / "cases/agentforge-instance")
-    [hit] = message_search.search(caller, expected["marker"], message_search.Scope(), 5)
-    board, zone = fold(caller.log, WholeBoard()), ZoneInfo(caller.settings.timezone)
+    [hit] = message_search.search(caller, expected["marker"], message_search.SearchScope(), 5)
+    board, zone = fold(caller.log, BoardWithHistory()), ZoneInfo(caller.settings.timezone)
     tasks = [
         {
             "title": string(caller.log, task.spec.title),

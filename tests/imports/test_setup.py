@@ -1,7 +1,7 @@
 from fleetlog.actors.instance.secrets import read_env_file
 from fleetlog.actors.operations.fleet.agents import remove_agent
 from fleetlog.actors.operations.fleet.settings import set_setting
-from fleetlog.events.settings import Backend, GitHubIdentity, McpServer, Topic
+from fleetlog.events.settings import Backend, GitHubIdentity, McpServerSettings, TopicSettings
 from tests.imports.sources import BOT, migrate
 
 
@@ -69,7 +69,7 @@ def test_backends_identities_and_topics(caller, forge):
     assert (agents["cy"].jobs, agents["cy"].github) == (0, GitHubIdentity(app="acme-cy", bot_id=77))
     assert caller.recorder.secret("CY_GITHUB_APP_KEY_FILE") == str(forge.root / "cy.pem")
     assert caller.recorder.plain_environment("bo")["GH_TOKEN"] == "github_pat_123"
-    assert caller.settings.telegram.topics == {"cy-14": Topic(thread_id=14, agents=("cy",), default_agent="cy")}
+    assert caller.settings.telegram.topics == {"cy-14": TopicSettings(thread_id=14, agents=("cy",), default_agent="cy")}
     assert 'budget.hard_cap_pct is "900"' in left_out
     assert "takes telegram.monitor_threads" in left_out
 
@@ -89,8 +89,8 @@ def test_mcp_servers_come_with_references_in_place_of_secrets(caller, forge):
     forge.say("sesame-shop sesame-on-a-command-line")
     report = migrate(caller, forge.root)
     assert caller.settings.agents["ada"].mcp == {
-        "db": McpServer(url="https://db.example/abcdefghijkl", headers={"Authorization": "Bearer ${DB_TOKEN}"}),
-        "shop": McpServer(command=("shop", "all"), env={"SHOP_KEY": "${ADA_SHOP_SHOP_KEY}"}),
+        "db": McpServerSettings(url="https://db.example/abcdefghijkl", headers={"Authorization": "Bearer ${DB_TOKEN}"}),
+        "shop": McpServerSettings(command=("shop", "all"), env={"SHOP_KEY": "${ADA_SHOP_SHOP_KEY}"}),
     }
     assert set(caller.recorder.mcp_servers("ada")[1].values()) == {"Bearer sesame-database", "sesame-shop"}
     assert [line.split()[3] for line in report.left_out] == ["flag,", "spelled,", "unset,"]

@@ -4,7 +4,7 @@ import duckdb
 import pytest
 
 from fleetlog.events.log.export import verify_export
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.text import Attachment
 from tests.support.given import message
 from tests.support.live import ask, closing, send, wait_for
@@ -95,7 +95,7 @@ def test_every_copy_of_a_secret_is_found_and_a_note_that_still_has_it_is_named(f
 def test_an_export_verifies_by_itself_and_names_the_first_fault(history, tmp_path):
     with history.caller() as caller:
         caller.log.append(
-            Append([message("A file\u2028", "bo", attachments=(Attachment.of("a", b"\xff\0"),))], "operator")
+            AppendRequest([message("A file\u2028", "bo", attachments=(Attachment.of("a", b"\xff\0"),))], "operator")
         )
     history("audit", "export", "--out", file := tmp_path / "log.jsonl")
     head = history.json("audit", "head")

@@ -1,6 +1,6 @@
 import pytest
 
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.runs import Prompt, RunFinished, RunStarted, ToolCalled, ToolReturned
 from fleetlog.events.text import Text
 from tests.support.live import send
@@ -21,9 +21,9 @@ def ran(fleetlog):
             events.append(ToolCalled(run=run, call=str(number), name=name, arguments=Text.of(arguments)))
             events.append(ToolReturned(run=run, call=str(number), output=Text.of(""), is_error="!" in word))
         with fleetlog.caller() as caller:
-            [start] = caller.log.append(Append([started], "agent/ada", seq))
+            [start] = caller.log.append(AppendRequest([started], "agent/ada", seq))
             finished = RunFinished(agent="ada", run=run, **{"outcome": "ok", **ending})
-            caller.log.append(Append([*events, finished], "agent/ada", start.seq))
+            caller.log.append(AppendRequest([*events, finished], "agent/ada", start.seq))
         return run
 
     return ran

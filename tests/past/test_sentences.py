@@ -2,10 +2,10 @@ from datetime import UTC, datetime
 
 from msgspec import inspect
 
-from fleetlog.actors.operations.replay.sentences import Teller
+from fleetlog.actors.operations.replay.sentences import EventDescriber
 from fleetlog.events.event import Record
 from fleetlog.events.log.codec import EVENT_TYPES
-from fleetlog.events.log.protocol import Selection, scan
+from fleetlog.events.log.protocol import EventFilter, scan
 
 NOON = datetime(2027, 1, 11, 12, tzinfo=UTC)
 
@@ -26,8 +26,10 @@ def least(kind, text):
 def test_every_type_of_event_has_a_sentence_that_keeps_a_private_text_out(fleetlog):
     fleetlog("task", "add", "Feed the wombat")
     with fleetlog.caller() as caller:
-        [added] = scan(caller.log, Selection(types=["task.added"]))
+        [added] = scan(caller.log, EventFilter(types=["task.added"]))
         text = added.event.spec.title
         events = [least(inspect.type_info(kind), text) for kind in EVENT_TYPES.values()]
-        told = [Teller(caller, hushed=True).tell(Record(1, NOON, "", 1, "operator", None, each)) for each in events]
+        told = [
+            EventDescriber(caller, hushed=True).tell(Record(1, NOON, "", 1, "operator", None, each)) for each in events
+        ]
     assert [sentence for sentence in told if "an event of the type" in sentence or "wombat" in sentence] == []

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from fleetlog.events.log.protocol import Selection, scan
+from fleetlog.events.log.protocol import EventFilter, scan
 from fleetlog.projections.console import answer
 from fleetlog.projections.scratch import scratch
 from fleetlog.projections.tables import TABLES
@@ -26,7 +26,7 @@ def test_the_manuals_tables_are_as_it_says_and_its_ten_queries_run():
         }
         queries = MANUAL.partition("```sql")[2].partition("```")[0].strip().split("\n\n")
         assert [len(rows(query)) > 1 for query in queries] == [True] * 6 + [False] + [True] * 3  # nobody pushed
-        finished = [record.event for record in scan(world.log, Selection(types=["run.finished"]))]
+        finished = [record.event for record in scan(world.log, EventFilter(types=["run.finished"]))]
         [_, total] = rows("select round(sum(cost_usd), 6) from runs")
         assert total[0] == pytest.approx(sum(end.usage.cost_usd or 0 for end in finished))
 

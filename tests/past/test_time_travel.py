@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task
 from fleetlog.events.log.folds import SNAPSHOT_EVERY
 
@@ -33,7 +33,7 @@ def test_each_read_gives_at_a_seq_and_at_a_time_what_it_gave_then(fleetlog):
     change(2, ("task", "done", 1), ("pause",), *later)
     with fleetlog.caller() as caller:
         for _ in range(SNAPSHOT_EVERY + 1):
-            add_task(caller, Draft(title="Enough for a snapshot"))
+            add_task(caller, TaskDraft(title="Enough for a snapshot"))
     assert answers("--at", seq) == then == answers("--at", time)
     assert fleetlog.json("status")["paused"] is True
     assert "had no" in fleetlog.refused("vault", "read", "a.md", "--at", "yesterday")

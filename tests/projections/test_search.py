@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from fleetlog.events.control import TextErased
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.projections import postings
 from fleetlog.projections.phrases import highlights, parse
-from fleetlog.projections.search import Search
-from fleetlog.projections.store import Store
+from fleetlog.projections.search import SearchQuery
+from fleetlog.projections.store import ViewStore
 from tests.support.given import message
 
 TEXTS = [
@@ -28,8 +28,8 @@ TEXTS = [
 
 
 def filled(folder, log, texts):
-    log.append(Append([message(text) for text in texts], "operator"))
-    store = Store(folder / "views.duckdb", log)
+    log.append(AppendRequest([message(text) for text in texts], "operator"))
+    store = ViewStore(folder / "views.duckdb", log)
     store.advance()
     return closing(store)
 
@@ -42,7 +42,7 @@ def store(tmp_path_factory):
 
 
 def found(store, query):
-    return [hit.seq for hit in store.answer(Search(query, 100))]
+    return [hit.seq for hit in store.answer(SearchQuery(query, 100))]
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_a_huge_query_is_refused_and_a_deep_one_is_not(store):
 
 def test_the_score_is_bm25(log, tmp_path):
     with filled(tmp_path, log, ["a a b", "a c c c c", "d"]) as store:
-        scores = [(hit.seq, hit.score) for hit in store.answer(Search("a", 10))]
+        scores = [(hit.seq, hit.score) for hit in store.answer(SearchQuery("a", 10))]
     rarity = math.log(1 + (3 - 2 + 0.5) / (2 + 0.5))
     expected = [rarity * f * 2.2 / (f + 1.2 * (0.25 + 0.75 * length / 3)) for f, length in ((2, 3), (1, 5))]
     assert scores == [(1, pytest.approx(expected[0])), (2, pytest.approx(expected[1]))]
@@ -114,10 +114,10 @@ def test_postings_of_every_age_are_searched_alike_and_an_erased_text_in_none(log
     monkeypatch.setattr(postings, "SETTLE_AFTER_POSTINGS", 2)
     with filled(tmp_path, log, ["an old red fish", "a kept red fish"]) as store:
         for text in ("one red fish", "red fish"):
-            log.append(Append([message(text)], "operator"))
+            log.append(AppendRequest([message(text)], "operator"))
             store.advance()
         assert found(store, '"red fish"') == [4, 3, 2, 1]
-        log.append(Append([TextErased(row=row) for row in (1, 3, 4)], "operator"))
+        log.append(AppendRequest([TextErased(row=row) for row in (1, 3, 4)], "operator"))
         store.advance()
         assert found(store, '"red fish" OR old') == [2]
 

@@ -4,19 +4,19 @@ from threading import Lock
 import pytest
 
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.projections import store as store_module
-from fleetlog.projections.messages import Recent
-from fleetlog.projections.requests import Request, replies
-from fleetlog.projections.store import Store
+from fleetlog.projections.messages import RecentMessagesQuery
+from fleetlog.projections.requests import ViewRequest, replies
+from fleetlog.projections.store import ViewStore
 from tests.support.given import message
 
 
 def seqs_in(path, log):
-    with closing(Store(path, log)) as store:
+    with closing(ViewStore(path, log)) as store:
         while store.advance():
             pass
-        return [said.seq for said in store.answer(Recent(100))]
+        return [said.seq for said in store.answer(RecentMessagesQuery(100))]
 
 
 def overwrite_the_middle(path):
@@ -36,7 +36,7 @@ def overwrite_the_middle(path):
     ids=["missing", "empty", "another format", "cut short", "overwritten"],
 )
 def test_a_harmed_file_is_made_anew(log, tmp_path, harm):
-    log.append(Append([message("one"), message("two")], "operator"))
+    log.append(AppendRequest([message("one"), message("two")], "operator"))
     path = tmp_path / "views.duckdb"
     assert seqs_in(path, log) == [1, 2]
     harm(path)
@@ -45,14 +45,14 @@ def test_a_harmed_file_is_made_anew(log, tmp_path, harm):
 
 def test_views_are_kept_between_queries_unless_the_code_or_the_log_is_another(log, tmp_path, monkeypatch):
     def position_on_opening(log):
-        with closing(Store(path, log)) as store:
+        with closing(ViewStore(path, log)) as store:
             return store.position
 
-    log.append(Append([message("one")], "operator"))
+    log.append(AppendRequest([message("one")], "operator"))
     seqs_in(path := tmp_path / "views.duckdb", log)
     assert position_on_opening(log) == 1
     with LogFile(tmp_path / "restored.db") as other:
-        other.append(Append([message("else"), message("more")], "operator"))
+        other.append(AppendRequest([message("else"), message("more")], "operator"))
         assert position_on_opening(other) == 0
     seqs_in(path, log)
     monkeypatch.setattr(store_module, "_CODE", 1)
@@ -61,7 +61,9 @@ def test_views_are_kept_between_queries_unless_the_code_or_the_log_is_another(lo
 
 def test_an_impatient_request_is_answered_after_one_batch_and_a_patient_one_after_all(log, tmp_path, monkeypatch):
     monkeypatch.setattr(store_module, "BATCH_EVENTS", 2)
-    log.append(Append([message("again")] * 7, "operator"))
-    with closing(Store(tmp_path / "views.duckdb", log)) as store:
-        assert [reply.position for reply in replies(store, Request(Recent(1), 7, patient=False), Lock())] == [2]
-        assert [reply.position for reply in replies(store, Request(Recent(1), 7), Lock())] == [4, 6, 7]
+    log.append(AppendRequest([message("again")] * 7, "operator"))
+    with closing(ViewStore(tmp_path / "views.duckdb", log)) as store:
+        assert [
+            reply.position for reply in replies(store, ViewRequest(RecentMessagesQuery(1), 7, patient=False), Lock())
+        ] == [2]
+        assert [reply.position for reply in replies(store, ViewRequest(RecentMessagesQuery(1), 7), Lock())] == [4, 6, 7]

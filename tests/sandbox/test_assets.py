@@ -5,12 +5,12 @@ import re
 
 import pytest
 
-from fleetlog.actors.agent.runners.protocol import Halt
+from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.actors.agent.slash_commands import expansion
-from fleetlog.actors.instance.providers import Endpoint
-from fleetlog.actors.instance.recorder import Recorder
-from fleetlog.events.log.masking import Masker
-from fleetlog.events.runs import Noted, ToolCalled, ToolReturned
+from fleetlog.actors.instance.providers import ModelEndpoint
+from fleetlog.actors.instance.recorder import ConfigRecorder
+from fleetlog.events.log.masking import SecretMasker
+from fleetlog.events.runs import RunNoted, ToolCalled, ToolReturned
 from tests.support.model_server import KEY, Step
 from tests.support.programs import program
 from tests.support.running import of_type, outfitted, run
@@ -79,13 +79,13 @@ def test_a_runner_in_its_sandbox_loads_a_layered_skill_and_a_translated_subagent
     if runner == "api":
         changes = {
             "mode": "contained",
-            "endpoint": Endpoint(provider="anthropic", model="claude-sonnet-5-5", url=models.url, key=KEY),
+            "endpoint": ModelEndpoint(provider="anthropic", model="claude-sonnet-5-5", url=models.url, key=KEY),
         }
     else:
         changes = {"env": models.environment(runner, home)}
     result, steps = run(runner, tmp_path, own={"sandbox": "bwrap"}, **changes)
 
-    assert (result.reply, of_type(steps, Noted)) == ("Done.", []), result
+    assert (result.reply, of_type(steps, RunNoted)) == ("Done.", []), result
     last = json.dumps(models.requests[-1])
     assert ("four minutes" in last, "No quokka found" in last, "user's way" in last, "only-the-users" in last) == (
         True,
@@ -120,14 +120,14 @@ def test_codex_is_told_of_skills_and_subagents_and_what_it_cannot_enforce_is_sai
         "from-the-instance",
     )
     assert "four minutes" in of_type(steps, ToolReturned)[0].output.said
-    assert "nothing keeps the subagent reviewer from: write, edit, bash" in of_type(steps, Noted)[0].text.said
+    assert "nothing keeps the subagent reviewer from: write, edit, bash" in of_type(steps, RunNoted)[0].text.said
 
 
 def test_a_subagent_of_the_built_in_loop_is_in_the_runs_steps_and_cost(layered, models, tmp_path):
     inner = [Step("Trying.", shell="true", more=(("ls", {}),)), Step("Reviewed.")]
     outer = [Step("Asking.", tool="subagent", arguments={"name": "reviewer", "prompt": "Look."}), Step("Done.")]
     models.script = lambda request: inner if "strictest reviewer" in request else outer
-    endpoint = Endpoint(provider="anthropic", model="claude-sonnet-5-5", url=models.url, key=KEY)
+    endpoint = ModelEndpoint(provider="anthropic", model="claude-sonnet-5-5", url=models.url, key=KEY)
     result, steps = run("api", tmp_path, endpoint=endpoint, mode="bypass")
     assert (result.usage.output_tokens, [step.name for step in of_type(steps, ToolCalled)]) == (
         200,
@@ -141,9 +141,9 @@ def test_a_commands_shell_blocks_run_in_the_sandbox_and_its_arguments_stay_text(
     body = f'Greet $1 with: $ARGUMENTS\n!`echo "to $2"`\n!`cat {secret}`\n!`printf "!\\140touch printed\\140"`'
     define("user/.agents/commands/greet-all.md", f"---\ndescription: Greets.\n---\n{body}")
     typed = "ada '$(touch typed)' !`touch block`"
-    with outfitted("command", tmp_path, print, Halt(), own={"sandbox": "bwrap"}) as request:
-        name, text = expansion(f"/Greet_All {typed}", request, Halt())
-        assert expansion("/tmp is full", request, Halt()) is None
+    with outfitted("command", tmp_path, print, CancelToken(), own={"sandbox": "bwrap"}) as request:
+        name, text = expansion(f"/Greet_All {typed}", request, CancelToken())
+        assert expansion("/tmp is full", request, CancelToken()) is None
     assert (name, text.split("\n")[:2]) == ("greet-all", [f"Greet ada with: {typed}", "to $(touch typed)"])
     assert ("quokka" in text, "No such file" in text, list(work.iterdir())) == (False, True, [])
 
@@ -183,8 +183,8 @@ def test_the_list_names_each_origin_and_other_tools_assets_are_read_in_place(fle
     }
     assert all(f"broken.md: {field} is" in listed.stderr for field in ("temperature", "description"))
     fleetlog.command_agent("ada", "true")
-    with fleetlog.instance.open_log(Masker()) as log:
-        (recorder := Recorder(fleetlog.instance, log, fleetlog.env, "test")).record_settings()
+    with fleetlog.instance.open_log(SecretMasker()) as log:
+        (recorder := ConfigRecorder(fleetlog.instance, log, fleetlog.env, "test")).record_settings()
         found, env = recorder.mcp_servers("ada")
         assert [(each.name, each.command) for each in found] == [("plot", (f"{tmp_path}/plugin/serve",)), ("docs", ())]
         assert [*map(log.masker.mask, env.values())] == ["Bearer [secret]"]

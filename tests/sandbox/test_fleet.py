@@ -14,7 +14,7 @@ import pytest
 
 from fleetlog.actors.host.git import git
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
-from fleetlog.actors.host.sandbox.containers import Engine
+from fleetlog.actors.host.sandbox.containers import ContainerEngine
 from tests.support.clients import http, over_http
 from tests.support.live import ask, closing, kill, records, said, send
 from tests.support.model_server import ModelServer, Step
@@ -132,7 +132,7 @@ def test_claude_code_in_its_sandbox_calls_a_sidecar_whose_secret_it_never_has(
     )
     before, seq = len(models.requests), send(fleet, "ada", models.on("Sign it.", *script), workdir=tmp_path)
     eventually(lambda: len(models.requests) >= before + 5)
-    engine = Engine(containers.engine)
+    engine = ContainerEngine(containers.engine)
     inspected = engine.call("inspect", *engine.call("ps", "-q").split())
     lines = " ".join(word for each in psutil.process_iter(["cmdline"]) for word in each.info["cmdline"] or ())
     held.set()
@@ -155,7 +155,7 @@ def test_after_a_crash_no_container_of_the_run_is_left(fleet, containers, signer
     fleet.set("agents.cy.sandbox", "container")
     seq = send(fleet, "cy", "[ -e begun ] || { touch begun; sleep 600; }; echo again", workdir=tmp_path)
     eventually((tmp_path / "begun").exists)
-    assert len((engine := Engine(containers.engine)).call("ps", "-q").split()) == 2
+    assert len((engine := ContainerEngine(containers.engine)).call("ps", "-q").split()) == 2
     kill(fleet, "agent/cy")
     assert said(fleet, closing(fleet, seq).text) == "again"
     fleet.set("agents.cy.sandbox", "bwrap")

@@ -12,11 +12,11 @@ import psutil
 import pytest
 
 from fleetlog.actors.agent.runners.program import launched
-from fleetlog.actors.agent.runners.protocol import Halt
+from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.actors.host.git import AS_FLEETLOG, git
 from fleetlog.actors.host.processes import is_alive
 from fleetlog.events.errors import Refused
-from fleetlog.events.runs import Noted
+from fleetlog.events.runs import RunNoted
 from fleetlog.events.settings import Settings
 from tests.sandbox.test_walls import repository, succeeding
 from tests.support.programs import program
@@ -51,7 +51,7 @@ def sandboxed(folder, own=None, **changes):
     steps, pipe = [], subprocess.PIPE
     with (
         outfitted(
-            "command", folder, steps.append, Halt(), own={"sandbox": "bwrap", **(own or {})}, **changes
+            "command", folder, steps.append, CancelToken(), own={"sandbox": "bwrap", **(own or {})}, **changes
         ) as request,
         launched(request, ["sh"], network=False) as launch,
         subprocess.Popen(launch.argv, env=launch.env, stdin=pipe, stdout=pipe, text=True) as child,
@@ -59,7 +59,7 @@ def sandboxed(folder, own=None, **changes):
         agent = Agent(child)
         agent("true")
         yield agent
-    agent.notes = [note.text.said for note in of_type(steps, Noted)]
+    agent.notes = [note.text.said for note in of_type(steps, RunNoted)]
 
 
 @pytest.fixture
@@ -309,7 +309,7 @@ def test_worktrees_and_submodules_that_it_makes_last_without_their_hooks_and_set
 
 
 def test_a_worktree_that_one_command_of_a_run_makes_another_can_remove(repo, tmp_path):
-    with outfitted("command", tmp_path, lambda _: None, Halt(), own={"sandbox": "bwrap"}) as request:
+    with outfitted("command", tmp_path, lambda _: None, CancelToken(), own={"sandbox": "bwrap"}) as request:
         for action, count in (("add", 2), ("remove", 1)):
             with launched(request, ["git", "worktree", action, "trial"], network=False) as launch:
                 subprocess.run(launch.argv, env=launch.env, check=True)

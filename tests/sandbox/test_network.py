@@ -13,15 +13,15 @@ from socketserver import StreamRequestHandler
 import psutil
 import pytest
 
-from fleetlog.actors.agent.environment.network import Granting
+from fleetlog.actors.agent.environment.network import NetworkPolicy
 from fleetlog.actors.agent.runners.program import launched
-from fleetlog.actors.agent.runners.protocol import Halt
+from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.actors.host.processes import is_alive
 from fleetlog.actors.host.sandbox import relays
-from fleetlog.actors.host.sandbox.path_policy import Reach
-from fleetlog.actors.instance.mcp_servers import Server
+from fleetlog.actors.host.sandbox.path_policy import PathPolicy
+from fleetlog.actors.instance.mcp_servers import McpServerConfig
 from fleetlog.events.errors import Refused
-from fleetlog.events.runs import Noted
+from fleetlog.events.runs import RunNoted
 from fleetlog.events.settings import AgentSettings, Settings
 from tests.support.networks import HOST, HOST6, OUTSIDE, OUTSIDE6, Site, in_own_namespaces, outside_machine
 from tests.support.podman import fetching
@@ -38,7 +38,7 @@ def answers(folder, *requests, env=None, **own):
     changes = {"own": {"sandbox": "bwrap", **own}, "env": {"PATH": os.defpath, **(env or {})}}
     result, steps = run("command", folder, command=("sh", "-c", script), **changes)
     assert result.outcome == "ok", result.error
-    return result.reply.split(), [note.text.said for note in of_type(steps, Noted)]
+    return result.reply.split(), [note.text.said for note in of_type(steps, RunNoted)]
 
 
 @pytest.fixture
@@ -99,7 +99,7 @@ def test_it_starts_with_no_route_publishes_no_port_and_leaves_no_process(walls, 
     serve = "import socket; s = socket.create_server(('', 8000)); print(flush=True); print(input())"
     steps = []
     with (
-        outfitted("command", tmp_path, steps.append, Halt(), own={"sandbox": "bwrap"}) as request,
+        outfitted("command", tmp_path, steps.append, CancelToken(), own={"sandbox": "bwrap"}) as request,
         launched(request, ["python3", "-c", serve]) as launch,
         subprocess.Popen(launch.argv, env=launch.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child,
     ):
@@ -107,7 +107,7 @@ def test_it_starts_with_no_route_publishes_no_port_and_leaves_no_process(walls, 
         assert any("pas" in each.name() for each in psutil.Process().children(recursive=True))
         with Site("host", "::", 8000):
             assert child.communicate(b"fed\n")[0] == b"fed\n"
-    assert (psutil.Process().children(), of_type(steps, Noted)) == ([], [])
+    assert (psutil.Process().children(), of_type(steps, RunNoted)) == ([], [])
 
 
 def test_pasta_ends_when_fleetlog_is_killed(walls):
@@ -188,8 +188,8 @@ def test_the_operators_proxy_is_used_with_pasta_and_without(walls, tmp_path, wit
 
 def granted_ports(tmp_path, runner, env=None, layered=None, **own):
     env = {"HOME": str(tmp_path / "home"), **(env or {})}
-    servers, reach = [Server("notes", "http://localhost:7009/mcp")], Reach((tmp_path / "work",))
-    grants = Granting(Settings(), AgentSettings(**own), runner, env, servers, layered or {}, reach).grants()
+    servers, path_policy = [McpServerConfig("notes", "http://localhost:7009/mcp")], PathPolicy((tmp_path / "work",))
+    grants = NetworkPolicy(Settings(), AgentSettings(**own), runner, env, servers, layered or {}, path_policy).grants()
     return {port for host, port in grants.addresses if host == "localhost"}
 
 

@@ -7,7 +7,7 @@ import pytest
 from fleetlog.actors.agent.broker.verbs import read_verbs
 from fleetlog.actors.agent.environment import run_assets
 from fleetlog.actors.instance.assets.catalogue import catalogue
-from fleetlog.actors.instance.assets.layers import Layer
+from fleetlog.actors.instance.assets.layers import AssetLayer
 from fleetlog.actors.instance.assets.sidecars import survey
 from fleetlog.events.errors import Refused
 
@@ -16,7 +16,7 @@ SIDECAR = "lifecycle: session\nimage: db\ninterface:\n  kind: port\n  port: 5432
 
 @pytest.fixture
 def layers(tmp_path):
-    return [Layer.at("user", tmp_path / "user")]
+    return [AssetLayer.at("user", tmp_path / "user")]
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from fleetlog.actors.host.sandbox.home.scrubbing import Scrubber
+from fleetlog.actors.host.sandbox.home.scrubbing import SecretScrubber
 from tests.support.home import MARK
 
 
@@ -32,7 +32,7 @@ def sourced(profile, script):
     ],
 )
 def test_a_profile_still_runs_without_its_secret(line):
-    scrubbed = (scrubber := Scrubber()).profile(f"export BEFORE=a\n{line}\nexport AFTER=b\n")
+    scrubbed = (scrubber := SecretScrubber()).profile(f"export BEFORE=a\n{line}\nexport AFTER=b\n")
     assert MARK not in scrubbed + str(scrubber.removed)
     assert scrubber.removed
     assert sourced(scrubbed, 'echo "$BEFORE$AFTER${API_TOKEN-}"') == "ab"
@@ -52,17 +52,17 @@ def test_a_profile_still_runs_without_its_secret(line):
     ],
 )
 def test_a_profiles_other_lines_stay(line):
-    assert ((scrubber := Scrubber()).profile(line), scrubber.removed) == (line, [])
+    assert ((scrubber := SecretScrubber()).profile(line), scrubber.removed) == (line, [])
 
 
 def test_a_script_loses_a_literal_secret_and_keeps_its_other_keys():
     plain = 'key = "name"\nCACHE_KEY = "v2"\nTOKEN_ENV = "GH_TOKEN"\nAPI_TOKEN = os.environ["API_TOKEN"]\n'
-    assert Scrubber().script(f'{plain}SLACK_TOKEN = "{MARK}-1"\n') == f'{plain}SLACK_TOKEN = ""\n'
+    assert SecretScrubber().script(f'{plain}SLACK_TOKEN = "{MARK}-1"\n') == f'{plain}SLACK_TOKEN = ""\n'
 
 
 @pytest.mark.parametrize("password", [f"{MARK}%9x", f"{MARK}*9", f"{MARK} 9x", f"{MARK}$9xQ"])
 def test_a_password_goes_whatever_its_punctuation(password):
-    scrubber, built = Scrubber(), "url = 'DB_PASSWORD=' + password + ';'\n"
+    scrubber, built = SecretScrubber(), "url = 'DB_PASSWORD=' + password + ';'\n"
     assert scrubber.script(f"PGPASSWORD='{password}' psql\n{built}") == f"PGPASSWORD='' psql\n{built}"
     assert scrubber.lines(f"nexusPassword={password}\n") == ""
     assert scrubber.table({"DB_PASSWORD": password}) == {}
@@ -76,7 +76,7 @@ def test_an_mcp_server_keeps_its_command_and_address():
         "headers": {"X-Shop": MARK},
         "bearer_token_env_var": "SHOP_TOKEN",
     }
-    assert Scrubber().table(server) == {
+    assert SecretScrubber().table(server) == {
         "args": ["serve", "--api-key", "", "--port", "80"],
         "env": {"GH_TOKEN": "${GH_TOKEN}", "REGION": "eu"},
         "url": "https://mcp.shop.invalid/v1?token=&team=web",
@@ -88,4 +88,4 @@ def test_an_mcp_server_keeps_its_command_and_address():
 def test_mavens_settings_keep_their_mirror():
     mirror = "<url>https://maven.shop.invalid/all</url>"
     settings = f"<settings><!-- {MARK} --><password>{MARK}-1</password>{mirror}</settings>"
-    assert Scrubber().xml(settings) == f"<settings><password/>{mirror}</settings>"
+    assert SecretScrubber().xml(settings) == f"<settings><password/>{mirror}</settings>"

@@ -8,18 +8,18 @@ import psutil
 import pytest
 
 from fleetlog.actors.agent.broker.verbs import read_verbs
-from fleetlog.actors.agent.runners.protocol import Halt
+from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.actors.agent.runners.registry import RUNNERS
-from fleetlog.actors.agent.sidecars.pool import Keeper
+from fleetlog.actors.agent.sidecars.pool import SidecarPool
 from fleetlog.actors.host.processes import end_trees, is_alive, is_sidecar
-from fleetlog.actors.host.sandbox.containers import Engine
-from fleetlog.actors.instance.assets.layers import Layer
+from fleetlog.actors.host.sandbox.containers import ContainerEngine
+from fleetlog.actors.instance.assets.layers import AssetLayer
 from fleetlog.actors.instance.assets.sidecars import survey
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.secret_providers import resolved
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.masking import Masker
-from fleetlog.events.log.protocol import Selection, scan, string
+from fleetlog.events.log.masking import SecretMasker
+from fleetlog.events.log.protocol import EventFilter, scan, string
 from fleetlog.events.settings import Settings
 from tests.support.podman import IMAGE, fetching
 from tests.support.programs import program
@@ -52,8 +52,8 @@ interface: {kind: port}
 
 
 def history(tmp_path):
-    with Instance(tmp_path / "fleet").open_log(Masker()) as log:
-        events = [record.event for record in scan(log, Selection(streams=["sidecars"]))]
+    with Instance(tmp_path / "fleet").open_log(SecretMasker()) as log:
+        events = [record.event for record in scan(log, EventFilter(streams=["sidecars"]))]
         return [string(log, event.reason) if event.type == "sidecar.stopped" else event.type for event in events]
 
 
@@ -75,10 +75,10 @@ def test_a_container_gets_its_secret_by_no_argument_and_no_configuration(walls, 
     host, port = "$SWARMFORGE_TONG_WEB_APP_HOST", "$SWARMFORGE_TONG_WEB_APP_PORT"
     script = f"for host in {host} api.example.test; do {fetching(f'$host:{port}')} | tail -n 1; done; echo {port}"
     changes = {"own": {"sandbox": "bwrap", "network": False}, "settings": Settings(containers=containers)}
-    engine = Engine(containers.engine)
+    engine = ContainerEngine(containers.engine)
 
-    with outfitted("command", tmp_path, print, Halt(), command=("sh", "-c", script), **changes) as request:
-        result = RUNNERS["command"](request, print, Halt())
+    with outfitted("command", tmp_path, print, CancelToken(), command=("sh", "-c", script), **changes) as request:
+        result = RUNNERS["command"](request, print, CancelToken())
         inspected = engine.call("inspect", *engine.call("ps", "-q").split())
         lines = " ".join(word for each in psutil.process_iter(["cmdline"]) for word in each.info["cmdline"] or ())
     assert result.reply.split("\n") == [f"From the workspace: 1.10 {len(secret)}"] * 2 + ["8080"], result
@@ -108,8 +108,8 @@ def test_a_shared_one_is_reused_until_its_definition_changes_or_it_dies(define, 
     port_given(tmp_path)
     end_trees(lambda: alive(tmp_path))
     port_given(tmp_path)
-    with (instance := Instance(tmp_path / "fleet")).open_log(Masker()) as log:
-        assert Keeper(instance, log, Engine(), "test").sweep(lambda _: True, "Enough.") == ["my-db"]
+    with (instance := Instance(tmp_path / "fleet")).open_log(SecretMasker()) as log:
+        assert SidecarPool(instance, log, ContainerEngine(), "test").sweep(lambda _: True, "Enough.") == ["my-db"]
     assert history(tmp_path)[2::3] == ["Its definition changed.", "It was no longer running.", "Enough."]
     assert alive(tmp_path) == []
 
@@ -150,7 +150,9 @@ def test_a_wrong_definition_lists_all_its_errors_with_file_and_field(define, tmp
     define("user/.swarmforge/tongs/bomb.yaml", "a: &a [x, x]\nb: [*a, *a]\n")
     define("user/.swarmforge/tongs/off.yaml", "nonsense")
     define("fleet/.swarmforge/tongs/off.yaml", "disable: true")
-    _, (wrong, bomb, clash) = survey([Layer.at("user", tmp_path / "user"), Layer.at("instance", tmp_path / "fleet")])
+    _, (wrong, bomb, clash) = survey(
+        [AssetLayer.at("user", tmp_path / "user"), AssetLayer.at("instance", tmp_path / "fleet")]
+    )
     fields = [part.split()[0] for part in wrong.split(f"{file}: ")[1:]]
     assert sorted(fields) == ["image", "interface.name", "interface.port", "mounts", "mounts", "readiness.mode"]
     assert ("has an alias" in bomb, "clash on same" in clash) == (True, True)
@@ -165,7 +167,7 @@ def test_a_provider_has_a_default_and_overrides_and_a_project_has_none(define, t
     """
     define("user/.swarmforge/secret-providers.yaml", table)
     define("work/.swarmforge/secret-providers.yaml", "providers: {theirs: [echo, planted]}")
-    layers = [Layer.at("user", tmp_path / "user"), Layer.at("workspace", tmp_path / "work")]
+    layers = [AssetLayer.at("user", tmp_path / "user"), AssetLayer.at("workspace", tmp_path / "work")]
     assert (
         resolved("${secret:team:op://a b;c} ${secret:team:default}", layers, os.environ) == "usual-op://a b;c special"
     )

@@ -7,7 +7,7 @@ from datetime import timedelta
 from fleetlog.actors.connectors.telegram.splitting import REPEAT_MARK
 from fleetlog.events.log.protocol import string
 from fleetlog.events.log.verify import verify
-from fleetlog.projections.store import Store
+from fleetlog.projections.store import ViewStore
 from tests.simulation.world import DAY_CAP_USD
 
 _ENDS_A_CLAIM = ("task.completed", "task.failed", "task.skipped", "task.deferred", "task.released", "linear.dropped")
@@ -100,7 +100,7 @@ def rebuilt_views_equal_live_ones(world, records):
         tables = ("runs", "messages", "readings", "verdicts", "parkings", "issues", "issue_events")
         return {table: Counter(sql(f"from {table}").fetchall()) for table in tables}
 
-    with closing(Store(world.caller.instance.data / "rebuilt.duckdb", world.log)) as rebuilt:
+    with closing(ViewStore(world.caller.instance.data / "rebuilt.duckdb", world.log)) as rebuilt:
         while rebuilt.advance():
             pass
         assert contents(rebuilt) == contents(world.views)

@@ -7,12 +7,12 @@ from functools import partial
 from types import SimpleNamespace
 
 from fleetlog.actors.agent.agent import Agent
-from fleetlog.actors.connectors.linear.sync import Sync
-from fleetlog.actors.connectors.telegram.outbox_sender import Courier
+from fleetlog.actors.connectors.linear.sync import LinearSync
+from fleetlog.actors.connectors.telegram.outbox_sender import OutboxSender
 from fleetlog.actors.heartbeat.heartbeat import Heartbeat
 from fleetlog.actors.runtime.consumer import Consumer
-from fleetlog.actors.runtime.run_inputs import brief
-from fleetlog.events.errors import Replaced
+from fleetlog.actors.runtime.run_inputs import begin_run
+from fleetlog.events.errors import ActorReplaced
 from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.issues import issue_work
 from fleetlog.events.rules.tasks.board import Board
@@ -29,7 +29,7 @@ class Life:
         self.is_dead = self.is_busy = False
         self.log = LogOf(self, world.log, world.faults)
         self.fault = partial(world.faults.at, life=self)
-        self.consumer = Consumer(name, self.log, world.log.clock, self._beside)
+        self.consumer = Consumer(name, self.log, world.log.clock, self._spawn)
         self.act = getattr(self, f"_{name.partition('/')[0]}")()
         self.wakes = world.now
 
@@ -51,7 +51,7 @@ class Life:
         assert next(self.world.acts) < _MOST_ACTS, "The actors never come to rest."
         return self.act()
 
-    def _beside(self, work):
+    def _spawn(self, work):
         def when_free():
             if self.is_busy:
                 self.world.after(0.1, when_free)
@@ -64,14 +64,14 @@ class Life:
         if self.is_dead or self.is_busy:
             return
         self.is_busy, is_over = True, True
-        with suppress(Crash, Replaced):
+        with suppress(Crash, ActorReplaced):
             work()
             is_over = False
         self.is_busy, self.is_dead = False, self.is_dead or is_over
 
     def _agent(self):
         caller = self.world.caller
-        head = SimpleNamespace(begin_run=partial(brief, caller.instance, self.log, caller.recorder), relay=print)
+        head = SimpleNamespace(begin_run=partial(begin_run, caller.instance, self.log, caller.recorder), relay=print)
         runners = {"claude": partial(self.world.model, self)}
         return Agent(self.name.partition("/")[2], caller.instance, self.consumer, head, runners).act
 
@@ -81,12 +81,12 @@ class Life:
     def _telegram(self):
         bot, pace = Bot(self.world.posted, self.fault), SimpleNamespace(wait=lambda chat: None)
         outbox = self.consumer.folds.add(Outbox())
-        return Courier(CHAT, bot, self.consumer, outbox, {bot.name: bot}, pace, print, print).run
+        return OutboxSender(CHAT, bot, self.consumer, outbox, {bot.name: bot}, pace, print, print).run
 
     def _linear(self):
         """It also stands for the GitHub connector, which finds each shipped issue merged."""
         world, board = self.world, self.consumer.folds.add(Board())
-        sync = Sync(replace(world.caller, log=self.log))
+        sync = LinearSync(replace(world.caller, log=self.log))
         client = LinearClient(world.tracker, self.fault, lambda: world.random.random() < world.faults.crashes * 4)
 
         def act():

@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 from structlog.testing import capture_logs
 
-from fleetlog.events.log.protocol import Selection, scan
+from fleetlog.events.log.protocol import EventFilter, scan
 from tests.simulation.invariants import INVARIANTS
 from tests.simulation.world import World
 
@@ -40,7 +40,7 @@ def check(seed):
     what = "the run itself"
     try:
         with lived(seed) as world:
-            records = list(scan(world.log, Selection()))
+            records = list(scan(world.log, EventFilter()))
             for invariant in INVARIANTS:
                 what = invariant.__name__
                 invariant(world, records)

@@ -6,19 +6,19 @@ from types import SimpleNamespace
 
 from fleetlog.actors.connectors.linear.api import Outage
 from fleetlog.actors.connectors.linear.schema import (
-    Change,
-    Page,
+    HistoryEntry,
+    LinearComment,
+    LinearIssue,
+    LinearPage,
+    LinearTeam,
+    LinearUser,
     PageInfo,
-    Remark,
-    RemoteIssue,
-    Team,
-    User,
     WorkflowState,
 )
 
 _KINDS = {"Ready": "unstarted", "In Progress": "started", "To deploy": "started", "Done": "completed"}
 STATES = {name: WorkflowState(name, name, kind) for name, kind in _KINDS.items()}
-ADA, PERSON = User("u-ada", "ada"), User("u-kim", "kim")
+ADA, PERSON = LinearUser("u-ada", "ada"), LinearUser("u-kim", "kim")
 
 
 class Bot:
@@ -45,9 +45,9 @@ class Tracker:
         return self._last
 
     def add(self, description):
-        name, now, nothing = f"OPS-{len(self.issues) + 1}", self._now(), Page([], PageInfo())
-        facts = name, name, "An issue", "", 3, now, now, Team("t", "OPS"), STATES["Ready"], nothing, nothing
-        self.issues[name] = RemoteIssue(*facts, description=description, assignee=ADA, creator=PERSON)
+        name, now, nothing = f"OPS-{len(self.issues) + 1}", self._now(), LinearPage([], PageInfo())
+        facts = name, name, "An issue", "", 3, now, now, LinearTeam("t", "OPS"), STATES["Ready"], nothing, nothing
+        self.issues[name] = LinearIssue(*facts, description=description, assignee=ADA, creator=PERSON)
         self.comments[name], self.history[name] = {}, []
 
     def update(self, name, by, description=None, stateId=None):
@@ -55,12 +55,12 @@ class Tracker:
         issue.description, issue.updated_at = description or issue.description, self._now()
         if stateId:
             issue.state = STATES[stateId]
-            self.history[name].append(Change(issue.updated_at, by.id, issue.state))
+            self.history[name].append(HistoryEntry(issue.updated_at, by.id, issue.state))
         if stateId == "Done" and "[ ]" in issue.description:
             self.closed_over_a_box.append(name)
 
     def comment(self, id, issueId, body):
-        self.comments[issueId].setdefault(id, Remark(id, body, self._now(), ADA))
+        self.comments[issueId].setdefault(id, LinearComment(id, body, self._now(), ADA))
 
 
 class LinearClient:

@@ -9,7 +9,7 @@ import pytest
 from fleetlog.actors.agent.recheck import recheck
 from fleetlog.actors.operations.replay.why import why
 from fleetlog.actors.operations.runs.receipts import receipt
-from fleetlog.events.log.protocol import Selection, scan
+from fleetlog.events.log.protocol import EventFilter, scan
 from tests.simulation.seeds import SeedFailed, check, lived
 
 # What is wrong, where, the code as it is, the code as planted, and the invariant that is to catch it.
@@ -110,7 +110,7 @@ def test_a_planted_bug_is_caught(bug, monkeypatch):
 @pytest.mark.parametrize("seed", range(4))
 def test_every_run_of_a_stormy_fleet_replays_the_same_and_leads_back_to_a_person(seed):
     with lived(seed) as world:
-        for record in scan(world.log, Selection(types=["run.started"])):
+        for record in scan(world.log, EventFilter(types=["run.started"])):
             assert [c for c in recheck(world.caller, receipt(world.caller, record.event.run)) if c.differs] == []
             first = why(world.caller, record.event.run).chain[0].type
             assert first in ("message.received", "task.added", "linear.seen")

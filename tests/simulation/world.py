@@ -7,25 +7,25 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 from random import Random
 
-from fleetlog.actors.agent.runners.protocol import Result
+from fleetlog.actors.agent.runners.protocol import RunResult
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.recorder import Recorder
+from fleetlog.actors.instance.recorder import ConfigRecorder
 from fleetlog.actors.operations.budget import readings
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.runs import stopping
 from fleetlog.actors.operations.scheduling import schedule
 from fleetlog.actors.operations.tasks import editing
-from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.runs import ToolCalled, Usage, UsageReported
-from fleetlog.events.telegram import Origin, Place
+from fleetlog.events.telegram import ChatAddress, MessageOrigin
 from fleetlog.events.text import Text
-from fleetlog.projections.store import Store
+from fleetlog.projections.store import ViewStore
 from tests.simulation.faults import Faults
 from tests.simulation.lives import CHAT, Life
 from tests.simulation.services import PERSON, Tracker
@@ -53,10 +53,10 @@ class World:
         instance.data.mkdir()
         self.log = LogFile(instance.log_file, clock=lambda: self.now)
         self.log.database.connection.pragma("synchronous", "off")  # it is processes that crash here, not the machine
-        self.caller = Caller(instance, self.log, Recorder(instance, self.log, {}, "operator"))
+        self.caller = Caller(instance, self.log, ConfigRecorder(instance, self.log, {}, "operator"))
         _ = self.caller.settings
         self.sent, self.posted, self.tracker = set(), [], Tracker(self.log.clock)
-        self.views = Store(instance.views_file, self.log)
+        self.views = ViewStore(instance.views_file, self.log)
         self._agenda, self._order, self._zombies = [], count(), []
         self.lives = {name: Life(self, name) for name in ACTORS}
 
@@ -152,9 +152,9 @@ class World:
             agent=AGENTS[number % 2],
             text=Text.of(f"m{number}"),
             conversation=f"c{number % 3}",
-            origin=Origin(Place(CHAT), number),
+            origin=MessageOrigin(ChatAddress(CHAT), number),
         )
-        self.log.append(Append([message], "telegram/1", key=f"m{number}"))
+        self.log.append(AppendRequest([message], "telegram/1", key=f"m{number}"))
 
     def _add_task(self):
         choice = self.random.choice
@@ -162,7 +162,7 @@ class World:
         whose = choice([{"agent": "ada"}, {"agent": "bo"}, {}])
         editing.add_task(
             self.caller,
-            Draft(title="A task", files=files, priority=priority, starred=self.random.random() < 0.1, **whose),
+            TaskDraft(title="A task", files=files, priority=priority, starred=self.random.random() < 0.1, **whose),
         )
 
     def _claim(self):
@@ -185,15 +185,15 @@ class World:
     def _stop(self):
         stopping.stop_work(self.caller, self.random.choice(AGENTS))
 
-    def model(self, life, request, report, halt):
+    def model(self, life, request, report, cancel):
         usage = Usage(output_tokens=100, cost_usd=self.random.choice([0.05, 0.1, 0.4]))
         report(ToolCalled(run=request.run, call="1", name="Bash", arguments=Text.of("{}")))
         life.fault("runner")
         report(UsageReported(run=request.run, usage=usage))
-        if halt.reason:
-            return Result(outcome=halt.reason[0], error=halt.reason[1], usage=usage)
+        if cancel.reason:
+            return RunResult(outcome=cancel.reason[0], error=cancel.reason[1], usage=usage)
         if self.random.random() < self.faults.crashes * 3:
-            return Result(
+            return RunResult(
                 outcome=self.random.choice(["crash", "timeout", "overload", "quota"]), error="No.", usage=usage
             )
         if not (task := request.env.get("FLEETLOG_TASK")):
@@ -202,4 +202,4 @@ class World:
             reply = f"LINEAR_CHECK {task} tested\n" * (self.random.random() < 0.6) + f"LINEAR_SHIP {task}"
         else:
             reply = f"{self.random.choices(['TASK_DONE', 'TASK_FAIL', 'TASK_SKIP', 'Well'], [17, 1, 1, 1])[0]} {task}"
-        return Result(outcome="ok", reply=reply, usage=usage)
+        return RunResult(outcome="ok", reply=reply, usage=usage)

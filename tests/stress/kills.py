@@ -9,7 +9,7 @@ from random import Random
 import psutil
 
 from fleetlog.actors.host.processes import is_alive
-from fleetlog.actors.instance.process_registry import read_roll
+from fleetlog.actors.instance.process_registry import read_registry
 from tests.stress.load import Load, leaving_no_process
 from tests.support.live import fleet_processes
 from tests.support.terminal import eventually
@@ -24,8 +24,8 @@ def candidates(fleetlog, supervisor, kind):
     """The head and its first children are found by their commands, so that a kill can meet them as they start."""
     if kind == "supervisor":
         return [supervisor]
-    roll = read_roll(fleetlog.instance)
-    pids = {pid for name, pid in (roll.pids if roll else {}).items() if name.partition("/")[0] == kind}
+    registry = read_registry(fleetlog.instance)
+    pids = {pid for name, pid in (registry.pids if registry else {}).items() if name.partition("/")[0] == kind}
     word = {"head": "fleet.head", "gcs": "/gcs_server", "raylet": "/raylet/raylet"}.get(kind)
     found = []
     for process in fleet_processes(fleetlog):

@@ -9,15 +9,15 @@ import httpx2
 import psutil
 
 from fleetlog.actors.host.processes import adopt_orphans, is_alive
-from fleetlog.actors.instance.process_registry import read_roll
+from fleetlog.actors.instance.process_registry import read_registry
 from fleetlog.actors.instance.run_tokens import gateway_url
 from fleetlog.actors.operations.chat.messages import send_message
-from fleetlog.actors.operations.runs.messages import Letter
-from fleetlog.actors.operations.tasks.drafts import Draft
-from fleetlog.actors.operations.tasks.editing import Hold, add_task, release_task
+from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.actors.operations.tasks.drafts import TaskDraft
+from fleetlog.actors.operations.tasks.editing import ClaimRef, add_task, release_task
 from fleetlog.events.errors import StorageFailed
 from fleetlog.events.log.folds import Folds, fold
-from fleetlog.events.log.protocol import Selection, scan, string
+from fleetlog.events.log.protocol import EventFilter, scan, string
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.tasks.board import Board
 from tests.support.clients import bearer, key
@@ -78,10 +78,10 @@ class Load:
                 folds.catch_up()
                 try:
                     if len(inboxes[agent].turns) < _BACKLOG:
-                        letter, text = Letter(agent=agent, conversation=f"c{number % 2}"), f"message {number}"
-                        self.accepted[send_message(caller, letter, text)] = text
+                        options, text = SendOptions(agent=agent, conversation=f"c{number % 2}"), f"message {number}"
+                        self.accepted[send_message(caller, options, text)] = text
                     if number % 4 == 0 and sum(not task.rest_until for task in board.tasks.values()) < _BACKLOG:
-                        draft = Draft(title=f"Task {number}", files=(f"file{number % 5}",))
+                        draft = TaskDraft(title=f"Task {number}", files=(f"file{number % 5}",))
                         self.tasks.append(add_task(caller, draft))
                 except StorageFailed:
                     self.refusals += 1
@@ -102,7 +102,9 @@ class Load:
     def goes_on(self, timeout=60):
         """Every agent answers, a task gets done and the gateway takes a message, all with no help."""
         with self.fleetlog.caller() as caller:
-            since = Selection(after=caller.log.head(), types=("message.received", "message.replied", "task.completed"))
+            since = EventFilter(
+                after=caller.log.head(), types=("message.received", "message.replied", "task.completed")
+            )
 
             def signs():
                 for event in (record.event for record in scan(caller.log, since)):
@@ -121,7 +123,7 @@ class Load:
                 tasks = fold(caller.log, Board()).tasks.values()
                 for task in (task for task in tasks if not task.claim):
                     if task.parked or task.rest_until:  # after a failure, as when its runner was killed
-                        release_task(caller, Hold(task.id))
+                        release_task(caller, ClaimRef(task.id))
                 return not tasks and not any(fold(caller.log, Inbox(agent)).work for agent in AGENTS)
 
             eventually(has_ended, 120)
@@ -150,7 +152,7 @@ class Load:
 
     def _strays(self):
         """What a run left, and actors that the fleet no longer knows."""
-        pids = read_roll(self.fleetlog.instance).pids
+        pids = read_registry(self.fleetlog.instance).pids
         with suppress(psutil.Error):
             of_runs = [process for process in fleet_processes(self.fleetlog) if "FLEETLOG_RUN" in process.environ()]
             return of_runs + [

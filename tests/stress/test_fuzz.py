@@ -12,26 +12,26 @@ from hypothesis import HealthCheck, Phase, example, given, settings
 from hypothesis import strategies as st
 
 from fleetlog.actors.agent.control_words import words_in
-from fleetlog.actors.agent.runners.claude import Claude
-from fleetlog.actors.agent.runners.codex import Codex
-from fleetlog.actors.agent.runners.opencode import OpenCode
-from fleetlog.actors.agent.runners.protocol import Halt
-from fleetlog.actors.connectors.telegram.api import Bot
-from fleetlog.actors.connectors.telegram.login import Login
-from fleetlog.actors.connectors.telegram.update_handler import Intake
+from fleetlog.actors.agent.runners.claude import ClaudeTranscript
+from fleetlog.actors.agent.runners.codex import CodexTranscript
+from fleetlog.actors.agent.runners.opencode import OpenCodeTranscript
+from fleetlog.actors.agent.runners.protocol import CancelToken
+from fleetlog.actors.connectors.telegram.api import BotClient
+from fleetlog.actors.connectors.telegram.login import ClaudeLoginFlow
+from fleetlog.actors.connectors.telegram.update_handler import UpdateHandler
 from fleetlog.actors.connectors.telegram.updates import read_updates
 from fleetlog.events.errors import Refused
-from fleetlog.events.live import Delta
+from fleetlog.events.live import TextDelta
 from fleetlog.events.log.codec import encode
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.parsing.control_words import control_words_in
 from fleetlog.events.runs import RunFinished
 from fleetlog.events.telegram import SHARED_BOT
 from fleetlog.events.text import Text
-from fleetlog.projections.phrases import Phrase, highlights, parse
-from fleetlog.projections.search import Search
-from fleetlog.projections.store import Store
+from fleetlog.projections.phrases import SearchPhrase, highlights, parse
+from fleetlog.projections.search import SearchQuery
+from fleetlog.projections.store import ViewStore
 from fleetlog.projections.terms import terms
 from tests.stress.shapes import ANY_TEXT, altered
 from tests.support.bot_api import GROUP, OWNER, TOKEN, BotApi
@@ -55,11 +55,11 @@ def joined(pieces, most=20):
 
 def test_a_search_finds_exactly_the_messages_that_its_query_is_true_of(log, tmp_path):
     texts = ["red fish, blue fish", "fish red", "blue whale", "OPS-42 déployé 部署服务器", "redder and not", "…"]
-    log.append(Append([message(text) for text in texts], "operator"))
+    log.append(AppendRequest([message(text) for text in texts], "operator"))
     words = ["red", "fish", "blue", "wh", "ops-42", "DEPLOYE", "部署", "器"]
 
     def is_true(node, said):
-        if isinstance(node, Phrase):
+        if isinstance(node, SearchPhrase):
             return f" {' '.join(node.terms)}{'' if node.prefix else ' '}" in said
         parts = [is_true(part, said) for part in node.parts]
         return {"and": all(parts), "or": any(parts), "not": not parts[0]}[node.operator]
@@ -73,12 +73,12 @@ def test_a_search_finds_exactly_the_messages_that_its_query_is_true_of(log, tmp_
             assert len(terms(query)) > 100
             return
         meant = {seq for seq, text in enumerate(texts, 1) if node and is_true(node, f" {' '.join(terms(text))} ")}
-        assert {hit.seq for hit in store.answer(Search(query, 100))} == meant
+        assert {hit.seq for hit in store.answer(SearchQuery(query, 100))} == meant
         for text in (*texts, query) if node else ():
             edges = [edge for span in highlights(node, text) for edge in span]
             assert edges == sorted(set(edges))
 
-    with closing(Store(tmp_path / "views.duckdb", log)) as store:
+    with closing(ViewStore(tmp_path / "views.duckdb", log)) as store:
         store.advance()
         check()
 
@@ -107,7 +107,7 @@ def test_a_control_word_counts_only_at_the_start_of_a_line_that_is_not_quoted(re
     assert deferred.until is None or 1969 <= deferred.until.year <= 2200
 
 
-@pytest.mark.parametrize("parser", [Claude, Codex, OpenCode])
+@pytest.mark.parametrize("parser", [ClaudeTranscript, CodexTranscript, OpenCodeTranscript])
 def test_whatever_an_agent_cli_prints_its_run_can_be_recorded(parser, shared, log, tmp_path):
     def read(pattern):
         files = sorted((shared / "cases/streams").glob(pattern))
@@ -128,21 +128,21 @@ def test_whatever_an_agent_cli_prints_its_run_can_be_recorded(parser, shared, lo
     @given(near(streams), near(sessions), st.binary(max_size=20), st.integers(1, 5000))
     def check(lines, session, noise, size):
         def report(step):
-            encode(step) if isinstance(step, Delta) else log.append(Append([step], "test"))
+            encode(step) if isinstance(step, TextDelta) else log.append(AppendRequest([step], "test"))
 
         session_file.write_bytes(printed(session))
-        transcript = parser(asked, report, Halt())
+        transcript = parser(asked, report, CancelToken())
         stream = noise + b'\n{"type": "thread.started", "thread_id": "thread"}\n' + printed(lines)
         for start in range(0, len(stream), size):
             transcript.feed(stream[start : start + size])
         transcript.conclude()
         usage, reply = transcript.usage, Text.of(transcript.result.reply if transcript.result else "")
         finished = RunFinished(agent="ada", run="r1", outcome="ok", usage=usage, model=transcript.model, reply=reply)
-        assert log.append(Append([finished], "test"))[0].event.usage == usage
+        assert log.append(AppendRequest([finished], "test"))[0].event.usage == usage
         assert min(usage.tokens or 0, usage.cost_usd or 0) >= 0  # or it would lift a cap
         store.advance()
 
-    with closing(Store(tmp_path / "views.duckdb", log)) as store:
+    with closing(ViewStore(tmp_path / "views.duckdb", log)) as store:
         check()
 
 
@@ -167,7 +167,7 @@ def test_whatever_telegram_sends_is_taken_or_passed_over_without_a_fault(fleetlo
         updates = altered(st.sampled_from(telegram.updates[TOKEN])) | typed.map(
             lambda text: {"update_id": 1, "message": command | {"text": text}}
         )
-        numbers, bot = count(10_000), Bot(SHARED_BOT, TOKEN, telegram.url)
+        numbers, bot = count(10_000), BotClient(SHARED_BOT, TOKEN, telegram.url)
 
         @fuzz
         @given(updates)
@@ -177,7 +177,9 @@ def test_whatever_telegram_sends_is_taken_or_passed_over_without_a_fault(fleetlo
             read = read_updates([json.loads(json.dumps(raw))])
             assert len(read) == isinstance(raw.get("update_id"), int)
             if read:
-                Intake(caller, bot, {SHARED_BOT: bot}, Outbox(), lambda: False, follow, Login()).take(read)
+                UpdateHandler(caller, bot, {SHARED_BOT: bot}, Outbox(), lambda: False, follow, ClaudeLoginFlow()).take(
+                    read
+                )
 
         def follow(old, new):
             assert -(2**63) <= new < 2**63  # fleet.toml takes no other

@@ -7,7 +7,7 @@ from fleetlog.actors.instance.seed import seed_instance
 from fleetlog.events import runs
 from fleetlog.events.budget import ReadingRecorded, RunSettled
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.messages import MessageReceived, MessageReplied
 from fleetlog.events.text import Text
 
@@ -42,9 +42,9 @@ def with_backlog(fleetlog, turns, length):
             if window:
                 used[window] += random.uniform(0, 4.2 if window == "seven_day" else 3)
                 reading = {"utilization": round(used[window]), "resets_at": end + windows[window][1]}
-                log.append(Append([ReadingRecorded(backend="claude", window=window, **reading)], "operator"))
+                log.append(AppendRequest([ReadingRecorded(backend="claude", window=window, **reading)], "operator"))
             else:
-                log.append(Append(_turn(log.head() + 1, random), "operator"))
+                log.append(AppendRequest(_turn(log.head() + 1, random), "operator"))
 
 
 def _turn(seq, random):

@@ -158,7 +158,7 @@ class BotApi(Loopback):
         return self.updates[token][:limit]
 
     def _post(self, token, chat_id, text, message_thread_id=None, reply_parameters=None, reply_markup=None, **rest):
-        self._reach(chat_id, message_thread_id)
+        self._path_policy(chat_id, message_thread_id)
         if self.group_rate and chat_id < 0:
             most, seconds = self.group_rate
             if sum(time.monotonic() - sent["time"] < seconds for sent in self.sent) >= most:
@@ -172,7 +172,7 @@ class BotApi(Loopback):
         self.sent.append({**message, **extras, **rest, "time": time.monotonic()})
         return message
 
-    def _reach(self, chat, thread):
+    def _path_policy(self, chat, thread):
         if chat in self.moved:
             raise bad("group chat was upgraded to a supergroup chat", migrate_to_chat_id=self.moved[chat])
         if chat not in self.chats:
@@ -195,7 +195,7 @@ class BotApi(Loopback):
         return self.sendDocument(token, chat_id, photo, is_photo=True, **rest)
 
     def sendChatAction(self, token, chat_id, action, message_thread_id=None):
-        self._reach(chat_id, message_thread_id)
+        self._path_policy(chat_id, message_thread_id)
         return True
 
     def _own(self, token, message_id):
@@ -248,7 +248,7 @@ class BotApi(Loopback):
         return self.chats[chat_id]
 
     def getChatMember(self, token, chat_id, user_id):
-        self._reach(chat_id, None)
+        self._path_policy(chat_id, None)
         return {"status": "administrator", "can_manage_topics": True} if self.is_admin else {"status": "member"}
 
     def createForumTopic(self, token, chat_id, name):

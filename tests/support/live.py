@@ -8,12 +8,12 @@ import psutil
 
 from fleetlog.actors.host.processes import is_alive, marked
 from fleetlog.actors.instance.folder import FLEET_MARK
-from fleetlog.actors.instance.process_registry import read_roll
+from fleetlog.actors.instance.process_registry import read_registry
 from fleetlog.actors.operations.chat.messages import send_message
-from fleetlog.actors.operations.runs.messages import Letter
+from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.events.control import FleetResumed
 from fleetlog.events.log.file import LogFile, utc_now
-from fleetlog.events.log.protocol import Append, Selection, scan, string
+from fleetlog.events.log.protocol import AppendRequest, EventFilter, scan, string
 from tests.support.terminal import eventually
 
 # Runs the last line of its prompt as Python, so each test says in its message what the agent does.
@@ -24,14 +24,14 @@ exec(prompt.rpartition("\\n")[2])
 """
 
 
-def send(fleetlog, agent, text, **letter):
+def send(fleetlog, agent, text, **options):
     with fleetlog.caller() as caller:
-        return send_message(caller, Letter(agent=agent, **letter), text)
+        return send_message(caller, SendOptions(agent=agent, **options), text)
 
 
 def records(fleetlog, *types):
     with fleetlog.caller() as caller:
-        return list(scan(caller.log, Selection(types=types or None)))
+        return list(scan(caller.log, EventFilter(types=types or None)))
 
 
 def wait_for(fleetlog, *types, **fields):
@@ -53,16 +53,16 @@ def said(fleetlog, text):
         return string(caller.log, text)
 
 
-def ask(fleetlog, agent, text, **letter):
-    closed = closing(fleetlog, send(fleetlog, agent, text, **letter))
+def ask(fleetlog, agent, text, **options):
+    closed = closing(fleetlog, send(fleetlog, agent, text, **options))
     assert closed.type == "message.replied", said(fleetlog, closed.reason)
     return said(fleetlog, closed.text)
 
 
 def pid_of(fleetlog, name):
     def found():
-        roll = read_roll(fleetlog.instance)
-        pid = roll and (roll.supervisor if name == "supervisor" else roll.pids.get(name))
+        registry = read_registry(fleetlog.instance)
+        pid = registry and (registry.supervisor if name == "supervisor" else registry.pids.get(name))
         return pid if pid and not is_gone(pid) else None
 
     return eventually(found)
@@ -88,4 +88,4 @@ def fleet_processes(fleetlog):
 def date_ahead(fleetlog):
     """As if the clock had been a day fast, and was then put right."""
     with LogFile(fleetlog.instance.log_file, clock=lambda: utc_now() + timedelta(days=1)) as log:
-        log.append(Append([FleetResumed()], "operator"))
+        log.append(AppendRequest([FleetResumed()], "operator"))

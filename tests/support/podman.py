@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from fleetlog.actors.host.sandbox.containers import Engine
+from fleetlog.actors.host.sandbox.containers import ContainerEngine
 from fleetlog.events.errors import Refused
 from fleetlog.events.settings import ContainerSettings
 from tests.support.programs import program
@@ -36,7 +36,7 @@ def podman():
             f'#!/bin/sh\n{variables} exec {program("podman")} {options} "$@"\n'
         )
         wrapper.chmod(0o755)
-        engine = Engine((str(wrapper),), _LIMITS)
+        engine = ContainerEngine((str(wrapper),), _LIMITS)
         try:
             engine.call("import", "--change=CMD /bin/true", _root_file_system(Path(short, "image")), IMAGE)
             engine.call("run", "--rm", "--network=none", *_LIMITS, IMAGE)

@@ -6,13 +6,13 @@ from itertools import count
 from random import Random
 
 from fleetlog.actors.agent.agent import Agent
-from fleetlog.actors.agent.runners.protocol import Result
+from fleetlog.actors.agent.runners.protocol import RunResult
 from fleetlog.actors.heartbeat.heartbeat import Heartbeat
-from fleetlog.actors.instance.recorder import Recorder
+from fleetlog.actors.instance.recorder import ConfigRecorder
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.runtime.consumer import Consumer
-from fleetlog.actors.runtime.run_inputs import brief
+from fleetlog.actors.runtime.run_inputs import begin_run
 from fleetlog.events.budget import WINDOW_LENGTHS, ReadingRecorded
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.file import LogFile
@@ -31,11 +31,11 @@ class Simulation:
         instance.data.mkdir(exist_ok=True)
         self.log = LogFile(instance.log_file, clock=lambda: self.now)
         self.log.database.connection.pragma("synchronous", "off")  # nothing crashes here
-        self.caller = Caller(instance, self.log, Recorder(instance, self.log, {}, "operator"))
+        self.caller = Caller(instance, self.log, ConfigRecorder(instance, self.log, {}, "operator"))
         self.calls = []  # the time and task of each call of the model
         self._agenda, self._order, self._used = [], count(), {}
         self._folds = Folds(self.log)
-        self.situation = situation_of(self._folds)
+        self.scheduler = fold_scheduler_state(self._folds)
         self._actors, self._heard = [], 0
         for name in self.caller.settings.agents:
             consumer = self._consumer(agent_stream(name))
@@ -44,18 +44,18 @@ class Simulation:
         self._actors.append((consumer, Heartbeat(consumer, lambda url: None).act))
 
     def _consumer(self, name):
-        def beside(run):
+        def spawn(run):
             self.at(self.now + timedelta(minutes=self.random.uniform(1, 12)), run)
 
-        return Consumer(name, self.log, lambda: self.now, beside)
+        return Consumer(name, self.log, lambda: self.now, spawn)
 
     def begin_run(self, agent, append):
-        return brief(self.caller.instance, self.log, self.caller.recorder, agent, append)
+        return begin_run(self.caller.instance, self.log, self.caller.recorder, agent, append)
 
     def relay(self, delta, ordinal):
         pass
 
-    def _model(self, request, report, halt):
+    def _model(self, request, report, cancel):
         self.calls.append((self.now, task := request.env["FLEETLOG_TASK"]))
         size = self.random.uniform(0.2, 1.8)
         for window, length in WINDOW_LENGTHS.items():
@@ -64,14 +64,14 @@ class Simulation:
             report(ReadingRecorded(backend="claude", window=window, utilization=used, resets_at=reset))
         [word] = self.random.choices(["TASK_DONE", "TASK_FAIL", "TASK_SKIP", "Well"], [94, 2, 2, 2])
         usage = Usage(input_tokens=int(40_000 * size), output_tokens=int(2000 * size), cost_usd=0.2 * size)
-        return Result(outcome="ok", reply=f"{word} {task}", usage=usage)
+        return RunResult(outcome="ok", reply=f"{word} {task}", usage=usage)
 
     def at(self, time, action):
         heapq.heappush(self._agenda, (time, next(self._order), action))
 
     def add_task(self, spec):
         self._folds.catch_up()
-        self._folds.decide(lambda: editing.add(self.situation.board, spec, self.now, self.caller.zone), "operator")
+        self._folds.decide(lambda: editing.add(self.scheduler.board, spec, self.now, self.caller.zone), "operator")
 
     def run_until(self, end):
         while self.now < end:

@@ -10,7 +10,7 @@ from structlog.testing import capture_logs
 
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.operations.budget.reports import budget_chart, quota_series
-from fleetlog.events.tasks import Spec
+from fleetlog.events.tasks import TaskSpec
 from fleetlog.events.text import Text
 from tests.support.simulation import Simulation
 
@@ -24,7 +24,7 @@ def busy_week(folder, tasks=2000, seed=7):
     simulation = Simulation(Instance(folder), MONDAY, seed)
     random = simulation.random
     for number in range(tasks):
-        spec = Spec(
+        spec = TaskSpec(
             title=Text.of(f"Task {number}"),
             list=AGENTS[0] if random.random() < 0.2 else random.choice([*AGENTS, "_team"]),
             project=str(folder),

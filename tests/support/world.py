@@ -4,22 +4,22 @@ from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 from fleetlog.events.budget import ReadingRecorded
-from fleetlog.events.rules.budget.availability import Limits
-from fleetlog.events.rules.budget.caps import Spend
-from fleetlog.events.rules.budget.quota import Quota
-from fleetlog.events.rules.fleet.configuration import Setup
-from fleetlog.events.rules.fleet.control import Control
-from fleetlog.events.rules.parsing.control_words import Said
+from fleetlog.events.rules.budget.availability import BackendAvailability
+from fleetlog.events.rules.budget.caps import SpendLedger
+from fleetlog.events.rules.budget.quota import QuotaState
+from fleetlog.events.rules.fleet.configuration import SettingsState
+from fleetlog.events.rules.fleet.control import ControlState
+from fleetlog.events.rules.parsing.control_words import TaskSignal
 from fleetlog.events.rules.scheduling import jobs, spending
 from fleetlog.events.rules.scheduling.block_reasons import holdup
 from fleetlog.events.rules.scheduling.heartbeat import tick
-from fleetlog.events.rules.scheduling.scheduler_state import Situation
+from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks import editing
 from fleetlog.events.rules.tasks.board import Board
-from fleetlog.events.rules.tasks.claims import Locks, claim
+from fleetlog.events.rules.tasks.claims import FileLocks, claim
 from fleetlog.events.runs import RunFinished, Usage
 from fleetlog.events.settings import AgentSettings, Settings, SettingsChanged
-from fleetlog.events.tasks import JobAssigned, Spec
+from fleetlog.events.tasks import JobAssigned, TaskSpec
 from fleetlog.events.text import Text
 from tests.support.given import HOUR, Story
 
@@ -30,21 +30,21 @@ def of_type(events, kind):
 
 class World(Story):
     def __init__(self, agents=("ada",), **settings):
-        super().__init__(Setup(), Control(), Board(), Quota(), Limits(), Spend())
-        self.situation = Situation(*self.states)
-        self.board = self.situation.board
+        super().__init__(SettingsState(), ControlState(), Board(), QuotaState(), BackendAvailability(), SpendLedger())
+        self.scheduler = SchedulerState(*self.states)
+        self.board = self.scheduler.board
         agents = agents if isinstance(agents, dict) else dict.fromkeys(agents, AgentSettings())
         self(SettingsChanged(settings=Settings(agents=agents, **settings)))
 
     def add(self, list="ada", project="/shop", **spec):
-        spec = Spec(title=Text.of("A task"), list=list, project=project, **spec)
-        return self(*editing.add(self.board, spec, self.now, ZoneInfo(self.situation.settings.timezone)))[0].task
+        spec = TaskSpec(title=Text.of("A task"), list=list, project=project, **spec)
+        return self(*editing.add(self.board, spec, self.now, ZoneInfo(self.scheduler.settings.timezone)))[0].task
 
     def claim(self, task, agent="ada", lease=HOUR):
         return self(claim(self.board, task, agent, self.now, lease))[0]
 
     def ending(self, task, agent="ada"):
-        return self.situation.ending(self.board.tasks[task], agent, self.now)
+        return self.scheduler.ending(self.board.tasks[task], agent, self.now)
 
     def read(self, utilization, backend="claude", left=timedelta(hours=84)):
         """Half of the week has passed, so the ceilings are 47.5 (high), 46.55 (medium) and 45.6 (low)."""
@@ -52,7 +52,7 @@ class World(Story):
 
     def tick(self):
         events = []
-        while step := tick(self.situation, self.now):
+        while step := tick(self.scheduler, self.now):
             events += self(*step)
         return events
 
@@ -62,11 +62,11 @@ class World(Story):
     def finish(self, job, word="TASK_DONE", outcome="ok", usd=None, tokens=None, until=None, retry_at=None):
         usage = Usage(cost_usd=usd, output_tokens=tokens)
         finished = RunFinished(agent=job.agent, run=f"r{self.seq}", outcome=outcome, usage=usage)
-        said = [Said(word, Text.of("because"), until)] if word else []
-        own = self.situation.settings.agents.get(job.agent)
+        said = [TaskSignal(word, Text.of("because"), until)] if word else []
+        own = self.scheduler.settings.agents.get(job.agent)
         backend = own.chain[job.link].runner if own else None
-        spent = spending.settle(self.situation, finished, job.task, backend, retry_at, self.now)
-        return self(*spent, *jobs.settle(self.situation, job, finished, said, self.now))
+        spent = spending.settle(self.scheduler, finished, job.task, backend, retry_at, self.now)
+        return self(*spent, *jobs.settle(self.scheduler, job, finished, said, self.now))
 
     def holdup(self, task):
-        return holdup(self.situation, self.board.tasks[task], Locks(self.board, self.now), self.now)
+        return holdup(self.scheduler, self.board.tasks[task], FileLocks(self.board, self.now), self.now)

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from fleetlog.actors.operations.chat.session_ids import Seat
+from fleetlog.actors.operations.chat.session_ids import SessionId
 from fleetlog.actors.operations.chat.sessions import read_session
 from fleetlog.actors.operations.chat.slash_commands import SLASH, command_in
 from fleetlog.actors.operations.runs.stopping import stop_work
@@ -38,7 +38,7 @@ def next_workflow(team, ahead=1):
 def bgsub(team, typed):
     with team.caller() as caller:
         name, argument = command_in(typed, None)
-        return SLASH[name].run(caller, Seat("ada", "main"), argument)
+        return SLASH[name].run(caller, SessionId("ada", "main"), argument)
 
 
 def test_review_sees_uncommitted_work_and_its_verdict_is_the_reply(team, shop):
@@ -49,7 +49,7 @@ def test_review_sees_uncommitted_work_and_its_verdict_is_the_reply(team, shop):
     assert shop("chat", "ada", "/review", "--here", "--conversation", "review").stdout.split() == ["Approve", "3"]
     assert (shop.git("status", "--porcelain"), shop.branches) == ("?? .env\n?? draft.txt", ["main"])
     with team.caller() as caller:
-        [turn] = read_session(caller, Seat("ada", "review"), 5).turns
+        [turn] = read_session(caller, SessionId("ada", "review"), 5).turns
     assert [type(piece).__name__ for piece in turn.pieces] == ["Note"] * 5 + ["Said", "Done"]
 
 

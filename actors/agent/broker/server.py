@@ -12,8 +12,8 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
-from fleetlog.actors.agent.broker.verbs import Verb
-from fleetlog.actors.agent.broker.workers import Workers
+from fleetlog.actors.agent.broker.verbs import BrokerVerb
+from fleetlog.actors.agent.broker.workers import VerbRunner
 from fleetlog.actors.instance.mcp_servers import TOKEN_HEADER
 from fleetlog.events.errors import Refused
 from fleetlog.events.release import RELEASE
@@ -22,7 +22,7 @@ _AT_ONCE = 4
 _LAST_CHARACTERS = 40_000
 
 
-def serve(verbs: Mapping[str, Verb], workers: Workers, port: int, token: str) -> None:
+def serve(verbs: Mapping[str, BrokerVerb], workers: VerbRunner, port: int, token: str) -> None:
     threads = CapacityLimiter(_AT_ONCE)
 
     async def list_tools(_context: object, _params: object) -> types.ListToolsResult:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from fleetlog.actors.instance.assets.reading import Fault, checked, mapping_in
-from fleetlog.actors.instance.assets.sidecars import Workload
+from fleetlog.actors.instance.assets.sidecars import ContainerSpec
 from fleetlog.actors.instance.secrets import VARIABLE
 from fleetlog.events.errors import Refused
 
@@ -16,18 +16,18 @@ _NAME = re.compile(r"[A-Za-z][\w-]{0,39}", re.ASCII)
 _YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 
-class Effect(Struct, frozen=True, forbid_unknown_fields=True):
+class ParameterEffect(Struct, frozen=True, forbid_unknown_fields=True):
     append_command: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
 
 
-class Parameter(Struct, frozen=True, forbid_unknown_fields=True):
+class VerbParameter(Struct, frozen=True, forbid_unknown_fields=True):
     name: str = ""
     type: Literal["boolean", "enum"] | None = None
     description: str = ""
     required: bool = False
     default: str | None = None
-    when_true: Effect = Effect()
+    when_true: ParameterEffect = ParameterEffect()
     values: tuple[str, ...] = ()
     append_value: bool = False
     env_var: str | None = None
@@ -51,17 +51,17 @@ class Parameter(Struct, frozen=True, forbid_unknown_fields=True):
             yield "default", "is not among the values."
         if self.type == "boolean" and self.default and self.default.lower() not in (*_YES, *_NO):
             yield "default", "is neither true nor false."
-        if self.type == "boolean" and self.when_true == Effect():
+        if self.type == "boolean" and self.when_true == ParameterEffect():
             yield "when_true", "is missing. Give it an append_command or an env."
         if not all(map(VARIABLE.fullmatch, (*self.when_true.env, self.env_var or "_"))):
             yield "env", "has a name that is no variable's."
 
 
-class Verb(Workload, frozen=True, kw_only=True):
+class BrokerVerb(ContainerSpec, frozen=True, kw_only=True):
     name: str = ""
     workdir: str | None = None
     timeout_seconds: Annotated[int, Meta(ge=1, le=3600)] = 280
-    params: tuple[Parameter, ...] = ()
+    params: tuple[VerbParameter, ...] = ()
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -73,7 +73,7 @@ class Verb(Workload, frozen=True, kw_only=True):
         required = [each.name for each in self.params if each.required]
         return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
 
-    def effect(self, given: Mapping[str, object]) -> Effect:
+    def effect(self, given: Mapping[str, object]) -> ParameterEffect:
         """Nothing that a caller sends becomes part of it: a value only picks among what the file says."""
         if unknown := given.keys() - {each.name for each in self.params}:
             raise Refused(f"{self.name} has no parameter {min(unknown)[:40]!r}.")
@@ -88,12 +88,12 @@ class Verb(Workload, frozen=True, kw_only=True):
                 words, env = [*words, *each.when_true.append_command], env | each.when_true.env
             elif isinstance(value, str):
                 words, env = words + [value] * each.append_value, env | ({each.env_var: value} if each.env_var else {})
-        return Effect(tuple(words), env)
+        return ParameterEffect(tuple(words), env)
 
 
-class Verbs(Struct, frozen=True):
+class BrokerConfig(Struct, frozen=True):
     allowed_images: tuple[str, ...] = ()
-    commands: tuple[Verb, ...] = ()
+    commands: tuple[BrokerVerb, ...] = ()
 
     def faults(self) -> Iterator[Fault]:
         if not self.commands:
@@ -118,7 +118,10 @@ class Verbs(Struct, frozen=True):
             yield from ((f"commands.{number}.{at}", why) for at, why in found)
 
 
-def read_verbs(file: Path) -> dict[str, Verb]:
+def read_verbs(file: Path) -> dict[str, BrokerVerb]:
     if not file.is_file():
         raise Refused(f"There is no file {file}. Give the broker's configuration.")
-    return {verb.name: verb for verb in checked(file, mapping_in(file, as_text=True), Verbs, Verbs.faults).commands}
+    return {
+        verb.name: verb
+        for verb in checked(file, mapping_in(file, as_text=True), BrokerConfig, BrokerConfig.faults).commands
+    }

@@ -7,28 +7,28 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
 
-from fleetlog.actors.agent.broker.verbs import Effect, Verb
-from fleetlog.actors.host.child import Exit, Program, printed_by
+from fleetlog.actors.agent.broker.verbs import BrokerVerb, ParameterEffect
+from fleetlog.actors.host.child import ProcessExit, Program, printed_by
 from fleetlog.actors.host.processes import SIDECAR_MARK
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap, walled
-from fleetlog.actors.host.sandbox.containers import Engine, instead
-from fleetlog.actors.host.sandbox.home.places import Places
-from fleetlog.actors.host.sandbox.home.tools import Tools
+from fleetlog.actors.host.sandbox.containers import ContainerEngine, instead
+from fleetlog.actors.host.sandbox.home.places import HomeLayout
+from fleetlog.actors.host.sandbox.home.tools import ToolFinder
 from fleetlog.actors.host.sandbox.home.view import HomeView
 from fleetlog.actors.host.sandbox.mounts import Mounts, mounts_of
-from fleetlog.actors.host.sandbox.path_policy import Reach, system_files
+from fleetlog.actors.host.sandbox.path_policy import PathPolicy, system_files
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.workloads import container_options, workload_mounts
 from fleetlog.events.errors import Refused
 
 
 @dataclass(frozen=True)
-class Workers:
+class VerbRunner:
     instance: Instance
-    engine: Engine
+    engine: ContainerEngine
     workspace: Path
 
-    def run(self, verb: Verb, effect: Effect) -> tuple[str, Exit]:
+    def run(self, verb: BrokerVerb, effect: ParameterEffect) -> tuple[str, ProcessExit]:
         notes = list[str]()
         with (
             TemporaryDirectory() as scratch,
@@ -37,7 +37,7 @@ class Workers:
             printed, ended = self._run(verb, effect, mounts, Path(scratch))
         return "\n".join((printed, *notes)), ended
 
-    def _run(self, verb: Verb, effect: Effect, mounts: Mounts, scratch: Path) -> tuple[str, Exit]:
+    def _run(self, verb: BrokerVerb, effect: ParameterEffect, mounts: Mounts, scratch: Path) -> tuple[str, ProcessExit]:
         # The broker's own label lets whoever ends it end its workers too.
         labels = {"sidecar": os.environ.get(SIDECAR_MARK, "none"), "worker": uuid4().hex}
         marks, limit = {"FLEETLOG_WORKER": labels["worker"]}, timedelta(seconds=verb.timeout_seconds)
@@ -67,7 +67,9 @@ class Workers:
     def _tools(self, path: str, program: str, scratch: Path) -> Mounts:
         """The system's programs and the operator's, read-only."""
         closed = (self.instance.root, Path.home().resolve())
-        view = HomeView(Places(Path.home(), {"PATH": path}), Reach((self.workspace.resolve(),), closed), closed[:1])
-        (tools := Tools(view)).add_installed()
+        view = HomeView(
+            HomeLayout(Path.home(), {"PATH": path}), PathPolicy((self.workspace.resolve(),), closed), closed[:1]
+        )
+        (tools := ToolFinder(view)).add_installed()
         tools.add_command(program)
-        return mounts_of(Reach((), closed, system_files()), scratch) | view.mounts(scratch)
+        return mounts_of(PathPolicy((), closed, system_files()), scratch) | view.mounts(scratch)

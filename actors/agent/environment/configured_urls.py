@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleetlog.actors.host.sandbox.home.places import Places
+from fleetlog.actors.host.sandbox.home.places import HomeLayout
 from fleetlog.actors.host.sandbox.home.tool_settings import settings_files
-from fleetlog.actors.host.sandbox.path_policy import Reach
+from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 from fleetlog.actors.instance.assets.runner_settings import Table
 
 Place = tuple[str, str, str]  # the variable that moves a folder, where that is in a home, and a file in it
@@ -37,17 +37,17 @@ _COMMENT_LINE = re.compile(r"^\s*[#;].*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class OwnFiles:
+class OperatorFiles:
     """The operator's settings files. One that the agent can write is not read, or it could grant itself any port."""
 
     env: Mapping[str, str]
-    reach: Reach
+    path_policy: PathPolicy
     is_trusted: bool  # False where the home is one that the agent writes
 
     def texts(self, files: Iterable[Path]) -> Iterator[tuple[Path, str]]:
         for file in files if self.is_trusted else ():
             with suppress(OSError, RuntimeError):
-                if file.is_file() and not self.reach.steers(file) and not self.reach.holds(file.resolve()):
+                if file.is_file() and not self.path_policy.steers(file) and not self.path_policy.holds(file.resolve()):
                     yield file, file.read_text("utf-8-sig", errors="replace")
 
     def settings_of(self, runner: str) -> Iterator[Table]:
@@ -61,7 +61,7 @@ class OwnFiles:
             yield _jsonc(self.env.get("OPENCODE_CONFIG_CONTENT", "{}") if runner == "opencode" else "{}")
 
 
-def model_urls(runner: str, files: OwnFiles, layered: Table) -> Iterator[str]:
+def model_urls(runner: str, files: OperatorFiles, layered: Table) -> Iterator[str]:
     for key, value in _entries(runner, files, layered):
         if _MODEL.search(key):
             yield value
@@ -69,7 +69,7 @@ def model_urls(runner: str, files: OwnFiles, layered: Table) -> Iterator[str]:
             yield _CODEX_PROVIDERS[value]
 
 
-def other_urls(runner: str, files: OwnFiles, layered: Table) -> Iterator[str]:
+def other_urls(runner: str, files: OperatorFiles, layered: Table) -> Iterator[str]:
     """The URLs of proxies, MCP servers and package registries."""
     for key, value in _entries(runner, files, layered):
         if _PROXY.search(key):
@@ -77,12 +77,12 @@ def other_urls(runner: str, files: OwnFiles, layered: Table) -> Iterator[str]:
         elif _SERVER.search(key) or _REGISTRY.search(key):
             yield from _URL.findall(value)
     # mise's settings are left out, since they hold the variables of projects, a database's address among them.
-    places = Places(Path(files.env.get("HOME", "/")), files.env)
+    places = HomeLayout(Path(files.env.get("HOME", "/")), files.env)
     for _, text in files.texts(file for file, _, _ in settings_files(places) if "mise" not in file.parts[-3:]):
         yield from _URL.findall(_COMMENT_LINE.sub("", text))
 
 
-def _entries(runner: str, files: OwnFiles, layered: Table) -> Iterator[tuple[str, str]]:
+def _entries(runner: str, files: OperatorFiles, layered: Table) -> Iterator[tuple[str, str]]:
     for table in (dict(files.env), layered, *files.settings_of(runner)):
         yield from _strings(table)
 

@@ -8,17 +8,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from fleetlog.actors.agent.runners.protocol import Request
+from fleetlog.actors.agent.runners.protocol import RunRequest
 from fleetlog.actors.host.sandbox.home.caches import cache_mounts, cache_variables
 from fleetlog.actors.host.sandbox.home.cli_files import add_cli_files, claudes_state
 from fleetlog.actors.host.sandbox.home.git_config import add_git_config
-from fleetlog.actors.host.sandbox.home.places import INSTALL_FOLDERS, WRITTEN_FOLDERS, Places
+from fleetlog.actors.host.sandbox.home.places import INSTALL_FOLDERS, WRITTEN_FOLDERS, HomeLayout
 from fleetlog.actors.host.sandbox.home.shells import add_profiles, add_system_profile
 from fleetlog.actors.host.sandbox.home.tool_settings import add_tool_settings
-from fleetlog.actors.host.sandbox.home.tools import Tools, venvs_in
+from fleetlog.actors.host.sandbox.home.tools import ToolFinder, venvs_in
 from fleetlog.actors.host.sandbox.home.view import HomeView
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
-from fleetlog.actors.host.sandbox.path_policy import Reach, located
+from fleetlog.actors.host.sandbox.path_policy import PathPolicy, located
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.errors import Refused
 from fleetlog.events.settings import AgentSettings
@@ -36,22 +36,24 @@ class SandboxHome:
     runner: str
     env: Mapping[str, str]
     workdir: Path
-    reach: Reach
+    path_policy: PathPolicy
     commands: Sequence[Sequence[str]]  # the agent's own, and those of its MCP servers
     skills: Sequence[Path]
     scratch: Path  # of this run alone, and private to the host
 
     @classmethod
-    def of(cls, instance: Instance, own: AgentSettings, runner: str, request: Request, scratch: Path) -> Self:
+    def of(cls, instance: Instance, own: AgentSettings, runner: str, request: RunRequest, scratch: Path) -> Self:
         commands = [request.command, *(server.command for server in request.servers)]
-        skills = [skill.file.parent for skill in request.kit.assets.skills.values()]
-        return cls(instance, own, runner, request.env, request.workdir, request.reach(), commands, skills, scratch)
+        skills = [skill.file.parent for skill in request.assets.catalogue.skills.values()]
+        return cls(
+            instance, own, runner, request.env, request.workdir, request.path_policy(), commands, skills, scratch
+        )
 
     @cached_property
-    def places(self) -> Places:
+    def places(self) -> HomeLayout:
         """The operator's. An agent with a `login_dir` has another HOME, and still uses the operator's tools."""
         home = Path.home() if self.own.login_dir else Path(self.env.get("HOME") or Path.home())
-        return Places(home, self.env)
+        return HomeLayout(home, self.env)
 
     @cached_property
     def hidden(self) -> tuple[Path, ...]:
@@ -61,7 +63,7 @@ class SandboxHome:
     @property
     def is_the_operators(self) -> bool:
         """Whether the operator has opened their own home to the agent, as its work directory or in `allow_dirs`."""
-        return self.places.home.resolve() in self.reach.open
+        return self.places.home.resolve() in self.path_policy.open
 
     @property
     def has_own_login(self) -> bool:
@@ -78,9 +80,9 @@ class SandboxHome:
     def view(self) -> HomeView:
         own, workdir = self.own, self.workdir.resolve()
         granted = tuple(located(self.instance.root, each) for each in own.read_dirs)
-        reach = Reach(self.reach.open, (*self.reach.closed, *self.hidden), granted)
-        view = HomeView(self.places, reach, forbidden=self.reach.closed)
-        tools = Tools(view)
+        path_policy = PathPolicy(self.path_policy.open, (*self.path_policy.closed, *self.hidden), granted)
+        view = HomeView(self.places, path_policy, forbidden=self.path_policy.closed)
+        tools = ToolFinder(view)
         if own.sandbox != "container":  # an image has its own programs
             tools.add_installed()
             for program in (*(command[0] for command in self.commands if command), self.runner):
@@ -88,7 +90,7 @@ class SandboxHome:
             for word in (word for command in self.commands for word in command[1:] if word.startswith("/")):
                 if os.path.isfile(word):  # noqa: PTH113
                     tools.add_program(Path(word))
-            for venv in (venv for folder in reach.open for venv in venvs_in(folder)):
+            for venv in (venv for folder in path_policy.open for venv in venvs_in(folder)):
                 tools.add_interpreter(venv)
             add_profiles(view, tools)
             add_system_profile(view)
@@ -99,7 +101,9 @@ class SandboxHome:
         for skill in self.skills:
             tools.add_folder(skill, is_authored=True)
         if self.runner == "claude" and not self.has_own_login:
-            view.copies[".claude.json"] = claudes_state(view, tools, [*reach.open[:1], workdir, self.scratch / "given"])
+            view.copies[".claude.json"] = claudes_state(
+                view, tools, [*path_policy.open[:1], workdir, self.scratch / "given"]
+            )
         return view
 
     def notes(self) -> list[str]:
@@ -143,9 +147,11 @@ class SandboxHome:
             caches = cache_mounts(self.places, self.instance.caches(self._agent), pnpm_store)
             mounts |= {at: mount for at, mount in caches.items() if not self._is_opened(at)}
         own_folders = {at: mount.source for at, mount in mounts.items() if mount.writes and at != self.folder}
-        _make_mount_points(own_folders, mounts | {at: Mount(at) for at in (*self.reach.open, *self.reach.readable)})
+        _make_mount_points(
+            own_folders, mounts | {at: Mount(at) for at in (*self.path_policy.open, *self.path_policy.readable)}
+        )
         granted = (Path(self.env[name]) for name in _GRANTED_FILES if self._is_granted(name))
-        return mounts | {file: Mount(file) for file in granted if file.is_file() and not self.reach.steers(file)}
+        return mounts | {file: Mount(file) for file in granted if file.is_file() and not self.path_policy.steers(file)}
 
     @property
     def _agent(self) -> str:
@@ -160,8 +166,8 @@ class SandboxHome:
     def _is_opened(self, path: Path) -> bool:
         """Whether the operator has given the agent their own folder at this place in the home."""
         home = self.places.home.resolve()
-        given = (*self.reach.open, *self.reach.readable)
-        return self.reach.holds(path) or any(path.is_relative_to(each) for each in given if home in each.parents)
+        given = (*self.path_policy.open, *self.path_policy.readable)
+        return self.path_policy.holds(path) or any(path.is_relative_to(each) for each in given if home in each.parents)
 
     def _is_granted(self, variable: str) -> bool:
         is_inherited = variable == "GIT_CONFIG_GLOBAL" and not (self.own.git_config or variable in self.own.env)
@@ -170,9 +176,9 @@ class SandboxHome:
     def _login_dir(self) -> Path:
         """It is mounted whole, so nothing in it can be hidden."""
         real = (home := Path(self.env["HOME"])).resolve()
-        if held := next((each for each in (*self.hidden, *self.reach.closed) if each.is_relative_to(real)), None):
+        if held := next((each for each in (*self.hidden, *self.path_policy.closed) if each.is_relative_to(real)), None):
             raise Refused(f"Its login_dir holds {held}, which the sandbox is to hide. Give it a folder of its own.")
-        if self.reach.steers(home) and not self.reach.holds(real):
+        if self.path_policy.steers(home) and not self.path_policy.holds(real):
             raise Refused(f"Its login_dir leads through a link that it can change. Name {real}, if that is meant.")
         return real
 

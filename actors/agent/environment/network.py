@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from fleetlog.actors.agent.environment.configured_urls import OwnFiles, model_urls, other_urls
-from fleetlog.actors.agent.sidecars.pool import Running
+from fleetlog.actors.agent.environment.configured_urls import OperatorFiles, model_urls, other_urls
+from fleetlog.actors.agent.sidecars.pool import RunningSidecar
 from fleetlog.actors.host.sandbox.addresses import Address
-from fleetlog.actors.host.sandbox.network import Grants, Network
-from fleetlog.actors.host.sandbox.path_policy import Reach
+from fleetlog.actors.host.sandbox.network import NetworkGrants, SandboxNetwork
+from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 from fleetlog.actors.instance.assets.runner_settings import Table
 from fleetlog.actors.instance.identity import web_url
-from fleetlog.actors.instance.mcp_servers import Server
+from fleetlog.actors.instance.mcp_servers import McpServerConfig
 from fleetlog.events.errors import Refused
 from fleetlog.events.settings import AgentSettings, Settings
 
@@ -30,21 +30,21 @@ _PROXY_VARIABLE = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Granting:
+class NetworkPolicy:
     """What decides which addresses a run may reach."""
 
     settings: Settings
     own: AgentSettings
     runner: str
     env: Mapping[str, str]
-    servers: Sequence[Server]
+    servers: Sequence[McpServerConfig]
     layered: Table  # the runner's settings, from the operator's layers
-    reach: Reach
-    sidecars: Sequence[Running] = ()
+    path_policy: PathPolicy
+    sidecars: Sequence[RunningSidecar] = ()
 
-    def grants(self) -> Grants:
+    def grants(self) -> NetworkGrants:
         own, env = self.own, self.env
-        files = OwnFiles(env, self.reach, is_trusted=not own.login_dir)
+        files = OperatorFiles(env, self.path_policy, is_trusted=not own.login_dir)
         urls = list[str]()
         if self.runner != "api":  # which calls its model and its servers from outside the sandbox
             urls += [env.get("FLEETLOG_MCP_URL", ""), *model_urls(self.runner, files, self.layered)]
@@ -57,19 +57,19 @@ class Granting:
         sidecars = self._of_sidecars()
         addresses = {*_addresses_among(urls), *map(address_of, own.allow_hosts), *sidecars.addresses}
         proxy_env = {name: value for name, value in env.items() if _PROXY_VARIABLE.fullmatch(name)}
-        return Grants(own.network, frozenset(addresses), sidecars.aliases, proxy_env)
+        return NetworkGrants(own.network, frozenset(addresses), sidecars.aliases, proxy_env)
 
     @contextmanager
-    def networks(self, given: Path) -> Iterator[dict[bool, Network]]:
+    def networks(self, given: Path) -> Iterator[dict[bool, SandboxNetwork]]:
         """The run's networks, by whether each is open. The built-in loop's contained commands use the closed one."""
         folder = given if self.own.sandbox == "container" else None
-        with Network(self.grants(), folder) as usual, Network(self._of_sidecars(), folder) as contained:
+        with SandboxNetwork(self.grants(), folder) as usual, SandboxNetwork(self._of_sidecars(), folder) as contained:
             yield {False: contained} | {self.own.network: usual}
 
-    def _of_sidecars(self) -> Grants:
+    def _of_sidecars(self) -> NetworkGrants:
         starts = [each.start for each in self.sidecars]
         addresses = frozenset((start.host, start.port) for start in starts if start.host and start.port)
-        return Grants(False, addresses, tuple(name for each in self.sidecars for name in each.sidecar.hosts))
+        return NetworkGrants(False, addresses, tuple(name for each in self.sidecars for name in each.sidecar.hosts))
 
     def _github_urls(self) -> list[str]:
         has_identity = self.own.github.app or "GH_TOKEN" in self.env

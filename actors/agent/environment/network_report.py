@@ -6,11 +6,11 @@ from contextlib import suppress
 
 import psutil
 
-from fleetlog.actors.agent.environment.network import Granting
+from fleetlog.actors.agent.environment.network import NetworkPolicy
 from fleetlog.actors.host.processes import is_sidecar
 from fleetlog.actors.host.sandbox.addresses import Address, ip_of, loopback_ips, name_servers, resolve_promptly, spelled
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
-from fleetlog.actors.host.sandbox.network import Grants, Network, told_without_pasta
+from fleetlog.actors.host.sandbox.network import NetworkGrants, SandboxNetwork, told_without_pasta
 from fleetlog.actors.instance.assets.runner_settings import runner_settings
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.process_registry import supervisor
@@ -25,7 +25,7 @@ def describe_network(caller: Caller, agent: str) -> str:
     own, recorder = caller.settings.agents[agent], caller.recorder
     if own.sandbox == "none":
         return "It has no sandbox, so it reaches all that you do."
-    grants = Granting(
+    grants = NetworkPolicy(
         caller.settings,
         own,
         own.runner,
@@ -46,19 +46,19 @@ def describe_network(caller: Caller, agent: str) -> str:
     )
 
 
-def _way_out(grants: Grants, *, is_container: bool) -> str:
+def _way_out(grants: NetworkGrants, *, is_container: bool) -> str:
     if not grants.is_open:
         return "It is off, but for its model, the fleet's tools, its sidecars and allow_hosts."
     if is_container:
         return "It reaches the outside through the container engine's network."
     if not bubblewrap():
         return "It has none until its sandbox works."
-    with Network(grants) as network:
+    with SandboxNetwork(grants) as network:
         reason = network.access().without_pasta
     return told_without_pasta(reason) if reason else "It reaches the outside through pasta."
 
 
-def _closed_ports(instance: Instance, grants: Grants) -> dict[Address, str | None]:
+def _closed_ports(instance: Instance, grants: NetworkGrants) -> dict[Address, str | None]:
     """The TCP ports that answer on loopback and are not granted, each with its program where that can be known."""
     ips = resolve_promptly({host for host, _ in grants.addresses})
     granted = {(ip, port) for host, port in grants.addresses for ip in ips[host]} | {(ip, 53) for ip in name_servers()}

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from fleetlog.actors.instance.assets.catalogue import Catalogue, Subagent, tools_listed
+from fleetlog.actors.instance.assets.catalogue import AssetCatalogue, Subagent, tools_listed
 from fleetlog.actors.instance.assets.reading import respelled
 from fleetlog.actors.instance.assets.runner_settings import Table, merged
 
@@ -45,31 +45,31 @@ _WITHOUT_EFFECT = {
 }  # where there is no such tool
 
 
-class Kit(Struct, frozen=True):
-    assets: Catalogue = field(default_factory=Catalogue)
+class RunAssets(Struct, frozen=True):
+    catalogue: AssetCatalogue = field(default_factory=AssetCatalogue)
     settings: Table = field(default_factory=dict)  # the runner's own
 
     def linked_skills(self, folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
-        for name, skill in self.assets.skills.items():
+        for name, skill in self.catalogue.skills.items():
             (folder / name).symlink_to(skill.file.parent)
         return folder
 
-    def with_plain_skills(self, folder: Path) -> "Kit":
+    def with_plain_skills(self, folder: Path) -> "RunAssets":
         """Claude Code and OpenCode pass over a skill in silence for such things as a missing `name`."""
-        skills = dict(self.assets.skills)
-        for name, skill in self.assets.skills.items():
+        skills = dict(self.catalogue.skills)
+        for name, skill in self.catalogue.skills.items():
             if text := respelled(skill.file, name):
                 (file := folder / name / "SKILL.md").parent.mkdir(parents=True)
                 file.write_text(text, "utf-8")
                 for each in (each for each in skill.file.parent.iterdir() if each.name.lower() != "skill.md"):
                     file.with_name(each.name).symlink_to(each)
                 skills[name] = replace(skill, file=file)
-        return replace(self, assets=replace(self.assets, skills=skills))
+        return replace(self, catalogue=replace(self.catalogue, skills=skills))
 
     def skill_index(self) -> str:
         return "\n".join(
-            f"- {name}: {' '.join(s.description.split())} ({s.file})" for name, s in self.assets.skills.items()
+            f"- {name}: {' '.join(s.description.split())} ({s.file})" for name, s in self.catalogue.skills.items()
         )
 
 
@@ -162,7 +162,7 @@ def _is_opencodes(tool: str) -> bool:
     return "(" not in tool and not tool.startswith("mcp__")
 
 
-def unenforced(assets: Catalogue, runner: str) -> Iterator[str]:
+def unenforced(assets: AssetCatalogue, runner: str) -> Iterator[str]:
     if runner == "command" and assets.subagents:
         yield "A command agent has no subagents."
     for subagent in assets.subagents.values() if runner in ("claude", "codex", "opencode", "api") else ():

@@ -12,134 +12,143 @@ from tempfile import TemporaryDirectory
 from msgspec.structs import replace
 
 from fleetlog.actors.agent.environment.home import SandboxHome
-from fleetlog.actors.agent.environment.network import Granting, address_of
-from fleetlog.actors.agent.environment.run_assets import Kit, unenforced
-from fleetlog.actors.agent.environment.sandbox_builder import Confinement
-from fleetlog.actors.agent.runners.protocol import Halt, Request
-from fleetlog.actors.agent.sidecars.launching import Site
-from fleetlog.actors.agent.sidecars.pool import Keeper, Running
+from fleetlog.actors.agent.environment.network import NetworkPolicy, address_of
+from fleetlog.actors.agent.environment.run_assets import RunAssets, unenforced
+from fleetlog.actors.agent.environment.sandbox_builder import SandboxBuilder
+from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
+from fleetlog.actors.agent.sidecars.launching import LaunchContext
+from fleetlog.actors.agent.sidecars.pool import RunningSidecar, SidecarPool
 from fleetlog.actors.host.git import repository_around
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
-from fleetlog.actors.host.sandbox.path_policy import SYSTEM, Reach, located
+from fleetlog.actors.host.sandbox.path_policy import SYSTEM, PathPolicy, located
 from fleetlog.actors.instance.assets.catalogue import catalogue
-from fleetlog.actors.instance.assets.layers import Layer, with_workspace
+from fleetlog.actors.instance.assets.layers import AssetLayer, with_workspace
 from fleetlog.actors.instance.assets.runner_settings import runner_settings
 from fleetlog.actors.instance.assets.sidecars import survey
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.mcp_servers import TOKEN_HEADER, Server
+from fleetlog.actors.instance.mcp_servers import TOKEN_HEADER, McpServerConfig
 from fleetlog.actors.instance.secret_providers import resolved
 from fleetlog.actors.instance.workloads import engine_of, reach_in
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import Log
-from fleetlog.events.runs import Equipped, Noted, Step
+from fleetlog.events.runs import RunEnvironmentReady, RunNoted, RunStep
 from fleetlog.events.settings import OWN_SERVER, AgentSettings, Settings
 from fleetlog.events.text import Text
 
 
 @dataclass(frozen=True)
-class Outfitter:
+class RunEnvironment:
     instance: Instance
     settings: Settings
     own: AgentSettings
     runner: str
-    layers: Sequence[Layer]  # the operator's
+    layers: Sequence[AssetLayer]  # the operator's
     log: Log
     by: str
     cause: int | None = None
 
     @contextmanager
-    def around(self, request: Request, report: Callable[[Step], None], halt: Halt) -> Iterator[Request]:
+    def around(
+        self, request: RunRequest, report: Callable[[RunStep], None], cancel: CancelToken
+    ) -> Iterator[RunRequest]:
         """Raises Refused for whatever was asked for and cannot be had. Nothing falls back."""
         if not request.workdir.is_dir():
             yield request  # the runner says so
             return
 
         def tell(note: str) -> None:
-            report(Noted(run=request.run, text=Text.of(note)))
+            report(RunNoted(run=request.run, text=Text.of(note)))
 
         _prepare_accounts(self.own, request.env)
         own, layers = self.own, with_workspace(self.layers, request.workdir) if self.layers else []
         sidecars, problems = survey(layers, own.sidecars)
         if problems:
             raise Refused(" ".join(problems))
-        kit = Kit(assets := catalogue(layers), runner_settings(layers, self.runner))
-        for note in (*assets.problems, *unenforced(assets, self.runner)):
+        assets = RunAssets(found := catalogue(layers), runner_settings(layers, self.runner))
+        for note in (*found.problems, *unenforced(found, self.runner)):
             tell(note)
-        request = replace(self._with_secrets(request), kit=kit, reach=partial(self._reach, request, kit))
+        request = replace(
+            self._with_secrets(request), assets=assets, path_policy=partial(self._path_policy, request, assets)
+        )
         if self.runner == "opencode":  # or it would read two of the layers itself, with what a later one disables
             request = replace(request, env={"OPENCODE_DISABLE_EXTERNAL_SKILLS": "1", **request.env})
         with ExitStack() as stack:
             is_walled = own.sandbox != "none" or (self.runner == "api" and request.mode != "bypass" and bubblewrap())
-            if is_walled or sidecars or assets.skills:
+            if is_walled or sidecars or found.skills:
                 folder = Path(stack.enter_context(TemporaryDirectory(dir=request.scratch, ignore_cleanup_errors=True)))
                 (given := folder / "given").mkdir()
                 if self.runner in ("claude", "opencode"):
-                    kit = kit.with_plain_skills(given / "plain")
+                    assets = assets.with_plain_skills(given / "plain")
                 skills = dict.fromkeys(
-                    ("FLEETLOG_SKILLS", "SWARMFORGE_SKILLS_DIR"), str(kit.linked_skills(given / "skills"))
+                    ("FLEETLOG_SKILLS", "SWARMFORGE_SKILLS_DIR"), str(assets.linked_skills(given / "skills"))
                 )
-                request, running = replace(request, kit=kit, scratch=given, env=request.env | skills), list[Running]()
+                request, running = (
+                    replace(request, assets=assets, scratch=given, env=request.env | skills),
+                    list[RunningSidecar](),
+                )
             if not own.network:
                 request = replace(request, servers=tuple(each for each in request.servers if _is_reachable(each, own)))
             if sidecars:
-                keeper = Keeper(self.instance, self.log, engine_of(self.settings), self.by, self.cause)
-                site = Site(self.instance, request.workdir, folder, self.resolve, lambda: halt.reason is not None, tell)
-                running = stack.enter_context(keeper.running(sidecars, site, request.run))
+                pool = SidecarPool(self.instance, self.log, engine_of(self.settings), self.by, self.cause)
+                site = LaunchContext(
+                    self.instance, request.workdir, folder, self.resolve, lambda: cancel.reason is not None, tell
+                )
+                running = stack.enter_context(pool.running(sidecars, site, request.run))
                 request = self._with_sidecars(request, running)
             if is_walled:
-                granting = Granting(
+                granting = NetworkPolicy(
                     self.settings,
                     own,
                     self.runner,
                     request.env,
                     request.servers,
-                    kit.settings,
-                    request.reach(),
+                    assets.settings,
+                    request.path_policy(),
                     running,
                 )
                 home = SandboxHome.of(self.instance, own, self.runner, request, folder)
-                facts = (self.runner, request.env, folder, home, request.reach, running, granting)
-                cell = stack.enter_context(Confinement(self.instance, self.settings, own, *facts).cell())
-                request = replace(request, cell=cell, is_sandboxed=own.sandbox != "none")
+                facts = (self.runner, request.env, folder, home, request.path_policy, running, granting)
+                sandbox = stack.enter_context(SandboxBuilder(self.instance, self.settings, own, *facts).sandbox())
+                request = replace(request, sandbox=sandbox, is_sandboxed=own.sandbox != "none")
                 for note in home.notes():
                     tell(note)
             origins = {
                 f"{kind} {name}": each.layer
-                for kind, table in (("skill", assets.skills), ("subagent", assets.subagents))
+                for kind, table in (("skill", found.skills), ("subagent", found.subagents))
                 for name, each in table.items()
             }
             origins |= {f"sidecar {each.name}": each.layer.name for each in sidecars}
             if origins or own.sandbox != "none":
-                report(Equipped(run=request.run, sandbox=own.sandbox, network=own.network, origins=origins))
+                report(RunEnvironmentReady(run=request.run, sandbox=own.sandbox, network=own.network, origins=origins))
             yield request
-            for note in request.cell.notes if request.cell else ():
+            for note in request.sandbox.notes if request.sandbox else ():
                 tell(note)
 
     def resolve(self, text: str) -> str:
         return resolved(text, self.layers, os.environ)
 
-    def _with_secrets(self, request: Request) -> Request:
+    def _with_secrets(self, request: RunRequest) -> RunRequest:
         """Here and not in the log actor, which a password manager must never keep waiting."""
         env, endpoint = {name: self.resolve(value) for name, value in request.env.items()}, request.endpoint
         return replace(
             request, env=env, endpoint=endpoint and replace(endpoint, key=endpoint.key and self.resolve(endpoint.key))
         )
 
-    def _reach(self, request: Request, kit: Kit) -> Reach:
+    def _path_policy(self, request: RunRequest, assets: RunAssets) -> PathPolicy:
         near, root = reach_in(self.instance, _checkout_of(request.workdir, self.instance)), self.instance.root
         allowed = request.owner.folders() if request.owner else [located(root, each) for each in self.own.allow_dirs]
-        skills = [skill.file.parent for skill in kit.assets.skills.values()]
+        skills = [skill.file.parent for skill in assets.catalogue.skills.values()]
         # The operator's layers hold sidecars that run unasked.
         trusted = [layer.folders[""].resolve() for layer in self.layers if "" in layer.folders]
-        reach = Reach((*near.open, *allowed), (*near.closed, *trusted))
+        path_policy = PathPolicy((*near.open, *allowed), (*near.closed, *trusted))
         # What the agent's own command and its MCP servers are made of.
         words = [word for command in (request.command, *(each.command for each in request.servers)) for word in command]
         named = [Path(word) for word in words if word.startswith("/") and os.path.isfile(word)]  # noqa: PTH113
         if self.own.sandbox == "container":  # an image has its own programs
             named = [each for each in named if not any(map(each.is_relative_to, SYSTEM))]
-        return replace(reach, readable=(*(located(root, each) for each in self.own.read_dirs), *skills, *named))
+        return replace(path_policy, readable=(*(located(root, each) for each in self.own.read_dirs), *skills, *named))
 
-    def _with_sidecars(self, request: Request, running: Sequence[Running]) -> Request:
+    def _with_sidecars(self, request: RunRequest, running: Sequence[RunningSidecar]) -> RunRequest:
         env, servers, has_names = dict(request.env), list(request.servers), self.own.sandbox != "none"
         for each in running:
             face, start = each.sidecar.definition.interface, each.start
@@ -157,7 +166,9 @@ class Outfitter:
                 # An agent CLI cannot be held to a server's reading tools.
                 if request.mode != "plan" or self.runner == "api":
                     servers = [server for server in servers if server.name != face.name]
-                    servers.append(Server(str(face.name), url, {TOKEN_HEADER: f"{prefix}_TOKEN"} if each.token else {}))
+                    servers.append(
+                        McpServerConfig(str(face.name), url, {TOKEN_HEADER: f"{prefix}_TOKEN"} if each.token else {})
+                    )
         direct = [name for each in running if each.start.host for name in (each.start.host, *each.sidecar.hosts)]
         for name in ("no_proxy", "NO_PROXY") if any(key.lower().endswith("_proxy") for key in env) else ():
             env[name] = ",".join(filter(None, (env.get("no_proxy") or env.get("NO_PROXY"), *direct)))
@@ -186,6 +197,6 @@ def _prepare_accounts(own: AgentSettings, env: Mapping[str, str]) -> None:
         raise Refused(f"Its login_dir {env['HOME']} cannot be made: {error.strerror}. Name a folder.") from None
 
 
-def _is_reachable(server: Server, own: AgentSettings) -> bool:
+def _is_reachable(server: McpServerConfig, own: AgentSettings) -> bool:
     """With no network. The built-in loop calls servers from outside the sandbox, so it has to be held to this."""
     return not server.url or server.name == OWN_SERVER or address_of(server.url) in map(address_of, own.allow_hosts)

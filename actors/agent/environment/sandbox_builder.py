@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fleetlog.actors.agent.environment.home import SandboxHome
-from fleetlog.actors.agent.environment.network import Granting
+from fleetlog.actors.agent.environment.network import NetworkPolicy
 from fleetlog.actors.agent.logins.sharing import shared_login
-from fleetlog.actors.agent.sidecars.pool import Running
+from fleetlog.actors.agent.sidecars.pool import RunningSidecar
 from fleetlog.actors.host.sandbox import relays
 from fleetlog.actors.host.sandbox.availability import sandbox_problem
-from fleetlog.actors.host.sandbox.containers import Engine
+from fleetlog.actors.host.sandbox.containers import ContainerEngine
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
-from fleetlog.actors.host.sandbox.path_policy import Reach
+from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 from fleetlog.actors.host.sandbox.relays import Handler
-from fleetlog.actors.host.sandbox.sandbox import Cell
+from fleetlog.actors.host.sandbox.sandbox import Sandbox
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.identity import RELAYS, gh_folder
 from fleetlog.actors.instance.workloads import engine_of
@@ -25,7 +25,7 @@ from fleetlog.events.settings import AgentSettings, Settings
 
 
 @dataclass(frozen=True)
-class Confinement:
+class SandboxBuilder:
     instance: Instance
     settings: Settings
     own: AgentSettings
@@ -33,9 +33,9 @@ class Confinement:
     env: Mapping[str, str]
     folder: Path  # of this run alone
     home: SandboxHome
-    reach: Callable[[], Reach]
-    sidecars: Sequence[Running]
-    granting: Granting
+    path_policy: Callable[[], PathPolicy]
+    sidecars: Sequence[RunningSidecar]
+    granting: NetworkPolicy
 
     @property
     def given(self) -> Path:
@@ -43,7 +43,7 @@ class Confinement:
         return self.folder / "given"
 
     @contextmanager
-    def cell(self) -> Iterator[Cell]:
+    def sandbox(self) -> Iterator[Sandbox]:
         """For an agent with no sandbox, the walls of the built-in loop's commands."""
         own, engine = self.own, engine_of(self.settings) if self.own.sandbox == "container" else None
         image = own.image or self.settings.containers.image
@@ -55,14 +55,16 @@ class Confinement:
         (temporary := self.folder / "tmp").mkdir()
         mounts = home.mounts() | {self.given: Mount(self.given), temporary: Mount(temporary, True)}
         mounts |= self._of_sidecars()
-        login = nullcontext() if home.has_own_login else shared_login(self.runner, self.env, home.folder, self.reach)
+        login = (
+            nullcontext() if home.has_own_login else shared_login(self.runner, self.env, home.folder, self.path_policy)
+        )
         wrapper = gh_folder(self.instance, self.env.get("FLEETLOG_AGENT", ""))
         mounts |= {wrapper: Mount(wrapper)} if programs and wrapper.is_dir() else {}
         with login, relays.served(programs), self.granting.networks(self.given) as networks:
-            yield Cell(
+            yield Sandbox(
                 scratch=self.folder,
                 home=home.folder,
-                reach=self.reach,
+                path_policy=self.path_policy,
                 network=own.network,
                 env=home.variables() | {"TMPDIR": str(temporary), RELAYS: str(self.given)},
                 mounts=mounts,
@@ -98,7 +100,7 @@ class Confinement:
         }
 
 
-def _must_have(engine: Engine, image: str) -> None:
+def _must_have(engine: ContainerEngine, image: str) -> None:
     try:
         engine.start_of(image, pulls=False)
     except Refused as refusal:

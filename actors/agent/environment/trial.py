@@ -6,9 +6,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
 
-from fleetlog.actors.agent.environment.run_environment import Outfitter
+from fleetlog.actors.agent.environment.run_environment import RunEnvironment
 from fleetlog.actors.agent.project_checks import check
-from fleetlog.actors.agent.runners.protocol import Halt, Request
+from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.settings import default_agent
 from fleetlog.actors.operations.workflows.one_off_questions import scratch_copy
@@ -22,11 +22,11 @@ from fleetlog.events.text import brief
 @contextmanager
 def trial_sandbox(
     caller: Caller, agent: str, own: AgentSettings, folder: Path, mode: Mode | None = None
-) -> Iterator[Request]:
+) -> Iterator[RunRequest]:
     """A request with all that a run would have around it, given these settings."""
     recorder = caller.recorder
     with TemporaryDirectory(prefix="fleetlog-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
-        request = Request(
+        request = RunRequest(
             run=f"trial-{uuid4().hex[:8]}",
             system="",
             user="",
@@ -39,8 +39,8 @@ def trial_sandbox(
             mode=mode,
         )
         setting = (caller.settings, own, own.runner, recorder.layers())
-        with Outfitter(caller.instance, *setting, caller.log, caller.by).around(
-            request, lambda _: None, Halt()
+        with RunEnvironment(caller.instance, *setting, caller.log, caller.by).around(
+            request, lambda _: None, CancelToken()
         ) as ready:
             yield ready
 
@@ -53,7 +53,7 @@ def run_tests(caller: Caller, project: str, commit: str) -> str:
     authors = [member.agent for member in members if member.merged and member.agent in agents]
     agent = authors[-1] if authors else default_agent(caller)
     with scratch_copy(caller, project, commit) as folder, trial_sandbox(caller, agent, agents[agent], folder) as ready:
-        found = check("test", workflows.project(project).test, Path(project), caller.log, ready, Halt())
+        found = check("test", workflows.project(project).test, Path(project), caller.log, ready, CancelToken())
     if not found:
         raise Refused("No test command was found. Name one: fleetlog plan --test COMMAND")
     if not found.passed:

@@ -20,7 +20,7 @@ from fleetlog.actors.host import renewal
 from fleetlog.actors.host.locks import try_lock
 from fleetlog.actors.host.processes import RENEWAL_MARK
 from fleetlog.actors.host.sandbox.credentials import POLL_S, Login
-from fleetlog.actors.host.sandbox.path_policy import Reach
+from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 from fleetlog.actors.instance.environment import inherited
 from fleetlog.events.errors import Refused
 
@@ -28,29 +28,29 @@ _REACHES_OUT = re.compile(r"(?i:ALL_PROXY)|CODEX_CA_CERTIFICATE|CLAUDE_CODE_CLIE
 _QUIET = dict.fromkeys(("DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DISABLE_AUTOUPDATER"), "1")
 
 
-class Token(Struct, frozen=True):
+class AccessToken(Struct, frozen=True):
     """An access token that has a refresh token behind it."""
 
     access: str
     expires_at: float | None
 
 
-class Renewer(Struct, frozen=True, kw_only=True):
+class LoginRenewer(Struct, frozen=True, kw_only=True):
     """One CLI's login format, and a request that makes it renew a token that is about to expire or is refused."""
 
     argv: tuple[str, ...]
     requests: tuple[Mapping[str, Any], ...]
     own_lock: str | None  # beside the login file, while the CLI renews
     overriding: tuple[str, ...]  # variables with which the CLI does not use the login
-    token: Callable[[Login], Token | None]
+    token: Callable[[Login], AccessToken | None]
     lendable: Callable[[Login], Login]  # the login with no refresh token
 
 
-def _claude_token(login: Login) -> Token | None:
+def _claude_token(login: Login) -> AccessToken | None:
     match login:
         case {"claudeAiOauth": {"accessToken": str(access), "refreshToken": str(refresh)} as fields} if refresh:
             expires_ms = fields.get("expiresAt")
-            return Token(access, expires_ms / 1000 if isinstance(expires_ms, int | float) else None)
+            return AccessToken(access, expires_ms / 1000 if isinstance(expires_ms, int | float) else None)
     return None
 
 
@@ -62,12 +62,12 @@ def _claude_lendable(login: Login) -> Login:
     return stripped({name: login[name] for name in ("claudeAiOauth", "mcpOAuth") if name in login})
 
 
-def _codex_token(login: Login) -> Token | None:
+def _codex_token(login: Login) -> AccessToken | None:
     match login:
         case {"tokens": {"access_token": str(access), "refresh_token": str(refresh)}} if refresh:
             with suppress(ValueError, LookupError, TypeError):
-                return Token(access, float(json.loads(urlsafe_b64decode(f"{access.split('.')[1]}=="))["exp"]))
-            return Token(access, None)
+                return AccessToken(access, float(json.loads(urlsafe_b64decode(f"{access.split('.')[1]}=="))["exp"]))
+            return AccessToken(access, None)
     return None
 
 
@@ -78,7 +78,7 @@ def _codex_lendable(login: Login) -> Login:
 
 
 RENEWERS = {
-    "claude": Renewer(
+    "claude": LoginRenewer(
         argv=(
             *("claude", "-p", "--safe-mode", "--no-session-persistence"),
             *("--input-format=stream-json", "--output-format=stream-json", "--verbose"),
@@ -89,7 +89,7 @@ RENEWERS = {
         token=_claude_token,
         lendable=_claude_lendable,
     ),
-    "codex": Renewer(
+    "codex": LoginRenewer(
         argv=("codex", "-c", "features.plugins=false", "app-server"),
         requests=(
             {"id": 0, "method": "initialize", "params": {"clientInfo": {"name": "fleetlog", "version": "1"}}},
@@ -104,14 +104,16 @@ RENEWERS = {
 }
 
 
-def renew(renewer: Renewer, file: Path, env: Mapping[str, str], reach: Reach, is_settled: Callable[[], bool]) -> None:
+def renew(
+    renewer: LoginRenewer, file: Path, env: Mapping[str, str], path_policy: PathPolicy, is_settled: Callable[[], bool]
+) -> None:
     """Have the CLI renew the login in `file`, and wait until it has tried or `is_settled`.
 
     All of Fleetlog's processes take turns by one lock, which the renewal holds to its end even if this one is killed.
     """
-    env = _host_environment(env, reach)
+    env = _host_environment(env, path_policy)
     program = shutil.which(renewer.argv[0], path=env["PATH"])
-    if not program or reach.holds(Path(program).resolve()):
+    if not program or path_policy.holds(Path(program).resolve()):
         raise Refused(f"{renewer.argv[0]} is not installed outside the agent's folders. Install it on this machine.")
     lines = "".join(f"{json.dumps(request)}\n" for request in renewer.requests)
     own_lock = str(file.with_name(renewer.own_lock)) if renewer.own_lock else ""
@@ -143,9 +145,9 @@ def turn_file(login_file: Path) -> Path:
     return login_file.with_name(".fleetlog-login.lock")
 
 
-def _host_environment(env: Mapping[str, str], reach: Reach) -> dict[str, str]:
+def _host_environment(env: Mapping[str, str], path_policy: PathPolicy) -> dict[str, str]:
     """This runs outside the sandbox, so its PATH has no folder in which the agent could put a program."""
     allowed = inherited(env) | {name: value for name, value in env.items() if _REACHES_OUT.fullmatch(name)}
     folders = map(Path, allowed["PATH"].split(os.pathsep))
-    safe = [str(each) for each in folders if each.is_absolute() and not reach.steers(each / "program")]
+    safe = [str(each) for each in folders if each.is_absolute() and not path_policy.steers(each / "program")]
     return allowed | _QUIET | {"PATH": os.pathsep.join(safe), RENEWAL_MARK: "1"}

@@ -10,20 +10,20 @@ import structlog
 
 from fleetlog.actors.agent.logins.files import LOGIN_FILES, login_file
 from fleetlog.actors.agent.logins.opencode import opencode_login
-from fleetlog.actors.agent.logins.renewal import RENEWERS, Renewer, Token, renew
+from fleetlog.actors.agent.logins.renewal import RENEWERS, AccessToken, LoginRenewer, renew
 from fleetlog.actors.host.sandbox.credentials import Login, read_login, repeated, write_login
-from fleetlog.actors.host.sandbox.path_policy import Reach
+from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 from fleetlog.events.errors import Refused
 
 _RENEW_AHEAD_S = 290  # both CLIs renew only in a token's last five minutes
 _RETRY_S = 30
 _NEW_FOR_S = 10  # a refusal so soon after a renewal was of the token before
 
-_loans: dict[Path, "_Loan"] = {}  # by the home that each is lent to
+_loans: dict[Path, "_SharedLogin"] = {}  # by the home that each is lent to
 
 
 def shared_login(
-    runner: str, env: Mapping[str, str], home: Path, reach: Callable[[], Reach]
+    runner: str, env: Mapping[str, str], home: Path, path_policy: Callable[[], PathPolicy]
 ) -> AbstractContextManager[None]:
     """Keep the login current in `home`, the host's folder that the sandbox has as its home."""
     if runner not in LOGIN_FILES or not (original := login_file(runner, env)).is_file():
@@ -33,7 +33,11 @@ def shared_login(
         return nullcontext()
     _, folder, name = LOGIN_FILES[runner]
     (copy := home.resolve() / folder / name).parent.mkdir(parents=True, exist_ok=True)
-    return _Loan(renewer, original, copy, env, reach()).lent(home) if renewer else opencode_login(original, copy)
+    return (
+        _SharedLogin(renewer, original, copy, env, path_policy()).lent(home)
+        if renewer
+        else opencode_login(original, copy)
+    )
 
 
 def recover_login(home: Path) -> bool:
@@ -42,19 +46,21 @@ def recover_login(home: Path) -> bool:
     return loan is not None and loan.recover()
 
 
-class _Loan:
+class _SharedLogin:
     """A copy of a login that has no refresh token. Only the host renews, and nothing is ever copied back."""
 
-    def __init__(self, renewer: Renewer, original: Path, copy: Path, env: Mapping[str, str], reach: Reach) -> None:
+    def __init__(
+        self, renewer: LoginRenewer, original: Path, copy: Path, env: Mapping[str, str], path_policy: PathPolicy
+    ) -> None:
         self._renewer = renewer
         self._original = original
         self._copy = copy
         self._env = env
-        self._reach = reach
+        self._path_policy = path_policy
         self._lock = Lock()
         self._is_over = Event()
         self._handed_in: Login | None = None
-        self._token: Token | None = None
+        self._token: AccessToken | None = None
         self._changed_at = float("-inf")
         self._next_try = 0.0
 
@@ -83,7 +89,7 @@ class _Loan:
         if token and is_due and time.monotonic() >= self._next_try:
             self._renew(token)
 
-    def _hand_in(self) -> Token | None:
+    def _hand_in(self) -> AccessToken | None:
         """Bring the copy up to date, and return the token that it has."""
         with self._lock:
             login = read_login(self._original)
@@ -96,13 +102,13 @@ class _Loan:
                 self._token = token
             return self._token
 
-    def _renew(self, stale: Token) -> None:
+    def _renew(self, stale: AccessToken) -> None:
         def is_settled() -> bool:
             return self._hand_in() != stale or self._is_over.is_set()
 
         problem = "The CLI got no new token. Check the network, or log in again."
         try:
-            renew(self._renewer, self._original, self._env, self._reach, is_settled)
+            renew(self._renewer, self._original, self._env, self._path_policy, is_settled)
         except (Refused, OSError) as error:
             problem = str(error)
         self._next_try = time.monotonic() + _RETRY_S

@@ -5,22 +5,22 @@ from typing import Any, TypeVar
 
 from pydantic_ai.tools import ToolDefinition
 
-from fleetlog.actors.agent.loop.tool import Output, Tool
-from fleetlog.actors.instance.assets.catalogue import Asset, Catalogue, Subagent
+from fleetlog.actors.agent.loop.tool import Tool, ToolOutput
+from fleetlog.actors.instance.assets.catalogue import Asset, AssetCatalogue, Subagent
 from fleetlog.events.errors import Refused
 
 A = TypeVar("A", bound=Asset)
-Delegate = Callable[[Subagent, str], Awaitable[Output]]
+Delegate = Callable[[Subagent, str], Awaitable[ToolOutput]]
 
 SUBAGENT = "subagent"
 
 
-def asset_tools(assets: Catalogue, delegate: Delegate) -> Iterator[Tool]:
-    async def load(arguments: dict[str, Any]) -> Output:
+def asset_tools(assets: AssetCatalogue, delegate: Delegate) -> Iterator[Tool]:
+    async def load(arguments: dict[str, Any]) -> ToolOutput:
         skill = _named(assets.skills, arguments)
-        return Output(f"Loaded skill: {skill.name}\nIts files are in {skill.file.parent}.\n\n{skill.body}")
+        return ToolOutput(f"Loaded skill: {skill.name}\nIts files are in {skill.file.parent}.\n\n{skill.body}")
 
-    async def hand_over(arguments: dict[str, Any]) -> Output:
+    async def hand_over(arguments: dict[str, Any]) -> ToolOutput:
         if not isinstance(prompt := arguments.get("prompt"), str) or not prompt.strip():
             raise Refused("Give the subagent a prompt.")
         return await delegate(_named(assets.subagents, arguments), prompt)

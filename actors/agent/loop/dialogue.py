@@ -10,11 +10,11 @@ from typing import Any
 from pydantic_ai import messages as ai
 
 from fleetlog.actors.agent.loop.tool import picture, shortened
-from fleetlog.actors.agent.runners.protocol import Request
+from fleetlog.actors.agent.runners.protocol import RunRequest
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.runs.loop import Exchange, Progress
+from fleetlog.events.rules.runs.loop import LoopState, ModelExchange
 from fleetlog.events.rules.runs.prompt import BYTES_A_TOKEN
-from fleetlog.events.runs import ModelAnswered, Part
+from fleetlog.events.runs import ModelAnswered, ModelResponsePart
 from fleetlog.events.text import Text
 
 # What tools showed the model, by call. The log only names them, so a resumed run has to read one again.
@@ -24,7 +24,7 @@ WORDING: dict[str, str] = tomllib.loads(Path(__file__).with_name("wording.toml")
 _ECHOED = ("id", "signature", "provider_name", "provider_details")
 
 
-def messages(request: Request, progress: Progress, pictures: Pictures) -> list[ai.ModelMessage]:
+def messages(request: RunRequest, progress: LoopState, pictures: Pictures) -> list[ai.ModelMessage]:
     summary = WORDING["summary"] + progress.summary.said if progress.summary else ""
     opening = ai.UserPromptPart([*map(_attached, request.images), request.user + summary])
     found: list[ai.ModelMessage] = [ai.ModelRequest([ai.SystemPromptPart(request.system), opening])]
@@ -42,14 +42,14 @@ def _attached(file: Path) -> ai.UserContent:
         return f"({file.name} cannot be shown: {error})"
 
 
-def _results(exchange: Exchange, pictures: Pictures) -> Iterator[ai.ToolReturnPart]:
+def _results(exchange: ModelExchange, pictures: Pictures) -> Iterator[ai.ToolReturnPart]:
     for call in exchange.calls:
         result, shown = exchange.results[call.call], pictures.get(call.call)
         content = [result.output.said, *shown] if shown else result.output.said
         yield ai.ToolReturnPart(call.name, content, call.call, outcome="failed" if result.is_error else "success")
 
 
-def _restored(part: Part) -> ai.TextPart | ai.ThinkingPart | ai.ToolCallPart:
+def _restored(part: ModelResponsePart) -> ai.TextPart | ai.ThinkingPart | ai.ToolCallPart:
     echo: dict[str, Any] = {}
     with suppress(ValueError):  # it was erased
         echo = json.loads(part.echo.said) if part.echo else {}
@@ -59,7 +59,7 @@ def _restored(part: Part) -> ai.TextPart | ai.ThinkingPart | ai.ToolCallPart:
 
 
 def recorded(run: str, response: ai.ModelResponse) -> ModelAnswered:
-    parts = list[Part]()
+    parts = list[ModelResponsePart]()
     for part in response.parts:
         facts = {name: value for name in _ECHOED if (value := getattr(part, name, None))}
         echo = Text.of(json.dumps(facts, default=str)) if facts.keys() - {"provider_name"} else None
@@ -68,15 +68,17 @@ def recorded(run: str, response: ai.ModelResponse) -> ModelAnswered:
             call = part.tool_call_id + f"_{len(parts)}" * any(each.call == part.tool_call_id for each in parts)
             arguments = part.args if isinstance(part.args, str) else json.dumps(part.args or {}, ensure_ascii=False)
             name = Text.of(part.tool_name[:128]).said
-            parts.append(Part(kind="call", text=Text.of(arguments or "{}"), call=call, name=name, echo=echo))
+            parts.append(
+                ModelResponsePart(kind="call", text=Text.of(arguments or "{}"), call=call, name=name, echo=echo)
+            )
         elif isinstance(part, ai.ThinkingPart):
-            parts.append(Part(kind="thinking", text=Text.of(part.content), echo=echo))
+            parts.append(ModelResponsePart(kind="thinking", text=Text.of(part.content), echo=echo))
         elif isinstance(part, ai.TextPart) and part.content.strip():
-            parts.append(Part(kind="text", text=Text.of(part.content), echo=echo))
+            parts.append(ModelResponsePart(kind="text", text=Text.of(part.content), echo=echo))
     return ModelAnswered(run=run, parts=tuple(parts), context_tokens=response.usage.total_tokens or None)
 
 
-def to_summarise(request: Request, progress: Progress, window: int) -> list[ai.ModelMessage]:
+def to_summarise(request: RunRequest, progress: LoopState, window: int) -> list[ai.ModelMessage]:
     """As plain text, and cut to fit, since the steps themselves may not."""
     steps = [progress.summary.said] if progress.summary else []
     for exchange in progress.exchanges:

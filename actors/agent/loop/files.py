@@ -11,8 +11,8 @@ from msgspec import Meta
 from msgspec.structs import replace
 from wcmatch import glob as patterns
 
-from fleetlog.actors.agent.loop.tool import Output, picture, shortened
-from fleetlog.actors.agent.loop.tool_policy import Warden
+from fleetlog.actors.agent.loop.tool import ToolOutput, picture, shortened
+from fleetlog.actors.agent.loop.tool_policy import ToolPolicy
 from fleetlog.actors.agent.runners.program import captured
 from fleetlog.actors.host.sandbox.path_policy import opened
 from fleetlog.events.errors import Refused
@@ -29,35 +29,35 @@ Line = Annotated[int, Meta(ge=1, le=10**9)]
 Pattern = Annotated[str, Meta(max_length=1000)]
 
 
-def read(warden: Warden, path: str, offset: Line = 1, limit: Line = 2000) -> Output:
+def read(policy: ToolPolicy, path: str, offset: Line = 1, limit: Line = 2000) -> ToolOutput:
     """Read a text file with its line numbers, from the line `offset`, or look at an image."""
-    file = _regular(warden.path(path, "Read"))
+    file = _regular(policy.path(path, "Read"))
     if file.suffix.lower() in IMAGE_TYPES:
-        return Output(f"The image {file.name}.", pictures=(picture(file),))
-    lines, shown, room = _text(file, "replace").removesuffix("\n").split("\n"), list[str](), warden.room - 200
+        return ToolOutput(f"The image {file.name}.", pictures=(picture(file),))
+    lines, shown, room = _text(file, "replace").removesuffix("\n").split("\n"), list[str](), policy.room - 200
     for number, line in enumerate(lines[offset - 1 : offset - 1 + limit], offset):
-        entry = f"{number}\t{shortened(line.removesuffix(chr(13)), warden.room // 2)}"
+        entry = f"{number}\t{shortened(line.removesuffix(chr(13)), policy.room // 2)}"
         if (room := room - len(entry.encode()) - 1) < 0 and shown:
             break
         shown.append(entry)
     if (following := offset + len(shown)) <= len(lines) or not shown:
         shown.append(f"[The file has {len(lines)} lines.{f' Go on with offset {following}.' if shown else ''}]")
-    return Output("\n".join(shown))
+    return ToolOutput("\n".join(shown))
 
 
-def write(warden: Warden, path: str, content: str) -> str:
+def write(policy: ToolPolicy, path: str, content: str) -> str:
     """Create a file, or replace the whole of one."""
-    file = warden.path(path, "Write", shortened(content, _SHOWN_FOR_APPROVAL))
+    file = policy.path(path, "Write", shortened(content, _SHOWN_FOR_APPROVAL))
     if file.exists():
         _regular(file)
     file.parent.mkdir(parents=True, exist_ok=True)
     return f"Wrote {_save(file, content):,} bytes to {file}."
 
 
-def edit(warden: Warden, path: str, old: str, new: str, replace_all: bool = False) -> str:
+def edit(policy: ToolPolicy, path: str, old: str, new: str, replace_all: bool = False) -> str:
     """Replace the text `old` in a file by `new`. It must be there exactly once, unless replace_all is set."""
     change = "\n\nbecomes\n\n".join(shortened(text, _SHOWN_FOR_APPROVAL // 2) for text in (old, new))
-    text = _text(file := _regular(warden.path(path, "Edit", change)), "surrogateescape")
+    text = _text(file := _regular(policy.path(path, "Edit", change)), "surrogateescape")
     if text.count("\r\n") == text.count("\n") > 0:  # `read` shows no carriage returns, and the file keeps them
         old, new = (each.replace("\r\n", "\n").replace("\n", "\r\n") for each in (old, new))
     if not old or not (count := text.count(old)):
@@ -70,41 +70,43 @@ def edit(warden: Warden, path: str, old: str, new: str, replace_all: bool = Fals
     return f"Made {count} change{'s' * (count > 1)} in {file}."
 
 
-def ls(warden: Warden, path: str = ".") -> str:
+def ls(policy: ToolPolicy, path: str = ".") -> str:
     """List a folder. The names of folders end in a slash."""
-    with os.scandir(warden.path(path, "List")) as entries:
+    with os.scandir(policy.path(path, "List")) as entries:
         names = sorted(entry.name + "/" * entry.is_dir() for entry in islice(entries, _MOST_FILES))
     return _listed(names) or "The folder is empty."
 
 
-def glob(warden: Warden, pattern: Pattern, path: str = ".") -> str:
+def glob(policy: ToolPolicy, pattern: Pattern, path: str = ".") -> str:
     """Find the files under a folder whose paths from there match a pattern, such as `src/**/*.{ts,tsx}`."""
-    folder = warden.path(path, "Search")
-    return _listed([_spelled(warden, file) for file in _matching(warden, folder, pattern, _GLOB)]) or "No file matches."
+    folder = policy.path(path, "Search")
+    return _listed([_spelled(policy, file) for file in _matching(policy, folder, pattern, _GLOB)]) or "No file matches."
 
 
-def grep(warden: Warden, pattern: Pattern, path: str = ".", glob: Pattern = "*", ignore_case: bool = False) -> Output:
+def grep(
+    policy: ToolPolicy, pattern: Pattern, path: str = ".", glob: Pattern = "*", ignore_case: bool = False
+) -> ToolOutput:
     """Find the lines that match a regular expression, in a file or in the files under a folder that match `glob`."""
-    if (start := warden.path(path, "Search")).is_dir():
-        found = list(_matching(warden, start, glob, _GLOB | patterns.MATCHBASE))
+    if (start := policy.path(path, "Search")).is_dir():
+        found = list(_matching(policy, start, glob, _GLOB | patterns.MATCHBASE))
     else:
         found = [_regular(start)]
-    names = b"".join(os.fsencode(_spelled(warden, file)) + b"\0" for file in found)
+    names = b"".join(os.fsencode(_spelled(policy, file)) + b"\0" for file in found)
     # Behind the walls, unless a person allowed what lies outside them.
     request = (
-        warden.request
-        if warden.reach().shows(start) and warden.request.is_sandboxed
-        else replace(warden.request, cell=None)
+        policy.request
+        if policy.path_policy().shows(start) and policy.request.is_sandboxed
+        else replace(policy.request, sandbox=None)
     )
     # In a process of its own, where a pattern that never ends can be ended.
     argv = ["xargs", "-0", "-r", "grep", "-nIHsP" + "i" * ignore_case, "-e", pattern, "--"]
-    printed, ended = captured(request, warden.halt, argv, names, timedelta(minutes=1), network=False)
+    printed, ended = captured(request, policy.cancel, argv, names, timedelta(minutes=1), network=False)
     if ended.how != "exited" or (ended.stderr and not printed):
-        return Output(ended.stderr or "The search took over a minute. Narrow it.", is_error=True)
-    return Output(printed or "No line matches.")
+        return ToolOutput(ended.stderr or "The search took over a minute. Narrow it.", is_error=True)
+    return ToolOutput(printed or "No line matches.")
 
 
-def _matching(warden: Warden, folder: Path, pattern: str, flags: int) -> Iterator[Path]:
+def _matching(policy: ToolPolicy, folder: Path, pattern: str, flags: int) -> Iterator[Path]:
     """No link is followed, so nothing outside the folder is seen."""
     if not folder.is_dir():
         raise Refused(f"{folder} is not a folder.")
@@ -112,18 +114,18 @@ def _matching(warden: Warden, folder: Path, pattern: str, flags: int) -> Iterato
         matcher = patterns.compile(pattern.removeprefix(f"{folder}/").removeprefix("./"), flags=flags)
     except Exception as error:  # noqa: BLE001 - the library has no common class for them
         raise Refused(f"That is not a usable pattern: {error}") from None
-    closed, seen = set(warden.reach().closed), 0
+    closed, seen = set(policy.path_policy().closed), 0
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if name not in _PASSED_OVER and Path(parent, name) not in closed)
-        if (seen := seen + len(names) + 1) > _MOST_FILES or warden.halt.reason:
+        if (seen := seen + len(names) + 1) > _MOST_FILES or policy.cancel.reason:
             raise Refused(f"{folder} has over {_MOST_FILES:,} files. Search a folder further down.")
         for file in (Path(parent, name) for name in sorted(names)):
             if matcher.match(str(file.relative_to(folder))) and file not in closed:
                 yield from [file] * (file.is_file() and not file.is_symlink())
 
 
-def _spelled(warden: Warden, file: Path) -> str:
-    return str(file.relative_to(warden.workdir) if file.is_relative_to(warden.workdir) else file)
+def _spelled(policy: ToolPolicy, file: Path) -> str:
+    return str(file.relative_to(policy.workdir) if file.is_relative_to(policy.workdir) else file)
 
 
 def _listed(names: list[str]) -> str:

@@ -13,59 +13,68 @@ from pydantic_ai.messages import ModelResponse
 from fleetlog.actors.agent.environment.run_assets import allows, model_for
 from fleetlog.actors.agent.loop import dialogue
 from fleetlog.actors.agent.loop.delegation import SUBAGENT
-from fleetlog.actors.agent.loop.failures import Failure, classified
-from fleetlog.actors.agent.loop.model_client import Line, connected
-from fleetlog.actors.agent.loop.tool import Output
+from fleetlog.actors.agent.loop.failures import ModelError, classified
+from fleetlog.actors.agent.loop.model_client import ModelClient, connected
+from fleetlog.actors.agent.loop.tool import ToolOutput
 from fleetlog.actors.agent.loop.toolbox import Toolbox, opened_toolbox
 from fleetlog.actors.agent.runners.program import missing_workdir, out_of_time
-from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
+from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
 from fleetlog.actors.instance.assets.catalogue import Subagent
 from fleetlog.events.budget import ReadingRecorded
-from fleetlog.events.live import Delta
+from fleetlog.events.live import TextDelta
 from fleetlog.events.log.masking import MASK
 from fleetlog.events.log.protocol import ERASED
 from fleetlog.events.rules.fleet.models import HANDLES
-from fleetlog.events.rules.runs.loop import Progress
-from fleetlog.events.runs import Compacted, Noted, Part, Step, TextWritten, ToolCalled, ToolReturned, UsageReported
+from fleetlog.events.rules.runs.loop import LoopState
+from fleetlog.events.runs import (
+    ContextCompacted,
+    ModelResponsePart,
+    RunNoted,
+    RunStep,
+    TextWritten,
+    ToolCalled,
+    ToolReturned,
+    UsageReported,
+)
 from fleetlog.events.text import Text
 
 DEFAULT_MAX_TURNS = 100
 _TICK_S = 0.05
 
 
-def run_loop(request: Request, report: Report, halt: Halt) -> Result:
-    return missing_workdir(request) or asyncio.run(Loop(request, report, halt).run())
+def run_loop(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
+    return missing_workdir(request) or asyncio.run(AgentLoop(request, report, cancel).run())
 
 
-class Loop:
-    def __init__(self, request: Request, report: Report, halt: Halt) -> None:
+class AgentLoop:
+    def __init__(self, request: RunRequest, report: Report, cancel: CancelToken) -> None:
         assert request.endpoint
-        self._request, self._report, self._halt, self._endpoint = request, report, halt, request.endpoint
-        self._progress, self._line = Progress(), Line(request.endpoint, request.silence, request.window)
+        self._request, self._report, self._cancel, self._endpoint = request, report, cancel, request.endpoint
+        self._progress, self._line = LoopState(), ModelClient(request.endpoint, request.silence, request.window)
         self._pictures: dialogue.Pictures = {}
         self._blocks, self._toolbox = 0, Toolbox()
         for step in request.earlier:
             self._progress.apply(step)
         self._restored = [call for exchange in self._progress.exchanges[-1:] for call in exchange.calls]
 
-    async def run(self) -> Result:
+    async def run(self) -> RunResult:
         work = asyncio.create_task(self._work())
         deadline = time.monotonic() + self._request.timeout.total_seconds()
-        while not work.done() and not self._halt.reason:
+        while not work.done() and not self._cancel.reason:
             await asyncio.wait([work], timeout=_TICK_S)
             if time.monotonic() > deadline:
-                self._halt("timeout", out_of_time(self._request))
+                self._cancel("timeout", out_of_time(self._request))
         if not work.done() and self._progress.reply() is None:
             work.cancel()
         try:
             reply = await work
-            return Result(outcome="ok", reply=reply, usage=self._line.usage, model=self._line.model_name)
+            return RunResult(outcome="ok", reply=reply, usage=self._line.usage, model=self._line.model_name)
         except asyncio.CancelledError:
-            assert self._halt.reason
-            failure = Failure(*self._halt.reason)
-        except Failure as own:
+            assert self._cancel.reason
+            failure = ModelError(*self._cancel.reason)
+        except ModelError as own:
             failure = own
-        return Result(
+        return RunResult(
             outcome=failure.outcome,
             error=failure.error,
             retry_at=failure.retry_at,
@@ -81,7 +90,7 @@ class Loop:
                 if not self._line.has_tools:
                     self._note(f"{self._endpoint.model} cannot call tools, so it only talks.")
                 if self._line.has_tools:
-                    opening = opened_toolbox(self._request, self._halt, self._line.window, self._note, self._delegate)
+                    opening = opened_toolbox(self._request, self._cancel, self._line.window, self._note, self._delegate)
                     self._toolbox = await stack.enter_async_context(opening)
                 return await self._converse(self._toolbox)
             except (AgentRunError, UserError) as error:
@@ -97,12 +106,14 @@ class Loop:
             if pending := progress.next_call():
                 await self._call(toolbox, *pending)
             elif progress.turns >= most:
-                raise Failure("capped", f"It asked the model {most} times, its limit. Raise `max_turns` to allow more.")
+                raise ModelError(
+                    "capped", f"It asked the model {most} times, its limit. Raise `max_turns` to allow more."
+                )
             else:
                 await self._ask(toolbox)
         return "\n\n".join(text.said for text in reply).strip() or dialogue.WORDING["no_words"]
 
-    async def _delegate(self, subagent: Subagent, prompt: str) -> Output:
+    async def _delegate(self, subagent: Subagent, prompt: str) -> ToolOutput:
         """A loop of its own, with fewer tools. Its calls and its cost are this run's, and its talk is not."""
         mine, named = self._endpoint, f"{subagent.name}.{uuid4().hex[:4]}"
         model = model_for(subagent, mine.provider)
@@ -112,7 +123,7 @@ class Loop:
                 f"The subagent {subagent.name} runs on {mine.model}, since {subagent.model} is another provider's."
             )
 
-        def report(step: Step | ReadingRecorded | Delta) -> None:
+        def report(step: RunStep | ReadingRecorded | TextDelta) -> None:
             if isinstance(step, ToolCalled | ToolReturned):
                 self._report(replace(step, call=f"{named}/{step.call}"))
             elif isinstance(step, UsageReported):
@@ -120,22 +131,22 @@ class Loop:
                 self._report(step)
 
         request = replace(self._request, system=subagent.body, user=prompt, images=(), earlier=(), endpoint=endpoint)
-        (inner := Loop(request, report, self._halt))._line.usage = self._line.usage
+        (inner := AgentLoop(request, report, self._cancel))._line.usage = self._line.usage
         try:
             async with connected(inner._line):
-                return Output(
+                return ToolOutput(
                     await inner._converse(self._toolbox.only(lambda name: name != SUBAGENT and allows(subagent, name)))
                 )
         except (AgentRunError, UserError) as error:
-            return Output(classified(error, endpoint, inner._line.window).error, is_error=True)
-        except Failure as failure:
-            return Output(failure.error, is_error=True)
+            return ToolOutput(classified(error, endpoint, inner._line.window).error, is_error=True)
+        except ModelError as failure:
+            return ToolOutput(failure.error, is_error=True)
 
     def _must_go_on(self) -> None:
-        if self._halt.reason:
-            raise Failure(*self._halt.reason)
+        if self._cancel.reason:
+            raise ModelError(*self._cancel.reason)
 
-    async def _call(self, toolbox: Toolbox, call: Part, was_cut_off: bool) -> None:
+    async def _call(self, toolbox: Toolbox, call: ModelResponsePart, was_cut_off: bool) -> None:
         run = self._request.run
         self._take(ToolCalled(run=run, call=call.call, name=call.name, arguments=call.text))
         is_altered = call in self._restored and any(mark in call.text.said for mark in (MASK, ERASED))
@@ -175,35 +186,37 @@ class Loop:
     async def _answer(self, toolbox: Toolbox) -> ModelResponse:
         messages = dialogue.messages(self._request, self._progress, self._pictures)
         return await self._line.ask(
-            messages, toolbox.definitions, lambda text: self._report(Delta(self._request.run, self._blocks, text))
+            messages, toolbox.definitions, lambda text: self._report(TextDelta(self._request.run, self._blocks, text))
         )
 
     async def _compact(self, prompt_bytes: int) -> None:
         before = self._progress.tokens(prompt_bytes)
         response = await self._line.ask(dialogue.to_summarise(self._request, self._progress, self._line.window))
         if _flaw(response, is_blank=not (summary := (response.text or "").strip())):
-            raise Failure("crash", "The model's steps no longer fit, and it wrote no whole summary. Try a larger one.")
-        self._take(Compacted(run=self._request.run, summary=Text.of(summary), tokens_before=before))
+            raise ModelError(
+                "crash", "The model's steps no longer fit, and it wrote no whole summary. Try a larger one."
+            )
+        self._take(ContextCompacted(run=self._request.run, summary=Text.of(summary), tokens_before=before))
         self._wrote([])
         self._pictures.clear()
         self._must_go_on()
 
     def _note(self, text: str) -> None:
-        self._take(Noted(run=self._request.run, text=Text.of(text)))
+        self._take(RunNoted(run=self._request.run, text=Text.of(text)))
 
-    def _take(self, step: Step) -> None:
+    def _take(self, step: RunStep) -> None:
         self._report(step)
         self._progress.apply(step)
 
 
-def _flaw(response: ModelResponse, *, is_blank: bool) -> Failure | None:
+def _flaw(response: ModelResponse, *, is_blank: bool) -> ModelError | None:
     """Why an answer cannot stand."""
     if response.finish_reason == "length":
-        return Failure(
+        return ModelError(
             "capped", "The answer was cut off at the model's limit. Ask for less, or raise `context_tokens`."
         )
     if response.finish_reason in ("content_filter", "error"):
-        return Failure("crash", f"The provider ended the answer ({response.finish_reason}). Put it another way.")
+        return ModelError("crash", f"The provider ended the answer ({response.finish_reason}). Put it another way.")
     if is_blank:
-        return Failure("crash", "The model gave an empty answer. Send the message again.")
+        return ModelError("crash", "The model gave an empty answer. Send the message again.")
     return None

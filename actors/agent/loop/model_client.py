@@ -14,10 +14,10 @@ from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from fleetlog.actors.agent.loop.failures import Failure
+from fleetlog.actors.agent.loop.failures import ModelError
 from fleetlog.actors.agent.runners.program import too_silent
 from fleetlog.actors.host.http_clients import async_http_client
-from fleetlog.actors.instance.providers import Endpoint
+from fleetlog.actors.instance.providers import ModelEndpoint
 from fleetlog.events.runs import Usage
 
 _CONNECT_S = 10
@@ -26,8 +26,8 @@ _MOST_CHARACTERS = 8 * 2**20
 
 
 @dataclass
-class Line:
-    endpoint: Endpoint
+class ModelClient:
+    endpoint: ModelEndpoint
     silence: timedelta
     window: int
     has_tools: bool = True
@@ -62,9 +62,9 @@ class Line:
                     if text := _text_of(event):
                         on_text(("\n\n" if written and isinstance(event, ai.PartStartEvent) else "") + text)
                     if (written := written + len(text)) > _MOST_CHARACTERS:
-                        raise Failure("crash", "The model wrote more than 8 MiB in one answer. Try another model.")
+                        raise ModelError("crash", "The model wrote more than 8 MiB in one answer. Try another model.")
         except TimeoutError:
-            raise Failure("timeout", too_silent(self.silence)) from None
+            raise ModelError("timeout", too_silent(self.silence)) from None
         except httpx2.TransportError as error:
             raise ModelConnectionError(self.endpoint.model, str(error) or type(error).__name__) from error
         finally:
@@ -103,7 +103,7 @@ def _text_of(event: ai.ModelResponseStreamEvent) -> str:
 
 
 @asynccontextmanager
-async def connected(line: Line) -> AsyncIterator[None]:
+async def connected(line: ModelClient) -> AsyncIterator[None]:
     """Each provider's SDK takes a second or more to load, so only the one in use is."""
     name, url, key = line.endpoint.model, line.endpoint.url, line.endpoint.key
     timeout = httpx2.Timeout(line.silence.total_seconds() + 1, connect=_CONNECT_S)

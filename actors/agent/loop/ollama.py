@@ -71,7 +71,7 @@ class OllamaChat(Model[httpx2.AsyncClient]):
             "shift": False,
         }
         async with self._post("chat", body) as response:
-            yield _Stream(model_request_parameters, self._name, response)
+            yield _OllamaStream(model_request_parameters, self._name, response)
 
     @asynccontextmanager
     async def _post(self, route: str, body: Json) -> AsyncIterator[httpx2.Response]:
@@ -121,7 +121,7 @@ def _content(content: object) -> Json:
 
 
 @dataclass
-class _Stream(StreamedResponse):
+class _OllamaStream(StreamedResponse):
     name: str
     response: httpx2.Response
     began: datetime = field(default_factory=lambda: datetime.now(UTC))

@@ -17,13 +17,13 @@ from msgspec.structs import replace
 from pydantic_ai.messages import BinaryContent
 from pydantic_ai.tools import ToolDefinition
 
-from fleetlog.actors.agent.loop.tool import Output, Tool
+from fleetlog.actors.agent.loop.tool import Tool, ToolOutput
 from fleetlog.actors.agent.runners.mcp_config import STARTUP_S, TOOL_TIMEOUT_S
 from fleetlog.actors.agent.runners.program import launched
-from fleetlog.actors.agent.runners.protocol import Request
+from fleetlog.actors.agent.runners.protocol import RunRequest
 from fleetlog.actors.host.child import sheltered
 from fleetlog.actors.host.http_clients import async_http_client
-from fleetlog.actors.instance.mcp_servers import Server
+from fleetlog.actors.instance.mcp_servers import McpServerConfig
 from fleetlog.events.settings import OWN_SERVER
 from fleetlog.events.text import IMAGE_TYPES
 
@@ -32,11 +32,11 @@ _MOST_TOOLS = 500
 
 
 @asynccontextmanager
-async def served_tools(request: Request, note: Callable[[str], None]) -> AsyncIterator[list[Tool]]:
+async def served_tools(request: RunRequest, note: Callable[[str], None]) -> AsyncIterator[list[Tool]]:
     """Each connection lives in a task of its own, so that one that breaks cancels nothing else."""
     marks, is_over = {"FLEETLOG_SERVERS": uuid4().hex}, asyncio.Event()
 
-    async def hold(server: Server, offered: asyncio.Future[list[Tool] | str]) -> None:
+    async def hold(server: McpServerConfig, offered: asyncio.Future[list[Tool] | str]) -> None:
         try:
             async with _connected(server, request, marks) as client:
                 offered.set_result(await _tools(server, client))
@@ -69,7 +69,7 @@ async def served_tools(request: Request, note: Callable[[str], None]) -> AsyncIt
 
 
 @asynccontextmanager
-async def _connected(server: Server, request: Request, marks: dict[str, str]) -> AsyncIterator[Client]:
+async def _connected(server: McpServerConfig, request: RunRequest, marks: dict[str, str]) -> AsyncIterator[Client]:
     async with AsyncExitStack() as stack:
         if server.url:
             headers = {header: request.env[variable] for header, variable in server.headers.items()}
@@ -79,7 +79,7 @@ async def _connected(server: Server, request: Request, marks: dict[str, str]) ->
         else:
             # Contained or not, a server is the operator's choice, and only a sandbox walls it in.
             launch = stack.enter_context(
-                launched(request if request.is_sandboxed else replace(request, cell=None), server.command)
+                launched(request if request.is_sandboxed else replace(request, sandbox=None), server.command)
             )
             command, *arguments = launch.argv
             program = StdioServerParameters(
@@ -89,7 +89,7 @@ async def _connected(server: Server, request: Request, marks: dict[str, str]) ->
         yield await stack.enter_async_context(Client(transport, read_timeout_seconds=TOOL_TIMEOUT_S))
 
 
-async def _tools(server: Server, client: Client) -> list[Tool]:
+async def _tools(server: McpServerConfig, client: Client) -> list[Tool]:
     listed = (page := await client.list_tools()).tools
     while page.next_cursor and page.tools and len(listed) < _MOST_TOOLS:
         listed = listed + (page := await client.list_tools(cursor=page.next_cursor)).tools
@@ -108,18 +108,18 @@ async def _tools(server: Server, client: Client) -> list[Tool]:
     ]
 
 
-async def _use(client: Client, name: str, arguments: dict[str, Any]) -> Output:
+async def _use(client: Client, name: str, arguments: dict[str, Any]) -> ToolOutput:
     try:
         result = await client.call_tool(name, arguments)
     except Exception as error:  # noqa: BLE001
-        return Output(f"The MCP server failed: {_cause(error)}", is_error=True)
+        return ToolOutput(f"The MCP server failed: {_cause(error)}", is_error=True)
     pictures = tuple(
         BinaryContent(b64decode(block.data), media_type=block.mime_type)
         for block in result.content
         if isinstance(block, types.ImageContent) and block.mime_type in IMAGE_TYPES.values()
     )
     text = "\n".join(getattr(getattr(block, "resource", block), "text", f"[{block.type}]") for block in result.content)
-    return Output(text or str(result.structured_content or ""), bool(result.is_error), pictures)
+    return ToolOutput(text or str(result.structured_content or ""), bool(result.is_error), pictures)
 
 
 def _cause(error: BaseException) -> str:

@@ -6,8 +6,8 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from fleetlog.actors.agent.loop.tool import Output
-from fleetlog.actors.agent.loop.tool_policy import Warden
+from fleetlog.actors.agent.loop.tool import ToolOutput
+from fleetlog.actors.agent.loop.tool_policy import ToolPolicy
 from fleetlog.actors.agent.runners.program import captured
 from fleetlog.events.errors import Refused
 
@@ -17,31 +17,31 @@ _IN_THE_BEST_SHELL = ("/bin/sh", "-c", 'exec "$(command -v bash || echo sh)" -c 
 
 
 def bash(
-    warden: Warden,
+    policy: ToolPolicy,
     command: Annotated[str, Meta(max_length=100_000)],
     timeout_seconds: Annotated[int, Meta(ge=1, le=3600)] = 120,
     outside: Annotated[bool, Meta(description="Needs the network, or files outside the work directory.")] = False,
-) -> Output:
+) -> ToolOutput:
     """Run a command in the work directory. Each call is a new shell, and what it leaves running is ended."""
-    request = warden.request
-    is_free = request.mode == "bypass" or outside or not request.cell
+    request = policy.request
+    is_free = request.mode == "bypass" or outside or not request.sandbox
     if is_free and request.mode == "plan":
         raise Refused(
             "In plan mode a command runs only behind read-only walls, which needs bubblewrap and no `outside`."
         )
     if is_free and request.mode != "bypass":
-        if not warden.has_network:
+        if not policy.has_network:
             raise Refused("Your sandbox has no network, and shows no other files. Go on without `outside`.")
         how = "in its sandbox, with the network" if request.is_sandboxed else "with the network and all your files"
-        warden.ask(
-            f"Run this in {warden.workdir}, {how}{'' if outside else ' (bubblewrap does not work here)'}:\n\n{command}"
+        policy.ask(
+            f"Run this in {policy.workdir}, {how}{'' if outside else ' (bubblewrap does not work here)'}:\n\n{command}"
         )
     if is_free and not request.is_sandboxed:
-        request = replace(request, cell=None)
+        request = replace(request, sandbox=None)
     limit = timedelta(seconds=timeout_seconds)
-    printed, ended = captured(request, warden.halt, _IN_THE_BEST_SHELL, command.encode(), limit, network=is_free)
+    printed, ended = captured(request, policy.cancel, _IN_THE_BEST_SHELL, command.encode(), limit, network=is_free)
     if ended.succeeded:
-        return Output(printed)
+        return ToolOutput(printed)
     how = f"Exit code {ended.code}." if ended.how == "exited" else f"It was ended, after {timeout_seconds} s at most."
     walls = "" if is_free else " It ran with no network, and saw only the work directory."
-    return Output(f"{printed}\n{ended.stderr}".strip() + f"\n[{how}{walls}]", is_error=True)
+    return ToolOutput(f"{printed}\n{ended.stderr}".strip() + f"\n[{how}{walls}]", is_error=True)

@@ -17,7 +17,7 @@ MAX_PICTURE_BYTES = 5 * 10**6  # the lowest of the providers' limits
 
 
 @dataclass(frozen=True)
-class Output:
+class ToolOutput:
     text: str
     is_error: bool = False
     pictures: tuple[BinaryContent, ...] = ()
@@ -27,7 +27,7 @@ class Output:
 class Tool:
     definition: ToolDefinition
     reads_only: bool
-    use: Callable[[dict[str, Any]], Awaitable[Output]]
+    use: Callable[[dict[str, Any]], Awaitable[ToolOutput]]
 
 
 def picture(file: Path) -> BinaryContent:

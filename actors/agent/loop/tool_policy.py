@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleetlog.actors.agent.runners.protocol import Halt, Request
+from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.actors.host.sandbox.git_guard import is_gits_own
-from fleetlog.actors.host.sandbox.path_policy import Reach, located
+from fleetlog.actors.host.sandbox.path_policy import PathPolicy, located
 from fleetlog.events.errors import Refused
 
 
 @dataclass(frozen=True)
-class Warden:
-    request: Request
-    halt: Halt
+class ToolPolicy:
+    request: RunRequest
+    cancel: CancelToken
     room: int  # how many bytes one result may have
 
     @property
@@ -21,20 +21,20 @@ class Warden:
 
     @property
     def has_network(self) -> bool:
-        return not self.request.cell or self.request.cell.network
+        return not self.request.sandbox or self.request.sandbox.network
 
-    def reach(self) -> Reach:
+    def path_policy(self) -> PathPolicy:
         is_free = self.request.mode == "bypass" and not self.request.is_sandboxed
-        return Reach((Path("/"),)) if is_free else self.request.reach()
+        return PathPolicy((Path("/"),)) if is_free else self.request.path_policy()
 
     def path(self, typed: str, action: str, change: str | None = None) -> Path:
         """Where a path leads, once the action on it is allowed. `change` is what would be written."""
-        request, path, reach = self.request, located(self.workdir, typed), self.reach()
-        is_inside = reach.shows(path) if change is None else reach.holds(path)
+        request, path, path_policy = self.request, located(self.workdir, typed), self.path_policy()
+        is_inside = path_policy.shows(path) if change is None else path_policy.holds(path)
         is_gits = change is not None and (request.mode != "bypass" or request.is_sandboxed) and is_gits_own(path)
         if is_inside and not is_gits:
             return path
-        is_closed = not is_inside and any(path.is_relative_to(each) for each in reach.closed)
+        is_closed = not is_inside and any(path.is_relative_to(each) for each in path_policy.closed)
         # In a sandbox, only a person's yes opens a file, and nothing opens git's or the fleet's own.
         if request.is_sandboxed and (is_gits or is_closed or request.mode == "bypass"):
             raise Refused(
@@ -49,4 +49,4 @@ class Warden:
     def ask(self, action: str, folder: Path | None = None) -> None:
         if not self.request.owner:
             raise Refused("That needs approval, and this run has nobody to ask. Go on without it.")
-        self.request.owner.approve(action, folder, self.halt)
+        self.request.owner.approve(action, folder, self.cancel)

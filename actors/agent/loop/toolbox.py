@@ -12,18 +12,18 @@ from pydantic_ai.tools import ToolDefinition
 from fleetlog.actors.agent.loop import files, shell, web
 from fleetlog.actors.agent.loop.delegation import Delegate, asset_tools
 from fleetlog.actors.agent.loop.servers import served_tools
-from fleetlog.actors.agent.loop.tool import Output, Tool, shortened
-from fleetlog.actors.agent.loop.tool_policy import Warden
-from fleetlog.actors.agent.runners.protocol import Halt, Request
-from fleetlog.actors.operations.endpoints import Call
+from fleetlog.actors.agent.loop.tool import Tool, ToolOutput, shortened
+from fleetlog.actors.agent.loop.tool_policy import ToolPolicy
+from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
+from fleetlog.actors.operations.endpoints import Endpoint
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.runs import ToolCalled, ToolReturned
 
 _MOST_OUTPUT_BYTES = 40_000
 _BUILT_IN = (
-    *(Call(each, reads_only=True) for each in (files.read, files.ls, files.glob, files.grep, web.web_fetch)),
-    *(Call(each, reads_only=False) for each in (files.write, files.edit)),
-    Call(shell.bash, reads_only=True),  # in plan mode, its walls see to that
+    *(Endpoint(each, reads_only=True) for each in (files.read, files.ls, files.glob, files.grep, web.web_fetch)),
+    *(Endpoint(each, reads_only=False) for each in (files.write, files.edit)),
+    Endpoint(shell.bash, reads_only=True),  # in plan mode, its walls see to that
 )
 
 
@@ -36,16 +36,16 @@ class Toolbox:
     def only(self, keeps: Callable[[str], bool]) -> "Toolbox":
         return Toolbox([tool for name, tool in self._tools.items() if keeps(name)], self._room)
 
-    async def use(self, name: str, arguments: str) -> Output:
+    async def use(self, name: str, arguments: str) -> ToolOutput:
         """Whatever goes wrong is the model's to hear, and to mend."""
         try:
             if name not in self._tools:
                 raise Refused(f"There is no tool {name} in this run.{did_you_mean(name, self._tools)}")
             found = await self._tools[name].use(_object(arguments))
         except Refused as refusal:
-            found = Output(str(refusal), is_error=True)
+            found = ToolOutput(str(refusal), is_error=True)
         except OSError as error:
-            found = Output(f"{error.strerror or error}: {error.filename or name}", is_error=True)
+            found = ToolOutput(f"{error.strerror or error}: {error.filename or name}", is_error=True)
         return replace(found, text=shortened(found.text, self._room) or "(no output)")
 
 
@@ -58,31 +58,35 @@ def _object(arguments: str) -> dict[str, Any]:
 
 @asynccontextmanager
 async def opened_toolbox(
-    request: Request, halt: Halt, window: int, note: Callable[[str], None], delegate: Delegate
+    request: RunRequest, cancel: CancelToken, window: int, note: Callable[[str], None], delegate: Delegate
 ) -> AsyncIterator[Toolbox]:
     # One result takes a sixth of the window at most, so that there is room left to summarise it.
-    warden = Warden(request, halt, min(window // 2, _MOST_OUTPUT_BYTES))
+    policy = ToolPolicy(request, cancel, min(window // 2, _MOST_OUTPUT_BYTES))
     async with served_tools(request, note) as served:
-        tools = [*(_built_in(call, warden) for call in _BUILT_IN), *asset_tools(request.kit.assets, delegate), *served]
-        yield Toolbox([tool for tool in tools if tool.reads_only or request.mode != "plan"], warden.room)
+        tools = [
+            *(_built_in(call, policy) for call in _BUILT_IN),
+            *asset_tools(request.assets.catalogue, delegate),
+            *served,
+        ]
+        yield Toolbox([tool for tool in tools if tool.reads_only or request.mode != "plan"], policy.room)
 
 
-def redo(request: Request, halt: Halt) -> None:
+def redo(request: RunRequest, cancel: CancelToken) -> None:
     """Bring a scratch copy to where the earlier steps left the files. With nobody to ask, nothing leaves it."""
-    warden, calls = Warden(request, halt, _MOST_OUTPUT_BYTES), {call.name: call for call in _BUILT_IN}
+    policy, calls = ToolPolicy(request, cancel, _MOST_OUTPUT_BYTES), {call.name: call for call in _BUILT_IN}
     begun: dict[str, ToolCalled] = {}
     for step in request.earlier if request.mode != "plan" else ():
         if isinstance(step, ToolCalled) and step.name in ("write", "edit", "bash"):
             begun[step.call] = step
         elif isinstance(step, ToolReturned) and (called := begun.pop(step.call, None)):
             with suppress(Refused, OSError):
-                calls[called.name](warden, _object(called.arguments.said))
+                calls[called.name](policy, _object(called.arguments.said))
 
 
-def _built_in(call: Call, warden: Warden) -> Tool:
-    async def use(arguments: dict[str, Any]) -> Output:
-        found = await asyncio.to_thread(call, warden, arguments)
-        return found if isinstance(found, Output) else Output(str(found))
+def _built_in(call: Endpoint, policy: ToolPolicy) -> Tool:
+    async def use(arguments: dict[str, Any]) -> ToolOutput:
+        found = await asyncio.to_thread(call, policy, arguments)
+        return found if isinstance(found, ToolOutput) else ToolOutput(str(found))
 
     definition = ToolDefinition(
         name=call.name, description=call.description, parameters_json_schema=call.schema, strict=False

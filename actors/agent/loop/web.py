@@ -9,8 +9,8 @@ import asyncio
 from pydantic_ai.exceptions import ModelRetry
 from pydantic_ai.messages import BinaryContent
 
-from fleetlog.actors.agent.loop.tool import MAX_PICTURE_BYTES, Output
-from fleetlog.actors.agent.loop.tool_policy import Warden
+from fleetlog.actors.agent.loop.tool import MAX_PICTURE_BYTES, ToolOutput
+from fleetlog.actors.agent.loop.tool_policy import ToolPolicy
 from fleetlog.actors.host.proxies import check_proxy_variables
 from fleetlog.events.errors import Refused
 from fleetlog.events.text import IMAGE_TYPES
@@ -18,15 +18,15 @@ from fleetlog.events.text import IMAGE_TYPES
 _PATIENCE_S = 30
 
 
-def web_fetch(warden: Warden, url: str) -> Output:
+def web_fetch(policy: ToolPolicy, url: str) -> ToolOutput:
     """Fetch a page of the public web as Markdown, or look at an image there."""
     from pydantic_ai.common_tools.web_fetch import WebFetchLocalTool
 
-    if not warden.has_network:
+    if not policy.has_network:
         raise Refused("Your sandbox has no network.")
     check_proxy_variables()  # pydantic-ai makes its own client
     fetch = WebFetchLocalTool(
-        max_content_length=warden.room,
+        max_content_length=policy.room,
         allow_local_urls=False,
         timeout=_PATIENCE_S,
         max_download_bytes=MAX_PICTURE_BYTES,
@@ -38,7 +38,7 @@ def web_fetch(warden: Warden, url: str) -> Output:
     except TimeoutError:
         raise Refused(f"{url} did not answer within {_PATIENCE_S} s.") from None
     if not isinstance(found, BinaryContent):
-        return Output(f"{found['title']}\n\n{found['content']}".strip())
+        return ToolOutput(f"{found['title']}\n\n{found['content']}".strip())
     if found.media_type not in IMAGE_TYPES.values():
         raise Refused(f"{url} is {found.media_type}, which is neither text nor an image.")
-    return Output(f"The image at {url}.", pictures=(found,))
+    return ToolOutput(f"The image at {url}.", pictures=(found,))

@@ -7,11 +7,11 @@ from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fleetlog.actors.agent.environment import run_assets as kits
+from fleetlog.actors.agent.environment import run_assets
 from fleetlog.actors.agent.runners.claude_input import ClaudeInput
 from fleetlog.actors.agent.runners.mcp_config import for_claude
 from fleetlog.actors.agent.runners.program import outcome_of_status
-from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
+from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
 from fleetlog.actors.agent.runners.transcript import Json, Transcript, checked, from_epoch
 from fleetlog.events.budget import WINDOW_LENGTHS
 from fleetlog.events.runs import Outcome, Usage
@@ -37,7 +37,7 @@ _LOG_IN = "Run `claude` and log in, or give the agent a key in its env."
 _MOST_REFUSALS = 3  # the first two can be of a token that has just been replaced
 
 
-def run_claude(request: Request, report: Report, halt: Halt) -> Result:
+def run_claude(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
     with TemporaryDirectory(dir=request.scratch) as folder:
         argv, env = opened(request, Path(folder))
         tools = ",".join((_TOOLS, *(f"mcp__{server.name}" for server in request.servers)))
@@ -47,19 +47,22 @@ def run_claude(request: Request, report: Report, halt: Halt) -> Result:
         argv += [f"--allowedTools={tools}", f"--disallowedTools={_WITHHELD_TOOLS}"]
         options = {"max-turns": request.max_turns, "max-budget-usd": request.max_usd}
         argv += [f"--{name}={value}" for name, value in options.items() if value]
-        claude = Claude(request, report, halt)
+        claude = ClaudeTranscript(request, report, cancel)
         with claude.input:
             claude.input.say(request.user)
             return claude.follow(argv, claude.input.stdin, env | _RUN_VARIABLES)
 
 
-def opened(request: Request, folder: Path) -> tuple[list[str], dict[str, str]]:
+def opened(request: RunRequest, folder: Path) -> tuple[list[str], dict[str, str]]:
     """What a run and a shell have in common: the arguments, and variables. Its files go in `folder`."""
-    kit, subagents = request.kit, {name: kits.for_claude(each) for name, each in request.kit.assets.subagents.items()}
+    assets, subagents = (
+        request.assets,
+        {name: run_assets.for_claude(each) for name, each in request.assets.catalogue.subagents.items()},
+    )
     files = {"append-system-prompt-file": request.system, "mcp-config": for_claude(request.servers)}
     files |= {
         name: json.dumps(table, default=str)
-        for name, table in (("settings", kit.settings), ("agents", subagents))
+        for name, table in (("settings", assets.settings), ("agents", subagents))
         if table
     }
     # Only a run that prints can name a file of subagents.
@@ -67,10 +70,10 @@ def opened(request: Request, folder: Path) -> tuple[list[str], dict[str, str]]:
     for option, text in files.items():
         (folder / option).write_text(text, encoding="utf-8")
         argv.append(f"--{option}={folder / option}")
-    commands = kit.assets.commands if request.is_interactive else {}
-    if kit.assets.skills or commands:
-        skills = kit.linked_skills(folder / "assets/.claude/skills")
-        for name in commands.keys() - kit.assets.skills.keys():  # to Claude Code, a command is a skill
+    commands = assets.catalogue.commands if request.is_interactive else {}
+    if assets.catalogue.skills or commands:
+        skills = assets.linked_skills(folder / "assets/.claude/skills")
+        for name in commands.keys() - assets.catalogue.skills.keys():  # to Claude Code, a command is a skill
             (skills / name).mkdir()
             shutil.copyfile(commands[name].file, skills / name / "SKILL.md")
         argv.append(f"--add-dir={folder / 'assets'}")
@@ -78,13 +81,13 @@ def opened(request: Request, folder: Path) -> tuple[list[str], dict[str, str]]:
     return argv + ([f"--model={request.model}"] if request.model else []), {}
 
 
-class Claude(Transcript):
+class ClaudeTranscript(Transcript):
     """Claude Code's output. A background task that ends starts another turn, so a run can have several results."""
 
     backend = "claude"
 
-    def __init__(self, request: Request, report: Report, halt: Halt) -> None:
-        super().__init__(request, report, halt)
+    def __init__(self, request: RunRequest, report: Report, cancel: CancelToken) -> None:
+        super().__init__(request, report, cancel)
         self._requests: dict[str, Json] = {}  # the usage of each, which every one of its blocks repeats
         self._streaming = ""
         self._error = ""
@@ -142,7 +145,7 @@ class Claude(Transcript):
         return now - newest >= self.request.background_wait.total_seconds()
 
     def conclude(self) -> None:
-        if self.halt.reason and self._tasks and self.result and self.result.outcome == "ok":
+        if self.cancel.reason and self._tasks and self.result and self.result.outcome == "ok":
             self.result = None  # it was stopped before its last word
         self.name_ended([str(task.get("description") or name) for name, task in self._tasks.items()])
 
@@ -170,7 +173,7 @@ class Claude(Transcript):
         if self._refusals == 1:
             self._has_new_login = self.login_refused()
         elif self._refusals >= _MOST_REFUSALS + self._has_new_login:
-            self.halt("login", f"claude: Its login or key was refused (HTTP 401). {_LOG_IN}")
+            self.cancel("login", f"claude: Its login or key was refused (HTTP 401). {_LOG_IN}")
 
     def _streamed(self, event: Json) -> None:
         match event:
@@ -232,18 +235,18 @@ class Claude(Transcript):
         if self.is_finished():
             self.input.stdin.close()
 
-    def _result_of(self, line: Json) -> Result:
+    def _result_of(self, line: Json) -> RunResult:
         said = str(line.get("result") or "; ".join(line.get("errors") or ()))
         if not line.get("is_error") and line.get("subtype") == "success":
             if line.get("num_turns") != 0:
-                return Result(outcome="ok", reply=said)
+                return RunResult(outcome="ok", reply=said)
             why = said.partition("\nOriginal prompt:")[0].strip().rstrip(".") or "It gave no reason"
-            return Result(outcome="crash", error=f"claude asked no model: {why}. Check its hooks and settings.")
+            return RunResult(outcome="crash", error=f"claude asked no model: {why}. Check its hooks and settings.")
         if line.get("subtype") in ("error_max_budget_usd", "error_max_turns"):
-            return Result(outcome="capped", error=f"claude: {said or line['subtype']}.")
+            return RunResult(outcome="capped", error=f"claude: {said or line['subtype']}.")
         outcome = _ERRORS.get(self._error) or outcome_of_status(line.get("api_error_status"))
         if outcome == "crash" and line.get("terminal_reason") == "api_error" and not line.get("api_error_status"):
             outcome = "overload"  # no server answered at all
         way_out = f" {_LOG_IN}" if outcome == "login" else ""
         error = f"claude: {(said or str(line.get('subtype'))).rstrip('.')}.{way_out}"
-        return Result(outcome=outcome, error=error, retry_at=self._retry_at)
+        return RunResult(outcome=outcome, error=error, retry_at=self._retry_at)

@@ -6,20 +6,20 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
-from fleetlog.actors.agent.runners.protocol import Halt, Request
+from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.actors.agent.runners.transcript import Json
-from fleetlog.actors.host.child import Stdin
+from fleetlog.actors.host.child import StdinWriter
 from fleetlog.events.errors import Refused
 
 
 class ClaudeInput:
     """Claude Code's stream-json input. Leaving the `with` block withdraws any request that still waits for a person."""
 
-    def __init__(self, request: Request) -> None:
-        self.stdin = Stdin()
+    def __init__(self, request: RunRequest) -> None:
+        self.stdin = StdinWriter()
         self._request = request
         self._asker = ThreadPoolExecutor(1)  # a run has one approval open at a time
-        self._open: dict[str, tuple[Future[None], Halt]] = {}
+        self._open: dict[str, tuple[Future[None], CancelToken]] = {}
         self._ask_rules = ["Bash"]  # until it has listed them, any command may be under one
 
     def __enter__(self) -> Self:
@@ -42,7 +42,7 @@ class ClaudeInput:
     def answer(self, number: str, asked: Json) -> None:
         """Answer a control request. This returns at once, so the output is still read while a person decides."""
         if asked.get("subtype") == "can_use_tool":
-            cancelled = Halt()
+            cancelled = CancelToken()
             self._open[number] = self._asker.submit(self._decide, number, asked, cancelled), cancelled
         else:
             self._respond(number, subtype="error", error="Nobody is at this terminal.")
@@ -62,7 +62,7 @@ class ClaudeInput:
             self._open.pop(number)[0].result()
         return bool(self._open)
 
-    def _decide(self, number: str, asked: Json, cancelled: Halt) -> None:
+    def _decide(self, number: str, asked: Json, cancelled: CancelToken) -> None:
         if cancelled.reason:
             return
         try:
@@ -72,7 +72,7 @@ class ClaudeInput:
             verdict = {"behavior": "deny", "message": str(refusal)}
         self._respond(number, subtype="success", response=verdict)
 
-    def _permit(self, asked: Json, cancelled: Halt) -> None:
+    def _permit(self, asked: Json, cancelled: CancelToken) -> None:
         """Raises Refused unless the tool may be used. What a deny rule covers is never asked."""
         request = self._request
         if request.mode == "plan":

@@ -13,11 +13,11 @@ from typing import Any
 import tomlkit
 from msgspec.structs import replace
 
-from fleetlog.actors.agent.environment import run_assets as kits
+from fleetlog.actors.agent.environment import run_assets
 from fleetlog.actors.agent.runners.codex_keys import key_variables
 from fleetlog.actors.agent.runners.mcp_config import as_options, for_codex
 from fleetlog.actors.agent.runners.program import outcome_of_status
-from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
+from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
 from fleetlog.actors.agent.runners.transcript import Json, Transcript, from_epoch
 from fleetlog.actors.host.git import git
 from fleetlog.actors.instance.assets.runner_settings import merged
@@ -32,13 +32,13 @@ _NOT_LOGGED_IN = re.compile(r"log ?in|sign in|token .*refresh|environment variab
 _PAUSES_S = (1, 2, 4, 8, 16, 32)
 
 
-def run_codex(request: Request, report: Report, halt: Halt) -> Result:
+def run_codex(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
     with TemporaryDirectory(dir=request.scratch) as folder:
         (program, *options), env = opened(request, Path(folder))
         argv = [program, "exec", "--json", "--skip-git-repo-check", *options]
-        env |= key_variables(request.env, request.kit.settings)
+        env |= key_variables(request.env, request.assets.settings)
         deadline = time.monotonic() + request.timeout.total_seconds()
-        codex = Codex(request, report, halt)
+        codex = CodexTranscript(request, report, cancel)
         # A separate system prompt would have to go on the command line, or into the operator's own config.toml.
         result = codex.follow([*argv, "-"], request.system + _skills(request) + request.user, env)
         # Codex retries a server's errors by itself, but gives up at the first 429.
@@ -46,13 +46,13 @@ def run_codex(request: Request, report: Report, halt: Halt) -> Result:
             if not codex.may_go_on() or time.monotonic() + pause_s >= deadline:
                 break
             resumes_at = time.monotonic() + pause_s
-            while not halt.reason and time.monotonic() < resumes_at:
+            while not cancel.reason and time.monotonic() < resumes_at:
                 time.sleep(0.05)
             result = codex.resume(argv, env, timedelta(seconds=deadline - resumes_at))
         return result
 
 
-def opened(request: Request, folder: Path) -> tuple[list[str], dict[str, str]]:
+def opened(request: RunRequest, folder: Path) -> tuple[list[str], dict[str, str]]:
     """What a run and a shell have in common: the arguments, and variables. Its files go in `folder`."""
     # Its own sandbox cannot be set up inside another.
     is_unconfined = request.is_sandboxed or request.mode == "bypass"
@@ -60,12 +60,12 @@ def opened(request: Request, folder: Path) -> tuple[list[str], dict[str, str]]:
     settings: dict[str, Any] = (
         {"developer_instructions": _skills(request)} if request.is_interactive and _skills(request) else {}
     )
-    for name, subagent in request.kit.assets.subagents.items():
-        (file := folder / f"{name}.toml").write_text(tomlkit.dumps(kits.for_codex(subagent)), encoding="utf-8")
+    for name, subagent in request.assets.catalogue.subagents.items():
+        (file := folder / f"{name}.toml").write_text(tomlkit.dumps(run_assets.for_codex(subagent)), encoding="utf-8")
         role = {"description": subagent.description, "config_file": str(file)}
         settings = merged(settings, {"agents": {re.sub(r"\W", "_", name): role}})
     usual = {"sandbox_workspace_write": {"network_access": True}} if sandbox == "workspace-write" else {}
-    settings = merged(merged(usual, request.kit.settings), settings)
+    settings = merged(merged(usual, request.assets.settings), settings)
     argv = ["codex", "-s", sandbox, *as_options(settings), *for_codex(request.servers)]
     argv += [f"--model={request.model}"] if request.model else []
     if sandbox == "workspace-write":
@@ -81,17 +81,17 @@ def _git_folders(workdir: Path) -> list[str]:
     return []
 
 
-def _skills(request: Request) -> str:
+def _skills(request: RunRequest) -> str:
     """It cannot be given another folder of skills, so it is told of them."""
-    index = request.kit.skill_index()
+    index = request.assets.skill_index()
     return index and f"# Skills\n\nBefore work that one of these fits, read its file.\n\n{index}\n\n"
 
 
-class Codex(Transcript):
+class CodexTranscript(Transcript):
     backend = "codex"
 
-    def __init__(self, request: Request, report: Report, halt: Halt) -> None:
-        super().__init__(request, report, halt)
+    def __init__(self, request: RunRequest, report: Report, cancel: CancelToken) -> None:
+        super().__init__(request, report, cancel)
         self._thread = ""
         self._session: Path | None = None
         self._session_read = 0
@@ -123,7 +123,7 @@ class Codex(Transcript):
                 # It would wait for ever, and these lines keep it from counting as silent.
                 self._offline += 1
                 if self._offline >= _OFFLINE_TRIES:
-                    self.halt("overload", "codex cannot reach its server. Check the network.")
+                    self.cancel("overload", "codex cannot reach its server. Check the network.")
                 return
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 self._failure = message
@@ -142,9 +142,9 @@ class Codex(Transcript):
         failure = self._failure or ""
         is_throttled = bool(re.search(r"status:? 429", failure)) and not (self._spent or self._retry_at)
         is_renewed = _NO_REFRESH in failure and self._has_new_login
-        return (is_throttled or is_renewed) and bool(self._thread) and not self.halt.reason
+        return (is_throttled or is_renewed) and bool(self._thread) and not self.cancel.reason
 
-    def resume(self, argv: Sequence[str], env: Mapping[str, str], time_left: timedelta) -> Result:
+    def resume(self, argv: Sequence[str], env: Mapping[str, str], time_left: timedelta) -> RunResult:
         """Go on with the same thread, so that no tool runs twice."""
         self.request = replace(self.request, timeout=time_left)
         self.result = None
@@ -153,10 +153,12 @@ class Codex(Transcript):
         self._resumes += 1
         return self.follow([*argv, "resume", self._thread, "-"], "Go on.", env)
 
-    def _completed(self) -> Result:
+    def _completed(self) -> RunResult:
         if self._reply or self._begun or self.usage.tokens:
-            return Result(outcome="ok", reply=self._reply)
-        return Result(outcome="crash", error="codex asked no model. Check whether one of its hooks blocks the prompt.")
+            return RunResult(outcome="ok", reply=self._reply)
+        return RunResult(
+            outcome="crash", error="codex asked no model. Check whether one of its hooks blocks the prompt."
+        )
 
     def _tool(self, item: Json, *, is_over: bool) -> None:
         kind = item["type"]
@@ -175,7 +177,7 @@ class Codex(Transcript):
             output = error.get("message") or result.get("content") or item.get("aggregated_output")
             self.returned(call, output, is_error=item.get("status") in ("failed", "declined"))
             if self.request.max_turns and len(self._begun) >= self.request.max_turns:
-                self.halt("capped", f"It reached --max-turns {self.request.max_turns} with no answer.")
+                self.cancel("capped", f"It reached --max-turns {self.request.max_turns} with no answer.")
 
     def _count(self, totals: Json | None) -> None:
         if totals and totals["input_tokens"] + totals["output_tokens"] >= (self.usage.tokens or 0):
@@ -184,8 +186,8 @@ class Codex(Transcript):
 
     def _read_session(self) -> None:
         if not self._session and re.fullmatch(r"[\w-]+", self._thread):
-            cell = self.request.cell
-            env = {"HOME": str(cell.home)} if cell else self.request.env
+            sandbox = self.request.sandbox
+            env = {"HOME": str(sandbox.home)} if sandbox else self.request.env
             home = self.request.workdir / (env.get("CODEX_HOME") or Path(env.get("HOME", ""), ".codex"))
             self._session = next(home.glob(f"sessions/*/*/*/rollout-*-{self._thread}.jsonl"), None)
         if not self._session:
@@ -217,7 +219,7 @@ class Codex(Transcript):
         if limit["used_percent"] >= 100 and (reset := from_epoch(limit.get("resets_at"))):
             self._retry_at = max(reset, self._retry_at or reset)
 
-    def _failed(self, message: str) -> Result:
+    def _failed(self, message: str) -> RunResult:
         status = re.search(r"status:? (\d{3})", message)
         outcome: Outcome = outcome_of_status(int(status[1]) if status else None)
         if self._spent or re.search(r"usage limit|quota exceeded", message, re.IGNORECASE):
@@ -229,4 +231,4 @@ class Codex(Transcript):
         ):
             outcome = "overload"
         way_out = " Run `codex login`, or give the agent a key in its env." if outcome == "login" else ""
-        return Result(outcome=outcome, error=f"codex: {message.rstrip('.')}.{way_out}", retry_at=self._retry_at)
+        return RunResult(outcome=outcome, error=f"codex: {message.rstrip('.')}.{way_out}", retry_at=self._retry_at)

@@ -3,28 +3,28 @@
 import codecs
 
 from fleetlog.actors.agent.runners.program import crashed, execute
-from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
-from fleetlog.events.live import Delta
+from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
+from fleetlog.events.live import TextDelta
 from fleetlog.events.runs import TextWritten
 from fleetlog.events.text import Text
 
 MAX_OUTPUT_BYTES = 8 * 2**20
 
 
-def run_command(request: Request, report: Report, halt: Halt) -> Result:
+def run_command(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
     output, decoder = bytearray(), codecs.getincrementaldecoder("utf-8")("replace")
 
     def heard(chunk: bytes) -> None:
         if len(output) + len(chunk) > MAX_OUTPUT_BYTES:
-            halt("crash", "It printed more than 8 MiB. Have it write to a file, and print that file's path.")
+            cancel("crash", "It printed more than 8 MiB. Have it write to a file, and print that file's path.")
             return
         output.extend(chunk)
         if text := decoder.decode(chunk):
-            report(Delta(request.run, 0, text))
+            report(TextDelta(request.run, 0, text))
 
-    ended = execute(request, halt, request.command, request.system + request.user, heard)
+    ended = execute(request, cancel, request.command, request.system + request.user, heard)
     if printed := output.decode("utf-8-sig", errors="replace").rstrip("\r\n"):
         report(TextWritten(run=request.run, text=Text.of(printed)))
-    if isinstance(ended, Result):
+    if isinstance(ended, RunResult):
         return ended
-    return crashed(request.command[0], ended) if ended.code else Result(outcome="ok", reply=printed)
+    return crashed(request.command[0], ended) if ended.code else RunResult(outcome="ok", reply=printed)

@@ -6,15 +6,15 @@ from typing import Any
 
 import tomlkit
 
-from fleetlog.actors.instance.mcp_servers import Server, secrets_of_field
+from fleetlog.actors.instance.mcp_servers import McpServerConfig, secrets_of_field
 from fleetlog.events.errors import Refused
 
 STARTUP_S = 30
 TOOL_TIMEOUT_S = 300  # a request for approval waits for a person
 
 
-def for_claude(servers: Sequence[Server]) -> str:
-    def entry(server: Server) -> dict[str, Any]:
+def for_claude(servers: Sequence[McpServerConfig]) -> str:
+    def entry(server: McpServerConfig) -> dict[str, Any]:
         if server.url:
             return {"type": "http", "url": server.url, "headers": {h: f"${{{v}}}" for h, v in server.headers.items()}}
         env = {name: f"${{{name}}}" for name in server.variables}
@@ -23,10 +23,10 @@ def for_claude(servers: Sequence[Server]) -> str:
     return json.dumps({"mcpServers": {server.name: entry(server) for server in servers}})
 
 
-def for_codex(servers: Sequence[Server]) -> list[str]:
+def for_codex(servers: Sequence[McpServerConfig]) -> list[str]:
     """As arguments, since its config.toml is the operator's own."""
 
-    def entry(server: Server) -> dict[str, Any]:
+    def entry(server: McpServerConfig) -> dict[str, Any]:
         common = {
             "default_tools_approval_mode": "approve",
             "tool_timeout_sec": TOOL_TIMEOUT_S,
@@ -63,8 +63,8 @@ def _toml(value: object) -> str:
     return table.as_string().removeprefix("{value = ").removesuffix("}")
 
 
-def for_opencode(servers: Sequence[Server]) -> dict[str, Any]:
-    def entry(server: Server) -> dict[str, Any]:
+def for_opencode(servers: Sequence[McpServerConfig]) -> dict[str, Any]:
+    def entry(server: McpServerConfig) -> dict[str, Any]:
         if server.url:
             headers = {header: f"{{env:{name}}}" for header, name in server.headers.items()}
             return {"type": "remote", "url": server.url, "headers": headers, "oauth": False}

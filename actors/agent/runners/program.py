@@ -7,9 +7,9 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
-from fleetlog.actors.agent.runners.protocol import Halt, Request, Result
-from fleetlog.actors.host.child import Exit, Program, Stdin, printed_by, run_program
-from fleetlog.actors.host.sandbox.sandbox import Launch
+from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest, RunResult
+from fleetlog.actors.host.child import ProcessExit, Program, StdinWriter, printed_by, run_program
+from fleetlog.actors.host.sandbox.sandbox import LaunchCommand
 from fleetlog.actors.instance.folder import FLEET_MARK
 from fleetlog.events.duration import span
 from fleetlog.events.errors import Refused
@@ -18,15 +18,15 @@ from fleetlog.events.settings import RUNNER_PACKAGES
 
 
 def execute(
-    request: Request,
-    halt: Halt,
+    request: RunRequest,
+    cancel: CancelToken,
     argv: Sequence[str],
-    stdin: str | Stdin,
+    stdin: str | StdinWriter,
     on_output: Callable[[bytes], None],
     env: Mapping[str, str] | None = None,
     is_over: Callable[[], bool] = lambda: False,
     is_waiting: Callable[[], bool] = lambda: False,
-) -> Exit | Result:
+) -> ProcessExit | RunResult:
     """A Result if the program did not start, or had to be ended. `env` holds defaults for the agent's own."""
     if missing := missing_workdir(request):
         return missing
@@ -34,54 +34,62 @@ def execute(
         with launched(request, argv, env) as launch:
             fed = stdin.encode(errors="replace") if isinstance(stdin, str) else stdin
             program = replace(_program(request, launch, fed, request.timeout, request.silence), is_waiting=is_waiting)
-            ended = run_program(program, on_output, lambda: halt.reason is not None or is_over())
+            ended = run_program(program, on_output, lambda: cancel.reason is not None or is_over())
     except OSError as error:
         if error.filename != argv[0]:
             raise
-        return Result(outcome="missing", error=cannot_start(argv[0], error))
-    if halt.reason:
-        return Result(outcome=halt.reason[0], error=halt.reason[1])
+        return RunResult(outcome="missing", error=cannot_start(argv[0], error))
+    if cancel.reason:
+        return RunResult(outcome=cancel.reason[0], error=cancel.reason[1])
     if ended.how == "timeout":
-        return Result(outcome="timeout", error=out_of_time(request))
+        return RunResult(outcome="timeout", error=out_of_time(request))
     if ended.how == "silence":
-        return Result(outcome="timeout", error=too_silent(request.silence))
+        return RunResult(outcome="timeout", error=too_silent(request.silence))
     return ended
 
 
 def captured(
-    request: Request, halt: Halt, argv: Sequence[str], stdin: bytes, limit: timedelta, *, network: bool = True
-) -> tuple[str, Exit]:
+    request: RunRequest,
+    cancel: CancelToken,
+    argv: Sequence[str],
+    stdin: bytes,
+    limit: timedelta,
+    *,
+    network: bool = True,
+) -> tuple[str, ProcessExit]:
     """For a tool's command, which in plan mode can write nothing."""
     if any("\0" in word for word in argv):
         raise Refused("An argument cannot hold a NUL. Remove it.")
     with launched(request, argv, network=network) as launch:
-        return printed_by(_program(request, launch, stdin, limit, limit), lambda: halt.reason is not None)
+        return printed_by(_program(request, launch, stdin, limit, limit), lambda: cancel.reason is not None)
 
 
-def run_script(request: Request, halt: Halt, script: str, limit: timedelta) -> tuple[str, Exit]:
+def run_script(request: RunRequest, cancel: CancelToken, script: str, limit: timedelta) -> tuple[str, ProcessExit]:
     """With stderr among what it prints. The script comes on stdin, so that it is on no command line."""
-    return captured(request, halt, ["/bin/sh", "-c", 'exec 2>&1; eval "$(cat)" </dev/null'], script.encode(), limit)
+    return captured(request, cancel, ["/bin/sh", "-c", 'exec 2>&1; eval "$(cat)" </dev/null'], script.encode(), limit)
 
 
 def launched(
-    request: Request,
+    request: RunRequest,
     argv: Sequence[str],
     defaults: Mapping[str, str] | None = None,
     *,
     network: bool = True,
     is_interactive: bool = False,
-) -> AbstractContextManager[Launch]:
+) -> AbstractContextManager[LaunchCommand]:
     """Every program of a run starts through this, and so in the run's sandbox."""
     env = {**(defaults or {}), **request.env, "PWD": str(request.workdir), "FLEETLOG_RUN": request.run}
-    if not request.cell:
-        return nullcontext(Launch(argv, env))
+    if not request.sandbox:
+        return nullcontext(LaunchCommand(argv, env))
     writes = request.mode != "plan"
-    return request.cell.launch(
+    return request.sandbox.launch(
         argv, request.workdir.resolve(), env, network=network, writes=writes, is_interactive=is_interactive
     )
 
 
-def _program(request: Request, launch: Launch, stdin: bytes | Stdin, timeout: timedelta, silence: timedelta) -> Program:
+def _program(
+    request: RunRequest, launch: LaunchCommand, stdin: bytes | StdinWriter, timeout: timedelta, silence: timedelta
+) -> Program:
     marks = {name: launch.env[name] for name in (FLEET_MARK, "FLEETLOG_RUN") if name in launch.env}
     return Program(
         argv=launch.argv,
@@ -100,12 +108,12 @@ def cannot_start(name: str, error: OSError) -> str:
     return f"Cannot start {name}: {error.strerror}. {way_out}"
 
 
-def missing_workdir(request: Request) -> Result | None:
+def missing_workdir(request: RunRequest) -> RunResult | None:
     error = f"The work directory {request.workdir} is not there. Create it."
-    return None if request.workdir.is_dir() else Result(outcome="missing", error=error)
+    return None if request.workdir.is_dir() else RunResult(outcome="missing", error=error)
 
 
-def out_of_time(request: Request) -> str:
+def out_of_time(request: RunRequest) -> str:
     return f"It ran for {span(request.timeout)}. Raise its `timeout` if need be."
 
 
@@ -113,14 +121,14 @@ def too_silent(silence: timedelta) -> str:
     return f"It was silent for {span(silence)}. Its `silence` sets that."
 
 
-def crashed(name: str, ended: Exit) -> Result:
+def crashed(name: str, ended: ProcessExit) -> RunResult:
     if ended.code < 0:
         how = f"was ended by a signal ({signal.strsignal(-ended.code)})"
     elif 128 < ended.code < 160:  # as a sandbox or a shell reports one
         how = f"exited with {ended.code}, which means a signal ({signal.strsignal(ended.code - 128)})"
     else:
         how = f"exited with {ended.code}" if ended.code else "ended with no answer"
-    return Result(outcome="crash", error=f"{name} {how}{f': {ended.stderr}' if ended.stderr else '.'}")
+    return RunResult(outcome="crash", error=f"{name} {how}{f': {ended.stderr}' if ended.stderr else '.'}")
 
 
 def outcome_of_status(status: int | None) -> Outcome:

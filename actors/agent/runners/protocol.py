@@ -7,29 +7,29 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from fleetlog.actors.agent.environment.run_assets import Kit
-from fleetlog.actors.host.sandbox.path_policy import Reach
-from fleetlog.actors.host.sandbox.sandbox import Cell
-from fleetlog.actors.instance.mcp_servers import Server
-from fleetlog.actors.instance.providers import Endpoint
+from fleetlog.actors.agent.environment.run_assets import RunAssets
+from fleetlog.actors.host.sandbox.path_policy import PathPolicy
+from fleetlog.actors.host.sandbox.sandbox import Sandbox
+from fleetlog.actors.instance.mcp_servers import McpServerConfig
+from fleetlog.actors.instance.providers import ModelEndpoint
 from fleetlog.events.budget import ReadingRecorded
 from fleetlog.events.event import Event
-from fleetlog.events.live import Delta
-from fleetlog.events.runs import Outcome, Step, Usage
+from fleetlog.events.live import TextDelta
+from fleetlog.events.runs import Outcome, RunStep, Usage
 from fleetlog.events.settings import Mode
 
 
-class Owner(Protocol):
+class Approver(Protocol):
     """Who decides on what a run may not do unasked."""
 
     def folders(self) -> Sequence[Path]:
         """Those that are allowed for good."""
 
-    def approve(self, action: str, folder: Path | None, halt: "Halt") -> None:
+    def approve(self, action: str, folder: Path | None, cancel: "CancelToken") -> None:
         """Waits for the answer, and raises Refused unless it is yes."""
 
 
-class Request(Struct, frozen=True, kw_only=True):
+class RunRequest(Struct, frozen=True, kw_only=True):
     run: str
     system: str
     user: str
@@ -43,22 +43,22 @@ class Request(Struct, frozen=True, kw_only=True):
     command: tuple[str, ...] = ()
     max_turns: int | None = None
     max_usd: float | None = None
-    servers: tuple[Server, ...] = ()
+    servers: tuple[McpServerConfig, ...] = ()
     mode: Mode | None = None
-    kit: Kit = Kit()
-    cell: Cell | None = None  # around all that the run starts or, with no sandbox, the built-in loop's commands
+    assets: RunAssets = RunAssets()
+    sandbox: Sandbox | None = None  # around all that the run starts or, with no sandbox, the built-in loop's commands
     is_sandboxed: bool = False
     is_interactive: bool = False
-    owner: Owner | None = None  # with none, whatever needs approval is refused
+    owner: Approver | None = None  # with none, whatever needs approval is refused
     # The rest is for the built-in loop.
-    endpoint: Endpoint | None = None
+    endpoint: ModelEndpoint | None = None
     window: int = 150_000
     images: tuple[Path, ...] = ()
     earlier: tuple[Event, ...] = ()  # the steps that it goes on from, with their texts in place
-    reach: Callable[[], Reach] = lambda: Reach(())
+    path_policy: Callable[[], PathPolicy] = lambda: PathPolicy(())
 
 
-class Result(Struct, frozen=True, kw_only=True):
+class RunResult(Struct, frozen=True, kw_only=True):
     outcome: Outcome
     reply: str = ""  # only of a run that is "ok"
     error: str = ""  # one line that names the cause and the fix
@@ -67,7 +67,7 @@ class Result(Struct, frozen=True, kw_only=True):
     retry_at: datetime | None = None  # when a spent quota resets, if the backend said
 
 
-class Halt:
+class CancelToken:
     """Lets any thread end a run. The first reason given is the one that counts."""
 
     def __init__(self) -> None:
@@ -77,9 +77,9 @@ class Halt:
         self.reason = self.reason or (outcome, error)
 
 
-Report = Callable[[Step | ReadingRecorded | Delta], None]
+Report = Callable[[RunStep | ReadingRecorded | TextDelta], None]
 
 
 class Runner(Protocol):
-    def __call__(self, request: Request, report: Report, halt: Halt) -> Result:
+    def __call__(self, request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
         """Run to the end, reporting each step as it comes. However this returns or raises, no process is left."""

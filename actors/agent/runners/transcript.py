@@ -14,10 +14,10 @@ from msgspec.structs import asdict, replace
 from fleetlog.actors.agent.logins.files import LoginMask
 from fleetlog.actors.agent.logins.sharing import recover_login
 from fleetlog.actors.agent.runners.program import crashed, execute
-from fleetlog.actors.agent.runners.protocol import Halt, Report, Request, Result
-from fleetlog.actors.host.child import Stdin
+from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
+from fleetlog.actors.host.child import StdinWriter
 from fleetlog.events.budget import ReadingRecorded, Window
-from fleetlog.events.live import Delta
+from fleetlog.events.live import TextDelta
 from fleetlog.events.runs import TextWritten, ToolCalled, ToolReturned, Usage, UsageReported
 from fleetlog.events.text import Text
 
@@ -32,10 +32,10 @@ class Transcript:
 
     backend: str
 
-    def __init__(self, request: Request, report: Report, halt: Halt) -> None:
+    def __init__(self, request: RunRequest, report: Report, cancel: CancelToken) -> None:
         self.request = request
-        self.halt = halt
-        self.result: Result | None = None
+        self.cancel = cancel
+        self.result: RunResult | None = None
         self.model: str | None = None
         self.usage = Usage()
         self._report = report
@@ -59,12 +59,12 @@ class Transcript:
         """Whether the CLI has a reason to print nothing."""
         return False
 
-    def follow(self, argv: Sequence[str], stdin: str | Stdin, env: Mapping[str, str] | None = None) -> Result:
-        ended = execute(self.request, self.halt, argv, stdin, self.feed, env, self.is_over, self.is_waiting)
+    def follow(self, argv: Sequence[str], stdin: str | StdinWriter, env: Mapping[str, str] | None = None) -> RunResult:
+        ended = execute(self.request, self.cancel, argv, stdin, self.feed, env, self.is_over, self.is_waiting)
         self.feed(b"\n")
         self.conclude()
         # A result that was given stands, whatever became of the process after it.
-        result = self.result or (ended if isinstance(ended, Result) else crashed(argv[0], ended))
+        result = self.result or (ended if isinstance(ended, RunResult) else crashed(argv[0], ended))
         return replace(result, usage=self.usage, model=self.model, error=" ".join(result.error.split()))
 
     def feed(self, chunk: bytes) -> None:
@@ -74,7 +74,7 @@ class Transcript:
             if line.lstrip().startswith(b"{"):
                 self._take_line(line)
         if len(self._partial) > MAX_LINE_BYTES:
-            self.halt("crash", f"{self.backend} printed a line of more than 32 MiB.")
+            self.cancel("crash", f"{self.backend} printed a line of more than 32 MiB.")
         else:
             self._partial += rest
 
@@ -92,7 +92,7 @@ class Transcript:
 
     def login_refused(self) -> bool:
         """Have the login that a sandbox shares checked and renewed. True if the run now has a new token."""
-        return self.request.cell is not None and recover_login(self.request.cell.home)
+        return self.request.sandbox is not None and recover_login(self.request.sandbox.home)
 
     def name_ended(self, commands: Sequence[str]) -> None:
         """Add to the reply which commands were still running, and so ended with the run."""
@@ -102,7 +102,7 @@ class Transcript:
             self.result = replace(self.result, reply=reply.lstrip())
 
     def delta(self, text: str) -> None:
-        self._report(Delta(self.request.run, self._blocks, text.encode(errors="replace").decode()))
+        self._report(TextDelta(self.request.run, self._blocks, text.encode(errors="replace").decode()))
 
     def wrote(self, text: str) -> None:
         if text.strip():

@@ -8,8 +8,8 @@ from fleetlog.actors.instance.assets.sidecars import Sidecar
 from fleetlog.actors.instance.secret_providers import REFERENCE
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.protocol import Append
-from fleetlog.events.rules.runs.sidecars import Sidecars
+from fleetlog.events.log.protocol import AppendRequest
+from fleetlog.events.rules.runs.sidecars import SidecarState
 from fleetlog.events.sidecars import SidecarApproved
 from fleetlog.events.text import Text
 
@@ -20,11 +20,11 @@ def project_of(sidecar: Sidecar) -> str:
     return str(sidecar.layer.root if not shared else shared.parent if shared.name == ".git" else shared)
 
 
-def needs_approval(state: Sidecars, sidecar: Sidecar) -> bool:
+def needs_approval(state: SidecarState, sidecar: Sidecar) -> bool:
     return sidecar.layer.name == WORKSPACE and not state.is_approved(project_of(sidecar), sidecar.name, sidecar.digest)
 
 
-def must_be_approved(state: Sidecars, sidecar: Sidecar) -> None:
+def must_be_approved(state: SidecarState, sidecar: Sidecar) -> None:
     if needs_approval(state, sidecar):
         raise Refused(
             f"The project's sidecar {sidecar.name} is not approved, or has changed. Run `fleetlog sidecars approve"
@@ -58,4 +58,4 @@ def record_consent(caller: Caller, sidecar: Sidecar, *, approves: bool) -> None:
     caller.must_be_owner("approve a sidecar")
     digest, shown = (sidecar.digest, Text.of(grants(sidecar))) if approves else (None, None)
     approval = SidecarApproved(name=sidecar.name, project=project_of(sidecar), digest=digest, grants=shown)
-    caller.log.append(Append([approval], caller.by))
+    caller.log.append(AppendRequest([approval], caller.by))

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from fleetlog.actors.host.processes import SIDECAR_MARK, marked, start_daemon
-from fleetlog.actors.host.sandbox.containers import Engine, instead
+from fleetlog.actors.host.sandbox.containers import ContainerEngine, instead
 from fleetlog.actors.host.sandbox.env_pipe import after_reading, fed
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
 from fleetlog.actors.instance import secret_providers
@@ -22,7 +22,7 @@ from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.workloads import WORKSPACE_PATH, container_options
 from fleetlog.events.duration import span
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.masking import Masker
+from fleetlog.events.log.masking import SecretMasker
 from fleetlog.events.sidecars import SidecarStarting
 
 TOKEN = "FLEETLOG_SIDECAR_TOKEN"
@@ -32,14 +32,14 @@ _CREATION = timedelta(minutes=2)  # for an engine to make the container, which t
 
 
 @dataclass(frozen=True)
-class Site:
+class LaunchContext:
     """Where a run's sidecars are started."""
 
     instance: Instance
     workspace: Path
     scratch: Path
     resolve: Callable[[str], str]
-    is_halted: Callable[[], bool]
+    is_cancelled: Callable[[], bool]
     note: Callable[[str], None]
 
 
@@ -48,7 +48,12 @@ def marks_of(start: SidecarStarting) -> dict[str, str]:
 
 
 def start(
-    sidecar: Sidecar, begun: SidecarStarting, env: Mapping[str, str], site: Site, engine: Engine, mounts: Mounts
+    sidecar: Sidecar,
+    begun: SidecarStarting,
+    env: Mapping[str, str],
+    site: LaunchContext,
+    engine: ContainerEngine,
+    mounts: Mounts,
 ) -> None:
     own, face = sidecar.definition, sidecar.definition.interface
     plain = {name: value for name, value in env.items() if own.env.get(name) == value}
@@ -81,13 +86,13 @@ def start(
 def _masked(words: str, secrets: Iterable[str]) -> str:
     """Word by word, since a secret's own line ends are gone from what was printed, and so can its start be."""
     whole = (*secrets, *secret_providers.revealed)
-    return Masker(word for secret in whole for word in (" ".join(secret.split()), *secret.split())).mask(words)
+    return SecretMasker(word for secret in whole for word in (" ".join(secret.split()), *secret.split())).mask(words)
 
 
-def _await(probe: Callable[[], bool], patience: timedelta, begun: SidecarStarting, site: Site) -> str | None:
+def _await(probe: Callable[[], bool], patience: timedelta, begun: SidecarStarting, site: LaunchContext) -> str | None:
     deadline, misses = time.monotonic() + patience.total_seconds(), 0
     while not probe():
-        if site.is_halted() or time.monotonic() > deadline:
+        if site.is_cancelled() or time.monotonic() > deadline:
             return f"was not ready within {span(patience)}"
         time.sleep(_POLL_S)
         # A process shows no environment in the instant of an exec, so it has to be missed twice.
@@ -96,11 +101,11 @@ def _await(probe: Callable[[], bool], patience: timedelta, begun: SidecarStartin
     return None
 
 
-def _is_created(engine: Engine, begun: SidecarStarting) -> bool:
+def _is_created(engine: ContainerEngine, begun: SidecarStarting) -> bool:
     return bool(engine.call("ps", "--quiet", f"--filter=label=fleetlog.sidecar={begun.id}").strip())
 
 
-def _is_ready(sidecar: Sidecar, begun: SidecarStarting, engine: Engine, env: Mapping[str, str]) -> bool:
+def _is_ready(sidecar: Sidecar, begun: SidecarStarting, engine: ContainerEngine, env: Mapping[str, str]) -> bool:
     ready = sidecar.definition.readiness
     with suppress(OSError, Refused, subprocess.SubprocessError):
         if ready.mode == "healthcheck" and begun.in_container:

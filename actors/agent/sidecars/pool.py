@@ -12,10 +12,10 @@ import psutil
 
 from fleetlog.actors.agent.sidecars import launching
 from fleetlog.actors.agent.sidecars.consent import must_be_approved
-from fleetlog.actors.agent.sidecars.launching import Site, marks_of
+from fleetlog.actors.agent.sidecars.launching import LaunchContext, marks_of
 from fleetlog.actors.host.locks import locked
 from fleetlog.actors.host.processes import end_marked, is_alive, marked
-from fleetlog.actors.host.sandbox.containers import Engine
+from fleetlog.actors.host.sandbox.containers import ContainerEngine
 from fleetlog.actors.host.sandbox.mounts import Mounts
 from fleetlog.actors.instance.assets.sidecars import Sidecar
 from fleetlog.actors.instance.folder import Instance
@@ -25,8 +25,8 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import Append, Log
-from fleetlog.events.rules.runs.sidecars import Sidecars
+from fleetlog.events.log.protocol import AppendRequest, Log
+from fleetlog.events.rules.runs.sidecars import SidecarState
 from fleetlog.events.sidecars import SidecarReady, SidecarStarting, SidecarStopped
 from fleetlog.events.text import Text
 
@@ -34,30 +34,30 @@ _LOWEST_PORT = 1024
 
 
 @dataclass(frozen=True)
-class Running:
+class RunningSidecar:
     sidecar: Sidecar
     start: SidecarStarting
     token: str | None = None  # that a run's own process was given, to tell that run from other callers
 
 
 @dataclass(frozen=True)
-class Keeper:
+class SidecarPool:
     instance: Instance
     log: Log
-    engine: Engine
+    engine: ContainerEngine
     by: str
     cause: int | None = None
 
     @contextmanager
-    def running(self, sidecars: Sequence[Sidecar], site: Site, run: str) -> Iterator[list[Running]]:
+    def running(self, sidecars: Sequence[Sidecar], site: LaunchContext, run: str) -> Iterator[list[RunningSidecar]]:
         """All of them ready, or a refusal. Nothing starts unless each is approved and has its secrets."""
-        state = fold(self.log, Sidecars())
+        state = fold(self.log, SidecarState())
         for sidecar in sidecars:
             must_be_approved(state, sidecar)
         began, envs = time.monotonic(), [_env_of(each, site) for each in sidecars]
         self.sweep()
         with ExitStack() as stack:
-            found = list[Running]()
+            found = list[RunningSidecar]()
             for sidecar, env in zip(sidecars, envs, strict=True):
                 own = sidecar.definition
                 mounts = stack.enter_context(
@@ -70,18 +70,20 @@ class Keeper:
                     stack.callback(self.stop, found[-1].start, "Its run ended.")
             yield found
 
-    def _shared(self, sidecar: Sidecar, site: Site, mounts: Mounts, began: float) -> Running:
+    def _shared(self, sidecar: Sidecar, site: LaunchContext, mounts: Mounts, began: float) -> RunningSidecar:
         with locked(self.instance.data / f"sidecar-{sidecar.name}.lock"):
-            state = fold(self.log, Sidecars())
+            state = fold(self.log, SidecarState())
             for start in state.shared(sidecar.name):
                 is_current = start.digest == sidecar.digest
                 if is_current and start.id in state.ready and marked(marks_of(start)):
-                    return Running(sidecar, start)
+                    return RunningSidecar(sidecar, start)
                 self.stop(start, "It was no longer running." if is_current else "Its definition changed.")
             forget(before=began)  # it keeps its secrets for as long as it runs, and is stopped to get new ones
             return self._start(sidecar, _env_of(sidecar, site), site, mounts, None)
 
-    def _start(self, sidecar: Sidecar, env: Mapping[str, str], site: Site, mounts: Mounts, run: str | None) -> Running:
+    def _start(
+        self, sidecar: Sidecar, env: Mapping[str, str], site: LaunchContext, mounts: Mounts, run: str | None
+    ) -> RunningSidecar:
         me, (host, port) = psutil.Process(), _address(sidecar)
         start = SidecarStarting(
             name=sidecar.name,
@@ -104,7 +106,7 @@ class Keeper:
             self.stop(start, str(error) or "Its start was interrupted.")
             raise
         self._record(SidecarReady(name=start.name, id=start.id))
-        return Running(sidecar, start, token)
+        return RunningSidecar(sidecar, start, token)
 
     def stop(self, start: SidecarStarting, reason: str) -> None:
         if start.in_container:
@@ -115,7 +117,7 @@ class Keeper:
     def sweep(self, also: Callable[[SidecarStarting], bool] = lambda _: False, reason: str = "") -> list[str]:
         """End those whose owner is gone, and any others that are named. Returns the names of the latter."""
         ended = list[str]()
-        for start in list(fold(self.log, Sidecars()).open.values()):
+        for start in list(fold(self.log, SidecarState()).open.values()):
             if start.owner and not _lives(*start.owner):
                 self.stop(start, "The process of its run had ended.")
             elif also(start):
@@ -124,11 +126,11 @@ class Keeper:
         return ended
 
     def _record(self, event: Event) -> None:
-        self.log.append(Append([event], self.by, self.cause))
+        self.log.append(AppendRequest([event], self.by, self.cause))
 
 
-def keeper_of(caller: Caller) -> Keeper:
-    return Keeper(caller.instance, caller.log, engine_of(caller.settings), caller.by)
+def keeper_of(caller: Caller) -> SidecarPool:
+    return SidecarPool(caller.instance, caller.log, engine_of(caller.settings), caller.by)
 
 
 def clear_up(caller: Caller, *, is_going_down: bool = False) -> None:
@@ -139,7 +141,7 @@ def clear_up(caller: Caller, *, is_going_down: bool = False) -> None:
             engine_of(caller.settings).remove({"fleet": caller.instance.id})
 
 
-def _env_of(sidecar: Sidecar, site: Site) -> dict[str, str]:
+def _env_of(sidecar: Sidecar, site: LaunchContext) -> dict[str, str]:
     return {name: site.resolve(value) for name, value in sidecar.definition.env.items()}
 
 

@@ -38,13 +38,13 @@ class Overtaken(Exception):
     """The item has changed or gone since it was listed."""
 
 
-class Collection(Struct, frozen=True):
+class CalDavCollection(Struct, frozen=True):
     url: str
     name: str
     stamp: str | None = None  # changes with any of its items
 
 
-class Server:
+class CalDavClient:
     def __init__(self, caller: Caller) -> None:
         from caldav.davclient import DAVClient
 
@@ -86,7 +86,7 @@ class Server:
     def _not_caldav(self) -> Outage:
         return Outage(f"{self.url} does not answer as a CalDAV server. Check it, and caldav.url.")
 
-    def collections(self) -> list[Collection]:
+    def collections(self) -> list[CalDavCollection]:
         """Those that can hold tasks."""
         asked = "<displayname/><resourcetype/><sync-token/><s:getctag/><c:supported-calendar-component-set/>"
         found = []
@@ -95,15 +95,15 @@ class Server:
             if entry.find(".//{*}resourcetype/{*}calendar") is not None and (not kinds or "VTODO" in kinds):
                 name = entry.findtext(".//{*}displayname") or unquote(url.rstrip("/").rpartition("/")[2])
                 stamp = entry.findtext(".//{*}getctag") or entry.findtext(".//{*}sync-token")
-                found.append(Collection(_folder(url), name.strip().lower(), stamp or None))
+                found.append(CalDavCollection(_folder(url), name.strip().lower(), stamp or None))
         return sorted(found, key=lambda collection: collection.url)
 
-    def create(self, name: str) -> Collection:
+    def create(self, name: str) -> CalDavCollection:
         url = f"{self._home}{uuid4()}/"
         kinds = '<c:supported-calendar-component-set><c:comp name="VTODO"/></c:supported-calendar-component-set>'
         properties = f"<set><prop><displayname>{escape(name)}</displayname>{kinds}</prop></set>"
         self._ask("MKCALENDAR", url, f"<c:mkcalendar {_SPACES}>{properties}</c:mkcalendar>")
-        return Collection(url, name)
+        return CalDavCollection(url, name)
 
     def etags(self, collection: str) -> dict[str, str]:
         entries = self._entries(collection, "<getetag/>")
@@ -181,7 +181,7 @@ class Server:
 
 def check_access(caller: Caller) -> str:
     """Logs in and reads the lists, and changes nothing."""
-    with closing(Server(caller)) as server:
+    with closing(CalDavClient(caller)) as server:
         names, wanted = {collection.name for collection in server.collections()}, synced_lists(caller.settings)
     return f"{server.url} as {server.username}, with {len(names & {*wanted})} of {len(wanted)} lists"
 

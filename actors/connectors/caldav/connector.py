@@ -4,9 +4,9 @@ from datetime import datetime, timedelta
 
 import structlog
 
-from fleetlog.actors.connectors.caldav.api import PASSWORD, Denied, Server
-from fleetlog.actors.connectors.caldav.sync import Sync
-from fleetlog.actors.instance.health import Health, forget_health, write_health
+from fleetlog.actors.connectors.caldav.api import PASSWORD, CalDavClient, Denied
+from fleetlog.actors.connectors.caldav.sync import CalDavSync
+from fleetlog.actors.instance.health import ConnectorHealth, forget_health, write_health
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.errors import Refused
@@ -25,8 +25,8 @@ class Connector:
         self._caller = caller
         self._consumer = consumer
         self._access: object = None
-        self._server: Server | None = None
-        self._sync: Sync | None = None
+        self._server: CalDavClient | None = None
+        self._sync: CalDavSync | None = None
         self._poll_at = caller.now()
         self._last_poll: datetime | None = None
         self._failures = 0
@@ -53,8 +53,8 @@ class Connector:
         caller, wait = self._caller, timedelta() + self._caller.settings.caldav.poll
         try:
             if not self._sync:
-                self._server = Server(caller)
-                self._sync = Sync(caller, self._consumer, self._server)
+                self._server = CalDavClient(caller)
+                self._sync = CalDavSync(caller, self._consumer, self._server)
             asked = self._unsent()
             problems = self._sync.round()
             self._failures, self._last_poll, self._stuck = 0, caller.now(), asked & self._unsent()
@@ -68,7 +68,9 @@ class Connector:
         if (more := len(problems) - _PROBLEMS_SHOWN) > 0:
             problems = [*problems[:_PROBLEMS_SHOWN], f"There are {more} more."]
         problem = caller.log.masker.mask(" ".join(problems)) or None
-        health = Health(name=TWODO, last_poll=self._last_poll, stalls_at=self._poll_at + _STALLED, problem=problem)
+        health = ConnectorHealth(
+            name=TWODO, last_poll=self._last_poll, stalls_at=self._poll_at + _STALLED, problem=problem
+        )
         write_health(caller.instance, health)
 
     def _disconnect(self) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fleetlog.actors.connectors.caldav.api import Collection, Denied, Outage, Server
+from fleetlog.actors.connectors.caldav.api import CalDavClient, CalDavCollection, Denied, Outage
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.validation import label
 from fleetlog.events.errors import Refused, StorageFailed
@@ -11,18 +11,18 @@ from fleetlog.events.rules.caldav.mirror import synced_lists
 from fleetlog.events.tasks import TEAM_LIST
 
 
-class Lists:
-    def __init__(self, caller: Caller, server: Server) -> None:
+class ListCollections:
+    def __init__(self, caller: Caller, server: CalDavClient) -> None:
         self._caller = caller
         self._server = server
-        self.collections: dict[str, Collection] = {}  # by the list's name
+        self.collections: dict[str, CalDavCollection] = {}  # by the list's name
         self.etags: dict[str, dict[str, str]] = {}  # by the collection's address
         self.unread: set[str] = set()  # addresses
 
     def read(self, linked: set[str], problems: list[str], *, afresh: bool = False) -> None:
         """Of two collections with one name, the one that is among `linked` stays in use."""
         found = sorted(self._server.collections(), key=lambda each: each.url not in linked)
-        collections, etags, unread = dict[str, Collection](), dict[str, dict[str, str]](), set[str]()
+        collections, etags, unread = dict[str, CalDavCollection](), dict[str, dict[str, str]](), set[str]()
         for name in synced_lists(self._caller.settings):
             with apart(f"The list {name}", problems):
                 if name != TEAM_LIST:

@@ -5,19 +5,19 @@ from contextlib import suppress
 from functools import partial
 from uuid import uuid4
 
-from fleetlog.actors.connectors.caldav.api import Overtaken, Server
-from fleetlog.actors.connectors.caldav.lists import Lists, apart
+from fleetlog.actors.connectors.caldav.api import CalDavClient, Overtaken
+from fleetlog.actors.connectors.caldav.lists import ListCollections, apart
 from fleetlog.actors.connectors.caldav.reading import parsed, sighting, todo_from
 from fleetlog.actors.connectors.caldav.writing import blank, patch
 from fleetlog.actors.operations.caller import OPERATOR, Caller
-from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.log.protocol import string, strings
-from fleetlog.events.rules.caldav.merge import Merge
-from fleetlog.events.rules.caldav.mirror import Link, Mirror, differing, synced_lists
+from fleetlog.events.rules.caldav.merge import ItemMerger
+from fleetlog.events.rules.caldav.mirror import CalDavMirror, SyncedItem, differing, synced_lists
 from fleetlog.events.rules.caldav.removals import collection_of, departures, missing, moves
-from fleetlog.events.rules.caldav.writes import Write, writes
-from fleetlog.events.rules.tasks.board import WholeBoard
+from fleetlog.events.rules.caldav.writes import PendingItemWrite, writes
+from fleetlog.events.rules.tasks.board import BoardWithHistory
 from fleetlog.events.text import Text, brief
 from fleetlog.events.twodo import ItemDropped, ItemWriting, ItemWritten, Todo
 
@@ -25,17 +25,17 @@ _PASSES = 3  # a write that the phone overtook is merged and tried again
 _UNKNOWN = "?"  # equals no etag, so the item is read again
 
 
-class Sync:
-    def __init__(self, caller: Caller, consumer: Consumer, server: Server) -> None:
+class CalDavSync:
+    def __init__(self, caller: Caller, consumer: Consumer, server: CalDavClient) -> None:
         self._caller = caller
         self._consumer = consumer
         self._server = server
-        self._lists = Lists(caller, server)
-        self._board = consumer.folds.add(WholeBoard())
-        self._situation = situation_of(consumer.folds, self._board)
-        self._mirror = consumer.folds.add(Mirror())
+        self._lists = ListCollections(caller, server)
+        self._board = consumer.folds.add(BoardWithHistory())
+        self._scheduler = fold_scheduler_state(consumer.folds, self._board)
+        self._mirror = consumer.folds.add(CalDavMirror())
 
-    def unsent(self) -> list[Write]:
+    def unsent(self) -> list[PendingItemWrite]:
         return writes(self._mirror, self._board, synced_lists(self._caller.settings))
 
     def round(self) -> list[str]:
@@ -72,7 +72,7 @@ class Sync:
             self._lists.read(linked, [], afresh=True)
         for name, collection in self._lists.collections.items():
             for item, etag in self._lists.etags[collection.url].items():
-                link = links.get(item) or Link(item)
+                link = links.get(item) or SyncedItem(item)
                 if self._is_stopping:
                     return
                 if link.etag != etag or (link.seen and link.seen.list != name):
@@ -87,9 +87,9 @@ class Sync:
         if self._is_stopping:
             return  # with items unread, a move would look like a deletion
         decide(lambda: moves(mirror, listing))
-        decide(lambda: departures(mirror, self._board, self._situation.control, listing))
-        merge = Merge(
-            situation=self._situation,
+        decide(lambda: departures(mirror, self._board, self._scheduler.control, listing))
+        merge = ItemMerger(
+            scheduler=self._scheduler,
             board=self._board,
             mirror=mirror,
             now=caller.now(),
@@ -121,7 +121,7 @@ class Sync:
                     problems.append(f"{write.task} keeps changing on the server. It is tried again at the next poll.")
         return is_level
 
-    def _write(self, write: Write) -> bool:
+    def _write(self, write: PendingItemWrite) -> bool:
         link, todo = write.link, write.todo
         if not todo:
             assert link
@@ -136,11 +136,11 @@ class Sync:
             self._server.move(link.item, home)
             return False
         uid = str(uuid4())
-        link = link or Link(f"{home}{uid}.ics", uid)
+        link = link or SyncedItem(f"{home}{uid}.ics", uid)
         self._put(write.task, link, todo)
         return collection_of(link.item) == home
 
-    def _put(self, task: str, link: Link, todo: Todo) -> None:
+    def _put(self, task: str, link: SyncedItem, todo: Todo) -> None:
         caller = self._caller
         if link.shown:
             (calendar, vtodo), fields = parsed(self._server.get(link.item)), differing(todo, link.shown)
@@ -155,7 +155,7 @@ class Sync:
         etag = self._server.put(link.item, calendar.to_ical().decode(), link.etag)
         self._consumer.record([ItemWritten(item=link.item, etag=etag or _UNKNOWN)])
 
-    def _intend(self, link: Link, intent: ItemWriting) -> None:
+    def _intend(self, link: SyncedItem, intent: ItemWriting) -> None:
         # A write that keeps failing must not fill the log.
         if not link.writing or link.writing.todo != intent.todo:
             self._consumer.record([intent])

@@ -15,13 +15,13 @@ _HEADERS = {"accept": "application/vnd.github+json", "x-github-api-version": "20
 _PAGE = 100
 
 
-class Failure(Refused):
+class GitHubError(Refused):
     def __init__(self, message: str, status: int | None = None, wait: timedelta | None = None) -> None:
         super().__init__(message)
         self.status, self.wait = status, wait
 
 
-class GitHub:
+class GitHubClient:
     def __init__(self, api_url: str, token: str | None) -> None:
         self._url = api_url.rstrip("/")
         self._headers = _HEADERS | ({"authorization": f"Bearer {token}"} if token else {})
@@ -34,7 +34,7 @@ class GitHub:
             if response.is_success:
                 return response.json()
         except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
-            raise Failure(
+            raise GitHubError(
                 f"GitHub gave no answer ({type(error).__name__}). Check the network and github.api_url."
             ) from None
         raise _failure(response, path)
@@ -52,7 +52,7 @@ def _client(url: str) -> httpx2.Client:
     return http_client(url, timeout=20, follow_redirects=True)
 
 
-def _failure(response: httpx2.Response, path: str) -> Failure:
+def _failure(response: httpx2.Response, path: str) -> GitHubError:
     status, headers = response.status_code, response.headers
     try:
         said = str(response.json()["message"])[:200].rstrip(".")
@@ -64,8 +64,10 @@ def _failure(response: httpx2.Response, path: str) -> Failure:
             seconds = int(headers["retry-after"])
         elif headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdecimal():
             seconds = int(headers["x-ratelimit-reset"]) - time()
-        return Failure(
+        return GitHubError(
             "GitHub's rate limit is reached. It waits.", status, timedelta(seconds=min(max(seconds, 1), 3600))
         )
     way_out = " Check the App's key, installation and permissions with `fleetlog agent identity --check`."
-    return Failure(f"GitHub answered {status} to {path}: {said}.{way_out if status in (401, 403, 404) else ''}", status)
+    return GitHubError(
+        f"GitHub answered {status} to {path}: {said}.{way_out if status in (401, 403, 404) else ''}", status
+    )

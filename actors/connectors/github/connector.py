@@ -4,19 +4,19 @@ from datetime import datetime, timedelta
 
 import structlog
 
-from fleetlog.actors.connectors.github.api import Failure, GitHub
-from fleetlog.actors.connectors.github.steps import Steps
-from fleetlog.actors.connectors.github.tokens import App
-from fleetlog.actors.instance.health import Health, forget_health, write_health
+from fleetlog.actors.connectors.github.api import GitHubClient, GitHubError
+from fleetlog.actors.connectors.github.steps import DeliverySteps
+from fleetlog.actors.connectors.github.tokens import GitHubApp
+from fleetlog.actors.instance.health import ConnectorHealth, forget_health, write_health
 from fleetlog.actors.instance.workspaces import repository_of, workspace_of
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.runtime.consumer import LONGEST_WAIT, Consumer
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.issues.issue_work import is_shipped
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.issue_state import Issue
-from fleetlog.events.settings import Repository
+from fleetlog.events.settings import RepositorySettings
 
 # GitHub would refuse the same call again, until the operator has changed something.
 _AFTER_A_REFUSAL = timedelta(minutes=15)
@@ -26,8 +26,8 @@ class Connector:
     def __init__(self, caller: Caller, consumer: Consumer) -> None:
         self._caller = caller
         self._consumer = consumer
-        self._situation = situation_of(consumer.folds)
-        self._settings = self._situation.settings
+        self._scheduler = fold_scheduler_state(consumer.folds)
+        self._settings = self._scheduler.settings
         self._due: dict[str, datetime] = {}
         self._problems: dict[str, str] = {}
         self._limited_until = consumer.now()
@@ -39,40 +39,45 @@ class Connector:
             return None
         if settings != self._settings:
             self._settings, self._due = settings, {}
-        for task, issue in self._situation.board.issues:
+        for task, issue in self._scheduler.board.issues:
             is_due = max(self._due.get(task.id, self._limited_until), self._limited_until) <= now()
             if (
                 is_due
-                and self._situation.control.may_start
+                and self._scheduler.control.may_start
                 and is_shipped(task)
                 and issue.agent in settings.agents
                 and (repo := repository_of(settings, task))
             ):
                 self._due[task.id] = self._attend(task, issue, repo) + now()
-        waiting = {task.id for task, issue in self._situation.board.issues if issue.state.column == "to_deploy"}
+        waiting = {task.id for task, issue in self._scheduler.board.issues if issue.state.column == "to_deploy"}
         self._due = {task: time for task, time in self._due.items() if task in waiting}
         self._problems = {task: problem for task, problem in self._problems.items() if task in waiting}
         problem = " ".join(f"{task}: {problem}" for task, problem in self._problems.items())
-        write_health(self._caller.instance, Health(name="github", problem=problem or None))
+        write_health(self._caller.instance, ConnectorHealth(name="github", problem=problem or None))
         return min(
             (time - now() for time in self._due.values() if time > now()),
             default=min(settings.github.poll, LONGEST_WAIT),
         )
 
-    def _attend(self, task: Task, issue: Issue, repo: Repository) -> timedelta:
+    def _attend(self, task: Task, issue: Issue, repo: RepositorySettings) -> timedelta:
         """Returns how long to leave the issue alone."""
         caller, settings, owner = self._caller, self._settings, repo.repo.partition("/")[0]
-        app = App(caller.instance, settings.github.api_url, issue.agent, caller.recorder.secret)
+        app = GitHubApp(caller.instance, settings.github.api_url, issue.agent, caller.recorder.secret)
         try:
             has_app = settings.agents[issue.agent].github.app
             token = app.token(owner) if has_app else caller.recorder.revealed_environment(issue.agent).get("GH_TOKEN")
-            github, workspace = GitHub(settings.github.api_url, token), workspace_of(caller.instance, settings, task)
-            Steps(caller, self._situation, self._consumer.decide, github, repo, task, issue, workspace).advance()
+            github, workspace = (
+                GitHubClient(settings.github.api_url, token),
+                workspace_of(caller.instance, settings, task),
+            )
+            DeliverySteps(
+                caller, self._scheduler, self._consumer.decide, github, repo, task, issue, workspace
+            ).advance()
         except Refused as refusal:
             is_repeated, self._problems[task.id] = self._problems.get(task.id) == str(refusal), str(refusal)
             if not is_repeated:
                 structlog.get_logger().warning("a shipped issue is held up", task=task.id, problem=str(refusal))
-            if isinstance(refusal, Failure):
+            if isinstance(refusal, GitHubError):
                 if refusal.status == 401:
                     app.forget(owner)
                 if refusal.wait:

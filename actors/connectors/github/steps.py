@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 from urllib.parse import quote
 
-from fleetlog.actors.connectors.github.api import Failure, GitHub
+from fleetlog.actors.connectors.github.api import GitHubClient, GitHubError
 from fleetlog.actors.host.worktrees import Workspace
 from fleetlog.actors.instance.health import read_health
 from fleetlog.actors.instance.workspaces import repository_of
@@ -16,10 +16,10 @@ from fleetlog.events.event import Event
 from fleetlog.events.linear import PullChanged, StepBegun
 from fleetlog.events.log.protocol import strings
 from fleetlog.events.rules.issues import issue_work, pull_requests
-from fleetlog.events.rules.scheduling.scheduler_state import Situation
+from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.issue_state import Issue
-from fleetlog.events.settings import Repository
+from fleetlog.events.settings import RepositorySettings
 
 Pull = dict[str, Any]
 
@@ -27,12 +27,12 @@ _A_POLL = timedelta(seconds=3)
 
 
 @dataclass(frozen=True)
-class Steps:
+class DeliverySteps:
     caller: Caller
-    situation: Situation
+    scheduler: SchedulerState
     decide: Callable[[Callable[[], Sequence[Event]]], object]
-    github: GitHub
-    repo: Repository
+    github: GitHubClient
+    repo: RepositorySettings
     task: Task
     issue: Issue
     workspace: Workspace
@@ -108,7 +108,7 @@ class Steps:
         self.decide(lambda: issue_work.delivered(self.task))
 
     def _is_mergeable(self, pull: Pull) -> bool:
-        app = self.situation.settings.agents[self.issue.agent].github.app
+        app = self.scheduler.settings.agents[self.issue.agent].github.app
         is_own = not app or pull["user"]["login"].lower() == f"{app}[bot]"
         if not self.repo.merge or not is_own or pull["draft"] or pull["base"]["ref"] != self._base():
             return False
@@ -128,7 +128,7 @@ class Steps:
         try:
             guard = {"sha": pull["head"]["sha"], "merge_method": self.repo.merge_method}
             self.github.call("PUT", f"/repos/{self.repo.repo}/{path}/merge", **guard)
-        except Failure as failure:
+        except GitHubError as failure:
             if failure.status != 409:  # the head has moved since its checks were read
                 raise
         return self._get(path)
@@ -136,14 +136,14 @@ class Steps:
     def _is_released(self, commit: str) -> bool:
         try:
             tag = self._get("releases/latest")["tag_name"]
-        except Failure as failure:
+        except GitHubError as failure:
             if failure.status != 404:
                 raise
             return False
         return self._get(f"compare/{commit}...{quote(tag)}")["status"] in ("ahead", "identical")
 
     def _release(self) -> None:
-        if not self.repo.release or any(self._holds_release(*pair) for pair in self.situation.board.issues):
+        if not self.repo.release or any(self._holds_release(*pair) for pair in self.scheduler.board.issues):
             return
         commit = self._get(f"branches/{quote(self._base())}")["commit"]["sha"]
         if (colour := pull_requests.colour(checks := self._checks(commit))) == "red":
@@ -157,19 +157,19 @@ class Steps:
 
     def _holds_release(self, task: Task, issue: Issue) -> bool:
         is_open = issue.state.column not in ("to_deploy", "done", "cancelled")
-        return issue.labels.qa and is_open and repository_of(self.situation.settings, task) == self.repo
+        return issue.labels.qa and is_open and repository_of(self.scheduler.settings, task) == self.repo
 
-    def _checks(self, commit: str) -> list[pull_requests.Check]:
+    def _checks(self, commit: str) -> list[pull_requests.CommitCheck]:
         path = f"/repos/{self.repo.repo}/commits/{commit}"
         runs, statuses = (
             self.github.each(f"{path}/check-runs", "check_runs"),
             self.github.each(f"{path}/status", "statuses"),
         )
         found = [
-            pull_requests.Check(run["name"], run["conclusion"] if run["status"] == "completed" else None)
+            pull_requests.CommitCheck(run["name"], run["conclusion"] if run["status"] == "completed" else None)
             for run in runs
         ]
-        return found + [pull_requests.Check(status["context"], status["state"]) for status in statuses]
+        return found + [pull_requests.CommitCheck(status["context"], status["state"]) for status in statuses]
 
     def _base(self) -> str:
         return self.repo.base or self.workspace.default_branch()
@@ -185,13 +185,13 @@ class Steps:
         )
         if (
             not (last := next(polls, None))
-            or self.caller.now() - last > 2 * self.situation.settings.linear.poll + _A_POLL
+            or self.caller.now() - last > 2 * self.scheduler.settings.linear.poll + _A_POLL
         ):
             return False
         begun = StepBegun(task=self.task.id, own=True, step=step, commit=commit)
 
         def may_go() -> bool:
-            return self.situation.control.may_start and self.issue.state.column == "to_deploy"
+            return self.scheduler.control.may_start and self.issue.state.column == "to_deploy"
 
         self.decide(lambda: [begun] if may_go() and self.issue.step != begun else [])
         return may_go()
@@ -208,7 +208,7 @@ class Steps:
 
     def _send_back(self, reason: str) -> None:
         def rule() -> list[Event]:
-            ending = self.situation.ending(self.task, self.issue.agent, self.caller.now())
+            ending = self.scheduler.ending(self.task, self.issue.agent, self.caller.now())
             return issue_work.returned(ending, reason) if issue_work.is_shipped(self.task) else []
 
         self.decide(rule)

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from fleetlog.actors.connectors.github.api import Failure, GitHub
+from fleetlog.actors.connectors.github.api import GitHubClient, GitHubError
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.identity import variable
@@ -21,7 +21,7 @@ from fleetlog.events.errors import Refused
 _MARGIN = timedelta(minutes=10)
 
 
-class _Token(msgspec.Struct):
+class _InstallationToken(msgspec.Struct):
     token: str
     expires_at: datetime
 
@@ -29,14 +29,14 @@ class _Token(msgspec.Struct):
 def bot_id(api_url: str, slug: str) -> int:
     """The id of the App's bot user, which is not the App's own."""
     try:
-        return int(GitHub(api_url, None).call("GET", f"/users/{quote(f'{slug}[bot]', safe='')}")["id"])
-    except Failure as failure:
+        return int(GitHubClient(api_url, None).call("GET", f"/users/{quote(f'{slug}[bot]', safe='')}")["id"])
+    except GitHubError as failure:
         cause = f"GitHub has no App {slug}. Check its slug." if failure.status == 404 else failure
         raise Refused(f"{cause} --github-bot-id skips this lookup.") from None
 
 
 @dataclass(frozen=True)
-class App:
+class GitHubApp:
     instance: Instance
     api_url: str
     agent: str
@@ -57,19 +57,21 @@ class App:
         except (OSError, ValueError, TypeError, jwt.PyJWTError) as error:
             cause = error.strerror if isinstance(error, OSError) else "it is not a private key"
             raise Refused(f"Cannot use {names[1]}: {cause}. Point it to the App's .pem file.") from None
-        return GitHub(self.api_url, signed).call(method, path, **fields)
+        return GitHubClient(self.api_url, signed).call(method, path, **fields)
 
     def token(self, owner: str | None = None) -> str:
         """For the App's installation on an account or, with none named, for its first."""
         with suppress(OSError, msgspec.DecodeError):
-            kept = msgspec.json.decode(self._cache(owner).read_bytes(), type=_Token)
+            kept = msgspec.json.decode(self._cache(owner).read_bytes(), type=_InstallationToken)
             if kept.expires_at - datetime.now(UTC) > _MARGIN:
                 return kept.token
         installations = self.call("GET", "/app/installations", per_page=100)
         found = (each for each in installations if not owner or each["account"]["login"].lower() == owner.lower())
         if not (installation := next(found, None)):
             raise Refused(f"{self.agent}'s App is not installed on {owner or 'any account'}. Install it on GitHub.")
-        minted = msgspec.convert(self.call("POST", f"/app/installations/{installation['id']}/access_tokens"), _Token)
+        minted = msgspec.convert(
+            self.call("POST", f"/app/installations/{installation['id']}/access_tokens"), _InstallationToken
+        )
         with suppress(OSError, Refused):
             self.instance.make_runtime_folder()
             replace_file(self._cache(owner), msgspec.json.encode(minted))
@@ -90,7 +92,7 @@ def check_access(caller: Caller, agent: str) -> None:
     settings = caller.settings
     identity, repos, api_url = settings.agents[agent].github, settings.github.repos.values(), settings.github.api_url
     app, granted = (
-        App(caller.instance, api_url, agent, caller.recorder.secret),
+        GitHubApp(caller.instance, api_url, agent, caller.recorder.secret),
         caller.recorder.revealed_environment(agent).get("GH_TOKEN"),
     )
     if identity.app:
@@ -100,7 +102,7 @@ def check_access(caller: Caller, agent: str) -> None:
             raise Refused(f"Its bot's id is {true_id}, so its commits link to nobody. Give --github-app {slug} again.")
         app.token()
     elif granted:
-        GitHub(api_url, granted).call("GET", "/user")
+        GitHubClient(api_url, granted).call("GET", "/user")
     for repo in repos if identity.app or granted else ():
         token = app.token(repo.repo.partition("/")[0]) if identity.app else granted
-        GitHub(api_url, token).call("GET", f"/repos/{repo.repo}")
+        GitHubClient(api_url, token).call("GET", f"/repos/{repo.repo}")

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import httpx2
 import msgspec
 
-from fleetlog.actors.connectors.linear.schema import Label, Page, Relation, RemoteIssue, User
+from fleetlog.actors.connectors.linear.schema import IssueRelation, LinearIssue, LinearLabel, LinearPage, LinearUser
 from fleetlog.actors.host.http_clients import http_client
 from fleetlog.actors.instance.identity import linear_key_name, variable
 from fleetlog.actors.operations.caller import Caller
@@ -59,7 +59,7 @@ def credentials(caller: Caller, agent: str) -> tuple[str | None, ...]:
     return tuple(map(caller.recorder.secret, names))
 
 
-class Linear:
+class LinearClient:
     def __init__(self, caller: Caller, agent: str) -> None:
         self.agent = agent
         self._url, self._key_name = caller.settings.linear.api_url, linear_key_name(caller.settings, agent)
@@ -69,8 +69,8 @@ class Linear:
         self._minted: str | None = None
 
     @cached_property
-    def viewer(self) -> User:
-        return self.get(User, "Viewer")
+    def viewer(self) -> LinearUser:
+        return self.get(LinearUser, "Viewer")
 
     def get(self, kind: type[T], operation: str, **variables: object) -> T:
         """The answer's one field."""
@@ -83,7 +83,7 @@ class Linear:
             found = self._execute(operation, {**variables, "after": after})
             while found and "nodes" not in found:
                 found = next(iter(found.values()))
-            page = _as(Page[kind], found)  # type: ignore[valid-type]
+            page = _as(LinearPage[kind], found)  # type: ignore[valid-type]
             yield from page.nodes
             if not page.page_info.has_next_page or after == (after := page.page_info.end_cursor):
                 return
@@ -96,19 +96,19 @@ class Linear:
             if "conflict on insert" not in str(rejection):  # that is an earlier try, which arrived
                 raise
 
-    def issues(self, operation: str, **variables: object) -> list[RemoteIssue]:
+    def issues(self, operation: str, **variables: object) -> list[LinearIssue]:
         """The agent's open issues, unless a filter says otherwise."""
-        found = self.each(RemoteIssue, operation, **{"filter": _MINE, **variables})
+        found = self.each(LinearIssue, operation, **{"filter": _MINE, **variables})
         return list({issue.id: self._whole(issue) for issue in found}.values())
 
-    def issue(self, name: str) -> RemoteIssue:
-        return self._whole(self.get(RemoteIssue, "One", id=name))
+    def issue(self, name: str) -> LinearIssue:
+        return self._whole(self.get(LinearIssue, "One", id=name))
 
-    def _whole(self, issue: RemoteIssue) -> RemoteIssue:
+    def _whole(self, issue: LinearIssue) -> LinearIssue:
         if issue.labels.page_info.has_next_page:
-            issue.labels.nodes = list(self.each(Label, "Labels", id=issue.id))
+            issue.labels.nodes = list(self.each(LinearLabel, "Labels", id=issue.id))
         if issue.inverse_relations.page_info.has_next_page:
-            issue.inverse_relations.nodes = list(self.each(Relation, "InverseRelations", id=issue.id))
+            issue.inverse_relations.nodes = list(self.each(IssueRelation, "InverseRelations", id=issue.id))
         return issue
 
     def _execute(self, operation: str, variables: dict[str, object]) -> Any:

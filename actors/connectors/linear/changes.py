@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import msgspec
 
-from fleetlog.actors.connectors.linear.api import Linear
+from fleetlog.actors.connectors.linear.api import LinearClient
 from fleetlog.actors.connectors.linear.facts import comment_of, details_of, labels_of, state_of
-from fleetlog.actors.connectors.linear.schema import Change, Remark, RemoteIssue, User
+from fleetlog.actors.connectors.linear.schema import HistoryEntry, LinearComment, LinearIssue, LinearUser
 from fleetlog.events import linear
 from fleetlog.events.event import Event
-from fleetlog.events.linear import Assignee, Details
+from fleetlog.events.linear import Assignee, IssueDetails
 from fleetlog.events.log.codec import enc_hook
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.rules.tasks.issue_state import Issue
@@ -20,13 +20,13 @@ from fleetlog.events.text import Text
 
 
 @dataclass(frozen=True)
-class Changes:
+class IssueDiffer:
     log: LogFile
     settings: LinearSettings
-    client: Linear
-    fleet: Mapping[str, User]  # each agent's user, where Linear has named it
+    client: LinearClient
+    fleet: Mapping[str, LinearUser]  # each agent's user, where Linear has named it
 
-    def first_sight(self, task: str, remote: RemoteIssue) -> list[Event]:
+    def first_sight(self, task: str, remote: LinearIssue) -> list[Event]:
         seen = linear.IssueSeen(
             task=task,
             details=details_of(remote),
@@ -37,7 +37,7 @@ class Changes:
         )
         return [seen]
 
-    def since(self, task: str, known: Issue, remote: RemoteIssue, *, deep: bool, own: bool = False) -> list[Event]:
+    def since(self, task: str, known: Issue, remote: LinearIssue, *, deep: bool, own: bool = False) -> list[Event]:
         """`deep` also reads comments and history. `own` says that the fleet has just written to the issue."""
         events: list[Event] = []
         if self._spelled(details := details_of(remote)) != self._spelled(known.details):
@@ -50,7 +50,7 @@ class Changes:
         remarks = (remark for remark in (self._remarks(remote) if deep else ()) if remark.id not in known.comment_ids)
         return [*events, *(self._commented(task, known, remark) for remark in remarks)]
 
-    def assignee(self, remote: RemoteIssue, known: Issue | None = None) -> Assignee:
+    def assignee(self, remote: LinearIssue, known: Issue | None = None) -> Assignee:
         """Of agents that share one account, the one that had the issue keeps it, and else the first gets it."""
         for user in filter(None, (remote.delegate, remote.assignee)):
             if agents := [agent for agent, own in self.fleet.items() if own.id == user.id]:
@@ -59,9 +59,9 @@ class Changes:
                 return known.assignee  # the terminal asks as one agent, and knows no other's user
         return Assignee(None, remote.assignee.id if remote.assignee else None)
 
-    def _states(self, task: str, known: Issue, remote: RemoteIssue, deep: bool, own: bool) -> list[Event]:
+    def _states(self, task: str, known: Issue, remote: LinearIssue, deep: bool, own: bool) -> list[Event]:
         """Also those that it passed through between two polls."""
-        history = self.client.each(Change, "History", id=remote.id) if deep else ()
+        history = self.client.each(HistoryEntry, "History", id=remote.id) if deep else ()
         moves = sorted((each for each in history if each.created_at > known.since), key=lambda each: each.created_at)
         steps = [(move.to_state, move.created_at, self._is_ours(move.actor_id)) for move in moves if move.to_state]
         # History is read after the issue, and what it has beyond that is for the next poll.
@@ -75,7 +75,7 @@ class Changes:
                 current = state
         return events
 
-    def _commented(self, task: str, known: Issue, remark: Remark) -> Event:
+    def _commented(self, task: str, known: Issue, remark: LinearComment) -> Event:
         user = self.fleet.get(known.agent)
         names = "|".join(
             re.escape(name) for name in (known.agent, *((user.name, user.display_name) if user else ())) if name
@@ -89,15 +89,16 @@ class Changes:
             calls_agent=bool(re.search(rf"(?:(?<!\w)@|/profiles/)(?:{names})(?![\w-])", remark.body, re.IGNORECASE)),
         )
 
-    def _remarks(self, remote: RemoteIssue) -> list[Remark]:
+    def _remarks(self, remote: LinearIssue) -> list[LinearComment]:
         return sorted(
-            self.client.each(Remark, "Comments", id=remote.id), key=lambda each: each.created_at or remote.created_at
+            self.client.each(LinearComment, "Comments", id=remote.id),
+            key=lambda each: each.created_at or remote.created_at,
         )
 
     def _is_ours(self, user: str | None) -> bool:
         return any(own.id == user for own in self.fleet.values())
 
-    def _spelled(self, details: Details) -> object:
+    def _spelled(self, details: IssueDetails) -> object:
         def body(text: Text) -> bytes:
             return self.log.masker.mask_bytes(self.log.bodies([text])[0] or b"")
 

@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 
 import structlog
 
-from fleetlog.actors.connectors.linear.api import Denied, Linear, Outage, Rejected, credentials
-from fleetlog.actors.connectors.linear.sync import Sync
-from fleetlog.actors.instance.health import Health, forget_health, write_health
+from fleetlog.actors.connectors.linear.api import Denied, LinearClient, Outage, Rejected, credentials
+from fleetlog.actors.connectors.linear.sync import LinearSync
+from fleetlog.actors.instance.health import ConnectorHealth, forget_health, write_health
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.errors import Refused
@@ -23,8 +23,8 @@ _STALLED = timedelta(minutes=5)
 
 
 @dataclass
-class _Account:
-    client: Linear
+class _LinearAccount:
+    client: LinearClient
     poll_at: datetime
     write_at: datetime
     asked_at: datetime  # when its last poll began
@@ -39,9 +39,9 @@ class Connector:
         self._caller = caller
         self._consumer = consumer
         self._board = consumer.folds.add(Board())
-        self._sync = Sync(caller)
+        self._sync = LinearSync(caller)
         self._access: object = None
-        self._accounts: dict[str, _Account] = {}
+        self._accounts: dict[str, _LinearAccount] = {}
 
     def act(self) -> timedelta | None:
         if self._consumer.control.stopping_since:
@@ -67,8 +67,8 @@ class Connector:
         if self._access == (access := (caller.settings.linear, keys)):
             return
         forget_health(caller.instance, "linear")
-        self._access, self._sync = access, Sync(caller)
-        self._accounts = {agent: _Account(Linear(caller, agent), now, now, now) for agent in keys}
+        self._access, self._sync = access, LinearSync(caller)
+        self._accounts = {agent: _LinearAccount(LinearClient(caller, agent), now, now, now) for agent in keys}
         # All are known before any polls, so that an issue which passes between two agents is seen to.
         for agent, account in self._accounts.items():
             with suppress(Refused):
@@ -78,7 +78,7 @@ class Connector:
                 for task, issue in self._sync.of_agent(agent):
                     self._sync.drop(task, issue)
 
-    def _attend(self, account: _Account) -> None:
+    def _attend(self, account: _LinearAccount) -> None:
         now, interval, client = self._caller.now, self._caller.settings.linear.poll, account.client
         try:
             unwritten = self._sync.write(client)
@@ -97,7 +97,8 @@ class Connector:
             structlog.get_logger().warning("cannot reach Linear", agent=client.agent, problem=problem)
         name, stalls_at = f"linear/{client.agent}", account.poll_at + _STALLED
         write_health(
-            self._caller.instance, Health(name=name, last_poll=account.last_poll, stalls_at=stalls_at, problem=problem)
+            self._caller.instance,
+            ConnectorHealth(name=name, last_poll=account.last_poll, stalls_at=stalls_at, problem=problem),
         )
 
 

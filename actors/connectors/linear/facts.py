@@ -4,8 +4,8 @@ import re
 
 from msgspec.structs import asdict
 
-from fleetlog.actors.connectors.linear.schema import Remark, RemoteIssue, WorkflowState
-from fleetlog.events.linear import Column, Comment, Details, Labels, State
+from fleetlog.actors.connectors.linear.schema import LinearComment, LinearIssue, WorkflowState
+from fleetlog.events.linear import Column, IssueComment, IssueDetails, IssueLabels, IssueState
 from fleetlog.events.settings import LinearSettings
 from fleetlog.events.text import Text
 
@@ -14,21 +14,23 @@ def same_name(one: str, other: str) -> bool:
     return one.casefold().split() == other.casefold().split()
 
 
-def state_of(state: WorkflowState, settings: LinearSettings) -> State:
+def state_of(state: WorkflowState, settings: LinearSettings) -> IssueState:
     names: dict[Column, str] = asdict(settings.states)  # type: ignore[assignment]
     usual: Column = "done" if state.type == "completed" else "cancelled" if state.is_closed else "other"
-    return State(state.name, next((column for column, name in names.items() if same_name(name, state.name)), usual))
+    return IssueState(
+        state.name, next((column for column, name in names.items() if same_name(name, state.name)), usual)
+    )
 
 
-def labels_of(issue: RemoteIssue, settings: LinearSettings) -> Labels:
+def labels_of(issue: LinearIssue, settings: LinearSettings) -> IssueLabels:
     names = tuple(sorted(label.name for label in issue.labels.nodes))
     blocked, qa = (any(same_name(n, wanted) for n in names) for wanted in (settings.blocked_label, settings.qa_label))
-    return Labels(names, blocked, qa)
+    return IssueLabels(names, blocked, qa)
 
 
-def details_of(issue: RemoteIssue) -> Details:
+def details_of(issue: LinearIssue) -> IssueDetails:
     blockers = (each.issue for each in issue.inverse_relations.nodes if each.type == "blocks")
-    return Details(
+    return IssueDetails(
         id=issue.id,
         identifier=issue.identifier,
         team=issue.team.key,
@@ -41,9 +43,9 @@ def details_of(issue: RemoteIssue) -> Details:
     )
 
 
-def comment_of(remark: Remark) -> Comment:
+def comment_of(remark: LinearComment) -> IssueComment:
     author = " ".join(remark.user.name.split()) if remark.user else "an integration"
-    return Comment(remark.id, Text.of(f"From {author}:\n{_quoted(remark.body)}"))
+    return IssueComment(remark.id, Text.of(f"From {author}:\n{_quoted(remark.body)}"))
 
 
 def _quoted(text: str) -> str:

@@ -6,15 +6,15 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from fleetlog.actors.connectors.linear.api import Linear
+from fleetlog.actors.connectors.linear.api import LinearClient
 from fleetlog.actors.connectors.linear.facts import details_of, labels_of, state_of
-from fleetlog.actors.connectors.linear.sync import Sync
+from fleetlog.actors.connectors.linear.sync import LinearSync
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.tasks.issue_state import QUEUE, out_of_queue, queue_order
 
 
-class Due(Struct, frozen=True, kw_only=True):
+class QueuedIssue(Struct, frozen=True, kw_only=True):
     identifier: str
     id: str
     title: str
@@ -26,21 +26,21 @@ class Due(Struct, frozen=True, kw_only=True):
     waits: str | None
 
 
-def client_of(caller: Caller, typed: str) -> Linear:
+def client_of(caller: Caller, typed: str) -> LinearClient:
     if caller.agent not in (None, agent := caller.known_agent(typed)):
         caller.must_be_operator("act in Linear as another agent")
     if not caller.settings.agents[agent].linear.enabled:
         raise Refused(f"{agent} has no Linear identity. `fleetlog agent identity {agent} --linear` gives it one.")
-    return Linear(caller, agent)
+    return LinearClient(caller, agent)
 
 
-def due(caller: Caller, agent: str) -> list[Due]:
+def due(caller: Caller, agent: str) -> list[QueuedIssue]:
     """The agent's issues in the queue's columns, in order."""
     settings, ranked = caller.settings.linear, []
     for remote in client_of(caller, agent).issues("Queue"):
         if (state := state_of(remote.state, settings)).column in QUEUE:
             details, labels = details_of(remote), labels_of(remote, settings)
-            row = Due(
+            row = QueuedIssue(
                 **{name: getattr(remote, name) for name in ("identifier", "id", "title", "url")},
                 state=state.name,
                 priority=details.priority,
@@ -53,9 +53,9 @@ def due(caller: Caller, agent: str) -> list[Due]:
 
 
 @contextmanager
-def synced(client: Linear, caller: Caller, issue: str) -> Iterator[None]:
+def synced(client: LinearClient, caller: Caller, issue: str) -> Iterator[None]:
     """The log is level with the issue inside, and what is queued there is written on the way out."""
-    sync = Sync(caller)
+    sync = LinearSync(caller)
     with sync.turn():
         sync.look_up(client, issue)
     yield

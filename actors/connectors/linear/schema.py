@@ -8,33 +8,33 @@ from msgspec import Struct
 T = TypeVar("T")
 
 
-class Shape(Struct, rename="camel"):
+class LinearObject(Struct, rename="camel"):
     pass
 
 
-class PageInfo(Shape):
+class PageInfo(LinearObject):
     has_next_page: bool = False
     end_cursor: str | None = None
 
 
-class Page(Shape, Generic[T]):
+class LinearPage(LinearObject, Generic[T]):
     nodes: list[T]
     page_info: PageInfo
 
 
-class User(Shape):
+class LinearUser(LinearObject):
     id: str
     name: str = ""
     display_name: str = ""
     app: bool = False
 
 
-class Team(Shape):
+class LinearTeam(LinearObject):
     id: str
     key: str
 
 
-class WorkflowState(Shape):
+class WorkflowState(LinearObject):
     id: str
     name: str
     type: str
@@ -44,37 +44,37 @@ class WorkflowState(Shape):
         return self.type in ("completed", "canceled", "duplicate")
 
 
-class Label(Shape):
+class LinearLabel(LinearObject):
     name: str
     id: str = ""
-    team: Team | None = None
+    team: LinearTeam | None = None
 
 
-class Related(Shape):
+class RelatedIssue(LinearObject):
     identifier: str
     state: WorkflowState
     description: str | None = None
 
 
-class Relation(Shape):
+class IssueRelation(LinearObject):
     type: str
-    issue: Related
+    issue: RelatedIssue
 
 
-class Remark(Shape):
+class LinearComment(LinearObject):
     id: str
     body: str = ""
     created_at: datetime | None = None
-    user: User | None = None
+    user: LinearUser | None = None
 
 
-class Change(Shape):
+class HistoryEntry(LinearObject):
     created_at: datetime
     actor_id: str | None = None
     to_state: WorkflowState | None = None
 
 
-class RemoteIssue(Shape):
+class LinearIssue(LinearObject):
     id: str
     identifier: str
     title: str
@@ -82,13 +82,13 @@ class RemoteIssue(Shape):
     priority: float
     created_at: datetime
     updated_at: datetime
-    team: Team
+    team: LinearTeam
     state: WorkflowState
-    labels: Page[Label]
-    inverse_relations: Page[Relation]
+    labels: LinearPage[LinearLabel]
+    inverse_relations: LinearPage[IssueRelation]
     description: str | None = None
     archived_at: datetime | None = None
-    assignee: User | None = None
-    delegate: User | None = None
-    creator: User | None = None
-    comments: Page[Remark] | None = None  # only the ids of the latest
+    assignee: LinearUser | None = None
+    delegate: LinearUser | None = None
+    creator: LinearUser | None = None
+    comments: LinearPage[LinearComment] | None = None  # only the ids of the latest

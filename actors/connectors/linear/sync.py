@@ -6,14 +6,14 @@ from datetime import UTC, datetime, timedelta
 
 import structlog
 
-from fleetlog.actors.connectors.linear.api import Linear, Outage, Rejected
-from fleetlog.actors.connectors.linear.changes import Changes
-from fleetlog.actors.connectors.linear.schema import RemoteIssue, User
-from fleetlog.actors.connectors.linear.writes import Missing, Overtaken, Writer
+from fleetlog.actors.connectors.linear.api import LinearClient, Outage, Rejected
+from fleetlog.actors.connectors.linear.changes import IssueDiffer
+from fleetlog.actors.connectors.linear.schema import LinearIssue, LinearUser
+from fleetlog.actors.connectors.linear.writes import LinearNameMissing, LinearWriter, Overtaken
 from fleetlog.actors.host.locks import locked
 from fleetlog.actors.instance.workspaces import workspace_of
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.linear import IssueDropped, WriteEnded
@@ -21,18 +21,18 @@ from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import strings
 from fleetlog.events.rules.issues import issue_work
 from fleetlog.events.rules.tasks.board import Task
-from fleetlog.events.rules.tasks.issue_state import Issue, Write, task_name
+from fleetlog.events.rules.tasks.issue_state import Issue, PendingIssueWrite, task_name
 from fleetlog.events.text import Text
 
 _CLOCK_SKEW = timedelta(minutes=5)
 
 
-class Sync:
+class LinearSync:
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
         self._folds = Folds(caller.log)
-        self._situation = situation_of(self._folds)
-        self.fleet: dict[str, User] = {}
+        self._scheduler = fold_scheduler_state(self._folds)
+        self.fleet: dict[str, LinearUser] = {}
         self._updated: dict[str, datetime] = {}  # when each issue had last changed, as of its last reading
         self._polled: dict[str, datetime] = {}
 
@@ -44,24 +44,24 @@ class Sync:
             yield
 
     def of_agent(self, agent: str) -> list[tuple[Task, Issue]]:
-        return [(task, issue) for task, issue in self._situation.board.issues if issue.agent == agent]
+        return [(task, issue) for task, issue in self._scheduler.board.issues if issue.agent == agent]
 
-    def write(self, client: Linear) -> list[str]:
+    def write(self, client: LinearClient) -> list[str]:
         """Each issue's writes go in order. Returns why some must wait."""
         problems = list[str]()
         for task, issue in self.of_agent(client.agent):
             with _apart(issue.details.identifier, problems):
-                while issue.pending and issue.pending[0].seq not in self._situation.control.held:
+                while issue.pending and issue.pending[0].seq not in self._scheduler.control.held:
                     self._perform(client, task, issue, issue.pending[0])
         return list(dict.fromkeys(problems))
 
-    def _perform(self, client: Linear, task: Task, issue: Issue, write: Write) -> None:
+    def _perform(self, client: LinearClient, task: Task, issue: Issue, write: PendingIssueWrite) -> None:
         text, boxes = "".join(strings(self._caller.log, write.queued.texts)), None
         ended, changes = WriteEnded(task=task.id, write=write.seq), list[Event]()
         try:
             remote = client.issue(issue.details.id)
             self._take(client, remote)  # what a person did first is theirs, and not this write's
-            boxes = Writer(client, self._caller.settings.linear, remote).perform(write, text)
+            boxes = LinearWriter(client, self._caller.settings.linear, remote).perform(write, text)
             remote, is_comment = client.issue(remote.id), write.queued.kind == "comment"
             changes = self._changes(client).since(task.id, issue, remote, deep=is_comment, own=True)
         except Overtaken:
@@ -70,12 +70,12 @@ class Sync:
             ended = WriteEnded(task=task.id, write=write.seq, refusal=Text.of(str(rejection)))
 
         def rule() -> list[Event]:
-            ending = self._situation.ending(task, issue.agent, self._caller.now())
+            ending = self._scheduler.ending(task, issue.agent, self._caller.now())
             return [ended, *(() if boxes is None else issue_work.judged(ending, boxes)), *changes]
 
         self._decide(rule, write.seq)
 
-    def poll(self, client: Linear) -> list[str]:
+    def poll(self, client: LinearClient) -> list[str]:
         """Returns why some issues could not be read."""
         began, problems = self._caller.now(), list[str]()
         since = self._polled.get(client.agent, datetime(2000, 1, 1, tzinfo=UTC)) - _CLOCK_SKEW
@@ -95,7 +95,7 @@ class Sync:
             self._polled[client.agent] = began
         return problems
 
-    def look_up(self, client: Linear, name: str) -> None:
+    def look_up(self, client: LinearClient, name: str) -> None:
         self._take(client, client.issue(name))
 
     def drop(self, task: Task, issue: Issue) -> None:
@@ -108,8 +108,8 @@ class Sync:
                 structlog.get_logger().warning("cannot remove a worktree", task=task.id, problem=str(error))
         self._decide(lambda: [IssueDropped(task=task.id)])
 
-    def _take(self, client: Linear, remote: RemoteIssue) -> None:
-        changes, board = self._changes(client), self._situation.board
+    def _take(self, client: LinearClient, remote: LinearIssue) -> None:
+        changes, board = self._changes(client), self._scheduler.board
         if known := next((pair for pair in board.issues if pair[1].details.id == remote.id), None):
             (task, issue), latest = known, remote.comments
             is_news = latest and (latest.page_info.has_next_page or {c.id for c in latest.nodes} - issue.comment_ids)
@@ -122,9 +122,9 @@ class Sync:
         self._decide(lambda: events)
         self._updated[remote.id] = remote.updated_at
 
-    def _changes(self, client: Linear) -> Changes:
+    def _changes(self, client: LinearClient) -> IssueDiffer:
         self.fleet[client.agent] = client.viewer
-        return Changes(self._caller.log, self._caller.settings.linear, client, self.fleet)
+        return IssueDiffer(self._caller.log, self._caller.settings.linear, client, self.fleet)
 
     def _decide(self, rule: Callable[[], Sequence[Event]], cause: int | None = None) -> None:
         self._folds.decide(rule, "linear", cause)
@@ -135,7 +135,7 @@ def _apart(identifier: str, problems: list[str]) -> Iterator[None]:
     """One issue's trouble does not hold up the others. A rate limit is everyone's."""
     try:
         yield
-    except Missing as lack:
+    except LinearNameMissing as lack:
         problems.append(str(lack))
     except Rejected as rejection:
         problems.append(f"{identifier} cannot be read. {rejection} Check the agent's access to it.")

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
-from fleetlog.actors.connectors.linear.api import Linear
+from fleetlog.actors.connectors.linear.api import LinearClient
 from fleetlog.actors.connectors.linear.facts import same_name, state_of
-from fleetlog.actors.connectors.linear.schema import Label, Relation, RemoteIssue, User, WorkflowState
+from fleetlog.actors.connectors.linear.schema import IssueRelation, LinearIssue, LinearLabel, LinearUser, WorkflowState
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.parsing.checkboxes import checked, open_boxes
-from fleetlog.events.rules.tasks.issue_state import Write
+from fleetlog.events.rules.tasks.issue_state import PendingIssueWrite
 from fleetlog.events.settings import LinearSettings
 
 
-class Missing(Refused):
+class LinearNameMissing(Refused):
     """A state, a label or a person that the operator can add, after which the write passes."""
 
 
@@ -20,12 +20,12 @@ class Overtaken(Exception):
 
 
 @dataclass(frozen=True)
-class Writer:
-    client: Linear
+class LinearWriter:
+    client: LinearClient
     settings: LinearSettings
-    issue: RemoteIssue  # as it is now
+    issue: LinearIssue  # as it is now
 
-    def perform(self, write: Write, text: str) -> dict[str, list[str]] | None:
+    def perform(self, write: PendingIssueWrite, text: str) -> dict[str, list[str]] | None:
         """Returns, of a write that would close the issue, the open boxes that it found."""
         issue, kind, target = self.issue, write.queued.kind, write.queued.target or ""
         column = state_of(issue.state, self.settings).column
@@ -72,7 +72,7 @@ class Writer:
         relations = (
             relation
             for operation in ("Relations", "InverseRelations")
-            for relation in self.client.each(Relation, operation, id=self.issue.id)
+            for relation in self.client.each(IssueRelation, operation, id=self.issue.id)
         )
         texts = {self.issue.identifier: self.issue.description}
         texts |= {each.issue.identifier: each.issue.description for each in relations if each.type == "duplicate"}
@@ -82,25 +82,31 @@ class Writer:
         name, team = getattr(self.settings.states, column), self.issue.team
         states = self.client.each(WorkflowState, "States", id=team.id)
         if not (state := next((state for state in states if same_name(state.name, name)), None)):
-            raise Missing(
+            raise LinearNameMissing(
                 f'The team {team.key} has no state "{name}". Add it in Linear, or set linear.states.{column}.'
             )
         self._update(stateId=state.id)
 
     def _blocking_label(self) -> str:
         name, team = self.settings.blocked_label, self.issue.team
-        for label in self.client.each(Label, "LabelsNamed", name=name):
+        for label in self.client.each(LinearLabel, "LabelsNamed", name=name):
             if not label.team or label.team.id == team.id:
                 return label.id
-        raise Missing(f'The team {team.key} has no label "{name}". Add it in Linear, or set linear.blocked_label.')
+        raise LinearNameMissing(
+            f'The team {team.key} has no label "{name}". Add it in Linear, or set linear.blocked_label.'
+        )
 
     def _owner(self) -> str:
         if name := self.settings.owner:
-            if len(users := list(self.client.each(User, "UsersNamed", name=name))) != 1:
-                raise Missing(f'Linear has {len(users)} users called "{name}". Set linear.owner to one email address.')
+            if len(users := list(self.client.each(LinearUser, "UsersNamed", name=name))) != 1:
+                raise LinearNameMissing(
+                    f'Linear has {len(users)} users called "{name}". Set linear.owner to one email address.'
+                )
             return users[0].id
         if not (creator := self.issue.creator) or creator.id == self.client.viewer.id:
-            raise Missing(f"No person created {self.issue.identifier}. Set linear.owner to the one who is to be asked.")
+            raise LinearNameMissing(
+                f"No person created {self.issue.identifier}. Set linear.owner to the one who is to be asked."
+            )
         return creator.id
 
     def _update(self, **fields: object) -> None:

@@ -1,12 +1,12 @@
 """Queues the announcements and the daily digest, each once."""
 
 from fleetlog.actors.connectors.telegram.reports import digest
-from fleetlog.actors.instance.health import Health, write_health
+from fleetlog.actors.instance.health import ConnectorHealth, write_health
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.control import CONTROL
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.protocol import Append, Selection, pages
+from fleetlog.events.log.protocol import AppendRequest, EventFilter, pages
 from fleetlog.events.rules.chat.announcements import ANNOUNCED, announce
 from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.chat.routing import home_of, place_named
@@ -33,7 +33,7 @@ class Announcer:
             problem = f"Announcements wait. {refusal}"
         if problem != self._problem:
             self._problem = problem
-            write_health(self._caller.instance, Health(name="telegram/announce", problem=problem))
+            write_health(self._caller.instance, ConnectorHealth(name="telegram/announce", problem=problem))
 
     def _announce(self) -> None:
         consumer, settings = self._consumer, self._consumer.setup.settings
@@ -42,7 +42,7 @@ class Announcer:
         if not topic:
             return
         place, after = place_named(settings, topic), max(self._position, self._outbox.announced or 0)
-        for page in pages(self._caller.log, Selection(after, None, [CONTROL, BOARD], ANNOUNCED)):
+        for page in pages(self._caller.log, EventFilter(after, None, [CONTROL, BOARD], ANNOUNCED)):
             for record in page.records:
                 if posts := announce(record, place, consumer.now()):
                     consumer.record(posts, record.seq)
@@ -54,6 +54,6 @@ class Announcer:
         key, time = f"digest/{now.date()}", settings.telegram.digest
         if not time or f"{now:%H:%M}" < time or key == self._digested or not (place := home_of(settings, None)):
             return
-        if not self._caller.log.append(Append([], self._consumer.name, key=key)):
+        if not self._caller.log.append(AppendRequest([], self._consumer.name, key=key)):
             self._consumer.record([PostQueued(place=place, texts=(Text.of(digest(self._caller)),))], key=key)
         self._digested = key

@@ -10,11 +10,11 @@ import httpx2
 import msgspec
 from msgspec import Struct
 
-from fleetlog.actors.connectors.telegram.updates import User
+from fleetlog.actors.connectors.telegram.updates import TelegramUser
 from fleetlog.actors.host.http_clients import http_client
 from fleetlog.actors.operations.chat.notifications import token_name
 from fleetlog.events.errors import Refused
-from fleetlog.events.telegram import Place
+from fleetlog.events.telegram import ChatAddress
 
 T = TypeVar("T")
 
@@ -22,29 +22,29 @@ MAX_DOWNLOAD_BYTES = 20 * 2**20
 _TIMEOUT_S, _UPLOAD_TIMEOUT_S = 20, 180
 
 
-class _Parameters(Struct, frozen=True):
+class _ResponseParameters(Struct, frozen=True):
     retry_after: float | None = None
     migrate_to_chat_id: int | None = None
 
 
-class _Reply(Struct):
+class _BotResponse(Struct):
     ok: bool
     result: Any = None
     error_code: int = 0
     description: str = ""
-    parameters: _Parameters = _Parameters()
+    parameters: _ResponseParameters = _ResponseParameters()
 
 
-class Failure(Refused):
-    def __init__(self, message: str, reply: _Reply | None = None, *, may_have_arrived: bool = False) -> None:
+class TelegramError(Refused):
+    def __init__(self, message: str, reply: _BotResponse | None = None, *, may_have_arrived: bool = False) -> None:
         super().__init__(message)
-        reply = reply or _Reply(ok=False)
+        reply = reply or _BotResponse(ok=False)
         self.code, self.description = reply.error_code, reply.description.lower()
         self.retry_after, self.moved_to = reply.parameters.retry_after, reply.parameters.migrate_to_chat_id
         self.may_have_arrived = may_have_arrived
 
 
-class Bot:
+class BotClient:
     def __init__(self, name: str, token: str, api_url: str) -> None:
         self.name = name
         self.id = token.partition(":")[0] if ":" in token else name
@@ -52,12 +52,12 @@ class Bot:
         self._client = http_client(self._url)
 
     @cached_property
-    def me(self) -> User:
-        return self.call(User, "getMe")
+    def me(self) -> TelegramUser:
+        return self.call(TelegramUser, "getMe")
 
     def is_known(self) -> bool:
         """Whether `me` answers, which after the first time takes no call."""
-        with suppress(Failure):
+        with suppress(TelegramError):
             return bool(self.me)
         return False
 
@@ -73,12 +73,12 @@ class Bot:
                 timeout = _TIMEOUT_S + given.get("timeout", 0)
                 response = self._client.post(url, json=msgspec.to_builtins(given), timeout=timeout)
             # One lone surrogate would otherwise make a whole batch of updates unreadable.
-            reply = msgspec.convert(response.json(), _Reply)
+            reply = msgspec.convert(response.json(), _BotResponse)
             if reply.ok:
                 return msgspec.convert(reply.result, kind)
         except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, RecursionError) as error:
             raise _unanswered(error) from None
-        raise Failure(self._explained(reply), reply, may_have_arrived=reply.error_code == 504)
+        raise TelegramError(self._explained(reply), reply, may_have_arrived=reply.error_code == 504)
 
     def download(self, file_id: str) -> bytes:
         path, body = self.call(dict[str, Any], "getFile", file_id=file_id).get("file_path"), bytearray()
@@ -89,17 +89,17 @@ class Bot:
                 for chunk in response.raise_for_status().iter_bytes():
                     body += chunk
                     if len(body) > MAX_DOWNLOAD_BYTES:
-                        raise Failure("The file is too big.", _Reply(False, None, 400, "file is too big"))
+                        raise TelegramError("The file is too big.", _BotResponse(False, None, 400, "file is too big"))
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise _unanswered(error) from None
         return bytes(body)
 
     def attempt(self, method: str, **params: Any) -> None:
         """A call that is not worth repeating."""
-        with suppress(Failure):
+        with suppress(TelegramError):
             self.call(object, method, **params)
 
-    def _explained(self, reply: _Reply) -> str:
+    def _explained(self, reply: _BotResponse) -> str:
         if reply.error_code in (401, 404):
             return (
                 f"Telegram refuses the token ({reply.error_code}). Put BotFather's in .env as {token_name(self.name)}."
@@ -111,14 +111,14 @@ class Bot:
         return f"Telegram answered {reply.error_code}: {reply.description.replace(self._token, '')[:200]}."
 
 
-def bot_for(bots: Mapping[str, Bot], place: Place, agent: str | None) -> Bot:
+def bot_for(bots: Mapping[str, BotClient], place: ChatAddress, agent: str | None) -> BotClient:
     """An agent speaks through its own bot, and else through the first, which is the shared one if there is that."""
     return bots.get(place.bot or agent or "") or next(iter(bots.values()))
 
 
-def _unanswered(error: Exception) -> Failure:
+def _unanswered(error: Exception) -> TelegramError:
     unsent = isinstance(
         error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout | httpx2.ProxyError | httpx2.InvalidURL
     )
     text = f"Telegram gave no answer ({type(error).__name__}). Check the network, any proxy and telegram.api_url."
-    return Failure(text, may_have_arrived=not unsent)
+    return TelegramError(text, may_have_arrived=not unsent)

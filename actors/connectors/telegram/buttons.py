@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from fleetlog.actors.connectors.telegram.api import Bot
-from fleetlog.actors.connectors.telegram.updates import Message, Tap
+from fleetlog.actors.connectors.telegram.api import BotClient
+from fleetlog.actors.connectors.telegram.updates import CallbackQuery, TelegramMessage
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.approvals import answer_approval
 from fleetlog.actors.operations.runs.stopping import stop_work
@@ -25,7 +25,7 @@ def _row(buttons: dict[str, str]) -> dict[str, Any]:
     return {"inline_keyboard": [[{"text": label, "callback_data": data} for label, data in buttons.items()]]}
 
 
-def tapped(caller: Caller, bot: Bot, tap: Tap, message: Message) -> None:
+def tapped(caller: Caller, bot: BotClient, tap: CallbackQuery, message: TelegramMessage) -> None:
     try:
         told = _act(caller, bot, tap.data, message)
     except StorageFailed:
@@ -35,7 +35,7 @@ def tapped(caller: Caller, bot: Bot, tap: Tap, message: Message) -> None:
     bot.attempt("answerCallbackQuery", callback_query_id=tap.id, text=told[:200])
 
 
-def _act(caller: Caller, bot: Bot, data: str, message: Message) -> str:
+def _act(caller: Caller, bot: BotClient, data: str, message: TelegramMessage) -> str:
     match data.split(":"):
         case ["approve" | "deny" as choice, approval]:
             answer_approval(caller, approval, approved=choice == "approve")

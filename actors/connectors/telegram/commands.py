@@ -8,29 +8,29 @@ from functools import partial
 
 from msgspec import Struct
 
-from fleetlog.actors.connectors.telegram.api import Bot
-from fleetlog.actors.connectors.telegram.login import Login
+from fleetlog.actors.connectors.telegram.api import BotClient
+from fleetlog.actors.connectors.telegram.login import ClaudeLoginFlow
 from fleetlog.actors.connectors.telegram.reports import status_report
-from fleetlog.actors.connectors.telegram.updates import Message
+from fleetlog.actors.connectors.telegram.updates import TelegramMessage
 from fleetlog.actors.instance.assets.catalogue import catalogue
 from fleetlog.actors.operations.access.clients import set_enrollment
 from fleetlog.actors.operations.budget.readings import login_renewed
 from fleetlog.actors.operations.budget.reports import budget_chart, quota_series
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
-from fleetlog.actors.operations.chat.session_ids import Seat
+from fleetlog.actors.operations.chat.session_ids import SessionId
 from fleetlog.actors.operations.chat.slash_commands import SLASH
 from fleetlog.actors.operations.runs.assets import assets_of, purposes
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.tasks.board import list_tasks
-from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.messages import MAIN
-from fleetlog.events.rules.chat.routing import Room, room_at
+from fleetlog.events.rules.chat.routing import ChatRoom, room_at
 from fleetlog.events.rules.parsing.control_words import spaced
 from fleetlog.events.tasks import TEAM_LIST
-from fleetlog.events.telegram import Place
+from fleetlog.events.telegram import ChatAddress
 from fleetlog.events.text import Attachment, brief
 
 _OF_AN_AGENT = ("model", "plan", "bypass", "allow-dir")
@@ -69,15 +69,15 @@ class Answer(Struct, frozen=True):
 @dataclass(frozen=True)
 class Call:
     caller: Caller
-    bot: Bot
-    message: Message
-    place: Place
+    bot: BotClient
+    message: TelegramMessage
+    place: ChatAddress
     argument: str
     key: str
-    login: Login
+    login: ClaudeLoginFlow
 
     @property
-    def room(self) -> Room:
+    def room(self) -> ChatRoom:
         return room_at(self.caller.settings, self.place.chat, self.place.thread, self.bot.name)
 
     @property
@@ -102,7 +102,7 @@ def command_in(text: str) -> Command | None:
     return None if is_a_sentence and command.name not in _COMMANDS else command
 
 
-def is_a_file(caller: Caller, command: Command, place: Place, bot: Bot) -> bool:
+def is_a_file(caller: Caller, command: Command, place: ChatAddress, bot: BotClient) -> bool:
     """Such a command goes to the agent as a message, and its run expands it or its workflow answers it."""
     if command.name in _COMMANDS or (command.bot and command.bot.lower() != bot.me.username.lower()):
         return False
@@ -134,12 +134,12 @@ def _stop(call: Call) -> str:
 
 
 def _new(call: Call) -> str:
-    return [SLASH["new"].run(call.caller, Seat(agent, call.room.conversation), "") for agent in call.agents][-1]
+    return [SLASH["new"].run(call.caller, SessionId(agent, call.room.conversation), "") for agent in call.agents][-1]
 
 
 def _shared(name: str, call: Call) -> str:
     agent, argument = call.addressed() if name in _OF_AN_AGENT else ("", call.argument)
-    return SLASH[name].run(call.caller, Seat(agent, call.room.conversation), argument)
+    return SLASH[name].run(call.caller, SessionId(agent, call.room.conversation), argument)
 
 
 def _todo(call: Call) -> str:
@@ -159,7 +159,7 @@ def _todo_add(call: Call) -> str:
     title, _, notes = text.partition("\n")
     if not title:
         raise Refused("Give the task a title, and any notes on the next lines: /todo_add Update the docs")
-    task = add_task(call.caller, Draft(title=title, notes=notes, agent=agent), key=f"{call.key}/task")
+    task = add_task(call.caller, TaskDraft(title=title, notes=notes, agent=agent), key=f"{call.key}/task")
     notice = secret_notice(call.caller, text, agent=agent)
     return f"Added {task} for {agent}." + (f" {notice} {DELETE_IT}" if notice else "")
 

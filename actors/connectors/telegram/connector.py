@@ -9,18 +9,18 @@ from functools import partial
 import structlog
 
 from fleetlog.actors.connectors.telegram.announcer import Announcer
-from fleetlog.actors.connectors.telegram.api import Bot
-from fleetlog.actors.connectors.telegram.login import Login
-from fleetlog.actors.connectors.telegram.outbox_sender import Courier, lane_of
-from fleetlog.actors.connectors.telegram.poller import Poller
-from fleetlog.actors.connectors.telegram.presence import Presence
-from fleetlog.actors.connectors.telegram.rate_limiter import Pace
-from fleetlog.actors.connectors.telegram.update_handler import Intake
+from fleetlog.actors.connectors.telegram.api import BotClient
+from fleetlog.actors.connectors.telegram.login import ClaudeLoginFlow
+from fleetlog.actors.connectors.telegram.outbox_sender import OutboxSender, lane_of
+from fleetlog.actors.connectors.telegram.poller import UpdatePoller
+from fleetlog.actors.connectors.telegram.presence import ActivityIndicator
+from fleetlog.actors.connectors.telegram.rate_limiter import RateLimiter
+from fleetlog.actors.connectors.telegram.update_handler import UpdateHandler
 from fleetlog.actors.instance.health import forget_health, write_health
 from fleetlog.actors.operations.caller import Caller, open_caller
 from fleetlog.actors.operations.chat.notifications import bot_tokens, follow_chat
 from fleetlog.actors.runtime.consumer import Consumer
-from fleetlog.events.errors import Replaced
+from fleetlog.events.errors import ActorReplaced
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.chat.outbox import Outbox
 
@@ -35,9 +35,9 @@ class Connector:
         self._outbox = consumer.folds.add(Outbox())
         self._inboxes: dict[str, Inbox] = {}
         self._access = self._wanted_access()
-        self._bots = {name: Bot(name, token, self._access[0]) for name, token in self._access[1].items()}
-        self._pace, self._login = Pace(), Login()
-        self._presence = Presence(consumer, self._outbox, self._bots, self._pace)
+        self._bots = {name: BotClient(name, token, self._access[0]) for name, token in self._access[1].items()}
+        self._pace, self._login = RateLimiter(), ClaudeLoginFlow()
+        self._presence = ActivityIndicator(consumer, self._outbox, self._bots, self._pace)
         self._announcer = Announcer(caller, consumer, self._outbox)
         self._working: set[str] = set()
         self._stopping = threading.Event()
@@ -60,15 +60,15 @@ class Connector:
         self._announcer.catch_up()
         report, due = partial(write_health, self._caller.instance), outbox.due(consumer.control.held)
         for chat, bot in {lane_of(self._bots, post) for post in due}:
-            courier = Courier(chat, bot, consumer, outbox, self._bots, self._pace, report, self._follow)
-            self._beside(f"chat/{chat}/{bot.name}", courier.run)
+            sender = OutboxSender(chat, bot, consumer, outbox, self._bots, self._pace, report, self._follow)
+            self._spawn(f"chat/{chat}/{bot.name}", sender.run)
         if is_running or outbox.progress:
-            self._beside("presence", partial(self._presence.show, turns))
+            self._spawn("presence", partial(self._presence.show, turns))
         if consumer.control.stopping_since:
             return self._drain(is_running)
         self._last_open = consumer.now()
         for bot in self._bots.values():
-            self._beside(f"poll/{bot.name}", partial(self._poll, bot))
+            self._spawn(f"poll/{bot.name}", partial(self._poll, bot))
         return _BUSY if is_running or due or outbox.progress else _IDLE
 
     def _drain(self, is_running: bool) -> timedelta | None:
@@ -82,10 +82,10 @@ class Connector:
         is_unsent = self._outbox.due(self._consumer.control.held) or self._outbox.progress
         return _BUSY if is_unsent and now < max(self._last_open, since) + _LAST_POSTS else None
 
-    def _beside(self, name: str, work: Callable[[], None]) -> None:
+    def _spawn(self, name: str, work: Callable[[], None]) -> None:
         def once() -> None:
             try:
-                with suppress(Replaced):
+                with suppress(ActorReplaced):
                     work()
             except Exception:  # noqa: BLE001 - the loop starts it again
                 structlog.get_logger().exception("a part of the connector failed", part=name)
@@ -95,13 +95,15 @@ class Connector:
 
         if name not in self._working:
             self._working.add(name)
-            self._consumer.beside(once)
+            self._consumer.spawn(once)
 
-    def _poll(self, bot: Bot) -> None:
+    def _poll(self, bot: BotClient) -> None:
         control = self._consumer.control
         with open_caller(self._caller.instance) as caller:
-            intake = Intake(caller, bot, self._bots, self._outbox, lambda: control.paused, self._follow, self._login)
-            Poller(caller, bot, intake.take).run(self._stopping)
+            handler = UpdateHandler(
+                caller, bot, self._bots, self._outbox, lambda: control.paused, self._follow, self._login
+            )
+            UpdatePoller(caller, bot, handler.take).run(self._stopping)
 
     def _follow(self, old: int, new: int) -> None:
         with open_caller(self._caller.instance) as caller:

@@ -12,7 +12,7 @@ _LINK_S, _CODE_S, _ANSWER_S = 30, 600, 45
 _LINK = re.compile(r"https://[^\s\x00-\x1f]+")
 
 
-class Login:
+class ClaudeLoginFlow:
     def __init__(self) -> None:
         self._child: subprocess.Popen[str] | None = None
 

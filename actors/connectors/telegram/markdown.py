@@ -24,7 +24,7 @@ _OPENING = re.compile(r"\s*+(?:`{3,}+|~{3,}+)\s*+(?P<language>[\w+#.-]{0,30})\s*
 _HEADING = re.compile(r"#{1,6} +(?=\S)")
 
 
-class Span(Struct, frozen=True):
+class StyleSpan(Struct, frozen=True):
     kind: str
     start: int  # in characters
     stop: int
@@ -32,9 +32,9 @@ class Span(Struct, frozen=True):
     language: str | None = None
 
 
-class Styled(Struct):
+class StyledText(Struct):
     pieces: list[str] = field(default_factory=list)
-    spans: list[Span] = field(default_factory=list)
+    spans: list[StyleSpan] = field(default_factory=list)
     length: int = 0
 
     @property
@@ -43,7 +43,7 @@ class Styled(Struct):
 
     def write(self, text: str, kind: str | None = None, language: str | None = None) -> None:
         if kind:
-            self.spans.append(Span(kind, self.length, self.length + len(text), language=language))
+            self.spans.append(StyleSpan(kind, self.length, self.length + len(text), language=language))
         self.pieces.append(text)
         self.length += len(text)
 
@@ -83,7 +83,7 @@ class Styled(Struct):
                     self._inline(found[style], style, found["url"])
         self.write(line[done:])
         if kind:
-            self.spans.append(Span(kind, start, self.length, url))
+            self.spans.append(StyleSpan(kind, start, self.length, url))
 
 
 def _is_special(token: Token) -> bool:

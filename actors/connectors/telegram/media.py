@@ -2,8 +2,8 @@
 
 import time
 
-from fleetlog.actors.connectors.telegram.api import MAX_DOWNLOAD_BYTES, Bot, Failure
-from fleetlog.actors.connectors.telegram.updates import File, Message
+from fleetlog.actors.connectors.telegram.api import MAX_DOWNLOAD_BYTES, BotClient, TelegramError
+from fleetlog.actors.connectors.telegram.updates import TelegramFile, TelegramMessage
 from fleetlog.actors.connectors.telegram.voice import must_hear, transcribe
 from fleetlog.events.errors import Refused
 from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, distinct
@@ -12,11 +12,11 @@ _TRIES = 7
 _TOO_BIG = "Telegram gives a bot files of up to 20 MB, and a message may have 50 MB in all. Send a link or a path."
 
 
-def has_media(message: Message) -> bool:
+def has_media(message: TelegramMessage) -> bool:
     return bool(message.voice or _file_of(message))
 
 
-def contents(bot: Bot, messages: list[Message], voice_model: str) -> tuple[str, tuple[Attachment, ...]]:
+def contents(bot: BotClient, messages: list[TelegramMessage], voice_model: str) -> tuple[str, tuple[Attachment, ...]]:
     if any(message.is_unreadable for message in messages):
         raise Refused("I can read text, photos, files and voice notes, and that is none of them.")
     files = [found for message in messages if (found := _file_of(message))]
@@ -33,7 +33,7 @@ def contents(bot: Bot, messages: list[Message], voice_model: str) -> tuple[str, 
     return "\n\n".join(words) or f"(Sent with no words: {', '.join(each.name for each in attachments)})", attachments
 
 
-def _file_of(message: Message) -> tuple[File, str] | None:
+def _file_of(message: TelegramMessage) -> tuple[TelegramFile, str] | None:
     """With a name for a file that has none. A photo comes in several sizes, the largest last."""
     kinds = {
         "photo.jpg": message.photo[-1] if message.photo else None,
@@ -44,13 +44,13 @@ def _file_of(message: Message) -> tuple[File, str] | None:
     return next(((file, name) for name, file in kinds.items() if file), None)
 
 
-def _fetch(bot: Bot, file: File) -> bytes:
+def _fetch(bot: BotClient, file: TelegramFile) -> bytes:
     if file.file_size > MAX_DOWNLOAD_BYTES:
         raise Refused(_TOO_BIG)
     for tries in range(_TRIES):
         try:
             return bot.download(file.file_id)
-        except Failure as failure:
+        except TelegramError as failure:
             if "too big" in failure.description:
                 raise Refused(_TOO_BIG) from None
             if failure.code == 400:

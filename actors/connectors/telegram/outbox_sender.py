@@ -8,16 +8,16 @@ from typing import Any
 import structlog
 from msgspec import Struct
 
-from fleetlog.actors.connectors.telegram.api import Bot, Failure, bot_for
+from fleetlog.actors.connectors.telegram.api import BotClient, TelegramError, bot_for
 from fleetlog.actors.connectors.telegram.buttons import approval_buttons
-from fleetlog.actors.connectors.telegram.rate_limiter import Pace
-from fleetlog.actors.connectors.telegram.splitting import REPEAT_MARK, Words, parts_of
-from fleetlog.actors.connectors.telegram.updates import Message
-from fleetlog.actors.instance.health import Health
+from fleetlog.actors.connectors.telegram.rate_limiter import RateLimiter
+from fleetlog.actors.connectors.telegram.splitting import REPEAT_MARK, TextChunk, parts_of
+from fleetlog.actors.connectors.telegram.updates import TelegramMessage
+from fleetlog.actors.instance.health import ConnectorHealth
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.event import Event
 from fleetlog.events.log.protocol import strings
-from fleetlog.events.rules.chat.outbox import Outbox, Post
+from fleetlog.events.rules.chat.outbox import Outbox, QueuedPost
 from fleetlog.events.rules.fleet.control import alert
 from fleetlog.events.telegram import PartSent, PostQueued, SendBegun
 from fleetlog.events.text import Attachment
@@ -38,27 +38,27 @@ _MENDABLE = (
 _NO_TOPIC = ("thread not found", "topic_closed", "topic_deleted")
 
 
-def lane_of(bots: Mapping[str, Bot], post: Post) -> tuple[int, Bot]:
+def lane_of(bots: Mapping[str, BotClient], post: QueuedPost) -> tuple[int, BotClient]:
     """Each has a courier, so that a bot which is kept out of a chat holds up no other."""
     return post.queued.place.chat, bot_for(bots, post.queued.place, post.queued.agent)
 
 
-def _refuses_the_part(failure: Failure) -> bool:
+def _refuses_the_part(failure: TelegramError) -> bool:
     return failure.code in (400, 413) and not any(words in failure.description for words in _MENDABLE)
 
 
-class _Moved(Exception):
+class _ChatMigrated(Exception):
     """The post is now another chat's, and so another courier's."""
 
 
-class Courier(Struct):
+class OutboxSender(Struct):
     chat: int
-    bot: Bot
+    bot: BotClient
     consumer: Consumer
     outbox: Outbox
-    bots: Mapping[str, Bot]
-    pace: Pace
-    report: Callable[[Health], None]
+    bots: Mapping[str, BotClient]
+    pace: RateLimiter
+    report: Callable[[ConnectorHealth], None]
     follow: Callable[[int, int], None]  # a chat to its new id
 
     def run(self) -> None:
@@ -70,7 +70,7 @@ class Courier(Struct):
                     return
             self._deliver(post)
 
-    def _deliver(self, post: Post) -> None:
+    def _deliver(self, post: QueuedPost) -> None:
         queued = post.queued
         signature = queued.agent if queued.signed and self.bot.name != queued.agent else None
         text = "".join(strings(self.consumer.log, queued.texts))
@@ -87,28 +87,28 @@ class Courier(Struct):
             }
             try:
                 message, lost = self._send(post, parts[number], extras, was_cut_off), []
-            except _Moved:
+            except _ChatMigrated:
                 return
-            except Failure as failure:
+            except TelegramError as failure:
                 message, lost = None, _lost(post, failure, self.consumer)
             self.consumer.record([PartSent(post=post.seq, part=number, message=message, last=last), *lost], post.seq)
 
-    def _send(self, post: Post, part: Words | Attachment, extras: dict[str, Any], is_repeat: bool) -> int:
+    def _send(self, post: QueuedPost, part: TextChunk | Attachment, extras: dict[str, Any], is_repeat: bool) -> int:
         """Raises only if Telegram will never take the part."""
         thread, plain, failures, name = post.queued.place.thread, False, 0, f"telegram/{self.bot.name}/{self.chat}"
         while True:
             try:
                 message = self._call(post.queued, part, {**extras, "message_thread_id": thread}, plain, is_repeat)
                 if failures:
-                    self.report(Health(name=name))
+                    self.report(ConnectorHealth(name=name))
                 return message.message_id
-            except Failure as failure:
+            except TelegramError as failure:
                 is_repeat = is_repeat or failure.may_have_arrived
                 if failure.retry_after is not None:
                     self.pace.hold(self.chat, failure.retry_after)
                 elif failure.moved_to and failure.moved_to != post.queued.place.chat:
                     self.follow(post.queued.place.chat, failure.moved_to)
-                    raise _Moved from None
+                    raise _ChatMigrated from None
                 elif thread and any(words in failure.description for words in _NO_TOPIC):
                     thread, extras = None, {**extras, "reply_parameters": None}
                 elif _refuses_the_part(failure):
@@ -119,30 +119,32 @@ class Courier(Struct):
                     failures += 1
                     if failures > 2 or failure.code in range(400, 500):
                         self.report(
-                            Health(name=name, problem=f"Posts wait, until the bot can write in that chat. {failure}")
+                            ConnectorHealth(
+                                name=name, problem=f"Posts wait, until the bot can write in that chat. {failure}"
+                            )
                         )
                         structlog.get_logger().warning("a post waits", seq=post.seq, problem=str(failure))
                     time.sleep(min(0.1 * 2 ** min(failures, 10), _LONGEST_PAUSE_S))
             self.pace.wait(self.chat)
 
     def _call(
-        self, queued: PostQueued, part: Words | Attachment, params: dict[str, Any], plain: bool, is_repeat: bool
-    ) -> Message:
+        self, queued: PostQueued, part: TextChunk | Attachment, params: dict[str, Any], plain: bool, is_repeat: bool
+    ) -> TelegramMessage:
         bot, mark = self.bot, REPEAT_MARK if is_repeat else ""
         params["chat_id"] = queued.place.chat
-        if isinstance(part, Words):
+        if isinstance(part, TextChunk):
             # Without its entity, a link would lose its address.
             links = "".join(f"\n{entity.url}" for entity in part.entities if entity.url and plain)
             text = part.text + (links if len((part.text + links + mark).encode("utf-16-le")) <= 8192 else "") + mark
             params |= {"entities": None if plain else part.entities, "link_preview_options": {"is_disabled": True}}
-            return bot.call(Message, "sendMessage", text=text, **params)
+            return bot.call(TelegramMessage, "sendMessage", text=text, **params)
         body = self.consumer.log.bodies([part.body])[0] or b"[erased]"
         is_picture = not plain and part.name.lower().endswith(_PICTURES) and len(body) <= _MAX_PICTURE_BYTES
         method, name = ("sendPhoto", "photo") if is_picture else ("sendDocument", "document")
-        return bot.call(Message, method, {name: (part.name, body)}, caption=mark.strip() or None, **params)
+        return bot.call(TelegramMessage, method, {name: (part.name, body)}, caption=mark.strip() or None, **params)
 
 
-def _lost(post: Post, failure: Failure, consumer: Consumer) -> list[Event]:
+def _lost(post: QueuedPost, failure: TelegramError, consumer: Consumer) -> list[Event]:
     text = f"A part of post {post.seq} could not be sent, and is only in the log. {failure}"
     now = consumer.now()
     return alert(consumer.control, "telegram/refused", text, now, now + timedelta(hours=1))

@@ -9,10 +9,10 @@ from typing import Any
 
 import structlog
 
-from fleetlog.actors.connectors.telegram.api import Bot, Failure
+from fleetlog.actors.connectors.telegram.api import BotClient, TelegramError
 from fleetlog.actors.connectors.telegram.commands import MENU
-from fleetlog.actors.connectors.telegram.updates import Update, read_updates
-from fleetlog.actors.instance.health import Health, write_health
+from fleetlog.actors.connectors.telegram.updates import TelegramUpdate, read_updates
+from fleetlog.actors.instance.health import ConnectorHealth, write_health
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import StorageFailed
 from fleetlog.events.telegram import SHARED_BOT
@@ -23,14 +23,14 @@ _LONGEST_PAUSE_S = 8
 _STALLED = timedelta(seconds=60)
 
 
-class Poller:
-    def __init__(self, caller: Caller, bot: Bot, take: Callable[[list[Update]], None]) -> None:
+class UpdatePoller:
+    def __init__(self, caller: Caller, bot: BotClient, take: Callable[[list[TelegramUpdate]], None]) -> None:
         """`take` gets one update, or all of an album."""
         self._caller = caller
         self._bot = bot
         self._take = take
         self._name = "telegram" if bot.name == SHARED_BOT else f"telegram/{bot.name}"
-        self._health = Health(name=self._name)
+        self._health = ConnectorHealth(name=self._name)
         self._offset: int | None = None
         self._albums = Counter[str]()
 
@@ -42,10 +42,10 @@ class Poller:
                 # After trouble, a poll that returns at once shows that it is over.
                 self._poll(0 if self._health.problem or not self._health.last_poll else _WAIT_S, stopping)
                 failures = 0
-            except (Failure, StorageFailed) as failure:
+            except (TelegramError, StorageFailed) as failure:
                 self._report(str(failure))
                 failures += 1
-                asked = failure.retry_after if isinstance(failure, Failure) else None
+                asked = failure.retry_after if isinstance(failure, TelegramError) else None
                 stopping.wait(asked or min(0.25 * 2 ** min(failures, 10), _LONGEST_PAUSE_S))
 
     def _poll(self, wait_s: int, stopping: Event) -> None:
@@ -57,7 +57,7 @@ class Poller:
         self._report(None, polled=True)
         updates = read_updates(batch)
         if batch and not updates:
-            raise Failure("Telegram sent updates that have no id. Check telegram.api_url.")
+            raise TelegramError("Telegram sent updates that have no id. Check telegram.api_url.")
         ready = self._settled(updates)
         for group in _grouped(ready):
             if stopping.is_set():
@@ -68,7 +68,7 @@ class Poller:
         if len(ready) < len(updates):
             time.sleep(_ALBUM_S)
 
-    def _settled(self, updates: list[Update]) -> list[Update]:
+    def _settled(self, updates: list[TelegramUpdate]) -> list[TelegramUpdate]:
         """An album has no end marker. It is taken once a second poll brings no more of it."""
         earlier, self._albums = self._albums, Counter(filter(None, map(_album, updates)))
         unsettled = {album for album, size in self._albums.items() if size != earlier[album]}
@@ -78,10 +78,10 @@ class Poller:
         waiting = set(map(_album, updates[stop:])) - {None}
         return updates[: next((index for index, each in enumerate(updates) if _album(each) in waiting), stop)]
 
-    def _handle(self, group: list[Update]) -> None:
+    def _handle(self, group: list[TelegramUpdate]) -> None:
         try:
             self._take(group)
-        except (Failure, StorageFailed):
+        except (TelegramError, StorageFailed):
             raise
         except Exception as error:  # noqa: BLE001 - one update must never stop the poll
             # Only its kind: the text of an error may quote a stranger, or a login code.
@@ -92,17 +92,17 @@ class Poller:
             structlog.get_logger().warning("cannot poll", bot=self._bot.name, problem=problem)
         now = self._caller.now()
         last_poll = now if polled else self._health.last_poll
-        self._health = Health(name=self._name, last_poll=last_poll, stalls_at=now + _STALLED, problem=problem)
+        self._health = ConnectorHealth(name=self._name, last_poll=last_poll, stalls_at=now + _STALLED, problem=problem)
         write_health(self._caller.instance, self._health)
 
 
-def _album(update: Update) -> str | None:
+def _album(update: TelegramUpdate) -> str | None:
     message = update.message
     return f"{message.chat.id}/{message.media_group_id}" if message and message.media_group_id else None
 
 
-def _grouped(updates: list[Update]) -> list[list[Update]]:
-    groups: dict[str | int, dict[int, Update]] = {}
+def _grouped(updates: list[TelegramUpdate]) -> list[list[TelegramUpdate]]:
+    groups: dict[str | int, dict[int, TelegramUpdate]] = {}
     for update in updates:
         groups.setdefault(_album(update) or update.update_id, {})[update.update_id] = update
     return [list(group.values()) for group in groups.values()]

@@ -8,24 +8,24 @@ from contextlib import contextmanager
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from fleetlog.actors.connectors.telegram.api import Bot, Failure, bot_for
+from fleetlog.actors.connectors.telegram.api import BotClient, TelegramError, bot_for
 from fleetlog.actors.connectors.telegram.buttons import stop_button
-from fleetlog.actors.connectors.telegram.rate_limiter import Pace
-from fleetlog.actors.connectors.telegram.updates import Message
+from fleetlog.actors.connectors.telegram.rate_limiter import RateLimiter
+from fleetlog.actors.connectors.telegram.updates import TelegramMessage
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.duration import span
 from fleetlog.events.event import run_stream
-from fleetlog.events.log.protocol import Selection, scan, string
+from fleetlog.events.log.protocol import EventFilter, scan, string
 from fleetlog.events.rules.chat.inbox import Turn
 from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.runs import TextWritten, ToolCalled
-from fleetlog.events.telegram import Place, ProgressRemoved, ProgressShown
+from fleetlog.events.telegram import ChatAddress, ProgressRemoved, ProgressShown
 
 _TYPING_S = 4.5  # the indicator lasts five seconds
 _LONG_S, _EDIT_S = 6, 8
 
 
-class _Seen(Struct):
+class _RunActivity(Struct):
     since: float
     typed: float = 0
     edited: float = 0
@@ -35,12 +35,12 @@ class _Seen(Struct):
     latest: str = ""
 
 
-class Presence(Struct):
+class ActivityIndicator(Struct):
     consumer: Consumer
     outbox: Outbox
-    bots: Mapping[str, Bot]
-    pace: Pace
-    seen: dict[int, _Seen] = field(default_factory=dict)
+    bots: Mapping[str, BotClient]
+    pace: RateLimiter
+    seen: dict[int, _RunActivity] = field(default_factory=dict)
 
     def show(self, turns: list[Turn]) -> None:
         """`turns` are all open ones that came from Telegram."""
@@ -57,15 +57,15 @@ class Presence(Struct):
                     self._attend(turn, bot, replace(origin.place, bot=bot.name))
 
     @contextmanager
-    def _optional(self, place: Place) -> Iterator[None]:
+    def _optional(self, place: ChatAddress) -> Iterator[None]:
         try:
             yield
-        except Failure as failure:
+        except TelegramError as failure:
             self.pace.hold(place.chat, failure.retry_after or 0)
 
-    def _attend(self, turn: Turn, bot: Bot, place: Place) -> None:
+    def _attend(self, turn: Turn, bot: BotClient, place: ChatAddress) -> None:
         now, where = time.monotonic(), {"chat_id": place.chat, "message_thread_id": place.thread}
-        seen = self.seen.setdefault(turn.seq, _Seen(now))
+        seen = self.seen.setdefault(turn.seq, _RunActivity(now))
         if now - seen.typed > _TYPING_S:
             seen.typed = now
             bot.call(object, "sendChatAction", None, action="typing", **where)
@@ -76,12 +76,12 @@ class Presence(Struct):
         if shown := self.outbox.progress.get(turn.seq):
             bot.call(object, "editMessageText", None, chat_id=place.chat, message_id=shown.message, **content)
         else:
-            sent = bot.call(Message, "sendMessage", None, disable_notification=True, **where, **content)
+            sent = bot.call(TelegramMessage, "sendMessage", None, disable_notification=True, **where, **content)
             self.consumer.record([ProgressShown(turn=turn.seq, place=place, message=sent.message_id)], turn.seq)
 
-    def _progress(self, turn: Turn, seen: _Seen) -> str:
+    def _progress(self, turn: Turn, seen: _RunActivity) -> str:
         log, text = self.consumer.log, None
-        for record in scan(log, Selection(max(seen.position, turn.seq), None, [run_stream(str(turn.run))])):
+        for record in scan(log, EventFilter(max(seen.position, turn.seq), None, [run_stream(str(turn.run))])):
             seen.position = record.seq
             if isinstance(step := record.event, ToolCalled):
                 seen.tools, seen.tool = seen.tools + 1, step.name
@@ -98,7 +98,7 @@ class Presence(Struct):
         try:
             bot = bot_for(self.bots, shown.place, None)
             bot.call(object, "deleteMessage", chat_id=shown.place.chat, message_id=shown.message)
-        except Failure as failure:
+        except TelegramError as failure:
             if failure.code not in (400, 401, 403):
                 raise
         self.consumer.record([ProgressRemoved(turn=shown.turn)], shown.turn)

@@ -10,7 +10,7 @@ _SPARE_A_MINUTE = 8
 _FLOOD_S, _CAREFUL_S = 5, 600
 
 
-class Pace:
+class RateLimiter:
     """Telegram allows bursts, so answers go at once until it asks for a long wait, and then at its guide rate."""
 
     def __init__(self) -> None:

@@ -5,9 +5,9 @@ from datetime import timedelta
 from fleetlog.actors.operations.audit.verifying import chain_head
 from fleetlog.actors.operations.budget.readings import budget_status
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.status.fleet_status import AgentStatus, Status, fleet_status
+from fleetlog.actors.operations.status.fleet_status import AgentStatus, FleetStatus, fleet_status
 from fleetlog.actors.operations.tasks.board import list_tasks
-from fleetlog.events.log.protocol import Selection, scan, string
+from fleetlog.events.log.protocol import EventFilter, scan, string
 from fleetlog.events.rules.budget.gate import WINDOW_NAMES
 from fleetlog.events.settings import RUNNER_PACKAGES
 from fleetlog.events.tasks import BOARD, TaskCompleted
@@ -38,7 +38,7 @@ def digest(caller: Caller) -> str:
     since = caller.log.seq_at(caller.now() - timedelta(days=1))
     done = {
         event.task: f"Done by {event.agent}: {event.task} {brief(string(caller.log, event.title), 100)}"
-        for record in scan(caller.log, Selection(since, None, [BOARD], ["task.completed"]))
+        for record in scan(caller.log, EventFilter(since, None, [BOARD], ["task.completed"]))
         if isinstance(event := record.event, TaskCompleted)
     }
     stuck = [
@@ -59,7 +59,7 @@ def _agent(agent: AgentStatus) -> str:
     return f"{agent.name}: {agent.state}{waiting}; {agent.runs_24h} runs in 24 h{cost}"
 
 
-def _budget(caller: Caller, status: Status) -> list[str]:
+def _budget(caller: Caller, status: FleetStatus) -> list[str]:
     costs = [agent.cost_usd_24h for agent in status.agents if agent.cost_usd_24h is not None]
     runs = sum(agent.runs_24h for agent in status.agents)
     lines = [f"Last 24 h: {runs} runs, {f'${sum(costs):,.2f}' if costs or not runs else 'cost unknown'}."]

@@ -3,19 +3,19 @@
 import time
 from typing import Any
 
-from fleetlog.actors.connectors.telegram.api import Bot
-from fleetlog.actors.connectors.telegram.updates import Message, read_updates
+from fleetlog.actors.connectors.telegram.api import BotClient
+from fleetlog.actors.connectors.telegram.updates import TelegramMessage, read_updates
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.errors import Refused
 
 _PAUSE_S = 1
 
 
-def has_webhook(bot: Bot) -> bool:
+def has_webhook(bot: BotClient) -> bool:
     return bool(bot.call(dict[str, Any], "getWebhookInfo").get("url"))
 
 
-def await_start(instance: Instance, bot: Bot, passed: set[int]) -> Message:
+def await_start(instance: Instance, bot: BotClient, passed: set[int]) -> TelegramMessage:
     """The next /start that is not in `passed`. Nothing is acknowledged, so the fleet later gets every message."""
     while True:
         # Telegram ends the older of two polls, which would be the fleet's.
@@ -35,12 +35,12 @@ def await_start(instance: Instance, bot: Bot, passed: set[int]) -> Message:
         time.sleep(_PAUSE_S)
 
 
-def rights_in(bot: Bot, chat: int) -> tuple[bool, bool]:
+def rights_in(bot: BotClient, chat: int) -> tuple[bool, bool]:
     """Whether the bot reads every message there, and whether it can create topics."""
     member = bot.call(dict[str, Any], "getChatMember", chat_id=chat, user_id=bot.me.id)
     is_admin = member.get("status") == "administrator"
     return is_admin or bot.me.can_read_all_group_messages, is_admin and bool(member.get("can_manage_topics"))
 
 
-def create_topic(bot: Bot, chat: int, name: str) -> int:
+def create_topic(bot: BotClient, chat: int, name: str) -> int:
     return int(bot.call(dict[str, Any], "createForumTopic", chat_id=chat, name=name)["message_thread_id"])

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from fleetlog.actors.connectors.telegram.markdown import Span, Styled
-from fleetlog.actors.connectors.telegram.updates import Entity
+from fleetlog.actors.connectors.telegram.markdown import StyledText, StyleSpan
+from fleetlog.actors.connectors.telegram.updates import MessageEntity
 from fleetlog.events.text import Attachment
 
 REPEAT_MARK = "\n\n(This may be a repeat.)"
@@ -16,15 +16,15 @@ _MAX_ENTITIES = 90  # Telegram ignores those past about a hundred
 _MAX_CHARACTERS = 100_000
 
 
-class Words(Struct, frozen=True):
+class TextChunk(Struct, frozen=True):
     text: str
-    entities: tuple[Entity, ...] = ()
+    entities: tuple[MessageEntity, ...] = ()
 
 
 def parts_of(
     text: str, files: tuple[Attachment, ...] = (), *, markdown: bool = True, signature: str | None = None
-) -> list[Words | Attachment]:
-    styled = Styled()
+) -> list[TextChunk | Attachment]:
+    styled = StyledText()
     if len(text) > _MAX_CHARACTERS:
         files = (Attachment.of("reply.md", text.encode(errors="replace")), *files)
         text = f"This has {len(text):,} characters, so it comes as a file."
@@ -32,14 +32,14 @@ def parts_of(
         styled.write(signature, "bold")
         styled.write(":\n")
     (styled.write_markdown if markdown else styled.write)(text)
-    return [*_split(styled), *files] or [Words("(An empty reply.)")]
+    return [*_split(styled), *files] or [TextChunk("(An empty reply.)")]
 
 
 def _units(text: str) -> int:
     return len(text.encode("utf-16-le", "replace")) // 2
 
 
-def _split(styled: Styled) -> Iterator[Words]:
+def _split(styled: StyledText) -> Iterator[TextChunk]:
     text, spans, start = styled.text, sorted(styled.spans, key=lambda span: (span.start, -span.stop)), 0
     while start < len(text):
         spans = [span for span in spans if span.stop > start]
@@ -47,7 +47,7 @@ def _split(styled: Styled) -> Iterator[Words]:
         inside = spans[: bisect_left(spans, stop, key=lambda span: span.start)]
         if text[start:stop].strip():  # Telegram refuses a message that is only white space
             entities = (_entity(text, span, start, stop) for span in inside)
-            yield Words(text[start:stop], tuple(entity for entity in entities if entity.length))
+            yield TextChunk(text[start:stop], tuple(entity for entity in entities if entity.length))
         start = stop
 
 
@@ -61,6 +61,6 @@ def _cut(text: str, start: int, latest: int) -> int:
     return start + len(window)
 
 
-def _entity(text: str, span: Span, start: int, stop: int) -> Entity:
+def _entity(text: str, span: StyleSpan, start: int, stop: int) -> MessageEntity:
     first, last = max(span.start, start), min(span.stop, stop)
-    return Entity(span.kind, _units(text[start:first]), _units(text[first:last]), span.url, span.language)
+    return MessageEntity(span.kind, _units(text[start:first]), _units(text[first:last]), span.url, span.language)

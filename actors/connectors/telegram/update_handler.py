@@ -8,22 +8,22 @@ from threading import Lock
 import structlog
 
 from fleetlog.actors.connectors.telegram import commands
-from fleetlog.actors.connectors.telegram.api import Bot, Failure, bot_for
+from fleetlog.actors.connectors.telegram.api import BotClient, TelegramError, bot_for
 from fleetlog.actors.connectors.telegram.buttons import tapped
-from fleetlog.actors.connectors.telegram.login import Login
+from fleetlog.actors.connectors.telegram.login import ClaudeLoginFlow
 from fleetlog.actors.connectors.telegram.media import contents, has_media
-from fleetlog.actors.connectors.telegram.updates import Message, Update
+from fleetlog.actors.connectors.telegram.updates import TelegramMessage, TelegramUpdate
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.messages import call_workflow
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
 from fleetlog.events.errors import Refused, StorageFailed
 from fleetlog.events.event import Event
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.messages import PRIVATE, MessageReceived
 from fleetlog.events.rules.chat.outbox import Outbox
-from fleetlog.events.rules.chat.routing import Room, is_allowed, room_at
+from fleetlog.events.rules.chat.routing import ChatRoom, is_allowed, room_at
 from fleetlog.events.rules.parsing.control_words import mentions_in
-from fleetlog.events.telegram import Origin, Place, PostQueued
+from fleetlog.events.telegram import ChatAddress, MessageOrigin, PostQueued
 from fleetlog.events.text import Text
 
 # Bots that see one message read it in turn, or each would obey its command before the other's key is stored.
@@ -31,16 +31,16 @@ _TURNS = [Lock() for _ in range(64)]
 
 
 @dataclass(frozen=True)
-class Intake:
+class UpdateHandler:
     caller: Caller
-    bot: Bot
-    bots: Mapping[str, Bot]
+    bot: BotClient
+    bots: Mapping[str, BotClient]
     outbox: Outbox
     is_paused: Callable[[], bool]
     follow: Callable[[int, int], None]  # a chat to its new id
-    login: Login
+    login: ClaudeLoginFlow
 
-    def take(self, updates: list[Update]) -> None:
+    def take(self, updates: list[TelegramUpdate]) -> None:
         tap, messages = updates[0].callback_query, [update.message for update in updates if update.message]
         if not (first := tap.message if tap else next(iter(messages), None)):
             return
@@ -57,25 +57,25 @@ class Intake:
             with _TURNS[first.message_id % len(_TURNS)]:
                 self._read(replace(self.caller, person=f"telegram/{sender.id}"), messages)
 
-    def _read(self, caller: Caller, messages: list[Message]) -> None:
+    def _read(self, caller: Caller, messages: list[TelegramMessage]) -> None:
         first = messages[0]
         if not (first.words or first.is_unreadable or has_media(first)):
             return
         # In a supergroup every bot sees a message under one id. Elsewhere each counts for itself.
         is_common = first.chat.type == "supergroup"
         key = f"telegram/{first.chat.id}/{first.message_id}{'' if is_common else f'/{self.bot.id}'}"
-        if caller.log.append(Append([], caller.by, key=key)):
+        if caller.log.append(AppendRequest([], caller.by, key=key)):
             return
-        place = Place(first.chat.id, first.thread, self.bot.name if first.chat.id > 0 else None)
+        place = ChatAddress(first.chat.id, first.thread, self.bot.name if first.chat.id > 0 else None)
         try:
             events = self._events(caller, messages, place, key)
-        except (Failure, StorageFailed):
+        except (TelegramError, StorageFailed):
             raise
         except Refused as refusal:
             events = [self._answer(first, place, commands.Answer(str(refusal)))] if self._is_mine(first, None) else []
-        caller.log.append(Append(events, caller.by, key=key))
+        caller.log.append(AppendRequest(events, caller.by, key=key))
 
-    def _events(self, caller: Caller, messages: list[Message], place: Place, key: str) -> list[Event]:
+    def _events(self, caller: Caller, messages: list[TelegramMessage], place: ChatAddress, key: str) -> list[Event]:
         first = messages[0]
         if (command := commands.command_in(first.words)) and not commands.is_a_file(caller, command, place, self.bot):
             if not self._is_for_this_bot(command.bot, first):
@@ -96,7 +96,7 @@ class Intake:
                 conversation=room.conversation,
                 private=room.conversation.startswith(PRIVATE),
                 occurred_at=datetime.fromtimestamp(first.date, UTC) if is_late else None,
-                origin=Origin(place, first.message_id, signed=_is_shared(room, agent)),
+                origin=MessageOrigin(place, first.message_id, signed=_is_shared(room, agent)),
                 quote=Text.of(quoted) if quoted and not commands.holds_code(quoted) else None,
                 attachments=attachments,
             )
@@ -106,7 +106,7 @@ class Intake:
         told = [self._answer(first, place, commands.Answer(f"{notice} {commands.DELETE_IT}"))] if notice else []
         if isinstance(asked := events[0], MessageReceived) and call_workflow(caller, asked, key):
             if told:  # the workflow has taken the message's key
-                caller.log.append(Append(told, caller.by, key=f"{key}/notice"))
+                caller.log.append(AppendRequest(told, caller.by, key=f"{key}/notice"))
             return []
         events += told
         if self.is_paused():
@@ -114,7 +114,7 @@ class Intake:
             events.append(self._answer(first, place, kept))
         return events
 
-    def _addressed(self, room: Room, messages: list[Message]) -> list[str]:
+    def _addressed(self, room: ChatRoom, messages: list[TelegramMessage]) -> list[str]:
         names = [name for message in messages for name in mentions_in(message.words)]
         of_bot = self._agents_by_username() if names else {}
         earlier = messages[0].replied_to
@@ -125,17 +125,17 @@ class Intake:
         """Of the bots that have reached Telegram. One with a bad token must not hold up the others."""
         return {bot.me.username.lower(): name for name, bot in self.bots.items() if bot.is_known()}
 
-    def _is_mine(self, message: Message, agent: str | None) -> bool:
+    def _is_mine(self, message: TelegramMessage, agent: str | None) -> bool:
         """In a plain group no id shows that two bots saw one message, so only the bot that answers it takes it."""
-        return message.chat.type != "group" or bot_for(self.bots, Place(message.chat.id), agent) is self.bot
+        return message.chat.type != "group" or bot_for(self.bots, ChatAddress(message.chat.id), agent) is self.bot
 
-    def _is_for_this_bot(self, username: str | None, message: Message) -> bool:
+    def _is_for_this_bot(self, username: str | None, message: TelegramMessage) -> bool:
         return username.lower() == self.bot.me.username.lower() if username else self._is_mine(message, None)
 
-    def _answer(self, message: Message, place: Place, answer: commands.Answer) -> PostQueued:
-        place = Place(place.chat, place.thread, self.bot.name)
+    def _answer(self, message: TelegramMessage, place: ChatAddress, answer: commands.Answer) -> PostQueued:
+        place = ChatAddress(place.chat, place.thread, self.bot.name)
         return PostQueued(place=place, texts=(Text.of(answer.text),), files=answer.files, reply_to=message.message_id)
 
 
-def _is_shared(room: Room, agent: str) -> bool:
+def _is_shared(room: ChatRoom, agent: str) -> bool:
     return agent != room.default or room.is_project

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from fleetlog.events.telegram import GENERAL
 
 
-class User(Struct, frozen=True):
+class TelegramUser(Struct, frozen=True):
     id: int
     is_bot: bool = False
     first_name: str = ""
@@ -17,21 +17,21 @@ class User(Struct, frozen=True):
     can_read_all_group_messages: bool = False
 
 
-class Chat(Struct, frozen=True):
+class TelegramChat(Struct, frozen=True):
     id: int
     type: str = ""
     title: str = ""
     is_forum: bool = False
 
 
-class File(Struct, frozen=True):
+class TelegramFile(Struct, frozen=True):
     file_id: str
     file_name: str = ""
     file_size: int = 0
     duration: float = 0
 
 
-class Entity(Struct, frozen=True, omit_defaults=True):
+class MessageEntity(Struct, frozen=True, omit_defaults=True):
     type: str
     offset: int  # in UTF-16 units, as is the length
     length: int
@@ -39,28 +39,28 @@ class Entity(Struct, frozen=True, omit_defaults=True):
     language: str | None = None
 
 
-class Message(Struct, frozen=True):
+class TelegramMessage(Struct, frozen=True):
     message_id: int
-    chat: Chat
+    chat: TelegramChat
     date: int = 0
-    sender: User | None = field(default=None, name="from")
-    sender_chat: Chat | None = None  # of an anonymous admin, whose `from` is a placeholder
+    sender: TelegramUser | None = field(default=None, name="from")
+    sender_chat: TelegramChat | None = None  # of an anonymous admin, whose `from` is a placeholder
     message_thread_id: int | None = None
     is_topic_message: bool = False
-    reply_to_message: "Message | None" = None
+    reply_to_message: "TelegramMessage | None" = None
     media_group_id: str | None = None
     migrate_to_chat_id: int | None = None
     migrate_from_chat_id: int | None = None
     text: str = ""
     caption: str = ""
-    entities: tuple[Entity, ...] = ()
-    caption_entities: tuple[Entity, ...] = ()
-    photo: tuple[File, ...] = ()
-    voice: File | None = None
-    document: File | None = None
-    audio: File | None = None
-    video: File | None = None
-    video_note: File | None = None
+    entities: tuple[MessageEntity, ...] = ()
+    caption_entities: tuple[MessageEntity, ...] = ()
+    photo: tuple[TelegramFile, ...] = ()
+    voice: TelegramFile | None = None
+    document: TelegramFile | None = None
+    audio: TelegramFile | None = None
+    video: TelegramFile | None = None
+    video_note: TelegramFile | None = None
     # What a person can send and an agent cannot read. A message with nothing that is known here is a service's.
     sticker: Any = None
     location: Any = None
@@ -77,7 +77,7 @@ class Message(Struct, frozen=True):
         return self.message_thread_id if self.is_topic_message and self.message_thread_id != GENERAL else None
 
     @property
-    def replied_to(self) -> "Message | None":
+    def replied_to(self) -> "TelegramMessage | None":
         """Every message in a topic is a reply to the topic's creation."""
         earlier = self.reply_to_message
         return earlier if earlier and earlier.message_id != self.thread else None
@@ -98,27 +98,27 @@ class Message(Struct, frozen=True):
         return any(kinds) or (bool(self.rich_message) and not self.text)
 
 
-class Tap(Struct, frozen=True):
+class CallbackQuery(Struct, frozen=True):
     id: str
-    sender: User = field(name="from")
-    message: Message | None = None
+    sender: TelegramUser = field(name="from")
+    message: TelegramMessage | None = None
     data: str = ""
 
 
-class Update(Struct, frozen=True):
+class TelegramUpdate(Struct, frozen=True):
     update_id: int
-    message: Message | None = None
-    callback_query: Tap | None = None
+    message: TelegramMessage | None = None
+    callback_query: CallbackQuery | None = None
 
 
-def read_updates(batch: list[Any]) -> list[Update]:
+def read_updates(batch: list[Any]) -> list[TelegramUpdate]:
     """One of a shape that is not known comes back empty, so that the poll passes it."""
     updates = []
     for raw in batch:
         if isinstance(raw, dict) and isinstance(number := raw.get("update_id"), int):
             try:
-                updates.append(msgspec.convert(raw, Update))
+                updates.append(msgspec.convert(raw, TelegramUpdate))
             except (ValueError, RecursionError):
                 structlog.get_logger().warning("passed over an update of an unknown shape", update=number)
-                updates.append(Update(number))
+                updates.append(TelegramUpdate(number))
     return updates

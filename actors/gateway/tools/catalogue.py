@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from fleetlog.actors.gateway.tools import forge, memory, tasks, team
-from fleetlog.actors.operations.endpoints import Call
+from fleetlog.actors.operations.endpoints import Endpoint
 from fleetlog.events.errors import Refused, did_you_mean
 
-TOOLS: dict[str, Call] = {**team.TOOLS, **tasks.TOOLS, **forge.TOOLS, **memory.TOOLS}
+TOOLS: dict[str, Endpoint] = {**team.TOOLS, **tasks.TOOLS, **forge.TOOLS, **memory.TOOLS}
 READ_ONLY = "read-only"
 
 
-def is_granted(tool: Call, patterns: Sequence[str]) -> bool:
+def is_granted(tool: Endpoint, patterns: Sequence[str]) -> bool:
     return not patterns or any(
         tool.reads_only if each == READ_ONLY else fnmatchcase(tool.name, each) for each in patterns
     )

@@ -6,18 +6,18 @@ from msgspec import UNSET, Meta
 
 from fleetlog.actors.gateway.tools.arguments import Count, Search, Tags, split
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.endpoints import Calls
+from fleetlog.actors.operations.endpoints import EndpointTable
 from fleetlog.actors.operations.log_reading import board_events
 from fleetlog.actors.operations.memory import knowledge
-from fleetlog.actors.operations.memory.knowledge import Fact, Found
+from fleetlog.actors.operations.memory.knowledge import FactDraft, KnowledgeHit
 from fleetlog.actors.operations.status.fleet_status import fleet_status
 from fleetlog.actors.operations.tasks import board, editing
 from fleetlog.actors.operations.tasks.board import TaskRow
-from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.workflows import drift, health, progress
 from fleetlog.actors.operations.workflows.projects import choose_project, folder_of, project_of
 
-TOOLS = Calls()
+TOOLS = EndpointTable()
 
 Status = Literal[
     "pending", "assigned", "in_progress", "completed", "failed", "blocked", "open", "claimed", "parked", "done"
@@ -45,7 +45,7 @@ def forge_create_task(
     locked_files: tuple[str, ...] = (),
 ) -> TaskRow:
     """Add a task that any agent can take."""
-    draft = Draft(title=title, notes=description or UNSET, after=depends_on, files=locked_files)
+    draft = TaskDraft(title=title, notes=description or UNSET, after=depends_on, files=locked_files)
     return board.show_task(caller, editing.add_task(caller, draft, folder_of(caller)))
 
 
@@ -60,7 +60,7 @@ def forge_complete_task(
     caller: Caller, task_id: str, result_summary: str | None = None, agent: str | None = None, claim: str | None = None
 ) -> TaskRow:
     """Complete a task and free its files. With the id of your claim, it is refused if that claim has ended."""
-    editing.complete_task(caller, editing.Hold(task_id, claim, agent), result_summary)
+    editing.complete_task(caller, editing.ClaimRef(task_id, claim, agent), result_summary)
     return board.show_task(caller, task_id)
 
 
@@ -93,13 +93,13 @@ def forge_capture_knowledge(
     tags: Tags | None = None,
 ) -> dict[str, str]:
     """Store a fact. It is classified if you give no category."""
-    fact = Fact(title=title, content=content, category=category, source=source, task=task_id, tags=split(tags))
+    fact = FactDraft(title=title, content=content, category=category, source=source, task=task_id, tags=split(tags))
     written = knowledge.write_fact(caller, fact)
     return {"id": written.fact, "category": written.category}
 
 
 @TOOLS.reading
-def forge_get_knowledge(caller: Caller, category: str | None = None, query: Search | None = None) -> list[Found]:
+def forge_get_knowledge(caller: Caller, category: str | None = None, query: Search | None = None) -> list[KnowledgeHit]:
     """The facts that match, or the newest."""
     return knowledge.find(caller, query or None, 50, ("fact",), category=category)
 
@@ -111,7 +111,7 @@ def forge_get_plan(caller: Caller) -> progress.WorkflowRow:
 
 
 @TOOLS.reading
-def forge_check_drift(caller: Caller) -> drift.Drift:
+def forge_check_drift(caller: Caller) -> drift.DriftReport:
     """Which items of the project's spec are built, open or not planned."""
     return drift.coverage(caller, project_of(caller))
 

@@ -7,13 +7,13 @@ from msgspec import Meta
 from fleetlog.actors.gateway.tools.arguments import Count, Search, Tags, Time, split
 from fleetlog.actors.instance import vault
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.endpoints import Calls
+from fleetlog.actors.operations.endpoints import EndpointTable
 from fleetlog.actors.operations.memory import knowledge, notes
-from fleetlog.actors.operations.memory.knowledge import Fact, Found
-from fleetlog.actors.operations.memory.notes import Note
+from fleetlog.actors.operations.memory.knowledge import FactDraft, KnowledgeHit
+from fleetlog.actors.operations.memory.notes import VaultNote
 from fleetlog.actors.operations.replay import time_travel
 
-TOOLS = Calls()
+TOOLS = EndpointTable()
 
 Path = Annotated[str, Meta(description="From the vault's root, such as Agents/ada/daily/2027-01-31.md.")]
 Author = Annotated[str, Meta(description="Not read: the author is whoever the credential names.")]
@@ -21,7 +21,7 @@ Version = Annotated[int, Meta(ge=0, description="From vault_read. Edits made sin
 
 
 @TOOLS.reading
-def memory_search(caller: Caller, query: Search, category: str | None = None, limit: Count = 10) -> list[Found]:
+def memory_search(caller: Caller, query: Search, category: str | None = None, limit: Count = 10) -> list[KnowledgeHit]:
     """Search the team's facts, procedures and notes."""
     return knowledge.find(caller, query, limit, category=category)
 
@@ -38,13 +38,13 @@ def memory_update(
     agent: Annotated[str, Meta(description="Whose memory. Yours, or for a client the team's, if left out.")]
     | None = None,
     version: Version | None = None,
-) -> Note | dict[str, str]:
+) -> VaultNote | dict[str, str]:
     """Store a fact, to be found by search. Or rewrite hot memory, the short memory.md that is in every prompt."""
     if target == "hot":
         whose = caller.known_agent(agent) if agent else caller.agent or "_team"
         return notes.overwrite_note(caller, f"Agents/{whose}/memory.md", content, version)
     older = None if supersedes is None else str(supersedes)
-    fact = Fact(content=content, title=title, agent=agent, category=category, tags=split(tags), supersedes=older)
+    fact = FactDraft(content=content, title=title, agent=agent, category=category, tags=split(tags), supersedes=older)
     written = knowledge.write_fact(caller, fact)
     return {"id": written.fact, "category": written.category}
 
@@ -56,7 +56,7 @@ def procedure_write(caller: Caller, name: str, content: str) -> dict[str, str]:
 
 
 @TOOLS.reading
-def vault_read(caller: Caller, path: Path, at: Time | None = None) -> Note:
+def vault_read(caller: Caller, path: Path, at: Time | None = None) -> VaultNote:
     """Read a note, as it is or as it was at a time."""
     return notes.read_note(time_travel.at(caller, at), path)
 
@@ -71,13 +71,13 @@ def vault_append(caller: Caller, path: Path, content: str, agent: Author | None 
 @TOOLS.writing
 def vault_overwrite(
     caller: Caller, path: Path, content: str, agent: Author | None = None, version: Version | None = None
-) -> Note:
+) -> VaultNote:
     """Replace a note. The answer is the note as it now stands, with any edit that another made meanwhile."""
     return notes.overwrite_note(caller, path, content, version)
 
 
 @TOOLS.reading
-def vault_search(caller: Caller, query: Search, max_results: Count = 10) -> list[Found]:
+def vault_search(caller: Caller, query: Search, max_results: Count = 10) -> list[KnowledgeHit]:
     """Search the vault's notes and procedures, and the facts."""
     return knowledge.find(caller, query, max_results)
 

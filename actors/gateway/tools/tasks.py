@@ -9,21 +9,21 @@ from msgspec import Meta
 from fleetlog.actors.gateway.tools.arguments import Tags, Time, split
 from fleetlog.actors.instance.health import read_health
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.endpoints import Calls
+from fleetlog.actors.operations.endpoints import EndpointTable
 from fleetlog.actors.operations.tasks import board, editing
 from fleetlog.actors.operations.tasks.board import TaskRow, Which
-from fleetlog.actors.operations.tasks.drafts import Draft
-from fleetlog.actors.operations.tasks.editing import Hold
+from fleetlog.actors.operations.tasks.drafts import TaskDraft
+from fleetlog.actors.operations.tasks.editing import ClaimRef
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.rules.caldav.mirror import Mirror, synced_lists
+from fleetlog.events.rules.caldav.mirror import CalDavMirror, synced_lists
 from fleetlog.events.rules.caldav.writes import writes
 from fleetlog.events.rules.parsing.times import parse_time
-from fleetlog.events.rules.tasks.board import Task, WholeBoard
+from fleetlog.events.rules.tasks.board import BoardWithHistory, Task
 from fleetlog.events.rules.tasks.transitions import REST
 from fleetlog.events.twodo import TWODO
 
-TOOLS = Calls()
+TOOLS = EndpointTable()
 
 Priority = Annotated[str | int, Meta(description="high, medium, low or none.")]
 Repeat = Annotated[str, Meta(description="hourly, daily, weekly, biweekly, monthly, quarterly, or a cron line.")]
@@ -124,7 +124,7 @@ def twodo_update(
 @TOOLS.writing
 def twodo_complete(caller: Caller, task_id: str) -> TaskRow:
     """Complete a task. One that repeats moves to its next time."""
-    editing.complete_task(caller, Hold(task_id))
+    editing.complete_task(caller, ClaimRef(task_id))
     return board.show_task(caller, task_id)
 
 
@@ -138,13 +138,13 @@ def twodo_delete(caller: Caller, task_id: str) -> dict[str, str]:
 @TOOLS.writing
 def twodo_defer(caller: Caller, task_id: str, until: Time | None = None, reason: str | None = None) -> TaskRow:
     """Let a task rest, by default for 90 minutes. Its series does not shift."""
-    editing.defer_task(caller, Hold(task_id), _time(caller, until) or caller.now() + REST, reason)
+    editing.defer_task(caller, ClaimRef(task_id), _time(caller, until) or caller.now() + REST, reason)
     return board.show_task(caller, task_id)
 
 
 def _sync(caller: Caller) -> dict[str, object]:
     folds, lists = Folds(caller.log), synced_lists(caller.settings)
-    mirror, whole = folds.add(Mirror()), folds.add(WholeBoard())
+    mirror, whole = folds.add(CalDavMirror()), folds.add(BoardWithHistory())
     health = next((each for each in read_health(caller.instance) if each.name == TWODO), None)
     if not health:
         problem: str | None = "The sync has not run yet. It runs while the fleet is up: `fleetlog up`."
@@ -173,7 +173,7 @@ def _time(caller: Caller, typed: str | None) -> datetime | None:
 
 def _draft(
     caller: Caller, agent: str | None, due: str | None, priority: Priority | None, tags: Tags | None, **rest: Any
-) -> Draft:
+) -> TaskDraft:
     given = {name: value for name, value in rest.items() if value is not None}
     if "repeat" in given:
         given["repeat"] = given["repeat"] or None
@@ -187,4 +187,4 @@ def _draft(
         given["priority"] = _PRIORITIES.get(name := str(priority).strip().lower(), name)
         if given["priority"] not in _PRIORITIES.values():
             raise Refused(f"{name[:40]!r} is not a priority. Use high, medium, low or none.")
-    return Draft(**given)
+    return TaskDraft(**given)

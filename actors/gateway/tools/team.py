@@ -10,18 +10,18 @@ from fleetlog.actors.operations.budget import readings, reports
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat import approvals, notifications
 from fleetlog.actors.operations.chat.messages import send_message
-from fleetlog.actors.operations.endpoints import Calls, Picture
+from fleetlog.actors.operations.endpoints import EndpointTable, PngResult
 from fleetlog.actors.operations.memory import message_search
-from fleetlog.actors.operations.memory.message_search import Hit, Scope
-from fleetlog.actors.operations.replay.why import Why
+from fleetlog.actors.operations.memory.message_search import MessageHit, SearchScope
+from fleetlog.actors.operations.replay.why import Explanation
 from fleetlog.actors.operations.replay.why import why as explain
-from fleetlog.actors.operations.runs.messages import Letter
+from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.actors.operations.runs.receipts import receipt, spelled_receipt
 from fleetlog.actors.operations.status.fleet_status import fleet_status
 from fleetlog.actors.operations.workflows import subagents
 from fleetlog.events.messages import PRIVATE
 
-TOOLS = Calls()
+TOOLS = EndpointTable()
 
 # Base64 adds a third, and some clients refuse a result over 1 MiB.
 MAX_PICTURE_BYTES = 750_000
@@ -44,7 +44,7 @@ def budget_status(caller: Caller) -> dict[str, object]:
 
 
 @TOOLS.reading
-def budget_chart(caller: Caller) -> Picture | dict[str, object]:
+def budget_chart(caller: Caller) -> PngResult | dict[str, object]:
     """The week's use as a picture, with its series. Only the series where no picture can be given."""
     series = reports.quota_series(caller)
     weekly = [point for point in series.readings if point.window == "seven_day"]
@@ -54,13 +54,15 @@ def budget_chart(caller: Caller) -> Picture | dict[str, object]:
         return {"picture": "There is none: no backend has a dated week.", **data}
     if len(png := reports.budget_chart(caller, series)) > MAX_PICTURE_BYTES:
         return {"picture": "There is none: it is too large to send.", **data}
-    return Picture(png, data)
+    return PngResult(png, data)
 
 
 @TOOLS.reading
-def telegram_history_search(caller: Caller, query: Search, agent: str | None = None, limit: Count = 20) -> list[Hit]:
+def telegram_history_search(
+    caller: Caller, query: Search, agent: str | None = None, limit: Count = 20
+) -> list[MessageHit]:
     """Search what people and agents have said, on any screen. Private conversations are left out."""
-    return message_search.search(caller, query, Scope(agent), limit)
+    return message_search.search(caller, query, SearchScope(agent), limit)
 
 
 @TOOLS.reading
@@ -69,10 +71,10 @@ def telegram_history_recent(
     agent: str,
     limit: Count = 20,
     session_id: Annotated[str, Meta(description="One conversation, such as main or private.")] | None = None,
-) -> list[Hit]:
+) -> list[MessageHit]:
     """An agent's latest messages, in order."""
     return message_search.recent(
-        caller, Scope(agent, (session_id or "").partition(":")[0] == PRIVATE, session_id), limit
+        caller, SearchScope(agent, (session_id or "").partition(":")[0] == PRIVATE, session_id), limit
     )
 
 
@@ -85,7 +87,7 @@ def telegram_send(caller: Caller, agent: str, message: str) -> dict[str, bool]:
 @TOOLS.writing
 def message_agent(caller: Caller, agent: str, message: str) -> dict[str, int]:
     """Give an agent a message, which it answers in a run of its own. This does not wait for that."""
-    return {"seq": send_message(caller, Letter(agent=agent), message)}
+    return {"seq": send_message(caller, SendOptions(agent=agent), message)}
 
 
 @TOOLS.writing
@@ -134,6 +136,6 @@ def run_receipt(caller: Caller, run: Annotated[str, Meta(description="Such as r4
 
 
 @TOOLS.reading
-def why(caller: Caller, ref: Annotated[str, Meta(description="A seq, or such as r42, T-7 or OPS-42.")]) -> Why:
+def why(caller: Caller, ref: Annotated[str, Meta(description="A seq, or such as r42, T-7 or OPS-42.")]) -> Explanation:
     """What led to an event, a run, a task or an issue and what it cost, or what holds it back."""
     return explain(caller, ref)

@@ -14,23 +14,23 @@ from fleetlog.actors.operations.budget.readings import budget_status
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.approvals import waiting_approvals
 from fleetlog.actors.operations.chat.messages import send_message
-from fleetlog.actors.operations.chat.parts import Piece, Said, ToolCall, ToolResult
+from fleetlog.actors.operations.chat.parts import Piece, TextPart, ToolCallPart, ToolResultPart
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
-from fleetlog.actors.operations.chat.session_ids import Seat, seat_of
+from fleetlog.actors.operations.chat.session_ids import SessionId, seat_of
 from fleetlog.actors.operations.chat.sessions import read_session
 from fleetlog.actors.operations.chat.slash_commands import SLASH, all_purposes, command_in
-from fleetlog.actors.operations.endpoints import Call
+from fleetlog.actors.operations.endpoints import Endpoint
 from fleetlog.actors.operations.issues.tracking import watched
 from fleetlog.actors.operations.memory import message_search
-from fleetlog.actors.operations.replay.timeline import scenes
+from fleetlog.actors.operations.replay.timeline import timeline
 from fleetlog.actors.operations.replay.why import why
 from fleetlog.actors.operations.runs.assets import assets_of
-from fleetlog.actors.operations.runs.messages import Letter
+from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.actors.operations.runs.receipts import receipt, usage_of
-from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.scheduling.schedule import is_paused, set_paused
 from fleetlog.actors.operations.tasks.board import list_lists, list_tasks
-from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task
 from fleetlog.events.log.codec import encode
 from fleetlog.events.log.folds import Folds
@@ -69,13 +69,13 @@ def conversation(caller: Caller, id: str, limit: Count = 20, after: Seq = 0, bef
 
 def _card(piece: Piece) -> object:
     match piece:
-        case Said():
+        case TextPart():
             return {"type": "text", "tree": tree(piece.text)}
-        case ToolCall():
+        case ToolCallPart():
             shown = msgspec.json.format(encode(piece.arguments)).decode()
             facts = {"subject": piece.subject[:200], "arguments": _cut(shown)}
             return {"type": "toolCall", "id": piece.id, "name": piece.name, **facts}
-        case ToolResult():
+        case ToolResultPart():
             return replace(piece, content=_cut(piece.content))
     return piece
 
@@ -93,13 +93,13 @@ def say(
     caller: Caller, id: str, text: str, key: str, files: Annotated[list[Upload], Meta(max_length=10)]
 ) -> dict[str, object]:
     """A message, or a slash command."""
-    seat = seat_of(caller, id)
-    if command := command_in(text, lambda: assets_of(caller, seat.agent)):
-        return {"answer": SLASH[command[0]].run(caller, seat, command[1])}
+    session_id = seat_of(caller, id)
+    if command := command_in(text, lambda: assets_of(caller, session_id.agent)):
+        return {"answer": SLASH[command[0]].run(caller, session_id, command[1])}
     attached = distinct(Attachment.of(file.name, file.data) for file in files)
-    letter = Letter(agent=seat.agent, conversation=seat.conversation, attachments=attached)
-    notice = secret_notice(caller, text, *(file.body for file in attached), agent=seat.agent)
-    return {"seq": send_message(caller, letter, text, key), "notice": notice}
+    options = SendOptions(agent=session_id.agent, conversation=session_id.conversation, attachments=attached)
+    notice = secret_notice(caller, text, *(file.body for file in attached), agent=session_id.agent)
+    return {"seq": send_message(caller, options, text, key), "notice": notice}
 
 
 def pause(caller: Caller, paused: bool) -> dict[str, bool]:
@@ -113,14 +113,14 @@ def board(caller: Caller) -> dict[str, Any]:
         "tasks": [replace(row, title=row.title[:300], notes=None) for row in shown],
         "more": len(tasks) - len(shown),
         "lists": list(list_lists(caller)),
-        "issues": watched(caller, situation_of(Folds(caller.log))),
+        "issues": watched(caller, fold_scheduler_state(Folds(caller.log))),
         "columns": [name for key, name in asdict(caller.settings.linear.states).items() if key != "done"],
         "linear": any(own.linear.enabled for own in caller.settings.agents.values()),
     }
 
 
 def new_task(caller: Caller, title: str, list: str) -> dict[str, str | None]:
-    return {"id": add_task(caller, Draft(title=title, list=list)), "notice": secret_notice(caller, title)}
+    return {"id": add_task(caller, TaskDraft(title=title, list=list)), "notice": secret_notice(caller, title)}
 
 
 def budget(caller: Caller) -> dict[str, Any]:
@@ -137,9 +137,15 @@ def budget(caller: Caller) -> dict[str, Any]:
 
 
 def search(caller: Caller, q: str, agent: str | None = None, private: bool = False) -> list[dict[str, object]]:
-    hits = message_search.search(caller, q, message_search.Scope(agent, private), 40)
+    hits = message_search.search(caller, q, message_search.SearchScope(agent, private), 40)
     return [
-        {"seq": h.seq, "time": h.time, "agent": h.agent, "role": h.role, "session": Seat(h.agent, h.conversation).id}
+        {
+            "seq": h.seq,
+            "time": h.time,
+            "agent": h.agent,
+            "role": h.role,
+            "session": SessionId(h.agent, h.conversation).id,
+        }
         | {"parts": _marked(h.text, h.highlights or [])}
         for h in hits
     ]
@@ -167,8 +173,8 @@ def run(caller: Caller, id: str) -> dict[str, Any]:
         "started": found.start.time,
         "seconds": found.seconds,
         "usage": usage_of(found),
-        "session": Seat(trigger.agent, trigger.conversation).id if isinstance(trigger, MessageReceived) else None,
-        "scenes": scenes(caller.log, found, caller.zone),
+        "session": SessionId(trigger.agent, trigger.conversation).id if isinstance(trigger, MessageReceived) else None,
+        "scenes": timeline(caller.log, found, caller.zone),
         "why": why(caller, started.run),
     }
 
@@ -180,4 +186,4 @@ def causes(caller: Caller, ref: str) -> object:
 _READS = {"setup": setup, "chat/{id}": conversation, "board": board, "budget": budget, "search": search}
 _READS |= {"state": state, "commands/{agent}": commands, "run/{id}": run, "why/{ref}": causes}
 _WRITES = {"say/{id}": say, "pause": pause, "task": new_task}
-PAGES = {f"/app/{path}": Call(each, path in _READS) for path, each in (_READS | _WRITES).items()}  # type: ignore[arg-type]
+PAGES = {f"/app/{path}": Endpoint(each, path in _READS) for path, each in (_READS | _WRITES).items()}  # type: ignore[arg-type]

@@ -10,14 +10,14 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from fleetlog.actors.gateway.executor import Desk
+from fleetlog.actors.gateway.executor import OperationExecutor
 from fleetlog.actors.gateway.middleware import denied
 from fleetlog.actors.gateway.streams import body_of, event_stream
 from fleetlog.actors.operations.access import browsers
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.watch import Watch
-from fleetlog.events.errors import Refused, Unknown
-from fleetlog.events.live import Delta
+from fleetlog.actors.operations.watch import LogWatcher
+from fleetlog.events.errors import NotFound, Refused
+from fleetlog.events.live import TextDelta
 from fleetlog.events.web import WEB
 
 _STATIC = Path(__file__).with_name("static")
@@ -43,50 +43,50 @@ _MOST_STREAMS = 1000
 _RECHECK_S = 60
 
 
-class Code(Struct, frozen=True):
+class SignInRequest(Struct, frozen=True):
     code: str
 
 
-def routes(desk: Desk) -> list[Route]:
+def routes(executor: OperationExecutor) -> list[Route]:
     files = {file.name: file for file in _STATIC.iterdir() if file.suffix in _TYPES}
 
     async def serve(request: Request) -> Response:
         if not (file := files.get(request.path_params.get("name", "index.html"))):
-            raise Unknown("The web app has no such file.")
+            raise NotFound("The web app has no such file.")
         return Response(file.read_bytes(), media_type=_TYPES[file.suffix], headers=_HEADERS)
 
     return [
         Route("/", serve),
         Route("/static/{name}", serve),
-        Route("/app/sign-in", partial(_sign_in, desk), methods=["POST"]),
-        Route("/app/sign-out", partial(_sign_out, desk), methods=["POST"]),
-        Route("/app/live", lambda request: event_stream(desk.instance, partial(_live, request.state.token))),
+        Route("/app/sign-in", partial(_sign_in, executor), methods=["POST"]),
+        Route("/app/sign-out", partial(_sign_out, executor), methods=["POST"]),
+        Route("/app/live", lambda request: event_stream(executor.instance, partial(_live, request.state.token))),
     ]
 
 
-async def _sign_in(desk: Desk, request: Request) -> Response:
+async def _sign_in(executor: OperationExecutor, request: Request) -> Response:
     """The token is no cookie: a browser would send that to every other port of this host too."""
-    asked = await body_of(request, Code, "a code")
+    asked = await body_of(request, SignInRequest, "a code")
     try:
-        return JSONResponse({"token": await desk(lambda caller: browsers.sign_in(caller, asked.code))})
+        return JSONResponse({"token": await executor(lambda caller: browsers.sign_in(caller, asked.code))})
     except Refused:
         denied(request, "a sign-in link that is not valid")
         raise
 
 
-async def _sign_out(desk: Desk, request: Request) -> Response:
-    await desk(lambda caller: browsers.sign_out(caller, request.state.token))
+async def _sign_out(executor: OperationExecutor, request: Request) -> Response:
+    await executor(lambda caller: browsers.sign_out(caller, request.state.token))
     return JSONResponse({})
 
 
 def _live(token: str, caller: Caller) -> Iterator[object]:
     """Deltas, and which streams grew. The page then asks again for what it shows."""
     position, checked = caller.log.head(), time.monotonic()
-    with Watch(caller) as watch:
+    with LogWatcher(caller) as watch:
         yield {"type": "ready"}
         while True:
             for signal in watch.signals():
-                if isinstance(signal, Delta):
+                if isinstance(signal, TextDelta):
                     yield signal
                     continue
                 grown = caller.log.streams_between(position, position := max(signal.seq, position))

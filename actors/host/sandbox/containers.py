@@ -18,7 +18,7 @@ from fleetlog.events.errors import Refused
 _PULL_S = 900
 
 
-class Engine(Struct, frozen=True):
+class ContainerEngine(Struct, frozen=True):
     command: tuple[str, ...] = ()  # with none, whichever is installed
     run_args: tuple[str, ...] = ()
 

@@ -7,7 +7,7 @@ from tempfile import mkdtemp
 
 from msgspec import Struct
 
-from fleetlog.actors.host.sandbox.path_policy import Reach
+from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 
 
 class Mount(Struct, frozen=True):
@@ -19,34 +19,38 @@ class Mount(Struct, frozen=True):
 Mounts = dict[Path, Mount]  # by where each is seen
 
 
-def mounts_of(reach: Reach, scratch: Path, *, writes: bool = True) -> Mounts:
+def mounts_of(path_policy: PathPolicy, scratch: Path, *, writes: bool = True) -> Mounts:
     """A reach's mounts, before the git guard. All keep their paths. `scratch` gets the folders that hide others."""
     mounts: Mounts = {}
-    for path in sorted(set(reach.readable)):
-        if path.exists() and not _is_seen(path, mounts, reach) and not reach.steers(path):
+    for path in sorted(set(path_policy.readable)):
+        if path.exists() and not _is_seen(path, mounts, path_policy) and not path_policy.steers(path):
             mounts[path] = Mount(path)
-    opened = [folder for folder in reach.open if folder.is_dir()]
+    opened = [folder for folder in path_policy.open if folder.is_dir()]
     mounts |= {folder: Mount(folder, writes) for folder in opened}
-    hidden = [each for each in reach.closed if each not in mounts and each.exists() and _is_seen(each, mounts, reach)]
+    hidden = [
+        each
+        for each in path_policy.closed
+        if each not in mounts and each.exists() and _is_seen(each, mounts, path_policy)
+    ]
     mounts |= {
         each: Mount(Path(mkdtemp(dir=scratch)), True) if each.is_dir() else Mount(Path(os.devnull)) for each in hidden
     }
-    return pinned(mounts, hidden, reach) if writes else mounts
+    return pinned(mounts, hidden, path_policy) if writes else mounts
 
 
-def pinned(mounts: Mounts, paths: Iterable[Path], reach: Reach) -> Mounts:
+def pinned(mounts: Mounts, paths: Iterable[Path], path_policy: PathPolicy) -> Mounts:
     """Make a mount point of each writable folder above the paths, since one cannot be renamed aside and made anew."""
 
     def is_writable(folder: Path) -> bool:
         nearest = next((above for above in folder.parents if above in mounts), None)
-        return nearest is not None and reach.holds(folder) and mounts[nearest] == Mount(nearest, True)
+        return nearest is not None and path_policy.holds(folder) and mounts[nearest] == Mount(nearest, True)
 
     folders = {folder for each in paths for folder in each.parents if folder not in mounts}
     return mounts | {folder: Mount(folder, True) for folder in folders if is_writable(folder)}
 
 
-def _is_seen(path: Path, mounts: Mounts, reach: Reach) -> bool:
-    return next((above in mounts for above in path.parents if above in mounts or above in reach.closed), False)
+def _is_seen(path: Path, mounts: Mounts, path_policy: PathPolicy) -> bool:
+    return next((above in mounts for above in path.parents if above in mounts or above in path_policy.closed), False)
 
 
 def joined(mounts: Mounts, over: Mounts) -> Mounts:

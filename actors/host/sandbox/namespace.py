@@ -34,12 +34,12 @@ wait $pasta 2>/dev/null; kill $reader 2>/dev/null; wait
 """
 
 
-class NoPasta(Exception):
+class PastaUnavailable(Exception):
     """Says why pasta cannot connect a namespace here."""
 
 
 @dataclass(frozen=True)
-class Namespace:
+class NetworkNamespace:
     """A network namespace with only a loopback, and the user namespace that owns it."""
 
     holder: int  # a process in both
@@ -84,7 +84,7 @@ class Namespace:
     def connected(self) -> Iterator[None]:
         """Keep pasta attached to it. Raises NoPasta."""
         if not (pasta := shutil.which("pasta")):
-            raise NoPasta("pasta is not installed")
+            raise PastaUnavailable("pasta is not installed")
         template = _ipv6_interface()
         options = [*_PLAIN, *_CLOSED, "--runas", f"{os.getuid()}:{os.getgid()}", "--ns-ifname", _DEVICE, *_IPV4]
         options += ["--mac-addr", "02:66:6c:65:65:74", "--interface", template or "lo"]
@@ -94,14 +94,14 @@ class Namespace:
             (ready := Path(folder, "pid")).touch()
             argv = ["/bin/sh", "-c", _WHILE_INPUT_IS_OPEN, "sh", pasta, *options, "--pid", str(ready), str(self.holder)]
             with (errors := Path(folder, "errors")).open("wb") as file:
-                keeper = subprocess.Popen(
-                    argv, stdin=subprocess.PIPE, stdout=file, stderr=file, cwd="/", process_group=0
-                )
-            stack.enter_context(keeper)
+                pool = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=file, stderr=file, cwd="/", process_group=0)
+            stack.enter_context(pool)
             deadline = time.monotonic() + _START_S
             while not ready.stat().st_size:
-                if keeper.poll() is not None or time.monotonic() > deadline:
-                    raise NoPasta(f"pasta does not start ({_last_line(errors.read_bytes()) or 'it says nothing'})")
+                if pool.poll() is not None or time.monotonic() > deadline:
+                    raise PastaUnavailable(
+                        f"pasta does not start ({_last_line(errors.read_bytes()) or 'it says nothing'})"
+                    )
                 time.sleep(_POLL_S)
             attached = stack.pop_all()
         with attached:
@@ -109,7 +109,7 @@ class Namespace:
 
 
 @contextmanager
-def namespace() -> Iterator[Namespace]:
+def namespace() -> Iterator[NetworkNamespace]:
     """Make one with bubblewrap, which may do so where AppArmor lets no other program."""
     argv = [str(bubblewrap()), "--unshare-user", "--unshare-net", "--dev-bind", "/", "/", "/bin/sh", "-c"]
     pipe = subprocess.PIPE
@@ -123,7 +123,7 @@ def namespace() -> Iterator[Namespace]:
         descriptors = [os.open(f"/proc/{int(pid)}/ns/{kind}", os.O_RDONLY) for kind in ("user", "net")]
         for descriptor in descriptors:
             stack.callback(os.close, descriptor)
-        yield Namespace(int(pid), *descriptors)
+        yield NetworkNamespace(int(pid), *descriptors)
 
 
 def _of_the_host() -> list[tuple[str, int]]:

@@ -17,8 +17,8 @@ from fleetlog.actors.host.sandbox.addresses import (
     name_servers,
     resolve_promptly,
 )
-from fleetlog.actors.host.sandbox.namespace import Namespace, NoPasta, namespace
-from fleetlog.actors.host.sandbox.proxy import Proxy
+from fleetlog.actors.host.sandbox.namespace import NetworkNamespace, PastaUnavailable, namespace
+from fleetlog.actors.host.sandbox.proxy import HttpProxy
 from fleetlog.actors.host.sandbox.relays import Handler
 
 _PROXY: Address = ("127.0.0.2", 3128)
@@ -26,7 +26,7 @@ _DNS_PORT = 53
 
 
 @dataclass(frozen=True)
-class Grants:
+class NetworkGrants:
     """What a sandbox may connect to."""
 
     is_open: bool = False  # to every other machine
@@ -36,10 +36,10 @@ class Grants:
 
 
 @dataclass(frozen=True)
-class Access:
+class NetworkAccess:
     """How a program gets onto a network that has been set up."""
 
-    namespace: Namespace | None = None  # under bubblewrap
+    namespace: NetworkNamespace | None = None  # under bubblewrap
     sockets: Mapping[Address, Path] = field(default_factory=dict)  # in a container
     proxy_env: Mapping[str, str] | None = None  # in place of the operator's, where there is no route
     without_pasta: str | None = None  # why an open network has only the proxy
@@ -50,18 +50,18 @@ class Access:
         return {name: value for name, value in env.items() if not name.lower().endswith("_proxy")} | {**self.proxy_env}
 
 
-class Network(ExitStack):
+class SandboxNetwork(ExitStack):
     """A network that is set up when a program first needs it, and taken down at the end of the `with` block."""
 
-    def __init__(self, grants: Grants, sockets_folder: Path | None = None) -> None:
+    def __init__(self, grants: NetworkGrants, sockets_folder: Path | None = None) -> None:
         """A container's network needs `sockets_folder`, which the container must see at the same path."""
         super().__init__()
         self.grants = grants
         self._sockets_folder = sockets_folder
-        self._access: Access | None = None
+        self._access: NetworkAccess | None = None
         self._lock = Lock()
 
-    def access(self, note: Callable[[str], None] = lambda _: None) -> Access:
+    def access(self, note: Callable[[str], None] = lambda _: None) -> NetworkAccess:
         with self._lock:
             if not self._access:
                 folder = self._sockets_folder
@@ -70,34 +70,39 @@ class Network(ExitStack):
                     note(told_without_pasta(self._access.without_pasta))
             return self._access
 
-    def _for_bubblewrap(self) -> Access:
+    def _for_bubblewrap(self) -> NetworkAccess:
         if not (self.grants.is_open or self.grants.addresses):
-            return Access(proxy_env={})
+            return NetworkAccess(proxy_env={})
         inside, without_pasta = self.enter_context(namespace()), None
         if self.grants.is_open:
             try:
                 self.enter_context(inside.connected())
-            except NoPasta as reason:
+            except PastaUnavailable as reason:
                 without_pasta = str(reason)
             else:
                 own = host_ips()
                 resolvers = [(str(ip), _DNS_PORT) for ip in name_servers() if is_local(ip, own)]
                 handlers = {each: relays.to(each) for each in resolvers} | self._to_the_host()
                 self._serve(inside, handlers, resolvers, hides_host=True)
-                return Access(inside)
+                return NetworkAccess(inside)
         handlers, proxy_env = self._without_a_route()
         self._serve(inside, handlers, (), hides_host=False)
-        return Access(inside, proxy_env=proxy_env, without_pasta=without_pasta)
+        return NetworkAccess(inside, proxy_env=proxy_env, without_pasta=without_pasta)
 
-    def _for_container(self, folder: Path) -> Access:
+    def _for_container(self, folder: Path) -> NetworkAccess:
         """The engine gives an open container its route and its DNS."""
         handlers, proxy_env = (self._to_loopback(), None) if self.grants.is_open else self._without_a_route()
         sockets = {address: folder / f"{uuid4().hex[:6]}.sock" for address in handlers}
         self.enter_context(relays.served({sockets[address]: handler for address, handler in handlers.items()}))
-        return Access(sockets=sockets, proxy_env=proxy_env)
+        return NetworkAccess(sockets=sockets, proxy_env=proxy_env)
 
     def _serve(
-        self, inside: Namespace, handlers: Mapping[Address, Handler], resolvers: Sequence[Address], *, hides_host: bool
+        self,
+        inside: NetworkNamespace,
+        handlers: Mapping[Address, Handler],
+        resolvers: Sequence[Address],
+        *,
+        hides_host: bool,
     ) -> None:
         listeners = dict[socket.socket, Handler]()
         for address, bound in inside.bind(list(handlers), resolvers, hides_host=hides_host):
@@ -129,7 +134,7 @@ class Network(ExitStack):
         env = dict.fromkeys(("http_proxy", "https_proxy"), "http://{}:{}".format(*_PROXY))
         env["no_proxy"] = ",".join(direct)
         env |= {name.upper(): value for name, value in env.items()} | {"NODE_USE_ENV_PROXY": "1"}
-        return handlers | {_PROXY: Proxy(grants.addresses, grants.is_open, grants.proxy_env)}, env
+        return handlers | {_PROXY: HttpProxy(grants.addresses, grants.is_open, grants.proxy_env)}, env
 
 
 def told_without_pasta(reason: str) -> str:

@@ -31,7 +31,7 @@ def located(base: Path, typed: str) -> Path:
     return Path(os.path.realpath(base / os.path.expanduser(typed)))  # noqa: PTH111 - it leaves an unknown ~user alone
 
 
-class Reach(Struct, frozen=True):
+class PathPolicy(Struct, frozen=True):
     """Of the open and the closed folders above a file, which are real paths, the nearest decides."""
 
     open: tuple[Path, ...]

@@ -16,7 +16,7 @@ _HOP_HEADERS = (b"connection:", b"proxy-connection:", b"proxy-authorization:", b
 
 
 @dataclass(frozen=True)
-class Proxy:
+class HttpProxy:
     """A relay's handler that passes requests for the granted addresses and, if `is_open`, for any other machine."""
 
     granted: Collection[Address]

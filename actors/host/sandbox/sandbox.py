@@ -13,12 +13,12 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from fleetlog.actors.host.sandbox.bubblewrap import walled
-from fleetlog.actors.host.sandbox.containers import Engine, instead
+from fleetlog.actors.host.sandbox.containers import ContainerEngine, instead
 from fleetlog.actors.host.sandbox.env_pipe import after_reading, fed
 from fleetlog.actors.host.sandbox.git_guard import GitGuard
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, joined
-from fleetlog.actors.host.sandbox.network import Network
-from fleetlog.actors.host.sandbox.path_policy import Reach, system_files
+from fleetlog.actors.host.sandbox.network import SandboxNetwork
+from fleetlog.actors.host.sandbox.path_policy import PathPolicy, system_files
 from fleetlog.actors.host.sandbox.relays import after_listening
 
 _FIFO = Path("/run/fleetlog-env")
@@ -27,24 +27,24 @@ _OF_THE_HOST = ("PATH", "SHELL", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
 @dataclass(frozen=True)
-class Launch:
+class LaunchCommand:
     argv: Sequence[str]
     env: Mapping[str, str]
 
 
 @dataclass(frozen=True)
-class Cell:
+class Sandbox:
     """Under bubblewrap or, given an engine, in a container."""
 
     scratch: Path  # private to the host
     home: Path  # the host's folder that the sandbox has as its home
-    reach: Callable[[], Reach]
+    path_policy: Callable[[], PathPolicy]
     network: bool
-    networks: Mapping[bool, Network]  # by whether each is open
+    networks: Mapping[bool, SandboxNetwork]  # by whether each is open
     env: Mapping[str, str]  # over the program's own; an empty value takes a variable away
     mounts: Mounts  # beside the reach
     hidden: tuple[Path, ...] = ()  # even where they lie among the system's folders
-    engine: Engine | None = None
+    engine: ContainerEngine | None = None
     image: str = ""
     labels: dict[str, str] = field(default_factory=dict)
     first_on_path: str | None = None
@@ -61,18 +61,18 @@ class Cell:
         network: bool = True,
         writes: bool = True,
         is_interactive: bool = False,
-    ) -> Iterator[Launch]:
+    ) -> Iterator[LaunchCommand]:
         """Raises OSError for a program that is not there."""
-        network, reach = network and self.network, self.reach()
-        reach = replace(reach, closed=(*reach.closed, *self.hidden))
+        network, path_policy = network and self.network, self.path_policy()
+        path_policy = replace(path_policy, closed=(*path_policy.closed, *self.hidden))
         given = {name: value for name, value in {**env, **self.env}.items() if value or name not in self.env}
         if not self.engine:
             path = given.get("PATH", os.defpath)
             if not shutil.which(cwd / argv[0] if "/" in argv[0] else argv[0], path=path):
                 raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), argv[0])
-            reach = replace(reach, readable=(*system_files(), *reach.readable))
+            path_policy = replace(path_policy, readable=(*system_files(), *path_policy.readable))
         with (
-            self._guard.mounts(reach, self.scratch, self._note, writes=writes) as mounts,
+            self._guard.mounts(path_policy, self.scratch, self._note, writes=writes) as mounts,
             self._enclosed(argv, cwd, given, joined(mounts, self.mounts), network, is_interactive) as launch,
         ):
             yield launch
@@ -80,13 +80,13 @@ class Cell:
     @contextmanager
     def _enclosed(
         self, argv: Sequence[str], cwd: Path, given: dict[str, str], mounts: Mounts, network: bool, is_interactive: bool
-    ) -> Iterator[Launch]:
+    ) -> Iterator[LaunchCommand]:
         access = self.networks[network].access(self._note)
         given = access.environment(given)
         if not self.engine:
             command = walled(argv, cwd, mounts, network=bool(access.namespace))
             command = access.namespace.entered(command) if access.namespace else command
-            yield Launch(_on_own_terminal(command) if is_interactive else command, given)
+            yield LaunchCommand(_on_own_terminal(command) if is_interactive else command, given)
             return
         labels, engine = self.labels | {"launch": uuid4().hex}, self.engine
         options = [
@@ -105,7 +105,7 @@ class Cell:
             )
             marks = {name: value for name, value in given.items() if name in ("FLEETLOG_FLEET", "FLEETLOG_RUN")}
             try:
-                yield Launch([*start, *instead(self.image, after_reading(_FIFO, argv))], os.environ | marks)
+                yield LaunchCommand([*start, *instead(self.image, after_reading(_FIFO, argv))], os.environ | marks)
             finally:
                 engine.remove(labels)
 

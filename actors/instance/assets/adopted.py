@@ -8,26 +8,28 @@ from typing import Any
 
 import msgspec
 
-from fleetlog.actors.instance.assets.layers import Layer
+from fleetlog.actors.instance.assets.layers import AssetLayer
 from fleetlog.actors.instance.assets.runner_settings import table_in
 from fleetlog.actors.instance.mcp_servers import fault_of
 from fleetlog.events.errors import Refused
-from fleetlog.events.settings import McpServer
+from fleetlog.events.settings import McpServerSettings
 
 
-def adopted_layers(sources: Sequence[str], environ: Mapping[str, str]) -> list[Layer]:
-    layers = list[Layer]()
+def adopted_layers(sources: Sequence[str], environ: Mapping[str, str]) -> list[AssetLayer]:
+    layers = list[AssetLayer]()
     if "codex" in sources:
         home = _home(environ, "CODEX_HOME", ".codex")
-        layers.append(Layer("codex", home, {"skills": home / "skills", "commands": home / "prompts"}))
+        layers.append(AssetLayer("codex", home, {"skills": home / "skills", "commands": home / "prompts"}))
     if "claude" in sources:
         home = _home(environ, "CLAUDE_CONFIG_DIR", ".claude")
         for name, root in (*_plugins(home), ("claude", home)):
-            layers.append(Layer(name, root, {kind: root / kind for kind in ("skills", "commands", "agents")}))
+            layers.append(AssetLayer(name, root, {kind: root / kind for kind in ("skills", "commands", "agents")}))
     return layers
 
 
-def adopted_servers(sources: Sequence[str], environ: Mapping[str, str]) -> Iterator[tuple[str, str, McpServer | str]]:
+def adopted_servers(
+    sources: Sequence[str], environ: Mapping[str, str]
+) -> Iterator[tuple[str, str, McpServerSettings | str]]:
     """Each one's source and name, with the server or why it cannot be used."""
     for layer in adopted_layers(sources, environ):
         if layer.name == "codex":
@@ -49,7 +51,7 @@ def adopted_servers(sources: Sequence[str], environ: Mapping[str, str]) -> Itera
                 )
 
 
-def _server(entry: dict[str, Any]) -> McpServer | str:
+def _server(entry: dict[str, Any]) -> McpServerSettings | str:
     if entry.get("type") not in (None, "stdio", "http"):
         return "has a transport that is neither stdio nor streamable HTTP."
     try:
@@ -59,7 +61,7 @@ def _server(entry: dict[str, Any]) -> McpServer | str:
             headers["Authorization"] = f"Bearer ${{{variable}}}"
         command = [entry["command"], *entry.get("args", ())] if "command" in entry else []
         fields = {"url": entry.get("url"), "headers": headers, "command": command, "env": entry.get("env", {})}
-        return msgspec.convert(fields, McpServer)
+        return msgspec.convert(fields, McpServerSettings)
     except (msgspec.ValidationError, TypeError, AttributeError):
         return "has an entry of a form that Fleetlog does not know."
 

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from fleetlog.actors.instance.assets.layers import Kind, Layer, entries
+from fleetlog.actors.instance.assets.layers import AssetLayer, Kind, entries
 from fleetlog.actors.instance.assets.reading import NAME, Fault, checked, front_and_body
-from fleetlog.actors.instance.assets.workflows import BUILT_IN, Found, workflows_in
+from fleetlog.actors.instance.assets.workflows import BUILT_IN, WorkflowFile, workflows_in
 from fleetlog.events.errors import Refused
 
 
@@ -36,12 +36,12 @@ class Subagent(Asset, frozen=True, kw_only=True):
     front: dict[str, Any] = field(default_factory=dict)  # as it was written
 
 
-class Catalogue(Struct, frozen=True):
+class AssetCatalogue(Struct, frozen=True):
     skills: dict[str, Asset] = field(default_factory=dict)
     commands: dict[str, Asset] = field(default_factory=dict)
     subagents: dict[str, Subagent] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)  # one for each that is left out
-    workflows: dict[str, Found] = field(default_factory=dict)  # each is read when it is used
+    workflows: dict[str, WorkflowFile] = field(default_factory=dict)  # each is read when it is used
 
     def listed(self) -> list[tuple[str, Asset]]:
         """Each with its kind."""
@@ -58,7 +58,7 @@ class Catalogue(Struct, frozen=True):
             (each[name] for each in (self.commands, self.skills) for name in _spellings(typed) if name in each), None
         )
 
-    def workflow(self, typed: str) -> Found | None:
+    def workflow(self, typed: str) -> WorkflowFile | None:
         """The operator's own command of the same name comes before one that is built in."""
         found = next((self.workflows[name] for name in _spellings(typed) if name in self.workflows), None)
         return None if found and found.layer == BUILT_IN.name and self.command(typed) else found
@@ -71,7 +71,7 @@ def _spellings(typed: str) -> tuple[str, ...]:
 A = TypeVar("A", bound=Asset)
 
 
-def catalogue(layers: Sequence[Layer]) -> Catalogue:
+def catalogue(layers: Sequence[AssetLayer]) -> AssetCatalogue:
     problems = list[str]()
 
     def read(kind: Kind, pattern: str, shape: type[A], faults: Callable[[A], Iterator[Fault]]) -> dict[str, A]:
@@ -90,7 +90,9 @@ def catalogue(layers: Sequence[Layer]) -> Catalogue:
         read("skills", "*/[Ss][Kk][Ii][Ll][Ll].md", Asset, _described),
         read("commands", "*.md", Asset, _named),
     )
-    return Catalogue(skills, commands, read("agents", "*.md", Subagent, _described), problems, workflows_in(layers))
+    return AssetCatalogue(
+        skills, commands, read("agents", "*.md", Subagent, _described), problems, workflows_in(layers)
+    )
 
 
 def _named(asset: Asset) -> Iterator[Fault]:

@@ -14,34 +14,34 @@ Kind = Literal["skills", "commands", "workflows", "agents", "tongs"]
 WORKSPACE = "workspace"
 
 
-class Layer(Struct, frozen=True):
+class AssetLayer(Struct, frozen=True):
     name: str
     root: Path
     folders: dict[str, Path]  # by kind
 
     @classmethod
-    def at(cls, name: str, root: Path, swarmforge: Path | None = None) -> "Layer":
+    def at(cls, name: str, root: Path, swarmforge: Path | None = None) -> "AssetLayer":
         own = swarmforge or root / ".swarmforge"
         neutral = {kind: root / ".agents" / kind for kind in ("skills", "commands", "workflows")}
         return cls(name, root, neutral | {"agents": own / "agents", "tongs": own / "tongs", "": own})
 
 
-def own_layers(root: Path, settings: Settings, environ: Mapping[str, str]) -> list[Layer]:
+def own_layers(root: Path, settings: Settings, environ: Mapping[str, str]) -> list[AssetLayer]:
     """The operator's, which are trusted."""
     home, org = environ.get("HOME"), settings.assets.org or environ.get("SWARMFORGE_ORG_CONFIG_ROOT")
     moved = Path(found) if (found := environ.get("SWARMFORGE_USER_ASSETS_DIR")) else None
-    layers = [Layer.at("user", Path(home), moved)] if home else []
+    layers = [AssetLayer.at("user", Path(home), moved)] if home else []
     if org:
-        layers.append(Layer.at("org", located(root, org.replace("~", home, 1) if home and org[0] == "~" else org)))
-    return [*layers, Layer.at("instance", root)]
+        layers.append(AssetLayer.at("org", located(root, org.replace("~", home, 1) if home and org[0] == "~" else org)))
+    return [*layers, AssetLayer.at("instance", root)]
 
 
-def with_workspace(layers: Sequence[Layer], workdir: Path) -> list[Layer]:
+def with_workspace(layers: Sequence[AssetLayer], workdir: Path) -> list[AssetLayer]:
     top = (repository_around(workdir) or workdir).resolve()
-    return [*layers, *([] if any(layer.root == top for layer in layers) else [Layer.at(WORKSPACE, top)])]
+    return [*layers, *([] if any(layer.root == top for layer in layers) else [AssetLayer.at(WORKSPACE, top)])]
 
 
-def entries(layers: Sequence[Layer], kind: Kind, *patterns: str) -> dict[str, tuple[Layer, Path]]:
+def entries(layers: Sequence[AssetLayer], kind: Kind, *patterns: str) -> dict[str, tuple[AssetLayer, Path]]:
     """Each name's file, with its layer. A skill is named after its folder, and all else after its file."""
     return {
         (file.parent.name if kind == "skills" else file.stem).lower(): (layer, file)
@@ -50,7 +50,7 @@ def entries(layers: Sequence[Layer], kind: Kind, *patterns: str) -> dict[str, tu
     }
 
 
-def _files(layer: Layer, kind: Kind, patterns: Sequence[str]) -> Iterator[Path]:
+def _files(layer: AssetLayer, kind: Kind, patterns: Sequence[str]) -> Iterator[Path]:
     if not (folder := layer.folders.get(kind)) or not folder.is_dir():
         return
     for file in sorted(file for pattern in patterns for file in folder.glob(pattern)):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fleetlog.actors.instance.assets.layers import Layer
+from fleetlog.actors.instance.assets.layers import AssetLayer
 from fleetlog.actors.instance.assets.reading import text_of
 from fleetlog.events.errors import Refused
 
@@ -15,7 +15,7 @@ Table = dict[str, Any]
 _FILES = {"claude": ".claude/settings.json", "codex": ".codex/config.toml", "opencode": ".opencode/opencode.json"}
 
 
-def runner_settings(layers: Sequence[Layer], runner: str) -> Table:
+def runner_settings(layers: Sequence[AssetLayer], runner: str) -> Table:
     found: Table = {}
     for layer in layers:
         if layer.name in ("org", "instance") and runner in _FILES:

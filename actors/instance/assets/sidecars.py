@@ -13,7 +13,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
-from fleetlog.actors.instance.assets.layers import Layer, entries
+from fleetlog.actors.instance.assets.layers import AssetLayer, entries
 from fleetlog.actors.instance.assets.reading import NAME, Fault, checked, mapping_in
 from fleetlog.actors.instance.secrets import VARIABLE
 from fleetlog.events.duration import Duration
@@ -26,7 +26,7 @@ _MOUNT = re.compile(r"(?P<word>workspace|docker-socket)(?::(?P<target>/[^\s:]*))
 _IN_USE = (SECRET_FIFO, *map(Path, ("/bin/sh", "/usr/bin", "/etc/hosts", "/proc", "/dev")))
 
 
-class Interface(Struct, frozen=True):
+class SidecarInterface(Struct, frozen=True):
     kind: Literal["mcp", "port", "volume", "none"] | None = None
     transport: Literal["http"] = "http"
     port: Annotated[int, Meta(ge=1, le=65535)] | None = None
@@ -37,7 +37,7 @@ class Interface(Struct, frozen=True):
     mountpoint: str | None = None
 
 
-class Readiness(Struct, frozen=True):
+class ReadinessProbe(Struct, frozen=True):
     mode: Literal["tcp", "healthcheck", "none"] | None = None
     command: tuple[str, ...] = ()
     timeout: str = "30s"
@@ -49,11 +49,11 @@ class Readiness(Struct, frozen=True):
         return timedelta(seconds=float(number[1]) / (1000 if number[2] else 1)) if number else Duration.parse(typed)
 
 
-class Resources(Struct, frozen=True):
+class ResourceLimits(Struct, frozen=True):
     memory: Annotated[str, Meta(pattern=r"^\d+(\.\d+)?[bkmgBKMG]?[bB]?$")] | None = None
 
 
-class Workload(Struct, frozen=True, kw_only=True):
+class ContainerSpec(Struct, frozen=True, kw_only=True):
     """What a sidecar and a worker of the broker have in common."""
 
     description: str = ""
@@ -62,7 +62,7 @@ class Workload(Struct, frozen=True, kw_only=True):
     command: tuple[str, ...] | None = None
     env: dict[str, str] = field(default_factory=dict)
     mounts: tuple[str, ...] = ()
-    resources: Resources = Resources()
+    resources: ResourceLimits = ResourceLimits()
     networks: tuple[str, ...] = ()
 
     def command_line(self, entrypoint: Sequence[str], command: Sequence[str]) -> list[str]:
@@ -108,12 +108,12 @@ class Workload(Struct, frozen=True, kw_only=True):
             yield "command", "has a secret, which would be on a command line. Put it in env."
 
 
-class Definition(Workload, frozen=True, kw_only=True):
+class SidecarDefinition(ContainerSpec, frozen=True, kw_only=True):
     lifecycle: Literal["session", "shared"] | None = None
     process: tuple[str, ...] = ()  # in place of an image: a program on the host
-    interface: Interface = Interface()
+    interface: SidecarInterface = SidecarInterface()
     aliases: tuple[str, ...] = ()
-    readiness: Readiness = Readiness()
+    readiness: ReadinessProbe = ReadinessProbe()
     disable: bool = False
 
     @property
@@ -172,9 +172,9 @@ class Definition(Workload, frozen=True, kw_only=True):
 
 class Sidecar(Struct, frozen=True):
     name: str
-    layer: Layer
+    layer: AssetLayer
     file: Path
-    definition: Definition
+    definition: SidecarDefinition
 
     @property
     def spelled(self) -> bytes:
@@ -193,7 +193,7 @@ class Sidecar(Struct, frozen=True):
         return [name.lower() for name in (own, *face.aliases, *self.definition.aliases)] * self.definition.listens
 
 
-def survey(layers: Sequence[Layer], patterns: Sequence[str] = ("*",)) -> tuple[list[Sidecar], list[str]]:
+def survey(layers: Sequence[AssetLayer], patterns: Sequence[str] = ("*",)) -> tuple[list[Sidecar], list[str]]:
     """Those that count, and what is wrong with the others."""
     found, problems = list[Sidecar](), list[str]()
     for name, (layer, file) in entries(layers, "tongs", "*.[Yy][Aa][Mm][Ll]", "*.[Yy][Mm][Ll]").items():
@@ -202,7 +202,9 @@ def survey(layers: Sequence[Layer], patterns: Sequence[str] = ("*",)) -> tuple[l
                 continue
             if not NAME.fullmatch(name):
                 raise Refused(f"{file}: its name can have letters, digits and _ . - characters. Rename it.")
-            if not (definition := checked(file, mapping_in(file, as_text=True), Definition, Definition.faults)).disable:
+            if not (
+                definition := checked(file, mapping_in(file, as_text=True), SidecarDefinition, SidecarDefinition.faults)
+            ).disable:
                 found.append(Sidecar(name, layer, file, definition))
         except Refused as refusal:
             problems.append(str(refusal))

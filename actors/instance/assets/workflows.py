@@ -8,15 +8,15 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fleetlog.actors.instance.assets.layers import Layer, entries
+from fleetlog.actors.instance.assets.layers import AssetLayer, entries
 from fleetlog.actors.instance.assets.reading import NAME, Fault, checked, mapping_in
 from fleetlog.events.errors import did_you_mean
 
-BUILT_IN = Layer("built in", Path(__file__).parent, {"workflows": Path(__file__).with_name("built_in")})
+BUILT_IN = AssetLayer("built in", Path(__file__).parent, {"workflows": Path(__file__).with_name("built_in")})
 MAX_STEPS = 50
 
 
-class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class StepDefinition(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: str = ""
     does: Literal["read", "build", "plan", "verify", "ship"] = "read"
     prompt: str = ""
@@ -26,10 +26,10 @@ class Step(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     model: str | None = None
 
 
-class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class WorkflowDefinition(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     description: str = ""
     argument: str = ""  # what must be typed after its name, if anything must
-    steps: tuple[Step, ...] = ()
+    steps: tuple[StepDefinition, ...] = ()
 
     def faults(self) -> Iterator[Fault]:
         if not 0 < len(self.steps) <= MAX_STEPS:
@@ -49,23 +49,23 @@ class Recipe(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             yield "steps", f"have a cycle: {' waits for '.join(reversed(error.args[1]))}. Drop one of those."
 
 
-class Found(Struct, frozen=True):
+class WorkflowFile(Struct, frozen=True):
     name: str
     layer: str
     file: Path
 
-    def read(self) -> Recipe:
+    def read(self) -> WorkflowDefinition:
         given = mapping_in(self.file, as_text=True)
         for key, steps in given.items():
             for step in steps if key.lower() == "steps" and isinstance(steps, list) else ():
                 # `after: a, b` is how people write a short list.
                 for name in [n for n in step if n.lower() in ("after", "files")] if isinstance(step, dict) else ():
                     step[name] = step[name].replace(",", " ").split() if isinstance(step[name], str) else step[name]
-        recipe = checked(self.file, given, Recipe, Recipe.faults)
+        recipe = checked(self.file, given, WorkflowDefinition, WorkflowDefinition.faults)
         steps = (replace(s, name=s.name.lower(), after=tuple(map(str.lower, s.after))) for s in recipe.steps)
         return replace(recipe, steps=tuple(steps))
 
 
-def workflows_in(layers: Sequence[Layer]) -> dict[str, Found]:
+def workflows_in(layers: Sequence[AssetLayer]) -> dict[str, WorkflowFile]:
     found = entries([BUILT_IN, *layers], "workflows", "*.[Yy][Aa][Mm][Ll]", "*.[Yy][Mm][Ll]")
-    return {name: Found(name, layer.name, file) for name, (layer, file) in found.items() if NAME.fullmatch(name)}
+    return {name: WorkflowFile(name, layer.name, file) for name, (layer, file) in found.items() if NAME.fullmatch(name)}

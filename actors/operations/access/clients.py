@@ -9,12 +9,12 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import Append, string
+from fleetlog.events.log.protocol import AppendRequest, string
 from fleetlog.events.oauth import ClientLimited, ClientRevoked, EnrollmentSet
-from fleetlog.events.rules.access.clients import Clients
+from fleetlog.events.rules.access.clients import OAuthClients
 
 
-class Unreadable(Refused):
+class ClientsUnreadable(Refused):
     pass
 
 
@@ -27,18 +27,20 @@ class ClientRow(Struct, frozen=True):
     tools: tuple[str, ...]
 
 
-def clients_of(folds: Folds) -> Clients:
+def clients_of(folds: Folds) -> OAuthClients:
     """The event that cannot be read may be a revocation, so then no client is trusted."""
-    state = folds.add(Clients())
+    state = folds.add(OAuthClients())
     if folds.skipped:
-        raise Unreadable(f"Event {min(folds.skipped)}, of OAuth's state, is damaged. Put back a copy of the log.")
+        raise ClientsUnreadable(
+            f"Event {min(folds.skipped)}, of OAuth's state, is damaged. Put back a copy of the log."
+        )
     return state
 
 
 def set_enrollment(caller: Caller, length: timedelta | None) -> datetime | None:
     caller.must_be_owner("open or close enrollment")
     until = caller.now() + length if length else None
-    caller.log.append(Append([EnrollmentSet(until=until)], caller.by))
+    caller.log.append(AppendRequest([EnrollmentSet(until=until)], caller.by))
     return until
 
 

@@ -25,7 +25,7 @@ FILES = ("fleet.toml", ".gitignore", "CLAUDE.md", "CLAUDE.local.md", ".env")
 FOLDERS = ("vault", "agents")
 
 
-class Manifest(Struct, frozen=True, kw_only=True):
+class BackupManifest(Struct, frozen=True, kw_only=True):
     format: int  # of the log in it
     release: str
     time: datetime
@@ -36,7 +36,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     left_out: list[str]  # links, and whatever else is no plain file
 
 
-def back_up(caller: Caller, target: Path, *, with_env: bool) -> Manifest:
+def back_up(caller: Caller, target: Path, *, with_env: bool) -> BackupManifest:
     caller.must_be_operator("make a backup")
     instance, target = caller.instance, target.expanduser().resolve()
     if target.is_dir() or (target.exists() and target.stat().st_size and not _is_backup(target)):
@@ -56,7 +56,7 @@ def back_up(caller: Caller, target: Path, *, with_env: bool) -> Manifest:
             for name in _names(instance, with_env):
                 if not _added(archive, instance, name):
                     left_out.append(name.encode(errors="replace").decode())
-            manifest = Manifest(
+            manifest = BackupManifest(
                 format=log_format,
                 release=RELEASE,
                 time=caller.now(),

@@ -15,8 +15,8 @@ from fleetlog.events.log.protocol import strings
 from fleetlog.events.messages import MessageFailed
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.chat.outbox import Outbox
-from fleetlog.events.rules.fleet.configuration import Setup
-from fleetlog.events.rules.fleet.control import Control
+from fleetlog.events.rules.fleet.configuration import SettingsState
+from fleetlog.events.rules.fleet.control import ControlState
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.telegram import PartSent
 from fleetlog.events.text import Text
@@ -24,7 +24,7 @@ from fleetlog.events.text import Text
 Kind = Literal["message", "telegram", "linear"]
 
 
-class Open(Struct, frozen=True):
+class UnfinishedItem(Struct, frozen=True):
     seq: int
     kind: Kind
     to: str
@@ -32,28 +32,28 @@ class Open(Struct, frozen=True):
     dropping: Event  # what closes it unsent
 
 
-class Held(Struct, frozen=True):
+class HeldItem(Struct, frozen=True):
     seq: int
     kind: Kind
     to: str
     text: str
 
 
-def open_items(folds: Folds) -> list[Open]:
+def open_items(folds: Folds) -> list[UnfinishedItem]:
     reason = Text.of("Dropped after a restore.")
     items = [
-        Open(
+        UnfinishedItem(
             seq,
             "message",
             agent,
             [turn.message.text],
             MessageFailed(agent=agent, reply_to=seq, outcome="stopped", reason=reason),
         )
-        for agent in folds.add(Setup()).ever
+        for agent in folds.add(SettingsState()).ever
         for seq, turn in folds.add(Inbox(agent)).turns.items()
     ]
     items += [
-        Open(
+        UnfinishedItem(
             seq,
             "telegram",
             str(post.queued.place.chat),
@@ -66,22 +66,24 @@ def open_items(folds: Folds) -> list[Open]:
         for write in issue.pending:
             texts = write.queued.texts or [Text.of(f"{write.queued.kind} {write.queued.target or ''}")]
             items.append(
-                Open(write.seq, "linear", task.id, texts, WriteEnded(task=task.id, write=write.seq, overtaken=True))
+                UnfinishedItem(
+                    write.seq, "linear", task.id, texts, WriteEnded(task=task.id, write=write.seq, overtaken=True)
+                )
             )
     return sorted(items, key=lambda item: item.seq)
 
 
-def held_items(caller: Caller) -> list[Held]:
-    held = (folds := Folds(caller.log)).add(Control()).held
+def held_items(caller: Caller) -> list[HeldItem]:
+    held = (folds := Folds(caller.log)).add(ControlState()).held
     return [
-        Held(i.seq, i.kind, i.to, "".join(strings(caller.log, i.texts))) for i in open_items(folds) if i.seq in held
+        HeldItem(i.seq, i.kind, i.to, "".join(strings(caller.log, i.texts))) for i in open_items(folds) if i.seq in held
     ]
 
 
 def end_hold(caller: Caller, seqs: Sequence[int], *, drop: bool) -> int:
     """Of those named, or of all. Returns how many."""
     caller.must_be_operator("release or drop what is held")
-    control, chosen = (folds := Folds(caller.log)).add(Control()), list[Open]()
+    control, chosen = (folds := Folds(caller.log)).add(ControlState()), list[UnfinishedItem]()
 
     def rule() -> list[Event]:
         held = {item.seq: item for item in open_items(folds) if item.seq in control.held}

@@ -9,7 +9,7 @@ from msgspec import Struct
 from fleetlog.actors.instance import vault
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.runs.receipts import receipt
-from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.views import OnProgress, rebuild
 from fleetlog.events.control import TextErased
 from fleetlog.events.errors import Refused
@@ -20,7 +20,7 @@ from fleetlog.events.log.masking import MASK, MIN_SECRET_LENGTH, forms_of
 from fleetlog.events.log.protocol import record_at
 from fleetlog.events.rules.chat.inbox import Inbox, Turn
 from fleetlog.events.rules.chat.turns import fail
-from fleetlog.events.rules.fleet.configuration import Files, Setup
+from fleetlog.events.rules.fleet.configuration import PromptFiles, SettingsState
 from fleetlog.events.rules.tasks.board import Board, Task
 from fleetlog.events.runs import RunStarted
 from fleetlog.events.tasks import SCRIPTS
@@ -85,14 +85,14 @@ def _surveyed(caller: Caller, rows: set[int], needles: list[bytes]) -> Redaction
         data = stored.lower()
         if any(needle in data for needle in lowered):
             in_facts.append(seq)
-    notes = [path for path, text in fold(caller.log, Files()).texts.items() if text.id in rows]
+    notes = [path for path, text in fold(caller.log, PromptFiles()).texts.items() if text.id in rows]
     tasks, turns = _open_work(Folds(caller.log), rows)
     return Redaction(rows, needles, events, notes, [task.id for task in tasks], [turn.seq for turn in turns], in_facts)
 
 
 def _open_work(folds: Folds, rows: set[int]) -> tuple[list[Task], list[Turn]]:
     tasks = [t for t in folds.add(Board()).tasks.values() if not (t.issue or t.parked) and _points_to(t.spec, rows)]
-    waiting = (turn for agent in folds.add(Setup()).ever for turn in folds.add(Inbox(agent)).turns.values())
+    waiting = (turn for agent in folds.add(SettingsState()).ever for turn in folds.add(Inbox(agent)).turns.values())
     return tasks, [turn for turn in waiting if not turn.run and turn.message.text.id in rows]
 
 
@@ -101,7 +101,7 @@ def _points_to(value: object, rows: set[int]) -> bool:
 
 
 def _must_be_out_of_use(caller: Caller, folds: Folds, rows: set[int]) -> None:
-    for agent in (*folds.add(Setup()).ever, SCRIPTS) if caller.instance.is_running() else ():
+    for agent in (*folds.add(SettingsState()).ever, SCRIPTS) if caller.instance.is_running() else ():
         for run in filter(None, (work.run for work in folds.add(Inbox(agent)).work)):
             found = receipt(caller, run)
             if _points_to([found.started, *(step.event for step in found.steps)], rows):
@@ -114,7 +114,7 @@ def redact(caller: Caller, redaction: Redaction, on_progress: OnProgress | None 
     """Returns the files of `data/` that still have it. With nothing left to erase, it still clears up."""
     caller.must_be_operator("erase a text")
     log, instance = caller.log, caller.instance
-    files, situation = (folds := Folds(log)).add(Files()), situation_of(folds)
+    files, scheduler = (folds := Folds(log)).add(PromptFiles()), fold_scheduler_state(folds)
 
     def masked(path: str, text: Text) -> Event:
         """With the file's stamp, it is not read again until it is edited, and prompts keep the rest of it."""
@@ -133,7 +133,7 @@ def redact(caller: Caller, redaction: Redaction, on_progress: OnProgress | None 
         return [
             *(TextErased(row=row) for row in sorted(rows) if log.salted(row)),
             *(masked(path, text) for path, text in files.texts.items() if text.id in rows),
-            *(event for task in tasks for event in situation.ending(task, caller.by, caller.now()).park(cause, 0)),
+            *(event for task in tasks for event in scheduler.ending(task, caller.by, caller.now()).park(cause, 0)),
             *(event for turn in waiting for event in fail(turn, "stopped", Text.of("Its text was erased."))),
         ]
 

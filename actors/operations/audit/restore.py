@@ -11,11 +11,11 @@ import msgspec
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.seed import seed_instance
 from fleetlog.actors.instance.vault import stamp
-from fleetlog.actors.operations.audit.backup import FILES, FOLDERS, LOG, MANIFEST, Manifest
+from fleetlog.actors.operations.audit.backup import FILES, FOLDERS, LOG, MANIFEST, BackupManifest
 from fleetlog.actors.operations.audit.held_items import open_items
 from fleetlog.actors.operations.caller import OPERATOR
 from fleetlog.actors.operations.runs.receipts import usage_so_far
-from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.control import FleetRestored
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
@@ -23,14 +23,14 @@ from fleetlog.events.log.database import FORMAT
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.masking import MASK
-from fleetlog.events.log.protocol import Append, string
+from fleetlog.events.log.protocol import AppendRequest, string
 from fleetlog.events.log.verify import verify
 from fleetlog.events.oauth import ClientRevoked, EnrollmentSet
-from fleetlog.events.rules.access.clients import Clients
+from fleetlog.events.rules.access.clients import OAuthClients
 from fleetlog.events.rules.chat.inbox import Inbox, Job
 from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.fleet import control
-from fleetlog.events.rules.fleet.configuration import Files
+from fleetlog.events.rules.fleet.configuration import PromptFiles
 from fleetlog.events.rules.scheduling import jobs, spending, workflow_endings
 from fleetlog.events.runs import RunFinished
 from fleetlog.events.tasks import SCRIPTS
@@ -41,7 +41,7 @@ from fleetlog.events.vault import FileRecorded
 _MAX_MANIFEST_BYTES = 64 * 2**20
 
 
-def restore(source: Path, instance: Instance) -> Manifest:
+def restore(source: Path, instance: Instance) -> BackupManifest:
     root = instance.root
     if root.exists() and (not root.is_dir() or any(root.iterdir())):
         raise Refused(f"{root} is not an empty folder. Give --dir a new one.")
@@ -71,18 +71,20 @@ def restore(source: Path, instance: Instance) -> Manifest:
 def _keep_masks(instance: Instance) -> None:
     """A note that was redacted in the log is read again once its file has another stamp, as every file now has."""
     with LogFile(instance.log_file) as log:
-        masked = {path: text for path, text in fold(log, Files()).texts.items() if MASK in string(log, text)}
+        masked = {path: text for path, text in fold(log, PromptFiles()).texts.items() if MASK in string(log, text)}
         stamps = {path: stamp(instance.root / path) for path in masked}
-        log.append(Append([FileRecorded(path=p, text=masked[p], stamp=s) for p, s in stamps.items() if s], OPERATOR))
+        log.append(
+            AppendRequest([FileRecorded(path=p, text=masked[p], stamp=s) for p, s in stamps.items() if s], OPERATOR)
+        )
 
 
-def _unpack(source: Path, staged: Instance) -> Manifest:
+def _unpack(source: Path, staged: Instance) -> BackupManifest:
     with ZipFile(source) as archive:
         if archive.getinfo(MANIFEST).file_size > _MAX_MANIFEST_BYTES:
             raise ValueError("its list of files is too long")
-        if msgspec.json.decode(listed := archive.read(MANIFEST), type=_Version).format > FORMAT:
+        if msgspec.json.decode(listed := archive.read(MANIFEST), type=_BackupVersion).format > FORMAT:
             raise Refused(f"{source} is from a newer Fleetlog. Upgrade, and restore it then.")
-        manifest = msgspec.json.decode(listed, type=Manifest)
+        manifest = msgspec.json.decode(listed, type=BackupManifest)
         for name in manifest.files:
             parts = PurePosixPath(name).parts
             if name not in (LOG, *FILES) and (not parts or parts[0] not in FOLDERS or ".." in parts):
@@ -98,30 +100,30 @@ def _unpack(source: Path, staged: Instance) -> Manifest:
     return manifest
 
 
-class _Version(msgspec.Struct):
+class _BackupVersion(msgspec.Struct):
     format: int
 
 
 def _make_safe(log: LogFile, earlier_root: str) -> None:
     """The fleet that was backed up went on working, and revoking, and the copy knows nothing of that."""
     folds = Folds(log)
-    situation, clients, outbox = situation_of(folds), folds.add(Clients()), folds.add(Outbox())
+    scheduler, clients, outbox = fold_scheduler_state(folds), folds.add(OAuthClients()), folds.add(Outbox())
     error = Text.of("The run was open when the backup was made.")
-    for agent in (*sorted(situation.setup.ever), SCRIPTS):
+    for agent in (*sorted(scheduler.setup.ever), SCRIPTS):
         for work in [work for work in folds.add(Inbox(agent)).work if work.run]:
             usage = usage_so_far(log, run := str(work.run))
             finished = RunFinished(agent=agent, run=run, outcome="interrupted", usage=usage, error=error, drained=True)
             job = work.assigned if isinstance(work, Job) else None
             ending = [
-                *spending.settle(situation, finished, job.task if job else None, None, None, log.clock()),
+                *spending.settle(scheduler, finished, job.task if job else None, None, None, log.clock()),
                 finished,
             ]
-            ending += jobs.settle(situation, job, finished, (), log.clock()) if job else []
-            ending += workflow_endings.orphans(situation, finished)
+            ending += jobs.settle(scheduler, job, finished, (), log.clock()) if job else []
+            ending += workflow_endings.orphans(scheduler, finished)
             folds.decide(ending.copy, OPERATOR, work.started)
     events: list[Event] = [
         FleetRestored(root=earlier_root, held=tuple(item.seq for item in open_items(folds))),
-        *control.pause(situation.control),
+        *control.pause(scheduler.control),
         EnrollmentSet(until=None),
         *(ClientRevoked(client=client) for client in clients.clients),
         *([] if outbox.announced is None else [AnnouncingBegun(wanted=True)]),

@@ -8,11 +8,11 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.budget import WINDOW_LENGTHS, ReadingRecorded, Window
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.rules.budget import gate
-from fleetlog.events.rules.budget.availability import Limits, after_run
-from fleetlog.events.rules.budget.quota import Quota
-from fleetlog.events.rules.fleet.control import Control
+from fleetlog.events.rules.budget.availability import BackendAvailability, after_run
+from fleetlog.events.rules.budget.quota import QuotaState
+from fleetlog.events.rules.fleet.control import ControlState
 from fleetlog.events.settings import RUNNER_PACKAGES
 
 _WINDOWS: dict[str, Window] = {
@@ -35,9 +35,9 @@ class BudgetStatus(Struct, frozen=True, kw_only=True):
     enforcing: bool
     hard_cap_pct: float
     drain_hours: float
-    windows: list[gate.Pace]
-    verdicts: dict[str, gate.Verdict]
-    tier_verdicts: dict[str, gate.Verdict]
+    windows: list[gate.WindowPace]
+    verdicts: dict[str, gate.GateVerdict]
+    tier_verdicts: dict[str, gate.GateVerdict]
     hard_limits: dict[str, datetime]  # each parked backend, and until when
     opens_at: dict[str, datetime]  # each blocked tier, and when it passes if nothing more is used
 
@@ -64,20 +64,20 @@ def record_reading(caller: Caller, backend: str, window: str, utilization: str, 
     if resets_at and resets_at > caller.now() + WINDOW_LENGTHS[key] + _CLOCK_SKEW:
         raise Refused(f"A {key} window cannot reset as late as {resets_at:%Y-%m-%d %H:%M} UTC. Check --resets-at.")
     reading = ReadingRecorded(backend=known_backend(backend), window=key, utilization=percent, resets_at=resets_at)
-    return caller.log.append(Append([reading], caller.by))[0].seq
+    return caller.log.append(AppendRequest([reading], caller.by))[0].seq
 
 
 def login_renewed(caller: Caller, backend: str) -> None:
     """Lift the parking that a refused login caused."""
     folds = Folds(caller.log)
-    limits, control = folds.add(Limits()), folds.add(Control())
+    limits, control = folds.add(BackendAvailability()), folds.add(ControlState())
     folds.decide(lambda: after_run(limits, control, backend, "ok", None, caller.now(), caller.zone), caller.by)
 
 
 def budget_status(caller: Caller, backend: str = "claude") -> BudgetStatus:
     """From the log and not from a view, so that it says exactly what the gate would."""
     backend, settings, now, folds = known_backend(backend), caller.settings.budget, caller.now(), Folds(caller.log)
-    quota, limits = folds.add(Quota()), folds.add(Limits())
+    quota, limits = folds.add(QuotaState()), folds.add(BackendAvailability())
     readings, unreadable = quota.current(backend, now), limits.is_blind(backend, settings)
     paces = [gate.pace(reading, settings, now) for reading in readings]
     tiers = {tier: gate.judge(paces, tier, settings, unreadable=unreadable) for tier in gate.FACTORS}
@@ -88,7 +88,7 @@ def budget_status(caller: Caller, backend: str = "claude") -> BudgetStatus:
         reason = None if readings else "its windows have reset since they were last read"
     else:
         reason = "it has never been read, so it is not gated"
-    openings = {
+    planner = {
         tier: max((gate.opens_at(reading, tier, settings) for reading in readings), default=now)
         for tier, verdict in tiers.items()
         if not verdict.allowed
@@ -107,5 +107,5 @@ def budget_status(caller: Caller, backend: str = "claude") -> BudgetStatus:
         | {tier.removeprefix("2do:"): verdict for tier, verdict in tiers.items() if verdict.source == "2do"},
         tier_verdicts=tiers,
         hard_limits={name: parked.until for name in limits.parked if (parked := limits.parking(name, now))},
-        opens_at={tier: time for tier, time in openings.items() if time > now},
+        opens_at={tier: time for tier, time in planner.items() if time > now},
     )

@@ -12,26 +12,26 @@ from fleetlog.actors.operations.views import OnProgress, ask
 from fleetlog.events.log.protocol import string
 from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.events.text import Text
-from fleetlog.projections.budget import QuotaSeries, Series
-from fleetlog.projections.issues import Histories
-from fleetlog.projections.spending import Grouping, Spending, Spent
+from fleetlog.projections.budget import QuotaHistory, QuotaHistoryQuery
+from fleetlog.projections.issues import IssueHistoriesQuery
+from fleetlog.projections.spending import Grouping, SpendingQuery, SpendRow
 
 
-class ReportRow(Spent, frozen=True):
+class SpendReportRow(SpendRow, frozen=True):
     title: str | None = None  # of a task or an issue
 
 
-def quota_series(caller: Caller, backend: str | None = None, on_progress: OnProgress | None = None) -> Series:
+def quota_series(caller: Caller, backend: str | None = None, on_progress: OnProgress | None = None) -> QuotaHistory:
     """The last seven days, of one backend or all."""
     wanted, now = known_backend(backend) if backend else None, caller.now()
-    series = ask(caller, QuotaSeries(now - timedelta(days=7), now), on_progress)
-    return Series(
+    series = ask(caller, QuotaHistoryQuery(now - timedelta(days=7), now), on_progress)
+    return QuotaHistory(
         [point for point in series.readings if wanted in (None, point.backend)],
         [span for span in series.blocked if wanted in (None, span.backend)],
     )
 
 
-def budget_chart(caller: Caller, series: Series, kind: Literal["png", "svg"] = "png") -> bytes:
+def budget_chart(caller: Caller, series: QuotaHistory, kind: Literal["png", "svg"] = "png") -> bytes:
     from fleetlog.projections.chart import draw
 
     return draw(series, caller.settings.budget, caller.now(), caller.zone, kind)
@@ -39,20 +39,20 @@ def budget_chart(caller: Caller, series: Series, kind: Literal["png", "svg"] = "
 
 def budget_report(
     caller: Caller, by: Grouping, since: datetime | None, until: datetime | None, on_progress: OnProgress | None = None
-) -> list[ReportRow]:
-    rows = ask(caller, Spending(by, caller.settings.timezone, since, until), on_progress)
+) -> list[SpendReportRow]:
+    rows = ask(caller, SpendingQuery(by, caller.settings.timezone, since, until), on_progress)
     keys = {row.key for row in rows}
     tasks = list_tasks(caller, "all", lambda task: task.id in keys) if by == "task" else []
     titles = {task.id: task.title for task in tasks}
     if by in ("task", "issue") and keys - titles.keys() - {"chat"}:
-        issues = (issue for issue in ask(caller, Histories(caller.now())) if issue.task in keys)
+        issues = (issue for issue in ask(caller, IssueHistoriesQuery(caller.now())) if issue.task in keys)
         titles |= {issue.task: string(caller.log, Text(issue.title)) for issue in issues}
-    return [ReportRow(**asdict(row), title=titles.get(row.key)) for row in rows]
+    return [SpendReportRow(**asdict(row), title=titles.get(row.key)) for row in rows]
 
 
 def budget_reports(
     caller: Caller, by: Grouping | None, since: str | None, until: str | None, on_progress: OnProgress | None = None
-) -> dict[Grouping, list[ReportRow]]:
+) -> dict[Grouping, list[SpendReportRow]]:
     """By one grouping or by each, between times as they were typed."""
     start, stop = (parse_time(time, caller.now(), caller.zone, "past") if time else None for time in (since, until))
     return {

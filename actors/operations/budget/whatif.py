@@ -9,11 +9,11 @@ from msgspec import Struct
 from fleetlog.actors.instance.settings_file import Table, drop, put, settings_if
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.settings import setting_named
-from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import Selection, record_at, scan
-from fleetlog.events.rules.scheduling.whatif import Judged, Supposing
+from fleetlog.events.log.protocol import EventFilter, record_at, scan
+from fleetlog.events.rules.scheduling.whatif import RejudgedRun, WhatIfSimulation
 from fleetlog.events.settings import Settings
 
 UNKNOWNS = (
@@ -25,26 +25,28 @@ UNKNOWNS = (
 _LOOK_EVERY, _MOST_LOOKS = timedelta(minutes=15), 2000
 
 
-class WhatIf(Struct, frozen=True, kw_only=True):
+class WhatIfReport(Struct, frozen=True, kw_only=True):
     since: datetime
     until: datetime
     settings: list[str]
-    runs: list[Judged]
+    runs: list[RejudgedRun]
     cost_usd: float  # as it was
     held_usd: float
     unknowns: tuple[str, ...] = UNKNOWNS
 
 
-def what_if(caller: Caller, since: datetime, until: datetime, changes: Sequence[str]) -> WhatIf:
+def what_if(caller: Caller, since: datetime, until: datetime, changes: Sequence[str]) -> WhatIfReport:
     """`changes` are KEY=VALUE, on top of today's settings."""
     if since >= (until := min(until, caller.now())):
         raise Refused("--since is not before --until and now. Give a period that has passed, such as --since 7d.")
     log, settings = caller.log, _settings(caller, changes)
     first = log.seq_at(since)
-    supposing = Supposing(situation_of(Folds(log, first)), situation_of(Folds(log, first)), settings)
+    supposing = WhatIfSimulation(
+        fold_scheduler_state(Folds(log, first)), fold_scheduler_state(Folds(log, first)), settings
+    )
     moment = since = min(max(since, oldest.time), until) if (oldest := record_at(log, 1)) else since
     step = max(_LOOK_EVERY, (until - since) / _MOST_LOOKS)
-    for record in scan(log, Selection(first, log.seq_at(until))):
+    for record in scan(log, EventFilter(first, log.seq_at(until))):
         while moment < record.time:
             supposing.look(moment)
             moment += step
@@ -54,7 +56,7 @@ def what_if(caller: Caller, since: datetime, until: datetime, changes: Sequence[
         supposing.look(min(moment, until))
         moment += step
     runs = sorted((*supposing.judged.values(), *supposing.let_through.values()), key=lambda each: each.time)
-    return WhatIf(
+    return WhatIfReport(
         since=since,
         until=until,
         settings=list(changes),

@@ -21,7 +21,7 @@ _MOST_CHARACTERS = 10_000
 _POLL_S = 0.2
 
 
-class Request(Struct, frozen=True):
+class ApprovalRow(Struct, frozen=True):
     id: str
     agent: str | None
     run: str | None
@@ -76,7 +76,7 @@ def answer_approval(caller: Caller, approval: str, *, approved: bool, lasting: b
     folds.decide(lambda: approvals.answer(state, approval, approved), caller.by)
 
 
-def waiting_approvals(caller: Caller) -> list[Request]:
+def waiting_approvals(caller: Caller) -> list[ApprovalRow]:
     waiting = fold(caller.log, Approvals()).waiting.values()
     mine = (each for each in waiting if caller.agent in (None, each.agent))
-    return [Request.of(caller.log, each) for each in mine]
+    return [ApprovalRow.of(caller.log, each) for each in mine]

@@ -4,11 +4,11 @@ import re
 from hashlib import sha256
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.runs.messages import Letter, compose_message
+from fleetlog.actors.operations.runs.messages import SendOptions, compose_message
 from fleetlog.actors.operations.validation import model_named
-from fleetlog.events.errors import Unknown
+from fleetlog.events.errors import NotFound
 from fleetlog.events.event import Record
-from fleetlog.events.log.protocol import Append, record_at
+from fleetlog.events.log.protocol import AppendRequest, record_at
 from fleetlog.events.messages import (
     MAIN,
     ConversationCleared,
@@ -17,36 +17,38 @@ from fleetlog.events.messages import (
     ModeChosen,
     ModelChosen,
 )
-from fleetlog.events.rules.chat.routing import Room, room_of_topic
+from fleetlog.events.rules.chat.routing import ChatRoom, room_of_topic
 from fleetlog.events.rules.parsing.control_words import mentions_in, slash_in
 from fleetlog.events.settings import Mode
 
 
-def letter_for(caller: Caller, channel: str, agent: str | None, text: str, parent: int | str | None) -> Letter:
+def options_for_channel(
+    caller: Caller, channel: str, agent: str | None, text: str, parent: int | str | None
+) -> SendOptions:
     """A channel is an agent, or a topic by its id or name. `parent` is the seq of the message that is replied to."""
     settings, name = caller.settings, channel.strip().lower()
     earlier = record_at(caller.log, int(parent)) if parent and re.fullmatch(r"\d{1,15}", str(parent)) else None
     quoted = earlier.event if earlier and isinstance(earlier.event, MessageReceived | MessageReplied) else None
     if parent and (not quoted or quoted.private):
-        raise Unknown(f"There is no message {str(parent)[:40]} to reply to. Give an earlier answer's response_id.")
+        raise NotFound(f"There is no message {str(parent)[:40]} to reply to. Give an earlier answer's response_id.")
     thread = topic.thread_id if (topic := settings.telegram.topics.get(name)) else None
     if name in settings.agents or not (thread or re.fullmatch(r"\d{1,15}", name)):
-        room = Room(MAIN, caller.known_agent(name))
+        room = ChatRoom(MAIN, caller.known_agent(name))
     else:
         room = room_of_topic(settings, thread or int(name))
     chosen = (
         caller.known_agent(agent) if agent else room.addressed(mentions_in(text), quoted.agent if quoted else None)[0]
     )
-    return Letter(agent=chosen, conversation=room.conversation, quote=quoted.text if quoted else None)
+    return SendOptions(agent=chosen, conversation=room.conversation, quote=quoted.text if quoted else None)
 
 
-def send_message(caller: Caller, letter: Letter, text: str, key: str | None = None) -> int:
+def send_message(caller: Caller, options: SendOptions, text: str, key: str | None = None) -> int:
     """Append a message and return its seq. A key that this agent has seen returns the first seq."""
-    message = compose_message(caller, letter, text)
+    message = compose_message(caller, options, text)
     # A key is the sender's own text, so only its hash is kept.
     stored_key = key if key is None else f"send/{message.agent}/{sha256(key.encode(errors='replace')).hexdigest()[:32]}"
     called = call_workflow(caller, message, stored_key)
-    return (called or caller.log.append(Append([message], caller.by, caller.cause, key=stored_key)))[0].seq
+    return (called or caller.log.append(AppendRequest([message], caller.by, caller.cause, key=stored_key)))[0].seq
 
 
 def call_workflow(caller: Caller, message: MessageReceived, key: str | None) -> list[Record] | None:
@@ -61,15 +63,15 @@ def call_workflow(caller: Caller, message: MessageReceived, key: str | None) -> 
 
 def clear_conversation(caller: Caller, agent: str, conversation: str) -> None:
     caller.must_be_operator("clear a conversation")
-    caller.log.append(Append([ConversationCleared(agent=agent, conversation=conversation)], caller.by))
+    caller.log.append(AppendRequest([ConversationCleared(agent=agent, conversation=conversation)], caller.by))
 
 
 def choose_model(caller: Caller, agent: str, conversation: str, model: str | None) -> None:
     caller.must_be_operator("choose a model")
     chosen = ModelChosen(agent=agent, conversation=conversation, model=model_named(caller, model) if model else None)
-    caller.log.append(Append([chosen], caller.by))
+    caller.log.append(AppendRequest([chosen], caller.by))
 
 
 def choose_mode(caller: Caller, agent: str, conversation: str, mode: Mode | None) -> None:
     caller.must_be_owner("change the permissions")
-    caller.log.append(Append([ModeChosen(agent=agent, conversation=conversation, mode=mode)], caller.by))
+    caller.log.append(AppendRequest([ModeChosen(agent=agent, conversation=conversation, mode=mode)], caller.by))

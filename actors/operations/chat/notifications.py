@@ -12,7 +12,7 @@ from fleetlog.events.control import AlertRaised
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import Append, strings
+from fleetlog.events.log.protocol import AppendRequest, strings
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
 from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.chat.routing import home_of, is_allowed, place_named
@@ -74,7 +74,7 @@ def ask_owner(caller: Caller, question: str) -> str:
     else:
         subject, until = f"question/{caller.log.head()}", caller.now() + timedelta(days=1)
         event = AlertRaised(subject=subject, text=Text.of(heading + question), until=until)
-    caller.log.append(Append([event], caller.by))
+    caller.log.append(AppendRequest([event], caller.by))
     return "in Telegram" if isinstance(event, PostQueued) else "in `fleetlog status`, for a day"
 
 
@@ -88,6 +88,6 @@ def follow_chat(caller: Caller, old: int, new: int) -> None:
         if old == telegram.group_chat_id:
             put(document, ("telegram", "group_chat_id"), new)
 
-    caller.log.append(Append([ChatMoved(old=old, new=new)], "telegram"))
+    caller.log.append(AppendRequest([ChatMoved(old=old, new=new)], "telegram"))
     if is_allowed(telegram := caller.settings.telegram, old):
         change_settings(caller, renumber)

@@ -12,7 +12,7 @@ from fleetlog.actors.operations.watch import no_answer
 from fleetlog.events import runs
 from fleetlog.events.approvals import ApprovalAnswered, ApprovalRequested
 from fleetlog.events.event import Event, Record
-from fleetlog.events.live import Delta
+from fleetlog.events.live import TextDelta
 from fleetlog.events.log.protocol import Log, string
 from fleetlog.events.messages import MessageFailed, MessageNoted, MessageReplied
 from fleetlog.events.money import total
@@ -20,17 +20,17 @@ from fleetlog.events.money import total
 _SUBJECTS = ("command", "cmd", "pattern", "path", "file_path", "filePath", "url", "query", "title")
 
 
-class Shown(Struct, frozen=True, tag_field="type", rename="camel"):
+class MessagePart(Struct, frozen=True, tag_field="type", rename="camel"):
     pass
 
 
-class Said(Shown, frozen=True, tag="text"):
+class TextPart(MessagePart, frozen=True, tag="text"):
     text: str
     block: int  # the pieces of one block follow each other with nothing between them
     ends: bool = False
 
 
-class ToolCall(Shown, frozen=True, tag="toolCall"):
+class ToolCallPart(MessagePart, frozen=True, tag="toolCall"):
     id: str
     name: str
     arguments: Any
@@ -43,43 +43,52 @@ class ToolCall(Shown, frozen=True, tag="toolCall"):
         return found or (json.dumps(self.arguments, ensure_ascii=False) if self.arguments else "")
 
 
-class ToolResult(Shown, frozen=True, tag="toolResult"):
+class ToolResultPart(MessagePart, frozen=True, tag="toolResult"):
     tool_call_id: str
     content: str
     is_error: bool
 
 
-class Note(Shown, frozen=True, tag="note"):
+class NotePart(MessagePart, frozen=True, tag="note"):
     text: str
 
 
-class Asked(Shown, frozen=True, tag="approval"):
+class ApprovalRequestPart(MessagePart, frozen=True, tag="approval"):
     id: str
     text: str
     folder: str | None
 
 
-class Answered(Shown, frozen=True, tag="answer"):
+class ApprovalAnswerPart(MessagePart, frozen=True, tag="answer"):
     id: str
     approved: bool
 
 
-class Done(Shown, frozen=True, tag="done"):
+class DonePart(MessagePart, frozen=True, tag="done"):
     session_id: str
     cwd: str
     run: str
     cost_usd: float | None
 
 
-class Failed(Shown, frozen=True, tag="error"):
+class FailurePart(MessagePart, frozen=True, tag="error"):
     message: str
     outcome: str
 
 
-Piece = Said | ToolCall | ToolResult | Note | Asked | Answered | Done | Failed
+Piece = (
+    TextPart
+    | ToolCallPart
+    | ToolResultPart
+    | NotePart
+    | ApprovalRequestPart
+    | ApprovalAnswerPart
+    | DonePart
+    | FailurePart
+)
 
 
-class Telling:
+class PartBuilder:
     """Of one turn or one job. Deltas pass as they come, and each whole block adds only what they left out."""
 
     def __init__(self, log: Log, session: str = "") -> None:
@@ -96,37 +105,39 @@ class Telling:
     def cost_usd(self) -> float | None:
         return total(self._costs.values())
 
-    def of(self, followed: Iterable[Record | Delta | None]) -> Iterator[Piece | None]:
+    def of(self, followed: Iterable[Record | TextDelta | None]) -> Iterator[Piece | None]:
         for seen in followed:
             yield from self.take(seen.event if isinstance(seen, Record) else seen) if seen else [None]
 
-    def take(self, seen: Event | Delta) -> Iterator[Piece]:
+    def take(self, seen: Event | TextDelta) -> Iterator[Piece]:
         log = self._log
         match seen:
-            case Delta(block=self.blocks, text=text):
+            case TextDelta(block=self.blocks, text=text):
                 if text := text[sum(map(len, self._streamed)) :] if seen.whole else text:
                     self._streamed.append(text)
-                    yield Said(text, self._block)
+                    yield TextPart(text, self._block)
             case runs.TextWritten(text=text):
                 self.blocks += 1
                 yield from self._end_block(string(log, text))
             case runs.ToolCalled():
                 yield from self._end_block()
-                yield ToolCall(seen.call, seen.name, _parsed(string(log, seen.arguments)))
+                yield ToolCallPart(seen.call, seen.name, _parsed(string(log, seen.arguments)))
             case runs.ToolReturned():
-                yield ToolResult(seen.call, string(log, seen.output), seen.is_error)
+                yield ToolResultPart(seen.call, string(log, seen.output), seen.is_error)
             case runs.ModelAnswered():
                 self.context_tokens = seen.context_tokens
             case runs.UsageReported(usage=runs.Usage(cost_usd=float(cost))):
                 self._costs[seen.run] = cost
-            case runs.Noted(text=text) | MessageNoted(text=text):
-                yield Note(string(log, text))
-            case runs.Compacted():
-                yield Note(f"Its steps were summarised, at about {seen.tokens_before:,} tokens.")
+            case runs.RunNoted(text=text) | MessageNoted(text=text):
+                yield NotePart(string(log, text))
+            case runs.ContextCompacted():
+                yield NotePart(f"Its steps were summarised, at about {seen.tokens_before:,} tokens.")
             case ApprovalRequested():
-                yield Asked(seen.approval, string(log, seen.text), string(log, seen.folder) if seen.folder else None)
+                yield ApprovalRequestPart(
+                    seen.approval, string(log, seen.text), string(log, seen.folder) if seen.folder else None
+                )
             case ApprovalAnswered():
-                yield Answered(seen.approval, seen.approved)
+                yield ApprovalAnswerPart(seen.approval, seen.approved)
             case runs.RunStarted():
                 yield from self._start(seen)
             case runs.RunFinished():
@@ -135,24 +146,24 @@ class Telling:
                 yield from self._end_block(string(log, seen.reply) if seen.reply and not self.blocks else "")
             case MessageReplied():
                 yield from self._end_block("" if self.started else string(log, seen.text))  # a workflow's
-                yield Done(self._session, self.started.workdir if self.started else "", seen.run, self.cost_usd)
+                yield DonePart(self._session, self.started.workdir if self.started else "", seen.run, self.cost_usd)
             case MessageFailed():
-                yield Failed(no_answer(log, seen), seen.outcome)
+                yield FailurePart(no_answer(log, seen), seen.outcome)
 
     def _start(self, started: runs.RunStarted) -> Iterator[Piece]:
         if ended := self._ended:
-            yield Note(f"{ended.run} ended ({ended.outcome}). {started.run} goes on, on {started.runner}.")
+            yield NotePart(f"{ended.run} ended ({ended.outcome}). {started.run} goes on, on {started.runner}.")
         if started.trimmed:
-            yield Note(f"{started.trimmed} earlier messages did not fit the context window.")
+            yield NotePart(f"{started.trimmed} earlier messages did not fit the context window.")
         self.started, self.blocks, self.model = started, 0, started.model
 
     def _end_block(self, whole: str = "") -> Iterator[Piece]:
         streamed, self._streamed = "".join(self._streamed), []
         if whole and not whole.startswith(streamed.rstrip()):  # some deltas were lost
-            yield Said("", self._block, ends=True)
+            yield TextPart("", self._block, ends=True)
             self._block, streamed = self._block + 1, ""
         if whole or streamed:
-            yield Said(whole[len(streamed) :], self._block, ends=True)
+            yield TextPart(whole[len(streamed) :], self._block, ends=True)
             self._block += 1
 
 

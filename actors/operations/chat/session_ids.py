@@ -17,7 +17,7 @@ from fleetlog.events.rules.fleet.models import chain_for, mode_on, window
 from fleetlog.events.settings import Mode
 
 
-class Seat(Struct, frozen=True):
+class SessionId(Struct, frozen=True):
     agent: str
     conversation: str
 
@@ -26,7 +26,7 @@ class Seat(Struct, frozen=True):
         return f"{self.agent}@{self.conversation}"
 
 
-class Terms(Struct, frozen=True, rename="camel"):
+class SessionConfig(Struct, frozen=True, rename="camel"):
     """What the next message of a session will run on."""
 
     runner: str
@@ -36,10 +36,10 @@ class Terms(Struct, frozen=True, rename="camel"):
     folder: str | None  # where it is not the agent's own
 
 
-def seat_of(caller: Caller, session: str, agent: str | None = None) -> Seat:
+def seat_of(caller: Caller, session: str, agent: str | None = None) -> SessionId:
     """A conversation's bare name, as `/api/messages` gives it, means that of `agent`, or of the default agent."""
     named, _, conversation = session.strip().rpartition("@")
-    return Seat(caller.past_agent(named or agent or default_agent(caller)), conversation_named(conversation))
+    return SessionId(caller.past_agent(named or agent or default_agent(caller)), conversation_named(conversation))
 
 
 def conversation_in(folder: Path) -> str:
@@ -47,11 +47,11 @@ def conversation_in(folder: Path) -> str:
     return f"{IN_FOLDER}{name}-{sha256(os.fsencode(folder)).hexdigest()[:6]}"
 
 
-def terms_of(caller: Caller, seat: Seat, model: str | None = None) -> Terms:
-    settings, inbox = caller.settings, fold(caller.log, Inbox(seat.agent))
-    own = settings.agents[caller.known_agent(seat.agent)]
-    backend = chain_for(settings, own, model or inbox.models.get(seat.conversation))[0]
-    mode = mode_on(backend.runner, inbox.modes.get(seat.conversation) or own.permissions)
-    return Terms(
-        backend.runner, backend.model, mode, window(settings, own, backend), inbox.folders.get(seat.conversation)
+def terms_of(caller: Caller, session_id: SessionId, model: str | None = None) -> SessionConfig:
+    settings, inbox = caller.settings, fold(caller.log, Inbox(session_id.agent))
+    own = settings.agents[caller.known_agent(session_id.agent)]
+    backend = chain_for(settings, own, model or inbox.models.get(session_id.conversation))[0]
+    mode = mode_on(backend.runner, inbox.modes.get(session_id.conversation) or own.permissions)
+    return SessionConfig(
+        backend.runner, backend.model, mode, window(settings, own, backend), inbox.folders.get(session_id.conversation)
     )

@@ -6,19 +6,19 @@ from datetime import datetime
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.chat.parts import Done, Failed, Note, Piece, Said, Telling
-from fleetlog.actors.operations.chat.session_ids import Seat, Terms, terms_of
+from fleetlog.actors.operations.chat.parts import DonePart, FailurePart, NotePart, PartBuilder, Piece, TextPart
+from fleetlog.actors.operations.chat.session_ids import SessionConfig, SessionId, terms_of
 from fleetlog.actors.operations.views import ask
 from fleetlog.actors.operations.watch import concerns, names_of
 from fleetlog.events.event import Record, run_stream
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import Selection, record_at, scan, string
+from fleetlog.events.log.protocol import EventFilter, record_at, scan, string
 from fleetlog.events.messages import MAIN, MessageFailed, MessageImported, MessageReceived, MessageReplied
 from fleetlog.events.rules.chat.inbox import Inbox, sender_of
 from fleetlog.events.runs import RunStarted
 from fleetlog.events.text import Text, brief
-from fleetlog.projections.conversations import Conversations, Turns
+from fleetlog.projections.conversations import ConversationsQuery, TurnsQuery
 
 _BOUNDS = ("run.started", "run.finished", "message.noted", "message.replied", "message.failed")
 
@@ -32,7 +32,7 @@ class SessionRow(Struct, frozen=True, rename="camel"):
     message_count: int
 
 
-class Turn(Struct, frozen=True, kw_only=True, rename="camel"):
+class SessionTurn(Struct, frozen=True, kw_only=True, rename="camel"):
     seq: int
     time: datetime
     by: str
@@ -50,8 +50,8 @@ class Session(Struct, frozen=True, kw_only=True, rename="camel"):
     id: str
     agent: str
     conversation: str
-    terms: Terms | None  # None for an agent that was removed
-    turns: list[Turn]
+    terms: SessionConfig | None  # None for an agent that was removed
+    turns: list[SessionTurn]
     has_earlier: bool
     cleared: int  # no prompt holds a message from before this seq
 
@@ -60,47 +60,51 @@ def list_sessions(caller: Caller, limit: int) -> list[SessionRow]:
     caller.must_be_operator("list the conversations")
     return [
         SessionRow(
-            Seat(each.agent, each.conversation).id,
+            SessionId(each.agent, each.conversation).id,
             each.agent,
             each.conversation,
             brief(string(caller.log, Text(each.last_text if each.conversation == MAIN else each.first_text)), 80),
             each.time,
             each.messages,
         )
-        for each in ask(caller, Conversations(limit))
+        for each in ask(caller, ConversationsQuery(limit))
     ]
 
 
-def read_session(caller: Caller, seat: Seat, limit: int, after: int = 0, before: int | None = None) -> Session:
+def read_session(
+    caller: Caller, session_id: SessionId, limit: int, after: int = 0, before: int | None = None
+) -> Session:
     """Its last turns between two seqs."""
     caller.must_be_operator("read a conversation")
-    seqs = ask(caller, Turns(seat.agent, seat.conversation, after, before or 2**62, limit + 1))
+    seqs = ask(caller, TurnsQuery(session_id.agent, session_id.conversation, after, before or 2**62, limit + 1))
     return Session(
-        id=seat.id,
-        agent=seat.agent,
-        conversation=seat.conversation,
-        terms=terms_of(caller, seat) if seat.agent in caller.settings.agents else None,
-        turns=[_turn(caller.log, seat, record) for seq in seqs[-limit:] if (record := record_at(caller.log, seq))],
+        id=session_id.id,
+        agent=session_id.agent,
+        conversation=session_id.conversation,
+        terms=terms_of(caller, session_id) if session_id.agent in caller.settings.agents else None,
+        turns=[
+            _turn(caller.log, session_id, record) for seq in seqs[-limit:] if (record := record_at(caller.log, seq))
+        ],
         has_earlier=len(seqs) > limit,
-        cleared=fold(caller.log, Inbox(seat.agent)).cleared.get(seat.conversation, 0),
+        cleared=fold(caller.log, Inbox(session_id.agent)).cleared.get(session_id.conversation, 0),
     )
 
 
-def _turn(log: LogFile, seat: Seat, record: Record) -> Turn:
-    message, telling = record.event, Telling(log, seat.id)
+def _turn(log: LogFile, session_id: SessionId, record: Record) -> SessionTurn:
+    message, telling = record.event, PartBuilder(log, session_id.id)
     if isinstance(message, MessageImported):
         return _imported(record, message, string(log, message.text))
     assert isinstance(message, MessageReceived)
     pieces = [piece for piece in telling.of(_so_far(log, record)) if piece]
     last = pieces[-1] if pieces else None
     still = "running" if telling.started or message.workflow else "waiting"
-    return Turn(
+    return SessionTurn(
         seq=record.seq,
         time=record.time,
         by=sender_of(record.by, message),
         message=string(log, message.text),
         attachments=[file.name for file in message.attachments],
-        state="ok" if isinstance(last, Done) else last.outcome if isinstance(last, Failed) else still,
+        state="ok" if isinstance(last, DonePart) else last.outcome if isinstance(last, FailurePart) else still,
         run=telling.started.run if telling.started else None,
         blocks=telling.blocks,
         pieces=pieces,
@@ -109,10 +113,14 @@ def _turn(log: LogFile, seat: Seat, record: Record) -> Turn:
     )
 
 
-def _imported(record: Record, message: MessageImported, text: str) -> Turn:
+def _imported(record: Record, message: MessageImported, text: str) -> SessionTurn:
     """Half a turn, since the source does not say which message a reply answers."""
-    pieces: dict[str, list[Piece]] = {"user": [], "assistant": [Said(text, 0, ends=True)], "system": [Note(text)]}
-    return Turn(
+    pieces: dict[str, list[Piece]] = {
+        "user": [],
+        "assistant": [TextPart(text, 0, ends=True)],
+        "system": [NotePart(text)],
+    }
+    return SessionTurn(
         seq=record.seq,
         time=message.occurred_at,
         by=record.by,
@@ -130,11 +138,11 @@ def _imported(record: Record, message: MessageImported, text: str) -> Turn:
 def _so_far(log: LogFile, message: Record) -> Iterator[Record]:
     """As of one moment, or a run could be seen to end without its last steps."""
     names, head = names_of(message), log.head()
-    for record in scan(log, Selection(message.seq, head, [message.stream], _BOUNDS, limit=8)):
+    for record in scan(log, EventFilter(message.seq, head, [message.stream], _BOUNDS, limit=8)):
         if concerns(record, message.seq, names):
             yield record
             if isinstance(record.event, RunStarted):
                 names.append(record.event.run)
-                yield from scan(log, Selection(record.seq, head, [run_stream(record.event.run)]))
+                yield from scan(log, EventFilter(record.seq, head, [run_stream(record.event.run)]))
             elif isinstance(record.event, MessageReplied | MessageFailed):
                 return

@@ -6,11 +6,11 @@ from functools import partial
 
 from msgspec import Struct
 
-from fleetlog.actors.instance.assets.catalogue import Catalogue
+from fleetlog.actors.instance.assets.catalogue import AssetCatalogue
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat import messages
 from fleetlog.actors.operations.chat.approvals import answer_approval
-from fleetlog.actors.operations.chat.session_ids import Seat, terms_of
+from fleetlog.actors.operations.chat.session_ids import SessionId, terms_of
 from fleetlog.actors.operations.fleet.agents import allow_folder
 from fleetlog.actors.operations.memory import message_search
 from fleetlog.actors.operations.replay.why import why
@@ -36,12 +36,12 @@ _MODES = {
 }
 
 
-class Slash(Struct, frozen=True):
+class SlashCommand(Struct, frozen=True):
     purpose: str
-    run: Callable[[Caller, Seat, str], str]
+    run: Callable[[Caller, SessionId, str], str]
 
 
-def command_in(text: str, assets: Callable[[], Catalogue], others: tuple[str, ...] = ()) -> tuple[str, str] | None:
+def command_in(text: str, assets: Callable[[], AssetCatalogue], others: tuple[str, ...] = ()) -> tuple[str, str] | None:
     """Its name and its argument, unless the text is for the agent. `others` are the screen's own.
 
     A command that is a file goes to the agent, whose run expands it. So does a sentence such as "/tmp is full".
@@ -58,60 +58,67 @@ def command_in(text: str, assets: Callable[[], Catalogue], others: tuple[str, ..
     return None
 
 
-def all_purposes(assets: Catalogue) -> dict[str, str]:
+def all_purposes(assets: AssetCatalogue) -> dict[str, str]:
     own = {name: each.purpose for name, each in SLASH.items()}
     return own | purposes(assets) | own
 
 
-def _help(caller: Caller, seat: Seat, _argument: str) -> str:
-    return "\n".join(f"/{name}: {purpose}" for name, purpose in all_purposes(assets_of(caller, seat.agent)).items())
+def _help(caller: Caller, session_id: SessionId, _argument: str) -> str:
+    return "\n".join(
+        f"/{name}: {purpose}" for name, purpose in all_purposes(assets_of(caller, session_id.agent)).items()
+    )
 
 
-def _stop(caller: Caller, seat: Seat, _argument: str) -> str:
-    return "Stopping." if stop_work(caller, seat.agent, seat.conversation) else "Nothing is running here."
+def _stop(caller: Caller, session_id: SessionId, _argument: str) -> str:
+    return "Stopping." if stop_work(caller, session_id.agent, session_id.conversation) else "Nothing is running here."
 
 
-def _new(caller: Caller, seat: Seat, _argument: str) -> str:
-    messages.clear_conversation(caller, seat.agent, seat.conversation)
+def _new(caller: Caller, session_id: SessionId, _argument: str) -> str:
+    messages.clear_conversation(caller, session_id.agent, session_id.conversation)
     return "This conversation starts afresh. Memory is kept, and /search still finds what was said."
 
 
-def _model(caller: Caller, seat: Seat, wanted: str) -> str:
-    if wanted and wanted.lower() != "default" and (terms := terms_of(caller, seat, wanted)).runner == "api":
+def _model(caller: Caller, session_id: SessionId, wanted: str) -> str:
+    if wanted and wanted.lower() != "default" and (terms := terms_of(caller, session_id, wanted)).runner == "api":
         provider_of(caller.settings, terms.model or "")
     if wanted:
-        messages.choose_model(caller, seat.agent, seat.conversation, None if wanted.lower() == "default" else wanted)
-    terms, is_chosen = terms_of(caller, seat), fold(caller.log, Inbox(seat.agent)).models.get(seat.conversation)
+        messages.choose_model(
+            caller, session_id.agent, session_id.conversation, None if wanted.lower() == "default" else wanted
+        )
+    terms, is_chosen = (
+        terms_of(caller, session_id),
+        fold(caller.log, Inbox(session_id.agent)).models.get(session_id.conversation),
+    )
     hint = "/model default goes back to its own." if is_chosen else "/model NAME chooses another."
-    return f"Here {seat.agent} uses {terms.model or 'the default model'} on {terms.runner}. {hint}"
+    return f"Here {session_id.agent} uses {terms.model or 'the default model'} on {terms.runner}. {hint}"
 
 
-def _switch(mode: Mode, caller: Caller, seat: Seat, typed: str) -> str:
+def _switch(mode: Mode, caller: Caller, session_id: SessionId, typed: str) -> str:
     if typed.lower() not in ("", "on", "off"):
         raise Refused(f"Write /{mode}, /{mode} on or /{mode} off.")
-    before, own = terms_of(caller, seat), caller.settings.agents[seat.agent].permissions
+    before, own = terms_of(caller, session_id), caller.settings.agents[session_id.agent].permissions
     turns_on = typed.lower() == "on" if typed else before.mode != mode
     if turns_on and (before.runner == "command" or not mode_on(before.runner, mode)):
         raise Refused(
-            f"{seat.agent} runs on {before.runner}, which keeps its own permissions. /{mode} cannot change them."
+            f"{session_id.agent} runs on {before.runner}, which keeps its own permissions. /{mode} cannot change them."
         )
     if turns_on or before.mode == mode:
         back: Mode | None = "contained" if own == mode else None
-        messages.choose_mode(caller, seat.agent, seat.conversation, mode if turns_on else back)
-    now = _MODES.get(terms_of(caller, seat).mode or "", f"has {before.runner}'s own permissions")
-    has_walls = turns_on and mode == "bypass" and caller.settings.agents[seat.agent].sandbox != "none"
-    return f"From the next message here, {seat.agent} {now}.{' Its sandbox still holds.' * has_walls}"
+        messages.choose_mode(caller, session_id.agent, session_id.conversation, mode if turns_on else back)
+    now = _MODES.get(terms_of(caller, session_id).mode or "", f"has {before.runner}'s own permissions")
+    has_walls = turns_on and mode == "bypass" and caller.settings.agents[session_id.agent].sandbox != "none"
+    return f"From the next message here, {session_id.agent} {now}.{' Its sandbox still holds.' * has_walls}"
 
 
-def _allow_dir(caller: Caller, seat: Seat, typed: str) -> str:
+def _allow_dir(caller: Caller, session_id: SessionId, typed: str) -> str:
     if typed:
-        allow_folder(caller, seat.agent, typed)
-    if not (allowed := caller.settings.agents[seat.agent].allow_dirs):
-        return f"{seat.agent} has only its work directory. /allow-dir FOLDER adds another."
-    return f"{seat.agent} can use {', '.join(allowed)} without asking. The list is agents.{seat.agent}.allow_dirs."
+        allow_folder(caller, session_id.agent, typed)
+    if not (allowed := caller.settings.agents[session_id.agent].allow_dirs):
+        return f"{session_id.agent} has only its work directory. /allow-dir FOLDER adds another."
+    return f"{session_id.agent} can use {', '.join(allowed)} without asking. The list is agents.{session_id.agent}.allow_dirs."
 
 
-def _answer(approved: bool, caller: Caller, _seat: Seat, typed: str) -> str:
+def _answer(approved: bool, caller: Caller, _session_id: SessionId, typed: str) -> str:
     if not typed:
         raise Refused(f"Say which, as in /{'approve' if approved else 'deny'} A-1.")
     name, _, rest = typed.partition(" ")
@@ -119,19 +126,19 @@ def _answer(approved: bool, caller: Caller, _seat: Seat, typed: str) -> str:
     return "Approved." if approved else "Denied."
 
 
-def _pause(caller: Caller, _seat: Seat, _argument: str) -> str:
+def _pause(caller: Caller, _session_id: SessionId, _argument: str) -> str:
     set_paused(caller, True)
     return "Paused. Open runs finish, messages are kept, and /resume goes on."
 
 
-def _resume(caller: Caller, _seat: Seat, _argument: str) -> str:
+def _resume(caller: Caller, _session_id: SessionId, _argument: str) -> str:
     return "Resumed." if set_paused(caller, False) else "The fleet was not paused."
 
 
-def _search(caller: Caller, _seat: Seat, query: str) -> str:
+def _search(caller: Caller, _session_id: SessionId, query: str) -> str:
     if not query:
         raise Refused("Say what to look for, as in: /search deploy failed")
-    hits, zone = message_search.search(caller, query, message_search.Scope(), 8), caller.zone
+    hits, zone = message_search.search(caller, query, message_search.SearchScope(), 8), caller.zone
     lines = (
         f"{hit.time.astimezone(zone):%Y-%m-%d %H:%M} {'' if hit.role == 'assistant' else 'to '}{hit.agent}: "
         + brief(hit.text, 240, around=hit.highlights[0][0] if hit.highlights else 0)
@@ -140,7 +147,7 @@ def _search(caller: Caller, _seat: Seat, query: str) -> str:
     return "\n\n".join(lines) or "No message matches."
 
 
-def _why(caller: Caller, _seat: Seat, typed: str) -> str:
+def _why(caller: Caller, _session_id: SessionId, typed: str) -> str:
     if not typed:
         raise Refused("Say of what, as in: /why OPS-42, /why T-7 or /why r42")
     found, zone = why(caller, typed), caller.zone
@@ -148,7 +155,7 @@ def _why(caller: Caller, _seat: Seat, typed: str) -> str:
     return "\n".join([*lines, "", *found.summary]).strip()
 
 
-def _bgsub(caller: Caller, _seat: Seat, typed: str) -> str:
+def _bgsub(caller: Caller, _session_id: SessionId, typed: str) -> str:
     match typed.lower().split():
         case [] | ["list"]:
             rows = [
@@ -173,18 +180,18 @@ def _bgsub(caller: Caller, _seat: Seat, typed: str) -> str:
 
 
 SLASH = {
-    "stop": Slash("End this conversation's runs", _stop),
-    "new": Slash("Start this conversation afresh", _new),
-    "model": Slash("Show or choose this conversation's model", _model),
-    "plan": Slash("Turn read-only mode on or off", partial(_switch, "plan")),
-    "bypass": Slash("Turn all asking off or on", partial(_switch, "bypass")),
-    "allow-dir": Slash("Let the agent use a folder without asking", _allow_dir),
-    "approve": Slash("Approve a request; add `always` to allow its folder", partial(_answer, True)),
-    "deny": Slash("Deny a request", partial(_answer, False)),
-    "pause": Slash("Start no run until /resume", _pause),
-    "resume": Slash("End a pause", _resume),
-    "search": Slash("Find what was said", _search),
-    "why": Slash("Tell why a task, issue or run did or did not happen", _why),
-    "bgsub": Slash("List subagents and workflows; add `join ID` or `stop ID`", _bgsub),
-    "help": Slash("List the commands", _help),
+    "stop": SlashCommand("End this conversation's runs", _stop),
+    "new": SlashCommand("Start this conversation afresh", _new),
+    "model": SlashCommand("Show or choose this conversation's model", _model),
+    "plan": SlashCommand("Turn read-only mode on or off", partial(_switch, "plan")),
+    "bypass": SlashCommand("Turn all asking off or on", partial(_switch, "bypass")),
+    "allow-dir": SlashCommand("Let the agent use a folder without asking", _allow_dir),
+    "approve": SlashCommand("Approve a request; add `always` to allow its folder", partial(_answer, True)),
+    "deny": SlashCommand("Deny a request", partial(_answer, False)),
+    "pause": SlashCommand("Start no run until /resume", _pause),
+    "resume": SlashCommand("End a pause", _resume),
+    "search": SlashCommand("Find what was said", _search),
+    "why": SlashCommand("Tell why a task, issue or run did or did not happen", _why),
+    "bgsub": SlashCommand("List subagents and workflows; add `join ID` or `stop ID`", _bgsub),
+    "help": SlashCommand("List the commands", _help),
 }

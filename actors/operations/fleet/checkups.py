@@ -7,8 +7,8 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.control import CONTROL, AlertRaised, FleetChecked
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import Selection, scan
-from fleetlog.events.rules.fleet.control import Control, clear
+from fleetlog.events.log.protocol import EventFilter, scan
+from fleetlog.events.rules.fleet.control import ControlState, clear
 from fleetlog.events.text import Text
 
 _SUBJECT = "doctor"
@@ -16,14 +16,14 @@ _SUBJECT = "doctor"
 
 def next_checkup(caller: Caller) -> datetime | None:
     """Counted from the last one, or from the fleet's first start."""
-    checks = list(scan(caller.log, Selection(streams=[CONTROL], types=["fleet.checked"])))
-    since = checks[-1:] or caller.log.read(Selection(streams=[CONTROL], types=["fleet.started"], limit=1)).records
+    checks = list(scan(caller.log, EventFilter(streams=[CONTROL], types=["fleet.checked"])))
+    since = checks[-1:] or caller.log.read(EventFilter(streams=[CONTROL], types=["fleet.started"], limit=1)).records
     return since[0].time + caller.settings.fleet.checkup if since else None
 
 
 def record_checkup(caller: Caller, faults: Sequence[str], *, is_the_fleets: bool) -> None:
     """Any check that finds nothing ends the alert, and only the fleet's own raises one."""
-    control = (folds := Folds(caller.log)).add(Control())
+    control = (folds := Folds(caller.log)).add(ControlState())
 
     def rule() -> list[Event]:
         checked = [FleetChecked(faults=len(faults))] if is_the_fleets else []

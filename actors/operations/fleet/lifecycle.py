@@ -9,7 +9,7 @@ import psutil
 
 from fleetlog.actors.host.processes import end_marked, is_alive
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
-from fleetlog.actors.instance.process_registry import read_roll, supervisor
+from fleetlog.actors.instance.process_registry import read_registry, supervisor
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 
@@ -40,7 +40,7 @@ def start_detached(caller: Caller) -> int:
         )
         try:
             while child.poll() is None:
-                if (roll := read_roll(instance)) and roll.supervisor == child.pid and roll.ready:
+                if (registry := read_registry(instance)) and registry.supervisor == child.pid and registry.ready:
                     return child.pid
                 time.sleep(_POLL_S)
         except KeyboardInterrupt:

@@ -26,7 +26,7 @@ _MARK = "FLEETLOG_SERVICE"
 _AFTER_DRAIN_S = 40
 
 
-class Service(Struct, frozen=True):
+class SystemService(Struct, frozen=True):
     name: str
     manager: Manager = "launchd" if sys.platform == "darwin" else "systemd"
 
@@ -109,11 +109,11 @@ class Service(Struct, frozen=True):
         return done.stdout
 
 
-def running_service(instance: Instance) -> Service | None:
+def running_service(instance: Instance) -> SystemService | None:
     """The one that started the running fleet, if one did."""
     with suppress(psutil.Error):
         if (process := supervisor(instance)) and (name := process.environ().get(_MARK)):
-            return Service(name)
+            return SystemService(name)
     return None
 
 

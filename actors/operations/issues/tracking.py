@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.views import ask
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
@@ -15,16 +15,16 @@ from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.protocol import record_at, string
 from fleetlog.events.money import total
 from fleetlog.events.rules.issues import issue_work
-from fleetlog.events.rules.parsing.control_words import Said
-from fleetlog.events.rules.scheduling.block_reasons import Holdup, holdup
-from fleetlog.events.rules.scheduling.scheduler_state import Situation
+from fleetlog.events.rules.parsing.control_words import TaskSignal
+from fleetlog.events.rules.scheduling.block_reasons import BlockReason, holdup
+from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Board, Task
-from fleetlog.events.rules.tasks.claims import Locks
+from fleetlog.events.rules.tasks.claims import FileLocks
 from fleetlog.events.rules.tasks.issue_state import QUEUE, Issue
 from fleetlog.events.rules.tasks.ready import order
 from fleetlog.events.text import Text
-from fleetlog.projections.issues import Histories
-from fleetlog.projections.runs import RunRow, Runs
+from fleetlog.projections.issues import IssueHistoriesQuery
+from fleetlog.projections.runs import RunRow, RunsQuery
 
 
 class IssueStatus(Struct, frozen=True, kw_only=True):
@@ -35,12 +35,12 @@ class IssueStatus(Struct, frozen=True, kw_only=True):
     agent: str
     running: bool
     shipped: bool
-    holdup: Holdup | None
+    holdup: BlockReason | None
     pull: str | None
     cost_usd: float | None
 
 
-class IssueStory(Struct, frozen=True, kw_only=True):
+class IssueTimeline(Struct, frozen=True, kw_only=True):
     identifier: str
     title: str
     state: str
@@ -51,10 +51,10 @@ class IssueStory(Struct, frozen=True, kw_only=True):
     timeline: list[Record]
 
 
-def watched(caller: Caller, situation: Situation) -> list[IssueStatus]:
+def watched(caller: Caller, scheduler: SchedulerState) -> list[IssueStatus]:
     """Those in the queue's columns or shipped, in the queue's order."""
     now = caller.now()
-    locks = Locks(situation.board, now)
+    locks = FileLocks(scheduler.board, now)
     return [
         IssueStatus(
             identifier=issue.details.identifier,
@@ -64,11 +64,11 @@ def watched(caller: Caller, situation: Situation) -> list[IssueStatus]:
             agent=issue.agent,
             running=task.live_claim(now) is not None,
             shipped=issue.state.column == "to_deploy",
-            holdup=holdup(situation, task, locks, now) if issue.state.column in QUEUE else None,
+            holdup=holdup(scheduler, task, locks, now) if issue.state.column in QUEUE else None,
             pull=f"#{issue.pull.number} {issue.pull.status}" if issue.pull else None,
             cost_usd=issue.usd,
         )
-        for task, issue in sorted(situation.board.issues, key=lambda pair: order(pair[0]))
+        for task, issue in sorted(scheduler.board.issues, key=lambda pair: order(pair[0]))
         if issue.state.column != "other"
     ]
 
@@ -83,14 +83,14 @@ def refused_writes(caller: Caller, board: Board) -> list[str]:
     ]
 
 
-def story(caller: Caller, typed: str) -> IssueStory:
-    if not (found := ask(caller, Histories(caller.now(), typed.strip().upper()))):
+def story(caller: Caller, typed: str) -> IssueTimeline:
+    if not (found := ask(caller, IssueHistoriesQuery(caller.now(), typed.strip().upper()))):
         raise Refused(
             f"The fleet has never seen {typed[:40]!r}. `fleetlog linear due --agent A` shows an agent's queue."
         )
-    history, runs = found[-1], ask(caller, Runs(task=found[-1].task))
-    current = watched(caller, situation_of(Folds(caller.log)))
-    return IssueStory(
+    history, runs = found[-1], ask(caller, RunsQuery(task=found[-1].task))
+    current = watched(caller, fold_scheduler_state(Folds(caller.log)))
+    return IssueTimeline(
         identifier=history.identifier,
         title=string(caller.log, Text(history.title)),
         state=history.state,
@@ -112,20 +112,20 @@ def agent_of(caller: Caller, typed: str) -> str:
     return caller.agent or agents[0]
 
 
-def tell(caller: Caller, typed: str, agent: str, words: Sequence[Said]) -> None:
+def tell(caller: Caller, typed: str, agent: str, words: Sequence[TaskSignal]) -> None:
     """As if a run of the agent had ended with these control words. Notes alone end nothing."""
     folds = Folds(caller.log)
-    situation = situation_of(folds)
+    scheduler = fold_scheduler_state(folds)
 
     def rule() -> list[Event]:
-        task, issue = _held(situation.board, typed, agent)
+        task, issue = _held(scheduler.board, typed, agent)
         if len(notes := issue_work.notes(task, words)) == len(words):
             return notes
         if issue.state.column not in QUEUE:
             if issue.state.column == "to_deploy" and words[-1].word == "LINEAR_SHIP":
                 return notes
             raise Refused(f"{issue.details.identifier} is in {issue.state.name}. Move it to Ready in Linear first.")
-        return issue_work.told(situation.ending(task, agent, caller.now()), words, progressed=not caller.agent)
+        return issue_work.told(scheduler.ending(task, agent, caller.now()), words, progressed=not caller.agent)
 
     folds.decide(rule, caller.by)
 

@@ -7,18 +7,18 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.memory.notes import Note, overwrite_note
+from fleetlog.actors.operations.memory.notes import VaultNote, overwrite_note
 from fleetlog.actors.operations.validation import label
 from fleetlog.actors.operations.views import ask, ask_afresh
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.facts import FACTS, FactWritten
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import Selection, record_at, scan, string
+from fleetlog.events.log.protocol import EventFilter, record_at, scan, string
 from fleetlog.events.rules.memory.facts import Facts, category_named, classify, title_of
 from fleetlog.events.text import Text
 from fleetlog.events.vault import PROCEDURES, VAULT
-from fleetlog.projections.knowledge import KNOWLEDGE, Entry, Kind, Knowledge
+from fleetlog.projections.knowledge import KNOWLEDGE, Kind, KnowledgeEntry, KnowledgeQuery
 from fleetlog.projections.phrases import highlights, parse
 
 ALL_KINDS: tuple[Kind, ...] = ("fact", "procedure", "note")
@@ -26,7 +26,7 @@ _MOST_CHARACTERS, _MOST_TAGS = 100_000, 50
 _EXCERPT = 1200
 
 
-class Fact(Struct, frozen=True, kw_only=True):
+class FactDraft(Struct, frozen=True, kw_only=True):
     content: str
     title: str | None = None
     agent: str | None = None
@@ -37,13 +37,13 @@ class Fact(Struct, frozen=True, kw_only=True):
     task: str | None = None
 
 
-class Found(Entry, frozen=True):
+class KnowledgeHit(KnowledgeEntry, frozen=True):
     truncated: bool = False  # the content is the part around the first match
     source: str | None = None
     task: str | None = None
 
 
-def write_fact(caller: Caller, fact: Fact, key: str | None = None) -> FactWritten:
+def write_fact(caller: Caller, fact: FactDraft, key: str | None = None) -> FactWritten:
     agent = caller.known_agent(fact.agent) if fact.agent else caller.agent
     if caller.agent not in (None, agent):
         caller.must_be_operator("write another agent's facts")
@@ -80,11 +80,11 @@ def write_fact(caller: Caller, fact: Fact, key: str | None = None) -> FactWritte
 
 
 def _written(caller: Caller, fact: str) -> FactWritten | None:
-    found = (record.event for record in scan(caller.log, Selection(streams=[FACTS], having=("fact", fact))))
+    found = (record.event for record in scan(caller.log, EventFilter(streams=[FACTS], having=("fact", fact))))
     return next((event for event in found if isinstance(event, FactWritten)), None)
 
 
-def write_procedure(caller: Caller, name: str, content: str) -> Note:
+def write_procedure(caller: Caller, name: str, content: str) -> VaultNote:
     if not re.fullmatch(r"\w[\w .-]{0,79}", name := name.strip().removesuffix(".md")):
         raise Refused("A procedure's name has up to 80 letters, digits, spaces and . - characters. Choose another.")
     return overwrite_note(caller, f"{PROCEDURES}/{name}.md", content)
@@ -99,17 +99,17 @@ def find(
     category: str | None = None,
     *,
     superseded: bool = False,
-) -> list[Found]:
+) -> list[KnowledgeHit]:
     if kinds != ("fact",) and not caller.is_past:
         caller.recorder.record_notes()
     query = query and query.encode(errors="replace").decode()
     agent, category = caller.past_agent(agent) if agent else None, category_named(category) if category else None
-    question = Knowledge(query, limit, kinds, agent, category, superseded)
+    question = KnowledgeQuery(query, limit, kinds, agent, category, superseded)
     entries = ask_afresh(caller, question, KNOWLEDGE, [FACTS, VAULT]) if caller.is_past else ask(caller, question)
     return [_spelled(caller, entry, query) for entry in entries]
 
 
-def _spelled(caller: Caller, entry: Entry, query: str | None) -> Found:
+def _spelled(caller: Caller, entry: KnowledgeEntry, query: str | None) -> KnowledgeHit:
     content, title = (
         string(caller.log, Text(entry.content)),
         string(caller.log, Text(entry.title)) if entry.title else entry.id,
@@ -117,7 +117,7 @@ def _spelled(caller: Caller, entry: Entry, query: str | None) -> Found:
     if truncated := entry.kind == "note" and len(content) > _EXCERPT:
         spans = highlights(node, content) if query and (node := parse(query)) else []
         content = content[max(spans[0][0] - _EXCERPT // 4, 0) if spans else 0 :][:_EXCERPT]
-    found = replace(Found(**asdict(entry), truncated=truncated), title=title, content=content)
+    found = replace(KnowledgeHit(**asdict(entry), truncated=truncated), title=title, content=content)
     if (record := record_at(caller.log, entry.seq)) and isinstance(fact := record.event, FactWritten):
         return replace(found, source=string(caller.log, fact.source) if fact.source else None, task=fact.task)
     return found

@@ -11,8 +11,8 @@ from fleetlog.actors.instance.text_files import MAX_FILE_BYTES
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import Append, Selection, scan, string
-from fleetlog.events.rules.fleet.configuration import Files, hot_layer, layers
+from fleetlog.events.log.protocol import AppendRequest, EventFilter, scan, string
+from fleetlog.events.rules.fleet.configuration import PromptFiles, hot_layer, layers
 from fleetlog.events.rules.memory.merging import clash, merged
 from fleetlog.events.text import Text
 from fleetlog.events.vault import IN_VAULT, SYSTEM_STATE, VAULT, FileRecorded
@@ -22,16 +22,16 @@ _last_read: dict[tuple[object, ...], int] = {}
 _READS_KEPT = 10_000
 
 
-class Note(Struct, frozen=True):
+class VaultNote(Struct, frozen=True):
     path: str
     content: str
     version: int  # a seq at which the note read so
 
 
-def read_note(caller: Caller, typed: str) -> Note:
+def read_note(caller: Caller, typed: str) -> VaultNote:
     path = vault.path_in(caller.instance, typed)
     if caller.is_past:
-        content = string(caller.log, text) if (text := fold(caller.log, Files()).texts.get(path)) else None
+        content = string(caller.log, text) if (text := fold(caller.log, PromptFiles()).texts.get(path)) else None
     else:
         caller.recorder.record_notes([path, *_layer_of(caller, path)[1:]])
         content = _current(caller, path)
@@ -41,10 +41,10 @@ def read_note(caller: Caller, typed: str) -> Note:
     if content is None:
         verb = "had" if caller.is_past else "has"
         raise Refused(f"The vault {verb} no {path.removeprefix(IN_VAULT)}. `fleetlog vault search` finds notes.")
-    return Note(path.removeprefix(IN_VAULT), caller.log.masker.mask(content), caller.log.head())
+    return VaultNote(path.removeprefix(IN_VAULT), caller.log.masker.mask(content), caller.log.head())
 
 
-def append_note(caller: Caller, typed: str, text: str) -> Note:
+def append_note(caller: Caller, typed: str, text: str) -> VaultNote:
     def added(current: str) -> str:
         return current + ("\n" if current and not current.endswith("\n") else "") + _ended(text)
 
@@ -52,7 +52,7 @@ def append_note(caller: Caller, typed: str, text: str) -> Note:
     return _write(caller, path, added, proposed=None if known is None else added(known))
 
 
-def overwrite_note(caller: Caller, typed: str, text: str, version: int | None = None) -> Note:
+def overwrite_note(caller: Caller, typed: str, text: str, version: int | None = None) -> VaultNote:
     """Whatever changed since `version` is kept. With none, it is what changed since the caller last saw the note."""
     path, text = _writable(caller, typed), _ended(text)
 
@@ -63,8 +63,8 @@ def overwrite_note(caller: Caller, typed: str, text: str, version: int | None = 
     return _write(caller, path, rewritten, proposed=text)
 
 
-def revert_note(caller: Caller, seq: int, changed: FileRecorded) -> Note:
-    earlier = fold(caller.log, Files(), until=seq - 1).texts.get(changed.path)
+def revert_note(caller: Caller, seq: int, changed: FileRecorded) -> VaultNote:
+    earlier = fold(caller.log, PromptFiles(), until=seq - 1).texts.get(changed.path)
     if None in caller.log.bodies([text for text in (earlier, changed.text) if text]):
         raise Refused(f"A text of change {seq} was erased, so it cannot be undone. Edit the note instead.")
     before, after = (string(caller.log, text) if text else "" for text in (earlier, changed.text))
@@ -80,14 +80,14 @@ def revert_note(caller: Caller, seq: int, changed: FileRecorded) -> Note:
     return _write(caller, _writable(caller, changed.path.removeprefix(IN_VAULT)), undone, cause=seq)
 
 
-def write_generated(caller: Caller, path: str, text: str) -> Note:
+def write_generated(caller: Caller, path: str, text: str) -> VaultNote:
     written = _write(caller, path, lambda _: text)
     (caller.instance.root / path).chmod(0o444)
     return written
 
 
 def text_at(caller: Caller, path: str, seq: int) -> str:
-    texts = fold(caller.log, Files(), until=max(seq, 0)).texts
+    texts = fold(caller.log, PromptFiles(), until=max(seq, 0)).texts
     text = next((texts[each] for each in (path, *_layer_of(caller, path)[1:]) if each in texts), None)
     return _unless_erased(caller, text)
 
@@ -106,7 +106,7 @@ def _known(caller: Caller, path: str) -> str | None:
     if not (seen := _last_read.get(_reader(caller, path)) or caller.cause):
         return None
     known = text_at(caller, path, seen)
-    for record in scan(caller.log, Selection(seen, None, [VAULT], having=("path", path))):
+    for record in scan(caller.log, EventFilter(seen, None, [VAULT], having=("path", path))):
         if isinstance(event := record.event, FileRecorded) and (record.by, event.run) == (caller.by, caller.run):
             known = _unless_erased(caller, event.proposed or event.text)
     return known
@@ -151,7 +151,7 @@ def _writable(caller: Caller, typed: str) -> str:
 
 def _write(
     caller: Caller, path: str, edit: Callable[[str], str | None], proposed: str | None = None, cause: int | None = None
-) -> Note:
+) -> VaultNote:
     root = caller.instance.root
     with vault.turn(caller.instance):
         caller.recorder.record_notes([path], has_turn=True)
@@ -169,8 +169,8 @@ def _write(
                 run=caller.run,
                 proposed=None if proposed is None or proposed == text else Text.of(proposed),
             )
-            caller.log.append(Append([recorded], caller.by, cause))
-    return Note(path.removeprefix(IN_VAULT), caller.log.masker.mask(text or ""), caller.log.head())
+            caller.log.append(AppendRequest([recorded], caller.by, cause))
+    return VaultNote(path.removeprefix(IN_VAULT), caller.log.masker.mask(text or ""), caller.log.head())
 
 
 def _must_fit(caller: Caller, path: str, current: str, text: str, *, is_undoing: bool) -> None:

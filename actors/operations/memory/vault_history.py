@@ -14,13 +14,13 @@ from fleetlog.events.event import Record
 from fleetlog.events.facts import FACTS, FactRetracted, FactWritten
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.masking import MASK
-from fleetlog.events.log.protocol import Selection, record_at, scan, string
+from fleetlog.events.log.protocol import EventFilter, record_at, scan, string
 from fleetlog.events.rules.memory.facts import Facts
 from fleetlog.events.text import Text
 from fleetlog.events.vault import IN_VAULT, VAULT, FileRecorded
 
 
-class Change(Struct, frozen=True):
+class VaultChange(Struct, frozen=True):
     seq: int
     time: datetime
     by: str
@@ -30,13 +30,13 @@ class Change(Struct, frozen=True):
     diff: list[str]
 
 
-def history(caller: Caller, typed: str | None, limit: int) -> list[Change]:
+def history(caller: Caller, typed: str | None, limit: int) -> list[VaultChange]:
     """The latest changes, in order: of one note, or of all notes and facts."""
     path = vault.path_in(caller.instance, typed) if typed else None
     caller.recorder.record_notes([path] if path else None)
     texts: dict[str, Text | None] = {}
     latest: deque[tuple[Record, Text | None]] = deque(maxlen=limit)
-    for record in scan(caller.log, Selection(streams=[VAULT] if path else [VAULT, FACTS])):
+    for record in scan(caller.log, EventFilter(streams=[VAULT] if path else [VAULT, FACTS])):
         if not isinstance(event := record.event, FileRecorded):
             latest.append((record, None))
         elif event.path.startswith(IN_VAULT) and path in (None, event.path):
@@ -45,7 +45,7 @@ def history(caller: Caller, typed: str | None, limit: int) -> list[Change]:
     return [_change(caller, record, before) for record, before in latest]
 
 
-def _change(caller: Caller, record: Record, before: Text | None) -> Change:
+def _change(caller: Caller, record: Record, before: Text | None) -> VaultChange:
     def lines(text: Text | None) -> list[str]:
         return string(caller.log, text).splitlines() if text else []
 
@@ -62,7 +62,7 @@ def _change(caller: Caller, record: Record, before: Text | None) -> Change:
     else:
         name = getattr(event, "fact", "?")
         diff = [f"-{name}"]
-    return Change(record.seq, record.time, record.by, name, run, record.cause, diff)
+    return VaultChange(record.seq, record.time, record.by, name, run, record.cause, diff)
 
 
 def revert(caller: Caller, seq: int) -> tuple[str, bool]:
@@ -72,7 +72,7 @@ def revert(caller: Caller, seq: int) -> tuple[str, bool]:
         case FileRecorded(path=path) as changed if path.startswith(IN_VAULT):
             head = caller.log.head()
             note = revert_note(caller, seq, changed)
-            if not any(each.cause == seq for each in scan(caller.log, Selection(head, None, [VAULT]))):
+            if not any(each.cause == seq for each in scan(caller.log, EventFilter(head, None, [VAULT]))):
                 raise Refused(f"Nothing of change {seq} is left in {note.path}. `fleetlog vault history` shows why.")
             return note.path, MASK in (vault.read_note(caller.instance.root, path) or "")
         case FactWritten(fact=fact, supersedes=older):

@@ -12,12 +12,19 @@ from fleetlog.actors.instance.secrets import read_env_file
 from fleetlog.actors.instance.vault import first_of, read_note
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.migrate.databases import copied
-from fleetlog.actors.operations.migrate.facts import OldFact, carry_facts
+from fleetlog.actors.operations.migrate.facts import SourceFact, carry_facts
 from fleetlog.actors.operations.migrate.files import carry_files, files_in
-from fleetlog.actors.operations.migrate.migration import Damaged, Move, Report, digest, moving, must_be_apart
+from fleetlog.actors.operations.migrate.migration import (
+    DamagedSource,
+    Migration,
+    MigrationReport,
+    digest,
+    moving,
+    must_be_apart,
+)
 from fleetlog.actors.operations.migrate.secrets import carry_secrets, name_for_secret
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.masking import Masker
+from fleetlog.events.log.masking import SecretMasker
 from fleetlog.events.rules.fleet.configuration import hot_layer
 from fleetlog.events.secret_shapes import secrets_in
 from fleetlog.events.vault import IN_VAULT, PROCEDURES
@@ -36,12 +43,12 @@ def find_memory(typed: Path, root: Path) -> Path:
     raise Refused(f"{typed} has no {_HOT}, {_ARCHIVE} or procedures/. Name Agent AFK's folder, usually ~/.afk.")
 
 
-def import_afk(caller: Caller, memory: Path, agent: str | None = None, *, dry_run: bool = False) -> Report:
+def import_afk(caller: Caller, memory: Path, agent: str | None = None, *, dry_run: bool = False) -> MigrationReport:
     """For one agent or, with none, for the whole team."""
     agent = caller.known_agent(agent) if agent else None
     with moving(caller, memory, lambda *_: None, dry_run=dry_run, pauses=False) as move:
         procedures = [file for file in files_in(move, memory / "procedures") if file.suffix == ".md"]
-        facts = list[OldFact]()
+        facts = list[SourceFact]()
         with move.despite_damage():
             facts += _archived(move)
         known = {fact.id for fact in facts}
@@ -58,7 +65,7 @@ def import_afk(caller: Caller, memory: Path, agent: str | None = None, *, dry_ru
     return move.report
 
 
-def _guard_secrets(move: Move, facts: list[OldFact], notes: list[Path]) -> None:
+def _guard_secrets(move: Migration, facts: list[SourceFact], notes: list[Path]) -> None:
     """AFK's keys are not Fleetlog's to use. One that its memory quotes goes to .env all the same, to stay masked."""
     variables = read_env_file(move.source.parent.parent / "config/afk.env")
     secrets = dict[str, str]()
@@ -68,16 +75,16 @@ def _guard_secrets(move: Move, facts: list[OldFact], notes: list[Path]) -> None:
     move.caller.log.masker.learn(secrets.values())
     texts = [f"{fact.content} {fact.source}".encode(errors="replace") for fact in facts]
     said = b"\n".join(texts + [note.read_bytes() for note in notes if secrets and note.is_file()])
-    quoted = {name: secret for name, secret in secrets.items() if Masker([secret]).knows_any_in(said)}
+    quoted = {name: secret for name, secret in secrets.items() if SecretMasker([secret]).knows_any_in(said)}
     carry_secrets(move, quoted, set())
 
 
-def _carry_hot(move: Move, owner: str) -> None:
+def _carry_hot(move: Migration, owner: str) -> None:
     root, layer = move.caller.instance.root, hot_layer(owner)
     try:
         hot = _CUT_MARK.sub("", read_note(move.source, _HOT) or "").strip()
     except Refused as refusal:
-        raise Damaged(str(refusal)) from None
+        raise DamagedSource(str(refusal)) from None
     path = first_of(root, layer)
     if not hot or move.brought(path, hot):
         return
@@ -93,7 +100,7 @@ def _carry_hot(move: Move, owner: str) -> None:
     move.remember([move.key(path, hot)])
 
 
-def _archived(move: Move) -> Iterator[OldFact]:
+def _archived(move: Migration) -> Iterator[SourceFact]:
     if not (file := move.source / _ARCHIVE).exists():
         return
     older: dict[str, str] = {}  # under the row that superseded each
@@ -107,7 +114,7 @@ def _archived(move: Move) -> Iterator[OldFact]:
             move.leave_out(f"{file} also has summaries of past conversations, which have no place here.")
 
 
-def _journaled(move: Move) -> Iterator[OldFact]:
+def _journaled(move: Migration) -> Iterator[SourceFact]:
     """AFK notes a fact here first, so after a crash it may be nowhere else."""
     file = move.source / _JOURNAL
     for number, line in enumerate(file.read_bytes().splitlines() if file.is_file() else (), 1):
@@ -120,7 +127,7 @@ def _journaled(move: Move) -> Iterator[OldFact]:
             move.leave_out(f"{file}, line {number} is not a whole entry.")
 
 
-def _fact(place: str, content: str, category: str, created: str, evidence: str | None) -> OldFact:
+def _fact(place: str, content: str, category: str, created: str, evidence: str | None) -> SourceFact:
     source = f"Agent AFK: {evidence}" if evidence else "Agent AFK"
     name = digest("afk", created, category, content)
-    return OldFact(id=name, place=place, content=content, category=category, created=created, source=source)
+    return SourceFact(id=name, place=place, content=content, category=category, created=created, source=source)

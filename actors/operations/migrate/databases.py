@@ -12,7 +12,7 @@ from pathlib import Path
 import apsw
 
 from fleetlog.actors.instance.vault import stamp
-from fleetlog.actors.operations.migrate.migration import Damaged
+from fleetlog.actors.operations.migrate.migration import DamagedSource
 
 _PARTS = ("", "-wal", "-journal")
 _COPY_TRIES = 5
@@ -20,7 +20,7 @@ _MOST_ROWS_LOST_IN_A_ROW = 20_000
 
 
 @dataclass(frozen=True)
-class Copy:
+class SqliteCopy:
     file: Path  # the original
     connection: apsw.Connection
 
@@ -37,7 +37,9 @@ class Copy:
         """Each row's id and cells, with "" for a null. Damage is raised last, after the rows that lie beyond it."""
         present = self.columns(table)
         if lacking := [name for name in needed if name not in present]:
-            raise Damaged(f"{self.file} has no table {table} with a column {lacking[0]}. Put the right file there.")
+            raise DamagedSource(
+                f"{self.file} has no table {table} with a column {lacking[0]}. Put the right file there."
+            )
         # SQLite checks neither a column's type nor its encoding.
         cells = (f"coalesce(cast({name} as blob), x'')" if name in present else "x''" for name in (*needed, *optional))
         sql = f"select rowid, {', '.join(cells)} from {table} where rowid > ? order by rowid"
@@ -55,7 +57,7 @@ class Copy:
 
 
 @contextmanager
-def copied(file: Path, scratch: Path) -> Iterator[Copy]:
+def copied(file: Path, scratch: Path) -> Iterator[SqliteCopy]:
     scratch.mkdir(mode=0o700)
     try:
         _copy(file, scratch / "copy")
@@ -63,9 +65,9 @@ def copied(file: Path, scratch: Path) -> Iterator[Copy]:
             connection.pragma("journal_mode", "off")
             # The copy holds unmasked secrets. Without a name, it is gone even if this process is killed.
             shutil.rmtree(scratch)
-            yield Copy(file, connection)
+            yield SqliteCopy(file, connection)
     except apsw.Error as error:
-        raise Damaged(
+        raise DamagedSource(
             f"{file} is damaged ({error}). Put back a copy, or mend it with sqlite3's .recover, and run this again."
         ) from None
     finally:
@@ -82,7 +84,7 @@ def _copy(file: Path, to: Path) -> None:
             except FileNotFoundError:
                 copy.unlink(missing_ok=True)
             except OSError as error:
-                raise Damaged(f"Cannot copy {part}: {error.strerror}. Mend that, and run this again.") from None
+                raise DamagedSource(f"Cannot copy {part}: {error.strerror}. Mend that, and run this again.") from None
         if before == [stamp(part) for part in parts]:
             return
-    raise Damaged(f"{file} keeps changing. Stop the program that writes to it, and run this again.")
+    raise DamagedSource(f"{file} keeps changing. Stop the program that writes to it, and run this again.")

@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec import Struct
 
-from fleetlog.actors.operations.migrate.migration import Move, digest
+from fleetlog.actors.operations.migrate.migration import Migration, digest
 from fleetlog.events.event import Event
 from fleetlog.events.facts import FactRetracted, FactWritten
 from fleetlog.events.log.folds import Folds
@@ -16,7 +16,7 @@ from fleetlog.events.rules.memory.facts import Facts, category_named, classify, 
 from fleetlog.events.text import Text
 
 
-class OldFact(Struct, frozen=True, kw_only=True):
+class SourceFact(Struct, frozen=True, kw_only=True):
     id: str  # the same in each run, and in no other source
     place: str  # where a person finds it
     content: str
@@ -30,7 +30,7 @@ class OldFact(Struct, frozen=True, kw_only=True):
     replaces: str | None = None
 
 
-def carry_facts(move: Move, olds: Sequence[OldFact]) -> None:
+def carry_facts(move: Migration, olds: Sequence[SourceFact]) -> None:
     """One that no longer holds comes too, as superseded or retracted."""
     log, folds = move.caller.log, Folds(move.caller.log)
     facts, new = folds.add(Facts()), set[str]()
@@ -49,7 +49,7 @@ def carry_facts(move: Move, olds: Sequence[OldFact]) -> None:
             folds.decide(partial(_retract, facts, fact), move.caller.by, key=key)
 
 
-def _write(move: Move, facts: Facts, old: OldFact) -> list[Event]:
+def _write(move: Migration, facts: Facts, old: SourceFact) -> list[Event]:
     written = FactWritten(
         fact=facts.next_id,
         agent=old.agent,
@@ -76,7 +76,7 @@ def _retract(facts: Facts, fact: str) -> list[Event]:
     return [] if fact in facts.replaced else [FactRetracted(fact=fact)]
 
 
-def _holding(move: Move, facts: Facts, old: str) -> str | None:
+def _holding(move: Migration, facts: Facts, old: str) -> str | None:
     """The fact that was last made of an old one, unless it has been replaced since."""
     seqs = move.caller.log.keys_under(_prefix(old)).values()
     record = record_at(move.caller.log, max(seqs)) if seqs else None

@@ -8,14 +8,14 @@ from pathlib import Path
 from fleetlog.actors.instance.atomic import replacing
 from fleetlog.actors.instance.seed import template
 from fleetlog.actors.instance.vault import is_a_name, read_note
-from fleetlog.actors.operations.migrate.migration import Move
+from fleetlog.actors.operations.migrate.migration import Migration
 from fleetlog.events.errors import Refused
 
 # Syncthing's own, which belong to the folder that it shares.
 _PASSED_OVER = {".stfolder", ".stversions", ".DS_Store"}
 
 
-def files_in(move: Move, folder: Path) -> Iterator[Path]:
+def files_in(move: Migration, folder: Path) -> Iterator[Path]:
     try:
         entries = sorted(folder.iterdir()) if folder.is_dir() else []
     except OSError as error:
@@ -34,7 +34,7 @@ def files_in(move: Move, folder: Path) -> Iterator[Path]:
             move.leave_out(f"{entry} is not a plain file with a printable name.")
 
 
-def carry_files(move: Move, files: Mapping[str, Path], noun: str) -> None:
+def carry_files(move: Migration, files: Mapping[str, Path], noun: str) -> None:
     """`files` are under their paths in the instance."""
     keys = []
     for path, file in files.items():
@@ -46,7 +46,7 @@ def carry_files(move: Move, files: Mapping[str, Path], noun: str) -> None:
     move.remember(keys)
 
 
-def _carry(move: Move, path: str, file: Path, version: str, noun: str) -> bool:
+def _carry(move: Migration, path: str, file: Path, version: str, noun: str) -> bool:
     target = move.caller.instance.root / path
     current = _version(target) if target.exists() else None
     if current == version:

@@ -18,12 +18,12 @@ from fleetlog.actors.operations.views import OnProgress
 from fleetlog.events.errors import Refused
 
 
-class Damaged(Refused):
+class DamagedSource(Refused):
     """A file of the source cannot be read. The import goes on with the others."""
 
 
 @dataclass
-class Report:
+class MigrationReport:
     added: Counter[str] = field(default_factory=Counter)  # under a noun, such as "message"
     left_out: list[str] = field(default_factory=list)
     damaged: list[str] = field(default_factory=list)
@@ -31,13 +31,13 @@ class Report:
 
 
 @dataclass
-class Move:
+class Migration:
     caller: Caller
     source: Path
     dry_run: bool
     pauses: bool
     on_progress: OnProgress
-    report: Report = field(default_factory=Report)
+    report: MigrationReport = field(default_factory=MigrationReport)
 
     @property
     def scratch(self) -> Path:
@@ -62,7 +62,7 @@ class Move:
     def despite_damage(self) -> Iterator[None]:
         try:
             yield
-        except Damaged as damage:
+        except DamagedSource as damage:
             self.report.damaged.append(str(damage))
 
     def brought(self, name: str, version: str = "", *, from_here: bool = False) -> bool:
@@ -83,9 +83,11 @@ class Move:
 
 
 @contextmanager
-def moving(caller: Caller, source: Path, on_progress: OnProgress, *, dry_run: bool, pauses: bool) -> Iterator[Move]:
+def moving(
+    caller: Caller, source: Path, on_progress: OnProgress, *, dry_run: bool, pauses: bool
+) -> Iterator[Migration]:
     caller.must_be_operator("import another system's files")
-    move, lock = Move(caller, source, dry_run, pauses, on_progress), os.open(caller.instance.data, os.O_RDONLY)
+    move, lock = Migration(caller, source, dry_run, pauses, on_progress), os.open(caller.instance.data, os.O_RDONLY)
     try:
         if not try_lock(lock):
             raise Refused("Another import is running in this instance. Wait for it to end.")

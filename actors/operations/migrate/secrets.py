@@ -9,7 +9,7 @@ from dotenv.parser import parse_stream
 
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.secrets import read_env_file
-from fleetlog.actors.operations.migrate.migration import Move
+from fleetlog.actors.operations.migrate.migration import Migration
 from fleetlog.events.secret_shapes import is_secret
 
 
@@ -20,7 +20,7 @@ def name_for_secret(wished: str, secret: str, taken: Mapping[str, str]) -> str:
     return next(each for each in names if taken.get(each, secret) == secret)
 
 
-def carry_secrets(move: Move, wished: Mapping[str, str], guessed: set[str]) -> None:
+def carry_secrets(move: Migration, wished: Mapping[str, str], guessed: set[str]) -> None:
     """A value whose name is taken is kept under another, since only what is in .env stays masked."""
     file = move.caller.instance.env_file
     current, new = read_env_file(file), dict[str, str]()

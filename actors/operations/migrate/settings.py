@@ -8,7 +8,7 @@ from fleetlog.actors.instance.secrets import without_secrets
 from fleetlog.actors.instance.settings_file import Table, put, settings_if, spelling
 from fleetlog.actors.instance.settings_values import BadSetting, Key, settings_from
 from fleetlog.actors.operations.fleet.settings import change_settings
-from fleetlog.actors.operations.migrate.migration import Move
+from fleetlog.actors.operations.migrate.migration import Migration
 from fleetlog.events.errors import Refused
 from fleetlog.events.settings import Settings
 
@@ -17,7 +17,7 @@ Wishes = dict[Key, Any]
 _JOINED = {("telegram", "allowed_chat_ids"), ("telegram", "owner_user_ids")}
 
 
-def carry_settings(move: Move, wishes: Wishes, secrets: Mapping[str, str], guessed: set[Key]) -> Settings:
+def carry_settings(move: Migration, wishes: Wishes, secrets: Mapping[str, str], guessed: set[Key]) -> Settings:
     """The settings that result. An empty table asks for an agent. What `init` only `guessed` is replaced."""
     document: dict[str, Any] = {}
     settings_if(move.caller.instance.settings_file, document.update)

@@ -7,7 +7,7 @@ from fleetlog.events.approvals import APPROVALS, ApprovalRequested
 from fleetlog.events.budget import VerdictRecorded
 from fleetlog.events.event import Record, agent_stream
 from fleetlog.events.linear import LINEAR, LINEAR_OUTBOX, IssueEvent
-from fleetlog.events.log.protocol import Log, Selection, record_at, scan
+from fleetlog.events.log.protocol import EventFilter, Log, record_at, scan
 from fleetlog.events.runs import RunStarted
 from fleetlog.events.tasks import BOARD
 
@@ -64,13 +64,13 @@ def _step_before(log: Log, record: Record) -> Record | None:
 
 
 def events_of(log: Log, task: str, until: int | None = None) -> list[Record]:
-    return list(scan(log, Selection(0, until, [BOARD, LINEAR, LINEAR_OUTBOX], having=("task", task))))
+    return list(scan(log, EventFilter(0, until, [BOARD, LINEAR, LINEAR_OUTBOX], having=("task", task))))
 
 
 def aftermath(log: Log, trigger: Record, agent: str, run: str | None = None) -> list[Record]:
     """The runs that served a message or a job, or one of them: each start, its approvals, and how it ended."""
     found, start = list[Record](), None
-    for record in scan(log, Selection(trigger.seq, None, [agent_stream(agent)], limit=100)):
+    for record in scan(log, EventFilter(trigger.seq, None, [agent_stream(agent)], limit=100)):
         event = record.event
         if isinstance(event, RunStarted) and event.trigger == trigger.seq and run in (None, event.run):
             found += [start := record, *_approvals(log, record, event.run)]
@@ -86,11 +86,13 @@ def aftermath(log: Log, trigger: Record, agent: str, run: str | None = None) -> 
 
 def beside(log: Log, record: Record) -> Iterator[Record]:
     """The events around one that have its time and its author, as those of one append do."""
-    around = scan(log, Selection(max(record.seq - _BESIDE, 0), record.seq + _BESIDE))
+    around = scan(log, EventFilter(max(record.seq - _BESIDE, 0), record.seq + _BESIDE))
     return (each for each in around if (each.time, each.by) == (record.time, record.by))
 
 
 def _approvals(log: Log, start: Record, run: str) -> Iterator[Record]:
-    for asked in scan(log, Selection(start.seq, None, [APPROVALS], having=("run", run))):
+    for asked in scan(log, EventFilter(start.seq, None, [APPROVALS], having=("run", run))):
         if isinstance(asked.event, ApprovalRequested):
-            yield from scan(log, Selection(asked.seq - 1, None, [APPROVALS], having=("approval", asked.event.approval)))
+            yield from scan(
+                log, EventFilter(asked.seq - 1, None, [APPROVALS], having=("approval", asked.event.approval))
+            )

@@ -6,14 +6,14 @@ from difflib import get_close_matches
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.runs.receipts import Receipt, receipt
 from fleetlog.actors.operations.views import ask
-from fleetlog.events.errors import Unknown
+from fleetlog.events.errors import NotFound
 from fleetlog.events.event import Record
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import record_at, strings
-from fleetlog.events.rules.tasks.board import WholeBoard
+from fleetlog.events.rules.tasks.board import BoardWithHistory
 from fleetlog.events.rules.tasks.workflow_state import workflow_id
 from fleetlog.events.text import Text
-from fleetlog.projections.issues import Histories
+from fleetlog.projections.issues import IssueHistoriesQuery
 
 _LISTED = 5
 
@@ -24,16 +24,16 @@ def resolve(caller: Caller, typed: str) -> Record | Receipt | str:
     if re.fullmatch(r"\d{1,15}", name):
         if record := record_at(caller.log, int(name)):
             return record
-        raise Unknown(f"There is no event {name}: the last is {caller.log.head()}. A task is written T-{name}.")
+        raise NotFound(f"There is no event {name}: the last is {caller.log.head()}. A task is written T-{name}.")
     if re.fullmatch(r"r\d+(-\d+)?", name, re.IGNORECASE):
         return receipt(caller, name)
-    board = fold(caller.log, WholeBoard())
+    board = fold(caller.log, BoardWithHistory())
     if (workflow := workflow_id(name)) and board.workflow(workflow):
         return workflow
     titles = {task.id: task.spec.title for task in (*board.finished.values(), *board.tasks.values())}
     if (wanted := re.sub(r"^T(?=\d)", "T-", name.upper())) in titles or wanted in board.removed:
         return wanted
-    issues = ask(caller, Histories(caller.now()))
+    issues = ask(caller, IssueHistoriesQuery(caller.now()))
     if known := [issue.task for issue in issues if wanted in (issue.task, issue.identifier)]:
         return known[0]
     titles |= {issue.task: Text(issue.title) for issue in issues}
@@ -44,6 +44,6 @@ def resolve(caller: Caller, typed: str) -> Record | Receipt | str:
     near = titled[-_LISTED:] or get_close_matches(wanted[:40], spelled, _LISTED)
     listed = "; ".join(f"{task} ({' '.join(spelled[task].split())[:50]})" for task in near)
     if len(titled) > 1:
-        raise Unknown(f"{len(titled)} titles have {name[:60]!r}. Name one, such as: {listed}.")
+        raise NotFound(f"{len(titled)} titles have {name[:60]!r}. Name one, such as: {listed}.")
     way_out = f"Near it: {listed}." if near else "Give an event's seq, a run (r42), a task (T-7) or an issue (OPS-42)."
-    raise Unknown(f"Nothing is called {name[:60]!r}. {way_out}")
+    raise NotFound(f"Nothing is called {name[:60]!r}. {way_out}")

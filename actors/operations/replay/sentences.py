@@ -20,7 +20,7 @@ _TEMPLATES: dict[str, str] = tomllib.loads(Path(__file__).with_name("sentences.t
 _AUTHORS = {OPERATOR: "The operator", twodo.TWODO: "The phone", "outside": "Another program"}
 
 
-class Teller(Struct, frozen=True):
+class EventDescriber(Struct, frozen=True):
     caller: Caller
     hushed: bool  # the story has a private conversation that this caller may not read
 

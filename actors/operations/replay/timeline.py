@@ -16,10 +16,10 @@ from fleetlog.events.money import money
 from fleetlog.events.rules.budget.gate import WINDOW_NAMES
 from fleetlog.events.rules.parsing.times import local
 from fleetlog.events.text import Text
-from fleetlog.events.workflows import Checked, Delivered, WorkMerged
+from fleetlog.events.workflows import CheckFinished, WorkDelivered, WorkMerged
 
 
-class Scene(Struct, frozen=True):
+class TimelineEntry(Struct, frozen=True):
     kind: Literal["input", "text", "call", "result", "failure", "note", "diff", "ending"]
     title: str
     body: str = ""
@@ -39,26 +39,30 @@ def heading(found: Receipt, zone: tzinfo) -> list[str]:
     ]
 
 
-def scenes(log: Log, found: Receipt, zone: tzinfo) -> list[Scene]:
+def timeline(log: Log, found: Receipt, zone: tzinfo) -> list[TimelineEntry]:
     started, finished, trigger = found.started, found.finished, found.trigger
     if isinstance(trigger.event, MessageReceived):
         title = f"Trigger: message {trigger.seq} from {trigger.by}, {local(trigger.time, zone)}"
-        first = Scene("input", title, string(log, trigger.event.text))
+        first = TimelineEntry("input", title, string(log, trigger.event.text))
     else:
-        first = Scene("input", f"Trigger: task {started.task}, served by the heartbeat as event {trigger.seq}")
+        first = TimelineEntry("input", f"Trigger: task {started.task}, served by the heartbeat as event {trigger.seq}")
     trimmed = f" ({started.trimmed} earlier messages did not fit)" if started.trimmed else ""
     said = finished and (finished.reply or finished.error)
     return [
         first,
-        Scene("input", "System prompt", "".join(strings(log, started.prompt.system))),
-        Scene("input", f"Prompt{trimmed}", "".join(strings(log, started.prompt.user))),
-        *step_scenes(log, found),
-        *([Scene("ending", "Reply" if finished.reply else "Error", string(log, said))] if finished and said else []),
-        Scene("ending", f"Cost: {cost_line(usage_of(found))}"),
+        TimelineEntry("input", "System prompt", "".join(strings(log, started.prompt.system))),
+        TimelineEntry("input", f"Prompt{trimmed}", "".join(strings(log, started.prompt.user))),
+        *step_entries(log, found),
+        *(
+            [TimelineEntry("ending", "Reply" if finished.reply else "Error", string(log, said))]
+            if finished and said
+            else []
+        ),
+        TimelineEntry("ending", f"Cost: {cost_line(usage_of(found))}"),
     ]
 
 
-def step_scenes(log: Log, found: Receipt) -> list[Scene]:
+def step_entries(log: Log, found: Receipt) -> list[TimelineEntry]:
     told = ((step.seq, _step(log, step, (step.time - found.start.time).total_seconds())) for step in found.steps)
     shown = ((seq, scene) for seq, scene in told if scene)
     return [replace(scene, step=number, seq=seq) for number, (seq, scene) in enumerate(shown, 1)]
@@ -71,44 +75,48 @@ def cost_line(usage: runs.Usage) -> str:
     return f"{money(usage.cost_usd)}; {usage.input_tokens or 0:,} tokens in{cached}, {usage.output_tokens or 0:,} out"
 
 
-def _step(log: Log, step: Record, after_s: float) -> Scene | None:
+def _step(log: Log, step: Record, after_s: float) -> TimelineEntry | None:
     match step.event:
         case runs.TextWritten(text=text):
-            return Scene("text", "wrote", string(log, text), after_s)
+            return TimelineEntry("text", "wrote", string(log, text), after_s)
         case runs.ToolCalled(name=name, arguments=arguments):
-            return Scene("call", f"called {name}", string(log, arguments), after_s)
+            return TimelineEntry("call", f"called {name}", string(log, arguments), after_s)
         case runs.ToolReturned(output=output, is_error=True):
-            return Scene("failure", "the tool failed", string(log, output), after_s)
+            return TimelineEntry("failure", "the tool failed", string(log, output), after_s)
         case runs.ToolReturned(output=output):
-            return Scene("result", "the tool returned", string(log, output), after_s)
-        case runs.Compacted(summary=summary, tokens_before=tokens):
-            return Scene("note", f"summarised its steps, at about {tokens:,} tokens", string(log, summary), after_s)
+            return TimelineEntry("result", "the tool returned", string(log, output), after_s)
+        case runs.ContextCompacted(summary=summary, tokens_before=tokens):
+            return TimelineEntry(
+                "note", f"summarised its steps, at about {tokens:,} tokens", string(log, summary), after_s
+            )
         case runs.RunResumed(earlier=earlier):
-            return Scene("note", f"went on from the steps of {earlier}", "", after_s)
-        case runs.Noted(text=text):
-            return Scene("note", string(log, text), "", after_s)
-        case runs.Equipped(sandbox=sandbox, network=network, origins=origins):
+            return TimelineEntry("note", f"went on from the steps of {earlier}", "", after_s)
+        case runs.RunNoted(text=text):
+            return TimelineEntry("note", string(log, text), "", after_s)
+        case runs.RunEnvironmentReady(sandbox=sandbox, network=network, origins=origins):
             walls = "no sandbox" if sandbox == "none" else f"a {sandbox} sandbox{'' if network else ' with no network'}"
-            return Scene(
+            return TimelineEntry(
                 "note", f"it has {walls}", "\n".join(f"{k} ({layer})" for k, layer in origins.items()), after_s
             )
         case runs.CommandExpanded(name=name, text=text):
-            return Scene("note", f"/{name} added this to the prompt", string(log, text), after_s)
+            return TimelineEntry("note", f"/{name} added this to the prompt", string(log, text), after_s)
         case runs.CheckedOut(branch=branch, commit=commit):
-            return Scene("note", f"its worktree is on {branch}, at {commit[:12]}", "", after_s)
+            return TimelineEntry("note", f"its worktree is on {branch}, at {commit[:12]}", "", after_s)
         case runs.WorkChanged(diff=diff):
-            return Scene("diff", "changed files", string(log, diff), after_s)
-        case Checked(name=name, command=command, passed=passed, output=output):
+            return TimelineEntry("diff", "changed files", string(log, diff), after_s)
+        case CheckFinished(name=name, command=command, passed=passed, output=output):
             told = f"the {name} command {'passed' if passed else 'failed'}"
-            return Scene(
+            return TimelineEntry(
                 "result" if passed else "failure", told, f"$ {string(log, command)}\n{string(log, output)}", after_s
             )
-        case Delivered(merged=WorkMerged() as merged):
-            return Scene("note", f"its work was merged into {merged.branch}, as {merged.commit[:12]}", "", after_s)
-        case Delivered(problem=Text() as problem):
-            return Scene("failure", "its work was not taken", string(log, problem), after_s)
-        case Delivered(conflicts=conflicts) if conflicts:
-            return Scene("failure", "its work conflicts", "\n".join(conflicts), after_s)
+        case WorkDelivered(merged=WorkMerged() as merged):
+            return TimelineEntry(
+                "note", f"its work was merged into {merged.branch}, as {merged.commit[:12]}", "", after_s
+            )
+        case WorkDelivered(problem=Text() as problem):
+            return TimelineEntry("failure", "its work was not taken", string(log, problem), after_s)
+        case WorkDelivered(conflicts=conflicts) if conflicts:
+            return TimelineEntry("failure", "its work conflicts", "\n".join(conflicts), after_s)
         case ReadingRecorded(backend=backend, window=window, utilization=used):
-            return Scene("note", f"{backend}'s {WINDOW_NAMES[window]} is at {used:g}%", "", after_s)
+            return TimelineEntry("note", f"{backend}'s {WINDOW_NAMES[window]} is at {used:g}%", "", after_s)
     return None

@@ -8,22 +8,22 @@ from fleetlog.actors.operations.caller import OPERATOR, Caller
 from fleetlog.actors.operations.replay import block_reasons
 from fleetlog.actors.operations.replay.causes import aftermath, chain, events_of, verdict_of
 from fleetlog.actors.operations.replay.references import resolve
-from fleetlog.actors.operations.replay.sentences import Teller
+from fleetlog.actors.operations.replay.sentences import EventDescriber
 from fleetlog.actors.operations.runs.receipts import Receipt
 from fleetlog.actors.operations.views import ask
 from fleetlog.events import linear
 from fleetlog.events.event import Record
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import Log, Selection, record_at, scan
+from fleetlog.events.log.protocol import EventFilter, Log, record_at, scan
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.money import money, total
-from fleetlog.events.rules.scheduling.block_reasons import Holdup
-from fleetlog.events.rules.tasks.board import WholeBoard
+from fleetlog.events.rules.scheduling.block_reasons import BlockReason
+from fleetlog.events.rules.tasks.board import BoardWithHistory
 from fleetlog.events.rules.tasks.workflow_state import Workflow, workflow_id
 from fleetlog.events.runs import RunFinished, RunStarted
 from fleetlog.events.tasks import BOARD, JobAssigned, TaskAdded, TaskClaimed
 from fleetlog.events.twodo import TWODO
-from fleetlog.projections.runs import Runs
+from fleetlog.projections.runs import RunsQuery
 
 _CLAIMS_TOLD = 5
 _BOOKKEEPING = (
@@ -37,24 +37,24 @@ _BOOKKEEPING = (
 )
 
 
-class Link(Struct, frozen=True):
+class Cause(Struct, frozen=True):
     seq: int
     time: datetime
     type: str
     text: str
 
 
-class Why(Struct, frozen=True, kw_only=True):
+class Explanation(Struct, frozen=True, kw_only=True):
     subject: str
-    chain: list[Link]  # in order
+    chain: list[Cause]  # in order
     left_out: int = 0  # earlier claims of a task
     runs: list[str]
     cost_usd: float | None
-    holdup: Holdup | None = None
+    holdup: BlockReason | None = None
     summary: list[str]  # the cost and the holdup, as sentences
 
 
-def why(caller: Caller, typed: str) -> Why:
+def why(caller: Caller, typed: str) -> Explanation:
     log, found, left_out, holdup = caller.log, resolve(caller, typed), 0, None
     if isinstance(found, Receipt):
         subject = f"run {found.started.run}"
@@ -69,17 +69,17 @@ def why(caller: Caller, typed: str) -> Why:
         end for start in records if isinstance(start.event, RunStarted) for end in _end_of(log, start, start.event)
     ]
     told = {r.seq: r for r in records if not _is_bookkeeping(r) or r == found}
-    teller = Teller(caller, any(_is_private_from(caller, record) for record in records))
+    teller = EventDescriber(caller, any(_is_private_from(caller, record) for record in records))
     costs = {r.event.run: None for r in records if isinstance(r.event, RunStarted)} | {
         r.event.run: r.event.usage.cost_usd for r in records if isinstance(r.event, RunFinished)
     }
     if isinstance(found, str):
         tasks = workflow.members if (workflow := _workflow(log, found)) else [found]
-        costs = {run.id: run.cost_usd for task in tasks for run in reversed(ask(caller, Runs(task=task)))}
+        costs = {run.id: run.cost_usd for task in tasks for run in reversed(ask(caller, RunsQuery(task=task)))}
     known = [cost for cost in costs.values() if cost is not None]
-    return Why(
+    return Explanation(
         subject=subject,
-        chain=[Link(seq, r.time, r.event.type, teller.tell(r)) for seq, r in sorted(told.items())],
+        chain=[Cause(seq, r.time, r.event.type, teller.tell(r)) for seq, r in sorted(told.items())],
         left_out=left_out,
         runs=list(costs),
         cost_usd=total(known),
@@ -88,7 +88,7 @@ def why(caller: Caller, typed: str) -> Why:
     )
 
 
-def _of_event(caller: Caller, found: Record) -> tuple[list[Record], Holdup | None]:
+def _of_event(caller: Caller, found: Record) -> tuple[list[Record], BlockReason | None]:
     log, event = caller.log, found.event
     records = list(chain(log, found))
     match event:
@@ -117,25 +117,25 @@ def _of_task(log: Log, task: str) -> tuple[list[Record], int]:
     claims = [record for record in own if isinstance(record.event, TaskClaimed)]
     since = claims[-_CLAIMS_TOLD].seq if len(claims) > _CLAIMS_TOLD else 0
     records = [*chain(log, own[0]), *(record for record in own if record.seq >= since)]
-    records += scan(log, Selection(since, None, [TWODO], ["twodo.conflict"], having=("task", task)))
+    records += scan(log, EventFilter(since, None, [TWODO], ["twodo.conflict"], having=("task", task)))
     for claim in claims[-_CLAIMS_TOLD:]:
         records += filter(None, [verdict_of(log, claim), *_served(log, claim)])
     # A branch of a farm is told with the verdict on all of them.
     if isinstance(added := own[0].event, TaskAdded) and (role := added.spec.role) and role.duty == "try":
         records += scan(
-            log, Selection(own[0].seq, None, [BOARD], ["workflow.ended"], having=("workflow", role.workflow))
+            log, EventFilter(own[0].seq, None, [BOARD], ["workflow.ended"], having=("workflow", role.workflow))
         )
     return records, max(len(claims) - _CLAIMS_TOLD, 0)
 
 
 def _workflow(log: Log, name: str) -> Workflow | None:
-    return fold(log, WholeBoard()).workflow(name) if workflow_id(name) else None
+    return fold(log, BoardWithHistory()).workflow(name) if workflow_id(name) else None
 
 
 def _of_workflow(log: Log, name: str, workflow: Workflow) -> list[Record]:
-    own = list(scan(log, Selection(workflow.seq - 1, None, [BOARD], having=("workflow", name))))
+    own = list(scan(log, EventFilter(workflow.seq - 1, None, [BOARD], having=("workflow", name))))
     troubles = scan(
-        log, Selection(workflow.seq, own[-1].seq if workflow.ended else None, [BOARD], ["task.failed", "task.parked"])
+        log, EventFilter(workflow.seq, own[-1].seq if workflow.ended else None, [BOARD], ["task.failed", "task.parked"])
     )
     return [
         *chain(log, own[0]),
@@ -166,7 +166,7 @@ def _is_private_from(caller: Caller, record: Record) -> bool:
     return bool(getattr(record.event, "private", False)) and not is_trusted
 
 
-def _summary(teller: Teller, runs: int, costs: list[float], holdup: Holdup | None) -> list[str]:
+def _summary(teller: EventDescriber, runs: int, costs: list[float], holdup: BlockReason | None) -> list[str]:
     lines = []
     if runs:
         partly = " or more" if 0 < len(costs) < runs else ""

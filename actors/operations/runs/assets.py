@@ -2,30 +2,30 @@
 
 from pathlib import Path
 
-from fleetlog.actors.instance.assets.catalogue import Catalogue, catalogue
-from fleetlog.actors.instance.assets.layers import Layer, with_workspace
-from fleetlog.actors.instance.assets.workflows import Found
+from fleetlog.actors.instance.assets.catalogue import AssetCatalogue, catalogue
+from fleetlog.actors.instance.assets.layers import AssetLayer, with_workspace
+from fleetlog.actors.instance.assets.workflows import WorkflowFile
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 
 
-def layers_at(caller: Caller, workdir: Path) -> list[Layer]:
+def layers_at(caller: Caller, workdir: Path) -> list[AssetLayer]:
     return with_workspace(caller.recorder.layers(), workdir)
 
 
-def assets_of(caller: Caller, agent: str, workdir: Path | None = None) -> Catalogue:
+def assets_of(caller: Caller, agent: str, workdir: Path | None = None) -> AssetCatalogue:
     own = caller.settings.agents.get(agent)
     return catalogue(layers_at(caller, workdir or caller.instance.workdir(agent, own.workdir if own else None)))
 
 
-def purposes(assets: Catalogue) -> dict[str, str]:
+def purposes(assets: AssetCatalogue) -> dict[str, str]:
     """Of all that can be typed after a slash."""
     said = {name: each.description for name, each in (assets.skills | assets.commands).items()}
     said |= {name: purpose_of(found) for name, found in assets.workflows.items() if assets.workflow(name)}
     return {name: " ".join(purpose.split())[:100] for name, purpose in said.items()}
 
 
-def purpose_of(workflow: Found) -> str:
+def purpose_of(workflow: WorkflowFile) -> str:
     try:
         return workflow.read().description
     except Refused:

@@ -24,8 +24,8 @@ from fleetlog.events.improve import (
     Severity,
 )
 from fleetlog.events.log.folds import Folds, fold
-from fleetlog.events.log.protocol import Append, Selection, scan, strings
-from fleetlog.events.rules.runs.failure_cards import Card, Cards
+from fleetlog.events.log.protocol import AppendRequest, EventFilter, scan, strings
+from fleetlog.events.rules.runs.failure_cards import FailureCard, FailureCards
 from fleetlog.events.runs import RunFinished, RunStarted
 from fleetlog.events.text import Text
 
@@ -33,7 +33,7 @@ _EVIDENCE = 20
 _WORDS = tomllib.loads(Path(__file__).with_name("proposals.toml").read_text("utf-8"))
 
 
-class CardRow(Struct, frozen=True, kw_only=True):
+class FailureCardRow(Struct, frozen=True, kw_only=True):
     id: str
     pattern: Pattern
     agent: str
@@ -46,7 +46,7 @@ class CardRow(Struct, frozen=True, kw_only=True):
     notes: list[str]
 
 
-class Verdict(Struct, frozen=True, kw_only=True):
+class EvalResult(Struct, frozen=True, kw_only=True):
     case: str
     card: str
     run: str
@@ -56,13 +56,13 @@ class Verdict(Struct, frozen=True, kw_only=True):
     recurrences: list[str]
 
 
-def scan_runs(caller: Caller, since: datetime, patterns: Sequence[Pattern], *, write: bool) -> list[CardRow]:
+def scan_runs(caller: Caller, since: datetime, patterns: Sequence[Pattern], *, write: bool) -> list[FailureCardRow]:
     """A finding that has a card keeps its id. Unless it is written, a new one has none."""
     from fleetlog.projections.detectors import detect
 
     caller.must_be_operator("scan the runs")
     findings, folds = detect(caller.log, patterns, caller.log.seq_at(since)), Folds(caller.log)
-    state, found = folds.add(Cards()), list[CardFound]()
+    state, found = folds.add(FailureCards()), list[CardFound]()
 
     def rule() -> list[CardFound]:
         names = {(c.found.pattern, c.found.agent, c.found.subject): name for name, c in state.cards.items()}
@@ -90,22 +90,22 @@ def scan_runs(caller: Caller, since: datetime, patterns: Sequence[Pattern], *, w
     folds.decide(rule, caller.by)
     known = [state.cards.get(each.card) for each in found]
     return [
-        _row(caller, Card(new, old.status, 0, old.notes) if old else Card(new))
+        _row(caller, FailureCard(new, old.status, 0, old.notes) if old else FailureCard(new))
         for new, old in zip(found, known, strict=True)
     ]
 
 
-def list_cards(caller: Caller) -> list[CardRow]:
-    return [_row(caller, card) for card in fold(caller.log, Cards()).cards.values()]
+def list_cards(caller: Caller) -> list[FailureCardRow]:
+    return [_row(caller, card) for card in fold(caller.log, FailureCards()).cards.values()]
 
 
-def show_card(caller: Caller, typed: str) -> CardRow:
-    return _row(caller, fold(caller.log, Cards()).card(typed))
+def show_card(caller: Caller, typed: str) -> FailureCardRow:
+    return _row(caller, fold(caller.log, FailureCards()).card(typed))
 
 
-def triage(caller: Caller, typed: str, note: str, status: CardStatus | None) -> CardRow:
+def triage(caller: Caller, typed: str, note: str, status: CardStatus | None) -> FailureCardRow:
     caller.must_be_operator("triage a card")
-    state = (folds := Folds(caller.log)).add(Cards())
+    state = (folds := Folds(caller.log)).add(FailureCards())
     card = state.card(typed)
     folds.decide(
         lambda: [CardTriaged(card=card.found.card, status=status or card.status, note=Text.of(note))], caller.by
@@ -115,7 +115,7 @@ def triage(caller: Caller, typed: str, note: str, status: CardStatus | None) -> 
 
 def propose(caller: Caller, typed: str, *, write: bool) -> tuple[str, str | None]:
     """The proposal, and its note's path if it was written."""
-    found = fold(caller.log, Cards()).card(typed).found
+    found = fold(caller.log, FailureCards()).card(typed).found
     seen, steps, check = (_worded(found, part) for part in ("seen", "try", "check"))
     text = f"# {found.card}: {found.pattern}\n\n{seen}\n\n## Try\n\n{steps}\n## Check\n\n{check}\n"
     return text, overwrite_note(caller, f"Improvements/{found.card}.md", text).path if write else None
@@ -123,7 +123,7 @@ def propose(caller: Caller, typed: str, *, write: bool) -> tuple[str, str | None
 
 def make_case(caller: Caller, typed: str, evidence: int, *, write: bool) -> CaseMade:
     caller.must_be_operator("make an eval case")
-    state = (folds := Folds(caller.log)).add(Cards())
+    state = (folds := Folds(caller.log)).add(FailureCards())
     found = state.card(typed).found
     if evidence >= len(found.runs):
         raise Refused(f"{found.card} has the evidence rows 0 to {len(found.runs) - 1}. Give one of those.")
@@ -136,27 +136,28 @@ def make_case(caller: Caller, typed: str, evidence: int, *, write: bool) -> Case
     return made
 
 
-def judge_case(caller: Caller, typed: str, *, write: bool) -> Verdict:
+def judge_case(caller: Caller, typed: str, *, write: bool) -> EvalResult:
     """Replays the case's run, and its agent's runs since the case was made, through the card's detector."""
     from fleetlog.projections.detectors import detect
 
     caller.must_be_operator("run an eval case")
-    state, log = fold(caller.log, Cards()), caller.log
+    state, log = fold(caller.log, FailureCards()), caller.log
     case = state.case(typed)
     card, recorded = state.cards[case.card].found, receipt(caller, case.run)
 
     findings = detect(log, [card.pattern], recorded.start.seq - 1)
     showing = [run for f in findings if (f.agent, f.subject) == (card.agent, card.subject) for run in f.runs]
     since = [
-        r.event for r in scan(log, Selection(case.seq, None, [recorded.start.stream], ["run.started", "run.finished"]))
+        r.event
+        for r in scan(log, EventFilter(case.seq, None, [recorded.start.stream], ["run.started", "run.finished"]))
     ]
     started = {event.run for event in since if isinstance(event, RunStarted)}
     ended = sum(isinstance(event, RunFinished) and event.run in started for event in since)
     again, reproduces = [run for run in showing if run in started], case.run in showing
     result: Judgement = "failed" if again or not reproduces else "passed" if ended else "waiting"
     if write and result != case.result:
-        log.append(Append([CaseJudged(card=case.card, case=case.id, result=result)], caller.by))
-    return Verdict(
+        log.append(AppendRequest([CaseJudged(card=case.card, case=case.id, result=result)], caller.by))
+    return EvalResult(
         case=case.id,
         card=case.card,
         run=case.run,
@@ -168,13 +169,15 @@ def judge_case(caller: Caller, typed: str, *, write: bool) -> Verdict:
 
 
 def case_names(caller: Caller) -> list[str]:
-    return list(fold(caller.log, Cards()).cases)
+    return list(fold(caller.log, FailureCards()).cases)
 
 
-def _row(caller: Caller, card: Card) -> CardRow:
+def _row(caller: Caller, card: FailureCard) -> FailureCardRow:
     facts = {name: getattr(card.found, name) for name in ("pattern", "agent", "subject", "severity", "count", "runs")}
     notes = strings(caller.log, card.notes)
-    return CardRow(id=card.found.card, status=card.status, summary=_worded(card.found, "seen"), notes=notes, **facts)
+    return FailureCardRow(
+        id=card.found.card, status=card.status, summary=_worded(card.found, "seen"), notes=notes, **facts
+    )
 
 
 def _worded(found: CardFound, part: str) -> str:

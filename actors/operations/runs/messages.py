@@ -20,7 +20,7 @@ from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, Text
 _CONVERSATION = re.compile(r"[\w.:-]{1,64}")
 
 
-class Letter(Struct, frozen=True, kw_only=True):
+class SendOptions(Struct, frozen=True, kw_only=True):
     """Where a message goes, and how it is to be answered."""
 
     agent: str
@@ -32,16 +32,16 @@ class Letter(Struct, frozen=True, kw_only=True):
     attachments: tuple[Attachment, ...] = ()
 
 
-def compose_message(caller: Caller, letter: Letter, text: str) -> MessageReceived:
+def compose_message(caller: Caller, options: SendOptions, text: str) -> MessageReceived:
     """Build a message without appending it. Raises Refused for one that may not be sent."""
-    agent, body = caller.known_agent(letter.agent), Text.of(text)
+    agent, body = caller.known_agent(options.agent), Text.of(text)
     if body.size > MAX_MESSAGE_BYTES:
         raise Refused(f"The message has {body.size:,} bytes, over the limit of 1 MiB. Send a file's path instead.")
-    if sum(file.body.size for file in letter.attachments) > MAX_ATTACHED_BYTES:
+    if sum(file.body.size for file in options.attachments) > MAX_ATTACHED_BYTES:
         raise Refused("The files are over the limit of 50 MB. Send their paths instead.")
-    if not text.strip() and not letter.attachments:
+    if not text.strip() and not options.attachments:
         raise Refused("The message is empty. Give some text, or `-` to read it from standard input.")
-    conversation = conversation_named(letter.conversation)
+    conversation = conversation_named(options.conversation)
     if private := conversation.partition(":")[0] == PRIVATE:
         caller.must_be_operator("write in a private conversation")
     served = caller.served
@@ -53,12 +53,12 @@ def compose_message(caller: Caller, letter: Letter, text: str) -> MessageReceive
         conversation=conversation,
         private=private,
         origin=replace(served.origin, signed=True) if served and served.origin else None,
-        quote=letter.quote,
-        attachments=letter.attachments,
+        quote=options.quote,
+        attachments=options.attachments,
         hops=caller.next_hop(),
-        model=model_named(caller, letter.model) if letter.model else None,
-        max_turns=letter.max_turns,
-        workdir=str(letter.workdir.resolve()) if letter.workdir else None,
+        model=model_named(caller, options.model) if options.model else None,
+        max_turns=options.max_turns,
+        workdir=str(options.workdir.resolve()) if options.workdir else None,
     )
 
 

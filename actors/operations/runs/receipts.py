@@ -8,10 +8,10 @@ from msgspec import Struct
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.log_reading import spelled_out
 from fleetlog.events.budget import BUDGET
-from fleetlog.events.errors import Refused, Unknown
+from fleetlog.events.errors import NotFound, Refused
 from fleetlog.events.event import AgentEvent, Event, Record, run_stream
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.protocol import Log, Selection, record_at, scan, string, strings
+from fleetlog.events.log.protocol import EventFilter, Log, record_at, scan, string, strings
 from fleetlog.events.runs import (
     CheckedOut,
     RunFinished,
@@ -64,9 +64,9 @@ def receipt(caller: Caller, typed: str | None) -> Receipt:
             if (runs := runs_near(log, int(found[1]) if found else log.head()))
             else ""
         )
-        raise Unknown(f"There is no run {name[:40]!r}.{near} `fleetlog runs` lists them.")
+        raise NotFound(f"There is no run {name[:40]!r}.{near} `fleetlog runs` lists them.")
     own = run_stream(start.event.run)
-    during = scan(log, Selection(start.seq, end.seq if end else None, [own, BUDGET]))
+    during = scan(log, EventFilter(start.seq, end.seq if end else None, [own, BUDGET]))
     steps = [r for r in during if r.stream == own or (r.cause == start.seq and r.event.type == "budget.reading")]
     finished = end.event if end and isinstance(end.event, RunFinished) else None
     return Receipt(trigger, start, start.event, steps, end, finished)
@@ -74,7 +74,7 @@ def receipt(caller: Caller, typed: str | None) -> Receipt:
 
 def runs_near(log: LogFile, seq: int) -> list[str]:
     seq = min(seq, log.head())
-    around = scan(log, Selection(max(seq - _NEAR, 0), seq + _NEAR, types=["run.started"]))
+    around = scan(log, EventFilter(max(seq - _NEAR, 0), seq + _NEAR, types=["run.started"]))
     starts = sorted(
         (r.event for r in around if isinstance(r.event, RunStarted)), key=lambda run: abs(run.trigger - seq)
     )
@@ -116,7 +116,9 @@ def spelled_receipt(log: Log, found: Receipt) -> dict[str, object]:
 
 def _bounds(log: Log, trigger: Record, run: str) -> tuple[Record | None, Record | None]:
     start = None
-    for record in scan(log, Selection(trigger.seq, None, [trigger.stream], ["run.started", "run.finished"], limit=50)):
+    for record in scan(
+        log, EventFilter(trigger.seq, None, [trigger.stream], ["run.started", "run.finished"], limit=50)
+    ):
         if isinstance(record.event, RunStarted) and record.event.run == run:
             start = record
         elif isinstance(record.event, RunFinished) and record.event.run == run:
@@ -128,7 +130,7 @@ def _last_run(log: LogFile) -> str:
     until = log.head()
     while until > 0:
         after = max(until - 1000, 0)
-        for record in reversed(log.read(Selection(after, until, types=["run.started"])).records):
+        for record in reversed(log.read(EventFilter(after, until, types=["run.started"])).records):
             if isinstance(record.event, RunStarted):
                 return record.event.run
         until = after
@@ -137,7 +139,7 @@ def _last_run(log: LogFile) -> str:
 
 def usage_so_far(log: Log, run: str) -> Usage:
     usage = Usage()
-    for record in scan(log, Selection(streams=[run_stream(run)], types=["run.usage"])):
+    for record in scan(log, EventFilter(streams=[run_stream(run)], types=["run.usage"])):
         if isinstance(record.event, UsageReported):
             usage = record.event.usage
     return usage
@@ -147,6 +149,6 @@ def steps_through(log: Log, run: str, until: int | None = None) -> list[Event]:
     """A run's steps, after those of the attempts that it went on from."""
     steps, name = list[Event](), cast(str | None, run)
     while name:
-        own = [record.event for record in scan(log, Selection(0, until, [run_stream(name)]))]
+        own = [record.event for record in scan(log, EventFilter(0, until, [run_stream(name)]))]
         steps, name = own + steps, next((step.earlier for step in own[:1] if isinstance(step, RunResumed)), None)
     return steps

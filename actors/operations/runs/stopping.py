@@ -5,14 +5,14 @@ from collections import Counter
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.messages import MessageReceived, StopRequested
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.scheduling import workflow_endings
 from fleetlog.events.rules.tasks.workflow_state import Workflow
 from fleetlog.events.tasks import SCRIPTS
-from fleetlog.events.telegram import Place
+from fleetlog.events.telegram import ChatAddress
 from fleetlog.events.workflows import WorkflowEnded
 
 
@@ -20,7 +20,7 @@ def stop_work(
     caller: Caller,
     agent: str | None = None,
     conversation: str | None = None,
-    place: Place | None = None,
+    place: ChatAddress | None = None,
     jobs: bool = False,
 ) -> dict[str, int]:
     """End the runs and the workflows, and close the waiting messages, of one agent or all. Returns how much each had.
@@ -29,16 +29,16 @@ def stop_work(
     background work back.
     """
     caller.must_be_operator("stop an agent")
-    reach = _Reach(caller.known_agent(agent) if agent else None, conversation, place, jobs)
+    path_policy = _StopScope(caller.known_agent(agent) if agent else None, conversation, place, jobs)
     # First, or a subagent that is stopped would tell its parent so, and start another run.
-    workflows = _stop_workflows(caller, reach)
-    return workflows | _stop_runs(caller, reach)
+    workflows = _stop_workflows(caller, path_policy)
+    return workflows | _stop_runs(caller, path_policy)
 
 
-class _Reach(Struct, frozen=True):
+class _StopScope(Struct, frozen=True):
     agent: str | None
     conversation: str | None
-    place: Place | None
+    place: ChatAddress | None
     jobs: bool
 
     @property
@@ -51,35 +51,38 @@ class _Reach(Struct, frozen=True):
         return message.conversation == self.conversation or bool(message.origin and message.origin.place == self.place)
 
 
-def _stop_workflows(caller: Caller, reach: _Reach) -> Counter[str]:
-    situation = situation_of(folds := Folds(caller.log))
+def _stop_workflows(caller: Caller, path_policy: _StopScope) -> Counter[str]:
+    scheduler = fold_scheduler_state(folds := Folds(caller.log))
     owners: dict[str, str] = {}
 
     def is_meant(workflow: Workflow) -> bool:
         begun = workflow.begun
         owners[workflow.id] = begun.agent or workflow.id
-        return reach.agent in (None, begun.agent) and (not reach.is_narrowed or reach.has(begun.message))
+        return path_policy.agent in (None, begun.agent) and (
+            not path_policy.is_narrowed or path_policy.has(begun.message)
+        )
 
-    events = [record.event for record in folds.decide(lambda: workflow_endings.stop(situation, is_meant), caller.by)]
+    events = [record.event for record in folds.decide(lambda: workflow_endings.stop(scheduler, is_meant), caller.by)]
     return Counter(owners[event.workflow] for event in events if isinstance(event, WorkflowEnded))
 
 
-def _stop_runs(caller: Caller, reach: _Reach) -> Counter[str]:
+def _stop_runs(caller: Caller, path_policy: _StopScope) -> Counter[str]:
     folds = Folds(caller.log)
     inboxes = [
-        folds.add(Inbox(name)) for name in ([reach.agent] if reach.agent else [*caller.settings.agents, SCRIPTS])
+        folds.add(Inbox(name))
+        for name in ([path_policy.agent] if path_policy.agent else [*caller.settings.agents, SCRIPTS])
     ]
     counts: Counter[StopRequested] = Counter()
 
     def requests() -> list[StopRequested]:
         counts.clear()
         for inbox in inboxes:
-            if not reach.is_narrowed:
+            if not path_policy.is_narrowed:
                 counts.update(StopRequested(agent=inbox.agent) for _ in inbox.work)
-            elif reach.jobs:
-                request = StopRequested(agent=inbox.agent, conversation=reach.conversation, jobs=True)
+            elif path_policy.jobs:
+                request = StopRequested(agent=inbox.agent, conversation=path_policy.conversation, jobs=True)
                 counts.update(request for _ in inbox.jobs)
-            for message in filter(reach.has, (turn.message for turn in inbox.turns.values())):
+            for message in filter(path_policy.has, (turn.message for turn in inbox.turns.values())):
                 counts[StopRequested(agent=inbox.agent, conversation=message.conversation)] += 1
         return list(counts)
 

@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.checkups import next_checkup
-from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import Selection, scan, string
+from fleetlog.events.log.protocol import EventFilter, scan, string
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.fleet import control
 from fleetlog.events.rules.scheduling.heartbeat import next_tick, tick
@@ -24,7 +24,7 @@ from fleetlog.events.tasks import BOARD, SCRIPTS
 _POLL_S = 0.1
 
 
-class Entry(Struct, frozen=True, kw_only=True):
+class ScheduleEntry(Struct, frozen=True, kw_only=True):
     kind: Literal["heartbeat", "poll", "digest", "checkup", "task", "script"]
     name: str
     every: str | None
@@ -37,15 +37,15 @@ def beat(caller: Caller, since: int, *, wait: bool) -> Iterator[Record]:
     """Tick now, and yield the board's events after `since`. With `wait`, go on until no background run is left."""
     caller.must_be_operator("tick the heartbeat")
     folds = Folds(caller.log)
-    situation = situation_of(folds)
+    scheduler = fold_scheduler_state(folds)
     inboxes = [folds.add(Inbox(agent)) for agent in (*caller.settings.agents, SCRIPTS)]
     while True:
         if not caller.instance.is_running():
             raise Refused("The fleet is down. Start it with `fleetlog up`, or run `fleetlog heartbeat --wait`.")
         folds.catch_up()
-        while folds.decide(lambda: tick(situation, caller.now()), caller.by):
+        while folds.decide(lambda: tick(scheduler, caller.now()), caller.by):
             pass
-        yield from scan(caller.log, Selection(since, since := folds.position, [BOARD]))
+        yield from scan(caller.log, EventFilter(since, since := folds.position, [BOARD]))
         if not wait or not any(inbox.jobs for inbox in inboxes):
             return
         time.sleep(_POLL_S)
@@ -55,38 +55,44 @@ def set_paused(caller: Caller, paused: bool) -> bool:
     """False if it was so already."""
     caller.must_be_operator("pause or resume the fleet")
     folds = Folds(caller.log)
-    state = folds.add(control.Control())
+    state = folds.add(control.ControlState())
     return bool(folds.decide(lambda: (control.pause if paused else control.resume)(state), caller.by))
 
 
 def is_paused(caller: Caller) -> bool:
-    return Folds(caller.log).add(control.Control()).paused
+    return Folds(caller.log).add(control.ControlState()).paused
 
 
-def schedule(caller: Caller) -> list[Entry]:
+def schedule(caller: Caller) -> list[ScheduleEntry]:
     """The soonest first."""
-    settings, now, board = caller.settings, caller.now(), situation_of(Folds(caller.log)).board
+    settings, now, board = caller.settings, caller.now(), fold_scheduler_state(Folds(caller.log)).board
     interval = settings.heartbeat.interval
-    entries = [Entry(kind="heartbeat", name="Serve ready tasks", every=str(interval), next=next_tick(interval, now))]
+    entries = [
+        ScheduleEntry(kind="heartbeat", name="Serve ready tasks", every=str(interval), next=next_tick(interval, now))
+    ]
     if settings.budget.poll:
-        entries.append(Entry(kind="poll", name="Read claude's usage", every=str(settings.budget.poll), next=None))
+        entries.append(
+            ScheduleEntry(kind="poll", name="Read claude's usage", every=str(settings.budget.poll), next=None)
+        )
     if any(own.linear.enabled for own in settings.agents.values()):
-        entries.append(Entry(kind="poll", name="Read Linear", every=str(settings.linear.poll), next=None))
+        entries.append(ScheduleEntry(kind="poll", name="Read Linear", every=str(settings.linear.poll), next=None))
     if settings.caldav.url:
-        entries.append(Entry(kind="poll", name="Sync with CalDAV", every=str(settings.caldav.poll), next=None))
+        entries.append(ScheduleEntry(kind="poll", name="Sync with CalDAV", every=str(settings.caldav.poll), next=None))
     for repo in settings.github.repos.values():
         steps = ["Watch", *["merge"] * repo.merge, *["release"] * repo.release]
         entries.append(
-            Entry(kind="poll", name=f"{', '.join(steps)} {repo.repo}", every=str(settings.github.poll), next=None)
+            ScheduleEntry(
+                kind="poll", name=f"{', '.join(steps)} {repo.repo}", every=str(settings.github.poll), next=None
+            )
         )
     if time := settings.telegram.digest:
         following = next_time(f"{time[3:]} {time[:2]} * * *", now, now, caller.zone)
-        entries.append(Entry(kind="digest", name="Post the digest", every="daily", next=following))
+        entries.append(ScheduleEntry(kind="digest", name="Post the digest", every="daily", next=following))
     entries.append(
-        Entry(kind="checkup", name="Run doctor", every=str(settings.fleet.checkup), next=next_checkup(caller))
+        ScheduleEntry(kind="checkup", name="Run doctor", every=str(settings.fleet.checkup), next=next_checkup(caller))
     )
     entries += [
-        Entry(
+        ScheduleEntry(
             kind="script" if task.spec.script else "task",
             name=string(caller.log, task.spec.title),
             every=task.spec.repeat,

@@ -4,7 +4,7 @@ from fleetlog.actors.instance.seed import template
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.memory.notes import write_generated
 from fleetlog.actors.operations.tasks.board import list_tasks
-from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task, remove_tasks, update_task
 from fleetlog.events.release import RELEASE
 from fleetlog.events.settings import AgentSettings
@@ -48,10 +48,10 @@ def consolidate(caller: Caller, typed: str, repeat: str | None) -> str | None:
         remove_tasks(caller, tasks)
         return None
     if tasks:
-        update_task(caller, tasks[0], Draft(repeat=repeat))
+        update_task(caller, tasks[0], TaskDraft(repeat=repeat))
         return tasks[0]
     notes = template("consolidate.md", name=agent)
-    draft = Draft(
+    draft = TaskDraft(
         title="Consolidate your daily notes", notes=notes, agent=agent, repeat=repeat, tags=(_TAG,), priority="low"
     )
     return add_task(caller, draft)

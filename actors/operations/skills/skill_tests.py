@@ -17,10 +17,10 @@ from fleetlog.actors.instance.assets.reading import Fault, checked
 from fleetlog.actors.instance.assets.runner_settings import table_in
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.messages import send_message
-from fleetlog.actors.operations.chat.parts import Failed, Said, Telling, ToolCall, ToolResult
-from fleetlog.actors.operations.runs.messages import Letter
+from fleetlog.actors.operations.chat.parts import FailurePart, PartBuilder, TextPart, ToolCallPart, ToolResultPart
+from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
-from fleetlog.actors.operations.watch import Watch
+from fleetlog.actors.operations.watch import LogWatcher
 from fleetlog.events.duration import span
 from fleetlog.events.messages import PRIVATE
 
@@ -34,15 +34,15 @@ class Expectations(Struct, frozen=True, forbid_unknown_fields=True):
     must_not_tool: tuple[str, ...] = ()
 
 
-class Judging(Struct, frozen=True):
+class JudgeSettings(Struct, frozen=True):
     enabled: bool = True
     rubric: str = "The answer follows the skill."
 
 
-class Case(Struct, frozen=True):
+class SkillTest(Struct, frozen=True):
     prompt: str = ""
     expect: Expectations = Expectations()
-    judge: Judging = Judging()
+    judge: JudgeSettings = JudgeSettings()
 
     def faults(self) -> Iterator[Fault]:
         if not self.prompt.strip():
@@ -54,7 +54,7 @@ class Case(Struct, frozen=True):
                 yield "expect", f"has {pattern!r}, which is no regular expression ({error})."
 
 
-class Verdict(Struct, frozen=True):
+class SkillTestResult(Struct, frozen=True):
     skill: str
     test: str
     run: str | None
@@ -62,7 +62,7 @@ class Verdict(Struct, frozen=True):
     failures: list[str]
 
 
-class _Heard(Struct):
+class _TurnOutput(Struct):
     run: str | None = None
     output: str = ""  # its texts, and what its tools returned
     said: str = ""
@@ -70,22 +70,22 @@ class _Heard(Struct):
     failure: str | None = None
 
 
-def cases_of(skill: Asset) -> dict[str, Case]:
+def cases_of(skill: Asset) -> dict[str, SkillTest]:
     return {
-        file.stem: checked(file, table_in(file), Case, Case.faults)
+        file.stem: checked(file, table_in(file), SkillTest, SkillTest.faults)
         for file in sorted(skill.file.parent.glob("tests/*.json"))
     }
 
 
 @dataclass(frozen=True)
-class Examiner:
+class SkillTester:
     caller: Caller
     agent: str
     model: str | None
     judge: str | None  # a model
     patience: timedelta
 
-    def examine(self, skill: Asset, name: str, case: Case) -> Verdict:
+    def examine(self, skill: Asset, name: str, case: SkillTest) -> SkillTestResult:
         with TemporaryDirectory(prefix="fleetlog-skill-", ignore_cleanup_errors=True) as folder:
             # Without its tests, whose answers the model could read.
             place = Path(folder, ".agents/skills", skill.name)
@@ -96,9 +96,9 @@ class Examiner:
                 failures += self._judged(skill, case, heard, Path(folder))
             elif not failures and case.expect == Expectations():
                 failures = ["It expects nothing, and no judge was asked."]
-        return Verdict(skill.name, name, heard.run, not failures, failures)
+        return SkillTestResult(skill.name, name, heard.run, not failures, failures)
 
-    def _judged(self, skill: Asset, case: Case, heard: _Heard, folder: Path) -> list[str]:
+    def _judged(self, skill: Asset, case: SkillTest, heard: _TurnOutput, folder: Path) -> list[str]:
         facts = {
             "skill": skill.body,
             "prompt": case.prompt,
@@ -109,21 +109,24 @@ class Examiner:
         last = ruling.said.strip().rpartition("\n")[2].replace("**", "").strip("` ")
         return [] if not ruling.failure and re.match(r"PASS\b", last) else [f"The judge: {ruling.failure or last}"]
 
-    def _ask(self, prompt: str, model: str | None, folder: Path) -> _Heard:
+    def _ask(self, prompt: str, model: str | None, folder: Path) -> _TurnOutput:
         caller, conversation = self.caller, f"{PRIVATE}:skill-{uuid4().hex[:8]}"
-        letter, heard = Letter(agent=self.agent, conversation=conversation, model=model, workdir=folder), _Heard()
-        deadline, telling = time.monotonic() + self.patience.total_seconds(), Telling(caller.log)
-        with Watch(caller) as watch:
+        options, heard = (
+            SendOptions(agent=self.agent, conversation=conversation, model=model, workdir=folder),
+            _TurnOutput(),
+        )
+        deadline, telling = time.monotonic() + self.patience.total_seconds(), PartBuilder(caller.log)
+        with LogWatcher(caller) as watch:
             try:
-                for piece in telling.of(watch.turn(self.agent, send_message(caller, letter, prompt))):
-                    if isinstance(piece, Said):
+                for piece in telling.of(watch.turn(self.agent, send_message(caller, options, prompt))):
+                    if isinstance(piece, TextPart):
                         heard.said += (text := piece.text + "\n" * piece.ends)
                         heard.output += text
-                    elif isinstance(piece, ToolCall):
+                    elif isinstance(piece, ToolCallPart):
                         heard.tools += (piece.name,)
-                    elif isinstance(piece, ToolResult):
+                    elif isinstance(piece, ToolResultPart):
                         heard.output += f"{piece.content}\n"
-                    elif isinstance(piece, Failed):
+                    elif isinstance(piece, FailurePart):
                         heard.failure = piece.message
                     elif piece is None and time.monotonic() > deadline:
                         heard.failure = f"It took over {span(self.patience)}."
@@ -134,7 +137,7 @@ class Examiner:
         return heard
 
 
-def _unmet(expect: Expectations, heard: _Heard) -> Iterator[str]:
+def _unmet(expect: Expectations, heard: _TurnOutput) -> Iterator[str]:
     def was_called(tool: str) -> bool:
         return any(f"_{name.lower()}".endswith(f"_{tool.lower()}") for name in heard.tools)
 

@@ -8,30 +8,30 @@ from typing import Literal
 
 from msgspec import Struct
 
-from fleetlog.actors.instance.health import Health, read_health
+from fleetlog.actors.instance.health import ConnectorHealth, read_health
 from fleetlog.actors.instance.nodes import Node, nodes_with
-from fleetlog.actors.instance.process_registry import Roll, read_roll, supervisor
+from fleetlog.actors.instance.process_registry import ProcessRegistry, read_registry, supervisor
 from fleetlog.actors.instance.run_tokens import gateway_url
 from fleetlog.actors.instance.vault import conflicts, first_of, read_note
 from fleetlog.actors.operations.audit.held_items import held_items
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.issues.tracking import IssueStatus, refused_writes, watched
-from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.tasks.board import status_of
-from fleetlog.actors.operations.views import glance
+from fleetlog.actors.operations.views import query_stale
 from fleetlog.events.control import CONTROL
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.folds import Folds, fold
-from fleetlog.events.log.protocol import Selection, scan, string
+from fleetlog.events.log.protocol import EventFilter, scan, string
 from fleetlog.events.rules.chat.approvals import Approvals
 from fleetlog.events.rules.chat.inbox import Inbox
-from fleetlog.events.rules.fleet.configuration import Files, hot_layer
-from fleetlog.events.rules.fleet.control import Control
+from fleetlog.events.rules.fleet.configuration import PromptFiles, hot_layer
+from fleetlog.events.rules.fleet.control import ControlState
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.settings import AgentSettings
 from fleetlog.events.tasks import TaskClaimed
-from fleetlog.projections.runs import Activity, AgentActivity
+from fleetlog.projections.runs import ActivityQuery, AgentActivity
 
 _FAILURES_SHOWN = 5
 _LOW_DISK_BYTES = 200 * 2**20
@@ -52,7 +52,7 @@ class AgentStatus(Struct, frozen=True, kw_only=True):
     cost_usd_24h: float | None
 
 
-class Status(Struct, frozen=True, kw_only=True):
+class FleetStatus(Struct, frozen=True, kw_only=True):
     root: str
     running: bool
     pid: int | None
@@ -67,40 +67,46 @@ class Status(Struct, frozen=True, kw_only=True):
     tasks: dict[str, int]  # how many are open, claimed and parked
     claims: list[TaskClaimed]
     issues: list[IssueStatus]
-    connectors: list[Health]
+    connectors: list[ConnectorHealth]
     approvals: list[str]  # the requests that wait
     processes: dict[str, int]
     nodes: list[Node]  # of a fleet that other machines can join
 
 
-def fleet_status(caller: Caller) -> Status:
+def fleet_status(caller: Caller) -> FleetStatus:
     instance, folds, now = caller.instance, Folds(caller.log), caller.now()
-    control, roll = folds.add(Control()), None if caller.is_past else read_roll(instance)
+    control, registry = folds.add(ControlState()), None if caller.is_past else read_registry(instance)
     running = _was_running(caller) if caller.is_past else instance.is_running()
     is_live = running and not caller.is_past
-    situation = situation_of(folds)
-    board = situation.board
+    scheduler = fold_scheduler_state(folds)
+    board = scheduler.board
     problems = _problems(caller, control, board)
-    if is_live and not (roll and roll.ready and "log" in roll.pids):
+    if is_live and not (registry and registry.ready and "log" in registry.pids):
         problems.append("The fleet is starting, or restarting Ray.")
     problems += [
         f"No node has the label {own.node}, so {name} runs on the head. Run `fleetlog join` with that label."
         for name, own in caller.settings.agents.items()
-        if roll and own.node and not nodes_with(own.node, roll.nodes, name)
+        if registry and own.node and not nodes_with(own.node, registry.nodes, name)
     ]
     connectors = read_health(instance) if is_live else []
     problems += [f"{health.name}: {trouble}" for health in connectors if (trouble := health.trouble(now))]
     try:
-        found, lag = glance(caller, Activity(now - timedelta(days=1), caller.log.head()))
+        found, lag = query_stale(caller, ActivityQuery(now - timedelta(days=1), caller.log.head()))
     except Refused as refusal:
         found, lag = [], None
         problems.append(str(refusal))
     activity = {each.agent: each for each in found}
     agents = [
-        _agent(folds.add(Inbox(name)), own, running, (roll or Roll(0)) if is_live else None, activity.get(name))
+        _agent(
+            folds.add(Inbox(name)),
+            own,
+            running,
+            (registry or ProcessRegistry(0)) if is_live else None,
+            activity.get(name),
+        )
         for name, own in caller.settings.agents.items()
     ]
-    return Status(
+    return FleetStatus(
         root=str(instance.root).encode(errors="replace").decode(),
         running=running,
         pid=process.pid if is_live and (process := supervisor(instance)) else None,
@@ -115,35 +121,35 @@ def fleet_status(caller: Caller) -> Status:
         tasks=dict.fromkeys(("open", "claimed", "parked"), 0)
         | Counter(status_of(t, now) for t in board.tasks.values() if not t.issue),
         claims=[held for task in board.tasks.values() if (held := task.live_claim(now))],
-        issues=watched(caller, situation),
+        issues=watched(caller, scheduler),
         connectors=[health for health in connectors if health.stalls_at or health.problem],
         approvals=list(folds.add(Approvals()).waiting),
-        processes={name: pid for name, pid in roll.pids.items() if name not in roll.afar} if roll else {},
-        nodes=roll.nodes if roll else [],
+        processes={name: pid for name, pid in registry.pids.items() if name not in registry.remote} if registry else {},
+        nodes=registry.nodes if registry else [],
     )
 
 
 def _was_running(caller: Caller) -> bool:
     """A fleet that was killed left no event, and counts as up until its next start or stop."""
     turns = list(
-        scan(caller.log, Selection(streams=[CONTROL], types=["fleet.started", "fleet.stopped", "fleet.restored"]))
+        scan(caller.log, EventFilter(streams=[CONTROL], types=["fleet.started", "fleet.stopped", "fleet.restored"]))
     )
     return bool(turns) and turns[-1].event.type == "fleet.started"
 
 
 def _agent(
-    inbox: Inbox, own: AgentSettings, running: bool, roll: Roll | None, activity: AgentActivity | None
+    inbox: Inbox, own: AgentSettings, running: bool, registry: ProcessRegistry | None, activity: AgentActivity | None
 ) -> AgentStatus:
     """Of the past there is no roll: the log does not say which processes there were."""
-    pid = roll.pids.get(agent_stream(inbox.agent)) if roll else None
-    is_awake = bool(pid) if roll else running
+    pid = registry.pids.get(agent_stream(inbox.agent)) if registry else None
+    is_awake = bool(pid) if registry else running
     runs = [work.run for work in inbox.work if work.run] if is_awake else []
     awake: Literal["working", "idle"] = "working" if runs else "idle"
     return AgentStatus(
         name=inbox.agent,
         state="down" if not running else awake if is_awake else "starting" if inbox.work else "asleep",
         pid=pid,
-        node=roll.afar.get(agent_stream(inbox.agent)) if roll else None,
+        node=registry.remote.get(agent_stream(inbox.agent)) if registry else None,
         runner=own.runner,
         model=own.model,
         runs=runs,
@@ -164,7 +170,7 @@ def _notes(caller: Caller) -> list[str]:
                 notes.append(
                     f"{path} has {length:,} characters, over memory.hot_chars ({cap:,}). Prompts hold all of it."
                 )
-    if unreadable := sorted(fold(caller.log, Files()).unreadable):
+    if unreadable := sorted(fold(caller.log, PromptFiles()).unreadable):
         names = ", ".join(unreadable[:_FAILURES_SHOWN]) + " and more" * bool(unreadable[_FAILURES_SHOWN:])
         notes.append(f"Searches leave out notes that are not UTF-8, or are over 1 MiB: {names}.")
     return notes
@@ -175,7 +181,7 @@ def conflicts_told(copies: list[str]) -> str:
     return f"A sync left conflict files, which no agent is shown: {names}. Merge each into its note, and delete it."
 
 
-def _problems(caller: Caller, control: Control, board: Board) -> list[str]:
+def _problems(caller: Caller, control: ControlState, board: Board) -> list[str]:
     problems = [caller.recorder.problem] if caller.recorder.problem and not caller.is_past else []
     problems += [string(caller.log, alert.text) for alert in control.open_alerts(caller.now()).values()]
     problems += [

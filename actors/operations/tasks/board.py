@@ -8,14 +8,14 @@ from typing import Literal
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.scheduler_state import situation_of
-from fleetlog.events.errors import Unknown, did_you_mean
+from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
+from fleetlog.events.errors import NotFound, did_you_mean
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.protocol import string
-from fleetlog.events.rules.scheduling.block_reasons import Holdup, holdup
-from fleetlog.events.rules.scheduling.scheduler_state import Situation
-from fleetlog.events.rules.tasks.board import Board, Task, WholeBoard
-from fleetlog.events.rules.tasks.claims import Locks
+from fleetlog.events.rules.scheduling.block_reasons import BlockReason, holdup
+from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
+from fleetlog.events.rules.tasks.board import Board, BoardWithHistory, Task
+from fleetlog.events.rules.tasks.claims import FileLocks
 from fleetlog.events.rules.tasks.ready import is_ready, order
 from fleetlog.events.tasks import TEAM_LIST, Duty, NotifyOn, Priority
 
@@ -50,7 +50,7 @@ class TaskRow(Struct, frozen=True, kw_only=True):
     agent: str | None  # who holds it
     claim: str | None
     lease_until: datetime | None
-    holdup: Holdup | None
+    holdup: BlockReason | None
     failures: int
     trouble: str | None
     last_failure: str | None
@@ -66,24 +66,24 @@ def status_of(task: Task, now: datetime) -> TaskStatus:
 
 def list_tasks(caller: Caller, which: Which = "open", keep: Callable[[Task], bool] = lambda _: True) -> list[TaskRow]:
     """In the order in which they would be served, and those that are done last."""
-    situation = situation_of(Folds(caller.log), WholeBoard() if which == "all" else Board())
-    board, now = situation.board, caller.now()
+    scheduler = fold_scheduler_state(Folds(caller.log), BoardWithHistory() if which == "all" else Board())
+    board, now = scheduler.board, caller.now()
     tasks = sorted((task for task in board.tasks.values() if which != "active" or is_ready(task, now)), key=order)
-    if isinstance(board, WholeBoard):
+    if isinstance(board, BoardWithHistory):
         tasks += board.finished.values()
-    locks = Locks(board, now)
-    return [_row(caller, situation, task, locks, now) for task in tasks if not task.issue and keep(task)]
+    locks = FileLocks(board, now)
+    return [_row(caller, scheduler, task, locks, now) for task in tasks if not task.issue and keep(task)]
 
 
 def show_task(caller: Caller, typed: str) -> TaskRow:
-    situation, now = situation_of(Folds(caller.log)), caller.now()
-    name = situation.board.task_id(typed)
-    if task := situation.board.tasks.get(name):
-        return _row(caller, situation, task, Locks(situation.board, now), now)
+    scheduler, now = fold_scheduler_state(Folds(caller.log)), caller.now()
+    name = scheduler.board.task_id(typed)
+    if task := scheduler.board.tasks.get(name):
+        return _row(caller, scheduler, task, FileLocks(scheduler.board, now), now)
     return list_tasks(caller, "all", lambda task: task.id == name)[0]
 
 
-def _row(caller: Caller, situation: Situation, task: Task, locks: Locks, now: datetime) -> TaskRow:
+def _row(caller: Caller, scheduler: SchedulerState, task: Task, locks: FileLocks, now: datetime) -> TaskRow:
     spec, held = task.spec, task.live_claim(now)
     return TaskRow(
         **{
@@ -101,7 +101,7 @@ def _row(caller: Caller, situation: Situation, task: Task, locks: Locks, now: da
         agent=held.agent if held else None,
         claim=held.claim if held else None,
         lease_until=task.lease_until if held else None,
-        holdup=holdup(situation, task, locks, now),
+        holdup=holdup(scheduler, task, locks, now),
         failures=task.failures,
         trouble=string(caller.log, task.trouble) if task.trouble else None,
         last_failure=string(caller.log, task.last_failure) if task.last_failure else None,
@@ -122,5 +122,5 @@ def list_lists(caller: Caller) -> dict[str, int]:
 def known_list(caller: Caller, typed: str) -> str:
     if (name := typed.strip().lower()) not in (lists := list_lists(caller)):
         way_out = did_you_mean(name, lists) or f" There are: {', '.join(lists)}."
-        raise Unknown(f"There is no agent or list {typed[:64]!r}.{way_out}")
+        raise NotFound(f"There is no agent or list {typed[:64]!r}.{way_out}")
     return name

@@ -17,13 +17,13 @@ from fleetlog.actors.operations.validation import label, model_named, without_se
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
 from fleetlog.events.rules.tasks import repeats
-from fleetlog.events.tasks import TEAM_LIST, NotifyOn, Priority, Spec
+from fleetlog.events.tasks import TEAM_LIST, NotifyOn, Priority, TaskSpec
 from fleetlog.events.text import Text
 
 MAX_ITEMS = 200
 
 
-class Draft(Struct, frozen=True, kw_only=True):
+class TaskDraft(Struct, frozen=True, kw_only=True):
     """What is unset stays as it is, and None clears."""
 
     title: str | UnsetType = UNSET
@@ -47,12 +47,12 @@ class Draft(Struct, frozen=True, kw_only=True):
     max_tokens: int | UnsetType | None = UNSET
 
 
-def blank_spec(caller: Caller, cwd: Path | None) -> Spec:
+def blank_spec(caller: Caller, cwd: Path | None) -> TaskSpec:
     repository = repository_around(cwd.resolve()) if cwd else None
-    return Spec(title=Text.of(""), list=TEAM_LIST, project=str(repository or caller.instance.root))
+    return TaskSpec(title=Text.of(""), list=TEAM_LIST, project=str(repository or caller.instance.root))
 
 
-def revised(caller: Caller, spec: Spec, draft: Draft, cwd: Path | None) -> Spec:
+def revised(caller: Caller, spec: TaskSpec, draft: TaskDraft, cwd: Path | None) -> TaskSpec:
     changes: dict[str, Any] = {name: value for name, value in asdict(draft).items() if value is not UNSET}
     for name in ("tags", "after", "files"):
         if len(changes.get(name, ())) > MAX_ITEMS:

@@ -8,22 +8,22 @@ from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
 from fleetlog.actors.operations.caller import OPERATOR, Caller
-from fleetlog.actors.operations.scheduler_state import situation_of
-from fleetlog.actors.operations.tasks.drafts import Draft, blank_spec, revised
+from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
+from fleetlog.actors.operations.tasks.drafts import TaskDraft, blank_spec, revised
 from fleetlog.actors.operations.validation import label
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.rules.fleet.control import clear
-from fleetlog.events.rules.scheduling.scheduler_state import Situation
+from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks import claims, editing
 from fleetlog.events.rules.tasks.board import Task
-from fleetlog.events.rules.tasks.transitions import Ending, parked_subject
+from fleetlog.events.rules.tasks.transitions import TaskTransition, parked_subject
 from fleetlog.events.tasks import TEAM_LIST, JobAssigned, ListCreated, TaskAdded, TaskClaimed, TaskReopened
 from fleetlog.events.text import Text
 
 
-class Hold(Struct, frozen=True):
+class ClaimRef(Struct, frozen=True):
     """A task, and what the caller presents as its right to it. The operator needs neither a claim nor a name."""
 
     task: str
@@ -31,24 +31,24 @@ class Hold(Struct, frozen=True):
     agent: str | None = None
 
 
-def _decide(caller: Caller, rule: Callable[[Situation], Sequence[Event]], key: str | None = None) -> list[Record]:
+def _decide(caller: Caller, rule: Callable[[SchedulerState], Sequence[Event]], key: str | None = None) -> list[Record]:
     folds = Folds(caller.log)
-    situation = situation_of(folds)
-    return folds.decide(lambda: rule(situation), caller.by, caller.cause, key)
+    scheduler = fold_scheduler_state(folds)
+    return folds.decide(lambda: rule(scheduler), caller.by, caller.cause, key)
 
 
-def add_task(caller: Caller, draft: Draft, cwd: Path | None = None, key: str | None = None) -> str:
+def add_task(caller: Caller, draft: TaskDraft, cwd: Path | None = None, key: str | None = None) -> str:
     spec = revised(caller, blank_spec(caller, cwd), draft, cwd)
     if draft.notify_on is UNSET and not spec.repeat:
         spec = replace(spec, notify_on="always")
-    [record] = _decide(caller, lambda situation: editing.add(situation.board, spec, caller.now(), caller.zone), key)
+    [record] = _decide(caller, lambda scheduler: editing.add(scheduler.board, spec, caller.now(), caller.zone), key)
     assert isinstance(record.event, TaskAdded)
     return record.event.task
 
 
-def update_task(caller: Caller, name: str, draft: Draft, cwd: Path | None = None) -> None:
-    def rule(situation: Situation) -> list[Event]:
-        task = situation.board.own_task(name)
+def update_task(caller: Caller, name: str, draft: TaskDraft, cwd: Path | None = None) -> None:
+    def rule(scheduler: SchedulerState) -> list[Event]:
+        task = scheduler.board.own_task(name)
         if task.spec.script:
             caller.must_be_operator("change a scheduled script")
         spec, restarted = revised(caller, task.spec, draft, cwd), draft.due == task.spec.due != task.due
@@ -59,7 +59,7 @@ def update_task(caller: Caller, name: str, draft: Draft, cwd: Path | None = None
         is_taken = spec.list != task.spec.list and task.spec.list not in (caller.agent, TEAM_LIST)
         if is_taken or spec.starred != task.spec.starred:
             caller.must_be_operator("move another agent's task, or take a star away")
-        return editing.update(situation.board, task, spec, caller.now(), caller.zone, restarted=restarted)
+        return editing.update(scheduler.board, task, spec, caller.now(), caller.zone, restarted=restarted)
 
     _decide(caller, rule)
 
@@ -67,18 +67,18 @@ def update_task(caller: Caller, name: str, draft: Draft, cwd: Path | None = None
 def remove_tasks(caller: Caller, names: Sequence[str]) -> None:
     caller.must_be_operator("remove a task")
 
-    def rule(situation: Situation) -> list[Event]:
-        known = list(dict.fromkeys(map(situation.board.task_id, names)))
-        for name in set(known) & situation.board.tasks.keys():
-            situation.board.own_task(name)
-        return [*editing.remove(situation.board, known), *clear(situation.control, *map(parked_subject, known))]
+    def rule(scheduler: SchedulerState) -> list[Event]:
+        known = list(dict.fromkeys(map(scheduler.board.task_id, names)))
+        for name in set(known) & scheduler.board.tasks.keys():
+            scheduler.board.own_task(name)
+        return [*editing.remove(scheduler.board, known), *clear(scheduler.control, *map(parked_subject, known))]
 
     _decide(caller, rule)
 
 
 def create_list(caller: Caller, typed: str) -> str:
     name = label(caller, "list", typed)
-    _decide(caller, lambda situation: [] if name in situation.board.lists else [ListCreated(name=name)])
+    _decide(caller, lambda scheduler: [] if name in scheduler.board.lists else [ListCreated(name=name)])
     return name
 
 
@@ -87,10 +87,10 @@ def claim_task(caller: Caller, name: str, agent: str, lease: timedelta | None = 
     if caller.agent not in (None, agent):
         caller.must_be_operator("claim a task for another agent")
 
-    def rule(situation: Situation) -> list[Event]:
-        task = situation.board.own_task(name)
+    def rule(scheduler: SchedulerState) -> list[Event]:
+        task = scheduler.board.own_task(name)
         return [
-            replace(claims.claim(situation.board, task.id, agent, caller.now(), _lease(caller, lease)), run=caller.run)
+            replace(claims.claim(scheduler.board, task.id, agent, caller.now(), _lease(caller, lease)), run=caller.run)
         ]
 
     [record] = _decide(caller, rule)
@@ -98,8 +98,8 @@ def claim_task(caller: Caller, name: str, agent: str, lease: timedelta | None = 
     return record.event
 
 
-def renew_claim(caller: Caller, hold: Hold, lease: timedelta | None = None) -> None:
-    def rule(ending: Ending) -> list[Event]:
+def renew_claim(caller: Caller, hold: ClaimRef, lease: timedelta | None = None) -> None:
+    def rule(ending: TaskTransition) -> list[Event]:
         if not (claim := hold.claim or _own_claim(caller, ending.task)):
             raise Refused("Only the holder can renew. Pass the id that `task claim` printed, as --claim.")
         return claims.renew(ending.task, claim, ending.now, _lease(caller, lease))
@@ -107,8 +107,8 @@ def renew_claim(caller: Caller, hold: Hold, lease: timedelta | None = None) -> N
     _end(caller, hold, rule)
 
 
-def complete_task(caller: Caller, hold: Hold, summary: str | None = None) -> None:
-    def rule(ending: Ending) -> list[Event]:
+def complete_task(caller: Caller, hold: ClaimRef, summary: str | None = None) -> None:
+    def rule(ending: TaskTransition) -> list[Event]:
         task = ending.task
         if caller.agent and task.spec.role and task.claim and task.claim.served:
             raise Refused(f"{task.id} is done once its work is taken in. End your reply with TASK_DONE {task.id}.")
@@ -117,15 +117,15 @@ def complete_task(caller: Caller, hold: Hold, summary: str | None = None) -> Non
     _end(caller, hold, rule)
 
 
-def fail_task(caller: Caller, hold: Hold, reason: str | None = None) -> None:
+def fail_task(caller: Caller, hold: ClaimRef, reason: str | None = None) -> None:
     _end(caller, hold, lambda ending: ending.fail(Text.of(reason or f"Marked as failed by {caller.by}.")))
 
 
-def skip_task(caller: Caller, hold: Hold) -> None:
+def skip_task(caller: Caller, hold: ClaimRef) -> None:
     _end(caller, hold, lambda ending: ending.skip(stalled=caller.agent is not None))
 
 
-def defer_task(caller: Caller, hold: Hold, until: datetime, reason: str | None = None) -> None:
+def defer_task(caller: Caller, hold: ClaimRef, until: datetime, reason: str | None = None) -> None:
     if until <= caller.now():
         raise Refused("That time has passed. Defer the task to a time in the future.")
     _end(
@@ -137,10 +137,10 @@ def defer_task(caller: Caller, hold: Hold, until: datetime, reason: str | None =
     )
 
 
-def release_task(caller: Caller, hold: Hold) -> None:
+def release_task(caller: Caller, hold: ClaimRef) -> None:
     """End the claim. A task that has none, and is parked or resting, becomes ready again."""
 
-    def rule(ending: Ending) -> list[Event]:
+    def rule(ending: TaskTransition) -> list[Event]:
         task = ending.task
         if task.claim:
             # A run that hands its own task back is served it again at once, so the breaker must count that.
@@ -152,11 +152,13 @@ def release_task(caller: Caller, hold: Hold) -> None:
     _end(caller, hold, rule, issues_too=True)
 
 
-def _end(caller: Caller, hold: Hold, rule: Callable[[Ending], Sequence[Event]], *, issues_too: bool = False) -> None:
+def _end(
+    caller: Caller, hold: ClaimRef, rule: Callable[[TaskTransition], Sequence[Event]], *, issues_too: bool = False
+) -> None:
     agent = caller.agent or (caller.known_agent(hold.agent) if hold.agent else None)
 
-    def decide(situation: Situation) -> Sequence[Event]:
-        task, now = (situation.board.task if issues_too else situation.board.own_task)(hold.task), caller.now()
+    def decide(scheduler: SchedulerState) -> Sequence[Event]:
+        task, now = (scheduler.board.task if issues_too else scheduler.board.own_task)(hold.task), caller.now()
         claim = hold.claim or _own_claim(caller, task)
         if (
             caller.agent
@@ -165,7 +167,7 @@ def _end(caller: Caller, hold: Hold, rule: Callable[[Ending], Sequence[Event]], 
         ):
             raise Refused(f"This run does not hold {task.id}. Claim it first.")
         claims.must_hold(task, now, claim, agent)
-        return rule(situation.ending(task, agent or _holder(task), now))
+        return rule(scheduler.ending(task, agent or _holder(task), now))
 
     _decide(caller, decide)
 

@@ -7,7 +7,7 @@ from msgspec import UNSET
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.settings import default_agent
 from fleetlog.actors.operations.tasks.board import TaskRow, list_tasks, show_task
-from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task, remove_tasks
 from fleetlog.events.errors import Refused
 from fleetlog.events.tasks import NotifyOn
@@ -17,7 +17,7 @@ _TAG = "queue"
 
 def enqueue(caller: Caller, text: str, agent: str | None, notify_on: NotifyOn, cwd: Path | None) -> str:
     agent = agent or (default_agent(caller) if caller.settings.agents else None)
-    draft = Draft(title=text, agent=agent or UNSET, tags=(_TAG,), notify_on=notify_on, expects_signal=False)
+    draft = TaskDraft(title=text, agent=agent or UNSET, tags=(_TAG,), notify_on=notify_on, expects_signal=False)
     return add_task(caller, draft, cwd)
 
 

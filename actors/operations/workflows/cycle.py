@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.scheduler_state import situation_of
-from fleetlog.actors.operations.tasks.drafts import Draft, blank_spec, revised
+from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
+from fleetlog.actors.operations.tasks.drafts import TaskDraft, blank_spec, revised
 from fleetlog.actors.operations.workflows.changelog import CHANGELOG
 from fleetlog.actors.operations.workflows.planning import plan_in
 from fleetlog.actors.operations.workflows.projects import must_have_its_work, target_of
@@ -18,29 +18,29 @@ from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.protocol import string
 from fleetlog.events.rules.fleet.control import clear
-from fleetlog.events.rules.scheduling.scheduler_state import Situation
+from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Board, Task
 from fleetlog.events.rules.tasks.transitions import parked_subject
 from fleetlog.events.rules.tasks.workflow_state import Workflow
 from fleetlog.events.rules.workflows.plans import removals
-from fleetlog.events.tasks import SHIP, TEAM_LIST, Role, Spec, TaskAdded, TaskReopened, TaskUpdated
+from fleetlog.events.tasks import SHIP, TEAM_LIST, TaskAdded, TaskReopened, TaskSpec, TaskUpdated, WorkflowRole
 from fleetlog.events.text import Text, brief
 from fleetlog.events.workflows import PlanHeld, PlanOpened
 
 
-class Scope(Struct, frozen=True):
+class PlanScope(Struct, frozen=True):
     tasks: Sequence[str] = ()
     agent: str | None = None
     retries: bool = False  # what is parked
 
 
-def _decide(caller: Caller, action: str, rule: Callable[[Situation], Sequence[Event]]) -> list[Event]:
+def _decide(caller: Caller, action: str, rule: Callable[[SchedulerState], Sequence[Event]]) -> list[Event]:
     caller.must_be_operator(action)
-    situation = situation_of(folds := Folds(caller.log))
-    return [record.event for record in folds.decide(lambda: rule(situation), caller.by)]
+    scheduler = fold_scheduler_state(folds := Folds(caller.log))
+    return [record.event for record in folds.decide(lambda: rule(scheduler), caller.by)]
 
 
-def _added(board: Board, specs: Sequence[Spec]) -> list[TaskAdded]:
+def _added(board: Board, specs: Sequence[TaskSpec]) -> list[TaskAdded]:
     return [TaskAdded(task=board.new_id(number), spec=spec) for number, spec in enumerate(specs, 1)]
 
 
@@ -54,17 +54,17 @@ def must_have_a_plan(board: Board, project: str) -> Workflow:
     return plan
 
 
-def open_plan(caller: Caller, project: str, scope: Scope) -> str:
+def open_plan(caller: Caller, project: str, scope: PlanScope) -> str:
     """Returns its id. The project's plain tasks join it, so that they too get a worktree and a merge."""
     target, agent = target_of(project), caller.known_agent(scope.agent) if scope.agent else None
     if earlier := fold(caller.log, Board()).workflows.plan_of(project):
         must_have_its_work(earlier, target)
 
-    def rule(situation: Situation) -> list[Event]:
-        board, now = situation.board, caller.now()
+    def rule(scheduler: SchedulerState) -> list[Event]:
+        board, now = scheduler.board, caller.now()
         only = tuple(dict.fromkeys(board.own_task(name).id for name in scope.tasks))
         plan, begun = plan_in(caller, board, project)
-        plain = [t for t in board.tasks.values() if _can_join(situation, t, project, now, only)]
+        plain = [t for t in board.tasks.values() if _can_join(scheduler, t, project, now, only)]
         members = [*plan.open_tasks, *(task.id for task in plain)]
         if begun and not plain and not only:
             must_have_a_plan(board, project)
@@ -76,10 +76,13 @@ def open_plan(caller: Caller, project: str, scope: Scope) -> str:
         again = [task.id for task in resting if (scope.retries if task.parked else task.rest_until)]
         return [
             *begun,
-            *removals(situation.control, stale),
-            *(TaskUpdated(task=task.id, spec=replace(task.spec, role=Role(workflow=plan.id))) for task in plain),
+            *removals(scheduler.control, stale),
+            *(
+                TaskUpdated(task=task.id, spec=replace(task.spec, role=WorkflowRole(workflow=plan.id)))
+                for task in plain
+            ),
             *(TaskReopened(task=name) for name in again),
-            *clear(situation.control, *map(parked_subject, again)),
+            *clear(scheduler.control, *map(parked_subject, again)),
             PlanOpened(workflow=plan.id, target=target, only=tuple(chosen), agent=agent),
         ]
 
@@ -111,17 +114,17 @@ def _idle_shipping(board: Board, plan: Workflow) -> list[str]:
     return [task.id for task in tasks if not (task.claim or task.waits_for)]
 
 
-def _can_join(situation: Situation, task: Task, project: str, now: datetime, only: Sequence[str]) -> bool:
+def _can_join(scheduler: SchedulerState, task: Task, project: str, now: datetime, only: Sequence[str]) -> bool:
     spec = task.spec
     if spec.project != project or spec.role or spec.repeat or spec.script or task.issue or task.claim:
         return False
-    is_for_an_agent = spec.list in (TEAM_LIST, *situation.settings.agents)
+    is_for_an_agent = spec.list in (TEAM_LIST, *scheduler.settings.agents)
     return task.id in only if only else is_for_an_agent and not (task.due and task.due > now)
 
 
 def hold_plan(caller: Caller, plan: str) -> None:
-    def rule(situation: Situation) -> list[Event]:
-        return [PlanHeld(workflow=plan)] if (found := situation.board.workflows.open.get(plan)) and found.opened else []
+    def rule(scheduler: SchedulerState) -> list[Event]:
+        return [PlanHeld(workflow=plan)] if (found := scheduler.board.workflows.open.get(plan)) and found.opened else []
 
     _decide(caller, "hold a plan", rule)
 
@@ -129,8 +132,8 @@ def hold_plan(caller: Caller, plan: str) -> None:
 def add_checks(caller: Caller, project: str) -> list[str]:
     """One for each finished task that has none."""
 
-    def rule(situation: Situation) -> list[TaskAdded]:
-        plan, agents = must_have_a_plan(situation.board, project), situation.settings.agents
+    def rule(scheduler: SchedulerState) -> list[TaskAdded]:
+        plan, agents = must_have_a_plan(scheduler.board, project), scheduler.settings.agents
         checked = {member.role.about for member in plan.members.values() if member.role.duty == "verify"}
         finished = {name: m for name, m in plan.builds.items() if m.done and name not in checked}
         for name, member in finished.items():
@@ -139,36 +142,36 @@ def add_checks(caller: Caller, project: str) -> list[str]:
                     f"{name} needs a check by another agent than {member.agent}. `fleetlog agent create` adds one."
                 )
         specs = [
-            Spec(
+            TaskSpec(
                 title=Text.of(f"Verify {name}: {brief(string(caller.log, member.spec.title), 200)}"),
                 list=TEAM_LIST,
                 project=project,
                 notify_on="never",
-                role=Role(workflow=plan.id, duty="verify", about=name, avoid=member.agent),
+                role=WorkflowRole(workflow=plan.id, duty="verify", about=name, avoid=member.agent),
             )
             for name, member in finished.items()
         ]
-        return _added(situation.board, specs)
+        return _added(scheduler.board, specs)
 
     return _ids(_decide(caller, "verify a plan", rule))
 
 
 def add_finding(caller: Caller, project: str, finding: str) -> str:
     title, _, notes = finding.strip().partition("\n")
-    draft = Draft(title=title, notes=notes, tags=("uat",), notify_on="never")
+    draft = TaskDraft(title=title, notes=notes, tags=("uat",), notify_on="never")
     spec = replace(revised(caller, blank_spec(caller, None), draft, None), project=project)
 
-    def rule(situation: Situation) -> list[Event]:
-        plan, begun = plan_in(caller, situation.board, project)
-        return [*begun, *_added(situation.board, [replace(spec, role=Role(workflow=plan.id))])]
+    def rule(scheduler: SchedulerState) -> list[Event]:
+        plan, begun = plan_in(caller, scheduler.board, project)
+        return [*begun, *_added(scheduler.board, [replace(spec, role=WorkflowRole(workflow=plan.id))])]
 
     return _ids(_decide(caller, "record a finding", rule))[0]
 
 
-def shipping(role: Role, project: str, version: str | None = None) -> Spec:
+def shipping(role: WorkflowRole, project: str, version: str | None = None) -> TaskSpec:
     if version is not None and not re.fullmatch(r"[\w.+-]{1,64}", version):
         raise Refused("A version has up to 64 letters, digits and . + - characters, such as 1.4.0.")
-    return Spec(
+    return TaskSpec(
         title=Text.of(f"Write the changelog{f' of {version}' if version else ''}"),
         list=TEAM_LIST,
         project=project,
@@ -195,11 +198,11 @@ def add_shipping(caller: Caller, project: str, version: str | None) -> str:
     """Returns the task. One that an earlier try left is taken up again."""
     target = target_of(project)
 
-    def rule(situation: Situation) -> list[Event]:
-        must_have_its_work(plan := must_be_ready_to_ship(situation.board, project), target)
-        spec = shipping(Role(workflow=plan.id, duty="ship", about=plan.id), project, version)
+    def rule(scheduler: SchedulerState) -> list[Event]:
+        must_have_its_work(plan := must_be_ready_to_ship(scheduler.board, project), target)
+        spec = shipping(WorkflowRole(workflow=plan.id, duty="ship", about=plan.id), project, version)
         return (
-            [TaskUpdated(task=plan.open_tasks[0], spec=spec)] if plan.open_tasks else [*_added(situation.board, [spec])]
+            [TaskUpdated(task=plan.open_tasks[0], spec=spec)] if plan.open_tasks else [*_added(scheduler.board, [spec])]
         )
 
     [event] = _decide(caller, "ship", rule)

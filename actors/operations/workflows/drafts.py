@@ -13,13 +13,13 @@ from msgspec import Struct, field
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.rules.workflows.plans import in_order
 from fleetlog.events.text import Text, brief
-from fleetlog.events.workflows import Item
+from fleetlog.events.workflows import PlanItem
 
 MAX_TASKS, MAX_FILES = 500, 200
 _ALIASES = {"depends_on": "after", "locked_files": "files", "acceptance_criteria": "criteria", "notes": "description"}
 
 
-class Draft(Struct, kw_only=True):
+class PlanItemDraft(Struct, kw_only=True):
     title: str
     id: str | int | None = None
     description: str | None = None
@@ -43,7 +43,7 @@ def path_in_project(typed: str) -> str | None:
     return None if not spelled or is_outside or len(path) > 4096 or re.search(r"[\x00-\x1f]", path) else path
 
 
-def items_of(drafts: Sequence[Draft], spec_keys: Sequence[str] = ()) -> list[Item]:
+def items_of(drafts: Sequence[PlanItemDraft], spec_keys: Sequence[str] = ()) -> list[PlanItem]:
     if len(drafts) > MAX_TASKS:
         raise Refused(f"The plan has {len(drafts):,} tasks, over the limit of {MAX_TASKS}. Split the spec.")
     ids = [str(number if draft.id is None else draft.id).strip().lower() for number, draft in enumerate(drafts, 1)]
@@ -59,7 +59,7 @@ def items_of(drafts: Sequence[Draft], spec_keys: Sequence[str] = ()) -> list[Ite
     return items
 
 
-def _item(draft: Draft, key: str, keys: dict[str, str], spec_keys: Sequence[str]) -> Item:
+def _item(draft: PlanItemDraft, key: str, keys: dict[str, str], spec_keys: Sequence[str]) -> PlanItem:
     title, after = draft.title.strip(), [str(each).strip().lower() for each in draft.after]
     if not title:
         raise Refused("A task has an empty title. Say what is to be done.")
@@ -76,7 +76,7 @@ def _item(draft: Draft, key: str, keys: dict[str, str], spec_keys: Sequence[str]
     listed = "\n".join(["Acceptance criteria:", *(f"- {each}" for each in criteria)]) if criteria else None
     notes = "\n\n".join(filter(None, ((draft.description or "").strip(), listed)))
     covers = tuple(spec_keys[number - 1] for number in draft.covers if 0 < number <= len(spec_keys))
-    return Item(
+    return PlanItem(
         key=key,
         digest=digest(title, notes, *files, *covers),
         title=Text.of(title),
@@ -98,7 +98,7 @@ def json_in(answer: str) -> object:
         raise Refused(f"The answer holds no valid JSON ({error}). It began: {brief(answer, 80)!r}.") from None
 
 
-def items_in_answer(answer: str, spec_keys: Sequence[str]) -> list[Item]:
+def items_in_answer(answer: str, spec_keys: Sequence[str]) -> list[PlanItem]:
     found = json_in(answer)
     tasks = found.get("tasks") if isinstance(found, dict) else found
     if not tasks or not isinstance(tasks, list):
@@ -110,6 +110,6 @@ def items_in_answer(answer: str, spec_keys: Sequence[str]) -> list[Item]:
         for task in tasks
     ]
     try:
-        return items_of(msgspec.convert(known, list[Draft]), spec_keys)
+        return items_of(msgspec.convert(known, list[PlanItemDraft]), spec_keys)
     except msgspec.ValidationError as error:
         raise Refused(f"A task of the plan is malformed: {error}.") from None

@@ -21,32 +21,32 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import string
 from fleetlog.events.rules.tasks.board import Board
-from fleetlog.events.rules.tasks.workflow_state import Member
-from fleetlog.events.workflows import Item
+from fleetlog.events.rules.tasks.workflow_state import WorkflowTask
+from fleetlog.events.workflows import PlanItem
 
 State = Literal["built", "open", "not planned", "files missing", "not in the spec"]
 
 
-class Covered(Struct, frozen=True):
+class SpecItemCoverage(Struct, frozen=True):
     title: str
     state: State
     tasks: list[str]
     missing: list[str]  # files
 
 
-class Judgement(Struct, frozen=True):
+class DriftJudgement(Struct, frozen=True):
     score: Annotated[float, Meta(ge=0, le=1)]
     findings: tuple[str, ...] = ()
 
 
-class Drift(Struct, frozen=True, kw_only=True):
+class DriftReport(Struct, frozen=True, kw_only=True):
     spec: str
     coverage: float | None  # the share of the spec's items that is built; None for a spec with no list
-    items: list[Covered]
-    judgement: Judgement | None = None
+    items: list[SpecItemCoverage]
+    judgement: DriftJudgement | None = None
 
 
-class _Files:
+class _CommitFiles:
     def __init__(self, paths: Sequence[str]) -> None:
         self._known = {".", *paths, *map(posixpath.basename, paths)}
         self._suffixes = {"", *(posixpath.splitext(path)[1] for path in paths)}
@@ -62,13 +62,13 @@ def merged_commit(caller: Caller, project: str) -> str:
     return mainline.heads()[0] if mainline else must_have_a_commit(project)
 
 
-def coverage(caller: Caller, project: str, spec: Path | None = None) -> Drift:
+def coverage(caller: Caller, project: str, spec: Path | None = None) -> DriftReport:
     name, text = spec_of(caller, project, spec)
     plans = plans_of(caller, project)
     members = {task: member for plan in plans for task, member in plan.builds.items()}
     has_commit = current_commit(Path(project))
     paths = listed(Path(project), "ls-tree", "-rt", "--name-only", merged_commit(caller, project)) if has_commit else []
-    open_keys, files = {item.key for item in items_in_spec(text, name)}, _Files(paths)
+    open_keys, files = {item.key for item in items_in_spec(text, name)}, _CommitFiles(paths)
     every = ((item, _covered(item, members, files)) for item in items_in_spec(text, name, with_ticked=True))
     # An item is often ticked once it is built. One that was ticked from the start was never a part of the work.
     items = [covered for item, covered in every if covered.tasks or item.key in open_keys]
@@ -77,30 +77,30 @@ def coverage(caller: Caller, project: str, spec: Path | None = None) -> Drift:
     # Of this cycle, and made from the spec, unlike a finding or a task that was added by hand.
     latest = plans[-1].builds.items() if plans and items and not plans[-1].ended else ()
     extra = [
-        Covered(string(caller.log, member.spec.title), "not in the spec", [task], [])
+        SpecItemCoverage(string(caller.log, member.spec.title), "not in the spec", [task], [])
         for task, member in latest
         if member.done and member.role.digest and task not in named
     ]
-    return Drift(spec=name, coverage=share, items=items + extra)
+    return DriftReport(spec=name, coverage=share, items=items + extra)
 
 
-def _covered(item: Item, members: dict[str, Member], files: _Files) -> Covered:
+def _covered(item: PlanItem, members: dict[str, WorkflowTask], files: _CommitFiles) -> SpecItemCoverage:
     tasks = [task for task, member in members.items() if item.key in (member.role.key, *member.role.covers)]
     is_done = bool(tasks) and all(members[task].done for task in tasks)
     # An item can name a file in order to have it removed.
     removes = any(word in item.title.said.casefold() for word in ("remove", "delete", "rename", "move", "drop"))
     missing = list(filter(files.lacks, item.files)) if is_done and not removes else []
     state: State = "files missing" if missing else "built" if is_done else "open" if tasks else "not planned"
-    return Covered(item.title.said, state, tasks, missing)
+    return SpecItemCoverage(item.title.said, state, tasks, missing)
 
 
-def judge(caller: Caller, project: str, agent: str, spec: Path | None = None) -> Judgement:
+def judge(caller: Caller, project: str, agent: str, spec: Path | None = None) -> DriftJudgement:
     name, text = spec_of(caller, project, spec)
     answer = consult(
         caller, agent, project, merged_commit(caller, project), WORDING["drift"].format(name=name, spec=text)
     )
     try:
-        return msgspec.convert(json_in(answer), Judgement)
+        return msgspec.convert(json_in(answer), DriftJudgement)
     except (msgspec.ValidationError, Refused) as error:
         raise Refused(
             f"{agent}'s judgement is malformed: {str(error).rstrip('.')}. Try again, or with another agent."

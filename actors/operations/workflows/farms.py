@@ -9,20 +9,20 @@ from msgspec.structs import replace
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.settings import default_agent
-from fleetlog.actors.operations.tasks.drafts import Draft, blank_spec, revised
+from fleetlog.actors.operations.tasks.drafts import TaskDraft, blank_spec, revised
 from fleetlog.actors.operations.validation import label
 from fleetlog.actors.operations.workflows.projects import branch_stem, must_have_a_commit
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.rules.tasks.board import Board
-from fleetlog.events.tasks import Role, TaskAdded
-from fleetlog.events.workflows import Farming, WorkflowBegun
+from fleetlog.events.tasks import TaskAdded, WorkflowRole
+from fleetlog.events.workflows import FarmSettings, WorkflowBegun
 
 MAX_BRANCHES = 16
 
 
-class Field(Struct, frozen=True, kw_only=True):
+class FarmOptions(Struct, frozen=True, kw_only=True):
     """Agents and models are dealt to the branches in turn."""
 
     branches: int | None = None
@@ -31,7 +31,7 @@ class Field(Struct, frozen=True, kw_only=True):
     models: Sequence[str] = ()
 
 
-def begin_farm(caller: Caller, project: str, text: str, field: Field, farming: Farming) -> str:
+def begin_farm(caller: Caller, project: str, text: str, field: FarmOptions, farming: FarmSettings) -> str:
     caller.must_be_operator("begin a farm")
     count = field.branches or len(field.labels) or max(3, len(field.agents), len(field.models))
     labels = [label(caller, "label", each) for each in field.labels] or [f"branch-{n}" for n in range(1, count + 1)]
@@ -45,7 +45,7 @@ def begin_farm(caller: Caller, project: str, text: str, field: Field, farming: F
         name: revised(
             caller,
             blank,
-            Draft(title=text, agent=agent, model=model or None, expects_signal=False, notify_on="never"),
+            TaskDraft(title=text, agent=agent, model=model or None, expects_signal=False, notify_on="never"),
             None,
         )
         for name, agent, model in dealt
@@ -63,7 +63,7 @@ def begin_farm(caller: Caller, project: str, text: str, field: Field, farming: F
             base=base,
             farming=farming,
         )
-        roles = (replace(spec, role=Role(workflow=name, duty="try", key=key)) for key, spec in specs.items())
+        roles = (replace(spec, role=WorkflowRole(workflow=name, duty="try", key=key)) for key, spec in specs.items())
         return [begun, *(TaskAdded(task=board.new_id(n), spec=spec) for n, spec in enumerate(roles, 1))]
 
     first = folds.decide(rule, caller.by)[0].event

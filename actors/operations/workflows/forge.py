@@ -10,27 +10,27 @@ from msgspec.structs import replace
 
 from fleetlog.actors.instance.assets.reading import text_of
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.memory.knowledge import Fact, write_fact
-from fleetlog.actors.operations.scheduler_state import situation_of
-from fleetlog.actors.operations.workflows.drafts import Draft, digest, items_of
+from fleetlog.actors.operations.memory.knowledge import FactDraft, write_fact
+from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
+from fleetlog.actors.operations.workflows.drafts import PlanItemDraft, digest, items_of
 from fleetlog.actors.operations.workflows.planning import plan_in
 from fleetlog.actors.operations.workflows.progress import all_workflows
 from fleetlog.actors.operations.workflows.projects import project_around
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.rules.workflows.plans import additions, in_order
 from fleetlog.events.tasks import TaskAdded, TaskCompleted, TaskParked
 from fleetlog.events.text import Text
-from fleetlog.events.workflows import Item
+from fleetlog.events.workflows import PlanItem
 
 T = TypeVar("T")
 _STATUSES = ("pending", "assigned", "inprogress", "completed", "failed", "blocked")
 _RUNNERS = ("claude", "codex")
 
 
-class _Task(Struct, kw_only=True):
+class _ForgeTask(Struct, kw_only=True):
     id: str
     title: str
     description: str | None = None
@@ -48,7 +48,7 @@ class _Task(Struct, kw_only=True):
             raise ValueError(f"Its status is none of {', '.join(_STATUSES)}")
 
 
-class _Knowledge(Struct, kw_only=True):
+class _ForgeKnowledge(Struct, kw_only=True):
     title: str
     content: str
     category: str | None = None
@@ -57,29 +57,29 @@ class _Knowledge(Struct, kw_only=True):
     tags: list[str] | None = None
 
 
-class Imported(Struct):
+class ForgeImportReport(Struct):
     project: str
     tasks: dict[str, str] = field(default_factory=dict)  # each new one's id there, and here
     facts: int = 0
     problems: list[str] = field(default_factory=list)
 
 
-def import_forge(caller: Caller, typed: Path, *, dry_run: bool = False) -> Imported:
+def import_forge(caller: Caller, typed: Path, *, dry_run: bool = False) -> ForgeImportReport:
     """A record that is faulty is left out and named. A second import adds only what is new."""
     caller.must_be_operator("import a board")
     forge = typed.expanduser().resolve() / ("" if typed.resolve().name == ".forge" else ".forge")
     if not any((forge / name).is_dir() for name in ("tasks", "knowledge")):
         raise Refused(f"{forge} has no tasks/ and no knowledge/. Name the project that forge was run in.")
-    found = Imported(project_around(forge.parent))
+    found = ForgeImportReport(project_around(forge.parent))
     tasks = {task.id: task for task in _each(forge.glob("tasks/*.[jJ][sS][oO][nN]"), _task_in, found.problems)}
     ids = _import_tasks(caller, found, tasks, dry_run=dry_run)
     files = [file for file in forge.glob("knowledge/*/*") if _holds_knowledge(file)]
     for file, entry in _each(iter(files), lambda file: (file, _knowledge_in(file)), found.problems):
         key = f"forge/{digest(found.project, entry.title, entry.content)}"
-        if caller.log.append(Append([], caller.by, key=key)):
+        if caller.log.append(AppendRequest([], caller.by, key=key)):
             continue
         category, task = entry.category or file.parent.name, ids.get((entry.task_id or "").upper())
-        fact = Fact(
+        fact = FactDraft(
             title=entry.title,
             content=entry.content,
             category=category,
@@ -94,7 +94,9 @@ def import_forge(caller: Caller, typed: Path, *, dry_run: bool = False) -> Impor
     return found
 
 
-def _import_tasks(caller: Caller, found: Imported, tasks: dict[str, _Task], *, dry_run: bool) -> dict[str, str]:
+def _import_tasks(
+    caller: Caller, found: ForgeImportReport, tasks: dict[str, _ForgeTask], *, dry_run: bool
+) -> dict[str, str]:
     after = {
         name: [each.strip().upper() for each in (*(t.depends_on or ()), *filter(None, [t.parent_task]))]
         for name, t in tasks.items()
@@ -107,12 +109,12 @@ def _import_tasks(caller: Caller, found: Imported, tasks: dict[str, _Task], *, d
     known = {member.role.key: task for plan in plans for task, member in plan.members.items()}
     items = {name: _item(caller, task, after[name]) for name, task in tasks.items() if _key(name) not in known}
     names = {_key(name): name for name in tasks}
-    situation = situation_of(folds := Folds(caller.log))
+    scheduler = fold_scheduler_state(folds := Folds(caller.log))
 
     def rule() -> list[Event]:
-        plan, events = plan_in(caller, situation.board, found.project)
+        plan, events = plan_in(caller, scheduler.board, found.project)
         found.tasks.clear()
-        for added in additions(situation.board, plan.id, found.project, list(items.values()), known):
+        for added in additions(scheduler.board, plan.id, found.project, list(items.values()), known):
             task = tasks[names[added.spec.role.key if added.spec.role else ""]]
             found.tasks[task.id] = added.task
             events += _as_it_stands(caller, added, task)
@@ -122,7 +124,7 @@ def _import_tasks(caller: Caller, found: Imported, tasks: dict[str, _Task], *, d
     return {name: known[key] for key, name in names.items() if key in known} | found.tasks
 
 
-def _as_it_stands(caller: Caller, added: TaskAdded, task: _Task) -> list[Event]:
+def _as_it_stands(caller: Caller, added: TaskAdded, task: _ForgeTask) -> list[Event]:
     wanted, agents = (task.assigned_to or "").strip().lower(), caller.settings.agents
     on_it = [name for name, own in agents.items() if wanted in _RUNNERS and own.runner == wanted]
     agent, spec = wanted if wanted in agents else next(iter(on_it), None), added.spec
@@ -142,14 +144,14 @@ def _key(name: str) -> str:
     return digest("forge", name)
 
 
-def _item(caller: Caller, task: _Task, after: list[str]) -> Item:
+def _item(caller: Caller, task: _ForgeTask, after: list[str]) -> PlanItem:
     files = [file for file in task.locked_files or () if caller.log.masker.mask(file) == file]
     [item] = items_of([replace(_draft(task), files=files)])
     return replace(item, key=_key(task.id), after=tuple(map(_key, dict.fromkeys(after))))
 
 
-def _draft(task: _Task) -> Draft:
-    return Draft(
+def _draft(task: _ForgeTask) -> PlanItemDraft:
+    return PlanItemDraft(
         title=task.title,
         description=task.description,
         criteria=task.acceptance_criteria or [],
@@ -157,8 +159,8 @@ def _draft(task: _Task) -> Draft:
     )
 
 
-def _task_in(file: Path) -> _Task:
-    items_of([_draft(task := msgspec.json.decode(text_of(file), type=_Task))])
+def _task_in(file: Path) -> _ForgeTask:
+    items_of([_draft(task := msgspec.json.decode(text_of(file), type=_ForgeTask))])
     return task
 
 
@@ -167,11 +169,11 @@ def _holds_knowledge(file: Path) -> bool:
     return file.suffix.lower() == ".json" or (file.suffix.lower() == ".md" and not file.with_suffix(".json").exists())
 
 
-def _knowledge_in(file: Path) -> _Knowledge:
+def _knowledge_in(file: Path) -> _ForgeKnowledge:
     if file.suffix.lower() == ".json":
-        return msgspec.json.decode(text_of(file), type=_Knowledge)
+        return msgspec.json.decode(text_of(file), type=_ForgeKnowledge)
     text = text_of(file).strip()
-    return _Knowledge(title=text.partition("\n")[0].lstrip("# ") or file.stem, content=text)
+    return _ForgeKnowledge(title=text.partition("\n")[0].lstrip("# ") or file.stem, content=text)
 
 
 def _each(files: Iterator[Path], read: Callable[[Path], T], problems: list[str]) -> Iterator[T]:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from fleetlog.actors.host.git import repository_around
-from fleetlog.actors.instance.assets.workflows import Found, Step
+from fleetlog.actors.instance.assets.workflows import StepDefinition, WorkflowFile
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.runs.assets import assets_of
-from fleetlog.actors.operations.tasks.drafts import Draft, blank_spec, revised
+from fleetlog.actors.operations.tasks.drafts import TaskDraft, blank_spec, revised
 from fleetlog.actors.operations.workflows.cycle import must_be_ready_to_ship, shipping
 from fleetlog.actors.operations.workflows.one_off_questions import WORDING
 from fleetlog.actors.operations.workflows.projects import branch_stem, project_around, snapshot_of, target_of
@@ -20,7 +20,7 @@ from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.chat.replies import post
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.workflows.plans import in_order
-from fleetlog.events.tasks import TEAM_LIST, Role, Spec, TaskAdded
+from fleetlog.events.tasks import TEAM_LIST, TaskAdded, TaskSpec, WorkflowRole
 from fleetlog.events.text import Text, brief
 from fleetlog.events.workflows import WorkflowBegun
 
@@ -85,7 +85,7 @@ def call(caller: Caller, message: MessageReceived, command: str, argument: str, 
     return folds.decide(rule, caller.by, key=key)
 
 
-def _steps(found: Found, argument: str, *, is_read_only: bool) -> Sequence[Step]:
+def _steps(found: WorkflowFile, argument: str, *, is_read_only: bool) -> Sequence[StepDefinition]:
     recipe = found.read()
     if recipe.argument and not argument:
         raise Refused(f"Say {recipe.argument}, after /{found.name}.")
@@ -94,14 +94,22 @@ def _steps(found: Found, argument: str, *, is_read_only: bool) -> Sequence[Step]
     return recipe.steps
 
 
-def _must_hold_to_plan_mode(caller: Caller, specs: Iterable[Spec]) -> None:
+def _must_hold_to_plan_mode(caller: Caller, specs: Iterable[TaskSpec]) -> None:
     for spec in specs:
         if (own := caller.settings.agents.get(spec.list)) and own.runner == "command":
             raise Refused(f"{spec.list} is a command agent, which cannot be held to plan mode. Write /plan off.")
 
 
-def _spec(caller: Caller, found: Found, step: Step, argument: str, agent: str, model: str | None, project: str) -> Spec:
-    role = Role(workflow="", duty=step.does, key=step.name)
+def _spec(
+    caller: Caller,
+    found: WorkflowFile,
+    step: StepDefinition,
+    argument: str,
+    agent: str,
+    model: str | None,
+    project: str,
+) -> TaskSpec:
+    role = WorkflowRole(workflow="", duty=step.does, key=step.name)
     if step.does == "ship":
         return replace(shipping(role, project), after=step.after)
     others = [name for name, own in caller.settings.agents.items() if name != agent and own.jobs]
@@ -109,7 +117,7 @@ def _spec(caller: Caller, found: Found, step: Step, argument: str, agent: str, m
         role = replace(role, avoid=agent)
     is_shared = role.avoid or (step.agent or "").lower() == "any"
     format_wanted = f"\n\n{WORDING['plan_format']}" if step.does == "plan" else ""
-    draft = Draft(
+    draft = TaskDraft(
         title=f"{found.name}, {step.name}{f': {brief(caller.log.masker.mask(argument), 80)}' if argument else ''}",
         notes=step.prompt.strip().replace("$ARGUMENTS", argument) + format_wanted,
         list=TEAM_LIST if is_shared and others else caller.known_agent(agent if is_shared else step.agent or agent),
@@ -123,7 +131,7 @@ def _spec(caller: Caller, found: Found, step: Step, argument: str, agent: str, m
     )
 
 
-def _placed(spec: Spec, workflow: str, cycle: str, ids: dict[str, str]) -> Spec:
+def _placed(spec: TaskSpec, workflow: str, cycle: str, ids: dict[str, str]) -> TaskSpec:
     assert spec.role
     role = replace(spec.role, workflow=workflow, about=cycle if spec.role.duty == "ship" else None)
     return replace(spec, after=tuple(ids[name] for name in spec.after), role=role)

@@ -8,15 +8,15 @@ from uuid import uuid4
 
 from fleetlog.actors.instance.workspaces import worktree_in
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.runs.messages import Letter, compose_message
+from fleetlog.actors.operations.runs.messages import SendOptions, compose_message
 from fleetlog.actors.operations.runs.stopping import stop_work
-from fleetlog.actors.operations.watch import Watch, no_answer
+from fleetlog.actors.operations.watch import LogWatcher, no_answer
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import Append, string
+from fleetlog.events.log.protocol import AppendRequest, string
 from fleetlog.events.messages import MessageFailed, MessageReplied
-from fleetlog.events.rules.fleet.control import Control
+from fleetlog.events.rules.fleet.control import ControlState
 
 WORDING: dict[str, str] = tomllib.loads(Path(__file__).with_name("wording.toml").read_text("utf-8"))
 
@@ -33,15 +33,17 @@ def scratch_copy(caller: Caller, project: str, commit: str) -> Iterator[Path]:
 
 def consult(caller: Caller, agent: str, project: str, commit: str, question: str) -> str:
     """The fleet must be up."""
-    if fold(caller.log, Control()).paused:
+    if fold(caller.log, ControlState()).paused:
         raise Refused(f"The fleet is paused, so {agent} cannot be asked. Run `fleetlog resume`.")
-    with scratch_copy(caller, project, commit) as folder, Watch(caller) as watch:
-        letter = Letter(agent=agent, conversation=folder.name, workdir=folder)
+    with scratch_copy(caller, project, commit) as folder, LogWatcher(caller) as watch:
+        options = SendOptions(agent=agent, conversation=folder.name, workdir=folder)
         try:
-            [sent] = caller.log.append(Append([compose_message(caller, letter, question)], caller.by, caller.cause))
+            [sent] = caller.log.append(
+                AppendRequest([compose_message(caller, options, question)], caller.by, caller.cause)
+            )
             *_, last = (seen.event for seen in watch.turn(agent, sent.seq) if isinstance(seen, Record))
         finally:
-            stop_work(caller, agent, letter.conversation)
+            stop_work(caller, agent, options.conversation)
     if isinstance(last, MessageFailed):
         raise Refused(no_answer(caller.log, last))
     assert isinstance(last, MessageReplied)

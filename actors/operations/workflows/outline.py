@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 from msgspec import Struct
 
-from fleetlog.actors.operations.workflows.drafts import Draft, path_in_project
+from fleetlog.actors.operations.workflows.drafts import PlanItemDraft, path_in_project
 from fleetlog.events.errors import Refused
 from fleetlog.events.text import brief
 
@@ -26,25 +26,25 @@ _MOST_LINES = 20_000
 _DEEPEST = 40  # in the parser's levels, of which a nested list takes two
 
 
-class Section(Struct):
+class SpecSection(Struct):
     level: int
     headings: tuple[str, ...]  # those that it is under, and last its own
     prose: list[str]
 
 
-class Entry(Struct, kw_only=True):
-    section: Section
+class SpecListItem(Struct, kw_only=True):
+    section: SpecSection
     line: int
     number: int | None  # as a numbered list shows it
     is_ticked: bool
-    draft: Draft
+    draft: PlanItemDraft
     waits: list[str]
 
 
-def entries_in(text: str, name: str) -> Iterator[Entry]:
+def entries_in(text: str, name: str) -> Iterator[SpecListItem]:
     if front := _FRONT_MATTER.match(text):
         text = "\n" * front[0].count("\n") + text[front.end() :]
-    lines, path = text.split("\n"), [Section(0, (), [])]
+    lines, path = text.split("\n"), [SpecSection(0, (), [])]
     if len(lines) > _MOST_LINES:
         raise Refused(f"{name} has {len(lines):,} lines, over the limit of {_MOST_LINES:,}. Split it.")
     tokens = MarkdownIt("commonmark", {"maxNesting": _DEEPEST + 2}).disable("inline").parse(text)
@@ -55,7 +55,7 @@ def entries_in(text: str, name: str) -> Iterator[Entry]:
         if node.type == "heading":
             heading, level = brief(_words(node).strip("*_"), _HEADING), int(node.tag[1])
             path = [section for section in path if section.level < level]
-            path.append(Section(level, (*path[-1].headings, heading), []))
+            path.append(SpecSection(level, (*path[-1].headings, heading), []))
         elif node.type not in _LISTS:
             path[-1].prose.append(_source(node, lines))
         elif not any(map(_NO_WORK.fullmatch, path[-1].headings)):
@@ -64,7 +64,7 @@ def entries_in(text: str, name: str) -> Iterator[Entry]:
                     yield entry
 
 
-def _entry(item: SyntaxTreeNode, number: int | None, section: Section, lines: list[str]) -> Entry | None:
+def _entry(item: SyntaxTreeNode, number: int | None, section: SpecSection, lines: list[str]) -> SpecListItem | None:
     """None for an empty item."""
     if not item.children:
         return None
@@ -75,12 +75,14 @@ def _entry(item: SyntaxTreeNode, number: int | None, section: Section, lines: li
         return None
     criteria = list(filter(None, others))
     more = "\n\n".join(_source(part, lines) for part in rest if part.type not in _LISTS)
-    return Entry(
+    return SpecListItem(
         section=section,
         line=item.map[0] + 1 if item.map else 0,
         number=number,
         is_ticked=first[:4].lower() == "[x] ",
-        draft=Draft(title=title, description=more, criteria=criteria, files=_paths(" ".join([title, *criteria]))),
+        draft=PlanItemDraft(
+            title=title, description=more, criteria=criteria, files=_paths(" ".join([title, *criteria]))
+        ),
         waits=[found["inside"] or found["rest"] for words in (first, *nested) for found in _WAITS.finditer(words)],
     )
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.workflows.drafts import digest, items_in_answer
 from fleetlog.actors.operations.workflows.one_off_questions import WORDING, consult
 from fleetlog.actors.operations.workflows.projects import branch_stem, snapshot_of
@@ -22,12 +22,12 @@ from fleetlog.events.rules.tasks.workflow_state import Workflow
 from fleetlog.events.rules.workflows import plans
 from fleetlog.events.tasks import TaskAdded, TaskRemoved, TaskUpdated
 from fleetlog.events.text import Text
-from fleetlog.events.workflows import Item, PlanGenerated, WorkflowBegun
+from fleetlog.events.workflows import PlanGenerated, PlanItem, WorkflowBegun
 
 _ALIKE = 0.6
 
 
-class Revision(Struct, frozen=True):
+class PlanChanges(Struct, frozen=True):
     added: list[str]
     changed: list[str]
     removed: list[str]
@@ -56,14 +56,14 @@ def generate(
     spec: Path | None,
     agent: str | None,
     with_fleet: Callable[[], AbstractContextManager[None]],
-) -> Revision:
+) -> PlanChanges:
     caller.must_be_operator("generate a plan")
     (name, text), agent = spec_of(caller, project, spec), caller.known_agent(agent) if agent else None
     items, source = items_in_spec(text, name), digest(text.strip(), name, agent or "")
-    situation = situation_of(folds := Folds(caller.log))
-    known = situation.board.workflows.plan_of(project)
+    scheduler = fold_scheduler_state(folds := Folds(caller.log))
+    known = scheduler.board.workflows.plan_of(project)
     if known and known.generated and known.generated.digest == source:
-        return Revision([], [], [])
+        return PlanChanges([], [], [])
     if agent:
         commit, question = snapshot_of(caller, project), _question(caller.log, name, text, items, known)
         with with_fleet():
@@ -79,18 +79,18 @@ def generate(
         )
 
     def rule() -> list[Event]:
-        plan, begun = plan_in(caller, situation.board, project)
-        events = plans.revise(situation.board, situation.control, plan, items, _reworded(caller.log, plan, items))
+        plan, begun = plan_in(caller, scheduler.board, project)
+        events = plans.revise(scheduler.board, scheduler.control, plan, items, _reworded(caller.log, plan, items))
         generated = PlanGenerated(workflow=plan.id, spec=name, digest=source, keys=tuple(item.key for item in items))
         return [*begun, *events, generated] if events or not begun else []
 
     events = [record.event for record in folds.decide(rule, caller.by)]
-    return Revision(
+    return PlanChanges(
         *([e.task for e in events if isinstance(e, kind)] for kind in (TaskAdded, TaskUpdated, TaskRemoved))
     )
 
 
-def _reworded(log: Log, plan: Workflow, items: Sequence[Item]) -> dict[str, str]:
+def _reworded(log: Log, plan: Workflow, items: Sequence[PlanItem]) -> dict[str, str]:
     """An open task whose item is gone keeps its id if a new item is much like it."""
     before, keys = set(plan.generated.keys if plan.generated else ()), {item.key for item in items}
     lost = {name: m for name, m in plan.builds.items() if not m.done and m.role.key in before - keys}
@@ -111,7 +111,7 @@ def _words(title: str) -> set[str]:
     return set(title.casefold().split()[:30])
 
 
-def _question(log: Log, name: str, text: str, items: Sequence[Item], plan: Workflow | None) -> str:
+def _question(log: Log, name: str, text: str, items: Sequence[PlanItem], plan: Workflow | None) -> str:
     known = (member for member in (plan.builds.values() if plan else ()) if member.role.criteria)
     return WORDING["plan"].format(
         format=WORDING["plan_format"],

@@ -6,18 +6,18 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.scheduler_state import situation_of
+from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.tasks.board import TaskRow, list_tasks
-from fleetlog.actors.operations.watch import Watch
-from fleetlog.events.errors import Refused, Unknown
+from fleetlog.actors.operations.watch import LogWatcher
+from fleetlog.events.errors import NotFound, Refused
 from fleetlog.events.event import Record
 from fleetlog.events.log.folds import Folds, fold
-from fleetlog.events.log.protocol import Selection, scan, string
+from fleetlog.events.log.protocol import EventFilter, scan, string
 from fleetlog.events.money import total
 from fleetlog.events.rules.scheduling.block_reasons import holdup
-from fleetlog.events.rules.scheduling.scheduler_state import Situation
-from fleetlog.events.rules.tasks.board import Task, WholeBoard
-from fleetlog.events.rules.tasks.claims import Locks
+from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
+from fleetlog.events.rules.tasks.board import BoardWithHistory, Task
+from fleetlog.events.rules.tasks.claims import FileLocks
 from fleetlog.events.rules.tasks.workflow_state import Workflow, workflow_id
 from fleetlog.events.tasks import BOARD
 from fleetlog.events.workflows import Kind
@@ -38,13 +38,13 @@ class WorkflowRow(Struct, frozen=True, kw_only=True):
 
 
 def all_workflows(caller: Caller) -> list[Workflow]:
-    board = fold(caller.log, WholeBoard())
+    board = fold(caller.log, BoardWithHistory())
     return sorted((*board.ended.values(), *board.workflows.open.values()), key=lambda workflow: workflow.seq)
 
 
 def workflow_named(caller: Caller, typed: str) -> Workflow:
     if not (found := next((each for each in all_workflows(caller) if each.id == workflow_id(typed)), None)):
-        raise Unknown(f"There is no workflow {typed[:40]!r}. `fleetlog workflow list` shows them.")
+        raise NotFound(f"There is no workflow {typed[:40]!r}. `fleetlog workflow list` shows them.")
     return found
 
 
@@ -79,39 +79,39 @@ def described(caller: Caller, workflow: Workflow, *, with_tasks: bool = True) ->
 
 def follow(caller: Caller, name: str, since: int, patience: timedelta) -> Iterator[tuple[Workflow, Record | None]]:
     """Its events, and None while there is none. It ends once nothing runs, and nothing can start within `patience`."""
-    whole = (folds := Folds(caller.log)).add(WholeBoard())
-    situation = situation_of(folds, whole)
-    with Watch(caller) as watch:
+    whole = (folds := Folds(caller.log)).add(BoardWithHistory())
+    scheduler = fold_scheduler_state(folds, whole)
+    with LogWatcher(caller) as watch:
         while True:
             is_running = caller.instance.is_running()
             folds.catch_up()
             workflow = whole.workflows.open.get(name) or whole.ended[name]
-            for record in scan(caller.log, Selection(since, since := folds.position, [BOARD])):
+            for record in scan(caller.log, EventFilter(since, since := folds.position, [BOARD])):
                 if getattr(record.event, "task", None) in workflow.members:
                     yield workflow, record
             yield workflow, None
-            if not can_go_on(situation, workflow, caller.now(), patience):
+            if not can_go_on(scheduler, workflow, caller.now(), patience):
                 return
             if not is_running:
                 raise Refused("The fleet has stopped. Nothing is lost: the work goes on when it is started again.")
             watch.signals()
 
 
-def can_go_on(situation: Situation, workflow: Workflow, now: datetime, patience: timedelta) -> bool:
+def can_go_on(scheduler: SchedulerState, workflow: Workflow, now: datetime, patience: timedelta) -> bool:
     if workflow.ended:
         return False
-    tasks = [situation.board.tasks[name] for name in workflow.open_tasks if workflow.serves(name)]
+    tasks = [scheduler.board.tasks[name] for name in workflow.open_tasks if workflow.serves(name)]
     if workflow.begun.kind != "plan" and all(task.parked for task in tasks):
         return True  # the heartbeat is about to end it
     if any(task.claim for task in tasks):
         return True
-    locks = Locks(situation.board, now)
+    locks = FileLocks(scheduler.board, now)
 
     def may_start(task: Task) -> bool:
-        found = holdup(situation, task, locks, now)
+        found = holdup(scheduler, task, locks, now)
         if not found or (found.until and found.until <= now + patience):
             return True
-        is_behind_a_run = any(situation.board.tasks[other].claim for other in task.waits_for)
+        is_behind_a_run = any(scheduler.board.tasks[other].claim for other in task.waits_for)
         return not task.parked and (is_behind_a_run or found.reason == locks.against(task))
 
     return any(map(may_start, tasks))

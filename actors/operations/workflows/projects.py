@@ -9,7 +9,7 @@ from fleetlog.actors.host.mainline import snapshot
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.workflow_state import Workflow
@@ -69,13 +69,13 @@ def set_checks(caller: Caller, project: str, test: str | None, lint: str | None)
         old if new is None else Text.of(new) if new.strip() else None
         for old, new in ((known.test, test), (known.lint, lint))
     )
-    caller.log.append(Append([ChecksSet(project=project, test=test_text, lint=lint_text)], caller.by))
+    caller.log.append(AppendRequest([ChecksSet(project=project, test=test_text, lint=lint_text)], caller.by))
 
 
 def choose_project(caller: Caller, path: str) -> str:
     caller.must_be_operator("choose a project")
     project = project_around((caller.cwd or Path("/")) / Path(path).expanduser())
-    caller.log.append(Append([ProjectChosen(project=project, folder=str(caller.cwd or ""))], caller.by))
+    caller.log.append(AppendRequest([ProjectChosen(project=project, folder=str(caller.cwd or ""))], caller.by))
     return project
 
 

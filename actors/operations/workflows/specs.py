@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from fleetlog.actors.instance.assets.reading import text_of
 from fleetlog.actors.operations.workflows.drafts import MAX_TASKS, items_of
-from fleetlog.actors.operations.workflows.outline import Entry, Section, entries_in
+from fleetlog.actors.operations.workflows.outline import SpecListItem, SpecSection, entries_in
 from fleetlog.events.errors import Refused
 from fleetlog.events.text import brief
-from fleetlog.events.workflows import Item
+from fleetlog.events.workflows import PlanItem
 
 _USUAL = ("spec.md", "readme.md", "readme")
 _PHASE = re.compile(r"(?:phase|stage|step|milestone)\s+\d", re.IGNORECASE)
@@ -45,7 +45,7 @@ def spec_text(file: Path) -> str:
     return "\n".join(line.rstrip() for line in lines).rstrip()
 
 
-def items_in_spec(text: str, name: str, *, with_ticked: bool = False) -> list[Item]:
+def items_in_spec(text: str, name: str, *, with_ticked: bool = False) -> list[PlanItem]:
     """What waits for an item that is left out has no need to."""
     entries = list(entries_in(text, name))
     kept = [index for index, entry in enumerate(entries) if with_ticked or not entry.is_ticked]
@@ -66,9 +66,9 @@ def items_in_spec(text: str, name: str, *, with_ticked: bool = False) -> list[It
     return items_of(drafts)
 
 
-def _stated(entries: Sequence[Entry], name: str) -> After:
+def _stated(entries: Sequence[SpecListItem], name: str) -> After:
     """What each item says that it waits for. A ticked one is done, whatever it says."""
-    names, after, count = _Names(entries), [set[int]() for _ in entries], 0
+    names, after, count = _ItemIndex(entries), [set[int]() for _ in entries], 0
     for index, entry in enumerate(entries):
         for part in (part for words in entry.waits for part in names.parts_of(words) if not entry.is_ticked):
             if (count := count + 1) > _MOST_NAMED:
@@ -82,10 +82,10 @@ def _stated(entries: Sequence[Entry], name: str) -> After:
     return after
 
 
-class _Names:
+class _ItemIndex:
     """The items that a dependency means: by number, heading, file, or words of the title."""
 
-    def __init__(self, entries: Sequence[Entry]) -> None:
+    def __init__(self, entries: Sequence[SpecListItem]) -> None:
         self._entries = entries
         self._titles = [entry.draft.title[:_SEARCHED].replace("`", "").casefold() for entry in entries]
         self._under, self._with_file = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
@@ -114,7 +114,7 @@ class _Names:
         whole = [index for index in titled if len(self._titles[index]) <= len(words) + 1]
         return found if len(found := whole or titled) == 1 else []
 
-    def _with_number(self, number: int, section: Section) -> list[int]:
+    def _with_number(self, number: int, section: SpecSection) -> list[int]:
         """The one that shows it, under the same heading before any other. Where none does, they are counted."""
         shown = self._numbered.get(number, [])
         found = [index for index in shown if self._entries[index].section is section] or shown
@@ -127,7 +127,7 @@ def _bare(words: str) -> str:
     return words.strip(" .\"'“”`*").casefold()
 
 
-def _order_phases(entries: Sequence[Entry], after: After) -> None:
+def _order_phases(entries: Sequence[SpecListItem], after: After) -> None:
     """Each phase waits for the one before it under the same heading. One that is all ticked is passed over."""
     series = defaultdict[tuple[str, ...], dict[str, list[int]]](dict)
     for index, entry in enumerate(entries):
@@ -161,7 +161,7 @@ def _waiting_for(index: int, waiters: After) -> set[int]:
     return found
 
 
-def _described(entry: Entry, name: str) -> str:
+def _described(entry: SpecListItem, name: str) -> str:
     section = entry.section
     where = f"From {name}, under “{' > '.join(section.headings)}”." if section.headings else f"From {name}."
     prose = "\n\n".join(section.prose)

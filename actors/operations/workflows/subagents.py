@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.runs.receipts import receipt, usage_of
-from fleetlog.actors.operations.scheduler_state import situation_of
-from fleetlog.actors.operations.tasks.drafts import Draft, blank_spec, revised
-from fleetlog.actors.operations.watch import Watch
+from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
+from fleetlog.actors.operations.tasks.drafts import TaskDraft, blank_spec, revised
+from fleetlog.actors.operations.watch import LogWatcher
 from fleetlog.actors.operations.workflows.progress import WorkflowRow, described, workflow_named
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
@@ -17,8 +17,8 @@ from fleetlog.events.log.folds import Folds
 from fleetlog.events.messages import MAIN, MessageReceived
 from fleetlog.events.rules.scheduling import workflow_endings
 from fleetlog.events.rules.tasks.board import Board
-from fleetlog.events.tasks import Role, TaskAdded
-from fleetlog.events.workflows import Parent, WorkflowAwaited, WorkflowBegun
+from fleetlog.events.tasks import TaskAdded, WorkflowRole
+from fleetlog.events.workflows import ParentRun, WorkflowAwaited, WorkflowBegun
 
 
 def delegate(caller: Caller, prompt: str) -> str:
@@ -28,15 +28,15 @@ def delegate(caller: Caller, prompt: str) -> str:
     served = trigger if isinstance(trigger := run.trigger.event, MessageReceived) else None
     if run.started.mode == "plan" or (served and served.private):
         raise Refused("In plan mode, and in a private conversation, there are no subagents. Do the work yourself.")
-    draft = Draft(title=prompt, agent=agent, expects_signal=False, notify_on="never")
+    draft = TaskDraft(title=prompt, agent=agent, expects_signal=False, notify_on="never")
     spec = replace(revised(caller, blank_spec(caller, None), draft, None), project=run.started.workdir)
-    situation = situation_of(folds := Folds(caller.log))
+    scheduler = fold_scheduler_state(folds := Folds(caller.log))
 
     def rule() -> list[Event]:
-        board, held = situation.board, situation.spend.reserved.get(run.started.run)
+        board, held = scheduler.board, scheduler.spend.reserved.get(run.started.run)
         task = board.tasks.get(run.started.task or "")
         above = own.begun.parent if task and (own := board.workflows.of(task.spec)) else None
-        parent = Parent(
+        parent = ParentRun(
             run=run.started.run,
             task=run.started.task,
             family=above.family if above else run.started.run,
@@ -74,7 +74,7 @@ def delegate(caller: Caller, prompt: str) -> str:
         tier = {"priority": task.spec.priority, "starred": task.spec.starred} if task else {"priority": "high"}
         return [
             begun,
-            TaskAdded(task=board.new_id(), spec=replace(spec, role=Role(workflow=name, duty="help"), **tier)),
+            TaskAdded(task=board.new_id(), spec=replace(spec, role=WorkflowRole(workflow=name, duty="help"), **tier)),
         ]
 
     first = folds.decide(rule, caller.by, run.start.seq)[0].event
@@ -94,7 +94,7 @@ def join(caller: Caller, typed: str, patience: timedelta) -> WorkflowRow:
         )
     # A little longer than the log says, so that a result which is not sent as a message is sure to be seen here.
     deadline = time.monotonic() + patience.total_seconds() + bool(patience)
-    with Watch(caller) as watch:
+    with LogWatcher(caller) as watch:
         while name in board.workflows.open and time.monotonic() < deadline:
             watch.signals()
             folds.catch_up()
@@ -108,5 +108,5 @@ def stop_workflow(caller: Caller, typed: str) -> bool:
         raise Refused(
             f"{workflow.id} is a plan. `fleetlog run --hold` stops serving it, and `fleetlog stop` ends runs."
         )
-    situation = situation_of(folds := Folds(caller.log))
-    return bool(folds.decide(lambda: workflow_endings.stop(situation, lambda each: each.id == workflow.id), caller.by))
+    scheduler = fold_scheduler_state(folds := Folds(caller.log))
+    return bool(folds.decide(lambda: workflow_endings.stop(scheduler, lambda each: each.id == workflow.id), caller.by))

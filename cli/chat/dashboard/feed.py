@@ -5,83 +5,83 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.chat.parts import Failed, Piece, Telling
-from fleetlog.actors.operations.watch import Watch
+from fleetlog.actors.operations.chat.parts import FailurePart, PartBuilder, Piece
+from fleetlog.actors.operations.watch import LogWatcher
 from fleetlog.events.approvals import ApprovalAnswered, ApprovalRequested
 from fleetlog.events.event import Event, Record, run_stream
-from fleetlog.events.live import Delta
+from fleetlog.events.live import TextDelta
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import Selection, scan, string
+from fleetlog.events.log.protocol import EventFilter, scan, string
 from fleetlog.events.messages import MessageFailed, MessageReceived
 from fleetlog.events.rules.chat.inbox import Inbox
-from fleetlog.events.runs import RunFinished, RunStarted, Step
+from fleetlog.events.runs import RunFinished, RunStarted, RunStep
 
 _RECALLED_EVENTS = 400
 
 
-class Heard(Struct, frozen=True):
+class IncomingMessage(Struct, frozen=True):
     by: str
     text: str
 
 
-class Line(Struct, frozen=True):
+class PaneEntry(Struct, frozen=True):
     agent: str
     run: str
-    shown: Piece | Heard
+    shown: Piece | IncomingMessage
 
 
-class Feed:
+class DashboardFeed:
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
         self._position = max(caller.log.head() - _RECALLED_EVENTS, 0)
-        self._open: dict[str, tuple[str, Telling]] = {}  # each run's agent, and its telling
+        self._open: dict[str, tuple[str, PartBuilder]] = {}  # each run's agent, and its telling
         self._asked: dict[str, str] = {}  # each request's agent
 
-    def batches(self) -> Iterator[list[Line | Record]]:
+    def batches(self) -> Iterator[list[PaneEntry | Record]]:
         """At least four a second, which may be empty."""
         log = self._caller.log
         for inbox in (fold(log, Inbox(agent), until=self._position) for agent in self._caller.settings.agents):
             for run in filter(None, (work.run for work in inbox.work)):  # it began before what is recalled
-                self._open[run] = inbox.agent, (telling := Telling(log))
-                telling.blocks = len(list(scan(log, Selection(0, self._position, [run_stream(run)], ["run.text"]))))
-        with Watch(self._caller) as watch:
+                self._open[run] = inbox.agent, (telling := PartBuilder(log))
+                telling.blocks = len(list(scan(log, EventFilter(0, self._position, [run_stream(run)], ["run.text"]))))
+        with LogWatcher(self._caller) as watch:
             while True:
-                batch = list[Line | Record]()
+                batch = list[PaneEntry | Record]()
                 for signal in watch.signals():
-                    if isinstance(signal, Delta):
+                    if isinstance(signal, TextDelta):
                         batch += self._told(signal.run, signal)
                     elif signal.seq > self._position:
-                        for record in scan(log, Selection(self._position, signal.seq)):
+                        for record in scan(log, EventFilter(self._position, signal.seq)):
                             batch += [record, *self._lines(record)]
                         self._position = signal.seq
                 yield batch
 
-    def _lines(self, record: Record) -> list[Line]:
+    def _lines(self, record: Record) -> list[PaneEntry]:
         log = self._caller.log
         match event := record.event:
             case MessageReceived():
-                return [Line(event.agent, "", Heard(record.by, string(log, event.text)))]
+                return [PaneEntry(event.agent, "", IncomingMessage(record.by, string(log, event.text)))]
             case MessageFailed():
-                return [Line(event.agent, "", piece) for piece in Telling(log).take(event)]
+                return [PaneEntry(event.agent, "", piece) for piece in PartBuilder(log).take(event)]
             case RunStarted():
-                self._open[event.run] = event.agent, Telling(log)
-                task = [Line(event.agent, "", Heard("heartbeat", event.task))] if event.task else []
+                self._open[event.run] = event.agent, PartBuilder(log)
+                task = [PaneEntry(event.agent, "", IncomingMessage("heartbeat", event.task))] if event.task else []
                 return [*task, *self._told(event.run, event)]
             case RunFinished():
-                lines, (_, telling) = self._told(event.run, event), self._open.pop(event.run, ("", Telling(log)))
+                lines, (_, telling) = self._told(event.run, event), self._open.pop(event.run, ("", PartBuilder(log)))
                 if event.error and telling.started and telling.started.task:
                     failure = f"{event.run} ended ({event.outcome}). {string(log, event.error)}"
-                    lines.append(Line(event.agent, event.run, Failed(failure, event.outcome)))
+                    lines.append(PaneEntry(event.agent, event.run, FailurePart(failure, event.outcome)))
                 return lines
-            case Step():
+            case RunStep():
                 return self._told(event.run, event)
             case ApprovalRequested(agent=str(agent)):
                 self._asked[event.approval] = agent
-                return [Line(agent, "", piece) for piece in Telling(log).take(event)]
+                return [PaneEntry(agent, "", piece) for piece in PartBuilder(log).take(event)]
             case ApprovalAnswered() if asker := self._asked.pop(event.approval, None):
-                return [Line(asker, "", piece) for piece in Telling(log).take(event)]
+                return [PaneEntry(asker, "", piece) for piece in PartBuilder(log).take(event)]
         return []
 
-    def _told(self, run: str, seen: Event | Delta) -> list[Line]:
+    def _told(self, run: str, seen: Event | TextDelta) -> list[PaneEntry]:
         agent, telling = self._open.get(run, ("", None))
-        return [Line(agent, run, piece) for piece in telling.take(seen)] if telling else []
+        return [PaneEntry(agent, run, piece) for piece in telling.take(seen)] if telling else []

@@ -7,10 +7,10 @@ from textual.containers import Vertical, VerticalScroll
 from textual.suggester import SuggestFromList
 from textual.widgets import Input, Static
 
-from fleetlog.actors.operations.chat.parts import Asked, Said
+from fleetlog.actors.operations.chat.parts import ApprovalRequestPart, TextPart
 from fleetlog.actors.operations.chat.slash_commands import SLASH
 from fleetlog.actors.operations.status.fleet_status import AgentStatus
-from fleetlog.cli.chat.dashboard.feed import Heard, Line
+from fleetlog.cli.chat.dashboard.feed import IncomingMessage, PaneEntry
 from fleetlog.cli.chat.part_lines import line_of
 from fleetlog.cli.markdown import rendered
 from fleetlog.cli.output import harmless, one_line
@@ -21,7 +21,7 @@ _KEPT_CHARACTERS, _PREVIEWED = 50_000, 4000
 _COLOURS = {"working": "green", "starting": "yellow", "down": "red"}
 
 
-class Pane(Vertical):
+class AgentPane(Vertical):
     """Every text goes in as a rich object. Textual would read a plain string as markup."""
 
     ALLOW_MAXIMIZE = True
@@ -46,18 +46,18 @@ class Pane(Vertical):
         cost = "" if status.cost_usd_24h is None else f" · {money(status.cost_usd_24h)}"
         self.border_subtitle = Text(one_line(f"{status.model or status.runner}{cost}"))
 
-    def show(self, line: Line) -> None:
+    def show(self, line: PaneEntry) -> None:
         match shown := line.shown:
-            case Heard():
+            case IncomingMessage():
                 self.add(Text.assemble((f"{harmless(shown.by)} › ", "bold cyan"), one_line(shown.text, 400)), "heard")
-            case Said():
+            case TextPart():
                 block, text = self._writing.pop(line.run) if line.run in self._writing else (self.add(Text()), "")
                 text = (text + shown.text)[:_KEPT_CHARACTERS]
                 more = "\n\n… `fleetlog replay` has the rest." * (len(text) == _KEPT_CHARACTERS)
                 block.update(rendered(text + more) if shown.ends else Text(harmless(text[-_PREVIEWED:])))
                 if not shown.ends:
                     self._writing[line.run] = block, text
-            case Asked():
+            case ApprovalRequestPart():
                 self.add(line_of(shown).append(f"\n/approve {shown.id} or /deny {shown.id}", "yellow"))
             case _:
                 self.add(line_of(shown, self.size.width - 5 if self.size.width else 50))

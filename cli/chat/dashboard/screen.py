@@ -23,16 +23,16 @@ from textual.worker import get_current_worker
 from fleetlog.actors.operations.caller import Caller, open_caller
 from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
-from fleetlog.actors.operations.chat.session_ids import Seat
+from fleetlog.actors.operations.chat.session_ids import SessionId
 from fleetlog.actors.operations.chat.slash_commands import SLASH, command_in
 from fleetlog.actors.operations.log_reading import spelled_out
 from fleetlog.actors.operations.runs.assets import assets_of
-from fleetlog.actors.operations.runs.messages import Letter
+from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.scheduling.schedule import is_paused, set_paused
-from fleetlog.cli.chat.dashboard.feed import Feed, Line
-from fleetlog.cli.chat.dashboard.pane import Pane
-from fleetlog.cli.chat.dashboard.summary import Summary, summary
+from fleetlog.cli.chat.dashboard.feed import DashboardFeed, PaneEntry
+from fleetlog.cli.chat.dashboard.pane import AgentPane
+from fleetlog.cli.chat.dashboard.summary import FleetSummary, summary
 from fleetlog.cli.output import harmless, one_line
 from fleetlog.cli.replay.log import fields_line
 from fleetlog.events.errors import Refused
@@ -59,7 +59,7 @@ class Dashboard(App[None]):
     def __init__(self, caller: Caller) -> None:
         super().__init__()
         self._caller = replace(caller, cwd=Path.cwd())
-        self._panes: dict[str, Pane] = {}
+        self._panes: dict[str, AgentPane] = {}
         self._has_news = Event()
 
     def compose(self) -> ComposeResult:
@@ -95,14 +95,14 @@ class Dashboard(App[None]):
     @work(thread=True)
     def _follow(self) -> None:
         with open_caller(self._caller.instance) as caller:
-            for batch in Feed(caller).batches():
+            for batch in DashboardFeed(caller).batches():
                 if get_current_worker().is_cancelled:
                     return
                 records = [each for each in batch if isinstance(each, Record)]
                 if records:
                     self._has_news.set()
                 if batch:
-                    lines = [each for each in batch if isinstance(each, Line)]
+                    lines = [each for each in batch if isinstance(each, PaneEntry)]
                     events = [_event_line(caller, record) for record in records[-_EVENTS_KEPT:]]
                     self._draw(partial(self._show, lines, events))
 
@@ -123,21 +123,21 @@ class Dashboard(App[None]):
         with suppress(NoMatches, MountError, RuntimeError, CancelledError):  # the screen is closing
             self.call_from_thread(change)
 
-    async def _show(self, lines: list[Line], events: list[Text]) -> None:
+    async def _show(self, lines: list[PaneEntry], events: list[Text]) -> None:
         for line in lines:
             if line.agent in self._panes or line.agent in self._caller.settings.agents:
                 (await self._pane(line.agent)).show(line)
         for event in events:
             self.query_one(RichLog).write(event, shrink=False)
 
-    async def _pane(self, agent: str) -> Pane:
+    async def _pane(self, agent: str) -> AgentPane:
         if agent not in self._panes:
-            self._panes[agent] = Pane(agent)
+            self._panes[agent] = AgentPane(agent)
             await self.query_one("#agents").mount(self._panes[agent])
             self._arrange()
         return self._panes[agent]
 
-    async def _summarise(self, found: Summary) -> None:
+    async def _summarise(self, found: FleetSummary) -> None:
         for name, panel in found.panels.items():
             self.query_one(f"#{name}", Static).update(panel)
         for status in found.status.agents:
@@ -150,9 +150,11 @@ class Dashboard(App[None]):
         pane = self._panes[str(typed.input.name)]
         try:
             if command := command_in(typed.value, lambda: assets_of(self._caller, pane.agent)):
-                pane.add(Text(harmless(SLASH[command[0]].run(self._caller, Seat(pane.agent, MAIN), command[1])), "dim"))
+                pane.add(
+                    Text(harmless(SLASH[command[0]].run(self._caller, SessionId(pane.agent, MAIN), command[1])), "dim")
+                )
             elif typed.value.strip():
-                send_message(self._caller, Letter(agent=pane.agent), typed.value)
+                send_message(self._caller, SendOptions(agent=pane.agent), typed.value)
                 if notice := secret_notice(self._caller, typed.value, agent=pane.agent):
                     pane.add(Text(notice, "yellow"))
             typed.input.clear()

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from fleetlog.actors.operations.budget.readings import budget_status
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.status.fleet_status import Status, fleet_status
+from fleetlog.actors.operations.status.fleet_status import FleetStatus, fleet_status
 from fleetlog.actors.operations.tasks.board import TaskRow, list_tasks
 from fleetlog.cli.output import one_line
 from fleetlog.events.money import money
@@ -20,19 +20,19 @@ _BAR = 14
 _STYLES = {"claimed": "green", "parked": "red"}
 
 
-class Summary(Struct, frozen=True):
-    status: Status
+class FleetSummary(Struct, frozen=True):
+    status: FleetStatus
     panels: dict[str, RenderableType]
 
 
-def summary(caller: Caller) -> Summary:
+def summary(caller: Caller) -> FleetSummary:
     status, tasks = fleet_status(caller), sorted(list_tasks(caller), key=lambda task: task.status == "open")
     locks = [(Text(one_line(file)), Text(f"{t.id} {t.agent}", "dim")) for t in tasks if t.agent for file in t.files]
     panels = {"board": _board(tasks, status), "locks": _rows(locks, 0, "No file is locked."), "state": _state(status)}
-    return Summary(status, panels | {"budget": _budget(caller, status)})
+    return FleetSummary(status, panels | {"budget": _budget(caller, status)})
 
 
-def _state(status: Status) -> Text:
+def _state(status: FleetStatus) -> Text:
     state = ("down", "red") if not status.running else ("paused", "yellow") if status.paused else ("up", "green")
     line = Text.assemble(("Fleetlog ", "bold"), (f"● {state[0]}", state[1]), (f"  {status.seq:,} events", "dim"))
     if not status.running:
@@ -42,7 +42,7 @@ def _state(status: Status) -> Text:
     return line.append("".join(f"\n! {one_line(problem, 300)}" for problem in status.problems[:3]), "red")
 
 
-def _board(tasks: list[TaskRow], status: Status) -> RenderableType:
+def _board(tasks: list[TaskRow], status: FleetStatus) -> RenderableType:
     rows = [(task.id, task.title, task.agent or task.status, _STYLES.get(task.status, "dim")) for task in tasks]
     rows += [(each.identifier, each.title, each.state, "green" if each.running else "dim") for each in status.issues]
     cells = [
@@ -52,7 +52,7 @@ def _board(tasks: list[TaskRow], status: Status) -> RenderableType:
     return _rows(cells, 1, "No task is open.")
 
 
-def _budget(caller: Caller, status: Status) -> RenderableType:
+def _budget(caller: Caller, status: FleetStatus) -> RenderableType:
     rows, notes = list[tuple[Text, ...]](), list[Text]()
     for gate in (budget_status(caller, backend) for backend in RUNNER_PACKAGES):
         for window in gate.windows:

@@ -29,7 +29,7 @@ def _new_line(event: KeyPressEvent) -> None:
     event.current_buffer.insert_text("\n")
 
 
-class _Commands(Completer):
+class _SlashCompleter(Completer):
     def __init__(self, purposes: Callable[[], Mapping[str, str]], choices: Callable[[str], Sequence[str]]) -> None:
         self._purposes, self._choices = purposes, choices
 
@@ -57,7 +57,7 @@ def typed_lines(
     session = PromptSession[str](
         [("class:prompt", "› ")],
         history=InMemoryHistory(list(history)),
-        completer=_Commands(purposes, choices),
+        completer=_SlashCompleter(purposes, choices),
         key_bindings=_KEYS,
         prompt_continuation="  ",
         style=_STYLE,

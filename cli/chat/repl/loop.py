@@ -11,20 +11,20 @@ from pathlib import Path
 import typer
 from msgspec.structs import replace
 
-from fleetlog.actors.instance.assets.catalogue import Catalogue
+from fleetlog.actors.instance.assets.catalogue import AssetCatalogue
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.approvals import answer_approval
 from fleetlog.actors.operations.chat.messages import send_message
-from fleetlog.actors.operations.chat.parts import Answered, Asked, Telling
-from fleetlog.actors.operations.chat.session_ids import Seat, seat_of, terms_of
+from fleetlog.actors.operations.chat.parts import ApprovalAnswerPart, ApprovalRequestPart, PartBuilder
+from fleetlog.actors.operations.chat.session_ids import SessionId, seat_of, terms_of
 from fleetlog.actors.operations.chat.sessions import list_sessions, read_session
 from fleetlog.actors.operations.chat.slash_commands import SLASH, all_purposes, command_in
 from fleetlog.actors.operations.memory import message_search
 from fleetlog.actors.operations.runs.assets import assets_of
-from fleetlog.actors.operations.runs.messages import Letter
+from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.scheduling.schedule import is_paused
-from fleetlog.actors.operations.watch import Watch
+from fleetlog.actors.operations.watch import LogWatcher
 from fleetlog.cli.chat.repl import views
 from fleetlog.cli.chat.repl.images import image_at, images_in
 from fleetlog.cli.chat.repl.keyboard import typed_lines
@@ -47,16 +47,16 @@ _EXAMPLES = {"agent": "ada", "open": "ada@main", "image": "shot.png"}
 _RECALLED_TURNS = 2
 
 
-class Talk:
-    def __init__(self, caller: Caller, letter: Letter) -> None:
-        self._caller, self._letter = changed(caller, cwd=Path.cwd()), letter
+class Repl:
+    def __init__(self, caller: Caller, options: SendOptions) -> None:
+        self._caller, self._letter = changed(caller, cwd=Path.cwd()), options
         self._images: list[Attachment] = []
         self._cost_usd: float | None = None  # of the turns in this terminal
         self._context_tokens: int | None = None
 
     @property
-    def _seat(self) -> Seat:
-        return Seat(self._letter.agent, self._letter.conversation.lower())
+    def _session_id(self) -> SessionId:
+        return SessionId(self._letter.agent, self._letter.conversation.lower())
 
     def run(self) -> None:
         history = list[str]()
@@ -68,7 +68,7 @@ class Talk:
             )
             self._recall()
             # From the log, where secrets are masked and a redaction reaches it.
-            said = message_search.recent(self._caller, message_search.Scope(self._letter.agent), 200)
+            said = message_search.recent(self._caller, message_search.SearchScope(self._letter.agent), 200)
             history = [each.text for each in said if each.role == "user"]
         for line in typed_lines(history, self._purposes, self._choices, self._status):
             try:
@@ -99,12 +99,16 @@ class Talk:
                 raise Refused(f"Say which, as in /{name} {_EXAMPLES[name]}. Tab completes it.")
             case "agent" | "open":
                 mine = self._letter
-                seat = seat_of(caller, f"{argument}@{mine.conversation}" if name == "agent" else argument, mine.agent)
+                session_id = seat_of(
+                    caller, f"{argument}@{mine.conversation}" if name == "agent" else argument, mine.agent
+                )
                 # Another conversation goes on where it was, and a new one begins here.
-                is_elsewhere = seat.conversation != mine.conversation and read_session(caller, seat, 1).turns
+                is_elsewhere = (
+                    session_id.conversation != mine.conversation and read_session(caller, session_id, 1).turns
+                )
                 folder = None if is_elsewhere else mine.workdir
-                self._letter = Letter(
-                    agent=caller.known_agent(seat.agent), conversation=seat.conversation, workdir=folder
+                self._letter = SendOptions(
+                    agent=caller.known_agent(session_id.agent), conversation=session_id.conversation, workdir=folder
                 )
                 self._recall()
             case _:
@@ -112,9 +116,9 @@ class Talk:
                     self._letter = replace(self._letter, model=None)
                 if name == "new":
                     self._context_tokens = None
-                say(harmless(SLASH[name].run(caller, self._seat, argument)))
+                say(harmless(SLASH[name].run(caller, self._session_id, argument)))
 
-    def _assets(self) -> Catalogue:
+    def _assets(self) -> AssetCatalogue:
         return assets_of(self._caller, self._letter.agent, self._letter.workdir)
 
     def _purposes(self) -> dict[str, str]:
@@ -128,19 +132,19 @@ class Talk:
 
     def _status(self) -> str:
         try:
-            terms = terms_of(self._caller, self._seat, self._letter.model)
+            terms = terms_of(self._caller, self._session_id, self._letter.model)
         except Refused as refusal:
             return one_line(str(refusal))
         used = self._context_tokens
         context = f"context {used / 1000:.1f}k ({used / terms.window:.0%})" if used else "context -"
         cost = "cost -" if self._cost_usd is None else money(self._cost_usd)
         folder = self._letter.workdir.name if self._letter.workdir else terms.folder
-        parts = (self._seat.id, terms.model or terms.runner, terms.mode, context, cost, folder)
+        parts = (self._session_id.id, terms.model or terms.runner, terms.mode, context, cost, folder)
         return one_line(" · ".join(filter(None, parts)), 200)
 
     def _recall(self) -> None:
         """The conversation may have begun on another screen."""
-        session = read_session(self._caller, self._seat, _RECALLED_TURNS)
+        session = read_session(self._caller, self._session_id, _RECALLED_TURNS)
         self._context_tokens = None
         for turn in (turn for turn in session.turns if turn.seq > session.cleared):
             self._context_tokens = turn.context_tokens
@@ -155,8 +159,8 @@ class Talk:
         if not text.strip():
             return
         caller, files = self._caller, distinct([*self._images, *images_in(text)])
-        telling, self._images = Telling(caller.log), []
-        with Watch(caller) as watch, views.view() as view:
+        telling, self._images = PartBuilder(caller.log), []
+        with LogWatcher(caller) as watch, views.view() as view:
             seq = send_message(caller, replace(self._letter, attachments=files), text)
             warn_of_secrets(caller, text, agent=self._letter.agent)
             if is_paused(caller):
@@ -165,24 +169,26 @@ class Talk:
             try:
                 self._follow(telling, watch, seq, view)
             except KeyboardInterrupt:
-                stop_work(caller, self._seat.agent, self._seat.conversation)
+                stop_work(caller, self._session_id.agent, self._session_id.conversation)
                 view.rest()
                 note(typer.style("  · stopped", dim=True))
         self._context_tokens = telling.context_tokens or self._context_tokens
         if telling.cost_usd is not None:
             self._cost_usd = (self._cost_usd or 0) + telling.cost_usd
 
-    def _follow(self, telling: Telling, watch: Watch, seq: int, view: views.Plain | views.Rendered) -> None:
+    def _follow(
+        self, telling: PartBuilder, watch: LogWatcher, seq: int, view: views.PlainPrinter | views.RichPrinter
+    ) -> None:
         """A request can be answered here or on any other screen, so the keyboard is only glanced at."""
-        asked: Asked | None = None
+        asked: ApprovalRequestPart | None = None
         view.wait()
         for piece in telling.of(watch.turn(self._letter.agent, seq)):
             if piece:
                 view.show(piece)
-            if isinstance(piece, Asked):
+            if isinstance(piece, ApprovalRequestPart):
                 view.rest()
                 asked = _offer(piece)
-            elif isinstance(piece, Answered):
+            elif isinstance(piece, ApprovalAnswerPart):
                 asked = None
                 view.wait()
             elif asked and select.select([sys.stdin], [], [], 0)[0]:
@@ -194,7 +200,7 @@ class Talk:
                 asked = None
 
 
-def _offer(asked: Asked) -> Asked | None:
+def _offer(asked: ApprovalRequestPart) -> ApprovalRequestPart | None:
     if not sys.stdin.isatty():
         note(f"Answer with `fleetlog approve {asked.id}` or `fleetlog deny {asked.id}`.")
         return None

@@ -12,7 +12,7 @@ from rich.segment import Segment
 from rich.spinner import Spinner
 from rich.text import Text
 
-from fleetlog.actors.operations.chat.parts import Piece, Said
+from fleetlog.actors.operations.chat.parts import Piece, TextPart
 from fleetlog.cli.chat.part_lines import line_of
 from fleetlog.cli.markdown import rendered
 from fleetlog.cli.output import harmless, note
@@ -20,7 +20,7 @@ from fleetlog.cli.output import harmless, note
 _PREVIEWED = 8000  # characters of a block that is still being written
 
 
-class Plain:
+class PlainPrinter:
     """The answers alone go to stdout."""
 
     def __init__(self) -> None:
@@ -30,7 +30,7 @@ class Plain:
         pass
 
     def show(self, piece: Piece) -> None:
-        if not isinstance(piece, Said):
+        if not isinstance(piece, TextPart):
             self.rest()
             note(line_of(piece).plain)
             return
@@ -45,7 +45,7 @@ class Plain:
         self._is_mid_line = False
 
 
-class Rendered:
+class RichPrinter:
     def __init__(self) -> None:
         self._console = Console(highlight=False)
         self._live = Live(self, console=self._console, transient=True, refresh_per_second=12)
@@ -70,7 +70,7 @@ class Rendered:
         self._live.start()
 
     def show(self, piece: Piece) -> None:
-        if not isinstance(piece, Said):
+        if not isinstance(piece, TextPart):
             self._console.print(line_of(piece, self._console.width))
         else:
             self._written.append(piece.text)
@@ -93,8 +93,8 @@ class Rendered:
 
 
 @contextmanager
-def view() -> Iterator[Plain | Rendered]:
-    found = Rendered() if sys.stdout.isatty() else Plain()
+def view() -> Iterator[PlainPrinter | RichPrinter]:
+    found = RichPrinter() if sys.stdout.isatty() else PlainPrinter()
     try:
         yield found
     finally:

@@ -12,7 +12,7 @@ LINK_LASTS = timedelta(minutes=10)
 SIGN_IN_LASTS = timedelta(days=30)
 
 
-class Browsers(Struct):
+class BrowserSessions(Struct):
     links: dict[str, datetime] = field(default_factory=dict)
     tokens: dict[str, datetime] = field(default_factory=dict)
 
@@ -38,7 +38,7 @@ class Browsers(Struct):
         return now < self.tokens.get(token, now)
 
 
-def sign_in(state: Browsers, code: str, token: str, now: datetime) -> list[Event]:
+def sign_in(state: BrowserSessions, code: str, token: str, now: datetime) -> list[Event]:
     if now >= state.links.get(code, now):
         raise Refused("That link was used already, or has run out. `fleetlog web` makes a new one.")
     return [SignedIn(code=code, token=token, until=now + SIGN_IN_LASTS)]

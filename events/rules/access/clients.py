@@ -21,7 +21,7 @@ _ADDRESS = re.compile(
 )
 
 
-class Client(Struct):
+class OAuthClient(Struct):
     registered: ClientRegistered
     created: datetime
     token: str | None = None
@@ -29,8 +29,8 @@ class Client(Struct):
     tools: tuple[str, ...] = ()
 
 
-class Clients(Struct):
-    clients: dict[str, Client] = field(default_factory=dict)
+class OAuthClients(Struct):
+    clients: dict[str, OAuthClient] = field(default_factory=dict)
     enrolling_until: datetime | None = None
 
     streams = (OAUTH,)
@@ -40,7 +40,7 @@ class Clients(Struct):
             case oauth.EnrollmentSet(until=until):
                 self.enrolling_until = until
             case ClientRegistered(client=client):
-                self.clients[client] = Client(event, record.time)
+                self.clients[client] = OAuthClient(event, record.time)
             case oauth.TokenIssued(client=client, token=token):
                 self.clients[client].token = token
             case oauth.ClientSeen(client=client):

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from fleetlog.events import budget
 from fleetlog.events.budget import BUDGET, BackendParked, BackendUnparked, VerdictRecorded
 from fleetlog.events.event import Event, Record
-from fleetlog.events.rules.fleet.control import Control, alert, clear
+from fleetlog.events.rules.fleet.control import ControlState, alert, clear
 from fleetlog.events.runs import Outcome
 from fleetlog.events.settings import BudgetSettings
 
@@ -21,7 +21,7 @@ PARKING: dict[Outcome, timedelta] = {
 _LONGEST_PARKING = timedelta(days=8)
 
 
-class Limits(Struct):
+class BackendAvailability(Struct):
     parked: dict[str, BackendParked] = field(default_factory=dict)
     unreadable: set[str] = field(default_factory=set)
     verdicts: dict[str, VerdictRecorded] = field(default_factory=dict)
@@ -54,8 +54,8 @@ def verdict_key(verdict: VerdictRecorded) -> str:
 
 
 def after_run(
-    limits: Limits,
-    control: Control,
+    limits: BackendAvailability,
+    control: ControlState,
     backend: str,
     outcome: Outcome,
     retry_at: datetime | None,

@@ -11,7 +11,7 @@ from fleetlog.events.budget import BUDGET, RunReserved, RunSettled
 from fleetlog.events.event import Record
 from fleetlog.events.money import money
 from fleetlog.events.rules.tasks.board import Task
-from fleetlog.events.rules.tasks.workflow_state import Family
+from fleetlog.events.rules.tasks.workflow_state import SubagentTree
 from fleetlog.events.runs import Usage
 from fleetlog.events.settings import Settings
 from fleetlog.events.tasks import SCRIPTS
@@ -22,7 +22,7 @@ _QUARTER_S = 900
 _QUARTERS_KEPT = 26 * 4
 
 
-class Spend(Struct):
+class SpendLedger(Struct):
     reserved: dict[str, RunReserved] = field(default_factory=dict)
     settled: dict[int, dict[str, tuple[float, int]]] = field(default_factory=dict)  # by quarter hour, then by agent
 
@@ -67,7 +67,7 @@ class Allowance(Struct, frozen=True):
         return f"The run used the {most} that it was allowed. Raise {self.setting[unit]} to allow more."
 
 
-class Capped(Struct, frozen=True):
+class CapReached(Struct, frozen=True):
     """Why no run may start."""
 
     scope: Literal["task", "agent", "fleet"]
@@ -86,15 +86,20 @@ class _Cap(Struct, frozen=True):
 
 
 def allowance(
-    spend: Spend, settings: Settings, agent: str, task: Task | None, now: datetime, family: Family | None = None
-) -> Allowance | Capped:
+    spend: SpendLedger,
+    settings: Settings,
+    agent: str,
+    task: Task | None,
+    now: datetime,
+    family: SubagentTree | None = None,
+) -> Allowance | CapReached:
     if agent == SCRIPTS:
         return Allowance()
     zone = ZoneInfo(settings.timezone)
     today = now.astimezone(zone).date()
     midnight, tomorrow = (datetime.combine(today + timedelta(days), time(), zone).astimezone(UTC) for days in (0, 1))
     most: dict[Unit, tuple[float, str]] = {}
-    waiting: Capped | None = None
+    waiting: CapReached | None = None
     units: tuple[Unit, ...] = ("usd", "tokens")
     for unit in units:
         per_run = _setting(settings, agent, f"run_{unit}")
@@ -102,9 +107,9 @@ def allowance(
         for cap in (*_caps(spend, settings, agent, task, unit, midnight), *_of_family(spend, settings, family, unit)):
             if cap.spent >= cap.limit:
                 reason = f"{cap.setting} is {_amount(unit, cap.limit)}, and {_amount(unit, cap.spent)} is spent"
-                return Capped(cap.scope, reason, None if cap.scope == "task" else tomorrow)
+                return CapReached(cap.scope, reason, None if cap.scope == "task" else tomorrow)
             if (free := cap.limit - cap.spent - cap.held) <= cap.limit * 1e-9:
-                waiting = Capped(cap.scope, f"other runs have reserved what is left of {cap.setting}", for_now=True)
+                waiting = CapReached(cap.scope, f"other runs have reserved what is left of {cap.setting}", for_now=True)
             bounds.append((free, cap.setting))
             if (not per_run or cap.scope == "task") and cap.shares > 1:
                 # Without this, the first run would reserve the whole day, and a chat would have to wait for it.
@@ -121,7 +126,7 @@ def allowance(
 
 
 def _caps(
-    spend: Spend, settings: Settings, agent: str, task: Task | None, unit: Unit, midnight: datetime
+    spend: SpendLedger, settings: Settings, agent: str, task: Task | None, unit: Unit, midnight: datetime
 ) -> Iterator[_Cap]:
     if task:
         own = getattr(task.spec, f"max_{unit}")
@@ -135,7 +140,7 @@ def _caps(
         yield _Cap("fleet", f"caps.{name}", limit, spend.spent(unit, midnight, None), spend.held(unit, None), shares)
 
 
-def _of_family(spend: Spend, settings: Settings, family: Family | None, unit: Unit) -> Iterator[_Cap]:
+def _of_family(spend: SpendLedger, settings: Settings, family: SubagentTree | None, unit: Unit) -> Iterator[_Cap]:
     if family and (limit := getattr(family.first, unit)):
         used = family.own + family.delegated
         held = sum(getattr(each, unit) or 0 for each in spend.reserved.values() if each.family == family.first.family)

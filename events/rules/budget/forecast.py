@@ -10,20 +10,20 @@ from fleetlog.events.budget import WINDOW_LENGTHS
 _RECENT = timedelta(hours=24)
 
 
-class Forecast(Struct, frozen=True):
+class UsageForecast(Struct, frozen=True):
     time: datetime  # when the cap is reached, or else the reset
     utilization: float
     reaches_cap: bool
 
 
-def forecast(readings: Sequence[tuple[datetime, float]], reset: datetime, cap: float, now: datetime) -> Forecast:
+def forecast(readings: Sequence[tuple[datetime, float]], reset: datetime, cap: float, now: datetime) -> UsageForecast:
     """At the rate since the last reading that is a day old or, in want of one, since the week began."""
     used = readings[-1][1]
     older = [(time, value) for time, value in readings if time <= readings[-1][0] - _RECENT]
     since, before = older[-1] if older else (reset - WINDOW_LENGTHS["seven_day"], 0.0)
     if used >= cap:
-        return Forecast(now, used, reaches_cap=True)
+        return UsageForecast(now, used, reaches_cap=True)
     per_second = max(used - before, 0) / max((now - since).total_seconds(), 1)
     if (at_reset := used + per_second * (reset - now).total_seconds()) < cap:
-        return Forecast(reset, at_reset, reaches_cap=False)
-    return Forecast(now + timedelta(seconds=(cap - used) / per_second), cap, reaches_cap=True)
+        return UsageForecast(reset, at_reset, reaches_cap=False)
+    return UsageForecast(now + timedelta(seconds=(cap - used) / per_second), cap, reaches_cap=True)

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from fleetlog.events.budget import WINDOW_LENGTHS, Window
-from fleetlog.events.rules.budget.quota import Reading
+from fleetlog.events.rules.budget.quota import QuotaReading
 from fleetlog.events.settings import BudgetSettings
 
 CRITICAL = "critical"
@@ -24,7 +24,7 @@ FACTORS = {
 WINDOW_NAMES: dict[Window, str] = {"five_hour": "5-hour window", "seven_day": "week"}
 
 
-class Pace(Struct, frozen=True, kw_only=True):
+class WindowPace(Struct, frozen=True, kw_only=True):
     """One window's arithmetic. All figures are percent, and those that need the reset are None without it."""
 
     key: Window
@@ -39,7 +39,7 @@ class Pace(Struct, frozen=True, kw_only=True):
     resets_at: datetime | None
 
 
-class Verdict(Struct, frozen=True, kw_only=True):
+class GateVerdict(Struct, frozen=True, kw_only=True):
     allowed: bool
     reason: str
     governing_window: Window | None = None
@@ -48,15 +48,15 @@ class Verdict(Struct, frozen=True, kw_only=True):
     draining: bool = False
 
 
-def pace(reading: Reading, settings: BudgetSettings, now: datetime) -> Pace:
+def pace(reading: QuotaReading, settings: BudgetSettings, now: datetime) -> WindowPace:
     used, cap = reading.utilization, settings.hard_cap_pct
     if reading.resets_at is None:
-        return Pace(key=reading.window, governing=used >= cap, utilization=used, ceilings={}, resets_at=None)
+        return WindowPace(key=reading.window, governing=used >= cap, utilization=used, ceilings={}, resets_at=None)
     left = reading.resets_at - now
     reference = min(max(100 * (1 - left / WINDOW_LENGTHS[reading.window]), 0), 100)
     target = reference * cap / 100
     draining = reading.window == "seven_day" and left <= timedelta(hours=settings.drain_hours)
-    return Pace(
+    return WindowPace(
         key=reading.window,
         governing=True,
         utilization=used,
@@ -73,11 +73,11 @@ def pace(reading: Reading, settings: BudgetSettings, now: datetime) -> Pace:
     )
 
 
-def judge(paces: Sequence[Pace], tier: str, settings: BudgetSettings, *, unreadable: bool = False) -> Verdict:
+def judge(paces: Sequence[WindowPace], tier: str, settings: BudgetSettings, *, unreadable: bool = False) -> GateVerdict:
     """The verdict on one tier. It names the window that is furthest over its ceiling, or nearest to it."""
     source, cap = "2do" if tier == CRITICAL else tier.partition(":")[0], settings.hard_cap_pct
     if not settings.enabled:
-        return Verdict(allowed=True, reason="the gate is off", source=source)
+        return GateVerdict(allowed=True, reason="the gate is off", source=source)
     measure = "2do:high" if tier == CRITICAL else tier
     worst = max(paces, key=lambda each: each.utilization - each.ceilings.get(measure, cap), default=None)
     ceiling = worst.ceilings.get(measure, cap) if worst else None
@@ -92,7 +92,7 @@ def judge(paces: Sequence[Pace], tier: str, settings: BudgetSettings, *, unreada
         allowed, reason = True, f"{_use(worst)}, under the ceiling of {ceiling:.1f}%"
     else:
         allowed, reason = True, "no reading counts now"
-    return Verdict(
+    return GateVerdict(
         allowed=allowed,
         reason=reason,
         governing_window=worst.key if worst else None,
@@ -102,7 +102,7 @@ def judge(paces: Sequence[Pace], tier: str, settings: BudgetSettings, *, unreada
     )
 
 
-def opens_at(reading: Reading, tier: str, settings: BudgetSettings) -> datetime:
+def opens_at(reading: QuotaReading, tier: str, settings: BudgetSettings) -> datetime:
     """When the ceiling passes this reading, if nothing more is used."""
     length = WINDOW_LENGTHS[reading.window]
     reset = reading.resets_at or reading.time + length
@@ -122,5 +122,5 @@ def _factor(tier: str, settings: BudgetSettings) -> float:
     return FACTORS[tier] if chosen is None else chosen
 
 
-def _use(window: Pace) -> str:
+def _use(window: WindowPace) -> str:
     return f"the {WINDOW_NAMES[window.key]} is at {window.utilization:.1f}%"

@@ -8,24 +8,24 @@ from fleetlog.events.budget import BUDGET, WINDOW_LENGTHS, ReadingRecorded, Wind
 from fleetlog.events.event import Record
 
 
-class Reading(Struct, frozen=True):
+class QuotaReading(Struct, frozen=True):
     window: Window
     utilization: float
     resets_at: datetime | None
     time: datetime
 
 
-class Quota(Struct):
-    readings: dict[str, dict[Window, Reading]] = field(default_factory=dict)
+class QuotaState(Struct):
+    readings: dict[str, dict[Window, QuotaReading]] = field(default_factory=dict)
 
     streams = (BUDGET,)
 
     def apply(self, record: Record) -> None:
         if isinstance(event := record.event, ReadingRecorded):
-            reading = Reading(event.window, event.utilization, event.resets_at, record.time)
+            reading = QuotaReading(event.window, event.utilization, event.resets_at, record.time)
             self.readings.setdefault(event.backend, {})[event.window] = reading
 
-    def current(self, backend: str, now: datetime) -> list[Reading]:
+    def current(self, backend: str, now: datetime) -> list[QuotaReading]:
         """The readings whose windows have not reset since. One with no known reset lasts a window's length."""
         known = self.readings.get(backend, {})
         return [

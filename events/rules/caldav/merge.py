@@ -9,23 +9,23 @@ from msgspec.structs import replace
 
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.rules.caldav.mirror import Link, Mirror, differing, is_plain, mixed, task_of, todo_of
+from fleetlog.events.rules.caldav.mirror import CalDavMirror, SyncedItem, differing, is_plain, mixed, task_of, todo_of
 from fleetlog.events.rules.parsing.times import local
-from fleetlog.events.rules.scheduling.scheduler_state import Situation
+from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks import editing
-from fleetlog.events.rules.tasks.board import Task, WholeBoard
+from fleetlog.events.rules.tasks.board import BoardWithHistory, Task
 from fleetlog.events.rules.tasks.repeats import is_cron
-from fleetlog.events.tasks import NotifyOn, Spec, TaskAdded, TaskUpdated
+from fleetlog.events.tasks import NotifyOn, TaskAdded, TaskSpec, TaskUpdated
 from fleetlog.events.text import GAP, Text
 from fleetlog.events.twodo import ItemConflicted, ItemTaken, Todo
 
 _CONFLICT = Text.of("Edited on the phone and on the board at once. The phone's edit stands. The board had:")
 
 
-class Merge(Struct, frozen=True, kw_only=True):
-    situation: Situation
-    board: WholeBoard
-    mirror: Mirror
+class ItemMerger(Struct, frozen=True, kw_only=True):
+    scheduler: SchedulerState
+    board: BoardWithHistory
+    mirror: CalDavMirror
     now: datetime
     project: str  # of a task that the phone adds
     person: str  # who completes a task there
@@ -33,9 +33,9 @@ class Merge(Struct, frozen=True, kw_only=True):
 
     @property
     def zone(self) -> ZoneInfo:
-        return ZoneInfo(self.situation.settings.timezone)
+        return ZoneInfo(self.scheduler.settings.timezone)
 
-    def take(self, link: Link) -> list[Event]:
+    def take(self, link: SyncedItem) -> list[Event]:
         if not (link.has_news and (phone := link.seen)):
             return []
         task = task_of(self.board, link)
@@ -54,7 +54,7 @@ class Merge(Struct, frozen=True, kw_only=True):
             return [taken]
         return [taken, ItemConflicted(item=link.item, task=task.id, fields=("done",), board=ours, phone=phone)]
 
-    def _without_task(self, link: Link, phone: Todo) -> list[Event]:
+    def _without_task(self, link: SyncedItem, phone: Todo) -> list[Event]:
         if phone.done:
             return [ItemTaken(item=link.item)]
         if link.task:
@@ -71,15 +71,15 @@ class Merge(Struct, frozen=True, kw_only=True):
                 return self._merged(link, task, phone, blank, blank)
         return self._added(link, phone)
 
-    def _added(self, link: Link, phone: Todo, before: Spec | None = None) -> list[Event]:
+    def _added(self, link: SyncedItem, phone: Todo, before: TaskSpec | None = None) -> list[Event]:
         notify_on: NotifyOn = "failure" if phone.repeat else "always"
-        fresh = Spec(title=phone.title, list=phone.list, project=self.project, notify_on=notify_on)
+        fresh = TaskSpec(title=phone.title, list=phone.list, project=self.project, notify_on=notify_on)
         spec = replace(before, after=()) if before else fresh
         [added] = editing.add(self.board, _revised(spec, phone, Todo.__struct_fields__), self.now, self.zone)
         assert isinstance(added, TaskAdded)
         return [added, ItemTaken(item=link.item, task=added.task, shown=phone)]
 
-    def _merged(self, link: Link, task: Task, phone: Todo, taken: Todo, shown: Todo) -> list[Event]:
+    def _merged(self, link: SyncedItem, task: Task, phone: Todo, taken: Todo, shown: Todo) -> list[Event]:
         ours, edits = todo_of(task), differing(phone, taken)
         events: list[Event] = [ItemTaken(item=link.item, task=task.id, shown=mixed(shown, phone, edits))]
         is_ticked = phone.done and not taken.done
@@ -103,7 +103,7 @@ class Merge(Struct, frozen=True, kw_only=True):
                 task = replace(task, spec=update.spec, due=update.spec.due if is_new_time else task.due)
         # A tick is for the time that the phone showed, which the board may have left behind already.
         if is_ticked and not (task.spec.repeat and ours.due and shown.due and ours.due > shown.due):
-            events += self.situation.ending(task, self.person, self.now).complete()
+            events += self.scheduler.ending(task, self.person, self.now).complete()
         return events
 
     def _was_advanced(self, phone: Todo, taken: Todo) -> bool:
@@ -121,7 +121,7 @@ class Merge(Struct, frozen=True, kw_only=True):
         return self.join(parts)
 
 
-def _revised(spec: Spec, todo: Todo, fields: Sequence[str]) -> Spec:
+def _revised(spec: TaskSpec, todo: Todo, fields: Sequence[str]) -> TaskSpec:
     spec = replace(spec, **{name: getattr(todo, name) for name in fields if name != "done"})
     return replace(
         spec,

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from fleetlog.events import twodo
 from fleetlog.events.event import Record
-from fleetlog.events.rules.tasks.board import Task, WholeBoard
+from fleetlog.events.rules.tasks.board import BoardWithHistory, Task
 from fleetlog.events.settings import Settings
 from fleetlog.events.tasks import TEAM_LIST
 from fleetlog.events.text import Text
@@ -17,7 +17,7 @@ from fleetlog.events.twodo import TWODO, ItemSeen, ItemWriting, Todo
 _CONFLICTS_KEPT = 20
 
 
-class Link(Struct, omit_defaults=True):
+class SyncedItem(Struct, omit_defaults=True):
     """Each side is compared with its own past, so what is lost in translation never looks like an edit."""
 
     item: str
@@ -39,7 +39,7 @@ class Link(Struct, omit_defaults=True):
         self.seen, self.problem = event.todo, event.problem
         self._settle()
 
-    def succeed(self, old: "Link") -> None:
+    def succeed(self, old: "SyncedItem") -> None:
         self.task, self.taken, self.shown, self.writing = old.task, old.taken, old.shown, old.writing
         self._settle()
 
@@ -57,23 +57,23 @@ class Link(Struct, omit_defaults=True):
             self.taken, self.shown = write.reads_as, write.todo
 
 
-class Clash(Struct, frozen=True):
+class SyncConflict(Struct, frozen=True):
     seq: int
     time: datetime
     task: str
     fields: tuple[str, ...]
 
 
-class Mirror(Struct):
-    links: dict[str, Link] = field(default_factory=dict)
-    conflicts: list[Clash] = field(default_factory=list)
+class CalDavMirror(Struct):
+    links: dict[str, SyncedItem] = field(default_factory=dict)
+    conflicts: list[SyncConflict] = field(default_factory=list)
 
     streams = (TWODO,)
 
     def apply(self, record: Record) -> None:
         match event := record.event:
             case ItemSeen(item=item):
-                self.links.setdefault(item, Link(item)).see(event)
+                self.links.setdefault(item, SyncedItem(item)).see(event)
             case twodo.ItemTaken(item=item):
                 link = self.links[item]
                 link.task, link.taken, link.shown = event.task, link.seen, event.shown
@@ -82,12 +82,14 @@ class Mirror(Struct):
             case twodo.ItemDropped(item=item):
                 del self.links[item]
             case ItemWriting(item=item):
-                self.links.setdefault(item, Link(item, event.uid, task=event.task)).writing = event
+                self.links.setdefault(item, SyncedItem(item, event.uid, task=event.task)).writing = event
             case twodo.ItemWritten(item=item, etag=etag) if write := (link := self.links[item]).writing:
                 link.seen = link.taken = write.reads_as
                 link.etag, link.shown, link.writing = etag, write.todo, None
             case twodo.ItemConflicted(task=task, fields=fields):
-                self.conflicts = [*self.conflicts, Clash(record.seq, record.time, task, fields)][-_CONFLICTS_KEPT:]
+                self.conflicts = [*self.conflicts, SyncConflict(record.seq, record.time, task, fields)][
+                    -_CONFLICTS_KEPT:
+                ]
 
 
 def synced_lists(settings: Settings) -> list[str]:
@@ -100,7 +102,7 @@ def is_plain(task: Task) -> bool:
     return not (task.issue or task.spec.script or task.spec.role)
 
 
-def task_of(board: WholeBoard, link: Link) -> Task | None:
+def task_of(board: BoardWithHistory, link: SyncedItem) -> Task | None:
     return board.tasks.get(link.task or "") or board.finished.get(link.task or "")
 
 

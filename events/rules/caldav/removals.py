@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from fleetlog.events.event import Event
-from fleetlog.events.rules.caldav.mirror import Link, Mirror, is_plain, todo_of
-from fleetlog.events.rules.fleet.control import Control, clear
+from fleetlog.events.rules.caldav.mirror import CalDavMirror, SyncedItem, is_plain, todo_of
+from fleetlog.events.rules.fleet.control import ControlState, clear
 from fleetlog.events.rules.tasks import editing
-from fleetlog.events.rules.tasks.board import WholeBoard
+from fleetlog.events.rules.tasks.board import BoardWithHistory
 from fleetlog.events.rules.tasks.transitions import parked_subject
 from fleetlog.events.twodo import ItemConflicted, ItemDropped, ItemMoved
 
@@ -21,11 +21,11 @@ def collection_of(item: str) -> str:
     return item.rpartition("/")[0] + "/"
 
 
-def missing(mirror: Mirror, listing: Listing) -> list[Link]:
+def missing(mirror: CalDavMirror, listing: Listing) -> list[SyncedItem]:
     return [link for link in mirror.links.values() if link.item not in listing.get(collection_of(link.item), ())]
 
 
-def moves(mirror: Mirror, listing: Listing) -> list[Event]:
+def moves(mirror: CalDavMirror, listing: Listing) -> list[Event]:
     gone = {link.item: link for link in missing(mirror, listing)}
     arrivals = [link for link in mirror.links.values() if not (link.task or link.taken or link.item in gone)]
     events = list[Event]()
@@ -37,19 +37,19 @@ def moves(mirror: Mirror, listing: Listing) -> list[Event]:
     return events
 
 
-def _same_uid(old: Link, new: Link) -> bool:
+def _same_uid(old: SyncedItem, new: SyncedItem) -> bool:
     return bool(old.uid) and old.uid == new.uid
 
 
-def _same_words(old: Link, new: Link) -> bool:
+def _same_words(old: SyncedItem, new: SyncedItem) -> bool:
     """2Do gives a task a new UID when it changes lists."""
     before, after = old.taken or (old.writing.reads_as if old.writing else None), new.seen
     return bool(before and after and (before.title, before.done) == (after.title, after.done))
 
 
-def departures(mirror: Mirror, board: WholeBoard, control: Control, listing: Listing) -> list[Event]:
+def departures(mirror: CalDavMirror, board: BoardWithHistory, control: ControlState, listing: Listing) -> list[Event]:
     """An open task that loses its item and stays on the board is then written anew."""
-    gone, events, deleted = missing(mirror, listing), list[Event](), dict[str, Link]()
+    gone, events, deleted = missing(mirror, listing), list[Event](), dict[str, SyncedItem]()
     losses = Counter(collection_of(link.item) for link in gone if link.etag and link.task in board.tasks)
     for link in gone:
         task, collection = board.tasks.get(link.task or ""), collection_of(link.item)
@@ -70,5 +70,5 @@ def departures(mirror: Mirror, board: WholeBoard, control: Control, listing: Lis
     return [*events, *editing.remove(board, list(deleted)), *clear(control, *map(parked_subject, deleted))]
 
 
-def _is_needed(board: WholeBoard, name: str, leaving: Collection[str]) -> bool:
+def _is_needed(board: BoardWithHistory, name: str, leaving: Collection[str]) -> bool:
     return any(name in task.waits_for and task.id not in leaving for task in board.tasks.values())

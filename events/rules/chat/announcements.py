@@ -5,14 +5,14 @@ from datetime import datetime, timedelta
 from fleetlog.events.control import AlertRaised, EventSetAside, FleetStarted
 from fleetlog.events.event import Event, Record
 from fleetlog.events.tasks import SCRIPTS, TaskCompleted, TaskFailed
-from fleetlog.events.telegram import Place, PostQueued
+from fleetlog.events.telegram import ChatAddress, PostQueued
 from fleetlog.events.text import GAP, Text
 
 ANNOUNCED = ("fleet.started", "alert.raised", "event.set_aside", "task.completed", "task.failed")
 _STALE = timedelta(days=1)
 
 
-def announce(record: Record, place: Place, now: datetime) -> list[PostQueued]:
+def announce(record: Record, place: ChatAddress, now: datetime) -> list[PostQueued]:
     if now - record.time > _STALE or not (texts := _told(event := record.event)):
         return []
     agent = event.agent if isinstance(event, TaskCompleted | TaskFailed) and event.agent != SCRIPTS else None

@@ -51,7 +51,7 @@ class Job(Struct):
     stopped: bool = False
 
 
-class Line(Struct, frozen=True, array_like=True):
+class HistoryMessage(Struct, frozen=True, array_like=True):
     """One message of a conversation's history."""
 
     time: datetime
@@ -68,7 +68,7 @@ class Inbox(Struct):
     turns: dict[int, Turn] = field(default_factory=dict)
     jobs: dict[int, Job] = field(default_factory=dict)
     handed: dict[int, Turn] = field(default_factory=dict)  # to workflows, which close them
-    history: dict[str, list[Line]] = field(default_factory=dict)
+    history: dict[str, list[HistoryMessage]] = field(default_factory=dict)
     cleared: dict[str, int] = field(default_factory=dict)  # the seq at which each conversation began afresh
     models: dict[str, str | None] = field(default_factory=dict)
     modes: dict[str, Mode | None] = field(default_factory=dict)
@@ -126,7 +126,7 @@ class Inbox(Struct):
                 self.jobs = {seq: job for seq, job in self.jobs.items() if job.run != finished.run}
                 self._end_run(finished)
             case MessageReplied(reply_to=seq, text=text) if seq in self.turns or seq in self.handed:
-                self._close(seq, None, Line(record.time, None, text))
+                self._close(seq, None, HistoryMessage(record.time, None, text))
             case MessageFailed(reply_to=seq, outcome=outcome) if seq in self.turns or seq in self.handed:
                 self._close(seq, outcome)
             case StopRequested(conversation=conversation, jobs=jobs):
@@ -139,7 +139,7 @@ class Inbox(Struct):
         if message.role == "system" or message.conversation in self.cleared:
             return
         lines = self.history.setdefault(message.conversation, [])
-        line = Line(message.occurred_at, by if message.role == "user" else None, message.text)
+        line = HistoryMessage(message.occurred_at, by if message.role == "user" else None, message.text)
         insort(lines, line, key=lambda each: each.time)
         del lines[:-MAX_HISTORY_MESSAGES]
 
@@ -151,14 +151,14 @@ class Inbox(Struct):
             elif not finished.drained:
                 turn.crashes += 1
 
-    def _close(self, seq: int, failed: Outcome | None, *reply: Line) -> None:
+    def _close(self, seq: int, failed: Outcome | None, *reply: HistoryMessage) -> None:
         # A message enters the history as it closes, so each stands beside its reply however many were queued.
         turn = self.handed.pop(seq, None) or self.turns.pop(seq)
         if seq < self.cleared.get(turn.message.conversation, 0):
             return
         lines = self.history.setdefault(turn.message.conversation, [])
         attached = tuple(attachment.name for attachment in turn.message.attachments)
-        lines += [Line(turn.time, turn.by, turn.message.text, failed, seq, attached, turn.attempts), *reply]
+        lines += [HistoryMessage(turn.time, turn.by, turn.message.text, failed, seq, attached, turn.attempts), *reply]
         del lines[:-MAX_HISTORY_MESSAGES]
 
 

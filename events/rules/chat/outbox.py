@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from fleetlog.events import telegram
 from fleetlog.events.event import Record
-from fleetlog.events.telegram import TELEGRAM_OUTBOX, Place, PostQueued, ProgressShown
+from fleetlog.events.telegram import TELEGRAM_OUTBOX, ChatAddress, PostQueued, ProgressShown
 
 REPEAT_WINDOW = timedelta(minutes=1)
 _AUTHORS_KEPT = 1000
 
 
-class Post(Struct):
+class QueuedPost(Struct):
     seq: int
     queued: PostQueued
     part: int = 0  # the next to be sent
@@ -22,7 +22,7 @@ class Post(Struct):
 
 
 class Outbox(Struct):
-    posts: dict[int, Post] = field(default_factory=dict)
+    posts: dict[int, QueuedPost] = field(default_factory=dict)
     lately: list[tuple[datetime, PostQueued]] = field(default_factory=list)
     authors: dict[str, str] = field(default_factory=dict)  # the agent behind each of the latest messages
     progress: dict[int, ProgressShown] = field(default_factory=dict)
@@ -33,7 +33,7 @@ class Outbox(Struct):
     def apply(self, record: Record) -> None:
         match event := record.event:
             case PostQueued():
-                self.posts[record.seq] = Post(record.seq, event)
+                self.posts[record.seq] = QueuedPost(record.seq, event)
                 self.announced = event.about or self.announced
             case telegram.SendBegun():
                 self.posts[event.post].begun = True
@@ -52,7 +52,7 @@ class Outbox(Struct):
             case telegram.ProgressRemoved():
                 self.progress.pop(event.turn, None)
 
-    def _sent(self, post: Post, sent: telegram.PartSent, now: datetime) -> None:
+    def _sent(self, post: QueuedPost, sent: telegram.PartSent, now: datetime) -> None:
         post.part, post.begun = sent.part + 1, False
         if post.queued.agent and sent.message:
             self.authors[f"{post.queued.place.chat}/{sent.message}"] = post.queued.agent
@@ -62,10 +62,10 @@ class Outbox(Struct):
             self.lately = [*(each for each in self.lately if now - each[0] < REPEAT_WINDOW), (now, post.queued)]
             del self.posts[post.seq]
 
-    def due(self, held: Container[int]) -> list[Post]:
+    def due(self, held: Container[int]) -> list[QueuedPost]:
         return [post for post in self.posts.values() if post.seq not in held]
 
-    def recent(self, place: Place, now: datetime) -> list[PostQueued]:
+    def recent(self, place: ChatAddress, now: datetime) -> list[PostQueued]:
         """What the topic got in the last minute, or is about to get."""
         posts = [queued for time, queued in self.lately if now - time < REPEAT_WINDOW]
         posts += [post.queued for post in self.posts.values()]

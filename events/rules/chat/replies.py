@@ -11,7 +11,7 @@ from fleetlog.events.telegram import PostQueued
 from fleetlog.events.text import Attachment, Text
 
 
-class Enclosed(Struct, frozen=True):
+class ReplyContent(Struct, frozen=True):
     """What a reply was found to hold."""
 
     text: Text  # without the lines that named its files
@@ -36,7 +36,7 @@ def post(
     return [queued]
 
 
-def deliver(message: MessageReceived, reply: Enclosed, settings: Settings) -> list[Event]:
+def deliver(message: MessageReceived, reply: ReplyContent, settings: Settings) -> list[Event]:
     posted = post(message, reply.text, markdown=True, files=reply.files)
     team, limit = teammates(settings, message.agent, message.conversation), settings.fleet.hops
     if not message.origin or not (called := [agent for agent in reply.mentions if agent in team]):

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from fleetlog.events.errors import Refused, Unknown, did_you_mean
+from fleetlog.events.errors import NotFound, Refused, did_you_mean
 from fleetlog.events.messages import MAIN, PRIVATE
 from fleetlog.events.settings import Settings, TelegramSettings
-from fleetlog.events.telegram import GENERAL, SHARED_BOT, Place
+from fleetlog.events.telegram import GENERAL, SHARED_BOT, ChatAddress
 
 _TOPIC = "topic:"
 
 
-class Room(Struct, frozen=True):
+class ChatRoom(Struct, frozen=True):
     conversation: str
     default: str
     members: tuple[str, ...] = ()  # whom a mention can call on instead
@@ -35,13 +35,13 @@ def group_of(telegram: TelegramSettings) -> int | None:
     return telegram.group_chat_id or next((chat for chat in telegram.allowed_chat_ids if chat < 0), None)
 
 
-def room_at(settings: Settings, chat: int, thread: int | None, bot: str) -> Room:
+def room_at(settings: Settings, chat: int, thread: int | None, bot: str) -> ChatRoom:
     telegram, agents, default = settings.telegram, settings.agents, default_of(settings)
     if chat > 0:
         conversation = PRIVATE if chat in telegram.owner_user_ids[:1] else f"{PRIVATE}:{chat}"
-        return Room(conversation, bot) if bot != SHARED_BOT else Room(conversation, default, tuple(agents))
+        return ChatRoom(conversation, bot) if bot != SHARED_BOT else ChatRoom(conversation, default, tuple(agents))
     if chat != group_of(telegram):
-        return Room(f"chat:{chat}:{thread or GENERAL}", default, tuple(agents))
+        return ChatRoom(f"chat:{chat}:{thread or GENERAL}", default, tuple(agents))
     return room_of_topic(settings, thread or GENERAL)
 
 
@@ -51,19 +51,19 @@ def default_of(settings: Settings) -> str:
     return settings.default_agent or next(iter(settings.agents))
 
 
-def room_of_topic(settings: Settings, thread: int) -> Room:
+def room_of_topic(settings: Settings, thread: int) -> ChatRoom:
     telegram, agents, default = settings.telegram, settings.agents, default_of(settings)
     for name, topic in telegram.topics.items():
         if topic.thread_id == thread:
             if not (members := tuple(agent for agent in topic.agents if agent in agents)):
                 raise Refused(f"The topic {name} lists no agent. Add one to telegram.topics.{name}.agents.")
             first = topic.default_agent if topic.default_agent and topic.default_agent in agents else members[0]
-            return Room(f"{_TOPIC}{name}", first, members)
+            return ChatRoom(f"{_TOPIC}{name}", first, members)
     if owner := next((name for name, own in agents.items() if own.thread_id == thread), None):
-        return Room(MAIN, owner)
+        return ChatRoom(MAIN, owner)
     if thread == GENERAL or str(thread) == telegram.announce:
-        return Room("general" if thread == GENERAL else "announcements", default, tuple(agents))
-    raise Unknown(f"No agent has this topic. To give it one: fleetlog config set agents.NAME.thread_id {thread}")
+        return ChatRoom("general" if thread == GENERAL else "announcements", default, tuple(agents))
+    raise NotFound(f"No agent has this topic. To give it one: fleetlog config set agents.NAME.thread_id {thread}")
 
 
 def teammates(settings: Settings, agent: str, conversation: str) -> list[str]:
@@ -74,7 +74,7 @@ def teammates(settings: Settings, agent: str, conversation: str) -> list[str]:
     return [name for name in settings.agents if name != agent and (not topic or name in topic.agents)]
 
 
-def place_named(settings: Settings, typed: str) -> Place:
+def place_named(settings: Settings, typed: str) -> ChatAddress:
     """An agent, a project topic, a topic's id, `general`, or `owner` for the first owner's private chat."""
     telegram, name = settings.telegram, typed.strip().lower()
     threads = {"general": GENERAL} | {topic: each.thread_id for topic, each in telegram.topics.items()}
@@ -82,18 +82,18 @@ def place_named(settings: Settings, typed: str) -> Place:
     if thread := threads.get(name) or (name.isdecimal() and len(name) < 16 and int(name)):
         if not (group := group_of(telegram)):
             raise Refused("No Telegram group is set. Run `fleetlog init`, or set telegram.group_chat_id.")
-        return Place(group, None if thread == GENERAL else thread)
+        return ChatAddress(group, None if thread == GENERAL else thread)
     if name == "owner":
         if not telegram.owner_user_ids:
             raise Refused("No Telegram owner is set. Run `fleetlog init`, or set telegram.owner_user_ids.")
-        return Place(telegram.owner_user_ids[0], bot=SHARED_BOT)
+        return ChatAddress(telegram.owner_user_ids[0], bot=SHARED_BOT)
     if name in settings.agents:
         raise Refused(f"{name} has no topic. Run `fleetlog init`, or set agents.{name}.thread_id.")
     way_out = did_you_mean(name, [*threads, "owner"]) or " Give an agent, a project topic, a topic's id, or general."
     raise Refused(f"There is no topic {typed[:80]!r}.{way_out}")
 
 
-def home_of(settings: Settings, agent: str | None) -> Place | None:
+def home_of(settings: Settings, agent: str | None) -> ChatAddress | None:
     """Where a word from an agent, or from the fleet, goes when it answers nothing."""
     for name in (agent, settings.telegram.announce, "general", "owner"):
         try:

@@ -8,7 +8,7 @@ from fleetlog.events.text import Text
 from fleetlog.events.vault import VAULT, FileRecorded
 
 
-class Setup(Struct):
+class SettingsState(Struct):
     settings: Settings = field(default_factory=Settings)
     ever: set[str] = field(default_factory=set)  # every agent there has been: a removed one may have work to close
 
@@ -20,7 +20,7 @@ class Setup(Struct):
             self.ever.update(self.settings.agents)
 
 
-class Files(Struct):
+class PromptFiles(Struct):
     texts: dict[str, Text] = field(default_factory=dict)
     stamps: dict[str, str | None] = field(default_factory=dict)
     unreadable: set[str] = field(default_factory=set)

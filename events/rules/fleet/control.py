@@ -12,7 +12,7 @@ from fleetlog.events.text import Text
 _SET_ASIDE_KEPT = 20
 
 
-class Control(Struct):
+class ControlState(Struct):
     stopping_since: datetime | None = None
     paused: bool = False
     release: str | None = None
@@ -55,17 +55,17 @@ class Control(Struct):
         return {subject: alert for subject, alert in self.alerts.items() if not alert.until or now < alert.until}
 
 
-def pause(state: Control) -> list[Event]:
+def pause(state: ControlState) -> list[Event]:
     return [] if state.paused else [control.FleetPaused()]
 
 
-def resume(state: Control) -> list[Event]:
+def resume(state: ControlState) -> list[Event]:
     return [control.FleetResumed()] if state.paused else []
 
 
-def alert(state: Control, subject: str, text: str, now: datetime, until: datetime | None = None) -> list[Event]:
+def alert(state: ControlState, subject: str, text: str, now: datetime, until: datetime | None = None) -> list[Event]:
     return [] if subject in state.open_alerts(now) else [AlertRaised(subject=subject, text=Text.of(text), until=until)]
 
 
-def clear(state: Control, *subjects: str) -> list[Event]:
+def clear(state: ControlState, *subjects: str) -> list[Event]:
     return [AlertCleared(subject=subject) for subject in subjects if subject in state.alerts]

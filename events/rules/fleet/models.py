@@ -9,7 +9,7 @@ from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.settings import AgentSettings, Backend, Mode, ProviderSettings, Settings
 
 
-class Provider(Struct, frozen=True):
+class ModelProvider(Struct, frozen=True):
     url: str
     url_var: str
     key_vars: tuple[str, ...] = ()
@@ -17,15 +17,17 @@ class Provider(Struct, frozen=True):
 
 
 PROVIDERS = {
-    "anthropic": Provider("https://api.anthropic.com", "ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY",), "medium"),
-    "openai": Provider("https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",), "openai:gpt-6.1-terra"),
-    "google": Provider(
+    "anthropic": ModelProvider("https://api.anthropic.com", "ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY",), "medium"),
+    "openai": ModelProvider(
+        "https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",), "openai:gpt-6.1-terra"
+    ),
+    "google": ModelProvider(
         "https://generativelanguage.googleapis.com",
         "GOOGLE_GEMINI_BASE_URL",
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         "google:gemini-3.8-flash",
     ),
-    "ollama": Provider("http://127.0.0.1:11434", "OLLAMA_HOST"),
+    "ollama": ModelProvider("http://127.0.0.1:11434", "OLLAMA_HOST"),
 }
 # Ollama sets memory aside for the whole window that it is asked for.
 _OLLAMA_CONTEXT_TOKENS = 32_768

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from fleetlog.events.event import Event
 from fleetlog.events.linear import Column, DoneJudged, WriteKind, WriteQueued
-from fleetlog.events.rules.parsing.control_words import Said
+from fleetlog.events.rules.parsing.control_words import TaskSignal
 from fleetlog.events.rules.tasks.board import Task
-from fleetlog.events.rules.tasks.transitions import Ending
+from fleetlog.events.rules.tasks.transitions import TaskTransition
 from fleetlog.events.text import Text
 
 _NO_SIGNAL = "The run ended with no control word, such as LINEAR_SHIP."
@@ -26,26 +26,26 @@ def taken(task: Task) -> list[Event]:
     return [*moved, write(task, "comment", f"{issue.agent} is working on this.")] if is_news else []
 
 
-def notes(task: Task, words: Sequence[Said]) -> list[Event]:
+def notes(task: Task, words: Sequence[TaskSignal]) -> list[Event]:
     kinds: dict[str, WriteKind] = {"LINEAR_NOTE": "comment", "LINEAR_CHECK": "check"}
     return [write(task, kinds[said.word], said.reason) for said in words if said.word in kinds]
 
 
-def told(ending: Ending, words: Sequence[Said], *, progressed: bool) -> list[Event]:
+def told(ending: TaskTransition, words: Sequence[TaskSignal], *, progressed: bool) -> list[Event]:
     """What a run's control words, or the same commands by hand, do. The last that ends the work counts."""
     task, rest = ending.task, ending.now + ending.settings.linear.rest
     last = next((said for said in reversed(words) if said.word not in ("LINEAR_NOTE", "LINEAR_CHECK")), None)
     ended: Sequence[Event]
     match last:
-        case Said(word="LINEAR_SHIP"):
+        case TaskSignal(word="LINEAR_SHIP"):
             ended = [write(task, "move", target="to_deploy"), *ending.defer(rest, stalled=False)]
-        case Said(word="LINEAR_BLOCKED", reason=question):
+        case TaskSignal(word="LINEAR_BLOCKED", reason=question):
             question_posted = write(task, "comment", f"{ending.agent} needs a decision:\n\n", question)
             ended = [question_posted, write(task, "ask"), *ending.release()]
-        case Said(word="LINEAR_BLOCKED_BY", other=str(other), reason=reason):
+        case TaskSignal(word="LINEAR_BLOCKED_BY", other=str(other), reason=reason):
             linked = write(task, "blocked_by", target=other), write(task, "comment", f"Blocked by {other}: ", reason)
             ended = [*linked, *ending.defer(rest, stalled=not progressed)]
-        case Said(word="LINEAR_SKIP"):
+        case TaskSignal(word="LINEAR_SKIP"):
             ended = ending.defer(rest, stalled=not progressed)
         case _:
             ended = ending.fail(Text.of(_NO_SIGNAL))
@@ -72,7 +72,7 @@ def is_shipped(task: Task) -> bool:
     return bool(issue and issue.state.column == "to_deploy" and not (issue.pending or is_closing or task.claim))
 
 
-def judged(ending: Ending, open_boxes: dict[str, list[str]]) -> list[Event]:
+def judged(ending: TaskTransition, open_boxes: dict[str, list[str]]) -> list[Event]:
     """`open_boxes` has the labels of those in the issue and its duplicates."""
     counts = {identifier: len(labels) for identifier, labels in open_boxes.items()}
     verdict = DoneJudged(task=ending.task.id, own=True, open_boxes=counts)
@@ -82,7 +82,7 @@ def judged(ending: Ending, open_boxes: dict[str, list[str]]) -> list[Event]:
     return [verdict, *returned(ending, f"its work is delivered, but checkboxes are still open.\n{listed}")]
 
 
-def returned(ending: Ending, reason: str) -> list[Event]:
+def returned(ending: TaskTransition, reason: str) -> list[Event]:
     """The loop breaker counts each return, or an issue could ship and come back for ever."""
     task = ending.task
     back = write(task, "comment", f"This is not done: {reason}"), write(task, "move", target="in_progress")

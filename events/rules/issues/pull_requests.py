@@ -9,14 +9,14 @@ _PASSED = ("success", "neutral", "skipped")
 _FAILED = ("failure", "error", "timed_out")
 
 
-class Check(Struct, frozen=True):
+class CommitCheck(Struct, frozen=True):
     """A check run or a commit status. GitHub keeps the two apart."""
 
     name: str
     result: str | None  # None until it ends
 
 
-def colour(checks: Sequence[Check]) -> Literal["green", "red", "pending"]:
+def colour(checks: Sequence[CommitCheck]) -> Literal["green", "red", "pending"]:
     """No check at all is not green, since they start a moment after a push. Nor is a result that is not known here."""
     if any(check.result in _FAILED for check in checks):
         return "red"
@@ -24,10 +24,10 @@ def colour(checks: Sequence[Check]) -> Literal["green", "red", "pending"]:
     return "green" if has_passed and all(check.result in _PASSED for check in checks) else "pending"
 
 
-def failed(checks: Sequence[Check]) -> list[str]:
+def failed(checks: Sequence[CommitCheck]) -> list[str]:
     return [check.name for check in checks if check.result in _FAILED]
 
 
-def abandoned(checks: Sequence[Check]) -> list[str]:
+def abandoned(checks: Sequence[CommitCheck]) -> list[str]:
     """Those that ended with no verdict, as by being cancelled. No commit of an agent's mends that."""
     return [check.name for check in checks if check.result not in (None, "pending", *_PASSED, *_FAILED)]

@@ -38,7 +38,7 @@ class ControlWord(Struct, frozen=True):
     other: str | None = None  # the issue that LINEAR_BLOCKED_BY names
 
 
-class Said(Struct, frozen=True):
+class TaskSignal(Struct, frozen=True):
     """A control word as rules take it, with its words out of their reach."""
 
     word: Word

@@ -3,21 +3,21 @@
 from msgspec import Struct, field
 
 from fleetlog.events import improve
-from fleetlog.events.errors import Unknown
+from fleetlog.events.errors import NotFound
 from fleetlog.events.event import Record
 from fleetlog.events.improve import IMPROVE, CardFound, CardStatus, Judgement
 from fleetlog.events.rules.parsing.ids import id_named
 from fleetlog.events.text import Text
 
 
-class Card(Struct):
+class FailureCard(Struct):
     found: CardFound
     status: CardStatus = "open"
     triaged: int = 0  # the seq of its last triage
     notes: list[Text] = field(default_factory=list)
 
 
-class Case(Struct):
+class EvalCase(Struct):
     id: str
     card: str
     run: str
@@ -25,16 +25,16 @@ class Case(Struct):
     result: Judgement | None = None
 
 
-class Cards(Struct):
-    cards: dict[str, Card] = field(default_factory=dict)
-    cases: dict[str, Case] = field(default_factory=dict)
+class FailureCards(Struct):
+    cards: dict[str, FailureCard] = field(default_factory=dict)
+    cases: dict[str, EvalCase] = field(default_factory=dict)
 
     streams = (IMPROVE,)
 
     def apply(self, record: Record) -> None:
         match event := record.event:
             case CardFound():
-                card = self.cards.setdefault(event.card, Card(event))
+                card = self.cards.setdefault(event.card, FailureCard(event))
                 card.found = event
                 if card.status == "resolved" and event.latest > card.triaged:
                     card.status = "open"
@@ -42,19 +42,19 @@ class Cards(Struct):
                 card = self.cards[event.card]
                 card.status, card.triaged, card.notes = event.status, record.seq, [*card.notes, event.note]
             case improve.CaseMade():
-                self.cases[event.case] = Case(event.case, event.card, event.run, record.seq)
+                self.cases[event.case] = EvalCase(event.case, event.card, event.run, record.seq)
             case improve.CaseJudged():
                 self.cases[event.case].result = event.result
 
-    def card(self, typed: str) -> Card:
+    def card(self, typed: str) -> FailureCard:
         return self.cards[_named(typed, "C", list(self.cards), "card", "`fleetlog improve scan --write` makes cards.")]
 
-    def case(self, typed: str) -> Case:
+    def case(self, typed: str) -> EvalCase:
         return self.cases[_named(typed, "E", list(self.cases), "case", "`fleetlog improve eval-gen CARD` makes one.")]
 
 
 def _named(typed: str, letter: str, known: list[str], noun: str, way_out: str) -> str:
     if (name := id_named(letter, typed)) not in known:
         there = f" The latest are {', '.join(known[-5:])}." if known else ""
-        raise Unknown(f"There is no {noun} {typed[:40]!r}.{there} {way_out}")
+        raise NotFound(f"There is no {noun} {typed[:40]!r}.{there} {way_out}")
     return name

@@ -6,13 +6,20 @@ from msgspec import Struct, field
 
 from fleetlog.events.event import Event
 from fleetlog.events.rules.runs.prompt import BYTES_A_TOKEN
-from fleetlog.events.runs import Compacted, ModelAnswered, Part, TextWritten, ToolCalled, ToolReturned
+from fleetlog.events.runs import (
+    ContextCompacted,
+    ModelAnswered,
+    ModelResponsePart,
+    TextWritten,
+    ToolCalled,
+    ToolReturned,
+)
 from fleetlog.events.text import Text
 
 _COMPACT_AT = 0.8
 
 
-class Exchange(Struct):
+class ModelExchange(Struct):
     """An answer of the model, and what became of its calls."""
 
     answer: ModelAnswered
@@ -20,7 +27,7 @@ class Exchange(Struct):
     results: dict[str, ToolReturned] = field(default_factory=dict)
 
     @property
-    def calls(self) -> list[Part]:
+    def calls(self) -> list[ModelResponsePart]:
         return [part for part in self.answer.parts if part.kind == "call"]
 
     @property
@@ -32,24 +39,24 @@ class Exchange(Struct):
         return sum(result.output.size for result in self.results.values())
 
 
-class Progress(Struct):
+class LoopState(Struct):
     summary: Text | None = None
-    exchanges: list[Exchange] = field(default_factory=list)  # since the summary
+    exchanges: list[ModelExchange] = field(default_factory=list)  # since the summary
     turns: int = 0
 
     def apply(self, step: Event) -> None:
         match step:
             case ModelAnswered():
-                self.exchanges.append(Exchange(step))
+                self.exchanges.append(ModelExchange(step))
                 self.turns += 1
             case ToolCalled() if self.exchanges:
                 self.exchanges[-1].begun.add(step.call)
             case ToolReturned() if self.exchanges and any(step.call == call.call for call in self.exchanges[-1].calls):
                 self.exchanges[-1].results[step.call] = step
-            case Compacted():
+            case ContextCompacted():
                 self.summary, self.exchanges = step.summary, []
 
-    def next_call(self) -> tuple[Part, bool] | None:
+    def next_call(self) -> tuple[ModelResponsePart, bool] | None:
         """The first call with no result, and whether it has begun. One that has was cut off, and must not run again."""
         last = self.exchanges[-1] if self.exchanges else None
         unanswered = (call for call in last.calls if call.call not in last.results) if last else iter(())
@@ -74,15 +81,15 @@ class Progress(Struct):
 
 def as_loop_steps(steps: Iterable[Event]) -> list[Event]:
     """An agent CLI's steps, as the built-in loop would have recorded them: one answer for each call."""
-    steps, said, told = list(steps), list[Part](), list[Event]()
+    steps, said, told = list(steps), list[ModelResponsePart](), list[Event]()
     if any(isinstance(step, ModelAnswered) for step in steps):
         return steps
     results = {step.call: step for step in steps if isinstance(step, ToolReturned)}
     for step in steps:
         if isinstance(step, TextWritten):
-            said.append(Part(kind="text", text=step.text))
+            said.append(ModelResponsePart(kind="text", text=step.text))
         elif isinstance(step, ToolCalled) and step.call in results:
-            call = Part(kind="call", text=step.arguments, call=step.call, name=step.name)
+            call = ModelResponsePart(kind="call", text=step.arguments, call=step.call, name=step.name)
             told += [ModelAnswered(run=step.run, parts=(*said, call)), step, results[step.call]]
             said = []
     return told
@@ -90,5 +97,5 @@ def as_loop_steps(steps: Iterable[Event]) -> list[Event]:
 
 def settled(steps: list[Event]) -> list[Event]:
     """Up to the last result or summary. The model decides anew what came after, and no call counts as cut off."""
-    ends = [number for number, step in enumerate(steps, 1) if isinstance(step, ToolReturned | Compacted)]
+    ends = [number for number, step in enumerate(steps, 1) if isinstance(step, ToolReturned | ContextCompacted)]
     return steps[: max(ends, default=0)]

@@ -5,8 +5,8 @@ from datetime import datetime, tzinfo
 
 from msgspec import Struct
 
-from fleetlog.events.rules.chat.inbox import Line, Turn
-from fleetlog.events.rules.fleet.configuration import Files, layers
+from fleetlog.events.rules.chat.inbox import HistoryMessage, Turn
+from fleetlog.events.rules.fleet.configuration import PromptFiles, layers
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.issue_state import Issue
 from fleetlog.events.rules.tasks.workflow_state import Workflow
@@ -18,7 +18,7 @@ from fleetlog.events.text import GAP, Text
 BYTES_A_TOKEN = 3
 
 
-class Wording(Struct, frozen=True, forbid_unknown_fields=True):
+class PromptTemplates(Struct, frozen=True, forbid_unknown_fields=True):
     """The sentences that Fleetlog itself puts in a prompt."""
 
     identity: str
@@ -50,7 +50,7 @@ class Wording(Struct, frozen=True, forbid_unknown_fields=True):
     duties: dict[str, str]
 
 
-def system_prompt(wording: Wording, agent: str, files: Files) -> tuple[Text, ...]:
+def system_prompt(wording: PromptTemplates, agent: str, files: PromptFiles) -> tuple[Text, ...]:
     parts = [Text.of(wording.identity.format(agent=agent)), GAP]
     for layer in layers(agent):
         text = next((files.texts[path] for path in layer if path in files.texts), None)
@@ -59,22 +59,22 @@ def system_prompt(wording: Wording, agent: str, files: Files) -> tuple[Text, ...
     return tuple(parts)
 
 
-def surroundings(wording: Wording, guide: Text | None, mode: Mode | None) -> list[Text]:
+def surroundings(wording: PromptTemplates, guide: Text | None, mode: Mode | None) -> list[Text]:
     """What the system prompt ends with."""
     rules = {"plan": wording.plan, "contained": wording.contained}.get(mode or "")
     return [*([Text.of(wording.guide), guide, GAP] if guide else []), *([Text.of(rules)] if rules else [])]
 
 
-def recent(lines: Sequence[Line], settings: HistorySettings, now: datetime) -> Sequence[Line]:
+def recent(lines: Sequence[HistoryMessage], settings: HistorySettings, now: datetime) -> Sequence[HistoryMessage]:
     in_window = sum(line.time >= now - settings.window for line in lines)
     count = min(max(in_window, settings.min_messages), settings.max_messages)
     return lines[max(len(lines) - count, 0) :]
 
 
 def message_prompt(
-    wording: Wording,
+    wording: PromptTemplates,
     system: tuple[Text, ...],
-    history: Sequence[Line],
+    history: Sequence[HistoryMessage],
     turn: Turn,
     zone: tzinfo,
     context_tokens: int,
@@ -98,7 +98,7 @@ def message_prompt(
 
 
 def task_prompt(
-    wording: Wording,
+    wording: PromptTemplates,
     system: tuple[Text, ...],
     task: Task,
     now: datetime,
@@ -139,7 +139,9 @@ def _part_in(words: dict[str, str], workflow: Workflow, task: str) -> list[Text]
     return parts
 
 
-def issue_prompt(wording: Wording, system: tuple[Text, ...], task: Task, issue: Issue, branch: str | None) -> Prompt:
+def issue_prompt(
+    wording: PromptTemplates, system: tuple[Text, ...], task: Task, issue: Issue, branch: str | None
+) -> Prompt:
     details, parts = issue.details, earlier_attempt(wording, task.last)
     if task.trouble:
         parts += [Text.of(wording.trouble), task.trouble, GAP]
@@ -153,7 +155,7 @@ def issue_prompt(wording: Wording, system: tuple[Text, ...], task: Task, issue: 
     return Prompt(system=system, user=tuple(parts))
 
 
-def earlier_attempt(wording: Wording, last: Outcome | None) -> list[Text]:
+def earlier_attempt(wording: PromptTemplates, last: Outcome | None) -> list[Text]:
     if last is None:
         return []
     return [Text.of(wording.interrupted if last == "interrupted" else wording.failed_over.format(outcome=last))]
@@ -168,7 +170,7 @@ def attachment_path(seq: int, name: str) -> str:
     return f".fleetlog/{seq}/{name}"
 
 
-def _setting(wording: Wording, turn: Turn, team: Sequence[str]) -> list[Text]:
+def _setting(wording: PromptTemplates, turn: Turn, team: Sequence[str]) -> list[Text]:
     message, parts = turn.message, list[Text]()
     if message.origin:
         parts.append(Text.of(wording.telegram + (wording.teammates.format(names=", ".join(team)) if team else "")))
@@ -177,16 +179,16 @@ def _setting(wording: Wording, turn: Turn, team: Sequence[str]) -> list[Text]:
     return [*parts, *_attached(wording, turn.seq, [attachment.name for attachment in message.attachments])]
 
 
-def _attached(wording: Wording, seq: int, names: Sequence[str]) -> list[Text]:
+def _attached(wording: PromptTemplates, seq: int, names: Sequence[str]) -> list[Text]:
     paths = ", ".join(attachment_path(seq, name) for name in names)
     return [Text.of(wording.attached.format(paths=paths))] if names else []
 
 
-def _begun(wording: Wording, line: Line) -> list[Text]:
+def _begun(wording: PromptTemplates, line: HistoryMessage) -> list[Text]:
     return [Text.of(wording.begun.format(run=run_id(line.seq, line.attempts)))] if line.failed and line.attempts else []
 
 
-def _label(wording: Wording, line: Line) -> Text:
+def _label(wording: PromptTemplates, line: HistoryMessage) -> Text:
     if line.by is None:
         return Text.of(wording.yours)
     return Text.of((wording.unanswered if line.failed else wording.theirs).format(by=line.by, outcome=line.failed))

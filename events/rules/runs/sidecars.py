@@ -6,7 +6,7 @@ from fleetlog.events.event import Record
 from fleetlog.events.sidecars import SIDECARS, SidecarApproved, SidecarReady, SidecarStarting, SidecarStopped
 
 
-class Sidecars(Struct):
+class SidecarState(Struct):
     open: dict[str, SidecarStarting] = field(default_factory=dict)
     ready: set[str] = field(default_factory=set)
     approved: dict[str, dict[str, str | None]] = field(default_factory=dict)  # by project, then by name

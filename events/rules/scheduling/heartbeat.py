@@ -10,33 +10,33 @@ from fleetlog.events.rules.fleet.control import clear
 from fleetlog.events.rules.issues.issue_queue import holds_up_others, is_withdrawn, withheld
 from fleetlog.events.rules.issues.issue_work import taken
 from fleetlog.events.rules.scheduling.admission import Admission, admit, cap_alert, verdict_changes
-from fleetlog.events.rules.scheduling.scheduler_state import Situation
+from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Board, Task
-from fleetlog.events.rules.tasks.claims import Locks, claim
+from fleetlog.events.rules.tasks.claims import FileLocks, claim
 from fleetlog.events.rules.tasks.ready import ready_at, ready_tasks
 from fleetlog.events.rules.tasks.transitions import parked_subject
 from fleetlog.events.tasks import SCRIPTS, TEAM_LIST, JobAssigned, TaskClaimed
 from fleetlog.events.text import Text
 
 
-def tick(situation: Situation, now: datetime) -> list[Event]:
+def tick(scheduler: SchedulerState, now: datetime) -> list[Event]:
     """The next step, and nothing once there is none. Each step is decided on the state that the last one left."""
-    if tidied := _tidy(situation, now):
+    if tidied := _tidy(scheduler, now):
         return tidied
-    if not situation.control.may_start:
+    if not scheduler.control.may_start:
         return []
-    board, settings = situation.board, situation.settings
+    board, settings = scheduler.board, scheduler.settings
     busy = Counter(held.agent for held in served_claims(board, now))
-    ready = _first_of_each_kind(situation, now)
+    ready = _first_of_each_kind(scheduler, now)
     if busy.pop(SCRIPTS, 0) < settings.heartbeat.slots and (script := next((t for t in ready if t.spec.script), None)):
-        return _serve(situation, script, SCRIPTS, 0, now)
+        return _serve(scheduler, script, SCRIPTS, 0, now)
     refusals: list[VerdictRecorded] = []
     if busy.total() < settings.heartbeat.slots:
-        for task, agent, admission in _candidates(situation, ready, now):
+        for task, agent, admission in _candidates(scheduler, ready, now):
             refusals += admission.refusals
-            if step := _take_up(situation, task, agent, admission, now):
-                return [*verdict_changes(situation, refusals, now), *step]
-    return list(verdict_changes(situation, refusals, now))
+            if step := _take_up(scheduler, task, agent, admission, now):
+                return [*verdict_changes(scheduler, refusals, now), *step]
+    return list(verdict_changes(scheduler, refusals, now))
 
 
 def served_claims(board: Board, now: datetime) -> list[TaskClaimed]:
@@ -50,15 +50,15 @@ def awaits_run(board: Board, task: Task) -> bool:
     return (workflow := board.workflows.of(task.spec)) is not None and not workflow.serves(task.id)
 
 
-def takers(situation: Situation, task: Task) -> list[str]:
+def takers(scheduler: SchedulerState, task: Task) -> list[str]:
     """The agents that the task may go to."""
-    return [agent for agent in situation.settings.agents if _may_take(situation, task, agent)]
+    return [agent for agent in scheduler.settings.agents if _may_take(scheduler, task, agent)]
 
 
-def _may_take(situation: Situation, task: Task, agent: str) -> bool:
+def _may_take(scheduler: SchedulerState, task: Task, agent: str) -> bool:
     # Another machine has neither the project nor the worktrees.
-    spec, own = task.spec, situation.settings.agents[agent]
-    takes_jobs, workflow = own.jobs > 0, situation.board.workflows.of(spec)
+    spec, own = task.spec, scheduler.settings.agents[agent]
+    takes_jobs, workflow = own.jobs > 0, scheduler.board.workflows.of(spec)
     if own.node and (spec.list != agent or task.issue or (workflow and workflow.begun.branch)):
         return False
     if not spec.role or not workflow:
@@ -70,32 +70,32 @@ def _may_take(situation: Situation, task: Task, agent: str) -> bool:
     return spec.list == agent or (spec.list == TEAM_LIST and takes_jobs)
 
 
-def next_change(situation: Situation, now: datetime) -> datetime | None:
+def next_change(scheduler: SchedulerState, now: datetime) -> datetime | None:
     """When time alone next makes a task ready, or ends a lease or a backend's parking."""
-    times = [task.lease_until or ready_at(task) for task in situation.board.tasks.values() if not task.parked]
-    times += [parked.until for parked in situation.limits.parked.values()]
+    times = [task.lease_until or ready_at(task) for task in scheduler.board.tasks.values() if not task.parked]
+    times += [parked.until for parked in scheduler.limits.parked.values()]
     return min((time for time in times if time > now), default=None)
 
 
-def _tidy(situation: Situation, now: datetime) -> list[Event]:
-    for task in situation.board.tasks.values():
+def _tidy(scheduler: SchedulerState, now: datetime) -> list[Event]:
+    for task in scheduler.board.tasks.values():
         if task.claim and not task.live_claim(now):
             reason = Text.of(
                 f"The claim {task.claim.claim} of {task.claim.agent} ran out before the task was finished."
             )
-            return situation.ending(task, task.claim.agent, now).fail(reason)
+            return scheduler.ending(task, task.claim.agent, now).fail(reason)
         if task.claim and task.issue and is_withdrawn(task.issue, task.claim.agent):
-            return situation.ending(task, task.claim.agent, now).release()
+            return scheduler.ending(task, task.claim.agent, now).release()
     # A person's word on an issue ends its parking, with no event of the board's.
-    parked = {parked_subject(task.id) for task in situation.board.tasks.values() if task.parked}
-    ended = (each for each in situation.control.alerts if each.startswith(parked_subject("")) and each not in parked)
-    return clear(situation.control, *ended)
+    parked = {parked_subject(task.id) for task in scheduler.board.tasks.values() if task.parked}
+    ended = (each for each in scheduler.control.alerts if each.startswith(parked_subject("")) and each not in parked)
+    return clear(scheduler.control, *ended)
 
 
-def _candidates(situation: Situation, ready: list[Task], now: datetime) -> Iterator[tuple[Task, str, Admission]]:
-    agents = situation.settings.agents
+def _candidates(scheduler: SchedulerState, ready: list[Task], now: datetime) -> Iterator[tuple[Task, str, Admission]]:
+    agents = scheduler.settings.agents
     pressed = {task.spec.list for task in ready if task.issue and holds_up_others(task.issue)}
-    board = situation.board
+    board = scheduler.board
     # A workflow's tasks count only against the fleet's slots.
     jobs = Counter(
         held.agent
@@ -106,21 +106,21 @@ def _candidates(situation: Situation, ready: list[Task], now: datetime) -> Itera
         judged: dict[object, Admission] = {}
         has_room = jobs[agent] < agents[agent].jobs
         for task in ready:
-            if (has_room or task.spec.role) and not task.spec.script and _may_take(situation, task, agent):
+            if (has_room or task.spec.role) and not task.spec.script and _may_take(scheduler, task, agent):
                 if (kind := _to_admission(task)) not in judged:
-                    judged[kind] = admit(situation, task, agent, now)
+                    judged[kind] = admit(scheduler, task, agent, now)
                 yield task, agent, judged[kind]
 
 
-def _first_of_each_kind(situation: Situation, now: datetime) -> list[Task]:
+def _first_of_each_kind(scheduler: SchedulerState, now: datetime) -> list[Task]:
     """Of the ready tasks that nothing holds back. Alike ones fare alike, so a backlog costs a tick little."""
-    board, locks, firsts = situation.board, Locks(situation.board, now), dict[object, Task]()
+    board, locks, firsts = scheduler.board, FileLocks(scheduler.board, now), dict[object, Task]()
     for task in ready_tasks(board, now):
         spec = task.spec
         kind = task.id if task.issue else (spec.list, spec.script, spec.role and spec.role.avoid, _to_admission(task))
         if kind in firsts or locks.against(task) or awaits_run(board, task):
             continue
-        if not (task.issue and withheld(board, situation.settings, task.issue)):
+        if not (task.issue and withheld(board, scheduler.settings, task.issue)):
             firsts[kind] = task
     return list(firsts.values())
 
@@ -132,16 +132,16 @@ def _to_admission(task: Task) -> tuple[object, ...]:
     return (spec.starred, spec.priority, not task.issue, task.link, spec.model, caps)
 
 
-def _take_up(situation: Situation, task: Task, agent: str, admission: Admission, now: datetime) -> list[Event]:
+def _take_up(scheduler: SchedulerState, task: Task, agent: str, admission: Admission, now: datetime) -> list[Event]:
     if (capped := admission.capped) and capped.scope == "task" and not capped.for_now:
-        return situation.ending(task, agent, now).park(capped.reason, task.stalls)
+        return scheduler.ending(task, agent, now).park(capped.reason, task.stalls)
     if admission.verdict is None:
-        return cap_alert(situation, capped, agent, now) if capped else []
-    return [admission.verdict, *_serve(situation, task, agent, admission.link, now)]
+        return cap_alert(scheduler, capped, agent, now) if capped else []
+    return [admission.verdict, *_serve(scheduler, task, agent, admission.link, now)]
 
 
-def _serve(situation: Situation, task: Task, agent: str, link: int, now: datetime) -> list[Event]:
-    claimed = claim(situation.board, task.id, agent, now, situation.settings.heartbeat.lease, served=True)
+def _serve(scheduler: SchedulerState, task: Task, agent: str, link: int, now: datetime) -> list[Event]:
+    claimed = claim(scheduler.board, task.id, agent, now, scheduler.settings.heartbeat.lease, served=True)
     return [
         claimed,
         JobAssigned(

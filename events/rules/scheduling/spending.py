@@ -9,29 +9,29 @@ from fleetlog.events.rules.budget.availability import after_run
 from fleetlog.events.rules.budget.caps import Allowance
 from fleetlog.events.rules.fleet.control import clear
 from fleetlog.events.rules.scheduling.admission import cap_subject
-from fleetlog.events.rules.scheduling.scheduler_state import Situation
+from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.runs import RunFinished, RunStarted, Usage
 from fleetlog.events.tasks import SCRIPTS
 
 
-def reserve(situation: Situation, started: RunStarted, allowed: Allowance) -> list[Event]:
+def reserve(scheduler: SchedulerState, started: RunStarted, allowed: Allowance) -> list[Event]:
     if started.agent == SCRIPTS:
         return []
     # What a runner never reports, it can never draw on.
     usd = None if started.runner in ("command", "codex") else allowed.usd
     tokens = None if started.runner == "command" else allowed.tokens
-    task = situation.board.tasks.get(started.task or "")
-    family = situation.board.workflows.family_of(task.spec) if task else None
+    task = scheduler.board.tasks.get(started.task or "")
+    family = scheduler.board.workflows.family_of(task.spec) if task else None
     reserved = RunReserved(
         run=started.run, agent=started.agent, usd=usd, tokens=tokens, family=family.first.family if family else None
     )
     # A run that may start shows that a cap which stopped others was raised.
-    lifted = clear(situation.control, cap_subject(None), cap_subject(started.agent))
+    lifted = clear(scheduler.control, cap_subject(None), cap_subject(started.agent))
     return [reserved, *lifted] if usd or tokens else lifted
 
 
 def settle(
-    situation: Situation,
+    scheduler: SchedulerState,
     finished: RunFinished,
     task: str | None,
     backend: str | None,
@@ -39,9 +39,9 @@ def settle(
     now: datetime,
 ) -> list[Event]:
     events: list[Event] = []
-    if finished.usage != Usage() or finished.run in situation.spend.reserved:
+    if finished.usage != Usage() or finished.run in scheduler.spend.reserved:
         events.append(RunSettled(run=finished.run, agent=finished.agent, usage=finished.usage, task=task))
     if backend:
-        zone = ZoneInfo(situation.settings.timezone)
-        events += after_run(situation.limits, situation.control, backend, finished.outcome, retry_at, now, zone)
+        zone = ZoneInfo(scheduler.settings.timezone)
+        events += after_run(scheduler.limits, scheduler.control, backend, finished.outcome, retry_at, now, zone)
     return events

@@ -8,19 +8,19 @@ from msgspec.structs import replace
 
 from fleetlog.events.budget import ReadingRecorded, RunReserved, RunSettled
 from fleetlog.events.event import Record
-from fleetlog.events.rules.budget.caps import Capped
+from fleetlog.events.rules.budget.caps import CapReached
 from fleetlog.events.rules.scheduling.admission import admit, passes, tier_of, verdict_on
 from fleetlog.events.rules.scheduling.block_reasons import holdup
 from fleetlog.events.rules.scheduling.heartbeat import takers
-from fleetlog.events.rules.scheduling.scheduler_state import Situation
-from fleetlog.events.rules.tasks.claims import Locks
+from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
+from fleetlog.events.rules.tasks.claims import FileLocks
 from fleetlog.events.rules.tasks.ready import ready_tasks
 from fleetlog.events.runs import RunFinished, RunStarted
 from fleetlog.events.settings import Settings, SettingsChanged
 from fleetlog.events.tasks import SCRIPTS
 
 
-class Judged(Struct, kw_only=True):
+class RejudgedRun(Struct, kw_only=True):
     """A run, or a task that was held back and never got one."""
 
     run: str | None
@@ -33,12 +33,12 @@ class Judged(Struct, kw_only=True):
     cost_usd: float | None = None
 
 
-class Supposing(Struct):
-    real: Situation
-    other: Situation
+class WhatIfSimulation(Struct):
+    real: SchedulerState
+    other: SchedulerState
     settings: Settings  # whose gate and caps are supposed
-    judged: dict[str, Judged] = field(default_factory=dict)  # by run
-    let_through: dict[str, Judged] = field(default_factory=dict)  # by task, until it runs
+    judged: dict[str, RejudgedRun] = field(default_factory=dict)  # by run
+    let_through: dict[str, RejudgedRun] = field(default_factory=dict)  # by task, until it runs
     _held_starts: set[int] = field(default_factory=set)
     _spared: dict[tuple[str, str], float] = field(default_factory=dict)  # percent of each backend's window
 
@@ -67,7 +67,7 @@ class Supposing(Struct):
         What held runs spared does not count here, or a moment's room would let a whole backlog through.
         """
         real, answers = self.real, dict[object, str | None]()
-        locks, eased = Locks(real.board, now), replace(real, setup=self.other.setup)
+        locks, eased = FileLocks(real.board, now), replace(real, setup=self.other.setup)
         for task in ready_tasks(real.board, now) if real.control.may_start else ():
             if task.spec.script or task.id in self.let_through:
                 continue
@@ -80,7 +80,7 @@ class Supposing(Struct):
                 and (held := holdup(real, task, locks, now))
                 and not holdup(eased, task, locks, now)
             ):
-                self.let_through[task.id] = Judged(
+                self.let_through[task.id] = RejudgedRun(
                     run=None,
                     task=task.id,
                     agent=agent,
@@ -95,11 +95,11 @@ class Supposing(Struct):
 
     def _judge(self, record: Record, started: RunStarted) -> None:
         other, now, task = self.other, record.time, self.other.board.tasks.get(started.task or "")
-        judged = Judged(run=started.run, task=started.task, agent=started.agent, started=now, time=now)
+        judged = RejudgedRun(run=started.run, task=started.task, agent=started.agent, started=now, time=now)
         allowed = other.allowance(started.agent, task, now)
         if earlier := self.let_through.pop(started.task or "", None):
             judged.change, judged.time, judged.reason = "earlier", earlier.time, earlier.reason
-        elif isinstance(allowed, Capped) and not allowed.for_now:
+        elif isinstance(allowed, CapReached) and not allowed.for_now:
             judged.change, judged.reason = "held", allowed.reason
         elif task and not passes(verdict := verdict_on(other, started.runner, tier_of(task), now)):
             judged.change, judged.reason = "held", verdict.reason
@@ -122,7 +122,7 @@ class Supposing(Struct):
         self.other.setup.settings = replace(then, budget=other.budget, caps=other.caps, agents=agents)
 
 
-def _feed(situation: Situation, record: Record) -> None:
-    for name in situation.__struct_fields__:
-        if record.stream in (state := getattr(situation, name)).streams:
+def _feed(scheduler: SchedulerState, record: Record) -> None:
+    for name in scheduler.__struct_fields__:
+        if record.stream in (state := getattr(scheduler, name)).streams:
             state.apply(record)

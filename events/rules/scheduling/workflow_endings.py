@@ -13,7 +13,7 @@ from fleetlog.events.rules.chat.routing import home_of
 from fleetlog.events.rules.chat.turns import STOPPED
 from fleetlog.events.rules.memory.facts import Facts
 from fleetlog.events.rules.scheduling.heartbeat import takers
-from fleetlog.events.rules.scheduling.scheduler_state import Situation
+from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.workflow_state import Workflow
 from fleetlog.events.rules.workflows import farms
@@ -24,64 +24,64 @@ from fleetlog.events.text import GAP, Text
 from fleetlog.events.workflows import End, WorkflowEnded, WorkflowLeft, WorkflowStuck
 
 
-def close(situation: Situation, facts: Facts, name: str, now: datetime) -> list[Event]:
-    workflow = situation.board.workflows.open.get(name)
+def close(scheduler: SchedulerState, facts: Facts, name: str, now: datetime) -> list[Event]:
+    workflow = scheduler.board.workflows.open.get(name)
     if not workflow or workflow.begun.kind == "plan":
         return []
-    if (agent := workflow.begun.agent) and agent not in situation.settings.agents:
-        return _stopped(situation, workflow, f"The agent {agent} was removed.")
-    left = [situation.board.tasks[task] for task in workflow.open_tasks]
-    if stranded := next((task for task in left if _is_stranded(situation, task)), None):
-        return situation.ending(stranded, stranded.spec.list, now).park("no agent is left that may take it", 0)
+    if (agent := workflow.begun.agent) and agent not in scheduler.settings.agents:
+        return _stopped(scheduler, workflow, f"The agent {agent} was removed.")
+    left = [scheduler.board.tasks[task] for task in workflow.open_tasks]
+    if stranded := next((task for task in left if _is_stranded(scheduler, task)), None):
+        return scheduler.ending(stranded, stranded.spec.list, now).park("no agent is left that may take it", 0)
     parked = next((task for task in left if task.parked), None)
     is_over = all(task.parked or task.waits_for for task in left) and (parked or not left)
     if workflow.begun.kind == "farm":
         has_loser = parked or any(m.done and farms.why_out(m.score) for m in workflow.members.values())
         return (
-            _judge(situation, facts, workflow) if is_over or (has_loser and workflow.begun.farming.fails_fast) else []
+            _judge(scheduler, facts, workflow) if is_over or (has_loser and workflow.begun.farming.fails_fast) else []
         )
     if not workflow.members:
-        return _stopped(situation, workflow, "Its tasks were removed.")
+        return _stopped(scheduler, workflow, "Its tasks were removed.")
     if not is_over:
         return []
     if workflow.begun.kind == "subagent":
-        return _hand_back(situation, workflow, parked, now)
-    return _stuck(workflow, parked) if parked else _answer(situation, workflow)
+        return _hand_back(scheduler, workflow, parked, now)
+    return _stuck(workflow, parked) if parked else _answer(scheduler, workflow)
 
 
-def stop(situation: Situation, chosen: Callable[[Workflow], bool]) -> list[Event]:
+def stop(scheduler: SchedulerState, chosen: Callable[[Workflow], bool]) -> list[Event]:
     """A run whose task is removed is ended, and that in turn stops its subagents."""
-    workflows = [w for w in situation.board.workflows.open.values() if w.begun.kind != "plan" and chosen(w)]
-    return [event for workflow in workflows for event in _stopped(situation, workflow, STOPPED)]
+    workflows = [w for w in scheduler.board.workflows.open.values() if w.begun.kind != "plan" and chosen(w)]
+    return [event for workflow in workflows for event in _stopped(scheduler, workflow, STOPPED)]
 
 
-def orphans(situation: Situation, finished: RunFinished) -> list[Event]:
+def orphans(scheduler: SchedulerState, finished: RunFinished) -> list[Event]:
     """A run's subagents stop if it was stopped, or if they have no conversation to answer in. The others go on."""
     events: list[Event] = []
-    for workflow in situation.board.workflows.open.values():
+    for workflow in scheduler.board.workflows.open.values():
         if not (parent := workflow.begun.parent) or parent.run != finished.run:
             continue
         if finished.outcome == "stopped" or not workflow.begun.message:
-            events += _stopped(situation, workflow, STOPPED)
+            events += _stopped(scheduler, workflow, STOPPED)
         elif workflow.awaited:
             events.append(WorkflowLeft(workflow=workflow.id))
     return events
 
 
-def _is_stranded(situation: Situation, task: Task) -> bool:
-    return not (task.parked or task.claim or task.waits_for or task.spec.script or takers(situation, task))
+def _is_stranded(scheduler: SchedulerState, task: Task) -> bool:
+    return not (task.parked or task.claim or task.waits_for or task.spec.script or takers(scheduler, task))
 
 
 def _ended(
-    situation: Situation, workflow: Workflow, outcome: End, result: Text, winner: str | None = None
+    scheduler: SchedulerState, workflow: Workflow, outcome: End, result: Text, winner: str | None = None
 ) -> list[Event]:
     ended = WorkflowEnded(workflow=workflow.id, outcome=outcome, result=result, winner=winner)
-    return [ended, *removals(situation.control, workflow.open_tasks)]
+    return [ended, *removals(scheduler.control, workflow.open_tasks)]
 
 
-def _stopped(situation: Situation, workflow: Workflow, reason: str) -> list[Event]:
+def _stopped(scheduler: SchedulerState, workflow: Workflow, reason: str) -> list[Event]:
     return [
-        *_ended(situation, workflow, "stopped", Text.of(reason)),
+        *_ended(scheduler, workflow, "stopped", Text.of(reason)),
         *_unanswered(workflow, "stopped", Text.of(reason)),
     ]
 
@@ -98,12 +98,12 @@ def _stuck(workflow: Workflow, parked: Task) -> list[Event]:
     return [WorkflowStuck(workflow=workflow.id), *told] if told else []
 
 
-def _answer(situation: Situation, workflow: Workflow) -> list[Event]:
+def _answer(scheduler: SchedulerState, workflow: Workflow) -> list[Event]:
     """With the result of the last step in its file."""
     steps = [member for member in workflow.members.values() if member.role.key and not member.role.digest]
     result, message = steps[-1].result if steps else None, workflow.begun.message
     result = result if result and result.size else Text.of(f"{workflow.id} is done.")
-    events = _ended(situation, workflow, "done", result)
+    events = _ended(scheduler, workflow, "done", result)
     if (merged := workflow.last_merged) and merged.branch != workflow.target:
         result = Text.of(
             f"{workflow.id} is done, but {workflow.target} could not take its work. Take it with"
@@ -117,26 +117,26 @@ def _answer(situation: Situation, workflow: Workflow) -> list[Event]:
     return [*events, *(post(message, result, markdown=True) if message else ())]
 
 
-def _hand_back(situation: Situation, workflow: Workflow, parked: Task | None, now: datetime) -> list[Event]:
+def _hand_back(scheduler: SchedulerState, workflow: Workflow, parked: Task | None, now: datetime) -> list[Event]:
     [member, *_], message = workflow.members.values(), workflow.begun.message
     result = (parked.trouble if parked else member.result) or Text.of("")
-    events = _ended(situation, workflow, "failed" if parked else "done", result)
+    events = _ended(scheduler, workflow, "failed" if parked else "done", result)
     if not message or (workflow.awaited and now < workflow.awaited):
         return events
     label = f"{workflow.id}, which failed" if parked else workflow.id
     return [*events, replace(message, text=result, quote=message.text, subagent=label)]
 
 
-def _judge(situation: Situation, facts: Facts, farm: Workflow) -> list[Event]:
+def _judge(scheduler: SchedulerState, facts: Facts, farm: Workflow) -> list[Event]:
     begun, winner = farm.begun, farms.winner_of(farm, ranked := farms.ranking(farm))
     told = Text.of(f"Farm {farm.id}: {farms.explanation(farm, ranked)}")
     is_done = winner or (not begun.farming.scores and any(each.branch for each in ranked))
-    events = _ended(situation, farm, "done" if is_done else "failed", told, winner.task if winner else None)
+    events = _ended(scheduler, farm, "done" if is_done else "failed", told, winner.task if winner else None)
     if begun.farming.remembers:
         fact = facts.next_id
         events.append(
             FactWritten(fact=fact, agent=None, category="decision", title=begun.title, content=told, tags=("farm",))
         )
-    if begun.farming.posts and (place := home_of(situation.settings, None)):
+    if begun.farming.posts and (place := home_of(scheduler.settings, None)):
         events.append(PostQueued(place=place, texts=(begun.title, GAP, told)))
     return events

@@ -6,13 +6,13 @@ from msgspec import Struct, field
 
 from fleetlog.events import tasks
 from fleetlog.events.budget import BUDGET, RunSettled
-from fleetlog.events.errors import Refused, Unknown
+from fleetlog.events.errors import NotFound, Refused
 from fleetlog.events.event import Record, agent_stream
 from fleetlog.events.linear import LINEAR, LINEAR_OUTBOX, IssueDropped, IssueEvent, IssueSeen
 from fleetlog.events.rules.tasks.issue_state import Issue
-from fleetlog.events.rules.tasks.workflow_state import Workflow, Workflows
+from fleetlog.events.rules.tasks.workflow_state import Workflow, WorkflowsState
 from fleetlog.events.runs import Outcome, Usage
-from fleetlog.events.tasks import BOARD, Spec, TaskClaimed, TaskEvent
+from fleetlog.events.tasks import BOARD, TaskClaimed, TaskEvent, TaskSpec
 from fleetlog.events.text import Text
 
 _LET_GO_KEPT = 200
@@ -21,7 +21,7 @@ _LET_GO_KEPT = 200
 class Task(Struct, omit_defaults=True):
     id: str
     number: int
-    spec: Spec
+    spec: TaskSpec
     created: datetime
     issue: Issue | None = None
     due: datetime | None = None  # the next time, where the task repeats
@@ -104,7 +104,7 @@ class Board(Struct):
     removed: set[str] = field(default_factory=set)
     last_served: dict[str, int] = field(default_factory=dict)  # the seq of each agent's latest attempt
     let_go: list[str] = field(default_factory=list)  # the latest claims that their own holders ended
-    workflows: Workflows = field(default_factory=Workflows)
+    workflows: WorkflowsState = field(default_factory=WorkflowsState)
 
     streams = (BOARD, BUDGET, LINEAR, LINEAR_OUTBOX)
 
@@ -146,7 +146,7 @@ class Board(Struct):
     def _open_among(self, names: tuple[str, ...]) -> list[str]:
         return [name for name in names if name in self.tasks]
 
-    def _update(self, task: Task, spec: Spec, restarted: bool) -> None:
+    def _update(self, task: Task, spec: TaskSpec, restarted: bool) -> None:
         if restarted or spec.due != task.spec.due:
             task.due = spec.due
         met = set(task.spec.after) - set(task.waits_for)
@@ -190,9 +190,9 @@ class Board(Struct):
         digits = typed.strip().upper().removeprefix("T").removeprefix("-")
         name = f"T-{int(digits)}" if digits.isdecimal() and len(digits) < 10 else typed
         if name in self.removed:
-            raise Unknown(f"{name} was removed. `fleetlog task list` shows the tasks.")
+            raise NotFound(f"{name} was removed. `fleetlog task list` shows the tasks.")
         if not digits.isdecimal() or len(digits) >= 10 or not 0 < int(digits) <= self.added:
-            raise Unknown(f"There is no task {typed!r}. `fleetlog task list` shows the tasks.")
+            raise NotFound(f"There is no task {typed!r}. `fleetlog task list` shows the tasks.")
         return name
 
     @property
@@ -212,7 +212,7 @@ class Board(Struct):
         return self.tasks[name]
 
 
-class WholeBoard(Board):
+class BoardWithHistory(Board):
     """Also keeps what is done, for those who ask to see it."""
 
     finished: dict[str, Task] = field(default_factory=dict)

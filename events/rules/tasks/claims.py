@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.rules.tasks.board import Board, Task
-from fleetlog.events.tasks import ClaimRenewed, Spec, TaskClaimed
+from fleetlog.events.tasks import ClaimRenewed, TaskClaimed, TaskSpec
 
 
-class Locks:
+class FileLocks:
     """The files of every task that is held. A folder covers all that is in it."""
 
     def __init__(self, board: Board, now: datetime) -> None:
@@ -28,7 +28,7 @@ class Locks:
         return None
 
 
-def _paths(spec: Spec) -> list[tuple[str, str]]:
+def _paths(spec: TaskSpec) -> list[tuple[str, str]]:
     # Whole paths, so that projects are apart unless one lies inside the other. The last slash keeps src from src2.
     base = spec.project.rstrip("/")
     return [(f"{base}/" if file == "." else f"{base}/{file.rstrip('/')}/", file) for file in spec.files]
@@ -42,7 +42,7 @@ def claim(board: Board, name: str, agent: str, now: datetime, lease: timedelta, 
         raise Refused(f"{task.id} is parked. `fleetlog task release {task.id}` makes it ready again.")
     if task.waits_for:
         raise Refused(f"{task.id} waits for {', '.join(task.waits_for)}. Finish that first.")
-    if lock := Locks(board, now).against(task):
+    if lock := FileLocks(board, now).against(task):
         raise Refused(f"{lock}. Wait for that task, or release it.")
     name = f"{task.id}.{task.claims + 1}"
     return TaskClaimed(task=task.id, agent=agent, claim=name, until=now + lease, served=served)

@@ -8,16 +8,16 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.rules.tasks import repeats
 from fleetlog.events.rules.tasks.board import Board, Task
-from fleetlog.events.rules.tasks.claims import Locks
-from fleetlog.events.tasks import Spec, TaskAdded, TaskRemoved, TaskUpdated
+from fleetlog.events.rules.tasks.claims import FileLocks
+from fleetlog.events.tasks import TaskAdded, TaskRemoved, TaskSpec, TaskUpdated
 
 
-def add(board: Board, spec: Spec, now: datetime, zone: tzinfo) -> list[Event]:
+def add(board: Board, spec: TaskSpec, now: datetime, zone: tzinfo) -> list[Event]:
     return [TaskAdded(task=board.new_id(), spec=_settled(board, spec, now, zone))]
 
 
 def update(
-    board: Board, task: Task, spec: Spec, now: datetime, zone: tzinfo, *, restarted: bool = False
+    board: Board, task: Task, spec: TaskSpec, now: datetime, zone: tzinfo, *, restarted: bool = False
 ) -> list[Event]:
     if spec.repeat != task.spec.repeat and spec.due == task.spec.due and not restarted:
         # A new series counts from the time that comes next, not from where the old one began.
@@ -25,7 +25,7 @@ def update(
     spec = _settled(board, spec, now, zone, known=task.spec.after)
     if cycle := _path_back(board, task.id, spec.after):
         raise Refused(f"That would make a cycle: {' waits for '.join(cycle)}. Drop one of those dependencies.")
-    if task.live_claim(now) and (lock := Locks(board, now).against(replace(task, spec=spec))):
+    if task.live_claim(now) and (lock := FileLocks(board, now).against(replace(task, spec=spec))):
         raise Refused(f"{task.id} is being worked on, and {lock}. Wait for one of them.")
     return [TaskUpdated(task=task.id, spec=spec, restarted=restarted)] if restarted or spec != task.spec else []
 
@@ -37,7 +37,7 @@ def remove(board: Board, names: list[str]) -> list[Event]:
     return [TaskRemoved(task=name) for name in names]
 
 
-def _settled(board: Board, spec: Spec, now: datetime, zone: tzinfo, known: tuple[str, ...] = ()) -> Spec:
+def _settled(board: Board, spec: TaskSpec, now: datetime, zone: tzinfo, known: tuple[str, ...] = ()) -> TaskSpec:
     after = tuple(dict.fromkeys(name if name in known else board.task_id(name) for name in spec.after))
     if spec.from_completion and (not spec.repeat or repeats.is_cron(spec.repeat)):
         raise Refused("Only a named repeat, such as daily, can count from completion. Give one, or drop that option.")

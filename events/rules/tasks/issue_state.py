@@ -7,8 +7,17 @@ from msgspec import Struct, field
 
 from fleetlog.events import linear
 from fleetlog.events.event import Record
-from fleetlog.events.linear import Assignee, Comment, Details, IssueSeen, Labels, PullChanged, State, WriteQueued
-from fleetlog.events.tasks import Priority, Spec
+from fleetlog.events.linear import (
+    Assignee,
+    IssueComment,
+    IssueDetails,
+    IssueLabels,
+    IssueSeen,
+    IssueState,
+    PullChanged,
+    WriteQueued,
+)
+from fleetlog.events.tasks import Priority, TaskSpec
 from fleetlog.events.text import Text
 
 # The columns that agents are served from, in order.
@@ -17,7 +26,7 @@ _PRIORITIES: dict[int, Priority] = {1: "high", 2: "high", 3: "medium"}
 _COMMENTS_KEPT = 20
 
 
-class Write(Struct):
+class PendingIssueWrite(Struct):
     seq: int
     id: str  # the same on every try, so that Linear takes it once
     queued: WriteQueued
@@ -26,16 +35,16 @@ class Write(Struct):
 
 
 class Issue(Struct, omit_defaults=True):
-    details: Details
-    state: State
+    details: IssueDetails
+    state: IssueState
     since: datetime  # when it entered that state
-    labels: Labels
+    labels: IssueLabels
     assignee: Assignee
     agent: str  # the last that had it
-    comments: list[Comment]
+    comments: list[IssueComment]
     comment_ids: set[str]
     wanted: datetime  # when it was first seen, or a person last took it back from To deploy
-    writes: list[Write] = field(default_factory=list)
+    writes: list[PendingIssueWrite] = field(default_factory=list)
     announced: str | None = None  # the agent that a comment has named as its holder
     asked: bool = False  # its agent waits for a person's answer
     pull: PullChanged | None = None
@@ -49,14 +58,14 @@ class Issue(Struct, omit_defaults=True):
         return cls(seen.details, seen.state, now, seen.labels, seen.assignee, agent, comments, ids, now)
 
     @property
-    def pending(self) -> list[Write]:
+    def pending(self) -> list[PendingIssueWrite]:
         return [write for write in self.writes if not write.refusal]
 
     @property
-    def spec(self) -> Spec:
+    def spec(self) -> TaskSpec:
         """As a task, it gets the board's claims, cooldowns, caps and loop breaker."""
         priority = self.details.priority
-        return Spec(
+        return TaskSpec(
             title=self.details.title,
             list=self.agent,
             project="",
@@ -94,25 +103,25 @@ class Issue(Struct, omit_defaults=True):
                 self.pull = event
             case linear.StepBegun():
                 self.step = event
-            case linear.WriteEvent():
+            case linear.IssueWriteEvent():
                 self._write(event, record)
         return False
 
-    def _outdate(self, writes: list[Write]) -> None:
+    def _outdate(self, writes: list[PendingIssueWrite]) -> None:
         for write in writes:
             if write.queued.kind in ("move", "ask"):
                 write.outdated, write.refusal = True, None
 
-    def _end(self, write: Write, *, was_written: bool) -> None:
+    def _end(self, write: PendingIssueWrite, *, was_written: bool) -> None:
         self.writes.remove(write)
         if write.queued.kind == "ask" and not was_written:
             self.asked = self.labels.blocked
 
-    def _write(self, event: linear.WriteEvent, record: Record) -> None:
+    def _write(self, event: linear.IssueWriteEvent, record: Record) -> None:
         match event:
             case WriteQueued(kind=kind):
                 self._outdate([write for write in self.writes if write.refusal and write.queued.kind == kind])
-                self.writes.append(Write(record.seq, _client_id(self.details.id, record), event))
+                self.writes.append(PendingIssueWrite(record.seq, _client_id(self.details.id, record), event))
                 self.asked = kind == "ask" or (self.asked and kind != "give_back")
             case linear.WriteEnded(write=seq, refusal=refusal):
                 [write] = (write for write in self.writes if write.seq == seq)
@@ -132,12 +141,12 @@ def task_name(identifier: str) -> str:
     return f"LIN:{identifier}" if identifier.startswith("T-") else identifier
 
 
-def queue_order(state: State, details: Details) -> tuple[int, int, datetime]:
+def queue_order(state: IssueState, details: IssueDetails) -> tuple[int, int, datetime]:
     column = QUEUE.index(state.column) if state.column in QUEUE else len(QUEUE)
     return column, details.priority or 5, details.created
 
 
-def out_of_queue(state: State, labels: Labels, details: Details) -> str | None:
+def out_of_queue(state: IssueState, labels: IssueLabels, details: IssueDetails) -> str | None:
     """Why an agent's issue is not served, as far as Linear itself shows it."""
     if state.column not in QUEUE:
         return f"it is in {state.name}"

@@ -8,7 +8,7 @@ from msgspec import Struct
 from fleetlog.events import tasks
 from fleetlog.events.event import Event
 from fleetlog.events.money import total
-from fleetlog.events.rules.fleet.control import Control, alert, clear
+from fleetlog.events.rules.fleet.control import ControlState, alert, clear
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.repeats import next_time
 from fleetlog.events.runs import RunFinished, Usage
@@ -27,12 +27,12 @@ def parked_subject(task: str) -> str:
     return f"parked/{task}"
 
 
-class Ending(Struct, frozen=True):
+class TaskTransition(Struct, frozen=True):
     task: Task
     agent: str
     now: datetime
     settings: Settings
-    control: Control
+    control: ControlState
     usage: Usage = Usage()  # of the run that ends now, which the board has not yet counted
 
     @property

@@ -9,12 +9,12 @@ from fleetlog.events import tasks, workflows
 from fleetlog.events.budget import RunSettled
 from fleetlog.events.event import Record
 from fleetlog.events.runs import Usage
-from fleetlog.events.tasks import Role, Spec
+from fleetlog.events.tasks import TaskSpec, WorkflowRole
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import (
+    FarmScore,
     PlanGenerated,
     PlanOpened,
-    Score,
     WorkflowBegun,
     WorkflowEnded,
     WorkflowEvent,
@@ -24,17 +24,17 @@ from fleetlog.events.workflows import (
 _FAMILIES_KEPT = 200
 
 
-class Member(Struct, omit_defaults=True):
+class WorkflowTask(Struct, omit_defaults=True):
     """A task of a workflow. Unlike the board's own entry, this outlasts its completion."""
 
-    spec: Spec
-    role: Role
+    spec: TaskSpec
+    role: WorkflowRole
     agent: str | None = None  # who took it last
     done: bool = False
     result: Text | None = None
     handed_in: Text | None = None
     merged: WorkMerged | None = None
-    score: Score | None = None
+    score: FarmScore | None = None
     rejections: int = 0
     usd: float | None = None
 
@@ -44,7 +44,7 @@ class Workflow(Struct, omit_defaults=True):
     time: datetime
     begun: WorkflowBegun
     target: str | None = None
-    members: dict[str, Member] = field(default_factory=dict)
+    members: dict[str, WorkflowTask] = field(default_factory=dict)
     generated: PlanGenerated | None = None
     opened: PlanOpened | None = None
     only: set[str] = field(default_factory=set)  # with none, all
@@ -62,7 +62,7 @@ class Workflow(Struct, omit_defaults=True):
         return [name for name, member in self.members.items() if not member.done]
 
     @property
-    def builds(self) -> dict[str, Member]:
+    def builds(self) -> dict[str, WorkflowTask]:
         """Without the fixes and conflicts that they led to."""
         return {name: m for name, m in self.members.items() if m.role.duty == "build" and not m.role.about}
 
@@ -104,41 +104,41 @@ class Workflow(Struct, omit_defaults=True):
                 member.rejections += 1
 
 
-class Project(Struct, omit_defaults=True):
+class ProjectConfig(Struct, omit_defaults=True):
     test: Text | None = None
     lint: Text | None = None
     spec: str | None = None
     shipped: set[str] = field(default_factory=set)  # the keys of the items that earlier cycles built
 
 
-class Family(Struct, omit_defaults=True):
-    first: workflows.Parent
+class SubagentTree(Struct, omit_defaults=True):
+    first: workflows.ParentRun
     own: Usage  # of the first run
     delegated: Usage = Usage()
     size: int = 0
 
 
-class Workflows(Struct):
+class WorkflowsState(Struct):
     open: dict[str, Workflow] = field(default_factory=dict)
     count: int = 0
-    projects: dict[str, Project] = field(default_factory=dict)
+    projects: dict[str, ProjectConfig] = field(default_factory=dict)
     chosen: dict[str, str] = field(default_factory=dict)  # each client's project
-    families: dict[str, Family] = field(default_factory=dict)
+    families: dict[str, SubagentTree] = field(default_factory=dict)
 
     @property
     def next_id(self) -> str:
         return f"W-{self.count + 1}"
 
-    def of(self, spec: Spec) -> Workflow | None:
+    def of(self, spec: TaskSpec) -> Workflow | None:
         return self.open.get(spec.role.workflow) if spec.role else None
 
     def plan_of(self, project: str) -> Workflow | None:
         return next((w for w in self.open.values() if w.begun.kind == "plan" and w.begun.project == project), None)
 
-    def project(self, path: str) -> Project:
-        return self.projects.get(path) or Project()
+    def project(self, path: str) -> ProjectConfig:
+        return self.projects.get(path) or ProjectConfig()
 
-    def family_of(self, spec: Spec) -> Family | None:
+    def family_of(self, spec: TaskSpec) -> SubagentTree | None:
         workflow = self.of(spec)
         return self.families.get(workflow.begun.parent.family) if workflow and workflow.begun.parent else None
 
@@ -146,11 +146,11 @@ class Workflows(Struct):
         """Those whose run waits for a subagent."""
         return {w.begun.parent.task for w in self.open.values() if w.begun.parent and w.awaited and now < w.awaited}
 
-    def apply(self, record: Record, before: Spec | None) -> Workflow | None:
+    def apply(self, record: Record, before: TaskSpec | None) -> Workflow | None:
         """`before` is the spec of the task that the event names. Returns a workflow that has ended with it."""
         match event := record.event:
             case workflows.ChecksSet():
-                project = self.projects.setdefault(event.project, Project())
+                project = self.projects.setdefault(event.project, ProjectConfig())
                 project.test, project.lint = event.test, event.lint
             case workflows.ProjectChosen():
                 self.chosen[f"{record.by} {event.folder}"] = event.project
@@ -159,10 +159,10 @@ class Workflows(Struct):
             case WorkflowEvent() if workflow := self.open.get(event.workflow):
                 workflow.apply(event)
                 if isinstance(event, PlanGenerated):
-                    self.projects.setdefault(workflow.begun.project, Project()).spec = event.spec
+                    self.projects.setdefault(workflow.begun.project, ProjectConfig()).spec = event.spec
                 return self._end(workflow) if workflow.ended else None
             case tasks.TaskAdded(spec=spec) | tasks.TaskUpdated(spec=spec) if spec.role and (workflow := self.of(spec)):
-                member = workflow.members.setdefault(event.task, Member(spec, spec.role))
+                member = workflow.members.setdefault(event.task, WorkflowTask(spec, spec.role))
                 member.spec, member.role = spec, spec.role
                 workflow.only |= {event.task} if spec.role.about in workflow.only else set()
             case tasks.TaskRemoved():
@@ -178,7 +178,7 @@ class Workflows(Struct):
         self.open[workflow.id], self.count = workflow, self.count + 1
         if not (parent := workflow.begun.parent):
             return
-        family = self.families.pop(parent.family, None) or Family(parent, parent.spent)
+        family = self.families.pop(parent.family, None) or SubagentTree(parent, parent.spent)
         family.size, family.own = family.size + 1, parent.spent if parent.depth == 1 else family.own
         kept = {w.begun.parent.family for w in self.open.values() if w.begun.parent}
         kept.update(list(self.families)[-_FAMILIES_KEPT:])
@@ -187,11 +187,11 @@ class Workflows(Struct):
     def _end(self, workflow: Workflow) -> Workflow:
         if workflow.begun.kind == "plan":
             built = (member.role for member in workflow.builds.values() if member.done)
-            shipped = self.projects.setdefault(workflow.begun.project, Project()).shipped
+            shipped = self.projects.setdefault(workflow.begun.project, ProjectConfig()).shipped
             shipped.update(key for role in built for key in (role.key, *role.covers) if key)
         return self.open.pop(workflow.id)
 
-    def _settle(self, settled: RunSettled, spec: Spec | None) -> None:
+    def _settle(self, settled: RunSettled, spec: TaskSpec | None) -> None:
         if family := self.families.get(settled.run):
             family.own = settled.usage
         if spec and (family := self.family_of(spec)):
@@ -201,7 +201,7 @@ class Workflows(Struct):
             member.usd = (member.usd or 0) + settled.usage.cost_usd
 
 
-def _progress(member: Member, event: tasks.TaskEvent) -> None:
+def _progress(member: WorkflowTask, event: tasks.TaskEvent) -> None:
     match event:
         case tasks.TaskClaimed():
             member.agent = event.agent

@@ -3,16 +3,16 @@
 from msgspec import Struct
 
 from fleetlog.events.rules.tasks.workflow_state import Workflow
-from fleetlog.events.workflows import Score
+from fleetlog.events.workflows import FarmScore
 
 
-class Standing(Struct, frozen=True, kw_only=True):
+class FarmRanking(Struct, frozen=True, kw_only=True):
     task: str
     label: str
     branch: str | None  # None where it has no commit
     agent: str | None
     model: str | None
-    score: Score | None
+    score: FarmScore | None
     cost_usd: float | None
     out: str | None  # why it cannot win
 
@@ -21,7 +21,7 @@ class Standing(Struct, frozen=True, kw_only=True):
         return self.score.added + self.score.removed if self.score else 0
 
 
-def merits(score: Score) -> str:
+def merits(score: FarmScore) -> str:
     checks, lines = (
         (("tests", score.tests, "pass", "fail"), ("lint", score.lint, "passes", "fails")),
         score.added + score.removed,
@@ -30,10 +30,10 @@ def merits(score: Score) -> str:
     return ", ".join([*told, f"{lines:,} line{'s' * (lines != 1)} changed"])
 
 
-def ranking(farm: Workflow) -> list[Standing]:
+def ranking(farm: Workflow) -> list[FarmRanking]:
     """Those that can win come first. Then clean lint, the fewest lines added and removed, and the earlier branch."""
     standings = [
-        Standing(
+        FarmRanking(
             task=name,
             label=member.role.key,
             branch=farm.branch_of(name) if member.score and member.score.commits else None,
@@ -52,7 +52,7 @@ def ranking(farm: Workflow) -> list[Standing]:
     )
 
 
-def why_out(score: Score | None) -> str | None:
+def why_out(score: FarmScore | None) -> str | None:
     if score is None:
         return "it did not finish"
     if not score.commits:
@@ -60,11 +60,11 @@ def why_out(score: Score | None) -> str | None:
     return "it changed nothing" if not score.files else "its tests fail" if score.tests is False else None
 
 
-def winner_of(farm: Workflow, ranked: list[Standing]) -> Standing | None:
+def winner_of(farm: Workflow, ranked: list[FarmRanking]) -> FarmRanking | None:
     return ranked[0] if ranked and farm.begun.farming.scores and not ranked[0].out else None
 
 
-def explanation(farm: Workflow, ranked: list[Standing]) -> str:
+def explanation(farm: Workflow, ranked: list[FarmRanking]) -> str:
     if not (winner := winner_of(farm, ranked)) or not winner.score:
         verdict = "No branch won." if farm.begun.farming.scores else "The branches were not scored."
         return " ".join([verdict, *(f"{_named(each)}: {each.out or each.branch}." for each in ranked)])
@@ -73,11 +73,11 @@ def explanation(farm: Workflow, ranked: list[Standing]) -> str:
     return " ".join([f"{_named(winner)} won, on {winner.branch}: {merits(winner.score)}.{untested}", *others])
 
 
-def _named(standing: Standing) -> str:
+def _named(standing: FarmRanking) -> str:
     return f"{standing.label} ({standing.task})"
 
 
-def _behind(other: Standing, winner: Standing) -> str:
+def _behind(other: FarmRanking, winner: FarmRanking) -> str:
     if other.out:
         return other.out
     if other.score and winner.score and other.score.lint is False and winner.score.lint is not False:

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.rules.fleet.control import Control, clear
+from fleetlog.events.rules.fleet.control import ControlState, clear
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.transitions import parked_subject
 from fleetlog.events.rules.tasks.workflow_state import Workflow
-from fleetlog.events.tasks import TEAM_LIST, Role, Spec, TaskAdded, TaskRemoved, TaskUpdated
+from fleetlog.events.tasks import TEAM_LIST, TaskAdded, TaskRemoved, TaskSpec, TaskUpdated, WorkflowRole
 from fleetlog.events.text import Text
-from fleetlog.events.workflows import Item
+from fleetlog.events.workflows import PlanItem
 
 
 def in_order(after: Mapping[str, Sequence[str]], names: Mapping[str, str] | None = None) -> list[str]:
@@ -36,18 +36,18 @@ def in_order(after: Mapping[str, Sequence[str]], names: Mapping[str, str] | None
 
 
 def additions(
-    board: Board, workflow: str, project: str, items: Sequence[Item], known: Mapping[str, str]
+    board: Board, workflow: str, project: str, items: Sequence[PlanItem], known: Mapping[str, str]
 ) -> list[TaskAdded]:
     """`known` is the task of each key that has one already."""
     by_key = {item.key: item for item in items}
     order = in_order({item.key: item.after for item in items})
     ids = {**known, **{key: board.new_id(number) for number, key in enumerate(order, 1)}}
-    blank = Spec(title=Text.of(""), list=TEAM_LIST, project=project, notify_on="never")
+    blank = TaskSpec(title=Text.of(""), list=TEAM_LIST, project=project, notify_on="never")
     return [TaskAdded(task=ids[key], spec=_filled(blank, workflow, by_key[key], ids)) for key in order]
 
 
 def revise(
-    board: Board, control: Control, plan: Workflow, items: Sequence[Item], reworded: Mapping[str, str]
+    board: Board, control: ControlState, plan: Workflow, items: Sequence[PlanItem], reworded: Mapping[str, str]
 ) -> list[Event]:
     """`reworded` is the open task that each new key takes over. A task that was removed by hand stays away."""
     before, shipped = (
@@ -74,13 +74,13 @@ def revise(
     return [*changed, *removals(control, gone)]
 
 
-def removals(control: Control, names: Sequence[str]) -> list[Event]:
+def removals(control: ControlState, names: Sequence[str]) -> list[Event]:
     return [*(TaskRemoved(task=name) for name in names), *clear(control, *map(parked_subject, names))]
 
 
-def _filled(spec: Spec, workflow: str, item: Item, ids: Mapping[str, str]) -> Spec:
+def _filled(spec: TaskSpec, workflow: str, item: PlanItem, ids: Mapping[str, str]) -> TaskSpec:
     after = tuple(ids[key] for key in item.after if key in ids)
-    role = Role(
+    role = WorkflowRole(
         workflow=workflow,
         key=item.key,
         digest=" ".join((item.digest, *after)),

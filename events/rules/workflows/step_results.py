@@ -4,24 +4,26 @@ from msgspec.structs import replace
 
 from fleetlog.events.event import Event
 from fleetlog.events.messages import MessageNoted
-from fleetlog.events.rules.parsing.control_words import Said
+from fleetlog.events.rules.parsing.control_words import TaskSignal
 from fleetlog.events.rules.tasks.board import Board
-from fleetlog.events.rules.tasks.transitions import Ending
+from fleetlog.events.rules.tasks.transitions import TaskTransition
 from fleetlog.events.rules.tasks.workflow_state import Workflow
 from fleetlog.events.rules.workflows.plans import additions
-from fleetlog.events.tasks import TEAM_LIST, Role, Spec, TaskAdded, TaskUpdated
+from fleetlog.events.tasks import TEAM_LIST, TaskAdded, TaskSpec, TaskUpdated, WorkflowRole
 from fleetlog.events.text import Text
-from fleetlog.events.workflows import Delivered, Item, WorkflowEnded, WorkRejected, WorkScored
+from fleetlog.events.workflows import PlanItem, WorkDelivered, WorkflowEnded, WorkRejected, WorkScored
 
 FIX_ROUNDS = 3
 _NAMED = 20
 
 
-def is_rejection(role: Role, said: Said | None) -> bool:
+def is_rejection(role: WorkflowRole, said: TaskSignal | None) -> bool:
     return role.duty == "verify" and said is not None and said.word == "TASK_FAIL"
 
 
-def delivered(board: Board, workflow: Workflow, ending: Ending, reply: Text | None, found: Delivered) -> list[Event]:
+def delivered(
+    board: Board, workflow: Workflow, ending: TaskTransition, reply: Text | None, found: WorkDelivered
+) -> list[Event]:
     task = ending.task
     if found.problem:
         return ending.fail(found.problem)
@@ -41,7 +43,7 @@ def delivered(board: Board, workflow: Workflow, ending: Ending, reply: Text | No
     return [*events, *_shipped(board, workflow, task.id, reply), *_progress(workflow, task.id)]
 
 
-def rejected(board: Board, workflow: Workflow, ending: Ending, reason: Text) -> list[Event]:
+def rejected(board: Board, workflow: Workflow, ending: TaskTransition, reason: Text) -> list[Event]:
     """The check stays on the board and waits for a fix, so whatever waits for the check goes on waiting."""
     check, member = ending.task, workflow.members[ending.task.id]
     events: list[Event] = [WorkRejected(workflow=workflow.id, task=check.id, reason=reason)]
@@ -51,21 +53,21 @@ def rejected(board: Board, workflow: Workflow, ending: Ending, reason: Text) -> 
         return [*events, *ending.release(), *ending.park(cause, check.claims)]
     built = workflow.members.get(checked)
     author = built.agent if built else workflow.begun.agent
-    fix = Spec(
+    fix = TaskSpec(
         title=Text.of(f"Fix what {check.id} found in {checked} (round {member.rejections + 1})"),
         list=author if author and author in ending.settings.agents else TEAM_LIST,
         project=check.spec.project,
         notes=reason,
         files=built.spec.files if built else (),
         notify_on="never",
-        role=Role(workflow=workflow.id, about=check.id),
+        role=WorkflowRole(workflow=workflow.id, about=check.id),
     )
     return [*events, *_wait_for(board, ending, fix)]
 
 
-def _conflict(board: Board, workflow: Workflow, ending: Ending, files: tuple[str, ...]) -> list[Event]:
+def _conflict(board: Board, workflow: Workflow, ending: TaskTransition, files: tuple[str, ...]) -> list[Event]:
     task = ending.task
-    resolving = Spec(
+    resolving = TaskSpec(
         title=Text.of(f"Resolve the merge conflict of {task.id}"),
         list=task.spec.list,
         project=task.spec.project,
@@ -74,18 +76,18 @@ def _conflict(board: Board, workflow: Workflow, ending: Ending, files: tuple[str
         starred=task.spec.starred,
         files=tuple(dict.fromkeys((*task.spec.files, *files[:_NAMED]))),
         notify_on="never",
-        role=Role(workflow=workflow.id, about=task.id, tree=workflow.members[task.id].role.tree or task.id),
+        role=WorkflowRole(workflow=workflow.id, about=task.id, tree=workflow.members[task.id].role.tree or task.id),
     )
     return _wait_for(board, ending, resolving)
 
 
-def _wait_for(board: Board, ending: Ending, spec: Spec) -> list[Event]:
+def _wait_for(board: Board, ending: TaskTransition, spec: TaskSpec) -> list[Event]:
     task, name = ending.task, board.new_id()
     waiting = TaskUpdated(task=task.id, spec=replace(task.spec, after=(*task.spec.after, name)))
     return [TaskAdded(task=name, spec=spec), waiting, *ending.release()]
 
 
-def _planned(board: Board, workflow: Workflow, planner: str, items: tuple[Item, ...]) -> list[Event]:
+def _planned(board: Board, workflow: Workflow, planner: str, items: tuple[PlanItem, ...]) -> list[Event]:
     """Whatever waited for the plan now waits for its tasks too."""
     added = additions(board, workflow.id, workflow.begun.project, items, {})
     names = tuple(event.task for event in added)

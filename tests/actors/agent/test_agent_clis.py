@@ -5,7 +5,7 @@ import json
 import pytest
 
 from fleetlog.events.budget import ReadingRecorded
-from fleetlog.events.live import Delta
+from fleetlog.events.live import TextDelta
 from fleetlog.events.runs import TextWritten, ToolCalled, ToolReturned, UsageReported
 from tests.support.model_server import Step
 from tests.support.running import of_type, run
@@ -38,7 +38,7 @@ def test_a_turn_with_a_tool_call_becomes_steps_a_reply_and_a_cost(runner, run_cl
     readings = {step.window: step.utilization for step in of_type(steps, ReadingRecorded)}
     assert readings == ({} if runner == "opencode" else {"five_hour": 42, "seven_day": 17})
     if runner == "claude":
-        assert "".join(delta.text for delta in of_type(steps, Delta) if delta.block == 1) == "All\u2028done."
+        assert "".join(delta.text for delta in of_type(steps, TextDelta) if delta.block == 1) == "All\u2028done."
 
 
 @pytest.mark.parametrize("runner", ALL)

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from fleetlog.actors.agent.runners.protocol import Halt
+from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.events.errors import Refused
 from fleetlog.events.runs import ToolReturned
 from tests.support.model_server import Step
@@ -30,16 +30,16 @@ require("readline").createInterface({ input: process.stdin }).on("line", (line) 
 
 
 class Person:
-    def __init__(self, decide=lambda halt: None):
+    def __init__(self, decide=lambda cancel: None):
         self.decide = decide
         self.asked = []
 
     def folders(self):
         return []
 
-    def approve(self, action, folder, halt):
+    def approve(self, action, folder, cancel):
         self.asked.append(action)
-        self.decide(halt)
+        self.decide(cancel)
 
 
 def writing(name):
@@ -117,13 +117,13 @@ def test_waiting_for_a_person_is_no_silence(claude):
 
 
 def test_a_stopped_run_withdraws_its_request(claude):
-    halt = Halt()
+    cancel = CancelToken()
 
     def stop(withdrawn):
-        halt("stopped", "By a person.")
+        cancel("stopped", "By a person.")
         eventually(lambda: withdrawn.reason)
 
-    assert claude(writing(".npmrc"), owner=Person(stop), halt=halt)[0].outcome == "stopped"
+    assert claude(writing(".npmrc"), owner=Person(stop), cancel=cancel)[0].outcome == "stopped"
 
 
 def test_a_request_is_an_approval_of_the_fleet(fleetlog, models):

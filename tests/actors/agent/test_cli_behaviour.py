@@ -8,7 +8,7 @@ from datetime import timedelta
 import psutil
 import pytest
 
-from fleetlog.actors.agent.runners.protocol import Halt
+from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.actors.doctor.agents import _cli
 from fleetlog.events.errors import Refused
 from fleetlog.events.runs import ToolCalled, ToolReturned
@@ -82,11 +82,14 @@ def test_a_subagent_in_the_background_has_no_ceiling(run_cli, models):
 
 
 def test_a_run_that_is_stopped_while_it_waits_gives_no_interim_answer(run_cli, models, tmp_path):
-    models.script, halt = lambda _: [in_background("sleep 2; touch late; sleep 600"), Step("I will report.")], Halt()
+    models.script, cancel = (
+        lambda _: [in_background("sleep 2; touch late; sleep 600"), Step("I will report.")],
+        CancelToken(),
+    )
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(run_cli, "claude", halt=halt)
+        running = pool.submit(run_cli, "claude", cancel=cancel)
         eventually(lambda: (tmp_path / "work/late").exists())
-        halt("stopped", "By a person.")
+        cancel("stopped", "By a person.")
     assert running.result()[0].outcome == "stopped"
 
 

@@ -3,19 +3,19 @@ import sys
 
 import pytest
 
-from fleetlog.actors.agent.runners.claude import Claude
-from fleetlog.actors.agent.runners.codex import Codex
-from fleetlog.actors.agent.runners.opencode import OpenCode
-from fleetlog.actors.agent.runners.protocol import Halt
+from fleetlog.actors.agent.runners.claude import ClaudeTranscript
+from fleetlog.actors.agent.runners.codex import CodexTranscript
+from fleetlog.actors.agent.runners.opencode import OpenCodeTranscript
+from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.events.runs import Usage
 from tests.support.running import request
 
-PARSERS = {"claude": Claude, "codex": Codex, "opencode": OpenCode}
+PARSERS = {"claude": ClaudeTranscript, "codex": CodexTranscript, "opencode": OpenCodeTranscript}
 RESULT = json.dumps({"type": "result", "subtype": "success", "result": "Done."})
 
 
 def parser(name, tmp_path):
-    return PARSERS[name](request(tmp_path), lambda _: None, Halt())
+    return PARSERS[name](request(tmp_path), lambda _: None, CancelToken())
 
 
 @pytest.mark.parametrize(

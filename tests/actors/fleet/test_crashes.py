@@ -5,7 +5,7 @@ from threading import Event, Thread
 import psutil
 import pytest
 
-from fleetlog.actors.instance.process_registry import read_roll
+from fleetlog.actors.instance.process_registry import read_registry
 from tests.support.live import OBEDIENT, ask, closing, fleet_processes, is_gone, kill, pid_of, records, send
 from tests.support.terminal import eventually
 
@@ -91,5 +91,5 @@ def test_a_killed_supervisor_takes_its_fleet_with_it(fleetlog):
     fleetlog("up", "--detach")
     kill(fleetlog, "supervisor")
     eventually(lambda: not fleet_processes(fleetlog))
-    assert read_roll(fleetlog.instance) is None
+    assert read_registry(fleetlog.instance) is None
     assert not fleetlog.instance.runtime.exists()

@@ -10,7 +10,7 @@ import pytest
 
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.nodes import NODE_TOKEN
-from fleetlog.actors.instance.process_registry import read_roll
+from fleetlog.actors.instance.process_registry import read_registry
 from fleetlog.actors.instance.secrets import read_env_file
 from tests.support.live import ask, closing, records, said, send
 from tests.support.programs import program
@@ -82,7 +82,7 @@ def test_an_agent_answers_from_a_node_and_once_when_that_is_cut_off_and_comes_ba
         joined = node.start(*join, stderr=subprocess.PIPE)
 
         def node_ids():
-            return [each.id for each in read_roll(head.instance).nodes if each.name == "barn"]
+            return [each.id for each in read_registry(head.instance).nodes if each.name == "barn"]
 
         def from_(machine):
             return f"{machine.root}/work/ada|{machine.home}|ada fo terces a|True|True"

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from fleetlog.events.log.masking import Masker
+from fleetlog.events.log.masking import SecretMasker
 from tests.support.github_server import BOT, REPO
 from tests.support.programs import program
 
@@ -67,7 +67,7 @@ def test_an_agent_with_no_app_has_only_a_token_that_it_is_granted(team, github, 
 
 
 def test_a_minted_token_is_masked_however_it_is_cut():
-    text, masker = "a ghs_314_eyJhbGciOi.JSUzI1NiIs-InR5cCI6 b", Masker()
+    text, masker = "a ghs_314_eyJhbGciOi.JSUzI1NiIs-InR5cCI6 b", SecretMasker()
     for cut in range(len(text)):
         shown, tail = masker.mask_chunk(text[:cut])
         assert shown + "".join(masker.mask_chunk(tail + text[cut:])) == "a [secret] b"

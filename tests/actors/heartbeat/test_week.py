@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from fleetlog.actors.operations.budget.reports import budget_report
-from fleetlog.events.log.protocol import Selection, scan
+from fleetlog.events.log.protocol import EventFilter, scan
 from fleetlog.events.log.verify import verify
 from tests.support.week import AGENTS, MONDAY, busy_week
 
@@ -18,7 +18,7 @@ END = MONDAY + timedelta(days=12)
 def week(tmp_path_factory):
     simulation = busy_week(tmp_path_factory.mktemp("week"))
     simulation.run_until(END)  # well into the next week, whose quota clears the backlog
-    simulation.records = list(scan(simulation.log, Selection()))
+    simulation.records = list(scan(simulation.log, EventFilter()))
     simulation.specs = {r.event.task: r.event.spec for r in simulation.records if r.event.type == "task.added"}
     yield simulation
     simulation.log.close()
@@ -50,7 +50,7 @@ def test_nobody_starves(week):
     for day in range(7):
         assert {r.event.agent for r in claims if (r.time - MONDAY).days == day} == set(AGENTS)
     assert len(week.specs) == 2000
-    assert all(task.parked for task in week.situation.board.tasks.values())
+    assert all(task.parked for task in week.scheduler.board.tasks.values())
 
 
 def test_slots_and_locks_hold_throughout(week):

@@ -4,7 +4,7 @@ import pytest
 
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.operations.caller import open_caller
-from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task, claim_task
 from fleetlog.events.errors import Refused
 
@@ -27,7 +27,7 @@ def test_twenty_processes_always_have_one_winner(fleetlog, spellings, refusal):
     fleetlog.instance.settings_file.write_text("".join(f"[agents.a{number}]\n" for number in range(RACERS)))
     with fleetlog.caller() as caller:
         rounds = [
-            [add_task(caller, Draft(title="Race", files=(file.format(index),))) for file in spellings]
+            [add_task(caller, TaskDraft(title="Race", files=(file.format(index),))) for file in spellings]
             for index in range(ROUNDS)
         ]
     context = multiprocessing.get_context("fork")

@@ -4,21 +4,21 @@ import pytest
 
 from fleetlog.actors.runtime.consumer import LONGEST_WAIT, Consumer
 from fleetlog.events.control import FleetStarted, FleetStopped
-from fleetlog.events.errors import Replaced
-from fleetlog.events.log.protocol import Append, Selection, string
+from fleetlog.events.errors import ActorReplaced
+from fleetlog.events.log.protocol import AppendRequest, EventFilter, string
 
 
 def test_a_replaced_consumer_cannot_write(log):
     zombie, successor = Consumer("agent/ada", log), Consumer("agent/ada", log)
-    with pytest.raises(Replaced):
+    with pytest.raises(ActorReplaced):
         zombie.append([FleetStopped()])
-    with pytest.raises(Replaced):
+    with pytest.raises(ActorReplaced):
         zombie.decide(lambda: [FleetStopped()])
     assert [record.seq for record in successor.append([FleetStopped()])] == [1]
 
 
 def test_the_position_commits_with_the_output(log):
-    log.append(Append([FleetStarted(release="1")] * 3, "test"))
+    log.append(AppendRequest([FleetStarted(release="1")] * 3, "test"))
     Consumer("agent/ada", log).append([FleetStopped()])
     assert log.begin("agent/ada").position == 3
 
@@ -26,15 +26,15 @@ def test_the_position_commits_with_the_output(log):
 def test_work_that_keeps_raising_is_set_aside_and_closed(log):
     consumer, tries = Consumer("agent/ada", log), []
     consumer.handle(7, lambda: tries.append(1) or 1 / 0, lambda problem: [FleetStopped()])
-    aside, closed = log.read(Selection()).records
+    aside, closed = log.read(EventFilter()).records
     assert (len(tries), aside.event.seq, closed.cause) == (3, 7, 7)
     assert "ZeroDivisionError" in string(log, aside.event.error)
     assert consumer.control.set_aside == [aside.event]
 
 
 def test_an_unreadable_event_is_set_aside_once_and_hides_no_other(log):
-    log.append(Append([FleetStarted(release="1"), FleetStarted(release="2")], "test"))
+    log.append(AppendRequest([FleetStarted(release="1"), FleetStarted(release="2")], "test"))
     log.database.connection.execute("update events set data = '{' where seq = 1")
     for _ in range(2):
         Consumer("agent/ada", log).step(lambda: LONGEST_WAIT)
-    assert [record.event.seq for record in log.read(Selection(types=["event.set_aside"])).records] == [1]
+    assert [record.event.seq for record in log.read(EventFilter(types=["event.set_aside"])).records] == [1]

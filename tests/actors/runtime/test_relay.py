@@ -7,9 +7,9 @@ from itertools import permutations
 import msgspec
 import pytest
 
-from fleetlog.actors.runtime.relay import Relay
-from fleetlog.events.live import Delta, Ordinal, Signal
-from fleetlog.events.log.masking import Masker
+from fleetlog.actors.runtime.relay import LiveRelay
+from fleetlog.events.live import DeltaPosition, Signal, TextDelta
+from fleetlog.events.log.masking import SecretMasker
 
 SECRET = "hunter2-hunter2"
 ENDS = None
@@ -19,7 +19,7 @@ def heard(*arrivals):
     """Each is a block, an ordinal and a text, or the run's end."""
 
     async def watch():
-        relay, (near, far) = Relay(Masker([SECRET]), 0), socket.socketpair()
+        relay, (near, far) = LiveRelay(SecretMasker([SECRET]), 0), socket.socketpair()
         serving = asyncio.create_task(relay.serve(*await asyncio.open_connection(sock=near)))
         reader, writer = await asyncio.open_connection(sock=far)
         await reader.readline()
@@ -27,7 +27,7 @@ def heard(*arrivals):
             if arrival is ENDS:
                 relay.forget("R-1")
             else:
-                relay.delta(Delta("R-1", arrival[0], arrival[2]), Ordinal(*arrival[1]))
+                relay.delta(TextDelta("R-1", arrival[0], arrival[2]), DeltaPosition(*arrival[1]))
         writer.write_eof()
         lines = (await reader.read()).splitlines()
         writer.close()
@@ -41,7 +41,7 @@ def heard(*arrivals):
 def test_deltas_are_masked_and_passed_on_in_the_order_of_their_writing(order):
     texts = ["It is hunter2", "-hunter2", ", I think."]
     said = "".join(text for _, text in heard(*((0, (1, number), texts[number]) for number in order)))
-    assert said == Masker([SECRET]).mask("".join(texts))
+    assert said == SecretMasker([SECRET]).mask("".join(texts))
     assert "hunter2" not in said
 
 

@@ -5,9 +5,9 @@ import pytest
 from fleetlog.actors.connectors.caldav.connector import Connector
 from fleetlog.actors.instance.health import read_health
 from fleetlog.actors.operations.tasks import board, editing
-from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.runtime.consumer import Consumer
-from fleetlog.events.log.protocol import Selection, scan
+from fleetlog.events.log.protocol import EventFilter, scan
 from tests.support.radicale import PASSWORD, Radicale
 
 
@@ -32,13 +32,13 @@ class Desk:
         return next((health.problem for health in read_health(self.caller.instance) if health.name == "twodo"), None)
 
     def add(self, title, **fields):
-        return editing.add_task(self.caller, Draft(title=title, **{"list": "ada", **fields}))
+        return editing.add_task(self.caller, TaskDraft(title=title, **{"list": "ada", **fields}))
 
     def update(self, task, **fields):
-        editing.update_task(self.caller, task, Draft(**fields))
+        editing.update_task(self.caller, task, TaskDraft(**fields))
 
     def complete(self, task):
-        editing.complete_task(self.caller, editing.Hold(task))
+        editing.complete_task(self.caller, editing.ClaimRef(task))
 
     def show(self, task="T-1"):
         return board.show_task(self.caller, task)
@@ -47,7 +47,7 @@ class Desk:
         return {row.id: row.title for row in board.list_tasks(self.caller)}
 
     def events(self, *types):
-        return [record.event for record in scan(self.caller.log, Selection(types=types))]
+        return [record.event for record in scan(self.caller.log, EventFilter(types=types))]
 
 
 @pytest.fixture(scope="session")
@@ -70,21 +70,21 @@ def phone(radicale, fleetlog):
 
 
 @pytest.fixture
-def desk(fleetlog, phone):
+def executor(fleetlog, phone):
     fleetlog.instance.make_runtime_folder()
     with fleetlog.caller() as caller:
-        desk = Desk(caller)
-        assert desk.sync() is None
-        yield desk
+        executor = Desk(caller)
+        assert executor.sync() is None
+        yield executor
     for file in fleetlog.instance.runtime.iterdir():
         file.unlink()
     fleetlog.instance.runtime.rmdir()
 
 
 @pytest.fixture
-def item(desk, phone):
+def item(executor, phone):
     """The phone's copy of T-1."""
-    desk.add("Write the report", notes="Two pages.")
-    desk.sync()
+    executor.add("Write the report", notes="Two pages.")
+    executor.sync()
     [item] = phone.items("ada")
     return item

@@ -7,8 +7,8 @@ import pytest
 from fleetlog.actors.gateway.tools.tasks import twodo_health
 from fleetlog.actors.operations.replay.why import why
 from fleetlog.actors.operations.tasks import editing
-from fleetlog.events.log.protocol import Append
-from fleetlog.events.tasks import Role, Spec, TaskAdded
+from fleetlog.events.log.protocol import AppendRequest
+from fleetlog.events.tasks import TaskAdded, TaskSpec, WorkflowRole
 from fleetlog.events.text import Text
 
 pytestmark = pytest.mark.xdist_group("twodo")
@@ -26,71 +26,71 @@ def meta_of(properties):
     )
 
 
-def test_every_field_comes_from_the_phone_and_what_the_board_does_not_know_survives(desk, phone):
+def test_every_field_comes_from_the_phone_and_what_the_board_does_not_know_survives(executor, phone):
     unknown = ["LOCATION:Home", "X-OTHER;SIZE=2:kept", "BEGIN:VALARM", "ACTION:DISPLAY", "TRIGGER:-PT5M", "END:VALARM"]
     known = ["DESCRIPTION:Ligne 1\\nà\\, b", "DUE:20900109T090000", "PRIORITY:2", "RRULE:FREQ=WEEKLY;INTERVAL=2"]
     extras = meta(IsStarred=1, RecurrenceFrom=2, StartDate=7)
     item = phone.add("ada", "Café ☕", *known, "CATEGORIES:Work,@home", extras, *unknown)
     before = phone.lines(item)
-    desk.sync()
-    task = desk.show()
+    executor.sync()
+    task = executor.show()
     assert (task.title, task.notes, task.list, task.tags) == ("Café ☕", "Ligne 1\nà, b", "ada", ("work",))
     assert (task.due, task.priority, task.repeat) == (NINE, "high", "biweekly")
     assert task.starred
     assert task.from_completion
     assert phone.lines(item) == before
 
-    desk.update("T-1", starred=False, tags=("work", "q1"), due=NINE + DAY)
-    desk.sync(after=timedelta(0))
+    executor.update("T-1", starred=False, tags=("work", "q1"), due=NINE + DAY)
+    executor.sync(after=timedelta(0))
     after = phone.read(item)
     assert {*unknown, "PRIORITY:2"} <= {*phone.lines(item)}
     assert meta_of(after) == {"IsStarred": 0, "RecurrenceFrom": 2, "StartDate": 7}
     assert (after["CATEGORIES"], after["DUE"]) == ("Work,@home,q1", "20900110T090000")
 
 
-def test_every_field_goes_to_the_phone_and_none_comes_back_as_an_edit(desk, phone):
+def test_every_field_goes_to_the_phone_and_none_comes_back_as_an_edit(executor, phone):
     notes = "a\r\nb; \x1b[0m C:\\new"
-    desk.add("Triage", notes=notes, priority="low", starred=True, tags=("b", "a"), repeat="30 9 * * mon-fri")
-    desk.sync()
+    executor.add("Triage", notes=notes, priority="low", starred=True, tags=("b", "a"), repeat="30 9 * * mon-fri")
+    executor.sync()
     shown = phone.read(item := phone.items("ada")[0])
     assert (shown["DESCRIPTION"], shown["PRIORITY"], shown["CATEGORIES"]) == ("a\\nb\\; [0m C:\\\\new", "9", "a,b")
     assert (shown["RRULE"], shown["DUE"]) == ("FREQ=WEEKLY;BYDAY=MO,TU,WE,TH,FR", "20900102T093000")
     assert meta_of(shown) == {"IsStarred": 1}
-    head = desk.caller.log.head()
-    desk.restart()
-    desk.sync()
-    assert desk.caller.log.head() == head
+    head = executor.caller.log.head()
+    executor.restart()
+    executor.sync()
+    assert executor.caller.log.head() == head
 
     phone.edit(item, "SUMMARY:Sort", drop=["X-2DOAPP-METADATA", "PRIORITY"])
-    desk.sync()
-    task = desk.show()
+    executor.sync()
+    task = executor.show()
     assert (task.title, task.priority, task.starred) == ("Sort", "unset", True)
     assert (task.notes, task.repeat) == (notes, "30 9 * * mon-fri")
-    assert len(desk.events("twodo.written")) == 1
+    assert len(executor.events("twodo.written")) == 1
 
 
-def test_a_task_is_completed_on_either_side_and_unticked_on_the_phone(desk, phone, item):
-    desk.update("T-1", max_usd=2.0, title="Write it")
-    desk.complete("T-1")
-    desk.sync()
+def test_a_task_is_completed_on_either_side_and_unticked_on_the_phone(executor, phone, item):
+    executor.update("T-1", max_usd=2.0, title="Write it")
+    executor.complete("T-1")
+    executor.sync()
     assert (phone.read(item)["STATUS"], phone.read(item)["SUMMARY"]) == ("COMPLETED", "Write it")
     phone.edit(item, "STATUS:NEEDS-ACTION", drop=["COMPLETED"])
-    desk.sync()
-    assert (desk.open(), desk.show("T-2").max_usd) == ({"T-2": "Write it"}, 2.0)
+    executor.sync()
+    assert (executor.open(), executor.show("T-2").max_usd) == ({"T-2": "Write it"}, 2.0)
     phone.edit(item, "STATUS:COMPLETED")
-    desk.sync()
-    assert (desk.show("T-2").status, phone.items("ada")) == ("done", [item])
+    executor.sync()
+    assert (executor.show("T-2").status, phone.items("ada")) == ("done", [item])
 
 
-def test_each_time_of_a_series_is_completed_once(desk, phone):
-    desk.add("Water", repeat="daily", due=NINE)
-    desk.sync()
+def test_each_time_of_a_series_is_completed_once(executor, phone):
+    executor.add("Water", repeat="daily", due=NINE)
+    executor.sync()
     [item] = phone.items("ada")
 
     def after_sync():
-        desk.sync()
+        executor.sync()
         shown = phone.read(item)
-        return len(desk.events("task.completed")), shown["DUE"][4:8], shown["STATUS"]
+        return len(executor.events("task.completed")), shown["DUE"][4:8], shown["STATUS"]
 
     phone.edit(item, "STATUS:COMPLETED")
     assert after_sync() == (1, "0110", "NEEDS-ACTION")
@@ -98,14 +98,14 @@ def test_each_time_of_a_series_is_completed_once(desk, phone):
     phone.edit(item, "DUE:20900111T090000", "DTSTART:20900111T090000")
     assert after_sync() == (2, "0111", "NEEDS-ACTION")
     phone.edit(item, "STATUS:COMPLETED")
-    desk.complete("T-1")
+    executor.complete("T-1")
     assert after_sync() == (3, "0112", "NEEDS-ACTION")
     phone.edit(item, "DUE:20900109T090000", "DTSTART:20900109T090000")
     assert after_sync() == (3, "0109", "NEEDS-ACTION")
-    assert (desk.open(), desk.show().due) == ({"T-1": "Water"}, NINE)
+    assert (executor.open(), executor.show().due) == ({"T-1": "Water"}, NINE)
 
 
-def test_whole_days_zones_and_days_of_the_week_keep_their_meaning(desk, phone):
+def test_whole_days_zones_and_days_of_the_week_keep_their_meaning(executor, phone):
     lines = {
         "day": ["DUE;VALUE=DATE:20900109"],
         "days": ["DUE:20900110T020000Z", "RRULE:FREQ=WEEKLY;BYDAY=TU,SU"],
@@ -113,109 +113,113 @@ def test_whole_days_zones_and_days_of_the_week_keep_their_meaning(desk, phone):
     }
     items = {title: phone.add("ada", title, *own) for title, own in lines.items()}
     phone.add("ada", "An appointment", "DTSTART:20900109T090000Z", kind="VEVENT")
-    assert desk.sync() is None
-    rows = {title: desk.show(task) for task, title in desk.open().items()}
+    assert executor.sync() is None
+    rows = {title: executor.show(task) for task, title in executor.open().items()}
     assert {title: (row.due, row.repeat) for title, row in rows.items()} == {
         "day": (NINE - timedelta(hours=9), None),
         "days": (NINE + timedelta(hours=12), "0 21 * * mon,sat"),
         "fortnight": (NINE, "biweekly"),
     }
     for title in ("day", "fortnight"):
-        desk.update(rows[title].id, due=rows[title].due + DAY)
-    assert desk.sync() is None
+        executor.update(rows[title].id, due=rows[title].due + DAY)
+    assert executor.sync() is None
     assert "DUE;VALUE=DATE:20900110" in phone.lines(items["day"])
     assert {"DUE;TZID=Europe/Paris:20900110T150000", "RRULE:FREQ=WEEKLY;INTERVAL=2"} <= {
         *phone.lines(items["fortnight"])
     }
 
 
-def test_edits_on_both_sides_are_merged_and_a_clash_keeps_both(desk, phone, item):
+def test_edits_on_both_sides_are_merged_and_a_clash_keeps_both(executor, phone, item):
     phone.edit(item, "SUMMARY:Phone title", "DESCRIPTION:Phone notes", "PRIORITY:1", "CATEGORIES:p")
-    desk.update("T-1", title="Board title", notes="Board notes", due=NINE, tags=("b",))
-    assert desk.sync() is None
-    task, shown = desk.show(), phone.read(item)
+    executor.update("T-1", title="Board title", notes="Board notes", due=NINE, tags=("b",))
+    assert executor.sync() is None
+    task, shown = executor.show(), phone.read(item)
     assert (task.title, task.priority, task.due, task.tags) == ("Phone title", "high", NINE, ("b", "p"))
     assert task.notes.startswith("Phone notes\n\n")
     assert task.notes.endswith("\ntitle: Board title\nnotes: Board notes")
     assert (shown["DESCRIPTION"], shown["DUE"]) == (task.notes.replace("\n", "\\n"), "20900109T140000Z")
-    report = twodo_health(desk.caller)
+    report = twodo_health(executor.caller)
     assert (report["ok"], report["sync"]["synced"], report["sync"]["unsent"]) == (True, 1, [])
     assert [(each.task, each.fields) for each in report["sync"]["conflicts"]] == [("T-1", ("title", "notes"))]
-    told = [link.text for link in why(desk.caller, "T-1").chain]
+    told = [link.text for link in why(executor.caller, "T-1").chain]
     assert "Both sides edited the title and notes of T-1. The phone's edit stands." in told
     assert told[-1] == "The phone updated T-1."
 
 
-def test_a_completion_and_an_edit_at_once_both_stand(desk, phone, item):
+def test_a_completion_and_an_edit_at_once_both_stand(executor, phone, item):
     phone.edit(item, "DESCRIPTION:Three pages.")
-    desk.complete("T-1")
-    desk.sync()
+    executor.complete("T-1")
+    executor.sync()
     shown = phone.read(item)
-    assert (shown["STATUS"], shown["DESCRIPTION"], desk.open()) == ("COMPLETED", "Three pages.", {})
+    assert (shown["STATUS"], shown["DESCRIPTION"], executor.open()) == ("COMPLETED", "Three pages.", {})
 
 
-def test_a_deletion_goes_both_ways_unless_the_other_side_has_edited_or_needs_the_task(desk, phone):
+def test_a_deletion_goes_both_ways_unless_the_other_side_has_edited_or_needs_the_task(executor, phone):
     for title in ("a", "b", "c", "d", "e"):
-        desk.add(title)
-    desk.add("f", after=("T-5",))
-    desk.sync()
+        executor.add(title)
+    executor.add("f", after=("T-5",))
+    executor.sync()
     items = {phone.read(item)["SUMMARY"]: item for item in phone.items("ada")}
     for title in "ace":
         phone.delete(items[title])
-    editing.remove_tasks(desk.caller, ["T-2", "T-4"])
-    desk.update("T-3", title="c2")
+    editing.remove_tasks(executor.caller, ["T-2", "T-4"])
+    executor.update("T-3", title="c2")
     phone.edit(items["d"], "SUMMARY:d2")
-    desk.sync()
-    assert sorted(desk.open().values()) == phone.titles("ada") == ["c2", "d2", "e", "f"]
+    executor.sync()
+    assert sorted(executor.open().values()) == phone.titles("ada") == ["c2", "d2", "e", "f"]
 
 
-def test_a_list_that_is_deleted_or_wiped_takes_no_task_with_it(desk, phone):
+def test_a_list_that_is_deleted_or_wiped_takes_no_task_with_it(executor, phone):
     for title in "abcde":
-        desk.add(title)
-    desk.sync()
+        executor.add(title)
+    executor.sync()
     for lose in (lambda: [phone.lists()["ada"]], lambda: phone.items("ada")):
         for path in lose():
             phone.delete(path)
-        desk.sync()
-        assert list(desk.open().values()) == phone.titles("ada") == list("abcde")
+        executor.sync()
+        assert list(executor.open().values()) == phone.titles("ada") == list("abcde")
 
 
-def test_a_task_stays_itself_when_it_changes_lists(desk, phone, item):
+def test_a_task_stays_itself_when_it_changes_lists(executor, phone, item):
     phone.edit(item, "LOCATION:Home")
-    desk.update("T-1", list="_team", priority="high")
-    desk.sync()
+    executor.update("T-1", list="_team", priority="high")
+    executor.sync()
     [moved] = phone.items("_team")
     assert (phone.items("ada"), phone.read(moved)["LOCATION"], phone.read(moved)["PRIORITY"]) == ([], "Home", "1")
     phone.delete(moved)
     phone.add("ada", "Write the report", "DESCRIPTION:Two pages.")  # under a new UID, as 2Do does it
-    desk.sync()
-    assert (list(desk.open()), desk.show().list) == (["T-1"], "ada")
+    executor.sync()
+    assert (list(executor.open()), executor.show().list) == (["T-1"], "ada")
 
 
-def test_other_lists_are_left_alone_until_named_and_what_both_sides_have_is_not_doubled(desk, phone, fleetlog):
+def test_other_lists_are_left_alone_until_named_and_what_both_sides_have_is_not_doubled(executor, phone, fleetlog):
     phone.make_list("Errands")
     phone.add("Errands", "Buy milk", "PRIORITY:1")
-    desk.add("Buy milk", list="errands", notes="Oat.")
-    desk.sync()
-    assert desk.events("twodo.seen", "twodo.writing") == []
+    executor.add("Buy milk", list="errands", notes="Oat.")
+    executor.sync()
+    assert executor.events("twodo.seen", "twodo.writing") == []
     fleetlog.set("caldav.lists", '["Errands"]')
-    desk.sync()
+    executor.sync()
     [item] = phone.items("Errands")
-    assert (list(desk.open()), desk.show().priority, phone.read(item)["DESCRIPTION"]) == (["T-1"], "high", "Oat.")
+    assert (list(executor.open()), executor.show().priority, phone.read(item)["DESCRIPTION"]) == (
+        ["T-1"],
+        "high",
+        "Oat.",
+    )
     fleetlog.set("caldav.lists", "[]")
-    desk.sync()
-    assert (list(desk.open()), phone.items("Errands")) == (["T-1"], [item])
+    executor.sync()
+    assert (list(executor.open()), phone.items("Errands")) == (["T-1"], [item])
 
 
-def test_scripts_and_workflow_tasks_are_out_of_the_phones_reach(desk, phone, item, fleetlog):
+def test_scripts_and_workflow_tasks_are_out_of_the_phones_reach(executor, phone, item, fleetlog):
     fleetlog.set("scripts.prune", "true")
-    desk.update("T-1", script="prune")
+    executor.update("T-1", script="prune")
     phone.edit(item, "DESCRIPTION:Other input", "STATUS:COMPLETED")
-    step = Spec(title=Text.of("Step"), list="ada", project="/", role=Role(workflow="W-1"))
-    desk.caller.log.append(Append([TaskAdded(task="T-2", spec=step)], "test"))
+    step = TaskSpec(title=Text.of("Step"), list="ada", project="/", role=WorkflowRole(workflow="W-1"))
+    executor.caller.log.append(AppendRequest([TaskAdded(task="T-2", spec=step)], "test"))
     phone.add("ada", "Step", "DESCRIPTION:Steer", "X-FLEETLOG-SCRIPT:prune")
-    desk.sync()
-    rows = [desk.show(task) for task in ("T-1", "T-2", "T-3")]
+    executor.sync()
+    rows = [executor.show(task) for task in ("T-1", "T-2", "T-3")]
     assert [(row.notes, row.script, row.workflow, row.status) for row in rows] == [
         ("Two pages.", "prune", None, "open"),
         (None, None, "W-1", "open"),

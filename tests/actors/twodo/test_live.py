@@ -2,7 +2,7 @@ import pytest
 
 from fleetlog.actors.operations.scheduling.schedule import set_paused
 from fleetlog.actors.operations.tasks.board import show_task
-from fleetlog.actors.operations.tasks.drafts import Draft
+from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import update_task
 from tests.support.live import said, wait_for
 from tests.support.radicale import PASSWORD
@@ -27,7 +27,7 @@ def test_a_task_from_the_phone_is_edited_on_both_sides_done_by_its_agent_and_tic
         fleetlog("up", "--detach", "--port", "0")
         wait_for(fleetlog, "twodo.taken", task="T-1")
         phone.edit(item, "DESCRIPTION:Red wine only")
-        update_task(caller, "T-1", Draft(title="Count the bottles"))
+        update_task(caller, "T-1", TaskDraft(title="Count the bottles"))
         eventually(lambda: show_task(caller, "T-1").notes and phone.titles("Bo") == ["Count the bottles"])
         set_paused(caller, False)
     prompt = said(fleetlog, wait_for(fleetlog, "task.completed", task="T-1", agent="bo").summary)

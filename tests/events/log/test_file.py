@@ -6,16 +6,16 @@ import apsw
 import pytest
 
 from fleetlog.events.control import FleetPaused, TextErased
-from fleetlog.events.errors import Conflict, Refused, Replaced, StorageFailed
-from fleetlog.events.event import Unreadable
+from fleetlog.events.errors import ActorReplaced, Refused, StorageFailed, VersionConflict
+from fleetlog.events.event import UnreadableEvent
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.protocol import Append, Progress, Selection, scan, string
+from fleetlog.events.log.protocol import AppendRequest, ConsumerPosition, EventFilter, scan, string
 from fleetlog.events.log.verify import verify
 from tests.support.given import MINUTE, NOON, message
 
 
 def append(log, *events, **options):
-    return log.append(Append(events, "operator", **options))
+    return log.append(AppendRequest(events, "operator", **options))
 
 
 def sql(log, statement):
@@ -30,8 +30,8 @@ def test_an_append_spans_streams_and_each_counts_its_own_version(log):
         (3, "control", 1, "operator", 1),
         (4, "agent/bo", 1, "operator", 1),
     ]
-    assert list(scan(log, Selection(after=1, limit=1))) == records
-    assert [r.seq for r in scan(log, Selection(streams=["agent/ada"], until=3, limit=1))] == [1, 2]
+    assert list(scan(log, EventFilter(after=1, limit=1))) == records
+    assert [r.seq for r in scan(log, EventFilter(streams=["agent/ada"], until=3, limit=1))] == [1, 2]
 
 
 def test_an_append_that_fails_half_way_stores_nothing(log):
@@ -42,7 +42,7 @@ def test_an_append_that_fails_half_way_stores_nothing(log):
 
 def test_a_decision_on_a_stream_that_has_moved_is_refused(log):
     append(log, FleetPaused())
-    with pytest.raises(Conflict):
+    with pytest.raises(VersionConflict):
         append(log, message("late"), expect={"control": 0})
     assert append(log, message("in time"), expect={"control": 1, "agent/ada": 0})[0].seq == 2
 
@@ -55,28 +55,28 @@ def test_a_repeated_key_returns_the_first_result(log):
 
 def test_a_position_commits_with_its_output_and_a_replaced_consumer_cannot_write(log):
     old = log.begin("ada")
-    append(log, message("one"), progress=Progress("ada", old.epoch, 7))
-    assert log.begin("ada") == Progress("ada", old.epoch + 1, 7)
-    with pytest.raises(Replaced):
-        append(log, message("two"), progress=Progress("ada", old.epoch, 8))
+    append(log, message("one"), progress=ConsumerPosition("ada", old.epoch, 7))
+    assert log.begin("ada") == ConsumerPosition("ada", old.epoch + 1, 7)
+    with pytest.raises(ActorReplaced):
+        append(log, message("two"), progress=ConsumerPosition("ada", old.epoch, 8))
     assert log.head() == 1
 
 
 def test_one_refusal_in_a_group_spares_the_rest(log):
     appends = [
-        Append([message("a")], "x"),
-        Append([message("b")], "x", expect={"control": 9}),
-        Append([message("c")], "x"),
+        AppendRequest([message("a")], "x"),
+        AppendRequest([message("b")], "x", expect={"control": 9}),
+        AppendRequest([message("c")], "x"),
     ]
     first, refused, last = log.append_each(appends)
-    assert (first[0].seq, type(refused), last[0].seq) == (1, Conflict, 2)
+    assert (first[0].seq, type(refused), last[0].seq) == (1, VersionConflict, 2)
 
 
 def test_time_never_goes_back_and_resolves_to_a_seq(log):
     for time in (NOON, NOON - MINUTE, NOON + MINUTE):
         log.clock = lambda time=time: time
         append(log, FleetPaused())
-    assert [record.time for record in scan(log, Selection())] == [NOON, NOON, NOON + MINUTE]
+    assert [record.time for record in scan(log, EventFilter())] == [NOON, NOON, NOON + MINUTE]
     assert [log.seq_at(NOON + timedelta(seconds=s)) for s in (-1, 0, 59, 60)] == [0, 2, 2, 3]
 
 
@@ -120,7 +120,7 @@ def test_verify_names_the_first_fault(log, tampering, seq, cause):
 def test_a_damaged_event_hides_no_other(log):
     append(log, message("one"), message("two"))
     sql(log, "update events set data = '{' where seq = 1")
-    assert [isinstance(record.event, Unreadable) for record in scan(log, Selection())] == [True, False]
+    assert [isinstance(record.event, UnreadableEvent) for record in scan(log, EventFilter())] == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -168,7 +168,7 @@ def test_writers_killed_mid_append_lose_nothing_that_was_acknowledged(tmp_path, 
         writer.kill()
         writer.communicate()
     with LogFile(path) as log:
-        authors = {record.seq: record.by for record in scan(log, Selection())}
+        authors = {record.seq: record.by for record in scan(log, EventFilter())}
         assert verify(log).fault is None
     assert len(acknowledged) == 400
     assert all(authors[seq] == authors[seq + 1] == name for seq, name in acknowledged.items())

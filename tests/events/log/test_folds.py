@@ -1,23 +1,23 @@
 from fleetlog.events.control import FleetPaused, FleetResumed
 from fleetlog.events.log.folds import SNAPSHOT_EVERY, Folds, fold
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.rules.chat.inbox import Inbox
-from fleetlog.events.rules.fleet.control import Control, pause
+from fleetlog.events.rules.fleet.control import ControlState, pause
 from tests.support.given import message
 
 
 def test_a_rule_decides_again_when_another_process_got_there_first(log):
     folds = Folds(log)
-    control = folds.add(Control())
-    log.append(Append([FleetPaused()], "another"))
+    control = folds.add(ControlState())
+    log.append(AppendRequest([FleetPaused()], "another"))
     assert folds.decide(lambda: pause(control), "me") == []
     assert log.head() == 1
 
 
 def test_a_fold_resumes_from_its_snapshot_and_does_without_a_damaged_one(log, monkeypatch):
-    log.append(Append([message(f"number {n}") for n in range(SNAPSHOT_EVERY)], "operator"))
+    log.append(AppendRequest([message(f"number {n}") for n in range(SNAPSHOT_EVERY)], "operator"))
     fold(log, Inbox("ada"))
-    log.append(Append([message("one more")], "operator"))
+    log.append(AppendRequest([message("one more")], "operator"))
     read, starts = log.read, []
     monkeypatch.setattr(log, "read", lambda selection: starts.append(selection.after) or read(selection))
     resumed = fold(log, Inbox("ada"))
@@ -27,6 +27,6 @@ def test_a_fold_resumes_from_its_snapshot_and_does_without_a_damaged_one(log, mo
 
 
 def test_the_past_is_folded_without_a_later_snapshot(log):
-    log.append(Append([FleetPaused(), *[FleetResumed()] * SNAPSHOT_EVERY], "operator"))
-    assert not fold(log, Control()).paused
-    assert fold(log, Control(), until=1).paused
+    log.append(AppendRequest([FleetPaused(), *[FleetResumed()] * SNAPSHOT_EVERY], "operator"))
+    assert not fold(log, ControlState()).paused
+    assert fold(log, ControlState(), until=1).paused

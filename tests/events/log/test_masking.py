@@ -9,7 +9,7 @@ import trustme
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetlog.events.log.masking import Masker
+from fleetlog.events.log.masking import SecretMasker
 
 # Put together here, so that no scanner takes this file for a leak.
 BODY = "q7Zp2LxV9mKd4RtB8nWc3YhF5sGj6UeA1oQi"
@@ -50,7 +50,7 @@ LEFT_ALONE = [
     "sk-learn-pipeline-for-the-quarterly-forecast hf_hub_download npm_config_registry",
     'if line == "-----BEGIN PRIVATE KEY-----" or line == "-----END PRIVATE KEY-----":',
 ]
-masker = Masker(["hunter2", "postgres", "1234", "correct horse battery", "pässwörd-9"])
+masker = SecretMasker(["hunter2", "postgres", "1234", "correct horse battery", "pässwörd-9"])
 
 
 @pytest.mark.parametrize("text", MASKED, ids=range(len(MASKED)))
@@ -65,7 +65,7 @@ def test_words_hashes_and_placeholders_stay(text):
 
 
 def test_a_word_is_masked_everywhere_if_the_operator_says_so():
-    (told := Masker()).learn(["acme"], even_words=True)
+    (told := SecretMasker()).learn(["acme"], even_words=True)
     assert told.mask("Bill acme, not acmeist poets.") == "Bill [secret], not acmeist poets."
 
 

@@ -7,16 +7,16 @@ import sys
 import fleetlog.events
 import fleetlog.projections
 from fleetlog.events.log.folds import SNAPSHOT_EVERY, fold
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.rules.chat.inbox import Inbox
-from fleetlog.projections.store import Store
+from fleetlog.projections.store import ViewStore
 from tests.support.given import message
 
 PROBE = f"""
 from pathlib import Path
 from {fold.__module__} import fold
 from {Inbox.__module__} import Inbox
-from {Store.__module__} import LogFile, Store
+from {ViewStore.__module__} import LogFile, Store
 
 log, starts = LogFile(Path("log.db")), []
 read = log.read
@@ -32,7 +32,7 @@ views.close()
 def test_a_change_to_any_file_in_a_sub_folder_drops_what_was_made_before(log, tmp_path):
     for package in (fleetlog.events, fleetlog.projections):
         shutil.copytree(package.__path__[0], tmp_path / package.__name__.replace(".", "/"))
-    log.append(Append([message(f"number {n}") for n in range(SNAPSHOT_EVERY)], "operator"))
+    log.append(AppendRequest([message(f"number {n}") for n in range(SNAPSHOT_EVERY)], "operator"))
 
     def kept_after_writing(name, content):
         (file := tmp_path / "fleetlog" / name).parent.mkdir(parents=True, exist_ok=True)

@@ -14,7 +14,7 @@ from tests.support.world import World, of_type
 
 
 def for_chat(world, agent="ada"):
-    return allowance(world.situation.spend, world.situation.settings, agent, None, world.now)
+    return allowance(world.scheduler.spend, world.scheduler.settings, agent, None, world.now)
 
 
 def test_a_run_gets_the_least_of_its_caps():
@@ -71,5 +71,5 @@ def test_the_forecast_follows_the_last_days_rate():
 def test_a_run_that_reports_no_cost_keeps_no_chat_waiting():
     world = World(("ada", "bo"), caps=Caps(run_usd=5, fleet_day_usd=5))
     started = SimpleNamespace(task=None, run="r1", agent="bo", runner="command")
-    world(*reserve(world.situation, started, for_chat(world, "bo")))
+    world(*reserve(world.scheduler, started, for_chat(world, "bo")))
     assert for_chat(world).usd == 5

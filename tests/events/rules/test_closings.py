@@ -1,7 +1,7 @@
 from fleetlog.events.rules.memory.facts import Facts
 from fleetlog.events.rules.scheduling import workflow_endings
 from fleetlog.events.settings import AgentSettings, Settings, SettingsChanged
-from fleetlog.events.tasks import Role
+from fleetlog.events.tasks import WorkflowRole
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import PlanHeld, PlanOpened, WorkflowBegun, WorkMerged
 from tests.support.given import message
@@ -15,12 +15,12 @@ def called(world, agent="ada"):
         workflow="W-1", kind="file", title=asked.text, project="/shop", target="main", message=asked, agent="ada"
     )
     world(asked, begun)
-    return world.add(agent, role=Role(workflow="W-1", key="only"))
+    return world.add(agent, role=WorkflowRole(workflow="W-1", key="only"))
 
 
 def closed(world):
     events = []
-    while step := workflow_endings.close(world.situation, Facts(), "W-1", world.now):
+    while step := workflow_endings.close(world.scheduler, Facts(), "W-1", world.now):
         events += world(*step)
     return events
 
@@ -55,7 +55,7 @@ def test_the_reply_names_the_branch_on_which_work_waits():
 def test_a_plan_that_is_held_during_a_run_still_knows_what_that_run_was_for():
     world = World()
     world(WorkflowBegun(workflow="W-1", kind="plan", title=Text.of("Plan"), project="/shop"))
-    first, second = (world.add(role=Role(workflow="W-1")) for _ in range(2))
+    first, second = (world.add(role=WorkflowRole(workflow="W-1")) for _ in range(2))
     world(PlanOpened(workflow="W-1", target="main", only=(first,)), PlanHeld(workflow="W-1"))
     plan = world.board.workflows.open["W-1"]
     assert (plan.serves(first), plan.means(first), plan.means(second)) == (False, True, False)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fleetlog.events.budget import ReadingRecorded
 from fleetlog.events.rules.budget.gate import FACTORS, judge, opens_at, pace
-from fleetlog.events.rules.budget.quota import Quota, Reading
+from fleetlog.events.rules.budget.quota import QuotaReading, QuotaState
 from fleetlog.events.settings import BudgetSettings
 from tests.support.given import HOUR, MINUTE, NOON, Story
 
@@ -15,7 +15,7 @@ USUAL = BudgetSettings()
 
 
 def week(used, left=84 * HOUR):
-    return Reading("seven_day", used, left and NOON + left, NOON)
+    return QuotaReading("seven_day", used, left and NOON + left, NOON)
 
 
 def verdict(tier, *readings, settings=USUAL, now=NOON, **options):
@@ -27,7 +27,7 @@ def test_every_verdict_of_agentforge_is_matched(shared):
     assert len(cases) >= 60
     for case in cases:
         readings = [
-            Reading(name, w["utilization"], w["resets_in_s"] and NOON + timedelta(seconds=w["resets_in_s"]), NOON)
+            QuotaReading(name, w["utilization"], w["resets_in_s"] and NOON + timedelta(seconds=w["resets_in_s"]), NOON)
             for name, w in case["windows"].items()
         ]
         assert {tier: verdict(tier, *readings).allowed for tier in FACTORS} == case["allowed"], case
@@ -57,7 +57,7 @@ def test_a_window_with_no_known_reset_blocks_only_at_the_cap():
 
 
 def test_the_verdict_names_the_window_furthest_over():
-    five_hours = Reading("five_hour", 90, NOON + 4 * HOUR, NOON)
+    five_hours = QuotaReading("five_hour", 90, NOON + 4 * HOUR, NOON)
     assert verdict("2do:low", week(50), five_hours).governing_window == "five_hour"
 
 
@@ -67,7 +67,7 @@ def test_only_critical_and_high_work_runs_while_usage_cannot_be_read():
 
 
 def test_the_latest_reading_counts_until_its_window_resets():
-    Story(quota := Quota())(
+    Story(quota := QuotaState())(
         ReadingRecorded(backend="claude", window="five_hour", utilization=99, resets_at=NOON + 2 * HOUR),
         ReadingRecorded(backend="claude", window="five_hour", utilization=10, resets_at=NOON + HOUR),
     )

@@ -143,7 +143,7 @@ def test_runs_that_meet_an_expired_login_raise_one_alert():
 def test_unreadable_usage_leaves_only_high_work_and_alerts_hourly():
     world, events = World(("ada", "bo"), budget=BudgetSettings(poll=2 * MINUTE)), []
     for _ in range(60):
-        events += world(*usage_polls.unreadable(world.situation, "HTTP 500", world.now))
+        events += world(*usage_polls.unreadable(world.scheduler, "HTTP 500", world.now))
         world.now += 2 * MINUTE
     world.add("ada", priority="medium")
     high = world.add("bo", priority="high")

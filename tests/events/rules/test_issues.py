@@ -1,7 +1,7 @@
 import pytest
 
 from fleetlog.events import linear
-from fleetlog.events.linear import Assignee, Comment, Details, Labels, State
+from fleetlog.events.linear import Assignee, IssueComment, IssueDetails, IssueLabels, IssueState
 from fleetlog.events.rules.issues import issue_work, pull_requests
 from fleetlog.events.rules.parsing.checkboxes import checked, open_boxes
 from fleetlog.events.rules.parsing.control_words import ControlWord, control_words_in
@@ -21,15 +21,15 @@ class Tracker(World):
     def issue(self, column="ready", priority=0, agent="ada", blockers=(), **labels):
         name = f"OPS-{len(self.board.issues) + 1}"
         texts = dict.fromkeys(("url", "title", "description"), NOTHING)
-        details = Details(
+        details = IssueDetails(
             id=name, identifier=name, team="OPS", priority=priority, created=NOON, blockers=blockers, **texts
         )
-        state, assignee = State(column, column), Assignee(agent)
-        self(linear.IssueSeen(task=name, details=details, state=state, labels=Labels(**labels), assignee=assignee))
+        state, assignee = IssueState(column, column), Assignee(agent)
+        self(linear.IssueSeen(task=name, details=details, state=state, labels=IssueLabels(**labels), assignee=assignee))
         return name
 
     def move(self, task, column, own=False):
-        self(linear.StateChanged(task=task, state=State(column, column), previous="", own=own))
+        self(linear.StateChanged(task=task, state=IssueState(column, column), previous="", own=own))
 
     def flush(self):
         """Linear takes every write. Returns their kinds."""
@@ -84,10 +84,10 @@ def test_an_agent_has_two_issues_in_progress_and_each_rests_until_it_is_called()
         world.finish(*world.serve(), word="LINEAR_SKIP")
         assert world.flush() == ["move", "comment"]
     assert world.serve() == []
-    world(linear.Commented(task=first, comment=Comment("1", NOTHING), calls_agent=True, own=True))
-    world(linear.Commented(task=first, comment=Comment("2", NOTHING)))
+    world(linear.Commented(task=first, comment=IssueComment("1", NOTHING), calls_agent=True, own=True))
+    world(linear.Commented(task=first, comment=IssueComment("2", NOTHING)))
     assert world.serve() == []
-    world(linear.Commented(task=first, comment=Comment("3", NOTHING), calls_agent=True))
+    world(linear.Commented(task=first, comment=IssueComment("3", NOTHING), calls_agent=True))
     assert ([job.task for job in world.serve()], world.flush()) == ([first], [])
 
 
@@ -160,4 +160,4 @@ def test_a_box_is_ticked_only_if_its_words_name_one():
     ],
 )
 def test_only_checks_that_have_passed_are_green(results, colour):
-    assert pull_requests.colour([pull_requests.Check("a check", result) for result in results]) == colour
+    assert pull_requests.colour([pull_requests.CommitCheck("a check", result) for result in results]) == colour

@@ -4,8 +4,8 @@ import pytest
 
 from fleetlog.actors.agent.run_plan import WORDING
 from fleetlog.events.messages import MessageReceived
-from fleetlog.events.rules.chat.inbox import Line, Turn
-from fleetlog.events.rules.fleet.configuration import Files
+from fleetlog.events.rules.chat.inbox import HistoryMessage, Turn
+from fleetlog.events.rules.fleet.configuration import PromptFiles
 from fleetlog.events.rules.runs.prompt import message_prompt, recent, system_prompt
 from fleetlog.events.settings import HistorySettings
 from fleetlog.events.text import Text
@@ -17,7 +17,7 @@ def joined(parts):
 
 
 def files(*paths):
-    return Files({path: Text.of(f"<{path}>") for path in paths})
+    return PromptFiles({path: Text.of(f"<{path}>") for path in paths})
 
 
 def turn(text="the question", **more):
@@ -25,7 +25,7 @@ def turn(text="the question", **more):
 
 
 def lines(count, age, text="line"):
-    return [Line(NOON - age, "operator", Text.of(f"{text} {number}")) for number in range(count)]
+    return [HistoryMessage(NOON - age, "operator", Text.of(f"{text} {number}")) for number in range(count)]
 
 
 def test_the_five_layers_stand_in_order_and_each_prefers_the_vault():

@@ -1,24 +1,24 @@
 import pytest
 
-from fleetlog.actors.agent.run_plan import Openings
+from fleetlog.actors.agent.run_plan import RunPlanner
 from fleetlog.events.budget import RunReserved
 from fleetlog.events.rules.chat.inbox import Inbox, Job
-from fleetlog.events.rules.fleet.configuration import Files
+from fleetlog.events.rules.fleet.configuration import PromptFiles
 from fleetlog.events.rules.memory.facts import Facts
 from fleetlog.events.rules.scheduling import workflow_endings
 from fleetlog.events.runs import RunFinished
 from fleetlog.events.settings import AgentSettings, Caps
-from fleetlog.events.tasks import Role
+from fleetlog.events.tasks import WorkflowRole
 from fleetlog.events.text import Text
-from fleetlog.events.workflows import Parent, WorkflowAwaited, WorkflowBegun
+from fleetlog.events.workflows import ParentRun, WorkflowAwaited, WorkflowBegun
 from tests.support.given import HOUR, message
 from tests.support.world import World, of_type
 
 
 def delegate(world, task, **begun):
-    name, parent = world.board.workflows.next_id, Parent(run="r1", task=task, family="r1", usd=8)
+    name, parent = world.board.workflows.next_id, ParentRun(run="r1", task=task, family="r1", usd=8)
     world(WorkflowBegun(workflow=name, kind="subagent", title=Text.of("Help"), project="/shop", parent=parent, **begun))
-    return world.add(role=Role(workflow=name, duty="help"))
+    return world.add(role=WorkflowRole(workflow=name, duty="help"))
 
 
 def test_subagents_spend_their_parents_allowance_and_count_toward_its_task():
@@ -26,12 +26,12 @@ def test_subagents_spend_their_parents_allowance_and_count_toward_its_task():
     parent = world.add()
     world.serve()
     first = delegate(world, parent)
-    assert world.situation.allowance("ada", world.board.tasks[first], world.now).usd == 2
+    assert world.scheduler.allowance("ada", world.board.tasks[first], world.now).usd == 2
     world.finish(*world.serve(), usd=7)
     assert world.board.tasks[parent].usd == 7
 
     second = delegate(world, parent)
-    assert world.situation.allowance("ada", world.board.tasks[second], world.now).usd == 1
+    assert world.scheduler.allowance("ada", world.board.tasks[second], world.now).usd == 1
     [job] = world.serve()
     world(RunReserved(run=f"r{world.seq + 2}", agent="ada", usd=1, tokens=None, family="r1"))
     third = delegate(world, parent)
@@ -49,7 +49,7 @@ def test_a_subagent_is_held_to_its_parents_mode(own, parents, mode):
     world = World({"ada": AgentSettings(runner="api", model="anthropic:claude-sonnet-5-5", permissions=own)})
     delegate(world, None, mode=parents)
     [job] = world.serve()
-    assert Openings(None, world.situation, Files(), Inbox("ada")).mode(Job(world.seq, job)) == mode
+    assert RunPlanner(None, world.scheduler, PromptFiles(), Inbox("ada")).mode(Job(world.seq, job)) == mode
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_a_result_comes_as_a_message_if_the_run_that_waited_for_it_has_ended(run
     world = World()
     task = delegate(world, None, message=message("Look"))
     world(WorkflowAwaited(workflow="W-1", until=world.now + HOUR))
-    world(*workflow_endings.orphans(world.situation, RunFinished(agent="ada", run=run, outcome=outcome)))
+    world(*workflow_endings.orphans(world.scheduler, RunFinished(agent="ada", run=run, outcome=outcome)))
     world(*world.ending(task).complete(Text.of("Found.")))
-    events = workflow_endings.close(world.situation, Facts(), "W-1", world.now)
+    events = workflow_endings.close(world.scheduler, Facts(), "W-1", world.now)
     assert [event.text.said for event in of_type(events, "message.received")] == sent

@@ -8,12 +8,12 @@ from tempfile import mkdtemp
 
 from fleetlog.actors.host.sandbox.git_view import config
 from fleetlog.actors.host.sandbox.git_view.layout import SHARED_FOLDERS, is_git_directory, is_worktree_entry, named_by
-from fleetlog.actors.host.sandbox.git_view.mirror import Mirror
-from fleetlog.actors.host.sandbox.git_view.tree import File, Tree
-from fleetlog.actors.host.sandbox.path_policy import Reach, opened
+from fleetlog.actors.host.sandbox.git_view.mirror import GitDirMirror
+from fleetlog.actors.host.sandbox.git_view.tree import FileContent, GuardedFolder
+from fleetlog.actors.host.sandbox.path_policy import PathPolicy, opened
 
 
-def adopt(made: Tree, top: Path, reach: Reach) -> None:
+def adopt(made: GuardedFolder, top: Path, path_policy: PathPolicy) -> None:
     """Rebuild a git directory from its harmless parts, and put it in place at once. Raises ValueError."""
     target = top / made.inner
     owner = next(each for each in target.parents if each == top or is_git_directory(each))
@@ -21,23 +21,23 @@ def adopt(made: Tree, top: Path, reach: Reach) -> None:
     is_worktree = is_worktree_entry(made.path)
     if not name or kind != ("worktrees" if is_worktree else "modules") or target.resolve() != target:
         raise ValueError("it is not where git puts one")
-    fresh = Tree(Path(mkdtemp(dir=made.drafts)), Path(), made.drafts)
+    fresh = GuardedFolder(Path(mkdtemp(dir=made.drafts)), Path(), made.drafts)
     fresh.root.chmod(top.stat().st_mode)
     if is_worktree:
         pointer = named_by(made.path / "gitdir", target)
-        if not (pointer and _points_back(pointer, target, reach)):
+        if not (pointer and _points_back(pointer, target, path_policy)):
             return  # its checkout ended with the sandbox, and its branch is in the repository
         _copy_state(made, fresh, is_worktree=True)
         _move_folders(made, fresh, ("reftable",))
         target = _free_name(target, pointer)
-        fresh.write("commondir", File(b"../..\n"))
-        fresh.write("gitdir", File(bytes(pointer) + b"\n"))
+        fresh.write("commondir", FileContent(b"../..\n"))
+        fresh.write("gitdir", FileContent(bytes(pointer) + b"\n"))
     else:
         if os.path.lexists(target):
             raise ValueError("one of that name was made outside meanwhile")
         settings = config.parsed(made.read("config"))
         kept, checkout = config.of_a_clone(settings), settings.get("core.worktree", (None,))[-1]
-        if checkout and _points_back((real := (target / checkout).resolve()) / ".git", target, reach):
+        if checkout and _points_back((real := (target / checkout).resolve()) / ".git", target, path_policy):
             kept["core.worktree"] = (os.path.relpath(real, target),)
         _copy_state(made, fresh, is_worktree=False)
         _move_folders(made, fresh, SHARED_FOLDERS)
@@ -46,8 +46,13 @@ def adopt(made: Tree, top: Path, reach: Reach) -> None:
     fresh.root.rename(target)
 
 
-def _points_back(pointer: Path, target: Path, reach: Reach) -> bool:
-    return pointer.name == ".git" and reach.holds(pointer) and not pointer.is_symlink() and named_by(pointer) == target
+def _points_back(pointer: Path, target: Path, path_policy: PathPolicy) -> bool:
+    return (
+        pointer.name == ".git"
+        and path_policy.holds(pointer)
+        and not pointer.is_symlink()
+        and named_by(pointer) == target
+    )
 
 
 def _free_name(target: Path, pointer: Path) -> Path:
@@ -59,14 +64,14 @@ def _free_name(target: Path, pointer: Path) -> Path:
     return free
 
 
-def _copy_state(made: Tree, fresh: Tree, *, is_worktree: bool) -> None:
-    base = Tree(Path(mkdtemp(dir=made.drafts)), Path(), made.drafts)
-    Mirror(fresh, made, base, is_worktree=is_worktree, added={}).sync(inward=False)
+def _copy_state(made: GuardedFolder, fresh: GuardedFolder, *, is_worktree: bool) -> None:
+    base = GuardedFolder(Path(mkdtemp(dir=made.drafts)), Path(), made.drafts)
+    GitDirMirror(fresh, made, base, is_worktree=is_worktree, added={}).sync(inward=False)
     if not fresh.read("HEAD"):
         raise ValueError("it has no valid HEAD")
 
 
-def _move_folders(made: Tree, fresh: Tree, names: tuple[str, ...]) -> None:
+def _move_folders(made: GuardedFolder, fresh: GuardedFolder, names: tuple[str, ...]) -> None:
     for name in names:
         if (source := made.path / name).is_dir() and not source.is_symlink():
             shutil.move(source, fresh.root / name)

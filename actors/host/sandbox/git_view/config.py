@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from fleetlog.actors.host.sandbox.git_view.plumbing import plumbing
-from fleetlog.actors.host.sandbox.git_view.tree import Busy, File, Tree
+from fleetlog.actors.host.sandbox.git_view.tree import FileContent, GitFileBusy, GuardedFolder
 
 Values = tuple[str | None, ...]  # None for a key that is written with no value
 Config = dict[str, Values]
@@ -42,7 +42,7 @@ _OF_A_CLONE = {
 }
 
 
-def parsed(file: File | None) -> Config:
+def parsed(file: FileContent | None) -> Config:
     """Parse a config without following its includes. Raises ValueError."""
     return dict(_parsed(file.content)) if file and file.content else {}
 
@@ -57,7 +57,7 @@ def _parsed(content: bytes) -> Config:
     return found
 
 
-def rendered(config: Config) -> File:
+def rendered(config: Config) -> FileContent:
     def quoted(text: str) -> str:
         return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
 
@@ -71,7 +71,7 @@ def rendered(config: Config) -> File:
         for value in values:
             is_bare = value is None or re.fullmatch(r"[\w./:@*+-]*", value)
             lines.append(f"\t{name}" if value is None else f"\t{name} = {value if is_bare else quoted(value)}")
-    return File(os.fsencode("".join(f"{line}\n" for line in lines)))
+    return FileContent(os.fsencode("".join(f"{line}\n" for line in lines)))
 
 
 def without_credentials(config: Config) -> Config:
@@ -117,7 +117,7 @@ def _is_harmless(key: str, inner: Config, outer: Config) -> bool:
 class ConfigMirror:
     """Keeps one config file of a view up to date, and carries its harmless changes back."""
 
-    def __init__(self, name: str, real: Tree, view: Tree, base: Tree, added: Config) -> None:
+    def __init__(self, name: str, real: GuardedFolder, view: GuardedFolder, base: GuardedFolder, added: Config) -> None:
         self._name, self._real, self._view, self._base, self._added = name, real, view, base, added
         self.left: list[str] = []  # the keys that were changed in the view alone
 
@@ -134,7 +134,7 @@ class ConfigMirror:
                 try:
                     plumbing("config", "--file", str(self._real.path / name), *arguments)
                 except ValueError:
-                    raise Busy(name) from None
+                    raise GitFileBusy(name) from None
             outer = self._shown()
         self.left = [key for key in changed if inner.get(key) != outer.get(key)]
         wanted = {

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from fleetlog.actors.host.sandbox.git_view.plumbing import plumbing
-from fleetlog.actors.host.sandbox.git_view.tree import File, Tree
+from fleetlog.actors.host.sandbox.git_view.tree import FileContent, GuardedFolder
 
 V = TypeVar("V")
 
@@ -16,21 +16,28 @@ _HEAD = re.compile(rb"(ref: " + REF_NAME + rb"|" + OBJECT_ID + rb")\n?")
 _HEAD_OF_A_REFTABLE = b"ref: refs/heads/.invalid\n"
 
 
-def is_sound(name: str, file: File | None) -> bool:
+def is_sound(name: str, file: FileContent | None) -> bool:
     """Whether the operator's git would still work with it. With no valid HEAD, it would look for another repository."""
     if name == "HEAD":
         return bool(file and (_HEAD.fullmatch(file.content) or file.content == _HEAD_OF_A_REFTABLE))
     return name != "index" or not file or file.content.startswith(b"DIRC")
 
 
-def merged(name: str, base: File | None, outer: File | None, inner: File | None, real: Tree, view: Tree) -> File | None:
+def merged(
+    name: str,
+    base: FileContent | None,
+    outer: FileContent | None,
+    inner: FileContent | None,
+    real: GuardedFolder,
+    view: GuardedFolder,
+) -> FileContent | None:
     """Both sides' changes. Where they clash, the operator's side holds."""
     before, ours, theirs = (each.content if each else b"" for each in (base, outer, inner))
     if name == "shallow":
         commits = three_way(*(dict.fromkeys(text.split(), True) for text in (before, ours, theirs)))
-        return File(b"".join(commit + b"\n" for commit in commits)) if commits else None
+        return FileContent(b"".join(commit + b"\n" for commit in commits)) if commits else None
     if name.startswith("logs/") and ours.startswith(before) and theirs.startswith(before):
-        return File(ours + theirs[len(before) :])
+        return FileContent(ours + theirs[len(before) :])
     if name == "index" and outer and inner:
         return _merged_index(base, outer, inner, real, view)
     return outer
@@ -42,18 +49,20 @@ def three_way(base: dict[bytes, V], outer: dict[bytes, V], inner: dict[bytes, V]
     return {key: value for key, value in chosen if value is not None}
 
 
-def _merged_index(base: File | None, outer: File, inner: File, real: Tree, view: Tree) -> File:
+def _merged_index(
+    base: FileContent | None, outer: FileContent, inner: FileContent, real: GuardedFolder, view: GuardedFolder
+) -> FileContent:
     """Merge path by path. Where one side has only refreshed its index, as `git status` does, keep the other's."""
     with TemporaryDirectory(dir=real.drafts) as folder:
         # An empty repository of the same hash, so that no filter or monitor of the real one runs.
-        scratch = Tree(Path(folder), Path(), real.drafts)
+        scratch = GuardedFolder(Path(folder), Path(), real.drafts)
         env = {"GIT_DIR": folder, "GIT_WORK_TREE": folder}
         plumbing("init", "--quiet", "--template=", f"--object-format={_hash_of(real)}", env=env)
         for tree in (real, view):
             for shared in (name for name in tree.stamps() if name.startswith("sharedindex.")):
                 scratch.write(shared, tree.read(shared))
 
-        def entries(index: File | None) -> dict[bytes, tuple[bytes, ...]]:
+        def entries(index: FileContent | None) -> dict[bytes, tuple[bytes, ...]]:
             scratch.write("index", index)
             found = dict[bytes, tuple[bytes, ...]]()
             for line in plumbing("ls-files", "--stage", "-z", env=env).split(b"\0")[:-1]:
@@ -71,10 +80,10 @@ def _merged_index(base: File | None, outer: File, inner: File, real: Tree, view:
             lines += wanted.get(path, ())
         plumbing("update-index", "--no-split-index", "-z", "--index-info", stdin=b"\0".join((*lines, b"")), env=env)
         # With the older time, git looks again at each file that either index could not vouch for.
-        return File(Path(folder, "index").read_bytes(), outer.modified_ns)
+        return FileContent(Path(folder, "index").read_bytes(), outer.modified_ns)
 
 
-def _hash_of(real: Tree) -> str:
+def _hash_of(real: GuardedFolder) -> str:
     config = next((each / "config" for each in (real.path, *real.path.parents) if (each / "objects").is_dir()), None)
     asked = ("config", "--file", str(config), "--default", "sha1", "extensions.objectformat")
     return plumbing(*asked).decode().strip()

@@ -8,7 +8,7 @@ from pathlib import Path
 from fleetlog.actors.host.sandbox.git_view.config import Config, ConfigMirror
 from fleetlog.actors.host.sandbox.git_view.merges import is_sound, merged
 from fleetlog.actors.host.sandbox.git_view.packed_refs import PackedRefsMirror
-from fleetlog.actors.host.sandbox.git_view.tree import Busy, Stamp, Tree
+from fleetlog.actors.host.sandbox.git_view.tree import GitFileBusy, GuardedFolder, Stamp
 
 STATE_FOLDERS = ("rebase-merge", "rebase-apply", "sequencer", "NOTES_MERGE_WORKTREE")
 WORKTREE_FOLDERS = ("logs", "refs", "info")  # small in a linked worktree, and as mounts they would block its removal
@@ -20,11 +20,18 @@ _CONFIGS = ("config", "config.worktree")
 _TICK_NS = 20_000_000  # a file's times are this coarse at most, so a newer one can change again unseen
 
 
-class Mirror:
+class GitDirMirror:
     """One git directory's state on both sides, with a copy of what they last agreed on."""
 
     def __init__(
-        self, real: Tree, view: Tree, base: Tree, *, is_worktree: bool, added: Config, checkouts: Sequence[Tree] = ()
+        self,
+        real: GuardedFolder,
+        view: GuardedFolder,
+        base: GuardedFolder,
+        *,
+        is_worktree: bool,
+        added: Config,
+        checkouts: Sequence[GuardedFolder] = (),
     ) -> None:
         self.real, self.view, self._base = real, view, base
         self._folders = (*STATE_FOLDERS, *WORKTREE_FOLDERS) if is_worktree else STATE_FOLDERS
@@ -71,7 +78,7 @@ class Mirror:
                     self._packed.settle(outward=outward, inward=inward)
                 else:
                     self._settle(name, outward=outward, inward=inward)
-            except Busy:
+            except GitFileBusy:
                 busy.append(name)
             except (OSError, ValueError) as error:
                 self.faults[name] = str(error.strerror if isinstance(error, OSError) else error)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fleetlog.actors.host.sandbox.git_view.merges import OBJECT_ID, REF_NAME, three_way
-from fleetlog.actors.host.sandbox.git_view.tree import Busy, File, Tree
+from fleetlog.actors.host.sandbox.git_view.tree import FileContent, GitFileBusy, GuardedFolder
 
 Refs = dict[bytes, bytes]  # each ref's lines, by its name
 
@@ -26,7 +26,9 @@ _NO_OBJECT = b"f" * 40
 class PackedRefsMirror:
     """Merges both sides' packed refs, ref by ref. `checkouts` are the view's git directories that share these refs."""
 
-    def __init__(self, real: Tree, view: Tree, base: Tree, checkouts: Sequence[Tree]) -> None:
+    def __init__(
+        self, real: GuardedFolder, view: GuardedFolder, base: GuardedFolder, checkouts: Sequence[GuardedFolder]
+    ) -> None:
         self._real, self._view, self._base, self._checkouts = real, view, base, checkouts
         self._settled: dict[bytes, int] = {}
 
@@ -75,12 +77,12 @@ class PackedRefsMirror:
                         found[branch[1]] = len(value[0]) if value else 0
         return found
 
-    def _unpack(self, ref: bytes, value: bytes, original: File | None, copy: File | None) -> int:
+    def _unpack(self, ref: bytes, value: bytes, original: FileContent | None, copy: FileContent | None) -> int:
         """Write a packed branch's loose file, unless git has changed or deleted the branch meanwhile."""
         with suppress(OSError), self._real.locked(_path(ref)):
             if self._real.read(_path(ref)) or (self._real.read(NAME), self._view.read(NAME)) != (original, copy):
-                raise Busy(NAME)
-            self._real.write(_path(ref), File(value + b"\n"))
+                raise GitFileBusy(NAME)
+            self._real.write(_path(ref), FileContent(value + b"\n"))
             return len(value)
         return 0
 
@@ -89,13 +91,13 @@ def _path(ref: bytes) -> str:
     return ref.decode(errors="surrogateescape")
 
 
-def _header(file: File | None) -> bytes:
+def _header(file: FileContent | None) -> bytes:
     return found[0] if file and (found := _HEADER.match(file.content)) else b""
 
 
-def _refs(file: File | None) -> Refs:
+def _refs(file: FileContent | None) -> Refs:
     return {each[1]: each[0] for each in _ENTRY.finditer(file.content)} if file else {}
 
 
-def _rendered(header: bytes, refs: Refs) -> File:
-    return File(header + b"".join(refs[ref] for ref in sorted(refs)))
+def _rendered(header: bytes, refs: Refs) -> FileContent:
+    return FileContent(header + b"".join(refs[ref] for ref in sorted(refs)))

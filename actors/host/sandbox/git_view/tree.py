@@ -15,19 +15,19 @@ _MOST_BYTES = 2**29
 _DEEPEST = 12
 
 
-class Busy(Exception):
+class GitFileBusy(Exception):
     """Says that git holds a file's lock, or has changed the file since it was read."""
 
 
 @dataclass(frozen=True)
-class File:
+class FileContent:
     content: bytes
     # Git distrusts what an index says of the files that are as new as the index, so a copy keeps its time.
     modified_ns: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
-class Tree:
+class GuardedFolder:
     """The folder `inner` below `root`, which is a real path."""
 
     root: Path
@@ -56,7 +56,7 @@ class Tree:
         scan(Path())
         return found
 
-    def read(self, name: str) -> File | None:
+    def read(self, name: str) -> FileContent | None:
         """A regular file. Anything else counts as missing."""
         try:
             with self.entered(Path(name).parent) as folder:
@@ -71,20 +71,20 @@ class Tree:
             if facts.st_size > _MOST_BYTES:
                 raise OSError(errno.EFBIG, os.strerror(errno.EFBIG), name)
             with open(descriptor, "rb", closefd=False) as file:
-                return File(file.read(), facts.st_mtime_ns)
+                return FileContent(file.read(), facts.st_mtime_ns)
         finally:
             os.close(descriptor)
 
-    def write(self, name: str, new: File | None) -> None:
+    def write(self, name: str, new: FileContent | None) -> None:
         """Put a file in place, or with None remove it."""
         with self._drafted(new) as draft:
             self._put(Path(name), draft)
 
-    def replace(self, name: str, old: File | None, new: File | None) -> None:
+    def replace(self, name: str, old: FileContent | None, new: FileContent | None) -> None:
         """Write under git's lock, if the file is still `old`. Raises Busy."""
         with self._drafted(new) as draft, self.locked(name):
             if self.read(name) != old:
-                raise Busy(name)
+                raise GitFileBusy(name)
             self._put(Path(name), draft)
 
     @contextmanager
@@ -106,7 +106,7 @@ class Tree:
             os.close(descriptor)
 
     @contextmanager
-    def _drafted(self, new: File | None) -> Iterator[Path | None]:
+    def _drafted(self, new: FileContent | None) -> Iterator[Path | None]:
         if new is None:
             yield None
             return
@@ -133,7 +133,7 @@ class Tree:
             try:
                 (lock := folder / f"{Path(name).name}.lock").touch(exist_ok=False)
             except FileExistsError:
-                raise Busy(name) from None
+                raise GitFileBusy(name) from None
             try:
                 yield
             finally:

@@ -28,11 +28,11 @@ from fleetlog.actors.host.sandbox.git_view.layout import (
     pointers_to,
     with_nested,
 )
-from fleetlog.actors.host.sandbox.git_view.mirror import STATE_FOLDERS, WORKTREE_FOLDERS, Mirror
-from fleetlog.actors.host.sandbox.git_view.tree import File, Tree
-from fleetlog.actors.host.sandbox.git_view.watching import Watch
+from fleetlog.actors.host.sandbox.git_view.mirror import STATE_FOLDERS, WORKTREE_FOLDERS, GitDirMirror
+from fleetlog.actors.host.sandbox.git_view.tree import FileContent, GuardedFolder
+from fleetlog.actors.host.sandbox.git_view.watching import FolderWatcher
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
-from fleetlog.actors.host.sandbox.path_policy import Reach
+from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 from fleetlog.events.errors import Refused
 
 Note = Callable[[str], None]
@@ -44,7 +44,7 @@ _RETRY_S = 0.01
 _LOCK_PATIENCE_S = 5.0
 
 
-class Manifest(Struct):
+class GitViewManifest(Struct):
     """What a view held when it was made. Each git directory is given by its path from the top one."""
 
     began_ns: int
@@ -54,14 +54,18 @@ class Manifest(Struct):
 
 @contextmanager
 def viewed(
-    top: Path, pointers: Collection[Path], reach: Reach, scratch: Path, note: Note, *, writes: bool
+    top: Path, pointers: Collection[Path], path_policy: PathPolicy, scratch: Path, note: Note, *, writes: bool
 ) -> Iterator[Mounts]:
     """The mounts that stand in for a git directory. When the block ends, the real one has the sandbox's last state."""
     writes = writes and os.access(top, os.W_OK)
     with ExitStack() as stack:
         try:
-            folder = stack.enter_context(_claimed(top, reach, note)) if writes else Path(mkdtemp(dir=scratch)).resolve()
-            view = View(top, folder, _manifest(top, pointers, reach), reach, note)
+            folder = (
+                stack.enter_context(_claimed(top, path_policy, note))
+                if writes
+                else Path(mkdtemp(dir=scratch)).resolve()
+            )
+            view = GitView(top, folder, _manifest(top, pointers, path_policy), path_policy, note)
             stack.callback(view.finish if writes else view.remove)
             mounts = view.furnish(writes=writes)
         except OSError as error:
@@ -70,19 +74,19 @@ def viewed(
         yield mounts
 
 
-def _manifest(top: Path, pointers: Collection[Path], reach: Reach) -> Manifest:
-    manifest, used = Manifest(time.time_ns(), [], []), set(map(followed, pointers))
+def _manifest(top: Path, pointers: Collection[Path], path_policy: PathPolicy) -> GitViewManifest:
+    manifest, used = GitViewManifest(time.time_ns(), [], []), set(map(followed, pointers))
     for each in with_nested(top):
         inner = each.relative_to(top)
         if any(map(inner.is_relative_to, manifest.listed)):
             continue
-        is_reached = each in used or not is_worktree_entry(each) or any(map(reach.holds, pointers_to(each)))
+        is_reached = each in used or not is_worktree_entry(each) or any(map(path_policy.holds, pointers_to(each)))
         (manifest.mirrored if is_reached else manifest.listed).append(str(inner))
     return manifest
 
 
 @contextmanager
-def _claimed(top: Path, reach: Reach, note: Note) -> Iterator[Path]:
+def _claimed(top: Path, path_policy: PathPolicy, note: Note) -> Iterator[Path]:
     """A new folder for a view, locked while it is in use. Any that nobody holds is finished first."""
     with ExitStack() as stack:
         with _opened(top) as turn:
@@ -92,7 +96,7 @@ def _claimed(top: Path, reach: Reach, note: Note) -> Iterator[Path]:
             for left in sorted((top / _VIEWS).glob("view-*")):
                 with suppress(FileNotFoundError, NotADirectoryError), _opened(left) as lock:
                     if try_lock(lock):
-                        _recover(top, left, reach, note)
+                        _recover(top, left, path_policy, note)
             (top / _VIEWS).mkdir(exist_ok=True)
             folder = Path(mkdtemp(prefix="view-", dir=top / _VIEWS))
             fcntl.flock(stack.enter_context(_opened(folder)), fcntl.LOCK_EX)
@@ -102,11 +106,11 @@ def _claimed(top: Path, reach: Reach, note: Note) -> Iterator[Path]:
         (top / _VIEWS).rmdir()
 
 
-def _recover(top: Path, folder: Path, reach: Reach, note: Note) -> None:
+def _recover(top: Path, folder: Path, path_policy: PathPolicy, note: Note) -> None:
     """Finish a view that was left. An agent that made the repository could have written it, so it is checked first."""
-    file = Tree(folder, Path(), folder).read("manifest")
+    file = GuardedFolder(folder, Path(), folder).read("manifest")
     try:
-        manifest = msgspec.json.decode(file.content if file else b"", type=Manifest)
+        manifest = msgspec.json.decode(file.content if file else b"", type=GitViewManifest)
     except msgspec.DecodeError:  # no sandbox ever had it
         return shutil.rmtree(folder, ignore_errors=True)
     is_within = all(
@@ -114,7 +118,7 @@ def _recover(top: Path, folder: Path, reach: Reach, note: Note) -> None:
     )
     if not is_within or any(each.is_symlink() for each in folder.iterdir()):
         return shutil.rmtree(folder, ignore_errors=True)
-    return View(top, folder, manifest, reach, note).finish(patience_s=0)
+    return GitView(top, folder, manifest, path_policy, note).finish(patience_s=0)
 
 
 @contextmanager
@@ -126,28 +130,36 @@ def _opened(folder: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
-class View:
+class GitView:
     """A private git directory in `folder`, with a mirror for it and for each submodule and worktree in it."""
 
-    def __init__(self, top: Path, folder: Path, manifest: Manifest, reach: Reach, note: Note) -> None:
-        self._top, self._folder, self._manifest, self._reach, self._note = top, folder, manifest, reach, note
+    def __init__(self, top: Path, folder: Path, manifest: GitViewManifest, path_policy: PathPolicy, note: Note) -> None:
+        self._top, self._folder, self._manifest, self._path_policy, self._note = (
+            top,
+            folder,
+            manifest,
+            path_policy,
+            note,
+        )
         self._private = folder / "git"
         self._mirrors = [self._mirror(number, Path(inner)) for number, inner in enumerate(manifest.mirrored)]
 
-    def _mirror(self, number: int, inner: Path) -> Mirror:
+    def _mirror(self, number: int, inner: Path) -> GitDirMirror:
         (base := self._folder / f"base-{number}").mkdir(exist_ok=True)
         # Even `git prune` must not remove what only the index of a worktree that it cannot see still needs.
         has_unseen = any(Path(each).parent.parent == inner for each in self._manifest.listed)
         precious: Config = {"extensions.preciousobjects": ("true",)} if has_unseen else {}
         is_worktree = is_worktree_entry(self._top / inner)
         linked = [each for each in map(Path, self._manifest.mirrored) if each.parent == inner / "worktrees"]
-        return Mirror(
-            Tree(self._top, inner, self._folder),
-            Tree(self._private, inner, self._folder),
-            Tree(base, Path(), self._folder),
+        return GitDirMirror(
+            GuardedFolder(self._top, inner, self._folder),
+            GuardedFolder(self._private, inner, self._folder),
+            GuardedFolder(base, Path(), self._folder),
             is_worktree=is_worktree,
             added=NO_HOUSEKEEPING | precious,
-            checkouts=[] if is_worktree else [Tree(self._private, each, self._folder) for each in (inner, *linked)],
+            checkouts=[]
+            if is_worktree
+            else [GuardedFolder(self._private, each, self._folder) for each in (inner, *linked)],
         )
 
     def furnish(self, *, writes: bool) -> Mounts:
@@ -168,11 +180,11 @@ class View:
         for mirror in self._mirrors if writes else ():
             mirror.sync()  # which now knows every checked-out branch
         for inner in map(Path, self._manifest.listed):
-            (listed := Tree(self._private, inner, self._folder)).path.mkdir(parents=True)
-            real = Tree(self._top, inner, self._folder)
+            (listed := GuardedFolder(self._private, inner, self._folder)).path.mkdir(parents=True)
+            real = GuardedFolder(self._top, inner, self._folder)
             tables = (f"reftable/{each.name}" for each in real.path.glob("reftable/*") if each.suffix != ".lock")
             _copy(real, listed, ("HEAD", "commondir", "gitdir", *tables))
-            listed.write("locked", File(b"It is outside the sandbox.\n"))
+            listed.write("locked", FileContent(b"It is outside the sandbox.\n"))
         (self._folder / "manifest").write_bytes(msgspec.json.encode(self._manifest))
         return mounts
 
@@ -210,7 +222,7 @@ class View:
                 due = {mirror for mirror in due if mirror.sync(outward=writes)}
                 due |= watch.changed(_RETRY_S if due else poll_s)
 
-        with Watch[Mirror]() as watch:
+        with FolderWatcher[GitDirMirror]() as watch:
             (follower := Thread(target=follow, daemon=True)).start()
             try:
                 yield
@@ -263,7 +275,7 @@ class View:
         for inner in (each.relative_to(self._private) for each in found):
             if str(inner) not in known:
                 try:
-                    adopt(made := Tree(self._private, inner, self._folder), self._top, self._reach)
+                    adopt(made := GuardedFolder(self._private, inner, self._folder), self._top, self._path_policy)
                     made.write("HEAD", None)  # so that a second finish passes it over
                 except (OSError, ValueError, Refused) as error:
                     self._note(f"{self._top / inner}, which the sandbox made, cannot be kept: {error}.")
@@ -286,6 +298,6 @@ def _nested_in(folder: Path) -> list[Path]:
     return list(with_nested(folder)) if folder.is_dir() and not folder.is_symlink() else []
 
 
-def _copy(source: Tree, target: Tree, names: Collection[str]) -> None:
+def _copy(source: GuardedFolder, target: GuardedFolder, names: Collection[str]) -> None:
     for name in names:
         target.write(name, source.read(name))

@@ -15,7 +15,7 @@ _WRITTEN_MOVED_MADE_OR_REMOVED = 0x8 | 0x40 | 0x80 | 0x100 | 0x200
 _EVENT = struct.Struct("iIII")
 
 
-class Watch(Generic[T]):
+class FolderWatcher(Generic[T]):
     """A watch on folders, each with a subject. Past the user's limit on watches it is blind, so poll too."""
 
     def __init__(self) -> None:

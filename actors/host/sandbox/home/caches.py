@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from fleetlog.actors.host.sandbox.home.places import Places
+from fleetlog.actors.host.sandbox.home.places import HomeLayout
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
 
 # Each cache by its usual place, with the folder whose presence shows that the operator uses the tool.
@@ -31,7 +31,7 @@ _MOVE_A_CACHE = (
 )
 
 
-def cache_mounts(places: Places, store: Path, pnpm_store: Path) -> Mounts:
+def cache_mounts(places: HomeLayout, store: Path, pnpm_store: Path) -> Mounts:
     """Each source lies directly in `store`, which no run sees, so that none can be swapped for a link."""
     home, mounts = places.home.resolve(), Mounts()
     for usual, sign in _FOLDERS.items():

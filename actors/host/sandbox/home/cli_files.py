@@ -10,9 +10,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from fleetlog.actors.host.sandbox.home.scrubbing import Scrubber
+from fleetlog.actors.host.sandbox.home.scrubbing import SecretScrubber
 from fleetlog.actors.host.sandbox.home.tool_settings import add_settings_file
-from fleetlog.actors.host.sandbox.home.tools import Tools
+from fleetlog.actors.host.sandbox.home.tools import ToolFinder
 from fleetlog.actors.host.sandbox.home.view import HomeView, is_credential_file
 from fleetlog.events.errors import Refused
 
@@ -60,7 +60,7 @@ _IMPORT_DEPTH = 5
 _COMMAND = re.compile(r'^\s*"?(?:command|notify)"? *[:=] *(.*)$', re.M)
 
 
-def add_cli_files(view: HomeView, tools: Tools, runner: str, workdir: Path) -> None:
+def add_cli_files(view: HomeView, tools: ToolFinder, runner: str, workdir: Path) -> None:
     if not (files := _CLIS.get(runner)):
         return
     places = view.places
@@ -103,7 +103,7 @@ def _must_not_lose_a_gateways_key(file: Path, settings: dict[str, Any], granted:
 
 def _add_instructions(view: HomeView, file: Path, usual: Path, depth: int, within: Path = Path("/")) -> None:
     if (text := view.read(file)) is not None:
-        view.rewrite(file, (scrubber := Scrubber()).script(text), usual)
+        view.rewrite(file, (scrubber := SecretScrubber()).script(text), usual)
         view.withhold(file, scrubber.removed)
         if depth:
             _add_imports(view, file, text, depth - 1, within)
@@ -118,12 +118,12 @@ def _add_imports(view: HomeView, file: Path, text: str, depth: int, within: Path
             _add_instructions(view, page, page, depth, within)
 
 
-def claudes_state(view: HomeView, tools: Tools, folders: Sequence[Path]) -> str:
+def claudes_state(view: HomeView, tools: ToolFinder, folders: Sequence[Path]) -> str:
     """A ~/.claude.json that trusts these folders, with the operator's MCP servers and none of their history."""
     file = (view.places.named_by("CLAUDE_CONFIG_DIR") or view.places.home) / ".claude.json"
     # A home that ends with the run would have Claude Code ask these at every start.
     projects: dict[str, Any] = {str(folder): {"hasTrustDialogAccepted": True} for folder in folders}
-    state, scrubber = {"hasCompletedOnboarding": True, "projects": projects}, Scrubber()
+    state, scrubber = {"hasCompletedOnboarding": True, "projects": projects}, SecretScrubber()
     try:
         with suppress(FileNotFoundError):
             found = json.loads(file.read_bytes())

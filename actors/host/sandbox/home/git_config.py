@@ -6,8 +6,8 @@ from pathlib import Path
 
 from fleetlog.actors.host.git import listed
 from fleetlog.actors.host.sandbox.git_view.config import Config, rendered
-from fleetlog.actors.host.sandbox.home.scrubbing import Scrubber
-from fleetlog.actors.host.sandbox.home.tools import Tools
+from fleetlog.actors.host.sandbox.home.scrubbing import SecretScrubber
+from fleetlog.actors.host.sandbox.home.tools import ToolFinder
 from fleetlog.actors.host.sandbox.home.view import HomeView
 from fleetlog.events.errors import Refused
 
@@ -22,13 +22,13 @@ _NAMES_A_FILE = ("core.excludesfile", "core.attributesfile", "commit.template", 
 _NAMES_A_FOLDER = ("core.hookspath", "init.templatedir")
 
 
-def add_git_config(view: HomeView, tools: Tools, workdir: Path, agent: str) -> None:
+def add_git_config(view: HomeView, tools: ToolFinder, workdir: Path, agent: str) -> None:
     """One ~/.gitconfig that holds what applies in the work directory. A commit has the agent's name if no other."""
     places = view.places
     config: Config = {}
     chosen = places.named_by("GIT_CONFIG_GLOBAL")
     for file in [chosen] if chosen else [places.actual(".config/git/config"), places.home / ".gitconfig"]:
-        scrubber = Scrubber()
+        scrubber = SecretScrubber()
         for origin, key, typed in _entries(view, file, workdir):
             if _LEFT_OUT.fullmatch(key):
                 scrubber.removed += ["the signing of commits"] * (key == "commit.gpgsign" and typed == "true")
@@ -45,7 +45,7 @@ def add_git_config(view: HomeView, tools: Tools, workdir: Path, agent: str) -> N
     view.generate(".gitconfig", os.fsdecode(rendered(usual | config).content))
 
 
-def _add_what_is_named(view: HomeView, tools: Tools, key: str, value: str) -> None:
+def _add_what_is_named(view: HomeView, tools: ToolFinder, key: str, value: str) -> None:
     path = view.places.home / value[2:] if value.startswith("~/") else Path(value)
     if key not in (*_NAMES_A_FILE, *_NAMES_A_FOLDER):
         tools.add_named_in(value)

@@ -42,7 +42,7 @@ _PATH_IN_TEXT = re.compile(r"(?<![\w./~$-])[~/][\w./@+~-]+")
 
 
 @dataclass(frozen=True)
-class Places:
+class HomeLayout:
     """The operator's home, and the environment that may have moved parts of it."""
 
     home: Path

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from fleetlog.events.log.masking import MASK, Masker
+from fleetlog.events.log.masking import MASK, SecretMasker
 from fleetlog.events.secret_shapes import has_reference, has_secret_name, is_secret, looks_random
 
 _URL = re.compile(r"(?P<scheme>\b[a-z][a-z0-9+]{0,20}://)(?P<login>[^/\s\"'<>]*@)?(?P<rest>[^\s\"'<>]*)", re.I)
@@ -33,11 +33,11 @@ _ELEMENT = re.compile(r"<(?P<name>[\w.-]+)>(?P<value>[^<]+)</(?P=name)>")
 _COMMENT = re.compile(r"""^[ \t]*#(?!!).*$|[ \t]#[^\n"'`]*$""", re.M)
 # The value of such a key is the name of a variable, a path or a choice.
 _NAMES_A_SECRET = re.compile(r"(env_key|env_vars?|env_http_headers|_store|_method|_mode|_type)$")
-_MASKER = Masker()
+_MASKER = SecretMasker()
 
 
 @dataclass
-class Scrubber:
+class SecretScrubber:
     """Removes secrets from one file, and keeps their names."""
 
     removed: list[str] = field(default_factory=list)

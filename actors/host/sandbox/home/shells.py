@@ -5,8 +5,8 @@ import re
 import shlex
 from pathlib import Path
 
-from fleetlog.actors.host.sandbox.home.scrubbing import Scrubber
-from fleetlog.actors.host.sandbox.home.tools import Tools
+from fleetlog.actors.host.sandbox.home.scrubbing import SecretScrubber
+from fleetlog.actors.host.sandbox.home.tools import ToolFinder
 from fleetlog.actors.host.sandbox.home.view import HomeView, is_credential_file
 
 _PROFILES = (
@@ -23,7 +23,7 @@ _REHASHING = re.compile(r"\b((?:py|rb|nod|go|j)env (?:init))\b(?![^\n]*--no-reha
 _SYSTEM_PROFILE = Path("/etc/profile")
 
 
-def add_profiles(view: HomeView, tools: Tools) -> None:
+def add_profiles(view: HomeView, tools: ToolFinder) -> None:
     """Each with the files that it reads, and the programs that it names or puts on the PATH."""
     pending, done = [pair for pattern in _PROFILES for pair in view.places.matching(pattern)], set[Path]()
     while pending:
@@ -31,7 +31,7 @@ def add_profiles(view: HomeView, tools: Tools) -> None:
         if file in done or (text := view.read(file)) is None:
             continue
         done.add(file)
-        scrubbed = (scrubber := Scrubber()).profile(text)
+        scrubbed = (scrubber := SecretScrubber()).profile(text)
         if is_credential_file(file.name) or is_credential_file(file.stem):
             scrubbed, scrubber.removed = "", ["all of it"]
         view.rewrite(file, _REHASHING.sub(r"\1 --no-rehash", scrubbed), usual)
@@ -51,10 +51,10 @@ def add_system_profile(view: HomeView) -> None:
     """Debian's /etc/profile resets the PATH of a login shell, which Codex starts for each command. Put it back."""
     for file in (Path("/etc/environment"), *Path("/etc/profile.d").glob("*.sh")):
         if os.access(file, os.R_OK) and (text := view.read(file)):
-            scrubbed = (scrubber := Scrubber()).profile(text)
+            scrubbed = (scrubber := SecretScrubber()).profile(text)
             if scrubber.removed:
                 view.rewrite(file, scrubbed)
                 view.withhold(file, scrubber.removed)
     if (text := view.read(_SYSTEM_PROFILE)) is not None:
         path = shlex.quote(view.places.env.get("PATH", os.defpath))
-        view.rewrite(_SYSTEM_PROFILE, f'{Scrubber().profile(text)}\nexport PATH={path}:"$PATH"\n')
+        view.rewrite(_SYSTEM_PROFILE, f'{SecretScrubber().profile(text)}\nexport PATH={path}:"$PATH"\n')

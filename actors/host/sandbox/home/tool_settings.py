@@ -10,9 +10,9 @@ from typing import Any
 
 import tomlkit
 
-from fleetlog.actors.host.sandbox.home.places import Places
-from fleetlog.actors.host.sandbox.home.scrubbing import Scrubber
-from fleetlog.actors.host.sandbox.home.tools import Tools
+from fleetlog.actors.host.sandbox.home.places import HomeLayout
+from fleetlog.actors.host.sandbox.home.scrubbing import SecretScrubber
+from fleetlog.actors.host.sandbox.home.tools import ToolFinder
 from fleetlog.actors.host.sandbox.home.view import HomeView
 
 # Each file by its usual place, with the variable through which its tool takes a registry's token.
@@ -48,13 +48,13 @@ _PNPM_STORE = re.compile(r"^\s*store-dir\s*=(.*)$", re.M)
 _NPM_TOKEN = re.compile(r"^\s*(//([^/\s]+)\S*:_authToken)\s*=\s*(.*)$", re.M)
 
 
-def settings_files(places: Places) -> list[tuple[Path, Path, str]]:
+def settings_files(places: HomeLayout) -> list[tuple[Path, Path, str]]:
     """Where each tool's settings may be, with their usual place and the variable that grants a token."""
     files = [(*pair, grant) for pattern, grant in _FILES.items() for pair in places.matching(pattern)]
     return files + [(file, file, grant) for name, grant in _MOVED_BY.items() if (file := places.named_by(name))]
 
 
-def add_tool_settings(view: HomeView, tools: Tools, workdir: Path) -> None:
+def add_tool_settings(view: HomeView, tools: ToolFinder, workdir: Path) -> None:
     places = view.places
     files = settings_files(places)
     above = dict.fromkeys((places.home, *workdir.parents))
@@ -91,7 +91,7 @@ def add_settings_file(
     """Show a file without its secrets, and return that text. One that does not parse is left out, and named."""
     if (text := view.read(file)) is None:
         return None
-    scrubber = Scrubber()
+    scrubber = SecretScrubber()
     try:
         if not text.strip():
             scrubbed = text

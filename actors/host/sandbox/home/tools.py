@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from fleetlog.actors.host.sandbox.home.scrubbing import Scrubber
+from fleetlog.actors.host.sandbox.home.scrubbing import SecretScrubber
 from fleetlog.actors.host.sandbox.home.view import HomeView, is_credential_file
 from fleetlog.actors.host.sandbox.path_policy import SYSTEM
 
@@ -48,7 +48,7 @@ _MOST_PROGRAMS = 400
 _MOST_SCRIPT_BYTES = 2**18
 
 
-class Tools:
+class ToolFinder:
     """Adds programs to a view, each with its installation and its interpreter."""
 
     def __init__(self, view: HomeView) -> None:
@@ -229,7 +229,7 @@ class Tools:
 
     def _scrub_settings(self, file: Path) -> None:
         if (text := self._view.read(file)) is not None:
-            scrubbed = (scrubber := Scrubber()).lines(text)
+            scrubbed = (scrubber := SecretScrubber()).lines(text)
             if scrubber.removed:
                 self._view.rewrite(file, scrubbed)
                 self._view.withhold(file, scrubber.removed)
@@ -268,7 +268,7 @@ def _scrubbed_script(file: Path, _changed_ns: int) -> tuple[str, tuple[str, ...]
     """The text without its secrets, and their names. A binary has no text."""
     if b"\0" in (content := file.read_bytes()):
         return "", ()
-    scrubber, text = Scrubber(), content.decode(errors="surrogateescape")
+    scrubber, text = SecretScrubber(), content.decode(errors="surrogateescape")
     return scrubber.xml(text) if file.name == "settings.xml" else scrubber.script(text), tuple(scrubber.removed)
 
 

@@ -9,9 +9,9 @@ from tempfile import mkdtemp
 
 from msgspec import Struct
 
-from fleetlog.actors.host.sandbox.home.places import WRITTEN_FOLDERS, Places
+from fleetlog.actors.host.sandbox.home.places import WRITTEN_FOLDERS, HomeLayout
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
-from fleetlog.actors.host.sandbox.path_policy import SYSTEM, Reach
+from fleetlog.actors.host.sandbox.path_policy import SYSTEM, PathPolicy
 
 # Nothing in these is shown, whatever leads there.
 _PRIVATE = (".ssh", ".gnupg", ".aws", ".azure", ".kube", ".password-store", ".local/share/keyrings", ".config/gh")
@@ -27,7 +27,7 @@ _MOST_LINKS = 40
 _MOST_BYTES = 2**20
 
 
-class Withheld(Struct, frozen=True):
+class WithheldSecrets(Struct, frozen=True):
     """The secrets that were taken out of one file, and the variable through which its tool takes one."""
 
     file: Path
@@ -38,7 +38,7 @@ class Withheld(Struct, frozen=True):
 class HomeView:
     """An allow-list of read-only paths. Whatever is added, it refuses what the agent could steer or must not see."""
 
-    def __init__(self, places: Places, reach: Reach, forbidden: Sequence[Path] = ()) -> None:
+    def __init__(self, places: HomeLayout, path_policy: PathPolicy, forbidden: Sequence[Path] = ()) -> None:
         """`reach` is what the sandbox has anyway. `forbidden` are real paths, such as the instance's own files."""
         self.places = places
         self.rewritten: dict[Path, str] = {}  # by real path, as are the next three
@@ -47,10 +47,10 @@ class HomeView:
         self._links = _resolved(places.home)[1]
         self.copies: dict[str, str] = {}  # files of the home that a program must be able to write, by name
         self.pnpm_store = places.actual(".local/share/pnpm/store")
-        self.withheld: list[Withheld] = []
+        self.withheld: list[WithheldSecrets] = []
         self.problems: dict[Path, str] = {}
         self.needed: dict[Path, Path] = {}  # what a hook names and is not shown, with the file that has the hook
-        self._reach = reach
+        self._path_policy = path_policy
         self._home = places.home.resolve()
         self._forbidden = set(forbidden)
         self._private = {_real(places.actual(each)) for each in _PRIVATE}
@@ -62,13 +62,13 @@ class HomeView:
     def follow(self, path: Path) -> Path | None:
         """The real path, if that is there, may be shown, and is not in reach already. Links on the way are kept."""
         real, links = _resolved(path)
-        if any(map(self._reach.holds, links)):
+        if any(map(self._path_policy.holds, links)):
             return None
         if not os.path.exists(real):  # noqa: PTH110 - it does not raise for a folder that cannot be entered
             if dangling := next((link for link in links if not os.path.exists(link)), None):  # noqa: PTH110
                 self.problems[dangling] = "is a link that leads nowhere"
             return None
-        above, is_in_reach = (real, *real.parents), self._reach.shows(real)
+        above, is_in_reach = (real, *real.parents), self._path_policy.shows(real)
         if not is_in_reach and (real in self._too_wide or not self._private.isdisjoint(above)):
             self.problems[path] = "is among your private files, or holds them"
             return None
@@ -82,7 +82,7 @@ class HomeView:
     def is_the_agents(self, path: Path) -> bool:
         """Whether the agent can write it, or make it lead elsewhere."""
         real, links = _resolved(path)
-        return any(map(self._reach.holds, (real, *links)))
+        return any(map(self._path_policy.holds, (real, *links)))
 
     def is_too_wide(self, real: Path) -> bool:
         return real in self._too_wide
@@ -99,7 +99,12 @@ class HomeView:
     def has(self, path: Path) -> bool:
         """Whether a program in the sandbox finds it."""
         real = _real(path)
-        return self.is_visible(real) or real in self.rewritten or self._reach.shows(real) or real.parts[1:2] == ("dev",)
+        return (
+            self.is_visible(real)
+            or real in self.rewritten
+            or self._path_policy.shows(real)
+            or real.parts[1:2] == ("dev",)
+        )
 
     def show(self, real: Path) -> None:
         if not self.is_visible(real):
@@ -131,12 +136,12 @@ class HomeView:
 
     def generate(self, name: str, text: str) -> None:
         """Show a file in the home that stands for several of the operator's, or for none."""
-        if not self._reach.shows(self._home / name):
+        if not self._path_policy.shows(self._home / name):
             self.rewritten[self._home / name] = text
 
     def withhold(self, file: Path, names: Sequence[str], variable: str = "NAME") -> None:
         if names:
-            self.withheld.append(Withheld(file, tuple(dict.fromkeys(names)), variable))
+            self.withheld.append(WithheldSecrets(file, tuple(dict.fromkeys(names)), variable))
 
     def mounts(self, scratch: Path) -> Mounts:
         """`scratch`, which no sandbox sees, gets the rewritten files."""
@@ -148,7 +153,7 @@ class HomeView:
             (copy := folder / str(number)).write_text(text, "utf-8", errors="surrogateescape")
             copy.chmod(0o755 if os.access(path, os.X_OK) else 0o644)
             mounts[path] = Mount(copy)
-        kept_out = (*self._forbidden, *self._private, *self._reach.closed)
+        kept_out = (*self._forbidden, *self._private, *self._path_policy.closed)
         hidden = self.hidden | {each for each in kept_out if not self._shown.isdisjoint(each.parents) and each.exists()}
         mounts = {at: mount for at, mount in mounts.items() if hidden.isdisjoint(at.parents)}
         mounts |= {path: Mount(empty if path.is_dir() else blank) for path in hidden if hidden.isdisjoint(path.parents)}
@@ -156,11 +161,11 @@ class HomeView:
 
     def _links_to_make(self) -> Iterator[tuple[Path, Path]]:
         """Those that lie in no mount, and on the way to none."""
-        mounted = (*self._shown, *self.rewritten, *self._reach.open, *self._reach.readable)
+        mounted = (*self._shown, *self.rewritten, *self._path_policy.open, *self._path_policy.readable)
         taken = {each for path in mounted for each in (path, *path.parents)}
         for link, target in self._links.items():
             is_nested = any(each in self._links and each not in taken for each in link.parents)
-            if not (link in taken or is_nested or self.is_visible(link) or self._reach.shows(link)):
+            if not (link in taken or is_nested or self.is_visible(link) or self._path_policy.shows(link)):
                 yield link, target
 
 

@@ -3,9 +3,9 @@
 import re
 
 from fleetlog.actors.instance.identity import variable
-from fleetlog.actors.operations.migrate.agentforge.config import Config
+from fleetlog.actors.operations.migrate.agentforge.config import AgentForgeConfig
 from fleetlog.actors.operations.migrate.agentforge.folder import located, name_for
-from fleetlog.actors.operations.migrate.agentforge.plan import Plan
+from fleetlog.actors.operations.migrate.agentforge.plan import ImportPlan
 
 Chain = list[tuple[str, str]]  # backends, each with its model
 
@@ -16,19 +16,19 @@ _APP = {
 }
 
 
-def find_agents(plan: Plan) -> None:
+def find_agents(plan: ImportPlan) -> None:
     """Those of the bot's topics, and those with a folder."""
     bot = plan.folder.bot
     named = [bot.peek(str, "threads", thread, "name") or "" for thread in bot.names("threads")]
     for agent in filter(None, (*map(name_for, named), *plan.folder.agents)):
         file = plan.folder.agents.get(agent, plan.folder.root / "agents" / agent) / "config.json"
-        plan.configs[agent] = Config(file)
+        plan.configs[agent] = AgentForgeConfig(file)
         plan.wishes["agents", agent] = {}
         with plan.move.despite_damage():
-            plan.configs[agent] = Config.read(file)
+            plan.configs[agent] = AgentForgeConfig.read(file)
 
 
-def plan_agents(plan: Plan) -> None:
+def plan_agents(plan: ImportPlan) -> None:
     bot, of_topics = plan.folder.bot, dict[str, Chain]()
     usual = _chain(bot, "claude") or [("", "sonnet")]
     for thread in bot.names("threads"):
@@ -45,7 +45,7 @@ def plan_agents(plan: Plan) -> None:
         _plan_github(plan, agent, config)
 
 
-def _chain(config: Config, *key: str) -> Chain:
+def _chain(config: AgentForgeConfig, *key: str) -> Chain:
     links = config.take_all(dict, *key, "models")
     single = config.take(str, *key, "backend") or "", config.take(str, *key, "model") or ""
     chain = [(str(link.get("backend") or ""), str(link.get("model") or "")) for link in links]
@@ -57,10 +57,10 @@ def _backend(backend: str, model: str) -> tuple[str, str]:
     return ("api", f"ollama:{model}") if backend == "ollama" else (backend, model)
 
 
-def _plan_work(plan: Plan, agent: str, config: Config) -> None:
+def _plan_work(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None:
     is_on = [config.take(bool, "heartbeat_enabled")]
     with plan.move.despite_damage():
-        is_on.append(Config.read(config.file.parent / "data/state.json").take(bool, "active"))
+        is_on.append(AgentForgeConfig.read(config.file.parent / "data/state.json").take(bool, "active"))
     if False in is_on:
         plan.wish(0, "agents", agent, "jobs")
     if typed := config.take(str, "claude", "working_directory"):
@@ -71,7 +71,7 @@ def _plan_work(plan: Plan, agent: str, config: Config) -> None:
             plan.move.leave_out(f"{agent}'s folder {typed} is missing, or in the source. Set agents.{agent}.workdir.")
 
 
-def _plan_linear(plan: Plan, agent: str, config: Config) -> None:
+def _plan_linear(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None:
     key, name = ("integrations", "linear"), variable(agent, "LINEAR_AUTH")
     is_on, served = config.take(bool, *key, "enabled"), config.take(bool, *key, "heartbeat")
     is_set = plan.variables.rename(config.take(str, *key, "auth_env_var") or name, name)
@@ -82,7 +82,7 @@ def _plan_linear(plan: Plan, agent: str, config: Config) -> None:
             plan.move.leave_out(f"{agent} has a Linear identity whose key .env lacks. Add it to .env here as {name}.")
 
 
-def _plan_github(plan: Plan, agent: str, config: Config) -> None:
+def _plan_github(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None:
     key, variables = ("integrations", "github"), plan.variables
     if not config.take(bool, *key, "enabled"):
         return
@@ -105,7 +105,7 @@ def _plan_github(plan: Plan, agent: str, config: Config) -> None:
         plan.wish(email, "agents", agent, "env", f"GIT_{role}_EMAIL")
 
 
-def _plan_key_file(plan: Plan, agent: str) -> None:
+def _plan_key_file(plan: ImportPlan, agent: str) -> None:
     name, placed = variable(agent, "GITHUB_APP_KEY_FILE"), plan.variables.placed
     if name in placed:
         placed[name] = str(located(plan.folder.root, plan.folder.env, placed[name]))

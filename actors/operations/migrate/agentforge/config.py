@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
-from fleetlog.actors.operations.migrate.migration import Damaged
+from fleetlog.actors.operations.migrate.migration import DamagedSource
 
 T = TypeVar("T")
 
@@ -17,7 +17,7 @@ _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[]}}])")
 
 
 @dataclass
-class Config:
+class AgentForgeConfig:
     file: Path
     values: dict[str, Any] = field(default_factory=dict)
 
@@ -32,11 +32,11 @@ class Config:
         except (FileNotFoundError, NotADirectoryError):
             return cls(file)
         except json.JSONDecodeError as error:
-            raise Damaged(f"{file}, line {error.lineno}: this is not JSON ({error.msg}). Correct it.") from None
+            raise DamagedSource(f"{file}, line {error.lineno}: this is not JSON ({error.msg}). Correct it.") from None
         except (OSError, ValueError, RecursionError) as error:
-            raise Damaged(f"Cannot read {file}: {error}. Save it as UTF-8, readable by you.") from None
+            raise DamagedSource(f"Cannot read {file}: {error}. Save it as UTF-8, readable by you.") from None
         if not isinstance(values, dict):
-            raise Damaged(f"{file} is not a JSON object. Put the right file there.")
+            raise DamagedSource(f"{file} is not a JSON object. Put the right file there.")
         return cls(file, values)
 
     def take(self, kind: type[T], *key: str) -> T | None:

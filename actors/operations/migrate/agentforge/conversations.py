@@ -10,16 +10,16 @@ from typing import Literal
 
 from fleetlog.actors.operations.fleet.creation import FIRST_AGENT
 from fleetlog.actors.operations.migrate.agentforge.folder import CONVERSATIONS, moment, name_for
-from fleetlog.actors.operations.migrate.databases import Copy, copied
-from fleetlog.actors.operations.migrate.migration import Move, digest
+from fleetlog.actors.operations.migrate.databases import SqliteCopy, copied
+from fleetlog.actors.operations.migrate.migration import Migration, digest
 from fleetlog.actors.operations.migrate.removed_agents import know_former_agents
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.log.texts import MAX_TEXT_BYTES
 from fleetlog.events.messages import MAIN, PRIVATE, MessageImported
 from fleetlog.events.rules.chat.inbox import Inbox
-from fleetlog.events.rules.chat.routing import Room, room_at, room_of_topic
+from fleetlog.events.rules.chat.routing import ChatRoom, room_at, room_of_topic
 from fleetlog.events.settings import Settings
 from fleetlog.events.telegram import GENERAL, SHARED_BOT
 from fleetlog.events.text import Text
@@ -37,7 +37,7 @@ _TELEGRAM = re.compile(r"tg-(-?\d{1,18})(?:-t(\d{1,18})|-t\w*)?")
 _CHANNEL = re.compile(r"api-channel-(\d{1,18})")
 
 
-def carry_conversations(move: Move, settings: Settings) -> None:
+def carry_conversations(move: Migration, settings: Settings) -> None:
     if not (file := move.source / CONVERSATIONS).exists():
         return
     batch, size, agents = dict[str, MessageImported](), 0, set[str]()
@@ -48,7 +48,7 @@ def carry_conversations(move: Move, settings: Settings) -> None:
                 know_former_agents(move, new)
                 agents.update(new)
             # A message's key commits with it, so a run that is killed has stored each once or not at all.
-            move.caller.log.append_all([Append([each], move.caller.by, key=key) for key, each in batch.items()])
+            move.caller.log.append_all([AppendRequest([each], move.caller.by, key=key) for key, each in batch.items()])
         batch.clear()
 
     with move.despite_damage(), copied(file, move.scratch) as copy:
@@ -64,8 +64,8 @@ def carry_conversations(move: Move, settings: Settings) -> None:
         fold(move.caller.log, Inbox(agent))  # leaves a snapshot, or the next command would read the whole history
 
 
-def _new_messages(move: Move, copy: Copy, settings: Settings) -> Iterator[tuple[str, MessageImported]]:
-    seat, last, bad = lru_cache(4096)(partial(_seat, move, settings)), copy.last_row(_TABLE), 0
+def _new_messages(move: Migration, copy: SqliteCopy, settings: Settings) -> Iterator[tuple[str, MessageImported]]:
+    session_id, last, bad = lru_cache(4096)(partial(_session_id, move, settings)), copy.last_row(_TABLE), 0
     time: datetime | None = None
     rows = copy.rows(_TABLE, ("session_id", "timestamp", "role", "content"), ("agent_name", "metadata"))
     for count, (number, (session, stamp, role, content, named, metadata)) in enumerate(rows):
@@ -85,7 +85,7 @@ def _new_messages(move: Move, copy: Copy, settings: Settings) -> Iterator[tuple[
         # Without the path, which may change, and without the text, which may be erased.
         key = f"import/message/{number:010}/{digest(session, stamp, role, text.size)}"
         if not move.caller.log.keys_under(key):
-            agent, conversation = seat(session, named or _agent_in(metadata))
+            agent, conversation = session_id(session, named or _agent_in(metadata))
             yield (
                 key,
                 MessageImported(
@@ -107,15 +107,15 @@ def _agent_in(metadata: str) -> str:
     return ""
 
 
-def _seat(move: Move, settings: Settings, session: str, named: str) -> tuple[str, str]:
+def _session_id(move: Migration, settings: Settings, session: str, named: str) -> tuple[str, str]:
     """The agent, and the conversation."""
     default = settings.default_agent or next(iter(settings.agents), FIRST_AGENT)
     apart = f"agentforge:{name_for(move.caller.log.masker.mask(session))}"
-    room = Room(apart, default)
+    room = ChatRoom(apart, default)
     with suppress(Refused):
         if found := _TELEGRAM.fullmatch(session):
             chat, thread = int(found[1]), int(found[2] or GENERAL)
-            room = Room(apart := f"{PRIVATE}:{chat}" if chat > 0 else f"chat:{chat}:{thread}", default)
+            room = ChatRoom(apart := f"{PRIVATE}:{chat}" if chat > 0 else f"chat:{chat}:{thread}", default)
             room = room_at(settings, chat, thread, SHARED_BOT)
         elif found := _CHANNEL.fullmatch(session):
             room = room_of_topic(settings, int(found[1]))

@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 from fleetlog.actors.operations.migrate.agentforge.folder import FACTS, name_for
 from fleetlog.actors.operations.migrate.databases import copied
-from fleetlog.actors.operations.migrate.facts import OldFact
-from fleetlog.actors.operations.migrate.migration import Move, digest
+from fleetlog.actors.operations.migrate.facts import SourceFact
+from fleetlog.actors.operations.migrate.migration import Migration, digest
 
 _OPTIONAL = ("agent", "category", "title", "tags", "source", "created_at", "is_active")
 
 
-def facts_of(move: Move) -> Iterator[OldFact]:
+def facts_of(move: Migration) -> Iterator[SourceFact]:
     if not (file := move.source / FACTS).exists():
         return
     with copied(file, move.scratch) as copy:
         for number, cells in copy.rows("vault_entries", ("content",), _OPTIONAL):
             content, agent, category, title, tags, source, created, active = cells
-            yield OldFact(
+            yield SourceFact(
                 id=digest("agentforge", number, created, agent),
                 place=f"{file}, entry {number}",
                 content=content,

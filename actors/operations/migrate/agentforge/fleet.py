@@ -3,7 +3,7 @@
 from fleetlog.actors.instance.seed import API_KEY
 from fleetlog.actors.operations.chat.notifications import token_name
 from fleetlog.actors.operations.migrate.agentforge.folder import ZONE
-from fleetlog.actors.operations.migrate.agentforge.plan import Plan
+from fleetlog.actors.operations.migrate.agentforge.plan import ImportPlan
 from fleetlog.events.rules.budget.gate import FACTORS
 from fleetlog.events.telegram import SHARED_BOT
 
@@ -15,7 +15,7 @@ _SETTINGS = {
 }
 
 
-def plan_fleet(plan: Plan) -> None:
+def plan_fleet(plan: ImportPlan) -> None:
     bot, variables = plan.folder.bot, plan.variables
     plan.wish(ZONE.key, "timezone")
     for name, kind in _BUDGET.items():
@@ -34,7 +34,7 @@ def plan_fleet(plan: Plan) -> None:
     _plan_chats(plan)
 
 
-def _plan_bots(plan: Plan) -> None:
+def _plan_bots(plan: ImportPlan) -> None:
     for bot, config in {SHARED_BOT: plan.folder.bot, **plan.configs}.items():
         named, name = config.take(str, "telegram", "token_env_var"), token_name(bot)
         usual = ("AGENTFORGE_TELEGRAM_TOKEN", "TELEGRAM_TOKEN") if bot == SHARED_BOT else (name,)
@@ -46,7 +46,7 @@ def _plan_bots(plan: Plan) -> None:
         config.take(str, "telegram", "bot_username")  # Telegram is asked for it
 
 
-def _plan_chats(plan: Plan) -> None:
+def _plan_chats(plan: ImportPlan) -> None:
     configs = (plan.folder.bot, *plan.configs.values())
     chats = [config.take_all(int, "telegram", "allowed_chat_ids") for config in configs]
     chats = [

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from dotenv.parser import parse_stream
 
 from fleetlog.actors.instance.secrets import VARIABLE
-from fleetlog.actors.operations.migrate.agentforge.config import Config
+from fleetlog.actors.operations.migrate.agentforge.config import AgentForgeConfig
 from fleetlog.actors.operations.migrate.migration import must_be_apart
 from fleetlog.events.errors import Refused
 
@@ -21,17 +21,17 @@ CONVERSATIONS, FACTS = "data/conversations.db", "data/agent_vault.db"
 
 
 @dataclass(frozen=True)
-class Folder:
+class AgentForgeFolder:
     root: Path
     vault: Path
     twodo: Path
     agents: dict[str, Path]  # under their names here
     env: dict[str, str]
-    bot: Config
+    bot: AgentForgeConfig
     problems: list[str]
 
 
-def find_folder(typed: Path, instance: Path, vault: Path | None = None, twodo: Path | None = None) -> Folder:
+def find_folder(typed: Path, instance: Path, vault: Path | None = None, twodo: Path | None = None) -> AgentForgeFolder:
     """Refuses before anything is written: without .env secrets go unmasked, and without the bot's file topics mix."""
     root = typed.expanduser().resolve()
     folders = [each for each in sorted(root.glob("agents/[!_.]*")) if each.is_dir() and each.name != "shared"]
@@ -58,7 +58,7 @@ def find_folder(typed: Path, instance: Path, vault: Path | None = None, twodo: P
             problems.append(f"{each} has no config.json and no soul.md, so it is not an agent.")
         elif not (name := name_for(each.name)) or agents.setdefault(name, each) != each:
             problems.append(f"{each} has no name of its own in the letters a to z. Rename it.")
-    return Folder(root, vault, twodo, agents, env, Config.read(root / "bot/config.json"), problems)
+    return AgentForgeFolder(root, vault, twodo, agents, env, AgentForgeConfig.read(root / "bot/config.json"), problems)
 
 
 def name_for(typed: str) -> str:

@@ -9,17 +9,17 @@ from fleetlog.actors.operations.migrate.agentforge.agents import find_agents, pl
 from fleetlog.actors.operations.migrate.agentforge.conversations import carry_conversations
 from fleetlog.actors.operations.migrate.agentforge.facts import facts_of
 from fleetlog.actors.operations.migrate.agentforge.fleet import plan_fleet
-from fleetlog.actors.operations.migrate.agentforge.folder import Folder
+from fleetlog.actors.operations.migrate.agentforge.folder import AgentForgeFolder
 from fleetlog.actors.operations.migrate.agentforge.leftovers import tell_remains
 from fleetlog.actors.operations.migrate.agentforge.notes import notes_of
-from fleetlog.actors.operations.migrate.agentforge.plan import Plan
+from fleetlog.actors.operations.migrate.agentforge.plan import ImportPlan
 from fleetlog.actors.operations.migrate.agentforge.servers import plan_servers
 from fleetlog.actors.operations.migrate.agentforge.tasks import carry_tasks
 from fleetlog.actors.operations.migrate.agentforge.topics import plan_topics
-from fleetlog.actors.operations.migrate.agentforge.variables import Variables
-from fleetlog.actors.operations.migrate.facts import OldFact, carry_facts
+from fleetlog.actors.operations.migrate.agentforge.variables import EnvImporter
+from fleetlog.actors.operations.migrate.facts import SourceFact, carry_facts
 from fleetlog.actors.operations.migrate.files import carry_files
-from fleetlog.actors.operations.migrate.migration import Move, Report, moving
+from fleetlog.actors.operations.migrate.migration import Migration, MigrationReport, moving
 from fleetlog.actors.operations.migrate.removed_agents import know_former_agents
 from fleetlog.actors.operations.migrate.secrets import carry_secrets
 from fleetlog.actors.operations.migrate.settings import carry_settings
@@ -28,8 +28,8 @@ from fleetlog.events.settings import Settings
 
 
 def import_agentforge(
-    caller: Caller, folder: Folder, on_progress: OnProgress = lambda *_: None, *, dry_run: bool = False
-) -> Report:
+    caller: Caller, folder: AgentForgeFolder, on_progress: OnProgress = lambda *_: None, *, dry_run: bool = False
+) -> MigrationReport:
     """The fleet is paused before the first thing is added."""
     with moving(caller, folder.root, on_progress, dry_run=dry_run, pauses=True) as move:
         plan = _planned(move, folder)
@@ -39,7 +39,7 @@ def import_agentforge(
             for agent in plan.configs.keys() & settings.agents.keys():
                 seed_agent(caller.instance, agent)
             caller.recorder.record_notes()
-        facts = list[OldFact]()
+        facts = list[SourceFact]()
         with move.despite_damage():
             facts += facts_of(move)
         carry_facts(move, facts)
@@ -50,8 +50,8 @@ def import_agentforge(
     return move.report
 
 
-def _planned(move: Move, folder: Folder) -> Plan:
-    plan = Plan(move, folder, Variables(folder))
+def _planned(move: Migration, folder: AgentForgeFolder) -> ImportPlan:
+    plan = ImportPlan(move, folder, EnvImporter(folder))
     find_agents(plan)
     plan_fleet(plan)
     plan_agents(plan)
@@ -61,7 +61,7 @@ def _planned(move: Move, folder: Folder) -> Plan:
     return plan
 
 
-def _carry_setup(plan: Plan) -> Settings:
+def _carry_setup(plan: ImportPlan) -> Settings:
     """Secrets come first, so that they are masked in all that follows."""
     move, before, secrets = plan.move, plan.move.caller.settings, plan.variables.for_env_file
     move.caller.log.masker.learn(known_secrets(secrets, before, plan.folder.env))

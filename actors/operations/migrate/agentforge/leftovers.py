@@ -1,7 +1,7 @@
 """What an AgentForge instance has that stays behind, and what its operator should know."""
 
-from fleetlog.actors.operations.migrate.agentforge.config import Config
-from fleetlog.actors.operations.migrate.agentforge.plan import Plan
+from fleetlog.actors.operations.migrate.agentforge.config import AgentForgeConfig
+from fleetlog.actors.operations.migrate.agentforge.plan import ImportPlan
 
 _STAYS = {
     "data/mcp-oauth-clients.json": "Enroll each client again, with `fleetlog mcp enroll`.",
@@ -14,7 +14,7 @@ _STAYS = {
 }
 
 
-def tell_remains(plan: Plan) -> None:
+def tell_remains(plan: ImportPlan) -> None:
     move, root, variables = plan.move, plan.folder.root, plan.variables
     move.report.left_out += plan.folder.problems
     for config in (plan.folder.bot, *plan.configs.values()):
@@ -28,7 +28,7 @@ def tell_remains(plan: Plan) -> None:
                 move.leave_out(f"{found}. {way_out}")
     for file in sorted(root.glob("agents/[!_]*/cron/*/config.json")):
         with move.despite_damage():
-            if Config.read(file).take(bool, "enabled") is not False:
+            if AgentForgeConfig.read(file).take(bool, "enabled") is not False:
                 move.leave_out(f"The cron job {file.parent}. `fleetlog task add --repeat` makes one.")
     for old, new in variables.renamed.items():
         if old != new:

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from fleetlog.actors.operations.migrate.agentforge.folder import Folder, name_for
+from fleetlog.actors.operations.migrate.agentforge.folder import AgentForgeFolder, name_for
 from fleetlog.actors.operations.migrate.files import files_in
-from fleetlog.actors.operations.migrate.migration import Move
+from fleetlog.actors.operations.migrate.migration import Migration
 from fleetlog.events.rules.fleet.configuration import layers
 from fleetlog.events.vault import IN_VAULT, SYSTEM_STATE
 
 
-def notes_of(move: Move, folder: Folder, agents: list[str]) -> dict[str, Path]:
+def notes_of(move: Migration, folder: AgentForgeFolder, agents: list[str]) -> dict[str, Path]:
     """Each file, under its path here."""
     files: dict[str, Path] = {}
     for file in files_in(move, folder.vault):

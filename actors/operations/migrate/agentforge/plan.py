@@ -2,19 +2,19 @@
 
 from dataclasses import dataclass, field
 
-from fleetlog.actors.operations.migrate.agentforge.config import Config
-from fleetlog.actors.operations.migrate.agentforge.folder import Folder
-from fleetlog.actors.operations.migrate.agentforge.variables import Variables
-from fleetlog.actors.operations.migrate.migration import Move
+from fleetlog.actors.operations.migrate.agentforge.config import AgentForgeConfig
+from fleetlog.actors.operations.migrate.agentforge.folder import AgentForgeFolder
+from fleetlog.actors.operations.migrate.agentforge.variables import EnvImporter
+from fleetlog.actors.operations.migrate.migration import Migration
 from fleetlog.actors.operations.migrate.settings import Wishes
 
 
 @dataclass
-class Plan:
-    move: Move
-    folder: Folder
-    variables: Variables
-    configs: dict[str, Config] = field(default_factory=dict)  # each agent's
+class ImportPlan:
+    move: Migration
+    folder: AgentForgeFolder
+    variables: EnvImporter
+    configs: dict[str, AgentForgeConfig] = field(default_factory=dict)  # each agent's
     wishes: Wishes = field(default_factory=dict)
 
     def wish(self, value: object, *key: str) -> None:

@@ -10,18 +10,18 @@ from msgspec import Struct, field
 
 from fleetlog.actors.instance.identity import variable
 from fleetlog.actors.instance.mcp_servers import secrets_of_field
-from fleetlog.actors.operations.migrate.agentforge.config import Config
+from fleetlog.actors.operations.migrate.agentforge.config import AgentForgeConfig
 from fleetlog.actors.operations.migrate.agentforge.folder import located, name_for
-from fleetlog.actors.operations.migrate.agentforge.plan import Plan
+from fleetlog.actors.operations.migrate.agentforge.plan import ImportPlan
 from fleetlog.actors.operations.migrate.secrets import name_for_secret
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.masking import Masker
+from fleetlog.events.log.masking import SecretMasker
 from fleetlog.events.secret_shapes import secrets_in
 
 _REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 
-class Declared(Struct):
+class DeclaredServer(Struct):
     type: str = ""
     url: str = ""
     headers: dict[str, str] = field(default_factory=dict)
@@ -30,24 +30,24 @@ class Declared(Struct):
     env: dict[str, str | int] = field(default_factory=dict)
 
 
-def plan_servers(plan: Plan, agent: str, config: Config) -> None:
+def plan_servers(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None:
     has_linear = ("agents", agent, "linear", "enabled") in plan.wishes
     for typed in config.take_all(str, "claude", "mcp_config"):
         file = located(plan.folder.root, plan.folder.env, typed) if typed[:1] == "/" else config.file.parent / typed
         with plan.move.despite_damage():
-            if not (servers := Config.read(file).take(dict, "mcpServers")):
+            if not (servers := AgentForgeConfig.read(file).take(dict, "mcpServers")):
                 plan.move.leave_out(f"{agent}'s MCP file {file} is missing, or declares no server.")
             for name, declared in (servers or {}).items():
                 if name == "agentforge" or (name == "linear" and has_linear):
                     continue  # a run gets both without asking
                 try:
-                    table = _server(plan, agent, name_for(name), msgspec.convert(declared, Declared))
+                    table = _server(plan, agent, name_for(name), msgspec.convert(declared, DeclaredServer))
                     plan.wish(table, "agents", agent, "mcp", name_for(name))
                 except (Refused, msgspec.ValidationError) as fault:
                     plan.move.leave_out(f"{agent}'s MCP server {name}, in {file}: {fault}")
 
 
-def _server(plan: Plan, agent: str, name: str, declared: Declared) -> dict[str, object]:
+def _server(plan: ImportPlan, agent: str, name: str, declared: DeclaredServer) -> dict[str, object]:
     def moved(label: str, value: str) -> str:
         for secret in secrets_of_field(label, value):
             if (bare := secret.removeprefix("Bearer ")) in value:  # else it was a part of the one before
@@ -79,12 +79,12 @@ def _server(plan: Plan, agent: str, name: str, declared: Declared) -> dict[str, 
     table = {"url": url, "headers": fields(declared.headers), "command": command, "env": fields(declared.env)}
     table = {key: value for key, value in table.items() if value not in ("", {}, [""])}
     hidden = (secret for pair in plan.variables.for_env_file.items() for secret in secrets_in(*pair))
-    if Masker(hidden).knows_any_in(msgspec.json.encode(table)):
+    if SecretMasker(hidden).knows_any_in(msgspec.json.encode(table)):
         raise Refused("a secret would reach the log or a command line. Pass it as ${VAR} in a header or in its env.")
     return dict(table)
 
 
-def _reference(plan: Plan, agent: str, found: re.Match[str]) -> str:
+def _reference(plan: ImportPlan, agent: str, found: re.Match[str]) -> str:
     if found[1] == "AGENT_LINEAR_AUTH" and (own := variable(agent, "LINEAR_AUTH")) in plan.variables.placed:
         return f"${{{own}}}"
     if found[1] in plan.variables.settings or not (name := plan.variables.use(found[1])):
@@ -92,7 +92,7 @@ def _reference(plan: Plan, agent: str, found: re.Match[str]) -> str:
     return f"${{{name}}}"
 
 
-def _value(plan: Plan, found: re.Match[str]) -> str:
+def _value(plan: ImportPlan, found: re.Match[str]) -> str:
     places = dict.fromkeys(("HOME", "AGENTFORGE_ROOT"), str(plan.folder.root))
     if (value := (plan.folder.env | places).get(found[1], found[2])) is None:
         raise Refused(f"it needs {found[1]}, which .env lacks. Add that, and run this again.")

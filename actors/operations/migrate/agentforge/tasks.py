@@ -8,15 +8,15 @@ from msgspec.structs import replace
 
 from fleetlog.actors.operations.migrate.agentforge.folder import ZONE, moment, name_for
 from fleetlog.actors.operations.migrate.agentforge.twodo import read_record
-from fleetlog.actors.operations.migrate.migration import Move, digest
-from fleetlog.actors.operations.tasks.drafts import Draft, blank_spec, revised
+from fleetlog.actors.operations.migrate.migration import Migration, digest
+from fleetlog.actors.operations.tasks.drafts import TaskDraft, blank_spec, revised
 from fleetlog.events.errors import Refused, StorageFailed
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import record_at
 from fleetlog.events.rules.tasks import editing
 from fleetlog.events.rules.tasks.board import Board
-from fleetlog.events.tasks import ListCreated, Priority, Spec, TaskAdded, TaskCompleted, TaskDeferred, TaskRemoved
+from fleetlog.events.tasks import ListCreated, Priority, TaskAdded, TaskCompleted, TaskDeferred, TaskRemoved, TaskSpec
 
 Fields = dict[str, str]
 
@@ -41,7 +41,7 @@ _NO_PLACE = {
 _UNLISTED = "inbox"  # no agent's, so that a task whose list is gone is not run by just anyone
 
 
-def carry_tasks(move: Move, store: Path, agents: list[str]) -> None:
+def carry_tasks(move: Migration, store: Path, agents: list[str]) -> None:
     folds = Folds(move.caller.log)
     board = folds.add(Board())
     lists, damaged = _lists(move, store, agents)
@@ -68,7 +68,7 @@ def carry_tasks(move: Move, store: Path, agents: list[str]) -> None:
             move.leave_out(f"The task in {file} has a date or a repeat that cannot be read. Correct it in 2Do.")
 
 
-def _lists(move: Move, store: Path, agents: list[str]) -> tuple[dict[str, str], set[str]]:
+def _lists(move: Migration, store: Path, agents: list[str]) -> tuple[dict[str, str], set[str]]:
     """Each list's name here, and the files that could not be read."""
     lists, files = {}, sorted(store.glob("col/[!.]*.col"))
     damaged = {file.name for file in files}
@@ -83,7 +83,7 @@ def _lists(move: Move, store: Path, agents: list[str]) -> tuple[dict[str, str], 
     return lists, damaged
 
 
-def _carry(move: Move, folds: Folds, file: Path, fields: Fields, listed: str) -> None:
+def _carry(move: Migration, folds: Folds, file: Path, fields: Fields, listed: str) -> None:
     caller, board = move.caller, folds.add(Board())
     key = f"import/task/{digest(fields.get('uid', file.name))}"
     is_done, is_deleted = fields.get("iscomp") == "1", fields.get("deleted") == "1"
@@ -104,7 +104,7 @@ def _carry(move: Move, folds: Folds, file: Path, fields: Fields, listed: str) ->
             folds.decide(partial(_added, move, board, spec, rest, is_done=is_done), caller.by, key=key)
 
 
-def _added(move: Move, board: Board, spec: Spec, rest: datetime | None, *, is_done: bool) -> list[Event]:
+def _added(move: Migration, board: Board, spec: TaskSpec, rest: datetime | None, *, is_done: bool) -> list[Event]:
     [added] = editing.add(board, spec, move.caller.now(), ZONE)
     assert isinstance(added, TaskAdded)
     if is_done:
@@ -118,11 +118,11 @@ def _ended(board: Board, name: str, by: str, *, is_done: bool) -> list[Event]:
     return [TaskCompleted(task=name, agent=by, title=task.spec.title) if is_done else TaskRemoved(task=name)]
 
 
-def _draft(move: Move, fields: Fields, listed: str) -> tuple[Draft, datetime | None]:
+def _draft(move: Migration, fields: Fields, listed: str) -> tuple[TaskDraft, datetime | None]:
     """With the time until which it rests."""
     due, repeat = _due(fields), _repeat(fields)[0]
     rests = {name: moment(fields[name]) for name in ("af_deferred_until", "af_retry_after") if name in fields}
-    draft = Draft(
+    draft = TaskDraft(
         title=fields.get("title", ""),
         list=listed,
         notes="\n\n".join(fields[name] for name in ("notes", "url") if name in fields),
@@ -154,7 +154,7 @@ def _repeat(fields: Fields) -> tuple[str | None, bool]:
     return _MULTIPLES.get((period, every), period), every < 2 or (period, every) in _MULTIPLES
 
 
-def _tell_losses(move: Move, fields: Fields, spec: Spec) -> None:
+def _tell_losses(move: Migration, fields: Fields, spec: TaskSpec) -> None:
     title = move.caller.log.masker.mask(fields["title"])[:60]
     if lost := [what for name, what in _NO_PLACE.items() if fields.get(name, "0") != "0"]:
         move.leave_out(f'The task "{title}" comes without its {", ".join(lost)}.')

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from fleetlog.actors.operations.migrate.agentforge.folder import name_for
-from fleetlog.actors.operations.migrate.agentforge.plan import Plan
+from fleetlog.actors.operations.migrate.agentforge.plan import ImportPlan
 
 _NAMED_IN_ENV = "TELEGRAM_THREAD_"
 
 
-def plan_topics(plan: Plan) -> None:
+def plan_topics(plan: ImportPlan) -> None:
     names, claims = _names(plan), list(_claims(plan))
     claims += [(thread, name) for name, thread in names.items() if name in plan.configs]
     shared, owners = _projects(plan), dict[int, str]()
@@ -42,7 +42,7 @@ def plan_topics(plan: Plan) -> None:
             plan.wish(str(announced), "telegram", "announce")
 
 
-def _names(plan: Plan) -> dict[str, int]:
+def _names(plan: ImportPlan) -> dict[str, int]:
     names = {}
     for variable, value in plan.folder.env.items():
         if variable.startswith(_NAMED_IN_ENV) and value.isdecimal():
@@ -55,7 +55,7 @@ def _names(plan: Plan) -> dict[str, int]:
     return names
 
 
-def _claims(plan: Plan) -> Iterator[tuple[int, str]]:
+def _claims(plan: ImportPlan) -> Iterator[tuple[int, str]]:
     """Each topic in which an agent answers unasked."""
     for config in (plan.folder.bot, *plan.configs.values()):
         for thread in filter(str.isdecimal, config.names("threads")):
@@ -66,7 +66,7 @@ def _claims(plan: Plan) -> Iterator[tuple[int, str]]:
         yield from ((thread, agent) for thread in config.take_all(int, "telegram", "default_for_threads"))
 
 
-def _projects(plan: Plan) -> dict[int, tuple[str, list[str], str | None]]:
+def _projects(plan: ImportPlan) -> dict[int, tuple[str, list[str], str | None]]:
     """Each with a name, its agents and its default one."""
     projects: dict[int, tuple[str, list[str], str | None]] = {}
     for config in (plan.folder.bot, *plan.configs.values()):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from fleetlog.actors.operations.migrate.agentforge.folder import Folder
+from fleetlog.actors.operations.migrate.agentforge.folder import AgentForgeFolder
 from fleetlog.events.secret_shapes import secrets_in
 
 # Where AgentForge is installed, and how it starts.
@@ -10,8 +10,8 @@ _OBSOLETE = ("_ROOT", "_CONFIG", "_BIN", "_PYTHON", "_PREFIX", "_FILE", "_LOCAL_
 
 
 @dataclass
-class Variables:
-    folder: Folder
+class EnvImporter:
+    folder: AgentForgeFolder
     placed: dict[str, str] = field(default_factory=dict)  # under their names here
     renamed: dict[str, str] = field(default_factory=dict)
     used: set[str] = field(default_factory=set)

@@ -1,6 +1,6 @@
 import pytest
 
-from fleetlog.actors.instance.providers import Endpoint
+from fleetlog.actors.instance.providers import ModelEndpoint
 from tests.support.model_server import KEY, MODELS
 from tests.support.running import run
 
@@ -9,13 +9,13 @@ from tests.support.running import run
 def loop(models, tmp_path):
     """One run of the built-in loop against the stand-in, which answers with these steps."""
 
-    def start(*steps, model=MODELS[0], key=KEY, halt=None, prices=None, **changes):
+    def start(*steps, model=MODELS[0], key=KEY, cancel=None, prices=None, **changes):
         provider, _, name = model.partition(":")
         url = models.url + "/v1" * (provider in ("openai", "studio"))
-        endpoint = Endpoint(provider=provider, model=name, url=url, key=key, key_var="THE_KEY", **(prices or {}))
+        endpoint = ModelEndpoint(provider=provider, model=name, url=url, key=key, key_var="THE_KEY", **(prices or {}))
         if steps:
             models.script = lambda _: steps
-        return run("api", tmp_path, halt, **{"endpoint": endpoint, "mode": "contained", **changes})
+        return run("api", tmp_path, cancel, **{"endpoint": endpoint, "mode": "contained", **changes})
 
     return start
 

@@ -7,10 +7,10 @@ from threading import Event, Timer
 
 import pytest
 
-from fleetlog.actors.agent.runners.protocol import Halt
-from fleetlog.actors.instance.providers import Endpoint
-from fleetlog.events.live import Delta
-from fleetlog.events.runs import Noted, TextWritten, ToolReturned
+from fleetlog.actors.agent.runners.protocol import CancelToken
+from fleetlog.actors.instance.providers import ModelEndpoint
+from fleetlog.events.live import TextDelta
+from fleetlog.events.runs import RunNoted, TextWritten, ToolReturned
 from fleetlog.events.settings import ProviderSettings
 from tests.support.local_model import MODEL, ollama
 from tests.support.model_server import MODELS, UNKNOWN_MODEL, Step
@@ -37,7 +37,7 @@ def test_a_turn_streams_calls_tools_sees_images_and_counts_its_cost(loop, models
     assert (result.outcome, result.reply, result.model) == ("ok", "Written.", model), result.error
     assert (work / "a/note").read_text() == "thé\n"
     assert [step.output.said for step in of_type(steps, ToolReturned)][1] == "1\tthé"
-    assert [(delta.block, delta.text) for delta in of_type(steps, Delta)][-2:] == [(2, "Writ"), (2, "ten.")]
+    assert [(delta.block, delta.text) for delta in of_type(steps, TextDelta)][-2:] == [(2, "Writ"), (2, "ten.")]
     assert [step.text.said for step in of_type(steps, TextWritten)] == ["I will write it.", "And look.", "Written."]
     assert (result.usage.input_tokens, result.usage.output_tokens) == (3600, 150)
     cost = {"ollama": 0, "studio": None}.get(model.partition(":")[0], pytest.approx(0.005, abs=0.004))
@@ -75,8 +75,8 @@ def test_a_limit_an_outage_and_silence_are_classified(loop, models):
 
 def test_a_stop_ends_a_stream_and_a_command(loop, work):
     for step in (Step("Never whole", held=(held := Event())), Step("Waiting.", shell="sleep 600; touch late")):
-        Timer(0.5, halt := Halt(), ("stopped", "Stopped.")).start()
-        assert loop(step, halt=halt, mode="bypass")[0].outcome == "stopped"
+        Timer(0.5, cancel := CancelToken(), ("stopped", "Stopped.")).start()
+        assert loop(step, cancel=cancel, mode="bypass")[0].outcome == "stopped"
     held.set()
     assert not (work / "late").exists()
 
@@ -88,14 +88,14 @@ def test_a_server_with_no_price_list_takes_its_prices_from_the_settings(loop):
 
 def test_a_real_local_model_chats_and_ollama_refuses_what_does_not_fit(tmp_path):
     def ask(user, model=MODEL):
-        endpoint = Endpoint(provider="ollama", model=model, url=url)
+        endpoint = ModelEndpoint(provider="ollama", model=model, url=url)
         return run("api", tmp_path, endpoint=endpoint, window=512, system="Answer briefly.", user=user)
 
     with ollama(tmp_path) as url:
         result, steps = ask("What is the capital of France?")
         assert (result.outcome, "Paris" in result.reply, result.usage.cost_usd) == ("ok", True, 0), result
-        assert "".join(delta.text for delta in of_type(steps, Delta)).strip() == result.reply
-        assert "cannot call tools" in of_type(steps, Noted)[0].text.said
+        assert "".join(delta.text for delta in of_type(steps, TextDelta)).strip() == result.reply
+        assert "cannot call tools" in of_type(steps, RunNoted)[0].text.said
 
         too_long, _ = ask(" ".join(map(str, range(400))))
         assert (too_long.outcome, "does not fit" in too_long.error) == ("capped", True), too_long

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from fleetlog.actors.agent.loop.tool import shortened
-from fleetlog.events.live import Delta
-from fleetlog.events.runs import Compacted, ModelAnswered, ToolCalled, ToolReturned
+from fleetlog.events.live import TextDelta
+from fleetlog.events.runs import ContextCompacted, ModelAnswered, ToolCalled, ToolReturned
 from tests.support.model_server import MODELS, Step
 from tests.support.running import of_type
 
@@ -25,7 +25,7 @@ def test_the_turn_limit_counts_the_steps_that_it_goes_on_from(loop, models):
 @pytest.mark.parametrize("model", [MODELS[0], MODELS[2]])
 def test_cut_off_after_any_step_it_repeats_no_call_and_no_request(loop, models, work, model):
     script = (TWO_CALLS, Step("Done."))
-    steps = [step for step in loop(*script, mode="bypass", model=model)[1] if not isinstance(step, Delta)]
+    steps = [step for step in loop(*script, mode="bypass", model=model)[1] if not isinstance(step, TextDelta)]
     for length in range(len(steps) + 1):
         earlier, models.requests = steps[:length], []
         (work / "done").write_text("")
@@ -52,7 +52,7 @@ def test_steps_that_fill_the_window_are_summarised_and_the_summary_is_recorded(l
 
     models.script = script
     result, steps = loop(window=10_000)
-    [compacted] = of_type(steps, Compacted)
+    [compacted] = of_type(steps, ContextCompacted)
     assert (result.reply, compacted.summary.said, result.usage.output_tokens) == (
         "Finished.",
         "I read the long file.",

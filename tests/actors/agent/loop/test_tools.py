@@ -11,9 +11,9 @@ from pydantic_ai._ssrf import is_cloud_metadata_ip, is_private_ip
 
 from fleetlog.actors.host.diffs import changes_since
 from fleetlog.actors.host.git import AS_FLEETLOG, git
-from fleetlog.actors.instance.mcp_servers import Server
+from fleetlog.actors.instance.mcp_servers import McpServerConfig
 from fleetlog.events.errors import Refused
-from fleetlog.events.runs import Noted, ToolReturned
+from fleetlog.events.runs import RunNoted, ToolReturned
 from tests.support.loopback import Loopback, Quiet
 from tests.support.model_server import Step
 from tests.support.programs import program
@@ -31,7 +31,7 @@ class Owner:
     def folders(self):
         return self.allowed
 
-    def approve(self, action, folder, _halt):
+    def approve(self, action, folder, _cancel):
         self.asked.append((action, folder))
         if not self.says_yes:
             raise Refused("Denied.")
@@ -181,7 +181,10 @@ server.run()
 
 
 def test_an_mcp_server_outlives_the_commands_between_its_calls_and_a_broken_one_is_noted(loop):
-    servers = (Server("counter", command=(sys.executable, "-c", SERVER)), Server("broken", command=("false",)))
+    servers = (
+        McpServerConfig("counter", command=(sys.executable, "-c", SERVER)),
+        McpServerConfig("broken", command=("false",)),
+    )
     count = ("count", {"word": "a"})
     result, steps = loop(
         Step("Now.", tool=count[0], arguments=count[1], more=(bash("true"), count)),
@@ -193,7 +196,7 @@ def test_an_mcp_server_outlives_the_commands_between_its_calls_and_a_broken_one_
         "Done.",
         ["1", "(no output)", "2"],
     )
-    assert "broken did not start" in of_type(steps, Noted)[0].text.said
+    assert "broken did not start" in of_type(steps, RunNoted)[0].text.said
 
 
 @pytest.mark.parametrize(
