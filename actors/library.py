@@ -29,10 +29,12 @@ class Fleet:
 
     def send(self, agent: str, text: str, *, key: str | None = None) -> int:
         """Append a message, and return its seq. A repeated key stores nothing, and returns the first seq."""
+        self._caller.refresh_settings()
         return send_message(self._caller, SendOptions(agent=agent), text, key)
 
     def add_task(self, title: str, *, agent: str | None = None, notes: str | None = None) -> str:
         """Put a task on the board, and return its id. With no agent, any takes it."""
+        self._caller.refresh_settings()
         draft = TaskDraft(title=title, agent=msgspec.UNSET if agent is None else agent, notes=notes)
         return add_task(self._caller, draft, Path.cwd())
 

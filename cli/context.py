@@ -8,6 +8,7 @@ from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.locate import locate, trust
 from fleetlog.actors.operations.caller import Caller, open_own_caller
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.replay import time_travel
 from fleetlog.cli.output import note, warn
 from fleetlog.events.errors import Refused
@@ -37,11 +38,11 @@ def create_if_need_be() -> bool:
         return bool(first) and tell_of_sandbox(caller, str(first))
 
 
-def tell_of_sandbox(caller: Caller, agent: str) -> bool:
+def tell_of_sandbox(fleet: OpenInstance, agent: str) -> bool:
     """Say what a new agent's sandbox shows, or how to get one. False if it cannot run yet."""
     from fleetlog.actors.host.sandbox.availability import sandbox_problem
 
-    if caller.settings.agents[agent].sandbox != "bwrap":
+    if fleet.settings.agents[agent].sandbox != "bwrap":
         return True
     if problem := sandbox_problem(agent):
         warn(problem)
@@ -64,9 +65,9 @@ def as_caller(at: str | None = None, *, despite_broken_settings: bool = False) -
         yield time_travel.at(caller, at)
 
 
-def warn_of_secrets(caller: Caller, *texts: str | Text | None, agent: str | None = None) -> None:
+def warn_of_secrets(fleet: OpenInstance, *texts: str | Text | None, agent: str | None = None) -> None:
     """Tell the sender if a secret in these texts was masked."""
-    if notice := secret_notice(caller, *texts, agent=agent):
+    if notice := secret_notice(fleet, *texts, agent=agent):
         warn(notice)
 
 

@@ -20,6 +20,7 @@ from fleetlog.actors.host.git import AS_FLEETLOG, git, repository_around
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.workspaces import workspace_of
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.replay.timeline import step_entries
 from fleetlog.actors.operations.runs.receipts import Receipt, commit_of, diff_of, steps_through, usage_of
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
@@ -149,25 +150,25 @@ def fork(caller: Caller, found: Receipt, variant: ForkOptions) -> ForkComparison
     )
 
 
-def _backend(caller: Caller, found: Receipt, own: AgentSettings, variant: ForkOptions) -> Backend:
+def _backend(fleet: OpenInstance, found: Receipt, own: AgentSettings, variant: ForkOptions) -> Backend:
     was = next(name for name in RUNNERS if name == found.started.runner)
     runner = variant.runner or ("command" if variant.command else "api" if variant.step else was)
     if variant.step and runner != "api":
         raise Refused("Only the api runner can go on from a step. Leave out --runner and --command.")
     model = variant.model or (found.started.model if runner == was else found.model if variant.step else None)
-    return chain_for(caller.settings, replace(own, runner=runner, model=model))[0]
+    return chain_for(fleet.settings, replace(own, runner=runner, model=model))[0]
 
 
-def _steps_before(caller: Caller, found: Receipt, step: int | None) -> tuple[Event, ...]:
+def _steps_before(fleet: OpenInstance, found: Receipt, step: int | None) -> tuple[Event, ...]:
     if step is None:
         return ()
-    if step > len(scenes := step_entries(caller.log, found)):
+    if step > len(scenes := step_entries(fleet.log, found)):
         run = found.started.run
         raise Refused(f"{run} has {len(scenes)} steps. `fleetlog replay {run}` numbers them.")
     recorded = steps_through(
-        caller.log, found.started.run, (scenes[step - 1].seq or 0) - (step > 1 or not _resumes(found))
+        fleet.log, found.started.run, (scenes[step - 1].seq or 0) - (step > 1 or not _resumes(found))
     )
-    return with_texts(caller.log, settled(as_loop_steps(recorded)))
+    return with_texts(fleet.log, settled(as_loop_steps(recorded)))
 
 
 def _borrowed(workdir: Path) -> list[str]:
@@ -221,38 +222,38 @@ def _recorded(
     )
 
 
-def _original(caller: Caller, found: Receipt) -> RunSummary:
+def _original(fleet: OpenInstance, found: Receipt) -> RunSummary:
     finished = found.finished
     said = finished and (finished.reply or finished.error)
     return RunSummary(
         runner=found.started.runner,
         model=found.model,
         outcome=found.outcome,
-        reply=string(caller.log, said) if said else "",
-        steps=_steps(caller, [step.event for step in found.steps]),
-        diff=diff_of(caller.log, found),
+        reply=string(fleet.log, said) if said else "",
+        steps=_steps(fleet, [step.event for step in found.steps]),
+        diff=diff_of(fleet.log, found),
         seconds=found.seconds,
         usage=usage_of(found),
         cost_usd=usage_of(found).cost_usd,
     )
 
 
-def _steps(caller: Caller, events: list[Event]) -> list[str]:
-    return [f"{each.name} {string(caller.log, each.arguments)}" for each in events if isinstance(each, ToolCalled)]
+def _steps(fleet: OpenInstance, events: list[Event]) -> list[str]:
+    return [f"{each.name} {string(fleet.log, each.arguments)}" for each in events if isinstance(each, ToolCalled)]
 
 
-def _system(caller: Caller, found: Receipt, persona: str | None) -> str:
+def _system(fleet: OpenInstance, found: Receipt, persona: str | None) -> str:
     parts, agent = found.started.prompt.system, found.started.agent
     if persona is not None:
-        files = fold(caller.log, PromptFiles(), until=found.start.seq)
+        files = fold(fleet.log, PromptFiles(), until=found.start.seq)
         *_, (soul, *_), _ = layers(agent)
-        files.texts[soul] = Text.of(caller.log.masker.mask(persona))
+        files.texts[soul] = Text.of(fleet.log.masker.mask(persona))
         parts = (*system_prompt(WORDING, agent, files), *surroundings(WORDING, found.started.guide, found.started.mode))
-    return "".join(strings(caller.log, parts))
+    return "".join(strings(fleet.log, parts))
 
 
 @contextmanager
-def _scratch(caller: Caller, found: Receipt) -> Iterator[tuple[Path, Path, str]]:
+def _scratch(fleet: OpenInstance, found: Receipt) -> Iterator[tuple[Path, Path, str]]:
     """A private folder, the work directory in it, and its commit.
 
     A clone with no remote stands in for a worktree, which would share the branches and remotes of its repository.
@@ -264,10 +265,10 @@ def _scratch(caller: Caller, found: Receipt) -> Iterator[tuple[Path, Path, str]]
             git(workdir, "init", "--quiet")
             git(workdir, *AS_FLEETLOG, "commit", "--quiet", "--allow-empty", "--message", "Start")
         else:
-            task = fold(caller.log, Board(), until=found.start.seq).tasks.get(found.started.task or "")
+            task = fold(fleet.log, Board(), until=found.start.seq).tasks.get(found.started.task or "")
             is_issue = task and task.issue
             source = (
-                workspace_of(caller.instance, caller.settings, task).repository
+                workspace_of(fleet.instance, fleet.settings, task).repository
                 if task and is_issue
                 else repository_around(Path(task.spec.project) if task and task.spec.role else recorded)
             )

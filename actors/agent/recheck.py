@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from fleetlog.actors.agent.control_words import words_in
 from fleetlog.actors.agent.run_plan import RunPlanner
-from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.replay.causes import beside
 from fleetlog.actors.operations.runs.receipts import Receipt
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
@@ -43,27 +43,27 @@ class RecheckedDecision(Struct, frozen=True):
         return self.recorded != self.today
 
 
-def recheck(caller: Caller, found: Receipt) -> list[RecheckedDecision]:
-    served = [_claim(caller, found)] if isinstance(found.trigger.event, JobAssigned) else []
-    return [*served, *_start(caller, found), _end(caller, found)]
+def recheck(fleet: OpenInstance, found: Receipt) -> list[RecheckedDecision]:
+    served = [_claim(fleet, found)] if isinstance(found.trigger.event, JobAssigned) else []
+    return [*served, *_start(fleet, found), _end(fleet, found)]
 
 
-def _claim(caller: Caller, found: Receipt) -> RecheckedDecision:
+def _claim(fleet: OpenInstance, found: Receipt) -> RecheckedDecision:
     first = found.trigger.seq - 1
     while (
-        (before := record_at(caller.log, first - 1))
+        (before := record_at(fleet.log, first - 1))
         and isinstance(before.event, VerdictRecorded)
         and before.time == found.trigger.time
     ):
         first -= 1
     kinds = ("budget.verdict", "task.claimed", "job.assigned")
-    recorded = [r.event for r in beside(caller.log, found.trigger) if first <= r.seq <= found.trigger.seq]
-    today = tick(fold_scheduler_state(Folds(caller.log, first - 1)), found.trigger.time)
+    recorded = [r.event for r in beside(fleet.log, found.trigger) if first <= r.seq <= found.trigger.seq]
+    today = tick(fold_scheduler_state(Folds(fleet.log, first - 1)), found.trigger.time)
     return _compared("verdict and claim", _gists(recorded), _gists([e for e in today if e.type in kinds]))
 
 
-def _start(caller: Caller, found: Receipt) -> Iterator[RecheckedDecision]:
-    folds, started, now = Folds(caller.log, found.start.seq - 1), found.started, found.start.time
+def _start(fleet: OpenInstance, found: Receipt) -> Iterator[RecheckedDecision]:
+    folds, started, now = Folds(fleet.log, found.start.seq - 1), found.started, found.start.time
     scheduler, inbox = fold_scheduler_state(folds), folds.add(Inbox(started.agent))
     if not (work := _work(inbox, started.trigger)):
         yield RecheckedDecision("start", "it starts", "its work is not open")
@@ -77,10 +77,10 @@ def _start(caller: Caller, found: Receipt) -> Iterator[RecheckedDecision]:
     if isinstance(allowed, CapReached) or not may_start:
         yield RecheckedDecision("start", "it starts", allowed.reason if isinstance(allowed, CapReached) else "it waits")
         return
-    planner = RunPlanner(caller.instance, scheduler, folds.add(PromptFiles()), inbox)
+    planner = RunPlanner(fleet.instance, scheduler, folds.add(PromptFiles()), inbox)
     backend = planner.backend(work)
     reserved = [
-        r.event for r in beside(caller.log, found.start) if isinstance(r.event, RunReserved) and r.cause == work.seq
+        r.event for r in beside(fleet.log, found.start) if isinstance(r.event, RunReserved) and r.cause == work.seq
     ]
     reserving = [event for event in spending.reserve(scheduler, started, allowed) if isinstance(event, RunReserved)]
     yield _compared(
@@ -93,23 +93,23 @@ def _start(caller: Caller, found: Receipt) -> Iterator[RecheckedDecision]:
     def prompt_at(time: datetime) -> RecheckedDecision:
         return _compared(
             "prompt",
-            _lines(caller, started.prompt),
-            _lines(caller, planner.prompt(work, time, branch, started.guide)[0]),
+            _lines(fleet, started.prompt),
+            _lines(fleet, planner.prompt(work, time, branch, started.guide)[0]),
         )
 
     exact = prompt_at(now)
     yield earlier if exact.differs and not (earlier := prompt_at(now - _BEFORE_ITS_APPEND)).differs else exact
 
 
-def _end(caller: Caller, found: Receipt) -> RecheckedDecision:
+def _end(fleet: OpenInstance, found: Receipt) -> RecheckedDecision:
     if not (found.end and (finished := found.finished)):
         return RecheckedDecision("ending", skipped="the run is open")
-    if finished.reply and caller.log.bodies([finished.reply])[0] is None:
+    if finished.reply and fleet.log.bodies([finished.reply])[0] is None:
         return RecheckedDecision("ending", skipped="its reply was erased")
-    with_it = (r for r in beside(caller.log, found.end) if r.cause == found.start.seq)
+    with_it = (r for r in beside(fleet.log, found.end) if r.cause == found.start.seq)
     commit = [r for r in with_it if not isinstance(r.event, RunStep | ReadingRecorded | ClaimRenewed)]
     recorded = _gists([record.event for record in commit if record.event.type.startswith(_DECIDED)])
-    folds, now = Folds(caller.log, commit[0].seq - 1), found.end.time
+    folds, now = Folds(fleet.log, commit[0].seq - 1), found.end.time
     scheduler, inbox = fold_scheduler_state(folds), folds.add(Inbox(finished.agent))
     orphans = workflow_endings.orphans(scheduler, finished)
     if not isinstance(work := _work(inbox, found.started.trigger), Job):
@@ -117,10 +117,10 @@ def _end(caller: Caller, found: Receipt) -> RecheckedDecision:
     else:
         task, reply = (
             scheduler.board.tasks.get(work.assigned.task),
-            string(caller.log, finished.reply) if finished.reply else "",
+            string(fleet.log, finished.reply) if finished.reply else "",
         )
         words = words_in(
-            reply, work.assigned.task, task.issue.details.identifier if task and task.issue else None, now, caller.zone
+            reply, work.assigned.task, task.issue.details.identifier if task and task.issue else None, now, fleet.zone
         )
         delivered = next((step.event for step in found.steps if isinstance(step.event, WorkDelivered)), None)
         # Whether it made a commit is a fact from outside, and either is taken.
@@ -141,8 +141,8 @@ def _work(inbox: Inbox, seq: int) -> Turn | Job | None:
     return inbox.turns.get(seq) or inbox.jobs.get(seq)
 
 
-def _lines(caller: Caller, prompt: Prompt) -> list[str]:
-    parts = map(caller.log.masker.mask, strings(caller.log, (*prompt.system, *prompt.user)))
+def _lines(fleet: OpenInstance, prompt: Prompt) -> list[str]:
+    parts = map(fleet.log.masker.mask, strings(fleet.log, (*prompt.system, *prompt.user)))
     return [f"line {number}: {line}" for number, line in enumerate("".join(parts).split("\n"), 1)]
 
 

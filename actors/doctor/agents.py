@@ -14,7 +14,7 @@ from fleetlog.actors.host.programs import LOGINS
 from fleetlog.actors.instance.assets.runner_settings import runner_settings
 from fleetlog.actors.instance.providers import ModelEndpoint
 from fleetlog.actors.instance.secret_providers import resolved
-from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.folds import fold
 from fleetlog.events.rules.budget.availability import BackendAvailability
@@ -26,23 +26,23 @@ _PATIENCE_S = 60
 _LISTS = {"anthropic": "/v1/models?limit=1000", "google": "/v1beta/models?pageSize=1000", "ollama": "/api/tags"}
 
 
-def backend(caller: Caller, agent: str, link: Backend) -> str:
-    own, env = caller.settings.agents[agent], caller.recorder.revealed_environment(agent)
-    if own.workdir and not (folder := caller.instance.workdir(agent, own.workdir)).is_dir():
+def backend(fleet: OpenInstance, agent: str, link: Backend) -> str:
+    own, env = fleet.settings.agents[agent], fleet.recorder.revealed_environment(agent)
+    if own.workdir and not (folder := fleet.instance.workdir(agent, own.workdir)).is_dir():
         raise Refused(f"Its work directory {folder} is not there. Create it, or change agents.{agent}.workdir.")
-    parking = fold(caller.log, BackendAvailability()).parking(backend_name(link.runner, link.model), caller.now())
+    parking = fold(fleet.log, BackendAvailability()).parking(backend_name(link.runner, link.model), fleet.now())
     if parking and parking.outcome == "login":
         raise Refused(f"Its last run was refused for its login. Log {link.runner} in again, or renew its key.")
     if link.runner == "api":
-        endpoint = caller.recorder.endpoint(agent, link.model or "")
-        return _model(endpoint, endpoint.key and resolved(endpoint.key, caller.recorder.layers(), os.environ))
+        endpoint = fleet.recorder.endpoint(agent, link.model or "")
+        return _model(endpoint, endpoint.key and resolved(endpoint.key, fleet.recorder.layers(), os.environ))
     if own.sandbox == "container":
         return "Its program is in the image."
     program = link.runner if link.runner != "command" else own.command[0]
     is_relative = "/" in program and not program.startswith("/")
     if not (
         found := shutil.which(
-            caller.instance.workdir(agent, own.workdir) / program if is_relative else program, path=env.get("PATH")
+            fleet.instance.workdir(agent, own.workdir) / program if is_relative else program, path=env.get("PATH")
         )
     ):
         package = RUNNER_PACKAGES.get(link.runner)
@@ -51,7 +51,7 @@ def backend(caller: Caller, agent: str, link: Backend) -> str:
         )
     if link.runner == "command":
         return str(found)
-    return _cli(str(found), link, env, runner_settings(caller.recorder.layers(), link.runner))
+    return _cli(str(found), link, env, runner_settings(fleet.recorder.layers(), link.runner))
 
 
 def _cli(program: str, link: Backend, env: Mapping[str, str], settings: Mapping[str, Any]) -> str:

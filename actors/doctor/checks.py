@@ -20,6 +20,7 @@ from fleetlog.actors.instance.vault import conflicts
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.notifications import bot_tokens
 from fleetlog.actors.operations.findings import Check, Finding, finding
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.status.fleet_status import conflicts_told
 from fleetlog.actors.operations.views import query_stale
 from fleetlog.events.errors import Refused
@@ -64,32 +65,30 @@ def _checks(caller: Caller) -> Iterator[tuple[str, Check] | Finding]:
     yield "fleet", partial(_fleet, caller)
 
 
-def _settings(caller: Caller) -> str:
-    env = caller.instance.env_file
-    if caller.recorder.problem:
-        raise Refused(caller.recorder.problem)
+def _settings(fleet: OpenInstance) -> str:
+    env = fleet.instance.env_file
+    if fleet.recorder.problem:
+        raise Refused(fleet.recorder.problem)
     if env.exists() and env.stat().st_mode & 0o077:
         raise Refused(f"Other users can read {env}. Run `chmod 600` on it.")
-    if not caller.settings.agents:
+    if not fleet.settings.agents:
         raise Refused("There is no agent. Add one with `fleetlog agent create NAME`.")
-    for own in caller.settings.agents.values():
+    for own in fleet.settings.agents.values():
         must_name_tools(own.tools)
     return "fleet.toml and .env are valid."
 
 
-def _disk(caller: Caller) -> str:
-    free = {
-        place: shutil.disk_usage(place).free for place in (caller.instance.data, caller.instance.runtime.parents[1])
-    }
+def _disk(fleet: OpenInstance) -> str:
+    free = {place: shutil.disk_usage(place).free for place in (fleet.instance.data, fleet.instance.runtime.parents[1])}
     for place, left in free.items():
         if left < _LOW_DISK_BYTES:
             raise Refused(f"The disk of {place} has {left // 2**20:,} MiB left. Free some space.")
     return f"{min(free.values()) / 2**30:,.0f} GiB are free."
 
 
-def _clock(caller: Caller) -> str:
-    last = record_at(caller.log, caller.log.head())
-    if last and last.time > caller.now() + _CLOCK_SLACK:
+def _clock(fleet: OpenInstance) -> str:
+    last = record_at(fleet.log, fleet.log.head())
+    if last and last.time > fleet.now() + _CLOCK_SLACK:
         raise Refused(
             f"The log's last event is dated {last.time:%F %R} UTC, which this clock has not reached. If the clock is"
             " wrong, set it. If it was wrong before, new events bear that time, and count as today's for daily caps,"
@@ -98,8 +97,8 @@ def _clock(caller: Caller) -> str:
     return "It is not behind the log."
 
 
-def _chain(caller: Caller) -> str:
-    if (found := verify(caller.log)).fault:
+def _chain(fleet: OpenInstance) -> str:
+    if (found := verify(fleet.log)).fault:
         raise Refused(f"{found.fault} Compare the log with a backup.")
     return f"It verifies, through event {found.events:,}."
 
@@ -111,24 +110,24 @@ def _views(caller: Caller) -> str:
     return f"They are {lag:,} events behind." if lag else "They are up to date."
 
 
-def _vault(caller: Caller) -> str:
-    if copies := conflicts(caller.instance):
+def _vault(fleet: OpenInstance) -> str:
+    if copies := conflicts(fleet.instance):
         raise Refused(conflicts_told(copies))
     return "It has no conflict file."
 
 
-def _node(caller: Caller, agent: str, label: str) -> str:
-    if not ((among := caller.settings.cluster).listen or among.ray):
+def _node(fleet: OpenInstance, agent: str, label: str) -> str:
+    if not ((among := fleet.settings.cluster).listen or among.ray):
         raise Refused(f"It asks for the node {label}, and none can join. Run `fleetlog up --listen ADDRESS`.")
-    if not (registry := read_registry(caller.instance)):
+    if not (registry := read_registry(fleet.instance)):
         return "That is known only while the fleet is up."
     if not (found := nodes_with(label, registry.nodes, agent)):
         raise Refused(f"No node has the label {label}. Run `fleetlog join` with that label.")
     return f"{found[0].name} has the label {label}."
 
 
-def _telegram(caller: Caller, name: str, token: str) -> str:
-    telegram = caller.settings.telegram
+def _telegram(fleet: OpenInstance, name: str, token: str) -> str:
+    telegram = fleet.settings.telegram
     username = BotClient(name, token, telegram.api_url).me.username
     if not (telegram.allowed_chat_ids or telegram.group_chat_id):
         raise Refused(f"@{username} is allowed in no chat. Run `fleetlog init`.")
@@ -139,15 +138,15 @@ def _linear(caller: Caller, agent: str) -> str:
     return f"It is {LinearClient(caller, agent).viewer.name}."
 
 
-def _github(caller: Caller, agent: str) -> str:
-    check_access(caller, agent)
+def _github(fleet: OpenInstance, agent: str) -> str:
+    check_access(fleet, agent)
     return "Its token works."
 
 
-def _fleet(caller: Caller) -> str:
-    if not caller.instance.is_running():
+def _fleet(fleet: OpenInstance) -> str:
+    if not fleet.instance.is_running():
         return "It is down. `fleetlog up` starts it."
-    troubles = ((health.name, health.trouble(caller.now())) for health in read_health(caller.instance))
+    troubles = ((health.name, health.trouble(fleet.now())) for health in read_health(fleet.instance))
     if told := [f"{name}: {trouble}" for name, trouble in troubles if trouble]:
         raise Refused(" ".join(told))
     return "It is up, and no connector reports trouble."

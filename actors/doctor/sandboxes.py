@@ -23,6 +23,7 @@ from fleetlog.actors.host.sandbox.path_policy import SYSTEM
 from fleetlog.actors.instance.workloads import engine_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.findings import Finding
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.fleet.models import chain_for
 from fleetlog.events.settings import RUNNER_PACKAGES
@@ -70,9 +71,9 @@ def examine_sandbox(caller: Caller, agent: str) -> Iterator[Finding]:
         yield Finding(name, False, str(fault))
 
 
-def _must_have_image(caller: Caller, image: str) -> None:
+def _must_have_image(fleet: OpenInstance, image: str) -> None:
     try:
-        engine_of(caller.settings).start_of(image, pulls=False)
+        engine_of(fleet.settings).start_of(image, pulls=False)
     except Refused as refusal:
         raise Refused(f"{refusal} `fleetlog image build` makes the usual image.") from None
 
@@ -80,7 +81,7 @@ def _must_have_image(caller: Caller, image: str) -> None:
 def _project(caller: Caller, agent: str) -> Path:
     """The agent's work directory or, if it has only the usual one, the repository in which `doctor` was typed."""
     configured = caller.settings.agents[agent].workdir
-    here = repository_around(caller.cwd) if caller.cwd and not configured else None
+    here = repository_around(caller.principal.cwd) if caller.principal.cwd and not configured else None
     if here and not Path.home().resolve().is_relative_to(here) and not caller.instance.root.is_relative_to(here):
         return here
     folder = caller.instance.workdir(agent, configured)

@@ -21,7 +21,7 @@ class OperationExecutor:
     async def __call__(self, work: Callable[[Caller], T]) -> T:
         def in_turn() -> T:
             with self._turn:
-                _ = self._caller.settings  # a key that was just changed counts at once
+                self._caller.refresh_settings()  # a key that was just changed counts at once
                 return work(self._caller)
 
         return await to_thread.run_sync(in_turn)

@@ -14,7 +14,7 @@ from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from fleetlog.actors.gateway.principals import Principal
+from fleetlog.actors.gateway.principals import Credential
 from fleetlog.actors.gateway.tools.catalogue import TOOLS, is_granted
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
@@ -30,7 +30,7 @@ _INSTRUCTIONS = "Fleetlog runs a team of AI agents. These tools reach its tasks,
 _AT_ONCE = 100
 
 
-def mcp_server(instance: Instance, who: Callable[[Context], Principal]) -> Server[Any]:
+def mcp_server(instance: Instance, who: Callable[[Context], Credential]) -> Server[Any]:
     threads = CapacityLimiter(_AT_ONCE)
 
     async def list_tools(context: Context, _params: object) -> types.ListToolsResult:
@@ -47,7 +47,7 @@ def mcp_server(instance: Instance, who: Callable[[Context], Principal]) -> Serve
     )
 
 
-async def serve_stdio(instance: Instance, principal: Principal) -> None:
+async def serve_stdio(instance: Instance, principal: Credential) -> None:
     server = mcp_server(instance, lambda _: principal)
     async with stdio_server() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
@@ -58,7 +58,7 @@ def _described(tool: Endpoint) -> types.Tool:
     return types.Tool(name=tool.name, description=tool.description, input_schema=tool.schema, annotations=hints)
 
 
-def _call(instance: Instance, principal: Principal, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+def _call(instance: Instance, principal: Credential, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
     try:
         if name not in TOOLS:
             raise Refused(f"There is no tool {name[:60]!r}.{did_you_mean(name, TOOLS)}")

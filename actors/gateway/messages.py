@@ -10,6 +10,7 @@ from fleetlog.actors.gateway.streams import body_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.messages import options_for_channel, send_message
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.actors.operations.scheduling.schedule import is_paused
 from fleetlog.actors.operations.watch import no_answer
@@ -63,15 +64,15 @@ async def post_message(executor: OperationExecutor, request: Request) -> Respons
     return Response(encode(answer), status or 202, media_type="application/json")
 
 
-def _fill(caller: Caller, answer: MessageResponse) -> int | None:
+def _fill(fleet: OpenInstance, answer: MessageResponse) -> int | None:
     """The HTTP status, once there is one."""
     closings = EventFilter(answer.message_id, None, [agent_stream(answer.agent)], ["message.replied", "message.failed"])
-    for record in scan(caller.log, closings):
+    for record in scan(fleet.log, closings):
         match record.event:
             case MessageReplied(reply_to=answer.message_id, text=text, run=run):
-                answer.response, answer.response_id, answer.run = string(caller.log, text), record.seq, run
+                answer.response, answer.response_id, answer.run = string(fleet.log, text), record.seq, run
                 return 200
             case MessageFailed(reply_to=answer.message_id) as failed:
-                answer.error = no_answer(caller.log, failed)
+                answer.error = no_answer(fleet.log, failed)
                 return 502
-    return 202 if is_paused(caller) else None
+    return 202 if is_paused(fleet) else None

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from fleetlog.actors.gateway.executor import OperationExecutor
 from fleetlog.actors.gateway.principals import identify
 from fleetlog.actors.instance.run_tokens import gateway_url
-from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.settings import ClusterSettings, HttpSettings
 
 MAX_BODY_BYTES = 4 * 2**20
@@ -80,11 +80,11 @@ class AccessMiddleware:
         return await self._app(scope, again, send)
 
 
-def _refusal(caller: Caller, request: Request, is_public: bool) -> Response | None:
-    http, host, origin = caller.settings.http, request.headers.get("host", ""), request.headers.get("origin")
+def _refusal(fleet: OpenInstance, request: Request, is_public: bool) -> Response | None:
+    http, host, origin = fleet.settings.http, request.headers.get("host", ""), request.headers.get("origin")
     request.state.base_url = base_url(request, http)
     for_nodes = (
-        urlsplit(gateway_url(caller.instance, for_nodes=True) or "") if caller.settings.cluster != _ALONE else None
+        urlsplit(gateway_url(fleet.instance, for_nodes=True) or "") if fleet.settings.cluster != _ALONE else None
     )
     if for_nodes and request.scope.get("server") == (for_nodes.hostname, for_nodes.port):
         if request.scope["path"] != "/mcp":
@@ -98,7 +98,7 @@ def _refusal(caller: Caller, request: Request, is_public: bool) -> Response | No
     if is_public:
         return None
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    if not (principal := identify(caller, token.strip()) if scheme.lower() == "bearer" and token.strip() else None):
+    if not (principal := identify(fleet, token.strip()) if scheme.lower() == "bearer" and token.strip() else None):
         denied(request, "wrong credential" if token else "no credential")
         challenge = f'Bearer resource_metadata="{request.state.base_url}{_DISCOVERY}oauth-protected-resource/mcp"'
         return error(

@@ -25,6 +25,7 @@ from fleetlog.actors.gateway.middleware import denied
 from fleetlog.actors.instance.run_tokens import digest
 from fleetlog.actors.operations.access.clients import ClientsUnreadable, clients_of
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.oauth import ClientRegistered, TokenIssued
@@ -186,8 +187,8 @@ class OAuthServer:
         return JSONResponse({"access_token": token, "token_type": "Bearer"}, headers=_NO_STORE)
 
 
-def _must_be_open(caller: Caller, state: OAuthClients) -> None:
-    if not state.enrolling(caller.now()):
+def _must_be_open(fleet: OpenInstance, state: OAuthClients) -> None:
+    if not state.enrolling(fleet.now()):
         raise _OAuthError(403, "access_denied", _CLOSED)
 
 

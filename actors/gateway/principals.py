@@ -3,7 +3,7 @@
 import hmac
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from fleetlog.actors.instance.seed import API_KEY
 from fleetlog.actors.operations.access import browsers
 from fleetlog.actors.operations.access.clients import ClientsUnreadable, clients_of
 from fleetlog.actors.operations.caller import Caller, open_caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.oauth import ClientSeen
 from fleetlog.events.rules.chat.inbox import Inbox
@@ -21,7 +22,7 @@ _SEEN_EVERY = timedelta(minutes=10)
 
 
 @dataclass(frozen=True)
-class Principal:
+class Credential:
     """With neither an agent nor a client, the operator."""
 
     agent: str | None = None
@@ -37,26 +38,26 @@ class Principal:
     @contextmanager
     def calling(self, instance: Instance) -> Iterator[Caller]:
         with open_caller(instance, self.agent, self.run) as caller:
-            yield replace(caller, person=self.client and f"client/{self.client}", cwd=self.cwd)
+            yield caller.acting_for(self.client and f"client/{self.client}").in_folder(self.cwd)
 
 
-def identify(caller: Caller, token: str) -> Principal | None:
-    if (key := caller.recorder.secret(API_KEY)) and hmac.compare_digest(digest(token), digest(key)):
-        return Principal()
+def identify(fleet: OpenInstance, token: str) -> Credential | None:
+    if (key := fleet.recorder.secret(API_KEY)) and hmac.compare_digest(digest(token), digest(key)):
+        return Credential()
     if token.startswith(browsers.PREFIX):
-        return Principal() if browsers.is_signed_in(caller, token) else None
-    if signed := run_of(caller.instance, token):
+        return Credential() if browsers.is_signed_in(fleet, token) else None
+    if signed := run_of(fleet.instance, token):
         agent, run = signed
-        is_open = agent in caller.settings.agents and any(w.run == run for w in fold(caller.log, Inbox(agent)).work)
-        return Principal(agent, run, tools=caller.settings.agents[agent].tools) if is_open else None
+        is_open = agent in fleet.settings.agents and any(w.run == run for w in fold(fleet.log, Inbox(agent)).work)
+        return Credential(agent, run, tools=fleet.settings.agents[agent].tools) if is_open else None
     try:
-        return _client(caller, digest(token))
+        return _client(fleet, digest(token))
     except ClientsUnreadable:
         return None
 
 
-def _client(caller: Caller, wanted: str) -> Principal | None:
-    clients, now = clients_of(folds := Folds(caller.log)).clients, caller.now()
+def _client(fleet: OpenInstance, wanted: str) -> Credential | None:
+    clients, now = clients_of(folds := Folds(fleet.log)).clients, fleet.now()
     if not (name := next((name for name, client in clients.items() if client.token == wanted), None)):
         return None
 
@@ -64,4 +65,4 @@ def _client(caller: Caller, wanted: str) -> Principal | None:
         return name in clients and not ((seen := clients[name].seen) and now - seen < _SEEN_EVERY)
 
     folds.decide(lambda: [ClientSeen(client=name)] if is_news() else [], f"client/{name}")
-    return Principal(client=name, tools=clients[name].tools) if name in clients else None
+    return Credential(client=name, tools=clients[name].tools) if name in clients else None

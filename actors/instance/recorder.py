@@ -45,6 +45,11 @@ class ConfigRecorder:
         self._secret_problems: dict[str, str | None] = {}
         self.problem: str | None = None  # why the files cannot be used; the last good settings stay in force
 
+    @property
+    def settings(self) -> Settings:
+        """The settings that were last recorded."""
+        return self._setup.settings
+
     def record_settings(self) -> Settings:
         """The settings in force, after appending any change of fleet.toml."""
         stamps = self._stamps()

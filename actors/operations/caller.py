@@ -1,76 +1,49 @@
-"""Who asks for an operation, and the instance that they ask it of."""
+"""The caller of an operation: a principal on an open instance, with the checks of what it may do."""
 
 import os
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
-from datetime import datetime
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from zoneinfo import ZoneInfo
+from typing import Self
 
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.recorder import ConfigRecorder
-from fleetlog.events.errors import NotFound, Refused, StorageFailed, did_you_mean
+from fleetlog.actors.operations.open_instance import OpenInstance
+from fleetlog.actors.operations.principal import OPERATOR, Principal
+from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.masking import SecretMasker
-from fleetlog.events.log.past import PastLog
 from fleetlog.events.log.protocol import record_at
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.rules.chat.inbox import Inbox
-from fleetlog.events.rules.fleet.configuration import SettingsState
-from fleetlog.events.settings import Settings
-
-OPERATOR = "operator"
 
 
 @dataclass(frozen=True)
-class Caller:
-    instance: Instance
-    log: LogFile
-    recorder: ConfigRecorder
-    agent: str | None = None  # set when the call comes from one of this agent's runs
-    run: str | None = None
-    person: str | None = None  # such as "telegram/42", for someone on an allow-list who is not at the terminal
-    cwd: Path | None = None  # of a client on this machine
+class Caller(OpenInstance):
+    """An open instance with the principal that acts on it.
 
-    @property
-    def is_past(self) -> bool:
-        return isinstance(self.log, PastLog)
+    A function that checks a permission, or records who did something, takes this. Any other takes an `OpenInstance`.
+    """
+
+    principal: Principal = field(default_factory=Principal)
 
     @property
     def by(self) -> str:
-        return f"agent/{self.agent}" if self.agent else self.person or OPERATOR
+        return self.principal.name
 
-    @property
-    def settings(self) -> Settings:
-        """The settings in force: fleet.toml or, while that is broken, the last good ones."""
-        if self.is_past:
-            return self._settings_then
-        try:
-            return self.recorder.record_settings()
-        except StorageFailed:
-            # A full disk must not stop anyone from reading.
-            return fold(self.log, SettingsState()).settings
+    def acting_for(self, person: str | None) -> Self:
+        return replace(self, principal=replace(self.principal, person=person))
 
-    @cached_property
-    def _settings_then(self) -> Settings:
-        return fold(self.log, SettingsState()).settings
-
-    @property
-    def zone(self) -> ZoneInfo:
-        return ZoneInfo(self.settings.timezone)
-
-    def now(self) -> datetime:
-        return self.log.clock()
+    def in_folder(self, cwd: Path | None) -> Self:
+        return replace(self, principal=replace(self.principal, cwd=cwd))
 
     @property
     def trigger(self) -> Event | None:
         """The message or job that the calling run serves."""
-        found = re.fullmatch(r"r(\d{1,15})(-\d+)?", self.run or "")
+        found = re.fullmatch(r"r(\d{1,15})(-\d+)?", self.principal.run or "")
         return record.event if found and (record := record_at(self.log, int(found[1]))) else None
 
     @property
@@ -81,38 +54,26 @@ class Caller:
     @property
     def cause(self) -> int | None:
         """The seq at which the calling run started."""
-        work = fold(self.log, Inbox(self.agent)).work if self.agent and self.run else []
-        return next((each.started for each in work if each.run == self.run), None)
+        work = fold(self.log, Inbox(self.principal.agent)).work if self.principal.agent and self.principal.run else []
+        return next((each.started for each in work if each.run == self.principal.run), None)
 
     def next_hop(self) -> int:
         """For new work. Agents that keep making work for each other, or for themselves, are stopped here."""
-        hops = getattr(self.trigger, "hops", 0) + 1 if self.agent else 0
+        hops = getattr(self.trigger, "hops", 0) + 1 if self.principal.agent else 0
         if hops > (limit := self.settings.fleet.hops):
             raise Refused(f"Agents have handed this work on {limit} times, the limit. Finish it, or ask a person.")
         return hops
 
     def must_be_operator(self, action: str) -> None:
-        if self.agent:
-            raise Refused(f"Only the operator can {action}, and this call comes from a run of {self.agent}.")
+        if self.principal.agent:
+            raise Refused(f"Only the operator can {action}, and this call comes from a run of {self.principal.agent}.")
 
     def must_be_owner(self, action: str) -> None:
         self.must_be_operator(action)
-        if self.person and self.person not in (f"telegram/{user}" for user in self.settings.telegram.owner_user_ids):
+        if self.principal.person and self.principal.person not in (
+            f"telegram/{user}" for user in self.settings.telegram.owner_user_ids
+        ):
             raise Refused(f"Only an owner can {action}. Owners are listed in telegram.owner_user_ids.")
-
-    def known_agent(self, name: str) -> str:
-        """The agent's name as the settings spell it."""
-        agents = self.settings.agents
-        if name.lower() in agents:
-            return name.lower()
-        if self.recorder.problem:
-            raise Refused(self.recorder.problem)
-        way_out = did_you_mean(name, agents) or " `fleetlog agent list` shows the agents; `agent create` adds one."
-        raise NotFound(f"There is no agent {name!r}.{way_out}")
-
-    def past_agent(self, name: str) -> str:
-        """As `known_agent`, for questions of history, which a removed agent still has."""
-        return name.lower() if name.lower() in fold(self.log, SettingsState()).ever else self.known_agent(name)
 
 
 @contextmanager
@@ -122,8 +83,8 @@ def open_caller(instance: Instance, agent: str | None = None, run: str | None = 
     instance.check_runtime_folder()
     with instance.open_log(SecretMasker()) as log:
         # A file does not say who edited it, and it is the operator's.
-        caller = Caller(instance, log, ConfigRecorder(instance, log, os.environ, by=OPERATOR), agent, run)
-        _ = caller.settings  # reading them teaches the log its secrets, which must come before any append
+        caller = Caller(instance, log, ConfigRecorder(instance, log, os.environ, by=OPERATOR), Principal(agent, run))
+        caller.refresh_settings()
         if agent:
             caller.recorder.learn_secrets_of(agent)
         yield caller

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.event import Record
 from fleetlog.events.linear import LINEAR
@@ -32,16 +33,16 @@ def read_log(
         time.sleep(_FOLLOW_S)
 
 
-def board_events(caller: Caller, count: int, task: str | None, kind: str | None) -> list[dict[str, Any]]:
+def board_events(fleet: OpenInstance, count: int, task: str | None, kind: str | None) -> list[dict[str, Any]]:
     """The latest events of tasks and issues, which any caller may read."""
-    name = fold(caller.log, Board()).task_id(task) if task else None
+    name = fold(fleet.log, Board()).task_id(task) if task else None
     kinds = event_types([kind if kind in EVENT_TYPES else kind.replace("task_", "task.")]) if kind else None
-    found, until = list[Record](), caller.log.head()
+    found, until = list[Record](), fleet.log.head()
     while until > 0 and len(found) < count:
         after = max(until - PAGE_EVENTS, 0)
-        records = caller.log.read(EventFilter(after, until, [BOARD, LINEAR], kinds)).records
+        records = fleet.log.read(EventFilter(after, until, [BOARD, LINEAR], kinds)).records
         found, until = [r for r in records if name in (None, getattr(r.event, "task", ""))] + found, after
-    return [spelled_out(caller.log, record) for record in found[-count:]]
+    return [spelled_out(fleet.log, record) for record in found[-count:]]
 
 
 def event_types(typed: Sequence[str]) -> list[str]:

@@ -2,27 +2,27 @@
 
 import re
 
-from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 
 _LABEL = re.compile(r"\w[\w .:/-]{0,63}")
 _MODEL = re.compile(r"\w[\w.:/@\[\]-]{0,99}")
 
 
-def label(caller: Caller, kind: str, typed: str) -> str:
-    if not _LABEL.fullmatch(name := without_secrets(caller, typed).strip().lower()):
+def label(fleet: OpenInstance, kind: str, typed: str) -> str:
+    if not _LABEL.fullmatch(name := without_secrets(fleet, typed).strip().lower()):
         raise Refused(f"{typed!r} cannot be a {kind}. Use up to 64 letters, digits, spaces and . : / - characters.")
     return name
 
 
-def model_named(caller: Caller, typed: str) -> str:
-    if not _MODEL.fullmatch(model := typed.strip()) or caller.log.masker.mask(model) != model:
+def model_named(fleet: OpenInstance, typed: str) -> str:
+    if not _MODEL.fullmatch(model := typed.strip()) or fleet.log.masker.mask(model) != model:
         raise Refused("That is not a model's name. Give one such as opus, or a slot such as small.")
     return model
 
 
-def without_secrets(caller: Caller, typed: str) -> str:
+def without_secrets(fleet: OpenInstance, typed: str) -> str:
     # Facts are stored in the event itself, where nothing is masked or erased.
-    if caller.log.masker.mask(typed) != typed:
+    if fleet.log.masker.mask(typed) != typed:
         raise Refused("A tag, list, category or file name holds a secret, or is not valid UTF-8. Leave that part out.")
     return typed

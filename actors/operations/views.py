@@ -11,6 +11,7 @@ import msgspec
 
 from fleetlog.actors.host.locks import try_lock
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import EventFilter
 from fleetlog.projections.requests import AnyQuery, ViewRequest, ViewResponse, replies
@@ -35,12 +36,12 @@ def query_stale(caller: Caller, query: Query[A]) -> tuple[A, int]:
     return _decoded(query, reply), max(head - reply.position, 0)
 
 
-def ask_afresh(caller: Caller, query: Query[A], view: View, streams: list[str]) -> A:
+def ask_afresh(fleet: OpenInstance, query: Query[A], view: View, streams: list[str]) -> A:
     """From a view that is built for this one answer, as one of the past must be."""
     from fleetlog.projections.scratch import fill, scratch
 
     with scratch() as db:
-        fill(db, caller.log, view, EventFilter(streams=streams))
+        fill(db, fleet.log, view, EventFilter(streams=streams))
         return query.answer(db)
 
 
@@ -70,11 +71,11 @@ def _last_reply(caller: Caller, request: ViewRequest, on_progress: OnProgress | 
     raise Refused("Another command is using the views, or rebuilding them. Try again in a moment.")
 
 
-def _from_projector(caller: Caller, request: ViewRequest) -> Iterator[ViewResponse]:
+def _from_projector(fleet: OpenInstance, request: ViewRequest) -> Iterator[ViewResponse]:
     with socket.socket(socket.AF_UNIX) as connection, suppress(FileNotFoundError, ConnectionError, BlockingIOError):
         connection.settimeout(_HUNG_S if request.patient else _GLANCE_S)
         try:
-            connection.connect(str(caller.instance.views_socket))
+            connection.connect(str(fleet.instance.views_socket))
             connection.sendall(msgspec.json.encode(request) + b"\n")
             with connection.makefile("rb") as lines:
                 yield from (msgspec.json.decode(line, type=ViewResponse) for line in lines if line.endswith(b"\n"))
@@ -82,11 +83,11 @@ def _from_projector(caller: Caller, request: ViewRequest) -> Iterator[ViewRespon
             raise Refused("The projector does not answer. If that lasts, run `fleetlog down` and `up`.") from None
 
 
-def _from_file(caller: Caller, request: ViewRequest) -> Iterator[ViewResponse]:
-    with caller.instance.views_lock.open("ab") as lock:
+def _from_file(fleet: OpenInstance, request: ViewRequest) -> Iterator[ViewResponse]:
+    with fleet.instance.views_lock.open("ab") as lock:
         if not try_lock(lock):
             return
         from fleetlog.projections.store import ViewStore
 
-        with closing(ViewStore(caller.instance.views_file, caller.log)) as store:
+        with closing(ViewStore(fleet.instance.views_file, fleet.log)) as store:
             yield from replies(store, request, Lock())

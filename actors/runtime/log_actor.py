@@ -13,7 +13,7 @@ import structlog
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.recorder import ConfigRecorder
 from fleetlog.actors.instance.run_tokens import gateway_url
-from fleetlog.actors.operations.caller import OPERATOR
+from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.runtime.log_lines import send_lines
 from fleetlog.actors.runtime.relay import LiveRelay
 from fleetlog.actors.runtime.remote_runs import RemoteRunSecrets, provisions

@@ -21,6 +21,7 @@ def check_daily(instance: Instance, environ: Mapping[str, str]) -> None:
         while True:
             time.sleep(min(caller.settings.fleet.checkup, _SETTLED).total_seconds())
             with suppress(Refused, OSError, subprocess.TimeoutExpired):
+                caller.refresh_settings()
                 if (due := next_checkup(caller)) and due <= caller.now():
                     argv = [*instance.command, "doctor", "--report"]
                     subprocess.run(

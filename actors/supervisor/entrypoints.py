@@ -11,9 +11,11 @@ from pathlib import Path
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.health import ConnectorHealth, forget_health, write_health
 from fleetlog.actors.instance.nodes import DEFAULT_NODE_DIR, NODE_DIR, NODE_HOME, nodes_with
+from fleetlog.actors.operations.caller import open_caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.runtime import cluster
 from fleetlog.actors.runtime.cluster import ActorHandle
-from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.consumer import Act, Consumer
 from fleetlog.actors.runtime.log_lines import send_lines
 from fleetlog.actors.runtime.remote_log import RemoteLog
 from fleetlog.events.errors import ActorReplaced, Refused
@@ -98,16 +100,12 @@ def projector(instance: Instance, _log: RemoteLog) -> Callable[[], None]:
 
 def connector(service: str, instance: Instance, log: RemoteLog) -> Callable[[], None]:
     """A connector stays on the head node, beside the secrets, and calls operations as the terminal does."""
-    from fleetlog.actors.operations.caller import open_caller
 
     def connect() -> None:
         with open_caller(instance) as caller:
             try:
-                act = (
-                    import_module(f"fleetlog.actors.connectors.{service.replace('twodo', 'caldav')}.connector")
-                    .Connector(caller, consumer)
-                    .act
-                )
+                module = import_module(f"fleetlog.actors.connectors.{service.replace('twodo', 'caldav')}.connector")
+                act = partial(_act_on_fresh_settings, caller, module.Connector(caller, consumer).act)
                 patience = consumer.step(act)
                 forget_health(instance, f"connector.{service}")
                 if patience is not None:
@@ -123,6 +121,11 @@ def connector(service: str, instance: Instance, log: RemoteLog) -> Callable[[], 
     send_lines(instance, actor=service)
     consumer = Consumer(service, log)
     return connect
+
+
+def _act_on_fresh_settings(fleet: OpenInstance, act: Act) -> timedelta | None:
+    fleet.refresh_settings()
+    return act()
 
 
 def gateway(instance: Instance, _log: RemoteLog) -> Callable[[], None]:

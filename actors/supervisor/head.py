@@ -18,8 +18,10 @@ from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.nodes import NODE_TOKEN, UNWELCOME, JoinRefused, NodeAddress
 from fleetlog.actors.instance.process_registry import ProcessRegistry
 from fleetlog.actors.instance.recorder import ConfigRecorder
-from fleetlog.actors.operations.caller import OPERATOR, Caller, open_caller
+from fleetlog.actors.operations.caller import Caller, open_caller
 from fleetlog.actors.operations.chat.notifications import bot_tokens
+from fleetlog.actors.operations.open_instance import OpenInstance
+from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.runtime import cluster
 from fleetlog.actors.runtime.log_lines import send_lines
 from fleetlog.actors.supervisor import entrypoints
@@ -45,7 +47,7 @@ def lead(instance: Instance) -> int:
     environ, home, supervisor = dict(os.environ), str(Path.home()), os.getppid()
     log = LogFile(instance.log_file)
     caller = Caller(instance, log, ConfigRecorder(instance, log, environ, by=OPERATOR))
-    has_nodes = bool((among := caller.settings.cluster).listen or among.ray)
+    has_nodes = bool((among := caller.refresh_settings().cluster).listen or among.ray)
     pids = _start_ray(caller)
     vitals = [psutil.Process(pid) for pid in pids.values()]
     supervision = ActorSupervisor(
@@ -93,9 +95,9 @@ def lead(instance: Instance) -> int:
     return 0
 
 
-def _start_ray(caller: Caller) -> cluster.Vitals:
-    among, folder = caller.settings.cluster, caller.instance.runtime / "ray"
-    token = caller.recorder.secret(NODE_TOKEN) if among.listen or among.ray else None
+def _start_ray(fleet: OpenInstance) -> cluster.Vitals:
+    among, folder = fleet.settings.cluster, fleet.instance.runtime / "ray"
+    token = fleet.recorder.secret(NODE_TOKEN) if among.listen or among.ray else None
     if among.ray:
         return cluster.attach(folder, NodeAddress.of(among.ray), token)
     if among.listen and not token:
@@ -111,15 +113,15 @@ def _watch_vault(instance: Instance) -> None:
         while True:
             began = time.thread_time()
             with suppress(Refused, OSError):  # such as a full disk, which `status` shows
-                _ = caller.settings  # learns any new secret
+                caller.refresh_settings()  # learns any new secret
                 caller.recorder.record_notes()
             time.sleep(min(max(_VAULT_S, 100 * (time.thread_time() - began)), 60))
 
 
-def _configured(caller: Caller) -> list[str]:
-    settings = caller.settings
+def _configured(fleet: OpenInstance) -> list[str]:
+    settings = fleet.refresh_settings()
     has_linear = any(own.linear.enabled for own in settings.agents.values())
-    wanted = {"telegram": bot_tokens(caller), "linear": has_linear, "github": has_linear and settings.github.repos}
+    wanted = {"telegram": bot_tokens(fleet), "linear": has_linear, "github": has_linear and settings.github.repos}
     wanted["twodo"] = bool(settings.caldav.url)
     return [service for service, is_wanted in wanted.items() if is_wanted]
 

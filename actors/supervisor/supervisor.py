@@ -21,6 +21,7 @@ from fleetlog.actors.instance.process_registry import read_registry
 from fleetlog.actors.instance.run_tokens import gateway_url, renew_signing_key
 from fleetlog.actors.instance.seed import add_secret
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.runtime.backoff import Backoff
 from fleetlog.actors.runtime.log_lines import MAX_LINE_BYTES, LogLinePrinter
 from fleetlog.actors.supervisor.instance_lock import end_fleet, held
@@ -55,14 +56,15 @@ def supervise(caller: Caller) -> None:
             clear_up(caller, is_going_down=True)
 
 
-def _prepare_for_nodes(caller: Caller) -> None:
-    among = caller.settings.cluster
+def _prepare_for_nodes(fleet: OpenInstance) -> None:
+    among = fleet.settings.cluster
     if among.listen and among.ray:
         raise Refused("cluster.listen and cluster.ray are both set. Remove one, with `fleetlog config unset`.")
     if among.listen:
         NodeAddress.of(among.listen).must_be_free_here()
-        if not caller.recorder.secret(NODE_TOKEN):
-            add_secret(caller.instance, NODE_TOKEN, secrets.token_hex(32))
+        if not fleet.recorder.secret(NODE_TOKEN):
+            add_secret(fleet.instance, NODE_TOKEN, secrets.token_hex(32))
+            fleet.refresh_settings()
 
 
 class _FleetSupervisor:
@@ -166,7 +168,7 @@ class _FleetSupervisor:
         self._notifier.still_alive()
         with suppress(TimeoutError):
             line = self._lines.recv(MAX_LINE_BYTES)
-            _ = self._caller.settings  # learns any new secret
+            self._caller.refresh_settings()  # learns any new secret
             self._printer.received(line)
 
     def _record(self, event: Event) -> None:

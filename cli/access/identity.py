@@ -9,6 +9,7 @@ import typer
 from fleetlog.actors.instance.identity import author
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.agents import set_keys
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import one_line, print_json, say, warn
@@ -97,8 +98,8 @@ def _problems(caller: Caller, agent: str) -> Iterator[str]:
         yield str(refusal)
 
 
-def _shown(caller: Caller, agent: str, problems: list[str], output: str, *, checked: bool) -> dict[str, object]:
-    own = caller.settings.agents[agent]
+def _shown(fleet: OpenInstance, agent: str, problems: list[str], output: str, *, checked: bool) -> dict[str, object]:
+    own = fleet.settings.agents[agent]
     name, email = author(own.github) or (None, None)
     if output == "text":
         github = (

@@ -36,12 +36,14 @@ def serve(
     import anyio
 
     from fleetlog.actors.gateway.mcp_server import serve_stdio
-    from fleetlog.actors.gateway.principals import Principal
+    from fleetlog.actors.gateway.principals import Credential
     from fleetlog.actors.runtime.log_lines import LogLinePrinter
 
     with as_caller(despite_broken_settings=True) as caller:
-        own = caller.settings.agents.get(caller.agent or "")
-        principal = Principal(caller.agent, caller.run, tools=own.tools if own else (), cwd=Path.cwd())
+        own = caller.settings.agents.get(caller.principal.agent or "")
+        principal = Credential(
+            caller.principal.agent, caller.principal.run, tools=own.tools if own else (), cwd=Path.cwd()
+        )
         LogLinePrinter(caller.log.masker)  # stdout is the protocol's
         anyio.run(serve_stdio, caller.instance, principal)
 

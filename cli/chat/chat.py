@@ -41,7 +41,7 @@ def chat(
     with as_caller(despite_broken_settings=True) as caller:
         if agent is not None and text is None and agent.lower() not in caller.settings.agents:
             agent, text = None, agent
-        if caller.agent and conversation == MAIN:
+        if caller.principal.agent and conversation == MAIN:
             # The answer would otherwise wait behind the very run that waits for it.
             conversation = f"hop:{caller.next_hop()}"
         options = SendOptions(

@@ -9,10 +9,10 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.instance.identity import variable
-from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.agents import create_agent, remove_agent
 from fleetlog.actors.operations.fleet.creation import usable_backend
 from fleetlog.actors.operations.fleet.settings import get_setting
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduling import vault_upkeep
 from fleetlog.actors.operations.tasks.board import list_tasks
 from fleetlog.cli.access import identity, tokens
@@ -88,11 +88,11 @@ def _anchored(command: str) -> list[str] | str:
     return [os.path.abspath(w) if w.startswith(("./", "../")) and os.path.exists(w) else w for w in words]  # noqa: PTH100, PTH110
 
 
-def _warn_if_missing(caller: Caller, name: str) -> None:
-    own = caller.settings.agents[name]
-    if (backend := chain_for(caller.settings, own)[0]).runner == "api":
+def _warn_if_missing(fleet: OpenInstance, name: str) -> None:
+    own = fleet.settings.agents[name]
+    if (backend := chain_for(fleet.settings, own)[0]).runner == "api":
         try:
-            caller.recorder.endpoint(name, backend.model or "")
+            fleet.recorder.endpoint(name, backend.model or "")
         except Refused as refusal:
             warn(str(refusal))
     elif own.runner == "command":

@@ -9,6 +9,7 @@ from fleetlog.actors.instance.seed import add_secret
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.notifications import bot_tokens, follow_chat, token_name
 from fleetlog.actors.operations.fleet.settings import set_setting
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.cli.output import note, one_line, warn
 from fleetlog.events.rules.chat.routing import group_of
 from fleetlog.events.telegram import SHARED_BOT
@@ -38,8 +39,8 @@ def _ask(question: str, *, default: bool = True) -> bool:
     return typer.confirm(question, default=default, err=True)
 
 
-def _bot(caller: Caller) -> BotClient | None:
-    name, token = next(iter(bot_tokens(caller).items()), (SHARED_BOT, ""))
+def _bot(fleet: OpenInstance) -> BotClient | None:
+    name, token = next(iter(bot_tokens(fleet).items()), (SHARED_BOT, ""))
     known = token
     while True:
         if not token:
@@ -47,7 +48,7 @@ def _bot(caller: Caller) -> BotClient | None:
             token = typer.prompt("Token (Enter to skip)", "", show_default=False, hide_input=True, err=True).strip()
         if not token:
             return None
-        bot = BotClient(name, token, caller.settings.telegram.api_url)
+        bot = BotClient(name, token, fleet.settings.telegram.api_url)
         try:
             note(f"The token is that of @{one_line(bot.me.username)}.")
         except TelegramError as failure:
@@ -55,7 +56,8 @@ def _bot(caller: Caller) -> BotClient | None:
             token = ""
             continue
         if token != known:
-            add_secret(caller.instance, token_name(name), token)
+            add_secret(fleet.instance, token_name(name), token)
+            fleet.refresh_settings()
         return bot
 
 

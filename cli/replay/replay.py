@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 from msgspec.structs import asdict
 
-from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.replay.timeline import TimelineEntry, heading, timeline
 from fleetlog.actors.operations.runs.receipts import Receipt, receipt, spelled_receipt
 from fleetlog.cli.context import as_caller
@@ -69,10 +69,10 @@ def _play(lines: list[str], played: list[TimelineEntry], step: bool, speed: floa
             say(indented(scene.body, "  │ " if scene.after_s is None else "    │ "))
 
 
-def _check(caller: Caller, found: Receipt, *, as_json: bool) -> None:
+def _check(fleet: OpenInstance, found: Receipt, *, as_json: bool) -> None:
     from fleetlog.actors.agent.recheck import recheck
 
-    checks = recheck(caller, found)
+    checks = recheck(fleet, found)
     first = next((check for check in checks if check.differs), None)
     if as_json:
         print_json(

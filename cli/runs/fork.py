@@ -11,7 +11,7 @@ from rich.cells import cell_len, chop_cells
 
 from fleetlog.actors.agent import fork as forks
 from fleetlog.actors.instance.vault import read_note
-from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.replay.timeline import cost_line
 from fleetlog.actors.operations.runs.receipts import receipt
 from fleetlog.cli.arguments import Format
@@ -56,11 +56,11 @@ def fork(
         raise Refused(f"The fork did not answer ({compared.fork.outcome}). {compared.fork.reply}")
 
 
-def _persona(caller: Caller, typed: str) -> str:
+def _persona(fleet: OpenInstance, typed: str) -> str:
     *_, souls, _ = layers(typed.lower())
-    choices = souls if typed.lower() in caller.settings.agents else [str(Path(typed).expanduser().resolve())]
+    choices = souls if typed.lower() in fleet.settings.agents else [str(Path(typed).expanduser().resolve())]
     for path in choices:
-        if (text := read_note(caller.instance.root, path)) is not None:
+        if (text := read_note(fleet.instance.root, path)) is not None:
             return text
     raise Refused(f"{typed!r} is no file, and no agent with a soul.md. Give --persona one of those.")
 

@@ -12,6 +12,7 @@ from fleetlog.actors.agent.sidecars.pool import keeper_of
 from fleetlog.actors.instance.assets.layers import WORKSPACE
 from fleetlog.actors.instance.assets.sidecars import Sidecar, survey
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.assets import layers_at
 from fleetlog.cli.arguments import Format, Project
 from fleetlog.cli.context import as_caller, instance
@@ -97,8 +98,8 @@ def stop(name: Annotated[str | None, typer.Argument(help="All shared ones if lef
     say(f"Stopped {', '.join(ended)}." if ended else "No such sidecar is running.")
 
 
-def _of_project(caller: Caller, name: str, project: Path) -> Sidecar:
-    found, problems = survey(layers_at(caller, project.resolve()))
+def _of_project(fleet: OpenInstance, name: str, project: Path) -> Sidecar:
+    found, problems = survey(layers_at(fleet, project.resolve()))
     own = {each.name: each for each in found if each.layer.name == WORKSPACE}
     if name.lower() not in own:
         way_out = did_you_mean(name, own) or " Only a project's own need approval. `fleetlog sidecars list` shows them."

@@ -1,6 +1,5 @@
 """`doctor`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -41,7 +40,7 @@ def doctor(
         else:
             from fleetlog.actors.doctor.checks import examine
 
-            checks = list(examine(replace(caller, cwd=Path.cwd())))
+            checks = list(examine(caller.in_folder(Path.cwd())))
         faults = [each for each in checks if not each.ok]
         if output == "json":
             print_json({"healthy": not faults, "checks": checks})

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.tasks import editing
 from fleetlog.actors.operations.tasks.board import show_task
 from fleetlog.cli.arguments import Format, duration
@@ -85,7 +85,7 @@ def defer(task: str, until: Annotated[str, typer.Argument(metavar="TIME")], clai
         _tell(caller, task)
 
 
-def _tell(caller: Caller, task: str) -> None:
-    row = show_task(caller, task)
+def _tell(fleet: OpenInstance, task: str) -> None:
+    row = show_task(fleet, task)
     ready = row.holdup.until if row.holdup else None
-    say(f"{row.id} is {row.status}{f', and ready at {local(ready, caller.zone)}' if ready else ''}.")
+    say(f"{row.id} is {row.status}{f', and ready at {local(ready, fleet.zone)}' if ready else ''}.")

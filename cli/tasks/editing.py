@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task, update_task
 from fleetlog.cli.arguments import Format, text_or_stdin
@@ -101,7 +101,7 @@ def update(
         warn_of_secrets(caller, draft.title or None, draft.notes or None, agent=agent)
 
 
-def _draft(caller: Caller, params: dict[str, Any]) -> TaskDraft:
+def _draft(fleet: OpenInstance, params: dict[str, Any]) -> TaskDraft:
     renamed = {**params, "list": params["list_name"]}
     given = {name: value for name in TaskDraft.__struct_fields__ if (value := renamed[name]) not in (None, (), [])}
     for name, value in given.items():
@@ -110,7 +110,7 @@ def _draft(caller: Caller, params: dict[str, Any]) -> TaskDraft:
         elif name in ("due", "repeat", "script", "model") and value.strip().lower() in _NOTHING:
             given[name] = None
         elif name == "due":
-            given[name] = parse_time(value, caller.now(), caller.zone, "future")
+            given[name] = parse_time(value, fleet.now(), fleet.zone, "future")
         elif name == "project":
             given[name] = Path(value)
         elif name in ("after", "files", "tags"):

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.workflows import cycle
 from fleetlog.actors.operations.workflows.progress import described, latest_plan
 from fleetlog.actors.operations.workflows.projects import project_around
@@ -53,11 +53,11 @@ def uat(
     note(f"Recorded {counted(count, 'finding')}, for `fleetlog run` to work." if count else "Nothing was recorded.")
 
 
-def _typed(caller: Caller, project: str) -> Iterator[str]:
+def _typed(fleet: OpenInstance, project: str) -> Iterator[str]:
     if not sys.stdin.isatty():
         yield from filter(str.strip, text_or_stdin("-").splitlines())
         return
-    for row in described(caller, latest_plan(caller, project)).tasks:
+    for row in described(fleet, latest_plan(fleet, project)).tasks:
         if row.status == "done" and row.criteria:
             note(f"{typer.style(row.id, bold=True)} {one_line(row.title)}")
             for criterion in (each for each in row.criteria if each != row.title):

@@ -10,6 +10,7 @@ import typer
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.settings import default_agent
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.tasks.board import TaskRow, show_task
 from fleetlog.actors.operations.workflows import cycle
 from fleetlog.actors.operations.workflows.cleanup import clear_up
@@ -109,10 +110,10 @@ def _held_afterwards(caller: Caller, plan: str) -> Iterator[None]:
         cycle.hold_plan(caller, plan)
 
 
-def must_be_done(caller: Caller, left: list[TaskRow]) -> None:
+def must_be_done(fleet: OpenInstance, left: list[TaskRow]) -> None:
     for row in left:
         reason, until = (row.holdup.reason, row.holdup.until) if row.holdup else (row.status, None)
-        told = f"{row.id}: {reason}{f', until {local(until, caller.zone)}' if until else ''}"
+        told = f"{row.id}: {reason}{f', until {local(until, fleet.zone)}' if until else ''}"
         if row.status == "parked" and row.trouble:
             told = row.trouble if row.trouble.startswith(row.id) else f"{row.id} is parked: {row.trouble}"
         note(one_line(told, 400))

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from fleetlog.actors.host.locks import locked, try_lock
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduling.schedule import is_paused
 from fleetlog.actors.operations.workflows.drafts import digest
 from fleetlog.cli.context import fleet_running
@@ -15,15 +16,15 @@ from fleetlog.cli.output import note
 from fleetlog.events.errors import Refused
 
 
-def must_not_be_paused(caller: Caller) -> None:
-    if is_paused(caller):
+def must_not_be_paused(fleet: OpenInstance) -> None:
+    if is_paused(fleet):
         raise Refused("The fleet is paused, so nothing would start. Run `fleetlog resume`.")
 
 
 @contextmanager
-def alone_on(caller: Caller, project: str) -> Iterator[None]:
+def alone_on(fleet: OpenInstance, project: str) -> Iterator[None]:
     """Another command would change which tasks are served, and hold the plan as it ends."""
-    with _lock_file(caller, f"plan-{digest(project)}") as lock:
+    with _lock_file(fleet, f"plan-{digest(project)}") as lock:
         if not try_lock(lock):
             raise Refused(f"Another `fleetlog run` or `ship` is at work in {project}. `fleetlog plan` shows how far.")
         yield
@@ -56,5 +57,5 @@ def _outlast_others(users: BinaryIO, *, is_own: bool) -> None:
         fcntl.flock(users, fcntl.LOCK_EX)
 
 
-def _lock_file(caller: Caller, name: str) -> BinaryIO:
-    return (caller.instance.data / f"{name}.lock").open("ab")
+def _lock_file(fleet: OpenInstance, name: str) -> BinaryIO:
+    return (fleet.instance.data / f"{name}.lock").open("ab")

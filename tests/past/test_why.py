@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from fleetlog.actors.operations.principal import Principal
 from fleetlog.actors.operations.replay.why import why
 from tests.support.live import send
 
@@ -21,7 +22,11 @@ def test_the_chain_leads_from_a_persons_message_through_the_verdict_to_the_task_
 @pytest.mark.xdist_group("history")
 def test_a_private_conversation_is_told_only_to_the_operator_and_its_agent(history):
     with history.caller() as caller:
-        askers = caller, replace(caller, agent="bo"), replace(caller, agent="ada"), replace(caller, person="telegram/1")
+        askers = (
+            caller,
+            *(replace(caller, principal=Principal(agent)) for agent in ("bo", "ada")),
+            caller.acting_for("telegram/1"),
+        )
         assert ["wombat" in str(why(asker, history.private[1:])) for asker in askers] == [True, True, False, False]
         step = next(e["seq"] for e in history.events("--stream", f"run/{history.private}"))
         assert "wombat" not in str(why(askers[2], str(step)))

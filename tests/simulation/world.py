@@ -54,7 +54,7 @@ class World:
         self.log = LogFile(instance.log_file, clock=lambda: self.now)
         self.log.database.connection.pragma("synchronous", "off")  # it is processes that crash here, not the machine
         self.caller = Caller(instance, self.log, ConfigRecorder(instance, self.log, {}, "operator"))
-        _ = self.caller.settings
+        self.caller.refresh_settings()
         self.sent, self.posted, self.tracker = set(), [], Tracker(self.log.clock)
         self.views = ViewStore(instance.views_file, self.log)
         self._agenda, self._order, self._zombies = [], count(), []

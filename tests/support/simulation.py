@@ -32,6 +32,7 @@ class Simulation:
         self.log = LogFile(instance.log_file, clock=lambda: self.now)
         self.log.database.connection.pragma("synchronous", "off")  # nothing crashes here
         self.caller = Caller(instance, self.log, ConfigRecorder(instance, self.log, {}, "operator"))
+        self.caller.refresh_settings()
         self.calls = []  # the time and task of each call of the model
         self._agenda, self._order, self._used = [], count(), {}
         self._folds = Folds(self.log)

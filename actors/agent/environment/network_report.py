@@ -15,27 +15,27 @@ from fleetlog.actors.instance.assets.runner_settings import runner_settings
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.process_registry import supervisor
 from fleetlog.actors.instance.workloads import reach_in
-from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 
 _OF_DEVELOPERS_SERVERS = range(3000, 30000)  # lower ports are the system's, and higher ones are given out at random
 
 
-def describe_network(caller: Caller, agent: str) -> str:
+def describe_network(fleet: OpenInstance, agent: str) -> str:
     """Set the agent's network up as a run would, and say what it reaches."""
-    own, recorder = caller.settings.agents[agent], caller.recorder
+    own, recorder = fleet.settings.agents[agent], fleet.recorder
     if own.sandbox == "none":
         return "It has no sandbox, so it reaches all that you do."
     grants = NetworkPolicy(
-        caller.settings,
+        fleet.settings,
         own,
         own.runner,
         recorder.revealed_environment(agent),
         recorder.mcp_servers(agent)[0],
         runner_settings(recorder.layers(), own.runner),
-        reach_in(caller.instance, caller.instance.workdir(agent, own.workdir)),
+        reach_in(fleet.instance, fleet.instance.workdir(agent, own.workdir)),
     ).grants()
     told = _way_out(grants, is_container=own.sandbox == "container")
-    if not (closed := _closed_ports(caller.instance, grants)):
+    if not (closed := _closed_ports(fleet.instance, grants)):
         return told
     listed = ", ".join(f"{spelled(each)} ({name})" if name else spelled(each) for each, name in closed.items())
     example = spelled(min(closed, key=lambda each: each[1] not in _OF_DEVELOPERS_SERVERS))

@@ -9,7 +9,7 @@ from icalendar import Calendar, Component
 
 from fleetlog.actors.connectors.caldav import metadata
 from fleetlog.actors.connectors.caldav.recurrence import repeat_of
-from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.tasks.drafts import MAX_ITEMS
 from fleetlog.actors.operations.validation import label
 from fleetlog.events.errors import Refused
@@ -38,20 +38,20 @@ def parsed(body: str) -> tuple[Component, Component | None]:
     return calendar, min(calendar.walk("VTODO"), key=lambda vtodo: "RECURRENCE-ID" in vtodo, default=None)
 
 
-def sighting(caller: Caller, item: str, etag: str, body: str, list_name: str, before: Todo | None) -> ItemSeen:
+def sighting(fleet: OpenInstance, item: str, etag: str, body: str, list_name: str, before: Todo | None) -> ItemSeen:
     uid, name = "", item.rpartition("/")[2]
     try:
         if (vtodo := parsed(body)[1]) is None:
             return ItemSeen(item=item, etag=etag)
-        uid, name = caller.log.masker.mask(str(vtodo.get("UID", "")))[:255], _words(vtodo, "SUMMARY").strip() or name
-        return ItemSeen(item=item, etag=etag, uid=uid, todo=todo_from(caller, vtodo, list_name, before))
+        uid, name = fleet.log.masker.mask(str(vtodo.get("UID", "")))[:255], _words(vtodo, "SUMMARY").strip() or name
+        return ItemSeen(item=item, etag=etag, uid=uid, todo=todo_from(fleet, vtodo, list_name, before))
     except Refused as refusal:
-        problem = f'"{brief(caller.log.masker.mask(name), 60)}" in {list_name} is not synced. {refusal}'
+        problem = f'"{brief(fleet.log.masker.mask(name), 60)}" in {list_name} is not synced. {refusal}'
         return ItemSeen(item=item, etag=etag, uid=uid, problem=Text.of(problem))
 
 
 @naming_damage()
-def todo_from(caller: Caller, vtodo: Component, list_name: str, before: Todo | None) -> Todo:
+def todo_from(fleet: OpenInstance, vtodo: Component, list_name: str, before: Todo | None) -> Todo:
     status = _words(vtodo, "STATUS").upper()
     done = status in ("COMPLETED", "CANCELLED") or (not status and "COMPLETED" in vtodo)
     title, notes = Text.of(_words(vtodo, "SUMMARY").strip()), _words(vtodo, "DESCRIPTION")
@@ -60,10 +60,10 @@ def todo_from(caller: Caller, vtodo: Component, list_name: str, before: Todo | N
     if max(title.size, len(notes.encode())) > MAX_MESSAGE_BYTES:
         raise Refused("Its text is over the limit of 1 MiB. Shorten it.")
     start = vtodo.get("DUE") or (vtodo.get("DTSTART") if "RRULE" in vtodo else None)
-    if (due := moment(start.dt, caller.zone) if start else None) and due.year not in _YEARS:
+    if (due := moment(start.dt, fleet.zone) if start else None) and due.year not in _YEARS:
         raise Refused(f"It is due in the year {due.year}. Correct the date.")
     try:
-        repeat = repeat_of(rule, due, caller.zone) if (rule := vtodo.get("RRULE")) else None
+        repeat = repeat_of(rule, due, fleet.zone) if (rule := vtodo.get("RRULE")) else None
     except Refused:
         if not done:
             raise
@@ -74,7 +74,7 @@ def todo_from(caller: Caller, vtodo: Component, list_name: str, before: Todo | N
     else:
         # An app that drops 2Do's property has not taken the star away.
         starred, from_completion = (before.starred, before.from_completion) if before else (False, False)
-    tags = {tag for category in categories(vtodo) if (tag := tag_of(caller, category))}
+    tags = {tag for category in categories(vtodo) if (tag := tag_of(fleet, category))}
     return Todo(
         list=list_name,
         title=title if title.size else before.title if before else Text.of("Untitled"),
@@ -99,10 +99,10 @@ def categories(vtodo: Component) -> list[str]:
     return [str(category) for line in _each(vtodo, "CATEGORIES") for category in line.cats]
 
 
-def tag_of(caller: Caller, category: str) -> str | None:
+def tag_of(fleet: OpenInstance, category: str) -> str | None:
     """None for one that the board cannot hold, which stays in the item alone."""
     with suppress(Refused):
-        return label(caller, "tag", category.strip().lstrip("#"))
+        return label(fleet, "tag", category.strip().lstrip("#"))
     return None
 
 

@@ -9,7 +9,8 @@ from fleetlog.actors.connectors.caldav.api import CalDavClient, Overtaken
 from fleetlog.actors.connectors.caldav.lists import ListCollections, apart
 from fleetlog.actors.connectors.caldav.reading import parsed, sighting, todo_from
 from fleetlog.actors.connectors.caldav.writing import blank, patch
-from fleetlog.actors.operations.caller import OPERATOR, Caller
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.log.protocol import string, strings

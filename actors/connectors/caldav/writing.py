@@ -10,7 +10,7 @@ from icalendar import Component
 from fleetlog.actors.connectors.caldav import metadata
 from fleetlog.actors.connectors.caldav.reading import categories, moment, naming_damage, tag_of
 from fleetlog.actors.connectors.caldav.recurrence import rule_of
-from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.log.protocol import string
 from fleetlog.events.text import Text
 from fleetlog.events.twodo import Todo
@@ -28,12 +28,12 @@ def blank(uid: str, now: datetime) -> tuple[Component, Component]:
 
 
 @naming_damage()
-def patch(caller: Caller, vtodo: Component, todo: Todo, fields: Collection[str]) -> None:
-    now = caller.now()
+def patch(fleet: OpenInstance, vtodo: Component, todo: Todo, fields: Collection[str]) -> None:
+    now = fleet.now()
     if "title" in fields:
-        _set(vtodo, summary=_said(caller, todo.title).strip() or "Untitled")
+        _set(vtodo, summary=_said(fleet, todo.title).strip() or "Untitled")
     if "notes" in fields:
-        _set(vtodo, description=_said(caller, todo.notes) if todo.notes else None)
+        _set(vtodo, description=_said(fleet, todo.notes) if todo.notes else None)
     if "priority" in fields:
         _set(vtodo, priority=_PRIORITIES.get(todo.priority))
     # "Every second Monday" must follow a due time that moves to a Tuesday.
@@ -41,9 +41,9 @@ def patch(caller: Caller, vtodo: Component, todo: Todo, fields: Collection[str])
     if "repeat" in fields or ("due" in fields and names_its_day):
         _set(vtodo, rrule=rule_of(todo.repeat, now))
     if "due" in fields or "repeat" in fields:
-        _set_due(caller, vtodo, todo.due, is_new_rule="repeat" in fields)
+        _set_due(fleet, vtodo, todo.due, is_new_rule="repeat" in fields)
     if "tags" in fields:
-        kept = {each: tag for each in categories(vtodo) if (tag := tag_of(caller, each)) in (None, *todo.tags)}
+        kept = {each: tag for each in categories(vtodo) if (tag := tag_of(fleet, each)) in (None, *todo.tags)}
         _set(vtodo, categories=[*kept, *(tag for tag in todo.tags if tag not in kept.values())] or None)
     if "starred" in fields or "from_completion" in fields:
         metadata.set_metadata(vtodo, {metadata.STARRED: int(todo.starred)})
@@ -56,11 +56,11 @@ def patch(caller: Caller, vtodo: Component, todo: Todo, fields: Collection[str])
     _set(vtodo, dtstamp=now, last_modified=now, sequence=int(vtodo.get("SEQUENCE", -1)) + 1)
 
 
-def _set_due(caller: Caller, vtodo: Component, due: datetime | None, *, is_new_rule: bool) -> None:
+def _set_due(fleet: OpenInstance, vtodo: Component, due: datetime | None, *, is_new_rule: bool) -> None:
     old, start = (vtodo.get(name).dt if name in vtodo else None for name in ("DUE", "DTSTART"))
     new: date | None = None
     if due:
-        here, repeats = due.astimezone(caller.zone), "RRULE" in vtodo
+        here, repeats = due.astimezone(fleet.zone), "RRULE" in vtodo
         is_hourly = "HOURLY" in vtodo.get("RRULE", {}).get("FREQ", ())
         if here.time() == time() and not (isinstance(old, datetime) or is_hourly):
             new = here.date()
@@ -70,17 +70,17 @@ def _set_due(caller: Caller, vtodo: Component, due: datetime | None, *, is_new_r
             # A series follows the clock on the wall, which a time in UTC would leave twice a year.
             new = here.replace(tzinfo=None) if repeats else due.astimezone(UTC)
     # 2Do's DTSTART is a copy of DUE. Another app's is a real start, and stays while it can.
-    if start is None or start == old or (new and ("RRULE" in vtodo or not _can_start(caller, start, new))):
+    if start is None or start == old or (new and ("RRULE" in vtodo or not _can_start(fleet, start, new))):
         _set(vtodo, dtstart=new)
     _set(vtodo, due=new, duration=None)
 
 
-def _can_start(caller: Caller, start: date, due: date) -> bool:
-    return type(start) is type(due) and moment(start, caller.zone) <= moment(due, caller.zone)
+def _can_start(fleet: OpenInstance, start: date, due: date) -> bool:
+    return type(start) is type(due) and moment(start, fleet.zone) <= moment(due, fleet.zone)
 
 
-def _said(caller: Caller, text: Text) -> str:
-    return _CONTROLS.sub("", string(caller.log, text))
+def _said(fleet: OpenInstance, text: Text) -> str:
+    return _CONTROLS.sub("", string(fleet.log, text))
 
 
 def _set(component: Component, **properties: object) -> None:

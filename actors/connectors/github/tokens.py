@@ -15,7 +15,7 @@ from fleetlog.actors.connectors.github.api import GitHubClient, GitHubError
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.identity import variable
-from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 
 _MARGIN = timedelta(minutes=10)
@@ -87,13 +87,13 @@ class GitHubApp:
         return self.instance.runtime / f"token-{self.agent}-{sha256(whose.encode()).hexdigest()[:12]}"
 
 
-def check_access(caller: Caller, agent: str) -> None:
+def check_access(fleet: OpenInstance, agent: str) -> None:
     """Get a token as a run would, and try it on each repository."""
-    settings = caller.settings
+    settings = fleet.settings
     identity, repos, api_url = settings.agents[agent].github, settings.github.repos.values(), settings.github.api_url
     app, granted = (
-        GitHubApp(caller.instance, api_url, agent, caller.recorder.secret),
-        caller.recorder.revealed_environment(agent).get("GH_TOKEN"),
+        GitHubApp(fleet.instance, api_url, agent, fleet.recorder.secret),
+        fleet.recorder.revealed_environment(agent).get("GH_TOKEN"),
     )
     if identity.app:
         if (slug := app.call("GET", "/app")["slug"]) != identity.app:

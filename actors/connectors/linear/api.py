@@ -15,6 +15,7 @@ from fleetlog.actors.connectors.linear.schema import IssueRelation, LinearIssue,
 from fleetlog.actors.host.http_clients import http_client
 from fleetlog.actors.instance.identity import linear_key_name, variable
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 
 T = TypeVar("T")
@@ -49,14 +50,14 @@ class Rejected(Refused):
     """The same request would get the same answer."""
 
 
-def credentials(caller: Caller, agent: str) -> tuple[str | None, ...]:
+def credentials(fleet: OpenInstance, agent: str) -> tuple[str | None, ...]:
     """Its key, and its app's client id and secret."""
     names = (
-        linear_key_name(caller.settings, agent),
+        linear_key_name(fleet.settings, agent),
         variable(agent, "LINEAR_CLIENT_ID"),
         variable(agent, "LINEAR_CLIENT_SECRET"),
     )
-    return tuple(map(caller.recorder.secret, names))
+    return tuple(map(fleet.recorder.secret, names))
 
 
 class LinearClient:

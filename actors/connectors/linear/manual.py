@@ -27,7 +27,7 @@ class QueuedIssue(Struct, frozen=True, kw_only=True):
 
 
 def client_of(caller: Caller, typed: str) -> LinearClient:
-    if caller.agent not in (None, agent := caller.known_agent(typed)):
+    if caller.principal.agent not in (None, agent := caller.known_agent(typed)):
         caller.must_be_operator("act in Linear as another agent")
     if not caller.settings.agents[agent].linear.enabled:
         raise Refused(f"{agent} has no Linear identity. `fleetlog agent identity {agent} --linear` gives it one.")

@@ -20,6 +20,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
 from fleetlog.actors.operations.chat.session_ids import SessionId
 from fleetlog.actors.operations.chat.slash_commands import SLASH
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.assets import assets_of, purposes
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.tasks.board import list_tasks
@@ -102,11 +103,11 @@ def command_in(text: str) -> Command | None:
     return None if is_a_sentence and command.name not in _COMMANDS else command
 
 
-def is_a_file(caller: Caller, command: Command, place: ChatAddress, bot: BotClient) -> bool:
+def is_a_file(fleet: OpenInstance, command: Command, place: ChatAddress, bot: BotClient) -> bool:
     """Such a command goes to the agent as a message, and its run expands it or its workflow answers it."""
     if command.name in _COMMANDS or (command.bot and command.bot.lower() != bot.me.username.lower()):
         return False
-    assets = assets_of(caller, room_at(caller.settings, place.chat, place.thread, bot.name).default)
+    assets = assets_of(fleet, room_at(fleet.settings, place.chat, place.thread, bot.name).default)
     return bool(assets.command(command.name) or assets.workflow(command.name))
 
 

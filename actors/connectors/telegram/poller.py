@@ -80,6 +80,7 @@ class UpdatePoller:
 
     def _handle(self, group: list[TelegramUpdate]) -> None:
         try:
+            self._caller.refresh_settings()
             self._take(group)
         except (TelegramError, StorageFailed):
             raise

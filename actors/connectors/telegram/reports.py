@@ -5,6 +5,7 @@ from datetime import timedelta
 from fleetlog.actors.operations.audit.verifying import chain_head
 from fleetlog.actors.operations.budget.readings import budget_status
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.status.fleet_status import AgentStatus, FleetStatus, fleet_status
 from fleetlog.actors.operations.tasks.board import list_tasks
 from fleetlog.events.log.protocol import EventFilter, scan, string
@@ -59,12 +60,12 @@ def _agent(agent: AgentStatus) -> str:
     return f"{agent.name}: {agent.state}{waiting}; {agent.runs_24h} runs in 24 h{cost}"
 
 
-def _budget(caller: Caller, status: FleetStatus) -> list[str]:
+def _budget(fleet: OpenInstance, status: FleetStatus) -> list[str]:
     costs = [agent.cost_usd_24h for agent in status.agents if agent.cost_usd_24h is not None]
     runs = sum(agent.runs_24h for agent in status.agents)
     lines = [f"Last 24 h: {runs} runs, {f'${sum(costs):,.2f}' if costs or not runs else 'cost unknown'}."]
     for backend in RUNNER_PACKAGES:
-        if (found := budget_status(caller, backend)).windows:
+        if (found := budget_status(fleet, backend)).windows:
             use = ", ".join(f"{WINDOW_NAMES[window.key]} {window.utilization:.0f}%" for window in found.windows)
             held = [tier for tier, verdict in found.verdicts.items() if not verdict.allowed]
             lines.append(f"{backend}: {use}.{' Held back: ' + ', '.join(held) + '.' if held else ''}")

@@ -1,7 +1,7 @@
 """From an update to the log: a message for its agents, a command, or a short answer."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from threading import Lock
 
@@ -52,10 +52,10 @@ class UpdateHandler:
         elif old != new:
             self.follow(old, new)
         elif tap:
-            tapped(replace(self.caller, person=f"telegram/{tap.sender.id}"), self.bot, tap, first)
+            tapped(self.caller.acting_for(f"telegram/{tap.sender.id}"), self.bot, tap, first)
         elif sender := first.sender_chat or (first.sender if first.sender and not first.sender.is_bot else None):
             with _TURNS[first.message_id % len(_TURNS)]:
-                self._read(replace(self.caller, person=f"telegram/{sender.id}"), messages)
+                self._read(self.caller.acting_for(f"telegram/{sender.id}"), messages)
 
     def _read(self, caller: Caller, messages: list[TelegramMessage]) -> None:
         first = messages[0]

@@ -41,7 +41,7 @@ def memory_update(
 ) -> VaultNote | dict[str, str]:
     """Store a fact, to be found by search. Or rewrite hot memory, the short memory.md that is in every prompt."""
     if target == "hot":
-        whose = caller.known_agent(agent) if agent else caller.agent or "_team"
+        whose = caller.known_agent(agent) if agent else caller.principal.agent or "_team"
         return notes.overwrite_note(caller, f"Agents/{whose}/memory.md", content, version)
     older = None if supersedes is None else str(supersedes)
     fact = FactDraft(content=content, title=title, agent=agent, category=category, tags=split(tags), supersedes=older)

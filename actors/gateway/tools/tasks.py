@@ -97,7 +97,7 @@ def twodo_add(
         after=after,
         files=files,
     )
-    return board.show_task(caller, editing.add_task(caller, draft, caller.cwd))
+    return board.show_task(caller, editing.add_task(caller, draft, caller.principal.cwd))
 
 
 @TOOLS.writing

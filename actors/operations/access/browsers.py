@@ -4,6 +4,7 @@ import secrets
 
 from fleetlog.actors.instance.run_tokens import digest
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.rules.access import browsers
@@ -27,10 +28,10 @@ def sign_in(caller: Caller, code: str) -> str:
     return token
 
 
-def is_signed_in(caller: Caller, token: str) -> bool:
+def is_signed_in(fleet: OpenInstance, token: str) -> bool:
     """An event that cannot be read may be a sign-out, so then no browser is."""
-    state = (folds := Folds(caller.log)).add(BrowserSessions())
-    return not folds.skipped and state.knows(digest(token), caller.now())
+    state = (folds := Folds(fleet.log)).add(BrowserSessions())
+    return not folds.skipped and state.knows(digest(token), fleet.now())
 
 
 def sign_out(caller: Caller, token: str | None) -> None:

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
@@ -44,8 +45,8 @@ def set_enrollment(caller: Caller, length: timedelta | None) -> datetime | None:
     return until
 
 
-def enrollment(caller: Caller) -> datetime | None:
-    return clients_of(Folds(caller.log)).enrolling(caller.now())
+def enrollment(fleet: OpenInstance) -> datetime | None:
+    return clients_of(Folds(fleet.log)).enrolling(fleet.now())
 
 
 def list_clients(caller: Caller) -> list[ClientRow]:

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.control import HoldEnded
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
@@ -73,10 +74,10 @@ def open_items(folds: Folds) -> list[UnfinishedItem]:
     return sorted(items, key=lambda item: item.seq)
 
 
-def held_items(caller: Caller) -> list[HeldItem]:
-    held = (folds := Folds(caller.log)).add(ControlState()).held
+def held_items(fleet: OpenInstance) -> list[HeldItem]:
+    held = (folds := Folds(fleet.log)).add(ControlState()).held
     return [
-        HeldItem(i.seq, i.kind, i.to, "".join(strings(caller.log, i.texts))) for i in open_items(folds) if i.seq in held
+        HeldItem(i.seq, i.kind, i.to, "".join(strings(fleet.log, i.texts))) for i in open_items(folds) if i.seq in held
     ]
 
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from fleetlog.actors.instance import vault
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.receipts import receipt
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.views import OnProgress, rebuild
@@ -77,16 +78,16 @@ def _forms(body: bytes) -> list[bytes]:
     return sorted({body, *(form.encode() for form in spelled)}, key=len, reverse=True)
 
 
-def _surveyed(caller: Caller, rows: set[int], needles: list[bytes]) -> Redaction:
+def _surveyed(fleet: OpenInstance, rows: set[int], needles: list[bytes]) -> Redaction:
     events, in_facts, lowered = {}, [], [needle.lower() for needle in needles]  # as tags are
-    for seq, _, _, _, kind, _, _, stored, _ in caller.log.rows():
+    for seq, _, _, _, kind, _, _, stored, _ in fleet.log.rows():
         if rows and _points_to(decode_event(kind, stored), rows):
             events[seq] = kind
         data = stored.lower()
         if any(needle in data for needle in lowered):
             in_facts.append(seq)
-    notes = [path for path, text in fold(caller.log, PromptFiles()).texts.items() if text.id in rows]
-    tasks, turns = _open_work(Folds(caller.log), rows)
+    notes = [path for path, text in fold(fleet.log, PromptFiles()).texts.items() if text.id in rows]
+    tasks, turns = _open_work(Folds(fleet.log), rows)
     return Redaction(rows, needles, events, notes, [task.id for task in tasks], [turn.seq for turn in turns], in_facts)
 
 

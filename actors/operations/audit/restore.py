@@ -13,7 +13,7 @@ from fleetlog.actors.instance.seed import seed_instance
 from fleetlog.actors.instance.vault import stamp
 from fleetlog.actors.operations.audit.backup import FILES, FOLDERS, LOG, MANIFEST, BackupManifest
 from fleetlog.actors.operations.audit.held_items import open_items
-from fleetlog.actors.operations.caller import OPERATOR
+from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.operations.runs.receipts import usage_so_far
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.control import FleetRestored

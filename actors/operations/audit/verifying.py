@@ -2,21 +2,21 @@
 
 import re
 
-from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.views import OnProgress
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.chain import GENESIS
 from fleetlog.events.log.verify import Verification, verify
 
 
-def chain_head(caller: Caller) -> tuple[int, str]:
-    seq = caller.log.head()
-    return seq, (caller.log.hash_at(seq) or GENESIS).hex()
+def chain_head(fleet: OpenInstance) -> tuple[int, str]:
+    seq = fleet.log.head()
+    return seq, (fleet.log.hash_at(seq) or GENESIS).hex()
 
 
-def verify_log(caller: Caller, known_head: str | None, on_progress: OnProgress) -> Verification:
-    total = caller.log.head()
-    return verify(caller.log, hash_named(known_head), lambda count: on_progress(count, total))
+def verify_log(fleet: OpenInstance, known_head: str | None, on_progress: OnProgress) -> Verification:
+    total = fleet.log.head()
+    return verify(fleet.log, hash_named(known_head), lambda count: on_progress(count, total))
 
 
 def hash_named(typed: str | None) -> str | None:

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.budget import WINDOW_LENGTHS, ReadingRecorded, Window
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.folds import Folds
@@ -74,9 +75,9 @@ def login_renewed(caller: Caller, backend: str) -> None:
     folds.decide(lambda: after_run(limits, control, backend, "ok", None, caller.now(), caller.zone), caller.by)
 
 
-def budget_status(caller: Caller, backend: str = "claude") -> BudgetStatus:
+def budget_status(fleet: OpenInstance, backend: str = "claude") -> BudgetStatus:
     """From the log and not from a view, so that it says exactly what the gate would."""
-    backend, settings, now, folds = known_backend(backend), caller.settings.budget, caller.now(), Folds(caller.log)
+    backend, settings, now, folds = known_backend(backend), fleet.settings.budget, fleet.now(), Folds(fleet.log)
     quota, limits = folds.add(QuotaState()), folds.add(BackendAvailability())
     readings, unreadable = quota.current(backend, now), limits.is_blind(backend, settings)
     paces = [gate.pace(reading, settings, now) for reading in readings]

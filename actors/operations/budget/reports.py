@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 
 from fleetlog.actors.operations.budget.readings import known_backend
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.tasks.board import list_tasks
 from fleetlog.actors.operations.views import OnProgress, ask
 from fleetlog.events.log.protocol import string
@@ -31,10 +32,10 @@ def quota_series(caller: Caller, backend: str | None = None, on_progress: OnProg
     )
 
 
-def budget_chart(caller: Caller, series: QuotaHistory, kind: Literal["png", "svg"] = "png") -> bytes:
+def budget_chart(fleet: OpenInstance, series: QuotaHistory, kind: Literal["png", "svg"] = "png") -> bytes:
     from fleetlog.projections.chart import draw
 
-    return draw(series, caller.settings.budget, caller.now(), caller.zone, kind)
+    return draw(series, fleet.settings.budget, fleet.now(), fleet.zone, kind)
 
 
 def budget_report(

@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from fleetlog.actors.instance.settings_file import Table, drop, put, settings_if
-from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.settings import setting_named
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import Folds
@@ -35,11 +35,11 @@ class WhatIfReport(Struct, frozen=True, kw_only=True):
     unknowns: tuple[str, ...] = UNKNOWNS
 
 
-def what_if(caller: Caller, since: datetime, until: datetime, changes: Sequence[str]) -> WhatIfReport:
+def what_if(fleet: OpenInstance, since: datetime, until: datetime, changes: Sequence[str]) -> WhatIfReport:
     """`changes` are KEY=VALUE, on top of today's settings."""
-    if since >= (until := min(until, caller.now())):
+    if since >= (until := min(until, fleet.now())):
         raise Refused("--since is not before --until and now. Give a period that has passed, such as --since 7d.")
-    log, settings = caller.log, _settings(caller, changes)
+    log, settings = fleet.log, _settings(fleet, changes)
     first = log.seq_at(since)
     supposing = WhatIfSimulation(
         fold_scheduler_state(Folds(log, first)), fold_scheduler_state(Folds(log, first)), settings
@@ -66,11 +66,11 @@ def what_if(caller: Caller, since: datetime, until: datetime, changes: Sequence[
     )
 
 
-def _settings(caller: Caller, changes: Sequence[str]) -> Settings:
+def _settings(fleet: OpenInstance, changes: Sequence[str]) -> Settings:
     def change(document: Table) -> None:
         for each in changes:
             dotted, equals, typed = map(str.strip, each.partition("="))
-            key, value = setting_named(caller, dotted, typed)
+            key, value = setting_named(fleet, dotted, typed)
             if not equals or not (key[0] in ("budget", "caps") or (key[0], *key[2:3]) == ("agents", "caps")):
                 raise Refused(f"{each[:60]!r} sets no key of budget or caps. Write one as budget.hard_cap_pct=80.")
             if typed:
@@ -78,4 +78,4 @@ def _settings(caller: Caller, changes: Sequence[str]) -> Settings:
             else:
                 drop(document, key)
 
-    return settings_if(caller.instance.settings_file, change)
+    return settings_if(fleet.instance.settings_file, change)

@@ -38,8 +38,10 @@ def request_approval(caller: Caller, text: str) -> str:
     if not text.strip() or len(text) > _MOST_CHARACTERS:
         raise Refused(f"Say what is to be approved, in up to {_MOST_CHARACTERS:,} characters.")
     origin = served.origin if (served := caller.served) else None
-    place, folds = origin.place if origin else home_of(caller.settings, caller.agent), Folds(caller.log)
-    wish = ApprovalRequested(approval="", text=Text.of(text), agent=caller.agent, run=caller.run, place=place)
+    place, folds = origin.place if origin else home_of(caller.settings, caller.principal.agent), Folds(caller.log)
+    wish = ApprovalRequested(
+        approval="", text=Text.of(text), agent=caller.principal.agent, run=caller.principal.run, place=place
+    )
     state = folds.add(Approvals())
     records = folds.decide(lambda: approvals.request(state, wish), caller.by)
     assert isinstance(records[0].event, ApprovalRequested)
@@ -78,5 +80,5 @@ def answer_approval(caller: Caller, approval: str, *, approved: bool, lasting: b
 
 def waiting_approvals(caller: Caller) -> list[ApprovalRow]:
     waiting = fold(caller.log, Approvals()).waiting.values()
-    mine = (each for each in waiting if caller.agent in (None, each.agent))
+    mine = (each for each in waiting if caller.principal.agent in (None, each.agent))
     return [ApprovalRow.of(caller.log, each) for each in mine]

@@ -4,6 +4,7 @@ import re
 from hashlib import sha256
 
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.messages import SendOptions, compose_message
 from fleetlog.actors.operations.validation import model_named
 from fleetlog.events.errors import NotFound
@@ -23,21 +24,21 @@ from fleetlog.events.settings import Mode
 
 
 def options_for_channel(
-    caller: Caller, channel: str, agent: str | None, text: str, parent: int | str | None
+    fleet: OpenInstance, channel: str, agent: str | None, text: str, parent: int | str | None
 ) -> SendOptions:
     """A channel is an agent, or a topic by its id or name. `parent` is the seq of the message that is replied to."""
-    settings, name = caller.settings, channel.strip().lower()
-    earlier = record_at(caller.log, int(parent)) if parent and re.fullmatch(r"\d{1,15}", str(parent)) else None
+    settings, name = fleet.settings, channel.strip().lower()
+    earlier = record_at(fleet.log, int(parent)) if parent and re.fullmatch(r"\d{1,15}", str(parent)) else None
     quoted = earlier.event if earlier and isinstance(earlier.event, MessageReceived | MessageReplied) else None
     if parent and (not quoted or quoted.private):
         raise NotFound(f"There is no message {str(parent)[:40]} to reply to. Give an earlier answer's response_id.")
     thread = topic.thread_id if (topic := settings.telegram.topics.get(name)) else None
     if name in settings.agents or not (thread or re.fullmatch(r"\d{1,15}", name)):
-        room = ChatRoom(MAIN, caller.known_agent(name))
+        room = ChatRoom(MAIN, fleet.known_agent(name))
     else:
         room = room_of_topic(settings, thread or int(name))
     chosen = (
-        caller.known_agent(agent) if agent else room.addressed(mentions_in(text), quoted.agent if quoted else None)[0]
+        fleet.known_agent(agent) if agent else room.addressed(mentions_in(text), quoted.agent if quoted else None)[0]
     )
     return SendOptions(agent=chosen, conversation=room.conversation, quote=quoted.text if quoted else None)
 
@@ -53,7 +54,7 @@ def send_message(caller: Caller, options: SendOptions, text: str, key: str | Non
 
 def call_workflow(caller: Caller, message: MessageReceived, key: str | None) -> list[Record] | None:
     """Append the message with its workflow, if it calls one. Only a person can, since that is many runs."""
-    if caller.agent or not (typed := slash_in(message.text.said)):
+    if caller.principal.agent or not (typed := slash_in(message.text.said)):
         return None
     # Loaded only for a slash command: the workflows are slow to import, and `send` must be quick.
     from fleetlog.actors.operations.workflows.invocation import call

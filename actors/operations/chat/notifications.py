@@ -8,6 +8,7 @@ from fleetlog.actors.instance.identity import variable
 from fleetlog.actors.instance.settings_file import Table, put
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.settings import change_settings
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.control import AlertRaised
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
@@ -26,11 +27,11 @@ def token_name(bot: str) -> str:
     return variable("fleetlog" if bot == SHARED_BOT else bot, "TELEGRAM_TOKEN")
 
 
-def bot_tokens(caller: Caller) -> dict[str, str]:
+def bot_tokens(fleet: OpenInstance) -> dict[str, str]:
     """Telegram lets one poll run for a token, so one that is given twice is the first bot's."""
     bots: dict[str, str] = {}
-    for bot in (SHARED_BOT, *caller.settings.agents):
-        if (token := caller.recorder.secret(token_name(bot))) and token not in bots.values():
+    for bot in (SHARED_BOT, *fleet.settings.agents):
+        if (token := fleet.recorder.secret(token_name(bot))) and token not in bots.values():
             bots[bot] = token
     return bots
 
@@ -38,14 +39,14 @@ def bot_tokens(caller: Caller) -> dict[str, str]:
 def notify(caller: Caller, topic: str | None, text: str, paths: Sequence[Path] = ()) -> int | None:
     """The post's seq, or None if the topic got the same in the last minute."""
     settings, body = caller.settings, Text.of(caller.log.masker.mask(text))
-    if not (place := place_named(settings, topic) if topic else home_of(settings, caller.agent)):
+    if not (place := place_named(settings, topic) if topic else home_of(settings, caller.principal.agent)):
         raise Refused("Telegram is not set up. Run `fleetlog init`.")
     if body.size > MAX_MESSAGE_BYTES or not (text.strip() or paths):
         raise Refused("The text is empty, or over the limit of 1 MiB. Give a shorter one, or a --file.")
     if sum(path.stat().st_size for path in paths) > MAX_ATTACHED_BYTES or not all(p.stat().st_size for p in paths):
         raise Refused("Telegram takes no empty file, and 50 MB at most. Send a path or a link instead.")
     files = tuple(Attachment.of(path.name, path.read_bytes()) for path in paths)
-    agent = caller.agent or (topic.lower() if topic and topic.lower() in settings.agents else None)
+    agent = caller.principal.agent or (topic.lower() if topic and topic.lower() in settings.agents else None)
     post = PostQueued(place=place, texts=(body,), markdown=True, files=files, agent=agent)
     folds = Folds(caller.log)
     outbox = folds.add(Outbox())
@@ -64,11 +65,13 @@ def ask_owner(caller: Caller, question: str) -> str:
     if not question.strip() or len(question) > _MOST_CHARACTERS:
         raise Refused(f"Put the question in up to {_MOST_CHARACTERS:,} characters.")
     served = caller.served
-    place = served.origin.place if served and served.origin else home_of(caller.settings, caller.agent)
-    heading = f"{caller.agent or 'A client'} asks: "
+    place = served.origin.place if served and served.origin else home_of(caller.settings, caller.principal.agent)
+    heading = f"{caller.principal.agent or 'A client'} asks: "
     event: Event
     if place and bot_tokens(caller):
-        event = PostQueued(place=place, texts=(Text.of(heading), Text.of(question)), markdown=True, agent=caller.agent)
+        event = PostQueued(
+            place=place, texts=(Text.of(heading), Text.of(question)), markdown=True, agent=caller.principal.agent
+        )
     elif served and served.private:
         raise Refused("This conversation is private, so put the question in your reply.")
     else:

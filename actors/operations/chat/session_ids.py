@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.settings import default_agent
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.messages import conversation_named
 from fleetlog.events.log.folds import fold
 from fleetlog.events.messages import IN_FOLDER
@@ -36,10 +36,10 @@ class SessionConfig(Struct, frozen=True, rename="camel"):
     folder: str | None  # where it is not the agent's own
 
 
-def seat_of(caller: Caller, session: str, agent: str | None = None) -> SessionId:
+def seat_of(fleet: OpenInstance, session: str, agent: str | None = None) -> SessionId:
     """A conversation's bare name, as `/api/messages` gives it, means that of `agent`, or of the default agent."""
     named, _, conversation = session.strip().rpartition("@")
-    return SessionId(caller.past_agent(named or agent or default_agent(caller)), conversation_named(conversation))
+    return SessionId(fleet.past_agent(named or agent or default_agent(fleet)), conversation_named(conversation))
 
 
 def conversation_in(folder: Path) -> str:
@@ -47,9 +47,9 @@ def conversation_in(folder: Path) -> str:
     return f"{IN_FOLDER}{name}-{sha256(os.fsencode(folder)).hexdigest()[:6]}"
 
 
-def terms_of(caller: Caller, session_id: SessionId, model: str | None = None) -> SessionConfig:
-    settings, inbox = caller.settings, fold(caller.log, Inbox(session_id.agent))
-    own = settings.agents[caller.known_agent(session_id.agent)]
+def terms_of(fleet: OpenInstance, session_id: SessionId, model: str | None = None) -> SessionConfig:
+    settings, inbox = fleet.settings, fold(fleet.log, Inbox(session_id.agent))
+    own = settings.agents[fleet.known_agent(session_id.agent)]
     backend = chain_for(settings, own, model or inbox.models.get(session_id.conversation))[0]
     mode = mode_on(backend.runner, inbox.modes.get(session_id.conversation) or own.permissions)
     return SessionConfig(

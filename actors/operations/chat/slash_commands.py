@@ -13,6 +13,7 @@ from fleetlog.actors.operations.chat.approvals import answer_approval
 from fleetlog.actors.operations.chat.session_ids import SessionId, terms_of
 from fleetlog.actors.operations.fleet.agents import allow_folder
 from fleetlog.actors.operations.memory import message_search
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.replay.why import why
 from fleetlog.actors.operations.runs.assets import assets_of, purposes
 from fleetlog.actors.operations.runs.stopping import stop_work
@@ -63,9 +64,9 @@ def all_purposes(assets: AssetCatalogue) -> dict[str, str]:
     return own | purposes(assets) | own
 
 
-def _help(caller: Caller, session_id: SessionId, _argument: str) -> str:
+def _help(fleet: OpenInstance, session_id: SessionId, _argument: str) -> str:
     return "\n".join(
-        f"/{name}: {purpose}" for name, purpose in all_purposes(assets_of(caller, session_id.agent)).items()
+        f"/{name}: {purpose}" for name, purpose in all_purposes(assets_of(fleet, session_id.agent)).items()
     )
 
 
@@ -115,7 +116,8 @@ def _allow_dir(caller: Caller, session_id: SessionId, typed: str) -> str:
         allow_folder(caller, session_id.agent, typed)
     if not (allowed := caller.settings.agents[session_id.agent].allow_dirs):
         return f"{session_id.agent} has only its work directory. /allow-dir FOLDER adds another."
-    return f"{session_id.agent} can use {', '.join(allowed)} without asking. The list is agents.{session_id.agent}.allow_dirs."
+    agent = session_id.agent
+    return f"{agent} can use {', '.join(allowed)} without asking. The list is agents.{agent}.allow_dirs."
 
 
 def _answer(approved: bool, caller: Caller, _session_id: SessionId, typed: str) -> str:

@@ -43,8 +43,8 @@ def set_keys(caller: Caller, agent: str, values: Mapping[Key, object]) -> None:
 def allow_folder(caller: Caller, agent: str, typed: str) -> Path:
     """From now on, the agent's built-in tools use the folder without asking."""
     caller.must_be_owner("allow a folder")
-    folder = located(caller.cwd or Path("/"), typed := typed.strip().strip("'\""))
-    if not (caller.cwd or typed.startswith(("/", "~/"))) or not os.path.isdir(folder):  # noqa: PTH112
+    folder = located(caller.principal.cwd or Path("/"), typed := typed.strip().strip("'\""))
+    if not (caller.principal.cwd or typed.startswith(("/", "~/"))) or not os.path.isdir(folder):  # noqa: PTH112
         raise Refused(f"{typed[:200]} is not a folder. Give the whole path of one.")
     allowed = caller.settings.agents[caller.known_agent(agent)].allow_dirs
     set_keys(caller, agent, {("allow_dirs",): list(dict.fromkeys((*allowed, str(folder))))})

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.control import CONTROL, AlertRaised, FleetChecked
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
@@ -14,11 +15,11 @@ from fleetlog.events.text import Text
 _SUBJECT = "doctor"
 
 
-def next_checkup(caller: Caller) -> datetime | None:
+def next_checkup(fleet: OpenInstance) -> datetime | None:
     """Counted from the last one, or from the fleet's first start."""
-    checks = list(scan(caller.log, EventFilter(streams=[CONTROL], types=["fleet.checked"])))
-    since = checks[-1:] or caller.log.read(EventFilter(streams=[CONTROL], types=["fleet.started"], limit=1)).records
-    return since[0].time + caller.settings.fleet.checkup if since else None
+    checks = list(scan(fleet.log, EventFilter(streams=[CONTROL], types=["fleet.checked"])))
+    since = checks[-1:] or fleet.log.read(EventFilter(streams=[CONTROL], types=["fleet.started"], limit=1)).records
+    return since[0].time + fleet.settings.fleet.checkup if since else None
 
 
 def record_checkup(caller: Caller, faults: Sequence[str], *, is_the_fleets: bool) -> None:

@@ -12,6 +12,7 @@ from fleetlog.actors.instance.providers import usual_url
 from fleetlog.actors.instance.seed import seed_instance
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.agents import create_agent
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.fleet.models import PROVIDERS
 from fleetlog.events.settings import RUNNER_PACKAGES, Backend
@@ -37,12 +38,12 @@ def create_first_agent(caller: Caller) -> str | None:
     return create_agent(caller, FIRST_AGENT, asdict(found)) if found else None
 
 
-def usable_backend(caller: Caller) -> Backend | None:
+def usable_backend(fleet: OpenInstance) -> Backend | None:
     """An agent CLI, else a provider whose key is set, else a model of a running Ollama."""
     if runner := next(filter(shutil.which, RUNNER_PACKAGES), None):
         return convert({"runner": runner}, Backend)
-    keyed = (each.first_model for each in PROVIDERS.values() if any(map(caller.recorder.secret, each.key_vars)))
-    model = next(keyed, None) or _model_of_ollama(usual_url("ollama", caller.recorder.secret))
+    keyed = (each.first_model for each in PROVIDERS.values() if any(map(fleet.recorder.secret, each.key_vars)))
+    model = next(keyed, None) or _model_of_ollama(usual_url("ollama", fleet.recorder.secret))
     return Backend(runner="api", model=model) if model else None
 
 

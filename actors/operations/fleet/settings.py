@@ -10,15 +10,16 @@ import msgspec
 from fleetlog.actors.instance.settings_file import Table, drop, edit_settings, put
 from fleetlog.actors.instance.settings_values import BadSetting, Key, resolve
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.codec import enc_hook
 from fleetlog.events.rules.chat.routing import default_of
 
 
-def get_setting(caller: Caller, key: str | None = None) -> Any:
+def get_setting(fleet: OpenInstance, key: str | None = None) -> Any:
     """The value in force, with secrets as references. With no key, all of them."""
-    value = msgspec.to_builtins(caller.settings, enc_hook=enc_hook())
-    for part in _of_known_agent(caller, known_key(tuple(key.split(".")))[0]) if key else ():
+    value = msgspec.to_builtins(fleet.settings, enc_hook=enc_hook())
+    for part in _of_known_agent(fleet, known_key(tuple(key.split(".")))[0]) if key else ():
         if part not in value:
             raise Refused(f"{key} is not set. `fleetlog config set {key} VALUE` sets it.")
         value = value[part]
@@ -30,11 +31,11 @@ def set_setting(caller: Caller, dotted: str, typed: str) -> None:
     change_settings(caller, lambda document: put(document, key, value))
 
 
-def setting_named(caller: Caller, dotted: str, typed: str) -> tuple[Key, object]:
+def setting_named(fleet: OpenInstance, dotted: str, typed: str) -> tuple[Key, object]:
     """`typed` is a TOML value or a bare string."""
     key, is_text = known_key(tuple(dotted.split(".")))
-    if len(key) > 2 and not caller.recorder.problem:
-        _of_known_agent(caller, key)
+    if len(key) > 2 and not fleet.recorder.problem:
+        _of_known_agent(fleet, key)
     value: object = typed
     with suppress(ValueError, RecursionError):
         parsed = tomllib.loads(f"value = {typed}")
@@ -54,7 +55,7 @@ def unset_setting(caller: Caller, dotted: str) -> None:
 def change_settings(caller: Caller, change: Callable[[Table], None]) -> None:
     caller.must_be_operator("change the settings")
     edit_settings(caller.instance.settings_file, change, caller.recorder.fit_for_log)
-    caller.recorder.record_settings()
+    caller.recorder.record_settings()  # unlike a refresh, this fails on a full disk
 
 
 def known_key(typed: Key) -> tuple[Key, bool]:
@@ -64,11 +65,11 @@ def known_key(typed: Key) -> tuple[Key, bool]:
         raise Refused(str(bad)) from None
 
 
-def _of_known_agent(caller: Caller, key: Key) -> Key:
+def _of_known_agent(fleet: OpenInstance, key: Key) -> Key:
     if key[0] == "agents" and len(key) > 1:
-        caller.known_agent(key[1])
+        fleet.known_agent(key[1])
     return key
 
 
-def default_agent(caller: Caller) -> str:
-    return default_of(caller.settings)
+def default_agent(fleet: OpenInstance) -> str:
+    return default_of(fleet.settings)

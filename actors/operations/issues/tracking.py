@@ -6,6 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.views import ask
 from fleetlog.events.errors import Refused
@@ -51,14 +52,14 @@ class IssueTimeline(Struct, frozen=True, kw_only=True):
     timeline: list[Record]
 
 
-def watched(caller: Caller, scheduler: SchedulerState) -> list[IssueStatus]:
+def watched(fleet: OpenInstance, scheduler: SchedulerState) -> list[IssueStatus]:
     """Those in the queue's columns or shipped, in the queue's order."""
-    now = caller.now()
+    now = fleet.now()
     locks = FileLocks(scheduler.board, now)
     return [
         IssueStatus(
             identifier=issue.details.identifier,
-            title=string(caller.log, issue.details.title),
+            title=string(fleet.log, issue.details.title),
             state=issue.state.name,
             since=issue.since,
             agent=issue.agent,
@@ -73,9 +74,9 @@ def watched(caller: Caller, scheduler: SchedulerState) -> list[IssueStatus]:
     ]
 
 
-def refused_writes(caller: Caller, board: Board) -> list[str]:
+def refused_writes(fleet: OpenInstance, board: Board) -> list[str]:
     return [
-        f"A {write.queued.kind} of {issue.details.identifier} is not written. {string(caller.log, write.refusal)}"
+        f"A {write.queued.kind} of {issue.details.identifier} is not written. {string(fleet.log, write.refusal)}"
         f" Once that is mended, run `fleetlog linear retry {issue.details.identifier}`. `discard` gives it up."
         for _, issue in board.issues
         for write in issue.writes
@@ -105,11 +106,11 @@ def story(caller: Caller, typed: str) -> IssueTimeline:
 def agent_of(caller: Caller, typed: str) -> str:
     """Under whose identity a command on this issue acts, if it names nobody."""
     if found := _find(fold(caller.log, Board()), typed):
-        return caller.agent or found[1].agent
+        return caller.principal.agent or found[1].agent
     agents = [name for name, own in caller.settings.agents.items() if own.linear.enabled]
-    if not caller.agent and len(agents) != 1:
+    if not caller.principal.agent and len(agents) != 1:
         raise Refused(f"The fleet does not know whose issue {typed[:40]!r} is. Name its agent with --agent.")
-    return caller.agent or agents[0]
+    return caller.principal.agent or agents[0]
 
 
 def tell(caller: Caller, typed: str, agent: str, words: Sequence[TaskSignal]) -> None:
@@ -125,7 +126,9 @@ def tell(caller: Caller, typed: str, agent: str, words: Sequence[TaskSignal]) ->
             if issue.state.column == "to_deploy" and words[-1].word == "LINEAR_SHIP":
                 return notes
             raise Refused(f"{issue.details.identifier} is in {issue.state.name}. Move it to Ready in Linear first.")
-        return issue_work.told(scheduler.ending(task, agent, caller.now()), words, progressed=not caller.agent)
+        return issue_work.told(
+            scheduler.ending(task, agent, caller.now()), words, progressed=not caller.principal.agent
+        )
 
     folds.decide(rule, caller.by)
 
@@ -139,12 +142,12 @@ def settle_refusals(caller: Caller, typed: str, agent: str, *, retry: bool) -> i
     return count
 
 
-def must_be_written(caller: Caller, since: int) -> None:
-    board = fold(caller.log, Board())
+def must_be_written(fleet: OpenInstance, since: int) -> None:
+    board = fold(fleet.log, Board())
     for _, issue in board.issues:
         for write in issue.writes:
             if write.refusal and write.seq > since:
-                raise Refused(f"{string(caller.log, write.refusal)} Mend that, then run `fleetlog linear retry`.")
+                raise Refused(f"{string(fleet.log, write.refusal)} Mend that, then run `fleetlog linear retry`.")
 
 
 def _held(board: Board, typed: str, agent: str) -> tuple[Task, Issue]:

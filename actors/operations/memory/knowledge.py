@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.memory.notes import VaultNote, overwrite_note
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.validation import label
 from fleetlog.actors.operations.views import ask, ask_afresh
 from fleetlog.events.errors import Refused
@@ -44,8 +45,8 @@ class KnowledgeHit(KnowledgeEntry, frozen=True):
 
 
 def write_fact(caller: Caller, fact: FactDraft, key: str | None = None) -> FactWritten:
-    agent = caller.known_agent(fact.agent) if fact.agent else caller.agent
-    if caller.agent not in (None, agent):
+    agent = caller.known_agent(fact.agent) if fact.agent else caller.principal.agent
+    if caller.principal.agent not in (None, agent):
         caller.must_be_operator("write another agent's facts")
     words = f"{fact.title or ''}\n{fact.content}"
     if not fact.content.strip() or len(words) > _MOST_CHARACTERS or len(fact.tags) > _MOST_TAGS:
@@ -79,8 +80,8 @@ def write_fact(caller: Caller, fact: FactDraft, key: str | None = None) -> FactW
     return record.event
 
 
-def _written(caller: Caller, fact: str) -> FactWritten | None:
-    found = (record.event for record in scan(caller.log, EventFilter(streams=[FACTS], having=("fact", fact))))
+def _written(fleet: OpenInstance, fact: str) -> FactWritten | None:
+    found = (record.event for record in scan(fleet.log, EventFilter(streams=[FACTS], having=("fact", fact))))
     return next((event for event in found if isinstance(event, FactWritten)), None)
 
 
@@ -109,15 +110,15 @@ def find(
     return [_spelled(caller, entry, query) for entry in entries]
 
 
-def _spelled(caller: Caller, entry: KnowledgeEntry, query: str | None) -> KnowledgeHit:
+def _spelled(fleet: OpenInstance, entry: KnowledgeEntry, query: str | None) -> KnowledgeHit:
     content, title = (
-        string(caller.log, Text(entry.content)),
-        string(caller.log, Text(entry.title)) if entry.title else entry.id,
+        string(fleet.log, Text(entry.content)),
+        string(fleet.log, Text(entry.title)) if entry.title else entry.id,
     )
     if truncated := entry.kind == "note" and len(content) > _EXCERPT:
         spans = highlights(node, content) if query and (node := parse(query)) else []
         content = content[max(spans[0][0] - _EXCERPT // 4, 0) if spans else 0 :][:_EXCERPT]
     found = replace(KnowledgeHit(**asdict(entry), truncated=truncated), title=title, content=content)
-    if (record := record_at(caller.log, entry.seq)) and isinstance(fact := record.event, FactWritten):
-        return replace(found, source=string(caller.log, fact.source) if fact.source else None, task=fact.task)
+    if (record := record_at(fleet.log, entry.seq)) and isinstance(fact := record.event, FactWritten):
+        return replace(found, source=string(fleet.log, fact.source) if fact.source else None, task=fact.task)
     return found

@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.views import OnProgress, ask
 from fleetlog.events.log.protocol import strings
 from fleetlog.events.text import Text
@@ -65,13 +66,13 @@ def stats(caller: Caller, on_progress: OnProgress | None = None) -> MemoryStats:
 
 def _agent(caller: Caller, scope: SearchScope) -> str | None:
     agent = caller.past_agent(scope.agent) if scope.agent else None
-    if scope.private and caller.agent:
-        if agent not in (None, caller.agent):
+    if scope.private and caller.principal.agent:
+        if agent not in (None, caller.principal.agent):
             caller.must_be_operator("read another agent's private conversations")
-        return caller.agent
+        return caller.principal.agent
     return agent
 
 
-def _with_texts(caller: Caller, found: list[MessageRow]) -> list[MessageRow]:
-    texts = strings(caller.log, (Text(said.text) for said in found))
+def _with_texts(fleet: OpenInstance, found: list[MessageRow]) -> list[MessageRow]:
+    texts = strings(fleet.log, (Text(said.text) for said in found))
     return [replace(said, text=text) for said, text in zip(found, texts, strict=True)]

@@ -9,6 +9,7 @@ from fleetlog.actors.instance import vault
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.text_files import MAX_FILE_BYTES
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import AppendRequest, EventFilter, scan, string
@@ -86,19 +87,19 @@ def write_generated(caller: Caller, path: str, text: str) -> VaultNote:
     return written
 
 
-def text_at(caller: Caller, path: str, seq: int) -> str:
-    texts = fold(caller.log, PromptFiles(), until=max(seq, 0)).texts
-    text = next((texts[each] for each in (path, *_layer_of(caller, path)[1:]) if each in texts), None)
-    return _unless_erased(caller, text)
+def text_at(fleet: OpenInstance, path: str, seq: int) -> str:
+    texts = fold(fleet.log, PromptFiles(), until=max(seq, 0)).texts
+    text = next((texts[each] for each in (path, *_layer_of(fleet, path)[1:]) if each in texts), None)
+    return _unless_erased(fleet, text)
 
 
-def _unless_erased(caller: Caller, text: Text | None) -> str:
+def _unless_erased(fleet: OpenInstance, text: Text | None) -> str:
     """A merge against nothing keeps both sides."""
-    return (caller.log.bodies([text])[0] or b"").decode(errors="replace") if text else ""
+    return (fleet.log.bodies([text])[0] or b"").decode(errors="replace") if text else ""
 
 
 def _reader(caller: Caller, path: str) -> tuple[object, ...]:
-    return caller.instance.id, caller.by, caller.run, path
+    return caller.instance.id, caller.by, caller.principal.run, path
 
 
 def _known(caller: Caller, path: str) -> str | None:
@@ -107,27 +108,30 @@ def _known(caller: Caller, path: str) -> str | None:
         return None
     known = text_at(caller, path, seen)
     for record in scan(caller.log, EventFilter(seen, None, [VAULT], having=("path", path))):
-        if isinstance(event := record.event, FileRecorded) and (record.by, event.run) == (caller.by, caller.run):
+        if isinstance(event := record.event, FileRecorded) and (record.by, event.run) == (
+            caller.by,
+            caller.principal.run,
+        ):
             known = _unless_erased(caller, event.proposed or event.text)
     return known
 
 
-def _unmasked(caller: Caller, text: str, current: str) -> str:
+def _unmasked(fleet: OpenInstance, text: str, current: str) -> str:
     """Callers and the log see a note with its secrets masked. A line that they left alone stays as the file has it."""
     raw = defaultdict[str, deque[str]](deque)
     for line in current.split("\n"):
-        raw[caller.log.masker.mask(line)].append(line)
+        raw[fleet.log.masker.mask(line)].append(line)
     return "\n".join(raw[line].popleft() if raw.get(line) else line for line in text.split("\n"))
 
 
-def _layer_of(caller: Caller, path: str) -> tuple[str, ...]:
+def _layer_of(fleet: OpenInstance, path: str) -> tuple[str, ...]:
     """If the note is a memory.md that prompts hold: it, and the files that stand in for it."""
-    hot = map(hot_layer, ("_team", *caller.settings.agents))
-    return next((layer for layer in hot if vault.leads_into(caller.instance, path, layer[0])), ())
+    hot = map(hot_layer, ("_team", *fleet.settings.agents))
+    return next((layer for layer in hot if vault.leads_into(fleet.instance, path, layer[0])), ())
 
 
-def _current(caller: Caller, path: str) -> str | None:
-    texts = (vault.read_note(caller.instance.root, each) for each in (path, *_layer_of(caller, path)[1:]))
+def _current(fleet: OpenInstance, path: str) -> str | None:
+    texts = (vault.read_note(fleet.instance.root, each) for each in (path, *_layer_of(fleet, path)[1:]))
     return next((text for text in texts if text is not None), None)
 
 
@@ -142,9 +146,9 @@ def _writable(caller: Caller, typed: str) -> str:
     if is_in(*layers("")[0], *layers("")[1]):
         caller.must_be_operator("change the team's handbook")
     folder, owner, *rest = (*path.removeprefix(IN_VAULT).casefold().split("/"), "")
-    others = [name for name in caller.settings.agents if name != caller.agent]
+    others = [name for name in caller.settings.agents if name != caller.principal.agent]
     theirs = (f"{IN_VAULT}Agents/{name}/{file}" for name in others for file in ("", "soul.md", "memory.md"))
-    if (folder == "agents" and rest[1:] and owner not in ("_team", caller.agent)) or is_in(*theirs):
+    if (folder == "agents" and rest[1:] and owner not in ("_team", caller.principal.agent)) or is_in(*theirs):
         caller.must_be_operator("write in another agent's folder")
     return path
 
@@ -166,18 +170,18 @@ def _write(
             recorded = FileRecorded(
                 path=path,
                 text=None if text is None else Text.of(text),
-                run=caller.run,
+                run=caller.principal.run,
                 proposed=None if proposed is None or proposed == text else Text.of(proposed),
             )
             caller.log.append(AppendRequest([recorded], caller.by, cause))
     return VaultNote(path.removeprefix(IN_VAULT), caller.log.masker.mask(text or ""), caller.log.head())
 
 
-def _must_fit(caller: Caller, path: str, current: str, text: str, *, is_undoing: bool) -> None:
+def _must_fit(fleet: OpenInstance, path: str, current: str, text: str, *, is_undoing: bool) -> None:
     if (size := Text.of(text).size) > MAX_FILE_BYTES:
         raise Refused(f"That would give the note {size:,} bytes, over the limit of 1 MiB. Start another.")
-    cap = caller.settings.memory.hot_chars
-    if _layer_of(caller, path) and not is_undoing and len(text) > max(cap, len(current)):
+    cap = fleet.settings.memory.hot_chars
+    if _layer_of(fleet, path) and not is_undoing and len(text) > max(cap, len(current)):
         raise Refused(
             f"memory.md is in every prompt, so it can grow to {cap:,} characters, and that would make it {len(text):,}."
             " Shorten it, and keep the details as facts."

@@ -9,6 +9,7 @@ from msgspec import Struct
 from fleetlog.actors.instance import vault
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.memory.notes import revert_note
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
 from fleetlog.events.facts import FACTS, FactRetracted, FactWritten
@@ -30,24 +31,24 @@ class VaultChange(Struct, frozen=True):
     diff: list[str]
 
 
-def history(caller: Caller, typed: str | None, limit: int) -> list[VaultChange]:
+def history(fleet: OpenInstance, typed: str | None, limit: int) -> list[VaultChange]:
     """The latest changes, in order: of one note, or of all notes and facts."""
-    path = vault.path_in(caller.instance, typed) if typed else None
-    caller.recorder.record_notes([path] if path else None)
+    path = vault.path_in(fleet.instance, typed) if typed else None
+    fleet.recorder.record_notes([path] if path else None)
     texts: dict[str, Text | None] = {}
     latest: deque[tuple[Record, Text | None]] = deque(maxlen=limit)
-    for record in scan(caller.log, EventFilter(streams=[VAULT] if path else [VAULT, FACTS])):
+    for record in scan(fleet.log, EventFilter(streams=[VAULT] if path else [VAULT, FACTS])):
         if not isinstance(event := record.event, FileRecorded):
             latest.append((record, None))
         elif event.path.startswith(IN_VAULT) and path in (None, event.path):
             latest.append((record, texts.get(event.path)))
             texts[event.path] = event.text
-    return [_change(caller, record, before) for record, before in latest]
+    return [_change(fleet, record, before) for record, before in latest]
 
 
-def _change(caller: Caller, record: Record, before: Text | None) -> VaultChange:
+def _change(fleet: OpenInstance, record: Record, before: Text | None) -> VaultChange:
     def lines(text: Text | None) -> list[str]:
-        return string(caller.log, text).splitlines() if text else []
+        return string(fleet.log, text).splitlines() if text else []
 
     event, run = record.event, None
     if isinstance(event, FileRecorded):

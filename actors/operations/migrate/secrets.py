@@ -40,6 +40,7 @@ def carry_secrets(move: Migration, wished: Mapping[str, str], guessed: set[str])
         added = "".join(f"{name}={_quoted(value)}\n" for name, value in new.items())
         replace_file(file, f"{kept}\n{added}".lstrip("\n").encode())
         file.chmod(0o600)
+        move.caller.refresh_settings()
     move.remember([move.key(f".env/{name}") for name in wished])
 
 

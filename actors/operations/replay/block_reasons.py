@@ -1,6 +1,6 @@
 """Why a task or a message has not run, from the rules that would start it."""
 
-from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import string
@@ -14,18 +14,18 @@ from fleetlog.events.rules.tasks.claims import FileLocks
 _DOWN = BlockReason("the fleet is down")
 
 
-def of_task(caller: Caller, name: str) -> BlockReason | None:
+def of_task(fleet: OpenInstance, name: str) -> BlockReason | None:
     """None once it is off the board."""
-    scheduler, now = fold_scheduler_state(Folds(caller.log)), caller.now()
+    scheduler, now = fold_scheduler_state(Folds(fleet.log)), fleet.now()
     if not (task := scheduler.board.tasks.get(name)):
         return None
     if held := task.live_claim(now):
         return BlockReason(f"{held.agent} holds it", task.lease_until)
     if task.parked and task.trouble:
-        return BlockReason(string(caller.log, task.trouble).rstrip("."))
+        return BlockReason(string(fleet.log, task.trouble).rstrip("."))
     if found := holdup(scheduler, task, FileLocks(scheduler.board, now), now):
         return found
-    if not caller.instance.is_running():
+    if not fleet.instance.is_running():
         return _DOWN
     busy, settings = served_claims(scheduler.board, now), scheduler.settings
     if len(busy) >= settings.heartbeat.slots:
@@ -36,16 +36,16 @@ def of_task(caller: Caller, name: str) -> BlockReason | None:
     return BlockReason("; ".join(f"{each.agent} is busy with {each.task}" for each in own) or "it is next in turn")
 
 
-def of_message(caller: Caller, agent: str, seq: int) -> BlockReason | None:
+def of_message(fleet: OpenInstance, agent: str, seq: int) -> BlockReason | None:
     """None once it is closed."""
-    scheduler, inbox = fold_scheduler_state(folds := Folds(caller.log)), folds.add(Inbox(agent))
+    scheduler, inbox = fold_scheduler_state(folds := Folds(fleet.log)), folds.add(Inbox(agent))
     if not (turn := inbox.turns.get(seq)):
         return None
     if seq in scheduler.control.held:
         return BlockReason("it is held since a restore, until `fleetlog held release`")
     if scheduler.control.paused and not turn.run:
         return BlockReason("the fleet is paused")
-    if not caller.instance.is_running():
+    if not fleet.instance.is_running():
         return _DOWN
     if turn.run:
         return BlockReason(f"run {turn.run} is working on it")
@@ -53,7 +53,7 @@ def of_message(caller: Caller, agent: str, seq: int) -> BlockReason | None:
     if ahead or len(inbox.running) >= CONVERSATIONS_AT_ONCE:
         return BlockReason(f"it waits behind message {(ahead or inbox.running)[0].seq}")
     allowed = agent in scheduler.settings.agents and allowance(
-        scheduler.spend, scheduler.settings, agent, None, caller.now()
+        scheduler.spend, scheduler.settings, agent, None, fleet.now()
     )
     return (
         BlockReason(allowed.reason, allowed.until)

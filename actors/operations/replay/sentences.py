@@ -7,7 +7,8 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from fleetlog.actors.operations.caller import OPERATOR, Caller
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.events import approvals, budget, control, linear, messages, runs, tasks, telegram, twodo, workflows
 from fleetlog.events.event import Event, Record
 from fleetlog.events.log.protocol import string

@@ -4,7 +4,9 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from fleetlog.actors.operations.caller import OPERATOR, Caller
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
+from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.operations.replay import block_reasons
 from fleetlog.actors.operations.replay.causes import aftermath, chain, events_of, verdict_of
 from fleetlog.actors.operations.replay.references import resolve
@@ -88,22 +90,22 @@ def why(caller: Caller, typed: str) -> Explanation:
     )
 
 
-def _of_event(caller: Caller, found: Record) -> tuple[list[Record], BlockReason | None]:
-    log, event = caller.log, found.event
+def _of_event(fleet: OpenInstance, found: Record) -> tuple[list[Record], BlockReason | None]:
+    log, event = fleet.log, found.event
     records = list(chain(log, found))
     match event:
         case MessageReceived(workflow=str(name)) if workflow := _workflow(log, name):
             return [*records, *_of_workflow(log, name, workflow)], None
         case MessageReceived():
             return [*records, *aftermath(log, found, event.agent)], block_reasons.of_message(
-                caller, event.agent, found.seq
+                fleet, event.agent, found.seq
             )
         case JobAssigned():
             return [*records, *aftermath(log, found, event.agent)], None
         case TaskClaimed():
             return [*records, *_served(log, found)], None
         case TaskAdded():
-            return _of_task(log, event.task)[0], block_reasons.of_task(caller, event.task)
+            return _of_task(log, event.task)[0], block_reasons.of_task(fleet, event.task)
     return records, None
 
 
@@ -162,7 +164,7 @@ def _is_bookkeeping(record: Record) -> bool:
 
 def _is_private_from(caller: Caller, record: Record) -> bool:
     """Someone in Telegram may be asking in a group."""
-    is_trusted = caller.by == OPERATOR or caller.agent == getattr(record.event, "agent", "")
+    is_trusted = caller.by == OPERATOR or caller.principal.agent == getattr(record.event, "agent", "")
     return bool(getattr(record.event, "private", False)) and not is_trusted
 
 

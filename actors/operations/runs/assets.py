@@ -5,17 +5,17 @@ from pathlib import Path
 from fleetlog.actors.instance.assets.catalogue import AssetCatalogue, catalogue
 from fleetlog.actors.instance.assets.layers import AssetLayer, with_workspace
 from fleetlog.actors.instance.assets.workflows import WorkflowFile
-from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 
 
-def layers_at(caller: Caller, workdir: Path) -> list[AssetLayer]:
-    return with_workspace(caller.recorder.layers(), workdir)
+def layers_at(fleet: OpenInstance, workdir: Path) -> list[AssetLayer]:
+    return with_workspace(fleet.recorder.layers(), workdir)
 
 
-def assets_of(caller: Caller, agent: str, workdir: Path | None = None) -> AssetCatalogue:
-    own = caller.settings.agents.get(agent)
-    return catalogue(layers_at(caller, workdir or caller.instance.workdir(agent, own.workdir if own else None)))
+def assets_of(fleet: OpenInstance, agent: str, workdir: Path | None = None) -> AssetCatalogue:
+    own = fleet.settings.agents.get(agent)
+    return catalogue(layers_at(fleet, workdir or fleet.instance.workdir(agent, own.workdir if own else None)))
 
 
 def purposes(assets: AssetCatalogue) -> dict[str, str]:

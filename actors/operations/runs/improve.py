@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.memory.notes import overwrite_note
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.receipts import receipt
 from fleetlog.events.errors import Refused
 from fleetlog.events.improve import (
@@ -95,12 +96,12 @@ def scan_runs(caller: Caller, since: datetime, patterns: Sequence[Pattern], *, w
     ]
 
 
-def list_cards(caller: Caller) -> list[FailureCardRow]:
-    return [_row(caller, card) for card in fold(caller.log, FailureCards()).cards.values()]
+def list_cards(fleet: OpenInstance) -> list[FailureCardRow]:
+    return [_row(fleet, card) for card in fold(fleet.log, FailureCards()).cards.values()]
 
 
-def show_card(caller: Caller, typed: str) -> FailureCardRow:
-    return _row(caller, fold(caller.log, FailureCards()).card(typed))
+def show_card(fleet: OpenInstance, typed: str) -> FailureCardRow:
+    return _row(fleet, fold(fleet.log, FailureCards()).card(typed))
 
 
 def triage(caller: Caller, typed: str, note: str, status: CardStatus | None) -> FailureCardRow:
@@ -168,13 +169,13 @@ def judge_case(caller: Caller, typed: str, *, write: bool) -> EvalResult:
     )
 
 
-def case_names(caller: Caller) -> list[str]:
-    return list(fold(caller.log, FailureCards()).cases)
+def case_names(fleet: OpenInstance) -> list[str]:
+    return list(fold(fleet.log, FailureCards()).cases)
 
 
-def _row(caller: Caller, card: FailureCard) -> FailureCardRow:
+def _row(fleet: OpenInstance, card: FailureCard) -> FailureCardRow:
     facts = {name: getattr(card.found, name) for name in ("pattern", "agent", "subject", "severity", "count", "runs")}
-    notes = strings(caller.log, card.notes)
+    notes = strings(fleet.log, card.notes)
     return FailureCardRow(
         id=card.found.card, status=card.status, summary=_worded(card.found, "seen"), notes=notes, **facts
     )

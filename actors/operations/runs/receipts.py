@@ -55,7 +55,7 @@ def receipt(caller: Caller, typed: str | None) -> Receipt:
     trigger = record_at(log, int(found[1])) if (found := _RUN.fullmatch(name)) else None
     start = end = None
     if found and trigger and isinstance(trigger.event, AgentEvent):
-        if caller.agent != trigger.event.agent and getattr(trigger.event, "private", False):
+        if caller.principal.agent != trigger.event.agent and getattr(trigger.event, "private", False):
             caller.must_be_operator("read another agent's private conversations")
         start, end = _bounds(log, trigger, run_id(trigger.seq, int(found[2] or 1)))
     if not (trigger and start and isinstance(start.event, RunStarted)):

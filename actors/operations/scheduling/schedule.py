@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.checkups import next_checkup
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
@@ -59,13 +60,13 @@ def set_paused(caller: Caller, paused: bool) -> bool:
     return bool(folds.decide(lambda: (control.pause if paused else control.resume)(state), caller.by))
 
 
-def is_paused(caller: Caller) -> bool:
-    return Folds(caller.log).add(control.ControlState()).paused
+def is_paused(fleet: OpenInstance) -> bool:
+    return Folds(fleet.log).add(control.ControlState()).paused
 
 
-def schedule(caller: Caller) -> list[ScheduleEntry]:
+def schedule(fleet: OpenInstance) -> list[ScheduleEntry]:
     """The soonest first."""
-    settings, now, board = caller.settings, caller.now(), fold_scheduler_state(Folds(caller.log)).board
+    settings, now, board = fleet.settings, fleet.now(), fold_scheduler_state(Folds(fleet.log)).board
     interval = settings.heartbeat.interval
     entries = [
         ScheduleEntry(kind="heartbeat", name="Serve ready tasks", every=str(interval), next=next_tick(interval, now))
@@ -86,15 +87,15 @@ def schedule(caller: Caller) -> list[ScheduleEntry]:
             )
         )
     if time := settings.telegram.digest:
-        following = next_time(f"{time[3:]} {time[:2]} * * *", now, now, caller.zone)
+        following = next_time(f"{time[3:]} {time[:2]} * * *", now, now, fleet.zone)
         entries.append(ScheduleEntry(kind="digest", name="Post the digest", every="daily", next=following))
     entries.append(
-        ScheduleEntry(kind="checkup", name="Run doctor", every=str(settings.fleet.checkup), next=next_checkup(caller))
+        ScheduleEntry(kind="checkup", name="Run doctor", every=str(settings.fleet.checkup), next=next_checkup(fleet))
     )
     entries += [
         ScheduleEntry(
             kind="script" if task.spec.script else "task",
-            name=string(caller.log, task.spec.title),
+            name=string(fleet.log, task.spec.title),
             every=task.spec.repeat,
             next=None if task.parked or task.waits_for else max(ready_at(task), now),
             task=task.id,

@@ -16,6 +16,7 @@ from fleetlog.actors.instance.vault import conflicts, first_of, read_note
 from fleetlog.actors.operations.audit.held_items import held_items
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.issues.tracking import IssueStatus, refused_writes, watched
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.tasks.board import status_of
 from fleetlog.actors.operations.views import query_stale
@@ -129,10 +130,10 @@ def fleet_status(caller: Caller) -> FleetStatus:
     )
 
 
-def _was_running(caller: Caller) -> bool:
+def _was_running(fleet: OpenInstance) -> bool:
     """A fleet that was killed left no event, and counts as up until its next start or stop."""
     turns = list(
-        scan(caller.log, EventFilter(streams=[CONTROL], types=["fleet.started", "fleet.stopped", "fleet.restored"]))
+        scan(fleet.log, EventFilter(streams=[CONTROL], types=["fleet.started", "fleet.stopped", "fleet.restored"]))
     )
     return bool(turns) and turns[-1].event.type == "fleet.started"
 
@@ -161,16 +162,16 @@ def _agent(
     )
 
 
-def _notes(caller: Caller) -> list[str]:
-    notes, cap, root = [], caller.settings.memory.hot_chars, caller.instance.root
-    for layer in map(hot_layer, ("_team", *caller.settings.agents)):
+def _notes(fleet: OpenInstance) -> list[str]:
+    notes, cap, root = [], fleet.settings.memory.hot_chars, fleet.instance.root
+    for layer in map(hot_layer, ("_team", *fleet.settings.agents)):
         path = first_of(root, layer)
         with suppress(Refused):
             if (length := len(read_note(root, path) or "")) > cap:
                 notes.append(
                     f"{path} has {length:,} characters, over memory.hot_chars ({cap:,}). Prompts hold all of it."
                 )
-    if unreadable := sorted(fold(caller.log, PromptFiles()).unreadable):
+    if unreadable := sorted(fold(fleet.log, PromptFiles()).unreadable):
         names = ", ".join(unreadable[:_FAILURES_SHOWN]) + " and more" * bool(unreadable[_FAILURES_SHOWN:])
         notes.append(f"Searches leave out notes that are not UTF-8, or are over 1 MiB: {names}.")
     return notes
@@ -181,24 +182,23 @@ def conflicts_told(copies: list[str]) -> str:
     return f"A sync left conflict files, which no agent is shown: {names}. Merge each into its note, and delete it."
 
 
-def _problems(caller: Caller, control: ControlState, board: Board) -> list[str]:
-    problems = [caller.recorder.problem] if caller.recorder.problem and not caller.is_past else []
-    problems += [string(caller.log, alert.text) for alert in control.open_alerts(caller.now()).values()]
+def _problems(fleet: OpenInstance, control: ControlState, board: Board) -> list[str]:
+    problems = [fleet.recorder.problem] if fleet.recorder.problem and not fleet.is_past else []
+    problems += [string(fleet.log, alert.text) for alert in control.open_alerts(fleet.now()).values()]
     problems += [
-        f"{aside.consumer} set event {aside.seq} aside: {string(caller.log, aside.error)}"
-        for aside in control.set_aside
+        f"{aside.consumer} set event {aside.seq} aside: {string(fleet.log, aside.error)}" for aside in control.set_aside
     ]
-    if control.held and (held := held_items(caller)):
+    if control.held and (held := held_items(fleet)):
         problems.append(f"The restore holds messages or sends back ({len(held)}). `fleetlog held` lists them.")
     failing = [task for task in board.tasks.values() if task.trouble and not task.parked]
     problems += [
-        f"{task.id} failed: {string(caller.log, task.trouble)}" for task in failing[:_FAILURES_SHOWN] if task.trouble
+        f"{task.id} failed: {string(fleet.log, task.trouble)}" for task in failing[:_FAILURES_SHOWN] if task.trouble
     ]
     if len(failing) > _FAILURES_SHOWN:
         problems.append(f"{len(failing) - _FAILURES_SHOWN} more tasks have failed. `fleetlog task list` shows them.")
-    problems += refused_writes(caller, board)
-    if not caller.is_past and (copies := conflicts(caller.instance)):
+    problems += refused_writes(fleet, board)
+    if not fleet.is_past and (copies := conflicts(fleet.instance)):
         problems.append(conflicts_told(copies))
-    if not caller.is_past and (free := shutil.disk_usage(caller.instance.data).free) < _LOW_DISK_BYTES:
-        problems.append(f"The disk of {caller.instance.data} has {free // 2**20} MiB left. Free some space.")
+    if not fleet.is_past and (free := shutil.disk_usage(fleet.instance.data).free) < _LOW_DISK_BYTES:
+        problems.append(f"The disk of {fleet.instance.data} has {free // 2**20} MiB left. Free some space.")
     return problems

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.errors import NotFound, did_you_mean
 from fleetlog.events.log.folds import Folds, fold
@@ -64,26 +64,28 @@ def status_of(task: Task, now: datetime) -> TaskStatus:
     return "done" if task.done else "claimed" if task.live_claim(now) else "parked" if task.parked else "open"
 
 
-def list_tasks(caller: Caller, which: Which = "open", keep: Callable[[Task], bool] = lambda _: True) -> list[TaskRow]:
+def list_tasks(
+    fleet: OpenInstance, which: Which = "open", keep: Callable[[Task], bool] = lambda _: True
+) -> list[TaskRow]:
     """In the order in which they would be served, and those that are done last."""
-    scheduler = fold_scheduler_state(Folds(caller.log), BoardWithHistory() if which == "all" else Board())
-    board, now = scheduler.board, caller.now()
+    scheduler = fold_scheduler_state(Folds(fleet.log), BoardWithHistory() if which == "all" else Board())
+    board, now = scheduler.board, fleet.now()
     tasks = sorted((task for task in board.tasks.values() if which != "active" or is_ready(task, now)), key=order)
     if isinstance(board, BoardWithHistory):
         tasks += board.finished.values()
     locks = FileLocks(board, now)
-    return [_row(caller, scheduler, task, locks, now) for task in tasks if not task.issue and keep(task)]
+    return [_row(fleet, scheduler, task, locks, now) for task in tasks if not task.issue and keep(task)]
 
 
-def show_task(caller: Caller, typed: str) -> TaskRow:
-    scheduler, now = fold_scheduler_state(Folds(caller.log)), caller.now()
+def show_task(fleet: OpenInstance, typed: str) -> TaskRow:
+    scheduler, now = fold_scheduler_state(Folds(fleet.log)), fleet.now()
     name = scheduler.board.task_id(typed)
     if task := scheduler.board.tasks.get(name):
-        return _row(caller, scheduler, task, FileLocks(scheduler.board, now), now)
-    return list_tasks(caller, "all", lambda task: task.id == name)[0]
+        return _row(fleet, scheduler, task, FileLocks(scheduler.board, now), now)
+    return list_tasks(fleet, "all", lambda task: task.id == name)[0]
 
 
-def _row(caller: Caller, scheduler: SchedulerState, task: Task, locks: FileLocks, now: datetime) -> TaskRow:
+def _row(fleet: OpenInstance, scheduler: SchedulerState, task: Task, locks: FileLocks, now: datetime) -> TaskRow:
     spec, held = task.spec, task.live_claim(now)
     return TaskRow(
         **{
@@ -92,8 +94,8 @@ def _row(caller: Caller, scheduler: SchedulerState, task: Task, locks: FileLocks
             if name not in ("title", "notes", "due", "hops", "role")
         },
         id=task.id,
-        title=string(caller.log, spec.title),
-        notes=string(caller.log, spec.notes) if spec.notes else None,
+        title=string(fleet.log, spec.title),
+        notes=string(fleet.log, spec.notes) if spec.notes else None,
         due=task.due,
         status=status_of(task, now),
         created=task.created,
@@ -103,24 +105,24 @@ def _row(caller: Caller, scheduler: SchedulerState, task: Task, locks: FileLocks
         lease_until=task.lease_until if held else None,
         holdup=holdup(scheduler, task, locks, now),
         failures=task.failures,
-        trouble=string(caller.log, task.trouble) if task.trouble else None,
-        last_failure=string(caller.log, task.last_failure) if task.last_failure else None,
+        trouble=string(fleet.log, task.trouble) if task.trouble else None,
+        last_failure=string(fleet.log, task.last_failure) if task.last_failure else None,
         cost_usd=task.usd,
         workflow=spec.role.workflow if spec.role else None,
         duty=spec.role.duty if spec.role else None,
-        criteria=tuple(string(caller.log, spec.role.criteria).split("\n")) if spec.role and spec.role.criteria else (),
+        criteria=tuple(string(fleet.log, spec.role.criteria).split("\n")) if spec.role and spec.role.criteria else (),
     )
 
 
-def list_lists(caller: Caller) -> dict[str, int]:
+def list_lists(fleet: OpenInstance) -> dict[str, int]:
     """Each list, with its number of open tasks."""
-    board = fold(caller.log, Board())
-    empty = dict.fromkeys((*caller.settings.agents, TEAM_LIST, *sorted(board.lists)), 0)
+    board = fold(fleet.log, Board())
+    empty = dict.fromkeys((*fleet.settings.agents, TEAM_LIST, *sorted(board.lists)), 0)
     return empty | Counter(task.spec.list for task in board.tasks.values() if not task.issue)
 
 
-def known_list(caller: Caller, typed: str) -> str:
-    if (name := typed.strip().lower()) not in (lists := list_lists(caller)):
+def known_list(fleet: OpenInstance, typed: str) -> str:
+    if (name := typed.strip().lower()) not in (lists := list_lists(fleet)):
         way_out = did_you_mean(name, lists) or f" There are: {', '.join(lists)}."
         raise NotFound(f"There is no agent or list {typed[:64]!r}.{way_out}")
     return name

@@ -13,6 +13,7 @@ from msgspec.structs import asdict, replace
 
 from fleetlog.actors.host.git import repository_around
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.validation import label, model_named, without_secrets
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
@@ -47,9 +48,9 @@ class TaskDraft(Struct, frozen=True, kw_only=True):
     max_tokens: int | UnsetType | None = UNSET
 
 
-def blank_spec(caller: Caller, cwd: Path | None) -> TaskSpec:
+def blank_spec(fleet: OpenInstance, cwd: Path | None) -> TaskSpec:
     repository = repository_around(cwd.resolve()) if cwd else None
-    return TaskSpec(title=Text.of(""), list=TEAM_LIST, project=str(repository or caller.instance.root))
+    return TaskSpec(title=Text.of(""), list=TEAM_LIST, project=str(repository or fleet.instance.root))
 
 
 def revised(caller: Caller, spec: TaskSpec, draft: TaskDraft, cwd: Path | None) -> TaskSpec:
@@ -111,9 +112,9 @@ def _project(folder: Path) -> str:
     return unicodedata.normalize("NFC", str(resolved))
 
 
-def _file(caller: Caller, typed: str, project: Path, cwd: Path | None) -> str:
+def _file(fleet: OpenInstance, typed: str, project: Path, cwd: Path | None) -> str:
     """Every spelling of one path gives one result. A relative one counts from the working directory, in the project."""
-    spelled = unicodedata.normalize("NFC", without_secrets(caller, typed).strip().replace("\\", "/"))
+    spelled = unicodedata.normalize("NFC", without_secrets(fleet, typed).strip().replace("\\", "/"))
     if not spelled or len(spelled) > 4096 or re.search(r"[\x00-\x1f*?]", spelled):
         raise Refused(f"{typed[:100]!r} is not the path of a file or folder. For a pattern, name the folder above it.")
     base = cwd.resolve() if cwd and cwd.resolve().is_relative_to(project) else project

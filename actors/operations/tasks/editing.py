@@ -7,7 +7,9 @@ from pathlib import Path
 from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
-from fleetlog.actors.operations.caller import OPERATOR, Caller
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
+from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.tasks.drafts import TaskDraft, blank_spec, revised
 from fleetlog.actors.operations.validation import label
@@ -56,7 +58,7 @@ def update_task(caller: Caller, name: str, draft: TaskDraft, cwd: Path | None = 
             raise Refused(
                 f"{task.id} is a part of {spec.role.workflow}, so it cannot repeat or move. Add another task."
             )
-        is_taken = spec.list != task.spec.list and task.spec.list not in (caller.agent, TEAM_LIST)
+        is_taken = spec.list != task.spec.list and task.spec.list not in (caller.principal.agent, TEAM_LIST)
         if is_taken or spec.starred != task.spec.starred:
             caller.must_be_operator("move another agent's task, or take a star away")
         return editing.update(scheduler.board, task, spec, caller.now(), caller.zone, restarted=restarted)
@@ -84,13 +86,16 @@ def create_list(caller: Caller, typed: str) -> str:
 
 def claim_task(caller: Caller, name: str, agent: str, lease: timedelta | None = None) -> TaskClaimed:
     agent = caller.known_agent(agent)
-    if caller.agent not in (None, agent):
+    if caller.principal.agent not in (None, agent):
         caller.must_be_operator("claim a task for another agent")
 
     def rule(scheduler: SchedulerState) -> list[Event]:
         task = scheduler.board.own_task(name)
         return [
-            replace(claims.claim(scheduler.board, task.id, agent, caller.now(), _lease(caller, lease)), run=caller.run)
+            replace(
+                claims.claim(scheduler.board, task.id, agent, caller.now(), _lease(caller, lease)),
+                run=caller.principal.run,
+            )
         ]
 
     [record] = _decide(caller, rule)
@@ -110,7 +115,7 @@ def renew_claim(caller: Caller, hold: ClaimRef, lease: timedelta | None = None) 
 def complete_task(caller: Caller, hold: ClaimRef, summary: str | None = None) -> None:
     def rule(ending: TaskTransition) -> list[Event]:
         task = ending.task
-        if caller.agent and task.spec.role and task.claim and task.claim.served:
+        if caller.principal.agent and task.spec.role and task.claim and task.claim.served:
             raise Refused(f"{task.id} is done once its work is taken in. End your reply with TASK_DONE {task.id}.")
         return ending.complete(Text.of(summary) if summary else None)
 
@@ -122,7 +127,7 @@ def fail_task(caller: Caller, hold: ClaimRef, reason: str | None = None) -> None
 
 
 def skip_task(caller: Caller, hold: ClaimRef) -> None:
-    _end(caller, hold, lambda ending: ending.skip(stalled=caller.agent is not None))
+    _end(caller, hold, lambda ending: ending.skip(stalled=caller.principal.agent is not None))
 
 
 def defer_task(caller: Caller, hold: ClaimRef, until: datetime, reason: str | None = None) -> None:
@@ -132,7 +137,7 @@ def defer_task(caller: Caller, hold: ClaimRef, until: datetime, reason: str | No
         caller,
         hold,
         lambda ending: ending.defer(
-            until, stalled=caller.agent is not None, reason=Text.of(reason) if reason else None
+            until, stalled=caller.principal.agent is not None, reason=Text.of(reason) if reason else None
         ),
     )
 
@@ -144,7 +149,7 @@ def release_task(caller: Caller, hold: ClaimRef) -> None:
         task = ending.task
         if task.claim:
             # A run that hands its own task back is served it again at once, so the breaker must count that.
-            return ending.release(stalled=caller.agent is not None and task.claim.served)
+            return ending.release(stalled=caller.principal.agent is not None and task.claim.served)
         if not (task.parked or task.rest_until):
             return []
         return [TaskReopened(task=task.id), *clear(ending.control, parked_subject(task.id))]
@@ -155,15 +160,15 @@ def release_task(caller: Caller, hold: ClaimRef) -> None:
 def _end(
     caller: Caller, hold: ClaimRef, rule: Callable[[TaskTransition], Sequence[Event]], *, issues_too: bool = False
 ) -> None:
-    agent = caller.agent or (caller.known_agent(hold.agent) if hold.agent else None)
+    agent = caller.principal.agent or (caller.known_agent(hold.agent) if hold.agent else None)
 
     def decide(scheduler: SchedulerState) -> Sequence[Event]:
         task, now = (scheduler.board.task if issues_too else scheduler.board.own_task)(hold.task), caller.now()
         claim = hold.claim or _own_claim(caller, task)
         if (
-            caller.agent
+            caller.principal.agent
             and not claim
-            and (task.claims or task.spec.list not in (caller.agent, TEAM_LIST) or task.spec.script)
+            and (task.claims or task.spec.list not in (caller.principal.agent, TEAM_LIST) or task.spec.script)
         ):
             raise Refused(f"This run does not hold {task.id}. Claim it first.")
         claims.must_hold(task, now, claim, agent)
@@ -174,7 +179,7 @@ def _end(
 
 def _own_claim(caller: Caller, task: Task) -> str | None:
     """The claim that the calling run was served under, or took itself."""
-    if caller.run and task.claim and task.claim.run == caller.run:
+    if caller.principal.run and task.claim and task.claim.run == caller.principal.run:
         return task.claim.claim
     return job.claim if isinstance(job := caller.trigger, JobAssigned) and job.task == task.id else None
 
@@ -183,7 +188,7 @@ def _holder(task: Task) -> str:
     return task.claim.agent if task.claim else OPERATOR
 
 
-def _lease(caller: Caller, asked: timedelta | None) -> timedelta:
+def _lease(fleet: OpenInstance, asked: timedelta | None) -> timedelta:
     if asked is not None and asked <= timedelta(0):
         raise Refused("A lease must be longer than zero. Give one such as 30m.")
-    return asked or caller.settings.heartbeat.lease
+    return asked or fleet.settings.heartbeat.lease

@@ -6,6 +6,7 @@ from msgspec import UNSET
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.settings import default_agent
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.tasks.board import TaskRow, list_tasks, show_task
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task, remove_tasks
@@ -21,8 +22,8 @@ def enqueue(caller: Caller, text: str, agent: str | None, notify_on: NotifyOn, c
     return add_task(caller, draft, cwd)
 
 
-def pending(caller: Caller) -> list[TaskRow]:
-    return [row for row in list_tasks(caller, keep=lambda task: _TAG in task.spec.tags) if row.status != "claimed"]
+def pending(fleet: OpenInstance) -> list[TaskRow]:
+    return [row for row in list_tasks(fleet, keep=lambda task: _TAG in task.spec.tags) if row.status != "claimed"]
 
 
 def dequeue(caller: Caller, typed: str) -> str:

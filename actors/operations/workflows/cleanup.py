@@ -5,16 +5,16 @@ from pathlib import Path
 
 from fleetlog.actors.host.git import delete_branch, has_commit, tip_of
 from fleetlog.actors.instance.workspaces import mainline_of, worktree_in
-from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.tasks.workflow_state import Workflow
 
 
-def clear_up(caller: Caller, plan: Workflow) -> list[str]:
+def clear_up(fleet: OpenInstance, plan: Workflow) -> list[str]:
     """Returns what the operator should know of work that is not on their branch."""
-    told = _put_away_worktrees(caller, plan)
+    told = _put_away_worktrees(fleet, plan)
     try:
         if mainline := mainline_of(plan):
             mainline.catch_up()
@@ -24,14 +24,14 @@ def clear_up(caller: Caller, plan: Workflow) -> list[str]:
     return told
 
 
-def _put_away_worktrees(caller: Caller, plan: Workflow) -> list[str]:
+def _put_away_worktrees(fleet: OpenInstance, plan: Workflow) -> list[str]:
     """Those of tasks that were removed, or marked done, between two of their runs."""
-    stem, told = worktree_in(caller.instance, plan.begun.project, str(plan.begun.branch)), []
-    jobs = (job for agent in caller.settings.agents for job in fold(caller.log, Inbox(agent)).jobs.values())
+    stem, told = worktree_in(fleet.instance, plan.begun.project, str(plan.begun.branch)), []
+    jobs = (job for agent in fleet.settings.agents for job in fold(fleet.log, Inbox(agent)).jobs.values())
     in_use = {*map(plan.branch_of, plan.open_tasks), *(f"{stem.branch}-{job.assigned.task.lower()}" for job in jobs)}
     for folder in sorted(stem.folder.parent.glob(f"{stem.folder.name}-t-*")):
         task = folder.name.removeprefix(f"{stem.folder.name}-")
-        workspace = worktree_in(caller.instance, plan.begun.project, f"{stem.branch}-{task}")
+        workspace = worktree_in(fleet.instance, plan.begun.project, f"{stem.branch}-{task}")
         with suppress(Refused, OSError):  # then it stays, and nothing is lost
             if workspace.branch not in in_use:
                 workspace.remove()

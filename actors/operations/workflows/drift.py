@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from fleetlog.actors.host.git import current_commit, listed
 from fleetlog.actors.instance.workspaces import mainline_of
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.workflows.drafts import json_in
 from fleetlog.actors.operations.workflows.one_off_questions import WORDING, consult
 from fleetlog.actors.operations.workflows.planning import spec_of
@@ -56,18 +57,18 @@ class _CommitFiles:
         return named not in self._known and ("/" in named or posixpath.splitext(named)[1] in self._suffixes)
 
 
-def merged_commit(caller: Caller, project: str) -> str:
+def merged_commit(fleet: OpenInstance, project: str) -> str:
     """With the work that waits for the operator's branch."""
-    mainline = mainline_of(plan) if (plan := fold(caller.log, Board()).workflows.plan_of(project)) else None
+    mainline = mainline_of(plan) if (plan := fold(fleet.log, Board()).workflows.plan_of(project)) else None
     return mainline.heads()[0] if mainline else must_have_a_commit(project)
 
 
-def coverage(caller: Caller, project: str, spec: Path | None = None) -> DriftReport:
-    name, text = spec_of(caller, project, spec)
-    plans = plans_of(caller, project)
+def coverage(fleet: OpenInstance, project: str, spec: Path | None = None) -> DriftReport:
+    name, text = spec_of(fleet, project, spec)
+    plans = plans_of(fleet, project)
     members = {task: member for plan in plans for task, member in plan.builds.items()}
     has_commit = current_commit(Path(project))
-    paths = listed(Path(project), "ls-tree", "-rt", "--name-only", merged_commit(caller, project)) if has_commit else []
+    paths = listed(Path(project), "ls-tree", "-rt", "--name-only", merged_commit(fleet, project)) if has_commit else []
     open_keys, files = {item.key for item in items_in_spec(text, name)}, _CommitFiles(paths)
     every = ((item, _covered(item, members, files)) for item in items_in_spec(text, name, with_ticked=True))
     # An item is often ticked once it is built. One that was ticked from the start was never a part of the work.
@@ -77,7 +78,7 @@ def coverage(caller: Caller, project: str, spec: Path | None = None) -> DriftRep
     # Of this cycle, and made from the spec, unlike a finding or a task that was added by hand.
     latest = plans[-1].builds.items() if plans and items and not plans[-1].ended else ()
     extra = [
-        SpecItemCoverage(string(caller.log, member.spec.title), "not in the spec", [task], [])
+        SpecItemCoverage(string(fleet.log, member.spec.title), "not in the spec", [task], [])
         for task, member in latest
         if member.done and member.role.digest and task not in named
     ]

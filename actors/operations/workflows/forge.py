@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from fleetlog.actors.instance.assets.reading import text_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.memory.knowledge import FactDraft, write_fact
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.workflows.drafts import PlanItemDraft, digest, items_of
 from fleetlog.actors.operations.workflows.planning import plan_in
@@ -144,8 +145,8 @@ def _key(name: str) -> str:
     return digest("forge", name)
 
 
-def _item(caller: Caller, task: _ForgeTask, after: list[str]) -> PlanItem:
-    files = [file for file in task.locked_files or () if caller.log.masker.mask(file) == file]
+def _item(fleet: OpenInstance, task: _ForgeTask, after: list[str]) -> PlanItem:
+    files = [file for file in task.locked_files or () if fleet.log.masker.mask(file) == file]
     [item] = items_of([replace(_draft(task), files=files)])
     return replace(item, key=_key(task.id), after=tuple(map(_key, dict.fromkeys(after))))
 

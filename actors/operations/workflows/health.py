@@ -9,6 +9,7 @@ from fleetlog.actors.host.git import git
 from fleetlog.actors.instance.workspaces import mainline_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.findings import Check, Finding, finding
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.workflows.drift import coverage, merged_commit
 from fleetlog.actors.operations.workflows.progress import latest_plan
 from fleetlog.events.errors import Refused
@@ -26,8 +27,8 @@ class ProjectHealth(Struct, frozen=True):
     checks: list[Finding]
 
 
-def recorded_tests(caller: Caller, project: str, commit: str) -> str:
-    merged = latest_plan(caller, project).last_merged
+def recorded_tests(fleet: OpenInstance, project: str, commit: str) -> str:
+    merged = latest_plan(fleet, project).last_merged
     if not merged or not merged.tested or merged.commit != commit:
         raise Refused(f"The tests are not known to pass on {commit[:10]}. `fleetlog doctor --project` runs them.")
     return f"They passed on {commit[:10]}, when {merged.task} was merged."
@@ -44,8 +45,8 @@ def project_health(caller: Caller, project: str, run_tests: RunTests = recorded_
     return ProjectHealth(project, all(each.ok for each in findings), findings)
 
 
-def _tasks(caller: Caller, project: str) -> str:
-    plan, board = latest_plan(caller, project), fold(caller.log, Board())
+def _tasks(fleet: OpenInstance, project: str) -> str:
+    plan, board = latest_plan(fleet, project), fold(fleet.log, Board())
     if parked := [name for name in plan.open_tasks if board.tasks[name].parked]:
         raise Refused(f"Parked: {', '.join(parked[:_NAMED])}. `fleetlog why {parked[0]}` tells why.")
     if left := plan.open_tasks:
@@ -54,16 +55,16 @@ def _tasks(caller: Caller, project: str) -> str:
     return f"{len(plan.builds)} built, {checked} verified{', and shipped' if plan.ended else ''}."
 
 
-def _merges(caller: Caller, project: str) -> str:
-    if not (mainline := mainline_of(latest_plan(caller, project))):
+def _merges(fleet: OpenInstance, project: str) -> str:
+    if not (mainline := mainline_of(latest_plan(fleet, project))):
         raise Refused("Nothing has been merged. `fleetlog run` works the plan.")
     if git(Path(project), "rev-list", "-1", *mainline.heads(), "--not", f"refs/heads/{mainline.target}"):
         raise Refused(f"Work waits on {mainline.waiting}. Take it with `git merge {mainline.waiting}`.")
     return f"All work is on {mainline.target}."
 
 
-def _drift(caller: Caller, project: str) -> str:
-    drift = coverage(caller, project)
+def _drift(fleet: OpenInstance, project: str) -> str:
+    drift = coverage(fleet, project)
     if drift.coverage is None:
         raise Refused(f"{drift.spec} has no list items to count. `fleetlog drift --agent NAME` judges it.")
     if drift.coverage < 1:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from fleetlog.actors.host.git import repository_around
 from fleetlog.actors.instance.assets.workflows import StepDefinition, WorkflowFile
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.assets import assets_of
 from fleetlog.actors.operations.tasks.drafts import TaskDraft, blank_spec, revised
 from fleetlog.actors.operations.workflows.cycle import must_be_ready_to_ship, shipping
@@ -94,9 +95,9 @@ def _steps(found: WorkflowFile, argument: str, *, is_read_only: bool) -> Sequenc
     return recipe.steps
 
 
-def _must_hold_to_plan_mode(caller: Caller, specs: Iterable[TaskSpec]) -> None:
+def _must_hold_to_plan_mode(fleet: OpenInstance, specs: Iterable[TaskSpec]) -> None:
     for spec in specs:
-        if (own := caller.settings.agents.get(spec.list)) and own.runner == "command":
+        if (own := fleet.settings.agents.get(spec.list)) and own.runner == "command":
             raise Refused(f"{spec.list} is a command agent, which cannot be held to plan mode. Write /plan off.")
 
 

@@ -8,6 +8,7 @@ from uuid import uuid4
 
 from fleetlog.actors.instance.workspaces import worktree_in
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.messages import SendOptions, compose_message
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.watch import LogWatcher, no_answer
@@ -22,8 +23,8 @@ WORDING: dict[str, str] = tomllib.loads(Path(__file__).with_name("wording.toml")
 
 
 @contextmanager
-def scratch_copy(caller: Caller, project: str, commit: str) -> Iterator[Path]:
-    workspace = worktree_in(caller.instance, project, f"fleetlog/scratch-{uuid4().hex[:8]}", commit)
+def scratch_copy(fleet: OpenInstance, project: str, commit: str) -> Iterator[Path]:
+    workspace = worktree_in(fleet.instance, project, f"fleetlog/scratch-{uuid4().hex[:8]}", commit)
     try:
         workspace.prepare({})
         yield workspace.folder

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.workflows.drafts import digest, items_in_answer
 from fleetlog.actors.operations.workflows.one_off_questions import WORDING, consult
@@ -33,21 +34,21 @@ class PlanChanges(Struct, frozen=True):
     removed: list[str]
 
 
-def plan_in(caller: Caller, board: Board, project: str) -> tuple[Workflow, list[Event]]:
+def plan_in(fleet: OpenInstance, board: Board, project: str) -> tuple[Workflow, list[Event]]:
     """The project's plan, and the event that begins one if it has none."""
     if plan := board.workflows.plan_of(project):
         return plan, []
     name = board.workflows.next_id
     title = Text.of(f"The plan of {Path(project).name}")
     begun = WorkflowBegun(workflow=name, kind="plan", title=title, project=project, branch=branch_stem(name))
-    return Workflow(0, caller.now(), begun), [begun]
+    return Workflow(0, fleet.now(), begun), [begun]
 
 
-def spec_of(caller: Caller, project: str, typed: Path | None = None) -> tuple[str, str]:
+def spec_of(fleet: OpenInstance, project: str, typed: Path | None = None) -> tuple[str, str]:
     """Its path from the project, and its text. The one that was last planned from comes before the usual ones."""
-    last = fold(caller.log, Board()).workflows.project(project).spec
+    last = fold(fleet.log, Board()).workflows.project(project).spec
     file = find_spec(Path(project), typed or (Path(project, last) if last and Path(project, last).is_file() else None))
-    return os.path.relpath(file, project), caller.log.masker.mask(spec_text(file))
+    return os.path.relpath(file, project), fleet.log.masker.mask(spec_text(file))
 
 
 def generate(

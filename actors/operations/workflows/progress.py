@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.tasks.board import TaskRow, list_tasks
 from fleetlog.actors.operations.watch import LogWatcher
@@ -37,42 +38,42 @@ class WorkflowRow(Struct, frozen=True, kw_only=True):
     tasks: list[TaskRow]
 
 
-def all_workflows(caller: Caller) -> list[Workflow]:
-    board = fold(caller.log, BoardWithHistory())
+def all_workflows(fleet: OpenInstance) -> list[Workflow]:
+    board = fold(fleet.log, BoardWithHistory())
     return sorted((*board.ended.values(), *board.workflows.open.values()), key=lambda workflow: workflow.seq)
 
 
-def workflow_named(caller: Caller, typed: str) -> Workflow:
-    if not (found := next((each for each in all_workflows(caller) if each.id == workflow_id(typed)), None)):
+def workflow_named(fleet: OpenInstance, typed: str) -> Workflow:
+    if not (found := next((each for each in all_workflows(fleet) if each.id == workflow_id(typed)), None)):
         raise NotFound(f"There is no workflow {typed[:40]!r}. `fleetlog workflow list` shows them.")
     return found
 
 
-def plans_of(caller: Caller, project: str) -> list[Workflow]:
+def plans_of(fleet: OpenInstance, project: str) -> list[Workflow]:
     """One for each cycle, the latest last."""
-    return [each for each in all_workflows(caller) if each.begun.kind == "plan" and each.begun.project == project]
+    return [each for each in all_workflows(fleet) if each.begun.kind == "plan" and each.begun.project == project]
 
 
-def latest_plan(caller: Caller, project: str) -> Workflow:
-    if not (plans := plans_of(caller, project)):
+def latest_plan(fleet: OpenInstance, project: str) -> Workflow:
+    if not (plans := plans_of(fleet, project)):
         raise Refused(f"{project} has no plan. Make one with `fleetlog plan --generate`.")
     return plans[-1]
 
 
-def described(caller: Caller, workflow: Workflow, *, with_tasks: bool = True) -> WorkflowRow:
+def described(fleet: OpenInstance, workflow: Workflow, *, with_tasks: bool = True) -> WorkflowRow:
     members, ended = workflow.members, workflow.ended
-    rows = {row.id: row for row in list_tasks(caller, "all", lambda task: task.id in members)} if with_tasks else {}
+    rows = {row.id: row for row in list_tasks(fleet, "all", lambda task: task.id in members)} if with_tasks else {}
     return WorkflowRow(
         id=workflow.id,
         kind=workflow.begun.kind,
-        title=string(caller.log, workflow.begun.title),
+        title=string(fleet.log, workflow.begun.title),
         project=workflow.begun.project,
         status=ended.outcome if ended else "open",
         begun=workflow.time,
         done=len(members) - len(workflow.open_tasks),
         total=len(members),
         cost_usd=total(member.usd for member in members.values()),
-        result=string(caller.log, ended.result) if ended else None,
+        result=string(fleet.log, ended.result) if ended else None,
         tasks=[rows[name] for name in members if name in rows],
     )
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from fleetlog.actors.host.git import current_branch, current_commit, has_commit, repository_around, tip_of
 from fleetlog.actors.host.mainline import snapshot
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import AppendRequest
@@ -48,10 +49,10 @@ def must_have_its_work(plan: Workflow, target: str) -> None:
         raise Refused(f"The work of {plan.id} is on {before}, and {target} lacks it. Switch back, or merge {before}.")
 
 
-def snapshot_of(caller: Caller, project: str) -> str:
+def snapshot_of(fleet: OpenInstance, project: str) -> str:
     """A commit with the operator's uncommitted changes, and without an instance that lies among them."""
     must_have_a_commit(project)
-    return snapshot(Path(project), caller.instance.own_files)
+    return snapshot(Path(project), fleet.instance.own_files)
 
 
 def branch_stem(workflow: str) -> str:
@@ -74,8 +75,10 @@ def set_checks(caller: Caller, project: str, test: str | None, lint: str | None)
 
 def choose_project(caller: Caller, path: str) -> str:
     caller.must_be_operator("choose a project")
-    project = project_around((caller.cwd or Path("/")) / Path(path).expanduser())
-    caller.log.append(AppendRequest([ProjectChosen(project=project, folder=str(caller.cwd or ""))], caller.by))
+    project = project_around((caller.principal.cwd or Path("/")) / Path(path).expanduser())
+    caller.log.append(
+        AppendRequest([ProjectChosen(project=project, folder=str(caller.principal.cwd or ""))], caller.by)
+    )
     return project
 
 
@@ -86,8 +89,8 @@ def folder_of(caller: Caller) -> Path | None:
         return Path(task.spec.project)
     if isinstance(job, MessageReceived) and job.workdir:
         return Path(job.workdir)
-    chosen = board.workflows.chosen.get(f"{caller.by} {caller.cwd or ''}")
-    return Path(chosen) if chosen else caller.cwd
+    chosen = board.workflows.chosen.get(f"{caller.by} {caller.principal.cwd or ''}")
+    return Path(chosen) if chosen else caller.principal.cwd
 
 
 def project_of(caller: Caller) -> str:

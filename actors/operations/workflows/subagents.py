@@ -22,9 +22,9 @@ from fleetlog.events.workflows import ParentRun, WorkflowAwaited, WorkflowBegun
 
 
 def delegate(caller: Caller, prompt: str) -> str:
-    if not (caller.agent and caller.run):
+    if not (caller.principal.agent and caller.principal.run):
         raise Refused("Only a run can have a subagent. Add a task instead.")
-    run, agent, limits = receipt(caller, caller.run), caller.agent, caller.settings.subagents
+    run, agent, limits = receipt(caller, caller.principal.run), caller.principal.agent, caller.settings.subagents
     served = trigger if isinstance(trigger := run.trigger.event, MessageReceived) else None
     if run.started.mode == "plan" or (served and served.private):
         raise Refused("In plan mode, and in a private conversation, there are no subagents. Do the work yourself.")
@@ -86,7 +86,7 @@ def join(caller: Caller, typed: str, patience: timedelta) -> WorkflowRow:
     """Wait for its end."""
     begun, board = workflow_named(caller, typed).begun, (folds := Folds(caller.log)).add(Board())
     name, until = begun.workflow, caller.now() + patience
-    if patience and begun.parent and begun.parent.run == caller.run:
+    if patience and begun.parent and begun.parent.run == caller.principal.run:
         folds.decide(
             lambda: [WorkflowAwaited(workflow=name, until=until)] * (name in board.workflows.open),
             caller.by,

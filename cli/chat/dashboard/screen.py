@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from threading import Event
@@ -26,6 +25,7 @@ from fleetlog.actors.operations.chat.secret_notice import secret_notice
 from fleetlog.actors.operations.chat.session_ids import SessionId
 from fleetlog.actors.operations.chat.slash_commands import SLASH, command_in
 from fleetlog.actors.operations.log_reading import spelled_out
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.assets import assets_of
 from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
@@ -58,7 +58,7 @@ class Dashboard(App[None]):
 
     def __init__(self, caller: Caller) -> None:
         super().__init__()
-        self._caller = replace(caller, cwd=Path.cwd())
+        self._caller = caller.in_folder(Path.cwd())
         self._panes: dict[str, AgentPane] = {}
         self._has_news = Event()
 
@@ -115,6 +115,7 @@ class Dashboard(App[None]):
                 if self._has_news.is_set() or time.monotonic() > last + _LATEST_S:
                     self._has_news.clear()
                     with suppress(Refused):  # as on a full disk; the next one may pass
+                        caller.refresh_settings()
                         self._draw(partial(self._summarise, summary(caller)))
                     last = time.monotonic()
 
@@ -124,6 +125,7 @@ class Dashboard(App[None]):
             self.call_from_thread(change)
 
     async def _show(self, lines: list[PaneEntry], events: list[Text]) -> None:
+        self._caller.refresh_settings()
         for line in lines:
             if line.agent in self._panes or line.agent in self._caller.settings.agents:
                 (await self._pane(line.agent)).show(line)
@@ -142,13 +144,14 @@ class Dashboard(App[None]):
             self.query_one(f"#{name}", Static).update(panel)
         for status in found.status.agents:
             (await self._pane(status.name)).describe(status)
-        for removed in self._panes.keys() - self._caller.settings.agents.keys():
+        for removed in self._panes.keys() - self._caller.refresh_settings().agents.keys():
             await self._panes.pop(removed).remove()
             self._arrange()
 
     def on_input_submitted(self, typed: Input.Submitted) -> None:
         pane = self._panes[str(typed.input.name)]
         try:
+            self._caller.refresh_settings()
             if command := command_in(typed.value, lambda: assets_of(self._caller, pane.agent)):
                 pane.add(
                     Text(harmless(SLASH[command[0]].run(self._caller, SessionId(pane.agent, MAIN), command[1])), "dim")
@@ -177,7 +180,7 @@ class Dashboard(App[None]):
             self.screen.maximize(self.focused)
 
 
-def _event_line(caller: Caller, record: Record) -> Text:
-    place = f"{record.seq:>6} {record.time.astimezone(caller.zone):%H:%M:%S} "
-    fields = one_line(fields_line(spelled_out(caller.log, record)["data"]), 300)
+def _event_line(fleet: OpenInstance, record: Record) -> Text:
+    place = f"{record.seq:>6} {record.time.astimezone(fleet.zone):%H:%M:%S} "
+    fields = one_line(fields_line(spelled_out(fleet.log, record)["data"]), 300)
     return Text.assemble((place, "dim"), (record.event.type.ljust(19), "cyan"), fields, no_wrap=True)

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from fleetlog.actors.operations.budget.readings import budget_status
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.status.fleet_status import FleetStatus, fleet_status
 from fleetlog.actors.operations.tasks.board import TaskRow, list_tasks
 from fleetlog.cli.output import one_line
@@ -52,9 +53,9 @@ def _board(tasks: list[TaskRow], status: FleetStatus) -> RenderableType:
     return _rows(cells, 1, "No task is open.")
 
 
-def _budget(caller: Caller, status: FleetStatus) -> RenderableType:
+def _budget(fleet: OpenInstance, status: FleetStatus) -> RenderableType:
     rows, notes = list[tuple[Text, ...]](), list[Text]()
-    for gate in (budget_status(caller, backend) for backend in RUNNER_PACKAGES):
+    for gate in (budget_status(fleet, backend) for backend in RUNNER_PACKAGES):
         for window in gate.windows:
             filled = min(round(window.utilization / 100 * _BAR), _BAR)
             colour = "yellow" if window.utilization >= (window.pace_target or gate.hard_cap_pct) else "green"

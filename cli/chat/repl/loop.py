@@ -5,7 +5,6 @@ import sys
 import termios
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace as changed
 from pathlib import Path
 
 import typer
@@ -49,14 +48,14 @@ _RECALLED_TURNS = 2
 
 class Repl:
     def __init__(self, caller: Caller, options: SendOptions) -> None:
-        self._caller, self._letter = changed(caller, cwd=Path.cwd()), options
+        self._caller, self._options = caller.in_folder(Path.cwd()), options
         self._images: list[Attachment] = []
         self._cost_usd: float | None = None  # of the turns in this terminal
         self._context_tokens: int | None = None
 
     @property
     def _session_id(self) -> SessionId:
-        return SessionId(self._letter.agent, self._letter.conversation.lower())
+        return SessionId(self._options.agent, self._options.conversation.lower())
 
     def run(self) -> None:
         history = list[str]()
@@ -68,10 +67,11 @@ class Repl:
             )
             self._recall()
             # From the log, where secrets are masked and a redaction reaches it.
-            said = message_search.recent(self._caller, message_search.SearchScope(self._letter.agent), 200)
+            said = message_search.recent(self._caller, message_search.SearchScope(self._options.agent), 200)
             history = [each.text for each in said if each.role == "user"]
         for line in typed_lines(history, self._purposes, self._choices, self._status):
             try:
+                self._caller.refresh_settings()
                 if not (command := command_in(line, self._assets, (*_OWN, "quit"))):
                     self._send(line)
                 elif command[0] in ("exit", "quit"):
@@ -98,7 +98,7 @@ class Repl:
             case "agent" | "open" | "image" if not argument:
                 raise Refused(f"Say which, as in /{name} {_EXAMPLES[name]}. Tab completes it.")
             case "agent" | "open":
-                mine = self._letter
+                mine = self._options
                 session_id = seat_of(
                     caller, f"{argument}@{mine.conversation}" if name == "agent" else argument, mine.agent
                 )
@@ -107,19 +107,19 @@ class Repl:
                     session_id.conversation != mine.conversation and read_session(caller, session_id, 1).turns
                 )
                 folder = None if is_elsewhere else mine.workdir
-                self._letter = SendOptions(
+                self._options = SendOptions(
                     agent=caller.known_agent(session_id.agent), conversation=session_id.conversation, workdir=folder
                 )
                 self._recall()
             case _:
                 if name == "model" and argument:  # or --model would go on overruling it
-                    self._letter = replace(self._letter, model=None)
+                    self._options = replace(self._options, model=None)
                 if name == "new":
                     self._context_tokens = None
                 say(harmless(SLASH[name].run(caller, self._session_id, argument)))
 
     def _assets(self) -> AssetCatalogue:
-        return assets_of(self._caller, self._letter.agent, self._letter.workdir)
+        return assets_of(self._caller, self._options.agent, self._options.workdir)
 
     def _purposes(self) -> dict[str, str]:
         return all_purposes(self._assets()) | _OWN
@@ -132,13 +132,13 @@ class Repl:
 
     def _status(self) -> str:
         try:
-            terms = terms_of(self._caller, self._session_id, self._letter.model)
+            terms = terms_of(self._caller, self._session_id, self._options.model)
         except Refused as refusal:
             return one_line(str(refusal))
         used = self._context_tokens
         context = f"context {used / 1000:.1f}k ({used / terms.window:.0%})" if used else "context -"
         cost = "cost -" if self._cost_usd is None else money(self._cost_usd)
-        folder = self._letter.workdir.name if self._letter.workdir else terms.folder
+        folder = self._options.workdir.name if self._options.workdir else terms.folder
         parts = (self._session_id.id, terms.model or terms.runner, terms.mode, context, cost, folder)
         return one_line(" · ".join(filter(None, parts)), 200)
 
@@ -161,8 +161,8 @@ class Repl:
         caller, files = self._caller, distinct([*self._images, *images_in(text)])
         telling, self._images = PartBuilder(caller.log), []
         with LogWatcher(caller) as watch, views.view() as view:
-            seq = send_message(caller, replace(self._letter, attachments=files), text)
-            warn_of_secrets(caller, text, agent=self._letter.agent)
+            seq = send_message(caller, replace(self._options, attachments=files), text)
+            warn_of_secrets(caller, text, agent=self._options.agent)
             if is_paused(caller):
                 note("The fleet is paused. The message is kept, and is answered after /resume.")
                 return
@@ -182,7 +182,7 @@ class Repl:
         """A request can be answered here or on any other screen, so the keyboard is only glanced at."""
         asked: ApprovalRequestPart | None = None
         view.wait()
-        for piece in telling.of(watch.turn(self._letter.agent, seq)):
+        for piece in telling.of(watch.turn(self._options.agent, seq)):
             if piece:
                 view.show(piece)
             if isinstance(piece, ApprovalRequestPart):

@@ -1,0 +1,69 @@
+"""An instance that is open: its log, its settings and its clock."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from zoneinfo import ZoneInfo
+
+from fleetlog.actors.instance.folder import Instance
+from fleetlog.actors.instance.recorder import ConfigRecorder
+from fleetlog.events.errors import NotFound, Refused, StorageFailed, did_you_mean
+from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.folds import fold
+from fleetlog.events.log.past import PastLog
+from fleetlog.events.rules.fleet.configuration import SettingsState
+from fleetlog.events.settings import Settings
+
+
+@dataclass(frozen=True)
+class OpenInstance:
+    """What an operation works on, whoever asks for it. Reading its settings changes nothing."""
+
+    instance: Instance
+    log: LogFile
+    recorder: ConfigRecorder
+
+    @property
+    def is_past(self) -> bool:
+        return isinstance(self.log, PastLog)
+
+    @property
+    def settings(self) -> Settings:
+        """The settings as of the last refresh: fleet.toml or, while that is broken, the last good ones."""
+        return self._past_settings if self.is_past else self.recorder.settings
+
+    def refresh_settings(self) -> Settings:
+        """Read fleet.toml and .env again if they changed, record new settings, and teach the log the new secrets.
+
+        Opening an instance does this. Whatever keeps one open calls it before each piece of work, and so before any
+        append.
+        """
+        with suppress(StorageFailed):  # a full disk must not stop anyone from reading
+            self.recorder.record_settings()
+        return self.settings
+
+    @cached_property
+    def _past_settings(self) -> Settings:
+        return fold(self.log, SettingsState()).settings
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.settings.timezone)
+
+    def now(self) -> datetime:
+        return self.log.clock()
+
+    def known_agent(self, name: str) -> str:
+        """Return the agent's name as the settings spell it. Raises NotFound."""
+        agents = self.settings.agents
+        if name.lower() in agents:
+            return name.lower()
+        if self.recorder.problem:
+            raise Refused(self.recorder.problem)
+        hint = did_you_mean(name, agents) or " `fleetlog agent list` shows the agents; `agent create` adds one."
+        raise NotFound(f"There is no agent {name!r}.{hint}")
+
+    def past_agent(self, name: str) -> str:
+        """Like `known_agent`, but also accept a removed agent, which still has a history."""
+        return name.lower() if name.lower() in fold(self.log, SettingsState()).ever else self.known_agent(name)
