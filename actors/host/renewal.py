@@ -1,7 +1,8 @@
 """A script that keeps an agent CLI alive while it renews its login. It outlives whatever started it.
 
 A refresh token works once, so a CLI that is ended between the server's answer and its own save has lost the login.
-The arguments are the lines to send, a lock that is there while the CLI renews, and the command.
+The arguments are the lines to send, a lock that is there while the CLI renews, the seconds to keep it alive
+after its answer, and the command.
 """
 
 import json
@@ -24,7 +25,7 @@ def _is_answer(line: bytes) -> bool:
     return False
 
 
-def _see_through(lines: str, lock: str, argv: list[str]) -> None:
+def _see_through(lines: str, lock: str, linger_s: float, argv: list[str]) -> None:
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as cli:
         assert cli.stdin and cli.stdout  # noqa: PT018
         cli.stdin.write(lines.encode())
@@ -32,6 +33,7 @@ def _see_through(lines: str, lock: str, argv: list[str]) -> None:
         if any(map(_is_answer, cli.stdout)):
             while lock and Path(lock).exists():
                 time.sleep(0.05)
+            time.sleep(linger_s)
         cli.communicate()  # the end of its input makes it exit
 
 
@@ -45,6 +47,6 @@ if __name__ == "__main__":
     signal.signal(signal.SIGALRM, _end_group)
     signal.alarm(PATIENCE_S)
     try:
-        _see_through(sys.argv[1], sys.argv[2], sys.argv[3:])
+        _see_through(sys.argv[1], sys.argv[2], float(sys.argv[3]), sys.argv[4:])
     finally:
         _end_group()

@@ -1,6 +1,7 @@
 """One rotating login, shared by sandboxed runs of the real CLIs and by the operator."""
 
 import json
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
@@ -13,7 +14,7 @@ from fleetlog.events.runs import ToolReturned
 from tests.support.login_proxy import FILES, LoginProxy
 from tests.support.model_server import Step
 from tests.support.running import of_type, run
-from tests.support.shared_login import is_saved, race, start_run
+from tests.support.shared_login import BARE, is_saved, race, start_run
 from tests.support.terminal import eventually
 
 pytestmark = pytest.mark.xdist_group("sandbox")
@@ -40,11 +41,22 @@ def sandboxed(runner, folder, env):
 @both
 def test_three_runs_and_the_bare_cli_on_an_expired_login_all_answer(runner, proxy, models, operator, tmp_path):
     env = proxy.log_in(runner, operator, models, EXPIRED)
-    assert race(runner, tmp_path, env) == ["Hello."] * 4
+    assert race(runner, tmp_path, env, proxy) == ["Hello."] * 4
     assert (proxy.renewals, is_saved(proxy, runner, operator)) == (1, True)
     assert len(models.requests) >= 4
-    # A bare Codex takes no lock before it asks, so it alone may present a token that was used.
-    assert proxy.replays == 0 or runner == "codex"
+    assert proxy.replays == 0
+
+
+@both
+def test_a_run_that_starts_while_the_bare_cli_renews_takes_its_token(runner, proxy, models, operator, tmp_path):
+    env = proxy.log_in(runner, operator, models, EXPIRED)
+    proxy.delay_s = 2
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+    with subprocess.Popen(BARE[runner], cwd=tmp_path, env=env, **pipes) as bare:
+        eventually(lambda: proxy.renewals)
+        result, _ = sandboxed(runner, tmp_path, env)
+        assert (result.reply, bare.communicate()[0].strip()) == ("Hello.", b"Hello."), result.error
+    eventually(lambda: is_saved(proxy, runner, operator))
 
 
 @both

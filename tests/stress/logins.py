@@ -20,7 +20,7 @@ def test_runs_that_race_for_a_rotating_login_never_lose_it(runner, walls, tmp_pa
         with ModelServer() as models, LoginProxy(home.parent) as proxy:
             env = proxy.log_in(runner, home, models, -60)
             proxy.delay_s = random.uniform(0, 0.5)
-            answers = race(runner, home.parent, env, bare_after_s=round(random.uniform(0, 0.8), 2))
+            answers = race(runner, home.parent, env, proxy, bare_after_s=round(random.uniform(0, 0.8), 2))
             totals.update(
                 answers=answers.count("Hello."),
                 renewed_once=proxy.renewals == 1,
@@ -30,4 +30,4 @@ def test_runs_that_race_for_a_rotating_login_never_lose_it(runner, walls, tmp_pa
             print(*(f"\nRace {number}: {each}" for each in answers if each != "Hello."), end="")
     print(f"\n{runner}, {races} races: {dict(totals)}.")
     assert (totals["answers"], totals["renewed_once"], totals["logins_kept"]) == (4 * races, races, races)
-    assert totals["replays"] == 0 or runner == "codex"  # a bare Codex takes no lock before it asks
+    assert totals["replays"] == 0

@@ -6,8 +6,9 @@ import sys
 from pathlib import Path
 
 from tests.support.login_proxy import FILES
+from tests.support.terminal import eventually
 
-_BARE = {"claude": ["claude", "-p", "Go."], "codex": ["codex", "exec", "--skip-git-repo-check", "Go."]}
+BARE = {"claude": ["claude", "-p", "Go."], "codex": ["codex", "exec", "--skip-git-repo-check", "Go."]}
 
 
 def start_run(runner, folder, env):
@@ -20,14 +21,19 @@ def start_run(runner, folder, env):
     return process
 
 
-def race(runner, folder, env, bare_after_s=0.0):
-    """Start three runs at one moment, and the bare CLI with them. Returns the four answers."""
+def race(runner, folder, env, proxy, bare_after_s=0.0):
+    """Start three runs at one moment, and the bare CLI with them. Returns the four answers.
+
+    A bare Codex takes no lock, and can fail if it starts while any other Codex renews. So it joins after the renewal.
+    """
     runs = [start_run(runner, folder / f"run-{number}", env) for number in range(3)]
     for each in runs:
         each.stdout.readline()
     for each in runs:
         each.stdin.close()
-    bare = ["sh", "-c", f'sleep {bare_after_s}; exec "$@"', "sh", *_BARE[runner]]
+    if runner == "codex":
+        eventually(lambda: proxy.renewals and is_saved(proxy, runner, Path(env["HOME"])))
+    bare = ["sh", "-c", f'sleep {bare_after_s}; exec "$@"', "sh", *BARE[runner]]
     done = subprocess.run(bare, cwd=folder, env=env, input="", capture_output=True, text=True, timeout=100)
     answers = []
     for each in runs:

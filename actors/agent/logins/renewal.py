@@ -41,6 +41,7 @@ class LoginRenewer(Struct, frozen=True, kw_only=True):
     argv: tuple[str, ...]
     requests: tuple[Mapping[str, Any], ...]
     own_lock: str | None  # beside the login file, while the CLI renews
+    linger_s: float = 0  # how long it is kept alive after its answer, for a renewal that it began by itself
     overriding: tuple[str, ...]  # variables with which the CLI does not use the login
     token: Callable[[Login], AccessToken | None]
     lendable: Callable[[Login], Login]  # the login with no refresh token
@@ -97,6 +98,7 @@ RENEWERS = {
             {"id": renewal.REQUEST_ID, "method": "account/read", "params": {"refreshToken": False}},
         ),
         own_lock=None,
+        linger_s=5,  # having lost a race for the refresh token, it renews once more in the background
         overriding=("CODEX_API_KEY",),
         token=_codex_token,
         lendable=_codex_lendable,
@@ -125,8 +127,9 @@ def renew(
             time.sleep(POLL_S)
         if is_settled():
             return
+        arguments = (lines, own_lock, str(renewer.linger_s), program, *renewer.argv[1:])
         script = subprocess.Popen(
-            [sys.executable, "-I", "-S", renewal.__file__, lines, own_lock, program, *renewer.argv[1:]],
+            [sys.executable, "-I", "-S", renewal.__file__, *arguments],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
