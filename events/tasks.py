@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from fleetlog.events.event import AgentEvent, Event
 from fleetlog.events.runs import Outcome
@@ -20,14 +20,14 @@ SHIP = "_ship"
 Priority = Literal["high", "medium", "unset", "low"]
 NotifyOn = Literal["failure", "always", "never"]
 # What a task of a workflow does. Only the work of "build" and "ship" is merged.
-Duty = Literal["build", "try", "read", "plan", "verify", "ship", "help"]
+StepKind = Literal["build", "try", "read", "plan", "verify", "ship", "help"]
 
 
 class WorkflowRole(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A task's part in a workflow."""
 
     workflow: str
-    duty: Duty = "build"
+    kind: StepKind = field(default="build", name="duty")
     key: str = ""  # an item's key, a step's name or a branch's label
     digest: str = ""  # of the item that it was made from
     covers: tuple[str, ...] = ()
@@ -104,7 +104,7 @@ class TaskReleased(TaskEvent, frozen=True, kw_only=True, tag="task.released"):
     agent: str
     outcome: Outcome | None = None  # of the run, if there was one
     run: str | None = None
-    link: int = 0  # where in the agent's failover chain the next attempt begins
+    fallback_index: int = field(default=0, name="link")  # where in the agent's failover chain the next attempt begins
     stalled: bool = False  # whether the loop breaker counts the run
 
 
@@ -164,7 +164,7 @@ class JobAssigned(AgentEvent, frozen=True, kw_only=True, tag="job.assigned"):
 
     task: str
     claim: str
-    link: int  # the backend of the agent's chain that the gate let through
+    fallback_index: int = field(name="link")  # the backend of the agent's chain that the gate let through
     hops: int = 0
     in_workflow: bool = False  # and so not among the agent's own `jobs`
 

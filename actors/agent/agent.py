@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Protocol
 from zoneinfo import ZoneInfo
@@ -11,9 +11,10 @@ import structlog
 
 from fleetlog.actors.agent.approval_gate import ApprovalGate
 from fleetlog.actors.agent.run import FinishedRun, Run
-from fleetlog.actors.agent.run_plan import RunPlan, RunPlanner
+from fleetlog.actors.agent.run_plan import RunPlanner
 from fleetlog.actors.agent.runners.protocol import Runner
 from fleetlog.actors.agent.sidecars.pool import SidecarPool
+from fleetlog.actors.agent.workdir import prepare_workdir
 from fleetlog.actors.host.processes import end_marked
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.workloads import engine_of
@@ -22,16 +23,16 @@ from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.runtime.consumer import LONGEST_WAIT, Consumer
 from fleetlog.actors.runtime.run_inputs import RunInputs
 from fleetlog.events.errors import ActorReplaced, Refused
-from fleetlog.events.event import Event, Record
+from fleetlog.events.event import Event
 from fleetlog.events.live import DeltaPosition, TextDelta
 from fleetlog.events.log.protocol import AppendRequest
-from fleetlog.events.rules.budget.caps import CapReached
+from fleetlog.events.rules.budget.caps import Allowance, CapReached
 from fleetlog.events.rules.chat import replies, turns
 from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.fleet.configuration import PromptFiles
 from fleetlog.events.rules.scheduling import jobs, spending, workflow_endings
 from fleetlog.events.rules.scheduling.admission import cap_alert
-from fleetlog.events.runs import Outcome, RunFinished, RunResumed, RunStarted
+from fleetlog.events.runs import Outcome, RunFinished
 from fleetlog.events.settings import AgentSettings, RunnerName
 from fleetlog.events.text import Text
 
@@ -55,7 +56,7 @@ class Agent:
         self._runners = runners
         self._scheduler = fold_scheduler_state(consumer.folds)
         self._inbox = consumer.folds.add(Inbox(name))
-        self._planner = RunPlanner(instance, self._scheduler, consumer.folds.add(PromptFiles()), self._inbox)
+        self._planner = RunPlanner(self._scheduler, consumer.folds.add(PromptFiles()), self._inbox)
         self._runs: dict[str, Run] = {}
         self._woke = consumer.now()
 
@@ -121,48 +122,44 @@ class Agent:
         return patience
 
     def _start(self, work: Turn | Job) -> None:
-        consumer, plan, inputs = self._consumer, None, None
-
-        def rule() -> list[Event]:
-            nonlocal plan
-            plan, events = self._opening(work)
-            return events
-
-        def append(decided: AppendRequest) -> list[Record]:
-            nonlocal inputs
-            if not plan:
-                return consumer.log.append(decided)
-            inputs = self._head.begin_run(self._name, decided)
-            return inputs.records
-
         try:
-            records = consumer.decide(rule, work.seq, append)
+            self._consumer.folds.retried(partial(self._try_to_start, work))
         except Refused as refusal:
-            consumer.decide(partial(self._give_up, work, "missing", str(refusal)), work.seq)
-            return
-        if plan and inputs and isinstance(started := records[0].event, RunStarted):
-            run = self._runs[started.run] = Run(records[0].seq, plan, inputs, self._instance)
-            consumer.spawn(partial(self._perform, work, run))
+            self._consumer.decide(partial(self._give_up, work, "missing", str(refusal)), work.seq)
 
-    def _opening(self, work: Turn | Job) -> tuple[RunPlan | None, list[Event]]:
-        scheduler, inbox, own, now = self._scheduler, self._inbox, self._settings, self._consumer.now()
+    def _try_to_start(self, work: Turn | Job) -> None:
+        """Gather a run's inputs, decide on them, and append its start. Raises VersionConflict."""
+        consumer, now = self._consumer, self._consumer.now()
+        allowance = self._admit(work, now)
+        if not isinstance(allowance, Allowance):
+            consumer.folds.commit(consumer.request(allowance, work.seq))
+            return
+        workdir = prepare_workdir(self._instance, self._planner, work)
+        plan = self._planner.plan(work, workdir, allowance, now)
+        inputs = self._head.begin_run(self._name, consumer.request(self._planner.start_events(plan), work.seq))
+        consumer.folds.take_own(inputs.records)
+        run = self._runs[plan.started.run] = Run(inputs.records[0].seq, plan, inputs, self._instance)
+        consumer.spawn(partial(self._perform, work, run))
+
+    def _admit(self, work: Turn | Job, now: datetime) -> Allowance | list[Event]:
+        """Return what the run may spend or, if it may not start, the events that say so. No events means later."""
+        scheduler, inbox, own = self._scheduler, self._inbox, self._settings
         if isinstance(work, Turn):
             if not own or not turns.may_start(inbox, scheduler.control, work):
-                return None, []
+                return []
         elif work.seq not in inbox.jobs or work.run:
-            return None, []
+            return []
         elif turned_down := jobs.turn_down(scheduler, work, now):
-            return None, turned_down
+            return turned_down
         elif own and not work.assigned.in_workflow and jobs.running(inbox) >= own.jobs:
-            return None, []  # a run that has let go of its task is still ending
-        if not isinstance(plan := self._planner.of(work, now), CapReached):
-            resumed = [RunResumed(run=plan.started.run, earlier=plan.resumes)] if plan.resumes else []
-            reserved = spending.reserve(scheduler, plan.started, plan.allowance)
-            return plan, [plan.started, *reserved, *resumed]
-        if plan.for_now:
-            return None, []
-        reason = f"No run may start: {plan.reason}. Raise that cap, or wait for midnight."
-        return None, [*self._give_up(work, "capped", reason), *cap_alert(scheduler, plan, self._name, now)]
+            return []  # a run that has let go of its task is still ending
+        allowance = scheduler.allowance(self._name, self._planner.task_of(work), now)
+        if not isinstance(allowance, CapReached):
+            return allowance
+        if allowance.for_now:
+            return []
+        reason = f"No run may start: {allowance.reason}. Raise that cap, or wait for midnight."
+        return [*self._give_up(work, "capped", reason), *cap_alert(scheduler, allowance, self._name, now)]
 
     def _perform(self, work: Turn | Job, run: Run) -> None:
         name, zone = run.plan.started.run, ZoneInfo(self._scheduler.settings.timezone)

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from itertools import zip_longest
 
 from msgspec import Struct
+from msgspec.structs import fields
 
 from fleetlog.actors.agent.control_words import words_in
 from fleetlog.actors.agent.run_plan import RunPlanner
@@ -77,7 +78,7 @@ def _start(fleet: OpenInstance, found: Receipt) -> Iterator[RecheckedDecision]:
     if isinstance(allowed, CapReached) or not may_start:
         yield RecheckedDecision("start", "it starts", allowed.reason if isinstance(allowed, CapReached) else "it waits")
         return
-    planner = RunPlanner(fleet.instance, scheduler, folds.add(PromptFiles()), inbox)
+    planner = RunPlanner(scheduler, folds.add(PromptFiles()), inbox)
     backend = planner.backend(work)
     reserved = [
         r.event for r in beside(fleet.log, found.start) if isinstance(r.event, RunReserved) and r.cause == work.seq
@@ -147,7 +148,11 @@ def _lines(fleet: OpenInstance, prompt: Prompt) -> list[str]:
 
 
 def _gists(events: Sequence[Event]) -> list[str]:
-    return [" ".join([e.type, *(f"{name}={getattr(e, name)}" for name in _GIST if hasattr(e, name))]) for e in events]
+    def gist(event: Event) -> str:
+        values = {each.encode_name: getattr(event, each.name) for each in fields(event)}
+        return " ".join([event.type, *(f"{name}={values[name]}" for name in _GIST if name in values)])
+
+    return list(map(gist, events))
 
 
 def _compared(name: str, recorded: list[str], today: list[str]) -> RecheckedDecision:

@@ -77,7 +77,7 @@ class Run(Struct):
         self, runner: Runner, consumer: Consumer, relay: Callable[[TextDelta, DeltaPosition], None], zone: tzinfo
     ) -> FinishedRun:
         started, report = self.plan.started, self._reporter(consumer, relay)
-        duty, tip, delivered = self.plan.duty, None, None
+        workflow_step, tip, delivered = self.plan.workflow_step, None, None
         setting = (consumer.setup.settings, self.plan.settings, started.runner, self.inputs.layers)
         environment = RunEnvironment(self.instance, *setting, consumer.log, consumer.name, self.seq)
         try:
@@ -85,8 +85,8 @@ class Run(Struct):
             with environment.around(self._request(consumer), report, self.cancel) as request:
                 result = self._answer(runner, request, consumer, report, zone)
                 self._record_changes(consumer, tip or started.commit, began)
-                if duty and result.outcome == "ok":
-                    delivered = self._deliver(duty, result.reply, request, consumer, report, zone)
+                if workflow_step and result.outcome == "ok":
+                    delivered = self._deliver(workflow_step, result.reply, request, consumer, report, zone)
         except ActorReplaced:
             raise
         except Refused as refusal:
@@ -96,9 +96,9 @@ class Run(Struct):
             structlog.get_logger().exception("the runner failed")
             usage = usage_so_far(consumer.log, started.run)
             result = RunResult(outcome="crash", error=f"Fleetlog could not finish the run: {fault}", usage=usage)
-        if duty:
+        if workflow_step:
             with suppress(Refused, OSError):  # then the worktree stays, and nothing is lost
-                duty.clear_up(result, delivered, is_wanted=self.is_wanted)
+                workflow_step.clear_up(result, delivered, is_wanted=self.is_wanted)
         return self._ended(result, delivered, tip, consumer.now(), zone)
 
     def _reporter(self, consumer: Consumer, relay: Callable[[TextDelta, DeltaPosition], None]) -> Report:
@@ -135,8 +135,8 @@ class Run(Struct):
             unpack(consumer.log, workdir, started.trigger, message.attachments)
         if not workspace:
             return None
-        if self.plan.duty:
-            self.plan.duty.prepare()
+        if self.plan.workflow_step:
+            self.plan.workflow_step.prepare()
         else:
             workspace.prepare({name: environment.resolve(value) for name, value in self.inputs.env.items()})
         if tip := workspace.tip():
@@ -167,10 +167,12 @@ class Run(Struct):
         is_posted = is_ok and plan.message and plan.message.origin
         return FinishedRun(
             finished,
-            backend=None if plan.duty and plan.duty.handed_in else backend_name(started.runner, started.model),
+            backend=None
+            if plan.workflow_step and plan.workflow_step.handed_in
+            else backend_name(started.runner, started.model),
             retry_at=result.retry_at,
             words=words_in(result.reply, started.task, plan.issue, now, zone),
-            progressed=bool(plan.workspace and not plan.duty and plan.workspace.tip() != tip),
+            progressed=bool(plan.workspace and not plan.workflow_step and plan.workspace.tip() != tip),
             enclosed=enclosed_in(result.reply, Path(started.workdir)) if is_posted else None,
             delivered=delivered,
         )
@@ -178,29 +180,37 @@ class Run(Struct):
     def _answer(
         self, runner: Runner, request: RunRequest, consumer: Consumer, report: Report, zone: tzinfo
     ) -> RunResult:
-        if (duty := self.plan.duty) and duty.handed_in:
+        if (workflow_step := self.plan.workflow_step) and workflow_step.handed_in:
             report(RunNoted(run=request.run, text=Text.of("The work was finished before, so no model is asked.")))
-            return RunResult(outcome="ok", reply=string(consumer.log, duty.handed_in))
-        if duty and duty.role.duty == "ship":
-            return duty.ship(consumer.log, consumer.now().astimezone(zone).date())
+            return RunResult(outcome="ok", reply=string(consumer.log, workflow_step.handed_in))
+        if workflow_step and workflow_step.role.kind == "ship":
+            return workflow_step.ship(consumer.log, consumer.now().astimezone(zone).date())
         return runner(self._with_command(request, consumer, report), report, self.cancel)
 
     def _deliver(
-        self, duty: WorkflowStep, reply: str, request: RunRequest, consumer: Consumer, report: Report, zone: tzinfo
+        self,
+        workflow_step: WorkflowStep,
+        reply: str,
+        request: RunRequest,
+        consumer: Consumer,
+        report: Report,
+        zone: tzinfo,
     ) -> WorkDelivered | None:
         """None unless the agent says that it is done."""
-        words = words_in(reply, duty.task, None, consumer.now(), zone)
+        words = words_in(reply, workflow_step.task, None, consumer.now(), zone)
         if not says_done(words, expects_signal=self.plan.expects_signal):
             return None
 
         def hand_in() -> str:
-            handed_in = WorkHandedIn(workflow=duty.role.workflow, task=duty.task, reply=Text.of(reply))
+            handed_in = WorkHandedIn(
+                workflow=workflow_step.role.workflow, task=workflow_step.task, reply=Text.of(reply)
+            )
             [stored] = consumer.append([handed_in], self.seq)
             assert isinstance(stored.event, WorkHandedIn)
             # As it is stored, with its secrets masked, since a plan's paths become facts.
             return string(consumer.log, stored.event.reply)
 
-        report(found := duty.deliver(hand_in, consumer.log, request, report, self.cancel))
+        report(found := workflow_step.deliver(hand_in, consumer.log, request, report, self.cancel))
         return found
 
     def _with_command(self, request: RunRequest, consumer: Consumer, report: Report) -> RunRequest:

@@ -1,4 +1,4 @@
-"""How a message or a job becomes a run: its backend, its allowance, its folder and its prompt."""
+"""Plans a run from a message or a job: its backend, its permission mode and its prompt."""
 
 import tomllib
 from datetime import datetime
@@ -9,15 +9,12 @@ import msgspec
 from msgspec import Struct
 
 from fleetlog.actors.agent.workflow_step import WorkflowStep
-from fleetlog.actors.host.git import current_commit
 from fleetlog.actors.host.worktrees import Workspace
-from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.project_instructions import read_guide
-from fleetlog.actors.instance.workspaces import workspace_of
 from fleetlog.events.errors import Refused
+from fleetlog.events.event import Event
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.release import RELEASE
-from fleetlog.events.rules.budget.caps import Allowance, CapReached
+from fleetlog.events.rules.budget.caps import Allowance
 from fleetlog.events.rules.chat import turns
 from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.chat.routing import teammates
@@ -32,15 +29,29 @@ from fleetlog.events.rules.runs.prompt import (
     system_prompt,
     task_prompt,
 )
+from fleetlog.events.rules.scheduling import spending
 from fleetlog.events.rules.scheduling.jobs import settings_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Task
-from fleetlog.events.runs import Prompt, RunStarted, run_id
+from fleetlog.events.runs import Prompt, RunResumed, RunStarted, run_id
 from fleetlog.events.settings import AgentSettings, Backend, Mode, RunnerName
-from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.text import Text
 
 WORDING = msgspec.convert(tomllib.loads(Path(__file__).with_name("wording.toml").read_text("utf-8")), PromptTemplates)
+
+
+class Workdir(Struct, frozen=True, kw_only=True):
+    """The folder in which a run will work, with what was read from it before the run was planned."""
+
+    path: Path
+    commit: str | None
+    instructions: Text | None  # the project's own, such as its AGENTS.md
+    workspace: Workspace | None = None  # of an issue or a workflow's task
+    step: WorkflowStep | None = None
+
+    @property
+    def branch(self) -> str | None:
+        return self.workspace.branch if self.workspace and self.workspace.repository else None
 
 
 class RunPlan(Struct, frozen=True, kw_only=True):
@@ -55,36 +66,24 @@ class RunPlan(Struct, frozen=True, kw_only=True):
     claim: str | None = None
     issue: str | None = None  # its identifier
     workspace: Workspace | None = None
-    duty: WorkflowStep | None = None
+    workflow_step: WorkflowStep | None = None
     expects_signal: bool = False
 
 
 class RunPlanner(Struct, frozen=True):
-    """Reads the states as they are at each call."""
+    """Decides how a message or a job becomes a run. It reads only these states, as they are at each call."""
 
-    instance: Instance
     scheduler: SchedulerState
     files: PromptFiles
     inbox: Inbox
 
-    def of(self, work: Turn | Job, now: datetime) -> RunPlan | CapReached:
-        agent, settings, (task, own) = self.inbox.agent, self.scheduler.settings, self._about(work)
-        if isinstance(allowed := self.scheduler.allowance(agent, task, now), CapReached):
-            return allowed
-        duty = WorkflowStep.of(self.instance, self.scheduler.board, task) if task else None
-        workspace = workspace_of(self.instance, settings, task) if task and task.issue else None
-        workspace = duty.workspace if duty else workspace
-        branch = workspace.branch if workspace and workspace.repository else None
-        folder = str(workspace.folder) if workspace else self._folder(work)
-        workdir = self.instance.workdir(agent, folder)
-        if not folder:
-            workdir.mkdir(parents=True, exist_ok=True)
+    def plan(self, work: Turn | Job, workdir: Workdir, allowed: Allowance, now: datetime) -> RunPlan:
+        agent, settings = self.inbox.agent, self.scheduler.settings
+        task, own = self.task_of(work), self.settings_for(work)
         backend, mode = self.backend(work), self.mode(work)
         if mode == "plan" and backend.runner == "command":
             raise Refused("A command agent cannot be held to plan mode. Turn that off, with /plan off.")
-        found = None if agent == SCRIPTS else read_guide(Path(duty.spec.project) if duty else workdir, backend.runner)
-        guide = Text.of(found) if found else None
-        prompt, trimmed = self.prompt(work, now, branch, guide)
+        prompt, trimmed = self.prompt(work, now, workdir.branch, workdir.instructions)
         started = RunStarted(
             agent=agent,
             run=run_id(work.seq, work.attempts + 1 if isinstance(work, Turn) else 1),
@@ -92,13 +91,13 @@ class RunPlanner(Struct, frozen=True):
             runner=backend.runner,
             model=backend.model,
             release=RELEASE,
-            workdir=str(workdir),
-            commit=current_commit(workdir) if workdir.is_dir() else None,
+            workdir=str(workdir.path),
+            commit=workdir.commit,
             prompt=prompt,
             trimmed=trimmed,
             task=task.id if task else None,
             mode=mode,
-            guide=guide,
+            guide=workdir.instructions,
         )
         return RunPlan(
             started=started,
@@ -108,22 +107,29 @@ class RunPlanner(Struct, frozen=True):
             window=window(settings, own, backend),
             resumes=self._earlier(work) if backend.runner == "api" else None,
             issue=task.issue.details.identifier if task and task.issue else None,
-            workspace=workspace,
-            duty=duty,
+            workspace=workdir.workspace,
+            workflow_step=workdir.step,
             expects_signal=bool(task and task.spec.expects_signal and not task.spec.script),
             asked=work.message.text if isinstance(work, Turn) else task.spec.title if task and not task.issue else None,
             message=work.message if isinstance(work, Turn) else None,
             claim=work.assigned.claim if isinstance(work, Job) else None,
         )
 
+    def start_events(self, plan: RunPlan) -> list[Event]:
+        """The run's start, its reservation against the caps, and the earlier run that it resumes."""
+        resumed = [RunResumed(run=plan.started.run, earlier=plan.resumes)] if plan.resumes else []
+        return [plan.started, *spending.reserve(self.scheduler, plan.started, plan.allowance), *resumed]
+
     def backend(self, work: Turn | Job) -> Backend:
-        settings, (task, own) = self.scheduler.settings, self._about(work)
+        settings = self.scheduler.settings
+        task, own = self.task_of(work), self.settings_for(work)
         if isinstance(work, Turn):
             return turns.backend_for(work, settings, own)
-        return chain_for(settings, own, task.spec.model if task else None)[work.assigned.link]
+        return chain_for(settings, own, task.spec.model if task else None)[work.assigned.fallback_index]
 
     def mode(self, work: Turn | Job) -> Mode | None:
-        (task, own), runner = self._about(work), self.backend(work).runner
+        task, own = self.task_of(work), self.settings_for(work)
+        runner = self.backend(work).runner
         if isinstance(work, Turn):
             return mode_on(runner, work.mode or own.permissions)
         workflow = self.scheduler.board.workflows.of(task.spec) if task else None
@@ -131,7 +137,8 @@ class RunPlanner(Struct, frozen=True):
 
     def prompt(self, work: Turn | Job, now: datetime, branch: str | None, guide: Text | None) -> tuple[Prompt, int]:
         """With how many messages of the history did not fit."""
-        agent, settings, (task, own) = self.inbox.agent, self.scheduler.settings, self._about(work)
+        agent, settings = self.inbox.agent, self.scheduler.settings
+        task, own = self.task_of(work), self.settings_for(work)
         system = (*system_prompt(WORDING, agent, self.files), *surroundings(WORDING, guide, self.mode(work)))
         backend, zone = self.backend(work), ZoneInfo(settings.timezone)
         if isinstance(work, Turn):
@@ -154,21 +161,10 @@ class RunPlanner(Struct, frozen=True):
         agent, run = self.scheduler.board.tasks[work.assigned.task].cut_off or (None, None)
         return run if agent == self.inbox.agent else None
 
-    def _folder(self, work: Turn | Job) -> str | None:
-        task, own = self._about(work)
-        if isinstance(work, Turn):
-            return work.message.workdir or own.workdir
-        assert task
-        is_instance = task.spec.project in (root := str(self.instance.head_root), *self.scheduler.control.earlier_roots)
-        if task.spec.script:
-            return root if is_instance else task.spec.project
-        if task.spec.role and not is_instance:
-            return task.spec.project
-        # The instance's own folder holds every secret, so no agent is sent to work in it.
-        return own.workdir or (None if is_instance else task.spec.project)
+    def task_of(self, work: Turn | Job) -> Task | None:
+        return self.scheduler.board.tasks[work.assigned.task] if isinstance(work, Job) else None
 
-    def _about(self, work: Turn | Job) -> tuple[Task | None, AgentSettings]:
-        task = self.scheduler.board.tasks[work.assigned.task] if isinstance(work, Job) else None
-        own = settings_of(self.scheduler, self.inbox.agent, task)
-        assert own, "the work of a removed agent is closed, and not opened"
-        return task, own
+    def settings_for(self, work: Turn | Job) -> AgentSettings:
+        own = settings_of(self.scheduler, self.inbox.agent, self.task_of(work))
+        assert own, "the work of a removed agent is closed, and not started"
+        return own

@@ -50,7 +50,7 @@ class WorkflowStep:
         """None for a task that gets no worktree."""
         if not (role := task.spec.role) or not (workflow := board.workflows.of(task.spec)) or not workflow.begun.branch:
             return None
-        begun, cycle = workflow.begun, board.workflows.open.get(role.about or "") if role.duty == "ship" else None
+        begun, cycle = workflow.begun, board.workflows.open.get(role.about or "") if role.kind == "ship" else None
         return cls(
             task=task.id,
             spec=task.spec,
@@ -65,7 +65,7 @@ class WorkflowStep:
 
     @property
     def keeps_work(self) -> bool:
-        return self.role.duty in ("build", "try", "ship")
+        return self.role.kind in ("build", "try", "ship")
 
     @property
     def _checkout(self) -> Checkout:
@@ -76,7 +76,7 @@ class WorkflowStep:
             base = self.mainline.heads()[0] if self.mainline else self.workspace.base
         replace(self.workspace, base=base).prepare({})
         self._checkout.unlock()
-        if self.role.duty in ("verify", "ship") and not self.handed_in:
+        if self.role.kind in ("verify", "ship") and not self.handed_in:
             self._checkout.reset(base)
 
     def ship(self, log: Log, today: date) -> RunResult:
@@ -106,9 +106,9 @@ class WorkflowStep:
             if self.keeps_work:
                 self._commit(f"{title}\n\nTask: {self.task}")
             reply = hand_in()
-            if self.role.duty == "plan":
+            if self.role.kind == "plan":
                 return replace(nothing, planned=tuple(items_in_answer(reply, ())))
-            if self.role.duty == "try":
+            if self.role.kind == "try":
                 return replace(nothing, score=self._score(checked))
             if not self.keeps_work:
                 return nothing
@@ -124,7 +124,7 @@ class WorkflowStep:
         checkout = self._checkout
         if self.handed_in:
             checkout.reset()
-        elif self.role.duty != "try" or checkout.commits_beyond(self.workspace.base):
+        elif self.role.kind != "try" or checkout.commits_beyond(self.workspace.base):
             checkout.commit_all(message)
             checkout.reset()
 
@@ -146,7 +146,7 @@ class WorkflowStep:
                 return found
             if conflicts := self._take_in(heads, base, message):
                 return replace(found, conflicts=tuple(conflicts))
-            commit, tests = checkout.head, checked("test") if self.role.duty == "build" else None
+            commit, tests = checkout.head, checked("test") if self.role.kind == "build" else None
             if tests and not tests.passed:
                 checkout.reset(commit)
                 raise Refused(
@@ -182,10 +182,10 @@ class WorkflowStep:
     def clear_up(self, result: RunResult, delivered: WorkDelivered | None, *, is_wanted: bool) -> None:
         """A worktree stays only while its task may go on in it, and a branch only while it has work of its own."""
         is_delivered = delivered is not None and not (delivered.problem or delivered.conflicts)
-        if not self.keeps_work or (is_delivered and self.role.duty != "try"):
+        if not self.keeps_work or (is_delivered and self.role.kind != "try"):
             self.workspace.discard()
-        elif self.role.duty == "try" and is_delivered and delivered and delivered.score and delivered.score.commits:
+        elif self.role.kind == "try" and is_delivered and delivered and delivered.score and delivered.score.commits:
             # A crash before the run's end is recorded finds the branch, and scores it again.
             self.workspace.discard(keeps_branch=True)
-        elif not is_wanted or (self.role.duty == "try" and result.outcome not in ("interrupted", "quota", "login")):
+        elif not is_wanted or (self.role.kind == "try" and result.outcome not in ("interrupted", "quota", "login")):
             self.workspace.remove()

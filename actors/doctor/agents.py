@@ -26,52 +26,52 @@ _PATIENCE_S = 60
 _LISTS = {"anthropic": "/v1/models?limit=1000", "google": "/v1beta/models?pageSize=1000", "ollama": "/api/tags"}
 
 
-def backend(fleet: OpenInstance, agent: str, link: Backend) -> str:
+def check_backend(fleet: OpenInstance, agent: str, backend: Backend) -> str:
     own, env = fleet.settings.agents[agent], fleet.recorder.revealed_environment(agent)
     if own.workdir and not (folder := fleet.instance.workdir(agent, own.workdir)).is_dir():
         raise Refused(f"Its work directory {folder} is not there. Create it, or change agents.{agent}.workdir.")
-    parking = fold(fleet.log, BackendAvailability()).parking(backend_name(link.runner, link.model), fleet.now())
+    parking = fold(fleet.log, BackendAvailability()).parking(backend_name(backend.runner, backend.model), fleet.now())
     if parking and parking.outcome == "login":
-        raise Refused(f"Its last run was refused for its login. Log {link.runner} in again, or renew its key.")
-    if link.runner == "api":
-        endpoint = fleet.recorder.endpoint(agent, link.model or "")
+        raise Refused(f"Its last run was refused for its login. Log {backend.runner} in again, or renew its key.")
+    if backend.runner == "api":
+        endpoint = fleet.recorder.endpoint(agent, backend.model or "")
         return _model(endpoint, endpoint.key and resolved(endpoint.key, fleet.recorder.layers(), os.environ))
     if own.sandbox == "container":
         return "Its program is in the image."
-    program = link.runner if link.runner != "command" else own.command[0]
+    program = backend.runner if backend.runner != "command" else own.command[0]
     is_relative = "/" in program and not program.startswith("/")
     if not (
         found := shutil.which(
             fleet.instance.workdir(agent, own.workdir) / program if is_relative else program, path=env.get("PATH")
         )
     ):
-        package = RUNNER_PACKAGES.get(link.runner)
+        package = RUNNER_PACKAGES.get(backend.runner)
         raise Refused(
             f"{program} is not on its PATH. {f'Run `npm install -g {package}`.' if package else 'Correct its command.'}"
         )
-    if link.runner == "command":
+    if backend.runner == "command":
         return str(found)
-    return _cli(str(found), link, env, runner_settings(fleet.recorder.layers(), link.runner))
+    return _cli(str(found), backend, env, runner_settings(fleet.recorder.layers(), backend.runner))
 
 
-def _cli(program: str, link: Backend, env: Mapping[str, str], settings: Mapping[str, Any]) -> str:
+def _cli(program: str, backend: Backend, env: Mapping[str, str], settings: Mapping[str, Any]) -> str:
     if (version := _printed([program, "--version"], env)) is None:
-        raise Refused(f"{program} does not run. Install it again: npm install -g {RUNNER_PACKAGES[link.runner]}")
-    told = f"{version.strip().partition(chr(10))[0]}, with {link.model or 'its default model'}"
-    if link.runner == "opencode":
+        raise Refused(f"{program} does not run. Install it again: npm install -g {RUNNER_PACKAGES[backend.runner]}")
+    told = f"{version.strip().partition(chr(10))[0]}, with {backend.model or 'its default model'}"
+    if backend.runner == "opencode":
         # It lists only the models of the providers that it is logged in to.
         models = (_printed([program, "models"], env) or "").split()
-        if not models or (link.model and link.model not in models):
-            way_out = did_you_mean(link.model or "", models) or " Run `opencode auth login`."
-            raise Refused(f"It does not offer {link.model or 'any model'}.{way_out}")
+        if not models or (backend.model and backend.model not in models):
+            way_out = did_you_mean(backend.model or "", models) or " Run `opencode auth login`."
+            raise Refused(f"It does not offer {backend.model or 'any model'}.{way_out}")
         return f"{told}."
-    if link.runner == "codex" and (variable := key_variable(env, settings)):
+    if backend.runner == "codex" and (variable := key_variable(env, settings)):
         if not env.get(variable):
             raise Refused(f"{told}, needs {variable} for its provider. Grant that in the agent's env.")
         return f"{told}, and the key in {variable}."
-    if link.runner == "codex" and not needs_login(env, settings):
+    if backend.runner == "codex" and not needs_login(env, settings):
         return f"{told}, on a provider that needs no login."
-    asks, logs_in = LOGINS[link.runner]
+    asks, logs_in = LOGINS[backend.runner]
     if _printed([program, *asks.split()[1:]], env) is not None:
         return f"{told}, and logged in."
     raise Refused(f"{told}, is not logged in. Run `{logs_in}`.")

@@ -49,8 +49,8 @@ def _checks(caller: Caller) -> Iterator[tuple[str, Check] | Finding]:
         if own.node:  # its programs are on another machine
             yield f"{name}: node", partial(_node, caller, name, own.node)
             continue
-        for link in chain_for(settings, own):
-            yield f"{name}: {link.runner}", partial(agents.backend, caller, name, link)
+        for backend in chain_for(settings, own):
+            yield f"{name}: {backend.runner}", partial(agents.check_backend, caller, name, backend)
         yield from examine_sandbox(caller, name)
         yield f"{name}: network", partial(describe_network, caller, name)
     for name, token in bot_tokens(caller).items():

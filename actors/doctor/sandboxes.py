@@ -59,7 +59,7 @@ def examine_sandbox(caller: Caller, agent: str) -> Iterator[Finding]:
         elif problem := sandbox_problem(agent):
             raise Refused(problem)
         found: dict[str, Finding] = {}
-        for runner in dict.fromkeys(link.runner for link in chain_for(caller.settings, own)):
+        for runner in dict.fromkeys(backend.runner for backend in chain_for(caller.settings, own)):
             bare = replace(own, runner=runner, sidecars=())
             with trial_sandbox(caller, agent, bare, _project(caller, agent), mode="plan") as request:
                 home = SandboxHome.of(caller.instance, bare, runner, request, request.scratch)

@@ -35,7 +35,7 @@ class BadSetting(Exception):
 def settings_from(document: dict[str, Any]) -> Settings:
     settings = msgspec.convert(_checked(document, _schema(), ()), Settings, dec_hook=dec_hook)
     for name, agent in settings.agents.items():
-        if not agent.command and any(link.runner == "command" for link in agent.chain):
+        if not agent.command and any(backend.runner == "command" for backend in agent.chain):
             raise BadSetting(("agents", name), 'uses the command runner and has no command. Add command = "PROGRAM".')
         if not agent.network and agent.sandbox == "none":
             raise BadSetting(("agents", name, "network"), 'can be off only in a sandbox. Set sandbox = "bwrap" first.')

@@ -1,13 +1,12 @@
-"""Ray. No other file imports it, and it stays on loopback unless it is given an address."""
+"""Starts Ray and its actors, with the switches that keep it on loopback unless it is given an address.
 
-import gc
+Only this file and `ray_patches.py` import Ray.
+"""
+
 import logging
 import os
-import runpy
 import site
 import socket
-import subprocess
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib import import_module
@@ -15,8 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from fleetlog.actors.instance.nodes import NODE_TOKEN, JoinRefused, Node, NodeAddress
-from fleetlog.actors.runtime import fork_server
+from fleetlog.actors.runtime import ray_patches
 
+STOCK_RAY = "FLEETLOG_STOCK_RAY"  # set it to run without the patches
 _SWITCHES = {
     # Without these, Ray asks a public DNS address for its own IP and reports its usage.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -41,14 +41,7 @@ _SYSTEM_CONFIG = {
     # The raylet holds each agent's standard input open, so an idle one ends with it.
     "enable_pipe_based_agent_to_parent_health_check": True,
 }
-# What most actors need, which their common parent loads for them.
-_PRELOADED = tuple(
-    f"fleetlog.actors.{name}"
-    for name in ("supervisor.entrypoints", "runtime.log_actor", "agent.agent", "agent.runners.registry")
-)
 _STORE_BYTES = 100 * 2**20
-# At Python's 700, a new process spends a fifth of its imports on collections that find nothing.
-_COLLECT_AFTER_OBJECTS = 50_000
 
 
 Vitals = dict[str, int]  # the pids that a Ray cannot live without
@@ -63,7 +56,7 @@ def start(folder: Path, listen: NodeAddress | None = None, token: str | None = N
 
     Call it on the main thread: Ray's processes die with the thread that started them.
     """
-    parent = _prepare(folder, token, {"RAY_GCS_SERVER_PORT": str(listen.port)} if listen else {})
+    helpers = _prepare(folder, token, {"RAY_GCS_SERVER_PORT": str(listen.port)} if listen else {})
     import ray
 
     # A node that misses three checks is dead, and one that has lost the head for as long ends itself.
@@ -87,13 +80,13 @@ def start(folder: Path, listen: NodeAddress | None = None, token: str | None = N
     )
     node: Any = ray._private.worker.global_worker.node
     gcs, raylet = (node.all_processes[kind][0].process.pid for kind in ("gcs_server", "raylet"))
-    return {"gcs": gcs, "raylet": raylet, "forks": parent}
+    return {"gcs": gcs, "raylet": raylet, **helpers}
 
 
 def join(folder: Path, head: NodeAddress, token: str | None, name: str, labels: Mapping[str, str]) -> Vitals:
     """As `start`, but become a node of another Ray."""
     own = head.reached_from()
-    parent = _prepare(folder, token, {})
+    helpers = _prepare(folder, token, {})
     from ray._private.node import Node as RayNode
     from ray._private.parameter import RayParams
     from ray.exceptions import AuthenticationError
@@ -117,7 +110,7 @@ def join(folder: Path, head: NodeAddress, token: str | None, name: str, labels: 
         if "Version mismatch" in str(error):
             raise JoinRefused(f"{' '.join(str(error).split())} Install the same Python and Fleetlog on both.") from None
         raise
-    return {"raylet": node.all_processes["raylet"][0].process.pid, "forks": parent}
+    return {"raylet": node.all_processes["raylet"][0].process.pid, **helpers}
 
 
 def attach(folder: Path, head: NodeAddress, token: str | None) -> Vitals:
@@ -174,69 +167,11 @@ def keep_private(folder: Path, token: str | None = None) -> None:
     os.chdir(home)
 
 
-def _prepare(folder: Path, token: str | None, variables: Mapping[str, str]) -> int:
-    """Returns the pid of the process that workers are forked from."""
+def _prepare(folder: Path, token: str | None, variables: Mapping[str, str]) -> Vitals:
+    """Set the switches, and then apply the patches. Returns the processes that the patches started."""
     keep_private(folder, token)
     os.environ.update(variables)
-    (path := folder / "forks").unlink(missing_ok=True)
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listening:
-        listening.bind(str(path))
-        os.environ[fork_server.SOCKET] = str(path)
-        listening.listen(256)
-        argv = [sys.executable, "-P", "-m", __name__, str(listening.fileno()), *_PRELOADED]
-        parent = subprocess.Popen(argv, stdin=subprocess.DEVNULL, pass_fds=[listening.fileno()])
-    _load_ray()
-    from ray._private.node import Node as RayNode
-
-    # Three helper processes that a fleet never uses, and that cost 140 MiB.
-    for helper in ("start_api_server", "start_monitor", "start_log_monitor"):
-        setattr(RayNode, helper, lambda *_, **__: None)
-    _lighten_raylet()
-    return parent.pid
-
-
-def _load_ray() -> None:
-    """Every process of a fleet pays for this import."""
-    gc.set_threshold(_COLLECT_AFTER_OBJECTS)
-    from ray.util import serialization_addons
-
-    # It loads pydantic and Starlette in case their objects pass between actors, which none do.
-    serialization_addons.apply = lambda _: None
-
-
-def _lighten_raylet() -> None:
-    """Have workers be forks, and put idle programs in place of the dashboard and runtime environment agents.
-
-    A fleet uses neither agent and each would load Ray, but the raylet needs their processes and waits for their ports.
-    """
-    from ray._private import services
-    from ray._private.node import Node as RayNode
-
-    native, start_raylet = import_module("ray._raylet"), RayNode.start_raylet
-
-    def start_lightly(node: Any, *arguments: Any, **options: Any) -> None:
-        for port in ("METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN"):
-            # Ray's own sign for a service that is not in use.
-            native.persist_port(node.get_session_dir_path(), node.node_id, getattr(native, f"{port}_PORT_NAME"), -1)
-        # This port must be a real one. It is held and never listened on, so that no other program can answer there.
-        held = socket.socket()
-        held.bind(("127.0.0.1", 0))
-        # The raylet runs `python SETUP_WORKER_PATH WORKER_PATH`, and with these flags Python loads no package.
-        node._ray_params.update(
-            runtime_env_agent_port=held.getsockname()[1], setup_worker_path="-IS", worker_path=fork_server.__file__
-        )
-        held.detach()
-        start_raylet(node, *arguments, **options)
-
-    idle = ["/bin/sh", "-c", "read _"]
-    vars(services)["_build_python_executable_command_memory_profileable"] = lambda *_, **__: idle
-    RayNode.start_raylet = start_lightly  # type: ignore[method-assign, assignment]
-
-
-def _work() -> None:
-    gc.set_threshold(_COLLECT_AFTER_OBJECTS // 10)  # or a busy actor would hold 10 MiB of garbage
-    sys.argv = [argument for argument in sys.argv if not argument.startswith("--language=")]
-    runpy.run_module("ray._private.workers.default_worker", run_name="__main__")
+    return {} if os.environ.get(STOCK_RAY) else {"forks": ray_patches.apply(folder)}
 
 
 class ActorHandle:
@@ -275,10 +210,3 @@ class ActorHandle:
 
         with suppress(ray.exceptions.RayError, ValueError):
             ray.kill(self._handle)
-
-
-if __name__ == "__main__":
-    _load_ray()
-    for module in sys.argv[2:]:
-        import_module(module)
-    fork_server.serve(socket.socket(fileno=int(sys.argv[1])), _work)

@@ -77,14 +77,13 @@ class Consumer:
                 if patience is None or self.folds.position == before:
                     return patience
 
-    def decide(
-        self,
-        rule: Callable[[], Sequence[Event]],
-        cause: int | None = None,
-        append: Callable[[AppendRequest], list[Record]] | None = None,
-    ) -> list[Record]:
+    def decide(self, rule: Callable[[], Sequence[Event]], cause: int | None = None) -> list[Record]:
         with self.lock:
-            return self.folds.decide(rule, self.name, cause, progress=self._progress(), append=append)
+            return self.folds.decide(rule, self.name, cause, progress=self._progress())
+
+    def request(self, events: Sequence[Event], cause: int | None) -> AppendRequest:
+        """Build the append of a decision that was made on this actor's states, under its lock."""
+        return self.folds.request(events, self.name, cause, progress=self._progress())
 
     def decide_on(self, folds: Folds, rule: Callable[[], Sequence[Event]], cause: int | None) -> list[Record]:
         """On states that work beside the loop keeps for itself."""

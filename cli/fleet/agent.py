@@ -114,7 +114,12 @@ def list_agents(output: Format = "text") -> None:
         note("There is no agent yet. Add one with `fleetlog agent create NAME`.")
     else:
         rows = (
-            (name, " → ".join(link.runner for link in own.chain), own.model or shlex.join(own.command), workdirs[name])
+            (
+                name,
+                " → ".join(backend.runner for backend in own.chain),
+                own.model or shlex.join(own.command),
+                workdirs[name],
+            )
             for name, own in agents.items()
         )
         print_table(("agent", "runner", "model or command", "work directory"), ([*map(one_line, row)] for row in rows))

@@ -30,7 +30,7 @@ def show(issue: str, output: Format = "text") -> None:
             return
         lines = [(getattr(r.event, "occurred_at", None) or r.time, _told(log, r.event)) for r in found.timeline]
     lines += [(run.started, f"Run {run.id} of {run.agent}: {run.outcome}, {money(run.cost_usd)}") for run in found.runs]
-    held = f": {found.now.holdup.reason}" if found.now and found.now.holdup else ""
+    held = f": {found.now.block_reason.reason}" if found.now and found.now.block_reason else ""
     say(f"{typer.style(found.identifier, bold=True)} {one_line(found.title)}\n{one_line(found.state + held, 200)}\n")
     for time, line in sorted(lines, key=lambda pair: pair[0]):
         if line:

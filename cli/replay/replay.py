@@ -41,7 +41,7 @@ def replay(
             from fleetlog.actors.operations.replay.why import why
             from fleetlog.cli.replay.replay_page import page
 
-            causes = [link for link in why(caller, found.started.run).chain if link.seq <= found.start.seq]
+            causes = [cause for cause in why(caller, found.started.run).chain if cause.seq <= found.start.seq]
             sys.stdout.write(page(heading(found, zone), timeline(caller.log, found, zone), causes, zone))
         else:
             _play(heading(found, zone), timeline(caller.log, found, zone), step, speed)

@@ -29,9 +29,9 @@ def heartbeat(
             for record in operations.beat(caller, since, wait=wait):
                 if line := _told(caller.log, record.event):
                     say(one_line(line, 300))
-        held = [row for row in list_tasks(caller, "active") if row.holdup]
-    for reason in dict.fromkeys(row.holdup.reason for row in held if row.holdup):
-        count = sum(row.holdup is not None and row.holdup.reason == reason for row in held)
+        held = [row for row in list_tasks(caller, "active") if row.block_reason]
+    for reason in dict.fromkeys(row.block_reason.reason for row in held if row.block_reason):
+        count = sum(row.block_reason is not None and row.block_reason.reason == reason for row in held)
         note(one_line(f"{counted(count, 'task')} held back: {reason}", 300))
 
 

@@ -88,7 +88,7 @@ def _node(node: Node, agents: list[AgentStatus]) -> list[str]:
 
 
 def _issue(issue: IssueStatus, now: datetime) -> list[str]:
-    why = "running" if issue.running else issue.holdup.reason if issue.holdup else issue.pull or "ready"
+    why = "running" if issue.running else issue.block_reason.reason if issue.block_reason else issue.pull or "ready"
     why = "no pull request yet" if issue.shipped and not issue.pull else why
     cost, time = "-" if issue.cost_usd is None else money(issue.cost_usd), span(now - min(issue.since, now))
     return [one_line(cell, 60) for cell in (issue.identifier, issue.state, time, issue.agent, cost, issue.title, why)]

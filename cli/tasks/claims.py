@@ -87,5 +87,5 @@ def defer(task: str, until: Annotated[str, typer.Argument(metavar="TIME")], clai
 
 def _tell(fleet: OpenInstance, task: str) -> None:
     row = show_task(fleet, task)
-    ready = row.holdup.until if row.holdup else None
+    ready = row.block_reason.until if row.block_reason else None
     say(f"{row.id} is {row.status}{f', and ready at {local(ready, fleet.zone)}' if ready else ''}.")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from msgspec.structs import asdict
+from msgspec.structs import fields
 
 from fleetlog.actors.operations.tasks.board import TaskRow, Which, list_tasks, show_task
 from fleetlog.actors.operations.tasks.editing import remove_tasks
@@ -63,8 +63,10 @@ def _cells(row: TaskRow, zone: tzinfo) -> list[str]:
 
 
 def _why(row: TaskRow, zone: tzinfo) -> str:
-    if row.holdup and row.status == "open":
-        return row.holdup.reason + (f", until {local(row.holdup.until, zone)}" if row.holdup.until else "")
+    if row.block_reason and row.status == "open":
+        return row.block_reason.reason + (
+            f", until {local(row.block_reason.until, zone)}" if row.block_reason.until else ""
+        )
     if row.completed:
         return local(row.completed, zone)
     return f"by {row.agent}" if row.agent else "`task release` tries again" if row.status == "parked" else "ready"
@@ -77,7 +79,7 @@ def show(task: str, output: Format = "text") -> None:
         row = show_task(caller, task)
         runs, zone = ask(caller, RunsQuery(limit=None if output == "json" else 10, task=row.id)), caller.zone
     if output == "json":
-        print_json({**asdict(row), "runs": runs})
+        print_json({**{each.encode_name: getattr(row, each.name) for each in fields(row)}, "runs": runs})
         return
     say(f"{typer.style(row.id, bold=True)} {indented(row.title).strip()}")
     facts = {
@@ -88,7 +90,7 @@ def show(task: str, output: Format = "text") -> None:
         "due": row.due and local(row.due, zone),
         "repeat": row.repeat and f"{row.repeat}{', from completion' if row.from_completion else ''}",
         "script": row.script,
-        "workflow": row.workflow and f"{row.workflow} ({row.duty})",
+        "workflow": row.workflow and f"{row.workflow} ({row.step_kind})",
         "project": row.project,
         **{name: ", ".join(getattr(row, name)) for name in ("after", "files", "tags")},
         "failures": row.failures,

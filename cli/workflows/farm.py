@@ -59,7 +59,9 @@ def farm(
             # Stopped before the fleet drains too, which would wait for its runs.
             with _stopped_if_interrupted(caller, name):
                 found = watch(caller, name, since, patience)
-            held = next((row.holdup.reason for row in described(caller, found).tasks if row.holdup), "its turn")
+            held = next(
+                (row.block_reason.reason for row in described(caller, found).tasks if row.block_reason), "its turn"
+            )
         if not found.ended:
             fail(f"{name} waits ({held}). A running fleet finishes it, and `fleetlog workflow stop {name}` drops it.")
         verdict, winner = string(caller.log, found.ended.result), found.ended.winner

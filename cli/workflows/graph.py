@@ -42,11 +42,11 @@ def draw(workflow: WorkflowRow) -> None:
 
 def _line(row: TaskRow, id_width: int, title_width: int) -> str:
     mark, colour = _MARKS[row.status]
-    is_plain = not row.holdup or row.holdup.reason.startswith("waits for")
+    is_plain = not row.block_reason or row.block_reason.reason.startswith("waits for")
     facts = (
         f"← {' '.join(row.after)}" if row.after else "",
         ", ".join(file for file in row.files if f"`{file}`" not in one_line(row.title, _TITLE)),
-        f"by {row.agent}" if row.agent else "" if is_plain or not row.holdup else row.holdup.reason,
+        f"by {row.agent}" if row.agent else "" if is_plain or not row.block_reason else row.block_reason.reason,
     )
     told = one_line(" · ".join(filter(None, facts)), 120)
     title = one_line(row.title, _TITLE).ljust(title_width if told else 0)

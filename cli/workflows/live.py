@@ -38,7 +38,7 @@ def _told(log: Log, workflow: Workflow, event: Event) -> str | None:
             return f"{task} is added: {string(log, spec.title)}"
         case tasks.TaskClaimed(task=task, agent=agent):
             member, who = workflow.members[task], "starts" if agent == tasks.SCRIPTS else f"goes to {agent}"
-            return f"{task} {who}: {member.role.key if member.role.duty == 'try' else string(log, member.spec.title)}"
+            return f"{task} {who}: {member.role.key if member.role.kind == 'try' else string(log, member.spec.title)}"
         case workflows.WorkMerged(task=task, branch=branch, tested=tested):
             return f"{task} {'passes the tests, and is merged' if tested else 'is merged'} into {branch}."
         case workflows.WorkScored(task=task, score=score):

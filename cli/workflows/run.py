@@ -112,7 +112,7 @@ def _held_afterwards(caller: Caller, plan: str) -> Iterator[None]:
 
 def must_be_done(fleet: OpenInstance, left: list[TaskRow]) -> None:
     for row in left:
-        reason, until = (row.holdup.reason, row.holdup.until) if row.holdup else (row.status, None)
+        reason, until = (row.block_reason.reason, row.block_reason.until) if row.block_reason else (row.status, None)
         told = f"{row.id}: {reason}{f', until {local(until, fleet.zone)}' if until else ''}"
         if row.status == "parked" and row.trouble:
             told = row.trouble if row.trouble.startswith(row.id) else f"{row.id} is parked: {row.trouble}"

@@ -29,6 +29,7 @@ class FoldState(Protocol):
     def apply(self, record: Record) -> None: ...
 
 
+T = TypeVar("T")
 S = TypeVar("S", bound=FoldState)
 
 
@@ -97,26 +98,44 @@ class Folds:
         cause: int | None = None,
         key: str | None = None,
         progress: ConsumerPosition | None = None,
-        append: Callable[[AppendRequest], list[Record]] | None = None,
     ) -> list[Record]:
         """Append what the rule decides. If a stream that it may have read has moved, it decides again."""
+        return self.retried(lambda: self.commit(self.request(rule(), by, cause, key, progress)))
+
+    def retried(self, attempt: Callable[[], T]) -> T:
+        """Make an attempt that appends, and after each conflict catch up and make it again."""
         for _ in range(_MAX_CONFLICTS):
-            if not (events := rule()):
-                return []
-            expect: dict[str, int] = {}
-            for fold in self._folds:
-                for stream, version in fold.versions.items():
-                    expect[stream] = min(version, expect.get(stream, version))
             try:
-                records = (append or self.log.append)(AppendRequest(events, by, cause, expect, key, progress))
+                return attempt()
             except VersionConflict:
                 self.catch_up()
-                continue
-            self._take_own(records)
-            return records
         raise Refused("The log changed faster than this could be decided. Try again.")
 
-    def _take_own(self, records: list[Record]) -> None:
+    def request(
+        self,
+        events: Sequence[Event],
+        by: str,
+        cause: int | None = None,
+        key: str | None = None,
+        progress: ConsumerPosition | None = None,
+    ) -> AppendRequest:
+        """Build an append that succeeds only if no stream of these states has moved."""
+        expect: dict[str, int] = {}
+        for fold in self._folds if events else ():
+            for stream, version in fold.versions.items():
+                expect[stream] = min(version, expect.get(stream, version))
+        return AppendRequest(events, by, cause, expect, key, progress)
+
+    def commit(self, request: AppendRequest) -> list[Record]:
+        """Append a request's events, if it has any, and apply them. Raises VersionConflict."""
+        if not request.events:
+            return []
+        records = self.log.append(request)
+        self.take_own(records)
+        return records
+
+    def take_own(self, records: list[Record]) -> None:
+        """Apply the records that a `request` of these states appended."""
         # The versions held, so nothing of these streams lies between the states and the new records.
         for fold in self._folds:
             self._feed(fold, RecordPage(records, records[-1].seq, more=False))

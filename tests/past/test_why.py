@@ -54,8 +54,8 @@ def test_what_has_not_run_says_what_holds_it_and_until_when(fleetlog):
         "T-5": ("at or over the ceiling", True),
     }
     for task, (reason, has_an_end) in expected.items():
-        holdup = fleetlog.json("why", task)["holdup"]
-        assert (reason in holdup["reason"], holdup["until"] is not None) == (True, has_an_end), holdup
+        block_reason = fleetlog.json("why", task)["holdup"]
+        assert (reason in block_reason["reason"], block_reason["until"] is not None) == (True, has_an_end), block_reason
     fleetlog("pause")
     assert "Now: the fleet is paused." in fleetlog("why", send(fleetlog, "ada", "Hello")).stdout
 

@@ -16,13 +16,13 @@ from tests.simulation.seeds import SeedFailed, check, lived
 BUGS = {
     "no epoch check": (
         "events.log.file:LogFile._advance",
-        "raise Replaced(progress.consumer)",
+        "raise ActorReplaced(progress.consumer)",
         "pass",
         "each_run_ends_once_and_then_says_nothing",
     ),
     "no version check": (
         "events.log.file:LogFile._append",
-        "raise Conflict(stream)",
+        "raise VersionConflict(stream)",
         "pass",
         "each_message_is_closed_once",
     ),
@@ -33,25 +33,25 @@ BUGS = {
         "each_message_is_closed_once",
     ),
     "a folder does not lock its files": (
-        "events.rules.tasks.claims:Locks.against",
+        "events.rules.tasks.claims:FileLocks.against",
         "wanted.startswith(path) or ",
         "",
         "each_task_and_file_has_one_holder",
     ),
     "the gate is not asked again at the start": (
         "events.rules.scheduling.jobs:turn_down",
-        "admission.verdict and admission.link == assigned.link",
+        "admission.verdict and admission.fallback_index == assigned.fallback_index",
         "True",
         "no_run_starts_against_a_verdict_a_cap_or_a_pause",
     ),
     "the Done gate is passed over": (
-        "actors.connectors.linear.writes:Writer.perform",
+        "actors.connectors.linear.writes:LinearWriter.perform",
         "if not (boxes := self._open_boxes())",
         "if (boxes := {}) == {}",
         "no_issue_is_done_over_an_open_box",
     ),
     "a repeated post is not marked": (
-        "actors.connectors.telegram.outbox_sender:Courier._deliver",
+        "actors.connectors.telegram.outbox_sender:OutboxSender._deliver",
         "= post.begun,",
         "= False,",
         "each_answer_is_posted_and_a_repeat_is_marked",
@@ -69,7 +69,7 @@ BUGS = {
         "all_work_ends_once_the_faults_stop",
     ),
     "a view takes an event in twice": (
-        "projections.store:Store._advance",
+        "projections.store:ViewStore._advance",
         "after=self.position",
         "after=max(self.position - 5, 0)",
         "rebuilt_views_equal_live_ones",

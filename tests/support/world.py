@@ -11,7 +11,7 @@ from fleetlog.events.rules.fleet.configuration import SettingsState
 from fleetlog.events.rules.fleet.control import ControlState
 from fleetlog.events.rules.parsing.control_words import TaskSignal
 from fleetlog.events.rules.scheduling import jobs, spending
-from fleetlog.events.rules.scheduling.block_reasons import holdup
+from fleetlog.events.rules.scheduling.block_reasons import block_reason_of
 from fleetlog.events.rules.scheduling.heartbeat import tick
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks import editing
@@ -64,9 +64,9 @@ class World(Story):
         finished = RunFinished(agent=job.agent, run=f"r{self.seq}", outcome=outcome, usage=usage)
         said = [TaskSignal(word, Text.of("because"), until)] if word else []
         own = self.scheduler.settings.agents.get(job.agent)
-        backend = own.chain[job.link].runner if own else None
+        backend = own.chain[job.fallback_index].runner if own else None
         spent = spending.settle(self.scheduler, finished, job.task, backend, retry_at, self.now)
         return self(*spent, *jobs.settle(self.scheduler, job, finished, said, self.now))
 
-    def holdup(self, task):
-        return holdup(self.scheduler, self.board.tasks[task], FileLocks(self.board, self.now), self.now)
+    def block_reason(self, task):
+        return block_reason_of(self.scheduler, self.board.tasks[task], FileLocks(self.board, self.now), self.now)

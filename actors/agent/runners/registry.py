@@ -9,7 +9,7 @@ from fleetlog.events.settings import RunnerName
 
 
 def run_api(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
-    from fleetlog.actors.agent.loop.loop import run_loop
+    from fleetlog.actors.agent.loop.loop import run_loop  # takes seconds, which other agents are spared
 
     return run_loop(request, report, cancel)
 

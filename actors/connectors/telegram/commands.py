@@ -148,7 +148,7 @@ def _todo(call: Call) -> str:
     rows = list_tasks(call.caller, keep=lambda task: not own or task.spec.list in own)
     lines = [
         f"{row.id}{' ⭐' * row.starred} {brief(row.title, 100)} ({row.list},"
-        f" {row.holdup.reason if row.holdup else 'in progress' if row.agent else 'ready'})"
+        f" {row.block_reason.reason if row.block_reason else 'in progress' if row.agent else 'ready'})"
         for row in rows[:_SHOWN]
     ]
     more = [f"and {len(rows) - _SHOWN} more"] if rows[_SHOWN:] else []

@@ -33,7 +33,7 @@ def forge_get_tasks(caller: Caller, status: Status | None = None) -> list[TaskRo
 def _forge_statuses(row: TaskRow) -> tuple[str, ...]:
     if row.status != "open":
         return {"claimed": ("assigned", "in_progress"), "parked": ("failed",), "done": ("completed",)}[row.status]
-    return ("pending", *["blocked"] * (row.holdup is not None), *["failed"] * bool(row.failures))
+    return ("pending", *["blocked"] * (row.block_reason is not None), *["failed"] * bool(row.failures))
 
 
 @TOOLS.writing

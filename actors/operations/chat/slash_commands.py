@@ -153,7 +153,7 @@ def _why(caller: Caller, _session_id: SessionId, typed: str) -> str:
     if not typed:
         raise Refused("Say of what, as in: /why OPS-42, /why T-7 or /why r42")
     found, zone = why(caller, typed), caller.zone
-    lines = (f"{link.time.astimezone(zone):%a %H:%M} {link.text}" for link in found.chain)
+    lines = (f"{cause.time.astimezone(zone):%a %H:%M} {cause.text}" for cause in found.chain)
     return "\n".join([*lines, "", *found.summary]).strip()
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
@@ -17,7 +17,7 @@ from fleetlog.events.log.protocol import record_at, string
 from fleetlog.events.money import total
 from fleetlog.events.rules.issues import issue_work
 from fleetlog.events.rules.parsing.control_words import TaskSignal
-from fleetlog.events.rules.scheduling.block_reasons import BlockReason, holdup
+from fleetlog.events.rules.scheduling.block_reasons import BlockReason, block_reason_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Board, Task
 from fleetlog.events.rules.tasks.claims import FileLocks
@@ -36,7 +36,7 @@ class IssueStatus(Struct, frozen=True, kw_only=True):
     agent: str
     running: bool
     shipped: bool
-    holdup: BlockReason | None
+    block_reason: BlockReason | None = field(name="holdup")
     pull: str | None
     cost_usd: float | None
 
@@ -65,7 +65,7 @@ def watched(fleet: OpenInstance, scheduler: SchedulerState) -> list[IssueStatus]
             agent=issue.agent,
             running=task.live_claim(now) is not None,
             shipped=issue.state.column == "to_deploy",
-            holdup=holdup(scheduler, task, locks, now) if issue.state.column in QUEUE else None,
+            block_reason=block_reason_of(scheduler, task, locks, now) if issue.state.column in QUEUE else None,
             pull=f"#{issue.pull.number} {issue.pull.status}" if issue.pull else None,
             cost_usd=issue.usd,
         )

@@ -7,7 +7,7 @@ from fleetlog.events.log.protocol import string
 from fleetlog.events.rules.budget.caps import CapReached, allowance
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.chat.turns import CONVERSATIONS_AT_ONCE
-from fleetlog.events.rules.scheduling.block_reasons import BlockReason, holdup
+from fleetlog.events.rules.scheduling.block_reasons import BlockReason, block_reason_of
 from fleetlog.events.rules.scheduling.heartbeat import served_claims, takers
 from fleetlog.events.rules.tasks.claims import FileLocks
 
@@ -23,7 +23,7 @@ def of_task(fleet: OpenInstance, name: str) -> BlockReason | None:
         return BlockReason(f"{held.agent} holds it", task.lease_until)
     if task.parked and task.trouble:
         return BlockReason(string(fleet.log, task.trouble).rstrip("."))
-    if found := holdup(scheduler, task, FileLocks(scheduler.board, now), now):
+    if found := block_reason_of(scheduler, task, FileLocks(scheduler.board, now), now):
         return found
     if not fleet.instance.is_running():
         return _DOWN

@@ -75,7 +75,8 @@ class EventDescriber(Struct, frozen=True):
             case runs.ToolCalled():
                 return f"Run {event.run} called {event.name}: {self.quote(event.arguments)}"
             case tasks.JobAssigned():
-                return f"{event.task} was handed to {event.agent}{f', on fallback {event.link}' if event.link else ''}."
+                fallback = f", on fallback {event.fallback_index}" if event.fallback_index else ""
+                return f"{event.task} was handed to {event.agent}{fallback}."
             case tasks.JobDropped():
                 return f"{event.agent} gave the job back before it ran."
             case approvals.ApprovalRequested():

@@ -52,21 +52,21 @@ class Explanation(Struct, frozen=True, kw_only=True):
     left_out: int = 0  # earlier claims of a task
     runs: list[str]
     cost_usd: float | None
-    holdup: BlockReason | None = None
+    block_reason: BlockReason | None = None
     summary: list[str]  # the cost and the holdup, as sentences
 
 
 def why(caller: Caller, typed: str) -> Explanation:
-    log, found, left_out, holdup = caller.log, resolve(caller, typed), 0, None
+    log, found, left_out, block_reason = caller.log, resolve(caller, typed), 0, None
     if isinstance(found, Receipt):
         subject = f"run {found.started.run}"
         records = [*chain(log, found.start), *aftermath(log, found.trigger, found.started.agent, found.started.run)]
     elif isinstance(found, Record):
-        subject, (records, holdup) = f"event {found.seq}", _of_event(caller, found)
+        subject, (records, block_reason) = f"event {found.seq}", _of_event(caller, found)
     elif workflow := _workflow(log, found):
         subject, records = found, _of_workflow(log, found, workflow)
     else:
-        subject, (records, left_out), holdup = found, _of_task(log, found), block_reasons.of_task(caller, found)
+        subject, (records, left_out), block_reason = found, _of_task(log, found), block_reasons.of_task(caller, found)
     records += [
         end for start in records if isinstance(start.event, RunStarted) for end in _end_of(log, start, start.event)
     ]
@@ -85,8 +85,8 @@ def why(caller: Caller, typed: str) -> Explanation:
         left_out=left_out,
         runs=list(costs),
         cost_usd=total(known),
-        holdup=holdup,
-        summary=_summary(teller, len(costs), known, holdup),
+        block_reason=block_reason,
+        summary=_summary(teller, len(costs), known, block_reason),
     )
 
 
@@ -123,7 +123,7 @@ def _of_task(log: Log, task: str) -> tuple[list[Record], int]:
     for claim in claims[-_CLAIMS_TOLD:]:
         records += filter(None, [verdict_of(log, claim), *_served(log, claim)])
     # A branch of a farm is told with the verdict on all of them.
-    if isinstance(added := own[0].event, TaskAdded) and (role := added.spec.role) and role.duty == "try":
+    if isinstance(added := own[0].event, TaskAdded) and (role := added.spec.role) and role.kind == "try":
         records += scan(
             log, EventFilter(own[0].seq, None, [BOARD], ["workflow.ended"], having=("workflow", role.workflow))
         )
@@ -168,11 +168,13 @@ def _is_private_from(caller: Caller, record: Record) -> bool:
     return bool(getattr(record.event, "private", False)) and not is_trusted
 
 
-def _summary(teller: EventDescriber, runs: int, costs: list[float], holdup: BlockReason | None) -> list[str]:
+def _summary(teller: EventDescriber, runs: int, costs: list[float], block_reason: BlockReason | None) -> list[str]:
     lines = []
     if runs:
         partly = " or more" if 0 < len(costs) < runs else ""
         lines.append(f"Cost: {money(total(costs))}{partly}, in {runs} run{'s' * (runs > 1)}.")
-    if holdup:
-        lines.append(f"Now: {holdup.reason}{f', until {teller.clock(holdup.until)}' if holdup.until else ''}.")
+    if block_reason:
+        lines.append(
+            f"Now: {block_reason.reason}{f', until {teller.clock(block_reason.until)}' if block_reason.until else ''}."
+        )
     return lines

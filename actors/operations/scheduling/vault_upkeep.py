@@ -35,7 +35,7 @@ def sync_system_state(caller: Caller) -> str:
 
 
 def _row(name: str, own: AgentSettings) -> str:
-    chain = ", then ".join(f"{link.runner} {link.model or ''}".strip() for link in own.chain)
+    chain = ", then ".join(f"{backend.runner} {backend.model or ''}".strip() for backend in own.chain)
     linear = "served" if own.linear.enabled and own.linear.heartbeat else "identity" if own.linear.enabled else ""
     return f"| {name} | {chain} | {own.thread_id or ''} | {linear} | {own.github.app or ''} | {', '.join(own.mcp)} |"
 

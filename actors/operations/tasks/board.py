@@ -5,19 +5,19 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.errors import NotFound, did_you_mean
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.protocol import string
-from fleetlog.events.rules.scheduling.block_reasons import BlockReason, holdup
+from fleetlog.events.rules.scheduling.block_reasons import BlockReason, block_reason_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Board, BoardWithHistory, Task
 from fleetlog.events.rules.tasks.claims import FileLocks
 from fleetlog.events.rules.tasks.ready import is_ready, order
-from fleetlog.events.tasks import TEAM_LIST, Duty, NotifyOn, Priority
+from fleetlog.events.tasks import TEAM_LIST, NotifyOn, Priority, StepKind
 
 # As in AgentForge: "active" is what is ready to run, and "open" is all that is not done.
 Which = Literal["active", "open", "all"]
@@ -50,13 +50,13 @@ class TaskRow(Struct, frozen=True, kw_only=True):
     agent: str | None  # who holds it
     claim: str | None
     lease_until: datetime | None
-    holdup: BlockReason | None
+    block_reason: BlockReason | None = field(name="holdup")
     failures: int
     trouble: str | None
     last_failure: str | None
     cost_usd: float | None  # since it was last completed or reopened
     workflow: str | None
-    duty: Duty | None
+    step_kind: StepKind | None = field(name="duty")
     criteria: tuple[str, ...]
 
 
@@ -103,13 +103,13 @@ def _row(fleet: OpenInstance, scheduler: SchedulerState, task: Task, locks: File
         agent=held.agent if held else None,
         claim=held.claim if held else None,
         lease_until=task.lease_until if held else None,
-        holdup=holdup(scheduler, task, locks, now),
+        block_reason=block_reason_of(scheduler, task, locks, now),
         failures=task.failures,
         trouble=string(fleet.log, task.trouble) if task.trouble else None,
         last_failure=string(fleet.log, task.last_failure) if task.last_failure else None,
         cost_usd=task.usd,
         workflow=spec.role.workflow if spec.role else None,
-        duty=spec.role.duty if spec.role else None,
+        step_kind=spec.role.kind if spec.role else None,
         criteria=tuple(string(fleet.log, spec.role.criteria).split("\n")) if spec.role and spec.role.criteria else (),
     )
 

@@ -95,7 +95,7 @@ def _narrowed(board: Board, plan: Workflow, only: Sequence[str], members: Sequen
     """The fixes and conflicts of a task are a part of it."""
     chosen = list(only)
     for name in plan.open_tasks:
-        if (role := plan.members[name].role).about in chosen and role.duty == "build":
+        if (role := plan.members[name].role).about in chosen and role.kind == "build":
             chosen.append(name)
     for name in only:
         if name not in members:
@@ -106,11 +106,11 @@ def _narrowed(board: Board, plan: Workflow, only: Sequence[str], members: Sequen
 
 
 def _unshipped(plan: Workflow) -> list[str]:
-    return [name for name in plan.open_tasks if plan.members[name].role.duty != "ship"]
+    return [name for name in plan.open_tasks if plan.members[name].role.kind != "ship"]
 
 
 def _idle_shipping(board: Board, plan: Workflow) -> list[str]:
-    tasks = (board.tasks[name] for name in plan.open_tasks if plan.members[name].role.duty == "ship")
+    tasks = (board.tasks[name] for name in plan.open_tasks if plan.members[name].role.kind == "ship")
     return [task.id for task in tasks if not (task.claim or task.waits_for)]
 
 
@@ -134,7 +134,7 @@ def add_checks(caller: Caller, project: str) -> list[str]:
 
     def rule(scheduler: SchedulerState) -> list[TaskAdded]:
         plan, agents = must_have_a_plan(scheduler.board, project), scheduler.settings.agents
-        checked = {member.role.about for member in plan.members.values() if member.role.duty == "verify"}
+        checked = {member.role.about for member in plan.members.values() if member.role.kind == "verify"}
         finished = {name: m for name, m in plan.builds.items() if m.done and name not in checked}
         for name, member in finished.items():
             if not any(own.jobs for agent, own in agents.items() if agent != member.agent):
@@ -147,7 +147,7 @@ def add_checks(caller: Caller, project: str) -> list[str]:
                 list=TEAM_LIST,
                 project=project,
                 notify_on="never",
-                role=WorkflowRole(workflow=plan.id, duty="verify", about=name, avoid=member.agent),
+                role=WorkflowRole(workflow=plan.id, kind="verify", about=name, avoid=member.agent),
             )
             for name, member in finished.items()
         ]
@@ -200,7 +200,7 @@ def add_shipping(caller: Caller, project: str, version: str | None) -> str:
 
     def rule(scheduler: SchedulerState) -> list[Event]:
         must_have_its_work(plan := must_be_ready_to_ship(scheduler.board, project), target)
-        spec = shipping(WorkflowRole(workflow=plan.id, duty="ship", about=plan.id), project, version)
+        spec = shipping(WorkflowRole(workflow=plan.id, kind="ship", about=plan.id), project, version)
         return (
             [TaskUpdated(task=plan.open_tasks[0], spec=spec)] if plan.open_tasks else [*_added(scheduler.board, [spec])]
         )

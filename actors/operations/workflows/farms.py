@@ -63,7 +63,7 @@ def begin_farm(caller: Caller, project: str, text: str, field: FarmOptions, farm
             base=base,
             farming=farming,
         )
-        roles = (replace(spec, role=WorkflowRole(workflow=name, duty="try", key=key)) for key, spec in specs.items())
+        roles = (replace(spec, role=WorkflowRole(workflow=name, kind="try", key=key)) for key, spec in specs.items())
         return [begun, *(TaskAdded(task=board.new_id(n), spec=spec) for n, spec in enumerate(roles, 1))]
 
     first = folds.decide(rule, caller.by)[0].event

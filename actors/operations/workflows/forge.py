@@ -130,7 +130,7 @@ def _as_it_stands(caller: Caller, added: TaskAdded, task: _ForgeTask) -> list[Ev
     on_it = [name for name, own in agents.items() if wanted in _RUNNERS and own.runner == wanted]
     agent, spec = wanted if wanted in agents else next(iter(on_it), None), added.spec
     phase = (task.phase or "").strip().lower()
-    role = spec.role and replace(spec.role, digest="", duty="verify" if phase == "verify" else "build")
+    role = spec.role and replace(spec.role, digest="", kind="verify" if phase == "verify" else "build")
     tags = ("forge", *[phase] * (phase in ("verify", "fix", "uat", "ship")))
     events: list[Event] = [replace(added, spec=replace(spec, list=agent or spec.list, tags=tags, role=role))]
     if task.status == "completed":

@@ -51,7 +51,7 @@ def _tasks(fleet: OpenInstance, project: str) -> str:
         raise Refused(f"Parked: {', '.join(parked[:_NAMED])}. `fleetlog why {parked[0]}` tells why.")
     if left := plan.open_tasks:
         raise Refused(f"{len(left)} of {len(plan.members)} are open. `fleetlog run` works them.")
-    checked = sum(member.role.duty == "verify" for member in plan.members.values())
+    checked = sum(member.role.kind == "verify" for member in plan.members.values())
     return f"{len(plan.builds)} built, {checked} verified{', and shipped' if plan.ended else ''}."
 
 

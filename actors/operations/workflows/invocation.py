@@ -110,7 +110,7 @@ def _spec(
     model: str | None,
     project: str,
 ) -> TaskSpec:
-    role = WorkflowRole(workflow="", duty=step.does, key=step.name)
+    role = WorkflowRole(workflow="", kind=step.does, key=step.name)
     if step.does == "ship":
         return replace(shipping(role, project), after=step.after)
     others = [name for name, own in caller.settings.agents.items() if name != agent and own.jobs]
@@ -134,5 +134,5 @@ def _spec(
 
 def _placed(spec: TaskSpec, workflow: str, cycle: str, ids: dict[str, str]) -> TaskSpec:
     assert spec.role
-    role = replace(spec.role, workflow=workflow, about=cycle if spec.role.duty == "ship" else None)
+    role = replace(spec.role, workflow=workflow, about=cycle if spec.role.kind == "ship" else None)
     return replace(spec, after=tuple(ids[name] for name in spec.after), role=role)

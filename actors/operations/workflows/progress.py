@@ -15,7 +15,7 @@ from fleetlog.events.event import Record
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.protocol import EventFilter, scan, string
 from fleetlog.events.money import total
-from fleetlog.events.rules.scheduling.block_reasons import holdup
+from fleetlog.events.rules.scheduling.block_reasons import block_reason_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import BoardWithHistory, Task
 from fleetlog.events.rules.tasks.claims import FileLocks
@@ -109,7 +109,7 @@ def can_go_on(scheduler: SchedulerState, workflow: Workflow, now: datetime, pati
     locks = FileLocks(scheduler.board, now)
 
     def may_start(task: Task) -> bool:
-        found = holdup(scheduler, task, locks, now)
+        found = block_reason_of(scheduler, task, locks, now)
         if not found or (found.until and found.until <= now + patience):
             return True
         is_behind_a_run = any(scheduler.board.tasks[other].claim for other in task.waits_for)

@@ -74,7 +74,7 @@ def delegate(caller: Caller, prompt: str) -> str:
         tier = {"priority": task.spec.priority, "starred": task.spec.starred} if task else {"priority": "high"}
         return [
             begun,
-            TaskAdded(task=board.new_id(), spec=replace(spec, role=WorkflowRole(workflow=name, duty="help"), **tier)),
+            TaskAdded(task=board.new_id(), spec=replace(spec, role=WorkflowRole(workflow=name, kind="help"), **tier)),
         ]
 
     first = folds.decide(rule, caller.by, run.start.seq)[0].event

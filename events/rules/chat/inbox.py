@@ -36,7 +36,7 @@ class Turn(Struct):
     started: int | None = None  # the seq of that run's start
     attempts: int = 0
     crashes: int = 0
-    link: int = 0  # how far down the failover chain it is
+    fallback_index: int = 0  # how far down the failover chain it is
     last: Outcome | None = None  # how the attempt before ended
     stopped: bool = False
 
@@ -147,7 +147,7 @@ class Inbox(Struct):
         if turn := next((turn for turn in self.turns.values() if turn.run == finished.run), None):
             turn.run, turn.started, turn.last = None, None, finished.outcome
             if finished.outcome != "interrupted":
-                turn.link += 1
+                turn.fallback_index += 1
             elif not finished.drained:
                 turn.crashes += 1
 

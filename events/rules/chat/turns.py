@@ -33,7 +33,7 @@ def may_start(inbox: Inbox, control: ControlState, turn: Turn) -> bool:
 
 def backend_for(turn: Turn, settings: Settings, own: AgentSettings) -> Backend:
     chain = chain_for(settings, own, turn.message.model)
-    return chain[min(turn.link, len(chain) - 1)]  # it may have been shortened since the attempt before
+    return chain[min(turn.fallback_index, len(chain) - 1)]  # it may have been shortened since the attempt before
 
 
 def fail(turn: Turn, outcome: Outcome, reason: Text) -> list[Event]:
@@ -69,6 +69,6 @@ def finish(inbox: Inbox, finished: RunFinished, settings: AgentSettings | None) 
         if finished.drained or turn.crashes < RETRIES_AFTER_A_CRASH:
             return [finished]
         reason = Text.of(f"Its run was interrupted {turn.crashes + 1} times. Check what it did, then send it again.")
-    elif finished.outcome not in ("stopped", "capped") and settings and turn.link + 1 < len(settings.chain):
+    elif finished.outcome not in ("stopped", "capped") and settings and turn.fallback_index + 1 < len(settings.chain):
         return [finished]
     return [finished, *fail(turn, finished.outcome, reason)]

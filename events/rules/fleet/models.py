@@ -45,18 +45,18 @@ _NATIVE = {"claude": "anthropic", "codex": "openai"}
 def chain_for(settings: Settings, own: AgentSettings, wish: str | None = None) -> list[Backend]:
     """The agent's backends with their slots filled in. A message's or a task's wish replaces the first one's model."""
     first, *rest = own.chain
-    return [_filled(settings, link) for link in (replace(first, model=wish or first.model), *rest)]
+    return [_filled(settings, backend) for backend in (replace(first, model=wish or first.model), *rest)]
 
 
-def _filled(settings: Settings, link: Backend) -> Backend:
-    name = link.model or ("medium" if link.runner == "api" else "")
-    if link.runner == "command" or name.lower() not in (slots := asdict(settings.models)):
-        return replace(link, model=_spelled(name)) if link.runner == "api" else link
+def _filled(settings: Settings, backend: Backend) -> Backend:
+    name = backend.model or ("medium" if backend.runner == "api" else "")
+    if backend.runner == "command" or name.lower() not in (slots := asdict(settings.models)):
+        return replace(backend, model=_spelled(name)) if backend.runner == "api" else backend
     provider, _, model = (spelled := _spelled(slots[name.lower()] or name.lower())).partition(":")
-    if _NATIVE.get(link.runner) == provider:
-        return replace(link, model=model)
-    if link.runner == "opencode" and provider in _FAMILIES:
-        return replace(link, model=f"{provider}/{model}")
+    if _NATIVE.get(backend.runner) == provider:
+        return replace(backend, model=model)
+    if backend.runner == "opencode" and provider in _FAMILIES:
+        return replace(backend, model=f"{provider}/{model}")
     return Backend(runner="api", model=spelled)
 
 

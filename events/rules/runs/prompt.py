@@ -124,8 +124,8 @@ def task_prompt(
 def _part_in(words: dict[str, str], workflow: Workflow, task: str) -> list[Text]:
     """Where it works, the tasks that it is about, and what the steps before it found."""
     member, begun = workflow.members[task], workflow.begun
-    duty = "conflict" if member.role.tree else member.role.duty
-    setting = words[duty] if begun.branch else words["help" if duty == "help" else "folder"]
+    kind = "conflict" if member.role.tree else member.role.kind
+    setting = words[kind] if begun.branch else words["help" if kind == "help" else "folder"]
     parts, about = [Text.of(setting.format(task=task, branch=workflow.branch_of(task)))], member.role.about
     while about and (other := workflow.members.get(about)):
         if not (about := other.role.about):

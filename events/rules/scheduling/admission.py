@@ -1,4 +1,4 @@
-"""Whether a task may start now, and on which backend: the caps, then each link's parking and the gate."""
+"""Whether a task may start now, and on which backend: the caps, then each backend's parking and the gate."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -17,7 +17,7 @@ from fleetlog.events.rules.tasks.board import Task
 
 
 class Admission(Struct, frozen=True):
-    link: int = 0
+    fallback_index: int = 0
     verdict: VerdictRecorded | None = None  # the one that lets it through
     refusals: tuple[VerdictRecorded, ...] = ()
     capped: CapReached | None = None
@@ -32,10 +32,10 @@ def admit(scheduler: SchedulerState, task: Task, agent: str, now: datetime) -> A
         return Admission(capped=capped)
     settings, refusals = scheduler.settings, list[VerdictRecorded]()
     chain = chain_for(settings, settings.agents[agent], task.spec.model)
-    for link in range(min(task.link, len(chain) - 1), len(chain)):
-        backend = backend_name(chain[link].runner, chain[link].model)
+    for fallback_index in range(min(task.fallback_index, len(chain) - 1), len(chain)):
+        backend = backend_name(chain[fallback_index].runner, chain[fallback_index].model)
         if passes(verdict := verdict_on(scheduler, backend, tier_of(task), now)):
-            return Admission(link, verdict, tuple(refusals))
+            return Admission(fallback_index, verdict, tuple(refusals))
         refusals.append(verdict)
     return Admission(refusals=tuple(refusals))
 

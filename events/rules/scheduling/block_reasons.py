@@ -20,7 +20,7 @@ class BlockReason(Struct, frozen=True):
     until: datetime | None = None  # when it ends, if time alone ends it
 
 
-def holdup(scheduler: SchedulerState, task: Task, locks: FileLocks, now: datetime) -> BlockReason | None:
+def block_reason_of(scheduler: SchedulerState, task: Task, locks: FileLocks, now: datetime) -> BlockReason | None:
     """None for a task that is done, is held, or only waits for its turn."""
     if task.done or task.live_claim(now):
         return None
@@ -67,5 +67,5 @@ def _of_gate(scheduler: SchedulerState, refusal: VerdictRecorded, now: datetime)
     return BlockReason(f"{refusal.backend}: {refusal.reason}", opens if opens > now else None)
 
 
-def _soonest(holdups: list[BlockReason]) -> BlockReason:
-    return min(holdups, key=lambda each: each.until.timestamp() if each.until else float("inf"))
+def _soonest(reasons: list[BlockReason]) -> BlockReason:
+    return min(reasons, key=lambda each: each.until.timestamp() if each.until else float("inf"))

@@ -129,7 +129,7 @@ def _to_admission(task: Task) -> tuple[object, ...]:
     """All that it reads of a task."""
     spec = task.spec
     caps = (task.usd, task.tokens, spec.max_usd, spec.max_tokens, spec.role and spec.role.workflow)
-    return (spec.starred, spec.priority, not task.issue, task.link, spec.model, caps)
+    return (spec.starred, spec.priority, not task.issue, task.fallback_index, spec.model, caps)
 
 
 def _take_up(scheduler: SchedulerState, task: Task, agent: str, admission: Admission, now: datetime) -> list[Event]:
@@ -137,10 +137,10 @@ def _take_up(scheduler: SchedulerState, task: Task, agent: str, admission: Admis
         return scheduler.ending(task, agent, now).park(capped.reason, task.stalls)
     if admission.verdict is None:
         return cap_alert(scheduler, capped, agent, now) if capped else []
-    return [admission.verdict, *_serve(scheduler, task, agent, admission.link, now)]
+    return [admission.verdict, *_serve(scheduler, task, agent, admission.fallback_index, now)]
 
 
-def _serve(scheduler: SchedulerState, task: Task, agent: str, link: int, now: datetime) -> list[Event]:
+def _serve(scheduler: SchedulerState, task: Task, agent: str, fallback_index: int, now: datetime) -> list[Event]:
     claimed = claim(scheduler.board, task.id, agent, now, scheduler.settings.heartbeat.lease, served=True)
     return [
         claimed,
@@ -148,7 +148,7 @@ def _serve(scheduler: SchedulerState, task: Task, agent: str, link: int, now: da
             agent=agent,
             task=task.id,
             claim=claimed.claim,
-            link=link,
+            fallback_index=fallback_index,
             hops=task.spec.hops,
             in_workflow=bool(task.spec.role),
         ),

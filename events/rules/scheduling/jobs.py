@@ -51,12 +51,14 @@ def turn_down(scheduler: SchedulerState, job: Job, now: datetime) -> list[Event]
         or not scheduler.control.may_start
         or bool(task.spec.script) != (assigned.agent == SCRIPTS)
     ):
-        return [dropped, *ending.release(link=task.link)]
+        return [dropped, *ending.release(fallback_index=task.fallback_index)]
     if task.spec.script:
         gone = Text.of(f"The script {task.spec.script} is no longer in fleet.toml's [scripts].")
         return [] if own.command else [dropped, *ending.fail(gone)]
     admission = admit(scheduler, task, assigned.agent, now)
-    return [] if admission.verdict and admission.link == assigned.link else [dropped, *ending.release(link=task.link)]
+    if admission.verdict and admission.fallback_index == assigned.fallback_index:
+        return []
+    return [dropped, *ending.release(fallback_index=task.fallback_index)]
 
 
 def running(inbox: Inbox) -> int:
@@ -117,8 +119,8 @@ def settle(
         # The backend is parked in the same append, so the next tick takes a fallback or waits.
         return ending.release(finished)
     own = scheduler.settings.agents.get(job.agent)
-    if outcome != "capped" and own and job.link + 1 < len(own.chain):
-        return ending.release(finished, link=job.link + 1)
+    if outcome != "capped" and own and job.fallback_index + 1 < len(own.chain):
+        return ending.release(finished, fallback_index=job.fallback_index + 1)
     return ending.fail(finished.error or Text.of(outcome))
 
 

@@ -10,7 +10,7 @@ from fleetlog.events.budget import ReadingRecorded, RunReserved, RunSettled
 from fleetlog.events.event import Record
 from fleetlog.events.rules.budget.caps import CapReached
 from fleetlog.events.rules.scheduling.admission import admit, passes, tier_of, verdict_on
-from fleetlog.events.rules.scheduling.block_reasons import holdup
+from fleetlog.events.rules.scheduling.block_reasons import block_reason_of
 from fleetlog.events.rules.scheduling.heartbeat import takers
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.claims import FileLocks
@@ -71,14 +71,14 @@ class WhatIfSimulation(Struct):
         for task in ready_tasks(real.board, now) if real.control.may_start else ():
             if task.spec.script or task.id in self.let_through:
                 continue
-            if (kind := (task.spec.list, tier_of(task), task.link, task.usd, task.tokens)) not in answers:
+            if (kind := (task.spec.list, tier_of(task), task.fallback_index, task.usd, task.tokens)) not in answers:
                 agents = takers(real, task)
                 was_held = not any(admit(real, task, agent, now).verdict for agent in agents)
                 answers[kind] = next((a for a in agents if was_held and admit(eased, task, a, now).verdict), None)
             if (
                 (agent := answers[kind])
-                and (held := holdup(real, task, locks, now))
-                and not holdup(eased, task, locks, now)
+                and (held := block_reason_of(real, task, locks, now))
+                and not block_reason_of(eased, task, locks, now)
             ):
                 self.let_through[task.id] = RejudgedRun(
                     run=None,

@@ -36,7 +36,7 @@ class Task(Struct, omit_defaults=True):
     # The rest is counted since the task was last completed or reopened.
     failures: int = 0
     stalls: int = 0  # runs that made no progress
-    link: int = 0
+    fallback_index: int = 0
     last: Outcome | None = None  # why the run before was cut off
     cut_off: tuple[str, str] | None = None  # that run's agent and id, while the next can go on from it
     trouble: Text | None = None  # why it last failed, or was parked
@@ -56,10 +56,10 @@ class Task(Struct, omit_defaults=True):
                     self.issue.announced = event.agent
             case tasks.ClaimRenewed(until=until):
                 self.lease_until = until
-            case tasks.TaskReleased(outcome=outcome, link=link, stalled=stalled):
+            case tasks.TaskReleased(outcome=outcome, fallback_index=fallback_index, stalled=stalled):
                 cut_off = (event.agent, event.run) if event.run else self.cut_off
                 self._end_claim(stalled)
-                self.link, self.last, self.cut_off = link, outcome or self.last, cut_off
+                self.fallback_index, self.last, self.cut_off = fallback_index, outcome or self.last, cut_off
             case tasks.TaskCompleted(next_due=next_due):
                 self._end_claim(stalled=False)
                 if next_due:
@@ -88,7 +88,7 @@ class Task(Struct, omit_defaults=True):
                 self.issue.usd = (self.issue.usd or 0) + usage.cost_usd
 
     def _end_claim(self, stalled: bool) -> None:
-        self.claim, self.lease_until, self.link, self.stalls = None, None, 0, self.stalls + stalled
+        self.claim, self.lease_until, self.fallback_index, self.stalls = None, None, 0, self.stalls + stalled
         self.cut_off = None
 
     def start_afresh(self) -> None:

@@ -38,7 +38,7 @@ class TaskTransition(Struct, frozen=True):
     @property
     def has_one_try(self) -> bool:
         """A farm has other branches, and a subagent's parent can decide for itself."""
-        return (role := self.task.spec.role) is not None and role.duty in ("try", "help")
+        return (role := self.task.spec.role) is not None and role.kind in ("try", "help")
 
     def complete(self, summary: Text | None = None) -> list[Event]:
         spec = self.task.spec
@@ -82,10 +82,17 @@ class TaskTransition(Struct, frozen=True):
         deferred = tasks.TaskDeferred(task=self.task.id, until=until, stalled=stalled, reason=reason)
         return self._stalled(deferred) if stalled else [deferred]
 
-    def release(self, finished: RunFinished | None = None, *, link: int = 0, stalled: bool = False) -> list[Event]:
+    def release(
+        self, finished: RunFinished | None = None, *, fallback_index: int = 0, stalled: bool = False
+    ) -> list[Event]:
         outcome, run = (finished.outcome, finished.run) if finished else (None, None)
         released = tasks.TaskReleased(
-            task=self.task.id, agent=self.agent, outcome=outcome, run=run, link=link, stalled=stalled
+            task=self.task.id,
+            agent=self.agent,
+            outcome=outcome,
+            run=run,
+            fallback_index=fallback_index,
+            stalled=stalled,
         )
         return self._stalled(released) if stalled else [released]
 

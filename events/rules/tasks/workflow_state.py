@@ -64,7 +64,7 @@ class Workflow(Struct, omit_defaults=True):
     @property
     def builds(self) -> dict[str, WorkflowTask]:
         """Without the fixes and conflicts that they led to."""
-        return {name: m for name, m in self.members.items() if m.role.duty == "build" and not m.role.about}
+        return {name: m for name, m in self.members.items() if m.role.kind == "build" and not m.role.about}
 
     def serves(self, task: str) -> bool:
         return self.begun.kind != "plan" or (self.opened is not None and self.means(task))
@@ -75,7 +75,7 @@ class Workflow(Struct, omit_defaults=True):
 
     def branch_of(self, task: str) -> str:
         role = self.members[task].role
-        return f"{self.begun.branch}-{role.key if role.duty == 'try' else (role.tree or task).lower()}"
+        return f"{self.begun.branch}-{role.key if role.kind == 'try' else (role.tree or task).lower()}"
 
     def apply(self, event: WorkflowEvent) -> None:
         member = self.members.get(getattr(event, "task", ""))

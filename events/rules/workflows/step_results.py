@@ -18,7 +18,7 @@ _NAMED = 20
 
 
 def is_rejection(role: WorkflowRole, said: TaskSignal | None) -> bool:
-    return role.duty == "verify" and said is not None and said.word == "TASK_FAIL"
+    return role.kind == "verify" and said is not None and said.word == "TASK_FAIL"
 
 
 def delivered(
@@ -97,7 +97,7 @@ def _planned(board: Board, workflow: Workflow, planner: str, items: tuple[PlanIt
 
 def _shipped(board: Board, workflow: Workflow, task: str, reply: Text | None) -> list[Event]:
     role = workflow.members[task].role
-    plan = board.workflows.open.get(role.about or "") if role.duty == "ship" else None
+    plan = board.workflows.open.get(role.about or "") if role.kind == "ship" else None
     if not plan or plan.begun.kind != "plan" or set(plan.open_tasks) - {task}:
         return []
     return [WorkflowEnded(workflow=plan.id, outcome="done", result=reply or Text.of(""))]

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from fleetlog.actors.instance.process_registry import read_registry
 from tests.support.live import (
     OBEDIENT,
     ask,
@@ -17,6 +18,7 @@ from tests.support.live import (
     send,
     wait_for,
 )
+from tests.support.networks import in_own_namespaces
 from tests.support.programs import program
 from tests.support.terminal import FLEETLOG, Terminal, eventually
 
@@ -113,3 +115,11 @@ def test_a_whole_up_turn_and_down_uses_only_loopback(fleetlog):
     assert done.stdout == b"42\n", done.stderr
     assert "127.0.0.1" in trace.read_text()
     assert outside_addresses(trace.read_text()) == set()
+
+
+@in_own_namespaces
+def test_a_fleet_runs_on_ray_without_the_patches(fleetlog, tmp_path):
+    fleetlog.script_agent("ada", OBEDIENT)
+    fleetlog("up", "--detach", env={"FLEETLOG_STOCK_RAY": "1"})
+    assert "forks" not in read_registry(fleetlog.instance).pids
+    assert fleetlog("chat", "ada", "print(42)").stdout == "42\n"

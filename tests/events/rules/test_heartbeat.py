@@ -28,7 +28,7 @@ def test_a_dated_task_is_ready_a_little_early(repeat, early):
     task = world.add(due=NOON + 6 * HOUR, repeat=repeat)
     world.now = NOON + 6 * HOUR - early - MINUTE
     assert world.tick() == []
-    assert world.holdup(task).until == world.now + MINUTE
+    assert world.block_reason(task).until == world.now + MINUTE
     world.now += MINUTE
     assert len(world.serve()) == 1
 
@@ -81,7 +81,7 @@ def test_work_that_makes_no_progress_is_parked_with_one_alert_and_its_cost(word,
     [parked], [alert] = of_type(events, "task.parked"), of_type(events, "alert.raised")
     assert (parked.runs, parked.cost_usd, len(of_type(events, "budget.settled"))) == (3, 0.75, 3)
     assert b"$0.75" in alert.text.body
-    assert world.holdup(task).reason == "parked"
+    assert world.block_reason(task).reason == "parked"
 
 
 def test_a_claim_commits_with_its_verdict_and_a_blocked_night_adds_one_event():
@@ -96,7 +96,7 @@ def test_a_claim_commits_with_its_verdict_and_a_blocked_night_adds_one_event():
     world.add(starred=True)
     assert [event.type for event in world.tick()] == ["budget.verdict", "task.claimed", "job.assigned"]
     world(*world.ending("T-2").complete())
-    world.now = world.holdup(low).until - MINUTE
+    world.now = world.block_reason(low).until - MINUTE
     assert world.serve() == []
     world.now += 2 * MINUTE
     assert [job.task for job in world.serve()] == [low]
@@ -115,7 +115,7 @@ def test_a_blocked_backend_hands_over_to_one_with_headroom():
     world.read(60)
     world.read(10, "codex")
     world.add()
-    assert [job.link for job in world.serve()] == [1]
+    assert [job.fallback_index for job in world.serve()] == [1]
 
 
 @pytest.mark.parametrize(("retry_at", "until"), [(NOON + 3 * HOUR, NOON + 3 * HOUR), (None, NOON + 30 * MINUTE)])
@@ -124,7 +124,11 @@ def test_a_hard_limit_parks_the_backend_and_counts_no_failure(retry_at, until):
     task = world.add(starred=True)
     world.finish(*world.serve(), outcome="quota", retry_at=retry_at)
     assert world.serve() == []
-    assert (world.board.tasks[task].failures, world.board.tasks[task].stalls, world.holdup(task).until) == (0, 0, until)
+    assert (world.board.tasks[task].failures, world.board.tasks[task].stalls, world.block_reason(task).until) == (
+        0,
+        0,
+        until,
+    )
     world.now = until
     assert len(world.serve()) == 1
 

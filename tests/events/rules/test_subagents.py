@@ -18,7 +18,7 @@ from tests.support.world import World, of_type
 def delegate(world, task, **begun):
     name, parent = world.board.workflows.next_id, ParentRun(run="r1", task=task, family="r1", usd=8)
     world(WorkflowBegun(workflow=name, kind="subagent", title=Text.of("Help"), project="/shop", parent=parent, **begun))
-    return world.add(role=WorkflowRole(workflow=name, duty="help"))
+    return world.add(role=WorkflowRole(workflow=name, kind="help"))
 
 
 def test_subagents_spend_their_parents_allowance_and_count_toward_its_task():
@@ -49,7 +49,7 @@ def test_a_subagent_is_held_to_its_parents_mode(own, parents, mode):
     world = World({"ada": AgentSettings(runner="api", model="anthropic:claude-sonnet-5-5", permissions=own)})
     delegate(world, None, mode=parents)
     [job] = world.serve()
-    assert RunPlanner(None, world.scheduler, PromptFiles(), Inbox("ada")).mode(Job(world.seq, job)) == mode
+    assert RunPlanner(world.scheduler, PromptFiles(), Inbox("ada")).mode(Job(world.seq, job)) == mode
 
 
 @pytest.mark.parametrize(
