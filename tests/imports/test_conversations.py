@@ -47,6 +47,7 @@ def test_each_message_joins_the_conversation_that_goes_on_here(caller, forge):
 
 def test_the_views_show_true_times_and_keep_private_messages_apart(fleetlog, caller, forge):
     fleetlog.command_agent("ada", "true")
+    caller.refresh_settings()
     send_message(caller, SendOptions(agent="ada"), "today's invoice")
     forge.say("an old invoice", "2020-01-10 09:00:00")
     forge.say("it is paid", "2020-01-10 09:01:00", role="assistant")

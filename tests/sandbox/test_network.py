@@ -113,8 +113,8 @@ def test_it_starts_with_no_route_publishes_no_port_and_leaves_no_process(walls, 
 def test_pasta_ends_when_fleetlog_is_killed(walls):
     program("pasta")
     script = (
-        "from fleetlog.actors.host.sandbox.network import Grants, Network\n"
-        "with Network(Grants(is_open=True)) as network: print(network.access().without_pasta, flush=True); input()"
+        "from fleetlog.actors.host.sandbox.network import NetworkGrants, SandboxNetwork\n"
+        "with SandboxNetwork(NetworkGrants(is_open=True)) as network: print(network.access().without_pasta, flush=True); input()"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as owner:
         assert owner.stdout.readline() == b"None\n"

@@ -6,9 +6,9 @@ import pytest
 
 LEFT_BEHIND = """
 import contextlib, sys, time
-from fleetlog.actors.supervisor import lives
-lives._LINGER_S = 1
-shell = lives.Shell(None, None, "/")
+from fleetlog.actors.supervisor import entrypoints
+entrypoints._LINGER_S = 1
+shell = entrypoints.Shell(None, None, "/")
 shell.begin(lambda instance, log: lambda: eval(sys.argv[1]))
 with contextlib.suppress(ZeroDivisionError):
     shell.run()

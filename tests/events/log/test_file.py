@@ -150,11 +150,11 @@ def test_a_full_disk_refuses_the_append_and_loses_nothing(log):
 WRITER = """
 import sys, pathlib
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.protocol import Append
+from fleetlog.events.log.protocol import AppendRequest
 from tests.support.given import message
 log = LogFile(pathlib.Path(sys.argv[1]))
 while True:
-    print(log.append(Append([message("first"), message("second")], sys.argv[2]))[0].seq, flush=True)
+    print(log.append(AppendRequest([message("first"), message("second")], sys.argv[2]))[0].seq, flush=True)
 """
 
 

@@ -16,13 +16,13 @@ PROBE = f"""
 from pathlib import Path
 from {fold.__module__} import fold
 from {Inbox.__module__} import Inbox
-from {ViewStore.__module__} import LogFile, Store
+from {ViewStore.__module__} import LogFile, ViewStore
 
 log, starts = LogFile(Path("log.db")), []
 read = log.read
 log.read = lambda selection: starts.append(selection.after) or read(selection)
 fold(log, Inbox("ada"))
-views = Store(Path("views.duckdb"), log)
+views = ViewStore(Path("views.duckdb"), log)
 print(*["snapshot"] * bool(starts[0]), *["views"] * bool(views.position))
 views.advance()
 views.close()
