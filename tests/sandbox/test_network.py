@@ -114,7 +114,8 @@ def test_pasta_ends_when_fleetlog_is_killed(walls):
     program("pasta")
     script = (
         "from fleetlog.actors.host.sandbox.network import NetworkGrants, SandboxNetwork\n"
-        "with SandboxNetwork(NetworkGrants(is_open=True)) as network: print(network.access().without_pasta, flush=True); input()"
+        "with SandboxNetwork(NetworkGrants(is_open=True)) as network:\n"
+        "    print(network.access().without_pasta, flush=True); input()"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as owner:
         assert owner.stdout.readline() == b"None\n"

@@ -8,7 +8,7 @@ LEFT_BEHIND = """
 import contextlib, sys, time
 from fleetlog.actors.supervisor import entrypoints
 entrypoints._LINGER_S = 1
-shell = entrypoints.Shell(None, None, "/")
+shell = entrypoints.ActorHost(None, None, "/")
 shell.begin(lambda instance, log: lambda: eval(sys.argv[1]))
 with contextlib.suppress(ZeroDivisionError):
     shell.run()
