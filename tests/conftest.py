@@ -7,13 +7,15 @@ from xdist.scheduler import LoadGroupScheduling
 
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
 from fleetlog.events.log.file import LogFile
-from tests.support.github_server import GitHubServer
-from tests.support.linear_server import LinearServer
-from tests.support.model_server import ModelServer
+from tests.support.loop_fleet import LoopFleet
 from tests.support.programs import program
+from tests.support.servers.github_server import GitHubServer
+from tests.support.servers.linear_server import LinearServer
+from tests.support.servers.model_server import ModelServer
 from tests.support.terminal import Terminal
 
 SHARED = Path(__file__).parents[2] / "shared"
+_LOOP_FLEET = LoopFleet()
 
 # The same examples in every run. `--hypothesis-profile explore` draws new ones.
 settings.register_profile("explore", deadline=None, derandomize=False)
@@ -49,17 +51,47 @@ def shared():
     return SHARED
 
 
+@pytest.fixture
+def loop_fleet(tmp_path_factory):
+    """The fleet of the xdist group "loop_fleet". Its tests lie in several folders, so no scope of pytest's fits it."""
+    if not _LOOP_FLEET.terminal:
+        _LOOP_FLEET.start(tmp_path_factory.mktemp("loop_fleet"))
+    return _LOOP_FLEET
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(nextitem):
+    """Stop the shared fleet after the last test of its group."""
+    try:
+        return (yield)
+    finally:
+        if not nextitem or _group(nextitem) != "loop_fleet":
+            _LOOP_FLEET.stop()
+
+
+def pytest_sessionfinish():
+    """Stop the shared fleet of a session that was interrupted."""
+    _LOOP_FLEET.stop()
+
+
+def _group(item):
+    marker = item.get_closest_marker("xdist_group")
+    return marker.args[0] if marker else ""
+
+
 def pytest_collection_modifyitems(items):
-    """The longest tests start first and the quickest come last, so that the workers end together."""
+    """Start the longest tests first and the quickest last, so that the workers end together."""
+    groups = list(dict.fromkeys(map(_group, items)))
 
     def turn(item):
-        if (group := item.get_closest_marker("xdist_group")) and group.args == ("waiting",):
-            return -1
+        group = _group(item)
+        if group == "waiting":
+            return -1, 0
         if item.get_closest_marker("long"):
-            return 0
+            return 0, 0
         if group:
-            return 1
-        return 2 if item.nodeid.startswith(("tests/actors/", "tests/past/", "tests/simulation/")) else 3
+            return 1, groups.index(group)
+        return (2 if item.nodeid.startswith(("tests/actors/", "tests/simulation/")) else 3), 0
 
     items.sort(key=turn)
 

@@ -2,9 +2,9 @@
 
 from datetime import datetime, timedelta
 
+from tests.actors.operations.migrate.sources import GROUP, Forge
 from tests.benchmarks.corpus import texts
 from tests.benchmarks.rebuild import time_and_peak
-from tests.imports.sources import GROUP, Forge
 from tests.support.terminal import Terminal
 
 MESSAGES = 1_000_000

@@ -9,7 +9,7 @@ from tests.benchmarks.bare_ray import measured, round_trips
 from tests.support.backlog import AGENTS, EVENTS_A_TURN, with_backlog
 from tests.support.browser import DESKTOP, chromium, sign_in_link, tab, visit
 from tests.support.live import closing, send
-from tests.support.model_server import ModelServer, Step
+from tests.support.servers.model_server import ModelServer, Step
 from tests.support.terminal import Terminal
 
 SIZES, ROUNDS, CHUNKS = (1000, 1_000_000), 9, 100

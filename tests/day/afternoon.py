@@ -14,9 +14,9 @@ from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task
 from tests.day.day import CY, NEWS
 from tests.day.morning import COMMIT
-from tests.support.bot_api import Refusal
 from tests.support.live import fleet_processes, records, wait_for
-from tests.support.model_server import Quota, Step
+from tests.support.servers.bot_api import Refusal
+from tests.support.servers.model_server import Quota, Step
 from tests.support.terminal import eventually
 
 

@@ -9,11 +9,11 @@ from threading import Event
 from fleetlog.actors.host.processes import is_alive, marked
 from fleetlog.actors.instance.folder import FLEET_MARK
 from tests.day.wall_clock import WallClock
-from tests.support.bot_api import TOKEN, BotApi
-from tests.support.github_server import APP_ID, SLUG, GitHubServer
-from tests.support.linear_server import LinearServer
 from tests.support.live import records, wait_for
-from tests.support.model_server import ModelServer, Step
+from tests.support.servers.bot_api import TOKEN, BotApi
+from tests.support.servers.github_server import APP_ID, SLUG, GitHubServer
+from tests.support.servers.linear_server import LinearServer
+from tests.support.servers.model_server import ModelServer, Step
 from tests.support.terminal import Terminal, eventually
 
 ADA, BO, CY, NEWS = 11, 12, 13, 30

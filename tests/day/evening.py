@@ -7,8 +7,8 @@ from threading import Event
 import pytest
 
 from tests.day.day import CY, last_request
-from tests.support.bot_api import OWNER
-from tests.support.model_server import Step
+from tests.support.servers.bot_api import OWNER
+from tests.support.servers.model_server import Step
 from tests.support.terminal import eventually
 
 MEMORY = "Agents/cy/memory.md"

@@ -6,9 +6,9 @@ from threading import Event
 from fleetlog.actors.host.git import git
 from fleetlog.actors.host.processes import is_alive
 from tests.day.day import ADA, BO, NEWS, last_request
-from tests.support.bot_api import MEMBER, OWNER
 from tests.support.live import records, wait_for
-from tests.support.model_server import Step
+from tests.support.servers.bot_api import MEMBER, OWNER
+from tests.support.servers.model_server import Step
 from tests.support.terminal import eventually
 
 COMMIT = 'git add --all; git commit -qm "Do $FLEETLOG_TASK"'

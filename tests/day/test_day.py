@@ -5,8 +5,8 @@ import pytest
 from tests.day import afternoon, evening, morning
 from tests.day.day import Day
 from tests.day.wall_clock import WallClock
-from tests.support.bot_api import BotApi
-from tests.support.model_server import ModelServer
+from tests.support.servers.bot_api import BotApi
+from tests.support.servers.model_server import ModelServer
 from tests.support.terminal import Terminal
 
 

@@ -6,8 +6,8 @@ from random import Random
 
 import pytest
 
-from tests.support.login_proxy import LoginProxy
-from tests.support.model_server import ModelServer
+from tests.support.servers.login_proxy import LoginProxy
+from tests.support.servers.model_server import ModelServer
 from tests.support.shared_login import is_saved, race
 
 

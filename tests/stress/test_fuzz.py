@@ -34,9 +34,9 @@ from fleetlog.projections.search import SearchQuery
 from fleetlog.projections.store import ViewStore
 from fleetlog.projections.terms import terms
 from tests.stress.shapes import ANY_TEXT, altered
-from tests.support.bot_api import GROUP, OWNER, TOKEN, BotApi
 from tests.support.given import NOON, message
 from tests.support.running import request
+from tests.support.servers.bot_api import GROUP, OWNER, TOKEN, BotApi
 
 _EXAMPLES = int(os.environ.get("STRESS_EXAMPLES", 0))
 fuzz = settings(

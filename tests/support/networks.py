@@ -13,8 +13,8 @@ from threading import Thread
 
 import pytest
 
-from tests.support.loopback import Quiet
 from tests.support.programs import program
+from tests.support.servers.loopback import Quiet
 
 HOST, OUTSIDE = "198.51.100.2", "198.51.100.1"
 HOST6, OUTSIDE6 = "2001:db8::2", "2001:db8::1"

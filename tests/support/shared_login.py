@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.login_proxy import FILES
+from tests.support.servers.login_proxy import FILES
 from tests.support.terminal import eventually
 
 BARE = {"claude": ["claude", "-p", "Go."], "codex": ["codex", "exec", "--skip-git-repo-check", "Go."]}

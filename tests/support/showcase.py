@@ -12,10 +12,10 @@ from fleetlog.cli.chat.dashboard.screen import Dashboard
 from tests.conftest import SHARED
 from tests.support.backlog import AGENTS, with_backlog
 from tests.support.browser import DESKTOP, PHONE, chromium, sign_in_link, tab, visit
-from tests.support.linear_server import LinearServer
 from tests.support.live import closing, send, wait_for
-from tests.support.model_server import ModelServer, Step
 from tests.support.screen import until_shown
+from tests.support.servers.linear_server import LinearServer
+from tests.support.servers.model_server import ModelServer, Step
 from tests.support.terminal import Terminal
 
 SHOP = Path(__file__).parents[2] / "cli/fleet/demo_files/shop"

@@ -7,8 +7,8 @@ from http.client import HTTPConnection
 import pytest
 
 from tests.support.clients import address, bearer, key
-from tests.support.loopback import Loopback, Quiet
 from tests.support.programs import agent_cli, program
+from tests.support.servers.loopback import Loopback, Quiet
 
 pytestmark = pytest.mark.xdist_group("gateway")
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.model_server import Step
+from tests.support.servers.model_server import Step
 
 SECRET = "a-secret-of-the-other-server"
 OTHER_SERVER = """

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support.live import OBEDIENT, ask, closing, kill, records, send, wait_for
-from tests.support.model_server import KEY, Step
+from tests.support.servers.model_server import KEY, Step
 from tests.support.terminal import Terminal, eventually
 
 

@@ -10,10 +10,10 @@ import fleetlog.actors
 from fleetlog.actors.host import http_clients
 from fleetlog.actors.host.proxies import is_loopback, normalize_proxy_variables
 from fleetlog.actors.instance.seed import add_secret
-from tests.support.bot_api import BotApi
-from tests.support.model_server import MODELS
-from tests.support.radicale import PASSWORD, Radicale
-from tests.support.socks import HOST, socks_server
+from tests.support.servers.bot_api import BotApi
+from tests.support.servers.model_server import MODELS
+from tests.support.servers.radicale import PASSWORD, Radicale
+from tests.support.servers.socks import HOST, socks_server
 from tests.support.terminal import NOWHERE, eventually
 
 ACTORS = Path(fleetlog.actors.__path__[0])

@@ -1,8 +1,8 @@
 import pytest
 
 from fleetlog.actors.instance.providers import ModelEndpoint
-from tests.support.model_server import KEY, MODELS
 from tests.support.running import run
+from tests.support.servers.model_server import KEY, MODELS
 
 
 @pytest.fixture
@@ -18,9 +18,3 @@ def loop(models, tmp_path):
         return run("api", tmp_path, cancel, **{"endpoint": endpoint, "mode": "contained", **changes})
 
     return start
-
-
-@pytest.fixture
-def work(tmp_path):
-    (folder := tmp_path / "work").mkdir()
-    return folder

@@ -13,8 +13,8 @@ from fleetlog.events.live import TextDelta
 from fleetlog.events.runs import RunNoted, TextWritten, ToolReturned
 from fleetlog.events.settings import ProviderSettings
 from tests.support.local_model import MODEL, ollama
-from tests.support.model_server import MODELS, UNKNOWN_MODEL, Step
 from tests.support.running import of_type, run
+from tests.support.servers.model_server import MODELS, UNKNOWN_MODEL, Step
 
 pytestmark = pytest.mark.xdist_group("loop")  # so that only one worker loads the SDKs
 each_protocol = pytest.mark.parametrize("model", MODELS)

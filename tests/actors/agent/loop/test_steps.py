@@ -7,8 +7,8 @@ import pytest
 from fleetlog.actors.agent.loop.tool import shortened
 from fleetlog.events.live import TextDelta
 from fleetlog.events.runs import ContextCompacted, ModelAnswered, ToolCalled, ToolReturned
-from tests.support.model_server import MODELS, Step
 from tests.support.running import of_type
+from tests.support.servers.model_server import MODELS, Step
 
 pytestmark = pytest.mark.xdist_group("loop")
 TWO_CALLS = Step("Both.", shell="echo one >> done", more=(("bash", {"command": "echo two >> done"}),))

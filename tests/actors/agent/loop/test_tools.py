@@ -14,10 +14,10 @@ from fleetlog.actors.host.git import AS_FLEETLOG, git
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
 from fleetlog.events.errors import Refused
 from fleetlog.events.runs import RunNoted, ToolReturned
-from tests.support.loopback import Loopback, Quiet
-from tests.support.model_server import Step
 from tests.support.programs import program
 from tests.support.running import of_type
+from tests.support.servers.loopback import Loopback, Quiet
+from tests.support.servers.model_server import Step
 
 pytestmark = pytest.mark.xdist_group("loop")
 

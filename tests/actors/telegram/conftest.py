@@ -1,9 +1,0 @@
-import pytest
-
-from tests.support.bot_api import BotApi
-
-
-@pytest.fixture
-def telegram():
-    with BotApi() as server:
-        yield server

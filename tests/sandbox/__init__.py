@@ -1,1 +1,0 @@
-"""A package, so that its container engine is cleared after it."""
