@@ -14,7 +14,7 @@ from tests.support.servers.linear_server import LinearServer
 from tests.support.servers.model_server import ModelServer
 from tests.support.terminal import Terminal
 
-SHARED = Path(__file__).parents[2] / "shared"
+_THIRD_PARTY_FILES = Path(__file__).parents[2] / "shared"
 _LOOP_FLEET = LoopFleet()
 
 # The same examples in every run. `--hypothesis-profile explore` draws new ones.
@@ -44,11 +44,15 @@ def models():
 
 
 @pytest.fixture(scope="session")
-def shared():
-    """The folder of cases that is kept beside the checkout, where there is one."""
-    if not SHARED.is_dir():
-        pytest.skip("needs the shared cases beside the checkout")
-    return SHARED
+def third_party():
+    """Find a file that a third party made. Such files are kept beside the checkout, so a plain clone skips the test."""
+
+    def find(path):
+        if not (_THIRD_PARTY_FILES / path).exists():
+            pytest.skip(f"checks against a third party's file, ../shared/{path}")
+        return _THIRD_PARTY_FILES / path
+
+    return find
 
 
 @pytest.fixture
@@ -118,8 +122,8 @@ def pytest_runtest_makereport(item, call):
 
 
 @pytest.fixture
-def linear(shared):
-    with LinearServer(shared) as server:
+def linear():
+    with LinearServer() as server:
         yield server
 
 

@@ -3,7 +3,6 @@
 import json
 import resource
 import subprocess
-from datetime import UTC, datetime, timedelta
 
 import apsw
 import pytest
@@ -88,47 +87,3 @@ def test_a_full_disk_is_one_line_and_loses_nothing(fleetlog):
     assert "disk is full" in done.stderr
     assert texts(fleetlog.json("memory", "recent")) == ["kept"]
     fleetlog("audit", "verify")
-
-
-def record(fleetlog, window, used, left):
-    reset = (datetime.now(UTC) + left).isoformat()
-    fleetlog("budget", "record", "--backend", "claude", "--window", window, "--utilization", used, "--resets-at", reset)
-
-
-def test_budget_status_has_the_shape_and_figures_of_agentforges(fleetlog, shared):
-    def check(ours, theirs, key=None):
-        if isinstance(theirs, dict):
-            for name in theirs:
-                check(ours[name], theirs[name], name)
-        elif isinstance(theirs, list):
-            for pair in zip(ours, theirs, strict=True):
-                check(*pair)
-        elif key not in ("reason", "resets_at"):
-            assert ours == (pytest.approx(theirs, abs=0.3) if isinstance(theirs, float) else theirs), key
-
-    record(fleetlog, "five_hour", "12", timedelta(hours=2.5))
-    record(fleetlog, "seven_day", "46%", timedelta(days=3.5))
-    check(fleetlog.json("budget", "status"), json.loads((shared / "cases/budget-status.json").read_text()))
-
-
-def test_a_reading_whose_window_has_reset_no_longer_counts(fleetlog):
-    record(fleetlog, "five_hour", "99", timedelta(hours=1))
-    assert "waits" in fleetlog("budget", "status").stdout
-    record(fleetlog, "five_hour", "99", timedelta(seconds=-1))
-    status = fleetlog.json("budget", "status")
-    assert (status["windows"], status["verdicts"]["low"]["allowed"]) == ([], True)
-
-
-@pytest.mark.parametrize(
-    ("option", "value", "cause"),
-    [
-        *(("--utilization", value, "not a number") for value in ("lots", "nan", "inf", "-1", "")),
-        ("--window", "month", "not a window"),
-        ("--backend", "cluade", 'Did you mean "claude"?'),
-        ("--resets-at", "01/02/2027", "ambiguous"),
-        ("--resets-at", "3d", "cannot reset as late"),
-    ],
-)
-def test_a_bad_reading_is_refused(fleetlog, option, value, cause):
-    options = {"--window": "five_hour", "--utilization": "5", option: value}
-    assert cause in fleetlog.refused("budget", "record", *(f"{name}={typed}" for name, typed in options.items()))

@@ -37,6 +37,7 @@ from tests.stress.shapes import ANY_TEXT, altered
 from tests.support.given import NOON, message
 from tests.support.running import request
 from tests.support.servers.bot_api import GROUP, OWNER, TOKEN, BotApi
+from tests.support.transcripts import CODEX_SESSIONS, OUTPUT, printed
 
 _EXAMPLES = int(os.environ.get("STRESS_EXAMPLES", 0))
 fuzz = settings(
@@ -108,18 +109,11 @@ def test_a_control_word_counts_only_at_the_start_of_a_line_that_is_not_quoted(re
 
 
 @pytest.mark.parametrize("parser", [ClaudeTranscript, CodexTranscript, OpenCodeTranscript])
-def test_whatever_an_agent_cli_prints_its_run_can_be_recorded(parser, shared, log, tmp_path):
-    def read(pattern):
-        files = sorted((shared / "cases/streams").glob(pattern))
-        return [[json.loads(line) for line in file.read_bytes().splitlines()] for file in files]
-
-    streams = [lines for lines in read(f"{parser.backend}-*.jsonl") if "payload" not in lines[0]]
-    sessions = read(f"{parser.backend}-*.rollout-excerpt.jsonl") or [[]]
+def test_whatever_an_agent_cli_prints_its_run_can_be_recorded(parser, log, tmp_path):
+    streams = list(OUTPUT[parser.backend].values())
+    sessions = CODEX_SESSIONS if parser is CodexTranscript else [[]]
     (session_file := tmp_path / "sessions/1/2/3/rollout-1-thread.jsonl").parent.mkdir(parents=True)
     source, asked = inspect.getsource(parser), request(tmp_path, env={"CODEX_HOME": str(tmp_path)})
-
-    def printed(lines):
-        return "".join(f"{json.dumps(line)}\n" for line in lines).encode()
 
     def near(documents):
         return altered(st.sampled_from(documents), lambda key: f'"{key}"' in source or key.endswith(("_hour", "_day")))

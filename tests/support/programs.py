@@ -23,4 +23,4 @@ def agent_cli(name):
 
 def library(name):
     found = next(Path("/usr/lib").glob(f"*/{name}"), None)
-    return str(found) if found else pytest.skip(f"needs the library {name}")
+    return str(found) if found else pytest.skip(f"needs the program library {name}")

@@ -9,7 +9,6 @@ from threading import Event
 
 from fleetlog.actors.host.git import AS_FLEETLOG, git
 from fleetlog.cli.chat.dashboard.screen import Dashboard
-from tests.conftest import SHARED
 from tests.support.backlog import AGENTS, with_backlog
 from tests.support.browser import DESKTOP, PHONE, chromium, sign_in_link, tab, visit
 from tests.support.live import closing, send, wait_for
@@ -113,16 +112,15 @@ def shoot(fleetlog, run, folder):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, ModelServer() as server, Terminal(Path(scratch)) as terminal:
         shown = stage(terminal, server)
-        if SHARED.is_dir():  # it has Linear's schema
-            linear = LinearServer(SHARED)
-            terminal("config", "set", "agents.ada.jobs", 0)
-            linear.connect(terminal, "ada")
-            for title, state in (
-                ("Gift cards at the checkout", "Ready"),
-                ("Round totals per line", "In Progress"),
-                ("Retry failed payments", "In Review"),
-            ):
-                linear.add(title, state=state)
-            wait_for(terminal, "linear.seen", task="OPS-3")
+        linear = LinearServer()
+        terminal("config", "set", "agents.ada.jobs", 0)
+        linear.connect(terminal, "ada")
+        for title, state in (
+            ("Gift cards at the checkout", "Ready"),
+            ("Round totals per line", "In Progress"),
+            ("Retry failed payments", "In Review"),
+        ):
+            linear.add(title, state=state)
+        wait_for(terminal, "linear.seen", task="OPS-3")
         shoot(terminal, shown, Path(sys.argv[1]))
         terminal("stop")

@@ -1,6 +1,5 @@
 """The tools, through the SDK's client and `mcp --stdio`, with the fleet down."""
 
-import re
 from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 
@@ -19,16 +18,24 @@ def tools(fleetlog):
         yield session
 
 
-def test_each_of_agentforges_tools_has_its_name_and_arguments(tools, shared):
-    section = (
-        (shared / "facts/predecessors.md").read_text().partition("## AgentForge's MCP tools")[2].partition("##")[0]
-    )
-    listed, expected = tools.listed(), re.findall(r"`(\w+)\((.*?)\)`", section)
-    assert len(expected) == 21
-    for name, arguments in expected:
-        schema, names = listed[name].input_schema, re.findall(r"\w+\??", arguments)
-        assert {each.rstrip("?") for each in names} <= set(schema["properties"]), name
-        assert set(schema["required"]) <= set(names), name
+def test_the_shortest_call_of_each_of_agentforges_tools_is_complete(tools):
+    """A migrated agent's prompts name these tools. tests/surface/mcp.txt guards their other arguments."""
+    shortest_calls = {
+        (): "agent_status budget_chart budget_status twodo_due twodo_health twodo_list twodo_list_lists vault_health",
+        ("agent",): "telegram_history_recent",
+        ("agent", "content", "path"): "vault_append vault_overwrite",
+        ("agent", "message"): "telegram_send",
+        ("agent", "title"): "twodo_add",
+        ("name",): "twodo_create_list",
+        ("path",): "vault_read",
+        ("query",): "telegram_history_search vault_search",
+        ("task_id",): "twodo_complete twodo_defer twodo_delete twodo_update",
+    }
+    listed = tools.listed()
+    for arguments, names in shortest_calls.items():
+        for name in names.split():
+            schema = listed[name].input_schema
+            assert set(schema["required"]) <= set(arguments) <= set(schema["properties"]), name
 
 
 def test_a_tool_that_is_marked_read_only_appends_nothing(fleetlog, tools):

@@ -1,8 +1,9 @@
-"""Linear on loopback. It executes Linear's own schema, so a wrong query fails, and it keeps Linear's limits."""
+"""Linear on loopback. It executes a subset of Linear's schema, so a wrong query fails, and keeps Linear's limits."""
 
 import json
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from pathlib import Path
 from threading import RLock
 from urllib.parse import parse_qs
 from uuid import UUID, uuid4
@@ -25,15 +26,15 @@ ADAS_KEY, BOS_SECRET = "lin_api_adas-key-of-the-stand-in", "bos-client-secret-of
 
 
 @cache
-def schema_in(folder):
-    return graphql.build_schema((folder / "specs/linear.graphql").read_text(), assume_valid=True)
+def schema():
+    return graphql.build_schema(Path(__file__).with_name("linear_schema.graphql").read_text())
 
 
 @cache
-def checked(schema, query):
+def checked(query):
     """A fleet sends the same few queries at every poll, and checking one costs more than answering it."""
     document = graphql.parse(query)
-    return document, graphql.validate(schema, document)
+    return document, graphql.validate(schema(), document)
 
 
 def error(message, kind="invalid input", code="INPUT_ERROR"):
@@ -91,8 +92,9 @@ def complexity(selections, fragments, page=1):
 
 
 class LinearServer(Loopback):
-    def __init__(self, shared):
-        self.schema, self.lock, self._last = schema_in(shared), RLock(), datetime.now(UTC)
+    def __init__(self):
+        self.lock = RLock()
+        self._last = datetime.now(UTC)
         self.kim, self.ada, self.bo = self.users = [
             {
                 "id": str(uuid4()),
@@ -180,7 +182,7 @@ class LinearServer(Loopback):
     # What the API does.
 
     def execute(self, request, viewer):
-        document, errors = checked(self.schema, request["query"])
+        document, errors = checked(request["query"])
         if errors:
             return 400, {"errors": [each.formatted for each in errors]}
         parts = {definition.name.value: definition.selection_set for definition in document.definitions}
@@ -193,7 +195,7 @@ class LinearServer(Loopback):
         with self.lock:
             variables = request["variables"]
             return 200, graphql.execute_sync(
-                self.schema, document, root, viewer, variables, field_resolver=resolve
+                schema(), document, root, viewer, variables, field_resolver=resolve
             ).formatted
 
     def _find(self, things, id):

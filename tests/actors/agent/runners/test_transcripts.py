@@ -9,6 +9,7 @@ from fleetlog.actors.agent.runners.opencode import OpenCodeTranscript
 from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.events.runs import Usage
 from tests.support.running import request
+from tests.support.transcripts import OUTPUT, REPLY, printed
 
 PARSERS = {"claude": ClaudeTranscript, "codex": CodexTranscript, "opencode": OpenCodeTranscript}
 RESULT = json.dumps({"type": "result", "subtype": "success", "result": "Done."})
@@ -18,31 +19,54 @@ def parser(name, tmp_path):
     return PARSERS[name](request(tmp_path), lambda _: None, CancelToken())
 
 
+def read_in_chunks(name, output, size, tmp_path):
+    transcript = parser(name, tmp_path)
+    for start in range(0, len(output), size):
+        transcript.feed(output[start : start + size])
+    return transcript.result.outcome, transcript.usage.tokens, transcript.result.reply
+
+
 @pytest.mark.parametrize(
-    ("stream", "outcome", "tokens"),
+    ("runner", "case", "outcome", "tokens"),
     [
-        ("claude-ok", "ok", 2700),
-        ("claude-denied", "ok", 2700),
-        ("claude-oauth-warning", "ok", 2700),
-        ("claude-oauth-rejected", "quota", 0),
-        ("claude-429-bounded", "quota", 0),
-        ("claude-401-bounded", "login", 0),
-        ("claude-budget", "capped", 2700),
-        ("codex-ok", "ok", 2500),
-        ("codex-401", "login", None),
-        ("codex-usage-limit", "quota", None),
-        ("opencode-ok", "ok", 2700),
-        ("opencode-429", "quota", None),
+        ("claude", "answer", "ok", 350),
+        ("claude", "denied tool", "ok", 350),
+        ("claude", "quota warning", "ok", 350),
+        ("claude", "spent quota", "quota", 0),
+        ("claude", "throttled", "quota", 0),
+        ("claude", "refused key", "login", 0),
+        ("claude", "money cap", "capped", 350),
+        ("codex", "answer", "ok", 460),
+        ("codex", "refused key", "login", None),
+        ("codex", "spent quota", "quota", None),
+        ("opencode", "answer", "ok", 440),
+        ("opencode", "throttled", "quota", None),
     ],
 )
-def test_a_recorded_stream_reads_the_same_however_it_is_cut(shared, tmp_path, stream, outcome, tokens):
-    recorded = (shared / f"cases/streams/{stream}.jsonl").read_bytes()
-    for size in (7, len(recorded)):
-        transcript = parser(stream.partition("-")[0], tmp_path)
-        for start in range(0, len(recorded), size):
-            transcript.feed(recorded[start : start + size])
-        assert (transcript.result.outcome, transcript.usage.tokens) == (outcome, tokens)
-        assert transcript.result.reply == ("All done." if outcome == "ok" else "")
+def test_output_reads_the_same_however_it_is_cut(tmp_path, runner, case, outcome, tokens):
+    output = printed(OUTPUT[runner][case])
+    for size in (1, 7, len(output)):
+        assert read_in_chunks(runner, output, size, tmp_path) == (outcome, tokens, REPLY if outcome == "ok" else "")
+
+
+def test_output_that_the_real_clis_printed_is_understood(third_party, tmp_path):
+    expected = {
+        "claude-ok": ("ok", 2700, "All done."),
+        "claude-denied": ("ok", 2700, "All done."),
+        "claude-oauth-warning": ("ok", 2700, "All done."),
+        "claude-oauth-rejected": ("quota", 0, ""),
+        "claude-429-bounded": ("quota", 0, ""),
+        "claude-401-bounded": ("login", 0, ""),
+        "claude-budget": ("capped", 2700, ""),
+        "codex-ok": ("ok", 2500, "All done."),
+        "codex-401": ("login", None, ""),
+        "codex-usage-limit": ("quota", None, ""),
+        "opencode-ok": ("ok", 2700, "All done."),
+        "opencode-429": ("quota", None, ""),
+    }
+    for name, result in expected.items():
+        output = third_party(f"cases/streams/{name}.jsonl").read_bytes()
+        assert read_in_chunks(name.partition("-")[0], output, 7, tmp_path) == result, name
 
 
 def test_cumulative_totals_are_not_added_up(tmp_path):

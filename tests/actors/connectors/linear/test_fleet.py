@@ -19,8 +19,8 @@ SHIP = "print('LINEAR_SHIP')"
 
 
 @pytest.fixture(scope="module")
-def pair(tmp_path_factory, shared):
-    with LinearServer(shared) as linear, Terminal(tmp_path_factory.mktemp("linear")) as fleetlog:
+def pair(tmp_path_factory):
+    with LinearServer() as linear, Terminal(tmp_path_factory.mktemp("linear")) as fleetlog:
         fleetlog.init()
         for agent in ("ada", "bo"):
             fleetlog.script_agent(agent, AGENT)
@@ -161,8 +161,8 @@ def test_a_write_that_waited_does_not_undo_a_cancellation(fleet, linear):
 
 
 @pytest.fixture
-def own_linear(shared):
-    with LinearServer(shared) as server:
+def own_linear():
+    with LinearServer() as server:
         yield server
 
 

@@ -15,11 +15,11 @@ from fleetlog.events.rules.tasks.board import BoardWithHistory
 from tests.actors.operations.migrate.sources import contents, migrate
 
 
-def test_the_shared_instance_migrates_to_what_is_expected(caller, shared):
-    expected = json.loads((shared / "cases/agentforge-instance.expected.json").read_text())
-    report = migrate(caller, shared / "cases/agentforge-instance")
-    [hit] = message_search.search(caller, expected["marker"], message_search.SearchScope(), 5)
-    board, zone = fold(caller.log, BoardWithHistory()), ZoneInfo(caller.settings.timezone)
+def summary(caller, marker):
+    """Describe what was migrated. `marker` is the last word of one message."""
+    [hit] = message_search.search(caller, marker, message_search.SearchScope(), 5)
+    board = fold(caller.log, BoardWithHistory())
+    zone = ZoneInfo(caller.settings.timezone)
     tasks = [
         {
             "title": string(caller.log, task.spec.title),
@@ -29,7 +29,7 @@ def test_the_shared_instance_migrates_to_what_is_expected(caller, shared):
         }
         for task in (*board.tasks.values(), *board.finished.values())
     ]
-    assert expected == {
+    return {
         "agents": list(caller.settings.agents),
         "messages": message_search.stats(caller).messages,
         "marker": hit.text.split()[-1],
@@ -37,6 +37,40 @@ def test_the_shared_instance_migrates_to_what_is_expected(caller, shared):
         "active_facts": len(knowledge.find(caller, None, 10, ("fact",))),
         "tasks": sorted(tasks, key=lambda task: task["title"]),
     }
+
+
+def test_a_whole_instance_arrives_paused_with_no_message_to_answer(caller, forge):
+    forge.write("agents/bo/soul.md", "You keep the books.\n")
+    forge.say("Order more oolong", at="2026-08-03 16:20:00")
+    forge.say("It is ordered.", at="2026-08-03 16:21:00", role="assistant", agent="ada")
+    forge.know("The supplier closes in August.")
+    forge.task("Count the till", listed="bo", starred="1", priority="1", due="2099-02-03", duetime="1815.000000")
+    forge.task("Pay the rent", priority="2", repeattype="258", due="2099-04-01", duetime="999999.000000")
+    forge.task("Sweep", iscomp="1")
+    report = migrate(caller, forge.root)
+    found = summary(caller, "oolong")
+    assert [tuple(task.values()) for task in found.pop("tasks")] == [
+        ("Count the till", False, "2099-02-03T18:15:00", "bo", True, None, "high"),
+        ("Pay the rent", False, "2099-04-01T00:00:00", "ada", False, "monthly", "low"),
+        ("Sweep", True, None, "ada", False, None, "unset"),
+    ]
+    assert found == {
+        "agents": ["ada", "bo"],
+        "messages": 2,
+        "marker": "oolong",
+        "marker_at": "2026-08-03T20:20:00Z",  # AgentForge writes Montreal's time
+        "active_facts": 1,
+    }
+    assert report.damaged == []
+    assert (caller.instance.agent_vault("bo") / "soul.md").read_text() == "You keep the books.\n"
+    assert is_paused(caller)
+    assert [fold(caller.log, Inbox(agent)).work for agent in found["agents"]] == [[], []]
+
+
+def test_an_instance_that_agentforge_itself_wrote_migrates_whole(caller, third_party):
+    expected = json.loads(third_party("cases/agentforge-instance.expected.json").read_text())
+    report = migrate(caller, third_party("cases/agentforge-instance"))
+    assert summary(caller, expected["marker"]) == expected
     assert (report.damaged, caller.settings.budget.hard_cap_pct) == ([], 90)
     assert (caller.instance.agent_vault("researcher") / "soul.md").read_text().startswith("You are researcher, who")
     assert is_paused(caller)

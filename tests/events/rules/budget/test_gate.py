@@ -22,8 +22,35 @@ def verdict(tier, *readings, settings=USUAL, now=NOON, **options):
     return judge([pace(reading, settings, now) for reading in readings], tier, settings, **options)
 
 
-def test_every_verdict_of_agentforge_is_matched(shared):
-    cases = [json.loads(line) for line in (shared / "cases/budget-gate.jsonl").read_text().splitlines()]
+# Half-way through a window the pace target is 47.5%, and a tier's ceiling is 95% to 100% of that.
+@pytest.mark.parametrize(
+    ("used", "blocked"),
+    [
+        (45.1, ""),
+        (45.2, "linear:low"),
+        (45.7, "linear:low 2do:low"),
+        (46.1, "linear:low 2do:low linear:medium linear:unset"),
+        (46.6, "linear:low 2do:low linear:medium linear:unset 2do:medium 2do:unset"),
+        (47.1, "linear:low 2do:low linear:medium linear:unset 2do:medium 2do:unset linear:high"),
+        (47.6, " ".join(FACTORS)),
+    ],
+)
+@pytest.mark.parametrize("busy", ["five_hour", "seven_day"])
+def test_tiers_close_from_the_lowest_up_as_either_window_fills(busy, used, blocked):
+    readings = [
+        QuotaReading(window, used if window == busy else 1, NOON + left, NOON)
+        for window, left in (("five_hour", 2.5 * HOUR), ("seven_day", 84 * HOUR))
+    ]
+    assert {tier for tier in FACTORS if not verdict(tier, *readings).allowed} == set(blocked.split())
+
+
+@pytest.mark.parametrize(("hours_left", "target"), [(168, 0), (126, 23.75), (42, 71.25), (1.68, 94.05)])
+def test_the_pace_target_is_the_elapsed_share_of_the_hard_cap(hours_left, target):
+    assert pace(week(10, hours_left * HOUR), USUAL, NOON).pace_target == pytest.approx(target)
+
+
+def test_every_verdict_of_agentforge_is_matched(third_party):
+    cases = [json.loads(line) for line in third_party("cases/budget-gate.jsonl").read_text().splitlines()]
     assert len(cases) >= 60
     for case in cases:
         readings = [

@@ -1,0 +1,140 @@
+"""Sample output of each agent CLI, written by hand with the fields that Fleetlog reads.
+
+Each run that succeeds says something, calls one tool, and ends with `REPLY`.
+"""
+
+import json
+
+REPLY = "The shelf is stocked."
+_RESET = 4_000_000_000  # in seconds since 1970
+
+
+def printed(lines):
+    return "".join(f"{json.dumps(line, ensure_ascii=False)}\n" for line in lines).encode(errors="backslashreplace")
+
+
+def _claude_event(kind, **fields):
+    return {"type": "stream_event", "parent_tool_use_id": None, "event": {"type": kind, **fields}}
+
+
+def _claude_request(request, text, *calls):
+    """Return the lines of one request to the model: its streamed events, then the whole message."""
+    usage = {"input_tokens": 100, "cache_read_input_tokens": 40, "cache_creation_input_tokens": 10, "output_tokens": 1}
+    content = [{"type": "text", "text": text}, *calls]
+    return [
+        _claude_event("message_start", message={"id": request, "usage": usage}),
+        _claude_event("content_block_delta", delta={"type": "text_delta", "text": text}),
+        {"type": "assistant", "message": {"id": request, "content": content, "usage": usage}},
+        _claude_event("message_delta", usage={"output_tokens": 25}),
+    ]
+
+
+def _claude_limits(status, utilization):
+    windows = {
+        "five_hour": {"utilization": utilization, "resetsAt": _RESET},
+        "seven_day": {"utilization": 0.25, "resetsAt": _RESET},
+    }
+    info = {"status": status, "resetsAt": _RESET, "unifiedWindows": windows}
+    return {"type": "rate_limit_event", "rate_limit_info": info}
+
+
+def _claude_result(**fields):
+    totals = {"inputTokens": 200, "cacheReadInputTokens": 80, "cacheCreationInputTokens": 20, "outputTokens": 50}
+    return {"type": "result", "num_turns": 2, "total_cost_usd": 0.03, "modelUsage": {"sample-model": totals}, **fields}
+
+
+def _claude_failure(error, status, words):
+    return [
+        {"type": "assistant", "error": error, "message": {"content": [{"type": "text", "text": words}]}},
+        {"type": "result", "subtype": "success", "is_error": True, "api_error_status": status, "result": words},
+    ]
+
+
+def _claude_turn(output, *, is_error=False):
+    call = {"type": "tool_use", "id": "call-1", "name": "Bash", "input": {"command": "ls shelf"}}
+    returned = {"type": "tool_result", "tool_use_id": "call-1", "content": output, "is_error": is_error}
+    return [
+        _CLAUDE_START,
+        *_claude_request("request-1", "Looking at the café's shelf.", call),
+        {"type": "user", "message": {"content": [returned]}},
+        *_claude_request("request-2", REPLY),
+    ]
+
+
+_CLAUDE_START = {"type": "system", "subtype": "init", "model": "sample-model"}
+_CLAUDE_SUCCESS = _claude_result(subtype="success", is_error=False, result=REPLY)
+_CLAUDE = {
+    "answer": [*_claude_turn([{"type": "text", "text": "tea"}]), _CLAUDE_SUCCESS],
+    "denied tool": [*_claude_turn("Not allowed.", is_error=True), _CLAUDE_SUCCESS],
+    "quota warning": [*_claude_turn("tea"), _claude_limits("allowed_warning", 0.9), _CLAUDE_SUCCESS],
+    "spent quota": [_CLAUDE_START, _claude_limits("rejected", 1), *_claude_failure("rate_limit", 429, "No quota.")],
+    "throttled": [_CLAUDE_START, *_claude_failure("unknown", 429, "Slow down.")],
+    "refused key": [
+        _CLAUDE_START,
+        {"type": "system", "subtype": "api_retry", "error_status": 401},
+        *_claude_failure("authentication_failed", 401, "Wrong key."),
+    ],
+    "money cap": [
+        *_claude_turn("tea"),
+        _claude_result(subtype="error_max_budget_usd", is_error=True, errors=["The cap is reached"]),
+    ],
+}
+
+
+def _codex_failure(words):
+    return [*_CODEX_START, {"type": "error", "message": words}, {"type": "turn.failed", "error": {"message": words}}]
+
+
+_CODEX_START = [{"type": "thread.started", "thread_id": "thread"}, {"type": "turn.started"}]
+_CODEX_COMMAND = {"id": "item-1", "type": "command_execution", "command": "ls shelf"}
+_CODEX_TOTALS = {"input_tokens": 400, "cached_input_tokens": 150, "output_tokens": 60}
+_CODEX = {
+    "answer": [
+        *_CODEX_START,
+        {"type": "item.completed", "item": {"id": "item-0", "type": "agent_message", "text": "Looking at the café."}},
+        {"type": "item.started", "item": _CODEX_COMMAND | {"status": "in_progress"}},
+        {"type": "item.completed", "item": _CODEX_COMMAND | {"status": "completed", "aggregated_output": "tea\n"}},
+        {"type": "item.completed", "item": {"id": "item-2", "type": "agent_message", "text": REPLY}},
+        {"type": "turn.completed", "usage": _CODEX_TOTALS},
+    ],
+    "refused key": _codex_failure("The server answered with status 401."),
+    "spent quota": _codex_failure("This account is at its usage limit."),
+}
+
+
+def _codex_count(used_percent):
+    limits = {
+        "primary": {"used_percent": used_percent, "window_minutes": 300, "resets_at": _RESET},
+        "secondary": {"used_percent": 25.0, "window_minutes": 10_080, "resets_at": _RESET},
+    }
+    payload = {"type": "token_count", "info": {"total_token_usage": _CODEX_TOTALS}, "rate_limits": limits}
+    return {"type": "event_msg", "payload": payload}
+
+
+def _opencode_step(text, reason, *calls):
+    tokens = {"input": 120, "output": 30, "reasoning": 5, "cache": {"read": 50, "write": 15}}
+    return [
+        {"type": "step_start"},
+        {"type": "text", "part": {"text": text}},
+        *({"type": "tool_use", "part": call} for call in calls),
+        {"type": "step_finish", "part": {"reason": reason, "tokens": tokens, "cost": 0.01}},
+    ]
+
+
+_OPENCODE_CALL = {
+    "callID": "call-1",
+    "tool": "bash",
+    "state": {"status": "completed", "input": {"command": "ls shelf"}, "output": "tea\n"},
+}
+_OPENCODE = {
+    "answer": [*_opencode_step("Looking at the café.", "tool-calls", _OPENCODE_CALL), *_opencode_step(REPLY, "stop")],
+    "throttled": [{"type": "error", "error": {"name": "APIError", "data": {"statusCode": 429, "message": "Wait."}}}],
+}
+
+# What each CLI prints, by runner and then by how the run goes.
+OUTPUT = {"claude": _CLAUDE, "codex": _CODEX, "opencode": _OPENCODE}
+# Codex tells its model and its quota only in its session file.
+CODEX_SESSIONS = [
+    [{"type": "turn_context", "payload": {"model": "sample-model"}}, _codex_count(40.0)],
+    [_codex_count(100.0), {"type": "event_msg", "payload": {"error": {"codex_error_info": "usage_limit_exceeded"}}}],
+]
