@@ -22,6 +22,12 @@ def harmless(text: str) -> str:
     return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text.replace("\r\n", "\n"))
 
 
+def one_of(choices: Iterable[str]) -> str:
+    """List several choices as in a sentence: a, b or c."""
+    *others, last = choices
+    return f"{', '.join(others)} or {last}"
+
+
 def one_line(text: str, width: int = 100) -> str:
     flat = " ".join(harmless(text[: width * 20]).split())
     return flat if len(flat) <= width else f"{flat[: width - 1]}…"

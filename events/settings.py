@@ -1,21 +1,23 @@
 """The settings of fleet.toml, which the log records whenever they change."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
 from fleetlog.events.duration import Duration
 from fleetlog.events.event import Event
+from fleetlog.events.runners import RUNNER_TRAITS
 
 SETTINGS = "settings"
 MAX_HISTORY_MESSAGES = 100
 OWN_SERVER = "fleetlog"  # the name under which a run gets the gateway's tools
 
-RunnerName = Literal["claude", "codex", "opencode", "api", "command"]
+if TYPE_CHECKING:  # mypy takes no computed Literal
+    RunnerName = str
+else:
+    RunnerName = Literal[*RUNNER_TRAITS]
 Sandbox = Literal["none", "bwrap", "container"]
 Mode = Literal["contained", "plan", "bypass"]
-# The runners that are an agent CLI of the same name, in order of preference, each with its npm package.
-RUNNER_PACKAGES = {"claude": "@anthropic-ai/claude-code", "codex": "@openai/codex", "opencode": "opencode-ai"}
 Percent = Annotated[float, Meta(ge=0, le=100)]
 Factor = Annotated[float, Meta(ge=0, le=10)]
 Positive = Annotated[int, Meta(ge=1, le=10**15)]

@@ -78,8 +78,8 @@ def fork(caller: Caller, found: Receipt, variant: ForkOptions) -> ForkComparison
     if started.agent == SCRIPTS or not (own := caller.settings.agents.get(started.agent)):
         raise Refused(f"{started.run} is a run of a script, or of an agent that was removed. Fork an agent's run.")
     backend, earlier = _backend(caller, found, own, variant), _steps_before(caller, found, variant.step)
-    runner, model = backend.runner, backend.model
-    if runner == "command" and not (variant.command or own.command):
+    runner, model = RUNNERS[backend.runner], backend.model
+    if runner.traits.runs_command and not (variant.command or own.command):
         raise Refused(f"{started.agent} has no command. Give one with --command.")
     allowed = allowance(fold_scheduler_state(Folds(log)).spend, caller.settings, started.agent, None, caller.now())
     if isinstance(allowed, CapReached):
@@ -118,8 +118,8 @@ def fork(caller: Caller, found: Receipt, variant: ForkOptions) -> ForkComparison
             command=variant.command or own.command,
             max_turns=getattr(found.trigger.event, "max_turns", None) or own.max_turns,
             max_usd=allowed.usd,
-            mode=mode_on(runner, "plan" if started.mode == "plan" else "contained"),
-            endpoint=caller.recorder.endpoint(started.agent, model or "") if runner == "api" else None,
+            mode=mode_on(runner.name, "plan" if started.mode == "plan" else "contained"),
+            endpoint=caller.recorder.endpoint(started.agent, model or "") if runner.traits.calls_model else None,
             window=window(caller.settings, own, backend),
             images=images_among(workdir, started.trigger, attachments),
             earlier=_moved(earlier, started.workdir, workdir),
@@ -138,7 +138,7 @@ def fork(caller: Caller, found: Receipt, variant: ForkOptions) -> ForkComparison
 
                 redo(ready, cancel)
             began = time.monotonic()
-            result = RUNNERS[runner](ready, report, cancel)
+            result = runner.run(ready, report, cancel)
             seconds = time.monotonic() - began
         log.append(AppendRequest([RunSettled(run=name, agent=started.agent, usage=result.usage)], caller.by))
         diff = changes_since(workdir, base)
@@ -146,14 +146,14 @@ def fork(caller: Caller, found: Receipt, variant: ForkOptions) -> ForkComparison
         started.run,
         commit_of(found),
         _original(caller, found),
-        _recorded(caller, found, runner, model, result, calls, diff, seconds),
+        _recorded(caller, found, runner.name, model, result, calls, diff, seconds),
     )
 
 
 def _backend(fleet: OpenInstance, found: Receipt, own: AgentSettings, variant: ForkOptions) -> Backend:
-    was = next(name for name in RUNNERS if name == found.started.runner)
+    was = found.started.runner
     runner = variant.runner or ("command" if variant.command else "api" if variant.step else was)
-    if variant.step and runner != "api":
+    if variant.step and not RUNNERS[runner].can_resume:
         raise Refused("Only the api runner can go on from a step. Leave out --runner and --command.")
     model = variant.model or (found.started.model if runner == was else found.model if variant.step else None)
     return chain_for(fleet.settings, replace(own, runner=runner, model=model))[0]

@@ -16,6 +16,7 @@ from fleetlog.actors.agent.control_words import words_in
 from fleetlog.actors.agent.environment.run_environment import RunEnvironment
 from fleetlog.actors.agent.run_plan import WORDING, RunPlan
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, Runner, RunRequest, RunResult
+from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.agent.slash_commands import expansion
 from fleetlog.actors.agent.workflow_step import WorkflowStep
 from fleetlog.actors.host.diffs import changes_since
@@ -78,7 +79,7 @@ class Run(Struct):
     ) -> FinishedRun:
         started, report = self.plan.started, self._reporter(consumer, relay)
         workflow_step, tip, delivered = self.plan.workflow_step, None, None
-        setting = (consumer.setup.settings, self.plan.settings, started.runner, self.inputs.layers)
+        setting = (consumer.setup.settings, self.plan.settings, RUNNERS[started.runner], self.inputs.layers)
         environment = RunEnvironment(self.instance, *setting, consumer.log, consumer.name, self.seq)
         try:
             tip, began = self._prepare(consumer, environment, report), time.time()
@@ -227,7 +228,8 @@ class Run(Struct):
         plan, started, message = self.plan, self.plan.started, self.plan.message
         place = message.origin.place if message and message.origin else None
         token, url = self.inputs.token, gateway_url(self.instance)
-        if token and started.runner != "command":
+        spec = RUNNERS[started.runner]
+        if token and spec.traits.uses_mcp:
             url = await_gateway(self.instance, _GATEWAY_PATIENCE_S)
         own = (
             [McpServerConfig(OWN_SERVER, f"{url}/mcp", {"Authorization": "FLEETLOG_MCP_AUTHORIZATION"})]
@@ -259,8 +261,7 @@ class Run(Struct):
             model=started.model,
             command=plan.settings.command,
             max_turns=(message.max_turns if message else None) or plan.settings.max_turns,
-            # An agent CLI cannot be held to a server's reading tools.
-            servers=() if started.mode == "plan" and started.runner != "api" else (*own, *self.inputs.servers),
+            servers=() if started.mode == "plan" and not spec.filters_mcp_tools else (*own, *self.inputs.servers),
             max_usd=plan.allowance.usd,
             mode=started.mode,
             endpoint=self.inputs.endpoint,

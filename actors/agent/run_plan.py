@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 from msgspec import Struct
 
+from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.agent.workflow_step import WorkflowStep
 from fleetlog.actors.host.worktrees import Workspace
 from fleetlog.events.errors import Refused
@@ -81,8 +82,9 @@ class RunPlanner(Struct, frozen=True):
         agent, settings = self.inbox.agent, self.scheduler.settings
         task, own = self.task_of(work), self.settings_for(work)
         backend, mode = self.backend(work), self.mode(work)
-        if mode == "plan" and backend.runner == "command":
-            raise Refused("A command agent cannot be held to plan mode. Turn that off, with /plan off.")
+        runner = RUNNERS[backend.runner]
+        if mode == "plan" and mode not in runner.traits.modes:
+            raise Refused(f"A {runner.name} agent cannot be held to plan mode. Turn that off, with /plan off.")
         prompt, trimmed = self.prompt(work, now, workdir.branch, workdir.instructions)
         started = RunStarted(
             agent=agent,
@@ -105,7 +107,7 @@ class RunPlanner(Struct, frozen=True):
             settings=own,
             allowance=allowed,
             window=window(settings, own, backend),
-            resumes=self._earlier(work) if backend.runner == "api" else None,
+            resumes=self._earlier(work) if runner.can_resume else None,
             issue=task.issue.details.identifier if task and task.issue else None,
             workspace=workdir.workspace,
             workflow_step=workdir.step,
@@ -144,8 +146,7 @@ class RunPlanner(Struct, frozen=True):
         if isinstance(work, Turn):
             history = recent(self.inbox.history.get(work.message.conversation, []), settings.history, work.time)
             team = teammates(settings, agent, work.message.conversation)
-            # The built-in loop keeps half of the window for its tools and its steps.
-            room = window(settings, own, backend) // (2 if backend.runner == "api" else 1)
+            room = int(window(settings, own, backend) * RUNNERS[backend.runner].prompt_share)
             return message_prompt(WORDING, system, history, work, zone, room, team)
         assert task
         if task.spec.script:

@@ -10,9 +10,10 @@ from uuid import uuid4
 
 from fleetlog.actors.agent.environment.run_environment import RunEnvironment
 from fleetlog.actors.agent.run_plan import WORDING
-from fleetlog.actors.agent.runners import claude, codex, opencode
+from fleetlog.actors.agent.runners import command
 from fleetlog.actors.agent.runners.program import cannot_start, launched
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
+from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
@@ -22,18 +23,16 @@ from fleetlog.events.rules.fleet.models import chain_for, mode_on
 from fleetlog.events.rules.runs.prompt import system_prompt
 from fleetlog.events.runs import RunNoted
 
-_CLIS = {"claude": claude.opened, "codex": codex.opened, "opencode": opencode.opened}
-
 
 def open_shell(caller: Caller, agent: str, workdir: Path, extra: Sequence[str], note: Callable[[str], None]) -> int:
-    """Its exit code. An agent that has no CLI of its own gets a plain shell, or `extra` as the command."""
+    """Open the agent's CLI, and return its exit code. One with no CLI gets a plain shell, or `extra` as the command."""
     caller.must_be_operator("open a shell")
     settings, recorder = caller.settings, caller.recorder
     backend = chain_for(settings, own := settings.agents[agent])[0]
     recorder.record_layers(agent)
     servers, their_env = recorder.mcp_servers(agent)
     marks = {"FLEETLOG_AGENT": agent, "FLEETLOG_ROOT": str(caller.instance.root)}
-    runner = backend.runner if backend.runner in _CLIS else "command"
+    runner = RUNNERS[backend.runner] if RUNNERS[backend.runner].command_line else command.SPEC
     # Not in the fleet's own folder, which `down` clears.
     with TemporaryDirectory(prefix="fleetlog-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
         request = RunRequest(
@@ -47,7 +46,7 @@ def open_shell(caller: Caller, agent: str, workdir: Path, extra: Sequence[str], 
             silence=own.silence,
             model=backend.model,
             servers=tuple(servers),
-            mode=mode_on(runner, own.permissions),
+            mode=mode_on(runner.name, own.permissions),
             is_interactive=True,
         )
         environment = RunEnvironment(caller.instance, settings, own, runner, recorder.layers(), caller.log, caller.by)
@@ -55,7 +54,7 @@ def open_shell(caller: Caller, agent: str, workdir: Path, extra: Sequence[str], 
             request, lambda step: note(step.text.said) if isinstance(step, RunNoted) else None, CancelToken()
         ) as ready:
             plain = ["/bin/sh", "-c", 'exec "$(command -v bash || echo sh)"']
-            argv, env = _CLIS[runner](ready, ready.scratch) if runner in _CLIS else ([] if extra else plain, {})
+            argv, env = opens(ready, ready.scratch) if (opens := runner.command_line) else ([] if extra else plain, {})
             return _attended(ready, [*argv, *extra], env)
 
 

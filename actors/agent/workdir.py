@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from fleetlog.actors.agent.run_plan import RunPlanner, Workdir
+from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.agent.workflow_step import WorkflowStep
 from fleetlog.actors.host.git import current_commit
 from fleetlog.actors.instance.folder import Instance
@@ -26,7 +27,8 @@ def prepare_workdir(instance: Instance, planner: RunPlanner, work: Turn | Job) -
     if not chosen:
         path.mkdir(parents=True, exist_ok=True)
     project = Path(step.spec.project) if step else path
-    instructions = None if agent == SCRIPTS else read_guide(project, planner.backend(work).runner)
+    runner = RUNNERS[planner.backend(work).runner]
+    instructions = None if agent == SCRIPTS else read_guide(project, runner.project_instructions)
     return Workdir(
         path=path,
         commit=current_commit(path) if path.is_dir() else None,

@@ -2,15 +2,14 @@
 
 import os
 import shutil
-import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import httpx2
 
-from fleetlog.actors.agent.runners.codex_keys import key_variable, needs_login
+from fleetlog.actors.agent.runners.probe import CliProbe, output_of
+from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.host.http_clients import http_client
-from fleetlog.actors.host.programs import LOGINS
 from fleetlog.actors.instance.assets.runner_settings import runner_settings
 from fleetlog.actors.instance.providers import ModelEndpoint
 from fleetlog.actors.instance.secret_providers import resolved
@@ -19,9 +18,8 @@ from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.folds import fold
 from fleetlog.events.rules.budget.availability import BackendAvailability
 from fleetlog.events.rules.fleet.models import backend_name
-from fleetlog.events.settings import RUNNER_PACKAGES, Backend
+from fleetlog.events.settings import Backend
 
-_PATIENCE_S = 60
 # Where each provider lists its models. Any other is OpenAI-compatible.
 _LISTS = {"anthropic": "/v1/models?limit=1000", "google": "/v1beta/models?pageSize=1000", "ollama": "/api/tags"}
 
@@ -33,59 +31,36 @@ def check_backend(fleet: OpenInstance, agent: str, backend: Backend) -> str:
     parking = fold(fleet.log, BackendAvailability()).parking(backend_name(backend.runner, backend.model), fleet.now())
     if parking and parking.outcome == "login":
         raise Refused(f"Its last run was refused for its login. Log {backend.runner} in again, or renew its key.")
-    if backend.runner == "api":
+    runner = RUNNERS[backend.runner]
+    if runner.traits.calls_model:
         endpoint = fleet.recorder.endpoint(agent, backend.model or "")
         return _model(endpoint, endpoint.key and resolved(endpoint.key, fleet.recorder.layers(), os.environ))
     if own.sandbox == "container":
         return "Its program is in the image."
-    program = backend.runner if backend.runner != "command" else own.command[0]
+    program = own.command[0] if runner.traits.runs_command else runner.name
     is_relative = "/" in program and not program.startswith("/")
-    if not (
-        found := shutil.which(
-            fleet.instance.workdir(agent, own.workdir) / program if is_relative else program, path=env.get("PATH")
-        )
-    ):
-        package = RUNNER_PACKAGES.get(backend.runner)
-        raise Refused(
-            f"{program} is not on its PATH. {f'Run `npm install -g {package}`.' if package else 'Correct its command.'}"
-        )
-    if backend.runner == "command":
+    place = fleet.instance.workdir(agent, own.workdir) / program if is_relative else program
+    if not (found := shutil.which(place, path=env.get("PATH"))):
+        install = runner.traits.install_command
+        raise Refused(f"{program} is not on its PATH. {f'Run `{install}`.' if install else 'Correct its command.'}")
+    if runner.traits.runs_command:
         return str(found)
-    return _cli(str(found), backend, env, runner_settings(fleet.recorder.layers(), backend.runner))
+    return _cli(str(found), backend, env, runner_settings(fleet.recorder.layers(), runner.settings.layer_file))
 
 
 def _cli(program: str, backend: Backend, env: Mapping[str, str], settings: Mapping[str, Any]) -> str:
-    if (version := _printed([program, "--version"], env)) is None:
-        raise Refused(f"{program} does not run. Install it again: npm install -g {RUNNER_PACKAGES[backend.runner]}")
-    told = f"{version.strip().partition(chr(10))[0]}, with {backend.model or 'its default model'}"
-    if backend.runner == "opencode":
-        # It lists only the models of the providers that it is logged in to.
-        models = (_printed([program, "models"], env) or "").split()
-        if not models or (backend.model and backend.model not in models):
-            way_out = did_you_mean(backend.model or "", models) or " Run `opencode auth login`."
-            raise Refused(f"It does not offer {backend.model or 'any model'}.{way_out}")
-        return f"{told}."
-    if backend.runner == "codex" and (variable := key_variable(env, settings)):
-        if not env.get(variable):
-            raise Refused(f"{told}, needs {variable} for its provider. Grant that in the agent's env.")
-        return f"{told}, and the key in {variable}."
-    if backend.runner == "codex" and not needs_login(env, settings):
-        return f"{told}, on a provider that needs no login."
-    asks, logs_in = LOGINS[backend.runner]
-    if _printed([program, *asks.split()[1:]], env) is not None:
-        return f"{told}, and logged in."
-    raise Refused(f"{told}, is not logged in. Run `{logs_in}`.")
-
-
-def _printed(argv: Sequence[str], env: Mapping[str, str]) -> str | None:
-    """None if it fails."""
-    try:
-        done = subprocess.run(
-            argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE_S, cwd="/"
-        )
-    except subprocess.TimeoutExpired:
-        return None
-    return None if done.returncode else done.stdout.decode(errors="replace")
+    runner = RUNNERS[backend.runner]
+    if (printed := output_of([program, "--version"], env)) is None:
+        raise Refused(f"{program} does not run. Install it again: {runner.traits.install_command}")
+    version = printed.strip().partition("\n")[0]
+    cli = CliProbe(program=program, version=version, model=backend.model, env=env, settings=settings)
+    if found := runner.check_access(cli):
+        return found
+    if not (runner.login and runner.login.status_command):
+        return f"{cli.summary}."
+    if cli.ask(*runner.login.status_command.split()[1:]) is None:
+        raise Refused(f"{cli.summary}, is not logged in. Run `{runner.login.login_command}`.")
+    return f"{cli.summary}, and logged in."
 
 
 def _model(endpoint: ModelEndpoint, key: str | None) -> str:

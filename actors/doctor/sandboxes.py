@@ -15,8 +15,8 @@ from fleetlog.actors.agent.environment.home import SandboxHome
 from fleetlog.actors.agent.environment.trial import trial_sandbox
 from fleetlog.actors.agent.runners.program import run_script
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
+from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.host.git import repository_around
-from fleetlog.actors.host.programs import LOGINS
 from fleetlog.actors.host.sandbox.availability import sandbox_problem
 from fleetlog.actors.host.sandbox.home.tools import venvs_in
 from fleetlog.actors.host.sandbox.path_policy import SYSTEM
@@ -26,7 +26,6 @@ from fleetlog.actors.operations.findings import Finding
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.fleet.models import chain_for
-from fleetlog.events.settings import RUNNER_PACKAGES
 
 # Only these are started, since asking an unknown program for its version may do anything.
 _TOOLS = (
@@ -62,7 +61,7 @@ def examine_sandbox(caller: Caller, agent: str) -> Iterator[Finding]:
         for runner in dict.fromkeys(backend.runner for backend in chain_for(caller.settings, own)):
             bare = replace(own, runner=runner, sidecars=())
             with trial_sandbox(caller, agent, bare, _project(caller, agent), mode="plan") as request:
-                home = SandboxHome.of(caller.instance, bare, runner, request, request.scratch)
+                home = SandboxHome.of(caller.instance, bare, RUNNERS[runner], request, request.scratch)
                 comparison = _SandboxComparison(agent, request, home)
                 for each in comparison.findings(has_tools=not found):
                     found.setdefault(each.check, each)  # a fault comes before a remark on the same path
@@ -146,20 +145,20 @@ class _SandboxComparison:
                 yield self._fault("interpreter", f"{told} {self._way_to_show(str(python))}")
 
     def _cli(self) -> Iterator[Finding]:
-        runner = self.home.runner
-        if runner not in RUNNER_PACKAGES:
+        if not self.home.runner.traits.package:
             return
-        commands = [f"{runner} --version", *LOGINS.get(runner, ())[:1]]
-        (starts, version), *login = self._inside(commands)
+        runner, login = self.home.runner.name, self.home.runner.login
+        commands = [f"{runner} --version", *([login.status_command] if login and login.status_command else [])]
+        (starts, version), *status = self._inside(commands)
         if self.home.own.sandbox == "container" and not starts:
             yield self._fault(f"{runner} inside", f"Its image cannot start {runner}. Run `fleetlog image build`.")
         elif not starts and self._outside(commands[0]):
             yield self._fault(f"{runner} inside", f"It fails to start there: {version}. {self._way_to_show(runner)}")
-        elif login and not login[0][0] and self._outside(commands[1], self.request.env) is not None:
+        elif login and status and not status[0][0] and self._outside(commands[1], self.request.env) is not None:
             yield self._fault(
                 f"{runner} inside",
                 "It is logged in outside and not inside, which has no keyring and no key from its settings. Run"
-                f" `{LOGINS[runner][1]}`, or put the key in .env and grant it: {self._grant('NAME')}.",
+                f" `{login.login_command}`, or put the key in .env and grant it: {self._grant('NAME')}.",
             )
 
     def _left_out(self) -> Iterator[Finding]:

@@ -27,6 +27,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.endpoints import Endpoint, PngResult
 from fleetlog.events.errors import NotFound, Refused, StorageFailed
 from fleetlog.events.log.codec import encode
+from fleetlog.events.runners import traits_of
 
 
 class _McpEndpoint:
@@ -49,7 +50,7 @@ class _McpEndpoint:
 def application(caller: Caller) -> Starlette:
     mcp = _McpEndpoint(
         executor := OperationExecutor(caller),
-        is_needed=any(own.runner != "command" for own in caller.settings.agents.values()),
+        is_needed=any(traits_of(own.runner).uses_mcp for own in caller.settings.agents.values()),
     )
     routes = [
         Route("/api/health", lambda _: JSONResponse({"status": "ok"})),

@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from fleetlog.actors.operations.budget.readings import budget_status
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.status.fleet_status import fleet_status
+from fleetlog.events.runners import QUOTA_REPORTERS
 
 _STATES = ("working", "idle", "starting", "asleep")
 
@@ -25,7 +26,7 @@ class _MetricsCollector:
         status = fleet_status(self.caller)
         agents, windows = (
             status.agents,
-            [(b, w) for b in ("claude", "codex") for w in budget_status(self.caller, b).windows],
+            [(b, w) for b in QUOTA_REPORTERS for w in budget_status(self.caller, b).windows],
         )
         yield CounterMetricFamily("fleetlog_events", "Events in the log.", value=status.seq)
         yield _gauge("paused", "1 while the fleet is paused.", (), [(status.paused,)])

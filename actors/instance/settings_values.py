@@ -16,6 +16,7 @@ from fleetlog.actors.instance.secrets import VARIABLE
 from fleetlog.events.duration import Duration
 from fleetlog.events.errors import did_you_mean
 from fleetlog.events.log.codec import dec_hook
+from fleetlog.events.runners import traits_of
 from fleetlog.events.settings import Backend, Settings
 
 Key = tuple[str, ...]
@@ -35,8 +36,10 @@ class BadSetting(Exception):
 def settings_from(document: dict[str, Any]) -> Settings:
     settings = msgspec.convert(_checked(document, _schema(), ()), Settings, dec_hook=dec_hook)
     for name, agent in settings.agents.items():
-        if not agent.command and any(backend.runner == "command" for backend in agent.chain):
-            raise BadSetting(("agents", name), 'uses the command runner and has no command. Add command = "PROGRAM".')
+        for runner in (backend.runner for backend in agent.chain):
+            if traits_of(runner).runs_command and not agent.command:
+                complaint = f'uses the {runner} runner and has no command. Add command = "PROGRAM".'
+                raise BadSetting(("agents", name), complaint)
         if not agent.network and agent.sandbox == "none":
             raise BadSetting(("agents", name, "network"), 'can be off only in a sandbox. Set sandbox = "bwrap" first.')
     if (default := settings.default_agent) and default not in settings.agents:

@@ -11,6 +11,7 @@ from fleetlog.actors.instance.run_tokens import run_token
 from fleetlog.events.event import Record
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import AppendRequest, strings
+from fleetlog.events.runners import traits_of
 from fleetlog.events.runs import RunStarted
 from fleetlog.events.tasks import SCRIPTS
 
@@ -36,7 +37,7 @@ def begin_run(
     recorder.record_layers(agent)
     env, (servers, their_env) = recorder.environment(agent), recorder.mcp_servers(agent)
     wish = next(event for event in append.events if isinstance(event, RunStarted))
-    endpoint = recorder.endpoint(agent, wish.model or "") if wish.runner == "api" else None
+    endpoint = recorder.endpoint(agent, wish.model or "") if traits_of(wish.runner).calls_model else None
     layers = [] if agent == SCRIPTS else recorder.layers()
     records = log.append(append)
     started = next(record.event for record in records if isinstance(record.event, RunStarted))

@@ -64,7 +64,7 @@ def agent(name: str, head: str, instance: Instance, log: RemoteLog) -> Callable[
     adopt_orphans()
     consumer = Consumer(agent_stream(name), log)
     act, inbox, here = (
-        Agent(name, instance, consumer, log, RUNNERS).act,
+        Agent(name, instance, consumer, log, {runner: spec.run for runner, spec in RUNNERS.items()}).act,
         consumer.folds.add(Inbox(name)),
         cluster.this_node(),
     )

@@ -9,10 +9,11 @@ from fleetlog.actors.operations.budget.readings import BudgetStatus, budget_stat
 from fleetlog.cli.arguments import At, Format
 from fleetlog.cli.budget import reports, whatif
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import print_json, print_table, say, warn
+from fleetlog.cli.output import one_of, print_json, print_table, say, warn
 from fleetlog.events.duration import span
 from fleetlog.events.rules.budget.gate import WINDOW_NAMES, WindowPace
 from fleetlog.events.rules.parsing.times import parse_time
+from fleetlog.events.runners import AGENT_CLIS
 
 app = typer.Typer()
 budget = typer.Typer(help="The quota, the gate and what was spent.", no_args_is_help=True)
@@ -20,7 +21,7 @@ app.add_typer(budget, name="budget")
 budget.add_typer(reports.commands)
 budget.add_typer(whatif.commands)
 
-Backend = Annotated[str, typer.Option(help="claude, codex or opencode.")]
+Backend = Annotated[str, typer.Option(help=f"{one_of(AGENT_CLIS)}.")]
 _BAR = 30
 
 

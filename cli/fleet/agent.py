@@ -19,10 +19,10 @@ from fleetlog.cli.access import identity, tokens
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller, tell_of_sandbox
 from fleetlog.cli.fleet import agent_mcp
-from fleetlog.cli.output import note, one_line, print_json, print_table, say, warn
+from fleetlog.cli.output import note, one_line, one_of, print_json, print_table, say, warn
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.fleet.models import chain_for
-from fleetlog.events.settings import RUNNER_PACKAGES
+from fleetlog.events.runners import RUNNER_TRAITS, traits_of
 
 app = typer.Typer()
 agent = typer.Typer(help="Add, list and remove agents.")
@@ -41,7 +41,7 @@ def listed_by_default(ctx: typer.Context) -> None:
 @agent.command()
 def create(
     name: str,
-    runner: Annotated[str | None, typer.Option(help="claude, codex, opencode, api or command.")] = None,
+    runner: Annotated[str | None, typer.Option(help=f"{one_of(RUNNER_TRAITS)}.")] = None,
     model: Annotated[str | None, typer.Option(help="A model, or a slot such as small.")] = None,
     command: Annotated[str | None, typer.Option(metavar="ARGV", help="The program of a command agent.")] = None,
     workdir: Annotated[Path | None, typer.Option(help="work/NAME in the instance if left out.")] = None,
@@ -90,16 +90,18 @@ def _anchored(command: str) -> list[str] | str:
 
 def _warn_if_missing(fleet: OpenInstance, name: str) -> None:
     own = fleet.settings.agents[name]
-    if (backend := chain_for(fleet.settings, own)[0]).runner == "api":
+    backend = chain_for(fleet.settings, own)[0]
+    traits = traits_of(backend.runner)
+    if traits.calls_model:
         try:
             fleet.recorder.endpoint(name, backend.model or "")
         except Refused as refusal:
             warn(str(refusal))
-    elif own.runner == "command":
+    elif traits.runs_command:
         if not shutil.which(own.command[0]):
             warn(f"{own.command[0]} is not a program on the PATH. Runs fail until it is.")
     elif not shutil.which(own.runner):
-        warn(f"{own.runner} is not on the PATH. Install it with `npm install -g {RUNNER_PACKAGES[own.runner]}`.")
+        warn(f"{own.runner} is not on the PATH. Install it with `{traits.install_command}`.")
 
 
 @agent.command("list")

@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 from msgspec.structs import asdict
 
-from fleetlog.actors.host.programs import check_programs
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.agents import create_agent
@@ -41,6 +40,7 @@ def init(
 
 
 def _wizard(caller: Caller) -> None:
+    from fleetlog.actors.doctor.programs import check_programs
     from fleetlog.cli.fleet.telegram_wizard import connect_telegram
 
     for program, state in check_programs():

@@ -12,9 +12,9 @@ from hypothesis import HealthCheck, Phase, example, given, settings
 from hypothesis import strategies as st
 
 from fleetlog.actors.agent.control_words import words_in
-from fleetlog.actors.agent.runners.claude import ClaudeTranscript
-from fleetlog.actors.agent.runners.codex import CodexTranscript
-from fleetlog.actors.agent.runners.opencode import OpenCodeTranscript
+from fleetlog.actors.agent.runners.claude_transcript import ClaudeTranscript
+from fleetlog.actors.agent.runners.codex_transcript import CodexTranscript
+from fleetlog.actors.agent.runners.opencode_transcript import OpenCodeTranscript
 from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.actors.connectors.telegram.api import BotClient
 from fleetlog.actors.connectors.telegram.login import ClaudeLoginFlow

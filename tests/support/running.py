@@ -38,7 +38,7 @@ def outfitted(runner, folder, report, cancel, own=None, settings=None, root=None
     # A socket's path is short.
     with instance.open_log(SecretMasker()) as log, TemporaryDirectory(dir="/tmp") as scratch:
         agent = AgentSettings(**{"sandbox": SANDBOX, **(own or {})})
-        environment = RunEnvironment(instance, settings or Settings(), agent, runner, layers, log, "test")
+        environment = RunEnvironment(instance, settings or Settings(), agent, RUNNERS[runner], layers, log, "test")
         with environment.around(request(folder, scratch=Path(scratch), **changes), report, cancel) as ready:
             yield ready
 
@@ -47,7 +47,7 @@ def run(runner, folder, cancel=None, **changes):
     """The result, and all that was reported."""
     steps, cancel = [], cancel or CancelToken()
     with outfitted(runner, folder, steps.append, cancel, **changes) as ready:
-        return RUNNERS[runner](ready, steps.append, cancel), steps
+        return RUNNERS[runner].run(ready, steps.append, cancel), steps
 
 
 def of_type(steps, kind):

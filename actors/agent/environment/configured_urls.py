@@ -8,24 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from fleetlog.actors.agent.runners.spec import CliSettingsSpec
 from fleetlog.actors.host.sandbox.home.places import HomeLayout
 from fleetlog.actors.host.sandbox.home.tool_settings import settings_files
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 from fleetlog.actors.instance.assets.runner_settings import Table
 
-Place = tuple[str, str, str]  # the variable that moves a folder, where that is in a home, and a file in it
-
-_SETTINGS: dict[str, list[Place]] = {
-    "claude": [("CLAUDE_CONFIG_DIR", ".claude", "settings.json"), ("CLAUDE_CONFIG_DIR", "", ".claude.json")],
-    "codex": [("CODEX_HOME", ".codex", "config.toml")],
-    "opencode": [
-        *(("XDG_CONFIG_HOME", ".config", f"opencode/opencode.{kind}") for kind in ("json", "jsonc")),
-        ("OPENCODE_CONFIG", ".config/opencode/config.json", ""),
-    ],
-}
-_MANAGED = {"claude": "/etc/claude-code/managed-settings.json", "codex": "/etc/codex/config.toml"}
 _MOST_JSONC_CHARACTERS = 2**17
-_CODEX_PROVIDERS = {"ollama": "http://localhost:11434", "lmstudio": "http://localhost:1234"}
 
 # Each is matched against a variable's name, or against the path of a key in a table.
 _MODEL = re.compile(r"(^|[._])(base_?url|api_base)$", re.IGNORECASE)
@@ -50,28 +39,25 @@ class OperatorFiles:
                 if file.is_file() and not self.path_policy.steers(file) and not self.path_policy.holds(file.resolve()):
                     yield file, file.read_text("utf-8-sig", errors="replace")
 
-    def settings_of(self, runner: str) -> Iterator[Table]:
-        managed = [("", _MANAGED[runner], "")] if runner in _MANAGED else []
-        home, places = self.env.get("HOME", "/"), [*_SETTINGS.get(runner, ()), *managed]
-        files = (Path(self.env.get(variable) or Path(home, usual), name) for variable, usual, name in places)
-        for file, text in self.texts(files):
+    def settings_of(self, cli: CliSettingsSpec) -> Iterator[Table]:
+        for file, text in self.texts(each.path(self.env) for each in cli.files):
             with suppress(ValueError, RecursionError):  # the CLI says what is wrong with it
                 yield tomllib.loads(text) if file.suffix == ".toml" else _jsonc(text)
         with suppress(ValueError, RecursionError):
-            yield _jsonc(self.env.get("OPENCODE_CONFIG_CONTENT", "{}") if runner == "opencode" else "{}")
+            yield _jsonc(self.env.get(cli.json_variable, "{}") if cli.json_variable else "{}")
 
 
-def model_urls(runner: str, files: OperatorFiles, layered: Table) -> Iterator[str]:
-    for key, value in _entries(runner, files, layered):
+def model_urls(cli: CliSettingsSpec, files: OperatorFiles, layered: Table) -> Iterator[str]:
+    for key, value in _entries(cli, files, layered):
         if _MODEL.search(key):
             yield value
-        elif key.endswith(("model_provider", "oss_provider")) and value in _CODEX_PROVIDERS:
-            yield _CODEX_PROVIDERS[value]
+        elif url := cli.implied_url(key, value):
+            yield url
 
 
-def other_urls(runner: str, files: OperatorFiles, layered: Table) -> Iterator[str]:
+def other_urls(cli: CliSettingsSpec, files: OperatorFiles, layered: Table) -> Iterator[str]:
     """The URLs of proxies, MCP servers and package registries."""
-    for key, value in _entries(runner, files, layered):
+    for key, value in _entries(cli, files, layered):
         if _PROXY.search(key):
             yield value if "://" in value else f"http://{value}"
         elif _SERVER.search(key) or _REGISTRY.search(key):
@@ -82,8 +68,8 @@ def other_urls(runner: str, files: OperatorFiles, layered: Table) -> Iterator[st
         yield from _URL.findall(_COMMENT_LINE.sub("", text))
 
 
-def _entries(runner: str, files: OperatorFiles, layered: Table) -> Iterator[tuple[str, str]]:
-    for table in (dict(files.env), layered, *files.settings_of(runner)):
+def _entries(cli: CliSettingsSpec, files: OperatorFiles, layered: Table) -> Iterator[tuple[str, str]]:
+    for table in (dict(files.env), layered, *files.settings_of(cli)):
         yield from _strings(table)
 
 

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Self
 
 from fleetlog.actors.agent.runners.protocol import RunRequest
+from fleetlog.actors.agent.runners.registry import RUNNERS
+from fleetlog.actors.agent.runners.spec import RunnerSpec
 from fleetlog.actors.host.sandbox.home.caches import cache_mounts, cache_variables
-from fleetlog.actors.host.sandbox.home.cli_files import add_cli_files, claudes_state
+from fleetlog.actors.host.sandbox.home.cli_files import add_cli_files
 from fleetlog.actors.host.sandbox.home.git_config import add_git_config
 from fleetlog.actors.host.sandbox.home.places import INSTALL_FOLDERS, WRITTEN_FOLDERS, HomeLayout
 from fleetlog.actors.host.sandbox.home.shells import add_profiles, add_system_profile
@@ -24,7 +26,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.settings import AgentSettings
 
 # A file that the operator names in an agent's own settings is a grant, and is shown as it is.
-_GRANTED_FILES = ("OPENCODE_CONFIG", "GIT_CONFIG_GLOBAL")
+_GRANTED_FILES = (*filter(None, (each.settings.file_variable for each in RUNNERS.values())), "GIT_CONFIG_GLOBAL")
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class SandboxHome:
 
     instance: Instance
     own: AgentSettings
-    runner: str
+    runner: RunnerSpec
     env: Mapping[str, str]
     workdir: Path
     path_policy: PathPolicy
@@ -42,7 +44,7 @@ class SandboxHome:
     scratch: Path  # of this run alone, and private to the host
 
     @classmethod
-    def of(cls, instance: Instance, own: AgentSettings, runner: str, request: RunRequest, scratch: Path) -> Self:
+    def of(cls, instance: Instance, own: AgentSettings, runner: RunnerSpec, request: RunRequest, scratch: Path) -> Self:
         commands = [request.command, *(server.command for server in request.servers)]
         skills = [skill.file.parent for skill in request.assets.catalogue.skills.values()]
         return cls(
@@ -85,7 +87,7 @@ class SandboxHome:
         tools = ToolFinder(view)
         if own.sandbox != "container":  # an image has its own programs
             tools.add_installed()
-            for program in (*(command[0] for command in self.commands if command), self.runner):
+            for program in (*(command[0] for command in self.commands if command), self.runner.name):
                 tools.add_command(program)
             for word in (word for command in self.commands for word in command[1:] if word.startswith("/")):
                 if os.path.isfile(word):  # noqa: PTH113
@@ -97,13 +99,12 @@ class SandboxHome:
         add_tool_settings(view, tools, workdir)
         add_git_config(view, tools, workdir, self._agent)
         if not own.login_dir:
-            add_cli_files(view, tools, self.runner, workdir)
+            add_cli_files(view, tools, self.runner.home_files, workdir)
         for skill in self.skills:
             tools.add_folder(skill, is_authored=True)
-        if self.runner == "claude" and not self.has_own_login:
-            view.copies[".claude.json"] = claudes_state(
-                view, tools, [*path_policy.open[:1], workdir, self.scratch / "given"]
-            )
+        if not self.has_own_login:
+            trusted = [*path_policy.open[:1], workdir, self.scratch / "given"]
+            view.copies |= self.runner.home_files.state_files(view, tools, trusted)
         return view
 
     def notes(self) -> list[str]:

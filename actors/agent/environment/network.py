@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from fleetlog.actors.agent.environment.configured_urls import OperatorFiles, model_urls, other_urls
+from fleetlog.actors.agent.runners.spec import RunnerSpec
 from fleetlog.actors.agent.sidecars.pool import RunningSidecar
 from fleetlog.actors.host.sandbox.addresses import Address
 from fleetlog.actors.host.sandbox.network import NetworkGrants, SandboxNetwork
@@ -18,14 +19,6 @@ from fleetlog.actors.instance.mcp_servers import McpServerConfig
 from fleetlog.events.errors import Refused
 from fleetlog.events.settings import AgentSettings, Settings
 
-# Each CLI's model, and where it renews its login.
-_ANTHROPIC = ("api.anthropic.com", "platform.claude.com", "console.anthropic.com")
-_OPENAI = ("api.openai.com", "chatgpt.com", "auth.openai.com")
-_MODEL_HOSTS = {
-    "claude": _ANTHROPIC,
-    "codex": _OPENAI,
-    "opencode": (*_ANTHROPIC, *_OPENAI, "generativelanguage.googleapis.com"),
-}
 _PROXY_VARIABLE = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 
 
@@ -35,7 +28,7 @@ class NetworkPolicy:
 
     settings: Settings
     own: AgentSettings
-    runner: str
+    runner: RunnerSpec
     env: Mapping[str, str]
     servers: Sequence[McpServerConfig]
     layered: Table  # the runner's settings, from the operator's layers
@@ -46,14 +39,15 @@ class NetworkPolicy:
         own, env = self.own, self.env
         files = OperatorFiles(env, self.path_policy, is_trusted=not own.login_dir)
         urls = list[str]()
-        if self.runner != "api":  # which calls its model and its servers from outside the sandbox
-            urls += [env.get("FLEETLOG_MCP_URL", ""), *model_urls(self.runner, files, self.layered)]
+        calls_from_inside = not self.runner.traits.calls_model
+        if calls_from_inside:
+            urls += [env.get("FLEETLOG_MCP_URL", ""), *model_urls(self.runner.settings, files, self.layered)]
         if own.network:
-            urls += other_urls(self.runner, files, self.layered)
-            urls += [server.url for server in self.servers if server.url and self.runner != "api"]
+            urls += other_urls(self.runner.settings, files, self.layered)
+            urls += [server.url for server in self.servers if server.url and calls_from_inside]
             urls += self._github_urls()
         else:
-            urls += _MODEL_HOSTS.get(self.runner, ())
+            urls += self.runner.model_hosts
         sidecars = self._of_sidecars()
         addresses = {*_addresses_among(urls), *map(address_of, own.allow_hosts), *sidecars.addresses}
         proxy_env = {name: value for name, value in env.items() if _PROXY_VARIABLE.fullmatch(name)}

@@ -7,6 +7,7 @@ from contextlib import suppress
 import psutil
 
 from fleetlog.actors.agent.environment.network import NetworkPolicy
+from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.host.processes import is_sidecar
 from fleetlog.actors.host.sandbox.addresses import Address, ip_of, loopback_ips, name_servers, resolve_promptly, spelled
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
@@ -25,13 +26,14 @@ def describe_network(fleet: OpenInstance, agent: str) -> str:
     own, recorder = fleet.settings.agents[agent], fleet.recorder
     if own.sandbox == "none":
         return "It has no sandbox, so it reaches all that you do."
+    runner = RUNNERS[own.runner]
     grants = NetworkPolicy(
         fleet.settings,
         own,
-        own.runner,
+        runner,
         recorder.revealed_environment(agent),
         recorder.mcp_servers(agent)[0],
-        runner_settings(recorder.layers(), own.runner),
+        runner_settings(recorder.layers(), runner.settings.layer_file),
         reach_in(fleet.instance, fleet.instance.workdir(agent, own.workdir)),
     ).grants()
     told = _way_out(grants, is_container=own.sandbox == "container")

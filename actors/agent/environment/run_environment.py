@@ -13,9 +13,10 @@ from msgspec.structs import replace
 
 from fleetlog.actors.agent.environment.home import SandboxHome
 from fleetlog.actors.agent.environment.network import NetworkPolicy, address_of
-from fleetlog.actors.agent.environment.run_assets import RunAssets, unenforced
 from fleetlog.actors.agent.environment.sandbox_builder import SandboxBuilder
+from fleetlog.actors.agent.runners.assets import RunAssets, unenforced
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
+from fleetlog.actors.agent.runners.spec import RunnerSpec
 from fleetlog.actors.agent.sidecars.launching import LaunchContext
 from fleetlog.actors.agent.sidecars.pool import RunningSidecar, SidecarPool
 from fleetlog.actors.host.git import repository_around
@@ -41,7 +42,7 @@ class RunEnvironment:
     instance: Instance
     settings: Settings
     own: AgentSettings
-    runner: str
+    runner: RunnerSpec
     layers: Sequence[AssetLayer]  # the operator's
     log: Log
     by: str
@@ -64,20 +65,19 @@ class RunEnvironment:
         sidecars, problems = survey(layers, own.sidecars)
         if problems:
             raise Refused(" ".join(problems))
-        assets = RunAssets(found := catalogue(layers), runner_settings(layers, self.runner))
-        for note in (*found.problems, *unenforced(found, self.runner)):
+        assets = RunAssets(found := catalogue(layers), runner_settings(layers, self.runner.settings.layer_file))
+        for note in (*found.problems, *unenforced(found, self.runner.name, self.runner.can_deny_tool)):
             tell(note)
         request = replace(
             self._with_secrets(request), assets=assets, path_policy=partial(self._path_policy, request, assets)
         )
-        if self.runner == "opencode":  # or it would read two of the layers itself, with what a later one disables
-            request = replace(request, env={"OPENCODE_DISABLE_EXTERNAL_SKILLS": "1", **request.env})
         with ExitStack() as stack:
-            is_walled = own.sandbox != "none" or (self.runner == "api" and request.mode != "bypass" and bubblewrap())
-            if is_walled or sidecars or found.skills:
+            contains_commands = self.runner.sandboxes_commands and request.mode != "bypass"
+            has_sandbox = own.sandbox != "none" or (contains_commands and bubblewrap())
+            if has_sandbox or sidecars or found.skills:
                 folder = Path(stack.enter_context(TemporaryDirectory(dir=request.scratch, ignore_cleanup_errors=True)))
                 (given := folder / "given").mkdir()
-                if self.runner in ("claude", "opencode"):
+                if self.runner.needs_plain_skills:
                     assets = assets.with_plain_skills(given / "plain")
                 skills = dict.fromkeys(
                     ("FLEETLOG_SKILLS", "SWARMFORGE_SKILLS_DIR"), str(assets.linked_skills(given / "skills"))
@@ -95,7 +95,7 @@ class RunEnvironment:
                 )
                 running = stack.enter_context(pool.running(sidecars, site, request.run))
                 request = self._with_sidecars(request, running)
-            if is_walled:
+            if has_sandbox:
                 granting = NetworkPolicy(
                     self.settings,
                     own,
@@ -163,8 +163,7 @@ class RunEnvironment:
             elif face.kind == "mcp":
                 env[f"{prefix}_URL"] = url = f"http://{start.host}:{start.port}{face.path}"
                 env |= {f"{prefix}_TOKEN": each.token} if each.token else {}
-                # An agent CLI cannot be held to a server's reading tools.
-                if request.mode != "plan" or self.runner == "api":
+                if request.mode != "plan" or self.runner.filters_mcp_tools:
                     servers = [server for server in servers if server.name != face.name]
                     servers.append(
                         McpServerConfig(str(face.name), url, {TOKEN_HEADER: f"{prefix}_TOKEN"} if each.token else {})

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from fleetlog.actors.agent.environment.home import SandboxHome
 from fleetlog.actors.agent.environment.network import NetworkPolicy
 from fleetlog.actors.agent.logins.sharing import shared_login
+from fleetlog.actors.agent.runners.spec import RunnerSpec
 from fleetlog.actors.agent.sidecars.pool import RunningSidecar
 from fleetlog.actors.host.sandbox import relays
 from fleetlog.actors.host.sandbox.availability import sandbox_problem
@@ -29,7 +30,7 @@ class SandboxBuilder:
     instance: Instance
     settings: Settings
     own: AgentSettings
-    runner: str
+    runner: RunnerSpec
     env: Mapping[str, str]
     folder: Path  # of this run alone
     home: SandboxHome
@@ -55,9 +56,7 @@ class SandboxBuilder:
         (temporary := self.folder / "tmp").mkdir()
         mounts = home.mounts() | {self.given: Mount(self.given), temporary: Mount(temporary, True)}
         mounts |= self._of_sidecars()
-        login = (
-            nullcontext() if home.has_own_login else shared_login(self.runner, self.env, home.folder, self.path_policy)
-        )
+        login = shared_login(None if home.has_own_login else self.runner.login, self.env, home.folder, self.path_policy)
         wrapper = gh_folder(self.instance, self.env.get("FLEETLOG_AGENT", ""))
         mounts |= {wrapper: Mount(wrapper)} if programs and wrapper.is_dir() else {}
         with login, relays.served(programs), self.granting.networks(self.given) as networks:

@@ -9,6 +9,7 @@ from uuid import uuid4
 from fleetlog.actors.agent.environment.run_environment import RunEnvironment
 from fleetlog.actors.agent.project_checks import check
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
+from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.settings import default_agent
 from fleetlog.actors.operations.workflows.one_off_questions import scratch_copy
@@ -38,7 +39,7 @@ def trial_sandbox(
             command=own.command,
             mode=mode,
         )
-        setting = (caller.settings, own, own.runner, recorder.layers())
+        setting = (caller.settings, own, RUNNERS[own.runner], recorder.layers())
         with RunEnvironment(caller.instance, *setting, caller.log, caller.by).around(
             request, lambda _: None, CancelToken()
         ) as ready:

@@ -1,4 +1,4 @@
-"""How Claude Code and Codex are made to renew their own login on the host, with no model call and no hook."""
+"""How an agent CLI is made to renew its own login on the host, with no model call and no hook."""
 
 import json
 import os
@@ -7,14 +7,12 @@ import shutil
 import subprocess
 import sys
 import time
-from base64 import urlsafe_b64decode
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from threading import Thread
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from fleetlog.actors.host import renewal
 from fleetlog.actors.host.locks import try_lock
@@ -23,9 +21,6 @@ from fleetlog.actors.host.sandbox.credentials import POLL_S, Login
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 from fleetlog.actors.instance.environment import inherited
 from fleetlog.events.errors import Refused
-
-_REACHES_OUT = re.compile(r"(?i:ALL_PROXY)|CODEX_CA_CERTIFICATE|CLAUDE_CODE_CLIENT_(CERT|KEY)\w*")
-_QUIET = dict.fromkeys(("DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DISABLE_AUTOUPDATER"), "1")
 
 
 class AccessToken(Struct, frozen=True):
@@ -42,68 +37,10 @@ class LoginRenewer(Struct, frozen=True, kw_only=True):
     requests: tuple[Mapping[str, Any], ...]
     own_lock: str | None  # beside the login file, while the CLI renews
     linger_s: float = 0  # how long it is kept alive after its answer, for a renewal that it began by itself
-    overriding: tuple[str, ...]  # variables with which the CLI does not use the login
+    network_variables: str  # a pattern for those of its own that it needs to reach its server
+    variables: dict[str, str] = field(default_factory=dict)  # set for the renewal
     token: Callable[[Login], AccessToken | None]
     lendable: Callable[[Login], Login]  # the login with no refresh token
-
-
-def _claude_token(login: Login) -> AccessToken | None:
-    match login:
-        case {"claudeAiOauth": {"accessToken": str(access), "refreshToken": str(refresh)} as fields} if refresh:
-            expires_ms = fields.get("expiresAt")
-            return AccessToken(access, expires_ms / 1000 if isinstance(expires_ms, int | float) else None)
-    return None
-
-
-def _claude_lendable(login: Login) -> Login:
-    def stripped(fields: Login) -> Login:
-        kept = {name: value for name, value in fields.items() if name not in ("refreshToken", "clientSecret")}
-        return {name: stripped(value) if isinstance(value, dict) else value for name, value in kept.items()}
-
-    return stripped({name: login[name] for name in ("claudeAiOauth", "mcpOAuth") if name in login})
-
-
-def _codex_token(login: Login) -> AccessToken | None:
-    match login:
-        case {"tokens": {"access_token": str(access), "refresh_token": str(refresh)}} if refresh:
-            with suppress(ValueError, LookupError, TypeError):
-                return AccessToken(access, float(json.loads(urlsafe_b64decode(f"{access.split('.')[1]}=="))["exp"]))
-            return AccessToken(access, None)
-    return None
-
-
-def _codex_lendable(login: Login) -> Login:
-    """Codex needs the field. With it empty, a refused request is tried again with what the file then holds."""
-    tokens = login.get("tokens")
-    return login | {"tokens": tokens | {"refresh_token": ""}} if isinstance(tokens, dict) else login
-
-
-RENEWERS = {
-    "claude": LoginRenewer(
-        argv=(
-            *("claude", "-p", "--safe-mode", "--no-session-persistence"),
-            *("--input-format=stream-json", "--output-format=stream-json", "--verbose"),
-        ),
-        requests=({"type": "control_request", "request_id": renewal.REQUEST_ID, "request": {"subtype": "get_usage"}},),
-        own_lock=".oauth_refresh.lock",
-        overriding=("CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-        token=_claude_token,
-        lendable=_claude_lendable,
-    ),
-    "codex": LoginRenewer(
-        argv=("codex", "-c", "features.plugins=false", "app-server"),
-        requests=(
-            {"id": 0, "method": "initialize", "params": {"clientInfo": {"name": "fleetlog", "version": "1"}}},
-            {"method": "initialized"},
-            {"id": renewal.REQUEST_ID, "method": "account/read", "params": {"refreshToken": False}},
-        ),
-        own_lock=None,
-        linger_s=5,  # having lost a race for the refresh token, it renews once more in the background
-        overriding=("CODEX_API_KEY",),
-        token=_codex_token,
-        lendable=_codex_lendable,
-    ),
-}
 
 
 def renew(
@@ -113,7 +50,7 @@ def renew(
 
     All of Fleetlog's processes take turns by one lock, which the renewal holds to its end even if this one is killed.
     """
-    env = _host_environment(env, path_policy)
+    env = _host_environment(renewer, env, path_policy)
     program = shutil.which(renewer.argv[0], path=env["PATH"])
     if not program or path_policy.holds(Path(program).resolve()):
         raise Refused(f"{renewer.argv[0]} is not installed outside the agent's folders. Install it on this machine.")
@@ -148,9 +85,10 @@ def turn_file(login_file: Path) -> Path:
     return login_file.with_name(".fleetlog-login.lock")
 
 
-def _host_environment(env: Mapping[str, str], path_policy: PathPolicy) -> dict[str, str]:
-    """This runs outside the sandbox, so its PATH has no folder in which the agent could put a program."""
-    allowed = inherited(env) | {name: value for name, value in env.items() if _REACHES_OUT.fullmatch(name)}
+def _host_environment(renewer: LoginRenewer, env: Mapping[str, str], path_policy: PathPolicy) -> dict[str, str]:
+    """Build the renewal's environment. It has no sandbox, so its PATH has no folder that the agent can write."""
+    reaches_out = re.compile(f"(?i:ALL_PROXY)|{renewer.network_variables}")
+    allowed = inherited(env) | {name: value for name, value in env.items() if reaches_out.fullmatch(name)}
     folders = map(Path, allowed["PATH"].split(os.pathsep))
     safe = [str(each) for each in folders if each.is_absolute() and not path_policy.steers(each / "program")]
-    return allowed | _QUIET | {"PATH": os.pathsep.join(safe), RENEWAL_MARK: "1"}
+    return allowed | renewer.variables | {"PATH": os.pathsep.join(safe), RENEWAL_MARK: "1"}

@@ -8,14 +8,13 @@ from threading import Event, Lock
 
 import structlog
 
-from fleetlog.actors.agent.logins.files import LOGIN_FILES, login_file
-from fleetlog.actors.agent.logins.opencode import opencode_login
-from fleetlog.actors.agent.logins.renewal import RENEWERS, AccessToken, LoginRenewer, renew
+from fleetlog.actors.agent.logins.renewal import AccessToken, LoginRenewer, renew
+from fleetlog.actors.agent.logins.spec import LoginSpec
 from fleetlog.actors.host.sandbox.credentials import Login, read_login, repeated, write_login
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 from fleetlog.events.errors import Refused
 
-_RENEW_AHEAD_S = 290  # both CLIs renew only in a token's last five minutes
+_RENEW_AHEAD_S = 290  # Claude Code and Codex renew only in a token's last five minutes
 _RETRY_S = 30
 _NEW_FOR_S = 10  # a refusal so soon after a renewal was of the token before
 
@@ -23,21 +22,17 @@ _loans: dict[Path, "_SharedLogin"] = {}  # by the home that each is lent to
 
 
 def shared_login(
-    runner: str, env: Mapping[str, str], home: Path, path_policy: Callable[[], PathPolicy]
+    login: LoginSpec | None, env: Mapping[str, str], home: Path, path_policy: Callable[[], PathPolicy]
 ) -> AbstractContextManager[None]:
     """Keep the login current in `home`, the host's folder that the sandbox has as its home."""
-    if runner not in LOGIN_FILES or not (original := login_file(runner, env)).is_file():
+    if not login or any(map(env.get, login.key_variables)):
         return nullcontext()
-    renewer = RENEWERS.get(runner)
-    if renewer and any(map(env.get, renewer.overriding)):
+    if not (original := login.file.path(env).resolve()).is_file():
         return nullcontext()
-    _, folder, name = LOGIN_FILES[runner]
-    (copy := home.resolve() / folder / name).parent.mkdir(parents=True, exist_ok=True)
-    return (
-        _SharedLogin(renewer, original, copy, env, path_policy()).lent(home)
-        if renewer
-        else opencode_login(original, copy)
-    )
+    (copy := home.resolve() / login.file.folder / login.file.name).parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(login.sharing, LoginRenewer):
+        return _SharedLogin(login.sharing, original, copy, env, path_policy()).lent(home)
+    return login.sharing(original, copy)
 
 
 def recover_login(home: Path) -> bool:

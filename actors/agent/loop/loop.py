@@ -10,13 +10,14 @@ from msgspec.structs import replace
 from pydantic_ai.exceptions import AgentRunError, ModelContextWindowExceededError, UserError
 from pydantic_ai.messages import ModelResponse
 
-from fleetlog.actors.agent.environment.run_assets import allows, model_for
 from fleetlog.actors.agent.loop import dialogue
 from fleetlog.actors.agent.loop.delegation import SUBAGENT
 from fleetlog.actors.agent.loop.failures import ModelError, classified
 from fleetlog.actors.agent.loop.model_client import ModelClient, connected
+from fleetlog.actors.agent.loop.subagent_tools import allows
 from fleetlog.actors.agent.loop.tool import ToolOutput
 from fleetlog.actors.agent.loop.toolbox import Toolbox, opened_toolbox
+from fleetlog.actors.agent.runners.assets import model_for
 from fleetlog.actors.agent.runners.program import missing_workdir, out_of_time
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
 from fleetlog.actors.instance.assets.catalogue import Subagent

@@ -18,9 +18,8 @@ from pydantic_ai.messages import BinaryContent
 from pydantic_ai.tools import ToolDefinition
 
 from fleetlog.actors.agent.loop.tool import Tool, ToolOutput
-from fleetlog.actors.agent.runners.mcp_config import STARTUP_S, TOOL_TIMEOUT_S
 from fleetlog.actors.agent.runners.program import launched
-from fleetlog.actors.agent.runners.protocol import RunRequest
+from fleetlog.actors.agent.runners.protocol import MCP_STARTUP_S, MCP_TOOL_TIMEOUT_S, RunRequest
 from fleetlog.actors.host.child import sheltered
 from fleetlog.actors.host.http_clients import async_http_client
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
@@ -52,7 +51,7 @@ async def served_tools(request: RunRequest, note: Callable[[str], None]) -> Asyn
         holders = [asyncio.create_task(hold(*pair)) for pair in zip(request.servers, offers, strict=True)]
         try:
             if offers:
-                await asyncio.wait(offers, timeout=STARTUP_S)
+                await asyncio.wait(offers, timeout=MCP_STARTUP_S)
             tools = list[Tool]()
             for server, offer in zip(request.servers, offers, strict=True):
                 if isinstance(found := offer.result() if offer.done() else "it did not answer", str):
@@ -74,7 +73,7 @@ async def _connected(server: McpServerConfig, request: RunRequest, marks: dict[s
         if server.url:
             headers = {header: request.env[variable] for header, variable in server.headers.items()}
             is_own = server.name == OWN_SERVER
-            http = async_http_client(server.url, direct=is_own, headers=headers, timeout=TOOL_TIMEOUT_S)
+            http = async_http_client(server.url, direct=is_own, headers=headers, timeout=MCP_TOOL_TIMEOUT_S)
             transport = streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
         else:
             # Contained or not, a server is the operator's choice, and only a sandbox walls it in.
@@ -86,7 +85,7 @@ async def _connected(server: McpServerConfig, request: RunRequest, marks: dict[s
                 command=command, args=arguments, env={**launch.env, **marks}, cwd=request.workdir
             )
             transport = stdio_client(program, stack.enter_context(Path(os.devnull).open("w")))  # noqa: SIM115
-        yield await stack.enter_async_context(Client(transport, read_timeout_seconds=TOOL_TIMEOUT_S))
+        yield await stack.enter_async_context(Client(transport, read_timeout_seconds=MCP_TOOL_TIMEOUT_S))
 
 
 async def _tools(server: McpServerConfig, client: Client) -> list[Tool]:

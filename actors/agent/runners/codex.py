@@ -1,40 +1,44 @@
-"""Codex. Its quota, and its usage before the end, are only in the session file that it writes."""
+"""Codex: how it is started, and its spec."""
 
-import json
 import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import tomlkit
-from msgspec.structs import replace
 
-from fleetlog.actors.agent.environment import run_assets
-from fleetlog.actors.agent.runners.codex_keys import key_variables
-from fleetlog.actors.agent.runners.mcp_config import as_options, for_codex
-from fleetlog.actors.agent.runners.program import outcome_of_status
-from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
-from fleetlog.actors.agent.runners.transcript import Json, Transcript, from_epoch
+from fleetlog.actors.agent.logins.spec import LoginSpec
+from fleetlog.actors.agent.runners.assets import allowed_tools, model_for
+from fleetlog.actors.agent.runners.codex_login import CONFIG_FILE, LOGIN_FILE, RENEWER, check_key, key_variables
+from fleetlog.actors.agent.runners.codex_transcript import CodexTranscript
+from fleetlog.actors.agent.runners.protocol import (
+    MCP_STARTUP_S,
+    MCP_TOOL_TIMEOUT_S,
+    CancelToken,
+    Report,
+    RunRequest,
+    RunResult,
+)
+from fleetlog.actors.agent.runners.spec import OPENAI_HOSTS, CliSettingsSpec, CommandLine, RunnerSpec
 from fleetlog.actors.host.git import git
-from fleetlog.actors.instance.assets.runner_settings import merged
-from fleetlog.events.budget import WINDOW_LENGTHS
+from fleetlog.actors.host.sandbox.home.cli_files import CliFiles, under
+from fleetlog.actors.host.sandbox.home.places import MovableFile
+from fleetlog.actors.instance.assets.catalogue import Subagent
+from fleetlog.actors.instance.assets.runner_settings import Table, merged
+from fleetlog.actors.instance.mcp_servers import McpServerConfig, secrets_of_field
 from fleetlog.events.errors import Refused
-from fleetlog.events.runs import Outcome, Usage
 
-_TOOLS = ("command_execution", "file_change", "mcp_tool_call", "web_search")
-_OFFLINE_TRIES = 3
-_NO_REFRESH = "Failed to refresh token"
-_NOT_LOGGED_IN = re.compile(r"log ?in|sign in|token .*refresh|environment variable", re.IGNORECASE)
 _PAUSES_S = (1, 2, 4, 8, 16, 32)
+_LOCAL_PROVIDERS = {"ollama": "http://localhost:11434", "lmstudio": "http://localhost:1234"}
 
 
-def run_codex(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
+def _run(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
     with TemporaryDirectory(dir=request.scratch) as folder:
-        (program, *options), env = opened(request, Path(folder))
+        (program, *options), env = _command_line(request, Path(folder))
         argv = [program, "exec", "--json", "--skip-git-repo-check", *options]
         env |= key_variables(request.env, request.assets.settings)
         deadline = time.monotonic() + request.timeout.total_seconds()
@@ -52,8 +56,8 @@ def run_codex(request: RunRequest, report: Report, cancel: CancelToken) -> RunRe
         return result
 
 
-def opened(request: RunRequest, folder: Path) -> tuple[list[str], dict[str, str]]:
-    """What a run and a shell have in common: the arguments, and variables. Its files go in `folder`."""
+def _command_line(request: RunRequest, folder: Path) -> CommandLine:
+    """Build the arguments and variables that a run and a shell have in common. Its files go in `folder`."""
     # Its own sandbox cannot be set up inside another.
     is_unconfined = request.is_sandboxed or request.mode == "bypass"
     sandbox = "danger-full-access" if is_unconfined else "read-only" if request.mode == "plan" else "workspace-write"
@@ -61,12 +65,12 @@ def opened(request: RunRequest, folder: Path) -> tuple[list[str], dict[str, str]
         {"developer_instructions": _skills(request)} if request.is_interactive and _skills(request) else {}
     )
     for name, subagent in request.assets.catalogue.subagents.items():
-        (file := folder / f"{name}.toml").write_text(tomlkit.dumps(run_assets.for_codex(subagent)), encoding="utf-8")
+        (file := folder / f"{name}.toml").write_text(tomlkit.dumps(subagent_config(subagent)), encoding="utf-8")
         role = {"description": subagent.description, "config_file": str(file)}
         settings = merged(settings, {"agents": {re.sub(r"\W", "_", name): role}})
     usual = {"sandbox_workspace_write": {"network_access": True}} if sandbox == "workspace-write" else {}
     settings = merged(merged(usual, request.assets.settings), settings)
-    argv = ["codex", "-s", sandbox, *as_options(settings), *for_codex(request.servers)]
+    argv = ["codex", "-s", sandbox, *_as_options(settings), *_mcp_options(request.servers)]
     argv += [f"--model={request.model}"] if request.model else []
     if sandbox == "workspace-write":
         argv += [f"--add-dir={each}" for each in _git_folders(request.workdir)]
@@ -82,153 +86,90 @@ def _git_folders(workdir: Path) -> list[str]:
 
 
 def _skills(request: RunRequest) -> str:
-    """It cannot be given another folder of skills, so it is told of them."""
+    """List the skills for the prompt, since Codex cannot be given another folder of them."""
     index = request.assets.skill_index()
     return index and f"# Skills\n\nBefore work that one of these fits, read its file.\n\n{index}\n\n"
 
 
-class CodexTranscript(Transcript):
-    backend = "codex"
+def _mcp_options(servers: Sequence[McpServerConfig]) -> list[str]:
+    """Give the MCP servers as arguments, since config.toml is the operator's own. Each secret stays in its variable."""
 
-    def __init__(self, request: RunRequest, report: Report, cancel: CancelToken) -> None:
-        super().__init__(request, report, cancel)
-        self._thread = ""
-        self._session: Path | None = None
-        self._session_read = 0
-        self._begun: set[str] = set()
-        self._running: dict[str, str] = {}  # the command of each call that has not ended
-        self._resumes = 0
-        self._has_new_login = False
-        self._reply = ""
-        self._failure: str | None = None
-        self._spent = False
-        self._offline = 0
-        self._retry_at: datetime | None = None
+    def entry(server: McpServerConfig) -> dict[str, Any]:
+        common = {
+            "default_tools_approval_mode": "approve",
+            "tool_timeout_sec": MCP_TOOL_TIMEOUT_S,
+            "startup_timeout_sec": MCP_STARTUP_S,
+        }
+        if server.url:
+            return {"url": server.url, "env_http_headers": server.headers, **common}
+        return {"command": server.command[0], "args": server.command[1:], "env_vars": server.variables, **common}
 
-    def take(self, line: Json) -> None:
-        match line:
-            case {"type": "thread.started", "thread_id": str(thread)}:
-                self._thread = thread
-            case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
-                self._reply = text
-                self.wrote(text)
-            case {"type": "item.started" | "item.completed", "item": item} if item["type"] in _TOOLS:
-                self._tool(item, is_over=line["type"] == "item.completed")
-            case {"type": "turn.completed"}:
-                self._count(line.get("usage"))
-                self.result = self._completed()
-            case {"type": "error", "message": str(message)} if _NO_REFRESH in message:
-                self._has_new_login = self.login_refused()  # its next tries read the login file again
-            case {"type": "error", "message": str(message)} if "waiting for network" in message:
-                # It would wait for ever, and these lines keep it from counting as silent.
-                self._offline += 1
-                if self._offline >= _OFFLINE_TRIES:
-                    self.cancel("overload", "codex cannot reach its server. Check the network.")
-                return
-            case {"type": "turn.failed", "error": {"message": str(message)}}:
-                self._failure = message
-                self.result = self._failed(message)
-        self._offline = 0
-        self._read_session()
+    settings = [f"mcp_servers.{server.name}={_toml(entry(server))}" for server in servers]
+    # By default it goes ahead, in silence, without a server that is slow to start.
+    settings.append(f"mcp_optional_startup_grace_ms={MCP_STARTUP_S * 1000}")
+    return [word for setting in settings for word in ("-c", setting)]
 
-    def conclude(self) -> None:
-        self._read_session()
-        if self._failure is not None:
-            self.result = self._failed(self._failure)
-        self.name_ended(list(self._running.values()))
 
-    def may_go_on(self) -> bool:
-        """Whether the turn failed on a 429 that names no spent quota, or on a token that has since been replaced."""
-        failure = self._failure or ""
-        is_throttled = bool(re.search(r"status:? 429", failure)) and not (self._spent or self._retry_at)
-        is_renewed = _NO_REFRESH in failure and self._has_new_login
-        return (is_throttled or is_renewed) and bool(self._thread) and not self.cancel.reason
+def _as_options(table: Mapping[str, Any], prefix: str = "") -> list[str]:
+    """Give settings key by key, so that each table is merged with that of its own config.toml."""
+    options = list[str]()
+    for key, value in table.items():
+        if isinstance(value, dict):
+            options += _as_options(value, f"{prefix}{key}.")
+        elif isinstance(value, str) and not key.endswith(("env_key", "_env_var")) and secrets_of_field(key, value):
+            raise Refused(
+                f"{prefix}{key} in a layer's .codex/config.toml would put a secret on a command line. Remove it."
+            )
+        else:
+            options += ["-c", f"{prefix}{key}={_toml(value)}"]
+    return options
 
-    def resume(self, argv: Sequence[str], env: Mapping[str, str], time_left: timedelta) -> RunResult:
-        """Go on with the same thread, so that no tool runs twice."""
-        self.request = replace(self.request, timeout=time_left)
-        self.result = None
-        self._failure = None
-        self._running.clear()
-        self._resumes += 1
-        return self.follow([*argv, "resume", self._thread, "-"], "Go on.", env)
 
-    def _completed(self) -> RunResult:
-        if self._reply or self._begun or self.usage.tokens:
-            return RunResult(outcome="ok", reply=self._reply)
-        return RunResult(
-            outcome="crash", error="codex asked no model. Check whether one of its hooks blocks the prompt."
-        )
+def _toml(value: object) -> str:
+    """Write a value on one line, as in an inline table."""
+    (table := tomlkit.inline_table())["value"] = value
+    return table.as_string().removeprefix("{value = ").removesuffix("}")
 
-    def _tool(self, item: Json, *, is_over: bool) -> None:
-        kind = item["type"]
-        call = f"{item['id']}-{self._resumes}" if self._resumes else item["id"]  # each start counts from 0
-        if "command" in item:
-            self._running[call] = item["command"]
-        if call not in self._begun:
-            self._begun.add(call)
-            if kind == "mcp_tool_call":
-                self.called(call, f"{item['server']}.{item['tool']}", item.get("arguments"))
-            else:
-                self.called(call, kind, {key: item[key] for key in ("command", "changes", "query") if key in item})
-        if is_over:
-            self._running.pop(call, None)
-            error, result = item.get("error") or {}, item.get("result") or {}
-            output = error.get("message") or result.get("content") or item.get("aggregated_output")
-            self.returned(call, output, is_error=item.get("status") in ("failed", "declined"))
-            if self.request.max_turns and len(self._begun) >= self.request.max_turns:
-                self.cancel("capped", f"It reached --max-turns {self.request.max_turns} with no answer.")
 
-    def _count(self, totals: Json | None) -> None:
-        if totals and totals["input_tokens"] + totals["output_tokens"] >= (self.usage.tokens or 0):
-            inputs, cached = totals["input_tokens"], totals.get("cached_input_tokens")
-            self.used(Usage(input_tokens=inputs, cached_tokens=cached, output_tokens=totals["output_tokens"]))
+def subagent_config(subagent: Subagent) -> Table:
+    """Translate a subagent into the config file of a role."""
+    tools, found = allowed_tools(subagent), dict[str, Any](developer_instructions=subagent.body)
+    if model := model_for(subagent, "openai"):
+        found["model"] = model
+    if not any(tools.get(name, tools.get("*", True)) for name in ("write", "edit")):
+        found["sandbox_mode"] = "read-only"
+    return found | subagent.codex
 
-    def _read_session(self) -> None:
-        if not self._session and re.fullmatch(r"[\w-]+", self._thread):
-            sandbox = self.request.sandbox
-            env = {"HOME": str(sandbox.home)} if sandbox else self.request.env
-            home = self.request.workdir / (env.get("CODEX_HOME") or Path(env.get("HOME", ""), ".codex"))
-            self._session = next(home.glob(f"sessions/*/*/*/rollout-*-{self._thread}.jsonl"), None)
-        if not self._session:
-            return
-        with suppress(OSError), self._session.open("rb") as session:
-            session.seek(self._session_read)
-            while (line := session.readline()).endswith(b"\n"):
-                self._session_read += len(line)
-                with suppress(ValueError, LookupError, TypeError, AttributeError):
-                    self._noted(json.loads(line))
 
-    def _noted(self, line: Json) -> None:
-        match line["payload"]:
-            case {"type": "token_count"} as counted:
-                self._count((counted.get("info") or {}).get("total_token_usage"))
-                limits = counted.get("rate_limits") or {}
-                for limit in filter(None, (limits.get("primary"), limits.get("secondary"))):
-                    self._limit(limit)
-            case {"error": {"codex_error_info": "usage_limit_exceeded"}}:
-                self._spent = True
-            case {"model": str(model)} if line["type"] == "turn_context":
-                self.model = model
+def _local_provider_url(key: str, value: str) -> str | None:
+    return _LOCAL_PROVIDERS.get(value) if key.endswith(("model_provider", "oss_provider")) else None
 
-    def _limit(self, limit: Json) -> None:
-        # `primary` may be either window, so they are told apart by length.
-        for window, length in WINDOW_LENGTHS.items():
-            if abs(timedelta(minutes=limit["window_minutes"]) - length) < length / 20:
-                self.read(window, limit["used_percent"], limit.get("resets_at"))
-        if limit["used_percent"] >= 100 and (reset := from_epoch(limit.get("resets_at"))):
-            self._retry_at = max(reset, self._retry_at or reset)
 
-    def _failed(self, message: str) -> RunResult:
-        status = re.search(r"status:? (\d{3})", message)
-        outcome: Outcome = outcome_of_status(int(status[1]) if status else None)
-        if self._spent or re.search(r"usage limit|quota exceeded", message, re.IGNORECASE):
-            outcome = "quota"
-        elif _NO_REFRESH in message or (not status and _NOT_LOGGED_IN.search(message)):
-            outcome = "login"
-        elif not status and re.search(
-            r"disconnected|connection|high demand|overloaded|capacity", message, re.IGNORECASE
-        ):
-            outcome = "overload"
-        way_out = " Run `codex login`, or give the agent a key in its env." if outcome == "login" else ""
-        return RunResult(outcome=outcome, error=f"codex: {message.rstrip('.')}.{way_out}", retry_at=self._retry_at)
+SPEC = RunnerSpec(
+    name="codex",
+    run=_run,
+    command_line=_command_line,
+    login=LoginSpec(
+        file=LOGIN_FILE,
+        login_command="codex login",
+        status_command="codex login status",
+        key_variables=("CODEX_API_KEY",),
+        sharing=RENEWER,
+    ),
+    check_access=check_key,
+    model_hosts=OPENAI_HOSTS,
+    settings=CliSettingsSpec(
+        layer_file=".codex/config.toml",
+        files=(CONFIG_FILE, MovableFile("/etc/codex", "config.toml")),
+        implied_url=_local_provider_url,
+    ),
+    home_files=CliFiles(
+        settings=under(".codex", "config.toml *.config.toml hooks.json"),
+        instructions=under(".codex", "AGENTS.md AGENTS.override.md"),
+        # It writes its own skills beside the operator's, so those are shown one by one.
+        authored=(*under(".codex", "hooks prompts rules agents skills/*"), ".agents/skills"),
+        installed=(".codex/plugins/cache",),
+    ),
+    project_instructions=("AGENTS.md",),
+    can_deny_tool=lambda _subagent, _tool: False,  # a role has no list of tools
+)

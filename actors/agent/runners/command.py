@@ -4,6 +4,7 @@ import codecs
 
 from fleetlog.actors.agent.runners.program import crashed, execute
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
+from fleetlog.actors.agent.runners.spec import RunnerSpec
 from fleetlog.events.live import TextDelta
 from fleetlog.events.runs import TextWritten
 from fleetlog.events.text import Text
@@ -11,7 +12,7 @@ from fleetlog.events.text import Text
 MAX_OUTPUT_BYTES = 8 * 2**20
 
 
-def run_command(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
+def _run(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
     output, decoder = bytearray(), codecs.getincrementaldecoder("utf-8")("replace")
 
     def heard(chunk: bytes) -> None:
@@ -28,3 +29,6 @@ def run_command(request: RunRequest, report: Report, cancel: CancelToken) -> Run
     if isinstance(ended, RunResult):
         return ended
     return crashed(request.command[0], ended) if ended.code else RunResult(outcome="ok", reply=printed)
+
+
+SPEC = RunnerSpec(name="command", run=_run)

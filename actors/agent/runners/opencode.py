@@ -1,31 +1,41 @@
-"""OpenCode. It prints no result, so the reply is the text of its last step."""
+"""OpenCode: how it is started, and its spec."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from fleetlog.actors.agent.environment import run_assets
-from fleetlog.actors.agent.runners.mcp_config import for_opencode
-from fleetlog.actors.agent.runners.program import outcome_of_status
+from fleetlog.actors.agent.logins.spec import LoginSpec
+from fleetlog.actors.agent.runners.assets import by_usual_names, is_usual_form
+from fleetlog.actors.agent.runners.opencode_login import LOGIN_FILE, opencode_login
+from fleetlog.actors.agent.runners.opencode_transcript import OpenCodeTranscript
+from fleetlog.actors.agent.runners.probe import CliProbe
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
-from fleetlog.actors.agent.runners.transcript import Json, Transcript
-from fleetlog.actors.instance.assets.runner_settings import merged
-from fleetlog.events.runs import Usage
+from fleetlog.actors.agent.runners.spec import ANTHROPIC_HOSTS, OPENAI_HOSTS, CliSettingsSpec, CommandLine, RunnerSpec
+from fleetlog.actors.host.sandbox.home.cli_files import CliFiles, under
+from fleetlog.actors.host.sandbox.home.places import MovableFile
+from fleetlog.actors.instance.assets.catalogue import Subagent
+from fleetlog.actors.instance.assets.runner_settings import Table, merged
+from fleetlog.actors.instance.mcp_servers import McpServerConfig
+from fleetlog.events.errors import Refused, did_you_mean
+from fleetlog.events.runners import AGENT_CLIS
 
 _READING = {"*": "deny", **dict.fromkeys(("read", "glob", "grep", "list", "webfetch"), "allow")}
+# Keys of a subagent's front matter that are not handed on as they are.
+_NOT_PASSED_ON = ("name", "model", "tools", "disallowedTools", "color", *AGENT_CLIS)
 
 
-def run_opencode(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
+def _run(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
     with TemporaryDirectory(dir=request.scratch) as folder:
-        (opencode, *options), env = opened(request, Path(folder))
+        (opencode, *options), env = _command_line(request, Path(folder))
         # A title spares the model call that would make one up.
         argv = [opencode, "run", "--format", "json", "--pure", "--title", request.run, *options]
         return OpenCodeTranscript(request, report, cancel).follow(argv, request.user, env)
 
 
-def opened(request: RunRequest, folder: Path) -> tuple[list[str], dict[str, str]]:
-    """What a run and a shell have in common: the arguments, and variables. Its files go in `folder`."""
+def _command_line(request: RunRequest, folder: Path) -> CommandLine:
+    """Build the arguments and variables that a run and a shell have in common. Its files go in `folder`."""
 
     def written(name: str, text: str) -> Path:
         (folder / name).write_text(text, encoding="utf-8")
@@ -34,9 +44,9 @@ def opened(request: RunRequest, folder: Path) -> tuple[list[str], dict[str, str]
     assets, catalogue = request.assets, request.assets.catalogue
     own: dict[str, Any] = {
         "instructions": [*assets.settings.get("instructions", ()), str(written("system.md", request.system))],
-        "mcp": for_opencode(request.servers),
+        "mcp": _mcp_config(request.servers),
         "agent": {
-            name: run_assets.for_opencode(each, written(f"agent-{name}.md", each.body))
+            name: subagent_config(each, written(f"agent-{name}.md", each.body))
             for name, each in catalogue.subagents.items()
         },
     }
@@ -54,51 +64,80 @@ def opened(request: RunRequest, folder: Path) -> tuple[list[str], dict[str, str]
         {"permission": _READING} if request.mode == "plan" else {}
     )
     argv = ["opencode", *([f"--model={request.model}"] if request.model else [])]
-    return argv, {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
+    # It would otherwise read the skills of two layers itself, with those that a later one disables.
+    return argv, {"OPENCODE_CONFIG_CONTENT": json.dumps(config), "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1"}
 
 
-class OpenCodeTranscript(Transcript):
-    backend = "opencode"
+def _mcp_config(servers: Sequence[McpServerConfig]) -> dict[str, Any]:
+    """Write the MCP servers in OpenCode's form, which names the variable of each secret."""
 
-    def __init__(self, request: RunRequest, report: Report, cancel: CancelToken) -> None:
-        super().__init__(request, report, cancel)
-        self._texts: list[str] = []
-        self._steps = 0
+    def entry(server: McpServerConfig) -> dict[str, Any]:
+        if server.url:
+            headers = {header: f"{{env:{name}}}" for header, name in server.headers.items()}
+            return {"type": "remote", "url": server.url, "headers": headers, "oauth": False}
+        return {"type": "local", "command": server.command}
 
-    def take(self, line: Json) -> None:
-        match line:
-            case {"type": "step_start"}:
-                self._texts, self.result = [], None
-            case {"type": "text", "part": {"text": str(text)}}:
-                self._texts.append(text)
-                self.wrote(text)
-            case {"type": "tool_use", "part": {"callID": call, "tool": tool, "state": state}}:
-                self.called(call, tool, state.get("input"))
-                self.returned(call, state.get("output", state.get("error")), is_error=state["status"] == "error")
-            case {"type": "step_finish", "part": step}:
-                self._finished(step)
-            case {"type": "error", "error": error}:
-                self._failed(error)
+    return {server.name: entry(server) for server in servers}
 
-    def _finished(self, step: Json) -> None:
-        self._steps += 1
-        if step.get("reason") not in ("tool-calls", "unknown", "error"):
-            self.result = RunResult(outcome="ok", reply="\n\n".join(self._texts))
-        elif self.request.max_turns and self._steps >= self.request.max_turns:
-            self.cancel("capped", f"It reached --max-turns {self.request.max_turns} with no answer.")
-        tokens = step["tokens"]
-        cache = tokens.get("cache") or {}
-        usage = Usage(
-            input_tokens=tokens["input"] + cache.get("read", 0) + cache.get("write", 0),
-            cached_tokens=cache.get("read", 0),
-            output_tokens=tokens["output"] + tokens.get("reasoning", 0),
-            cost_usd=step.get("cost"),
-        )
-        self.used(self.usage + usage)
 
-    def _failed(self, error: Json) -> None:
-        data = error.get("data") or {}
-        outcome = "login" if error.get("name") == "ProviderAuthError" else outcome_of_status(data.get("statusCode"))
-        way_out = " Run `opencode auth login`, or give the agent a key in its env." if outcome == "login" else ""
-        message = str(data.get("message") or error.get("name")).rstrip(".")
-        self.result = RunResult(outcome=outcome, error=f"opencode: {message}.{way_out}")
+def subagent_config(subagent: Subagent, prompt: Path) -> Table:
+    """Translate a subagent into an entry of OpenCode's `agent` table."""
+    front = {key: value for key, value in subagent.front.items() if key not in _NOT_PASSED_ON and value is not None}
+    tools = by_usual_names(subagent.tools)
+    denied = {name: "allow" if on else "deny" for name, on in tools.items() if not on or "*" in tools}
+    # One permission there covers writing and editing.
+    denied |= {"edit": "deny"} if denied.get("write") == "deny" else {}
+    model = {"model": subagent.model} if "/" in (subagent.model or "") else {}
+    found = {
+        **front,
+        **model,
+        **({} if subagent.temperature is None else {"temperature": subagent.temperature}),
+        "mode": str(front.get("mode") or "subagent").lower(),
+        "prompt": f"{{file:{prompt}}}",
+        "permission": denied | by_usual_names(subagent.permission),
+    }
+    return merged(json.loads(json.dumps(found, default=str)), subagent.opencode)
+
+
+def _check_model(cli: CliProbe) -> str:
+    """Check for `doctor` that the model is on offer. OpenCode lists those of the providers that it is logged in to."""
+    models = (cli.ask("models") or "").split()
+    if not models or (cli.model and cli.model not in models):
+        way_out = did_you_mean(cli.model or "", models) or " Run `opencode auth login`."
+        raise Refused(f"It does not offer {cli.model or 'any model'}.{way_out}")
+    return f"{cli.summary}."
+
+
+def _json_with_comments(text: str) -> Any:
+    import json5
+
+    return json5.loads(text)
+
+
+SPEC = RunnerSpec(
+    name="opencode",
+    run=_run,
+    command_line=_command_line,
+    login=LoginSpec(file=LOGIN_FILE, login_command="opencode auth login", sharing=opencode_login),
+    check_access=_check_model,
+    model_hosts=(*ANTHROPIC_HOSTS, *OPENAI_HOSTS, "generativelanguage.googleapis.com"),
+    settings=CliSettingsSpec(
+        layer_file=".opencode/opencode.json",
+        files=(
+            MovableFile(".config", "opencode/opencode.json", moved_by="XDG_CONFIG_HOME"),
+            MovableFile(".config", "opencode/opencode.jsonc", moved_by="XDG_CONFIG_HOME"),
+            MovableFile(".config/opencode/config.json", "", moved_by="OPENCODE_CONFIG"),  # which names the file itself
+        ),
+        file_variable="OPENCODE_CONFIG",
+        json_variable="OPENCODE_CONFIG_CONTENT",
+    ),
+    home_files=CliFiles(
+        settings=under(".config/opencode", "opencode.json opencode.jsonc"),
+        instructions=(".config/opencode/AGENTS.md", ".claude/CLAUDE.md"),
+        authored=under(".config/opencode", "agent agents command commands skill skills"),
+        parse_json=_json_with_comments,
+    ),
+    project_instructions=("AGENTS.md",),
+    can_deny_tool=lambda _subagent, tool: is_usual_form(tool),
+    needs_plain_skills=True,
+)

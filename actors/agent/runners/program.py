@@ -13,8 +13,8 @@ from fleetlog.actors.host.sandbox.sandbox import LaunchCommand
 from fleetlog.actors.instance.folder import FLEET_MARK
 from fleetlog.events.duration import span
 from fleetlog.events.errors import Refused
+from fleetlog.events.runners import traits_of
 from fleetlog.events.runs import Outcome
-from fleetlog.events.settings import RUNNER_PACKAGES
 
 
 def execute(
@@ -103,8 +103,8 @@ def _program(
 
 
 def cannot_start(name: str, error: OSError) -> str:
-    package = RUNNER_PACKAGES.get(name)
-    way_out = f"Install it with `npm install -g {package}`." if package else "Check the command and its PATH."
+    install = traits_of(name).install_command
+    way_out = f"Install it with `{install}`." if install else "Check the command and its PATH."
     return f"Cannot start {name}: {error.strerror}. {way_out}"
 
 

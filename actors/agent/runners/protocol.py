@@ -7,7 +7,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from fleetlog.actors.agent.environment.run_assets import RunAssets
+from fleetlog.actors.agent.runners.assets import RunAssets
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 from fleetlog.actors.host.sandbox.sandbox import Sandbox
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
@@ -17,6 +17,9 @@ from fleetlog.events.event import Event
 from fleetlog.events.live import TextDelta
 from fleetlog.events.runs import Outcome, RunStep, Usage
 from fleetlog.events.settings import Mode
+
+MCP_STARTUP_S = 30
+MCP_TOOL_TIMEOUT_S = 300  # a request for approval waits for a person
 
 
 class Approver(Protocol):
@@ -30,6 +33,8 @@ class Approver(Protocol):
 
 
 class RunRequest(Struct, frozen=True, kw_only=True):
+    """All that a runner is given for one run: the prompt, the folder, the limits and the sandbox."""
+
     run: str
     system: str
     user: str
@@ -59,6 +64,8 @@ class RunRequest(Struct, frozen=True, kw_only=True):
 
 
 class RunResult(Struct, frozen=True, kw_only=True):
+    """How a run ended, and what it used."""
+
     outcome: Outcome
     reply: str = ""  # only of a run that is "ok"
     error: str = ""  # one line that names the cause and the fix
@@ -81,5 +88,7 @@ Report = Callable[[RunStep | ReadingRecorded | TextDelta], None]
 
 
 class Runner(Protocol):
+    """The function that performs a run."""
+
     def __call__(self, request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
         """Run to the end, reporting each step as it comes. However this returns or raises, no process is left."""

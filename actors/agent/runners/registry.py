@@ -1,23 +1,6 @@
-"""Every runner, by the name that settings give it."""
+"""Every runner's spec, by the name that settings give it. A runner also has an entry in events/runners.py."""
 
-from fleetlog.actors.agent.runners.claude import run_claude
-from fleetlog.actors.agent.runners.codex import run_codex
-from fleetlog.actors.agent.runners.command import run_command
-from fleetlog.actors.agent.runners.opencode import run_opencode
-from fleetlog.actors.agent.runners.protocol import CancelToken, Report, Runner, RunRequest, RunResult
-from fleetlog.events.settings import RunnerName
+from fleetlog.actors.agent.runners import api, claude, codex, command, opencode
 
-
-def run_api(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
-    from fleetlog.actors.agent.loop.loop import run_loop  # takes seconds, which other agents are spared
-
-    return run_loop(request, report, cancel)
-
-
-RUNNERS: dict[RunnerName, Runner] = {
-    "claude": run_claude,
-    "codex": run_codex,
-    "opencode": run_opencode,
-    "api": run_api,
-    "command": run_command,
-}
+_SPECS = (claude.SPEC, codex.SPEC, opencode.SPEC, api.SPEC, command.SPEC)
+RUNNERS = {spec.name: spec for spec in _SPECS}

@@ -11,11 +11,12 @@ import structlog
 from msgspec import convert
 from msgspec.structs import asdict, replace
 
-from fleetlog.actors.agent.logins.files import LoginMask
+from fleetlog.actors.agent.logins.mask import LoginMask
 from fleetlog.actors.agent.logins.sharing import recover_login
 from fleetlog.actors.agent.runners.program import crashed, execute
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
 from fleetlog.actors.host.child import StdinWriter
+from fleetlog.actors.host.sandbox.home.places import MovableFile
 from fleetlog.events.budget import ReadingRecorded, Window
 from fleetlog.events.live import TextDelta
 from fleetlog.events.runs import TextWritten, ToolCalled, ToolReturned, Usage, UsageReported
@@ -28,9 +29,10 @@ _GRACE_S = 3  # for a CLI to exit by itself once it has given its result
 
 
 class Transcript:
-    """Each CLI's subclass says what its lines mean."""
+    """Follows a CLI's output, and reports its steps. Each CLI's subclass says what its lines mean."""
 
     backend: str
+    login_file: MovableFile | None  # whose tokens are masked in what the CLI prints
 
     def __init__(self, request: RunRequest, report: Report, cancel: CancelToken) -> None:
         self.request = request
@@ -43,7 +45,7 @@ class Transcript:
         self._readings: dict[Window, ReadingRecorded] = {}
         self._partial = bytearray()
         self._over_at: float | None = None
-        self._mask = LoginMask(self.backend, request.env)
+        self._mask = LoginMask(self.login_file.path(request.env)) if self.login_file else lambda text: text
 
     def take(self, line: Json) -> None:
         raise NotImplementedError

@@ -10,7 +10,7 @@ from fleetlog.actors.operations.status.fleet_status import AgentStatus, FleetSta
 from fleetlog.actors.operations.tasks.board import list_tasks
 from fleetlog.events.log.protocol import EventFilter, scan, string
 from fleetlog.events.rules.budget.gate import WINDOW_NAMES
-from fleetlog.events.settings import RUNNER_PACKAGES
+from fleetlog.events.runners import AGENT_CLIS
 from fleetlog.events.tasks import BOARD, TaskCompleted
 from fleetlog.events.text import brief
 
@@ -64,7 +64,7 @@ def _budget(fleet: OpenInstance, status: FleetStatus) -> list[str]:
     costs = [agent.cost_usd_24h for agent in status.agents if agent.cost_usd_24h is not None]
     runs = sum(agent.runs_24h for agent in status.agents)
     lines = [f"Last 24 h: {runs} runs, {f'${sum(costs):,.2f}' if costs or not runs else 'cost unknown'}."]
-    for backend in RUNNER_PACKAGES:
+    for backend in AGENT_CLIS:
         if (found := budget_status(fleet, backend)).windows:
             use = ", ".join(f"{WINDOW_NAMES[window.key]} {window.utilization:.0f}%" for window in found.windows)
             held = [tier for tier, verdict in found.verdicts.items() if not verdict.allowed]

@@ -20,6 +20,7 @@ from fleetlog.actors.operations.runs.receipts import receipt, spelled_receipt
 from fleetlog.actors.operations.status.fleet_status import fleet_status
 from fleetlog.actors.operations.workflows import subagents
 from fleetlog.events.messages import PRIVATE
+from fleetlog.events.runners import QUOTA_REPORTERS
 
 TOOLS = EndpointTable()
 
@@ -39,7 +40,7 @@ def agent_status(caller: Caller) -> dict[str, object]:
 @TOOLS.reading
 def budget_status(caller: Caller) -> dict[str, object]:
     """Claude's and Codex's use of their quota against its pace, and which work the gate lets through."""
-    backends = [readings.budget_status(caller, backend) for backend in ("claude", "codex")]
+    backends = [readings.budget_status(caller, backend) for backend in QUOTA_REPORTERS]
     return {"generated_at": caller.now(), "timezone": caller.settings.timezone, "backends": backends}
 
 

@@ -36,7 +36,7 @@ from fleetlog.events.log.codec import encode
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.rules.chat.routing import default_of
-from fleetlog.events.settings import RUNNER_PACKAGES
+from fleetlog.events.runners import AGENT_CLIS
 from fleetlog.events.text import Attachment, distinct
 
 _IN_A_CARD = 4000
@@ -128,7 +128,7 @@ def budget(caller: Caller) -> dict[str, Any]:
     since = (now.astimezone(caller.zone) - timedelta(days=_DAYS - 1)).replace(hour=0, minute=0, second=0, microsecond=0)
     return {
         "now": now,
-        "gates": [found for backend in RUNNER_PACKAGES if (found := budget_status(caller, backend)).windows],
+        "gates": [found for backend in AGENT_CLIS if (found := budget_status(caller, backend)).windows],
         "series": reports.quota_series(caller),
         "days": [str(since.date() + timedelta(days)) for days in range(_DAYS)],
         "spent": {by: reports.budget_report(caller, by, since, None) for by in ("day", "agent", "model")},

@@ -12,14 +12,13 @@ from fleetlog.events.errors import Refused
 
 Table = dict[str, Any]
 
-_FILES = {"claude": ".claude/settings.json", "codex": ".codex/config.toml", "opencode": ".opencode/opencode.json"}
 
-
-def runner_settings(layers: Sequence[AssetLayer], runner: str) -> Table:
+def runner_settings(layers: Sequence[AssetLayer], file: str | None) -> Table:
+    """Merge the settings that the layers have in this file. A runner that names no file has none."""
     found: Table = {}
     for layer in layers:
-        if layer.name in ("org", "instance") and runner in _FILES:
-            found = merged(found, table_in(layer.root / _FILES[runner]))
+        if file and layer.name in ("org", "instance"):
+            found = merged(found, table_in(layer.root / file))
     return found
 
 

@@ -14,7 +14,7 @@ from fleetlog.events.rules.budget import gate
 from fleetlog.events.rules.budget.availability import BackendAvailability, after_run
 from fleetlog.events.rules.budget.quota import QuotaState
 from fleetlog.events.rules.fleet.control import ControlState
-from fleetlog.events.settings import RUNNER_PACKAGES
+from fleetlog.events.runners import AGENT_CLIS
 
 _WINDOWS: dict[str, Window] = {
     "five_hour": "five_hour",
@@ -44,8 +44,8 @@ class BudgetStatus(Struct, frozen=True, kw_only=True):
 
 
 def known_backend(typed: str) -> str:
-    if (backend := typed.strip().lower()) not in RUNNER_PACKAGES:
-        way_out = did_you_mean(backend, RUNNER_PACKAGES) or f" Use one of: {', '.join(RUNNER_PACKAGES)}."
+    if (backend := typed.strip().lower()) not in AGENT_CLIS:
+        way_out = did_you_mean(backend, AGENT_CLIS) or f" Use one of: {', '.join(AGENT_CLIS)}."
         raise Refused(f"{typed!r} is not a backend with a quota.{way_out}")
     return backend
 

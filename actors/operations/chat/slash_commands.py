@@ -23,9 +23,10 @@ from fleetlog.actors.operations.workflows.subagents import join, stop_workflow
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.folds import fold
 from fleetlog.events.rules.chat.inbox import Inbox
-from fleetlog.events.rules.fleet.models import mode_on, provider_of
+from fleetlog.events.rules.fleet.models import provider_of
 from fleetlog.events.rules.parsing.control_words import slash_in
 from fleetlog.events.rules.tasks.workflow_state import workflow_id
+from fleetlog.events.runners import traits_of
 from fleetlog.events.settings import Mode
 from fleetlog.events.text import brief
 
@@ -80,8 +81,10 @@ def _new(caller: Caller, session_id: SessionId, _argument: str) -> str:
 
 
 def _model(caller: Caller, session_id: SessionId, wanted: str) -> str:
-    if wanted and wanted.lower() != "default" and (terms := terms_of(caller, session_id, wanted)).runner == "api":
-        provider_of(caller.settings, terms.model or "")
+    if wanted and wanted.lower() != "default":
+        terms = terms_of(caller, session_id, wanted)
+        if traits_of(terms.runner).calls_model:
+            provider_of(caller.settings, terms.model or "")
     if wanted:
         messages.choose_model(
             caller, session_id.agent, session_id.conversation, None if wanted.lower() == "default" else wanted
@@ -99,7 +102,7 @@ def _switch(mode: Mode, caller: Caller, session_id: SessionId, typed: str) -> st
         raise Refused(f"Write /{mode}, /{mode} on or /{mode} off.")
     before, own = terms_of(caller, session_id), caller.settings.agents[session_id.agent].permissions
     turns_on = typed.lower() == "on" if typed else before.mode != mode
-    if turns_on and (before.runner == "command" or not mode_on(before.runner, mode)):
+    if turns_on and mode not in traits_of(before.runner).modes:
         raise Refused(
             f"{session_id.agent} runs on {before.runner}, which keeps its own permissions. /{mode} cannot change them."
         )

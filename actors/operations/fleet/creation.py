@@ -4,7 +4,6 @@ import shutil
 import warnings
 from contextlib import suppress
 
-from msgspec import convert
 from msgspec.structs import asdict
 
 from fleetlog.actors.instance.folder import Instance
@@ -15,12 +14,13 @@ from fleetlog.actors.operations.fleet.agents import create_agent
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.fleet.models import PROVIDERS
-from fleetlog.events.settings import RUNNER_PACKAGES, Backend
+from fleetlog.events.runners import AGENT_CLIS, traits_of
+from fleetlog.events.settings import Backend
 
 FIRST_AGENT = "assistant"
 HOW_TO_GET_A_RUNNER = (
     "There is no agent yet, since no agent CLI, API key or Ollama was found. Install a CLI, and log in to it:\n"
-    + "".join(f"  npm install -g {package}\n" for package in RUNNER_PACKAGES.values())
+    + "".join(f"  {traits_of(name).install_command}\n" for name in AGENT_CLIS)
     + "Or put ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY in .env, or start Ollama and pull a model.\n"
     + "Then run `fleetlog agent create NAME`. Any other program can be an agent too, with --command."
 )
@@ -40,8 +40,8 @@ def create_first_agent(caller: Caller) -> str | None:
 
 def usable_backend(fleet: OpenInstance) -> Backend | None:
     """An agent CLI, else a provider whose key is set, else a model of a running Ollama."""
-    if runner := next(filter(shutil.which, RUNNER_PACKAGES), None):
-        return convert({"runner": runner}, Backend)
+    if runner := next(filter(shutil.which, AGENT_CLIS), None):
+        return Backend(runner=runner)
     keyed = (each.first_model for each in PROVIDERS.values() if any(map(fleet.recorder.secret, each.key_vars)))
     model = next(keyed, None) or _model_of_ollama(usual_url("ollama", fleet.recorder.secret))
     return Backend(runner="api", model=model) if model else None

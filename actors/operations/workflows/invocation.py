@@ -21,6 +21,7 @@ from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.chat.replies import post
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.workflows.plans import in_order
+from fleetlog.events.runners import traits_of
 from fleetlog.events.tasks import TEAM_LIST, TaskAdded, TaskSpec, WorkflowRole
 from fleetlog.events.text import Text, brief
 from fleetlog.events.workflows import WorkflowBegun
@@ -97,8 +98,8 @@ def _steps(found: WorkflowFile, argument: str, *, is_read_only: bool) -> Sequenc
 
 def _must_hold_to_plan_mode(fleet: OpenInstance, specs: Iterable[TaskSpec]) -> None:
     for spec in specs:
-        if (own := fleet.settings.agents.get(spec.list)) and own.runner == "command":
-            raise Refused(f"{spec.list} is a command agent, which cannot be held to plan mode. Write /plan off.")
+        if (own := fleet.settings.agents.get(spec.list)) and "plan" not in traits_of(own.runner).modes:
+            raise Refused(f"{spec.list} is a {own.runner} agent, which cannot be held to plan mode. Write /plan off.")
 
 
 def _spec(

@@ -14,7 +14,7 @@ from fleetlog.actors.operations.status.fleet_status import FleetStatus, fleet_st
 from fleetlog.actors.operations.tasks.board import TaskRow, list_tasks
 from fleetlog.cli.output import one_line
 from fleetlog.events.money import money
-from fleetlog.events.settings import RUNNER_PACKAGES
+from fleetlog.events.runners import AGENT_CLIS
 
 _ROWS = 100
 _BAR = 14
@@ -55,7 +55,7 @@ def _board(tasks: list[TaskRow], status: FleetStatus) -> RenderableType:
 
 def _budget(fleet: OpenInstance, status: FleetStatus) -> RenderableType:
     rows, notes = list[tuple[Text, ...]](), list[Text]()
-    for gate in (budget_status(fleet, backend) for backend in RUNNER_PACKAGES):
+    for gate in (budget_status(fleet, backend) for backend in AGENT_CLIS):
         for window in gate.windows:
             filled = min(round(window.utilization / 100 * _BAR), _BAR)
             colour = "yellow" if window.utilization >= (window.pace_target or gate.hard_cap_pct) else "green"

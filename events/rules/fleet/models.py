@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from fleetlog.events.errors import Refused, did_you_mean
+from fleetlog.events.runners import traits_of
 from fleetlog.events.settings import AgentSettings, Backend, Mode, ProviderSettings, Settings
 
 
@@ -39,7 +40,6 @@ HANDLES = {
     "fable": "claude-fable-5-2",
 }
 _FAMILIES = {"anthropic": r"claude-", "openai": r"gpt-|o\d", "google": r"gemini-"}
-_NATIVE = {"claude": "anthropic", "codex": "openai"}
 
 
 def chain_for(settings: Settings, own: AgentSettings, wish: str | None = None) -> list[Backend]:
@@ -49,15 +49,15 @@ def chain_for(settings: Settings, own: AgentSettings, wish: str | None = None) -
 
 
 def _filled(settings: Settings, backend: Backend) -> Backend:
-    name = backend.model or ("medium" if backend.runner == "api" else "")
-    if backend.runner == "command" or name.lower() not in (slots := asdict(settings.models)):
-        return replace(backend, model=_spelled(name)) if backend.runner == "api" else backend
+    """Replace a slot with its model. The api runner takes over where a CLI cannot use that model's provider."""
+    traits = traits_of(backend.runner)
+    name = backend.model or ("medium" if traits.calls_model else "")
+    if traits.runs_command or name.lower() not in (slots := asdict(settings.models)):
+        return replace(backend, model=_spelled(name)) if traits.calls_model else backend
     provider, _, model = (spelled := _spelled(slots[name.lower()] or name.lower())).partition(":")
-    if _NATIVE.get(backend.runner) == provider:
-        return replace(backend, model=model)
-    if backend.runner == "opencode" and provider in _FAMILIES:
-        return replace(backend, model=f"{provider}/{model}")
-    return Backend(runner="api", model=spelled)
+    if provider in traits.model_prefixes:
+        return replace(backend, model=traits.model_prefixes[provider] + model)
+    return Backend(runner=backend.runner if traits.calls_model else "api", model=spelled)
 
 
 def _spelled(typed: str) -> str:
@@ -71,7 +71,7 @@ def _spelled(typed: str) -> str:
 
 def backend_name(runner: str, model: str | None) -> str:
     """What is gated and parked as one. One provider's outage must not hold up another's agents."""
-    return f"api:{(model or '').partition(':')[0]}" if runner == "api" else runner
+    return f"{runner}:{(model or '').partition(':')[0]}" if traits_of(runner).calls_model else runner
 
 
 def provider_of(settings: Settings, model: str) -> tuple[str, str, ProviderSettings]:
@@ -89,7 +89,7 @@ def provider_of(settings: Settings, model: str) -> tuple[str, str, ProviderSetti
 
 def window(settings: Settings, own: AgentSettings, backend: Backend) -> int:
     """How many tokens the model is given room for."""
-    provider = (backend.model or "").partition(":")[0] if backend.runner == "api" else ""
+    provider = (backend.model or "").partition(":")[0] if traits_of(backend.runner).calls_model else ""
     given = settings.providers.get(provider, ProviderSettings()).context_tokens
     return min(own.context_tokens, given or (_OLLAMA_CONTEXT_TOKENS if provider == "ollama" else own.context_tokens))
 
@@ -100,5 +100,5 @@ def narrower(own: Mode, limit: Mode | None) -> Mode:
 
 def mode_on(runner: str, wanted: Mode) -> Mode | None:
     """Return the mode that a runner is held to, or None where it keeps its own permissions."""
-    is_held = runner == "api" or wanted == "plan" or (wanted == "bypass" and runner in ("claude", "codex"))
-    return wanted if is_held else None
+    # Plan mode is never dropped: a run that cannot be held to it is refused.
+    return wanted if wanted == "plan" or wanted in traits_of(runner).modes else None

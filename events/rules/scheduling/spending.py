@@ -10,6 +10,7 @@ from fleetlog.events.rules.budget.caps import Allowance
 from fleetlog.events.rules.fleet.control import clear
 from fleetlog.events.rules.scheduling.admission import cap_subject
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
+from fleetlog.events.runners import traits_of
 from fleetlog.events.runs import RunFinished, RunStarted, Usage
 from fleetlog.events.tasks import SCRIPTS
 
@@ -18,8 +19,9 @@ def reserve(scheduler: SchedulerState, started: RunStarted, allowed: Allowance) 
     if started.agent == SCRIPTS:
         return []
     # What a runner never reports, it can never draw on.
-    usd = None if started.runner in ("command", "codex") else allowed.usd
-    tokens = None if started.runner == "command" else allowed.tokens
+    traits = traits_of(started.runner)
+    usd = allowed.usd if traits.reports_cost else None
+    tokens = allowed.tokens if traits.reports_tokens else None
     task = scheduler.board.tasks.get(started.task or "")
     family = scheduler.board.workflows.family_of(task.spec) if task else None
     reserved = RunReserved(

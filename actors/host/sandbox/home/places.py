@@ -5,14 +5,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
+
+from fleetlog.events.runners import RUNNER_TRAITS
+
 # Folders that tools write to, by their usual place. A sandbox has each there, and does not get the variable.
 WRITTEN_FOLDERS = {
     ".config": "XDG_CONFIG_HOME",
     ".local/share": "XDG_DATA_HOME",
     ".local/state": "XDG_STATE_HOME",
     ".cache": "XDG_CACHE_HOME",
-    ".claude": "CLAUDE_CONFIG_DIR",
-    ".codex": "CODEX_HOME",
+    **{cli.home_folder: cli.home_variable for cli in RUNNER_TRAITS.values() if cli.home_folder and cli.home_variable},
     ".cargo": "CARGO_HOME",
     ".gradle": "GRADLE_USER_HOME",
     "go": "GOPATH",
@@ -39,6 +42,17 @@ INSTALL_FOLDERS = {
 _MOVABLE = sorted((WRITTEN_FOLDERS | INSTALL_FOLDERS).items(), key=lambda pair: -len(pair[0]))
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}|\$(\w+)")
 _PATH_IN_TEXT = re.compile(r"(?<![\w./~$-])[~/][\w./@+~-]+")
+
+
+class MovableFile(Struct, frozen=True):
+    """A file in a folder that a variable may move. The folder's usual place is in the home, unless it is absolute."""
+
+    folder: str
+    name: str
+    moved_by: str = ""
+
+    def path(self, env: Mapping[str, str]) -> Path:
+        return Path(env.get(self.moved_by) or Path(env.get("HOME", "/"), self.folder), self.name)
 
 
 @dataclass(frozen=True)

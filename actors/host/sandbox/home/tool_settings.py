@@ -86,7 +86,12 @@ def _pinned_pnpm_store(view: HomeView) -> Path:
 
 
 def add_settings_file(
-    view: HomeView, file: Path, usual: Path, grant: str = "NAME", trim: Callable[[Any], Any] = lambda table: table
+    view: HomeView,
+    file: Path,
+    usual: Path,
+    grant: str = "NAME",
+    trim: Callable[[Any], Any] = lambda table: table,
+    parse_json: Callable[[str], Any] = json.loads,
 ) -> str | None:
     """Show a file without its secrets, and return that text. One that does not parse is left out, and named."""
     if (text := view.read(file)) is None:
@@ -96,7 +101,7 @@ def add_settings_file(
         if not text.strip():
             scrubbed = text
         elif file.suffix in (".json", ".jsonc"):
-            scrubbed = json.dumps(scrubber.table(trim(_parsed_json(file, text))), indent=2, ensure_ascii=False)
+            scrubbed = json.dumps(scrubber.table(trim(parse_json(text))), indent=2, ensure_ascii=False)
         elif file.suffix == ".toml" or usual.parts[-2:] == (".cargo", "config"):
             scrubbed = tomlkit.dumps(scrubber.table(trim(tomllib.loads(text))))
         elif file.suffix == ".xml":
@@ -112,14 +117,6 @@ def add_settings_file(
     view.rewrite(file, scrubbed, usual)
     view.withhold(file, scrubber.removed, grant)
     return scrubbed
-
-
-def _parsed_json(file: Path, text: str) -> Any:
-    if not file.name.startswith("opencode."):
-        return json.loads(text)
-    import json5  # OpenCode allows comments
-
-    return json5.loads(text)
 
 
 def _with_granted_tokens(view: HomeView, file: Path, npmrc: str) -> str:

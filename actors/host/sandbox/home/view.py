@@ -12,11 +12,16 @@ from msgspec import Struct
 from fleetlog.actors.host.sandbox.home.places import WRITTEN_FOLDERS, HomeLayout
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
 from fleetlog.actors.host.sandbox.path_policy import SYSTEM, PathPolicy
+from fleetlog.events.runners import RUNNER_TRAITS
 
 # Nothing in these is shown, whatever leads there.
 _PRIVATE = (".ssh", ".gnupg", ".aws", ".azure", ".kube", ".password-store", ".local/share/keyrings", ".config/gh")
 # These hold the files of many programs, or a tool's login, so none is ever shown whole.
-_MIXED = (*WRITTEN_FOLDERS, ".local", ".config/opencode", "Documents", "Desktop", "Downloads")
+_MIXED = (
+    *WRITTEN_FOLDERS,
+    *(cli.home_folder for cli in RUNNER_TRAITS.values() if cli.home_folder),
+    *(".local", "Documents", "Desktop", "Downloads"),
+)
 _CREDENTIAL_FILE = re.compile(
     r"\.env(\..+)?|.+\.(key|p12|pfx|kdbx|gpg)|id_(rsa|dsa|ecdsa|ed25519).*|\..*history|history\.jsonl"
     r"|\.?([\w-]*[._])?(credentials?|secrets?|token|passwords?|api[_-]?keys?|auth|netrc|pgpass|pypirc)"

@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from fleetlog.actors.agent.runners.claude import ClaudeTranscript
-from fleetlog.actors.agent.runners.codex import CodexTranscript
-from fleetlog.actors.agent.runners.opencode import OpenCodeTranscript
+from fleetlog.actors.agent.runners.claude_transcript import ClaudeTranscript
+from fleetlog.actors.agent.runners.codex_transcript import CodexTranscript
+from fleetlog.actors.agent.runners.opencode_transcript import OpenCodeTranscript
 from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.events.runs import Usage
 from tests.support.running import request

@@ -78,7 +78,7 @@ def test_a_container_gets_its_secret_by_no_argument_and_no_configuration(walls, 
     engine = ContainerEngine(containers.engine)
 
     with outfitted("command", tmp_path, print, CancelToken(), command=("sh", "-c", script), **changes) as request:
-        result = RUNNERS["command"](request, print, CancelToken())
+        result = RUNNERS["command"].run(request, print, CancelToken())
         inspected = engine.call("inspect", *engine.call("ps", "-q").split())
         lines = " ".join(word for each in psutil.process_iter(["cmdline"]) for word in each.info["cmdline"] or ())
     assert result.reply.split("\n") == [f"From the workspace: 1.10 {len(secret)}"] * 2 + ["8080"], result

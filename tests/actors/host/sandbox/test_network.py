@@ -16,6 +16,7 @@ import pytest
 from fleetlog.actors.agent.environment.network import NetworkPolicy
 from fleetlog.actors.agent.runners.program import launched
 from fleetlog.actors.agent.runners.protocol import CancelToken
+from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.host.processes import is_alive
 from fleetlog.actors.host.sandbox import relays
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy
@@ -190,7 +191,8 @@ def test_the_operators_proxy_is_used_with_pasta_and_without(walls, tmp_path, wit
 def granted_ports(tmp_path, runner, env=None, layered=None, **own):
     env = {"HOME": str(tmp_path / "home"), **(env or {})}
     servers, path_policy = [McpServerConfig("notes", "http://localhost:7009/mcp")], PathPolicy((tmp_path / "work",))
-    grants = NetworkPolicy(Settings(), AgentSettings(**own), runner, env, servers, layered or {}, path_policy).grants()
+    policy = NetworkPolicy(Settings(), AgentSettings(**own), RUNNERS[runner], env, servers, layered or {}, path_policy)
+    grants = policy.grants()
     return {port for host, port in grants.addresses if host == "localhost"}
 
 

@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from fleetlog.actors.agent.broker.verbs import read_verbs
-from fleetlog.actors.agent.environment import run_assets
+from fleetlog.actors.agent.loop.subagent_tools import allows
+from fleetlog.actors.agent.runners import claude, opencode
+from fleetlog.actors.agent.runners.assets import unenforced
 from fleetlog.actors.instance.assets.catalogue import catalogue
 from fleetlog.actors.instance.assets.layers import AssetLayer
 from fleetlog.actors.instance.assets.sidecars import survey
@@ -73,13 +75,14 @@ def test_front_matter_that_does_not_end_is_named(define, layers):
 @pytest.mark.parametrize("front", ["Tools: {Bash: no}", "permission: {Bash: Deny}", "disallowed-tools: Bash"])
 def test_a_tool_is_off_however_that_is_spelled(subagent, front):
     found = subagent(f"{front}\nmode: Subagent").subagents["a"]
-    theirs = run_assets.for_opencode(found, Path())
+    theirs = opencode.subagent_config(found, Path())
     assert (theirs["permission"], theirs["mode"]) == ({"bash": "deny"}, "subagent")
-    assert (run_assets.for_claude(found)["disallowedTools"], run_assets.allows(found, "bash")) == (["Bash"], False)
+    assert (claude.subagent_config(found)["disallowedTools"], allows(found, "bash")) == (["Bash"], False)
 
 
 def test_claude_codes_own_lists_keep_its_tools_and_a_pattern_gives_nothing(subagent):
     assets = subagent("tools: Read, mcp__docs__find, Bash(ls:*)\ndisallowedTools: mcp__docs__drop")
-    theirs = run_assets.for_claude(assets.subagents["a"])
+    theirs = claude.subagent_config(assets.subagents["a"])
     assert (theirs["tools"], theirs["disallowedTools"]) == (["Read", "mcp__docs__find"], ["mcp__docs__drop"])
-    assert [len([*run_assets.unenforced(assets, runner)]) for runner in ("claude", "opencode")] == [0, 1]
+    specs = (claude.SPEC, opencode.SPEC)
+    assert [len([*unenforced(assets, spec.name, spec.can_deny_tool)]) for spec in specs] == [0, 1]

@@ -1,0 +1,30 @@
+"""Which of the loop's tools a subagent's file allows."""
+
+from fnmatch import fnmatchcase
+
+from fleetlog.actors.agent.runners.assets import allowed_tools, is_usual_form
+from fleetlog.actors.instance.assets.catalogue import Subagent
+
+# By the name that a subagent's file has for each.
+_LOOP_TOOLS = {"list": "ls", "webfetch": "web_fetch"} | {
+    name: name for name in ("bash", "edit", "write", "read", "grep", "glob", "skill")
+}
+
+
+def allows(subagent: Subagent, loop_tool: str) -> bool:
+    tools = allowed_tools(subagent)
+    named = (
+        on
+        for name, on in tools.items()
+        if _LOOP_TOOLS.get(name) == loop_tool or (fnmatchcase(_as_opencodes(loop_tool), name) and name != "*")
+    )
+    return next(named, tools.get("*", True))
+
+
+def _as_opencodes(tool: str) -> str:
+    return tool.removeprefix("mcp__").replace("__", "_") if tool.startswith("mcp__") else ""
+
+
+def can_deny(_subagent: Subagent, tool: str) -> bool:
+    """Whether the loop can turn a tool off: one of its own, or those of an MCP server."""
+    return tool in _LOOP_TOOLS or (("_" in tool or "*" in tool) and is_usual_form(tool))

@@ -1,0 +1,22 @@
+"""The spec of Fleetlog's own agent loop, which is in ../loop/."""
+
+from fleetlog.actors.agent.loop.subagent_tools import can_deny
+from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
+from fleetlog.actors.agent.runners.spec import RunnerSpec
+
+
+def _run(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
+    from fleetlog.actors.agent.loop.loop import run_loop  # takes seconds, which other agents are spared
+
+    return run_loop(request, report, cancel)
+
+
+SPEC = RunnerSpec(
+    name="api",
+    run=_run,
+    can_deny_tool=can_deny,
+    can_resume=True,
+    filters_mcp_tools=True,
+    sandboxes_commands=True,
+    prompt_share=0.5,  # the rest is for its tools and its steps
+)

@@ -1,0 +1,54 @@
+"""What a sandbox's home shows of Claude Code's own files."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from fleetlog.actors.host.sandbox.home.scrubbing import SecretScrubber
+from fleetlog.actors.host.sandbox.home.tools import ToolFinder
+from fleetlog.actors.host.sandbox.home.view import HomeView
+from fleetlog.events.errors import Refused
+
+# Commands in Claude Code's settings that fetch a key, and so would move a run to paid use.
+_KEY_HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "otelHeadersHelper")
+_CLAUDES_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+
+
+def without_key_helpers(view: HomeView, file: Path, settings: dict[str, Any]) -> dict[str, Any]:
+    _must_not_lose_a_gateways_key(file, settings, view.places.env)
+    view.withhold(file, [name for name in _KEY_HELPERS if name in settings], "ANTHROPIC_API_KEY")
+    return {name: value for name, value in settings.items() if name not in _KEY_HELPERS}
+
+
+def _must_not_lose_a_gateways_key(file: Path, settings: dict[str, Any], granted: Mapping[str, str]) -> None:
+    """Refuse a model gateway without its key. Claude Code would send it the operator's subscription token."""
+    own = settings.get("env", {})
+    keys = [name for name in _CLAUDES_KEYS if own.get(name)] + [_CLAUDES_KEYS[0]] * ("apiKeyHelper" in settings)
+    is_granted = any(map(granted.get, (*_CLAUDES_KEYS, "CLAUDE_CODE_OAUTH_TOKEN")))
+    if keys and not is_granted and (own.get("ANTHROPIC_BASE_URL") or granted.get("ANTHROPIC_BASE_URL")):
+        raise Refused(
+            f"{file} has the key of a model gateway, and a sandbox is shown no key. Put {keys[0]} in .env, and run"
+            f" `fleetlog config set agents.{granted.get('FLEETLOG_AGENT', 'NAME')}.env.{keys[0]} '${{{keys[0]}}}'`."
+        )
+
+
+def state_files(view: HomeView, tools: ToolFinder, folders: Sequence[Path]) -> dict[str, str]:
+    """Make a ~/.claude.json that trusts these folders, with the operator's MCP servers and none of their history."""
+    file = (view.places.named_by("CLAUDE_CONFIG_DIR") or view.places.home) / ".claude.json"
+    # A home that ends with the run would have Claude Code ask these at every start.
+    projects: dict[str, Any] = {str(folder): {"hasTrustDialogAccepted": True} for folder in folders}
+    state, scrubber = {"hasCompletedOnboarding": True, "projects": projects}, SecretScrubber()
+    try:
+        with suppress(FileNotFoundError):
+            found = json.loads(file.read_bytes())
+            state |= scrubber.table({name: found[name] for name in ("mcpServers", "theme") if name in found})
+            for folder, answers in projects.items():
+                own = found.get("projects", {}).get(folder, {})
+                answers |= scrubber.table({name: value for name, value in own.items() if name.endswith("Servers")})
+    except (OSError, ValueError, AttributeError, TypeError):
+        view.problems[file] = "cannot be read as JSON"
+    view.withhold(file, scrubber.removed)
+    tools.add_named_in(text := json.dumps(state))
+    return {".claude.json": text}

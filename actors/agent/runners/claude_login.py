@@ -1,0 +1,38 @@
+"""Claude Code's login file, and how it is made to renew the token in it."""
+
+from fleetlog.actors.agent.logins.renewal import AccessToken, LoginRenewer
+from fleetlog.actors.host import renewal
+from fleetlog.actors.host.sandbox.credentials import Login
+from fleetlog.actors.host.sandbox.home.places import MovableFile
+
+LOGIN_FILE = MovableFile(".claude", ".credentials.json", moved_by="CLAUDE_CONFIG_DIR")
+
+
+def _token(login: Login) -> AccessToken | None:
+    match login:
+        case {"claudeAiOauth": {"accessToken": str(access), "refreshToken": str(refresh)} as fields} if refresh:
+            expires_ms = fields.get("expiresAt")
+            return AccessToken(access, expires_ms / 1000 if isinstance(expires_ms, int | float) else None)
+    return None
+
+
+def _lendable(login: Login) -> Login:
+    def stripped(fields: Login) -> Login:
+        kept = {name: value for name, value in fields.items() if name not in ("refreshToken", "clientSecret")}
+        return {name: stripped(value) if isinstance(value, dict) else value for name, value in kept.items()}
+
+    return stripped({name: login[name] for name in ("claudeAiOauth", "mcpOAuth") if name in login})
+
+
+RENEWER = LoginRenewer(
+    argv=(
+        *("claude", "-p", "--safe-mode", "--no-session-persistence"),
+        *("--input-format=stream-json", "--output-format=stream-json", "--verbose"),
+    ),
+    requests=({"type": "control_request", "request_id": renewal.REQUEST_ID, "request": {"subtype": "get_usage"}},),
+    own_lock=".oauth_refresh.lock",
+    network_variables=r"CLAUDE_CODE_CLIENT_(CERT|KEY)\w*",
+    variables=dict.fromkeys(("DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DISABLE_AUTOUPDATER"), "1"),
+    token=_token,
+    lendable=_lendable,
+)

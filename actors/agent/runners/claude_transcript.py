@@ -1,0 +1,193 @@
+"""What the lines that Claude Code prints mean."""
+
+import time
+from datetime import datetime
+
+from fleetlog.actors.agent.runners.claude_input import ClaudeInput
+from fleetlog.actors.agent.runners.claude_login import LOGIN_FILE
+from fleetlog.actors.agent.runners.program import outcome_of_status
+from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
+from fleetlog.actors.agent.runners.transcript import Json, Transcript, checked, from_epoch
+from fleetlog.events.budget import WINDOW_LENGTHS
+from fleetlog.events.runs import Outcome, Usage
+
+_ERRORS: dict[str, Outcome] = {
+    "authentication_failed": "login",
+    "billing_error": "quota",
+    "rate_limit": "quota",
+    "server_error": "overload",
+}
+_LOG_IN = "Run `claude` and log in, or give the agent a key in its env."
+_MOST_REFUSALS = 3  # the first two can be of a token that has just been replaced
+
+
+class ClaudeTranscript(Transcript):
+    """Claude Code's output. A background task that ends starts another turn, so a run can have several results."""
+
+    backend = "claude"
+    login_file = LOGIN_FILE
+
+    def __init__(self, request: RunRequest, report: Report, cancel: CancelToken) -> None:
+        super().__init__(request, report, cancel)
+        self._requests: dict[str, Json] = {}  # the usage of each, which every one of its blocks repeats
+        self._streaming = ""
+        self._error = ""
+        self._retry_at: datetime | None = None
+        self.input = ClaudeInput(request)
+        self._state: str | None = None  # of its session, where it reports that
+        self._tasks: dict[str, Json] = {}  # in the background now, by id
+        self._waited_since: dict[str, float] = {}
+        self._refusals = 0  # of its login, in a row
+        self._has_new_login = False
+
+    def take(self, line: Json) -> None:
+        match line:
+            case {"type": "system", "subtype": "init", "model": str(model)}:
+                self.model = model
+                self._turn_began()
+            case {"type": "system", "subtype": "session_state_changed", "state": str(state)}:
+                self._state_changed(state)
+            case {"type": "system", "subtype": "background_tasks_changed", "tasks": list(tasks)}:
+                self._tasks = {task["task_id"]: task for task in tasks}
+            case {"type": "system", "subtype": "api_retry", "error_status": 401}:
+                self._refused()
+            case {"type": "control_request", "request_id": str(number), "request": dict(asked)}:
+                self.input.answer(number, asked)
+            case {"type": "control_response", "response": {"response": {"state": {"rules": list(rules)}}}}:
+                self.input.note_rules(rules)
+            case {"type": "control_cancel_request", "request_id": str(number)}:
+                self.input.cancel(number)
+            case {"type": "stream_event", "event": event} if not line.get("parent_tool_use_id"):
+                self._streamed(event)
+            case {"type": "assistant", "error": str(error)}:
+                self._error = error  # its text is the CLI's own complaint, and no step of the model's
+            case {"type": "assistant", "message": message}:
+                self._said(message, by_subagent=bool(line.get("parent_tool_use_id")))
+            case {"type": "user", "message": {"content": list(blocks)}}:
+                for block in blocks:
+                    if block.get("type") == "tool_result":
+                        self.returned(block["tool_use_id"], block.get("content"), is_error=bool(block.get("is_error")))
+            case {"type": "rate_limit_event", "rate_limit_info": info}:
+                self._limits(info)
+            case {"type": "result"}:
+                self._ended(line)
+
+    def is_finished(self) -> bool:
+        return self.result is not None and (self.result.outcome != "ok" or (self._is_idle() and not self._tasks))
+
+    def is_waiting(self) -> bool:
+        return self.input.is_asking() or self._awaits_commands()
+
+    def is_over(self) -> bool:
+        if not self._awaits_commands():
+            return super().is_over()
+        now = time.monotonic()
+        newest = max(self._waited_since.setdefault(task, now) for task in self._tasks)
+        return now - newest >= self.request.background_wait.total_seconds()
+
+    def conclude(self) -> None:
+        if self.cancel.reason and self._tasks and self.result and self.result.outcome == "ok":
+            self.result = None  # it was stopped before its last word
+        self.name_ended([str(task.get("description") or name) for name, task in self._tasks.items()])
+
+    def _is_idle(self) -> bool:
+        return self.result is not None and self._state in (None, "idle")
+
+    def _awaits_commands(self) -> bool:
+        """Whether only background commands keep the run open. A subagent is at work, and so has no ceiling."""
+        kinds = {task.get("task_type") for task in self._tasks.values()}
+        is_delegating = bool(kinds & {"local_agent", "local_workflow"})
+        return bool(kinds) and not is_delegating and self._is_idle() and not self.is_finished()
+
+    def _turn_began(self) -> None:
+        self.result = None
+        self._error = ""
+
+    def _state_changed(self, state: str) -> None:
+        self._state = state
+        if self.is_finished():
+            self.input.stdin.close()
+
+    def _refused(self) -> None:
+        """End a run whose key is refused, which Claude Code would try for three minutes."""
+        self._refusals += 1
+        if self._refusals == 1:
+            self._has_new_login = self.login_refused()
+        elif self._refusals >= _MOST_REFUSALS + self._has_new_login:
+            self.cancel("login", f"claude: Its login or key was refused (HTTP 401). {_LOG_IN}")
+
+    def _streamed(self, event: Json) -> None:
+        match event:
+            case {"type": "content_block_delta", "delta": {"type": "text_delta", "text": text}}:
+                self.delta(text)
+            case {"type": "message_start", "message": {"id": request, "usage": usage}}:
+                self._streaming, self._requests[request] = request, usage
+            case {"type": "message_delta", "usage": usage}:
+                self._requests[self._streaming] |= {name: count for name, count in usage.items() if count}
+                self._count()
+
+    def _said(self, message: Json, *, by_subagent: bool) -> None:
+        self._refusals = 0
+        self._has_new_login = False
+        for block in message["content"]:
+            if block["type"] == "tool_use":
+                self.called(block["id"], block["name"], block.get("input"))
+            elif block["type"] == "text" and not by_subagent:
+                self.wrote(block["text"])
+        if message.get("usage") and message["id"] not in self._requests:
+            self._requests[message["id"]] = message["usage"]
+            self._count()
+
+    def _count(self) -> None:
+        def total(*names: str) -> int:
+            return sum(usage.get(name) or 0 for usage in self._requests.values() for name in names)
+
+        inputs = total("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+        cached = total("cache_read_input_tokens")
+        self.used(Usage(input_tokens=inputs, cached_tokens=cached, output_tokens=total("output_tokens")))
+
+    def _limits(self, info: Json) -> None:
+        for window in WINDOW_LENGTHS:
+            if (found := (info.get("unifiedWindows") or {}).get(window)) and found.get("utilization") is not None:
+                self.read(window, found["utilization"] * 100, found.get("resetsAt"))
+        if info.get("status") == "rejected":
+            self._retry_at = from_epoch(info.get("resetsAt"))
+
+    def _ended(self, line: Json) -> None:
+        # No session is ever resumed, so the totals are this run's own.
+        models = (line.get("modelUsage") or {}).values()
+
+        def total(*names: str) -> int:
+            return sum(model.get(name) or 0 for model in models for name in names)
+
+        totals = Usage(
+            input_tokens=total("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"),
+            cached_tokens=total("cacheReadInputTokens"),
+            output_tokens=total("outputTokens"),
+            cost_usd=line.get("total_cost_usd"),
+        )
+        self.usage = checked(totals)
+        result = self._result_of(line)
+        if result.outcome == "login" and self._has_new_login:  # it gave up before the new token reached it
+            self._has_new_login = False
+            self.input.say("Go on.")
+            return
+        self.result = result
+        if self.is_finished():
+            self.input.stdin.close()
+
+    def _result_of(self, line: Json) -> RunResult:
+        said = str(line.get("result") or "; ".join(line.get("errors") or ()))
+        if not line.get("is_error") and line.get("subtype") == "success":
+            if line.get("num_turns") != 0:
+                return RunResult(outcome="ok", reply=said)
+            why = said.partition("\nOriginal prompt:")[0].strip().rstrip(".") or "It gave no reason"
+            return RunResult(outcome="crash", error=f"claude asked no model: {why}. Check its hooks and settings.")
+        if line.get("subtype") in ("error_max_budget_usd", "error_max_turns"):
+            return RunResult(outcome="capped", error=f"claude: {said or line['subtype']}.")
+        outcome = _ERRORS.get(self._error) or outcome_of_status(line.get("api_error_status"))
+        if outcome == "crash" and line.get("terminal_reason") == "api_error" and not line.get("api_error_status"):
+            outcome = "overload"  # no server answered at all
+        way_out = f" {_LOG_IN}" if outcome == "login" else ""
+        error = f"claude: {(said or str(line.get('subtype'))).rstrip('.')}.{way_out}"
+        return RunResult(outcome=outcome, error=error, retry_at=self._retry_at)

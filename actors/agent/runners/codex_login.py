@@ -1,0 +1,102 @@
+"""Which key or login `codex exec` uses, and how it is made to renew a login.
+
+It reads CODEX_API_KEY, never OPENAI_API_KEY, and prefers it to a login.
+"""
+
+import json
+import tomllib
+from base64 import urlsafe_b64decode
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from fleetlog.actors.agent.logins.renewal import AccessToken, LoginRenewer
+from fleetlog.actors.agent.runners.probe import CliProbe
+from fleetlog.actors.host import renewal
+from fleetlog.actors.host.sandbox.credentials import Login
+from fleetlog.actors.host.sandbox.home.places import MovableFile
+from fleetlog.actors.instance.assets.runner_settings import merged
+from fleetlog.events.errors import Refused
+
+Table = Mapping[str, Any]
+
+LOGIN_FILE = MovableFile(".codex", "auth.json", moved_by="CODEX_HOME")
+CONFIG_FILE = MovableFile(".codex", "config.toml", moved_by="CODEX_HOME")
+
+
+def key_variables(env: Mapping[str, str], settings: Table) -> dict[str, str]:
+    """Return the variable that makes Codex use a granted OPENAI_API_KEY, where it has nothing else."""
+    uses_it = _needs_login(env, settings) and _key_variable(env, settings) == "OPENAI_API_KEY"
+    return {"CODEX_API_KEY": env["OPENAI_API_KEY"]} if uses_it else {}
+
+
+def check_key(cli: CliProbe) -> str | None:
+    """Say for `doctor` which key Codex uses, or that it needs none. None if it needs its login."""
+    if variable := _key_variable(cli.env, cli.settings):
+        if not cli.env.get(variable):
+            raise Refused(f"{cli.summary}, needs {variable} for its provider. Grant that in the agent's env.")
+        return f"{cli.summary}, and the key in {variable}."
+    return None if _needs_login(cli.env, cli.settings) else f"{cli.summary}, on a provider that needs no login."
+
+
+def _key_variable(env: Mapping[str, str], settings: Table) -> str | None:
+    """Return the name of the variable that a run takes its key from. `settings` are those of the layers."""
+    config = _config(env, settings)
+    if not _needs_login(env, settings):
+        name = _provider(config).get("env_key")
+        return name if isinstance(name, str) else None
+    if env.get("CODEX_API_KEY"):
+        return "CODEX_API_KEY"
+    may_be_in_keyring = config.get("cli_auth_credentials_store") in ("keyring", "auto")
+    has_login = LOGIN_FILE.path(env).exists() or env.get("CODEX_ACCESS_TOKEN") or may_be_in_keyring
+    return "OPENAI_API_KEY" if env.get("OPENAI_API_KEY") and not has_login else None
+
+
+def _needs_login(env: Mapping[str, str], settings: Table) -> bool:
+    """Whether its provider takes OpenAI's own login or key."""
+    config = _config(env, settings)
+    provider = _provider(config)
+    is_openai = config.get("model_provider", "openai") == "openai"
+    return is_openai or (bool(provider.get("requires_openai_auth")) and "env_key" not in provider)
+
+
+def _config(env: Mapping[str, str], settings: Table) -> Table:
+    with suppress(OSError, ValueError):  # Codex itself names what is wrong with it
+        return merged(tomllib.loads(CONFIG_FILE.path(env).read_text("utf-8")), dict(settings))
+    return settings
+
+
+def _provider(config: Table) -> Table:
+    providers = config.get("model_providers")
+    found = providers.get(str(config.get("model_provider"))) if isinstance(providers, dict) else None
+    return found if isinstance(found, dict) else {}
+
+
+def _token(login: Login) -> AccessToken | None:
+    match login:
+        case {"tokens": {"access_token": str(access), "refresh_token": str(refresh)}} if refresh:
+            with suppress(ValueError, LookupError, TypeError):
+                return AccessToken(access, float(json.loads(urlsafe_b64decode(f"{access.split('.')[1]}=="))["exp"]))
+            return AccessToken(access, None)
+    return None
+
+
+def _lendable(login: Login) -> Login:
+    """Empty the refresh token, a field that Codex needs. It then retries a refused request with the file's token."""
+    tokens = login.get("tokens")
+    return login | {"tokens": tokens | {"refresh_token": ""}} if isinstance(tokens, dict) else login
+
+
+RENEWER = LoginRenewer(
+    argv=("codex", "-c", "features.plugins=false", "app-server"),
+    requests=(
+        {"id": 0, "method": "initialize", "params": {"clientInfo": {"name": "fleetlog", "version": "1"}}},
+        {"method": "initialized"},
+        {"id": renewal.REQUEST_ID, "method": "account/read", "params": {"refreshToken": False}},
+    ),
+    own_lock=None,
+    linger_s=5,  # having lost a race for the refresh token, it renews once more in the background
+    network_variables="CODEX_CA_CERTIFICATE",
+    token=_token,
+    lendable=_lendable,
+)

@@ -1,0 +1,57 @@
+"""What the lines that OpenCode prints mean. It prints no result, so the reply is the text of its last step."""
+
+from fleetlog.actors.agent.runners.opencode_login import LOGIN_FILE
+from fleetlog.actors.agent.runners.program import outcome_of_status
+from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
+from fleetlog.actors.agent.runners.transcript import Json, Transcript
+from fleetlog.events.runs import Usage
+
+
+class OpenCodeTranscript(Transcript):
+    """OpenCode's output, whose usage is added up step by step."""
+
+    backend = "opencode"
+    login_file = LOGIN_FILE
+
+    def __init__(self, request: RunRequest, report: Report, cancel: CancelToken) -> None:
+        super().__init__(request, report, cancel)
+        self._texts: list[str] = []
+        self._steps = 0
+
+    def take(self, line: Json) -> None:
+        match line:
+            case {"type": "step_start"}:
+                self._texts, self.result = [], None
+            case {"type": "text", "part": {"text": str(text)}}:
+                self._texts.append(text)
+                self.wrote(text)
+            case {"type": "tool_use", "part": {"callID": call, "tool": tool, "state": state}}:
+                self.called(call, tool, state.get("input"))
+                self.returned(call, state.get("output", state.get("error")), is_error=state["status"] == "error")
+            case {"type": "step_finish", "part": step}:
+                self._finished(step)
+            case {"type": "error", "error": error}:
+                self._failed(error)
+
+    def _finished(self, step: Json) -> None:
+        self._steps += 1
+        if step.get("reason") not in ("tool-calls", "unknown", "error"):
+            self.result = RunResult(outcome="ok", reply="\n\n".join(self._texts))
+        elif self.request.max_turns and self._steps >= self.request.max_turns:
+            self.cancel("capped", f"It reached --max-turns {self.request.max_turns} with no answer.")
+        tokens = step["tokens"]
+        cache = tokens.get("cache") or {}
+        usage = Usage(
+            input_tokens=tokens["input"] + cache.get("read", 0) + cache.get("write", 0),
+            cached_tokens=cache.get("read", 0),
+            output_tokens=tokens["output"] + tokens.get("reasoning", 0),
+            cost_usd=step.get("cost"),
+        )
+        self.used(self.usage + usage)
+
+    def _failed(self, error: Json) -> None:
+        data = error.get("data") or {}
+        outcome = "login" if error.get("name") == "ProviderAuthError" else outcome_of_status(data.get("statusCode"))
+        way_out = " Run `opencode auth login`, or give the agent a key in its env." if outcome == "login" else ""
+        message = str(data.get("message") or error.get("name")).rstrip(".")
+        self.result = RunResult(outcome=outcome, error=f"opencode: {message}.{way_out}")

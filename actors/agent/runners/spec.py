@@ -1,0 +1,61 @@
+"""The shape in which each runner describes itself. Other code asks a spec, and compares no runner's name."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec import Struct
+
+from fleetlog.actors.agent.logins.spec import LoginSpec
+from fleetlog.actors.agent.runners.probe import CliProbe
+from fleetlog.actors.agent.runners.protocol import Runner, RunRequest
+from fleetlog.actors.host.sandbox.home.cli_files import CliFiles
+from fleetlog.actors.host.sandbox.home.places import MovableFile
+from fleetlog.actors.instance.assets.catalogue import Subagent
+from fleetlog.events.runners import RUNNER_TRAITS, RunnerTraits
+
+# Where each provider's models are, and where a login to it is renewed.
+ANTHROPIC_HOSTS = ("api.anthropic.com", "platform.claude.com", "console.anthropic.com")
+OPENAI_HOSTS = ("api.openai.com", "chatgpt.com", "auth.openai.com")
+
+CommandLine = tuple[list[str], dict[str, str]]  # the arguments, and defaults for the environment
+
+
+class CliSettingsSpec(Struct, frozen=True, kw_only=True):
+    """Where an agent CLI's own settings come from. A sandbox may reach the model servers that they name."""
+
+    layer_file: str | None = None  # in an asset layer
+    files: tuple[MovableFile, ...] = ()  # the operator's and the machine's
+    file_variable: str | None = None  # names one more file, which a sandbox is shown as it is
+    json_variable: str | None = None  # holds settings itself
+    # The model server that a setting stands for without giving its URL, by the setting's dotted key and its value.
+    implied_url: Callable[[str, str], str | None] = lambda _key, _value: None
+
+
+class RunnerSpec(Struct, frozen=True, kw_only=True):
+    """All that sets one runner apart. Only `name` and `run` are needed."""
+
+    name: str
+    run: Runner
+    # How `shell` opens it, given a folder for its files. With none, `shell` opens a plain shell.
+    command_line: Callable[[RunRequest, Path], CommandLine] | None = None
+
+    login: LoginSpec | None = None
+    # For `doctor`: says how the CLI gets at its model, or raises Refused. With None, its login's status decides.
+    check_access: Callable[[CliProbe], str | None] = lambda _cli: None
+    model_hosts: tuple[str, ...] = ()  # which a sandbox reaches even with its network off
+    settings: CliSettingsSpec = CliSettingsSpec()
+    home_files: CliFiles = CliFiles()
+    project_instructions: tuple[str, ...] = ()  # the files that it reads by itself, and so are not put in its prompt
+
+    # Whether it can keep a subagent from a tool. With none, it has no subagents.
+    can_deny_tool: Callable[[Subagent, str], bool] | None = None
+    needs_plain_skills: bool = False  # it passes over a skill whose front matter is not strictly as it expects
+    can_resume: bool = False  # from the recorded steps of an earlier run
+    filters_mcp_tools: bool = False  # in plan mode, to those that only read. Any other runner then gets no server
+    sandboxes_commands: bool = False  # even for an agent with no sandbox, unless in bypass mode
+    prompt_share: float = 1  # of the model's window
+
+    @property
+    def traits(self) -> RunnerTraits:
+        """The facts that lower layers need too, such as its package and its permission modes."""
+        return RUNNER_TRAITS[self.name]

@@ -1,0 +1,64 @@
+"""The runners by name, with the few facts about each that settings, rules and operations need.
+
+All else about a runner is in its spec, in actors/agent/runners/, which these layers cannot import.
+"""
+
+from msgspec import Struct, field
+
+
+class RunnerTraits(Struct, frozen=True, kw_only=True):
+    """What is known of a runner without loading it. One of the first three fields says what does its work."""
+
+    package: str | None = None  # on npm, of an agent CLI whose program has the runner's name
+    runs_command: bool = False  # it starts the program in the agent's `command`
+    calls_model: bool = False  # Fleetlog itself calls the model and the MCP servers, from outside the sandbox
+    modes: tuple[str, ...] = ()  # the permission modes that it can be held to
+    # The providers whose models a CLI can use for a slot such as `small`, and what it wants before a model's name.
+    model_prefixes: dict[str, str] = field(default_factory=dict)
+    uses_mcp: bool = True
+    reports_tokens: bool = True
+    reports_cost: bool = True
+    reports_quota: bool = False  # of a subscription
+    home_folder: str | None = None  # of its own files in a home, which no sandbox is ever shown whole
+    home_variable: str | None = None  # which moves that folder
+
+    @property
+    def install_command(self) -> str | None:
+        return f"npm install -g {self.package}" if self.package else None
+
+
+# The agent CLIs are in order of preference. Settings hold these names, so none is ever removed.
+RUNNER_TRAITS = {
+    "claude": RunnerTraits(
+        package="@anthropic-ai/claude-code",
+        modes=("plan", "bypass"),
+        model_prefixes={"anthropic": ""},
+        reports_quota=True,
+        home_folder=".claude",
+        home_variable="CLAUDE_CONFIG_DIR",
+    ),
+    "codex": RunnerTraits(
+        package="@openai/codex",
+        modes=("plan", "bypass"),
+        model_prefixes={"openai": ""},
+        reports_cost=False,
+        reports_quota=True,
+        home_folder=".codex",
+        home_variable="CODEX_HOME",
+    ),
+    "opencode": RunnerTraits(
+        package="opencode-ai",
+        modes=("plan",),
+        model_prefixes={"anthropic": "anthropic/", "openai": "openai/", "google": "google/"},
+        home_folder=".config/opencode",
+    ),
+    "api": RunnerTraits(calls_model=True, modes=("plan", "contained", "bypass")),
+    "command": RunnerTraits(runs_command=True, uses_mcp=False, reports_tokens=False, reports_cost=False),
+}
+AGENT_CLIS = tuple(name for name, traits in RUNNER_TRAITS.items() if traits.package)
+QUOTA_REPORTERS = tuple(name for name, traits in RUNNER_TRAITS.items() if traits.reports_quota)
+
+
+def traits_of(runner: str) -> RunnerTraits:
+    """Return a runner's traits, or the defaults for a name that this release does not know, as a log may hold."""
+    return RUNNER_TRAITS.get(runner) or RunnerTraits()
