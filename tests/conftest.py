@@ -100,7 +100,7 @@ def pytest_collection_modifyitems(items):
     items.sort(key=turn)
 
 
-class WithAWaiter(LoadGroupScheduling):
+class WaitingGroupScheduling(LoadGroupScheduling):
     """Two cores carry two busy workers. A third takes the tests that mostly wait, and then no more."""
 
     def _reschedule(self, node):
@@ -110,7 +110,7 @@ class WithAWaiter(LoadGroupScheduling):
 
 
 def pytest_xdist_make_scheduler(config, log):
-    return WithAWaiter(config, log)
+    return WaitingGroupScheduling(config, log)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -134,6 +134,7 @@ def github(tmp_path):
 
 
 @pytest.fixture
-def walls():
+def bwrap():
+    """Skip the test unless bubblewrap works here."""
     program("bwrap")
     return bubblewrap() or pytest.skip("needs the program bwrap to be allowed its namespaces")

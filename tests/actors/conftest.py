@@ -22,7 +22,7 @@ def work(tmp_path):
 def inside(request, tmp_path):
     """What a shell script prints as a `command` agent, in each kind of sandbox."""
     program("socat")
-    needed = request.getfixturevalue("walls" if request.param == "bwrap" else "containers")
+    needed = request.getfixturevalue("bwrap" if request.param == "bwrap" else "containers")
     settings = Settings() if request.param == "bwrap" else Settings(containers=needed)
 
     def start(script, own=None, **changes):

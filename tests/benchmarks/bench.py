@@ -13,6 +13,8 @@ from tests.support.terminal import Terminal
 
 @dataclass
 class Bench:
+    """What one benchmark is given: its folders and the sizes to measure."""
+
     folder: Path  # this benchmark's own
     kept: Path  # shared by all of them
     sizes: list[int]

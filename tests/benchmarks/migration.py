@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from tests.actors.operations.migrate.sources import GROUP, Forge
+from tests.actors.operations.migrate.sources import GROUP, AgentForgeSource
 from tests.benchmarks.corpus import texts
 from tests.benchmarks.rebuild import time_and_peak
 from tests.support.terminal import Terminal
@@ -19,7 +19,7 @@ def history():
 
 
 def measure(bench):
-    forge = Forge(bench.folder / "forge")
+    forge = AgentForgeSource(bench.folder / "forge")
     forge.say_all(history())
     with Terminal(bench.folder) as fleetlog:
         for name in ("first run", "second run"):

@@ -11,6 +11,8 @@ PACKAGES = ("agent-forge-installer==0.8.0", "eventsourcing>=9.5,<9.6", "dbos>=3.
 
 
 class Peers:
+    """The other systems that the benchmarks compare against."""
+
     def __init__(self, venv):
         self.programs = venv / "bin"
         if not (self.programs / "agentforge").exists():

@@ -23,6 +23,8 @@ CODEX_WEEK_PCT = 46
 
 @dataclass
 class Day:
+    """The fleet, the clock and the stand-in services of the operator's day."""
+
     fleet: Terminal
     clock: WallClock
     telegram: BotApi
@@ -34,13 +36,13 @@ class Day:
     issues: dict = field(default_factory=dict)
     go_on: dict = field(default_factory=dict)  # by issue, what lets the model finish the answer that it has begun
 
-    def furnish(self):
+    def populate(self):
         fleet = self.fleet
         self.sit_at(fleet)
         self.codex.cues = self.ollama.cues = self.claude.cues
         self.codex.quota.seven_day = CODEX_WEEK_PCT
-        self.claude.hire(fleet, "ada", "claude")
-        self.codex.hire(fleet, "bo", "codex")
+        self.claude.create_agent(fleet, "ada", "claude")
+        self.codex.create_agent(fleet, "bo", "codex")
         self.ollama.provide(fleet)
         fleet("agent", "create", "cy", "--runner", "api", "--model", "ollama:qwen3:8b")
         for name, value in self.codex.environment("codex", fleet.folder / "ada-home").items():

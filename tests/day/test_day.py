@@ -11,7 +11,7 @@ from tests.support.terminal import Terminal
 
 
 @pytest.fixture
-def day(tmp_path, linear, github, walls):
+def day(tmp_path, linear, github, bwrap):
     with (
         WallClock(tmp_path / "zones") as clock,
         BotApi() as telegram,
@@ -21,7 +21,7 @@ def day(tmp_path, linear, github, walls):
         Terminal(tmp_path) as fleet,
     ):
         fleet.init()
-        (day := Day(fleet, clock, telegram, linear, github, claude, codex, ollama)).furnish()
+        (day := Day(fleet, clock, telegram, linear, github, claude, codex, ollama)).populate()
         yield day
 
 

@@ -1,4 +1,4 @@
-"""Where things go wrong, and the log that each life of an actor sees."""
+"""Where things go wrong, and the log that each simulated actor sees."""
 
 from collections import Counter
 
@@ -19,7 +19,7 @@ class Faults:
     def stop(self):
         self.crashes = self.delays = 0
 
-    def at(self, point, life):
+    def at(self, point, actor):
         if self.random.random() < self.delays and not self._is_delaying and not point.startswith("service"):
             self.seen[f"delay {point}"] += 1
             self._is_delaying = True
@@ -29,21 +29,21 @@ class Faults:
                 self._is_delaying = False
         if self.random.random() < self.crashes * (4 if point.startswith("service") else 1):
             self.seen[f"crash {point}"] += 1
-            life.is_dead = True
+            actor.is_dead = True
             raise Crash(point)
 
 
-class LogOf:
+class FaultyLog:
     """The real log, with a fault point on each side of an append."""
 
-    def __init__(self, life, log, faults):
-        self._life, self._log, self._faults = life, log, faults
+    def __init__(self, actor, log, faults):
+        self._actor, self._log, self._faults = actor, log, faults
 
     def __getattr__(self, name):
         return getattr(self._log, name)
 
     def append(self, append):
-        self._faults.at("append.before", self._life)
+        self._faults.at("append.before", self._actor)
         records = self._log.append(append)
-        self._faults.at("append.after", self._life)
+        self._faults.at("append.after", self._actor)
         return records

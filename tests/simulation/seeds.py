@@ -15,6 +15,8 @@ _MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None
 
 
 class SeedFailed(AssertionError):
+    """A seed broke an invariant."""
+
     def __init__(self, seed, what, error):
         super().__init__(f"Seed {seed} breaks {what}: {error!r}. `python -m tests.simulation 1 {seed}` runs it again.")
         self.what = what

@@ -1,4 +1,4 @@
-"""Telegram and Linear in memory, behind the calls that the real courier and the real sync make."""
+"""Telegram and Linear in memory, behind the calls that the real outbox sender and the real sync make."""
 
 from copy import copy
 from datetime import timedelta
@@ -21,7 +21,9 @@ STATES = {name: WorkflowState(name, name, kind) for name, kind in _KINDS.items()
 ADA, PERSON = LinearUser("u-ada", "ada"), LinearUser("u-kim", "kim")
 
 
-class Bot:
+class FakeBot:
+    """The Telegram client's calls, kept in memory, with fault points."""
+
     name = "shared"
 
     def __init__(self, posted, fault):
@@ -34,7 +36,9 @@ class Bot:
         return SimpleNamespace(message_id=len(self._posted))
 
 
-class Tracker:
+class FakeLinear:
+    """Linear's issues, comments and history, in memory."""
+
     def __init__(self, clock):
         self._clock, self._last = clock, clock()
         self.issues, self.comments, self.history = {}, {}, {}
@@ -63,7 +67,9 @@ class Tracker:
         self.comments[issueId].setdefault(id, LinearComment(id, body, self._now(), ADA))
 
 
-class LinearClient:
+class FakeLinearClient:
+    """The Linear client's calls, answered from memory, with fault points."""
+
     agent, viewer = "ada", ADA
 
     def __init__(self, tracker, fault, is_down):

@@ -26,9 +26,9 @@ from fleetlog.events.runs import ToolCalled, Usage, UsageReported
 from fleetlog.events.telegram import ChatAddress, MessageOrigin
 from fleetlog.events.text import Text
 from fleetlog.projections.store import ViewStore
+from tests.simulation.actor import CHAT, SimulatedActor
 from tests.simulation.faults import Faults
-from tests.simulation.lives import CHAT, Life
-from tests.simulation.services import PERSON, Tracker
+from tests.simulation.services import PERSON, FakeLinear
 
 START = datetime(2027, 1, 11, 6, tzinfo=UTC)
 AGENTS = ("ada", "bo")
@@ -44,6 +44,8 @@ _TURNS = 44
 
 
 class World:
+    """A simulated fleet: its log, clock, actors and services, all driven by one seed."""
+
     def __init__(self, folder, seed):
         self.random, self.now = Random(seed), START
         self.acts = count()
@@ -55,10 +57,10 @@ class World:
         self.log.database.connection.pragma("synchronous", "off")  # it is processes that crash here, not the machine
         self.caller = Caller(instance, self.log, ConfigRecorder(instance, self.log, {}, "operator"))
         self.caller.refresh_settings()
-        self.sent, self.posted, self.tracker = set(), [], Tracker(self.log.clock)
+        self.sent, self.posted, self.tracker = set(), [], FakeLinear(self.log.clock)
         self.views = ViewStore(instance.views_file, self.log)
         self._agenda, self._order, self._zombies = [], count(), []
-        self.lives = {name: Life(self, name) for name in ACTORS}
+        self.actors = {name: SimulatedActor(self, name) for name in ACTORS}
 
     def close(self):
         self.views.close()
@@ -87,14 +89,14 @@ class World:
         heard = self.log.head()
         while self.now < end:
             grown = set(self.log.streams_between(heard, heard := self.log.head()))
-            if woken := [life for life in map(self._alive, ACTORS) if life.is_due(grown)]:
-                for life in woken:
-                    life.step()
+            if woken := [actor for actor in map(self._alive, ACTORS) if actor.is_due(grown)]:
+                for actor in woken:
+                    actor.step()
                 continue
             folds.catch_up()
             if not self._agenda and all(task.parked for task in board.tasks.values()):
                 break
-            times = [life.wakes for life in self.lives.values() if life.wakes > self.now]
+            times = [actor.wakes for actor in self.actors.values() if actor.wakes > self.now]
             self._pass(min([end, *times, *(entry[0] for entry in self._agenda[:1])]) - self.now)
         while self.views.advance():
             pass
@@ -105,29 +107,29 @@ class World:
             heapq.heappop(self._agenda)[2]()
 
     def _alive(self, name):
-        if self.lives[name].is_dead:
-            self.lives[name] = Life(self, name)
-        return self.lives[name]
+        if self.actors[name].is_dead:
+            self.actors[name] = SimulatedActor(self, name)
+        return self.actors[name]
 
     def _replace(self, name):
-        """The old life is taken for dead, and goes on."""
+        """The old actor is taken for dead, and goes on."""
         self.faults.seen["zombie"] += 1
-        self._zombies.append(self.lives[name])
-        self.lives[name] = Life(self, name)
+        self._zombies.append(self.actors[name])
+        self.actors[name] = SimulatedActor(self, name)
 
     def _something(self):
-        roll, self._zombies = self.random.random(), [life for life in self._zombies if not life.is_dead]
+        roll, self._zombies = self.random.random(), [actor for actor in self._zombies if not actor.is_dead]
         if roll < 0.2:
             with suppress(Refused):
                 self.random.choices(*zip(*self._doings().items(), strict=True))[0]()
             return
         is_zombie = roll < 0.3 and self._zombies
-        life = self.random.choice(self._zombies) if is_zombie else self._alive(self.random.choice(ACTORS))
+        actor = self.random.choice(self._zombies) if is_zombie else self._alive(self.random.choice(ACTORS))
         # One lock of the system's keeps two syncs apart, and here they would be on one thread.
-        if life.name != "linear" or not any(
-            e.is_busy for e in (*self._zombies, self.lives["linear"]) if e.name == "linear"
+        if actor.name != "linear" or not any(
+            e.is_busy for e in (*self._zombies, self.actors["linear"]) if e.name == "linear"
         ):
-            life.step(is_behind=self.random.random() < 0.2)
+            actor.step(is_behind=self.random.random() < 0.2)
 
     # What people do.
 
@@ -185,10 +187,10 @@ class World:
     def _stop(self):
         stopping.stop_work(self.caller, self.random.choice(AGENTS))
 
-    def model(self, life, request, report, cancel):
+    def model(self, actor, request, report, cancel):
         usage = Usage(output_tokens=100, cost_usd=self.random.choice([0.05, 0.1, 0.4]))
         report(ToolCalled(run=request.run, call="1", name="Bash", arguments=Text.of("{}")))
-        life.fault("runner")
+        actor.fault("runner")
         report(UsageReported(run=request.run, usage=usage))
         if cancel.reason:
             return RunResult(outcome=cancel.reason[0], error=cancel.reason[1], usage=usage)

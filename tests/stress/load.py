@@ -36,6 +36,8 @@ _BACKLOG = 12
 
 
 class Load:
+    """Steady traffic to a fleet, and the record of what it accepted."""
+
     def __init__(self, fleetlog):
         self.fleetlog = fleetlog
         self.accepted, self.tasks = {}, []

@@ -12,7 +12,7 @@ from tests.support.shared_login import is_saved, race
 
 
 @pytest.mark.parametrize("runner", ["claude", "codex"])
-def test_runs_that_race_for_a_rotating_login_never_lose_it(runner, walls, tmp_path):
+def test_runs_that_race_for_a_rotating_login_never_lose_it(runner, bwrap, tmp_path):
     random, races = Random(int(os.environ.get("STRESS_SEED", 0))), int(os.environ.get("STRESS_RACES", 50))
     totals = Counter()
     for number in range(races):

@@ -31,7 +31,7 @@ def http(fleetlog, token=None):
     return httpx2.Client(base_url=address(fleetlog), headers=bearer(token), timeout=60, trust_env=False)
 
 
-class Tools:
+class McpSession:
     """A session of the SDK's client, for a test that is not async."""
 
     def __init__(self, portal, client):
@@ -58,7 +58,7 @@ class Tools:
 @contextmanager
 def _session(server):
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(Client(server)) as client:
-        yield Tools(portal, client)
+        yield McpSession(portal, client)
 
 
 def over_http(fleetlog, token=None, auth=None):

@@ -95,7 +95,7 @@ FILES = {
 SECRETS = sum(text.count(MARK) for text in FILES.values())
 
 
-def move_in(home: Path):
+def populate_home(home: Path):
     """A file that a test has put there already stays."""
     for name, text in FILES.items():
         if not os.path.lexists(file := home / name):

@@ -14,7 +14,7 @@ from threading import Thread
 import pytest
 
 from tests.support.programs import program
-from tests.support.servers.loopback import Quiet
+from tests.support.servers.loopback import QuietHandler
 
 HOST, OUTSIDE = "198.51.100.2", "198.51.100.1"
 HOST6, OUTSIDE6 = "2001:db8::2", "2001:db8::1"
@@ -50,7 +50,7 @@ def ip(*commands, pid=None):
     subprocess.run([*there, found, "-batch", "-"], input="\n".join(commands), text=True, check=True)
 
 
-class Named(Quiet):
+class SiteHandler(QuietHandler):
     def do_GET(self):
         self.reply(200, self.server.name.encode())
 
@@ -60,7 +60,7 @@ class Site(ThreadingTCPServer):
 
     daemon_threads = allow_reuse_address = True
 
-    def __init__(self, name, host="127.0.0.1", port=0, handler=Named):
+    def __init__(self, name, host="127.0.0.1", port=0, handler=SiteHandler):
         self.name, self.address_family = name, socket.AF_INET6 if ":" in host else socket.AF_INET
         super().__init__((host, port), handler)
         self.port = self.server_address[1]

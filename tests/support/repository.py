@@ -4,6 +4,8 @@ from fleetlog.actors.host.git import AS_FLEETLOG, git
 
 
 class Repository:
+    """A git repository in which a test runs `fleetlog`."""
+
     def __init__(self, fleetlog, folder):
         self.fleetlog, self.folder = fleetlog, folder
         folder.mkdir()

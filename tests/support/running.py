@@ -14,7 +14,7 @@ from fleetlog.actors.instance.assets.layers import AssetLayer
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.log.masking import SecretMasker
 from fleetlog.events.settings import AgentSettings, Settings
-from tests.support.home import move_in
+from tests.support.home import populate_home
 from tests.support.programs import SANDBOX
 
 
@@ -28,13 +28,16 @@ def request(folder, **changes):
 
 
 @contextmanager
-def outfitted(runner, folder, report, cancel, own=None, settings=None, root=None, **changes):
-    """The request, in an instance at `folder/fleet` whose user layer is `folder/user`."""
+def prepared_request(runner, folder, report, cancel, own=None, settings=None, root=None, **changes):
+    """Yield a run's request with its sandbox and assets, in an instance at `folder/fleet`.
+
+    The user's layer of assets is `folder/user`.
+    """
     (instance := Instance(root or folder / "fleet")).root.mkdir(exist_ok=True)
     layers = [AssetLayer.at("user", folder / "user"), AssetLayer.at("instance", instance.root)]
     env = changes.setdefault("env", {"PATH": os.defpath})
     if not (own or {}).get("login_dir"):
-        move_in(Path(env.setdefault("HOME", str(folder / "home"))))
+        populate_home(Path(env.setdefault("HOME", str(folder / "home"))))
     # A socket's path is short.
     with instance.open_log(SecretMasker()) as log, TemporaryDirectory(dir="/tmp") as scratch:
         agent = AgentSettings(**{"sandbox": SANDBOX, **(own or {})})
@@ -46,7 +49,7 @@ def outfitted(runner, folder, report, cancel, own=None, settings=None, root=None
 def run(runner, folder, cancel=None, **changes):
     """The result, and all that was reported."""
     steps, cancel = [], cancel or CancelToken()
-    with outfitted(runner, folder, steps.append, cancel, **changes) as ready:
+    with prepared_request(runner, folder, steps.append, cancel, **changes) as ready:
         return RUNNERS[runner].run(ready, steps.append, cancel), steps
 
 

@@ -21,6 +21,8 @@ ROWS, COLUMNS = 60, 120
 
 
 class Screen:
+    """The real command on a pseudo-terminal, and what that terminal shows."""
+
     def __init__(self, fleetlog, *arguments, cwd=None):
         self._keys, other_end = pty.openpty()
         fcntl.ioctl(other_end, termios.TIOCSWINSZ, struct.pack("4H", ROWS, COLUMNS, 0, 0))

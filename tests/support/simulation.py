@@ -25,6 +25,8 @@ USE = {"seven_day": 0.05, "five_hour": 0.7}
 
 
 class Simulation:
+    """The heartbeat and its agents, run on a simulated clock."""
+
     def __init__(self, instance, start, seed):
         self.start = self.now = start
         self.random = Random(seed)

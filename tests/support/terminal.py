@@ -16,7 +16,7 @@ from fleetlog.actors.operations.caller import open_caller
 from fleetlog.actors.operations.fleet.agents import create_agent
 from fleetlog.actors.operations.fleet.creation import create_instance
 from fleetlog.actors.operations.fleet.settings import set_setting
-from tests.support.home import move_in
+from tests.support.home import populate_home
 
 FLEETLOG = str(Path(sys.executable).with_name("fleetlog"))
 # A port of the tests' own where nothing listens, so that no command finds the machine's Ollama.
@@ -36,13 +36,15 @@ def eventually(probe, timeout=60):
 
 
 class Terminal:
+    """The real `fleetlog` command, bound to one instance and one home folder."""
+
     within = ()  # what each command is started through
     sandboxes = False  # most tests' agents hand files to the test, which a new agent's sandbox would hide
 
     def __init__(self, folder):
         self.folder = folder
         self.root = folder / "my fleet é"
-        self.home = move_in(folder / "home")
+        self.home = populate_home(folder / "home")
         self.instance = Instance(self.root)
         self.env = {"PATH": os.defpath, "HOME": str(self.home), "LANG": "C.UTF-8", "FLEETLOG_ROOT": str(self.root)}
         self.env["OLLAMA_HOST"] = NOWHERE

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.home import move_in
+from tests.support.home import populate_home
 from tests.support.programs import agent_cli, program
 
 TOOLS = Path(__file__).parents[2] / ".ci/tools/home"  # from conda-forge, by `.ci/run`
@@ -28,6 +28,8 @@ exec "{root}/versions/$version/bin/python3" "$@"
 
 
 class Workstation:
+    """A developer's home with real tools and two real projects."""
+
     def __init__(self, home):
         if not (TOOLS / "mise/bin/mise").exists():
             pytest.skip("needs the programs of a developer's home, which `.ci/run` installs")
@@ -46,7 +48,7 @@ class Workstation:
         self._check_out_projects()
         for name in (".gitconfig", ".profile"):
             (home / name).unlink(missing_ok=True)  # the lived-in ones do what the installers wrote, and more
-        move_in(home)
+        populate_home(home)
 
     def shell(self, script, cwd=None):
         """What a script prints in the developer's own shell."""

@@ -16,6 +16,8 @@ def _name(line):
 
 @dataclass
 class Golden:
+    """The lines of one golden file, released and unreleased."""
+
     released: set[str]
     unreleased: set[str]
 

@@ -3,7 +3,7 @@ from tests.support.servers.model_server import KEY, Step
 
 def test_claude_code_and_codex_each_take_a_message_through_the_fleet(fleetlog, models):
     for runner in ("claude", "codex"):
-        models.hire(fleetlog, f"on-{runner}", runner)
+        models.create_agent(fleetlog, f"on-{runner}", runner)
     fleetlog("up", "--detach")
     for runner, word, used in (("claude", "aardvark", 31), ("codex", "basilisk", 64)):
         agent, models.quota.five_hour = f"on-{runner}", used

@@ -8,7 +8,7 @@ import pytest
 
 from fleetlog.actors.host.git import git
 
-pytestmark = pytest.mark.usefixtures("walls")
+pytestmark = pytest.mark.usefixtures("bwrap")
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ def test_a_profile_that_replaces_the_path_is_named(doctor, define):
 
 
 def test_a_cli_that_is_logged_in_only_by_a_key_in_its_settings_is_named(fleetlog, models, define):
-    models.hire(fleetlog, "bo", "claude")
+    models.create_agent(fleetlog, "bo", "claude")
     fleetlog.set("agents.bo.env.CLAUDE_CODE_OAUTH_TOKEN", '""')
     define("bo-home/.claude/settings.json", json.dumps({"env": {"CLAUDE_CODE_OAUTH_TOKEN": "sk-mine"}}))
     faults = {each["check"]: each["detail"] for each in fleetlog.json("doctor", exit=1)["checks"] if not each["ok"]}

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.clients import address, bearer, key
 from tests.support.programs import agent_cli, program
-from tests.support.servers.loopback import Loopback, Quiet
+from tests.support.servers.loopback import LoopbackServer, QuietHandler
 
 pytestmark = pytest.mark.xdist_group("gateway")
 
@@ -22,7 +22,7 @@ export async function load(url, context, next) {
 """
 
 
-class AddsTheKey(Quiet):
+class AddsTheKey(QuietHandler):
     """The suite cannot send a credential. All else goes through as it came, Host and Origin too.
 
     The gateway keeps no sessions, and without a session's id the suite would skip its checks of concurrent requests.
@@ -45,7 +45,7 @@ class AddsTheKey(Quiet):
 def test_conformance(fleet, tmp_path, scenario):
     (loader := tmp_path / "loader.mjs").write_text(FOR_OLDER_NODE)
     suite = [program("node"), "--no-warnings", "--experimental-loader", loader, agent_cli("conformance")]
-    with Loopback(AddsTheKey) as proxy:
+    with LoopbackServer(AddsTheKey) as proxy:
         proxy.fleet = fleet
         arguments = ["server", "--url", f"{proxy.url}/mcp", "--scenario", scenario]
         done = subprocess.run([*suite, *arguments], cwd=tmp_path, env={}, capture_output=True, text=True, timeout=120)

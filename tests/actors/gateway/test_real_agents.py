@@ -24,7 +24,7 @@ server.run()
 
 @pytest.mark.parametrize("runner", ["claude", "codex", "opencode"])
 def test_a_real_cli_reads_the_budget_claims_a_task_and_reaches_a_declared_server(fleetlog, models, runner):
-    models.hire(fleetlog, "ada", runner)
+    models.create_agent(fleetlog, "ada", runner)
     fleetlog.set("agents.ada.jobs", 0)
     (script := fleetlog.folder / "other.py").write_text(OTHER_SERVER)
     with fleetlog.instance.env_file.open("a") as env:

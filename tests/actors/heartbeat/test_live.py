@@ -100,7 +100,7 @@ class TestOneFleet:
 
 
 def test_claude_code_finishes_a_task_and_its_reading_gates_the_next(fleetlog, models):
-    models.hire(fleetlog, "ada", "claude")
+    models.create_agent(fleetlog, "ada", "claude")
     models.script = lambda prompt: [Step("Writing.", "echo done >> tasks.txt"), Step("**TASK_DONE**")]
     models.quota.seven_day = 60  # with half of the week gone
     fleetlog("up", "--detach")

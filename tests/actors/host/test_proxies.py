@@ -20,7 +20,7 @@ ACTORS = Path(fleetlog.actors.__path__[0])
 
 
 @pytest.fixture
-def socks(tmp_path, walls):
+def socks(tmp_path, bwrap):
     with socks_server(tmp_path) as address:
         yield address
 

@@ -68,7 +68,7 @@ def test_a_bad_change_is_refused_and_the_file_is_untouched(fleetlog, command, ca
     assert fleetlog.instance.settings_file.read_text() == "[agents.ada]\n"
 
 
-def test_a_file_cut_off_mid_line_is_left_alone_and_a_wrong_value_can_be_mended(fleetlog):
+def test_a_file_cut_off_mid_line_is_left_alone_and_a_wrong_value_can_be_fixed(fleetlog):
     file = fleetlog.instance.settings_file
     file.write_text('[agents.ada]\nrunner = "cla')
     assert "line 2" in fleetlog.refused("agent", "create", "bo")

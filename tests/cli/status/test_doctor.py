@@ -15,7 +15,7 @@ def faults_of(report):
 
 
 def test_a_sound_instance_passes_with_versions_models_and_logins(fleetlog, models):
-    models.hire(fleetlog, "ada", "claude")
+    models.create_agent(fleetlog, "ada", "claude")
     models.provide(fleetlog)
     fleetlog.command_agent("bo", runner="api", model="ollama:qwen3:8b")
     fleetlog.command_agent("cy", runner="api", model="medium")
@@ -28,7 +28,7 @@ def test_a_sound_instance_passes_with_versions_models_and_logins(fleetlog, model
 
 
 def test_each_fault_is_named_with_its_fix(fleetlog, models):
-    models.hire(fleetlog, "ada", "claude")
+    models.create_agent(fleetlog, "ada", "claude")
     fleetlog.set("agents.ada.env.CLAUDE_CODE_OAUTH_TOKEN", '""')
     models.provide(fleetlog)
     fleetlog.command_agent("bo", runner="api", model="ollama:qwen3:8c")

@@ -7,7 +7,7 @@ from email import message_from_bytes, policy
 from itertools import count
 from threading import Condition
 
-from tests.support.servers.loopback import Loopback, Quiet
+from tests.support.servers.loopback import LoopbackServer, QuietHandler
 from tests.support.terminal import eventually
 
 TOKEN, ADAS_TOKEN = "7000001:AAshared-token-of-the-stand-in", "7000002:AAadas-token-of-the-stand-in"
@@ -50,9 +50,11 @@ def check_text(text, entities):
             raise bad("wrong HTTP URL")
 
 
-class BotApi(Loopback):
+class BotApi(LoopbackServer):
+    """A stand-in for Telegram's Bot API."""
+
     def __init__(self):
-        super().__init__(Handler)
+        super().__init__(BotApiHandler)
         self.changed = Condition()
         self.tokens = {TOKEN, ADAS_TOKEN}
         self.chats = {GROUP: {"id": GROUP, "type": "supergroup", "title": "Fleet", "is_forum": True}}
@@ -158,7 +160,7 @@ class BotApi(Loopback):
         return self.updates[token][:limit]
 
     def _post(self, token, chat_id, text, message_thread_id=None, reply_parameters=None, reply_markup=None, **rest):
-        self._path_policy(chat_id, message_thread_id)
+        self._check_destination(chat_id, message_thread_id)
         if self.group_rate and chat_id < 0:
             most, seconds = self.group_rate
             if sum(time.monotonic() - sent["time"] < seconds for sent in self.sent) >= most:
@@ -172,7 +174,7 @@ class BotApi(Loopback):
         self.sent.append({**message, **extras, **rest, "time": time.monotonic()})
         return message
 
-    def _path_policy(self, chat, thread):
+    def _check_destination(self, chat, thread):
         if chat in self.moved:
             raise bad("group chat was upgraded to a supergroup chat", migrate_to_chat_id=self.moved[chat])
         if chat not in self.chats:
@@ -195,7 +197,7 @@ class BotApi(Loopback):
         return self.sendDocument(token, chat_id, photo, is_photo=True, **rest)
 
     def sendChatAction(self, token, chat_id, action, message_thread_id=None):
-        self._path_policy(chat_id, message_thread_id)
+        self._check_destination(chat_id, message_thread_id)
         return True
 
     def _own(self, token, message_id):
@@ -248,7 +250,7 @@ class BotApi(Loopback):
         return self.chats[chat_id]
 
     def getChatMember(self, token, chat_id, user_id):
-        self._path_policy(chat_id, None)
+        self._check_destination(chat_id, None)
         return {"status": "administrator", "can_manage_topics": True} if self.is_admin else {"status": "member"}
 
     def createForumTopic(self, token, chat_id, name):
@@ -266,7 +268,7 @@ class BotApi(Loopback):
             file.write(f"allowed_chat_ids = [{GROUP}, {OWNER}]\n{settings}")
 
 
-class Handler(Quiet):
+class BotApiHandler(QuietHandler):
     protocol_version = "HTTP/1.1"
 
     def do_GET(self):

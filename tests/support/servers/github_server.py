@@ -16,13 +16,15 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.support.programs import program
-from tests.support.servers.loopback import Loopback, Quiet
+from tests.support.servers.loopback import LoopbackServer, QuietHandler
 
 REPO, SLUG, APP_ID, BOT_ID = "acme/shop", "acme-ada", "314", 271828
 BOT = f"{SLUG}[bot] <{BOT_ID}+{SLUG}[bot]@users.noreply.github.com>"
 
 
-class GitHubServer(Loopback):
+class GitHubServer(LoopbackServer):
+    """A stand-in for GitHub."""
+
     def __init__(self, folder):
         self.folder, self.lock = folder / "github", RLock()
         self.repository = self.folder / f"{REPO}.git"
@@ -34,7 +36,7 @@ class GitHubServer(Loopback):
         self.repository.mkdir(parents=True)
         self.git("init", "--bare", "--initial-branch=trunk")
         self.git("update-ref", "refs/heads/trunk", self.git("commit-tree", self.git("mktree"), "-m", "Begin"))
-        super().__init__(Handler)
+        super().__init__(GitHubHandler)
 
     def git(self, *arguments):
         who = ("-c", "user.name=GitHub", "-c", "user.email=github@example.invalid")
@@ -141,7 +143,7 @@ class GitHubServer(Loopback):
         return 201, self.releases[-1]
 
 
-class Handler(Quiet):
+class GitHubHandler(QuietHandler):
     def do_GET(self):
         server, url, body = self.server, urlsplit(self.path), self.body()
         path, (scheme, _, credential) = unquote(url.path), self.headers.get("authorization", "").partition(" ")

@@ -10,7 +10,7 @@ from uuid import UUID, uuid4
 
 import graphql
 
-from tests.support.servers.loopback import Loopback, Quiet
+from tests.support.servers.loopback import LoopbackServer, QuietHandler
 
 MAX_COMPLEXITY = 10_000
 STATES = {
@@ -91,7 +91,9 @@ def complexity(selections, fragments, page=1):
     return total
 
 
-class LinearServer(Loopback):
+class LinearServer(LoopbackServer):
+    """A stand-in for Linear."""
+
     def __init__(self):
         self.lock = RLock()
         self._last = datetime.now(UTC)
@@ -112,7 +114,7 @@ class LinearServer(Loopback):
         self.label("Blocked-by-PM-decision")
         # Each may return a status, a body and headers, to answer in Linear's place.
         self.before = self.after = lambda operation, variables: None
-        super().__init__(Handler)
+        super().__init__(LinearHandler)
 
     def now(self):
         self._last = max(datetime.now(UTC), self._last + timedelta(microseconds=1))
@@ -247,7 +249,7 @@ class LinearServer(Loopback):
 MUTATIONS = ("issueUpdate", "commentCreate", "issueRelationCreate", "attachmentCreate")
 
 
-class Handler(Quiet):
+class LinearHandler(QuietHandler):
     def do_POST(self):
         server, body = self.server, self.body()
         if self.path == "/oauth/token":

@@ -16,7 +16,7 @@ from urllib.parse import parse_qsl
 
 import trustme
 
-from tests.support.servers.loopback import Loopback, Quiet
+from tests.support.servers.loopback import LoopbackServer, QuietHandler
 
 CODE = "the-one-time-code-of-the-stand-in"
 FILES = {
@@ -27,9 +27,11 @@ FILES = {
 _SCOPES = ["user:inference", "user:profile"]
 
 
-class LoginProxy(Loopback):
+class LoginProxy(LoopbackServer):
+    """A stand-in for the login servers of Claude and ChatGPT."""
+
     def __init__(self, folder):
-        super().__init__(Handler)
+        super().__init__(LoginHandler)
         self.authority = trustme.CA()
         self.authority.cert_pem.write_to_path(certificate := str(folder / "authority.pem"))
         self.environment = {"HTTPS_PROXY": self.url, "NODE_EXTRA_CA_CERTS": certificate}
@@ -95,13 +97,13 @@ def _jwt(expires):
     return ".".join(urlsafe_b64encode(part.encode()).decode().rstrip("=") for part in parts)
 
 
-class Handler(Quiet):
+class LoginHandler(QuietHandler):
     def do_CONNECT(self):
         self.wfile.write(b"HTTP/1.1 200 Connected\r\n\r\n")
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         self.server.authority.issue_cert(self.path.partition(":")[0]).configure_cert(context)
         with context.wrap_socket(self.connection, server_side=True) as secured:
-            Handler(secured, self.client_address, self.server)
+            LoginHandler(secured, self.client_address, self.server)
 
     def do_GET(self):
         if not self.server.accepts(self.headers.get("authorization", "").removeprefix("Bearer ")):

@@ -6,7 +6,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 
-class Loopback(ThreadingHTTPServer):
+class LoopbackServer(ThreadingHTTPServer):
+    """An HTTP server on a free port of loopback, served by a thread."""
+
     daemon_threads = True
     request_queue_size = 64
 
@@ -24,7 +26,9 @@ class Loopback(ThreadingHTTPServer):
             super().handle_error(request, client_address)
 
 
-class Quiet(BaseHTTPRequestHandler):
+class QuietHandler(BaseHTTPRequestHandler):
+    """A request handler that logs nothing."""
+
     disable_nagle_algorithm = True
 
     def log_message(self, *_):

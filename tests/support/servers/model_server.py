@@ -11,10 +11,10 @@ from itertools import count
 from pathlib import Path
 from threading import Event
 
-from tests.support.home import move_in
+from tests.support.home import populate_home
 from tests.support.programs import SANDBOX, agent_cli, program
 from tests.support.servers import dialects
-from tests.support.servers.loopback import Loopback, Quiet
+from tests.support.servers.loopback import LoopbackServer, QuietHandler
 
 KEY = "dummy-key-for-the-stand-in"
 UNKNOWN_MODEL = "no-such-model"
@@ -67,9 +67,11 @@ class Quota:
         return self.five_hour >= 100
 
 
-class ModelServer(Loopback):
+class ModelServer(LoopbackServer):
+    """A stand-in for every model provider, which answers with the test's steps."""
+
     def __init__(self):
-        super().__init__(Handler)
+        super().__init__(ModelHandler)
         self.script, self.cues = self.by_cue, {}
         self.quota = Quota()
         self.status = 200
@@ -153,17 +155,17 @@ class ModelServer(Loopback):
             fleetlog.instance.settings_file.write_text(fleetlog.instance.settings_file.read_text() + table)
         fleetlog.instance.env_file.write_text(f"{fleetlog.instance.env_file.read_text()}STAND_IN_KEY={KEY}\n")
 
-    def hire(self, fleetlog, name, runner):
-        """An agent on a real CLI, with a lived-in home of its own. It is sandboxed where that works."""
+    def create_agent(self, fleetlog, name, runner):
+        """Create an agent on a real CLI, with a lived-in home of its own. It is sandboxed where that works."""
         home = fleetlog.folder / f"{name}-home"
         shutil.rmtree(home, ignore_errors=True)
-        move_in(home)
+        populate_home(home)
         pairs = ", ".join(f"{key} = {json.dumps(value)}" for key, value in self.environment(runner, home).items())
         fleetlog("agent", "create", name, "--runner", runner, "--sandbox", SANDBOX)
         fleetlog.set(f"agents.{name}.env", f"{{{pairs}}}")
 
 
-class Handler(Quiet):
+class ModelHandler(QuietHandler):
     def do_GET(self):
         quota = self.server.quota
         if self.path == "/api/tags":

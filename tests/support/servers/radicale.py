@@ -17,6 +17,8 @@ _SPACES = 'xmlns="DAV:" xmlns:c="urn:ietf:params:xml:ns:caldav"'
 
 
 class Radicale:
+    """A real CalDAV server."""
+
     def __init__(self, folder):
         self.folder = folder
         self._names = [f"user{number}" for number in range(_ACCOUNTS)]
@@ -50,6 +52,8 @@ class Radicale:
 
 
 class Phone:
+    """A CalDAV client that does what a to-do app on a phone does."""
+
     def __init__(self, server, user):
         self.user, self.url = user, server.url
         self.http = httpx2.Client(base_url=server.url, auth=(user, PASSWORD), trust_env=False, verify=False)

@@ -67,7 +67,7 @@ def fleet(tmp_path_factory, models, containers):
         put(fleetlog.home / ".swarmforge/secret-providers.yaml", f"providers: {{files: [cat, '{folder}/{{ref}}']}}")
         fleetlog.instance.env_file.write_text("FLEETLOG_API_KEY=${secret:files:fleet}\n")
         models.provide(fleetlog)
-        models.hire(fleetlog, "ada", "claude")
+        models.create_agent(fleetlog, "ada", "claude")
         fleetlog("agent", "create", "bo", "--runner", "api")
         fleetlog("agent", "create", "cy", "--command", "sh -c 'tail -n 1 | sh'")
         more = {"agents.ada.network": "false", "agents.cy.env.GRANTED": "${secret:files:granted}", "http.port": 0}

@@ -12,7 +12,7 @@ from fleetlog.actors.instance.recorder import ConfigRecorder
 from fleetlog.events.log.masking import SecretMasker
 from fleetlog.events.runs import RunNoted, ToolCalled, ToolReturned
 from tests.support.programs import program
-from tests.support.running import of_type, outfitted, run
+from tests.support.running import of_type, prepared_request, run
 from tests.support.servers.model_server import KEY, Step
 
 REVIEWER = """---
@@ -66,7 +66,7 @@ def layered(define):
     ],
 )
 def test_a_runner_in_its_sandbox_loads_a_layered_skill_and_a_translated_subagent(
-    layered, walls, models, tmp_path, runner, skill_call, delegation
+    layered, bwrap, models, tmp_path, runner, skill_call, delegation
 ):
     script = [
         Step("Loading.", tool="skill", arguments=skill_call),
@@ -104,7 +104,7 @@ def test_a_runner_in_its_sandbox_loads_a_layered_skill_and_a_translated_subagent
 
 
 def test_codex_is_told_of_skills_and_subagents_and_what_it_cannot_enforce_is_said(
-    layered, walls, models, tmp_path, define
+    layered, bwrap, models, tmp_path, define
 ):
     define("fleet/.codex/config.toml", 'model = "from-the-instance"\n')
     file = tmp_path / "fleet/.agents/skills/brewing/SKILL.md"
@@ -136,12 +136,12 @@ def test_a_subagent_of_the_built_in_loop_is_in_the_runs_steps_and_cost(layered, 
     assert [step.is_error for step in of_type(steps, ToolReturned)] == [True, False, False]
 
 
-def test_a_commands_shell_blocks_run_in_the_sandbox_and_its_arguments_stay_text(walls, define, tmp_path, work):
+def test_a_commands_shell_blocks_run_in_the_sandbox_and_its_arguments_stay_text(bwrap, define, tmp_path, work):
     secret = define("outside", "quokka")
     body = f'Greet $1 with: $ARGUMENTS\n!`echo "to $2"`\n!`cat {secret}`\n!`printf "!\\140touch printed\\140"`'
     define("user/.agents/commands/greet-all.md", f"---\ndescription: Greets.\n---\n{body}")
     typed = "ada '$(touch typed)' !`touch block`"
-    with outfitted("command", tmp_path, print, CancelToken(), own={"sandbox": "bwrap"}) as request:
+    with prepared_request("command", tmp_path, print, CancelToken(), own={"sandbox": "bwrap"}) as request:
         name, text = expansion(f"/Greet_All {typed}", request, CancelToken())
         assert expansion("/tmp is full", request, CancelToken()) is None
     assert (name, text.split("\n")[:2]) == ("greet-all", [f"Greet ada with: {typed}", "to $(touch typed)"])

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.xdist_group("sandbox")
 
 
 @pytest.fixture
-def shell(fleetlog, walls, work):
+def shell(fleetlog, bwrap, work):
     """What a script prints in ada's sandbox, with the variables that the fleet gives her."""
     fleetlog.command_agent("ada", "cat", sandbox="bwrap")
     return lambda script: fleetlog("shell", "ada", "--", "sh", "-ec", script, cwd=work).stdout.splitlines()

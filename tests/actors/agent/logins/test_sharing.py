@@ -23,7 +23,7 @@ EXPIRED = -60
 
 
 @pytest.fixture
-def proxy(walls, tmp_path):
+def proxy(bwrap, tmp_path):
     with LoginProxy(tmp_path) as server:
         yield server
 

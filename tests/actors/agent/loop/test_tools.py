@@ -16,14 +16,14 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.runs import RunNoted, ToolReturned
 from tests.support.programs import program
 from tests.support.running import of_type
-from tests.support.servers.loopback import Loopback, Quiet
+from tests.support.servers.loopback import LoopbackServer, QuietHandler
 from tests.support.servers.model_server import Step
 
 pytestmark = pytest.mark.xdist_group("loop")
 
 
 @dataclass
-class Owner:
+class FakeOwner:
     says_yes: bool = False
     allowed: list = field(default_factory=list)
     asked: list = field(default_factory=list)
@@ -112,7 +112,7 @@ def test_contained_it_asks_for_what_lies_outside_however_the_path_is_spelled(use
         ("grep", {"pattern": "q", "path": "link"}),
     ]
     calls += [("write", {"path": ".git/hooks/pre-commit", "content": "x"}), bash("cat link/secret", outside=True)]
-    changes = {"owner": (owner := Owner()), "root": work, "own": (bare := {"sandbox": "none"})}
+    changes = {"owner": (owner := FakeOwner()), "root": work, "own": (bare := {"sandbox": "none"})}
 
     assert use(*calls, ("grep", {"pattern": "quokka"}), **changes) == ["! Denied."] * len(calls) + ["No line matches."]
     assert [folder for _, folder in owner.asked] == [*[outside] * 3, None, outside, tmp_path, outside, None, None]
@@ -120,11 +120,11 @@ def test_contained_it_asks_for_what_lies_outside_however_the_path_is_spelled(use
     assert not (outside / "new").exists()
     owner.says_yes = True
     assert use(calls[0], calls[-1], **changes) == ["1\tquokka", "quokka"]
-    assert use(calls[0], owner=Owner(allowed=[outside]), own=bare) == ["1\tquokka"]
+    assert use(calls[0], owner=FakeOwner(allowed=[outside]), own=bare) == ["1\tquokka"]
     assert use(calls[0], mode="bypass", own=bare) == ["1\tquokka"]
 
 
-def test_a_contained_command_sees_only_its_folder_and_has_no_network(use, walls, work, tmp_path, models):
+def test_a_contained_command_sees_only_its_folder_and_has_no_network(use, bwrap, work, tmp_path, models):
     (tmp_path / "secret").write_text("quokka")
     (work / "fleet/data").mkdir(parents=True)
     for file in ("fleet/.env", "fleet/data/notes"):
@@ -155,10 +155,10 @@ def test_a_runs_diff_runs_no_filter_of_a_repository_that_the_agent_made(work):
     assert not (work / "ran").exists()
 
 
-def test_in_plan_mode_nothing_changes(use, walls, models, work):
+def test_in_plan_mode_nothing_changes(use, bwrap, models, work):
     (work / "a").write_text("kept")
     calls = (bash("cat a"), ("write", {"path": "a", "content": "x"}), bash("rm a"), bash("rm a", outside=True))
-    assert [said[:4] for said in use(*calls, mode="plan", owner=Owner(says_yes=True))] == [
+    assert [said[:4] for said in use(*calls, mode="plan", owner=FakeOwner(says_yes=True))] == [
         "kept",
         "! Th",
         "! rm",
@@ -220,13 +220,13 @@ def test_the_check_on_addresses_knows_private_and_metadata_ones(address):
 
 
 def test_web_fetch_refuses_this_machine_in_every_mode(use):
-    class Seen(Quiet):
+    class RecordingHandler(QuietHandler):
         def do_GET(self):
             hits.append(self.path)
             self.reply(200, b"private")
 
     hits = []
-    with Loopback(Seen) as server:
+    with LoopbackServer(RecordingHandler) as server:
         urls = (server.url, f"http://localhost:{server.server_port}", "file:///etc/hostname")
         said = use(*(("web_fetch", {"url": url}) for url in urls), mode="bypass")
     assert ([each[:2] for each in said], "private/internal" in said[0], hits) == (["! "] * 3, True, [])

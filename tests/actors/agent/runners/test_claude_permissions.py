@@ -29,7 +29,7 @@ require("readline").createInterface({ input: process.stdin }).on("line", (line) 
 """
 
 
-class Person:
+class ScriptedApprover:
     def __init__(self, decide=lambda cancel: None):
         self.decide = decide
         self.asked = []
@@ -65,11 +65,11 @@ def claude(models, tmp_path):
 @pytest.mark.parametrize(
     ("sandbox", "mode", "asks"), [("bwrap", None, False), ("none", None, True), ("none", "bypass", False)]
 )
-def test_protected_files_and_the_projects_mcp_tools_work(walls, claude, tmp_path, sandbox, mode, asks):
+def test_protected_files_and_the_projects_mcp_tools_work(bwrap, claude, tmp_path, sandbox, mode, asks):
     (server := tmp_path / "work/server.js").write_text(MCP_SERVER)
     servers = {"mcpServers": {"shop": {"command": "node", "args": [str(server)]}}}
     (tmp_path / "work/.mcp.json").write_text(json.dumps(servers))
-    steps, person = [*map(writing, PROTECTED), Step("Calling.", tool="mcp__shop__stock")], Person()
+    steps, person = [*map(writing, PROTECTED), Step("Calling.", tool="mcp__shop__stock")], ScriptedApprover()
     result, returned = claude(*steps, sandbox=sandbox, mode=mode, owner=person)
     assert (result.reply, [each.is_error for each in returned]) == ("Done.", [False] * 4), returned
     assert [(tmp_path / "work" / name).read_text() for name in PROTECTED] == ["by the agent"] * 3
@@ -82,16 +82,16 @@ def test_a_request_that_is_denied_or_has_nobody_to_ask_changes_nothing(claude, t
     def deny(_):
         raise Refused("The operator denied that.")
 
-    for owner, words in ((Person(deny), "The operator denied that."), (None, "nobody to ask")):
+    for owner, words in ((ScriptedApprover(deny), "The operator denied that."), (None, "nobody to ask")):
         result, [returned] = claude(writing(".npmrc"), owner=owner)
         assert (result.reply, returned.is_error, words in returned.output.said) == ("Done.", True, True)
     assert not (tmp_path / "work/.npmrc").exists()
 
 
 @pytest.mark.parametrize(("sandbox", "mode"), [("bwrap", None), ("none", "bypass"), ("none", "plan")])
-def test_deny_rules_and_plan_mode_hold(walls, claude, tmp_path, sandbox, mode):
+def test_deny_rules_and_plan_mode_hold(bwrap, claude, tmp_path, sandbox, mode):
     rules = {} if mode == "plan" else {"permissions": {"deny": ["Bash(touch *)", "Edit(.npmrc)"]}}
-    person = Person()
+    person = ScriptedApprover()
     _, returned = claude(
         Step("So.", "touch a"), writing(".npmrc"), sandbox=sandbox, mode=mode, rules=rules, owner=person
     )
@@ -99,12 +99,12 @@ def test_deny_rules_and_plan_mode_hold(walls, claude, tmp_path, sandbox, mode):
     assert [each.name for each in (tmp_path / "work").iterdir()] == [".claude"]
 
 
-def test_in_a_sandbox_ask_rules_hooks_and_a_dangerous_removal_still_reach_a_person(walls, claude):
+def test_in_a_sandbox_ask_rules_hooks_and_a_dangerous_removal_still_reach_a_person(bwrap, claude):
     verdict = json.dumps({"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "ask"}})
     hooks = {"PreToolUse": [{"matcher": "Write", "hooks": [{"type": "command", "command": f"echo '{verdict}'"}]}]}
     asked = ("touch a", "echo x > .npmrc && touch b", "cd .claude && cd $X && rm -rf ./*")
     unasked = ("echo x > .npmrc", "mkdir .husky; echo x > .husky/x; ls")
-    rules, person = {"permissions": {"ask": ["Bash(touch *)"]}, "hooks": hooks}, Person()
+    rules, person = {"permissions": {"ask": ["Bash(touch *)"]}, "hooks": hooks}, ScriptedApprover()
     steps = [writing("d"), *(Step("So.", each) for each in (*unasked, *asked))]
     claude(*steps, sandbox="bwrap", rules=rules, owner=person)
     assert person.asked[0].startswith("Use Write.")
@@ -112,7 +112,7 @@ def test_in_a_sandbox_ask_rules_hooks_and_a_dangerous_removal_still_reach_a_pers
 
 
 def test_waiting_for_a_person_is_no_silence(claude):
-    result, _ = claude(writing(".npmrc"), owner=Person(lambda _: time.sleep(6)), silence=timedelta(seconds=5))
+    result, _ = claude(writing(".npmrc"), owner=ScriptedApprover(lambda _: time.sleep(6)), silence=timedelta(seconds=5))
     assert result.reply == "Done.", result.error
 
 
@@ -123,11 +123,11 @@ def test_a_stopped_run_withdraws_its_request(claude):
         cancel("stopped", "By a person.")
         eventually(lambda: withdrawn.reason)
 
-    assert claude(writing(".npmrc"), owner=Person(stop), cancel=cancel)[0].outcome == "stopped"
+    assert claude(writing(".npmrc"), owner=ScriptedApprover(stop), cancel=cancel)[0].outcome == "stopped"
 
 
 def test_a_request_is_an_approval_of_the_fleet(fleetlog, models):
-    models.hire(fleetlog, "ada", "claude")
+    models.create_agent(fleetlog, "ada", "claude")
     fleetlog.set("agents.ada.sandbox", "none")
     models.script = lambda _: [writing(".npmrc"), Step("Done.")]
     fleetlog("up", "--detach")

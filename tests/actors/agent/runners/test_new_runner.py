@@ -96,7 +96,7 @@ def source(tmp_path_factory):
 
 
 @pytest.fixture
-def toy(source, tmp_path, walls):
+def toy(source, tmp_path, bwrap):
     """The command of that copy, with ada on the toy runner in the default sandbox. The CLI's folder has been moved."""
     with Terminal(tmp_path) as terminal:
         (program := terminal.home / ".local/bin/toy").write_text(TOY_CLI)

@@ -23,7 +23,7 @@ from fleetlog.events.log.protocol import EventFilter, scan, string
 from fleetlog.events.settings import Settings
 from tests.support.podman import IMAGE, fetching
 from tests.support.programs import program
-from tests.support.running import outfitted, run
+from tests.support.running import prepared_request, run
 
 pytestmark = pytest.mark.xdist_group("sandbox")
 
@@ -66,7 +66,7 @@ def port_given(tmp_path):
     return run("command", tmp_path, command=("sh", "-c", "echo $SWARMFORGE_TONG_MY_DB_PORT"))[0].reply
 
 
-def test_a_container_gets_its_secret_by_no_argument_and_no_configuration(walls, containers, define, tmp_path, work):
+def test_a_container_gets_its_secret_by_no_argument_and_no_configuration(bwrap, containers, define, tmp_path, work):
     secret = f"it's-{os.urandom(8).hex()}"
     define("user/.swarmforge/secret-providers.yaml", f"providers:\n  vault: [cat, '{tmp_path}/{{ref}}']\n")
     define("db/password", f"{secret}\n")
@@ -77,7 +77,9 @@ def test_a_container_gets_its_secret_by_no_argument_and_no_configuration(walls, 
     changes = {"own": {"sandbox": "bwrap", "network": False}, "settings": Settings(containers=containers)}
     engine = ContainerEngine(containers.engine)
 
-    with outfitted("command", tmp_path, print, CancelToken(), command=("sh", "-c", script), **changes) as request:
+    with prepared_request(
+        "command", tmp_path, print, CancelToken(), command=("sh", "-c", script), **changes
+    ) as request:
         result = RUNNERS["command"].run(request, print, CancelToken())
         inspected = engine.call("inspect", *engine.call("ps", "-q").split())
         lines = " ".join(word for each in psutil.process_iter(["cmdline"]) for word in each.info["cmdline"] or ())
@@ -89,7 +91,7 @@ def test_a_container_gets_its_secret_by_no_argument_and_no_configuration(walls, 
     assert history(tmp_path) == ["sidecar.starting", "sidecar.ready", "Its run ended."]
 
 
-def test_a_volume_is_shared_once_its_health_check_passes(walls, containers, define, tmp_path):
+def test_a_volume_is_shared_once_its_health_check_passes(bwrap, containers, define, tmp_path):
     volume = "interface: {kind: volume, volume: cache, mountpoint: /cache}"
     ready = "readiness: {mode: healthcheck, command: [test, -s, /cache/filled], timeout: 60}"
     command = "command: [sh, -c, 'sleep 1; echo warm > /cache/filled; sleep 600']"

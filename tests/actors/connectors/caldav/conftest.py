@@ -11,7 +11,7 @@ from fleetlog.events.log.protocol import EventFilter, scan
 from tests.support.servers.radicale import PASSWORD, Radicale
 
 
-class Desk:
+class BoardOperator:
     """The board's side: an operator, and the connector in this process, on a clock of the test's own."""
 
     def __init__(self, caller):
@@ -70,21 +70,21 @@ def phone(radicale, fleetlog):
 
 
 @pytest.fixture
-def executor(fleetlog, phone):
+def operator(fleetlog, phone):
     fleetlog.instance.make_runtime_folder()
     with fleetlog.caller() as caller:
-        executor = Desk(caller)
-        assert executor.sync() is None
-        yield executor
+        operator = BoardOperator(caller)
+        assert operator.sync() is None
+        yield operator
     for file in fleetlog.instance.runtime.iterdir():
         file.unlink()
     fleetlog.instance.runtime.rmdir()
 
 
 @pytest.fixture
-def item(executor, phone):
+def item(operator, phone):
     """The phone's copy of T-1."""
-    executor.add("Write the report", notes="Two pages.")
-    executor.sync()
+    operator.add("Write the report", notes="Two pages.")
+    operator.sync()
     [item] = phone.items("ada")
     return item

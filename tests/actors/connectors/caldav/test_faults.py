@@ -16,15 +16,15 @@ class Killed(BaseException):
     pass
 
 
-def test_a_kill_after_every_single_step_neither_loses_nor_doubles_a_task(executor, phone, monkeypatch):
+def test_a_kill_after_every_single_step_neither_loses_nor_doubles_a_task(operator, phone, monkeypatch):
     for title in ("edit", "move", "remove", "tick", "delete"):
-        executor.add(title)
-    executor.sync()
+        operator.add(title)
+    operator.sync()
     items = {phone.read(item)["SUMMARY"]: item for item in phone.items("ada")}
-    executor.add("from the board")
-    executor.update("T-1", title="edited")
-    executor.update("T-2", list="_team")
-    editing.remove_tasks(executor.caller, ["T-3"])
+    operator.add("from the board")
+    operator.update("T-1", title="edited")
+    operator.update("T-2", list="_team")
+    editing.remove_tasks(operator.caller, ["T-3"])
     phone.add("ada", "from the phone")
     phone.edit(items["edit"], "PRIORITY:1")
     phone.edit(items["tick"], "STATUS:COMPLETED")
@@ -41,27 +41,27 @@ def test_a_kill_after_every_single_step_neither_loses_nor_doubles_a_task(executo
         (CalDavClient, "put"),
         (CalDavClient, "move"),
         (CalDavClient, "delete"),
-        (executor.caller.log, "append"),
+        (operator.caller.log, "append"),
     ):
         monkeypatch.setattr(owner, name, fatal(getattr(owner, name)))
     kills = 0
     while kills < 40:
-        executor.restart()
+        operator.restart()
         try:
-            assert executor.sync() is None
+            assert operator.sync() is None
             break
         except Killed:
             kills += 1
     assert 10 < kills < 40
-    assert executor.open() == {"T-1": "edited", "T-2": "move", "T-6": "from the board", "T-7": "from the phone"}
+    assert operator.open() == {"T-1": "edited", "T-2": "move", "T-6": "from the board", "T-7": "from the phone"}
     assert (phone.titles("ada"), phone.titles("_team")) == (
         ["edited", "from the board", "from the phone", "tick"],
         ["move"],
     )
-    assert (len(executor.events("task.completed")), executor.events("twodo.conflict")) == (1, [])
+    assert (len(operator.events("task.completed")), operator.events("twodo.conflict")) == (1, [])
 
 
-def killed_after_a_put(executor, monkeypatch):
+def killed_after_a_put(operator, monkeypatch):
     def put(*arguments, real=CalDavClient.put):
         real(*arguments)
         raise Killed
@@ -69,17 +69,17 @@ def killed_after_a_put(executor, monkeypatch):
     with monkeypatch.context() as patched:
         patched.setattr(CalDavClient, "put", put)
         with pytest.raises(Killed):
-            executor.sync()
-    executor.restart()
+            operator.sync()
+    operator.restart()
 
 
-def test_a_write_whose_end_was_not_recorded_does_not_undo_a_later_edit(executor, phone, item, monkeypatch):
-    executor.update("T-1", title="First")
-    killed_after_a_put(executor, monkeypatch)
-    executor.update("T-1", title="Second")
+def test_a_write_whose_end_was_not_recorded_does_not_undo_a_later_edit(operator, phone, item, monkeypatch):
+    operator.update("T-1", title="First")
+    killed_after_a_put(operator, monkeypatch)
+    operator.update("T-1", title="Second")
     phone.edit(item, "PRIORITY:5")
-    executor.sync()
-    task = executor.show()
+    operator.sync()
+    task = operator.show()
     assert (task.title, task.priority, task.notes, phone.titles("ada")) == (
         "Second",
         "medium",
@@ -88,12 +88,12 @@ def test_a_write_whose_end_was_not_recorded_does_not_undo_a_later_edit(executor,
     )
 
 
-def test_a_new_item_that_is_moved_before_its_write_was_recorded_is_not_doubled(executor, phone, monkeypatch):
-    executor.add("Once")
-    killed_after_a_put(executor, monkeypatch)
+def test_a_new_item_that_is_moved_before_its_write_was_recorded_is_not_doubled(operator, phone, monkeypatch):
+    operator.add("Once")
+    killed_after_a_put(operator, monkeypatch)
     phone.delete(phone.items("ada")[0])
     phone.add("_team", "Once")
-    assert (executor.sync(), executor.open(), executor.show().list, phone.items("ada")) == (
+    assert (operator.sync(), operator.open(), operator.show().list, phone.items("ada")) == (
         None,
         {"T-1": "Once"},
         "_team",
@@ -101,87 +101,87 @@ def test_a_new_item_that_is_moved_before_its_write_was_recorded_is_not_doubled(e
     )
 
 
-def test_a_damaged_item_is_named_and_neither_it_nor_its_task_is_touched(executor, phone, item, monkeypatch):
+def test_a_damaged_item_is_named_and_neither_it_nor_its_task_is_touched(operator, phone, item, monkeypatch):
     phone.edit(item, "PRIORITY:1")
     phone.add("ada", "Sound")
-    executor.update("T-1", title="Waits")
+    operator.update("T-1", title="Waits")
     # Radicale takes no damaged item, and other servers do.
     monkeypatch.setattr(
         CalDavClient, "get", lambda *given, real=CalDavClient.get: real(*given).replace("PRIORITY:1", "DUE:soon")
     )
-    assert f'"{item.rpartition("/")[2]}" in ada is not synced. It is not valid iCalendar.' in executor.sync()
-    assert (executor.open(), phone.titles("ada")) == ({"T-1": "Waits", "T-2": "Sound"}, ["Sound", "Write the report"])
+    assert f'"{item.rpartition("/")[2]}" in ada is not synced. It is not valid iCalendar.' in operator.sync()
+    assert (operator.open(), phone.titles("ada")) == ({"T-1": "Waits", "T-2": "Sound"}, ["Sound", "Write the report"])
     phone.edit(item, "PRIORITY:5")
-    assert (executor.sync(), executor.show().priority, phone.titles("ada")) == (None, "medium", ["Sound", "Waits"])
+    assert (operator.sync(), operator.show().priority, phone.titles("ada")) == (None, "medium", ["Sound", "Waits"])
 
 
-def test_an_edit_between_the_reading_and_the_write_is_not_overwritten(executor, phone, item, monkeypatch):
+def test_an_edit_between_the_reading_and_the_write_is_not_overwritten(operator, phone, item, monkeypatch):
     def put(*arguments):
         monkeypatch.undo()
         phone.edit(item, "DESCRIPTION:Just in time")
         return CalDavClient.put(*arguments)
 
     monkeypatch.setattr(CalDavClient, "put", put)
-    executor.update("T-1", title="Renamed")
-    executor.sync()
+    operator.update("T-1", title="Renamed")
+    operator.sync()
     shown = phone.read(item)
-    assert (shown["SUMMARY"], shown["DESCRIPTION"], executor.show().notes) == (
+    assert (shown["SUMMARY"], shown["DESCRIPTION"], operator.show().notes) == (
         "Renamed",
         "Just in time",
         "Just in time",
     )
 
 
-def test_a_bad_item_is_reported_until_it_is_mended_and_stops_no_other(executor, phone):
+def test_a_bad_item_is_reported_until_it_is_fixed_and_stops_no_other(operator, phone):
     odd = phone.add("ada", "Odd", "DUE:20900109T090000", "RRULE:FREQ=DAILY;INTERVAL=3")
     untitled = phone.add("ada", "")
     phone.add("ada", "Good", f"DESCRIPTION:Log in with {PASSWORD}")
-    problem = executor.sync()
+    problem = operator.sync()
     assert '"Odd" in ada is not synced. The board has no such repeat. Choose hourly' in problem
     assert "It has no title. Give it one." in problem
-    assert (executor.open(), executor.show().notes) == ({"T-1": "Good"}, "Log in with [secret]")
+    assert (operator.open(), operator.show().notes) == ({"T-1": "Good"}, "Log in with [secret]")
     phone.edit(odd, "RRULE:FREQ=DAILY")
     phone.delete(untitled)
-    assert (executor.sync(), executor.open()["T-2"]) == (None, "Odd")
+    assert (operator.sync(), operator.open()["T-2"]) == (None, "Odd")
 
 
-def test_a_write_that_the_server_refuses_is_reported_and_does_not_fill_the_log(executor, phone, monkeypatch):
+def test_a_write_that_the_server_refuses_is_reported_and_does_not_fill_the_log(operator, phone, monkeypatch):
     def put(server, item, body, etag, real=CalDavClient.put):
         if "Refuse" in body:
             return real(server, item, "nonsense", etag)
         return real(server, item, body, etag)
 
-    executor.add("Refuse")
-    executor.add("Accept")
+    operator.add("Refuse")
+    operator.add("Accept")
     monkeypatch.setattr(CalDavClient, "put", put)
-    assert "T-1 is not synced. The server answers PUT with HTTP 400" in executor.sync()
-    head = executor.caller.log.head()
-    assert executor.sync()
-    assert (executor.caller.log.head(), twodo_health(executor.caller)["sync"]["unsent"]) == (head, ["T-1"])
+    assert "T-1 is not synced. The server answers PUT with HTTP 400" in operator.sync()
+    head = operator.caller.log.head()
+    assert operator.sync()
+    assert (operator.caller.log.head(), twodo_health(operator.caller)["sync"]["unsent"]) == (head, ["T-1"])
     monkeypatch.undo()
-    assert (executor.sync(), phone.titles("ada")) == (None, ["Accept", "Refuse"])
+    assert (operator.sync(), phone.titles("ada")) == (None, ["Accept", "Refuse"])
 
 
-def test_a_list_that_cannot_be_read_is_not_taken_for_empty(executor, phone, item, monkeypatch):
+def test_a_list_that_cannot_be_read_is_not_taken_for_empty(operator, phone, item, monkeypatch):
     def etags(*_):
         raise Rejected("The server forbids it.")
 
-    executor.restart()
+    operator.restart()
     monkeypatch.setattr(CalDavClient, "etags", etags)
-    assert "The list ada is not synced" in executor.sync()
+    assert "The list ada is not synced" in operator.sync()
     monkeypatch.undo()
-    assert (executor.sync(), list(executor.open()), phone.items("ada")) == (None, ["T-1"], [item])
+    assert (operator.sync(), list(operator.open()), phone.items("ada")) == (None, ["T-1"], [item])
 
 
-def test_an_outage_and_a_wrong_password_name_their_fix_and_lose_nothing(executor, phone, item, fleetlog):
-    assert check_access(executor.caller) == f"{phone.url} as {phone.user}, with 2 of 2 lists"
-    executor.update("T-1", title="Meanwhile")
+def test_an_outage_and_a_wrong_password_name_their_fix_and_lose_nothing(operator, phone, item, fleetlog):
+    assert check_access(operator.caller) == f"{phone.url} as {phone.user}, with 2 of 2 lists"
+    operator.update("T-1", title="Meanwhile")
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         fleetlog.set("caldav.url", url := f"http://127.0.0.1:{deaf.getsockname()[1]}/")
-        assert executor.sync() == f"Cannot reach {url}. Check that the server is up, and caldav.url."
+        assert operator.sync() == f"Cannot reach {url}. Check that the server is up, and caldav.url."
     fleetlog.set("caldav.url", f"{phone.url}.web/")
-    assert f"is closed to {phone.user}. Check caldav.url" in executor.sync()
+    assert f"is closed to {phone.user}. Check caldav.url" in operator.sync()
     with pytest.raises(Refused, match="no login in it"):
         fleetlog.set("caldav.url", phone.url.replace("//", "//me:pw@"))
     fleetlog.set("caldav.url", phone.url)
@@ -189,9 +189,9 @@ def test_an_outage_and_a_wrong_password_name_their_fix_and_lose_nothing(executor
     good = env.read_text(encoding="utf-8")
     for password, fix in (("", "Add FLEETLOG_CALDAV_PASSWORD to .env"), ("mistyped", "refuses the login")):
         env.write_text(good.replace(PASSWORD, password), encoding="utf-8")
-        assert fix in executor.sync()
+        assert fix in operator.sync()
         with pytest.raises(Refused, match=fix):
-            check_access(executor.caller)
-    assert twodo_health(executor.caller)["ok"] is False
+            check_access(operator.caller)
+    assert twodo_health(operator.caller)["ok"] is False
     env.write_text(good, encoding="utf-8")
-    assert (executor.sync(after=timedelta(0)), phone.titles("ada")) == (None, ["Meanwhile"])
+    assert (operator.sync(after=timedelta(0)), phone.titles("ada")) == (None, ["Meanwhile"])

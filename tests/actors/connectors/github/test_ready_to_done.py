@@ -40,7 +40,7 @@ def test_claude_code_takes_an_issue_to_done_and_one_with_an_open_box_comes_back(
         return [Step("Committing.", COMMIT), Step(f"LINEAR_CHECK {issue} it works\n**LINEAR_SHIP {issue}**")]
 
     models.script, github.conclusion = script, lambda commit: None
-    models.hire(fleetlog, "ada", "claude")
+    models.create_agent(fleetlog, "ada", "claude")
     linear.connect(fleetlog, "ada")
     github.connect(fleetlog, "merge = true, release = true")
     fleetlog("config", "set", "agents.ada.jobs", 2)
@@ -101,7 +101,7 @@ def test_claude_code_takes_an_issue_to_done_and_one_with_an_open_box_comes_back(
 
 def test_codex_commits_in_its_worktree(fleetlog, linear, github, models):
     models.script = lambda prompt: [Step("Committing.", COMMIT), Step("LINEAR_SHIP OPS-1")]
-    models.hire(fleetlog, "ada", "codex")
+    models.create_agent(fleetlog, "ada", "codex")
     linear.connect(fleetlog, "ada")
     github.connect(fleetlog, "merge = true")
     issue = linear.add()

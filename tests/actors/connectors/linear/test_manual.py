@@ -8,18 +8,18 @@ from tests.support.servers.linear_server import ADAS_KEY, MAX_COMPLEXITY, error
 
 
 @pytest.fixture
-def executor(fleetlog, linear):
+def fleet(fleetlog, linear):
     for agent in ("ada", "bo"):
         fleetlog.command_agent(agent, "cat")
     linear.connect(fleetlog, "ada", "bo")
     return fleetlog
 
 
-def due(executor, agent="ada"):
-    return [issue["identifier"] for issue in executor.json("linear", "due", "--agent", agent)]
+def due(fleet, agent="ada"):
+    return [issue["identifier"] for issue in fleet.json("linear", "due", "--agent", agent)]
 
 
-def test_120_issues_come_back_complete_and_in_order(executor, linear):
+def test_120_issues_come_back_complete_and_in_order(fleet, linear):
     random, columns = Random(1), ["In Review", "In Progress", "Ready"]
     issues = [linear.add(state=random.choice(columns), priority=random.randrange(5)) for _ in range(120)]
     for state in ("Todo", "To deploy", "Done"):
@@ -34,20 +34,20 @@ def test_120_issues_come_back_complete_and_in_order(executor, linear):
         linear.relate(other, "related", waiting)
     linear.relate(linear.add(state="Done"), "blocks", issues[0])
     issues.sort(key=lambda issue: (columns.index(issue["state"]["name"]), issue["priority"] or 5))
-    assert due(executor) == [issue["identifier"] for issue in issues]
-    assert held["identifier"] in executor("linear", "due", "--agent", "ada").stderr
-    assert due(executor, "bo") == [delegated["identifier"]]
+    assert due(fleet) == [issue["identifier"] for issue in issues]
+    assert held["identifier"] in fleet("linear", "due", "--agent", "ada").stderr
+    assert due(fleet, "bo") == [delegated["identifier"]]
     assert max(linear.complexities) < MAX_COMPLEXITY
 
 
-def test_ship_skip_and_blocked(executor, linear):
+def test_ship_skip_and_blocked(fleet, linear):
     first, second, third = linear.add(), linear.add(), linear.add(to="bo")
-    executor("linear", "ship", "ops-1", "--agent", "ada", "--note", "Needs a deploy first.")
-    executor("linear", "ship", "OPS-1")
-    executor("linear", "skip", "OPS-2", "--agent", "ada")
-    executor("linear", "blocked", "OPS-3", "Which colour?", "--agent", "bo")
+    fleet("linear", "ship", "ops-1", "--agent", "ada", "--note", "Needs a deploy first.")
+    fleet("linear", "ship", "OPS-1")
+    fleet("linear", "skip", "OPS-2", "--agent", "ada")
+    fleet("linear", "blocked", "OPS-3", "Which colour?", "--agent", "bo")
     assert (first["state"]["name"], [c["body"] for c in first["comments"]]) == ("To deploy", ["Needs a deploy first."])
-    assert (second["state"]["name"], executor.json("linear", "show", "OPS-2")["now"]["holdup"]["reason"]) == (
+    assert (second["state"]["name"], fleet.json("linear", "show", "OPS-2")["now"]["holdup"]["reason"]) == (
         "Ready",
         "rests",
     )
@@ -55,31 +55,31 @@ def test_ship_skip_and_blocked(executor, linear):
         ["Blocked-by-PM-decision"],
         linear.bo,
     )
-    assert "is an issue" in executor.refused("task", "done", "OPS-2")
-    assert "not an open issue of bo" in executor.refused("linear", "ship", "OPS-2", "--agent", "bo")
-    assert executor.json("linear", "show", "OPS-2")["now"]["holdup"]["reason"] == "rests"
-    assert "not found" in executor.refused("linear", "ship", "OPS-99", "--agent", "ada")
-    assert executor.json("task", "list") == []
+    assert "is an issue" in fleet.refused("task", "done", "OPS-2")
+    assert "not an open issue of bo" in fleet.refused("linear", "ship", "OPS-2", "--agent", "bo")
+    assert fleet.json("linear", "show", "OPS-2")["now"]["holdup"]["reason"] == "rests"
+    assert "not found" in fleet.refused("linear", "ship", "OPS-99", "--agent", "ada")
+    assert fleet.json("task", "list") == []
 
 
-def test_a_permanent_error_is_not_retried_and_loses_nothing(executor, linear):
+def test_a_permanent_error_is_not_retried_and_loses_nothing(fleet, linear):
     issue = linear.add()
     refusal = 200, {"data": None, "errors": [error("You may not edit this", "forbidden", "FORBIDDEN").formatted]}
     linear.before = lambda operation, variables: operation == "Update" and refusal
-    assert "may not edit" in executor.refused("linear", "ship", "OPS-1", "--agent", "ada")
-    executor("linear", "note", "OPS-1", "Later writes pass.")
+    assert "may not edit" in fleet.refused("linear", "ship", "OPS-1", "--agent", "ada")
+    fleet("linear", "note", "OPS-1", "Later writes pass.")
     assert linear.operations.count("Update") == 1
-    assert "linear retry OPS-1" in executor.json("status")["problems"][0]
+    assert "linear retry OPS-1" in fleet.json("status")["problems"][0]
     linear.before = lambda operation, variables: None
-    executor("linear", "retry", "OPS-1")
-    assert (issue["state"]["name"], executor.json("status")["problems"]) == ("To deploy", [])
+    fleet("linear", "retry", "OPS-1")
+    assert (issue["state"]["name"], fleet.json("status")["problems"]) == ("To deploy", [])
 
 
-def test_an_agent_has_no_identity_until_it_is_given_one_and_a_bad_key_names_its_fix(executor, linear):
-    executor("agent", "identity", "bo", "--disable-linear")
-    assert "--linear" in executor.refused("linear", "due", "--agent", "bo")
+def test_an_agent_has_no_identity_until_it_is_given_one_and_a_bad_key_names_its_fix(fleet, linear):
+    fleet("agent", "identity", "bo", "--disable-linear")
+    assert "--linear" in fleet.refused("linear", "due", "--agent", "bo")
     del linear.keys[ADAS_KEY]
-    assert "ADA_LINEAR_AUTH" in executor.refused("linear", "due", "--agent", "ada")
+    assert "ADA_LINEAR_AUTH" in fleet.refused("linear", "due", "--agent", "ada")
 
 
 def refuse(linear, operation, status=200):
@@ -89,24 +89,24 @@ def refuse(linear, operation, status=200):
 
 @pytest.mark.parametrize("status", [200, 500])
 @pytest.mark.parametrize("change", ["state", "assignee"])
-def test_a_ship_that_waited_yields_to_what_a_person_did_meanwhile(executor, linear, status, change):
+def test_a_ship_that_waited_yields_to_what_a_person_did_meanwhile(fleet, linear, status, change):
     issue = linear.add(state="In Progress")
     refuse(linear, "Update", status)
-    executor.refused("linear", "ship", "OPS-1", "--agent", "ada")
+    fleet.refused("linear", "ship", "OPS-1", "--agent", "ada")
     linear.edit(issue, **{change: {"state": "Ready", "assignee": linear.kim}[change]})
     refuse(linear, None)
-    executor("linear", "retry", "OPS-1")
+    fleet("linear", "retry", "OPS-1")
     assert issue["state"]["name"] == ("Ready" if change == "state" else "In Progress")
-    assert executor.events("--type", "linear.write_ended")[-1]["data"]["overtaken"]
-    assert executor.json("status")["problems"] == []
+    assert fleet.events("--type", "linear.write_ended")[-1]["data"]["overtaken"]
+    assert fleet.json("status")["problems"] == []
 
 
-def test_a_refused_write_can_be_given_up(executor, linear):
+def test_a_refused_write_can_be_given_up(fleet, linear):
     linear.add()
     refuse(linear, "Comment")
-    executor.refused("linear", "note", "OPS-1", "Hello.", "--agent", "ada")
-    assert executor("linear", "discard", "OPS-1").stdout == "Writes given up: 1.\n"
-    assert executor.json("status")["problems"] == []
+    fleet.refused("linear", "note", "OPS-1", "Hello.", "--agent", "ada")
+    assert fleet("linear", "discard", "OPS-1").stdout == "Writes given up: 1.\n"
+    assert fleet.json("status")["problems"] == []
 
 
 @pytest.mark.parametrize(
@@ -117,6 +117,6 @@ def test_a_refused_write_can_be_given_up(executor, linear):
         ("config", "set", "agents.ada.linear.auth_env_var"),
     ],
 )
-def test_a_secret_in_place_of_its_name_is_neither_kept_nor_shown(executor, command):
-    assert "pasted" not in executor.refused(*command, "ghp_pasted0123456789")
-    assert "pasted" not in executor.instance.settings_file.read_text()
+def test_a_secret_in_place_of_its_name_is_neither_kept_nor_shown(fleet, command):
+    assert "pasted" not in fleet.refused(*command, "ghp_pasted0123456789")
+    assert "pasted" not in fleet.instance.settings_file.read_text()

@@ -11,7 +11,7 @@ from tests.support.servers.login_proxy import CODE, LoginProxy
 from tests.support.terminal import eventually
 
 
-class Dialogue:
+class WizardTerminal:
     def __init__(self, fleetlog):
         self.terminal, other_end = pty.openpty()
         self.process = fleetlog.start(
@@ -41,7 +41,7 @@ def test_the_wizard_finds_every_id_and_loses_no_message(fleetlog, telegram):
     fleetlog("agent", "create", "ada", "--command", "tail -n 1")
     fleetlog("config", "set", "telegram.api_url", telegram.url)
     telegram.webhook = "https://example.invalid/hook"
-    wizard = Dialogue(fleetlog)
+    wizard = WizardTerminal(fleetlog)
     wizard.on_hidden("Token (Enter to skip)", "1:wrong")
     wizard.on("does not know that token")
     wizard.on_hidden("Token (Enter to skip)", TOKEN)
@@ -64,7 +64,7 @@ def test_the_wizard_finds_every_id_and_loses_no_message(fleetlog, telegram):
     assert telegram.ask("Hello", settings["agents"]["ada"]["thread_id"])["text"] == "Hello"
     assert telegram.answers(early)
 
-    again = Dialogue(fleetlog)
+    again = WizardTerminal(fleetlog)
     again.on("Add another chat?", "y")
     again.on("only one program can poll")
     assert again.process.wait() == 1
@@ -76,7 +76,7 @@ def test_the_wizard_follows_a_group_that_moved_and_warns_of_privacy_mode(fleetlo
     telegram.connect(fleetlog)
     fleetlog("config", "set", "telegram.group_chat_id", -5)
     telegram.is_admin, telegram.moved[-5] = False, GROUP
-    wizard = Dialogue(fleetlog)
+    wizard = WizardTerminal(fleetlog)
     wizard.on("Add another chat?", "n")
     wizard.on("Privacy mode is on")
     assert wizard.process.wait() == 0
@@ -84,7 +84,7 @@ def test_the_wizard_follows_a_group_that_moved_and_warns_of_privacy_mode(fleetlo
 
 
 def test_an_owner_renews_claude_codes_login_and_the_code_is_never_stored(fleetlog, telegram, models, tmp_path):
-    models.hire(fleetlog, "ada", "claude")
+    models.create_agent(fleetlog, "ada", "claude")
     telegram.connect(fleetlog)
     with LoginProxy(tmp_path) as proxy:
         for name, value in proxy.environment.items():

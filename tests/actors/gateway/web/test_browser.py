@@ -10,7 +10,7 @@ from tests.support.browser import DESKTOP, PHONE, chromium, sign_in_link, tab, v
 from tests.support.clients import address
 from tests.support.live import ask, records
 from tests.support.programs import SANDBOX_STEPS
-from tests.support.servers.loopback import Loopback, Quiet
+from tests.support.servers.loopback import LoopbackServer, QuietHandler
 from tests.support.servers.model_server import Step
 
 pytestmark = pytest.mark.xdist_group("loop_fleet")
@@ -143,13 +143,13 @@ def test_the_board_follows_the_log_and_shows_a_lock(fleet, browser):
 
 
 def test_it_is_installable_and_another_site_cannot_use_the_signed_in_browser(fleet, browser):
-    class Site(Quiet):
+    class OtherSite(QuietHandler):
         def do_GET(self):
             cookies.append(self.headers["cookie"])
             self.reply(200, f'<iframe src="{gateway}/"></iframe>'.encode(), {"content-type": "text/html"})
 
     gateway, cookies = address(fleet), []
-    with tab(browser, gateway, **DESKTOP) as page, Loopback(Site) as site:
+    with tab(browser, gateway, **DESKTOP) as page, LoopbackServer(OtherSite) as site:
         page.get_by_label("Sign-in link").fill(sign_in_link(fleet))
         page.keyboard.press("Enter")
         page.wait_for_selector("[data-loaded=chat]")

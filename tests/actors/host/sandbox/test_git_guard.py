@@ -20,7 +20,7 @@ from fleetlog.events.runs import RunNoted
 from fleetlog.events.settings import Settings
 from tests.actors.host.sandbox.test_isolation import repository, succeeding
 from tests.support.programs import program
-from tests.support.running import of_type, outfitted
+from tests.support.running import of_type, prepared_request
 from tests.support.terminal import eventually
 
 pytestmark = pytest.mark.xdist_group("sandbox")
@@ -28,7 +28,7 @@ pytestmark = pytest.mark.xdist_group("sandbox")
 FILES = ("-c", "protocol.file.allow=always")
 
 
-class Agent:
+class SandboxedShell:
     """A shell that stays open in a sandbox."""
 
     def __init__(self, child):
@@ -50,20 +50,20 @@ class Agent:
 def sandboxed(folder, own=None, **changes):
     steps, pipe = [], subprocess.PIPE
     with (
-        outfitted(
+        prepared_request(
             "command", folder, steps.append, CancelToken(), own={"sandbox": "bwrap", **(own or {})}, **changes
         ) as request,
         launched(request, ["sh"], network=False) as launch,
         subprocess.Popen(launch.argv, env=launch.env, stdin=pipe, stdout=pipe, text=True) as child,
     ):
-        agent = Agent(child)
+        agent = SandboxedShell(child)
         agent("true")
         yield agent
     agent.notes = [note.text.said for note in of_type(steps, RunNoted)]
 
 
 @pytest.fixture
-def repo(walls, work):
+def repo(bwrap, work):
     repository(work)
     git(work, "branch", "-M", "main")
     return work
@@ -226,7 +226,7 @@ def test_a_packed_branch_can_be_renamed_and_deleted_inside(repo, tmp_path):
 
 
 @pytest.mark.parametrize("options", [(), ("--object-format=sha256",), "split"])
-def test_changes_that_both_sides_make_at_once_are_merged(walls, work, tmp_path, options):
+def test_changes_that_both_sides_make_at_once_are_merged(bwrap, work, tmp_path, options):
     git(work, "init", "-q", *(() if options == "split" else options))
     git(work, "config", "core.splitIndex", str(options == "split"))
     for name in ("kept", "dropped"):
@@ -309,7 +309,7 @@ def test_worktrees_and_submodules_that_it_makes_last_without_their_hooks_and_set
 
 
 def test_a_worktree_that_one_command_of_a_run_makes_another_can_remove(repo, tmp_path):
-    with outfitted("command", tmp_path, lambda _: None, CancelToken(), own={"sandbox": "bwrap"}) as request:
+    with prepared_request("command", tmp_path, lambda _: None, CancelToken(), own={"sandbox": "bwrap"}) as request:
         for action, count in (("add", 2), ("remove", 1)):
             with launched(request, ["git", "worktree", action, "trial"], network=False) as launch:
                 subprocess.run(launch.argv, env=launch.env, check=True)

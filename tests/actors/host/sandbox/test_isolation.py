@@ -40,7 +40,7 @@ def test_it_sees_no_secret_no_log_no_other_agent_and_no_home(inside, tmp_path, d
     assert inside(succeeding(*(f"grep quokka {file}" for file in hidden[:3]), "mv fleet aside"), workdir=tmp_path) == ""
 
 
-def test_a_link_in_the_work_directory_brings_nothing_into_the_sandbox(walls, work, tmp_path, define):
+def test_a_link_in_the_work_directory_brings_nothing_into_the_sandbox(bwrap, work, tmp_path, define):
     define("private/lib/secret", "quokka")
     define("private/skill/SKILL.md", "---\ndescription: Private\n---\n")
     (work / ".venv/bin").mkdir(parents=True)

@@ -27,7 +27,7 @@ from fleetlog.events.settings import AgentSettings, Settings
 from tests.support.networks import HOST, HOST6, OUTSIDE, OUTSIDE6, Site, in_own_namespaces, outside_machine
 from tests.support.podman import fetching
 from tests.support.programs import program
-from tests.support.running import of_type, outfitted, run
+from tests.support.running import of_type, prepared_request, run
 
 pytestmark = pytest.mark.xdist_group("sandbox")
 
@@ -70,7 +70,7 @@ def test_it_can_listen_on_a_port_that_is_taken_and_keeps_the_operators_uid(insid
 
 
 @in_own_namespaces
-def test_through_pasta_it_reaches_the_outside_and_no_address_of_the_host(walls, tmp_path):
+def test_through_pasta_it_reaches_the_outside_and_no_address_of_the_host(bwrap, tmp_path):
     program("pasta")
     with (
         outside_machine(tmp_path),
@@ -95,12 +95,12 @@ def test_through_pasta_it_reaches_the_outside_and_no_address_of_the_host(walls, 
 
 
 @in_own_namespaces
-def test_it_starts_with_no_route_publishes_no_port_and_leaves_no_process(walls, tmp_path):
+def test_it_starts_with_no_route_publishes_no_port_and_leaves_no_process(bwrap, tmp_path):
     program("pasta")
     serve = "import socket; s = socket.create_server(('', 8000)); print(flush=True); print(input())"
     steps = []
     with (
-        outfitted("command", tmp_path, steps.append, CancelToken(), own={"sandbox": "bwrap"}) as request,
+        prepared_request("command", tmp_path, steps.append, CancelToken(), own={"sandbox": "bwrap"}) as request,
         launched(request, ["python3", "-c", serve]) as launch,
         subprocess.Popen(launch.argv, env=launch.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child,
     ):
@@ -111,7 +111,7 @@ def test_it_starts_with_no_route_publishes_no_port_and_leaves_no_process(walls, 
     assert (psutil.Process().children(), of_type(steps, RunNoted)) == ([], [])
 
 
-def test_pasta_ends_when_fleetlog_is_killed(walls):
+def test_pasta_ends_when_fleetlog_is_killed(bwrap):
     program("pasta")
     script = (
         "from fleetlog.actors.host.sandbox.network import NetworkGrants, SandboxNetwork\n"
@@ -128,7 +128,7 @@ def test_pasta_ends_when_fleetlog_is_killed(walls):
 
 
 @in_own_namespaces
-def test_without_pasta_http_goes_through_the_proxy_and_the_run_says_so(walls, tmp_path, without_pasta):
+def test_without_pasta_http_goes_through_the_proxy_and_the_run_says_so(bwrap, tmp_path, without_pasta):
     with outside_machine(tmp_path), Site("closed", "::", 81), Site("granted", "::", 82):
         without_pasta()
         reached = ("outside.test", "--proxytunnel outside.test", f"[{OUTSIDE6}]", "localhost:82")
@@ -149,7 +149,7 @@ def test_without_pasta_http_goes_through_the_proxy_and_the_run_says_so(walls, tm
         )
 
 
-class Office(StreamRequestHandler):
+class PasswordProxy(StreamRequestHandler):
     """A proxy, for HTTP and for SOCKS 5, that wants a password and alone knows the name intranet.test."""
 
     rbufsize = 0
@@ -177,9 +177,9 @@ class Office(StreamRequestHandler):
 
 
 @in_own_namespaces
-def test_the_operators_proxy_is_used_with_pasta_and_without(walls, tmp_path, without_pasta):
+def test_the_operators_proxy_is_used_with_pasta_and_without(bwrap, tmp_path, without_pasta):
     program("pasta")
-    with outside_machine(tmp_path), Site("office", handler=Office) as office:
+    with outside_machine(tmp_path), Site("office", handler=PasswordProxy) as office:
         place = f"ada:p%40ss@127.0.0.1:{office.port}"
         for prepare in (lambda: None, without_pasta):
             prepare()
@@ -227,7 +227,7 @@ def test_an_entry_of_allow_hosts_that_is_no_address_is_refused(tmp_path, entry):
         granted_ports(tmp_path, "command", allow_hosts=(entry,))
 
 
-def test_doctor_lists_a_closed_port_with_the_command_that_grants_it(walls, fleetlog):
+def test_doctor_lists_a_closed_port_with_the_command_that_grants_it(bwrap, fleetlog):
     program("pasta")
 
     def told():

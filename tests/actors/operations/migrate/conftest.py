@@ -3,12 +3,12 @@ from typer.testing import CliRunner
 
 from fleetlog.cli import context
 from fleetlog.cli.main import app
-from tests.actors.operations.migrate.sources import Forge
+from tests.actors.operations.migrate.sources import AgentForgeSource
 
 
 @pytest.fixture
 def forge(tmp_path):
-    return Forge(tmp_path / "forge")
+    return AgentForgeSource(tmp_path / "forge")
 
 
 @pytest.fixture

@@ -33,7 +33,9 @@ def contents(folder):
     return {file: file.is_file() and (file.read_bytes(), file.stat().st_mtime_ns) for file in folder.rglob("*")}
 
 
-class Forge:
+class AgentForgeSource:
+    """An AgentForge instance to migrate from, written piece by piece."""
+
     def __init__(self, root):
         self.root = root
         self.conversations, self.entries = root / "data/conversations.db", root / "data/agent_vault.db"

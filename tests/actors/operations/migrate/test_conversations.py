@@ -12,7 +12,7 @@ from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.events.log.protocol import EventFilter, scan, string
 from fleetlog.projections.scratch import scratch
 from fleetlog.projections.tables import load
-from tests.actors.operations.migrate.sources import BOT, GROUP, Forge, contents, execute, migrate
+from tests.actors.operations.migrate.sources import BOT, GROUP, AgentForgeSource, contents, execute, migrate
 
 
 def imported(caller):
@@ -78,7 +78,7 @@ def test_the_hour_that_comes_twice_is_told_by_the_order_of_rows(caller, forge):
     assert [f"{each.occurred_at:%H:%M}" for each in imported(caller)] == ["05:50", "06:10", "06:55", "09:00"]
 
 
-def test_a_bad_row_is_named_and_comes_once_it_is_mended(caller, forge):
+def test_a_bad_row_is_named_and_comes_once_it_is_fixed(caller, forge):
     forge.say("first", "soon")
     forge.say(b"caf\xe9")
     forge.say("third", role="robot")
@@ -108,7 +108,7 @@ def test_an_import_that_is_cut_off_goes_on_where_it_was(caller, forge, monkeypat
 
 
 def test_a_log_holds_several_instances(caller, forge, tmp_path):
-    other = Forge(tmp_path / "other")
+    other = AgentForgeSource(tmp_path / "other")
     forge.say("one")
     other.say("two", "2026-02-02 10:00:00")
     for root in (forge.root, other.root, forge.root):

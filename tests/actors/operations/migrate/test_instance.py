@@ -77,7 +77,7 @@ def test_an_instance_that_agentforge_itself_wrote_migrates_whole(caller, third_p
     assert [fold(caller.log, Inbox(agent)).work for agent in expected["agents"]] == [[], []]
 
 
-def furnish(forge):
+def populate(forge):
     forge.write(".env", "AGENTFORGE_TELEGRAM_TOKEN=123:abcdefghij\n")
     forge.write("vault/Projects/plan.md", "Ship in May.\n")
     forge.say("hello")
@@ -86,7 +86,7 @@ def furnish(forge):
 
 
 def test_a_second_run_adds_nothing_even_from_a_copy_and_does_not_pause(caller, forge, tmp_path):
-    furnish(forge)
+    populate(forge)
     before = contents(forge.root)
     migrate(caller, forge.root)
     set_paused(caller, False)
@@ -97,7 +97,7 @@ def test_a_second_run_adds_nothing_even_from_a_copy_and_does_not_pause(caller, f
 
 
 def test_a_dry_run_tells_what_a_real_one_adds_and_writes_nothing(caller, forge):
-    furnish(forge)
+    populate(forge)
     instance = caller.instance
 
     def state():

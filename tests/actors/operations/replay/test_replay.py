@@ -76,7 +76,7 @@ def test_a_fork_works_at_the_recorded_commit_and_touches_neither_the_repository_
 
 
 def test_a_fork_gives_real_claude_code_another_model_and_counts_against_the_caps(fleetlog, models):
-    models.hire(fleetlog, "ada", "claude")
+    models.create_agent(fleetlog, "ada", "claude")
     fleetlog("chat", "ada", "Note the dugong.")
     models.script = lambda prompt: [Step("On it.", "echo dugong > note.txt"), Step(f"Heard: {'the dugong' in prompt}")]
     fork = fleetlog.json("fork", fleetlog.json("runs")[0]["id"], "--model", "claude-haiku-4-5")["fork"]

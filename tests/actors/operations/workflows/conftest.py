@@ -23,8 +23,10 @@ sys.exit(done.returncode)
 """
 
 
-class Team(Terminal):
-    def hire(self, name, **settings):
+class CuedFleet(Terminal):
+    """A fleet whose agents run the shell script that the test gives for a phrase in their prompt."""
+
+    def cued_agent(self, name, **settings):
         (script := self.folder / "cued/agent.py").parent.mkdir(exist_ok=True)
         script.write_text(ON_CUE)
         self.cue({})
@@ -40,11 +42,11 @@ class Team(Terminal):
 @pytest.fixture(scope="package")
 def team(tmp_path_factory):
     """One fleet for this folder."""
-    with Team(tmp_path_factory.mktemp("workflows")) as fleetlog:
+    with CuedFleet(tmp_path_factory.mktemp("workflows")) as fleetlog:
         fleetlog.init()
         fleetlog.set("http.port", 0)
         for name in ("ada", "bo"):
-            fleetlog.hire(name)
+            fleetlog.cued_agent(name)
         fleetlog("up", "--detach")
         yield fleetlog
 

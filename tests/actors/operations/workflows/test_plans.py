@@ -125,8 +125,8 @@ def test_the_operator_may_drop_a_commit_and_make_another_while_a_task_is_at_work
         open_plan(caller, str(shop.folder), PlanScope())
 
 
-def test_work_that_fails_the_tests_in_its_sandbox_is_not_merged(team, shop, walls):
-    team.hire("cy", sandbox="bwrap", jobs=0)
+def test_work_that_fails_the_tests_in_its_sandbox_is_not_merged(team, shop, bwrap):
+    team.cued_agent("cy", sandbox="bwrap", jobs=0)
     team.cue(
         {
             "Break it": 'echo broken > a.txt; case "$PROMPT" in *"a.txt:broken"*) echo Told.;; esac',

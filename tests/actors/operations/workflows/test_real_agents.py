@@ -33,11 +33,11 @@ def build(request):
 
 
 @pytest.mark.long
-def test_three_real_clis_build_fifteen_tasks_through_a_kill_of_the_whole_fleet(fleetlog, models, tmp_path, walls):
+def test_three_real_clis_build_fifteen_tasks_through_a_kill_of_the_whole_fleet(fleetlog, models, tmp_path, bwrap):
     fleetlog.sandboxes, models.script = True, build
     fleetlog.set("http.port", 0)
     for runner in RUNNERS:
-        models.hire(fleetlog, f"on-{runner}", runner)
+        models.create_agent(fleetlog, f"on-{runner}", runner)
     shop = Repository(fleetlog, tmp_path / "shop")
     shop.git("rm", "-q", "test.sh")
     shop.commit({"test_parts.py": TESTS})

@@ -10,7 +10,7 @@ from fleetlog.events.rules.scheduling.spending import reserve
 from fleetlog.events.runs import Usage
 from fleetlog.events.settings import AgentCaps, AgentSettings, Caps
 from tests.support.given import HOUR, NOON
-from tests.support.world import World, of_type
+from tests.support.scheduler_story import SchedulerStory, of_type
 
 
 def for_chat(world, agent="ada"):
@@ -18,7 +18,7 @@ def for_chat(world, agent="ada"):
 
 
 def test_a_run_gets_the_least_of_its_caps():
-    world = World({"ada": AgentSettings(caps=AgentCaps(run_usd=2))}, caps=Caps(run_usd=1, fleet_day_usd=5))
+    world = SchedulerStory({"ada": AgentSettings(caps=AgentCaps(run_usd=2))}, caps=Caps(run_usd=1, fleet_day_usd=5))
     assert for_chat(world).usd == 2
     world.add()
     world.finish(*world.serve(), usd=4.5)
@@ -27,7 +27,7 @@ def test_a_run_gets_the_least_of_its_caps():
 
 
 def test_runs_at_once_cannot_each_spend_what_is_left():
-    world = World(("ada", "bo"), caps=Caps(run_usd=4, fleet_day_usd=5))
+    world = SchedulerStory(("ada", "bo"), caps=Caps(run_usd=4, fleet_day_usd=5))
     world(RunReserved(run="r1", agent="ada", usd=4, tokens=None))
     assert for_chat(world, "bo").usd == 1
     world(RunReserved(run="r2", agent="bo", usd=1, tokens=None))
@@ -38,7 +38,7 @@ def test_runs_at_once_cannot_each_spend_what_is_left():
     ("caps", "others_go_on"), [(Caps(agent_day_tokens=1000), True), (Caps(fleet_day_tokens=1000), False)]
 )
 def test_a_days_cap_binds_starred_work_and_chat_until_local_midnight(caps, others_go_on):
-    world = World(("ada", "bo"), caps=caps, timezone="Asia/Kathmandu")
+    world = SchedulerStory(("ada", "bo"), caps=caps, timezone="Asia/Kathmandu")
     world.add()
     world.finish(*world.serve(), tokens=1200)
     world.add(starred=True)
@@ -52,7 +52,7 @@ def test_a_days_cap_binds_starred_work_and_chat_until_local_midnight(caps, other
 
 
 def test_a_task_over_its_cap_is_parked():
-    world = World()
+    world = SchedulerStory()
     world.add(max_usd=1)
     world.finish(*world.serve(), word="TASK_SKIP", usd=1.25)
     world.now += 2 * HOUR
@@ -69,7 +69,7 @@ def test_the_forecast_follows_the_last_days_rate():
 
 
 def test_a_run_that_reports_no_cost_keeps_no_chat_waiting():
-    world = World(("ada", "bo"), caps=Caps(run_usd=5, fleet_day_usd=5))
+    world = SchedulerStory(("ada", "bo"), caps=Caps(run_usd=5, fleet_day_usd=5))
     started = SimpleNamespace(task=None, run="r1", agent="bo", runner="command")
     world(*reserve(world.scheduler, started, for_chat(world, "bo")))
     assert for_chat(world).usd == 5

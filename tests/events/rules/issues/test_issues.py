@@ -8,13 +8,13 @@ from fleetlog.events.rules.parsing.control_words import ControlWord, control_wor
 from fleetlog.events.settings import AgentSettings, LinearIdentity
 from fleetlog.events.text import Text
 from tests.support.given import HOUR, NOON
-from tests.support.world import World, of_type
+from tests.support.scheduler_story import SchedulerStory, of_type
 
 SERVED = AgentSettings(linear=LinearIdentity(enabled=True, heartbeat=True))
 NOTHING = Text.of("")
 
 
-class Tracker(World):
+class IssueStory(SchedulerStory):
     def __init__(self, agents=("ada",), own=SERVED):
         super().__init__(dict.fromkeys(agents, own))
 
@@ -42,7 +42,7 @@ class Tracker(World):
 
 
 def test_tasks_go_first_and_then_issues_by_column_and_priority():
-    world, served = Tracker(), []
+    world, served = IssueStory(), []
     kinds = [("ready", 0), ("ready", 4), ("ready", 1), ("in_progress", 3), ("in_review", 4), ("other", 1)]
     issues = [world.issue(*kind) for kind in kinds]
     world.issue(blockers=("OPS-9",)), world.issue(blocked=True)
@@ -55,7 +55,7 @@ def test_tasks_go_first_and_then_issues_by_column_and_priority():
 
 
 def test_no_issue_is_served_until_the_operator_says_so():
-    world = Tracker(own=AgentSettings(linear=LinearIdentity(enabled=True)))
+    world = IssueStory(own=AgentSettings(linear=LinearIdentity(enabled=True)))
     assert (world.issue(), world.serve()) == ("OPS-1", [])
 
 
@@ -63,14 +63,14 @@ def test_no_issue_is_served_until_the_operator_says_so():
     ("priority", "use", "runs"), [(1, 99, True), (2, 47, True), (2, 47.1, False), (0, 45.2, False)]
 )
 def test_priority_picks_the_gates_tier(priority, use, runs):
-    world = Tracker()
+    world = IssueStory()
     world.read(use)
     world.issue(priority=priority)
     assert bool(world.serve()) == runs
 
 
 def test_review_and_release_checks_get_a_slot_first():
-    world = Tracker("abcde")
+    world = IssueStory("abcde")
     for agent in "abc":
         world.add(agent)
     world.issue("in_review", agent="d"), world.issue(agent="e", qa=True)
@@ -78,7 +78,7 @@ def test_review_and_release_checks_get_a_slot_first():
 
 
 def test_an_agent_has_two_issues_in_progress_and_each_rests_until_it_is_called():
-    world = Tracker()
+    world = IssueStory()
     first, *_ = (world.issue() for _ in range(3))
     for _ in range(2):
         world.finish(*world.serve(), word="LINEAR_SKIP")
@@ -93,7 +93,7 @@ def test_an_agent_has_two_issues_in_progress_and_each_rests_until_it_is_called()
 
 @pytest.mark.parametrize("word", ["LINEAR_SKIP", None, "LINEAR_SHIP"])
 def test_an_issue_that_goes_nowhere_is_parked_until_a_person_moves_it(word):
-    world, events = Tracker(), []
+    world, events = IssueStory(), []
     issue = world.issue()
     for _ in range(100):
         for job in world.serve():

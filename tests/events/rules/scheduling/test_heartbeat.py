@@ -7,13 +7,13 @@ from fleetlog.events.rules.scheduling import usage_polls
 from fleetlog.events.settings import AgentSettings, Backend, BudgetSettings
 from fleetlog.events.tasks import TEAM_LIST
 from tests.support.given import HOUR, MINUTE, NOON
-from tests.support.world import World, of_type
+from tests.support.scheduler_story import SchedulerStory, of_type
 
 FALLS_BACK = {"ada": AgentSettings(fallback=(Backend(runner="codex"),))}
 
 
 def test_tasks_go_by_star_priority_due_time_and_age():
-    world = World()
+    world = SchedulerStory()
     specs = [{"priority": "low"}, {}, {}, {"due": NOON}, {"due": NOON - HOUR}, {"priority": "high"}, {"starred": True}]
     tasks, served = [world.add(**spec) for spec in specs], []
     while jobs := world.serve():
@@ -24,7 +24,7 @@ def test_tasks_go_by_star_priority_due_time_and_age():
 
 @pytest.mark.parametrize(("repeat", "early"), [(None, HOUR), ("daily", 15 * MINUTE), ("0 18 * * *", timedelta(0))])
 def test_a_dated_task_is_ready_a_little_early(repeat, early):
-    world = World()
+    world = SchedulerStory()
     task = world.add(due=NOON + 6 * HOUR, repeat=repeat)
     world.now = NOON + 6 * HOUR - early - MINUTE
     assert world.tick() == []
@@ -34,7 +34,7 @@ def test_a_dated_task_is_ready_a_little_early(repeat, early):
 
 
 def test_three_slots_go_to_the_oldest_attempts():
-    world = World("abcde")
+    world = SchedulerStory("abcde")
     for agent in "abcde" * 2:
         world.add(agent)
     first = world.serve()
@@ -45,7 +45,7 @@ def test_three_slots_go_to_the_oldest_attempts():
 
 
 def test_an_agent_on_a_node_takes_only_the_tasks_of_its_own_list():
-    world = World({"ada": AgentSettings(node="gpu", jobs=2)})
+    world = SchedulerStory({"ada": AgentSettings(node="gpu", jobs=2)})
     world.add(TEAM_LIST)
     own = world.add("ada")
     assert [job.task for job in world.serve()] == [own]
@@ -53,7 +53,7 @@ def test_an_agent_on_a_node_takes_only_the_tasks_of_its_own_list():
 
 @pytest.mark.parametrize(("priority", "minutes"), [("high", [10, 30]), ("low", [60, 360])])
 def test_a_failure_cools_down_and_is_reported(priority, minutes):
-    world = World()
+    world = SchedulerStory()
     world.add(priority=priority)
     for length in minutes:
         [failed] = of_type(world.finish(*world.serve(), word=None), "task.failed")
@@ -63,7 +63,7 @@ def test_a_failure_cools_down_and_is_reported(priority, minutes):
 
 
 def test_a_task_that_expects_no_signal_is_done_without_one():
-    world = World()
+    world = SchedulerStory()
     world.add(expects_signal=False)
     assert of_type(world.finish(*world.serve(), word=None), "task.completed")
 
@@ -71,7 +71,7 @@ def test_a_task_that_expects_no_signal_is_done_without_one():
 @pytest.mark.parametrize("word", [None, "TASK_SKIP", "TASK_FAIL", "TASK_DEFER_UNTIL"])
 @pytest.mark.parametrize("repeat", [None, "hourly"])
 def test_work_that_makes_no_progress_is_parked_with_one_alert_and_its_cost(word, repeat):
-    world, events = World(), []
+    world, events = SchedulerStory(), []
     task = world.add(repeat=repeat)
     for _ in range(24 * 14):
         for job in world.serve():
@@ -85,7 +85,7 @@ def test_work_that_makes_no_progress_is_parked_with_one_alert_and_its_cost(word,
 
 
 def test_a_claim_commits_with_its_verdict_and_a_blocked_night_adds_one_event():
-    world = World()
+    world = SchedulerStory()
     world.read(60)
     low = world.add(priority="low")
     night = []
@@ -103,7 +103,7 @@ def test_a_claim_commits_with_its_verdict_and_a_blocked_night_adds_one_event():
 
 
 def test_shadow_mode_records_the_block_and_runs_the_task():
-    world = World(budget=BudgetSettings(mode="shadow"))
+    world = SchedulerStory(budget=BudgetSettings(mode="shadow"))
     world.read(99)
     world.add()
     verdict, claimed, _ = world.tick()
@@ -111,7 +111,7 @@ def test_shadow_mode_records_the_block_and_runs_the_task():
 
 
 def test_a_blocked_backend_hands_over_to_one_with_headroom():
-    world = World(FALLS_BACK)
+    world = SchedulerStory(FALLS_BACK)
     world.read(60)
     world.read(10, "codex")
     world.add()
@@ -120,7 +120,7 @@ def test_a_blocked_backend_hands_over_to_one_with_headroom():
 
 @pytest.mark.parametrize(("retry_at", "until"), [(NOON + 3 * HOUR, NOON + 3 * HOUR), (None, NOON + 30 * MINUTE)])
 def test_a_hard_limit_parks_the_backend_and_counts_no_failure(retry_at, until):
-    world = World()
+    world = SchedulerStory()
     task = world.add(starred=True)
     world.finish(*world.serve(), outcome="quota", retry_at=retry_at)
     assert world.serve() == []
@@ -134,7 +134,7 @@ def test_a_hard_limit_parks_the_backend_and_counts_no_failure(retry_at, until):
 
 
 def test_runs_that_meet_an_expired_login_raise_one_alert():
-    world = World("abcde")
+    world = SchedulerStory("abcde")
     for agent in "abcde":
         world.add(agent)
     events = [event for job in world.serve() for event in world.finish(job, outcome="login")]
@@ -145,7 +145,7 @@ def test_runs_that_meet_an_expired_login_raise_one_alert():
 
 
 def test_unreadable_usage_leaves_only_high_work_and_alerts_hourly():
-    world, events = World(("ada", "bo"), budget=BudgetSettings(poll=2 * MINUTE)), []
+    world, events = SchedulerStory(("ada", "bo"), budget=BudgetSettings(poll=2 * MINUTE)), []
     for _ in range(60):
         events += world(*usage_polls.unreadable(world.scheduler, "HTTP 500", world.now))
         world.now += 2 * MINUTE
@@ -156,7 +156,7 @@ def test_unreadable_usage_leaves_only_high_work_and_alerts_hourly():
 
 
 def test_a_pause_outlasts_a_restart():
-    world = World()
+    world = SchedulerStory()
     world.add(starred=True)
     world(FleetPaused(), FleetStarted(release="0"))
     assert world.tick() == []
@@ -165,7 +165,7 @@ def test_a_pause_outlasts_a_restart():
 
 
 def test_a_script_passes_the_gate_and_takes_no_slot():
-    world = World("abc")
+    world = SchedulerStory("abc")
     for agent in "abc":
         world.add(agent)
     assert len(world.serve()) == 3

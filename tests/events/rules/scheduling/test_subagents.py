@@ -12,7 +12,7 @@ from fleetlog.events.tasks import WorkflowRole
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import ParentRun, WorkflowAwaited, WorkflowBegun
 from tests.support.given import HOUR, message
-from tests.support.world import World, of_type
+from tests.support.scheduler_story import SchedulerStory, of_type
 
 
 def delegate(world, task, **begun):
@@ -22,7 +22,7 @@ def delegate(world, task, **begun):
 
 
 def test_subagents_spend_their_parents_allowance_and_count_toward_its_task():
-    world = World(caps=Caps(task_usd=8))
+    world = SchedulerStory(caps=Caps(task_usd=8))
     parent = world.add()
     world.serve()
     first = delegate(world, parent)
@@ -46,7 +46,7 @@ def test_subagents_spend_their_parents_allowance_and_count_toward_its_task():
     [("bypass", "contained", "contained"), ("contained", "bypass", "contained"), ("bypass", None, "bypass")],
 )
 def test_a_subagent_is_held_to_its_parents_mode(own, parents, mode):
-    world = World({"ada": AgentSettings(runner="api", model="anthropic:claude-sonnet-5-5", permissions=own)})
+    world = SchedulerStory({"ada": AgentSettings(runner="api", model="anthropic:claude-sonnet-5-5", permissions=own)})
     delegate(world, None, mode=parents)
     [job] = world.serve()
     assert RunPlanner(world.scheduler, PromptFiles(), Inbox("ada")).mode(Job(world.seq, job)) == mode
@@ -56,7 +56,7 @@ def test_a_subagent_is_held_to_its_parents_mode(own, parents, mode):
     ("run", "outcome", "sent"), [("r2", "crash", []), ("r1", "crash", ["Found."]), ("r1", "interrupted", ["Found."])]
 )
 def test_a_result_comes_as_a_message_if_the_run_that_waited_for_it_has_ended(run, outcome, sent):
-    world = World()
+    world = SchedulerStory()
     task = delegate(world, None, message=message("Look"))
     world(WorkflowAwaited(workflow="W-1", until=world.now + HOUR))
     world(*workflow_endings.orphans(world.scheduler, RunFinished(agent="ada", run=run, outcome=outcome)))

@@ -5,7 +5,7 @@ from fleetlog.events.tasks import WorkflowRole
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import PlanHeld, PlanOpened, WorkflowBegun, WorkMerged
 from tests.support.given import message
-from tests.support.world import World, of_type
+from tests.support.scheduler_story import SchedulerStory, of_type
 
 
 def called(world, agent="ada"):
@@ -26,7 +26,7 @@ def closed(world):
 
 
 def test_a_step_whose_agent_was_removed_is_parked_and_the_message_fails_once():
-    world = World(("ada", "bo"))
+    world = SchedulerStory(("ada", "bo"))
     called(world, "bo")
     assert closed(world) == []
     world(SettingsChanged(settings=Settings(agents={"ada": AgentSettings()})))
@@ -38,13 +38,13 @@ def test_a_step_whose_agent_was_removed_is_parked_and_the_message_fails_once():
 
 
 def test_a_last_step_that_was_marked_done_by_hand_still_gives_a_reply():
-    world = World()
+    world = SchedulerStory()
     world(*world.ending(called(world)).complete())
     assert [event.text.said for event in of_type(closed(world), "message.replied")] == ["W-1 is done."]
 
 
 def test_the_reply_names_the_branch_on_which_work_waits():
-    world = World()
+    world = SchedulerStory()
     task = called(world)
     world(WorkMerged(workflow="W-1", task=task, before="a", commit="b", branch="fleetlog/w-1", tested=True))
     world(*world.ending(task).complete(Text.of("Built.")))
@@ -53,7 +53,7 @@ def test_the_reply_names_the_branch_on_which_work_waits():
 
 
 def test_a_plan_that_is_held_during_a_run_still_knows_what_that_run_was_for():
-    world = World()
+    world = SchedulerStory()
     world(WorkflowBegun(workflow="W-1", kind="plan", title=Text.of("Plan"), project="/shop"))
     first, second = (world.add(role=WorkflowRole(workflow="W-1")) for _ in range(2))
     world(PlanOpened(workflow="W-1", target="main", only=(first,)), PlanHeld(workflow="W-1"))

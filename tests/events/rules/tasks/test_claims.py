@@ -7,11 +7,11 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.rules.tasks import editing
 from fleetlog.events.rules.tasks.claims import must_hold, renew
 from tests.support.given import HOUR, MINUTE, NOON
-from tests.support.world import World, of_type
+from tests.support.scheduler_story import SchedulerStory, of_type
 
 
 def test_a_held_task_names_its_holder():
-    world = World()
+    world = SchedulerStory()
     world.claim(task := world.add())
     with pytest.raises(Refused, match="held by ada"):
         world.claim(task, "bo")
@@ -29,20 +29,20 @@ def test_a_held_task_names_its_holder():
     ],
 )
 def test_a_folder_covers_what_is_in_it(held, wanted, clash):
-    world = World(("ada", "bo"))
+    world = SchedulerStory(("ada", "bo"))
     world.claim(world.add(files=(held,)))
     second = world.add("bo", files=(wanted,))
     assert [job.task for job in world.serve()] == ([] if clash else [second])
 
 
 def test_a_lock_is_its_projects_own():
-    world = World()
+    world = SchedulerStory()
     world.claim(world.add(files=("README.md",)))
     assert world.claim(world.add(files=("README.md",), project="/blog")).task == "T-2"
 
 
 def test_a_file_lock_ends_with_its_lease():
-    world = World()
+    world = SchedulerStory()
     world.claim(world.add(files=("src/api.py",)))
     second = world.add(files=("src",))
     world.now = NOON + HOUR - MINUTE
@@ -53,7 +53,7 @@ def test_a_file_lock_ends_with_its_lease():
 
 
 def test_a_frozen_holder_cannot_complete_even_under_the_same_name():
-    world = World()
+    world = SchedulerStory()
     first = world.claim(task := world.add())
     world.now += HOUR
     second = world.claim(task)
@@ -68,7 +68,7 @@ def test_a_frozen_holder_cannot_complete_even_under_the_same_name():
 
 
 def test_a_run_whose_claim_passed_on_changes_nothing():
-    world = World()
+    world = SchedulerStory()
     task = world.add()
     [job] = world.serve()
     world(*world.ending(task).release())
@@ -77,7 +77,7 @@ def test_a_run_whose_claim_passed_on_changes_nothing():
 
 
 def test_a_renewed_lease_lasts_and_one_that_lapses_is_a_failure():
-    world = World()
+    world = SchedulerStory()
     held = world.claim(task := world.add())
     world.now += 50 * MINUTE
     world(*renew(world.board.tasks[task], held.claim, world.now, HOUR))
@@ -88,7 +88,7 @@ def test_a_renewed_lease_lasts_and_one_that_lapses_is_a_failure():
 
 
 def test_a_task_waits_for_its_dependencies():
-    world = World()
+    world = SchedulerStory()
     first = world.add()
     second = world.add(after=(first,))
     with pytest.raises(Refused, match="waits for T-1"):
@@ -101,7 +101,7 @@ def test_a_task_waits_for_its_dependencies():
 
 @pytest.mark.parametrize("length", [1, 2, 3000])
 def test_a_cycle_of_any_length_is_refused(length):
-    world = World()
+    world = SchedulerStory()
     last = world.add()
     for _ in range(length - 1):
         last = world.add(after=(last,))
@@ -111,7 +111,7 @@ def test_a_cycle_of_any_length_is_refused(length):
 
 
 def test_a_held_task_cannot_grow_into_anothers_lock():
-    world = World()
+    world = SchedulerStory()
     world.claim(world.add(files=("a",)))
     world.claim(world.add(files=("b",)), "bo")
     second = world.board.tasks["T-2"]

@@ -6,7 +6,7 @@ import pytest
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.tasks.repeats import next_time, normalise
 from tests.support.given import HOUR, MINUTE, NOON
-from tests.support.world import World
+from tests.support.scheduler_story import SchedulerStory
 
 TORONTO = ZoneInfo("America/Toronto")
 
@@ -42,7 +42,7 @@ def test_a_wrong_repeat_is_refused_with_its_cause(typed, cause):
 
 
 def test_a_long_job_on_a_short_tick_is_one_run():
-    world = World()
+    world = SchedulerStory()
     world.add(repeat="*/5 * * * *", due=NOON)
     [job] = world.serve()
     for _ in range(2):
@@ -55,7 +55,7 @@ def test_a_long_job_on_a_short_tick_is_one_run():
 
 @pytest.mark.parametrize("repeat", ["hourly", "daily", "0 * * * *"])
 def test_three_days_down_make_one_catch_up_run(repeat):
-    world = World()
+    world = SchedulerStory()
     world.add(repeat=repeat, due=NOON)
     world.now += timedelta(days=3, minutes=10)
     [job] = world.serve()
@@ -64,7 +64,7 @@ def test_three_days_down_make_one_catch_up_run(repeat):
 
 
 def test_deferring_never_shifts_a_series_and_completion_can():
-    world = World()
+    world = SchedulerStory()
     fixed, sliding = world.add(repeat="daily", due=NOON), world.add(repeat="daily", due=NOON, from_completion=True)
     world(*world.ending(fixed).defer(NOON + 3 * HOUR, stalled=False))
     world.now += 3 * HOUR

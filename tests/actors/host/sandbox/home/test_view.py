@@ -14,17 +14,17 @@ from fleetlog.actors.host.git import git
 from fleetlog.events.errors import Refused
 from fleetlog.events.runs import RunNoted
 from fleetlog.events.settings import Settings
-from tests.support.home import CLAUDES_RULE, CODEXS_RULE, MARK, REGISTRY, SEARCH, SECRETS, move_in
+from tests.support.home import CLAUDES_RULE, CODEXS_RULE, MARK, REGISTRY, SEARCH, SECRETS, populate_home
 from tests.support.programs import program
 from tests.support.running import of_type, run
 from tests.support.servers.model_server import Step
 
-pytestmark = pytest.mark.usefixtures("walls")
+pytestmark = pytest.mark.usefixtures("bwrap")
 
 
 @pytest.fixture
 def home(tmp_path):
-    return move_in(tmp_path / "home")
+    return populate_home(tmp_path / "home")
 
 
 @pytest.fixture
@@ -303,14 +303,14 @@ def test_a_venv_in_the_project_brings_a_real_interpreter_and_nothing_else(sandbo
 
 
 def test_folders_that_are_links_or_were_moved_are_found_at_their_usual_places(models, tmp_path, define):
-    real, home = move_in(tmp_path / "disk/kim"), tmp_path / "home of é"
+    real, home = populate_home(tmp_path / "disk/kim"), tmp_path / "home of é"
     home.symlink_to(real)
     shutil.move(real / ".claude", real / "dotfiles/claude")
     (real / ".claude").symlink_to(real / "dotfiles/claude")
     shutil.move(real / ".config", tmp_path / "disk/config")
     define("disk/kim/.claude/.credentials.json", "{}")
     define("disk/config/pip/pip.conf", f"index-url = {REGISTRY}/moved\n")
-    before = sorted(move_in(real).rglob("*"))
+    before = sorted(populate_home(real).rglob("*"))
     env = models.environment("claude", home) | {"XDG_CONFIG_HOME": str(tmp_path / "disk/config")}
     models.script = lambda _: [Step("Looking.", f"cat ~/.config/pip/pip.conf; grep -Rs '{SEARCH}' ~/"), Step("Done.")]
     result, _ = run("claude", tmp_path, env=env)

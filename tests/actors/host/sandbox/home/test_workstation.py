@@ -10,7 +10,7 @@ from tests.support.servers.model_server import KEY, ModelServer, Step
 from tests.support.terminal import Terminal
 from tests.support.workstation import Workstation
 
-pytestmark = [pytest.mark.xdist_group("workstation"), pytest.mark.long, pytest.mark.usefixtures("walls")]
+pytestmark = [pytest.mark.xdist_group("workstation"), pytest.mark.long, pytest.mark.usefixtures("bwrap")]
 VERSIONS = "uv --version; python -V; node -v; cargo -V; go version; pipx --version; pre-commit -V; git lfs version"
 
 

@@ -1,4 +1,4 @@
-"""One life of one actor: the real consumer loop, stepped by hand."""
+"""One actor from its start to its crash: the real consumer loop, stepped by hand."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -16,19 +16,21 @@ from fleetlog.events.errors import ActorReplaced
 from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.issues import issue_work
 from fleetlog.events.rules.tasks.board import Board
-from tests.simulation.faults import Crash, LogOf
-from tests.simulation.services import Bot, LinearClient
+from tests.simulation.faults import Crash, FaultyLog
+from tests.simulation.services import FakeBot, FakeLinearClient
 
 CHAT = -100
 _MOST_ACTS = 10_000
 
 
-class Life:
+class SimulatedActor:
+    """One start of an actor. After a crash, another takes its place."""
+
     def __init__(self, world, name):
         self.world, self.name = world, name
         self.is_dead = self.is_busy = False
-        self.log = LogOf(self, world.log, world.faults)
-        self.fault = partial(world.faults.at, life=self)
+        self.log = FaultyLog(self, world.log, world.faults)
+        self.fault = partial(world.faults.at, actor=self)
         self.consumer = Consumer(name, self.log, world.log.clock, self._spawn)
         self.act = getattr(self, f"_{name.partition('/')[0]}")()
         self.wakes = world.now
@@ -79,7 +81,7 @@ class Life:
         return Heartbeat(self.consumer, lambda url: None).act
 
     def _telegram(self):
-        bot, pace = Bot(self.world.posted, self.fault), SimpleNamespace(wait=lambda chat: None)
+        bot, pace = FakeBot(self.world.posted, self.fault), SimpleNamespace(wait=lambda chat: None)
         outbox = self.consumer.folds.add(Outbox())
         return OutboxSender(CHAT, bot, self.consumer, outbox, {bot.name: bot}, pace, print, print).run
 
@@ -87,7 +89,7 @@ class Life:
         """It also stands for the GitHub connector, which finds each shipped issue merged."""
         world, board = self.world, self.consumer.folds.add(Board())
         sync = LinearSync(replace(world.caller, log=self.log))
-        client = LinearClient(world.tracker, self.fault, lambda: world.random.random() < world.faults.crashes * 4)
+        client = FakeLinearClient(world.tracker, self.fault, lambda: world.random.random() < world.faults.crashes * 4)
 
         def act():
             with sync.turn():

@@ -28,7 +28,9 @@ def of_type(events, kind):
     return [event for event in events if event.type == kind]
 
 
-class World(Story):
+class SchedulerStory(Story):
+    """A story that is folded into the scheduler's state, with the commands that move it on."""
+
     def __init__(self, agents=("ada",), **settings):
         super().__init__(SettingsState(), ControlState(), Board(), QuotaState(), BackendAvailability(), SpendLedger())
         self.scheduler = SchedulerState(*self.states)
