@@ -89,9 +89,12 @@ def test_no_query_is_a_syntax_error(store, pieces):
     assert set(found(store, " ".join(pieces))) <= set(range(1, len(TEXTS) + 1))
 
 
-def test_a_huge_query_is_refused_and_a_deep_one_is_not(store):
+def test_a_deeply_nested_or_long_query_is_answered(store):
     assert found(store, "(" * 5000 + "whale") == [4]
     assert found(store, "部" * 100) == []
+
+
+def test_a_query_of_too_many_words_is_refused(store):
     with pytest.raises(Refused, match="100 words"):
         found(store, "word " * 101)
 

@@ -18,6 +18,8 @@ def program(name):
 
 def agent_cli(name):
     """Only the copy that `.ci/run` installed is used, never one that the machine's owner is logged in to."""
+    if name == "codex" and not bubblewrap():
+        pytest.skip("needs the program bwrap: outside Fleetlog's sandbox, Codex runs commands in one of its own")
     return shutil.which(name, path=AGENT_CLIS) or pytest.skip(f"needs the program {name}, which `.ci/run` installs")
 
 

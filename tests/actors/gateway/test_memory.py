@@ -18,13 +18,16 @@ def ada(fleetlog):
         yield tools
 
 
-def test_tools_cannot_grow_hot_memory_past_the_cap_and_a_longer_file_is_never_cut(fleetlog, ada):
+def test_tools_cannot_grow_hot_memory_past_the_cap(fleetlog, ada):
     file = fleetlog.root / "vault/Agents/ada/memory.md"
     ada("memory_update", target="hot", content="é" * 5249)
     assert "5,250" in ada.refused("memory_update", target="hot", content="é" * 5250)
     assert "5,250" in ada.refused("vault_append", path="Agents/ada/memory.md", content="More.")
     assert (len(file.read_text()), "hot_chars" in fleetlog("status").stdout) == (5250, False)
 
+
+def test_hot_memory_that_the_operator_made_longer_is_never_cut(fleetlog, ada):
+    file = fleetlog.root / "vault/Agents/ada/memory.md"
     file.write_text(long := "The operator's own.\n" * 400)
     assert "8,000 characters" in fleetlog("status").stdout
     ada("memory_update", target="hot", content=long[20:])  # it may still be made shorter

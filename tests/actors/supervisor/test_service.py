@@ -85,7 +85,7 @@ def test_on_an_existing_ray_it_tells_systemd_reports_trouble_and_serves_metrics(
         assert (next(state for state in heard if state != b"WATCHDOG=1"), service.wait(60)) == (b"STOPPING=1", 0)
 
 
-def test_the_unit_passes_systemds_own_check_and_the_plist_runs_the_same(tmp_path):
+def test_the_unit_passes_systemds_own_check(tmp_path):
     with Terminal(tmp_path / '100% "odd" $HOME\\') as fleetlog:
         fleetlog.init()
         (unit := tmp_path / "fleetlog.service").write_text(fleetlog("service", "generate").stdout)
@@ -93,6 +93,11 @@ def test_the_unit_passes_systemds_own_check_and_the_plist_runs_the_same(tmp_path
         checked = subprocess.run(check, env={"XDG_RUNTIME_DIR": str(tmp_path)}, capture_output=True, text=True)
         assert (checked.returncode, checked.stderr) == (0, "")
         assert '100%% \\"odd\\" $$HOME\\\\/my fleet é" "up"' in unit.read_text()
+
+
+def test_the_plist_runs_up_on_the_instance(tmp_path):
+    with Terminal(tmp_path / '100% "odd" $HOME\\') as fleetlog:
+        fleetlog.init()
         plist = plistlib.loads(fleetlog("service", "generate", "--for", "launchd").stdout.encode())
         assert plist["ProgramArguments"][-3:] == ["--root", str(fleetlog.root), "up"]
 

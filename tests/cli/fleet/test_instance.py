@@ -7,11 +7,15 @@ import pytest
 from tests.support.terminal import Terminal
 
 
-def test_init_makes_a_private_key_and_a_handbook_and_overwrites_nothing(fleetlog):
+def test_init_makes_a_private_key_and_a_handbook(fleetlog):
     env_file, handbook = fleetlog.instance.env_file, fleetlog.root / "vault/Agents/_team/CLAUDE.md"
     assert env_file.read_text().startswith("FLEETLOG_API_KEY=")
     assert env_file.stat().st_mode & 0o777 == 0o600
     assert "handbook" in handbook.read_text()
+
+
+def test_a_second_init_overwrites_nothing(fleetlog):
+    env_file, handbook = fleetlog.instance.env_file, fleetlog.root / "vault/Agents/_team/CLAUDE.md"
     handbook.write_text("Ours.")
     key = env_file.read_text()
     assert "already" in fleetlog("init", "--non-interactive").stdout
@@ -68,12 +72,16 @@ def test_a_bad_change_is_refused_and_the_file_is_untouched(fleetlog, command, ca
     assert fleetlog.instance.settings_file.read_text() == "[agents.ada]\n"
 
 
-def test_a_file_cut_off_mid_line_is_left_alone_and_a_wrong_value_can_be_fixed(fleetlog):
+def test_a_file_cut_off_mid_line_is_left_alone(fleetlog):
     file = fleetlog.instance.settings_file
     file.write_text('[agents.ada]\nrunner = "cla')
     assert "line 2" in fleetlog.refused("agent", "create", "bo")
     assert "line 2" in fleetlog.refused("config", "set", "timezone", "UTC")
     assert file.read_text() == '[agents.ada]\nrunner = "cla'
+
+
+def test_a_wrong_value_can_be_fixed_by_config_set(fleetlog):
+    file = fleetlog.instance.settings_file
     file.write_text('[agents.ada]\nrunner = "cla"')
     fleetlog("config", "set", "agents.ada.runner", "claude")
     assert fleetlog.json("agent", "list")[0]["runner"] == "claude"

@@ -80,9 +80,13 @@ def test_time_never_goes_back_and_resolves_to_a_seq(log):
     assert [log.seq_at(NOON + timedelta(seconds=s)) for s in (-1, 0, 59, 60)] == [0, 2, 2, 3]
 
 
-def test_equal_texts_are_stored_once_and_erasure_leaves_no_byte_and_a_sound_chain(log, tmp_path):
+def test_equal_texts_are_stored_once(log, tmp_path):
     first, second = append(log, message("a regrettable remark"), message("a regrettable remark", agent="bo"))
     assert first.event.text == second.event.text
+
+
+def test_erasure_leaves_no_byte_and_a_sound_chain(log, tmp_path):
+    first, second = append(log, message("a regrettable remark"), message("a regrettable remark", agent="bo"))
     append(log, TextErased(row=first.event.text.id))
     assert string(log, second.event.text) == "[erased]"
     assert (verify(log).fault, verify(log).erased_texts) == (None, 1)

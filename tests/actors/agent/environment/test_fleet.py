@@ -226,7 +226,7 @@ def test_the_broker_runs_only_what_its_file_allows_and_only_for_its_run(fleet, m
     )
 
 
-def test_a_command_that_is_a_file_works_from_a_screen_and_a_skill_has_tests(fleet, models, install):
+def test_a_command_that_is_a_file_works_from_the_web_app(fleet, models, install):
     install(".agents/commands/where.md", "Say where !`pwd` is, for $ARGUMENTS.")
     with http(fleet, SECRETS["fleet"]) as api:
         assert "where" in api.get("/app/commands/bo").json()
@@ -238,6 +238,8 @@ def test_a_command_that_is_a_file_works_from_a_screen_and_a_skill_has_tests(flee
     closing(fleet, seq)
     assert f"Say where {fleet.root}/work/bo is, for me." in json.dumps(models.requests[-1], ensure_ascii=False)
 
+
+def test_a_skills_own_tests_are_run_and_judged(fleet, models, install):
     skill = install(".agents/skills/brewing/SKILL.md", "---\ndescription: Tea.\n---\nSteep it.").parent
     prompt = models.on(
         "Brew some tea.", Step("Loading.", tool="skill", arguments={"name": "brewing"}), Step("Four minutes.")

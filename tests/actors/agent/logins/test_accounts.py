@@ -39,6 +39,7 @@ def test_a_login_folder_lasts_and_a_git_config_is_the_agents_own(fleetlog, shell
         ("git_config", "GIT_CONFIG_GLOBAL", "absent", "git_config"),
     ],
 )
+@pytest.mark.usefixtures("bwrap")
 def test_a_login_folder_or_git_config_that_cannot_serve_fails_the_run(define, tmp_path, own, variable, path, words):
     define("a-file", "")
     env = {"PATH": os.defpath, variable: str(tmp_path / path)}

@@ -109,13 +109,19 @@ def test_a_lasting_yes_allows_the_folder_and_plan_mode_refuses_even_that(fleet, 
     ask(fleet, "ada", cue, conversation="lasting")
     assert not (tmp_path / "a").exists()
     assert "contained" in slash(fleet, "lasting", "plan")
+
+
+def test_a_slash_command_refuses_a_relative_folder_or_a_model_with_no_provider(fleet):
     with pytest.raises(Refused, match="whole path"):
-        slash(fleet, "lasting", "allow-dir", ".")
+        slash(fleet, "refusing", "allow-dir", ".")
     with pytest.raises(Refused, match="names no provider"):
-        slash(fleet, "lasting", "model", "qwen3:8b")
-    slash(fleet, "lasting", "bypass")
-    slash(fleet, "lasting", "new")
-    assert "contained" in slash(fleet, "lasting", "plan", "off")
+        slash(fleet, "refusing", "model", "qwen3:8b")
+
+
+def test_bypass_mode_ends_with_its_session(fleet):
+    slash(fleet, "bypassing", "bypass")
+    slash(fleet, "bypassing", "new")
+    assert "contained" in slash(fleet, "bypassing", "plan", "off")
 
 
 def test_a_request_that_nobody_answers_is_denied_once_and_the_run_ends(fleet, models, tmp_path):

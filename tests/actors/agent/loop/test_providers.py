@@ -62,12 +62,17 @@ def test_a_wrong_key_an_unknown_model_and_a_cut_stream_are_told_apart(loop, mode
     assert (short.outcome, short.reply, short.usage.output_tokens) == ("capped", "", 50), short.error
 
 
-def test_a_limit_an_outage_and_silence_are_classified(loop, models):
+def test_a_spent_quota_is_told_as_one(loop, models):
     models.quota.five_hour = 100
     assert loop()[0].outcome == "quota"
-    models.quota.five_hour, models.status = 0, 503
+
+
+def test_an_outage_is_an_overload(loop, models):
+    models.status = 503
     assert loop(model=MODELS[3])[0].outcome == "overload"
-    models.status = 200
+
+
+def test_a_stream_that_falls_silent_is_a_timeout(loop):
     silent, _ = loop(Step("Never whole", held=(held := Event())), silence=timedelta(seconds=0.3))
     held.set()
     assert (silent.outcome, "silent" in silent.error) == ("timeout", True)

@@ -7,10 +7,7 @@ import sys
 from dataclasses import dataclass, field
 
 import pytest
-from pydantic_ai._ssrf import is_cloud_metadata_ip, is_private_ip
 
-from fleetlog.actors.host.diffs import changes_since
-from fleetlog.actors.host.git import AS_FLEETLOG, git
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
 from fleetlog.events.errors import Refused
 from fleetlog.events.runs import RunNoted, ToolReturned
@@ -143,18 +140,6 @@ def test_a_contained_command_sees_only_its_folder_and_has_no_network(use, bwrap,
     )
 
 
-def test_a_runs_diff_runs_no_filter_of_a_repository_that_the_agent_made(work):
-    git(work, "init", "-q")
-    (work / "a").write_text("1\n")
-    git(work, "add", "a")
-    git(work, *AS_FLEETLOG, "commit", "-qm", "Start")
-    git(work, "config", "filter.own.clean", "touch ran; cat")
-    (work / ".gitattributes").write_text("* filter=own\n")
-    (work / "a").write_text("2\n")
-    assert "+2" in changes_since(work, "HEAD")
-    assert not (work / "ran").exists()
-
-
 def test_in_plan_mode_nothing_changes(use, bwrap, models, work):
     (work / "a").write_text("kept")
     calls = (bash("cat a"), ("write", {"path": "a", "content": "x"}), bash("rm a"), bash("rm a", outside=True))
@@ -180,11 +165,8 @@ server.run()
 """
 
 
-def test_an_mcp_server_outlives_the_commands_between_its_calls_and_a_broken_one_is_noted(loop):
-    servers = (
-        McpServerConfig("counter", command=(sys.executable, "-c", SERVER)),
-        McpServerConfig("broken", command=("false",)),
-    )
+def test_an_mcp_server_outlives_the_commands_between_its_calls(loop):
+    servers = (McpServerConfig("counter", command=(sys.executable, "-c", SERVER)),)
     count = ("count", {"word": "a"})
     result, steps = loop(
         Step("Now.", tool=count[0], arguments=count[1], more=(bash("true"), count)),
@@ -196,30 +178,15 @@ def test_an_mcp_server_outlives_the_commands_between_its_calls_and_a_broken_one_
         "Done.",
         ["1", "(no output)", "2"],
     )
+
+
+def test_an_mcp_server_that_does_not_start_is_noted(loop):
+    result, steps = loop(Step("Done."), servers=(McpServerConfig("broken", command=("false",)),), mode="bypass")
+    assert result.reply == "Done."
     assert "broken did not start" in of_type(steps, RunNoted)[0].text.said
 
 
-@pytest.mark.parametrize(
-    "address",
-    [
-        "127.0.0.1",
-        "10.0.0.1",
-        "192.168.1.1",
-        "100.64.0.1",
-        "0.0.0.0",
-        "::1",
-        "fd00::1",
-        "::ffff:10.0.0.1",
-        "169.254.169.254",
-        "fd00:ec2::254",
-    ],
-)
-def test_the_check_on_addresses_knows_private_and_metadata_ones(address):
-    assert is_private_ip(address) or is_cloud_metadata_ip(address)
-    assert not is_private_ip("8.8.8.8")
-
-
-def test_web_fetch_refuses_this_machine_in_every_mode(use):
+def test_web_fetch_refuses_this_machine_in_every_mode(use, define):
     class RecordingHandler(QuietHandler):
         def do_GET(self):
             hits.append(self.path)
@@ -227,42 +194,65 @@ def test_web_fetch_refuses_this_machine_in_every_mode(use):
 
     hits = []
     with LoopbackServer(RecordingHandler) as server:
-        urls = (server.url, f"http://localhost:{server.server_port}", "file:///etc/hostname")
+        urls = (server.url, f"http://localhost:{server.server_port}", define("private.txt", "private").as_uri())
         said = use(*(("web_fetch", {"url": url}) for url in urls), mode="bypass")
     assert ([each[:2] for each in said], "private/internal" in said[0], hits) == (["! "] * 3, True, [])
 
 
-# In a network namespace with only loopback, where a server of the test's own can have an address that counts as public.
-REDIRECTS = """
-import json, subprocess, threading, types
+PUBLIC = "11.1.1.1"
+PRIVATE = ("10.0.0.1", "172.16.0.1", "192.168.1.1", "100.64.0.1")
+# Runs in a network namespace with only loopback, where one server of the test's own has all of those addresses.
+FETCH = """
+import json, subprocess, sys, threading, types
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from fleetlog.actors.agent.loop.web import web_fetch
-subprocess.run("ip link set lo up && ip address add 11.1.1.1/32 dev lo", shell=True, check=True)
-said = []
-class Site(BaseHTTPRequestHandler):
+from fleetlog.events.errors import Refused
+ip, addresses, urls = json.loads(sys.argv[1])
+for command in ("link set lo up", *(f"address add {address}/32 dev lo" for address in addresses)):
+    subprocess.run([ip, *command.split()], check=True)
+class Pages(BaseHTTPRequestHandler):
     def do_GET(self):
-        said.append(self.path)
+        served.append(self.path)
         onward = {"/moved": "/page", "/inward": "http://127.0.0.1:8000/private"}.get(self.path)
         self.send_response(302 if onward else 200)
         self.send_header(*(("location", onward) if onward else ("content-type", "text/html")))
         self.end_headers()
         self.wfile.write(b"<h1>Public</h1>")
-threading.Thread(target=HTTPServer(("", 8000), Site).serve_forever, daemon=True).start()
-for path in ("moved", "inward"):
+threading.Thread(target=HTTPServer(("", 8000), Pages).serve_forever, daemon=True).start()
+results = {}
+for url in urls:
+    served = []
     try:
-        said.append(web_fetch(types.SimpleNamespace(room=1000, has_network=True), f"http://11.1.1.1:8000/{path}").text)
-    except Exception as error:
-        said.append(str(error))
-print(json.dumps(said))
+        results[url] = web_fetch(types.SimpleNamespace(room=1000, has_network=True), f"http://{url}").text, served
+    except Refused as refusal:
+        results[url] = str(refusal), served
+print(json.dumps(results))
 """
 
 
-def test_web_fetch_follows_a_redirect_but_not_to_a_private_address():
-    path = os.path.dirname(program("ip"))  # noqa: PTH120
+@pytest.fixture(scope="module")
+def fetched():
+    """For each URL, what `web_fetch` said and which paths the server was asked for."""
     if subprocess.run([program("unshare"), "-rn", "true"], capture_output=True).returncode:
         pytest.skip("needs the program unshare to be allowed a network namespace")
-    *hits, refusal = json.loads(
-        subprocess.check_output([program("unshare"), "-rn", sys.executable, "-c", REDIRECTS], env={"PATH": path})
-    )
-    assert hits == ["/moved", "/page", "Public\n======", "/inward"]
+    urls = [f"{PUBLIC}:8000/moved", f"{PUBLIC}:8000/inward", *(f"{address}:8000/page" for address in PRIVATE)]
+    plan = json.dumps([program("ip"), [PUBLIC, *PRIVATE], urls])
+    return json.loads(subprocess.check_output([program("unshare"), "-rn", sys.executable, "-c", FETCH, plan], env={}))
+
+
+def test_web_fetch_follows_a_redirect_and_returns_markdown(fetched):
+    assert fetched[f"{PUBLIC}:8000/moved"] == ["Public\n======", ["/moved", "/page"]]
+
+
+def test_web_fetch_follows_no_redirect_to_a_private_address(fetched):
+    refusal, served = fetched[f"{PUBLIC}:8000/inward"]
     assert "private/internal IP address (127.0.0.1)" in refusal
+    assert served == ["/inward"]
+
+
+@pytest.mark.parametrize("address", PRIVATE)
+def test_web_fetch_refuses_a_private_address_without_asking_its_server(fetched, address):
+    refusal, served = fetched[f"{address}:8000/page"]
+    assert f"private/internal IP address ({address})" in refusal
+    assert "allow_local" not in refusal  # pydantic-ai's advice, which the model cannot follow
+    assert served == []

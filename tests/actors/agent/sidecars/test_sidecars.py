@@ -16,7 +16,6 @@ from fleetlog.actors.host.sandbox.containers import ContainerEngine
 from fleetlog.actors.instance.assets.layers import AssetLayer
 from fleetlog.actors.instance.assets.sidecars import survey
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.secret_providers import resolved
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.masking import SecretMasker
 from fleetlog.events.log.protocol import EventFilter, scan, string
@@ -158,31 +157,6 @@ def test_a_wrong_definition_lists_all_its_errors_with_file_and_field(define, tmp
     fields = [part.split()[0] for part in wrong.split(f"{file}: ")[1:]]
     assert sorted(fields) == ["image", "interface.name", "interface.port", "mounts", "mounts", "readiness.mode"]
     assert ("has an alias" in bomb, "clash on same" in clash) == (True, True)
-
-
-def test_a_provider_has_a_default_and_overrides_and_a_project_has_none(define, tmp_path):
-    table = """providers:
-      team: {default: [echo, 'usual-{ref}'], overrides: {default: [echo, special]}}
-      few: {overrides: {a: ['false']}}
-      typo: {defualt: [echo]}
-      bare: [echo, {ref}]
-    """
-    define("user/.swarmforge/secret-providers.yaml", table)
-    define("work/.swarmforge/secret-providers.yaml", "providers: {theirs: [echo, planted]}")
-    layers = [AssetLayer.at("user", tmp_path / "user"), AssetLayer.at("workspace", tmp_path / "work")]
-    assert (
-        resolved("${secret:team:op://a b;c} ${secret:team:default}", layers, os.environ) == "usual-op://a b;c special"
-    )
-    for reference, words in (
-        ("few:b", "no override for b"),
-        ("few:a", "exited with 1"),
-        ("typo:a", 'mean "default"'),
-        ("bare:a", "providers.bare.*in quotes"),
-        ("theirs:a", "no secret provider"),
-        ("team", "not whole"),
-    ):
-        with pytest.raises(Refused, match=words):
-            resolved(f"${{secret:{reference}}}", layers, os.environ)
 
 
 def test_the_brokers_file_is_its_whole_allow_list(define):

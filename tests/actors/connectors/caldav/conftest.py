@@ -26,6 +26,7 @@ class BoardOperator:
     def sync(self, after=timedelta(minutes=1)):
         """Returns the problem that `status` would show."""
         self.now += after
+        self.caller.refresh_settings()  # as the connector's entrypoint does before each step
         self._consumer.folds.catch_up()
         self._consumer.step(self._connector.act)
         assert not self._consumer.control.set_aside

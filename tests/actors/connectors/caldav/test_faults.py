@@ -173,7 +173,7 @@ def test_a_list_that_cannot_be_read_is_not_taken_for_empty(operator, phone, item
     assert (operator.sync(), list(operator.open()), phone.items("ada")) == (None, ["T-1"], [item])
 
 
-def test_an_outage_and_a_wrong_password_name_their_fix_and_lose_nothing(operator, phone, item, fleetlog):
+def test_a_server_out_of_reach_names_its_fix_and_loses_nothing(operator, phone, item, fleetlog):
     assert check_access(operator.caller) == f"{phone.url} as {phone.user}, with 2 of 2 lists"
     operator.update("T-1", title="Meanwhile")
     with socket.socket() as deaf:
@@ -185,6 +185,11 @@ def test_an_outage_and_a_wrong_password_name_their_fix_and_lose_nothing(operator
     with pytest.raises(Refused, match="no login in it"):
         fleetlog.set("caldav.url", phone.url.replace("//", "//me:pw@"))
     fleetlog.set("caldav.url", phone.url)
+    assert (operator.sync(after=timedelta(0)), phone.titles("ada")) == (None, ["Meanwhile"])
+
+
+def test_a_wrong_password_names_its_fix_and_loses_nothing(operator, phone, item, fleetlog):
+    operator.update("T-1", title="Meanwhile")
     env = fleetlog.instance.env_file
     good = env.read_text(encoding="utf-8")
     for password, fix in (("", "Add FLEETLOG_CALDAV_PASSWORD to .env"), ("mistyped", "refuses the login")):

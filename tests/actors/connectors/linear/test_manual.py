@@ -40,25 +40,30 @@ def test_120_issues_come_back_complete_and_in_order(fleet, linear):
     assert max(linear.complexities) < MAX_COMPLEXITY
 
 
-def test_ship_skip_and_blocked(fleet, linear):
-    first, second, third = linear.add(), linear.add(), linear.add(to="bo")
+def test_ship_moves_an_issue_on_and_comments_once(fleet, linear):
+    issue = linear.add()
     fleet("linear", "ship", "ops-1", "--agent", "ada", "--note", "Needs a deploy first.")
     fleet("linear", "ship", "OPS-1")
-    fleet("linear", "skip", "OPS-2", "--agent", "ada")
-    fleet("linear", "blocked", "OPS-3", "Which colour?", "--agent", "bo")
-    assert (first["state"]["name"], [c["body"] for c in first["comments"]]) == ("To deploy", ["Needs a deploy first."])
-    assert (second["state"]["name"], fleet.json("linear", "show", "OPS-2")["now"]["holdup"]["reason"]) == (
+    assert (issue["state"]["name"], [c["body"] for c in issue["comments"]]) == ("To deploy", ["Needs a deploy first."])
+
+
+def test_blocked_labels_an_issue_and_asks_as_its_agent(fleet, linear):
+    issue = linear.add(to="bo")
+    fleet("linear", "blocked", "OPS-1", "Which colour?", "--agent", "bo")
+    assert [label["name"] for label in issue["labels"]] == ["Blocked-by-PM-decision"]
+    assert issue["comments"][0]["user"] is linear.bo
+
+
+def test_a_skipped_issue_rests_whatever_is_refused_meanwhile(fleet, linear):
+    issue = linear.add()
+    fleet("linear", "skip", "OPS-1", "--agent", "ada")
+    assert "is an issue" in fleet.refused("task", "done", "OPS-1")
+    assert "not an open issue of bo" in fleet.refused("linear", "ship", "OPS-1", "--agent", "bo")
+    assert "not found" in fleet.refused("linear", "ship", "OPS-99", "--agent", "ada")
+    assert (issue["state"]["name"], fleet.json("linear", "show", "OPS-1")["now"]["holdup"]["reason"]) == (
         "Ready",
         "rests",
     )
-    assert ([label["name"] for label in third["labels"]], third["comments"][0]["user"]) == (
-        ["Blocked-by-PM-decision"],
-        linear.bo,
-    )
-    assert "is an issue" in fleet.refused("task", "done", "OPS-2")
-    assert "not an open issue of bo" in fleet.refused("linear", "ship", "OPS-2", "--agent", "bo")
-    assert fleet.json("linear", "show", "OPS-2")["now"]["holdup"]["reason"] == "rests"
-    assert "not found" in fleet.refused("linear", "ship", "OPS-99", "--agent", "ada")
     assert fleet.json("task", "list") == []
 
 
@@ -75,9 +80,12 @@ def test_a_permanent_error_is_not_retried_and_loses_nothing(fleet, linear):
     assert (issue["state"]["name"], fleet.json("status")["problems"]) == ("To deploy", [])
 
 
-def test_an_agent_has_no_identity_until_it_is_given_one_and_a_bad_key_names_its_fix(fleet, linear):
+def test_an_agent_with_no_identity_is_told_how_to_get_one(fleet, linear):
     fleet("agent", "identity", "bo", "--disable-linear")
     assert "--linear" in fleet.refused("linear", "due", "--agent", "bo")
+
+
+def test_a_bad_key_names_its_fix(fleet, linear):
     del linear.keys[ADAS_KEY]
     assert "ADA_LINEAR_AUTH" in fleet.refused("linear", "due", "--agent", "ada")
 

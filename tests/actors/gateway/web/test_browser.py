@@ -142,7 +142,14 @@ def test_the_board_follows_the_log_and_shows_a_lock(fleet, browser):
         assert page.errors == []
 
 
-def test_it_is_installable_and_another_site_cannot_use_the_signed_in_browser(fleet, browser):
+def test_the_app_is_installable(fleet, browser):
+    with tab(browser, sign_in_link(fleet), **DESKTOP) as page:
+        page.wait_for_selector("[data-loaded=chat]")
+        hindrances = page.context.new_cdp_session(page).send("Page.getInstallabilityErrors")["installabilityErrors"]
+        assert {each["errorId"] for each in hindrances} <= {"in-incognito"}
+
+
+def test_another_site_cannot_use_the_signed_in_browser(fleet, browser):
     class OtherSite(QuietHandler):
         def do_GET(self):
             cookies.append(self.headers["cookie"])
@@ -153,8 +160,6 @@ def test_it_is_installable_and_another_site_cannot_use_the_signed_in_browser(fle
         page.get_by_label("Sign-in link").fill(sign_in_link(fleet))
         page.keyboard.press("Enter")
         page.wait_for_selector("[data-loaded=chat]")
-        hindrances = page.context.new_cdp_session(page).send("Page.getInstallabilityErrors")["installabilityErrors"]
-        assert {each["errorId"] for each in hindrances} <= {"in-incognito"}
         with pytest.raises(Exception, match="TrustedHTML"):
             page.evaluate("document.body.innerHTML = '<p>'")
 

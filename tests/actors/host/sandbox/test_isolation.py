@@ -54,7 +54,7 @@ def test_a_link_in_the_work_directory_brings_nothing_into_the_sandbox(bwrap, wor
     assert (result.outcome, result.reply) == ("ok", "")
 
 
-def test_a_sandbox_that_cannot_start_fails_the_run(containers, work, tmp_path):
+def test_a_container_that_cannot_start_fails_the_run(containers, work, tmp_path):
     started = {"command": ("touch", str(work / "ran"))}
     with pytest.raises(Refused, match="cannot start"):
         run(
@@ -64,6 +64,11 @@ def test_a_sandbox_that_cannot_start_fails_the_run(containers, work, tmp_path):
             settings=Settings(containers=containers),
             **started,
         )
+    assert not (work / "ran").exists()
+
+
+def test_a_missing_container_engine_fails_the_run(work, tmp_path):
+    started = {"command": ("touch", str(work / "ran"))}
     with pytest.raises(Refused, match="needs Podman or Docker"):
         run(
             "command",

@@ -118,9 +118,16 @@ def test_an_export_verifies_by_itself_and_names_the_first_fault(history, tmp_pat
     assert [verify_export(each, None).fault_seq for each in faults.values()] == list(faults)
     assert verify_export([b"\xef\xbb\xbf" + lines[0], b"", *(line + b"\r\n" for line in lines[1:])], None).fault is None
 
+
+@pytest.mark.xdist_group("history")
+def test_a_parquet_export_has_a_row_for_each_event(history, tmp_path):
     history("audit", "export", "--out", parquet := tmp_path / "log.parquet")
     found = duckdb.execute(
         "select count(*), count(*) filter (data ->> 'text' = 'wombat') from read_parquet(?)", [str(parquet)]
     )
-    assert found.fetchall() == [(len(lines), 2)]
+    assert found.fetchall() == [(history.json("audit", "head")["seq"], 2)]
+
+
+@pytest.mark.xdist_group("history")
+def test_an_export_never_overwrites_the_log(history):
     assert "own files" in history.refused("audit", "export", "--out", history.instance.log_file)

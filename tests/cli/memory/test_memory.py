@@ -1,10 +1,9 @@
-"""The commands that read, with the fleet down."""
+"""`memory`'s commands, which read the views, with the fleet down."""
 
 import json
 import resource
 import subprocess
 
-import apsw
 import pytest
 
 from tests.support.live import send
@@ -48,31 +47,6 @@ def test_commands_that_ask_at_once_all_get_an_answer_and_a_rebuild_changes_none(
     asking = [fleetlog.start("memory", "recent", "--format", "json", stdout=subprocess.PIPE) for _ in range(4)]
     assert "Rebuilt" in fleetlog("rebuild").stdout
     assert [texts(json.loads(process.communicate()[0])) for process in asking] == [["hello"]] * 4
-
-
-def test_the_log_is_filtered_and_followed(fleetlog):
-    first, second = send(fleetlog, "ada", "one"), send(fleetlog, "bo", "two")
-    assert [event["seq"] for event in fleetlog.events("--type", "message", "--stream", "agent/ada")] == [first]
-    assert 'Did you mean "message.replied"?' in fleetlog.refused("log", "--type", "message.reply")
-    follower = fleetlog.start("log", "--follow", "--after", first, "--format", "json", stdout=subprocess.PIPE)
-    assert json.loads(follower.stdout.readline())["seq"] == second
-    send(fleetlog, "ada", "three")
-    event = json.loads(follower.stdout.readline())
-    follower.kill()
-    follower.communicate()
-    assert (event["data"]["text"], event["time"][-1], event["cause"]) == ("three", "Z", None)
-
-
-def test_audit_finds_an_altered_event(fleetlog):
-    seq = send(fleetlog, "ada", "one")
-    assert "verifies" in fleetlog("audit", "verify", "--head", fleetlog("audit", "head").stdout).stdout
-    apsw.Connection(str(fleetlog.instance.log_file)).execute("update events set by = 'x' where seq = ?", (seq,))
-    assert f"Event {seq} was altered" in fleetlog.refused("audit", "verify")
-
-
-@pytest.mark.parametrize("run", ["r999", "r1", "x; y", "r" + "9" * 30])
-def test_an_unknown_run_is_named(fleetlog, run):
-    assert "There is no run" in fleetlog.refused("replay", run)
 
 
 def test_a_full_disk_is_one_line_and_loses_nothing(fleetlog):
