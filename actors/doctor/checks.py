@@ -6,10 +6,7 @@ from datetime import timedelta
 from functools import partial
 
 from fleetlog.actors.agent.environment.network_report import describe_network
-from fleetlog.actors.connectors.caldav import api as twodo
-from fleetlog.actors.connectors.github.tokens import check_access
-from fleetlog.actors.connectors.linear.api import LinearClient
-from fleetlog.actors.connectors.telegram.api import BotClient
+from fleetlog.actors.connectors.registry import CONNECTORS
 from fleetlog.actors.doctor import agents
 from fleetlog.actors.doctor.sandboxes import examine_sandbox
 from fleetlog.actors.gateway.tools.catalogue import must_name_tools
@@ -18,7 +15,6 @@ from fleetlog.actors.instance.nodes import nodes_with
 from fleetlog.actors.instance.process_registry import read_registry
 from fleetlog.actors.instance.vault import conflicts
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.chat.notifications import bot_tokens
 from fleetlog.actors.operations.findings import Check, Finding, finding
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.status.fleet_status import conflicts_told
@@ -53,15 +49,8 @@ def _checks(caller: Caller) -> Iterator[tuple[str, Check] | Finding]:
             yield f"{name}: {backend.runner}", partial(agents.check_backend, caller, name, backend)
         yield from examine_sandbox(caller, name)
         yield f"{name}: network", partial(describe_network, caller, name)
-    for name, token in bot_tokens(caller).items():
-        yield f"telegram: {name}", partial(_telegram, caller, name, token)
-    for name, own in settings.agents.items():
-        if own.linear.enabled:
-            yield f"linear: {name}", partial(_linear, caller, name)
-        if own.github.app or "GH_TOKEN" in own.env:
-            yield f"github: {name}", partial(_github, caller, name)
-    if settings.caldav.url:
-        yield "caldav", partial(twodo.check_access, caller)
+    for connector in CONNECTORS.values():
+        yield from connector.checks(caller)
     yield "fleet", partial(_fleet, caller)
 
 
@@ -124,23 +113,6 @@ def _node(fleet: OpenInstance, agent: str, label: str) -> str:
     if not (found := nodes_with(label, registry.nodes, agent)):
         raise Refused(f"No node has the label {label}. Run `fleetlog join` with that label.")
     return f"{found[0].name} has the label {label}."
-
-
-def _telegram(fleet: OpenInstance, name: str, token: str) -> str:
-    telegram = fleet.settings.telegram
-    username = BotClient(name, token, telegram.api_url).me.username
-    if not (telegram.allowed_chat_ids or telegram.group_chat_id):
-        raise Refused(f"@{username} is allowed in no chat. Run `fleetlog init`.")
-    return f"It is @{username}."
-
-
-def _linear(caller: Caller, agent: str) -> str:
-    return f"It is {LinearClient(caller, agent).viewer.name}."
-
-
-def _github(fleet: OpenInstance, agent: str) -> str:
-    check_access(fleet, agent)
-    return "Its token works."
 
 
 def _fleet(fleet: OpenInstance) -> str:

@@ -10,6 +10,8 @@ from fleetlog.actors.instance.folder import Instance
 
 
 class ConnectorHealth(Struct, frozen=True, kw_only=True):
+    """What a connector, or one of its parts, last reported about itself."""
+
     name: str  # such as "telegram" or "telegram/ada"
     last_poll: datetime | None = None  # the last that went well
     stalls_at: datetime | None = None  # when, with no newer word, the connector is stuck
@@ -22,7 +24,7 @@ class ConnectorHealth(Struct, frozen=True, kw_only=True):
 
 
 def write_health(instance: Instance, health: ConnectorHealth) -> None:
-    file = instance.runtime / f"{health.name.replace('/', '.')}.health"
+    file = instance.runtime / f"{_stem(health.name)}.health"
     with suppress(OSError):
         (draft := file.with_suffix(".new")).write_bytes(msgspec.json.encode(health))
         draft.replace(file)
@@ -36,6 +38,12 @@ def read_health(instance: Instance) -> list[ConnectorHealth]:
     return found
 
 
-def forget_health(instance: Instance, connector: str) -> None:
-    for file in instance.runtime.glob(f"{connector}*.health"):
-        file.unlink(missing_ok=True)
+def forget_health(instance: Instance, name: str) -> None:
+    """Remove the health of a name, and of its parts: "linear" includes "linear/ada"."""
+    for pattern in (f"{_stem(name)}.health", f"{_stem(name)}.*.health"):
+        for file in instance.runtime.glob(pattern):
+            file.unlink(missing_ok=True)
+
+
+def _stem(name: str) -> str:
+    return name.replace("/", ".")

@@ -5,11 +5,9 @@ import signal
 from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.health import ConnectorHealth, forget_health, write_health
 from fleetlog.actors.instance.nodes import DEFAULT_NODE_DIR, NODE_DIR, NODE_HOME, nodes_with
 from fleetlog.actors.operations.caller import open_caller
 from fleetlog.actors.operations.open_instance import OpenInstance
@@ -98,28 +96,29 @@ def projector(instance: Instance, _log: RemoteLog) -> Callable[[], None]:
     return partial(project, instance, LogFile(instance.log_file))
 
 
-def connector(service: str, instance: Instance, log: RemoteLog) -> Callable[[], None]:
-    """A connector stays on the head node, beside the secrets, and calls operations as the terminal does."""
+def connector(name: str, instance: Instance, log: RemoteLog) -> Callable[[], None]:
+    """Run a connector. It stays on the head node, beside the secrets, and calls operations as the terminal does."""
+    from fleetlog.actors.connectors.registry import CONNECTORS
+    from fleetlog.actors.connectors.shared.health import HealthReporter
 
     def connect() -> None:
         with open_caller(instance) as caller:
+            health = HealthReporter(caller, f"connector/{name}")
             try:
-                module = import_module(f"fleetlog.actors.connectors.{service.replace('twodo', 'caldav')}.connector")
-                act = partial(_act_on_fresh_settings, caller, module.Connector(caller, consumer).act)
+                act = partial(_act_on_fresh_settings, caller, CONNECTORS[name].create(caller, consumer).act)
                 patience = consumer.step(act)
-                forget_health(instance, f"connector.{service}")
+                health.forget()
                 if patience is not None:
                     consumer.run(act)
             except ActorReplaced:
                 raise
             except Exception as error:
                 cause = str(error) if isinstance(error, Refused) else f"{error!r}. The fleet's log lines say more."
-                problem = f"It cannot run, and is tried again. {caller.log.masker.mask(cause)}"
-                write_health(instance, ConnectorHealth(name=f"connector/{service}", problem=problem))
+                health.report(f"It cannot run, and is tried again. {cause}")
                 raise
 
-    send_lines(instance, actor=service)
-    consumer = Consumer(service, log)
+    send_lines(instance, actor=name)
+    consumer = Consumer(name, log)
     return connect
 
 

@@ -13,13 +13,13 @@ from threading import Thread
 import psutil
 import structlog
 
+from fleetlog.actors.connectors.registry import CONNECTORS
 from fleetlog.actors.host.processes import end_children, end_marked, is_alive
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.nodes import NODE_TOKEN, UNWELCOME, JoinRefused, NodeAddress
 from fleetlog.actors.instance.process_registry import ProcessRegistry
 from fleetlog.actors.instance.recorder import ConfigRecorder
 from fleetlog.actors.operations.caller import Caller, open_caller
-from fleetlog.actors.operations.chat.notifications import bot_tokens
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.runtime import cluster
@@ -90,8 +90,10 @@ def lead(instance: Instance) -> int:
                 supervision.keep_agent(agent, awake=agent not in known)
             known = set(setup.settings.agents)
             supervision.keep("gateway", entrypoints.gateway)  # it ends when its port is changed
-            for service in _configured(caller):
-                supervision.keep(service, partial(entrypoints.connector, service))
+            caller.refresh_settings()
+            for name, spec in CONNECTORS.items():
+                if spec.is_configured(caller):
+                    supervision.keep(name, partial(entrypoints.connector, name))
     return 0
 
 
@@ -116,14 +118,6 @@ def _watch_vault(instance: Instance) -> None:
                 caller.refresh_settings()  # learns any new secret
                 caller.recorder.record_notes()
             time.sleep(min(max(_VAULT_S, 100 * (time.thread_time() - began)), 60))
-
-
-def _configured(fleet: OpenInstance) -> list[str]:
-    settings = fleet.refresh_settings()
-    has_linear = any(own.linear.enabled for own in settings.agents.values())
-    wanted = {"telegram": bot_tokens(fleet), "linear": has_linear, "github": has_linear and settings.github.repos}
-    wanted["twodo"] = bool(settings.caldav.url)
-    return [service for service, is_wanted in wanted.items() if is_wanted]
 
 
 def _warm_agents(log: LogFile, setup: SettingsState) -> list[str]:

@@ -4,7 +4,6 @@ from copy import copy
 from datetime import timedelta
 from types import SimpleNamespace
 
-from fleetlog.actors.connectors.linear.api import Outage
 from fleetlog.actors.connectors.linear.schema import (
     HistoryEntry,
     LinearComment,
@@ -15,6 +14,7 @@ from fleetlog.actors.connectors.linear.schema import (
     PageInfo,
     WorkflowState,
 )
+from fleetlog.actors.connectors.shared.errors import Outage
 
 _KINDS = {"Ready": "unstarted", "In Progress": "started", "To deploy": "started", "Done": "completed"}
 STATES = {name: WorkflowState(name, name, kind) for name, kind in _KINDS.items()}

@@ -10,8 +10,8 @@ from xml.sax.saxutils import escape
 
 from msgspec import Struct
 
+from fleetlog.actors.connectors.shared.errors import Denied, Outage, Overtaken, Rejected
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.events.errors import Refused
 from fleetlog.events.rules.caldav.mirror import synced_lists
 
 if TYPE_CHECKING:
@@ -22,29 +22,17 @@ _TIMEOUT_S = 15
 _SPACES = 'xmlns="DAV:" xmlns:c="urn:ietf:params:xml:ns:caldav" xmlns:s="http://calendarserver.org/ns/"'
 
 
-class Outage(Refused):
-    """It can pass by itself."""
-
-
-class Denied(Refused):
-    """The settings or the password are wrong."""
-
-
-class Rejected(Refused):
-    """One list or item is at fault, and the others can go on."""
-
-
-class Overtaken(Exception):
-    """The item has changed or gone since it was listed."""
-
-
 class CalDavCollection(Struct, frozen=True):
+    """A calendar on the server that can hold tasks."""
+
     url: str
     name: str
     stamp: str | None = None  # changes with any of its items
 
 
 class CalDavClient:
+    """A session with the CalDAV server, under the account in the settings."""
+
     def __init__(self, caller: Caller) -> None:
         from caldav.davclient import DAVClient
 

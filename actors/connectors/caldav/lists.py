@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fleetlog.actors.connectors.caldav.api import CalDavClient, CalDavCollection, Denied, Outage
+from fleetlog.actors.connectors.caldav.api import CalDavClient, CalDavCollection
+from fleetlog.actors.connectors.shared.errors import Denied, Outage
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.validation import label
 from fleetlog.events.errors import Refused, StorageFailed
@@ -12,6 +13,8 @@ from fleetlog.events.tasks import TEAM_LIST
 
 
 class ListCollections:
+    """The server's collection for each synced list, with the etags of its items as they were last read."""
+
     def __init__(self, caller: Caller, server: CalDavClient) -> None:
         self._caller = caller
         self._server = server

@@ -5,10 +5,11 @@ from contextlib import suppress
 from functools import partial
 from uuid import uuid4
 
-from fleetlog.actors.connectors.caldav.api import CalDavClient, Overtaken
+from fleetlog.actors.connectors.caldav.api import CalDavClient
 from fleetlog.actors.connectors.caldav.lists import ListCollections, apart
 from fleetlog.actors.connectors.caldav.reading import parsed, sighting, todo_from
 from fleetlog.actors.connectors.caldav.writing import blank, patch
+from fleetlog.actors.connectors.shared.errors import Overtaken
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
@@ -27,6 +28,8 @@ _UNKNOWN = "?"  # equals no etag, so the item is read again
 
 
 class CalDavSync:
+    """Carries changes both ways between the board and the server, a round at a time."""
+
     def __init__(self, caller: Caller, consumer: Consumer, server: CalDavClient) -> None:
         self._caller = caller
         self._consumer = consumer

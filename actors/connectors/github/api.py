@@ -1,27 +1,30 @@
 """GitHub's REST API."""
 
 from collections.abc import Iterator
-from datetime import timedelta
 from functools import cache
 from time import time
 from typing import Any
 
 import httpx2
 
+from fleetlog.actors.connectors.shared.errors import ServiceError
 from fleetlog.actors.host.http_clients import http_client
-from fleetlog.events.errors import Refused
 
 _HEADERS = {"accept": "application/vnd.github+json", "x-github-api-version": "2022-11-28"}
 _PAGE = 100
 
 
-class GitHubError(Refused):
-    def __init__(self, message: str, status: int | None = None, wait: timedelta | None = None) -> None:
-        super().__init__(message)
-        self.status, self.wait = status, wait
+class GitHubError(ServiceError):
+    """A call to GitHub failed, with this HTTP status if it answered at all."""
+
+    def __init__(self, message: str, status: int | None = None, retry_after_s: float | None = None) -> None:
+        super().__init__(message, retry_after_s)
+        self.status = status
 
 
 class GitHubClient:
+    """Calls GitHub's REST API with one token, or with none."""
+
     def __init__(self, api_url: str, token: str | None) -> None:
         self._url = api_url.rstrip("/")
         self._headers = _HEADERS | ({"authorization": f"Bearer {token}"} if token else {})
@@ -64,9 +67,7 @@ def _failure(response: httpx2.Response, path: str) -> GitHubError:
             seconds = int(headers["retry-after"])
         elif headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdecimal():
             seconds = int(headers["x-ratelimit-reset"]) - time()
-        return GitHubError(
-            "GitHub's rate limit is reached. It waits.", status, timedelta(seconds=min(max(seconds, 1), 3600))
-        )
+        return GitHubError("GitHub's rate limit is reached. It waits.", status, min(max(seconds, 1), 3600))
     way_out = " Check the App's key, installation and permissions with `fleetlog agent identity --check`."
     return GitHubError(
         f"GitHub answered {status} to {path}: {said}.{way_out if status in (401, 403, 404) else ''}", status

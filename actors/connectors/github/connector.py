@@ -7,7 +7,8 @@ import structlog
 from fleetlog.actors.connectors.github.api import GitHubClient, GitHubError
 from fleetlog.actors.connectors.github.steps import DeliverySteps
 from fleetlog.actors.connectors.github.tokens import GitHubApp
-from fleetlog.actors.instance.health import ConnectorHealth, forget_health, write_health
+from fleetlog.actors.connectors.shared.health import HealthReporter
+from fleetlog.actors.connectors.shared.pauses import AFTER_A_REFUSAL
 from fleetlog.actors.instance.workspaces import repository_of, workspace_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
@@ -18,16 +19,16 @@ from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.issue_state import Issue
 from fleetlog.events.settings import RepositorySettings
 
-# GitHub would refuse the same call again, until the operator has changed something.
-_AFTER_A_REFUSAL = timedelta(minutes=15)
 
+class GitHubConnector:
+    """Takes each shipped issue through its pull request, its merge and its release."""
 
-class Connector:
     def __init__(self, caller: Caller, consumer: Consumer) -> None:
         self._caller = caller
         self._consumer = consumer
         self._scheduler = fold_scheduler_state(consumer.folds)
         self._settings = self._scheduler.settings
+        self._health = HealthReporter(caller, "github")
         self._due: dict[str, datetime] = {}
         self._problems: dict[str, str] = {}
         self._limited_until = consumer.now()
@@ -35,7 +36,7 @@ class Connector:
     def act(self) -> timedelta | None:
         settings, now = self._caller.settings, self._consumer.now
         if self._consumer.control.stopping_since or not settings.github.repos:
-            forget_health(self._caller.instance, "github")
+            self._health.forget()
             return None
         if settings != self._settings:
             self._settings, self._due = settings, {}
@@ -53,23 +54,21 @@ class Connector:
         self._due = {task: time for task, time in self._due.items() if task in waiting}
         self._problems = {task: problem for task, problem in self._problems.items() if task in waiting}
         problem = " ".join(f"{task}: {problem}" for task, problem in self._problems.items())
-        write_health(self._caller.instance, ConnectorHealth(name="github", problem=problem or None))
+        self._health.report(problem or None)
         return min(
             (time - now() for time in self._due.values() if time > now()),
             default=min(settings.github.poll, LONGEST_WAIT),
         )
 
     def _attend(self, task: Task, issue: Issue, repo: RepositorySettings) -> timedelta:
-        """Returns how long to leave the issue alone."""
+        """Take the issue's next step, and return how long to leave it alone."""
         caller, settings, owner = self._caller, self._settings, repo.repo.partition("/")[0]
         app = GitHubApp(caller.instance, settings.github.api_url, issue.agent, caller.recorder.secret)
         try:
             has_app = settings.agents[issue.agent].github.app
             token = app.token(owner) if has_app else caller.recorder.revealed_environment(issue.agent).get("GH_TOKEN")
-            github, workspace = (
-                GitHubClient(settings.github.api_url, token),
-                workspace_of(caller.instance, settings, task),
-            )
+            github = GitHubClient(settings.github.api_url, token)
+            workspace = workspace_of(caller.instance, settings, task)
             DeliverySteps(
                 caller, self._scheduler, self._consumer.decide, github, repo, task, issue, workspace
             ).advance()
@@ -80,11 +79,12 @@ class Connector:
             if isinstance(refusal, GitHubError):
                 if refusal.status == 401:
                     app.forget(owner)
-                if refusal.wait:
-                    self._limited_until = self._consumer.now() + refusal.wait
-                    return refusal.wait
+                if refusal.retry_after_s:
+                    wait = timedelta(seconds=refusal.retry_after_s)
+                    self._limited_until = self._consumer.now() + wait
+                    return wait
                 if is_repeated and refusal.status in range(400, 500):
-                    return _AFTER_A_REFUSAL
+                    return AFTER_A_REFUSAL
         else:
             self._problems.pop(task.id, None)
         return settings.github.poll

@@ -28,6 +28,8 @@ _A_POLL = timedelta(seconds=3)
 
 @dataclass(frozen=True)
 class DeliverySteps:
+    """The steps that deliver one shipped issue: push, open, merge and release."""
+
     caller: Caller
     scheduler: SchedulerState
     decide: Callable[[Callable[[], Sequence[Event]]], object]

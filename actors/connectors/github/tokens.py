@@ -37,6 +37,8 @@ def bot_id(api_url: str, slug: str) -> int:
 
 @dataclass(frozen=True)
 class GitHubApp:
+    """One agent's GitHub App, which mints installation tokens and caches them."""
+
     instance: Instance
     api_url: str
     agent: str

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from time import time
@@ -12,11 +11,11 @@ import httpx2
 import msgspec
 
 from fleetlog.actors.connectors.linear.schema import IssueRelation, LinearIssue, LinearLabel, LinearPage, LinearUser
+from fleetlog.actors.connectors.shared.errors import Denied, Outage, Rejected, ServiceError
 from fleetlog.actors.host.http_clients import http_client
 from fleetlog.actors.instance.identity import linear_key_name, variable
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.events.errors import Refused
 
 T = TypeVar("T")
 
@@ -34,22 +33,6 @@ _SCOPES = "read,write,app:assignable,app:mentionable"
 _PASSING = ("lock timeout", "internal error", "network error", "bootstrap error")
 
 
-class Outage(Refused):
-    """It can pass by itself."""
-
-    def __init__(self, message: str, wait: timedelta | None = None) -> None:
-        super().__init__(message)
-        self.wait = wait
-
-
-class Denied(Refused):
-    """The credential is missing or refused."""
-
-
-class Rejected(Refused):
-    """The same request would get the same answer."""
-
-
 def credentials(fleet: OpenInstance, agent: str) -> tuple[str | None, ...]:
     """Its key, and its app's client id and secret."""
     names = (
@@ -61,6 +44,8 @@ def credentials(fleet: OpenInstance, agent: str) -> tuple[str | None, ...]:
 
 
 class LinearClient:
+    """Runs the operations of `operations.graphql` as one agent."""
+
     def __init__(self, caller: Caller, agent: str) -> None:
         self.agent = agent
         self._url, self._key_name = caller.settings.linear.api_url, linear_key_name(caller.settings, agent)
@@ -160,13 +145,13 @@ class LinearClient:
         except ValueError:
             return response, {}
 
-    def _failure(self, response: httpx2.Response, error: dict[str, Any]) -> Refused:
+    def _failure(self, response: httpx2.Response, error: dict[str, Any]) -> ServiceError:
         extensions, status = error.get("extensions") or {}, response.status_code
         code, kind = extensions.get("code"), extensions.get("type")
         if code == "RATELIMITED" or kind == "ratelimited" or status == 429:
-            wait = _wait(response.headers)
+            wait_s = _wait_s(response.headers)
             return Outage(
-                f"Linear's rate limit is reached for {self.agent}. It waits; a longer linear.poll helps.", wait
+                f"Linear's rate limit is reached for {self.agent}. It waits; a longer linear.poll helps.", wait_s
             )
         if code == "AUTHENTICATION_ERROR" or kind == "authentication error" or status == 401:
             return Denied(f"Linear refuses {self.agent}'s key. Put a new one in .env as {self._key_name}.")
@@ -183,10 +168,10 @@ def _as(kind: type[T], found: object) -> T:
         raise Rejected(f"Linear's answer has a shape that is not known here: {error}.") from None
 
 
-def _wait(headers: httpx2.Headers) -> timedelta:
+def _wait_s(headers: httpx2.Headers) -> float:
     if (asked := headers.get("retry-after", "")).isdecimal():
-        return timedelta(seconds=min(int(asked), 3600))
+        return min(int(asked), 3600)
     spent = (name for name in headers if name.endswith("-remaining") and headers[name] == "0")
     resets = (headers.get(name.replace("-remaining", "-reset"), "") for name in spent)
     seconds = max((int(reset) / 1000 - time() for reset in resets if reset.isdecimal()), default=60)
-    return timedelta(seconds=min(max(seconds, 1), 3600))
+    return min(max(seconds, 1), 3600)

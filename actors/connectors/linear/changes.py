@@ -21,6 +21,8 @@ from fleetlog.events.text import Text
 
 @dataclass(frozen=True)
 class IssueDiffer:
+    """Turns the difference between an issue in Linear and the log's copy into events."""
+
     log: LogFile
     settings: LinearSettings
     client: LinearClient

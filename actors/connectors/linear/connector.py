@@ -7,34 +7,36 @@ from datetime import UTC, datetime, timedelta
 
 import structlog
 
-from fleetlog.actors.connectors.linear.api import Denied, LinearClient, Outage, Rejected, credentials
+from fleetlog.actors.connectors.linear.api import LinearClient, credentials
 from fleetlog.actors.connectors.linear.sync import LinearSync
-from fleetlog.actors.instance.health import ConnectorHealth, forget_health, write_health
+from fleetlog.actors.connectors.shared.errors import Outage, ServiceError
+from fleetlog.actors.connectors.shared.health import HealthReporter
+from fleetlog.actors.connectors.shared.pauses import AFTER_A_REFUSAL, IDLE, STALLED
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.runtime.backoff import doubling_pause_s
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.tasks.board import Board
 
-_IDLE = timedelta(seconds=2)  # a new key in .env is no event
-# A refusal is not tried again until the key or the settings change, apart from a rare look.
-_AFTER_A_REFUSAL = timedelta(minutes=15)
 _BETWEEN_NUDGED_POLLS = timedelta(seconds=10)  # a busy workspace's webhooks must not use the rate limit up
-_STALLED = timedelta(minutes=5)
+_LONGEST_PAUSE_S = 256
 
 
 @dataclass
 class _LinearAccount:
     client: LinearClient
+    health: HealthReporter
     poll_at: datetime
     write_at: datetime
     asked_at: datetime  # when its last poll began
     failures: int = 0
-    last_poll: datetime | None = None
     tries: int = 0  # of writes that still wait
     unread: Sequence[str] = ()
 
 
-class Connector:
+class LinearConnector:
+    """Polls Linear, and sends the queued writes, for each agent that has an identity there."""
+
     def __init__(self, caller: Caller, consumer: Consumer) -> None:
         self._caller = caller
         self._consumer = consumer
@@ -52,23 +54,27 @@ class Connector:
         for agent, account in self._accounts.items():
             now = self._caller.now()
             has_writes = any(issue.pending and issue.agent == agent for _, issue in self._board.issues)
-            if nudged and account.last_poll and not account.failures and nudged > account.asked_at:
+            if nudged and account.health.last_poll and not account.failures and nudged > account.asked_at:
                 account.poll_at = min(account.poll_at, account.asked_at + _BETWEEN_NUDGED_POLLS)
             if now >= account.poll_at or (has_writes and now >= account.write_at):
                 with self._sync.turn():
                     self._attend(account)
                 self._consumer.folds.catch_up()
         waits = [account.poll_at - self._caller.now() for account in self._accounts.values()]
-        return min(_IDLE, *waits) if waits else None
+        return min(IDLE, *waits) if waits else None
 
     def _configure(self) -> None:
         caller, now = self._caller, self._caller.now()
         keys = {name: credentials(caller, name) for name, own in caller.settings.agents.items() if own.linear.enabled}
         if self._access == (access := (caller.settings.linear, keys)):
             return
-        forget_health(caller.instance, "linear")
-        self._access, self._sync = access, LinearSync(caller)
-        self._accounts = {agent: _LinearAccount(LinearClient(caller, agent), now, now, now) for agent in keys}
+        HealthReporter(caller, "linear").forget()
+        self._access = access
+        self._sync = LinearSync(caller)
+        self._accounts = {
+            agent: _LinearAccount(LinearClient(caller, agent), HealthReporter(caller, f"linear/{agent}"), now, now, now)
+            for agent in keys
+        }
         # All are known before any polls, so that an issue which passes between two agents is seen to.
         for agent, account in self._accounts.items():
             with suppress(Refused):
@@ -79,28 +85,34 @@ class Connector:
                     self._sync.drop(task, issue)
 
     def _attend(self, account: _LinearAccount) -> None:
-        now, interval, client = self._caller.now, self._caller.settings.linear.poll, account.client
+        now = self._caller.now
+        interval = self._caller.settings.linear.poll
         try:
-            unwritten = self._sync.write(client)
+            unwritten = self._sync.write(account.client)
             if now() >= account.poll_at:
                 account.asked_at = now()
-                account.unread = self._sync.poll(client)
-                account.last_poll, account.poll_at = account.last_poll if account.unread else now(), now() + interval
-            account.failures, account.tries = 0, account.tries + 1 if unwritten else 0
+                account.unread = self._sync.poll(account.client)
+                if not account.unread:
+                    account.health.mark_polled()
+                account.poll_at = now() + interval
+            account.failures = 0
+            account.tries = account.tries + 1 if unwritten else 0
             account.write_at = now() + _growing(account.tries, interval) if unwritten else now()
             problem = " ".join((*unwritten, *account.unread)) or None
-        except (Outage, Denied, Rejected) as failure:
-            account.failures, problem = account.failures + 1, str(failure)
-            growing = _growing(account.failures, interval)
-            wait = (failure.wait or growing) if isinstance(failure, Outage) else _AFTER_A_REFUSAL
-            account.poll_at = account.write_at = now() + wait
-            structlog.get_logger().warning("cannot reach Linear", agent=client.agent, problem=problem)
-        name, stalls_at = f"linear/{client.agent}", account.poll_at + _STALLED
-        write_health(
-            self._caller.instance,
-            ConnectorHealth(name=name, last_poll=account.last_poll, stalls_at=stalls_at, problem=problem),
-        )
+        except ServiceError as failure:
+            account.failures += 1
+            problem = str(failure)
+            account.poll_at = account.write_at = now() + _pause_after(failure, account.failures, interval)
+            structlog.get_logger().warning("cannot reach Linear", agent=account.client.agent, problem=problem)
+        account.health.report(problem, stalls_at=account.poll_at + STALLED)
+
+
+def _pause_after(failure: ServiceError, failures: int, interval: timedelta) -> timedelta:
+    if not isinstance(failure, Outage):
+        return AFTER_A_REFUSAL  # a new key or new settings are still tried at once
+    return timedelta(seconds=failure.retry_after_s) if failure.retry_after_s else _growing(failures, interval)
 
 
 def _growing(failures: int, interval: timedelta) -> timedelta:
-    return min(timedelta(seconds=2 ** min(failures - 1, 8)), max(interval, _IDLE))
+    pause = timedelta(seconds=doubling_pause_s(failures, first_s=1, longest_s=_LONGEST_PAUSE_S))
+    return min(pause, max(interval, IDLE))

@@ -15,6 +15,8 @@ from fleetlog.events.rules.tasks.issue_state import QUEUE, out_of_queue, queue_o
 
 
 class QueuedIssue(Struct, frozen=True, kw_only=True):
+    """An issue in an agent's queue, as the terminal lists it."""
+
     identifier: str
     id: str
     title: str

@@ -9,20 +9,26 @@ T = TypeVar("T")
 
 
 class LinearObject(Struct, rename="camel"):
-    pass
+    """The base of Linear's objects, whose fields are in camel case."""
 
 
 class PageInfo(LinearObject):
+    """Whether a list goes on, and from which cursor."""
+
     has_next_page: bool = False
     end_cursor: str | None = None
 
 
 class LinearPage(LinearObject, Generic[T]):
+    """One page of a list."""
+
     nodes: list[T]
     page_info: PageInfo
 
 
 class LinearUser(LinearObject):
+    """A person or an app in the workspace."""
+
     id: str
     name: str = ""
     display_name: str = ""
@@ -30,11 +36,15 @@ class LinearUser(LinearObject):
 
 
 class LinearTeam(LinearObject):
+    """A team, whose key starts the identifiers of its issues."""
+
     id: str
     key: str
 
 
 class WorkflowState(LinearObject):
+    """A column of a team's board."""
+
     id: str
     name: str
     type: str
@@ -45,23 +55,31 @@ class WorkflowState(LinearObject):
 
 
 class LinearLabel(LinearObject):
+    """A label of one team, or of the whole workspace."""
+
     name: str
     id: str = ""
     team: LinearTeam | None = None
 
 
 class RelatedIssue(LinearObject):
+    """The issue at the other end of a relation."""
+
     identifier: str
     state: WorkflowState
     description: str | None = None
 
 
 class IssueRelation(LinearObject):
+    """A link from another issue, such as one that blocks this."""
+
     type: str
     issue: RelatedIssue
 
 
 class LinearComment(LinearObject):
+    """A comment on an issue."""
+
     id: str
     body: str = ""
     created_at: datetime | None = None
@@ -69,12 +87,16 @@ class LinearComment(LinearObject):
 
 
 class HistoryEntry(LinearObject):
+    """One change in an issue's history."""
+
     created_at: datetime
     actor_id: str | None = None
     to_state: WorkflowState | None = None
 
 
 class LinearIssue(LinearObject):
+    """An issue as Linear has it now."""
+
     id: str
     identifier: str
     title: str

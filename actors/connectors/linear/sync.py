@@ -6,10 +6,11 @@ from datetime import UTC, datetime, timedelta
 
 import structlog
 
-from fleetlog.actors.connectors.linear.api import LinearClient, Outage, Rejected
+from fleetlog.actors.connectors.linear.api import LinearClient
 from fleetlog.actors.connectors.linear.changes import IssueDiffer
 from fleetlog.actors.connectors.linear.schema import LinearIssue, LinearUser
-from fleetlog.actors.connectors.linear.writes import LinearNameMissing, LinearWriter, Overtaken
+from fleetlog.actors.connectors.linear.writes import LinearNameMissing, LinearWriter
+from fleetlog.actors.connectors.shared.errors import Outage, Overtaken, Rejected
 from fleetlog.actors.host.locks import locked
 from fleetlog.actors.instance.workspaces import workspace_of
 from fleetlog.actors.operations.caller import Caller
@@ -28,6 +29,8 @@ _CLOCK_SKEW = timedelta(minutes=5)
 
 
 class LinearSync:
+    """Sends an agent's queued writes to Linear, and records what changed there."""
+
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
         self._folds = Folds(caller.log)
@@ -140,7 +143,7 @@ def _apart(identifier: str, problems: list[str]) -> Iterator[None]:
     except Rejected as rejection:
         problems.append(f"{identifier} cannot be read. {rejection} Check the agent's access to it.")
     except Outage as outage:
-        if outage.wait:
+        if outage.retry_after_s:
             raise
         problems.append(f"{identifier}: {outage}")
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fleetlog.actors.connectors.linear.api import LinearClient
 from fleetlog.actors.connectors.linear.facts import same_name, state_of
 from fleetlog.actors.connectors.linear.schema import IssueRelation, LinearIssue, LinearLabel, LinearUser, WorkflowState
+from fleetlog.actors.connectors.shared.errors import Overtaken
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.parsing.checkboxes import checked, open_boxes
 from fleetlog.events.rules.tasks.issue_state import PendingIssueWrite
@@ -12,15 +13,13 @@ from fleetlog.events.settings import LinearSettings
 
 
 class LinearNameMissing(Refused):
-    """A state, a label or a person that the operator can add, after which the write passes."""
-
-
-class Overtaken(Exception):
-    """Somebody has closed, moved or reassigned the issue since the write was queued."""
+    """Linear lacks a state, a label or a person. The write passes once the operator has added it."""
 
 
 @dataclass(frozen=True)
 class LinearWriter:
+    """Applies a queued write to one issue."""
+
     client: LinearClient
     settings: LinearSettings
     issue: LinearIssue  # as it is now

@@ -1,1 +1,1 @@
-"""The Telegram connector: polls that feed the log, and couriers that empty its outbox."""
+"""The Telegram connector: polls that feed the log, and senders that empty its outbox."""

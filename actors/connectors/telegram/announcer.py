@@ -1,7 +1,7 @@
 """Queues the announcements and the daily digest, each once."""
 
+from fleetlog.actors.connectors.shared.health import HealthReporter
 from fleetlog.actors.connectors.telegram.reports import digest
-from fleetlog.actors.instance.health import ConnectorHealth, write_health
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.control import CONTROL
@@ -16,13 +16,15 @@ from fleetlog.events.text import Text
 
 
 class Announcer:
+    """Follows the log for events to announce, and queues their posts and the daily digest."""
+
     def __init__(self, caller: Caller, consumer: Consumer, outbox: Outbox) -> None:
         self._caller = caller
         self._consumer = consumer
         self._outbox = outbox
         self._position = 0
         self._digested = ""
-        self._problem: str | None = None
+        self._health = HealthReporter(caller, "telegram/announce")
 
     def catch_up(self) -> None:
         try:
@@ -31,9 +33,8 @@ class Announcer:
             problem = None
         except Refused as refusal:
             problem = f"Announcements wait. {refusal}"
-        if problem != self._problem:
-            self._problem = problem
-            write_health(self._caller.instance, ConnectorHealth(name="telegram/announce", problem=problem))
+        if problem != self._health.problem:
+            self._health.report(problem)
 
     def _announce(self) -> None:
         consumer, settings = self._consumer, self._consumer.setup.settings

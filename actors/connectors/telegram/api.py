@@ -10,10 +10,10 @@ import httpx2
 import msgspec
 from msgspec import Struct
 
+from fleetlog.actors.connectors.shared.errors import ServiceError
 from fleetlog.actors.connectors.telegram.updates import TelegramUser
 from fleetlog.actors.host.http_clients import http_client
 from fleetlog.actors.operations.chat.notifications import token_name
-from fleetlog.events.errors import Refused
 from fleetlog.events.telegram import ChatAddress
 
 T = TypeVar("T")
@@ -35,16 +35,21 @@ class _BotResponse(Struct):
     parameters: _ResponseParameters = _ResponseParameters()
 
 
-class TelegramError(Refused):
+class TelegramError(ServiceError):
+    """A call to the Bot API failed. Its `code` is 0 if Telegram gave no answer."""
+
     def __init__(self, message: str, reply: _BotResponse | None = None, *, may_have_arrived: bool = False) -> None:
-        super().__init__(message)
         reply = reply or _BotResponse(ok=False)
-        self.code, self.description = reply.error_code, reply.description.lower()
-        self.retry_after, self.moved_to = reply.parameters.retry_after, reply.parameters.migrate_to_chat_id
+        super().__init__(message, reply.parameters.retry_after)
+        self.code = reply.error_code
+        self.description = reply.description.lower()
+        self.moved_to = reply.parameters.migrate_to_chat_id
         self.may_have_arrived = may_have_arrived
 
 
 class BotClient:
+    """Calls the Bot API as one bot."""
+
     def __init__(self, name: str, token: str, api_url: str) -> None:
         self.name = name
         self.id = token.partition(":")[0] if ":" in token else name

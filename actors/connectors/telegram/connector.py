@@ -1,4 +1,4 @@
-"""The connector's loop. It keeps a poll going for each bot, and a courier for each chat that has posts."""
+"""The connector's loop. It keeps a poll going for each bot, and a sender for each chat that has posts."""
 
 import threading
 from collections.abc import Callable
@@ -8,6 +8,8 @@ from functools import partial
 
 import structlog
 
+from fleetlog.actors.connectors.shared.health import HealthReporter
+from fleetlog.actors.connectors.shared.pauses import IDLE
 from fleetlog.actors.connectors.telegram.announcer import Announcer
 from fleetlog.actors.connectors.telegram.api import BotClient
 from fleetlog.actors.connectors.telegram.login import ClaudeLoginFlow
@@ -16,7 +18,6 @@ from fleetlog.actors.connectors.telegram.poller import UpdatePoller
 from fleetlog.actors.connectors.telegram.presence import ActivityIndicator
 from fleetlog.actors.connectors.telegram.rate_limiter import RateLimiter
 from fleetlog.actors.connectors.telegram.update_handler import UpdateHandler
-from fleetlog.actors.instance.health import forget_health, write_health
 from fleetlog.actors.operations.caller import Caller, open_caller
 from fleetlog.actors.operations.chat.notifications import bot_tokens, follow_chat
 from fleetlog.actors.runtime.consumer import Consumer
@@ -24,11 +25,13 @@ from fleetlog.events.errors import ActorReplaced
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.chat.outbox import Outbox
 
-_BUSY, _IDLE = timedelta(milliseconds=250), timedelta(seconds=2)
+_BUSY = timedelta(milliseconds=250)
 _LAST_POSTS = timedelta(seconds=5)
 
 
-class Connector:
+class TelegramConnector:
+    """Runs the threads that poll the bots, send the outbox and show that agents are at work."""
+
     def __init__(self, caller: Caller, consumer: Consumer) -> None:
         self._caller = caller
         self._consumer = consumer
@@ -36,13 +39,15 @@ class Connector:
         self._inboxes: dict[str, Inbox] = {}
         self._access = self._wanted_access()
         self._bots = {name: BotClient(name, token, self._access[0]) for name, token in self._access[1].items()}
-        self._pace, self._login = RateLimiter(), ClaudeLoginFlow()
+        self._pace = RateLimiter()
+        self._login = ClaudeLoginFlow()
         self._presence = ActivityIndicator(consumer, self._outbox, self._bots, self._pace)
         self._announcer = Announcer(caller, consumer, self._outbox)
         self._working: set[str] = set()
         self._stopping = threading.Event()
         self._last_open = consumer.now()
-        forget_health(caller.instance, "telegram")
+        self._health = HealthReporter(caller, "telegram")
+        self._health.forget()
 
     def _wanted_access(self) -> tuple[str, dict[str, str]]:
         return self._caller.settings.telegram.api_url, bot_tokens(self._caller)
@@ -51,15 +56,16 @@ class Connector:
         consumer, outbox = self._consumer, self._outbox
         if not self._bots or self._wanted_access() != self._access:
             self._stopping.set()
-            forget_health(self._caller.instance, "telegram")
+            self._health.forget()
             return None  # the head starts another, if there is still a bot
         for agent in consumer.setup.ever - self._inboxes.keys():
             self._inboxes[agent] = consumer.folds.add(Inbox(agent))
         turns = [turn for inbox in self._inboxes.values() for turn in inbox.turns.values() if turn.message.origin]
         is_running = any(turn.run for turn in turns)
         self._announcer.catch_up()
-        report, due = partial(write_health, self._caller.instance), outbox.due(consumer.control.held)
+        due = outbox.due(consumer.control.held)
         for chat, bot in {lane_of(self._bots, post) for post in due}:
+            report = HealthReporter(self._caller, f"telegram/{bot.name}/{chat}").report
             sender = OutboxSender(chat, bot, consumer, outbox, self._bots, self._pace, report, self._follow)
             self._spawn(f"chat/{chat}/{bot.name}", sender.run)
         if is_running or outbox.progress:
@@ -69,10 +75,10 @@ class Connector:
         self._last_open = consumer.now()
         for bot in self._bots.values():
             self._spawn(f"poll/{bot.name}", partial(self._poll, bot))
-        return _BUSY if is_running or due or outbox.progress else _IDLE
+        return _BUSY if is_running or due or outbox.progress else IDLE
 
     def _drain(self, is_running: bool) -> timedelta | None:
-        """Answers that the drain lets finish are still sent."""
+        """Stop polling, and go on sending the answers of the runs that the drain lets finish."""
         self._stopping.set()
         now = self._consumer.now()
         since = self._consumer.stopping_since or now

@@ -13,6 +13,8 @@ _LINK = re.compile(r"https://[^\s\x00-\x1f]+")
 
 
 class ClaudeLoginFlow:
+    """A run of `claude auth login` that waits between giving its link and taking the code."""
+
     def __init__(self) -> None:
         self._child: subprocess.Popen[str] | None = None
 

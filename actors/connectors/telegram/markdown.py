@@ -25,6 +25,8 @@ _HEADING = re.compile(r"#{1,6} +(?=\S)")
 
 
 class StyleSpan(Struct, frozen=True):
+    """A stretch of text in one style."""
+
     kind: str
     start: int  # in characters
     stop: int
@@ -33,6 +35,8 @@ class StyleSpan(Struct, frozen=True):
 
 
 class StyledText(Struct):
+    """Plain text that is being built, with the spans that style it."""
+
     pieces: list[str] = field(default_factory=list)
     spans: list[StyleSpan] = field(default_factory=list)
     length: int = 0

@@ -55,5 +55,5 @@ def _fetch(bot: BotClient, file: TelegramFile) -> bytes:
                 raise Refused(_TOO_BIG) from None
             if failure.code == 400:
                 break
-            time.sleep(failure.retry_after or 0.2 * 2**tries)
+            time.sleep(failure.retry_after_s or 0.2 * 2**tries)
     raise Refused("Telegram did not hand over that file. Please send it again.")

@@ -13,7 +13,7 @@ from fleetlog.actors.connectors.telegram.buttons import approval_buttons
 from fleetlog.actors.connectors.telegram.rate_limiter import RateLimiter
 from fleetlog.actors.connectors.telegram.splitting import REPEAT_MARK, TextChunk, parts_of
 from fleetlog.actors.connectors.telegram.updates import TelegramMessage
-from fleetlog.actors.instance.health import ConnectorHealth
+from fleetlog.actors.runtime.backoff import doubling_pause_s
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.event import Event
 from fleetlog.events.log.protocol import strings
@@ -25,8 +25,8 @@ from fleetlog.events.text import Attachment
 _PICTURES = (".png", ".jpg", ".jpeg")
 _MAX_PICTURE_BYTES = 10 * 10**6
 _LONGEST_PAUSE_S = 30
-# A refusal of the chat, which the operator can mend, and not of the message.
-_MENDABLE = (
+# A refusal of the chat, which the operator can fix, and not of the message.
+_FIXABLE = (
     "chat not found",
     "rights to send text",
     "no rights",
@@ -39,26 +39,28 @@ _NO_TOPIC = ("thread not found", "topic_closed", "topic_deleted")
 
 
 def lane_of(bots: Mapping[str, BotClient], post: QueuedPost) -> tuple[int, BotClient]:
-    """Each has a courier, so that a bot which is kept out of a chat holds up no other."""
+    """Return a post's chat and bot. Each pair has a sender, so a bot that is kept out of a chat blocks no other."""
     return post.queued.place.chat, bot_for(bots, post.queued.place, post.queued.agent)
 
 
 def _refuses_the_part(failure: TelegramError) -> bool:
-    return failure.code in (400, 413) and not any(words in failure.description for words in _MENDABLE)
+    return failure.code in (400, 413) and not any(words in failure.description for words in _FIXABLE)
 
 
 class _ChatMigrated(Exception):
-    """The post is now another chat's, and so another courier's."""
+    """The post is now another chat's, and so another sender's."""
 
 
 class OutboxSender(Struct):
+    """Sends the posts that one bot owes one chat, until none is left."""
+
     chat: int
     bot: BotClient
     consumer: Consumer
     outbox: Outbox
     bots: Mapping[str, BotClient]
     pace: RateLimiter
-    report: Callable[[ConnectorHealth], None]
+    report: Callable[[str | None], None]  # why its posts wait, or that they no longer do
     follow: Callable[[int, int], None]  # a chat to its new id
 
     def run(self) -> None:
@@ -94,18 +96,20 @@ class OutboxSender(Struct):
             self.consumer.record([PartSent(post=post.seq, part=number, message=message, last=last), *lost], post.seq)
 
     def _send(self, post: QueuedPost, part: TextChunk | Attachment, extras: dict[str, Any], is_repeat: bool) -> int:
-        """Raises only if Telegram will never take the part."""
-        thread, plain, failures, name = post.queued.place.thread, False, 0, f"telegram/{self.bot.name}/{self.chat}"
+        """Send one part, and return its message id. Raises only if Telegram will never take it."""
+        thread = post.queued.place.thread
+        plain = False
+        failures = 0
         while True:
             try:
                 message = self._call(post.queued, part, {**extras, "message_thread_id": thread}, plain, is_repeat)
                 if failures:
-                    self.report(ConnectorHealth(name=name))
+                    self.report(None)
                 return message.message_id
             except TelegramError as failure:
                 is_repeat = is_repeat or failure.may_have_arrived
-                if failure.retry_after is not None:
-                    self.pace.hold(self.chat, failure.retry_after)
+                if failure.retry_after_s is not None:
+                    self.pace.hold(self.chat, failure.retry_after_s)
                 elif failure.moved_to and failure.moved_to != post.queued.place.chat:
                     self.follow(post.queued.place.chat, failure.moved_to)
                     raise _ChatMigrated from None
@@ -118,13 +122,9 @@ class OutboxSender(Struct):
                 else:
                     failures += 1
                     if failures > 2 or failure.code in range(400, 500):
-                        self.report(
-                            ConnectorHealth(
-                                name=name, problem=f"Posts wait, until the bot can write in that chat. {failure}"
-                            )
-                        )
+                        self.report(f"Posts wait, until the bot can write in that chat. {failure}")
                         structlog.get_logger().warning("a post waits", seq=post.seq, problem=str(failure))
-                    time.sleep(min(0.1 * 2 ** min(failures, 10), _LONGEST_PAUSE_S))
+                    time.sleep(doubling_pause_s(failures, first_s=0.2, longest_s=_LONGEST_PAUSE_S))
             self.pace.wait(self.chat)
 
     def _call(

@@ -9,11 +9,12 @@ from typing import Any
 
 import structlog
 
+from fleetlog.actors.connectors.shared.health import HealthReporter
 from fleetlog.actors.connectors.telegram.api import BotClient, TelegramError
 from fleetlog.actors.connectors.telegram.commands import MENU
 from fleetlog.actors.connectors.telegram.updates import TelegramUpdate, read_updates
-from fleetlog.actors.instance.health import ConnectorHealth, write_health
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.runtime.backoff import doubling_pause_s
 from fleetlog.events.errors import StorageFailed
 from fleetlog.events.telegram import SHARED_BOT
 
@@ -24,13 +25,13 @@ _STALLED = timedelta(seconds=60)
 
 
 class UpdatePoller:
+    """Polls one bot, and hands `take` each update, or all the updates of an album."""
+
     def __init__(self, caller: Caller, bot: BotClient, take: Callable[[list[TelegramUpdate]], None]) -> None:
-        """`take` gets one update, or all of an album."""
         self._caller = caller
         self._bot = bot
         self._take = take
-        self._name = "telegram" if bot.name == SHARED_BOT else f"telegram/{bot.name}"
-        self._health = ConnectorHealth(name=self._name)
+        self._health = HealthReporter(caller, "telegram" if bot.name == SHARED_BOT else f"telegram/{bot.name}")
         self._offset: int | None = None
         self._albums = Counter[str]()
 
@@ -45,8 +46,8 @@ class UpdatePoller:
             except (TelegramError, StorageFailed) as failure:
                 self._report(str(failure))
                 failures += 1
-                asked = failure.retry_after if isinstance(failure, TelegramError) else None
-                stopping.wait(asked or min(0.25 * 2 ** min(failures, 10), _LONGEST_PAUSE_S))
+                asked_s = failure.retry_after_s if isinstance(failure, TelegramError) else None
+                stopping.wait(asked_s or doubling_pause_s(failures, first_s=0.5, longest_s=_LONGEST_PAUSE_S))
 
     def _poll(self, wait_s: int, stopping: Event) -> None:
         if not self._health.last_poll:
@@ -54,7 +55,8 @@ class UpdatePoller:
             self._bot.attempt("setMyCommands", commands=[{"command": c, "description": d} for c, d in MENU.items()])
         kinds = ["message", "callback_query"]  # Telegram remembers this from whoever polled last
         batch = self._bot.call(list[Any], "getUpdates", offset=self._offset, timeout=wait_s, allowed_updates=kinds)
-        self._report(None, polled=True)
+        self._health.mark_polled()
+        self._report(None)
         updates = read_updates(batch)
         if batch and not updates:
             raise TelegramError("Telegram sent updates that have no id. Check telegram.api_url.")
@@ -88,13 +90,10 @@ class UpdatePoller:
             # Only its kind: the text of an error may quote a stranger, or a login code.
             structlog.get_logger().error("failed on an update", update=group[0].update_id, error=type(error).__name__)
 
-    def _report(self, problem: str | None, *, polled: bool = False) -> None:
+    def _report(self, problem: str | None) -> None:
         if problem and problem != self._health.problem:
             structlog.get_logger().warning("cannot poll", bot=self._bot.name, problem=problem)
-        now = self._caller.now()
-        last_poll = now if polled else self._health.last_poll
-        self._health = ConnectorHealth(name=self._name, last_poll=last_poll, stalls_at=now + _STALLED, problem=problem)
-        write_health(self._caller.instance, self._health)
+        self._health.report(problem, stalls_at=self._caller.now() + _STALLED)
 
 
 def _album(update: TelegramUpdate) -> str | None:

@@ -36,6 +36,8 @@ class _RunActivity(Struct):
 
 
 class ActivityIndicator(Struct):
+    """Keeps the typing indicator and the progress message of each running turn up to date."""
+
     consumer: Consumer
     outbox: Outbox
     bots: Mapping[str, BotClient]
@@ -61,7 +63,7 @@ class ActivityIndicator(Struct):
         try:
             yield
         except TelegramError as failure:
-            self.pace.hold(place.chat, failure.retry_after or 0)
+            self.pace.hold(place.chat, failure.retry_after_s or 0)
 
     def _attend(self, turn: Turn, bot: BotClient, place: ChatAddress) -> None:
         now, where = time.monotonic(), {"chat_id": place.chat, "message_thread_id": place.thread}

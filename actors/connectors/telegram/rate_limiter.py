@@ -11,7 +11,7 @@ _FLOOD_S, _CAREFUL_S = 5, 600
 
 
 class RateLimiter:
-    """Telegram allows bursts, so answers go at once until it asks for a long wait, and then at its guide rate."""
+    """Paces the calls to each chat. They go at once until Telegram asks for a long wait, and then at its guide rate."""
 
     def __init__(self) -> None:
         self._lock = Lock()

@@ -17,6 +17,8 @@ _MAX_CHARACTERS = 100_000
 
 
 class TextChunk(Struct, frozen=True):
+    """As much of a post's text as fits one message."""
+
     text: str
     entities: tuple[MessageEntity, ...] = ()
 

@@ -32,6 +32,8 @@ _TURNS = [Lock() for _ in range(64)]
 
 @dataclass(frozen=True)
 class UpdateHandler:
+    """Turns one bot's updates into events, each once."""
+
     caller: Caller
     bot: BotClient
     bots: Mapping[str, BotClient]

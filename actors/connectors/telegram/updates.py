@@ -10,6 +10,8 @@ from fleetlog.events.telegram import GENERAL
 
 
 class TelegramUser(Struct, frozen=True):
+    """A person or a bot."""
+
     id: int
     is_bot: bool = False
     first_name: str = ""
@@ -18,6 +20,8 @@ class TelegramUser(Struct, frozen=True):
 
 
 class TelegramChat(Struct, frozen=True):
+    """A private chat, a group or a supergroup."""
+
     id: int
     type: str = ""
     title: str = ""
@@ -25,6 +29,8 @@ class TelegramChat(Struct, frozen=True):
 
 
 class TelegramFile(Struct, frozen=True):
+    """A file that can be downloaded by its id."""
+
     file_id: str
     file_name: str = ""
     file_size: int = 0
@@ -32,6 +38,8 @@ class TelegramFile(Struct, frozen=True):
 
 
 class MessageEntity(Struct, frozen=True, omit_defaults=True):
+    """A style or a link on a stretch of a message."""
+
     type: str
     offset: int  # in UTF-16 units, as is the length
     length: int
@@ -40,6 +48,8 @@ class MessageEntity(Struct, frozen=True, omit_defaults=True):
 
 
 class TelegramMessage(Struct, frozen=True):
+    """A message in a chat."""
+
     message_id: int
     chat: TelegramChat
     date: int = 0
@@ -99,6 +109,8 @@ class TelegramMessage(Struct, frozen=True):
 
 
 class CallbackQuery(Struct, frozen=True):
+    """A tap on a button under a message."""
+
     id: str
     sender: TelegramUser = field(name="from")
     message: TelegramMessage | None = None
@@ -106,6 +118,8 @@ class CallbackQuery(Struct, frozen=True):
 
 
 class TelegramUpdate(Struct, frozen=True):
+    """One item of a poll: a message, a tap, or something that is passed over."""
+
     update_id: int
     message: TelegramMessage | None = None
     callback_query: CallbackQuery | None = None

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from fleetlog.actors.connectors.caldav.connector import Connector
+from fleetlog.actors.connectors.caldav.connector import CalDavConnector
 from fleetlog.actors.instance.health import read_health
 from fleetlog.actors.operations.tasks import board, editing
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
@@ -21,7 +21,7 @@ class BoardOperator:
 
     def restart(self):
         self._consumer = Consumer("twodo", self.caller.log, self.caller.log.clock)
-        self._connector = Connector(self.caller, self._consumer)
+        self._connector = CalDavConnector(self.caller, self._consumer)
 
     def sync(self, after=timedelta(minutes=1)):
         """Returns the problem that `status` would show."""

@@ -3,7 +3,8 @@ from datetime import timedelta
 
 import pytest
 
-from fleetlog.actors.connectors.caldav.api import CalDavClient, Rejected, check_access
+from fleetlog.actors.connectors.caldav.api import CalDavClient, check_access
+from fleetlog.actors.connectors.shared.errors import Rejected
 from fleetlog.actors.gateway.tools.tasks import twodo_health
 from fleetlog.actors.operations.tasks import editing
 from fleetlog.events.errors import Refused

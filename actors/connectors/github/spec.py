@@ -1,0 +1,39 @@
+"""The GitHub connector, as the registry knows it."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from fleetlog.actors.connectors.shared.protocol import Connector, ConnectorSpec
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.findings import Check
+from fleetlog.actors.operations.open_instance import OpenInstance
+from fleetlog.actors.runtime.consumer import Consumer
+
+
+def _is_configured(fleet: OpenInstance) -> bool:
+    """Say whether it can have work, which is to deliver Linear's issues to a repository."""
+    settings = fleet.settings
+    return bool(settings.github.repos) and any(own.linear.enabled for own in settings.agents.values())
+
+
+def _create(caller: Caller, consumer: Consumer) -> Connector:
+    from fleetlog.actors.connectors.github.connector import GitHubConnector
+
+    return GitHubConnector(caller, consumer)
+
+
+def _checks(caller: Caller) -> Iterator[tuple[str, Check]]:
+    # An agent's runs use its token whether or not the connector runs.
+    for agent, own in caller.settings.agents.items():
+        if own.github.app or "GH_TOKEN" in own.env:
+            yield f"github: {agent}", partial(_check_token, caller, agent)
+
+
+def _check_token(fleet: OpenInstance, agent: str) -> str:
+    from fleetlog.actors.connectors.github.tokens import check_access
+
+    check_access(fleet, agent)
+    return "Its token works."
+
+
+GITHUB = ConnectorSpec(name="github", is_configured=_is_configured, create=_create, checks=_checks)

@@ -1,0 +1,8 @@
+"""Every connector. The head starts those that are configured, and `doctor` runs their checks."""
+
+from fleetlog.actors.connectors.caldav.spec import CALDAV
+from fleetlog.actors.connectors.github.spec import GITHUB
+from fleetlog.actors.connectors.linear.spec import LINEAR
+from fleetlog.actors.connectors.telegram.spec import TELEGRAM
+
+CONNECTORS = {spec.name: spec for spec in (TELEGRAM, LINEAR, GITHUB, CALDAV)}
