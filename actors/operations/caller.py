@@ -18,6 +18,7 @@ from fleetlog.events.log.folds import fold
 from fleetlog.events.log.masking import SecretMasker
 from fleetlog.events.log.protocol import record_at
 from fleetlog.events.messages import MessageReceived
+from fleetlog.events.rules.access.owners import WHERE_OWNERS_ARE_LISTED, is_owner
 from fleetlog.events.rules.chat.inbox import Inbox
 
 
@@ -70,10 +71,8 @@ class Caller(OpenInstance):
 
     def must_be_owner(self, action: str) -> None:
         self.must_be_operator(action)
-        if self.principal.person and self.principal.person not in (
-            f"telegram/{user}" for user in self.settings.telegram.owner_user_ids
-        ):
-            raise Refused(f"Only an owner can {action}. Owners are listed in telegram.owner_user_ids.")
+        if not is_owner(self.settings, self.principal.person):
+            raise Refused(f"Only an owner can {action}. {WHERE_OWNERS_ARE_LISTED}")
 
 
 @contextmanager

@@ -9,10 +9,10 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import AppendRequest, EventFilter, pages
 from fleetlog.events.rules.chat.announcements import ANNOUNCED, announce
 from fleetlog.events.rules.chat.outbox import Outbox
+from fleetlog.events.rules.chat.posts import post_to
 from fleetlog.events.rules.chat.routing import home_of, place_named
 from fleetlog.events.tasks import BOARD
-from fleetlog.events.telegram import AnnouncingBegun, PostQueued
-from fleetlog.events.text import Text
+from fleetlog.events.telegram import AnnouncingBegun
 
 
 class Announcer:
@@ -56,5 +56,5 @@ class Announcer:
         if not time or f"{now:%H:%M}" < time or key == self._digested or not (place := home_of(settings, None)):
             return
         if not self._caller.log.append(AppendRequest([], self._consumer.name, key=key)):
-            self._consumer.record([PostQueued(place=place, texts=(Text.of(digest(self._caller)),))], key=key)
+            self._consumer.record(post_to(place, digest(self._caller)), key=key)
         self._digested = key

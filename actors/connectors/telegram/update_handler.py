@@ -20,11 +20,13 @@ from fleetlog.events.errors import Refused, StorageFailed
 from fleetlog.events.event import Event
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.messages import PRIVATE, MessageReceived
+from fleetlog.events.rules.access.owners import telegram_person
 from fleetlog.events.rules.chat.outbox import Outbox
+from fleetlog.events.rules.chat.posts import post_to
 from fleetlog.events.rules.chat.routing import ChatRoom, is_allowed, room_at
 from fleetlog.events.rules.parsing.control_words import mentions_in
-from fleetlog.events.telegram import ChatAddress, MessageOrigin, PostQueued
-from fleetlog.events.text import Text
+from fleetlog.events.telegram import ChatAddress, MessageOrigin
+from fleetlog.events.text import Attachment, Text
 
 # Bots that see one message read it in turn, or each would obey its command before the other's key is stored.
 _TURNS = [Lock() for _ in range(64)]
@@ -54,10 +56,10 @@ class UpdateHandler:
         elif old != new:
             self.follow(old, new)
         elif tap:
-            tapped(self.caller.acting_for(f"telegram/{tap.sender.id}"), self.bot, tap, first)
+            tapped(self.caller.acting_for(telegram_person(tap.sender.id)), self.bot, tap, first)
         elif sender := first.sender_chat or (first.sender if first.sender and not first.sender.is_bot else None):
             with _TURNS[first.message_id % len(_TURNS)]:
-                self._read(self.caller.acting_for(f"telegram/{sender.id}"), messages)
+                self._read(self.caller.acting_for(telegram_person(sender.id)), messages)
 
     def _read(self, caller: Caller, messages: list[TelegramMessage]) -> None:
         first = messages[0]
@@ -74,7 +76,7 @@ class UpdateHandler:
         except (TelegramError, StorageFailed):
             raise
         except Refused as refusal:
-            events = [self._answer(first, place, commands.Answer(str(refusal)))] if self._is_mine(first, None) else []
+            events = self._reply(first, str(refusal)) if self._is_mine(first, None) else []
         caller.log.append(AppendRequest(events, caller.by, key=key))
 
     def _events(self, caller: Caller, messages: list[TelegramMessage], place: ChatAddress, key: str) -> list[Event]:
@@ -83,7 +85,8 @@ class UpdateHandler:
             if not self._is_for_this_bot(command.bot, first):
                 return []
             call = commands.Call(caller, self.bot, first, place, command.argument, key, self.login)
-            return [self._answer(first, place, commands.obey(command.name, call))]
+            answer = commands.obey(command.name, call)
+            return self._reply(first, answer.text, answer.files)
         room = room_at(caller.settings, place.chat, place.thread, self.bot.name)
         if not (agents := [agent for agent in self._addressed(room, messages) if self._is_mine(first, agent)]):
             return []
@@ -105,15 +108,14 @@ class UpdateHandler:
             for agent in agents
         ]
         notice = secret_notice(caller, text, *(file.body for file in attachments), agent=agents[0])
-        told = [self._answer(first, place, commands.Answer(f"{notice} {commands.DELETE_IT}"))] if notice else []
+        told = self._reply(first, f"{notice} {commands.DELETE_IT}") if notice else []
         if isinstance(asked := events[0], MessageReceived) and call_workflow(caller, asked, key):
             if told:  # the workflow has taken the message's key
                 caller.log.append(AppendRequest(told, caller.by, key=f"{key}/notice"))
             return []
         events += told
         if self.is_paused():
-            kept = commands.Answer("The fleet is paused. This is kept, and is answered after /resume.")
-            events.append(self._answer(first, place, kept))
+            events += self._reply(first, "The fleet is paused. This is kept, and is answered after /resume.")
         return events
 
     def _addressed(self, room: ChatRoom, messages: list[TelegramMessage]) -> list[str]:
@@ -134,9 +136,9 @@ class UpdateHandler:
     def _is_for_this_bot(self, username: str | None, message: TelegramMessage) -> bool:
         return username.lower() == self.bot.me.username.lower() if username else self._is_mine(message, None)
 
-    def _answer(self, message: TelegramMessage, place: ChatAddress, answer: commands.Answer) -> PostQueued:
-        place = ChatAddress(place.chat, place.thread, self.bot.name)
-        return PostQueued(place=place, texts=(Text.of(answer.text),), files=answer.files, reply_to=message.message_id)
+    def _reply(self, message: TelegramMessage, text: str, files: tuple[Attachment, ...] = ()) -> list[Event]:
+        place = ChatAddress(message.chat.id, message.thread, self.bot.name)
+        return post_to(MessageOrigin(place, message.message_id), text, files=files)
 
 
 def _is_shared(room: ChatRoom, agent: str) -> bool:

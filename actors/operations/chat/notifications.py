@@ -16,8 +16,9 @@ from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import AppendRequest, strings
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
 from fleetlog.events.rules.chat.outbox import Outbox
+from fleetlog.events.rules.chat.posts import post_to
 from fleetlog.events.rules.chat.routing import home_of, is_allowed, place_named
-from fleetlog.events.telegram import SHARED_BOT, ChatMoved, PostQueued
+from fleetlog.events.telegram import SHARED_BOT, ChatMoved
 from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, Text
 
 _MOST_CHARACTERS = 10_000
@@ -28,7 +29,7 @@ def token_name(bot: str) -> str:
 
 
 def bot_tokens(fleet: OpenInstance) -> dict[str, str]:
-    """Telegram lets one poll run for a token, so one that is given twice is the first bot's."""
+    """Return each bot's token. Telegram allows one poll a token, so one that is given twice is the first bot's."""
     bots: dict[str, str] = {}
     for bot in (SHARED_BOT, *fleet.settings.agents):
         if (token := fleet.recorder.secret(token_name(bot))) and token not in bots.values():
@@ -37,7 +38,7 @@ def bot_tokens(fleet: OpenInstance) -> dict[str, str]:
 
 
 def notify(caller: Caller, topic: str | None, text: str, paths: Sequence[Path] = ()) -> int | None:
-    """The post's seq, or None if the topic got the same in the last minute."""
+    """Queue a post and return its seq, or None if the topic got the same in the last minute."""
     settings, body = caller.settings, Text.of(caller.log.masker.mask(text))
     if not (place := place_named(settings, topic) if topic else home_of(settings, caller.principal.agent)):
         raise Refused("Telegram is not set up. Run `fleetlog init`.")
@@ -47,42 +48,43 @@ def notify(caller: Caller, topic: str | None, text: str, paths: Sequence[Path] =
         raise Refused("Telegram takes no empty file, and 50 MB at most. Send a path or a link instead.")
     files = tuple(Attachment.of(path.name, path.read_bytes()) for path in paths)
     agent = caller.principal.agent or (topic.lower() if topic and topic.lower() in settings.agents else None)
-    post = PostQueued(place=place, texts=(body,), markdown=True, files=files, agent=agent)
+    posted = post_to(place, body, agent=agent, markdown=True, files=files)
     folds = Folds(caller.log)
     outbox = folds.add(Outbox())
 
-    def is_same(other: PostQueued) -> bool:
-        if files or sum(part.size for part in other.texts) != body.size:
+    def is_same(texts: Sequence[Text]) -> bool:
+        if files or sum(part.size for part in texts) != body.size:
             return False
-        return Text.of("".join(strings(caller.log, other.texts))) == body
+        return Text.of("".join(strings(caller.log, texts))) == body
 
-    records = folds.decide(lambda: [] if any(map(is_same, outbox.recent(place, caller.now()))) else [post], caller.by)
+    def rule() -> list[Event]:
+        return [] if any(is_same(other.texts) for other in outbox.recent(place, caller.now())) else posted
+
+    records = folds.decide(rule, caller.by)
     return records[0].seq if records else None
 
 
 def ask_owner(caller: Caller, question: str) -> str:
-    """Returns where it was put."""
+    """Put a question to the owner, in a chat or else as an alert. Returns where it was put."""
     if not question.strip() or len(question) > _MOST_CHARACTERS:
         raise Refused(f"Put the question in up to {_MOST_CHARACTERS:,} characters.")
     served = caller.served
     place = served.origin.place if served and served.origin else home_of(caller.settings, caller.principal.agent)
     heading = f"{caller.principal.agent or 'A client'} asks: "
-    event: Event
     if place and bot_tokens(caller):
-        event = PostQueued(
-            place=place, texts=(Text.of(heading), Text.of(question)), markdown=True, agent=caller.principal.agent
-        )
-    elif served and served.private:
+        posted = post_to(place, heading, question, agent=caller.principal.agent, markdown=True)
+        caller.log.append(AppendRequest(posted, caller.by))
+        return "in Telegram"
+    if served and served.private:
         raise Refused("This conversation is private, so put the question in your reply.")
-    else:
-        subject, until = f"question/{caller.log.head()}", caller.now() + timedelta(days=1)
-        event = AlertRaised(subject=subject, text=Text.of(heading + question), until=until)
-    caller.log.append(AppendRequest([event], caller.by))
-    return "in Telegram" if isinstance(event, PostQueued) else "in `fleetlog status`, for a day"
+    until = caller.now() + timedelta(days=1)
+    alert = AlertRaised(subject=f"question/{caller.log.head()}", text=Text.of(heading + question), until=until)
+    caller.log.append(AppendRequest([alert], caller.by))
+    return "in `fleetlog status`, for a day"
 
 
 def follow_chat(caller: Caller, old: int, new: int) -> None:
-    """A group that becomes a supergroup gets a new id, in the outbox and in fleet.toml."""
+    """Give a group that has become a supergroup its new id, in the outbox and in fleet.toml."""
 
     def renumber(document: Table) -> None:
         if old in telegram.allowed_chat_ids:

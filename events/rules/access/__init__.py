@@ -1,1 +1,1 @@
-"""Rules for who may sign in: browsers and OAuth clients."""
+"""Rules for who may do what: owners, browsers and OAuth clients."""

@@ -4,20 +4,21 @@ from datetime import datetime, timedelta
 
 from fleetlog.events.control import AlertRaised, EventSetAside, FleetStarted
 from fleetlog.events.event import Event, Record
+from fleetlog.events.rules.chat.posts import post_to
 from fleetlog.events.tasks import SCRIPTS, TaskCompleted, TaskFailed
-from fleetlog.events.telegram import ChatAddress, PostQueued
+from fleetlog.events.telegram import ChatAddress
 from fleetlog.events.text import GAP, Text
 
 ANNOUNCED = ("fleet.started", "alert.raised", "event.set_aside", "task.completed", "task.failed")
 _STALE = timedelta(days=1)
 
 
-def announce(record: Record, place: ChatAddress, now: datetime) -> list[PostQueued]:
+def announce(record: Record, place: ChatAddress, now: datetime) -> list[Event]:
     if now - record.time > _STALE or not (texts := _told(event := record.event)):
         return []
     agent = event.agent if isinstance(event, TaskCompleted | TaskFailed) and event.agent != SCRIPTS else None
     markdown = not isinstance(event, TaskFailed | EventSetAside)
-    return [PostQueued(place=place, texts=texts, markdown=markdown, agent=agent, about=record.seq)]
+    return post_to(place, *texts, agent=agent, markdown=markdown, about=record.seq)
 
 
 def _told(event: Event) -> tuple[Text, ...]:

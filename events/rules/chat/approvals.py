@@ -6,12 +6,13 @@ from msgspec.structs import replace
 from fleetlog.events.approvals import APPROVALS, ApprovalAnswered, ApprovalRequested
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
+from fleetlog.events.rules.chat.posts import post_to
 from fleetlog.events.rules.parsing.ids import id_named
-from fleetlog.events.telegram import PostQueued
-from fleetlog.events.text import Text
 
 
 class Approvals(Struct):
+    """The requests for approval that wait, and the answer to each of the others."""
+
     waiting: dict[str, ApprovalRequested] = field(default_factory=dict)
     answers: dict[str, bool] = field(default_factory=dict)
 
@@ -27,14 +28,11 @@ class Approvals(Struct):
 
 
 def request(state: Approvals, wish: ApprovalRequested) -> list[Event]:
-    """The wish gets its name here."""
+    """Give a request its name, and ask for it in its chat if it has one."""
     name = f"A-{len(state.waiting) + len(state.answers) + 1}"
-    requested, agent, place, text = replace(wish, approval=name), wish.agent, wish.place, wish.text
-    if not place:
-        return [requested]
+    heading = f"{wish.agent or 'A script'} asks for approval ({name}):\n\n"
     # As plain text, so that no link can hide a part of what is approved.
-    heading = Text.of(f"{agent or 'A script'} asks for approval ({name}):\n\n")
-    return [requested, PostQueued(place=place, texts=(heading, text), agent=agent, approval=name)]
+    return [replace(wish, approval=name), *post_to(wish.place, heading, wish.text, agent=wish.agent, approval=name)]
 
 
 def waiting(state: Approvals, typed: str) -> ApprovalRequested:
@@ -53,12 +51,9 @@ def withdraw(state: Approvals, run: str) -> list[Event]:
 
 
 def answer(state: Approvals, typed: str, approved: bool) -> list[Event]:
-    name = (requested := waiting(state, typed)).approval
-    answered = ApprovalAnswered(approval=name, approved=approved)
-    if not requested.place:
-        return [answered]
-    told = Text.of(f"{name} is {verdict(approved)}.")
-    return [answered, PostQueued(place=requested.place, texts=(told,), agent=requested.agent)]
+    requested = waiting(state, typed)
+    told = post_to(requested.place, f"{requested.approval} is {verdict(approved)}.", agent=requested.agent)
+    return [ApprovalAnswered(approval=requested.approval, approved=approved), *told]
 
 
 def verdict(approved: bool) -> str:

@@ -64,6 +64,8 @@ class HistoryMessage(Struct, frozen=True, array_like=True):
 
 
 class Inbox(Struct):
+    """One agent's open messages and jobs, and the history and choices of each of its conversations."""
+
     agent: str
     turns: dict[int, Turn] = field(default_factory=dict)
     jobs: dict[int, Job] = field(default_factory=dict)

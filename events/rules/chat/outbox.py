@@ -15,6 +15,8 @@ _AUTHORS_KEPT = 1000
 
 
 class QueuedPost(Struct):
+    """A post that waits, and how far its sending has got."""
+
     seq: int
     queued: PostQueued
     part: int = 0  # the next to be sent
@@ -22,6 +24,8 @@ class QueuedPost(Struct):
 
 
 class Outbox(Struct):
+    """The posts that wait, and what is remembered of those that were sent."""
+
     posts: dict[int, QueuedPost] = field(default_factory=dict)
     lately: list[tuple[datetime, PostQueued]] = field(default_factory=list)
     authors: dict[str, str] = field(default_factory=dict)  # the agent behind each of the latest messages

@@ -5,9 +5,9 @@ from msgspec.structs import replace
 
 from fleetlog.events.event import Event
 from fleetlog.events.messages import MessageReceived
+from fleetlog.events.rules.chat.posts import post_to
 from fleetlog.events.rules.chat.routing import teammates
 from fleetlog.events.settings import Settings
-from fleetlog.events.telegram import PostQueued
 from fleetlog.events.text import Attachment, Text
 
 
@@ -22,18 +22,8 @@ class ReplyContent(Struct, frozen=True):
 def post(
     message: MessageReceived, *texts: Text, markdown: bool = False, files: tuple[Attachment, ...] = ()
 ) -> list[Event]:
-    if not (origin := message.origin):
-        return []
-    queued = PostQueued(
-        place=origin.place,
-        texts=texts,
-        markdown=markdown,
-        files=files,
-        agent=message.agent,
-        signed=origin.signed,
-        reply_to=origin.message,
-    )
-    return [queued]
+    """Post an agent's answer under the message, if that came from a chat."""
+    return post_to(message.origin, *texts, agent=message.agent, markdown=markdown, files=files)
 
 
 def deliver(message: MessageReceived, reply: ReplyContent, settings: Settings) -> list[Event]:

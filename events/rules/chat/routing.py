@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from fleetlog.events.errors import NotFound, Refused, did_you_mean
 from fleetlog.events.messages import MAIN, PRIVATE
+from fleetlog.events.rules.access.owners import first_owner_chat
 from fleetlog.events.settings import Settings, TelegramSettings
 from fleetlog.events.telegram import GENERAL, SHARED_BOT, ChatAddress
 
@@ -13,6 +14,8 @@ _TOPIC = "topic:"
 
 
 class ChatRoom(Struct, frozen=True):
+    """A chat or topic as the fleet sees it: its conversation, and the agents that answer there."""
+
     conversation: str
     default: str
     members: tuple[str, ...] = ()  # whom a mention can call on instead
@@ -38,7 +41,7 @@ def group_of(telegram: TelegramSettings) -> int | None:
 def room_at(settings: Settings, chat: int, thread: int | None, bot: str) -> ChatRoom:
     telegram, agents, default = settings.telegram, settings.agents, default_of(settings)
     if chat > 0:
-        conversation = PRIVATE if chat in telegram.owner_user_ids[:1] else f"{PRIVATE}:{chat}"
+        conversation = PRIVATE if chat == first_owner_chat(settings) else f"{PRIVATE}:{chat}"
         return ChatRoom(conversation, bot) if bot != SHARED_BOT else ChatRoom(conversation, default, tuple(agents))
     if chat != group_of(telegram):
         return ChatRoom(f"chat:{chat}:{thread or GENERAL}", default, tuple(agents))
@@ -59,8 +62,8 @@ def room_of_topic(settings: Settings, thread: int) -> ChatRoom:
                 raise Refused(f"The topic {name} lists no agent. Add one to telegram.topics.{name}.agents.")
             first = topic.default_agent if topic.default_agent and topic.default_agent in agents else members[0]
             return ChatRoom(f"{_TOPIC}{name}", first, members)
-    if owner := next((name for name, own in agents.items() if own.thread_id == thread), None):
-        return ChatRoom(MAIN, owner)
+    if agent := next((name for name, own in agents.items() if own.thread_id == thread), None):
+        return ChatRoom(MAIN, agent)
     if thread == GENERAL or str(thread) == telegram.announce:
         return ChatRoom("general" if thread == GENERAL else "announcements", default, tuple(agents))
     raise NotFound(f"No agent has this topic. To give it one: fleetlog config set agents.NAME.thread_id {thread}")
@@ -84,9 +87,9 @@ def place_named(settings: Settings, typed: str) -> ChatAddress:
             raise Refused("No Telegram group is set. Run `fleetlog init`, or set telegram.group_chat_id.")
         return ChatAddress(group, None if thread == GENERAL else thread)
     if name == "owner":
-        if not telegram.owner_user_ids:
+        if (chat := first_owner_chat(settings)) is None:
             raise Refused("No Telegram owner is set. Run `fleetlog init`, or set telegram.owner_user_ids.")
-        return ChatAddress(telegram.owner_user_ids[0], bot=SHARED_BOT)
+        return ChatAddress(chat, bot=SHARED_BOT)
     if name in settings.agents:
         raise Refused(f"{name} has no topic. Run `fleetlog init`, or set agents.{name}.thread_id.")
     way_out = did_you_mean(name, [*threads, "owner"]) or " Give an agent, a project topic, a topic's id, or general."

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from fleetlog.events.event import Event
 from fleetlog.events.facts import FactWritten
 from fleetlog.events.messages import MessageFailed, MessageReplied
+from fleetlog.events.rules.chat.posts import post_to
 from fleetlog.events.rules.chat.replies import post
 from fleetlog.events.rules.chat.routing import home_of
 from fleetlog.events.rules.chat.turns import STOPPED
@@ -19,7 +20,6 @@ from fleetlog.events.rules.tasks.workflow_state import Workflow
 from fleetlog.events.rules.workflows import farms
 from fleetlog.events.rules.workflows.plans import removals
 from fleetlog.events.runs import Outcome, RunFinished
-from fleetlog.events.telegram import PostQueued
 from fleetlog.events.text import GAP, Text
 from fleetlog.events.workflows import End, WorkflowEnded, WorkflowLeft, WorkflowStuck
 
@@ -137,6 +137,6 @@ def _judge(scheduler: SchedulerState, facts: Facts, farm: Workflow) -> list[Even
         events.append(
             FactWritten(fact=fact, agent=None, category="decision", title=begun.title, content=told, tags=("farm",))
         )
-    if begun.farming.posts and (place := home_of(scheduler.settings, None)):
-        events.append(PostQueued(place=place, texts=(begun.title, GAP, told)))
+    if begun.farming.posts:
+        events += post_to(home_of(scheduler.settings, None), begun.title, GAP, told)
     return events
