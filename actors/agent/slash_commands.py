@@ -9,7 +9,7 @@ from datetime import timedelta
 from fleetlog.actors.agent.runners.program import run_script
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.parsing.control_words import slash_in
+from fleetlog.events.rules.parsing.slash import slash_in
 
 _PARTS = re.compile(
     r"!`(?P<shell>[^`\n]+)`|^```!\n(?P<fenced>.*?)^```|\$(?P<argument>ARGUMENTS\b|[1-9]\b)", re.DOTALL | re.MULTILINE
@@ -20,9 +20,9 @@ _MOST_CHARACTERS = 100_000
 
 def expansion(asked: str, request: RunRequest, cancel: CancelToken) -> tuple[str, str] | None:
     """The command's name and its text, if that is what the message starts with."""
-    if not (typed := slash_in(asked)) or not (command := request.assets.catalogue.command(typed[0])):
+    if not (typed := slash_in(asked)) or not (command := request.assets.catalogue.command(typed.name)):
         return None
-    given, words = typed[1], typed[1].split()
+    given, words = typed.argument, typed.argument.split()
     with suppress(ValueError):
         words = shlex.split(given)
     values = {"ARGUMENTS": given} | {str(number): word for number, word in enumerate(words, 1)}

@@ -1,8 +1,8 @@
 """Queues the announcements and the daily digest, each once."""
 
 from fleetlog.actors.connectors.shared.health import HealthReporter
-from fleetlog.actors.connectors.telegram.reports import digest
 from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.chat.reports import digest
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.control import CONTROL
 from fleetlog.events.errors import Refused

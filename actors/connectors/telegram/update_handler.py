@@ -23,7 +23,7 @@ from fleetlog.events.messages import PRIVATE, MessageReceived
 from fleetlog.events.rules.access.owners import telegram_person
 from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.chat.posts import post_to
-from fleetlog.events.rules.chat.routing import ChatRoom, is_allowed, room_at
+from fleetlog.events.rules.chat.routing import ChatRoom, is_allowed
 from fleetlog.events.rules.parsing.control_words import mentions_in
 from fleetlog.events.telegram import ChatAddress, MessageOrigin
 from fleetlog.events.text import Attachment, Text
@@ -81,13 +81,16 @@ class UpdateHandler:
 
     def _events(self, caller: Caller, messages: list[TelegramMessage], place: ChatAddress, key: str) -> list[Event]:
         first = messages[0]
-        if (command := commands.command_in(first.words)) and not commands.is_a_file(caller, command, place, self.bot):
-            if not self._is_for_this_bot(command.bot, first):
+        screen = commands.TelegramScreen(caller, self.bot, first, place, key, self.login)
+        if typed := commands.command_in(first.words):
+            if typed.bot and typed.bot.lower() != self.bot.me.username.lower():
                 return []
-            call = commands.Call(caller, self.bot, first, place, command.argument, key, self.login)
-            answer = commands.obey(command.name, call)
-            return self._reply(first, answer.text, answer.files)
-        room = room_at(caller.settings, place.chat, place.thread, self.bot.name)
+            if command := screen.find(typed):
+                if not (typed.bot or self._is_mine(first, None)):
+                    return []
+                answer = command.answer(screen, typed.argument)
+                return self._reply(first, answer.text, answer.files)
+        room = screen.room
         if not (agents := [agent for agent in self._addressed(room, messages) if self._is_mine(first, agent)]):
             return []
         text, attachments = contents(self.bot, messages, caller.settings.telegram.voice_model)
@@ -132,9 +135,6 @@ class UpdateHandler:
     def _is_mine(self, message: TelegramMessage, agent: str | None) -> bool:
         """In a plain group no id shows that two bots saw one message, so only the bot that answers it takes it."""
         return message.chat.type != "group" or bot_for(self.bots, ChatAddress(message.chat.id), agent) is self.bot
-
-    def _is_for_this_bot(self, username: str | None, message: TelegramMessage) -> bool:
-        return username.lower() == self.bot.me.username.lower() if username else self._is_mine(message, None)
 
     def _reply(self, message: TelegramMessage, text: str, files: tuple[Attachment, ...] = ()) -> list[Event]:
         place = ChatAddress(message.chat.id, message.thread, self.bot.name)

@@ -1,6 +1,7 @@
 """What each page reads and does. These routes change with the page, and are no part of the public API."""
 
 from datetime import timedelta
+from hashlib import sha256
 from typing import Annotated, Any
 
 import msgspec
@@ -17,14 +18,13 @@ from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.chat.parts import Piece, TextPart, ToolCallPart, ToolResultPart
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
 from fleetlog.actors.operations.chat.session_ids import SessionId, seat_of
+from fleetlog.actors.operations.chat.session_screen import SessionScreen
 from fleetlog.actors.operations.chat.sessions import read_session
-from fleetlog.actors.operations.chat.slash_commands import SLASH, all_purposes, command_in
 from fleetlog.actors.operations.endpoints import Endpoint
 from fleetlog.actors.operations.issues.tracking import watched
 from fleetlog.actors.operations.memory import message_search
 from fleetlog.actors.operations.replay.timeline import timeline
 from fleetlog.actors.operations.replay.why import why
-from fleetlog.actors.operations.runs.assets import assets_of
 from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.actors.operations.runs.receipts import receipt, usage_of
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
@@ -34,7 +34,7 @@ from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task
 from fleetlog.events.log.codec import encode
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.messages import MessageReceived
+from fleetlog.events.messages import MAIN, MessageReceived
 from fleetlog.events.rules.chat.routing import default_of
 from fleetlog.events.runners import AGENT_CLIS
 from fleetlog.events.text import Attachment, distinct
@@ -54,7 +54,8 @@ def setup(caller: Caller) -> dict[str, Any]:
 
 
 def commands(caller: Caller, agent: str) -> dict[str, str]:
-    return all_purposes(assets_of(caller, agent))
+    screen = SessionScreen(caller, SessionId(agent, MAIN))
+    return screen.purposes(screen.assets())
 
 
 def state(caller: Caller) -> dict[str, object]:
@@ -92,10 +93,12 @@ class Upload(Struct, frozen=True):
 def say(
     caller: Caller, id: str, text: str, key: str, files: Annotated[list[Upload], Meta(max_length=10)]
 ) -> dict[str, object]:
-    """A message, or a slash command."""
+    """Send a message, or obey a slash command."""
     session_id = seat_of(caller, id)
-    if command := command_in(text, lambda: assets_of(caller, session_id.agent)):
-        return {"answer": SLASH[command[0]].run(caller, session_id, command[1])}
+    # A key is the sender's own text, so only its hash is kept.
+    command_key = f"command/{sha256(key.encode(errors='replace')).hexdigest()[:32]}"
+    if answer := SessionScreen(caller, session_id, key=command_key).obey(text):
+        return {"answer": answer.text}
     attached = distinct(Attachment.of(file.name, file.data) for file in files)
     options = SendOptions(agent=session_id.agent, conversation=session_id.conversation, attachments=attached)
     notice = secret_notice(caller, text, *(file.body for file in attached), agent=session_id.agent)

@@ -22,6 +22,8 @@ _POLL_S = 0.2
 
 
 class ApprovalRow(Struct, frozen=True):
+    """A request for approval, as a screen lists it."""
+
     id: str
     agent: str | None
     run: str | None

@@ -19,7 +19,8 @@ from fleetlog.events.messages import (
     ModelChosen,
 )
 from fleetlog.events.rules.chat.routing import ChatRoom, room_of_topic
-from fleetlog.events.rules.parsing.control_words import mentions_in, slash_in
+from fleetlog.events.rules.parsing.control_words import mentions_in
+from fleetlog.events.rules.parsing.slash import slash_in
 from fleetlog.events.settings import Mode
 
 
@@ -59,7 +60,7 @@ def call_workflow(caller: Caller, message: MessageReceived, key: str | None) -> 
     # Loaded only for a slash command: the workflows are slow to import, and `send` must be quick.
     from fleetlog.actors.operations.workflows.invocation import call
 
-    return call(caller, message, *typed, key)
+    return call(caller, message, typed.name, typed.argument, key)
 
 
 def clear_conversation(caller: Caller, agent: str, conversation: str) -> None:

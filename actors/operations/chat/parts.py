@@ -21,16 +21,20 @@ _SUBJECTS = ("command", "cmd", "pattern", "path", "file_path", "filePath", "url"
 
 
 class MessagePart(Struct, frozen=True, tag_field="type", rename="camel"):
-    pass
+    """The base of the parts in which a screen shows a turn."""
 
 
 class TextPart(MessagePart, frozen=True, tag="text"):
+    """Some text of the agent's."""
+
     text: str
     block: int  # the pieces of one block follow each other with nothing between them
     ends: bool = False
 
 
 class ToolCallPart(MessagePart, frozen=True, tag="toolCall"):
+    """The agent's call of a tool."""
+
     id: str
     name: str
     arguments: Any
@@ -44,27 +48,37 @@ class ToolCallPart(MessagePart, frozen=True, tag="toolCall"):
 
 
 class ToolResultPart(MessagePart, frozen=True, tag="toolResult"):
+    """What a tool call returned."""
+
     tool_call_id: str
     content: str
     is_error: bool
 
 
 class NotePart(MessagePart, frozen=True, tag="note"):
+    """A remark of the fleet's about the turn."""
+
     text: str
 
 
 class ApprovalRequestPart(MessagePart, frozen=True, tag="approval"):
+    """A request that waits for an owner's answer."""
+
     id: str
     text: str
     folder: str | None
 
 
 class ApprovalAnswerPart(MessagePart, frozen=True, tag="answer"):
+    """The answer to a request for approval."""
+
     id: str
     approved: bool
 
 
 class DonePart(MessagePart, frozen=True, tag="done"):
+    """The end of a turn that was answered."""
+
     session_id: str
     cwd: str
     run: str
@@ -72,6 +86,8 @@ class DonePart(MessagePart, frozen=True, tag="done"):
 
 
 class FailurePart(MessagePart, frozen=True, tag="error"):
+    """The end of a turn that got no answer."""
+
     message: str
     outcome: str
 
@@ -89,7 +105,7 @@ Piece = (
 
 
 class PartBuilder:
-    """Of one turn or one job. Deltas pass as they come, and each whole block adds only what they left out."""
+    """Turns a turn's or a job's events into parts. Deltas pass at once, and a whole block adds what they missed."""
 
     def __init__(self, log: Log, session: str = "") -> None:
         self.started: runs.RunStarted | None = None

@@ -18,6 +18,8 @@ from fleetlog.events.settings import Mode
 
 
 class SessionId(Struct, frozen=True):
+    """Names one agent's side of one conversation."""
+
     agent: str
     conversation: str
 

@@ -24,6 +24,8 @@ _BOUNDS = ("run.started", "run.finished", "message.noted", "message.replied", "m
 
 
 class SessionRow(Struct, frozen=True, rename="camel"):
+    """A session in a list."""
+
     id: str
     agent: str
     conversation: str
@@ -33,6 +35,8 @@ class SessionRow(Struct, frozen=True, rename="camel"):
 
 
 class SessionTurn(Struct, frozen=True, kw_only=True, rename="camel"):
+    """One message of a session, and all that its runs did."""
+
     seq: int
     time: datetime
     by: str
@@ -47,6 +51,8 @@ class SessionTurn(Struct, frozen=True, kw_only=True, rename="camel"):
 
 
 class Session(Struct, frozen=True, kw_only=True, rename="camel"):
+    """A page of a session's turns, with what its next message will run on."""
+
     id: str
     agent: str
     conversation: str

@@ -1,36 +1,39 @@
-"""The slash commands that every screen has. Each parses, calls an operation, and words the answer."""
+"""The table of slash commands that every screen has. Each parses, calls an operation, and words the answer."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from datetime import timedelta
 from functools import partial
 
-from msgspec import Struct
-
-from fleetlog.actors.instance.assets.catalogue import AssetCatalogue
+from fleetlog.actors.operations.access.clients import set_enrollment
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat import messages
 from fleetlog.actors.operations.chat.approvals import answer_approval
-from fleetlog.actors.operations.chat.session_ids import SessionId, terms_of
+from fleetlog.actors.operations.chat.reports import status_report
+from fleetlog.actors.operations.chat.screen import ChatScreen, SlashCommand
+from fleetlog.actors.operations.chat.session_ids import terms_of
 from fleetlog.actors.operations.fleet.agents import allow_folder
 from fleetlog.actors.operations.memory import message_search
-from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.replay.why import why
-from fleetlog.actors.operations.runs.assets import assets_of, purposes
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.scheduling.schedule import set_paused
+from fleetlog.actors.operations.tasks.board import list_tasks
+from fleetlog.actors.operations.tasks.drafts import TaskDraft
+from fleetlog.actors.operations.tasks.editing import add_task
 from fleetlog.actors.operations.workflows.progress import all_workflows, described
 from fleetlog.actors.operations.workflows.subagents import join, stop_workflow
-from fleetlog.events.errors import Refused, did_you_mean
+from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
+from fleetlog.events.messages import MAIN
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.fleet.models import provider_of
-from fleetlog.events.rules.parsing.control_words import slash_in
 from fleetlog.events.rules.tasks.workflow_state import workflow_id
 from fleetlog.events.runners import traits_of
 from fleetlog.events.settings import Mode
+from fleetlog.events.tasks import TEAM_LIST
 from fleetlog.events.text import brief
 
 _LISTED = 10
+_TASKS_LISTED = 30
 _MODES = {
     "contained": "is contained in its work directory, and asks for anything else",
     "plan": "can read, and can change nothing",
@@ -38,49 +41,29 @@ _MODES = {
 }
 
 
-class SlashCommand(Struct, frozen=True):
-    purpose: str
-    run: Callable[[Caller, SessionId, str], str]
-
-
-def command_in(text: str, assets: Callable[[], AssetCatalogue], others: tuple[str, ...] = ()) -> tuple[str, str] | None:
-    """Its name and its argument, unless the text is for the agent. `others` are the screen's own.
-
-    A command that is a file goes to the agent, whose run expands it. So does a sentence such as "/tmp is full".
-    """
-    if not (typed := slash_in(text)):
-        return None
-    name, argument, known = typed[0].replace("_", "-"), typed[1], [*SLASH, *others]
-    if name in known:
-        return name, argument
-    if (found := assets()).command(typed[0]) or found.workflow(typed[0]):
-        return None
-    if (close := did_you_mean(name, [*known, *purposes(found)])) or not argument:
-        raise Refused(f"There is no command /{name}.{close} /help lists them.")
-    return None
-
-
-def all_purposes(assets: AssetCatalogue) -> dict[str, str]:
-    own = {name: each.purpose for name, each in SLASH.items()}
-    return own | purposes(assets) | own
-
-
-def _help(fleet: OpenInstance, session_id: SessionId, _argument: str) -> str:
-    return "\n".join(
-        f"/{name}: {purpose}" for name, purpose in all_purposes(assets_of(fleet, session_id.agent)).items()
-    )
-
-
-def _stop(caller: Caller, session_id: SessionId, _argument: str) -> str:
-    return "Stopping." if stop_work(caller, session_id.agent, session_id.conversation) else "Nothing is running here."
-
-
-def _new(caller: Caller, session_id: SessionId, _argument: str) -> str:
-    messages.clear_conversation(caller, session_id.agent, session_id.conversation)
+def start_afresh(caller: Caller, agents: Iterable[str], conversation: str) -> str:
+    """Clear a conversation for each of its agents, and return the answer to `/new`."""
+    for agent in agents:
+        messages.clear_conversation(caller, agent, conversation)
     return "This conversation starts afresh. Memory is kept, and /search still finds what was said."
 
 
-def _model(caller: Caller, session_id: SessionId, wanted: str) -> str:
+def _help(screen: ChatScreen, _argument: str) -> str:
+    return "\n".join(f"/{name}: {purpose}" for name, purpose in screen.purposes(screen.assets()).items())
+
+
+def _stop(screen: ChatScreen, _argument: str) -> str:
+    stopped = stop_work(screen.caller, screen.session.agent, screen.session.conversation)
+    return "Stopping." if stopped else "Nothing is running here."
+
+
+def _new(screen: ChatScreen, _argument: str) -> str:
+    return start_afresh(screen.caller, [screen.session.agent], screen.session.conversation)
+
+
+def _model(screen: ChatScreen, argument: str) -> str:
+    caller = screen.caller
+    session_id, wanted = screen.addressed(argument)
     if wanted and wanted.lower() != "default":
         terms = terms_of(caller, session_id, wanted)
         if traits_of(terms.runner).calls_model:
@@ -89,18 +72,19 @@ def _model(caller: Caller, session_id: SessionId, wanted: str) -> str:
         messages.choose_model(
             caller, session_id.agent, session_id.conversation, None if wanted.lower() == "default" else wanted
         )
-    terms, is_chosen = (
-        terms_of(caller, session_id),
-        fold(caller.log, Inbox(session_id.agent)).models.get(session_id.conversation),
-    )
+    terms = terms_of(caller, session_id)
+    is_chosen = fold(caller.log, Inbox(session_id.agent)).models.get(session_id.conversation)
     hint = "/model default goes back to its own." if is_chosen else "/model NAME chooses another."
     return f"Here {session_id.agent} uses {terms.model or 'the default model'} on {terms.runner}. {hint}"
 
 
-def _switch(mode: Mode, caller: Caller, session_id: SessionId, typed: str) -> str:
+def _switch(mode: Mode, screen: ChatScreen, argument: str) -> str:
+    caller = screen.caller
+    session_id, typed = screen.addressed(argument)
     if typed.lower() not in ("", "on", "off"):
         raise Refused(f"Write /{mode}, /{mode} on or /{mode} off.")
-    before, own = terms_of(caller, session_id), caller.settings.agents[session_id.agent].permissions
+    before = terms_of(caller, session_id)
+    own = caller.settings.agents[session_id.agent].permissions
     turns_on = typed.lower() == "on" if typed else before.mode != mode
     if turns_on and mode not in traits_of(before.runner).modes:
         raise Refused(
@@ -110,11 +94,13 @@ def _switch(mode: Mode, caller: Caller, session_id: SessionId, typed: str) -> st
         back: Mode | None = "contained" if own == mode else None
         messages.choose_mode(caller, session_id.agent, session_id.conversation, mode if turns_on else back)
     now = _MODES.get(terms_of(caller, session_id).mode or "", f"has {before.runner}'s own permissions")
-    has_walls = turns_on and mode == "bypass" and caller.settings.agents[session_id.agent].sandbox != "none"
-    return f"From the next message here, {session_id.agent} {now}.{' Its sandbox still holds.' * has_walls}"
+    is_sandboxed = turns_on and mode == "bypass" and caller.settings.agents[session_id.agent].sandbox != "none"
+    return f"From the next message here, {session_id.agent} {now}.{' Its sandbox still holds.' * is_sandboxed}"
 
 
-def _allow_dir(caller: Caller, session_id: SessionId, typed: str) -> str:
+def _allow_dir(screen: ChatScreen, argument: str) -> str:
+    caller = screen.caller
+    session_id, typed = screen.addressed(argument)
     if typed:
         allow_folder(caller, session_id.agent, typed)
     if not (allowed := caller.settings.agents[session_id.agent].allow_dirs):
@@ -123,27 +109,28 @@ def _allow_dir(caller: Caller, session_id: SessionId, typed: str) -> str:
     return f"{agent} can use {', '.join(allowed)} without asking. The list is agents.{agent}.allow_dirs."
 
 
-def _answer(approved: bool, caller: Caller, _session_id: SessionId, typed: str) -> str:
+def _answer(approved: bool, screen: ChatScreen, typed: str) -> str:
     if not typed:
         raise Refused(f"Say which, as in /{'approve' if approved else 'deny'} A-1.")
     name, _, rest = typed.partition(" ")
-    answer_approval(caller, name, approved=approved, lasting=rest.strip().lower() == "always")
+    answer_approval(screen.caller, name, approved=approved, lasting=rest.strip().lower() == "always")
     return "Approved." if approved else "Denied."
 
 
-def _pause(caller: Caller, _session_id: SessionId, _argument: str) -> str:
-    set_paused(caller, True)
+def _pause(screen: ChatScreen, _argument: str) -> str:
+    set_paused(screen.caller, True)
     return "Paused. Open runs finish, messages are kept, and /resume goes on."
 
 
-def _resume(caller: Caller, _session_id: SessionId, _argument: str) -> str:
-    return "Resumed." if set_paused(caller, False) else "The fleet was not paused."
+def _resume(screen: ChatScreen, _argument: str) -> str:
+    return "Resumed." if set_paused(screen.caller, False) else "The fleet was not paused."
 
 
-def _search(caller: Caller, _session_id: SessionId, query: str) -> str:
+def _search(screen: ChatScreen, query: str) -> str:
     if not query:
         raise Refused("Say what to look for, as in: /search deploy failed")
-    hits, zone = message_search.search(caller, query, message_search.SearchScope(), 8), caller.zone
+    hits = message_search.search(screen.caller, query, message_search.SearchScope(), 8)
+    zone = screen.caller.zone
     lines = (
         f"{hit.time.astimezone(zone):%Y-%m-%d %H:%M} {'' if hit.role == 'assistant' else 'to '}{hit.agent}: "
         + brief(hit.text, 240, around=hit.highlights[0][0] if hit.highlights else 0)
@@ -152,15 +139,17 @@ def _search(caller: Caller, _session_id: SessionId, query: str) -> str:
     return "\n\n".join(lines) or "No message matches."
 
 
-def _why(caller: Caller, _session_id: SessionId, typed: str) -> str:
+def _why(screen: ChatScreen, typed: str) -> str:
     if not typed:
         raise Refused("Say of what, as in: /why OPS-42, /why T-7 or /why r42")
-    found, zone = why(caller, typed), caller.zone
+    found = why(screen.caller, typed)
+    zone = screen.caller.zone
     lines = (f"{cause.time.astimezone(zone):%a %H:%M} {cause.text}" for cause in found.chain)
     return "\n".join([*lines, "", *found.summary]).strip()
 
 
-def _bgsub(caller: Caller, _session_id: SessionId, typed: str) -> str:
+def _bgsub(screen: ChatScreen, typed: str) -> str:
+    caller = screen.caller
     match typed.lower().split():
         case [] | ["list"]:
             rows = [
@@ -184,13 +173,46 @@ def _bgsub(caller: Caller, _session_id: SessionId, typed: str) -> str:
     raise Refused("Write /bgsub, /bgsub join W-3 or /bgsub stop W-3.")
 
 
-SLASH = {
+def _status(screen: ChatScreen, _argument: str) -> str:
+    return status_report(screen.caller)
+
+
+def _todo(screen: ChatScreen, _argument: str) -> str:
+    lists = (screen.session.agent, TEAM_LIST) if screen.session.conversation == MAIN else None
+    rows = list_tasks(screen.caller, keep=lambda task: not lists or task.spec.list in lists)
+    lines = [
+        f"{row.id}{' ⭐' * row.starred} {brief(row.title, 100)} ({row.list},"
+        f" {row.block_reason.reason if row.block_reason else 'in progress' if row.agent else 'ready'})"
+        for row in rows[:_TASKS_LISTED]
+    ]
+    more = [f"and {len(rows) - _TASKS_LISTED} more"] if rows[_TASKS_LISTED:] else []
+    return "\n".join(lines + more) or "No task is open. /todo_add TITLE adds one."
+
+
+def _todo_add(screen: ChatScreen, argument: str) -> str:
+    session_id, text = screen.addressed(argument)
+    title, _, notes = text.partition("\n")
+    if not title:
+        raise Refused("Give the task a title, and any notes on the next lines: /todo_add Update the docs")
+    draft = TaskDraft(title=title, notes=notes, agent=session_id.agent)
+    task = add_task(screen.caller, draft, key=f"{screen.key}/task" if screen.key else None)
+    notice = screen.secret_notice(text, session_id.agent)
+    return f"Added {task} for {session_id.agent}." + (f" {notice}" if notice else "")
+
+
+def _mcp_enroll(screen: ChatScreen, _argument: str) -> str:
+    until = set_enrollment(screen.caller, timedelta(minutes=5))
+    assert until
+    return f"A new MCP client can connect until {until.astimezone(screen.caller.zone):%H:%M:%S}."
+
+
+SLASH_COMMANDS: dict[str, SlashCommand[ChatScreen]] = {
     "stop": SlashCommand("End this conversation's runs", _stop),
     "new": SlashCommand("Start this conversation afresh", _new),
     "model": SlashCommand("Show or choose this conversation's model", _model),
     "plan": SlashCommand("Turn read-only mode on or off", partial(_switch, "plan")),
     "bypass": SlashCommand("Turn all asking off or on", partial(_switch, "bypass")),
-    "allow-dir": SlashCommand("Let the agent use a folder without asking", _allow_dir),
+    "allow-dir": SlashCommand("Let the agent use a folder without asking", _allow_dir, aliases=("allow_dir",)),
     "approve": SlashCommand("Approve a request; add `always` to allow its folder", partial(_answer, True)),
     "deny": SlashCommand("Deny a request", partial(_answer, False)),
     "pause": SlashCommand("Start no run until /resume", _pause),
@@ -198,5 +220,9 @@ SLASH = {
     "search": SlashCommand("Find what was said", _search),
     "why": SlashCommand("Tell why a task, issue or run did or did not happen", _why),
     "bgsub": SlashCommand("List subagents and workflows; add `join ID` or `stop ID`", _bgsub),
+    "status": SlashCommand("Show the agents, the tasks and the spend", _status),
+    "todo": SlashCommand("List the open tasks", _todo),
+    "todo_add": SlashCommand("Add a task for this agent", _todo_add),
+    "mcp_enroll": SlashCommand("Let a new MCP client in, for five minutes (owners)", _mcp_enroll),
     "help": SlashCommand("List the commands", _help),
 }

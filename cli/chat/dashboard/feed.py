@@ -20,17 +20,23 @@ _RECALLED_EVENTS = 400
 
 
 class IncomingMessage(Struct, frozen=True):
+    """A message or a task that an agent was given."""
+
     by: str
     text: str
 
 
 class PaneEntry(Struct, frozen=True):
+    """One thing to show in an agent's pane."""
+
     agent: str
     run: str
     shown: Piece | IncomingMessage
 
 
 class DashboardFeed:
+    """Follows the log and the live text, and yields what the dashboard shows."""
+
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
         self._position = max(caller.log.head() - _RECALLED_EVENTS, 0)

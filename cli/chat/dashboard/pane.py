@@ -8,7 +8,7 @@ from textual.suggester import SuggestFromList
 from textual.widgets import Input, Static
 
 from fleetlog.actors.operations.chat.parts import ApprovalRequestPart, TextPart
-from fleetlog.actors.operations.chat.slash_commands import SLASH
+from fleetlog.actors.operations.chat.slash_commands import SLASH_COMMANDS
 from fleetlog.actors.operations.status.fleet_status import AgentStatus
 from fleetlog.cli.chat.dashboard.feed import IncomingMessage, PaneEntry
 from fleetlog.cli.chat.part_lines import line_of
@@ -22,7 +22,7 @@ _COLOURS = {"working": "green", "starting": "yellow", "down": "red"}
 
 
 class AgentPane(Vertical):
-    """Every text goes in as a rich object. Textual would read a plain string as markup."""
+    """One agent's output and input line. Texts go in as rich objects, since Textual reads a string as markup."""
 
     ALLOW_MAXIMIZE = True
 
@@ -34,7 +34,7 @@ class AgentPane(Vertical):
 
     def compose(self) -> ComposeResult:
         yield self._output
-        commands = SuggestFromList([f"/{name}" for name in SLASH])
+        commands = SuggestFromList([f"/{name}" for name in SLASH_COMMANDS])
         yield Input(placeholder=f"Message {self.agent}, or /help", name=self.agent, suggester=commands, compact=True)
 
     def on_mount(self) -> None:

@@ -23,10 +23,9 @@ from fleetlog.actors.operations.caller import Caller, open_caller
 from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
 from fleetlog.actors.operations.chat.session_ids import SessionId
-from fleetlog.actors.operations.chat.slash_commands import SLASH, command_in
+from fleetlog.actors.operations.chat.session_screen import SessionScreen
 from fleetlog.actors.operations.log_reading import spelled_out
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.actors.operations.runs.assets import assets_of
 from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.scheduling.schedule import is_paused, set_paused
@@ -45,6 +44,8 @@ _SOONEST_S, _LATEST_S = 0.5, 3  # between two summaries
 
 
 class Dashboard(App[None]):
+    """The full-screen view of the fleet: a pane for each agent, the board, the locks, the budget and the log."""
+
     CSS_PATH = "screen.tcss"
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -100,6 +101,7 @@ class Dashboard(App[None]):
                     return
                 records = [each for each in batch if isinstance(each, Record)]
                 if records:
+                    caller.refresh_settings()  # for the time zone
                     self._has_news.set()
                 if batch:
                     lines = [each for each in batch if isinstance(each, PaneEntry)]
@@ -152,10 +154,8 @@ class Dashboard(App[None]):
         pane = self._panes[str(typed.input.name)]
         try:
             self._caller.refresh_settings()
-            if command := command_in(typed.value, lambda: assets_of(self._caller, pane.agent)):
-                pane.add(
-                    Text(harmless(SLASH[command[0]].run(self._caller, SessionId(pane.agent, MAIN), command[1])), "dim")
-                )
+            if answer := SessionScreen(self._caller, SessionId(pane.agent, MAIN)).obey(typed.value):
+                pane.add(Text(harmless(answer.text), "dim"))
             elif typed.value.strip():
                 send_message(self._caller, SendOptions(agent=pane.agent), typed.value)
                 if notice := secret_notice(self._caller, typed.value, agent=pane.agent):

@@ -22,6 +22,8 @@ _STYLES = {"claimed": "green", "parked": "red"}
 
 
 class FleetSummary(Struct, frozen=True):
+    """The fleet's status, and the side panels that are drawn from it."""
+
     status: FleetStatus
     panels: dict[str, RenderableType]
 

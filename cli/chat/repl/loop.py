@@ -10,16 +10,16 @@ from pathlib import Path
 import typer
 from msgspec.structs import replace
 
-from fleetlog.actors.instance.assets.catalogue import AssetCatalogue
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.approvals import answer_approval
 from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.chat.parts import ApprovalAnswerPart, ApprovalRequestPart, PartBuilder
+from fleetlog.actors.operations.chat.screen import ChatScreen, SlashAnswer, SlashCommand
 from fleetlog.actors.operations.chat.session_ids import SessionId, seat_of, terms_of
+from fleetlog.actors.operations.chat.session_screen import SessionScreen
 from fleetlog.actors.operations.chat.sessions import list_sessions, read_session
-from fleetlog.actors.operations.chat.slash_commands import SLASH, all_purposes, command_in
+from fleetlog.actors.operations.chat.slash_commands import SLASH_COMMANDS
 from fleetlog.actors.operations.memory import message_search
-from fleetlog.actors.operations.runs.assets import assets_of
 from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.scheduling.schedule import is_paused
@@ -35,20 +35,17 @@ from fleetlog.events.rules.parsing.times import local
 from fleetlog.events.settings import ModelSlots
 from fleetlog.events.text import Attachment, distinct
 
-_OWN = {
-    "image": "Attach an image to the next message",
-    "agent": "Talk to another agent",
-    "sessions": "List the conversations of every screen",
-    "open": "Go on with one of them, or begin one under a new name",
-    "exit": "Leave, as Ctrl-D does",
-}
 _EXAMPLES = {"agent": "ada", "open": "ada@main", "image": "shot.png"}
 _RECALLED_TURNS = 2
 
 
 class Repl:
+    """A conversation in the terminal, a line at a time."""
+
     def __init__(self, caller: Caller, options: SendOptions) -> None:
-        self._caller, self._options = caller.in_folder(Path.cwd()), options
+        self._caller = caller.in_folder(Path.cwd())
+        self._options = options
+        self._is_leaving = False
         self._images: list[Attachment] = []
         self._cost_usd: float | None = None  # of the turns in this terminal
         self._context_tokens: int | None = None
@@ -72,57 +69,78 @@ class Repl:
         for line in typed_lines(history, self._purposes, self._choices, self._status):
             try:
                 self._caller.refresh_settings()
-                if not (command := command_in(line, self._assets, (*_OWN, "quit"))):
+                if not (answer := self._screen().obey(line)):
                     self._send(line)
-                elif command[0] in ("exit", "quit"):
-                    return
-                else:
-                    self._obey(*command)
+                elif answer.text:
+                    say(harmless(answer.text))
             except (Refused, OSError) as refusal:
                 warn(str(refusal))
+            if self._is_leaving:
+                return
 
-    def _obey(self, name: str, argument: str) -> None:
+    def _screen(self) -> SessionScreen:
+        """Make the screen for the present session. Its entries that print for themselves answer with no text."""
+        own: dict[str, SlashCommand[ChatScreen]] = {
+            "new": SlashCommand(SLASH_COMMANDS["new"].purpose, self._new),
+            "model": SlashCommand(SLASH_COMMANDS["model"].purpose, self._model),
+            "help": SlashCommand(SLASH_COMMANDS["help"].purpose, self._help),
+            "image": SlashCommand("Attach an image to the next message", self._image),
+            "agent": SlashCommand("Talk to another agent", self._agent),
+            "sessions": SlashCommand("List the conversations of every screen", self._sessions),
+            "open": SlashCommand("Go on with one of them, or begin one under a new name", self._open),
+            "exit": SlashCommand("Leave, as Ctrl-D does", self._exit, aliases=("quit",)),
+        }
+        return SessionScreen(self._caller, self._session_id, own=own, workdir=self._options.workdir)
+
+    def _new(self, screen: ChatScreen, argument: str) -> SlashAnswer:
+        self._context_tokens = None
+        return SLASH_COMMANDS["new"].answer(screen, argument)
+
+    def _model(self, screen: ChatScreen, wanted: str) -> SlashAnswer:
+        if wanted:  # or --model would go on overruling it
+            self._options = replace(self._options, model=None)
+        return SLASH_COMMANDS["model"].answer(screen, wanted)
+
+    def _help(self, _screen: ChatScreen, _argument: str) -> str:
+        rows = ((f"/{name}", harmless(purpose)) for name, purpose in self._purposes().items())
+        print_table(("command", "what it does"), rows)
+        return ""
+
+    def _image(self, _screen: ChatScreen, path: str) -> str:
+        self._images.append(image_at(_required("image", path)))
+        note(f"{self._images[-1].name} goes with the next message.")
+        return ""
+
+    def _sessions(self, _screen: ChatScreen, _argument: str) -> str:
+        found = reversed(list_sessions(self._caller, 20))
+        rows = ((harmless(s.id), local(s.updated_at, self._caller.zone), one_line(s.title, 60)) for s in found)
+        print_table(("session", "last message", "about"), rows)
+        return ""
+
+    def _agent(self, screen: ChatScreen, agent: str) -> str:
+        return self._open(screen, f"{_required('agent', agent)}@{self._options.conversation}")
+
+    def _open(self, _screen: ChatScreen, session: str) -> str:
         caller = self._caller
-        match name:
-            case "help":
-                print_table(
-                    ("command", "what it does"), ((f"/{name}", harmless(why)) for name, why in self._purposes().items())
-                )
-            case "image" if argument:
-                self._images.append(image_at(argument))
-                note(f"{self._images[-1].name} goes with the next message.")
-            case "sessions":
-                found = reversed(list_sessions(caller, 20))
-                rows = ((harmless(s.id), local(s.updated_at, caller.zone), one_line(s.title, 60)) for s in found)
-                print_table(("session", "last message", "about"), rows)
-            case "agent" | "open" | "image" if not argument:
-                raise Refused(f"Say which, as in /{name} {_EXAMPLES[name]}. Tab completes it.")
-            case "agent" | "open":
-                mine = self._options
-                session_id = seat_of(
-                    caller, f"{argument}@{mine.conversation}" if name == "agent" else argument, mine.agent
-                )
-                # Another conversation goes on where it was, and a new one begins here.
-                is_elsewhere = (
-                    session_id.conversation != mine.conversation and read_session(caller, session_id, 1).turns
-                )
-                folder = None if is_elsewhere else mine.workdir
-                self._options = SendOptions(
-                    agent=caller.known_agent(session_id.agent), conversation=session_id.conversation, workdir=folder
-                )
-                self._recall()
-            case _:
-                if name == "model" and argument:  # or --model would go on overruling it
-                    self._options = replace(self._options, model=None)
-                if name == "new":
-                    self._context_tokens = None
-                say(harmless(SLASH[name].run(caller, self._session_id, argument)))
+        session_id = seat_of(caller, _required("open", session), self._options.agent)
+        # Another conversation goes on where it was, and a new one begins here.
+        is_other = session_id.conversation != self._options.conversation
+        is_elsewhere = is_other and read_session(caller, session_id, 1).turns
+        self._options = SendOptions(
+            agent=caller.known_agent(session_id.agent),
+            conversation=session_id.conversation,
+            workdir=None if is_elsewhere else self._options.workdir,
+        )
+        self._recall()
+        return ""
 
-    def _assets(self) -> AssetCatalogue:
-        return assets_of(self._caller, self._options.agent, self._options.workdir)
+    def _exit(self, _screen: ChatScreen, _argument: str) -> str:
+        self._is_leaving = True
+        return ""
 
     def _purposes(self) -> dict[str, str]:
-        return all_purposes(self._assets()) | _OWN
+        screen = self._screen()
+        return screen.purposes(screen.assets())
 
     def _choices(self, command: str) -> Sequence[str]:
         if command == "open":
@@ -132,6 +150,7 @@ class Repl:
 
     def _status(self) -> str:
         try:
+            self._caller.refresh_settings()
             terms = terms_of(self._caller, self._session_id, self._options.model)
         except Refused as refusal:
             return one_line(str(refusal))
@@ -143,7 +162,7 @@ class Repl:
         return one_line(" · ".join(filter(None, parts)), 200)
 
     def _recall(self) -> None:
-        """The conversation may have begun on another screen."""
+        """Show the last turns, since the conversation may have begun on another screen."""
         session = read_session(self._caller, self._session_id, _RECALLED_TURNS)
         self._context_tokens = None
         for turn in (turn for turn in session.turns if turn.seq > session.cleared):
@@ -179,7 +198,7 @@ class Repl:
     def _follow(
         self, telling: PartBuilder, watch: LogWatcher, seq: int, view: views.PlainPrinter | views.RichPrinter
     ) -> None:
-        """A request can be answered here or on any other screen, so the keyboard is only glanced at."""
+        """Show a turn as it goes. Any screen can answer a request, so the keyboard is polled and not waited on."""
         asked: ApprovalRequestPart | None = None
         view.wait()
         for piece in telling.of(watch.turn(self._options.agent, seq)):
@@ -193,11 +212,18 @@ class Repl:
                 view.wait()
             elif asked and select.select([sys.stdin], [], [], 0)[0]:
                 typed, lasts = sys.stdin.readline().strip().lower(), ("a", "always") if asked.folder else ()
+                self._caller.refresh_settings()  # a lasting yes adds to a list in them
                 with suppress(Refused):  # it was answered elsewhere a moment ago
                     answer_approval(
                         self._caller, asked.id, approved=typed in ("y", "yes", *lasts), lasting=typed in lasts
                     )
                 asked = None
+
+
+def _required(command: str, argument: str) -> str:
+    if not argument:
+        raise Refused(f"Say which, as in /{command} {_EXAMPLES[command]}. Tab completes it.")
+    return argument
 
 
 def _offer(asked: ApprovalRequestPart) -> ApprovalRequestPart | None:

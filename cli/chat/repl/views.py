@@ -21,7 +21,7 @@ _PREVIEWED = 8000  # characters of a block that is still being written
 
 
 class PlainPrinter:
-    """The answers alone go to stdout."""
+    """Prints a turn for a pipe: the answers go to stdout, and all else to stderr."""
 
     def __init__(self) -> None:
         self._is_mid_line = False
@@ -46,6 +46,8 @@ class PlainPrinter:
 
 
 class RichPrinter:
+    """Draws a turn in a terminal, with a live preview of the text that is being written."""
+
     def __init__(self) -> None:
         self._console = Console(highlight=False)
         self._live = Live(self, console=self._console, transient=True, refresh_per_second=12)

@@ -85,14 +85,3 @@ def mentions_in(text: str) -> list[str]:
     prose = (line for line, is_code in (lines_of(text) if "@" in text else []) if not is_code)
     found = (name for line in prose if not line.lstrip().startswith(">") for name in _MENTION.findall(line))
     return list(dict.fromkeys(name.lower().rstrip("-") for name in found if name))
-
-
-def slash_in(text: str) -> tuple[str, str] | None:
-    """The name and the argument of the slash command that a text is. Telegram may add a bot's name to it."""
-    found = re.fullmatch(r"\s*/([A-Za-z0-9][\w.-]{0,62})(?:@\w+)?(?:\s(.*))?", spaced(text), re.DOTALL)
-    return (found[1].lower(), (found[2] or "").strip()) if found else None
-
-
-def spaced(text: str) -> str:
-    """Agent AFK writes `/bgsub:join`."""
-    return text.replace(":", " ", 1) if text[:7].lower() == "/bgsub:" else text

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from fleetlog.actors.operations.chat.session_ids import SessionId
+from fleetlog.actors.operations.chat.session_screen import SessionScreen
 from fleetlog.actors.operations.chat.sessions import read_session
-from fleetlog.actors.operations.chat.slash_commands import SLASH, command_in
 from fleetlog.actors.operations.runs.stopping import stop_work
 from tests.support.live import ask, closing, records, said, send, wait_for
 from tests.support.terminal import eventually
@@ -37,8 +37,7 @@ def next_workflow(team, ahead=1):
 
 def bgsub(team, typed):
     with team.caller() as caller:
-        name, argument = command_in(typed, None)
-        return SLASH[name].run(caller, SessionId("ada", "main"), argument)
+        return SessionScreen(caller, SessionId("ada", "main")).obey(typed).text
 
 
 def test_review_sees_uncommitted_work_and_its_verdict_is_the_reply(team, shop):

@@ -20,8 +20,9 @@ _ITEMS = 20
 def status_report(caller: Caller) -> str:
     status, zone = fleet_status(caller), caller.zone
     tasks = ", ".join(f"{count} {state}" for state, count in status.tasks.items() if count) or "none open"
+    state = "paused" if status.paused else "up" if status.running else "down"
     sections = [
-        ["The fleet is paused." if status.paused else "The fleet is up.", *map(_agent, status.agents)],
+        [f"The fleet is {state}.", *map(_agent, status.agents)],
         [f"Tasks: {tasks}.", *(f"{claim.agent} holds {claim.task}." for claim in status.claims)],
         _budget(caller, status),
         [
@@ -35,7 +36,7 @@ def status_report(caller: Caller) -> str:
 
 
 def digest(caller: Caller) -> str:
-    """Its items are numbered, so that a reply can ask about one."""
+    """Tell the last day. The items are numbered, so that a reply can ask about one."""
     since = caller.log.seq_at(caller.now() - timedelta(days=1))
     done = {
         event.task: f"Done by {event.agent}: {event.task} {brief(string(caller.log, event.title), 100)}"

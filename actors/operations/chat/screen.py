@@ -1,0 +1,104 @@
+"""A screen on which slash commands are typed: how it finds a command in its table, and runs it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Generic, Self, TypeVar
+
+from msgspec import Struct
+
+from fleetlog.actors.instance.assets.catalogue import AssetCatalogue
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.chat.secret_notice import secret_notice
+from fleetlog.actors.operations.chat.session_ids import SessionId
+from fleetlog.actors.operations.runs.assets import assets_of, purposes
+from fleetlog.events.errors import Refused, did_you_mean
+from fleetlog.events.rules.parsing.slash import TypedCommand, slash_in
+from fleetlog.events.text import Attachment
+
+S_contra = TypeVar("S_contra", contravariant=True)
+
+
+class SlashAnswer(Struct, frozen=True):
+    """What a command says back."""
+
+    text: str
+    files: tuple[Attachment, ...] = ()
+
+
+@dataclass(frozen=True)
+class SlashCommand(Generic[S_contra]):
+    """An entry of a table of commands. `run` takes the screen and what was typed after the name."""
+
+    purpose: str
+    run: Callable[[S_contra, str], str | SlashAnswer]
+    aliases: tuple[str, ...] = ()  # other names, which are not listed
+
+    def answer(self, screen: S_contra, argument: str) -> SlashAnswer:
+        return SlashAnswer(said) if isinstance(said := self.run(screen, argument), str) else said
+
+
+class ChatScreen(ABC):
+    """A place where a person types to agents, with its table of slash commands: the shared one, and its own entries."""
+
+    # The entries that give way to a command file, a skill or a workflow of the same name. All others come first.
+    replaceable: ClassVar[Collection[str]] = ()
+
+    def __init__(self, caller: Caller, commands: Mapping[str, SlashCommand[Self]], key: str | None = None) -> None:
+        self.caller = caller
+        self.commands = commands
+        self.key = key  # the same if what was typed arrives again, so that it is stored once
+
+    @property
+    @abstractmethod
+    def session(self) -> SessionId:
+        """The agent and the conversation that are spoken to here."""
+
+    def addressed(self, argument: str) -> tuple[SessionId, str]:
+        """Return the session that a command about one agent means, and the rest of its argument."""
+        return self.session, argument
+
+    def assets(self) -> AssetCatalogue:
+        """Read the command files, skills and workflows that count here."""
+        return assets_of(self.caller, self.session.agent)
+
+    def secret_notice(self, text: str, agent: str) -> str | None:
+        """Return what to tell the person, if a secret in their text was masked."""
+        return secret_notice(self.caller, text, agent=agent)
+
+    def obey(self, text: str) -> SlashAnswer | None:
+        """Run the command that a text is. Returns None if the text is for the agent."""
+        if (typed := slash_in(text)) and (command := self.find(typed)):
+            return command.answer(self, typed.argument)
+        return None
+
+    def find(self, typed: TypedCommand) -> SlashCommand[Self] | None:
+        """Return the table's entry, or None if the text is for the agent. Raises Refused for a mistyped command.
+
+        A command that is a file goes to the agent, whose run expands it. So does a sentence such as "/tmp is full".
+        """
+        name = next((name for name, each in self.commands.items() if typed.name in (name, *each.aliases)), None)
+        if name and name not in self.replaceable:
+            return self.commands[name]
+        assets = self.assets()
+        if assets.command(typed.name) or assets.workflow(typed.name):
+            return None
+        if name:
+            return self.commands[name]
+        if self._is_a_sentence(typed, assets):
+            return None
+        hint = did_you_mean(typed.name, self.purposes(assets))
+        raise Refused(f"There is no command /{typed.name}.{hint} /help lists them.")
+
+    def purposes(self, assets: AssetCatalogue) -> dict[str, str]:
+        """Return all that can follow a slash here, the table's entries first, and what each is for."""
+        built_in = {name: each.purpose for name, each in self.commands.items()}
+        return built_in | purposes(assets) | {name: built_in[name] for name in self._reserved}
+
+    @property
+    def _reserved(self) -> list[str]:
+        return [name for name in self.commands if name not in self.replaceable]
+
+    def _is_a_sentence(self, typed: TypedCommand, assets: AssetCatalogue) -> bool:
+        """Say whether a text that names no command only happens to start with a slash."""
+        return bool(typed.argument) and not did_you_mean(typed.name, [*self._reserved, *purposes(assets)])

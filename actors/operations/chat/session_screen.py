@@ -1,0 +1,38 @@
+"""The screen of the web app, the dashboard and the REPL."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from fleetlog.actors.instance.assets.catalogue import AssetCatalogue
+from fleetlog.actors.operations.caller import Caller
+from fleetlog.actors.operations.chat.screen import ChatScreen, SlashCommand
+from fleetlog.actors.operations.chat.session_ids import SessionId
+from fleetlog.actors.operations.chat.slash_commands import SLASH_COMMANDS
+from fleetlog.actors.operations.runs.assets import assets_of
+
+
+class SessionScreen(ChatScreen):
+    """A screen that shows one session. Its `own` entries are added to the shared table, or replace some of it."""
+
+    # A project may well have command files with these names.
+    replaceable = ("status", "todo", "todo_add", "mcp_enroll")
+
+    def __init__(
+        self,
+        caller: Caller,
+        session: SessionId,
+        *,
+        own: Mapping[str, SlashCommand[ChatScreen]] | None = None,
+        workdir: Path | None = None,
+        key: str | None = None,
+    ) -> None:
+        super().__init__(caller, {**SLASH_COMMANDS, **(own or {})}, key)
+        self._session = session
+        self._workdir = workdir
+
+    @property
+    def session(self) -> SessionId:
+        return self._session
+
+    def assets(self) -> AssetCatalogue:
+        return assets_of(self.caller, self._session.agent, self._workdir)
