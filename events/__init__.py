@@ -1,1 +1,1 @@
-"""What can happen: frozen structs, one file a subject."""
+"""The stored schema: every event as a frozen struct, one file a subject."""

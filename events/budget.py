@@ -1,4 +1,4 @@
-"""What is known of each backend's quota."""
+"""Budget events: quota readings, parked backends, gate verdicts, and what runs reserve and spend."""
 
 from datetime import datetime, timedelta
 from typing import Literal
@@ -14,12 +14,16 @@ WINDOW_LENGTHS: dict[Window, timedelta] = {"five_hour": timedelta(hours=5), "sev
 
 
 class BudgetEvent(Event, frozen=True):
+    """The base of events in the budget stream."""
+
     @property
     def stream(self) -> str:
         return BUDGET
 
 
 class ReadingRecorded(BudgetEvent, frozen=True, kw_only=True, tag="budget.reading"):
+    """A measurement of how much of one quota window a backend has used."""
+
     backend: str
     window: Window
     utilization: float  # percent of the window's quota
@@ -27,7 +31,7 @@ class ReadingRecorded(BudgetEvent, frozen=True, kw_only=True, tag="budget.readin
 
 
 class BackendParked(BudgetEvent, frozen=True, kw_only=True, tag="budget.parked"):
-    """A run met a hard limit, so no background work goes to this backend for a while."""
+    """A pause in a backend's background work, because a run met a hard limit there."""
 
     backend: str
     until: datetime
@@ -35,20 +39,23 @@ class BackendParked(BudgetEvent, frozen=True, kw_only=True, tag="budget.parked")
 
 
 class BackendUnparked(BudgetEvent, frozen=True, kw_only=True, tag="budget.unparked"):
-    """A run got through before the time was up."""
+    """The early end of a backend's parking, because a run succeeded on it."""
 
     backend: str
 
 
 class UsageUnreadable(BudgetEvent, frozen=True, kw_only=True, tag="budget.unreadable"):
-    """The poll of a backend's usage failed. This holds until that backend's next reading."""
+    """A failed poll of a backend's usage. The usage counts as unreadable until that backend's next reading."""
 
     backend: str
     error: Text
 
 
 class VerdictRecorded(BudgetEvent, frozen=True, kw_only=True, tag="budget.verdict"):
-    """What the gate said of one tier, and from what. Recorded with each claim, and else only when it changes."""
+    """The budget gate's verdict on one tier, with the figures behind it.
+
+    It is recorded with each claim, and otherwise only when it changes.
+    """
 
     backend: str
     tier: str  # "critical", or a source and a priority such as "2do:low"
@@ -69,10 +76,12 @@ class RunReserved(BudgetEvent, frozen=True, kw_only=True, tag="budget.reserved")
     agent: str
     usd: float | None
     tokens: int | None
-    family: str | None = None  # of a subagent's run
+    family: str | None = None  # for a subagent's run, the id of the root run whose allowance it shares
 
 
 class RunSettled(BudgetEvent, frozen=True, kw_only=True, tag="budget.settled"):
+    """What a finished run really spent, which replaces its reservation."""
+
     run: str
     agent: str
     usage: Usage

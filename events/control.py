@@ -1,4 +1,4 @@
-"""The life of the fleet as a whole."""
+"""Control events: the fleet's starts, stops, pauses, restores and alerts."""
 
 from datetime import datetime
 
@@ -9,32 +9,36 @@ CONTROL = "control"
 
 
 class ControlEvent(Event, frozen=True):
+    """The base of events in the control stream."""
+
     @property
     def stream(self) -> str:
         return CONTROL
 
 
 class FleetStarted(ControlEvent, frozen=True, kw_only=True, tag="fleet.started"):
+    """A start of the fleet."""
+
     release: str
     previous: str | None = None  # the release that ran before
 
 
 class FleetStopping(ControlEvent, frozen=True, kw_only=True, tag="fleet.stopping"):
-    """Actors finish what they have begun, and begin nothing more."""
+    """The start of a shutdown: actors finish what they have begun, and begin nothing more."""
 
 
 class FleetStopped(ControlEvent, frozen=True, kw_only=True, tag="fleet.stopped"):
-    pass
+    """The end of a shutdown."""
 
 
 class FleetChecked(ControlEvent, frozen=True, kw_only=True, tag="fleet.checked"):
-    """The fleet ran `doctor` by itself."""
+    """A periodic `doctor` check that the fleet ran by itself."""
 
     faults: int
 
 
 class EventSetAside(ControlEvent, frozen=True, kw_only=True, tag="event.set_aside"):
-    """A consumer kept failing on an event, and went on without it."""
+    """A note that a consumer kept failing on an event, and went on without it."""
 
     consumer: str
     seq: int
@@ -42,32 +46,40 @@ class EventSetAside(ControlEvent, frozen=True, kw_only=True, tag="event.set_asid
 
 
 class TextErased(ControlEvent, frozen=True, kw_only=True, tag="text.erased"):
-    """The log deletes the row as it appends this, so no text goes missing without a record."""
+    """The erasure of a stored text.
+
+    The log deletes the row as it appends this, so no text goes missing without a record.
+    """
 
     row: int
 
 
 class FleetPaused(ControlEvent, frozen=True, kw_only=True, tag="fleet.paused"):
-    """No run starts until the fleet is resumed, however often it restarts."""
+    """A pause: no run starts until the fleet is resumed, however often it restarts."""
 
 
 class FleetResumed(ControlEvent, frozen=True, kw_only=True, tag="fleet.resumed"):
-    pass
+    """The end of a pause."""
 
 
 class FleetRestored(ControlEvent, frozen=True, kw_only=True, tag="fleet.restored"):
-    """What was open in the backup may have been done since, so it is held until the operator decides."""
+    """A restore from a backup.
+
+    Work that was open in the backup may have been done since, so it is held until the operator decides.
+    """
 
     root: str  # of the instance that the backup is from
     held: tuple[int, ...] = ()  # the seqs of messages, posts and writes
 
 
 class HoldEnded(ControlEvent, frozen=True, kw_only=True, tag="fleet.hold_ended"):
+    """The operator's decision on items that were held after a restore, which ends their hold."""
+
     seqs: tuple[int, ...]
 
 
 class AlertRaised(ControlEvent, frozen=True, kw_only=True, tag="alert.raised"):
-    """Something that the operator should know. It is raised once for as long as its cause lasts."""
+    """A problem that the operator should know of. It is raised once for as long as its cause lasts."""
 
     subject: str  # such as "login/claude" or "parked/T-7"
     text: Text
@@ -75,4 +87,6 @@ class AlertRaised(ControlEvent, frozen=True, kw_only=True, tag="alert.raised"):
 
 
 class AlertCleared(ControlEvent, frozen=True, kw_only=True, tag="alert.cleared"):
+    """The end of an alert."""
+
     subject: str

@@ -10,6 +10,8 @@ _LONGEST_S = 100 * 365 * 86_400
 
 
 class Duration(timedelta):
+    """A `timedelta` that is parsed from and printed as text such as `1h30m`."""
+
     @classmethod
     def parse(cls, written: object) -> Self:
         lowered = str(written).strip().lower()
@@ -21,15 +23,16 @@ class Duration(timedelta):
         return cls(seconds=seconds)
 
     def __str__(self) -> str:
-        left, parts = self // timedelta(milliseconds=1), []
+        left_ms = self // timedelta(milliseconds=1)
+        parts = []
         for unit in ("d", "h", "m", "s", "ms"):
-            count, left = divmod(left, round(_SECONDS[unit] * 1000))
+            count, left_ms = divmod(left_ms, round(_SECONDS[unit] * 1000))
             if count:
                 parts.append(f"{count}{unit}")
         return "".join(parts) or "0s"
 
 
 def span(length: timedelta) -> str:
-    """A length for a sentence: to the second under an hour, else to the minute."""
+    """Format a length of time for a sentence: to the second under an hour, otherwise to the minute."""
     step = 1 if length < timedelta(hours=1) else 60
     return str(Duration(seconds=round(length.total_seconds() / step) * step))

@@ -1,30 +1,30 @@
-"""The ways in which Fleetlog says no."""
+"""The errors that all layers share."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class Refused(Exception):
-    """Shown to a person as it is: one line that names the cause and the way out."""
+    """An error that is shown to a person as it is: one line that names the cause and how to fix it."""
 
 
 class NotFound(Refused):
-    """What was named is not there."""
+    """A refusal because the thing that was named does not exist."""
 
 
 class StorageFailed(Refused):
-    """The disk did not take a read or a write. Nothing was stored, and the same call may pass later."""
+    """A failed read or write of the disk. Nothing was stored, and the same call may succeed later."""
 
 
 class VersionConflict(Exception):
-    """A stream moved after a decision read it."""
+    """A rejected append: a stream grew after the decision read it."""
 
 
 class ActorReplaced(Exception):
-    """A newer actor holds this consumer's epoch."""
+    """A rejected append: a newer incarnation of the actor holds this consumer's epoch."""
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence, with its leading space, that offers the closest choice. Empty when none is close."""
+    """Return a sentence, with its leading space, that offers the closest choice, or "" if none is close."""
     close = get_close_matches(word.lower(), list(choices), n=1)
     return f' Did you mean "{close[0]}"?' if close else ""

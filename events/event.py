@@ -6,7 +6,10 @@ from msgspec import Struct
 
 
 class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
-    """A fact. Stored events must always load: add fields with defaults, and never change a default."""
+    """The base of all events, each an immutable record of something that happened.
+
+    Stored events must always load: add fields with defaults, and never change a default.
+    """
 
     @property
     def type(self) -> str:
@@ -18,18 +21,20 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="ty
 
 
 class UnreadableEvent(Event, frozen=True, tag="unreadable"):
-    """Stands in for stored bytes that do not decode, so that one damaged row hides no other. Never appended."""
+    """A stand-in for stored bytes that do not decode, so that one damaged row hides no other. It is never appended."""
 
     error: str
 
 
 class Record(Struct, frozen=True, gc=False):
-    seq: int
+    """A stored event with its place in the log, its author and its cause."""
+
+    seq: int  # its position in the whole log, from 1
     time: datetime
     stream: str
-    version: int
+    version: int  # its position in its stream, from 1
     by: str
-    cause: int | None
+    cause: int | None  # the seq of the event that led to it
     event: Event
 
 
@@ -42,6 +47,8 @@ def run_stream(run: str) -> str:
 
 
 class AgentEvent(Event, frozen=True):
+    """The base of events in one agent's stream."""
+
     agent: str
 
     @property

@@ -1,4 +1,4 @@
-"""What agents have learnt. A fact is never overwritten: a newer one supersedes it."""
+"""Fact events: what agents have learnt. A fact is never overwritten: a newer one supersedes it."""
 
 from datetime import datetime
 
@@ -9,6 +9,8 @@ FACTS = "facts"
 
 
 class FactEvent(Event, frozen=True):
+    """The base of events about one fact."""
+
     fact: str
 
     @property
@@ -17,7 +19,9 @@ class FactEvent(Event, frozen=True):
 
 
 class FactWritten(FactEvent, frozen=True, kw_only=True, tag="fact.written"):
-    agent: str | None  # None for one that is the whole team's
+    """A new fact, which may supersede an older one."""
+
+    agent: str | None  # None for a fact of the whole team
     category: str
     title: Text
     content: Text
@@ -25,10 +29,10 @@ class FactWritten(FactEvent, frozen=True, kw_only=True, tag="fact.written"):
     supersedes: str | None = None
     source: Text | None = None
     task: str | None = None
-    occurred_at: datetime | None = None  # of one that was imported
+    occurred_at: datetime | None = None  # the original time of an imported fact
 
 
 class FactRetracted(FactEvent, frozen=True, kw_only=True, tag="fact.retracted"):
-    """It was wrong, and the fact that it superseded holds again."""
+    """The withdrawal of a wrong fact. The fact that it superseded holds again."""
 
     restores: str | None = None

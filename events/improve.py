@@ -14,6 +14,8 @@ Judgement = Literal["passed", "failed", "waiting"]
 
 
 class FailureCardEvent(Event, frozen=True):
+    """The base of events about one failure card, which tracks a pattern of failures in an agent's runs."""
+
     card: str
 
     @property
@@ -30,19 +32,25 @@ class CardFound(FailureCardEvent, frozen=True, kw_only=True, tag="card.found"):
     severity: Severity
     count: int
     runs: tuple[str, ...]  # the latest, newest first
-    latest: int  # the seq at which the newest started
+    latest: int  # the seq at which the newest run started
 
 
 class CardTriaged(FailureCardEvent, frozen=True, kw_only=True, tag="card.triaged"):
+    """A change of a card's status, with a note."""
+
     status: CardStatus
     note: Text
 
 
 class CaseMade(FailureCardEvent, frozen=True, kw_only=True, tag="card.case_made"):
+    """A new eval case, made from one of a card's runs."""
+
     case: str
     run: str
 
 
 class CaseJudged(FailureCardEvent, frozen=True, kw_only=True, tag="card.case_judged"):
+    """The result of checking an eval case."""
+
     case: str
     result: Judgement

@@ -1,4 +1,4 @@
-"""Linear's issues as the fleet saw them change, and the outbox of what it writes there."""
+"""Linear events: the changes that the fleet saw in issues, and the outbox of what it writes to them."""
 
 from datetime import datetime
 from typing import Literal
@@ -16,10 +16,12 @@ Column = Literal["in_review", "in_progress", "ready", "to_deploy", "done", "canc
 
 
 class IssueDetails(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """An issue's ids, text, priority and blockers."""
+
     id: str  # Linear's UUID, which outlasts a move to another team
     identifier: str
     team: str
-    url: Text  # it spells the title out
+    url: Text  # a Text, since the URL contains the title
     title: Text
     description: Text  # as a Markdown quotation, in which no control word counts
     priority: int  # 1 is urgent, 4 low and 0 none
@@ -28,29 +30,39 @@ class IssueDetails(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class IssueState(Struct, frozen=True):
+    """An issue's state: its name in Linear, and the column that the fleet maps it to."""
+
     name: str
     column: Column
 
 
 class IssueLabels(Struct, frozen=True, omit_defaults=True):
+    """An issue's labels, and whether they include the blocking label and the QA label."""
+
     names: tuple[str, ...] = ()
     blocked: bool = False
     qa: bool = False
 
 
 class Assignee(Struct, frozen=True, omit_defaults=True):
+    """The agent or the person that an issue is assigned to."""
+
     agent: str | None = None
     user: str | None = None
 
 
 class IssueComment(Struct, frozen=True):
+    """One comment on an issue."""
+
     id: str
     text: Text  # its author, then its body as a quotation
 
 
 class IssueEvent(Event, frozen=True, kw_only=True):
+    """The base of events about one issue."""
+
     task: str  # the issue's name on the board: its identifier when it was first seen
-    own: bool = False  # the fleet's doing, which wakes nobody
+    own: bool = False  # the fleet made this change itself, so it wakes no agent
     occurred_at: datetime | None = None
 
     @property
@@ -59,6 +71,8 @@ class IssueEvent(Event, frozen=True, kw_only=True):
 
 
 class IssueSeen(IssueEvent, frozen=True, kw_only=True, tag="linear.seen"):
+    """The full state of an issue that the fleet starts to watch."""
+
     details: IssueDetails
     state: IssueState
     labels: IssueLabels
@@ -67,43 +81,57 @@ class IssueSeen(IssueEvent, frozen=True, kw_only=True, tag="linear.seen"):
 
 
 class IssueEdited(IssueEvent, frozen=True, kw_only=True, tag="linear.edited"):
+    """A change of an issue's details."""
+
     details: IssueDetails
 
 
 class StateChanged(IssueEvent, frozen=True, kw_only=True, tag="linear.state_changed"):
+    """A move of an issue to another state."""
+
     state: IssueState
     previous: str
 
 
 class LabelsChanged(IssueEvent, frozen=True, kw_only=True, tag="linear.labels_changed"):
+    """A change of an issue's labels."""
+
     labels: IssueLabels
 
 
 class AssigneeChanged(IssueEvent, frozen=True, kw_only=True, tag="linear.assignee_changed"):
+    """A change of an issue's assignee."""
+
     assignee: Assignee
 
 
 class Commented(IssueEvent, frozen=True, kw_only=True, tag="linear.commented"):
+    """A new comment on an issue."""
+
     comment: IssueComment
     calls_agent: bool = False
 
 
 class DoneJudged(IssueEvent, frozen=True, kw_only=True, tag="linear.done_judged"):
+    """The Done gate's count of open checkboxes. An issue may be closed only if there is none."""
+
     open_boxes: dict[str, int]  # in the issue and its duplicates, by identifier
 
 
 class IssueDropped(IssueEvent, frozen=True, kw_only=True, tag="linear.dropped"):
-    """It is closed, gone, or no longer the fleet's, and so it is not watched."""
+    """The end of watching an issue, because it is closed, gone, or no longer the fleet's."""
 
 
 class PullChanged(IssueEvent, frozen=True, kw_only=True, tag="github.pull"):
+    """The new status of an issue's pull request."""
+
     number: int
     url: str
     status: Literal["open", "merged", "released"]
 
 
 class StepBegun(IssueEvent, frozen=True, kw_only=True, tag="github.step"):
-    """Fleetlog is about to write to GitHub. What came of it is read back from there."""
+    """The intent to write to GitHub, recorded just before the write. The outcome is read back from GitHub."""
 
     step: Literal["push", "open", "merge", "release"]
     commit: str
@@ -113,27 +141,33 @@ WriteKind = Literal["comment", "move", "ask", "give_back", "blocked_by", "check"
 
 
 class IssueWriteEvent(IssueEvent, frozen=True):
+    """The base of events in Linear's outbox."""
+
     @property
     def stream(self) -> str:
         return LINEAR_OUTBOX
 
 
 class WriteQueued(IssueWriteEvent, frozen=True, kw_only=True, tag="linear.write_queued"):
-    agent: str  # under whose identity
+    """A change that the fleet is to make to an issue in Linear."""
+
+    agent: str  # whose Linear identity makes the write
     kind: WriteKind
     texts: tuple[Text, ...] = ()
-    target: str | None = None  # a column, another issue, or an address
+    target: str | None = None  # a column, another issue, or a URL
 
 
 class WriteEnded(IssueWriteEvent, frozen=True, kw_only=True, tag="linear.write_ended"):
-    write: int
-    refusal: Text | None = None  # Linear will not take it as it is
-    overtaken: bool = False  # somebody moved the issue first, and their word stands
+    """The outcome of a queued write: made, refused or overtaken."""
+
+    write: int  # the seq of its WriteQueued
+    refusal: Text | None = None  # why Linear will not accept it as it is
+    overtaken: bool = False  # somebody moved the issue first, and their change stands
 
 
 class WritesRetried(IssueWriteEvent, frozen=True, kw_only=True, tag="linear.writes_retried"):
-    pass
+    """A request to try again the issue's writes that Linear refused."""
 
 
 class WritesDiscarded(IssueWriteEvent, frozen=True, kw_only=True, tag="linear.writes_discarded"):
-    """Those that Linear refused."""
+    """A request to drop the issue's writes that Linear refused."""

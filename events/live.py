@@ -6,7 +6,7 @@ from msgspec import Struct
 
 
 class TextDelta(Struct, frozen=True, tag="delta"):
-    """More of a text block that is still being written."""
+    """A new chunk of a text block that the model is still writing."""
 
     run: str
     block: int  # how many whole blocks the run had written before this one
@@ -15,13 +15,15 @@ class TextDelta(Struct, frozen=True, tag="delta"):
 
 
 class DeltaPosition(NamedTuple):
-    """Where a delta stands among those of its run. Ray may deliver them in any order."""
+    """A delta's place among those of its run, needed because Ray may deliver them in any order."""
 
     series: int  # grows with each block that the run begins
     number: int  # from 0, in its series
 
 
 class AppendSignal(Struct, frozen=True, tag="appended"):
+    """A notice that the log has grown to this seq."""
+
     seq: int
 
 

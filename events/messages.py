@@ -1,4 +1,4 @@
-"""Messages to an agent, and the two ways in which one is closed."""
+"""Message events: a message to an agent, the reply or failure that closes it, and changes to a conversation."""
 
 from datetime import datetime
 from typing import Literal
@@ -16,6 +16,8 @@ MAX_MESSAGE_BYTES = 2**20
 
 
 class MessageReceived(AgentEvent, frozen=True, kw_only=True, tag="message.received"):
+    """A message that an agent is to answer."""
+
     text: Text
     conversation: str
     private: bool = False
@@ -24,15 +26,17 @@ class MessageReceived(AgentEvent, frozen=True, kw_only=True, tag="message.receiv
     quote: Text | None = None  # the message that it replies to
     attachments: tuple[Attachment, ...] = ()
     hops: int = 0  # how many times agents have handed this work on
-    workflow: str | None = None  # that answers it, in place of a run
-    subagent: str | None = None  # whose result it is
-    # The sender's wishes for this one turn.
+    workflow: str | None = None  # the workflow that answers it, in place of a run
+    subagent: str | None = None  # the subagent whose result it is
+    # The sender's overrides for this one turn.
     model: str | None = None
     max_turns: int | None = None
     workdir: str | None = None
 
 
 class MessageReplied(AgentEvent, frozen=True, kw_only=True, tag="message.replied"):
+    """An agent's reply, which closes the message at seq `reply_to`."""
+
     text: Text
     reply_to: int
     run: str
@@ -41,7 +45,7 @@ class MessageReplied(AgentEvent, frozen=True, kw_only=True, tag="message.replied
 
 
 class MessageImported(AgentEvent, frozen=True, kw_only=True, tag="message.imported"):
-    """What was said in another system. It is history, and nobody answers it."""
+    """A message imported from another system. It is history, and nobody answers it."""
 
     text: Text
     role: Literal["user", "assistant", "system"]
@@ -51,36 +55,42 @@ class MessageImported(AgentEvent, frozen=True, kw_only=True, tag="message.import
 
 
 class MessageNoted(AgentEvent, frozen=True, kw_only=True, tag="message.noted"):
-    """How far the workflow that answers a message has come."""
+    """A progress note from the workflow that answers a message."""
 
     workflow: str
     text: Text
 
 
 class MessageFailed(AgentEvent, frozen=True, kw_only=True, tag="message.failed"):
+    """A failure that closes the message at seq `reply_to` without a reply."""
+
     reason: Text
     reply_to: int
     outcome: Outcome
 
 
 class StopRequested(AgentEvent, frozen=True, kw_only=True, tag="agent.stop_requested"):
-    """Ends the work that the agent accepted before this event: all of it, or one conversation's."""
+    """A request to cancel the work that the agent accepted before this event: all of it, or one conversation's."""
 
     conversation: str | None = None
-    jobs: bool = False  # with that conversation, the background work too
+    jobs: bool = False  # whether background jobs stop along with that conversation
 
 
 class ConversationCleared(AgentEvent, frozen=True, kw_only=True, tag="conversation.cleared"):
-    """What was said before this is in no later prompt."""
+    """A reset of a conversation: no later prompt includes the messages before it."""
 
     conversation: str
 
 
 class ModelChosen(AgentEvent, frozen=True, kw_only=True, tag="conversation.model_chosen"):
+    """The choice of a model for one conversation."""
+
     conversation: str
     model: str | None  # None for the agent's own
 
 
 class ModeChosen(AgentEvent, frozen=True, kw_only=True, tag="conversation.mode_chosen"):
+    """The choice of a permission mode for one conversation."""
+
     conversation: str
     mode: Mode | None  # None for the agent's own

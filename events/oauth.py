@@ -1,4 +1,4 @@
-"""The MCP clients that the operator let in. Of a secret or a token, only its SHA-256 is here."""
+"""OAuth events: the MCP clients that the operator let in. Secrets and tokens are stored only as SHA-256 hashes."""
 
 from datetime import datetime
 
@@ -9,36 +9,48 @@ OAUTH = "oauth"
 
 
 class OAuthEvent(Event, frozen=True):
+    """The base of events in the OAuth stream."""
+
     @property
     def stream(self) -> str:
         return OAUTH
 
 
 class EnrollmentSet(OAuthEvent, frozen=True, kw_only=True, tag="oauth.enrollment"):
+    """The opening of the window in which new clients may enroll or, with no `until`, its closing."""
+
     until: datetime | None
 
 
 class ClientEvent(OAuthEvent, frozen=True):
+    """The base of events about one OAuth client."""
+
     client: str
 
 
 class ClientRegistered(ClientEvent, frozen=True, kw_only=True, tag="oauth.registered"):
+    """A new client, with its redirect URIs."""
+
     name: Text
     redirects: tuple[str, ...]
     secret: str | None  # None for a public client
 
 
 class TokenIssued(ClientEvent, frozen=True, kw_only=True, tag="oauth.token_issued"):
+    """A client's new access token, which replaces its last one."""
+
     token: str
 
 
 class ClientSeen(ClientEvent, frozen=True, kw_only=True, tag="oauth.seen"):
-    pass
+    """A note that a client was active."""
 
 
 class ClientLimited(ClientEvent, frozen=True, kw_only=True, tag="oauth.limited"):
+    """A limit on the tools that a client may call."""
+
     tools: tuple[str, ...]
 
 
 class ClientRevoked(ClientEvent, frozen=True, kw_only=True, tag="oauth.revoked"):
-    pass
+    """The removal of a client and its token."""

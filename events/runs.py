@@ -1,4 +1,4 @@
-"""A run is one attempt by one runner. Its start and end are in the agent's stream, its steps in its own."""
+"""Run events. A run is one attempt by one runner: its start and end are in the agent's stream, its steps in its own."""
 
 from typing import Annotated, Literal
 
@@ -22,13 +22,13 @@ Outcome = Literal[
 ]
 
 
-# Below zero an amount would lift a cap, and a huge one would overflow the views.
+# A negative amount would loosen a cap, and a huge one would overflow the views.
 Tokens = Annotated[int, Meta(ge=0, le=10**12)]
 Dollars = Annotated[float, Meta(ge=0, le=10**9)]
 
 
 class Usage(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A run's totals. None means that the runner did not say, which is not zero."""
+    """A run's tokens and cost. None means that the runner did not report a figure, which is not the same as zero."""
 
     input_tokens: Tokens | None = None  # those read from or written to a cache included
     cached_tokens: Tokens | None = None
@@ -47,20 +47,25 @@ class Usage(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Prompt(Struct, frozen=True, kw_only=True):
-    """Each half is exactly its parts, joined with nothing between them."""
+    """A run's system prompt and user prompt. Each is exactly its parts, joined with nothing between them."""
 
     system: tuple[Text, ...]
     user: tuple[Text, ...]
 
 
 def run_id(trigger: int, attempt: int) -> str:
-    """A run is named after the event that it serves, so the log finds it with no index: r42, r42-2, r42-3."""
+    """Return a run's id: r42, r42-2, r42-3.
+
+    A run is named after the seq of the event that triggered it, so the log finds it with no index.
+    """
     return f"r{trigger}" if attempt == 1 else f"r{trigger}-{attempt}"
 
 
 class RunStarted(AgentEvent, frozen=True, kw_only=True, tag="run.started"):
+    """The start of a run, with its backend, its folder and its whole prompt."""
+
     run: str
-    trigger: int
+    trigger: int  # the seq of the message or job that it serves
     runner: str
     model: str | None
     release: str
@@ -74,6 +79,8 @@ class RunStarted(AgentEvent, frozen=True, kw_only=True, tag="run.started"):
 
 
 class RunFinished(AgentEvent, frozen=True, kw_only=True, tag="run.finished"):
+    """The end of a run, with its outcome, its usage, and its reply or error."""
+
     run: str
     outcome: Outcome
     usage: Usage = Usage()
@@ -84,6 +91,8 @@ class RunFinished(AgentEvent, frozen=True, kw_only=True, tag="run.finished"):
 
 
 class RunStep(Event, frozen=True):
+    """The base of events in one run's stream."""
+
     run: str
 
     @property
@@ -92,88 +101,103 @@ class RunStep(Event, frozen=True):
 
 
 class TextWritten(RunStep, frozen=True, kw_only=True, tag="run.text"):
+    """A complete block of text that the model wrote."""
+
     text: Text
 
 
 class ToolCalled(RunStep, frozen=True, kw_only=True, tag="run.tool_called"):
+    """The start of a tool call."""
+
     call: str
     name: str
     arguments: Text  # JSON
 
 
 class ToolReturned(RunStep, frozen=True, kw_only=True, tag="run.tool_returned"):
+    """The result of a tool call."""
+
     call: str
     output: Text
     is_error: bool = False
 
 
 class ModelResponsePart(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One part of a model's response: text, thinking or a tool call."""
+
     kind: Literal["text", "thinking", "call"]
-    text: Text  # of a call, its arguments as JSON
+    text: Text  # for a call, its arguments as JSON
     call: str = ""
     name: str = ""
     echo: Text | None = None  # JSON that the provider wants back with it, such as a signature
 
 
 class ModelAnswered(RunStep, frozen=True, kw_only=True, tag="run.answered"):
-    """One answer in the built-in loop. Each of its calls gets a `run.tool_called` only as it begins."""
+    """One response of the model in the built-in loop. Each of its calls gets a `run.tool_called` only as it begins."""
 
     parts: tuple[ModelResponsePart, ...]
-    context_tokens: int | None = None  # what the request and this answer took of the window
+    context_tokens: int | None = None  # how much of the context window the request and this response took
 
 
 class ContextCompacted(RunStep, frozen=True, kw_only=True, tag="run.compacted"):
-    """From here on, the model gets this summary in place of the steps before."""
+    """A summary that the model gets from here on in place of the earlier steps."""
 
     summary: Text
     tokens_before: int
 
 
 class RunResumed(RunStep, frozen=True, kw_only=True, tag="run.resumed"):
-    """Commits with the run's start. The steps of the attempt before count as this run's first."""
+    """A link to an earlier attempt, whose steps count as this run's first. It commits with the run's start."""
 
     earlier: str
 
 
 class RunNoted(RunStep, frozen=True, kw_only=True, tag="run.noted"):
-    """Something that whoever reads the answer should know."""
+    """A notice for whoever reads the run's answer."""
 
     text: Text
 
 
 class RunEnvironmentReady(RunStep, frozen=True, kw_only=True, tag="run.equipped"):
+    """The sandbox, network access and assets that a run was given."""
+
     sandbox: Sandbox
     network: bool
     origins: dict[str, str]  # the layer of each skill, subagent and sidecar
 
 
 class CommandExpanded(RunStep, frozen=True, kw_only=True, tag="run.command"):
-    """What a slash command added to the end of the prompt. Its shell blocks can run only once the run has begun."""
+    """The text that a slash command added to the end of the prompt.
+
+    It is a step of its own because the command's shell blocks can run only once the run has begun.
+    """
 
     name: str
     text: Text
 
 
 class CheckedOut(RunStep, frozen=True, kw_only=True, tag="run.checked_out"):
-    """A worktree is made after the run's start, since that can take a fetch."""
+    """The branch and commit of a run's worktree, which is made after the run's start since that can take a fetch."""
 
     branch: str
     commit: str
 
 
 class UsageReported(RunStep, frozen=True, kw_only=True, tag="run.usage"):
-    """The run's totals so far, so that a run that is cut off still has a known cost."""
+    """The run's usage so far, so that a run that is cut off still has a known cost."""
 
     usage: Usage
 
 
 class WorkChanged(RunStep, frozen=True, kw_only=True, tag="run.changed"):
-    """The files that changed during the run, against the run's commit."""
+    """The diff of the files that changed during the run, against the run's commit."""
 
     diff: Text
 
 
 class ForkFinished(Event, frozen=True, kw_only=True, tag="fork.finished"):
+    """The result of a fork, which is a second try at a past run."""
+
     run: str  # the original
     runner: str
     model: str | None

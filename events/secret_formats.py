@@ -1,4 +1,4 @@
-"""Finds the secrets that any text gives away: well-known token formats, private keys and passwords in URLs."""
+"""Finds the secrets that can be recognised in any text: well-known token formats, private keys and URL passwords."""
 
 import re
 from collections.abc import Iterator
@@ -26,11 +26,11 @@ _TOKEN_FORMATS = {
     "AGE-SECRET-KEY-1": r"[A-Z0-9]{58}",
     "eyJ": r"[\w-]{10,400}+\.eyJ[\w-]{10,}+\.[\w-]{20,}",  # a signed JSON Web Token
 }
-# The tokens of GitHub Apps, runs, MCP clients and browsers are minted where not every masker hears of them.
+# Tokens for GitHub Apps, runs, MCP clients and browsers are minted in one process, so others know them only by prefix.
 MINTED_PREFIXES = ("ghs_", "flr_", "flc_", "flw_")
 TOKEN_PREFIXES = (*" ".join(_TOKEN_FORMATS).split(), *MINTED_PREFIXES)
 _MINTED = [rf"{prefix}[\w.-]{{20,}}" for prefix in MINTED_PREFIXES]
-# It only looks ahead, since the user's name may be a token.
+# A lookahead, which leaves the user name unconsumed, since that may itself be a token.
 _URL_PASSWORD = (
     r"""://(?=[^\x00-\x20/:"'`<>?#\[\\]{0,256}+:(?!\d{1,5}[?#,;)])(?P<password>[^\x00-\x20/"`<>\\]{1,512})@[\w\[$<{])"""
 )
@@ -85,7 +85,7 @@ def _is_token(text: bytes, found: re.Match[bytes]) -> bool:
 
 def _private_key_spans(text: bytes, header: re.Match[bytes]) -> Iterator[Span]:
     limits = header.end(), header.end() + MAX_PRIVATE_KEY_BYTES
-    # Without its last line, the key was cut short.
+    # A key with no END line was cut short, and is matched by its base64 lines alone.
     if not (rest := _KEY_REST.match(text, *limits) or _KEY_LINES.match(text, *limits)):
         return
     lines = [line.span() for line in _KEY_LINE.finditer(text, *rest.span()) if line[1]]

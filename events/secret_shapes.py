@@ -20,7 +20,7 @@ _ABOUT_A_SECRET = re.compile(
     r"|audience|ttl|expiry|timeout|length|size|limit|budget|count|round|second|minute|hour|day|policy)s?"
 )
 _NOT_A_CREDENTIAL = re.compile(r"(public|publishable|primary|foreign|sort|partition|cache|project|team|issue) keys?$")
-# Random, and still no secret.
+# Names whose values look random and are not secret.
 _IDENTIFIER = re.compile(
     r"(^| )(ids?|uuid|guid|sha|commit|rev|revision|hash|digest|checksum|fingerprint|version|model|bucket)$"
     r"|(public|publishable|pub) ?key$"
@@ -47,7 +47,7 @@ _STOCK_VALUES = re.compile(
 
 
 def has_secret_name(name: str) -> bool:
-    """Whether a name such as DB_PASSWORD, `_authToken` or `x-api-key` is that of a secret."""
+    """Return whether a name, such as DB_PASSWORD, `_authToken` or `x-api-key`, is that of a secret."""
     words = _words(name)
     if not words or name == "PWD" or _ABOUT_A_SECRET.fullmatch(words[-1]) or _NOT_A_CREDENTIAL.search(" ".join(words)):
         return False
@@ -57,7 +57,7 @@ def has_secret_name(name: str) -> bool:
 
 
 def looks_random(word: str) -> bool:
-    """Whether a word is long and reads as generated: hex, base64 or a UUID, but not words or a model's name."""
+    """Return whether a word is long and looks generated: hex, base64 or a UUID, but not words or a model's name."""
     if len(word) < _MIN_RANDOM_LENGTH or not re.fullmatch(r"[!-~]+", word):
         return False
     if _UUID.fullmatch(word) or re.fullmatch(r"(?=.*[a-fA-F])(?=.*\d)[0-9a-fA-F]+", word):
@@ -71,26 +71,28 @@ def looks_random(word: str) -> bool:
         letters = re.sub(r"\d", "", longest).lower()
         if len(letters) >= 16 and sum(map(letters.count, "aeiouy")) < len(letters) / 4:
             return True
-    return (len(longest) >= 16 and _changes(longest) > len(longest) / 4) or sum(map(_changes, runs)) > len(word) / 4
+    return (len(longest) >= 16 and _class_changes(longest) > len(longest) / 4) or sum(map(_class_changes, runs)) > len(
+        word
+    ) / 4
 
 
 def is_ordinary_word(secret: str) -> bool:
-    """Whether a secret is too common to mask in free text, as `postgres`, `changeme` and `1234` are."""
+    """Return whether a secret is too common to mask in free text, as `postgres`, `changeme` and `1234` are."""
     return len(secret) < 4 or bool(re.fullmatch(r"[A-Za-z]{4,5}|[\d.]{4,5}", secret) or _STOCK_VALUES.fullmatch(secret))
 
 
 def has_reference(value: str) -> bool:
-    """Whether a value takes its text from elsewhere, as `Bearer ${TOKEN}` does and `pa$$word` does not."""
+    """Return whether a value takes its text from elsewhere, as `Bearer ${TOKEN}` does and `pa$$word` does not."""
     return _without_references(value) != value
 
 
 def is_secret(name: str, value: str) -> bool:
-    """Whether a variable is or holds a secret. A reference such as `${VAR}`, a path or a boolean is none."""
+    """Return whether a variable is or holds a secret. A reference such as `${VAR}`, a path or a boolean is not one."""
     return bool(secrets_in(name, value))
 
 
 def secrets_in(name: str, value: str) -> list[str]:
-    """The secrets in a variable: all of its value, or parts such as a URL's password or a long random string."""
+    """Return the secrets in a variable: its whole value, or parts such as a URL's password or a long random string."""
     found = evident_secrets_in(name, value)
     if value.strip() in found or _IDENTIFIER.search(" ".join(_words(name))):
         return found
@@ -98,7 +100,10 @@ def secrets_in(name: str, value: str) -> list[str]:
 
 
 def evident_secrets_in(name: str, value: str) -> list[str]:
-    """As `secrets_in`, without what merely looks random. A process's environment is full of random ids."""
+    """Return what `secrets_in` does, less the parts that merely look random.
+
+    This suits a process's environment, which is full of random ids.
+    """
     value = value.strip()
     literal = _without_references(value)
     whole = [value] if literal == value and _is_named_secret(name, value) else []
@@ -122,7 +127,7 @@ def _is_named_secret(name: str, value: str) -> bool:
     if _SECRET_WORD.fullmatch(words[-1]):
         is_address = _PLAIN_URL.fullmatch(value) and not any(_random_parts(value))
         return not is_address and not re.fullmatch(r"[\d.]{1,5}", value)
-    # With its telling word in the middle, a name may be a setting's: AUTH_STRATEGY=session, TOKEN_REFRESH=15m.
+    # A name with the secret word in the middle may be an ordinary setting: AUTH_STRATEGY=session, TOKEN_REFRESH=15m.
     return not re.fullmatch(r"[A-Za-z]{1,11}|[\d.]{1,9}[a-z]{0,2}", value) and not _PLAIN_URL.fullmatch(value)
 
 
@@ -139,7 +144,7 @@ def _random_parts(value: str) -> Iterator[str]:
 
 def _is_path(value: str) -> bool:
     # One base64 key in 64 starts with a slash.
-    is_key = _BASE64.fullmatch(value) and not value.islower() and _changes(value) > len(value) / 4 >= 8
+    is_key = _BASE64.fullmatch(value) and not value.islower() and _class_changes(value) > len(value) / 4 >= 8
     return value.startswith(("/", "~/", "./", "../")) and not is_key
 
 
@@ -151,6 +156,6 @@ def _words(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(name)]
 
 
-def _changes(run: str) -> int:
+def _class_changes(run: str) -> int:
     """Count the steps between letters and digits, and from lower case to capitals. Words have few."""
     return sum(a.isdigit() != b.isdigit() or (a.islower() and b.isupper()) for a, b in pairwise(run))

@@ -41,17 +41,19 @@ Command = Annotated[tuple[str, ...], Meta(title="command")]
 
 
 class SettingsSection(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A table of fleet.toml. Logs hold these, so a field is never removed or renamed."""
+    """The base of fleet.toml's tables. Logs store these, so a field is never removed or renamed."""
 
 
 class Backend(SettingsSection, frozen=True, kw_only=True):
-    """One link of an agent's failover chain."""
+    """A runner and a model: one entry in an agent's failover chain."""
 
     runner: RunnerName
     model: str | None = None
 
 
 class ModelSlots(SettingsSection, frozen=True, kw_only=True):
+    """The `[models]` table: the model that each slot, such as `small`, stands for."""
+
     local: str | None = None
     small: str = "anthropic:claude-haiku-5-5"
     medium: str = "anthropic:claude-sonnet-5-5"
@@ -59,7 +61,7 @@ class ModelSlots(SettingsSection, frozen=True, kw_only=True):
 
 
 class ProviderSettings(SettingsSection, frozen=True, kw_only=True):
-    """Changes a built-in provider or, under another name, adds an OpenAI-compatible server."""
+    """A `[providers.NAME]` table, which changes a built-in provider or adds an OpenAI-compatible server."""
 
     url: Url | None = None
     key_var: Variable | None = None
@@ -69,6 +71,8 @@ class ProviderSettings(SettingsSection, frozen=True, kw_only=True):
 
 
 class AgentCaps(SettingsSection, frozen=True, kw_only=True):
+    """The caps on money and tokens that can be set for one agent: per run, per task and per day."""
+
     run_usd: Dollars | None = None
     run_tokens: Positive | None = None
     task_usd: Dollars | None = None
@@ -78,17 +82,23 @@ class AgentCaps(SettingsSection, frozen=True, kw_only=True):
 
 
 class Caps(AgentCaps, frozen=True, kw_only=True):
+    """The `[caps]` table: the default caps of every agent, and the daily caps of the whole fleet."""
+
     fleet_day_usd: Dollars | None = None
     fleet_day_tokens: Positive | None = None
 
 
 class LinearIdentity(SettingsSection, frozen=True, kw_only=True):
+    """An agent's identity in Linear."""
+
     enabled: bool = False
     heartbeat: bool = False  # whether it is served issues
     auth_env_var: Variable | None = None
 
 
 class GitHubIdentity(SettingsSection, frozen=True, kw_only=True):
+    """The GitHub App that an agent acts as."""
+
     app: (
         Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9-]*$", description="the App's slug, such as acme-ada")] | None
     ) = None
@@ -96,6 +106,8 @@ class GitHubIdentity(SettingsSection, frozen=True, kw_only=True):
 
 
 class McpServerSettings(SettingsSection, frozen=True, kw_only=True):
+    """An MCP server for an agent's runs, reached by URL or started by a command."""
+
     url: Url | None = None
     headers: dict[str, str] = field(default_factory=dict)
     command: Command = ()
@@ -103,6 +115,8 @@ class McpServerSettings(SettingsSection, frozen=True, kw_only=True):
 
 
 class AgentSettings(SettingsSection, frozen=True, kw_only=True):
+    """An `[agents.NAME]` table: one agent's backends, permissions, sandbox and limits."""
+
     runner: RunnerName = "claude"
     model: str | None = None
     command: Command = ()
@@ -130,25 +144,32 @@ class AgentSettings(SettingsSection, frozen=True, kw_only=True):
     caps: AgentCaps = AgentCaps()
     linear: LinearIdentity = LinearIdentity()
     github: GitHubIdentity = GitHubIdentity()
-    tools: tuple[str, ...] = ()  # patterns for the fleet's own; with none, all
+    tools: tuple[str, ...] = ()  # patterns for the fleet's own MCP tools; empty allows all
     mcp: dict[str, McpServerSettings] = field(default_factory=dict)
 
     @property
     def chain(self) -> tuple[Backend, ...]:
+        """Return the failover chain: the agent's main backend, then its fallbacks."""
         return (Backend(runner=self.runner, model=self.model), *self.fallback)
 
 
 class HistorySettings(SettingsSection, frozen=True, kw_only=True):
+    """The `[history]` table: how many earlier messages go into a prompt."""
+
     window: Duration = Duration(hours=4)
     max_messages: MessageCount = 20
     min_messages: MessageCount = 3
 
 
 class MemorySettings(SettingsSection, frozen=True, kw_only=True):
+    """The `[memory]` table: how long tools may make a `memory.md`."""
+
     hot_chars: Positive = 5250
 
 
 class FleetSettings(SettingsSection, frozen=True, kw_only=True):
+    """The `[fleet]` table: when agents sleep, how long a shutdown waits, and other fleet-wide limits."""
+
     sleep_after: Duration = Duration(minutes=30)
     drain: Duration = Duration(seconds=20)
     warm_agents: Annotated[int, Meta(ge=0)] = 4
@@ -157,18 +178,22 @@ class FleetSettings(SettingsSection, frozen=True, kw_only=True):
 
 
 class ClusterSettings(SettingsSection, frozen=True, kw_only=True):
+    """The `[cluster]` table, for a fleet on several machines."""
+
     listen: Address | None = None  # where other machines join this one's Ray
-    ray: Address | None = None  # of a Ray cluster to use in its place
-    patience: Duration = Duration(seconds=30)  # with a node that does not answer
+    ray: Address | None = None  # the address of an existing Ray cluster to use instead
+    patience: Duration = Duration(seconds=30)  # the timeout for a node that does not answer
 
 
 class SubagentSettings(SettingsSection, frozen=True, kw_only=True):
+    """The `[subagents]` table: how deep subagents may nest, and how many one run may have in all."""
+
     depth: Annotated[int, Meta(ge=0, le=10)] = 2
     most: Annotated[int, Meta(ge=0, le=1000)] = 8
 
 
 class TierFactors(SettingsSection, frozen=True, kw_only=True):
-    """In place of the gate's own shares of the pace target."""
+    """Overrides for the share of the pace target up to which the budget gate lets each priority run."""
 
     high: Factor | None = None
     medium: Factor | None = None
@@ -177,6 +202,8 @@ class TierFactors(SettingsSection, frozen=True, kw_only=True):
 
 
 class BudgetSettings(SettingsSection, frozen=True, kw_only=True):
+    """The `[budget]` table, which configures the budget gate and the usage poll."""
+
     enabled: bool = True
     mode: Literal["enforce", "shadow"] = "enforce"
     hard_cap_pct: Percent = 95.0
@@ -189,6 +216,8 @@ class BudgetSettings(SettingsSection, frozen=True, kw_only=True):
 
 
 class HeartbeatSettings(SettingsSection, frozen=True, kw_only=True):
+    """The `[heartbeat]` table: how often tasks are handed out, how many run at once, and when one is parked."""
+
     interval: Duration = Duration(minutes=5)
     slots: Annotated[int, Meta(ge=1, le=1000)] = 3
     lease: Duration = Duration(minutes=60)
@@ -197,7 +226,7 @@ class HeartbeatSettings(SettingsSection, frozen=True, kw_only=True):
 
 
 class TopicSettings(SettingsSection, frozen=True, kw_only=True):
-    """A topic that several agents share."""
+    """A Telegram topic that several agents share."""
 
     thread_id: Positive | None = None
     agents: tuple[str, ...] = ()
@@ -205,6 +234,8 @@ class TopicSettings(SettingsSection, frozen=True, kw_only=True):
 
 
 class TelegramSettings(SettingsSection, frozen=True, kw_only=True):
+    """The `[telegram]` table: the allowed chats, the owners, topics and announcements."""
+
     api_url: Url = "https://api.telegram.org"
     allowed_chat_ids: tuple[int, ...] = ()
     owner_user_ids: tuple[int, ...] = ()
@@ -216,6 +247,8 @@ class TelegramSettings(SettingsSection, frozen=True, kw_only=True):
 
 
 class LinearStateNames(SettingsSection, frozen=True, kw_only=True):
+    """The names that a Linear workspace gives to the states that the fleet uses."""
+
     ready: str = "Ready"
     in_progress: str = "In Progress"
     in_review: str = "In Review"
@@ -224,6 +257,8 @@ class LinearStateNames(SettingsSection, frozen=True, kw_only=True):
 
 
 class LinearSettings(SettingsSection, frozen=True, kw_only=True):
+    """The `[linear]` table, which configures the Linear connector."""
+
     api_url: Url = "https://api.linear.app/graphql"
     poll: Duration = Duration(minutes=1)
     mcp_url: Url | None = None
@@ -235,6 +270,8 @@ class LinearSettings(SettingsSection, frozen=True, kw_only=True):
 
 
 class RepositorySettings(SettingsSection, frozen=True, kw_only=True):
+    """A GitHub repository: the Linear teams whose issues it serves, and how their work is merged and released."""
+
     repo: Annotated[str, Meta(pattern=r"^\w[\w-]*/\w[\w.-]*$", description="its owner and name, such as acme/shop")]
     teams: tuple[str, ...] = ()
     base: Annotated[str, Meta(pattern=r"^\w[\w./-]*$", description="a branch's name")] | None = None
@@ -245,12 +282,16 @@ class RepositorySettings(SettingsSection, frozen=True, kw_only=True):
 
 
 class GitHubSettings(SettingsSection, frozen=True, kw_only=True):
+    """The `[github]` table, which configures the GitHub connector."""
+
     api_url: Url = "https://api.github.com"
     poll: Duration = Duration(minutes=1)
     repos: dict[str, RepositorySettings] = field(default_factory=dict)
 
 
 class CalDavSettings(SettingsSection, frozen=True, kw_only=True):
+    """The `[caldav]` table: the server and the lists that the task board is synced with."""
+
     url: (
         Annotated[str, Meta(pattern=r"^https?://[^\s/@]+(/|$)", description="an http(s) address with no login in it")]
         | None
@@ -261,39 +302,49 @@ class CalDavSettings(SettingsSection, frozen=True, kw_only=True):
 
 
 class HttpSettings(SettingsSection, frozen=True, kw_only=True):
+    """The `[http]` table: where the gateway listens, and its public URL."""
+
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] = 4200
     public_url: Url | None = None
 
     @property
     def public_base(self) -> str:
-        """With no route, though people paste the address that they gave a client. Empty if none is set."""
+        """Return the public URL without `/mcp`, which people often paste with it, or "" if none is set."""
         return (self.public_url or "").rstrip("/").removesuffix("/mcp")
 
 
 class OAuthSettings(SettingsSection, frozen=True, kw_only=True):
+    """The `[oauth]` table: the redirect URIs that MCP clients may use."""
+
     redirect_allowlist: tuple[str, ...] = ()
 
 
 class ContainerSettings(SettingsSection, frozen=True, kw_only=True):
+    """The `[containers]` table: the container engine and the default image."""
+
     engine: Command = ()
     run_args: Command = ()
     image: str = "localhost/fleetlog-agent"
 
 
 class AssetSettings(SettingsSection, frozen=True, kw_only=True):
+    """The `[assets]` table: the organisation's layer, and the agent CLIs whose own assets are read in place."""
+
     org: str | None = None
     adopt: tuple[Literal["claude", "codex"], ...] = ()
 
 
 class SecretSettings(SettingsSection, frozen=True, kw_only=True):
-    """Overrules which variables count as secrets."""
+    """The `[secrets]` table, which overrules which variables count as secrets."""
 
     mask: tuple[VariableName, ...] = ()  # secrets, whatever their names and values
     plain: tuple[VariableName, ...] = ()  # not secrets, though they look so
 
 
 class Settings(SettingsSection, frozen=True, kw_only=True):
+    """All of fleet.toml."""
+
     timezone: str = "UTC"
     default_agent: str | None = None
     fleet: FleetSettings = FleetSettings()
@@ -320,6 +371,8 @@ class Settings(SettingsSection, frozen=True, kw_only=True):
 
 
 class SettingsChanged(Event, frozen=True, kw_only=True, tag="settings.changed"):
+    """The complete settings, recorded after a change."""
+
     settings: Settings
 
     @property

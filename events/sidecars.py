@@ -1,4 +1,4 @@
-"""Programs that run beside an agent, and the operator's trust in those that a project brings."""
+"""Sidecar events: programs that run beside an agent, and the operator's approval of those that a project brings."""
 
 from fleetlog.events.event import Event
 from fleetlog.events.text import Text
@@ -7,6 +7,8 @@ SIDECARS = "sidecars"
 
 
 class SidecarEvent(Event, frozen=True):
+    """The base of events about one sidecar."""
+
     name: str
 
     @property
@@ -15,13 +17,15 @@ class SidecarEvent(Event, frozen=True):
 
 
 class SidecarApproved(SidecarEvent, frozen=True, kw_only=True, tag="sidecar.approved"):
+    """The operator's approval of a project's sidecar definition, or its withdrawal."""
+
     project: str
     digest: str | None  # of the definition; None takes the approval back
     grants: Text | None = None  # what the operator was shown
 
 
 class SidecarStarting(SidecarEvent, frozen=True, kw_only=True, tag="sidecar.starting"):
-    """Appended first, so that whatever a crash leaves can be found."""
+    """The intent to start a sidecar. It is appended first, so that whatever a crash leaves behind can be found."""
 
     id: str
     digest: str
@@ -34,9 +38,13 @@ class SidecarStarting(SidecarEvent, frozen=True, kw_only=True, tag="sidecar.star
 
 
 class SidecarReady(SidecarEvent, frozen=True, kw_only=True, tag="sidecar.ready"):
+    """A note that a sidecar has started and can be used."""
+
     id: str
 
 
 class SidecarStopped(SidecarEvent, frozen=True, kw_only=True, tag="sidecar.stopped"):
+    """The end of a sidecar."""
+
     id: str
     reason: Text

@@ -1,4 +1,4 @@
-"""The task board."""
+"""Task events: what happens on the task board, and the jobs that hand tasks to agents."""
 
 from datetime import datetime
 from typing import Literal
@@ -12,7 +12,7 @@ from fleetlog.events.text import Text
 BOARD = "board"
 # An agent's list has the agent's name. Any agent takes the tasks of this one.
 TEAM_LIST = "_team"
-# Runs the scheduled scripts as an agent runs its tasks. No agent can have this name.
+# The pseudo-agent that runs scheduled scripts. No real agent can have this name.
 SCRIPTS = "_scripts"
 # The script that writes a changelog. It is built in, and needs no entry under [scripts].
 SHIP = "_ship"
@@ -32,9 +32,8 @@ class WorkflowRole(Struct, frozen=True, kw_only=True, omit_defaults=True):
     digest: str = ""  # of the item that it was made from
     covers: tuple[str, ...] = ()
     criteria: Text | None = None  # one a line
-    about: str | None = (
-        None  # the task that it checks or mends, the check that it answers, or the workflow that it ships
-    )
+    # The task that it checks or fixes, the check that it answers, or the workflow that it ships.
+    about: str | None = None
     tree: str | None = None  # the task in whose worktree it resolves a conflict
     avoid: str | None = None  # an agent that may not take it
 
@@ -48,7 +47,7 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     notes: Text | None = None
     priority: Priority = "unset"
     starred: bool = False
-    due: datetime | None = None  # of a repeating task, the time that its series counts from
+    due: datetime | None = None  # for a repeating task, the time that its series counts from
     repeat: str | None = None
     from_completion: bool = False
     tags: tuple[str, ...] = ()
@@ -65,6 +64,8 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class TaskEvent(Event, frozen=True):
+    """The base of events about one task."""
+
     task: str
 
     @property
@@ -73,33 +74,41 @@ class TaskEvent(Event, frozen=True):
 
 
 class TaskAdded(TaskEvent, frozen=True, kw_only=True, tag="task.added"):
+    """A new task."""
+
     spec: TaskSpec
 
 
 class TaskUpdated(TaskEvent, frozen=True, kw_only=True, tag="task.updated"):
+    """A task's new spec."""
+
     spec: TaskSpec
     restarted: bool = False  # its series begins again, at a due time that the spec had already
 
 
 class TaskRemoved(TaskEvent, frozen=True, kw_only=True, tag="task.removed"):
-    pass
+    """The deletion of a task."""
 
 
 class TaskClaimed(TaskEvent, frozen=True, kw_only=True, tag="task.claimed"):
+    """An agent's claim on a task, which also locks its files until the lease ends."""
+
     agent: str
     claim: str
     until: datetime
-    served: bool = False  # by the heartbeat, for the fleet to run, and not by hand
-    run: str | None = None  # that took it by hand
+    served: bool = False  # the heartbeat made the claim for the fleet to run; False for a claim by hand
+    run: str | None = None  # the run that claimed it by hand
 
 
 class ClaimRenewed(TaskEvent, frozen=True, kw_only=True, tag="task.renewed"):
+    """An extension of a claim's lease."""
+
     claim: str
     until: datetime
 
 
 class TaskReleased(TaskEvent, frozen=True, kw_only=True, tag="task.released"):
-    """The claim ends, and no failure is counted."""
+    """The end of a claim, with no failure counted."""
 
     agent: str
     outcome: Outcome | None = None  # of the run, if there was one
@@ -109,6 +118,8 @@ class TaskReleased(TaskEvent, frozen=True, kw_only=True, tag="task.released"):
 
 
 class TaskCompleted(TaskEvent, frozen=True, kw_only=True, tag="task.completed"):
+    """The completion of a task. A repeating task stays on the board for its next time."""
+
     agent: str
     title: Text
     summary: Text | None = None
@@ -117,6 +128,8 @@ class TaskCompleted(TaskEvent, frozen=True, kw_only=True, tag="task.completed"):
 
 
 class TaskFailed(TaskEvent, frozen=True, kw_only=True, tag="task.failed"):
+    """A failed attempt at a task, which cools down until `retry_at`."""
+
     agent: str
     title: Text
     reason: Text
@@ -125,7 +138,7 @@ class TaskFailed(TaskEvent, frozen=True, kw_only=True, tag="task.failed"):
 
 
 class TaskSkipped(TaskEvent, frozen=True, kw_only=True, tag="task.skipped"):
-    """A repeating task moves to its next time, and any other rests."""
+    """A skipped attempt. A repeating task moves to its next time, and any other rests."""
 
     agent: str
     next_due: datetime | None = None
@@ -134,7 +147,7 @@ class TaskSkipped(TaskEvent, frozen=True, kw_only=True, tag="task.skipped"):
 
 
 class TaskDeferred(TaskEvent, frozen=True, kw_only=True, tag="task.deferred"):
-    """The task rests, and its due time and series stay as they are."""
+    """A postponement: the task rests, and its due time and series stay as they are."""
 
     until: datetime
     stalled: bool = False
@@ -142,16 +155,20 @@ class TaskDeferred(TaskEvent, frozen=True, kw_only=True, tag="task.deferred"):
 
 
 class TaskParked(TaskEvent, frozen=True, kw_only=True, tag="task.parked"):
+    """A stop to all attempts at a task until a person reopens it."""
+
     reason: Text
     runs: int
     cost_usd: float | None
 
 
 class TaskReopened(TaskEvent, frozen=True, kw_only=True, tag="task.reopened"):
-    """Ready again, with its failures and spend counted from zero."""
+    """A reset that makes a task ready again, with its failures and spend counted from zero."""
 
 
 class ListCreated(Event, frozen=True, kw_only=True, tag="list.created"):
+    """A new, empty task list."""
+
     name: str
 
     @property
@@ -160,16 +177,19 @@ class ListCreated(Event, frozen=True, kw_only=True, tag="list.created"):
 
 
 class JobAssigned(AgentEvent, frozen=True, kw_only=True, tag="job.assigned"):
-    """Commits with a claim that the heartbeat made. It stands in the agent's stream, so it wakes the agent."""
+    """The hand-over of a task to an agent.
+
+    It commits with the heartbeat's claim, and is in the agent's stream so that it wakes the agent.
+    """
 
     task: str
     claim: str
     fallback_index: int = field(name="link")  # the backend of the agent's chain that the gate let through
     hops: int = 0
-    in_workflow: bool = False  # and so not among the agent's own `jobs`
+    in_workflow: bool = False  # if so, it does not count against the agent's `jobs` limit
 
 
 class JobDropped(AgentEvent, frozen=True, kw_only=True, tag="job.dropped"):
-    """The job never became a run."""
+    """The end of a job that never became a run."""
 
-    job: int
+    job: int  # the seq of its JobAssigned

@@ -13,26 +13,32 @@ GENERAL = 1
 
 
 class ChatAddress(Struct, frozen=True, omit_defaults=True):
+    """A Telegram chat, or one topic in it."""
+
     chat: int
     thread: int | None = None
     bot: str | None = None  # set where it matters which bot speaks, as in a private chat
 
 
 class MessageOrigin(Struct, frozen=True, omit_defaults=True):
-    """Where a message was written, and so where it is answered."""
+    """The place where a message was written, and so where it is answered."""
 
     place: ChatAddress
     message: int
-    signed: bool = False  # several agents speak there, so an answer says whose it is
+    signed: bool = False  # several agents post there, so an answer names its author
 
 
 class OutboxEvent(Event, frozen=True):
+    """The base of events in Telegram's outbox."""
+
     @property
     def stream(self) -> str:
         return TELEGRAM_OUTBOX
 
 
 class PostQueued(OutboxEvent, frozen=True, kw_only=True, tag="telegram.queued"):
+    """A post that is to be sent to Telegram, in one or more parts."""
+
     place: ChatAddress
     texts: tuple[Text, ...]  # joined with nothing between them
     markdown: bool = False
@@ -45,13 +51,15 @@ class PostQueued(OutboxEvent, frozen=True, kw_only=True, tag="telegram.queued"):
 
 
 class SendBegun(OutboxEvent, frozen=True, kw_only=True, tag="telegram.sending"):
-    """With no outcome after it, nobody can know whether the part arrived."""
+    """The start of sending one part of a post. With no outcome after it, nobody can know whether the part arrived."""
 
     post: int
     part: int
 
 
 class PartSent(OutboxEvent, frozen=True, kw_only=True, tag="telegram.sent"):
+    """The outcome of sending one part of a post."""
+
     post: int
     part: int
     message: int | None  # None if Telegram will never take this part
@@ -59,23 +67,27 @@ class PartSent(OutboxEvent, frozen=True, kw_only=True, tag="telegram.sent"):
 
 
 class ChatMoved(OutboxEvent, frozen=True, kw_only=True, tag="telegram.moved"):
-    """A group became a supergroup, which has another id."""
+    """The new id of a group that became a supergroup."""
 
     old: int
     new: int
 
 
 class AnnouncingBegun(OutboxEvent, frozen=True, kw_only=True, tag="telegram.announcing"):
-    """What happened before this is not announced."""
+    """The point at which announcements were turned on or off. Nothing that happened before it is announced."""
 
     wanted: bool
 
 
 class ProgressShown(OutboxEvent, frozen=True, kw_only=True, tag="telegram.progress_shown"):
+    """A temporary message that shows the progress of a turn."""
+
     turn: int
     place: ChatAddress
     message: int
 
 
 class ProgressRemoved(OutboxEvent, frozen=True, kw_only=True, tag="telegram.progress_removed"):
+    """The removal of a turn's progress message."""
+
     turn: int

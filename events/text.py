@@ -7,7 +7,7 @@ from typing import Self
 from msgspec import Struct
 
 MAX_ATTACHED_BYTES = 50 * 10**6
-# What every provider takes.
+# The image types that every model provider accepts.
 IMAGE_TYPES = {
     ".png": "image/png",
     ".jpg": "image/jpeg",
@@ -31,6 +31,7 @@ class Text:
 
     @classmethod
     def of(cls, content: str | bytes) -> Self:
+        """Make a text that holds its bytes and is not stored yet."""
         return cls("", content.encode(errors="replace") if isinstance(content, str) else content)
 
     @property
@@ -39,12 +40,12 @@ class Text:
 
     @property
     def size(self) -> int:
-        """The length in bytes."""
+        """Return the length in bytes."""
         return len(self.body) if self.body is not None else int(self.ref.split(":")[1])
 
     @property
     def said(self) -> str:
-        """Of a text that holds its bytes."""
+        """Return the content as a string. The text must hold its bytes, and not only a reference."""
         assert self.body is not None
         return self.body.decode(errors="replace")
 
@@ -65,6 +66,8 @@ GAP = Text.of("\n\n")  # between two paragraphs
 
 
 class Attachment(Struct, frozen=True):
+    """A file that comes with a message or a post."""
+
     name: str  # safe as a file's name, in a prompt and in a header
     body: Text
 
@@ -74,7 +77,7 @@ class Attachment(Struct, frozen=True):
 
 
 def distinct(files: Iterable[Attachment]) -> tuple[Attachment, ...]:
-    """A message's files share one folder, so a name that repeats gets a number."""
+    """Return the attachments with a number before any repeated name, since a message's files share one folder."""
     named: dict[str, Attachment] = {}
     for number, file in enumerate(files, 1):
         name = file.name
@@ -85,6 +88,9 @@ def distinct(files: Iterable[Attachment]) -> tuple[Attachment, ...]:
 
 
 def brief(text: str, width: int, around: int = 0) -> str:
-    """One line of a text, from a little before the place `around`."""
+    """Return a one-line excerpt of `width` characters that starts a little before the offset `around`."""
     start = max(around - width // 4, 0)
-    return f"{'…' * bool(start)}{' '.join(text[start : start + width].split())}{'…' * (len(text) > start + width)}"
+    excerpt = " ".join(text[start : start + width].split())
+    prefix = "…" if start else ""
+    suffix = "…" if len(text) > start + width else ""
+    return f"{prefix}{excerpt}{suffix}"

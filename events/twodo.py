@@ -1,4 +1,4 @@
-"""The sync with a CalDAV server. An item is one task there, and goes by its address."""
+"""CalDAV events: the sync with a server such as 2Do's. An item is one task on the server, identified by its address."""
 
 from datetime import datetime
 
@@ -12,7 +12,7 @@ TWODO = "twodo"
 
 
 class Todo(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What a task and an item have in common."""
+    """The fields that a task on the board and an item on the server have in common."""
 
     list: str
     title: Text
@@ -27,6 +27,8 @@ class Todo(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class CalDavEvent(Event, frozen=True):
+    """The base of events about one item."""
+
     item: str
 
     @property
@@ -35,7 +37,10 @@ class CalDavEvent(Event, frozen=True):
 
 
 class ItemSeen(CalDavEvent, frozen=True, kw_only=True, tag="twodo.seen"):
-    """It is new or has changed. With neither a todo nor a problem it is no task, but an appointment or the like."""
+    """A new or changed item on the server.
+
+    With neither a todo nor a problem it is not a task, but an appointment or the like.
+    """
 
     etag: str
     uid: str = ""
@@ -44,35 +49,42 @@ class ItemSeen(CalDavEvent, frozen=True, kw_only=True, tag="twodo.seen"):
 
 
 class ItemTaken(CalDavEvent, frozen=True, kw_only=True, tag="twodo.taken"):
-    """Commits with whatever the item's changes do to the board."""
+    """A note that the board has merged an item's changes. It commits with whatever they do to the board."""
 
     task: str | None = None
     shown: Todo | None = None
 
 
 class ItemMoved(CalDavEvent, frozen=True, kw_only=True, tag="twodo.moved"):
+    """A move of an item to another address."""
+
     to: str
 
 
 class ItemDropped(CalDavEvent, frozen=True, kw_only=True, tag="twodo.dropped"):
-    pass
+    """The end of tracking an item that is gone from the server."""
 
 
 class ItemWriting(CalDavEvent, frozen=True, kw_only=True, tag="twodo.writing"):
-    """Comes before the request, so that after a crash the write is not taken for an edit on the phone."""
+    """The intent to write an item.
+
+    It is recorded before the request, so that after a crash the write is not mistaken for an edit on the phone.
+    """
 
     task: str
     uid: str
     todo: Todo | None = None  # None deletes the item
-    reads_as: Todo | None = None  # iCalendar cannot say all that a task can
+    reads_as: Todo | None = None  # the todo as it will read back, since iCalendar cannot hold all of a task
 
 
 class ItemWritten(CalDavEvent, frozen=True, kw_only=True, tag="twodo.written"):
+    """The server's confirmation of a write."""
+
     etag: str
 
 
 class ItemConflicted(CalDavEvent, frozen=True, kw_only=True, tag="twodo.conflict"):
-    """Both sides as they stood. One that is None had deleted the task."""
+    """A conflict between the board and the phone, with both versions. A side that is None had deleted the task."""
 
     task: str
     fields: tuple[str, ...]

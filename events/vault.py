@@ -10,12 +10,14 @@ SYSTEM_STATE = "vault/Agents/_team/system-state.md"
 
 
 class FileRecorded(Event, frozen=True, kw_only=True, tag="vault.recorded"):
+    """A new version of a file, or its deletion."""
+
     path: str  # relative to the instance, with forward slashes
     text: Text | None  # None once the file is gone
-    stamp: str | None = None  # the file's size and time, by which it need not be read again
-    unreadable: bool = False  # it has no text here, though the file is there
+    stamp: str | None = None  # the file's size and time; while they stay the same, it is not read again
+    unreadable: bool = False  # the file exists, but its text is not recorded
     run: str | None = None
-    proposed: Text | None = None  # what its writer wrote, where another's edit was merged into that
+    proposed: Text | None = None  # the writer's own version, if another edit was merged into it
 
     @property
     def stream(self) -> str:

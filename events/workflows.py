@@ -1,4 +1,4 @@
-"""A workflow is a graph of tasks on the board: a plan, a farm, a file's steps, or one subagent."""
+"""Workflow events. A workflow is a graph of tasks on the board: a plan, a farm, a file's steps, or one subagent."""
 
 from datetime import datetime
 from typing import Literal
@@ -21,16 +21,18 @@ class PlanItem(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A task that a plan calls for, before it has an id."""
 
     key: str  # a digest of its title and criteria
-    digest: str  # of all that it says
+    digest: str  # of its whole content
     title: Text
     notes: Text | None = None
     criteria: Text | None = None
     files: tuple[str, ...] = ()
-    after: tuple[str, ...] = ()  # keys
+    after: tuple[str, ...] = ()  # the keys of the items that it waits for
     covers: tuple[str, ...] = ()  # the keys of the spec's own items, where an agent made the plan
 
 
 class FarmScore(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The measurements of one branch of a farm: the size of its change, and whether its checks pass."""
+
     commits: int
     added: int = 0
     removed: int = 0
@@ -40,6 +42,8 @@ class FarmScore(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class FarmSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A farm's options: whether it scores branches, ends at the first loser, records a fact and posts its result."""
+
     scores: bool = True
     fails_fast: bool = False
     remembers: bool = True
@@ -47,25 +51,30 @@ class FarmSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class ParentRun(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The run that delegated. All its subagents, and theirs, are one family, which shares the first run's allowance."""
+    """The run that delegated to a subagent.
+
+    A root run's subagents, and theirs, are one family, which shares the root run's allowance.
+    """
 
     run: str
     task: str | None = None
-    family: str  # that first run
+    family: str  # the id of the root run
     depth: int = 1
     usd: float | None = None  # what the run was allowed
     tokens: int | None = None
-    spent: Usage = Usage()  # by then
+    spent: Usage = Usage()  # what the run had spent when it delegated
 
 
 class BoardEvent(Event, frozen=True):
+    """The base of the project and workflow events in the board's stream."""
+
     @property
     def stream(self) -> str:
         return BOARD
 
 
 class ChecksSet(BoardEvent, frozen=True, kw_only=True, tag="project.checks_set"):
-    """A shell command each. With None, the project's files decide."""
+    """A project's test and lint commands, each for a shell. Where one is None, the project's files decide."""
 
     project: str
     test: Text | None = None
@@ -73,17 +82,21 @@ class ChecksSet(BoardEvent, frozen=True, kw_only=True, tag="project.checks_set")
 
 
 class ProjectChosen(BoardEvent, frozen=True, kw_only=True, tag="project.chosen"):
-    """For the later calls of the client that appended this."""
+    """The choice of a project for the later calls of the client that appended this."""
 
     project: str
-    folder: str = ""  # that the client was started in
+    folder: str = ""  # the folder that the client was started in
 
 
 class WorkflowEvent(BoardEvent, frozen=True):
+    """The base of events about one workflow."""
+
     workflow: str
 
 
 class WorkflowBegun(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.begun"):
+    """The start of a workflow."""
+
     kind: Kind
     title: Text
     project: str
@@ -91,7 +104,7 @@ class WorkflowBegun(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.begu
     branch: str | None = None
     target: str | None = None  # the branch that its work is merged into
     base: str | None = None  # or the commit that every task starts from
-    # Of a file's workflow, the message just before this event. Of a subagent, the one that its result is to come as.
+    # For a file's workflow, the message just before this event. For a subagent, the template of its result message.
     message: MessageReceived | None = None
     agent: str | None = None
     parent: ParentRun | None = None
@@ -100,13 +113,15 @@ class WorkflowBegun(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.begu
 
 
 class PlanGenerated(WorkflowEvent, frozen=True, kw_only=True, tag="plan.generated"):
-    spec: str  # a path, from the project
+    """A note of the spec that a plan's items were generated from, with their keys."""
+
+    spec: str  # a path, relative to the project
     digest: str  # of the spec, and of who read it
     keys: tuple[str, ...]
 
 
 class PlanOpened(WorkflowEvent, frozen=True, kw_only=True, tag="plan.opened"):
-    """The heartbeat serves a plan's tasks only between this and `plan.held`."""
+    """The go-ahead for a plan: the heartbeat serves its tasks only between this and `plan.held`."""
 
     target: str
     only: tuple[str, ...] = ()
@@ -114,17 +129,22 @@ class PlanOpened(WorkflowEvent, frozen=True, kw_only=True, tag="plan.opened"):
 
 
 class PlanHeld(WorkflowEvent, frozen=True, kw_only=True, tag="plan.held"):
-    pass
+    """A pause in serving a plan's tasks."""
 
 
 class WorkHandedIn(WorkflowEvent, frozen=True, kw_only=True, tag="work.handed_in"):
-    """The agent's part is over. An attempt after a crash goes on from here, and asks no model."""
+    """An agent's final reply to a task, before its work is merged or scored.
+
+    An attempt after a crash goes on from here, and asks no model.
+    """
 
     task: str
     reply: Text
 
 
 class WorkMerged(WorkflowEvent, frozen=True, kw_only=True, tag="work.merged"):
+    """The merge of a task's work."""
+
     task: str
     before: str
     commit: str
@@ -133,36 +153,50 @@ class WorkMerged(WorkflowEvent, frozen=True, kw_only=True, tag="work.merged"):
 
 
 class WorkScored(WorkflowEvent, frozen=True, kw_only=True, tag="work.scored"):
+    """The score of a farm's branch."""
+
     task: str
     score: FarmScore
 
 
 class WorkRejected(WorkflowEvent, frozen=True, kw_only=True, tag="work.rejected"):
+    """A check's rejection of the work that it reviewed."""
+
     task: str  # the check that rejected it
     reason: Text
 
 
 class WorkflowAwaited(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.awaited"):
-    """Until then its parent takes no slot, and gets the result from its call, not as a message."""
+    """A parent run's wait for its subagent.
+
+    Until the given time the parent takes no slot, and gets the result from its call and not as a message.
+    """
 
     until: datetime
 
 
 class WorkflowLeft(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.left"):
-    """The run that waited for it has ended, so the result goes as a message."""
+    """A note that the run which waited for a subagent has ended, so the result is sent as a message."""
 
 
 class WorkflowStuck(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.stuck"):
-    """Its message is closed, since a task needs a person. It goes on once that task does."""
+    """A note that a task needs a person, which closes the workflow's message.
+
+    The workflow goes on once that task does.
+    """
 
 
 class WorkflowEnded(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.ended"):
+    """The end of a workflow, with its result."""
+
     outcome: End
     result: Text
     winner: str | None = None
 
 
 class CheckFinished(RunStep, frozen=True, kw_only=True, tag="run.checked"):
+    """The result of a project's test or lint command."""
+
     name: Check
     command: Text
     passed: bool
@@ -170,7 +204,7 @@ class CheckFinished(RunStep, frozen=True, kw_only=True, tag="run.checked"):
 
 
 class WorkDelivered(RunStep, frozen=True, kw_only=True, tag="run.delivered"):
-    """What became of a workflow's work after the agent's answer."""
+    """What became of a task's work after the agent's answer: a problem, conflicts, a merge, a score or a plan."""
 
     problem: Text | None = None
     conflicts: tuple[str, ...] = ()
