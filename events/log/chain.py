@@ -4,12 +4,13 @@ from hashlib import sha256
 
 GENESIS = bytes(32)
 COLUMNS = "seq, time, stream, version, type, by, cause, cast(data as blob)"
-# Those and the hash. It is a plain tuple, since a replay makes millions.
+# The values of COLUMNS, then the hash. It is a plain tuple, since a replay makes millions.
 Row = tuple[int, int, str, int, str, str, int | None, bytes, bytes]
 
 
 def link(
     previous: bytes, seq: int, time: int, stream: str, version: int, kind: str, by: str, cause: int | None, data: bytes
 ) -> bytes:
+    """Return an event's hash, given the hash of the event before it."""
     header = f"{seq}\n{time}\n{stream}\n{version}\n{kind}\n{by}\n{'' if cause is None else cause}\n"
     return sha256(previous + header.encode() + data).digest()

@@ -1,4 +1,4 @@
-"""Events and states to JSON and back."""
+"""Encoding of events and fold states as JSON, and decoding back."""
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -57,6 +57,8 @@ EVENT_TYPES: dict[str, type[Event]] = {
 
 
 def enc_hook(write_text: Callable[[Text], object] = lambda text: text.ref) -> Callable[[object], object]:
+    """Make a msgspec hook that encodes a Duration as a string, and a Text as `write_text` says."""
+
     def hook(value: object) -> object:
         if isinstance(value, Text):
             return write_text(value)
@@ -68,6 +70,7 @@ def enc_hook(write_text: Callable[[Text], object] = lambda text: text.ref) -> Ca
 
 
 def dec_hook(kind: type, value: object) -> object:
+    """Decode a Text from its reference, or a Duration from its string, for msgspec."""
     if kind is Text and isinstance(value, str):
         return Text(value)
     if kind is Duration:
@@ -97,6 +100,7 @@ DECODERS = _Decoders()
 
 
 def decode_event(tag: str, data: bytes) -> Event:
+    """Decode a stored event, or return an UnreadableEvent that says why it cannot be decoded."""
     try:
         return DECODERS[tag](data)
     except KeyError:
@@ -106,20 +110,20 @@ def decode_event(tag: str, data: bytes) -> Event:
 
 
 def texts_of(value: object) -> list[Text]:
-    """Every text that an event, or any nest of structs, points to."""
+    """Return every text that an event, or any nest of structs, points to."""
     found: list[Text] = []
     msgspec.json.encode(value, enc_hook=enc_hook(found.append))
     return found
 
 
 def spelled(log: Log, event: Event) -> dict[str, Any]:
-    """An event's type and fields, with its texts in place."""
+    """Return an event's type and fields as a dict, with the content of each text in place of its reference."""
     data: dict[str, Any] = msgspec.to_builtins(event, enc_hook=enc_hook(lambda text: string(log, text)))
     return data
 
 
 def with_texts(log: Log, events: Sequence[Event]) -> tuple[Event, ...]:
-    """Copies whose texts hold their bytes, for code that has no log."""
+    """Return copies of the events whose texts hold their bytes, for code that has no log to read them from."""
     copies = tuple(decode(encode(event), type(event)) for event in events)
     texts = texts_of(copies)
     for text, body in zip(texts, log.bodies(texts), strict=True):

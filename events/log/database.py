@@ -24,17 +24,17 @@ _CHECKPOINT_PAGES = 8000
 
 
 class LogDatabase:
-    """One connection, which threads take in turn."""
+    """One connection to the log's SQLite file, which threads use in turn."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.is_as_left = False  # during a write: whether nothing has changed since this connection's last commit
-        self._left_at: int | None = None
-        self._turn = RLock()
+        self._committed_version: int | None = None
+        self._thread_lock = RLock()
         with self.reading():
             if not path.exists():
                 path.touch(0o600)
-            self._lock = os.open(f"{path}.lock", os.O_CREAT | os.O_RDONLY, 0o600)
+            self._lock_file = os.open(f"{path}.lock", os.O_CREAT | os.O_RDONLY, 0o600)
             self.connection = apsw.Connection(str(path))
             try:
                 self._prepare()
@@ -59,7 +59,7 @@ class LogDatabase:
                     db.execute(f"pragma application_id = {_APPLICATION_ID}; pragma user_version = {FORMAT}")
 
     def _check_format(self) -> bool:
-        """Refuse a file that is not this release's to write. True when it is still empty."""
+        """Refuse a file that this release must not write to, and return whether the file is still empty."""
         application, version, tables = self.connection.execute(
             "select application_id, user_version, (select count(*) from sqlite_schema)"
             " from pragma_application_id, pragma_user_version"
@@ -75,7 +75,7 @@ class LogDatabase:
 
     @property
     def format(self) -> int:
-        """The format of the last release that appended to this log."""
+        """Return the format of the last release that appended to this log."""
         with self.reading():
             return int(self.connection.pragma("user_version"))
 
@@ -87,41 +87,46 @@ class LogDatabase:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        with self._turn:
+        """Hold the connection for this thread, and turn SQLite's errors into readable ones."""
+        with self._thread_lock:
             try:
                 yield
             except (apsw.Error, OSError) as error:
                 raise self._explain(error) from error
 
     def write(self, work: Callable[[], T]) -> T:
-        """A transaction that is on disk when this returns. Every append comes through here, so it is spelled out."""
+        """Run `work` in a transaction that is on disk when this returns.
+
+        Every append comes through here, so the locking is written inline and not with the slower context managers.
+        """
         db = self.connection
-        with self._turn:
+        with self._thread_lock:
             try:
-                fcntl.flock(self._lock, fcntl.LOCK_EX)
+                fcntl.flock(self._lock_file, fcntl.LOCK_EX)
                 try:
                     db.execute("begin immediate")
-                    self.is_as_left, self._left_at = db.data_version() == self._left_at, None
+                    self.is_as_left = db.data_version() == self._committed_version
+                    self._committed_version = None  # stays unknown if this transaction fails
                     result = work()
                     db.execute("commit")
-                    self._left_at = db.data_version()
+                    self._committed_version = db.data_version()
                     return result
                 finally:
                     try:
                         if db.in_transaction:
                             db.execute("rollback")
                     finally:
-                        fcntl.flock(self._lock, fcntl.LOCK_UN)
+                        fcntl.flock(self._lock_file, fcntl.LOCK_UN)
             except (apsw.Error, OSError) as error:
                 raise self._explain(error) from error
 
     def copy_to(self, path: Path) -> None:
-        """As of one moment, while others go on writing."""
+        """Copy the database as of one moment, while others go on writing."""
         with self.reading():
             self.connection.execute("vacuum into ?", (str(path),))
 
     def scrub(self) -> None:
-        """Write the file anew and empty its WAL, so that neither keeps a byte of a deleted row. Writers wait."""
+        """Rewrite the file and empty its WAL, so that neither keeps a byte of a deleted row. Writers wait meanwhile."""
         with self.reading(), self._locked():
             self.connection.execute("delete from snapshots; vacuum")
             if self.connection.execute("pragma wal_checkpoint(truncate)").get[0]:
@@ -130,11 +135,11 @@ class LogDatabase:
     @contextmanager
     def _locked(self) -> Iterator[None]:
         # SQLite's own lock is polled, which starves some writers for seconds. The kernel queues those that wait here.
-        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        fcntl.flock(self._lock_file, fcntl.LOCK_EX)
         try:
             yield
         finally:
-            fcntl.flock(self._lock, fcntl.LOCK_UN)
+            fcntl.flock(self._lock_file, fcntl.LOCK_UN)
 
     def _explain(self, error: Exception) -> Exception:
         if isinstance(error, apsw.CorruptError | apsw.NotADBError):
@@ -149,6 +154,6 @@ class LogDatabase:
         return error
 
     def close(self) -> None:
-        with self._turn:
+        with self._thread_lock:
             self.connection.close()
-            os.close(self._lock)
+            os.close(self._lock_file)

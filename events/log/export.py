@@ -1,4 +1,4 @@
-"""The log as JSON Lines that verify with no other file."""
+"""The log's export as JSON Lines, which can be verified with no other file."""
 
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator
@@ -21,7 +21,7 @@ from fleetlog.events.log.verify import Verification, verify_rows
 class _ExportedText(Struct, omit_defaults=True):
     salt: bytes
     text: str | None = None
-    base64: str | None = None  # of what is not UTF-8
+    base64: str | None = None  # in place of `text`, for a body that is not UTF-8
 
 
 class _ExportedLine(Struct, omit_defaults=True):
@@ -44,12 +44,13 @@ class _NotAnEvent(Exception):
 
 
 def exported(log: LogFile) -> Iterator[bytes]:
-    told = set[int]()
+    """Yield a line of JSON for each event, with the texts that no earlier line holds."""
+    exported_texts = set[int]()
     with log.database.reading(), log.database.connection:
         last = log.head()
         for seq, time, stream, version, kind, by, cause, data, digest in log.rows():
-            new = {text.id for text in texts_of(decode_event(kind, data))} - told
-            told |= new
+            new = {text.id for text in texts_of(decode_event(kind, data))} - exported_texts
+            exported_texts |= new
             texts = {number: _body(*found) for number in sorted(new) if (found := log.salted(number))}
             line = _ExportedLine(
                 seq, last, from_micros(time), stream, version, kind, by, cause, Raw(data), digest.hex(), texts
@@ -66,28 +67,34 @@ def _body(salt: bytes, body: bytes) -> _ExportedText:
 
 
 def verify_export(lines: Iterable[bytes], known_head: str | None) -> Verification:
-    references, count, last, head = dict[int, str](), 0, 1, ""
+    """Verify the lines of an export, as `verify` does a log."""
+    references: dict[int, str] = {}
+    count = 0
+    last_seq = 1
+    head_hash = ""
 
     def rows() -> Iterator[Row]:
-        nonlocal count, last, head
+        nonlocal count, last_seq, head_hash
         for raw in filter(bytes.strip, lines):
             try:
                 line = msgspec.json.decode(raw.removeprefix(b"\xef\xbb\xbf"), type=_ExportedLine)
                 for number, text in line.texts.items():
                     body = b64decode(text.base64) if text.base64 else (text.text or "").encode()
-                    if references.setdefault(number, found := reference(number, text.salt, body)) != found:
+                    found = reference(number, text.salt, body)
+                    if references.setdefault(number, found) != found:
                         raise ValueError(f"it has text {number} a second time")
                 digest = bytes.fromhex(line.hash)
             except (ValueError, RecursionError) as error:
                 raise _NotAnEvent(error) from None
             if line.format > FORMAT:
                 raise Refused(f"The export has format {line.format}, from a newer Fleetlog. Upgrade to verify it.")
-            facts = line.seq, to_micros(line.time), line.stream, line.version, line.type, line.by, line.cause
-            yield (*facts, bytes(line.data), digest)
-            count, last, head = line.seq, max(last, line.of), line.hash
+            columns = line.seq, to_micros(line.time), line.stream, line.version, line.type, line.by, line.cause
+            yield (*columns, bytes(line.data), digest)
+            count, head_hash = line.seq, line.hash
+            last_seq = max(last_seq, line.of)
 
     try:
-        return verify_rows(rows(), references.get, lambda: last, known_head, None)
+        return verify_rows(rows(), references.get, lambda: last_seq, known_head, None)
     except _NotAnEvent as error:
         fault = f"The line of event {count + 1} is not as `audit export` writes one: {error}."
-        return Verification(events=count, head=head, fault_seq=count + 1, fault=fault)
+        return Verification(events=count, head=head_hash, fault_seq=count + 1, fault=fault)

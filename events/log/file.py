@@ -1,4 +1,4 @@
-"""The log, opened directly."""
+"""The log, opened directly as a SQLite file."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
@@ -30,7 +30,7 @@ def utc_now() -> datetime:
 
 
 class LogFile:
-    """Safe to share between threads, and to open from any number of processes."""
+    """The event log in a SQLite file. It is safe to share between threads, and to open from any number of processes."""
 
     def __init__(
         self,
@@ -43,7 +43,7 @@ class LogFile:
         self.masker = masker or SecretMasker()
         self.clock = clock
         self._on_append = on_append
-        # The end of the log, known for as long as this is its only writer.
+        # The last event's seq, time and hash, and stream versions: cached while no other connection writes.
         self._last: tuple[int, int, bytes] | None = None
         self._versions: dict[str, int] = {}
         self._sql: Callable[..., Any] = self.database.connection.execute
@@ -65,46 +65,50 @@ class LogFile:
         return records
 
     def append_each(self, appends: Sequence[AppendRequest]) -> list[list[Record] | Exception]:
-        """Independent appends under one commit. One that is refused leaves no trace, and spares the others."""
+        """Commit independent appends together, and return the records or the error of each.
 
-        def alone(append: AppendRequest) -> list[Record] | Exception:
+        An append that is refused leaves no trace, and does not affect the others.
+        """
+
+        def append_one(append: AppendRequest) -> list[Record] | Exception:
             try:
                 with self.database.connection:
                     records = self._append(append)
             except (VersionConflict, ActorReplaced, Refused, ValueError, TypeError, NotImplementedError) as error:
-                self._forget()
+                self._drop_caches()
                 return error
             return records
 
-        results = self._transaction(lambda: [alone(append) for append in appends])
+        results = self._transaction(lambda: [append_one(append) for append in appends])
         self._on_append()
         return results
 
     def append_all(self, appends: Sequence[AppendRequest]) -> None:
-        """Under one commit, so all of them or none."""
+        """Commit several appends in one transaction: all of them or none."""
         self._transaction(lambda: [self._append(append) for append in appends])
         self._on_append()
 
     def keys_under(self, prefix: str) -> dict[str, int]:
-        """The idempotency keys that start so, each with the first seq that it stored."""
+        """Return the idempotency keys with this prefix, each with the first seq that it stored."""
         with self.database.reading():
             return dict(self._sql("select key, first_seq from keys where key between ?1 and ?1 || x'ff'", (prefix,)))
 
     def keep_keys(self, keys: Sequence[str]) -> None:
-        """For work that is to be done once, and whose result is a file and no event."""
+        """Store idempotency keys with no events, for one-time work whose result is a file."""
         sql = "insert or ignore into keys values (?, 0, 0)"
         self._transaction(lambda: self.database.connection.executemany(sql, [(key,) for key in keys]))
 
     def _transaction(self, work: Callable[[], T]) -> T:
-        def afresh_if_need_be() -> T:
+        def with_valid_caches() -> T:
             if not self.database.is_as_left or len(self._versions) > _VERSIONS_KEPT:
-                self._forget()
+                self._drop_caches()
             return work()
 
-        return self.database.write(afresh_if_need_be)
+        return self.database.write(with_valid_caches)
 
-    def _forget(self) -> None:
-        self._last, self._versions = None, {}
+    def _drop_caches(self) -> None:
+        self._last = None
+        self._versions = {}
 
     def _append(self, append: AppendRequest) -> list[Record]:
         if append.key and (seqs := self._sql("select first_seq, last_seq from keys where key = ?", (append.key,)).get):
@@ -120,22 +124,27 @@ class LogFile:
         return records
 
     def _write(self, append: AppendRequest) -> list[Record]:
-        if append.events and not self._last:  # else the last commit was this connection's, and checked it
+        if append.events and not self._last:  # otherwise this connection's last commit checked the format
             self.database.raise_format()
         last = self._last or self._sql("select seq, time, hash from events order by seq desc limit 1").get
         seq, last_time, previous = last or (0, 0, GENESIS)
         micros = max(to_micros(self.clock()), last_time)
-        time, records = from_micros(micros), []
+        time = from_micros(micros)
+        records = []
         for event in append.events:
-            seq, stream, data = seq + 1, event.stream, self._encode(event)
+            seq += 1
+            stream = event.stream
+            data = self._encode(event)
             if "\n" in stream + append.by:
                 raise ValueError("The chain separates fields by line breaks, so a name cannot hold one")
-            # A struct's constructor checks nothing, and what does not decode now never will.
-            stored, version = DECODERS[event.type](data), self._version(stream) + 1
+            # Decoding validates the event, which its constructor did not. Once stored, it would be unreadable for good.
+            stored = DECODERS[event.type](data)
+            version = self._version(stream) + 1
             row = (seq, micros, stream, version, event.type, append.by, append.cause, data)
             previous = link(previous, *row)
             self._sql("insert into events values (?, ?, ?, ?, ?, ?, ?, cast(? as text), ?)", (*row, previous))
-            self._last, self._versions[stream] = (seq, micros, previous), version
+            self._last = (seq, micros, previous)
+            self._versions[stream] = version
             if isinstance(event, TextErased):
                 self._texts.erase(event.row)
             records.append(Record(seq, time, stream, version, append.by, append.cause, stored))
@@ -148,6 +157,7 @@ class LogFile:
         return self._versions[stream]
 
     def _advance(self, progress: ConsumerPosition) -> None:
+        """Move a consumer's position forward, or raise ActorReplaced if its epoch is over."""
         self._sql(
             "update consumers set position = max(position, ?) where name = ? and epoch = ?",
             (progress.position, progress.consumer, progress.epoch),
@@ -165,14 +175,15 @@ class LogFile:
         return ConsumerPosition(consumer, epoch, position)
 
     def head(self) -> int:
-        """The seq of the last event, or 0."""
+        """Return the seq of the last event, or 0."""
         with self.database.reading():
             return self._sql("select max(seq) from events").get or 0
 
     def read(self, selection: EventFilter) -> RecordPage:
-        head = self.head()
-        until = head if selection.until is None else min(selection.until, head)
-        where, values = "seq > ? and seq <= ?", list[int | str]((min(selection.after, head), until))
+        head_seq = self.head()
+        until = head_seq if selection.until is None else min(selection.until, head_seq)
+        where = "seq > ? and seq <= ?"
+        values: list[int | str] = [min(selection.after, head_seq), until]
         for column, choices in (("stream", selection.streams), ("type", selection.types)):
             if choices is not None:
                 where += f" and {column} in ({', '.join('?' * len(choices))})"
@@ -192,13 +203,13 @@ class LogFile:
         return RecordPage(records, records[-1].seq if more else max(until, selection.after), more)
 
     def streams_between(self, after: int, until: int) -> list[str]:
-        """The streams that grew."""
+        """Return the streams that grew in this range of seqs."""
         with self.database.reading():
             rows = self._sql("select distinct +stream from events where seq > ? and seq <= ?", (after, until))
             return [stream for (stream,) in rows]
 
     def seq_at(self, time: datetime) -> int:
-        """The last event at or before a time, or 0. Times never decrease, so this needs no index."""
+        """Return the seq of the last event at or before a time, or 0. Times never decrease, so this needs no index."""
 
         def micros_of(seq: int) -> int:
             return int(self._sql("select time from events where seq >= ? order by seq limit 1", (seq,)).get)
@@ -211,21 +222,21 @@ class LogFile:
             return [self._texts.body(text) for text in texts]
 
     def rows(self) -> Iterator[Row]:
-        """Every event as it is stored."""
+        """Yield every event as it is stored."""
         with self.database.reading():
             yield from self._sql(f"select {COLUMNS}, hash from events order by seq")
 
     def salted(self, row: int) -> tuple[bytes, bytes] | None:
-        """A text's salt and body."""
+        """Return a text's salt and body, or None if its row is gone."""
         with self.database.reading():
             sql = "select cast(salt as blob), cast(body as blob) from texts where id = ?"
             return cast("tuple[bytes, bytes] | None", self._sql(sql, (row,)).get)
 
     def texts_holding(self, needle: bytes, after: int = 0) -> list[int]:
+        """Return the rows of the stored texts that contain these bytes."""
         with self.database.reading():
-            return [
-                row for (row,) in self._sql("select id from texts where id > ? and instr(body, ?)", (after, needle))
-            ]
+            found = self._sql("select id from texts where id > ? and instr(body, ?)", (after, needle))
+            return [row for (row,) in found]
 
     def snapshot(self, name: str) -> bytes | None:
         with self.database.reading():

@@ -17,11 +17,11 @@ from fleetlog.events.log.source_digest import source_digest
 SNAPSHOT_EVERY = 200
 _MAX_CONFLICTS = 1000
 # A snapshot that other code made is ignored, so a changed fold never resumes from a stale one.
-_CODE = str(source_digest(fleetlog.events))
+_CODE_DIGEST = str(source_digest(fleetlog.events))
 
 
 class FoldState(Protocol):
-    """A mutable struct in `events/rules`."""
+    """A state that is built by applying the records of its streams in order: a mutable struct in `events/rules`."""
 
     @property
     def streams(self) -> tuple[str, ...]: ...
@@ -48,18 +48,19 @@ class _Fold(Struct):
 
 
 class Folds:
-    """Keeps states level with the log or, given `until`, shows them as they were at that seq."""
+    """A set of states that are kept up to date with the log or, given `until`, shown as they were at that seq."""
 
     def __init__(self, log: Log, until: int | None = None) -> None:
         self.log = log
-        self.skipped: dict[int, str] = {}  # the events that a state could not take, and why
+        self.skipped: dict[int, str] = {}  # the events that a state could not apply, and why
         self._until = until
         self._folds: list[_Fold] = []
 
     def add(self, empty: S) -> S:
-        """The current state. The same object follows every later catch-up."""
-        if known := next((fold.state for fold in self._folds if _name(fold.state) == _name(empty)), None):
-            return cast(S, known)
+        """Fold a state from its snapshot and the log, and return it. Later catch-ups update the same object."""
+        for known in self._folds:
+            if _name(known.state) == _name(empty):
+                return cast(S, known.state)
         state, seq, versions = self._restore(empty)
         fold = _Fold(state, seq, versions)
         for page in pages(self.log, EventFilter(seq, self._until, state.streams)):
@@ -70,9 +71,11 @@ class Folds:
 
     @property
     def position(self) -> int:
+        """Return the seq up to which every state has read."""
         return min(fold.seq for fold in self._folds)
 
     def unseen(self) -> EventFilter:
+        """Return a filter for the records that some state has not read yet."""
         streams = {stream for fold in self._folds for stream in fold.versions}
         return EventFilter(self.position, self._until, sorted(streams))
 
@@ -85,6 +88,7 @@ class Folds:
             self.catch_up()
 
     def catch_up(self) -> None:
+        """Apply every record that the states have not read yet."""
         for page in pages(self.log, self.unseen()):
             for fold in self._folds:
                 self._feed(fold, page)
@@ -103,7 +107,7 @@ class Folds:
         return self.retried(lambda: self.commit(self.request(rule(), by, cause, key, progress)))
 
     def retried(self, attempt: Callable[[], T]) -> T:
-        """Make an attempt that appends, and after each conflict catch up and make it again."""
+        """Call `attempt`, which appends. After each version conflict, catch up and call it again."""
         for _ in range(_MAX_CONFLICTS):
             try:
                 return attempt()
@@ -136,7 +140,7 @@ class Folds:
 
     def take_own(self, records: list[Record]) -> None:
         """Apply the records that a `request` of these states appended."""
-        # The versions held, so nothing of these streams lies between the states and the new records.
+        # The append passed its version check, so these streams have no unread record before the new ones.
         for fold in self._folds:
             self._feed(fold, RecordPage(records, records[-1].seq, more=False))
 
@@ -158,20 +162,21 @@ class Folds:
         if body := self.log.snapshot(_name(empty)):
             with suppress(msgspec.DecodeError):
                 saved = decode(body, _Snapshot)
-                if saved.code == _CODE and (self._until is None or saved.seq <= self._until):
+                if saved.code == _CODE_DIGEST and (self._until is None or saved.seq <= self._until):
                     return decode(bytes(saved.state), type(empty)), saved.seq, saved.versions
         return empty, 0, dict.fromkeys(empty.streams, 0)
 
     def _save(self, fold: _Fold) -> None:
         if fold.unsaved < SNAPSHOT_EVERY or self._until is not None or self.skipped:
             return
-        body = encode(_Snapshot(_CODE, fold.seq, fold.versions, msgspec.Raw(encode(fold.state))))
+        body = encode(_Snapshot(_CODE_DIGEST, fold.seq, fold.versions, msgspec.Raw(encode(fold.state))))
         fold.unsaved = 0
         with suppress(StorageFailed):
             self.log.save_snapshot(_name(fold.state), body)
 
 
 def fold(log: Log, empty: S, until: int | None = None) -> S:
+    """Fold one state from the log, as it is now or as it was at `until`."""
     return Folds(log, until).add(empty)
 
 

@@ -1,4 +1,4 @@
-"""Keeps secrets out of whatever is stored or shown: those that it was told, and those in a well-known format."""
+"""Masking of secrets in whatever is stored or shown: the known ones, and any in a well-known format."""
 
 import json
 import re
@@ -52,7 +52,7 @@ class _KnownSecrets:
 
 
 class SecretMasker:
-    """Replaces each secret in a text with `[secret]`."""
+    """A filter that replaces each secret in a text with `[secret]`."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._forms = _KnownSecrets()
@@ -72,7 +72,7 @@ class SecretMasker:
             self._ordinary = self._ordinary.plus(ordinary)
 
     def knows_any_in(self, body: bytes) -> bool:
-        """Whether a secret that was learned is in these bytes. Formats alone do not count."""
+        """Return whether these bytes hold a secret that was learned. A well-known format alone does not count."""
         return bool(self._forms.spans(body))
 
     def mask_bytes(self, body: bytes) -> bytes:
@@ -80,7 +80,8 @@ class SecretMasker:
         if not (spans := self._spans(body)):
             return body
         is_binary = b"\0" in body or body.startswith(b"%PDF-")
-        parts, position = list[bytes](), 0
+        parts: list[bytes] = []
+        position = 0
         for start, end in spans:
             parts += body[position:start], _mask_of_length(end - start) if is_binary else MASK.encode()
             position = end
@@ -96,7 +97,8 @@ class SecretMasker:
         for start, end in reversed(self._spans(body) if cut else ()):
             if start < cut < end:
                 cut = _word_start(body, start)
-        if self._ordinary.strings and body.endswith(b": ", 0, cut):  # its name is what gives such a secret away
+        # An ordinary word is masked only after a secret's name, so the name is held back too.
+        if self._ordinary.strings and body.endswith(b": ", 0, cut):
             cut = _word_start(body, cut - 1)
         return self.mask_bytes(body[:cut]).decode(errors="replace"), body[cut:].decode(errors="replace")
 
@@ -114,7 +116,8 @@ class SecretMasker:
 
     def _tail_start(self, body: bytes) -> int:
         """Find where a secret that is not complete yet may begin."""
-        word = body[(start := _word_start(body, len(body))) :].decode()
+        start = _word_start(body, len(body))
+        word = body[start:].decode()
         is_plain = _PLAIN_WORD.fullmatch(body, start) and not any(each.startswith(word) for each in TOKEN_PREFIXES)
         starts = [len(body) if is_plain else start]
         if key := _OPEN_PRIVATE_KEY.search(body, max(len(body) - MAX_PRIVATE_KEY_BYTES, 0)):
@@ -129,7 +132,7 @@ class SecretMasker:
 
 
 def forms_of(secret: str) -> set[str]:
-    """As it is, and as it stands in an address or in JSON."""
+    """Return the forms in which a secret can appear: as it is, URL-encoded and JSON-escaped."""
     in_json = (json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False))
     return {secret, quote(_encode(secret), safe=""), quote(_encode(secret)), *in_json}
 

@@ -1,4 +1,4 @@
-"""The log as it was at one moment. It is the same connection, with an earlier end and a clock that stands."""
+"""The log as it was at one moment, for `--at`."""
 
 from datetime import datetime
 
@@ -15,6 +15,8 @@ class _SnapshotPosition(msgspec.Struct):
 
 
 class PastLog(LogFile):
+    """A view of a log that ends at an earlier seq. It shares the log's connection, and its clock stands still."""
+
     def __init__(self, log: LogFile, seq: int, time: datetime) -> None:
         vars(self).update(vars(log), clock=lambda: time)
         self._seq = seq
@@ -30,4 +32,4 @@ class PastLog(LogFile):
         return body if body and msgspec.json.decode(body, type=_SnapshotPosition).seq <= self._seq else None
 
     def save_snapshot(self, name: str, body: bytes) -> None:
-        """It would replace a later one."""
+        """Save nothing, since a snapshot of an earlier state would overwrite the current one."""

@@ -14,7 +14,7 @@ ERASED = "[erased]"
 
 
 class ConsumerPosition(Struct, frozen=True):
-    """How far a consumer has seen, and which of its lives says so."""
+    """How far a consumer has read, and the epoch of the incarnation that read it."""
 
     consumer: str
     epoch: int
@@ -33,6 +33,8 @@ class AppendRequest(Struct, frozen=True):
 
 
 class EventFilter(Struct, frozen=True):
+    """A selection of events by range of seqs, stream, type or field."""
+
     after: int = 0
     until: int | None = None
     streams: Sequence[str] | None = None
@@ -42,19 +44,27 @@ class EventFilter(Struct, frozen=True):
 
 
 class RecordPage(Struct, frozen=True):
+    """One page of the records that a filter selects."""
+
     records: list[Record]
     through: int  # every selected event up to this seq is in the page
     more: bool
 
 
 class Log(Protocol):
-    def append(self, append: AppendRequest) -> list[Record]: ...
+    """The operations that the log file and the log actor's client both offer."""
 
-    def read(self, selection: EventFilter) -> RecordPage: ...
+    def append(self, append: AppendRequest) -> list[Record]:
+        """Store a request's events atomically, and return their records."""
 
-    def bodies(self, texts: Sequence[Text]) -> list[bytes | None]: ...
+    def read(self, selection: EventFilter) -> RecordPage:
+        """Return the first page of the selected records."""
 
-    def begin(self, consumer: str) -> ConsumerPosition: ...
+    def bodies(self, texts: Sequence[Text]) -> list[bytes | None]:
+        """Return the bytes of each text, or None for one that was erased."""
+
+    def begin(self, consumer: str) -> ConsumerPosition:
+        """Open a new epoch for a consumer, and return its position."""
 
     def snapshot(self, name: str) -> bytes | None: ...
 
@@ -62,6 +72,7 @@ class Log(Protocol):
 
 
 def pages(log: Log, selection: EventFilter) -> Iterator[RecordPage]:
+    """Yield every page of the selected records."""
     while True:
         page = log.read(selection)
         yield page
@@ -71,7 +82,7 @@ def pages(log: Log, selection: EventFilter) -> Iterator[RecordPage]:
 
 
 def scan(log: Log, selection: EventFilter) -> Iterator[Record]:
-    """Every selected record, in order, read a page at a time."""
+    """Yield every selected record in order, reading a page at a time."""
     for page in pages(log, selection):
         yield from page.records
 
@@ -81,9 +92,10 @@ def record_at(log: Log, seq: int) -> Record | None:
 
 
 def strings(log: Log, texts: Iterable[Text]) -> list[str]:
-    """What the texts say, in one call."""
+    """Return the content of each text, read in one call to the log."""
     return [ERASED if body is None else body.decode(errors="replace") for body in log.bodies(list(texts))]
 
 
 def string(log: Log, text: Text) -> str:
+    """Return the content of one text."""
     return strings(log, [text])[0]

@@ -14,16 +14,20 @@ MAX_TEXT_BYTES = 50 * 2**20
 
 
 def reference(row: int, salt: bytes, body: bytes) -> str:
+    """Return the `ID:SIZE:DIGEST` by which events point to a stored text."""
     digest = urlsafe_b64encode(sha256(salt + body).digest()[:18]).decode()
     return f"{row}:{len(body)}:{digest}"
 
 
 class TextStore:
+    """The reader and writer of the `texts` table."""
+
     def __init__(self, db: apsw.Connection, masker: SecretMasker) -> None:
         self._db = db
         self._masker = masker
 
     def store(self, text: Text) -> str:
+        """Mask and store a text, unless the same one is stored already, and return its reference."""
         if text.body is None:
             return text.ref
         if len(text.body) > MAX_TEXT_BYTES:
@@ -44,6 +48,6 @@ class TextStore:
         return body
 
     def erase(self, row: int) -> None:
-        # SQLite would give the highest id out again, so an empty row keeps the count. AUTOINCREMENT costs every append.
+        # SQLite would reuse the highest id, so an empty row goes above it. AUTOINCREMENT would slow every append.
         self._db.execute("insert into texts (lookup, salt, body) values (-1, x'', x'')")
         self._db.execute("delete from texts where id = ?", (row,))

@@ -14,6 +14,8 @@ from fleetlog.events.log.texts import reference
 
 
 class Verification(Struct, frozen=True, kw_only=True):
+    """The result of verifying a log: how much is intact, and the first fault."""
+
     events: int  # how many were found intact
     head: str  # the hash of the last of those
     erased_texts: int = 0
@@ -22,15 +24,15 @@ class Verification(Struct, frozen=True, kw_only=True):
 
 
 class ChainBroken(Exception):
-    """Its arguments are the seq and what is wrong with it."""
+    """A break in the hash chain. Its arguments are the seq and what is wrong with that event."""
 
 
 def replay(rows: Iterable[Row]) -> Iterator[tuple[int, Event, bytes]]:
-    """Each event with its seq and its hash, for as long as the chain holds."""
+    """Yield each event with its seq and its hash, and raise ChainBroken at the first that fails the check."""
     previous = GENESIS
-    for due, (seq, time, stream, version, kind, by, cause, data, stored_hash) in enumerate(rows, 1):
-        if seq != due:
-            raise ChainBroken(due, f"Event {due} is missing: event {seq} stands in its place.")
+    for expected, (seq, time, stream, version, kind, by, cause, data, stored_hash) in enumerate(rows, 1):
+        if seq != expected:
+            raise ChainBroken(expected, f"Event {expected} is missing: event {seq} stands in its place.")
         if (previous := link(previous, seq, time, stream, version, kind, by, cause, data)) != stored_hash:
             raise ChainBroken(seq, f"Event {seq} was altered or moved: it does not match its hash.")
         if type(event := decode_event(kind, data)) is UnreadableEvent:
@@ -41,7 +43,10 @@ def replay(rows: Iterable[Row]) -> Iterator[tuple[int, Event, bytes]]:
 def verify(
     log: LogFile, known_head: str | None = None, on_progress: Callable[[int], None] | None = None
 ) -> Verification:
-    """Find the first fault. A hash noted earlier also exposes a log that was cut short or rewritten whole."""
+    """Verify the chain and the texts, up to the first fault.
+
+    `known_head`, a hash noted earlier, also exposes a log that was cut short or rewritten whole.
+    """
     db = log.database.connection
 
     @lru_cache(maxsize=4096)
@@ -65,7 +70,7 @@ def verify_rows(
     known_head: str | None,
     on_progress: Callable[[int], None] | None,
 ) -> Verification:
-    """`furthest` is the last seq that there is known to have been."""
+    """Verify the rows of a log or an export. `furthest` returns the highest seq that is known to have existed."""
     count, previous = 0, GENESIS
     head_found = known_head in (None, GENESIS.hex())
     absent: dict[int, int] = {}  # the rows of texts that are gone, each with the first event that points to it
