@@ -1,1 +1,1 @@
-"""What may happen next: folds and pure decisions. Time and ids are arguments."""
+"""The rules: states folded from events, and pure decisions on what may happen next. Time and ids are arguments."""

@@ -1,4 +1,4 @@
-"""A sign-in link works once, and briefly."""
+"""Browser sign-in. A link works once, and only for a few minutes."""
 
 from datetime import datetime, timedelta
 
@@ -13,16 +13,16 @@ SIGN_IN_LASTS = timedelta(days=30)
 
 
 class BrowserSessions(Struct):
+    """The unused sign-in links and the browsers' session tokens, each with its expiry."""
+
     links: dict[str, datetime] = field(default_factory=dict)
     tokens: dict[str, datetime] = field(default_factory=dict)
 
     streams = (WEB,)
 
     def apply(self, record: Record) -> None:
-        self.links, self.tokens = (
-            {digest: until for digest, until in each.items() if until > record.time}
-            for each in (self.links, self.tokens)
-        )
+        self.links = {code: until for code, until in self.links.items() if until > record.time}
+        self.tokens = {token: until for token, until in self.tokens.items() if until > record.time}
         match record.event:
             case LinkIssued(code=code, until=until):
                 self.links[code] = until
@@ -35,10 +35,12 @@ class BrowserSessions(Struct):
                 self.tokens.pop(token, None)
 
     def knows(self, token: str, now: datetime) -> bool:
+        """Return whether a token belongs to a session that has not expired."""
         return now < self.tokens.get(token, now)
 
 
 def sign_in(state: BrowserSessions, code: str, token: str, now: datetime) -> list[Event]:
+    """Exchange a link's code for a session, or refuse a link that is used or expired."""
     if now >= state.links.get(code, now):
         raise Refused("That link was used already, or has run out. `fleetlog web` makes a new one.")
     return [SignedIn(code=code, token=token, until=now + SIGN_IN_LASTS)]

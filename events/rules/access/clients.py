@@ -1,4 +1,4 @@
-"""Which MCP clients are known, whether a new one may join, and where it may be sent back to."""
+"""Which MCP clients are known, whether a new one may enroll, and which redirect URIs it may use."""
 
 import re
 from collections.abc import Sequence
@@ -22,6 +22,8 @@ _ADDRESS = re.compile(
 
 
 class OAuthClient(Struct):
+    """One registered MCP client."""
+
     registered: ClientRegistered
     created: datetime
     token: str | None = None
@@ -30,6 +32,8 @@ class OAuthClient(Struct):
 
 
 class OAuthClients(Struct):
+    """The registered MCP clients, and the window in which new ones may enroll."""
+
     clients: dict[str, OAuthClient] = field(default_factory=dict)
     enrolling_until: datetime | None = None
 
@@ -51,17 +55,24 @@ class OAuthClients(Struct):
                 del self.clients[client]
 
     def enrolling(self, now: datetime) -> datetime | None:
-        """When the open window ends."""
+        """Return when the enrollment window closes, or None if it is not open."""
         return self.enrolling_until if self.enrolling_until and now < self.enrolling_until else None
 
 
 def is_listed(uri: str, settings: OAuthSettings) -> bool:
+    """Return whether a redirect URI is on the operator's allowlist or, if there is none, on the default one."""
     return may_redirect(uri, settings.redirect_allowlist or DEFAULT_REDIRECTS)
 
 
 def may_redirect(uri: str, allowed: Sequence[str]) -> bool:
-    """An entry that ends in * is a prefix of the path, never of the host. A loopback one with no port takes any."""
-    if len(uri) > 2000 or not (asked := _ADDRESS.fullmatch(uri)) or ".." in unquote(asked["path"].partition("?")[0]):
+    """Return whether a redirect URI matches an entry of an allowlist.
+
+    An entry that ends in * is a prefix of the path, never of the host. A loopback entry with no port matches any port.
+    """
+    if len(uri) > 2000:
+        return False
+    asked = _ADDRESS.fullmatch(uri)
+    if not asked or ".." in unquote(asked["path"].partition("?")[0]):
         return False
     if asked["origin"].lower().startswith("http:") and asked["host"].lower() not in LOOPBACK:
         return False
@@ -77,7 +88,10 @@ def may_redirect(uri: str, allowed: Sequence[str]) -> bool:
 
 
 def was_registered(uri: str, redirects: Sequence[str]) -> bool:
-    """A program on the user's machine listens on another port each time."""
+    """Return whether a redirect URI is one that the client registered.
+
+    A loopback URI's port is ignored, since a program on the user's machine listens on another port each time.
+    """
 
     def portless(address: str) -> str:
         found = _ADDRESS.fullmatch(address)

@@ -1,4 +1,4 @@
-"""Backends that cannot be used or measured for now, and the gate's last word on each tier."""
+"""Backends that cannot be used or measured for now, and the gate's latest verdict on each tier."""
 
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -12,7 +12,7 @@ from fleetlog.events.rules.fleet.control import ControlState, alert, clear
 from fleetlog.events.runs import Outcome
 from fleetlog.events.settings import BudgetSettings
 
-# The outcomes that are the backend's fault and not the work's, and how long it rests unless it names a reset.
+# The outcomes that are the backend's fault and not the work's, and how long it is parked unless it names a reset.
 PARKING: dict[Outcome, timedelta] = {
     "quota": timedelta(minutes=30),
     "login": timedelta(minutes=30),
@@ -22,6 +22,8 @@ _LONGEST_PARKING = timedelta(days=8)
 
 
 class BackendAvailability(Struct):
+    """The parked backends, those whose usage cannot be read, and the latest verdict on each tier."""
+
     parked: dict[str, BackendParked] = field(default_factory=dict)
     unreadable: set[str] = field(default_factory=set)
     verdicts: dict[str, VerdictRecorded] = field(default_factory=dict)
@@ -42,10 +44,11 @@ class BackendAvailability(Struct):
                 self.verdicts[verdict_key(event)] = event
 
     def is_blind(self, backend: str, settings: BudgetSettings) -> bool:
-        """Whether its usage is polled, and the last poll failed."""
+        """Return whether a backend's usage is polled and the last poll failed."""
         return settings.poll is not None and backend in self.unreadable
 
     def parking(self, backend: str, now: datetime) -> BackendParked | None:
+        """Return the event that parks a backend now, if there is one."""
         return parked if (parked := self.parked.get(backend)) and now < parked.until else None
 
 
@@ -54,7 +57,7 @@ def verdict_key(verdict: VerdictRecorded) -> str:
 
 
 def after_run(
-    limits: BackendAvailability,
+    availability: BackendAvailability,
     control: ControlState,
     backend: str,
     outcome: Outcome,
@@ -62,10 +65,13 @@ def after_run(
     now: datetime,
     zone: ZoneInfo,
 ) -> list[Event]:
-    """What a run's outcome says of its backend. However many runs meet one limit, it is parked and told of once."""
+    """Park or unpark a backend according to a run's outcome.
+
+    However many runs meet one limit, the backend is parked once and one alert is raised.
+    """
     if outcome == "ok":
         # A run that began before a quota was spent can still end well, so only the reset lifts that parking.
-        parked = limits.parking(backend, now)
+        parked = availability.parking(backend, now)
         if parked and parked.outcome == "quota":
             return []
         lifted = [BackendUnparked(backend=backend)] if parked else []
@@ -73,13 +79,13 @@ def after_run(
     if outcome not in PARKING:
         return []
     until = min(retry_at, now + _LONGEST_PARKING) if retry_at and retry_at > now else now + PARKING[outcome]
-    if (parked := limits.parking(backend, now)) and (not retry_at or until <= parked.until):
+    if (parked := availability.parking(backend, now)) and (not retry_at or until <= parked.until):
         return []
     reset = f"{until.astimezone(zone):%a %H:%M}"
-    mend = "Check its key in .env" if backend.startswith("api:") else "Log in again"
+    fix = "Check its key in .env" if backend.startswith("api:") else "Log in again"
     text = {
         "quota": f"{backend} is at its usage limit until {reset}. Its tasks take a fallback, or wait.",
-        "login": f"{backend} refuses its login. {mend}, then chat with one of its agents or wait 30 minutes.",
+        "login": f"{backend} refuses its login. {fix}, then chat with one of its agents or wait 30 minutes.",
         "overload": f"{backend} is overloaded or down. Its background work is tried again every 5 minutes.",
     }[outcome]
     ends = until if outcome == "quota" and retry_at else None

@@ -1,4 +1,4 @@
-"""The budget gate: work may run while a backend's use stays behind the clock of each window."""
+"""The budget gate: work may run while a backend has used less of each quota window than the time that has elapsed."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -25,7 +25,10 @@ WINDOW_NAMES: dict[Window, str] = {"five_hour": "5-hour window", "seven_day": "w
 
 
 class WindowPace(Struct, frozen=True, kw_only=True):
-    """One window's arithmetic. All figures are percent, and those that need the reset are None without it."""
+    """One quota window's usage against its pace.
+
+    All figures are percent, and those that need the reset time are None without it.
+    """
 
     key: Window
     governing: bool
@@ -40,6 +43,8 @@ class WindowPace(Struct, frozen=True, kw_only=True):
 
 
 class GateVerdict(Struct, frozen=True, kw_only=True):
+    """The gate's decision on whether one tier of work may run."""
+
     allowed: bool
     reason: str
     governing_window: Window | None = None
@@ -49,7 +54,9 @@ class GateVerdict(Struct, frozen=True, kw_only=True):
 
 
 def pace(reading: QuotaReading, settings: BudgetSettings, now: datetime) -> WindowPace:
-    used, cap = reading.utilization, settings.hard_cap_pct
+    """Work out a window's pace target and each tier's ceiling from a reading."""
+    used = reading.utilization
+    cap = settings.hard_cap_pct
     if reading.resets_at is None:
         return WindowPace(key=reading.window, governing=used >= cap, utilization=used, ceilings={}, resets_at=None)
     left = reading.resets_at - now
@@ -74,22 +81,27 @@ def pace(reading: QuotaReading, settings: BudgetSettings, now: datetime) -> Wind
 
 
 def judge(paces: Sequence[WindowPace], tier: str, settings: BudgetSettings, *, unreadable: bool = False) -> GateVerdict:
-    """The verdict on one tier. It names the window that is furthest over its ceiling, or nearest to it."""
-    source, cap = "2do" if tier == CRITICAL else tier.partition(":")[0], settings.hard_cap_pct
+    """Decide whether one tier may run.
+
+    The verdict names the window that is furthest over its ceiling, or nearest to it.
+    """
+    source = "2do" if tier == CRITICAL else tier.partition(":")[0]
+    cap = settings.hard_cap_pct
     if not settings.enabled:
         return GateVerdict(allowed=True, reason="the gate is off", source=source)
     measure = "2do:high" if tier == CRITICAL else tier
     worst = max(paces, key=lambda each: each.utilization - each.ceilings.get(measure, cap), default=None)
     ceiling = worst.ceilings.get(measure, cap) if worst else None
     if tier == CRITICAL:
-        allowed, reason, ceiling = True, "critical work always runs", None
+        allowed, reason = True, "critical work always runs"
+        ceiling = None
     elif worst and ceiling is not None and worst.utilization >= ceiling:
         limit = "hard cap" if ceiling >= cap else "ceiling"
-        allowed, reason = False, f"{_use(worst)}, at or over the {limit} of {ceiling:.1f}%"
+        allowed, reason = False, f"{_describe_usage(worst)}, at or over the {limit} of {ceiling:.1f}%"
     elif unreadable and not tier.endswith(":high"):
         allowed, reason = False, "usage cannot be read, so only critical and high work runs"
     elif worst:
-        allowed, reason = True, f"{_use(worst)}, under the ceiling of {ceiling:.1f}%"
+        allowed, reason = True, f"{_describe_usage(worst)}, under the ceiling of {ceiling:.1f}%"
     else:
         allowed, reason = True, "no reading counts now"
     return GateVerdict(
@@ -103,15 +115,16 @@ def judge(paces: Sequence[WindowPace], tier: str, settings: BudgetSettings, *, u
 
 
 def opens_at(reading: QuotaReading, tier: str, settings: BudgetSettings) -> datetime:
-    """When the ceiling passes this reading, if nothing more is used."""
+    """Return when a tier's ceiling will rise above this reading, if nothing more is used."""
     length = WINDOW_LENGTHS[reading.window]
     reset = reading.resets_at or reading.time + length
     if reading.utilization >= settings.hard_cap_pct:
         return reset
     if reading.resets_at is None:
         return reading.time
-    over, top = reading.utilization - settings.tolerance_pct, _factor(tier, settings) * settings.hard_cap_pct
-    elapsed = over / top if top else float(over >= 0)
+    needed = reading.utilization - settings.tolerance_pct
+    final_ceiling = _factor(tier, settings) * settings.hard_cap_pct
+    elapsed = needed / final_ceiling if final_ceiling else float(needed >= 0)
     latest = reset - timedelta(hours=settings.drain_hours if reading.window == "seven_day" else 0)
     return min(reset - length * (1 - min(elapsed, 1)), latest)
 
@@ -122,5 +135,5 @@ def _factor(tier: str, settings: BudgetSettings) -> float:
     return FACTORS[tier] if chosen is None else chosen
 
 
-def _use(window: WindowPace) -> str:
+def _describe_usage(window: WindowPace) -> str:
     return f"the {WINDOW_NAMES[window.key]} is at {window.utilization:.1f}%"

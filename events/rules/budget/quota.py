@@ -9,6 +9,8 @@ from fleetlog.events.event import Record
 
 
 class QuotaReading(Struct, frozen=True):
+    """The percentage of one quota window that was used at one time."""
+
     window: Window
     utilization: float
     resets_at: datetime | None
@@ -16,6 +18,8 @@ class QuotaReading(Struct, frozen=True):
 
 
 class QuotaState(Struct):
+    """The latest reading of each window, by backend."""
+
     readings: dict[str, dict[Window, QuotaReading]] = field(default_factory=dict)
 
     streams = (BUDGET,)
@@ -26,7 +30,10 @@ class QuotaState(Struct):
             self.readings.setdefault(event.backend, {})[event.window] = reading
 
     def current(self, backend: str, now: datetime) -> list[QuotaReading]:
-        """The readings whose windows have not reset since. One with no known reset lasts a window's length."""
+        """Return a backend's readings whose windows have not reset since.
+
+        A reading with no known reset time lasts for its window's length.
+        """
         known = self.readings.get(backend, {})
         return [
             reading

@@ -23,68 +23,77 @@ _CONFLICT = Text.of("Edited on the phone and on the board at once. The phone's e
 
 
 class ItemMerger(Struct, frozen=True, kw_only=True):
+    """The rule that merges an item's changes into the board, with the states that it reads."""
+
     scheduler: SchedulerState
     board: BoardWithHistory
     mirror: CalDavMirror
     now: datetime
-    project: str  # of a task that the phone adds
-    person: str  # who completes a task there
-    join: Callable[[Sequence[Text]], Text]  # since no rule reads a text
+    project: str  # the project of any task that the phone adds
+    person: str  # who is named as completing a task that is ticked on the phone
+    join: Callable[[Sequence[Text]], Text]  # joins texts; passed in, since no rule reads a text
 
     @property
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.scheduler.settings.timezone)
 
-    def take(self, link: SyncedItem) -> list[Event]:
-        if not (link.has_news and (phone := link.seen)):
+    def take(self, synced: SyncedItem) -> list[Event]:
+        """Return the events that bring an item's unmerged changes to the board."""
+        phone = synced.seen
+        if not (synced.has_news and phone):
             return []
-        task = task_of(self.board, link)
+        task = task_of(self.board, synced)
         if task and not is_plain(task):
-            return [ItemTaken(item=link.item, task=task.id, shown=link.shown)]
-        if not (task and link.taken and link.shown):
-            return self._without_task(link, phone)
+            return [ItemTaken(item=synced.item, task=task.id, shown=synced.shown)]
+        if not (task and synced.taken and synced.shown):
+            return self._without_task(synced, phone)
         if not task.done:
-            return self._merged(link, task, phone, link.taken, link.shown)
-        if link.taken.done and not phone.done:
-            return self._added(link, phone, task.spec)
-        # What is done does not change, so the phone's edits stay in the item.
-        ours, edits = todo_of(task), differing(phone, link.taken)
-        taken = ItemTaken(item=link.item, task=task.id, shown=mixed(link.shown, ours, edits))
-        if link.shown.done or phone.done:
+            return self._merged(synced, task, phone, synced.taken, synced.shown)
+        if synced.taken.done and not phone.done:
+            return self._added(synced, phone, task.spec)
+        # A task that is done does not change, so the phone's edits stay in the item.
+        ours = todo_of(task)
+        edits = differing(phone, synced.taken)
+        taken = ItemTaken(item=synced.item, task=task.id, shown=mixed(synced.shown, ours, edits))
+        if synced.shown.done or phone.done:
             return [taken]
-        return [taken, ItemConflicted(item=link.item, task=task.id, fields=("done",), board=ours, phone=phone)]
+        return [taken, ItemConflicted(item=synced.item, task=task.id, fields=("done",), board=ours, phone=phone)]
 
-    def _without_task(self, link: SyncedItem, phone: Todo) -> list[Event]:
+    def _without_task(self, synced: SyncedItem, phone: Todo) -> list[Event]:
+        """Handle an item that has no task yet or any more: link it to a matching task, or add one."""
         if phone.done:
-            return [ItemTaken(item=link.item)]
-        if link.task:
-            revived = ItemConflicted(item=link.item, task=link.task, fields=("deleted",), phone=phone)
-            return [revived, *self._added(link, phone)]
+            return [ItemTaken(item=synced.item)]
+        if synced.task:
+            revived = ItemConflicted(item=synced.item, task=synced.task, fields=("deleted",), phone=phone)
+            return [revived, *self._added(synced, phone)]
         others = [other for other in self.mirror.links.values() if other.task]
-        if twin := next((other for other in others if link.uid and other.uid == link.uid), None):
+        if twin := next((other for other in others if synced.uid and other.uid == synced.uid), None):
             raise Refused(f"It is a second copy of {twin.task}. Delete one of the two in the app.")
         linked = {other.task for other in others}
-        # Both sides have a task already after a move from another system, or to another server.
+        # Both sides have a task already after a migration from another system, or to another server.
         for task in filter(is_plain, self.board.tasks.values()):
             if (task.spec.title, task.spec.list) == (phone.title, phone.list) and task.id not in linked:
                 blank = Todo(list=phone.list, title=phone.title)
-                return self._merged(link, task, phone, blank, blank)
-        return self._added(link, phone)
+                return self._merged(synced, task, phone, blank, blank)
+        return self._added(synced, phone)
 
-    def _added(self, link: SyncedItem, phone: Todo, before: TaskSpec | None = None) -> list[Event]:
+    def _added(self, synced: SyncedItem, phone: Todo, before: TaskSpec | None = None) -> list[Event]:
         notify_on: NotifyOn = "failure" if phone.repeat else "always"
         fresh = TaskSpec(title=phone.title, list=phone.list, project=self.project, notify_on=notify_on)
         spec = replace(before, after=()) if before else fresh
         [added] = editing.add(self.board, _revised(spec, phone, Todo.__struct_fields__), self.now, self.zone)
         assert isinstance(added, TaskAdded)
-        return [added, ItemTaken(item=link.item, task=added.task, shown=phone)]
+        return [added, ItemTaken(item=synced.item, task=added.task, shown=phone)]
 
-    def _merged(self, link: SyncedItem, task: Task, phone: Todo, taken: Todo, shown: Todo) -> list[Event]:
-        ours, edits = todo_of(task), differing(phone, taken)
-        events: list[Event] = [ItemTaken(item=link.item, task=task.id, shown=mixed(shown, phone, edits))]
+    def _merged(self, synced: SyncedItem, task: Task, phone: Todo, taken: Todo, shown: Todo) -> list[Event]:
+        """Merge the phone's edits into an open task. Where both sides changed a field, the phone wins."""
+        ours = todo_of(task)
+        edits = differing(phone, taken)
+        events: list[Event] = [ItemTaken(item=synced.item, task=task.id, shown=mixed(shown, phone, edits))]
         is_ticked = phone.done and not taken.done
         if ours.repeat and self._was_advanced(phone, taken):
-            is_ticked, edits = True, [name for name in edits if name != "due"]
+            is_ticked = True
+            edits = [name for name in edits if name != "due"]
         both = set(edits) & set(differing(ours, shown)) & set(differing(ours, phone))
         merged = mixed(ours, phone, edits)
         if "tags" in edits:
@@ -92,7 +101,7 @@ class ItemMerger(Struct, frozen=True, kw_only=True):
             merged = replace(merged, tags=tuple(sorted(tags)))
         if clashes := tuple(name for name in edits if name in both and name != "tags"):
             merged = replace(merged, notes=self._with_losses(merged.notes, ours, clashes))
-            events.append(ItemConflicted(item=link.item, task=task.id, fields=clashes, board=ours, phone=phone))
+            events.append(ItemConflicted(item=synced.item, task=task.id, fields=clashes, board=ours, phone=phone))
         if fields := differing(merged, ours):
             spec = _revised(task.spec, merged, fields)
             restarted = "due" in fields and spec.due == task.spec.due
@@ -101,19 +110,20 @@ class ItemMerger(Struct, frozen=True, kw_only=True):
             for update in (event for event in updates if isinstance(event, TaskUpdated)):
                 is_new_time = restarted or update.spec.due != task.spec.due
                 task = replace(task, spec=update.spec, due=update.spec.due if is_new_time else task.due)
-        # A tick is for the time that the phone showed, which the board may have left behind already.
+        # A tick completes the occurrence that the phone showed, which the board may have completed already.
         if is_ticked and not (task.spec.repeat and ours.due and shown.due and ours.due > shown.due):
             events += self.scheduler.ending(task, self.person, self.now).complete()
         return events
 
     def _was_advanced(self, phone: Todo, taken: Todo) -> bool:
-        """2Do completes a repeating task by moving its date on, and leaving a completed copy."""
+        """Return whether 2Do completed a repeating task. It moves the date on, and leaves a completed copy."""
         if not (phone.due and taken.due and phone.due > taken.due):
             return False
-        copies = (link.seen for link in self.mirror.links.values() if not (link.task or link.taken))
+        copies = (synced.seen for synced in self.mirror.links.values() if not (synced.task or synced.taken))
         return any(copy and copy.done and (copy.title, copy.list) == (phone.title, phone.list) for copy in copies)
 
     def _with_losses(self, notes: Text | None, ours: Todo, fields: Sequence[str]) -> Text:
+        """Return the notes with the board's overwritten values added, so that they are not lost."""
         parts = [notes, GAP, _CONFLICT] if notes else [_CONFLICT]
         for name in fields:
             value = local(ours.due, self.zone) if name == "due" and ours.due else getattr(ours, name)

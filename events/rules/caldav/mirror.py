@@ -1,4 +1,4 @@
-"""What the CalDAV server holds, and how far each of its items is level with its task."""
+"""What the CalDAV server holds, and how far each of its items is in sync with its task."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -18,7 +18,10 @@ _CONFLICTS_KEPT = 20
 
 
 class SyncedItem(Struct, omit_defaults=True):
-    """Each side is compared with its own past, so what is lost in translation never looks like an edit."""
+    """The sync state of one item and its task.
+
+    Each side is compared with its own past, so what iCalendar cannot hold never looks like an edit.
+    """
 
     item: str
     uid: str = ""
@@ -32,32 +35,41 @@ class SyncedItem(Struct, omit_defaults=True):
 
     @property
     def has_news(self) -> bool:
+        """Return whether the item has changes that the board has not merged."""
         return self.seen is not None and self.seen != self.taken
 
     def see(self, event: ItemSeen) -> None:
-        self.uid, self.etag = event.uid or self.uid, event.etag
+        """Update the item from what the server now holds."""
+        self.uid = event.uid or self.uid
+        self.etag = event.etag
         self.seen, self.problem = event.todo, event.problem
-        self._settle()
+        self._reconcile_write()
 
     def succeed(self, old: "SyncedItem") -> None:
+        """Take over the task and the sync state of the item that moved to this address."""
         self.task, self.taken, self.shown, self.writing = old.task, old.taken, old.shown, old.writing
-        self._settle()
+        self._reconcile_write()
 
-    def _settle(self) -> None:
+    def _reconcile_write(self) -> None:
+        """Work out from the item how much of an unconfirmed write arrived."""
         if not (seen := self.seen):
             return
-        write, self.writing = self.writing, None
+        write = self.writing
+        self.writing = None
         if not (write and write.todo and write.reads_as):
             return
         # The write's end was never recorded, so only the item can tell what arrived.
         if self.taken and self.shown:
             arrived = set(differing(write.todo, self.shown)) - set(differing(write.reads_as, seen))
-            self.taken, self.shown = mixed(self.taken, seen, arrived), mixed(self.shown, write.todo, arrived)
+            self.taken = mixed(self.taken, seen, arrived)
+            self.shown = mixed(self.shown, write.todo, arrived)
         else:
             self.taken, self.shown = write.reads_as, write.todo
 
 
 class SyncConflict(Struct, frozen=True):
+    """A summary of one past conflict."""
+
     seq: int
     time: datetime
     task: str
@@ -65,6 +77,8 @@ class SyncConflict(Struct, frozen=True):
 
 
 class CalDavMirror(Struct):
+    """The sync state of every item on the server, by address, and the latest conflicts."""
+
     links: dict[str, SyncedItem] = field(default_factory=dict)
     conflicts: list[SyncConflict] = field(default_factory=list)
 
@@ -75,38 +89,46 @@ class CalDavMirror(Struct):
             case ItemSeen(item=item):
                 self.links.setdefault(item, SyncedItem(item)).see(event)
             case twodo.ItemTaken(item=item):
-                link = self.links[item]
-                link.task, link.taken, link.shown = event.task, link.seen, event.shown
+                synced = self.links[item]
+                synced.task = event.task
+                synced.taken = synced.seen
+                synced.shown = event.shown
             case twodo.ItemMoved(item=item, to=to):
                 self.links[to].succeed(self.links.pop(item))
             case twodo.ItemDropped(item=item):
                 del self.links[item]
             case ItemWriting(item=item):
                 self.links.setdefault(item, SyncedItem(item, event.uid, task=event.task)).writing = event
-            case twodo.ItemWritten(item=item, etag=etag) if write := (link := self.links[item]).writing:
-                link.seen = link.taken = write.reads_as
-                link.etag, link.shown, link.writing = etag, write.todo, None
+            case twodo.ItemWritten(item=item, etag=etag):
+                synced = self.links[item]
+                if write := synced.writing:
+                    synced.seen = synced.taken = write.reads_as
+                    synced.etag = etag
+                    synced.shown = write.todo
+                    synced.writing = None
             case twodo.ItemConflicted(task=task, fields=fields):
-                self.conflicts = [*self.conflicts, SyncConflict(record.seq, record.time, task, fields)][
-                    -_CONFLICTS_KEPT:
-                ]
+                conflict = SyncConflict(record.seq, record.time, task, fields)
+                self.conflicts = [*self.conflicts, conflict][-_CONFLICTS_KEPT:]
 
 
 def synced_lists(settings: Settings) -> list[str]:
+    """Return the lists that are synced: each agent's, the team's, and those in the settings."""
     named = (name.strip().lower() for name in settings.caldav.lists)
     return list(dict.fromkeys((*settings.agents, TEAM_LIST, *named)))
 
 
 def is_plain(task: Task) -> bool:
-    """No other task is shown to the phone, or steered from it."""
+    """Return whether a task is synced with the phone, which no issue, script or workflow's task is."""
     return not (task.issue or task.spec.script or task.spec.role)
 
 
-def task_of(board: BoardWithHistory, link: SyncedItem) -> Task | None:
-    return board.tasks.get(link.task or "") or board.finished.get(link.task or "")
+def task_of(board: BoardWithHistory, synced: SyncedItem) -> Task | None:
+    """Return an item's task, open or done."""
+    return board.tasks.get(synced.task or "") or board.finished.get(synced.task or "")
 
 
 def todo_of(task: Task) -> Todo:
+    """Return the synced fields of a task."""
     spec = task.spec
     return Todo(
         list=spec.list,
@@ -123,8 +145,10 @@ def todo_of(task: Task) -> Todo:
 
 
 def differing(one: Todo, other: Todo) -> list[str]:
+    """Return the names of the fields in which two todos differ."""
     return [name for name in Todo.__struct_fields__ if getattr(one, name) != getattr(other, name)]
 
 
 def mixed(todo: Todo, source: Todo, fields: Iterable[str]) -> Todo:
+    """Return `todo` with the named fields taken from `source`."""
     return replace(todo, **{name: getattr(source, name) for name in fields})

@@ -22,16 +22,20 @@ def collection_of(item: str) -> str:
 
 
 def missing(mirror: CalDavMirror, listing: Listing) -> list[SyncedItem]:
-    return [link for link in mirror.links.values() if link.item not in listing.get(collection_of(link.item), ())]
+    """Return the known items that the server no longer lists."""
+    return [
+        synced for synced in mirror.links.values() if synced.item not in listing.get(collection_of(synced.item), ())
+    ]
 
 
 def moves(mirror: CalDavMirror, listing: Listing) -> list[Event]:
-    gone = {link.item: link for link in missing(mirror, listing)}
-    arrivals = [link for link in mirror.links.values() if not (link.task or link.taken or link.item in gone)]
+    """Pair missing items with new ones, by UID and then by title, and record each pair as a move."""
+    gone = {synced.item: synced for synced in missing(mirror, listing)}
+    arrivals = [synced for synced in mirror.links.values() if not (synced.task or synced.taken or synced.item in gone)]
     events = list[Event]()
-    for same in (_same_uid, _same_words):
-        for old in [link for link in gone.values() if link.task]:
-            if new := next((link for link in arrivals if same(old, link)), None):
+    for same in (_same_uid, _same_title):
+        for old in [synced for synced in gone.values() if synced.task]:
+            if new := next((synced for synced in arrivals if same(old, synced)), None):
                 arrivals.remove(new)
                 events.append(ItemMoved(item=gone.pop(old.item).item, to=new.item))
     return events
@@ -41,31 +45,39 @@ def _same_uid(old: SyncedItem, new: SyncedItem) -> bool:
     return bool(old.uid) and old.uid == new.uid
 
 
-def _same_words(old: SyncedItem, new: SyncedItem) -> bool:
-    """2Do gives a task a new UID when it changes lists."""
-    before, after = old.taken or (old.writing.reads_as if old.writing else None), new.seen
+def _same_title(old: SyncedItem, new: SyncedItem) -> bool:
+    """Match two items by title and completion, since 2Do gives a task a new UID when it changes lists."""
+    before = old.taken or (old.writing.reads_as if old.writing else None)
+    after = new.seen
     return bool(before and after and (before.title, before.done) == (after.title, after.done))
 
 
 def departures(mirror: CalDavMirror, board: BoardWithHistory, control: ControlState, listing: Listing) -> list[Event]:
-    """An open task that loses its item and stays on the board is then written anew."""
-    gone, events, deleted = missing(mirror, listing), list[Event](), dict[str, SyncedItem]()
-    losses = Counter(collection_of(link.item) for link in gone if link.etag and link.task in board.tasks)
-    for link in gone:
-        task, collection = board.tasks.get(link.task or ""), collection_of(link.item)
+    """Drop the missing items, and remove the tasks that were deleted on the phone.
+
+    An open task that loses its item and stays on the board is later written to the server again.
+    """
+    gone = missing(mirror, listing)
+    events: list[Event] = []
+    deleted: dict[str, SyncedItem] = {}
+    losses = Counter(collection_of(synced.item) for synced in gone if synced.etag and synced.task in board.tasks)
+    for synced in gone:
+        task = board.tasks.get(synced.task or "")
+        collection = collection_of(synced.item)
         is_open = task is not None and is_plain(task) and collection in listing
-        if is_open and link.etag is None:
-            continue  # it has yet to arrive
-        events.append(ItemDropped(item=link.item))
-        if not (task and is_open) or (link.writing and not link.writing.todo):
+        if is_open and synced.etag is None:
+            continue  # its first write has not reached the server yet
+        events.append(ItemDropped(item=synced.item))
+        if not (task and is_open) or (synced.writing and not synced.writing.todo):
             continue
-        if todo_of(task) != link.shown or (not listing[collection] and losses[collection] >= WIPED):
-            events.append(ItemConflicted(item=link.item, task=task.id, fields=("deleted",), board=todo_of(task)))
+        if todo_of(task) != synced.shown or (not listing[collection] and losses[collection] >= WIPED):
+            events.append(ItemConflicted(item=synced.item, task=task.id, fields=("deleted",), board=todo_of(task)))
         else:
-            deleted[task.id] = link
+            deleted[task.id] = synced
     while needed := [name for name in deleted if _is_needed(board, name, deleted)]:
         for name in needed:
-            item, todo = deleted.pop(name).item, todo_of(board.tasks[name])
+            item = deleted.pop(name).item
+            todo = todo_of(board.tasks[name])
             events.append(ItemConflicted(item=item, task=name, fields=("deleted",), board=todo))
     return [*events, *editing.remove(board, list(deleted)), *clear(control, *map(parked_subject, deleted))]
 

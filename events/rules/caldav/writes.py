@@ -1,4 +1,4 @@
-"""What the CalDAV server has yet to be told."""
+"""The board's changes that have yet to be written to the CalDAV server."""
 
 from collections.abc import Collection
 
@@ -10,22 +10,26 @@ from fleetlog.events.twodo import Todo
 
 
 class PendingItemWrite(Struct, frozen=True):
+    """An item that is to be created, updated or deleted on the server."""
+
     task: str
     todo: Todo | None  # None deletes the item
-    link: SyncedItem | None = None  # None makes one
+    link: SyncedItem | None = None  # None creates the item
 
 
 def writes(mirror: CalDavMirror, board: BoardWithHistory, lists: Collection[str]) -> list[PendingItemWrite]:
-    found, linked = [], set()
-    for link in mirror.links.values():
-        linked.add(link.task)
+    """Return the writes that bring the server up to date with the board."""
+    found = []
+    linked = set()
+    for synced in mirror.links.values():
+        linked.add(synced.task)
         # An edit from the phone is never written over before the board has it.
-        if not link.task or link.has_news or (link.etag and not link.seen):
+        if not synced.task or synced.has_news or (synced.etag and not synced.seen):
             continue
-        task = task_of(board, link)
+        task = task_of(board, synced)
         if not (task and is_plain(task) and task.spec.list in lists):
-            found.append(PendingItemWrite(link.task, None, link))
-        elif (todo := todo_of(task)) != link.shown:
-            found.append(PendingItemWrite(task.id, todo, link))
+            found.append(PendingItemWrite(synced.task, None, synced))
+        elif (todo := todo_of(task)) != synced.shown:
+            found.append(PendingItemWrite(task.id, todo, synced))
     fresh = (task for task in board.tasks.values() if task.id not in linked and task.spec.list in lists)
     return found + [PendingItemWrite(task.id, todo_of(task)) for task in fresh if is_plain(task)]

@@ -9,6 +9,8 @@ from fleetlog.events.vault import VAULT, FileRecorded
 
 
 class SettingsState(Struct):
+    """The current settings, and the name of every agent that they have ever had."""
+
     settings: Settings = field(default_factory=Settings)
     ever: set[str] = field(default_factory=set)  # every agent there has been: a removed one may have work to close
 
@@ -21,6 +23,8 @@ class SettingsState(Struct):
 
 
 class PromptFiles(Struct):
+    """The latest recorded text of each file that prompts are made from, by path."""
+
     texts: dict[str, Text] = field(default_factory=dict)
     stamps: dict[str, str | None] = field(default_factory=dict)
     unreadable: set[str] = field(default_factory=set)
@@ -28,18 +32,25 @@ class PromptFiles(Struct):
     streams = (VAULT,)
 
     def apply(self, record: Record) -> None:
-        if isinstance(event := record.event, FileRecorded):
-            (self.unreadable.add if event.unreadable else self.unreadable.discard)(event.path)
-        match event:
-            case FileRecorded(path=path, text=None):
-                self.texts.pop(path, None)
-                self.stamps.pop(path, None)
-            case FileRecorded(path=path, text=Text() as text, stamp=stamp):
-                self.texts[path], self.stamps[path] = text, stamp
+        if not isinstance(event := record.event, FileRecorded):
+            return
+        if event.unreadable:
+            self.unreadable.add(event.path)
+        else:
+            self.unreadable.discard(event.path)
+        if event.text is None:
+            self.texts.pop(event.path, None)
+            self.stamps.pop(event.path, None)
+        else:
+            self.texts[event.path] = event.text
+            self.stamps[event.path] = event.stamp
 
 
 def layers(agent: str) -> tuple[tuple[str, ...], ...]:
-    """The five layers of an agent's system prompt. Of each, the first file that exists counts."""
+    """Return the candidate paths for each of the five layers of an agent's system prompt.
+
+    In each layer, the first file that exists counts.
+    """
     return (
         ("CLAUDE.md",),
         ("vault/Agents/_team/CLAUDE.md", "agents/shared/CLAUDE.md", "CLAUDE.local.md"),
@@ -50,5 +61,5 @@ def layers(agent: str) -> tuple[tuple[str, ...], ...]:
 
 
 def hot_layer(agent: str) -> tuple[str, ...]:
-    """Of an agent, or of `_team`."""
+    """Return the candidate paths of the `memory.md` of an agent, or of `_team`."""
     return layers(agent)[2 if agent == "_team" else 4]

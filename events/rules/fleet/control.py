@@ -13,6 +13,8 @@ _SET_ASIDE_KEPT = 20
 
 
 class ControlState(Struct):
+    """The state of the fleet as a whole: whether it is paused or stopping, its alerts, and what a restore holds."""
+
     stopping_since: datetime | None = None
     paused: bool = False
     release: str | None = None
@@ -30,7 +32,8 @@ class ControlState(Struct):
     def apply(self, record: Record) -> None:
         match record.event:
             case control.FleetStarted(release=release):
-                self.stopping_since, self.release = None, release
+                self.stopping_since = None
+                self.release = release
             case control.FleetStopped():
                 self.stopping_since = None
             case control.FleetStopping():
@@ -64,8 +67,10 @@ def resume(state: ControlState) -> list[Event]:
 
 
 def alert(state: ControlState, subject: str, text: str, now: datetime, until: datetime | None = None) -> list[Event]:
+    """Raise an alert, unless one is open on this subject."""
     return [] if subject in state.open_alerts(now) else [AlertRaised(subject=subject, text=Text.of(text), until=until)]
 
 
 def clear(state: ControlState, *subjects: str) -> list[Event]:
+    """Clear the alerts on these subjects, where there are any."""
     return [AlertCleared(subject=subject) for subject in subjects if subject in state.alerts]

@@ -11,10 +11,12 @@ from fleetlog.events.settings import AgentSettings, Backend, Mode, ProviderSetti
 
 
 class ModelProvider(Struct, frozen=True):
+    """A built-in provider of models: its default URL, and the variables for another URL and for its key."""
+
     url: str
     url_var: str
     key_vars: tuple[str, ...] = ()
-    first_model: str = ""  # for a first agent
+    first_model: str = ""  # the model of an instance's first agent
 
 
 PROVIDERS = {
@@ -42,26 +44,31 @@ HANDLES = {
 _FAMILIES = {"anthropic": r"claude-", "openai": r"gpt-|o\d", "google": r"gemini-"}
 
 
-def chain_for(settings: Settings, own: AgentSettings, wish: str | None = None) -> list[Backend]:
-    """The agent's backends with their slots filled in. A message's or a task's wish replaces the first one's model."""
-    first, *rest = own.chain
-    return [_filled(settings, backend) for backend in (replace(first, model=wish or first.model), *rest)]
+def chain_for(settings: Settings, agent_settings: AgentSettings, override: str | None = None) -> list[Backend]:
+    """Return an agent's failover chain with its slots resolved.
+
+    `override`, the model that a message or a task asks for, replaces the first backend's model.
+    """
+    first, *rest = agent_settings.chain
+    return [_resolve_slot(settings, backend) for backend in (replace(first, model=override or first.model), *rest)]
 
 
-def _filled(settings: Settings, backend: Backend) -> Backend:
+def _resolve_slot(settings: Settings, backend: Backend) -> Backend:
     """Replace a slot with its model. The api runner takes over where a CLI cannot use that model's provider."""
     traits = traits_of(backend.runner)
     name = backend.model or ("medium" if traits.calls_model else "")
-    if traits.runs_command or name.lower() not in (slots := asdict(settings.models)):
-        return replace(backend, model=_spelled(name)) if traits.calls_model else backend
-    provider, _, model = (spelled := _spelled(slots[name.lower()] or name.lower())).partition(":")
+    slots = asdict(settings.models)
+    if traits.runs_command or name.lower() not in slots:
+        return replace(backend, model=_qualified_name(name)) if traits.calls_model else backend
+    qualified = _qualified_name(slots[name.lower()] or name.lower())
+    provider, _, model = qualified.partition(":")
     if provider in traits.model_prefixes:
         return replace(backend, model=traits.model_prefixes[provider] + model)
-    return Backend(runner=backend.runner if traits.calls_model else "api", model=spelled)
+    return Backend(runner=backend.runner if traits.calls_model else "api", model=qualified)
 
 
-def _spelled(typed: str) -> str:
-    """As PROVIDER:MODEL, where the provider is given or plain from the name."""
+def _qualified_name(typed: str) -> str:
+    """Return a model's name as PROVIDER:MODEL, if the provider is given or is clear from the name."""
     name = HANDLES.get(typed.strip().lower(), typed.strip())
     provider, colon, model = name.partition(":")
     if colon:
@@ -70,32 +77,37 @@ def _spelled(typed: str) -> str:
 
 
 def backend_name(runner: str, model: str | None) -> str:
-    """What is gated and parked as one. One provider's outage must not hold up another's agents."""
+    """Return the name under which a backend is gated and parked.
+
+    For the api runner it includes the provider, so that one provider's outage does not block another's agents.
+    """
     return f"{runner}:{(model or '').partition(':')[0]}" if traits_of(runner).calls_model else runner
 
 
 def provider_of(settings: Settings, model: str) -> tuple[str, str, ProviderSettings]:
-    """For a model of the api runner: the provider's name, the model's own name, and what the settings say."""
+    """Split a model of the api runner into the provider's name, the model's own name and the provider's settings."""
     provider, _, name = model.partition(":")
     if model == "local":
         raise Refused("The slot local is empty. Fill it: fleetlog config set models.local ollama:MODEL")
-    own = settings.providers.get(provider, ProviderSettings())
-    if not name or not (provider in PROVIDERS or own.url):
+    provider_settings = settings.providers.get(provider, ProviderSettings())
+    if not name or not (provider in PROVIDERS or provider_settings.url):
         known = [*PROVIDERS, *settings.providers]
-        way_out = did_you_mean(provider, known) or f" Write it as PROVIDER:MODEL, with one of: {', '.join(known)}."
-        raise Refused(f"The model {model!r} names no provider.{way_out}")
-    return provider, name, own
+        hint = did_you_mean(provider, known) or f" Write it as PROVIDER:MODEL, with one of: {', '.join(known)}."
+        raise Refused(f"The model {model!r} names no provider.{hint}")
+    return provider, name, provider_settings
 
 
-def window(settings: Settings, own: AgentSettings, backend: Backend) -> int:
-    """How many tokens the model is given room for."""
+def window(settings: Settings, agent_settings: AgentSettings, backend: Backend) -> int:
+    """Return the size in tokens of the context window that a backend's model is given."""
     provider = (backend.model or "").partition(":")[0] if traits_of(backend.runner).calls_model else ""
     given = settings.providers.get(provider, ProviderSettings()).context_tokens
-    return min(own.context_tokens, given or (_OLLAMA_CONTEXT_TOKENS if provider == "ollama" else own.context_tokens))
+    default = _OLLAMA_CONTEXT_TOKENS if provider == "ollama" else agent_settings.context_tokens
+    return min(agent_settings.context_tokens, given or default)
 
 
-def narrower(own: Mode, limit: Mode | None) -> Mode:
-    return min(own, limit or own, key=("plan", "contained", "bypass").index)
+def narrower(mode: Mode, limit: Mode | None) -> Mode:
+    """Return the stricter of a permission mode and an optional limit."""
+    return min(mode, limit or mode, key=("plan", "contained", "bypass").index)
 
 
 def mode_on(runner: str, wanted: Mode) -> Mode | None:

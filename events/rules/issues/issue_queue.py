@@ -4,27 +4,28 @@ from fleetlog.events.rules.tasks.board import Board, Task
 from fleetlog.events.rules.tasks.issue_state import QUEUE, Issue, out_of_queue
 from fleetlog.events.settings import Settings
 
-_MOST_IN_PROGRESS = 2
+_MAX_IN_PROGRESS = 2
 
 
 def withheld(board: Board, settings: Settings, issue: Issue) -> str | None:
+    """Return why an issue may not be served now, or None if it may."""
     if reason := out_of_queue(issue.state, issue.labels, issue.details):
         return reason
-    if not (own := settings.agents.get(issue.assignee.agent or "")) or issue.asked:
+    agent_settings = settings.agents.get(issue.assignee.agent or "")
+    if not agent_settings or issue.asked:
         return "it is with a person"
-    if not (own.linear.enabled and own.linear.heartbeat):
+    if not (agent_settings.linear.enabled and agent_settings.linear.heartbeat):
         return f"not served until `fleetlog agent identity {issue.agent} --linear-heartbeat`"
     if issue.pending:
         return "a write to Linear has to go first"
-    if (
-        issue.state.column == "ready"
-        and sum(_is_begun(t, issue.agent) for t in board.tasks.values()) >= _MOST_IN_PROGRESS
-    ):
-        return f"{issue.agent} has {_MOST_IN_PROGRESS} issues in progress"
+    if issue.state.column == "ready":
+        in_progress = sum(_is_in_progress(task, issue.agent) for task in board.tasks.values())
+        if in_progress >= _MAX_IN_PROGRESS:
+            return f"{issue.agent} has {_MAX_IN_PROGRESS} issues in progress"
     return None
 
 
-def _is_begun(task: Task, agent: str) -> bool:
+def _is_in_progress(task: Task, agent: str) -> bool:
     if not (issue := task.issue) or issue.assignee.agent != agent or task.parked:
         return False
     is_waiting = out_of_queue(issue.state, issue.labels, issue.details)
@@ -32,9 +33,10 @@ def _is_begun(task: Task, agent: str) -> bool:
 
 
 def is_withdrawn(issue: Issue, holder: str) -> bool:
-    """Whether it was cancelled, reassigned or put back while its run went on."""
+    """Return whether an issue was cancelled, reassigned or put back while its run went on."""
     return issue.assignee.agent != holder or issue.state.column not in (*QUEUE, "to_deploy")
 
 
 def holds_up_others(issue: Issue) -> bool:
+    """Return whether other work waits for this issue, because it is in review or has the QA label."""
     return issue.state.column == "in_review" or issue.labels.qa

@@ -13,12 +13,16 @@ _NO_SIGNAL = "The run ended with no control word, such as LINEAR_SHIP."
 
 
 def write(task: Task, kind: WriteKind, *texts: str | Text, target: Column | str | None = None) -> WriteQueued:
+    """Build the event that queues a write to a task's issue, under its agent's identity."""
     parts = tuple(Text.of(text) if isinstance(text, str) else text for text in texts)
     return WriteQueued(task=task.id, agent=task.spec.list, kind=kind, texts=parts, target=target)
 
 
 def taken(task: Task) -> list[Event]:
-    """Another attempt at an issue that is in progress says nothing new."""
+    """Move a claimed issue to In Progress, and comment on who works on it.
+
+    Another attempt by the same agent at an issue that is in progress writes nothing.
+    """
     if not (issue := task.issue):
         return []
     moved = [] if issue.state.column == "in_progress" else [write(task, "move", target="in_progress")]
@@ -26,34 +30,36 @@ def taken(task: Task) -> list[Event]:
     return [*moved, write(task, "comment", f"{issue.agent} is working on this.")] if is_news else []
 
 
-def notes(task: Task, words: Sequence[TaskSignal]) -> list[Event]:
+def notes(task: Task, signals: Sequence[TaskSignal]) -> list[Event]:
+    """Queue the comments and checkbox ticks that a run's control words ask for."""
     kinds: dict[str, WriteKind] = {"LINEAR_NOTE": "comment", "LINEAR_CHECK": "check"}
-    return [write(task, kinds[said.word], said.reason) for said in words if said.word in kinds]
+    return [write(task, kinds[signal.word], signal.reason) for signal in signals if signal.word in kinds]
 
 
-def told(ending: TaskTransition, words: Sequence[TaskSignal], *, progressed: bool) -> list[Event]:
-    """What a run's control words, or the same commands by hand, do. The last that ends the work counts."""
-    task, rest = ending.task, ending.now + ending.settings.linear.rest
-    last = next((said for said in reversed(words) if said.word not in ("LINEAR_NOTE", "LINEAR_CHECK")), None)
+def told(transition: TaskTransition, signals: Sequence[TaskSignal], *, progressed: bool) -> list[Event]:
+    """Apply a run's control words, or the same commands given by hand. Of those that end the work, the last counts."""
+    task = transition.task
+    rest_until = transition.now + transition.settings.linear.rest
+    last = next((signal for signal in reversed(signals) if signal.word not in ("LINEAR_NOTE", "LINEAR_CHECK")), None)
     ended: Sequence[Event]
     match last:
         case TaskSignal(word="LINEAR_SHIP"):
-            ended = [write(task, "move", target="to_deploy"), *ending.defer(rest, stalled=False)]
+            ended = [write(task, "move", target="to_deploy"), *transition.defer(rest_until, stalled=False)]
         case TaskSignal(word="LINEAR_BLOCKED", reason=question):
-            question_posted = write(task, "comment", f"{ending.agent} needs a decision:\n\n", question)
-            ended = [question_posted, write(task, "ask"), *ending.release()]
+            question_posted = write(task, "comment", f"{transition.agent} needs a decision:\n\n", question)
+            ended = [question_posted, write(task, "ask"), *transition.release()]
         case TaskSignal(word="LINEAR_BLOCKED_BY", other=str(other), reason=reason):
             linked = write(task, "blocked_by", target=other), write(task, "comment", f"Blocked by {other}: ", reason)
-            ended = [*linked, *ending.defer(rest, stalled=not progressed)]
+            ended = [*linked, *transition.defer(rest_until, stalled=not progressed)]
         case TaskSignal(word="LINEAR_SKIP"):
-            ended = ending.defer(rest, stalled=not progressed)
+            ended = transition.defer(rest_until, stalled=not progressed)
         case _:
-            ended = ending.fail(Text.of(_NO_SIGNAL))
-    return [*notes(task, words), *ended]
+            ended = transition.fail(Text.of(_NO_SIGNAL))
+    return [*notes(task, signals), *ended]
 
 
 def answered(task: Task) -> list[Event]:
-    """With its blocking label gone, an issue goes back to the agent that asked."""
+    """Give an issue back to the agent that asked a question, once its blocking label is gone."""
     issue = task.issue
     if not issue or not issue.asked or issue.pending or issue.labels.blocked:
         return []
@@ -62,28 +68,38 @@ def answered(task: Task) -> list[Event]:
 
 
 def delivered(task: Task) -> list[Event]:
-    """Its work is released, or merged where nothing deploys. Nothing else leads to Done."""
+    """Queue the closing of an issue whose work is released, or merged where nothing deploys.
+
+    Nothing else leads to Done.
+    """
     return [write(task, "close")] if is_shipped(task) else []
 
 
 def is_shipped(task: Task) -> bool:
+    """Return whether an issue is in To deploy with no claim, no pending write and no attempt to close it."""
     issue = task.issue
     is_closing = issue and any(each.queued.kind == "close" for each in issue.writes)
     return bool(issue and issue.state.column == "to_deploy" and not (issue.pending or is_closing or task.claim))
 
 
-def judged(ending: TaskTransition, open_boxes: dict[str, list[str]]) -> list[Event]:
-    """`open_boxes` has the labels of those in the issue and its duplicates."""
+def judged(transition: TaskTransition, open_boxes: dict[str, list[str]]) -> list[Event]:
+    """Record the Done gate's verdict, and send the issue back if a checkbox is open.
+
+    `open_boxes` has the labels of the open boxes in the issue and its duplicates, by identifier.
+    """
     counts = {identifier: len(labels) for identifier, labels in open_boxes.items()}
-    verdict = DoneJudged(task=ending.task.id, own=True, open_boxes=counts)
+    verdict = DoneJudged(task=transition.task.id, own=True, open_boxes=counts)
     if not open_boxes:
         return [verdict]
     listed = "".join(f"\n- {name}: {label[:200]}" for name, labels in open_boxes.items() for label in labels[:20])
-    return [verdict, *returned(ending, f"its work is delivered, but checkboxes are still open.\n{listed}")]
+    return [verdict, *returned(transition, f"its work is delivered, but checkboxes are still open.\n{listed}")]
 
 
-def returned(ending: TaskTransition, reason: str) -> list[Event]:
-    """The loop breaker counts each return, or an issue could ship and come back for ever."""
-    task = ending.task
+def returned(transition: TaskTransition, reason: str) -> list[Event]:
+    """Send a shipped issue back to In Progress, with a comment that says why.
+
+    The loop breaker counts each return, or an issue could ship and come back for ever.
+    """
+    task = transition.task
     back = write(task, "comment", f"This is not done: {reason}"), write(task, "move", target="in_progress")
-    return [*back, *ending.defer(ending.now, stalled=True)]
+    return [*back, *transition.defer(transition.now, stalled=True)]

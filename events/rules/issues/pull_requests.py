@@ -1,4 +1,4 @@
-"""When a commit is green."""
+"""Whether the checks of a commit pass."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -17,7 +17,10 @@ class CommitCheck(Struct, frozen=True):
 
 
 def colour(checks: Sequence[CommitCheck]) -> Literal["green", "red", "pending"]:
-    """No check at all is not green, since they start a moment after a push. Nor is a result that is not known here."""
+    """Return the overall status of a commit's checks.
+
+    No checks at all is pending, since they start a moment after a push. So is a result that is not known here.
+    """
     if any(check.result in _FAILED for check in checks):
         return "red"
     has_passed = any(check.result == "success" for check in checks)
@@ -25,9 +28,10 @@ def colour(checks: Sequence[CommitCheck]) -> Literal["green", "red", "pending"]:
 
 
 def failed(checks: Sequence[CommitCheck]) -> list[str]:
+    """Return the names of the checks that failed."""
     return [check.name for check in checks if check.result in _FAILED]
 
 
 def abandoned(checks: Sequence[CommitCheck]) -> list[str]:
-    """Those that ended with no verdict, as by being cancelled. No commit of an agent's mends that."""
+    """Return the names of the checks that ended with no verdict, such as cancelled ones. No new commit fixes those."""
     return [check.name for check in checks if check.result not in (None, "pending", *_PASSED, *_FAILED)]

@@ -20,6 +20,8 @@ _CUES = {
 
 
 class Facts(Struct):
+    """The owner of every fact, and which facts were superseded or retracted."""
+
     written: int = 0
     owners: dict[str, str | None] = field(default_factory=dict)
     replaced: dict[str, str | None] = field(default_factory=dict)  # by which fact; None if it was retracted
@@ -29,7 +31,8 @@ class Facts(Struct):
     def apply(self, record: Record) -> None:
         match record.event:
             case FactWritten(fact=fact, agent=agent, supersedes=supersedes):
-                self.written, self.owners[fact] = self.written + 1, agent
+                self.written += 1
+                self.owners[fact] = agent
                 if supersedes:
                     self.replaced[supersedes] = fact
             case FactRetracted(fact=fact, restores=restores):
@@ -41,7 +44,7 @@ class Facts(Struct):
         return f"F-{self.written + 1}"
 
     def current(self, typed: str) -> str:
-        """The id of a fact that holds."""
+        """Return the id of the fact that was typed, or refuse one that is unknown, superseded or retracted."""
         if (fact := id_named("F", typed)) not in self.owners:
             raise Refused(f"There is no fact {typed[:40]!r}. `fleetlog vault list` shows them.")
         if fact in self.replaced:
@@ -51,16 +54,20 @@ class Facts(Struct):
 
 
 def category_named(typed: str) -> str:
+    """Normalise a typed category: lower case, and singular if it is a built-in one."""
     name = typed.strip().lower()
     return name.removesuffix("s") if name.removesuffix("s") in _CUES else name
 
 
 def classify(text: str) -> str:
-    """By English cue words, and "knowledge" where there is none."""
+    """Guess a fact's category from English cue words, or return "knowledge" if it has none."""
     counts = {name: len(re.findall(rf"\b(?:{cues})\b", text, re.IGNORECASE)) for name, cues in _CUES.items()}
     return max(counts, key=counts.__getitem__) if any(counts.values()) else "knowledge"
 
 
 def title_of(content: str) -> str:
-    """For a fact that was given none. Its secrets must be masked first, since half of one would not be."""
+    """Make a title from the first line of a fact.
+
+    Mask its secrets first, since a secret that is cut in half would no longer be recognised.
+    """
     return content.strip().partition("\n")[0][:80]

@@ -8,23 +8,26 @@ _BOX = re.compile(r"\[(?:[ \xa0]|(?P<tick>[xX]))\](?:\s+|$)(?P<label>.*)")
 
 
 def open_boxes(markdown: str) -> dict[int, str]:
-    """The label of each open box, by its line."""
+    """Return the label of each unticked box, by line number."""
     return {line: box["label"] for line, box in _boxes(markdown).items() if not box["tick"]}
 
 
 def checked(markdown: str, label: str) -> str | None:
-    """With the boxes of that label ticked, or else the only one that holds it. None if that changes nothing.
+    """Return the Markdown with a label's boxes ticked, or None if that changes nothing.
 
-    Ticked boxes are matched too, so that a repeat does not go on to another box.
+    With no exact match, the only box that contains the label is ticked. Ticked boxes are matched too, so that a
+    repeated call does not go on to another box.
     """
 
     def plain(text: str) -> str:
         return " ".join(re.findall(r"\w+", text.casefold()))
 
-    boxes, wanted = _boxes(markdown), plain(label)
+    boxes = _boxes(markdown)
+    wanted = plain(label)
     exact = [line for line, box in boxes.items() if plain(box["label"]) == wanted]
-    holding = [line for line, box in boxes.items() if wanted in plain(box["label"])]
-    found = [line for line in exact or (holding if len(holding) == 1 else []) if not boxes[line]["tick"]]
+    partial = [line for line, box in boxes.items() if wanted in plain(box["label"])]
+    matches = exact or (partial if len(partial) == 1 else [])
+    found = [line for line in matches if not boxes[line]["tick"]]
     if not (wanted and found):
         return None
     lines = re.split(r"\r\n?|\n", markdown)

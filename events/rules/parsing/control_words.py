@@ -29,17 +29,19 @@ _CONTROL_WORD = re.compile(
     rf"(?:[ \t]+{_MARKS}(?P<id>(?:[A-Z][A-Z0-9]*|t)-\d+)(?![\w-]))?(?P<rest>.*)"
 )
 _MENTION = re.compile(r"`[^`]*`|(?<![\w/.@])@([\w-]++)(?![/@]|\.\w)", re.ASCII)
-_MOST_WORDS = 50
+_MAX_WORDS = 50
 
 
 class ControlWord(Struct, frozen=True):
+    """A control word, such as TASK_DONE, as it was parsed from a reply."""
+
     word: Word
     detail: str = ""  # a reason, or a time
     other: str | None = None  # the issue that LINEAR_BLOCKED_BY names
 
 
 class TaskSignal(Struct, frozen=True):
-    """A control word as rules take it, with its words out of their reach."""
+    """A control word as the rules take it: its reason is a Text, which they cannot read, and its time is parsed."""
 
     word: Word
     reason: Text
@@ -48,7 +50,7 @@ class TaskSignal(Struct, frozen=True):
 
 
 def lines_of(reply: str) -> list[tuple[str, bool]]:
-    """Each line, and whether it is in a code block."""
+    """Return each line of a reply, and whether it is in a code block."""
     code = {
         number
         for token in blocks(reply)
@@ -59,18 +61,22 @@ def lines_of(reply: str) -> list[tuple[str, bool]]:
 
 
 def control_words_in(reply: str, served: str, family: Literal["TASK_", "LINEAR_"]) -> list[ControlWord]:
-    """The control words that start a line of the reply, outside any code block, and concern the work served."""
+    """Return the control words that start a line of the reply, outside code blocks, and concern the task `served`."""
     lines = (line for line, is_code in (lines_of(reply) if family in reply else []) if not is_code)
     found = (_control_word(match, served) for line in lines if (match := _CONTROL_WORD.match(line)))
-    return [each for each in found if each and each.word.startswith(family)][-_MOST_WORDS:]
+    return [each for each in found if each and each.word.startswith(family)][-_MAX_WORDS:]
 
 
 def _control_word(match: re.Match[str], served: str) -> ControlWord | None:
-    word, rest, named = cast(Word, match["word"]), match["rest"], (match["id"] or "").upper()
+    word = cast(Word, match["word"])
+    rest = match["rest"]
+    named = (match["id"] or "").upper()
     if not named and (lower := re.match(rf"\s+{re.escape(served)}(?![\w-])", rest, re.IGNORECASE)):
-        named, rest = served.upper(), rest[lower.end() :]
+        named = served.upper()
+        rest = rest[lower.end() :]
     detail = rest.lstrip("*_`:.,-–— \t").strip()
-    detail = detail.rstrip("*_` \t") if match[0].lstrip().startswith(("*", "_", "`")) else detail
+    if match[0].lstrip().startswith(("*", "_", "`")):
+        detail = detail.rstrip("*_` \t")
     if word == "LINEAR_BLOCKED_BY":
         return ControlWord(word, detail, named) if named not in ("", served.upper()) else None
     if named not in ("", served.upper()) or (word in ("LINEAR_NOTE", "LINEAR_CHECK") and not detail):
@@ -81,7 +87,7 @@ def _control_word(match: re.Match[str], served: str) -> ControlWord | None:
 
 
 def mentions_in(text: str) -> list[str]:
-    """Each @name, in lower case, that is not quoted, in code, or a part of an address."""
+    """Return each @name, in lower case, that is not quoted, in code, or a part of an address."""
     prose = (line for line, is_code in (lines_of(text) if "@" in text else []) if not is_code)
     found = (name for line in prose if not line.lstrip().startswith(">") for name in _MENTION.findall(line))
     return list(dict.fromkeys(name.lower().rstrip("-") for name in found if name))

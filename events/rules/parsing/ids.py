@@ -2,5 +2,5 @@
 
 
 def id_named(letter: str, typed: str) -> str:
-    """`f-7`, `F7` and `7` all mean F-7."""
+    """Normalise a typed id: `f-7`, `F7` and `7` all mean F-7."""
     return f"{letter}-{typed.strip().upper().removeprefix(letter).removeprefix('-')}"

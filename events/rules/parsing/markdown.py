@@ -9,11 +9,12 @@ if TYPE_CHECKING:
 
 
 def blocks(markdown: str) -> "list[Token]":
+    """Parse Markdown into block tokens, leaving inline markup unparsed."""
     return _parser().parse(markdown)
 
 
 @cache
 def _parser() -> "MarkdownIt":
-    from markdown_it import MarkdownIt  # a tenth of a command's time, and few need it
+    from markdown_it import MarkdownIt  # loading it takes a tenth of a command's time, and few need it
 
     return MarkdownIt("commonmark", {"maxNesting": 100}).disable(["inline", "html_block", "reference", "lheading"])

@@ -16,15 +16,20 @@ _YEARS = range(1970, 2200)
 
 
 def parse_time(typed: str, now: datetime, zone: tzinfo, lean: Literal["past", "future"]) -> datetime:
-    """`lean` says which way `2h`, `09:00` or `friday` point. A time with no offset is in `zone`."""
+    """Parse a typed time, and return it in UTC.
+
+    `lean` says whether `2h`, `09:00` or `friday` is in the past or the future. A time with no offset is in `zone`.
+    """
     text = " ".join(typed.lower().split())
-    with suppress(ValueError, ArithmeticError):
-        if len(text) <= 100 and (found := _read(text, now, zone, 1 if lean == "future" else -1)).year in _YEARS:
-            return found.astimezone(UTC)
+    if len(text) <= 100:
+        with suppress(ValueError, ArithmeticError):
+            found = _parse_any(text, now, zone, 1 if lean == "future" else -1)
+            if found.year in _YEARS:
+                return found.astimezone(UTC)
     raise Refused(f"{typed[:100]!r} is not a time. Write one such as 2027-01-31, 2027-01-31 09:00, 2h or tomorrow.")
 
 
-def _read(text: str, now: datetime, zone: tzinfo, sign: int) -> datetime:
+def _parse_any(text: str, now: datetime, zone: tzinfo, sign: int) -> datetime:
     if text == "now":
         return now
     if re.fullmatch(r"\d{10}(\.\d+)?", text):
@@ -32,26 +37,31 @@ def _read(text: str, now: datetime, zone: tzinfo, sign: int) -> datetime:
     if relative := re.fullmatch(r"(in |\+)?(-)?(.*?)( ago)?", text):
         with suppress(ValueError):
             length = Duration.parse(_UNITS.sub(lambda unit: unit[unit.lastindex or 0], relative[3]))
-            return now + length * (1 if relative[1] else -1 if relative[2] or relative[4] else sign)
+            if relative[1]:  # "in 2h" or "+2h"
+                return now + length
+            if relative[2] or relative[4]:  # "-2h" or "2h ago"
+                return now - length
+            return now + length * sign
     today = now.astimezone(zone).replace(hour=0, minute=0, second=0, microsecond=0, tzinfo=None, fold=0)
     word, _, rest = text.partition(" ")
     if word in _DAYS:
         day = today + timedelta(days=_DAYS[word])
-        return _placed(_on_calendar(rest, day, now, zone) if rest else day, zone)
-    found = _on_calendar(text, today, now, zone)
-    early, late = (_on_calendar(text, today.replace(2000, month, day), now, zone) for month, day in ((1, 3), (7, 24)))
+        return _with_zone(_parse_date(rest, day, now, zone) if rest else day, zone)
+    found = _parse_date(text, today, now, zone)
+    early, late = (_parse_date(text, today.replace(2000, month, day), now, zone) for month, day in ((1, 3), (7, 24)))
     if early.month == late.month and early.day != late.day:
         raise Refused(f"{text!r} names a month and no day. Add the day.")
-    if (_placed(found, zone) - now) * sign < timedelta(0):
-        # A time that leaves out its day, week or year means the nearest one on the side that is leant to.
+    if (_with_zone(found, zone) - now) * sign < timedelta(0):
+        # A time that leaves out its day, week or year means the nearest one in the direction of `sign`.
         for step in (relativedelta(days=sign), relativedelta(weeks=sign), relativedelta(years=sign)):
-            if (other := _on_calendar(text, today + step, now, zone)) != found:
+            if (other := _parse_date(text, today + step, now, zone)) != found:
                 is_today = found.date() == today.date() and not step.days % 7
-                return _placed(found if is_today else other, zone)
-    return _placed(found, zone)
+                return _with_zone(found if is_today else other, zone)
+    return _with_zone(found, zone)
 
 
-def _on_calendar(text: str, day: datetime, now: datetime, zone: tzinfo) -> datetime:
+def _parse_date(text: str, day: datetime, now: datetime, zone: tzinfo) -> datetime:
+    """Parse a date or a time of day, taking whatever it leaves out from `day`."""
     from dateutil import parser  # slow to load, and most commands only print times
 
     if not text or (text.isdecimal() and len(text) != 8):
@@ -65,10 +75,10 @@ def _on_calendar(text: str, day: datetime, now: datetime, zone: tzinfo) -> datet
         return None
 
     # dateutil reads UTC+2 the POSIX way, as two hours behind.
-    spelled = re.sub(r"(UTC|GMT) ?(?=[+-])", "", text.upper())
+    normalised = re.sub(r"(UTC|GMT) ?(?=[+-])", "", text.upper())
     orders = [(False, True)] if re.match(r"\d{4}", text) else [(False, False), (True, False), (False, True)]
     readings = {
-        parser.parse(spelled, default=day, dayfirst=day_first, yearfirst=year_first, tzinfos=named_zone)
+        parser.parse(normalised, default=day, dayfirst=day_first, yearfirst=year_first, tzinfos=named_zone)
         for day_first, year_first in orders
     }
     if len(readings) > 1:
@@ -77,9 +87,10 @@ def _on_calendar(text: str, day: datetime, now: datetime, zone: tzinfo) -> datet
     return readings.pop()
 
 
-def _placed(time: datetime, zone: tzinfo) -> datetime:
+def _with_zone(time: datetime, zone: tzinfo) -> datetime:
     return time if time.tzinfo else time.replace(tzinfo=zone)
 
 
 def local(time: datetime, zone: tzinfo) -> str:
+    """Format a time in a zone, to the second."""
     return time.astimezone(zone).strftime("%Y-%m-%d %H:%M:%S")

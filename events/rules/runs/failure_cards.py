@@ -11,6 +11,8 @@ from fleetlog.events.text import Text
 
 
 class FailureCard(Struct):
+    """A pattern of failures in an agent's runs, with its triage status and notes."""
+
     found: CardFound
     status: CardStatus = "open"
     triaged: int = 0  # the seq of its last triage
@@ -18,6 +20,8 @@ class FailureCard(Struct):
 
 
 class EvalCase(Struct):
+    """A failed run that is kept as a test of its card, with its latest result."""
+
     id: str
     card: str
     run: str
@@ -26,6 +30,8 @@ class EvalCase(Struct):
 
 
 class FailureCards(Struct):
+    """All failure cards and eval cases, by id."""
+
     cards: dict[str, FailureCard] = field(default_factory=dict)
     cases: dict[str, EvalCase] = field(default_factory=dict)
 
@@ -40,21 +46,27 @@ class FailureCards(Struct):
                     card.status = "open"
             case improve.CardTriaged():
                 card = self.cards[event.card]
-                card.status, card.triaged, card.notes = event.status, record.seq, [*card.notes, event.note]
+                card.status = event.status
+                card.triaged = record.seq
+                card.notes = [*card.notes, event.note]
             case improve.CaseMade():
                 self.cases[event.case] = EvalCase(event.case, event.card, event.run, record.seq)
             case improve.CaseJudged():
                 self.cases[event.case].result = event.result
 
     def card(self, typed: str) -> FailureCard:
-        return self.cards[_named(typed, "C", list(self.cards), "card", "`fleetlog improve scan --write` makes cards.")]
+        return self.cards[
+            _known_id(typed, "C", list(self.cards), "card", "`fleetlog improve scan --write` makes cards.")
+        ]
 
     def case(self, typed: str) -> EvalCase:
-        return self.cases[_named(typed, "E", list(self.cases), "case", "`fleetlog improve eval-gen CARD` makes one.")]
+        return self.cases[
+            _known_id(typed, "E", list(self.cases), "case", "`fleetlog improve eval-gen CARD` makes one.")
+        ]
 
 
-def _named(typed: str, letter: str, known: list[str], noun: str, way_out: str) -> str:
+def _known_id(typed: str, letter: str, known: list[str], noun: str, hint: str) -> str:
     if (name := id_named(letter, typed)) not in known:
         there = f" The latest are {', '.join(known[-5:])}." if known else ""
-        raise NotFound(f"There is no {noun} {typed[:40]!r}.{there} {way_out}")
+        raise NotFound(f"There is no {noun} {typed[:40]!r}.{there} {hint}")
     return name

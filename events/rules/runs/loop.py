@@ -1,4 +1,4 @@
-"""Where the built-in loop stands, folded from its steps. A live run and a resumed one take the same way."""
+"""The state of the built-in loop, folded from its steps, so that a live run and a resumed one use the same code."""
 
 from collections.abc import Iterable
 
@@ -20,7 +20,7 @@ _COMPACT_AT = 0.8
 
 
 class ModelExchange(Struct):
-    """An answer of the model, and what became of its calls."""
+    """One response of the model, and the results of its tool calls."""
 
     answer: ModelAnswered
     begun: set[str] = field(default_factory=set)
@@ -40,6 +40,8 @@ class ModelExchange(Struct):
 
 
 class LoopState(Struct):
+    """The built-in loop's context: the latest summary, and the exchanges since."""
+
     summary: Text | None = None
     exchanges: list[ModelExchange] = field(default_factory=list)  # since the summary
     turns: int = 0
@@ -54,48 +56,62 @@ class LoopState(Struct):
             case ToolReturned() if self.exchanges and any(step.call == call.call for call in self.exchanges[-1].calls):
                 self.exchanges[-1].results[step.call] = step
             case ContextCompacted():
-                self.summary, self.exchanges = step.summary, []
+                self.summary = step.summary
+                self.exchanges = []
 
     def next_call(self) -> tuple[ModelResponsePart, bool] | None:
-        """The first call with no result, and whether it has begun. One that has was cut off, and must not run again."""
-        last = self.exchanges[-1] if self.exchanges else None
-        unanswered = (call for call in last.calls if call.call not in last.results) if last else iter(())
-        return (call, call.call in last.begun) if last and (call := next(unanswered, None)) else None
+        """Return the first tool call with no result, and whether it has begun.
+
+        A call that has begun was cut off, and must not run again.
+        """
+        if not self.exchanges:
+            return None
+        last = self.exchanges[-1]
+        for call in last.calls:
+            if call.call not in last.results:
+                return call, call.call in last.begun
+        return None
 
     def reply(self) -> list[Text] | None:
-        """The last answer's texts, if it called no tool."""
+        """Return the texts of the last response, or None if there is none or it called a tool."""
         if not self.exchanges or self.exchanges[-1].calls:
             return None
         return [part.text for part in self.exchanges[-1].answer.parts if part.kind == "text"]
 
     def tokens(self, prompt_bytes: int) -> int:
-        """About how large the next request is. The provider's own count is used as far as it goes."""
+        """Estimate the tokens of the next request, using the provider's own count as far as it goes."""
         if self.exchanges and (counted := self.exchanges[-1].answer.context_tokens):
             return counted + self.exchanges[-1].returned_size // BYTES_A_TOKEN
         summary = self.summary.size if self.summary else 0
         return (prompt_bytes + summary + sum(exchange.size for exchange in self.exchanges)) // BYTES_A_TOKEN
 
     def is_crowded(self, prompt_bytes: int, window: int) -> bool:
+        """Return whether the context is full enough to be compacted."""
         return bool(self.exchanges) and self.tokens(prompt_bytes) > window * _COMPACT_AT
 
 
 def as_loop_steps(steps: Iterable[Event]) -> list[Event]:
-    """An agent CLI's steps, as the built-in loop would have recorded them: one answer for each call."""
-    steps, said, told = list(steps), list[ModelResponsePart](), list[Event]()
+    """Convert an agent CLI's steps to those that the built-in loop would have recorded: one response for each call."""
+    steps = list(steps)
     if any(isinstance(step, ModelAnswered) for step in steps):
         return steps
+    text_parts: list[ModelResponsePart] = []
+    converted: list[Event] = []
     results = {step.call: step for step in steps if isinstance(step, ToolReturned)}
     for step in steps:
         if isinstance(step, TextWritten):
-            said.append(ModelResponsePart(kind="text", text=step.text))
+            text_parts.append(ModelResponsePart(kind="text", text=step.text))
         elif isinstance(step, ToolCalled) and step.call in results:
             call = ModelResponsePart(kind="call", text=step.arguments, call=step.call, name=step.name)
-            told += [ModelAnswered(run=step.run, parts=(*said, call)), step, results[step.call]]
-            said = []
-    return told
+            converted += [ModelAnswered(run=step.run, parts=(*text_parts, call)), step, results[step.call]]
+            text_parts = []
+    return converted
 
 
 def settled(steps: list[Event]) -> list[Event]:
-    """Up to the last result or summary. The model decides anew what came after, and no call counts as cut off."""
+    """Return the steps up to the last tool result or summary.
+
+    The model decides anew what came after, and no call counts as cut off.
+    """
     ends = [number for number, step in enumerate(steps, 1) if isinstance(step, ToolReturned | ContextCompacted)]
     return steps[: max(ends, default=0)]

@@ -1,4 +1,4 @@
-"""What a run is told. A prompt is put together from references, so no text is read or copied."""
+"""The prompts of runs. A prompt is put together from references, so no text is read or copied."""
 
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
@@ -50,8 +50,9 @@ class PromptTemplates(Struct, frozen=True, forbid_unknown_fields=True):
     duties: dict[str, str]
 
 
-def system_prompt(wording: PromptTemplates, agent: str, files: PromptFiles) -> tuple[Text, ...]:
-    parts = [Text.of(wording.identity.format(agent=agent)), GAP]
+def system_prompt(templates: PromptTemplates, agent: str, files: PromptFiles) -> tuple[Text, ...]:
+    """Return the agent's identity, followed by each layer of its prompt files."""
+    parts = [Text.of(templates.identity.format(agent=agent)), GAP]
     for layer in layers(agent):
         text = next((files.texts[path] for path in layer if path in files.texts), None)
         if text and text.size:
@@ -59,20 +60,24 @@ def system_prompt(wording: PromptTemplates, agent: str, files: PromptFiles) -> t
     return tuple(parts)
 
 
-def surroundings(wording: PromptTemplates, guide: Text | None, mode: Mode | None) -> list[Text]:
-    """What the system prompt ends with."""
-    rules = {"plan": wording.plan, "contained": wording.contained}.get(mode or "")
-    return [*([Text.of(wording.guide), guide, GAP] if guide else []), *([Text.of(rules)] if rules else [])]
+def surroundings(templates: PromptTemplates, guide: Text | None, mode: Mode | None) -> list[Text]:
+    """Return the end of the system prompt: the project's guide, and the rules of the permission mode."""
+    rules = {"plan": templates.plan, "contained": templates.contained}.get(mode or "")
+    parts = [Text.of(templates.guide), guide, GAP] if guide else []
+    if rules:
+        parts.append(Text.of(rules))
+    return parts
 
 
-def recent(lines: Sequence[HistoryMessage], settings: HistorySettings, now: datetime) -> Sequence[HistoryMessage]:
-    in_window = sum(line.time >= now - settings.window for line in lines)
+def recent(history: Sequence[HistoryMessage], settings: HistorySettings, now: datetime) -> Sequence[HistoryMessage]:
+    """Return the messages of a history that are in the time window, within the settings' limits on their number."""
+    in_window = sum(entry.time >= now - settings.window for entry in history)
     count = min(max(in_window, settings.min_messages), settings.max_messages)
-    return lines[max(len(lines) - count, 0) :]
+    return history[max(len(history) - count, 0) :]
 
 
 def message_prompt(
-    wording: PromptTemplates,
+    templates: PromptTemplates,
     system: tuple[Text, ...],
     history: Sequence[HistoryMessage],
     turn: Turn,
@@ -80,85 +85,108 @@ def message_prompt(
     context_tokens: int,
     team: Sequence[str] = (),
 ) -> tuple[Prompt, int]:
-    """The prompt, and how many messages of the history had to go. The persona and the message itself always stay."""
-    heading = wording.message.format(by=turn.by, time=clock_time(turn.time, zone))
-    ending = [*earlier_attempt(wording, turn.last), *_setting(wording, turn, team), Text.of(heading), turn.message.text]
-    entries = [
-        [_label(wording, line), line.text, GAP, *_attached(wording, line.seq, line.attached), *_begun(wording, line)]
-        for line in history
+    """Build the prompt for a message, and return it with the number of history messages that did not fit.
+
+    The system prompt and the message itself are never trimmed.
+    """
+    heading = templates.message.format(by=turn.by, time=clock_time(turn.time, zone))
+    request = [
+        *earlier_attempt(templates, turn.last),
+        *_message_context(templates, turn, team),
+        Text.of(heading),
+        turn.message.text,
     ]
-    room = context_tokens * BYTES_A_TOKEN - _size([*system, *ending]) - len(wording.history + wording.trimmed)
+    entries = [
+        [
+            _label(templates, entry),
+            entry.text,
+            GAP,
+            *_attached(templates, entry.seq, entry.attached),
+            *_failed_run_note(templates, entry),
+        ]
+        for entry in history
+    ]
+    room = context_tokens * BYTES_A_TOKEN - _size([*system, *request]) - len(templates.history + templates.trimmed)
     while entries and sum(map(_size, entries)) > room:
         del entries[0]
     trimmed = len(history) - len(entries)
-    opening = [Text.of(wording.history)] if history else []
+    preamble = [Text.of(templates.history)] if history else []
     if trimmed:
-        opening.append(Text.of(wording.trimmed.format(count=trimmed)))
-    return Prompt(system=system, user=(*opening, *(part for entry in entries for part in entry), *ending)), trimmed
+        preamble.append(Text.of(templates.trimmed.format(count=trimmed)))
+    return Prompt(system=system, user=(*preamble, *(part for parts in entries for part in parts), *request)), trimmed
 
 
 def task_prompt(
-    wording: PromptTemplates,
+    templates: PromptTemplates,
     system: tuple[Text, ...],
     task: Task,
     now: datetime,
     zone: tzinfo,
     workflow: Workflow | None = None,
 ) -> Prompt:
-    spec, parts = task.spec, earlier_attempt(wording, task.last)
+    """Build the prompt for a task."""
+    spec = task.spec
+    parts = earlier_attempt(templates, task.last)
     if task.trouble:
-        parts += [Text.of(wording.trouble), task.trouble, GAP]
+        parts += [Text.of(templates.trouble), task.trouble, GAP]
     if spec.expects_signal:
-        parts.append(Text.of(wording.signals.format(task=task.id)))
+        parts.append(Text.of(templates.signals.format(task=task.id)))
     if workflow:
-        parts += _part_in(wording.duties, workflow, task.id)
+        parts += _workflow_context(templates.duties, workflow, task.id)
     if spec.files:
-        # Named, the project would draw the agent into the operator's own checkout.
+        # Naming the project's path would draw the agent out of its worktree, into the operator's own checkout.
         place = "your worktree" if workflow and workflow.begun.branch else spec.project
-        parts.append(Text.of(wording.files.format(project=place, files=", ".join(spec.files))))
+        parts.append(Text.of(templates.files.format(project=place, files=", ".join(spec.files))))
     due = f", due {clock_time(task.due, zone)}" if task.due else ""
-    parts += [Text.of(wording.task.format(task=task.id, due=due, time=clock_time(now, zone))), spec.title]
+    parts += [Text.of(templates.task.format(task=task.id, due=due, time=clock_time(now, zone))), spec.title]
     return Prompt(system=system, user=(*parts, GAP, spec.notes) if spec.notes else tuple(parts))
 
 
-def _part_in(words: dict[str, str], workflow: Workflow, task: str) -> list[Text]:
-    """Where it works, the tasks that it is about, and what the steps before it found."""
-    member, begun = workflow.members[task], workflow.begun
+def _workflow_context(templates: dict[str, str], workflow: Workflow, task: str) -> list[Text]:
+    """Describe a workflow's task: where it works, the tasks that it is about, and what the steps before it found."""
+    member = workflow.members[task]
+    begun = workflow.begun
     kind = "conflict" if member.role.tree else member.role.kind
-    setting = words[kind] if begun.branch else words["help" if kind == "help" else "folder"]
-    parts, about = [Text.of(setting.format(task=task, branch=workflow.branch_of(task)))], member.role.about
+    instructions = templates[kind] if begun.branch else templates["help" if kind == "help" else "folder"]
+    parts = [Text.of(instructions.format(task=task, branch=workflow.branch_of(task)))]
+    # Follow the chain of fixes and checks back to the task that began it.
+    about = member.role.about
     while about and (other := workflow.members.get(about)):
-        if not (about := other.role.about):
-            merged = (
-                words["merged"].format(before=other.merged.before, commit=other.merged.commit) if other.merged else ""
-            )
-            parts += [Text.of(words["about"] + merged), other.spec.title, GAP, *filter(None, [other.spec.notes]), GAP]
+        about = other.role.about
+        if not about:
+            heading = templates["about"]
+            if other.merged:
+                heading += templates["merged"].format(before=other.merged.before, commit=other.merged.commit)
+            parts += [Text.of(heading), other.spec.title, GAP, *filter(None, [other.spec.notes]), GAP]
     for name in member.spec.after if begun.kind == "file" else ():
         if (before := workflow.members.get(name)) and before.result:
-            parts += [Text.of(words["result"].format(task=name)), before.spec.title, GAP, before.result, GAP]
+            parts += [Text.of(templates["result"].format(task=name)), before.spec.title, GAP, before.result, GAP]
     return parts
 
 
 def issue_prompt(
-    wording: PromptTemplates, system: tuple[Text, ...], task: Task, issue: Issue, branch: str | None
+    templates: PromptTemplates, system: tuple[Text, ...], task: Task, issue: Issue, branch: str | None
 ) -> Prompt:
-    details, parts = issue.details, earlier_attempt(wording, task.last)
+    """Build the prompt for a Linear issue, with its comments."""
+    details = issue.details
+    parts = earlier_attempt(templates, task.last)
     if task.trouble:
-        parts += [Text.of(wording.trouble), task.trouble, GAP]
-    parts.append(Text.of(wording.issue_signals.format(issue=details.identifier)))
+        parts += [Text.of(templates.trouble), task.trouble, GAP]
+    parts.append(Text.of(templates.issue_signals.format(issue=details.identifier)))
     if branch:
-        parts.append(Text.of(wording.worktree.format(branch=branch)))
-    heading = Text.of(wording.issue.format(issue=details.identifier, state=issue.state.name))
+        parts.append(Text.of(templates.worktree.format(branch=branch)))
+    heading = Text.of(templates.issue.format(issue=details.identifier, state=issue.state.name))
     parts += [heading, details.title, GAP, details.description]
     if issue.comments:
-        parts += [Text.of(wording.comments), *(part for comment in issue.comments for part in (GAP, comment.text))]
+        parts += [Text.of(templates.comments), *(part for comment in issue.comments for part in (GAP, comment.text))]
     return Prompt(system=system, user=tuple(parts))
 
 
-def earlier_attempt(wording: PromptTemplates, last: Outcome | None) -> list[Text]:
+def earlier_attempt(templates: PromptTemplates, last: Outcome | None) -> list[Text]:
+    """Return a note on how the previous attempt ended, if there was one."""
     if last is None:
         return []
-    return [Text.of(wording.interrupted if last == "interrupted" else wording.failed_over.format(outcome=last))]
+    return [Text.of(templates.interrupted if last == "interrupted" else templates.failed_over.format(outcome=last))]
 
 
 def clock_time(time: datetime, zone: tzinfo) -> str:
@@ -166,32 +194,39 @@ def clock_time(time: datetime, zone: tzinfo) -> str:
 
 
 def attachment_path(seq: int, name: str) -> str:
-    """Where a run finds a message's file, from its work directory."""
+    """Return where a run finds a message's file, relative to its work directory."""
     return f".fleetlog/{seq}/{name}"
 
 
-def _setting(wording: PromptTemplates, turn: Turn, team: Sequence[str]) -> list[Text]:
-    message, parts = turn.message, list[Text]()
+def _message_context(templates: PromptTemplates, turn: Turn, team: Sequence[str]) -> list[Text]:
+    """Describe a message's context: that it came from Telegram, what it quotes, and its attachments."""
+    message = turn.message
+    parts: list[Text] = []
     if message.origin:
-        parts.append(Text.of(wording.telegram + (wording.teammates.format(names=", ".join(team)) if team else "")))
+        teammates = templates.teammates.format(names=", ".join(team)) if team else ""
+        parts.append(Text.of(templates.telegram + teammates))
     if message.quote:
-        parts += [Text.of(wording.quote), message.quote, GAP]
-    return [*parts, *_attached(wording, turn.seq, [attachment.name for attachment in message.attachments])]
+        parts += [Text.of(templates.quote), message.quote, GAP]
+    return [*parts, *_attached(templates, turn.seq, [attachment.name for attachment in message.attachments])]
 
 
-def _attached(wording: PromptTemplates, seq: int, names: Sequence[str]) -> list[Text]:
+def _attached(templates: PromptTemplates, seq: int, names: Sequence[str]) -> list[Text]:
     paths = ", ".join(attachment_path(seq, name) for name in names)
-    return [Text.of(wording.attached.format(paths=paths))] if names else []
+    return [Text.of(templates.attached.format(paths=paths))] if names else []
 
 
-def _begun(wording: PromptTemplates, line: HistoryMessage) -> list[Text]:
-    return [Text.of(wording.begun.format(run=run_id(line.seq, line.attempts)))] if line.failed and line.attempts else []
+def _failed_run_note(templates: PromptTemplates, entry: HistoryMessage) -> list[Text]:
+    if not (entry.failed and entry.attempts):
+        return []
+    return [Text.of(templates.begun.format(run=run_id(entry.seq, entry.attempts)))]
 
 
-def _label(wording: PromptTemplates, line: HistoryMessage) -> Text:
-    if line.by is None:
-        return Text.of(wording.yours)
-    return Text.of((wording.unanswered if line.failed else wording.theirs).format(by=line.by, outcome=line.failed))
+def _label(templates: PromptTemplates, entry: HistoryMessage) -> Text:
+    if entry.by is None:
+        return Text.of(templates.yours)
+    return Text.of(
+        (templates.unanswered if entry.failed else templates.theirs).format(by=entry.by, outcome=entry.failed)
+    )
 
 
 def _size(parts: Sequence[Text]) -> int:

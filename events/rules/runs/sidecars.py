@@ -7,6 +7,8 @@ from fleetlog.events.sidecars import SIDECARS, SidecarApproved, SidecarReady, Si
 
 
 class SidecarState(Struct):
+    """The sidecars that are starting or running, and the definitions that the operator approved."""
+
     open: dict[str, SidecarStarting] = field(default_factory=dict)
     ready: set[str] = field(default_factory=set)
     approved: dict[str, dict[str, str | None]] = field(default_factory=dict)  # by project, then by name
@@ -29,4 +31,5 @@ class SidecarState(Struct):
         return self.approved.get(project, {}).get(name) == digest
 
     def shared(self, name: str) -> list[SidecarStarting]:
+        """Return the open sidecars of this name that belong to no single process."""
         return [each for each in self.open.values() if each.name == name and not each.owner]

@@ -17,6 +17,8 @@ from fleetlog.events.rules.tasks.board import Task
 
 
 class Admission(Struct, frozen=True):
+    """The decision on whether a task may start: the backend that it gets, or the verdicts or the cap against it."""
+
     fallback_index: int = 0
     verdict: VerdictRecorded | None = None  # the one that lets it through
     refusals: tuple[VerdictRecorded, ...] = ()
@@ -24,29 +26,36 @@ class Admission(Struct, frozen=True):
 
 
 def tier_of(task: Task) -> str:
+    """Return the budget gate's tier for a task: critical if it is starred, otherwise its source and priority."""
     return gate.CRITICAL if task.spec.starred else f"{'linear' if task.issue else '2do'}:{task.spec.priority}"
 
 
 def admit(scheduler: SchedulerState, task: Task, agent: str, now: datetime) -> Admission:
-    if isinstance(capped := scheduler.allowance(agent, task, now), CapReached):
-        return Admission(capped=capped)
-    settings, refusals = scheduler.settings, list[VerdictRecorded]()
+    """Check the caps, and then find the first backend in the agent's chain that may run the task."""
+    allowed = scheduler.allowance(agent, task, now)
+    if isinstance(allowed, CapReached):
+        return Admission(capped=allowed)
+    settings = scheduler.settings
+    refusals: list[VerdictRecorded] = []
     chain = chain_for(settings, settings.agents[agent], task.spec.model)
     for fallback_index in range(min(task.fallback_index, len(chain) - 1), len(chain)):
         backend = backend_name(chain[fallback_index].runner, chain[fallback_index].model)
-        if passes(verdict := verdict_on(scheduler, backend, tier_of(task), now)):
+        verdict = verdict_on(scheduler, backend, tier_of(task), now)
+        if passes(verdict):
             return Admission(fallback_index, verdict, tuple(refusals))
         refusals.append(verdict)
     return Admission(refusals=tuple(refusals))
 
 
 def passes(verdict: VerdictRecorded) -> bool:
+    """Return whether work may run under a verdict, as it always may in shadow mode."""
     return verdict.allowed or not verdict.enforced
 
 
 def verdict_on(scheduler: SchedulerState, backend: str, tier: str, now: datetime) -> VerdictRecorded:
+    """Return the verdict on one tier of a backend, from its parking or else from the budget gate."""
     if parked := scheduler.limits.parking(backend, now):
-        # This is no matter of pace: a run would only fail, so it holds for critical work and in shadow mode too.
+        # A run on a parked backend would only fail, so this applies to critical work and in shadow mode too.
         reason = f"{backend} is parked ({parked.outcome})"
         return VerdictRecorded(
             backend=backend, tier=tier, allowed=False, enforced=True, reason=reason, resets_at=parked.until
@@ -72,7 +81,10 @@ def verdict_on(scheduler: SchedulerState, backend: str, tier: str, now: datetime
 def verdict_changes(
     scheduler: SchedulerState, refusals: Iterable[VerdictRecorded], now: datetime
 ) -> list[VerdictRecorded]:
-    """The verdicts that differ from the last ones recorded. A block is followed until it ends, with work or without."""
+    """Return the verdicts that differ from the last ones recorded.
+
+    A blocked tier is judged again until it opens, whether or not any work waits for it.
+    """
     recorded = scheduler.limits.verdicts
     blocked = (verdict_on(scheduler, old.backend, old.tier, now) for old in recorded.values() if not old.allowed)
     current = {verdict_key(verdict): verdict for verdict in (*blocked, *refusals)}
@@ -80,6 +92,7 @@ def verdict_changes(
 
 
 def cap_alert(scheduler: SchedulerState, capped: CapReached, agent: str, now: datetime) -> list[Event]:
+    """Raise an alert that a daily cap is reached, unless only other runs' reservations are in the way."""
     if capped.for_now:
         return []
     who = "The fleet" if capped.scope == "fleet" else agent
@@ -88,6 +101,7 @@ def cap_alert(scheduler: SchedulerState, capped: CapReached, agent: str, now: da
 
 
 def cap_subject(agent: str | None) -> str:
+    """Return the subject of the alert on an agent's daily cap or, with None, on the fleet's."""
     return f"cap/agent/{agent}" if agent else "cap/fleet"
 
 

@@ -16,12 +16,14 @@ from fleetlog.events.rules.tasks.ready import ready_at
 
 
 class BlockReason(Struct, frozen=True):
+    """The reason why a task is not running."""
+
     reason: str
     until: datetime | None = None  # when it ends, if time alone ends it
 
 
 def block_reason_of(scheduler: SchedulerState, task: Task, locks: FileLocks, now: datetime) -> BlockReason | None:
-    """None for a task that is done, is held, or only waits for its turn."""
+    """Return what blocks a task, or None if it is done, is claimed, or only waits for its turn."""
     if task.done or task.live_claim(now):
         return None
     if task.parked:
@@ -42,24 +44,28 @@ def block_reason_of(scheduler: SchedulerState, task: Task, locks: FileLocks, now
     if task.spec.script:
         return None
     if not (agents := takers(scheduler, task)):
-        if (own := scheduler.settings.agents.get(task.spec.list)) and own.node and own.jobs:
+        agent_settings = scheduler.settings.agents.get(task.spec.list)
+        if agent_settings and agent_settings.node and agent_settings.jobs:
             return BlockReason(f"it needs a worktree on the head, and {task.spec.list} runs on another node")
-        avoided = task.spec.role and task.spec.role.avoid
-        return BlockReason(
-            f"it needs an agent other than {avoided}" if avoided else f"no agent works the list {task.spec.list}"
-        )
-    found = [each for agent in agents if (each := _of_agent(scheduler, task, agent, now))]
+        if task.spec.role and task.spec.role.avoid:
+            return BlockReason(f"it needs an agent other than {task.spec.role.avoid}")
+        return BlockReason(f"no agent works the list {task.spec.list}")
+    found = [each for agent in agents if (each := _reason_for_agent(scheduler, task, agent, now))]
     return _soonest(found) if len(found) == len(agents) else None
 
 
-def _of_agent(scheduler: SchedulerState, task: Task, agent: str, now: datetime) -> BlockReason | None:
+def _reason_for_agent(scheduler: SchedulerState, task: Task, agent: str, now: datetime) -> BlockReason | None:
     admission = admit(scheduler, task, agent, now)
     if admission.capped:
         return BlockReason(admission.capped.reason, admission.capped.until)
-    return None if admission.verdict else _soonest([_of_gate(scheduler, each, now) for each in admission.refusals])
+    return (
+        None
+        if admission.verdict
+        else _soonest([_reason_for_refusal(scheduler, each, now) for each in admission.refusals])
+    )
 
 
-def _of_gate(scheduler: SchedulerState, refusal: VerdictRecorded, now: datetime) -> BlockReason:
+def _reason_for_refusal(scheduler: SchedulerState, refusal: VerdictRecorded, now: datetime) -> BlockReason:
     if parked := scheduler.limits.parking(refusal.backend, now):
         return BlockReason(refusal.reason, parked.until)
     readings = scheduler.quota.current(refusal.backend, now)

@@ -1,4 +1,4 @@
-"""A tick: which task goes to which agent next."""
+"""The heartbeat's tick, which decides which task goes to which agent next."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -20,7 +20,10 @@ from fleetlog.events.text import Text
 
 
 def tick(scheduler: SchedulerState, now: datetime) -> list[Event]:
-    """The next step, and nothing once there is none. Each step is decided on the state that the last one left."""
+    """Return the events of the heartbeat's next step, or none if there is nothing to do.
+
+    Each step is decided on the state that the last one left.
+    """
     if tidied := _tidy(scheduler, now):
         return tidied
     if not scheduler.control.may_start:
@@ -28,38 +31,45 @@ def tick(scheduler: SchedulerState, now: datetime) -> list[Event]:
     board, settings = scheduler.board, scheduler.settings
     busy = Counter(held.agent for held in served_claims(board, now))
     ready = _first_of_each_kind(scheduler, now)
-    if busy.pop(SCRIPTS, 0) < settings.heartbeat.slots and (script := next((t for t in ready if t.spec.script), None)):
+    # Scripts have as many slots as agents do, and take none of theirs.
+    running_scripts = busy.pop(SCRIPTS, 0)
+    script = next((task for task in ready if task.spec.script), None)
+    if script and running_scripts < settings.heartbeat.slots:
         return _serve(scheduler, script, SCRIPTS, 0, now)
     refusals: list[VerdictRecorded] = []
     if busy.total() < settings.heartbeat.slots:
         for task, agent, admission in _candidates(scheduler, ready, now):
             refusals += admission.refusals
-            if step := _take_up(scheduler, task, agent, admission, now):
+            if step := _act_on_admission(scheduler, task, agent, admission, now):
                 return [*verdict_changes(scheduler, refusals, now), *step]
     return list(verdict_changes(scheduler, refusals, now))
 
 
 def served_claims(board: Board, now: datetime) -> list[TaskClaimed]:
-    """Those that take a slot, which a run gives up while it waits for a subagent."""
+    """Return the heartbeat's claims that take a slot. A run gives up its slot while it waits for a subagent."""
     waiting = board.workflows.waiting_tasks(now)
     claims = (task.live_claim(now) for task in board.tasks.values() if task.claim and task.id not in waiting)
     return [held for held in claims if held and held.served]
 
 
 def awaits_run(board: Board, task: Task) -> bool:
-    return (workflow := board.workflows.of(task.spec)) is not None and not workflow.serves(task.id)
+    """Return whether a task belongs to a plan, and waits for `fleetlog run` to let it be served."""
+    workflow = board.workflows.of(task.spec)
+    return workflow is not None and not workflow.serves(task.id)
 
 
 def takers(scheduler: SchedulerState, task: Task) -> list[str]:
-    """The agents that the task may go to."""
+    """Return the agents that the task may go to."""
     return [agent for agent in scheduler.settings.agents if _may_take(scheduler, task, agent)]
 
 
 def _may_take(scheduler: SchedulerState, task: Task, agent: str) -> bool:
-    # Another machine has neither the project nor the worktrees.
-    spec, own = task.spec, scheduler.settings.agents[agent]
-    takes_jobs, workflow = own.jobs > 0, scheduler.board.workflows.of(spec)
-    if own.node and (spec.list != agent or task.issue or (workflow and workflow.begun.branch)):
+    spec = task.spec
+    agent_settings = scheduler.settings.agents[agent]
+    takes_jobs = agent_settings.jobs > 0
+    workflow = scheduler.board.workflows.of(spec)
+    # An agent on a remote node has neither the project nor the worktrees.
+    if agent_settings.node and (spec.list != agent or task.issue or (workflow and workflow.begun.branch)):
         return False
     if not spec.role or not workflow:
         return takes_jobs and spec.list in (agent, TEAM_LIST)
@@ -71,30 +81,30 @@ def _may_take(scheduler: SchedulerState, task: Task, agent: str) -> bool:
 
 
 def next_change(scheduler: SchedulerState, now: datetime) -> datetime | None:
-    """When time alone next makes a task ready, or ends a lease or a backend's parking."""
+    """Return when time alone next makes a task ready, or ends a lease or a backend's parking."""
     times = [task.lease_until or ready_at(task) for task in scheduler.board.tasks.values() if not task.parked]
     times += [parked.until for parked in scheduler.limits.parked.values()]
     return min((time for time in times if time > now), default=None)
 
 
 def _tidy(scheduler: SchedulerState, now: datetime) -> list[Event]:
+    """End one claim that ran out or whose issue was withdrawn, or else clear the alerts of tasks no longer parked."""
     for task in scheduler.board.tasks.values():
         if task.claim and not task.live_claim(now):
-            reason = Text.of(
-                f"The claim {task.claim.claim} of {task.claim.agent} ran out before the task was finished."
-            )
-            return scheduler.ending(task, task.claim.agent, now).fail(reason)
+            reason = f"The claim {task.claim.claim} of {task.claim.agent} ran out before the task was finished."
+            return scheduler.ending(task, task.claim.agent, now).fail(Text.of(reason))
         if task.claim and task.issue and is_withdrawn(task.issue, task.claim.agent):
             return scheduler.ending(task, task.claim.agent, now).release()
-    # A person's word on an issue ends its parking, with no event of the board's.
+    # A person's change to an issue unparks it with no board event, so its alert has to be cleared here.
     parked = {parked_subject(task.id) for task in scheduler.board.tasks.values() if task.parked}
     ended = (each for each in scheduler.control.alerts if each.startswith(parked_subject("")) and each not in parked)
     return clear(scheduler.control, *ended)
 
 
 def _candidates(scheduler: SchedulerState, ready: list[Task], now: datetime) -> Iterator[tuple[Task, str, Admission]]:
+    """Yield each pair of a ready task and an agent that may take it, in serving order, with its admission."""
     agents = scheduler.settings.agents
-    pressed = {task.spec.list for task in ready if task.issue and holds_up_others(task.issue)}
+    urgent_agents = {task.spec.list for task in ready if task.issue and holds_up_others(task.issue)}
     board = scheduler.board
     # A workflow's tasks count only against the fleet's slots.
     jobs = Counter(
@@ -102,22 +112,28 @@ def _candidates(scheduler: SchedulerState, ready: list[Task], now: datetime) -> 
         for task in board.tasks.values()
         if not task.spec.role and (held := task.live_claim(now)) and held.served
     )
-    for agent in sorted(agents, key=lambda name: (name not in pressed, board.last_served.get(name, 0))):
+    for agent in sorted(agents, key=lambda name: (name not in urgent_agents, board.last_served.get(name, 0))):
         judged: dict[object, Admission] = {}
         has_room = jobs[agent] < agents[agent].jobs
         for task in ready:
             if (has_room or task.spec.role) and not task.spec.script and _may_take(scheduler, task, agent):
-                if (kind := _to_admission(task)) not in judged:
+                kind = _admission_key(task)
+                if kind not in judged:
                     judged[kind] = admit(scheduler, task, agent, now)
                 yield task, agent, judged[kind]
 
 
 def _first_of_each_kind(scheduler: SchedulerState, now: datetime) -> list[Task]:
-    """Of the ready tasks that nothing holds back. Alike ones fare alike, so a backlog costs a tick little."""
-    board, locks, firsts = scheduler.board, FileLocks(scheduler.board, now), dict[object, Task]()
+    """Return the first task of each kind among the ready ones that nothing blocks.
+
+    Tasks of one kind get the same decision, so a long backlog costs a tick little.
+    """
+    board = scheduler.board
+    locks = FileLocks(board, now)
+    firsts: dict[object, Task] = {}
     for task in ready_tasks(board, now):
         spec = task.spec
-        kind = task.id if task.issue else (spec.list, spec.script, spec.role and spec.role.avoid, _to_admission(task))
+        kind = task.id if task.issue else (spec.list, spec.script, spec.role and spec.role.avoid, _admission_key(task))
         if kind in firsts or locks.against(task) or awaits_run(board, task):
             continue
         if not (task.issue and withheld(board, scheduler.settings, task.issue)):
@@ -125,15 +141,19 @@ def _first_of_each_kind(scheduler: SchedulerState, now: datetime) -> list[Task]:
     return list(firsts.values())
 
 
-def _to_admission(task: Task) -> tuple[object, ...]:
-    """All that it reads of a task."""
+def _admission_key(task: Task) -> tuple[object, ...]:
+    """Return every field of a task that `admit` reads, as a key under which to cache its result."""
     spec = task.spec
     caps = (task.usd, task.tokens, spec.max_usd, spec.max_tokens, spec.role and spec.role.workflow)
     return (spec.starred, spec.priority, not task.issue, task.fallback_index, spec.model, caps)
 
 
-def _take_up(scheduler: SchedulerState, task: Task, agent: str, admission: Admission, now: datetime) -> list[Event]:
-    if (capped := admission.capped) and capped.scope == "task" and not capped.for_now:
+def _act_on_admission(
+    scheduler: SchedulerState, task: Task, agent: str, admission: Admission, now: datetime
+) -> list[Event]:
+    """Act on an admission: serve the task, park it at its own cap, or raise an alert on a daily cap."""
+    capped = admission.capped
+    if capped and capped.scope == "task" and not capped.for_now:
         return scheduler.ending(task, agent, now).park(capped.reason, task.stalls)
     if admission.verdict is None:
         return cap_alert(scheduler, capped, agent, now) if capped else []
@@ -157,5 +177,5 @@ def _serve(scheduler: SchedulerState, task: Task, agent: str, fallback_index: in
 
 
 def next_tick(interval: timedelta, now: datetime) -> datetime:
-    """Ticks fall on whole multiples of the interval, so anyone can tell when the next is."""
+    """Return the time of the next tick. Ticks fall on whole multiples of the interval, so any process can tell."""
     return now + interval - (now - datetime.fromtimestamp(0, UTC)) % interval

@@ -16,9 +16,10 @@ from fleetlog.events.tasks import SCRIPTS
 
 
 def reserve(scheduler: SchedulerState, started: RunStarted, allowed: Allowance) -> list[Event]:
+    """Reserve a starting run's allowance against the caps, and clear their alerts."""
     if started.agent == SCRIPTS:
         return []
-    # What a runner never reports, it can never draw on.
+    # A runner that does not report cost or tokens is never charged for them, so it reserves none.
     traits = traits_of(started.runner)
     usd = allowed.usd if traits.reports_cost else None
     tokens = allowed.tokens if traits.reports_tokens else None
@@ -40,6 +41,7 @@ def settle(
     retry_at: datetime | None,
     now: datetime,
 ) -> list[Event]:
+    """Record what a finished run spent, and park or unpark its backend."""
     events: list[Event] = []
     if finished.usage != Usage() or finished.run in scheduler.spend.reserved:
         events.append(RunSettled(run=finished.run, agent=finished.agent, usage=finished.usage, task=task))

@@ -1,4 +1,4 @@
-"""What a poll of the usage endpoint adds to the log: only what is news."""
+"""What a poll of the usage endpoint adds to the log: only what has changed."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -16,12 +16,14 @@ _SAME_RESET = timedelta(minutes=1)
 
 
 def polled(scheduler: SchedulerState, readings: Sequence[ReadingRecorded]) -> list[Event]:
+    """Record the readings that changed, and clear the alert on unreadable usage."""
     known = {} if POLLED in scheduler.limits.unreadable else scheduler.quota.readings.get(POLLED, {})
     news = [reading for reading in readings if not _same(known.get(reading.window), reading)]
     return [*news, *clear(scheduler.control, _SUBJECT)]
 
 
 def unreadable(scheduler: SchedulerState, problem: str, now: datetime) -> list[Event]:
+    """Record a failed poll, unless the last one failed too, and raise an alert."""
     first = [] if POLLED in scheduler.limits.unreadable else [UsageUnreadable(backend=POLLED, error=Text.of(problem))]
     text = f"{POLLED}'s usage cannot be read: {problem}. Only starred and high tasks run until it can. Check its login."
     return [*first, *alert(scheduler.control, _SUBJECT, text, now, now + timedelta(hours=1))]
@@ -30,8 +32,6 @@ def unreadable(scheduler: SchedulerState, problem: str, now: datetime) -> list[E
 def _same(old: QuotaReading | None, new: ReadingRecorded) -> bool:
     if old is None or old.utilization != new.utilization:
         return False
-    return (
-        abs(old.resets_at - new.resets_at) < _SAME_RESET
-        if old.resets_at and new.resets_at
-        else old.resets_at == new.resets_at
-    )
+    if old.resets_at and new.resets_at:
+        return abs(old.resets_at - new.resets_at) < _SAME_RESET
+    return old.resets_at == new.resets_at

@@ -1,4 +1,4 @@
-"""A past period, judged again under other settings. The real states and the supposed ones follow it side by side."""
+"""The simulation behind `budget whatif`: a past period, judged again under other settings."""
 
 from datetime import datetime
 from typing import Literal
@@ -21,7 +21,7 @@ from fleetlog.events.tasks import SCRIPTS
 
 
 class RejudgedRun(Struct, kw_only=True):
-    """A run, or a task that was held back and never got one."""
+    """What the other settings would have done with a run, or with a task that was held back and never got one."""
 
     run: str | None
     task: str | None
@@ -34,52 +34,59 @@ class RejudgedRun(Struct, kw_only=True):
 
 
 class WhatIfSimulation(Struct):
+    """A replay in which the real states and the simulated ones follow the same events side by side."""
+
     real: SchedulerState
     other: SchedulerState
-    settings: Settings  # whose gate and caps are supposed
+    settings: Settings  # the other settings, whose gate and caps are simulated
     judged: dict[str, RejudgedRun] = field(default_factory=dict)  # by run
     let_through: dict[str, RejudgedRun] = field(default_factory=dict)  # by task, until it runs
     _held_starts: set[int] = field(default_factory=set)
     _spared: dict[tuple[str, str], float] = field(default_factory=dict)  # percent of each backend's window
 
     def __post_init__(self) -> None:
-        self._suppose()
+        self._override_settings()
 
     def apply(self, record: Record) -> None:
-        event, supposed = record.event, record
+        event = record.event
+        simulated = record
         match event:
             case RunStarted() if event.agent != SCRIPTS:
                 self._judge(record, event)
             case RunFinished() if event.run in self.judged:
                 self.judged[event.run].cost_usd = event.usage.cost_usd
             case ReadingRecorded():
-                supposed = replace(record, event=self._without_held_runs(record, event))
+                simulated = replace(record, event=self._without_held_runs(record, event))
         is_spared = isinstance(event, RunReserved | RunSettled) and self._is_held(event.run)
         _feed(self.real, record)
         if not is_spared:
-            _feed(self.other, supposed)
+            _feed(self.other, simulated)
         if isinstance(event, SettingsChanged):
-            self._suppose()
+            self._override_settings()
 
     def look(self, now: datetime) -> None:
-        """Note the tasks that the gate or a cap holds, and would not.
+        """Note the tasks that the real gate or caps block now, and that the other settings would let through.
 
-        What held runs spared does not count here, or a moment's room would let a whole backlog through.
+        The quota that held runs would have saved does not count here, or a moment's room would let a whole backlog
+        through.
         """
-        real, answers = self.real, dict[object, str | None]()
-        locks, eased = FileLocks(real.board, now), replace(real, setup=self.other.setup)
+        real = self.real
+        answers: dict[object, str | None] = {}
+        locks = FileLocks(real.board, now)
+        with_other_settings = replace(real, setup=self.other.setup)
         for task in ready_tasks(real.board, now) if real.control.may_start else ():
             if task.spec.script or task.id in self.let_through:
                 continue
-            if (kind := (task.spec.list, tier_of(task), task.fallback_index, task.usd, task.tokens)) not in answers:
+            kind = (task.spec.list, tier_of(task), task.fallback_index, task.usd, task.tokens)
+            if kind not in answers:
                 agents = takers(real, task)
                 was_held = not any(admit(real, task, agent, now).verdict for agent in agents)
-                answers[kind] = next((a for a in agents if was_held and admit(eased, task, a, now).verdict), None)
-            if (
-                (agent := answers[kind])
-                and (held := block_reason_of(real, task, locks, now))
-                and not block_reason_of(eased, task, locks, now)
-            ):
+                admitted = (agent for agent in agents if admit(with_other_settings, task, agent, now).verdict)
+                answers[kind] = next(admitted, None) if was_held else None
+            if not (agent := answers[kind]):
+                continue
+            held = block_reason_of(real, task, locks, now)
+            if held and not block_reason_of(with_other_settings, task, locks, now):
                 self.let_through[task.id] = RejudgedRun(
                     run=None,
                     task=task.id,
@@ -94,7 +101,9 @@ class WhatIfSimulation(Struct):
         return run in self.judged and self.judged[run].change == "held"
 
     def _judge(self, record: Record, started: RunStarted) -> None:
-        other, now, task = self.other, record.time, self.other.board.tasks.get(started.task or "")
+        other = self.other
+        now = record.time
+        task = other.board.tasks.get(started.task or "")
         judged = RejudgedRun(run=started.run, task=started.task, agent=started.agent, started=now, time=now)
         allowed = other.allowance(started.agent, task, now)
         if earlier := self.let_through.pop(started.task or "", None):
@@ -108,21 +117,28 @@ class WhatIfSimulation(Struct):
         self.judged[started.run] = judged
 
     def _without_held_runs(self, record: Record, reading: ReadingRecorded) -> ReadingRecorded:
-        """A rise is put down to the run that reported it."""
-        key, current = (reading.backend, reading.window), self.real.quota.current(reading.backend, record.time)
-        if not (before := next((each for each in current if each.window == reading.window), None)):
+        """Return a reading without what the held runs used. A rise is attributed to the run that reported it."""
+        key = (reading.backend, reading.window)
+        current = self.real.quota.current(reading.backend, record.time)
+        before = next((each for each in current if each.window == reading.window), None)
+        if not before:
             self._spared[key] = 0
         elif record.cause in self._held_starts:
             self._spared[key] = self._spared.get(key, 0) + reading.utilization - before.utilization
         return replace(reading, utilization=max(reading.utilization - self._spared.get(key, 0), 0))
 
-    def _suppose(self) -> None:
-        then, other = self.real.settings, self.settings
-        agents = {name: replace(own, caps=other.agents.get(name, own).caps) for name, own in then.agents.items()}
-        self.other.setup.settings = replace(then, budget=other.budget, caps=other.caps, agents=agents)
+    def _override_settings(self) -> None:
+        """Give the simulated state the real settings, with the gate and the caps of the other ones."""
+        real, other = self.real.settings, self.settings
+        agents = {
+            name: replace(agent_settings, caps=other.agents.get(name, agent_settings).caps)
+            for name, agent_settings in real.agents.items()
+        }
+        self.other.setup.settings = replace(real, budget=other.budget, caps=other.caps, agents=agents)
 
 
 def _feed(scheduler: SchedulerState, record: Record) -> None:
     for name in scheduler.__struct_fields__:
-        if record.stream in (state := getattr(scheduler, name)).streams:
+        state = getattr(scheduler, name)
+        if record.stream in state.streams:
             state.apply(record)

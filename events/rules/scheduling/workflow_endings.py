@@ -25,6 +25,10 @@ from fleetlog.events.workflows import End, WorkflowEnded, WorkflowLeft, Workflow
 
 
 def close(scheduler: SchedulerState, facts: Facts, name: str, now: datetime) -> list[Event]:
+    """End a workflow if none of its tasks can go on, and deliver its result.
+
+    A task that no agent may take is parked first.
+    """
     workflow = scheduler.board.workflows.open.get(name)
     if not workflow or workflow.begun.kind == "plan":
         return []
@@ -37,9 +41,8 @@ def close(scheduler: SchedulerState, facts: Facts, name: str, now: datetime) -> 
     is_over = all(task.parked or task.waits_for for task in left) and (parked or not left)
     if workflow.begun.kind == "farm":
         has_loser = parked or any(m.done and farms.why_out(m.score) for m in workflow.members.values())
-        return (
-            _judge(scheduler, facts, workflow) if is_over or (has_loser and workflow.begun.farming.fails_fast) else []
-        )
+        ends_early = has_loser and workflow.begun.farming.fails_fast
+        return _judge(scheduler, facts, workflow) if is_over or ends_early else []
     if not workflow.members:
         return _stopped(scheduler, workflow, "Its tasks were removed.")
     if not is_over:
@@ -50,13 +53,19 @@ def close(scheduler: SchedulerState, facts: Facts, name: str, now: datetime) -> 
 
 
 def stop(scheduler: SchedulerState, chosen: Callable[[Workflow], bool]) -> list[Event]:
-    """A run whose task is removed is ended, and that in turn stops its subagents."""
+    """Stop the chosen workflows, except plans, and remove their tasks.
+
+    A run whose task is removed is cancelled, and that in turn stops its subagents.
+    """
     workflows = [w for w in scheduler.board.workflows.open.values() if w.begun.kind != "plan" and chosen(w)]
     return [event for workflow in workflows for event in _stopped(scheduler, workflow, STOPPED)]
 
 
 def orphans(scheduler: SchedulerState, finished: RunFinished) -> list[Event]:
-    """A run's subagents stop if it was stopped, or if they have no conversation to answer in. The others go on."""
+    """Decide what becomes of a finished run's subagents.
+
+    They stop if the run was stopped, or if they have no conversation to answer in. The others go on.
+    """
     events: list[Event] = []
     for workflow in scheduler.board.workflows.open.values():
         if not (parent := workflow.begun.parent) or parent.run != finished.run:
@@ -80,29 +89,31 @@ def _ended(
 
 
 def _stopped(scheduler: SchedulerState, workflow: Workflow, reason: str) -> list[Event]:
-    return [
-        *_ended(scheduler, workflow, "stopped", Text.of(reason)),
-        *_unanswered(workflow, "stopped", Text.of(reason)),
-    ]
+    text = Text.of(reason)
+    return [*_ended(scheduler, workflow, "stopped", text), *_unanswered(workflow, "stopped", text)]
 
 
 def _unanswered(workflow: Workflow, outcome: Outcome, reason: Text) -> list[Event]:
-    if workflow.begun.kind != "file" or workflow.was_stuck or not (message := workflow.begun.message):
+    """Fail the message that began a file's workflow, if it is still open."""
+    message = workflow.begun.message
+    if workflow.begun.kind != "file" or workflow.was_stuck or not message:
         return []
     failed = MessageFailed(agent=message.agent, reply_to=workflow.seq - 1, outcome=outcome, reason=reason)
     return [failed, *post(message, reason)]
 
 
 def _stuck(workflow: Workflow, parked: Task) -> list[Event]:
-    told = _unanswered(workflow, "crash", parked.trouble or Text.of(f"{parked.id} is parked."))
-    return [WorkflowStuck(workflow=workflow.id), *told] if told else []
+    failure = _unanswered(workflow, "crash", parked.trouble or Text.of(f"{parked.id} is parked."))
+    return [WorkflowStuck(workflow=workflow.id), *failure] if failure else []
 
 
 def _answer(scheduler: SchedulerState, workflow: Workflow) -> list[Event]:
-    """With the result of the last step in its file."""
+    """End a file's workflow, and reply with the result of its last step."""
     steps = [member for member in workflow.members.values() if member.role.key and not member.role.digest]
-    result, message = steps[-1].result if steps else None, workflow.begun.message
-    result = result if result and result.size else Text.of(f"{workflow.id} is done.")
+    message = workflow.begun.message
+    result = steps[-1].result if steps else None
+    if not (result and result.size):
+        result = Text.of(f"{workflow.id} is done.")
     events = _ended(scheduler, workflow, "done", result)
     if (merged := workflow.last_merged) and merged.branch != workflow.target:
         result = Text.of(
@@ -118,7 +129,9 @@ def _answer(scheduler: SchedulerState, workflow: Workflow) -> list[Event]:
 
 
 def _hand_back(scheduler: SchedulerState, workflow: Workflow, parked: Task | None, now: datetime) -> list[Event]:
-    [member, *_], message = workflow.members.values(), workflow.begun.message
+    """End a subagent's workflow, and send its result as a message unless the parent run is waiting for it."""
+    member, *_ = workflow.members.values()
+    message = workflow.begun.message
     result = (parked.trouble if parked else member.result) or Text.of("")
     events = _ended(scheduler, workflow, "failed" if parked else "done", result)
     if not message or (workflow.awaited and now < workflow.awaited):
@@ -128,15 +141,18 @@ def _hand_back(scheduler: SchedulerState, workflow: Workflow, parked: Task | Non
 
 
 def _judge(scheduler: SchedulerState, facts: Facts, farm: Workflow) -> list[Event]:
-    begun, winner = farm.begun, farms.winner_of(farm, ranked := farms.ranking(farm))
-    told = Text.of(f"Farm {farm.id}: {farms.explanation(farm, ranked)}")
+    """End a farm with its ranking, and record and post the result as its options say."""
+    begun = farm.begun
+    ranked = farms.ranking(farm)
+    winner = farms.winner_of(farm, ranked)
+    summary = Text.of(f"Farm {farm.id}: {farms.explanation(farm, ranked)}")
     is_done = winner or (not begun.farming.scores and any(each.branch for each in ranked))
-    events = _ended(scheduler, farm, "done" if is_done else "failed", told, winner.task if winner else None)
+    events = _ended(scheduler, farm, "done" if is_done else "failed", summary, winner.task if winner else None)
     if begun.farming.remembers:
         fact = facts.next_id
         events.append(
-            FactWritten(fact=fact, agent=None, category="decision", title=begun.title, content=told, tags=("farm",))
+            FactWritten(fact=fact, agent=None, category="decision", title=begun.title, content=summary, tags=("farm",))
         )
     if begun.farming.posts:
-        events += post_to(home_of(scheduler.settings, None), begun.title, GAP, told)
+        events += post_to(home_of(scheduler.settings, None), begun.title, GAP, summary)
     return events

@@ -1,1 +1,1 @@
-"""Rules for the task board: claims, readiness, repeats, and what happens when a holder lets go."""
+"""Rules for the task board: claims, readiness, repeats, and what happens when a claim ends."""

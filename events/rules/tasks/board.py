@@ -15,10 +15,12 @@ from fleetlog.events.runs import Outcome, Usage
 from fleetlog.events.tasks import BOARD, TaskClaimed, TaskEvent, TaskSpec
 from fleetlog.events.text import Text
 
-_LET_GO_KEPT = 200
+_RELEASED_CLAIMS_KEPT = 200
 
 
 class Task(Struct, omit_defaults=True):
+    """The current state of one task or issue: its spec, its claim, its failures and its spend."""
+
     id: str
     number: int
     spec: TaskSpec
@@ -33,7 +35,7 @@ class Task(Struct, omit_defaults=True):
     rest_until: datetime | None = None
     parked: bool = False
     done: datetime | None = None
-    # The rest is counted since the task was last completed or reopened.
+    # The fields below count from when the task was last completed or reopened.
     failures: int = 0
     stalls: int = 0  # runs that made no progress
     fallback_index: int = 0
@@ -45,13 +47,16 @@ class Task(Struct, omit_defaults=True):
     tokens: int = 0
 
     def live_claim(self, now: datetime) -> TaskClaimed | None:
+        """Return the task's claim, unless it has none or the lease has run out."""
         return self.claim if self.lease_until and now < self.lease_until else None
 
     def apply(self, event: TaskEvent) -> None:
         match event:
             case TaskClaimed(until=until):
-                self.failures += self.claim is not None  # a lapse that no heartbeat saw
-                self.claim, self.lease_until, self.claims = event, until, self.claims + 1
+                if self.claim is not None:  # the last claim ran out, and no heartbeat recorded the failure
+                    self.failures += 1
+                self.claim, self.lease_until = event, until
+                self.claims += 1
                 if self.issue:
                     self.issue.announced = event.agent
             case tasks.ClaimRenewed(until=until):
@@ -59,7 +64,9 @@ class Task(Struct, omit_defaults=True):
             case tasks.TaskReleased(outcome=outcome, fallback_index=fallback_index, stalled=stalled):
                 cut_off = (event.agent, event.run) if event.run else self.cut_off
                 self._end_claim(stalled)
-                self.fallback_index, self.last, self.cut_off = fallback_index, outcome or self.last, cut_off
+                self.fallback_index = fallback_index
+                self.last = outcome or self.last
+                self.cut_off = cut_off
             case tasks.TaskCompleted(next_due=next_due):
                 self._end_claim(stalled=False)
                 if next_due:
@@ -67,20 +74,24 @@ class Task(Struct, omit_defaults=True):
                     self.start_afresh()
             case tasks.TaskFailed(reason=reason, retry_at=retry_at):
                 self._end_claim(stalled=True)
-                self.failures, self.rest_until, self.trouble = self.failures + 1, retry_at, reason
-                self.last_failure = reason
+                self.failures += 1
+                self.rest_until = retry_at
+                self.trouble = self.last_failure = reason
             case tasks.TaskSkipped(next_due=next_due, rest_until=rest_until, stalled=stalled):
                 self._end_claim(stalled)
-                self.due, self.rest_until = next_due or self.due, rest_until
+                self.due = next_due or self.due
+                self.rest_until = rest_until
             case tasks.TaskDeferred(until=until, stalled=stalled):
                 self._end_claim(stalled)
                 self.rest_until = until
             case tasks.TaskParked(reason=reason):
-                self.parked, self.trouble = True, reason
+                self.parked = True
+                self.trouble = reason
             case tasks.TaskReopened():
                 self.start_afresh()
 
     def charge(self, usage: Usage) -> None:
+        """Add a run's usage to what the task has spent."""
         self.tokens += usage.tokens or 0
         if usage.cost_usd is not None:
             self.usd = (self.usd or 0) + usage.cost_usd
@@ -88,16 +99,26 @@ class Task(Struct, omit_defaults=True):
                 self.issue.usd = (self.issue.usd or 0) + usage.cost_usd
 
     def _end_claim(self, stalled: bool) -> None:
-        self.claim, self.lease_until, self.fallback_index, self.stalls = None, None, 0, self.stalls + stalled
+        self.claim = self.lease_until = None
+        self.fallback_index = 0
         self.cut_off = None
+        if stalled:
+            self.stalls += 1
 
     def start_afresh(self) -> None:
-        self.parked, self.rest_until, self.trouble, self.last, self.usd = False, None, None, None, None
-        self.failures, self.stalls, self.tokens, self.lapsed, self.cut_off = 0, 0, 0, (), None
-        self.last_failure = None
+        """Unpark the task, and reset its rest, failures and spend."""
+        self.parked = False
+        self.rest_until = None
+        self.lapsed = ()
+        self.failures = self.stalls = 0
+        self.trouble = self.last_failure = None
+        self.last = self.cut_off = None
+        self.usd, self.tokens = None, 0
 
 
 class Board(Struct):
+    """The open tasks and issues, with the workflows that they belong to."""
+
     tasks: dict[str, Task] = field(default_factory=dict)
     added: int = 0
     lists: set[str] = field(default_factory=set)  # those that were created empty
@@ -111,13 +132,12 @@ class Board(Struct):
     def apply(self, record: Record) -> None:
         named = self.tasks.get(getattr(record.event, "task", None) or "")
         if ended := self.workflows.apply(record, named.spec if named else None):
-            self._put_away(ended)
+            self._archive_workflow(ended)
         match event := record.event:
             case tasks.TaskAdded(task=name, spec=spec):
                 self.added += 1
-                self.tasks[name] = Task(
-                    name, self.added, spec, record.time, None, spec.due, self._open_among(spec.after)
-                )
+                waits_for = self._open_among(spec.after)
+                self.tasks[name] = Task(name, self.added, spec, record.time, due=spec.due, waits_for=waits_for)
             case tasks.TaskUpdated(task=name, spec=spec, restarted=restarted):
                 self._update(self.tasks[name], spec, restarted)
             case tasks.ListCreated(name=name):
@@ -127,10 +147,10 @@ class Board(Struct):
                 self.tasks.pop(name, None)
                 self._stop_waiting_for(name)
             case TaskEvent():
-                self._progress(event, record)
+                self._apply_task_event(event, record)
             case IssueSeen() as seen:
                 issue = Issue.of(seen, record.time)
-                # An issue can leave the board and come back, and no claim's id may come back with it.
+                # An issue can leave the board and come back. Counting claims from the seq keeps their ids unique.
                 self.tasks[seen.task] = Task(seen.task, 0, issue.spec, record.time, issue, claims=record.seq)
             case IssueDropped(task=name):
                 self.tasks.pop(name, None)
@@ -150,41 +170,42 @@ class Board(Struct):
         if restarted or spec.due != task.spec.due:
             task.due = spec.due
         met = set(task.spec.after) - set(task.waits_for)
-        task.spec, task.waits_for = spec, [name for name in self._open_among(spec.after) if name not in met]
+        task.spec = spec
+        task.waits_for = [name for name in self._open_among(spec.after) if name not in met]
 
-    def _progress(self, event: TaskEvent, record: Record) -> None:
+    def _apply_task_event(self, event: TaskEvent, record: Record) -> None:
         task = self.tasks[event.task]
         held = task.claim
         if held and not task.live_claim(record.time):
             task.lapsed = tuple({*task.lapsed, held.agent})
         task.apply(event)
         if held and not task.claim and record.by == agent_stream(held.agent):
-            self.let_go = [*self.let_go, held.claim][-_LET_GO_KEPT:]
+            self.let_go = [*self.let_go, held.claim][-_RELEASED_CLAIMS_KEPT:]
         if isinstance(event, TaskClaimed) and event.served:
             self.last_served[event.agent] = record.seq
         if isinstance(event, tasks.TaskCompleted):
             self._stop_waiting_for(task.id)
             if not event.next_due:
                 task.done = record.time
-                self._retire(self.tasks.pop(task.id))
+                self._archive_task(self.tasks.pop(task.id))
 
     def _stop_waiting_for(self, name: str) -> None:
         for other in self.tasks.values():
             if name in other.waits_for:
                 other.waits_for.remove(name)
 
-    def _retire(self, task: Task) -> None:
-        """No rule needs a task that is done, so the board stays as small as the work in hand."""
+    def _archive_task(self, task: Task) -> None:
+        """Handle a task that is done. No rule reads it again, so this board drops it and stays small."""
 
-    def _put_away(self, workflow: Workflow) -> None:
-        """Nor does one need a workflow that has ended."""
+    def _archive_workflow(self, workflow: Workflow) -> None:
+        """Handle a workflow that has ended. No rule reads it again, so this board drops it too."""
 
     def new_id(self, number: int = 1) -> str:
-        """Of the first task that one decision adds, or of a later one."""
+        """Return the id for a new task. `number` counts the tasks that one decision adds, from 1."""
         return f"T-{self.added + number}"
 
     def task_id(self, typed: str) -> str:
-        """The id of a task that exists, done or not. `t-7` and `7` mean T-7."""
+        """Return the id of a task that exists, done or not, or refuse. `t-7` and `7` mean T-7."""
         if typed.strip().upper() in self.tasks:
             return typed.strip().upper()
         digits = typed.strip().upper().removeprefix("T").removeprefix("-")
@@ -200,12 +221,13 @@ class Board(Struct):
         return [(task, task.issue) for task in self.tasks.values() if task.issue]
 
     def own_task(self, typed: str) -> Task:
-        """For what only Linear can do to an issue."""
+        """Return an open task, and refuse an issue. This guards the changes that only Linear can make to an issue."""
         if (task := self.task(typed)).issue:
             raise Refused(f"{task.id} is an issue. Change it in Linear, or with `fleetlog linear`.")
         return task
 
     def task(self, typed: str) -> Task:
+        """Return the open task or issue that was typed, or refuse."""
         name = self.task_id(typed)
         if name not in self.tasks:
             raise Refused(f"{name} is done. `fleetlog task add` makes a new task.")
@@ -213,7 +235,7 @@ class Board(Struct):
 
 
 class BoardWithHistory(Board):
-    """Also keeps what is done, for those who ask to see it."""
+    """A board that also keeps finished tasks and ended workflows, for the callers that show them."""
 
     finished: dict[str, Task] = field(default_factory=dict)
     ended: dict[str, Workflow] = field(default_factory=dict)
@@ -223,10 +245,10 @@ class BoardWithHistory(Board):
         if isinstance(record.event, tasks.TaskRemoved):
             self.finished.pop(record.event.task, None)
 
-    def _retire(self, task: Task) -> None:
+    def _archive_task(self, task: Task) -> None:
         self.finished[task.id] = task
 
-    def _put_away(self, workflow: Workflow) -> None:
+    def _archive_workflow(self, workflow: Workflow) -> None:
         self.ended[workflow.id] = workflow
 
     def workflow(self, name: str) -> Workflow | None:

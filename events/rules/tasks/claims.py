@@ -9,7 +9,7 @@ from fleetlog.events.tasks import ClaimRenewed, TaskClaimed, TaskSpec
 
 
 class FileLocks:
-    """The files of every task that is held. A folder covers all that is in it."""
+    """The locks on the files of every claimed task. A folder's lock covers all that is in it."""
 
     def __init__(self, board: Board, now: datetime) -> None:
         self._held = [
@@ -20,7 +20,7 @@ class FileLocks:
         ]
 
     def against(self, task: Task) -> str | None:
-        """Which lock keeps the task from being claimed."""
+        """Describe the lock that keeps a task from being claimed, or return None if there is none."""
         for wanted, _ in _paths(task.spec) if self._held else ():
             for path, shown, claim in self._held:
                 if claim.task != task.id and (wanted.startswith(path) or path.startswith(wanted)):
@@ -29,12 +29,13 @@ class FileLocks:
 
 
 def _paths(spec: TaskSpec) -> list[tuple[str, str]]:
-    # Whole paths, so that projects are apart unless one lies inside the other. The last slash keeps src from src2.
+    # Absolute paths, so that two projects clash only if one lies inside the other. The last slash tells src from src2.
     base = spec.project.rstrip("/")
     return [(f"{base}/" if file == "." else f"{base}/{file.rstrip('/')}/", file) for file in spec.files]
 
 
 def claim(board: Board, name: str, agent: str, now: datetime, lease: timedelta, *, served: bool = False) -> TaskClaimed:
+    """Claim a task for an agent, or refuse if it is held, parked, waiting for another, or locked out of its files."""
     task = board.task(name)
     if held := task.live_claim(now):
         raise Refused(f"{task.id} is held by {held.agent}. Wait, or run `fleetlog task release {task.id}`.")
@@ -44,12 +45,14 @@ def claim(board: Board, name: str, agent: str, now: datetime, lease: timedelta, 
         raise Refused(f"{task.id} waits for {', '.join(task.waits_for)}. Finish that first.")
     if lock := FileLocks(board, now).against(task):
         raise Refused(f"{lock}. Wait for that task, or release it.")
-    name = f"{task.id}.{task.claims + 1}"
-    return TaskClaimed(task=task.id, agent=agent, claim=name, until=now + lease, served=served)
+    claim_id = f"{task.id}.{task.claims + 1}"
+    return TaskClaimed(task=task.id, agent=agent, claim=claim_id, until=now + lease, served=served)
 
 
 def holds(task: Task, claim: str, now: datetime) -> bool:
-    return (held := task.live_claim(now)) is not None and held.claim == claim
+    """Return whether this claim is the task's live one."""
+    held = task.live_claim(now)
+    return held is not None and held.claim == claim
 
 
 def must_hold(task: Task, now: datetime, claim: str | None, agent: str | None) -> None:

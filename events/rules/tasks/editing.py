@@ -13,17 +13,18 @@ from fleetlog.events.tasks import TaskAdded, TaskRemoved, TaskSpec, TaskUpdated
 
 
 def add(board: Board, spec: TaskSpec, now: datetime, zone: tzinfo) -> list[Event]:
-    return [TaskAdded(task=board.new_id(), spec=_settled(board, spec, now, zone))]
+    return [TaskAdded(task=board.new_id(), spec=_normalised(board, spec, now, zone))]
 
 
 def update(
     board: Board, task: Task, spec: TaskSpec, now: datetime, zone: tzinfo, *, restarted: bool = False
 ) -> list[Event]:
+    """Give a task a new spec, unless that makes a cycle or needs a file that another task has locked."""
     if spec.repeat != task.spec.repeat and spec.due == task.spec.due and not restarted:
         # A new series counts from the time that comes next, not from where the old one began.
         spec = replace(spec, due=None if spec.repeat and repeats.is_cron(spec.repeat) else task.due)
-    spec = _settled(board, spec, now, zone, known=task.spec.after)
-    if cycle := _path_back(board, task.id, spec.after):
+    spec = _normalised(board, spec, now, zone, known=task.spec.after)
+    if cycle := _find_cycle(board, task.id, spec.after):
         raise Refused(f"That would make a cycle: {' waits for '.join(cycle)}. Drop one of those dependencies.")
     if task.live_claim(now) and (lock := FileLocks(board, now).against(replace(task, spec=spec))):
         raise Refused(f"{task.id} is being worked on, and {lock}. Wait for one of them.")
@@ -31,13 +32,15 @@ def update(
 
 
 def remove(board: Board, names: list[str]) -> list[Event]:
+    """Remove tasks, unless another task waits for one of them."""
     for name in names:
         if others := [task.id for task in board.tasks.values() if name in task.waits_for and task.id not in names]:
             raise Refused(f"{', '.join(others)} waits for {name}. Remove that too, or change it with `task update`.")
     return [TaskRemoved(task=name) for name in names]
 
 
-def _settled(board: Board, spec: TaskSpec, now: datetime, zone: tzinfo, known: tuple[str, ...] = ()) -> TaskSpec:
+def _normalised(board: Board, spec: TaskSpec, now: datetime, zone: tzinfo, known: tuple[str, ...] = ()) -> TaskSpec:
+    """Check a spec, resolve the ids that it waits for, and give a repeating task its first due time."""
     after = tuple(dict.fromkeys(name if name in known else board.task_id(name) for name in spec.after))
     if spec.from_completion and (not spec.repeat or repeats.is_cron(spec.repeat)):
         raise Refused("Only a named repeat, such as daily, can count from completion. Give one, or drop that option.")
@@ -47,7 +50,8 @@ def _settled(board: Board, spec: TaskSpec, now: datetime, zone: tzinfo, known: t
     return replace(spec, after=after, due=due)
 
 
-def _path_back(board: Board, start: str, after: tuple[str, ...]) -> list[str] | None:
+def _find_cycle(board: Board, start: str, after: tuple[str, ...]) -> list[str] | None:
+    """Return the cycle that would arise if `start` waited for `after`, or None."""
     came_from = dict.fromkeys(after, start)
     frontier = list(after)
     while frontier and start not in came_from:

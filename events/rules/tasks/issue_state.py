@@ -27,6 +27,8 @@ _COMMENTS_KEPT = 20
 
 
 class PendingIssueWrite(Struct):
+    """A queued write that Linear has not accepted yet."""
+
     seq: int
     id: str  # the same on every try, so that Linear takes it once
     queued: WriteQueued
@@ -35,12 +37,14 @@ class PendingIssueWrite(Struct):
 
 
 class Issue(Struct, omit_defaults=True):
+    """The current state of one Linear issue, with its pending writes and its pull request."""
+
     details: IssueDetails
     state: IssueState
     since: datetime  # when it entered that state
     labels: IssueLabels
     assignee: Assignee
-    agent: str  # the last that had it
+    agent: str  # the last agent that it was assigned to
     comments: list[IssueComment]
     comment_ids: set[str]
     wanted: datetime  # when it was first seen, or a person last took it back from To deploy
@@ -53,17 +57,19 @@ class Issue(Struct, omit_defaults=True):
 
     @classmethod
     def of(cls, seen: IssueSeen, now: datetime) -> "Issue":
-        comments, ids = list(seen.comments[-_COMMENTS_KEPT:]), {comment.id for comment in seen.comments}
+        comments = list(seen.comments[-_COMMENTS_KEPT:])
+        ids = {comment.id for comment in seen.comments}
         agent = seen.assignee.agent or ""
         return cls(seen.details, seen.state, now, seen.labels, seen.assignee, agent, comments, ids, now)
 
     @property
     def pending(self) -> list[PendingIssueWrite]:
+        """Return the writes that are still to be sent, without those that Linear refused."""
         return [write for write in self.writes if not write.refusal]
 
     @property
     def spec(self) -> TaskSpec:
-        """As a task, it gets the board's claims, cooldowns, caps and loop breaker."""
+        """Return the issue as a task's spec, so that it gets the board's claims, cooldowns, caps and loop breaker."""
         priority = self.details.priority
         return TaskSpec(
             title=self.details.title,
@@ -74,24 +80,26 @@ class Issue(Struct, omit_defaults=True):
         )
 
     def apply(self, record: Record) -> bool:
-        """True when a person has called on its agent, which ends any rest."""
+        """Apply an event, and return whether a person has called on the issue's agent, which ends any rest."""
         match event := record.event:
             case linear.IssueEdited(details=details):
                 self.details = details
             case linear.StateChanged(state=state):
                 was_shipped = self.state.column in ("to_deploy", "done")
-                self.state, self.since = state, event.occurred_at or record.time
+                self.state = state
+                self.since = event.occurred_at or record.time
                 if not event.own and not any(write.queued.target == state.column for write in self.pending):
                     self._outdate(self.writes)
-                    self.wanted = (
-                        self.since if was_shipped and state.column not in ("to_deploy", "done") else self.wanted
-                    )
+                    if was_shipped and state.column not in ("to_deploy", "done"):
+                        self.wanted = self.since
                 return not event.own
             case linear.LabelsChanged(labels=labels):
-                was_blocked, self.labels = self.labels.blocked, labels
+                was_blocked = self.labels.blocked
+                self.labels = labels
                 return was_blocked and not labels.blocked
             case linear.AssigneeChanged(assignee=assignee):
-                self.assignee, self.agent = assignee, assignee.agent or self.agent
+                self.assignee = assignee
+                self.agent = assignee.agent or self.agent
                 if not event.own:
                     self._outdate([write for write in self.writes if write.queued.agent != assignee.agent])
                 return not event.own and assignee.agent is not None
@@ -104,20 +112,21 @@ class Issue(Struct, omit_defaults=True):
             case linear.StepBegun():
                 self.step = event
             case linear.IssueWriteEvent():
-                self._write(event, record)
+                self._apply_write_event(event, record)
         return False
 
     def _outdate(self, writes: list[PendingIssueWrite]) -> None:
         for write in writes:
             if write.queued.kind in ("move", "ask"):
-                write.outdated, write.refusal = True, None
+                write.outdated = True
+                write.refusal = None
 
-    def _end(self, write: PendingIssueWrite, *, was_written: bool) -> None:
+    def _end_write(self, write: PendingIssueWrite, *, was_written: bool) -> None:
         self.writes.remove(write)
         if write.queued.kind == "ask" and not was_written:
             self.asked = self.labels.blocked
 
-    def _write(self, event: linear.IssueWriteEvent, record: Record) -> None:
+    def _apply_write_event(self, event: linear.IssueWriteEvent, record: Record) -> None:
         match event:
             case WriteQueued(kind=kind):
                 self._outdate([write for write in self.writes if write.refusal and write.queued.kind == kind])
@@ -127,27 +136,31 @@ class Issue(Struct, omit_defaults=True):
                 [write] = (write for write in self.writes if write.seq == seq)
                 write.refusal = refusal
                 if not refusal:
-                    self._end(write, was_written=not event.overtaken)
+                    self._end_write(write, was_written=not event.overtaken)
             case linear.WritesDiscarded():
                 for write in [write for write in self.writes if write.refusal]:
-                    self._end(write, was_written=False)
+                    self._end_write(write, was_written=False)
             case linear.WritesRetried():
                 for write in self.writes:
                     write.refusal = None
 
 
 def task_name(identifier: str) -> str:
-    """A team may be called T, as the board's own tasks are."""
+    """Return an issue's id on the board.
+
+    An issue of a team called T gets a prefix, since the board's own tasks are T-1, T-2 and so on.
+    """
     return f"LIN:{identifier}" if identifier.startswith("T-") else identifier
 
 
 def queue_order(state: IssueState, details: IssueDetails) -> tuple[int, int, datetime]:
+    """Return the sort key of an issue in the queue: its column, then its priority, then its age."""
     column = QUEUE.index(state.column) if state.column in QUEUE else len(QUEUE)
     return column, details.priority or 5, details.created
 
 
 def out_of_queue(state: IssueState, labels: IssueLabels, details: IssueDetails) -> str | None:
-    """Why an agent's issue is not served, as far as Linear itself shows it."""
+    """Return why an agent's issue is not served, as far as Linear itself shows it, or None."""
     if state.column not in QUEUE:
         return f"it is in {state.name}"
     if labels.blocked:
@@ -156,6 +169,6 @@ def out_of_queue(state: IssueState, labels: IssueLabels, details: IssueDetails) 
 
 
 def _client_id(issue: str, record: Record) -> str:
-    """Linear takes only a UUID of version 4."""
+    """Derive a write's id from its record, in the form of a version 4 UUID, which is all that Linear takes."""
     digits = sha256(f"{issue} {record.seq} {record.time.isoformat()}".encode()).hexdigest()
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:32]}"

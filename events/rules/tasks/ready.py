@@ -13,7 +13,10 @@ _ALWAYS = datetime.min.replace(tzinfo=UTC)
 
 
 def ready_at(task: Task) -> datetime:
-    """When its due time and any cooldown allow it. A cron line and a script mean their exact time."""
+    """Return when a task's due time and any cooldown allow it to start.
+
+    A task may start a little before it is due, except a script and one that repeats by a cron line.
+    """
     spec = task.spec
     if spec.script or (spec.repeat and is_cron(spec.repeat)):
         early = timedelta(0)
@@ -27,11 +30,12 @@ def is_ready(task: Task, now: datetime) -> bool:
 
 
 def order(task: Task) -> tuple[object, ...]:
-    """Tasks first, as a block, and then issues."""
+    """Return the sort key that puts tasks in serving order, and all issues after them."""
     if task.issue:
         return 1, *queue_order(task.issue.state, task.issue.details)
     return 0, not task.spec.starred, _RANKS[task.spec.priority], task.due is None, task.due or _ALWAYS, task.number
 
 
 def ready_tasks(board: Board, now: datetime) -> list[Task]:
+    """Return the tasks that may be claimed now, in serving order."""
     return sorted((task for task in board.tasks.values() if is_ready(task, now)), key=order)

@@ -1,4 +1,4 @@
-"""When a repeating task is next due, by the clock on the wall of the instance's time zone."""
+"""When a repeating task is next due, in wall-clock time in the instance's time zone."""
 
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -33,7 +33,7 @@ def is_cron(repeat: str) -> bool:
 
 
 def normalise(typed: str, now: datetime) -> str:
-    """The repeat as it is stored."""
+    """Return a typed repeat as it is stored, or refuse one that is neither a known name nor a valid cron line."""
     repeat = " ".join(typed.lower().split())
     repeat = _CRON_SHORTHANDS.get(repeat, repeat)
     if not is_cron(repeat):
@@ -54,21 +54,27 @@ def normalise(typed: str, now: datetime) -> str:
 
 
 def next_time(repeat: str, anchor: datetime, after: datetime, zone: tzinfo) -> datetime:
-    """The series' first time later than `after`. Those that were missed are not made up one by one."""
+    """Return the series' first time later than `after`. Times that were missed are skipped, not made up one by one."""
     if is_cron(repeat):
         times = (time.astimezone(UTC) for time in CronSim(repeat, after.astimezone(zone)))
     elif repeat == "hourly":
         return anchor + timedelta(hours=max((after - anchor) // timedelta(hours=1), 0) + 1)
     else:
         # Counted from the anchor each time, so that the 31st comes back after February.
-        step, wall = _NAMED[repeat], anchor.astimezone(zone).replace(tzinfo=None, fold=0)
+        step = _NAMED[repeat]
+        wall = anchor.astimezone(zone).replace(tzinfo=None, fold=0)
         surely_past = max((after - anchor).days // (366 * step.years + 31 * step.months + step.days) - 1, 1)
-        times = (_on_the_wall(wall + step * steps, zone) for steps in count(surely_past))
+        times = (_wall_clock_to_utc(wall + step * steps, zone) for steps in count(surely_past))
     return next(time for time in times if time > after)
 
 
-def _on_the_wall(wall: datetime, zone: tzinfo) -> datetime:
-    """A time that comes twice counts the first time, and one that the clocks jump over comes as they land."""
-    while (moment := wall.replace(tzinfo=zone).astimezone(UTC)).astimezone(zone).replace(tzinfo=None) != wall:
+def _wall_clock_to_utc(wall: datetime, zone: tzinfo) -> datetime:
+    """Convert a wall-clock time to UTC.
+
+    When daylight saving changes, a repeated time means its first occurrence, and a skipped time the end of the gap.
+    """
+    while True:
+        moment = wall.replace(tzinfo=zone).astimezone(UTC)
+        if moment.astimezone(zone).replace(tzinfo=None) == wall:
+            return moment
         wall += _MINUTE
-    return moment

@@ -1,4 +1,4 @@
-"""What becomes of a task when its holder lets go: repeats, cooldowns and the loop breaker."""
+"""What becomes of a task when an attempt at it ends: repeats, cooldowns and the loop breaker."""
 
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -24,10 +24,13 @@ _PUT_OFF = Text.of("It was stopped, or put off, before it was finished.")
 
 
 def parked_subject(task: str) -> str:
+    """Return the subject of the alert that a task is parked."""
     return f"parked/{task}"
 
 
 class TaskTransition(Struct, frozen=True):
+    """The ways in which an agent's attempt at a task can end. Each method returns the events of one way."""
+
     task: Task
     agent: str
     now: datetime
@@ -37,8 +40,9 @@ class TaskTransition(Struct, frozen=True):
 
     @property
     def has_one_try(self) -> bool:
-        """A farm has other branches, and a subagent's parent can decide for itself."""
-        return (role := self.task.spec.role) is not None and role.kind in ("try", "help")
+        """Return whether the task is never retried: a farm has other branches, and a subagent's parent can decide."""
+        role = self.task.spec.role
+        return role is not None and role.kind in ("try", "help")
 
     def complete(self, summary: Text | None = None) -> list[Event]:
         spec = self.task.spec
@@ -53,9 +57,14 @@ class TaskTransition(Struct, frozen=True):
         return [completed, *clear(self.control, parked_subject(self.task.id))]
 
     def fail(self, reason: Text) -> list[Event]:
+        """Fail the attempt, with a cooldown that grows with each failure."""
         task = self.task
-        cooldowns = _URGENT_COOLDOWNS if task.spec.starred or task.spec.priority == "high" else _COOLDOWNS
-        cooldowns = _WORKFLOW_COOLDOWNS if task.spec.role else cooldowns
+        if task.spec.role:
+            cooldowns = _WORKFLOW_COOLDOWNS
+        elif task.spec.starred or task.spec.priority == "high":
+            cooldowns = _URGENT_COOLDOWNS
+        else:
+            cooldowns = _COOLDOWNS
         failed = tasks.TaskFailed(
             task=task.id,
             agent=self.agent,
@@ -64,9 +73,10 @@ class TaskTransition(Struct, frozen=True):
             retry_at=self.now + cooldowns[min(task.failures, len(cooldowns) - 1)],
             notify=task.spec.notify_on != "never",
         )
-        return [failed, self._given_up(reason)] if self.has_one_try else self._stalled(failed)
+        return [failed, self._parked_quietly(reason)] if self.has_one_try else self._with_loop_breaker(failed)
 
     def skip(self, *, stalled: bool = True) -> list[Event]:
+        """Move a repeating task to its next time, or let any other rest."""
         if self.has_one_try:
             return self.fail(_PUT_OFF)
         next_due = self._next_due()
@@ -74,17 +84,19 @@ class TaskTransition(Struct, frozen=True):
         skipped = tasks.TaskSkipped(
             task=self.task.id, agent=self.agent, next_due=next_due, rest_until=rest_until, stalled=stalled
         )
-        return self._stalled(skipped) if stalled else [skipped]
+        return self._with_loop_breaker(skipped) if stalled else [skipped]
 
     def defer(self, until: datetime, *, stalled: bool, reason: Text | None = None) -> list[Event]:
+        """Let the task rest until a time. `stalled` says whether the loop breaker counts this attempt."""
         if self.has_one_try:
             return self.fail(reason or _PUT_OFF)
         deferred = tasks.TaskDeferred(task=self.task.id, until=until, stalled=stalled, reason=reason)
-        return self._stalled(deferred) if stalled else [deferred]
+        return self._with_loop_breaker(deferred) if stalled else [deferred]
 
     def release(
         self, finished: RunFinished | None = None, *, fallback_index: int = 0, stalled: bool = False
     ) -> list[Event]:
+        """End the claim without counting a failure."""
         outcome, run = (finished.outcome, finished.run) if finished else (None, None)
         released = tasks.TaskReleased(
             task=self.task.id,
@@ -94,35 +106,40 @@ class TaskTransition(Struct, frozen=True):
             fallback_index=fallback_index,
             stalled=stalled,
         )
-        return self._stalled(released) if stalled else [released]
+        return self._with_loop_breaker(released) if stalled else [released]
 
     def park(self, cause: str, runs: int) -> list[Event]:
+        """Park the task until a person releases it, and raise an alert that says what it has cost."""
         if self.has_one_try:
-            return [self._given_up(Text.of(f"It was given up: {cause}."))]
+            return [self._parked_quietly(Text.of(f"It was given up: {cause}."))]
         task = self.task
         cost = total((task.usd, self.usage.cost_usd))
         tokens = task.tokens + (self.usage.tokens or 0)
         spent = f"${cost:,.4f}" if cost is not None else "an unknown amount"
+        if tokens:
+            spent += f" ({tokens:,} tokens)"
         text = (
-            f"{task.id} is parked: {cause}. It has cost {spent}{f' ({tokens:,} tokens)' if tokens else ''}."
+            f"{task.id} is parked: {cause}. It has cost {spent}."
             f" `fleetlog {'linear' if task.issue else 'task'} show {task.id}` has its runs,"
             f" and `task release {task.id}` tries again."
         )
         parked = tasks.TaskParked(task=task.id, reason=Text.of(text), runs=runs, cost_usd=cost)
         return [parked, *alert(self.control, parked_subject(task.id), text, self.now)]
 
-    def _given_up(self, reason: Text) -> Event:
-        """With no alert, since its workflow's end tells of it."""
+    def _parked_quietly(self, reason: Text) -> Event:
+        """Park the task with no alert, since the end of its workflow reports it."""
         return tasks.TaskParked(task=self.task.id, reason=reason, runs=self.task.claims, cost_usd=self.task.usd)
 
-    def _stalled(self, event: Event) -> list[Event]:
+    def _with_loop_breaker(self, event: Event) -> list[Event]:
+        """Apply the loop breaker: return the event, and park the task too if enough runs have made no progress."""
         runs = self.task.stalls + 1
         if runs < self.settings.heartbeat.park_after or self.task.parked:
             return [event]
         return [event, *self.park(f"{runs} runs in a row made no progress", runs)]
 
     def _next_due(self) -> datetime | None:
-        spec, zone = self.task.spec, ZoneInfo(self.settings.timezone)
+        spec = self.task.spec
+        zone = ZoneInfo(self.settings.timezone)
         if not spec.repeat:
             return None
         if spec.from_completion:

@@ -40,6 +40,8 @@ class WorkflowTask(Struct, omit_defaults=True):
 
 
 class Workflow(Struct, omit_defaults=True):
+    """The current state of one workflow and of its tasks."""
+
     seq: int
     time: datetime
     begun: WorkflowBegun
@@ -47,7 +49,7 @@ class Workflow(Struct, omit_defaults=True):
     members: dict[str, WorkflowTask] = field(default_factory=dict)
     generated: PlanGenerated | None = None
     opened: PlanOpened | None = None
-    only: set[str] = field(default_factory=set)  # with none, all
+    only: set[str] = field(default_factory=set)  # the tasks that the plan was opened for; empty means all
     last_merged: WorkMerged | None = None
     awaited: datetime | None = None
     was_stuck: bool = False
@@ -63,17 +65,19 @@ class Workflow(Struct, omit_defaults=True):
 
     @property
     def builds(self) -> dict[str, WorkflowTask]:
-        """Without the fixes and conflicts that they led to."""
+        """Return the build tasks, without the fixes and conflict resolutions that they led to."""
         return {name: m for name, m in self.members.items() if m.role.kind == "build" and not m.role.about}
 
     def serves(self, task: str) -> bool:
+        """Return whether the heartbeat may serve this task now. A plan's tasks wait until it is opened for them."""
         return self.begun.kind != "plan" or (self.opened is not None and self.means(task))
 
     def means(self, task: str) -> bool:
-        """Whether the latest `run` was for it, even if the plan has been held since."""
+        """Return whether the latest `fleetlog run` covers this task, even if the plan has been held since."""
         return not self.only or task in self.only
 
     def branch_of(self, task: str) -> str:
+        """Return the git branch that a task works on."""
         role = self.members[task].role
         return f"{self.begun.branch}-{role.key if role.kind == 'try' else (role.tree or task).lower()}"
 
@@ -83,7 +87,9 @@ class Workflow(Struct, omit_defaults=True):
             case PlanGenerated():
                 self.generated = event
             case PlanOpened():
-                self.opened, self.only, self.target = event, set(event.only), event.target
+                self.opened = event
+                self.only = set(event.only)
+                self.target = event.target
             case workflows.PlanHeld():
                 self.opened = None
             case workflows.WorkflowAwaited():
@@ -105,6 +111,8 @@ class Workflow(Struct, omit_defaults=True):
 
 
 class ProjectConfig(Struct, omit_defaults=True):
+    """What is remembered of a project: its checks, its spec, and what it has shipped."""
+
     test: Text | None = None
     lint: Text | None = None
     spec: str | None = None
@@ -112,13 +120,17 @@ class ProjectConfig(Struct, omit_defaults=True):
 
 
 class SubagentTree(Struct, omit_defaults=True):
+    """A root run and all its subagents, which share its allowance."""
+
     first: workflows.ParentRun
-    own: Usage  # of the first run
+    own: Usage  # the root run's own usage
     delegated: Usage = Usage()
     size: int = 0
 
 
 class WorkflowsState(Struct):
+    """The open workflows, the projects that they run in, and the recent subagent trees."""
+
     open: dict[str, Workflow] = field(default_factory=dict)
     count: int = 0
     projects: dict[str, ProjectConfig] = field(default_factory=dict)
@@ -130,6 +142,7 @@ class WorkflowsState(Struct):
         return f"W-{self.count + 1}"
 
     def of(self, spec: TaskSpec) -> Workflow | None:
+        """Return the open workflow that a task belongs to, if any."""
         return self.open.get(spec.role.workflow) if spec.role else None
 
     def plan_of(self, project: str) -> Workflow | None:
@@ -139,15 +152,19 @@ class WorkflowsState(Struct):
         return self.projects.get(path) or ProjectConfig()
 
     def family_of(self, spec: TaskSpec) -> SubagentTree | None:
+        """Return the subagent tree that a task belongs to, if any."""
         workflow = self.of(spec)
         return self.families.get(workflow.begun.parent.family) if workflow and workflow.begun.parent else None
 
     def waiting_tasks(self, now: datetime) -> set[str | None]:
-        """Those whose run waits for a subagent."""
+        """Return the tasks whose run is waiting for a subagent."""
         return {w.begun.parent.task for w in self.open.values() if w.begun.parent and w.awaited and now < w.awaited}
 
     def apply(self, record: Record, before: TaskSpec | None) -> Workflow | None:
-        """`before` is the spec of the task that the event names. Returns a workflow that has ended with it."""
+        """Apply a record, and return the workflow that it ended, if any.
+
+        `before` is the spec, before this event, of the task that the event names.
+        """
         match event := record.event:
             case workflows.ChecksSet():
                 project = self.projects.setdefault(event.project, ProjectConfig())
@@ -164,22 +181,26 @@ class WorkflowsState(Struct):
             case tasks.TaskAdded(spec=spec) | tasks.TaskUpdated(spec=spec) if spec.role and (workflow := self.of(spec)):
                 member = workflow.members.setdefault(event.task, WorkflowTask(spec, spec.role))
                 member.spec, member.role = spec, spec.role
-                workflow.only |= {event.task} if spec.role.about in workflow.only else set()
+                if spec.role.about in workflow.only:
+                    workflow.only.add(event.task)
             case tasks.TaskRemoved():
                 for each in self.open.values():
                     each.members.pop(event.task, None)
             case tasks.TaskEvent() if before and (workflow := self.of(before)):
-                _progress(workflow.members[event.task], event)
+                _apply_task_event(workflow.members[event.task], event)
             case RunSettled():
                 self._settle(event, before)
         return None
 
     def _begin(self, workflow: Workflow) -> None:
-        self.open[workflow.id], self.count = workflow, self.count + 1
+        self.open[workflow.id] = workflow
+        self.count += 1
         if not (parent := workflow.begun.parent):
             return
         family = self.families.pop(parent.family, None) or SubagentTree(parent, parent.spent)
-        family.size, family.own = family.size + 1, parent.spent if parent.depth == 1 else family.own
+        family.size += 1
+        if parent.depth == 1:
+            family.own = parent.spent
         kept = {w.begun.parent.family for w in self.open.values() if w.begun.parent}
         kept.update(list(self.families)[-_FAMILIES_KEPT:])
         self.families = {run: each for run, each in self.families.items() if run in kept} | {parent.family: family}
@@ -201,12 +222,14 @@ class WorkflowsState(Struct):
             member.usd = (member.usd or 0) + settled.usage.cost_usd
 
 
-def _progress(member: WorkflowTask, event: tasks.TaskEvent) -> None:
+def _apply_task_event(member: WorkflowTask, event: tasks.TaskEvent) -> None:
     match event:
         case tasks.TaskClaimed():
             member.agent = event.agent
         case tasks.TaskCompleted():
-            member.done, member.result, member.handed_in = True, event.summary, None
+            member.done = True
+            member.result = event.summary
+            member.handed_in = None
         case tasks.TaskFailed():
             member.handed_in = None
         case tasks.TaskReopened():
@@ -214,5 +237,6 @@ def _progress(member: WorkflowTask, event: tasks.TaskEvent) -> None:
 
 
 def workflow_id(typed: str) -> str | None:
+    """Normalise a typed id such as `w7` to W-7, or return None if it is not a workflow's id."""
     found = re.fullmatch(r"w-?(\d{1,9})", typed.strip(), re.IGNORECASE)
     return f"W-{int(found[1])}" if found else None

@@ -7,6 +7,8 @@ from fleetlog.events.workflows import FarmScore
 
 
 class FarmRanking(Struct, frozen=True, kw_only=True):
+    """One branch's entry in the ranking of a farm."""
+
     task: str
     label: str
     branch: str | None  # None where it has no commit
@@ -22,16 +24,19 @@ class FarmRanking(Struct, frozen=True, kw_only=True):
 
 
 def merits(score: FarmScore) -> str:
-    checks, lines = (
-        (("tests", score.tests, "pass", "fail"), ("lint", score.lint, "passes", "fails")),
-        score.added + score.removed,
-    )
-    told = [f"{name} {yes if passed else no}" for name, passed, yes, no in checks if passed is not None]
-    return ", ".join([*told, f"{lines:,} line{'s' * (lines != 1)} changed"])
+    """Describe a score in a few words: its checks, and the size of its change."""
+    checks = (("tests", score.tests, "pass", "fail"), ("lint", score.lint, "passes", "fails"))
+    results = [f"{name} {yes if passed else no}" for name, passed, yes, no in checks if passed is not None]
+    lines = score.added + score.removed
+    noun = "line" if lines == 1 else "lines"
+    return ", ".join([*results, f"{lines:,} {noun} changed"])
 
 
 def ranking(farm: Workflow) -> list[FarmRanking]:
-    """Those that can win come first. Then clean lint, the fewest lines added and removed, and the earlier branch."""
+    """Rank a farm's branches.
+
+    Those that can win come first, and then clean lint, the fewest changed lines and the earlier branch decide.
+    """
     standings = [
         FarmRanking(
             task=name,
@@ -53,11 +58,14 @@ def ranking(farm: Workflow) -> list[FarmRanking]:
 
 
 def why_out(score: FarmScore | None) -> str | None:
+    """Return why a branch with this score cannot win, or None if it can."""
     if score is None:
         return "it did not finish"
     if not score.commits:
         return "it made no commit"
-    return "it changed nothing" if not score.files else "its tests fail" if score.tests is False else None
+    if not score.files:
+        return "it changed nothing"
+    return "its tests fail" if score.tests is False else None
 
 
 def winner_of(farm: Workflow, ranked: list[FarmRanking]) -> FarmRanking | None:
@@ -65,11 +73,13 @@ def winner_of(farm: Workflow, ranked: list[FarmRanking]) -> FarmRanking | None:
 
 
 def explanation(farm: Workflow, ranked: list[FarmRanking]) -> str:
-    if not (winner := winner_of(farm, ranked)) or not winner.score:
+    """Explain which branch won, and why each of the others lost."""
+    winner = winner_of(farm, ranked)
+    if not winner or not winner.score:
         verdict = "No branch won." if farm.begun.farming.scores else "The branches were not scored."
         return " ".join([verdict, *(f"{_named(each)}: {each.out or each.branch}." for each in ranked)])
     untested = " No test command was found." if winner.score.tests is None else ""
-    others = (f"{_named(each)} lost: {_behind(each, winner)}." for each in ranked[1:])
+    others = (f"{_named(each)} lost: {_why_behind(each, winner)}." for each in ranked[1:])
     return " ".join([f"{_named(winner)} won, on {winner.branch}: {merits(winner.score)}.{untested}", *others])
 
 
@@ -77,7 +87,7 @@ def _named(standing: FarmRanking) -> str:
     return f"{standing.label} ({standing.task})"
 
 
-def _behind(other: FarmRanking, winner: FarmRanking) -> str:
+def _why_behind(other: FarmRanking, winner: FarmRanking) -> str:
     if other.out:
         return other.out
     if other.score and winner.score and other.score.lint is False and winner.score.lint is not False:

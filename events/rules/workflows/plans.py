@@ -1,4 +1,4 @@
-"""From a plan's items to the board, changing only what differs."""
+"""Turning a plan's items into tasks on the board, changing only what differs."""
 
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
@@ -18,8 +18,13 @@ from fleetlog.events.workflows import PlanItem
 
 
 def in_order(after: Mapping[str, Sequence[str]], names: Mapping[str, str] | None = None) -> list[str]:
-    """As given, but each after those that it waits for. `names` are what a cycle is told in."""
-    keys, ordered, ready = list(after), list[str](), list[int]()
+    """Sort keys so that each comes after those that it waits for, and otherwise stays in the given order.
+
+    A cycle is refused, in a message that shows the keys by their `names`.
+    """
+    keys = list(after)
+    ordered: list[str] = []
+    ready: list[int] = []
     places = {key: place for place, key in enumerate(keys)}
     sorter = TopologicalSorter({key: [each for each in after[key] if each in places] for key in keys})
     try:
@@ -38,22 +43,23 @@ def in_order(after: Mapping[str, Sequence[str]], names: Mapping[str, str] | None
 def additions(
     board: Board, workflow: str, project: str, items: Sequence[PlanItem], known: Mapping[str, str]
 ) -> list[TaskAdded]:
-    """`known` is the task of each key that has one already."""
+    """Add a task for each item, in dependency order. `known` maps the keys that already have a task to its id."""
     by_key = {item.key: item for item in items}
     order = in_order({item.key: item.after for item in items})
     ids = {**known, **{key: board.new_id(number) for number, key in enumerate(order, 1)}}
     blank = TaskSpec(title=Text.of(""), list=TEAM_LIST, project=project, notify_on="never")
-    return [TaskAdded(task=ids[key], spec=_filled(blank, workflow, by_key[key], ids)) for key in order]
+    return [TaskAdded(task=ids[key], spec=_spec_from_item(blank, workflow, by_key[key], ids)) for key in order]
 
 
 def revise(
     board: Board, control: ControlState, plan: Workflow, items: Sequence[PlanItem], reworded: Mapping[str, str]
 ) -> list[Event]:
-    """`reworded` is the open task that each new key takes over. A task that was removed by hand stays away."""
-    before, shipped = (
-        set(plan.generated.keys if plan.generated else ()),
-        board.workflows.project(plan.begun.project).shipped,
-    )
+    """Add, update and remove tasks so that the board matches a plan's new items.
+
+    `reworded` maps a new key to the open task that it takes over. A task that was removed by hand is not added again.
+    """
+    before = set(plan.generated.keys if plan.generated else ())
+    shipped = board.workflows.project(plan.begun.project).shipped
     ids = {member.role.key: name for name, member in plan.builds.items() if member.role.key} | dict(reworded)
     new = [item for item in items if item.key not in ids and item.key not in before and item.key not in shipped]
     added = additions(board, plan.id, plan.begun.project, new, ids)
@@ -61,8 +67,8 @@ def revise(
     updated = []
     for item in items:
         if task := board.tasks.get(ids.get(item.key, "")):
-            spec = _filled(task.spec, plan.id, item, ids)
-            # By the digest, so that what a person has changed on a task stays until its item changes.
+            spec = _spec_from_item(task.spec, plan.id, item, ids)
+            # Compare digests, so that what a person has changed on a task stays until its item changes.
             if spec.role and spec.role.digest != plan.members[task.id].role.digest:
                 updated.append(TaskUpdated(task=task.id, spec=spec))
     kept = {ids.get(item.key) for item in items}
@@ -70,15 +76,16 @@ def revise(
     gone += [name for name in plan.open_tasks if plan.members[name].role.tree in gone]
     changed: list[TaskAdded | TaskUpdated] = [*added, *updated]
     waits = {task.id: task.waits_for for task in board.tasks.values()} | {e.task: e.spec.after for e in changed}
-    in_order({name: after for name, after in waits.items() if name not in gone})
+    in_order({name: after for name, after in waits.items() if name not in gone})  # refuses a cycle
     return [*changed, *removals(control, gone)]
 
 
 def removals(control: ControlState, names: Sequence[str]) -> list[Event]:
+    """Remove tasks, and clear the alerts on those that were parked."""
     return [*(TaskRemoved(task=name) for name in names), *clear(control, *map(parked_subject, names))]
 
 
-def _filled(spec: TaskSpec, workflow: str, item: PlanItem, ids: Mapping[str, str]) -> TaskSpec:
+def _spec_from_item(spec: TaskSpec, workflow: str, item: PlanItem, ids: Mapping[str, str]) -> TaskSpec:
     after = tuple(ids[key] for key in item.after if key in ids)
     role = WorkflowRole(
         workflow=workflow,

@@ -14,59 +14,66 @@ from fleetlog.events.text import Text
 from fleetlog.events.workflows import PlanItem, WorkDelivered, WorkflowEnded, WorkRejected, WorkScored
 
 FIX_ROUNDS = 3
-_NAMED = 20
+_MAX_LOCKED_CONFLICTS = 20
 
 
-def is_rejection(role: WorkflowRole, said: TaskSignal | None) -> bool:
-    return role.kind == "verify" and said is not None and said.word == "TASK_FAIL"
+def is_rejection(role: WorkflowRole, signal: TaskSignal | None) -> bool:
+    """Return whether a run's last control word is a check's rejection of the work that it reviewed."""
+    return role.kind == "verify" and signal is not None and signal.word == "TASK_FAIL"
 
 
 def delivered(
-    board: Board, workflow: Workflow, ending: TaskTransition, reply: Text | None, found: WorkDelivered
+    board: Board, workflow: Workflow, transition: TaskTransition, reply: Text | None, found: WorkDelivered
 ) -> list[Event]:
-    task = ending.task
+    """Decide what follows from a task's delivered work: a failure, a task to resolve a conflict, or its completion."""
+    task = transition.task
     if found.problem:
-        return ending.fail(found.problem)
+        return transition.fail(found.problem)
     if found.conflicts:
-        return _conflict(board, workflow, ending, found.conflicts)
+        return _conflict(board, workflow, transition, found.conflicts)
     facts: list[Event] = [found.merged] if found.merged else []
     if found.score:
         facts.append(WorkScored(workflow=workflow.id, task=task.id, score=found.score))
-    events = [*facts, *_planned(board, workflow, task.id, found.planned), *ending.complete(reply)]
-    # The work of each task that a conflict held up is in this merge.
+    events = [*facts, *_planned(board, workflow, task.id, found.planned), *transition.complete(reply)]
+    # This merge also contains the work of each task that the conflict blocked, so those are complete too.
     role = workflow.members[task.id].role
     while role.tree and (held := board.tasks.get(role.about or "")) and not held.claim:
         member = workflow.members[held.id]
-        events += [replace(found.merged, task=held.id)] if found.merged else []
-        events += replace(ending, task=held, agent=member.agent or ending.agent).complete(member.handed_in)
+        if found.merged:
+            events.append(replace(found.merged, task=held.id))
+        events += replace(transition, task=held, agent=member.agent or transition.agent).complete(member.handed_in)
         role = member.role
-    return [*events, *_shipped(board, workflow, task.id, reply), *_progress(workflow, task.id)]
+    return [*events, *_shipped(board, workflow, task.id, reply), *_progress_note(workflow, task.id)]
 
 
-def rejected(board: Board, workflow: Workflow, ending: TaskTransition, reason: Text) -> list[Event]:
-    """The check stays on the board and waits for a fix, so whatever waits for the check goes on waiting."""
-    check, member = ending.task, workflow.members[ending.task.id]
+def rejected(board: Board, workflow: Workflow, transition: TaskTransition, reason: Text) -> list[Event]:
+    """Add a task to fix what a check rejected, or park the check after too many rounds.
+
+    The check stays on the board and waits for the fix, so whatever waits for the check goes on waiting.
+    """
+    check = transition.task
+    member = workflow.members[check.id]
     events: list[Event] = [WorkRejected(workflow=workflow.id, task=check.id, reason=reason)]
     checked = member.role.about or "the work"
     if member.rejections >= FIX_ROUNDS:
         cause = f"{checked} is still rejected after {FIX_ROUNDS} fix rounds, and `task done {check.id}` accepts it"
-        return [*events, *ending.release(), *ending.park(cause, check.claims)]
+        return [*events, *transition.release(), *transition.park(cause, check.claims)]
     built = workflow.members.get(checked)
     author = built.agent if built else workflow.begun.agent
     fix = TaskSpec(
         title=Text.of(f"Fix what {check.id} found in {checked} (round {member.rejections + 1})"),
-        list=author if author and author in ending.settings.agents else TEAM_LIST,
+        list=author if author and author in transition.settings.agents else TEAM_LIST,
         project=check.spec.project,
         notes=reason,
         files=built.spec.files if built else (),
         notify_on="never",
         role=WorkflowRole(workflow=workflow.id, about=check.id),
     )
-    return [*events, *_wait_for(board, ending, fix)]
+    return [*events, *_wait_for(board, transition, fix)]
 
 
-def _conflict(board: Board, workflow: Workflow, ending: TaskTransition, files: tuple[str, ...]) -> list[Event]:
-    task = ending.task
+def _conflict(board: Board, workflow: Workflow, transition: TaskTransition, files: tuple[str, ...]) -> list[Event]:
+    task = transition.task
     resolving = TaskSpec(
         title=Text.of(f"Resolve the merge conflict of {task.id}"),
         list=task.spec.list,
@@ -74,21 +81,23 @@ def _conflict(board: Board, workflow: Workflow, ending: TaskTransition, files: t
         notes=Text.of("\n".join(f"- {file}" for file in files)),
         priority="high",  # before other work on these files, which would only add to the conflict
         starred=task.spec.starred,
-        files=tuple(dict.fromkeys((*task.spec.files, *files[:_NAMED]))),
+        files=tuple(dict.fromkeys((*task.spec.files, *files[:_MAX_LOCKED_CONFLICTS]))),
         notify_on="never",
         role=WorkflowRole(workflow=workflow.id, about=task.id, tree=workflow.members[task.id].role.tree or task.id),
     )
-    return _wait_for(board, ending, resolving)
+    return _wait_for(board, transition, resolving)
 
 
-def _wait_for(board: Board, ending: TaskTransition, spec: TaskSpec) -> list[Event]:
-    task, name = ending.task, board.new_id()
+def _wait_for(board: Board, transition: TaskTransition, spec: TaskSpec) -> list[Event]:
+    """Add a task, and release the current one to wait for it."""
+    task = transition.task
+    name = board.new_id()
     waiting = TaskUpdated(task=task.id, spec=replace(task.spec, after=(*task.spec.after, name)))
-    return [TaskAdded(task=name, spec=spec), waiting, *ending.release()]
+    return [TaskAdded(task=name, spec=spec), waiting, *transition.release()]
 
 
 def _planned(board: Board, workflow: Workflow, planner: str, items: tuple[PlanItem, ...]) -> list[Event]:
-    """Whatever waited for the plan now waits for its tasks too."""
+    """Add the tasks that a planning step produced. Whatever waited for that step now waits for them too."""
     added = additions(board, workflow.id, workflow.begun.project, items, {})
     names = tuple(event.task for event in added)
     later = [task for task in board.tasks.values() if names and planner in task.waits_for]
@@ -96,6 +105,7 @@ def _planned(board: Board, workflow: Workflow, planner: str, items: tuple[PlanIt
 
 
 def _shipped(board: Board, workflow: Workflow, task: str, reply: Text | None) -> list[Event]:
+    """End the plan that a shipping task is about, if it has no other open task."""
     role = workflow.members[task].role
     plan = board.workflows.open.get(role.about or "") if role.kind == "ship" else None
     if not plan or plan.begun.kind != "plan" or set(plan.open_tasks) - {task}:
@@ -103,9 +113,11 @@ def _shipped(board: Board, workflow: Workflow, task: str, reply: Text | None) ->
     return [WorkflowEnded(workflow=plan.id, outcome="done", result=reply or Text.of(""))]
 
 
-def _progress(workflow: Workflow, task: str) -> list[Event]:
-    if workflow.begun.kind != "file" or not (message := workflow.begun.message) or workflow.was_stuck:
+def _progress_note(workflow: Workflow, task: str) -> list[Event]:
+    message = workflow.begun.message
+    if workflow.begun.kind != "file" or not message or workflow.was_stuck:
         return []
     role = workflow.members[task].role
-    text = Text.of(f"{task}{'' if role.digest or not role.key else f' ({role.key})'} is done.")
+    label = f"{task} ({role.key})" if role.key and not role.digest else task
+    text = Text.of(f"{label} is done.")
     return [MessageNoted(agent=message.agent, workflow=workflow.id, text=text)]

@@ -55,7 +55,7 @@ def test_check_passes_on_the_same_code_and_names_the_first_difference(history, m
         changed.setattr(run_plan, "WORDING", replace(run_plan.WORDING, identity="You are a teapot."))
         assert differences() == {"prompt": "line 1: You are a teapot."}
     with monkeypatch.context() as changed:
-        changed.setattr(jobs, "_as_said", lambda ending, *_: ending.skip())
+        changed.setattr(jobs, "_apply_signal", lambda transition, *_: transition.skip())
         assert differences()["ending"].startswith("task.skipped")
     monkeypatch.setattr(gate, "judge", lambda *_, **__: gate.GateVerdict(allowed=False, reason="no", source="2do"))
     assert "allowed=False" in differences()["verdict and claim"]
