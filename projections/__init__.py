@@ -1,1 +1,1 @@
-"""What people ask: DuckDB views of the log, all of them disposable."""
+"""The read side: DuckDB views of the log, all of them disposable, and their queries."""

@@ -23,7 +23,7 @@ create table verdicts (
 create table parkings (seq bigint, time timestamp, backend varchar, until timestamp);
 """
 
-# A span lasts until the next word on its tier. A run of refusals is one span.
+# A span lasts until the verdict on its tier changes, so consecutive refusals are one span.
 _SPANS = f"""
 with turns as (
     from verdicts qualify allowed is distinct from lag(allowed) over (partition by backend, tier order by seq)
@@ -41,15 +41,15 @@ from spans where stop > $since and stop > start order by start
 def _update(db: ViewDatabase, _log: Log, records: Sequence[Record]) -> None:
     readings, verdicts, parkings = [], [], []
     for record in records:
-        place = {"seq": record.seq, "time": record.time}
+        position = {"seq": record.seq, "time": record.time}
         match event := record.event:
             case ReadingRecorded():
-                readings.append(place | asdict(event))
+                readings.append(position | asdict(event))
             case VerdictRecorded():
-                facts = ("backend", "tier", "allowed", "enforced", "reason")
-                verdicts.append(place | {name: getattr(event, name) for name in facts})
+                columns = ("backend", "tier", "allowed", "enforced", "reason")
+                verdicts.append(position | {name: getattr(event, name) for name in columns})
             case BackendParked() | BackendUnparked():
-                parkings.append(place | {"backend": event.backend, "until": getattr(event, "until", record.time)})
+                parkings.append(position | {"backend": event.backend, "until": getattr(event, "until", record.time)})
     db.insert("readings", readings)
     db.insert("verdicts", verdicts)
     db.insert("parkings", parkings)
@@ -59,6 +59,8 @@ QUOTA = View(_TABLES, _update)
 
 
 class QuotaPoint(Struct, frozen=True):
+    """One quota reading of a backend's window."""
+
     time: datetime
     backend: str
     window: Window
@@ -67,23 +69,28 @@ class QuotaPoint(Struct, frozen=True):
 
 
 class BlockedSpan(Struct, frozen=True):
+    """A period in which one tier of work was blocked on a backend."""
+
     backend: str
-    tier: str  # or PARKED, which holds every tier
+    tier: str  # or PARKED, which blocks every tier
     start: datetime
     stop: datetime
 
 
 class QuotaHistory(Struct, frozen=True):
+    """The readings and the blocked periods that the budget chart shows."""
+
     readings: list[QuotaPoint]
     blocked: list[BlockedSpan]
 
 
 class QuotaHistoryQuery(Query[QuotaHistory], frozen=True):
+    """A query for the quota history since a time."""
+
     since: datetime
     now: datetime
 
     def answer(self, db: ViewDatabase) -> QuotaHistory:
         sql = "select * exclude (seq) from readings where time >= $since order by seq"
-        return QuotaHistory(
-            db.select(QuotaPoint, sql, {"since": self.since}), db.select(BlockedSpan, _SPANS, asdict(self))
-        )
+        readings = db.select(QuotaPoint, sql, {"since": self.since})
+        return QuotaHistory(readings, db.select(BlockedSpan, _SPANS, asdict(self)))

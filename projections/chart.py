@@ -29,6 +29,7 @@ STYLE: Any = {"font.size": 9, "axes.spines.top": False, "axes.spines.right": Fal
 def draw(
     series: QuotaHistory, settings: BudgetSettings, now: datetime, zone: tzinfo, kind: Literal["png", "svg"]
 ) -> bytes:
+    """Draw the budget chart, and return the image's bytes."""
     backends = sorted({point.backend for point in series.readings} | {span.backend for span in series.blocked})
     with rc_context(STYLE):
         figure = Figure(figsize=(10, 0.4 + 4.2 * max(len(backends), 1)), layout="constrained")
@@ -38,7 +39,8 @@ def draw(
             _ChartPanel(backend, points, settings, now, zone).draw(axes, strip, series.blocked)
         lines = {label: line for axes in grid for line, label in zip(*axes.get_legend_handles_labels(), strict=True)}
         figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=5, frameon=False)
-        figure.savefig(picture := BytesIO(), format=kind, dpi=130)
+        picture = BytesIO()
+        figure.savefig(picture, format=kind, dpi=130)
     return picture.getvalue()
 
 
@@ -52,7 +54,7 @@ class _ChartPanel(Struct):
     def draw(self, axes: Any, strip: Any, blocked: list[BlockedSpan]) -> None:
         weekly = [point for point in self.points if point.window == "seven_day"]
         reset = weekly[-1].resets_at if weekly else None
-        # A week that has reset since its last reading is history, and then the last seven days are shown.
+        # If the week has reset since its last reading, show the last seven days instead.
         end = reset if reset and reset > self.now else self.now
         self._use(axes, weekly, label="week's use", color=_USE, linewidth=2, markersize=5, zorder=5)
         short = [point for point in self.points if point.window == "five_hour"]
@@ -66,7 +68,7 @@ class _ChartPanel(Struct):
         axes.set_ylim(0, max([100, *(point.utilization for point in self.points)]) * 1.04)
         axes.yaxis.set_major_formatter(PercentFormatter())
         axes.tick_params(labelbottom=False)
-        self._held(strip, [span for span in blocked if span.backend == self.backend])
+        self._blocked_spans(strip, [span for span in blocked if span.backend == self.backend])
         for each in (axes, strip):
             each.axvline(self.now, color="black", linewidth=0.8)
             each.set_xlim(end - _WEEK, end + timedelta(hours=2))
@@ -78,7 +80,7 @@ class _ChartPanel(Struct):
         strip.set_xlabel(f"{self.zone}", loc="right", color=_GREY)
 
     def _use(self, axes: Any, points: list[QuotaPoint], **style: Any) -> None:
-        """One line for each window, so that none is drawn across a reset."""
+        """Plot the usage with one line for each window, so that no line crosses a reset."""
         for _, together in groupby(points, lambda point: _window_of(point, points)):
             times, values = zip(*((point.time, point.utilization) for point in together), strict=True)
             axes.plot(times, values, marker="o", markevery=[-1], **style)
@@ -100,9 +102,12 @@ class _ChartPanel(Struct):
             axes.plot(times, ceilings, color=colour, linewidth=0.8, label=f"{tier} ceiling")
 
     def _forecast(self, axes: Any, weekly: list[QuotaPoint], reset: datetime) -> str:
+        """Plot the forecast, and return a summary of it for the title."""
         this_week = [(p.time, p.utilization) for p in weekly if p.resets_at and abs(p.resets_at - reset) < _SAME_RESET]
-        ahead, used = forecast(this_week, reset, self.settings.hard_cap_pct, self.now), this_week[-1][1]
-        times, values = [this_week[-1][0], self.now, ahead.time], [used, used, ahead.utilization]
+        ahead = forecast(this_week, reset, self.settings.hard_cap_pct, self.now)
+        last_time, used = this_week[-1]
+        times = [last_time, self.now, ahead.time]
+        values = [used, used, ahead.utilization]
         axes.plot(times, values, color=_USE, linestyle=":", linewidth=1.6, label="at this rate")
         if not ahead.reaches_cap:
             return f"{used:.0f}% used; at this rate {ahead.utilization:.0f}% at the reset, {self._clock(reset)}"
@@ -110,7 +115,7 @@ class _ChartPanel(Struct):
         when = "is reached" if ahead.time == self.now else f"comes {self._clock(ahead.time)} at this rate"
         return f"{used:.0f}% used; the cap {when}, and the reset is {self._clock(reset)}"
 
-    def _held(self, strip: Any, spans: list[BlockedSpan]) -> None:
+    def _blocked_spans(self, strip: Any, spans: list[BlockedSpan]) -> None:
         colours = list(_TIERS.values())
         for span in spans:
             stop = max(span.stop, span.start + timedelta(minutes=30))  # a short span must still show
@@ -126,6 +131,9 @@ class _ChartPanel(Struct):
 
 
 def _window_of(point: QuotaPoint, points: list[QuotaPoint]) -> int | None:
-    """Readings of one window name its reset within seconds of each other, and two windows lie hours apart."""
+    """Return a number that is the same for all readings of one window.
+
+    Their reset times differ by seconds, whereas those of two windows lie hours apart.
+    """
     anchor = points[0].resets_at or points[0].time
     return round((point.resets_at - anchor) / _SAME_RESET) if point.resets_at else None

@@ -1,4 +1,4 @@
-"""A user's query, in a process of its own: `python -m` with a request on stdin, and a line of JSON for each row.
+"""The process that runs a user's SQL query: `python -m` with a request on stdin, and a line of JSON for each row.
 
 It gets copies of the tables that it names, so whatever it did to them, it would change nothing that is kept.
 """
@@ -27,7 +27,7 @@ _GRACE_S = 2
 
 
 def answer(db: ViewDatabase, log: LogFile, query: str, on_start: Callable[[], None] = lambda: None) -> Iterator[Any]:
-    """The columns' names, and then each row as a list."""
+    """Run a user's query, and yield the column names and then each row as a list."""
     connection = db.connection
     words = set(re.findall(r"\w+", query.lower()))
     lists_tables = words & {"show", "information_schema"} and words & {"tables", "columns"}
@@ -35,7 +35,7 @@ def answer(db: ViewDatabase, log: LogFile, query: str, on_start: Callable[[], No
     connection.execute(_LOCKED)
     statements = connection.extract_statements(query)
     if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-        hint = " A pivot needs its values listed, as in: on outcome in ('ok', 'crash')." * ("pivot" in words)
+        hint = " A pivot needs its values listed, as in: on outcome in ('ok', 'crash')." if "pivot" in words else ""
         raise Refused(f"`sql` only reads, and takes one statement. Give one select.{hint}")
     on_start()
     relation = connection.sql(query)
@@ -51,7 +51,7 @@ def _as_json(column: int, kind: str) -> str:
     return f"#{column}"
 
 
-def _explained(error: duckdb.Error) -> str:
+def _error_message(error: duckdb.Error) -> str:
     cause = str(error).partition("\n")[0].rstrip("!.")
     if isinstance(error, duckdb.PermissionException):
         return "`sql` cannot reach files or the network. Read its tables: " + ", ".join(TABLES) + "."
@@ -61,8 +61,8 @@ def _explained(error: duckdb.Error) -> str:
     return f"{cause}.{f' {hint[0]}' if hint else ''}"
 
 
-def _limit(db: ViewDatabase, limit_s: float) -> None:
-    # The second is for work that does not heed the first.
+def _start_timeout(db: ViewDatabase, limit_s: float) -> None:
+    """Interrupt the query after a time limit, and exit soon after if it ignores the interrupt."""
     for timer in (Timer(limit_s, db.connection.interrupt), Timer(limit_s + _GRACE_S, os._exit, (TOO_SLOW,))):
         timer.daemon = True
         timer.start()
@@ -72,12 +72,12 @@ def main() -> int:
     path, spill, query, limit_s = msgspec.json.decode(sys.stdin.buffer.read())
     try:
         with LogFile(Path(path)) as log, scratch(spill) as db:
-            lines = answer(db, log, query, lambda: _limit(db, limit_s))
+            lines = answer(db, log, query, lambda: _start_timeout(db, limit_s))
             sys.stdout.buffer.writelines(msgspec.json.encode(line) + b"\n" for line in lines)
     except duckdb.InterruptException:
         return TOO_SLOW
     except (duckdb.Error, Refused) as error:
-        print(_explained(error) if isinstance(error, duckdb.Error) else error, file=sys.stderr)
+        print(_error_message(error) if isinstance(error, duckdb.Error) else error, file=sys.stderr)
         return 1
     return 0
 

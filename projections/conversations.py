@@ -36,6 +36,8 @@ delete from arrivals;
 
 
 class ConversationRow(Struct, frozen=True):
+    """A summary of one conversation."""
+
     agent: str
     conversation: str
     first_text: str  # a reference into the log, as is the next
@@ -49,7 +51,8 @@ def _update(db: ViewDatabase, _log: Log, records: Sequence[Record]) -> None:
     arrived = []
     for record in records:
         if isinstance(event := record.event, MessageReceived | MessageImported):
-            time, text = event.occurred_at if isinstance(event, MessageImported) else record.time, event.text.ref
+            time = event.occurred_at if isinstance(event, MessageImported) else record.time
+            text = event.text.ref
             count = int(role_of(event) == "user")
             row = ConversationRow(event.agent, event.conversation, text, text, record.seq, time, count)
             arrived.append(asdict(row) | {"began": time})
@@ -62,7 +65,7 @@ CONVERSATIONS = View(_TABLES, _update)
 
 
 class ConversationsQuery(Query[list[ConversationRow]], frozen=True):
-    """The latest first."""
+    """A query for conversations, the latest first."""
 
     limit: int
 
@@ -72,7 +75,7 @@ class ConversationsQuery(Query[list[ConversationRow]], frozen=True):
 
 
 class TurnsQuery(Query[list[int]], frozen=True):
-    """The seqs of a conversation's last messages to its agent, and of any that were imported, in order."""
+    """A query for the seqs, in order, of a conversation's last messages to its agent and of any that were imported."""
 
     agent: str
     conversation: str

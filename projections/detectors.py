@@ -1,4 +1,4 @@
-"""Patterns of failure, each a query over the runs. Each gives a run, the tool or outcome, and how often."""
+"""Detectors of failure patterns. Each is a query that gives a run, the tool or outcome, and a count."""
 
 from collections.abc import Iterable
 
@@ -10,7 +10,7 @@ from fleetlog.projections.scratch import scratch
 from fleetlog.projections.tables import load
 
 _DETECTORS: dict[Pattern, str] = {
-    # Calls in a row differ by the same amount in the two numberings.
+    # Gaps and islands: for consecutive identical calls, the difference of the two row numbers is constant.
     "repeated-tool-use": """
         select run, tool as subject, count(*) as count
         from (
@@ -37,6 +37,8 @@ _DETECTORS: dict[Pattern, str] = {
 
 
 class FailurePattern(Struct, frozen=True):
+    """A pattern of failure that was found in one agent's runs."""
+
     pattern: Pattern
     agent: str
     subject: str
@@ -46,7 +48,7 @@ class FailurePattern(Struct, frozen=True):
 
 
 def detect(log: Log, patterns: Iterable[Pattern], after: int = 0) -> list[FailurePattern]:
-    """In the runs that started after a seq. The most frequent come first."""
+    """Find these patterns in the runs that started after a seq, the most frequent first."""
     with scratch() as db:
         load(db, log, ["runs", "tool_calls"], after)
         found = [finding for pattern in patterns for finding in db.select(FailurePattern, _by_agent(pattern))]

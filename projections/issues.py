@@ -37,6 +37,8 @@ ISSUES = View(_TABLES, _update)
 
 
 class IssueHistory(Struct, frozen=True):
+    """One issue's latest state, the seqs of its events, and its time in each state."""
+
     task: str
     identifier: str
     title: str  # a reference into the log
@@ -60,7 +62,7 @@ class _IssueRow(Struct):
 
 
 class IssueHistoriesQuery(Query[list[IssueHistory]], frozen=True):
-    """Of one issue, under any identifier that it has had, or of all."""
+    """A query for the history of one issue, under any identifier that it has had, or of all issues."""
 
     now: datetime
     identifier: str | None = None

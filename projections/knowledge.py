@@ -1,4 +1,4 @@
-"""Facts, procedures and notes, searchable side by side. Of a note, only its latest text is here."""
+"""The view in which facts, procedures and notes are searched together. Only a note's latest text is kept."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -38,25 +38,26 @@ def _update(db: ViewDatabase, log: Log, records: Sequence[Record]) -> None:
         r.event.path: r for r in records if isinstance(r.event, FileRecorded) and r.event.path.startswith(IN_VAULT)
     }
     if notes:
-        _INDEX.forget(
-            db, "kind <> 'fact' and id in (select unnest($paths))", {"paths": [p.removeprefix(IN_VAULT) for p in notes]}
-        )
-    rows, found, size = [], [], 0
+        paths = [path.removeprefix(IN_VAULT) for path in notes]
+        _INDEX.forget(db, "kind <> 'fact' and id in (select unnest($paths))", {"paths": paths})
+    rows, found = [], []
+    size = 0
     for record in (*(record for record in records if isinstance(record.event, FactWritten)), *notes.values()):
         if entry := _entry(log, record):
             row, text = entry
             found.append((record.seq, terms(text)))
             rows.append({"seq": record.seq, "time": record.time, "length": len(found[-1][1]), "current": True, **row})
-            if (size := size + len(text)) > _TEXT_BYTES_AT_ONCE:
+            size += len(text)
+            if size > _TEXT_BYTES_AT_ONCE:
                 _INDEX.post(db, found)
                 found, size = [], 0
     db.insert("knowledge", rows)
     _INDEX.post(db, found)
-    _settle(db, records)
+    _apply_invalidations(db, records)
 
 
 def _entry(log: Log, record: Record) -> tuple[dict[str, object], str] | None:
-    """Its row, and the text that it is found by."""
+    """Return a fact's or a note's row, and the text that is indexed for it."""
     row: dict[str, object]
     match record.event:
         case FactWritten() as fact:
@@ -69,14 +70,14 @@ def _entry(log: Log, record: Record) -> tuple[dict[str, object], str] | None:
             folder, agent, *_ = (*path.split("/"), "")
             row = {"kind": "procedure" if folder == PROCEDURES else "note", "id": path, "category": None, "tags": []}
             row |= {"agent": agent if folder == "Agents" and agent != "_team" else None, "title": None}
-            return row | {
-                "content": text.ref,
-                "text_row": text.id,
-            }, f"{path.rpartition('/')[2]}\n{strings(log, [text])[0]}"
+            row |= {"content": text.ref, "text_row": text.id}
+            file_name = path.rpartition("/")[2]
+            return row, f"{file_name}\n{strings(log, [text])[0]}"
     return None
 
 
-def _settle(db: ViewDatabase, records: Sequence[Record]) -> None:
+def _apply_invalidations(db: ViewDatabase, records: Sequence[Record]) -> None:
+    """Mark which facts are still current, and drop the entries whose text was erased."""
     current: dict[str | None, bool] = {}
     for record in records:
         match record.event:
@@ -97,6 +98,8 @@ KNOWLEDGE = View(_TABLES + _INDEX.tables, _update)
 
 
 class KnowledgeEntry(Struct, frozen=True):
+    """A fact, procedure or note that a query found."""
+
     seq: int
     time: datetime
     kind: Kind
@@ -111,7 +114,10 @@ class KnowledgeEntry(Struct, frozen=True):
 
 
 class KnowledgeQuery(Query[list[KnowledgeEntry]], frozen=True):
-    """The best matches or, with no query, the newest. An agent's own come with the whole team's."""
+    """A query for the best matches or, with no search text, the newest entries.
+
+    An agent's own entries come together with the whole team's.
+    """
 
     query: str | None
     limit: int
@@ -124,9 +130,6 @@ class KnowledgeQuery(Query[list[KnowledgeEntry]], frozen=True):
         values: dict[str, object] = {name: getattr(self, name) for name in ("limit", "agent", "category", "superseded")}
         values["kinds"] = list(self.kinds)
         if self.query is None:
-            return db.select(
-                KnowledgeEntry,
-                f"select {_COLUMNS} from knowledge where {_SCOPE} order by seq desc limit $limit",
-                values,
-            )
+            sql = f"select {_COLUMNS} from knowledge where {_SCOPE} order by seq desc limit $limit"
+            return db.select(KnowledgeEntry, sql, values)
         return ranked(db, KnowledgeEntry, self.query, _INDEX, _COLUMNS, _SCOPE, values)

@@ -1,4 +1,4 @@
-"""What was said. The texts stay in the log; this view holds their references and their terms."""
+"""The view of messages and replies. The texts stay in the log; this view holds their references and their terms."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -37,7 +37,8 @@ def role_of(message: Message) -> str:
 
 
 def _update(db: ViewDatabase, log: Log, records: Sequence[Record]) -> None:
-    rows, incoming, size = [], [], 0
+    rows, incoming = [], []
+    size = 0
     for record in records:
         if isinstance(event := record.event, Message):
             if (body := log.bodies([event.text])[0]) is None:
@@ -58,7 +59,8 @@ def _update(db: ViewDatabase, log: Log, records: Sequence[Record]) -> None:
                 }
             )
             incoming.append((record.seq, found))
-            if (size := size + len(body)) > _TEXT_BYTES_AT_ONCE:
+            size += len(body)
+            if size > _TEXT_BYTES_AT_ONCE:
                 INDEX.post(db, incoming)
                 incoming, size = [], 0
     db.insert("messages", rows)
@@ -72,6 +74,8 @@ MESSAGES = View(_TABLES + INDEX.tables, _update, INDEX.settle)
 
 
 class MessageRow(Struct, frozen=True):
+    """A message or reply that a query found."""
+
     seq: int
     time: datetime
     agent: str
@@ -82,6 +86,8 @@ class MessageRow(Struct, frozen=True):
 
 
 class RecentMessagesQuery(Query[list[MessageRow]], frozen=True):
+    """A query for the latest messages and replies, oldest first."""
+
     limit: int
     agent: str | None = None
     private: bool = False
@@ -96,6 +102,8 @@ class RecentMessagesQuery(Query[list[MessageRow]], frozen=True):
 
 
 class MessageCounts(Struct, frozen=True):
+    """Statistics of one agent's messages."""
+
     agent: str
     messages: int
     replies: int
@@ -106,6 +114,8 @@ class MessageCounts(Struct, frozen=True):
 
 
 class MessageCountsQuery(Query[list[MessageCounts]], frozen=True):
+    """A query for each agent's message statistics."""
+
     def answer(self, db: ViewDatabase) -> list[MessageCounts]:
         sql = """
             select agent, count(*) as messages, count(*) filter (role = 'assistant') as replies,

@@ -14,8 +14,7 @@ def write_parquet(log: Log, path: Path) -> None:
     try:
         with scratch() as db:
             load(db, log, ["events"])
-            db.execute(
-                "copy (from events order by seq) to $path (format parquet, use_tmp_file false)", {"path": str(path)}
-            )
+            sql = "copy (from events order by seq) to $path (format parquet, use_tmp_file false)"
+            db.execute(sql, {"path": str(path)})
     except duckdb.Error as error:
         raise StorageFailed(f"Cannot write {path}: {str(error).splitlines()[0]}. Check the disk's space.") from error

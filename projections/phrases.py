@@ -13,18 +13,20 @@ from fleetlog.projections.terms import placed_terms, terms
 MAX_QUERY_TERMS = 100
 _MAX_QUERY_LENGTH = 10_000
 _MAX_DEPTH = 20
-_PIECE = re.compile(r'["“„][^"“”]*["“”]?\*?|[()]|[^\s()"“”„]+')
+_TOKEN = re.compile(r'["“„][^"“”]*["“”]?\*?|[()]|[^\s()"“”„]+')
 _OPERATORS = ("AND", "OR", "NOT")
 
 
 class SearchPhrase(Struct, frozen=True):
-    """Terms that follow each other. A word such as OPS-42 or 部署 is one."""
+    """A sequence of terms that must follow each other. A word such as OPS-42 or 部署 is a phrase too."""
 
     terms: tuple[str, ...]
-    prefix: bool = False  # whether the last term may go on
+    prefix: bool = False  # whether the last term matches as a prefix
 
 
 class SearchClause(Struct, frozen=True):
+    """An AND, OR or NOT over phrases and other clauses."""
+
     operator: Literal["and", "or", "not"]
     parts: "tuple[SearchPhrase | SearchClause, ...]"
 
@@ -33,15 +35,15 @@ Node = SearchPhrase | SearchClause
 
 
 def parse(query: str) -> Node | None:
-    """None if there is nothing to look for. A stray operator, quote or bracket is passed over."""
+    """Parse a query, or return None if it has nothing to look for. A stray operator, quote or bracket is ignored."""
     if len(query) > _MAX_QUERY_LENGTH or len(terms(query)) > MAX_QUERY_TERMS:
         raise Refused(f"A query can have {MAX_QUERY_TERMS} words, or as many Chinese characters. Use fewer.")
-    pieces = _PIECE.findall(query)
-    return _any_of(deque(pieces), 0) or _any_of(deque(piece.lower() for piece in pieces), 0)
+    tokens = _TOKEN.findall(query)
+    return _any_of(deque(tokens), 0) or _any_of(deque(token.lower() for token in tokens), 0)
 
 
 def phrases(node: Node, *, wanted: bool = True) -> Iterator[tuple[SearchPhrase, bool]]:
-    """Each phrase, and whether it counts for a message rather than against it."""
+    """Yield each phrase of a query, and whether it counts for a document rather than against it."""
     if isinstance(node, SearchPhrase):
         yield node, wanted
     else:
@@ -50,8 +52,9 @@ def phrases(node: Node, *, wanted: bool = True) -> Iterator[tuple[SearchPhrase, 
 
 
 def highlights(node: Node, text: str) -> list[tuple[int, int]]:
-    """Where the query's phrases stand in a text, in order and without overlap."""
-    placed, found = list(placed_terms(text)), []
+    """Return the spans of a text that match the query's phrases, in order and without overlap."""
+    placed = list(placed_terms(text))
+    found = []
     words = [term for term, _, _ in placed]
     for phrase in {phrase for phrase, wanted in phrases(node) if wanted}:
         *leading, last = phrase.terms
@@ -68,21 +71,30 @@ def highlights(node: Node, text: str) -> list[tuple[int, int]]:
     return merged
 
 
-def _any_of(pieces: deque[str], depth: int) -> Node | None:
+def _any_of(tokens: deque[str], depth: int) -> Node | None:
+    """Parse tokens up to the closing bracket or the end, as an OR of ANDs."""
     choices: list[list[Node]] = [[]]
     negated = False
-    while pieces and not ((piece := pieces.popleft()) == ")" and depth):
-        if piece in _OPERATORS:
-            choices += [[]] if piece == "OR" else []
-            negated = piece == "NOT" and not negated
-        elif node := _any_of(pieces, depth + 1) if piece == "(" and depth < _MAX_DEPTH else _phrase(piece):
+    while tokens:
+        token = tokens.popleft()
+        if token == ")" and depth:
+            break
+        if token in _OPERATORS:
+            if token == "OR":
+                choices.append([])
+            negated = token == "NOT" and not negated
+            continue
+        opens_group = token == "(" and depth < _MAX_DEPTH
+        node = _any_of(tokens, depth + 1) if opens_group else _phrase(token)
+        if node:
             choices[-1].append(SearchClause("not", (node,)) if negated else node)
             negated = False
     return _joined("or", [found for choice in choices if (found := _joined("and", choice))])
 
 
-def _phrase(piece: str) -> SearchPhrase | None:
-    return SearchPhrase(tuple(found), piece.rstrip('"“”').endswith("*")) if (found := terms(piece)) else None
+def _phrase(token: str) -> SearchPhrase | None:
+    found = terms(token)
+    return SearchPhrase(tuple(found), token.rstrip('"“”').endswith("*")) if found else None
 
 
 def _joined(operator: Literal["and", "or"], nodes: list[Node]) -> Node | None:

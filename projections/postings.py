@@ -1,4 +1,4 @@
-"""An index of terms, of which each searchable view has one."""
+"""The inverted index of terms that each searchable view has."""
 
 from collections.abc import Sequence
 
@@ -6,13 +6,15 @@ from msgspec import Struct
 
 from fleetlog.projections.view import ViewDatabase
 
-# A search reads all fresh postings, but only a block of each run that is sorted by term.
-# So fresh ones soon join the one recent run, and that joins the finished runs once it is this long.
+# Postings age through three tables: fresh (unsorted), recent (one sorted run) and sorted (many sorted runs).
+# A search scans all fresh postings but only a block of each sorted run, so they move on at these sizes.
 SORT_AFTER_POSTINGS = 1_500_000
 SETTLE_AFTER_POSTINGS = 50_000
 
 
 class InvertedIndex(Struct, frozen=True):
+    """The tables that map each term to the documents that hold it, with its positions there."""
+
     documents: str  # a table with the columns seq and length
 
     @property
@@ -33,10 +35,9 @@ class InvertedIndex(Struct, frozen=True):
         """
 
     def post(self, db: ViewDatabase, terms: Sequence[tuple[int, list[str]]]) -> None:
-        """Add the terms of each seq."""
-        if not (
-            rows := [{"seq": seq, "length": len(found), "terms": " ".join(found)} for seq, found in terms if found]
-        ):
+        """Add the terms of each document, which is given by its seq."""
+        rows = [{"seq": seq, "length": len(found), "terms": " ".join(found)} for seq, found in terms if found]
+        if not rows:
             return
         fresh = f"fresh_{self.postings}"
         db.insert("incoming", rows)
@@ -55,6 +56,7 @@ class InvertedIndex(Struct, frozen=True):
             self._empty(db, "recent", "fresh")
 
     def settle(self, db: ViewDatabase) -> None:
+        """Sort the fresh postings into the recent ones, if there are many."""
         if db.value(f"select count(*) from fresh_{self.postings}") > SETTLE_AFTER_POSTINGS:
             db.execute(
                 f"create or replace table recent_{self.postings} as from late_{self.postings} order by term, seq"
@@ -67,5 +69,6 @@ class InvertedIndex(Struct, frozen=True):
             db.execute(f"create or replace table {age}_{self.postings} as from sorted_{self.postings} limit 0")
 
     def forget(self, db: ViewDatabase, where: str, values: dict[str, object]) -> None:
+        """Delete the documents that match a condition, with their postings."""
         for table in (*(f"{age}_{self.postings}" for age in ("sorted", "recent", "fresh")), self.documents):
             db.execute(f"delete from {table} where seq in (select seq from {self.documents} where {where})", values)

@@ -1,4 +1,4 @@
-"""What can be asked of the views' owner, and what it says back. One line of JSON each."""
+"""The requests that the owner of the views takes, and its responses. Each is one line of JSON."""
 
 from collections.abc import Iterator
 from threading import Lock
@@ -38,32 +38,37 @@ AnyQuery = (
 
 
 class ViewRequest(Struct, frozen=True):
+    """A request to bring the views up to a seq, and to answer a query if there is one."""
+
     query: AnyQuery | None
     through: int  # the seq that the answer must have seen
-    patient: bool = True  # else it is answered after one batch, however far that reached
+    patient: bool = True  # if False, it is answered after one batch, even if the views still lag
     rebuild: bool = False
 
 
 class ViewResponse(Struct, frozen=True, omit_defaults=True):
-    """Any number of these tell of progress, and the last has an answer or a refusal."""
+    """A response to a request. Any number of these report progress, and the last has an answer or a refusal."""
 
     position: int
     answer: Raw = Raw()
     refusal: str | None = None
 
 
-def replies(store: "ViewStore", request: ViewRequest, turn: Lock) -> Iterator[ViewResponse]:
-    """`turn` is held for one batch at a time, so that a long rebuild keeps no impatient request waiting."""
+def replies(store: "ViewStore", request: ViewRequest, lock: Lock) -> Iterator[ViewResponse]:
+    """Advance the views as far as a request needs, yielding progress and then the answer.
+
+    The lock is held for one batch at a time, so that a long rebuild does not delay a request that accepts stale data.
+    """
     if request.rebuild:
-        with turn:
+        with lock:
             store.clear()
     while True:
-        with turn:
+        with lock:
             more = store.position < request.through and store.advance()
             if not (more and request.patient and store.position < request.through):
                 answer: Any = store.answer(request.query) if request.query else None  # type: ignore[misc]
                 last = ViewResponse(store.position, Raw(msgspec.json.encode(answer)))
                 break
         yield ViewResponse(store.position)
-        sleep(0.001)  # a lock is not fair by itself
+        sleep(0.001)  # locks are not fair, so give other threads a chance at this one
     yield last

@@ -31,11 +31,11 @@ def _update(db: ViewDatabase, _log: Log, records: Sequence[Record]) -> None:
     starts, ends = [], []
     for record in records:
         if isinstance(event := record.event, RunStarted):
-            facts = {name: getattr(event, name) for name in ("agent", "trigger", "task", "runner", "model")}
-            starts.append({"id": event.run, "seq": record.seq, "started": record.time, **facts})
+            columns = {name: getattr(event, name) for name in ("agent", "trigger", "task", "runner", "model")}
+            starts.append({"id": event.run, "seq": record.seq, "started": record.time, **columns})
         elif isinstance(event, RunFinished):
-            facts = {"outcome": event.outcome, "model": event.model, "drained": event.drained, **asdict(event.usage)}
-            ends.append({"id": event.run, "finished": record.time, "end_seq": record.seq, **facts})
+            columns = {"outcome": event.outcome, "model": event.model, "drained": event.drained, **asdict(event.usage)}
+            ends.append({"id": event.run, "finished": record.time, "end_seq": record.seq, **columns})
     db.insert("run_starts", starts)
     db.insert("run_ends", ends)
 
@@ -44,6 +44,8 @@ RUNS = View(_TABLES, _update)
 
 
 class RunRow(Struct, frozen=True):
+    """One run, with its outcome and usage."""
+
     id: str
     agent: str
     outcome: str
@@ -61,7 +63,7 @@ class RunRow(Struct, frozen=True):
 
 
 class RunsQuery(Query[list[RunRow]], frozen=True):
-    """The newest first."""
+    """A query for runs, the newest first."""
 
     limit: int | None = None
     agent: str | None = None
@@ -80,6 +82,8 @@ class RunsQuery(Query[list[RunRow]], frozen=True):
 
 
 class AgentActivity(Struct, frozen=True):
+    """The number and the cost of one agent's runs in a period."""
+
     agent: str
     runs: int
     failed: int
@@ -87,6 +91,8 @@ class AgentActivity(Struct, frozen=True):
 
 
 class ActivityQuery(Query[list[AgentActivity]], frozen=True):
+    """A query for each agent's activity since a time, as of the seq `through`."""
+
     since: datetime
     through: int
 

@@ -1,4 +1,4 @@
-"""A database for one question, which is filled from the log and thrown away."""
+"""A temporary database for one query, which is filled from the log and thrown away."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -16,6 +16,7 @@ _BATCH_EVENTS = 2000
 
 @contextmanager
 def scratch(within: str | None = None) -> Iterator[ViewDatabase]:
+    """Open an empty in-memory database that spills to a temporary folder."""
     with (
         TemporaryDirectory(prefix="fleetlog-", dir=within) as spill,
         closing(duckdb.connect(config=CONFIG | {"temp_directory": spill})) as connection,
@@ -25,6 +26,7 @@ def scratch(within: str | None = None) -> Iterator[ViewDatabase]:
 
 
 def fill(db: ViewDatabase, log: Log, view: View, selection: EventFilter) -> None:
+    """Create a view's tables, and fill them from the selected events."""
     db.execute(view.tables)
     for page in pages(log, replace(selection, limit=_BATCH_EVENTS)):
         view.update(db, log, page.records)

@@ -9,6 +9,8 @@ _K1, _B = 1.2, 0.75
 
 
 class SearchQuery(Query[list[MessageRow]], frozen=True):
+    """A full-text search of messages, the best match first."""
+
     query: str
     limit: int
     agent: str | None = None
@@ -28,26 +30,27 @@ def ranked(
     scope: str,
     values: dict[str, object],
 ) -> list[A]:
-    """The best $limit documents in scope."""
+    """Return the documents in scope that best match a query, up to `values["limit"]`."""
     if (node := parse(query)) is None:
         return []
-    size, usual, in_scope = db.value(
+    size, mean_length, in_scope = db.value(
         f"select (count(*), greatest(avg(length), 1), count(*) filter ({scope})) from {index.documents}",
         {name: value for name, value in values.items() if name != "limit"},
     )
-    # Whichever set is the smaller is the cheaper to look a hit up in.
-    is_shown = (
+    # Join against the smaller set: the documents in scope, or those out of it.
+    scope_join = (
         f"semi join (select seq from {index.documents} where {scope})"
         if in_scope < size / 2
         else f"anti join (select seq from {index.documents} where ({scope}) is not true)"
     )
-    values, numbers = dict(values), {phrase: number for number, phrase in enumerate(dict(phrases(node)))}
+    values = dict(values)
+    numbers = {phrase: number for number, phrase in enumerate(dict(phrases(node)))}
     found = [
         f"found{n} as materialized ({_occurrences(phrase, index.postings, values)})" for phrase, n in numbers.items()
     ]
     sql = f"""
         with {", ".join(found)}, best as (
-            select seq, score from ({_hits(node, numbers, index, size, usual)}) {is_shown} using (seq)
+            select seq, score from ({_hits(node, numbers, index, size, mean_length)}) {scope_join} using (seq)
             order by score desc, seq desc limit $limit
         )
         select {columns}, round(score, 9) as score from best join {index.documents} using (seq)
@@ -57,10 +60,14 @@ def ranked(
 
 
 def _occurrences(phrase: SearchPhrase, postings: str, values: dict[str, object]) -> str:
-    """Each message that has the phrase, with its length and how often. Terms only ever travel as parameters."""
+    """Build the SQL for each document that has the phrase, with its length and the phrase's frequency.
+
+    The terms are added to `values`, and reach the database only as parameters.
+    """
     sources = []
     for index, term in enumerate(phrase.terms):
-        values[name := f"term{len(values)}"] = term
+        name = f"term{len(values)}"
+        values[name] = term
         if phrase.prefix and index == len(phrase.terms) - 1:
             values[f"{name}_end"] = f"{term}\U0010ffff"
             sources.append(f"""(
@@ -71,17 +78,20 @@ def _occurrences(phrase: SearchPhrase, postings: str, values: dict[str, object])
             sources.append(f"(from {postings} where term = ${name})")
     if len(sources) == 1:
         return f"select seq, length, frequency from {sources[0]}"
-    joined, starts = f"{sources[0]} t0", "t0.positions"
+    joined = f"{sources[0]} t0"
+    starts = "t0.positions"
     for index, source in enumerate(sources[1:], 1):
         joined += f" join {source} t{index} using (seq)"
         starts = f"list_intersect({starts}, list_transform(t{index}.positions, lambda at_: at_ - {index}))"
     return f"from (select seq, t0.length, len({starts}) as frequency from {joined}) where frequency > 0"
 
 
-def _hits(node: Node, numbers: dict[SearchPhrase, int], index: InvertedIndex, size: int, usual: float) -> str:
+def _hits(node: Node, numbers: dict[SearchPhrase, int], index: InvertedIndex, size: int, mean_length: float) -> str:
+    """Build the SQL for each matching document with its BM25 score."""
+
     def scores(n: int) -> str:
         rarity = f"(select ln({size + 1} / (count(*) + 0.5)) * {_K1 + 1} from found{n})"
-        return f"{rarity} * frequency / (frequency + {_K1 * (1 - _B):e} + {_K1 * _B / usual:.17e} * length)"
+        return f"{rarity} * frequency / (frequency + {_K1 * (1 - _B):e} + {_K1 * _B / mean_length:.17e} * length)"
 
     if isinstance(node, SearchPhrase):
         return f"select seq, {scores(0)} as score from found0"
@@ -90,7 +100,7 @@ def _hits(node: Node, numbers: dict[SearchPhrase, int], index: InvertedIndex, si
         f"select seq, {n} as phrase, {scores(n) if phrase in wanted else '0::double'} as score from found{n}"
         for phrase, n in numbers.items()
     ]
-    if _holds_of_nothing(node):
+    if _matches_empty(node):
         scored.append(f"select seq, -1, 0::double from {index.documents}")
     # A sum's last digits depend on its order, and must not break a tie.
     return f"""
@@ -106,9 +116,11 @@ def _condition(node: Node, numbers: dict[SearchPhrase, int]) -> str:
     return f"(not {parts[0]})" if node.operator == "not" else f"({f' {node.operator} '.join(parts)})"
 
 
-def _holds_of_nothing(node: Node) -> bool:
-    """Whether a message with none of the phrases matches, as for `NOT x`."""
+def _matches_empty(node: Node) -> bool:
+    """Return whether a document with none of the phrases matches, as for `NOT x`."""
     if isinstance(node, SearchPhrase):
         return False
-    parts = [_holds_of_nothing(part) for part in node.parts]
-    return not parts[0] if node.operator == "not" else all(parts) if node.operator == "and" else any(parts)
+    parts = [_matches_empty(part) for part in node.parts]
+    if node.operator == "not":
+        return not parts[0]
+    return all(parts) if node.operator == "and" else any(parts)

@@ -20,17 +20,22 @@ _KEYS: dict[Grouping, str] = {
 
 
 class SpendRow(Struct, frozen=True):
+    """The runs, tokens and cost of one group."""
+
     key: str
     runs: int
     failed: int
     input_tokens: int | None
     output_tokens: int | None
     cost_usd: float | None
-    runs_without_cost: int  # whose runner named none, so that `cost_usd` leaves them out
+    runs_without_cost: int  # runs whose runner reported no cost, so that `cost_usd` leaves them out
 
 
 class SpendingQuery(Query[list[SpendRow]], frozen=True):
-    """Days in order, and all else with the dearest first. A run counts on the day that it ended, as for the caps."""
+    """A query for spending by group: days in order, and other groups with the most expensive first.
+
+    A run counts on the day that it ended, as it does for the caps.
+    """
 
     by: Grouping
     timezone: str

@@ -34,11 +34,14 @@ CONFIG: dict[str, str | bool | int | float | list[str]] = {
     "threads": 2,
 }
 # Views that other code built are thrown away, so no change to one needs a migration.
-_CODE = source_digest(fleetlog.events, fleetlog.projections)
+_CODE_DIGEST = source_digest(fleetlog.events, fleetlog.projections)
 
 
 class ViewStore:
-    """For one thread at a time. A file that is missing, damaged, outdated or of another log is made anew."""
+    """The views in their DuckDB file, for one thread at a time.
+
+    A file that is missing, damaged, outdated or built from another log is rebuilt.
+    """
 
     def __init__(self, path: Path, log: LogFile) -> None:
         self.position = 0
@@ -48,7 +51,7 @@ class ViewStore:
         self._db = self._guarded(self._open if path.exists() else self._create, on_damage=self._create)
 
     def advance(self) -> bool:
-        """Take in one batch. True if more is left."""
+        """Apply one batch of events to the views, and return whether more are left."""
         return self._guarded(self._advance, on_damage=self._start_over)
 
     def answer(self, query: Query[A]) -> A:
@@ -62,6 +65,7 @@ class ViewStore:
         return self._guarded(lambda: query.answer(self._db), on_damage=after_rebuilding)
 
     def clear(self) -> None:
+        """Throw the views away, so that they are rebuilt from the start of the log."""
         self._db = self._guarded(self._create, on_damage=self._create)
 
     def close(self) -> None:
@@ -71,6 +75,7 @@ class ViewStore:
             self._connection = None
 
     def _guarded(self, work: Callable[[], A], on_damage: Callable[[], A]) -> A:
+        """Call `work`, or `on_damage` if DuckDB fails. A second failure, or a lack of memory, is a StorageFailed."""
         with suppress(duckdb.Error):
             try:
                 return work()
@@ -87,7 +92,7 @@ class ViewStore:
         return self._advance()
 
     def _connect(self) -> ViewDatabase:
-        # With no prefix, DuckDB would take a SQLite file for one, and look for an extension.
+        # Without the prefix, DuckDB would recognise a SQLite file at this path and look for an extension to read it.
         self._connection = duckdb.connect(f"duckdb:{self._path}", config=CONFIG)
         self._connection.execute("set enable_progress_bar = false")
         return ViewDatabase(self._connection)
@@ -95,7 +100,7 @@ class ViewStore:
     def _open(self) -> ViewDatabase:
         db = self._connect()
         code, position, chain = db.value("select (code, position, hash) from progress")
-        if code != _CODE or chain != self._log.hash_at(position):
+        if code != _CODE_DIGEST or chain != self._log.hash_at(position):
             return self._create()
         self.position = position
         return db
@@ -105,8 +110,9 @@ class ViewStore:
         for file in (self._path, Path(f"{self._path}.wal")):
             file.unlink(missing_ok=True)
         shutil.rmtree(f"{self._path}.tmp", ignore_errors=True)
-        db, self.position = self._connect(), 0
-        progress = f"create table progress as select {_CODE} as code, 0::bigint as position, null::blob as hash"
+        db = self._connect()
+        self.position = 0
+        progress = f"create table progress as select {_CODE_DIGEST} as code, 0::bigint as position, null::blob as hash"
         db.execute(f"begin; {' '.join(view.tables for view in _VIEWS)} {progress}; commit")
         return db
 

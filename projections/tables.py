@@ -1,4 +1,4 @@
-"""The tables that `sql` and the detectors read. They hold texts, so they are made for each question and never kept."""
+"""The tables that `sql` and the detectors read. They hold texts, so they are made for each query and never kept."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -11,7 +11,7 @@ from fleetlog.events.linear import LINEAR, IssueSeen, StateChanged
 from fleetlog.events.log.codec import spelled
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import EventFilter, Log, string
-from fleetlog.events.rules.tasks.board import BoardWithHistory
+from fleetlog.events.rules.tasks.board import BoardWithHistory, Task
 from fleetlog.events.runs import ToolCalled, ToolReturned
 from fleetlog.projections.budget import QUOTA
 from fleetlog.projections.messages import Message, role_of
@@ -24,11 +24,15 @@ _BYTES_AT_ONCE = 8 * 2**20
 
 
 class SqlTable(Struct, frozen=True):
+    """A table's view, and the events that it is filled from."""
+
     view: View
     selection: EventFilter
 
 
-def _rows(tables: str, row_of: Callable[[Log, Record], Row | None]) -> View:
+def _view_of_rows(tables: str, row_of: Callable[[Log, Record], Row | None]) -> View:
+    """Make a view with at most one row for each record, in the first table that `tables` creates."""
+
     def update(db: ViewDatabase, log: Log, records: Sequence[Record]) -> None:
         rows = ({"seq": r.seq, "time": r.time, **row} for r in records if (row := row_of(log, r)))
         _insert(db, tables.split()[2], rows)
@@ -37,10 +41,12 @@ def _rows(tables: str, row_of: Callable[[Log, Record], Row | None]) -> View:
 
 
 def _insert(db: ViewDatabase, table: str, rows: Iterable[Row]) -> None:
-    batch, size = list[Row](), 0
+    batch: list[Row] = []
+    size = 0
     for row in rows:
         batch.append(row)
-        if (size := size + sum(len(cell) for cell in row.values() if isinstance(cell, str))) > _BYTES_AT_ONCE:
+        size += sum(len(cell) for cell in row.values() if isinstance(cell, str))
+        if size > _BYTES_AT_ONCE:
             db.insert(table, batch)
             batch, size = [], 0
     db.insert(table, batch)
@@ -48,8 +54,8 @@ def _insert(db: ViewDatabase, table: str, rows: Iterable[Row]) -> None:
 
 def _event(log: Log, record: Record) -> Row:
     data = spelled(log, record.event)
-    facts = {name: getattr(record, name) for name in ("stream", "version", "by", "cause")}
-    return {**facts, "type": data.pop("type"), "text": msgspec.json.encode(data).decode()}
+    columns = {name: getattr(record, name) for name in ("stream", "version", "by", "cause")}
+    return {**columns, "type": data.pop("type"), "text": msgspec.json.encode(data).decode()}
 
 
 def _message(log: Log, record: Record) -> Row | None:
@@ -76,8 +82,16 @@ def _tool_step(log: Log, record: Record) -> Row | None:
 def _transition(_log: Log, record: Record) -> Row | None:
     if not isinstance(event := record.event, IssueSeen | StateChanged):
         return None
-    facts = {"issue": event.task, "previous": getattr(event, "previous", None), "state": event.state.name}
-    return {"time": event.occurred_at or record.time, **facts, "by_fleet": event.own}
+    columns = {"issue": event.task, "previous": getattr(event, "previous", None), "state": event.state.name}
+    return {"time": event.occurred_at or record.time, **columns, "by_fleet": event.own}
+
+
+def _status(task: Task) -> str:
+    if task.done:
+        return "done"
+    if task.claim:
+        return "claimed"
+    return "parked" if task.parked else "open"
 
 
 def _tasks(db: ViewDatabase, log: Log, _records: Sequence[Record]) -> None:
@@ -86,7 +100,7 @@ def _tasks(db: ViewDatabase, log: Log, _records: Sequence[Record]) -> None:
         {
             "id": task.id,
             "title": string(log, task.spec.title),
-            "status": "done" if task.done else "claimed" if task.claim else "parked" if task.parked else "open",
+            "status": _status(task),
             **{name: getattr(task.spec, name) for name in ("list", "priority", "starred", "repeat")},
             **{name: getattr(task, name) for name in ("created", "due", "failures")},
             "completed": task.done,
@@ -132,19 +146,23 @@ create table tasks (
 _BUDGET = SqlTable(QUOTA, EventFilter(types=["budget.reading", "budget.verdict"]))
 
 TABLES = {
-    "events": SqlTable(_rows(_EVENTS, _event), EventFilter()),
+    "events": SqlTable(_view_of_rows(_EVENTS, _event), EventFilter()),
     "messages": SqlTable(
-        _rows(_MESSAGES, _message), EventFilter(types=["message.received", "message.replied", "message.imported"])
+        _view_of_rows(_MESSAGES, _message),
+        EventFilter(types=["message.received", "message.replied", "message.imported"]),
     ),
     "runs": SqlTable(RUNS, EventFilter(types=["run.started", "run.finished"])),
-    "tool_calls": SqlTable(_rows(_TOOL_CALLS, _tool_step), EventFilter(types=["run.tool_called", "run.tool_returned"])),
+    "tool_calls": SqlTable(
+        _view_of_rows(_TOOL_CALLS, _tool_step), EventFilter(types=["run.tool_called", "run.tool_returned"])
+    ),
     "tasks": SqlTable(View(_TASKS, _tasks), EventFilter(until=0)),
-    "transitions": SqlTable(_rows(_TRANSITIONS, _transition), EventFilter(streams=[LINEAR])),
+    "transitions": SqlTable(_view_of_rows(_TRANSITIONS, _transition), EventFilter(streams=[LINEAR])),
     "readings": _BUDGET,
     "verdicts": _BUDGET,
 }
 
 
 def load(db: ViewDatabase, log: Log, names: Iterable[str], after: int = 0) -> None:
+    """Create the named tables, and fill them from the events after a seq."""
     for source in {id(TABLES[name]): TABLES[name] for name in names}.values():
         fill(db, log, source.view, replace(source.selection, after=after))

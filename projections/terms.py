@@ -1,4 +1,4 @@
-"""The terms of a text, as search sees them: without case or accents, and one to a character where no spaces stand."""
+"""The search terms of a text: without case or accents, and one a character in scripts that use no spaces."""
 
 import re
 import unicodedata
@@ -27,13 +27,14 @@ _LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i",
 
 
 def terms(text: str) -> list[str]:
+    """Split a text into its search terms."""
     if text.isascii():
         return [term[:MAX_TERM_LENGTH] for term in _ASCII_TERM.findall(text.lower())]
     return [term for term in map(_fold, re.findall(_TERM, text)) if term]
 
 
 def placed_terms(text: str) -> Iterator[tuple[str, int, int]]:
-    """Each term, with where it starts and ends."""
+    """Return each term of a text, with the offsets at which it starts and ends."""
     if text.isascii():
         return ((found[0][:MAX_TERM_LENGTH], *found.span()) for found in _ASCII_TERM.finditer(text.lower()))
     return ((term, *found.span()) for found in re.finditer(_TERM, text) if (term := _fold(found[0])))

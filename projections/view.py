@@ -17,7 +17,7 @@ A = TypeVar("A")
 
 
 class ViewDatabase:
-    """DuckDB, as views use it. Every time in it is UTC."""
+    """A DuckDB connection with the helpers that views use. Every time in it is UTC."""
 
     def __init__(self, connection: "DuckDBPyConnection") -> None:
         self.connection = connection
@@ -27,9 +27,11 @@ class ViewDatabase:
         self.connection.execute(sql, _naive(values))
 
     def value(self, sql: str, values: Mapping[str, object] | None = None) -> Any:
+        """Return the first cell of a query's first row."""
         return self.connection.execute(sql, _naive(values)).fetchall()[0][0]
 
     def select(self, kind: type[A], sql: str, values: Mapping[str, object] | None = None) -> list[A]:
+        """Return a query's rows, each converted to `kind` by column name."""
         result = self.connection.execute(sql, _naive(values))
         names = [column[0] for column in result.description]
         return [
@@ -38,7 +40,7 @@ class ViewDatabase:
         ]
 
     def insert(self, table: str, rows: Sequence[Mapping[str, object]]) -> None:
-        """One JSON document for all rows, which loads a hundred times faster than a statement for each."""
+        """Insert rows as one JSON document, which loads a hundred times faster than a statement for each."""
         if not rows:
             return
         if table not in self._shapes:
@@ -51,12 +53,16 @@ class ViewDatabase:
 
 
 class View(Struct, frozen=True):
+    """A projection of the log: the SQL that creates its tables, and the function that adds records to them."""
+
     tables: str
     update: Callable[[ViewDatabase, Log, Sequence[Record]], None]
     settle: Callable[[ViewDatabase], None] = lambda _: None  # upkeep that can wait until the view has caught up
 
 
 class Query(Struct, Generic[A], frozen=True, tag=True):
+    """The base of queries on the views. `A` is the type of the answer."""
+
     def answer(self, db: ViewDatabase) -> A:
         raise NotImplementedError
 

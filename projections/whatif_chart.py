@@ -1,4 +1,4 @@
-"""The chart of `budget whatif`: the spend as it was and as supposed, over a strip of the work that would differ."""
+"""The chart of `budget whatif`: real and simulated spending, over a strip of the work that would differ."""
 
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
@@ -23,16 +23,15 @@ def draw_whatif(
     zone: tzinfo,
     kind: Literal["png", "svg"],
 ) -> bytes:
+    """Draw the what-if chart, and return the image's bytes."""
     has_costs = any(run.cost_usd for run in runs)
     real = [(run.started, run) for run in runs if run.started]
-    supposed = [(run.time, run) for run in runs if run.run and run.change != "held"]
+    simulated = [(run.time, run) for run in runs if run.run and run.change != "held"]
     with rc_context(STYLE | {"text.parse_math": False}):
         figure = Figure(figsize=(10, 4.8), layout="constrained")
         axes, strip = figure.subplots(2, sharex=True, height_ratios=[6, 1])
-        for label, colour, width, timed in (
-            ("as it was", "#9ca3af", 4, real),
-            ("as supposed", "#0b5cad", 1.6, supposed),
-        ):
+        curves = (("as it was", "#9ca3af", 4, real), ("as supposed", "#0b5cad", 1.6, simulated))
+        for label, colour, width, timed in curves:
             timed.sort(key=lambda pair: pair[0])
             totals = [0, *accumulate((run.cost_usd or 0) if has_costs else 1 for _, run in timed)]
             times = [period[0], *(time for time, _ in timed), period[1]]
@@ -46,7 +45,9 @@ def draw_whatif(
         strip.set_yticks(range(len(_MARKS)), list(_MARKS), fontsize=8)
         strip.set_ylim(len(_MARKS) - 0.5, -0.5)
         dates: Any = matplotlib.dates
-        strip.xaxis.set_major_locator(locator := dates.AutoDateLocator(tz=zone))
+        locator = dates.AutoDateLocator(tz=zone)
+        strip.xaxis.set_major_locator(locator)
         strip.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, tz=zone))
-        figure.savefig(picture := BytesIO(), format=kind, dpi=130)
+        picture = BytesIO()
+        figure.savefig(picture, format=kind, dpi=130)
     return picture.getvalue()

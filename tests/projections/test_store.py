@@ -55,7 +55,7 @@ def test_views_are_kept_between_queries_unless_the_code_or_the_log_is_another(lo
         other.append(AppendRequest([message("else"), message("more")], "operator"))
         assert position_on_opening(other) == 0
     seqs_in(path, log)
-    monkeypatch.setattr(store_module, "_CODE", 1)
+    monkeypatch.setattr(store_module, "_CODE_DIGEST", 1)
     assert position_on_opening(log) == 0
 
 
