@@ -90,7 +90,7 @@ def distinct(files: Iterable[Attachment]) -> tuple[Attachment, ...]:
 def brief(text: str, width: int, around: int = 0) -> str:
     """Return a one-line excerpt of `width` characters that starts a little before the offset `around`."""
     start = max(around - width // 4, 0)
-    excerpt = " ".join(text[start : start + width].split())
+    line = " ".join(text[start : start + width].split())
     prefix = "…" if start else ""
     suffix = "…" if len(text) > start + width else ""
-    return f"{prefix}{excerpt}{suffix}"
+    return f"{prefix}{line}{suffix}"

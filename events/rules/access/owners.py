@@ -6,7 +6,7 @@ WHERE_OWNERS_ARE_LISTED = "Owners are listed in telegram.owner_user_ids."
 
 
 def is_owner(settings: Settings, person: str | None) -> bool:
-    """Say whether a person, such as "telegram/42", is an owner. None stands for the operator, who always is."""
+    """Return whether a person, such as "telegram/42", is an owner. None stands for the operator, who always is."""
     return not person or person in map(telegram_person, settings.telegram.owner_user_ids)
 
 

@@ -1,4 +1,4 @@
-"""What the fleet tells its operator unasked."""
+"""Announcements: what the fleet posts to its operator without being asked."""
 
 from datetime import datetime, timedelta
 
@@ -14,14 +14,19 @@ _STALE = timedelta(days=1)
 
 
 def announce(record: Record, place: ChatAddress, now: datetime) -> list[Event]:
-    if now - record.time > _STALE or not (texts := _told(event := record.event)):
+    """Post an announcement of an event, unless it is over a day old or has nothing to announce."""
+    if now - record.time > _STALE:
+        return []
+    event = record.event
+    texts = _announcement_texts(event)
+    if not texts:
         return []
     agent = event.agent if isinstance(event, TaskCompleted | TaskFailed) and event.agent != SCRIPTS else None
     markdown = not isinstance(event, TaskFailed | EventSetAside)
     return post_to(place, *texts, agent=agent, markdown=markdown, about=record.seq)
 
 
-def _told(event: Event) -> tuple[Text, ...]:
+def _announcement_texts(event: Event) -> tuple[Text, ...]:
     match event:
         case FleetStarted(release=release, previous=str(previous)):
             change = "" if previous == release else f", and is now version {release} (was {previous})"

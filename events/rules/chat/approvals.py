@@ -1,4 +1,4 @@
-"""A request for approval is answered once."""
+"""Rules for approval requests, each of which is answered once."""
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from fleetlog.events.rules.parsing.ids import id_named
 
 
 class Approvals(Struct):
-    """The requests for approval that wait, and the answer to each of the others."""
+    """The approval requests that are waiting, and the answer to each of the others."""
 
     waiting: dict[str, ApprovalRequested] = field(default_factory=dict)
     answers: dict[str, bool] = field(default_factory=dict)
@@ -27,15 +27,16 @@ class Approvals(Struct):
                 self.answers[event.approval] = event.approved
 
 
-def request(state: Approvals, wish: ApprovalRequested) -> list[Event]:
-    """Give a request its name, and ask for it in its chat if it has one."""
+def request(state: Approvals, draft: ApprovalRequested) -> list[Event]:
+    """Give a request its id, and post it in its chat if it has one."""
     name = f"A-{len(state.waiting) + len(state.answers) + 1}"
-    heading = f"{wish.agent or 'A script'} asks for approval ({name}):\n\n"
+    heading = f"{draft.agent or 'A script'} asks for approval ({name}):\n\n"
     # As plain text, so that no link can hide a part of what is approved.
-    return [replace(wish, approval=name), *post_to(wish.place, heading, wish.text, agent=wish.agent, approval=name)]
+    return [replace(draft, approval=name), *post_to(draft.place, heading, draft.text, agent=draft.agent, approval=name)]
 
 
 def waiting(state: Approvals, typed: str) -> ApprovalRequested:
+    """Return the waiting request whose id was typed, or refuse one that is unknown or answered."""
     name = id_named("A", typed)
     if name in state.answers:
         raise Refused(f"{name} was {verdict(state.answers[name])} already.")
@@ -45,15 +46,16 @@ def waiting(state: Approvals, typed: str) -> ApprovalRequested:
 
 
 def withdraw(state: Approvals, run: str) -> list[Event]:
-    """Deny what a run's tool calls still wait for, since a later yes would reach nobody."""
+    """Deny the requests that a run's tool calls still wait for, since a later yes would reach nobody."""
     held = [name for name, each in state.waiting.items() if each.holds_run and each.run == run]
     return [event for name in held for event in answer(state, name, False)]
 
 
 def answer(state: Approvals, typed: str, approved: bool) -> list[Event]:
+    """Answer a waiting request, and post the answer in its chat."""
     requested = waiting(state, typed)
-    told = post_to(requested.place, f"{requested.approval} is {verdict(approved)}.", agent=requested.agent)
-    return [ApprovalAnswered(approval=requested.approval, approved=approved), *told]
+    posted = post_to(requested.place, f"{requested.approval} is {verdict(approved)}.", agent=requested.agent)
+    return [ApprovalAnswered(approval=requested.approval, approved=approved), *posted]
 
 
 def verdict(approved: bool) -> str:

@@ -31,18 +31,18 @@ class Turn(Struct):
     time: datetime
     by: str
     message: MessageReceived
-    mode: Mode | None = None  # of its conversation, when it came
+    mode: Mode | None = None  # its conversation's permission mode when it arrived
     run: str | None = None  # the run that is open
     started: int | None = None  # the seq of that run's start
     attempts: int = 0
     crashes: int = 0
     fallback_index: int = 0  # how far down the failover chain it is
-    last: Outcome | None = None  # how the attempt before ended
+    last: Outcome | None = None  # how the previous attempt ended
     stopped: bool = False
 
 
 class Job(Struct):
-    """A task that the heartbeat handed over. It has one run: another attempt is another job."""
+    """A task that the heartbeat handed to an agent. It has one run: another attempt is another job."""
 
     seq: int
     assigned: JobAssigned
@@ -69,9 +69,9 @@ class Inbox(Struct):
     agent: str
     turns: dict[int, Turn] = field(default_factory=dict)
     jobs: dict[int, Job] = field(default_factory=dict)
-    handed: dict[int, Turn] = field(default_factory=dict)  # to workflows, which close them
+    handed: dict[int, Turn] = field(default_factory=dict)  # messages handed to workflows, which close them
     history: dict[str, list[HistoryMessage]] = field(default_factory=dict)
-    cleared: dict[str, int] = field(default_factory=dict)  # the seq at which each conversation began afresh
+    cleared: dict[str, int] = field(default_factory=dict)  # the seq at which each conversation was last cleared
     models: dict[str, str | None] = field(default_factory=dict)
     modes: dict[str, Mode | None] = field(default_factory=dict)
     folders: dict[str, str | None] = field(default_factory=dict)
@@ -83,6 +83,7 @@ class Inbox(Struct):
 
     @property
     def running(self) -> list[Turn]:
+        """Return the turns that have an open run."""
         return [turn for turn in self.turns.values() if turn.run]
 
     @property
@@ -91,24 +92,15 @@ class Inbox(Struct):
 
     def apply(self, record: Record) -> None:
         if isinstance(record.event, MessageImported):
-            self._recall(record.event, record.by)
+            self._add_imported(record.event, record.by)
             return
         self.last_active = record.time
         match record.event:
             case MessageReceived() as message:
-                model, mode = self.models.get(message.conversation), self.modes.get(message.conversation)
-                if mode == "bypass" and message.hops:  # a person chose it, and not for what agents send
-                    mode = None
-                if message.conversation.startswith(IN_FOLDER) and not message.hops:
-                    folder = self.folders[message.conversation] = message.workdir or self.folders.get(
-                        message.conversation
-                    )
-                    message = replace(message, workdir=folder)
-                message = replace(message, model=message.model or model)
-                turn = Turn(record.seq, record.time, sender_of(record.by, message), message, mode)
-                (self.handed if message.workflow else self.turns)[record.seq] = turn
+                self._open_turn(record, message)
             case ConversationCleared(conversation=conversation):
-                self.history[conversation], self.cleared[conversation] = [], record.seq
+                self.history[conversation] = []
+                self.cleared[conversation] = record.seq
                 if self.modes.get(conversation) == "bypass":
                     del self.modes[conversation]
             case ModelChosen(conversation=conversation, model=model):
@@ -117,7 +109,8 @@ class Inbox(Struct):
                 self.modes[conversation] = mode
             case RunStarted(trigger=trigger, run=run) if trigger in self.turns:
                 turn = self.turns[trigger]
-                turn.run, turn.started, turn.attempts = run, record.seq, turn.attempts + 1
+                turn.run, turn.started = run, record.seq
+                turn.attempts += 1
             case JobAssigned() as assigned:
                 self.jobs[record.seq] = Job(record.seq, assigned)
             case RunStarted(trigger=trigger, run=run) if trigger in self.jobs:
@@ -137,17 +130,36 @@ class Inbox(Struct):
                 for job in self.jobs.values():
                     job.stopped = job.stopped or jobs or conversation is None
 
-    def _recall(self, message: MessageImported, by: str) -> None:
+    def _open_turn(self, record: Record, message: MessageReceived) -> None:
+        """Accept a message, with its conversation's model, mode and folder filled in."""
+        conversation = message.conversation
+        mode = self.modes.get(conversation)
+        if mode == "bypass" and message.hops:  # a person chose bypass for their own messages, not for an agent's
+            mode = None
+        if conversation.startswith(IN_FOLDER) and not message.hops:
+            folder = message.workdir or self.folders.get(conversation)
+            self.folders[conversation] = folder
+            message = replace(message, workdir=folder)
+        message = replace(message, model=message.model or self.models.get(conversation))
+        turn = Turn(record.seq, record.time, sender_of(record.by, message), message, mode)
+        if message.workflow:
+            self.handed[record.seq] = turn
+        else:
+            self.turns[record.seq] = turn
+
+    def _add_imported(self, message: MessageImported, by: str) -> None:
+        """Insert an imported message into its conversation's history, in time order."""
         if message.role == "system" or message.conversation in self.cleared:
             return
-        lines = self.history.setdefault(message.conversation, [])
-        line = HistoryMessage(message.occurred_at, by if message.role == "user" else None, message.text)
-        insort(lines, line, key=lambda each: each.time)
-        del lines[:-MAX_HISTORY_MESSAGES]
+        messages = self.history.setdefault(message.conversation, [])
+        imported = HistoryMessage(message.occurred_at, by if message.role == "user" else None, message.text)
+        insort(messages, imported, key=lambda each: each.time)
+        del messages[:-MAX_HISTORY_MESSAGES]
 
     def _end_run(self, finished: RunFinished) -> None:
         if turn := next((turn for turn in self.turns.values() if turn.run == finished.run), None):
-            turn.run, turn.started, turn.last = None, None, finished.outcome
+            turn.run = turn.started = None
+            turn.last = finished.outcome
             if finished.outcome != "interrupted":
                 turn.fallback_index += 1
             elif not finished.drained:
@@ -158,11 +170,13 @@ class Inbox(Struct):
         turn = self.handed.pop(seq, None) or self.turns.pop(seq)
         if seq < self.cleared.get(turn.message.conversation, 0):
             return
-        lines = self.history.setdefault(turn.message.conversation, [])
+        messages = self.history.setdefault(turn.message.conversation, [])
         attached = tuple(attachment.name for attachment in turn.message.attachments)
-        lines += [HistoryMessage(turn.time, turn.by, turn.message.text, failed, seq, attached, turn.attempts), *reply]
-        del lines[:-MAX_HISTORY_MESSAGES]
+        received = HistoryMessage(turn.time, turn.by, turn.message.text, failed, seq, attached, turn.attempts)
+        messages += [received, *reply]
+        del messages[:-MAX_HISTORY_MESSAGES]
 
 
 def sender_of(by: str, message: MessageReceived) -> str:
+    """Return the name under which a message is shown: its subagent's, or else that of whoever appended it."""
     return f"subagent {message.subagent}" if message.subagent else by

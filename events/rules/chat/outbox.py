@@ -1,4 +1,4 @@
-"""The posts that Telegram has not yet taken, and what is remembered of those that it has."""
+"""The posts that Telegram has not accepted yet, and what is remembered of those that it has."""
 
 from collections.abc import Container
 from datetime import datetime, timedelta
@@ -15,7 +15,7 @@ _AUTHORS_KEPT = 1000
 
 
 class QueuedPost(Struct):
-    """A post that waits, and how far its sending has got."""
+    """A post that is waiting to be sent, and how far its sending has got."""
 
     seq: int
     queued: PostQueued
@@ -46,7 +46,7 @@ class Outbox(Struct):
             case telegram.ChatMoved(old=old, new=new):
                 for post in self.posts.values():
                     if post.queued.place.chat == old:
-                        # Its messages have other ids there.
+                        # Messages have other ids in the new chat, so the post can no longer be a reply.
                         post.queued = replace(post.queued, place=replace(post.queued.place, chat=new), reply_to=None)
                         post.begun = False
             case telegram.AnnouncingBegun(wanted=wanted):
@@ -57,7 +57,8 @@ class Outbox(Struct):
                 self.progress.pop(event.turn, None)
 
     def _sent(self, post: QueuedPost, sent: telegram.PartSent, now: datetime) -> None:
-        post.part, post.begun = sent.part + 1, False
+        post.part = sent.part + 1
+        post.begun = False
         if post.queued.agent and sent.message:
             self.authors[f"{post.queued.place.chat}/{sent.message}"] = post.queued.agent
             if len(self.authors) > _AUTHORS_KEPT:
@@ -67,10 +68,11 @@ class Outbox(Struct):
             del self.posts[post.seq]
 
     def due(self, held: Container[int]) -> list[QueuedPost]:
+        """Return the waiting posts, except those that are held after a restore."""
         return [post for post in self.posts.values() if post.seq not in held]
 
     def recent(self, place: ChatAddress, now: datetime) -> list[PostQueued]:
-        """What the topic got in the last minute, or is about to get."""
+        """Return the posts that a chat or topic got in the last minute, or is about to get."""
         posts = [queued for time, queued in self.lately if now - time < REPEAT_WINDOW]
         posts += [post.queued for post in self.posts.values()]
         return [post for post in posts if (post.place.chat, post.place.thread) == (place.chat, place.thread)]

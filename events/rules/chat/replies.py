@@ -12,7 +12,7 @@ from fleetlog.events.text import Attachment, Text
 
 
 class ReplyContent(Struct, frozen=True):
-    """What a reply was found to hold."""
+    """A reply, split into its text, the files that it attaches and the agents that it mentions."""
 
     text: Text  # without the lines that named its files
     files: tuple[Attachment, ...] = ()
@@ -27,16 +27,18 @@ def post(
 
 
 def deliver(message: MessageReceived, reply: ReplyContent, settings: Settings) -> list[Event]:
+    """Post a reply, and hand it to each teammate that it mentions, unless the limit on hops is reached."""
     posted = post(message, reply.text, markdown=True, files=reply.files)
-    team, limit = teammates(settings, message.agent, message.conversation), settings.fleet.hops
-    if not message.origin or not (called := [agent for agent in reply.mentions if agent in team]):
+    team = teammates(settings, message.agent, message.conversation)
+    called = [agent for agent in reply.mentions if agent in team]
+    if not message.origin or not called:
         return posted
+    limit = settings.fleet.hops
     if message.hops >= limit:
-        notice = (
-            f"Not handed to {', '.join(called)}: the limit of {limit} hops is reached. Write to them yourself to go on."
-        )
+        names = ", ".join(called)
+        notice = f"Not handed to {names}: the limit of {limit} hops is reached. Write to them yourself to go on."
         return [*posted, *post(message, Text.of(notice))]
-    # Those who are called share the hops that are left, or the runs would multiply at each one.
+    # The mentioned agents share the hops that are left, or the runs would multiply at each hop.
     hops = limit - max((limit - message.hops - len(called)) // len(called), 0)
     handed = MessageReceived(
         agent=message.agent,

@@ -1,4 +1,4 @@
-"""Which agent a place in Telegram belongs to, and which place a name means."""
+"""Which agent answers in each Telegram chat or topic, and which chat or topic a name means."""
 
 from collections.abc import Sequence
 
@@ -18,13 +18,14 @@ class ChatRoom(Struct, frozen=True):
 
     conversation: str
     default: str
-    members: tuple[str, ...] = ()  # whom a mention can call on instead
+    members: tuple[str, ...] = ()  # the agents that a mention can address instead
 
     @property
     def is_project(self) -> bool:
         return self.conversation.startswith(_TOPIC)
 
     def addressed(self, mentioned: Sequence[str], replied_to: str | None) -> list[str]:
+        """Return the agents that a message is for: those it mentions, or the one it replies to, or the default."""
         called = [agent for agent in dict.fromkeys(mentioned) if agent in self.members]
         return called or [replied_to if replied_to and replied_to in self.members else self.default]
 
@@ -34,12 +35,14 @@ def is_allowed(telegram: TelegramSettings, chat: int) -> bool:
 
 
 def group_of(telegram: TelegramSettings) -> int | None:
-    """The group whose topics the settings name. Only a group's id is negative."""
+    """Return the group whose topics the settings name. Only a group has a negative id."""
     return telegram.group_chat_id or next((chat for chat in telegram.allowed_chat_ids if chat < 0), None)
 
 
 def room_at(settings: Settings, chat: int, thread: int | None, bot: str) -> ChatRoom:
-    telegram, agents, default = settings.telegram, settings.agents, default_of(settings)
+    """Return the room of a chat and topic, as one bot sees it."""
+    telegram, agents = settings.telegram, settings.agents
+    default = default_of(settings)
     if chat > 0:
         conversation = PRIVATE if chat == first_owner_chat(settings) else f"{PRIVATE}:{chat}"
         return ChatRoom(conversation, bot) if bot != SHARED_BOT else ChatRoom(conversation, default, tuple(agents))
@@ -49,20 +52,24 @@ def room_at(settings: Settings, chat: int, thread: int | None, bot: str) -> Chat
 
 
 def default_of(settings: Settings) -> str:
+    """Return the fleet's default agent, or refuse if it has no agent."""
     if not settings.agents:
         raise Refused("There is no agent yet. Add one with `fleetlog agent create NAME`.")
     return settings.default_agent or next(iter(settings.agents))
 
 
 def room_of_topic(settings: Settings, thread: int) -> ChatRoom:
-    telegram, agents, default = settings.telegram, settings.agents, default_of(settings)
+    """Return the room of a topic in the fleet's group, or refuse a topic that no agent has."""
+    telegram, agents = settings.telegram, settings.agents
+    default = default_of(settings)
     for name, topic in telegram.topics.items():
         if topic.thread_id == thread:
-            if not (members := tuple(agent for agent in topic.agents if agent in agents)):
+            members = tuple(agent for agent in topic.agents if agent in agents)
+            if not members:
                 raise Refused(f"The topic {name} lists no agent. Add one to telegram.topics.{name}.agents.")
             first = topic.default_agent if topic.default_agent and topic.default_agent in agents else members[0]
             return ChatRoom(f"{_TOPIC}{name}", first, members)
-    if agent := next((name for name, own in agents.items() if own.thread_id == thread), None):
+    if agent := next((name for name, agent_settings in agents.items() if agent_settings.thread_id == thread), None):
         return ChatRoom(MAIN, agent)
     if thread == GENERAL or str(thread) == telegram.announce:
         return ChatRoom("general" if thread == GENERAL else "announcements", default, tuple(agents))
@@ -70,7 +77,7 @@ def room_of_topic(settings: Settings, thread: int) -> ChatRoom:
 
 
 def teammates(settings: Settings, agent: str, conversation: str) -> list[str]:
-    """Whom an answer in this conversation can hand work to."""
+    """Return the agents to which an answer in this conversation can hand work."""
     if conversation.partition(":")[0] == PRIVATE:
         return []
     topic = settings.telegram.topics.get(conversation.removeprefix(_TOPIC)) if conversation.startswith(_TOPIC) else None
@@ -78,11 +85,18 @@ def teammates(settings: Settings, agent: str, conversation: str) -> list[str]:
 
 
 def place_named(settings: Settings, typed: str) -> ChatAddress:
-    """An agent, a project topic, a topic's id, `general`, or `owner` for the first owner's private chat."""
-    telegram, name = settings.telegram, typed.strip().lower()
+    """Return the address that a name means, or refuse.
+
+    The name is an agent, a project topic, a topic's id, `general`, or `owner` for the first owner's private chat.
+    """
+    telegram = settings.telegram
+    name = typed.strip().lower()
     threads = {"general": GENERAL} | {topic: each.thread_id for topic, each in telegram.topics.items()}
-    threads |= {agent: own.thread_id for agent, own in settings.agents.items() if own.thread_id}
-    if thread := threads.get(name) or (name.isdecimal() and len(name) < 16 and int(name)):
+    threads |= {agent: each.thread_id for agent, each in settings.agents.items() if each.thread_id}
+    thread = threads.get(name)
+    if not thread and name.isdecimal() and len(name) < 16:
+        thread = int(name)
+    if thread:
         if not (group := group_of(telegram)):
             raise Refused("No Telegram group is set. Run `fleetlog init`, or set telegram.group_chat_id.")
         return ChatAddress(group, None if thread == GENERAL else thread)
@@ -92,12 +106,12 @@ def place_named(settings: Settings, typed: str) -> ChatAddress:
         return ChatAddress(chat, bot=SHARED_BOT)
     if name in settings.agents:
         raise Refused(f"{name} has no topic. Run `fleetlog init`, or set agents.{name}.thread_id.")
-    way_out = did_you_mean(name, [*threads, "owner"]) or " Give an agent, a project topic, a topic's id, or general."
-    raise Refused(f"There is no topic {typed[:80]!r}.{way_out}")
+    hint = did_you_mean(name, [*threads, "owner"]) or " Give an agent, a project topic, a topic's id, or general."
+    raise Refused(f"There is no topic {typed[:80]!r}.{hint}")
 
 
 def home_of(settings: Settings, agent: str | None) -> ChatAddress | None:
-    """Where a word from an agent, or from the fleet, goes when it answers nothing."""
+    """Return where to post a message from an agent, or from the fleet, that is not a reply to anything."""
     for name in (agent, settings.telegram.announce, "general", "owner"):
         try:
             return place_named(settings, name or "")

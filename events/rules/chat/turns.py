@@ -18,7 +18,7 @@ STOPPED = "Stopped on request."
 
 
 def next_turns(inbox: Inbox, held: Container[int] = ()) -> list[Turn]:
-    """The oldest message of each conversation that has no run, oldest first, as far as there is room."""
+    """Return the turns that may start: the oldest message of each idle conversation, as far as there is room."""
     oldest: dict[str, Turn] = {}
     for turn in inbox.turns.values():
         if turn.seq not in held:
@@ -31,30 +31,33 @@ def may_start(inbox: Inbox, control: ControlState, turn: Turn) -> bool:
     return control.may_start and turn in next_turns(inbox, control.held)
 
 
-def backend_for(turn: Turn, settings: Settings, own: AgentSettings) -> Backend:
-    chain = chain_for(settings, own, turn.message.model)
-    return chain[min(turn.fallback_index, len(chain) - 1)]  # it may have been shortened since the attempt before
+def backend_for(turn: Turn, settings: Settings, agent_settings: AgentSettings) -> Backend:
+    """Return the backend for a turn's next attempt."""
+    chain = chain_for(settings, agent_settings, turn.message.model)
+    return chain[min(turn.fallback_index, len(chain) - 1)]  # the chain may have shrunk since the last attempt
 
 
 def fail(turn: Turn, outcome: Outcome, reason: Text) -> list[Event]:
+    """Close a turn's message as failed, and post the reason where it came from."""
     agent = turn.message.agent
-    told = (reason,) if outcome == "stopped" else (Text.of(f"{agent} could not answer ({outcome}). "), reason)
-    return [MessageFailed(agent=agent, reply_to=turn.seq, outcome=outcome, reason=reason), *post(turn.message, *told)]
+    texts = (reason,) if outcome == "stopped" else (Text.of(f"{agent} could not answer ({outcome}). "), reason)
+    return [MessageFailed(agent=agent, reply_to=turn.seq, outcome=outcome, reason=reason), *post(turn.message, *texts)]
 
 
-def close_unwanted(inbox: Inbox, settings: AgentSettings | None) -> list[Event]:
+def close_unwanted(inbox: Inbox, agent_settings: AgentSettings | None) -> list[Event]:
     """Close the waiting messages that were stopped, or whose agent was removed."""
-    reason = Text.of(STOPPED if settings else f"The agent {inbox.agent} was removed.")
-    unwanted = [turn for turn in inbox.turns.values() if not turn.run and (turn.stopped or not settings)]
+    reason = Text.of(STOPPED if agent_settings else f"The agent {inbox.agent} was removed.")
+    unwanted = [turn for turn in inbox.turns.values() if not turn.run and (turn.stopped or not agent_settings)]
     return [event for turn in unwanted for event in fail(turn, "stopped", reason)]
 
 
-def finish(inbox: Inbox, finished: RunFinished, settings: AgentSettings | None) -> list[Event]:
+def finish(inbox: Inbox, finished: RunFinished, agent_settings: AgentSettings | None) -> list[Event]:
     """End a run, and close its message unless another attempt is due. A run that is not open yields nothing."""
     turn = next((turn for turn in inbox.running if turn.run == finished.run), None)
     if turn is None:
         return []
-    message, reason = turn.message, finished.error or Text.of(finished.outcome)
+    message = turn.message
+    reason = finished.error or Text.of(finished.outcome)
     if finished.outcome == "ok":
         reply = MessageReplied(
             agent=message.agent,
@@ -69,6 +72,8 @@ def finish(inbox: Inbox, finished: RunFinished, settings: AgentSettings | None) 
         if finished.drained or turn.crashes < RETRIES_AFTER_A_CRASH:
             return [finished]
         reason = Text.of(f"Its run was interrupted {turn.crashes + 1} times. Check what it did, then send it again.")
-    elif finished.outcome not in ("stopped", "capped") and settings and turn.fallback_index + 1 < len(settings.chain):
-        return [finished]
+    elif finished.outcome not in ("stopped", "capped"):
+        has_fallback = agent_settings and turn.fallback_index + 1 < len(agent_settings.chain)
+        if has_fallback:
+            return [finished]
     return [finished, *fail(turn, finished.outcome, reason)]
