@@ -17,17 +17,22 @@ def replace_file(path: Path, content: bytes) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write. A link is followed, and a file keeps its mode. A new file is its owner's alone."""
-    target, draft = path.resolve(), None
+    """Yield a temporary file to write, which then replaces `path`.
+
+    A link is followed, and a file keeps its mode. A new file is its owner's alone.
+    """
+    target = path.resolve()
+    draft = None
     try:
         with NamedTemporaryFile(dir=target.parent, prefix=f".{target.name[:100]}.", delete=False) as file:
-            yield (draft := Path(file.name))
+            draft = Path(file.name)
+            yield draft
             os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
     except OSError as error:
-        raise StorageFailed(f"Cannot write {path}: {error.strerror}. Mend that; the file is as it was.") from error
+        raise StorageFailed(f"Cannot write {path}: {error.strerror}. Fix that; the file is as it was.") from error
     finally:
         if draft:
             draft.unlink(missing_ok=True)

@@ -9,9 +9,9 @@ from fleetlog.actors.host.proxies import proxy_variables
 from fleetlog.actors.host.sandbox.home.places import INSTALL_FOLDERS, WRITTEN_FOLDERS
 from fleetlog.events.secret_shapes import has_secret_name, is_secret
 
-_OF_A_SESSION = re.compile(r"HOME|USER|LOGNAME|SHELL|LANGUAGE|LC_\w+|TZ|TMPDIR|(?i:NO_PROXY)")
-# What tells a tool its version, its folders, its registry and whom to trust.
-_OF_A_TOOL = re.compile(
+_SESSION_VARIABLE = re.compile(r"HOME|USER|LOGNAME|SHELL|LANGUAGE|LC_\w+|TZ|TMPDIR|(?i:NO_PROXY)")
+# The variables that set a tool's version, folders, registry and trusted certificates.
+_TOOL_VARIABLE = re.compile(
     r"PATH|LANG|ZDOTDIR|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(REQUESTS|CURL)_CA_BUNDLE|GIT_(SSL_CAINFO|CONFIG_GLOBAL)"
     r"|(PYENV|UV|PIP|PIPX|POETRY|PDM|CONDA|MAMBA|NVM|FNM|VOLTA|(?i:NPM_CONFIG)|YARN|PNPM|BUN|DENO|COREPACK|RUSTUP"
     r"|CARGO|ASDF|MISE|RBENV|GEM|SDKMAN|HOMEBREW)_\w+|(JAVA|ANDROID|M2|MAVEN)_HOME|DOTNET_ROOT|NODE_(PATH|OPTIONS)"
@@ -26,9 +26,12 @@ MOVE_A_HOME = (*WRITTEN_FOLDERS.values(), "GIT_CONFIG_GLOBAL", "ZDOTDIR")
 
 
 def inherited(environ: Mapping[str, str]) -> dict[str, str]:
-    """What a program needs to start, reach the network and find its login. No credential but a proxy's is in it."""
+    """Return the variables that a program needs to start, reach the network and find its login.
+
+    No credential but a proxy's is among them.
+    """
     proxies = proxy_variables(environ)
-    found = {name: value for name, value in environ.items() if _OF_A_SESSION.fullmatch(name)}
+    found = {name: value for name, value in environ.items() if _SESSION_VARIABLE.fullmatch(name)}
     found |= proxies | tool_variables(environ)
     if any(proxies.values()):
         direct = [*(environ.get("no_proxy") or environ.get("NO_PROXY") or "").split(","), *_LOOPBACK]
@@ -39,11 +42,11 @@ def inherited(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def tool_variables(environ: Mapping[str, str]) -> dict[str, str]:
-    """The settings of the operator's tools, as their shell has them but without tokens and logins."""
-    plain = {name: _LOGIN_IN_URL.sub("", value) for name, value in environ.items() if _OF_A_TOOL.fullmatch(name)}
+    """Return the variables that configure the operator's tools, without tokens and logins."""
+    plain = {name: _LOGIN_IN_URL.sub("", value) for name, value in environ.items() if _TOOL_VARIABLE.fullmatch(name)}
     found = {name: value for name, value in plain.items() if not (has_secret_name(name) or is_secret(name, value))}
     if found.pop(_SET_BY_UV_RUN, None) and "PATH" in found:
         # `uv run fleetlog` puts Fleetlog's own venv first, whose `python` and `pytest` are not the project's.
-        own = sysconfig.get_path("scripts")
-        found["PATH"] = os.pathsep.join(each for each in found["PATH"].split(os.pathsep) if each != own)
+        own_scripts = sysconfig.get_path("scripts")
+        found["PATH"] = os.pathsep.join(each for each in found["PATH"].split(os.pathsep) if each != own_scripts)
     return found

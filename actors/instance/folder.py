@@ -17,8 +17,10 @@ FLEET_MARK = "FLEETLOG_FLEET"
 
 
 class Instance:
+    """The folder of one fleet, and the paths of its files and sockets."""
+
     def __init__(self, root: Path, head_root: Path | None = None) -> None:
-        """A joined node has a folder of its own, which holds only work."""
+        """Work out the paths. On a joined node `root` holds only work, and `head_root` is the head node's folder."""
         self.root = root.expanduser().resolve()
         self.head_root = head_root or self.root
         self.id = sha256(os.fsencode(self.root)).hexdigest()[:12]
@@ -42,50 +44,52 @@ class Instance:
 
     @property
     def command(self) -> list[str]:
-        """`fleetlog` on this instance, however it was installed and whatever the PATH is."""
+        """The command line of `fleetlog` on this instance, however it was installed and whatever the PATH is."""
         return [sys.executable, "-P", "-m", "fleetlog.cli", "--root", str(self.root)]
 
     def exists(self) -> bool:
         return self.settings_file.exists()
 
     def keeps(self, path: Path) -> bool:
-        """Whether a path is in `data/` or the vault."""
+        """Say whether a path is in `data/` or the vault."""
         return any(path.resolve().is_relative_to(folder.resolve()) for folder in (self.data, self.vault))
 
     @property
     def own_files(self) -> tuple[Path, ...]:
-        """What an agent could lift its own limits with, and the other agents' files."""
+        """The paths to hide from an agent: those that it could lift its own limits with, and other agents' files."""
         prompts = (
             self.root / name for name in ("agents", "CLAUDE.md", "CLAUDE.local.md", ".agents", "work", "volumes")
         )
         return (self.settings_file, self.env_file, self.data, self.backups, self.vault, self.runtime.parent, *prompts)
 
     def volume(self, name: str) -> Path:
-        (folder := self.root / "volumes" / name.lower()).mkdir(parents=True, exist_ok=True)
+        """Return the folder of a sidecar's named volume, and create it if need be."""
+        folder = self.root / "volumes" / name.lower()
+        folder.mkdir(parents=True, exist_ok=True)
         return folder
 
     def caches(self, agent: str) -> Path:
-        """Where an agent's sandbox keeps its package caches."""
+        """Return the folder in which an agent's sandbox keeps its package caches."""
         return self.data / "caches" / agent
 
     def agent_vault(self, agent: str) -> Path:
         return self.vault / "Agents" / agent
 
     def workdir(self, agent: str, configured: str | None) -> Path:
-        """A relative setting counts from the instance."""
+        """Return an agent's work directory. A relative setting counts from the instance."""
         return self.root / (Path(configured).expanduser() if configured else Path("work", agent))
 
     def open_log(self, masker: SecretMasker) -> LogFile:
         self.data.mkdir(mode=0o700, exist_ok=True)
-        return LogFile(self.log_file, masker, on_append=self._ring)
+        return LogFile(self.log_file, masker, on_append=self._signal_append)
 
-    def _ring(self) -> None:
-        # Nobody hears it while the fleet is down, and the log actor also looks by itself each second.
+    def _signal_append(self) -> None:
+        # Failure is harmless: nothing listens while the fleet is down, and the log actor also polls each second.
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as bell, suppress(OSError):
             bell.sendto(b"!", socket.MSG_DONTWAIT, str(self.bell_socket))
 
     def is_running(self) -> bool:
-        """Whether a supervisor holds the fleet's lock."""
+        """Say whether a supervisor holds the fleet's lock."""
         try:
             with self.fleet_lock.open("rb") as lock:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -101,7 +105,7 @@ class Instance:
         self.runtime.mkdir(mode=0o700, exist_ok=True)
 
     def check_runtime_folder(self) -> None:
-        """Anyone can create a folder in /tmp, so what is found there is trusted only if it is this user's alone."""
+        """Refuse a runtime folder that is not this user's alone, since anyone can create a folder in /tmp."""
         with suppress(FileNotFoundError):
             found = self.runtime.parent.lstat()
             if found.st_uid != os.getuid() or found.st_mode & 0o077:

@@ -1,4 +1,7 @@
-"""How each connector's polls go. This changes too often for the log, and matters only while the fleet runs."""
+"""The health of each connector, kept in files.
+
+It changes too often for the log, and matters only while the fleet runs.
+"""
 
 from contextlib import suppress
 from datetime import datetime
@@ -13,11 +16,12 @@ class ConnectorHealth(Struct, frozen=True, kw_only=True):
     """What a connector, or one of its parts, last reported about itself."""
 
     name: str  # such as "telegram" or "telegram/ada"
-    last_poll: datetime | None = None  # the last that went well
-    stalls_at: datetime | None = None  # when, with no newer word, the connector is stuck
+    last_poll: datetime | None = None  # the last that succeeded
+    stalls_at: datetime | None = None  # with no newer report by then, the connector is stuck
     problem: str | None = None
 
     def trouble(self, now: datetime) -> str | None:
+        """Return the reported problem or, if the report is overdue, that the poll has stalled."""
         if self.problem or not self.stalls_at or now < self.stalls_at:
             return self.problem
         return "Its poll has stalled. It recovers by itself; if that lasts, check the network."
@@ -26,7 +30,8 @@ class ConnectorHealth(Struct, frozen=True, kw_only=True):
 def write_health(instance: Instance, health: ConnectorHealth) -> None:
     file = instance.runtime / f"{_stem(health.name)}.health"
     with suppress(OSError):
-        (draft := file.with_suffix(".new")).write_bytes(msgspec.json.encode(health))
+        draft = file.with_suffix(".new")
+        draft.write_bytes(msgspec.json.encode(health))
         draft.replace(file)
 
 

@@ -16,7 +16,7 @@ _ECHO_TOKEN = '!f() { test "$1" = get && printf "username=x-access-token\\npassw
 
 
 def variable(agent: str, suffix: str) -> str:
-    """The name in .env of one of an agent's secrets."""
+    """Return the name in .env of one of an agent's secrets."""
     return f"{agent}_{suffix}".upper().replace("-", "_")
 
 
@@ -25,32 +25,39 @@ def linear_key_name(settings: Settings, agent: str) -> str:
 
 
 def web_url(settings: Settings) -> str:
+    """Return the address of GitHub's website, given that of its API in the settings."""
     api = settings.github.api_url.rstrip("/")
     return api.replace("://api.", "://", 1).removesuffix("/api/v3")
 
 
 def author(identity: GitHubIdentity) -> tuple[str, str] | None:
-    """GitHub links a commit to a bot only by exactly this address."""
+    """Return the name and email of an App's commits. GitHub links a commit to a bot only by exactly this address."""
     if not (identity.app and identity.bot_id):
         return None
     return f"{identity.app}[bot]", f"{identity.bot_id}+{identity.app}[bot]@users.noreply.github.com"
 
 
 def github_environment(instance: Instance, settings: Settings, agent: str, env: Mapping[str, str]) -> dict[str, str]:
-    """`env` with the agent's identity. A variable that the agent's own settings name is left as it is."""
-    identity, web, wrappers = settings.agents[agent].github, web_url(settings), gh_folder(instance, agent)
-    host, command = urlsplit(web).hostname, instance.command
+    """Return `env` with the agent's GitHub identity added.
+
+    A variable that the agent's own settings name is left as it is.
+    """
+    identity = settings.agents[agent].github
+    web = web_url(settings)
+    wrappers = gh_folder(instance, agent)
+    host = urlsplit(web).hostname
+    command = instance.command
     # An empty helper drops the operator's own, and SSH is turned to HTTPS so that their keys go unused.
     config = [(f"credential.{web}.helper", ""), (f"credential.{web}.useHttpPath", "true")]
     config += [(f"url.{web}/.insteadOf", prefix) for prefix in (f"git@{host}:", f"ssh://git@{host}/")]
     added = {"GH_CONFIG_DIR": str(wrappers.with_name("config")), "GIT_TERMINAL_PROMPT": "0"}
     path = env.get("PATH", "")
     if identity.app:
-        helper = _either("$1", f'{shlex.join([*command, "agent", "credential", agent])} "$1"')
+        helper = _direct_or_relayed("$1", f'{shlex.join([*command, "agent", "credential", agent])} "$1"')
         config.append((f"credential.{web}.helper", f'!f() {{ test "$1" = store || {helper}; }}; f'))
         if gh := shutil.which("gh", path=path):
-            mint = _either("token", shlex.join([*command, "agent", "token", agent]))
-            path = f"{_wrap(gh, wrappers / 'gh', mint)}:{path}"
+            mint = _direct_or_relayed("token", shlex.join([*command, "agent", "token", agent]))
+            path = f"{_write_gh_wrapper(gh, wrappers / 'gh', mint)}:{path}"
     elif "GH_TOKEN" in env:
         config.append((f"credential.{web}.helper", _ECHO_TOKEN))
     if found := author(identity):
@@ -60,16 +67,23 @@ def github_environment(instance: Instance, settings: Settings, agent: str, env: 
 
 
 def gh_folder(instance: Instance, agent: str) -> Path:
+    """Return the folder of an agent's wrapper around `gh`."""
     return instance.runtime / "gh" / agent / "bin"
 
 
-def _either(relay: str, command: str) -> str:
-    """A sandbox has no way to the App's key, so there the command is run outside, through a socket."""
+def _direct_or_relayed(relay: str, command: str) -> str:
+    """Return shell code that runs a command directly or, in a sandbox, through a relay's socket.
+
+    A sandbox cannot read the App's key, so the command must run outside it.
+    """
     return f'if [ "${RELAYS}" ]; then socat -t 120 - "UNIX-CONNECT:${RELAYS}/{relay}"; else {command}; fi'
 
 
-def _wrap(gh: str, wrapper: Path, mint: str) -> Path:
-    """A token lasts an hour and a run can last longer, so each call of `gh` asks for one."""
+def _write_gh_wrapper(gh: str, wrapper: Path, mint: str) -> Path:
+    """Write a wrapper around `gh`, and return its folder.
+
+    A token lasts an hour and a run can last longer, so each call of `gh` asks for one.
+    """
     exports = 'export GH_TOKEN GH_ENTERPRISE_TOKEN="$GH_TOKEN"'
     real = f'gh={shlex.quote(gh)}; [ -x "$gh" ] || gh=/usr/bin/gh'  # an image has its own
     minting = f'GH_TOKEN=$({{ {mint}; }} </dev/null) && [ "$GH_TOKEN" ] || exit'

@@ -1,4 +1,4 @@
-"""Which instance a command means."""
+"""Finds the instance that a command means."""
 
 import os
 from contextlib import suppress
@@ -8,6 +8,7 @@ from fleetlog.actors.instance.folder import Instance
 
 
 def locate(root: Path | None) -> Instance:
+    """Return the instance that is named, else a trusted one around the working directory, else ~/.fleetlog."""
     if named := root or os.environ.get("FLEETLOG_ROOT"):
         return Instance(Path(named))
     here = Path.cwd()
@@ -19,7 +20,7 @@ def locate(root: Path | None) -> Instance:
 
 
 def trust(instance: Instance) -> None:
-    """From now on, commands run inside this instance's folder find it."""
+    """Mark an instance as trusted, so that commands run inside its folder find it."""
     marker = _trust_file(instance)
     with suppress(OSError):
         if not marker.exists():

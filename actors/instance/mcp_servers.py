@@ -17,6 +17,8 @@ TOKEN_HEADER = "X-Fleetlog-Token"  # by which a sidecar knows its run
 
 
 class McpServerConfig(Struct, frozen=True):
+    """An MCP server as a runner is given it, with the names of variables in place of its secrets."""
+
     name: str
     url: str | None = None
     headers: dict[str, str] = field(default_factory=dict)  # each header, and the variable that holds its value
@@ -25,21 +27,26 @@ class McpServerConfig(Struct, frozen=True):
 
 
 def declared(settings: Settings, agent: str, secret: Callable[[str], str | None]) -> dict[str, McpServerSettings]:
-    """With Linear's, for an agent that has a key there."""
-    own, linear = settings.agents[agent], settings.linear
+    """Return an agent's MCP servers from the settings, with Linear's if the agent has a key there."""
+    agent_settings = settings.agents[agent]
+    linear = settings.linear
     url = linear.mcp_url or (_LINEAR if linear.api_url == LinearSettings().api_url else None)
     name = linear_key_name(settings, agent)
-    if not (url and own.linear.enabled and (key := secret(name))):
-        return own.mcp
+    if not (url and agent_settings.linear.enabled and (key := secret(name))):
+        return agent_settings.mcp
     scheme = "" if key.startswith("Bearer ") else "Bearer "
-    return {"linear": McpServerSettings(url=url, headers={"Authorization": f"{scheme}${{{name}}}"}), **own.mcp}
+    return {
+        "linear": McpServerSettings(url=url, headers={"Authorization": f"{scheme}${{{name}}}"}),
+        **agent_settings.mcp,
+    }
 
 
 def for_run(
     servers: dict[str, McpServerSettings], expand: Callable[[str], str]
 ) -> tuple[list[McpServerConfig], dict[str, str]]:
-    """The servers, and the variables that they need."""
-    found, env = list[McpServerConfig](), dict[str, str]()
+    """Return the servers as a runner is given them, and the variables that they need."""
+    found = list[McpServerConfig]()
+    env = dict[str, str]()
     for name, server in servers.items():
         headers = {header: f"FLEETLOG_MCP_{len(found)}_{number}" for number, header in enumerate(server.headers)}
         env |= {headers[header]: expand(value) for header, value in server.headers.items()}
@@ -53,7 +60,10 @@ def for_run(
 
 
 def fault_of(name: str, server: McpServerSettings, *, is_in_settings: bool = True) -> str | None:
-    """What keeps a server from being used. The settings are logged, so there no field may hold a secret."""
+    """Return why a server cannot be used, if it cannot.
+
+    The settings are logged, so there no field may hold a secret.
+    """
     if name == OWN_SERVER or bool(server.url) == bool(server.command):
         return f'needs either a url or a command, and a name other than "{OWN_SERVER}".'
     if "${" in " ".join((server.url or "", *server.command)):
@@ -62,7 +72,7 @@ def fault_of(name: str, server: McpServerSettings, *, is_in_settings: bool = Tru
         return f"has {wrong[:40]!r} in its env. A variable's name has letters, digits and _."
     words = [part for word in server.command for part in word.split("=", 1)]
     options = [(flag, value) for flag, value in pairwise(words) if flag.startswith("--") and value[:1] != "-"]
-    fields = [*server.headers.items(), *server.env.items()] * is_in_settings
+    fields = [*server.headers.items(), *server.env.items()] if is_in_settings else []
     fields += [("url", server.url or ""), *parse_qsl((server.url or "").partition("?")[2])]
     for label, value in (*fields, *(option for option in options if len(option[1]) > 15)):
         if secrets_of_field(label, value):

@@ -18,15 +18,18 @@ _PORT = 6379  # as is usual for Ray
 
 
 class JoinRefused(Refused):
-    """Trying again would not help."""
+    """A refusal to join a fleet, for which trying again would not help."""
 
 
 class NodeAddress(Struct, frozen=True):
+    """The host and port at which a head node listens."""
+
     host: str  # IPv4
     port: int
 
     @classmethod
     def of(cls, typed: str) -> Self:
+        """Parse HOST or HOST:PORT, and resolve the host."""
         host, colon, port = typed.strip().partition(":")
         if not host or (colon and not (port.isdecimal() and len(port) < 6 and 0 < int(port) < 2**16)):
             raise Refused(f"{typed[:80]!r} is not an address. Write it as HOST or HOST:PORT, such as 10.0.0.5:{_PORT}.")
@@ -51,7 +54,7 @@ class NodeAddress(Struct, frozen=True):
             ) from None
 
     def reached_from(self) -> str:
-        """This machine's own address on the way there."""
+        """Connect to this address, and return this machine's own address on that connection."""
         try:
             with socket.create_connection((self.host, self.port), 5) as connection:
                 return str(connection.getsockname()[0])
@@ -62,6 +65,8 @@ class NodeAddress(Struct, frozen=True):
 
 
 class Node(Struct, frozen=True, kw_only=True):
+    """One machine of a fleet."""
+
     id: str
     name: str
     address: str
@@ -69,12 +74,13 @@ class Node(Struct, frozen=True, kw_only=True):
     is_head: bool = False
 
     def has(self, label: str) -> bool:
+        """Say whether a label matches this node: its name, a KEY, or a KEY=VALUE."""
         key, _, value = label.partition("=")
         return label == self.name.lower() or (key in self.labels and value in ("", self.labels[key]))
 
 
 def nodes_with(label: str | None, nodes: Sequence[Node], agent: str) -> list[Node]:
-    """In an order of each agent's own, which spreads them."""
+    """Return the nodes that have a label. Each agent gets its own order, which spreads agents over the nodes."""
     return sorted(
         (node for node in nodes if label and node.has(label)), key=lambda node: crc32(f"{agent} {node.name}".encode())
     )

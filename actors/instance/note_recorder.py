@@ -17,12 +17,14 @@ from fleetlog.events.vault import IN_VAULT, FileRecorded
 
 # A file does not say who edited it.
 OUTSIDE = "outside"
-# A file's time is coarse, so a second write just after the first may leave its stamp as it was.
+# A file's time is coarse, so a second write just after the first may leave its stamp (size and time) unchanged.
 _SETTLED_NS = 2 * 10**9
-_AT_ONCE = 20
+_BATCH_SIZE = 20
 
 
 class NoteRecorder:
+    """Keeps the log's copy of the notes and prompt files in step with the files on disk."""
+
     def __init__(self, instance: Instance, log: LogFile) -> None:
         self._instance = instance
         self._log = log
@@ -34,7 +36,10 @@ class NoteRecorder:
         return self._folds.add(PromptFiles())
 
     def record_layers(self, agent: str) -> None:
-        """A prompt file that cannot be read is refused, since a run must not go on with an old one."""
+        """Append whichever of an agent's prompt files changed.
+
+        One that cannot be read is refused, since a run must not go on with an old one.
+        """
         paths = []
         for layer in layers(agent):
             for path in layer:
@@ -44,22 +49,27 @@ class NoteRecorder:
         self._record(paths, has_turn=False, strict=True)
 
     def record(self, paths: Sequence[str] | None, *, has_turn: bool) -> None:
+        """Append whichever of these notes changed, or of all.
+
+        With `holds_lock`, the caller holds the vault's lock.
+        """
         if paths is None:
             known = [path for path in (*self._files.texts, *self._files.unreadable) if path.startswith(IN_VAULT)]
             paths = list(dict.fromkeys((*vault.scan(self._instance), *known)))
         self._record(paths, has_turn=has_turn, strict=False)
 
     def _record(self, paths: Sequence[str], *, has_turn: bool, strict: bool) -> None:
-        _ = self._files
+        _ = self._files  # the first access adds the state to the folds
         self._folds.catch_up()
-        doubtful = [path for path in paths if not self._is_as_recorded(path, strict)]
-        for start in range(0, len(doubtful), _AT_ONCE):
+        maybe_changed = [path for path in paths if not self._is_as_recorded(path, strict)]
+        for start in range(0, len(maybe_changed), _BATCH_SIZE):
             with nullcontext() if has_turn else vault.turn(self._instance):
                 self._folds.catch_up()
-                self._folds.decide(partial(self._changes, doubtful[start : start + _AT_ONCE], strict), OUTSIDE)
+                self._folds.decide(partial(self._changes, maybe_changed[start : start + _BATCH_SIZE], strict), OUTSIDE)
 
     def _is_as_recorded(self, path: str, strict: bool) -> bool:
-        stamp, text = self._stamp(path), self._files.texts.get(path)
+        stamp = self._stamp(path)
+        text = self._files.texts.get(path)
         if stamp is None:
             return text is None and path not in self._files.unreadable
         is_unreadable = not strict and self._checked.get(path) == (stamp, None)
@@ -72,7 +82,8 @@ class NoteRecorder:
     def _changes(self, paths: Sequence[str], strict: bool) -> list[Event]:
         changes: list[Event] = []
         for path in paths:
-            stamp, recorded = self._stamp(path), self._files.texts.get(path)
+            stamp = self._stamp(path)
+            recorded = self._files.texts.get(path)
             stamp = stamp if stamp and time.time_ns() - int(stamp.partition(":")[2]) > _SETTLED_NS else None
             try:
                 note = vault.read_note(self._instance.root, path)

@@ -11,15 +11,14 @@ from fleetlog.actors.instance.nodes import Node
 
 
 class ProcessRegistry(Struct):
-    """Written by the head."""
+    """The pids and nodes of a running fleet, as the head process writes them to a file."""
 
     supervisor: int
     ready: bool = False
     pids: dict[str, int] = field(default_factory=dict)  # "head", "raylet", "log", "projector", "agent/NAME", …
     nodes: list[Node] = field(default_factory=list)  # of a fleet that other machines can join
-    remote: dict[str, str] = field(
-        default_factory=dict
-    )  # the node of each actor that is not on the head, where its pid counts
+    # The node of each actor that is not on the head node. Its pid is one of that node's.
+    remote: dict[str, str] = field(default_factory=dict)
 
 
 def write_registry(instance: Instance, registry: ProcessRegistry) -> None:
@@ -29,7 +28,7 @@ def write_registry(instance: Instance, registry: ProcessRegistry) -> None:
 
 
 def read_registry(instance: Instance) -> ProcessRegistry | None:
-    """None unless the fleet that wrote it is still running."""
+    """Read the registry, or return None unless the fleet that wrote it is still running."""
     with suppress(OSError, msgspec.DecodeError):
         registry = msgspec.json.decode(instance.processes_file.read_bytes(), type=ProcessRegistry)
         if (found := supervisor(instance)) and found.pid == registry.supervisor:
@@ -38,6 +37,7 @@ def read_registry(instance: Instance) -> ProcessRegistry | None:
 
 
 def supervisor(instance: Instance) -> psutil.Process | None:
+    """Return the process that holds the fleet's lock, if there is one."""
     with suppress(OSError, ValueError, psutil.Error):
         if instance.is_running():
             process = psutil.Process(int(instance.fleet_lock.read_bytes()))

@@ -16,11 +16,13 @@ def read_guide(workdir: Path, already_read: Collection[str]) -> str | None:
     A link that leads out of its folder is passed over.
     """
     names = [name for name in _NAMES if name not in already_read]
-    top, found = repository_around(workdir) or workdir, dict[Path, str]()
+    top = repository_around(workdir) or workdir
+    found = dict[Path, str]()
     for folder in dict.fromkeys((top, workdir)):
         for name in names:
-            if (folder / name).is_file() and (real := (folder / name).resolve()).is_relative_to(
-                os.path.realpath(folder)
-            ):
+            if not (folder / name).is_file():
+                continue
+            real = (folder / name).resolve()
+            if real.is_relative_to(os.path.realpath(folder)):
                 found[real] = (read_note(folder, str(real)) or "").strip()
     return "\n\n".join(filter(None, found.values())) or None

@@ -1,4 +1,4 @@
-"""Where a model's provider is, and the key that opens it."""
+"""Finds the address and the API key of a model's provider."""
 
 from collections.abc import Callable
 from urllib.parse import urlsplit
@@ -13,6 +13,8 @@ Lookup = Callable[[str], str | None]  # a variable's value
 
 
 class ModelEndpoint(Struct, frozen=True, kw_only=True):
+    """All that is needed to call one model: its provider, address and key."""
+
     provider: str
     model: str
     url: str
@@ -22,20 +24,27 @@ class ModelEndpoint(Struct, frozen=True, kw_only=True):
 
 
 def endpoint(settings: Settings, model: str, lookup: Lookup) -> ModelEndpoint:
-    provider, name, own = provider_of(settings, model)
-    variables = (own.key_var,) if own.key_var else PROVIDERS[provider].key_vars if provider in PROVIDERS else ()
+    """Return a model's endpoint. Raises Refused if its key is missing or malformed."""
+    provider, name, provider_settings = provider_of(settings, model)
+    default_variables = PROVIDERS[provider].key_vars if provider in PROVIDERS else ()
+    variables = (provider_settings.key_var,) if provider_settings.key_var else default_variables
     key_var = next(filter(lookup, variables), None)
     if variables and not key_var:
         raise Refused(f"{model} needs a key. Put {variables[0]}=… in .env.")
-    if (key := lookup(key_var) if key_var else None) and not (key.isascii() and key.isprintable()):
+    key = lookup(key_var) if key_var else None
+    if key and not (key.isascii() and key.isprintable()):
         raise Refused(f"{key_var} holds characters that no key has. Copy it into .env again.")
-    url = own.url or usual_url(provider, lookup)
-    return ModelEndpoint(provider=provider, model=name, url=url.rstrip("/"), key=key, key_var=key_var, settings=own)
+    url = provider_settings.url or usual_url(provider, lookup)
+    return ModelEndpoint(
+        provider=provider, model=name, url=url.rstrip("/"), key=key, key_var=key_var, settings=provider_settings
+    )
 
 
 def usual_url(provider: str, lookup: Lookup) -> str:
+    """Return a known provider's address: that of its variable, or else its default."""
     known = PROVIDERS[provider]
-    if "://" in (url := lookup(known.url_var) or known.url):
+    url = lookup(known.url_var) or known.url
+    if "://" in url:
         return url
     # OLLAMA_HOST is written as a host, with or without its port.
     has_port = url.rpartition(":")[2].isdecimal()

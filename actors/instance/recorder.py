@@ -31,46 +31,51 @@ _Stamp = tuple[int, int, int] | None
 
 
 class ConfigRecorder:
+    """Records changes of fleet.toml and the notes in the log, and hands out the secrets that stay out of it."""
+
     def __init__(self, instance: Instance, log: LogFile, environ: Mapping[str, str], by: str) -> None:
         self._instance = instance
         self._log = log
         self._environ = environ
         self._by = by
         self._folds = Folds(log)
-        self._setup = self._folds.add(SettingsState())
+        self._settings_state = self._folds.add(SettingsState())
         self._notes = NoteRecorder(instance, log)
-        self._read: tuple[_Stamp, _Stamp] | None = None
+        self._recorded_stamps: tuple[_Stamp, _Stamp] | None = None
         self._env_file: dict[str, str] = {}
-        self._settings = self._setup.settings  # as typed, so with any secrets that the log's copy only refers to
+        # As typed, so with any secrets that the log's copy only refers to.
+        self._settings = self._settings_state.settings
         self._secret_problems: dict[str, str | None] = {}
         self.problem: str | None = None  # why the files cannot be used; the last good settings stay in force
 
     @property
     def settings(self) -> Settings:
         """The settings that were last recorded."""
-        return self._setup.settings
+        return self._settings_state.settings
 
     def record_settings(self) -> Settings:
-        """The settings in force, after appending any change of fleet.toml."""
+        """Append any change of fleet.toml, and return the settings in force."""
         stamps = self._stamps()
-        if stamps != self._read:
+        if stamps != self._recorded_stamps:
 
             def change() -> list[Event]:
                 # Read anew for each decision, or a slow process would put back what a faster one had replaced.
-                return [] if (found := self._load()) == self._setup.settings else [SettingsChanged(settings=found)]
+                found = self._load()
+                return [] if found == self._settings_state.settings else [SettingsChanged(settings=found)]
 
             self._folds.catch_up()
             self._folds.decide(change, self._by)
-            self._read = stamps
-        return self._setup.settings
+            self._recorded_stamps = stamps
+        return self._settings_state.settings
 
     def _load(self) -> Settings:
-        public = self._setup.settings
+        public = self._settings_state.settings
         try:
             self._env_file = read_env_file(self._instance.env_file)
             typed = read_settings(self._instance.settings_file)
             public = self.fit_for_log(typed)
-            self._settings, self.problem = typed, None
+            self._settings = typed
+            self.problem = None
         except Refused as refusal:
             self.problem = str(refusal)
         self._log.masker.learn(known_secrets(self._env_file, self._settings, self._environ) | secret_providers.revealed)
@@ -78,6 +83,7 @@ class ConfigRecorder:
         return public
 
     def fit_for_log(self, typed: Settings) -> Settings:
+        """Return settings with their secrets replaced by references. Raises Refused if one cannot be."""
         return without_secrets(typed, self._env_file, self._environ)
 
     def _stamps(self) -> tuple[_Stamp, _Stamp]:
@@ -92,82 +98,107 @@ class ConfigRecorder:
         self._notes.record(paths, has_turn=has_turn)
 
     def layers(self) -> list[AssetLayer]:
-        """The operator's own, over any that `migrate claude` adopted."""
+        """Return the operator's asset layers, over any that `migrate claude` adopted."""
         adopted = adopted_layers(self._settings.assets.adopt, self._environ)
         return [*adopted, *own_layers(self._instance.root, self._settings, self._environ)]
 
     def secret(self, name: str) -> str | None:
-        """From .env, else the fleet's environment. If its provider fails it is None, and `status` says why."""
-        if not (value := self._written(name)) or "${secret:" not in value:
+        """Return a secret from .env, else from the fleet's environment.
+
+        If its provider fails it is None, and `status` says why.
+        """
+        if not (value := self._raw_variable(name)) or "${secret:" not in value:
             return value
         try:
-            found, problem = self._revealed(value).strip(), None
+            found = self._resolve_secrets(value).strip()
+            problem = None
         except Refused as refusal:
-            found, problem = None, str(refusal)
+            found = None
+            problem = str(refusal)
         if self._secret_problems.get(name, "") != problem:
             self._secret_problems[name] = problem
             write_health(self._instance, ConnectorHealth(name=f"secret/{name}", problem=problem))
         return found
 
-    def _written(self, name: str) -> str | None:
+    def _raw_variable(self, name: str) -> str | None:
         return (self._env_file.get(name) or self._environ.get(name) or "").strip() or None
 
-    def _revealed(self, text: str) -> str:
+    def _resolve_secrets(self, text: str) -> str:
         if "${secret:" in text:
             text = resolved(text, own_layers(self._instance.root, self._settings, self._environ), self._environ)
             self._log.masker.learn(secret_providers.revealed)
         return text
 
     def revealed_environment(self, agent: str) -> dict[str, str]:
-        return {name: self._revealed(value) for name, value in self.environment(agent).items()}
+        """Return an agent's environment with each ${secret:…} resolved."""
+        return {name: self._resolve_secrets(value) for name, value in self.environment(agent).items()}
 
     def learn_secrets_of(self, agent: str) -> None:
-        """A run can pass a provider's secret to a tool. A command inside the run finds that in its environment."""
+        """Teach the masker the secrets that providers give an agent, which its run could pass to a tool.
+
+        A command inside the run finds them in its environment, and asks no provider.
+        """
+        if agent not in self._settings.agents:
+            return
+        is_inside_run = self._environ.get("FLEETLOG_AGENT") == agent
         with suppress(Refused):
-            given = self.plain_environment(agent) | self.mcp_servers(agent)[1] if agent in self._settings.agents else {}
-            for name, value in ((name, value) for name, value in given.items() if "${secret:" in value):
-                is_inside = self._environ.get("FLEETLOG_AGENT") == agent
-                self._log.masker.learn([self._environ.get(name, "") if is_inside else self._revealed(value)])
+            given = self.plain_environment(agent) | self.mcp_servers(agent)[1]
+            for name, value in given.items():
+                if "${secret:" in value:
+                    secret = self._environ.get(name, "") if is_inside_run else self._resolve_secrets(value)
+                    self._log.masker.learn([secret])
 
     def environment(self, agent: str) -> dict[str, str]:
-        """As do the next three, it leaves each ${secret:…} for the run to resolve."""
+        """Return the variables of an agent's runs.
+
+        Like the next three methods, it leaves each ${secret:…} for the run to resolve.
+        """
         if agent == SCRIPTS:
             return inherited(self._environ)
         return github_environment(self._instance, self._settings, agent, self.plain_environment(agent))
 
     def plain_environment(self, agent: str) -> dict[str, str]:
-        """Without the agent's GitHub identity."""
-        if not (own := self._settings.agents.get(agent)):
+        """Return the variables of an agent's runs, without its GitHub identity."""
+        if not (agent_settings := self._settings.agents.get(agent)):
             raise Refused(f"{agent} is no longer in fleet.toml.")
-        found, home = inherited(self._environ), self._environ.get("HOME", "~")
-        if own.login_dir:
+        found = inherited(self._environ)
+        home = self._environ.get("HOME", "~")
+        if agent_settings.login_dir:
             found = {name: value for name, value in found.items() if name not in MOVE_A_HOME}
-        for name, typed in (("HOME", own.login_dir), ("GIT_CONFIG_GLOBAL", own.git_config)):
-            found |= {name: str(self._instance.root / re.sub("^~(?=/|$)", lambda _: home, typed))} if typed else {}
-        return found | {name: self._expanded(agent, value) for name, value in own.env.items()}
+        for name, typed in (("HOME", agent_settings.login_dir), ("GIT_CONFIG_GLOBAL", agent_settings.git_config)):
+            if typed:
+                found[name] = str(self._instance.root / re.sub("^~(?=/|$)", lambda _: home, typed))
+        return found | {name: self._expanded(agent, value) for name, value in agent_settings.env.items()}
 
     def endpoint(self, agent: str, model: str) -> ModelEndpoint:
-        """A key or an address in the agent's own env comes before the fleet's."""
-        own = self.plain_environment(agent)
-        found = endpoint(self._settings, model, lambda name: own.get(name, "").strip() or self._written(name))
+        """Return a model's endpoint for an agent.
+
+        A key or an address in the agent's own env comes before the fleet's.
+        """
+        env = self.plain_environment(agent)
+        found = endpoint(self._settings, model, lambda name: env.get(name, "").strip() or self._raw_variable(name))
         self._log.masker.learn([found.key] if found.key and "${secret:" not in found.key else [])
         return found
 
     def mcp_servers(self, agent: str) -> tuple[list[McpServerConfig], dict[str, str]]:
-        """Those that the agent has beside the fleet's own, and the variables that they need."""
+        """Return the MCP servers that an agent has beside the fleet's own, and the variables that they need."""
         if agent not in self._settings.agents:
             return [], {}
         adopted = adopted_servers(self._settings.assets.adopt, self._environ)
-        servers = {name: each for _, name, each in adopted if not isinstance(each, str) and self._can_fill(each)}
+        servers = {
+            name: each for _, name, each in adopted if not isinstance(each, str) and self._has_variables_for(each)
+        }
         fields = (pair for each in servers.values() for pair in (*each.headers.items(), *each.env.items()))
         self._log.masker.learn(secret.removeprefix("Bearer ") for pair in fields for secret in secrets_of_field(*pair))
-        return for_run(servers | declared(self._settings, agent, self._written), partial(self._expanded, agent))
+        return for_run(servers | declared(self._settings, agent, self._raw_variable), partial(self._expanded, agent))
 
-    def _can_fill(self, server: McpServerSettings) -> bool:
-        """Another tool's server that names a variable which the fleet lacks must not fail every run."""
-        return all(
-            map(self._written, re.findall(r"\$\{([^}]*)", " ".join((*server.headers.values(), *server.env.values()))))
-        )
+    def _has_variables_for(self, server: McpServerSettings) -> bool:
+        """Say whether every variable that an adopted server names is set.
+
+        One that lacks a variable is left out, or it would fail every run.
+        """
+        values = " ".join((*server.headers.values(), *server.env.values()))
+        return all(map(self._raw_variable, re.findall(r"\$\{([^}]*)", values)))
 
     def terminal_variables(self) -> dict[str, str]:
         return {name: value for name, value in self._environ.items() if name in ("TERM", "COLORTERM", "TERM_PROGRAM")}

@@ -17,47 +17,54 @@ from fleetlog.events.errors import Refused
 
 REFERENCE = re.compile(r"\$\{secret:([^:}]+):([^}]+)\}")
 FILE = "secret-providers.yaml"
-_PATIENCE_S = 60
-_KEPT_S, _FAILURE_KEPT_S = 3600, 10
+_TIMEOUT_S = 60
+_CACHE_S, _FAILURE_CACHE_S = 3600, 10
 
-_turn = Lock()
-_answers: dict[tuple[str, ...], tuple[float, str | Refused]] = {}
-# All that this process has been given, for its maskers. It is replaced and never changed, so any thread can read it.
+_lock = Lock()
+_cache: dict[tuple[str, ...], tuple[float, str | Refused]] = {}
+# Every secret that this process was given, for its maskers. It is replaced, never changed, so any thread can read it.
 revealed: frozenset[str] = frozenset()
 
 
 class SecretProvider(Struct, frozen=True, forbid_unknown_fields=True):
+    """The command that prints a secret, and other commands for particular references."""
+
     default: tuple[str, ...] = ()
     overrides: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 class SecretProvidersFile(Struct, frozen=True):
+    """The contents of a layer's secret-providers.yaml."""
+
     providers: dict[str, object] = field(default_factory=dict)
 
 
 def reveal(*secrets: str) -> None:
+    """Add secrets to those that this process must mask."""
     global revealed
     revealed = revealed.union(secrets)
 
 
 def forget(*, before: float) -> None:
-    """The answers that were given before a time of the monotonic clock."""
-    with _turn:
-        for argv in [argv for argv, (given, _) in _answers.items() if given < before]:
-            del _answers[argv]
+    """Drop the cached answers that were fetched before a time of the monotonic clock."""
+    with _lock:
+        for argv in [argv for argv, (fetched_at, _) in _cache.items() if fetched_at < before]:
+            del _cache[argv]
 
 
 def resolved(text: str, layers: Sequence[AssetLayer], environ: Mapping[str, str]) -> str:
+    """Replace each ${secret:PROVIDER:REF} in a text with the secret."""
     if "${secret:" in REFERENCE.sub("", text):
         raise Refused("A reference to a secret is not whole. Write it as ${secret:PROVIDER:REF}.")
     return REFERENCE.sub(lambda found: _fetch(found[0], _command(found[1], found[2], layers), environ), text)
 
 
 def _command(name: str, ref: str, layers: Sequence[AssetLayer]) -> tuple[str, ...]:
-    """A project cannot bring a provider, since that is a program to run."""
+    """Return the command that prints a secret. A project cannot define a provider, since that is a program to run."""
     files = [layer.folders[""] / FILE for layer in layers if "" in layer.folders and layer.name != WORKSPACE]
     for file in reversed(files):
-        entries = checked(file, written := mapping_in(file, as_text=True), SecretProvidersFile).providers
+        written = mapping_in(file, as_text=True)
+        entries = checked(file, written, SecretProvidersFile).providers
         if not entries and name in written:
             raise Refused(f"{file}: {name} is not under `providers:`. Put that line above it, and indent it.")
         if (entry := next((each for key, each in entries.items() if key.lower() == name.lower()), None)) is not None:
@@ -74,8 +81,10 @@ def _provider(file: Path, name: str, entry: object) -> SecretProvider:
     try:
         return checked(file, entry if isinstance(entry, dict) else {"default": entry}, SecretProvider, _faults)
     except Refused as refusal:
-        said = str(refusal).replace(f"{file}: ", f"{file}: providers.{name}.")
-        raise Refused(f'{said} A command is a list with {{ref}} in quotes, such as [pass, show, "{{ref}}"].') from None
+        message = str(refusal).replace(f"{file}: ", f"{file}: providers.{name}.")
+        raise Refused(
+            f'{message} A command is a list with {{ref}} in quotes, such as [pass, show, "{{ref}}"].'
+        ) from None
 
 
 def _faults(provider: SecretProvider) -> Iterator[Fault]:
@@ -85,23 +94,23 @@ def _faults(provider: SecretProvider) -> Iterator[Fault]:
 
 
 def _fetch(reference: str, argv: tuple[str, ...], environ: Mapping[str, str]) -> str:
-    with _turn:
-        given, answer = _answers.get(argv, (-math.inf, ""))
-        if time.monotonic() - given >= (_KEPT_S if isinstance(answer, str) else _FAILURE_KEPT_S):
-            answer = _ask(reference, argv, environ)
-            _answers[argv] = time.monotonic(), answer
+    with _lock:
+        fetched_at, answer = _cache.get(argv, (-math.inf, ""))
+        if time.monotonic() - fetched_at >= (_CACHE_S if isinstance(answer, str) else _FAILURE_CACHE_S):
+            answer = _run_provider(reference, argv, environ)
+            _cache[argv] = time.monotonic(), answer
         if isinstance(answer, Refused):
             raise Refused(*answer.args)
         reveal(answer)
         return answer
 
 
-def _ask(reference: str, argv: tuple[str, ...], environ: Mapping[str, str]) -> str | Refused:
-    """What it printed is never quoted, since it may hold the secret."""
+def _run_provider(reference: str, argv: tuple[str, ...], environ: Mapping[str, str]) -> str | Refused:
+    """Run a provider's command. An error never quotes its output, since that may hold the secret."""
     try:
-        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, env=environ, timeout=_PATIENCE_S)
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, env=environ, timeout=_TIMEOUT_S)
     except (OSError, ValueError, subprocess.TimeoutExpired) as error:
-        why = getattr(error, "strerror", None) or f"no answer in {_PATIENCE_S} s"
+        why = getattr(error, "strerror", None) or f"no answer in {_TIMEOUT_S} s"
         return Refused(f"Cannot get {reference} from {argv[0]}: {why}. Check that it is installed and unlocked.")
     if done.returncode or not (secret := done.stdout.decode(errors="replace").rstrip("\r\n")) or "\0" in secret:
         how = f"exited with {done.returncode}" if done.returncode else "printed no usable value"

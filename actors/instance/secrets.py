@@ -25,7 +25,10 @@ def read_env_file(path: Path) -> dict[str, str]:
 
 
 def known_secrets(env_file: Mapping[str, str], settings: Settings, environ: Mapping[str, str]) -> set[str]:
-    """The secrets of .env by name or shape, and those of the fleet's and the agents' environments by name or format."""
+    """Return the secrets to mask.
+
+    Those of .env are found by name or shape, and those of the fleet's and the agents' environments by name or format.
+    """
     values = {name: value for name, value in env_file.items() if name not in settings.secrets.plain}
     named = [*values.items(), *((use, values[name]) for use, name in _uses(settings) if name in values)]
     in_env_file = {found for pair in named for found in secrets_in(*pair)}
@@ -44,7 +47,7 @@ def _uses(settings: Settings) -> Iterator[tuple[str, str]]:
 
 
 def declared_secrets(env_file: Mapping[str, str], settings: Settings, environ: Mapping[str, str]) -> set[str]:
-    """The values of the variables that `secrets.mask` names."""
+    """Return the values of the variables that `secrets.mask` names."""
     places = env_file, environ, *(agent.env for agent in settings.agents.values())
     values = (variables.get(name, "").strip() for variables in places for name in settings.secrets.mask)
     return {value for value in values if value and "${" not in value}
@@ -56,23 +59,23 @@ def _evident_secrets(settings: Settings, *environments: Mapping[str, str]) -> se
 
 
 def without_secrets(settings: Settings, env_file: Mapping[str, str], environ: Mapping[str, str]) -> Settings:
-    """Settings fit for the log: a secret that was typed into an agent's `env` becomes a reference to its place."""
-    known = SecretMasker(known_secrets(env_file, settings, environ))
-    known.learn(declared_secrets(env_file, settings, environ), even_words=True)
+    """Return settings fit for the log: a secret in an agent's `env` becomes a reference to its place."""
+    masker = SecretMasker(known_secrets(env_file, settings, environ))
+    masker.learn(declared_secrets(env_file, settings, environ), even_words=True)
+
+    def public_env(agent: str, env: Mapping[str, str]) -> dict[str, str]:
+        public = dict(env)
+        for name, value in env.items():
+            if masker.mask(value) != value or _evident_secrets(settings, {name: value}):
+                public[name] = f"${{agents.{agent}.env.{name}}}"
+        return public
+
     agents = {
-        agent: replace(
-            own,
-            env={
-                name: value
-                if known.mask(value) == value and not _evident_secrets(settings, {name: value})
-                else f"${{agents.{agent}.env.{name}}}"
-                for name, value in own.env.items()
-            },
-        )
-        for agent, own in settings.agents.items()
+        agent: replace(agent_settings, env=public_env(agent, agent_settings.env))
+        for agent, agent_settings in settings.agents.items()
     }
     public = replace(settings, agents=agents)
-    evident = _evident_secrets(settings, env_file, *(own.env for own in settings.agents.values()))
+    evident = _evident_secrets(settings, env_file, *(agent_settings.env for agent_settings in settings.agents.values()))
     # A short one may be a name or a number that the settings have for another reason.
     if SecretMasker(secret for secret in evident if len(secret) >= MIN_SECRET_LENGTH).knows_any_in(encode(public)):
         raise Refused(
@@ -83,6 +86,8 @@ def without_secrets(settings: Settings, env_file: Mapping[str, str], environ: Ma
 
 
 def expanded(text: str, agent: str, env_file: Mapping[str, str], environ: Mapping[str, str]) -> str:
+    """Replace each ${VAR} in one of an agent's settings with its value, from .env or else the environment."""
+
     def expand(reference: re.Match[str]) -> str:
         value = env_file.get(reference[1], environ.get(reference[1]))
         if value is None:

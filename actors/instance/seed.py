@@ -40,6 +40,7 @@ def add_secret(instance: Instance, name: str, value: str) -> None:
 
 
 def template(file: str, **values: str) -> str:
+    """Fill in one of the files in `templates/`."""
     return Template((_TEMPLATES / file).read_text("utf-8")).safe_substitute(values)
 
 

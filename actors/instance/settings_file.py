@@ -26,7 +26,7 @@ def read_settings(path: Path) -> Settings:
 
 
 def settings_if(path: Path, change: Callable[[Table], None]) -> Settings:
-    """What a change would give. Nothing is written."""
+    """Return the settings that a change would give. Nothing is written."""
     document = _toml(_read(path))
     try:
         change(document)
@@ -36,19 +36,21 @@ def settings_if(path: Path, change: Callable[[Table], None]) -> Settings:
 
 
 def edit_settings(path: Path, change: Callable[[Table], None], check: Callable[[Settings], object]) -> None:
-    """Apply a change, unless its result would be refused. A change may mend a wrong value, but not broken TOML."""
+    """Apply a change, unless its result would be refused. A change may fix a wrong value, but not broken TOML."""
     import tomlkit
 
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)
-        _toml(text := _read(path))
+        text = _read(path)
+        _toml(text)  # refuses broken TOML
         document = tomlkit.parse(text)
         try:
             change(document)
-            check(settings_from(_toml(changed := document.as_string())))
+            changed = document.as_string()
+            check(settings_from(_toml(changed)))
         except BadSetting as bad:
-            _parse(text)  # a fault that the file had already is told with its line
+            _parse(text)  # a fault that the file had already is reported with its line
             raise Refused(str(bad)) from None
         line_end = "\r\n" if b"\r\n" in path.read_bytes() else "\n"
         replace_file(path, changed.replace("\n", line_end).encode())
@@ -57,6 +59,7 @@ def edit_settings(path: Path, change: Callable[[Table], None], check: Callable[[
 
 
 def put(document: Table, key: Key, value: object) -> None:
+    """Set a key in a TOML document, and create the tables above it."""
     table = document
     for depth, part in enumerate(key[:-1]):
         part = spelling(table, key[: depth + 1])
@@ -67,15 +70,17 @@ def put(document: Table, key: Key, value: object) -> None:
 
 
 def drop(document: Table, key: Key) -> None:
+    """Remove a key from a TOML document, if it is there."""
     table = document
     for depth in range(1, len(key)):
-        if not isinstance(table := table.get(spelling(table, key[:depth]), {}), MutableMapping):
+        table = table.get(spelling(table, key[:depth]), {})
+        if not isinstance(table, MutableMapping):
             return
     table.pop(spelling(table, key), None)
 
 
 def spelling(table: Mapping[str, Any], key: Key) -> str:
-    """The key's last part as the table spells it."""
+    """Return the key's last part as the table spells it."""
     if key[-1] in table or (key[0], *key[2:-1]) == ("agents", "env"):
         return key[-1]
     return next((name for name in table if key[-1] in (name.lower(), name.lower().replace("-", "_"))), key[-1])
@@ -110,7 +115,10 @@ def _parse(text: str) -> Settings:
 
 
 def _line_of(text: str, key: Key) -> int | None:
-    """No TOML parser keeps positions, so the item is given a comment, and that is looked for."""
+    """Find the line of a key.
+
+    No TOML parser keeps positions, so the item is given a comment, and that is looked for.
+    """
     import tomlkit
 
     mark = f"here-{os.getpid()}-{len(text)}"

@@ -1,4 +1,4 @@
-"""From the values of fleet.toml, as people type them, to checked settings."""
+"""Converts the values of fleet.toml, as people type them, to checked settings."""
 
 import re
 import shlex
@@ -24,16 +24,19 @@ Key = tuple[str, ...]
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
 _RESERVED_AGENT = "shared"  # agents/shared/ holds the team's prompt files
 _MAY_BE_ZERO = {"drain", "window", "rest"}
-_ONE_MACHINES_ZONES = {"localtime", "posixrules", "posix", "right"}
+_MACHINE_LOCAL_ZONES = {"localtime", "posixrules", "posix", "right"}
 
 
 class BadSetting(Exception):
+    """An invalid key or value in fleet.toml. It keeps the key, so that its line can be found."""
+
     def __init__(self, key: Key, complaint: str) -> None:
         super().__init__(f"{'.'.join(key)} {complaint}")
         self.key = key
 
 
 def settings_from(document: dict[str, Any]) -> Settings:
+    """Check a parsed fleet.toml, and convert it to settings. Raises BadSetting."""
     settings = msgspec.convert(_checked(document, _schema(), ()), Settings, dec_hook=dec_hook)
     for name, agent in settings.agents.items():
         for runner in (backend.runner for backend in agent.chain):
@@ -43,43 +46,45 @@ def settings_from(document: dict[str, Any]) -> Settings:
         if not agent.network and agent.sandbox == "none":
             raise BadSetting(("agents", name, "network"), 'can be off only in a sandbox. Set sandbox = "bwrap" first.')
     if (default := settings.default_agent) and default not in settings.agents:
-        way_out = did_you_mean(default, settings.agents) or " Name an agent, or remove the line."
-        raise BadSetting(("default_agent",), f'is "{default}", which is no agent.{way_out}')
+        hint = did_you_mean(default, settings.agents) or " Name an agent, or remove the line."
+        raise BadSetting(("default_agent",), f'is "{default}", which is no agent.{hint}')
     _check_topics(settings)
     _check_servers(settings)
     return settings
 
 
 def _check_servers(settings: Settings) -> None:
-    for agent, own in settings.agents.items():
-        for name, server in own.mcp.items():
+    for agent, agent_settings in settings.agents.items():
+        for name, server in agent_settings.mcp.items():
             if fault := fault_of(name, server):
                 raise BadSetting(("agents", agent, "mcp", name), fault)
 
 
 def _check_topics(settings: Settings) -> None:
     owners: dict[int, Key] = {}
-    tables: list[tuple[Key, int | None]] = [(("agents", name), own.thread_id) for name, own in settings.agents.items()]
+    tables: list[tuple[Key, int | None]] = [
+        (("agents", name), agent_settings.thread_id) for name, agent_settings in settings.agents.items()
+    ]
     tables += [(("telegram", "topics", name), topic.thread_id) for name, topic in settings.telegram.topics.items()]
     for key, thread in tables:
         if thread and owners.setdefault(thread, key) != key:
-            way_out = "To share a topic, list its agents under [telegram.topics.NAME]."
-            raise BadSetting((*key, "thread_id"), f"is {thread}, as is that of {owners[thread][-1]}. {way_out}")
+            hint = "To share a topic, list its agents under [telegram.topics.NAME]."
+            raise BadSetting((*key, "thread_id"), f"is {thread}, as is that of {owners[thread][-1]}. {hint}")
     for name, topic in settings.telegram.topics.items():
         for agent in filter(None, (*topic.agents, topic.default_agent)):
             if agent not in settings.agents:
-                way_out = did_you_mean(agent, settings.agents) or " Create it, or take it out."
-                raise BadSetting(("telegram", "topics", name), f'names "{agent}", which is no agent.{way_out}')
+                hint = did_you_mean(agent, settings.agents) or " Create it, or take it out."
+                raise BadSetting(("telegram", "topics", name), f'names "{agent}", which is no agent.{hint}')
 
 
 def resolve(typed: Key) -> tuple[Key, bool]:
-    """A key as the settings spell it, and whether its value is text."""
+    """Return a key as the settings spell it, and whether its value is text."""
     kind: inspect.Type = _schema()
     key: Key = ()
     for part in typed:
-        name, kind = _member(_bare(kind), key, part)
+        name, kind = _member(_unwrapped(kind), key, part)
         key += (name,)
-    return key, isinstance(_bare(kind), inspect.StrType)
+    return key, isinstance(_unwrapped(kind), inspect.StrType)
 
 
 @cache
@@ -87,18 +92,18 @@ def _schema() -> inspect.Type:
     return inspect.type_info(Settings)
 
 
-def _bare(kind: inspect.Type) -> inspect.Type:
+def _unwrapped(kind: inspect.Type) -> inspect.Type:
     if isinstance(kind, inspect.UnionType):
-        return _bare(next(member for member in kind.types if not isinstance(member, inspect.NoneType)))
-    return _bare(kind.type) if isinstance(kind, inspect.Metadata) else kind
+        return _unwrapped(next(member for member in kind.types if not isinstance(member, inspect.NoneType)))
+    return _unwrapped(kind.type) if isinstance(kind, inspect.Metadata) else kind
 
 
 def _member(kind: inspect.Type, key: Key, typed: str) -> tuple[str, inspect.Type]:
     if isinstance(kind, inspect.StructType):
         fields = {field.name: field.type for field in kind.fields}
         if (name := typed.lower().replace("-", "_")) not in fields:
-            way_out = did_you_mean(name, fields) or f" Use one of: {', '.join(fields)}."
-            raise BadSetting((*key, typed), f"is not a setting.{way_out}")
+            hint = did_you_mean(name, fields) or f" Use one of: {', '.join(fields)}."
+            raise BadSetting((*key, typed), f"is not a setting.{hint}")
         return name, fields[name]
     if not isinstance(kind, inspect.DictType):
         raise BadSetting(key, f"is one value, so it has no {typed}. Set it whole.")
@@ -117,7 +122,7 @@ def _member(kind: inspect.Type, key: Key, typed: str) -> tuple[str, inspect.Type
 
 
 def _checked(value: Any, declared: inspect.Type, key: Key) -> Any:
-    kind = _bare(declared)
+    kind = _unwrapped(declared)
     if isinstance(kind, inspect.StructType) and kind.cls is Backend and isinstance(value, str):
         value = dict(zip(("runner", "model"), value.split(":", 1), strict=False))
     if isinstance(kind, inspect.StructType | inspect.DictType):
@@ -158,16 +163,16 @@ def _words(line: str, key: Key) -> list[str]:
 def _scalar(value: Any, declared: inspect.Type, key: Key) -> Any:
     text = str(value).lower() if isinstance(value, bool) else str(value)
 
-    def refuse(way_out: str) -> NoReturn:
-        raise BadSetting(key, f'is "{text[:80]}".{way_out}')
+    def refuse(hint: str) -> NoReturn:
+        raise BadSetting(key, f'is "{text[:80]}".{hint}')
 
-    match kind := _bare(declared):
+    match kind := _unwrapped(declared):
         case inspect.StrType(pattern=pattern):
             if "\0" in text or text.encode(errors="replace").decode() != text:
                 raise BadSetting(key, "holds a NUL, or bytes that are not UTF-8. Remove them.")
             if pattern and not re.search(pattern, text):
                 # Without the value, which may be a secret in the wrong place.
-                raise BadSetting(key, f"has the wrong form. Give {_wanted(declared)}.")
+                raise BadSetting(key, f"has the wrong form. Give {_pattern_description(declared)}.")
             if key == ("timezone",):
                 return _zone(text)
             if key == ("telegram", "digest"):
@@ -184,16 +189,20 @@ def _scalar(value: Any, declared: inspect.Type, key: Key) -> Any:
                 refuse(" Use true or false.")
             return text.lower() == "true"
         case inspect.IntType() | inspect.FloatType():
-            return refuse(_range_of(kind)) if (number := _number(text, kind)) is None else number
+            if (number := _number(text, kind)) is None:
+                refuse(_range_of(kind))
+            return number
     try:
         length = Duration.parse(text)
     except ValueError:
         refuse(" Write a duration as a number and a unit, such as 30s, 5m or 2h.")
-    return text if length.total_seconds() >= 0.001 or key[-1] in _MAY_BE_ZERO else refuse(" Give a time above zero.")
+    if length.total_seconds() < 0.001 and key[-1] not in _MAY_BE_ZERO:
+        refuse(" Give a time above zero.")
+    return text
 
 
-def _wanted(declared: inspect.Type) -> str:
-    """What a text with a pattern should be, in words."""
+def _pattern_description(declared: inspect.Type) -> str:
+    """Say in words what a text with a pattern should be."""
     members = declared.types if isinstance(declared, inspect.UnionType) else (declared,)
     schemas = (member.extra_json_schema for member in members if isinstance(member, inspect.Metadata))
     return str(next(filter(None, schemas))["description"])
@@ -213,7 +222,8 @@ def _number(text: str, kind: inspect.IntType | inspect.FloatType) -> float | Non
         number = int(text) if isinstance(kind, inspect.IntType) else float(text)
     except ValueError:
         return None
-    lowest, highest = -(2**63) if kind.ge is None else kind.ge, kind.le or 2**63 - 1
+    lowest = -(2**63) if kind.ge is None else kind.ge
+    highest = kind.le or 2**63 - 1
     return number if lowest <= number <= highest and (kind.gt is None or number > kind.gt) else None
 
 
@@ -225,14 +235,17 @@ def _range_of(kind: inspect.IntType | inspect.FloatType) -> str:
 
 
 def _zone(typed: str) -> str:
-    """The log must read the same on a node and after a restore, so names that only this machine has are refused."""
+    """Return a time zone's canonical name.
+
+    The log must read the same on a node and after a restore, so names that only this machine has are refused.
+    """
     with suppress(KeyError, ValueError, OSError):
-        if typed.partition("/")[0] not in _ONE_MACHINES_ZONES:
+        if typed.partition("/")[0] not in _MACHINE_LOCAL_ZONES:
             return ZoneInfo(typed).key
-    zones = {zone.lower(): zone for zone in available_timezones() - _ONE_MACHINES_ZONES}
+    zones = {zone.lower(): zone for zone in available_timezones() - _MACHINE_LOCAL_ZONES}
     if found := zones.get(typed.strip().lower().replace(" ", "_")):
         return found
     cities = {zone.rpartition("/")[2]: spelled for zone, spelled in zones.items()}
     close = get_close_matches(typed.lower().rpartition("/")[2], cities, n=1)
-    way_out = f'Did you mean "{cities[close[0]]}"?' if close else 'Use a name such as "Europe/Paris".'
-    raise BadSetting(("timezone",), f'is "{typed[:80]}", which is no time zone. {way_out}')
+    hint = f'Did you mean "{cities[close[0]]}"?' if close else 'Use a name such as "Europe/Paris".'
+    raise BadSetting(("timezone",), f'is "{typed[:80]}", which is no time zone. {hint}')

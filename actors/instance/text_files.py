@@ -8,7 +8,7 @@ MAX_FILE_BYTES = 2**20
 
 
 def read_typed(file: Path, name: object) -> str | None:
-    """With plain line ends, or None if there is no such file."""
+    """Return a file's text with plain line ends, or None if there is no such file. Errors call it `name`."""
     try:
         with file.open(encoding="utf-8-sig") as opened:
             text = opened.read(MAX_FILE_BYTES + 1)  # a device or a pipe gives its size as 0

@@ -18,24 +18,26 @@ _CONFLICT = re.compile(r"\.sync-conflict-\d|\([^/]*conflicted copy", re.IGNORECA
 
 
 def read_note(root: Path, path: str) -> str | None:
-    """A note's text with plain line ends, or None if there is no such file."""
+    """Return a note's text with plain line ends, or None if there is no such file."""
     return read_typed(root / path, path)
 
 
 def first_of(root: Path, layer: Sequence[str]) -> str:
-    """The file that counts among those of a prompt's layer or, if there is none, the one to make."""
+    """Return the first of a prompt layer's files that exists or, if none does, the one to create."""
     return next((path for path in layer if (root / path).exists()), layer[0])
 
 
 def path_in(instance: Instance, typed: str) -> str:
-    """Where a note's path leads, from the instance. Refused if that is not a note inside the vault."""
-    parts = PurePosixPath(spelled := typed.strip().replace("\\", "/")).parts
+    """Resolve a note's path, and return it relative to the instance. Raises Refused if it is no note in the vault."""
+    spelled = typed.strip().replace("\\", "/")
+    parts = PurePosixPath(spelled).parts
     if not parts or spelled.startswith(("/", "~")) or ".." in parts or not is_a_name(spelled) or len(spelled) > 500:
         raise Refused(f"{typed[:100]!r} is not a path inside the vault. Give one such as Agents/ada/memory.md.")
     root = instance.vault.resolve()
     if len(parts) > 1 and parts[0] == instance.vault.name and not (root / parts[0]).is_dir():
         parts = parts[1:]
-    if not (file := Path(os.path.realpath(root.joinpath(*parts)))).is_relative_to(root):
+    file = Path(os.path.realpath(root.joinpath(*parts)))
+    if not file.is_relative_to(root):
         raise Refused(f"{spelled} is a link that leads out of the vault. Copy the note into the vault instead.")
     path = file.relative_to(root)
     if any(part.startswith(".") for part in path.parts) or path.suffix.lower() not in _SUFFIXES:
@@ -48,35 +50,38 @@ def path_in(instance: Instance, typed: str) -> str:
 
 
 def is_a_name(text: str) -> bool:
-    """It has no control character, and no byte that is not UTF-8."""
+    """Say whether a file's name has no control character, and no byte that is not UTF-8."""
     return not re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", text)
 
 
 def leads_into(instance: Instance, path: str, place: str) -> bool:
-    """Whether a note is, or is under, a place of the instance. Links are followed, and case is ignored."""
+    """Say whether a note is at or under a path of the instance. Links are followed, and case is ignored."""
     note, real = (os.path.realpath(instance.root / each).casefold() for each in (path, place))
     return Path(note).is_relative_to(real)
 
 
 def stamp(file: str | Path) -> str | None:
+    """Return a file's size and change time, which tell that it was edited. None if it is missing."""
     with suppress(OSError):
-        found = os.stat(file)  # noqa: PTH116 - this is on the way of every run, and making a Path costs more
+        found = os.stat(file)  # noqa: PTH116 - every run calls this, and making a Path costs more
         return f"{found.st_size}:{found.st_ctime_ns}"
     return None
 
 
 def scan(instance: Instance) -> list[str]:
-    """Every note, from the instance."""
+    """Return the path of every note, relative to the instance."""
     return [path for path in _files(instance) if not _CONFLICT.search(path)]
 
 
 def conflicts(instance: Instance) -> list[str]:
+    """Return the conflict copies that a sync has left in the vault."""
     return sorted(filter(_CONFLICT.search, _files(instance)))
 
 
 def _files(instance: Instance) -> list[str]:
-    """Links are not followed."""
-    found, folders = [], [(str(instance.vault), IN_VAULT)]
+    """List the notes and their conflict copies, without following links."""
+    found = []
+    folders = [(str(instance.vault), IN_VAULT)]
     for folder, prefix in folders:
         with suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
@@ -90,5 +95,5 @@ def _files(instance: Instance) -> list[str]:
 
 
 def turn(instance: Instance) -> AbstractContextManager[None]:
-    """Held from a write to its append, so that nobody takes that write for an edit from outside."""
+    """Lock the vault. Hold this from a write to its append, so that nobody takes the write for an outside edit."""
     return locked(instance.data / "vault.lock")

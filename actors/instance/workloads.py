@@ -1,4 +1,4 @@
-"""What a sidecar's container and a worker of the broker are given."""
+"""The mounts and options of a workload: a sidecar's container, or a worker of the broker."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -20,19 +20,25 @@ def engine_of(settings: Settings) -> ContainerEngine:
 
 
 def reach_in(instance: Instance, workdir: Path) -> PathPolicy:
-    """The work directory, with the git directory of a worktree or a submodule, and without the fleet's own files."""
+    """Return the path policy of a work directory.
+
+    It has the git directory of a worktree or a submodule too, and hides the fleet's own files.
+    """
     folders = (workdir.resolve(), git_folder_of(workdir.resolve()))
     return PathPolicy(tuple(filter(None, folders)), tuple(path.resolve() for path in instance.own_files))
 
 
 @contextmanager
 def workload_mounts(
-    own: ContainerSpec, instance: Instance, workspace: Path, scratch: Path, note: Callable[[str], None]
+    spec: ContainerSpec, instance: Instance, workspace: Path, scratch: Path, note: Callable[[str], None]
 ) -> Iterator[Mounts]:
-    """A workload's mounts. The block must last as long as the workload, for the git guard to keep its view in step."""
+    """Yield a workload's mounts.
+
+    The block must last as long as the workload, for the git guard to keep its view in step.
+    """
     mounts: Mounts = {}
     with ExitStack() as stack:
-        for word, target, writes in sorted(own.mounted(), key=lambda each: each[2]):
+        for word, target, writes in sorted(spec.mounted(), key=lambda each: each[2]):
             if word == "workspace":
                 guarded = GitGuard().mounts(reach_in(instance, workspace), scratch, note, writes=writes)
                 mounts |= moved(stack.enter_context(guarded), workspace.resolve(), target)
@@ -41,7 +47,9 @@ def workload_mounts(
         yield mounts
 
 
-def container_options(own: ContainerSpec, env: Mapping[str, str]) -> list[str]:
+def container_options(spec: ContainerSpec, env: Mapping[str, str]) -> list[str]:
     options = [f"--env={name}={value}" for name, value in env.items()]
-    options += [f"--network={name}" for name in own.networks]
-    return [*options, *([f"--memory={own.resources.memory}"] if own.resources.memory else [])]
+    options += [f"--network={name}" for name in spec.networks]
+    if spec.resources.memory:
+        options.append(f"--memory={spec.resources.memory}")
+    return options

@@ -13,29 +13,36 @@ from fleetlog.events.settings import RepositorySettings, Settings
 
 
 def repository_of(settings: Settings, task: Task) -> RepositorySettings | None:
-    """The one that lists the issue's team, or else the first that lists none."""
-    team, repos = task.issue.details.team.lower() if task.issue else "", settings.github.repos.values()
+    """Return the repository that lists the issue's team, or else the first that lists none."""
+    team = task.issue.details.team.lower() if task.issue else ""
+    repos = settings.github.repos.values()
     listing = (repo for repo in repos if team in map(str.lower, repo.teams))
     return next(listing, None) or next((repo for repo in repos if not repo.teams), None)
 
 
 def workspace_of(instance: Instance, settings: Settings, task: Task) -> Workspace:
+    """Return the worktree of an issue: of its GitHub repository, or else of its agent's own."""
     name = task.id.replace(":", "-")
-    folder, branch = instance.root / "work/_issues" / name, f"fleetlog/{name.lower()}"
+    folder = instance.root / "work/_issues" / name
+    branch = f"fleetlog/{name.lower()}"
     if repo := repository_of(settings, task):
-        clone, url = instance.root / "work/_repos" / f"{repo.repo}.git", f"{web_url(settings)}/{repo.repo}.git"
+        clone = instance.root / "work/_repos" / f"{repo.repo}.git"
+        url = f"{web_url(settings)}/{repo.repo}.git"
         return Workspace(folder, branch, clone, url, f"origin/{repo.base or 'HEAD'}")
-    own = settings.agents.get(task.spec.list)
-    local = repository_around(instance.workdir(task.spec.list, own.workdir)) if own and own.workdir else None
+    agent_settings = settings.agents.get(task.spec.list)
+    workdir = agent_settings.workdir if agent_settings else None
+    local = repository_around(instance.workdir(task.spec.list, workdir)) if workdir else None
     return Workspace(folder, branch, local)
 
 
 def worktree_in(instance: Instance, project: str, branch: str, base: str = "HEAD") -> Workspace:
+    """Return the worktree for a branch of a local project."""
     return Workspace(instance.root / "work/_tasks" / branch.rpartition("/")[2], branch, Path(project), base=base)
 
 
 def mainline_of(workflow: Workflow) -> TargetBranch | None:
+    """Return the branch that a workflow merges into, or None if it merges nothing."""
     begun = workflow.begun
-    return (
-        TargetBranch(Path(begun.project), workflow.target, begun.branch) if workflow.target and begun.branch else None
-    )
+    if not (workflow.target and begun.branch):
+        return None
+    return TargetBranch(Path(begun.project), workflow.target, begun.branch)

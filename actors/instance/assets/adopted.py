@@ -1,4 +1,4 @@
-"""What Claude Code and Codex already have, read where it is: skills, commands, agents, plugins and MCP servers."""
+"""Adopts what Claude Code and Codex already have, in place: skills, commands, agents, plugins and MCP servers."""
 
 import json
 import re
@@ -16,6 +16,7 @@ from fleetlog.events.settings import McpServerSettings
 
 
 def adopted_layers(sources: Sequence[str], environ: Mapping[str, str]) -> list[AssetLayer]:
+    """Return a layer for each adopted agent CLI, and for each of Claude Code's plugins."""
     layers = list[AssetLayer]()
     if "codex" in sources:
         home = _home(environ, "CODEX_HOME", ".codex")
@@ -30,25 +31,25 @@ def adopted_layers(sources: Sequence[str], environ: Mapping[str, str]) -> list[A
 def adopted_servers(
     sources: Sequence[str], environ: Mapping[str, str]
 ) -> Iterator[tuple[str, str, McpServerSettings | str]]:
-    """Each one's source and name, with the server or why it cannot be used."""
+    """Yield each adopted MCP server's source and name, with its settings or why it cannot be used."""
     for layer in adopted_layers(sources, environ):
         if layer.name == "codex":
             listed = table_in(layer.root / "config.toml").get("mcp_servers")
         elif layer.name == "claude":
-            beside = layer.root if "CLAUDE_CONFIG_DIR" in environ else layer.root.parent
-            listed = _large_json(beside / ".claude.json").get("mcpServers")
+            folder = layer.root if "CLAUDE_CONFIG_DIR" in environ else layer.root.parent
+            listed = _large_json(folder / ".claude.json").get("mcpServers")
         else:
             found = table_in(layer.root / ".mcp.json")
-            spelled = json.dumps(found.get("mcpServers", found))
-            listed = json.loads(spelled.replace("${CLAUDE_PLUGIN_ROOT}", json.dumps(str(layer.root))[1:-1]))
-        for name, entry in listed.items() if isinstance(listed, dict) else ():
+            text = json.dumps(found.get("mcpServers", found))
+            listed = json.loads(text.replace("${CLAUDE_PLUGIN_ROOT}", json.dumps(str(layer.root))[1:-1]))
+        if not isinstance(listed, dict):
+            continue
+        for name, entry in listed.items():
             if isinstance(entry, dict) and entry.get("enabled", True):
-                plain, server = re.sub(r"[^a-z0-9_-]", "-", name.lower())[:40], _server(entry)
-                yield (
-                    layer.name,
-                    plain,
-                    (not isinstance(server, str) and fault_of(plain, server, is_in_settings=False)) or server,
-                )
+                plain_name = re.sub(r"[^a-z0-9_-]", "-", name.lower())[:40]
+                server = _server(entry)
+                fault = None if isinstance(server, str) else fault_of(plain_name, server, is_in_settings=False)
+                yield layer.name, plain_name, fault or server
 
 
 def _server(entry: dict[str, Any]) -> McpServerSettings | str:
@@ -66,12 +67,12 @@ def _server(entry: dict[str, Any]) -> McpServerSettings | str:
         return "has an entry of a form that Fleetlog does not know."
 
 
-def _home(environ: Mapping[str, str], variable: str, usual: str) -> Path:
-    return Path(environ.get(variable) or Path(environ.get("HOME", "/"), usual))
+def _home(environ: Mapping[str, str], variable: str, default: str) -> Path:
+    return Path(environ.get(variable) or Path(environ.get("HOME", "/"), default))
 
 
 def _plugins(home: Path) -> Iterator[tuple[str, Path]]:
-    """Those that are installed for the user, and turned on."""
+    """Yield the name and folder of each plugin that is installed for the user, and enabled."""
     enabled = table_in(home / "settings.json").get("enabledPlugins") or {}
     for name, installs in (table_in(home / "plugins/installed_plugins.json").get("plugins") or {}).items():
         for each in installs if isinstance(installs, list) else [installs]:
@@ -80,7 +81,7 @@ def _plugins(home: Path) -> Iterator[tuple[str, Path]]:
 
 
 def _large_json(file: Path) -> dict[str, Any]:
-    """Claude Code keeps its history in this one too, so it can be past the limit of a definition."""
+    """Read a JSON object with no limit on its size, since Claude Code keeps its history in the same file."""
     try:
         return {**json.loads(file.read_bytes())} if file.exists() else {}
     except (OSError, ValueError, TypeError) as error:

@@ -1,4 +1,4 @@
-"""The skills, commands, subagents and workflows that count in one workspace."""
+"""The catalogue of the skills, commands, subagents and workflows that apply in one workspace."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,6 +14,8 @@ from fleetlog.events.errors import Refused
 
 
 class Asset(Struct, frozen=True, kw_only=True):
+    """A skill, a command or a subagent: a Markdown file with front matter."""
+
     name: str = ""
     description: str = ""
     disable: bool = False
@@ -24,7 +26,7 @@ class Asset(Struct, frozen=True, kw_only=True):
 
 
 class Subagent(Asset, frozen=True, kw_only=True):
-    """OpenCode's format, with a block for each runner."""
+    """A subagent's definition, in OpenCode's format, with a block for each runner."""
 
     model: str | None = None
     temperature: float | None = None
@@ -37,6 +39,8 @@ class Subagent(Asset, frozen=True, kw_only=True):
 
 
 class AssetCatalogue(Struct, frozen=True):
+    """The assets of all layers by name, and the problems of those that could not be read."""
+
     skills: dict[str, Asset] = field(default_factory=dict)
     commands: dict[str, Asset] = field(default_factory=dict)
     subagents: dict[str, Subagent] = field(default_factory=dict)
@@ -44,7 +48,7 @@ class AssetCatalogue(Struct, frozen=True):
     workflows: dict[str, WorkflowFile] = field(default_factory=dict)  # each is read when it is used
 
     def listed(self) -> list[tuple[str, Asset]]:
-        """Each with its kind."""
+        """Return each skill, command and subagent with its kind."""
         kinds: dict[str, Mapping[str, Asset]] = {
             "skill": self.skills,
             "command": self.commands,
@@ -53,13 +57,16 @@ class AssetCatalogue(Struct, frozen=True):
         return [(kind, asset) for kind, assets in kinds.items() for asset in assets.values()]
 
     def command(self, typed: str) -> Asset | None:
-        """A skill can be called as one too. Telegram's commands have no hyphen."""
+        """Find a command by name, or else a skill.
+
+        `_` and `-` match each other, since Telegram's commands have no hyphen.
+        """
         return next(
             (each[name] for each in (self.commands, self.skills) for name in _spellings(typed) if name in each), None
         )
 
     def workflow(self, typed: str) -> WorkflowFile | None:
-        """The operator's own command of the same name comes before one that is built in."""
+        """Find a workflow by name. The operator's own command of the same name comes before one that is built in."""
         found = next((self.workflows[name] for name in _spellings(typed) if name in self.workflows), None)
         return None if found and found.layer == BUILT_IN.name and self.command(typed) else found
 
@@ -72,6 +79,7 @@ A = TypeVar("A", bound=Asset)
 
 
 def catalogue(layers: Sequence[AssetLayer]) -> AssetCatalogue:
+    """Read every asset in the layers. One with a fault is left out, and listed among the problems."""
     problems = list[str]()
 
     def read(kind: Kind, pattern: str, shape: type[A], faults: Callable[[A], Iterator[Fault]]) -> dict[str, A]:
@@ -81,41 +89,41 @@ def catalogue(layers: Sequence[AssetLayer]) -> AssetCatalogue:
                 front, body = front_and_body(file)
                 known = {"name": name, "layer": None, "file": None, "body": body, "front": front}
                 asset = checked(file, _with_tool_table(front) | known, shape, faults)
-                found |= {} if asset.disable else {name: replace(asset, layer=layer.name, file=file.resolve())}
+                if not asset.disable:
+                    found[name] = replace(asset, layer=layer.name, file=file.resolve())
             except Refused as refusal:
                 problems.append(str(refusal))
         return found
 
-    skills, commands = (
-        read("skills", "*/[Ss][Kk][Ii][Ll][Ll].md", Asset, _described),
-        read("commands", "*.md", Asset, _named),
-    )
-    return AssetCatalogue(
-        skills, commands, read("agents", "*.md", Subagent, _described), problems, workflows_in(layers)
-    )
+    skills = read("skills", "*/[Ss][Kk][Ii][Ll][Ll].md", Asset, _name_and_description_faults)
+    commands = read("commands", "*.md", Asset, _name_faults)
+    subagents = read("agents", "*.md", Subagent, _name_and_description_faults)
+    return AssetCatalogue(skills, commands, subagents, problems, workflows_in(layers))
 
 
-def _named(asset: Asset) -> Iterator[Fault]:
+def _name_faults(asset: Asset) -> Iterator[Fault]:
     if not NAME.fullmatch(asset.name):
         yield "its name", "can have letters, digits and _ . - characters. Rename it."
 
 
-def _described(asset: Asset) -> Iterator[Fault]:
-    yield from _named(asset)
+def _name_and_description_faults(asset: Asset) -> Iterator[Fault]:
+    yield from _name_faults(asset)
     if not (asset.description or asset.disable):
         yield "description", "is missing. Say there when it is to be used."
 
 
 def _with_tool_table(front: dict[str, Any]) -> dict[str, Any]:
-    """Claude Code's own files list the tools that are allowed, or those that are not."""
+    """Turn Claude Code's lists of allowed and denied tools into OpenCode's `tools` table."""
 
     allowed, denied = ([name.lower() for name in tools_listed(front, key)] for key in ("tools", "disallowedTools"))
-    table = ({"*": False} | dict.fromkeys(allowed, True) if allowed else {}) | dict.fromkeys(denied, False)
+    table = {"*": False} | dict.fromkeys(allowed, True) if allowed else {}
+    table |= dict.fromkeys(denied, False)
     return front | {"tools": table} if table else front
 
 
 def tools_listed(front: dict[str, Any], key: str) -> list[str]:
-    """In Claude Code's format: a list, or one line with commas."""
+    """Return the tools under a key, in Claude Code's format: a list, or one line with commas."""
     listed = front.get(key)
-    words = listed.split(",") if isinstance(listed, str) else listed if isinstance(listed, list) else []
-    return [str(word).strip() for word in words]
+    if isinstance(listed, str):
+        listed = listed.split(",")
+    return [str(word).strip() for word in listed] if isinstance(listed, list) else []

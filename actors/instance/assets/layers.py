@@ -1,4 +1,4 @@
-"""Where assets are looked for. Of two with one name, that of the later layer counts, whole."""
+"""The layers in which assets are looked for. An asset replaces, whole, one of the same name in an earlier layer."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -15,34 +15,42 @@ WORKSPACE = "workspace"
 
 
 class AssetLayer(Struct, frozen=True):
+    """One source of assets, such as the user's home, the instance or the workspace."""
+
     name: str
     root: Path
-    folders: dict[str, Path]  # by kind
+    folders: dict[str, Path]  # by kind; "" has the `.swarmforge/` folder itself
 
     @classmethod
     def at(cls, name: str, root: Path, swarmforge: Path | None = None) -> "AssetLayer":
-        own = swarmforge or root / ".swarmforge"
+        """Build the layer of a folder from its `.agents/` and `.swarmforge/`."""
+        swarmforge_folder = swarmforge or root / ".swarmforge"
         neutral = {kind: root / ".agents" / kind for kind in ("skills", "commands", "workflows")}
-        return cls(name, root, neutral | {"agents": own / "agents", "tongs": own / "tongs", "": own})
+        specific = {kind: swarmforge_folder / kind for kind in ("agents", "tongs")}
+        return cls(name, root, neutral | specific | {"": swarmforge_folder})
 
 
 def own_layers(root: Path, settings: Settings, environ: Mapping[str, str]) -> list[AssetLayer]:
-    """The operator's, which are trusted."""
-    home, org = environ.get("HOME"), settings.assets.org or environ.get("SWARMFORGE_ORG_CONFIG_ROOT")
-    moved = Path(found) if (found := environ.get("SWARMFORGE_USER_ASSETS_DIR")) else None
-    layers = [AssetLayer.at("user", Path(home), moved)] if home else []
+    """Return the operator's layers, which are trusted: the user's, the org's and the instance's."""
+    home = environ.get("HOME")
+    org = settings.assets.org or environ.get("SWARMFORGE_ORG_CONFIG_ROOT")
+    user_assets = Path(found) if (found := environ.get("SWARMFORGE_USER_ASSETS_DIR")) else None
+    layers = [AssetLayer.at("user", Path(home), user_assets)] if home else []
     if org:
         layers.append(AssetLayer.at("org", located(root, org.replace("~", home, 1) if home and org[0] == "~" else org)))
     return [*layers, AssetLayer.at("instance", root)]
 
 
 def with_workspace(layers: Sequence[AssetLayer], workdir: Path) -> list[AssetLayer]:
+    """Add the layer of the repository around a work directory, unless that folder is a layer already."""
     top = (repository_around(workdir) or workdir).resolve()
-    return [*layers, *([] if any(layer.root == top for layer in layers) else [AssetLayer.at(WORKSPACE, top)])]
+    if any(layer.root == top for layer in layers):
+        return list(layers)
+    return [*layers, AssetLayer.at(WORKSPACE, top)]
 
 
 def entries(layers: Sequence[AssetLayer], kind: Kind, *patterns: str) -> dict[str, tuple[AssetLayer, Path]]:
-    """Each name's file, with its layer. A skill is named after its folder, and all else after its file."""
+    """Map each asset's name to its layer and file. A skill is named after its folder, and all else after its file."""
     return {
         (file.parent.name if kind == "skills" else file.stem).lower(): (layer, file)
         for layer in layers
@@ -54,7 +62,7 @@ def _files(layer: AssetLayer, kind: Kind, patterns: Sequence[str]) -> Iterator[P
     if not (folder := layer.folders.get(kind)) or not folder.is_dir():
         return
     for file in sorted(file for pattern in patterns for file in folder.glob(pattern)):
-        # An agent can write the workspace, and a link there must not bring the operator's files into its reach.
+        # An agent can write the workspace, and a link there must not expose the operator's files to it.
         is_inside = all(each.resolve().is_relative_to(layer.root) for each in (file, file.parent))
         if file.is_file() and not file.name.startswith(".") and (layer.name != WORKSPACE or is_inside):
             yield file

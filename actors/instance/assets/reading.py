@@ -1,4 +1,4 @@
-"""Definitions as people write them, checked field by field so that every error is told at once."""
+"""Reads definitions as people write them, and checks them field by field so that every error is reported at once."""
 
 import json
 import re
@@ -20,33 +20,38 @@ T = TypeVar("T", bound=Struct)
 Fault = tuple[str, str]  # a field, and what is wrong with it
 
 NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,62}")
-_DEEPEST = 20
-_MOST_PARTS = 10_000
+_MAX_DEPTH = 20
+_MAX_PARTS = 10_000
 _FRONT = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _OPEN_FRONT = re.compile(r"\s*---[ \t]*\n\s*[\w-]+:")
 _PROSE = re.compile(r"^(description|argument-hint|when_to_use):[ \t]+(.*(?:\n[ \t]+.*)*)", re.IGNORECASE | re.MULTILINE)
 _LAYOUT = re.compile(r"^[ \xa0-]*(?:[\w.-]+:[ \xa0]+)?", re.MULTILINE)
 _FENCE_END = re.compile(r"(?<=^```!)[ \t]+$", re.MULTILINE)  # unseen, it would keep a shell block from running
-_NOTHING = (None, "", "~", "null", "Null", "NULL")
-_TRUTHS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
+_NULLS = (None, "", "~", "null", "Null", "NULL")
+_BOOLEANS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 
 def text_of(file: Path) -> str:
+    """Read a definition's text without NULs. A missing file is empty."""
     return (read_note(file.parent, str(file)) or "").replace("\0", "")
 
 
 def mapping_in(file: Path, text: str | None = None, *, as_text: bool = False) -> dict[str, Any]:
-    """With `as_text` no value is taken for a number or a truth, so that `1.10` and `no` stay as they are."""
+    """Parse a YAML mapping from a file, or from `text` if that is given.
+
+    With `as_text` no value becomes a number or a boolean, so that `1.10` and `no` stay as they are.
+    """
     import yaml
 
-    text, depth = _with_plain_spaces(text_of(file) if text is None else text), 0
+    text = _with_plain_spaces(text_of(file) if text is None else text)
+    depth = 0
     try:
         for number, event in enumerate(yaml.parse(text, yaml.BaseLoader)):
-            if number > _MOST_PARTS:
-                raise Refused(f"{file} has over {_MOST_PARTS:,} keys and values. Split it.")
+            if number > _MAX_PARTS:
+                raise Refused(f"{file} has over {_MAX_PARTS:,} keys and values. Split it.")
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if isinstance(event, yaml.AliasEvent) or depth > _DEEPEST:
-                raise Refused(f"{file} has an alias, or is nested over {_DEEPEST} deep. Write it out plainly.")
+            if isinstance(event, yaml.AliasEvent) or depth > _MAX_DEPTH:
+                raise Refused(f"{file} has an alias, or is nested over {_MAX_DEPTH} deep. Write it out plainly.")
         _must_be_unique(file, yaml.compose(text, yaml.BaseLoader))
         found = yaml.load(text, yaml.BaseLoader if as_text else yaml.SafeLoader) or {}
     except (yaml.YAMLError, ValueError) as error:
@@ -59,33 +64,36 @@ def mapping_in(file: Path, text: str | None = None, *, as_text: bool = False) ->
 
 
 def _with_plain_spaces(text: str) -> str:
-    """What is copied from a web page has no-break spaces, which YAML takes for letters of a key."""
+    """Replace the no-break spaces of text copied from a web page, which YAML takes for letters of a key."""
     return _LAYOUT.sub(lambda found: found[0].replace("\xa0", " "), text)
 
 
 def _must_be_unique(file: Path, node: "Node | None") -> None:
-    """PyYAML would keep the last of two equal keys, and so drop a whole block in silence."""
+    """Refuse a repeated key. PyYAML would keep the last one, and so silently drop a whole block."""
     seen = set[str]()
     for each in node.value if node and isinstance(node.value, list) else ():
         key, inner = each if isinstance(each, tuple) else (None, each)
         if key and (name := str(key.value)) in seen:
             raise Refused(f"{file}, line {key.start_mark.line + 1}: {name[:40]} is there twice. Join the two.")
-        seen |= {name} if key else set()
+        if key:
+            seen.add(name)
         _must_be_unique(file, inner)
 
 
 def front_and_body(file: Path) -> tuple[dict[str, Any], str]:
-    if not (found := _FRONT.match(text := _FENCE_END.sub("", text_of(file)))):
+    """Split a Markdown file into its parsed front matter and its body."""
+    text = _FENCE_END.sub("", text_of(file))
+    if not (found := _FRONT.match(text)):
         if _OPEN_FRONT.match(text):
             raise Refused(f"{file}: its front matter does not end. Put a line of --- below it.")
         return {}, text.strip()
     front = _PROSE.sub(lambda entry: _as_prose(file, entry), _with_plain_spaces(found[1]))
     lines = "\n" * text.count("\n", 0, found.start(1)) + front
-    return {_usual(key): value for key, value in mapping_in(file, lines).items()}, text[found.end() :].strip()
+    return {_normalised_key(key): value for key, value in mapping_in(file, lines).items()}, text[found.end() :].strip()
 
 
 def respelled(file: Path, name: str) -> str | None:
-    """A skill as every agent CLI can read it, unless it is so already."""
+    """Return a skill's text in the form that every agent CLI can read, or None if it has that form already."""
     import yaml
 
     front, body = front_and_body(file)
@@ -98,21 +106,24 @@ def respelled(file: Path, name: str) -> str | None:
 
 
 def _as_prose(file: Path, entry: re.Match[str]) -> str:
-    """The agent CLIs take `description: Use it when: …` and `argument-hint: [a] [b]`, though YAML does not."""
+    """Quote a value such as `description: Use it when: …`, which the agent CLIs accept and YAML does not."""
     with suppress(Refused):
         if isinstance(mapping_in(file, entry[0])[entry[1]], str | None):
             return entry[0]
     return f"{entry[1]}: {json.dumps(' '.join(entry[2].split()), ensure_ascii=False)}" + "\n" * entry[2].count("\n")
 
 
-def _usual(key: str) -> str:
+def _normalised_key(key: str) -> str:
     if re.fullmatch(r"disallowed[-_]?tools", key, re.IGNORECASE):
         return "disallowedTools"
     return key.lower() if key.istitle() or key.isupper() else key
 
 
 def checked(file: Path, data: dict[str, Any], kind: type[T], more: Callable[[T], Iterable[Fault]] = lambda _: ()) -> T:
-    """Every field of `kind` has a default, which stands in for a wrong value while `more` looks for other faults."""
+    """Convert data to a struct, or raise Refused with all of its faults.
+
+    Every field of `kind` has a default, which stands in for a wrong value while `more` looks for other faults.
+    """
     faults = list[Fault]()
     found = _struct(data, kind, "", faults)
     named = {re.split(r"\[", field)[0] for field, _ in faults}
@@ -123,8 +134,10 @@ def checked(file: Path, data: dict[str, Any], kind: type[T], more: Callable[[T],
 
 
 def _struct(data: dict[str, Any], kind: type[T], at: str, faults: list[Fault]) -> T:
-    given, values = {str(key).lower(): value for key, value in data.items() if value not in _NOTHING}, {}
-    for field in (fields := msgspec.structs.fields(kind)):
+    given = {str(key).lower(): value for key, value in data.items() if value not in _NULLS}
+    values = {}
+    fields = msgspec.structs.fields(kind)
+    for field in fields:
         if field.name in given:
             try:
                 values[field.name] = _value(given[field.name], field.type, f"{at}{field.name}", faults)
@@ -151,5 +164,5 @@ def _value(value: Any, kind: Any, at: str, faults: list[Fault]) -> Any:
     if isinstance(info, inspect.LiteralType) and (value := str(value).strip().lower()) not in info.values:
         raise msgspec.ValidationError(f"{value[:40]!r} is none of {', '.join(map(str, info.values))}")
     if isinstance(info, inspect.BoolType) and isinstance(value, str):
-        value = _TRUTHS.get(value.lower(), value)
+        value = _BOOLEANS.get(value.lower(), value)
     return msgspec.convert(value, kind, strict=False)

@@ -23,7 +23,7 @@ def runner_settings(layers: Sequence[AssetLayer], file: str | None) -> Table:
 
 
 def table_in(file: Path) -> Table:
-    """JSON or TOML. A file that is not there is empty."""
+    """Read a JSON or TOML file as a table. A missing file is empty."""
     try:
         text = text_of(file).strip()
         return {**(tomllib.loads(text) if file.suffix == ".toml" else json.loads(text or "{}"))}
@@ -32,7 +32,7 @@ def table_in(file: Path) -> Table:
 
 
 def merged(lower: Table, upper: Table) -> Table:
-    """By key. Any other value is replaced."""
+    """Merge two tables, key by key at every depth. Any other value of `upper` replaces that of `lower`."""
 
     def both(below: object, above: object) -> object:
         if isinstance(below, dict) and isinstance(above, dict):

@@ -20,13 +20,17 @@ from fleetlog.events.duration import Duration
 from fleetlog.events.errors import Refused
 from fleetlog.events.settings import OWN_SERVER
 
-SECRET_FIFO, ENGINE_SOCKET = Path("/run/swarmforge/secret-env"), Path("/var/run/docker.sock")
+SECRET_FIFO = Path("/run/swarmforge/secret-env")
+ENGINE_SOCKET = Path("/var/run/docker.sock")
 _HOST = re.compile(r"[a-z0-9]([a-z0-9_.-]{0,250}[a-z0-9])?", re.IGNORECASE)
+_SERVER_NAME = re.compile(r"[A-Za-z0-9][\w-]{0,39}", re.ASCII)
 _MOUNT = re.compile(r"(?P<word>workspace|docker-socket)(?::(?P<target>/[^\s:]*))?(?::(?P<mode>ro|rw))?", re.IGNORECASE)
 _IN_USE = (SECRET_FIFO, *map(Path, ("/bin/sh", "/usr/bin", "/etc/hosts", "/proc", "/dev")))
 
 
 class SidecarInterface(Struct, frozen=True):
+    """How a run uses a sidecar: as an MCP server, through a port or a volume, or not at all."""
+
     kind: Literal["mcp", "port", "volume", "none"] | None = None
     transport: Literal["http"] = "http"
     port: Annotated[int, Meta(ge=1, le=65535)] | None = None
@@ -38,23 +42,28 @@ class SidecarInterface(Struct, frozen=True):
 
 
 class ReadinessProbe(Struct, frozen=True):
+    """How to tell that a sidecar has started, and how long to wait for that."""
+
     mode: Literal["tcp", "healthcheck", "none"] | None = None
     command: tuple[str, ...] = ()
     timeout: str = "30s"
 
     @property
     def patience(self) -> timedelta:
+        """Parse `timeout`, where a bare number means seconds. Raises ValueError."""
         typed = self.timeout.strip().lower()
         number = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?(ms)?", typed)
         return timedelta(seconds=float(number[1]) / (1000 if number[2] else 1)) if number else Duration.parse(typed)
 
 
 class ResourceLimits(Struct, frozen=True):
+    """The limits of a container."""
+
     memory: Annotated[str, Meta(pattern=r"^\d+(\.\d+)?[bkmgBKMG]?[bB]?$")] | None = None
 
 
 class ContainerSpec(Struct, frozen=True, kw_only=True):
-    """What a sidecar and a worker of the broker have in common."""
+    """The container settings that a sidecar and a worker of the broker have in common."""
 
     description: str = ""
     image: Annotated[str, Meta(pattern=r"^[^\s-]\S*$")] | None = None
@@ -66,21 +75,26 @@ class ContainerSpec(Struct, frozen=True, kw_only=True):
     networks: tuple[str, ...] = ()
 
     def command_line(self, entrypoint: Sequence[str], command: Sequence[str]) -> list[str]:
-        """Given the image's own two. As in Docker, another entrypoint drops the image's command."""
-        usual = command if self.entrypoint is None else ()
-        found = [*(entrypoint if self.entrypoint is None else self.entrypoint), *(self.command or usual)]
+        """Return the container's command line, given the image's own entrypoint and command.
+
+        As in Docker, another entrypoint drops the image's command.
+        """
+        default_command = command if self.entrypoint is None else ()
+        found = [*(entrypoint if self.entrypoint is None else self.entrypoint), *(self.command or default_command)]
         if not found:
             raise Refused(f"The image {self.image} has no command of its own. Give it a `command`.")
         return found
 
     def mounted(self) -> list[tuple[str, Path, bool]]:
-        """Each magic word, where it is seen, and whether it can be written."""
-        usual = {"workspace": "/workspace", "docker-socket": str(ENGINE_SOCKET)}
-        found = (match for typed in self.mounts if (match := _MOUNT.fullmatch(typed.strip())))
-        return [
-            (word := m["word"].lower(), _plain(m["target"] or usual[word]), (m["mode"] or "").lower() != "ro")
-            for m in found
-        ]
+        """Return each mount's keyword, its path in the container, and whether it is writable."""
+        default_targets = {"workspace": "/workspace", "docker-socket": str(ENGINE_SOCKET)}
+        mounts = []
+        for typed in self.mounts:
+            if found := _MOUNT.fullmatch(typed.strip()):
+                word = found["word"].lower()
+                is_writable = (found["mode"] or "").lower() != "ro"
+                mounts.append((word, _absolute_path(found["target"] or default_targets[word]), is_writable))
+        return mounts
 
     def faults(self) -> Iterator[Fault]:
         for typed in self.mounts:
@@ -94,21 +108,19 @@ class ContainerSpec(Struct, frozen=True, kw_only=True):
             if clash := next((each for each in taken if _overlap(target, each)), None):
                 yield "mounts", f"has the target {target}, which overlaps {clash}. Choose another."
             taken.append(target)
-        yield from (
-            ("env", f"has {name[:40]!r}, which is no variable's name.")
-            for name in self.env
-            if not VARIABLE.fullmatch(name)
-        )
-        yield from (
-            ("networks", f"has {name[:40]!r}, which is no network's name.")
-            for name in self.networks
-            if not _HOST.fullmatch(name)
-        )
+        for name in self.env:
+            if not VARIABLE.fullmatch(name):
+                yield "env", f"has {name[:40]!r}, which is no variable's name."
+        for name in self.networks:
+            if not _HOST.fullmatch(name):
+                yield "networks", f"has {name[:40]!r}, which is no network's name."
         if "${secret:" in " ".join((*(self.entrypoint or ()), *(self.command or ()))):
             yield "command", "has a secret, which would be on a command line. Put it in env."
 
 
 class SidecarDefinition(ContainerSpec, frozen=True, kw_only=True):
+    """The contents of a sidecar's YAML file."""
+
     lifecycle: Literal["session", "shared"] | None = None
     process: tuple[str, ...] = ()  # in place of an image: a program on the host
     interface: SidecarInterface = SidecarInterface()
@@ -138,39 +150,45 @@ class SidecarDefinition(ContainerSpec, frozen=True, kw_only=True):
         yield from self._readiness_faults()
 
     def _interface_faults(self) -> Iterator[Fault]:
-        face = self.interface
-        needs = {"mcp": ["name"], "volume": ["volume", "mountpoint"]}.get(face.kind or "", [])
-        needs += ["port"] * (self.listens and not self.process) + ["kind"]
-        yield from ((f"interface.{name}", "is missing.") for name in needs if not getattr(face, name))
-        if face.name and (not re.fullmatch(r"[A-Za-z0-9][\w-]{0,39}", face.name, re.ASCII) or face.name == OWN_SERVER):
+        interface = self.interface
+        needs = {"mcp": ["name"], "volume": ["volume", "mountpoint"]}.get(interface.kind or "", [])
+        if self.listens and not self.process:
+            needs.append("port")
+        needs.append("kind")
+        yield from ((f"interface.{name}", "is missing.") for name in needs if not getattr(interface, name))
+        if interface.name and (not _SERVER_NAME.fullmatch(interface.name) or interface.name == OWN_SERVER):
             yield "interface.name", f'can have 40 letters, digits, - and _, and cannot be "{OWN_SERVER}".'
-        if not re.fullmatch(r"/[\w./~%-]*", face.path, re.ASCII):
+        if not re.fullmatch(r"/[\w./~%-]*", interface.path, re.ASCII):
             yield "interface.path", "must be a path that starts with /."
-        for alias in (*face.aliases, *self.aliases):
+        for alias in (*interface.aliases, *self.aliases):
             if not self.listens or not _HOST.fullmatch(alias):
                 yield (
                     "interface.aliases",
                     f"has {alias[:80]!r}. Only an mcp or a port sidecar has aliases, which are DNS names.",
                 )
-        if face.volume and not NAME.fullmatch(face.volume.lower()):
+        if interface.volume and not NAME.fullmatch(interface.volume.lower()):
             yield "interface.volume", "is a name, of letters, digits and _ . - characters."
-        point = face.mountpoint
-        if point and (not re.fullmatch(r"/\S+", point) or any(_overlap(_plain(point), each) for each in _IN_USE)):
+        point = interface.mountpoint
+        if point and (
+            not re.fullmatch(r"/\S+", point) or any(_overlap(_absolute_path(point), each) for each in _IN_USE)
+        ):
             yield "interface.mountpoint", "must be an absolute path that the system does not use."
 
     def _readiness_faults(self) -> Iterator[Fault]:
-        ready = self.readiness
-        if self.interface.kind and not self.listens and ready.mode in (None, "tcp"):
+        probe = self.readiness
+        if self.interface.kind and not self.listens and probe.mode in (None, "tcp"):
             yield "readiness.mode", "must be healthcheck or none, since there is no port to probe."
-        if ready.mode == "healthcheck" and not ready.command:
+        if probe.mode == "healthcheck" and not probe.command:
             yield "readiness.command", "is missing."
         try:
-            _ = ready.patience
+            _ = probe.patience
         except ValueError:
             yield "readiness.timeout", "is no duration. Write it as 30s, 500ms or 2m."
 
 
 class Sidecar(Struct, frozen=True):
+    """A sidecar's definition, with its name and the file that it came from."""
+
     name: str
     layer: AssetLayer
     file: Path
@@ -178,33 +196,36 @@ class Sidecar(Struct, frozen=True):
 
     @property
     def spelled(self) -> bytes:
+        """The definition as JSON, with sorted keys."""
         return msgspec.json.encode(self.definition, order="sorted")
 
     @property
     def digest(self) -> str:
-        """Of what it says, so that a comment or other line ends change nothing."""
+        """A hash of the parsed definition, so that a comment or other line ends change nothing."""
         return sha256(self.spelled).hexdigest()
 
     @property
     def hosts(self) -> list[str]:
-        """The names that it answers to, its own first."""
-        face = self.definition.interface
-        own = face.name if face.kind == "mcp" and face.name else self.name
-        return [name.lower() for name in (own, *face.aliases, *self.definition.aliases)] * self.definition.listens
+        """The host names that it answers to, its own first."""
+        if not self.definition.listens:
+            return []
+        interface = self.definition.interface
+        own_name = interface.name if interface.kind == "mcp" and interface.name else self.name
+        return [name.lower() for name in (own_name, *interface.aliases, *self.definition.aliases)]
 
 
 def survey(layers: Sequence[AssetLayer], patterns: Sequence[str] = ("*",)) -> tuple[list[Sidecar], list[str]]:
-    """Those that count, and what is wrong with the others."""
-    found, problems = list[Sidecar](), list[str]()
+    """Read the enabled sidecars whose names match a pattern. Returns them, and the problems of any others."""
+    found = list[Sidecar]()
+    problems = list[str]()
     for name, (layer, file) in entries(layers, "tongs", "*.[Yy][Aa][Mm][Ll]", "*.[Yy][Mm][Ll]").items():
         try:
             if not any(fnmatchcase(name, pattern.lower()) for pattern in patterns):
                 continue
             if not NAME.fullmatch(name):
                 raise Refused(f"{file}: its name can have letters, digits and _ . - characters. Rename it.")
-            if not (
-                definition := checked(file, mapping_in(file, as_text=True), SidecarDefinition, SidecarDefinition.faults)
-            ).disable:
+            definition = checked(file, mapping_in(file, as_text=True), SidecarDefinition, SidecarDefinition.faults)
+            if not definition.disable:
                 found.append(Sidecar(name, layer, file, definition))
         except Refused as refusal:
             problems.append(str(refusal))
@@ -215,7 +236,7 @@ def survey(layers: Sequence[AssetLayer], patterns: Sequence[str] = ("*",)) -> tu
     return found, problems
 
 
-def _plain(typed: str) -> Path:
+def _absolute_path(typed: str) -> Path:
     return Path(posixpath.normpath(f"/{typed.lstrip('/')}"))
 
 

@@ -17,6 +17,8 @@ MAX_STEPS = 50
 
 
 class StepDefinition(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One step of a workflow's file, which becomes a task."""
+
     name: str = ""
     does: Literal["read", "build", "plan", "verify", "ship"] = "read"
     prompt: str = ""
@@ -27,6 +29,8 @@ class StepDefinition(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
 
 class WorkflowDefinition(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The contents of a workflow's YAML file."""
+
     description: str = ""
     argument: str = ""  # what must be typed after its name, if anything must
     steps: tuple[StepDefinition, ...] = ()
@@ -50,6 +54,8 @@ class WorkflowDefinition(Struct, frozen=True, kw_only=True, forbid_unknown_field
 
 
 class WorkflowFile(Struct, frozen=True):
+    """A workflow's file that was found in a layer, and is not read until it is used."""
+
     name: str
     layer: str
     file: Path
@@ -57,13 +63,21 @@ class WorkflowFile(Struct, frozen=True):
     def read(self) -> WorkflowDefinition:
         given = mapping_in(self.file, as_text=True)
         for key, steps in given.items():
-            for step in steps if key.lower() == "steps" and isinstance(steps, list) else ():
-                # `after: a, b` is how people write a short list.
-                for name in [n for n in step if n.lower() in ("after", "files")] if isinstance(step, dict) else ():
-                    step[name] = step[name].replace(",", " ").split() if isinstance(step[name], str) else step[name]
-        recipe = checked(self.file, given, WorkflowDefinition, WorkflowDefinition.faults)
-        steps = (replace(s, name=s.name.lower(), after=tuple(map(str.lower, s.after))) for s in recipe.steps)
-        return replace(recipe, steps=tuple(steps))
+            if key.lower() == "steps" and isinstance(steps, list):
+                for step in steps:
+                    _split_short_lists(step)
+        definition = checked(self.file, given, WorkflowDefinition, WorkflowDefinition.faults)
+        steps = (replace(s, name=s.name.lower(), after=tuple(map(str.lower, s.after))) for s in definition.steps)
+        return replace(definition, steps=tuple(steps))
+
+
+def _split_short_lists(step: object) -> None:
+    """Turn `after: a, b`, which is how people write a short list, into a list in place."""
+    if not isinstance(step, dict):
+        return
+    for name, value in step.items():
+        if name.lower() in ("after", "files") and isinstance(value, str):
+            step[name] = value.replace(",", " ").split()
 
 
 def workflows_in(layers: Sequence[AssetLayer]) -> dict[str, WorkflowFile]:
