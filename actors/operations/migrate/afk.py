@@ -1,4 +1,4 @@
-"""Agent AFK's hot memory, facts and procedures."""
+"""Imports Agent AFK's hot memory, facts and procedures."""
 
 import json
 import re
@@ -34,7 +34,7 @@ _CUT_MARK = re.compile(r"<!-- HOT TRUNCATED.*?-->")
 
 
 def find_memory(typed: Path, root: Path) -> Path:
-    """`typed` is AFK's home, the folder above that, or its memory itself."""
+    """Find AFK's memory folder. `typed` is AFK's home, the folder above that, or the memory folder itself."""
     for below in ("", "memory", "state/memory", ".afk/state/memory"):
         folder = typed.expanduser().resolve() / below
         if any((folder / name).exists() for name in (_HOT, _ARCHIVE, "procedures")):
@@ -44,79 +44,83 @@ def find_memory(typed: Path, root: Path) -> Path:
 
 
 def import_afk(caller: Caller, memory: Path, agent: str | None = None, *, dry_run: bool = False) -> MigrationReport:
-    """For one agent or, with none, for the whole team."""
+    """Import AFK's memory for one agent or, with none, for the whole team."""
     agent = caller.known_agent(agent) if agent else None
-    with moving(caller, memory, lambda *_: None, dry_run=dry_run, pauses=False) as move:
-        procedures = [file for file in files_in(move, memory / "procedures") if file.suffix == ".md"]
+    with moving(caller, memory, lambda *_: None, dry_run=dry_run, pauses=False) as migration:
+        procedures = [file for file in files_in(migration, memory / "procedures") if file.suffix == ".md"]
         facts = list[SourceFact]()
-        with move.despite_damage():
-            facts += _archived(move)
+        with migration.despite_damage():
+            facts += _archived_facts(migration)
         known = {fact.id for fact in facts}
-        if not move.report.damaged:  # else the journal would bring back facts that the archive has superseded
-            facts += {fact.id: fact for fact in _journaled(move) if fact.id not in known}.values()
-        _guard_secrets(move, facts, [memory / _HOT, *procedures])
-        with move.despite_damage():
-            _carry_hot(move, agent or "_team")
-        carry_facts(move, [replace(fact, agent=agent) for fact in facts])
+        if not migration.report.damaged:  # else the journal would bring back facts that the archive has superseded
+            facts += {fact.id: fact for fact in _journaled_facts(migration) if fact.id not in known}.values()
+        _guard_secrets(migration, facts, [memory / _HOT, *procedures])
+        with migration.despite_damage():
+            _import_hot_memory(migration, agent or "_team")
+        carry_facts(migration, [replace(fact, agent=agent) for fact in facts])
         below = {file.relative_to(memory / "procedures").as_posix(): file for file in procedures}
-        carry_files(move, {f"{IN_VAULT}{PROCEDURES}/{path}": file for path, file in below.items()}, "procedure")
-        if move.report.added and not dry_run:
+        carry_files(migration, {f"{IN_VAULT}{PROCEDURES}/{path}": file for path, file in below.items()}, "procedure")
+        if migration.report.added and not dry_run:
             caller.recorder.record_notes()
-    return move.report
+    return migration.report
 
 
-def _guard_secrets(move: Migration, facts: list[SourceFact], notes: list[Path]) -> None:
-    """AFK's keys are not Fleetlog's to use. One that its memory quotes goes to .env all the same, to stay masked."""
-    variables = read_env_file(move.source.parent.parent / "config/afk.env")
+def _guard_secrets(migration: Migration, facts: list[SourceFact], notes: list[Path]) -> None:
+    """Mask AFK's keys, and copy to .env those that its memory quotes.
+
+    They are not Fleetlog's to use, but only what is in .env stays masked.
+    """
+    variables = read_env_file(migration.source.parent.parent / "config/afk.env")
     secrets = dict[str, str]()
     for name, value in variables.items():
         for secret in secrets_in(name, value):
             secrets[name_for_secret(f"AFK_{name}", secret, secrets)] = secret
-    move.caller.log.masker.learn(secrets.values())
+    migration.caller.log.masker.learn(secrets.values())
     texts = [f"{fact.content} {fact.source}".encode(errors="replace") for fact in facts]
-    said = b"\n".join(texts + [note.read_bytes() for note in notes if secrets and note.is_file()])
-    quoted = {name: secret for name, secret in secrets.items() if SecretMasker([secret]).knows_any_in(said)}
-    carry_secrets(move, quoted, set())
+    all_text = b"\n".join(texts + [note.read_bytes() for note in notes if secrets and note.is_file()])
+    quoted = {name: secret for name, secret in secrets.items() if SecretMasker([secret]).knows_any_in(all_text)}
+    carry_secrets(migration, quoted, set())
 
 
-def _carry_hot(move: Migration, owner: str) -> None:
-    root, layer = move.caller.instance.root, hot_layer(owner)
+def _import_hot_memory(migration: Migration, owner: str) -> None:
+    root = migration.caller.instance.root
+    layer = hot_layer(owner)
     try:
-        hot = _CUT_MARK.sub("", read_note(move.source, _HOT) or "").strip()
+        hot = _CUT_MARK.sub("", read_note(migration.source, _HOT) or "").strip()
     except Refused as refusal:
         raise DamagedSource(str(refusal)) from None
     path = first_of(root, layer)
-    if not hot or move.brought(path, hot):
+    if not hot or migration.brought(path, hot):
         return
     current = read_note(root, path) or ""
     present = set(current.split("\n")) - {""}
     if new := "\n".join(line for line in hot.split("\n") if line not in present).strip("\n"):
         text = f"{current.rstrip()}\n\n{new}\n".lstrip("\n")
-        if len(text) > (most := move.caller.settings.memory.hot_chars):
-            move.advise(f"{path} is over {most:,} characters, so agents cannot add to it. Shorten it.")
-        if move.adds("hot memory line", sum(bool(line) for line in new.split("\n"))):
+        if len(text) > (limit := migration.caller.settings.memory.hot_chars):
+            migration.advise(f"{path} is over {limit:,} characters, so agents cannot add to it. Shorten it.")
+        if migration.adds("hot memory line", sum(bool(line) for line in new.split("\n"))):
             (root / path).parent.mkdir(parents=True, exist_ok=True)
             replace_file(root / path, text.encode())
-    move.remember([move.key(path, hot)])
+    migration.remember([migration.key(path, hot)])
 
 
-def _archived(move: Migration) -> Iterator[SourceFact]:
-    if not (file := move.source / _ARCHIVE).exists():
+def _archived_facts(migration: Migration) -> Iterator[SourceFact]:
+    if not (file := migration.source / _ARCHIVE).exists():
         return
-    older: dict[str, str] = {}  # under the row that superseded each
-    with copied(file, move.scratch) as copy:
+    older: dict[str, str] = {}  # the id of each superseded fact, by the row that superseded it
+    with copied(file, migration.scratch) as copy:
         rows = copy.rows("facts", ("content", "category", "created_at"), ("evidence", "superseded_by"))
         for number, (content, category, created, evidence, newer) in rows:
             fact = _fact(f"{file}, fact {number}", content, category, created, evidence)
             yield replace(fact, holds=not newer, replaces=older.get(str(number)))
             older[newer] = fact.id
         if copy.columns("sessions") and copy.last_row("sessions"):
-            move.leave_out(f"{file} also has summaries of past conversations, which have no place here.")
+            migration.leave_out(f"{file} also has summaries of past conversations, which have no place here.")
 
 
-def _journaled(move: Migration) -> Iterator[SourceFact]:
-    """AFK notes a fact here first, so after a crash it may be nowhere else."""
-    file = move.source / _JOURNAL
+def _journaled_facts(migration: Migration) -> Iterator[SourceFact]:
+    """Yield the facts in AFK's journal. AFK writes a fact there first, so after a crash it may be nowhere else."""
+    file = migration.source / _JOURNAL
     for number, line in enumerate(file.read_bytes().splitlines() if file.is_file() else (), 1):
         try:
             if line.strip() and (entry := json.loads(line))["type"] == "fact":
@@ -124,7 +128,7 @@ def _journaled(move: Migration) -> Iterator[SourceFact]:
                 content, category, created = (str(data[name]) for name in ("content", "category", "created_at"))
                 yield _fact(f"{file}, line {number}", content, category, created, data.get("evidence"))
         except (ValueError, LookupError, TypeError):
-            move.leave_out(f"{file}, line {number} is not a whole entry.")
+            migration.leave_out(f"{file}, line {number} is not a whole entry.")
 
 
 def _fact(place: str, content: str, category: str, created: str, evidence: str | None) -> SourceFact:

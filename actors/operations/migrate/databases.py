@@ -16,11 +16,13 @@ from fleetlog.actors.operations.migrate.migration import DamagedSource
 
 _PARTS = ("", "-wal", "-journal")
 _COPY_TRIES = 5
-_MOST_ROWS_LOST_IN_A_ROW = 20_000
+_MAX_CONSECUTIVE_FAILURES = 20_000
 
 
 @dataclass(frozen=True)
 class SqliteCopy:
+    """An open, private copy of another program's database."""
+
     file: Path  # the original
     connection: apsw.Connection
 
@@ -34,7 +36,10 @@ class SqliteCopy:
             return 0
 
     def rows(self, table: str, needed: tuple[str, ...], optional: tuple[str, ...]) -> Iterator[tuple[int, list[str]]]:
-        """Each row's id and cells, with "" for a null. Damage is raised last, after the rows that lie beyond it."""
+        """Yield each row's id and cells, with "" for a null.
+
+        Damage is raised last, after the rows that lie beyond it.
+        """
         present = self.columns(table)
         if lacking := [name for name in needed if name not in present]:
             raise DamagedSource(
@@ -43,21 +48,26 @@ class SqliteCopy:
         # SQLite checks neither a column's type nor its encoding.
         cells = (f"coalesce(cast({name} as blob), x'')" if name in present else "x''" for name in (*needed, *optional))
         sql = f"select rowid, {', '.join(cells)} from {table} where rowid > ? order by rowid"
-        after, failures, damage = -1, 0, None
-        while failures < _MOST_ROWS_LOST_IN_A_ROW:
+        after = -1
+        failures = 0
+        damage = None
+        while failures < _MAX_CONSECUTIVE_FAILURES:
             try:
                 for number, *row in self.connection.execute(sql, (after,)):
                     after, failures = max(after, number), 0
                     yield number, [cell.decode(errors="replace") for cell in row]
                 break
             except apsw.CorruptError as error:
-                after, failures, damage = after + 1, failures + 1, error
+                after += 1
+                failures += 1
+                damage = error
         if damage:
             raise damage
 
 
 @contextmanager
 def copied(file: Path, scratch: Path) -> Iterator[SqliteCopy]:
+    """Open a copy of a database, made in `scratch`. Raises DamagedSource for any error of SQLite's."""
     scratch.mkdir(mode=0o700)
     try:
         _copy(file, scratch / "copy")
@@ -68,7 +78,7 @@ def copied(file: Path, scratch: Path) -> Iterator[SqliteCopy]:
             yield SqliteCopy(file, connection)
     except apsw.Error as error:
         raise DamagedSource(
-            f"{file} is damaged ({error}). Put back a copy, or mend it with sqlite3's .recover, and run this again."
+            f"{file} is damaged ({error}). Put back a copy, or fix it with sqlite3's .recover, and run this again."
         ) from None
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
@@ -84,7 +94,7 @@ def _copy(file: Path, to: Path) -> None:
             except FileNotFoundError:
                 copy.unlink(missing_ok=True)
             except OSError as error:
-                raise DamagedSource(f"Cannot copy {part}: {error.strerror}. Mend that, and run this again.") from None
+                raise DamagedSource(f"Cannot copy {part}: {error.strerror}. Fix that, and run this again.") from None
         if before == [stamp(part) for part in parts]:
             return
     raise DamagedSource(f"{file} keeps changing. Stop the program that writes to it, and run this again.")

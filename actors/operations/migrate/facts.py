@@ -1,4 +1,4 @@
-"""Writing another system's facts, and following what has become of them there."""
+"""Imports another system's facts, and on a later run what has become of them there."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -17,6 +17,8 @@ from fleetlog.events.text import Text
 
 
 class SourceFact(Struct, frozen=True, kw_only=True):
+    """A fact as the other system has it."""
+
     id: str  # the same in each run, and in no other source
     place: str  # where a person finds it
     content: str
@@ -26,40 +28,45 @@ class SourceFact(Struct, frozen=True, kw_only=True):
     title: str = ""
     agent: str | None = None
     tags: Sequence[str] = ()
-    holds: bool = True
+    holds: bool = True  # False once it was superseded or retracted there
     replaces: str | None = None
 
 
-def carry_facts(move: Migration, olds: Sequence[SourceFact]) -> None:
-    """One that no longer holds comes too, as superseded or retracted."""
-    log, folds = move.caller.log, Folds(move.caller.log)
-    facts, new = folds.add(Facts()), set[str]()
-    for old in olds:
-        key = f"{_prefix(old.id)}{digest(old.title, old.content, old.category, old.tags)}"
-        if not old.content.strip() or len(old.content) > MAX_MESSAGE_BYTES:
-            move.leave_out(f"{old.place} is empty, or over 1 MiB.")
-        elif not log.keys_under(key) and move.adds("fact" if old.holds else "outdated fact"):
-            new.add(old.id)
-            folds.decide(partial(_write, move, facts, old), move.caller.by, key=key)
-    for old in (old for old in olds if not old.holds):
-        key = f"import/fact-ended/{old.id}"
-        if log.keys_under(key) or not (fact := _holding(move, facts, old.id)):
+def carry_facts(migration: Migration, source_facts: Sequence[SourceFact]) -> None:
+    """Import facts. One that no longer holds comes too, as superseded or retracted."""
+    log = migration.caller.log
+    folds = Folds(migration.caller.log)
+    facts = folds.add(Facts())
+    new = set[str]()
+    for original in source_facts:
+        key = f"{_prefix(original.id)}{digest(original.title, original.content, original.category, original.tags)}"
+        if not original.content.strip() or len(original.content) > MAX_MESSAGE_BYTES:
+            migration.leave_out(f"{original.place} is empty, or over 1 MiB.")
+        elif not log.keys_under(key) and migration.adds("fact" if original.holds else "outdated fact"):
+            new.add(original.id)
+            folds.decide(partial(_write, migration, facts, original), migration.caller.by, key=key)
+    for original in (original for original in source_facts if not original.holds):
+        key = f"import/fact-ended/{original.id}"
+        if log.keys_under(key) or not (fact := _current_fact(migration, facts, original.id)):
             continue
-        if old.id in new or move.adds("retraction"):
-            folds.decide(partial(_retract, facts, fact), move.caller.by, key=key)
+        if original.id in new or migration.adds("retraction"):
+            folds.decide(partial(_retract, facts, fact), migration.caller.by, key=key)
 
 
-def _write(move: Migration, facts: Facts, old: SourceFact) -> list[Event]:
+def _write(migration: Migration, facts: Facts, original: SourceFact) -> list[Event]:
+    supersedes = _current_fact(migration, facts, original.id)
+    if not supersedes and original.replaces:
+        supersedes = _current_fact(migration, facts, original.replaces)
     written = FactWritten(
         fact=facts.next_id,
-        agent=old.agent,
-        category=category_named(move.label(old.category)) or classify(old.content),
-        title=Text.of(old.title or title_of(move.caller.log.masker.mask(old.content))),
-        content=Text.of(old.content),
-        tags=tuple(dict.fromkeys(filter(None, map(move.label, old.tags)))),
-        supersedes=_holding(move, facts, old.id) or (_holding(move, facts, old.replaces) if old.replaces else None),
-        source=Text.of(old.source),
-        occurred_at=_time(old.created),
+        agent=original.agent,
+        category=category_named(migration.label(original.category)) or classify(original.content),
+        title=Text.of(original.title or title_of(migration.caller.log.masker.mask(original.content))),
+        content=Text.of(original.content),
+        tags=tuple(dict.fromkeys(filter(None, map(migration.label, original.tags)))),
+        supersedes=supersedes,
+        source=Text.of(original.source),
+        occurred_at=_time(original.created),
     )
     return [written]
 
@@ -76,14 +83,14 @@ def _retract(facts: Facts, fact: str) -> list[Event]:
     return [] if fact in facts.replaced else [FactRetracted(fact=fact)]
 
 
-def _holding(move: Migration, facts: Facts, old: str) -> str | None:
-    """The fact that was last made of an old one, unless it has been replaced since."""
-    seqs = move.caller.log.keys_under(_prefix(old)).values()
-    record = record_at(move.caller.log, max(seqs)) if seqs else None
+def _current_fact(migration: Migration, facts: Facts, source_id: str) -> str | None:
+    """Return the fact that was last imported for a source's id, unless it has been replaced since."""
+    seqs = migration.caller.log.keys_under(_prefix(source_id)).values()
+    record = record_at(migration.caller.log, max(seqs)) if seqs else None
     if record and isinstance(record.event, FactWritten) and record.event.fact not in facts.replaced:
         return record.event.fact
     return None
 
 
-def _prefix(old: str) -> str:
-    return f"import/fact/{old}/"
+def _prefix(source_id: str) -> str:
+    return f"import/fact/{source_id}/"

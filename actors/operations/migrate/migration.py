@@ -19,11 +19,13 @@ from fleetlog.events.errors import Refused
 
 
 class DamagedSource(Refused):
-    """A file of the source cannot be read. The import goes on with the others."""
+    """A refusal to read one file of the source. The import goes on with the others."""
 
 
 @dataclass
 class MigrationReport:
+    """What an import added, left out and could not read, and its advice to the operator."""
+
     added: Counter[str] = field(default_factory=Counter)  # under a noun, such as "message"
     left_out: list[str] = field(default_factory=list)
     damaged: list[str] = field(default_factory=list)
@@ -32,6 +34,8 @@ class MigrationReport:
 
 @dataclass
 class Migration:
+    """One run of an import: its source, its report, and the keys that keep a second run from repeating it."""
+
     caller: Caller
     source: Path
     dry_run: bool
@@ -60,24 +64,33 @@ class Migration:
 
     @contextmanager
     def despite_damage(self) -> Iterator[None]:
+        """Report a DamagedSource that the block raises, and go on after the block."""
         try:
             yield
         except DamagedSource as damage:
             self.report.damaged.append(str(damage))
 
     def brought(self, name: str, version: str = "", *, from_here: bool = False) -> bool:
-        """Whether an earlier run brought this in. What the operator has changed or removed since then stays so."""
+        """Say whether an earlier run imported this, from any source or only `from_here`.
+
+        What the operator has changed or removed since then stays so.
+        """
         return bool(self.caller.log.keys_under(self.key(name, version) if from_here else _prefix(name, version)))
 
     def key(self, name: str, version: str = "") -> str:
+        """Return the idempotency key of one version of an item from this source."""
         return _prefix(name, version) + digest(self.source)
 
     def remember(self, keys: list[str]) -> None:
+        """Store the keys of what was imported, unless this is a dry run."""
         if keys and not self.dry_run:
             self.caller.log.keep_keys(keys)
 
     def label(self, typed: str) -> str:
-        """As much of a name as a list, a tag or a category can hold. Events store these, where nothing is masked."""
+        """Return as much of a name as a list, a tag or a category can hold.
+
+        It is masked here, since events store these names where nothing else masks them.
+        """
         masked = unicodedata.normalize("NFC", self.caller.log.masker.mask(typed).lower())
         return " ".join(re.sub(r"[^\w .:/-]", " ", masked).split()).lstrip(" .:/-")[:64].strip()
 
@@ -86,25 +99,29 @@ class Migration:
 def moving(
     caller: Caller, source: Path, on_progress: OnProgress, *, dry_run: bool, pauses: bool
 ) -> Iterator[Migration]:
+    """Yield a migration, under a lock that keeps out any other. With `pauses`, its first write pauses the fleet."""
     caller.must_be_operator("import another system's files")
-    move, lock = Migration(caller, source, dry_run, pauses, on_progress), os.open(caller.instance.data, os.O_RDONLY)
+    migration = Migration(caller, source, dry_run, pauses, on_progress)
+    lock = os.open(caller.instance.data, os.O_RDONLY)
     try:
         if not try_lock(lock):
             raise Refused("Another import is running in this instance. Wait for it to end.")
-        shutil.rmtree(move.scratch, ignore_errors=True)  # of a run that was killed
-        yield move
+        shutil.rmtree(migration.scratch, ignore_errors=True)  # of a run that was killed
+        yield migration
     finally:
         os.close(lock)
-    for lines in (move.report.left_out, move.report.damaged, move.report.advice):
+    for lines in (migration.report.left_out, migration.report.damaged, migration.report.advice):
         lines[:] = dict.fromkeys(map(caller.log.masker.mask, lines))
 
 
 def must_be_apart(root: Path, *sources: Path) -> None:
     """Refuse where writing to the instance would be writing to one of these folders."""
     for source in sources:
-        for own in (root, root / "vault", root / "data"):
-            if own.resolve().is_relative_to(source.resolve()):
-                raise Refused(f"{own} would be written to, and is part of the source. Choose another with --root DIR.")
+        for destination in (root, root / "vault", root / "data"):
+            if destination.resolve().is_relative_to(source.resolve()):
+                raise Refused(
+                    f"{destination} would be written to, and is part of the source. Choose another with --root DIR."
+                )
 
 
 def digest(*parts: object) -> str:

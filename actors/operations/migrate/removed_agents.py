@@ -9,16 +9,16 @@ from fleetlog.events.rules.fleet.configuration import SettingsState
 from fleetlog.events.settings import AgentSettings, SettingsChanged
 
 
-def know_former_agents(move: Migration, names: set[str]) -> None:
-    """Add and remove them in one append, so that they can be asked about as any removed agent can."""
-    folds = Folds(move.caller.log)
-    setup = folds.add(SettingsState())
+def know_former_agents(migration: Migration, names: set[str]) -> None:
+    """Add and remove agents in one append, so that they can be asked about as any removed agent can."""
+    folds = Folds(migration.caller.log)
+    settings_state = folds.add(SettingsState())
 
     def rule() -> list[Event]:
-        if not (former := dict.fromkeys(sorted(names - setup.ever), AgentSettings())):
+        if not (former := dict.fromkeys(sorted(names - settings_state.ever), AgentSettings())):
             return []
-        with_them = replace(setup.settings, agents=setup.settings.agents | former)
-        return [SettingsChanged(settings=with_them), SettingsChanged(settings=setup.settings)]
+        with_them = replace(settings_state.settings, agents=settings_state.settings.agents | former)
+        return [SettingsChanged(settings=with_them), SettingsChanged(settings=settings_state.settings)]
 
-    if not move.dry_run:
-        folds.decide(rule, move.caller.by)
+    if not migration.dry_run:
+        folds.decide(rule, migration.caller.by)

@@ -17,54 +17,61 @@ Wishes = dict[Key, Any]
 _JOINED = {("telegram", "allowed_chat_ids"), ("telegram", "owner_user_ids")}
 
 
-def carry_settings(move: Migration, wishes: Wishes, secrets: Mapping[str, str], guessed: set[Key]) -> Settings:
-    """The settings that result. An empty table asks for an agent. What `init` only `guessed` is replaced."""
+def carry_settings(migration: Migration, wishes: Wishes, secrets: Mapping[str, str], guessed: set[Key]) -> Settings:
+    """Add settings to fleet.toml, and return the result.
+
+    An empty table asks for an agent. What `init` only `guessed` is replaced.
+    """
     document: dict[str, Any] = {}
-    settings_if(move.caller.instance.settings_file, document.update)
+    settings_if(migration.caller.instance.settings_file, document.update)
     changes: Wishes = {}
     keys = []
-    for key, wished in wishes.items():
-        name, current, is_agent = ".".join(key), _at(document, key), key[:-1] == ("agents",)
-        has_no_agent = key[0] == "agents" and not is_agent and _at(document, key[:2]) is None
-        if has_no_agent or move.brought(name, repr(wished)):
+    for key, wanted in wishes.items():
+        name = ".".join(key)
+        current = _value_at(document, key)
+        is_agent = key[:-1] == ("agents",)
+        has_no_agent = key[0] == "agents" and not is_agent and _value_at(document, key[:2]) is None
+        if has_no_agent or migration.brought(name, repr(wanted)):
             continue
-        if key[2:] in (("model",), ("fallback",)) and _at(document, runner := (*key[:2], "runner")) != wishes[runner]:
+        runner_key = (*key[:2], "runner")
+        if key[2:] in (("model",), ("fallback",)) and _value_at(document, runner_key) != wishes[runner_key]:
             continue  # they belong to a runner that was not taken
-        value = wished
+        value = wanted
         if is_agent:
             value = current if current is not None else {}
         elif key in _JOINED:
-            value = list(dict.fromkeys((*getattr(settings_from(document).telegram, key[1]), *wished)))
-        elif not (current in (None, value) or key in guessed or move.brought(name, repr(current), from_here=True)):
-            move.leave_out(f"{name} is set already, and stays as it is. `fleetlog config set {name}` changes it.")
+            value = list(dict.fromkeys((*getattr(settings_from(document).telegram, key[1]), *wanted)))
+        elif not (current in (None, value) or key in guessed or migration.brought(name, repr(current), from_here=True)):
+            migration.leave_out(f"{name} is set already, and stays as it is. `fleetlog config set {name}` changes it.")
             continue
         if value != current:
             try:
-                document = _with(document, key, value, secrets)
+                document = _checked_change(document, key, value, secrets)
             except (BadSetting, Refused) as fault:
-                move.leave_out(str(fault) if isinstance(fault, BadSetting) else f"{name} holds a secret.")
+                migration.leave_out(str(fault) if isinstance(fault, BadSetting) else f"{name} holds a secret.")
                 continue
             changes[key] = value
-            move.adds("agent" if is_agent else "setting")
-        keys.append(move.key(name, repr(wished)))
+            migration.adds("agent" if is_agent else "setting")
+        keys.append(migration.key(name, repr(wanted)))
 
     def change(table: Table) -> None:
         for key, value in changes.items():
             put(table, key, value)
 
-    if changes and not move.dry_run:
-        change_settings(move.caller, change)
-    move.remember(keys)
+    if changes and not migration.dry_run:
+        change_settings(migration.caller, change)
+    migration.remember(keys)
     return settings_from(document)
 
 
-def _with(document: dict[str, Any], key: Key, value: object, secrets: Mapping[str, str]) -> dict[str, Any]:
-    put(changed := deepcopy(document), key, deepcopy(value))
+def _checked_change(document: dict[str, Any], key: Key, value: object, secrets: Mapping[str, str]) -> dict[str, Any]:
+    changed = deepcopy(document)
+    put(changed, key, deepcopy(value))
     without_secrets(settings_from(changed), secrets, {})
     return changed
 
 
-def _at(document: Table, key: Key) -> Any:
+def _value_at(document: Table, key: Key) -> Any:
     found: Any = document
     for depth in range(1, len(key) + 1):
         found = found.get(spelling(found, key[:depth])) if isinstance(found, Mapping) else None

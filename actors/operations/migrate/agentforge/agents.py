@@ -1,4 +1,4 @@
-"""Each agent's backends and identities."""
+"""Plans each agent's backends and identities."""
 
 import re
 
@@ -17,39 +17,41 @@ _APP = {
 
 
 def find_agents(plan: ImportPlan) -> None:
-    """Those of the bot's topics, and those with a folder."""
+    """Add to the plan the agents that the bot's topics name, and those that have a folder."""
     bot = plan.folder.bot
     named = [bot.peek(str, "threads", thread, "name") or "" for thread in bot.names("threads")]
     for agent in filter(None, (*map(name_for, named), *plan.folder.agents)):
         file = plan.folder.agents.get(agent, plan.folder.root / "agents" / agent) / "config.json"
         plan.configs[agent] = AgentForgeConfig(file)
         plan.wishes["agents", agent] = {}
-        with plan.move.despite_damage():
+        with plan.migration.despite_damage():
             plan.configs[agent] = AgentForgeConfig.read(file)
 
 
 def plan_agents(plan: ImportPlan) -> None:
-    bot, of_topics = plan.folder.bot, dict[str, Chain]()
-    usual = _chain(bot, "claude") or [("", "sonnet")]
+    bot = plan.folder.bot
+    topic_chains = dict[str, Chain]()
+    default_chain = _chain(bot, "claude") or [("", "sonnet")]
     for thread in bot.names("threads"):
         agent = name_for(bot.peek(str, "threads", thread, "name") or "")
-        of_topics[agent] = of_topics.get(agent) or _chain(bot, "threads", thread)
+        topic_chains[agent] = topic_chains.get(agent) or _chain(bot, "threads", thread)
     for agent, config in plan.configs.items():
         config.take(str, "name")
-        first, *others = (_backend(*link) for link in _chain(config, "claude") or of_topics.get(agent) or usual)
+        chain = _chain(config, "claude") or topic_chains.get(agent) or default_chain
+        first, *others = (_backend(*backend) for backend in chain)
         plan.wish(first[0], "agents", agent, "runner")
         plan.wish(first[1], "agents", agent, "model")
-        plan.wish([":".join(filter(None, link)) for link in others], "agents", agent, "fallback")
+        plan.wish([":".join(filter(None, backend)) for backend in others], "agents", agent, "fallback")
         _plan_work(plan, agent, config)
         _plan_linear(plan, agent, config)
         _plan_github(plan, agent, config)
 
 
 def _chain(config: AgentForgeConfig, *key: str) -> Chain:
-    links = config.take_all(dict, *key, "models")
+    models = config.take_all(dict, *key, "models")
     single = config.take(str, *key, "backend") or "", config.take(str, *key, "model") or ""
-    chain = [(str(link.get("backend") or ""), str(link.get("model") or "")) for link in links]
-    return [link for link in chain or [single] if any(link)]
+    chain = [(str(backend.get("backend") or ""), str(backend.get("model") or "")) for backend in models]
+    return [backend for backend in chain or [single] if any(backend)]
 
 
 def _backend(backend: str, model: str) -> tuple[str, str]:
@@ -59,7 +61,7 @@ def _backend(backend: str, model: str) -> tuple[str, str]:
 
 def _plan_work(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None:
     is_on = [config.take(bool, "heartbeat_enabled")]
-    with plan.move.despite_damage():
+    with plan.migration.despite_damage():
         is_on.append(AgentForgeConfig.read(config.file.parent / "data/state.json").take(bool, "active"))
     if False in is_on:
         plan.wish(0, "agents", agent, "jobs")
@@ -68,32 +70,40 @@ def _plan_work(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None:
         if folder.is_dir() and not folder.resolve().is_relative_to(plan.folder.root):
             plan.wish(str(folder), "agents", agent, "workdir")
         else:
-            plan.move.leave_out(f"{agent}'s folder {typed} is missing, or in the source. Set agents.{agent}.workdir.")
+            plan.migration.leave_out(
+                f"{agent}'s folder {typed} is missing, or in the source. Set agents.{agent}.workdir."
+            )
 
 
 def _plan_linear(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None:
-    key, name = ("integrations", "linear"), variable(agent, "LINEAR_AUTH")
-    is_on, served = config.take(bool, *key, "enabled"), config.take(bool, *key, "heartbeat")
+    key = ("integrations", "linear")
+    name = variable(agent, "LINEAR_AUTH")
+    is_on = config.take(bool, *key, "enabled")
+    has_heartbeat = config.take(bool, *key, "heartbeat")
     is_set = plan.variables.rename(config.take(str, *key, "auth_env_var") or name, name)
     if is_on:
         plan.wish(True, "agents", agent, "linear", "enabled")
-        plan.wish(served, "agents", agent, "linear", "heartbeat")
+        plan.wish(has_heartbeat, "agents", agent, "linear", "heartbeat")
         if not is_set:
-            plan.move.leave_out(f"{agent} has a Linear identity whose key .env lacks. Add it to .env here as {name}.")
+            plan.migration.leave_out(
+                f"{agent} has a Linear identity whose key .env lacks. Add it to .env here as {name}."
+            )
 
 
 def _plan_github(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None:
-    key, variables = ("integrations", "github"), plan.variables
+    key = ("integrations", "github")
+    variables = plan.variables
     if not config.take(bool, *key, "enabled"):
         return
-    slug, token = config.take(str, *key, "app_slug"), config.take(str, *key, "token_env_var")
+    slug = config.take(str, *key, "app_slug")
+    token = config.take(str, *key, "token_env_var")
     name, email = (config.take(str, *key, "git_identity", part) or "" for part in ("name", "email"))
     for field, suffix in _APP.items():
         variables.rename(config.take(str, *key, field) or variable(agent, suffix), variable(agent, suffix))
     if token and (granted := variables.use(token)):
         plan.wish(f"${{{granted}}}", "agents", agent, "env", "GH_TOKEN")
     elif token:
-        plan.move.leave_out(f"{config.file} names a GitHub token that .env lacks. Grant {agent} one as GH_TOKEN.")
+        plan.migration.leave_out(f"{config.file} names a GitHub token that .env lacks. Grant {agent} one as GH_TOKEN.")
     elif slug:
         plan.wish(slug.lower().removesuffix("[bot]"), "agents", agent, "github", "app")
         _plan_key_file(plan, agent)
@@ -106,9 +116,12 @@ def _plan_github(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None
 
 
 def _plan_key_file(plan: ImportPlan, agent: str) -> None:
-    name, placed = variable(agent, "GITHUB_APP_KEY_FILE"), plan.variables.placed
+    name = variable(agent, "GITHUB_APP_KEY_FILE")
+    placed = plan.variables.placed
     if name in placed:
         placed[name] = str(located(plan.folder.root, plan.folder.env, placed[name]))
-        plan.move.advise(f"{agent}'s GitHub App reads its key from {placed[name]}. Keep that file, or change {name}.")
+        plan.migration.advise(
+            f"{agent}'s GitHub App reads its key from {placed[name]}. Keep that file, or change {name}."
+        )
     else:
-        plan.move.leave_out(f"{agent} has a GitHub App whose key .env lacks. Add its path to .env here as {name}.")
+        plan.migration.leave_out(f"{agent} has a GitHub App whose key .env lacks. Add its path to .env here as {name}.")

@@ -1,4 +1,4 @@
-"""A JSON file of settings, which knows what has not been taken from it."""
+"""Reads AgentForge's JSON settings."""
 
 import json
 import re
@@ -18,12 +18,14 @@ _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[]}}])")
 
 @dataclass
 class AgentForgeConfig:
+    """One JSON file of settings. Taking a value removes it, so that what is left can be reported."""
+
     file: Path
     values: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def read(cls, file: Path) -> Self:
-        """Empty if there is no such file. It may have comments, as AgentForge's manual shows it."""
+        """Read a file, which is empty if it is missing. It may have comments, as AgentForge's manual shows it."""
         try:
             text = file.read_text(encoding="utf-8-sig")
             for extra in (_COMMENT, _LAST_COMMA):
@@ -40,27 +42,30 @@ class AgentForgeConfig:
         return cls(file, values)
 
     def take(self, kind: type[T], *key: str) -> T | None:
-        """A value of another kind is not taken, and so is reported with the rest."""
+        """Remove and return a value. One of another type stays, and so is reported with the rest."""
         table = self._table(*key[:-1])
-        if (value := _as(kind, table.get(key[-1]))) is not None:
+        if (value := _coerce(kind, table.get(key[-1]))) is not None:
             del table[key[-1]]
         return value
 
     def peek(self, kind: type[T], *key: str) -> T | None:
-        return _as(kind, self._table(*key[:-1]).get(key[-1]))
+        """Return a value without removing it."""
+        return _coerce(kind, self._table(*key[:-1]).get(key[-1]))
 
     def take_all(self, kind: type[T], *key: str) -> list[T]:
-        """A list's items, or a lone value."""
+        """Remove and return a list's items, or a lone value."""
         table = self._table(*key[:-1])
-        items = found if isinstance(found := table.get(key[-1]), list) else [found]
-        table[key[-1]] = [item for item in items if item is not None and _as(kind, item) is None]
-        return [value for item in items if (value := _as(kind, item)) is not None]
+        found = table.get(key[-1])
+        items = found if isinstance(found, list) else [found]
+        table[key[-1]] = [item for item in items if item is not None and _coerce(kind, item) is None]
+        return [value for item in items if (value := _coerce(kind, item)) is not None]
 
     def names(self, *key: str) -> list[str]:
+        """Return the keys of a table."""
         return list(self._table(*key))
 
     def rest(self) -> list[str]:
-        """The keys that still have a value."""
+        """Return the keys that still have a value."""
         return list(_leaves(self.values, ""))
 
     def _table(self, *key: str) -> dict[str, Any]:
@@ -70,8 +75,9 @@ class AgentForgeConfig:
         return table
 
 
-def _as(kind: type[T], value: Any) -> T | None:
-    if kind in (int, float) and re.fullmatch(r"-?\d{1,18}(\.0+)?", text := str(value).strip()):
+def _coerce(kind: type[T], value: Any) -> T | None:
+    text = str(value).strip() if kind in (int, float) else ""
+    if re.fullmatch(r"-?\d{1,18}(\.0+)?", text):
         value = int(text.partition(".")[0])
     elif kind is float and re.fullmatch(r"-?\d*\.\d+", text):
         value = float(text)

@@ -1,4 +1,4 @@
-"""Every message, in the conversation that goes on here."""
+"""Imports every message into the conversation that continues it here."""
 
 import json
 import re
@@ -37,41 +37,49 @@ _TELEGRAM = re.compile(r"tg-(-?\d{1,18})(?:-t(\d{1,18})|-t\w*)?")
 _CHANNEL = re.compile(r"api-channel-(\d{1,18})")
 
 
-def carry_conversations(move: Migration, settings: Settings) -> None:
-    if not (file := move.source / CONVERSATIONS).exists():
+def carry_conversations(migration: Migration, settings: Settings) -> None:
+    if not (file := migration.source / CONVERSATIONS).exists():
         return
-    batch, size, agents = dict[str, MessageImported](), 0, set[str]()
+    batch = dict[str, MessageImported]()
+    size = 0
+    agents = set[str]()
 
     def commit() -> None:
-        if batch and move.adds("message", len(batch)):
+        if batch and migration.adds("message", len(batch)):
             if new := {message.agent for message in batch.values()} - agents:
-                know_former_agents(move, new)
+                know_former_agents(migration, new)
                 agents.update(new)
             # A message's key commits with it, so a run that is killed has stored each once or not at all.
-            move.caller.log.append_all([AppendRequest([each], move.caller.by, key=key) for key, each in batch.items()])
+            migration.caller.log.append_all(
+                [AppendRequest([each], migration.caller.by, key=key) for key, each in batch.items()]
+            )
         batch.clear()
 
-    with move.despite_damage(), copied(file, move.scratch) as copy:
-        for key, message in _new_messages(move, copy, settings):
-            batch[key], size = message, size + message.text.size
+    with migration.despite_damage(), copied(file, migration.scratch) as copy:
+        for key, message in _new_messages(migration, copy, settings):
+            batch[key] = message
+            size += message.text.size
             if len(batch) >= BATCH_MESSAGES or size > _BATCH_BYTES:
                 commit()
                 size = 0
         if copy.columns("pending_retries") and copy.last_row("pending_retries"):
-            move.leave_out("AgentForge was still to try some messages again. Nobody answers them: send them anew.")
+            migration.leave_out("AgentForge was still to try some messages again. Nobody answers them: send them anew.")
     commit()
     for agent in agents:
-        fold(move.caller.log, Inbox(agent))  # leaves a snapshot, or the next command would read the whole history
+        fold(migration.caller.log, Inbox(agent))  # leaves a snapshot, or the next command would read the whole history
 
 
-def _new_messages(move: Migration, copy: SqliteCopy, settings: Settings) -> Iterator[tuple[str, MessageImported]]:
-    session_id, last, bad = lru_cache(4096)(partial(_session_id, move, settings)), copy.last_row(_TABLE), 0
+def _new_messages(migration: Migration, copy: SqliteCopy, settings: Settings) -> Iterator[tuple[str, MessageImported]]:
+    session_id = lru_cache(4096)(partial(_session_id, migration, settings))
+    last = copy.last_row(_TABLE)
+    bad = 0
     time: datetime | None = None
     rows = copy.rows(_TABLE, ("session_id", "timestamp", "role", "content"), ("agent_name", "metadata"))
     for count, (number, (session, stamp, role, content, named, metadata)) in enumerate(rows):
         if count % BATCH_MESSAGES == 0:
-            move.on_progress(number, max(last, number))
-        text, fault = Text.of(content), None
+            migration.on_progress(number, max(last, number))
+        text = Text.of(content)
+        fault = None
         try:
             time = moment(stamp, time)
         except (ValueError, OverflowError):
@@ -79,26 +87,25 @@ def _new_messages(move: Migration, copy: SqliteCopy, settings: Settings) -> Iter
         if role not in _ROLES or text.size > MAX_TEXT_BYTES:
             fault = "is over 50 MiB" if role in _ROLES else "has an unknown role"
         if fault or not time:
-            if (bad := bad + 1) <= _BAD_ROWS_NAMED:
-                move.leave_out(f"{copy.file}, message {number} {fault}. Correct it, and run this again.")
+            bad += 1
+            if bad <= _BAD_ROWS_NAMED:
+                migration.leave_out(f"{copy.file}, message {number} {fault}. Correct it, and run this again.")
             continue
         # Without the path, which may change, and without the text, which may be erased.
         key = f"import/message/{number:010}/{digest(session, stamp, role, text.size)}"
-        if not move.caller.log.keys_under(key):
+        if not migration.caller.log.keys_under(key):
             agent, conversation = session_id(session, named or _agent_in(metadata))
-            yield (
-                key,
-                MessageImported(
-                    agent=agent,
-                    text=text,
-                    role=_ROLES[role],
-                    conversation=conversation,
-                    occurred_at=time,
-                    private=conversation.startswith(PRIVATE),
-                ),
+            message = MessageImported(
+                agent=agent,
+                text=text,
+                role=_ROLES[role],
+                conversation=conversation,
+                occurred_at=time,
+                private=conversation.startswith(PRIVATE),
             )
+            yield key, message
     if bad > _BAD_ROWS_NAMED:
-        move.leave_out(f"{copy.file} has {bad - _BAD_ROWS_NAMED:,} more messages with such faults.")
+        migration.leave_out(f"{copy.file} has {bad - _BAD_ROWS_NAMED:,} more messages with such faults.")
 
 
 def _agent_in(metadata: str) -> str:
@@ -107,17 +114,18 @@ def _agent_in(metadata: str) -> str:
     return ""
 
 
-def _session_id(move: Migration, settings: Settings, session: str, named: str) -> tuple[str, str]:
-    """The agent, and the conversation."""
+def _session_id(migration: Migration, settings: Settings, session: str, named: str) -> tuple[str, str]:
+    """Return the agent and the conversation here for one of AgentForge's sessions."""
     default = settings.default_agent or next(iter(settings.agents), FIRST_AGENT)
-    apart = f"agentforge:{name_for(move.caller.log.masker.mask(session))}"
-    room = ChatRoom(apart, default)
+    separate_conversation = f"agentforge:{name_for(migration.caller.log.masker.mask(session))}"
+    room = ChatRoom(separate_conversation, default)
     with suppress(Refused):
         if found := _TELEGRAM.fullmatch(session):
             chat, thread = int(found[1]), int(found[2] or GENERAL)
-            room = ChatRoom(apart := f"{PRIVATE}:{chat}" if chat > 0 else f"chat:{chat}:{thread}", default)
+            separate_conversation = f"{PRIVATE}:{chat}" if chat > 0 else f"chat:{chat}:{thread}"
+            room = ChatRoom(separate_conversation, default)  # stands if the next line refuses the chat
             room = room_at(settings, chat, thread, SHARED_BOT)
         elif found := _CHANNEL.fullmatch(session):
             room = room_of_topic(settings, int(found[1]))
     agent = name_for(named) or room.default
-    return agent, apart if room.conversation == MAIN and agent != room.default else room.conversation
+    return agent, separate_conversation if room.conversation == MAIN and agent != room.default else room.conversation

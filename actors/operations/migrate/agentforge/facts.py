@@ -1,4 +1,4 @@
-"""The entries of AgentForge's structured vault."""
+"""Reads the entries of AgentForge's structured vault as facts."""
 
 from collections.abc import Iterator
 
@@ -10,10 +10,10 @@ from fleetlog.actors.operations.migrate.migration import Migration, digest
 _OPTIONAL = ("agent", "category", "title", "tags", "source", "created_at", "is_active")
 
 
-def facts_of(move: Migration) -> Iterator[SourceFact]:
-    if not (file := move.source / FACTS).exists():
+def facts_of(migration: Migration) -> Iterator[SourceFact]:
+    if not (file := migration.source / FACTS).exists():
         return
-    with copied(file, move.scratch) as copy:
+    with copied(file, migration.scratch) as copy:
         for number, cells in copy.rows("vault_entries", ("content",), _OPTIONAL):
             content, agent, category, title, tags, source, created, active = cells
             yield SourceFact(

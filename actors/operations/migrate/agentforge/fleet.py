@@ -1,4 +1,4 @@
-"""The fleet's own settings: its zone, budget, gateway and chats."""
+"""Plans the fleet's own settings: its zone, budget, gateway and chats."""
 
 from fleetlog.actors.instance.seed import API_KEY
 from fleetlog.actors.operations.chat.notifications import token_name
@@ -16,7 +16,8 @@ _SETTINGS = {
 
 
 def plan_fleet(plan: ImportPlan) -> None:
-    bot, variables = plan.folder.bot, plan.variables
+    bot = plan.folder.bot
+    variables = plan.variables
     plan.wish(ZONE.key, "timezone")
     for name, kind in _BUDGET.items():
         plan.wish(bot.take(kind, "token_budget", name), "budget", name)
@@ -29,20 +30,25 @@ def plan_fleet(plan: ImportPlan) -> None:
     for name, key in _SETTINGS.items():
         plan.wish(variables.as_setting(name), *key)
     keys = ("AGENTFORGE_MCP_KEY", bot.take(str, "api", "token_env_var") or "AGENTFORGE_API_KEY")
-    any(variables.rename(name, API_KEY) for name in keys)
+    for name in keys:
+        if variables.rename(name, API_KEY):
+            break
     _plan_bots(plan)
     _plan_chats(plan)
 
 
 def _plan_bots(plan: ImportPlan) -> None:
     for bot, config in {SHARED_BOT: plan.folder.bot, **plan.configs}.items():
-        named, name = config.take(str, "telegram", "token_env_var"), token_name(bot)
-        usual = ("AGENTFORGE_TELEGRAM_TOKEN", "TELEGRAM_TOKEN") if bot == SHARED_BOT else (name,)
-        is_set = any(plan.variables.rename(each, name) for each in ((named,) if named else usual))
+        named = config.take(str, "telegram", "token_env_var")
+        name = token_name(bot)
+        default_names = ("AGENTFORGE_TELEGRAM_TOKEN", "TELEGRAM_TOKEN") if bot == SHARED_BOT else (name,)
+        is_set = any(plan.variables.rename(each, name) for each in ((named,) if named else default_names))
         if token := config.take(str, "telegram", "token"):
             plan.variables.placed[f"OLD_{name}" if is_set else name] = token
         elif named and not is_set:
-            plan.move.leave_out(f"{config.file} names a bot's token that .env lacks. Add it to .env here as {name}.")
+            plan.migration.leave_out(
+                f"{config.file} names a bot's token that .env lacks. Add it to .env here as {name}."
+            )
         config.take(str, "telegram", "bot_username")  # Telegram is asked for it
 
 
@@ -50,13 +56,14 @@ def _plan_chats(plan: ImportPlan) -> None:
     configs = (plan.folder.bot, *plan.configs.values())
     chats = [config.take_all(int, "telegram", "allowed_chat_ids") for config in configs]
     chats = [
-        own + config.take_all(int, "telegram", "private_chat_id") for own, config in zip(chats, configs, strict=True)
+        its_chats + config.take_all(int, "telegram", "private_chat_id")
+        for its_chats, config in zip(chats, configs, strict=True)
     ]
-    allowed = list(dict.fromkeys(chat for own in chats for chat in own))
+    allowed = list(dict.fromkeys(chat for its_chats in chats for chat in its_chats))
     plan.wish(allowed, "telegram", "allowed_chat_ids")
-    for agent, own in zip(plan.configs, chats[1:], strict=True):
-        if own and (more := [str(chat) for chat in allowed if chat not in own]):
-            plan.move.advise(
+    for agent, its_chats in zip(plan.configs, chats[1:], strict=True):
+        if its_chats and (more := [str(chat) for chat in allowed if chat not in its_chats]):
+            plan.migration.advise(
                 f"telegram.allowed_chat_ids is the whole fleet's, so {agent} also hears {', '.join(more)}."
             )
     owners = (owner for config in configs for owner in config.take_all(int, "telegram", "owner_user_ids"))
@@ -65,4 +72,6 @@ def _plan_chats(plan: ImportPlan) -> None:
     in_env = plan.variables.as_setting("TELEGRAM_GROUP_CHAT_ID")
     plan.wish(groups[0] if groups else in_env, "telegram", "group_chat_id")
     if len(set(groups)) > 1:
-        plan.move.leave_out(f"The agents name several Telegram groups. Only the topics of {groups[0]} are known here.")
+        plan.migration.leave_out(
+            f"The agents name several Telegram groups. Only the topics of {groups[0]} are known here."
+        )

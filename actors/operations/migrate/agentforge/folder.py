@@ -22,6 +22,8 @@ CONVERSATIONS, FACTS = "data/conversations.db", "data/agent_vault.db"
 
 @dataclass(frozen=True)
 class AgentForgeFolder:
+    """An AgentForge instance that was found: its folders, its .env and its bot's settings."""
+
     root: Path
     vault: Path
     twodo: Path
@@ -32,7 +34,11 @@ class AgentForgeFolder:
 
 
 def find_folder(typed: Path, instance: Path, vault: Path | None = None, twodo: Path | None = None) -> AgentForgeFolder:
-    """Refuses before anything is written: without .env secrets go unmasked, and without the bot's file topics mix."""
+    """Find an AgentForge instance's files.
+
+    It refuses an unreadable .env or bot's file before anything is written, since secrets would go unmasked or topics
+    would mix.
+    """
     root = typed.expanduser().resolve()
     folders = [each for each in sorted(root.glob("agents/[!_.]*")) if each.is_dir() and each.name != "shared"]
     has_agent = any((each / "config.json").is_file() for each in folders)
@@ -44,12 +50,13 @@ def find_folder(typed: Path, instance: Path, vault: Path | None = None, twodo: P
     for option, given in (("--vault", vault), ("--twodo", twodo)):
         if given and not given.expanduser().is_dir():
             raise Refused(f"{option} {given} is not a folder. Check the path.")
-    problems, agents = list[str](), dict[str, Path]()
+    problems = list[str]()
+    agents = dict[str, Path]()
     env = _variables(root / ".env", problems)
     vault = vault or _place(root, env, "VAULT", root / "vault", problems)
     synced = Path.home() / "Dropbox/Apps/2Do"
-    usual = synced if root == Path.home().resolve() / "AgentForge" and synced.is_dir() else root / "data/2do"
-    twodo = twodo or _place(root, env, "2DO", usual, problems)
+    default = synced if root == Path.home().resolve() / "AgentForge" and synced.is_dir() else root / "data/2do"
+    twodo = twodo or _place(root, env, "2DO", default, problems)
     vault, twodo = vault.expanduser().resolve(), twodo.expanduser().resolve()
     # The root itself is often the home folder, and so may well have the instance below it.
     must_be_apart(instance, vault, twodo, *(root / name for name in ("agents", "bot", "data")))
@@ -62,13 +69,16 @@ def find_folder(typed: Path, instance: Path, vault: Path | None = None, twodo: P
 
 
 def name_for(typed: str) -> str:
-    """An agent's, a topic's or a server's."""
+    """Turn the name of an agent, a topic or a server into one that fleet.toml accepts."""
     plain = unicodedata.normalize("NFKD", typed).encode("ascii", "ignore").decode().lower()
     return re.sub(r"[^a-z0-9_-]+", "-", plain).strip("_-")[:40]
 
 
 def moment(text: str, not_before: datetime | None = None) -> datetime:
-    """Of the hour that comes twice in autumn, the first that is `not_before`."""
+    """Parse one of AgentForge's times.
+
+    In the hour that comes twice in autumn, take the first that is not before `not_before`.
+    """
     if (time := datetime.fromisoformat(text.strip())).tzinfo:
         return time.astimezone(UTC)
     first = time.replace(tzinfo=ZONE).astimezone(UTC)
@@ -90,19 +100,23 @@ def _variables(file: Path, problems: list[str]) -> dict[str, str]:
     return {line.key: line.value.strip() for line in lines if line.key and line.value and line.value.strip()}
 
 
-def _place(root: Path, env: dict[str, str], kind: str, usual: Path, problems: list[str]) -> Path:
-    if not (typed := env.get(name := f"AGENTFORGE_{kind}_ROOT")):
-        return usual
+def _place(root: Path, env: dict[str, str], kind: str, default: Path, problems: list[str]) -> Path:
+    name = f"AGENTFORGE_{kind}_ROOT"
+    if not (typed := env.get(name)):
+        return default
     if (place := located(root, env, typed)).is_dir():
         return place
     option = "--vault" if kind == "VAULT" else "--twodo"
-    problems.append(f"{name} is {typed}, which is no folder here. {usual} is read instead; {option} DIR names another.")
-    return usual
+    problems.append(
+        f"{name} is {typed}, which is no folder here. {default} is read instead; {option} DIR names another."
+    )
+    return default
 
 
 def located(root: Path, env: dict[str, str], typed: str) -> Path:
-    """A path in .env, which may have been written before the instance was copied to where it is now."""
-    path, was = Path(typed), Path(env.get("AGENTFORGE_ROOT", root))
-    if path.is_relative_to(was):
-        return root / path.relative_to(was)
+    """Resolve a path from .env, which may have been written before the instance was copied to where it is now."""
+    path = Path(typed)
+    old_root = Path(env.get("AGENTFORGE_ROOT", root))
+    if path.is_relative_to(old_root):
+        return root / path.relative_to(old_root)
     return Path.home() / typed[2:] if typed.startswith("~/") else root / path

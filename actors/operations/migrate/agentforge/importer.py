@@ -1,4 +1,4 @@
-"""Moving a whole AgentForge instance in, part by part."""
+"""Imports a whole AgentForge instance, part by part."""
 
 from fleetlog.actors.instance.secrets import known_secrets
 from fleetlog.actors.instance.seed import API_KEY, seed_agent
@@ -30,28 +30,28 @@ from fleetlog.events.settings import Settings
 def import_agentforge(
     caller: Caller, folder: AgentForgeFolder, on_progress: OnProgress = lambda *_: None, *, dry_run: bool = False
 ) -> MigrationReport:
-    """The fleet is paused before the first thing is added."""
-    with moving(caller, folder.root, on_progress, dry_run=dry_run, pauses=True) as move:
-        plan = _planned(move, folder)
-        settings = _carry_setup(plan)
-        carry_files(move, notes_of(move, folder, list(plan.configs)), "file")
-        if move.report.added and not dry_run:
+    """Import an AgentForge instance. The fleet is paused before the first thing is added."""
+    with moving(caller, folder.root, on_progress, dry_run=dry_run, pauses=True) as migration:
+        plan = _make_plan(migration, folder)
+        settings = _import_configuration(plan)
+        carry_files(migration, notes_of(migration, folder, list(plan.configs)), "file")
+        if migration.report.added and not dry_run:
             for agent in plan.configs.keys() & settings.agents.keys():
                 seed_agent(caller.instance, agent)
             caller.recorder.record_notes()
         facts = list[SourceFact]()
-        with move.despite_damage():
-            facts += facts_of(move)
-        carry_facts(move, facts)
-        know_former_agents(move, {fact.agent for fact in facts if fact.agent})
-        carry_tasks(move, folder.twodo, list(settings.agents))
-        carry_conversations(move, settings)
+        with migration.despite_damage():
+            facts += facts_of(migration)
+        carry_facts(migration, facts)
+        know_former_agents(migration, {fact.agent for fact in facts if fact.agent})
+        carry_tasks(migration, folder.twodo, list(settings.agents))
+        carry_conversations(migration, settings)
         tell_remains(plan)
-    return move.report
+    return migration.report
 
 
-def _planned(move: Migration, folder: AgentForgeFolder) -> ImportPlan:
-    plan = ImportPlan(move, folder, EnvImporter(folder))
+def _make_plan(migration: Migration, folder: AgentForgeFolder) -> ImportPlan:
+    plan = ImportPlan(migration, folder, EnvImporter(folder))
     find_agents(plan)
     plan_fleet(plan)
     plan_agents(plan)
@@ -61,17 +61,20 @@ def _planned(move: Migration, folder: AgentForgeFolder) -> ImportPlan:
     return plan
 
 
-def _carry_setup(plan: ImportPlan) -> Settings:
-    """Secrets come first, so that they are masked in all that follows."""
-    move, before, secrets = plan.move, plan.move.caller.settings, plan.variables.for_env_file
-    move.caller.log.masker.learn(known_secrets(secrets, before, plan.folder.env))
+def _import_configuration(plan: ImportPlan) -> Settings:
+    """Import the secrets, then the settings. Secrets come first, so that they are masked in all that follows."""
+    migration = plan.migration
+    before = migration.caller.settings
+    secrets = plan.variables.for_env_file
+    migration.caller.log.masker.learn(known_secrets(secrets, before, plan.folder.env))
     # Until an instance has an agent, its key and its zone are only what `init` came up with.
     is_new = not before.agents
     guessed: set[Key] = {("timezone",)} if is_new and before.timezone == local_zone() else set()
-    carry_secrets(move, secrets, {API_KEY} if is_new else set())
-    after = carry_settings(move, plan.wishes, secrets, guessed)
+    carry_secrets(migration, secrets, {API_KEY} if is_new else set())
+    after = carry_settings(migration, plan.wishes, secrets, guessed)
     if after.timezone != before.timezone:
-        move.advise(f"The time zone is AgentForge's, {after.timezone}. `fleetlog config set timezone` changes it.")
-    if walled := [name for name, own in after.agents.items() if name not in before.agents and own.sandbox != "none"]:
-        move.advise(f"In a sandbox, as new agents are: {', '.join(walled)}. agents.NAME.sandbox changes that.")
+        migration.advise(f"The time zone is AgentForge's, {after.timezone}. `fleetlog config set timezone` changes it.")
+    added = [name for name in after.agents if name not in before.agents]
+    if sandboxed := [name for name in added if after.agents[name].sandbox != "none"]:
+        migration.advise(f"In a sandbox, as new agents are: {', '.join(sandboxed)}. agents.NAME.sandbox changes that.")
     return after

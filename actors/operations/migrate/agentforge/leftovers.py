@@ -3,7 +3,7 @@
 from fleetlog.actors.operations.migrate.agentforge.config import AgentForgeConfig
 from fleetlog.actors.operations.migrate.agentforge.plan import ImportPlan
 
-_STAYS = {
+_NOT_IMPORTED = {
     "data/mcp-oauth-clients.json": "Enroll each client again, with `fleetlog mcp enroll`.",
     "data/token_budget": "The gate takes its own readings here.",
     "data/events.db": "Event sources have no place here.",
@@ -15,26 +15,29 @@ _STAYS = {
 
 
 def tell_remains(plan: ImportPlan) -> None:
-    move, root, variables = plan.move, plan.folder.root, plan.variables
-    move.report.left_out += plan.folder.problems
+    """Add to the report all that was not imported, and what has another name here."""
+    migration = plan.migration
+    root = plan.folder.root
+    variables = plan.variables
+    migration.report.left_out += plan.folder.problems
     for config in (plan.folder.bot, *plan.configs.values()):
         if rest := config.rest():
-            move.leave_out(f"{config.file}: no setting here takes {', '.join(rest)}.")
+            migration.leave_out(f"{config.file}: no setting here takes {', '.join(rest)}.")
     if variables.obsolete:
-        move.leave_out(f"Only AgentForge needs {', '.join(variables.obsolete)}.")
-    for pattern, way_out in _STAYS.items():
+        migration.leave_out(f"Only AgentForge needs {', '.join(variables.obsolete)}.")
+    for pattern, hint in _NOT_IMPORTED.items():
         for found in sorted(root.glob(pattern)):
             if found.is_file() or any(found.glob("*")):
-                move.leave_out(f"{found}. {way_out}")
+                migration.leave_out(f"{found}. {hint}")
     for file in sorted(root.glob("agents/[!_]*/cron/*/config.json")):
-        with move.despite_damage():
+        with migration.despite_damage():
             if AgentForgeConfig.read(file).take(bool, "enabled") is not False:
-                move.leave_out(f"The cron job {file.parent}. `fleetlog task add --repeat` makes one.")
+                migration.leave_out(f"The cron job {file.parent}. `fleetlog task add --repeat` makes one.")
     for old, new in variables.renamed.items():
         if old != new:
-            move.advise(f"{old} is {new} here.")
+            migration.advise(f"{old} is {new} here.")
     if names := variables.not_granted:
-        move.advise(
+        migration.advise(
             f"Agents no longer inherit these variables of .env: {', '.join(names)}. Grant one with"
             f" `fleetlog config set agents.NAME.env.{names[0]} '${{{names[0]}}}'`."
         )

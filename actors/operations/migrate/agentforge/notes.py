@@ -9,22 +9,23 @@ from fleetlog.events.rules.fleet.configuration import layers
 from fleetlog.events.vault import IN_VAULT, SYSTEM_STATE
 
 
-def notes_of(move: Migration, folder: AgentForgeFolder, agents: list[str]) -> dict[str, Path]:
-    """Each file, under its path here."""
+def notes_of(migration: Migration, folder: AgentForgeFolder, agents: list[str]) -> dict[str, Path]:
+    """Return each file to copy, by its path in this instance."""
     files: dict[str, Path] = {}
-    for file in files_in(move, folder.vault):
+    for file in files_in(migration, folder.vault):
         parts = list(file.relative_to(folder.vault).parts)
         if len(parts) > 2 and parts[0] == "Agents" and parts[1] != "_team" and name_for(parts[1]) in agents:
             parts[1] = name_for(parts[1])
-        if files.setdefault(path := IN_VAULT + "/".join(parts), file) != file:
-            move.leave_out(f"{file} would take the place of {files[path]}. Merge them in an editor.")
+        path = IN_VAULT + "/".join(parts)
+        if files.setdefault(path, file) != file:
+            migration.leave_out(f"{file} would take the place of {files[path]}. Merge them in an editor.")
     if stale := files.pop(SYSTEM_STATE, None):
-        move.leave_out(f"{stale} describes AgentForge. `fleetlog agent sync-system-state` writes a new one.")
+        migration.leave_out(f"{stale} describes AgentForge. `fleetlog agent sync-system-state` writes a new one.")
     for first, *others in layers("")[:3]:
         if found := next(filter(Path.is_file, (folder.root / path for path in others or [first])), None):
             files.setdefault(first, found)
-    for agent, own in folder.agents.items():
-        for file in (own / "soul.md", own / "memory.md", *files_in(move, own / "daily")):
+    for agent, home in folder.agents.items():
+        for file in (home / "soul.md", home / "memory.md", *files_in(migration, home / "daily")):
             if file.is_file():
-                files.setdefault(f"{IN_VAULT}Agents/{agent}/{file.relative_to(own).as_posix()}", file)
+                files.setdefault(f"{IN_VAULT}Agents/{agent}/{file.relative_to(home).as_posix()}", file)
     return files

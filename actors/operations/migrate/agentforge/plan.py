@@ -11,12 +11,15 @@ from fleetlog.actors.operations.migrate.settings import Wishes
 
 @dataclass
 class ImportPlan:
-    move: Migration
+    """The settings and variables to import, gathered before any of them is written."""
+
+    migration: Migration
     folder: AgentForgeFolder
     variables: EnvImporter
     configs: dict[str, AgentForgeConfig] = field(default_factory=dict)  # each agent's
     wishes: Wishes = field(default_factory=dict)
 
     def wish(self, value: object, *key: str) -> None:
+        """Ask for a setting to be set, unless its value is empty."""
         if value not in (None, "", []):
             self.wishes[key] = value

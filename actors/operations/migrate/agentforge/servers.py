@@ -1,4 +1,4 @@
-"""Each agent's MCP servers, with their secrets moved to .env."""
+"""Plans each agent's MCP servers, with their secrets moved to .env."""
 
 import re
 from functools import partial
@@ -22,6 +22,8 @@ _REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 
 class DeclaredServer(Struct):
+    """One entry of `mcpServers` in an agent's MCP file."""
+
     type: str = ""
     url: str = ""
     headers: dict[str, str] = field(default_factory=dict)
@@ -34,9 +36,9 @@ def plan_servers(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None
     has_linear = ("agents", agent, "linear", "enabled") in plan.wishes
     for typed in config.take_all(str, "claude", "mcp_config"):
         file = located(plan.folder.root, plan.folder.env, typed) if typed[:1] == "/" else config.file.parent / typed
-        with plan.move.despite_damage():
+        with plan.migration.despite_damage():
             if not (servers := AgentForgeConfig.read(file).take(dict, "mcpServers")):
-                plan.move.leave_out(f"{agent}'s MCP file {file} is missing, or declares no server.")
+                plan.migration.leave_out(f"{agent}'s MCP file {file} is missing, or declares no server.")
             for name, declared in (servers or {}).items():
                 if name == "agentforge" or (name == "linear" and has_linear):
                     continue  # a run gets both without asking
@@ -44,21 +46,22 @@ def plan_servers(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None
                     table = _server(plan, agent, name_for(name), msgspec.convert(declared, DeclaredServer))
                     plan.wish(table, "agents", agent, "mcp", name_for(name))
                 except (Refused, msgspec.ValidationError) as fault:
-                    plan.move.leave_out(f"{agent}'s MCP server {name}, in {file}: {fault}")
+                    plan.migration.leave_out(f"{agent}'s MCP server {name}, in {file}: {fault}")
 
 
 def _server(plan: ImportPlan, agent: str, name: str, declared: DeclaredServer) -> dict[str, object]:
-    def moved(label: str, value: str) -> str:
+    def extract_secrets(label: str, value: str) -> str:
         for secret in secrets_of_field(label, value):
             if (bare := secret.removeprefix("Bearer ")) in value:  # else it was a part of the one before
                 place = variable(agent, f"{name}_{re.sub(r'[^A-Za-z0-9]+', '_', label).strip('_')}")
                 kept = name_for_secret(place, bare, plan.variables.placed)
-                plan.variables.placed[kept], value = bare, value.replace(bare, f"${{{kept}}}")
+                plan.variables.placed[kept] = bare
+                value = value.replace(bare, f"${{{kept}}}")
         return value
 
     def fields(given: dict[str, str] | dict[str, str | int]) -> dict[str, str]:
         referred = {key: _REFERENCE.sub(partial(_reference, plan, agent), str(each)) for key, each in given.items()}
-        return {key: moved(key, value) for key, value in referred.items()}
+        return {key: extract_secrets(key, value) for key, value in referred.items()}
 
     words = [part for word in declared.args for part in word.split("=", 1)]
     options = [(flag, value) for flag, value in pairwise(words) if flag.startswith("-") and value[:1] != "-"]
@@ -70,7 +73,7 @@ def _server(plan: ImportPlan, agent: str, name: str, declared: DeclaredServer) -
         *declared.headers.items(),
         *declared.env.items(),
     ):
-        moved(label, str(value))
+        extract_secrets(label, str(value))
     if declared.type == "sse":
         raise Refused("it uses the old SSE transport. Add its HTTP address with `fleetlog agent mcp add`.")
     url, *command = (
@@ -85,8 +88,8 @@ def _server(plan: ImportPlan, agent: str, name: str, declared: DeclaredServer) -
 
 
 def _reference(plan: ImportPlan, agent: str, found: re.Match[str]) -> str:
-    if found[1] == "AGENT_LINEAR_AUTH" and (own := variable(agent, "LINEAR_AUTH")) in plan.variables.placed:
-        return f"${{{own}}}"
+    if found[1] == "AGENT_LINEAR_AUTH" and (agent_key := variable(agent, "LINEAR_AUTH")) in plan.variables.placed:
+        return f"${{{agent_key}}}"
     if found[1] in plan.variables.settings or not (name := plan.variables.use(found[1])):
         return _value(plan, found)
     return f"${{{name}}}"

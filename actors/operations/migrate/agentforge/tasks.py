@@ -1,4 +1,4 @@
-"""The 2Do store's tasks, on the board."""
+"""Imports the 2Do store's tasks onto the board."""
 
 from datetime import datetime
 from functools import partial
@@ -30,7 +30,7 @@ _MULTIPLES = {
     ("monthly", 3): "quarterly",
     ("monthly", 12): "yearly",
 }
-_NO_PLACE = {
+_UNSUPPORTED_FIELDS = {
     "alarms": "alarms",
     "locations": "location",
     "parent": "parent",
@@ -41,75 +41,83 @@ _NO_PLACE = {
 _UNLISTED = "inbox"  # no agent's, so that a task whose list is gone is not run by just anyone
 
 
-def carry_tasks(move: Migration, store: Path, agents: list[str]) -> None:
-    folds = Folds(move.caller.log)
+def carry_tasks(migration: Migration, store: Path, agents: list[str]) -> None:
+    folds = Folds(migration.caller.log)
     board = folds.add(Board())
-    lists, damaged = _lists(move, store, agents)
+    lists, damaged = _lists(migration, store, agents)
     for name in dict.fromkeys(name for name in lists.values() if name not in agents):
         key = f"import/list/{digest(name)}"
-        if name not in board.lists and not move.caller.log.keys_under(key) and move.adds("list"):
-            folds.decide(partial(list, [ListCreated(name=name)]), move.caller.by, key=key)
+        if name not in board.lists and not migration.caller.log.keys_under(key) and migration.adds("list"):
+            folds.decide(partial(list, [ListCreated(name=name)]), migration.caller.by, key=key)
     records = []
     for file in sorted(store.glob("tod/[!.]*.tod")):
-        with move.despite_damage():
+        with migration.despite_damage():
             records.append((file, read_record(file)))
     # Of equal tasks the oldest is served first, and here that is the one with the lowest number.
     for file, fields in sorted(records, key=lambda record: record[1].get("createdate", "").zfill(20)):
-        listed = lists.get(uid := fields.get("caluid", ""))
+        uid = fields.get("caluid", "")
+        list_name = lists.get(uid)
         try:
-            if not listed and any(uid in name for name in damaged):
+            if not list_name and any(uid in name for name in damaged):
                 raise Refused("Its list's file is damaged.")
-            _carry(move, folds, file, fields, listed or _UNLISTED)
+            _import_task(migration, folds, file, fields, list_name or _UNLISTED)
         except StorageFailed:
             raise
         except Refused as refusal:
-            move.leave_out(f"The task in {file}: {refusal}")
+            migration.leave_out(f"The task in {file}: {refusal}")
         except (ValueError, OverflowError):
-            move.leave_out(f"The task in {file} has a date or a repeat that cannot be read. Correct it in 2Do.")
+            migration.leave_out(f"The task in {file} has a date or a repeat that cannot be read. Correct it in 2Do.")
 
 
-def _lists(move: Migration, store: Path, agents: list[str]) -> tuple[dict[str, str], set[str]]:
-    """Each list's name here, and the files that could not be read."""
-    lists, files = {}, sorted(store.glob("col/[!.]*.col"))
+def _lists(migration: Migration, store: Path, agents: list[str]) -> tuple[dict[str, str], set[str]]:
+    """Return each list's name here by its uid, and the files that could not be read."""
+    lists = {}
+    files = sorted(store.glob("col/[!.]*.col"))
     damaged = {file.name for file in files}
     for file in files:
-        with move.despite_damage():
+        with migration.despite_damage():
             fields = read_record(file)
             damaged.remove(file.name)
             if "1" not in (fields.get("deleted"), fields.get("issmartcalendar")):
                 title = fields.get("title", "")
-                name = name_for(title) if name_for(title) in agents else move.label(title).lstrip("_")
+                name = name_for(title) if name_for(title) in agents else migration.label(title).lstrip("_")
                 lists[fields.get("uid", file.stem)] = name or _UNLISTED
     return lists, damaged
 
 
-def _carry(move: Migration, folds: Folds, file: Path, fields: Fields, listed: str) -> None:
-    caller, board = move.caller, folds.add(Board())
+def _import_task(migration: Migration, folds: Folds, file: Path, fields: Fields, list_name: str) -> None:
+    caller = migration.caller
+    board = folds.add(Board())
     key = f"import/task/{digest(fields.get('uid', file.name))}"
-    is_done, is_deleted = fields.get("iscomp") == "1", fields.get("deleted") == "1"
+    is_done = fields.get("iscomp") == "1"
+    is_deleted = fields.get("deleted") == "1"
     if seq := caller.log.keys_under(key).get(key):
         record = record_at(caller.log, seq)
         assert record
         assert isinstance(record.event, TaskAdded)
         # AgentForge makes a new task of each repeat, so without this a series would be on the board twice.
         ended = partial(_ended, board, record.event.task, caller.by, is_done=is_done)
-        if (is_done or is_deleted) and ended() and move.adds("task closure"):
+        if (is_done or is_deleted) and ended() and migration.adds("task closure"):
             folds.decide(ended, caller.by)
     elif not is_deleted:
-        draft, rest = _draft(move, fields, listed)
+        draft, deferred_until = _draft(migration, fields, list_name)
         spec = revised(caller, blank_spec(caller, None), draft, None)
         if not is_done:
-            _tell_losses(move, fields, spec)
-        if move.adds("task"):
-            folds.decide(partial(_added, move, board, spec, rest, is_done=is_done), caller.by, key=key)
+            _report_losses(migration, fields, spec)
+        if migration.adds("task"):
+            folds.decide(partial(_added, migration, board, spec, deferred_until, is_done=is_done), caller.by, key=key)
 
 
-def _added(move: Migration, board: Board, spec: TaskSpec, rest: datetime | None, *, is_done: bool) -> list[Event]:
-    [added] = editing.add(board, spec, move.caller.now(), ZONE)
+def _added(
+    migration: Migration, board: Board, spec: TaskSpec, deferred_until: datetime | None, *, is_done: bool
+) -> list[Event]:
+    [added] = editing.add(board, spec, migration.caller.now(), ZONE)
     assert isinstance(added, TaskAdded)
     if is_done:
-        return [added, TaskCompleted(task=added.task, agent=move.caller.by, title=spec.title)]
-    return [added, TaskDeferred(task=added.task, until=rest)] if rest and rest > move.caller.now() else [added]
+        return [added, TaskCompleted(task=added.task, agent=migration.caller.by, title=spec.title)]
+    if deferred_until and deferred_until > migration.caller.now():
+        return [added, TaskDeferred(task=added.task, until=deferred_until)]
+    return [added]
 
 
 def _ended(board: Board, name: str, by: str, *, is_done: bool) -> list[Event]:
@@ -118,25 +126,26 @@ def _ended(board: Board, name: str, by: str, *, is_done: bool) -> list[Event]:
     return [TaskCompleted(task=name, agent=by, title=task.spec.title) if is_done else TaskRemoved(task=name)]
 
 
-def _draft(move: Migration, fields: Fields, listed: str) -> tuple[TaskDraft, datetime | None]:
-    """With the time until which it rests."""
-    due, repeat = _due(fields), _repeat(fields)[0]
-    rests = {name: moment(fields[name]) for name in ("af_deferred_until", "af_retry_after") if name in fields}
+def _draft(migration: Migration, fields: Fields, list_name: str) -> tuple[TaskDraft, datetime | None]:
+    """Return a task's draft, and the time until which it is deferred."""
+    due = _due(fields)
+    repeat = _repeat(fields)[0]
+    deferrals = {name: moment(fields[name]) for name in ("af_deferred_until", "af_retry_after") if name in fields}
     draft = TaskDraft(
         title=fields.get("title", ""),
-        list=listed,
+        list=list_name,
         notes="\n\n".join(fields[name] for name in ("notes", "url") if name in fields),
         priority=_PRIORITIES.get(fields.get("priority", ""), "unset"),
         starred=fields.get("starred") == "1",
         due=due,
         repeat=repeat,
         from_completion=bool(repeat) and fields.get("recurrence") == "2",
-        tags=tuple(filter(None, map(move.label, fields.get("tags", "").split()))),
+        tags=tuple(filter(None, map(migration.label, fields.get("tags", "").split()))),
     )
     # AgentForge defers by moving the due time, and keeps the series' own apart.
-    if repeat and due and due == rests.get("af_deferred_until") and "af_recurrence_anchor" in fields:
+    if repeat and due and due == deferrals.get("af_deferred_until") and "af_recurrence_anchor" in fields:
         draft = replace(draft, due=moment(fields["af_recurrence_anchor"]))
-    return draft, max(rests.values(), default=None)
+    return draft, max(deferrals.values(), default=None)
 
 
 def _due(fields: Fields) -> datetime | None:
@@ -147,18 +156,19 @@ def _due(fields: Fields) -> datetime | None:
 
 
 def _repeat(fields: Fields) -> tuple[str | None, bool]:
-    """With whether it is exact. Where it is not, it is the one that AgentForge went by."""
-    if not (period := _PERIODS.get(kind := fields.get("repeattype", "0"))):
+    """Return a task's repeat, and whether that is exact. Where it is not, it is the one that AgentForge went by."""
+    kind = fields.get("repeattype", "0")
+    if not (period := _PERIODS.get(kind)):
         return None, kind == "0"
     every = int(fields.get("repeatval", "1"))
     return _MULTIPLES.get((period, every), period), every < 2 or (period, every) in _MULTIPLES
 
 
-def _tell_losses(move: Migration, fields: Fields, spec: TaskSpec) -> None:
-    title = move.caller.log.masker.mask(fields["title"])[:60]
-    if lost := [what for name, what in _NO_PLACE.items() if fields.get(name, "0") != "0"]:
-        move.leave_out(f'The task "{title}" comes without its {", ".join(lost)}.')
+def _report_losses(migration: Migration, fields: Fields, spec: TaskSpec) -> None:
+    title = migration.caller.log.masker.mask(fields["title"])[:60]
+    if lost := [what for name, what in _UNSUPPORTED_FIELDS.items() if fields.get(name, "0") != "0"]:
+        migration.leave_out(f'The task "{title}" comes without its {", ".join(lost)}.')
     if not _repeat(fields)[1]:
-        move.leave_out(f'The interval of "{title}". It repeats {spec.repeat or "never"}, as it did in AgentForge.')
+        migration.leave_out(f'The interval of "{title}". It repeats {spec.repeat or "never"}, as it did in AgentForge.')
     if any(tag.startswith("script/") for tag in spec.tags):
-        move.leave_out(f'The script of "{title}" is AgentForge\'s. `task update --script` gives it one of yours.')
+        migration.leave_out(f'The script of "{title}" is AgentForge\'s. `task update --script` gives it one of yours.')

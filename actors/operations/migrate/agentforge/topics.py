@@ -9,25 +9,31 @@ _NAMED_IN_ENV = "TELEGRAM_THREAD_"
 
 
 def plan_topics(plan: ImportPlan) -> None:
-    names, claims = _names(plan), list(_claims(plan))
+    """Plan the topics. An agent's first unshared topic becomes its own, and any other goes under [telegram.topics]."""
+    names = _names(plan)
+    claims = list(_claims(plan))
     claims += [(thread, name) for name, thread in names.items() if name in plan.configs]
-    shared, owners = _projects(plan), dict[int, str]()
+    shared = _projects(plan)
+    owners = dict[int, str]()
     for thread, agent in claims:
         if thread in shared:
             members = shared[thread][1]
-            members += [agent] * (agent not in members)
+            if agent not in members:
+                members.append(agent)
         elif thread not in owners and agent not in owners.values():
             owners[thread] = agent
             plan.wish(thread, "agents", agent, "thread_id")
         elif thread not in owners:
             shared[thread] = (agent, [agent], None)
         elif owners[thread] != agent:
-            plan.move.leave_out(f"Topic {thread} is {owners[thread]}'s, so {agent} does not answer there.")
+            plan.migration.leave_out(f"Topic {thread} is {owners[thread]}'s, so {agent} does not answer there.")
     for name, thread in names.items():
         if thread not in owners:
             shared.setdefault(thread, (name, [], None))
         elif name != owners[thread]:
-            plan.move.leave_out(f"The name {name} for topic {thread}. Here it goes by its agent's, {owners[thread]}.")
+            plan.migration.leave_out(
+                f"The name {name} for topic {thread}. Here it goes by its agent's, {owners[thread]}."
+            )
     for thread, (label, members, default) in shared.items():
         name = next((name for name, each in names.items() if each == thread), label or "topic")
         if names.get(name, thread) != thread or name in plan.configs:
@@ -56,7 +62,7 @@ def _names(plan: ImportPlan) -> dict[str, int]:
 
 
 def _claims(plan: ImportPlan) -> Iterator[tuple[int, str]]:
-    """Each topic in which an agent answers unasked."""
+    """Yield each topic in which an agent answers without being named, with that agent."""
     for config in (plan.folder.bot, *plan.configs.values()):
         for thread in filter(str.isdecimal, config.names("threads")):
             if (agent := name_for(config.peek(str, "threads", thread, "name") or "")) in plan.configs:
@@ -67,7 +73,7 @@ def _claims(plan: ImportPlan) -> Iterator[tuple[int, str]]:
 
 
 def _projects(plan: ImportPlan) -> dict[int, tuple[str, list[str], str | None]]:
-    """Each with a name, its agents and its default one."""
+    """Return each shared project topic with its name, its agents and its default agent."""
     projects: dict[int, tuple[str, list[str], str | None]] = {}
     for config in (plan.folder.bot, *plan.configs.values()):
         for thread in filter(str.isdecimal, config.names("project_topics")):
@@ -75,7 +81,7 @@ def _projects(plan: ImportPlan) -> dict[int, tuple[str, list[str], str | None]]:
             default = name_for(default or "")
             listed = [*map(name_for, config.take_all(str, "project_topics", thread, "agents")), default]
             for stranger in (agent for agent in listed if agent and agent not in plan.configs):
-                plan.move.leave_out(f"{config.file}: topic {thread} lists {stranger}, which is no agent.")
+                plan.migration.leave_out(f"{config.file}: topic {thread} lists {stranger}, which is no agent.")
             members = [agent for agent in dict.fromkeys(listed) if agent in plan.configs]
             projects.setdefault(int(thread), (name_for(label or ""), members, default if default in members else None))
     return projects

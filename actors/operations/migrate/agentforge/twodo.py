@@ -9,7 +9,7 @@ from xml.parsers.expat import ExpatError
 
 from fleetlog.actors.operations.migrate.migration import DamagedSource
 
-_MOST_BYTES = 16 * 2**20
+_MAX_BYTES = 16 * 2**20
 _FAULTS = (
     OSError,
     EOFError,
@@ -24,10 +24,10 @@ _FAULTS = (
 
 
 def read_record(file: Path) -> dict[str, str]:
-    """Its fields that have a value. A field that is a list of others has the number of those."""
+    """Return the fields of a 2Do file that have a value. A field that is a list has the number of its items."""
     try:
         with gzip.open(file) as opened:
-            archive = plistlib.loads(opened.read(_MOST_BYTES))
+            archive = plistlib.loads(opened.read(_MAX_BYTES))
         objects = archive["$objects"]
         top = objects[archive["$top"]["data"].data]
         pairs = zip(top["NS.keys"], top["NS.objects"], strict=True)
