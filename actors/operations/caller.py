@@ -33,6 +33,7 @@ class Caller(OpenInstance):
 
     @property
     def by(self) -> str:
+        """The name under which this caller's events are recorded."""
         return self.principal.name
 
     def acting_for(self, person: str | None) -> Self:
@@ -59,7 +60,10 @@ class Caller(OpenInstance):
         return next((each.started for each in work if each.run == self.principal.run), None)
 
     def next_hop(self) -> int:
-        """For new work. Agents that keep making work for each other, or for themselves, are stopped here."""
+        """Return the hop count for new work.
+
+        Agents that keep making work for each other, or for themselves, are refused here.
+        """
         hops = getattr(self.trigger, "hops", 0) + 1 if self.principal.agent else 0
         if hops > (limit := self.settings.fleet.hops):
             raise Refused(f"Agents have handed this work on {limit} times, the limit. Finish it, or ask a person.")
@@ -77,6 +81,7 @@ class Caller(OpenInstance):
 
 @contextmanager
 def open_caller(instance: Instance, agent: str | None = None, run: str | None = None) -> Iterator[Caller]:
+    """Open an instance for the operator or, given an agent, for one of its runs."""
     if not instance.exists():
         raise Refused(f"There is no Fleetlog instance in {instance.root}. Run `fleetlog init`, or pass --root DIR.")
     instance.check_runtime_folder()
@@ -90,6 +95,6 @@ def open_caller(instance: Instance, agent: str | None = None, run: str | None = 
 
 
 def open_own_caller(instance: Instance) -> AbstractContextManager[Caller]:
-    """The operator or, inside one of the instance's runs, that run's agent."""
+    """Open an instance for the operator or, inside one of the instance's runs, for that run's agent."""
     agent = os.environ.get("FLEETLOG_AGENT") if os.environ.get(FLEET_MARK) == instance.id else None
     return open_caller(instance, agent, os.environ.get("FLEETLOG_RUN") if agent else None)

@@ -13,18 +13,22 @@ from fleetlog.events.errors import Refused
 
 
 class BadArguments(Refused):
-    pass
+    """A refusal of arguments that do not fit an endpoint's signature."""
 
 
 @dataclass(frozen=True)
 class PngResult:
+    """An endpoint's result that is a picture, with any data that goes beside it."""
+
     png: bytes
     data: object = None
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    function: Callable[..., object]  # takes first whom it acts for, which is not among the arguments
+    """A function that is called with JSON arguments, as an MCP tool or an HTTP route."""
+
+    function: Callable[..., object]  # its first parameter is the caller, which is not among the arguments
     reads_only: bool
 
     @property
@@ -65,10 +69,14 @@ class Endpoint:
 
 
 class EndpointTable(dict[str, Endpoint]):
+    """Endpoints by name, with decorators that add one."""
+
     def reading(self, function: Callable[..., object]) -> Callable[..., object]:
+        """Add a function that changes nothing."""
         self[function.__name__] = Endpoint(function, reads_only=True)
         return function
 
     def writing(self, function: Callable[..., object]) -> Callable[..., object]:
+        """Add a function that may change something."""
         self[function.__name__] = Endpoint(function, reads_only=False)
         return function

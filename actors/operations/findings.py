@@ -6,17 +6,20 @@ from msgspec import Struct
 
 from fleetlog.events.errors import Refused
 
-# Returns what it found to be well, or raises Refused with the fault and its fix.
+# Returns a description of what is in order, or raises Refused with the fault and its fix.
 Check = Callable[[], str]
 
 
 class Finding(Struct, frozen=True):
+    """The result of one check."""
+
     check: str
     ok: bool
     detail: str
 
 
 def finding(name: str, check: Check) -> Finding:
+    """Run a check, and turn a refusal or an OS error into a failed finding."""
     try:
         return Finding(name, True, check())
     except (Refused, OSError) as fault:

@@ -21,7 +21,10 @@ _FOLLOW_S = 0.1
 def read_log(
     caller: Caller, types: Sequence[str], streams: Sequence[str], after: int, *, follow: bool = False
 ) -> Iterator[Record]:
-    """A type may be a whole family, such as `run` or `run.*`."""
+    """Yield the events after a seq, of some types and streams or of all.
+
+    A type may be a whole family, such as `run` or `run.*`.
+    """
     caller.must_be_operator("read the whole log")
     kinds = event_types(types)
     while True:
@@ -34,18 +37,23 @@ def read_log(
 
 
 def board_events(fleet: OpenInstance, count: int, task: str | None, kind: str | None) -> list[dict[str, Any]]:
-    """The latest events of tasks and issues, which any caller may read."""
+    """Return the latest events of tasks and issues, which any caller may read."""
     name = fold(fleet.log, Board()).task_id(task) if task else None
-    kinds = event_types([kind if kind in EVENT_TYPES else kind.replace("task_", "task.")]) if kind else None
-    found, until = list[Record](), fleet.log.head()
+    if kind and kind not in EVENT_TYPES:
+        kind = kind.replace("task_", "task.")
+    kinds = event_types([kind]) if kind else None
+    found = list[Record]()
+    until = fleet.log.head()
     while until > 0 and len(found) < count:
         after = max(until - PAGE_EVENTS, 0)
         records = fleet.log.read(EventFilter(after, until, [BOARD, LINEAR], kinds)).records
-        found, until = [r for r in records if name in (None, getattr(r.event, "task", ""))] + found, after
+        found = [r for r in records if name in (None, getattr(r.event, "task", ""))] + found
+        until = after
     return [spelled_out(fleet.log, record) for record in found[-count:]]
 
 
 def event_types(typed: Sequence[str]) -> list[str]:
+    """Expand typed names, each a type or a family of types, into event types."""
     return [kind for each in typed for kind in _family(each)]
 
 
@@ -53,12 +61,12 @@ def _family(typed: str) -> list[str]:
     name = typed.strip().lower().rstrip(".*")
     if family := [kind for kind in EVENT_TYPES if name in (kind, kind.partition(".")[0])]:
         return family
-    way_out = did_you_mean(name, EVENT_TYPES) or f" The types are: {', '.join(sorted(EVENT_TYPES))}."
-    raise Refused(f"There is no event type {typed!r}.{way_out}")
+    hint = did_you_mean(name, EVENT_TYPES) or f" The types are: {', '.join(sorted(EVENT_TYPES))}."
+    raise Refused(f"There is no event type {typed!r}.{hint}")
 
 
 def spelled_out(log: Log, record: Record) -> dict[str, Any]:
-    """A record as scripts read it, with its texts in place."""
+    """Return a record as scripts read it, with its texts in place."""
     data = spelled(log, record.event)
     return {
         "seq": record.seq,

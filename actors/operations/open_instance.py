@@ -18,7 +18,10 @@ from fleetlog.events.settings import Settings
 
 @dataclass(frozen=True)
 class OpenInstance:
-    """What an operation works on, whoever asks for it. Reading its settings changes nothing."""
+    """An instance with its log and its settings: what an operation works on, whoever asks for it.
+
+    Reading its settings changes nothing.
+    """
 
     instance: Instance
     log: LogFile
@@ -26,6 +29,7 @@ class OpenInstance:
 
     @property
     def is_past(self) -> bool:
+        """Whether the log is being read as of an earlier moment, as with `--at`."""
         return isinstance(self.log, PastLog)
 
     @property
@@ -65,5 +69,5 @@ class OpenInstance:
         raise NotFound(f"There is no agent {name!r}.{hint}")
 
     def past_agent(self, name: str) -> str:
-        """Like `known_agent`, but also accept a removed agent, which still has a history."""
+        """Return an agent's name like `known_agent`, but also accept a removed agent, which still has a history."""
         return name.lower() if name.lower() in fold(self.log, SettingsState()).ever else self.known_agent(name)

@@ -11,6 +11,7 @@ from fleetlog.events.rules.tasks.board import Board
 
 
 def fold_scheduler_state(folds: Folds, board: Board | None = None) -> SchedulerState:
+    """Add the states that the scheduler reads to `folds`, and return them as one."""
     add = folds.add
     return SchedulerState(
         add(SettingsState()),

@@ -1,4 +1,4 @@
-"""Asking the views. The projector answers while it runs; else this process owns the file for one query."""
+"""Querying the views. The projector answers while it runs; else this process owns the file for one query."""
 
 import socket
 import time
@@ -20,24 +20,24 @@ from fleetlog.projections.view import Query, View
 A = TypeVar("A")
 OnProgress = Callable[[int, int], None]  # how many events are in, of how many
 
-_GLANCE_S = 3
-_HUNG_S = 120
+_STALE_TIMEOUT_S = 3
+_PROJECTOR_TIMEOUT_S = 120
 
 
 def ask(caller: Caller, query: Query[A], on_progress: OnProgress | None = None) -> A:
-    """The answer has seen every append before this call."""
+    """Answer a query from views that have seen every append before this call."""
     return _decoded(query, _last_reply(caller, ViewRequest(cast(AnyQuery, query), caller.log.head()), on_progress))
 
 
 def query_stale(caller: Caller, query: Query[A]) -> tuple[A, int]:
-    """An answer that waits for no rebuild, and how many events it has not seen."""
-    head = caller.log.head()
-    reply = _last_reply(caller, ViewRequest(cast(AnyQuery, query), head, patient=False), None)
-    return _decoded(query, reply), max(head - reply.position, 0)
+    """Answer a query without waiting for a rebuild. Also returns how many events the answer has not seen."""
+    head_seq = caller.log.head()
+    reply = _last_reply(caller, ViewRequest(cast(AnyQuery, query), head_seq, patient=False), None)
+    return _decoded(query, reply), max(head_seq - reply.position, 0)
 
 
 def ask_afresh(fleet: OpenInstance, query: Query[A], view: View, streams: list[str]) -> A:
-    """From a view that is built for this one answer, as one of the past must be."""
+    """Answer a query from a view that is built for it alone, as a view of the past must be."""
     from fleetlog.projections.scratch import fill, scratch
 
     with scratch() as db:
@@ -57,7 +57,7 @@ def _decoded(query: Query[A], reply: ViewResponse) -> A:
 
 def _last_reply(caller: Caller, request: ViewRequest, on_progress: OnProgress | None) -> ViewResponse:
     began = time.monotonic()
-    while request.patient or time.monotonic() - began < _GLANCE_S:
+    while request.patient or time.monotonic() - began < _STALE_TIMEOUT_S:
         for source in (_from_projector, _from_file):
             with closing(source(caller, request)) as answers:  # type: ignore[type-var]
                 for reply in answers:
@@ -73,7 +73,7 @@ def _last_reply(caller: Caller, request: ViewRequest, on_progress: OnProgress | 
 
 def _from_projector(fleet: OpenInstance, request: ViewRequest) -> Iterator[ViewResponse]:
     with socket.socket(socket.AF_UNIX) as connection, suppress(FileNotFoundError, ConnectionError, BlockingIOError):
-        connection.settimeout(_HUNG_S if request.patient else _GLANCE_S)
+        connection.settimeout(_PROJECTOR_TIMEOUT_S if request.patient else _STALE_TIMEOUT_S)
         try:
             connection.connect(str(fleet.instance.views_socket))
             connection.sendall(msgspec.json.encode(request) + b"\n")

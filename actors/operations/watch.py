@@ -17,12 +17,15 @@ from fleetlog.events.log.protocol import EventFilter, Log, record_at, string
 from fleetlog.events.messages import MessageFailed, MessageNoted, MessageReceived, MessageReplied
 from fleetlog.events.runs import RunFinished, RunStarted
 
-_PATIENCE_S = 0.25
+_POLL_S = 0.25
 _SIGNALS = msgspec.json.Decoder(Signal)
 
 
 class LogWatcher:
-    """Events come from the log, so none is ever missed. Each iterator yields at least four times a second."""
+    """A follower of the log, woken by the running fleet's signals.
+
+    Events come from the log, so none is ever missed. Each iterator yields at least four times a second.
+    """
 
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
@@ -37,12 +40,16 @@ class LogWatcher:
         self._disconnect()
 
     def signals(self) -> list[Signal]:
-        """Those that have come, or else the log's head."""
+        """Wait briefly for signals, and return them. If none comes, return one for the log's last seq."""
         return self._received() or [AppendSignal(self._caller.log.head())]
 
     def turn(self, agent: str, seq: int) -> Iterator[Record | TextDelta | None]:
-        """The starts, steps, deltas, requests for approval and ends of the message's runs, and last its closing."""
-        position, names = seq, names_of(record_at(self._caller.log, seq))  # and of its runs, and their requests
+        """Follow a message until it is answered or fails.
+
+        Yields its runs' starts, steps, deltas, requests for approval and ends, and None between batches of those.
+        """
+        position = seq
+        names = names_of(record_at(self._caller.log, seq))  # its runs and their requests are added as they appear
         streams = [agent_stream(agent), APPROVALS]
         signals: list[Signal] = [AppendSignal(seq)]
         while True:
@@ -74,7 +81,7 @@ class LogWatcher:
 
     def _received(self) -> list[Signal]:
         if not (self._socket or self._connect()):
-            time.sleep(_PATIENCE_S)
+            time.sleep(_POLL_S)
         while self._socket:
             try:
                 received = self._socket.recv(2**16)
@@ -91,10 +98,11 @@ class LogWatcher:
 
     def _connect(self) -> bool:
         attempt = socket.socket(socket.AF_UNIX)
-        attempt.settimeout(_PATIENCE_S)
+        attempt.settimeout(_POLL_S)
         with suppress(OSError):
             attempt.connect(str(self._caller.instance.live_socket))
-            self._socket, self._partial = attempt, b""
+            self._socket = attempt
+            self._partial = b""
             return True
         attempt.close()
         return False
@@ -106,12 +114,13 @@ class LogWatcher:
 
 
 def names_of(message: Record | None) -> list[str]:
-    """That of the workflow which answers it, if one does."""
+    """Return the names by which events first refer to a message's turn: its workflow's id, if it has one."""
     event = message.event if message else None
     return [event.workflow] if isinstance(event, MessageReceived) and event.workflow else []
 
 
 def concerns(record: Record, seq: int, names: list[str]) -> bool:
+    """Say whether a record belongs to the turn of message `seq`, whose runs, requests and workflow are `names`."""
     match record.event:
         case RunStarted(trigger=trigger) | MessageReplied(reply_to=trigger) | MessageFailed(reply_to=trigger):
             return trigger == seq
@@ -126,4 +135,5 @@ def concerns(record: Record, seq: int, names: list[str]) -> bool:
 
 
 def no_answer(log: Log, failed: MessageFailed) -> str:
+    """Describe why a message got no answer."""
     return f"{failed.agent} did not answer ({failed.outcome}). {string(log, failed.reason)}"

@@ -15,29 +15,38 @@ PREFIX = "flw_"
 
 
 def issue_code(caller: Caller) -> str:
+    """Issue the one-time code of a sign-in link. The log keeps only its hash."""
     caller.must_be_owner("sign a browser in")
-    issued = LinkIssued(code=digest(code := _minted()), until=caller.now() + LINK_LASTS)
+    code = _new_secret()
+    issued = LinkIssued(code=digest(code), until=caller.now() + LINK_LASTS)
     caller.log.append(AppendRequest([issued], caller.by))
     return code
 
 
 def sign_in(caller: Caller, code: str) -> str:
     """Trade a link's code for a token."""
-    state, token = (folds := Folds(caller.log)).add(BrowserSessions()), _minted()
+    folds = Folds(caller.log)
+    state = folds.add(BrowserSessions())
+    token = _new_secret()
     folds.decide(lambda: browsers.sign_in(state, digest(code), digest(token), caller.now()), caller.by)
     return token
 
 
 def is_signed_in(fleet: OpenInstance, token: str) -> bool:
-    """An event that cannot be read may be a sign-out, so then no browser is."""
-    state = (folds := Folds(fleet.log)).add(BrowserSessions())
+    """Say whether a token is a signed-in browser's.
+
+    While an event is unreadable no browser is signed in, since that event may be a sign-out.
+    """
+    folds = Folds(fleet.log)
+    state = folds.add(BrowserSessions())
     return not folds.skipped and state.knows(digest(token), fleet.now())
 
 
 def sign_out(caller: Caller, token: str | None) -> None:
+    """Sign one browser out or, with no token, all of them."""
     caller.must_be_owner("sign a browser out")
     caller.log.append(AppendRequest([SignedOut(token=None if token is None else digest(token))], caller.by))
 
 
-def _minted() -> str:
+def _new_secret() -> str:
     return PREFIX + secrets.token_hex(24)

@@ -16,10 +16,12 @@ from fleetlog.events.rules.access.clients import OAuthClients
 
 
 class ClientsUnreadable(Refused):
-    pass
+    """A refusal to trust any client, because an event of OAuth's state is damaged."""
 
 
 class ClientRow(Struct, frozen=True):
+    """An OAuth client in a list."""
+
     id: str
     name: str
     created: datetime
@@ -29,7 +31,7 @@ class ClientRow(Struct, frozen=True):
 
 
 def clients_of(folds: Folds) -> OAuthClients:
-    """The event that cannot be read may be a revocation, so then no client is trusted."""
+    """Fold the OAuth clients. Raises ClientsUnreadable if an event cannot be read, since it may be a revocation."""
     state = folds.add(OAuthClients())
     if folds.skipped:
         raise ClientsUnreadable(
@@ -39,6 +41,7 @@ def clients_of(folds: Folds) -> OAuthClients:
 
 
 def set_enrollment(caller: Caller, length: timedelta | None) -> datetime | None:
+    """Open enrollment for a time, and return when it closes. With no length, close it."""
     caller.must_be_owner("open or close enrollment")
     until = caller.now() + length if length else None
     caller.log.append(AppendRequest([EnrollmentSet(until=until)], caller.by))
@@ -46,6 +49,7 @@ def set_enrollment(caller: Caller, length: timedelta | None) -> datetime | None:
 
 
 def enrollment(fleet: OpenInstance) -> datetime | None:
+    """Return when enrollment closes, or None if it is closed."""
     return clients_of(Folds(fleet.log)).enrolling(fleet.now())
 
 
@@ -67,7 +71,8 @@ def limit_client(caller: Caller, client: str, tools: Sequence[str]) -> None:
 
 def _change(caller: Caller, client: str, event: Callable[[], Event]) -> None:
     caller.must_be_operator("change a client")
-    state = clients_of(folds := Folds(caller.log))
+    folds = Folds(caller.log)
+    state = clients_of(folds)
 
     def rule() -> list[Event]:
         if client not in state.clients:

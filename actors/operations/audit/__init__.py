@@ -1,1 +1,1 @@
-"""The log as a thing that is kept: verifying it, erasing from it, exporting it, backing it up and restoring it."""
+"""Looking after the log: verifying it, erasing from it, exporting it, backing it up and restoring it."""

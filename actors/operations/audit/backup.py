@@ -26,26 +26,30 @@ FOLDERS = ("vault", "agents")
 
 
 class BackupManifest(Struct, frozen=True, kw_only=True):
+    """The description of a backup, which is stored in it."""
+
     format: int  # of the log in it
     release: str
     time: datetime
     root: str
     events: int
-    head: str
+    head: str  # the hash of the last event
     files: list[str]
     left_out: list[str]  # links, and whatever else is no plain file
 
 
 def back_up(caller: Caller, target: Path, *, with_env: bool) -> BackupManifest:
     caller.must_be_operator("make a backup")
-    instance, target = caller.instance, target.expanduser().resolve()
+    instance = caller.instance
+    target = target.expanduser().resolve()
     if target.is_dir() or (target.exists() and target.stat().st_size and not _is_backup(target)):
         raise Refused(f"{target} is there, and is no backup. Name a new file, such as fleet.zip.")
     if instance.keeps(target):
         raise Refused("A backup cannot be inside what it backs up. Put it outside vault/ and data/.")
     caller.recorder.record_notes()
     with replacing(target) as draft, TemporaryDirectory(dir=target.parent, prefix=".fleetlog-") as scratch:
-        caller.log.database.copy_to(copy := Path(scratch, "log.db"))
+        copy = Path(scratch, "log.db")
+        caller.log.database.copy_to(copy)
         with LogFile(copy) as log:
             if (checked := verify(log)).fault:
                 raise Refused(f"No backup was made, since the log does not verify. {checked.fault}")
@@ -54,7 +58,7 @@ def back_up(caller: Caller, target: Path, *, with_env: bool) -> BackupManifest:
             archive.write(copy, LOG)
             left_out = []
             for name in _names(instance, with_env):
-                if not _added(archive, instance, name):
+                if not _try_add(archive, instance, name):
                     left_out.append(name.encode(errors="replace").decode())
             manifest = BackupManifest(
                 format=log_format,
@@ -77,7 +81,7 @@ def _names(instance: Instance, with_env: bool) -> Iterator[str]:
             yield from (str(Path(folder, name).relative_to(instance.root)) for name in sorted(folders + files))
 
 
-def _added(archive: ZipFile, instance: Instance, name: str) -> bool:
+def _try_add(archive: ZipFile, instance: Instance, name: str) -> bool:
     file = instance.root / name
     if (file.is_symlink() and name not in FILES) or not is_a_name(name) or not (file.is_file() or file.is_dir()):
         return False

@@ -1,4 +1,4 @@
-"""The whole log, for other programs."""
+"""Exports the whole log for other programs, as JSON lines or Parquet."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -34,4 +34,5 @@ def _is_replaceable(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return not (start := file.read(20)) or start.startswith((b'{"seq":1,"of":', b"PAR1"))
+        start = file.read(20)
+        return not start or start.startswith((b'{"seq":1,"of":', b"PAR1"))

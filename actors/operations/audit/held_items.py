@@ -26,14 +26,18 @@ Kind = Literal["message", "telegram", "linear"]
 
 
 class UnfinishedItem(Struct, frozen=True):
+    """An unanswered message, an unsent Telegram post, or a pending write to Linear."""
+
     seq: int
     kind: Kind
     to: str
     texts: Sequence[Text]
-    dropping: Event  # what closes it unsent
+    drop_event: Event  # closes it without sending it
 
 
 class HeldItem(Struct, frozen=True):
+    """A held item in a list, with its text."""
+
     seq: int
     kind: Kind
     to: str
@@ -41,6 +45,7 @@ class HeldItem(Struct, frozen=True):
 
 
 def open_items(folds: Folds) -> list[UnfinishedItem]:
+    """Return all that is unanswered or unsent, oldest first."""
     reason = Text.of("Dropped after a restore.")
     items = [
         UnfinishedItem(
@@ -66,25 +71,25 @@ def open_items(folds: Folds) -> list[UnfinishedItem]:
     for task, issue in folds.add(Board()).issues:
         for write in issue.pending:
             texts = write.queued.texts or [Text.of(f"{write.queued.kind} {write.queued.target or ''}")]
-            items.append(
-                UnfinishedItem(
-                    write.seq, "linear", task.id, texts, WriteEnded(task=task.id, write=write.seq, overtaken=True)
-                )
-            )
+            drop_event = WriteEnded(task=task.id, write=write.seq, overtaken=True)
+            items.append(UnfinishedItem(write.seq, "linear", task.id, texts, drop_event))
     return sorted(items, key=lambda item: item.seq)
 
 
 def held_items(fleet: OpenInstance) -> list[HeldItem]:
-    held = (folds := Folds(fleet.log)).add(ControlState()).held
+    folds = Folds(fleet.log)
+    held = folds.add(ControlState()).held
     return [
         HeldItem(i.seq, i.kind, i.to, "".join(strings(fleet.log, i.texts))) for i in open_items(folds) if i.seq in held
     ]
 
 
 def end_hold(caller: Caller, seqs: Sequence[int], *, drop: bool) -> int:
-    """Of those named, or of all. Returns how many."""
+    """Release or drop the held items with these seqs, or all if none is given. Returns how many."""
     caller.must_be_operator("release or drop what is held")
-    control, chosen = (folds := Folds(caller.log)).add(ControlState()), list[UnfinishedItem]()
+    folds = Folds(caller.log)
+    control = folds.add(ControlState())
+    chosen = list[UnfinishedItem]()
 
     def rule() -> list[Event]:
         held = {item.seq: item for item in open_items(folds) if item.seq in control.held}
@@ -92,7 +97,7 @@ def end_hold(caller: Caller, seqs: Sequence[int], *, drop: bool) -> int:
             raise Refused(f"Event {min(unknown)} is not held. `fleetlog held` lists what is.")
         chosen[:] = [item for item in held.values() if not seqs or item.seq in seqs]
         ended = [HoldEnded(seqs=tuple(item.seq for item in chosen))] if chosen else []
-        return [*ended, *(item.dropping for item in chosen if drop)]
+        return [*ended, *(item.drop_event for item in chosen if drop)]
 
     folds.decide(rule, caller.by)
     return len(chosen)

@@ -30,14 +30,14 @@ from fleetlog.events.vault import FileRecorded
 
 # A shorter text, such as "continue", is in many that are no copy of it.
 _SHORTEST_COPIED = 12
-_LONGEST_SPELLED = 10_000
+_LONGEST_ENCODED = 10_000
 
 
 class Redaction(Struct, frozen=True):
-    """What is to go. Finding it changes nothing."""
+    """The plan of a redaction: what will be erased, and what that affects. Making one changes nothing."""
 
-    rows: set[int]
-    needles: list[bytes]
+    rows: set[int]  # of the log's table of texts
+    needles: list[bytes]  # the text in each of its encodings
     events: dict[int, str]  # the types of those that point to a row, by seq
     notes: list[str]  # files that hold it still
     tasks: list[str]  # open ones, which must not run with a part missing
@@ -46,40 +46,50 @@ class Redaction(Struct, frozen=True):
 
 
 def of_event(caller: Caller, seq: int, *, copies: bool = True) -> Redaction:
+    """Plan the erasure of an event's texts and, with `copies`, of the later texts that quote them."""
     caller.must_be_operator("erase a text")
-    if not (record := record_at(log := caller.log, seq)):
+    log = caller.log
+    if not (record := record_at(log, seq)):
         raise Refused(f"The log's events are 1 to {log.head()}. `fleetlog memory search` finds a message's seq.")
     if isinstance(record.event, RunStarted):
         raise Refused(f"Event {seq} only points to other events' texts. Name one of those, or use --secret.")
     if not (texts := texts_of(record.event)):
         raise Refused(f"Event {seq} is a {record.event.type}, which has no text. `fleetlog log` shows the events.")
     caller.recorder.record_notes()
-    rows, needles = set[int](), list[bytes]()
+    rows = set[int]()
+    needles = list[bytes]()
     for text, body in zip(texts, log.bodies(texts), strict=True):
-        if body:
-            rows.add(text.id)
-        if body and copies and len(body := body.strip()) >= _SHORTEST_COPIED:
-            needles += (forms := _forms(body))
+        if not body:
+            continue
+        rows.add(text.id)
+        stripped = body.strip()
+        if copies and len(stripped) >= _SHORTEST_COPIED:
+            forms = _forms(stripped)
+            needles += forms
             rows.update(row for form in forms for row in log.texts_holding(form, after=text.id))
-    return _surveyed(caller, rows, needles)
+    return _plan_redaction(caller, rows, needles)
 
 
 def of_secret(caller: Caller, secret: str) -> Redaction:
+    """Plan the erasure of every text that holds a secret."""
     caller.must_be_operator("erase a text")
-    if len(secret := secret.strip()) < MIN_SECRET_LENGTH:
+    secret = secret.strip()
+    if len(secret) < MIN_SECRET_LENGTH:
         raise Refused(f"A secret of under {MIN_SECRET_LENGTH} characters would match other words. Redact its event.")
     caller.recorder.record_notes()
     needles = _forms(secret.encode(errors="replace"))
-    return _surveyed(caller, {row for needle in needles for row in caller.log.texts_holding(needle)}, needles)
+    return _plan_redaction(caller, {row for needle in needles for row in caller.log.texts_holding(needle)}, needles)
 
 
 def _forms(body: bytes) -> list[bytes]:
-    spelled = forms_of(body.decode(errors="replace")) if len(body) <= _LONGEST_SPELLED else ()
-    return sorted({body, *(form.encode() for form in spelled)}, key=len, reverse=True)
+    encodings = forms_of(body.decode(errors="replace")) if len(body) <= _LONGEST_ENCODED else ()
+    return sorted({body, *(form.encode() for form in encodings)}, key=len, reverse=True)
 
 
-def _surveyed(fleet: OpenInstance, rows: set[int], needles: list[bytes]) -> Redaction:
-    events, in_facts, lowered = {}, [], [needle.lower() for needle in needles]  # as tags are
+def _plan_redaction(fleet: OpenInstance, rows: set[int], needles: list[bytes]) -> Redaction:
+    events = {}
+    in_facts = []
+    lowered = [needle.lower() for needle in needles]  # tags are stored in lower case
     for seq, _, _, _, kind, _, _, stored, _ in fleet.log.rows():
         if rows and _points_to(decode_event(kind, stored), rows):
             events[seq] = kind
@@ -102,7 +112,9 @@ def _points_to(value: object, rows: set[int]) -> bool:
 
 
 def _must_be_out_of_use(caller: Caller, folds: Folds, rows: set[int]) -> None:
-    for agent in (*folds.add(SettingsState()).ever, SCRIPTS) if caller.instance.is_running() else ():
+    if not caller.instance.is_running():
+        return
+    for agent in (*folds.add(SettingsState()).ever, SCRIPTS):
         for run in filter(None, (work.run for work in folds.add(Inbox(agent)).work)):
             found = receipt(caller, run)
             if _points_to([found.started, *(step.event for step in found.steps)], rows):
@@ -112,13 +124,22 @@ def _must_be_out_of_use(caller: Caller, folds: Folds, rows: set[int]) -> None:
 
 
 def redact(caller: Caller, redaction: Redaction, on_progress: OnProgress | None = None) -> list[Path]:
-    """Returns the files of `data/` that still have it. With nothing left to erase, it still clears up."""
+    """Carry out a redaction, and return the files of `data/` that still have the text.
+
+    With nothing left to erase, it still cleans up.
+    """
     caller.must_be_operator("erase a text")
-    log, instance = caller.log, caller.instance
-    files, scheduler = (folds := Folds(log)).add(PromptFiles()), fold_scheduler_state(folds)
+    log = caller.log
+    instance = caller.instance
+    folds = Folds(log)
+    files = folds.add(PromptFiles())
+    scheduler = fold_scheduler_state(folds)
 
     def masked(path: str, text: Text) -> Event:
-        """With the file's stamp, it is not read again until it is edited, and prompts keep the rest of it."""
+        """Record a note with the text masked.
+
+        With the file's stamp, it is not read again until it is edited, and prompts keep the rest of it.
+        """
         body = log.bodies([text])[0] or b""
         rest = body
         for needle in redaction.needles:
@@ -128,7 +149,8 @@ def redact(caller: Caller, redaction: Redaction, on_progress: OnProgress | None 
         )
 
     def rule() -> list[Event]:
-        _must_be_out_of_use(caller, folds, rows := redaction.rows)
+        rows = redaction.rows
+        _must_be_out_of_use(caller, folds, rows)
         tasks, waiting = _open_work(folds, rows)
         cause = "a text of it was erased, which `task update` can replace"
         return [
@@ -139,24 +161,29 @@ def redact(caller: Caller, redaction: Redaction, on_progress: OnProgress | None 
         ]
 
     # First, since a second try would no longer know what to look for.
-    _find(instance.output_file, redaction.needles, blot=True)
+    _find(instance.output_file, redaction.needles, overwrite=True)
     with vault.turn(instance):
         folds.decide(rule, caller.by)
     rebuild(caller, on_progress)
     log.database.scrub()
-    # Closing a second handle of the log would drop this process's locks on it, and the survey has read it.
+    # Closing a second handle of the log would drop this process's locks on it, and planning has searched it already.
     others = (file for file in instance.data.rglob("*") if not file.name.startswith(instance.log_file.name))
     return [file for file in others if _find(file, redaction.needles)]
 
 
-def _find(path: Path, needles: Sequence[bytes], *, blot: bool = False) -> bool:
-    """Blotting is in place, since a running fleet has its log lines' file open."""
+def _find(path: Path, needles: Sequence[bytes], *, overwrite: bool = False) -> bool:
+    """Say whether a file holds a needle, after overwriting each with stars if `overwrite` is set.
+
+    The file is changed in place, since a running fleet has its output file open.
+    """
     if not path.is_file() or not path.stat().st_size:
         return False
-    access = mmap.ACCESS_WRITE if blot else mmap.ACCESS_READ
-    with path.open("r+b" if blot else "rb") as file, mmap.mmap(file.fileno(), 0, access=access) as content:
-        for needle in needles if blot else ():
+    access = mmap.ACCESS_WRITE if overwrite else mmap.ACCESS_READ
+    with path.open("r+b" if overwrite else "rb") as file, mmap.mmap(file.fileno(), 0, access=access) as content:
+        for needle in needles if overwrite else ():
             place = 0
             while (place := content.find(needle, place)) >= 0:
-                content[place : (place := place + len(needle))] = b"*" * len(needle)
+                end = place + len(needle)
+                content[place:end] = b"*" * len(needle)
+                place = end
         return any(content.find(needle, 0) >= 0 for needle in needles)

@@ -42,6 +42,7 @@ _MAX_MANIFEST_BYTES = 64 * 2**20
 
 
 def restore(source: Path, instance: Instance) -> BackupManifest:
+    """Restore a backup into an empty folder, as a paused fleet."""
     root = instance.root
     if root.exists() and (not root.is_dir() or any(root.iterdir())):
         raise Refused(f"{root} is not an empty folder. Give --dir a new one.")
@@ -69,20 +70,23 @@ def restore(source: Path, instance: Instance) -> BackupManifest:
 
 
 def _keep_masks(instance: Instance) -> None:
-    """A note that was redacted in the log is read again once its file has another stamp, as every file now has."""
+    """Record the new stamps of redacted notes.
+
+    A note whose file has another stamp, as every restored file has, would be read again without its masks.
+    """
     with LogFile(instance.log_file) as log:
         masked = {path: text for path, text in fold(log, PromptFiles()).texts.items() if MASK in string(log, text)}
         stamps = {path: stamp(instance.root / path) for path in masked}
-        log.append(
-            AppendRequest([FileRecorded(path=p, text=masked[p], stamp=s) for p, s in stamps.items() if s], OPERATOR)
-        )
+        events = [FileRecorded(path=path, text=masked[path], stamp=new) for path, new in stamps.items() if new]
+        log.append(AppendRequest(events, OPERATOR))
 
 
 def _unpack(source: Path, staged: Instance) -> BackupManifest:
     with ZipFile(source) as archive:
         if archive.getinfo(MANIFEST).file_size > _MAX_MANIFEST_BYTES:
             raise ValueError("its list of files is too long")
-        if msgspec.json.decode(listed := archive.read(MANIFEST), type=_BackupVersion).format > FORMAT:
+        listed = archive.read(MANIFEST)
+        if msgspec.json.decode(listed, type=_BackupVersion).format > FORMAT:
             raise Refused(f"{source} is from a newer Fleetlog. Upgrade, and restore it then.")
         manifest = msgspec.json.decode(listed, type=BackupManifest)
         for name in manifest.files:
@@ -105,13 +109,19 @@ class _BackupVersion(msgspec.Struct):
 
 
 def _make_safe(log: LogFile, earlier_root: str) -> None:
-    """The fleet that was backed up went on working, and revoking, and the copy knows nothing of that."""
+    """End the open runs, hold what is unsent, pause the fleet and revoke every client.
+
+    The original fleet went on working and revoking after the backup, and the copy knows nothing of that.
+    """
     folds = Folds(log)
-    scheduler, clients, outbox = fold_scheduler_state(folds), folds.add(OAuthClients()), folds.add(Outbox())
+    scheduler = fold_scheduler_state(folds)
+    clients = folds.add(OAuthClients())
+    outbox = folds.add(Outbox())
     error = Text.of("The run was open when the backup was made.")
     for agent in (*sorted(scheduler.setup.ever), SCRIPTS):
         for work in [work for work in folds.add(Inbox(agent)).work if work.run]:
-            usage = usage_so_far(log, run := str(work.run))
+            run = str(work.run)
+            usage = usage_so_far(log, run)
             finished = RunFinished(agent=agent, run=run, outcome="interrupted", usage=usage, error=error, drained=True)
             job = work.assigned if isinstance(work, Job) else None
             ending = [

@@ -10,16 +10,21 @@ from fleetlog.events.log.verify import Verification, verify
 
 
 def chain_head(fleet: OpenInstance) -> tuple[int, str]:
+    """Return the last event's seq and hash."""
     seq = fleet.log.head()
     return seq, (fleet.log.hash_at(seq) or GENESIS).hex()
 
 
-def verify_log(fleet: OpenInstance, known_head: str | None, on_progress: OnProgress) -> Verification:
+def verify_log(fleet: OpenInstance, head_hash: str | None, on_progress: OnProgress) -> Verification:
     total = fleet.log.head()
-    return verify(fleet.log, hash_named(known_head), lambda count: on_progress(count, total))
+    return verify(fleet.log, hash_named(head_hash), lambda count: on_progress(count, total))
 
 
 def hash_named(typed: str | None) -> str | None:
-    if typed is not None and not re.fullmatch(r"[0-9a-f]{64}", typed := typed.strip().lower()):
+    """Normalise the hash that was given as --head. Raises Refused if it is none."""
+    if typed is None:
+        return None
+    typed = typed.strip().lower()
+    if not re.fullmatch(r"[0-9a-f]{64}", typed):
         raise Refused("--head is not a hash. Give the 64 digits that `fleetlog audit head` printed.")
     return typed

@@ -1,4 +1,4 @@
-"""Recording a reading, and asking the gate."""
+"""Recording a quota reading, and reporting what the budget gate would decide."""
 
 from datetime import datetime, timedelta
 
@@ -23,11 +23,13 @@ _WINDOWS: dict[str, Window] = {
     "7d": "seven_day",
     "week": "seven_day",
 }
-_MOST_PERCENT = 1000  # paid overage can take a window past 100
+_MAX_PERCENT = 1000  # paid overage can take a window past 100
 _CLOCK_SKEW = timedelta(hours=1)
 
 
 class BudgetStatus(Struct, frozen=True, kw_only=True):
+    """One backend's quota, and the gate's verdict on each tier of work."""
+
     backend: str
     available: bool
     reason: str | None
@@ -45,8 +47,8 @@ class BudgetStatus(Struct, frozen=True, kw_only=True):
 
 def known_backend(typed: str) -> str:
     if (backend := typed.strip().lower()) not in AGENT_CLIS:
-        way_out = did_you_mean(backend, AGENT_CLIS) or f" Use one of: {', '.join(AGENT_CLIS)}."
-        raise Refused(f"{typed!r} is not a backend with a quota.{way_out}")
+        hint = did_you_mean(backend, AGENT_CLIS) or f" Use one of: {', '.join(AGENT_CLIS)}."
+        raise Refused(f"{typed!r} is not a backend with a quota.{hint}")
     return backend
 
 
@@ -58,7 +60,7 @@ def record_reading(caller: Caller, backend: str, window: str, utilization: str, 
         percent = float(utilization.strip().removesuffix("%"))
     except ValueError:
         percent = -1
-    if not 0 <= percent <= _MOST_PERCENT:
+    if not 0 <= percent <= _MAX_PERCENT:
         raise Refused(
             f"The utilization {utilization!r} is not a number from 0 to 1000. Give a percentage such as 46.5."
         )
@@ -71,15 +73,21 @@ def record_reading(caller: Caller, backend: str, window: str, utilization: str, 
 def login_renewed(caller: Caller, backend: str) -> None:
     """Lift the parking that a refused login caused."""
     folds = Folds(caller.log)
-    limits, control = folds.add(BackendAvailability()), folds.add(ControlState())
+    limits = folds.add(BackendAvailability())
+    control = folds.add(ControlState())
     folds.decide(lambda: after_run(limits, control, backend, "ok", None, caller.now(), caller.zone), caller.by)
 
 
 def budget_status(fleet: OpenInstance, backend: str = "claude") -> BudgetStatus:
-    """From the log and not from a view, so that it says exactly what the gate would."""
-    backend, settings, now, folds = known_backend(backend), fleet.settings.budget, fleet.now(), Folds(fleet.log)
-    quota, limits = folds.add(QuotaState()), folds.add(BackendAvailability())
-    readings, unreadable = quota.current(backend, now), limits.is_blind(backend, settings)
+    """Report a backend's quota. It reads the log and not a view, so that it says exactly what the gate would."""
+    backend = known_backend(backend)
+    settings = fleet.settings.budget
+    now = fleet.now()
+    folds = Folds(fleet.log)
+    quota = folds.add(QuotaState())
+    limits = folds.add(BackendAvailability())
+    readings = quota.current(backend, now)
+    unreadable = limits.is_blind(backend, settings)
     paces = [gate.pace(reading, settings, now) for reading in readings]
     tiers = {tier: gate.judge(paces, tier, settings, unreadable=unreadable) for tier in gate.FACTORS}
     reason: str | None
@@ -89,7 +97,7 @@ def budget_status(fleet: OpenInstance, backend: str = "claude") -> BudgetStatus:
         reason = None if readings else "its windows have reset since they were last read"
     else:
         reason = "it has never been read, so it is not gated"
-    planner = {
+    opening_times = {
         tier: max((gate.opens_at(reading, tier, settings) for reading in readings), default=now)
         for tier, verdict in tiers.items()
         if not verdict.allowed
@@ -108,5 +116,5 @@ def budget_status(fleet: OpenInstance, backend: str = "claude") -> BudgetStatus:
         | {tier.removeprefix("2do:"): verdict for tier, verdict in tiers.items() if verdict.source == "2do"},
         tier_verdicts=tiers,
         hard_limits={name: parked.until for name in limits.parked if (parked := limits.parking(name, now))},
-        opens_at={tier: time for tier, time in planner.items() if time > now},
+        opens_at={tier: time for tier, time in opening_times.items() if time > now},
     )

@@ -19,12 +19,15 @@ from fleetlog.projections.spending import Grouping, SpendingQuery, SpendRow
 
 
 class SpendReportRow(SpendRow, frozen=True):
+    """What one group spent, with a title if the group is a task or an issue."""
+
     title: str | None = None  # of a task or an issue
 
 
 def quota_series(caller: Caller, backend: str | None = None, on_progress: OnProgress | None = None) -> QuotaHistory:
-    """The last seven days, of one backend or all."""
-    wanted, now = known_backend(backend) if backend else None, caller.now()
+    """Return the quota readings of the last seven days, of one backend or all."""
+    wanted = known_backend(backend) if backend else None
+    now = caller.now()
     series = ask(caller, QuotaHistoryQuery(now - timedelta(days=7), now), on_progress)
     return QuotaHistory(
         [point for point in series.readings if wanted in (None, point.backend)],
@@ -54,7 +57,7 @@ def budget_report(
 def budget_reports(
     caller: Caller, by: Grouping | None, since: str | None, until: str | None, on_progress: OnProgress | None = None
 ) -> dict[Grouping, list[SpendReportRow]]:
-    """By one grouping or by each, between times as they were typed."""
+    """Report the spending by one grouping or by each, between two times as they were typed."""
     start, stop = (parse_time(time, caller.now(), caller.zone, "past") if time else None for time in (since, until))
     return {
         each: budget_report(caller, each, start, stop, on_progress) for each in ((by,) if by else get_args(Grouping))

@@ -22,10 +22,13 @@ UNKNOWNS = (
     "A rise in use is put down to the run that reported it, so your own use of a plan blurs that.",
     "A task that never ran has no cost, and a run that a lower run cap would have cut short is counted whole.",
 )
-_LOOK_EVERY, _MOST_LOOKS = timedelta(minutes=15), 2000
+_SAMPLE_INTERVAL = timedelta(minutes=15)
+_MAX_SAMPLES = 2000
 
 
 class WhatIfReport(Struct, frozen=True, kw_only=True):
+    """A past period's runs, judged again under other settings."""
+
     since: datetime
     until: datetime
     settings: list[str]
@@ -36,26 +39,30 @@ class WhatIfReport(Struct, frozen=True, kw_only=True):
 
 
 def what_if(fleet: OpenInstance, since: datetime, until: datetime, changes: Sequence[str]) -> WhatIfReport:
-    """`changes` are KEY=VALUE, on top of today's settings."""
-    if since >= (until := min(until, fleet.now())):
+    """Replay a period through the gate and the caps. `changes` are KEY=VALUE, on top of today's settings."""
+    until = min(until, fleet.now())
+    if since >= until:
         raise Refused("--since is not before --until and now. Give a period that has passed, such as --since 7d.")
-    log, settings = fleet.log, _settings(fleet, changes)
+    log = fleet.log
+    settings = _settings(fleet, changes)
     first = log.seq_at(since)
-    supposing = WhatIfSimulation(
+    simulation = WhatIfSimulation(
         fold_scheduler_state(Folds(log, first)), fold_scheduler_state(Folds(log, first)), settings
     )
-    moment = since = min(max(since, oldest.time), until) if (oldest := record_at(log, 1)) else since
-    step = max(_LOOK_EVERY, (until - since) / _MOST_LOOKS)
+    if oldest := record_at(log, 1):
+        since = min(max(since, oldest.time), until)
+    moment = since
+    step = max(_SAMPLE_INTERVAL, (until - since) / _MAX_SAMPLES)
     for record in scan(log, EventFilter(first, log.seq_at(until))):
         while moment < record.time:
-            supposing.look(moment)
+            simulation.look(moment)
             moment += step
         with suppress(LookupError):  # as the fleet passes over an event that a state cannot take
-            supposing.apply(record)
+            simulation.apply(record)
     while moment < until + step:
-        supposing.look(min(moment, until))
+        simulation.look(min(moment, until))
         moment += step
-    runs = sorted((*supposing.judged.values(), *supposing.let_through.values()), key=lambda each: each.time)
+    runs = sorted((*simulation.judged.values(), *simulation.let_through.values()), key=lambda each: each.time)
     return WhatIfReport(
         since=since,
         until=until,

@@ -17,7 +17,7 @@ from fleetlog.events.rules.chat.approvals import Approvals
 from fleetlog.events.rules.chat.routing import home_of
 from fleetlog.events.text import Text
 
-_MOST_CHARACTERS = 10_000
+_MAX_CHARACTERS = 10_000
 _POLL_S = 0.2
 
 
@@ -28,7 +28,7 @@ class ApprovalRow(Struct, frozen=True):
     agent: str | None
     run: str | None
     text: str
-    folder: str | None = None  # that a lasting yes would allow
+    folder: str | None = None  # that a lasting approval would allow
 
     @classmethod
     def of(cls, log: Log, asked: ApprovalRequested) -> Self:
@@ -37,22 +37,28 @@ class ApprovalRow(Struct, frozen=True):
 
 
 def request_approval(caller: Caller, text: str) -> str:
-    if not text.strip() or len(text) > _MOST_CHARACTERS:
-        raise Refused(f"Say what is to be approved, in up to {_MOST_CHARACTERS:,} characters.")
+    """Ask an owner for approval, and return the request's id."""
+    if not text.strip() or len(text) > _MAX_CHARACTERS:
+        raise Refused(f"Say what is to be approved, in up to {_MAX_CHARACTERS:,} characters.")
     origin = served.origin if (served := caller.served) else None
-    place, folds = origin.place if origin else home_of(caller.settings, caller.principal.agent), Folds(caller.log)
-    wish = ApprovalRequested(
+    place = origin.place if origin else home_of(caller.settings, caller.principal.agent)
+    folds = Folds(caller.log)
+    request = ApprovalRequested(
         approval="", text=Text.of(text), agent=caller.principal.agent, run=caller.principal.run, place=place
     )
     state = folds.add(Approvals())
-    records = folds.decide(lambda: approvals.request(state, wish), caller.by)
+    records = folds.decide(lambda: approvals.request(state, request), caller.by)
     assert isinstance(records[0].event, ApprovalRequested)
     return records[0].event.approval
 
 
-def await_answer(caller: Caller, approval: str, patience: timedelta, *, gives_up: bool = True) -> bool | None:
-    """None if nobody answered in time. Giving up then denies it: a later yes would reach nobody."""
-    folds, deadline = Folds(caller.log), caller.now() + patience
+def await_answer(caller: Caller, approval: str, timeout: timedelta, *, gives_up: bool = True) -> bool | None:
+    """Wait for a request's answer, or return None after the timeout.
+
+    Giving up then denies the request, since a later approval would reach nobody.
+    """
+    folds = Folds(caller.log)
+    deadline = caller.now() + timeout
     state = folds.add(Approvals())
     if approval not in state.waiting and approval not in state.answers:
         raise Refused(f"There is no request {approval[:40]!r}.")
@@ -68,7 +74,7 @@ def await_answer(caller: Caller, approval: str, patience: timedelta, *, gives_up
 
 
 def answer_approval(caller: Caller, approval: str, *, approved: bool, lasting: bool = False) -> None:
-    """A lasting yes also allows the agent the folder that the request is about."""
+    """Approve or deny a request. A lasting approval also allows the agent the folder that it is about."""
     caller.must_be_owner("answer a request for approval")
     folds = Folds(caller.log)
     state = folds.add(Approvals())

@@ -27,20 +27,26 @@ from fleetlog.events.settings import Mode
 def options_for_channel(
     fleet: OpenInstance, channel: str, agent: str | None, text: str, parent: int | str | None
 ) -> SendOptions:
-    """A channel is an agent, or a topic by its id or name. `parent` is the seq of the message that is replied to."""
-    settings, name = fleet.settings, channel.strip().lower()
+    """Work out the agent and the conversation of a message to a channel.
+
+    A channel is an agent, or a topic by its id or name. `parent` is the seq of the message that is replied to.
+    """
+    settings = fleet.settings
+    name = channel.strip().lower()
     earlier = record_at(fleet.log, int(parent)) if parent and re.fullmatch(r"\d{1,15}", str(parent)) else None
     quoted = earlier.event if earlier and isinstance(earlier.event, MessageReceived | MessageReplied) else None
     if parent and (not quoted or quoted.private):
         raise NotFound(f"There is no message {str(parent)[:40]} to reply to. Give an earlier answer's response_id.")
-    thread = topic.thread_id if (topic := settings.telegram.topics.get(name)) else None
+    topic = settings.telegram.topics.get(name)
+    thread = topic.thread_id if topic else None
     if name in settings.agents or not (thread or re.fullmatch(r"\d{1,15}", name)):
         room = ChatRoom(MAIN, fleet.known_agent(name))
     else:
         room = room_of_topic(settings, thread or int(name))
-    chosen = (
-        fleet.known_agent(agent) if agent else room.addressed(mentions_in(text), quoted.agent if quoted else None)[0]
-    )
+    if agent:
+        chosen = fleet.known_agent(agent)
+    else:
+        chosen = room.addressed(mentions_in(text), quoted.agent if quoted else None)[0]
     return SendOptions(agent=chosen, conversation=room.conversation, quote=quoted.text if quoted else None)
 
 

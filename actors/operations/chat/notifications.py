@@ -21,10 +21,11 @@ from fleetlog.events.rules.chat.routing import home_of, is_allowed, place_named
 from fleetlog.events.telegram import SHARED_BOT, ChatMoved
 from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, Text
 
-_MOST_CHARACTERS = 10_000
+_MAX_CHARACTERS = 10_000
 
 
 def token_name(bot: str) -> str:
+    """Return the name in .env of a bot's token."""
     return variable("fleetlog" if bot == SHARED_BOT else bot, "TELEGRAM_TOKEN")
 
 
@@ -39,7 +40,8 @@ def bot_tokens(fleet: OpenInstance) -> dict[str, str]:
 
 def notify(caller: Caller, topic: str | None, text: str, paths: Sequence[Path] = ()) -> int | None:
     """Queue a post and return its seq, or None if the topic got the same in the last minute."""
-    settings, body = caller.settings, Text.of(caller.log.masker.mask(text))
+    settings = caller.settings
+    body = Text.of(caller.log.masker.mask(text))
     if not (place := place_named(settings, topic) if topic else home_of(settings, caller.principal.agent)):
         raise Refused("Telegram is not set up. Run `fleetlog init`.")
     if body.size > MAX_MESSAGE_BYTES or not (text.strip() or paths):
@@ -66,8 +68,8 @@ def notify(caller: Caller, topic: str | None, text: str, paths: Sequence[Path] =
 
 def ask_owner(caller: Caller, question: str) -> str:
     """Put a question to the owner, in a chat or else as an alert. Returns where it was put."""
-    if not question.strip() or len(question) > _MOST_CHARACTERS:
-        raise Refused(f"Put the question in up to {_MOST_CHARACTERS:,} characters.")
+    if not question.strip() or len(question) > _MAX_CHARACTERS:
+        raise Refused(f"Put the question in up to {_MAX_CHARACTERS:,} characters.")
     served = caller.served
     place = served.origin.place if served and served.origin else home_of(caller.settings, caller.principal.agent)
     heading = f"{caller.principal.agent or 'A client'} asks: "
@@ -94,5 +96,6 @@ def follow_chat(caller: Caller, old: int, new: int) -> None:
             put(document, ("telegram", "group_chat_id"), new)
 
     caller.log.append(AppendRequest([ChatMoved(old=old, new=new)], "telegram"))
-    if is_allowed(telegram := caller.settings.telegram, old):
+    telegram = caller.settings.telegram
+    if is_allowed(telegram, old):
         change_settings(caller, renumber)

@@ -1,4 +1,4 @@
-"""A turn as the pieces that every screen shows. Those of `/api/chat` keep its names."""
+"""A turn as the message parts that every screen shows. Their JSON names are those of `/api/chat`."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -28,7 +28,7 @@ class TextPart(MessagePart, frozen=True, tag="text"):
     """Some text of the agent's."""
 
     text: str
-    block: int  # the pieces of one block follow each other with nothing between them
+    block: int  # the parts of one block follow each other with nothing between them
     ends: bool = False
 
 
@@ -115,21 +115,31 @@ class PartBuilder:
         self._log, self._session = log, session
         self._ended: runs.RunFinished | None = None
         self._costs: dict[str, float] = {}
-        self._block, self._streamed = 0, list[str]()
+        self._block = 0
+        self._streamed = list[str]()
 
     @property
     def cost_usd(self) -> float | None:
         return total(self._costs.values())
 
     def of(self, followed: Iterable[Record | TextDelta | None]) -> Iterator[Piece | None]:
+        """Yield the parts of a stream of records and deltas. A None passes through, so that a reader can time out."""
         for seen in followed:
-            yield from self.take(seen.event if isinstance(seen, Record) else seen) if seen else [None]
+            if isinstance(seen, Record):
+                yield from self.take(seen.event)
+            elif seen:
+                yield from self.take(seen)
+            else:
+                yield None
 
     def take(self, seen: Event | TextDelta) -> Iterator[Piece]:
+        """Yield the parts that one event or delta adds."""
         log = self._log
         match seen:
             case TextDelta(block=self.blocks, text=text):
-                if text := text[sum(map(len, self._streamed)) :] if seen.whole else text:
+                if seen.whole:
+                    text = text[sum(map(len, self._streamed)) :]
+                if text:
                     self._streamed.append(text)
                     yield TextPart(text, self._block)
             case runs.TextWritten(text=text):
@@ -149,19 +159,21 @@ class PartBuilder:
             case runs.ContextCompacted():
                 yield NotePart(f"Its steps were summarised, at about {seen.tokens_before:,} tokens.")
             case ApprovalRequested():
-                yield ApprovalRequestPart(
-                    seen.approval, string(log, seen.text), string(log, seen.folder) if seen.folder else None
-                )
+                question = string(log, seen.text)
+                yield ApprovalRequestPart(seen.approval, question, string(log, seen.folder) if seen.folder else None)
             case ApprovalAnswered():
                 yield ApprovalAnswerPart(seen.approval, seen.approved)
             case runs.RunStarted():
                 yield from self._start(seen)
             case runs.RunFinished():
-                self.model, self._ended = seen.model or self.model, seen
-                self._costs |= {} if seen.usage.cost_usd is None else {seen.run: seen.usage.cost_usd}
+                self.model = seen.model or self.model
+                self._ended = seen
+                if seen.usage.cost_usd is not None:
+                    self._costs[seen.run] = seen.usage.cost_usd
                 yield from self._end_block(string(log, seen.reply) if seen.reply and not self.blocks else "")
             case MessageReplied():
-                yield from self._end_block("" if self.started else string(log, seen.text))  # a workflow's
+                # A reply with no run is a workflow's.
+                yield from self._end_block("" if self.started else string(log, seen.text))
                 yield DonePart(self._session, self.started.workdir if self.started else "", seen.run, self.cost_usd)
             case MessageFailed():
                 yield FailurePart(no_answer(log, seen), seen.outcome)
@@ -171,13 +183,17 @@ class PartBuilder:
             yield NotePart(f"{ended.run} ended ({ended.outcome}). {started.run} goes on, on {started.runner}.")
         if started.trimmed:
             yield NotePart(f"{started.trimmed} earlier messages did not fit the context window.")
-        self.started, self.blocks, self.model = started, 0, started.model
+        self.started = started
+        self.blocks = 0
+        self.model = started.model
 
     def _end_block(self, whole: str = "") -> Iterator[Piece]:
-        streamed, self._streamed = "".join(self._streamed), []
+        streamed = "".join(self._streamed)
+        self._streamed = []
         if whole and not whole.startswith(streamed.rstrip()):  # some deltas were lost
             yield TextPart("", self._block, ends=True)
-            self._block, streamed = self._block + 1, ""
+            self._block += 1
+            streamed = ""
         if whole or streamed:
             yield TextPart(whole[len(streamed) :], self._block, ends=True)
             self._block += 1

@@ -18,13 +18,16 @@ _ITEMS = 20
 
 
 def status_report(caller: Caller) -> str:
-    status, zone = fleet_status(caller), caller.zone
+    status = fleet_status(caller)
+    zone = caller.zone
     tasks = ", ".join(f"{count} {state}" for state, count in status.tasks.items() if count) or "none open"
-    state = "paused" if status.paused else "up" if status.running else "down"
+    state = "up" if status.running else "down"
+    if status.paused:
+        state = "paused"
     sections = [
-        [f"The fleet is {state}.", *map(_agent, status.agents)],
+        [f"The fleet is {state}.", *map(_agent_line, status.agents)],
         [f"Tasks: {tasks}.", *(f"{claim.agent} holds {claim.task}." for claim in status.claims)],
-        _budget(caller, status),
+        _budget_lines(caller, status),
         [
             f"Last good poll of {each.name}: {each.last_poll.astimezone(zone):%H:%M:%S}."
             for each in status.connectors
@@ -36,7 +39,7 @@ def status_report(caller: Caller) -> str:
 
 
 def digest(caller: Caller) -> str:
-    """Tell the last day. The items are numbered, so that a reply can ask about one."""
+    """Summarise the last day. The items are numbered, so that a reply can ask about one."""
     since = caller.log.seq_at(caller.now() - timedelta(days=1))
     done = {
         event.task: f"Done by {event.agent}: {event.task} {brief(string(caller.log, event.title), 100)}"
@@ -51,23 +54,25 @@ def digest(caller: Caller) -> str:
     lines = [f"{number}. {item}" for number, item in enumerate(items[:_ITEMS], 1)] or ["No task was finished."]
     more = [f"and {len(items) - _ITEMS} more"] if items[_ITEMS:] else []
     title = f"Digest for {caller.now().astimezone(caller.zone):%A %d %B}"
-    head = "The log's head, at event {}: {}".format(*chain_head(caller))
-    return "\n".join([title, "", *lines, *more, "", *_budget(caller, fleet_status(caller)), "", head])
+    head_line = "The log's head, at event {}: {}".format(*chain_head(caller))
+    return "\n".join([title, "", *lines, *more, "", *_budget_lines(caller, fleet_status(caller)), "", head_line])
 
 
-def _agent(agent: AgentStatus) -> str:
+def _agent_line(agent: AgentStatus) -> str:
     waiting = f", {agent.waiting} waiting" if agent.waiting else ""
     cost = "" if agent.cost_usd_24h is None else f", ${agent.cost_usd_24h:,.2f}"
     return f"{agent.name}: {agent.state}{waiting}; {agent.runs_24h} runs in 24 h{cost}"
 
 
-def _budget(fleet: OpenInstance, status: FleetStatus) -> list[str]:
+def _budget_lines(fleet: OpenInstance, status: FleetStatus) -> list[str]:
     costs = [agent.cost_usd_24h for agent in status.agents if agent.cost_usd_24h is not None]
     runs = sum(agent.runs_24h for agent in status.agents)
-    lines = [f"Last 24 h: {runs} runs, {f'${sum(costs):,.2f}' if costs or not runs else 'cost unknown'}."]
+    cost = f"${sum(costs):,.2f}" if costs or not runs else "cost unknown"
+    lines = [f"Last 24 h: {runs} runs, {cost}."]
     for backend in AGENT_CLIS:
         if (found := budget_status(fleet, backend)).windows:
             use = ", ".join(f"{WINDOW_NAMES[window.key]} {window.utilization:.0f}%" for window in found.windows)
             held = [tier for tier, verdict in found.verdicts.items() if not verdict.allowed]
-            lines.append(f"{backend}: {use}.{' Held back: ' + ', '.join(held) + '.' if held else ''}")
+            held_back = f" Held back: {', '.join(held)}." if held else ""
+            lines.append(f"{backend}: {use}.{held_back}")
     return lines

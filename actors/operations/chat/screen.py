@@ -20,7 +20,7 @@ S_contra = TypeVar("S_contra", contravariant=True)
 
 
 class SlashAnswer(Struct, frozen=True):
-    """What a command says back."""
+    """A slash command's reply."""
 
     text: str
     files: tuple[Attachment, ...] = ()
@@ -35,7 +35,8 @@ class SlashCommand(Generic[S_contra]):
     aliases: tuple[str, ...] = ()  # other names, which are not listed
 
     def answer(self, screen: S_contra, argument: str) -> SlashAnswer:
-        return SlashAnswer(said) if isinstance(said := self.run(screen, argument), str) else said
+        reply = self.run(screen, argument)
+        return SlashAnswer(reply) if isinstance(reply, str) else reply
 
 
 class ChatScreen(ABC):

@@ -18,7 +18,7 @@ from fleetlog.events.settings import Mode
 
 
 class SessionId(Struct, frozen=True):
-    """Names one agent's side of one conversation."""
+    """The id of one agent's side of one conversation."""
 
     agent: str
     conversation: str
@@ -29,7 +29,7 @@ class SessionId(Struct, frozen=True):
 
 
 class SessionConfig(Struct, frozen=True, rename="camel"):
-    """What the next message of a session will run on."""
+    """The runner, model and permissions that the next message of a session will run with."""
 
     runner: str
     model: str | None
@@ -39,21 +39,27 @@ class SessionConfig(Struct, frozen=True, rename="camel"):
 
 
 def seat_of(fleet: OpenInstance, session: str, agent: str | None = None) -> SessionId:
-    """A conversation's bare name, as `/api/messages` gives it, means that of `agent`, or of the default agent."""
+    """Parse AGENT@CONVERSATION.
+
+    A conversation's bare name, as `/api/messages` gives it, means that of `agent`, or of the default agent.
+    """
     named, _, conversation = session.strip().rpartition("@")
     return SessionId(fleet.past_agent(named or agent or default_agent(fleet)), conversation_named(conversation))
 
 
 def conversation_in(folder: Path) -> str:
+    """Return the name of the conversation that belongs to a folder."""
     name = re.sub("[^a-z0-9._-]+", "-", folder.name.lower())[:40]
     return f"{IN_FOLDER}{name}-{sha256(os.fsencode(folder)).hexdigest()[:6]}"
 
 
 def terms_of(fleet: OpenInstance, session_id: SessionId, model: str | None = None) -> SessionConfig:
-    settings, inbox = fleet.settings, fold(fleet.log, Inbox(session_id.agent))
-    own = settings.agents[fleet.known_agent(session_id.agent)]
-    backend = chain_for(settings, own, model or inbox.models.get(session_id.conversation))[0]
-    mode = mode_on(backend.runner, inbox.modes.get(session_id.conversation) or own.permissions)
-    return SessionConfig(
-        backend.runner, backend.model, mode, window(settings, own, backend), inbox.folders.get(session_id.conversation)
-    )
+    """Return what a session's next message will run with, or would with `model`."""
+    settings = fleet.settings
+    inbox = fold(fleet.log, Inbox(session_id.agent))
+    agent_settings = settings.agents[fleet.known_agent(session_id.agent)]
+    backend = chain_for(settings, agent_settings, model or inbox.models.get(session_id.conversation))[0]
+    mode = mode_on(backend.runner, inbox.modes.get(session_id.conversation) or agent_settings.permissions)
+    context_window = window(settings, agent_settings, backend)
+    folder = inbox.folders.get(session_id.conversation)
+    return SessionConfig(backend.runner, backend.model, mode, context_window, folder)

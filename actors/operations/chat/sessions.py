@@ -20,7 +20,7 @@ from fleetlog.events.runs import RunStarted
 from fleetlog.events.text import Text, brief
 from fleetlog.projections.conversations import ConversationsQuery, TurnsQuery
 
-_BOUNDS = ("run.started", "run.finished", "message.noted", "message.replied", "message.failed")
+_TURN_EVENT_TYPES = ("run.started", "run.finished", "message.noted", "message.replied", "message.failed")
 
 
 class SessionRow(Struct, frozen=True, rename="camel"):
@@ -80,7 +80,7 @@ def list_sessions(caller: Caller, limit: int) -> list[SessionRow]:
 def read_session(
     caller: Caller, session_id: SessionId, limit: int, after: int = 0, before: int | None = None
 ) -> Session:
-    """Its last turns between two seqs."""
+    """Read a session's last `limit` turns between two seqs."""
     caller.must_be_operator("read a conversation")
     seqs = ask(caller, TurnsQuery(session_id.agent, session_id.conversation, after, before or 2**62, limit + 1))
     return Session(
@@ -97,31 +97,37 @@ def read_session(
 
 
 def _turn(log: LogFile, session_id: SessionId, record: Record) -> SessionTurn:
-    message, telling = record.event, PartBuilder(log, session_id.id)
+    message = record.event
+    builder = PartBuilder(log, session_id.id)
     if isinstance(message, MessageImported):
         return _imported(record, message, string(log, message.text))
     assert isinstance(message, MessageReceived)
-    pieces = [piece for piece in telling.of(_so_far(log, record)) if piece]
-    last = pieces[-1] if pieces else None
-    still = "running" if telling.started or message.workflow else "waiting"
+    parts = [part for part in builder.of(_records_so_far(log, record)) if part]
+    last = parts[-1] if parts else None
+    if isinstance(last, DonePart):
+        state = "ok"
+    elif isinstance(last, FailurePart):
+        state = last.outcome
+    else:
+        state = "running" if builder.started or message.workflow else "waiting"
     return SessionTurn(
         seq=record.seq,
         time=record.time,
         by=sender_of(record.by, message),
         message=string(log, message.text),
         attachments=[file.name for file in message.attachments],
-        state="ok" if isinstance(last, DonePart) else last.outcome if isinstance(last, FailurePart) else still,
-        run=telling.started.run if telling.started else None,
-        blocks=telling.blocks,
-        pieces=pieces,
-        cost_usd=telling.cost_usd,
-        context_tokens=telling.context_tokens,
+        state=state,
+        run=builder.started.run if builder.started else None,
+        blocks=builder.blocks,
+        pieces=parts,
+        cost_usd=builder.cost_usd,
+        context_tokens=builder.context_tokens,
     )
 
 
 def _imported(record: Record, message: MessageImported, text: str) -> SessionTurn:
-    """Half a turn, since the source does not say which message a reply answers."""
-    pieces: dict[str, list[Piece]] = {
+    """Show an imported message as half a turn, since the source does not say which message a reply answers."""
+    parts: dict[str, list[Piece]] = {
         "user": [],
         "assistant": [TextPart(text, 0, ends=True)],
         "system": [NotePart(text)],
@@ -135,20 +141,24 @@ def _imported(record: Record, message: MessageImported, text: str) -> SessionTur
         state="imported",
         run=None,
         blocks=0,
-        pieces=pieces[message.role],
+        pieces=parts[message.role],
         cost_usd=None,
         context_tokens=None,
     )
 
 
-def _so_far(log: LogFile, message: Record) -> Iterator[Record]:
-    """As of one moment, or a run could be seen to end without its last steps."""
-    names, head = names_of(message), log.head()
-    for record in scan(log, EventFilter(message.seq, head, [message.stream], _BOUNDS, limit=8)):
+def _records_so_far(log: LogFile, message: Record) -> Iterator[Record]:
+    """Yield the records of a message's turn.
+
+    All are as of one moment, or a run could be seen to end without its last steps.
+    """
+    names = names_of(message)
+    head_seq = log.head()
+    for record in scan(log, EventFilter(message.seq, head_seq, [message.stream], _TURN_EVENT_TYPES, limit=8)):
         if concerns(record, message.seq, names):
             yield record
             if isinstance(record.event, RunStarted):
                 names.append(record.event.run)
-                yield from scan(log, EventFilter(record.seq, head, [run_stream(record.event.run)]))
+                yield from scan(log, EventFilter(record.seq, head_seq, [run_stream(record.event.run)]))
             elif isinstance(record.event, MessageReplied | MessageFailed):
                 return

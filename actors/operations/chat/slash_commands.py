@@ -16,7 +16,7 @@ from fleetlog.actors.operations.memory import message_search
 from fleetlog.actors.operations.replay.why import why
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.scheduling.schedule import set_paused
-from fleetlog.actors.operations.tasks.board import list_tasks
+from fleetlog.actors.operations.tasks.board import TaskRow, list_tasks
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task
 from fleetlog.actors.operations.workflows.progress import all_workflows, described
@@ -65,37 +65,37 @@ def _model(screen: ChatScreen, argument: str) -> str:
     caller = screen.caller
     session_id, wanted = screen.addressed(argument)
     if wanted and wanted.lower() != "default":
-        terms = terms_of(caller, session_id, wanted)
-        if traits_of(terms.runner).calls_model:
-            provider_of(caller.settings, terms.model or "")
+        config = terms_of(caller, session_id, wanted)
+        if traits_of(config.runner).calls_model:
+            provider_of(caller.settings, config.model or "")
     if wanted:
-        messages.choose_model(
-            caller, session_id.agent, session_id.conversation, None if wanted.lower() == "default" else wanted
-        )
-    terms = terms_of(caller, session_id)
+        model = None if wanted.lower() == "default" else wanted
+        messages.choose_model(caller, session_id.agent, session_id.conversation, model)
+    config = terms_of(caller, session_id)
     is_chosen = fold(caller.log, Inbox(session_id.agent)).models.get(session_id.conversation)
     hint = "/model default goes back to its own." if is_chosen else "/model NAME chooses another."
-    return f"Here {session_id.agent} uses {terms.model or 'the default model'} on {terms.runner}. {hint}"
+    return f"Here {session_id.agent} uses {config.model or 'the default model'} on {config.runner}. {hint}"
 
 
-def _switch(mode: Mode, screen: ChatScreen, argument: str) -> str:
+def _switch_mode(mode: Mode, screen: ChatScreen, argument: str) -> str:
     caller = screen.caller
     session_id, typed = screen.addressed(argument)
     if typed.lower() not in ("", "on", "off"):
         raise Refused(f"Write /{mode}, /{mode} on or /{mode} off.")
     before = terms_of(caller, session_id)
-    own = caller.settings.agents[session_id.agent].permissions
+    configured_mode = caller.settings.agents[session_id.agent].permissions
     turns_on = typed.lower() == "on" if typed else before.mode != mode
     if turns_on and mode not in traits_of(before.runner).modes:
         raise Refused(
             f"{session_id.agent} runs on {before.runner}, which keeps its own permissions. /{mode} cannot change them."
         )
     if turns_on or before.mode == mode:
-        back: Mode | None = "contained" if own == mode else None
-        messages.choose_mode(caller, session_id.agent, session_id.conversation, mode if turns_on else back)
-    now = _MODES.get(terms_of(caller, session_id).mode or "", f"has {before.runner}'s own permissions")
+        mode_when_off: Mode | None = "contained" if configured_mode == mode else None
+        messages.choose_mode(caller, session_id.agent, session_id.conversation, mode if turns_on else mode_when_off)
+    description = _MODES.get(terms_of(caller, session_id).mode or "", f"has {before.runner}'s own permissions")
     is_sandboxed = turns_on and mode == "bypass" and caller.settings.agents[session_id.agent].sandbox != "none"
-    return f"From the next message here, {session_id.agent} {now}.{' Its sandbox still holds.' * is_sandboxed}"
+    sandbox_note = " Its sandbox still holds." if is_sandboxed else ""
+    return f"From the next message here, {session_id.agent} {description}.{sandbox_note}"
 
 
 def _allow_dir(screen: ChatScreen, argument: str) -> str:
@@ -165,11 +165,9 @@ def _bgsub(screen: ChatScreen, typed: str) -> str:
             return "Stopped." if stop_workflow(caller, name) else "That has ended already."
         case ["join", name] | [name] if workflow_id(name):
             row = join(caller, name, timedelta(0))
-            return (
-                f"{row.id} is still at work, and its result will come to its conversation."
-                if row.result is None
-                else row.result
-            )
+            if row.result is None:
+                return f"{row.id} is still at work, and its result will come to its conversation."
+            return row.result
     raise Refused("Write /bgsub, /bgsub join W-3 or /bgsub stop W-3.")
 
 
@@ -180,13 +178,17 @@ def _status(screen: ChatScreen, _argument: str) -> str:
 def _todo(screen: ChatScreen, _argument: str) -> str:
     lists = (screen.session.agent, TEAM_LIST) if screen.session.conversation == MAIN else None
     rows = list_tasks(screen.caller, keep=lambda task: not lists or task.spec.list in lists)
-    lines = [
-        f"{row.id}{' ⭐' * row.starred} {brief(row.title, 100)} ({row.list},"
-        f" {row.block_reason.reason if row.block_reason else 'in progress' if row.agent else 'ready'})"
-        for row in rows[:_TASKS_LISTED]
-    ]
+    lines = [_task_line(row) for row in rows[:_TASKS_LISTED]]
     more = [f"and {len(rows) - _TASKS_LISTED} more"] if rows[_TASKS_LISTED:] else []
     return "\n".join(lines + more) or "No task is open. /todo_add TITLE adds one."
+
+
+def _task_line(row: TaskRow) -> str:
+    star = " ⭐" if row.starred else ""
+    state = "in progress" if row.agent else "ready"
+    if row.block_reason:
+        state = row.block_reason.reason
+    return f"{row.id}{star} {brief(row.title, 100)} ({row.list}, {state})"
 
 
 def _todo_add(screen: ChatScreen, argument: str) -> str:
@@ -210,8 +212,8 @@ SLASH_COMMANDS: dict[str, SlashCommand[ChatScreen]] = {
     "stop": SlashCommand("End this conversation's runs", _stop),
     "new": SlashCommand("Start this conversation afresh", _new),
     "model": SlashCommand("Show or choose this conversation's model", _model),
-    "plan": SlashCommand("Turn read-only mode on or off", partial(_switch, "plan")),
-    "bypass": SlashCommand("Turn all asking off or on", partial(_switch, "bypass")),
+    "plan": SlashCommand("Turn read-only mode on or off", partial(_switch_mode, "plan")),
+    "bypass": SlashCommand("Turn all asking off or on", partial(_switch_mode, "bypass")),
     "allow-dir": SlashCommand("Let the agent use a folder without asking", _allow_dir, aliases=("allow_dir",)),
     "approve": SlashCommand("Approve a request; add `always` to allow its folder", partial(_answer, True)),
     "deny": SlashCommand("Deny a request", partial(_answer, False)),

@@ -15,7 +15,7 @@ from fleetlog.events.errors import Refused
 
 
 def create_agent(caller: Caller, name: str, settings: Mapping[str, object]) -> str:
-    """`settings` are the keys of its table in fleet.toml. Returns the name as it is spelled there."""
+    """Add an agent, and return its name as fleet.toml spells it. `settings` are the keys of its table there."""
     key, _ = known_key(("agents", name))
 
     def add(document: Table) -> None:
@@ -30,20 +30,24 @@ def create_agent(caller: Caller, name: str, settings: Mapping[str, object]) -> s
 
 
 def set_keys(caller: Caller, agent: str, values: Mapping[Key, object]) -> None:
-    """`values` are under keys of its table. None takes one out."""
+    """Set several keys of an agent's table at once. A value of None removes its key."""
 
     def change(document: Table) -> None:
-        for own, value in values.items():
-            key = ("agents", agent, *own)
-            drop(document, key) if value is None else put(document, key, value)
+        for subkey, value in values.items():
+            key = ("agents", agent, *subkey)
+            if value is None:
+                drop(document, key)
+            else:
+                put(document, key, value)
 
     change_settings(caller, change)
 
 
 def allow_folder(caller: Caller, agent: str, typed: str) -> Path:
-    """From now on, the agent's built-in tools use the folder without asking."""
+    """Let an agent's built-in tools use a folder without asking, from now on."""
     caller.must_be_owner("allow a folder")
-    folder = located(caller.principal.cwd or Path("/"), typed := typed.strip().strip("'\""))
+    typed = typed.strip().strip("'\"")
+    folder = located(caller.principal.cwd or Path("/"), typed)
     if not (caller.principal.cwd or typed.startswith(("/", "~/"))) or not os.path.isdir(folder):  # noqa: PTH112
         raise Refused(f"{typed[:200]} is not a folder. Give the whole path of one.")
     allowed = caller.settings.agents[caller.known_agent(agent)].allow_dirs
@@ -52,7 +56,7 @@ def allow_folder(caller: Caller, agent: str, typed: str) -> Path:
 
 
 def remove_agent(caller: Caller, name: str, *, keep_files: bool = False) -> Path | None:
-    """Returns where its vault folder went. Its history stays in the log."""
+    """Remove an agent from the settings, and return where its vault folder went. Its history stays in the log."""
     agent = caller.known_agent(name)
 
     def remove(document: Table) -> None:
@@ -69,7 +73,7 @@ def remove_agent(caller: Caller, name: str, *, keep_files: bool = False) -> Path
     remove_caches(caller.instance.caches(agent))
     if keep_files or not (folder := caller.instance.agent_vault(agent)).exists():
         return None
-    # Obsidian's own bin, so that nothing an agent remembered is lost to a slip of the hand.
+    # This is Obsidian's trash folder, so that removing an agent by mistake loses none of its memory.
     trash = caller.instance.vault / ".trash"
     trash.mkdir(exist_ok=True)
     return folder.rename(trash / f"{agent}-{caller.log.head()}")

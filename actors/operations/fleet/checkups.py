@@ -1,4 +1,4 @@
-"""When the fleet checks itself, and how it tells of trouble."""
+"""When the fleet runs `doctor` on itself, and the alert that reports its faults."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -16,21 +16,22 @@ _SUBJECT = "doctor"
 
 
 def next_checkup(fleet: OpenInstance) -> datetime | None:
-    """Counted from the last one, or from the fleet's first start."""
+    """Return when the next checkup is due, counted from the last one or from the fleet's first start."""
     checks = list(scan(fleet.log, EventFilter(streams=[CONTROL], types=["fleet.checked"])))
     since = checks[-1:] or fleet.log.read(EventFilter(streams=[CONTROL], types=["fleet.started"], limit=1)).records
     return since[0].time + fleet.settings.fleet.checkup if since else None
 
 
 def record_checkup(caller: Caller, faults: Sequence[str], *, is_the_fleets: bool) -> None:
-    """Any check that finds nothing ends the alert, and only the fleet's own raises one."""
-    control = (folds := Folds(caller.log)).add(ControlState())
+    """Record a checkup's result. Any check that finds nothing ends the alert, and only the fleet's own raises one."""
+    folds = Folds(caller.log)
+    control = folds.add(ControlState())
 
     def rule() -> list[Event]:
         checked = [FleetChecked(faults=len(faults))] if is_the_fleets else []
         if not faults:
             return [*checked, *clear(control, _SUBJECT)]
-        told = Text.of("\n".join(["The daily check found trouble. `fleetlog doctor` checks again.", *faults]))
-        return [*checked, AlertRaised(subject=_SUBJECT, text=told)] if is_the_fleets else []
+        text = Text.of("\n".join(["The daily check found trouble. `fleetlog doctor` checks again.", *faults]))
+        return [*checked, AlertRaised(subject=_SUBJECT, text=text)] if is_the_fleets else []
 
     folds.decide(rule, caller.by)

@@ -39,7 +39,7 @@ def create_first_agent(caller: Caller) -> str | None:
 
 
 def usable_backend(fleet: OpenInstance) -> Backend | None:
-    """An agent CLI, else a provider whose key is set, else a model of a running Ollama."""
+    """Find a backend that works here: an agent CLI, else a provider whose key is set, else a model of Ollama's."""
     if runner := next(filter(shutil.which, AGENT_CLIS), None):
         return Backend(runner=runner)
     keyed = (each.first_model for each in PROVIDERS.values() if any(map(fleet.recorder.secret, each.key_vars)))

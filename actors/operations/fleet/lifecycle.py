@@ -29,7 +29,7 @@ def start_detached(caller: Caller) -> int:
     instance = caller.instance
     must_be_down(instance)
     with instance.output_file.open("a+b") as output:
-        earlier = output.tell()
+        output_start = output.tell()
         child = subprocess.Popen(
             [*instance.command, "up"],
             cwd=instance.root,
@@ -46,11 +46,10 @@ def start_detached(caller: Caller) -> int:
         except KeyboardInterrupt:
             child.terminate()
             raise
-        output.seek(earlier)
-        last = output.read().decode(errors="replace").strip().rpartition("\n")[2]
-    raise Refused(
-        last.removeprefix("error: ") or f"The fleet did not start. Check that {instance.data} has free space."
-    )
+        output.seek(output_start)
+        last_line = output.read().decode(errors="replace").strip().rpartition("\n")[2]
+    cause = last_line.removeprefix("error: ")
+    raise Refused(cause or f"The fleet did not start. Check that {instance.data} has free space.")
 
 
 def shut_down(caller: Caller) -> bool:

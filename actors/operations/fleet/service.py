@@ -27,6 +27,8 @@ _AFTER_DRAIN_S = 40
 
 
 class SystemService(Struct, frozen=True):
+    """A systemd user unit, or a launchd agent, that runs the fleet."""
+
     name: str
     manager: Manager = "launchd" if sys.platform == "darwin" else "systemd"
 
@@ -38,12 +40,13 @@ class SystemService(Struct, frozen=True):
     def file(self) -> Path:
         if self.manager == "launchd":
             return Path.home() / "Library/LaunchAgents" / f"{self.name}.plist"
-        return Path(
-            os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "systemd/user", f"{self.name}.service"
-        )
+        config_home = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
+        return Path(config_home, "systemd/user", f"{self.name}.service")
 
     def definition(self, caller: Caller) -> str:
-        instance, stop_s = caller.instance, int(caller.settings.fleet.drain.total_seconds()) + _AFTER_DRAIN_S
+        """Return the text of the unit file or the property list."""
+        instance = caller.instance
+        stop_s = int(caller.settings.fleet.drain.total_seconds()) + _AFTER_DRAIN_S
         argv = [*instance.command, "up"]
         # A service starts with almost no environment, and a run needs these to find its tools and its CLI's login.
         env = tool_variables(os.environ) | {_MARK: self.name}
@@ -63,7 +66,7 @@ class SystemService(Struct, frozen=True):
         return plistlib.dumps(plist).decode()
 
     def is_for(self, instance: Instance) -> bool:
-        """Of a file that is there."""
+        """Say whether the service's file, which must exist, starts this instance."""
         if self.manager == "launchd":
             return str(instance.root) in plistlib.loads(self.file.read_bytes()).get("ProgramArguments", ())
         return _quoted(str(instance.root)).replace("$", "$$") in self.file.read_text(errors="replace")
@@ -77,40 +80,41 @@ class SystemService(Struct, frozen=True):
         self.file.parent.mkdir(parents=True, exist_ok=True)
         replace_file(self.file, self.definition(caller).encode(errors="surrogateescape"))
         if self.manager == "systemd":
-            self._ask("daemon-reload")
-            self._ask("enable", self.file.name)
+            self._run_manager("daemon-reload")
+            self._run_manager("enable", self.file.name)
 
     def start(self) -> None:
-        """Or start it again, with its file as it is now."""
+        """Start or restart the service, with its file as it is now."""
         if self.manager == "systemd":
-            self._ask("restart", self.file.name)
+            self._run_manager("restart", self.file.name)
             return
         with suppress(Refused):
-            self._ask("bootout", f"gui/{os.getuid()}/{self.name}")
-        self._ask("bootstrap", f"gui/{os.getuid()}", str(self.file))
+            self._run_manager("bootout", f"gui/{os.getuid()}/{self.name}")
+        self._run_manager("bootstrap", f"gui/{os.getuid()}", str(self.file))
 
     def state(self) -> str:
         if self.manager == "launchd":
-            found = re.search(r"state = (.+)", self._ask("print", f"gui/{os.getuid()}/{self.name}"))
+            found = re.search(r"state = (.+)", self._run_manager("print", f"gui/{os.getuid()}/{self.name}"))
             return found[1] if found else "unknown"
-        return " ".join(self._ask("show", "--property=ActiveState,UnitFileState", "--value", self.file.name).split())
+        shown = self._run_manager("show", "--property=ActiveState,UnitFileState", "--value", self.file.name)
+        return " ".join(shown.split())
 
-    def _ask(self, *arguments: str) -> str:
+    def _run_manager(self, *arguments: str) -> str:
         argv = ["systemctl", "--user", *arguments] if self.manager == "systemd" else ["launchctl", *arguments]
         if not shutil.which(argv[0]):
             raise Refused(f"This machine has no {argv[0]}. Run `fleetlog up` under what it has, or with --detach.")
         done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
         if done.returncode:
-            said = " ".join(done.stderr.split()).rstrip(".")
-            way_out = (
-                "Log in as this user, not through sudo or su." if "bus" in said else "`fleetlog doctor` may tell why."
-            )
-            raise Refused(f"`{' '.join(argv)}` failed: {said}. {way_out}")
+            stderr = " ".join(done.stderr.split()).rstrip(".")
+            hint = "`fleetlog doctor` may tell why."
+            if "bus" in stderr:
+                hint = "Log in as this user, not through sudo or su."
+            raise Refused(f"`{' '.join(argv)}` failed: {stderr}. {hint}")
         return done.stdout
 
 
 def running_service(instance: Instance) -> SystemService | None:
-    """The one that started the running fleet, if one did."""
+    """Return the service that started the running fleet, if one did."""
     with suppress(psutil.Error):
         if (process := supervisor(instance)) and (name := process.environ().get(_MARK)):
             return SystemService(name)
@@ -118,6 +122,7 @@ def running_service(instance: Instance) -> SystemService | None:
 
 
 def outlives_logins() -> bool:
+    """Say whether systemd keeps this user's services running after logout, which it calls lingering."""
     return Path("/var/lib/systemd/linger", psutil.Process().username()).exists()
 
 

@@ -17,9 +17,12 @@ from fleetlog.events.rules.chat.routing import default_of
 
 
 def get_setting(fleet: OpenInstance, key: str | None = None) -> Any:
-    """The value in force, with secrets as references. With no key, all of them."""
+    """Return a setting's value in force, with secrets as references. With no key, return all of them."""
     value = msgspec.to_builtins(fleet.settings, enc_hook=enc_hook())
-    for part in _of_known_agent(fleet, known_key(tuple(key.split(".")))[0]) if key else ():
+    if not key:
+        return value
+    parts, _ = known_key(tuple(key.split(".")))
+    for part in _of_known_agent(fleet, parts):
         if part not in value:
             raise Refused(f"{key} is not set. `fleetlog config set {key} VALUE` sets it.")
         value = value[part]
@@ -32,7 +35,7 @@ def set_setting(caller: Caller, dotted: str, typed: str) -> None:
 
 
 def setting_named(fleet: OpenInstance, dotted: str, typed: str) -> tuple[Key, object]:
-    """`typed` is a TOML value or a bare string."""
+    """Parse a dotted key and its value. `typed` is a TOML value or a bare string."""
     key, is_text = known_key(tuple(dotted.split(".")))
     if len(key) > 2 and not fleet.recorder.problem:
         _of_known_agent(fleet, key)
@@ -53,12 +56,14 @@ def unset_setting(caller: Caller, dotted: str) -> None:
 
 
 def change_settings(caller: Caller, change: Callable[[Table], None]) -> None:
+    """Edit fleet.toml, and record the new settings in the log."""
     caller.must_be_operator("change the settings")
     edit_settings(caller.instance.settings_file, change, caller.recorder.fit_for_log)
     caller.recorder.record_settings()  # unlike a refresh, this fails on a full disk
 
 
 def known_key(typed: Key) -> tuple[Key, bool]:
+    """Return a key as the settings spell it, and whether its value is text. Raises Refused for an unknown one."""
     try:
         return resolve(typed)
     except BadSetting as bad:

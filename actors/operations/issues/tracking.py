@@ -1,4 +1,4 @@
-"""Linear's issues, as the log has them: a word on one by hand, and its history."""
+"""Linear's issues as the log has them: their status, their history, and control words given by hand."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -29,6 +29,8 @@ from fleetlog.projections.runs import RunRow, RunsQuery
 
 
 class IssueStatus(Struct, frozen=True, kw_only=True):
+    """The current state of an issue that the fleet watches."""
+
     identifier: str
     title: str
     state: str
@@ -42,6 +44,8 @@ class IssueStatus(Struct, frozen=True, kw_only=True):
 
 
 class IssueTimeline(Struct, frozen=True, kw_only=True):
+    """An issue's history: its events, its runs, and its time in each state."""
+
     identifier: str
     title: str
     state: str
@@ -53,7 +57,7 @@ class IssueTimeline(Struct, frozen=True, kw_only=True):
 
 
 def watched(fleet: OpenInstance, scheduler: SchedulerState) -> list[IssueStatus]:
-    """Those in the queue's columns or shipped, in the queue's order."""
+    """Return the issues that are in the queue's columns or shipped, in the queue's order."""
     now = fleet.now()
     locks = FileLocks(scheduler.board, now)
     return [
@@ -75,9 +79,10 @@ def watched(fleet: OpenInstance, scheduler: SchedulerState) -> list[IssueStatus]
 
 
 def refused_writes(fleet: OpenInstance, board: Board) -> list[str]:
+    """Describe each write that Linear refused, and how to retry it."""
     return [
         f"A {write.queued.kind} of {issue.details.identifier} is not written. {string(fleet.log, write.refusal)}"
-        f" Once that is mended, run `fleetlog linear retry {issue.details.identifier}`. `discard` gives it up."
+        f" Once that is fixed, run `fleetlog linear retry {issue.details.identifier}`. `discard` gives it up."
         for _, issue in board.issues
         for write in issue.writes
         if write.refusal
@@ -85,11 +90,13 @@ def refused_writes(fleet: OpenInstance, board: Board) -> list[str]:
 
 
 def story(caller: Caller, typed: str) -> IssueTimeline:
+    """Return an issue's history."""
     if not (found := ask(caller, IssueHistoriesQuery(caller.now(), typed.strip().upper()))):
         raise Refused(
             f"The fleet has never seen {typed[:40]!r}. `fleetlog linear due --agent A` shows an agent's queue."
         )
-    history, runs = found[-1], ask(caller, RunsQuery(task=found[-1].task))
+    history = found[-1]
+    runs = ask(caller, RunsQuery(task=history.task))
     current = watched(caller, fold_scheduler_state(Folds(caller.log)))
     return IssueTimeline(
         identifier=history.identifier,
@@ -104,23 +111,24 @@ def story(caller: Caller, typed: str) -> IssueTimeline:
 
 
 def agent_of(caller: Caller, typed: str) -> str:
-    """Under whose identity a command on this issue acts, if it names nobody."""
+    """Return the agent under whose identity a command on this issue acts, if the command names none."""
     if found := _find(fold(caller.log, Board()), typed):
         return caller.principal.agent or found[1].agent
-    agents = [name for name, own in caller.settings.agents.items() if own.linear.enabled]
+    agents = [name for name, agent_settings in caller.settings.agents.items() if agent_settings.linear.enabled]
     if not caller.principal.agent and len(agents) != 1:
         raise Refused(f"The fleet does not know whose issue {typed[:40]!r} is. Name its agent with --agent.")
     return caller.principal.agent or agents[0]
 
 
 def tell(caller: Caller, typed: str, agent: str, words: Sequence[TaskSignal]) -> None:
-    """As if a run of the agent had ended with these control words. Notes alone end nothing."""
+    """Apply control words to an issue, as if a run of the agent had ended with them. Notes alone end nothing."""
     folds = Folds(caller.log)
     scheduler = fold_scheduler_state(folds)
 
     def rule() -> list[Event]:
-        task, issue = _held(scheduler.board, typed, agent)
-        if len(notes := issue_work.notes(task, words)) == len(words):
+        task, issue = _issue_of_agent(scheduler.board, typed, agent)
+        notes = issue_work.notes(task, words)
+        if len(notes) == len(words):
             return notes
         if issue.state.column not in QUEUE:
             if issue.state.column == "to_deploy" and words[-1].word == "LINEAR_SHIP":
@@ -136,21 +144,23 @@ def tell(caller: Caller, typed: str, agent: str, words: Sequence[TaskSignal]) ->
 def settle_refusals(caller: Caller, typed: str, agent: str, *, retry: bool) -> int:
     """Queue the issue's refused writes again, or give them up. Returns their number."""
     folds = Folds(caller.log)
-    task, issue = _held(folds.add(Board()), typed, agent)
+    task, issue = _issue_of_agent(folds.add(Board()), typed, agent)
     count = len(issue.writes) - len(issue.pending)
-    folds.decide(lambda: [(WritesRetried if retry else WritesDiscarded)(task=task.id)] if count else [], caller.by)
+    event = WritesRetried(task=task.id) if retry else WritesDiscarded(task=task.id)
+    folds.decide(lambda: [event] if count else [], caller.by)
     return count
 
 
 def must_be_written(fleet: OpenInstance, since: int) -> None:
+    """Raise Refused if Linear refused a write that was queued after a seq."""
     board = fold(fleet.log, Board())
     for _, issue in board.issues:
         for write in issue.writes:
             if write.refusal and write.seq > since:
-                raise Refused(f"{string(fleet.log, write.refusal)} Mend that, then run `fleetlog linear retry`.")
+                raise Refused(f"{string(fleet.log, write.refusal)} Fix that, then run `fleetlog linear retry`.")
 
 
-def _held(board: Board, typed: str, agent: str) -> tuple[Task, Issue]:
+def _issue_of_agent(board: Board, typed: str, agent: str) -> tuple[Task, Issue]:
     if not (found := _find(board, typed)) or found[1].agent != agent:
         raise Refused(f"{typed[:40]} is not an open issue of {agent}. Assign it in Linear first.")
     return found

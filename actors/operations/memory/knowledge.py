@@ -23,11 +23,14 @@ from fleetlog.projections.knowledge import KNOWLEDGE, Kind, KnowledgeEntry, Know
 from fleetlog.projections.phrases import highlights, parse
 
 ALL_KINDS: tuple[Kind, ...] = ("fact", "procedure", "note")
-_MOST_CHARACTERS, _MOST_TAGS = 100_000, 50
+_MAX_CHARACTERS = 100_000
+_MAX_TAGS = 50
 _EXCERPT = 1200
 
 
 class FactDraft(Struct, frozen=True, kw_only=True):
+    """A fact as a caller gives it, before it is checked."""
+
     content: str
     title: str | None = None
     agent: str | None = None
@@ -39,36 +42,38 @@ class FactDraft(Struct, frozen=True, kw_only=True):
 
 
 class KnowledgeHit(KnowledgeEntry, frozen=True):
+    """A fact, a procedure or a note that a search found, with its text."""
+
     truncated: bool = False  # the content is the part around the first match
     source: str | None = None
     task: str | None = None
 
 
 def write_fact(caller: Caller, fact: FactDraft, key: str | None = None) -> FactWritten:
+    """Check and append a fact. One that supersedes another inherits its owner, category and tags, unless given."""
     agent = caller.known_agent(fact.agent) if fact.agent else caller.principal.agent
     if caller.principal.agent not in (None, agent):
         caller.must_be_operator("write another agent's facts")
     words = f"{fact.title or ''}\n{fact.content}"
-    if not fact.content.strip() or len(words) > _MOST_CHARACTERS or len(fact.tags) > _MOST_TAGS:
-        raise Refused(
-            f"A fact has some content, of up to {_MOST_CHARACTERS:,} characters, and up to {_MOST_TAGS} tags."
-        )
+    if not fact.content.strip() or len(words) > _MAX_CHARACTERS or len(fact.tags) > _MAX_TAGS:
+        raise Refused(f"A fact has some content, of up to {_MAX_CHARACTERS:,} characters, and up to {_MAX_TAGS} tags.")
     category = label(caller, "category", category_named(fact.category)) if fact.category else classify(words)
     folds = Folds(caller.log)
     facts = folds.add(Facts())
 
     def rule() -> list[Event]:
-        if (older := fact.supersedes and facts.current(fact.supersedes)) and facts.owners[older] not in (None, agent):
+        older = fact.supersedes and facts.current(fact.supersedes)
+        if older and facts.owners[older] not in (None, agent):
             caller.must_be_operator("supersede another agent's fact")
-        earlier = _written(caller, older) if older else None
+        earlier = _event_of_fact(caller, older) if older else None
+        tags = tuple(dict.fromkeys(label(caller, "tag", tag.strip().lstrip("#")) for tag in fact.tags if tag.strip()))
         written = FactWritten(
             fact=facts.next_id,
             agent=agent or (facts.owners[older] if older else None),
             category=earlier.category if earlier and not fact.category else category,
             title=Text.of(fact.title or title_of(caller.log.masker.mask(fact.content))),
             content=Text.of(fact.content),
-            tags=tuple(dict.fromkeys(label(caller, "tag", tag.strip().lstrip("#")) for tag in fact.tags if tag.strip()))
-            or (earlier.tags if earlier else ()),
+            tags=tags or (earlier.tags if earlier else ()),
             supersedes=older or None,
             source=Text.of(fact.source) if fact.source else None,
             task=label(caller, "task's id", fact.task).upper() if fact.task else None,
@@ -80,13 +85,14 @@ def write_fact(caller: Caller, fact: FactDraft, key: str | None = None) -> FactW
     return record.event
 
 
-def _written(fleet: OpenInstance, fact: str) -> FactWritten | None:
+def _event_of_fact(fleet: OpenInstance, fact: str) -> FactWritten | None:
     found = (record.event for record in scan(fleet.log, EventFilter(streams=[FACTS], having=("fact", fact))))
     return next((event for event in found if isinstance(event, FactWritten)), None)
 
 
 def write_procedure(caller: Caller, name: str, content: str) -> VaultNote:
-    if not re.fullmatch(r"\w[\w .-]{0,79}", name := name.strip().removesuffix(".md")):
+    name = name.strip().removesuffix(".md")
+    if not re.fullmatch(r"\w[\w .-]{0,79}", name):
         raise Refused("A procedure's name has up to 80 letters, digits, spaces and . - characters. Choose another.")
     return overwrite_note(caller, f"{PROCEDURES}/{name}.md", content)
 
@@ -101,23 +107,25 @@ def find(
     *,
     superseded: bool = False,
 ) -> list[KnowledgeHit]:
+    """Search the facts, procedures and notes. With no query, list them."""
     if kinds != ("fact",) and not caller.is_past:
         caller.recorder.record_notes()
     query = query and query.encode(errors="replace").decode()
-    agent, category = caller.past_agent(agent) if agent else None, category_named(category) if category else None
+    agent = caller.past_agent(agent) if agent else None
+    category = category_named(category) if category else None
     question = KnowledgeQuery(query, limit, kinds, agent, category, superseded)
     entries = ask_afresh(caller, question, KNOWLEDGE, [FACTS, VAULT]) if caller.is_past else ask(caller, question)
-    return [_spelled(caller, entry, query) for entry in entries]
+    return [_hit(caller, entry, query) for entry in entries]
 
 
-def _spelled(fleet: OpenInstance, entry: KnowledgeEntry, query: str | None) -> KnowledgeHit:
-    content, title = (
-        string(fleet.log, Text(entry.content)),
-        string(fleet.log, Text(entry.title)) if entry.title else entry.id,
-    )
-    if truncated := entry.kind == "note" and len(content) > _EXCERPT:
+def _hit(fleet: OpenInstance, entry: KnowledgeEntry, query: str | None) -> KnowledgeHit:
+    content = string(fleet.log, Text(entry.content))
+    title = string(fleet.log, Text(entry.title)) if entry.title else entry.id
+    truncated = entry.kind == "note" and len(content) > _EXCERPT
+    if truncated:
         spans = highlights(node, content) if query and (node := parse(query)) else []
-        content = content[max(spans[0][0] - _EXCERPT // 4, 0) if spans else 0 :][:_EXCERPT]
+        start = max(spans[0][0] - _EXCERPT // 4, 0) if spans else 0
+        content = content[start : start + _EXCERPT]
     found = replace(KnowledgeHit(**asdict(entry), truncated=truncated), title=title, content=content)
     if (record := record_at(fleet.log, entry.seq)) and isinstance(fact := record.event, FactWritten):
         return replace(found, source=string(fleet.log, fact.source) if fact.source else None, task=fact.task)

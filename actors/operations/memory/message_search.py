@@ -1,4 +1,4 @@
-"""Searching and reading what was said."""
+"""Searching and reading past messages."""
 
 from datetime import datetime
 
@@ -16,16 +16,22 @@ from fleetlog.projections.search import SearchQuery
 
 
 class SearchScope(Struct, frozen=True):
+    """The messages that a search covers."""
+
     agent: str | None = None
     private: bool = False  # the private conversations, in place of the shared ones
     conversation: str | None = None
 
 
 class MessageHit(MessageRow, frozen=True, omit_defaults=True):
+    """A message that was found, with its text and where the query matches."""
+
     highlights: list[tuple[int, int]] | None = None  # offsets into the text, in characters
 
 
 class MemoryStats(Struct, frozen=True):
+    """How many messages and events the log holds, and its size."""
+
     messages: int
     first: datetime | None
     last: datetime | None
@@ -37,7 +43,8 @@ class MemoryStats(Struct, frozen=True):
 def search(
     caller: Caller, query: str, scope: SearchScope, limit: int, on_progress: OnProgress | None = None
 ) -> list[MessageHit]:
-    query, agent = query.encode(errors="replace").decode(), _agent(caller, scope)
+    query = query.encode(errors="replace").decode()
+    agent = _agent(caller, scope)
     if (node := parse(query)) is None:
         return []
     hits = _with_texts(caller, ask(caller, SearchQuery(query, limit, agent, scope.private), on_progress))
@@ -45,22 +52,22 @@ def search(
 
 
 def recent(caller: Caller, scope: SearchScope, limit: int, on_progress: OnProgress | None = None) -> list[MessageHit]:
-    """The oldest of them first."""
-    found = ask(
-        caller, RecentMessagesQuery(limit, _agent(caller, scope), scope.private, scope.conversation), on_progress
-    )
-    return [MessageHit(**asdict(said)) for said in _with_texts(caller, found)]
+    """Return the latest messages, the oldest of them first."""
+    query = RecentMessagesQuery(limit, _agent(caller, scope), scope.private, scope.conversation)
+    found = ask(caller, query, on_progress)
+    return [MessageHit(**asdict(row)) for row in _with_texts(caller, found)]
 
 
 def stats(caller: Caller, on_progress: OnProgress | None = None) -> MemoryStats:
-    tallies, file = ask(caller, MessageCountsQuery(), on_progress), caller.instance.log_file
+    counts = ask(caller, MessageCountsQuery(), on_progress)
+    file = caller.instance.log_file
     return MemoryStats(
-        messages=sum(tally.messages for tally in tallies),
-        first=min((tally.first for tally in tallies), default=None),
-        last=max((tally.last for tally in tallies), default=None),
+        messages=sum(each.messages for each in counts),
+        first=min((each.first for each in counts), default=None),
+        last=max((each.last for each in counts), default=None),
         events=caller.log.head(),
         log_bytes=sum(part.stat().st_size for part in (file, file.with_name(f"{file.name}-wal")) if part.exists()),
-        agents=tallies,
+        agents=counts,
     )
 
 
@@ -74,5 +81,5 @@ def _agent(caller: Caller, scope: SearchScope) -> str | None:
 
 
 def _with_texts(fleet: OpenInstance, found: list[MessageRow]) -> list[MessageRow]:
-    texts = strings(fleet.log, (Text(said.text) for said in found))
-    return [replace(said, text=text) for said, text in zip(found, texts, strict=True)]
+    texts = strings(fleet.log, (Text(row.text) for row in found))
+    return [replace(row, text=text) for row, text in zip(found, texts, strict=True)]

@@ -18,15 +18,17 @@ from fleetlog.events.rules.memory.merging import clash, merged
 from fleetlog.events.text import Text
 from fleetlog.events.vault import IN_VAULT, SYSTEM_STATE, VAULT, FileRecorded
 
-# The version of a note that each caller last saw. It dies with the process, and then a run's start counts.
+# The version of a note that each caller last saw. Without an entry, as after a restart, its run's start counts.
 _last_read: dict[tuple[object, ...], int] = {}
 _READS_KEPT = 10_000
 
 
 class VaultNote(Struct, frozen=True):
+    """A note's content, with its secrets masked, at one version."""
+
     path: str
     content: str
-    version: int  # a seq at which the note read so
+    version: int  # a seq at which the note had this content
 
 
 def read_note(caller: Caller, typed: str) -> VaultNote:
@@ -36,7 +38,7 @@ def read_note(caller: Caller, typed: str) -> VaultNote:
     else:
         caller.recorder.record_notes([path, *_layer_of(caller, path)[1:]])
         content = _current(caller, path)
-        _last_read[_reader(caller, path)] = caller.log.head()
+        _last_read[_reader_key(caller, path)] = caller.log.head()
         if len(_last_read) > _READS_KEPT:
             _last_read.pop(next(iter(_last_read)), None)
     if content is None:
@@ -47,77 +49,87 @@ def read_note(caller: Caller, typed: str) -> VaultNote:
 
 def append_note(caller: Caller, typed: str, text: str) -> VaultNote:
     def added(current: str) -> str:
-        return current + ("\n" if current and not current.endswith("\n") else "") + _ended(text)
+        return current + ("\n" if current and not current.endswith("\n") else "") + _with_final_newline(text)
 
-    known = _known(caller, path := _writable(caller, typed))
+    path = _writable_path(caller, typed)
+    known = _last_seen_text(caller, path)
     return _write(caller, path, added, proposed=None if known is None else added(known))
 
 
 def overwrite_note(caller: Caller, typed: str, text: str, version: int | None = None) -> VaultNote:
-    """Whatever changed since `version` is kept. With none, it is what changed since the caller last saw the note."""
-    path, text = _writable(caller, typed), _ended(text)
+    """Replace a note's text, merging in whatever changed since `version`.
+
+    With no version, it is what changed since the caller last saw the note.
+    """
+    path = _writable_path(caller, typed)
+    text = _with_final_newline(text)
 
     def rewritten(current: str) -> str:
-        base = _known(caller, path) if version is None else text_at(caller, path, version)
+        base = _last_seen_text(caller, path) if version is None else text_at(caller, path, version)
         return _unmasked(caller, text if base is None else merged(base, text, caller.log.masker.mask(current)), current)
 
     return _write(caller, path, rewritten, proposed=text)
 
 
 def revert_note(caller: Caller, seq: int, changed: FileRecorded) -> VaultNote:
+    """Undo the change that event `seq` made to a note, and keep the later ones."""
     earlier = fold(caller.log, PromptFiles(), until=seq - 1).texts.get(changed.path)
     if None in caller.log.bodies([text for text in (earlier, changed.text) if text]):
         raise Refused(f"A text of change {seq} was erased, so it cannot be undone. Edit the note instead.")
     before, after = (string(caller.log, text) if text else "" for text in (earlier, changed.text))
 
     def undone(current: str) -> str | None:
-        if clash(after, before, masked := caller.log.masker.mask(current)):
+        masked = caller.log.masker.mask(current)
+        if clash(after, before, masked):
             raise Refused(
                 f"The lines of change {seq} were changed again. `vault read --at {seq - 1}` has the old ones."
             )
         text = _unmasked(caller, merged(after, before, masked), current)
         return text if text or earlier else None
 
-    return _write(caller, _writable(caller, changed.path.removeprefix(IN_VAULT)), undone, cause=seq)
+    return _write(caller, _writable_path(caller, changed.path.removeprefix(IN_VAULT)), undone, cause=seq)
 
 
 def write_generated(caller: Caller, path: str, text: str) -> VaultNote:
+    """Write a note that Fleetlog generates, and make its file read-only."""
     written = _write(caller, path, lambda _: text)
     (caller.instance.root / path).chmod(0o444)
     return written
 
 
 def text_at(fleet: OpenInstance, path: str, seq: int) -> str:
+    """Return a note's text as of a seq."""
     texts = fold(fleet.log, PromptFiles(), until=max(seq, 0)).texts
     text = next((texts[each] for each in (path, *_layer_of(fleet, path)[1:]) if each in texts), None)
     return _unless_erased(fleet, text)
 
 
 def _unless_erased(fleet: OpenInstance, text: Text | None) -> str:
-    """A merge against nothing keeps both sides."""
+    """Return a text, or "" if it was erased. A merge against an empty base keeps both sides."""
     return (fleet.log.bodies([text])[0] or b"").decode(errors="replace") if text else ""
 
 
-def _reader(caller: Caller, path: str) -> tuple[object, ...]:
+def _reader_key(caller: Caller, path: str) -> tuple[object, ...]:
     return caller.instance.id, caller.by, caller.principal.run, path
 
 
-def _known(caller: Caller, path: str) -> str | None:
-    """The note as the caller read it, or as it was when its run began, with the caller's own changes since."""
-    if not (seen := _last_read.get(_reader(caller, path)) or caller.cause):
+def _last_seen_text(caller: Caller, path: str) -> str | None:
+    """Return the note as the caller last saw it, with the caller's own changes since.
+
+    If it has not read the note, that is as of its run's start.
+    """
+    if not (seen := _last_read.get(_reader_key(caller, path)) or caller.cause):
         return None
     known = text_at(caller, path, seen)
     for record in scan(caller.log, EventFilter(seen, None, [VAULT], having=("path", path))):
-        if isinstance(event := record.event, FileRecorded) and (record.by, event.run) == (
-            caller.by,
-            caller.principal.run,
-        ):
+        event = record.event
+        if isinstance(event, FileRecorded) and record.by == caller.by and event.run == caller.principal.run:
             known = _unless_erased(caller, event.proposed or event.text)
     return known
 
 
 def _unmasked(fleet: OpenInstance, text: str, current: str) -> str:
-    """Callers and the log see a note with its secrets masked. A line that they left alone stays as the file has it."""
+    """Put the secrets back into the lines that a caller left alone. Callers and the log see a note masked."""
     raw = defaultdict[str, deque[str]](deque)
     for line in current.split("\n"):
         raw[fleet.log.masker.mask(line)].append(line)
@@ -125,7 +137,7 @@ def _unmasked(fleet: OpenInstance, text: str, current: str) -> str:
 
 
 def _layer_of(fleet: OpenInstance, path: str) -> tuple[str, ...]:
-    """If the note is a memory.md that prompts hold: it, and the files that stand in for it."""
+    """Return the prompt layer of a memory.md: its path, then those of its fallbacks. Any other note has none."""
     hot = map(hot_layer, ("_team", *fleet.settings.agents))
     return next((layer for layer in hot if vault.leads_into(fleet.instance, path, layer[0])), ())
 
@@ -135,7 +147,7 @@ def _current(fleet: OpenInstance, path: str) -> str | None:
     return next((text for text in texts if text is not None), None)
 
 
-def _writable(caller: Caller, typed: str) -> str:
+def _writable_path(caller: Caller, typed: str) -> str:
     path = vault.path_in(caller.instance, typed)
 
     def is_in(*places: str) -> bool:
@@ -160,7 +172,8 @@ def _write(
     with vault.turn(caller.instance):
         caller.recorder.record_notes([path], has_turn=True)
         current = _current(caller, path)
-        if (text := edit(current or "")) != current:
+        text = edit(current or "")
+        if text != current:
             _must_fit(caller, path, current or "", text or "", is_undoing=cause is not None)
             if text is None:
                 (root / path).unlink(missing_ok=True)
@@ -188,6 +201,6 @@ def _must_fit(fleet: OpenInstance, path: str, current: str, text: str, *, is_und
         )
 
 
-def _ended(text: str) -> str:
+def _with_final_newline(text: str) -> str:
     text = text.replace("\r\n", "\n")
     return text if not text or text.endswith("\n") else f"{text}\n"

@@ -22,6 +22,8 @@ from fleetlog.events.vault import IN_VAULT, VAULT, FileRecorded
 
 
 class VaultChange(Struct, frozen=True):
+    """One change of a note or a fact, with its diff."""
+
     seq: int
     time: datetime
     by: str
@@ -32,7 +34,7 @@ class VaultChange(Struct, frozen=True):
 
 
 def history(fleet: OpenInstance, typed: str | None, limit: int) -> list[VaultChange]:
-    """The latest changes, in order: of one note, or of all notes and facts."""
+    """Return the latest changes, in order: of one note, or of all notes and facts."""
     path = vault.path_in(fleet.instance, typed) if typed else None
     fleet.recorder.record_notes([path] if path else None)
     texts: dict[str, Text | None] = {}
@@ -50,16 +52,18 @@ def _change(fleet: OpenInstance, record: Record, before: Text | None) -> VaultCh
     def lines(text: Text | None) -> list[str]:
         return string(fleet.log, text).splitlines() if text else []
 
-    event, run = record.event, None
+    event = record.event
+    run = None
     if isinstance(event, FileRecorded):
         diff = [line for line in list(unified_diff(lines(before), lines(event.text), n=0))[2:] if line[0] != "@"]
-        name, run = event.path.removeprefix(IN_VAULT), event.run
-        diff = ["(it cannot be read: it is not UTF-8, or over 1 MiB)"] if event.unreadable else diff
+        name = event.path.removeprefix(IN_VAULT)
+        run = event.run
+        if event.unreadable:
+            diff = ["(it cannot be read: it is not UTF-8, or over 1 MiB)"]
     elif isinstance(event, FactWritten):
-        name, diff = (
-            event.fact,
-            [*[f"-{event.supersedes}"] * bool(event.supersedes), *(f"+{n}" for n in lines(event.content))],
-        )
+        name = event.fact
+        diff = [f"-{event.supersedes}"] if event.supersedes else []
+        diff += [f"+{line}" for line in lines(event.content)]
     else:
         name = getattr(event, "fact", "?")
         diff = [f"-{name}"]
@@ -67,13 +71,17 @@ def _change(fleet: OpenInstance, record: Record, before: Text | None) -> VaultCh
 
 
 def revert(caller: Caller, seq: int) -> tuple[str, bool]:
-    """Undo one change, and keep every later one. Returns what it was a change of, and if that holds a mask."""
+    """Undo one change, and keep every later one.
+
+    Returns the note's path or the fact's id, and whether the note's file now holds a mask.
+    """
     caller.must_be_operator("revert a change")
-    match (record := record_at(caller.log, seq)) and record.event:
+    record = record_at(caller.log, seq)
+    match record and record.event:
         case FileRecorded(path=path) as changed if path.startswith(IN_VAULT):
-            head = caller.log.head()
+            head_seq = caller.log.head()
             note = revert_note(caller, seq, changed)
-            if not any(each.cause == seq for each in scan(caller.log, EventFilter(head, None, [VAULT]))):
+            if not any(each.cause == seq for each in scan(caller.log, EventFilter(head_seq, None, [VAULT]))):
                 raise Refused(f"Nothing of change {seq} is left in {note.path}. `fleetlog vault history` shows why.")
             return note.path, MASK in (vault.read_note(caller.instance.root, path) or "")
         case FactWritten(fact=fact, supersedes=older):

@@ -15,8 +15,9 @@ _DOWN = BlockReason("the fleet is down")
 
 
 def of_task(fleet: OpenInstance, name: str) -> BlockReason | None:
-    """None once it is off the board."""
-    scheduler, now = fold_scheduler_state(Folds(fleet.log)), fleet.now()
+    """Return why a task is not running, or None once it is off the board."""
+    scheduler = fold_scheduler_state(Folds(fleet.log))
+    now = fleet.now()
     if not (task := scheduler.board.tasks.get(name)):
         return None
     if held := task.live_claim(now):
@@ -27,18 +28,23 @@ def of_task(fleet: OpenInstance, name: str) -> BlockReason | None:
         return found
     if not fleet.instance.is_running():
         return _DOWN
-    busy, settings = served_claims(scheduler.board, now), scheduler.settings
+    busy = served_claims(scheduler.board, now)
+    settings = scheduler.settings
     if len(busy) >= settings.heartbeat.slots:
         return BlockReason(
             f"all {settings.heartbeat.slots} slots are taken, by {', '.join(each.task for each in busy)}"
         )
-    own = [each for each in busy if each.agent in takers(scheduler, task)]
-    return BlockReason("; ".join(f"{each.agent} is busy with {each.task}" for each in own) or "it is next in turn")
+    busy_takers = [each for each in busy if each.agent in takers(scheduler, task)]
+    return BlockReason(
+        "; ".join(f"{each.agent} is busy with {each.task}" for each in busy_takers) or "it is next in turn"
+    )
 
 
 def of_message(fleet: OpenInstance, agent: str, seq: int) -> BlockReason | None:
-    """None once it is closed."""
-    scheduler, inbox = fold_scheduler_state(folds := Folds(fleet.log)), folds.add(Inbox(agent))
+    """Return why a message has no answer yet, or None once it is closed."""
+    folds = Folds(fleet.log)
+    scheduler = fold_scheduler_state(folds)
+    inbox = folds.add(Inbox(agent))
     if not (turn := inbox.turns.get(seq)):
         return None
     if seq in scheduler.control.held:
@@ -52,11 +58,8 @@ def of_message(fleet: OpenInstance, agent: str, seq: int) -> BlockReason | None:
     ahead = [each for each in inbox.running if each.message.conversation == turn.message.conversation]
     if ahead or len(inbox.running) >= CONVERSATIONS_AT_ONCE:
         return BlockReason(f"it waits behind message {(ahead or inbox.running)[0].seq}")
-    allowed = agent in scheduler.settings.agents and allowance(
-        scheduler.spend, scheduler.settings, agent, None, fleet.now()
-    )
-    return (
-        BlockReason(allowed.reason, allowed.until)
-        if isinstance(allowed, CapReached)
-        else BlockReason("it is next in turn")
-    )
+    if agent in scheduler.settings.agents:
+        allowed = allowance(scheduler.spend, scheduler.settings, agent, None, fleet.now())
+        if isinstance(allowed, CapReached):
+            return BlockReason(allowed.reason, allowed.until)
+    return BlockReason("it is next in turn")

@@ -11,12 +11,12 @@ from fleetlog.events.log.protocol import EventFilter, Log, record_at, scan
 from fleetlog.events.runs import RunStarted
 from fleetlog.events.tasks import BOARD
 
-# All that commits with a run's end stands this near to it.
-_BESIDE = 100
+# The events that commit with a run's end are within this many seqs of it.
+_SAME_APPEND_SPAN = 100
 
 
 def chain(log: Log, record: Record) -> Iterator[Record]:
-    """The event, and then each cause, back to a person's doing."""
+    """Yield the event, and then each of its causes, back to something that a person did."""
     found: Record | None = record
     while found:
         yield found
@@ -24,28 +24,31 @@ def chain(log: Log, record: Record) -> Iterator[Record]:
 
 
 def _cause(log: Log, record: Record) -> Record | None:
-    """A rule that looks at the whole board names no cause, so there it is the event that made its work due."""
+    """Return an event's cause.
+
+    A rule that looks at the whole board names none, so there it is the event that made its work due.
+    """
     event = record.event
     if record.cause:
         return record_at(log, record.cause) if record.cause < record.seq else None
     if isinstance(event, tasks.JobAssigned) or (isinstance(event, tasks.TaskClaimed) and verdict_of(log, record)):
         return record_at(log, record.seq - 1)
     if isinstance(event, VerdictRecorded):
-        served = (after := record_at(log, record.seq + 1)) and verdict_of(log, after) and after
-        return _origin(log, served) if served else None
+        claim = record_at(log, record.seq + 1)
+        return _origin(log, claim) if claim and verdict_of(log, claim) else None
     if isinstance(event, IssueEvent):
-        return None if _is_a_persons(record) else _step_before(log, record)
-    return _origin(log, record) if isinstance(event, tasks.TaskEvent) and not _is_a_persons(record) else None
+        return None if _is_by_a_person(record) else _step_before(log, record)
+    return _origin(log, record) if isinstance(event, tasks.TaskEvent) and not _is_by_a_person(record) else None
 
 
 def verdict_of(log: Log, claim: Record) -> Record | None:
-    """The verdict that commits with a claim of the heartbeat's. A script has none."""
+    """Return the gate's verdict that commits with a claim of the heartbeat's. A script has none."""
     if not isinstance(event := claim.event, tasks.TaskClaimed) or not event.served or event.agent == tasks.SCRIPTS:
         return None
     return record_at(log, claim.seq - 1)
 
 
-def _is_a_persons(record: Record) -> bool:
+def _is_by_a_person(record: Record) -> bool:
     event = record.event
     from_linear = linear.IssueSeen, linear.StateChanged, linear.AssigneeChanged, linear.LabelsChanged, linear.Commented
     return isinstance(event, tasks.TaskAdded) or (isinstance(event, from_linear) and not event.own)
@@ -53,7 +56,7 @@ def _is_a_persons(record: Record) -> bool:
 
 def _origin(log: Log, record: Record) -> Record | None:
     earlier = events_of(log, getattr(record.event, "task", ""), record.seq - 1)
-    calls = (r for r in reversed(earlier) if _is_a_persons(r) and getattr(r.event, "calls_agent", True))
+    calls = (r for r in reversed(earlier) if _is_by_a_person(r) and getattr(r.event, "calls_agent", True))
     return next(calls, None)
 
 
@@ -64,35 +67,38 @@ def _step_before(log: Log, record: Record) -> Record | None:
 
 
 def events_of(log: Log, task: str, until: int | None = None) -> list[Record]:
+    """Return the events of a task or an issue, up to a seq."""
     return list(scan(log, EventFilter(0, until, [BOARD, LINEAR, LINEAR_OUTBOX], having=("task", task))))
 
 
 def aftermath(log: Log, trigger: Record, agent: str, run: str | None = None) -> list[Record]:
-    """The runs that served a message or a job, or one of them: each start, its approvals, and how it ended."""
-    found, start = list[Record](), None
+    """Return what came of a message or a job: the start, approvals and end of each run, or only of `run`."""
+    found = list[Record]()
+    start = None
     for record in scan(log, EventFilter(trigger.seq, None, [agent_stream(agent)], limit=100)):
         event = record.event
         if isinstance(event, RunStarted) and event.trigger == trigger.seq and run in (None, event.run):
-            found += [start := record, *_approvals(log, record, event.run)]
+            start = record
+            found += [record, *_approvals(log, record, event.run)]
         elif event.type == "run.finished" and start and record.cause == start.seq:
             found += [each for each in beside(log, record) if each.cause == start.seq]
             if run or isinstance(trigger.event, tasks.JobAssigned):
                 break
         elif trigger.seq in (getattr(event, "reply_to", None), getattr(event, "job", None)):
-            found += [] if run else [record]
+            if not run:
+                found.append(record)
             break
     return found
 
 
 def beside(log: Log, record: Record) -> Iterator[Record]:
-    """The events around one that have its time and its author, as those of one append do."""
-    around = scan(log, EventFilter(max(record.seq - _BESIDE, 0), record.seq + _BESIDE))
+    """Yield the events around a record that have its time and its author, as those of one append do."""
+    around = scan(log, EventFilter(max(record.seq - _SAME_APPEND_SPAN, 0), record.seq + _SAME_APPEND_SPAN))
     return (each for each in around if (each.time, each.by) == (record.time, record.by))
 
 
 def _approvals(log: Log, start: Record, run: str) -> Iterator[Record]:
     for asked in scan(log, EventFilter(start.seq, None, [APPROVALS], having=("run", run))):
         if isinstance(asked.event, ApprovalRequested):
-            yield from scan(
-                log, EventFilter(asked.seq - 1, None, [APPROVALS], having=("approval", asked.event.approval))
-            )
+            approval = asked.event.approval
+            yield from scan(log, EventFilter(asked.seq - 1, None, [APPROVALS], having=("approval", approval)))

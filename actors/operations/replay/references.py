@@ -19,7 +19,10 @@ _LISTED = 5
 
 
 def resolve(caller: Caller, typed: str) -> Record | Receipt | str:
-    """A task, a workflow or an issue is its name on the board. Words of a title will do, if only one has them."""
+    """Resolve a reference to a record, a run's receipt, or the board's name for a task, a workflow or an issue.
+
+    Words of a title will do, if only one title has them.
+    """
     name = typed.strip().removeprefix("#")
     if re.fullmatch(r"\d{1,15}", name):
         if record := record_at(caller.log, int(name)):
@@ -31,19 +34,20 @@ def resolve(caller: Caller, typed: str) -> Record | Receipt | str:
     if (workflow := workflow_id(name)) and board.workflow(workflow):
         return workflow
     titles = {task.id: task.spec.title for task in (*board.finished.values(), *board.tasks.values())}
-    if (wanted := re.sub(r"^T(?=\d)", "T-", name.upper())) in titles or wanted in board.removed:
+    wanted = re.sub(r"^T(?=\d)", "T-", name.upper())
+    if wanted in titles or wanted in board.removed:
         return wanted
     issues = ask(caller, IssueHistoriesQuery(caller.now()))
     if known := [issue.task for issue in issues if wanted in (issue.task, issue.identifier)]:
         return known[0]
     titles |= {issue.task: Text(issue.title) for issue in issues}
-    spelled = dict(zip(titles, strings(caller.log, titles.values()), strict=True))
-    titled = [task for task, title in spelled.items() if name and name.casefold() in title.casefold()]
+    title_texts = dict(zip(titles, strings(caller.log, titles.values()), strict=True))
+    titled = [task for task, title in title_texts.items() if name and name.casefold() in title.casefold()]
     if len(titled) == 1 and not re.fullmatch(r"[A-Z]+-\d+", wanted):
         return titled[0]
-    near = titled[-_LISTED:] or get_close_matches(wanted[:40], spelled, _LISTED)
-    listed = "; ".join(f"{task} ({' '.join(spelled[task].split())[:50]})" for task in near)
+    near = titled[-_LISTED:] or get_close_matches(wanted[:40], title_texts, _LISTED)
+    listed = "; ".join(f"{task} ({' '.join(title_texts[task].split())[:50]})" for task in near)
     if len(titled) > 1:
         raise NotFound(f"{len(titled)} titles have {name[:60]!r}. Name one, such as: {listed}.")
-    way_out = f"Near it: {listed}." if near else "Give an event's seq, a run (r42), a task (T-7) or an issue (OPS-42)."
-    raise NotFound(f"Nothing is called {name[:60]!r}. {way_out}")
+    hint = f"Near it: {listed}." if near else "Give an event's seq, a run (r42), a task (T-7) or an issue (OPS-42)."
+    raise NotFound(f"Nothing is called {name[:60]!r}. {hint}")

@@ -1,4 +1,4 @@
-"""An event in plain words."""
+"""Describes an event in plain words."""
 
 import tomllib
 from datetime import datetime
@@ -22,11 +22,15 @@ _AUTHORS = {OPERATOR: "The operator", twodo.TWODO: "The phone", "outside": "Anot
 
 
 class EventDescriber(Struct, frozen=True):
+    """A writer of one sentence for each event, in the caller's time zone."""
+
     caller: Caller
-    hushed: bool  # the story has a private conversation that this caller may not read
+    hushed: bool  # texts are hidden, since the events are of a private conversation that this caller may not read
 
     def tell(self, record: Record) -> str:
-        who, event = _who(record.by), record.event
+        """Return the sentence for an event."""
+        who = _who(record.by)
+        event = record.event
         return (
             self._of_agent(who, event)
             or self._of_task(who, event)
@@ -38,12 +42,14 @@ class EventDescriber(Struct, frozen=True):
         )
 
     def quote(self, text: Text) -> str:
+        """Return the start of a text, on one line and in quotes."""
         if self.hushed:
             return "(private)"
         flat = " ".join(string(self.caller.log, text)[: _QUOTED * 20].split())
         return f"“{flat if len(flat) <= _QUOTED else flat[: _QUOTED - 1] + '…'}”"
 
     def clock(self, time: datetime) -> str:
+        """Format a time in the caller's zone."""
         return f"{time.astimezone(self.caller.zone):%a %Y-%m-%d %H:%M}"
 
     def _of_agent(self, who: str, event: Event) -> str | None:
@@ -55,18 +61,17 @@ class EventDescriber(Struct, frozen=True):
             case messages.MessageImported():
                 return f"{who} imported a message of {self.clock(event.occurred_at)}: {self.quote(event.text)}"
             case messages.MessageFailed():
-                return (
-                    f"Message {event.reply_to} was closed with no answer ({event.outcome}): {self.quote(event.reason)}"
-                )
+                reason = self.quote(event.reason)
+                return f"Message {event.reply_to} was closed with no answer ({event.outcome}): {reason}"
             case runs.RunStarted():
                 backend = f"{event.runner} {event.model or ''}".strip()
                 return f"{event.agent} started run {event.run}, on {backend}."
             case runs.RunFinished():
                 how = "ended well" if event.outcome == "ok" else f"ended ({event.outcome})"
-                cost = (
-                    "Its cost is unknown" if event.usage.cost_usd is None else f"It cost {money(event.usage.cost_usd)}"
-                )
-                return f"Run {event.run} {how}{f': {self.quote(event.error)}' if event.error else '.'} {cost}."
+                usd = event.usage.cost_usd
+                cost = "Its cost is unknown" if usd is None else f"It cost {money(usd)}"
+                error = f": {self.quote(event.error)}" if event.error else "."
+                return f"Run {event.run} {how}{error} {cost}."
             case runs.TextWritten():
                 return f"Run {event.run} wrote: {self.quote(event.text)}"
             case runs.ToolReturned():
@@ -133,10 +138,10 @@ class EventDescriber(Struct, frozen=True):
             case workflows.WorkflowStuck():
                 return f"{event.workflow} needs a person."
             case workflows.WorkflowEnded():
-                is_a_verdict = (result := string(self.caller.log, event.result)).startswith(f"Farm {event.workflow}: ")
-                return (
-                    result if is_a_verdict else f"{event.workflow} ended ({event.outcome}): {self.quote(event.result)}"
-                )
+                result = string(self.caller.log, event.result)
+                if result.startswith(f"Farm {event.workflow}: "):  # a farm's verdict is a sentence already
+                    return result
+                return f"{event.workflow} ended ({event.outcome}): {self.quote(event.result)}"
         return None
 
     def _of_issue(self, event: Event) -> str | None:
@@ -171,7 +176,8 @@ class EventDescriber(Struct, frozen=True):
     def _of_fleet(self, who: str, event: Event) -> str | None:
         match event:
             case budget.VerdictRecorded():
-                verb = "let through" if event.allowed else "held back" if event.enforced else "would have held back"
+                blocked = "held back" if event.enforced else "would have held back"
+                verb = "let through" if event.allowed else blocked
                 source, _, priority = event.tier.partition(":")
                 kind = f"{'issues' if source == 'linear' else 'tasks'} of {priority.replace('unset', 'no')} priority"
                 return f"On {event.backend}, the gate {verb} {kind if priority else 'critical work'}: {event.reason}."

@@ -1,4 +1,4 @@
-"""A user's SQL."""
+"""Runs a user's SQL query on the log, in a process of its own."""
 
 import subprocess
 import sys
@@ -15,15 +15,18 @@ from fleetlog.events.duration import span
 from fleetlog.events.errors import Refused
 from fleetlog.projections.requests import TOO_SLOW
 
-_MOST_CHARACTERS = 100_000
+_MAX_CHARACTERS = 100_000
 
 
 @contextmanager
 def run_sql(caller: Caller, query: str, limit: timedelta) -> Iterator[tuple[list[str], Iterator[list[Any]]]]:
-    """The columns and the rows. Those wait in a file, so that a query which fails late has printed nothing."""
+    """Run a query, and yield its columns and its rows.
+
+    The rows wait in a file, so that a query which fails late has printed nothing.
+    """
     caller.must_be_operator("query the whole log")
-    if len(query) > _MOST_CHARACTERS or limit <= timedelta(0):
-        raise Refused(f"A query has up to {_MOST_CHARACTERS:,} characters, and a --timeout such as 30s.")
+    if len(query) > _MAX_CHARACTERS or limit <= timedelta(0):
+        raise Refused(f"A query has up to {_MAX_CHARACTERS:,} characters, and a --timeout such as 30s.")
     with TemporaryDirectory(prefix="fleetlog-") as spill, TemporaryFile() as answer:
         request = str(caller.instance.log_file), spill, query.encode(errors="replace").decode(), limit.total_seconds()
         child = subprocess.run(

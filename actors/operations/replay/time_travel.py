@@ -11,7 +11,10 @@ from fleetlog.events.rules.parsing.times import parse_time
 
 
 def at(caller: Caller, typed: str | None) -> Caller:
-    """At a seq or a time. A time that is yet to come shows what holds then if nothing more happens."""
+    """Return a caller that sees the log as of a seq or a time.
+
+    A future time shows what holds then if nothing more happens.
+    """
     if typed is None:
         return caller
     if not re.fullmatch(r"\d{1,9}", typed.strip()):

@@ -1,4 +1,4 @@
-"""A run as a list of scenes, for the terminal and for pages."""
+"""A run as a timeline, for the terminal and for pages."""
 
 from datetime import tzinfo
 from typing import Literal
@@ -20,16 +20,20 @@ from fleetlog.events.workflows import CheckFinished, WorkDelivered, WorkMerged
 
 
 class TimelineEntry(Struct, frozen=True):
+    """One entry of a run's timeline: an input, a step or its ending."""
+
     kind: Literal["input", "text", "call", "result", "failure", "note", "diff", "ending"]
     title: str
     body: str = ""
-    after_s: float | None = None  # of a step
+    after_s: float | None = None  # from the run's start to a step
     step: int | None = None  # its number, from 1
     seq: int | None = None
 
 
 def heading(found: Receipt, zone: tzinfo) -> list[str]:
-    started, commit = found.started, commit_of(found)
+    """Return the lines that introduce a run: its outcome, its runner and its folder."""
+    started = found.started
+    commit = commit_of(found)
     runner = f"{started.runner} {found.model or ''}".strip()
     took = "" if found.seconds is None else f" after {found.seconds:.1f} s"
     return [
@@ -40,32 +44,33 @@ def heading(found: Receipt, zone: tzinfo) -> list[str]:
 
 
 def timeline(log: Log, found: Receipt, zone: tzinfo) -> list[TimelineEntry]:
-    started, finished, trigger = found.started, found.finished, found.trigger
+    """Return a run's trigger, prompts, steps, result and cost, in that order."""
+    started = found.started
+    finished = found.finished
+    trigger = found.trigger
     if isinstance(trigger.event, MessageReceived):
         title = f"Trigger: message {trigger.seq} from {trigger.by}, {local(trigger.time, zone)}"
         first = TimelineEntry("input", title, string(log, trigger.event.text))
     else:
         first = TimelineEntry("input", f"Trigger: task {started.task}, served by the heartbeat as event {trigger.seq}")
     trimmed = f" ({started.trimmed} earlier messages did not fit)" if started.trimmed else ""
-    said = finished and (finished.reply or finished.error)
+    ending = []
+    if finished and (result := finished.reply or finished.error):
+        ending.append(TimelineEntry("ending", "Reply" if finished.reply else "Error", string(log, result)))
     return [
         first,
         TimelineEntry("input", "System prompt", "".join(strings(log, started.prompt.system))),
         TimelineEntry("input", f"Prompt{trimmed}", "".join(strings(log, started.prompt.user))),
         *step_entries(log, found),
-        *(
-            [TimelineEntry("ending", "Reply" if finished.reply else "Error", string(log, said))]
-            if finished and said
-            else []
-        ),
+        *ending,
         TimelineEntry("ending", f"Cost: {cost_line(usage_of(found))}"),
     ]
 
 
 def step_entries(log: Log, found: Receipt) -> list[TimelineEntry]:
-    told = ((step.seq, _step(log, step, (step.time - found.start.time).total_seconds())) for step in found.steps)
-    shown = ((seq, scene) for seq, scene in told if scene)
-    return [replace(scene, step=number, seq=seq) for number, (seq, scene) in enumerate(shown, 1)]
+    entries = ((step.seq, _step(log, step, (step.time - found.start.time).total_seconds())) for step in found.steps)
+    shown = ((seq, entry) for seq, entry in entries if entry)
+    return [replace(entry, step=number, seq=seq) for number, (seq, entry) in enumerate(shown, 1)]
 
 
 def cost_line(usage: runs.Usage) -> str:
@@ -86,18 +91,17 @@ def _step(log: Log, step: Record, after_s: float) -> TimelineEntry | None:
         case runs.ToolReturned(output=output):
             return TimelineEntry("result", "the tool returned", string(log, output), after_s)
         case runs.ContextCompacted(summary=summary, tokens_before=tokens):
-            return TimelineEntry(
-                "note", f"summarised its steps, at about {tokens:,} tokens", string(log, summary), after_s
-            )
+            title = f"summarised its steps, at about {tokens:,} tokens"
+            return TimelineEntry("note", title, string(log, summary), after_s)
         case runs.RunResumed(earlier=earlier):
             return TimelineEntry("note", f"went on from the steps of {earlier}", "", after_s)
         case runs.RunNoted(text=text):
             return TimelineEntry("note", string(log, text), "", after_s)
         case runs.RunEnvironmentReady(sandbox=sandbox, network=network, origins=origins):
-            walls = "no sandbox" if sandbox == "none" else f"a {sandbox} sandbox{'' if network else ' with no network'}"
-            return TimelineEntry(
-                "note", f"it has {walls}", "\n".join(f"{k} ({layer})" for k, layer in origins.items()), after_s
-            )
+            offline = "" if network else " with no network"
+            title = "it has no sandbox" if sandbox == "none" else f"it has a {sandbox} sandbox{offline}"
+            body = "\n".join(f"{name} ({layer})" for name, layer in origins.items())
+            return TimelineEntry("note", title, body, after_s)
         case runs.CommandExpanded(name=name, text=text):
             return TimelineEntry("note", f"/{name} added this to the prompt", string(log, text), after_s)
         case runs.CheckedOut(branch=branch, commit=commit):
@@ -105,14 +109,12 @@ def _step(log: Log, step: Record, after_s: float) -> TimelineEntry | None:
         case runs.WorkChanged(diff=diff):
             return TimelineEntry("diff", "changed files", string(log, diff), after_s)
         case CheckFinished(name=name, command=command, passed=passed, output=output):
-            told = f"the {name} command {'passed' if passed else 'failed'}"
-            return TimelineEntry(
-                "result" if passed else "failure", told, f"$ {string(log, command)}\n{string(log, output)}", after_s
-            )
+            title = f"the {name} command {'passed' if passed else 'failed'}"
+            body = f"$ {string(log, command)}\n{string(log, output)}"
+            return TimelineEntry("result" if passed else "failure", title, body, after_s)
         case WorkDelivered(merged=WorkMerged() as merged):
-            return TimelineEntry(
-                "note", f"its work was merged into {merged.branch}, as {merged.commit[:12]}", "", after_s
-            )
+            title = f"its work was merged into {merged.branch}, as {merged.commit[:12]}"
+            return TimelineEntry("note", title, "", after_s)
         case WorkDelivered(problem=Text() as problem):
             return TimelineEntry("failure", "its work was not taken", string(log, problem), after_s)
         case WorkDelivered(conflicts=conflicts) if conflicts:

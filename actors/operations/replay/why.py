@@ -27,7 +27,7 @@ from fleetlog.events.tasks import BOARD, JobAssigned, TaskAdded, TaskClaimed
 from fleetlog.events.twodo import TWODO
 from fleetlog.projections.runs import RunsQuery
 
-_CLAIMS_TOLD = 5
+_CLAIMS_SHOWN = 5
 _BOOKKEEPING = (
     "budget.settled",
     "budget.reserved",
@@ -40,6 +40,8 @@ _BOOKKEEPING = (
 
 
 class Cause(Struct, frozen=True):
+    """One event of an explanation, with its sentence."""
+
     seq: int
     time: datetime
     type: str
@@ -47,59 +49,68 @@ class Cause(Struct, frozen=True):
 
 
 class Explanation(Struct, frozen=True, kw_only=True):
+    """The answer to `why`: a chain of events, what its runs cost, and what blocks the subject now."""
+
     subject: str
     chain: list[Cause]  # in order
     left_out: int = 0  # earlier claims of a task
     runs: list[str]
     cost_usd: float | None
     block_reason: BlockReason | None = None
-    summary: list[str]  # the cost and the holdup, as sentences
+    summary: list[str]  # the cost and the block reason, as sentences
 
 
 def why(caller: Caller, typed: str) -> Explanation:
-    log, found, left_out, block_reason = caller.log, resolve(caller, typed), 0, None
+    """Explain an event, a run, a task, a workflow or an issue."""
+    log = caller.log
+    found = resolve(caller, typed)
+    left_out = 0
+    block_reason = None
     if isinstance(found, Receipt):
         subject = f"run {found.started.run}"
         records = [*chain(log, found.start), *aftermath(log, found.trigger, found.started.agent, found.started.run)]
     elif isinstance(found, Record):
-        subject, (records, block_reason) = f"event {found.seq}", _of_event(caller, found)
+        subject = f"event {found.seq}"
+        records, block_reason = _of_event(caller, found)
     elif workflow := _workflow(log, found):
-        subject, records = found, _of_workflow(log, found, workflow)
+        subject = found
+        records = _of_workflow(log, found, workflow)
     else:
-        subject, (records, left_out), block_reason = found, _of_task(log, found), block_reasons.of_task(caller, found)
+        subject = found
+        records, left_out = _of_task(log, found)
+        block_reason = block_reasons.of_task(caller, found)
     records += [
         end for start in records if isinstance(start.event, RunStarted) for end in _end_of(log, start, start.event)
     ]
-    told = {r.seq: r for r in records if not _is_bookkeeping(r) or r == found}
-    teller = EventDescriber(caller, any(_is_private_from(caller, record) for record in records))
-    costs = {r.event.run: None for r in records if isinstance(r.event, RunStarted)} | {
-        r.event.run: r.event.usage.cost_usd for r in records if isinstance(r.event, RunFinished)
-    }
+    shown = {r.seq: r for r in records if not _is_bookkeeping(r) or r == found}
+    describer = EventDescriber(caller, any(_is_private_from(caller, record) for record in records))
+    costs: dict[str, float | None] = {r.event.run: None for r in records if isinstance(r.event, RunStarted)}
+    costs |= {r.event.run: r.event.usage.cost_usd for r in records if isinstance(r.event, RunFinished)}
     if isinstance(found, str):
         tasks = workflow.members if (workflow := _workflow(log, found)) else [found]
         costs = {run.id: run.cost_usd for task in tasks for run in reversed(ask(caller, RunsQuery(task=task)))}
     known = [cost for cost in costs.values() if cost is not None]
     return Explanation(
         subject=subject,
-        chain=[Cause(seq, r.time, r.event.type, teller.tell(r)) for seq, r in sorted(told.items())],
+        chain=[Cause(seq, r.time, r.event.type, describer.tell(r)) for seq, r in sorted(shown.items())],
         left_out=left_out,
         runs=list(costs),
         cost_usd=total(known),
         block_reason=block_reason,
-        summary=_summary(teller, len(costs), known, block_reason),
+        summary=_summary(describer, len(costs), known, block_reason),
     )
 
 
 def _of_event(fleet: OpenInstance, found: Record) -> tuple[list[Record], BlockReason | None]:
-    log, event = fleet.log, found.event
+    log = fleet.log
+    event = found.event
     records = list(chain(log, found))
     match event:
         case MessageReceived(workflow=str(name)) if workflow := _workflow(log, name):
             return [*records, *_of_workflow(log, name, workflow)], None
         case MessageReceived():
-            return [*records, *aftermath(log, found, event.agent)], block_reasons.of_message(
-                fleet, event.agent, found.seq
-            )
+            records += aftermath(log, found, event.agent)
+            return records, block_reasons.of_message(fleet, event.agent, found.seq)
         case JobAssigned():
             return [*records, *aftermath(log, found, event.agent)], None
         case TaskClaimed():
@@ -115,19 +126,19 @@ def _served(log: Log, claim: Record) -> list[Record]:
 
 
 def _of_task(log: Log, task: str) -> tuple[list[Record], int]:
-    own = events_of(log, task)
-    claims = [record for record in own if isinstance(record.event, TaskClaimed)]
-    since = claims[-_CLAIMS_TOLD].seq if len(claims) > _CLAIMS_TOLD else 0
-    records = [*chain(log, own[0]), *(record for record in own if record.seq >= since)]
+    events = events_of(log, task)
+    claims = [record for record in events if isinstance(record.event, TaskClaimed)]
+    since = claims[-_CLAIMS_SHOWN].seq if len(claims) > _CLAIMS_SHOWN else 0
+    records = [*chain(log, events[0]), *(record for record in events if record.seq >= since)]
     records += scan(log, EventFilter(since, None, [TWODO], ["twodo.conflict"], having=("task", task)))
-    for claim in claims[-_CLAIMS_TOLD:]:
+    for claim in claims[-_CLAIMS_SHOWN:]:
         records += filter(None, [verdict_of(log, claim), *_served(log, claim)])
-    # A branch of a farm is told with the verdict on all of them.
-    if isinstance(added := own[0].event, TaskAdded) and (role := added.spec.role) and role.kind == "try":
+    # A branch of a farm is shown with the verdict on all of them.
+    if isinstance(added := events[0].event, TaskAdded) and (role := added.spec.role) and role.kind == "try":
         records += scan(
-            log, EventFilter(own[0].seq, None, [BOARD], ["workflow.ended"], having=("workflow", role.workflow))
+            log, EventFilter(events[0].seq, None, [BOARD], ["workflow.ended"], having=("workflow", role.workflow))
         )
-    return records, max(len(claims) - _CLAIMS_TOLD, 0)
+    return records, max(len(claims) - _CLAIMS_SHOWN, 0)
 
 
 def _workflow(log: Log, name: str) -> Workflow | None:
@@ -135,14 +146,13 @@ def _workflow(log: Log, name: str) -> Workflow | None:
 
 
 def _of_workflow(log: Log, name: str, workflow: Workflow) -> list[Record]:
-    own = list(scan(log, EventFilter(workflow.seq - 1, None, [BOARD], having=("workflow", name))))
-    troubles = scan(
-        log, EventFilter(workflow.seq, own[-1].seq if workflow.ended else None, [BOARD], ["task.failed", "task.parked"])
-    )
+    events = list(scan(log, EventFilter(workflow.seq - 1, None, [BOARD], having=("workflow", name))))
+    until = events[-1].seq if workflow.ended else None
+    failures = scan(log, EventFilter(workflow.seq, until, [BOARD], ["task.failed", "task.parked"]))
     return [
-        *chain(log, own[0]),
-        *own,
-        *(each for each in troubles if getattr(each.event, "task", "") in workflow.members),
+        *chain(log, events[0]),
+        *events,
+        *(each for each in failures if getattr(each.event, "task", "") in workflow.members),
     ]
 
 
@@ -163,18 +173,17 @@ def _is_bookkeeping(record: Record) -> bool:
 
 
 def _is_private_from(caller: Caller, record: Record) -> bool:
-    """Someone in Telegram may be asking in a group."""
+    """Say whether a private record must be hidden from the caller. Someone in Telegram may be asking in a group."""
     is_trusted = caller.by == OPERATOR or caller.principal.agent == getattr(record.event, "agent", "")
     return bool(getattr(record.event, "private", False)) and not is_trusted
 
 
-def _summary(teller: EventDescriber, runs: int, costs: list[float], block_reason: BlockReason | None) -> list[str]:
+def _summary(describer: EventDescriber, runs: int, costs: list[float], block_reason: BlockReason | None) -> list[str]:
     lines = []
     if runs:
         partly = " or more" if 0 < len(costs) < runs else ""
-        lines.append(f"Cost: {money(total(costs))}{partly}, in {runs} run{'s' * (runs > 1)}.")
+        lines.append(f"Cost: {money(total(costs))}{partly}, in {runs} run{'s' if runs > 1 else ''}.")
     if block_reason:
-        lines.append(
-            f"Now: {block_reason.reason}{f', until {teller.clock(block_reason.until)}' if block_reason.until else ''}."
-        )
+        until = f", until {describer.clock(block_reason.until)}" if block_reason.until else ""
+        lines.append(f"Now: {block_reason.reason}{until}.")
     return lines

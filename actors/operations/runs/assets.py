@@ -1,4 +1,4 @@
-"""Which skills, commands, subagents and sidecars count where."""
+"""Finds the skills, commands, subagents and sidecars that apply to an agent or a folder."""
 
 from pathlib import Path
 
@@ -14,15 +14,17 @@ def layers_at(fleet: OpenInstance, workdir: Path) -> list[AssetLayer]:
 
 
 def assets_of(fleet: OpenInstance, agent: str, workdir: Path | None = None) -> AssetCatalogue:
-    own = fleet.settings.agents.get(agent)
-    return catalogue(layers_at(fleet, workdir or fleet.instance.workdir(agent, own.workdir if own else None)))
+    """Read the assets that apply to an agent in a folder, by default its work directory."""
+    agent_settings = fleet.settings.agents.get(agent)
+    configured = agent_settings.workdir if agent_settings else None
+    return catalogue(layers_at(fleet, workdir or fleet.instance.workdir(agent, configured)))
 
 
 def purposes(assets: AssetCatalogue) -> dict[str, str]:
-    """Of all that can be typed after a slash."""
-    said = {name: each.description for name, each in (assets.skills | assets.commands).items()}
-    said |= {name: purpose_of(found) for name, found in assets.workflows.items() if assets.workflow(name)}
-    return {name: " ".join(purpose.split())[:100] for name, purpose in said.items()}
+    """Return a one-line description of each asset that can be typed after a slash."""
+    descriptions = {name: each.description for name, each in (assets.skills | assets.commands).items()}
+    descriptions |= {name: purpose_of(found) for name, found in assets.workflows.items() if assets.workflow(name)}
+    return {name: " ".join(purpose.split())[:100] for name, purpose in descriptions.items()}
 
 
 def purpose_of(workflow: WorkflowFile) -> str:

@@ -1,4 +1,4 @@
-"""From patterns of failure to cards, proposals and eval cases."""
+"""Turns patterns of failure in past runs into cards, proposals and eval cases."""
 
 import re
 import tomllib
@@ -30,11 +30,13 @@ from fleetlog.events.rules.runs.failure_cards import FailureCard, FailureCards
 from fleetlog.events.runs import RunFinished, RunStarted
 from fleetlog.events.text import Text
 
-_EVIDENCE = 20
-_WORDS = tomllib.loads(Path(__file__).with_name("proposals.toml").read_text("utf-8"))
+_MAX_EVIDENCE_RUNS = 20
+_TEMPLATES = tomllib.loads(Path(__file__).with_name("proposals.toml").read_text("utf-8"))
 
 
 class FailureCardRow(Struct, frozen=True, kw_only=True):
+    """A failure card as it is shown: one pattern in one agent's runs, with its evidence."""
+
     id: str
     pattern: Pattern
     agent: str
@@ -48,6 +50,8 @@ class FailureCardRow(Struct, frozen=True, kw_only=True):
 
 
 class EvalResult(Struct, frozen=True, kw_only=True):
+    """The result of running an eval case."""
+
     case: str
     card: str
     run: str
@@ -58,12 +62,17 @@ class EvalResult(Struct, frozen=True, kw_only=True):
 
 
 def scan_runs(caller: Caller, since: datetime, patterns: Sequence[Pattern], *, write: bool) -> list[FailureCardRow]:
-    """A finding that has a card keeps its id. Unless it is written, a new one has none."""
+    """Look for patterns of failure in the runs since a time, and return a card for each finding.
+
+    A finding that has a card keeps its id. Without `write`, a new one gets none.
+    """
     from fleetlog.projections.detectors import detect
 
     caller.must_be_operator("scan the runs")
-    findings, folds = detect(caller.log, patterns, caller.log.seq_at(since)), Folds(caller.log)
-    state, found = folds.add(FailureCards()), list[CardFound]()
+    findings = detect(caller.log, patterns, caller.log.seq_at(since))
+    folds = Folds(caller.log)
+    state = folds.add(FailureCards())
+    found = list[CardFound]()
 
     def rule() -> list[CardFound]:
         names = {(c.found.pattern, c.found.agent, c.found.subject): name for name, c in state.cards.items()}
@@ -75,13 +84,9 @@ def scan_runs(caller: Caller, since: datetime, patterns: Sequence[Pattern], *, w
                 pattern=each.pattern,
                 agent=each.agent,
                 subject=each.subject,
-                severity="high"
-                if len(each.runs) >= 5
-                else "medium"
-                if len(each.runs) >= 2 or each.count >= 10
-                else "low",
+                severity=_severity(len(each.runs), each.count),
                 count=each.count,
-                runs=tuple(each.runs[:_EVIDENCE]),
+                runs=tuple(each.runs[:_MAX_EVIDENCE_RUNS]),
                 latest=each.latest,
             )
             for each in findings
@@ -96,6 +101,12 @@ def scan_runs(caller: Caller, since: datetime, patterns: Sequence[Pattern], *, w
     ]
 
 
+def _severity(runs: int, occurrences: int) -> Severity:
+    if runs >= 5:
+        return "high"
+    return "medium" if runs >= 2 or occurrences >= 10 else "low"
+
+
 def list_cards(fleet: OpenInstance) -> list[FailureCardRow]:
     return [_row(fleet, card) for card in fold(fleet.log, FailureCards()).cards.values()]
 
@@ -105,8 +116,10 @@ def show_card(fleet: OpenInstance, typed: str) -> FailureCardRow:
 
 
 def triage(caller: Caller, typed: str, note: str, status: CardStatus | None) -> FailureCardRow:
+    """Add a note to a card, and change its status if one is given."""
     caller.must_be_operator("triage a card")
-    state = (folds := Folds(caller.log)).add(FailureCards())
+    folds = Folds(caller.log)
+    state = folds.add(FailureCards())
     card = state.card(typed)
     folds.decide(
         lambda: [CardTriaged(card=card.found.card, status=status or card.status, note=Text.of(note))], caller.by
@@ -115,16 +128,19 @@ def triage(caller: Caller, typed: str, note: str, status: CardStatus | None) -> 
 
 
 def propose(caller: Caller, typed: str, *, write: bool) -> tuple[str, str | None]:
-    """The proposal, and its note's path if it was written."""
+    """Return a proposal for fixing a card's failure, and its note's path if it was written to the vault."""
     found = fold(caller.log, FailureCards()).card(typed).found
-    seen, steps, check = (_worded(found, part) for part in ("seen", "try", "check"))
+    seen, steps, check = (_fill_template(found, part) for part in ("seen", "try", "check"))
     text = f"# {found.card}: {found.pattern}\n\n{seen}\n\n## Try\n\n{steps}\n## Check\n\n{check}\n"
-    return text, overwrite_note(caller, f"Improvements/{found.card}.md", text).path if write else None
+    path = overwrite_note(caller, f"Improvements/{found.card}.md", text).path if write else None
+    return text, path
 
 
 def make_case(caller: Caller, typed: str, evidence: int, *, write: bool) -> CaseMade:
+    """Make an eval case from one of a card's runs, which `evidence` gives by its index."""
     caller.must_be_operator("make an eval case")
-    state = (folds := Folds(caller.log)).add(FailureCards())
+    folds = Folds(caller.log)
+    state = folds.add(FailureCards())
     found = state.card(typed).found
     if evidence >= len(found.runs):
         raise Refused(f"{found.card} has the evidence rows 0 to {len(found.runs) - 1}. Give one of those.")
@@ -138,13 +154,15 @@ def make_case(caller: Caller, typed: str, evidence: int, *, write: bool) -> Case
 
 
 def judge_case(caller: Caller, typed: str, *, write: bool) -> EvalResult:
-    """Replays the case's run, and its agent's runs since the case was made, through the card's detector."""
+    """Replay the case's run, and its agent's runs since the case was made, through the card's detector."""
     from fleetlog.projections.detectors import detect
 
     caller.must_be_operator("run an eval case")
-    state, log = fold(caller.log, FailureCards()), caller.log
+    state = fold(caller.log, FailureCards())
+    log = caller.log
     case = state.case(typed)
-    card, recorded = state.cards[case.card].found, receipt(caller, case.run)
+    card = state.cards[case.card].found
+    recorded = receipt(caller, case.run)
 
     findings = detect(log, [card.pattern], recorded.start.seq - 1)
     showing = [run for f in findings if (f.agent, f.subject) == (card.agent, card.subject) for run in f.runs]
@@ -154,8 +172,11 @@ def judge_case(caller: Caller, typed: str, *, write: bool) -> EvalResult:
     ]
     started = {event.run for event in since if isinstance(event, RunStarted)}
     ended = sum(isinstance(event, RunFinished) and event.run in started for event in since)
-    again, reproduces = [run for run in showing if run in started], case.run in showing
-    result: Judgement = "failed" if again or not reproduces else "passed" if ended else "waiting"
+    recurrences = [run for run in showing if run in started]
+    reproduces = case.run in showing
+    result: Judgement = "passed" if ended else "waiting"
+    if recurrences or not reproduces:
+        result = "failed"
     if write and result != case.result:
         log.append(AppendRequest([CaseJudged(card=case.card, case=case.id, result=result)], caller.by))
     return EvalResult(
@@ -165,7 +186,7 @@ def judge_case(caller: Caller, typed: str, *, write: bool) -> EvalResult:
         result=result,
         reproduces=reproduces,
         runs_since=ended,
-        recurrences=again,
+        recurrences=recurrences,
     )
 
 
@@ -177,12 +198,12 @@ def _row(fleet: OpenInstance, card: FailureCard) -> FailureCardRow:
     facts = {name: getattr(card.found, name) for name in ("pattern", "agent", "subject", "severity", "count", "runs")}
     notes = strings(fleet.log, card.notes)
     return FailureCardRow(
-        id=card.found.card, status=card.status, summary=_worded(card.found, "seen"), notes=notes, **facts
+        id=card.found.card, status=card.status, summary=_fill_template(card.found, "seen"), notes=notes, **facts
     )
 
 
-def _worded(found: CardFound, part: str) -> str:
+def _fill_template(found: CardFound, part: str) -> str:
     runs = ", ".join(found.runs[:3]) + (" and others" if found.runs[3:] else "")
     subject = re.sub(r"[^\w.-]", "_", found.subject)[:80]  # a model can name a tool as it likes
     facts = {"agent": found.agent, "subject": subject, "count": found.count, "runs": runs, "run": found.runs[0]}
-    return Template((_WORDS | _WORDS[found.pattern])[part]).substitute(facts, card=found.card)
+    return Template((_TEMPLATES | _TEMPLATES[found.pattern])[part]).substitute(facts, card=found.card)

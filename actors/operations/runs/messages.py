@@ -21,7 +21,7 @@ _CONVERSATION = re.compile(r"[\w.:-]{1,64}")
 
 
 class SendOptions(Struct, frozen=True, kw_only=True):
-    """Where a message goes, and how it is to be answered."""
+    """The options of a message: where it goes, and how it is to be answered."""
 
     agent: str
     conversation: str = MAIN
@@ -34,7 +34,8 @@ class SendOptions(Struct, frozen=True, kw_only=True):
 
 def compose_message(caller: Caller, options: SendOptions, text: str) -> MessageReceived:
     """Build a message without appending it. Raises Refused for one that may not be sent."""
-    agent, body = caller.known_agent(options.agent), Text.of(text)
+    agent = caller.known_agent(options.agent)
+    body = Text.of(text)
     if body.size > MAX_MESSAGE_BYTES:
         raise Refused(f"The message has {body.size:,} bytes, over the limit of 1 MiB. Send a file's path instead.")
     if sum(file.body.size for file in options.attachments) > MAX_ATTACHED_BYTES:
@@ -42,7 +43,8 @@ def compose_message(caller: Caller, options: SendOptions, text: str) -> MessageR
     if not text.strip() and not options.attachments:
         raise Refused("The message is empty. Give some text, or `-` to read it from standard input.")
     conversation = conversation_named(options.conversation)
-    if private := conversation.partition(":")[0] == PRIVATE:
+    private = conversation.partition(":")[0] == PRIVATE
+    if private:
         caller.must_be_operator("write in a private conversation")
     served = caller.served
     if served and served.private:  # what is said in private stays so when it is passed on

@@ -28,6 +28,8 @@ _RUN = re.compile(r"r?(\d{1,15})(?:-(\d{1,6}))?")
 
 
 class Receipt(Struct, frozen=True):
+    """All that the log has of one run: its trigger, its start, its steps and its end."""
+
     trigger: Record
     start: Record
     started: RunStarted
@@ -49,30 +51,29 @@ class Receipt(Struct, frozen=True):
 
 
 def receipt(caller: Caller, typed: str | None) -> Receipt:
-    """Of the run named or, with no name, of the last one."""
+    """Read the receipt of the run named or, with no name, of the last one."""
     log = caller.log
     name = (typed or _last_run(log)).strip().lower()
-    trigger = record_at(log, int(found[1])) if (found := _RUN.fullmatch(name)) else None
+    found = _RUN.fullmatch(name)
+    trigger = record_at(log, int(found[1])) if found else None
     start = end = None
     if found and trigger and isinstance(trigger.event, AgentEvent):
         if caller.principal.agent != trigger.event.agent and getattr(trigger.event, "private", False):
             caller.must_be_operator("read another agent's private conversations")
-        start, end = _bounds(log, trigger, run_id(trigger.seq, int(found[2] or 1)))
+        start, end = _start_and_end(log, trigger, run_id(trigger.seq, int(found[2] or 1)))
     if not (trigger and start and isinstance(start.event, RunStarted)):
-        near = (
-            f" Near it are {', '.join(runs)}."
-            if (runs := runs_near(log, int(found[1]) if found else log.head()))
-            else ""
-        )
+        runs = runs_near(log, int(found[1]) if found else log.head())
+        near = f" Near it are {', '.join(runs)}." if runs else ""
         raise NotFound(f"There is no run {name[:40]!r}.{near} `fleetlog runs` lists them.")
-    own = run_stream(start.event.run)
-    during = scan(log, EventFilter(start.seq, end.seq if end else None, [own, BUDGET]))
-    steps = [r for r in during if r.stream == own or (r.cause == start.seq and r.event.type == "budget.reading")]
+    stream = run_stream(start.event.run)
+    during = scan(log, EventFilter(start.seq, end.seq if end else None, [stream, BUDGET]))
+    steps = [r for r in during if r.stream == stream or (r.cause == start.seq and r.event.type == "budget.reading")]
     finished = end.event if end and isinstance(end.event, RunFinished) else None
     return Receipt(trigger, start, start.event, steps, end, finished)
 
 
 def runs_near(log: LogFile, seq: int) -> list[str]:
+    """Return the three runs whose triggers are nearest to a seq."""
     seq = min(seq, log.head())
     around = scan(log, EventFilter(max(seq - _NEAR, 0), seq + _NEAR, types=["run.started"]))
     starts = sorted(
@@ -90,12 +91,16 @@ def diff_of(log: Log, found: Receipt) -> str:
 
 
 def usage_of(found: Receipt) -> Usage:
+    """Return a run's final usage or, while it runs, the last that it reported."""
     so_far = (step.event.usage for step in reversed(found.steps) if isinstance(step.event, UsageReported))
     return found.finished.usage if found.finished else next(so_far, Usage())
 
 
 def spelled_receipt(log: Log, found: Receipt) -> dict[str, object]:
-    started, finished, prompt = found.started, found.finished, found.started.prompt
+    """Return a receipt as scripts read it, with its texts in place."""
+    started = found.started
+    finished = found.finished
+    prompt = found.started.prompt
     return {
         "id": started.run,
         **{name: getattr(started, name) for name in ("agent", "task", "runner", "release", "workdir", "commit")},
@@ -114,11 +119,10 @@ def spelled_receipt(log: Log, found: Receipt) -> dict[str, object]:
     }
 
 
-def _bounds(log: Log, trigger: Record, run: str) -> tuple[Record | None, Record | None]:
+def _start_and_end(log: Log, trigger: Record, run: str) -> tuple[Record | None, Record | None]:
     start = None
-    for record in scan(
-        log, EventFilter(trigger.seq, None, [trigger.stream], ["run.started", "run.finished"], limit=50)
-    ):
+    starts_and_ends = EventFilter(trigger.seq, None, [trigger.stream], ["run.started", "run.finished"], limit=50)
+    for record in scan(log, starts_and_ends):
         if isinstance(record.event, RunStarted) and record.event.run == run:
             start = record
         elif isinstance(record.event, RunFinished) and record.event.run == run:
@@ -146,9 +150,11 @@ def usage_so_far(log: Log, run: str) -> Usage:
 
 
 def steps_through(log: Log, run: str, until: int | None = None) -> list[Event]:
-    """A run's steps, after those of the attempts that it went on from."""
-    steps, name = list[Event](), cast(str | None, run)
+    """Return a run's steps, after those of the earlier attempts that it resumed."""
+    steps = list[Event]()
+    name = cast(str | None, run)
     while name:
-        own = [record.event for record in scan(log, EventFilter(0, until, [run_stream(name)]))]
-        steps, name = own + steps, next((step.earlier for step in own[:1] if isinstance(step, RunResumed)), None)
+        attempt = [record.event for record in scan(log, EventFilter(0, until, [run_stream(name)]))]
+        steps = attempt + steps
+        name = next((step.earlier for step in attempt[:1] if isinstance(step, RunResumed)), None)
     return steps

@@ -29,10 +29,10 @@ def stop_work(
     background work back.
     """
     caller.must_be_operator("stop an agent")
-    path_policy = _StopScope(caller.known_agent(agent) if agent else None, conversation, place, jobs)
+    scope = _StopScope(caller.known_agent(agent) if agent else None, conversation, place, jobs)
     # First, or a subagent that is stopped would tell its parent so, and start another run.
-    workflows = _stop_workflows(caller, path_policy)
-    return workflows | _stop_runs(caller, path_policy)
+    workflows = _stop_workflows(caller, scope)
+    return workflows | _stop_runs(caller, scope)
 
 
 class _StopScope(Struct, frozen=True):
@@ -51,38 +51,35 @@ class _StopScope(Struct, frozen=True):
         return message.conversation == self.conversation or bool(message.origin and message.origin.place == self.place)
 
 
-def _stop_workflows(caller: Caller, path_policy: _StopScope) -> Counter[str]:
-    scheduler = fold_scheduler_state(folds := Folds(caller.log))
+def _stop_workflows(caller: Caller, scope: _StopScope) -> Counter[str]:
+    folds = Folds(caller.log)
+    scheduler = fold_scheduler_state(folds)
     owners: dict[str, str] = {}
 
     def is_meant(workflow: Workflow) -> bool:
         begun = workflow.begun
         owners[workflow.id] = begun.agent or workflow.id
-        return path_policy.agent in (None, begun.agent) and (
-            not path_policy.is_narrowed or path_policy.has(begun.message)
-        )
+        return scope.agent in (None, begun.agent) and (not scope.is_narrowed or scope.has(begun.message))
 
     events = [record.event for record in folds.decide(lambda: workflow_endings.stop(scheduler, is_meant), caller.by)]
     return Counter(owners[event.workflow] for event in events if isinstance(event, WorkflowEnded))
 
 
-def _stop_runs(caller: Caller, path_policy: _StopScope) -> Counter[str]:
+def _stop_runs(caller: Caller, scope: _StopScope) -> Counter[str]:
     folds = Folds(caller.log)
-    inboxes = [
-        folds.add(Inbox(name))
-        for name in ([path_policy.agent] if path_policy.agent else [*caller.settings.agents, SCRIPTS])
-    ]
+    agents = [scope.agent] if scope.agent else [*caller.settings.agents, SCRIPTS]
+    inboxes = [folds.add(Inbox(name)) for name in agents]
     counts: Counter[StopRequested] = Counter()
 
     def requests() -> list[StopRequested]:
         counts.clear()
         for inbox in inboxes:
-            if not path_policy.is_narrowed:
+            if not scope.is_narrowed:
                 counts.update(StopRequested(agent=inbox.agent) for _ in inbox.work)
-            elif path_policy.jobs:
-                request = StopRequested(agent=inbox.agent, conversation=path_policy.conversation, jobs=True)
+            elif scope.jobs:
+                request = StopRequested(agent=inbox.agent, conversation=scope.conversation, jobs=True)
                 counts.update(request for _ in inbox.jobs)
-            for message in filter(path_policy.has, (turn.message for turn in inbox.turns.values())):
+            for message in filter(scope.has, (turn.message for turn in inbox.turns.values())):
                 counts[StopRequested(agent=inbox.agent, conversation=message.conversation)] += 1
         return list(counts)
 

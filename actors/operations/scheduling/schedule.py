@@ -1,4 +1,4 @@
-"""The fleet's own pace: a tick by hand, the pause, and what will run by itself."""
+"""The fleet's schedule: ticking the heartbeat by hand, pausing, and listing what will run by itself."""
 
 import time
 from collections.abc import Iterator
@@ -26,6 +26,8 @@ _POLL_S = 0.1
 
 
 class ScheduleEntry(Struct, frozen=True, kw_only=True):
+    """Something that runs by itself, with how often and when next."""
+
     kind: Literal["heartbeat", "poll", "digest", "checkup", "task", "script"]
     name: str
     every: str | None
@@ -46,18 +48,21 @@ def beat(caller: Caller, since: int, *, wait: bool) -> Iterator[Record]:
         folds.catch_up()
         while folds.decide(lambda: tick(scheduler, caller.now()), caller.by):
             pass
-        yield from scan(caller.log, EventFilter(since, since := folds.position, [BOARD]))
+        position = folds.position
+        yield from scan(caller.log, EventFilter(since, position, [BOARD]))
+        since = position
         if not wait or not any(inbox.jobs for inbox in inboxes):
             return
         time.sleep(_POLL_S)
 
 
 def set_paused(caller: Caller, paused: bool) -> bool:
-    """False if it was so already."""
+    """Pause or resume the fleet. Returns False if it was so already."""
     caller.must_be_operator("pause or resume the fleet")
     folds = Folds(caller.log)
     state = folds.add(control.ControlState())
-    return bool(folds.decide(lambda: (control.pause if paused else control.resume)(state), caller.by))
+    rule = control.pause if paused else control.resume
+    return bool(folds.decide(lambda: rule(state), caller.by))
 
 
 def is_paused(fleet: OpenInstance) -> bool:
@@ -65,8 +70,10 @@ def is_paused(fleet: OpenInstance) -> bool:
 
 
 def schedule(fleet: OpenInstance) -> list[ScheduleEntry]:
-    """The soonest first."""
-    settings, now, board = fleet.settings, fleet.now(), fold_scheduler_state(Folds(fleet.log)).board
+    """List all that will run by itself, the soonest first."""
+    settings = fleet.settings
+    now = fleet.now()
+    board = fold_scheduler_state(Folds(fleet.log)).board
     interval = settings.heartbeat.interval
     entries = [
         ScheduleEntry(kind="heartbeat", name="Serve ready tasks", every=str(interval), next=next_tick(interval, now))
@@ -75,17 +82,18 @@ def schedule(fleet: OpenInstance) -> list[ScheduleEntry]:
         entries.append(
             ScheduleEntry(kind="poll", name="Read claude's usage", every=str(settings.budget.poll), next=None)
         )
-    if any(own.linear.enabled for own in settings.agents.values()):
+    if any(agent_settings.linear.enabled for agent_settings in settings.agents.values()):
         entries.append(ScheduleEntry(kind="poll", name="Read Linear", every=str(settings.linear.poll), next=None))
     if settings.caldav.url:
         entries.append(ScheduleEntry(kind="poll", name="Sync with CalDAV", every=str(settings.caldav.poll), next=None))
     for repo in settings.github.repos.values():
-        steps = ["Watch", *["merge"] * repo.merge, *["release"] * repo.release]
-        entries.append(
-            ScheduleEntry(
-                kind="poll", name=f"{', '.join(steps)} {repo.repo}", every=str(settings.github.poll), next=None
-            )
-        )
+        steps = ["Watch"]
+        if repo.merge:
+            steps.append("merge")
+        if repo.release:
+            steps.append("release")
+        name = f"{', '.join(steps)} {repo.repo}"
+        entries.append(ScheduleEntry(kind="poll", name=name, every=str(settings.github.poll), next=None))
     if time := settings.telegram.digest:
         following = next_time(f"{time[3:]} {time[:2]} * * *", now, now, fleet.zone)
         entries.append(ScheduleEntry(kind="digest", name="Post the digest", every="daily", next=following))

@@ -14,19 +14,19 @@ _TAG = "consolidate"
 
 
 def sync_system_state(caller: Caller) -> str:
+    """Write the note that describes the fleet to its agents, and return its path."""
     caller.must_be_operator("write the system's state")
     settings = caller.settings
     caps = {name: getattr(settings.caps, name) for name in settings.caps.__struct_fields__}
+    budget = settings.budget
     text = template(
         "system-state.md",
         release=RELEASE,
         timezone=settings.timezone,
-        agents="\n".join(_row(name, own) for name, own in settings.agents.items()),
+        agents="\n".join(_row(name, agent_settings) for name, agent_settings in settings.agents.items()),
         slots=str(settings.heartbeat.slots),
         interval=str(settings.heartbeat.interval),
-        gate=f"{settings.budget.mode}, hard cap {settings.budget.hard_cap_pct:g}%"
-        if settings.budget.enabled
-        else "off",
+        gate=f"{budget.mode}, hard cap {budget.hard_cap_pct:g}%" if budget.enabled else "off",
         caps=", ".join(f"{name} {cap:g}" for name, cap in caps.items() if cap) or "none",
         repos=", ".join(repo.repo for repo in settings.github.repos.values()) or "none",
         hot=f"{settings.memory.hot_chars:,}",
@@ -34,14 +34,18 @@ def sync_system_state(caller: Caller) -> str:
     return write_generated(caller, SYSTEM_STATE, text).path
 
 
-def _row(name: str, own: AgentSettings) -> str:
-    chain = ", then ".join(f"{backend.runner} {backend.model or ''}".strip() for backend in own.chain)
-    linear = "served" if own.linear.enabled and own.linear.heartbeat else "identity" if own.linear.enabled else ""
-    return f"| {name} | {chain} | {own.thread_id or ''} | {linear} | {own.github.app or ''} | {', '.join(own.mcp)} |"
+def _row(name: str, agent_settings: AgentSettings) -> str:
+    chain = ", then ".join(f"{backend.runner} {backend.model or ''}".strip() for backend in agent_settings.chain)
+    linear = ""
+    if agent_settings.linear.enabled:
+        linear = "served" if agent_settings.linear.heartbeat else "identity"
+    thread = agent_settings.thread_id or ""
+    app = agent_settings.github.app or ""
+    return f"| {name} | {chain} | {thread} | {linear} | {app} | {', '.join(agent_settings.mcp)} |"
 
 
 def consolidate(caller: Caller, typed: str, repeat: str | None) -> str | None:
-    """Give an agent its one such task, and return that. With no repeat, take it away."""
+    """Schedule the one task that consolidates an agent's daily notes, and return its id. With no repeat, remove it."""
     agent = caller.known_agent(typed)
     tasks = [row.id for row in list_tasks(caller, keep=lambda task: _TAG in task.spec.tags and task.spec.list == agent)]
     if not repeat:

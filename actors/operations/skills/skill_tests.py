@@ -28,6 +28,8 @@ _JUDGING = Path(__file__).with_name("judging.md")
 
 
 class Expectations(Struct, frozen=True, forbid_unknown_fields=True):
+    """The patterns and tool calls that a test's turn must, and must not, have."""
+
     must_match: tuple[str, ...] = ()
     must_not_match: tuple[str, ...] = ()
     must_tool: tuple[str, ...] = ()
@@ -35,11 +37,15 @@ class Expectations(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class JudgeSettings(Struct, frozen=True):
+    """Whether a model judges a test's answer, and by what rubric."""
+
     enabled: bool = True
     rubric: str = "The answer follows the skill."
 
 
 class SkillTest(Struct, frozen=True):
+    """The contents of one file in a skill's `tests/`."""
+
     prompt: str = ""
     expect: Expectations = Expectations()
     judge: JudgeSettings = JudgeSettings()
@@ -55,6 +61,8 @@ class SkillTest(Struct, frozen=True):
 
 
 class SkillTestResult(Struct, frozen=True):
+    """The result of one test of a skill."""
+
     skill: str
     test: str
     run: str | None
@@ -65,12 +73,13 @@ class SkillTestResult(Struct, frozen=True):
 class _TurnOutput(Struct):
     run: str | None = None
     output: str = ""  # its texts, and what its tools returned
-    said: str = ""
+    reply: str = ""  # its texts alone
     tools: tuple[str, ...] = ()
     failure: str | None = None
 
 
 def cases_of(skill: Asset) -> dict[str, SkillTest]:
+    """Read a skill's tests, by name."""
     return {
         file.stem: checked(file, table_in(file), SkillTest, SkillTest.faults)
         for file in sorted(skill.file.parent.glob("tests/*.json"))
@@ -79,73 +88,77 @@ def cases_of(skill: Asset) -> dict[str, SkillTest]:
 
 @dataclass(frozen=True)
 class SkillTester:
+    """A runner of skills' tests on one agent."""
+
     caller: Caller
     agent: str
     model: str | None
     judge: str | None  # a model
-    patience: timedelta
+    timeout: timedelta
 
     def examine(self, skill: Asset, name: str, case: SkillTest) -> SkillTestResult:
+        """Run one test in a temporary folder that has only the skill."""
         with TemporaryDirectory(prefix="fleetlog-skill-", ignore_cleanup_errors=True) as folder:
             # Without its tests, whose answers the model could read.
             place = Path(folder, ".agents/skills", skill.name)
             shutil.copytree(skill.file.parent, place, symlinks=True, ignore=shutil.ignore_patterns("tests"))
-            heard = self._ask(case.prompt, self.model, Path(folder))
-            failures = [heard.failure] if heard.failure else list(_unmet(case.expect, heard))
-            if self.judge and case.judge.enabled and not heard.failure:
-                failures += self._judged(skill, case, heard, Path(folder))
+            turn = self._ask(case.prompt, self.model, Path(folder))
+            failures = [turn.failure] if turn.failure else list(_unmet(case.expect, turn))
+            if self.judge and case.judge.enabled and not turn.failure:
+                failures += self._judge_failures(skill, case, turn, Path(folder))
             elif not failures and case.expect == Expectations():
                 failures = ["It expects nothing, and no judge was asked."]
-        return SkillTestResult(skill.name, name, heard.run, not failures, failures)
+        return SkillTestResult(skill.name, name, turn.run, not failures, failures)
 
-    def _judged(self, skill: Asset, case: SkillTest, heard: _TurnOutput, folder: Path) -> list[str]:
+    def _judge_failures(self, skill: Asset, case: SkillTest, turn: _TurnOutput, folder: Path) -> list[str]:
         facts = {
             "skill": skill.body,
             "prompt": case.prompt,
-            "answer": heard.said[-100_000:],
+            "answer": turn.reply[-100_000:],
             "rubric": case.judge.rubric,
         }
         ruling = self._ask(_JUDGING.read_text("utf-8").format(**facts), self.judge, folder)
-        last = ruling.said.strip().rpartition("\n")[2].replace("**", "").strip("` ")
+        last = ruling.reply.strip().rpartition("\n")[2].replace("**", "").strip("` ")
         return [] if not ruling.failure and re.match(r"PASS\b", last) else [f"The judge: {ruling.failure or last}"]
 
     def _ask(self, prompt: str, model: str | None, folder: Path) -> _TurnOutput:
-        caller, conversation = self.caller, f"{PRIVATE}:skill-{uuid4().hex[:8]}"
-        options, heard = (
-            SendOptions(agent=self.agent, conversation=conversation, model=model, workdir=folder),
-            _TurnOutput(),
-        )
-        deadline, telling = time.monotonic() + self.patience.total_seconds(), PartBuilder(caller.log)
-        with LogWatcher(caller) as watch:
+        caller = self.caller
+        conversation = f"{PRIVATE}:skill-{uuid4().hex[:8]}"
+        options = SendOptions(agent=self.agent, conversation=conversation, model=model, workdir=folder)
+        turn = _TurnOutput()
+        deadline = time.monotonic() + self.timeout.total_seconds()
+        builder = PartBuilder(caller.log)
+        with LogWatcher(caller) as watcher:
             try:
-                for piece in telling.of(watch.turn(self.agent, send_message(caller, options, prompt))):
-                    if isinstance(piece, TextPart):
-                        heard.said += (text := piece.text + "\n" * piece.ends)
-                        heard.output += text
-                    elif isinstance(piece, ToolCallPart):
-                        heard.tools += (piece.name,)
-                    elif isinstance(piece, ToolResultPart):
-                        heard.output += f"{piece.content}\n"
-                    elif isinstance(piece, FailurePart):
-                        heard.failure = piece.message
-                    elif piece is None and time.monotonic() > deadline:
-                        heard.failure = f"It took over {span(self.patience)}."
+                for part in builder.of(watcher.turn(self.agent, send_message(caller, options, prompt))):
+                    if isinstance(part, TextPart):
+                        text = f"{part.text}\n" if part.ends else part.text
+                        turn.reply += text
+                        turn.output += text
+                    elif isinstance(part, ToolCallPart):
+                        turn.tools += (part.name,)
+                    elif isinstance(part, ToolResultPart):
+                        turn.output += f"{part.content}\n"
+                    elif isinstance(part, FailurePart):
+                        turn.failure = part.message
+                    elif part is None and time.monotonic() > deadline:
+                        turn.failure = f"It took over {span(self.timeout)}."
                         break
             finally:
                 stop_work(caller, self.agent, conversation)
-        heard.run = telling.started.run if telling.started else None
-        return heard
+        turn.run = builder.started.run if builder.started else None
+        return turn
 
 
-def _unmet(expect: Expectations, heard: _TurnOutput) -> Iterator[str]:
+def _unmet(expect: Expectations, turn: _TurnOutput) -> Iterator[str]:
     def was_called(tool: str) -> bool:
-        return any(f"_{name.lower()}".endswith(f"_{tool.lower()}") for name in heard.tools)
+        return any(f"_{name.lower()}".endswith(f"_{tool.lower()}") for name in turn.tools)
 
-    yield from (
-        f"Nothing matches {each!r}." for each in expect.must_match if not re.search(each, heard.output, re.MULTILINE)
-    )
-    yield from (
-        f"Something matches {each!r}." for each in expect.must_not_match if re.search(each, heard.output, re.MULTILINE)
-    )
+    for pattern in expect.must_match:
+        if not re.search(pattern, turn.output, re.MULTILINE):
+            yield f"Nothing matches {pattern!r}."
+    for pattern in expect.must_not_match:
+        if re.search(pattern, turn.output, re.MULTILINE):
+            yield f"Something matches {pattern!r}."
     yield from (f"It did not call {each}." for each in expect.must_tool if not was_called(each))
     yield from (f"It called {each}." for each in expect.must_not_tool if was_called(each))

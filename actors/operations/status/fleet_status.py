@@ -1,4 +1,4 @@
-"""How the fleet is now."""
+"""The fleet's status: its agents, its tasks and its problems."""
 
 import shutil
 from collections import Counter
@@ -34,15 +34,19 @@ from fleetlog.events.settings import AgentSettings
 from fleetlog.events.tasks import TaskClaimed
 from fleetlog.projections.runs import ActivityQuery, AgentActivity
 
+AgentState = Literal["working", "idle", "starting", "asleep", "down"]
+
 _FAILURES_SHOWN = 5
 _LOW_DISK_BYTES = 200 * 2**20
 
 
 class AgentStatus(Struct, frozen=True, kw_only=True):
+    """One agent's state, and its runs of the last 24 hours."""
+
     name: str
-    state: Literal["working", "idle", "starting", "asleep", "down"]
+    state: AgentState
     pid: int | None
-    node: str | None  # where that is not the head
+    node: str | None  # unless that is the head node
     runner: str
     model: str | None
     runs: list[str]  # those that are open
@@ -54,6 +58,8 @@ class AgentStatus(Struct, frozen=True, kw_only=True):
 
 
 class FleetStatus(Struct, frozen=True, kw_only=True):
+    """The fleet's state, as `fleetlog status` shows it."""
+
     root: str
     running: bool
     pid: int | None
@@ -75,8 +81,11 @@ class FleetStatus(Struct, frozen=True, kw_only=True):
 
 
 def fleet_status(caller: Caller) -> FleetStatus:
-    instance, folds, now = caller.instance, Folds(caller.log), caller.now()
-    control, registry = folds.add(ControlState()), None if caller.is_past else read_registry(instance)
+    instance = caller.instance
+    folds = Folds(caller.log)
+    now = caller.now()
+    control = folds.add(ControlState())
+    registry = None if caller.is_past else read_registry(instance)
     running = _was_running(caller) if caller.is_past else instance.is_running()
     is_live = running and not caller.is_past
     scheduler = fold_scheduler_state(folds)
@@ -85,28 +94,25 @@ def fleet_status(caller: Caller) -> FleetStatus:
     if is_live and not (registry and registry.ready and "log" in registry.pids):
         problems.append("The fleet is starting, or restarting Ray.")
     problems += [
-        f"No node has the label {own.node}, so {name} runs on the head. Run `fleetlog join` with that label."
-        for name, own in caller.settings.agents.items()
-        if registry and own.node and not nodes_with(own.node, registry.nodes, name)
+        f"No node has the label {agent_settings.node}, so {name} runs on the head. Run `fleetlog join` with that label."
+        for name, agent_settings in caller.settings.agents.items()
+        if registry and agent_settings.node and not nodes_with(agent_settings.node, registry.nodes, name)
     ]
     connectors = read_health(instance) if is_live else []
     problems += [f"{health.name}: {trouble}" for health in connectors if (trouble := health.trouble(now))]
     try:
         found, lag = query_stale(caller, ActivityQuery(now - timedelta(days=1), caller.log.head()))
     except Refused as refusal:
-        found, lag = [], None
+        found = []
+        lag = None
         problems.append(str(refusal))
     activity = {each.agent: each for each in found}
+    live_registry = (registry or ProcessRegistry(0)) if is_live else None
     agents = [
-        _agent(
-            folds.add(Inbox(name)),
-            own,
-            running,
-            (registry or ProcessRegistry(0)) if is_live else None,
-            activity.get(name),
-        )
-        for name, own in caller.settings.agents.items()
+        _agent_status(folds.add(Inbox(name)), agent_settings, running, live_registry, activity.get(name))
+        for name, agent_settings in caller.settings.agents.items()
     ]
+    task_counts = Counter(status_of(task, now) for task in board.tasks.values() if not task.issue)
     return FleetStatus(
         root=str(instance.root).encode(errors="replace").decode(),
         running=running,
@@ -119,8 +125,7 @@ def fleet_status(caller: Caller) -> FleetStatus:
         url=gateway_url(instance) if is_live else None,
         views_lag=lag,
         agents=agents,
-        tasks=dict.fromkeys(("open", "claimed", "parked"), 0)
-        | Counter(status_of(t, now) for t in board.tasks.values() if not t.issue),
+        tasks=dict.fromkeys(("open", "claimed", "parked"), 0) | task_counts,
         claims=[held for task in board.tasks.values() if (held := task.live_claim(now))],
         issues=watched(caller, scheduler),
         connectors=[health for health in connectors if health.stalls_at or health.problem],
@@ -131,28 +136,40 @@ def fleet_status(caller: Caller) -> FleetStatus:
 
 
 def _was_running(fleet: OpenInstance) -> bool:
-    """A fleet that was killed left no event, and counts as up until its next start or stop."""
-    turns = list(
-        scan(fleet.log, EventFilter(streams=[CONTROL], types=["fleet.started", "fleet.stopped", "fleet.restored"]))
-    )
-    return bool(turns) and turns[-1].event.type == "fleet.started"
+    """Say whether the log shows the fleet as up.
+
+    One that was killed left no event, and counts as up until its next start or stop.
+    """
+    types = ["fleet.started", "fleet.stopped", "fleet.restored"]
+    changes = list(scan(fleet.log, EventFilter(streams=[CONTROL], types=types)))
+    return bool(changes) and changes[-1].event.type == "fleet.started"
 
 
-def _agent(
-    inbox: Inbox, own: AgentSettings, running: bool, registry: ProcessRegistry | None, activity: AgentActivity | None
+def _agent_status(
+    inbox: Inbox,
+    agent_settings: AgentSettings,
+    running: bool,
+    registry: ProcessRegistry | None,
+    activity: AgentActivity | None,
 ) -> AgentStatus:
-    """Of the past there is no roll: the log does not say which processes there were."""
+    """Build an agent's status. The past has no registry, since the log does not say which processes there were."""
     pid = registry.pids.get(agent_stream(inbox.agent)) if registry else None
     is_awake = bool(pid) if registry else running
     runs = [work.run for work in inbox.work if work.run] if is_awake else []
-    awake: Literal["working", "idle"] = "working" if runs else "idle"
+    state: AgentState
+    if not running:
+        state = "down"
+    elif is_awake:
+        state = "working" if runs else "idle"
+    else:
+        state = "starting" if inbox.work else "asleep"
     return AgentStatus(
         name=inbox.agent,
-        state="down" if not running else awake if is_awake else "starting" if inbox.work else "asleep",
+        state=state,
         pid=pid,
         node=registry.remote.get(agent_stream(inbox.agent)) if registry else None,
-        runner=own.runner,
-        model=own.model,
+        runner=agent_settings.runner,
+        model=agent_settings.model,
         runs=runs,
         waiting=len(inbox.work) - len(runs),
         last_active=inbox.last_active,
@@ -163,7 +180,9 @@ def _agent(
 
 
 def _notes(fleet: OpenInstance) -> list[str]:
-    notes, cap, root = [], fleet.settings.memory.hot_chars, fleet.instance.root
+    notes = []
+    cap = fleet.settings.memory.hot_chars
+    root = fleet.instance.root
     for layer in map(hot_layer, ("_team", *fleet.settings.agents)):
         path = first_of(root, layer)
         with suppress(Refused):
@@ -172,13 +191,19 @@ def _notes(fleet: OpenInstance) -> list[str]:
                     f"{path} has {length:,} characters, over memory.hot_chars ({cap:,}). Prompts hold all of it."
                 )
     if unreadable := sorted(fold(fleet.log, PromptFiles()).unreadable):
-        names = ", ".join(unreadable[:_FAILURES_SHOWN]) + " and more" * bool(unreadable[_FAILURES_SHOWN:])
+        names = _first_few(unreadable)
         notes.append(f"Searches leave out notes that are not UTF-8, or are over 1 MiB: {names}.")
     return notes
 
 
+def _first_few(names: list[str]) -> str:
+    more = " and more" if len(names) > _FAILURES_SHOWN else ""
+    return ", ".join(names[:_FAILURES_SHOWN]) + more
+
+
 def conflicts_told(copies: list[str]) -> str:
-    names = ", ".join(copies[:_FAILURES_SHOWN]) + " and more" * bool(copies[_FAILURES_SHOWN:])
+    """Describe the conflict copies that a sync left in the vault, and what to do about them."""
+    names = _first_few(copies)
     return f"A sync left conflict files, which no agent is shown: {names}. Merge each into its note, and delete it."
 
 

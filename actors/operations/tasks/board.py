@@ -25,6 +25,8 @@ TaskStatus = Literal["open", "claimed", "parked", "done"]
 
 
 class TaskRow(Struct, frozen=True, kw_only=True):
+    """A task as it is listed, with its texts in place."""
+
     id: str
     title: str
     list: str
@@ -61,15 +63,20 @@ class TaskRow(Struct, frozen=True, kw_only=True):
 
 
 def status_of(task: Task, now: datetime) -> TaskStatus:
-    return "done" if task.done else "claimed" if task.live_claim(now) else "parked" if task.parked else "open"
+    if task.done:
+        return "done"
+    if task.live_claim(now):
+        return "claimed"
+    return "parked" if task.parked else "open"
 
 
 def list_tasks(
     fleet: OpenInstance, which: Which = "open", keep: Callable[[Task], bool] = lambda _: True
 ) -> list[TaskRow]:
-    """In the order in which they would be served, and those that are done last."""
+    """List tasks in the order in which they would be served, and those that are done last."""
     scheduler = fold_scheduler_state(Folds(fleet.log), BoardWithHistory() if which == "all" else Board())
-    board, now = scheduler.board, fleet.now()
+    board = scheduler.board
+    now = fleet.now()
     tasks = sorted((task for task in board.tasks.values() if which != "active" or is_ready(task, now)), key=order)
     if isinstance(board, BoardWithHistory):
         tasks += board.finished.values()
@@ -78,7 +85,8 @@ def list_tasks(
 
 
 def show_task(fleet: OpenInstance, typed: str) -> TaskRow:
-    scheduler, now = fold_scheduler_state(Folds(fleet.log)), fleet.now()
+    scheduler = fold_scheduler_state(Folds(fleet.log))
+    now = fleet.now()
     name = scheduler.board.task_id(typed)
     if task := scheduler.board.tasks.get(name):
         return _row(fleet, scheduler, task, FileLocks(scheduler.board, now), now)
@@ -86,7 +94,8 @@ def show_task(fleet: OpenInstance, typed: str) -> TaskRow:
 
 
 def _row(fleet: OpenInstance, scheduler: SchedulerState, task: Task, locks: FileLocks, now: datetime) -> TaskRow:
-    spec, held = task.spec, task.live_claim(now)
+    spec = task.spec
+    held = task.live_claim(now)
     return TaskRow(
         **{
             name: getattr(spec, name)
@@ -115,14 +124,16 @@ def _row(fleet: OpenInstance, scheduler: SchedulerState, task: Task, locks: File
 
 
 def list_lists(fleet: OpenInstance) -> dict[str, int]:
-    """Each list, with its number of open tasks."""
+    """Return each list's name, with its number of open tasks."""
     board = fold(fleet.log, Board())
     empty = dict.fromkeys((*fleet.settings.agents, TEAM_LIST, *sorted(board.lists)), 0)
     return empty | Counter(task.spec.list for task in board.tasks.values() if not task.issue)
 
 
 def known_list(fleet: OpenInstance, typed: str) -> str:
-    if (name := typed.strip().lower()) not in (lists := list_lists(fleet)):
-        way_out = did_you_mean(name, lists) or f" There are: {', '.join(lists)}."
-        raise NotFound(f"There is no agent or list {typed[:64]!r}.{way_out}")
+    name = typed.strip().lower()
+    lists = list_lists(fleet)
+    if name not in lists:
+        hint = did_you_mean(name, lists) or f" There are: {', '.join(lists)}."
+        raise NotFound(f"There is no agent or list {typed[:64]!r}.{hint}")
     return name

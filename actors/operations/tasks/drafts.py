@@ -1,4 +1,4 @@
-"""From what a person typed about a task to what the board stores."""
+"""Checks what a person typed about a task, and turns it into the spec that the board stores."""
 
 import math
 import os
@@ -25,7 +25,7 @@ MAX_ITEMS = 200
 
 
 class TaskDraft(Struct, frozen=True, kw_only=True):
-    """What is unset stays as it is, and None clears."""
+    """The fields to set on a new or an existing task. A field that is unset stays as it is, and None clears it."""
 
     title: str | UnsetType = UNSET
     agent: str | UnsetType = UNSET
@@ -49,11 +49,13 @@ class TaskDraft(Struct, frozen=True, kw_only=True):
 
 
 def blank_spec(fleet: OpenInstance, cwd: Path | None) -> TaskSpec:
+    """Return the spec that a new task starts from, in the repository around `cwd` or else in the instance."""
     repository = repository_around(cwd.resolve()) if cwd else None
     return TaskSpec(title=Text.of(""), list=TEAM_LIST, project=str(repository or fleet.instance.root))
 
 
 def revised(caller: Caller, spec: TaskSpec, draft: TaskDraft, cwd: Path | None) -> TaskSpec:
+    """Check a draft, and return the spec with the draft applied."""
     changes: dict[str, Any] = {name: value for name, value in asdict(draft).items() if value is not UNSET}
     for name in ("tags", "after", "files"):
         if len(changes.get(name, ())) > MAX_ITEMS:
@@ -80,14 +82,15 @@ def revised(caller: Caller, spec: TaskSpec, draft: TaskDraft, cwd: Path | None) 
         changes["repeat"] = repeats.normalise(changes["repeat"], caller.now().astimezone(caller.zone))
     if not spec.title.size or {"due", "repeat"} & changes.keys():  # a new task, or a new time for one
         changes["hops"] = caller.next_hop()
-    _check_powers(caller, changes)
+    _check_privileged_fields(caller, changes)
     return replace(spec, **changes)
 
 
-def _check_powers(caller: Caller, changes: dict[str, Any]) -> None:
-    if (script := changes.get("script")) and script not in (scripts := caller.settings.scripts):
-        way_out = did_you_mean(script, scripts) or " Allow it with `fleetlog config set scripts.NAME COMMAND`."
-        raise Refused(f"The script {script!r} is not in fleet.toml's [scripts].{way_out}")
+def _check_privileged_fields(caller: Caller, changes: dict[str, Any]) -> None:
+    scripts = caller.settings.scripts
+    if (script := changes.get("script")) and script not in scripts:
+        hint = did_you_mean(script, scripts) or " Allow it with `fleetlog config set scripts.NAME COMMAND`."
+        raise Refused(f"The script {script!r} is not in fleet.toml's [scripts].{hint}")
     for name in ("max_usd", "max_tokens"):
         if (cap := changes.get(name)) is not None and not (math.isfinite(cap) and 0 < cap < 10**15):
             raise Refused(f"--{name.replace('_', '-')} is {cap}. Give a number above zero.")
@@ -113,7 +116,10 @@ def _project(folder: Path) -> str:
 
 
 def _file(fleet: OpenInstance, typed: str, project: Path, cwd: Path | None) -> str:
-    """Every spelling of one path gives one result. A relative one counts from the working directory, in the project."""
+    """Return a path relative to the project, the same for every spelling of it.
+
+    A relative one counts from the working directory, if that is in the project.
+    """
     spelled = unicodedata.normalize("NFC", without_secrets(fleet, typed).strip().replace("\\", "/"))
     if not spelled or len(spelled) > 4096 or re.search(r"[\x00-\x1f*?]", spelled):
         raise Refused(f"{typed[:100]!r} is not the path of a file or folder. For a pattern, name the folder above it.")

@@ -53,7 +53,8 @@ def update_task(caller: Caller, name: str, draft: TaskDraft, cwd: Path | None = 
         task = scheduler.board.own_task(name)
         if task.spec.script:
             caller.must_be_operator("change a scheduled script")
-        spec, restarted = revised(caller, task.spec, draft, cwd), draft.due == task.spec.due != task.due
+        spec = revised(caller, task.spec, draft, cwd)
+        restarted = draft.due == task.spec.due != task.due
         if spec.role and (spec.repeat or (spec.project, spec.script) != (task.spec.project, task.spec.script)):
             raise Refused(
                 f"{task.id} is a part of {spec.role.workflow}, so it cannot repeat or move. Add another task."
@@ -91,80 +92,75 @@ def claim_task(caller: Caller, name: str, agent: str, lease: timedelta | None = 
 
     def rule(scheduler: SchedulerState) -> list[Event]:
         task = scheduler.board.own_task(name)
-        return [
-            replace(
-                claims.claim(scheduler.board, task.id, agent, caller.now(), _lease(caller, lease)),
-                run=caller.principal.run,
-            )
-        ]
+        claimed = claims.claim(scheduler.board, task.id, agent, caller.now(), _lease(caller, lease))
+        return [replace(claimed, run=caller.principal.run)]
 
     [record] = _decide(caller, rule)
     assert isinstance(record.event, TaskClaimed)
     return record.event
 
 
-def renew_claim(caller: Caller, hold: ClaimRef, lease: timedelta | None = None) -> None:
-    def rule(ending: TaskTransition) -> list[Event]:
-        if not (claim := hold.claim or _own_claim(caller, ending.task)):
+def renew_claim(caller: Caller, ref: ClaimRef, lease: timedelta | None = None) -> None:
+    def rule(transition: TaskTransition) -> list[Event]:
+        if not (claim := ref.claim or _own_claim(caller, transition.task)):
             raise Refused("Only the holder can renew. Pass the id that `task claim` printed, as --claim.")
-        return claims.renew(ending.task, claim, ending.now, _lease(caller, lease))
+        return claims.renew(transition.task, claim, transition.now, _lease(caller, lease))
 
-    _end(caller, hold, rule)
+    _apply_transition(caller, ref, rule)
 
 
-def complete_task(caller: Caller, hold: ClaimRef, summary: str | None = None) -> None:
-    def rule(ending: TaskTransition) -> list[Event]:
-        task = ending.task
+def complete_task(caller: Caller, ref: ClaimRef, summary: str | None = None) -> None:
+    def rule(transition: TaskTransition) -> list[Event]:
+        task = transition.task
         if caller.principal.agent and task.spec.role and task.claim and task.claim.served:
             raise Refused(f"{task.id} is done once its work is taken in. End your reply with TASK_DONE {task.id}.")
-        return ending.complete(Text.of(summary) if summary else None)
+        return transition.complete(Text.of(summary) if summary else None)
 
-    _end(caller, hold, rule)
-
-
-def fail_task(caller: Caller, hold: ClaimRef, reason: str | None = None) -> None:
-    _end(caller, hold, lambda ending: ending.fail(Text.of(reason or f"Marked as failed by {caller.by}.")))
+    _apply_transition(caller, ref, rule)
 
 
-def skip_task(caller: Caller, hold: ClaimRef) -> None:
-    _end(caller, hold, lambda ending: ending.skip(stalled=caller.principal.agent is not None))
-
-
-def defer_task(caller: Caller, hold: ClaimRef, until: datetime, reason: str | None = None) -> None:
-    if until <= caller.now():
-        raise Refused("That time has passed. Defer the task to a time in the future.")
-    _end(
-        caller,
-        hold,
-        lambda ending: ending.defer(
-            until, stalled=caller.principal.agent is not None, reason=Text.of(reason) if reason else None
-        ),
+def fail_task(caller: Caller, ref: ClaimRef, reason: str | None = None) -> None:
+    _apply_transition(
+        caller, ref, lambda transition: transition.fail(Text.of(reason or f"Marked as failed by {caller.by}."))
     )
 
 
-def release_task(caller: Caller, hold: ClaimRef) -> None:
+def skip_task(caller: Caller, ref: ClaimRef) -> None:
+    _apply_transition(caller, ref, lambda transition: transition.skip(stalled=caller.principal.agent is not None))
+
+
+def defer_task(caller: Caller, ref: ClaimRef, until: datetime, reason: str | None = None) -> None:
+    if until <= caller.now():
+        raise Refused("That time has passed. Defer the task to a time in the future.")
+    stalled = caller.principal.agent is not None
+    reason_text = Text.of(reason) if reason else None
+    _apply_transition(caller, ref, lambda transition: transition.defer(until, stalled=stalled, reason=reason_text))
+
+
+def release_task(caller: Caller, ref: ClaimRef) -> None:
     """End the claim. A task that has none, and is parked or resting, becomes ready again."""
 
-    def rule(ending: TaskTransition) -> list[Event]:
-        task = ending.task
+    def rule(transition: TaskTransition) -> list[Event]:
+        task = transition.task
         if task.claim:
             # A run that hands its own task back is served it again at once, so the breaker must count that.
-            return ending.release(stalled=caller.principal.agent is not None and task.claim.served)
+            return transition.release(stalled=caller.principal.agent is not None and task.claim.served)
         if not (task.parked or task.rest_until):
             return []
-        return [TaskReopened(task=task.id), *clear(ending.control, parked_subject(task.id))]
+        return [TaskReopened(task=task.id), *clear(transition.control, parked_subject(task.id))]
 
-    _end(caller, hold, rule, issues_too=True)
+    _apply_transition(caller, ref, rule, issues_too=True)
 
 
-def _end(
-    caller: Caller, hold: ClaimRef, rule: Callable[[TaskTransition], Sequence[Event]], *, issues_too: bool = False
+def _apply_transition(
+    caller: Caller, ref: ClaimRef, rule: Callable[[TaskTransition], Sequence[Event]], *, issues_too: bool = False
 ) -> None:
-    agent = caller.principal.agent or (caller.known_agent(hold.agent) if hold.agent else None)
+    agent = caller.principal.agent or (caller.known_agent(ref.agent) if ref.agent else None)
 
     def decide(scheduler: SchedulerState) -> Sequence[Event]:
-        task, now = (scheduler.board.task if issues_too else scheduler.board.own_task)(hold.task), caller.now()
-        claim = hold.claim or _own_claim(caller, task)
+        task = scheduler.board.task(ref.task) if issues_too else scheduler.board.own_task(ref.task)
+        now = caller.now()
+        claim = ref.claim or _own_claim(caller, task)
         if (
             caller.principal.agent
             and not claim
@@ -178,7 +174,7 @@ def _end(
 
 
 def _own_claim(caller: Caller, task: Task) -> str | None:
-    """The claim that the calling run was served under, or took itself."""
+    """Return the claim that the calling run was served under, or took itself."""
     if caller.principal.run and task.claim and task.claim.run == caller.principal.run:
         return task.claim.claim
     return job.claim if isinstance(job := caller.trigger, JobAssigned) and job.task == task.id else None

@@ -23,6 +23,7 @@ def enqueue(caller: Caller, text: str, agent: str | None, notify_on: NotifyOn, c
 
 
 def pending(fleet: OpenInstance) -> list[TaskRow]:
+    """List the queue's tasks that have not been claimed."""
     return [row for row in list_tasks(fleet, keep=lambda task: _TAG in task.spec.tags) if row.status != "claimed"]
 
 

@@ -13,7 +13,7 @@ CHANGELOG = "CHANGELOG.md"
 
 
 def write_changelog(folder: Path, version: str | None, today: date, titles: Sequence[str]) -> str:
-    """Above the latest release, and with the file's own line ends. Returns the entry."""
+    """Add an entry above the latest release, with the file's own line ends. Returns the entry."""
     heading = f"## {version} - {today}" if version else f"## {today}"
     entry = "\n".join([heading, "", *(f"- {brief(title, 300)}" for title in titles)])
     file = next(
@@ -25,11 +25,8 @@ def write_changelog(folder: Path, version: str | None, today: date, titles: Sequ
         with opened(file) as source:
             old = source.read()
     end = b"\r\n" if b"\r\n" in old else b"\n"
-    at = (
-        latest.start()
-        if (latest := re.search(rb"^## (?!\[?unreleased)", old, re.MULTILINE | re.IGNORECASE))
-        else len(old)
-    )
+    latest = re.search(rb"^## (?!\[?unreleased)", old, re.MULTILINE | re.IGNORECASE)
+    at = latest.start() if latest else len(old)
     parts = (old[:at].rstrip(), entry.encode().replace(b"\n", end), old[at:].rstrip())
     with opened(file, writes=True) as sink:
         sink.write((end * 2).join(filter(None, parts)) + end)

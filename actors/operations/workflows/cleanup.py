@@ -1,4 +1,4 @@
-"""What a plan leaves in its repository once nothing more of it runs."""
+"""Cleans up what a plan leaves in its repository once nothing more of it runs."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -13,20 +13,24 @@ from fleetlog.events.rules.tasks.workflow_state import Workflow
 
 
 def clear_up(fleet: OpenInstance, plan: Workflow) -> list[str]:
-    """Returns what the operator should know of work that is not on their branch."""
-    told = _put_away_worktrees(fleet, plan)
+    """Remove a plan's idle worktrees and merged branches.
+
+    Returns warnings about work that is not on the operator's branch.
+    """
+    warnings = _remove_idle_worktrees(fleet, plan)
     try:
-        if mainline := mainline_of(plan):
-            mainline.catch_up()
+        if target_branch := mainline_of(plan):
+            target_branch.catch_up()
             _delete_merged_branches(plan)
     except Refused as refusal:
-        told.append(str(refusal))
-    return told
+        warnings.append(str(refusal))
+    return warnings
 
 
-def _put_away_worktrees(fleet: OpenInstance, plan: Workflow) -> list[str]:
-    """Those of tasks that were removed, or marked done, between two of their runs."""
-    stem, told = worktree_in(fleet.instance, plan.begun.project, str(plan.begun.branch)), []
+def _remove_idle_worktrees(fleet: OpenInstance, plan: Workflow) -> list[str]:
+    """Remove the worktrees of tasks that were removed, or marked done, between two of their runs."""
+    stem = worktree_in(fleet.instance, plan.begun.project, str(plan.begun.branch))
+    warnings = []
     jobs = (job for agent in fleet.settings.agents for job in fold(fleet.log, Inbox(agent)).jobs.values())
     in_use = {*map(plan.branch_of, plan.open_tasks), *(f"{stem.branch}-{job.assigned.task.lower()}" for job in jobs)}
     for folder in sorted(stem.folder.parent.glob(f"{stem.folder.name}-t-*")):
@@ -36,12 +40,14 @@ def _put_away_worktrees(fleet: OpenInstance, plan: Workflow) -> list[str]:
             if workspace.branch not in in_use:
                 workspace.remove()
                 if workspace.tip():
-                    told.append(f"{task.upper()} was ended by hand, so its work on {workspace.branch} is not merged.")
-    return told
+                    warnings.append(
+                        f"{task.upper()} was ended by hand, so its work on {workspace.branch} is not merged."
+                    )
+    return warnings
 
 
 def _delete_merged_branches(plan: Workflow) -> None:
-    """A crash between a worktree's removal and its branch's leaves the branch."""
+    """Delete merged branches that are left over, as after a crash between a worktree's removal and its branch's."""
     project = Path(plan.begun.project)
     for branch in map(plan.branch_of, plan.members.keys() - {*plan.open_tasks}):
         if (tip := tip_of(project, branch)) and has_commit(project, str(plan.target), tip):

@@ -29,14 +29,17 @@ from fleetlog.events.workflows import PlanHeld, PlanOpened
 
 
 class PlanScope(Struct, frozen=True):
+    """Which of a plan's tasks `fleetlog run` works, and on which agent."""
+
     tasks: Sequence[str] = ()
     agent: str | None = None
-    retries: bool = False  # what is parked
+    retries: bool = False  # whether parked tasks are tried again
 
 
 def _decide(caller: Caller, action: str, rule: Callable[[SchedulerState], Sequence[Event]]) -> list[Event]:
     caller.must_be_operator(action)
-    scheduler = fold_scheduler_state(folds := Folds(caller.log))
+    folds = Folds(caller.log)
+    scheduler = fold_scheduler_state(folds)
     return [record.event for record in folds.decide(lambda: rule(scheduler), caller.by)]
 
 
@@ -55,25 +58,30 @@ def must_have_a_plan(board: Board, project: str) -> Workflow:
 
 
 def open_plan(caller: Caller, project: str, scope: PlanScope) -> str:
-    """Returns its id. The project's plain tasks join it, so that they too get a worktree and a merge."""
-    target, agent = target_of(project), caller.known_agent(scope.agent) if scope.agent else None
+    """Let a project's plan run, and return its id.
+
+    The project's plain tasks join it, so that they too get a worktree and a merge.
+    """
+    target = target_of(project)
+    agent = caller.known_agent(scope.agent) if scope.agent else None
     if earlier := fold(caller.log, Board()).workflows.plan_of(project):
         must_have_its_work(earlier, target)
 
     def rule(scheduler: SchedulerState) -> list[Event]:
-        board, now = scheduler.board, caller.now()
+        board = scheduler.board
+        now = caller.now()
         only = tuple(dict.fromkeys(board.own_task(name).id for name in scope.tasks))
         plan, begun = plan_in(caller, board, project)
         plain = [t for t in board.tasks.values() if _can_join(scheduler, t, project, now, only)]
         members = [*plan.open_tasks, *(task.id for task in plain)]
         if begun and not plain and not only:
             must_have_a_plan(board, project)
-        chosen = _narrowed(board, plan, only, members)
-        # A shipping that was cut off would write the changelog before the work that was added since.
-        stale = [] if only or not (plain or _unshipped(plan)) else _idle_shipping(board, plan)
+        chosen = _chosen_tasks(board, plan, only, members)
+        # A ship task left by an interrupted try would write the changelog before the work that was added since.
+        stale = [] if only or not (plain or _unshipped(plan)) else _idle_ship_tasks(board, plan)
         members = [name for name in members if name not in stale]
-        resting = [t for t in map(board.tasks.__getitem__, chosen or members) if not t.claim]
-        again = [task.id for task in resting if (scope.retries if task.parked else task.rest_until)]
+        unclaimed = [board.tasks[name] for name in chosen or members if not board.tasks[name].claim]
+        reopened = [task.id for task in unclaimed if (scope.retries if task.parked else task.rest_until)]
         return [
             *begun,
             *removals(scheduler.control, stale),
@@ -81,8 +89,8 @@ def open_plan(caller: Caller, project: str, scope: PlanScope) -> str:
                 TaskUpdated(task=task.id, spec=replace(task.spec, role=WorkflowRole(workflow=plan.id)))
                 for task in plain
             ),
-            *(TaskReopened(task=name) for name in again),
-            *clear(scheduler.control, *map(parked_subject, again)),
+            *(TaskReopened(task=name) for name in reopened),
+            *clear(scheduler.control, *map(parked_subject, reopened)),
             PlanOpened(workflow=plan.id, target=target, only=tuple(chosen), agent=agent),
         ]
 
@@ -91,8 +99,8 @@ def open_plan(caller: Caller, project: str, scope: PlanScope) -> str:
     return opened.workflow
 
 
-def _narrowed(board: Board, plan: Workflow, only: Sequence[str], members: Sequence[str]) -> list[str]:
-    """The fixes and conflicts of a task are a part of it."""
+def _chosen_tasks(board: Board, plan: Workflow, only: Sequence[str], members: Sequence[str]) -> list[str]:
+    """Return the tasks that were named, with those that fix them or resolve their conflicts."""
     chosen = list(only)
     for name in plan.open_tasks:
         if (role := plan.members[name].role).about in chosen and role.kind == "build":
@@ -109,7 +117,7 @@ def _unshipped(plan: Workflow) -> list[str]:
     return [name for name in plan.open_tasks if plan.members[name].role.kind != "ship"]
 
 
-def _idle_shipping(board: Board, plan: Workflow) -> list[str]:
+def _idle_ship_tasks(board: Board, plan: Workflow) -> list[str]:
     tasks = (board.tasks[name] for name in plan.open_tasks if plan.members[name].role.kind == "ship")
     return [task.id for task in tasks if not (task.claim or task.waits_for)]
 
@@ -123,21 +131,25 @@ def _can_join(scheduler: SchedulerState, task: Task, project: str, now: datetime
 
 
 def hold_plan(caller: Caller, plan: str) -> None:
+    """Stop serving a plan's tasks until it is opened again."""
+
     def rule(scheduler: SchedulerState) -> list[Event]:
-        return [PlanHeld(workflow=plan)] if (found := scheduler.board.workflows.open.get(plan)) and found.opened else []
+        found = scheduler.board.workflows.open.get(plan)
+        return [PlanHeld(workflow=plan)] if found and found.opened else []
 
     _decide(caller, "hold a plan", rule)
 
 
 def add_checks(caller: Caller, project: str) -> list[str]:
-    """One for each finished task that has none."""
+    """Add a verify task for each finished task that has none, and return their ids."""
 
     def rule(scheduler: SchedulerState) -> list[TaskAdded]:
-        plan, agents = must_have_a_plan(scheduler.board, project), scheduler.settings.agents
+        plan = must_have_a_plan(scheduler.board, project)
+        agents = scheduler.settings.agents
         checked = {member.role.about for member in plan.members.values() if member.role.kind == "verify"}
         finished = {name: m for name, m in plan.builds.items() if m.done and name not in checked}
         for name, member in finished.items():
-            if not any(own.jobs for agent, own in agents.items() if agent != member.agent):
+            if not any(agent_settings.jobs for agent, agent_settings in agents.items() if agent != member.agent):
                 raise Refused(
                     f"{name} needs a check by another agent than {member.agent}. `fleetlog agent create` adds one."
                 )
@@ -157,6 +169,7 @@ def add_checks(caller: Caller, project: str) -> list[str]:
 
 
 def add_finding(caller: Caller, project: str, finding: str) -> str:
+    """Add a task to the plan for something that a person found in testing, and return its id."""
     title, _, notes = finding.strip().partition("\n")
     draft = TaskDraft(title=title, notes=notes, tags=("uat",), notify_on="never")
     spec = replace(revised(caller, blank_spec(caller, None), draft, None), project=project)
@@ -169,6 +182,7 @@ def add_finding(caller: Caller, project: str, finding: str) -> str:
 
 
 def shipping(role: WorkflowRole, project: str, version: str | None = None) -> TaskSpec:
+    """Return the spec of the task that writes the changelog."""
     if version is not None and not re.fullmatch(r"[\w.+-]{1,64}", version):
         raise Refused("A version has up to 64 letters, digits and . + - characters, such as 1.4.0.")
     return TaskSpec(
@@ -195,15 +209,16 @@ def must_be_ready_to_ship(board: Board, project: str) -> Workflow:
 
 
 def add_shipping(caller: Caller, project: str, version: str | None) -> str:
-    """Returns the task. One that an earlier try left is taken up again."""
+    """Add the task that ships a plan, and return its id. One that an earlier try left is reused."""
     target = target_of(project)
 
     def rule(scheduler: SchedulerState) -> list[Event]:
-        must_have_its_work(plan := must_be_ready_to_ship(scheduler.board, project), target)
+        plan = must_be_ready_to_ship(scheduler.board, project)
+        must_have_its_work(plan, target)
         spec = shipping(WorkflowRole(workflow=plan.id, kind="ship", about=plan.id), project, version)
-        return (
-            [TaskUpdated(task=plan.open_tasks[0], spec=spec)] if plan.open_tasks else [*_added(scheduler.board, [spec])]
-        )
+        if plan.open_tasks:
+            return [TaskUpdated(task=plan.open_tasks[0], spec=spec)]
+        return [*_added(scheduler.board, [spec])]
 
     [event] = _decide(caller, "ship", rule)
     assert isinstance(event, TaskAdded | TaskUpdated)

@@ -20,6 +20,8 @@ _ALIASES = {"depends_on": "after", "locked_files": "files", "acceptance_criteria
 
 
 class PlanItemDraft(Struct, kw_only=True):
+    """One task of a plan, as a spec or an agent gives it, before it is checked."""
+
     title: str
     id: str | int | None = None
     description: str | None = None
@@ -34,7 +36,7 @@ def digest(*parts: str) -> str:
 
 
 def path_in_project(typed: str) -> str | None:
-    """Normalised, and the folder above it for a pattern. None for what cannot be one."""
+    """Normalise a path inside a project, or return None if it cannot be one. A pattern gives the folder above it."""
     spelled = unicodedata.normalize("NFC", typed.strip().replace("\\", "/"))
     if wild := re.search(r"[*?]", spelled):
         spelled = spelled[: spelled.rfind("/", 0, wild.start()) + 1] or "."
@@ -44,12 +46,14 @@ def path_in_project(typed: str) -> str | None:
 
 
 def items_of(drafts: Sequence[PlanItemDraft], spec_keys: Sequence[str] = ()) -> list[PlanItem]:
+    """Check drafts, and turn them into plan items whose keys come from their wording."""
     if len(drafts) > MAX_TASKS:
         raise Refused(f"The plan has {len(drafts):,} tasks, over the limit of {MAX_TASKS}. Split the spec.")
     ids = [str(number if draft.id is None else draft.id).strip().lower() for number, draft in enumerate(drafts, 1)]
     if repeated := next((name for name, count in Counter(ids).items() if count > 1), None):
         raise Refused(f"Two tasks have the id {repeated[:40]!r}. Give each its own.")
-    keys, seen = dict[str, str](), Counter[str]()
+    keys = dict[str, str]()
+    seen = Counter[str]()
     for name, draft in zip(ids, drafts, strict=True):
         words = " ".join("\n".join([draft.title, *draft.criteria]).casefold().split())
         seen[words] += 1
@@ -60,7 +64,8 @@ def items_of(drafts: Sequence[PlanItemDraft], spec_keys: Sequence[str] = ()) -> 
 
 
 def _item(draft: PlanItemDraft, key: str, keys: dict[str, str], spec_keys: Sequence[str]) -> PlanItem:
-    title, after = draft.title.strip(), [str(each).strip().lower() for each in draft.after]
+    title = draft.title.strip()
+    after = [str(each).strip().lower() for each in draft.after]
     if not title:
         raise Refused("A task has an empty title. Say what is to be done.")
     if unknown := next((each for each in after if each not in keys), None):
@@ -89,16 +94,19 @@ def _item(draft: PlanItemDraft, key: str, keys: dict[str, str], spec_keys: Seque
 
 
 def json_in(answer: str) -> object:
-    """The last fenced block that is JSON, or else what lies between the outermost brackets."""
+    """Parse the JSON in an agent's answer: the last fenced block of it, or what the outermost brackets enclose."""
     blocks = re.findall(r"^ *```(?:json)? *\r?\n( *[\[{].*?)^ *```", answer, re.DOTALL | re.MULTILINE | re.IGNORECASE)
-    start = found.start() if (found := re.search(r"\{|\[\s*[{\]]", answer)) else len(answer)
+    opening = re.search(r"\{|\[\s*[{\]]", answer)
+    start = opening.start() if opening else len(answer)
+    end = max(map(answer.rfind, "]}")) + 1
     try:
-        return msgspec.json.decode(blocks[-1] if blocks else answer[start : max(map(answer.rfind, "]}")) + 1])
+        return msgspec.json.decode(blocks[-1] if blocks else answer[start:end])
     except (msgspec.DecodeError, RecursionError) as error:
         raise Refused(f"The answer holds no valid JSON ({error}). It began: {brief(answer, 80)!r}.") from None
 
 
 def items_in_answer(answer: str, spec_keys: Sequence[str]) -> list[PlanItem]:
+    """Read the plan in an agent's answer. Raises Refused if it is malformed."""
     found = json_in(answer)
     tasks = found.get("tasks") if isinstance(found, dict) else found
     if not tasks or not isinstance(tasks, list):

@@ -29,6 +29,8 @@ State = Literal["built", "open", "not planned", "files missing", "not in the spe
 
 
 class SpecItemCoverage(Struct, frozen=True):
+    """How far one item of the spec is built, and by which tasks."""
+
     title: str
     state: State
     tasks: list[str]
@@ -36,11 +38,15 @@ class SpecItemCoverage(Struct, frozen=True):
 
 
 class DriftJudgement(Struct, frozen=True):
+    """An agent's score of the work against the spec, from 0 to 1, and its findings."""
+
     score: Annotated[float, Meta(ge=0, le=1)]
     findings: tuple[str, ...] = ()
 
 
 class DriftReport(Struct, frozen=True, kw_only=True):
+    """How much of a spec is built, item by item."""
+
     spec: str
     coverage: float | None  # the share of the spec's items that is built; None for a spec with no list
     items: list[SpecItemCoverage]
@@ -53,29 +59,36 @@ class _CommitFiles:
         self._suffixes = {"", *(posixpath.splitext(path)[1] for path in paths)}
 
     def lacks(self, named: str) -> bool:
-        """A name with no folder may be in any. It may be code too, as `os.path` is, unless others end as it does."""
+        """Say whether the commit lacks a file that an item names.
+
+        A name with no folder may be in any folder. It may also be code, as `os.path` is, unless some file has its
+        suffix.
+        """
         return named not in self._known and ("/" in named or posixpath.splitext(named)[1] in self._suffixes)
 
 
 def merged_commit(fleet: OpenInstance, project: str) -> str:
-    """With the work that waits for the operator's branch."""
-    mainline = mainline_of(plan) if (plan := fold(fleet.log, Board()).workflows.plan_of(project)) else None
-    return mainline.heads()[0] if mainline else must_have_a_commit(project)
+    """Return the commit that has all merged work, including any that waits to reach the operator's branch."""
+    plan = fold(fleet.log, Board()).workflows.plan_of(project)
+    target_branch = mainline_of(plan) if plan else None
+    return target_branch.heads()[0] if target_branch else must_have_a_commit(project)
 
 
 def coverage(fleet: OpenInstance, project: str, spec: Path | None = None) -> DriftReport:
+    """Compare a spec's items with the tasks that were built for them."""
     name, text = spec_of(fleet, project, spec)
     plans = plans_of(fleet, project)
     members = {task: member for plan in plans for task, member in plan.builds.items()}
     has_commit = current_commit(Path(project))
     paths = listed(Path(project), "ls-tree", "-rt", "--name-only", merged_commit(fleet, project)) if has_commit else []
-    open_keys, files = {item.key for item in items_in_spec(text, name)}, _CommitFiles(paths)
+    open_keys = {item.key for item in items_in_spec(text, name)}
+    files = _CommitFiles(paths)
     every = ((item, _covered(item, members, files)) for item in items_in_spec(text, name, with_ticked=True))
     # An item is often ticked once it is built. One that was ticked from the start was never a part of the work.
     items = [covered for item, covered in every if covered.tasks or item.key in open_keys]
     share = sum(each.state == "built" for each in items) / len(items) if items else None
     named = {task for each in items for task in each.tasks}
-    # Of this cycle, and made from the spec, unlike a finding or a task that was added by hand.
+    # Only this cycle's tasks that came from the spec can be extra: not a finding, nor a task added by hand.
     latest = plans[-1].builds.items() if plans and items and not plans[-1].ended else ()
     extra = [
         SpecItemCoverage(string(fleet.log, member.spec.title), "not in the spec", [task], [])
@@ -91,11 +104,14 @@ def _covered(item: PlanItem, members: dict[str, WorkflowTask], files: _CommitFil
     # An item can name a file in order to have it removed.
     removes = any(word in item.title.said.casefold() for word in ("remove", "delete", "rename", "move", "drop"))
     missing = list(filter(files.lacks, item.files)) if is_done and not removes else []
-    state: State = "files missing" if missing else "built" if is_done else "open" if tasks else "not planned"
+    state: State = "open" if tasks else "not planned"
+    if is_done:
+        state = "files missing" if missing else "built"
     return SpecItemCoverage(item.title.said, state, tasks, missing)
 
 
 def judge(caller: Caller, project: str, agent: str, spec: Path | None = None) -> DriftJudgement:
+    """Ask an agent how well the merged work fits the spec."""
     name, text = spec_of(caller, project, spec)
     answer = consult(
         caller, agent, project, merged_commit(caller, project), WORDING["drift"].format(name=name, spec=text)

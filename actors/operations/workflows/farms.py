@@ -1,4 +1,4 @@
-"""Beginning a farm."""
+"""Begins a farm: one task, tried on several branches at once."""
 
 import re
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ MAX_BRANCHES = 16
 
 
 class FarmOptions(Struct, frozen=True, kw_only=True):
-    """Agents and models are dealt to the branches in turn."""
+    """The branches of a farm. Agents and models are assigned to them in turn."""
 
     branches: int | None = None
     labels: Sequence[str] = ()
@@ -31,29 +31,28 @@ class FarmOptions(Struct, frozen=True, kw_only=True):
     models: Sequence[str] = ()
 
 
-def begin_farm(caller: Caller, project: str, text: str, field: FarmOptions, farming: FarmSettings) -> str:
+def begin_farm(caller: Caller, project: str, text: str, options: FarmOptions, farming: FarmSettings) -> str:
+    """Add a farm with one task for each branch, and return its id."""
     caller.must_be_operator("begin a farm")
-    count = field.branches or len(field.labels) or max(3, len(field.agents), len(field.models))
-    labels = [label(caller, "label", each) for each in field.labels] or [f"branch-{n}" for n in range(1, count + 1)]
+    count = options.branches or len(options.labels) or max(3, len(options.agents), len(options.models))
+    labels = [label(caller, "label", each) for each in options.labels] or [f"branch-{n}" for n in range(1, count + 1)]
     if count > MAX_BRANCHES:
         raise Refused(f"A farm has {MAX_BRANCHES} branches at most. Ask for fewer.")
     if len(set(labels)) != count or len(labels) != count or not all(re.fullmatch(r"[\w-]+", each) for each in labels):
         raise Refused(f"Give {count} different labels, one for each branch, of letters, digits and hyphens.")
-    base, blank = must_have_a_commit(project), replace(blank_spec(caller, None), project=project)
-    dealt = zip(labels, cycle(field.agents or [default_agent(caller)]), cycle([*field.models] or [""]))
-    specs = {
-        name: revised(
-            caller,
-            blank,
-            TaskDraft(title=text, agent=agent, model=model or None, expects_signal=False, notify_on="never"),
-            None,
-        )
-        for name, agent, model in dealt
-    }
-    board = (folds := Folds(caller.log)).add(Board())
+    base = must_have_a_commit(project)
+    blank = replace(blank_spec(caller, None), project=project)
+    assignments = zip(labels, cycle(options.agents or [default_agent(caller)]), cycle([*options.models] or [""]))
+    specs = {}
+    for name, agent, model in assignments:
+        draft = TaskDraft(title=text, agent=agent, model=model or None, expects_signal=False, notify_on="never")
+        specs[name] = revised(caller, blank, draft, None)
+    folds = Folds(caller.log)
+    board = folds.add(Board())
 
     def rule() -> list[Event]:
-        name, title = board.workflows.next_id, specs[labels[0]].title
+        name = board.workflows.next_id
+        title = specs[labels[0]].title
         begun = WorkflowBegun(
             workflow=name,
             kind="farm",

@@ -44,7 +44,8 @@ class _ForgeTask(Struct, kw_only=True):
     phase: str | None = None
 
     def __post_init__(self) -> None:
-        self.id, self.status = self.id.strip().upper(), "".join(filter(str.isalpha, self.status.lower()))
+        self.id = self.id.strip().upper()
+        self.status = "".join(filter(str.isalpha, self.status.lower()))
         if self.status not in _STATUSES:
             raise ValueError(f"Its status is none of {', '.join(_STATUSES)}")
 
@@ -59,27 +60,33 @@ class _ForgeKnowledge(Struct, kw_only=True):
 
 
 class ForgeImportReport(Struct):
+    """What an import from forge added, and the records that it left out."""
+
     project: str
-    tasks: dict[str, str] = field(default_factory=dict)  # each new one's id there, and here
+    tasks: dict[str, str] = field(default_factory=dict)  # each new task's id here, by its id in forge
     facts: int = 0
     problems: list[str] = field(default_factory=list)
 
 
 def import_forge(caller: Caller, typed: Path, *, dry_run: bool = False) -> ForgeImportReport:
-    """A record that is faulty is left out and named. A second import adds only what is new."""
+    """Import a project's `.forge/`.
+
+    A record that is faulty is left out and named. A second import adds only what is new.
+    """
     caller.must_be_operator("import a board")
     forge = typed.expanduser().resolve() / ("" if typed.resolve().name == ".forge" else ".forge")
     if not any((forge / name).is_dir() for name in ("tasks", "knowledge")):
         raise Refused(f"{forge} has no tasks/ and no knowledge/. Name the project that forge was run in.")
     found = ForgeImportReport(project_around(forge.parent))
-    tasks = {task.id: task for task in _each(forge.glob("tasks/*.[jJ][sS][oO][nN]"), _task_in, found.problems)}
+    tasks = {task.id: task for task in _read_each(forge.glob("tasks/*.[jJ][sS][oO][nN]"), _task_in, found.problems)}
     ids = _import_tasks(caller, found, tasks, dry_run=dry_run)
     files = [file for file in forge.glob("knowledge/*/*") if _holds_knowledge(file)]
-    for file, entry in _each(iter(files), lambda file: (file, _knowledge_in(file)), found.problems):
+    for file, entry in _read_each(iter(files), lambda file: (file, _knowledge_in(file)), found.problems):
         key = f"forge/{digest(found.project, entry.title, entry.content)}"
-        if caller.log.append(AppendRequest([], caller.by, key=key)):
+        if caller.log.append(AppendRequest([], caller.by, key=key)):  # returns records if the key was used
             continue
-        category, task = entry.category or file.parent.name, ids.get((entry.task_id or "").upper())
+        category = entry.category or file.parent.name
+        task = ids.get((entry.task_id or "").upper())
         fact = FactDraft(
             title=entry.title,
             content=entry.content,
@@ -89,7 +96,9 @@ def import_forge(caller: Caller, typed: Path, *, dry_run: bool = False) -> Forge
             tags=entry.tags or (),
         )
         try:
-            found.facts += dry_run or bool(write_fact(caller, fact, key))
+            if not dry_run:
+                write_fact(caller, fact, key)
+            found.facts += 1
         except Refused as refusal:
             found.problems.append(f"{file}: {refusal}")
     return found
@@ -110,7 +119,8 @@ def _import_tasks(
     known = {member.role.key: task for plan in plans for task, member in plan.members.items()}
     items = {name: _item(caller, task, after[name]) for name, task in tasks.items() if _key(name) not in known}
     names = {_key(name): name for name in tasks}
-    scheduler = fold_scheduler_state(folds := Folds(caller.log))
+    folds = Folds(caller.log)
+    scheduler = fold_scheduler_state(folds)
 
     def rule() -> list[Event]:
         plan, events = plan_in(caller, scheduler.board, found.project)
@@ -118,20 +128,24 @@ def _import_tasks(
         for added in additions(scheduler.board, plan.id, found.project, list(items.values()), known):
             task = tasks[names[added.spec.role.key if added.spec.role else ""]]
             found.tasks[task.id] = added.task
-            events += _as_it_stands(caller, added, task)
+            events += _events_of_task(caller, added, task)
         return events if items and not dry_run else []
 
     folds.decide(rule, caller.by)
     return {name: known[key] for key, name in names.items() if key in known} | found.tasks
 
 
-def _as_it_stands(caller: Caller, added: TaskAdded, task: _ForgeTask) -> list[Event]:
-    wanted, agents = (task.assigned_to or "").strip().lower(), caller.settings.agents
-    on_it = [name for name, own in agents.items() if wanted in _RUNNERS and own.runner == wanted]
-    agent, spec = wanted if wanted in agents else next(iter(on_it), None), added.spec
+def _events_of_task(caller: Caller, added: TaskAdded, task: _ForgeTask) -> list[Event]:
+    wanted = (task.assigned_to or "").strip().lower()
+    agents = caller.settings.agents
+    with_that_runner = [
+        name for name, agent_settings in agents.items() if wanted in _RUNNERS and agent_settings.runner == wanted
+    ]
+    agent = wanted if wanted in agents else next(iter(with_that_runner), None)
+    spec = added.spec
     phase = (task.phase or "").strip().lower()
     role = spec.role and replace(spec.role, digest="", kind="verify" if phase == "verify" else "build")
-    tags = ("forge", *[phase] * (phase in ("verify", "fix", "uat", "ship")))
+    tags = ("forge", phase) if phase in ("verify", "fix", "uat", "ship") else ("forge",)
     events: list[Event] = [replace(added, spec=replace(spec, list=agent or spec.list, tags=tags, role=role))]
     if task.status == "completed":
         events.append(TaskCompleted(task=added.task, agent=agent or caller.by, title=spec.title))
@@ -161,12 +175,13 @@ def _draft(task: _ForgeTask) -> PlanItemDraft:
 
 
 def _task_in(file: Path) -> _ForgeTask:
-    items_of([_draft(task := msgspec.json.decode(text_of(file), type=_ForgeTask))])
+    task = msgspec.json.decode(text_of(file), type=_ForgeTask)
+    items_of([_draft(task)])  # refuses a faulty task
     return task
 
 
 def _holds_knowledge(file: Path) -> bool:
-    """forge writes each entry twice, and the Markdown is for people."""
+    """Say whether to read a file. Forge writes each entry twice, and the Markdown counts only if it has no JSON."""
     return file.suffix.lower() == ".json" or (file.suffix.lower() == ".md" and not file.with_suffix(".json").exists())
 
 
@@ -177,9 +192,9 @@ def _knowledge_in(file: Path) -> _ForgeKnowledge:
     return _ForgeKnowledge(title=text.partition("\n")[0].lstrip("# ") or file.stem, content=text)
 
 
-def _each(files: Iterator[Path], read: Callable[[Path], T], problems: list[str]) -> Iterator[T]:
+def _read_each(files: Iterator[Path], read: Callable[[Path], T], problems: list[str]) -> Iterator[T]:
     for file in sorted(files):
         try:
             yield read(file)
         except (Refused, msgspec.DecodeError, RecursionError) as error:
-            problems.append(f"{file}: {str(error).rstrip('.')}. Mend it, and import again.")
+            problems.append(f"{file}: {str(error).rstrip('.')}. Fix it, and import again.")

@@ -1,4 +1,4 @@
-"""One verdict on a project. Whatever cannot be shown to be well counts as a fault."""
+"""A project's health. Whatever cannot be shown to be in order counts as a fault."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -22,12 +22,15 @@ _NAMED = 10
 
 
 class ProjectHealth(Struct, frozen=True):
+    """The findings of a project's checks, and whether all of them passed."""
+
     project: str
     healthy: bool
     checks: list[Finding]
 
 
 def recorded_tests(fleet: OpenInstance, project: str, commit: str) -> str:
+    """Check in the log that the tests passed on a commit, without running them."""
     merged = latest_plan(fleet, project).last_merged
     if not merged or not merged.tested or merged.commit != commit:
         raise Refused(f"The tests are not known to pass on {commit[:10]}. `fleetlog doctor --project` runs them.")
@@ -35,18 +38,20 @@ def recorded_tests(fleet: OpenInstance, project: str, commit: str) -> str:
 
 
 def project_health(caller: Caller, project: str, run_tests: RunTests = recorded_tests) -> ProjectHealth:
+    """Check a project's tasks, merges, tests and drift."""
     checks: dict[str, Check] = {
-        "tasks": lambda: _tasks(caller, project),
-        "merges": lambda: _merges(caller, project),
+        "tasks": lambda: _check_tasks(caller, project),
+        "merges": lambda: _check_merges(caller, project),
         "tests": lambda: run_tests(caller, project, merged_commit(caller, project)),
-        "drift": lambda: _drift(caller, project),
+        "drift": lambda: _check_drift(caller, project),
     }
     findings = [finding(name, check) for name, check in checks.items()]
     return ProjectHealth(project, all(each.ok for each in findings), findings)
 
 
-def _tasks(fleet: OpenInstance, project: str) -> str:
-    plan, board = latest_plan(fleet, project), fold(fleet.log, Board())
+def _check_tasks(fleet: OpenInstance, project: str) -> str:
+    plan = latest_plan(fleet, project)
+    board = fold(fleet.log, Board())
     if parked := [name for name in plan.open_tasks if board.tasks[name].parked]:
         raise Refused(f"Parked: {', '.join(parked[:_NAMED])}. `fleetlog why {parked[0]}` tells why.")
     if left := plan.open_tasks:
@@ -55,15 +60,16 @@ def _tasks(fleet: OpenInstance, project: str) -> str:
     return f"{len(plan.builds)} built, {checked} verified{', and shipped' if plan.ended else ''}."
 
 
-def _merges(fleet: OpenInstance, project: str) -> str:
-    if not (mainline := mainline_of(latest_plan(fleet, project))):
+def _check_merges(fleet: OpenInstance, project: str) -> str:
+    if not (target_branch := mainline_of(latest_plan(fleet, project))):
         raise Refused("Nothing has been merged. `fleetlog run` works the plan.")
-    if git(Path(project), "rev-list", "-1", *mainline.heads(), "--not", f"refs/heads/{mainline.target}"):
-        raise Refused(f"Work waits on {mainline.waiting}. Take it with `git merge {mainline.waiting}`.")
-    return f"All work is on {mainline.target}."
+    head_commits = target_branch.heads()
+    if git(Path(project), "rev-list", "-1", *head_commits, "--not", f"refs/heads/{target_branch.target}"):
+        raise Refused(f"Work waits on {target_branch.waiting}. Take it with `git merge {target_branch.waiting}`.")
+    return f"All work is on {target_branch.target}."
 
 
-def _drift(fleet: OpenInstance, project: str) -> str:
+def _check_drift(fleet: OpenInstance, project: str) -> str:
     drift = coverage(fleet, project)
     if drift.coverage is None:
         raise Refused(f"{drift.spec} has no list items to count. `fleetlog drift --agent NAME` judges it.")

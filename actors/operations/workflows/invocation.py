@@ -28,39 +28,39 @@ from fleetlog.events.workflows import WorkflowBegun
 
 
 def call(caller: Caller, message: MessageReceived, command: str, argument: str, key: str | None) -> list[Record] | None:
-    """None where no workflow has that name."""
-    inbox, own = fold(caller.log, Inbox(message.agent)), caller.settings.agents[message.agent]
-    chosen = message.workdir or inbox.folders.get(message.conversation) or own.workdir
-    folder = caller.instance.workdir(message.agent, chosen)
+    """Append a message with the workflow that it calls, or return None if no workflow has that name."""
+    inbox = fold(caller.log, Inbox(message.agent))
+    agent_settings = caller.settings.agents[message.agent]
+    chosen_folder = message.workdir or inbox.folders.get(message.conversation) or agent_settings.workdir
+    folder = caller.instance.workdir(message.agent, chosen_folder)
     if not (found := assets_of(caller, message.agent, folder).workflow(command)):
         return None
     if message.attachments:
         raise Refused(f"/{found.name} takes no files. Put them in the project, and name them.")
-    mode = inbox.modes.get(message.conversation) or ("plan" if own.permissions == "plan" else None)
+    mode = inbox.modes.get(message.conversation) or ("plan" if agent_settings.permissions == "plan" else None)
     steps = _steps(found, argument, is_read_only=mode == "plan")
     merges = any(step.does != "read" for step in steps)
-    if merges and not chosen:
+    if merges and not chosen_folder:
         raise Refused(
             f"/{found.name} works on a repository. Run `fleetlog` in one, or set agents.{message.agent}.workdir."
         )
     # An agent's own folder may lie in a repository that keeps the instance, and is no part of that.
-    project = project_around(folder) if merges or (chosen and repository_around(folder)) else None
+    project = project_around(folder) if merges or (chosen_folder and repository_around(folder)) else None
     target = target_of(project) if project and merges else None
     base = snapshot_of(caller, project) if project and not merges else None
-    place, model = (
-        project or str(folder if chosen else caller.instance.root),
-        message.model or inbox.models.get(message.conversation),
-    )
-    specs = {step.name: _spec(caller, found, step, argument, message.agent, model, place) for step in steps}
+    task_project = project or str(folder if chosen_folder else caller.instance.root)
+    model = message.model or inbox.models.get(message.conversation)
+    specs = {step.name: _spec(caller, found, step, argument, message.agent, model, task_project) for step in steps}
     if mode == "plan":
-        _must_hold_to_plan_mode(caller, specs.values())
-    board = (folds := Folds(caller.log)).add(Board())
+        _must_support_plan_mode(caller, specs.values())
+    folds = Folds(caller.log)
+    board = folds.add(Board())
 
     def rule() -> list[Event]:
         name = board.workflows.next_id
         builds = any(step.does in ("plan", "build") for step in steps)
         ships = any(step.does == "ship" for step in steps) and not builds
-        cycle = must_be_ready_to_ship(board, place) if ships else None
+        cycle = must_be_ready_to_ship(board, task_project) if ships else None
         order = in_order({step.name: step.after for step in steps})
         ids = {step: board.new_id(number) for number, step in enumerate(order, 1)}
         asked = replace(message, workflow=name)
@@ -69,7 +69,7 @@ def call(caller: Caller, message: MessageReceived, command: str, argument: str, 
             workflow=name,
             kind="file",
             title=message.text,
-            project=place,
+            project=task_project,
             branch=branch,
             target=target,
             base=base,
@@ -78,28 +78,37 @@ def call(caller: Caller, message: MessageReceived, command: str, argument: str, 
             mode=mode,
         )
         added = (
-            TaskAdded(task=ids[step], spec=_placed(specs[step], name, cycle.id if cycle else name, ids))
+            TaskAdded(task=ids[step], spec=_with_ids(specs[step], name, cycle.id if cycle else name, ids))
             for step in order
         )
-        told = Text.of(f"{name} has begun: {', '.join(order)}. `fleetlog plan {name}` shows how far it is.")
-        return [asked, begun, *added, MessageNoted(agent=message.agent, workflow=name, text=told), *post(asked, told)]
+        notice = Text.of(f"{name} has begun: {', '.join(order)}. `fleetlog plan {name}` shows how far it is.")
+        return [
+            asked,
+            begun,
+            *added,
+            MessageNoted(agent=message.agent, workflow=name, text=notice),
+            *post(asked, notice),
+        ]
 
     return folds.decide(rule, caller.by, key=key)
 
 
 def _steps(found: WorkflowFile, argument: str, *, is_read_only: bool) -> Sequence[StepDefinition]:
-    recipe = found.read()
-    if recipe.argument and not argument:
-        raise Refused(f"Say {recipe.argument}, after /{found.name}.")
-    if is_read_only and any(step.does != "read" for step in recipe.steps):
+    definition = found.read()
+    if definition.argument and not argument:
+        raise Refused(f"Say {definition.argument}, after /{found.name}.")
+    if is_read_only and any(step.does != "read" for step in definition.steps):
         raise Refused(f"/{found.name} changes the project, and this conversation is in plan mode. Write /plan off.")
-    return recipe.steps
+    return definition.steps
 
 
-def _must_hold_to_plan_mode(fleet: OpenInstance, specs: Iterable[TaskSpec]) -> None:
+def _must_support_plan_mode(fleet: OpenInstance, specs: Iterable[TaskSpec]) -> None:
     for spec in specs:
-        if (own := fleet.settings.agents.get(spec.list)) and "plan" not in traits_of(own.runner).modes:
-            raise Refused(f"{spec.list} is a {own.runner} agent, which cannot be held to plan mode. Write /plan off.")
+        agent_settings = fleet.settings.agents.get(spec.list)
+        if agent_settings and "plan" not in traits_of(agent_settings.runner).modes:
+            raise Refused(
+                f"{spec.list} is a {agent_settings.runner} agent, which cannot be held to plan mode. Write /plan off."
+            )
 
 
 def _spec(
@@ -114,26 +123,30 @@ def _spec(
     role = WorkflowRole(workflow="", kind=step.does, key=step.name)
     if step.does == "ship":
         return replace(shipping(role, project), after=step.after)
-    others = [name for name, own in caller.settings.agents.items() if name != agent and own.jobs]
+    others = [name for name, agent_settings in caller.settings.agents.items() if name != agent and agent_settings.jobs]
     if step.does == "verify" and not step.agent and others:
         role = replace(role, avoid=agent)
     is_shared = role.avoid or (step.agent or "").lower() == "any"
     format_wanted = f"\n\n{WORDING['plan_format']}" if step.does == "plan" else ""
+    subject = f": {brief(caller.log.masker.mask(argument), 80)}" if argument else ""
+    if is_shared:
+        list_name = TEAM_LIST if others else caller.known_agent(agent)
+    else:
+        list_name = caller.known_agent(step.agent or agent)
     draft = TaskDraft(
-        title=f"{found.name}, {step.name}{f': {brief(caller.log.masker.mask(argument), 80)}' if argument else ''}",
+        title=f"{found.name}, {step.name}{subject}",
         notes=step.prompt.strip().replace("$ARGUMENTS", argument) + format_wanted,
-        list=TEAM_LIST if is_shared and others else caller.known_agent(agent if is_shared else step.agent or agent),
+        list=list_name,
         files=step.files,
         model=step.model or (None if is_shared or step.agent else model),
         expects_signal=step.does in ("build", "verify"),
         notify_on="never",
     )
-    return replace(
-        revised(caller, replace(blank_spec(caller, None), project=project), draft, None), after=step.after, role=role
-    )
+    blank = replace(blank_spec(caller, None), project=project)
+    return replace(revised(caller, blank, draft, None), after=step.after, role=role)
 
 
-def _placed(spec: TaskSpec, workflow: str, cycle: str, ids: dict[str, str]) -> TaskSpec:
+def _with_ids(spec: TaskSpec, workflow: str, cycle: str, ids: dict[str, str]) -> TaskSpec:
     assert spec.role
     role = replace(spec.role, workflow=workflow, about=cycle if spec.role.kind == "ship" else None)
     return replace(spec, after=tuple(ids[name] for name in spec.after), role=role)

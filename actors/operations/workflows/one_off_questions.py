@@ -24,6 +24,7 @@ WORDING: dict[str, str] = tomllib.loads(Path(__file__).with_name("wording.toml")
 
 @contextmanager
 def scratch_copy(fleet: OpenInstance, project: str, commit: str) -> Iterator[Path]:
+    """Yield a worktree of a project at a commit, and discard it afterwards."""
     workspace = worktree_in(fleet.instance, project, f"fleetlog/scratch-{uuid4().hex[:8]}", commit)
     try:
         workspace.prepare({})
@@ -33,15 +34,14 @@ def scratch_copy(fleet: OpenInstance, project: str, commit: str) -> Iterator[Pat
 
 
 def consult(caller: Caller, agent: str, project: str, commit: str, question: str) -> str:
-    """The fleet must be up."""
+    """Ask an agent a question in a scratch copy of a project, and return its answer. The fleet must be up."""
     if fold(caller.log, ControlState()).paused:
         raise Refused(f"The fleet is paused, so {agent} cannot be asked. Run `fleetlog resume`.")
     with scratch_copy(caller, project, commit) as folder, LogWatcher(caller) as watch:
         options = SendOptions(agent=agent, conversation=folder.name, workdir=folder)
         try:
-            [sent] = caller.log.append(
-                AppendRequest([compose_message(caller, options, question)], caller.by, caller.cause)
-            )
+            message = compose_message(caller, options, question)
+            [sent] = caller.log.append(AppendRequest([message], caller.by, caller.cause))
             *_, last = (seen.event for seen in watch.turn(agent, sent.seq) if isinstance(seen, Record))
         finally:
             stop_work(caller, agent, options.conversation)

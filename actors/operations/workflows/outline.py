@@ -1,4 +1,4 @@
-"""A spec's Markdown as its list items, each with its headings, criteria, files and what it says that it waits for."""
+"""Parses a spec's Markdown into list items, each with its headings, criteria, files and stated dependencies."""
 
 import re
 from collections.abc import Iterator
@@ -22,38 +22,45 @@ _WAITS = re.compile(
 )
 _FILE_NAME = re.compile(r"[\w.*-]*\.[a-z][a-z0-9]{0,4}|\.\w{2,}|[A-Z][a-z]+file")
 _HEADING = 200
-_MOST_LINES = 20_000
-_DEEPEST = 40  # in the parser's levels, of which a nested list takes two
+_MAX_LINES = 20_000
+_MAX_DEPTH = 40  # in the parser's levels, of which a nested list takes two
 
 
 class SpecSection(Struct):
+    """A heading of a spec, and the prose under it."""
+
     level: int
     headings: tuple[str, ...]  # those that it is under, and last its own
     prose: list[str]
 
 
 class SpecListItem(Struct, kw_only=True):
+    """One top-level list item of a spec."""
+
     section: SpecSection
     line: int
     number: int | None  # as a numbered list shows it
     is_ticked: bool
     draft: PlanItemDraft
-    waits: list[str]
+    waits: list[str]  # what it says that it depends on, as written
 
 
 def entries_in(text: str, name: str) -> Iterator[SpecListItem]:
+    """Yield a spec's list items, except those under headings such as "Non-goals". Errors call the spec `name`."""
     if front := _FRONT_MATTER.match(text):
         text = "\n" * front[0].count("\n") + text[front.end() :]
-    lines, path = text.split("\n"), [SpecSection(0, (), [])]
-    if len(lines) > _MOST_LINES:
-        raise Refused(f"{name} has {len(lines):,} lines, over the limit of {_MOST_LINES:,}. Split it.")
-    tokens = MarkdownIt("commonmark", {"maxNesting": _DEEPEST + 2}).disable("inline").parse(text)
+    lines = text.split("\n")
+    path = [SpecSection(0, (), [])]
+    if len(lines) > _MAX_LINES:
+        raise Refused(f"{name} has {len(lines):,} lines, over the limit of {_MAX_LINES:,}. Split it.")
+    tokens = MarkdownIt("commonmark", {"maxNesting": _MAX_DEPTH + 2}).disable("inline").parse(text)
     # Beyond its limit the parser drops the rest of the text, and says nothing.
-    if deep := next((token.map for token in tokens if token.level >= _DEEPEST and token.map), None):
+    if deep := next((token.map for token in tokens if token.level >= _MAX_DEPTH and token.map), None):
         raise Refused(f"{name}, line {deep[0] + 1}: it is nested too deep. Flatten it.")
     for node in SyntaxTreeNode(tokens).children:
         if node.type == "heading":
-            heading, level = brief(_words(node).strip("*_"), _HEADING), int(node.tag[1])
+            heading = brief(_words(node).strip("*_"), _HEADING)
+            level = int(node.tag[1])
             path = [section for section in path if section.level < level]
             path.append(SpecSection(level, (*path[-1].headings, heading), []))
         elif node.type not in _LISTS:
@@ -65,10 +72,11 @@ def entries_in(text: str, name: str) -> Iterator[SpecListItem]:
 
 
 def _entry(item: SyntaxTreeNode, number: int | None, section: SpecSection, lines: list[str]) -> SpecListItem | None:
-    """None for an empty item."""
+    """Parse one list item, or return None if it is empty."""
     if not item.children:
         return None
-    first, rest = _words(item.children[0]), item.children[1:]
+    first = _words(item.children[0])
+    rest = item.children[1:]
     nested = [_words(node) for part in rest if part.type in _LISTS for node in part.walk() if node.type == "paragraph"]
     title, *others = (_WAITS.sub("", _CHECKBOX.sub("", words)).strip() for words in (first, *nested))
     if not title:

@@ -25,17 +25,19 @@ from fleetlog.events.tasks import TaskAdded, TaskRemoved, TaskUpdated
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import PlanGenerated, PlanItem, WorkflowBegun
 
-_ALIKE = 0.6
+_MIN_SIMILARITY = 0.6
 
 
 class PlanChanges(Struct, frozen=True):
+    """The tasks that generating a plan added, changed and removed."""
+
     added: list[str]
     changed: list[str]
     removed: list[str]
 
 
 def plan_in(fleet: OpenInstance, board: Board, project: str) -> tuple[Workflow, list[Event]]:
-    """The project's plan, and the event that begins one if it has none."""
+    """Return the project's plan, and the event that begins one if it has none."""
     if plan := board.workflows.plan_of(project):
         return plan, []
     name = board.workflows.next_id
@@ -45,9 +47,14 @@ def plan_in(fleet: OpenInstance, board: Board, project: str) -> tuple[Workflow, 
 
 
 def spec_of(fleet: OpenInstance, project: str, typed: Path | None = None) -> tuple[str, str]:
-    """Its path from the project, and its text. The one that was last planned from comes before the usual ones."""
+    """Return a spec's path in the project, and its text.
+
+    By default it is the one that was last planned from, else a usual one.
+    """
     last = fold(fleet.log, Board()).workflows.project(project).spec
-    file = find_spec(Path(project), typed or (Path(project, last) if last and Path(project, last).is_file() else None))
+    if not typed and last and Path(project, last).is_file():
+        typed = Path(project, last)
+    file = find_spec(Path(project), typed)
     return os.path.relpath(file, project), fleet.log.masker.mask(spec_text(file))
 
 
@@ -58,15 +65,23 @@ def generate(
     agent: str | None,
     with_fleet: Callable[[], AbstractContextManager[None]],
 ) -> PlanChanges:
+    """Bring a project's plan in line with its spec, by rules or by asking an agent.
+
+    `with_fleet` keeps the fleet up while the agent is asked.
+    """
     caller.must_be_operator("generate a plan")
-    (name, text), agent = spec_of(caller, project, spec), caller.known_agent(agent) if agent else None
-    items, source = items_in_spec(text, name), digest(text.strip(), name, agent or "")
-    scheduler = fold_scheduler_state(folds := Folds(caller.log))
+    name, text = spec_of(caller, project, spec)
+    agent = caller.known_agent(agent) if agent else None
+    items = items_in_spec(text, name)
+    source = digest(text.strip(), name, agent or "")
+    folds = Folds(caller.log)
+    scheduler = fold_scheduler_state(folds)
     known = scheduler.board.workflows.plan_of(project)
     if known and known.generated and known.generated.digest == source:
         return PlanChanges([], [], [])
     if agent:
-        commit, question = snapshot_of(caller, project), _question(caller.log, name, text, items, known)
+        commit = snapshot_of(caller, project)
+        question = _question(caller.log, name, text, items, known)
         with with_fleet():
             answer = consult(caller, agent, project, commit, question)
         try:
@@ -87,22 +102,29 @@ def generate(
 
     events = [record.event for record in folds.decide(rule, caller.by)]
     return PlanChanges(
-        *([e.task for e in events if isinstance(e, kind)] for kind in (TaskAdded, TaskUpdated, TaskRemoved))
+        added=[event.task for event in events if isinstance(event, TaskAdded)],
+        changed=[event.task for event in events if isinstance(event, TaskUpdated)],
+        removed=[event.task for event in events if isinstance(event, TaskRemoved)],
     )
 
 
 def _reworded(log: Log, plan: Workflow, items: Sequence[PlanItem]) -> dict[str, str]:
-    """An open task whose item is gone keeps its id if a new item is much like it."""
-    before, keys = set(plan.generated.keys if plan.generated else ()), {item.key for item in items}
+    """Map each new item's key to an open task that is much like it and whose own item is gone.
+
+    The task keeps its id.
+    """
+    before = set(plan.generated.keys if plan.generated else ())
+    keys = {item.key for item in items}
     lost = {name: m for name, m in plan.builds.items() if not m.done and m.role.key in before - keys}
-    titles, found = {name: _words(string(log, m.spec.title)) for name, m in lost.items()}, dict[str, str]()
+    titles = {name: _words(string(log, m.spec.title)) for name, m in lost.items()}
+    found = dict[str, str]()
     new = {item.key: _words(item.title.said) for item in items if item.key not in before}
     pairs = (
         (2 * len(words & title) / (len(words) + len(title)), key, name)
         for key, words in new.items()
         for name, title in titles.items()
     )
-    for _, key, name in sorted((pair for pair in pairs if pair[0] >= _ALIKE), key=lambda pair: -pair[0]):
+    for _, key, name in sorted((pair for pair in pairs if pair[0] >= _MIN_SIMILARITY), key=lambda pair: -pair[0]):
         if key not in found and titles.pop(name, None) is not None:
             found[key] = name
     return found
@@ -113,15 +135,15 @@ def _words(title: str) -> set[str]:
 
 
 def _question(log: Log, name: str, text: str, items: Sequence[PlanItem], plan: Workflow | None) -> str:
-    known = (member for member in (plan.builds.values() if plan else ()) if member.role.criteria)
+    tasks = []
+    for member in plan.builds.values() if plan else ():
+        if member.role.criteria:
+            criteria = string(log, member.role.criteria).split("\n")
+            tasks.append("\n  - ".join([f"- {string(log, member.spec.title)}", *criteria]))
     return WORDING["plan"].format(
         format=WORDING["plan_format"],
         items="\n".join(f"{number}. {item.title.said}" for number, item in enumerate(items, 1)) or "None.",
-        tasks="\n".join(
-            "\n  - ".join([f"- {string(log, m.spec.title)}", *string(log, m.role.criteria or Text.of("")).split("\n")])
-            for m in known
-        )
-        or "None.",
+        tasks="\n".join(tasks) or "None.",
         name=name,
         spec=text,
     )

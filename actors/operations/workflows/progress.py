@@ -25,6 +25,8 @@ from fleetlog.events.workflows import Kind
 
 
 class WorkflowRow(Struct, frozen=True, kw_only=True):
+    """A workflow as it is shown, with its progress and its tasks."""
+
     id: str
     kind: Kind
     title: str
@@ -50,7 +52,7 @@ def workflow_named(fleet: OpenInstance, typed: str) -> Workflow:
 
 
 def plans_of(fleet: OpenInstance, project: str) -> list[Workflow]:
-    """One for each cycle, the latest last."""
+    """Return a project's plans, one for each cycle, the latest last."""
     return [each for each in all_workflows(fleet) if each.begun.kind == "plan" and each.begun.project == project]
 
 
@@ -61,7 +63,9 @@ def latest_plan(fleet: OpenInstance, project: str) -> Workflow:
 
 
 def described(fleet: OpenInstance, workflow: Workflow, *, with_tasks: bool = True) -> WorkflowRow:
-    members, ended = workflow.members, workflow.ended
+    """Build the row that shows a workflow."""
+    members = workflow.members
+    ended = workflow.ended
     rows = {row.id: row for row in list_tasks(fleet, "all", lambda task: task.id in members)} if with_tasks else {}
     return WorkflowRow(
         id=workflow.id,
@@ -78,27 +82,34 @@ def described(fleet: OpenInstance, workflow: Workflow, *, with_tasks: bool = Tru
     )
 
 
-def follow(caller: Caller, name: str, since: int, patience: timedelta) -> Iterator[tuple[Workflow, Record | None]]:
-    """Its events, and None while there is none. It ends once nothing runs, and nothing can start within `patience`."""
-    whole = (folds := Folds(caller.log)).add(BoardWithHistory())
-    scheduler = fold_scheduler_state(folds, whole)
+def follow(caller: Caller, name: str, since: int, timeout: timedelta) -> Iterator[tuple[Workflow, Record | None]]:
+    """Yield a workflow with each of its tasks' events, and with None between batches.
+
+    It ends once nothing runs, and nothing can start within `timeout`.
+    """
+    folds = Folds(caller.log)
+    board = folds.add(BoardWithHistory())
+    scheduler = fold_scheduler_state(folds, board)
     with LogWatcher(caller) as watch:
         while True:
             is_running = caller.instance.is_running()
             folds.catch_up()
-            workflow = whole.workflows.open.get(name) or whole.ended[name]
-            for record in scan(caller.log, EventFilter(since, since := folds.position, [BOARD])):
+            workflow = board.workflows.open.get(name) or board.ended[name]
+            new_events = EventFilter(since, folds.position, [BOARD])
+            since = folds.position
+            for record in scan(caller.log, new_events):
                 if getattr(record.event, "task", None) in workflow.members:
                     yield workflow, record
             yield workflow, None
-            if not can_go_on(scheduler, workflow, caller.now(), patience):
+            if not can_go_on(scheduler, workflow, caller.now(), timeout):
                 return
             if not is_running:
                 raise Refused("The fleet has stopped. Nothing is lost: the work goes on when it is started again.")
             watch.signals()
 
 
-def can_go_on(scheduler: SchedulerState, workflow: Workflow, now: datetime, patience: timedelta) -> bool:
+def can_go_on(scheduler: SchedulerState, workflow: Workflow, now: datetime, timeout: timedelta) -> bool:
+    """Say whether one of a workflow's tasks runs, or may start within `timeout`."""
     if workflow.ended:
         return False
     tasks = [scheduler.board.tasks[name] for name in workflow.open_tasks if workflow.serves(name)]
@@ -110,7 +121,7 @@ def can_go_on(scheduler: SchedulerState, workflow: Workflow, now: datetime, pati
 
     def may_start(task: Task) -> bool:
         found = block_reason_of(scheduler, task, locks, now)
-        if not found or (found.until and found.until <= now + patience):
+        if not found or (found.until and found.until <= now + timeout):
             return True
         is_behind_a_run = any(scheduler.board.tasks[other].claim for other in task.waits_for)
         return not task.parked and (is_behind_a_run or found.reason == locks.against(task))

@@ -20,6 +20,7 @@ from fleetlog.events.workflows import ChecksSet, ProjectChosen
 
 
 def project_around(folder: Path) -> str:
+    """Return the top folder of the git repository around a folder. Raises Refused if there is none."""
     if not (resolved := folder.expanduser().resolve()).is_dir():
         raise Refused(f"The project {folder} is not a folder. Check the path.")
     if not (repository := repository_around(resolved)):
@@ -34,6 +35,7 @@ def must_have_a_commit(project: str) -> str:
 
 
 def target_of(project: str) -> str:
+    """Return the project's current branch, which work is merged into."""
     must_have_a_commit(project)
     if not (branch := current_branch(Path(project))):
         raise Refused(f"{project} is on no branch, so work has nowhere to be merged. Run `git switch -c NAME` there.")
@@ -41,8 +43,10 @@ def target_of(project: str) -> str:
 
 
 def must_have_its_work(plan: Workflow, target: str) -> None:
-    """A plan can move to another branch, but its later tasks build on the earlier ones."""
-    project, merged, before = Path(plan.begun.project), plan.last_merged, plan.target
+    """Refuse a new target branch that lacks a plan's merged work, since its later tasks build on that."""
+    project = Path(plan.begun.project)
+    merged = plan.last_merged
+    before = plan.target
     if not merged or not before or before == target or merged.branch != before or not tip_of(project, before):
         return
     if has_commit(project, before, merged.commit) and not has_commit(project, target, merged.commit):
@@ -50,27 +54,36 @@ def must_have_its_work(plan: Workflow, target: str) -> None:
 
 
 def snapshot_of(fleet: OpenInstance, project: str) -> str:
-    """A commit with the operator's uncommitted changes, and without an instance that lies among them."""
+    """Make a commit with the operator's uncommitted changes, and without an instance that lies among them."""
     must_have_a_commit(project)
     return snapshot(Path(project), fleet.instance.own_files)
 
 
 def branch_stem(workflow: str) -> str:
-    """Ids begin again in each instance, and a repository can outlive several."""
+    """Return the prefix of a workflow's branches.
+
+    It has a random part, since ids begin again in each instance, and a repository can outlive several.
+    """
     return f"fleetlog/{workflow.lower()}-{secrets.token_hex(2)}"
 
 
 def set_checks(caller: Caller, project: str, test: str | None, lint: str | None) -> None:
-    """None leaves a command as it is, and an empty one lets the project's files decide again."""
+    """Set a project's test and lint commands.
+
+    None leaves a command as it is, and an empty one lets the project's files decide again.
+    """
     if test is None and lint is None:
         return
     caller.must_be_operator("set a project's checks")
     known = fold(caller.log, Board()).workflows.project(project)
-    test_text, lint_text = (
-        old if new is None else Text.of(new) if new.strip() else None
-        for old, new in ((known.test, test), (known.lint, lint))
-    )
-    caller.log.append(AppendRequest([ChecksSet(project=project, test=test_text, lint=lint_text)], caller.by))
+    checks = ChecksSet(project=project, test=_new_command(known.test, test), lint=_new_command(known.lint, lint))
+    caller.log.append(AppendRequest([checks], caller.by))
+
+
+def _new_command(old: Text | None, typed: str | None) -> Text | None:
+    if typed is None:
+        return old
+    return Text.of(typed) if typed.strip() else None
 
 
 def choose_project(caller: Caller, path: str) -> str:
@@ -83,12 +96,13 @@ def choose_project(caller: Caller, path: str) -> str:
 
 
 def folder_of(caller: Caller) -> Path | None:
-    """Where a client works: in its task's project, the one that it chose, or its own folder."""
+    """Return where a client works: in its task's project, the one that it chose, or its own folder."""
     board = fold(caller.log, Board())
-    if isinstance(job := caller.trigger, JobAssigned) and (task := board.tasks.get(job.task)) and not task.issue:
+    trigger = caller.trigger
+    if isinstance(trigger, JobAssigned) and (task := board.tasks.get(trigger.task)) and not task.issue:
         return Path(task.spec.project)
-    if isinstance(job, MessageReceived) and job.workdir:
-        return Path(job.workdir)
+    if isinstance(trigger, MessageReceived) and trigger.workdir:
+        return Path(trigger.workdir)
     chosen = board.workflows.chosen.get(f"{caller.by} {caller.principal.cwd or ''}")
     return Path(chosen) if chosen else caller.principal.cwd
 

@@ -16,11 +16,11 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.text import brief
 from fleetlog.events.workflows import PlanItem
 
-_USUAL = ("spec.md", "readme.md", "readme")
+_DEFAULT_NAMES = ("spec.md", "readme.md", "readme")
 _PHASE = re.compile(r"(?:phase|stage|step|milestone)\s+\d", re.IGNORECASE)
 _NUMBER = re.compile(r"(?:#|item |task )?(\d{1,4})")
 _CONTEXT, _SEARCHED = 4000, 1000  # characters of a section's prose, and of a title
-_MOST_NAMED = 5000  # dependencies, in all
+_MAX_DEPENDENCIES = 5000  # in the whole spec
 
 # Throughout, an item is known by its index among the spec's entries.
 After = list[set[int]]
@@ -32,7 +32,7 @@ def find_spec(project: Path, typed: Path | None) -> Path:
             raise Refused(f"There is no file {typed}. Check the path after --spec.")
         return typed.resolve()
     files = {file.name.lower(): file for file in sorted(project.iterdir(), reverse=True) if file.is_file()}
-    if not (found := next((files[name] for name in _USUAL if name in files), None)):
+    if not (found := next((files[name] for name in _DEFAULT_NAMES if name in files), None)):
         raise Refused(f"{project} has no SPEC.md and no README.md. Write one, or name the spec with --spec.")
     return found
 
@@ -46,12 +46,12 @@ def spec_text(file: Path) -> str:
 
 
 def items_in_spec(text: str, name: str, *, with_ticked: bool = False) -> list[PlanItem]:
-    """What waits for an item that is left out has no need to."""
+    """Turn a spec's list items into plan items. Ticked ones are left out by default, and nothing waits for those."""
     entries = list(entries_in(text, name))
     kept = [index for index, entry in enumerate(entries) if with_ticked or not entry.is_ticked]
     if len(entries) > MAX_TASKS:
         raise Refused(f"{name} has {len(entries):,} list items, over the limit of {MAX_TASKS}. Split it.")
-    after = _stated(entries, name)
+    after = _stated_dependencies(entries, name)
     _order_phases(entries, after)
     _order_shared_files({index: entries[index].draft.files for index in kept}, after)
     drafts = [
@@ -59,20 +59,23 @@ def items_in_spec(text: str, name: str, *, with_ticked: bool = False) -> list[Pl
             entries[index].draft,
             id=index,
             after=[*sorted(after[index].intersection(kept))],
-            description=_described(entries[index], name),
+            description=_description(entries[index], name),
         )
         for index in kept
     ]
     return items_of(drafts)
 
 
-def _stated(entries: Sequence[SpecListItem], name: str) -> After:
-    """What each item says that it waits for. A ticked one is done, whatever it says."""
-    names, after, count = _ItemIndex(entries), [set[int]() for _ in entries], 0
+def _stated_dependencies(entries: Sequence[SpecListItem], name: str) -> After:
+    """Return what each item says that it waits for. A ticked one is done, whatever it says."""
+    names = _ItemIndex(entries)
+    after = [set[int]() for _ in entries]
+    count = 0
     for index, entry in enumerate(entries):
         for part in (part for words in entry.waits for part in names.parts_of(words) if not entry.is_ticked):
-            if (count := count + 1) > _MOST_NAMED:
-                raise Refused(f"{name} names over {_MOST_NAMED:,} dependencies. Name headings, or use phases.")
+            count += 1
+            if count > _MAX_DEPENDENCIES:
+                raise Refused(f"{name} names over {_MAX_DEPENDENCIES:,} dependencies. Name headings, or use phases.")
             if not (found := names.meant(part, index)):
                 raise Refused(
                     f"{name}, line {entry.line}: it waits for {brief(part, 60)!r}, which is not exactly one item."
@@ -83,12 +86,13 @@ def _stated(entries: Sequence[SpecListItem], name: str) -> After:
 
 
 class _ItemIndex:
-    """The items that a dependency means: by number, heading, file, or words of the title."""
+    """An index that finds the items that a dependency means: by number, heading, file, or words of the title."""
 
     def __init__(self, entries: Sequence[SpecListItem]) -> None:
         self._entries = entries
         self._titles = [entry.draft.title[:_SEARCHED].replace("`", "").casefold() for entry in entries]
-        self._under, self._with_file = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
+        self._under = defaultdict[str, list[int]](list)
+        self._with_file = defaultdict[str, list[int]](list)
         self._numbered = defaultdict[int | None, list[int]](list)
         for index, entry in enumerate(entries):
             self._numbered[entry.number].append(index)
@@ -102,20 +106,21 @@ class _ItemIndex:
         parts = [words] if _bare(words) in self._under else re.split(r"[,;]| and ", words)
         return (part.strip() for part in parts if _bare(part))
 
-    def meant(self, part: str, own: int) -> list[int]:
+    def meant(self, part: str, dependent: int) -> list[int]:
         if number := _NUMBER.fullmatch(wanted := _bare(part)):
-            return self._with_number(int(number[1]), self._entries[own].section)
-        if under := [index for index in self._under.get(wanted, ()) if index != own]:
+            return self._with_number(int(number[1]), self._entries[dependent].section)
+        if under := [index for index in self._under.get(wanted, ()) if index != dependent]:
             return under
-        if with_file := [index for index in self._with_file.get(wanted, ()) if index != own]:
+        if with_file := [index for index in self._with_file.get(wanted, ()) if index != dependent]:
             return with_file[:1]
         words = wanted.replace("`", "")
-        titled = [index for index, title in enumerate(self._titles) if index != own and words in title]
+        titled = [index for index, title in enumerate(self._titles) if index != dependent and words in title]
         whole = [index for index in titled if len(self._titles[index]) <= len(words) + 1]
-        return found if len(found := whole or titled) == 1 else []
+        found = whole or titled
+        return found if len(found) == 1 else []
 
     def _with_number(self, number: int, section: SpecSection) -> list[int]:
-        """The one that shows it, under the same heading before any other. Where none does, they are counted."""
+        """Find the item that shows a number, first under the same heading. Where none shows it, items are counted."""
         shown = self._numbered.get(number, [])
         found = [index for index in shown if self._entries[index].section is section] or shown
         if not found:
@@ -128,7 +133,7 @@ def _bare(words: str) -> str:
 
 
 def _order_phases(entries: Sequence[SpecListItem], after: After) -> None:
-    """Each phase waits for the one before it under the same heading. One that is all ticked is passed over."""
+    """Make each phase wait for the one before it under the same heading. One that is all ticked is passed over."""
     series = defaultdict[tuple[str, ...], dict[str, list[int]]](dict)
     for index, entry in enumerate(entries):
         headings = () if entry.is_ticked else entry.section.headings
@@ -141,29 +146,33 @@ def _order_phases(entries: Sequence[SpecListItem], after: After) -> None:
 
 
 def _order_shared_files(files: Mapping[int, Sequence[str]], after: After) -> None:
-    """Items that share a file cannot overlap, so they go in the spec's order, unless that would close a cycle."""
+    """Make items that share a file run in the spec's order, unless that would close a cycle."""
     latest = dict[str, int]()
     waiters = [{other for other, waits in enumerate(after) if index in waits} for index in range(len(after))]
-    for index, own in files.items():
-        if shared := {latest[file] for file in own if file in latest}:
+    for index, its_files in files.items():
+        if shared := {latest[file] for file in its_files if file in latest}:
             for earlier in shared - _waiting_for(index, waiters):
                 after[index].add(earlier)
                 waiters[earlier].add(index)
-        latest |= dict.fromkeys(own, index)
+        latest |= dict.fromkeys(its_files, index)
 
 
 def _waiting_for(index: int, waiters: After) -> set[int]:
-    """It, and all that wait for it, however indirectly."""
-    found, unseen = {index}, [index]
+    """Return an item and all that wait for it, however indirectly."""
+    found = {index}
+    unseen = [index]
     while unseen:
-        unseen += (further := waiters[unseen.pop()] - found)
+        further = waiters[unseen.pop()] - found
+        unseen += further
         found |= further
     return found
 
 
-def _described(entry: SpecListItem, name: str) -> str:
+def _description(entry: SpecListItem, name: str) -> str:
     section = entry.section
     where = f"From {name}, under “{' > '.join(section.headings)}”." if section.headings else f"From {name}."
     prose = "\n\n".join(section.prose)
-    parts = (entry.draft.description, where, prose[:_CONTEXT] + "…" * (len(prose) > _CONTEXT))
+    if len(prose) > _CONTEXT:
+        prose = prose[:_CONTEXT] + "…"
+    parts = (entry.draft.description, where, prose)
     return "\n\n".join(filter(None, parts))

@@ -22,32 +22,39 @@ from fleetlog.events.workflows import ParentRun, WorkflowAwaited, WorkflowBegun
 
 
 def delegate(caller: Caller, prompt: str) -> str:
+    """Start a subagent for the calling run, and return the id of its workflow."""
     if not (caller.principal.agent and caller.principal.run):
         raise Refused("Only a run can have a subagent. Add a task instead.")
-    run, agent, limits = receipt(caller, caller.principal.run), caller.principal.agent, caller.settings.subagents
+    run = receipt(caller, caller.principal.run)
+    agent = caller.principal.agent
+    limits = caller.settings.subagents
     served = trigger if isinstance(trigger := run.trigger.event, MessageReceived) else None
     if run.started.mode == "plan" or (served and served.private):
         raise Refused("In plan mode, and in a private conversation, there are no subagents. Do the work yourself.")
     draft = TaskDraft(title=prompt, agent=agent, expects_signal=False, notify_on="never")
     spec = replace(revised(caller, blank_spec(caller, None), draft, None), project=run.started.workdir)
-    scheduler = fold_scheduler_state(folds := Folds(caller.log))
+    folds = Folds(caller.log)
+    scheduler = fold_scheduler_state(folds)
 
     def rule() -> list[Event]:
-        board, held = scheduler.board, scheduler.spend.reserved.get(run.started.run)
+        board = scheduler.board
+        reserved = scheduler.spend.reserved.get(run.started.run)
         task = board.tasks.get(run.started.task or "")
-        above = own.begun.parent if task and (own := board.workflows.of(task.spec)) else None
+        parent_workflow = board.workflows.of(task.spec) if task else None
+        grandparent = parent_workflow.begun.parent if parent_workflow else None
         parent = ParentRun(
             run=run.started.run,
             task=run.started.task,
-            family=above.family if above else run.started.run,
-            depth=above.depth + 1 if above else 1,
-            usd=held.usd if held else None,
-            tokens=held.tokens if held else None,
+            family=grandparent.family if grandparent else run.started.run,
+            depth=grandparent.depth + 1 if grandparent else 1,
+            usd=reserved.usd if reserved else None,
+            tokens=reserved.tokens if reserved else None,
             spent=usage_of(run),
         )
         if parent.depth > limits.depth:
             raise Refused(f"Subagents go {limits.depth} deep (subagents.depth). Do this work yourself.")
-        if (family.size if (family := board.workflows.families.get(parent.family)) else 0) >= limits.most:
+        family = board.workflows.families.get(parent.family)
+        if (family.size if family else 0) >= limits.most:
             raise Refused(
                 f"A run can have {limits.most} subagents, theirs included (subagents.most). Do this work yourself."
             )
@@ -59,13 +66,14 @@ def delegate(caller: Caller, prompt: str) -> str:
             workdir=served.workdir if served else None,
             hops=spec.hops,
         )
-        name, is_in_passing = board.workflows.next_id, task is not None and task.spec.role is not None
+        name = board.workflows.next_id
+        is_in_workflow = task is not None and task.spec.role is not None
         begun = WorkflowBegun(
             workflow=name,
             kind="subagent",
             title=spec.title,
             project=spec.project,
-            message=None if is_in_passing else result,
+            message=None if is_in_workflow else result,
             agent=agent,
             parent=parent,
             mode=run.started.mode,
@@ -82,18 +90,21 @@ def delegate(caller: Caller, prompt: str) -> str:
     return first.workflow
 
 
-def join(caller: Caller, typed: str, patience: timedelta) -> WorkflowRow:
-    """Wait for its end."""
-    begun, board = workflow_named(caller, typed).begun, (folds := Folds(caller.log)).add(Board())
-    name, until = begun.workflow, caller.now() + patience
-    if patience and begun.parent and begun.parent.run == caller.principal.run:
+def join(caller: Caller, typed: str, timeout: timedelta) -> WorkflowRow:
+    """Wait for a workflow to end, up to `timeout`, and return it as it is then."""
+    begun = workflow_named(caller, typed).begun
+    folds = Folds(caller.log)
+    board = folds.add(Board())
+    name = begun.workflow
+    until = caller.now() + timeout
+    if timeout and begun.parent and begun.parent.run == caller.principal.run:
         folds.decide(
-            lambda: [WorkflowAwaited(workflow=name, until=until)] * (name in board.workflows.open),
+            lambda: [WorkflowAwaited(workflow=name, until=until)] if name in board.workflows.open else [],
             caller.by,
             caller.cause,
         )
     # A little longer than the log says, so that a result which is not sent as a message is sure to be seen here.
-    deadline = time.monotonic() + patience.total_seconds() + bool(patience)
+    deadline = time.monotonic() + timeout.total_seconds() + (1 if timeout else 0)
     with LogWatcher(caller) as watch:
         while name in board.workflows.open and time.monotonic() < deadline:
             watch.signals()
@@ -102,11 +113,13 @@ def join(caller: Caller, typed: str, patience: timedelta) -> WorkflowRow:
 
 
 def stop_workflow(caller: Caller, typed: str) -> bool:
-    """False if it had ended."""
+    """Stop a workflow. Returns False if it had ended already."""
     caller.must_be_operator("stop a workflow")
-    if (workflow := workflow_named(caller, typed)).begun.kind == "plan" and not workflow.ended:
+    workflow = workflow_named(caller, typed)
+    if workflow.begun.kind == "plan" and not workflow.ended:
         raise Refused(
             f"{workflow.id} is a plan. `fleetlog run --hold` stops serving it, and `fleetlog stop` ends runs."
         )
-    scheduler = fold_scheduler_state(folds := Folds(caller.log))
+    folds = Folds(caller.log)
+    scheduler = fold_scheduler_state(folds)
     return bool(folds.decide(lambda: workflow_endings.stop(scheduler, lambda each: each.id == workflow.id), caller.by))
