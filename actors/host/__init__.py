@@ -1,1 +1,1 @@
-"""The machine: processes and git."""
+"""The host machine: processes, git, locks, proxies and sandboxes."""

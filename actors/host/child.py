@@ -1,4 +1,4 @@
-"""Running another program: fed on stdin, read as it prints, bounded in time, and outlived by nothing it started."""
+"""Runs another program: feeds its stdin, reads its output, bounds its time, and ends whatever it started."""
 
 import os
 import selectors
@@ -21,11 +21,11 @@ _TICK_S = 0.05
 _CHUNK_BYTES = 2**16
 _STDERR_KEPT_BYTES = 2**13
 _OUTPUT_KEPT_BYTES = 2**20
-_LAST_WORDS = 400
+_STDERR_TAIL_CHARACTERS = 400
 
 _live_lock = Lock()
 _live: dict[int, float] = {}  # each running program's pid, which is also its session, and when it began
-_sheltered: list[Mapping[str, str]] = []
+_protected_marks: list[Mapping[str, str]] = []
 
 
 class StdinWriter:
@@ -38,7 +38,7 @@ class StdinWriter:
 
     @classmethod
     def of(cls, content: bytes) -> "StdinWriter":
-        """An input that is complete from the start."""
+        """Make an input that is complete from the start."""
         stdin = cls()
         stdin.write(content)
         stdin.close()
@@ -52,7 +52,7 @@ class StdinWriter:
             return not self._is_closed
 
     def close(self) -> None:
-        """The program reads what is queued, and then the end of its input."""
+        """Close the input. The program still reads what is queued."""
         with self._lock:
             self._is_closed = True
 
@@ -73,6 +73,8 @@ class StdinWriter:
 
 
 class Program(Struct, frozen=True, kw_only=True):
+    """A program to run, with its input and its time limits."""
+
     argv: Sequence[str]
     cwd: Path
     env: Mapping[str, str]
@@ -84,9 +86,11 @@ class Program(Struct, frozen=True, kw_only=True):
 
 
 class ProcessExit(Struct, frozen=True):
+    """How a program ended. "told" means that its caller asked for the end."""
+
     how: Literal["exited", "timeout", "silence", "told"]
     code: int
-    stderr: str  # its last words, on one line
+    stderr: str  # its end, on one line
 
     @property
     def succeeded(self) -> bool:
@@ -94,7 +98,7 @@ class ProcessExit(Struct, frozen=True):
 
 
 def run_program(program: Program, on_output: Callable[[bytes], None], should_end: Callable[[], bool]) -> ProcessExit:
-    """Raises OSError if it cannot start."""
+    """Run a program to its end, passing its output to `on_output`. Raises OSError if it cannot start."""
     pipe = subprocess.PIPE
     with _live_lock:
         child = subprocess.Popen(
@@ -113,39 +117,44 @@ def run_program(program: Program, on_output: Callable[[bytes], None], should_end
         for _ in range(64):
             if not pipes.pump(0):
                 break
-        return ProcessExit(how, child.returncode, pipes.last_words())
+        return ProcessExit(how, child.returncode, pipes.stderr_tail())
 
 
 def printed_by(program: Program, should_end: Callable[[], bool] = lambda: False) -> tuple[str, ProcessExit]:
-    """Of a long output, the start and the end."""
+    """Run a program, and return its output and how it ended. Of a long output, only the start and the end are kept."""
     head, tail = bytearray(), bytearray()
 
-    def heard(chunk: bytes) -> None:
+    def keep(chunk: bytes) -> None:
         (head if len(head) < _OUTPUT_KEPT_BYTES else tail).extend(chunk)
         del tail[:-_OUTPUT_KEPT_BYTES]
 
-    ended = run_program(program, heard, should_end)
+    ended = run_program(program, keep, should_end)
     return (head + tail).decode(errors="replace").rstrip(), ended
 
 
 @contextmanager
 def sheltered(marks: Mapping[str, str]) -> Iterator[None]:
-    """For processes that a library starts. They outlive the programs that end meanwhile, and end with the block."""
-    _sheltered.append(marks)
+    """Protect the processes with these marks, which a library starts, from the clean-up after other programs.
+
+    They are ended when the block ends.
+    """
+    _protected_marks.append(marks)
     try:
         yield
     finally:
         end_marked(marks)
-        _sheltered.remove(marks)
+        _protected_marks.remove(marks)
 
 
 def _follow(
     program: Program, child: "subprocess.Popen[bytes]", pipes: "_ProcessPipes", should_end: Callable[[], bool]
 ) -> Literal["exited", "timeout", "silence", "told"]:
-    began = heard = time.monotonic()
+    """Move a program's input and output until it exits or must be ended, and return which."""
+    began = last_active = time.monotonic()
     while child.poll() is None:
-        if (has_moved := pipes.pump(_TICK_S)) or program.is_waiting():
-            heard = time.monotonic()
+        has_moved = pipes.pump(_TICK_S)
+        if has_moved or program.is_waiting():
+            last_active = time.monotonic()
         if not has_moved and not pipes.get_map():
             with suppress(subprocess.TimeoutExpired):
                 child.wait(_TICK_S)
@@ -153,23 +162,24 @@ def _follow(
             return "told"
         if time.monotonic() - began > program.timeout.total_seconds():
             return "timeout"
-        if time.monotonic() - heard > program.silence.total_seconds():
+        if time.monotonic() - last_active > program.silence.total_seconds():
             return "silence"
     return "exited"
 
 
 def _end(child: "subprocess.Popen[bytes]", process: psutil.Process, marks: Mapping[str, str]) -> None:
+    """Kill a program and all that it started, sparing orphans that may belong to another running program."""
     end_trees(lambda: [process])
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(child.pid, signal.SIGKILL)
     child.wait()
 
-    def may_be_anothers(orphan: psutil.Process) -> bool:
+    def may_belong_to_another(orphan: psutil.Process) -> bool:
         try:
             session = os.getsid(orphan.pid)
-            if session == os.getsid(0) or session in _live or _is_sheltered(orphan):
+            if session == os.getsid(0) or session in _live or _is_protected(orphan):
                 return True
-            # One that left its session and cleared its environment goes with the last run that could have started it.
+            # An orphan with a new session and no marks is ended with the last program that could have started it.
             is_mine = session == child.pid or has_marks(orphan, marks)
             return not is_mine and any(began <= orphan.create_time() for began in _live.values())
         except (OSError, psutil.Error):
@@ -178,16 +188,18 @@ def _end(child: "subprocess.Popen[bytes]", process: psutil.Process, marks: Mappi
     with _live_lock:
         del _live[child.pid]
         if adopts_orphans():
-            end_children(spare=may_be_anothers)
+            end_children(spare=may_belong_to_another)
             return
-    end_trees(lambda: [each for each in marked(marks) if not _is_sheltered(each)])
+    end_trees(lambda: [each for each in marked(marks) if not _is_protected(each)])
 
 
-def _is_sheltered(process: psutil.Process) -> bool:
-    return any(has_marks(process, marks) for marks in _sheltered[:])
+def _is_protected(process: psutil.Process) -> bool:
+    return any(has_marks(process, marks) for marks in _protected_marks[:])
 
 
 class _ProcessPipes(selectors.PollSelector):
+    """The three standard streams of a child process, served without blocking."""
+
     def __init__(
         self, child: "subprocess.Popen[bytes]", stdin: StdinWriter, on_output: Callable[[bytes], None]
     ) -> None:
@@ -198,10 +210,10 @@ class _ProcessPipes(selectors.PollSelector):
         self._stderr = b""
         os.set_blocking(child.stdin.fileno(), False)
         self.register(child.stdout, selectors.EVENT_READ, on_output)
-        self.register(child.stderr, selectors.EVENT_READ, self._keep)
+        self.register(child.stderr, selectors.EVENT_READ, self._keep_stderr)
 
     def pump(self, timeout_s: float) -> bool:
-        """Move what is ready. False if nothing was."""
+        """Send and read what is ready. False if nothing was."""
         is_backed_up = self._stdin.send_to(self._stdin_pipe)
         if is_backed_up:
             self.register(self._stdin_pipe, selectors.EVENT_WRITE)
@@ -217,14 +229,17 @@ class _ProcessPipes(selectors.PollSelector):
                 self.unregister(key.fileobj)
         return bool(ready)
 
-    def _keep(self, chunk: bytes) -> None:
+    def _keep_stderr(self, chunk: bytes) -> None:
         self._stderr = (self._stderr + chunk)[-_STDERR_KEPT_BYTES:]
 
-    def last_words(self) -> str:
+    def stderr_tail(self) -> str:
         # Cut between words only: half a secret would no longer be recognised and masked.
-        words = self._stderr.decode(errors="replace").split()[len(self._stderr) == _STDERR_KEPT_BYTES :]
-        kept, length = list[str](), 0
-        while words and length < _LAST_WORDS:
+        words = self._stderr.decode(errors="replace").split()
+        if len(self._stderr) == _STDERR_KEPT_BYTES:
+            words = words[1:]
+        kept: list[str] = []
+        length = 0
+        while words and length < _STDERR_TAIL_CHARACTERS:
             kept.append(words.pop())
             length += len(kept[-1]) + 1
         return ("… " if words else "") + " ".join(reversed(kept))

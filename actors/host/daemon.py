@@ -1,4 +1,4 @@
-"""Run as a script, this holds a program that outlives its starter, and passes on the start of what it prints."""
+"""A script that detaches from its starter, runs a program, and passes on the start of that program's output."""
 
 import ctypes
 import os
@@ -16,8 +16,8 @@ if __name__ == "__main__":
     # Whatever the program leaves behind, such as a container's monitor, stays below this process.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     program = subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    room = _PASSED_ON_BYTES
+    bytes_left = _PASSED_ON_BYTES
     while program.stdout and (chunk := os.read(program.stdout.fileno(), 2**16)):
         with suppress(OSError):
-            room -= os.write(1, chunk[:room])
+            bytes_left -= os.write(1, chunk[:bytes_left])
     program.wait()

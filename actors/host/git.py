@@ -1,4 +1,4 @@
-"""Fleetlog's own git commands. An agent can write a repository's hooks and config, so none of those may run here."""
+"""Runs Fleetlog's own git commands. An agent can write a repository's hooks and config, so none of those may run."""
 
 import os
 import shutil
@@ -11,23 +11,24 @@ from tempfile import TemporaryDirectory
 from fleetlog.events.errors import Refused
 
 AS_FLEETLOG = ("-c", "user.name=Fleetlog", "-c", "user.email=fleetlog@fleetlog.invalid", "-c", "commit.gpgsign=false")
-_HARMLESS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
+_NO_HOOKS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
 
 
 def git(folder: Path, *arguments: str, env: Mapping[str, str] | None = None) -> str:
-    return _printed(folder, arguments, env).strip()
+    """Run git in a folder, and return its stripped output. Raises Refused if it fails."""
+    return _run_git(folder, arguments, env).strip()
 
 
 def listed(folder: Path, command: str, *arguments: str, env: Mapping[str, str] | None = None) -> list[str]:
-    """The entries that a command prints, whatever characters they hold."""
-    return _printed(folder, (command, "-z", *arguments), env).split("\0")[:-1]
+    """Run a git command with `-z`, and return the entries that it prints, whatever characters they hold."""
+    return _run_git(folder, (command, "-z", *arguments), env).split("\0")[:-1]
 
 
-def _printed(folder: Path, arguments: Sequence[str], env: Mapping[str, str] | None) -> str:
+def _run_git(folder: Path, arguments: Sequence[str], env: Mapping[str, str] | None) -> str:
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     try:
         done = subprocess.run(
-            ["git", *_HARMLESS, *arguments],
+            ["git", *_NO_HOOKS, *arguments],
             cwd=folder,
             env={**inherited, **(env or {})},
             stdin=subprocess.DEVNULL,
@@ -44,7 +45,7 @@ def _printed(folder: Path, arguments: Sequence[str], env: Mapping[str, str] | No
 
 
 def config_variables(config: Sequence[tuple[str, str]]) -> dict[str, str]:
-    """The environment that gives git these keys and values, over those of any file."""
+    """Return the environment that gives git these keys and values, over those of any file."""
     env = {"GIT_CONFIG_COUNT": str(len(config))}
     for number, (key, value) in enumerate(config):
         env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
@@ -53,7 +54,7 @@ def config_variables(config: Sequence[tuple[str, str]]) -> dict[str, str]:
 
 @contextmanager
 def scratch_index(folder: Path) -> Iterator[dict[str, str]]:
-    """The environment in which git changes a copy of the index, and not the operator's."""
+    """Yield the environment in which git changes a copy of the index, and not the operator's."""
     with TemporaryDirectory() as scratch:
         with suppress(FileNotFoundError):
             shutil.copy2(folder / git(folder, "rev-parse", "--git-path", "index"), f"{scratch}/index")
@@ -61,7 +62,10 @@ def scratch_index(folder: Path) -> Iterator[dict[str, str]]:
 
 
 def repository_around(folder: Path) -> Path | None:
-    """The top of the checkout that holds a folder. Git passes over an empty `.git`, such as Codex leaves in /tmp."""
+    """Return the top of the checkout that holds a folder.
+
+    Like git, this passes over an empty `.git`, such as Codex leaves in /tmp.
+    """
     for each in (folder, *folder.parents):
         if os.path.isfile(each / ".git") or os.path.lexists(each / ".git/HEAD"):  # noqa: PTH113 - it never raises
             return each
@@ -75,6 +79,7 @@ def current_branch(folder: Path) -> str | None:
 
 
 def tip_of(folder: Path, branch: str) -> str | None:
+    """Return the commit that a branch is at, or None if there is no such branch."""
     with suppress(Refused):
         return git(folder, "rev-parse", "--verify", f"refs/heads/{branch}")
     return None

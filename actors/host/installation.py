@@ -16,30 +16,34 @@ from fleetlog.events.errors import Refused
 
 
 class Upgrade(Struct, frozen=True):
+    """The commands that upgrade Fleetlog, and the source that they take it from."""
+
     source: str
     commands: list[list[str]]
 
     def carry_out(self) -> None:
         for argv in self.commands:
             if subprocess.run(argv, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode:
-                raise Refused(f"`{Path(argv[0]).name}` failed, as it says above. Mend that, and update again.")
+                raise Refused(f"`{Path(argv[0]).name}` failed, as it says above. Fix that, and update again.")
 
 
 def planned_upgrade() -> Upgrade:
-    """From what the installer recorded (PEP 610)."""
+    """Work out how to upgrade, from the origin that the installer recorded (PEP 610)."""
     if not (recorded := distribution("fleetlog").read_text("direct_url.json")):
         return Upgrade("a package index", _install("fleetlog{extras}"))
     origin = json.loads(recorded)
     url, vcs = origin["url"], origin.get("vcs_info")
     if vcs:
-        url = f"{vcs['vcs']}+{url}{'@' + vcs['requested_revision'] if vcs.get('requested_revision') else ''}"
+        url = f"{vcs['vcs']}+{url}"
+        if revision := vcs.get("requested_revision"):
+            url += f"@{revision}"
     if vcs or not url.startswith("file:"):
         return Upgrade(url, _install(f"fleetlog{{extras}} @ {url}"))
     if not (path := Path(unquote(urlsplit(url).path))).exists():
         raise Refused(f"Fleetlog was installed from {path}, which is gone. Install it again from its new place.")
-    is_editable = origin.get("dir_info", {}).get("editable")
+    flags = ["--editable"] if origin.get("dir_info", {}).get("editable") else []
     pull = [["git", "-C", str(path), "pull", "--ff-only", "--quiet"]] if _has_upstream(path) else []
-    return Upgrade(str(path), pull + _install(*["--editable"] * bool(is_editable), f"{path}{{extras}}"))
+    return Upgrade(str(path), pull + _install(*flags, f"{path}{{extras}}"))
 
 
 def _has_upstream(path: Path) -> bool:
@@ -50,14 +54,18 @@ def _has_upstream(path: Path) -> bool:
 
 
 def _install(*wanted: str) -> list[list[str]]:
-    """A new commit can have the old version, so the package is installed anew even then."""
+    """Return the commands that install a requirement, which is the last argument.
+
+    They reinstall even an unchanged version, since a new commit can have the old version number.
+    """
     *flags, name = wanted
-    name, uv = name.replace("{extras}", "[voice]" if find_spec("faster_whisper") else ""), shutil.which("uv")
+    name = name.replace("{extras}", "[voice]" if find_spec("faster_whisper") else "")
+    uv = shutil.which("uv")
     if uv and Path(sys.prefix, "uv-receipt.toml").exists():
         return [[uv, "tool", "upgrade", "--quiet", "--reinstall-package", "fleetlog", "fleetlog"]]
     if uv:
-        anew = ("--upgrade-package", "fleetlog", "--reinstall-package", "fleetlog")
-        return [[uv, "pip", "install", "--quiet", "--python", sys.executable, *anew, *flags, name]]
+        reinstall = ("--upgrade-package", "fleetlog", "--reinstall-package", "fleetlog")
+        return [[uv, "pip", "install", "--quiet", "--python", sys.executable, *reinstall, *flags, name]]
     if not find_spec("pip"):
         raise Refused("Neither uv nor pip is at hand. Put uv on your PATH.")
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--upgrade"]

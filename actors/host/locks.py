@@ -9,14 +9,14 @@ from typing import BinaryIO
 
 @contextmanager
 def locked(file: Path) -> Iterator[None]:
-    """Waits for its turn."""
+    """Hold an exclusive lock on a file, waiting for it if need be."""
     with file.open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
 
 def try_lock(lock: BinaryIO | int) -> bool:
-    """False if another holds it."""
+    """Take an exclusive lock without waiting. False if another holds it."""
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

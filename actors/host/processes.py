@@ -18,7 +18,7 @@ _GIVE_UP_S = 5.0
 SIDECAR_MARK = "FLEETLOG_SIDECAR"
 RENEWAL_MARK = "FLEETLOG_RENEWAL"
 
-_daemon_turn = Lock()
+_daemon_lock = Lock()
 
 
 def adopt_orphans(adopts: bool = True) -> None:
@@ -36,9 +36,12 @@ def adopts_orphans() -> bool:
 
 @contextmanager
 def start_daemon(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> Iterator[Callable[[], str]]:
-    """It becomes the child of the supervisor, or of init. What is yielded gives the last words that it has printed."""
+    """Start a program that outlives this process, and yield a function that returns the end of its output.
+
+    The program becomes the child of the supervisor, or of init.
+    """
     holder = [sys.executable, "-I", "-S", str(Path(__file__).with_name("daemon.py")), *argv]
-    with _daemon_turn:
+    with _daemon_lock:
         adopted = adopts_orphans()
         adopt_orphans(False)  # or it would end with this actor
         try:
@@ -61,7 +64,7 @@ def is_sidecar(process: psutil.Process) -> bool:
 
 
 def _is_renewal(process: psutil.Process) -> bool:
-    """Whether it renews a login. That ends by itself, and to end it sooner could lose the login."""
+    """Whether a process renews a login. It ends by itself, and to kill it sooner could lose the login."""
     return has_marks(process, {RENEWAL_MARK: "1"})
 
 
@@ -81,7 +84,7 @@ def has_marks(process: psutil.Process, marks: Mapping[str, str]) -> bool:
 
 
 def marked(marks: Mapping[str, str]) -> list[psutil.Process]:
-    """The live processes that carry the marks, apart from this one and its ancestors."""
+    """Return the live processes that have these environment variables, apart from this one and its ancestors."""
     me = psutil.Process()
     spared = {me.pid, *(parent.pid for parent in me.parents())}
     return [found for found in psutil.process_iter() if found.pid not in spared and has_marks(found, marks)]
@@ -90,9 +93,10 @@ def marked(marks: Mapping[str, str]) -> list[psutil.Process]:
 def end_trees(find: Callable[[], Iterable[psutil.Process]]) -> None:
     """Kill what `find` returns, with all descendants, and look again until nothing forked in between."""
     deadline = time.monotonic() + _GIVE_UP_S
-    while time.monotonic() < deadline and (
-        roots := [each for each in find() if is_alive(each) and not _is_renewal(each)]
-    ):
+    while time.monotonic() < deadline:
+        roots = [each for each in find() if is_alive(each) and not _is_renewal(each)]
+        if not roots:
+            return
         doomed = list(roots)  # parents first, or a shell would go on to its next command
         for root in roots:
             with suppress(psutil.Error):
@@ -105,6 +109,7 @@ def end_trees(find: Callable[[], Iterable[psutil.Process]]) -> None:
 
 
 def end_marked(marks: Mapping[str, str]) -> None:
+    """Kill the processes that have these environment variables, with all their descendants."""
     end_trees(lambda: marked(marks))
 
 
@@ -121,7 +126,7 @@ def end_children(spare: Callable[[psutil.Process], bool]) -> None:
 
 
 def dead_children(pid: int) -> set[int]:
-    """Those that a process has not yet waited for."""
+    """Return the pids of a process's children that have exited and that it has not yet reaped."""
     with suppress(psutil.NoSuchProcess):
         return {child.pid for child in psutil.Process(pid).children() if not is_alive(child)}
     return set()

@@ -25,15 +25,15 @@ def is_loopback(url: str) -> bool:
 
 
 def normalize_proxy_variables() -> None:
-    """Respell this process's proxy variables as HTTP libraries need them, since some make clients of their own."""
+    """Rewrite this process's proxy variables as HTTP libraries need them, since some make clients of their own."""
     os.environ.update(proxy_variables(os.environ))
 
 
 def proxy_variables(environ: Mapping[str, str]) -> dict[str, str]:
-    """The proxy variables of an environment, spelled as HTTP libraries need them."""
+    """Return the proxy variables of an environment, in the form that HTTP libraries need."""
     found = {name: value for name, value in environ.items() if re.fullmatch(r"(https?|all)_proxy", name, re.I)}
     for name, value in found.items():
-        with suppress(ValueError):  # `check_proxy_variables` names it
+        with suppress(ValueError):  # `check_proxy_variables` reports it
             found[name] = _normalized(value)
     return found
 
@@ -41,12 +41,13 @@ def proxy_variables(environ: Mapping[str, str]) -> dict[str, str]:
 def check_proxy_variables() -> None:
     """Refuse a proxy that cannot be used, which is better than going around it."""
     for scheme in ("http", "https", "all"):
-        name = lower if (lower := f"{scheme}_proxy") in os.environ else lower.upper()
+        lower = f"{scheme}_proxy"
+        name = lower if lower in os.environ else lower.upper()
         try:
             if value := os.environ.get(name):
                 _normalized(value)
         except ValueError:
-            # Without its value, which may hold a password.
+            # The value is left out, since it may hold a password.
             raise Refused(
                 f"{name} is not an http://, https:// or socks5:// proxy's address."
                 " Correct or unset it, and restart the fleet if it is running."
@@ -54,7 +55,7 @@ def check_proxy_variables() -> None:
 
 
 def _normalized(proxy: str) -> str:
-    # Desktops such as GNOME write socks://, and leave the names to the proxy.
+    # Desktops such as GNOME write socks://, and mean that the proxy resolves host names.
     proxy = re.sub(r"(?i)^socks://", "socks5h://", proxy.strip())
     parts = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
     if parts.scheme not in ("http", "https", "socks5", "socks5h") or not parts.hostname:

@@ -20,12 +20,13 @@ PATIENCE_S = 90
 
 def _is_answer(line: bytes) -> bool:
     with suppress(ValueError, AttributeError):
-        said = json.loads(line)
-        return REQUEST_ID in (said.get("id"), said.get("response", {}).get("request_id"))
+        message = json.loads(line)
+        return REQUEST_ID in (message.get("id"), message.get("response", {}).get("request_id"))
     return False
 
 
-def _see_through(lines: str, lock: str, linger_s: float, argv: list[str]) -> None:
+def _run_renewal(lines: str, lock: str, linger_s: float, argv: list[str]) -> None:
+    """Start the CLI, send it the requests, and keep it alive until it has answered and released its lock."""
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as cli:
         assert cli.stdin and cli.stdout  # noqa: PT018
         cli.stdin.write(lines.encode())
@@ -47,6 +48,6 @@ if __name__ == "__main__":
     signal.signal(signal.SIGALRM, _end_group)
     signal.alarm(PATIENCE_S)
     try:
-        _see_through(sys.argv[1], sys.argv[2], float(sys.argv[3]), sys.argv[4:])
+        _run_renewal(sys.argv[1], sys.argv[2], float(sys.argv[3]), sys.argv[4:])
     finally:
         _end_group()

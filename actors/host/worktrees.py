@@ -14,6 +14,8 @@ from fleetlog.events.errors import Refused
 
 
 class Workspace(Struct, frozen=True):
+    """The folder in which one issue or task is worked on: a git worktree with a branch of its own."""
+
     folder: Path
     branch: str
     repository: Path | None = None  # None for work that is in no repository
@@ -21,7 +23,7 @@ class Workspace(Struct, frozen=True):
     base: str = "HEAD"
 
     def prepare(self, env: Mapping[str, str]) -> None:
-        """What an earlier attempt left stays as it is."""
+        """Fetch, and create the worktree if it is missing. What an earlier attempt left stays as it is."""
         if not self.repository:
             self.folder.mkdir(parents=True, exist_ok=True)
             return
@@ -41,11 +43,14 @@ class Workspace(Struct, frozen=True):
             git(repository, "worktree", "add", "--quiet", str(self.folder), *start)
 
     def _prune(self, repository: Path) -> None:
-        """`git worktree prune` would forget the operator's worktrees too, such as one on a disk that is not mounted."""
+        """Remove git's record of this worktree, if its folder is gone.
+
+        `git worktree prune` would forget the operator's worktrees too, such as one on a disk that is not mounted.
+        """
         for entry in (repository / git(repository, "rev-parse", "--git-path", "worktrees")).glob("*"):
             with suppress(OSError):
                 link = (entry / os.fsdecode((entry / "gitdir").read_bytes().strip())).resolve()
-                # By its branch, it is found after the instance has moved.
+                # Matching by branch finds the entry even after the instance has moved.
                 has_branch = os.fsdecode((entry / "HEAD").read_bytes()) == f"ref: refs/heads/{self.branch}\n"
                 if (has_branch or link.parent == self.folder.resolve()) and not link.exists():
                     shutil.rmtree(entry)
@@ -65,6 +70,7 @@ class Workspace(Struct, frozen=True):
             self._fetch(env)
 
     def has_commits_beyond(self, *others: str) -> bool:
+        """Whether the branch has a commit that none of `others` has."""
         if not self.repository or not (tip := self.tip()):
             return False
         return bool(git(self.repository, "rev-list", "-1", "--ignore-missing", tip, "--not", *others))
@@ -81,7 +87,10 @@ class Workspace(Struct, frozen=True):
             git(repository, "push", "--quiet", "origin", f"refs/heads/{self.branch}:refs/heads/{self.branch}", env=env)
 
     def remove(self) -> None:
-        """No work is lost: what was not committed is, and a branch stays unless its commits are elsewhere too."""
+        """Remove the worktree without losing work.
+
+        Uncommitted changes are committed first, and the branch stays unless its commits are elsewhere too.
+        """
         if not self.repository:
             with suppress(OSError):
                 self.folder.rmdir()
@@ -120,7 +129,7 @@ class Workspace(Struct, frozen=True):
             git(self.repository, "remote", "set-head", "origin", "--auto", env=env)
 
     def discard(self, *, keeps_branch: bool = False) -> None:
-        """With whatever was not committed."""
+        """Delete the worktree with its uncommitted changes, and its branch unless `keeps_branch`."""
         with self.turn() as repository:
             shutil.rmtree(self.folder, ignore_errors=True)
             self._prune(repository)
@@ -129,7 +138,10 @@ class Workspace(Struct, frozen=True):
 
     @contextmanager
     def turn(self) -> Iterator[Path]:
-        """git trips over a worktree that another of its commands is just making."""
+        """Hold the lock on worktree changes, and yield the repository.
+
+        A git command fails on a worktree that another command is still making.
+        """
         assert self.repository
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         with locked(self.folder.parent / ".lock"):

@@ -1,1 +1,1 @@
-"""Walls around a program: what it sees, what it can write, and whom it can reach."""
+"""The sandbox around a program: what it can read, what it can write, and which hosts it can reach."""

@@ -26,19 +26,19 @@ def ip_of(host: str) -> IP | None:
 
 
 def host_ips() -> set[IP]:
-    """The addresses of this machine's interfaces."""
+    """Return the addresses of this machine's interfaces."""
     assigned = (each for interface in psutil.net_if_addrs().values() for each in interface)
     families = (socket.AF_INET, socket.AF_INET6)
     return {ip for each in assigned if each.family in families and (ip := ip_of(each.address))}
 
 
-def is_local(ip: IP, own: Collection[IP]) -> bool:
-    """Whether a connection to it stays on the machine whose addresses are `own`."""
-    return ip.is_loopback or ip.is_unspecified or ip in own
+def is_local(ip: IP, local_ips: Collection[IP]) -> bool:
+    """Whether a connection to `ip` stays on the machine whose addresses are `local_ips`."""
+    return ip.is_loopback or ip.is_unspecified or ip in local_ips
 
 
 def loopback_ips(host: str) -> list[IP]:
-    """The loopback addresses that a host stands for, as far as that is known without DNS."""
+    """Return the loopback addresses that a host stands for, as far as that is known without DNS."""
     if host == "localhost" or host.endswith(".localhost"):
         return [ip_address("127.0.0.1"), ip_address("::1")]
     if (ip := ip_of(host)) and ip.is_unspecified:
@@ -47,16 +47,18 @@ def loopback_ips(host: str) -> list[IP]:
 
 
 def resolve(host: str) -> list[IP]:
-    """A host's addresses, or none if it has no known name."""
+    """Return a host's addresses, or none if its name is unknown."""
     with suppress(OSError, UnicodeError):
         return loopback_ips(host) or [
-            ip for *_, place in socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM) if (ip := ip_of(str(place[0])))
+            ip
+            for *_, sockaddr in socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)
+            if (ip := ip_of(str(sockaddr[0])))
         ]
     return []
 
 
 def resolve_promptly(hosts: Collection[str]) -> dict[str, list[IP]]:
-    """Resolve hosts side by side. One whose name server is slow gets no address, so that a run still starts."""
+    """Resolve hosts in parallel. One whose name server is slow gets no address, so that a run still starts."""
     found: dict[str, list[IP]] = {host: [] for host in hosts}
     lookups = [Thread(target=lambda host=host: found.update({host: resolve(host)}), daemon=True) for host in found]
     deadline = time.monotonic() + _LOOKUP_S
@@ -68,7 +70,7 @@ def resolve_promptly(hosts: Collection[str]) -> dict[str, list[IP]]:
 
 
 def name_servers() -> list[IP]:
-    """The name servers that programs ask. With none configured, the C library asks loopback."""
+    """Return the name servers that programs ask. With none configured, the C library asks loopback."""
     lines = list[str]()
     with suppress(OSError):
         lines = Path("/etc/resolv.conf").read_text(errors="replace").splitlines()
@@ -77,6 +79,6 @@ def name_servers() -> list[IP]:
 
 
 def spelled(address: Address) -> str:
-    """HOST:PORT, as a URL or `allow_hosts` has it."""
+    """Format an address as HOST:PORT, as in a URL or `allow_hosts`."""
     host, port = address
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -11,7 +11,7 @@ _PROFILE = "bwrap-userns-restrict"
 
 
 def sandbox_problem(agent: str) -> str | None:
-    """The cause, the fix and the way to do without. None where bubblewrap works."""
+    """Explain why bubblewrap does not work, how to fix that, and how to do without. None where it works."""
     if bubblewrap():
         return None
     bubblewrap.cache_clear()  # so that a running fleet notices the fix

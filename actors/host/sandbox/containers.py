@@ -1,4 +1,4 @@
-"""Docker or Podman."""
+"""Runs and removes containers through Docker or Podman."""
 
 import csv
 import io
@@ -12,23 +12,28 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from fleetlog.actors.host.sandbox.mounts import Mounts, in_order
+from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, in_order
 from fleetlog.events.errors import Refused
 
 _PULL_S = 900
 
 
 class ContainerEngine(Struct, frozen=True):
+    """The command line of Docker or Podman."""
+
     command: tuple[str, ...] = ()  # with none, whichever is installed
     run_args: tuple[str, ...] = ()
 
     @property
     def argv(self) -> tuple[str, ...]:
-        if not (program := next(filter(None, map(shutil.which, self.command[:1] or ("podman", "docker"))), None)):
+        candidates = self.command[:1] or ("podman", "docker")
+        program = next(filter(None, map(shutil.which, candidates)), None)
+        if not program:
             raise Refused("A container needs Podman or Docker. Install one, or correct containers.engine.")
         return program, *self.command[1:]
 
     def call(self, *arguments: str, timeout_s: float = 60) -> str:
+        """Run one of the engine's commands, and return its output. Raises Refused if it fails."""
         try:
             done = subprocess.run(
                 [*self.argv, *arguments],
@@ -45,24 +50,23 @@ class ContainerEngine(Struct, frozen=True):
         return done.stdout
 
     def run(self, labels: dict[str, str], mounts: Mounts, *options: str) -> list[str]:
-        """Up to the image's name."""
-        marks = [f"--label=fleetlog.{name}={value}" for name, value in labels.items()]
-        binds = [
-            f"--mount={_csv('type=bind', f'src={m.source}', f'dst={at}', *['readonly'] * (not m.writes))}"
-            for at, m in in_order(mounts)
-            if not m.is_link
-        ]
-        # The engine's own log of the output would pass no masker.
-        return [*self.argv, "run", "--rm", "--log-driver=none", *marks, *binds, *options, *self.run_args]
+        """Return the start of a `run` command line, up to the image's name."""
+        label_options = [f"--label=fleetlog.{name}={value}" for name, value in labels.items()]
+        binds = [_mount_option(at, mount) for at, mount in in_order(mounts) if not mount.is_link]
+        # The engine's own log is off, since secrets in it would not be masked.
+        return [*self.argv, "run", "--rm", "--log-driver=none", *label_options, *binds, *options, *self.run_args]
 
     def as_this_user(self) -> list[str]:
-        """With no more rights than that, so that what it writes is the operator's."""
+        """Return the options that run a container as this user, with no more rights.
+
+        What it writes is then the operator's.
+        """
         is_rootless_podman = os.getuid() and "podman" in Path(self.argv[0]).resolve().name
         user = "--userns=keep-id" if is_rootless_podman else f"--user={os.getuid()}:{os.getgid()}"
         return [user, "--cap-drop=ALL", "--security-opt=no-new-privileges"]
 
     def start_of(self, image: str, *, pulls: bool) -> tuple[list[str], list[str]]:
-        """An image's entrypoint and command."""
+        """Return an image's entrypoint and command. With `pulls`, a missing image is pulled first."""
         try:
             config = json.loads(self.call("image", "inspect", image))[0].get("Config") or {}
         except Refused:
@@ -73,12 +77,12 @@ class ContainerEngine(Struct, frozen=True):
         return config.get("Entrypoint") or [], config.get("Cmd") or []
 
     def labelled(self, labels: dict[str, str]) -> list[str]:
-        return self.call(
-            "ps", "--all", "--quiet", *(f"--filter=label=fleetlog.{k}={v}" for k, v in labels.items())
-        ).split()
+        """Return the ids of the containers that have these labels."""
+        filters = (f"--filter=label=fleetlog.{name}={value}" for name, value in labels.items())
+        return self.call("ps", "--all", "--quiet", *filters).split()
 
     def remove(self, labels: dict[str, str]) -> None:
-        """A container outlives the client that started it."""
+        """Kill and remove the containers that have these labels. A container outlives the client that started it."""
         with suppress(Refused, OSError):
             if found := self.labelled(labels):
                 with suppress(Refused):
@@ -86,11 +90,15 @@ class ContainerEngine(Struct, frozen=True):
                 self.call("rm", "--force", *found)
 
 
-def _csv(*fields: str) -> str:
-    csv.writer(line := io.StringIO(), lineterminator="").writerow(fields)
-    return line.getvalue()
+def _mount_option(at: Path, mount: Mount) -> str:
+    fields = ["type=bind", f"src={mount.source}", f"dst={at}"]
+    if not mount.writes:
+        fields.append("readonly")
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(fields)
+    return f"--mount={line.getvalue()}"
 
 
 def instead(image: str, argv: Sequence[str]) -> list[str]:
-    """The end of a `run`, for a command in place of the image's own."""
+    """Return the end of a `run` command line, which runs `argv` in place of the image's own command."""
     return [f"--entrypoint={argv[0]}", "--", image, *argv[1:]]

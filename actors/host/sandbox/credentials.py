@@ -1,4 +1,4 @@
-"""A login file that is lent to a sandbox: a copy in its home, which follows the operator's own file."""
+"""Reads and writes login files. A sandbox has a copy in its home, which follows the operator's own file."""
 
 import json
 import os
@@ -21,13 +21,15 @@ _MOST_BYTES = 2**20
 def read_login(path: Path) -> Login | None:
     """Read the file at a real path. None if it is missing, a link, half written or no JSON object."""
     with suppress(OSError, Refused, ValueError, RecursionError), opened(path) as file:
-        return login if isinstance(login := json.loads(file.read(_MOST_BYTES)), dict) else None
+        login = json.loads(file.read(_MOST_BYTES))
+        return login if isinstance(login, dict) else None
     return None
 
 
 def write_login(path: Path, login: Login) -> None:
     """Replace the file at a real path in one step. No link is followed, since an agent may have made it."""
-    folder, fresh = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY), f"{path.name}.{uuid4().hex}"
+    folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
+    fresh = f"{path.name}.{uuid4().hex}"
     try:
         if Path(f"/proc/self/fd/{folder}").readlink() != path.parent:
             raise NotADirectoryError(f"{path.parent} became a link.")
@@ -48,7 +50,7 @@ def repeated(step: Callable[[], None], is_over: Event) -> Iterator[None]:
 
     def repeat() -> None:
         while not is_over.wait(POLL_S):
-            with suppress(OSError):  # as where the agent has removed the copy's folder
+            with suppress(OSError):  # for example, the agent has removed the copy's folder
                 step()
 
     (thread := Thread(target=repeat, daemon=True)).start()

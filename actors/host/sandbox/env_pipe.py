@@ -1,4 +1,4 @@
-"""Variables through a FIFO, so that they are in no argument, no file and no container's configuration."""
+"""Passes variables through a FIFO, so that they are in no argument, no file and no container's configuration."""
 
 import os
 import shlex
@@ -13,9 +13,10 @@ _POLL_S = 0.01
 
 @contextmanager
 def fed(variables: Mapping[str, str], scratch: Path) -> Iterator[tuple[Path, Callable[[], bool]]]:
-    """A FIFO that gives them to its first reader, and whether it has."""
+    """Yield a FIFO that gives the variables to its first reader, and a function that says whether it has."""
     script = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items()) + "fed=1\n"
-    is_over, was_read = Event(), Event()
+    is_over = Event()
+    was_read = Event()
 
     def write() -> None:
         while not is_over.wait(_POLL_S):
@@ -23,11 +24,12 @@ def fed(variables: Mapping[str, str], scratch: Path) -> Iterator[tuple[Path, Cal
                 with os.fdopen(os.open(fifo, os.O_WRONLY | os.O_NONBLOCK), "wb") as pipe:
                     os.set_blocking(pipe.fileno(), True)
                     pipe.write(os.fsencode(script))
-                return was_read.set()
-        return None
+                was_read.set()
+                return
 
     with TemporaryDirectory(dir=scratch) as folder:
-        os.mkfifo(fifo := Path(folder, "env"))
+        fifo = Path(folder, "env")
+        os.mkfifo(fifo)
         fifo.chmod(0o644)  # for an image's own user; on the host, its folder keeps others out
         Thread(target=write, daemon=True).start()
         try:
@@ -37,4 +39,5 @@ def fed(variables: Mapping[str, str], scratch: Path) -> Iterator[tuple[Path, Cal
 
 
 def after_reading(fifo: Path, argv: Sequence[str]) -> list[str]:
+    """Return a command line that reads its variables from the FIFO and then runs `argv`."""
     return ["/bin/sh", "-c", f'. {shlex.quote(str(fifo))} && [ "$fed" ] && exec "$@"', "sh", *argv]

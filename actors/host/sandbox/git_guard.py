@@ -13,7 +13,8 @@ from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, mounts_of, pinned
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy, opened
 from fleetlog.events.errors import Refused
 
-_DEPTH, _BREADTH = 3, 2000
+_SEARCH_DEPTH = 3
+_MOST_FOLDERS_PER_LEVEL = 2000
 _PASSED_OVER = (".git", "node_modules", ".venv")
 
 
@@ -35,11 +36,10 @@ class GitGuard:
     def mounts(
         self, path_policy: PathPolicy, scratch: Path, note: Callable[[str], None], *, writes: bool
     ) -> Iterator[Mounts]:
-        """A reach's mounts for one launch, with a view in place of each git directory."""
+        """Yield a path policy's mounts for one launch, with a private view in place of each git directory."""
         folders = [folder for folder in path_policy.open if folder.is_dir()]
-        self._found |= {
-            folder: _repositories_under(folder, path_policy) for folder in folders if folder not in self._found
-        }
+        new_folders = [folder for folder in folders if folder not in self._found]
+        self._found |= {folder: _repositories_under(folder, path_policy) for folder in new_folders}
         tops = {top for folder in folders for top in self._found[folder].tops if is_git_directory(top)}
         inner = {each for top in tops for each in with_nested(top) if each != top}
         tops -= inner
@@ -58,18 +58,18 @@ class GitGuard:
             yield mounts
         for file, target in pointers.items():
             if os.path.lexists(file) and followed(file) != target:
-                note(_restored(file, target, path_policy))
+                note(_restore_pointer(file, target, path_policy))
 
 
-def _restored(pointer: Path, target: Path | None, path_policy: PathPolicy) -> str:
+def _restore_pointer(pointer: Path, target: Path | None, path_policy: PathPolicy) -> str:
     """Put back a `.git` file that now leads to a git directory of the sandbox's making, and say what was found.
 
     Linux drops the mount that guards it when the operator makes the file anew, as `git submodule deinit` does.
     """
-    if target and (now := followed(pointer)) and path_policy.holds(now):
+    if target and (new_target := followed(pointer)) and path_policy.holds(new_target):
         with suppress(OSError, Refused), opened(pointer, writes=True) as file:
             file.write(b"gitdir: %s\n" % os.fsencode(os.path.relpath(target, pointer.parent)))
-            return f"{pointer} was replaced during the run, and led to {now}. It leads to {target} again."
+            return f"{pointer} was replaced during the run, and led to {new_target}. It leads to {target} again."
     return f"{pointer} was replaced during the run, and leads elsewhere now. Check it before you run git there."
 
 
@@ -79,29 +79,30 @@ def is_gits_own(path: Path) -> bool:
 
 
 def git_folder_of(checkout: Path) -> Path | None:
-    """Where a worktree's or a submodule's commits go. An agent can write a `.git` file, so that must point back."""
-    own = _directory_at(checkout)
-    if not own or own.is_relative_to(checkout) or checkout / ".git" not in pointers_to(own):
+    """Return the git directory that a worktree's or a submodule's commits go to.
+
+    An agent can write a `.git` file, so the directory that it names must point back to the checkout.
+    """
+    git_dir = _git_directory_of(checkout)
+    if not git_dir or git_dir.is_relative_to(checkout) or checkout / ".git" not in pointers_to(git_dir):
         return None
-    return followed(own / "commondir") or own
+    return followed(git_dir / "commondir") or git_dir
 
 
 def _repositories_under(top: Path, path_policy: PathPolicy) -> FoundRepositories:
     """Find the repository of a folder, and those that lie a little way below it."""
-    folders, level = [top], [] if is_git_directory(top) else [top]
-    for _ in range(_DEPTH):
-        level = list(
-            islice(
-                (inner for folder in level for inner in _folders_in(folder) if inner not in path_policy.closed),
-                _BREADTH,
-            )
-        )
+    folders = [top]
+    level = [] if is_git_directory(top) else [top]
+    for _ in range(_SEARCH_DEPTH):
+        below = (inner for folder in level for inner in _folders_in(folder) if inner not in path_policy.closed)
+        level = list(islice(below, _MOST_FOLDERS_PER_LEVEL))
         folders += [folder for folder in level if os.path.lexists(folder / ".git")]
     found = FoundRepositories()
     for folder in folders:
-        own = folder if is_git_directory(folder) else _directory_at(folder)
-        common = own and (followed(own / "commondir") or own)
-        files, configs = [folder / ".git"], list[Path]()
+        git_dir = folder if is_git_directory(folder) else _git_directory_of(folder)
+        common = git_dir and (followed(git_dir / "commondir") or git_dir)
+        files = [folder / ".git"]
+        configs: list[Path] = []
         if common and path_policy.holds(common) and is_git_directory(common):
             found.tops.add(common)
             for each in with_nested(common):
@@ -121,5 +122,5 @@ def _folders_in(folder: Path) -> list[Path]:
     return []
 
 
-def _directory_at(checkout: Path) -> Path | None:
+def _git_directory_of(checkout: Path) -> Path | None:
     return (checkout / ".git").resolve() if (checkout / ".git").is_dir() else followed(checkout / ".git")

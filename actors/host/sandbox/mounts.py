@@ -1,4 +1,4 @@
-"""An agent's reach as a table of mounts, which bubblewrap and a container engine both take."""
+"""An agent's path policy as a table of mounts, which bubblewrap and a container engine both take."""
 
 import os
 from collections.abc import Iterable
@@ -11,22 +11,27 @@ from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 
 
 class Mount(Struct, frozen=True):
+    """A path of the host's that a sandbox sees, read-only unless `writes`."""
+
     source: Path
     writes: bool = False
     is_link: bool = False  # a symbolic link to the source, which only bubblewrap can make
 
 
-Mounts = dict[Path, Mount]  # by where each is seen
+Mounts = dict[Path, Mount]  # by the path inside the sandbox
 
 
 def mounts_of(path_policy: PathPolicy, scratch: Path, *, writes: bool = True) -> Mounts:
-    """A reach's mounts, before the git guard. All keep their paths. `scratch` gets the folders that hide others."""
+    """Return a path policy's mounts, before the git guard.
+
+    Each keeps its path. The empty folders that hide closed ones are made in `scratch`.
+    """
     mounts: Mounts = {}
     for path in sorted(set(path_policy.readable)):
         if path.exists() and not _is_seen(path, mounts, path_policy) and not path_policy.steers(path):
             mounts[path] = Mount(path)
-    opened = [folder for folder in path_policy.open if folder.is_dir()]
-    mounts |= {folder: Mount(folder, writes) for folder in opened}
+    open_folders = [folder for folder in path_policy.open if folder.is_dir()]
+    mounts |= {folder: Mount(folder, writes) for folder in open_folders}
     hidden = [
         each
         for each in path_policy.closed
@@ -50,18 +55,24 @@ def pinned(mounts: Mounts, paths: Iterable[Path], path_policy: PathPolicy) -> Mo
 
 
 def _is_seen(path: Path, mounts: Mounts, path_policy: PathPolicy) -> bool:
+    """Whether a mount above the path already shows it, with no closed folder in between."""
     return next((above in mounts for above in path.parents if above in mounts or above in path_policy.closed), False)
 
 
 def joined(mounts: Mounts, over: Mounts) -> Mounts:
-    """Both tables as one. A link in a folder that `over` shows is there already, and nothing can be mounted on it."""
+    """Merge two tables of mounts, where `over` wins.
+
+    A link in a folder that `over` shows is dropped: it is there already, and nothing can be mounted on it.
+    """
     links = [at for at in mounts if at.is_symlink() and any(over.get(each) == Mount(each) for each in at.parents)]
     return {at: mount for at, mount in mounts.items() if at not in links} | over
 
 
 def moved(mounts: Mounts, folder: Path, to: Path) -> Mounts:
+    """Return the mounts, with those under `folder` seen under `to` instead."""
     return {to / at.relative_to(folder) if at.is_relative_to(folder) else at: mount for at, mount in mounts.items()}
 
 
 def in_order(mounts: Mounts) -> list[tuple[Path, Mount]]:
+    """Return the mounts in the order in which to make them: parents first."""
     return sorted(mounts.items(), key=lambda pair: len(pair[0].parts))

@@ -35,7 +35,7 @@ wait $pasta 2>/dev/null; kill $reader 2>/dev/null; wait
 
 
 class PastaUnavailable(Exception):
-    """Says why pasta cannot connect a namespace here."""
+    """Raised with the reason when pasta cannot connect a namespace on this machine."""
 
 
 @dataclass(frozen=True)
@@ -47,42 +47,47 @@ class NetworkNamespace:
     network: int
 
     def entered(self, argv: Sequence[str]) -> list[str]:
-        """A command that runs `argv` in it, as the same user."""
+        """Return a command line that runs `argv` in the namespace, as the same user."""
         if not (nsenter := shutil.which("nsenter") or shutil.which("nsenter", path=os.defpath)):
             raise Refused("A sandbox's network needs nsenter. Install util-linux.")
-        own = f"/proc/{os.getpid()}/fd"
-        return [nsenter, f"--user={own}/{self.user}", f"--net={own}/{self.network}", "--preserve-credentials", *argv]
+        fd_folder = f"/proc/{os.getpid()}/fd"
+        return [
+            nsenter,
+            f"--user={fd_folder}/{self.user}",
+            f"--net={fd_folder}/{self.network}",
+            "--preserve-credentials",
+            *argv,
+        ]
 
     def bind(
         self, tcp: Sequence[Address], udp: Sequence[Address] = (), *, hides_host: bool = False
     ) -> Iterator[tuple[Address, socket.socket]]:
-        """Bind sockets inside it, for this process to serve.
+        """Bind sockets inside the namespace, for this process to serve.
 
         `hides_host` first makes each of the host's addresses the namespace's own, so that pasta is never asked for one.
         The routes are on pasta's device, where they also catch a socket that is bound to that device.
         """
-        orders = [f"local,{_DEVICE},{network},{bits}" for network, bits in (_of_the_host() if hides_host else ())]
-        places = {f"tcp,{host},{port}": (host, port) for host, port in tcp}
-        places |= {f"udp,{host},{port}": (host, port) for host, port in udp}
+        routes = [f"local,{_DEVICE},{network},{bits}" for network, bits in (_host_networks() if hides_host else ())]
+        addresses = {f"tcp,{host},{port}": (host, port) for host, port in tcp}
+        addresses |= {f"udp,{host},{port}": (host, port) for host, port in udp}
         near, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with near, far:
             descriptors = (self.user, self.network, far.fileno())
             script = [sys.executable, "-I", "-S", str(Path(__file__).with_name("namespace_setup.py"))]
-            argv = [*script, *map(str, descriptors), *orders, *places]
-            with subprocess.Popen(
-                argv, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, pass_fds=descriptors
-            ) as setup:
+            argv = [*script, *map(str, descriptors), *routes, *addresses]
+            helper = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, pass_fds=descriptors)
+            with helper:
                 far.close()
                 while (received := socket.recv_fds(near, 1024, 1))[1]:
                     (bound := socket.socket(fileno=received[1][0])).set_inheritable(False)
-                    yield places[received[0].decode()], bound
-                said = setup.communicate()[1]
-        if setup.returncode:
-            raise Refused(f"The sandbox's network cannot be set up ({_last_line(said)}). Run `fleetlog doctor`.")
+                    yield addresses[received[0].decode()], bound
+                stderr = helper.communicate()[1]
+        if helper.returncode:
+            raise Refused(f"The sandbox's network cannot be set up ({_last_line(stderr)}). Run `fleetlog doctor`.")
 
     @contextmanager
     def connected(self) -> Iterator[None]:
-        """Keep pasta attached to it. Raises NoPasta."""
+        """Connect the namespace to the outside through pasta, for the length of the block. Raises PastaUnavailable."""
         if not (pasta := shutil.which("pasta")):
             raise PastaUnavailable("pasta is not installed")
         template = _ipv6_interface()
@@ -94,14 +99,15 @@ class NetworkNamespace:
             (ready := Path(folder, "pid")).touch()
             argv = ["/bin/sh", "-c", _WHILE_INPUT_IS_OPEN, "sh", pasta, *options, "--pid", str(ready), str(self.holder)]
             with (errors := Path(folder, "errors")).open("wb") as file:
-                pool = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=file, stderr=file, cwd="/", process_group=0)
-            stack.enter_context(pool)
+                shell = subprocess.Popen(
+                    argv, stdin=subprocess.PIPE, stdout=file, stderr=file, cwd="/", process_group=0
+                )
+            stack.enter_context(shell)
             deadline = time.monotonic() + _START_S
             while not ready.stat().st_size:
-                if pool.poll() is not None or time.monotonic() > deadline:
-                    raise PastaUnavailable(
-                        f"pasta does not start ({_last_line(errors.read_bytes()) or 'it says nothing'})"
-                    )
+                if shell.poll() is not None or time.monotonic() > deadline:
+                    reason = _last_line(errors.read_bytes()) or "it says nothing"
+                    raise PastaUnavailable(f"pasta does not start ({reason})")
                 time.sleep(_POLL_S)
             attached = stack.pop_all()
         with attached:
@@ -110,7 +116,7 @@ class NetworkNamespace:
 
 @contextmanager
 def namespace() -> Iterator[NetworkNamespace]:
-    """Make one with bubblewrap, which may do so where AppArmor lets no other program."""
+    """Create a network namespace. This uses bubblewrap, which AppArmor may allow where it allows no other program."""
     argv = [str(bubblewrap()), "--unshare-user", "--unshare-net", "--dev-bind", "/", "/", "/bin/sh", "-c"]
     pipe = subprocess.PIPE
     with ExitStack() as stack:
@@ -118,16 +124,16 @@ def namespace() -> Iterator[NetworkNamespace]:
         stack.enter_context(holder)
         assert holder.stdout
         if not (pid := holder.stdout.readline().strip()).isdigit():
-            said = _last_line(holder.communicate()[1])
-            raise Refused(f"bwrap cannot make a network namespace ({said}). Run `fleetlog doctor`.")
+            reason = _last_line(holder.communicate()[1])
+            raise Refused(f"bwrap cannot make a network namespace ({reason}). Run `fleetlog doctor`.")
         descriptors = [os.open(f"/proc/{int(pid)}/ns/{kind}", os.O_RDONLY) for kind in ("user", "net")]
         for descriptor in descriptors:
             stack.callback(os.close, descriptor)
         yield NetworkNamespace(int(pid), *descriptors)
 
 
-def _of_the_host() -> list[tuple[str, int]]:
-    """The networks that lead to the host, each with the length of its prefix."""
+def _host_networks() -> list[tuple[str, int]]:
+    """Return the networks that lead to the host, each with the length of its prefix."""
     others: list[IP] = [ip for ip in host_ips() if not ip.is_loopback and str(ip) != _IPV6[-1]]
     found = [("127.0.0.0", 8), *((str(ip), ip.max_prefixlen) for ip in others)]
     # ::/80 holds ::1 and each IPv4-mapped address.
@@ -135,7 +141,7 @@ def _of_the_host() -> list[tuple[str, int]]:
 
 
 def _ipv6_interface() -> str | None:
-    """The interface of the host's default IPv6 route, if it has one."""
+    """Return the interface of the host's default IPv6 route, if it has one."""
     with suppress(OSError):
         routes = map(str.split, Path("/proc/net/ipv6_route").read_text().splitlines())
         return next((words[-1] for words in routes if words[1] == "00" and words[-1] != "lo"), None)

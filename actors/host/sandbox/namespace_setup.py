@@ -23,8 +23,8 @@ def _family(address: str) -> socket.AddressFamily:
     return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
-def _keep_local(device: str, network: str, bits: int) -> None:
-    """Do what `ip route add local NETWORK/BITS dev DEVICE metric 1` does."""
+def _add_local_route(device: str, network: str, bits: int) -> None:
+    """Add a local route, as `ip route add local NETWORK/BITS dev DEVICE metric 1` does."""
     family = _family(network)
     attributes = {
         _DESTINATION: socket.inet_pton(family, network),
@@ -39,27 +39,28 @@ def _keep_local(device: str, network: str, bits: int) -> None:
             raise OSError(code, os.strerror(code))
 
 
-def _send_bound(parent: socket.socket, order: str, kind: str, address: str, port: int) -> None:
+def _send_bound(parent: socket.socket, request: str, kind: str, address: str, port: int) -> None:
     with socket.socket(_family(address), socket.SOCK_STREAM if kind == "tcp" else socket.SOCK_DGRAM) as bound:
         bound.setsockopt(socket.IPPROTO_IP, _IP_FREEBIND, 1)
         bound.bind((address, port))
-        socket.send_fds(parent, [order.encode()], [bound.fileno()])
+        socket.send_fds(parent, [request.encode()], [bound.fileno()])
 
 
-def main(user: str, network: str, channel: str, *orders: str) -> None:
-    libc, parent = ctypes.CDLL(None, use_errno=True), socket.socket(fileno=int(channel))
+def main(user: str, network: str, channel: str, *requests: str) -> None:
+    libc = ctypes.CDLL(None, use_errno=True)
+    parent = socket.socket(fileno=int(channel))
     if libc.setns(int(user), 0) or libc.setns(int(network), 0):
         sys.exit(f"setns: {os.strerror(ctypes.get_errno())}")
-    for order in orders:
-        kind, *words, number = order.split(",")
+    for request in requests:
+        kind, *words, number = request.split(",")
         try:
             if kind == "local":
-                _keep_local(words[0], words[1], int(number))
+                _add_local_route(words[0], words[1], int(number))
             else:
-                _send_bound(parent, order, kind, words[0], int(number))
+                _send_bound(parent, request, kind, words[0], int(number))
         except OSError as error:
             if error.errno != errno.EAFNOSUPPORT:  # as on a kernel without IPv6
-                sys.exit(f"{order}: {error.strerror}")
+                sys.exit(f"{request}: {error.strerror}")
 
 
 if __name__ == "__main__":

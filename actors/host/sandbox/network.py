@@ -45,6 +45,7 @@ class NetworkAccess:
     without_pasta: str | None = None  # why an open network has only the proxy
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Return `env` with the sandbox's proxy variables in place of the operator's, where it has its own."""
         if self.proxy_env is None:
             return dict(env)
         return {name: value for name, value in env.items() if not name.lower().endswith("_proxy")} | {**self.proxy_env}
@@ -54,7 +55,7 @@ class SandboxNetwork(ExitStack):
     """A network that is set up when a program first needs it, and taken down at the end of the `with` block."""
 
     def __init__(self, grants: NetworkGrants, sockets_folder: Path | None = None) -> None:
-        """A container's network needs `sockets_folder`, which the container must see at the same path."""
+        """Set up nothing yet. A container's network needs `sockets_folder`, which it must see at the same path."""
         super().__init__()
         self.grants = grants
         self._sockets_folder = sockets_folder
@@ -62,6 +63,7 @@ class SandboxNetwork(ExitStack):
         self._lock = Lock()
 
     def access(self, note: Callable[[str], None] = lambda _: None) -> NetworkAccess:
+        """Return how a program gets onto the network, setting that up at the first call."""
         with self._lock:
             if not self._access:
                 folder = self._sockets_folder
@@ -73,15 +75,16 @@ class SandboxNetwork(ExitStack):
     def _for_bubblewrap(self) -> NetworkAccess:
         if not (self.grants.is_open or self.grants.addresses):
             return NetworkAccess(proxy_env={})
-        inside, without_pasta = self.enter_context(namespace()), None
+        inside = self.enter_context(namespace())
+        without_pasta = None
         if self.grants.is_open:
             try:
                 self.enter_context(inside.connected())
             except PastaUnavailable as reason:
                 without_pasta = str(reason)
             else:
-                own = host_ips()
-                resolvers = [(str(ip), _DNS_PORT) for ip in name_servers() if is_local(ip, own)]
+                local_ips = host_ips()
+                resolvers = [(str(ip), _DNS_PORT) for ip in name_servers() if is_local(ip, local_ips)]
                 handlers = {each: relays.to(each) for each in resolvers} | self._to_the_host()
                 self._serve(inside, handlers, resolvers, hides_host=True)
                 return NetworkAccess(inside)
@@ -90,8 +93,12 @@ class SandboxNetwork(ExitStack):
         return NetworkAccess(inside, proxy_env=proxy_env, without_pasta=without_pasta)
 
     def _for_container(self, folder: Path) -> NetworkAccess:
-        """The engine gives an open container its route and its DNS."""
-        handlers, proxy_env = (self._to_loopback(), None) if self.grants.is_open else self._without_a_route()
+        """Serve each relay on a Unix socket. The engine gives an open container its route and its DNS."""
+        proxy_env = None
+        if self.grants.is_open:
+            handlers = self._to_loopback()
+        else:
+            handlers, proxy_env = self._without_a_route()
         sockets = {address: folder / f"{uuid4().hex[:6]}.sock" for address in handlers}
         self.enter_context(relays.served({sockets[address]: handler for address, handler in handlers.items()}))
         return NetworkAccess(sockets=sockets, proxy_env=proxy_env)
@@ -118,16 +125,18 @@ class SandboxNetwork(ExitStack):
         return {(str(ip), port): relays.to((host, port)) for host, port in granted for ip in loopback_ips(host)}
 
     def _to_the_host(self) -> dict[Address, Handler]:
-        """Relays for loopback, and for each granted name or address that leads to the host in another way."""
+        """Return relays for loopback, and for each granted name or address that leads to the host in another way."""
         others = [(host, port) for host, port in self.grants.addresses if not loopback_ips(host)]
-        found, own = resolve_promptly({host for host, _ in others}), host_ips()
-        places = ((ip, host, port) for host, port in others for ip in found[host] if is_local(ip, own))
-        named = {(str(ip), port): relays.to((host, port)) for ip, host, port in places if not ip.is_link_local}
+        found = resolve_promptly({host for host, _ in others})
+        local_ips = host_ips()
+        on_host = ((ip, host, port) for host, port in others for ip in found[host] if is_local(ip, local_ips))
+        named = {(str(ip), port): relays.to((host, port)) for ip, host, port in on_host if not ip.is_link_local}
         return named | self._to_loopback()
 
     def _without_a_route(self) -> tuple[dict[Address, Handler], dict[str, str]]:
-        """Relays for loopback and a proxy for the rest, with the variables that name that proxy."""
-        grants, handlers = self.grants, self._to_loopback()
+        """Return relays for loopback and a proxy for the rest, with the variables that name that proxy."""
+        grants = self.grants
+        handlers = self._to_loopback()
         if not grants.is_open and all(loopback_ips(host) for host, _ in grants.addresses):
             return handlers, {}
         direct = dict.fromkeys(("localhost", "127.0.0.1", "::1", *(host for host, _ in handlers), *grants.aliases))
@@ -138,6 +147,7 @@ class SandboxNetwork(ExitStack):
 
 
 def told_without_pasta(reason: str) -> str:
+    """Return the message that says what a sandbox lacks without pasta, and how to get it."""
     return (
         f"Only HTTP and HTTPS leave the sandbox, through a proxy, because {reason}. For SSH, DNS and other protocols,"
         " install pasta (`sudo apt install passt`) and see that it can open /dev/net/tun."

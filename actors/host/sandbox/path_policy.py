@@ -1,4 +1,4 @@
-"""Which files lie within an agent's reach."""
+"""Which files an agent may read and write."""
 
 import os
 import stat
@@ -20,29 +20,35 @@ SYSTEM = frozenset(
 
 
 def system_files() -> tuple[Path, ...]:
-    """With the list of name servers, which often lies under /run."""
+    """Return the system's folders and the real resolv.conf, which often lies under /run."""
     return *SYSTEM, Path("/etc/resolv.conf").resolve()
 
 
 def located(base: Path, typed: str) -> Path:
-    """Where a path really leads, through every link."""
+    """Return the real path that a typed one leads to from `base`, through every link."""
     if "\0" in typed:
         raise Refused("A path cannot hold a NUL. Remove it.")
     return Path(os.path.realpath(base / os.path.expanduser(typed)))  # noqa: PTH111 - it leaves an unknown ~user alone
 
 
 class PathPolicy(Struct, frozen=True):
-    """Of the open and the closed folders above a file, which are real paths, the nearest decides."""
+    """The paths that an agent may write (`open`), may only read (`readable`), and may not see (`closed`).
+
+    All are real paths. Of those at or above a file, the nearest decides.
+    """
 
     open: tuple[Path, ...]
     closed: tuple[Path, ...] = ()
     readable: tuple[Path, ...] = ()
 
     def holds(self, path: Path) -> bool:
+        """Whether the agent may write a real path."""
         return self._nearest(path, self.open) in self.open
 
     def shows(self, path: Path) -> bool:
-        return self._nearest(path, seen := (*self.open, *self.readable)) in seen
+        """Whether the agent may read a real path."""
+        visible = (*self.open, *self.readable)
+        return self._nearest(path, visible) in visible
 
     def steers(self, path: Path) -> bool:
         """Whether the agent could make the path lead elsewhere, with a link on the way."""
@@ -53,7 +59,10 @@ class PathPolicy(Struct, frozen=True):
 
 
 def opened(path: Path, *, writes: bool = False) -> BinaryIO:
-    """A regular file at a real path. Another run may have put a link on the way since the path was checked."""
+    """Open the regular file at a real path, following no link.
+
+    Another run may have put a link on the way since the path was checked.
+    """
     folder = os.open(path.parent, os.O_PATH | os.O_DIRECTORY)
     try:
         if Path(f"/proc/self/fd/{folder}").readlink() != path.parent:

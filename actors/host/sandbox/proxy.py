@@ -25,7 +25,7 @@ class HttpProxy:
 
     def __call__(self, inner: socket.socket) -> None:
         inner.settimeout(relays.CONNECT_S)
-        request, *headers = _head(inner).split(b"\r\n")
+        request, *headers = _read_headers(inner).split(b"\r\n")
         method, target, version = request.decode("ascii").split(" ")
         is_tunnel = method == "CONNECT"
         url = urlsplit(f"//{target}" if is_tunnel else target)
@@ -34,20 +34,23 @@ class HttpProxy:
         # A name that is not granted is not even looked up, since a query carries data out too.
         if not is_granted and not self.is_open:
             return _answer(inner, "403 Forbidden", f"The sandbox has no network. allow_hosts opens {spelled(address)}.")
-        ips, own = resolve(host), host_ips()
-        is_here = any(is_local(ip, own) for ip in ips)
-        if is_here and not is_granted:
+        ips = resolve(host)
+        local_ips = host_ips()
+        is_on_host = any(is_local(ip, local_ips) for ip in ips)
+        if is_on_host and not is_granted:
             return _answer(inner, "403 Forbidden", f"{spelled(address)} is on the host. allow_hosts opens it.")
-        upstream = None if is_here else self._upstream("https" if is_tunnel else "http", address)
+        upstream = None if is_on_host else self._upstream("https" if is_tunnel else "http", address)
         path = (url.path or "/") + (f"?{url.query}" if url.query else "")
+        login: list[bytes] = []
         try:
             if upstream and upstream.scheme == "http" and not is_tunnel:
                 outer = relays.connected([upstream.hostname or ""], upstream.port or 80)
-                path, login = f"http://{spelled(address)}{path}", _login(upstream)
+                path = f"http://{spelled(address)}{path}"
+                login = _auth_headers(upstream)
             elif upstream:
-                outer, login = _tunnel(upstream, address), []
-            elif ips:  # and not the name again, whose answer may have changed
-                outer, login = relays.connected([str(ip) for ip in ips], port), []
+                outer = _tunnel(upstream, address)
+            elif ips:  # the checked addresses, since the name may resolve to others by now
+                outer = relays.connected([str(ip) for ip in ips], port)
             else:
                 raise ConnectionError("its name is not known")
         except OSError as error:
@@ -62,7 +65,7 @@ class HttpProxy:
             return relays.join(inner, outer)
 
     def _upstream(self, scheme: str, address: Address) -> SplitResult | None:
-        """The operator's proxy for an address, if there is one."""
+        """Return the operator's proxy for an address, if there is one."""
         named = {name.lower(): value for name, value in sorted(self.env.items()) if value}
         url = named.get(f"{scheme}_proxy") or named.get("all_proxy")
         if not url or proxy_bypass_environment(spelled(address), {"no": named.get("no_proxy", "")}):
@@ -70,17 +73,17 @@ class HttpProxy:
         return urlsplit(url if "://" in url else f"http://{url}")
 
 
-def _head(connection: socket.socket) -> bytes:
+def _read_headers(connection: socket.socket) -> bytes:
     """Read an HTTP message up to its body, and no further."""
     head = bytearray()
     while not head.endswith(b"\r\n\r\n"):
         if len(head) > _HEAD_BYTES:
             raise ConnectionError("the headers are too long")
-        head += _exactly(connection, 1)
+        head += _read_exactly(connection, 1)
     return bytes(head[:-4])
 
 
-def _exactly(connection: socket.socket, count: int) -> bytes:
+def _read_exactly(connection: socket.socket, count: int) -> bytes:
     received = b""
     while len(received) < count:
         if not (more := connection.recv(count - len(received))):
@@ -97,47 +100,56 @@ def _answer(inner: socket.socket, status: str, text: str) -> None:
     inner.sendall(_message(f"HTTP/1.1 {status}", [b"Connection: close"]) + f"{text}\n".encode())
 
 
-def _login(proxy: SplitResult) -> list[bytes]:
+def _auth_headers(proxy: SplitResult) -> list[bytes]:
     pair = unquote(f"{proxy.username}:{proxy.password or ''}").encode()
     return [b"Proxy-Authorization: Basic " + b64encode(pair)] if proxy.username else []
 
 
 def _tunnel(proxy: SplitResult, address: Address) -> socket.socket:
-    """A connection to an address through the operator's proxy."""
+    """Connect to an address through the operator's proxy."""
     if proxy.scheme not in ("http", "socks5", "socks5h"):
         raise ConnectionError(f"only pasta can use a proxy of the kind {proxy.scheme}://")
     outer = relays.connected([proxy.hostname or ""], proxy.port or (80 if proxy.scheme == "http" else 1080))
     try:
         if proxy.scheme == "http":
-            place = spelled(address)
-            outer.sendall(_message(f"CONNECT {place} HTTP/1.1", [f"Host: {place}".encode(), *_login(proxy)]))
-            if not (status := _head(outer)[9:12]).startswith(b"2"):
+            destination = spelled(address)
+            outer.sendall(
+                _message(f"CONNECT {destination} HTTP/1.1", [f"Host: {destination}".encode(), *_auth_headers(proxy)])
+            )
+            if not (status := _read_headers(outer)[9:12]).startswith(b"2"):
                 raise ConnectionError(f"your proxy answered {status.decode(errors='replace')}")
         else:
-            _ask_socks(outer, proxy, address)
+            _socks_handshake(outer, proxy, address)
     except BaseException:
         outer.close()
         raise
     return outer
 
 
-def _ask_socks(outer: socket.socket, proxy: SplitResult, address: Address) -> None:
+def _socks_handshake(outer: socket.socket, proxy: SplitResult, address: Address) -> None:
     """Open a connection by SOCKS 5 (RFC 1928), with a password (RFC 1929) if the proxy asks for one."""
 
-    def counted(text: str) -> bytes:
+    def length_prefixed(text: str) -> bytes:
         return bytes([len(text.encode())]) + text.encode()
 
     outer.sendall(b"\5\2\0\2" if proxy.username else b"\5\1\0")
-    if refusal := _exactly(outer, 2)[1]:
+    if refusal := _read_exactly(outer, 2)[1]:
         if refusal == 2:
-            outer.sendall(b"\1" + counted(unquote(proxy.username or "")) + counted(unquote(proxy.password or "")))
-            refusal = _exactly(outer, 2)[1]
+            outer.sendall(
+                b"\1" + length_prefixed(unquote(proxy.username or "")) + length_prefixed(unquote(proxy.password or ""))
+            )
+            refusal = _read_exactly(outer, 2)[1]
         if refusal:
             raise ConnectionError("your proxy refused the login")
     host, port = address
-    place = (b"\1" if ip.version == 4 else b"\4") + ip.packed if (ip := ip_of(host)) else b"\3" + counted(host)
-    outer.sendall(b"\5\1\0" + place + struct.pack("!H", port))
-    _, refusal, _, kind = _exactly(outer, 4)
+    if ip := ip_of(host):
+        address_type = b"\1" if ip.version == 4 else b"\4"
+        destination = address_type + ip.packed
+    else:
+        destination = b"\3" + length_prefixed(host)
+    outer.sendall(b"\5\1\0" + destination + struct.pack("!H", port))
+    _, refusal, _, kind = _read_exactly(outer, 4)
     if refusal:
         raise ConnectionError(f"your proxy answered with the SOCKS error {refusal}")
-    _exactly(outer, ({1: 4, 4: 16}.get(kind) or _exactly(outer, 1)[0]) + 2)
+    address_bytes = {1: 4, 4: 16}.get(kind) or _read_exactly(outer, 1)[0]
+    _read_exactly(outer, address_bytes + 2)  # the address and the port that the proxy bound, which nothing needs

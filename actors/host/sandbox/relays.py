@@ -15,7 +15,7 @@ from fleetlog.actors.host.sandbox.addresses import Address, loopback_ips, spelle
 Handler = Callable[[socket.socket], None]
 
 CONNECT_S = 15
-_AT_ONCE = 400
+_MOST_CONNECTIONS = 400
 _CHUNK_BYTES = 2**16
 
 
@@ -33,26 +33,27 @@ def served(handlers: Mapping[Path, Handler]) -> Iterator[None]:
 @contextmanager
 def accepting(handlers: Mapping[socket.socket, Handler]) -> Iterator[None]:
     """Pass each connection of these bound sockets to its handler, and cut those that are left at the end."""
-    room, connections = BoundedSemaphore(_AT_ONCE), set[socket.socket]()
+    slots = BoundedSemaphore(_MOST_CONNECTIONS)
+    connections: set[socket.socket] = set()
 
-    def attend(connection: socket.socket, handler: Handler) -> None:
+    def serve_connection(connection: socket.socket, handler: Handler) -> None:
         with connection, suppress(OSError, ValueError, subprocess.SubprocessError):
             handler(connection)
         connections.discard(connection)
-        room.release()
+        slots.release()
 
     def accept(listener: socket.socket, handler: Handler) -> None:
         with suppress(OSError):
             while True:
                 connection, _ = listener.accept()
-                if room.acquire(blocking=False):
+                if slots.acquire(blocking=False):
                     connections.add(connection)
-                    Thread(target=attend, args=(connection, handler), daemon=True).start()
+                    Thread(target=serve_connection, args=(connection, handler), daemon=True).start()
                 else:
                     connection.close()
 
     for listener, handler in handlers.items():
-        listener.listen(_AT_ONCE)
+        listener.listen(_MOST_CONNECTIONS)
         Thread(target=accept, args=(listener, handler), daemon=True).start()
     try:
         yield
@@ -64,7 +65,7 @@ def accepting(handlers: Mapping[socket.socket, Handler]) -> Iterator[None]:
 @contextmanager
 def forwarding_queries(listener: socket.socket, server: Address) -> Iterator[None]:
     """Pass each datagram of a bound socket to a name server, and its answer back."""
-    room = BoundedSemaphore(_AT_ONCE)
+    slots = BoundedSemaphore(_MOST_CONNECTIONS)
 
     def ask(query: bytes, client: Address) -> None:
         with suppress(OSError), socket.socket(listener.family, socket.SOCK_DGRAM) as outer:
@@ -72,13 +73,13 @@ def forwarding_queries(listener: socket.socket, server: Address) -> Iterator[Non
             outer.connect(server)
             outer.send(query)
             listener.sendto(outer.recv(_CHUNK_BYTES), client)
-        room.release()
+        slots.release()
 
     def receive() -> None:
         with suppress(OSError):
             # A socket that was shut down gives no sender.
             while (received := listener.recvfrom(_CHUNK_BYTES))[1]:
-                if room.acquire(blocking=False):
+                if slots.acquire(blocking=False):
                     Thread(target=ask, args=received, daemon=True).start()
 
     Thread(target=receive, daemon=True).start()
@@ -89,7 +90,7 @@ def forwarding_queries(listener: socket.socket, server: Address) -> Iterator[Non
 
 
 def to(address: Address) -> Handler:
-    """A handler that joins each connection to one address."""
+    """Return a handler that joins each connection to one address."""
 
     def handle(inner: socket.socket) -> None:
         host, port = address
@@ -100,7 +101,7 @@ def to(address: Address) -> Handler:
 
 
 def to_program(argv: Sequence[str], env: Mapping[str, str]) -> Handler:
-    """A handler that runs a program on the host, with what the connection sends as its input."""
+    """Return a handler that runs a program on the host, with the connection as its input and output."""
 
     def handle(inner: socket.socket) -> None:
         subprocess.run(
@@ -111,7 +112,7 @@ def to_program(argv: Sequence[str], env: Mapping[str, str]) -> Handler:
 
 
 def connected(hosts: Sequence[str], port: int) -> socket.socket:
-    """A connection to the first of the hosts that answers."""
+    """Connect to the first of the hosts that answers."""
     for host in hosts[:-1]:
         with suppress(OSError):
             return socket.create_connection((host, port), CONNECT_S)
@@ -147,7 +148,7 @@ def _shut(each: socket.socket) -> None:
 
 
 def after_listening(sockets: Mapping[Address, Path], argv: Sequence[str]) -> list[str]:
-    """A container's command, which starts once socat passes each address on to its Unix socket."""
+    """Return a container's command line, which runs `argv` once socat passes each address on to its Unix socket."""
     missing = "The image has no socat, through which a container reaches the fleet and the host. Add it to the image."
     lines = [f"command -v socat >{os.devnull} || {{ echo {shlex.quote(missing)} >&2; exit 127; }}", "wanted=0"]
     checks = list[str]()

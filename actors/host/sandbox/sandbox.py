@@ -23,26 +23,28 @@ from fleetlog.actors.host.sandbox.relays import after_listening
 
 _FIFO = Path("/run/fleetlog-env")
 # These name the host's files, which an image has elsewhere.
-_OF_THE_HOST = ("PATH", "SHELL", "SSL_CERT_FILE", "SSL_CERT_DIR")
+_HOST_ONLY_VARIABLES = ("PATH", "SHELL", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
 @dataclass(frozen=True)
 class LaunchCommand:
+    """The command line and the environment with which the host starts a program."""
+
     argv: Sequence[str]
     env: Mapping[str, str]
 
 
 @dataclass(frozen=True)
 class Sandbox:
-    """Under bubblewrap or, given an engine, in a container."""
+    """One run's sandbox: under bubblewrap or, given an engine, in a container."""
 
     scratch: Path  # private to the host
     home: Path  # the host's folder that the sandbox has as its home
     path_policy: Callable[[], PathPolicy]
     network: bool
     networks: Mapping[bool, SandboxNetwork]  # by whether each is open
-    env: Mapping[str, str]  # over the program's own; an empty value takes a variable away
-    mounts: Mounts  # beside the reach
+    env: Mapping[str, str]  # over the program's own; an empty value unsets a variable
+    mounts: Mounts  # in addition to those of the path policy
     hidden: tuple[Path, ...] = ()  # even where they lie among the system's folders
     engine: ContainerEngine | None = None
     image: str = ""
@@ -62,48 +64,48 @@ class Sandbox:
         writes: bool = True,
         is_interactive: bool = False,
     ) -> Iterator[LaunchCommand]:
-        """Raises OSError for a program that is not there."""
-        network, path_policy = network and self.network, self.path_policy()
+        """Yield the command that runs `argv` in the sandbox. Raises OSError for a program that is not there."""
+        network = network and self.network
+        path_policy = self.path_policy()
         path_policy = replace(path_policy, closed=(*path_policy.closed, *self.hidden))
-        given = {name: value for name, value in {**env, **self.env}.items() if value or name not in self.env}
+        full_env = {name: value for name, value in {**env, **self.env}.items() if value or name not in self.env}
         if not self.engine:
-            path = given.get("PATH", os.defpath)
+            path = full_env.get("PATH", os.defpath)
             if not shutil.which(cwd / argv[0] if "/" in argv[0] else argv[0], path=path):
                 raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), argv[0])
             path_policy = replace(path_policy, readable=(*system_files(), *path_policy.readable))
         with (
             self._guard.mounts(path_policy, self.scratch, self._note, writes=writes) as mounts,
-            self._enclosed(argv, cwd, given, joined(mounts, self.mounts), network, is_interactive) as launch,
+            self._wrapped(argv, cwd, full_env, joined(mounts, self.mounts), network, is_interactive) as launch,
         ):
             yield launch
 
     @contextmanager
-    def _enclosed(
-        self, argv: Sequence[str], cwd: Path, given: dict[str, str], mounts: Mounts, network: bool, is_interactive: bool
+    def _wrapped(
+        self, argv: Sequence[str], cwd: Path, env: dict[str, str], mounts: Mounts, network: bool, is_interactive: bool
     ) -> Iterator[LaunchCommand]:
         access = self.networks[network].access(self._note)
-        given = access.environment(given)
+        env = access.environment(env)
         if not self.engine:
             command = walled(argv, cwd, mounts, network=bool(access.namespace))
             command = access.namespace.entered(command) if access.namespace else command
-            yield LaunchCommand(_on_own_terminal(command) if is_interactive else command, given)
+            yield LaunchCommand(_on_own_terminal(command) if is_interactive else command, env)
             return
-        labels, engine = self.labels | {"launch": uuid4().hex}, self.engine
-        options = [
-            "--interactive",
-            *["--tty"] * is_interactive,
-            *["--network=none"] * (not network),
-            "--sysctl=net.ipv4.ip_unprivileged_port_start=0",
-            "--pull=never",
-        ]
+        engine = self.engine
+        labels = self.labels | {"launch": uuid4().hex}
+        options = ["--interactive"]
+        if is_interactive:
+            options.append("--tty")
+        if not network:
+            options.append("--network=none")
+        options += ["--sysctl=net.ipv4.ip_unprivileged_port_start=0", "--pull=never", f"--workdir={cwd}"]
         argv = after_listening(access.sockets, argv) if access.sockets else argv
         if self.first_on_path:
             argv = ["/bin/sh", "-c", f'PATH={shlex.quote(self.first_on_path)}:$PATH exec "$@"', "sh", *argv]
-        with fed({name: value for name, value in given.items() if name not in _OF_THE_HOST}, self.scratch) as (fifo, _):
-            start = engine.run(
-                labels, mounts | {_FIFO: Mount(fifo)}, *options, f"--workdir={cwd}", *engine.as_this_user()
-            )
-            marks = {name: value for name, value in given.items() if name in ("FLEETLOG_FLEET", "FLEETLOG_RUN")}
+        passed = {name: value for name, value in env.items() if name not in _HOST_ONLY_VARIABLES}
+        with fed(passed, self.scratch) as (fifo, _):
+            start = engine.run(labels, mounts | {_FIFO: Mount(fifo)}, *options, *engine.as_this_user())
+            marks = {name: value for name, value in env.items() if name in ("FLEETLOG_FLEET", "FLEETLOG_RUN")}
             try:
                 yield LaunchCommand([*start, *instead(self.image, after_reading(_FIFO, argv))], os.environ | marks)
             finally:
@@ -115,14 +117,6 @@ class Sandbox:
 
 
 def _on_own_terminal(argv: Sequence[str]) -> list[str]:
-    """`script` stands between, so that the program cannot leave keystrokes for the operator's shell."""
-    return [
-        "env",
-        "SHELL=/bin/sh",
-        "script",
-        "--quiet",
-        "--return",
-        "--command",
-        f"exec {shlex.join(argv)}",
-        os.devnull,
-    ]
+    """Wrap a command in `script`, so that it cannot leave keystrokes for the operator's shell."""
+    command = f"exec {shlex.join(argv)}"
+    return ["env", "SHELL=/bin/sh", "script", "--quiet", "--return", "--command", command, os.devnull]

@@ -14,7 +14,10 @@ from fleetlog.actors.host.sandbox.path_policy import PathPolicy, opened
 
 
 def adopt(made: GuardedFolder, top: Path, path_policy: PathPolicy) -> None:
-    """Rebuild a git directory from its harmless parts, and put it in place at once. Raises ValueError."""
+    """Rebuild a git directory that a sandbox made from its harmless parts, and move it into the real one at once.
+
+    Raises ValueError if it cannot be kept.
+    """
     target = top / made.inner
     owner = next(each for each in target.parents if each == top or is_git_directory(each))
     kind, *name = target.relative_to(owner).parts
@@ -36,9 +39,11 @@ def adopt(made: GuardedFolder, top: Path, path_policy: PathPolicy) -> None:
         if os.path.lexists(target):
             raise ValueError("one of that name was made outside meanwhile")
         settings = config.parsed(made.read("config"))
-        kept, checkout = config.of_a_clone(settings), settings.get("core.worktree", (None,))[-1]
-        if checkout and _points_back((real := (target / checkout).resolve()) / ".git", target, path_policy):
-            kept["core.worktree"] = (os.path.relpath(real, target),)
+        kept = config.of_a_clone(settings)
+        if checkout := settings.get("core.worktree", (None,))[-1]:
+            real = (target / checkout).resolve()
+            if _points_back(real / ".git", target, path_policy):
+                kept["core.worktree"] = (os.path.relpath(real, target),)
         _copy_state(made, fresh, is_worktree=False)
         _move_folders(made, fresh, SHARED_FOLDERS)
         fresh.write("config", config.rendered({"core.bare": ("false",)} | kept))
@@ -47,6 +52,7 @@ def adopt(made: GuardedFolder, top: Path, path_policy: PathPolicy) -> None:
 
 
 def _points_back(pointer: Path, target: Path, path_policy: PathPolicy) -> bool:
+    """Whether `pointer` is a regular `.git` file of the sandbox's that names `target`."""
     return (
         pointer.name == ".git"
         and path_policy.holds(pointer)

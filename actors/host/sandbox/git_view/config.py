@@ -28,16 +28,16 @@ _WEB_LOGIN = re.compile(r"(https?://)[^/\s]*@", re.IGNORECASE)
 _PASSWORD = re.compile(r"(://[^/\s:@]*):[^/\s]*@")
 _PLAIN_URL = re.compile(r"((https?|ssh|git|file)://(?!-)|\w[\w.-]*@\w[\w.-]*:(?!:)|/)[^\0-\x1f]*")
 _REF = re.compile(r"refs/[^\0- :]+")
-_TRUTH = re.compile(r"true|false")
+_BOOLEAN = re.compile(r"true|false")
 # What a submodule that was cloned in a sandbox keeps of its config.
-_OF_A_CLONE = {
+_SAFE_CLONE_SETTINGS = {
     r"core\.repositoryformatversion": re.compile(r"[01]"),
-    r"core\.(filemode|symlinks|ignorecase|logallrefupdates)": _TRUTH,
+    r"core\.(filemode|symlinks|ignorecase|logallrefupdates)": _BOOLEAN,
     r"extensions\.objectformat": re.compile(r"sha1|sha256"),
     r"extensions\.refstorage": re.compile(r"files|reftable"),
     r"remote\.[\w.-]+\.url": _PLAIN_URL,
     r"remote\.[\w.-]+\.fetch": re.compile(r"\+?refs/[^\0- :]+:refs/(remotes|tags)/[^\0- :]+"),
-    r"remote\.[\w.-]+\.promisor": _TRUTH,
+    r"remote\.[\w.-]+\.promisor": _BOOLEAN,
     r"remote\.[\w.-]+\.partialclonefilter": re.compile(r"(blob|tree):[\w=]+"),
 }
 
@@ -58,23 +58,31 @@ def _parsed(content: bytes) -> Config:
 
 
 def rendered(config: Config) -> FileContent:
+    """Write a config in git's format."""
+
     def quoted(text: str) -> str:
         return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
 
-    lines, last = list[str](), None
+    lines: list[str] = []
+    last_heading = None
     for key, values in config.items():
         heading, _, name = key.rpartition(".")
-        if heading != last:
+        if heading != last_heading:
             section, has_more, subsection = heading.partition(".")
             lines.append(f"[{section} {quoted(subsection)}]" if has_more else f"[{section}]")
-            last = heading
+            last_heading = heading
         for value in values:
-            is_bare = value is None or re.fullmatch(r"[\w./:@*+-]*", value)
-            lines.append(f"\t{name}" if value is None else f"\t{name} = {value if is_bare else quoted(value)}")
+            if value is None:
+                lines.append(f"\t{name}")
+            else:
+                is_bare = re.fullmatch(r"[\w./:@*+-]*", value)
+                lines.append(f"\t{name} = {value if is_bare else quoted(value)}")
     return FileContent(os.fsencode("".join(f"{line}\n" for line in lines)))
 
 
 def without_credentials(config: Config) -> Config:
+    """Return a config without its credential settings, and without the logins in its URLs."""
+
     def scrubbed(text: str) -> str:
         return _PASSWORD.sub(r"\1@", _WEB_LOGIN.sub(r"\1", text))
 
@@ -83,11 +91,11 @@ def without_credentials(config: Config) -> Config:
 
 
 def of_a_clone(config: Config) -> Config:
-    """The harmless part of the config of a repository that a sandbox made."""
+    """Return the harmless part of the config of a repository that a sandbox made."""
     kept = {
         key: values
         for key, values in config.items()
-        if any(re.fullmatch(name, key) and _all_match(shape, values) for name, shape in _OF_A_CLONE.items())
+        if any(re.fullmatch(name, key) and _all_match(shape, values) for name, shape in _SAFE_CLONE_SETTINGS.items())
     }
     return kept | {key: values for key, values in config.items() if _is_harmless(key, config, kept)}
 
@@ -99,33 +107,43 @@ def _all_match(shape: re.Pattern[str], values: Values) -> bool:
 def _is_harmless(key: str, inner: Config, outer: Config) -> bool:
     """Whether the real config may take a sandbox's value of a key: an upstream, or a new submodule's address."""
     heading, _, name = key.rpartition(".")
-    section, values = heading.partition(".")[0], inner.get(key, ())
+    section = heading.partition(".")[0]
+    values = inner.get(key, ())
     if section == "branch" and not values:
         return True
     if len(values) != 1 or section == heading:
         return False
     if section == "branch":
         remote = inner.get(f"{heading}.remote", ("",))[-1]
-        shape = {"remote": re.compile(".+"), "merge": _REF, "rebase": _TRUTH}.get(name)
+        shape = {"remote": re.compile(".+"), "merge": _REF, "rebase": _BOOLEAN}.get(name)
         return bool((remote == "." or f"remote.{remote}.url" in outer) and shape and _all_match(shape, values))
     if section == "submodule" and key not in outer:
-        shape = {"url": _PLAIN_URL, "active": _TRUTH}.get(name)
+        shape = {"url": _PLAIN_URL, "active": _BOOLEAN}.get(name)
         return bool(shape and _all_match(shape, values))
     return False
 
 
 class ConfigMirror:
-    """Keeps one config file of a view up to date, and carries its harmless changes back."""
+    """The mirror of one config file: it keeps a view's copy up to date, and carries harmless changes back."""
 
     def __init__(self, name: str, real: GuardedFolder, view: GuardedFolder, base: GuardedFolder, added: Config) -> None:
-        self._name, self._real, self._view, self._base, self._added = name, real, view, base, added
+        self._name = name
+        self._real = real
+        self._view = view
+        self._base = base
+        self._added = added
         self.left: list[str] = []  # the keys that were changed in the view alone
 
     def settle(self, *, outward: bool, inward: bool) -> None:
-        """Raises Busy, and ValueError for a config that cannot be parsed."""
+        """Copy changes `outward` to the real config and `inward` to the view's.
+
+        Raises GitFileBusy, and ValueError for a config that cannot be parsed.
+        """
         name = self._name
-        copy, agreed = self._view.read(name), self._base.read(name)
-        outer, base = self._shown(), parsed(agreed)
+        copy = self._view.read(name)
+        agreed = self._base.read(name)
+        outer = self._shown()
+        base = parsed(agreed)
         inner = parsed(copy) if copy else base
         # Where both sides changed a key, the operator's value holds.
         changed = [key for key in base | inner if inner.get(key) != base.get(key) == outer.get(key)]
@@ -137,9 +155,8 @@ class ConfigMirror:
                     raise GitFileBusy(name) from None
             outer = self._shown()
         self.left = [key for key in changed if inner.get(key) != outer.get(key)]
-        wanted = {
-            key: values for key, values in (outer | {key: inner.get(key, ()) for key in changed}).items() if values
-        }
+        combined = outer | {key: inner.get(key, ()) for key in changed}
+        wanted = {key: values for key, values in combined.items() if values}
         # A git command that writes two keys fails if it meets a lock between them, so none is taken without need.
         if inward and (wanted != inner or (wanted and not copy)):
             self._view.replace(name, copy, rendered(wanted))
@@ -147,6 +164,7 @@ class ConfigMirror:
             self._base.write(name, rendered(outer))
 
     def _shown(self) -> Config:
+        """Return the real config as the sandbox may see it."""
         return without_credentials(parsed(self._real.read(self._name))) | self._added
 
 

@@ -20,13 +20,16 @@ def is_worktree_entry(folder: Path) -> bool:
 
 
 def followed(pointer: Path) -> Path | None:
-    """Where a `.git`, `gitdir` or `commondir` file leads, if that exists."""
+    """Return where a `.git`, `gitdir` or `commondir` file leads, if that exists."""
     target = named_by(pointer)
     return target if target and os.path.exists(target) else None  # noqa: PTH110
 
 
 def named_by(pointer: Path, base: Path | None = None) -> Path | None:
-    """The path in such a file. A relative one starts from `base`, or else from the file's folder."""
+    """Return the path in a `.git`, `gitdir` or `commondir` file.
+
+    A relative one starts from `base`, or else from the file's folder.
+    """
     with suppress(OSError, ValueError, RuntimeError):
         if pointer.is_file():
             with pointer.open("rb") as file:
@@ -36,7 +39,7 @@ def named_by(pointer: Path, base: Path | None = None) -> Path | None:
 
 
 def with_nested(folder: Path) -> Iterator[Path]:
-    """The git directories at and below a folder, outermost first: those of submodules and of linked worktrees."""
+    """Yield the git directories at and below a folder, outermost first: those of submodules and linked worktrees."""
     if is_git := is_git_directory(folder):
         yield folder
     with suppress(FileNotFoundError):
@@ -47,7 +50,7 @@ def with_nested(folder: Path) -> Iterator[Path]:
 
 
 def pointers_to(folder: Path) -> Iterator[Path]:
-    """The `.git` file of the checkout that a worktree's or a submodule's git directory names."""
+    """Yield the `.git` file of the checkout that a worktree's or a submodule's git directory names."""
     if pointer := followed(folder / "gitdir"):
         yield pointer
     with suppress(OSError):

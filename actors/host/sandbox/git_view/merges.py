@@ -17,7 +17,10 @@ _HEAD_OF_A_REFTABLE = b"ref: refs/heads/.invalid\n"
 
 
 def is_sound(name: str, file: FileContent | None) -> bool:
-    """Whether the operator's git would still work with it. With no valid HEAD, it would look for another repository."""
+    """Whether the operator's git would still work with this state file.
+
+    With no valid HEAD, it would look for another repository.
+    """
     if name == "HEAD":
         return bool(file and (_HEAD.fullmatch(file.content) or file.content == _HEAD_OF_A_REFTABLE))
     return name != "index" or not file or file.content.startswith(b"DIRC")
@@ -31,7 +34,10 @@ def merged(
     real: GuardedFolder,
     view: GuardedFolder,
 ) -> FileContent | None:
-    """Both sides' changes. Where they clash, the operator's side holds."""
+    """Merge the changes to a state file in the real directory (`outer`) and in the view (`inner`).
+
+    Where they clash, the operator's side holds.
+    """
     before, ours, theirs = (each.content if each else b"" for each in (base, outer, inner))
     if name == "shallow":
         commits = three_way(*(dict.fromkeys(text.split(), True) for text in (before, ours, theirs)))
@@ -57,7 +63,7 @@ def _merged_index(
         # An empty repository of the same hash, so that no filter or monitor of the real one runs.
         scratch = GuardedFolder(Path(folder), Path(), real.drafts)
         env = {"GIT_DIR": folder, "GIT_WORK_TREE": folder}
-        plumbing("init", "--quiet", "--template=", f"--object-format={_hash_of(real)}", env=env)
+        plumbing("init", "--quiet", "--template=", f"--object-format={_object_format(real)}", env=env)
         for tree in (real, view):
             for shared in (name for name in tree.stamps() if name.startswith("sharedindex.")):
                 scratch.write(shared, tree.read(shared))
@@ -70,10 +76,13 @@ def _merged_index(
                 found[path] = (*found.get(path, ()), line)
             return found
 
-        before, theirs, ours = entries(base), entries(inner), entries(outer)  # which leaves the operator's in place
+        before = entries(base)
+        theirs = entries(inner)
+        ours = entries(outer)  # last, which leaves the operator's index in the scratch repository
         if before in (ours, theirs):
             return inner if before == ours else outer
-        wanted, lines = three_way(before, ours, theirs), list[bytes]()
+        wanted = three_way(before, ours, theirs)
+        lines: list[bytes] = []
         for path in (path for path in ours | wanted if ours.get(path) != wanted.get(path)):
             if path in ours:
                 lines.append(b"0 " + ours[path][0].split()[1] + b"\t" + path)
@@ -83,7 +92,7 @@ def _merged_index(
         return FileContent(Path(folder, "index").read_bytes(), outer.modified_ns)
 
 
-def _hash_of(real: GuardedFolder) -> str:
+def _object_format(real: GuardedFolder) -> str:
     config = next((each / "config" for each in (real.path, *real.path.parents) if (each / "objects").is_dir()), None)
-    asked = ("config", "--file", str(config), "--default", "sha1", "extensions.objectformat")
-    return plumbing(*asked).decode().strip()
+    arguments = ("config", "--file", str(config), "--default", "sha1", "extensions.objectformat")
+    return plumbing(*arguments).decode().strip()

@@ -21,7 +21,7 @@ _TICK_NS = 20_000_000  # a file's times are this coarse at most, so a newer one 
 
 
 class GitDirMirror:
-    """One git directory's state on both sides, with a copy of what they last agreed on."""
+    """The mirror of one git directory's state: the real one, the view, and a copy of what they last agreed on."""
 
     def __init__(
         self,
@@ -33,11 +33,13 @@ class GitDirMirror:
         added: Config,
         checkouts: Sequence[GuardedFolder] = (),
     ) -> None:
-        self.real, self.view, self._base = real, view, base
+        self.real = real
+        self.view = view
+        self._base = base
         self._folders = (*STATE_FOLDERS, *WORKTREE_FOLDERS) if is_worktree else STATE_FOLDERS
+        config_names = ("config.worktree",) if is_worktree else _CONFIGS
         self._configs = {
-            name: ConfigMirror(name, real, view, base, added if name == "config" else {})
-            for name in _CONFIGS[is_worktree:]
+            name: ConfigMirror(name, real, view, base, added if name == "config" else {}) for name in config_names
         }
         self._packed = PackedRefsMirror(real, view, base, checkouts)
         self._seen: dict[str, tuple[Stamp | None, Stamp | None] | None] = dict.fromkeys(
@@ -47,15 +49,18 @@ class GitDirMirror:
 
     @property
     def keys_left(self) -> list[str]:
-        """The settings that were changed in the view, and may not be in the real config."""
+        """The settings that were changed in the view, and that the real config does not take."""
         return [key for each in self._configs.values() for key in each.left]
 
     def watched(self) -> set[Path]:
-        """The folders in which a change calls for a sync at once."""
+        """Return the folders in which a change calls for a sync at once."""
         return {self.real.path, self.view.path, *self._packed.folders()}
 
     def sync(self, *, outward: bool = True, inward: bool = True) -> list[str]:
-        """Copy what has changed. Returns the files that git had locked, which need another try."""
+        """Copy changes `outward` to the real directory and `inward` to the view.
+
+        Return the files that git had locked, which need another try.
+        """
         try:
             began = time.time_ns()
             outer, inner = self.real.stamps(self._folders), self.view.stamps(self._folders)
@@ -65,7 +70,7 @@ class GitDirMirror:
         busy = list[str]()
         if outward and inward and self._packed.is_due():
             self._seen["packed-refs"] = None
-        for name in sorted(filter(self._is_mirrored, {*outer, *inner, *self._seen}), key=_turn):
+        for name in sorted(filter(self._is_mirrored, {*outer, *inner, *self._seen}), key=_sync_order):
             stamps = outer.get(name), inner.get(name)
             if self._seen.get(name) == stamps:
                 continue
@@ -77,7 +82,7 @@ class GitDirMirror:
                 elif name == "packed-refs":
                     self._packed.settle(outward=outward, inward=inward)
                 else:
-                    self._settle(name, outward=outward, inward=inward)
+                    self._sync_file(name, outward=outward, inward=inward)
             except GitFileBusy:
                 busy.append(name)
             except (OSError, ValueError) as error:
@@ -93,7 +98,8 @@ class GitDirMirror:
             return not (name.endswith(".lock") or is_git_settings)
         return name in (*self._configs, "packed-refs") or bool(_STATE_FILE.fullmatch(name))
 
-    def _settle(self, name: str, *, outward: bool, inward: bool) -> None:
+    def _sync_file(self, name: str, *, outward: bool, inward: bool) -> None:
+        """Sync one state file, by comparing each side with what they last agreed on."""
         base, outer, inner = self._base.read(name), self.real.read(name), self.view.read(name)
         wanted = outer
         if inner not in (base, outer):
@@ -103,13 +109,21 @@ class GitDirMirror:
                 return
         if wanted != outer:
             self.real.replace(name, outer, wanted)
-            self._base.write(name, base := inner)
+            base = inner
+            self._base.write(name, base)
         if inward and wanted != inner:
             self.view.replace(name, inner, wanted)
         if wanted != base and (inward or wanted == inner):
             self._base.write(name, wanted)
 
 
-def _turn(name: str) -> tuple[int, str]:
-    """Refs come first, since git has already removed their loose files, and an index after its shared part."""
-    return (0 if name == "packed-refs" else 1 if name.startswith("sharedindex.") else 2 if "/" not in name else 3), name
+def _sync_order(name: str) -> tuple[int, str]:
+    """Return a file's sort key for a sync.
+
+    Refs come first, since git has already removed their loose files, and an index comes after its shared part.
+    """
+    if name == "packed-refs":
+        return 0, name
+    if name.startswith("sharedindex."):
+        return 1, name
+    return (3 if "/" in name else 2), name

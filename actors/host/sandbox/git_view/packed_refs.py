@@ -24,24 +24,30 @@ _NO_OBJECT = b"f" * 40
 
 
 class PackedRefsMirror:
-    """Merges both sides' packed refs, ref by ref. `checkouts` are the view's git directories that share these refs."""
+    """The mirror of `packed-refs`, which merges both sides ref by ref.
+
+    `checkouts` are the view's git directories that share these refs.
+    """
 
     def __init__(
         self, real: GuardedFolder, view: GuardedFolder, base: GuardedFolder, checkouts: Sequence[GuardedFolder]
     ) -> None:
-        self._real, self._view, self._base, self._checkouts = real, view, base, checkouts
-        self._settled: dict[bytes, int] = {}
+        self._real = real
+        self._view = view
+        self._base = base
+        self._checkouts = checkouts
+        self._synced_branches: dict[bytes, int] = {}
 
     def folders(self) -> set[Path]:
-        """Where the checked-out branches have their loose files."""
-        return {(self._real.path / _path(ref)).parent for ref in self._settled}
+        """Return the folders that hold the loose files of the checked-out branches."""
+        return {(self._real.path / _path(ref)).parent for ref in self._synced_branches}
 
     def is_due(self) -> bool:
-        """Whether another branch is checked out than at the last settling, or one has lost or gained its loose file."""
-        return self._branches() != self._settled
+        """Whether another branch is checked out than at the last sync, or one has lost or gained its loose file."""
+        return self._branches() != self._synced_branches
 
     def settle(self, *, outward: bool, inward: bool) -> None:
-        """Raises Busy."""
+        """Copy changes `outward` to the real file and `inward` to the view's. Raises GitFileBusy."""
         agreed, original, copy = (tree.read(NAME) for tree in (self._base, self._real, self._view))
         base, outer, shown = _refs(agreed), _refs(original), _refs(copy)
         inner = base
@@ -52,21 +58,22 @@ class PackedRefsMirror:
             fresh = _rendered(_header(copy) if _header(original) in (b"", _header(copy)) else _PLAIN_HEADER, wanted)
             self._real.replace(NAME, original, fresh)
             original = fresh
-            self._base.write(NAME, agreed := _rendered(b"", inner))
+            agreed = _rendered(b"", inner)
+            self._base.write(NAME, agreed)
         if not inward:
             return
         branches = self._branches() if outward else {}
         for ref in (ref for ref, length in branches.items() if not length and ref in wanted):
             branches[ref] = self._unpack(ref, wanted[ref].split()[0], original, copy)
-        stand_ins = {ref: b"f" * length + b" " + ref + b"\n" for ref, length in branches.items() if length}
-        if wanted | stand_ins != shown:
-            self._view.replace(NAME, copy, _rendered(_header(original) or _PLAIN_HEADER, wanted | stand_ins))
+        placeholders = {ref: b"f" * length + b" " + ref + b"\n" for ref, length in branches.items() if length}
+        if wanted | placeholders != shown:
+            self._view.replace(NAME, copy, _rendered(_header(original) or _PLAIN_HEADER, wanted | placeholders))
         if agreed != original:
             self._base.write(NAME, original)
-        self._settled = branches
+        self._synced_branches = branches
 
     def _branches(self) -> dict[bytes, int]:
-        """Each checked-out branch, with the length of the id in its loose file, or 0."""
+        """Return each checked-out branch, with the length of the id in its loose file, or 0 if it has none."""
         found = dict[bytes, int]()
         for checkout in self._checkouts:
             with suppress(OSError):

@@ -4,20 +4,20 @@ import os
 import subprocess
 from collections.abc import Mapping
 
-_PATIENCE_S = 60
+_TIMEOUT_S = 60
 
 
 def plumbing(*arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
-    """What git prints. Raises ValueError if it fails."""
-    alone = {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": os.devnull}
+    """Run git with no config and no repository, and return its output. Raises ValueError if it fails."""
+    isolated = {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": os.devnull}
     try:
         done = subprocess.run(
             ["git", *arguments],
             input=stdin,
             capture_output=True,
-            env=alone | {**(env or {})},
+            env=isolated | {**(env or {})},
             cwd="/",
-            timeout=_PATIENCE_S,
+            timeout=_TIMEOUT_S,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise ValueError(f"git cannot be run: {error}") from None

@@ -9,18 +9,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from uuid import uuid4
 
-Stamp = tuple[int, int, int]  # a file's number, its size, and when it last changed
+Stamp = tuple[int, int, int]  # a file's inode number, its size, and when it last changed
 
 _MOST_BYTES = 2**29
 _DEEPEST = 12
 
 
 class GitFileBusy(Exception):
-    """Says that git holds a file's lock, or has changed the file since it was read."""
+    """Raised when git holds a file's lock, or has changed the file since it was read."""
 
 
 @dataclass(frozen=True)
 class FileContent:
+    """A file's bytes, with its modification time. Only the bytes are compared."""
+
     content: bytes
     # Git distrusts what an index says of the files that are as new as the index, so a copy keeps its time.
     modified_ns: int | None = field(default=None, compare=False)
@@ -28,7 +30,7 @@ class FileContent:
 
 @dataclass(frozen=True)
 class GuardedFolder:
-    """The folder `inner` below `root`, which is a real path."""
+    """The folder `inner` below the real path `root`, whose files are accessed without following any link."""
 
     root: Path
     inner: Path
@@ -39,7 +41,10 @@ class GuardedFolder:
         return self.root / self.inner
 
     def stamps(self, folders: Collection[str] = ()) -> dict[str, Stamp]:
-        """The regular files at its top and below the named folders. Raises OSError if it is gone."""
+        """Return the stamps of the regular files at its top and below the named folders.
+
+        Raises OSError if it is gone.
+        """
         found = dict[str, Stamp]()
 
         def scan(below: Path) -> None:
@@ -48,8 +53,8 @@ class GuardedFolder:
                     is_wanted = len(below.parts) < _DEEPEST if below.parts else entry.name in folders
                     with suppress(FileNotFoundError):
                         if entry.is_file(follow_symlinks=False):
-                            facts = entry.stat(follow_symlinks=False)
-                            found[str(below / entry.name)] = (facts.st_ino, facts.st_size, facts.st_ctime_ns)
+                            status = entry.stat(follow_symlinks=False)
+                            found[str(below / entry.name)] = (status.st_ino, status.st_size, status.st_ctime_ns)
                         elif is_wanted and entry.is_dir(follow_symlinks=False):
                             scan(below / entry.name)
 
@@ -57,7 +62,7 @@ class GuardedFolder:
         return found
 
     def read(self, name: str) -> FileContent | None:
-        """A regular file. Anything else counts as missing."""
+        """Read a regular file. Anything else counts as missing."""
         try:
             with self.entered(Path(name).parent) as folder:
                 descriptor = os.open(folder / Path(name).name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
@@ -66,12 +71,13 @@ class GuardedFolder:
                 return None
             raise
         try:
-            if not stat.S_ISREG((facts := os.fstat(descriptor)).st_mode):
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
                 return None
-            if facts.st_size > _MOST_BYTES:
+            if status.st_size > _MOST_BYTES:
                 raise OSError(errno.EFBIG, os.strerror(errno.EFBIG), name)
             with open(descriptor, "rb", closefd=False) as file:
-                return FileContent(file.read(), facts.st_mtime_ns)
+                return FileContent(file.read(), status.st_mtime_ns)
         finally:
             os.close(descriptor)
 
@@ -81,7 +87,7 @@ class GuardedFolder:
             self._put(Path(name), draft)
 
     def replace(self, name: str, old: FileContent | None, new: FileContent | None) -> None:
-        """Write under git's lock, if the file is still `old`. Raises Busy."""
+        """Write under git's lock, if the file is still `old`. Raises GitFileBusy."""
         with self._drafted(new) as draft, self.locked(name):
             if self.read(name) != old:
                 raise GitFileBusy(name)
@@ -89,7 +95,7 @@ class GuardedFolder:
 
     @contextmanager
     def entered(self, below: Path, *, creates: bool = False) -> Iterator[Path]:
-        """A path to a folder in it, which no later rename or link can lead elsewhere."""
+        """Yield a path to a folder in it, which no later rename or link can lead elsewhere."""
         descriptor = os.open(self.root, os.O_PATH | os.O_DIRECTORY)
         try:
             if Path(f"/proc/self/fd/{descriptor}").readlink() != self.root:
@@ -107,6 +113,7 @@ class GuardedFolder:
 
     @contextmanager
     def _drafted(self, new: FileContent | None) -> Iterator[Path | None]:
+        """Yield a temporary file with the new content, ready to be renamed into place."""
         if new is None:
             yield None
             return
@@ -125,7 +132,7 @@ class GuardedFolder:
 
     @contextmanager
     def locked(self, name: str) -> Iterator[None]:
-        """Hold git's lock on a file. Raises Busy."""
+        """Hold git's lock on a file. Raises GitFileBusy."""
         if "/" in name and not name.startswith("refs/"):  # git has none for the files of a rebase or a reflog
             yield
             return

@@ -41,7 +41,7 @@ _VIEWS = "fleetlog-views"  # in the real git directory, where the next launch fi
 _POLL_S = 0.25
 _BLIND_POLL_S = 0.02
 _RETRY_S = 0.01
-_LOCK_PATIENCE_S = 5.0
+_LOCK_TIMEOUT_S = 5.0
 
 
 class GitViewManifest(Struct):
@@ -56,58 +56,64 @@ class GitViewManifest(Struct):
 def viewed(
     top: Path, pointers: Collection[Path], path_policy: PathPolicy, scratch: Path, note: Note, *, writes: bool
 ) -> Iterator[Mounts]:
-    """The mounts that stand in for a git directory. When the block ends, the real one has the sandbox's last state."""
+    """Yield the mounts that stand in for a git directory.
+
+    When the block ends, the real directory has the sandbox's last state.
+    """
     writes = writes and os.access(top, os.W_OK)
     with ExitStack() as stack:
         try:
-            folder = (
-                stack.enter_context(_claimed(top, path_policy, note))
-                if writes
-                else Path(mkdtemp(dir=scratch)).resolve()
-            )
+            if writes:
+                folder = stack.enter_context(_new_view_folder(top, path_policy, note))
+            else:
+                folder = Path(mkdtemp(dir=scratch)).resolve()
             view = GitView(top, folder, _manifest(top, pointers, path_policy), path_policy, note)
             stack.callback(view.finish if writes else view.remove)
-            mounts = view.furnish(writes=writes)
+            mounts = view.populate(writes=writes)
         except OSError as error:
             raise Refused(f"The sandbox's view of {top} cannot be made: {error}. Correct that.") from None
-        stack.enter_context(view.kept_in_step(writes=writes))
+        stack.enter_context(view.syncing(writes=writes))
         yield mounts
 
 
 def _manifest(top: Path, pointers: Collection[Path], path_policy: PathPolicy) -> GitViewManifest:
-    manifest, used = GitViewManifest(time.time_ns(), [], []), set(map(followed, pointers))
+    manifest = GitViewManifest(time.time_ns(), [], [])
+    used = set(map(followed, pointers))
     for each in with_nested(top):
         inner = each.relative_to(top)
         if any(map(inner.is_relative_to, manifest.listed)):
             continue
-        is_reached = each in used or not is_worktree_entry(each) or any(map(path_policy.holds, pointers_to(each)))
-        (manifest.mirrored if is_reached else manifest.listed).append(str(inner))
+        is_accessible = each in used or not is_worktree_entry(each) or any(map(path_policy.holds, pointers_to(each)))
+        (manifest.mirrored if is_accessible else manifest.listed).append(str(inner))
     return manifest
 
 
 @contextmanager
-def _claimed(top: Path, path_policy: PathPolicy, note: Note) -> Iterator[Path]:
-    """A new folder for a view, locked while it is in use. Any that nobody holds is finished first."""
+def _new_view_folder(top: Path, path_policy: PathPolicy, note: Note) -> Iterator[Path]:
+    """Yield a new folder for a view, locked while it is in use. Views that nobody holds are finished first."""
     with ExitStack() as stack:
-        with _opened(top) as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
+        with _open_folder(top) as top_lock:
+            fcntl.flock(top_lock, fcntl.LOCK_EX)
             if (top / _VIEWS).is_symlink():
                 raise OSError(f"{top / _VIEWS} is a link")
-            for left in sorted((top / _VIEWS).glob("view-*")):
-                with suppress(FileNotFoundError, NotADirectoryError), _opened(left) as lock:
+            for leftover in sorted((top / _VIEWS).glob("view-*")):
+                with suppress(FileNotFoundError, NotADirectoryError), _open_folder(leftover) as lock:
                     if try_lock(lock):
-                        _recover(top, left, path_policy, note)
+                        _recover(top, leftover, path_policy, note)
             (top / _VIEWS).mkdir(exist_ok=True)
             folder = Path(mkdtemp(prefix="view-", dir=top / _VIEWS))
-            fcntl.flock(stack.enter_context(_opened(folder)), fcntl.LOCK_EX)
+            fcntl.flock(stack.enter_context(_open_folder(folder)), fcntl.LOCK_EX)
         yield folder
-    with suppress(OSError), _opened(top) as turn:
-        fcntl.flock(turn, fcntl.LOCK_EX)
+    with suppress(OSError), _open_folder(top) as top_lock:
+        fcntl.flock(top_lock, fcntl.LOCK_EX)
         (top / _VIEWS).rmdir()
 
 
 def _recover(top: Path, folder: Path, path_policy: PathPolicy, note: Note) -> None:
-    """Finish a view that was left. An agent that made the repository could have written it, so it is checked first."""
+    """Finish a view that a killed launch left.
+
+    An agent that made the repository could have written it, so it is checked first.
+    """
     file = GuardedFolder(folder, Path(), folder).read("manifest")
     try:
         manifest = msgspec.json.decode(file.content if file else b"", type=GitViewManifest)
@@ -118,11 +124,11 @@ def _recover(top: Path, folder: Path, path_policy: PathPolicy, note: Note) -> No
     )
     if not is_within or any(each.is_symlink() for each in folder.iterdir()):
         return shutil.rmtree(folder, ignore_errors=True)
-    return GitView(top, folder, manifest, path_policy, note).finish(patience_s=0)
+    return GitView(top, folder, manifest, path_policy, note).finish(timeout_s=0)
 
 
 @contextmanager
-def _opened(folder: Path) -> Iterator[int]:
+def _open_folder(folder: Path) -> Iterator[int]:
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
         yield descriptor
@@ -134,13 +140,11 @@ class GitView:
     """A private git directory in `folder`, with a mirror for it and for each submodule and worktree in it."""
 
     def __init__(self, top: Path, folder: Path, manifest: GitViewManifest, path_policy: PathPolicy, note: Note) -> None:
-        self._top, self._folder, self._manifest, self._path_policy, self._note = (
-            top,
-            folder,
-            manifest,
-            path_policy,
-            note,
-        )
+        self._top = top
+        self._folder = folder
+        self._manifest = manifest
+        self._path_policy = path_policy
+        self._note = note
         self._private = folder / "git"
         self._mirrors = [self._mirror(number, Path(inner)) for number, inner in enumerate(manifest.mirrored)]
 
@@ -151,36 +155,35 @@ class GitView:
         precious: Config = {"extensions.preciousobjects": ("true",)} if has_unseen else {}
         is_worktree = is_worktree_entry(self._top / inner)
         linked = [each for each in map(Path, self._manifest.mirrored) if each.parent == inner / "worktrees"]
+        checkouts = [] if is_worktree else [inner, *linked]
         return GitDirMirror(
             GuardedFolder(self._top, inner, self._folder),
             GuardedFolder(self._private, inner, self._folder),
             GuardedFolder(base, Path(), self._folder),
             is_worktree=is_worktree,
             added=NO_HOUSEKEEPING | precious,
-            checkouts=[]
-            if is_worktree
-            else [GuardedFolder(self._private, each, self._folder) for each in (inner, *linked)],
+            checkouts=[GuardedFolder(self._private, each, self._folder) for each in checkouts],
         )
 
-    def furnish(self, *, writes: bool) -> Mounts:
+    def populate(self, *, writes: bool) -> Mounts:
+        """Fill the private directory from the real one, and return its mounts."""
         mounts = {self._top: Mount(self._private, writes)}
         for mirror in self._mirrors:
             mirror.view.path.mkdir(parents=True, exist_ok=True)
-            mounts |= self._folders_of(mirror.real.path, mirror.view.path, writes=writes)
-            _copy(
-                mirror.real,
-                mirror.view,
-                ("commondir", "gitdir", "locked") if is_worktree_entry(mirror.real.path) else ("description",),
-            )
+            mounts |= self._folder_mounts(mirror.real.path, mirror.view.path, writes=writes)
+            fixed_files = ("commondir", "gitdir", "locked") if is_worktree_entry(mirror.real.path) else ("description",)
+            _copy(mirror.real, mirror.view, fixed_files)
             mirror.sync(outward=False)
             for name, fault in mirror.faults.items():
                 if name not in ("config", "config.worktree"):
                     raise OSError(f"{mirror.real.path / name}: {fault}")
                 self._note(f"{mirror.real.path / name} cannot be read, so git in the sandbox goes without it: {fault}")
-        for mirror in self._mirrors if writes else ():
-            mirror.sync()  # which now knows every checked-out branch
+        if writes:
+            for mirror in self._mirrors:
+                mirror.sync()  # again, now that every checked-out branch is known
         for inner in map(Path, self._manifest.listed):
-            (listed := GuardedFolder(self._private, inner, self._folder)).path.mkdir(parents=True)
+            listed = GuardedFolder(self._private, inner, self._folder)
+            listed.path.mkdir(parents=True)
             real = GuardedFolder(self._top, inner, self._folder)
             tables = (f"reftable/{each.name}" for each in real.path.glob("reftable/*") if each.suffix != ".lock")
             _copy(real, listed, ("HEAD", "commondir", "gitdir", *tables))
@@ -188,16 +191,20 @@ class GitView:
         (self._folder / "manifest").write_bytes(msgspec.json.encode(self._manifest))
         return mounts
 
-    def _folders_of(self, real: Path, private: Path, *, writes: bool) -> Mounts:
+    def _folder_mounts(self, real: Path, private: Path, *, writes: bool) -> Mounts:
         """Mount the shared folders to write, and hooks and other programs' folders to read."""
-        is_worktree, mounts = is_worktree_entry(real), Mounts()
-        for name in ("logs", "info", "lfs") if writes and not is_worktree else ():
-            with suppress(FileExistsError):
-                (real / name).mkdir()
-        apart = (_VIEWS, "modules", "worktrees", *STATE_FOLDERS, *WORKTREE_FOLDERS * is_worktree)
+        is_worktree = is_worktree_entry(real)
+        mounts = Mounts()
+        if writes and not is_worktree:
+            for name in ("logs", "info", "lfs"):
+                with suppress(FileExistsError):
+                    (real / name).mkdir()
+        unmounted = [_VIEWS, "modules", "worktrees", *STATE_FOLDERS]
+        if is_worktree:
+            unmounted += WORKTREE_FOLDERS
         # A bare repository's worktrees can lie inside it.
         checkouts = [named_by(each / "gitdir") for each in real.glob("worktrees/*")]
-        for entry in (each for each in real.iterdir() if each.name not in apart and each.is_dir()):
+        for entry in (each for each in real.iterdir() if each.name not in unmounted and each.is_dir()):
             if entry.is_symlink():
                 (private / entry.name).symlink_to(entry.readlink())
             else:
@@ -207,15 +214,18 @@ class GitView:
         return mounts
 
     @contextmanager
-    def kept_in_step(self, *, writes: bool) -> Iterator[None]:
+    def syncing(self, *, writes: bool) -> Iterator[None]:
+        """Keep both sides in sync from a thread, for the length of the block."""
         is_over = Event()
 
         def follow() -> None:
-            due, next_poll = set(self._mirrors), 0.0
+            due = set(self._mirrors)
+            next_poll = 0.0
             while not is_over.is_set():
                 poll_s = _BLIND_POLL_S if watch.is_blind else _POLL_S
                 if time.monotonic() >= next_poll:
-                    due, next_poll = set(self._mirrors), time.monotonic() + poll_s
+                    due = set(self._mirrors)
+                    next_poll = time.monotonic() + poll_s
                 for mirror in due:
                     for folder in mirror.watched():
                         watch.add(folder, mirror)
@@ -231,16 +241,19 @@ class GitView:
                 watch.wake()
                 follower.join()
 
-    def finish(self, patience_s: float = _LOCK_PATIENCE_S) -> None:
-        """Carry the last state out and remove the view. One that cannot be finished yet stays for the next launch."""
+    def finish(self, timeout_s: float = _LOCK_TIMEOUT_S) -> None:
+        """Copy the last state to the real directory, and remove the view.
+
+        One that cannot be finished yet stays for the next launch.
+        """
         if not (self._folder / "manifest").exists():
             return self.remove()
-        deadline = time.monotonic() + patience_s
+        deadline = time.monotonic() + timeout_s
         while busy := [each.real.path / name for each in self._mirrors for name in each.sync(inward=False)]:
             if time.monotonic() >= deadline:
                 break
             time.sleep(_RETRY_S)
-        is_whole = self._adopt()
+        is_complete = self._adopt()
         self._tidy()
         if busy:
             return self._note(
@@ -251,8 +264,8 @@ class GitView:
             for name, fault in mirror.faults.items():
                 if name not in ("config", "config.worktree"):
                     self._note(f"The sandbox's change to {mirror.real.path / name} cannot be copied: {fault}.")
-                    is_whole = False
-        if is_whole:
+                    is_complete = False
+        if is_complete:
             return self.remove()
         kept = self._folder.with_name(self._folder.name.replace("view-", "kept-", 1))
         self._folder.rename(kept)
@@ -266,23 +279,25 @@ class GitView:
 
     def _adopt(self) -> bool:
         """Take in the git directories that the sandbox made. False if some of its work is still only in the view."""
-        known, is_whole = {*self._manifest.mirrored, *self._manifest.listed}, True
+        known = {*self._manifest.mirrored, *self._manifest.listed}
         try:
             found = [each for kind in ("modules", "worktrees") for each in _nested_in(self._private / kind)]
-            is_whole = not any(self._private.glob("*/.git"))  # a checkout in a bare repository
+            is_complete = not any(self._private.glob("*/.git"))  # a checkout in a bare repository
         except (OSError, RecursionError):
             return False
         for inner in (each.relative_to(self._private) for each in found):
             if str(inner) not in known:
                 try:
-                    adopt(made := GuardedFolder(self._private, inner, self._folder), self._top, self._path_policy)
+                    made = GuardedFolder(self._private, inner, self._folder)
+                    adopt(made, self._top, self._path_policy)
                     made.write("HEAD", None)  # so that a second finish passes it over
                 except (OSError, ValueError, Refused) as error:
                     self._note(f"{self._top / inner}, which the sandbox made, cannot be kept: {error}.")
-                    is_whole = False
-        return is_whole
+                    is_complete = False
+        return is_complete
 
     def _tidy(self) -> None:
+        """Report settings that were not kept, and remove worktrees that the sandbox deleted and links that it made."""
         for mirror in self._mirrors:
             real = mirror.real.path
             if keys := mirror.keys_left:

@@ -16,17 +16,21 @@ _EVENT = struct.Struct("iIII")
 
 
 class FolderWatcher(Generic[T]):
-    """A watch on folders, each with a subject. Past the user's limit on watches it is blind, so poll too."""
+    """An inotify watch on folders, each with a subject to report when it changes.
+
+    Past the user's limit on watches it misses changes and sets `is_blind`, so poll too.
+    """
 
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None)
         self._events: int = self._libc.inotify_init1(os.O_CLOEXEC | os.O_NONBLOCK)
-        self._bell = os.eventfd(0)
+        self._wakeup = os.eventfd(0)
         self._subjects: dict[int, T] = {}
         self.is_blind = self._events < 0
         self._poll = select.poll()
-        for descriptor in (self._bell, *[self._events] * (self._events >= 0)):
-            self._poll.register(descriptor, select.POLLIN)
+        self._poll.register(self._wakeup, select.POLLIN)
+        if self._events >= 0:
+            self._poll.register(self._events, select.POLLIN)
 
     def add(self, folder: Path, subject: T) -> None:
         """Watch a folder, if it is there. Adding one again is harmless."""
@@ -38,24 +42,27 @@ class FolderWatcher(Generic[T]):
     def changed(self, timeout_s: float) -> set[T]:
         """Wait, and return the subjects of the folders that changed."""
         self._poll.poll(timeout_s * 1000)
-        found, events, offset = set[T](), b"", 0
+        found: set[T] = set()
+        events = b""
+        offset = 0
         with suppress(OSError):
             events = os.read(self._events, 2**16)
         while offset < len(events):
             watch, _, _, length = _EVENT.unpack_from(events, offset)
-            found |= {self._subjects[watch]} if watch in self._subjects else set()
+            if watch in self._subjects:
+                found.add(self._subjects[watch])
             offset += _EVENT.size + length
         return found
 
     def wake(self) -> None:
         """End this wait and all later ones."""
-        os.eventfd_write(self._bell, 1)
+        os.eventfd_write(self._wakeup, 1)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        os.close(self._bell)
+        os.close(self._wakeup)
         if self._events >= 0:
             # The kernel takes some 10 ms to close it, which no launch should wait for.
             Thread(target=os.close, args=(self._events,), daemon=True).start()

@@ -23,32 +23,37 @@ _FOLDERS = {
     ".conda/pkgs": ".conda",
     ".nuget/packages": ".nuget",
 }
-_CARGO_LOCKS = (".cargo/.package-cache", ".cargo/.package-cache-mutate")  # which runs that share a registry must share
+_CARGO_LOCKS = (".cargo/.package-cache", ".cargo/.package-cache-mutate")  # shared by runs, as the registry is
 # These would lead to the operator's caches.
-_MOVE_A_CACHE = (
+_CACHE_VARIABLES = (
     *("UV_CACHE_DIR", "PIP_CACHE_DIR", "POETRY_CACHE_DIR", "NPM_CONFIG_CACHE", "npm_config_cache", "YARN_CACHE_FOLDER"),
     *("COREPACK_HOME", "DENO_DIR", "BUN_INSTALL_CACHE_DIR", "GOCACHE", "GOMODCACHE", "CONDA_PKGS_DIRS"),
 )
 
 
 def cache_mounts(places: HomeLayout, store: Path, pnpm_store: Path) -> Mounts:
-    """Each source lies directly in `store`, which no run sees, so that none can be swapped for a link."""
-    home, mounts = places.home.resolve(), Mounts()
-    for usual, sign in _FOLDERS.items():
-        if not sign or os.path.isdir(places.actual(sign)):  # noqa: PTH112
+    """Create the agent's caches in `store`, and return their mounts.
+
+    Each lies directly in `store`, which no run sees, so that none can be swapped for a link.
+    """
+    home = places.home.resolve()
+    mounts = Mounts()
+    for usual, tool_folder in _FOLDERS.items():
+        if not tool_folder or os.path.isdir(places.actual(tool_folder)):  # noqa: PTH112
             (source := store / _flat(usual)).mkdir(mode=0o700, parents=True, exist_ok=True)
             mounts[home / usual] = Mount(source, writes=True)
     (source := store / "pnpm-store").mkdir(mode=0o700, exist_ok=True)
     mounts[pnpm_store] = Mount(source, writes=True)
-    for usual in _CARGO_LOCKS if home / ".cargo/registry" in mounts else ():
-        (source := store / _flat(usual)).touch()
-        mounts[home / usual] = Mount(source, writes=True)
+    if home / ".cargo/registry" in mounts:
+        for usual in _CARGO_LOCKS:
+            (source := store / _flat(usual)).touch()
+            mounts[home / usual] = Mount(source, writes=True)
     return mounts
 
 
 def cache_variables(home: Path, pnpm_store: Path) -> dict[str, str]:
-    """An empty value takes a variable away."""
-    return dict.fromkeys(_MOVE_A_CACHE, "") | {
+    """Return the variables that make tools use the agent's caches. An empty value unsets a variable."""
+    return dict.fromkeys(_CACHE_VARIABLES, "") | {
         # Python cannot cache bytecode beside a read-only library, and should leave none in the operator's venv.
         "PYTHONPYCACHEPREFIX": str(home / ".cache/pycache"),
         # No hard link crosses a mount: uv would warn of that, and pnpm would start a store in the project.

@@ -40,6 +40,7 @@ def under(folder: str, names: str) -> tuple[str, ...]:
 
 
 def add_cli_files(view: HomeView, tools: ToolFinder, files: CliFiles, workdir: Path) -> None:
+    """Add an agent CLI's files to the view, with the programs and pages that they name."""
     places = view.places
     for pattern in (*files.authored, *files.installed):
         for actual, usual in places.matching(pattern):
@@ -59,23 +60,25 @@ def add_cli_files(view: HomeView, tools: ToolFinder, files: CliFiles, workdir: P
     for actual, usual in (pair for pattern in files.instructions for pair in places.matching(pattern)):
         _add_instructions(view, actual, usual, _IMPORT_DEPTH)
     for file in (folder / name for folder in workdir.parents for name in files.above_a_project):
-        # Another run may have written it, so it leads to nothing outside its own folder.
+        # Another run may have written it, so nothing outside its own folder is taken from it.
         if Path(os.path.realpath(file)).is_relative_to(file.parent):
             _add_instructions(view, file, file, _IMPORT_DEPTH, within=file.parent)
 
 
 def _add_instructions(view: HomeView, file: Path, usual: Path, depth: int, within: Path = Path("/")) -> None:
     if (text := view.read(file)) is not None:
-        view.rewrite(file, (scrubber := SecretScrubber()).script(text), usual)
+        scrubber = SecretScrubber()
+        view.rewrite(file, scrubber.script(text), usual)
         view.withhold(file, scrubber.removed)
         if depth:
             _add_imports(view, file, text, depth - 1, within)
 
 
 def _add_imports(view: HomeView, file: Path, text: str, depth: int, within: Path = Path("/")) -> None:
-    """The pages that instructions take in with `@path`, of those in one folder."""
+    """Add the pages that instructions import with `@path`, if they lie in the folder `within`."""
     for typed in _IMPORT.findall(text):
         page = Path(os.path.normpath(view.places.home / typed[2:] if typed[:2] == "~/" else file.parent / typed))
-        is_new = (real := Path(os.path.realpath(page))) not in view.rewritten and real.is_relative_to(within)
+        real = Path(os.path.realpath(page))
+        is_new = real not in view.rewritten and real.is_relative_to(within)
         if is_new and page.suffix in (".md", ".txt") and not is_credential_file(page.name):
             _add_instructions(view, page, page, depth, within)

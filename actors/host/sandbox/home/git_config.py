@@ -23,26 +23,31 @@ _NAMES_A_FOLDER = ("core.hookspath", "init.templatedir")
 
 
 def add_git_config(view: HomeView, tools: ToolFinder, workdir: Path, agent: str) -> None:
-    """One ~/.gitconfig that holds what applies in the work directory. A commit has the agent's name if no other."""
+    """Add one ~/.gitconfig that holds the operator's settings for the work directory.
+
+    If those name no author, commits have the agent's name.
+    """
     places = view.places
     config: Config = {}
     chosen = places.named_by("GIT_CONFIG_GLOBAL")
     for file in [chosen] if chosen else [places.actual(".config/git/config"), places.home / ".gitconfig"]:
         scrubber = SecretScrubber()
-        for origin, key, typed in _entries(view, file, workdir):
+        for origin, key, raw_value in _entries(view, file, workdir):
             if _LEFT_OUT.fullmatch(key):
-                scrubber.removed += ["the signing of commits"] * (key == "commit.gpgsign" and typed == "true")
+                if key == "commit.gpgsign" and raw_value == "true":
+                    scrubber.removed.append("the signing of commits")
                 continue
-            for value in scrubber.table({key.rpartition(".")[2]: typed}).values():
+            for value in scrubber.table({key.rpartition(".")[2]: raw_value}).values():
                 config[key] = (*config.get(key, ()), value)
                 if not view.is_the_agents(origin):
                     _add_what_is_named(view, tools, key, value)
         view.withhold(file, scrubber.removed, "GH_TOKEN")
     for name in ("ignore", "attributes"):
-        if tools.add_folder(actual := places.actual(f".config/git/{name}")):
+        actual = places.actual(f".config/git/{name}")
+        if tools.add_folder(actual):
             view.link(places.home / ".config/git" / name, actual)
-    usual: Config = {"user.name": (agent,), "user.email": ("agent@fleetlog.invalid",)}
-    view.generate(".gitconfig", os.fsdecode(rendered(usual | config).content))
+    defaults: Config = {"user.name": (agent,), "user.email": ("agent@fleetlog.invalid",)}
+    view.generate(".gitconfig", os.fsdecode(rendered(defaults | config).content))
 
 
 def _add_what_is_named(view: HomeView, tools: ToolFinder, key: str, value: str) -> None:
@@ -54,15 +59,15 @@ def _add_what_is_named(view: HomeView, tools: ToolFinder, key: str, value: str) 
 
 
 def _entries(view: HomeView, file: Path, workdir: Path) -> list[tuple[Path, str, str]]:
-    """Each key and value of a config and its includes, with the file that has it."""
+    """Return each key and value of a config and its includes, with the file that has it."""
     if not os.path.exists(file):  # noqa: PTH110
-        view.follow(file)  # which names a dangling link
+        view.follow(file)  # this reports a dangling link
         return []
-    asked = ("config", "--file", str(file), "--includes", "--show-origin", "--list")
+    arguments = ("config", "--file", str(file), "--includes", "--show-origin", "--list")
     # The repository chooses among conditional includes. Git does not start in one whose own config is broken.
     for folder in (workdir, Path("/")):
         try:
-            found = listed(folder, *asked, env={"HOME": str(view.places.home)})
+            found = listed(folder, *arguments, env={"HOME": str(view.places.home)})
         except Refused as refusal:
             cause = str(refusal).rpartition("fatal: ")[2]
         else:

@@ -63,14 +63,14 @@ class HomeLayout:
     env: Mapping[str, str]
 
     def actual(self, usual: str) -> Path:
-        """Where the operator has what usually lies at this path in a home."""
+        """Return where the operator has what usually lies at this path in a home."""
         for folder, variable in _MOVABLE:
             if f"{usual}/".startswith(f"{folder}/") and (moved := self.named_by(variable)):
                 return moved / usual.removeprefix(folder).lstrip("/")
         return self.home / usual
 
     def matching(self, pattern: str) -> Iterator[tuple[Path, Path]]:
-        """Each actual path that fits a usual one with wildcards, and its usual place. Dangling links are among them."""
+        """Yield each actual path that fits a usual one with wildcards, and its usual place. Dangling links count."""
         fixed = pattern.partition("*")[0].rpartition("/")[0] if "*" in pattern else pattern
         base = self.actual(fixed)
         try:
@@ -82,12 +82,12 @@ class HomeLayout:
                 yield path, self.home / fixed / path.relative_to(base)
 
     def named_by(self, variable: str) -> Path | None:
-        """The absolute path in a variable, or the first of a list."""
+        """Return the absolute path in a variable, or the first of a list."""
         value = self.env.get(variable, "").partition(":")[0]
         return Path(value) if value.startswith("/") else None
 
     def named_in(self, text: str) -> list[Path]:
-        """The absolute paths that a script, a command or a settings file mentions, as far as text alone tells."""
+        """Return the absolute paths that a script, a command or a settings file mentions, as far as its text tells."""
         # The home is written ~ first, since its own path can have spaces.
         text = _VARIABLE.sub(self._value, _VARIABLE.sub(self._value, text)).replace(f"{self.home}/", "~/")
         words = _PATH_IN_TEXT.findall(text.replace(f'{self.home}"/', "~/"))

@@ -38,12 +38,15 @@ _MASKER = SecretMasker()
 
 @dataclass
 class SecretScrubber:
-    """Removes secrets from one file, and keeps their names."""
+    """A remover of the secrets in one file, with a method for each format. It keeps their names in `removed`."""
 
     removed: list[str] = field(default_factory=list)
 
     def profile(self, text: str) -> str:
-        """A shell's start-up file. A secret's assignment goes whole, so that it cannot undo a granted variable."""
+        """Scrub a shell's start-up file.
+
+        A secret's whole assignment goes, so that it cannot undo a granted variable.
+        """
 
         def without(harmless: str, found: re.Match[str]) -> str:
             value = found["value"].strip("\"' ")
@@ -62,7 +65,7 @@ class SecretScrubber:
         return self.words(self.script(_FISH_ASSIGNMENT.sub(lambda found: without("true", found), text)))
 
     def script(self, text: str) -> str:
-        """A program or a page of instructions, which may be a stranger's. Only a literal value is emptied."""
+        """Scrub a program or a page of instructions, which may be a stranger's. Only a literal value is emptied."""
 
         def emptied(found: re.Match[str]) -> str:
             if not _is_secret_in_code(found["name"], found["value"]):
@@ -70,10 +73,10 @@ class SecretScrubber:
             self.removed.append(found["name"])
             return found[0].removesuffix(found["value"])
 
-        return self._known_formats(_LITERAL_IN_CODE.sub(emptied, text))
+        return self._scrub_known_formats(_LITERAL_IN_CODE.sub(emptied, text))
 
     def lines(self, text: str) -> str:
-        """A file with one setting a line, as .npmrc, pip.conf and plain YAML are. Comments go too."""
+        """Scrub a file with one setting a line, such as .npmrc, pip.conf or plain YAML. Comments go too."""
         kept = []
         for line in text.splitlines():
             if line.lstrip().startswith(("#", ";")):
@@ -85,6 +88,8 @@ class SecretScrubber:
         return "".join(kept)
 
     def xml(self, text: str) -> str:
+        """Scrub an XML file, such as Maven's settings.xml. Comments go too."""
+
         def element(found: re.Match[str]) -> str:
             is_header = found["name"] == "value"
             if is_header or self._is_secret_setting(found["name"], found["value"].strip()):
@@ -94,7 +99,7 @@ class SecretScrubber:
         return self.words(_ELEMENT.sub(element, re.sub(r"<!--.*?-->", "", text, flags=re.S)))
 
     def table(self, value: Any, name: str = "") -> Any:
-        """Parsed JSON or TOML. Every literal header goes, since its name need not say what it is."""
+        """Scrub parsed JSON or TOML. Every literal header goes, since its name need not say what it is."""
         if _NAMES_A_SECRET.search(name):
             return value
         if isinstance(value, dict):
@@ -115,8 +120,10 @@ class SecretScrubber:
         return value
 
     def words(self, text: str) -> str:
-        """Any text: the logins and tokens in its addresses and command lines, and tokens of well-known formats."""
-        return self._known_formats(_CREDENTIAL_IN_COMMAND.sub(self._argument, _URL.sub(self._address, text)))
+        """Scrub any text of the credentials in its URLs and command lines, and of tokens in well-known formats."""
+        return self._scrub_known_formats(
+            _CREDENTIAL_IN_COMMAND.sub(self._scrub_argument, _URL.sub(self._scrub_url, text))
+        )
 
     def _is_secret_setting(self, name: str, value: str, *, is_header: bool = False) -> bool:
         key = name.rpartition(":")[2].lstrip("-")  # npm puts the registry before the key
@@ -129,35 +136,41 @@ class SecretScrubber:
             self.removed.append(name)
         return found
 
-    def _address(self, url: re.Match[str]) -> str:
+    def _scrub_url(self, url: re.Match[str]) -> str:
         def part(found: re.Match[str]) -> str:
             value = found["value"]
             is_token = is_secret(found["name"], value) if found["name"] else looks_random(value)
             return found[0].removesuffix(value) if is_token else found[0]
 
-        login, (host, slash, path) = url["login"] or "", url["rest"].partition("/")
+        login = url["login"] or ""
+        host, slash, path = url["rest"].partition("/")
         keeps_login = "$" in login or (":" not in login and not url["scheme"].lower().endswith(("http://", "https://")))
-        kept = f"{url['scheme']}{login * keeps_login}{host}{slash}{_URL_PART.sub(part, path)}"
+        kept = f"{url['scheme']}{login if keeps_login else ''}{host}{slash}{_URL_PART.sub(part, path)}"
         if kept != url[0]:
             self.removed.append(f"the login of {host}")
         return kept
 
-    def _argument(self, found: re.Match[str]) -> str:
+    def _scrub_argument(self, found: re.Match[str]) -> str:
         name = found["name"] or found["header"]
         if name and not (has_secret_name(name.lstrip("-")) and is_secret(name.lstrip("-"), found["value"])):
             return found[0]
         self.removed.append(name or "a password in a command")
         return f"{found['lead']}{found['quote']}withheld"
 
-    def _known_formats(self, text: str) -> str:
-        if (masked := _MASKER.mask(text)).count(MASK) == text.count(MASK):
+    def _scrub_known_formats(self, text: str) -> str:
+        masked = _MASKER.mask(text)
+        if masked.count(MASK) == text.count(MASK):
             return text
         self.removed.append("a token")
         return masked.replace(MASK, "withheld")
 
 
 def _is_secret_in_code(name: str, value: str) -> bool:
-    """Code is full of keys and tokens that are none: `key = "name"`, `CACHE_KEY = "v2"`, `TOKEN_ENV = "GH_TOKEN"`."""
+    """Whether a literal in code is a secret.
+
+    The test is stricter than for a setting, since code is full of keys and tokens that are none: `key = "name"`,
+    `CACHE_KEY = "v2"`, `TOKEN_ENV = "GH_TOKEN"`.
+    """
     if not (has_secret_name(name) and is_secret(name, value)):
         return False
     is_credential = re.search(r"PASS|SECRET|TOKEN$|API_?KEY", name) and not re.fullmatch(r"[A-Z_]+", value)

@@ -24,16 +24,19 @@ _SYSTEM_PROFILE = Path("/etc/profile")
 
 
 def add_profiles(view: HomeView, tools: ToolFinder) -> None:
-    """Each with the files that it reads, and the programs that it names or puts on the PATH."""
-    pending, done = [pair for pattern in _PROFILES for pair in view.places.matching(pattern)], set[Path]()
+    """Add each shell profile, with the files that it sources and the programs that it names or puts on the PATH."""
+    pending = [pair for pattern in _PROFILES for pair in view.places.matching(pattern)]
+    done: set[Path] = set()
     while pending:
         file, usual = pending.pop()
         if file in done or (text := view.read(file)) is None:
             continue
         done.add(file)
-        scrubbed = (scrubber := SecretScrubber()).profile(text)
+        scrubber = SecretScrubber()
+        scrubbed = scrubber.profile(text)
         if is_credential_file(file.name) or is_credential_file(file.stem):
-            scrubbed, scrubber.removed = "", ["all of it"]
+            scrubbed = ""
+            scrubber.removed = ["all of it"]
         view.rewrite(file, _REHASHING.sub(r"\1 --no-rehash", scrubbed), usual)
         view.withhold(file, scrubber.removed)
         for folder in view.places.named_in(" ".join(_PATH_SET.findall(scrubbed))):
@@ -48,10 +51,14 @@ def add_profiles(view: HomeView, tools: ToolFinder) -> None:
 
 
 def add_system_profile(view: HomeView) -> None:
-    """Debian's /etc/profile resets the PATH of a login shell, which Codex starts for each command. Put it back."""
+    """Scrub the system's profiles, and make /etc/profile restore the PATH.
+
+    Debian's resets the PATH of a login shell, which Codex starts for each command.
+    """
     for file in (Path("/etc/environment"), *Path("/etc/profile.d").glob("*.sh")):
         if os.access(file, os.R_OK) and (text := view.read(file)):
-            scrubbed = (scrubber := SecretScrubber()).profile(text)
+            scrubber = SecretScrubber()
+            scrubbed = scrubber.profile(text)
             if scrubber.removed:
                 view.rewrite(file, scrubbed)
                 view.withhold(file, scrubber.removed)

@@ -49,12 +49,13 @@ _NPM_TOKEN = re.compile(r"^\s*(//([^/\s]+)\S*:_authToken)\s*=\s*(.*)$", re.M)
 
 
 def settings_files(places: HomeLayout) -> list[tuple[Path, Path, str]]:
-    """Where each tool's settings may be, with their usual place and the variable that grants a token."""
+    """Return where each tool's settings may be, with their usual place and the variable that grants a token."""
     files = [(*pair, grant) for pattern, grant in _FILES.items() for pair in places.matching(pattern)]
     return files + [(file, file, grant) for name, grant in _MOVED_BY.items() if (file := places.named_by(name))]
 
 
 def add_tool_settings(view: HomeView, tools: ToolFinder, workdir: Path) -> None:
+    """Add the settings of package and version managers to the view, with the certificates that they name."""
     places = view.places
     files = settings_files(places)
     above = dict.fromkeys((places.home, *workdir.parents))
@@ -75,11 +76,11 @@ def _pinned_pnpm_store(view: HomeView) -> Path:
     the project, since no hard link crosses a mount.
     """
     places = view.places
-    own, npmrc = (Path(os.path.realpath(places.actual(each))) for each in (".config/pnpm/rc", ".npmrc"))
-    chosen = _PNPM_STORE.findall(f"{view.rewritten.get(own, '')}\n{view.rewritten.get(npmrc, '')}")
+    pnpmrc, npmrc = (Path(os.path.realpath(places.actual(each))) for each in (".config/pnpm/rc", ".npmrc"))
+    chosen = _PNPM_STORE.findall(f"{view.rewritten.get(pnpmrc, '')}\n{view.rewritten.get(npmrc, '')}")
     store = next(iter(places.named_in(" ".join(chosen[-1:]))), places.actual(".local/share/pnpm/store"))
-    if own in view.rewritten:
-        view.rewritten[own] += f"store-dir={store}\n"
+    if pnpmrc in view.rewritten:
+        view.rewritten[pnpmrc] += f"store-dir={store}\n"
     else:
         view.generate(".config/pnpm/rc", f"store-dir={store}\n")
     return store
@@ -93,7 +94,7 @@ def add_settings_file(
     trim: Callable[[Any], Any] = lambda table: table,
     parse_json: Callable[[str], Any] = json.loads,
 ) -> str | None:
-    """Show a file without its secrets, and return that text. One that does not parse is left out, and named."""
+    """Show a file without its secrets, and return that text. One that does not parse is left out, and reported."""
     if (text := view.read(file)) is None:
         return None
     scrubber = SecretScrubber()
@@ -124,10 +125,11 @@ def _with_granted_tokens(view: HomeView, file: Path, npmrc: str) -> str:
     hosts = {found[2] for found in _NPM_TOKEN.finditer(npmrc)}
 
     def token(found: re.Match[str]) -> str:
-        own = re.fullmatch(r"\$\{(\w+)\}", found[3].strip("\"' \r"))
+        reference = re.fullmatch(r"\$\{(\w+)\}", found[3].strip("\"' \r"))
         # With several registries, one's token must not be sent to another.
-        usual = "NPM_TOKEN" if len(hosts) == 1 else "NPM_TOKEN_" + re.sub(r"\W", "_", found[2]).upper()
-        if view.places.env.get(variable := own[1] if own else usual):
+        default = "NPM_TOKEN" if len(hosts) == 1 else "NPM_TOKEN_" + re.sub(r"\W", "_", found[2]).upper()
+        variable = reference[1] if reference else default
+        if view.places.env.get(variable):
             return f"{found[1]}=${{{variable}}}"
         view.withhold(file, [f"the token of {found[2]}"], variable)
         return ""

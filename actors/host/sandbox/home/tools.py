@@ -30,7 +30,7 @@ _PROGRAM_FOLDERS = (".local/bin", "bin", ".cargo/bin", "go/bin")  # which profil
 _BIN = ("bin", "sbin", ".bin", "shims", "condabin", "scripts")
 # Of an installation prefix such as a venv or ~/opt/foo. Whatever else lies beside its `bin` may be the operator's.
 _PARTS = ("bin", "lib", "lib64", "libexec", "include", "share", "dist", "node_modules", "package.json", "pyvenv.cfg")
-# A folder with one of these is a distribution through and through: conda, Go, a JDK, Maven, gcloud, Flutter, Homebrew.
+# A folder with one of these is a distribution, and is shown whole: conda, Go, a JDK, Maven, gcloud, Flutter, Homebrew.
 _DISTRIBUTIONS = ("conda-meta", "pkg/tool", "lib/modules", "bin/m2.conf", ".install", "bin/flutter", "Cellar")
 # Credentials are not looked for in these, which hold an installation's own many files.
 _BULK = re.compile(
@@ -49,7 +49,7 @@ _MOST_SCRIPT_BYTES = 2**18
 
 
 class ToolFinder:
-    """Adds programs to a view, each with its installation and its interpreter."""
+    """A finder of programs, which adds each to a view with its installation and its interpreter."""
 
     def __init__(self, view: HomeView) -> None:
         self._view = view
@@ -57,7 +57,7 @@ class ToolFinder:
         self._done: set[Path] = set()
 
     def add_installed(self) -> None:
-        """Version managers, and every folder of the PATH."""
+        """Add the installations of version managers, and every folder of the PATH."""
         for pattern in _INSTALLATIONS:
             for actual, usual in self._places.matching(pattern):
                 if self.add_folder(actual):
@@ -74,12 +74,13 @@ class ToolFinder:
                 self.add_path_folder(folder)
 
     def add_path_folder(self, folder: Path) -> None:
-        """The programs in a folder of the PATH. Its other files are shown only if it is part of an installation."""
+        """Add the programs in a folder of the PATH. Its other files are shown only if it is part of an installation."""
         if not (real := self._view.follow(folder)) or not self._is_new(real / "*"):
             return
         if real.name in _BIN:
             self._add_prefix(real.parent)
-        is_visible, entries = self._view.is_visible(real), _entries(real)
+        is_visible = self._view.is_visible(real)
+        entries = _entries(real)
         if str(real) in ("/usr/bin", "/usr/sbin", "/bin", "/sbin", "/etc/alternatives"):
             programs = [each for each in entries if each.is_symlink() and _leaves_the_system(each)]
         else:
@@ -93,11 +94,12 @@ class ToolFinder:
                 self.add_program(Path(each))
 
     def add_command(self, name: str) -> None:
+        """Add the program that the PATH gives for a name."""
         if found := shutil.which(name, path=self._places.env.get("PATH")):
             self.add_program(Path(found).absolute())
 
     def add_program(self, file: Path) -> bool:
-        """An executable or a script, with what it leads to. False for any other file."""
+        """Add an executable or a script, with what it leads to. False for any other file."""
         # A venv's Python is a link to another, and finds its packages by where that link lies.
         is_of_a_venv = file.parent.name == "bin" and os.path.isfile(file.parent.parent / "pyvenv.cfg")  # noqa: PTH113
         if is_of_a_venv and (venv := self._view.follow(file.parent.parent)):
@@ -120,13 +122,17 @@ class ToolFinder:
         return True
 
     def add_named_in(self, text: str) -> None:
-        """The programs that a command or a script names by their paths."""
+        """Add the programs that a command or a script names by their paths."""
         for path in self._places.named_in(text):
             if os.path.isfile(path):  # noqa: PTH113
                 self.add_program(path)
 
     def add_folder(self, folder: Path, *, is_authored: bool = False) -> bool:
-        """A whole folder, without the credentials in it. What a person writes, such as hooks, is searched closely."""
+        """Add a whole folder or one file, without the credentials in it.
+
+        False if it is not shown. With `is_authored`, for what a person writes such as hooks, it is searched more
+        closely.
+        """
         if not (real := self._view.follow(folder)) or (is_credential_file(real.name) and not real.is_dir()):
             return False
         if self._is_new(real):
@@ -138,7 +144,10 @@ class ToolFinder:
         return True
 
     def add_interpreter(self, venv: Path) -> None:
-        """The Python that a venv was made from. An agent can write a venv, so nothing else is taken on its word."""
+        """Add the Python that a venv was made from.
+
+        An agent can write a venv, so nothing else that it names is added.
+        """
         with suppress(OSError):
             python = venv / "bin/python"
             for _ in range(4):  # python, python3, python3.12
@@ -161,7 +170,7 @@ class ToolFinder:
         return is_new
 
     def _add_prefix(self, prefix: Path) -> None:
-        """The installation that a `bin` folder belongs to, if it is one's."""
+        """Add the installation above a `bin` folder, if `prefix` looks like one."""
         if self._view.is_visible(prefix) or not self._is_new(prefix / "bin/.."):
             return
         if self._view.is_too_wide(prefix):
@@ -180,7 +189,7 @@ class ToolFinder:
             self._add_venv(prefix)
 
     def _add_venv(self, venv: Path) -> None:
-        """What a venv outside the project leads to: its Python and, for a tool installed editable, its source."""
+        """Add what a venv outside the project leads to: its Python and, for an editable tool, its source."""
         self.add_interpreter(venv)
         if not (venv / "bin/activate").is_symlink():
             self.scrub_script(venv / "bin/activate")  # to which people add their variables
@@ -191,7 +200,7 @@ class ToolFinder:
                         self._add_source(Path(line))
 
     def _add_source(self, folder: Path) -> None:
-        """The checkout from which an installed tool runs, without its history."""
+        """Add the checkout from which an installed tool runs, without its history."""
         if self.add_folder(folder) and (history := Path(os.path.realpath(folder), ".git")).exists():
             self._view.hidden.add(history)
 
@@ -218,7 +227,8 @@ class ToolFinder:
                 self._add_script(Path(entry))
 
     def _follow_out(self, link: Path, *, is_authored: bool) -> None:
-        if self._view.is_visible(real := Path(os.path.realpath(link))):
+        real = Path(os.path.realpath(link))
+        if self._view.is_visible(real):
             return
         if is_authored and ((real / "SKILL.md").is_file() or (real.suffix == ".md" and real.is_file())):
             self.add_folder(link, is_authored=True)
@@ -229,7 +239,8 @@ class ToolFinder:
 
     def _scrub_settings(self, file: Path) -> None:
         if (text := self._view.read(file)) is not None:
-            scrubbed = (scrubber := SecretScrubber()).lines(text)
+            scrubber = SecretScrubber()
+            scrubbed = scrubber.lines(text)
             if scrubber.removed:
                 self._view.rewrite(file, scrubbed)
                 self._view.withhold(file, scrubber.removed)
@@ -254,7 +265,7 @@ class ToolFinder:
 
 
 def venvs_in(folder: Path, depth: int = 3) -> Iterator[Path]:
-    """The Python environments of a project, and of the packages a little way below it."""
+    """Yield the Python environments of a project, and of the packages a little way below it."""
     if os.path.isfile(folder / "pyvenv.cfg"):  # noqa: PTH113
         yield folder
     elif depth:
@@ -265,11 +276,14 @@ def venvs_in(folder: Path, depth: int = 3) -> Iterator[Path]:
 
 @lru_cache(4096)
 def _scrubbed_script(file: Path, _changed_ns: int) -> tuple[str, tuple[str, ...]]:
-    """The text without its secrets, and their names. A binary has no text."""
-    if b"\0" in (content := file.read_bytes()):
+    """Return a script's text without its secrets, and their names. A binary has no text."""
+    content = file.read_bytes()
+    if b"\0" in content:
         return "", ()
-    scrubber, text = SecretScrubber(), content.decode(errors="surrogateescape")
-    return scrubber.xml(text) if file.name == "settings.xml" else scrubber.script(text), tuple(scrubber.removed)
+    scrubber = SecretScrubber()
+    text = content.decode(errors="surrogateescape")
+    scrubbed = scrubber.xml(text) if file.name == "settings.xml" else scrubber.script(text)
+    return scrubbed, tuple(scrubber.removed)
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
@@ -279,7 +293,7 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
 
 
 def _is_private(file: os.DirEntry[str], *, is_authored: bool) -> bool:
-    """Whether it holds credentials by its name, or is a log that a hook keeps."""
+    """Whether a file holds credentials by its name, or is a log that a hook keeps."""
     if is_credential_file(file.name):
         return not (Path(file).parent.name in _BIN and os.access(file, os.X_OK))
     return is_authored and file.name.endswith((".log", ".jsonl"))
@@ -287,7 +301,7 @@ def _is_private(file: os.DirEntry[str], *, is_authored: bool) -> bool:
 
 def _is_program(entry: os.DirEntry[str], *, has_code: bool) -> bool:
     is_code = has_code and entry.name.endswith(_CODE)
-    is_dangling = entry.is_symlink() and not os.path.exists(entry)  # noqa: PTH110 - the view names it
+    is_dangling = entry.is_symlink() and not os.path.exists(entry)  # noqa: PTH110 - the view reports it
     return is_dangling or (entry.is_file() and (is_code or os.access(entry, os.X_OK)))
 
 
@@ -297,7 +311,7 @@ def _leaves_the_system(link: os.DirEntry[str]) -> bool:
 
 
 def _linked_package(program: Path) -> Path | None:
-    """The link that `npm link` made to the package of a program, if it is installed so."""
+    """Return the link that `npm link` made to a program's package, if it is installed so."""
     target = Path(os.path.normpath(program.parent / program.readlink())) if program.is_symlink() else program
     links = (each for each in target.parents if "node_modules" in each.parts[-3:-1] and each.is_symlink())
     return next((each for each in links if (each / "package.json").is_file()), None)

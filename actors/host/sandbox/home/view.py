@@ -41,10 +41,14 @@ class WithheldSecrets(Struct, frozen=True):
 
 
 class HomeView:
-    """An allow-list of read-only paths. Whatever is added, it refuses what the agent could steer or must not see."""
+    """An allow-list of read-only paths. Whatever is added, it refuses what the agent could redirect or must not see."""
 
     def __init__(self, places: HomeLayout, path_policy: PathPolicy, forbidden: Sequence[Path] = ()) -> None:
-        """`reach` is what the sandbox has anyway. `forbidden` are real paths, such as the instance's own files."""
+        """Start an empty view.
+
+        `path_policy` is what the sandbox has anyway. `forbidden` are real paths that are never shown, such as the
+        instance's own files.
+        """
         self.places = places
         self.rewritten: dict[Path, str] = {}  # by real path, as are the next three
         self.hidden: set[Path] = set()
@@ -62,10 +66,13 @@ class HomeView:
         self._too_wide = {_real(places.actual(each)) for each in _MIXED} | set(map(Path, ("/tmp", "/var", "/run")))
         self._too_wide |= {self._home, *self._home.parents}
         # The sandbox writes to these, so there they are folders even where the operator's are links.
-        self._own_folders = {self._home / each for each in (*WRITTEN_FOLDERS, ".local", ".npm")}
+        self._written_folders = {self._home / each for each in (*WRITTEN_FOLDERS, ".local", ".npm")}
 
     def follow(self, path: Path) -> Path | None:
-        """The real path, if that is there, may be shown, and is not in reach already. Links on the way are kept."""
+        """Return the real path, if it exists, may be shown, and the path policy does not show it already.
+
+        The links on the way are kept, to be made in the sandbox too.
+        """
         real, links = _resolved(path)
         if any(map(self._path_policy.holds, links)):
             return None
@@ -73,27 +80,29 @@ class HomeView:
             if dangling := next((link for link in links if not os.path.exists(link)), None):  # noqa: PTH110
                 self.problems[dangling] = "is a link that leads nowhere"
             return None
-        above, is_in_reach = (real, *real.parents), self._path_policy.shows(real)
-        if not is_in_reach and (real in self._too_wide or not self._private.isdisjoint(above)):
+        above = (real, *real.parents)
+        is_in_policy = self._path_policy.shows(real)
+        if not is_in_policy and (real in self._too_wide or not self._private.isdisjoint(above)):
             self.problems[path] = "is among your private files, or holds them"
             return None
-        if not is_in_reach and (not self._forbidden.isdisjoint(above) or real.parts[1] in ("proc", "dev")):
+        if not is_in_policy and (not self._forbidden.isdisjoint(above) or real.parts[1] in ("proc", "dev")):
             return None
-        self._links |= {link: target for link, target in links.items() if link not in self._own_folders}
-        if not self._own_folders.isdisjoint(links):
+        self._links |= {link: target for link, target in links.items() if link not in self._written_folders}
+        if not self._written_folders.isdisjoint(links):
             self.link(path, real)
-        return None if is_in_reach else real
+        return None if is_in_policy else real
 
     def is_the_agents(self, path: Path) -> bool:
-        """Whether the agent can write it, or make it lead elsewhere."""
+        """Whether the agent can write a path, or make it lead elsewhere."""
         real, links = _resolved(path)
         return any(map(self._path_policy.holds, (real, *links)))
 
     def is_too_wide(self, real: Path) -> bool:
+        """Whether a folder holds too much to be shown whole, as the home and ~/.config do."""
         return real in self._too_wide
 
     def is_visible(self, real: Path) -> bool:
-        """Whether it lies in something that is shown already."""
+        """Whether a real path lies in something that is shown already."""
         for each in (real, *real.parents):
             if each in self._shown or each in SYSTEM:
                 return True
@@ -102,7 +111,7 @@ class HomeView:
         return False
 
     def has(self, path: Path) -> bool:
-        """Whether a program in the sandbox finds it."""
+        """Whether a program in the sandbox finds a path."""
         real = _real(path)
         return (
             self.is_visible(real)
@@ -121,11 +130,12 @@ class HomeView:
             self._links[self._home / usual.relative_to(self.places.home)] = actual
 
     def read(self, path: Path) -> str | None:
-        """The text of one of the operator's files. One that cannot be read is named among the problems."""
+        """Return the text of one of the operator's files. One that cannot be read is added to `problems`."""
         if not (real := self.follow(path)):
             return None
         try:
-            if not stat.S_ISREG((found := real.stat()).st_mode):
+            found = real.stat()
+            if not stat.S_ISREG(found.st_mode):
                 return None
             if found.st_size <= _MOST_BYTES:
                 return real.read_text("utf-8-sig", errors="surrogateescape")
@@ -145,11 +155,12 @@ class HomeView:
             self.rewritten[self._home / name] = text
 
     def withhold(self, file: Path, names: Sequence[str], variable: str = "NAME") -> None:
+        """Record the names of the secrets that were taken out of a file, and the variable that could grant one."""
         if names:
             self.withheld.append(WithheldSecrets(file, tuple(dict.fromkeys(names)), variable))
 
     def mounts(self, scratch: Path) -> Mounts:
-        """`scratch`, which no sandbox sees, gets the rewritten files."""
+        """Return the view as mounts. The rewritten files are saved in `scratch`, which no sandbox sees."""
         folder = Path(mkdtemp(dir=scratch))
         (empty := folder / "empty").mkdir()
         (blank := folder / "blank").touch()
@@ -165,7 +176,7 @@ class HomeView:
         return mounts | {link: Mount(target, is_link=True) for link, target in self._links_to_make()}
 
     def _links_to_make(self) -> Iterator[tuple[Path, Path]]:
-        """Those that lie in no mount, and on the way to none."""
+        """Yield each link that lies in no mount and on the way to none, with its target."""
         mounted = (*self._shown, *self.rewritten, *self._path_policy.open, *self._path_policy.readable)
         taken = {each for path in mounted for each in (path, *path.parents)}
         for link, target in self._links.items():
@@ -183,8 +194,10 @@ def _real(path: Path) -> Path:
 
 
 def _resolved(path: Path) -> tuple[Path, dict[Path, Path]]:
-    """The real path, and each link that leads there with its target. Links that form a loop lead to the path itself."""
-    real, pending, links = "/", list(reversed(path.parts[1:])), dict[Path, Path]()
+    """Return the real path, and each link that leads there with its target. A loop of links gives the path itself."""
+    real = "/"
+    pending = list(reversed(path.parts[1:]))
+    links: dict[Path, Path] = {}
     hops = 0
     while pending:
         step = os.path.normpath(os.path.join(real, pending.pop()))  # noqa: PTH118 - this runs often, and Path is slow
@@ -194,8 +207,12 @@ def _resolved(path: Path) -> tuple[Path, dict[Path, Path]]:
             real = step
             continue
         links[Path(step)] = target
-        if (hops := hops + 1) > _MOST_LINKS:
+        hops += 1
+        if hops > _MOST_LINKS:
             return path, links
-        real = "/" if target.is_absolute() else real
-        pending += reversed(target.parts[target.is_absolute() :])
+        if target.is_absolute():
+            real = "/"
+            pending += reversed(target.parts[1:])
+        else:
+            pending += reversed(target.parts)
     return Path(real), links
