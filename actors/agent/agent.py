@@ -46,37 +46,41 @@ class HeadNode(Protocol):
 
 
 class Agent:
+    """One agent's actor logic: it starts a run for each message or job, watches it, and records its end."""
+
     def __init__(
         self, name: str, instance: Instance, consumer: Consumer, head: HeadNode, runners: Mapping[RunnerName, Runner]
     ) -> None:
         self._name = name
         self._instance = instance
         self._consumer = consumer
-        self._head = head
+        self._head_node = head
         self._runners = runners
         self._scheduler = fold_scheduler_state(consumer.folds)
         self._inbox = consumer.folds.add(Inbox(name))
         self._planner = RunPlanner(self._scheduler, consumer.folds.add(PromptFiles()), self._inbox)
         self._runs: dict[str, Run] = {}
-        self._woke = consumer.now()
+        self._woke_at = consumer.now()
 
     @property
     def _settings(self) -> AgentSettings | None:
         return jobs.settings_of(self._scheduler, self._name)
 
     def act(self) -> timedelta | None:
-        consumer, inbox, fleet = self._consumer, self._inbox, self._scheduler.settings.fleet
-        patience = min([LONGEST_WAIT, *(self._watch(work) for work in inbox.work if work.run)])
+        """Do what is due, and return how long to wait before the next call. None means that the actor may exit."""
+        consumer, inbox = self._consumer, self._inbox
+        fleet = self._scheduler.settings.fleet
+        timeout = min([LONGEST_WAIT, *(self._watch(work) for work in inbox.work if work.run)])
         consumer.decide(lambda: turns.close_unwanted(inbox, self._settings))
         waiting: list[Turn | Job] = [*turns.next_turns(inbox, consumer.control.held)]
         waiting += [job for job in inbox.jobs.values() if not job.run]
         for work in waiting:
             consumer.handle(work.seq, partial(self._start, work), partial(self._give_up, work, "crash"))
         if since := consumer.stopping_since:
-            return self._drain(since + fleet.drain - consumer.now(), patience)
+            return self._drain(since + fleet.drain - consumer.now(), timeout)
         if inbox.work:
-            return patience
-        awake_for = max(self._woke, inbox.last_active or self._woke) + fleet.sleep_after - consumer.now()
+            return timeout
+        awake_for = max(self._woke_at, inbox.last_active or self._woke_at) + fleet.sleep_after - consumer.now()
         return awake_for if self._settings and awake_for > timedelta(0) else None
 
     def _watch(self, work: Turn | Job) -> timedelta:
@@ -99,7 +103,7 @@ class Agent:
         return LONGEST_WAIT
 
     def _recover(self, work: Turn | Job) -> None:
-        """Close a run that an earlier life of this agent left open."""
+        """Close a run that an earlier incarnation of this actor left open."""
         run = str(work.run)
         end_marked({FLEET_MARK: self._instance.id, "FLEETLOG_RUN": run})
         engine = engine_of(self._scheduler.settings)
@@ -107,19 +111,20 @@ class Agent:
         if self._settings and self._settings.sandbox == "container":
             engine.remove({"fleet": self._instance.id, "run": run})
         ApprovalGate(self._consumer, self._name, run, work.started).withdraw()
-        usage, error = usage_so_far(self._consumer.log, run), Text.of("The agent's process ended during the run.")
-        self._finish(
-            work, FinishedRun(RunFinished(agent=self._name, run=run, outcome="interrupted", usage=usage, error=error))
-        )
+        usage = usage_so_far(self._consumer.log, run)
+        error = Text.of("The agent's process ended during the run.")
+        finished = RunFinished(agent=self._name, run=run, outcome="interrupted", usage=usage, error=error)
+        self._finish(work, FinishedRun(finished))
 
-    def _drain(self, left: timedelta, patience: timedelta) -> timedelta | None:
+    def _drain(self, time_left: timedelta, timeout: timedelta) -> timedelta | None:
+        """Give open runs the time that is left before the fleet stops, and then cancel them."""
         if not self._runs:
             return None
-        if left > timedelta(0):
-            return min(left, patience)
+        if time_left > timedelta(0):
+            return min(time_left, timeout)
         for run in self._runs.values():
             run.cancel("interrupted", "The fleet was stopped during the run. The work goes on after the next `up`.")
-        return patience
+        return timeout
 
     def _start(self, work: Turn | Job) -> None:
         try:
@@ -129,30 +134,32 @@ class Agent:
 
     def _try_to_start(self, work: Turn | Job) -> None:
         """Gather a run's inputs, decide on them, and append its start. Raises VersionConflict."""
-        consumer, now = self._consumer, self._consumer.now()
+        consumer = self._consumer
+        now = consumer.now()
         allowance = self._admit(work, now)
         if not isinstance(allowance, Allowance):
             consumer.folds.commit(consumer.request(allowance, work.seq))
             return
         workdir = prepare_workdir(self._instance, self._planner, work)
         plan = self._planner.plan(work, workdir, allowance, now)
-        inputs = self._head.begin_run(self._name, consumer.request(self._planner.start_events(plan), work.seq))
+        inputs = self._head_node.begin_run(self._name, consumer.request(self._planner.start_events(plan), work.seq))
         consumer.folds.take_own(inputs.records)
         run = self._runs[plan.started.run] = Run(inputs.records[0].seq, plan, inputs, self._instance)
         consumer.spawn(partial(self._perform, work, run))
 
     def _admit(self, work: Turn | Job, now: datetime) -> Allowance | list[Event]:
         """Return what the run may spend or, if it may not start, the events that say so. No events means later."""
-        scheduler, inbox, own = self._scheduler, self._inbox, self._settings
+        scheduler, inbox = self._scheduler, self._inbox
+        agent_settings = self._settings
         if isinstance(work, Turn):
-            if not own or not turns.may_start(inbox, scheduler.control, work):
+            if not agent_settings or not turns.may_start(inbox, scheduler.control, work):
                 return []
         elif work.seq not in inbox.jobs or work.run:
             return []
         elif turned_down := jobs.turn_down(scheduler, work, now):
             return turned_down
-        elif own and not work.assigned.in_workflow and jobs.running(inbox) >= own.jobs:
-            return []  # a run that has let go of its task is still ending
+        elif agent_settings and not work.assigned.in_workflow and jobs.running(inbox) >= agent_settings.jobs:
+            return []  # a run that has released its task is still ending
         allowance = scheduler.allowance(self._name, self._planner.task_of(work), now)
         if not isinstance(allowance, CapReached):
             return allowance
@@ -162,21 +169,26 @@ class Agent:
         return [*self._give_up(work, "capped", reason), *cap_alert(scheduler, allowance, self._name, now)]
 
     def _perform(self, work: Turn | Job, run: Run) -> None:
-        name, zone = run.plan.started.run, ZoneInfo(self._scheduler.settings.timezone)
+        """Perform a run in its own thread, and record its end."""
+        name = run.plan.started.run
+        zone = ZoneInfo(self._scheduler.settings.timezone)
         with structlog.contextvars.bound_contextvars(run=name, seq=run.seq), suppress(ActorReplaced):
             structlog.get_logger().info("run started", runner=run.plan.runner)
-            ended = run.perform(self._runners[run.plan.runner], self._consumer, self._head.relay, zone)
+            ended = run.perform(self._runners[run.plan.runner], self._consumer, self._head_node.relay, zone)
             with self._consumer.lock:
                 del self._runs[name]
                 self._finish(work, ended)
 
     def _finish(self, work: Turn | Job, ended: FinishedRun) -> None:
-        scheduler, finished = self._scheduler, ended.finished
+        """Record a run's end with all that follows from it, unless it is closed already."""
+        scheduler = self._scheduler
+        finished = ended.finished
 
         def rule() -> list[Event]:
-            if not any(still.run == finished.run for still in self._inbox.work):
+            if not any(each.run == finished.run for each in self._inbox.work):
                 return []
-            now, task = self._consumer.now(), work.assigned.task if isinstance(work, Job) else None
+            now = self._consumer.now()
+            task = work.assigned.task if isinstance(work, Job) else None
             # Settled first, so that a repeating task's next round does not begin with this round's cost.
             spent = spending.settle(scheduler, finished, task, ended.backend, ended.retry_at, now)
             orphans = workflow_endings.orphans(scheduler, finished)
@@ -200,6 +212,7 @@ class Agent:
                 (logger.info if finished.outcome == "ok" else logger.warning)("run finished")
 
     def _give_up(self, work: Turn | Job, outcome: Outcome, reason: str) -> list[Event]:
+        """Return the events that fail a message or a job which has no run."""
         if work.run or work not in self._inbox.work:
             return []
         if isinstance(work, Turn):

@@ -1,4 +1,4 @@
-"""A run's requests for approval. Each ends: with an answer, with its time, or with the run."""
+"""A run's requests for approval. Each ends with an answer, with a timeout, or with the run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,35 +26,41 @@ _TICK_S = 0.25
 
 @dataclass
 class ApprovalGate:
+    """The `Approver` of one run: it records each request in the log, and waits for a person's answer."""
+
     consumer: Consumer
     agent: str
     run: str
     started: int | None
     place: ChatAddress | None = None  # where the run's message came from
     root: Path = Path("/")
-    is_alone: bool = False  # after one request that nobody answered, the run waits for no other
+    is_unattended: bool = False  # after one request that nobody answered, the run waits for no other
 
     @cached_property
     def _folds(self) -> Folds:
         return Folds(self.consumer.log)
 
     @property
-    def _own(self) -> AgentSettings:
+    def _agent_settings(self) -> AgentSettings:
         return self._folds.add(SettingsState()).settings.agents.get(self.agent, AgentSettings())
 
     def folders(self) -> Sequence[Path]:
+        """Return the folders in the agent's `allow_dirs`, as the settings are now."""
         self._folds.add(SettingsState())
         self._folds.catch_up()
-        return [located(self.root, folder) for folder in self._own.allow_dirs]
+        return [located(self.root, folder) for folder in self._agent_settings.allow_dirs]
 
     def approve(self, action: str, folder: Path | None, cancel: CancelToken) -> None:
-        if self.is_alone:
+        """Ask for approval of an action, and wait. Raises Refused unless the answer is yes."""
+        if self.is_unattended:
             raise Refused(
                 "That needs approval, and nobody is there to give it. Go on without it, or say what you need."
             )
-        consumer, folds, patience = self.consumer, self._folds, self._own.approval_wait
-        state, deadline = folds.add(Approvals()), consumer.now() + patience
-        wish = ApprovalRequested(
+        consumer, folds = self.consumer, self._folds
+        timeout = self._agent_settings.approval_wait
+        state = folds.add(Approvals())
+        deadline = consumer.now() + timeout
+        request = ApprovalRequested(
             approval="",
             text=Text.of(action),
             agent=self.agent,
@@ -63,16 +69,17 @@ class ApprovalGate:
             holds_run=True,
             folder=Text.of(str(folder)) if folder else None,
         )
-        asked = consumer.decide_on(folds, lambda: approvals.request(state, wish), self.started)[0].event
-        assert isinstance(asked, ApprovalRequested)
-        while asked.approval in state.waiting and not cancel.reason and deadline - consumer.now() > timedelta(0):
+        stored = consumer.decide_on(folds, lambda: approvals.request(state, request), self.started)[0].event
+        assert isinstance(stored, ApprovalRequested)
+        while stored.approval in state.waiting and not cancel.reason and deadline - consumer.now() > timedelta(0):
             folds.take(consumer.log.wait(folds.unseen(), _TICK_S))
         if self.withdraw():
-            self.is_alone = not cancel.reason
-            raise Refused(f"Nobody approved that within {span(patience)}. Go on without it, or say what you need.")
-        if not state.answers[asked.approval]:
+            self.is_unattended = not cancel.reason
+            raise Refused(f"Nobody approved that within {span(timeout)}. Go on without it, or say what you need.")
+        if not state.answers[stored.approval]:
             raise Refused("The operator denied that. Do not try it another way.")
 
     def withdraw(self) -> bool:
+        """Withdraw the run's open requests. True if there was one."""
         state = self._folds.add(Approvals())
         return bool(self.consumer.decide_on(self._folds, lambda: approvals.withdraw(state, self.run), self.started))

@@ -17,6 +17,7 @@ _MOST_FILES = 10
 
 
 def unpack(log: Log, workdir: Path, seq: int, attachments: Sequence[Attachment]) -> None:
+    """Write a message's attachments into the work directory, in a folder that git ignores."""
     for attachment in attachments:
         file = workdir.resolve() / attachment_path(seq, attachment.name)
         ignore = file.parent.parent / ".gitignore"
@@ -29,26 +30,30 @@ def unpack(log: Log, workdir: Path, seq: int, attachments: Sequence[Attachment])
 
 
 def images_among(workdir: Path, seq: int, attachments: Sequence[Attachment]) -> tuple[Path, ...]:
+    """Return the paths in the work directory of those attachments that are images."""
     files = (workdir.resolve() / attachment_path(seq, attachment.name) for attachment in attachments)
     return tuple(file for file in files if file.suffix.lower() in IMAGE_TYPES)
 
 
 def enclosed_in(reply: str, workdir: Path) -> ReplyContent:
-    kept, files = list[str](), dict[Path, Attachment]()
+    """Split a reply into its text, the files that its SEND_FILE lines name, and its mentions."""
+    kept: list[str] = []
+    files: dict[Path, Attachment] = {}
     for line, is_code in lines_of(reply):
         if is_code or not (found := _SEND_FILE.match(line)):
             kept.append(line)
             continue
         try:
             file = (workdir / found["path"].strip("*`\"' \t")).resolve()
-            files[file] = files.get(file) or _attached(file, workdir, list(files.values()))
+            files[file] = files.get(file) or _read_attachment(file, workdir, list(files.values()))
         except (Refused, OSError, ValueError, RuntimeError) as error:
             kept.append(f"{line} (Not attached: {getattr(error, 'strerror', None) or error}.)")
     text = reply if not files and "SEND_FILE" not in reply else "\n".join(kept).rstrip()
     return ReplyContent(Text.of(text), tuple(files.values()), tuple(mentions_in(reply)))
 
 
-def _attached(file: Path, workdir: Path, others: list[Attachment]) -> Attachment:
+def _read_attachment(file: Path, workdir: Path, others: list[Attachment]) -> Attachment:
+    """Read a file as an attachment. Raises Refused, with the reason, if a reply cannot carry it."""
     if not file.is_relative_to(workdir.resolve()):
         raise Refused("it is outside the work directory")
     if not file.is_file():

@@ -1,4 +1,4 @@
-"""The control words of a reply, as the rules take them."""
+"""Turns the control words of a reply, such as TASK_DONE, into the signals that the rules take."""
 
 from datetime import datetime, tzinfo
 
@@ -9,18 +9,18 @@ from fleetlog.events.text import Text
 
 
 def words_in(reply: str, task: str | None, issue: str | None, now: datetime, zone: tzinfo) -> tuple[TaskSignal, ...]:
+    """Return the signals in a reply about its task or issue. A run with no task has none."""
     found = control_words_in(reply, issue or task, "LINEAR_" if issue else "TASK_") if task else []
-    return tuple(_said(written, now, zone) for written in found)
+    return tuple(_signal_of(written, now, zone) for written in found)
 
 
-def _said(written: ControlWord, now: datetime, zone: tzinfo) -> TaskSignal:
+def _signal_of(written: ControlWord, now: datetime, zone: tzinfo) -> TaskSignal:
     reason = Text.of(written.detail or f"The run ended with {written.word}, and gave no reason.")
     words = written.detail.split()[:6] if written.word == "TASK_DEFER_UNTIL" else []
     for count in range(len(words), 0, -1):  # a reason may follow the time
         try:
-            return TaskSignal(
-                written.word, reason, parse_time(" ".join(words[:count]).strip("`*.,;"), now, zone, "future")
-            )
+            until = parse_time(" ".join(words[:count]).strip("`*.,;"), now, zone, "future")
         except Refused:
             continue
+        return TaskSignal(written.word, reason, until)
     return TaskSignal(written.word, reason, other=written.other)

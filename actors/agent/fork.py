@@ -1,4 +1,4 @@
-"""A recorded run's input, given to another model, runner or persona. It changes no task, and sends nothing."""
+"""Forks a run: gives its recorded input to another model, runner or persona. No task changes, and nothing is sent."""
 
 import time
 from collections.abc import Iterator
@@ -54,6 +54,8 @@ class ForkOptions(Struct, frozen=True):
 
 
 class RunSummary(Struct, frozen=True, kw_only=True):
+    """What one side of a comparison did, and what that cost."""
+
     runner: str
     model: str | None
     outcome: str
@@ -66,25 +68,33 @@ class RunSummary(Struct, frozen=True, kw_only=True):
 
 
 class ForkComparison(Struct, frozen=True):
+    """A recorded run beside its fork."""
+
     run: str
     commit: str | None
     original: RunSummary
     fork: RunSummary
 
 
-def fork(caller: Caller, found: Receipt, variant: ForkOptions) -> ForkComparison:
+def fork(caller: Caller, receipt: Receipt, options: ForkOptions) -> ForkComparison:
+    """Run a recorded run's input again in a scratch copy, and return both runs for comparison."""
     caller.must_be_operator("fork a run")
-    started, log = found.started, caller.log
-    if started.agent == SCRIPTS or not (own := caller.settings.agents.get(started.agent)):
+    started = receipt.started
+    log = caller.log
+    if started.agent == SCRIPTS or not (agent_settings := caller.settings.agents.get(started.agent)):
         raise Refused(f"{started.run} is a run of a script, or of an agent that was removed. Fork an agent's run.")
-    backend, earlier = _backend(caller, found, own, variant), _steps_before(caller, found, variant.step)
-    runner, model = RUNNERS[backend.runner], backend.model
-    if runner.traits.runs_command and not (variant.command or own.command):
+    backend = _backend(caller, receipt, agent_settings, options)
+    earlier = _steps_before(caller, receipt, options.step)
+    runner = RUNNERS[backend.runner]
+    model = backend.model
+    if runner.traits.runs_command and not (options.command or agent_settings.command):
         raise Refused(f"{started.agent} has no command. Give one with --command.")
     allowed = allowance(fold_scheduler_state(Folds(log)).spend, caller.settings, started.agent, None, caller.now())
     if isinstance(allowed, CapReached):
         raise Refused(f"A fork counts against the caps, and {allowed.reason}. Raise that cap, or wait.")
-    calls, cancel, name = list[Event](earlier), CancelToken(), f"fork-{uuid4().hex[:8]}"
+    calls = list[Event](earlier)
+    cancel = CancelToken()
+    name = f"fork-{uuid4().hex[:8]}"
 
     def report(step: RunStep | ReadingRecorded | TextDelta) -> None:
         if isinstance(step, ReadingRecorded):
@@ -95,41 +105,41 @@ def fork(caller: Caller, found: Receipt, variant: ForkOptions) -> ForkComparison
             cancel("capped", overspent)
 
     expanded = [step.text for step in steps_through(log, started.run) if isinstance(step, CommandExpanded)]
-    with _scratch(caller, found) as (scratch, workdir, base):
-        unpack(log, workdir, started.trigger, attachments := getattr(found.trigger.event, "attachments", ()))
+    with _scratch_copy(caller, receipt) as (scratch, workdir, base):
+        attachments = getattr(receipt.trigger.event, "attachments", ())
+        unpack(log, workdir, started.trigger, attachments)
         marks = {
             "FLEETLOG_AGENT": started.agent,
             "FLEETLOG_ROOT": str(scratch / "no-fleet"),  # or its `fleetlog` commands would find the operator's
             "GH_CONFIG_DIR": str(scratch / "no-login"),
             "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
         }
+        if started.task:
+            marks["FLEETLOG_TASK"] = started.task
         request = RunRequest(
             run=name,
-            system=_system(caller, found, variant.persona),
+            system=_system_prompt(caller, receipt, options.persona),
             user="".join(strings(log, (*started.prompt.user, *expanded))),
             workdir=workdir,
-            env=caller.recorder.plain_environment(started.agent)
-            | marks
-            | ({"FLEETLOG_TASK": started.task} if started.task else {}),
+            env=caller.recorder.plain_environment(started.agent) | marks,
             scratch=scratch,
-            timeout=own.timeout,
-            silence=own.silence,
+            timeout=agent_settings.timeout,
+            silence=agent_settings.silence,
             model=model,
-            command=variant.command or own.command,
-            max_turns=getattr(found.trigger.event, "max_turns", None) or own.max_turns,
+            command=options.command or agent_settings.command,
+            max_turns=getattr(receipt.trigger.event, "max_turns", None) or agent_settings.max_turns,
             max_usd=allowed.usd,
             mode=mode_on(runner.name, "plan" if started.mode == "plan" else "contained"),
             endpoint=caller.recorder.endpoint(started.agent, model or "") if runner.traits.calls_model else None,
-            window=window(caller.settings, own, backend),
+            window=window(caller.settings, agent_settings, backend),
             images=images_among(workdir, started.trigger, attachments),
-            earlier=_moved(earlier, started.workdir, workdir),
+            earlier=_with_scratch_paths(earlier, started.workdir, workdir),
         )
-        # A sidecar and an allowed folder are ways to have an effect outside.
-        bare = replace(
-            own, sidecars=(), allow_dirs=(), read_dirs=(*own.read_dirs, *own.allow_dirs, *_borrowed(workdir))
-        )
+        # Sidecars and writable folders are taken away, since through them a fork could have an effect outside.
+        read_dirs = (*agent_settings.read_dirs, *agent_settings.allow_dirs, *_alternate_object_folders(workdir))
+        restricted = replace(agent_settings, sidecars=(), allow_dirs=(), read_dirs=read_dirs)
         environment = RunEnvironment(
-            caller.instance, caller.settings, bare, runner, caller.recorder.layers(), log, caller.by
+            caller.instance, caller.settings, restricted, runner, caller.recorder.layers(), log, caller.by
         )
         with environment.around(request, report, cancel) as ready:
             log.masker.learn(secret_providers.revealed)
@@ -144,53 +154,64 @@ def fork(caller: Caller, found: Receipt, variant: ForkOptions) -> ForkComparison
         diff = changes_since(workdir, base)
     return ForkComparison(
         started.run,
-        commit_of(found),
-        _original(caller, found),
-        _recorded(caller, found, runner.name, model, result, calls, diff, seconds),
+        commit_of(receipt),
+        _original_summary(caller, receipt),
+        _record_fork(caller, receipt, runner.name, model, result, calls, diff, seconds),
     )
 
 
-def _backend(fleet: OpenInstance, found: Receipt, own: AgentSettings, variant: ForkOptions) -> Backend:
-    was = found.started.runner
-    runner = variant.runner or ("command" if variant.command else "api" if variant.step else was)
-    if variant.step and not RUNNERS[runner].can_resume:
+def _backend(fleet: OpenInstance, receipt: Receipt, agent_settings: AgentSettings, options: ForkOptions) -> Backend:
+    original_runner = receipt.started.runner
+    if options.runner:
+        runner = options.runner
+    elif options.command:
+        runner = "command"
+    else:
+        runner = "api" if options.step else original_runner
+    if options.step and not RUNNERS[runner].can_resume:
         raise Refused("Only the api runner can go on from a step. Leave out --runner and --command.")
-    model = variant.model or (found.started.model if runner == was else found.model if variant.step else None)
-    return chain_for(fleet.settings, replace(own, runner=runner, model=model))[0]
+    if runner == original_runner:
+        model = options.model or receipt.started.model
+    else:
+        model = options.model or (receipt.model if options.step else None)
+    return chain_for(fleet.settings, replace(agent_settings, runner=runner, model=model))[0]
 
 
-def _steps_before(fleet: OpenInstance, found: Receipt, step: int | None) -> tuple[Event, ...]:
+def _steps_before(fleet: OpenInstance, receipt: Receipt, step: int | None) -> tuple[Event, ...]:
+    """Return the recorded steps that a fork from `step` goes on from."""
     if step is None:
         return ()
-    if step > len(scenes := step_entries(fleet.log, found)):
-        run = found.started.run
-        raise Refused(f"{run} has {len(scenes)} steps. `fleetlog replay {run}` numbers them.")
-    recorded = steps_through(
-        fleet.log, found.started.run, (scenes[step - 1].seq or 0) - (step > 1 or not _resumes(found))
-    )
+    run = receipt.started.run
+    entries = step_entries(fleet.log, receipt)
+    if step > len(entries):
+        raise Refused(f"{run} has {len(entries)} steps. `fleetlog replay {run}` numbers them.")
+    until_seq = entries[step - 1].seq or 0
+    if step > 1 or not _resumes(receipt):  # a resumed run's first event is kept: it names the earlier attempt
+        until_seq -= 1
+    recorded = steps_through(fleet.log, run, until_seq)
     return with_texts(fleet.log, settled(as_loop_steps(recorded)))
 
 
-def _borrowed(workdir: Path) -> list[str]:
-    """The clone reads its objects where the original has them."""
+def _alternate_object_folders(workdir: Path) -> list[str]:
+    """Return the folders of the original repository from which the clone reads its objects."""
     listed = Path(workdir, git(workdir, "rev-parse", "--git-path", "objects/info/alternates"))
     return listed.read_text().splitlines() if listed.exists() else []
 
 
-def _resumes(found: Receipt) -> bool:
-    return any(isinstance(step.event, RunResumed) for step in found.steps[:1])
+def _resumes(receipt: Receipt) -> bool:
+    return any(isinstance(step.event, RunResumed) for step in receipt.steps[:1])
 
 
-def _moved(steps: tuple[Event, ...], recorded: str, scratch: Path) -> tuple[Event, ...]:
-    """Paths in them then lead into the scratch copy."""
+def _with_scratch_paths(steps: tuple[Event, ...], recorded: str, scratch: Path) -> tuple[Event, ...]:
+    """Rewrite the paths in recorded steps, so that they lead into the scratch copy."""
     for text in texts_of(steps):
         text.body = text.said.replace(recorded, str(scratch)).encode(errors="replace")
     return steps
 
 
-def _recorded(
+def _record_fork(
     caller: Caller,
-    found: Receipt,
+    receipt: Receipt,
     runner: str,
     model: str | None,
     result: RunResult,
@@ -198,23 +219,26 @@ def _recorded(
     diff: str,
     seconds: float,
 ) -> RunSummary:
-    mask, model, said = caller.log.masker.mask, result.model or model, result.reply or result.error
+    """Append the fork's end to the log, and return its summary with secrets masked."""
+    mask = caller.log.masker.mask
+    model = result.model or model
+    reply = result.reply or result.error
     finished = ForkFinished(
-        run=found.started.run,
+        run=receipt.started.run,
         runner=runner,
         model=model,
         outcome=result.outcome,
         usage=result.usage,
-        reply=Text.of(said),
+        reply=Text.of(reply),
         diff=Text.of(diff) if diff else None,
     )
-    caller.log.append(AppendRequest([finished], caller.by, found.start.seq))
+    caller.log.append(AppendRequest([finished], caller.by, receipt.start.seq))
     return RunSummary(
         runner=runner,
         model=model,
         outcome=result.outcome,
-        reply=mask(said),
-        steps=list(map(mask, _steps(caller, calls))),
+        reply=mask(reply),
+        steps=list(map(mask, _tool_calls(caller, calls))),
         diff=mask(diff),
         seconds=seconds,
         usage=result.usage,
@@ -222,64 +246,66 @@ def _recorded(
     )
 
 
-def _original(fleet: OpenInstance, found: Receipt) -> RunSummary:
-    finished = found.finished
-    said = finished and (finished.reply or finished.error)
+def _original_summary(fleet: OpenInstance, receipt: Receipt) -> RunSummary:
+    finished = receipt.finished
+    reply = finished and (finished.reply or finished.error)
     return RunSummary(
-        runner=found.started.runner,
-        model=found.model,
-        outcome=found.outcome,
-        reply=string(fleet.log, said) if said else "",
-        steps=_steps(fleet, [step.event for step in found.steps]),
-        diff=diff_of(fleet.log, found),
-        seconds=found.seconds,
-        usage=usage_of(found),
-        cost_usd=usage_of(found).cost_usd,
+        runner=receipt.started.runner,
+        model=receipt.model,
+        outcome=receipt.outcome,
+        reply=string(fleet.log, reply) if reply else "",
+        steps=_tool_calls(fleet, [step.event for step in receipt.steps]),
+        diff=diff_of(fleet.log, receipt),
+        seconds=receipt.seconds,
+        usage=usage_of(receipt),
+        cost_usd=usage_of(receipt).cost_usd,
     )
 
 
-def _steps(fleet: OpenInstance, events: list[Event]) -> list[str]:
+def _tool_calls(fleet: OpenInstance, events: list[Event]) -> list[str]:
     return [f"{each.name} {string(fleet.log, each.arguments)}" for each in events if isinstance(each, ToolCalled)]
 
 
-def _system(fleet: OpenInstance, found: Receipt, persona: str | None) -> str:
-    parts, agent = found.started.prompt.system, found.started.agent
+def _system_prompt(fleet: OpenInstance, receipt: Receipt, persona: str | None) -> str:
+    """Return the recorded system prompt, or the one that it would have been with another persona."""
+    started = receipt.started
+    parts = started.prompt.system
     if persona is not None:
-        files = fold(fleet.log, PromptFiles(), until=found.start.seq)
-        *_, (soul, *_), _ = layers(agent)
+        files = fold(fleet.log, PromptFiles(), until=receipt.start.seq)
+        *_, (soul, *_), _ = layers(started.agent)
         files.texts[soul] = Text.of(fleet.log.masker.mask(persona))
-        parts = (*system_prompt(WORDING, agent, files), *surroundings(WORDING, found.started.guide, found.started.mode))
+        parts = (*system_prompt(WORDING, started.agent, files), *surroundings(WORDING, started.guide, started.mode))
     return "".join(strings(fleet.log, parts))
 
 
 @contextmanager
-def _scratch(fleet: OpenInstance, found: Receipt) -> Iterator[tuple[Path, Path, str]]:
-    """A private folder, the work directory in it, and its commit.
+def _scratch_copy(fleet: OpenInstance, receipt: Receipt) -> Iterator[tuple[Path, Path, str]]:
+    """Yield a private folder, the work directory in it, and its commit.
 
     A clone with no remote stands in for a worktree, which would share the branches and remotes of its repository.
     """
-    recorded, commit = Path(found.started.workdir), commit_of(found)
+    recorded = Path(receipt.started.workdir)
+    commit = commit_of(receipt)
     with TemporaryDirectory(prefix="fleetlog-fork-", ignore_cleanup_errors=True) as folder:
         (workdir := Path(folder, "work")).mkdir()
         if not commit:
             git(workdir, "init", "--quiet")
             git(workdir, *AS_FLEETLOG, "commit", "--quiet", "--allow-empty", "--message", "Start")
         else:
-            task = fold(fleet.log, Board(), until=found.start.seq).tasks.get(found.started.task or "")
+            task = fold(fleet.log, Board(), until=receipt.start.seq).tasks.get(receipt.started.task or "")
             is_issue = task and task.issue
-            source = (
-                workspace_of(fleet.instance, fleet.settings, task).repository
-                if task and is_issue
-                else repository_around(Path(task.spec.project) if task and task.spec.role else recorded)
-            )
+            if task and is_issue:
+                source = workspace_of(fleet.instance, fleet.settings, task).repository
+            else:
+                source = repository_around(Path(task.spec.project) if task and task.spec.role else recorded)
+            origin = source or recorded
             try:
-                git(workdir, "clone", "--quiet", "--shared", "--no-checkout", str(source or recorded), ".")
+                git(workdir, "clone", "--quiet", "--shared", "--no-checkout", str(origin), ".")
                 git(workdir, "checkout", "--quiet", "--detach", commit)
             except Refused:
-                raise Refused(
-                    f"Commit {commit[:12]} is no longer in {source or recorded}. Fetch it back there."
-                ) from None
+                raise Refused(f"Commit {commit[:12]} is no longer in {origin}. Fetch it back there.") from None
             git(workdir, "remote", "remove", "origin")
             if source and not is_issue:
-                (workdir := workdir / recorded.relative_to(source)).mkdir(parents=True, exist_ok=True)
+                workdir = workdir / recorded.relative_to(source)
+                workdir.mkdir(parents=True, exist_ok=True)
         yield Path(folder), workdir, git(workdir, "rev-parse", "HEAD")

@@ -11,15 +11,20 @@ from fleetlog.events.log.protocol import Log, string
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import Check, CheckFinished
 
-_KEPT = 8000  # characters, from the end of the output
+_KEPT_CHARACTERS = 8000  # from the end of the output
 
 
 def check(
     name: Check, given: Text | None, project: Path, log: Log, request: RunRequest, cancel: CancelToken
 ) -> CheckFinished | None:
-    """None for a project that has no such command. The operator's files are asked first, which no task can unmake."""
+    """Run a project's tests or lint, and return the result.
+
+    None if it has no such command. Unless one is given, it is looked for in the operator's checkout first, where no
+    task can remove it.
+    """
     detect = test_command if name == "test" else lint_command
-    if not (command := string(log, given) if given else detect(project) or detect(request.workdir)):
+    command = string(log, given) if given else detect(project) or detect(request.workdir)
+    if not command:
         return None
     printed, ended = run_script(request, cancel, command, request.timeout)
     if cancel.reason:
@@ -31,5 +36,5 @@ def check(
 
 
 def _tail(printed: str) -> str:
-    """Cut between words, since half of a secret would not be masked."""
-    return printed if len(printed) <= _KEPT else re.sub(r"^\S*", "…", printed[-_KEPT:])
+    """Return the end of an output, cut between words, since half of a secret would not be masked."""
+    return printed if len(printed) <= _KEPT_CHARACTERS else re.sub(r"^\S*", "…", printed[-_KEPT_CHARACTERS:])

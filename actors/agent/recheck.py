@@ -27,13 +27,16 @@ from fleetlog.events.runs import CheckedOut, Prompt, RunStep
 from fleetlog.events.tasks import ClaimRenewed, JobAssigned
 from fleetlog.events.workflows import WorkDelivered
 
-# A decision is a moment older than its append, and a prompt names the minute.
+# A prompt names the minute in which it was made, which can be the one before its append.
 _BEFORE_ITS_APPEND = timedelta(seconds=30)
 _DECIDED = ("task.", "linear.", "message.replied", "message.failed")
-_GIST = ("task", "agent", "claim", "link", "allowed", "tier", "kind", "target", "outcome", "stalled", "usd", "tokens")
+# The fields by which two events are compared.
+_FIELDS = ("task", "agent", "claim", "link", "allowed", "tier", "kind", "target", "outcome", "stalled", "usd", "tokens")
 
 
 class RecheckedDecision(Struct, frozen=True):
+    """One decision about a run, as it was recorded and as today's rules make it."""
+
     name: str
     recorded: str | None = None  # with `today`, the first line that differs
     today: str | None = None
@@ -44,28 +47,32 @@ class RecheckedDecision(Struct, frozen=True):
         return self.recorded != self.today
 
 
-def recheck(fleet: OpenInstance, found: Receipt) -> list[RecheckedDecision]:
-    served = [_claim(fleet, found)] if isinstance(found.trigger.event, JobAssigned) else []
-    return [*served, *_start(fleet, found), _end(fleet, found)]
+def recheck(fleet: OpenInstance, receipt: Receipt) -> list[RecheckedDecision]:
+    """Decide a run's claim, start, prompt and ending again, and compare each with the record."""
+    claim = [_recheck_claim(fleet, receipt)] if isinstance(receipt.trigger.event, JobAssigned) else []
+    return [*claim, *_recheck_start(fleet, receipt), _recheck_end(fleet, receipt)]
 
 
-def _claim(fleet: OpenInstance, found: Receipt) -> RecheckedDecision:
-    first = found.trigger.seq - 1
+def _recheck_claim(fleet: OpenInstance, receipt: Receipt) -> RecheckedDecision:
+    first = receipt.trigger.seq - 1
     while (
         (before := record_at(fleet.log, first - 1))
         and isinstance(before.event, VerdictRecorded)
-        and before.time == found.trigger.time
+        and before.time == receipt.trigger.time
     ):
         first -= 1
     kinds = ("budget.verdict", "task.claimed", "job.assigned")
-    recorded = [r.event for r in beside(fleet.log, found.trigger) if first <= r.seq <= found.trigger.seq]
-    today = tick(fold_scheduler_state(Folds(fleet.log, first - 1)), found.trigger.time)
-    return _compared("verdict and claim", _gists(recorded), _gists([e for e in today if e.type in kinds]))
+    recorded = [r.event for r in beside(fleet.log, receipt.trigger) if first <= r.seq <= receipt.trigger.seq]
+    today = tick(fold_scheduler_state(Folds(fleet.log, first - 1)), receipt.trigger.time)
+    return _compared("verdict and claim", _summaries(recorded), _summaries([e for e in today if e.type in kinds]))
 
 
-def _start(fleet: OpenInstance, found: Receipt) -> Iterator[RecheckedDecision]:
-    folds, started, now = Folds(fleet.log, found.start.seq - 1), found.started, found.start.time
-    scheduler, inbox = fold_scheduler_state(folds), folds.add(Inbox(started.agent))
+def _recheck_start(fleet: OpenInstance, receipt: Receipt) -> Iterator[RecheckedDecision]:
+    started = receipt.started
+    now = receipt.start.time
+    folds = Folds(fleet.log, receipt.start.seq - 1)
+    scheduler = fold_scheduler_state(folds)
+    inbox = folds.add(Inbox(started.agent))
     if not (work := _work(inbox, started.trigger)):
         yield RecheckedDecision("start", "it starts", "its work is not open")
         return
@@ -81,59 +88,63 @@ def _start(fleet: OpenInstance, found: Receipt) -> Iterator[RecheckedDecision]:
     planner = RunPlanner(scheduler, folds.add(PromptFiles()), inbox)
     backend = planner.backend(work)
     reserved = [
-        r.event for r in beside(fleet.log, found.start) if isinstance(r.event, RunReserved) and r.cause == work.seq
+        r.event for r in beside(fleet.log, receipt.start) if isinstance(r.event, RunReserved) and r.cause == work.seq
     ]
     reserving = [event for event in spending.reserve(scheduler, started, allowed) if isinstance(event, RunReserved)]
     yield _compared(
         "start",
-        [f"on {started.runner} {started.model or ''}", *_gists(reserved[:1])],
-        [f"on {backend.runner} {backend.model or ''}", *_gists(reserving)],
+        [f"on {started.runner} {started.model or ''}", *_summaries(reserved[:1])],
+        [f"on {backend.runner} {backend.model or ''}", *_summaries(reserving)],
     )
-    branch = next((step.event.branch for step in found.steps if isinstance(step.event, CheckedOut)), None)
+    branch = next((step.event.branch for step in receipt.steps if isinstance(step.event, CheckedOut)), None)
 
     def prompt_at(time: datetime) -> RecheckedDecision:
         return _compared(
             "prompt",
-            _lines(fleet, started.prompt),
-            _lines(fleet, planner.prompt(work, time, branch, started.guide)[0]),
+            _prompt_lines(fleet, started.prompt),
+            _prompt_lines(fleet, planner.prompt(work, time, branch, started.guide)[0]),
         )
 
     exact = prompt_at(now)
-    yield earlier if exact.differs and not (earlier := prompt_at(now - _BEFORE_ITS_APPEND)).differs else exact
+    if exact.differs:
+        earlier = prompt_at(now - _BEFORE_ITS_APPEND)
+        yield exact if earlier.differs else earlier
+    else:
+        yield exact
 
 
-def _end(fleet: OpenInstance, found: Receipt) -> RecheckedDecision:
-    if not (found.end and (finished := found.finished)):
+def _recheck_end(fleet: OpenInstance, receipt: Receipt) -> RecheckedDecision:
+    if not (receipt.end and (finished := receipt.finished)):
         return RecheckedDecision("ending", skipped="the run is open")
     if finished.reply and fleet.log.bodies([finished.reply])[0] is None:
         return RecheckedDecision("ending", skipped="its reply was erased")
-    with_it = (r for r in beside(fleet.log, found.end) if r.cause == found.start.seq)
-    commit = [r for r in with_it if not isinstance(r.event, RunStep | ReadingRecorded | ClaimRenewed)]
-    recorded = _gists([record.event for record in commit if record.event.type.startswith(_DECIDED)])
-    folds, now = Folds(fleet.log, commit[0].seq - 1), found.end.time
-    scheduler, inbox = fold_scheduler_state(folds), folds.add(Inbox(finished.agent))
+    caused = (r for r in beside(fleet.log, receipt.end) if r.cause == receipt.start.seq)
+    appended = [r for r in caused if not isinstance(r.event, RunStep | ReadingRecorded | ClaimRenewed)]
+    recorded = _summaries([record.event for record in appended if record.event.type.startswith(_DECIDED)])
+    now = receipt.end.time
+    folds = Folds(fleet.log, appended[0].seq - 1)
+    scheduler = fold_scheduler_state(folds)
+    inbox = folds.add(Inbox(finished.agent))
     orphans = workflow_endings.orphans(scheduler, finished)
-    if not isinstance(work := _work(inbox, found.started.trigger), Job):
+    work = _work(inbox, receipt.started.trigger)
+    if not isinstance(work, Job):
         choices = [[*turns.finish(inbox, finished, scheduler.settings.agents.get(finished.agent)), *orphans]]
     else:
-        task, reply = (
-            scheduler.board.tasks.get(work.assigned.task),
-            string(fleet.log, finished.reply) if finished.reply else "",
-        )
-        words = words_in(
-            reply, work.assigned.task, task.issue.details.identifier if task and task.issue else None, now, fleet.zone
-        )
-        delivered = next((step.event for step in found.steps if isinstance(step.event, WorkDelivered)), None)
-        # Whether it made a commit is a fact from outside, and either is taken.
+        task = scheduler.board.tasks.get(work.assigned.task)
+        reply = string(fleet.log, finished.reply) if finished.reply else ""
+        issue = task.issue.details.identifier if task and task.issue else None
+        signals = words_in(reply, work.assigned.task, issue, now, fleet.zone)
+        delivered = next((step.event for step in receipt.steps if isinstance(step.event, WorkDelivered)), None)
+        # The log does not say whether the run made a git commit, so a match with either answer counts.
         choices = [
             [
-                *jobs.settle(scheduler, work.assigned, finished, words, now, progressed=made, delivered=delivered),
+                *jobs.settle(scheduler, work.assigned, finished, signals, now, progressed=made, delivered=delivered),
                 *orphans,
             ]
             for made in (False, True)
         ]
     checks = [
-        _compared("ending", recorded, _gists([e for e in each if e.type.startswith(_DECIDED)])) for each in choices
+        _compared("ending", recorded, _summaries([e for e in each if e.type.startswith(_DECIDED)])) for each in choices
     ]
     return min(checks, key=lambda check: check.differs)
 
@@ -142,17 +153,19 @@ def _work(inbox: Inbox, seq: int) -> Turn | Job | None:
     return inbox.turns.get(seq) or inbox.jobs.get(seq)
 
 
-def _lines(fleet: OpenInstance, prompt: Prompt) -> list[str]:
+def _prompt_lines(fleet: OpenInstance, prompt: Prompt) -> list[str]:
     parts = map(fleet.log.masker.mask, strings(fleet.log, (*prompt.system, *prompt.user)))
     return [f"line {number}: {line}" for number, line in enumerate("".join(parts).split("\n"), 1)]
 
 
-def _gists(events: Sequence[Event]) -> list[str]:
-    def gist(event: Event) -> str:
-        values = {each.encode_name: getattr(event, each.name) for each in fields(event)}
-        return " ".join([event.type, *(f"{name}={values[name]}" for name in _GIST if name in values)])
+def _summaries(events: Sequence[Event]) -> list[str]:
+    """Describe each event in one line, by the fields that a decision sets."""
 
-    return list(map(gist, events))
+    def summary(event: Event) -> str:
+        values = {each.encode_name: getattr(event, each.name) for each in fields(event)}
+        return " ".join([event.type, *(f"{name}={values[name]}" for name in _FIELDS if name in values)])
+
+    return list(map(summary, events))
 
 
 def _compared(name: str, recorded: list[str], today: list[str]) -> RecheckedDecision:

@@ -51,12 +51,14 @@ from fleetlog.events.settings import OWN_SERVER
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import WorkDelivered, WorkHandedIn
 
-_GATEWAY_PATIENCE_S = 20
+_GATEWAY_TIMEOUT_S = 20
 
 
 class FinishedRun(Struct, frozen=True):
+    """A run's last event, with the facts that the rules need to close its message or task."""
+
     finished: RunFinished
-    backend: str | None = None  # None where the outcome says nothing of one
+    backend: str | None = None  # None where the outcome says nothing about a backend
     retry_at: datetime | None = None
     words: tuple[TaskSignal, ...] = ()
     progressed: bool = False  # whether it made a commit in its worktree
@@ -65,6 +67,8 @@ class FinishedRun(Struct, frozen=True):
 
 
 class Run(Struct):
+    """One run in progress: it prepares the folder, calls the runner, and delivers the work."""
+
     seq: int  # of its start
     plan: RunPlan
     inputs: RunInputs
@@ -77,12 +81,25 @@ class Run(Struct):
     def perform(
         self, runner: Runner, consumer: Consumer, relay: Callable[[TextDelta, DeltaPosition], None], zone: tzinfo
     ) -> FinishedRun:
-        started, report = self.plan.started, self._reporter(consumer, relay)
-        workflow_step, tip, delivered = self.plan.workflow_step, None, None
-        setting = (consumer.setup.settings, self.plan.settings, RUNNERS[started.runner], self.inputs.layers)
-        environment = RunEnvironment(self.instance, *setting, consumer.log, consumer.name, self.seq)
+        """Carry the run out, and return how it ended. Every failure but ActorReplaced becomes its outcome."""
+        started = self.plan.started
+        workflow_step = self.plan.workflow_step
+        report = self._reporter(consumer, relay)
+        environment = RunEnvironment(
+            self.instance,
+            consumer.setup.settings,
+            self.plan.settings,
+            RUNNERS[started.runner],
+            self.inputs.layers,
+            consumer.log,
+            consumer.name,
+            self.seq,
+        )
+        tip = None
+        delivered = None
         try:
-            tip, began = self._prepare(consumer, environment, report), time.time()
+            tip = self._prepare(consumer, environment, report)
+            began = time.time()
             with environment.around(self._request(consumer), report, self.cancel) as request:
                 result = self._answer(runner, request, consumer, report, zone)
                 self._record_changes(consumer, tip or started.commit, began)
@@ -103,32 +120,35 @@ class Run(Struct):
         return self._ended(result, delivered, tip, consumer.now(), zone)
 
     def _reporter(self, consumer: Consumer, relay: Callable[[TextDelta, DeltaPosition], None]) -> Report:
-        """It records each step, and halts a run that has overspent."""
-        overspent, goes_on = None, False
-        block, ordinal = -1, DeltaPosition(0, 0)
+        """Return the function that records each step, relays streamed text, and cancels a run that has overspent."""
+        overspent = None
+        will_ask_again = False
+        block = -1
+        position = DeltaPosition(0, 0)
 
         def report(step: RunStep | ReadingRecorded | TextDelta) -> None:
-            nonlocal overspent, goes_on, block, ordinal
+            nonlocal overspent, will_ask_again, block, position
             if isinstance(step, TextDelta):
-                ordinal = (
-                    DeltaPosition(ordinal.series, ordinal.number + 1)
-                    if step.block == block
-                    else DeltaPosition(ordinal.series + 1, 0)
-                )
+                if step.block == block:
+                    position = DeltaPosition(position.series, position.number + 1)
+                else:
+                    position = DeltaPosition(position.series + 1, 0)
                 block = step.block
-                return relay(step, ordinal)
+                relay(step, position)
+                return
             consumer.append([step], self.seq)
             if isinstance(step, UsageReported):
                 overspent = self.plan.allowance.passed_by(step.usage + self.delegated)
             elif isinstance(step, TextWritten | ToolCalled):
-                goes_on = isinstance(step, ToolCalled)
+                will_ask_again = isinstance(step, ToolCalled)
             # An answer that is paid for is not thrown away: only a run that would ask the model again is ended.
-            return self.cancel("capped", overspent) if overspent and goes_on else None
+            if overspent and will_ask_again:
+                self.cancel("capped", overspent)
 
         return report
 
     def _prepare(self, consumer: Consumer, environment: RunEnvironment, report: Report) -> str | None:
-        """Its folder. Returns the commit that its worktree is at, if it has one."""
+        """Prepare the run's folder. Return the commit that its worktree is at, if it has one."""
         if self.inputs.problem:
             raise Refused(self.inputs.problem)
         started, message, workspace = self.plan.started, self.plan.message, self.plan.workspace
@@ -153,8 +173,11 @@ class Run(Struct):
     def _ended(
         self, result: RunResult, delivered: WorkDelivered | None, tip: str | None, now: datetime, zone: tzinfo
     ) -> FinishedRun:
-        plan, started, is_ok = self.plan, self.plan.started, result.outcome == "ok"
-        reached = result.outcome == "capped" and plan.allowance.passed_by(result.usage + self.delegated)
+        plan = self.plan
+        started = plan.started
+        is_ok = result.outcome == "ok"
+        cap_reached = result.outcome == "capped" and plan.allowance.passed_by(result.usage + self.delegated)
+        error = cap_reached or result.error
         finished = RunFinished(
             agent=started.agent,
             run=started.run,
@@ -162,15 +185,14 @@ class Run(Struct):
             usage=result.usage,
             model=result.model,
             reply=Text.of(result.reply) if is_ok else None,
-            error=Text.of(error) if (error := reached or result.error) else None,
+            error=Text.of(error) if error else None,
             drained=result.outcome == "interrupted",
         )
         is_posted = is_ok and plan.message and plan.message.origin
+        asked_no_model = plan.workflow_step and plan.workflow_step.handed_in
         return FinishedRun(
             finished,
-            backend=None
-            if plan.workflow_step and plan.workflow_step.handed_in
-            else backend_name(started.runner, started.model),
+            backend=None if asked_no_model else backend_name(started.runner, started.model),
             retry_at=result.retry_at,
             words=words_in(result.reply, started.task, plan.issue, now, zone),
             progressed=bool(plan.workspace and not plan.workflow_step and plan.workspace.tip() != tip),
@@ -181,7 +203,9 @@ class Run(Struct):
     def _answer(
         self, runner: Runner, request: RunRequest, consumer: Consumer, report: Report, zone: tzinfo
     ) -> RunResult:
-        if (workflow_step := self.plan.workflow_step) and workflow_step.handed_in:
+        """Get the run's result: from the runner, unless its workflow step needs no model."""
+        workflow_step = self.plan.workflow_step
+        if workflow_step and workflow_step.handed_in:
             report(RunNoted(run=request.run, text=Text.of("The work was finished before, so no model is asked.")))
             return RunResult(outcome="ok", reply=string(consumer.log, workflow_step.handed_in))
         if workflow_step and workflow_step.role.kind == "ship":
@@ -197,9 +221,9 @@ class Run(Struct):
         report: Report,
         zone: tzinfo,
     ) -> WorkDelivered | None:
-        """None unless the agent says that it is done."""
-        words = words_in(reply, workflow_step.task, None, consumer.now(), zone)
-        if not says_done(words, expects_signal=self.plan.expects_signal):
+        """Deliver a workflow step's work. None unless the agent says that it is done."""
+        signals = words_in(reply, workflow_step.task, None, consumer.now(), zone)
+        if not says_done(signals, expects_signal=self.plan.expects_signal):
             return None
 
         def hand_in() -> str:
@@ -208,34 +232,40 @@ class Run(Struct):
             )
             [stored] = consumer.append([handed_in], self.seq)
             assert isinstance(stored.event, WorkHandedIn)
-            # As it is stored, with its secrets masked, since a plan's paths become facts.
+            # The stored text has its secrets masked, and the paths in a plan go into events unmasked.
             return string(consumer.log, stored.event.reply)
 
-        report(found := workflow_step.deliver(hand_in, consumer.log, request, report, self.cancel))
-        return found
+        delivered = workflow_step.deliver(hand_in, consumer.log, request, report, self.cancel)
+        report(delivered)
+        return delivered
 
     def _with_command(self, request: RunRequest, consumer: Consumer, report: Report) -> RunRequest:
-        """A run that goes on from another's steps keeps what that one's shell blocks printed."""
-        asked, assets = self.plan.asked, request.assets.catalogue
+        """Add the expansion of a slash command to the prompt, if the message or task is one.
+
+        A resumed run keeps the earlier run's expansion, so that its shell blocks do not run again.
+        """
+        asked = self.plan.asked
+        assets = request.assets.catalogue
         step = next((step for step in request.earlier if isinstance(step, CommandExpanded)), None)
-        may_be_one = not step and (assets.commands or assets.skills)
-        if may_be_one and asked and (found := expansion(string(consumer.log, asked), request, self.cancel)):
-            text = Text.of(WORDING.command.format(name=found[0]) + found[1])
-            report(step := CommandExpanded(run=request.run, name=found[0], text=text))
+        may_be_command = not step and (assets.commands or assets.skills)
+        if may_be_command and asked and (found := expansion(string(consumer.log, asked), request, self.cancel)):
+            name, body = found
+            step = CommandExpanded(run=request.run, name=name, text=Text.of(WORDING.command.format(name=name) + body))
+            report(step)
         return replace(request, user=request.user + step.text.said) if step else request
 
     def _request(self, consumer: Consumer) -> RunRequest:
         plan, started, message = self.plan, self.plan.started, self.plan.message
         place = message.origin.place if message and message.origin else None
-        token, url = self.inputs.token, gateway_url(self.instance)
+        token = self.inputs.token
+        url = gateway_url(self.instance)
         spec = RUNNERS[started.runner]
         if token and spec.traits.uses_mcp:
-            url = await_gateway(self.instance, _GATEWAY_PATIENCE_S)
-        own = (
-            [McpServerConfig(OWN_SERVER, f"{url}/mcp", {"Authorization": "FLEETLOG_MCP_AUTHORIZATION"})]
-            if token and url
-            else []
-        )
+            url = await_gateway(self.instance, _GATEWAY_TIMEOUT_S)
+        servers = tuple(self.inputs.servers)
+        if token and url:
+            fleet_server = McpServerConfig(OWN_SERVER, f"{url}/mcp", {"Authorization": "FLEETLOG_MCP_AUTHORIZATION"})
+            servers = (fleet_server, *servers)
         marks = {
             "FLEETLOG_MCP_URL": url and f"{url}/mcp",
             "FLEETLOG_MCP_TOKEN": token,
@@ -261,7 +291,7 @@ class Run(Struct):
             model=started.model,
             command=plan.settings.command,
             max_turns=(message.max_turns if message else None) or plan.settings.max_turns,
-            servers=() if started.mode == "plan" and not spec.filters_mcp_tools else (*own, *self.inputs.servers),
+            servers=() if started.mode == "plan" and not spec.filters_mcp_tools else servers,
             max_usd=plan.allowance.usd,
             mode=started.mode,
             endpoint=self.inputs.endpoint,

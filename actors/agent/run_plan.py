@@ -56,13 +56,15 @@ class Workdir(Struct, frozen=True, kw_only=True):
 
 
 class RunPlan(Struct, frozen=True, kw_only=True):
+    """All that was decided about a run before it starts."""
+
     started: RunStarted
     runner: RunnerName
     settings: AgentSettings
     allowance: Allowance
     window: int
     resumes: str | None = None  # the run whose steps it goes on from
-    asked: Text | None = None  # which may be a slash command; an issue's title, being from outside, never is
+    asked: Text | None = None  # the message or title, which may be a slash command. None for an issue: it is untrusted
     message: MessageReceived | None = None
     claim: str | None = None
     issue: str | None = None  # its identifier
@@ -72,22 +74,24 @@ class RunPlan(Struct, frozen=True, kw_only=True):
 
 
 class RunPlanner(Struct, frozen=True):
-    """Decides how a message or a job becomes a run. It reads only these states, as they are at each call."""
+    """The rules by which a message or a job becomes a run. It reads only these states, as they are at each call."""
 
     scheduler: SchedulerState
     files: PromptFiles
     inbox: Inbox
 
     def plan(self, work: Turn | Job, workdir: Workdir, allowed: Allowance, now: datetime) -> RunPlan:
-        agent, settings = self.inbox.agent, self.scheduler.settings
-        task, own = self.task_of(work), self.settings_for(work)
-        backend, mode = self.backend(work), self.mode(work)
+        """Plan the run of a message or a job. Raises Refused if its runner cannot keep to its mode."""
+        task = self.task_of(work)
+        agent_settings = self.settings_for(work)
+        backend = self.backend(work)
+        mode = self.mode(work)
         runner = RUNNERS[backend.runner]
         if mode == "plan" and mode not in runner.traits.modes:
             raise Refused(f"A {runner.name} agent cannot be held to plan mode. Turn that off, with /plan off.")
         prompt, trimmed = self.prompt(work, now, workdir.branch, workdir.instructions)
         started = RunStarted(
-            agent=agent,
+            agent=self.inbox.agent,
             run=run_id(work.seq, work.attempts + 1 if isinstance(work, Turn) else 1),
             trigger=work.seq,
             runner=backend.runner,
@@ -101,53 +105,63 @@ class RunPlanner(Struct, frozen=True):
             mode=mode,
             guide=workdir.instructions,
         )
+        asked: Text | None = None
+        if isinstance(work, Turn):
+            asked = work.message.text
+        elif task and not task.issue:
+            asked = task.spec.title
         return RunPlan(
             started=started,
             runner=backend.runner,
-            settings=own,
+            settings=agent_settings,
             allowance=allowed,
-            window=window(settings, own, backend),
-            resumes=self._earlier(work) if runner.can_resume else None,
+            window=window(self.scheduler.settings, agent_settings, backend),
+            resumes=self._run_to_resume(work) if runner.can_resume else None,
             issue=task.issue.details.identifier if task and task.issue else None,
             workspace=workdir.workspace,
             workflow_step=workdir.step,
             expects_signal=bool(task and task.spec.expects_signal and not task.spec.script),
-            asked=work.message.text if isinstance(work, Turn) else task.spec.title if task and not task.issue else None,
+            asked=asked,
             message=work.message if isinstance(work, Turn) else None,
             claim=work.assigned.claim if isinstance(work, Job) else None,
         )
 
     def start_events(self, plan: RunPlan) -> list[Event]:
-        """The run's start, its reservation against the caps, and the earlier run that it resumes."""
+        """Return the events of a run's start: itself, its reservation against the caps, and what it resumes."""
         resumed = [RunResumed(run=plan.started.run, earlier=plan.resumes)] if plan.resumes else []
         return [plan.started, *spending.reserve(self.scheduler, plan.started, plan.allowance), *resumed]
 
     def backend(self, work: Turn | Job) -> Backend:
         settings = self.scheduler.settings
-        task, own = self.task_of(work), self.settings_for(work)
+        task = self.task_of(work)
+        agent_settings = self.settings_for(work)
         if isinstance(work, Turn):
-            return turns.backend_for(work, settings, own)
-        return chain_for(settings, own, task.spec.model if task else None)[work.assigned.fallback_index]
+            return turns.backend_for(work, settings, agent_settings)
+        return chain_for(settings, agent_settings, task.spec.model if task else None)[work.assigned.fallback_index]
 
     def mode(self, work: Turn | Job) -> Mode | None:
-        task, own = self.task_of(work), self.settings_for(work)
+        task = self.task_of(work)
+        agent_settings = self.settings_for(work)
         runner = self.backend(work).runner
         if isinstance(work, Turn):
-            return mode_on(runner, work.mode or own.permissions)
+            return mode_on(runner, work.mode or agent_settings.permissions)
         workflow = self.scheduler.board.workflows.of(task.spec) if task else None
-        return mode_on(runner, narrower(own.permissions, workflow.begun.mode if workflow else None))
+        return mode_on(runner, narrower(agent_settings.permissions, workflow.begun.mode if workflow else None))
 
     def prompt(self, work: Turn | Job, now: datetime, branch: str | None, guide: Text | None) -> tuple[Prompt, int]:
-        """With how many messages of the history did not fit."""
-        agent, settings = self.inbox.agent, self.scheduler.settings
-        task, own = self.task_of(work), self.settings_for(work)
+        """Return the run's prompt, and how many messages of the history did not fit."""
+        agent = self.inbox.agent
+        settings = self.scheduler.settings
+        task = self.task_of(work)
+        agent_settings = self.settings_for(work)
         system = (*system_prompt(WORDING, agent, self.files), *surroundings(WORDING, guide, self.mode(work)))
-        backend, zone = self.backend(work), ZoneInfo(settings.timezone)
+        backend = self.backend(work)
+        zone = ZoneInfo(settings.timezone)
         if isinstance(work, Turn):
             history = recent(self.inbox.history.get(work.message.conversation, []), settings.history, work.time)
             team = teammates(settings, agent, work.message.conversation)
-            room = int(window(settings, own, backend) * RUNNERS[backend.runner].prompt_share)
-            return message_prompt(WORDING, system, history, work, zone, room, team)
+            prompt_tokens = int(window(settings, agent_settings, backend) * RUNNERS[backend.runner].prompt_share)
+            return message_prompt(WORDING, system, history, work, zone, prompt_tokens, team)
         assert task
         if task.spec.script:
             return Prompt(system=(), user=(task.spec.notes,) if task.spec.notes else ()), 0
@@ -155,7 +169,8 @@ class RunPlanner(Struct, frozen=True):
             return issue_prompt(WORDING, system, task, task.issue, branch), 0
         return task_prompt(WORDING, system, task, now, zone, self.scheduler.board.workflows.of(task.spec)), 0
 
-    def _earlier(self, work: Turn | Job) -> str | None:
+    def _run_to_resume(self, work: Turn | Job) -> str | None:
+        """Return the earlier attempt whose steps this run can go on from, if there is one."""
         if isinstance(work, Turn):
             return run_id(work.seq, work.attempts) if work.attempts else None
         # Another agent's steps were taken with other permissions, and may be in another folder.
@@ -166,6 +181,6 @@ class RunPlanner(Struct, frozen=True):
         return self.scheduler.board.tasks[work.assigned.task] if isinstance(work, Job) else None
 
     def settings_for(self, work: Turn | Job) -> AgentSettings:
-        own = settings_of(self.scheduler, self.inbox.agent, self.task_of(work))
-        assert own, "the work of a removed agent is closed, and not started"
-        return own
+        agent_settings = settings_of(self.scheduler, self.inbox.agent, self.task_of(work))
+        assert agent_settings, "the work of a removed agent is closed, and not started"
+        return agent_settings

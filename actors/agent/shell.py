@@ -28,9 +28,10 @@ def open_shell(caller: Caller, agent: str, workdir: Path, extra: Sequence[str], 
     """Open the agent's CLI, and return its exit code. One with no CLI gets a plain shell, or `extra` as the command."""
     caller.must_be_operator("open a shell")
     settings, recorder = caller.settings, caller.recorder
-    backend = chain_for(settings, own := settings.agents[agent])[0]
+    agent_settings = settings.agents[agent]
+    backend = chain_for(settings, agent_settings)[0]
     recorder.record_layers(agent)
-    servers, their_env = recorder.mcp_servers(agent)
+    servers, servers_env = recorder.mcp_servers(agent)
     marks = {"FLEETLOG_AGENT": agent, "FLEETLOG_ROOT": str(caller.instance.root)}
     runner = RUNNERS[backend.runner] if RUNNERS[backend.runner].command_line else command.SPEC
     # Not in the fleet's own folder, which `down` clears.
@@ -40,36 +41,47 @@ def open_shell(caller: Caller, agent: str, workdir: Path, extra: Sequence[str], 
             system="".join(strings(caller.log, system_prompt(WORDING, agent, fold(caller.log, PromptFiles()))[2:])),
             user="",
             workdir=workdir,
-            env=their_env | recorder.environment(agent) | recorder.terminal_variables() | marks,
+            env=servers_env | recorder.environment(agent) | recorder.terminal_variables() | marks,
             scratch=Path(scratch),
-            timeout=own.timeout,
-            silence=own.silence,
+            timeout=agent_settings.timeout,
+            silence=agent_settings.silence,
             model=backend.model,
             servers=tuple(servers),
-            mode=mode_on(runner.name, own.permissions),
+            mode=mode_on(runner.name, agent_settings.permissions),
             is_interactive=True,
         )
-        environment = RunEnvironment(caller.instance, settings, own, runner, recorder.layers(), caller.log, caller.by)
-        with environment.around(
-            request, lambda step: note(step.text.said) if isinstance(step, RunNoted) else None, CancelToken()
-        ) as ready:
-            plain = ["/bin/sh", "-c", 'exec "$(command -v bash || echo sh)"']
-            argv, env = opens(ready, ready.scratch) if (opens := runner.command_line) else ([] if extra else plain, {})
-            return _attended(ready, [*argv, *extra], env)
+        environment = RunEnvironment(
+            caller.instance, settings, agent_settings, runner, recorder.layers(), caller.log, caller.by
+        )
+
+        def report(step: object) -> None:
+            if isinstance(step, RunNoted):
+                note(step.text.said)
+
+        with environment.around(request, report, CancelToken()) as ready:
+            if runner.command_line:
+                argv, env = runner.command_line(ready, ready.scratch)
+            else:
+                argv = [] if extra else ["/bin/sh", "-c", 'exec "$(command -v bash || echo sh)"']
+                env = {}
+            return _run_in_foreground(ready, [*argv, *extra], env)
 
 
-def _attended(request: RunRequest, argv: list[str], defaults: dict[str, str]) -> int:
+def _run_in_foreground(request: RunRequest, argv: list[str], defaults: dict[str, str]) -> int:
+    """Run a program on the operator's terminal, and return its exit code as a shell would."""
     has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
     try:
         with launched(request, argv, defaults, is_interactive=has_terminal) as launch:
-            is_apart = request.is_sandboxed and not has_terminal  # from a terminal that it could otherwise type into
+            # A new session detaches it from a terminal that it could otherwise type into.
+            is_detached = request.is_sandboxed and not has_terminal
             with subprocess.Popen(
-                launch.argv, cwd=request.workdir, env=launch.env, start_new_session=is_apart
+                launch.argv, cwd=request.workdir, env=launch.env, start_new_session=is_detached
             ) as child:
                 # Whatever ends this process must first end the CLI, and then let the sidecars be stopped.
-                signal.signal(signal.SIGINT, (lambda *_: child.terminate()) if is_apart else signal.SIG_IGN)
+                signal.signal(signal.SIGINT, (lambda *_: child.terminate()) if is_detached else signal.SIG_IGN)
                 for number in (signal.SIGTERM, signal.SIGHUP):
                     signal.signal(number, lambda *_: child.terminate())
-                return code if (code := child.wait()) >= 0 else 128 - code
+                code = child.wait()
+                return code if code >= 0 else 128 - code
     except FileNotFoundError as error:
         raise Refused(cannot_start(argv[0], error)) from None

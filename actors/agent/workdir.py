@@ -16,7 +16,8 @@ from fleetlog.events.text import Text
 
 def prepare_workdir(instance: Instance, planner: RunPlanner, work: Turn | Job) -> Workdir:
     """Find the folder, and create it if it is the agent's default one. A worktree is made later, by the run."""
-    agent, scheduler = planner.inbox.agent, planner.scheduler
+    agent = planner.inbox.agent
+    scheduler = planner.scheduler
     task = planner.task_of(work)
     step = WorkflowStep.of(instance, scheduler.board, task) if task else None
     workspace = step.workspace if step else None
@@ -40,9 +41,9 @@ def prepare_workdir(instance: Instance, planner: RunPlanner, work: Turn | Job) -
 
 def _chosen_folder(instance: Instance, planner: RunPlanner, work: Turn | Job) -> str | None:
     """Return the folder that the message, the task or the settings name. None means the agent's default."""
-    own = planner.settings_for(work)
+    agent_settings = planner.settings_for(work)
     if isinstance(work, Turn):
-        return work.message.workdir or own.workdir
+        return work.message.workdir or agent_settings.workdir
     spec = planner.scheduler.board.tasks[work.assigned.task].spec
     root = str(instance.head_root)
     is_instance = spec.project in (root, *planner.scheduler.control.earlier_roots)
@@ -51,4 +52,4 @@ def _chosen_folder(instance: Instance, planner: RunPlanner, work: Turn | Job) ->
     if spec.role and not is_instance:
         return spec.project
     # The instance's own folder holds every secret, so no agent is sent to work in it.
-    return own.workdir or (None if is_instance else spec.project)
+    return agent_settings.workdir or (None if is_instance else spec.project)

@@ -35,11 +35,13 @@ _MERGE_TRIES = 3
 
 @dataclass(frozen=True)
 class WorkflowStep:
+    """One task of a workflow, as its run sees it: its worktree, its merge and its score."""
+
     task: str
     spec: TaskSpec
     role: WorkflowRole
     workspace: Workspace
-    mainline: TargetBranch | None
+    target: TargetBranch | None
     project: ProjectConfig
     scores: bool
     handed_in: Text | None  # by an attempt that was cut off
@@ -47,16 +49,17 @@ class WorkflowStep:
 
     @classmethod
     def of(cls, instance: Instance, board: Board, task: Task) -> Self | None:
-        """None for a task that gets no worktree."""
+        """Return the step of a task, or None for a task that gets no worktree."""
         if not (role := task.spec.role) or not (workflow := board.workflows.of(task.spec)) or not workflow.begun.branch:
             return None
-        begun, cycle = workflow.begun, board.workflows.open.get(role.about or "") if role.kind == "ship" else None
+        begun = workflow.begun
+        cycle = board.workflows.open.get(role.about or "") if role.kind == "ship" else None
         return cls(
             task=task.id,
             spec=task.spec,
             role=role,
             workspace=worktree_in(instance, begun.project, workflow.branch_of(task.id), begun.base or "HEAD"),
-            mainline=(mainline_of(cycle) if cycle else None) or mainline_of(workflow),
+            target=(mainline_of(cycle) if cycle else None) or mainline_of(workflow),
             project=board.workflows.project(begun.project),
             scores=begun.farming.scores,
             handed_in=workflow.members[task.id].handed_in,
@@ -72,18 +75,19 @@ class WorkflowStep:
         return Checkout(Path(self.spec.project), self.workspace.folder, self.workspace.branch)
 
     def prepare(self) -> None:
+        """Create the worktree, or take over the one that an earlier attempt left."""
         with self.workspace.turn():
-            base = self.mainline.heads()[0] if self.mainline else self.workspace.base
+            base = self.target.heads()[0] if self.target else self.workspace.base
         replace(self.workspace, base=base).prepare({})
         self._checkout.unlock()
         if self.role.kind in ("verify", "ship") and not self.handed_in:
             self._checkout.reset(base)
 
     def ship(self, log: Log, today: date) -> RunResult:
+        """Write the changelog of a release. This takes the place of a model's run."""
         version = string(log, self.spec.notes) if self.spec.notes else None
-        return RunResult(
-            outcome="ok", reply=write_changelog(self.workspace.folder, version, today, strings(log, self.shipped))
-        )
+        reply = write_changelog(self.workspace.folder, version, today, strings(log, self.shipped))
+        return RunResult(outcome="ok", reply=reply)
 
     def deliver(
         self,
@@ -93,34 +97,42 @@ class WorkflowStep:
         report: Callable[[RunStep], None],
         cancel: CancelToken,
     ) -> WorkDelivered:
-        """`hand_in` records that the agent's part is over, and gives its reply."""
+        """Commit the agent's work, and then merge it, score it or read its plan, as the step's role asks.
 
-        def checked(name: Check) -> CheckFinished | None:
+        `hand_in` records that the agent's part is over, and returns its reply.
+        """
+
+        def run_and_report(name: Check) -> CheckFinished | None:
             if found := check(name, getattr(self.project, name), Path(self.spec.project), log, request, cancel):
                 report(found)
                 self._checkout.reset()
             return found
 
-        nothing, title = WorkDelivered(run=request.run), brief(string(log, self.spec.title), 200).replace("\0", "")
+        delivered = WorkDelivered(run=request.run)
+        title = brief(string(log, self.spec.title), 200).replace("\0", "")
         try:
             if self.keeps_work:
                 self._commit(f"{title}\n\nTask: {self.task}")
             reply = hand_in()
             if self.role.kind == "plan":
-                return replace(nothing, planned=tuple(items_in_answer(reply, ())))
+                return replace(delivered, planned=tuple(items_in_answer(reply, ())))
             if self.role.kind == "try":
-                return replace(nothing, score=self._score(checked))
+                return replace(delivered, score=self._score(run_and_report))
             if not self.keeps_work:
-                return nothing
-            with self._merging(cancel):
-                return self._merge(nothing, f"Merge {self.role.tree or self.task}: {title}", checked)
+                return delivered
+            with self._merge_lock(cancel):
+                return self._merge(delivered, f"Merge {self.role.tree or self.task}: {title}", run_and_report)
         except Refused as refusal:
             if cancel.reason:
                 raise
-            return replace(nothing, problem=Text.of(str(refusal)))
+            return replace(delivered, problem=Text.of(str(refusal)))
 
     def _commit(self, message: str) -> None:
-        """Once work is handed in, whatever else lies in the worktree was left by a merge or by the tests."""
+        """Commit what the agent left.
+
+        If the work was handed in before, reset instead: whatever else lies in the worktree then came from a merge or
+        from the tests.
+        """
         checkout = self._checkout
         if self.handed_in:
             checkout.reset()
@@ -128,49 +140,61 @@ class WorkflowStep:
             checkout.commit_all(message)
             checkout.reset()
 
-    def _score(self, checked: Callable[[Check], CheckFinished | None]) -> FarmScore:
-        if not (score := self._checkout.measure(self.workspace.base)).files or not self.scores:
+    def _score(self, run_and_report: Callable[[Check], CheckFinished | None]) -> FarmScore:
+        score = self._checkout.measure(self.workspace.base)
+        if not score.files or not self.scores:
             return score
-        tests, lint = checked("test"), checked("lint")
+        tests, lint = run_and_report("test"), run_and_report("lint")
         return replace(score, tests=tests.passed if tests else None, lint=lint.passed if lint else None)
 
     def _merge(
-        self, found: WorkDelivered, message: str, checked: Callable[[Check], CheckFinished | None]
+        self, delivered: WorkDelivered, message: str, run_and_report: Callable[[Check], CheckFinished | None]
     ) -> WorkDelivered:
-        """The tests run on the very commit that the branch then gets."""
-        assert self.mainline
+        """Merge the work into the target branch. The tests run on the very commit that the branch then gets."""
+        assert self.target
         checkout = self._checkout
         for _ in range(_MERGE_TRIES):
-            heads, base = self.mainline.heads(), self.mainline.abandoned_base(checkout.head)
+            heads = self.target.heads()
+            base = self.target.abandoned_base(checkout.head)
             if not checkout.commits_beyond(*heads, *filter(None, [base])):
-                return found
-            if conflicts := self._take_in(heads, base, message):
-                return replace(found, conflicts=tuple(conflicts))
-            commit, tests = checkout.head, checked("test") if self.role.kind == "build" else None
+                return delivered
+            if conflicts := self._merge_target_in(heads, base, message):
+                return replace(delivered, conflicts=tuple(conflicts))
+            commit = checkout.head
+            tests = run_and_report("test") if self.role.kind == "build" else None
             if tests and not tests.passed:
                 checkout.reset(commit)
                 raise Refused(
                     f"The tests failed, so the work is not merged. `{tests.command.said}` said:\n{tests.output.said}"
                 )
-            if self.mainline.heads() == heads:  # else the operator committed meanwhile
+            if self.target.heads() == heads:  # else the operator committed meanwhile
                 break
         with self.workspace.turn():
-            branch = self.mainline.advance(commit)
-        where = {"before": heads[0], "commit": commit, "branch": branch}
-        return replace(
-            found, merged=WorkMerged(workflow=self.role.workflow, task=self.task, tested=bool(tests), **where)
+            branch = self.target.advance(commit)
+        merged = WorkMerged(
+            workflow=self.role.workflow,
+            task=self.task,
+            tested=bool(tests),
+            before=heads[0],
+            commit=commit,
+            branch=branch,
         )
+        return replace(delivered, merged=merged)
 
-    def _take_in(self, heads: list[str], abandoned: str | None, message: str) -> list[str]:
-        """Returns the conflicts. A plain merge would bring back the commits that the operator has abandoned."""
+    def _merge_target_in(self, heads: list[str], abandoned: str | None, message: str) -> list[str]:
+        """Bring the target's commits into the worktree, and return the conflicts.
+
+        Work on an `abandoned` base is transplanted, since a plain merge would bring back commits that the operator has
+        dropped.
+        """
         conflicts = self._checkout.transplant(abandoned, heads[0], message) if abandoned else []
-        for head in heads:
-            conflicts = conflicts or self._checkout.merge(head, message)
+        for commit in heads:
+            conflicts = conflicts or self._checkout.merge(commit, message)
         return conflicts
 
     @contextmanager
-    def _merging(self, cancel: CancelToken) -> Iterator[None]:
-        """One at a time in a project, in a wait that can be stopped."""
+    def _merge_lock(self, cancel: CancelToken) -> Iterator[None]:
+        """Hold the project's merge lock. A run that is cancelled stops waiting for it."""
         file = self.workspace.folder.with_name(f".merge-{Path(self.spec.project).stat().st_ino}")
         with file.open("ab") as lock:
             while not try_lock(lock):
@@ -180,7 +204,7 @@ class WorkflowStep:
             yield
 
     def clear_up(self, result: RunResult, delivered: WorkDelivered | None, *, is_wanted: bool) -> None:
-        """A worktree stays only while its task may go on in it, and a branch only while it has work of its own."""
+        """Remove the worktree unless its task may go on in it, and the branch unless it has work of its own."""
         is_delivered = delivered is not None and not (delivered.problem or delivered.conflicts)
         if not self.keeps_work or (is_delivered and self.role.kind != "try"):
             self.workspace.discard()

@@ -18,12 +18,13 @@ from fleetlog.actors.instance.mcp_servers import TOKEN_HEADER
 from fleetlog.events.errors import Refused
 from fleetlog.events.release import RELEASE
 
-_AT_ONCE = 4
+_MOST_CALLS_AT_ONCE = 4
 _LAST_CHARACTERS = 40_000
 
 
 def serve(verbs: Mapping[str, BrokerVerb], workers: VerbRunner, port: int, token: str) -> None:
-    threads = CapacityLimiter(_AT_ONCE)
+    """Serve each verb as an MCP tool on a loopback port, to callers that have the token."""
+    threads = CapacityLimiter(_MOST_CALLS_AT_ONCE)
 
     async def list_tools(_context: object, _params: object) -> types.ListToolsResult:
         tools = [
@@ -50,8 +51,9 @@ def serve(verbs: Mapping[str, BrokerVerb], workers: VerbRunner, port: int, token
     inner = server.streamable_http_app(json_response=True, stateless_http=True)
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        shown = Request(scope).headers.get(TOKEN_HEADER, "") if scope["type"] == "http" else token
-        is_known = hmac.compare_digest(shown.encode(), token.encode())
-        await (inner if is_known else PlainTextResponse("This broker serves another run.", 403))(scope, receive, send)
+        presented = Request(scope).headers.get(TOKEN_HEADER, "") if scope["type"] == "http" else token
+        is_known = hmac.compare_digest(presented.encode(), token.encode())
+        app = inner if is_known else PlainTextResponse("This broker serves another run.", 403)
+        await app(scope, receive, send)
 
     uvicorn.run(guarded, host="127.0.0.1", port=port, log_level="warning", ws="none")

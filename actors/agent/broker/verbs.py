@@ -13,15 +13,20 @@ from fleetlog.actors.instance.secrets import VARIABLE
 from fleetlog.events.errors import Refused
 
 _NAME = re.compile(r"[A-Za-z][\w-]{0,39}", re.ASCII)
-_YES, _NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
+_YES = ("true", "yes", "on", "1")
+_NO = ("false", "no", "off", "0")
 
 
 class ParameterEffect(Struct, frozen=True, forbid_unknown_fields=True):
+    """The arguments and the variables that parameters add to a verb's command."""
+
     append_command: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
 
 
 class VerbParameter(Struct, frozen=True, forbid_unknown_fields=True):
+    """One parameter of a verb: a boolean, or a choice among fixed values."""
+
     name: str = ""
     type: Literal["boolean", "enum"] | None = None
     description: str = ""
@@ -37,7 +42,8 @@ class VerbParameter(Struct, frozen=True, forbid_unknown_fields=True):
         return self.values if self.type == "enum" else (True, False)
 
     @property
-    def usual(self) -> object:
+    def default_value(self) -> object:
+        """The value that applies when a caller gives none."""
         return self.default if self.type == "enum" else (self.default or "").lower() in _YES
 
     def faults(self) -> Iterator[Fault]:
@@ -58,6 +64,8 @@ class VerbParameter(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class BrokerVerb(ContainerSpec, frozen=True, kw_only=True):
+    """One command that the broker offers to an agent."""
+
     name: str = ""
     workdir: str | None = None
     timeout_seconds: Annotated[int, Meta(ge=1, le=3600)] = 280
@@ -65,6 +73,7 @@ class BrokerVerb(ContainerSpec, frozen=True, kw_only=True):
 
     @property
     def schema(self) -> dict[str, Any]:
+        """The JSON schema of its MCP tool's arguments."""
         kinds = {"boolean": {"type": "boolean"}}
         properties = {
             p.name: {"description": p.description, **kinds.get(p.type or "", {"type": "string", "enum": p.values})}
@@ -74,24 +83,35 @@ class BrokerVerb(ContainerSpec, frozen=True, kw_only=True):
         return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
 
     def effect(self, given: Mapping[str, object]) -> ParameterEffect:
-        """Nothing that a caller sends becomes part of it: a value only picks among what the file says."""
+        """Return what a call's arguments add to the command.
+
+        Nothing that a caller sends becomes part of it: a value only picks among what the file says.
+        """
         if unknown := given.keys() - {each.name for each in self.params}:
             raise Refused(f"{self.name} has no parameter {min(unknown)[:40]!r}.")
-        words, env = list[str](), dict(self.env)
+        words: list[str] = []
+        env = dict(self.env)
         for each in self.params:
-            if (value := given.get(each.name, each.usual)) is None and not each.required:
+            value = given.get(each.name, each.default_value)
+            if value is None and not each.required:
                 continue
             is_a_choice = isinstance(value, str | bool) and value in each.choices
             if not is_a_choice or (each.required and each.name not in given):
                 raise Refused(f"{each.name} must be one of: {', '.join(each.values or ('true', 'false'))}.")
             if value is True:
-                words, env = [*words, *each.when_true.append_command], env | each.when_true.env
+                words += each.when_true.append_command
+                env |= each.when_true.env
             elif isinstance(value, str):
-                words, env = words + [value] * each.append_value, env | ({each.env_var: value} if each.env_var else {})
+                if each.append_value:
+                    words.append(value)
+                if each.env_var:
+                    env[each.env_var] = value
         return ParameterEffect(tuple(words), env)
 
 
 class BrokerConfig(Struct, frozen=True):
+    """The broker's file: its verbs, and the images that they may use."""
+
     allowed_images: tuple[str, ...] = ()
     commands: tuple[BrokerVerb, ...] = ()
 
@@ -119,9 +139,8 @@ class BrokerConfig(Struct, frozen=True):
 
 
 def read_verbs(file: Path) -> dict[str, BrokerVerb]:
+    """Read and check a broker's file, and return its verbs by name."""
     if not file.is_file():
         raise Refused(f"There is no file {file}. Give the broker's configuration.")
-    return {
-        verb.name: verb
-        for verb in checked(file, mapping_in(file, as_text=True), BrokerConfig, BrokerConfig.faults).commands
-    }
+    config = checked(file, mapping_in(file, as_text=True), BrokerConfig, BrokerConfig.faults)
+    return {verb.name: verb for verb in config.commands}

@@ -1,4 +1,4 @@
-"""One call of a verb: a container or, for a verb with no image, bubblewrap with no network. Neither has a shell."""
+"""Runs one call of a verb, with no shell: in a container or, with no image, under bubblewrap with no network."""
 
 import os
 from dataclasses import dataclass
@@ -24,11 +24,14 @@ from fleetlog.events.errors import Refused
 
 @dataclass(frozen=True)
 class VerbRunner:
+    """The launcher of the broker's workers, on one workspace."""
+
     instance: Instance
     engine: ContainerEngine
     workspace: Path
 
     def run(self, verb: BrokerVerb, effect: ParameterEffect) -> tuple[str, ProcessExit]:
+        """Run a verb in a new worker, and return its output and how it ended."""
         notes = list[str]()
         with (
             TemporaryDirectory() as scratch,
@@ -40,17 +43,17 @@ class VerbRunner:
     def _run(self, verb: BrokerVerb, effect: ParameterEffect, mounts: Mounts, scratch: Path) -> tuple[str, ProcessExit]:
         # The broker's own label lets whoever ends it end its workers too.
         labels = {"sidecar": os.environ.get(SIDECAR_MARK, "none"), "worker": uuid4().hex}
-        marks, limit = {"FLEETLOG_WORKER": labels["worker"]}, timedelta(seconds=verb.timeout_seconds)
+        marks = {"FLEETLOG_WORKER": labels["worker"]}
+        limit = timedelta(seconds=verb.timeout_seconds)
         if verb.image:
             options = [*container_options(verb, effect.env), *self.engine.as_this_user()]
             options += [f"--workdir={verb.workdir}"] if verb.workdir else []
             command = [*verb.command_line(*self.engine.start_of(verb.image, pulls=True)), *effect.append_command]
-            argv, env = (
-                [*self.engine.run(labels, mounts, *options), *instead(verb.image, command)],
-                dict(os.environ),
-            )
+            argv = [*self.engine.run(labels, mounts, *options), *instead(verb.image, command)]
+            env = dict(os.environ)
         elif bubblewrap():
-            command, path = [*verb.command_line([], []), *effect.append_command], os.environ.get("PATH", os.defpath)
+            command = [*verb.command_line([], []), *effect.append_command]
+            path = os.environ.get("PATH", os.defpath)
             tools = self._tools(path, command[0], scratch)
             argv = walled(command, Path(verb.workdir or "/"), tools | mounts, network=False)
             env = {"PATH": path, "HOME": "/tmp", **effect.env}
@@ -65,11 +68,11 @@ class VerbRunner:
                 self.engine.remove(labels)
 
     def _tools(self, path: str, program: str, scratch: Path) -> Mounts:
-        """The system's programs and the operator's, read-only."""
+        """Return read-only mounts of the system's programs and the operator's."""
         closed = (self.instance.root, Path.home().resolve())
-        view = HomeView(
-            HomeLayout(Path.home(), {"PATH": path}), PathPolicy((self.workspace.resolve(),), closed), closed[:1]
-        )
-        (tools := ToolFinder(view)).add_installed()
+        path_policy = PathPolicy((self.workspace.resolve(),), closed)
+        view = HomeView(HomeLayout(Path.home(), {"PATH": path}), path_policy, forbidden=(self.instance.root,))
+        tools = ToolFinder(view)
+        tools.add_installed()
         tools.add_command(program)
         return mounts_of(PathPolicy((), closed, system_files()), scratch) | view.mounts(scratch)

@@ -34,12 +34,16 @@ class OperatorFiles:
     is_trusted: bool  # False where the home is one that the agent writes
 
     def texts(self, files: Iterable[Path]) -> Iterator[tuple[Path, str]]:
-        for file in files if self.is_trusted else ():
+        """Yield each of the files that exists and that the agent cannot write or redirect, with its text."""
+        if not self.is_trusted:
+            return
+        for file in files:
             with suppress(OSError, RuntimeError):
                 if file.is_file() and not self.path_policy.steers(file) and not self.path_policy.holds(file.resolve()):
                     yield file, file.read_text("utf-8-sig", errors="replace")
 
     def settings_of(self, cli: CliSettingsSpec) -> Iterator[Table]:
+        """Yield a CLI's parsed settings, from each of its files and from its variable."""
         for file, text in self.texts(each.path(self.env) for each in cli.files):
             with suppress(ValueError, RecursionError):  # the CLI says what is wrong with it
                 yield tomllib.loads(text) if file.suffix == ".toml" else _jsonc(text)
@@ -48,6 +52,7 @@ class OperatorFiles:
 
 
 def model_urls(cli: CliSettingsSpec, files: OperatorFiles, layered: Table) -> Iterator[str]:
+    """Yield the URLs of model servers."""
     for key, value in _entries(cli, files, layered):
         if _MODEL.search(key):
             yield value
@@ -56,15 +61,15 @@ def model_urls(cli: CliSettingsSpec, files: OperatorFiles, layered: Table) -> It
 
 
 def other_urls(cli: CliSettingsSpec, files: OperatorFiles, layered: Table) -> Iterator[str]:
-    """The URLs of proxies, MCP servers and package registries."""
+    """Yield the URLs of proxies, MCP servers and package registries."""
     for key, value in _entries(cli, files, layered):
         if _PROXY.search(key):
             yield value if "://" in value else f"http://{value}"
         elif _SERVER.search(key) or _REGISTRY.search(key):
             yield from _URL.findall(value)
     # mise's settings are left out, since they hold the variables of projects, a database's address among them.
-    places = HomeLayout(Path(files.env.get("HOME", "/")), files.env)
-    for _, text in files.texts(file for file, _, _ in settings_files(places) if "mise" not in file.parts[-3:]):
+    layout = HomeLayout(Path(files.env.get("HOME", "/")), files.env)
+    for _, text in files.texts(file for file, _, _ in settings_files(layout) if "mise" not in file.parts[-3:]):
         yield from _URL.findall(_COMMENT_LINE.sub("", text))
 
 
@@ -74,7 +79,7 @@ def _entries(cli: CliSettingsSpec, files: OperatorFiles, layered: Table) -> Iter
 
 
 def _strings(value: object, path: str = "") -> Iterator[tuple[str, str]]:
-    """Each string in nested tables, with the dotted path of its key."""
+    """Yield each string in nested tables, with the dotted path of its key."""
     if isinstance(value, str) and value:
         yield path, value
     elif isinstance(value, dict):
@@ -87,7 +92,7 @@ def _jsonc(text: str) -> Table:
     try:
         found = json.loads(text)
     except ValueError:
-        import json5  # which is far slower, and .claude.json can have megabytes
+        import json5  # only as a fallback: it is far slower, and .claude.json can have megabytes
 
         found = json5.loads(text) if len(text) < _MOST_JSONC_CHARACTERS else {}
     return found if isinstance(found, dict) else {}

@@ -31,7 +31,7 @@ _GRANTED_FILES = (*filter(None, (each.settings.file_variable for each in RUNNERS
 
 @dataclass(frozen=True)
 class SandboxHome:
-    """A folder that ends with the run, at the path of the operator's home, with tools, settings and caches in it."""
+    """The home of one sandboxed run: a temporary folder at the path of the operator's, with tools and caches in it."""
 
     instance: Instance
     own: AgentSettings
@@ -47,13 +47,15 @@ class SandboxHome:
     def of(cls, instance: Instance, own: AgentSettings, runner: RunnerSpec, request: RunRequest, scratch: Path) -> Self:
         commands = [request.command, *(server.command for server in request.servers)]
         skills = [skill.file.parent for skill in request.assets.catalogue.skills.values()]
-        return cls(
-            instance, own, runner, request.env, request.workdir, request.path_policy(), commands, skills, scratch
-        )
+        path_policy = request.path_policy()
+        return cls(instance, own, runner, request.env, request.workdir, path_policy, commands, skills, scratch)
 
     @cached_property
     def places(self) -> HomeLayout:
-        """The operator's. An agent with a `login_dir` has another HOME, and still uses the operator's tools."""
+        """The layout of the operator's home.
+
+        An agent with a `login_dir` has another HOME, and still uses the operator's tools.
+        """
         home = Path.home() if self.own.login_dir else Path(self.env.get("HOME") or Path.home())
         return HomeLayout(home, self.env)
 
@@ -80,7 +82,9 @@ class SandboxHome:
 
     @cached_property
     def view(self) -> HomeView:
-        own, workdir = self.own, self.workdir.resolve()
+        """What the sandbox shows of the operator's tools and settings."""
+        own = self.own
+        workdir = self.workdir.resolve()
         granted = tuple(located(self.instance.root, each) for each in own.read_dirs)
         path_policy = PathPolicy(self.path_policy.open, (*self.path_policy.closed, *self.hidden), granted)
         view = HomeView(self.places, path_policy, forbidden=self.path_policy.closed)
@@ -108,12 +112,15 @@ class SandboxHome:
         return view
 
     def notes(self) -> list[str]:
-        """What the run lacks for a fault in the operator's files. A dangling link is as useless outside."""
+        """Say what the run lacks because of a fault in the operator's files.
+
+        Dangling links are not reported, since they are as useless outside the sandbox.
+        """
         problems = (pair for pair in self.view.problems.items() if os.path.exists(pair[0]))  # noqa: PTH110
         return [f"{path} {problem}, so the sandbox leaves it out." for path, problem in problems]
 
     def variables(self) -> dict[str, str]:
-        """Over the run's own. An empty value takes a variable away."""
+        """Return the variables that the home sets over the run's own. An empty value unsets a variable."""
         if self.is_the_operators and not self.own.login_dir:
             return {}
         found = dict.fromkeys((*WRITTEN_FOLDERS.values(), "ZDOTDIR"), "")
@@ -122,13 +129,16 @@ class SandboxHome:
         if not self._is_granted("GIT_CONFIG_GLOBAL"):
             has_its_own = not self.own.login_dir or (self.folder / ".gitconfig").exists()
             found["GIT_CONFIG_GLOBAL"] = "" if has_its_own else str(self.places.home.resolve() / ".gitconfig")
-        for usual, variable in INSTALL_FOLDERS.items() if self.own.login_dir else ():
-            if (actual := self.places.actual(usual)).is_dir():
-                found[variable] = str(actual)
+        if self.own.login_dir:
+            for usual, variable in INSTALL_FOLDERS.items():
+                if (actual := self.places.actual(usual)).is_dir():
+                    found[variable] = str(actual)
         return found
 
     def mounts(self) -> Mounts:
-        home, skeleton = self.places.home.resolve(), self.scratch / "home"
+        """Create the home on the host, and return its mounts."""
+        home = self.places.home.resolve()
+        skeleton = self.scratch / "home"
         mounts = self.view.mounts(self.scratch)
         if self.own.login_dir:
             mounts[self.folder] = Mount(self.folder, writes=True)
@@ -138,7 +148,8 @@ class SandboxHome:
                 (skeleton / name).write_text(text, "utf-8")
             # These are made once, on the host, since the folder outlasts each program of the run.
             for at in [at for at, mount in mounts.items() if mount.is_link and at.is_relative_to(home)]:
-                (link := skeleton / at.relative_to(home)).parent.mkdir(parents=True, exist_ok=True)
+                link = skeleton / at.relative_to(home)
+                link.parent.mkdir(parents=True, exist_ok=True)
                 with suppress(FileExistsError):
                     link.symlink_to(mounts[at].source)
                 del mounts[at]
@@ -147,10 +158,9 @@ class SandboxHome:
             pnpm_store = Path(os.path.realpath(self.view.pnpm_store))
             caches = cache_mounts(self.places, self.instance.caches(self._agent), pnpm_store)
             mounts |= {at: mount for at, mount in caches.items() if not self._is_opened(at)}
-        own_folders = {at: mount.source for at, mount in mounts.items() if mount.writes and at != self.folder}
-        _make_mount_points(
-            own_folders, mounts | {at: Mount(at) for at in (*self.path_policy.open, *self.path_policy.readable)}
-        )
+        writable_folders = {at: mount.source for at, mount in mounts.items() if mount.writes and at != self.folder}
+        policy_mounts = {at: Mount(at) for at in (*self.path_policy.open, *self.path_policy.readable)}
+        _make_mount_points(writable_folders, mounts | policy_mounts)
         granted = (Path(self.env[name]) for name in _GRANTED_FILES if self._is_granted(name))
         return mounts | {file: Mount(file) for file in granted if file.is_file() and not self.path_policy.steers(file)}
 
@@ -171,12 +181,18 @@ class SandboxHome:
         return self.path_policy.holds(path) or any(path.is_relative_to(each) for each in given if home in each.parents)
 
     def _is_granted(self, variable: str) -> bool:
-        is_inherited = variable == "GIT_CONFIG_GLOBAL" and not (self.own.git_config or variable in self.own.env)
+        """Whether the run has a variable on purpose, and not merely by inheriting it."""
+        is_configured = self.own.git_config or variable in self.own.env
+        is_inherited = variable == "GIT_CONFIG_GLOBAL" and not is_configured
         return variable in self.env and not is_inherited
 
     def _login_dir(self) -> Path:
-        """It is mounted whole, so nothing in it can be hidden."""
-        real = (home := Path(self.env["HOME"])).resolve()
+        """Return the real path of the agent's `login_dir`.
+
+        It is mounted whole, so one that holds a folder to hide is refused.
+        """
+        home = Path(self.env["HOME"])
+        real = home.resolve()
         if held := next((each for each in (*self.hidden, *self.path_policy.closed) if each.is_relative_to(real)), None):
             raise Refused(f"Its login_dir holds {held}, which the sandbox is to hide. Give it a folder of its own.")
         if self.path_policy.steers(home) and not self.path_policy.holds(real):
@@ -196,7 +212,12 @@ def _make_mount_points(folders: Mapping[Path, Path], mounts: Mounts) -> None:
         place = folders[above]
         for name in at.relative_to(above).parts:
             place.mkdir(exist_ok=True)
-            if (place := place / name).is_symlink():
+            place = place / name
+            if place.is_symlink():
                 place.unlink()
-        if not place.exists():
-            place.mkdir() if mount.source.is_dir() else place.touch()
+        if place.exists():
+            continue
+        if mount.source.is_dir():
+            place.mkdir()
+        else:
+            place.touch()

@@ -24,10 +24,10 @@ _PROXY_VARIABLE = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class NetworkPolicy:
-    """What decides which addresses a run may reach."""
+    """The settings, variables and servers that decide which addresses a run may reach."""
 
     settings: Settings
-    own: AgentSettings
+    agent_settings: AgentSettings
     runner: RunnerSpec
     env: Mapping[str, str]
     servers: Sequence[McpServerConfig]
@@ -36,52 +36,58 @@ class NetworkPolicy:
     sidecars: Sequence[RunningSidecar] = ()
 
     def grants(self) -> NetworkGrants:
-        own, env = self.own, self.env
-        files = OperatorFiles(env, self.path_policy, is_trusted=not own.login_dir)
+        """Collect the addresses that the run may connect to."""
+        agent_settings = self.agent_settings
+        env = self.env
+        files = OperatorFiles(env, self.path_policy, is_trusted=not agent_settings.login_dir)
         urls = list[str]()
         calls_from_inside = not self.runner.traits.calls_model
         if calls_from_inside:
             urls += [env.get("FLEETLOG_MCP_URL", ""), *model_urls(self.runner.settings, files, self.layered)]
-        if own.network:
+        if agent_settings.network:
             urls += other_urls(self.runner.settings, files, self.layered)
             urls += [server.url for server in self.servers if server.url and calls_from_inside]
             urls += self._github_urls()
         else:
             urls += self.runner.model_hosts
-        sidecars = self._of_sidecars()
-        addresses = {*_addresses_among(urls), *map(address_of, own.allow_hosts), *sidecars.addresses}
+        sidecars = self._sidecar_grants()
+        addresses = {*_addresses_among(urls), *map(address_of, agent_settings.allow_hosts), *sidecars.addresses}
         proxy_env = {name: value for name, value in env.items() if _PROXY_VARIABLE.fullmatch(name)}
-        return NetworkGrants(own.network, frozenset(addresses), sidecars.aliases, proxy_env)
+        return NetworkGrants(agent_settings.network, frozenset(addresses), sidecars.aliases, proxy_env)
 
     @contextmanager
     def networks(self, given: Path) -> Iterator[dict[bool, SandboxNetwork]]:
-        """The run's networks, by whether each is open. The built-in loop's contained commands use the closed one."""
-        folder = given if self.own.sandbox == "container" else None
-        with SandboxNetwork(self.grants(), folder) as usual, SandboxNetwork(self._of_sidecars(), folder) as contained:
-            yield {False: contained} | {self.own.network: usual}
+        """Yield the run's networks, by whether each is open.
 
-    def _of_sidecars(self) -> NetworkGrants:
+        The built-in loop's contained commands use the closed one.
+        """
+        folder = given if self.agent_settings.sandbox == "container" else None
+        with SandboxNetwork(self.grants(), folder) as main, SandboxNetwork(self._sidecar_grants(), folder) as contained:
+            yield {False: contained} | {self.agent_settings.network: main}
+
+    def _sidecar_grants(self) -> NetworkGrants:
         starts = [each.start for each in self.sidecars]
         addresses = frozenset((start.host, start.port) for start in starts if start.host and start.port)
         return NetworkGrants(False, addresses, tuple(name for each in self.sidecars for name in each.sidecar.hosts))
 
     def _github_urls(self) -> list[str]:
-        has_identity = self.own.github.app or "GH_TOKEN" in self.env
+        has_identity = self.agent_settings.github.app or "GH_TOKEN" in self.env
         return [self.settings.github.api_url, web_url(self.settings)] if has_identity else []
 
 
 def address_of(typed: str) -> Address:
-    """The address in a URL, or of a host with or without its port."""
+    """Return the address in a URL, or of a host with or without its port."""
     with suppress(ValueError):
         url = urlsplit(typed if "://" in typed else f"https://{typed}")
-        usual_port = 1080 if url.scheme.startswith("socks") else 80 if url.scheme in ("http", "ws") else 443
+        web_port = 80 if url.scheme in ("http", "ws") else 443
+        default_port = 1080 if url.scheme.startswith("socks") else web_port
         if url.hostname:
-            return url.hostname, url.port or usual_port
+            return url.hostname, url.port or default_port
     raise Refused("An entry of allow_hosts, or a server's URL, is no address. Write it as HOST:PORT, or [::1]:PORT.")
 
 
 def _addresses_among(urls: Iterable[str]) -> Iterator[Address]:
-    """Pass over what is no URL. The program that is given it says so in its own words."""
+    """Yield the address of each URL, passing over what is none. The program that is given that reports it."""
     for url in urls:
         with suppress(Refused):
             yield address_of(url)

@@ -18,37 +18,39 @@ from fleetlog.actors.instance.process_registry import supervisor
 from fleetlog.actors.instance.workloads import reach_in
 from fleetlog.actors.operations.open_instance import OpenInstance
 
-_OF_DEVELOPERS_SERVERS = range(3000, 30000)  # lower ports are the system's, and higher ones are given out at random
+_DEV_SERVER_PORTS = range(3000, 30000)  # lower ports are the system's, and higher ones are given out at random
 
 
 def describe_network(fleet: OpenInstance, agent: str) -> str:
     """Set the agent's network up as a run would, and say what it reaches."""
-    own, recorder = fleet.settings.agents[agent], fleet.recorder
-    if own.sandbox == "none":
+    agent_settings = fleet.settings.agents[agent]
+    recorder = fleet.recorder
+    if agent_settings.sandbox == "none":
         return "It has no sandbox, so it reaches all that you do."
-    runner = RUNNERS[own.runner]
+    runner = RUNNERS[agent_settings.runner]
     grants = NetworkPolicy(
         fleet.settings,
-        own,
+        agent_settings,
         runner,
         recorder.revealed_environment(agent),
         recorder.mcp_servers(agent)[0],
         runner_settings(recorder.layers(), runner.settings.layer_file),
-        reach_in(fleet.instance, fleet.instance.workdir(agent, own.workdir)),
+        reach_in(fleet.instance, fleet.instance.workdir(agent, agent_settings.workdir)),
     ).grants()
-    told = _way_out(grants, is_container=own.sandbox == "container")
+    summary = _describe_route(grants, is_container=agent_settings.sandbox == "container")
     if not (closed := _closed_ports(fleet.instance, grants)):
-        return told
+        return summary
     listed = ", ".join(f"{spelled(each)} ({name})" if name else spelled(each) for each, name in closed.items())
-    example = spelled(min(closed, key=lambda each: each[1] not in _OF_DEVELOPERS_SERVERS))
-    value = shlex.quote(json.dumps([*own.allow_hosts, example]))
+    example = spelled(min(closed, key=lambda each: each[1] not in _DEV_SERVER_PORTS))
+    value = shlex.quote(json.dumps([*agent_settings.allow_hosts, example]))
     return (
-        f"{told} These local ports are in use and closed to it: {listed}."
+        f"{summary} These local ports are in use and closed to it: {listed}."
         f" To grant {example}, run `fleetlog config set agents.{agent}.allow_hosts {value}`."
     )
 
 
-def _way_out(grants: NetworkGrants, *, is_container: bool) -> str:
+def _describe_route(grants: NetworkGrants, *, is_container: bool) -> str:
+    """Say how the sandbox reaches the outside, if it does."""
     if not grants.is_open:
         return "It is off, but for its model, the fleet's tools, its sidecars and allow_hosts."
     if is_container:
@@ -61,16 +63,17 @@ def _way_out(grants: NetworkGrants, *, is_container: bool) -> str:
 
 
 def _closed_ports(instance: Instance, grants: NetworkGrants) -> dict[Address, str | None]:
-    """The TCP ports that answer on loopback and are not granted, each with its program where that can be known."""
+    """Return the TCP ports that listen on loopback and are not granted, each with its program where that is known."""
     ips = resolve_promptly({host for host, _ in grants.addresses})
     granted = {(ip, port) for host, port in grants.addresses for ip in ips[host]} | {(ip, 53) for ip in name_servers()}
-    of_the_fleet, found = _fleet_pids(instance), dict[Address, str | None]()
+    fleet_pids = _fleet_pids(instance)
+    found: dict[Address, str | None] = {}
     for each in sorted(psutil.net_connections("tcp"), key=lambda each: each.laddr[1:]):
-        if each.status != psutil.CONN_LISTEN or not each.laddr or each.pid in of_the_fleet:
+        if each.status != psutil.CONN_LISTEN or not each.laddr or each.pid in fleet_pids:
             continue
         host, port = str(ip_of(each.laddr.ip)), each.laddr.port
         host = "localhost" if host in ("0.0.0.0", "::", "127.0.0.1", "::1") else host
-        if (places := loopback_ips(host)) and not any((ip, port) in granted for ip in places):
+        if (loopbacks := loopback_ips(host)) and not any((ip, port) in granted for ip in loopbacks):
             name = None
             with suppress(psutil.Error):
                 name = psutil.Process(each.pid).name() if each.pid else None
@@ -79,7 +82,7 @@ def _closed_ports(instance: Instance, grants: NetworkGrants) -> dict[Address, st
 
 
 def _fleet_pids(instance: Instance) -> set[int]:
-    """The processes of any fleet, with Ray's and the sidecars."""
+    """Return the processes of any fleet, with Ray's and the sidecars."""
     pids = set[int]()
     with suppress(psutil.Error):
         if top := supervisor(instance):

@@ -1,4 +1,4 @@
-"""All that stands around a runner, for a run, a fork and a shell alike: secrets, assets, sidecars and the sandbox."""
+"""Sets up what a runner needs, for a run, a fork and a shell alike: secrets, assets, sidecars and the sandbox."""
 
 import os
 import re
@@ -39,9 +39,11 @@ from fleetlog.events.text import Text
 
 @dataclass(frozen=True)
 class RunEnvironment:
+    """The builder of one run's secrets, assets, sidecars and sandbox, from its agent's settings."""
+
     instance: Instance
     settings: Settings
-    own: AgentSettings
+    agent_settings: AgentSettings
     runner: RunnerSpec
     layers: Sequence[AssetLayer]  # the operator's
     log: Log
@@ -52,53 +54,55 @@ class RunEnvironment:
     def around(
         self, request: RunRequest, report: Callable[[RunStep], None], cancel: CancelToken
     ) -> Iterator[RunRequest]:
-        """Raises Refused for whatever was asked for and cannot be had. Nothing falls back."""
+        """Set everything up, yield the completed request, and take it all down after the block.
+
+        Raises Refused for whatever was asked for and cannot be had. Nothing falls back.
+        """
         if not request.workdir.is_dir():
-            yield request  # the runner says so
+            yield request  # the runner reports the missing folder
             return
 
-        def tell(note: str) -> None:
+        def report_note(note: str) -> None:
             report(RunNoted(run=request.run, text=Text.of(note)))
 
-        _prepare_accounts(self.own, request.env)
-        own, layers = self.own, with_workspace(self.layers, request.workdir) if self.layers else []
-        sidecars, problems = survey(layers, own.sidecars)
+        _prepare_accounts(self.agent_settings, request.env)
+        agent_settings = self.agent_settings
+        layers = with_workspace(self.layers, request.workdir) if self.layers else []
+        sidecars, problems = survey(layers, agent_settings.sidecars)
         if problems:
             raise Refused(" ".join(problems))
-        assets = RunAssets(found := catalogue(layers), runner_settings(layers, self.runner.settings.layer_file))
+        found = catalogue(layers)
+        assets = RunAssets(found, runner_settings(layers, self.runner.settings.layer_file))
         for note in (*found.problems, *unenforced(found, self.runner.name, self.runner.can_deny_tool)):
-            tell(note)
-        request = replace(
-            self._with_secrets(request), assets=assets, path_policy=partial(self._path_policy, request, assets)
-        )
+            report_note(note)
+        path_policy = partial(self._path_policy, request, assets)
+        request = replace(self._with_secrets(request), assets=assets, path_policy=path_policy)
         with ExitStack() as stack:
             contains_commands = self.runner.sandboxes_commands and request.mode != "bypass"
-            has_sandbox = own.sandbox != "none" or (contains_commands and bubblewrap())
+            has_sandbox = agent_settings.sandbox != "none" or (contains_commands and bubblewrap())
             if has_sandbox or sidecars or found.skills:
                 folder = Path(stack.enter_context(TemporaryDirectory(dir=request.scratch, ignore_cleanup_errors=True)))
                 (given := folder / "given").mkdir()
                 if self.runner.needs_plain_skills:
                     assets = assets.with_plain_skills(given / "plain")
-                skills = dict.fromkeys(
-                    ("FLEETLOG_SKILLS", "SWARMFORGE_SKILLS_DIR"), str(assets.linked_skills(given / "skills"))
-                )
-                request, running = (
-                    replace(request, assets=assets, scratch=given, env=request.env | skills),
-                    list[RunningSidecar](),
-                )
-            if not own.network:
-                request = replace(request, servers=tuple(each for each in request.servers if _is_reachable(each, own)))
+                skills_folder = assets.linked_skills(given / "skills")
+                skills = dict.fromkeys(("FLEETLOG_SKILLS", "SWARMFORGE_SKILLS_DIR"), str(skills_folder))
+                request = replace(request, assets=assets, scratch=given, env=request.env | skills)
+            if not agent_settings.network:
+                reachable = tuple(each for each in request.servers if _is_reachable(each, agent_settings))
+                request = replace(request, servers=reachable)
+            running: list[RunningSidecar] = []
             if sidecars:
                 pool = SidecarPool(self.instance, self.log, engine_of(self.settings), self.by, self.cause)
-                site = LaunchContext(
-                    self.instance, request.workdir, folder, self.resolve, lambda: cancel.reason is not None, tell
+                context = LaunchContext(
+                    self.instance, request.workdir, folder, self.resolve, lambda: cancel.reason is not None, report_note
                 )
-                running = stack.enter_context(pool.running(sidecars, site, request.run))
+                running = stack.enter_context(pool.running(sidecars, context, request.run))
                 request = self._with_sidecars(request, running)
             if has_sandbox:
-                granting = NetworkPolicy(
+                network_policy = NetworkPolicy(
                     self.settings,
-                    own,
+                    agent_settings,
                     self.runner,
                     request.env,
                     request.servers,
@@ -106,96 +110,132 @@ class RunEnvironment:
                     request.path_policy(),
                     running,
                 )
-                home = SandboxHome.of(self.instance, own, self.runner, request, folder)
-                facts = (self.runner, request.env, folder, home, request.path_policy, running, granting)
-                sandbox = stack.enter_context(SandboxBuilder(self.instance, self.settings, own, *facts).sandbox())
-                request = replace(request, sandbox=sandbox, is_sandboxed=own.sandbox != "none")
+                home = SandboxHome.of(self.instance, agent_settings, self.runner, request, folder)
+                builder = SandboxBuilder(
+                    instance=self.instance,
+                    settings=self.settings,
+                    agent_settings=agent_settings,
+                    runner=self.runner,
+                    env=request.env,
+                    folder=folder,
+                    home=home,
+                    path_policy=request.path_policy,
+                    sidecars=running,
+                    network_policy=network_policy,
+                )
+                sandbox = stack.enter_context(builder.sandbox())
+                request = replace(request, sandbox=sandbox, is_sandboxed=agent_settings.sandbox != "none")
                 for note in home.notes():
-                    tell(note)
+                    report_note(note)
             origins = {
                 f"{kind} {name}": each.layer
                 for kind, table in (("skill", found.skills), ("subagent", found.subagents))
                 for name, each in table.items()
             }
             origins |= {f"sidecar {each.name}": each.layer.name for each in sidecars}
-            if origins or own.sandbox != "none":
-                report(RunEnvironmentReady(run=request.run, sandbox=own.sandbox, network=own.network, origins=origins))
+            if origins or agent_settings.sandbox != "none":
+                ready = RunEnvironmentReady(
+                    run=request.run, sandbox=agent_settings.sandbox, network=agent_settings.network, origins=origins
+                )
+                report(ready)
             yield request
             for note in request.sandbox.notes if request.sandbox else ():
-                tell(note)
+                report_note(note)
 
     def resolve(self, text: str) -> str:
+        """Replace each reference to a secret in a text by its value."""
         return resolved(text, self.layers, os.environ)
 
     def _with_secrets(self, request: RunRequest) -> RunRequest:
-        """Here and not in the log actor, which a password manager must never keep waiting."""
-        env, endpoint = {name: self.resolve(value) for name, value in request.env.items()}, request.endpoint
-        return replace(
-            request, env=env, endpoint=endpoint and replace(endpoint, key=endpoint.key and self.resolve(endpoint.key))
-        )
+        """Resolve the secrets in a request's variables and in its model's key.
+
+        This is done here and not in the log actor, which a password manager must never keep waiting.
+        """
+        env = {name: self.resolve(value) for name, value in request.env.items()}
+        endpoint = request.endpoint
+        if endpoint and endpoint.key:
+            endpoint = replace(endpoint, key=self.resolve(endpoint.key))
+        return replace(request, env=env, endpoint=endpoint)
 
     def _path_policy(self, request: RunRequest, assets: RunAssets) -> PathPolicy:
-        near, root = reach_in(self.instance, _checkout_of(request.workdir, self.instance)), self.instance.root
-        allowed = request.owner.folders() if request.owner else [located(root, each) for each in self.own.allow_dirs]
+        root = self.instance.root
+        base = reach_in(self.instance, _checkout_of(request.workdir, self.instance))
+        if request.owner:
+            allowed = request.owner.folders()
+        else:
+            allowed = [located(root, each) for each in self.agent_settings.allow_dirs]
         skills = [skill.file.parent for skill in assets.catalogue.skills.values()]
-        # The operator's layers hold sidecars that run unasked.
+        # The operator's layers are closed, since the sidecars in them run without approval.
         trusted = [layer.folders[""].resolve() for layer in self.layers if "" in layer.folders]
-        path_policy = PathPolicy((*near.open, *allowed), (*near.closed, *trusted))
-        # What the agent's own command and its MCP servers are made of.
+        path_policy = PathPolicy((*base.open, *allowed), (*base.closed, *trusted))
+        # The files that the agent's command and its MCP servers name.
         words = [word for command in (request.command, *(each.command for each in request.servers)) for word in command]
         named = [Path(word) for word in words if word.startswith("/") and os.path.isfile(word)]  # noqa: PTH113
-        if self.own.sandbox == "container":  # an image has its own programs
+        if self.agent_settings.sandbox == "container":  # an image has its own programs
             named = [each for each in named if not any(map(each.is_relative_to, SYSTEM))]
-        return replace(path_policy, readable=(*(located(root, each) for each in self.own.read_dirs), *skills, *named))
+        read_dirs = [located(root, each) for each in self.agent_settings.read_dirs]
+        return replace(path_policy, readable=(*read_dirs, *skills, *named))
 
     def _with_sidecars(self, request: RunRequest, running: Sequence[RunningSidecar]) -> RunRequest:
-        env, servers, has_names = dict(request.env), list(request.servers), self.own.sandbox != "none"
+        """Add the variables and the MCP servers through which the run finds its sidecars."""
+        env = dict(request.env)
+        servers = list(request.servers)
+        is_sandboxed = self.agent_settings.sandbox != "none"
         for each in running:
-            face, start = each.sidecar.definition.interface, each.start
+            interface = each.sidecar.definition.interface
+            start = each.start
             prefix = f"SWARMFORGE_TONG_{re.sub('[^A-Z0-9]', '_', each.sidecar.name.upper())}"
-            if face.kind == "port":
+            if interface.kind == "port":
                 env |= {
-                    f"{prefix}_HOST": each.sidecar.hosts[0] if has_names else str(start.host),
+                    f"{prefix}_HOST": each.sidecar.hosts[0] if is_sandboxed else str(start.host),
                     f"{prefix}_PORT": str(start.port),
                 }
-            elif face.kind == "volume":
-                env[f"{prefix}_PATH"] = str(face.mountpoint if has_names else self.instance.volume(str(face.volume)))
-            elif face.kind == "mcp":
-                env[f"{prefix}_URL"] = url = f"http://{start.host}:{start.port}{face.path}"
-                env |= {f"{prefix}_TOKEN": each.token} if each.token else {}
+            elif interface.kind == "volume":
+                path = interface.mountpoint if is_sandboxed else self.instance.volume(str(interface.volume))
+                env[f"{prefix}_PATH"] = str(path)
+            elif interface.kind == "mcp":
+                env[f"{prefix}_URL"] = url = f"http://{start.host}:{start.port}{interface.path}"
+                if each.token:
+                    env[f"{prefix}_TOKEN"] = each.token
                 if request.mode != "plan" or self.runner.filters_mcp_tools:
-                    servers = [server for server in servers if server.name != face.name]
-                    servers.append(
-                        McpServerConfig(str(face.name), url, {TOKEN_HEADER: f"{prefix}_TOKEN"} if each.token else {})
-                    )
+                    servers = [server for server in servers if server.name != interface.name]
+                    headers = {TOKEN_HEADER: f"{prefix}_TOKEN"} if each.token else {}
+                    servers.append(McpServerConfig(str(interface.name), url, headers))
         direct = [name for each in running if each.start.host for name in (each.start.host, *each.sidecar.hosts)]
-        for name in ("no_proxy", "NO_PROXY") if any(key.lower().endswith("_proxy") for key in env) else ():
-            env[name] = ",".join(filter(None, (env.get("no_proxy") or env.get("NO_PROXY"), *direct)))
+        if any(key.lower().endswith("_proxy") for key in env):
+            for name in ("no_proxy", "NO_PROXY"):
+                env[name] = ",".join(filter(None, (env.get("no_proxy") or env.get("NO_PROXY"), *direct)))
         return replace(request, env=env, servers=tuple(servers))
 
 
 def _checkout_of(workdir: Path, instance: Instance) -> Path:
-    """The top of the work directory's repository, without which git does not work there.
+    """Return the top of the work directory's repository, without which git does not work there.
 
     A repository that holds the home, or the instance with this folder in it, is not the agent's project.
     """
-    if not (top := repository_around(workdir := workdir.resolve())):
+    workdir = workdir.resolve()
+    if not (top := repository_around(workdir)):
         return workdir
     holds_instance = workdir.is_relative_to(instance.root) and instance.root.is_relative_to(top)
     return workdir if holds_instance or Path.home().resolve().is_relative_to(top) else top
 
 
-def _prepare_accounts(own: AgentSettings, env: Mapping[str, str]) -> None:
+def _prepare_accounts(agent_settings: AgentSettings, env: Mapping[str, str]) -> None:
     # Git takes a missing config for an empty one.
-    if own.git_config and not Path(file := env["GIT_CONFIG_GLOBAL"]).exists():
+    if agent_settings.git_config and not Path(file := env["GIT_CONFIG_GLOBAL"]).exists():
         raise Refused(f"Its git_config is {file}, which is not there. Create it, or correct the setting.")
     try:
-        if own.login_dir:
+        if agent_settings.login_dir:
             Path(env["HOME"]).mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise Refused(f"Its login_dir {env['HOME']} cannot be made: {error.strerror}. Name a folder.") from None
 
 
-def _is_reachable(server: McpServerConfig, own: AgentSettings) -> bool:
-    """With no network. The built-in loop calls servers from outside the sandbox, so it has to be held to this."""
-    return not server.url or server.name == OWN_SERVER or address_of(server.url) in map(address_of, own.allow_hosts)
+def _is_reachable(server: McpServerConfig, agent_settings: AgentSettings) -> bool:
+    """Whether an agent whose network is off may use an MCP server.
+
+    The built-in loop calls servers from outside the sandbox, so it has to be held to this.
+    """
+    if not server.url or server.name == OWN_SERVER:
+        return True
+    return address_of(server.url) in map(address_of, agent_settings.allow_hosts)

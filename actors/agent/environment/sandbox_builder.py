@@ -1,4 +1,4 @@
-"""An agent's settings as a sandbox: its home, its login, its network and its sidecars."""
+"""Builds a sandbox from an agent's settings: its home, its login, its network and its sidecars."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -27,44 +27,49 @@ from fleetlog.events.settings import AgentSettings, Settings
 
 @dataclass(frozen=True)
 class SandboxBuilder:
+    """The parts of one run's sandbox, which `sandbox` puts together."""
+
     instance: Instance
     settings: Settings
-    own: AgentSettings
+    agent_settings: AgentSettings
     runner: RunnerSpec
     env: Mapping[str, str]
     folder: Path  # of this run alone
     home: SandboxHome
     path_policy: Callable[[], PathPolicy]
     sidecars: Sequence[RunningSidecar]
-    granting: NetworkPolicy
+    network_policy: NetworkPolicy
 
     @property
     def given(self) -> Path:
-        """What the host puts here, the sandbox can read."""
+        """The folder in which the host puts files for the sandbox to read."""
         return self.folder / "given"
 
     @contextmanager
     def sandbox(self) -> Iterator[Sandbox]:
-        """For an agent with no sandbox, the walls of the built-in loop's commands."""
-        own, engine = self.own, engine_of(self.settings) if self.own.sandbox == "container" else None
-        image = own.image or self.settings.containers.image
+        """Yield the run's sandbox. For an agent with none, it is used only for the built-in loop's commands."""
+        agent_settings = self.agent_settings
+        engine = engine_of(self.settings) if agent_settings.sandbox == "container" else None
+        image = agent_settings.image or self.settings.containers.image
         if engine:
-            _must_have(engine, image)
+            _must_have_image(engine, image)
         elif problem := sandbox_problem(self.env.get("FLEETLOG_AGENT", "NAME")):
             raise Refused(problem)
-        programs, home = self._host_programs(), self.home
+        programs = self._host_programs()
+        home = self.home
         (temporary := self.folder / "tmp").mkdir()
         mounts = home.mounts() | {self.given: Mount(self.given), temporary: Mount(temporary, True)}
-        mounts |= self._of_sidecars()
+        mounts |= self._sidecar_mounts()
         login = shared_login(None if home.has_own_login else self.runner.login, self.env, home.folder, self.path_policy)
         wrapper = gh_folder(self.instance, self.env.get("FLEETLOG_AGENT", ""))
-        mounts |= {wrapper: Mount(wrapper)} if programs and wrapper.is_dir() else {}
-        with login, relays.served(programs), self.granting.networks(self.given) as networks:
+        if programs and wrapper.is_dir():
+            mounts[wrapper] = Mount(wrapper)
+        with login, relays.served(programs), self.network_policy.networks(self.given) as networks:
             yield Sandbox(
                 scratch=self.folder,
                 home=home.folder,
                 path_policy=self.path_policy,
-                network=own.network,
+                network=agent_settings.network,
                 env=home.variables() | {"TMPDIR": str(temporary), RELAYS: str(self.given)},
                 mounts=mounts,
                 hidden=home.hidden,
@@ -75,23 +80,24 @@ class SandboxBuilder:
                 first_on_path=str(wrapper) if wrapper in mounts else None,
             )
 
-    def _of_sidecars(self) -> Mounts:
+    def _sidecar_mounts(self) -> Mounts:
         mounts: Mounts = {}
-        for face in (each.sidecar.definition.interface for each in self.sidecars):
-            if face.kind == "volume" and face.volume and face.mountpoint:
-                mounts[Path(face.mountpoint)] = Mount(self.instance.volume(face.volume), True)
-        if lines := [
-            f"{each.start.host} {' '.join(each.sidecar.hosts)}\n" for each in self.sidecars if each.start.host
-        ]:
+        for interface in (each.sidecar.definition.interface for each in self.sidecars):
+            if interface.kind == "volume" and interface.volume and interface.mountpoint:
+                mounts[Path(interface.mountpoint)] = Mount(self.instance.volume(interface.volume), True)
+        lines = [f"{each.start.host} {' '.join(each.sidecar.hosts)}\n" for each in self.sidecars if each.start.host]
+        if lines:
             (hosts := self.given / "hosts").write_text("".join(lines) + Path("/etc/hosts").read_text())
             mounts[Path("/etc/hosts")] = Mount(hosts)
         return mounts
 
     def _host_programs(self) -> dict[Path, Handler]:
-        """A GitHub App's key stays outside, and the sandbox asks for its tokens."""
-        if not self.own.github.app or self.own.sandbox == "none" or "GIT_CONFIG_COUNT" not in self.env:
+        """Return the relays through which the sandbox asks for a GitHub App's tokens. The App's key stays outside."""
+        agent_settings = self.agent_settings
+        if not agent_settings.github.app or agent_settings.sandbox == "none" or "GIT_CONFIG_COUNT" not in self.env:
             return {}
-        agent, fleetlog = self.env["FLEETLOG_AGENT"], self.instance.command
+        agent = self.env["FLEETLOG_AGENT"]
+        fleetlog = self.instance.command
         commands = {"token": ("token", agent), **{action: ("credential", agent, action) for action in ("get", "erase")}}
         return {
             self.given / name: relays.to_program([*fleetlog, "agent", *words], os.environ)
@@ -99,7 +105,7 @@ class SandboxBuilder:
         }
 
 
-def _must_have(engine: ContainerEngine, image: str) -> None:
+def _must_have_image(engine: ContainerEngine, image: str) -> None:
     try:
         engine.start_of(image, pulls=False)
     except Refused as refusal:

@@ -22,9 +22,9 @@ from fleetlog.events.text import brief
 
 @contextmanager
 def trial_sandbox(
-    caller: Caller, agent: str, own: AgentSettings, folder: Path, mode: Mode | None = None
+    caller: Caller, agent: str, agent_settings: AgentSettings, folder: Path, mode: Mode | None = None
 ) -> Iterator[RunRequest]:
-    """A request with all that a run would have around it, given these settings."""
+    """Yield a request with the environment that a run would have, given these settings."""
     recorder = caller.recorder
     with TemporaryDirectory(prefix="fleetlog-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
         request = RunRequest(
@@ -34,23 +34,29 @@ def trial_sandbox(
             workdir=folder,
             env=recorder.environment(agent) | {"FLEETLOG_AGENT": agent},
             scratch=Path(scratch),
-            timeout=own.timeout,
-            silence=own.silence,
-            command=own.command,
+            timeout=agent_settings.timeout,
+            silence=agent_settings.silence,
+            command=agent_settings.command,
             mode=mode,
         )
-        setting = (caller.settings, own, RUNNERS[own.runner], recorder.layers())
-        with RunEnvironment(caller.instance, *setting, caller.log, caller.by).around(
-            request, lambda _: None, CancelToken()
-        ) as ready:
+        runner = RUNNERS[agent_settings.runner]
+        environment = RunEnvironment(
+            caller.instance, caller.settings, agent_settings, runner, recorder.layers(), caller.log, caller.by
+        )
+        with environment.around(request, lambda _: None, CancelToken()) as ready:
             yield ready
 
 
 def run_tests(caller: Caller, project: str, commit: str) -> str:
-    """In the sandbox of the agent that last wrote to the project."""
+    """Run a project's tests on a commit, in the sandbox of the agent that last wrote to it.
+
+    Raises Refused unless they pass.
+    """
     caller.must_be_operator("run a project's tests")
-    workflows, agents = fold(caller.log, Board()).workflows, caller.settings.agents
-    members = plan.members.values() if (plan := workflows.plan_of(project)) else ()
+    workflows = fold(caller.log, Board()).workflows
+    agents = caller.settings.agents
+    plan = workflows.plan_of(project)
+    members = plan.members.values() if plan else ()
     authors = [member.agent for member in members if member.merged and member.agent in agents]
     agent = authors[-1] if authors else default_agent(caller)
     with scratch_copy(caller, project, commit) as folder, trial_sandbox(caller, agent, agents[agent], folder) as ready:
@@ -58,6 +64,7 @@ def run_tests(caller: Caller, project: str, commit: str) -> str:
     if not found:
         raise Refused("No test command was found. Name one: fleetlog plan --test COMMAND")
     if not found.passed:
-        said = caller.log.masker.mask(found.output.said)
-        raise Refused(f"`{found.command.said}` fails on {commit[:10]}: {brief(said, 400, max(len(said) - 300, 0))}")
+        output = caller.log.masker.mask(found.output.said)
+        ending = brief(output, 400, max(len(output) - 300, 0))
+        raise Refused(f"`{found.command.said}` fails on {commit[:10]}: {ending}")
     return f"`{found.command.said}` passes on {commit[:10]}."

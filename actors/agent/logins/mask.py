@@ -11,7 +11,10 @@ _SHORTEST_SECRET = 16  # a shorter key is a placeholder, such as "ollama", and w
 
 
 class LoginMask:
-    """Masks every token that a login file has held since the run began. They change too often for the log to know."""
+    """A mask for every token that a login file has held since the run began.
+
+    They change too often for the log's own masker to know them.
+    """
 
     def __init__(self, file: Path) -> None:
         self._file = file.resolve()

@@ -37,7 +37,7 @@ class LoginRenewer(Struct, frozen=True, kw_only=True):
     requests: tuple[Mapping[str, Any], ...]
     own_lock: str | None  # beside the login file, while the CLI renews
     linger_s: float = 0  # how long it is kept alive after its answer, for a renewal that it began by itself
-    network_variables: str  # a pattern for those of its own that it needs to reach its server
+    network_variables: str  # a pattern for the CLI's own variables that it needs to reach its server
     variables: dict[str, str] = field(default_factory=dict)  # set for the renewal
     token: Callable[[Login], AccessToken | None]
     lendable: Callable[[Login], Login]  # the login with no refresh token
@@ -48,7 +48,7 @@ def renew(
 ) -> None:
     """Have the CLI renew the login in `file`, and wait until it has tried or `is_settled`.
 
-    All of Fleetlog's processes take turns by one lock, which the renewal holds to its end even if this one is killed.
+    All of Fleetlog's processes share one lock, which the renewal holds to its end even if this process is killed.
     """
     env = _host_environment(renewer, env, path_policy)
     program = shutil.which(renewer.argv[0], path=env["PATH"])
@@ -56,9 +56,9 @@ def renew(
         raise Refused(f"{renewer.argv[0]} is not installed outside the agent's folders. Install it on this machine.")
     lines = "".join(f"{json.dumps(request)}\n" for request in renewer.requests)
     own_lock = str(file.with_name(renewer.own_lock)) if renewer.own_lock else ""
-    with turn_file(file).open("ab") as turn:
+    with turn_file(file).open("ab") as lock:
         deadline = time.monotonic() + renewal.PATIENCE_S
-        while not try_lock(turn):
+        while not try_lock(lock):
             if is_settled() or time.monotonic() > deadline:
                 return
             time.sleep(POLL_S)
@@ -72,7 +72,7 @@ def renew(
             stderr=subprocess.DEVNULL,
             cwd="/",
             env=env,
-            pass_fds=[turn.fileno()],
+            pass_fds=[lock.fileno()],
             start_new_session=True,
         )
     (reaper := Thread(target=script.wait, daemon=True)).start()
@@ -81,14 +81,14 @@ def renew(
 
 
 def turn_file(login_file: Path) -> Path:
-    """Return the lock by which Fleetlog's processes, of every instance, take turns at a login."""
+    """Return the lock file that Fleetlog's processes, of every instance, hold while they renew a login."""
     return login_file.with_name(".fleetlog-login.lock")
 
 
 def _host_environment(renewer: LoginRenewer, env: Mapping[str, str], path_policy: PathPolicy) -> dict[str, str]:
     """Build the renewal's environment. It has no sandbox, so its PATH has no folder that the agent can write."""
-    reaches_out = re.compile(f"(?i:ALL_PROXY)|{renewer.network_variables}")
-    allowed = inherited(env) | {name: value for name, value in env.items() if reaches_out.fullmatch(name)}
+    is_for_network = re.compile(f"(?i:ALL_PROXY)|{renewer.network_variables}")
+    allowed = inherited(env) | {name: value for name, value in env.items() if is_for_network.fullmatch(name)}
     folders = map(Path, allowed["PATH"].split(os.pathsep))
     safe = [str(each) for each in folders if each.is_absolute() and not path_policy.steers(each / "program")]
     return allowed | renewer.variables | {"PATH": os.pathsep.join(safe), RENEWAL_MARK: "1"}

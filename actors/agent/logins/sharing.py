@@ -1,4 +1,4 @@
-"""The operator's login to an agent CLI, as a sandboxed run has it."""
+"""Shares the operator's login to an agent CLI with a sandboxed run."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -16,9 +16,9 @@ from fleetlog.events.errors import Refused
 
 _RENEW_AHEAD_S = 290  # Claude Code and Codex renew only in a token's last five minutes
 _RETRY_S = 30
-_NEW_FOR_S = 10  # a refusal so soon after a renewal was of the token before
+_NEW_FOR_S = 10  # a refusal this soon after a renewal was of the previous token
 
-_loans: dict[Path, "_SharedLogin"] = {}  # by the home that each is lent to
+_shared_logins: dict[Path, "_SharedLogin"] = {}  # by the home that has each copy
 
 
 def shared_login(
@@ -29,16 +29,17 @@ def shared_login(
         return nullcontext()
     if not (original := login.file.path(env).resolve()).is_file():
         return nullcontext()
-    (copy := home.resolve() / login.file.folder / login.file.name).parent.mkdir(parents=True, exist_ok=True)
+    copy = home.resolve() / login.file.folder / login.file.name
+    copy.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(login.sharing, LoginRenewer):
-        return _SharedLogin(login.sharing, original, copy, env, path_policy()).lent(home)
+        return _SharedLogin(login.sharing, original, copy, env, path_policy()).shared_with(home)
     return login.sharing(original, copy)
 
 
 def recover_login(home: Path) -> bool:
-    """Check and renew the login lent to `home`, whose token was refused. True if it now has a new one."""
-    loan = _loans.get(home)
-    return loan is not None and loan.recover()
+    """Check and renew the login shared with `home`, whose token was refused. True if it now has a new one."""
+    shared = _shared_logins.get(home)
+    return shared is not None and shared.recover()
 
 
 class _SharedLogin:
@@ -54,24 +55,26 @@ class _SharedLogin:
         self._path_policy = path_policy
         self._lock = Lock()
         self._is_over = Event()
-        self._handed_in: Login | None = None
+        self._copied: Login | None = None
         self._token: AccessToken | None = None
         self._changed_at = float("-inf")
         self._next_try = 0.0
 
     @contextmanager
-    def lent(self, home: Path) -> Iterator[None]:
+    def shared_with(self, home: Path) -> Iterator[None]:
+        """Keep the copy current for the length of the block."""
         self._keep_current()
-        _loans[home] = self
+        _shared_logins[home] = self
         try:
             with repeated(self._keep_current, self._is_over):
                 yield
         finally:
-            _loans.pop(home, None)
+            _shared_logins.pop(home, None)
 
     def recover(self) -> bool:
+        """Renew a refused token, unless it has just been replaced. True if the copy now has a new one."""
         with suppress(OSError):
-            if (token := self._hand_in()) and not self._is_new():
+            if (token := self._update_copy()) and not self._is_new():
                 self._renew(token)
         return self._token is not None and self._is_new()
 
@@ -79,27 +82,27 @@ class _SharedLogin:
         return time.monotonic() - self._changed_at < _NEW_FOR_S
 
     def _keep_current(self) -> None:
-        token = self._hand_in()
+        token = self._update_copy()
         is_due = token and token.expires_at is not None and token.expires_at - time.time() < _RENEW_AHEAD_S
         if token and is_due and time.monotonic() >= self._next_try:
             self._renew(token)
 
-    def _hand_in(self) -> AccessToken | None:
+    def _update_copy(self) -> AccessToken | None:
         """Bring the copy up to date, and return the token that it has."""
         with self._lock:
             login = read_login(self._original)
-            if login is not None and login != self._handed_in:
+            if login is not None and login != self._copied:
                 write_login(self._copy, self._renewer.lendable(login))
                 token = self._renewer.token(login)
-                if self._handed_in is not None and token != self._token:
+                if self._copied is not None and token != self._token:
                     self._changed_at = time.monotonic()
-                self._handed_in = login
+                self._copied = login
                 self._token = token
             return self._token
 
     def _renew(self, stale: AccessToken) -> None:
         def is_settled() -> bool:
-            return self._hand_in() != stale or self._is_over.is_set()
+            return self._update_copy() != stale or self._is_over.is_set()
 
         problem = "The CLI got no new token. Check the network, or log in again."
         try:

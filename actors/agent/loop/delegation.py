@@ -16,23 +16,27 @@ SUBAGENT = "subagent"
 
 
 def asset_tools(assets: AssetCatalogue, delegate: Delegate) -> Iterator[Tool]:
+    """Yield the `skill` and `subagent` tools, each only if the run has any of its kind."""
+
     async def load(arguments: dict[str, Any]) -> ToolOutput:
-        skill = _named(assets.skills, arguments)
+        skill = _chosen(assets.skills, arguments)
         return ToolOutput(f"Loaded skill: {skill.name}\nIts files are in {skill.file.parent}.\n\n{skill.body}")
 
     async def hand_over(arguments: dict[str, Any]) -> ToolOutput:
-        if not isinstance(prompt := arguments.get("prompt"), str) or not prompt.strip():
+        prompt = arguments.get("prompt")
+        if not isinstance(prompt, str) or not prompt.strip():
             raise Refused("Give the subagent a prompt.")
-        return await delegate(_named(assets.subagents, arguments), prompt)
+        return await delegate(_chosen(assets.subagents, arguments), prompt)
 
     if assets.skills:
-        yield Tool(_offer("skill", "Load a skill's instructions before work that it fits.", assets.skills), True, load)
+        purpose = "Load a skill's instructions before work that it fits."
+        yield Tool(_definition("skill", purpose, assets.skills), reads_only=True, use=load)
     if assets.subagents:
         purpose = "Hand work to a subagent, which sees only your prompt, and wait for its answer."
-        yield Tool(_offer(SUBAGENT, purpose, assets.subagents, "prompt"), True, hand_over)
+        yield Tool(_definition(SUBAGENT, purpose, assets.subagents, "prompt"), reads_only=True, use=hand_over)
 
 
-def _offer(name: str, purpose: str, choices: Mapping[str, Asset], *more: str) -> ToolDefinition:
+def _definition(name: str, purpose: str, choices: Mapping[str, Asset], *more: str) -> ToolDefinition:
     properties = {"name": {"type": "string", "enum": list(choices)}} | {each: {"type": "string"} for each in more}
     return ToolDefinition(
         name=name,
@@ -42,7 +46,7 @@ def _offer(name: str, purpose: str, choices: Mapping[str, Asset], *more: str) ->
     )
 
 
-def _named(choices: Mapping[str, A], arguments: dict[str, Any]) -> A:
+def _chosen(choices: Mapping[str, A], arguments: dict[str, Any]) -> A:
     if not (found := choices.get(str(arguments.get("name")).lower())):
         raise Refused(f"Give one of these as the name: {', '.join(choices)}.")
     return found

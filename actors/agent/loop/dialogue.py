@@ -24,11 +24,12 @@ WORDING: dict[str, str] = tomllib.loads(Path(__file__).with_name("wording.toml")
 _ECHOED = ("id", "signature", "provider_name", "provider_details")
 
 
-def messages(request: RunRequest, progress: LoopState, pictures: Pictures) -> list[ai.ModelMessage]:
-    summary = WORDING["summary"] + progress.summary.said if progress.summary else ""
-    opening = ai.UserPromptPart([*map(_attached, request.images), request.user + summary])
-    found: list[ai.ModelMessage] = [ai.ModelRequest([ai.SystemPromptPart(request.system), opening])]
-    for exchange in progress.exchanges:
+def messages(request: RunRequest, state: LoopState, pictures: Pictures) -> list[ai.ModelMessage]:
+    """Build the messages of the next model request: the prompt, and each answer with its tools' results."""
+    summary = WORDING["summary"] + state.summary.said if state.summary else ""
+    user_prompt = ai.UserPromptPart([*map(_attached, request.images), request.user + summary])
+    found: list[ai.ModelMessage] = [ai.ModelRequest([ai.SystemPromptPart(request.system), user_prompt])]
+    for exchange in state.exchanges:
         parts = [_restored(part) for part in exchange.answer.parts]
         provider = next((part.provider_name for part in parts if part.provider_name), None)
         found += [ai.ModelResponse(parts, provider_name=provider), ai.ModelRequest([*_results(exchange, pictures)])]
@@ -44,12 +45,14 @@ def _attached(file: Path) -> ai.UserContent:
 
 def _results(exchange: ModelExchange, pictures: Pictures) -> Iterator[ai.ToolReturnPart]:
     for call in exchange.calls:
-        result, shown = exchange.results[call.call], pictures.get(call.call)
+        result = exchange.results[call.call]
+        shown = pictures.get(call.call)
         content = [result.output.said, *shown] if shown else result.output.said
         yield ai.ToolReturnPart(call.name, content, call.call, outcome="failed" if result.is_error else "success")
 
 
 def _restored(part: ModelResponsePart) -> ai.TextPart | ai.ThinkingPart | ai.ToolCallPart:
+    """Turn a recorded part of an answer back into the form that the provider gave it."""
     echo: dict[str, Any] = {}
     with suppress(ValueError):  # it was erased
         echo = json.loads(part.echo.said) if part.echo else {}
@@ -59,13 +62,15 @@ def _restored(part: ModelResponsePart) -> ai.TextPart | ai.ThinkingPart | ai.Too
 
 
 def recorded(run: str, response: ai.ModelResponse) -> ModelAnswered:
+    """Turn a model's answer into the step that records it."""
     parts = list[ModelResponsePart]()
     for part in response.parts:
-        facts = {name: value for name in _ECHOED if (value := getattr(part, name, None))}
-        echo = Text.of(json.dumps(facts, default=str)) if facts.keys() - {"provider_name"} else None
+        echoed = {name: value for name in _ECHOED if (value := getattr(part, name, None))}
+        echo = Text.of(json.dumps(echoed, default=str)) if echoed.keys() - {"provider_name"} else None
         if isinstance(part, ai.ToolCallPart):
-            # Some servers give every call of an answer one id.
-            call = part.tool_call_id + f"_{len(parts)}" * any(each.call == part.tool_call_id for each in parts)
+            call = part.tool_call_id
+            if any(each.call == call for each in parts):  # some servers give every call of an answer one id
+                call += f"_{len(parts)}"
             arguments = part.args if isinstance(part.args, str) else json.dumps(part.args or {}, ensure_ascii=False)
             name = Text.of(part.tool_name[:128]).said
             parts.append(
@@ -78,16 +83,19 @@ def recorded(run: str, response: ai.ModelResponse) -> ModelAnswered:
     return ModelAnswered(run=run, parts=tuple(parts), context_tokens=response.usage.total_tokens or None)
 
 
-def to_summarise(request: RunRequest, progress: LoopState, window: int) -> list[ai.ModelMessage]:
-    """As plain text, and cut to fit, since the steps themselves may not."""
-    steps = [progress.summary.said] if progress.summary else []
-    for exchange in progress.exchanges:
+def to_summarise(request: RunRequest, state: LoopState, window: int) -> list[ai.ModelMessage]:
+    """Build the request for a summary of the steps.
+
+    They go as plain text and are cut to fit, since the steps themselves may not.
+    """
+    steps = [state.summary.said] if state.summary else []
+    for exchange in state.exchanges:
         steps += [f"{part.name} {part.text.said}".strip() for part in exchange.answer.parts if part.kind != "thinking"]
         steps += [f"Result: {result.output.said}" for result in exchange.results.values()]
-    room = window * BYTES_A_TOKEN // 2
-    each = room
-    while sum(min(len(step.encode()), each) for step in steps) > room:
-        each = each * 3 // 4
-    work = shortened(request.user, room // 4)
-    asked = WORDING["steps"].format(work=work, steps="\n\n".join(shortened(step, each) for step in steps))
-    return [ai.ModelRequest([ai.SystemPromptPart(WORDING["summarise"]), ai.UserPromptPart(asked)])]
+    total_bytes = window * BYTES_A_TOKEN // 2
+    step_bytes = total_bytes
+    while sum(min(len(step.encode()), step_bytes) for step in steps) > total_bytes:
+        step_bytes = step_bytes * 3 // 4
+    work = shortened(request.user, total_bytes // 4)
+    prompt = WORDING["steps"].format(work=work, steps="\n\n".join(shortened(step, step_bytes) for step in steps))
+    return [ai.ModelRequest([ai.SystemPromptPart(WORDING["summarise"]), ai.UserPromptPart(prompt)])]

@@ -15,38 +15,43 @@ _QUOTED_WORDS = 60  # cut between words: half a secret would no longer be recogn
 
 @dataclass
 class ModelError(Exception):
+    """A failure that ends the loop, with the run's outcome and the message for the operator."""
+
     outcome: Outcome
     error: str
     retry_at: datetime | None = None
 
 
 def classified(error: Exception, endpoint: ModelEndpoint, window: int) -> ModelError:
-    provider, status, said = endpoint.provider, getattr(error, "status_code", None), _said(error)
+    """Turn a provider's error into a run's outcome, with a hint at the fix."""
+    provider = endpoint.provider
+    status = getattr(error, "status_code", None)
+    detail = _message_of(error)
     if isinstance(error, ai.ModelAuthenticationError) or status == 401:
-        way_out = f"Check {endpoint.key_var} in .env" if endpoint.key_var else f"Set providers.{provider}.key_var"
-        return ModelError("login", f"{provider} refused the key ({said}). {way_out}.")
+        hint = f"Check {endpoint.key_var} in .env" if endpoint.key_var else f"Set providers.{provider}.key_var"
+        return ModelError("login", f"{provider} refused the key ({detail}). {hint}.")
     if isinstance(error, ai.ModelNotFoundError) or status == 404:
-        way_out = f"Run `ollama pull {endpoint.model}`" if provider == "ollama" else "Check its name and the address"
-        return ModelError("missing", f"{provider} has no model {endpoint.model} ({said}). {way_out}.")
+        hint = f"Run `ollama pull {endpoint.model}`" if provider == "ollama" else "Check its name and the address"
+        return ModelError("missing", f"{provider} has no model {endpoint.model} ({detail}). {hint}.")
     if isinstance(error, ai.ModelContextWindowExceededError):
         return ModelError(
             "capped",
-            f"The prompt does not fit the window of {endpoint.model}, taken as {window:,} tokens ({said})."
+            f"The prompt does not fit the window of {endpoint.model}, taken as {window:,} tokens ({detail})."
             f" Send less, or set providers.{provider}.context_tokens to its true size.",
         )
     if isinstance(error, ai.ModelRateLimitError | ai.ModelQuotaExceededError):
         wait_s = min(error.retry_after or 0, _LONGEST_WAIT_S)
         retry_at = datetime.now(UTC) + timedelta(seconds=wait_s) if wait_s > 0 else None
-        return ModelError("quota", f"{provider} is at its limit ({said}). Wait, or check the account.", retry_at)
+        return ModelError("quota", f"{provider} is at its limit ({detail}). Wait, or check the account.", retry_at)
     if isinstance(error, ai.ModelConnectionError | ai.ModelEmptyResponseError):
         return ModelError(
-            "overload", f"No whole answer came from {endpoint.url} ({said}). Check that {provider} is up."
+            "overload", f"No whole answer came from {endpoint.url} ({detail}). Check that {provider} is up."
         )
     is_down = isinstance(error, ai.ModelUnavailableError | ai.ModelServerError)
-    return ModelError("overload" if is_down else outcome_of_status(status), f"{provider} failed: {said}.")
+    return ModelError("overload" if is_down else outcome_of_status(status), f"{provider} failed: {detail}.")
 
 
-def _said(error: Exception) -> str:
+def _message_of(error: Exception) -> str:
     found = getattr(error, "body", None) or getattr(error, "message", None) or str(error)
     while isinstance(found, dict) and (inner := found.get("error") or found.get("message")):
         found = inner

@@ -20,7 +20,7 @@ from fleetlog.events.text import IMAGE_TYPES
 
 MAX_FILE_BYTES = 10 * 2**20
 _MOST_FILES = 200_000
-_LISTED = 1000
+_MOST_LISTED = 1000
 _SHOWN_FOR_APPROVAL = 2000
 _PASSED_OVER = {".git", "node_modules", ".venv", "__pycache__"}
 _GLOB = patterns.GLOBSTAR | patterns.BRACE | patterns.DOTGLOB
@@ -31,17 +31,22 @@ Pattern = Annotated[str, Meta(max_length=1000)]
 
 def read(policy: ToolPolicy, path: str, offset: Line = 1, limit: Line = 2000) -> ToolOutput:
     """Read a text file with its line numbers, from the line `offset`, or look at an image."""
-    file = _regular(policy.path(path, "Read"))
+    file = _regular_file(policy.path(path, "Read"))
     if file.suffix.lower() in IMAGE_TYPES:
         return ToolOutput(f"The image {file.name}.", pictures=(picture(file),))
-    lines, shown, room = _text(file, "replace").removesuffix("\n").split("\n"), list[str](), policy.room - 200
+    lines = _read_text(file, "replace").removesuffix("\n").split("\n")
+    shown: list[str] = []
+    bytes_left = policy.room - 200
     for number, line in enumerate(lines[offset - 1 : offset - 1 + limit], offset):
         entry = f"{number}\t{shortened(line.removesuffix(chr(13)), policy.room // 2)}"
-        if (room := room - len(entry.encode()) - 1) < 0 and shown:
+        bytes_left -= len(entry.encode()) + 1
+        if bytes_left < 0 and shown:
             break
         shown.append(entry)
-    if (following := offset + len(shown)) <= len(lines) or not shown:
-        shown.append(f"[The file has {len(lines)} lines.{f' Go on with offset {following}.' if shown else ''}]")
+    following = offset + len(shown)
+    if following <= len(lines) or not shown:
+        hint = f" Go on with offset {following}." if shown else ""
+        shown.append(f"[The file has {len(lines)} lines.{hint}]")
     return ToolOutput("\n".join(shown))
 
 
@@ -49,7 +54,7 @@ def write(policy: ToolPolicy, path: str, content: str) -> str:
     """Create a file, or replace the whole of one."""
     file = policy.path(path, "Write", shortened(content, _SHOWN_FOR_APPROVAL))
     if file.exists():
-        _regular(file)
+        _regular_file(file)
     file.parent.mkdir(parents=True, exist_ok=True)
     return f"Wrote {_save(file, content):,} bytes to {file}."
 
@@ -57,7 +62,8 @@ def write(policy: ToolPolicy, path: str, content: str) -> str:
 def edit(policy: ToolPolicy, path: str, old: str, new: str, replace_all: bool = False) -> str:
     """Replace the text `old` in a file by `new`. It must be there exactly once, unless replace_all is set."""
     change = "\n\nbecomes\n\n".join(shortened(text, _SHOWN_FOR_APPROVAL // 2) for text in (old, new))
-    text = _text(file := _regular(policy.path(path, "Edit", change)), "surrogateescape")
+    file = _regular_file(policy.path(path, "Edit", change))
+    text = _read_text(file, "surrogateescape")
     if text.count("\r\n") == text.count("\n") > 0:  # `read` shows no carriage returns, and the file keeps them
         old, new = (each.replace("\r\n", "\n").replace("\n", "\r\n") for each in (old, new))
     if not old or not (count := text.count(old)):
@@ -67,20 +73,21 @@ def edit(policy: ToolPolicy, path: str, old: str, new: str, replace_all: bool = 
     if len(text) + count * (len(new) - len(old)) > 2 * MAX_FILE_BYTES:
         raise Refused("The file would be over 20 MiB. Use bash for that.")
     _save(file, text.replace(old, new))
-    return f"Made {count} change{'s' * (count > 1)} in {file}."
+    return f"Made {count} change{'s' if count > 1 else ''} in {file}."
 
 
 def ls(policy: ToolPolicy, path: str = ".") -> str:
     """List a folder. The names of folders end in a slash."""
     with os.scandir(policy.path(path, "List")) as entries:
-        names = sorted(entry.name + "/" * entry.is_dir() for entry in islice(entries, _MOST_FILES))
-    return _listed(names) or "The folder is empty."
+        names = sorted(f"{entry.name}/" if entry.is_dir() else entry.name for entry in islice(entries, _MOST_FILES))
+    return _listing(names) or "The folder is empty."
 
 
 def glob(policy: ToolPolicy, pattern: Pattern, path: str = ".") -> str:
     """Find the files under a folder whose paths from there match a pattern, such as `src/**/*.{ts,tsx}`."""
     folder = policy.path(path, "Search")
-    return _listed([_spelled(policy, file) for file in _matching(policy, folder, pattern, _GLOB)]) or "No file matches."
+    names = [_display_path(policy, file) for file in _matching(policy, folder, pattern, _GLOB)]
+    return _listing(names) or "No file matches."
 
 
 def grep(
@@ -90,16 +97,13 @@ def grep(
     if (start := policy.path(path, "Search")).is_dir():
         found = list(_matching(policy, start, glob, _GLOB | patterns.MATCHBASE))
     else:
-        found = [_regular(start)]
-    names = b"".join(os.fsencode(_spelled(policy, file)) + b"\0" for file in found)
-    # Behind the walls, unless a person allowed what lies outside them.
-    request = (
-        policy.request
-        if policy.path_policy().shows(start) and policy.request.is_sandboxed
-        else replace(policy.request, sandbox=None)
-    )
+        found = [_regular_file(start)]
+    names = b"".join(os.fsencode(_display_path(policy, file)) + b"\0" for file in found)
+    # It runs in the sandbox, unless a person allowed a path outside that.
+    is_inside = policy.path_policy().shows(start) and policy.request.is_sandboxed
+    request = policy.request if is_inside else replace(policy.request, sandbox=None)
     # In a process of its own, where a pattern that never ends can be ended.
-    argv = ["xargs", "-0", "-r", "grep", "-nIHsP" + "i" * ignore_case, "-e", pattern, "--"]
+    argv = ["xargs", "-0", "-r", "grep", "-nIHsPi" if ignore_case else "-nIHsP", "-e", pattern, "--"]
     printed, ended = captured(request, policy.cancel, argv, names, timedelta(minutes=1), network=False)
     if ended.how != "exited" or (ended.stderr and not printed):
         return ToolOutput(ended.stderr or "The search took over a minute. Narrow it.", is_error=True)
@@ -107,38 +111,44 @@ def grep(
 
 
 def _matching(policy: ToolPolicy, folder: Path, pattern: str, flags: int) -> Iterator[Path]:
-    """No link is followed, so nothing outside the folder is seen."""
+    """Yield the files under a folder that match a pattern. No link is followed, so nothing outside it is seen."""
     if not folder.is_dir():
         raise Refused(f"{folder} is not a folder.")
     try:
         matcher = patterns.compile(pattern.removeprefix(f"{folder}/").removeprefix("./"), flags=flags)
     except Exception as error:  # noqa: BLE001 - the library has no common class for them
         raise Refused(f"That is not a usable pattern: {error}") from None
-    closed, seen = set(policy.path_policy().closed), 0
+    closed = set(policy.path_policy().closed)
+    seen = 0
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if name not in _PASSED_OVER and Path(parent, name) not in closed)
-        if (seen := seen + len(names) + 1) > _MOST_FILES or policy.cancel.reason:
+        seen += len(names) + 1
+        if seen > _MOST_FILES or policy.cancel.reason:
             raise Refused(f"{folder} has over {_MOST_FILES:,} files. Search a folder further down.")
         for file in (Path(parent, name) for name in sorted(names)):
-            if matcher.match(str(file.relative_to(folder))) and file not in closed:
-                yield from [file] * (file.is_file() and not file.is_symlink())
+            is_wanted = matcher.match(str(file.relative_to(folder))) and file not in closed
+            if is_wanted and file.is_file() and not file.is_symlink():
+                yield file
 
 
-def _spelled(policy: ToolPolicy, file: Path) -> str:
+def _display_path(policy: ToolPolicy, file: Path) -> str:
     return str(file.relative_to(policy.workdir) if file.is_relative_to(policy.workdir) else file)
 
 
-def _listed(names: list[str]) -> str:
-    return "\n".join([*names[:_LISTED], *([f"[and {len(names) - _LISTED:,} more]"] if names[_LISTED:] else [])])
+def _listing(names: list[str]) -> str:
+    lines = names[:_MOST_LISTED]
+    if len(names) > _MOST_LISTED:
+        lines.append(f"[and {len(names) - _MOST_LISTED:,} more]")
+    return "\n".join(lines)
 
 
-def _regular(file: Path) -> Path:
+def _regular_file(file: Path) -> Path:
     if not file.is_file():
         raise Refused(f"{file} is {'not a regular file' if file.exists() else 'not there'}. `ls` lists a folder.")
     return file
 
 
-def _text(file: Path, errors: str) -> str:
+def _read_text(file: Path, errors: str) -> str:
     with opened(file) as source:
         body = source.read(MAX_FILE_BYTES + 1)
     if len(body) > MAX_FILE_BYTES:

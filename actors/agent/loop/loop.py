@@ -1,4 +1,4 @@
-"""Ask the model, run its calls, and ask again. Each step is recorded before the next begins."""
+"""The agent loop: ask the model, run its calls, and ask again. Each step is recorded before the next begins."""
 
 import asyncio
 import time
@@ -44,174 +44,193 @@ _TICK_S = 0.05
 
 
 def run_loop(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
+    """Perform a run with the built-in loop. This is the `api` runner."""
     return missing_workdir(request) or asyncio.run(AgentLoop(request, report, cancel).run())
 
 
 class AgentLoop:
+    """One conversation with a model and its tools, for a run or for a subagent."""
+
     def __init__(self, request: RunRequest, report: Report, cancel: CancelToken) -> None:
         assert request.endpoint
-        self._request, self._report, self._cancel, self._endpoint = request, report, cancel, request.endpoint
-        self._progress, self._line = LoopState(), ModelClient(request.endpoint, request.silence, request.window)
+        self._request = request
+        self._report = report
+        self._cancel = cancel
+        self._endpoint = request.endpoint
+        self._state = LoopState()
+        self._client = ModelClient(request.endpoint, request.silence, request.window)
         self._pictures: dialogue.Pictures = {}
-        self._blocks, self._toolbox = 0, Toolbox()
+        self._blocks = 0
+        self._toolbox = Toolbox()
         for step in request.earlier:
-            self._progress.apply(step)
-        self._restored = [call for exchange in self._progress.exchanges[-1:] for call in exchange.calls]
+            self._state.apply(step)
+        self._resumed_calls = [call for exchange in self._state.exchanges[-1:] for call in exchange.calls]
 
     async def run(self) -> RunResult:
+        """Converse until the model replies, or the run fails, times out or is cancelled."""
         work = asyncio.create_task(self._work())
         deadline = time.monotonic() + self._request.timeout.total_seconds()
         while not work.done() and not self._cancel.reason:
             await asyncio.wait([work], timeout=_TICK_S)
             if time.monotonic() > deadline:
                 self._cancel("timeout", out_of_time(self._request))
-        if not work.done() and self._progress.reply() is None:
+        if not work.done() and self._state.reply() is None:
             work.cancel()
         try:
             reply = await work
-            return RunResult(outcome="ok", reply=reply, usage=self._line.usage, model=self._line.model_name)
+            return RunResult(outcome="ok", reply=reply, usage=self._client.usage, model=self._client.model_name)
         except asyncio.CancelledError:
             assert self._cancel.reason
             failure = ModelError(*self._cancel.reason)
-        except ModelError as own:
-            failure = own
+        except ModelError as error:
+            failure = error
         return RunResult(
             outcome=failure.outcome,
             error=failure.error,
             retry_at=failure.retry_at,
-            usage=self._line.usage,
-            model=self._line.model_name,
+            usage=self._client.usage,
+            model=self._client.model_name,
         )
 
     async def _work(self) -> str:
         async with AsyncExitStack() as stack:
             # Caught in here, since a task group of an MCP client would wrap it on its way out.
             try:
-                await stack.enter_async_context(connected(self._line))
-                if not self._line.has_tools:
+                await stack.enter_async_context(connected(self._client))
+                if not self._client.has_tools:
                     self._note(f"{self._endpoint.model} cannot call tools, so it only talks.")
-                if self._line.has_tools:
-                    opening = opened_toolbox(self._request, self._cancel, self._line.window, self._note, self._delegate)
-                    self._toolbox = await stack.enter_async_context(opening)
+                else:
+                    self._toolbox = await stack.enter_async_context(
+                        opened_toolbox(self._request, self._cancel, self._client.window, self._note, self._delegate)
+                    )
                 return await self._converse(self._toolbox)
             except (AgentRunError, UserError) as error:
-                failure: Exception = classified(error, self._endpoint, self._line.window)
+                failure: Exception = classified(error, self._endpoint, self._client.window)
             except Exception as error:  # noqa: BLE001
                 failure = error
         raise failure
 
     async def _converse(self, toolbox: Toolbox) -> str:
-        progress, most = self._progress, self._request.max_turns or DEFAULT_MAX_TURNS
-        while (reply := progress.reply()) is None:
-            self._must_go_on()
-            if pending := progress.next_call():
+        state = self._state
+        max_turns = self._request.max_turns or DEFAULT_MAX_TURNS
+        while (reply := state.reply()) is None:
+            self._raise_if_cancelled()
+            if pending := state.next_call():
                 await self._call(toolbox, *pending)
-            elif progress.turns >= most:
+            elif state.turns >= max_turns:
                 raise ModelError(
-                    "capped", f"It asked the model {most} times, its limit. Raise `max_turns` to allow more."
+                    "capped", f"It asked the model {max_turns} times, its limit. Raise `max_turns` to allow more."
                 )
             else:
                 await self._ask(toolbox)
         return "\n\n".join(text.said for text in reply).strip() or dialogue.WORDING["no_words"]
 
     async def _delegate(self, subagent: Subagent, prompt: str) -> ToolOutput:
-        """A loop of its own, with fewer tools. Its calls and its cost are this run's, and its talk is not."""
-        mine, named = self._endpoint, f"{subagent.name}.{uuid4().hex[:4]}"
-        model = model_for(subagent, mine.provider)
-        endpoint = replace(mine, model=HANDLES.get(model, model)) if model and model != "inherit" else mine
+        """Run a subagent in a loop of its own, with fewer tools.
+
+        Its tool calls and its cost are recorded as this run's, and its text is not.
+        """
+        parent = self._endpoint
+        call_prefix = f"{subagent.name}.{uuid4().hex[:4]}"
+        model = model_for(subagent, parent.provider)
+        endpoint = replace(parent, model=HANDLES.get(model, model)) if model and model != "inherit" else parent
         if subagent.model and not model:
             self._note(
-                f"The subagent {subagent.name} runs on {mine.model}, since {subagent.model} is another provider's."
+                f"The subagent {subagent.name} runs on {parent.model}, since {subagent.model} is another provider's."
             )
 
         def report(step: RunStep | ReadingRecorded | TextDelta) -> None:
             if isinstance(step, ToolCalled | ToolReturned):
-                self._report(replace(step, call=f"{named}/{step.call}"))
+                self._report(replace(step, call=f"{call_prefix}/{step.call}"))
             elif isinstance(step, UsageReported):
-                self._line.usage = step.usage
+                self._client.usage = step.usage
                 self._report(step)
 
         request = replace(self._request, system=subagent.body, user=prompt, images=(), earlier=(), endpoint=endpoint)
-        (inner := AgentLoop(request, report, self._cancel))._line.usage = self._line.usage
+        inner = AgentLoop(request, report, self._cancel)
+        inner._client.usage = self._client.usage
         try:
-            async with connected(inner._line):
-                return ToolOutput(
-                    await inner._converse(self._toolbox.only(lambda name: name != SUBAGENT and allows(subagent, name)))
-                )
+            async with connected(inner._client):
+                toolbox = self._toolbox.only(lambda name: name != SUBAGENT and allows(subagent, name))
+                return ToolOutput(await inner._converse(toolbox))
         except (AgentRunError, UserError) as error:
-            return ToolOutput(classified(error, endpoint, inner._line.window).error, is_error=True)
+            return ToolOutput(classified(error, endpoint, inner._client.window).error, is_error=True)
         except ModelError as failure:
             return ToolOutput(failure.error, is_error=True)
 
-    def _must_go_on(self) -> None:
+    def _raise_if_cancelled(self) -> None:
         if self._cancel.reason:
             raise ModelError(*self._cancel.reason)
 
     async def _call(self, toolbox: Toolbox, call: ModelResponsePart, was_cut_off: bool) -> None:
+        """Run one tool call and record its result. A call that was cut off, or has masked arguments, is not run."""
         run = self._request.run
-        self._take(ToolCalled(run=run, call=call.call, name=call.name, arguments=call.text))
-        is_altered = call in self._restored and any(mark in call.text.said for mark in (MASK, ERASED))
+        self._record(ToolCalled(run=run, call=call.call, name=call.name, arguments=call.text))
+        is_altered = call in self._resumed_calls and any(mark in call.text.said for mark in (MASK, ERASED))
         if was_cut_off or is_altered:
             output = Text.of(dialogue.WORDING["cut_off" if was_cut_off else "altered"])
-            return self._take(ToolReturned(run=run, call=call.call, output=output, is_error=True))
-        self._must_go_on()
+            return self._record(ToolReturned(run=run, call=call.call, output=output, is_error=True))
+        self._raise_if_cancelled()
         found = await toolbox.use(call.name, call.text.said)
         self._pictures[call.call] = found.pictures
-        return self._take(ToolReturned(run=run, call=call.call, output=Text.of(found.text), is_error=found.is_error))
+        return self._record(ToolReturned(run=run, call=call.call, output=Text.of(found.text), is_error=found.is_error))
 
     async def _ask(self, toolbox: Toolbox) -> None:
+        """Ask the model for its next answer, and record it. Steps that no longer fit are summarised first."""
         prompt_bytes = len((self._request.system + self._request.user).encode()) + toolbox.size
-        if self._progress.is_crowded(prompt_bytes, self._line.window):
+        if self._state.is_crowded(prompt_bytes, self._client.window):
             await self._compact(prompt_bytes)
         try:
             response = await self._answer(toolbox)
         except ModelContextWindowExceededError:
-            if not self._progress.exchanges:
+            if not self._state.exchanges:
                 raise
             await self._compact(prompt_bytes)
             response = await self._answer(toolbox)
         answered = dialogue.recorded(self._request.run, response)
         texts = [part.text for part in answered.parts if part.kind == "text"]
-        if flaw := _flaw(response, is_blank=not (texts or response.tool_calls or self._progress.turns)):
-            self._wrote(texts)
+        if flaw := _flaw(response, is_blank=not (texts or response.tool_calls or self._state.turns)):
+            self._record_text_and_usage(texts)
             raise flaw
-        self._take(answered)
-        self._wrote(texts)
+        self._record(answered)
+        self._record_text_and_usage(texts)
 
-    def _wrote(self, texts: Sequence[Text]) -> None:
-        if said := "\n\n".join(text.said for text in texts):
+    def _record_text_and_usage(self, texts: Sequence[Text]) -> None:
+        if joined := "\n\n".join(text.said for text in texts):
             self._blocks += 1
-            self._take(TextWritten(run=self._request.run, text=Text.of(said)))
-        self._take(UsageReported(run=self._request.run, usage=self._line.usage))
+            self._record(TextWritten(run=self._request.run, text=Text.of(joined)))
+        self._record(UsageReported(run=self._request.run, usage=self._client.usage))
 
     async def _answer(self, toolbox: Toolbox) -> ModelResponse:
-        messages = dialogue.messages(self._request, self._progress, self._pictures)
-        return await self._line.ask(
+        messages = dialogue.messages(self._request, self._state, self._pictures)
+        return await self._client.ask(
             messages, toolbox.definitions, lambda text: self._report(TextDelta(self._request.run, self._blocks, text))
         )
 
     async def _compact(self, prompt_bytes: int) -> None:
-        before = self._progress.tokens(prompt_bytes)
-        response = await self._line.ask(dialogue.to_summarise(self._request, self._progress, self._line.window))
-        if _flaw(response, is_blank=not (summary := (response.text or "").strip())):
+        before = self._state.tokens(prompt_bytes)
+        response = await self._client.ask(dialogue.to_summarise(self._request, self._state, self._client.window))
+        summary = (response.text or "").strip()
+        if _flaw(response, is_blank=not summary):
             raise ModelError(
                 "crash", "The model's steps no longer fit, and it wrote no whole summary. Try a larger one."
             )
-        self._take(ContextCompacted(run=self._request.run, summary=Text.of(summary), tokens_before=before))
-        self._wrote([])
+        self._record(ContextCompacted(run=self._request.run, summary=Text.of(summary), tokens_before=before))
+        self._record_text_and_usage([])
         self._pictures.clear()
-        self._must_go_on()
+        self._raise_if_cancelled()
 
     def _note(self, text: str) -> None:
-        self._take(RunNoted(run=self._request.run, text=Text.of(text)))
+        self._record(RunNoted(run=self._request.run, text=Text.of(text)))
 
-    def _take(self, step: RunStep) -> None:
+    def _record(self, step: RunStep) -> None:
+        """Report a step, and apply it to the loop's state."""
         self._report(step)
-        self._progress.apply(step)
+        self._state.apply(step)
 
 
 def _flaw(response: ModelResponse, *, is_blank: bool) -> ModelError | None:
-    """Why an answer cannot stand."""
+    """Return the error of an answer that cannot be used, or None."""
     if response.finish_reason == "length":
         return ModelError(
             "capped", "The answer was cut off at the model's limit. Ask for less, or raise `context_tokens`."

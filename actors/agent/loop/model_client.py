@@ -1,4 +1,4 @@
-"""One run's line to its model: the streamed requests, and what they cost."""
+"""One run's connection to its model: the streamed requests, and what they cost."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -27,6 +27,8 @@ _MOST_CHARACTERS = 8 * 2**20
 
 @dataclass
 class ModelClient:
+    """A client of one model, which adds up the usage of its requests."""
+
     endpoint: ModelEndpoint
     silence: timedelta
     window: int
@@ -44,24 +46,28 @@ class ModelClient:
         tools: Sequence[ToolDefinition] = (),
         on_text: Callable[[str], None] = lambda _: None,
     ) -> ai.ModelResponse:
+        """Stream one request, passing its text to `on_text`, and return the whole answer."""
         assert self.model
         parameters = ModelRequestParameters(function_tools=list(tools))
         settings = ModelSettings(max_retries=_RETRIES, cache=self.endpoint.provider == "anthropic")
-        clock, patience_s, written = asyncio.get_running_loop().time, self.silence.total_seconds(), 0
+        clock = asyncio.get_running_loop().time
+        silence_s = self.silence.total_seconds()
+        written = 0
         begun: StreamedResponse | None = None
         try:
             async with (
-                asyncio.timeout(patience_s) as limit,
+                asyncio.timeout(silence_s) as limit,
                 model_request_stream(
                     self.model, messages, model_settings=settings, model_request_parameters=parameters
                 ) as stream,
             ):
                 begun = stream
                 async for event in stream:
-                    limit.reschedule(clock() + patience_s)
+                    limit.reschedule(clock() + silence_s)
                     if text := _text_of(event):
                         on_text(("\n\n" if written and isinstance(event, ai.PartStartEvent) else "") + text)
-                    if (written := written + len(text)) > _MOST_CHARACTERS:
+                    written += len(text)
+                    if written > _MOST_CHARACTERS:
                         raise ModelError("crash", "The model wrote more than 8 MiB in one answer. Try another model.")
         except TimeoutError:
             raise ModelError("timeout", too_silent(self.silence)) from None
@@ -70,24 +76,28 @@ class ModelClient:
         finally:
             if begun:  # what is cut short is paid for too, as far as the provider has said
                 self._count(begun.get())
-        if (response := stream.get()).state != "complete" or not response.finish_reason:
+        response = stream.get()
+        if response.state != "complete" or not response.finish_reason:
             raise ModelConnectionError(self.endpoint.model, "the stream was cut")
         return response
 
     def _count(self, response: ai.ModelResponse) -> None:
-        if (used := response.usage).total_tokens:
-            cost, sum_ = self._cost(response), self.usage
+        used = response.usage
+        if used.total_tokens:
+            cost = self._cost(response)
+            so_far = self.usage
             self.usage = Usage(
-                input_tokens=(sum_.input_tokens or 0) + used.input_tokens,
-                cached_tokens=(sum_.cached_tokens or 0) + used.cache_read_tokens,
-                output_tokens=(sum_.output_tokens or 0) + used.output_tokens,
-                cost_usd=sum_.cost_usd if cost is None else round((sum_.cost_usd or 0) + cost, 9),
+                input_tokens=(so_far.input_tokens or 0) + used.input_tokens,
+                cached_tokens=(so_far.cached_tokens or 0) + used.cache_read_tokens,
+                output_tokens=(so_far.output_tokens or 0) + used.output_tokens,
+                cost_usd=so_far.cost_usd if cost is None else round((so_far.cost_usd or 0) + cost, 9),
             )
 
     def _cost(self, response: ai.ModelResponse) -> float | None:
-        own, used = self.endpoint.settings, response.usage
-        if own.input_usd is not None or own.output_usd is not None or self.endpoint.provider == "ollama":
-            return (used.input_tokens * (own.input_usd or 0) + used.output_tokens * (own.output_usd or 0)) / 10**6
+        prices = self.endpoint.settings
+        used = response.usage
+        if prices.input_usd is not None or prices.output_usd is not None or self.endpoint.provider == "ollama":
+            return (used.input_tokens * (prices.input_usd or 0) + used.output_tokens * (prices.output_usd or 0)) / 10**6
         with suppress(LookupError, ValueError):  # a model that the price list does not have
             return float(response.cost().total_price)
         return None
@@ -103,36 +113,39 @@ def _text_of(event: ai.ModelResponseStreamEvent) -> str:
 
 
 @asynccontextmanager
-async def connected(line: ModelClient) -> AsyncIterator[None]:
-    """Each provider's SDK takes a second or more to load, so only the one in use is."""
-    name, url, key = line.endpoint.model, line.endpoint.url, line.endpoint.key
-    timeout = httpx2.Timeout(line.silence.total_seconds() + 1, connect=_CONNECT_S)
+async def connected(client: ModelClient) -> AsyncIterator[None]:
+    """Set up the client's model for the length of the block.
+
+    Each provider's SDK takes a second or more to load, so only the one in use is imported.
+    """
+    name, url, key = client.endpoint.model, client.endpoint.url, client.endpoint.key
+    timeout = httpx2.Timeout(client.silence.total_seconds() + 1, connect=_CONNECT_S)
     async with async_http_client(url, timeout=timeout) as http:
-        match line.endpoint.provider:
+        match client.endpoint.provider:
             case "anthropic":
                 from pydantic_ai.models.anthropic import AnthropicModel
                 from pydantic_ai.providers.anthropic import AnthropicProvider
 
                 anthropic = AnthropicProvider(api_key=key, base_url=url, http_client=http)
-                line.model = AnthropicModel(name, provider=anthropic)
+                client.model = AnthropicModel(name, provider=anthropic)
             case "google":
                 from pydantic_ai.models.google import GoogleModel
                 from pydantic_ai.providers.google import GoogleProvider
 
-                line.model = GoogleModel(name, provider=GoogleProvider(api_key=key, base_url=url, http_client=http))
+                client.model = GoogleModel(name, provider=GoogleProvider(api_key=key, base_url=url, http_client=http))
             case "openai":
                 from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesModelSettings
                 from pydantic_ai.providers.openai import OpenAIProvider
 
                 unstored = OpenAIResponsesModelSettings(openai_store=False)
-                line.model = OpenAIResponsesModel(
+                client.model = OpenAIResponsesModel(
                     name, provider=OpenAIProvider(url, key, None, http), settings=unstored
                 )
             case "ollama":
                 from fleetlog.actors.agent.loop.ollama import OllamaChat
 
-                line.model = ollama = OllamaChat(name, url, key, http)
-                line.window, line.has_tools = await ollama.fit(line.window)
+                client.model = ollama = OllamaChat(name, url, key, http)
+                client.window, client.has_tools = await ollama.fit(client.window)
             case other:
                 from pydantic_ai.models.openai import OpenAIChatModel
                 from pydantic_ai.profiles.openai import OpenAIModelProfile
@@ -143,5 +156,5 @@ async def connected(line: ModelClient) -> AsyncIterator[None]:
                 server = OpenAICompatibleProvider(
                     other, base_url=url, api_key=key or "none", http_client=http, profile=strict
                 )
-                line.model = OpenAIChatModel(name, provider=server)
+                client.model = OpenAIChatModel(name, provider=server)
         yield

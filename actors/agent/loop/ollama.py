@@ -1,4 +1,4 @@
-"""Ollama's own chat API. Its OpenAI route cannot set the window, and drops what does not fit without a word."""
+"""Ollama's own chat API. Its OpenAI route cannot set the window, and silently drops what does not fit."""
 
 import json
 from collections.abc import AsyncIterator, Iterator
@@ -18,9 +18,13 @@ Json = dict[str, Any]
 
 
 class OllamaChat(Model[httpx2.AsyncClient]):
+    """A pydantic-ai model that speaks Ollama's own chat API."""
+
     def __init__(self, name: str, url: str, key: str | None, http: httpx2.AsyncClient) -> None:
         super().__init__()
-        self._name, self._url, self._http = name, url.removesuffix("/v1"), http
+        self._name = name
+        self._url = url.removesuffix("/v1")
+        self._http = http
         self._headers = {"authorization": f"Bearer {key}"} if key else {}
         self._window = 0
 
@@ -33,7 +37,7 @@ class OllamaChat(Model[httpx2.AsyncClient]):
         return "ollama"
 
     async def fit(self, window: int) -> tuple[int, bool]:
-        """The window that the model really has, and whether it can call tools."""
+        """Limit the window to what the model really has. Return that, and whether the model can call tools."""
         async with self._post("show", {}) as response:
             shown = _decoded(self._name, await response.aread())
         lengths = [size for key, size in (shown.get("model_info") or {}).items() if key.endswith(".context_length")]
@@ -64,7 +68,7 @@ class OllamaChat(Model[httpx2.AsyncClient]):
             for tool in model_request_parameters.function_tools
         ]
         body = {
-            "messages": [line for message in messages for line in _lines(message)],
+            "messages": [line for message in messages for line in _chat_messages(message)],
             "tools": [{"type": "function", "function": tool} for tool in tools],
             "options": {"num_ctx": self._window},
             "truncate": False,
@@ -75,20 +79,21 @@ class OllamaChat(Model[httpx2.AsyncClient]):
 
     @asynccontextmanager
     async def _post(self, route: str, body: Json) -> AsyncIterator[httpx2.Response]:
-        url, body = f"{self._url}/api/{route}", {"model": self._name, **body}
+        url = f"{self._url}/api/{route}"
+        body = {"model": self._name, **body}
         try:
             async with self._http.stream("POST", url, json=body, headers=self._headers) as response:
                 if response.is_success:
                     yield response
                     return
-                said = (await response.aread()).decode(errors="replace")
+                detail = (await response.aread()).decode(errors="replace")
         except httpx2.TransportError as error:
             raise exceptions.ModelConnectionError(self._name, str(error) or type(error).__name__) from error
-        if said.startswith("{"):
-            said = str(_decoded(self._name, said).get("error"))
-        if "context" in said and "exceed" in said:
-            raise exceptions.ModelContextWindowExceededError(self._name, said)
-        raise exceptions.ModelHTTPError(response.status_code, self._name, said)
+        if detail.startswith("{"):
+            detail = str(_decoded(self._name, detail).get("error"))
+        if "context" in detail and "exceed" in detail:
+            raise exceptions.ModelContextWindowExceededError(self._name, detail)
+        raise exceptions.ModelHTTPError(response.status_code, self._name, detail)
 
 
 def _decoded(model: str, line: str | bytes) -> Json:
@@ -98,7 +103,7 @@ def _decoded(model: str, line: str | bytes) -> Json:
         raise exceptions.ModelConnectionError(model, "what came is not Ollama's JSON") from None
 
 
-def _lines(message: ai.ModelMessage) -> Iterator[Json]:
+def _chat_messages(message: ai.ModelMessage) -> Iterator[Json]:
     if isinstance(message, ai.ModelResponse):
         calls = [
             {"function": {"name": call.tool_name, "arguments": call.args_as_dict()}} for call in message.tool_calls
@@ -122,12 +127,15 @@ def _content(content: object) -> Json:
 
 @dataclass
 class _OllamaStream(StreamedResponse):
+    """One streamed answer, parsed from Ollama's JSON lines."""
+
     name: str
     response: httpx2.Response
     began: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     async def _get_event_iterator(self) -> AsyncIterator[ai.ModelResponseStreamEvent]:
-        parts, rest = self._parts_manager, b""
+        parts = self._parts_manager
+        rest = b""
         async for chunk in self.response.aiter_bytes():
             *lines, rest = (rest + chunk).split(b"\n")
             for found in (_decoded(self.name, line) for line in lines if line.strip()):

@@ -32,8 +32,12 @@ _MOST_TOOLS = 500
 
 @asynccontextmanager
 async def served_tools(request: RunRequest, note: Callable[[str], None]) -> AsyncIterator[list[Tool]]:
-    """Each connection lives in a task of its own, so that one that breaks cancels nothing else."""
-    marks, is_over = {"FLEETLOG_SERVERS": uuid4().hex}, asyncio.Event()
+    """Connect to the run's MCP servers, and yield their tools.
+
+    Each connection lives in a task of its own, so that one that breaks cancels nothing else.
+    """
+    marks = {"FLEETLOG_SERVERS": uuid4().hex}
+    is_over = asyncio.Event()
 
     async def hold(server: McpServerConfig, offered: asyncio.Future[list[Tool] | str]) -> None:
         try:
@@ -54,7 +58,8 @@ async def served_tools(request: RunRequest, note: Callable[[str], None]) -> Asyn
                 await asyncio.wait(offers, timeout=MCP_STARTUP_S)
             tools = list[Tool]()
             for server, offer in zip(request.servers, offers, strict=True):
-                if isinstance(found := offer.result() if offer.done() else "it did not answer", str):
+                found = offer.result() if offer.done() else "it did not answer"
+                if isinstance(found, str):
                     note(f"The MCP server {server.name} did not start ({found}), so its tools are missing.")
                 else:
                     tools += found
@@ -76,10 +81,9 @@ async def _connected(server: McpServerConfig, request: RunRequest, marks: dict[s
             http = async_http_client(server.url, direct=is_own, headers=headers, timeout=MCP_TOOL_TIMEOUT_S)
             transport = streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
         else:
-            # Contained or not, a server is the operator's choice, and only a sandbox walls it in.
-            launch = stack.enter_context(
-                launched(request if request.is_sandboxed else replace(request, sandbox=None), server.command)
-            )
+            # A server is the operator's choice, so only the agent's sandbox confines it, and contained mode does not.
+            server_request = request if request.is_sandboxed else replace(request, sandbox=None)
+            launch = stack.enter_context(launched(server_request, server.command))
             command, *arguments = launch.argv
             program = StdioServerParameters(
                 command=command, args=arguments, env={**launch.env, **marks}, cwd=request.workdir
@@ -89,9 +93,11 @@ async def _connected(server: McpServerConfig, request: RunRequest, marks: dict[s
 
 
 async def _tools(server: McpServerConfig, client: Client) -> list[Tool]:
-    listed = (page := await client.list_tools()).tools
+    page = await client.list_tools()
+    listed = page.tools
     while page.next_cursor and page.tools and len(listed) < _MOST_TOOLS:
-        listed = listed + (page := await client.list_tools(cursor=page.next_cursor)).tools
+        page = await client.list_tools(cursor=page.next_cursor)
+        listed = listed + page.tools
     return [
         Tool(
             ToolDefinition(

@@ -12,16 +12,18 @@ _LOOP_TOOLS = {"list": "ls", "webfetch": "web_fetch"} | {
 
 
 def allows(subagent: Subagent, loop_tool: str) -> bool:
+    """Whether a subagent's file lets it use one of the loop's tools."""
     tools = allowed_tools(subagent)
     named = (
         on
         for name, on in tools.items()
-        if _LOOP_TOOLS.get(name) == loop_tool or (fnmatchcase(_as_opencodes(loop_tool), name) and name != "*")
+        if _LOOP_TOOLS.get(name) == loop_tool or (fnmatchcase(_opencode_name(loop_tool), name) and name != "*")
     )
     return next(named, tools.get("*", True))
 
 
-def _as_opencodes(tool: str) -> str:
+def _opencode_name(tool: str) -> str:
+    """Return an MCP tool's name as OpenCode writes it, or "" for any other tool."""
     return tool.removeprefix("mcp__").replace("__", "_") if tool.startswith("mcp__") else ""
 
 

@@ -18,6 +18,8 @@ MAX_PICTURE_BYTES = 5 * 10**6  # the lowest of the providers' limits
 
 @dataclass(frozen=True)
 class ToolOutput:
+    """The result of a tool call, as the model gets it."""
+
     text: str
     is_error: bool = False
     pictures: tuple[BinaryContent, ...] = ()
@@ -25,12 +27,15 @@ class ToolOutput:
 
 @dataclass(frozen=True)
 class Tool:
+    """A tool that the model can call: its definition, and the function that runs it."""
+
     definition: ToolDefinition
     reads_only: bool
     use: Callable[[dict[str, Any]], Awaitable[ToolOutput]]
 
 
 def picture(file: Path) -> BinaryContent:
+    """Read an image file for a model. Raises Refused if it is too large."""
     with opened(file) as source:
         body = source.read(MAX_PICTURE_BYTES + 1)
     if len(body) > MAX_PICTURE_BYTES:
@@ -39,8 +44,9 @@ def picture(file: Path) -> BinaryContent:
 
 
 def shortened(text: str, most_bytes: int) -> str:
-    """Its start and its end, with a line that says how much is missing."""
-    if len(body := text.encode(errors="replace")) <= most_bytes:
+    """Cut the middle out of a text that is over `most_bytes`, and say there how much is missing."""
+    body = text.encode(errors="replace")
+    if len(body) <= most_bytes:
         return text
     half = most_bytes // 2
     # Cut between words where one ends near: half a secret would no longer be recognised and masked.

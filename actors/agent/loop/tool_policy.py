@@ -11,6 +11,8 @@ from fleetlog.events.errors import Refused
 
 @dataclass(frozen=True)
 class ToolPolicy:
+    """The permission checks of one run's built-in tools."""
+
     request: RunRequest
     cancel: CancelToken
     room: int  # how many bytes one result may have
@@ -24,29 +26,35 @@ class ToolPolicy:
         return not self.request.sandbox or self.request.sandbox.network
 
     def path_policy(self) -> PathPolicy:
-        is_free = self.request.mode == "bypass" and not self.request.is_sandboxed
-        return PathPolicy((Path("/"),)) if is_free else self.request.path_policy()
+        is_unconfined = self.request.mode == "bypass" and not self.request.is_sandboxed
+        return PathPolicy((Path("/"),)) if is_unconfined else self.request.path_policy()
 
     def path(self, typed: str, action: str, change: str | None = None) -> Path:
-        """Where a path leads, once the action on it is allowed. `change` is what would be written."""
-        request, path, path_policy = self.request, located(self.workdir, typed), self.path_policy()
+        """Return where a path leads, once the action on it is allowed or approved.
+
+        `change` is what would be written. Raises Refused otherwise.
+        """
+        request = self.request
+        path = located(self.workdir, typed)
+        path_policy = self.path_policy()
         is_inside = path_policy.shows(path) if change is None else path_policy.holds(path)
-        is_gits = change is not None and (request.mode != "bypass" or request.is_sandboxed) and is_gits_own(path)
-        if is_inside and not is_gits:
+        is_git_file = change is not None and (request.mode != "bypass" or request.is_sandboxed) and is_gits_own(path)
+        if is_inside and not is_git_file:
             return path
         is_closed = not is_inside and any(path.is_relative_to(each) for each in path_policy.closed)
-        # In a sandbox, only a person's yes opens a file, and nothing opens git's or the fleet's own.
-        if request.is_sandboxed and (is_gits or is_closed or request.mode == "bypass"):
+        # In a sandbox only an approval opens a file outside, and not even that opens git's or the fleet's own.
+        if request.is_sandboxed and (is_git_file or is_closed or request.mode == "bypass"):
             raise Refused(
                 f"{path} is outside your sandbox, or read-only in it. Go on without it, or say what you need."
             )
         folder = path if path.is_dir() else path.parent
-        why = "which git obeys outside the run too" if is_gits else "outside its work directory"
-        lasting = folder if folder.is_dir() and not (is_gits or is_closed) else None
-        self.ask(f"{action} {path}, {why}." + ("" if change is None else f"\n\n{change}"), lasting)
+        why = "which git obeys outside the run too" if is_git_file else "outside its work directory"
+        grantable_folder = folder if folder.is_dir() and not (is_git_file or is_closed) else None
+        self.ask(f"{action} {path}, {why}." + ("" if change is None else f"\n\n{change}"), grantable_folder)
         return path
 
     def ask(self, action: str, folder: Path | None = None) -> None:
+        """Wait for a person to approve an action. Raises Refused if nobody does."""
         if not self.request.owner:
             raise Refused("That needs approval, and this run has nobody to ask. Go on without it.")
         self.request.owner.approve(action, folder, self.cancel)

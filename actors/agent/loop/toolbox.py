@@ -23,33 +23,37 @@ _MOST_OUTPUT_BYTES = 40_000
 _BUILT_IN = (
     *(Endpoint(each, reads_only=True) for each in (files.read, files.ls, files.glob, files.grep, web.web_fetch)),
     *(Endpoint(each, reads_only=False) for each in (files.write, files.edit)),
-    Endpoint(shell.bash, reads_only=True),  # in plan mode, its walls see to that
+    Endpoint(shell.bash, reads_only=True),  # in plan mode, its sandbox is read-only
 )
 
 
 class Toolbox:
+    """A set of tools by name, whose results are cut to a size."""
+
     def __init__(self, tools: Sequence[Tool] = (), room: int = 0) -> None:
-        self._tools, self._room = {tool.definition.name: tool for tool in tools}, room
+        self._tools = {tool.definition.name: tool for tool in tools}
+        self._max_result_bytes = room
         self.definitions = [tool.definition for tool in self._tools.values()]
         self.size = sum(len(json.dumps([each.description, each.parameters_json_schema])) for each in self.definitions)
 
     def only(self, keeps: Callable[[str], bool]) -> "Toolbox":
-        return Toolbox([tool for name, tool in self._tools.items() if keeps(name)], self._room)
+        """Return a toolbox with only the tools whose names pass `keeps`."""
+        return Toolbox([tool for name, tool in self._tools.items() if keeps(name)], self._max_result_bytes)
 
     async def use(self, name: str, arguments: str) -> ToolOutput:
-        """Whatever goes wrong is the model's to hear, and to mend."""
+        """Call a tool. A failure is returned as its result, so that the model can fix the cause."""
         try:
             if name not in self._tools:
                 raise Refused(f"There is no tool {name} in this run.{did_you_mean(name, self._tools)}")
-            found = await self._tools[name].use(_object(arguments))
+            found = await self._tools[name].use(_parse_arguments(arguments))
         except Refused as refusal:
             found = ToolOutput(str(refusal), is_error=True)
         except OSError as error:
             found = ToolOutput(f"{error.strerror or error}: {error.filename or name}", is_error=True)
-        return replace(found, text=shortened(found.text, self._room) or "(no output)")
+        return replace(found, text=shortened(found.text, self._max_result_bytes) or "(no output)")
 
 
-def _object(arguments: str) -> dict[str, Any]:
+def _parse_arguments(arguments: str) -> dict[str, Any]:
     try:
         return {**json.loads(arguments)}
     except (ValueError, TypeError, RecursionError):
@@ -60,6 +64,7 @@ def _object(arguments: str) -> dict[str, Any]:
 async def opened_toolbox(
     request: RunRequest, cancel: CancelToken, window: int, note: Callable[[str], None], delegate: Delegate
 ) -> AsyncIterator[Toolbox]:
+    """Yield the run's tools, with its MCP servers connected. In plan mode, only those that read."""
     # One result takes a sixth of the window at most, so that there is room left to summarise it.
     policy = ToolPolicy(request, cancel, min(window // 2, _MOST_OUTPUT_BYTES))
     async with served_tools(request, note) as served:
@@ -72,15 +77,21 @@ async def opened_toolbox(
 
 
 def redo(request: RunRequest, cancel: CancelToken) -> None:
-    """Bring a scratch copy to where the earlier steps left the files. With nobody to ask, nothing leaves it."""
-    policy, calls = ToolPolicy(request, cancel, _MOST_OUTPUT_BYTES), {call.name: call for call in _BUILT_IN}
+    """Repeat the earlier steps' writes, edits and commands, to bring a scratch copy to where they left the files.
+
+    There is nobody to approve anything, so nothing outside the copy changes.
+    """
+    if request.mode == "plan":
+        return
+    policy = ToolPolicy(request, cancel, _MOST_OUTPUT_BYTES)
+    calls = {call.name: call for call in _BUILT_IN}
     begun: dict[str, ToolCalled] = {}
-    for step in request.earlier if request.mode != "plan" else ():
+    for step in request.earlier:
         if isinstance(step, ToolCalled) and step.name in ("write", "edit", "bash"):
             begun[step.call] = step
         elif isinstance(step, ToolReturned) and (called := begun.pop(step.call, None)):
             with suppress(Refused, OSError):
-                calls[called.name](policy, _object(called.arguments.said))
+                calls[called.name](policy, _parse_arguments(called.arguments.said))
 
 
 def _built_in(call: Endpoint, policy: ToolPolicy) -> Tool:

@@ -15,7 +15,7 @@ from fleetlog.actors.host.proxies import check_proxy_variables
 from fleetlog.events.errors import Refused
 from fleetlog.events.text import IMAGE_TYPES
 
-_PATIENCE_S = 30
+_TIMEOUT_S = 30
 
 
 def web_fetch(policy: ToolPolicy, url: str) -> ToolOutput:
@@ -28,15 +28,15 @@ def web_fetch(policy: ToolPolicy, url: str) -> ToolOutput:
     fetch = WebFetchLocalTool(
         max_content_length=policy.room,
         allow_local_urls=False,
-        timeout=_PATIENCE_S,
+        timeout=_TIMEOUT_S,
         max_download_bytes=MAX_PICTURE_BYTES,
     )
     try:
-        found = asyncio.run(asyncio.wait_for(fetch(url), _PATIENCE_S))
+        found = asyncio.run(asyncio.wait_for(fetch(url), _TIMEOUT_S))
     except ModelRetry as error:
         raise Refused(error.message.partition(" Pass `allow_local")[0]) from None
     except TimeoutError:
-        raise Refused(f"{url} did not answer within {_PATIENCE_S} s.") from None
+        raise Refused(f"{url} did not answer within {_TIMEOUT_S} s.") from None
     if not isinstance(found, BinaryContent):
         return ToolOutput(f"{found['title']}\n\n{found['content']}".strip())
     if found.media_type not in IMAGE_TYPES.values():

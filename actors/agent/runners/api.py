@@ -6,7 +6,7 @@ from fleetlog.actors.agent.runners.spec import RunnerSpec
 
 
 def _run(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
-    from fleetlog.actors.agent.loop.loop import run_loop  # takes seconds, which other agents are spared
+    from fleetlog.actors.agent.loop.loop import run_loop  # slow to import, and only this runner needs it
 
     return run_loop(request, report, cancel)
 

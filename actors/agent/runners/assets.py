@@ -11,7 +11,7 @@ from fleetlog.actors.instance.assets.reading import respelled
 from fleetlog.actors.instance.assets.runner_settings import Table
 
 # A subagent's file names its tools as OpenCode does.
-_USUAL_TOOLS = ("bash", "edit", "write", "read", "grep", "glob", "webfetch", "websearch", "todowrite", "task", "skill")
+_TOOL_NAMES = ("bash", "edit", "write", "read", "grep", "glob", "webfetch", "websearch", "todowrite", "task", "skill")
 # A runner that cannot turn one of these off has no such tool.
 _WITHOUT_EFFECT = {
     *("patch", "todoread", "todowrite", "question", "lsp"),
@@ -26,6 +26,7 @@ class RunAssets(Struct, frozen=True):
     settings: Table = field(default_factory=dict)  # the runner's own
 
     def linked_skills(self, folder: Path) -> Path:
+        """Fill a folder with a link to each skill, and return it."""
         folder.mkdir(parents=True, exist_ok=True)
         for name, skill in self.catalogue.skills.items():
             (folder / name).symlink_to(skill.file.parent)
@@ -36,7 +37,8 @@ class RunAssets(Struct, frozen=True):
         skills = dict(self.catalogue.skills)
         for name, skill in self.catalogue.skills.items():
             if text := respelled(skill.file, name):
-                (file := folder / name / "SKILL.md").parent.mkdir(parents=True)
+                file = folder / name / "SKILL.md"
+                file.parent.mkdir(parents=True)
                 file.write_text(text, "utf-8")
                 for each in (each for each in skill.file.parent.iterdir() if each.name.lower() != "skill.md"):
                     file.with_name(each.name).symlink_to(each)
@@ -44,6 +46,7 @@ class RunAssets(Struct, frozen=True):
         return replace(self, catalogue=replace(self.catalogue, skills=skills))
 
     def skill_index(self) -> str:
+        """List each skill's name, description and file, for a prompt."""
         return "\n".join(
             f"- {name}: {' '.join(s.description.split())} ({s.file})" for name, s in self.catalogue.skills.items()
         )
@@ -57,18 +60,19 @@ def allowed_tools(subagent: Subagent) -> dict[str, bool]:
 
 def by_usual_names(table: Table) -> Table:
     """Put tools and rules in lower case. OpenCode takes `Write` for another tool than `write`, and stops at `Deny`."""
-    usual = {name: name for name in (*_USUAL_TOOLS, *_WITHOUT_EFFECT)} | {"agent": "task"}
+    canonical = {name: name for name in (*_TOOL_NAMES, *_WITHOUT_EFFECT)} | {"agent": "task"}
     return {
-        usual.get(name.lower(), name): rule.lower() if isinstance(rule, str) else rule for name, rule in table.items()
+        canonical.get(name.lower(), name): rule.lower() if isinstance(rule, str) else rule
+        for name, rule in table.items()
     }
 
 
 def model_for(subagent: Subagent, provider: str) -> str | None:
-    """Its model, if that is this provider's. A bare name is one of Claude Code's."""
-    named, _, model = (
-        (subagent.model or "").partition("/") if "/" in (subagent.model or "") else ("", "", subagent.model)
-    )
-    return model if model and (named or "anthropic") == provider else None
+    """Return a subagent's model, if that is this provider's. A bare name is one of Claude Code's."""
+    prefix, model = "", subagent.model or ""
+    if "/" in model:
+        prefix, _, model = model.partition("/")
+    return model if model and (prefix or "anthropic") == provider else None
 
 
 def is_usual_form(tool: str) -> bool:
@@ -84,5 +88,5 @@ def unenforced(assets: AssetCatalogue, runner: str, can_deny: Callable[[Subagent
         return
     for subagent in assets.subagents.values():
         off = [name for name, on in allowed_tools(subagent).items() if not on and name not in _WITHOUT_EFFECT]
-        if loose := [name for name in off if not can_deny(subagent, name)]:
-            yield f"On {runner}, nothing keeps the subagent {subagent.name} from: {', '.join(loose)}."
+        if still_allowed := [name for name in off if not can_deny(subagent, name)]:
+            yield f"On {runner}, nothing keeps the subagent {subagent.name} from: {', '.join(still_allowed)}."

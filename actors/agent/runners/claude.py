@@ -74,8 +74,10 @@ def _command_line(request: RunRequest, folder: Path) -> CommandLine:
         for name, table in (("settings", assets.settings), ("agents", subagents))
         if table
     }
-    # Only a run that prints can name a file of subagents.
-    argv = ["claude", *([f"--agents={files.pop('agents')}"] if request.is_interactive and subagents else [])]
+    argv = ["claude"]
+    # Only with `-p` can subagents come from a file, so a shell gets them as an argument.
+    if request.is_interactive and subagents:
+        argv.append(f"--agents={files.pop('agents')}")
     for option, text in files.items():
         (folder / option).write_text(text, encoding="utf-8")
         argv.append(f"--{option}={folder / option}")
@@ -86,8 +88,11 @@ def _command_line(request: RunRequest, folder: Path) -> CommandLine:
             (skills / name).mkdir()
             shutil.copyfile(commands[name].file, skills / name / "SKILL.md")
         argv.append(f"--add-dir={folder / 'assets'}")
-    argv += [f"--tools={_READING_TOOLS}", "--strict-mcp-config"] if request.mode == "plan" else []
-    return argv + ([f"--model={request.model}"] if request.model else []), {}
+    if request.mode == "plan":
+        argv += [f"--tools={_READING_TOOLS}", "--strict-mcp-config"]
+    if request.model:
+        argv.append(f"--model={request.model}")
+    return argv, {}
 
 
 def _mcp_config(servers: Sequence[McpServerConfig]) -> str:
@@ -104,25 +109,24 @@ def _mcp_config(servers: Sequence[McpServerConfig]) -> str:
 
 def subagent_config(subagent: Subagent) -> Table:
     """Translate a subagent into an entry of `--agents`."""
-    tools, found = allowed_tools(subagent), {"description": subagent.description, "prompt": subagent.body}
-    off, on = (
-        [tool for name, is_on in tools.items() if is_on == state for tool in _TOOL_NAMES.get(name, ())]
-        for state in (False, True)
-    )
-    off = list(dict.fromkeys(off + _own_tools(subagent, "disallowedTools")))
+    tools = allowed_tools(subagent)
+    found = {"description": subagent.description, "prompt": subagent.body}
+    on = [tool for name, is_on in tools.items() if is_on for tool in _TOOL_NAMES.get(name, ())]
+    off = [tool for name, is_on in tools.items() if not is_on for tool in _TOOL_NAMES.get(name, ())]
+    off = list(dict.fromkeys(off + _claude_only_tools(subagent, "disallowedTools")))
     more = {"model": model_for(subagent, "anthropic"), "disallowedTools": off}
-    listed = {} if tools.get("*", True) else {"tools": list(dict.fromkeys(on + _own_tools(subagent, "tools")))}
+    listed = {} if tools.get("*", True) else {"tools": list(dict.fromkeys(on + _claude_only_tools(subagent, "tools")))}
     return found | {name: value for name, value in more.items() if value} | listed | subagent.claude
 
 
-def _own_tools(subagent: Subagent, key: str) -> list[str]:
+def _claude_only_tools(subagent: Subagent, key: str) -> list[str]:
     """Read the tools that only Claude Code knows from a list in its format. `Bash(ls:*)` would give all of Bash."""
     names = tools_listed(subagent.front, key)
     return [name for name in names if re.fullmatch(r"[\w*-]+", name) and name.lower() not in _TOOL_NAMES]
 
 
 def _can_deny(subagent: Subagent, tool: str) -> bool:
-    return tool in (*_TOOL_NAMES, "*", *map(str.lower, _own_tools(subagent, "disallowedTools")))
+    return tool in (*_TOOL_NAMES, "*", *map(str.lower, _claude_only_tools(subagent, "disallowedTools")))
 
 
 SPEC = RunnerSpec(

@@ -13,10 +13,11 @@ from fleetlog.events.errors import Refused
 
 # Commands in Claude Code's settings that fetch a key, and so would move a run to paid use.
 _KEY_HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "otelHeadersHelper")
-_CLAUDES_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+_KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
 
 def without_key_helpers(view: HomeView, file: Path, settings: dict[str, Any]) -> dict[str, Any]:
+    """Return Claude Code's settings without the commands that fetch a key."""
     _must_not_lose_a_gateways_key(file, settings, view.places.env)
     view.withhold(file, [name for name in _KEY_HELPERS if name in settings], "ANTHROPIC_API_KEY")
     return {name: value for name, value in settings.items() if name not in _KEY_HELPERS}
@@ -24,10 +25,12 @@ def without_key_helpers(view: HomeView, file: Path, settings: dict[str, Any]) ->
 
 def _must_not_lose_a_gateways_key(file: Path, settings: dict[str, Any], granted: Mapping[str, str]) -> None:
     """Refuse a model gateway without its key. Claude Code would send it the operator's subscription token."""
-    own = settings.get("env", {})
-    keys = [name for name in _CLAUDES_KEYS if own.get(name)] + [_CLAUDES_KEYS[0]] * ("apiKeyHelper" in settings)
-    is_granted = any(map(granted.get, (*_CLAUDES_KEYS, "CLAUDE_CODE_OAUTH_TOKEN")))
-    if keys and not is_granted and (own.get("ANTHROPIC_BASE_URL") or granted.get("ANTHROPIC_BASE_URL")):
+    file_env = settings.get("env", {})
+    keys = [name for name in _KEY_VARIABLES if file_env.get(name)]
+    if "apiKeyHelper" in settings:
+        keys.append("ANTHROPIC_API_KEY")
+    is_granted = any(map(granted.get, (*_KEY_VARIABLES, "CLAUDE_CODE_OAUTH_TOKEN")))
+    if keys and not is_granted and (file_env.get("ANTHROPIC_BASE_URL") or granted.get("ANTHROPIC_BASE_URL")):
         raise Refused(
             f"{file} has the key of a model gateway, and a sandbox is shown no key. Put {keys[0]} in .env, and run"
             f" `fleetlog config set agents.{granted.get('FLEETLOG_AGENT', 'NAME')}.env.{keys[0]} '${{{keys[0]}}}'`."
@@ -39,16 +42,18 @@ def state_files(view: HomeView, tools: ToolFinder, folders: Sequence[Path]) -> d
     file = (view.places.named_by("CLAUDE_CONFIG_DIR") or view.places.home) / ".claude.json"
     # A home that ends with the run would have Claude Code ask these at every start.
     projects: dict[str, Any] = {str(folder): {"hasTrustDialogAccepted": True} for folder in folders}
-    state, scrubber = {"hasCompletedOnboarding": True, "projects": projects}, SecretScrubber()
+    state = {"hasCompletedOnboarding": True, "projects": projects}
+    scrubber = SecretScrubber()
     try:
         with suppress(FileNotFoundError):
             found = json.loads(file.read_bytes())
             state |= scrubber.table({name: found[name] for name in ("mcpServers", "theme") if name in found})
             for folder, answers in projects.items():
-                own = found.get("projects", {}).get(folder, {})
-                answers |= scrubber.table({name: value for name, value in own.items() if name.endswith("Servers")})
+                saved = found.get("projects", {}).get(folder, {})
+                answers |= scrubber.table({name: value for name, value in saved.items() if name.endswith("Servers")})
     except (OSError, ValueError, AttributeError, TypeError):
         view.problems[file] = "cannot be read as JSON"
     view.withhold(file, scrubber.removed)
-    tools.add_named_in(text := json.dumps(state))
+    text = json.dumps(state)
+    tools.add_named_in(text)
     return {".claude.json": text}

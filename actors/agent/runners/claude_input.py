@@ -30,8 +30,8 @@ class ClaudeInput:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for number in self._open:
-            self.cancel(number)
+        for request_id in self._open:
+            self.cancel(request_id)
         self._asker.shutdown()
 
     def say(self, text: str) -> bool:
@@ -39,65 +39,68 @@ class ClaudeInput:
         content = text.encode(errors="replace").decode()
         return self._send({"type": "user", "message": {"role": "user", "content": content}})
 
-    def answer(self, number: str, asked: Json) -> None:
+    def answer(self, request_id: str, control: Json) -> None:
         """Answer a control request. This returns at once, so the output is still read while a person decides."""
-        if asked.get("subtype") == "can_use_tool":
-            cancelled = CancelToken()
-            self._open[number] = self._asker.submit(self._decide, number, asked, cancelled), cancelled
+        if control.get("subtype") == "can_use_tool":
+            cancel = CancelToken()
+            decision = self._asker.submit(self._decide, request_id, control, cancel)
+            self._open[request_id] = decision, cancel
         else:
-            self._respond(number, subtype="error", error="Nobody is at this terminal.")
+            self._respond(request_id, subtype="error", error="Nobody is at this terminal.")
 
     def note_rules(self, rules: Sequence[Json]) -> None:
         """Take in the permission rules that Claude Code was asked to list."""
         self._ask_rules = [rule["rule"] for rule in rules if rule["behavior"] == "ask"]
 
-    def cancel(self, number: str) -> None:
+    def cancel(self, request_id: str) -> None:
         """Withdraw a request that Claude Code no longer needs an answer to."""
-        if number in self._open:
-            self._open[number][1]("stopped", "The request was withdrawn.")
+        if request_id in self._open:
+            _, cancel = self._open[request_id]
+            cancel("stopped", "The request was withdrawn.")
 
     def is_asking(self) -> bool:
         """Whether a request is still open. Raises whatever went wrong in answering one."""
-        for number in [number for number, (answer, _) in self._open.items() if answer.done()]:
-            self._open.pop(number)[0].result()
+        for request_id in [request_id for request_id, (answer, _) in self._open.items() if answer.done()]:
+            self._open.pop(request_id)[0].result()
         return bool(self._open)
 
-    def _decide(self, number: str, asked: Json, cancelled: CancelToken) -> None:
-        if cancelled.reason:
+    def _decide(self, request_id: str, control: Json, cancel: CancelToken) -> None:
+        if cancel.reason:
             return
         try:
-            self._permit(asked, cancelled)
-            verdict = {"behavior": "allow", "updatedInput": asked["input"]}
+            self._permit(control, cancel)
+            verdict = {"behavior": "allow", "updatedInput": control["input"]}
         except Refused as refusal:
             verdict = {"behavior": "deny", "message": str(refusal)}
-        self._respond(number, subtype="success", response=verdict)
+        self._respond(request_id, subtype="success", response=verdict)
 
-    def _permit(self, asked: Json, cancelled: CancelToken) -> None:
-        """Raises Refused unless the tool may be used. What a deny rule covers is never asked."""
+    def _permit(self, control: Json, cancel: CancelToken) -> None:
+        """Raise Refused unless the tool may be used. Claude Code never asks about what a deny rule covers."""
         request = self._request
         if request.mode == "plan":
             raise Refused("This run only reads and plans. Go on without that.")
-        if request.mode == "bypass" or (request.is_sandboxed and not _needs_a_person(asked, self._ask_rules)):
+        if request.mode == "bypass" or (request.is_sandboxed and not _needs_a_person(control, self._ask_rules)):
             return
         if not request.owner:
             raise Refused("That needs approval, and this run has nobody to ask. Go on without it.")
-        request.owner.approve(_described(asked), None, cancelled)
+        request.owner.approve(_describe_request(control), None, cancel)
 
-    def _respond(self, number: str, **response: object) -> None:
-        self._send({"type": "control_response", "response": {"request_id": number, **response}})
+    def _respond(self, request_id: str, **response: object) -> None:
+        self._send({"type": "control_response", "response": {"request_id": request_id, **response}})
 
     def _send(self, line: Json) -> bool:
         return self.stdin.write(f"{json.dumps(line)}\n".encode())
 
 
-def _needs_a_person(asked: Json, ask_rules: Sequence[str]) -> bool:
-    """Whether a sandbox does not settle the request: an `ask` rule or a hook made it, or it may remove the work."""
-    reason, command = asked.get("decision_reason_type"), asked["input"].get("command")
-    if reason in ("rule", "hook") or "matched_ask_rule" in asked:
+def _needs_a_person(control: Json, ask_rules: Sequence[str]) -> bool:
+    """Whether a request needs approval even in a sandbox: an `ask` rule or a hook made it, or it may remove work."""
+    reason = control.get("decision_reason_type")
+    command = control["input"].get("command")
+    if reason in ("rule", "hook") or "matched_ask_rule" in control:
         return True
     if not isinstance(command, str):
         return False
-    if asked.get("classifier_approvable") is False:  # as for an `rm -rf` whose target it cannot work out
+    if control.get("classifier_approvable") is False:  # as for an `rm -rf` whose target it cannot work out
         return True
     # The request for a compound command gives one part's reason, so any rule whose words are all in it counts.
     patterns = (rule.removeprefix("Bash") for rule in ask_rules if rule.partition("(")[0] == "Bash")
@@ -106,11 +109,11 @@ def _needs_a_person(asked: Json, ask_rules: Sequence[str]) -> bool:
     )
 
 
-def _described(asked: Json) -> str:
-    """The request as a person reads it: the tool, why it is asked, and every argument in full."""
+def _describe_request(control: Json) -> str:
+    """Describe a request for a person: the tool, why it is asked, and every argument in full."""
     arguments = (
         f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
-        for name, value in asked["input"].items()
+        for name, value in control["input"].items()
     )
-    heading = f"Use {asked['tool_name']}. {asked.get('decision_reason') or ''}".strip()
+    heading = f"Use {control['tool_name']}. {control.get('decision_reason') or ''}".strip()
     return "\n".join((heading, "", *arguments)).strip()

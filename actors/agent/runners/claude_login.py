@@ -16,7 +16,7 @@ def _token(login: Login) -> AccessToken | None:
     return None
 
 
-def _lendable(login: Login) -> Login:
+def _without_refresh_tokens(login: Login) -> Login:
     def stripped(fields: Login) -> Login:
         kept = {name: value for name, value in fields.items() if name not in ("refreshToken", "clientSecret")}
         return {name: stripped(value) if isinstance(value, dict) else value for name, value in kept.items()}
@@ -34,5 +34,5 @@ RENEWER = LoginRenewer(
     network_variables=r"CLAUDE_CODE_CLIENT_(CERT|KEY)\w*",
     variables=dict.fromkeys(("DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DISABLE_AUTOUPDATER"), "1"),
     token=_token,
-    lendable=_lendable,
+    lendable=_without_refresh_tokens,
 )

@@ -50,27 +50,27 @@ class ClaudeTranscript(Transcript):
             case {"type": "system", "subtype": "background_tasks_changed", "tasks": list(tasks)}:
                 self._tasks = {task["task_id"]: task for task in tasks}
             case {"type": "system", "subtype": "api_retry", "error_status": 401}:
-                self._refused()
-            case {"type": "control_request", "request_id": str(number), "request": dict(asked)}:
-                self.input.answer(number, asked)
+                self._on_login_refused()
+            case {"type": "control_request", "request_id": str(request_id), "request": dict(control)}:
+                self.input.answer(request_id, control)
             case {"type": "control_response", "response": {"response": {"state": {"rules": list(rules)}}}}:
                 self.input.note_rules(rules)
-            case {"type": "control_cancel_request", "request_id": str(number)}:
-                self.input.cancel(number)
+            case {"type": "control_cancel_request", "request_id": str(request_id)}:
+                self.input.cancel(request_id)
             case {"type": "stream_event", "event": event} if not line.get("parent_tool_use_id"):
-                self._streamed(event)
+                self._on_stream_event(event)
             case {"type": "assistant", "error": str(error)}:
-                self._error = error  # its text is the CLI's own complaint, and no step of the model's
+                self._error = error  # its text is the CLI's own error message, and not the model's
             case {"type": "assistant", "message": message}:
-                self._said(message, by_subagent=bool(line.get("parent_tool_use_id")))
+                self._on_message(message, by_subagent=bool(line.get("parent_tool_use_id")))
             case {"type": "user", "message": {"content": list(blocks)}}:
                 for block in blocks:
                     if block.get("type") == "tool_result":
                         self.returned(block["tool_use_id"], block.get("content"), is_error=bool(block.get("is_error")))
             case {"type": "rate_limit_event", "rate_limit_info": info}:
-                self._limits(info)
+                self._on_rate_limits(info)
             case {"type": "result"}:
-                self._ended(line)
+                self._on_result(line)
 
     def is_finished(self) -> bool:
         return self.result is not None and (self.result.outcome != "ok" or (self._is_idle() and not self._tasks))
@@ -87,14 +87,17 @@ class ClaudeTranscript(Transcript):
 
     def conclude(self) -> None:
         if self.cancel.reason and self._tasks and self.result and self.result.outcome == "ok":
-            self.result = None  # it was stopped before its last word
+            self.result = None  # it was stopped before its final answer
         self.name_ended([str(task.get("description") or name) for name, task in self._tasks.items()])
 
     def _is_idle(self) -> bool:
         return self.result is not None and self._state in (None, "idle")
 
     def _awaits_commands(self) -> bool:
-        """Whether only background commands keep the run open. A subagent is at work, and so has no ceiling."""
+        """Whether only background commands keep the run open.
+
+        A subagent counts as work, so no ceiling applies to it.
+        """
         kinds = {task.get("task_type") for task in self._tasks.values()}
         is_delegating = bool(kinds & {"local_agent", "local_workflow"})
         return bool(kinds) and not is_delegating and self._is_idle() and not self.is_finished()
@@ -108,25 +111,26 @@ class ClaudeTranscript(Transcript):
         if self.is_finished():
             self.input.stdin.close()
 
-    def _refused(self) -> None:
-        """End a run whose key is refused, which Claude Code would try for three minutes."""
+    def _on_login_refused(self) -> None:
+        """Count a refusal of the login, and cancel the run after a few. Claude Code would retry for three minutes."""
         self._refusals += 1
         if self._refusals == 1:
             self._has_new_login = self.login_refused()
-        elif self._refusals >= _MOST_REFUSALS + self._has_new_login:
+        elif self._refusals >= _MOST_REFUSALS + (1 if self._has_new_login else 0):
             self.cancel("login", f"claude: Its login or key was refused (HTTP 401). {_LOG_IN}")
 
-    def _streamed(self, event: Json) -> None:
+    def _on_stream_event(self, event: Json) -> None:
         match event:
             case {"type": "content_block_delta", "delta": {"type": "text_delta", "text": text}}:
                 self.delta(text)
             case {"type": "message_start", "message": {"id": request, "usage": usage}}:
-                self._streaming, self._requests[request] = request, usage
+                self._streaming = request
+                self._requests[request] = usage
             case {"type": "message_delta", "usage": usage}:
                 self._requests[self._streaming] |= {name: count for name, count in usage.items() if count}
-                self._count()
+                self._report_totals()
 
-    def _said(self, message: Json, *, by_subagent: bool) -> None:
+    def _on_message(self, message: Json, *, by_subagent: bool) -> None:
         self._refusals = 0
         self._has_new_login = False
         for block in message["content"]:
@@ -136,9 +140,9 @@ class ClaudeTranscript(Transcript):
                 self.wrote(block["text"])
         if message.get("usage") and message["id"] not in self._requests:
             self._requests[message["id"]] = message["usage"]
-            self._count()
+            self._report_totals()
 
-    def _count(self) -> None:
+    def _report_totals(self) -> None:
         def total(*names: str) -> int:
             return sum(usage.get(name) or 0 for usage in self._requests.values() for name in names)
 
@@ -146,14 +150,14 @@ class ClaudeTranscript(Transcript):
         cached = total("cache_read_input_tokens")
         self.used(Usage(input_tokens=inputs, cached_tokens=cached, output_tokens=total("output_tokens")))
 
-    def _limits(self, info: Json) -> None:
+    def _on_rate_limits(self, info: Json) -> None:
         for window in WINDOW_LENGTHS:
             if (found := (info.get("unifiedWindows") or {}).get(window)) and found.get("utilization") is not None:
                 self.read(window, found["utilization"] * 100, found.get("resetsAt"))
         if info.get("status") == "rejected":
             self._retry_at = from_epoch(info.get("resetsAt"))
 
-    def _ended(self, line: Json) -> None:
+    def _on_result(self, line: Json) -> None:
         # No session is ever resumed, so the totals are this run's own.
         models = (line.get("modelUsage") or {}).values()
 
@@ -177,17 +181,17 @@ class ClaudeTranscript(Transcript):
             self.input.stdin.close()
 
     def _result_of(self, line: Json) -> RunResult:
-        said = str(line.get("result") or "; ".join(line.get("errors") or ()))
+        text = str(line.get("result") or "; ".join(line.get("errors") or ()))
         if not line.get("is_error") and line.get("subtype") == "success":
             if line.get("num_turns") != 0:
-                return RunResult(outcome="ok", reply=said)
-            why = said.partition("\nOriginal prompt:")[0].strip().rstrip(".") or "It gave no reason"
+                return RunResult(outcome="ok", reply=text)
+            why = text.partition("\nOriginal prompt:")[0].strip().rstrip(".") or "It gave no reason"
             return RunResult(outcome="crash", error=f"claude asked no model: {why}. Check its hooks and settings.")
         if line.get("subtype") in ("error_max_budget_usd", "error_max_turns"):
-            return RunResult(outcome="capped", error=f"claude: {said or line['subtype']}.")
+            return RunResult(outcome="capped", error=f"claude: {text or line['subtype']}.")
         outcome = _ERRORS.get(self._error) or outcome_of_status(line.get("api_error_status"))
         if outcome == "crash" and line.get("terminal_reason") == "api_error" and not line.get("api_error_status"):
             outcome = "overload"  # no server answered at all
-        way_out = f" {_LOG_IN}" if outcome == "login" else ""
-        error = f"claude: {(said or str(line.get('subtype'))).rstrip('.')}.{way_out}"
+        hint = f" {_LOG_IN}" if outcome == "login" else ""
+        error = f"claude: {(text or str(line.get('subtype'))).rstrip('.')}.{hint}"
         return RunResult(outcome=outcome, error=error, retry_at=self._retry_at)

@@ -59,17 +59,20 @@ def _run(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
 def _command_line(request: RunRequest, folder: Path) -> CommandLine:
     """Build the arguments and variables that a run and a shell have in common. Its files go in `folder`."""
     # Its own sandbox cannot be set up inside another.
-    is_unconfined = request.is_sandboxed or request.mode == "bypass"
-    sandbox = "danger-full-access" if is_unconfined else "read-only" if request.mode == "plan" else "workspace-write"
-    settings: dict[str, Any] = (
-        {"developer_instructions": _skills(request)} if request.is_interactive and _skills(request) else {}
-    )
+    if request.is_sandboxed or request.mode == "bypass":
+        sandbox = "danger-full-access"
+    else:
+        sandbox = "read-only" if request.mode == "plan" else "workspace-write"
+    settings: dict[str, Any] = {}
+    if request.is_interactive and (skills := _skills(request)):
+        settings["developer_instructions"] = skills
     for name, subagent in request.assets.catalogue.subagents.items():
-        (file := folder / f"{name}.toml").write_text(tomlkit.dumps(subagent_config(subagent)), encoding="utf-8")
+        file = folder / f"{name}.toml"
+        file.write_text(tomlkit.dumps(subagent_config(subagent)), encoding="utf-8")
         role = {"description": subagent.description, "config_file": str(file)}
         settings = merged(settings, {"agents": {re.sub(r"\W", "_", name): role}})
-    usual = {"sandbox_workspace_write": {"network_access": True}} if sandbox == "workspace-write" else {}
-    settings = merged(merged(usual, request.assets.settings), settings)
+    defaults = {"sandbox_workspace_write": {"network_access": True}} if sandbox == "workspace-write" else {}
+    settings = merged(merged(defaults, request.assets.settings), settings)
     argv = ["codex", "-s", sandbox, *_as_options(settings), *_mcp_options(request.servers)]
     argv += [f"--model={request.model}"] if request.model else []
     if sandbox == "workspace-write":
@@ -127,13 +130,15 @@ def _as_options(table: Mapping[str, Any], prefix: str = "") -> list[str]:
 
 def _toml(value: object) -> str:
     """Write a value on one line, as in an inline table."""
-    (table := tomlkit.inline_table())["value"] = value
+    table = tomlkit.inline_table()
+    table["value"] = value
     return table.as_string().removeprefix("{value = ").removesuffix("}")
 
 
 def subagent_config(subagent: Subagent) -> Table:
     """Translate a subagent into the config file of a role."""
-    tools, found = allowed_tools(subagent), dict[str, Any](developer_instructions=subagent.body)
+    tools = allowed_tools(subagent)
+    found: Table = {"developer_instructions": subagent.body}
     if model := model_for(subagent, "openai"):
         found["model"] = model
     if not any(tools.get(name, tools.get("*", True)) for name in ("write", "edit")):

@@ -81,7 +81,7 @@ def _token(login: Login) -> AccessToken | None:
     return None
 
 
-def _lendable(login: Login) -> Login:
+def _without_refresh_token(login: Login) -> Login:
     """Empty the refresh token, a field that Codex needs. It then retries a refused request with the file's token."""
     tokens = login.get("tokens")
     return login | {"tokens": tokens | {"refresh_token": ""}} if isinstance(tokens, dict) else login
@@ -98,5 +98,5 @@ RENEWER = LoginRenewer(
     linger_s=5,  # having lost a race for the refresh token, it renews once more in the background
     network_variables="CODEX_CA_CERTIFICATE",
     token=_token,
-    lendable=_lendable,
+    lendable=_without_refresh_token,
 )

@@ -19,6 +19,7 @@ from fleetlog.events.runs import Outcome, Usage
 _TOOLS = ("command_execution", "file_change", "mcp_tool_call", "web_search")
 _OFFLINE_TRIES = 3
 _NO_REFRESH = "Failed to refresh token"
+_OVERLOADED = re.compile(r"disconnected|connection|high demand|overloaded|capacity", re.IGNORECASE)
 _NOT_LOGGED_IN = re.compile(r"log ?in|sign in|token .*refresh|environment variable", re.IGNORECASE)
 
 
@@ -32,15 +33,15 @@ class CodexTranscript(Transcript):
         super().__init__(request, report, cancel)
         self._thread = ""
         self._session: Path | None = None
-        self._session_read = 0
+        self._session_offset = 0
         self._begun: set[str] = set()
         self._running: dict[str, str] = {}  # the command of each call that has not ended
         self._resumes = 0
         self._has_new_login = False
         self._reply = ""
         self._failure: str | None = None
-        self._spent = False
-        self._offline = 0
+        self._is_quota_spent = False
+        self._offline_tries = 0
         self._retry_at: datetime | None = None
 
     def take(self, line: Json) -> None:
@@ -51,34 +52,34 @@ class CodexTranscript(Transcript):
                 self._reply = text
                 self.wrote(text)
             case {"type": "item.started" | "item.completed", "item": item} if item["type"] in _TOOLS:
-                self._tool(item, is_over=line["type"] == "item.completed")
+                self._on_tool(item, is_over=line["type"] == "item.completed")
             case {"type": "turn.completed"}:
-                self._count(line.get("usage"))
-                self.result = self._completed()
+                self._report_totals(line.get("usage"))
+                self.result = self._completed_result()
             case {"type": "error", "message": str(message)} if _NO_REFRESH in message:
                 self._has_new_login = self.login_refused()  # its next tries read the login file again
             case {"type": "error", "message": str(message)} if "waiting for network" in message:
                 # It would wait for ever, and these lines keep it from counting as silent.
-                self._offline += 1
-                if self._offline >= _OFFLINE_TRIES:
+                self._offline_tries += 1
+                if self._offline_tries >= _OFFLINE_TRIES:
                     self.cancel("overload", "codex cannot reach its server. Check the network.")
                 return
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 self._failure = message
-                self.result = self._failed(message)
-        self._offline = 0
+                self.result = self._failed_result(message)
+        self._offline_tries = 0
         self._read_session()
 
     def conclude(self) -> None:
         self._read_session()
         if self._failure is not None:
-            self.result = self._failed(self._failure)
+            self.result = self._failed_result(self._failure)
         self.name_ended(list(self._running.values()))
 
     def may_go_on(self) -> bool:
         """Whether the turn failed on a 429 that names no spent quota, or on a token that has since been replaced."""
         failure = self._failure or ""
-        is_throttled = bool(re.search(r"status:? 429", failure)) and not (self._spent or self._retry_at)
+        is_throttled = bool(re.search(r"status:? 429", failure)) and not (self._is_quota_spent or self._retry_at)
         is_renewed = _NO_REFRESH in failure and self._has_new_login
         return (is_throttled or is_renewed) and bool(self._thread) and not self.cancel.reason
 
@@ -91,14 +92,14 @@ class CodexTranscript(Transcript):
         self._resumes += 1
         return self.follow([*argv, "resume", self._thread, "-"], "Go on.", env)
 
-    def _completed(self) -> RunResult:
+    def _completed_result(self) -> RunResult:
         if self._reply or self._begun or self.usage.tokens:
             return RunResult(outcome="ok", reply=self._reply)
         return RunResult(
             outcome="crash", error="codex asked no model. Check whether one of its hooks blocks the prompt."
         )
 
-    def _tool(self, item: Json, *, is_over: bool) -> None:
+    def _on_tool(self, item: Json, *, is_over: bool) -> None:
         kind = item["type"]
         call = f"{item['id']}-{self._resumes}" if self._resumes else item["id"]  # each start counts from 0
         if "command" in item:
@@ -117,12 +118,13 @@ class CodexTranscript(Transcript):
             if self.request.max_turns and len(self._begun) >= self.request.max_turns:
                 self.cancel("capped", f"It reached --max-turns {self.request.max_turns} with no answer.")
 
-    def _count(self, totals: Json | None) -> None:
+    def _report_totals(self, totals: Json | None) -> None:
         if totals and totals["input_tokens"] + totals["output_tokens"] >= (self.usage.tokens or 0):
             inputs, cached = totals["input_tokens"], totals.get("cached_input_tokens")
             self.used(Usage(input_tokens=inputs, cached_tokens=cached, output_tokens=totals["output_tokens"]))
 
     def _read_session(self) -> None:
+        """Read the new lines of Codex's session file, once that exists."""
         if not self._session and re.fullmatch(r"[\w-]+", self._thread):
             sandbox = self.request.sandbox
             env = {"HOME": str(sandbox.home)} if sandbox else self.request.env
@@ -131,25 +133,25 @@ class CodexTranscript(Transcript):
         if not self._session:
             return
         with suppress(OSError), self._session.open("rb") as session:
-            session.seek(self._session_read)
+            session.seek(self._session_offset)
             while (line := session.readline()).endswith(b"\n"):
-                self._session_read += len(line)
+                self._session_offset += len(line)
                 with suppress(ValueError, LookupError, TypeError, AttributeError):
-                    self._noted(json.loads(line))
+                    self._on_session_line(json.loads(line))
 
-    def _noted(self, line: Json) -> None:
+    def _on_session_line(self, line: Json) -> None:
         match line["payload"]:
             case {"type": "token_count"} as counted:
-                self._count((counted.get("info") or {}).get("total_token_usage"))
+                self._report_totals((counted.get("info") or {}).get("total_token_usage"))
                 limits = counted.get("rate_limits") or {}
                 for limit in filter(None, (limits.get("primary"), limits.get("secondary"))):
-                    self._limit(limit)
+                    self._on_rate_limit(limit)
             case {"error": {"codex_error_info": "usage_limit_exceeded"}}:
-                self._spent = True
+                self._is_quota_spent = True
             case {"model": str(model)} if line["type"] == "turn_context":
                 self.model = model
 
-    def _limit(self, limit: Json) -> None:
+    def _on_rate_limit(self, limit: Json) -> None:
         # `primary` may be either window, so they are told apart by length.
         for window, length in WINDOW_LENGTHS.items():
             if abs(timedelta(minutes=limit["window_minutes"]) - length) < length / 20:
@@ -157,16 +159,14 @@ class CodexTranscript(Transcript):
         if limit["used_percent"] >= 100 and (reset := from_epoch(limit.get("resets_at"))):
             self._retry_at = max(reset, self._retry_at or reset)
 
-    def _failed(self, message: str) -> RunResult:
+    def _failed_result(self, message: str) -> RunResult:
         status = re.search(r"status:? (\d{3})", message)
         outcome: Outcome = outcome_of_status(int(status[1]) if status else None)
-        if self._spent or re.search(r"usage limit|quota exceeded", message, re.IGNORECASE):
+        if self._is_quota_spent or re.search(r"usage limit|quota exceeded", message, re.IGNORECASE):
             outcome = "quota"
         elif _NO_REFRESH in message or (not status and _NOT_LOGGED_IN.search(message)):
             outcome = "login"
-        elif not status and re.search(
-            r"disconnected|connection|high demand|overloaded|capacity", message, re.IGNORECASE
-        ):
+        elif not status and _OVERLOADED.search(message):
             outcome = "overload"
-        way_out = " Run `codex login`, or give the agent a key in its env." if outcome == "login" else ""
-        return RunResult(outcome=outcome, error=f"codex: {message.rstrip('.')}.{way_out}", retry_at=self._retry_at)
+        hint = " Run `codex login`, or give the agent a key in its env." if outcome == "login" else ""
+        return RunResult(outcome=outcome, error=f"codex: {message.rstrip('.')}.{hint}", retry_at=self._retry_at)

@@ -13,9 +13,10 @@ MAX_OUTPUT_BYTES = 8 * 2**20
 
 
 def _run(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
-    output, decoder = bytearray(), codecs.getincrementaldecoder("utf-8")("replace")
+    output = bytearray()
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
-    def heard(chunk: bytes) -> None:
+    def on_output(chunk: bytes) -> None:
         if len(output) + len(chunk) > MAX_OUTPUT_BYTES:
             cancel("crash", "It printed more than 8 MiB. Have it write to a file, and print that file's path.")
             return
@@ -23,7 +24,7 @@ def _run(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
         if text := decoder.decode(chunk):
             report(TextDelta(request.run, 0, text))
 
-    ended = execute(request, cancel, request.command, request.system + request.user, heard)
+    ended = execute(request, cancel, request.command, request.system + request.user, on_output)
     if printed := output.decode("utf-8-sig", errors="replace").rstrip("\r\n"):
         report(TextWritten(run=request.run, text=Text.of(printed)))
     if isinstance(ended, RunResult):

@@ -21,7 +21,7 @@ from fleetlog.actors.instance.mcp_servers import McpServerConfig
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.runners import AGENT_CLIS
 
-_READING = {"*": "deny", **dict.fromkeys(("read", "glob", "grep", "list", "webfetch"), "allow")}
+_READ_ONLY_PERMISSIONS = {"*": "deny", **dict.fromkeys(("read", "glob", "grep", "list", "webfetch"), "allow")}
 # Keys of a subagent's front matter that are not handed on as they are.
 _NOT_PASSED_ON = ("name", "model", "tools", "disallowedTools", "color", *AGENT_CLIS)
 
@@ -42,7 +42,7 @@ def _command_line(request: RunRequest, folder: Path) -> CommandLine:
         return folder / name
 
     assets, catalogue = request.assets, request.assets.catalogue
-    own: dict[str, Any] = {
+    for_run: dict[str, Any] = {
         "instructions": [*assets.settings.get("instructions", ()), str(written("system.md", request.system))],
         "mcp": _mcp_config(request.servers),
         "agent": {
@@ -50,20 +50,20 @@ def _command_line(request: RunRequest, folder: Path) -> CommandLine:
             for name, each in catalogue.subagents.items()
         },
     }
-    own |= (
-        {"skills": {"paths": [str(skill.file.parent) for skill in catalogue.skills.values()]}}
-        if catalogue.skills
-        else {}
-    )
-    for name, command in catalogue.commands.items() if request.is_interactive else ():
-        template = f"{{file:{written(f'command-{name}.md', command.body)}}}"
-        own = merged(own, {"command": {name: {"description": command.description, "template": template}}})
+    if catalogue.skills:
+        for_run["skills"] = {"paths": [str(skill.file.parent) for skill in catalogue.skills.values()]}
+    if request.is_interactive:
+        for name, command in catalogue.commands.items():
+            template = f"{{file:{written(f'command-{name}.md', command.body)}}}"
+            for_run = merged(for_run, {"command": {name: {"description": command.description, "template": template}}})
     unattended = {} if request.is_interactive else {"permission": {"*": "allow", "question": "deny"}}
     # Merged over the operator's own config, which keeps its providers and models.
-    config = merged(merged(unattended, assets.settings), own) | (
-        {"permission": _READING} if request.mode == "plan" else {}
-    )
-    argv = ["opencode", *([f"--model={request.model}"] if request.model else [])]
+    config = merged(merged(unattended, assets.settings), for_run)
+    if request.mode == "plan":
+        config = config | {"permission": _READ_ONLY_PERMISSIONS}
+    argv = ["opencode"]
+    if request.model:
+        argv.append(f"--model={request.model}")
     # It would otherwise read the skills of two layers itself, with those that a later one disables.
     return argv, {"OPENCODE_CONFIG_CONTENT": json.dumps(config), "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1"}
 
@@ -84,9 +84,10 @@ def subagent_config(subagent: Subagent, prompt: Path) -> Table:
     """Translate a subagent into an entry of OpenCode's `agent` table."""
     front = {key: value for key, value in subagent.front.items() if key not in _NOT_PASSED_ON and value is not None}
     tools = by_usual_names(subagent.tools)
-    denied = {name: "allow" if on else "deny" for name, on in tools.items() if not on or "*" in tools}
+    permissions = {name: "allow" if on else "deny" for name, on in tools.items() if not on or "*" in tools}
     # One permission there covers writing and editing.
-    denied |= {"edit": "deny"} if denied.get("write") == "deny" else {}
+    if permissions.get("write") == "deny":
+        permissions["edit"] = "deny"
     model = {"model": subagent.model} if "/" in (subagent.model or "") else {}
     found = {
         **front,
@@ -94,7 +95,7 @@ def subagent_config(subagent: Subagent, prompt: Path) -> Table:
         **({} if subagent.temperature is None else {"temperature": subagent.temperature}),
         "mode": str(front.get("mode") or "subagent").lower(),
         "prompt": f"{{file:{prompt}}}",
-        "permission": denied | by_usual_names(subagent.permission),
+        "permission": permissions | by_usual_names(subagent.permission),
     }
     return merged(json.loads(json.dumps(found, default=str)), subagent.opencode)
 
@@ -103,8 +104,8 @@ def _check_model(cli: CliProbe) -> str:
     """Check for `doctor` that the model is on offer. OpenCode lists those of the providers that it is logged in to."""
     models = (cli.ask("models") or "").split()
     if not models or (cli.model and cli.model not in models):
-        way_out = did_you_mean(cli.model or "", models) or " Run `opencode auth login`."
-        raise Refused(f"It does not offer {cli.model or 'any model'}.{way_out}")
+        hint = did_you_mean(cli.model or "", models) or " Run `opencode auth login`."
+        raise Refused(f"It does not offer {cli.model or 'any model'}.{hint}")
     return f"{cli.summary}."
 
 

@@ -18,25 +18,25 @@ _HEAD_START_S = 30  # for one run to renew. The expired login may be of a provid
 
 @contextmanager
 def opencode_login(original: Path, copy: Path) -> Iterator[None]:
-    """Lend the logins. Of runs that start on an expired one, the first renews it while the others wait."""
-    handed_in: Login | None = None
+    """Share the logins with a sandbox. Of runs that start on an expired one, the first renews it and others wait."""
+    copied: Login | None = None
 
     def exchange() -> None:
-        nonlocal handed_in
-        if handed_in is not None:
-            _save_renewals(original, handed_in, read_login(copy) or {})
-        if (logins := read_login(original)) is not None and logins != handed_in:
+        nonlocal copied
+        if copied is not None:
+            _save_renewals(original, copied, read_login(copy) or {})
+        if (logins := read_login(original)) is not None and logins != copied:
             write_login(copy, logins)
-            handed_in = logins
+            copied = logins
 
-    with turn_file(original).open("ab") as turn:
-        _await_turn(turn, original)
+    with turn_file(original).open("ab") as lock:
+        _wait_for_renewal(lock, original)
         deadline = time.monotonic() + _HEAD_START_S
         expired = _expired(original)
 
         def step() -> None:
             if not expired or _expired(original) != expired or time.monotonic() > deadline:
-                turn.close()
+                lock.close()
             exchange()
 
         step()
@@ -48,9 +48,9 @@ def opencode_login(original: Path, copy: Path) -> Iterator[None]:
                 exchange()
 
 
-def _await_turn(turn: BinaryIO, original: Path) -> None:
+def _wait_for_renewal(lock: BinaryIO, original: Path) -> None:
     deadline = time.monotonic() + _HEAD_START_S
-    while _expired(original) and not try_lock(turn) and time.monotonic() < deadline:
+    while _expired(original) and not try_lock(lock) and time.monotonic() < deadline:
         time.sleep(POLL_S)
 
 
@@ -59,9 +59,9 @@ def _expired(original: Path) -> set[str]:
     return {provider for provider, login in logins.items() if 0 < _expires_ms(login) <= time.time() * 1000}
 
 
-def _save_renewals(original: Path, handed_in: Login, inside: Login) -> None:
+def _save_renewals(original: Path, copied: Login, inside: Login) -> None:
     """Save only whole, newer tokens, and only over the very login that they were renewed from."""
-    renewed = {name for name, login in handed_in.items() if 0 < _expires_ms(login) < _expires_ms(inside.get(name))}
+    renewed = {name for name, login in copied.items() if 0 < _expires_ms(login) < _expires_ms(inside.get(name))}
     if not renewed:
         return
     with locked(original.with_name(".fleetlog-save.lock")):
@@ -69,7 +69,7 @@ def _save_renewals(original: Path, handed_in: Login, inside: Login) -> None:
         changes = {
             name: logins[name] | {field: inside[name][field] for field in ("access", "refresh", "expires")}
             for name in renewed
-            if logins.get(name) == handed_in[name]
+            if logins.get(name) == copied[name]
         }
         if changes:
             write_login(original, logins | changes)

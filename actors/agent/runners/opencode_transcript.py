@@ -21,7 +21,8 @@ class OpenCodeTranscript(Transcript):
     def take(self, line: Json) -> None:
         match line:
             case {"type": "step_start"}:
-                self._texts, self.result = [], None
+                self._texts = []
+                self.result = None
             case {"type": "text", "part": {"text": str(text)}}:
                 self._texts.append(text)
                 self.wrote(text)
@@ -29,11 +30,11 @@ class OpenCodeTranscript(Transcript):
                 self.called(call, tool, state.get("input"))
                 self.returned(call, state.get("output", state.get("error")), is_error=state["status"] == "error")
             case {"type": "step_finish", "part": step}:
-                self._finished(step)
+                self._on_step_finished(step)
             case {"type": "error", "error": error}:
-                self._failed(error)
+                self._on_error(error)
 
-    def _finished(self, step: Json) -> None:
+    def _on_step_finished(self, step: Json) -> None:
         self._steps += 1
         if step.get("reason") not in ("tool-calls", "unknown", "error"):
             self.result = RunResult(outcome="ok", reply="\n\n".join(self._texts))
@@ -49,9 +50,9 @@ class OpenCodeTranscript(Transcript):
         )
         self.used(self.usage + usage)
 
-    def _failed(self, error: Json) -> None:
+    def _on_error(self, error: Json) -> None:
         data = error.get("data") or {}
         outcome = "login" if error.get("name") == "ProviderAuthError" else outcome_of_status(data.get("statusCode"))
-        way_out = " Run `opencode auth login`, or give the agent a key in its env." if outcome == "login" else ""
+        hint = " Run `opencode auth login`, or give the agent a key in its env." if outcome == "login" else ""
         message = str(data.get("message") or error.get("name")).rstrip(".")
-        self.result = RunResult(outcome=outcome, error=f"opencode: {message}.{way_out}")
+        self.result = RunResult(outcome=outcome, error=f"opencode: {message}.{hint}")

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-_PATIENCE_S = 60
+_TIMEOUT_S = 60
 
 
 class CliProbe(Struct, frozen=True, kw_only=True):
@@ -23,15 +23,14 @@ class CliProbe(Struct, frozen=True, kw_only=True):
         return f"{self.version}, with {self.model or 'its default model'}"
 
     def ask(self, *arguments: str) -> str | None:
+        """Run the CLI with these arguments, and return its output, or None if it fails."""
         return output_of([self.program, *arguments], self.env)
 
 
 def output_of(argv: Sequence[str], env: Mapping[str, str]) -> str | None:
     """Return what a command prints, or None if it fails."""
     try:
-        done = subprocess.run(
-            argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PATIENCE_S, cwd="/"
-        )
+        done = subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIMEOUT_S, cwd="/")
     except subprocess.TimeoutExpired:
         return None
     return None if done.returncode else done.stdout.decode(errors="replace")

@@ -27,13 +27,18 @@ def execute(
     is_over: Callable[[], bool] = lambda: False,
     is_waiting: Callable[[], bool] = lambda: False,
 ) -> ProcessExit | RunResult:
-    """A Result if the program did not start, or had to be ended. `env` holds defaults for the agent's own."""
+    """Run a runner's program within the run's limits, and return how it exited.
+
+    A RunResult is returned instead if it did not start, or had to be ended. `env` holds defaults, which the agent's own
+    variables override.
+    """
     if missing := missing_workdir(request):
         return missing
     try:
         with launched(request, argv, env) as launch:
-            fed = stdin.encode(errors="replace") if isinstance(stdin, str) else stdin
-            program = replace(_program(request, launch, fed, request.timeout, request.silence), is_waiting=is_waiting)
+            source = stdin.encode(errors="replace") if isinstance(stdin, str) else stdin
+            program = _program(request, launch, source, request.timeout, request.silence)
+            program = replace(program, is_waiting=is_waiting)
             ended = run_program(program, on_output, lambda: cancel.reason is not None or is_over())
     except OSError as error:
         if error.filename != argv[0]:
@@ -57,7 +62,7 @@ def captured(
     *,
     network: bool = True,
 ) -> tuple[str, ProcessExit]:
-    """For a tool's command, which in plan mode can write nothing."""
+    """Run a tool's command, and return its output and how it ended. In plan mode it can write nothing."""
     if any("\0" in word for word in argv):
         raise Refused("An argument cannot hold a NUL. Remove it.")
     with launched(request, argv, network=network) as launch:
@@ -65,7 +70,10 @@ def captured(
 
 
 def run_script(request: RunRequest, cancel: CancelToken, script: str, limit: timedelta) -> tuple[str, ProcessExit]:
-    """With stderr among what it prints. The script comes on stdin, so that it is on no command line."""
+    """Run a shell script, and return its output, stderr included, and how it ended.
+
+    The script goes on stdin, so that it is on no command line.
+    """
     return captured(request, cancel, ["/bin/sh", "-c", 'exec 2>&1; eval "$(cat)" </dev/null'], script.encode(), limit)
 
 
@@ -77,7 +85,10 @@ def launched(
     network: bool = True,
     is_interactive: bool = False,
 ) -> AbstractContextManager[LaunchCommand]:
-    """Every program of a run starts through this, and so in the run's sandbox."""
+    """Return a context with the command that starts `argv` in the run's sandbox, if it has one.
+
+    Every program of a run starts through this.
+    """
     env = {**(defaults or {}), **request.env, "PWD": str(request.workdir), "FLEETLOG_RUN": request.run}
     if not request.sandbox:
         return nullcontext(LaunchCommand(argv, env))
@@ -104,11 +115,12 @@ def _program(
 
 def cannot_start(name: str, error: OSError) -> str:
     install = traits_of(name).install_command
-    way_out = f"Install it with `{install}`." if install else "Check the command and its PATH."
-    return f"Cannot start {name}: {error.strerror}. {way_out}"
+    hint = f"Install it with `{install}`." if install else "Check the command and its PATH."
+    return f"Cannot start {name}: {error.strerror}. {hint}"
 
 
 def missing_workdir(request: RunRequest) -> RunResult | None:
+    """Return the result of a run whose work directory is missing, or None if it is there."""
     error = f"The work directory {request.workdir} is not there. Create it."
     return None if request.workdir.is_dir() else RunResult(outcome="missing", error=error)
 
@@ -122,17 +134,19 @@ def too_silent(silence: timedelta) -> str:
 
 
 def crashed(name: str, ended: ProcessExit) -> RunResult:
+    """Return the result of a run whose program ended without an answer."""
     if ended.code < 0:
         how = f"was ended by a signal ({signal.strsignal(-ended.code)})"
     elif 128 < ended.code < 160:  # as a sandbox or a shell reports one
         how = f"exited with {ended.code}, which means a signal ({signal.strsignal(ended.code - 128)})"
     else:
         how = f"exited with {ended.code}" if ended.code else "ended with no answer"
-    return RunResult(outcome="crash", error=f"{name} {how}{f': {ended.stderr}' if ended.stderr else '.'}")
+    ending = f": {ended.stderr}" if ended.stderr else "."
+    return RunResult(outcome="crash", error=f"{name} {how}{ending}")
 
 
 def outcome_of_status(status: int | None) -> Outcome:
-    """What an HTTP status from a model's server means for the run."""
+    """Return what an HTTP status from a model's server means for the run."""
     if status in (401, 403):
         return "login"
     if status in (402, 429):

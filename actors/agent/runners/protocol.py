@@ -23,13 +23,13 @@ MCP_TOOL_TIMEOUT_S = 300  # a request for approval waits for a person
 
 
 class Approver(Protocol):
-    """Who decides on what a run may not do unasked."""
+    """Whoever decides on the actions that a run needs approval for."""
 
     def folders(self) -> Sequence[Path]:
-        """Those that are allowed for good."""
+        """Return the folders that are allowed for good."""
 
     def approve(self, action: str, folder: Path | None, cancel: "CancelToken") -> None:
-        """Waits for the answer, and raises Refused unless it is yes."""
+        """Ask for approval, and wait for the answer. Raises Refused unless it is yes."""
 
 
 class RunRequest(Struct, frozen=True, kw_only=True):
@@ -75,7 +75,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
 
 
 class CancelToken:
-    """Lets any thread end a run. The first reason given is the one that counts."""
+    """A signal by which any thread can cancel a run. The first reason given is the one that counts."""
 
     def __init__(self) -> None:
         self.reason: tuple[Outcome, str] | None = None

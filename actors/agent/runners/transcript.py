@@ -29,7 +29,7 @@ _GRACE_S = 3  # for a CLI to exit by itself once it has given its result
 
 
 class Transcript:
-    """Follows a CLI's output, and reports its steps. Each CLI's subclass says what its lines mean."""
+    """The reader of a CLI's output, which reports its steps. Each CLI's subclass says what its lines mean."""
 
     backend: str
     login_file: MovableFile | None  # whose tokens are masked in what the CLI prints
@@ -48,10 +48,11 @@ class Transcript:
         self._mask = LoginMask(self.login_file.path(request.env)) if self.login_file else lambda text: text
 
     def take(self, line: Json) -> None:
+        """Handle one parsed line of the CLI's output."""
         raise NotImplementedError
 
     def conclude(self) -> None:
-        """Called once the CLI has ended."""
+        """Complete the result, once the CLI has ended."""
 
     def is_finished(self) -> bool:
         """Whether the CLI has nothing left to do but exit."""
@@ -62,6 +63,7 @@ class Transcript:
         return False
 
     def follow(self, argv: Sequence[str], stdin: str | StdinWriter, env: Mapping[str, str] | None = None) -> RunResult:
+        """Run the CLI, read its output to the end, and return the run's result."""
         ended = execute(self.request, self.cancel, argv, stdin, self.feed, env, self.is_over, self.is_waiting)
         self.feed(b"\n")
         self.conclude()
@@ -70,9 +72,11 @@ class Transcript:
         return replace(result, usage=self.usage, model=self.model, error=" ".join(result.error.split()))
 
     def feed(self, chunk: bytes) -> None:
+        """Take a chunk of output, and handle each line that it completes."""
         *ends, rest = chunk.split(b"\n")
         for end in ends:
-            line, self._partial = self._partial + end, bytearray()
+            line = self._partial + end
+            self._partial = bytearray()
             if line.lstrip().startswith(b"{"):
                 self._take_line(line)
         if len(self._partial) > MAX_LINE_BYTES:
@@ -89,8 +93,11 @@ class Transcript:
 
     def is_over(self) -> bool:
         """Whether to end the CLI now. This is asked many times a second."""
-        self._over_at = (self._over_at or time.monotonic() + _GRACE_S) if self.is_finished() else None
-        return self._over_at is not None and time.monotonic() > self._over_at
+        if not self.is_finished():
+            self._over_at = None
+            return False
+        self._over_at = self._over_at or time.monotonic() + _GRACE_S
+        return time.monotonic() > self._over_at
 
     def login_refused(self) -> bool:
         """Have the login that a sandbox shares checked and renewed. True if the run now has a new token."""
@@ -121,11 +128,13 @@ class Transcript:
         )
 
     def used(self, totals: Usage) -> None:
+        """Report the run's usage so far, if it has changed."""
         if totals != self.usage:
             self.usage = checked(totals)
             self._report(UsageReported(run=self.request.run, usage=totals))
 
     def read(self, window: Window, percent: float, resets_at: float | None) -> None:
+        """Report a reading of a quota window, if it is valid and has changed."""
         reading = ReadingRecorded(
             backend=self.backend, window=window, utilization=round(float(percent), 6), resets_at=from_epoch(resets_at)
         )
@@ -135,7 +144,7 @@ class Transcript:
 
 
 def checked(usage: Usage) -> Usage:
-    """Raises ValueError if the log would not take it."""
+    """Validate a usage. Raises ValueError if the log would not take it."""
     return convert(asdict(usage), Usage)
 
 
@@ -144,7 +153,7 @@ def from_epoch(seconds: float | None) -> datetime | None:
 
 
 def _plain(output: object) -> str:
-    """A tool's output as text. An image or the like is only named."""
+    """Return a tool's output as text. An image or the like is only named."""
     if isinstance(output, list):
         return "\n".join(block.get("text", f"[{block.get('type')}]") for block in output)
     return "" if output is None else str(output)

@@ -15,9 +15,11 @@ from fleetlog.events.text import Text
 
 
 def project_of(sidecar: Sidecar) -> str:
-    """A repository's worktrees share one approval."""
+    """Return the project that a sidecar's approval is kept under. A repository's worktrees share one."""
     shared = git_folder_of(sidecar.layer.root)
-    return str(sidecar.layer.root if not shared else shared.parent if shared.name == ".git" else shared)
+    if not shared:
+        return str(sidecar.layer.root)
+    return str(shared.parent if shared.name == ".git" else shared)
 
 
 def needs_approval(state: SidecarState, sidecar: Sidecar) -> bool:
@@ -33,29 +35,38 @@ def must_be_approved(state: SidecarState, sidecar: Sidecar) -> None:
 
 
 def grants(sidecar: Sidecar) -> str:
-    """All that it asks for."""
-    own = sidecar.definition
-    words = [word for word, _, _ in own.mounted()]
+    """Describe all that a sidecar asks for, for the person who approves it."""
+    definition = sidecar.definition
+    image = definition.image
+    if image and "@" not in image:
+        image += " (a tag, which can change under this approval)"
+    warning = ""
+    if "docker-socket" in [word for word, _, _ in definition.mounted()]:
+        warning = "the Docker socket is full control of this machine"
+    elif definition.process:
+        warning = "the approval does not cover files that it runs, which an agent may be able to edit"
+    interface = definition.interface
     facts = {
-        "Runs on the host, as you, with no sandbox": shlex.join(own.process),
-        "Image": own.image and own.image + " (a tag, which can change under this approval)" * ("@" not in own.image),
-        "Command": shlex.join((*(own.entrypoint or ()), *(own.command or ()))),
-        "Secrets": ", ".join(found[0] for value in own.env.values() for found in REFERENCE.finditer(value)),
-        "Variables": shlex.join(f"{name}={value}" for name, value in own.env.items()),
-        "Health check": shlex.join(own.readiness.command),
-        "Mounts": ", ".join(own.mounts),
-        "Volume": own.interface.volume and f"{own.interface.volume}, at {own.interface.mountpoint}",
-        "Networks": ", ".join(own.networks),
+        "Runs on the host, as you, with no sandbox": shlex.join(definition.process),
+        "Image": image,
+        "Command": shlex.join((*(definition.entrypoint or ()), *(definition.command or ()))),
+        "Secrets": ", ".join(found[0] for value in definition.env.values() for found in REFERENCE.finditer(value)),
+        "Variables": shlex.join(f"{name}={value}" for name, value in definition.env.items()),
+        "Health check": shlex.join(definition.readiness.command),
+        "Mounts": ", ".join(definition.mounts),
+        "Volume": interface.volume and f"{interface.volume}, at {interface.mountpoint}",
+        "Networks": ", ".join(definition.networks),
         "Answers to": ", ".join(sidecar.hosts),
-        "Warning": "the Docker socket is full control of this machine" * ("docker-socket" in words)
-        or "the approval does not cover files that it runs, which an agent may be able to edit" * bool(own.process),
+        "Warning": warning,
     }
     lines = (f"  {label}: {' '.join(value.split())}" for label, value in facts.items() if value)
-    return "\n".join([f"{sidecar.name} ({own.lifecycle}), from {sidecar.file}", *lines])
+    return "\n".join([f"{sidecar.name} ({definition.lifecycle}), from {sidecar.file}", *lines])
 
 
 def record_consent(caller: Caller, sidecar: Sidecar, *, approves: bool) -> None:
+    """Record that the caller approves a sidecar's definition, or takes that approval back."""
     caller.must_be_owner("approve a sidecar")
-    digest, shown = (sidecar.digest, Text.of(grants(sidecar))) if approves else (None, None)
+    digest = sidecar.digest if approves else None
+    shown = Text.of(grants(sidecar)) if approves else None
     approval = SidecarApproved(name=sidecar.name, project=project_of(sidecar), digest=digest, grants=shown)
     caller.log.append(AppendRequest([approval], caller.by))

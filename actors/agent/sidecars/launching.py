@@ -28,12 +28,14 @@ from fleetlog.events.sidecars import SidecarStarting
 TOKEN = "FLEETLOG_SIDECAR_TOKEN"
 _POLL_S = 0.05
 _CHECK_S = 10
-_CREATION = timedelta(minutes=2)  # for an engine to make the container, which the sidecar's own time does not count
+_CREATION_TIMEOUT = timedelta(
+    minutes=2
+)  # for an engine to make the container, which the sidecar's own time does not count
 
 
 @dataclass(frozen=True)
 class LaunchContext:
-    """Where a run's sidecars are started."""
+    """What a run gives its sidecars at their start: its folders, its secrets and its cancellation."""
 
     instance: Instance
     workspace: Path
@@ -44,6 +46,7 @@ class LaunchContext:
 
 
 def marks_of(start: SidecarStarting) -> dict[str, str]:
+    """Return the environment variables by which a sidecar's processes are found."""
     return {SIDECAR_MARK: start.id}
 
 
@@ -51,52 +54,67 @@ def start(
     sidecar: Sidecar,
     begun: SidecarStarting,
     env: Mapping[str, str],
-    site: LaunchContext,
+    context: LaunchContext,
     engine: ContainerEngine,
     mounts: Mounts,
 ) -> None:
-    own, face = sidecar.definition, sidecar.definition.interface
-    plain = {name: value for name, value in env.items() if own.env.get(name) == value}
+    """Start a sidecar, and wait until it is ready. Raises Refused if it ends or times out first."""
+    definition = sidecar.definition
+    interface = definition.interface
+    plain = {name: value for name, value in env.items() if definition.env.get(name) == value}
     secrets = {name: value for name, value in env.items() if name not in plain}
-    plain |= {WORKSPACE_PATH: str(site.workspace)} if begun.owner else {}
-    volume = site.instance.volume(face.volume) if face.kind == "volume" and face.volume else None
-    with fed(secrets, site.scratch) as (fifo, was_read):
-        if own.process:
-            given = {"PORT": begun.port, "VOLUME": volume, "FLEETLOG_ROOT": site.instance.root}
+    if begun.owner:
+        plain[WORKSPACE_PATH] = str(context.workspace)
+    volume = context.instance.volume(interface.volume) if interface.kind == "volume" and interface.volume else None
+    with fed(secrets, context.scratch) as (fifo, was_read):
+        if definition.process:
+            given = {"PORT": begun.port, "VOLUME": volume, "FLEETLOG_ROOT": context.instance.root}
             variables = inherited(os.environ) | {name: str(value) for name, value in given.items() if value} | plain
-            argv = after_reading(fifo, [os.path.expanduser(word) for word in own.process])  # noqa: PTH111
+            argv = after_reading(fifo, [os.path.expanduser(word) for word in definition.process])  # noqa: PTH111
         else:
-            mounts = mounts | ({Path(face.mountpoint or ""): Mount(volume, writes=True)} if volume else {})
-            mounts |= {SECRET_FIFO: Mount(fifo)} if secrets else {}
-            options = [f"--publish={begun.host}:{begun.port}:{face.port}"] if begun.port else []
-            options += [f"--name=fleetlog-{begun.id}", *container_options(own, plain)]
-            command = own.command_line(*engine.start_of(str(own.image), pulls=True))
+            mounts = dict(mounts)
+            if volume:
+                mounts[Path(interface.mountpoint or "")] = Mount(volume, writes=True)
+            if secrets:
+                mounts[SECRET_FIFO] = Mount(fifo)
+            options = [f"--publish={begun.host}:{begun.port}:{interface.port}"] if begun.port else []
+            options += [f"--name=fleetlog-{begun.id}", *container_options(definition, plain)]
+            command = definition.command_line(*engine.start_of(str(definition.image), pulls=True))
             argv = engine.run({"sidecar": begun.id}, mounts, *options)
-            argv += instead(str(own.image), after_reading(SECRET_FIFO, command) if secrets else command)
+            argv += instead(str(definition.image), after_reading(SECRET_FIFO, command) if secrets else command)
             variables = {name: value for name, value in os.environ.items() if not name.startswith("FLEETLOG_")}
-        with start_daemon(argv, sidecar.file.parent, variables | marks_of(begun)) as last_words:
-            has_begun = was_read if own.process or secrets else partial(_is_created, engine, begun)
+        with start_daemon(argv, sidecar.file.parent, variables | marks_of(begun)) as output_tail:
+            has_begun = was_read if definition.process or secrets else partial(_is_created, engine, begun)
             is_ready = partial(_is_ready, sidecar, begun, engine, variables)
-            for probe, patience in ((has_begun, _CREATION), (is_ready, own.readiness.patience)):
-                if problem := _await(probe, patience, begun, site):
-                    said = f" It said: {words}" if (words := _masked(last_words(), secrets.values())) else ""
-                    raise Refused(f"The sidecar {sidecar.name} {problem}. Check {sidecar.file}.{said}")
+            for probe, timeout in ((has_begun, _CREATION_TIMEOUT), (is_ready, definition.readiness.patience)):
+                if problem := _wait_for(probe, timeout, begun, context):
+                    output = _masked(output_tail(), secrets.values())
+                    detail = f" It said: {output}" if output else ""
+                    raise Refused(f"The sidecar {sidecar.name} {problem}. Check {sidecar.file}.{detail}")
 
 
 def _masked(words: str, secrets: Iterable[str]) -> str:
-    """Word by word, since a secret's own line ends are gone from what was printed, and so can its start be."""
+    """Mask the secrets in a sidecar's output, word by word.
+
+    The output has lost a secret's line ends, and may have lost its start.
+    """
     whole = (*secrets, *secret_providers.revealed)
     return SecretMasker(word for secret in whole for word in (" ".join(secret.split()), *secret.split())).mask(words)
 
 
-def _await(probe: Callable[[], bool], patience: timedelta, begun: SidecarStarting, site: LaunchContext) -> str | None:
-    deadline, misses = time.monotonic() + patience.total_seconds(), 0
+def _wait_for(
+    probe: Callable[[], bool], timeout: timedelta, begun: SidecarStarting, context: LaunchContext
+) -> str | None:
+    """Wait until `probe` passes. Return what went wrong, if it never does."""
+    deadline = time.monotonic() + timeout.total_seconds()
+    misses = 0
     while not probe():
-        if site.is_cancelled() or time.monotonic() > deadline:
-            return f"was not ready within {span(patience)}"
+        if context.is_cancelled() or time.monotonic() > deadline:
+            return f"was not ready within {span(timeout)}"
         time.sleep(_POLL_S)
         # A process shows no environment in the instant of an exec, so it has to be missed twice.
-        if (misses := 0 if marked(marks_of(begun)) else misses + 1) > 1:
+        misses = 0 if marked(marks_of(begun)) else misses + 1
+        if misses > 1:
             return None if probe() else "ended before it was ready"
     return None
 

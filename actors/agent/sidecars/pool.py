@@ -1,4 +1,4 @@
-"""A sidecar's life, from the log: reuse, recreation, and the clean-up of what a crash left."""
+"""The lifecycle of sidecars, kept in the log: reuse, recreation, and the clean-up of what a crash left."""
 
 import socket
 import time
@@ -35,13 +35,17 @@ _LOWEST_PORT = 1024
 
 @dataclass(frozen=True)
 class RunningSidecar:
+    """A sidecar that is ready, with the event that started it."""
+
     sidecar: Sidecar
     start: SidecarStarting
-    token: str | None = None  # that a run's own process was given, to tell that run from other callers
+    token: str | None = None  # given to a run's own sidecar process, so that it can tell that run from other callers
 
 
 @dataclass(frozen=True)
 class SidecarPool:
+    """The starter and stopper of an instance's sidecars. Its only state is the log."""
+
     instance: Instance
     log: Log
     engine: ContainerEngine
@@ -49,28 +53,33 @@ class SidecarPool:
     cause: int | None = None
 
     @contextmanager
-    def running(self, sidecars: Sequence[Sidecar], site: LaunchContext, run: str) -> Iterator[list[RunningSidecar]]:
-        """All of them ready, or a refusal. Nothing starts unless each is approved and has its secrets."""
+    def running(self, sidecars: Sequence[Sidecar], context: LaunchContext, run: str) -> Iterator[list[RunningSidecar]]:
+        """Yield a run's sidecars once all are ready, or raise Refused.
+
+        Nothing starts unless each is approved and has its secrets. Those that are not shared end with the block.
+        """
         state = fold(self.log, SidecarState())
         for sidecar in sidecars:
             must_be_approved(state, sidecar)
-        began, envs = time.monotonic(), [_env_of(each, site) for each in sidecars]
+        began = time.monotonic()
+        envs = [_env_of(each, context) for each in sidecars]
         self.sweep()
         with ExitStack() as stack:
             found = list[RunningSidecar]()
             for sidecar, env in zip(sidecars, envs, strict=True):
-                own = sidecar.definition
+                definition = sidecar.definition
                 mounts = stack.enter_context(
-                    workload_mounts(own, self.instance, site.workspace, site.scratch, site.note)
+                    workload_mounts(definition, self.instance, context.workspace, context.scratch, context.note)
                 )
-                if own.lifecycle == "shared":
-                    found.append(self._shared(sidecar, site, mounts, began))
+                if definition.lifecycle == "shared":
+                    found.append(self._shared(sidecar, context, mounts, began))
                 else:
-                    found.append(self._start(sidecar, env, site, mounts, run))
+                    found.append(self._start(sidecar, env, context, mounts, run))
                     stack.callback(self.stop, found[-1].start, "Its run ended.")
             yield found
 
-    def _shared(self, sidecar: Sidecar, site: LaunchContext, mounts: Mounts, began: float) -> RunningSidecar:
+    def _shared(self, sidecar: Sidecar, context: LaunchContext, mounts: Mounts, began: float) -> RunningSidecar:
+        """Return the running copy of a shared sidecar, or start one if it is gone or its definition changed."""
         with locked(self.instance.data / f"sidecar-{sidecar.name}.lock"):
             state = fold(self.log, SidecarState())
             for start in state.shared(sidecar.name):
@@ -78,13 +87,14 @@ class SidecarPool:
                 if is_current and start.id in state.ready and marked(marks_of(start)):
                     return RunningSidecar(sidecar, start)
                 self.stop(start, "It was no longer running." if is_current else "Its definition changed.")
-            forget(before=began)  # it keeps its secrets for as long as it runs, and is stopped to get new ones
-            return self._start(sidecar, _env_of(sidecar, site), site, mounts, None)
+            forget(before=began)  # it keeps its secrets while it runs, so a restart must not get cached ones
+            return self._start(sidecar, _env_of(sidecar, context), context, mounts, None)
 
     def _start(
-        self, sidecar: Sidecar, env: Mapping[str, str], site: LaunchContext, mounts: Mounts, run: str | None
+        self, sidecar: Sidecar, env: Mapping[str, str], context: LaunchContext, mounts: Mounts, run: str | None
     ) -> RunningSidecar:
-        me, (host, port) = psutil.Process(), _address(sidecar)
+        me = psutil.Process()
+        host, port = _address(sidecar)
         start = SidecarStarting(
             name=sidecar.name,
             id=uuid4().hex[:16],
@@ -97,11 +107,11 @@ class SidecarPool:
             port=port,
         )
         token = f"flr_{uuid4().hex}" if run and sidecar.definition.process else None
+        if token:
+            env = {**env, launching.TOKEN: token}
         self._record(start)
         try:
-            launching.start(
-                sidecar, start, {**env, **({launching.TOKEN: token} if token else {})}, site, self.engine, mounts
-            )
+            launching.start(sidecar, start, env, context, self.engine, mounts)
         except BaseException as error:
             self.stop(start, str(error) or "Its start was interrupted.")
             raise
@@ -115,10 +125,10 @@ class SidecarPool:
         self._record(SidecarStopped(name=start.name, id=start.id, reason=Text.of(reason)))
 
     def sweep(self, also: Callable[[SidecarStarting], bool] = lambda _: False, reason: str = "") -> list[str]:
-        """End those whose owner is gone, and any others that are named. Returns the names of the latter."""
+        """Stop the sidecars whose owner is gone, and those that `also` picks. Return the names of the latter."""
         ended = list[str]()
         for start in list(fold(self.log, SidecarState()).open.values()):
-            if start.owner and not _lives(*start.owner):
+            if start.owner and not _is_running(*start.owner):
                 self.stop(start, "The process of its run had ended.")
             elif also(start):
                 self.stop(start, reason)
@@ -134,30 +144,43 @@ def keeper_of(caller: Caller) -> SidecarPool:
 
 
 def clear_up(caller: Caller, *, is_going_down: bool = False) -> None:
-    """For when no run of the fleet's is open. An engine keeps a container whose client was killed."""
+    """Remove the sidecars and containers that runs left behind.
+
+    Call it only when no run is open. An engine keeps a container whose client was killed.
+    """
     with suppress(Refused):  # as on a full disk
         keeper_of(caller).sweep(lambda each: is_going_down and not each.owner, "The fleet went down.")
-        if any(own.sandbox == "container" for own in caller.settings.agents.values()):
+        if any(each.sandbox == "container" for each in caller.settings.agents.values()):
             engine_of(caller.settings).remove({"fleet": caller.instance.id})
 
 
-def _env_of(sidecar: Sidecar, site: LaunchContext) -> dict[str, str]:
-    return {name: site.resolve(value) for name, value in sidecar.definition.env.items()}
+def _env_of(sidecar: Sidecar, context: LaunchContext) -> dict[str, str]:
+    return {name: context.resolve(value) for name, value in sidecar.definition.env.items()}
 
 
-def _lives(pid: int, began: float) -> bool:
+def _is_running(pid: int, began: float) -> bool:
     with suppress(psutil.Error):
-        return is_alive(process := psutil.Process(pid)) and abs(process.create_time() - began) < 2
+        process = psutil.Process(pid)
+        return is_alive(process) and abs(process.create_time() - began) < 2
     return False
 
 
 def _address(sidecar: Sidecar) -> tuple[str | None, int | None]:
-    """A container gets a loopback address of its own, so that each run's copy can keep the port that it declares."""
-    definition, declared = sidecar.definition, sidecar.definition.interface.port or 0
+    """Choose a sidecar's host and port, if it listens.
+
+    A container gets a loopback address of its own, so that each run's copy can keep the port that it declares.
+    """
+    definition = sidecar.definition
+    declared = definition.interface.port or 0
     if not definition.listens:
         return None, None
-    host = "127.0.0.1" if definition.process else f"127.{randrange(1, 255)}.{randrange(256)}.{randrange(1, 255)}"
-    for port in (declared,) if definition.process else (declared, 0)[declared < _LOWEST_PORT :]:
+    if definition.process:
+        host = "127.0.0.1"
+        ports = [declared]
+    else:
+        host = f"127.{randrange(1, 255)}.{randrange(256)}.{randrange(1, 255)}"
+        ports = [declared, 0] if declared >= _LOWEST_PORT else [0]  # 0 takes any free port
+    for port in ports:
         with suppress(OSError), socket.create_server((host, port)) as probe:
             return host, probe.getsockname()[1]
     raise Refused(
