@@ -193,7 +193,8 @@ class Agent:
             spent = spending.settle(scheduler, finished, task, ended.backend, ended.retry_at, now)
             orphans = workflow_endings.orphans(scheduler, finished)
             if isinstance(work, Turn):
-                posted = replies.deliver(work.message, ended.enclosed, scheduler.settings) if ended.enclosed else []
+                content = ended.enclosed
+                posted = replies.deliver(work.message, content, scheduler.settings) if content else []
                 return [*spent, *turns.finish(self._inbox, finished, self._settings), *posted, *orphans]
             settled = jobs.settle(
                 scheduler,

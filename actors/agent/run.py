@@ -248,7 +248,8 @@ class Run(Struct):
         assets = request.assets.catalogue
         step = next((step for step in request.earlier if isinstance(step, CommandExpanded)), None)
         may_be_command = not step and (assets.commands or assets.skills)
-        if may_be_command and asked and (found := expansion(string(consumer.log, asked), request, self.cancel)):
+        typed = string(consumer.log, asked) if may_be_command and asked else None
+        if typed is not None and (found := expansion(typed, request, self.cancel)):
             name, body = found
             step = CommandExpanded(run=request.run, name=name, text=Text.of(WORDING.command.format(name=name) + body))
             report(step)

@@ -64,7 +64,8 @@ class RunPlan(Struct, frozen=True, kw_only=True):
     allowance: Allowance
     window: int
     resumes: str | None = None  # the run whose steps it goes on from
-    asked: Text | None = None  # the message or title, which may be a slash command. None for an issue: it is untrusted
+    # The message or the task's title, which may be a slash command. None for an issue, whose title is untrusted.
+    asked: Text | None = None
     message: MessageReceived | None = None
     claim: str | None = None
     issue: str | None = None  # its identifier

@@ -38,7 +38,8 @@ class ToolPolicy:
         path = located(self.workdir, typed)
         path_policy = self.path_policy()
         is_inside = path_policy.shows(path) if change is None else path_policy.holds(path)
-        is_git_file = change is not None and (request.mode != "bypass" or request.is_sandboxed) and is_gits_own(path)
+        guards_git = request.mode != "bypass" or request.is_sandboxed
+        is_git_file = change is not None and guards_git and is_gits_own(path)
         if is_inside and not is_git_file:
             return path
         is_closed = not is_inside and any(path.is_relative_to(each) for each in path_policy.closed)

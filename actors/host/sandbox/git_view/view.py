@@ -83,8 +83,8 @@ def _manifest(top: Path, pointers: Collection[Path], path_policy: PathPolicy) ->
         inner = each.relative_to(top)
         if any(map(inner.is_relative_to, manifest.listed)):
             continue
-        is_accessible = each in used or not is_worktree_entry(each) or any(map(path_policy.holds, pointers_to(each)))
-        (manifest.mirrored if is_accessible else manifest.listed).append(str(inner))
+        is_mirrored = each in used or not is_worktree_entry(each) or any(map(path_policy.holds, pointers_to(each)))
+        (manifest.mirrored if is_mirrored else manifest.listed).append(str(inner))
     return manifest
 
 
