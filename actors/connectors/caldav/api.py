@@ -1,4 +1,4 @@
-"""The CalDAV server. Each change names the version that it replaces, so none overwrites an edit unseen."""
+"""The CalDAV client. Each write names the etag that it replaces, so none overwrites an edit that was not read."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 PASSWORD = "FLEETLOG_CALDAV_PASSWORD"
 _TIMEOUT_S = 15
-_SPACES = 'xmlns="DAV:" xmlns:c="urn:ietf:params:xml:ns:caldav" xmlns:s="http://calendarserver.org/ns/"'
+_NAMESPACES = 'xmlns="DAV:" xmlns:c="urn:ietf:params:xml:ns:caldav" xmlns:s="http://calendarserver.org/ns/"'
 
 
 class CalDavCollection(Struct, frozen=True):
@@ -27,7 +27,7 @@ class CalDavCollection(Struct, frozen=True):
 
     url: str
     name: str
-    stamp: str | None = None  # changes with any of its items
+    stamp: str | None = None  # its ctag or sync token, which changes whenever one of its items does
 
 
 class CalDavClient:
@@ -38,15 +38,17 @@ class CalDavClient:
 
         from fleetlog.actors.host.http_clients import may_use_proxy
 
-        settings, password = caller.settings.caldav, caller.recorder.secret(PASSWORD)
+        settings = caller.settings.caldav
+        password = caller.recorder.secret(PASSWORD)
         if not settings.url:
             raise Denied("No CalDAV server is set. Run `fleetlog config set caldav.url ADDRESS`.")
         if not settings.username:
             raise Denied("The CalDAV account has no name. Run `fleetlog config set caldav.username NAME`.")
         if not password:
             raise Denied(f"The CalDAV account has no password. Add {PASSWORD} to .env.")
-        self.url, self.username = settings.url, settings.username
-        with self._failures():
+        self.url = settings.url
+        self.username = settings.username
+        with self._translating_errors():
             self._client = DAVClient(
                 self.url,
                 username=self.username,
@@ -56,18 +58,18 @@ class CalDavClient:
                 rate_limit_handle=False,
             )
         if not may_use_proxy(self.url):
-            self._client.proxy = ""  # None would mean the environment's
+            self._client.proxy = ""  # None would use the environment's proxy
 
     def close(self) -> None:
         self._client.close()
 
     @cached_property
     def _home(self) -> str:
-        with self._failures():
+        with self._translating_errors():
             try:
                 principal: Any = self._client.get_principal()
-                return _folder(str(principal.calendar_home_set.url))
-            except (AttributeError, AssertionError, TypeError):  # how the library meets an answer that lacks a part
+                return _folder_url(str(principal.calendar_home_set.url))
+            except (AttributeError, AssertionError, TypeError):  # the library raises these on an incomplete answer
                 raise self._not_caldav from None
 
     @property
@@ -75,76 +77,82 @@ class CalDavClient:
         return Outage(f"{self.url} does not answer as a CalDAV server. Check it, and caldav.url.")
 
     def collections(self) -> list[CalDavCollection]:
-        """Those that can hold tasks."""
-        asked = "<displayname/><resourcetype/><sync-token/><s:getctag/><c:supported-calendar-component-set/>"
+        """Return the account's calendars that can hold tasks."""
+        properties = "<displayname/><resourcetype/><sync-token/><s:getctag/><c:supported-calendar-component-set/>"
         found = []
-        for url, entry in self._entries(self._home, asked):
+        for url, entry in self._propfind(self._home, properties):
             kinds = [kind.get("name") for kind in entry.iterfind(".//{*}comp")]
             if entry.find(".//{*}resourcetype/{*}calendar") is not None and (not kinds or "VTODO" in kinds):
                 name = entry.findtext(".//{*}displayname") or unquote(url.rstrip("/").rpartition("/")[2])
                 stamp = entry.findtext(".//{*}getctag") or entry.findtext(".//{*}sync-token")
-                found.append(CalDavCollection(_folder(url), name.strip().lower(), stamp or None))
+                found.append(CalDavCollection(_folder_url(url), name.strip().lower(), stamp or None))
         return sorted(found, key=lambda collection: collection.url)
 
     def create(self, name: str) -> CalDavCollection:
         url = f"{self._home}{uuid4()}/"
         kinds = '<c:supported-calendar-component-set><c:comp name="VTODO"/></c:supported-calendar-component-set>'
         properties = f"<set><prop><displayname>{escape(name)}</displayname>{kinds}</prop></set>"
-        self._ask("MKCALENDAR", url, f"<c:mkcalendar {_SPACES}>{properties}</c:mkcalendar>")
+        self._request("MKCALENDAR", url, f"<c:mkcalendar {_NAMESPACES}>{properties}</c:mkcalendar>")
         return CalDavCollection(url, name)
 
     def etags(self, collection: str) -> dict[str, str]:
-        entries = self._entries(collection, "<getetag/>")
-        return {url: entry.findtext(".//{*}getetag") or "" for url, entry in entries if _folder(url) != collection}
+        """Return the etag of each item in a collection, by the item's URL."""
+        entries = self._propfind(collection, "<getetag/>")
+        return {url: entry.findtext(".//{*}getetag") or "" for url, entry in entries if _folder_url(url) != collection}
 
     def get(self, item: str) -> str:
-        answer = self._ask("GET", item)
+        response = self._request("GET", item)
         try:
-            return answer.raw
+            return response.raw
         except UnicodeDecodeError:
             raise Rejected("It is not UTF-8. Save it again in the app, or delete it.") from None
 
     def put(self, item: str, body: str, etag: str | None) -> str:
-        """The new etag, which is empty where the server has not stored the item as it was sent."""
+        """Store an item, and return its new etag.
+
+        The etag is empty if the server has not stored the item exactly as it was sent.
+        """
         condition = {"If-None-Match": "*"} if etag is None else {"If-Match": etag}
-        answer = self._ask("PUT", item, body, {"Content-Type": "text/calendar; charset=utf-8", **condition})
-        return str(answer.headers.get("ETag") or "")
+        response = self._request("PUT", item, body, {"Content-Type": "text/calendar; charset=utf-8", **condition})
+        return str(response.headers.get("ETag") or "")
 
     def delete(self, item: str, etag: str) -> None:
-        self._ask("DELETE", item, headers={"If-Match": etag})
+        self._request("DELETE", item, headers={"If-Match": etag})
 
     def move(self, item: str, collection: str) -> None:
-        self._ask("MOVE", item, headers={"Destination": f"{collection}{uuid4()}.ics", "Overwrite": "F"})
+        self._request("MOVE", item, headers={"Destination": f"{collection}{uuid4()}.ics", "Overwrite": "F"})
 
-    def _entries(self, url: str, properties: str) -> Iterator[tuple[str, Any]]:
+    def _propfind(self, url: str, properties: str) -> Iterator[tuple[str, Any]]:
         try:
-            answer = self._ask(
-                "PROPFIND", url, f"<propfind {_SPACES}><prop>{properties}</prop></propfind>", {"Depth": "1"}
+            response = self._request(
+                "PROPFIND", url, f"<propfind {_NAMESPACES}><prop>{properties}</prop></propfind>", {"Depth": "1"}
             )
         except Overtaken:
             raise Outage(f"{url} has gone from the server. If that lasts, check caldav.url.") from None
-        # Anything else would read as a list whose tasks were all deleted.
-        if answer.status != 207 or answer.tree is None or not (entries := answer.tree.findall("{*}response")):
+        # An invalid answer must fail, or it would look like a list whose tasks were all deleted.
+        if response.status != 207 or response.tree is None or not (entries := response.tree.findall("{*}response")):
             raise self._not_caldav
         for entry in entries:
             if " 507" in (entry.findtext("{*}status") or ""):
                 raise Rejected("The server lists only a part of it. Delete some of its completed tasks.")
-            yield _plain(urljoin(url, (entry.findtext("{*}href") or "").strip()), url), entry
+            yield _normalised(urljoin(url, (entry.findtext("{*}href") or "").strip()), url), entry
 
-    def _ask(self, method: str, url: str, body: str = "", headers: Mapping[str, str] | None = None) -> "DAVResponse":
-        with self._failures(is_login=False):
-            answer = self._client.request(url, method, body, headers or {})
-        if answer.status in (404, 412) and method != "MKCALENDAR":
+    def _request(
+        self, method: str, url: str, body: str = "", headers: Mapping[str, str] | None = None
+    ) -> "DAVResponse":
+        with self._translating_errors(is_login=False):
+            response = self._client.request(url, method, body, headers or {})
+        if response.status in (404, 412) and method != "MKCALENDAR":
             raise Overtaken
-        if answer.status in (502, 504):
-            raise Outage(f"{self.url} answers HTTP {answer.status}. Check that the CalDAV server behind it is up.")
-        if answer.status >= 300:
-            raise Rejected(f"The server answers {method} with HTTP {answer.status}. Its own log says why.")
-        return answer
+        if response.status in (502, 504):
+            raise Outage(f"{self.url} answers HTTP {response.status}. Check that the CalDAV server behind it is up.")
+        if response.status >= 300:
+            raise Rejected(f"The server answers {method} with HTTP {response.status}. Its own log says why.")
+        return response
 
     @contextmanager
-    def _failures(self, *, is_login: bool = True) -> Iterator[None]:
-        """The libraries' own messages can quote a request, so none is passed on."""
+    def _translating_errors(self, *, is_login: bool = True) -> Iterator[None]:
+        """Turn the libraries' exceptions into service errors, without their messages, which can quote a request."""
         from caldav.lib.error import AuthorizationError, DAVError, RateLimitError
 
         try:
@@ -168,17 +176,18 @@ class CalDavClient:
 
 
 def check_access(caller: Caller) -> str:
-    """Logs in and reads the lists, and changes nothing."""
+    """Log in and read the lists, changing nothing, and return a summary for `doctor`."""
     with closing(CalDavClient(caller)) as server:
-        names, wanted = {collection.name for collection in server.collections()}, synced_lists(caller.settings)
+        names = {collection.name for collection in server.collections()}
+        wanted = synced_lists(caller.settings)
     return f"{server.url} as {server.username}, with {len(names & {*wanted})} of {len(wanted)} lists"
 
 
-def _plain(url: str, origin: str) -> str:
-    """One spelling for each address, and on the host that was asked, since the password goes there."""
+def _normalised(url: str, origin: str) -> str:
+    """Normalise a URL's path, and keep it on the host of `origin`, since the password is sent there."""
     path = "/".join(quote(unquote(part), safe="@") for part in urlsplit(url).path.split("/"))
     return urlsplit(origin)._replace(path=path, query="", fragment="").geturl()
 
 
-def _folder(url: str) -> str:
-    return _plain(url, url).rstrip("/") + "/"
+def _folder_url(url: str) -> str:
+    return _normalised(url, url).rstrip("/") + "/"

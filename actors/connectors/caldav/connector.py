@@ -1,4 +1,4 @@
-"""The connector's loop: a round when the board has changed, and one at each poll."""
+"""The CalDAV connector's loop: a round of syncing when the board has changed, and one at each poll."""
 
 from datetime import timedelta
 
@@ -32,7 +32,7 @@ class CalDavConnector:
         self._poll_at = caller.now()
         self._health = HealthReporter(caller, TWODO)
         self._failures = 0
-        self._stuck: set[tuple[str, Todo | None]] = set()  # writes that wait for the next poll
+        self._stuck: set[tuple[str, Todo | None]] = set()  # writes that failed, and wait for the next poll
 
     def act(self) -> timedelta | None:
         caller = self._caller
@@ -41,37 +41,39 @@ class CalDavConnector:
             self._disconnect()
             self._health.forget()
             return None
-        if self._access != (access := (settings.caldav, synced_lists(settings), caller.recorder.secret(PASSWORD))):
+        access = (settings.caldav, synced_lists(settings), caller.recorder.secret(PASSWORD))
+        if self._access != access:
             self._disconnect()
             self._access = access
             self._poll_at = caller.now()
             self._failures = 0
         if caller.now() >= self._poll_at or (not self._failures and self._unsent() - self._stuck):
-            self._attend()
+            self._sync_once()
             return timedelta(0)  # the board may have changed during the round
         return min(IDLE, self._poll_at - caller.now())
 
     def _unsent(self) -> set[tuple[str, Todo | None]]:
         return {(write.task, write.todo) for write in self._sync.unsent()} if self._sync else set()
 
-    def _attend(self) -> None:
+    def _sync_once(self) -> None:
+        """Run one round, connecting first if need be, then schedule the next poll and report the health."""
         caller = self._caller
         wait = timedelta() + caller.settings.caldav.poll
         try:
             if not self._sync:
                 self._server = CalDavClient(caller)
                 self._sync = CalDavSync(caller, self._consumer, self._server)
-            asked = self._unsent()
+            attempted = self._unsent()
             problems = self._sync.round()
             self._failures = 0
             self._health.mark_polled()
-            self._stuck = asked & self._unsent()
+            self._stuck = attempted & self._unsent()
         except Refused as failure:
             self._disconnect()
             self._failures += 1
             problems = [str(failure)]
-            growing = timedelta(seconds=doubling_pause_s(self._failures, first_s=2, longest_s=_LONGEST_PAUSE_S))
-            wait = AFTER_A_REFUSAL if isinstance(failure, Denied) else min(growing, wait)
+            backoff = timedelta(seconds=doubling_pause_s(self._failures, first_s=2, longest_s=_LONGEST_PAUSE_S))
+            wait = AFTER_A_REFUSAL if isinstance(failure, Denied) else min(backoff, wait)
             structlog.get_logger().warning("cannot sync with CalDAV", problem=caller.log.masker.mask(str(failure)))
         self._poll_at = caller.now() + wait
         if (more := len(problems) - _PROBLEMS_SHOWN) > 0:

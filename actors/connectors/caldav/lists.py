@@ -1,4 +1,4 @@
-"""Which collection stands for each list, and what it holds. Any other collection is never opened."""
+"""Finds the server's collection for each synced list, and reads its etags. No other collection is opened."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,31 +19,38 @@ class ListCollections:
         self._caller = caller
         self._server = server
         self.collections: dict[str, CalDavCollection] = {}  # by the list's name
-        self.etags: dict[str, dict[str, str]] = {}  # by the collection's address
-        self.unread: set[str] = set()  # addresses
+        self.etags: dict[str, dict[str, str]] = {}  # by the collection's URL, then by the item's
+        self.unread: set[str] = set()  # the URLs of collections that could not be read
 
     def read(self, linked: set[str], problems: list[str], *, afresh: bool = False) -> None:
-        """Of two collections with one name, the one that is among `linked` stays in use."""
+        """Read each list's collection and etags, and create a collection that is missing.
+
+        Of two collections with one name, the one that is among `linked` stays in use.
+        """
         found = sorted(self._server.collections(), key=lambda each: each.url not in linked)
-        collections, etags, unread = dict[str, CalDavCollection](), dict[str, dict[str, str]](), set[str]()
+        collections: dict[str, CalDavCollection] = {}
+        etags: dict[str, dict[str, str]] = {}
+        unread: set[str] = set()
         for name in synced_lists(self._caller.settings):
             with apart(f"The list {name}", problems):
                 if name != TEAM_LIST:
                     label(self._caller, "list", name)
                 first, *others = [each for each in found if each.name == name] or [self._server.create(name)]
                 unread.add(first.url)
-                is_same = not afresh and first.stamp and first == self.collections.get(name)
-                etags[first.url] = self.etags[first.url] if is_same else self._server.etags(first.url)
+                is_unchanged = not afresh and first.stamp and first == self.collections.get(name)
+                etags[first.url] = self.etags[first.url] if is_unchanged else self._server.etags(first.url)
                 unread.remove(first.url)
                 collections[name] = first
                 if others:
                     problems.append(f"The server has several lists called {name}, and syncs one. Rename the others.")
-        self.collections, self.etags, self.unread = collections, etags, unread
+        self.collections = collections
+        self.etags = etags
+        self.unread = unread
 
 
 @contextmanager
 def apart(subject: str, problems: list[str]) -> Iterator[None]:
-    """One list's or task's trouble does not hold up the others."""
+    """Add one list's or task's failure to `problems`, so that it does not block the others."""
     try:
         yield
     except (Outage, Denied, StorageFailed):

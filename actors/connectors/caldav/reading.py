@@ -1,4 +1,4 @@
-"""From an item's iCalendar text to what the board can take."""
+"""Parses an item's iCalendar text into a task that the board can hold."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -24,7 +24,7 @@ _YEARS = range(1970, 2200)
 
 @contextmanager
 def naming_damage() -> Iterator[None]:
-    """Any property can be doubled, or of another type than the standard gives it."""
+    """Refuse an item whose properties cannot be read. Any of them can be repeated, or have a non-standard type."""
     try:
         yield
     except (ValueError, TypeError, AttributeError, LookupError, OverflowError):
@@ -33,17 +33,20 @@ def naming_damage() -> Iterator[None]:
 
 @naming_damage()
 def parsed(body: str) -> tuple[Component, Component | None]:
-    """The whole, and its task. Other VTODOs beside that are single times of its series."""
+    """Parse an item into its calendar and its main VTODO. Any other VTODO in it is one occurrence of a series."""
     calendar = Calendar.from_ical(body.encode())  # a one-line string would be taken for the name of a file
     return calendar, min(calendar.walk("VTODO"), key=lambda vtodo: "RECURRENCE-ID" in vtodo, default=None)
 
 
 def sighting(fleet: OpenInstance, item: str, etag: str, body: str, list_name: str, before: Todo | None) -> ItemSeen:
-    uid, name = "", item.rpartition("/")[2]
+    """Return the event that records an item as it was read: its task, or why it cannot be synced."""
+    uid = ""
+    name = item.rpartition("/")[2]
     try:
         if (vtodo := parsed(body)[1]) is None:
             return ItemSeen(item=item, etag=etag)
-        uid, name = fleet.log.masker.mask(str(vtodo.get("UID", "")))[:255], _words(vtodo, "SUMMARY").strip() or name
+        uid = fleet.log.masker.mask(str(vtodo.get("UID", "")))[:255]
+        name = _text_of(vtodo, "SUMMARY").strip() or name
         return ItemSeen(item=item, etag=etag, uid=uid, todo=todo_from(fleet, vtodo, list_name, before))
     except Refused as refusal:
         problem = f'"{brief(fleet.log.masker.mask(name), 60)}" in {list_name} is not synced. {refusal}'
@@ -52,18 +55,22 @@ def sighting(fleet: OpenInstance, item: str, etag: str, body: str, list_name: st
 
 @naming_damage()
 def todo_from(fleet: OpenInstance, vtodo: Component, list_name: str, before: Todo | None) -> Todo:
-    status = _words(vtodo, "STATUS").upper()
+    """Convert a VTODO to a `Todo`. `before` is its last known state, which fills in what an app has dropped."""
+    status = _text_of(vtodo, "STATUS").upper()
     done = status in ("COMPLETED", "CANCELLED") or (not status and "COMPLETED" in vtodo)
-    title, notes = Text.of(_words(vtodo, "SUMMARY").strip()), _words(vtodo, "DESCRIPTION")
+    title = Text.of(_text_of(vtodo, "SUMMARY").strip())
+    notes = _text_of(vtodo, "DESCRIPTION")
     if not (title.size or done):
         raise Refused("It has no title. Give it one.")
     if max(title.size, len(notes.encode())) > MAX_MESSAGE_BYTES:
         raise Refused("Its text is over the limit of 1 MiB. Shorten it.")
     start = vtodo.get("DUE") or (vtodo.get("DTSTART") if "RRULE" in vtodo else None)
-    if (due := moment(start.dt, fleet.zone) if start else None) and due.year not in _YEARS:
+    due = moment(start.dt, fleet.zone) if start else None
+    if due and due.year not in _YEARS:
         raise Refused(f"It is due in the year {due.year}. Correct the date.")
     try:
-        repeat = repeat_of(rule, due, fleet.zone) if (rule := vtodo.get("RRULE")) else None
+        rule = vtodo.get("RRULE")
+        repeat = repeat_of(rule, due, fleet.zone) if rule else None
     except Refused:
         if not done:
             raise
@@ -72,12 +79,14 @@ def todo_from(fleet: OpenInstance, vtodo: Component, list_name: str, before: Tod
         starred = extras.get(metadata.STARRED) in (1, "1")
         from_completion = extras.get(metadata.COUNTS_FROM) == metadata.COMPLETION
     else:
-        # An app that drops 2Do's property has not taken the star away.
+        # Other apps drop 2Do's property, which must not count as removing the star.
         starred, from_completion = (before.starred, before.from_completion) if before else (False, False)
     tags = {tag for category in categories(vtodo) if (tag := tag_of(fleet, category))}
+    if not title.size:
+        title = before.title if before else Text.of("Untitled")
     return Todo(
         list=list_name,
-        title=title if title.size else before.title if before else Text.of("Untitled"),
+        title=title,
         notes=Text.of(notes) if notes.strip() else None,
         priority=_priority(int(vtodo.get("PRIORITY", 0))),
         starred=starred,
@@ -90,29 +99,34 @@ def todo_from(fleet: OpenInstance, vtodo: Component, list_name: str, before: Tod
 
 
 def moment(value: date, zone: tzinfo) -> datetime:
-    """A whole day counts from its start, and a time with no zone is in the instance's."""
+    """Convert a date or a time to an aware time. A date means its midnight, and a naive time is in `zone`."""
     at = value if isinstance(value, datetime) else datetime.combine(value, time())
     return at if at.tzinfo else at.replace(tzinfo=zone)
 
 
 def categories(vtodo: Component) -> list[str]:
-    return [str(category) for line in _each(vtodo, "CATEGORIES") for category in line.cats]
+    return [str(category) for line in _values_of(vtodo, "CATEGORIES") for category in line.cats]
 
 
 def tag_of(fleet: OpenInstance, category: str) -> str | None:
-    """None for one that the board cannot hold, which stays in the item alone."""
+    """Return a category as a tag, or None if it is no valid tag. Such a category stays in the item only."""
     with suppress(Refused):
         return label(fleet, "tag", category.strip().lstrip("#"))
     return None
 
 
 def _priority(number: int) -> Priority:
-    return "high" if 1 <= number <= 4 else "medium" if number == 5 else "low" if 6 <= number <= 9 else "unset"
+    if 1 <= number <= 4:
+        return "high"
+    if number == 5:
+        return "medium"
+    return "low" if 6 <= number <= 9 else "unset"
 
 
-def _words(vtodo: Component, name: str) -> str:
-    return "\n".join(map(str, _each(vtodo, name)))
+def _text_of(vtodo: Component, name: str) -> str:
+    return "\n".join(map(str, _values_of(vtodo, name)))
 
 
-def _each(vtodo: Component, name: str) -> list[Any]:
-    return found if isinstance(found := vtodo.get(name, []), list) else [found]
+def _values_of(vtodo: Component, name: str) -> list[Any]:
+    found = vtodo.get(name, [])
+    return found if isinstance(found, list) else [found]

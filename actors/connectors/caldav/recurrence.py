@@ -1,4 +1,4 @@
-"""Between the board's repeats and iCalendar's RRULE."""
+"""Converts between the board's repeats and iCalendar's RRULE."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,10 @@ _CODES = [day[:2].upper() for day in _DAYS]
 
 
 def repeat_of(rule: Mapping[str, Sequence[object]], due: datetime | None, zone: tzinfo) -> str:
-    """`due` is in the item's own time zone, which is the one that the rule's days are in."""
+    """Convert an RRULE to one of the board's repeats, or refuse it.
+
+    `due` must be in the item's own time zone, since the rule's days are in that zone.
+    """
     parts = {key: [str(value) for value in values] for key, values in rule.items() if key != "WKST"}
     every = "".join(parts.pop("FREQ", ())), int("".join(parts.pop("INTERVAL", "1")))
     if due:
@@ -41,14 +44,17 @@ def repeat_of(rule: Mapping[str, Sequence[object]], due: datetime | None, zone: 
         return _NAMES[every]
     days = parts.pop("BYDAY", [])
     if due and days and not parts and {*days} <= {*_CODES} and every in (("WEEKLY", 1), ("DAILY", 1)):
-        here = due.astimezone(zone)
-        numbers = sorted({(_CODES.index(day) + (here.date() - due.date()).days) % 7 for day in days})
-        return f"{here.minute} {here.hour} * * {','.join(_DAYS[number] for number in numbers)}"
+        local_due = due.astimezone(zone)
+        numbers = sorted({(_CODES.index(day) + (local_due.date() - due.date()).days) % 7 for day in days})
+        return f"{local_due.minute} {local_due.hour} * * {','.join(_DAYS[number] for number in numbers)}"
     raise Refused(f"The board has no such repeat. Choose {', '.join(_NAMED)} or days of the week, with no end.")
 
 
 def rule_of(repeat: str | None, now: datetime) -> dict[str, object] | None:
-    """None too for a cron line that a task app could not show. The item's due time then follows the board's."""
+    """Convert a repeat to an RRULE, or return None if there is no repeat or a task app could not show it.
+
+    With no rule, the item's due time follows the board's.
+    """
     if repeat in _NAMED:
         frequency, interval = _NAMED[repeat]
         return {"FREQ": [frequency], "INTERVAL": [interval]} if interval > 1 else {"FREQ": [frequency]}

@@ -1,4 +1,4 @@
-"""One round: record what changed on the server, merge that into the board, and write what changed on the board."""
+"""One round of syncing: record the server's changes, merge them into the board, and write the board's changes."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,8 +23,8 @@ from fleetlog.events.rules.tasks.board import BoardWithHistory
 from fleetlog.events.text import Text, brief
 from fleetlog.events.twodo import ItemDropped, ItemWriting, ItemWritten, Todo
 
-_PASSES = 3  # a write that the phone overtook is merged and tried again
-_UNKNOWN = "?"  # equals no etag, so the item is read again
+_PASSES = 3  # a write that conflicts with an edit on the server is merged and tried again
+_UNKNOWN_ETAG = "?"  # equals no etag, so the item is read again
 
 
 class CalDavSync:
@@ -40,19 +40,19 @@ class CalDavSync:
         self._mirror = consumer.folds.add(CalDavMirror())
 
     def unsent(self) -> list[PendingItemWrite]:
+        """Return the writes that would bring the server up to date with the board."""
         return writes(self._mirror, self._board, synced_lists(self._caller.settings))
 
     def round(self) -> list[str]:
-        """Returns why some lists or tasks are not level."""
+        """Read, merge and write once, and return why some lists or tasks are not in sync."""
         for _ in range(_PASSES):
             problems = list[str]()
             self._read(problems)
             self._merge(problems)
             if self._write_all(problems):
                 break
-        return problems + strings(
-            self._caller.log, (link.problem for link in self._mirror.links.values() if link.problem)
-        )
+        item_problems = (synced.problem for synced in self._mirror.links.values() if synced.problem)
+        return problems + strings(self._caller.log, item_problems)
 
     @property
     def _is_stopping(self) -> bool:
@@ -60,106 +60,116 @@ class CalDavSync:
 
     @property
     def _listing(self) -> dict[str, dict[str, str]]:
-        """A collection that cannot be read counts as unchanged."""
+        """The etags of each collection's items. A collection that cannot be read counts as unchanged."""
         listing = self._lists.etags | {url: dict[str, str]() for url in self._lists.unread}
-        for item, link in self._mirror.links.items():
+        for item, synced in self._mirror.links.items():
             if (url := collection_of(item)) in self._lists.unread:
-                listing[url][item] = link.etag or ""
+                listing[url][item] = synced.etag or ""
         return listing
 
     def _read(self, problems: list[str]) -> None:
         links = self._mirror.links
         linked = set(map(collection_of, links))
         self._lists.read(linked, problems)
-        if any(link.task and link.etag for link in missing(self._mirror, self._listing)):
+        if any(synced.task and synced.etag for synced in missing(self._mirror, self._listing)):
             # Lists are read one after another, so an item that moves meanwhile can be in neither.
             self._lists.read(linked, [], afresh=True)
         for name, collection in self._lists.collections.items():
             for item, etag in self._lists.etags[collection.url].items():
-                link = links.get(item) or SyncedItem(item)
+                synced = links.get(item) or SyncedItem(item)
                 if self._is_stopping:
                     return
-                if link.etag != etag or (link.seen and link.seen.list != name):
+                if synced.etag != etag or (synced.seen and synced.seen.list != name):
                     with apart(f"{item.rpartition('/')[2]} in {name}", problems), suppress(Overtaken):
-                        # Should it change before it is fetched, the older etag makes any write fail.
-                        seen = sighting(self._caller, item, etag, self._server.get(item), name, link.taken)
+                        # If the item changes before it is fetched, the older etag makes any write to it fail.
+                        seen = sighting(self._caller, item, etag, self._server.get(item), name, synced.taken)
                         self._consumer.record([seen])
 
     def _merge(self, problems: list[str]) -> None:
-        caller, decide, mirror, listing = self._caller, self._consumer.decide, self._mirror, self._listing
+        caller = self._caller
+        decide = self._consumer.decide
+        mirror = self._mirror
+        listing = self._listing
         self._consumer.folds.catch_up()
         if self._is_stopping:
             return  # with items unread, a move would look like a deletion
         decide(lambda: moves(mirror, listing))
         decide(lambda: departures(mirror, self._board, self._scheduler.control, listing))
-        merge = ItemMerger(
+        merger = ItemMerger(
             scheduler=self._scheduler,
             board=self._board,
             mirror=mirror,
             now=caller.now(),
             project=str(caller.instance.root),
             person=OPERATOR,
-            join=self._joined,
+            join=self._join_texts,
         )
-        # Known tasks go first, while the completed copy of one that repeats is still new.
-        for link in sorted((link for link in mirror.links.values() if link.has_news), key=lambda link: not link.task):
-            assert link.seen
-            with apart(f'"{brief(string(caller.log, link.seen.title), 60)}" in {link.seen.list}', problems):
-                decide(partial(merge.take, link))
+        # Known tasks go first, so that the completed copy of a repeating task is not yet taken for a new task.
+        changed = (synced for synced in mirror.links.values() if synced.has_news)
+        for synced in sorted(changed, key=lambda synced: not synced.task):
+            assert synced.seen
+            title = brief(string(caller.log, synced.seen.title), 60)
+            with apart(f'"{title}" in {synced.seen.list}', problems):
+                decide(partial(merger.take, synced))
 
-    def _joined(self, parts: Sequence[Text]) -> Text:
+    def _join_texts(self, parts: Sequence[Text]) -> Text:
         return Text.of("".join(part.said if part.body else string(self._caller.log, part) for part in parts))
 
     def _write_all(self, problems: list[str]) -> bool:
-        """False if the server must be read again."""
-        is_level = True
+        """Send the pending writes, and return False if the server must be read again."""
+        is_in_sync = True
         for write in self.unsent():
             is_unread = write.link and collection_of(write.link.item) in self._lists.unread
             if self._is_stopping or is_unread or (write.todo and write.todo.list not in self._lists.collections):
                 continue
             with apart(write.task, problems):
                 try:
-                    is_level &= self._write(write)
+                    is_in_sync &= self._write(write)
                 except Overtaken:
-                    is_level = False
+                    is_in_sync = False
                     problems.append(f"{write.task} keeps changing on the server. It is tried again at the next poll.")
-        return is_level
+        return is_in_sync
 
     def _write(self, write: PendingItemWrite) -> bool:
-        link, todo = write.link, write.todo
+        """Delete, move or store one item, and return False if the server must be read again."""
+        synced = write.link
+        todo = write.todo
         if not todo:
-            assert link
-            self._intend(link, ItemWriting(item=link.item, task=write.task, uid=link.uid))
-            if link.etag:
-                self._server.delete(link.item, link.etag)
-            self._consumer.record([ItemDropped(item=link.item)])
+            assert synced
+            self._record_intent(synced, ItemWriting(item=synced.item, task=write.task, uid=synced.uid))
+            if synced.etag:
+                self._server.delete(synced.item, synced.etag)
+            self._consumer.record([ItemDropped(item=synced.item)])
             return True
-        home = self._lists.collections[todo.list].url
-        if link and link.shown and link.shown.list != todo.list:
-            # It is one step on the server, and the next reading finds the item by its UID.
-            self._server.move(link.item, home)
+        collection_url = self._lists.collections[todo.list].url
+        if synced and synced.shown and synced.shown.list != todo.list:
+            # A move is atomic on the server, and the next read finds the item by its UID.
+            self._server.move(synced.item, collection_url)
             return False
         uid = str(uuid4())
-        link = link or SyncedItem(f"{home}{uid}.ics", uid)
-        self._put(write.task, link, todo)
-        return collection_of(link.item) == home
+        synced = synced or SyncedItem(f"{collection_url}{uid}.ics", uid)
+        self._put(write.task, synced, todo)
+        return collection_of(synced.item) == collection_url
 
-    def _put(self, task: str, link: SyncedItem, todo: Todo) -> None:
+    def _put(self, task: str, synced: SyncedItem, todo: Todo) -> None:
         caller = self._caller
-        if link.shown:
-            (calendar, vtodo), fields = parsed(self._server.get(link.item)), differing(todo, link.shown)
+        if synced.shown:
+            calendar, vtodo = parsed(self._server.get(synced.item))
+            fields = differing(todo, synced.shown)
             if vtodo is None:
                 raise Overtaken
         else:
-            calendar, vtodo = blank(link.uid, caller.now())
+            calendar, vtodo = blank(synced.uid, caller.now())
             fields = differing(todo, Todo(list=todo.list, title=Text.of("")))
         patch(caller, vtodo, todo, fields)
-        reads_as = todo_from(caller, vtodo, link.seen.list if link.seen else todo.list, todo)
-        self._intend(link, ItemWriting(item=link.item, task=task, uid=link.uid, todo=todo, reads_as=reads_as))
-        etag = self._server.put(link.item, calendar.to_ical().decode(), link.etag)
-        self._consumer.record([ItemWritten(item=link.item, etag=etag or _UNKNOWN)])
+        reads_as = todo_from(caller, vtodo, synced.seen.list if synced.seen else todo.list, todo)
+        self._record_intent(
+            synced, ItemWriting(item=synced.item, task=task, uid=synced.uid, todo=todo, reads_as=reads_as)
+        )
+        etag = self._server.put(synced.item, calendar.to_ical().decode(), synced.etag)
+        self._consumer.record([ItemWritten(item=synced.item, etag=etag or _UNKNOWN_ETAG)])
 
-    def _intend(self, link: SyncedItem, intent: ItemWriting) -> None:
+    def _record_intent(self, synced: SyncedItem, intent: ItemWriting) -> None:
         # A write that keeps failing must not fill the log.
-        if not link.writing or link.writing.todo != intent.todo:
+        if not synced.writing or synced.writing.todo != intent.todo:
             self._consumer.record([intent])

@@ -1,4 +1,4 @@
-"""Puts a task's changes into an item. No property is touched unless its field has changed."""
+"""Writes a task's changes into an iCalendar item. No property is touched unless its field has changed."""
 
 import re
 from collections.abc import Collection
@@ -16,10 +16,11 @@ from fleetlog.events.text import Text
 from fleetlog.events.twodo import Todo
 
 _PRIORITIES = {"high": 1, "medium": 5, "low": 9}
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ufffe\uffff]")  # iCalendar, or the XML around it, allows none
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ufffe\uffff]")  # not allowed in iCalendar or in its XML
 
 
 def blank(uid: str, now: datetime) -> tuple[Component, Component]:
+    """Return a new calendar, and the empty VTODO in it."""
     calendar, vtodo = icalendar.Calendar(), icalendar.Todo()
     _set(calendar, version="2.0", prodid="-//Fleetlog//EN")
     _set(vtodo, uid=uid, created=now, status="NEEDS-ACTION")
@@ -29,11 +30,12 @@ def blank(uid: str, now: datetime) -> tuple[Component, Component]:
 
 @naming_damage()
 def patch(fleet: OpenInstance, vtodo: Component, todo: Todo, fields: Collection[str]) -> None:
+    """Update the VTODO's properties for the given fields of `todo`."""
     now = fleet.now()
     if "title" in fields:
-        _set(vtodo, summary=_said(fleet, todo.title).strip() or "Untitled")
+        _set(vtodo, summary=_clean_text(fleet, todo.title).strip() or "Untitled")
     if "notes" in fields:
-        _set(vtodo, description=_said(fleet, todo.notes) if todo.notes else None)
+        _set(vtodo, description=_clean_text(fleet, todo.notes) if todo.notes else None)
     if "priority" in fields:
         _set(vtodo, priority=_PRIORITIES.get(todo.priority))
     # "Every second Monday" must follow a due time that moves to a Tuesday.
@@ -60,16 +62,17 @@ def _set_due(fleet: OpenInstance, vtodo: Component, due: datetime | None, *, is_
     old, start = (vtodo.get(name).dt if name in vtodo else None for name in ("DUE", "DTSTART"))
     new: date | None = None
     if due:
-        here, repeats = due.astimezone(fleet.zone), "RRULE" in vtodo
+        local_due = due.astimezone(fleet.zone)
+        repeats = "RRULE" in vtodo
         is_hourly = "HOURLY" in vtodo.get("RRULE", {}).get("FREQ", ())
-        if here.time() == time() and not (isinstance(old, datetime) or is_hourly):
-            new = here.date()
+        if local_due.time() == time() and not (isinstance(old, datetime) or is_hourly):
+            new = local_due.date()
         elif isinstance(old, datetime) and not (is_new_rule and repeats):
-            new = due.astimezone(old.tzinfo) if old.tzinfo else here.replace(tzinfo=None)
+            new = due.astimezone(old.tzinfo) if old.tzinfo else local_due.replace(tzinfo=None)
         else:
-            # A series follows the clock on the wall, which a time in UTC would leave twice a year.
-            new = here.replace(tzinfo=None) if repeats else due.astimezone(UTC)
-    # 2Do's DTSTART is a copy of DUE. Another app's is a real start, and stays while it can.
+            # A series keeps its local time, which a time in UTC would not at a daylight-saving change.
+            new = local_due.replace(tzinfo=None) if repeats else due.astimezone(UTC)
+    # 2Do's DTSTART is a copy of DUE. Another app's is a real start, and is kept as long as it stays valid.
     if start is None or start == old or (new and ("RRULE" in vtodo or not _can_start(fleet, start, new))):
         _set(vtodo, dtstart=new)
     _set(vtodo, due=new, duration=None)
@@ -79,12 +82,14 @@ def _can_start(fleet: OpenInstance, start: date, due: date) -> bool:
     return type(start) is type(due) and moment(start, fleet.zone) <= moment(due, fleet.zone)
 
 
-def _said(fleet: OpenInstance, text: Text) -> str:
-    return _CONTROLS.sub("", string(fleet.log, text))
+def _clean_text(fleet: OpenInstance, text: Text) -> str:
+    return _CONTROL_CHARACTERS.sub("", string(fleet.log, text))
 
 
 def _set(component: Component, **properties: object) -> None:
+    """Replace properties of a component. A value of None removes one."""
     for key, value in properties.items():
-        component.pop(name := key.replace("_", "-"), None)
+        name = key.replace("_", "-")
+        component.pop(name, None)
         if value is not None:
             component.add(name, value)

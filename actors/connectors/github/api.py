@@ -1,4 +1,4 @@
-"""GitHub's REST API."""
+"""A client for GitHub's REST API."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -11,7 +11,7 @@ from fleetlog.actors.connectors.shared.errors import ServiceError
 from fleetlog.actors.host.http_clients import http_client
 
 _HEADERS = {"accept": "application/vnd.github+json", "x-github-api-version": "2022-11-28"}
-_PAGE = 100
+_PAGE_SIZE = 100
 
 
 class GitHubError(ServiceError):
@@ -30,23 +30,28 @@ class GitHubClient:
         self._headers = _HEADERS | ({"authorization": f"Bearer {token}"} if token else {})
 
     def call(self, method: str, path: str, **fields: Any) -> Any:
-        """Nothing is retried here: a write that got no answer is read back first."""
-        sent = {"params" if method == "GET" else "json": fields}
+        """Make one request, and return its JSON.
+
+        Nothing is retried here: after a write that got no answer, the caller must read the state back first.
+        """
+        payload = {"params" if method == "GET" else "json": fields}
         try:
-            response = _client(self._url).request(method, self._url + path, headers=self._headers, **sent)  # type: ignore[arg-type]
+            response = _client(self._url).request(method, self._url + path, headers=self._headers, **payload)  # type: ignore[arg-type]
             if response.is_success:
                 return response.json()
         except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
             raise GitHubError(
                 f"GitHub gave no answer ({type(error).__name__}). Check the network and github.api_url."
             ) from None
-        raise _failure(response, path)
+        raise _error_from(response, path)
 
     def each(self, path: str, field: str | None = None, **params: Any) -> Iterator[Any]:
+        """Yield every item of a paginated list, which is the response or its `field`."""
         for page in range(1, 1000):
-            found = self.call("GET", path, per_page=_PAGE, page=page, **params)
-            yield from (items := found[field] if field else found)
-            if len(items) < _PAGE:
+            found = self.call("GET", path, per_page=_PAGE_SIZE, page=page, **params)
+            items = found[field] if field else found
+            yield from items
+            if len(items) < _PAGE_SIZE:
                 return
 
 
@@ -55,20 +60,20 @@ def _client(url: str) -> httpx2.Client:
     return http_client(url, timeout=20, follow_redirects=True)
 
 
-def _failure(response: httpx2.Response, path: str) -> GitHubError:
-    status, headers = response.status_code, response.headers
+def _error_from(response: httpx2.Response, path: str) -> GitHubError:
+    status = response.status_code
+    headers = response.headers
     try:
-        said = str(response.json()["message"])[:200].rstrip(".")
+        message = str(response.json()["message"])[:200].rstrip(".")
     except (ValueError, LookupError, TypeError):
-        said = response.reason_phrase
-    if status == 429 or (status == 403 and ("retry-after" in headers or "rate limit" in said.lower())):
+        message = response.reason_phrase
+    if status == 429 or (status == 403 and ("retry-after" in headers or "rate limit" in message.lower())):
         seconds = 60.0
         if headers.get("retry-after", "").isdecimal():
             seconds = int(headers["retry-after"])
         elif headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdecimal():
             seconds = int(headers["x-ratelimit-reset"]) - time()
         return GitHubError("GitHub's rate limit is reached. It waits.", status, min(max(seconds, 1), 3600))
-    way_out = " Check the App's key, installation and permissions with `fleetlog agent identity --check`."
-    return GitHubError(
-        f"GitHub answered {status} to {path}: {said}.{way_out if status in (401, 403, 404) else ''}", status
-    )
+    hint = " Check the App's key, installation and permissions with `fleetlog agent identity --check`."
+    text = f"GitHub answered {status} to {path}: {message}."
+    return GitHubError(text + hint if status in (401, 403, 404) else text, status)

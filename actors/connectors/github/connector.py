@@ -1,4 +1,4 @@
-"""The connector's loop. It asks GitHub nothing while no issue waits to be deployed."""
+"""The GitHub connector's loop. It makes no call while no issue waits to be deployed."""
 
 from datetime import datetime, timedelta
 
@@ -34,12 +34,14 @@ class GitHubConnector:
         self._limited_until = consumer.now()
 
     def act(self) -> timedelta | None:
-        settings, now = self._caller.settings, self._consumer.now
+        settings = self._caller.settings
+        now = self._consumer.now
         if self._consumer.control.stopping_since or not settings.github.repos:
             self._health.forget()
             return None
         if settings != self._settings:
-            self._settings, self._due = settings, {}
+            self._settings = settings
+            self._due = {}
         for task, issue in self._scheduler.board.issues:
             is_due = max(self._due.get(task.id, self._limited_until), self._limited_until) <= now()
             if (
@@ -49,7 +51,7 @@ class GitHubConnector:
                 and issue.agent in settings.agents
                 and (repo := repository_of(settings, task))
             ):
-                self._due[task.id] = self._attend(task, issue, repo) + now()
+                self._due[task.id] = self._advance(task, issue, repo) + now()
         waiting = {task.id for task, issue in self._scheduler.board.issues if issue.state.column == "to_deploy"}
         self._due = {task: time for task, time in self._due.items() if task in waiting}
         self._problems = {task: problem for task, problem in self._problems.items() if task in waiting}
@@ -60,20 +62,22 @@ class GitHubConnector:
             default=min(settings.github.poll, LONGEST_WAIT),
         )
 
-    def _attend(self, task: Task, issue: Issue, repo: RepositorySettings) -> timedelta:
+    def _advance(self, task: Task, issue: Issue, repo: RepositorySettings) -> timedelta:
         """Take the issue's next step, and return how long to leave it alone."""
-        caller, settings, owner = self._caller, self._settings, repo.repo.partition("/")[0]
+        caller = self._caller
+        settings = self._settings
+        owner = repo.repo.partition("/")[0]
         app = GitHubApp(caller.instance, settings.github.api_url, issue.agent, caller.recorder.secret)
         try:
             has_app = settings.agents[issue.agent].github.app
             token = app.token(owner) if has_app else caller.recorder.revealed_environment(issue.agent).get("GH_TOKEN")
             github = GitHubClient(settings.github.api_url, token)
             workspace = workspace_of(caller.instance, settings, task)
-            DeliverySteps(
-                caller, self._scheduler, self._consumer.decide, github, repo, task, issue, workspace
-            ).advance()
+            steps = DeliverySteps(caller, self._scheduler, self._consumer.decide, github, repo, task, issue, workspace)
+            steps.advance()
         except Refused as refusal:
-            is_repeated, self._problems[task.id] = self._problems.get(task.id) == str(refusal), str(refusal)
+            is_repeated = self._problems.get(task.id) == str(refusal)
+            self._problems[task.id] = str(refusal)
             if not is_repeated:
                 structlog.get_logger().warning("a shipped issue is held up", task=task.id, problem=str(refusal))
             if isinstance(refusal, GitHubError):

@@ -13,7 +13,9 @@ from fleetlog.actors.runtime.consumer import Consumer
 def _is_configured(fleet: OpenInstance) -> bool:
     """Say whether it can have work, which is to deliver Linear's issues to a repository."""
     settings = fleet.settings
-    return bool(settings.github.repos) and any(own.linear.enabled for own in settings.agents.values())
+    return bool(settings.github.repos) and any(
+        agent_settings.linear.enabled for agent_settings in settings.agents.values()
+    )
 
 
 def _create(caller: Caller, consumer: Consumer) -> Connector:
@@ -24,8 +26,8 @@ def _create(caller: Caller, consumer: Consumer) -> Connector:
 
 def _checks(caller: Caller) -> Iterator[tuple[str, Check]]:
     # An agent's runs use its token whether or not the connector runs.
-    for agent, own in caller.settings.agents.items():
-        if own.github.app or "GH_TOKEN" in own.env:
+    for agent, agent_settings in caller.settings.agents.items():
+        if agent_settings.github.app or "GH_TOKEN" in agent_settings.env:
             yield f"github: {agent}", partial(_check_token, caller, agent)
 
 

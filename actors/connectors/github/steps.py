@@ -1,4 +1,4 @@
-"""From a shipped issue to its delivery. Each step reads GitHub first, so that none is done twice after a crash."""
+"""The steps that deliver a shipped issue. Each reads GitHub first, so that none is done twice after a crash."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ from fleetlog.events.settings import RepositorySettings
 
 Pull = dict[str, Any]
 
-_A_POLL = timedelta(seconds=3)
+_POLL_DURATION = timedelta(seconds=3)
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,9 @@ class DeliverySteps:
     workspace: Workspace
 
     def advance(self) -> None:
-        env, workspace = self.caller.recorder.revealed_environment(self.issue.agent), self.workspace
+        """Take every step that can be taken now."""
+        env = self.caller.recorder.revealed_environment(self.issue.agent)
+        workspace = self.workspace
         workspace.fetch(env)
         if workspace.has_commits_beyond("--remotes"):
             if not (self.repo.merge and self._begin("push", workspace.tip() or "")):
@@ -58,33 +60,35 @@ class DeliverySteps:
             if not (self.repo.merge and self._begin("open", workspace.tip() or "")):
                 return None
             pull = self._open()
-        if pull and not self._is_spent(pull := self._get(f"pulls/{pull['number']}")):
-            return self._follow(pull)
+        if pull:
+            pull = self._get(f"pulls/{pull['number']}")
+            if not self._is_obsolete(pull):
+                return self._follow(pull)
         if workspace.has_work_off_branch():
             return self._send_back(f"its work is not on its branch. Commit it to {workspace.branch}.")
         raise Refused("It is shipped with no new pull request. If it needs none, close it in Linear.")
 
-    def _is_spent(self, pull: Pull) -> bool:
-        """Whether it ended before the issue was reopened."""
-        return pull["state"] != "open" and datetime.fromisoformat(pull["closed_at"]) < self.issue.wanted.replace(
-            microsecond=0
-        )
+    def _is_obsolete(self, pull: Pull) -> bool:
+        """Say whether a pull request was closed before the issue was reopened."""
+        if pull["state"] == "open":
+            return False
+        return datetime.fromisoformat(pull["closed_at"]) < self.issue.wanted.replace(microsecond=0)
 
     def _pulls(self) -> list[Pull]:
-        """The newest first. Naming the owner leaves out a fork's branch of the same name."""
+        """Return the branch's pull requests, newest first, without those from a fork's branch of the same name."""
         head = f"{self.repo.repo.partition('/')[0]}:{self.workspace.branch}"
         found = self.github.each(f"/repos/{self.repo.repo}/pulls", head=head, state="all")
-        own = (
+        from_this_repo = (
             pull
             for pull in found
             if (pull["head"]["repo"] or {}).get("full_name", "").lower() == self.repo.repo.lower()
         )
-        return sorted(own, key=lambda pull: -pull["number"])
+        return sorted(from_this_repo, key=lambda pull: -pull["number"])
 
     def _open(self) -> Pull:
         details = self.issue.details
         title, url = strings(self.caller.log, (details.title, details.url))
-        # With no closing word, which would let Linear's own integration set Done.
+        # No closing keyword such as "Fixes", which would let Linear's own integration set Done.
         fields = {"title": f"{details.identifier}: {title}"[:256], "body": f"Part of {url}"}
         pull: Pull = self.github.call(
             "POST", f"/repos/{self.repo.repo}/pulls", head=self.workspace.branch, base=self._base(), **fields
@@ -92,24 +96,27 @@ class DeliverySteps:
         return pull
 
     def _follow(self, pull: Pull) -> None:
+        """Merge and release a pull request as far as is possible now, and close the issue once it is delivered."""
         if pull["state"] == "open":
-            self._note(pull, "open")
+            self._record_pull(pull, "open")
             if self._is_mergeable(pull) and self._begin("merge", pull["head"]["sha"]):
                 pull = self._merge(pull)
         elif not pull["merged"]:
             self._send_back(f"its pull request #{pull['number']} was closed without a merge.")
         if not pull["merged"] or pull["base"]["ref"] != self._base():
             return
-        self._note(pull, "merged")
+        self._record_pull(pull, "merged")
         if self.repo.deploys or self.repo.release:
-            if not self._is_released(commit := pull["merge_commit_sha"]):
+            commit = pull["merge_commit_sha"]
+            if not self._is_released(commit):
                 self._release()
             if not self._is_released(commit):
                 return
-            self._note(pull, "released")
+            self._record_pull(pull, "released")
         self.decide(lambda: issue_work.delivered(self.task))
 
     def _is_mergeable(self, pull: Pull) -> bool:
+        """Say whether a pull request may be merged now. A conflict or a failed check sends the issue back."""
         app = self.scheduler.settings.agents[self.issue.agent].github.app
         is_own = not app or pull["user"]["login"].lower() == f"{app}[bot]"
         if not self.repo.merge or not is_own or pull["draft"] or pull["base"]["ref"] != self._base():
@@ -117,13 +124,14 @@ class DeliverySteps:
         if pull["mergeable"] is False:
             self._send_back(f"pull request #{pull['number']} conflicts with its base. Merge origin/{self._base()}.")
             return False
-        if (colour := pull_requests.colour(checks := self._checks(pull["head"]["sha"]))) == "red":
-            self._send_back(
-                f"checks of pull request #{pull['number']} fail: {', '.join(pull_requests.failed(checks))}."
-            )
+        checks = self._checks(pull["head"]["sha"])
+        status = pull_requests.colour(checks)
+        if status == "red":
+            failing = ", ".join(pull_requests.failed(checks))
+            self._send_back(f"checks of pull request #{pull['number']} fail: {failing}.")
         elif names := pull_requests.abandoned(checks):
             raise Refused(f"Checks of #{pull['number']} gave no verdict: {', '.join(names)}. Run them again on GitHub.")
-        return colour == "green" and pull["mergeable"] is True and pull["mergeable_state"] != "blocked"
+        return status == "green" and pull["mergeable"] is True and pull["mergeable_state"] != "blocked"
 
     def _merge(self, pull: Pull) -> Pull:
         path = f"pulls/{pull['number']}"
@@ -131,7 +139,7 @@ class DeliverySteps:
             guard = {"sha": pull["head"]["sha"], "merge_method": self.repo.merge_method}
             self.github.call("PUT", f"/repos/{self.repo.repo}/{path}/merge", **guard)
         except GitHubError as failure:
-            if failure.status != 409:  # the head has moved since its checks were read
+            if failure.status != 409:  # the branch has moved since its checks were read
                 raise
         return self._get(path)
 
@@ -145,28 +153,27 @@ class DeliverySteps:
         return self._get(f"compare/{commit}...{quote(tag)}")["status"] in ("ahead", "identical")
 
     def _release(self) -> None:
-        if not self.repo.release or any(self._holds_release(*pair) for pair in self.scheduler.board.issues):
+        if not self.repo.release or any(self._blocks_release(*pair) for pair in self.scheduler.board.issues):
             return
         commit = self._get(f"branches/{quote(self._base())}")["commit"]["sha"]
-        if (colour := pull_requests.colour(checks := self._checks(commit))) == "red":
-            raise Refused(
-                f"No release is made while checks of {self._base()} fail: {', '.join(pull_requests.failed(checks))}."
-            )
-        if colour == "green" and self._begin("release", commit):
+        checks = self._checks(commit)
+        status = pull_requests.colour(checks)
+        if status == "red":
+            failing = ", ".join(pull_requests.failed(checks))
+            raise Refused(f"No release is made while checks of {self._base()} fail: {failing}.")
+        if status == "green" and self._begin("release", commit):
             # The tag comes from the commit, so GitHub refuses a second release of it.
             release = {"tag_name": f"release-{commit[:12]}", "target_commitish": commit, "generate_release_notes": True}
             self.github.call("POST", f"/repos/{self.repo.repo}/releases", **release)
 
-    def _holds_release(self, task: Task, issue: Issue) -> bool:
+    def _blocks_release(self, task: Task, issue: Issue) -> bool:
         is_open = issue.state.column not in ("to_deploy", "done", "cancelled")
         return issue.labels.qa and is_open and repository_of(self.scheduler.settings, task) == self.repo
 
     def _checks(self, commit: str) -> list[pull_requests.CommitCheck]:
         path = f"/repos/{self.repo.repo}/commits/{commit}"
-        runs, statuses = (
-            self.github.each(f"{path}/check-runs", "check_runs"),
-            self.github.each(f"{path}/status", "statuses"),
-        )
+        runs = self.github.each(f"{path}/check-runs", "check_runs")
+        statuses = self.github.each(f"{path}/status", "statuses")
         found = [
             pull_requests.CommitCheck(run["name"], run["conclusion"] if run["status"] == "completed" else None)
             for run in runs
@@ -181,14 +188,13 @@ class DeliverySteps:
         return found
 
     def _begin(self, step: Literal["push", "open", "merge", "release"], commit: str) -> bool:
-        """Record the intent. False if the fleet is paused, or the issue is not known to be shipped still."""
-        polls = (
-            each.last_poll for each in read_health(self.caller.instance) if each.name == f"linear/{self.issue.agent}"
-        )
-        if (
-            not (last := next(polls, None))
-            or self.caller.now() - last > 2 * self.scheduler.settings.linear.poll + _A_POLL
-        ):
+        """Record the intent to take a step, and say whether it may be taken.
+
+        It may not if the fleet is paused, or if no recent poll of Linear shows that the issue is still shipped.
+        """
+        name = f"linear/{self.issue.agent}"
+        last_poll = next((each.last_poll for each in read_health(self.caller.instance) if each.name == name), None)
+        if not last_poll or self.caller.now() - last_poll > 2 * self.scheduler.settings.linear.poll + _POLL_DURATION:
             return False
         begun = StepBegun(task=self.task.id, own=True, step=step, commit=commit)
 
@@ -198,9 +204,11 @@ class DeliverySteps:
         self.decide(lambda: [begun] if may_go() and self.issue.step != begun else [])
         return may_go()
 
-    def _note(self, pull: Pull, status: Literal["open", "merged", "released"]) -> None:
+    def _record_pull(self, pull: Pull, status: Literal["open", "merged", "released"]) -> None:
         def rule() -> list[Event]:
-            known, number, url = self.issue.pull, pull["number"], pull["html_url"]
+            known = self.issue.pull
+            number = pull["number"]
+            url = pull["html_url"]
             changed = PullChanged(task=self.task.id, own=True, number=number, url=url, status=status)
             if known and known.number == number:
                 return [changed] if known.status not in (status, "released") else []
@@ -210,7 +218,7 @@ class DeliverySteps:
 
     def _send_back(self, reason: str) -> None:
         def rule() -> list[Event]:
-            ending = self.scheduler.ending(self.task, self.issue.agent, self.caller.now())
-            return issue_work.returned(ending, reason) if issue_work.is_shipped(self.task) else []
+            transition = self.scheduler.ending(self.task, self.issue.agent, self.caller.now())
+            return issue_work.returned(transition, reason) if issue_work.is_shipped(self.task) else []
 
         self.decide(rule)

@@ -18,7 +18,7 @@ from fleetlog.actors.instance.identity import variable
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 
-_MARGIN = timedelta(minutes=10)
+_RENEWAL_MARGIN = timedelta(minutes=10)
 
 
 class _InstallationToken(msgspec.Struct):
@@ -27,7 +27,7 @@ class _InstallationToken(msgspec.Struct):
 
 
 def bot_id(api_url: str, slug: str) -> int:
-    """The id of the App's bot user, which is not the App's own."""
+    """Look up the id of an App's bot user, which differs from the App's id."""
     try:
         return int(GitHubClient(api_url, None).call("GET", f"/users/{quote(f'{slug}[bot]', safe='')}")["id"])
     except GitHubError as failure:
@@ -45,7 +45,7 @@ class GitHubApp:
     secret: Callable[[str], str | None]
 
     def call(self, method: str, path: str, **fields: Any) -> Any:
-        """As the App itself."""
+        """Make a request as the App itself, with a JWT that its private key signs."""
         import jwt
 
         names = variable(self.agent, "GITHUB_APP_ID"), variable(self.agent, "GITHUB_APP_KEY_FILE")
@@ -62,49 +62,50 @@ class GitHubApp:
         return GitHubClient(self.api_url, signed).call(method, path, **fields)
 
     def token(self, owner: str | None = None) -> str:
-        """For the App's installation on an account or, with none named, for its first."""
+        """Return a token for the App's installation on `owner`, or for its first installation if none is named."""
         with suppress(OSError, msgspec.DecodeError):
-            kept = msgspec.json.decode(self._cache(owner).read_bytes(), type=_InstallationToken)
-            if kept.expires_at - datetime.now(UTC) > _MARGIN:
-                return kept.token
+            cached = msgspec.json.decode(self._cache_file(owner).read_bytes(), type=_InstallationToken)
+            if cached.expires_at - datetime.now(UTC) > _RENEWAL_MARGIN:
+                return cached.token
         installations = self.call("GET", "/app/installations", per_page=100)
         found = (each for each in installations if not owner or each["account"]["login"].lower() == owner.lower())
         if not (installation := next(found, None)):
             raise Refused(f"{self.agent}'s App is not installed on {owner or 'any account'}. Install it on GitHub.")
-        minted = msgspec.convert(
-            self.call("POST", f"/app/installations/{installation['id']}/access_tokens"), _InstallationToken
-        )
+        response = self.call("POST", f"/app/installations/{installation['id']}/access_tokens")
+        minted = msgspec.convert(response, _InstallationToken)
         with suppress(OSError, Refused):
             self.instance.make_runtime_folder()
-            replace_file(self._cache(owner), msgspec.json.encode(minted))
+            replace_file(self._cache_file(owner), msgspec.json.encode(minted))
         return minted.token
 
     def forget(self, owner: str | None) -> None:
-        """GitHub has refused the token."""
-        self._cache(owner).unlink(missing_ok=True)
+        """Drop a cached token that GitHub has refused."""
+        self._cache_file(owner).unlink(missing_ok=True)
 
-    def _cache(self, owner: str | None) -> Path:
+    def _cache_file(self, owner: str | None) -> Path:
         self.instance.check_runtime_folder()
-        whose = f"{self.api_url} {self.secret(variable(self.agent, 'GITHUB_APP_ID'))} {(owner or '').lower()}"
-        return self.instance.runtime / f"token-{self.agent}-{sha256(whose.encode()).hexdigest()[:12]}"
+        cache_key = f"{self.api_url} {self.secret(variable(self.agent, 'GITHUB_APP_ID'))} {(owner or '').lower()}"
+        return self.instance.runtime / f"token-{self.agent}-{sha256(cache_key.encode()).hexdigest()[:12]}"
 
 
 def check_access(fleet: OpenInstance, agent: str) -> None:
     """Get a token as a run would, and try it on each repository."""
     settings = fleet.settings
-    identity, repos, api_url = settings.agents[agent].github, settings.github.repos.values(), settings.github.api_url
-    app, granted = (
-        GitHubApp(fleet.instance, api_url, agent, fleet.recorder.secret),
-        fleet.recorder.revealed_environment(agent).get("GH_TOKEN"),
-    )
+    identity = settings.agents[agent].github
+    repos = settings.github.repos.values()
+    api_url = settings.github.api_url
+    app = GitHubApp(fleet.instance, api_url, agent, fleet.recorder.secret)
+    personal_token = fleet.recorder.revealed_environment(agent).get("GH_TOKEN")
     if identity.app:
         if (slug := app.call("GET", "/app")["slug"]) != identity.app:
             raise Refused(f"Its key is that of the App {slug}, and not of {identity.app}. Correct one of them.")
         if (true_id := bot_id(api_url, slug)) != identity.bot_id:
             raise Refused(f"Its bot's id is {true_id}, so its commits link to nobody. Give --github-app {slug} again.")
         app.token()
-    elif granted:
-        GitHubClient(api_url, granted).call("GET", "/user")
-    for repo in repos if identity.app or granted else ():
-        token = app.token(repo.repo.partition("/")[0]) if identity.app else granted
+    elif personal_token:
+        GitHubClient(api_url, personal_token).call("GET", "/user")
+    else:
+        return
+    for repo in repos:
+        token = app.token(repo.repo.partition("/")[0]) if identity.app else personal_token
         GitHubClient(api_url, token).call("GET", f"/repos/{repo.repo}")

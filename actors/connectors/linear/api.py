@@ -1,4 +1,4 @@
-"""Linear's GraphQL API, under one agent's identity."""
+"""A client for Linear's GraphQL API, under one agent's identity."""
 
 import re
 from collections.abc import Iterator
@@ -19,22 +19,22 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 
 T = TypeVar("T")
 
-_BLOCKS = {
+_DEFINITIONS = {
     found[1]: found[0]
     for block in Path(__file__).with_name("operations.graphql").read_text().split("\n\n")
     if (found := re.match(r"(?s)(?:query|mutation|fragment) (\w+).*", block))
 }
 # An app's issues are delegated to it, and not assigned.
-_MINE = {
+_MY_OPEN_ISSUES = {
     "or": [{"assignee": {"isMe": {"eq": True}}}, {"delegate": {"isMe": {"eq": True}}}],
     "state": {"type": {"nin": ["completed", "canceled", "duplicate"]}},
 }
 _SCOPES = "read,write,app:assignable,app:mentionable"
-_PASSING = ("lock timeout", "internal error", "network error", "bootstrap error")
+_TRANSIENT_ERRORS = ("lock timeout", "internal error", "network error", "bootstrap error")
 
 
 def credentials(fleet: OpenInstance, agent: str) -> tuple[str | None, ...]:
-    """Its key, and its app's client id and secret."""
+    """Return an agent's API key, and its app's client id and secret."""
     names = (
         linear_key_name(fleet.settings, agent),
         variable(agent, "LINEAR_CLIENT_ID"),
@@ -48,49 +48,53 @@ class LinearClient:
 
     def __init__(self, caller: Caller, agent: str) -> None:
         self.agent = agent
-        self._url, self._key_name = caller.settings.linear.api_url, linear_key_name(caller.settings, agent)
+        self._url = caller.settings.linear.api_url
+        self._key_name = linear_key_name(caller.settings, agent)
         self._key, self._client_id, self._client_secret = credentials(caller, agent)
         self._masker = caller.log.masker
         self._client = http_client(self._url, timeout=20)
-        self._minted: str | None = None
+        self._app_token: str | None = None
 
     @cached_property
     def viewer(self) -> LinearUser:
         return self.get(LinearUser, "Viewer")
 
     def get(self, kind: type[T], operation: str, **variables: object) -> T:
-        """The answer's one field."""
-        return _as(kind, next(iter(self._execute(operation, variables).values())))
+        """Run an operation, and return the only field of its response."""
+        return _convert(kind, next(iter(self._execute(operation, variables).values())))
 
     def each(self, kind: type[T], operation: str, **variables: object) -> Iterator[T]:
-        """Every node of the one list in the answer, page after page."""
+        """Run an operation page after page, and yield every node of the only list in its response."""
         after = None
         while True:
             found = self._execute(operation, {**variables, "after": after})
             while found and "nodes" not in found:
                 found = next(iter(found.values()))
-            page = _as(LinearPage[kind], found)  # type: ignore[valid-type]
+            page = _convert(LinearPage[kind], found)  # type: ignore[valid-type]
             yield from page.nodes
-            if not page.page_info.has_next_page or after == (after := page.page_info.end_cursor):
+            if not page.page_info.has_next_page or after == page.page_info.end_cursor:
                 return
+            after = page.page_info.end_cursor
 
     def change(self, operation: str, **variables: object) -> None:
+        """Run a mutation. One that an earlier try has already applied counts as a success."""
         try:
             if not self.get(dict[str, Any], operation, **variables).get("success"):
                 raise Rejected("Linear did not take the change.")
         except Rejected as rejection:
-            if "conflict on insert" not in str(rejection):  # that is an earlier try, which arrived
+            if "conflict on insert" not in str(rejection):  # a conflict means that an earlier try arrived
                 raise
 
     def issues(self, operation: str, **variables: object) -> list[LinearIssue]:
-        """The agent's open issues, unless a filter says otherwise."""
-        found = self.each(LinearIssue, operation, **{"filter": _MINE, **variables})
-        return list({issue.id: self._whole(issue) for issue in found}.values())
+        """Return the agent's open issues, or those that a `filter` variable selects."""
+        found = self.each(LinearIssue, operation, **{"filter": _MY_OPEN_ISSUES, **variables})
+        return list({issue.id: self._complete(issue) for issue in found}.values())
 
     def issue(self, name: str) -> LinearIssue:
-        return self._whole(self.get(LinearIssue, "One", id=name))
+        return self._complete(self.get(LinearIssue, "One", id=name))
 
-    def _whole(self, issue: LinearIssue) -> LinearIssue:
+    def _complete(self, issue: LinearIssue) -> LinearIssue:
+        """Fetch the labels and relations of an issue that did not fit on their first page."""
         if issue.labels.page_info.has_next_page:
             issue.labels.nodes = list(self.each(LinearLabel, "Labels", id=issue.id))
         if issue.inverse_relations.page_info.has_next_page:
@@ -98,16 +102,19 @@ class LinearClient:
         return issue
 
     def _execute(self, operation: str, variables: dict[str, object]) -> Any:
-        query = "\n".join(_BLOCKS[name] for name in (operation, *re.findall(r"\.\.\.(\w+)", _BLOCKS[operation])))
+        query = "\n".join(
+            _DEFINITIONS[name] for name in (operation, *re.findall(r"\.\.\.(\w+)", _DEFINITIONS[operation]))
+        )
         request = {"query": query, "operationName": operation, "variables": msgspec.to_builtins(variables)}
-        was_minted = self._minted is not None
+        had_app_token = self._app_token is not None
         response, body = self._post(self._url, json=request, headers={"authorization": self._authorization()})
         # An error can come with any status, and beside a part of the data.
-        if not (errors := body.get("errors")) and response.is_success and body.get("data"):
+        errors = body.get("errors")
+        if not errors and response.is_success and body.get("data"):
             return body["data"]
-        failure = self._failure(response, errors[0] if errors else {})
-        if isinstance(failure, Denied) and was_minted:  # an app's token lasts 30 days
-            self._minted = None
+        failure = self._error_from(response, errors[0] if errors else {})
+        if isinstance(failure, Denied) and had_app_token:  # an app's token lasts 30 days
+            self._app_token = None
             return self._execute(operation, variables)
         raise failure
 
@@ -116,27 +123,24 @@ class LinearClient:
             return f"Bearer {self._key}" if self._key.startswith("lin_oauth_") else self._key
         if not (self._client_id and self._client_secret):
             raise Denied(f"{self.agent} has no Linear key. Put one in .env as {self._key_name}.")
-        if not self._minted:
+        if not self._app_token:
             client = {"client_id": self._client_id, "client_secret": self._client_secret}
             form = {"grant_type": "client_credentials", "scope": _SCOPES, **client}
             response, body = self._post(f"{self._url.rstrip('/').removesuffix('/graphql')}/oauth/token", data=form)
             if not body.get("access_token"):
-                way_out = "Check its client id and secret in .env, and that the app allows client credentials."
-                is_refused = response.status_code in (400, 401, 403)
-                raise (
-                    Denied(f"Linear refuses {self.agent}'s app. {way_out}")
-                    if is_refused
-                    else self._failure(response, {})
-                )
+                hint = "Check its client id and secret in .env, and that the app allows client credentials."
+                if response.status_code in (400, 401, 403):
+                    raise Denied(f"Linear refuses {self.agent}'s app. {hint}")
+                raise self._error_from(response, {})
             self._masker.learn([body["access_token"]])
-            self._minted = f"Bearer {body['access_token']}"
-        return self._minted
+            self._app_token = f"Bearer {body['access_token']}"
+        return self._app_token
 
     def _post(self, url: str, **request: Any) -> tuple[httpx2.Response, dict[str, Any]]:
         try:
             response = self._client.post(url, **request)
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
-            # Only its kind: the text of an error may quote the header that holds the key.
+            # Name only the error's type: the text of an error may quote the header that holds the key.
             raise Outage(
                 f"Linear gave no answer ({type(error).__name__}). Check the network and linear.api_url."
             ) from None
@@ -145,8 +149,9 @@ class LinearClient:
         except ValueError:
             return response, {}
 
-    def _failure(self, response: httpx2.Response, error: dict[str, Any]) -> ServiceError:
-        extensions, status = error.get("extensions") or {}, response.status_code
+    def _error_from(self, response: httpx2.Response, error: dict[str, Any]) -> ServiceError:
+        extensions = error.get("extensions") or {}
+        status = response.status_code
         code, kind = extensions.get("code"), extensions.get("type")
         if code == "RATELIMITED" or kind == "ratelimited" or status == 429:
             wait_s = _wait_s(response.headers)
@@ -155,13 +160,14 @@ class LinearClient:
             )
         if code == "AUTHENTICATION_ERROR" or kind == "authentication error" or status == 401:
             return Denied(f"Linear refuses {self.agent}'s key. Put a new one in .env as {self._key_name}.")
-        if not error or status >= 500 or kind in _PASSING or code == "INTERNAL_SERVER_ERROR":
+        if not error or status >= 500 or kind in _TRANSIENT_ERRORS or code == "INTERNAL_SERVER_ERROR":
             return Outage(f"Linear is not working (HTTP {status}). It is tried again.")
-        said = " ".join(dict.fromkeys(filter(None, (error.get("message"), extensions.get("userPresentableMessage")))))
-        return Rejected(f"Linear says: {self._masker.mask(said)[:300].rstrip('.')}.")
+        messages = (error.get("message"), extensions.get("userPresentableMessage"))
+        text = " ".join(dict.fromkeys(filter(None, messages)))
+        return Rejected(f"Linear says: {self._masker.mask(text)[:300].rstrip('.')}.")
 
 
-def _as(kind: type[T], found: object) -> T:
+def _convert(kind: type[T], found: object) -> T:
     try:
         return msgspec.convert(found, kind)
     except msgspec.ValidationError as error:
@@ -169,8 +175,9 @@ def _as(kind: type[T], found: object) -> T:
 
 
 def _wait_s(headers: httpx2.Headers) -> float:
-    if (asked := headers.get("retry-after", "")).isdecimal():
-        return min(int(asked), 3600)
+    """Return how many seconds a rate-limited client should wait."""
+    if (retry_after := headers.get("retry-after", "")).isdecimal():
+        return min(int(retry_after), 3600)
     spent = (name for name in headers if name.endswith("-remaining") and headers[name] == "0")
     resets = (headers.get(name.replace("-remaining", "-reset"), "") for name in spent)
     seconds = max((int(reset) / 1000 - time() for reset in resets if reset.isdecimal()), default=60)

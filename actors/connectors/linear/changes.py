@@ -1,4 +1,4 @@
-"""The events that bring what the log knows of an issue level with what Linear shows."""
+"""Works out the events that bring the log's copy of an issue up to date with Linear."""
 
 import re
 from collections.abc import Mapping
@@ -26,49 +26,62 @@ class IssueDiffer:
     log: LogFile
     settings: LinearSettings
     client: LinearClient
-    fleet: Mapping[str, LinearUser]  # each agent's user, where Linear has named it
+    fleet: Mapping[str, LinearUser]  # each agent's Linear user, as far as they are known
 
     def first_sight(self, task: str, remote: LinearIssue) -> list[Event]:
+        """Return the event that records an issue for the first time."""
         seen = linear.IssueSeen(
             task=task,
             details=details_of(remote),
             state=state_of(remote.state, self.settings),
             labels=labels_of(remote, self.settings),
             assignee=self.assignee(remote),
-            comments=tuple(map(comment_of, self._remarks(remote))),
+            comments=tuple(map(comment_of, self._comments(remote))),
         )
         return [seen]
 
     def since(self, task: str, known: Issue, remote: LinearIssue, *, deep: bool, own: bool = False) -> list[Event]:
-        """`deep` also reads comments and history. `own` says that the fleet has just written to the issue."""
+        """Return the events for what has changed in a known issue.
+
+        `deep` also reads its comments and history. `own` says that the fleet has just written to the issue.
+        """
         events: list[Event] = []
-        if self._spelled(details := details_of(remote)) != self._spelled(known.details):
+        details = details_of(remote)
+        if self._comparable(details) != self._comparable(known.details):
             events.append(linear.IssueEdited(task=task, own=own, details=details))
-        events += self._states(task, known, remote, deep, own)
+        events += self._state_changes(task, known, remote, deep, own)
         if (labels := labels_of(remote, self.settings)) != known.labels:
             events.append(linear.LabelsChanged(task=task, own=own, labels=labels))
         if (assignee := self.assignee(remote, known)) != known.assignee:
             events.append(linear.AssigneeChanged(task=task, own=own, assignee=assignee))
-        remarks = (remark for remark in (self._remarks(remote) if deep else ()) if remark.id not in known.comment_ids)
-        return [*events, *(self._commented(task, known, remark) for remark in remarks)]
+        if deep:
+            new_comments = (comment for comment in self._comments(remote) if comment.id not in known.comment_ids)
+            events += [self._commented(task, known, comment) for comment in new_comments]
+        return events
 
     def assignee(self, remote: LinearIssue, known: Issue | None = None) -> Assignee:
-        """Of agents that share one account, the one that had the issue keeps it, and else the first gets it."""
+        """Work out which agent, if any, has the issue.
+
+        Of agents that share one account, the one that had the issue keeps it. If none had, the first gets it.
+        """
         for user in filter(None, (remote.delegate, remote.assignee)):
-            if agents := [agent for agent, own in self.fleet.items() if own.id == user.id]:
+            if agents := [agent for agent, account in self.fleet.items() if account.id == user.id]:
                 return Assignee(known.agent if known and known.agent in agents else agents[0], user.id)
             if known and known.agent not in self.fleet and known.assignee == Assignee(known.agent, user.id):
-                return known.assignee  # the terminal asks as one agent, and knows no other's user
+                return known.assignee  # the CLI acts as one agent, and does not know the others' users
         return Assignee(None, remote.assignee.id if remote.assignee else None)
 
-    def _states(self, task: str, known: Issue, remote: LinearIssue, deep: bool, own: bool) -> list[Event]:
-        """Also those that it passed through between two polls."""
+    def _state_changes(self, task: str, known: Issue, remote: LinearIssue, deep: bool, own: bool) -> list[Event]:
+        """Return the issue's changes of state, including those that it passed through between two polls."""
         history = self.client.each(HistoryEntry, "History", id=remote.id) if deep else ()
-        moves = sorted((each for each in history if each.created_at > known.since), key=lambda each: each.created_at)
-        steps = [(move.to_state, move.created_at, self._is_ours(move.actor_id)) for move in moves if move.to_state]
-        # History is read after the issue, and what it has beyond that is for the next poll.
+        entries = sorted((each for each in history if each.created_at > known.since), key=lambda each: each.created_at)
+        steps = [
+            (entry.to_state, entry.created_at, self._is_ours(entry.actor_id)) for entry in entries if entry.to_state
+        ]
+        # The history is read after the issue, so entries that are newer than the issue wait for the next poll.
         steps = [step for step in steps if step[1] <= remote.updated_at]
-        events, current = list[Event](), known.state
+        events: list[Event] = []
+        current = known.state
         for step, time, is_ours in (*steps, (remote.state, remote.updated_at, own)):
             if (state := state_of(step, self.settings)) != current:
                 events.append(
@@ -77,30 +90,29 @@ class IssueDiffer:
                 current = state
         return events
 
-    def _commented(self, task: str, known: Issue, remark: LinearComment) -> Event:
+    def _commented(self, task: str, known: Issue, comment: LinearComment) -> Event:
         user = self.fleet.get(known.agent)
-        names = "|".join(
-            re.escape(name) for name in (known.agent, *((user.name, user.display_name) if user else ())) if name
-        )
+        user_names = (user.name, user.display_name) if user else ()
+        names = "|".join(re.escape(name) for name in (known.agent, *user_names) if name)
         return linear.Commented(
             task=task,
-            own=self._is_ours(remark.user.id if remark.user else None),
-            occurred_at=remark.created_at,
-            comment=comment_of(remark),
+            own=self._is_ours(comment.user.id if comment.user else None),
+            occurred_at=comment.created_at,
+            comment=comment_of(comment),
             # Linear stores a mention as the address of a profile.
-            calls_agent=bool(re.search(rf"(?:(?<!\w)@|/profiles/)(?:{names})(?![\w-])", remark.body, re.IGNORECASE)),
+            calls_agent=bool(re.search(rf"(?:(?<!\w)@|/profiles/)(?:{names})(?![\w-])", comment.body, re.IGNORECASE)),
         )
 
-    def _remarks(self, remote: LinearIssue) -> list[LinearComment]:
-        return sorted(
-            self.client.each(LinearComment, "Comments", id=remote.id),
-            key=lambda each: each.created_at or remote.created_at,
-        )
+    def _comments(self, remote: LinearIssue) -> list[LinearComment]:
+        comments = self.client.each(LinearComment, "Comments", id=remote.id)
+        return sorted(comments, key=lambda each: each.created_at or remote.created_at)
 
     def _is_ours(self, user: str | None) -> bool:
-        return any(own.id == user for own in self.fleet.values())
+        return any(account.id == user for account in self.fleet.values())
 
-    def _spelled(self, details: IssueDetails) -> object:
+    def _comparable(self, details: IssueDetails) -> object:
+        """Return details as plain data with their texts masked, so that fresh and stored ones can be compared."""
+
         def body(text: Text) -> bytes:
             return self.log.masker.mask_bytes(self.log.bodies([text])[0] or b"")
 

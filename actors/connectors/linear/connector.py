@@ -1,4 +1,4 @@
-"""The connector's loop: for each agent with an identity, its writes at once and its poll in turn."""
+"""The Linear connector's loop. For each agent with an identity, it sends writes at once and polls at intervals."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -28,10 +28,10 @@ class _LinearAccount:
     health: HealthReporter
     poll_at: datetime
     write_at: datetime
-    asked_at: datetime  # when its last poll began
+    poll_began_at: datetime
     failures: int = 0
-    tries: int = 0  # of writes that still wait
-    unread: Sequence[str] = ()
+    write_tries: int = 0  # rounds in a row that left writes unsent
+    unread: Sequence[str] = ()  # why the last poll could not read some issues
 
 
 class LinearConnector:
@@ -54,19 +54,23 @@ class LinearConnector:
         for agent, account in self._accounts.items():
             now = self._caller.now()
             has_writes = any(issue.pending and issue.agent == agent for _, issue in self._board.issues)
-            if nudged and account.health.last_poll and not account.failures and nudged > account.asked_at:
-                account.poll_at = min(account.poll_at, account.asked_at + _BETWEEN_NUDGED_POLLS)
+            if nudged and account.health.last_poll and not account.failures and nudged > account.poll_began_at:
+                account.poll_at = min(account.poll_at, account.poll_began_at + _BETWEEN_NUDGED_POLLS)
             if now >= account.poll_at or (has_writes and now >= account.write_at):
                 with self._sync.turn():
-                    self._attend(account)
+                    self._write_and_poll(account)
                 self._consumer.folds.catch_up()
         waits = [account.poll_at - self._caller.now() for account in self._accounts.values()]
         return min(IDLE, *waits) if waits else None
 
     def _configure(self) -> None:
-        caller, now = self._caller, self._caller.now()
-        keys = {name: credentials(caller, name) for name, own in caller.settings.agents.items() if own.linear.enabled}
-        if self._access == (access := (caller.settings.linear, keys)):
+        """Rebuild the accounts if the settings or the credentials have changed."""
+        caller = self._caller
+        now = caller.now()
+        enabled = (name for name, agent_settings in caller.settings.agents.items() if agent_settings.linear.enabled)
+        keys = {name: credentials(caller, name) for name in enabled}
+        access = (caller.settings.linear, keys)
+        if self._access == access:
             return
         HealthReporter(caller, "linear").forget()
         self._access = access
@@ -75,7 +79,7 @@ class LinearConnector:
             agent: _LinearAccount(LinearClient(caller, agent), HealthReporter(caller, f"linear/{agent}"), now, now, now)
             for agent in keys
         }
-        # All are known before any polls, so that an issue which passes between two agents is seen to.
+        # Look up every agent's user before the first poll, to recognise an issue that passes between two agents.
         for agent, account in self._accounts.items():
             with suppress(Refused):
                 self._sync.fleet[agent] = account.client.viewer
@@ -84,20 +88,21 @@ class LinearConnector:
                 for task, issue in self._sync.of_agent(agent):
                     self._sync.drop(task, issue)
 
-    def _attend(self, account: _LinearAccount) -> None:
+    def _write_and_poll(self, account: _LinearAccount) -> None:
+        """Send an account's writes, poll if that is due, and report its health."""
         now = self._caller.now
         interval = self._caller.settings.linear.poll
         try:
             unwritten = self._sync.write(account.client)
             if now() >= account.poll_at:
-                account.asked_at = now()
+                account.poll_began_at = now()
                 account.unread = self._sync.poll(account.client)
                 if not account.unread:
                     account.health.mark_polled()
                 account.poll_at = now() + interval
             account.failures = 0
-            account.tries = account.tries + 1 if unwritten else 0
-            account.write_at = now() + _growing(account.tries, interval) if unwritten else now()
+            account.write_tries = account.write_tries + 1 if unwritten else 0
+            account.write_at = now() + _backoff(account.write_tries, interval) if unwritten else now()
             problem = " ".join((*unwritten, *account.unread)) or None
         except ServiceError as failure:
             account.failures += 1
@@ -110,9 +115,9 @@ class LinearConnector:
 def _pause_after(failure: ServiceError, failures: int, interval: timedelta) -> timedelta:
     if not isinstance(failure, Outage):
         return AFTER_A_REFUSAL  # a new key or new settings are still tried at once
-    return timedelta(seconds=failure.retry_after_s) if failure.retry_after_s else _growing(failures, interval)
+    return timedelta(seconds=failure.retry_after_s) if failure.retry_after_s else _backoff(failures, interval)
 
 
-def _growing(failures: int, interval: timedelta) -> timedelta:
+def _backoff(failures: int, interval: timedelta) -> timedelta:
     pause = timedelta(seconds=doubling_pause_s(failures, first_s=1, longest_s=_LONGEST_PAUSE_S))
     return min(pause, max(interval, IDLE))

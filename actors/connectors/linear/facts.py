@@ -1,4 +1,4 @@
-"""From Linear's shapes to the log's facts. Names are matched to the settings here, once, so that no rule has to."""
+"""Converts Linear's objects to the log's. Names are matched to the settings here, once, so that no rule has to."""
 
 import re
 
@@ -15,16 +15,20 @@ def same_name(one: str, other: str) -> bool:
 
 
 def state_of(state: WorkflowState, settings: LinearSettings) -> IssueState:
+    """Map a Linear state to a column: by its name in the settings, or else by its type."""
     names: dict[Column, str] = asdict(settings.states)  # type: ignore[assignment]
-    usual: Column = "done" if state.type == "completed" else "cancelled" if state.is_closed else "other"
-    return IssueState(
-        state.name, next((column for column, name in names.items() if same_name(name, state.name)), usual)
-    )
+    for column, name in names.items():
+        if same_name(name, state.name):
+            return IssueState(state.name, column)
+    if state.type == "completed":
+        return IssueState(state.name, "done")
+    return IssueState(state.name, "cancelled" if state.is_closed else "other")
 
 
 def labels_of(issue: LinearIssue, settings: LinearSettings) -> IssueLabels:
     names = tuple(sorted(label.name for label in issue.labels.nodes))
-    blocked, qa = (any(same_name(n, wanted) for n in names) for wanted in (settings.blocked_label, settings.qa_label))
+    blocked = any(same_name(name, settings.blocked_label) for name in names)
+    qa = any(same_name(name, settings.qa_label) for name in names)
     return IssueLabels(names, blocked, qa)
 
 
@@ -43,9 +47,9 @@ def details_of(issue: LinearIssue) -> IssueDetails:
     )
 
 
-def comment_of(remark: LinearComment) -> IssueComment:
-    author = " ".join(remark.user.name.split()) if remark.user else "an integration"
-    return IssueComment(remark.id, Text.of(f"From {author}:\n{_quoted(remark.body)}"))
+def comment_of(comment: LinearComment) -> IssueComment:
+    author = " ".join(comment.user.name.split()) if comment.user else "an integration"
+    return IssueComment(comment.id, Text.of(f"From {author}:\n{_quoted(comment.body)}"))
 
 
 def _quoted(text: str) -> str:

@@ -1,4 +1,4 @@
-"""What the terminal asks of Linear itself, which works with the fleet down."""
+"""The calls that the CLI makes to Linear directly, which work while the fleet is down."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,7 +29,9 @@ class QueuedIssue(Struct, frozen=True, kw_only=True):
 
 
 def client_of(caller: Caller, typed: str) -> LinearClient:
-    if caller.principal.agent not in (None, agent := caller.known_agent(typed)):
+    """Return a client for the named agent. Only the operator may act as another agent."""
+    agent = caller.known_agent(typed)
+    if caller.principal.agent not in (None, agent):
         caller.must_be_operator("act in Linear as another agent")
     if not caller.settings.agents[agent].linear.enabled:
         raise Refused(f"{agent} has no Linear identity. `fleetlog agent identity {agent} --linear` gives it one.")
@@ -37,11 +39,13 @@ def client_of(caller: Caller, typed: str) -> LinearClient:
 
 
 def due(caller: Caller, agent: str) -> list[QueuedIssue]:
-    """The agent's issues in the queue's columns, in order."""
-    settings, ranked = caller.settings.linear, []
+    """Return the agent's issues in the queue's columns, in the queue's order."""
+    settings = caller.settings.linear
+    ranked = []
     for remote in client_of(caller, agent).issues("Queue"):
         if (state := state_of(remote.state, settings)).column in QUEUE:
-            details, labels = details_of(remote), labels_of(remote, settings)
+            details = details_of(remote)
+            labels = labels_of(remote, settings)
             row = QueuedIssue(
                 **{name: getattr(remote, name) for name in ("identifier", "id", "title", "url")},
                 state=state.name,
@@ -56,7 +60,7 @@ def due(caller: Caller, agent: str) -> list[QueuedIssue]:
 
 @contextmanager
 def synced(client: LinearClient, caller: Caller, issue: str) -> Iterator[None]:
-    """The log is level with the issue inside, and what is queued there is written on the way out."""
+    """Bring the log up to date with an issue before the block, and send the writes that it queued after it."""
     sync = LinearSync(caller)
     with sync.turn():
         sync.look_up(client, issue)

@@ -11,7 +11,7 @@ from fleetlog.actors.runtime.consumer import Consumer
 
 
 def _is_configured(fleet: OpenInstance) -> bool:
-    return any(own.linear.enabled for own in fleet.settings.agents.values())
+    return any(agent_settings.linear.enabled for agent_settings in fleet.settings.agents.values())
 
 
 def _create(caller: Caller, consumer: Consumer) -> Connector:
@@ -21,8 +21,8 @@ def _create(caller: Caller, consumer: Consumer) -> Connector:
 
 
 def _checks(caller: Caller) -> Iterator[tuple[str, Check]]:
-    for agent, own in caller.settings.agents.items():
-        if own.linear.enabled:
+    for agent, agent_settings in caller.settings.agents.items():
+        if agent_settings.linear.enabled:
             yield f"linear: {agent}", partial(_check_identity, caller, agent)
 
 

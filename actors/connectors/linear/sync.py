@@ -1,4 +1,4 @@
-"""Keeps the log and Linear level. Writes and polls take turns, so that no poll can see a state older than the log's."""
+"""Keeps the log and Linear in sync. Writes and polls take turns, so that no poll sees a state older than the log's."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -37,11 +37,11 @@ class LinearSync:
         self._scheduler = fold_scheduler_state(self._folds)
         self.fleet: dict[str, LinearUser] = {}
         self._updated: dict[str, datetime] = {}  # when each issue had last changed, as of its last reading
-        self._polled: dict[str, datetime] = {}
+        self._polled: dict[str, datetime] = {}  # when each agent's last complete poll began
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        """The terminal syncs too, and so does a connector that is being replaced."""
+        """Hold the lock on syncing. The CLI syncs too, and so does a connector that is being replaced."""
         with locked(self._caller.instance.data / "linear.lock"):
             self._folds.catch_up()
             yield
@@ -50,46 +50,50 @@ class LinearSync:
         return [(task, issue) for task, issue in self._scheduler.board.issues if issue.agent == agent]
 
     def write(self, client: LinearClient) -> list[str]:
-        """Each issue's writes go in order. Returns why some must wait."""
+        """Send the agent's queued writes, each issue's in order, and return why some must wait."""
         problems = list[str]()
         for task, issue in self.of_agent(client.agent):
-            with _apart(issue.details.identifier, problems):
+            with _collecting_problems(issue.details.identifier, problems):
                 while issue.pending and issue.pending[0].seq not in self._scheduler.control.held:
                     self._perform(client, task, issue, issue.pending[0])
         return list(dict.fromkeys(problems))
 
     def _perform(self, client: LinearClient, task: Task, issue: Issue, write: PendingIssueWrite) -> None:
-        text, boxes = "".join(strings(self._caller.log, write.queued.texts)), None
-        ended, changes = WriteEnded(task=task.id, write=write.seq), list[Event]()
+        text = "".join(strings(self._caller.log, write.queued.texts))
+        boxes = None
+        ended = WriteEnded(task=task.id, write=write.seq)
+        changes: list[Event] = []
         try:
             remote = client.issue(issue.details.id)
-            self._take(client, remote)  # what a person did first is theirs, and not this write's
+            self._record_changes(client, remote)  # so that a person's earlier changes are not put down to this write
             boxes = LinearWriter(client, self._caller.settings.linear, remote).perform(write, text)
-            remote, is_comment = client.issue(remote.id), write.queued.kind == "comment"
-            changes = self._changes(client).since(task.id, issue, remote, deep=is_comment, own=True)
+            remote = client.issue(remote.id)
+            is_comment = write.queued.kind == "comment"
+            changes = self._differ(client).since(task.id, issue, remote, deep=is_comment, own=True)
         except Overtaken:
             ended = WriteEnded(task=task.id, write=write.seq, overtaken=True)
         except Rejected as rejection:
             ended = WriteEnded(task=task.id, write=write.seq, refusal=Text.of(str(rejection)))
 
         def rule() -> list[Event]:
-            ending = self._scheduler.ending(task, issue.agent, self._caller.now())
-            return [ended, *(() if boxes is None else issue_work.judged(ending, boxes)), *changes]
+            transition = self._scheduler.ending(task, issue.agent, self._caller.now())
+            return [ended, *(() if boxes is None else issue_work.judged(transition, boxes)), *changes]
 
         self._decide(rule, write.seq)
 
     def poll(self, client: LinearClient) -> list[str]:
-        """Returns why some issues could not be read."""
-        began, problems = self._caller.now(), list[str]()
+        """Record what has changed in the agent's issues, and return why some could not be read."""
+        began = self._caller.now()
+        problems = list[str]()
         since = self._polled.get(client.agent, datetime(2000, 1, 1, tzinfo=UTC)) - _CLOCK_SKEW
         found = {remote.id: remote for remote in client.issues("Poll", since=since)}
-        # These are closed, deleted, or with someone else.
+        # Known issues that the poll no longer lists are closed, deleted, or assigned to someone else.
         if left := [issue.details.id for _, issue in self.of_agent(client.agent) if issue.details.id not in found]:
             others = client.issues("Poll", since=since, archived=True, filter={"id": {"in": left}})
             found |= {remote.id: remote for remote in others if not remote.archived_at}
         for remote in found.values():
-            with _apart(remote.identifier, problems):
-                self._take(client, remote)
+            with _collecting_problems(remote.identifier, problems):
+                self._record_changes(client, remote)
         for task, issue in self.of_agent(client.agent):
             self._decide(lambda task=task: issue_work.answered(task))  # type: ignore[misc]
             if issue.details.id not in found or _is_over(issue):
@@ -99,9 +103,11 @@ class LinearSync:
         return problems
 
     def look_up(self, client: LinearClient, name: str) -> None:
-        self._take(client, client.issue(name))
+        """Read one issue, and record what has changed in it."""
+        self._record_changes(client, client.issue(name))
 
     def drop(self, task: Task, issue: Issue) -> None:
+        """Stop following an issue, and remove its worktree if it is done."""
         if issue.state.column == "done":
             if task.claim:
                 return  # its run ends first
@@ -111,21 +117,25 @@ class LinearSync:
                 structlog.get_logger().warning("cannot remove a worktree", task=task.id, problem=str(error))
         self._decide(lambda: [IssueDropped(task=task.id)])
 
-    def _take(self, client: LinearClient, remote: LinearIssue) -> None:
-        changes, board = self._changes(client), self._scheduler.board
+    def _record_changes(self, client: LinearClient, remote: LinearIssue) -> None:
+        differ = self._differ(client)
+        board = self._scheduler.board
         if known := next((pair for pair in board.issues if pair[1].details.id == remote.id), None):
-            (task, issue), latest = known, remote.comments
-            is_news = latest and (latest.page_info.has_next_page or {c.id for c in latest.nodes} - issue.comment_ids)
-            deep = bool(is_news) or self._updated.get(remote.id) != remote.updated_at
-            events = changes.since(task.id, issue, remote, deep=deep)
-        elif changes.assignee(remote).agent and not remote.state.is_closed:
-            events = changes.first_sight(task_name(remote.identifier), remote)
+            task, issue = known
+            latest = remote.comments
+            has_new_comments = latest and (
+                latest.page_info.has_next_page or {comment.id for comment in latest.nodes} - issue.comment_ids
+            )
+            deep = bool(has_new_comments) or self._updated.get(remote.id) != remote.updated_at
+            events = differ.since(task.id, issue, remote, deep=deep)
+        elif differ.assignee(remote).agent and not remote.state.is_closed:
+            events = differ.first_sight(task_name(remote.identifier), remote)
         else:
             return
         self._decide(lambda: events)
         self._updated[remote.id] = remote.updated_at
 
-    def _changes(self, client: LinearClient) -> IssueDiffer:
+    def _differ(self, client: LinearClient) -> IssueDiffer:
         self.fleet[client.agent] = client.viewer
         return IssueDiffer(self._caller.log, self._caller.settings.linear, client, self.fleet)
 
@@ -134,12 +144,12 @@ class LinearSync:
 
 
 @contextmanager
-def _apart(identifier: str, problems: list[str]) -> Iterator[None]:
-    """One issue's trouble does not hold up the others. A rate limit is everyone's."""
+def _collecting_problems(identifier: str, problems: list[str]) -> Iterator[None]:
+    """Add one issue's failure to `problems`, so that it does not block the others. A rate limit stops them all."""
     try:
         yield
-    except LinearNameMissing as lack:
-        problems.append(str(lack))
+    except LinearNameMissing as error:
+        problems.append(str(error))
     except Rejected as rejection:
         problems.append(f"{identifier} cannot be read. {rejection} Check the agent's access to it.")
     except Outage as outage:
@@ -149,5 +159,6 @@ def _apart(identifier: str, problems: list[str]) -> Iterator[None]:
 
 
 def _is_over(issue: Issue) -> bool:
+    """Say whether an issue no longer needs to be followed."""
     is_watched = issue.assignee.agent or issue.asked or issue.state.column == "to_deploy"
     return not issue.pending and (issue.state.column in ("done", "cancelled") or not is_watched)

@@ -25,8 +25,10 @@ class LinearWriter:
     issue: LinearIssue  # as it is now
 
     def perform(self, write: PendingIssueWrite, text: str) -> dict[str, list[str]] | None:
-        """Returns, of a write that would close the issue, the open boxes that it found."""
-        issue, kind, target = self.issue, write.queued.kind, write.queued.target or ""
+        """Apply a write. For one that would close the issue, return the unticked boxes that it found."""
+        issue = self.issue
+        kind = write.queued.kind
+        target = write.queued.target or ""
         column = state_of(issue.state, self.settings).column
         is_closed = column in ("done", "cancelled")
         if write.outdated or (kind in ("move", "ask") and (is_closed or column == "other")):
@@ -46,7 +48,7 @@ class LinearWriter:
                 relation = {"issueId": self.client.issue(target).id, "relatedIssueId": issue.id, "type": "blocks"}
                 self.client.change("Relate", input={"id": write.id, **relation})
             case "check":
-                self._check(text)
+                self._tick_box(text)
             case "link":
                 self.client.change("Attach", input={"issueId": issue.id, "title": text, "url": target})
             case "close" if column == "to_deploy":
@@ -57,7 +59,7 @@ class LinearWriter:
                 raise Overtaken
         return None
 
-    def _check(self, label: str) -> None:
+    def _tick_box(self, label: str) -> None:
         for identifier, description in self._descriptions().items():
             if ticked := checked(description or "", label):
                 self.client.change("Update", id=identifier, input={"description": ticked})
@@ -67,7 +69,7 @@ class LinearWriter:
         return {identifier: list(boxes.values()) for identifier, boxes in found.items() if boxes}
 
     def _descriptions(self) -> dict[str, str | None]:
-        """Of the issue, and of each that is linked to it as a duplicate."""
+        """Return the description of the issue, and of each issue that is linked to it as a duplicate."""
         relations = (
             relation
             for operation in ("Relations", "InverseRelations")
@@ -78,7 +80,8 @@ class LinearWriter:
         return texts
 
     def _move(self, column: str) -> None:
-        name, team = getattr(self.settings.states, column), self.issue.team
+        name = getattr(self.settings.states, column)
+        team = self.issue.team
         states = self.client.each(WorkflowState, "States", id=team.id)
         if not (state := next((state for state in states if same_name(state.name, name)), None)):
             raise LinearNameMissing(
@@ -87,7 +90,8 @@ class LinearWriter:
         self._update(stateId=state.id)
 
     def _blocking_label(self) -> str:
-        name, team = self.settings.blocked_label, self.issue.team
+        name = self.settings.blocked_label
+        team = self.issue.team
         for label in self.client.each(LinearLabel, "LabelsNamed", name=name):
             if not label.team or label.team.id == team.id:
                 return label.id
@@ -97,12 +101,14 @@ class LinearWriter:
 
     def _owner(self) -> str:
         if name := self.settings.owner:
-            if len(users := list(self.client.each(LinearUser, "UsersNamed", name=name))) != 1:
+            users = list(self.client.each(LinearUser, "UsersNamed", name=name))
+            if len(users) != 1:
                 raise LinearNameMissing(
                     f'Linear has {len(users)} users called "{name}". Set linear.owner to one email address.'
                 )
             return users[0].id
-        if not (creator := self.issue.creator) or creator.id == self.client.viewer.id:
+        creator = self.issue.creator
+        if not creator or creator.id == self.client.viewer.id:
             raise LinearNameMissing(
                 f"No person created {self.issue.identifier}. Set linear.owner to the one who is to be asked."
             )

@@ -23,7 +23,7 @@ class Announcer:
         self._consumer = consumer
         self._outbox = outbox
         self._position = 0
-        self._digested = ""
+        self._last_digest_key = ""
         self._health = HealthReporter(caller, "telegram/announce")
 
     def catch_up(self) -> None:
@@ -37,24 +37,33 @@ class Announcer:
             self._health.report(problem)
 
     def _announce(self) -> None:
-        consumer, settings = self._consumer, self._consumer.setup.settings
-        if (wanted := bool(topic := settings.telegram.announce)) != (self._outbox.announced is not None):
+        consumer = self._consumer
+        settings = consumer.setup.settings
+        topic = settings.telegram.announce
+        wanted = bool(topic)
+        if wanted != (self._outbox.announced is not None):
             consumer.record([AnnouncingBegun(wanted=wanted)])
         if not topic:
             return
-        place, after = place_named(settings, topic), max(self._position, self._outbox.announced or 0)
+        address = place_named(settings, topic)
+        after = max(self._position, self._outbox.announced or 0)
         for page in pages(self._caller.log, EventFilter(after, None, [CONTROL, BOARD], ANNOUNCED)):
             for record in page.records:
-                if posts := announce(record, place, consumer.now()):
+                if posts := announce(record, address, consumer.now()):
                     consumer.record(posts, record.seq)
             self._position = page.through
 
     def _digest(self) -> None:
-        settings, now = self._consumer.setup.settings, self._consumer.now().astimezone(self._caller.zone)
-        # By the date and the wall's clock, so that a day on which the clocks change has one digest too.
-        key, time = f"digest/{now.date()}", settings.telegram.digest
-        if not time or f"{now:%H:%M}" < time or key == self._digested or not (place := home_of(settings, None)):
+        settings = self._consumer.setup.settings
+        now = self._consumer.now().astimezone(self._caller.zone)
+        # Go by the local date and time, so that a day with a daylight-saving change also has exactly one digest.
+        key = f"digest/{now.date()}"
+        time = settings.telegram.digest
+        if not time or f"{now:%H:%M}" < time or key == self._last_digest_key:
             return
+        if not (address := home_of(settings, None)):
+            return
+        # An empty append returns the events that are already stored under its key.
         if not self._caller.log.append(AppendRequest([], self._consumer.name, key=key)):
-            self._consumer.record(post_to(place, digest(self._caller)), key=key)
-        self._digested = key
+            self._consumer.record(post_to(address, digest(self._caller)), key=key)
+        self._last_digest_key = key

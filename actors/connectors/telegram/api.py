@@ -1,4 +1,4 @@
-"""The Bot API. Its token is a part of every URL, so no error of the HTTP client gets past this file."""
+"""A client for the Bot API. The token is a part of every URL, so no error of the HTTP client leaves this file."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -19,7 +19,8 @@ from fleetlog.events.telegram import ChatAddress
 T = TypeVar("T")
 
 MAX_DOWNLOAD_BYTES = 20 * 2**20
-_TIMEOUT_S, _UPLOAD_TIMEOUT_S = 20, 180
+_TIMEOUT_S = 20
+_UPLOAD_TIMEOUT_S = 180
 
 
 class _ResponseParameters(Struct, frozen=True):
@@ -53,7 +54,8 @@ class BotClient:
     def __init__(self, name: str, token: str, api_url: str) -> None:
         self.name = name
         self.id = token.partition(":")[0] if ":" in token else name
-        self._url, self._token = api_url.rstrip("/"), quote(token, safe=":")
+        self._url = api_url.rstrip("/")
+        self._token = quote(token, safe=":")
         self._client = http_client(self._url)
 
     @cached_property
@@ -61,7 +63,7 @@ class BotClient:
         return self.call(TelegramUser, "getMe")
 
     def is_known(self) -> bool:
-        """Whether `me` answers, which after the first time takes no call."""
+        """Say whether Telegram has identified this bot. After the first success, this makes no call."""
         with suppress(TelegramError):
             return bool(self.me)
         return False
@@ -69,7 +71,9 @@ class BotClient:
     def call(
         self, kind: type[T], method: str, upload: Mapping[str, tuple[str, bytes]] | None = None, **params: Any
     ) -> T:
-        url, given = f"{self._url}/bot{self._token}/{method}", {k: v for k, v in params.items() if v is not None}
+        """Call a method, and return its result as `kind`. Parameters that are None are left out."""
+        url = f"{self._url}/bot{self._token}/{method}"
+        given = {k: v for k, v in params.items() if v is not None}
         try:
             if upload:
                 form = {k: v if isinstance(v, str) else msgspec.json.encode(v).decode() for k, v in given.items()}
@@ -77,38 +81,37 @@ class BotClient:
             else:
                 timeout = _TIMEOUT_S + given.get("timeout", 0)
                 response = self._client.post(url, json=msgspec.to_builtins(given), timeout=timeout)
-            # One lone surrogate would otherwise make a whole batch of updates unreadable.
+            # msgspec's own JSON decoder would reject a whole batch of updates for one lone surrogate.
             reply = msgspec.convert(response.json(), _BotResponse)
             if reply.ok:
                 return msgspec.convert(reply.result, kind)
         except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, RecursionError) as error:
-            raise _unanswered(error) from None
-        raise TelegramError(self._explained(reply), reply, may_have_arrived=reply.error_code == 504)
+            raise _no_answer_error(error) from None
+        raise TelegramError(self._error_message(reply), reply, may_have_arrived=reply.error_code == 504)
 
     def download(self, file_id: str) -> bytes:
-        path, body = self.call(dict[str, Any], "getFile", file_id=file_id).get("file_path"), bytearray()
+        path = self.call(dict[str, Any], "getFile", file_id=file_id).get("file_path")
+        url = f"{self._url}/file/bot{self._token}/{path}"
+        body = bytearray()
         try:
-            with self._client.stream(
-                "GET", f"{self._url}/file/bot{self._token}/{path}", timeout=_TIMEOUT_S
-            ) as response:
+            with self._client.stream("GET", url, timeout=_TIMEOUT_S) as response:
                 for chunk in response.raise_for_status().iter_bytes():
                     body += chunk
                     if len(body) > MAX_DOWNLOAD_BYTES:
                         raise TelegramError("The file is too big.", _BotResponse(False, None, 400, "file is too big"))
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            raise _unanswered(error) from None
+            raise _no_answer_error(error) from None
         return bytes(body)
 
     def attempt(self, method: str, **params: Any) -> None:
-        """A call that is not worth repeating."""
+        """Call a method once, and ignore a failure."""
         with suppress(TelegramError):
             self.call(object, method, **params)
 
-    def _explained(self, reply: _BotResponse) -> str:
+    def _error_message(self, reply: _BotResponse) -> str:
         if reply.error_code in (401, 404):
-            return (
-                f"Telegram refuses the token ({reply.error_code}). Put BotFather's in .env as {token_name(self.name)}."
-            )
+            variable = token_name(self.name)
+            return f"Telegram refuses the token ({reply.error_code}). Put BotFather's in .env as {variable}."
         if reply.error_code == 409 and "webhook" in reply.description:
             return "This bot has a webhook, so it cannot be polled (409). `fleetlog init` removes it."
         if reply.error_code == 409:
@@ -116,12 +119,15 @@ class BotClient:
         return f"Telegram answered {reply.error_code}: {reply.description.replace(self._token, '')[:200]}."
 
 
-def bot_for(bots: Mapping[str, BotClient], place: ChatAddress, agent: str | None) -> BotClient:
-    """An agent speaks through its own bot, and else through the first, which is the shared one if there is that."""
-    return bots.get(place.bot or agent or "") or next(iter(bots.values()))
+def bot_for(bots: Mapping[str, BotClient], address: ChatAddress, agent: str | None) -> BotClient:
+    """Choose the bot for a post: the address's, or the agent's own, or else the first.
+
+    The first is the shared bot, if there is one.
+    """
+    return bots.get(address.bot or agent or "") or next(iter(bots.values()))
 
 
-def _unanswered(error: Exception) -> TelegramError:
+def _no_answer_error(error: Exception) -> TelegramError:
     unsent = isinstance(
         error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout | httpx2.ProxyError | httpx2.InvalidURL
     )

@@ -26,13 +26,14 @@ def _row(buttons: dict[str, str]) -> dict[str, Any]:
 
 
 def tapped(caller: Caller, bot: BotClient, tap: CallbackQuery, message: TelegramMessage) -> None:
+    """Act on a tap on a button, and show the outcome to the person who tapped."""
     try:
-        told = _act(caller, bot, tap.data, message)
+        outcome = _act(caller, bot, tap.data, message)
     except StorageFailed:
         raise
     except Refused as refusal:
-        told = str(refusal)
-    bot.attempt("answerCallbackQuery", callback_query_id=tap.id, text=told[:200])
+        outcome = str(refusal)
+    bot.attempt("answerCallbackQuery", callback_query_id=tap.id, text=outcome[:200])
 
 
 def _act(caller: Caller, bot: BotClient, data: str, message: TelegramMessage) -> str:

@@ -49,7 +49,7 @@ class TelegramScreen(ChatScreen):
 
     @property
     def room(self) -> ChatRoom:
-        """Who answers here. It raises in a topic that is no agent's, where commands about the fleet still work."""
+        """The agents that answer here. It raises in a topic that is no agent's, where fleet commands still work."""
         return room_at(self.caller.settings, self.place.chat, self.place.thread, self.bot.name)
 
     @property
@@ -57,13 +57,14 @@ class TelegramScreen(ChatScreen):
         return SessionId(self.room.default, self.room.conversation)
 
     def addressed(self, argument: str) -> tuple[SessionId, str]:
-        """Take the agent that the argument starts by mentioning, or else the topic's."""
+        """Return the session of the agent that the argument mentions first, or else the topic's, and the rest of it."""
         if found := re.match(r"@([\w-]+)\s*", argument):
             return SessionId(self.caller.known_agent(found[1]), self.room.conversation), argument[found.end() :]
         return self.session, argument
 
     def secret_notice(self, text: str, agent: str) -> str | None:
-        return f"{notice} {DELETE_IT}" if (notice := super().secret_notice(text, agent)) else None
+        notice = super().secret_notice(text, agent)
+        return f"{notice} {DELETE_IT}" if notice else None
 
     def _is_a_sentence(self, typed: TypedCommand, assets: AssetCatalogue) -> bool:
         # `assets` are only the default agent's, and the text may call a file of another agent in the topic.
@@ -104,10 +105,10 @@ def _claudelogin(screen: TelegramScreen, _argument: str) -> str:
     caller = screen.caller
     caller.must_be_owner("renew the login")
     agents = caller.settings.agents
-    on_claude = [name for name, own in agents.items() if any(link.runner == "claude" for link in own.chain)]
+    on_claude = [name for name in agents if any(fallback.runner == "claude" for fallback in agents[name].chain)]
     if not on_claude:
         raise Refused("No agent runs on Claude Code.")
-    # An agent can have a login folder of its own, so in its topic it is that one's that is renewed.
+    # An agent can have a login folder of its own, so in an agent's topic that agent's login is renewed.
     agent = next((name for name in on_claude if agents[name].thread_id == screen.place.thread), on_claude[0])
     link = screen.login.begin(caller, caller.recorder.revealed_environment(agent))
     return f"Sign in at this address. Then, within ten minutes, send /claudecode and the code that it shows.\n\n{link}"
@@ -125,16 +126,16 @@ def _claudecode(screen: TelegramScreen, code: str) -> str:
 
 def _help(screen: TelegramScreen, _argument: str) -> str:
     listed = screen.purposes(catalogue(screen.caller.recorder.layers()))
-    lines = "\n".join(f"/{_spelled(name)}: {purpose}" for name, purpose in listed.items())
+    lines = "\n".join(f"/{_telegram_name(name)}: {purpose}" for name, purpose in listed.items())
     return f"Write in an agent's topic and it answers. In a shared topic, mention it with @ and its name.\n\n{lines}"
 
 
-def _spelled(name: str) -> str:
-    """Spell a name for Telegram, whose commands have no hyphen."""
+def _telegram_name(name: str) -> str:
+    """Return a command's name as Telegram needs it, with no hyphen."""
     return name.replace("-", "_")
 
 
-_OWN: dict[str, SlashCommand[TelegramScreen]] = {
+_TELEGRAM_COMMANDS: dict[str, SlashCommand[TelegramScreen]] = {
     "status": SlashCommand("Agents, tasks, spend and the budget chart", _status),
     "stop": SlashCommand("End this topic's runs", _stop),
     "new": SlashCommand(SLASH_COMMANDS["new"].purpose, _new),
@@ -144,5 +145,9 @@ _OWN: dict[str, SlashCommand[TelegramScreen]] = {
     "help": SlashCommand(SLASH_COMMANDS["help"].purpose, _help, aliases=("start",)),
 }
 # /status comes first, since a phone shows only the top of the menu.
-_COMMANDS: dict[str, SlashCommand[TelegramScreen]] = {"status": _OWN["status"], **SLASH_COMMANDS, **_OWN}
-MENU = {_spelled(name): each.purpose for name, each in _COMMANDS.items()}
+_COMMANDS: dict[str, SlashCommand[TelegramScreen]] = {
+    "status": _TELEGRAM_COMMANDS["status"],
+    **SLASH_COMMANDS,
+    **_TELEGRAM_COMMANDS,
+}
+MENU = {_telegram_name(name): each.purpose for name, each in _COMMANDS.items()}

@@ -1,4 +1,4 @@
-"""The connector's loop. It keeps a poll going for each bot, and a sender for each chat that has posts."""
+"""The Telegram connector's loop. It keeps a poll going for each bot, and a sender for each chat that has posts."""
 
 import threading
 from collections.abc import Callable
@@ -25,8 +25,8 @@ from fleetlog.events.errors import ActorReplaced
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.chat.outbox import Outbox
 
-_BUSY = timedelta(milliseconds=250)
-_LAST_POSTS = timedelta(seconds=5)
+_BUSY = timedelta(milliseconds=250)  # the loop's pause while there is work
+_FLUSH_TIMEOUT = timedelta(seconds=5)  # how long unsent posts may delay a shutdown
 
 
 class TelegramConnector:
@@ -38,14 +38,15 @@ class TelegramConnector:
         self._outbox = consumer.folds.add(Outbox())
         self._inboxes: dict[str, Inbox] = {}
         self._access = self._wanted_access()
-        self._bots = {name: BotClient(name, token, self._access[0]) for name, token in self._access[1].items()}
-        self._pace = RateLimiter()
+        api_url, tokens = self._access
+        self._bots = {name: BotClient(name, token, api_url) for name, token in tokens.items()}
+        self._rate_limiter = RateLimiter()
         self._login = ClaudeLoginFlow()
-        self._presence = ActivityIndicator(consumer, self._outbox, self._bots, self._pace)
+        self._activity = ActivityIndicator(consumer, self._outbox, self._bots, self._rate_limiter)
         self._announcer = Announcer(caller, consumer, self._outbox)
-        self._working: set[str] = set()
+        self._running_threads: set[str] = set()
         self._stopping = threading.Event()
-        self._last_open = consumer.now()
+        self._last_active_at = consumer.now()
         self._health = HealthReporter(caller, "telegram")
         self._health.forget()
 
@@ -53,7 +54,8 @@ class TelegramConnector:
         return self._caller.settings.telegram.api_url, bot_tokens(self._caller)
 
     def act(self) -> timedelta | None:
-        consumer, outbox = self._consumer, self._outbox
+        consumer = self._consumer
+        outbox = self._outbox
         if not self._bots or self._wanted_access() != self._access:
             self._stopping.set()
             self._health.forget()
@@ -66,13 +68,15 @@ class TelegramConnector:
         due = outbox.due(consumer.control.held)
         for chat, bot in {lane_of(self._bots, post) for post in due}:
             report = HealthReporter(self._caller, f"telegram/{bot.name}/{chat}").report
-            sender = OutboxSender(chat, bot, consumer, outbox, self._bots, self._pace, report, self._follow)
+            sender = OutboxSender(
+                chat, bot, consumer, outbox, self._bots, self._rate_limiter, report, self._follow_migration
+            )
             self._spawn(f"chat/{chat}/{bot.name}", sender.run)
         if is_running or outbox.progress:
-            self._spawn("presence", partial(self._presence.show, turns))
+            self._spawn("presence", partial(self._activity.show, turns))
         if consumer.control.stopping_since:
             return self._drain(is_running)
-        self._last_open = consumer.now()
+        self._last_active_at = consumer.now()
         for bot in self._bots.values():
             self._spawn(f"poll/{bot.name}", partial(self._poll, bot))
         return _BUSY if is_running or due or outbox.progress else IDLE
@@ -83,12 +87,14 @@ class TelegramConnector:
         now = self._consumer.now()
         since = self._consumer.stopping_since or now
         if is_running and now < since + self._consumer.setup.settings.fleet.drain:
-            self._last_open = now
+            self._last_active_at = now
             return _BUSY
         is_unsent = self._outbox.due(self._consumer.control.held) or self._outbox.progress
-        return _BUSY if is_unsent and now < max(self._last_open, since) + _LAST_POSTS else None
+        return _BUSY if is_unsent and now < max(self._last_active_at, since) + _FLUSH_TIMEOUT else None
 
     def _spawn(self, name: str, work: Callable[[], None]) -> None:
+        """Run `work` in a thread, unless one of this name is still running."""
+
         def once() -> None:
             try:
                 with suppress(ActorReplaced):
@@ -97,21 +103,21 @@ class TelegramConnector:
                 structlog.get_logger().exception("a part of the connector failed", part=name)
                 self._stopping.wait(1)
             finally:
-                self._working.discard(name)
+                self._running_threads.discard(name)
 
-        if name not in self._working:
-            self._working.add(name)
+        if name not in self._running_threads:
+            self._running_threads.add(name)
             self._consumer.spawn(once)
 
     def _poll(self, bot: BotClient) -> None:
         control = self._consumer.control
         with open_caller(self._caller.instance) as caller:
             handler = UpdateHandler(
-                caller, bot, self._bots, self._outbox, lambda: control.paused, self._follow, self._login
+                caller, bot, self._bots, self._outbox, lambda: control.paused, self._follow_migration, self._login
             )
             UpdatePoller(caller, bot, handler.take).run(self._stopping)
 
-    def _follow(self, old: int, new: int) -> None:
+    def _follow_migration(self, old: int, new: int) -> None:
         with open_caller(self._caller.instance) as caller:
             follow_chat(caller, old, new)
         with self._consumer.lock:

@@ -8,7 +8,9 @@ from threading import Timer
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 
-_LINK_S, _CODE_S, _ANSWER_S = 30, 600, 45
+_LINK_TIMEOUT_S = 30
+_CODE_TIMEOUT_S = 600
+_ANSWER_TIMEOUT_S = 45
 _LINK = re.compile(r"https://[^\s\x00-\x1f]+")
 
 
@@ -19,7 +21,7 @@ class ClaudeLoginFlow:
         self._child: subprocess.Popen[str] | None = None
 
     def begin(self, caller: Caller, env: Mapping[str, str]) -> str:
-        """Returns the address at which to sign in."""
+        """Start a login, and return the address at which to sign in."""
         if self._child:
             self._child.kill()
         try:
@@ -35,24 +37,26 @@ class ClaudeLoginFlow:
             )
         except OSError as error:
             raise Refused(f"Cannot start claude: {error.strerror}. Install it on the server.") from None
-        no_link = _end_after(_LINK_S, child)
+        link_timer = _kill_after(_LINK_TIMEOUT_S, child)
         for line in child.stdout or ():
             if link := _LINK.search(line):
-                no_link.cancel()
-                _end_after(_CODE_S, child)
+                link_timer.cancel()
+                _kill_after(_CODE_TIMEOUT_S, child)
                 return link[0]
         raise Refused("claude gave no address to sign in at. Run `claude auth login` on the server.")
 
     def finish(self, code: str) -> None:
-        if not (child := self._child) or child.poll() is not None:
+        """Pass the code to the login that waits for it."""
+        child = self._child
+        if not child or child.poll() is not None:
             raise Refused("No login waits for a code. Send /claudelogin first.")
-        _end_after(_ANSWER_S, child)
+        _kill_after(_ANSWER_TIMEOUT_S, child)
         child.communicate(f"{code}\n")  # what it prints may repeat the code
         if child.returncode:
             raise Refused("Claude did not accept that code. Send /claudelogin for a new link, and copy the whole code.")
 
 
-def _end_after(seconds: float, child: "subprocess.Popen[str]") -> Timer:
+def _kill_after(seconds: float, child: "subprocess.Popen[str]") -> Timer:
     timer = Timer(seconds, child.kill)
     timer.daemon = True
     timer.start()

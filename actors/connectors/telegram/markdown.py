@@ -1,4 +1,4 @@
-"""Markdown as Telegram's entities. Only markup that becomes formatting is taken out, and all else stays as written."""
+"""Converts Markdown to Telegram's entities. Only markup that becomes formatting is removed; the rest stays."""
 
 import re
 
@@ -20,7 +20,7 @@ _INLINE = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _STYLES = ("code", "text_link", "bold", "italic", "strikethrough")
-_OPENING = re.compile(r"\s*+(?:`{3,}+|~{3,}+)\s*+(?P<language>[\w+#.-]{0,30})\s*")
+_FENCE_OPENING = re.compile(r"\s*+(?:`{3,}+|~{3,}+)\s*+(?P<language>[\w+#.-]{0,30})\s*")
 _HEADING = re.compile(r"#{1,6} +(?=\S)")
 
 
@@ -37,22 +37,23 @@ class StyleSpan(Struct, frozen=True):
 class StyledText(Struct):
     """Plain text that is being built, with the spans that style it."""
 
-    pieces: list[str] = field(default_factory=list)
+    fragments: list[str] = field(default_factory=list)
     spans: list[StyleSpan] = field(default_factory=list)
     length: int = 0
 
     @property
     def text(self) -> str:
-        return "".join(self.pieces)
+        return "".join(self.fragments)
 
     def write(self, text: str, kind: str | None = None, language: str | None = None) -> None:
         if kind:
             self.spans.append(StyleSpan(kind, self.length, self.length + len(text), language=language))
-        self.pieces.append(text)
+        self.fragments.append(text)
         self.length += len(text)
 
     def write_markdown(self, markdown: str) -> None:
-        lines, number = re.split(r"\r\n?|\n", markdown), 0
+        lines = re.split(r"\r\n?|\n", markdown)
+        number = 0
         blocks = {token.map[0]: token for token in _BLOCKS.parse(markdown) if token.map and _is_special(token)}
         while number < len(lines):
             self.write("\n" if number else "")
@@ -67,7 +68,7 @@ class StyledText(Struct):
         elif block.type == "heading_open":
             heading = _HEADING.match(lines[0])
             self._inline(lines[0][heading.end() if heading else 0 :], "bold" if heading else None)
-        elif block.type == "fence" and (opening := _OPENING.fullmatch(lines[0])) and block.content.strip():
+        elif block.type == "fence" and (opening := _FENCE_OPENING.fullmatch(lines[0])) and block.content.strip():
             is_closed = len(lines) > 2 and not lines[-1].strip().strip(block.markup[0])
             is_closed = is_closed and len(lines[-1].strip()) >= len(block.markup)
             self.write("\n".join(lines[1 : -1 if is_closed else None]), "pre", opening["language"] or None)
@@ -75,9 +76,10 @@ class StyledText(Struct):
             self.write("\n".join(lines), "pre")
 
     def _inline(self, line: str, kind: str | None = None, url: str | None = None) -> None:
-        start, done = self.length, 0
+        start = self.length
+        done = 0
         for found in _INLINE.finditer(line):
-            # Around white space alone, markup is all that there is to see.
+            # Markup around nothing but white space stays as written, or nothing would be visible.
             if style := next((name for name in _STYLES if (found[name] or "").strip()), None):
                 self.write(line[done : found.start()])
                 done = found.end()

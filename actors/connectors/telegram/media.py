@@ -1,4 +1,4 @@
-"""What a message or an album holds: its words, its files, and what a voice note says."""
+"""Reads the content of a message or an album: its text, its files, and the transcript of a voice note."""
 
 import time
 
@@ -17,24 +17,26 @@ def has_media(message: TelegramMessage) -> bool:
 
 
 def contents(bot: BotClient, messages: list[TelegramMessage], voice_model: str) -> tuple[str, tuple[Attachment, ...]]:
+    """Return the text and the downloaded attachments of a message, or of all the messages of an album."""
     if any(message.is_unreadable for message in messages):
         raise Refused("I can read text, photos, files and voice notes, and that is none of them.")
     files = [found for message in messages if (found := _file_of(message))]
-    # A reply to a photo or a file is about it.
+    # A reply to a photo or a file is about that file, so it is attached too.
     earlier = _file_of(messages[0].replied_to) if messages[0].replied_to else None
-    files += [earlier] if earlier and earlier[0].file_size <= MAX_DOWNLOAD_BYTES else []
+    if earlier and earlier[0].file_size <= MAX_DOWNLOAD_BYTES:
+        files.append(earlier)
     if sum(file.file_size for file, _ in files) > MAX_ATTACHED_BYTES:
         raise Refused(_TOO_BIG)
-    words = [message.words for message in messages if message.words]
+    texts = [message.words for message in messages if message.words]
     attachments = distinct(Attachment.of(file.file_name or name, _fetch(bot, file)) for file, name in files)
     if voice := messages[0].voice:
         must_hear(voice.duration)
-        words.append(transcribe(_fetch(bot, voice), voice_model))
-    return "\n\n".join(words) or f"(Sent with no words: {', '.join(each.name for each in attachments)})", attachments
+        texts.append(transcribe(_fetch(bot, voice), voice_model))
+    return "\n\n".join(texts) or f"(Sent with no words: {', '.join(each.name for each in attachments)})", attachments
 
 
 def _file_of(message: TelegramMessage) -> tuple[TelegramFile, str] | None:
-    """With a name for a file that has none. A photo comes in several sizes, the largest last."""
+    """Return a message's file, and a name to use if it has none. A photo comes in several sizes, the largest last."""
     kinds = {
         "photo.jpg": message.photo[-1] if message.photo else None,
         "file": message.document,

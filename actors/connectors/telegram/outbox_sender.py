@@ -25,7 +25,7 @@ from fleetlog.events.text import Attachment
 _PICTURES = (".png", ".jpg", ".jpeg")
 _MAX_PICTURE_BYTES = 10 * 10**6
 _LONGEST_PAUSE_S = 30
-# A refusal of the chat, which the operator can fix, and not of the message.
+# These errors are about the chat and not the message, so the operator can fix them.
 _FIXABLE = (
     "chat not found",
     "rights to send text",
@@ -59,9 +59,9 @@ class OutboxSender(Struct):
     consumer: Consumer
     outbox: Outbox
     bots: Mapping[str, BotClient]
-    pace: RateLimiter
-    report: Callable[[str | None], None]  # why its posts wait, or that they no longer do
-    follow: Callable[[int, int], None]  # a chat to its new id
+    rate_limiter: RateLimiter
+    report: Callable[[str | None], None]  # called with why its posts wait, or with None once they no longer do
+    follow_migration: Callable[[int, int], None]  # called with the old and the new id of a chat that has migrated
 
     def run(self) -> None:
         while True:
@@ -79,21 +79,22 @@ class OutboxSender(Struct):
         parts = parts_of(text, queued.files, markdown=queued.markdown, signature=signature)
         for number in range(min(post.part, len(parts) - 1), len(parts)):
             was_cut_off, last = post.begun, number == len(parts) - 1
-            self.pace.wait(self.chat)
+            self.rate_limiter.wait(self.chat)
             self.consumer.record([SendBegun(post=post.seq, part=number)], post.seq)
+            reply = {"message_id": queued.reply_to, "allow_sending_without_reply": True}
             extras = {
-                "reply_parameters": {"message_id": queued.reply_to, "allow_sending_without_reply": True}
-                if queued.reply_to and not number
-                else None,
+                "reply_parameters": reply if queued.reply_to and not number else None,
                 "reply_markup": approval_buttons(queued.approval) if queued.approval and last else None,
             }
             try:
-                message, lost = self._send(post, parts[number], extras, was_cut_off), []
+                message = self._send(post, parts[number], extras, was_cut_off)
+                alerts = []
             except _ChatMigrated:
                 return
             except TelegramError as failure:
-                message, lost = None, _lost(post, failure, self.consumer)
-            self.consumer.record([PartSent(post=post.seq, part=number, message=message, last=last), *lost], post.seq)
+                message = None
+                alerts = _lost_part_alert(post, failure, self.consumer)
+            self.consumer.record([PartSent(post=post.seq, part=number, message=message, last=last), *alerts], post.seq)
 
     def _send(self, post: QueuedPost, part: TextChunk | Attachment, extras: dict[str, Any], is_repeat: bool) -> int:
         """Send one part, and return its message id. Raises only if Telegram will never take it."""
@@ -109,33 +110,37 @@ class OutboxSender(Struct):
             except TelegramError as failure:
                 is_repeat = is_repeat or failure.may_have_arrived
                 if failure.retry_after_s is not None:
-                    self.pace.hold(self.chat, failure.retry_after_s)
+                    self.rate_limiter.hold(self.chat, failure.retry_after_s)
                 elif failure.moved_to and failure.moved_to != post.queued.place.chat:
-                    self.follow(post.queued.place.chat, failure.moved_to)
+                    self.follow_migration(post.queued.place.chat, failure.moved_to)
                     raise _ChatMigrated from None
                 elif thread and any(words in failure.description for words in _NO_TOPIC):
-                    thread, extras = None, {**extras, "reply_parameters": None}
+                    thread = None
+                    extras = {**extras, "reply_parameters": None}
                 elif _refuses_the_part(failure):
                     if plain:
                         raise
-                    plain, extras = True, {**extras, "reply_parameters": None}
+                    plain = True
+                    extras = {**extras, "reply_parameters": None}
                 else:
                     failures += 1
                     if failures > 2 or failure.code in range(400, 500):
                         self.report(f"Posts wait, until the bot can write in that chat. {failure}")
                         structlog.get_logger().warning("a post waits", seq=post.seq, problem=str(failure))
                     time.sleep(doubling_pause_s(failures, first_s=0.2, longest_s=_LONGEST_PAUSE_S))
-            self.pace.wait(self.chat)
+            self.rate_limiter.wait(self.chat)
 
     def _call(
         self, queued: PostQueued, part: TextChunk | Attachment, params: dict[str, Any], plain: bool, is_repeat: bool
     ) -> TelegramMessage:
-        bot, mark = self.bot, REPEAT_MARK if is_repeat else ""
+        bot = self.bot
+        mark = REPEAT_MARK if is_repeat else ""
         params["chat_id"] = queued.place.chat
         if isinstance(part, TextChunk):
             # Without its entity, a link would lose its address.
             links = "".join(f"\n{entity.url}" for entity in part.entities if entity.url and plain)
-            text = part.text + (links if len((part.text + links + mark).encode("utf-16-le")) <= 8192 else "") + mark
+            links_fit = len((part.text + links + mark).encode("utf-16-le")) <= 8192
+            text = part.text + (links if links_fit else "") + mark
             params |= {"entities": None if plain else part.entities, "link_preview_options": {"is_disabled": True}}
             return bot.call(TelegramMessage, "sendMessage", text=text, **params)
         body = self.consumer.log.bodies([part.body])[0] or b"[erased]"
@@ -144,7 +149,7 @@ class OutboxSender(Struct):
         return bot.call(TelegramMessage, method, {name: (part.name, body)}, caption=mark.strip() or None, **params)
 
 
-def _lost(post: QueuedPost, failure: TelegramError, consumer: Consumer) -> list[Event]:
+def _lost_part_alert(post: QueuedPost, failure: TelegramError, consumer: Consumer) -> list[Event]:
     text = f"A part of post {post.seq} could not be sent, and is only in the log. {failure}"
     now = consumer.now()
     return alert(consumer.control, "telegram/refused", text, now, now + timedelta(hours=1))

@@ -1,4 +1,4 @@
-"""One bot's long poll. Telegram redelivers an update until a later poll passes it, which waits for the append."""
+"""One bot's long poll. Telegram redelivers an update until a later poll passes it, which is only after its append."""
 
 import time
 from collections import Counter
@@ -18,8 +18,9 @@ from fleetlog.actors.runtime.backoff import doubling_pause_s
 from fleetlog.events.errors import StorageFailed
 from fleetlog.events.telegram import SHARED_BOT
 
-_WAIT_S, _BATCH = 20, 100
-_ALBUM_S = 1.0
+_LONG_POLL_S = 20
+_BATCH_SIZE = 100
+_ALBUM_PAUSE_S = 1.0
 _LONGEST_PAUSE_S = 8
 _STALLED = timedelta(seconds=60)
 
@@ -40,14 +41,14 @@ class UpdatePoller:
         self._report(None)
         while not stopping.is_set():
             try:
-                # After trouble, a poll that returns at once shows that it is over.
-                self._poll(0 if self._health.problem or not self._health.last_poll else _WAIT_S, stopping)
+                # At the start and after a failure, poll without waiting, so that good health shows at once.
+                self._poll(0 if self._health.problem or not self._health.last_poll else _LONG_POLL_S, stopping)
                 failures = 0
             except (TelegramError, StorageFailed) as failure:
                 self._report(str(failure))
                 failures += 1
-                asked_s = failure.retry_after_s if isinstance(failure, TelegramError) else None
-                stopping.wait(asked_s or doubling_pause_s(failures, first_s=0.5, longest_s=_LONGEST_PAUSE_S))
+                retry_after_s = failure.retry_after_s if isinstance(failure, TelegramError) else None
+                stopping.wait(retry_after_s or doubling_pause_s(failures, first_s=0.5, longest_s=_LONGEST_PAUSE_S))
 
     def _poll(self, wait_s: int, stopping: Event) -> None:
         if not self._health.last_poll:
@@ -60,23 +61,27 @@ class UpdatePoller:
         updates = read_updates(batch)
         if batch and not updates:
             raise TelegramError("Telegram sent updates that have no id. Check telegram.api_url.")
-        ready = self._settled(updates)
+        ready = self._complete_updates(updates)
         for group in _grouped(ready):
             if stopping.is_set():
                 return
             self._handle(group)
-        # After a quiet week Telegram starts its ids anywhere, so an offset that has been heard is dropped.
+        # After a quiet week Telegram restarts its ids at random, so an offset is dropped once it has been sent.
         self._offset = ready[-1].update_id + 1 if ready else None
         if len(ready) < len(updates):
-            time.sleep(_ALBUM_S)
+            time.sleep(_ALBUM_PAUSE_S)
 
-    def _settled(self, updates: list[TelegramUpdate]) -> list[TelegramUpdate]:
-        """An album has no end marker. It is taken once a second poll brings no more of it."""
-        earlier, self._albums = self._albums, Counter(filter(None, map(_album, updates)))
-        unsettled = {album for album, size in self._albums.items() if size != earlier[album]}
-        if len(updates) >= _BATCH and (cut_off := _album(updates[-1])) and cut_off != _album(updates[0]):
-            unsettled.add(cut_off)
-        stop = next((index for index, update in enumerate(updates) if _album(update) in unsettled), len(updates))
+    def _complete_updates(self, updates: list[TelegramUpdate]) -> list[TelegramUpdate]:
+        """Return the updates that come before any album that may be incomplete.
+
+        An album has no end marker, so it counts as complete once a second poll brings no more of it.
+        """
+        earlier = self._albums
+        self._albums = Counter(filter(None, map(_album, updates)))
+        incomplete = {album for album, size in self._albums.items() if size != earlier[album]}
+        if len(updates) >= _BATCH_SIZE and (cut_off := _album(updates[-1])) and cut_off != _album(updates[0]):
+            incomplete.add(cut_off)
+        stop = next((index for index, update in enumerate(updates) if _album(update) in incomplete), len(updates))
         waiting = set(map(_album, updates[stop:])) - {None}
         return updates[: next((index for index, each in enumerate(updates) if _album(each) in waiting), stop)]
 
@@ -87,7 +92,7 @@ class UpdatePoller:
         except (TelegramError, StorageFailed):
             raise
         except Exception as error:  # noqa: BLE001 - one update must never stop the poll
-            # Only its kind: the text of an error may quote a stranger, or a login code.
+            # Log only the error's type: the text of an error may quote a stranger, or a login code.
             structlog.get_logger().error("failed on an update", update=group[0].update_id, error=type(error).__name__)
 
     def _report(self, problem: str | None) -> None:
@@ -102,6 +107,7 @@ def _album(update: TelegramUpdate) -> str | None:
 
 
 def _grouped(updates: list[TelegramUpdate]) -> list[list[TelegramUpdate]]:
+    """Group the updates of each album. Any other update is a group of its own."""
     groups: dict[str | int, dict[int, TelegramUpdate]] = {}
     for update in updates:
         groups.setdefault(_album(update) or update.update_id, {})[update.update_id] = update

@@ -22,13 +22,14 @@ from fleetlog.events.runs import TextWritten, ToolCalled
 from fleetlog.events.telegram import ChatAddress, ProgressRemoved, ProgressShown
 
 _TYPING_S = 4.5  # the indicator lasts five seconds
-_LONG_S, _EDIT_S = 6, 8
+_LONG_RUN_S = 6
+_EDIT_EVERY_S = 8
 
 
 class _RunActivity(Struct):
     since: float
-    typed: float = 0
-    edited: float = 0
+    typed_at: float = 0
+    edited_at: float = 0
     position: int = 0
     tools: int = 0
     tool: str = ""
@@ -41,61 +42,71 @@ class ActivityIndicator(Struct):
     consumer: Consumer
     outbox: Outbox
     bots: Mapping[str, BotClient]
-    pace: RateLimiter
+    rate_limiter: RateLimiter
     seen: dict[int, _RunActivity] = field(default_factory=dict)
 
     def show(self, turns: list[Turn]) -> None:
-        """`turns` are all open ones that came from Telegram."""
+        """Update the indicators, given all the open turns that came from Telegram."""
         self.seen = {turn.seq: self.seen[turn.seq] for turn in turns if turn.seq in self.seen}
         with self.consumer.lock:
             ended = [shown for seq, shown in self.outbox.progress.items() if all(turn.seq != seq for turn in turns)]
         for shown in ended:
-            with self._optional(shown.place):
+            with self._best_effort(shown.place):
                 self._remove(shown)
         for turn in turns:
-            if turn.run and (origin := turn.message.origin) and not self.pace.is_held(origin.place.chat):
+            origin = turn.message.origin
+            if turn.run and origin and not self.rate_limiter.is_held(origin.place.chat):
                 bot = bot_for(self.bots, origin.place, turn.message.agent)
-                with self._optional(origin.place):
-                    self._attend(turn, bot, replace(origin.place, bot=bot.name))
+                with self._best_effort(origin.place):
+                    self._update(turn, bot, replace(origin.place, bot=bot.name))
 
     @contextmanager
-    def _optional(self, place: ChatAddress) -> Iterator[None]:
+    def _best_effort(self, address: ChatAddress) -> Iterator[None]:
+        """Ignore a failed call, but respect any wait that Telegram asks for."""
         try:
             yield
         except TelegramError as failure:
-            self.pace.hold(place.chat, failure.retry_after_s or 0)
+            self.rate_limiter.hold(address.chat, failure.retry_after_s or 0)
 
-    def _attend(self, turn: Turn, bot: BotClient, place: ChatAddress) -> None:
-        now, where = time.monotonic(), {"chat_id": place.chat, "message_thread_id": place.thread}
+    def _update(self, turn: Turn, bot: BotClient, address: ChatAddress) -> None:
+        now = time.monotonic()
+        where = {"chat_id": address.chat, "message_thread_id": address.thread}
         seen = self.seen.setdefault(turn.seq, _RunActivity(now))
-        if now - seen.typed > _TYPING_S:
-            seen.typed = now
+        if now - seen.typed_at > _TYPING_S:
+            seen.typed_at = now
             bot.call(object, "sendChatAction", None, action="typing", **where)
-        if now - seen.since < _LONG_S or now - seen.edited < _EDIT_S or not self.pace.spare(place.chat):
+        if (
+            now - seen.since < _LONG_RUN_S
+            or now - seen.edited_at < _EDIT_EVERY_S
+            or not self.rate_limiter.spare(address.chat)
+        ):
             return
-        seen.edited = now
-        content = {"text": self._progress(turn, seen), "reply_markup": stop_button(turn.message.agent, turn.seq)}
+        seen.edited_at = now
+        content = {"text": self._progress_text(turn, seen), "reply_markup": stop_button(turn.message.agent, turn.seq)}
         if shown := self.outbox.progress.get(turn.seq):
-            bot.call(object, "editMessageText", None, chat_id=place.chat, message_id=shown.message, **content)
+            bot.call(object, "editMessageText", None, chat_id=address.chat, message_id=shown.message, **content)
         else:
             sent = bot.call(TelegramMessage, "sendMessage", None, disable_notification=True, **where, **content)
-            self.consumer.record([ProgressShown(turn=turn.seq, place=place, message=sent.message_id)], turn.seq)
+            self.consumer.record([ProgressShown(turn=turn.seq, place=address, message=sent.message_id)], turn.seq)
 
-    def _progress(self, turn: Turn, seen: _RunActivity) -> str:
-        log, text = self.consumer.log, None
+    def _progress_text(self, turn: Turn, seen: _RunActivity) -> str:
+        log = self.consumer.log
+        text = None
         for record in scan(log, EventFilter(max(seen.position, turn.seq), None, [run_stream(str(turn.run))])):
             seen.position = record.seq
             if isinstance(step := record.event, ToolCalled):
-                seen.tools, seen.tool = seen.tools + 1, step.name
+                seen.tools += 1
+                seen.tool = step.name
             elif isinstance(step, TextWritten):
                 text = step.text
         if text:
             seen.latest = textwrap.shorten(string(log, text)[:2000], 300, placeholder="…")
         tools = f", step {seen.tools}: {seen.tool[:60]}" if seen.tools else ""
-        return f"⏳ {turn.message.agent} is working ({span(self.consumer.now() - turn.time)}{tools})\n{seen.latest}"
+        elapsed = span(self.consumer.now() - turn.time)
+        return f"⏳ {turn.message.agent} is working ({elapsed}{tools})\n{seen.latest}"
 
     def _remove(self, shown: ProgressShown) -> None:
-        if self.pace.is_held(shown.place.chat):
+        if self.rate_limiter.is_held(shown.place.chat):
             return
         try:
             bot = bot_for(self.bots, shown.place, None)

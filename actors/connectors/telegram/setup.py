@@ -1,4 +1,4 @@
-"""What the wizard asks of Telegram."""
+"""The calls that the setup wizard makes to Telegram."""
 
 import time
 from typing import Any
@@ -16,16 +16,16 @@ def has_webhook(bot: BotClient) -> bool:
 
 
 def await_start(instance: Instance, bot: BotClient, passed: set[int]) -> TelegramMessage:
-    """The next /start that is not in `passed`. Nothing is acknowledged, so the fleet later gets every message."""
+    """Wait for a /start that is not in `passed`. Nothing is acknowledged, so the fleet later gets every message."""
     while True:
         # Telegram ends the older of two polls, which would be the fleet's.
         if instance.is_running():
             raise Refused("The fleet is running, and only one program can poll a bot. Run `fleetlog down` first.")
-        updates = read_updates(
-            bot.call(list[Any], "getUpdates", timeout=5, allowed_updates=["message", "callback_query"])
-        )
+        batch = bot.call(list[Any], "getUpdates", timeout=5, allowed_updates=["message", "callback_query"])
+        updates = read_updates(batch)
         for update in updates:
-            if update.update_id not in passed and (message := update.message) and message.text.startswith("/start"):
+            message = update.message
+            if update.update_id not in passed and message and message.text.startswith("/start"):
                 passed.add(update.update_id)
                 return message
         if len(updates) >= 100:
@@ -36,7 +36,7 @@ def await_start(instance: Instance, bot: BotClient, passed: set[int]) -> Telegra
 
 
 def rights_in(bot: BotClient, chat: int) -> tuple[bool, bool]:
-    """Whether the bot reads every message there, and whether it can create topics."""
+    """Return whether the bot reads every message in a chat, and whether it can create topics there."""
     member = bot.call(dict[str, Any], "getChatMember", chat_id=chat, user_id=bot.me.id)
     is_admin = member.get("status") == "administrator"
     return is_admin or bot.me.can_read_all_group_messages, is_admin and bool(member.get("can_manage_topics"))

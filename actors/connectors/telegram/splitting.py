@@ -1,4 +1,4 @@
-"""A post as the calls that send it: texts that fit Telegram's limits, then its files."""
+"""Splits a post into the messages that send it: texts that fit Telegram's limits, then its files."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
@@ -26,6 +26,7 @@ class TextChunk(Struct, frozen=True):
 def parts_of(
     text: str, files: tuple[Attachment, ...] = (), *, markdown: bool = True, signature: str | None = None
 ) -> list[TextChunk | Attachment]:
+    """Split a post into parts, each of which is sent with one call."""
     styled = StyledText()
     if len(text) > _MAX_CHARACTERS:
         files = (Attachment.of("reply.md", text.encode(errors="replace")), *files)
@@ -33,19 +34,25 @@ def parts_of(
     if signature:
         styled.write(signature, "bold")
         styled.write(":\n")
-    (styled.write_markdown if markdown else styled.write)(text)
+    if markdown:
+        styled.write_markdown(text)
+    else:
+        styled.write(text)
     return [*_split(styled), *files] or [TextChunk("(An empty reply.)")]
 
 
-def _units(text: str) -> int:
+def _utf16_length(text: str) -> int:
     return len(text.encode("utf-16-le", "replace")) // 2
 
 
 def _split(styled: StyledText) -> Iterator[TextChunk]:
-    text, spans, start = styled.text, sorted(styled.spans, key=lambda span: (span.start, -span.stop)), 0
+    text = styled.text
+    spans = sorted(styled.spans, key=lambda span: (span.start, -span.stop))
+    start = 0
     while start < len(text):
         spans = [span for span in spans if span.stop > start]
-        stop = _cut(text, start, max(spans[_MAX_ENTITIES].start, start + 1) if spans[_MAX_ENTITIES:] else len(text))
+        latest = max(spans[_MAX_ENTITIES].start, start + 1) if len(spans) > _MAX_ENTITIES else len(text)
+        stop = _cut(text, start, latest)
         inside = spans[: bisect_left(spans, stop, key=lambda span: span.start)]
         if text[start:stop].strip():  # Telegram refuses a message that is only white space
             entities = (_entity(text, span, start, stop) for span in inside)
@@ -54,8 +61,9 @@ def _split(styled: StyledText) -> Iterator[TextChunk]:
 
 
 def _cut(text: str, start: int, latest: int) -> int:
+    """Return where the chunk from `start` ends: by `latest`, and after a paragraph, a line or a word if possible."""
     window = text[start : min(latest, start + MAX_UNITS)]
-    window = window[: bisect_right(range(1, len(window) + 1), MAX_UNITS, key=lambda size: _units(window[:size]))]
+    window = window[: bisect_right(range(1, len(window) + 1), MAX_UNITS, key=lambda size: _utf16_length(window[:size]))]
     if start + len(window) < len(text):
         for gap in ("\n\n", "\n", " "):
             if (found := window.rfind(gap, len(window) // 2)) > 0:
@@ -65,4 +73,6 @@ def _cut(text: str, start: int, latest: int) -> int:
 
 def _entity(text: str, span: StyleSpan, start: int, stop: int) -> MessageEntity:
     first, last = max(span.start, start), min(span.stop, stop)
-    return MessageEntity(span.kind, _units(text[start:first]), _units(text[first:last]), span.url, span.language)
+    return MessageEntity(
+        span.kind, _utf16_length(text[start:first]), _utf16_length(text[first:last]), span.url, span.language
+    )

@@ -1,4 +1,4 @@
-"""From an update to the log: a message for its agents, a command, or a short answer."""
+"""Turns an update into events: a message for its agents, a command's effects, or a short answer."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -28,8 +28,8 @@ from fleetlog.events.rules.parsing.control_words import mentions_in
 from fleetlog.events.telegram import ChatAddress, MessageOrigin
 from fleetlog.events.text import Attachment, Text
 
-# Bots that see one message read it in turn, or each would obey its command before the other's key is stored.
-_TURNS = [Lock() for _ in range(64)]
+# Bots that see the same message handle it in turn, or each would run its command before the other stored the key.
+_MESSAGE_LOCKS = [Lock() for _ in range(64)]
 
 
 @dataclass(frozen=True)
@@ -41,47 +41,51 @@ class UpdateHandler:
     bots: Mapping[str, BotClient]
     outbox: Outbox
     is_paused: Callable[[], bool]
-    follow: Callable[[int, int], None]  # a chat to its new id
+    follow_migration: Callable[[int, int], None]  # called with the old and the new id of a chat that has migrated
     login: ClaudeLoginFlow
 
     def take(self, updates: list[TelegramUpdate]) -> None:
-        tap, messages = updates[0].callback_query, [update.message for update in updates if update.message]
-        if not (first := tap.message if tap else next(iter(messages), None)):
+        """Handle one update, or all the updates of an album."""
+        tap = updates[0].callback_query
+        messages = [update.message for update in updates if update.message]
+        first = tap.message if tap else next(iter(messages), None)
+        if not first:
             return
-        telegram, chat = self.caller.settings.telegram, first.chat.id
+        telegram = self.caller.settings.telegram
+        chat = first.chat.id
         old, new = first.migrate_from_chat_id or chat, first.migrate_to_chat_id or chat
         if not is_allowed(telegram, old):
             if old == new:
                 structlog.get_logger().info("dropped a message from a chat that is not allowed", chat=chat)
         elif old != new:
-            self.follow(old, new)
+            self.follow_migration(old, new)
         elif tap:
             tapped(self.caller.acting_for(telegram_person(tap.sender.id)), self.bot, tap, first)
         elif sender := first.sender_chat or (first.sender if first.sender and not first.sender.is_bot else None):
-            with _TURNS[first.message_id % len(_TURNS)]:
-                self._read(self.caller.acting_for(telegram_person(sender.id)), messages)
+            with _MESSAGE_LOCKS[first.message_id % len(_MESSAGE_LOCKS)]:
+                self._handle_messages(self.caller.acting_for(telegram_person(sender.id)), messages)
 
-    def _read(self, caller: Caller, messages: list[TelegramMessage]) -> None:
+    def _handle_messages(self, caller: Caller, messages: list[TelegramMessage]) -> None:
         first = messages[0]
         if not (first.words or first.is_unreadable or has_media(first)):
             return
-        # In a supergroup every bot sees a message under one id. Elsewhere each counts for itself.
+        # In a supergroup every bot sees a message under one id. Elsewhere each bot has ids of its own.
         is_common = first.chat.type == "supergroup"
         key = f"telegram/{first.chat.id}/{first.message_id}{'' if is_common else f'/{self.bot.id}'}"
         if caller.log.append(AppendRequest([], caller.by, key=key)):
-            return
-        place = ChatAddress(first.chat.id, first.thread, self.bot.name if first.chat.id > 0 else None)
+            return  # the key is stored, so this message was handled before
+        address = ChatAddress(first.chat.id, first.thread, self.bot.name if first.chat.id > 0 else None)
         try:
-            events = self._events(caller, messages, place, key)
+            events = self._events(caller, messages, address, key)
         except (TelegramError, StorageFailed):
             raise
         except Refused as refusal:
             events = self._reply(first, str(refusal)) if self._is_mine(first, None) else []
         caller.log.append(AppendRequest(events, caller.by, key=key))
 
-    def _events(self, caller: Caller, messages: list[TelegramMessage], place: ChatAddress, key: str) -> list[Event]:
+    def _events(self, caller: Caller, messages: list[TelegramMessage], address: ChatAddress, key: str) -> list[Event]:
         first = messages[0]
-        screen = commands.TelegramScreen(caller, self.bot, first, place, key, self.login)
+        screen = commands.TelegramScreen(caller, self.bot, first, address, key, self.login)
         if typed := commands.command_in(first.words):
             if typed.bot and typed.bot.lower() != self.bot.me.username.lower():
                 return []
@@ -104,41 +108,45 @@ class UpdateHandler:
                 conversation=room.conversation,
                 private=room.conversation.startswith(PRIVATE),
                 occurred_at=datetime.fromtimestamp(first.date, UTC) if is_late else None,
-                origin=MessageOrigin(place, first.message_id, signed=_is_shared(room, agent)),
+                origin=MessageOrigin(address, first.message_id, signed=_is_shared(room, agent)),
                 quote=Text.of(quoted) if quoted and not commands.holds_code(quoted) else None,
                 attachments=attachments,
             )
             for agent in agents
         ]
         notice = secret_notice(caller, text, *(file.body for file in attachments), agent=agents[0])
-        told = self._reply(first, f"{notice} {commands.DELETE_IT}") if notice else []
-        if isinstance(asked := events[0], MessageReceived) and call_workflow(caller, asked, key):
-            if told:  # the workflow has taken the message's key
-                caller.log.append(AppendRequest(told, caller.by, key=f"{key}/notice"))
+        notice_posts = self._reply(first, f"{notice} {commands.DELETE_IT}") if notice else []
+        received = events[0]
+        if isinstance(received, MessageReceived) and call_workflow(caller, received, key):
+            if notice_posts:  # the workflow has taken the message's key
+                caller.log.append(AppendRequest(notice_posts, caller.by, key=f"{key}/notice"))
             return []
-        events += told
+        events += notice_posts
         if self.is_paused():
             events += self._reply(first, "The fleet is paused. This is kept, and is answered after /resume.")
         return events
 
     def _addressed(self, room: ChatRoom, messages: list[TelegramMessage]) -> list[str]:
         names = [name for message in messages for name in mentions_in(message.words)]
-        of_bot = self._agents_by_username() if names else {}
+        by_username = self._agents_by_username() if names else {}
         earlier = messages[0].replied_to
         author = self.outbox.authors.get(f"{earlier.chat.id}/{earlier.message_id}") if earlier else None
-        return room.addressed([of_bot.get(name, name) for name in names], author)
+        return room.addressed([by_username.get(name, name) for name in names], author)
 
     def _agents_by_username(self) -> dict[str, str]:
-        """Of the bots that have reached Telegram. One with a bad token must not hold up the others."""
+        """Map the username of each bot that Telegram has identified to its name. A bad token blocks no other bot."""
         return {bot.me.username.lower(): name for name, bot in self.bots.items() if bot.is_known()}
 
     def _is_mine(self, message: TelegramMessage, agent: str | None) -> bool:
-        """In a plain group no id shows that two bots saw one message, so only the bot that answers it takes it."""
+        """Say whether this bot should handle a message.
+
+        In a plain group no id shows that two bots saw the same message, so only the bot that would answer handles it.
+        """
         return message.chat.type != "group" or bot_for(self.bots, ChatAddress(message.chat.id), agent) is self.bot
 
     def _reply(self, message: TelegramMessage, text: str, files: tuple[Attachment, ...] = ()) -> list[Event]:
-        place = ChatAddress(message.chat.id, message.thread, self.bot.name)
-        return post_to(MessageOrigin(place, message.message_id), text, files=files)
+        address = ChatAddress(message.chat.id, message.thread, self.bot.name)
+        return post_to(MessageOrigin(address, message.message_id), text, files=files)
 
 
 def _is_shared(room: ChatRoom, agent: str) -> bool:

@@ -71,7 +71,7 @@ class TelegramMessage(Struct, frozen=True):
     audio: TelegramFile | None = None
     video: TelegramFile | None = None
     video_note: TelegramFile | None = None
-    # What a person can send and an agent cannot read. A message with nothing that is known here is a service's.
+    # What a person can send and an agent cannot read. One with no known content is a service message.
     sticker: Any = None
     location: Any = None
     contact: Any = None
@@ -83,12 +83,15 @@ class TelegramMessage(Struct, frozen=True):
 
     @property
     def thread(self) -> int | None:
-        """A reply in General, or in a group with no topics, has a thread id too."""
+        """The message's topic, if it is in one.
+
+        A reply in General, or in a group with no topics, has a thread id too.
+        """
         return self.message_thread_id if self.is_topic_message and self.message_thread_id != GENERAL else None
 
     @property
     def replied_to(self) -> "TelegramMessage | None":
-        """Every message in a topic is a reply to the topic's creation."""
+        """The message that this answers. A topic's creation does not count, as every message in it replies to that."""
         earlier = self.reply_to_message
         return earlier if earlier and earlier.message_id != self.thread else None
 
@@ -126,7 +129,7 @@ class TelegramUpdate(Struct, frozen=True):
 
 
 def read_updates(batch: list[Any]) -> list[TelegramUpdate]:
-    """One of a shape that is not known comes back empty, so that the poll passes it."""
+    """Decode a batch of updates. One of an unknown shape comes back empty, so that the poll moves past it."""
     updates = []
     for raw in batch:
         if isinstance(raw, dict) and isinstance(number := raw.get("update_id"), int):

@@ -1,4 +1,4 @@
-"""Voice notes as text. The model runs in a process of its own, which gives its memory back."""
+"""Transcribes voice notes. The model runs in a process of its own, so that its memory is freed afterwards."""
 
 import io
 import subprocess
@@ -13,6 +13,7 @@ _TIMEOUT_S = 600  # the first use also downloads the model
 
 
 def must_hear(duration_s: float) -> None:
+    """Refuse a voice note that is too long, or any if the voice extra is not installed."""
     if not find_spec("faster_whisper"):
         raise Refused(
             "Voice notes are off. To turn them on, install Fleetlog with its voice extra"
@@ -31,9 +32,9 @@ def transcribe(audio: bytes, model: str) -> str:
     if done.returncode:
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
         raise Refused(f"I could not transcribe that ({cause}). Check telegram.voice_model, or type it.")
-    if not (heard := done.stdout.decode(errors="replace").strip()):
+    if not (transcript := done.stdout.decode(errors="replace").strip()):
         raise Refused("I heard no words in that. Please try again.")
-    return heard
+    return transcript
 
 
 if __name__ == "__main__":
