@@ -1,4 +1,4 @@
-"""Whether an agent's backends and sandbox would work. No model is called."""
+"""Checks whether an agent's backends would work. No model is called."""
 
 import os
 import shutil
@@ -21,12 +21,18 @@ from fleetlog.events.rules.fleet.models import backend_name
 from fleetlog.events.settings import Backend
 
 # Where each provider lists its models. Any other is OpenAI-compatible.
-_LISTS = {"anthropic": "/v1/models?limit=1000", "google": "/v1beta/models?pageSize=1000", "ollama": "/api/tags"}
+_MODEL_LIST_PATHS = {
+    "anthropic": "/v1/models?limit=1000",
+    "google": "/v1beta/models?pageSize=1000",
+    "ollama": "/api/tags",
+}
 
 
 def check_backend(fleet: OpenInstance, agent: str, backend: Backend) -> str:
-    own, env = fleet.settings.agents[agent], fleet.recorder.revealed_environment(agent)
-    if own.workdir and not (folder := fleet.instance.workdir(agent, own.workdir)).is_dir():
+    """Check that a backend's program or model is there and logged in, and return a summary or refuse."""
+    agent_settings = fleet.settings.agents[agent]
+    env = fleet.recorder.revealed_environment(agent)
+    if agent_settings.workdir and not (folder := fleet.instance.workdir(agent, agent_settings.workdir)).is_dir():
         raise Refused(f"Its work directory {folder} is not there. Create it, or change agents.{agent}.workdir.")
     parking = fold(fleet.log, BackendAvailability()).parking(backend_name(backend.runner, backend.model), fleet.now())
     if parking and parking.outcome == "login":
@@ -34,15 +40,16 @@ def check_backend(fleet: OpenInstance, agent: str, backend: Backend) -> str:
     runner = RUNNERS[backend.runner]
     if runner.traits.calls_model:
         endpoint = fleet.recorder.endpoint(agent, backend.model or "")
-        return _model(endpoint, endpoint.key and resolved(endpoint.key, fleet.recorder.layers(), os.environ))
-    if own.sandbox == "container":
+        return _check_model(endpoint, endpoint.key and resolved(endpoint.key, fleet.recorder.layers(), os.environ))
+    if agent_settings.sandbox == "container":
         return "Its program is in the image."
-    program = own.command[0] if runner.traits.runs_command else runner.name
+    program = agent_settings.command[0] if runner.traits.runs_command else runner.name
     is_relative = "/" in program and not program.startswith("/")
-    place = fleet.instance.workdir(agent, own.workdir) / program if is_relative else program
-    if not (found := shutil.which(place, path=env.get("PATH"))):
+    command = fleet.instance.workdir(agent, agent_settings.workdir) / program if is_relative else program
+    if not (found := shutil.which(command, path=env.get("PATH"))):
         install = runner.traits.install_command
-        raise Refused(f"{program} is not on its PATH. {f'Run `{install}`.' if install else 'Correct its command.'}")
+        hint = f"Run `{install}`." if install else "Correct its command."
+        raise Refused(f"{program} is not on its PATH. {hint}")
     if runner.traits.runs_command:
         return str(found)
     return _cli(str(found), backend, env, runner_settings(fleet.recorder.layers(), runner.settings.layer_file))
@@ -63,39 +70,37 @@ def _cli(program: str, backend: Backend, env: Mapping[str, str], settings: Mappi
     return f"{cli.summary}, and logged in."
 
 
-def _model(endpoint: ModelEndpoint, key: str | None) -> str:
-    headers = {"authorization": f"Bearer {key}"} if key else {}
-    if endpoint.provider in ("anthropic", "google"):
-        headers = (
-            {"x-api-key": key or "", "anthropic-version": "2023-06-01"}
-            if endpoint.provider == "anthropic"
-            else {"x-goog-api-key": key or ""}
-        )
+def _check_model(endpoint: ModelEndpoint, key: str | None) -> str:
+    if endpoint.provider == "anthropic":
+        headers = {"x-api-key": key or "", "anthropic-version": "2023-06-01"}
+    elif endpoint.provider == "google":
+        headers = {"x-goog-api-key": key or ""}
+    else:
+        headers = {"authorization": f"Bearer {key}"} if key else {}
     try:
         with http_client(endpoint.url, headers=headers, timeout=20) as http:
-            answer = http.get(endpoint.url + _LISTS.get(endpoint.provider, "/models"))
+            response = http.get(endpoint.url + _MODEL_LIST_PATHS.get(endpoint.provider, "/models"))
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise Refused(
             f"Cannot reach {endpoint.url} ({type(error).__name__}). Check that it is up, and its address."
         ) from None
-    if answer.status_code in (400, 401, 403):
+    if response.status_code in (400, 401, 403):
         raise Refused(f"{endpoint.url} refuses the key. Put a valid one in {endpoint.key_var or 'its key_var'}.")
     try:
-        listed = answer.raise_for_status().json()
+        listed = response.raise_for_status().json()
         names = [
             str(each.get("id") or each["name"]).removeprefix("models/")
             for each in listed.get("data") or listed.get("models") or ()
         ]
     except (httpx2.HTTPError, ValueError, LookupError, TypeError, AttributeError):
         raise Refused(
-            f"{endpoint.url} gave no list of its models (HTTP {answer.status_code}). Check its address."
+            f"{endpoint.url} gave no list of its models (HTTP {response.status_code}). Check its address."
         ) from None
-    # An alias stands for a name that goes on with a date or a tag.
-    if not any(
-        name == endpoint.model or name.startswith((f"{endpoint.model}-2", f"{endpoint.model}:latest")) for name in names
-    ):
-        way_out = f" Run `ollama pull {endpoint.model}`." if endpoint.provider == "ollama" else " Choose another."
+    # The configured name may be an alias for one that ends in a date or a tag.
+    aliased = (f"{endpoint.model}-2", f"{endpoint.model}:latest")
+    if not any(name == endpoint.model or name.startswith(aliased) for name in names):
+        hint = f" Run `ollama pull {endpoint.model}`." if endpoint.provider == "ollama" else " Choose another."
         raise Refused(
-            f"{endpoint.provider} has no model {endpoint.model}.{did_you_mean(endpoint.model, names) or way_out}"
+            f"{endpoint.provider} has no model {endpoint.model}.{did_you_mean(endpoint.model, names) or hint}"
         )
     return f"{endpoint.provider} has {endpoint.model}."

@@ -1,4 +1,4 @@
-"""Every check of an instance."""
+"""The checks that `doctor` runs on an instance."""
 
 import shutil
 from collections.abc import Iterator
@@ -31,6 +31,7 @@ _CLOCK_SLACK = timedelta(minutes=5)
 
 
 def examine(caller: Caller) -> Iterator[Finding]:
+    """Run every check, and yield its finding with secrets masked."""
     caller.must_be_operator("check the instance")
     for check in _checks(caller):
         found = check if isinstance(check, Finding) else finding(*check)
@@ -39,13 +40,14 @@ def examine(caller: Caller) -> Iterator[Finding]:
 
 def _checks(caller: Caller) -> Iterator[tuple[str, Check] | Finding]:
     settings = caller.settings
+    # These functions' names are what `doctor` prints.
     for each in (_settings, _disk, _clock, _chain, _views, _vault):
         yield each.__name__.lstrip("_"), partial(each, caller)
-    for name, own in settings.agents.items():
-        if own.node:  # its programs are on another machine
-            yield f"{name}: node", partial(_node, caller, name, own.node)
+    for name, agent_settings in settings.agents.items():
+        if agent_settings.node:  # its programs are on another machine
+            yield f"{name}: node", partial(_node, caller, name, agent_settings.node)
             continue
-        for backend in chain_for(settings, own):
+        for backend in chain_for(settings, agent_settings):
             yield f"{name}: {backend.runner}", partial(agents.check_backend, caller, name, backend)
         yield from examine_sandbox(caller, name)
         yield f"{name}: network", partial(describe_network, caller, name)
@@ -62,16 +64,18 @@ def _settings(fleet: OpenInstance) -> str:
         raise Refused(f"Other users can read {env}. Run `chmod 600` on it.")
     if not fleet.settings.agents:
         raise Refused("There is no agent. Add one with `fleetlog agent create NAME`.")
-    for own in fleet.settings.agents.values():
-        must_name_tools(own.tools)
+    for agent_settings in fleet.settings.agents.values():
+        must_name_tools(agent_settings.tools)
     return "fleet.toml and .env are valid."
 
 
 def _disk(fleet: OpenInstance) -> str:
-    free = {place: shutil.disk_usage(place).free for place in (fleet.instance.data, fleet.instance.runtime.parents[1])}
-    for place, left in free.items():
+    free = {
+        folder: shutil.disk_usage(folder).free for folder in (fleet.instance.data, fleet.instance.runtime.parents[1])
+    }
+    for folder, left in free.items():
         if left < _LOW_DISK_BYTES:
-            raise Refused(f"The disk of {place} has {left // 2**20:,} MiB left. Free some space.")
+            raise Refused(f"The disk of {folder} has {left // 2**20:,} MiB left. Free some space.")
     return f"{min(free.values()) / 2**30:,.0f} GiB are free."
 
 
@@ -87,7 +91,8 @@ def _clock(fleet: OpenInstance) -> str:
 
 
 def _chain(fleet: OpenInstance) -> str:
-    if (found := verify(fleet.log)).fault:
+    found = verify(fleet.log)
+    if found.fault:
         raise Refused(f"{found.fault} Compare the log with a backup.")
     return f"It verifies, through event {found.events:,}."
 
@@ -106,7 +111,8 @@ def _vault(fleet: OpenInstance) -> str:
 
 
 def _node(fleet: OpenInstance, agent: str, label: str) -> str:
-    if not ((among := fleet.settings.cluster).listen or among.ray):
+    cluster = fleet.settings.cluster
+    if not (cluster.listen or cluster.ray):
         raise Refused(f"It asks for the node {label}, and none can join. Run `fleetlog up --listen ADDRESS`.")
     if not (registry := read_registry(fleet.instance)):
         return "That is known only while the fleet is up."
@@ -119,6 +125,6 @@ def _fleet(fleet: OpenInstance) -> str:
     if not fleet.instance.is_running():
         return "It is down. `fleetlog up` starts it."
     troubles = ((health.name, health.trouble(fleet.now())) for health in read_health(fleet.instance))
-    if told := [f"{name}: {trouble}" for name, trouble in troubles if trouble]:
-        raise Refused(" ".join(told))
+    if problems := [f"{name}: {trouble}" for name, trouble in troubles if trouble]:
+        raise Refused(" ".join(problems))
     return "It is up, and no connector reports trouble."

@@ -1,4 +1,4 @@
-"""Whether the programs that agents rely on are there, and logged in."""
+"""Checks whether the programs that agents rely on are installed and logged in."""
 
 import shutil
 import subprocess

@@ -1,4 +1,4 @@
-"""The HTTP API's plain routes. Where the terminal has such a command, each gives its JSON."""
+"""The HTTP API's plain routes. Each returns the same JSON as the matching CLI command, where there is one."""
 
 from typing import Annotated, Any
 
@@ -44,6 +44,8 @@ def tasks(caller: Caller, status: Which = "open", agent: str | None = None) -> l
 
 
 class TaskWithRuns(TaskRow, frozen=True, kw_only=True):
+    """A task, with its runs."""
+
     runs: list[RunRow]
 
 

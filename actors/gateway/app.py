@@ -1,4 +1,4 @@
-"""Every route of the gateway."""
+"""The gateway's ASGI application, with every route."""
 
 from functools import partial
 
@@ -31,7 +31,10 @@ from fleetlog.events.runners import traits_of
 
 
 class _McpEndpoint:
-    """The SDK takes a second to load and much memory, so a fleet that may never need it loads it at the first call."""
+    """The `/mcp` route, which loads the MCP SDK at the first call unless an agent is known to need it.
+
+    The SDK takes a second to load, and much memory.
+    """
 
     def __init__(self, executor: OperationExecutor, *, is_needed: bool) -> None:
         self._executor = executor
@@ -48,10 +51,9 @@ class _McpEndpoint:
 
 
 def application(caller: Caller) -> Starlette:
-    mcp = _McpEndpoint(
-        executor := OperationExecutor(caller),
-        is_needed=any(traits_of(own.runner).uses_mcp for own in caller.settings.agents.values()),
-    )
+    executor = OperationExecutor(caller)
+    uses_mcp = any(traits_of(agent_settings.runner).uses_mcp for agent_settings in caller.settings.agents.values())
+    mcp = _McpEndpoint(executor, is_needed=uses_mcp)
     routes = [
         Route("/api/health", lambda _: JSONResponse({"status": "ok"})),
         Route("/metrics", partial(_metrics, executor)),
@@ -79,9 +81,10 @@ async def _call(executor: OperationExecutor, call: Endpoint, request: Request) -
         with request.state.principal.calling(executor.instance) as caller:
             return call(caller, {**request.query_params, **given, **request.path_params})
 
-    if isinstance(found := await to_thread.run_sync(answer), PngResult):
-        return Response(found.png, media_type="image/png")
-    return Response(encode(found), media_type="application/json", headers={"cache-control": "no-store"})
+    result = await to_thread.run_sync(answer)
+    if isinstance(result, PngResult):
+        return Response(result.png, media_type="image/png")
+    return Response(encode(result), media_type="application/json", headers={"cache-control": "no-store"})
 
 
 def _metrics(executor: OperationExecutor, request: Request) -> Response:
@@ -93,9 +96,8 @@ def _metrics(executor: OperationExecutor, request: Request) -> Response:
 
 def _refused(_request: Request, refusal: Exception) -> Response:
     if isinstance(refusal, HTTPException):
-        return error(
-            refusal.status_code, f"{refusal.detail}. /api/openapi.json lists the routes.", dict(refusal.headers or {})
-        )
-    return error(
-        503 if isinstance(refusal, StorageFailed) else 404 if isinstance(refusal, NotFound) else 400, str(refusal)
-    )
+        message = f"{refusal.detail}. /api/openapi.json lists the routes."
+        return error(refusal.status_code, message, dict(refusal.headers or {}))
+    if isinstance(refusal, StorageFailed):
+        return error(503, str(refusal))
+    return error(404 if isinstance(refusal, NotFound) else 400, str(refusal))

@@ -30,6 +30,8 @@ from fleetlog.events.errors import Refused
 
 
 class ChatRequest(Struct, frozen=True, rename="camel"):
+    """The body of `POST /api/chat`."""
+
     message: str
     agent: str | None = None
     session_id: str | None = None  # with none, a new conversation begins
@@ -37,34 +39,34 @@ class ChatRequest(Struct, frozen=True, rename="camel"):
 
 
 async def post_chat(executor: OperationExecutor, request: Request) -> Response:
-    asked = await body_of(request, ChatRequest, "a message")
+    body = await body_of(request, ChatRequest, "a message")
 
     def send(caller: Caller) -> tuple[SessionId, int]:
-        session_id = seat_of(caller, asked.session_id or f"chat-{secrets.token_hex(4)}", asked.agent)
-        if asked.agent and caller.known_agent(asked.agent) != session_id.agent:
+        session_id = seat_of(caller, body.session_id or f"chat-{secrets.token_hex(4)}", body.agent)
+        if body.agent and caller.known_agent(body.agent) != session_id.agent:
             raise Refused(f"{session_id.id} is a session of {session_id.agent}. Leave out the agent, or the sessionId.")
-        options = SendOptions(agent=session_id.agent, conversation=session_id.conversation, model=asked.model)
-        return session_id, send_message(caller, options, asked.message)
+        options = SendOptions(agent=session_id.agent, conversation=session_id.conversation, model=body.model)
+        return session_id, send_message(caller, options, body.message)
 
     session_id, seq = await executor(send)
 
-    def pieces(caller: Caller) -> Iterator[Piece | None]:
-        if notice := secret_notice(caller, asked.message, agent=session_id.agent):
+    def parts(caller: Caller) -> Iterator[Piece | None]:
+        if notice := secret_notice(caller, body.message, agent=session_id.agent):
             yield NotePart(notice)
         try:
             if is_paused(caller):
                 raise Refused(f"The fleet is paused. Message {seq} is kept, and is answered after `fleetlog resume`.")
             with LogWatcher(caller) as watch:
-                for piece in PartBuilder(caller.log, session_id.id).of(watch.turn(session_id.agent, seq)):
-                    is_told = (
-                        piece.text
-                        if isinstance(piece, TextPart)
-                        else isinstance(piece, ToolCallPart | ToolResultPart | DonePart | FailurePart)
-                    )
-                    yield piece if is_told else None
+                for part in PartBuilder(caller.log, session_id.id).of(watch.turn(session_id.agent, seq)):
+                    yield part if _is_streamed(part) else None
         except Refused as refusal:
             yield FailurePart(str(refusal), "waiting")
 
-    return event_stream(
-        executor.instance, pieces, {"x-session-id": session_id.id.encode("ascii", "backslashreplace").decode()}
-    )
+    headers = {"x-session-id": session_id.id.encode("ascii", "backslashreplace").decode()}
+    return event_stream(executor.instance, parts, headers)
+
+
+def _is_streamed(part: Piece) -> bool:
+    if isinstance(part, TextPart):
+        return bool(part.text)
+    return isinstance(part, ToolCallPart | ToolResultPart | DonePart | FailurePart)

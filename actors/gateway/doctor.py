@@ -1,4 +1,4 @@
-"""`mcp doctor`: follows the way that a client takes to the gateway, and says where it would stop."""
+"""`mcp doctor`: checks each step that a client takes to reach the gateway, and says where it would fail."""
 
 from collections.abc import Iterator
 
@@ -14,54 +14,56 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.access.clients import is_listed, may_redirect
 
-_CLAUDE = "https://claude.ai/api/mcp/auth_callback"
+_CLAUDE_CALLBACK = "https://claude.ai/api/mcp/auth_callback"
 
 
 class McpFinding(Struct, frozen=True):
+    """The result of one check of `mcp doctor`."""
+
     check: str
     ok: bool
     text: str
 
 
 def examine(caller: Caller) -> Iterator[McpFinding]:
-    settings, key = caller.settings, caller.recorder.secret(API_KEY)
-    yield McpFinding(
-        "key", bool(key), f"{API_KEY} is set." if key else f"{API_KEY} is not set. `fleetlog init` makes one."
-    )
-    if local := caller.instance.is_running() and gateway_url(caller.instance):
-        yield _path_policy("gateway", local)
+    """Check the key, the gateway, its public address, the redirects, the agents' tools and the clients."""
+    settings = caller.settings
+    if caller.recorder.secret(API_KEY):
+        yield McpFinding("key", True, f"{API_KEY} is set.")
+    else:
+        yield McpFinding("key", False, f"{API_KEY} is not set. `fleetlog init` makes one.")
+    if local_url := caller.instance.is_running() and gateway_url(caller.instance):
+        yield _probe("gateway", local_url)
     else:
         yield McpFinding("gateway", False, "The fleet is down. Start it with `fleetlog up`.")
-    if not (public := settings.http.public_base):
+    if not (public_url := settings.http.public_base):
         yield McpFinding("public address", True, "None is set. claude.ai needs one, in http.public_url.")
-    elif local:
-        yield _path_policy("public address", public)
-    takes_claude = is_listed(_CLAUDE, settings.oauth)
-    yield McpFinding(
-        "redirects", True, f"claude.ai's callback is {'' if takes_claude else 'not '}on oauth.redirect_allowlist."
-    )
+    elif local_url:
+        yield _probe("public address", public_url)
+    verb = "is" if is_listed(_CLAUDE_CALLBACK, settings.oauth) else "is not"
+    yield McpFinding("redirects", True, f"claude.ai's callback {verb} on oauth.redirect_allowlist.")
     for entry in settings.oauth.redirect_allowlist:
         if not may_redirect(entry.replace(":*", ":1").removesuffix("*"), [entry]):
             yield McpFinding("redirects", False, f"{entry[:80]!r} allows nothing. Write one as https://claude.ai/*.")
-    for name, own in settings.agents.items():
+    for name, agent_settings in settings.agents.items():
         try:
-            must_name_tools(own.tools)
+            must_name_tools(agent_settings.tools)
         except Refused as typo:
             yield McpFinding(f"agents.{name}.tools", False, str(typo))
     try:
-        clients, until = list_clients(caller), enrollment(caller)
+        clients = list_clients(caller)
+        until = enrollment(caller)
     except ClientsUnreadable as damage:
         yield McpFinding("clients", False, f"{damage} Until then, only the fleet's key and runs get in.")
         return
-    yield McpFinding(
-        "clients", True, f"{len(clients)} registered, {sum(client.has_token for client in clients)} with a token."
-    )
+    with_token = sum(client.has_token for client in clients)
+    yield McpFinding("clients", True, f"{len(clients)} registered, {with_token} with a token.")
     closed = "Closed. A new client needs `fleetlog mcp enroll --minutes 5` first."
     yield McpFinding("enrollment", True, f"Open until {until.astimezone(caller.zone):%H:%M:%S}." if until else closed)
 
 
-def _path_policy(check: str, base: str) -> McpFinding:
-    """With no credential, so that a wrong address learns none."""
+def _probe(check: str, base: str) -> McpFinding:
+    """Check that an address answers as this gateway. No credential is sent, so a wrong address learns none."""
     try:
         http = http_client(base, direct=check == "gateway")
     except Refused as refusal:

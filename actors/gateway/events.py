@@ -18,24 +18,27 @@ _POLL_S = 0.1
 
 
 async def stream_events(executor: OperationExecutor, request: Request) -> Response:
-    asked = request.query_params
-    if (after := request.headers.get("last-event-id") or asked.get("after")) and not (
-        after.isdecimal() and len(after) < 18
-    ):
+    query = request.query_params
+    after = request.headers.get("last-event-id") or query.get("after")
+    if after and not (after.isdecimal() and len(after) < 18):
         raise BadArguments("after is not a seq. Give the id of the last event that you have, or 0 for all.")
     position = int(after) if after else await executor(lambda caller: caller.log.head())
-    types, streams = event_types(asked.getlist("type")), asked.getlist("stream")
+    types = event_types(query.getlist("type"))
+    streams = query.getlist("stream")
 
     def read(caller: Caller) -> list[dict[str, str]]:
         nonlocal position
         page = caller.log.read(EventFilter(position, None, streams or None, types or None, limit=50))
         position = page.through
-        return [{"id": str(r.seq), "data": encode(spelled_out(caller.log, r)).decode()} for r in page.records]
+        return [
+            {"id": str(record.seq), "data": encode(spelled_out(caller.log, record)).decode()} for record in page.records
+        ]
 
     async def events() -> AsyncIterator[dict[str, str]]:
         while True:
-            for event in (found := await executor(read)):
+            batch = await executor(read)
+            for event in batch:
                 yield event
-            await anyio.sleep(0 if found else _POLL_S)
+            await anyio.sleep(0 if batch else _POLL_S)
 
     return EventSourceResponse(events())

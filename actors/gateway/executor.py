@@ -1,4 +1,4 @@
-"""How a route, which must not block, reaches the operations."""
+"""Runs operations in a thread, for routes that must not block."""
 
 from collections.abc import Callable
 from threading import Lock
@@ -12,16 +12,17 @@ T = TypeVar("T")
 
 
 class OperationExecutor:
-    """The gateway's own caller, which threads take in turn."""
+    """The gateway's own caller, with a lock so that one operation uses it at a time."""
 
     def __init__(self, caller: Caller) -> None:
         self.instance = caller.instance
-        self._caller, self._turn = caller, Lock()
+        self._caller = caller
+        self._lock = Lock()
 
     async def __call__(self, work: Callable[[Caller], T]) -> T:
-        def in_turn() -> T:
-            with self._turn:
+        def under_lock() -> T:
+            with self._lock:
                 self._caller.refresh_settings()  # a key that was just changed counts at once
                 return work(self._caller)
 
-        return await to_thread.run_sync(in_turn)
+        return await to_thread.run_sync(under_lock)

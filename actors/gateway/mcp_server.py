@@ -1,4 +1,4 @@
-"""The tools as an MCP server, for either transport."""
+"""The MCP server that offers the tools, over HTTP or stdio."""
 
 import json
 from base64 import b64encode
@@ -26,16 +26,17 @@ from fleetlog.events.release import RELEASE
 Context = ServerRequestContext[Any, Any]
 
 _INSTRUCTIONS = "Fleetlog runs a team of AI agents. These tools reach its tasks, memory, budget and history."
-# Apart from the threads that check credentials, so that tools which wait keep nobody out.
-_AT_ONCE = 100
+# Tools have their own pool of threads, so that those which wait do not block the checking of credentials.
+_MAX_CONCURRENT_CALLS = 100
 
 
 def mcp_server(instance: Instance, who: Callable[[Context], Credential]) -> Server[Any]:
-    threads = CapacityLimiter(_AT_ONCE)
+    """Build the server. `who` gives the credential of each request."""
+    threads = CapacityLimiter(_MAX_CONCURRENT_CALLS)
 
     async def list_tools(context: Context, _params: object) -> types.ListToolsResult:
         return types.ListToolsResult(
-            tools=[_described(tool) for tool in TOOLS.values() if is_granted(tool, who(context).tools)]
+            tools=[_as_mcp_tool(tool) for tool in TOOLS.values() if is_granted(tool, who(context).tools)]
         )
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
@@ -47,24 +48,24 @@ def mcp_server(instance: Instance, who: Callable[[Context], Credential]) -> Serv
     )
 
 
-async def serve_stdio(instance: Instance, principal: Credential) -> None:
-    server = mcp_server(instance, lambda _: principal)
+async def serve_stdio(instance: Instance, credential: Credential) -> None:
+    server = mcp_server(instance, lambda _: credential)
     async with stdio_server() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-def _described(tool: Endpoint) -> types.Tool:
+def _as_mcp_tool(tool: Endpoint) -> types.Tool:
     hints = types.ToolAnnotations(read_only_hint=tool.reads_only, open_world_hint=False)
     return types.Tool(name=tool.name, description=tool.description, input_schema=tool.schema, annotations=hints)
 
 
-def _call(instance: Instance, principal: Credential, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+def _call(instance: Instance, credential: Credential, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
     try:
         if name not in TOOLS:
             raise Refused(f"There is no tool {name[:60]!r}.{did_you_mean(name, TOOLS)}")
-        if not is_granted(TOOLS[name], principal.tools):
+        if not is_granted(TOOLS[name], credential.tools):
             raise Refused(f"The operator has not given you {name}.")
-        with principal.calling(instance) as caller:
+        with credential.calling(instance) as caller:
             answer = TOOLS[name](caller, arguments)
             texts = (value for value in arguments.values() if isinstance(value, str))
             return _result(answer, None if TOOLS[name].reads_only else secret_notice(caller, *texts))
@@ -91,11 +92,13 @@ def _result(value: object, notice: str | None) -> types.CallToolResult:
 
 
 def over_http(instance: Instance) -> ASGIApp:
+    """Return the MCP server as an ASGI application."""
     server = mcp_server(instance, lambda context: context.request.state.principal)  # type: ignore[union-attr]
 
     async def handle(scope: Scope, receive: Receive, send: Send) -> None:
         # With no sessions, every request shows its credential, and a restart of the gateway ends none.
-        async with (sessions := StreamableHTTPSessionManager(server, json_response=True, stateless=True)).run():
+        sessions = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
+        async with sessions.run():
             await sessions.handle_request(scope, receive, send)
 
     return handle

@@ -23,6 +23,8 @@ _POLL_S = 0.1
 
 
 class MessageRequest(Struct, frozen=True):
+    """The body of `POST /api/messages`."""
+
     channel: str | int  # a topic's id, or an agent's name
     message: str
     agent: str | None = None
@@ -30,6 +32,8 @@ class MessageRequest(Struct, frozen=True):
 
 
 class MessageResponse(Struct, kw_only=True):
+    """The response to `POST /api/messages`: the message, and its answer or error if there is one yet."""
+
     channel: str | int
     agent: str
     session_id: str
@@ -39,38 +43,43 @@ class MessageResponse(Struct, kw_only=True):
     response_id: int | None = None
     run: str | None = None
     error: str | None = None
-    notice: str | None = None  # that a secret in the message was masked
+    notice: str | None = None  # says that a secret in the message was masked
 
 
 async def post_message(executor: OperationExecutor, request: Request) -> Response:
-    asked = await body_of(request, MessageRequest, "a channel and a message")
+    body = await body_of(request, MessageRequest, "a channel and a message")
 
     def send(caller: Caller) -> tuple[SendOptions, int]:
-        options = options_for_channel(caller, str(asked.channel), asked.agent, asked.message, asked.parent_message_id)
-        return options, send_message(caller, options, asked.message, request.headers.get("idempotency-key") or None)
+        options = options_for_channel(caller, str(body.channel), body.agent, body.message, body.parent_message_id)
+        return options, send_message(caller, options, body.message, request.headers.get("idempotency-key") or None)
 
     options, seq = await executor(send)
     answer = MessageResponse(
-        channel=asked.channel,
+        channel=body.channel,
         agent=options.agent,
         session_id=options.conversation,
-        message=asked.message,
+        message=body.message,
         message_id=seq,
     )
-    answer.notice = await executor(lambda caller: secret_notice(caller, asked.message, agent=options.agent))
+    answer.notice = await executor(lambda caller: secret_notice(caller, body.message, agent=options.agent))
     # The message is in the log, and is answered whether or not its sender waits.
-    while not (status := await executor(lambda caller: _fill(caller, answer))) and not await request.is_disconnected():
+    while True:
+        status = await executor(lambda caller: _fill_in_answer(caller, answer))
+        if status or await request.is_disconnected():
+            break
         await anyio.sleep(_POLL_S)
     return Response(encode(answer), status or 202, media_type="application/json")
 
 
-def _fill(fleet: OpenInstance, answer: MessageResponse) -> int | None:
-    """The HTTP status, once there is one."""
+def _fill_in_answer(fleet: OpenInstance, answer: MessageResponse) -> int | None:
+    """Fill in the reply or the error, and return the HTTP status. Return None while the answer is still to come."""
     closings = EventFilter(answer.message_id, None, [agent_stream(answer.agent)], ["message.replied", "message.failed"])
     for record in scan(fleet.log, closings):
         match record.event:
             case MessageReplied(reply_to=answer.message_id, text=text, run=run):
-                answer.response, answer.response_id, answer.run = string(fleet.log, text), record.seq, run
+                answer.response = string(fleet.log, text)
+                answer.response_id = record.seq
+                answer.run = run
                 return 200
             case MessageFailed(reply_to=answer.message_id) as failed:
                 answer.error = no_answer(fleet.log, failed)

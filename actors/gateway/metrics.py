@@ -15,6 +15,7 @@ _STATES = ("working", "idle", "starting", "asleep")
 
 
 def exposition(caller: Caller) -> bytes:
+    """Return the fleet's metrics in Prometheus's text format."""
     return generate_latest(_MetricsCollector(caller))
 
 
@@ -24,10 +25,10 @@ class _MetricsCollector:
 
     def collect(self) -> Iterator[Metric]:
         status = fleet_status(self.caller)
-        agents, windows = (
-            status.agents,
-            [(b, w) for b in QUOTA_REPORTERS for w in budget_status(self.caller, b).windows],
-        )
+        agents = status.agents
+        windows = [
+            (backend, window) for backend in QUOTA_REPORTERS for window in budget_status(self.caller, backend).windows
+        ]
         yield CounterMetricFamily("fleetlog_events", "Events in the log.", value=status.seq)
         yield _gauge("paused", "1 while the fleet is paused.", (), [(status.paused,)])
         yield _gauge("problems", "How many problems `status` shows.", (), [(len(status.problems),)])
@@ -55,7 +56,7 @@ class _MetricsCollector:
 
 
 def _gauge(name: str, purpose: str, labels: tuple[str, ...], rows: Iterable[tuple[str | float | None, ...]]) -> Metric:
-    """Each row is its labels and then its value. What is not known is left out, since it is not zero."""
+    """Build a gauge from rows of labels and a value. An unknown value is left out, since it is not zero."""
     gauge = GaugeMetricFamily(f"fleetlog_{name}", purpose, labels=labels)
     for *values, value in rows:
         if value is not None:

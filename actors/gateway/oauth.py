@@ -33,15 +33,18 @@ from fleetlog.events.rules.access.clients import OAuthClient, OAuthClients, is_l
 from fleetlog.events.text import Text
 
 _METHODS = ("none", "client_secret_post", "client_secret_basic")
-_CODE_LIFE = timedelta(minutes=5)
-_MOST_CLIENTS, _MOST_REDIRECTS = 200, 10
+_CODE_LIFETIME = timedelta(minutes=5)
+_MAX_CLIENTS = 200
+_MAX_REDIRECTS = 10
 _NO_STORE = {"cache-control": "no-store"}
 _CLOSED = "Enrollment is closed. The owner opens it with `fleetlog mcp enroll --minutes 5`, or /mcp_enroll in Telegram."
 
 
 class _OAuthError(Exception):
     def __init__(self, status: int, code: str, description: str) -> None:
-        self.status, self.code, self.description = status, code, description
+        self.status = status
+        self.code = code
+        self.description = description
 
 
 class _ClientMetadata(Struct):
@@ -58,16 +61,17 @@ class _AuthorizationCode(Struct):
 
 
 class OAuthServer:
+    """The OAuth routes: discovery, registration, authorization and tokens."""
+
     def __init__(self, executor: OperationExecutor) -> None:
         self._executor = executor
-        self._grants: dict[
-            str, _AuthorizationCode
-        ] = {}  # by the code's digest. One that a restart loses is asked for again
+        # By the code's digest. A client whose code is lost in a restart asks for another.
+        self._grants: dict[str, _AuthorizationCode] = {}
 
     def routes(self) -> list[Route]:
         return [
-            *(Route(f"/.well-known/oauth-protected-resource{path}", _resource) for path in ("", "/mcp")),
-            *(Route(f"/.well-known/oauth-authorization-server{path}", _server) for path in ("", "/mcp")),
+            *(Route(f"/.well-known/oauth-protected-resource{path}", _resource_metadata) for path in ("", "/mcp")),
+            *(Route(f"/.well-known/oauth-authorization-server{path}", _server_metadata) for path in ("", "/mcp")),
             self._route("/oauth/register", "POST", self._register),
             self._route("/oauth/authorize", "GET", self._authorize),
             self._route("/oauth/token", "POST", self._token),
@@ -92,32 +96,37 @@ class OAuthServer:
         return Route(path, endpoint, methods=[method])
 
     def _register(self, caller: Caller, _request: Request, body: bytes) -> Response:
-        state = clients_of(folds := Folds(caller.log))
-        _must_be_open(caller, state)
+        folds = Folds(caller.log)
+        state = clients_of(folds)
+        _must_be_enrolling(caller, state)
         try:
-            asked = msgspec.json.decode(body, type=_ClientMetadata)
+            metadata = msgspec.json.decode(body, type=_ClientMetadata)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise _OAuthError(400, "invalid_client_metadata", f"{error}.") from None
-        if (method := asked.token_endpoint_auth_method or "client_secret_post") not in _METHODS:
+        method = metadata.token_endpoint_auth_method or "client_secret_post"
+        if method not in _METHODS:
             raise _OAuthError(
                 400, "invalid_client_metadata", f"The client must authenticate by: {', '.join(_METHODS)}."
             )
-        if not 0 < len(asked.redirect_uris) <= _MOST_REDIRECTS or not all(
-            is_listed(uri, caller.settings.oauth) for uri in asked.redirect_uris
-        ):
+        are_allowed = (is_listed(uri, caller.settings.oauth) for uri in metadata.redirect_uris)
+        if not (0 < len(metadata.redirect_uris) <= _MAX_REDIRECTS and all(are_allowed)):
             raise _OAuthError(400, "invalid_redirect_uri", "A redirect is not on oauth.redirect_allowlist.")
-        client, name = f"c{secrets.token_hex(8)}", (asked.client_name or "unnamed")[:100]
+        client = f"c{secrets.token_hex(8)}"
+        name = (metadata.client_name or "unnamed")[:100]
         secret = None if method == "none" else f"flc_{secrets.token_urlsafe(32)}"
 
         def rule() -> list[Event]:
-            _must_be_open(caller, state)
-            if len(state.clients) >= _MOST_CLIENTS:
+            _must_be_enrolling(caller, state)
+            if len(state.clients) >= _MAX_CLIENTS:
                 raise _OAuthError(
-                    403, "access_denied", f"There are {_MOST_CLIENTS} clients. The owner must revoke some."
+                    403, "access_denied", f"There are {_MAX_CLIENTS} clients. The owner must revoke some."
                 )
             return [
                 ClientRegistered(
-                    client=client, name=Text.of(name), redirects=asked.redirect_uris, secret=secret and digest(secret)
+                    client=client,
+                    name=Text.of(name),
+                    redirects=metadata.redirect_uris,
+                    secret=secret and digest(secret),
                 )
             ]
 
@@ -126,59 +135,59 @@ class OAuthServer:
             "client_id": client,
             "client_id_issued_at": int(caller.now().timestamp()),
             "client_name": name,
-            "redirect_uris": asked.redirect_uris,
+            "redirect_uris": metadata.redirect_uris,
             "token_endpoint_auth_method": method,
             "grant_types": ["authorization_code"],
             "response_types": ["code"],
         }
-        return JSONResponse(
-            registered | ({"client_secret": secret, "client_secret_expires_at": 0} if secret else {}), 201, _NO_STORE
-        )
+        if secret:
+            registered |= {"client_secret": secret, "client_secret_expires_at": 0}
+        return JSONResponse(registered, 201, _NO_STORE)
 
     def _authorize(self, caller: Caller, request: Request, _body: bytes) -> Response:
-        state, asked, base, now = (
-            clients_of(Folds(caller.log)),
-            request.query_params,
-            request.state.base_url,
-            caller.now(),
-        )
-        _must_be_open(caller, state)
-        if not (client := state.clients.get(asked.get("client_id", ""))):
+        state = clients_of(Folds(caller.log))
+        query = request.query_params
+        base = request.state.base_url
+        now = caller.now()
+        _must_be_enrolling(caller, state)
+        if not (client := state.clients.get(query.get("client_id", ""))):
             raise _OAuthError(
                 400,
                 "invalid_client",
                 "That client is unknown or revoked. Remove this server from it, and add it again.",
             )
-        redirect = asked.get("redirect_uri") or client.registered.redirects[0]
+        redirect = query.get("redirect_uri") or client.registered.redirects[0]
         if not (was_registered(redirect, client.registered.redirects) and is_listed(redirect, caller.settings.oauth)):
             raise _OAuthError(
                 400, "invalid_request", "That redirect is not the client's, or not on oauth.redirect_allowlist."
             )
-        if asked.get("response_type") != "code":
+        if query.get("response_type") != "code":
             raise _OAuthError(400, "unsupported_response_type", "The response type must be code.")
-        challenge = asked.get("code_challenge", "")
-        if asked.get("code_challenge_method") != "S256" or not re.fullmatch(r"[A-Za-z0-9_-]{43}", challenge):
+        challenge = query.get("code_challenge", "")
+        if query.get("code_challenge_method") != "S256" or not re.fullmatch(r"[A-Za-z0-9_-]{43}", challenge):
             raise _OAuthError(400, "invalid_request", "PKCE with S256 is required.")
-        code, name = secrets.token_urlsafe(32), client.registered.client
-        live = [pair for pair in self._grants.items() if now < pair[1].until][-_MOST_CLIENTS:]
-        self._grants = dict(live) | {digest(code): _AuthorizationCode(name, redirect, challenge, now + _CODE_LIFE)}
-        answer = urlencode({"code": code, "iss": base} | ({"state": asked["state"]} if "state" in asked else {}))
+        code = secrets.token_urlsafe(32)
+        name = client.registered.client
+        live = [pair for pair in self._grants.items() if now < pair[1].until][-_MAX_CLIENTS:]
+        self._grants = dict(live) | {digest(code): _AuthorizationCode(name, redirect, challenge, now + _CODE_LIFETIME)}
+        answer = urlencode({"code": code, "iss": base} | ({"state": query["state"]} if "state" in query else {}))
         return RedirectResponse(f"{redirect}{'&' if '?' in redirect else '?'}{answer}", 302, _NO_STORE)
 
     def _token(self, caller: Caller, request: Request, body: bytes) -> Response:
-        state, asked = clients_of(folds := Folds(caller.log)), dict(parse_qsl(body.decode(errors="replace")))
-        name = _authenticated(state, asked, request.headers.get("authorization", "")).registered.client
-        if asked.get("grant_type") != "authorization_code":
+        folds = Folds(caller.log)
+        state = clients_of(folds)
+        form = dict(parse_qsl(body.decode(errors="replace")))
+        name = _authenticated(state, form, request.headers.get("authorization", "")).registered.client
+        if form.get("grant_type") != "authorization_code":
             raise _OAuthError(
                 400, "unsupported_grant_type", "A token lasts until it is revoked, so there is only the code."
             )
-        grant = self._grants.pop(digest(asked.get("code", "")), None)  # right or wrong, a code has one try
-        proof = urlsafe_b64encode(sha256(asked.get("code_verifier", "").encode()).digest()).decode().rstrip("=")
+        grant = self._grants.pop(digest(form.get("code", "")), None)  # right or wrong, a code has one try
+        proof = urlsafe_b64encode(sha256(form.get("code_verifier", "").encode()).digest()).decode().rstrip("=")
         if not grant or grant.client != name or caller.now() >= grant.until:
             raise _OAuthError(400, "invalid_grant", "That code is unknown, used or too old.")
-        if asked.get("redirect_uri", grant.redirect) != grant.redirect or not hmac.compare_digest(
-            proof, grant.challenge
-        ):
+        is_same_redirect = form.get("redirect_uri", grant.redirect) == grant.redirect
+        if not (is_same_redirect and hmac.compare_digest(proof, grant.challenge)):
             raise _OAuthError(400, "invalid_grant", "The verifier or the redirect is not that of the code.")
         token = f"flc_{secrets.token_urlsafe(32)}"
         issued = TokenIssued(client=name, token=digest(token))
@@ -187,7 +196,7 @@ class OAuthServer:
         return JSONResponse({"access_token": token, "token_type": "Bearer"}, headers=_NO_STORE)
 
 
-def _must_be_open(fleet: OpenInstance, state: OAuthClients) -> None:
+def _must_be_enrolling(fleet: OpenInstance, state: OAuthClients) -> None:
     if not state.enrolling(fleet.now()):
         raise _OAuthError(403, "access_denied", _CLOSED)
 
@@ -203,14 +212,14 @@ def _authenticated(state: OAuthClients, form: Mapping[str, str], header: str) ->
     return client
 
 
-async def _resource(request: Request) -> Response:
+async def _resource_metadata(request: Request) -> Response:
     base = request.state.base_url
     return JSONResponse(
         {"resource": f"{base}/mcp", "authorization_servers": [base], "bearer_methods_supported": ["header"]}
     )
 
 
-async def _server(request: Request) -> Response:
+async def _server_metadata(request: Request) -> Response:
     base = request.state.base_url
     metadata = {
         "issuer": base,

@@ -1,4 +1,4 @@
-"""The HTTP API's description, made from the types that its routes take and return."""
+"""The HTTP API's OpenAPI description, made from the types that its routes take and return."""
 
 import json
 from pathlib import Path
@@ -14,14 +14,15 @@ from fleetlog.events.release import RELEASE
 
 
 def description() -> dict[str, Any]:
-    """openapi.json has the routes that are not plain calls."""
+    """Build the OpenAPI document. Routes that are not plain calls are described by hand, in openapi.json."""
     document: dict[str, Any] = json.loads(Path(__file__).with_suffix(".json").read_bytes())
     typed = {path: call.returns for path, call in CALLS.items() if call.returns is not PngResult}
     schemas, components = msgspec.json.schema_components(
         [*typed.values(), MessageRequest, MessageResponse, ChatRequest], ref_template="#/components/schemas/{name}"
     )
     answers = dict(zip(typed, schemas, strict=False))
-    document["info"]["version"], document["components"]["schemas"] = RELEASE, components
+    document["info"]["version"] = RELEASE
+    document["components"]["schemas"] = components
     document["paths"] |= {
         path: {"get" if call.reads_only else "post": _operation(path, call, answers.get(path))}
         for path, call in CALLS.items()

@@ -1,4 +1,4 @@
-"""Who a credential names."""
+"""Works out whom a bearer token identifies."""
 
 import hmac
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ _SEEN_EVERY = timedelta(minutes=10)
 
 @dataclass(frozen=True)
 class Credential:
-    """With neither an agent nor a client, the operator."""
+    """The identity behind a request: an agent's run, an OAuth client or, with neither, the operator."""
 
     agent: str | None = None
     run: str | None = None
@@ -37,32 +37,40 @@ class Credential:
 
     @contextmanager
     def calling(self, instance: Instance) -> Iterator[Caller]:
+        """Open a caller that acts with this identity."""
         with open_caller(instance, self.agent, self.run) as caller:
             yield caller.acting_for(self.client and f"client/{self.client}").in_folder(self.cwd)
 
 
 def identify(fleet: OpenInstance, token: str) -> Credential | None:
-    if (key := fleet.recorder.secret(API_KEY)) and hmac.compare_digest(digest(token), digest(key)):
+    """Return the identity of the fleet's key or of a browser's, run's or client's token, or None if it is invalid."""
+    key = fleet.recorder.secret(API_KEY)
+    if key and hmac.compare_digest(digest(token), digest(key)):
         return Credential()
     if token.startswith(browsers.PREFIX):
         return Credential() if browsers.is_signed_in(fleet, token) else None
     if signed := run_of(fleet.instance, token):
         agent, run = signed
-        is_open = agent in fleet.settings.agents and any(w.run == run for w in fold(fleet.log, Inbox(agent)).work)
+        is_open = agent in fleet.settings.agents and any(work.run == run for work in fold(fleet.log, Inbox(agent)).work)
         return Credential(agent, run, tools=fleet.settings.agents[agent].tools) if is_open else None
     try:
-        return _client(fleet, digest(token))
+        return _identify_client(fleet, digest(token))
     except ClientsUnreadable:
         return None
 
 
-def _client(fleet: OpenInstance, wanted: str) -> Credential | None:
-    clients, now = clients_of(folds := Folds(fleet.log)).clients, fleet.now()
-    if not (name := next((name for name, client in clients.items() if client.token == wanted), None)):
+def _identify_client(fleet: OpenInstance, token_digest: str) -> Credential | None:
+    folds = Folds(fleet.log)
+    clients = clients_of(folds).clients
+    now = fleet.now()
+    if not (name := next((name for name, client in clients.items() if client.token == token_digest), None)):
         return None
 
-    def is_news() -> bool:
-        return name in clients and not ((seen := clients[name].seen) and now - seen < _SEEN_EVERY)
+    def should_record_visit() -> bool:
+        if name not in clients:
+            return False
+        seen = clients[name].seen
+        return not seen or now - seen >= _SEEN_EVERY
 
-    folds.decide(lambda: [ClientSeen(client=name)] if is_news() else [], f"client/{name}")
+    folds.decide(lambda: [ClientSeen(client=name)] if should_record_visit() else [], f"client/{name}")
     return Credential(client=name, tools=clients[name].tools) if name in clients else None

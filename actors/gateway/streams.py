@@ -1,4 +1,4 @@
-"""A request's JSON in, and server-sent events out."""
+"""Decodes a request's JSON body, and streams a response as server-sent events."""
 
 from collections.abc import AsyncIterator, Callable, Generator, Iterator
 from contextlib import closing
@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 
 async def body_of(request: Request, kind: type[T], needs: str) -> T:
+    """Decode a request's body as `kind`. `needs` tells the client what an invalid body should have held."""
     try:
         return msgspec.json.decode(await request.body(), type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
@@ -29,7 +30,10 @@ async def body_of(request: Request, kind: type[T], needs: str) -> T:
 def event_stream(
     instance: Instance, source: Callable[[Caller], Iterator[object]], headers: dict[str, str] | None = None
 ) -> Response:
-    """The source blocks, and yields None while nothing happens, which lets a client that left be noticed."""
+    """Stream what `source` yields as server-sent events.
+
+    The source may block, but must yield None while nothing happens, so that a client that has left is noticed.
+    """
 
     def encoded() -> Generator[bytes, None, None]:
         with open_caller(instance) as caller:
@@ -37,7 +41,7 @@ def event_stream(
                 yield b"" if found is None else b"data: " + encode(found) + b"\n\n"
 
     async def events() -> AsyncIterator[bytes]:
-        own_threads = CapacityLimiter(inf)  # open streams must not use up those that answer requests
+        own_threads = CapacityLimiter(inf)  # open streams must not use up the threads that answer requests
         with closing(encoded()) as lines:
             while (line := await to_thread.run_sync(next, lines, None, limiter=own_threads)) is not None:
                 if line:

@@ -18,7 +18,8 @@ class _WebhookPayload(msgspec.Struct, rename="camel"):
 
 
 async def linear_webhook(executor: OperationExecutor, request: Request) -> Response:
-    body, signature = await request.body(), request.headers.get("linear-signature", "").encode(errors="replace")
+    body = await request.body()
+    signature = request.headers.get("linear-signature", "").encode(errors="replace")
     secret, now = await executor(lambda caller: (caller.recorder.secret(SECRET), caller.now()))
     if not secret or not hmac.compare_digest(hmac.new(secret.encode(), body, "sha256").hexdigest().encode(), signature):
         denied(request, "wrong signature" if secret else f"{SECRET} is not set")

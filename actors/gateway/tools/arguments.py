@@ -11,4 +11,5 @@ Tags = tuple[str, ...] | str
 
 
 def split(tags: Tags | None) -> tuple[str, ...]:
+    """Return tags as a tuple, whether they came as a list or as a text with commas."""
     return tuple(filter(str.strip, tags.split(","))) if isinstance(tags, str) else tags or ()

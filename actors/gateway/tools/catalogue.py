@@ -12,13 +12,15 @@ READ_ONLY = "read-only"
 
 
 def is_granted(tool: Endpoint, patterns: Sequence[str]) -> bool:
+    """Say whether any of the patterns allows a tool. With no patterns, every tool is allowed."""
     return not patterns or any(
         tool.reads_only if each == READ_ONLY else fnmatchcase(tool.name, each) for each in patterns
     )
 
 
 def must_name_tools(patterns: Sequence[str]) -> None:
+    """Refuse a pattern that matches no tool."""
     for pattern in patterns:
         if not any(is_granted(tool, [pattern]) for tool in TOOLS.values()):
-            way_out = did_you_mean(pattern, [*TOOLS, READ_ONLY]) or " `fleetlog mcp tools` lists them."
-            raise Refused(f"{pattern[:60]!r} names no tool.{way_out}")
+            hint = did_you_mean(pattern, [*TOOLS, READ_ONLY]) or " `fleetlog mcp tools` lists them."
+            raise Refused(f"{pattern[:60]!r} names no tool.{hint}")

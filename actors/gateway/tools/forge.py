@@ -31,9 +31,15 @@ def forge_get_tasks(caller: Caller, status: Status | None = None) -> list[TaskRo
 
 
 def _forge_statuses(row: TaskRow) -> tuple[str, ...]:
+    """Return each of forge-orchestrator's statuses that applies to a task."""
     if row.status != "open":
         return {"claimed": ("assigned", "in_progress"), "parked": ("failed",), "done": ("completed",)}[row.status]
-    return ("pending", *["blocked"] * (row.block_reason is not None), *["failed"] * bool(row.failures))
+    statuses = ["pending"]
+    if row.block_reason is not None:
+        statuses.append("blocked")
+    if row.failures:
+        statuses.append("failed")
+    return tuple(statuses)
 
 
 @TOOLS.writing
@@ -67,7 +73,8 @@ def forge_complete_task(
 @TOOLS.reading
 def forge_get_state(caller: Caller) -> dict[str, object]:
     """The counts of tasks, the claims with their locked files, and each agent's state."""
-    status, held = fleet_status(caller), board.list_tasks(caller, keep=lambda task: task.claim is not None)
+    status = fleet_status(caller)
+    held = board.list_tasks(caller, keep=lambda task: task.claim is not None)
     locks = [
         {"task": row.id, "agent": row.agent, "files": row.files, "until": row.lease_until} for row in held if row.agent
     ]

@@ -49,10 +49,11 @@ def twodo_due(caller: Caller, agent: str | None = None, list_name: str | None = 
 def twodo_health(caller: Caller, list_name: str | None = None) -> dict[str, object]:
     """Check that the board can be read, and count its open and ready tasks. `sync` reports on the phone's sync."""
     keep = _in_list(caller, None, list_name)
-    counts = len(board.list_tasks(caller, "open", keep)), len(board.list_tasks(caller, "active", keep))
-    report: dict[str, object] = {"ok": True, "list_name": list_name, "open": counts[0], "actionable": counts[1]}
+    open_count = len(board.list_tasks(caller, "open", keep))
+    ready_count = len(board.list_tasks(caller, "active", keep))
+    report: dict[str, object] = {"ok": True, "list_name": list_name, "open": open_count, "actionable": ready_count}
     if caller.settings.caldav.url:
-        sync = _sync(caller)
+        sync = _sync_report(caller)
         report |= {"ok": not sync["problem"], "sync": sync}
     return report
 
@@ -142,9 +143,11 @@ def twodo_defer(caller: Caller, task_id: str, until: Time | None = None, reason:
     return board.show_task(caller, task_id)
 
 
-def _sync(caller: Caller) -> dict[str, object]:
-    folds, lists = Folds(caller.log), synced_lists(caller.settings)
-    mirror, whole = folds.add(CalDavMirror()), folds.add(BoardWithHistory())
+def _sync_report(caller: Caller) -> dict[str, object]:
+    folds = Folds(caller.log)
+    lists = synced_lists(caller.settings)
+    mirror = folds.add(CalDavMirror())
+    full_board = folds.add(BoardWithHistory())
     health = next((each for each in read_health(caller.instance) if each.name == TWODO), None)
     if not health:
         problem: str | None = "The sync has not run yet. It runs while the fleet is up: `fleetlog up`."
@@ -156,14 +159,15 @@ def _sync(caller: Caller) -> dict[str, object]:
         "last_sync": health.last_poll if health else None,
         "problem": problem,
         "lists": lists,
-        "synced": sum(link.task in whole.tasks for link in mirror.links.values() if link.etag),
-        "unsent": [write.task for write in writes(mirror, whole, lists)],
+        "synced": sum(synced.task in full_board.tasks for synced in mirror.links.values() if synced.etag),
+        "unsent": [write.task for write in writes(mirror, full_board, lists)],
         "conflicts": mirror.conflicts,
     }
 
 
 def _in_list(caller: Caller, agent: str | None, list_name: str | None) -> Callable[[Task], bool]:
-    wanted = board.known_list(caller, name) if (name := list_name or agent) else None
+    name = list_name or agent
+    wanted = board.known_list(caller, name) if name else None
     return lambda task: wanted in (None, task.spec.list)
 
 
@@ -184,7 +188,8 @@ def _draft(
     if tags is not None:
         given["tags"] = split(tags)
     if priority is not None:
-        given["priority"] = _PRIORITIES.get(name := str(priority).strip().lower(), name)
+        name = str(priority).strip().lower()
+        given["priority"] = _PRIORITIES.get(name, name)
         if given["priority"] not in _PRIORITIES.values():
             raise Refused(f"{name[:40]!r} is not a priority. Use high, medium, low or none.")
     return TaskDraft(**given)

@@ -26,7 +26,7 @@ TOOLS = EndpointTable()
 
 # Base64 adds a third, and some clients refuse a result over 1 MiB.
 MAX_PICTURE_BYTES = 750_000
-_MOST_READINGS = 400
+_MAX_READINGS = 400
 Wait = Annotated[int, Meta(ge=0, le=240, description="How many seconds to wait for the answer.")]
 
 
@@ -49,11 +49,14 @@ def budget_chart(caller: Caller) -> PngResult | dict[str, object]:
     """The week's use as a picture, with its series. Only the series where no picture can be given."""
     series = reports.quota_series(caller)
     weekly = [point for point in series.readings if point.window == "seven_day"]
-    sampled = (weekly or series.readings)[::-1][:: len(weekly or series.readings) // _MOST_READINGS + 1][::-1]
-    data = {"readings": sampled, "blocked": series.blocked[-_MOST_READINGS:]}
+    points = weekly or series.readings
+    step = len(points) // _MAX_READINGS + 1
+    sampled = points[::-step][::-1]  # counted from the end, so that the latest reading is kept
+    data = {"readings": sampled, "blocked": series.blocked[-_MAX_READINGS:]}
     if not any(point.resets_at for point in weekly):
         return {"picture": "There is none: no backend has a dated week.", **data}
-    if len(png := reports.budget_chart(caller, series)) > MAX_PICTURE_BYTES:
+    png = reports.budget_chart(caller, series)
+    if len(png) > MAX_PICTURE_BYTES:
         return {"picture": "There is none: it is too large to send.", **data}
     return PngResult(png, data)
 
@@ -74,9 +77,8 @@ def telegram_history_recent(
     session_id: Annotated[str, Meta(description="One conversation, such as main or private.")] | None = None,
 ) -> list[MessageHit]:
     """An agent's latest messages, in order."""
-    return message_search.recent(
-        caller, SearchScope(agent, (session_id or "").partition(":")[0] == PRIVATE, session_id), limit
-    )
+    is_private = (session_id or "").partition(":")[0] == PRIVATE
+    return message_search.recent(caller, SearchScope(agent, is_private, session_id), limit)
 
 
 @TOOLS.writing

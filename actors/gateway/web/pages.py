@@ -1,4 +1,4 @@
-"""What each page reads and does. These routes change with the page, and are no part of the public API."""
+"""The routes behind each page of the web app. They change with the pages, and are no part of the public API."""
 
 from datetime import timedelta
 from hashlib import sha256
@@ -39,7 +39,7 @@ from fleetlog.events.rules.chat.routing import default_of
 from fleetlog.events.runners import AGENT_CLIS
 from fleetlog.events.text import Attachment, distinct
 
-_IN_A_CARD = 4000
+_MAX_CARD_CHARACTERS = 4000
 _TASKS_SHOWN = 300
 _DAYS = 14
 
@@ -64,28 +64,35 @@ def state(caller: Caller) -> dict[str, object]:
 
 def conversation(caller: Caller, id: str, limit: Count = 20, after: Seq = 0, before: Seq | None = None) -> object:
     found = read_session(caller, seat_of(caller, id), limit, after, before)
-    turns = [msgspec.to_builtins(replace(t, pieces=[])) | {"pieces": list(map(_card, t.pieces))} for t in found.turns]
+    turns = [
+        msgspec.to_builtins(replace(turn, pieces=[])) | {"pieces": list(map(_card, turn.pieces))}
+        for turn in found.turns
+    ]
     return msgspec.to_builtins(replace(found, turns=[])) | {"turns": turns}
 
 
-def _card(piece: Piece) -> object:
-    match piece:
+def _card(part: Piece) -> object:
+    match part:
         case TextPart():
-            return {"type": "text", "tree": tree(piece.text)}
+            return {"type": "text", "tree": tree(part.text)}
         case ToolCallPart():
-            shown = msgspec.json.format(encode(piece.arguments)).decode()
-            facts = {"subject": piece.subject[:200], "arguments": _cut(shown)}
-            return {"type": "toolCall", "id": piece.id, "name": piece.name, **facts}
+            shown = msgspec.json.format(encode(part.arguments)).decode()
+            facts = {"subject": part.subject[:200], "arguments": _truncated(shown)}
+            return {"type": "toolCall", "id": part.id, "name": part.name, **facts}
         case ToolResultPart():
-            return replace(piece, content=_cut(piece.content))
-    return piece
+            return replace(part, content=_truncated(part.content))
+    return part
 
 
-def _cut(text: str) -> str:
-    return text if len(text) <= _IN_A_CARD else f"{text[:_IN_A_CARD]}\n… The run's page has the rest."
+def _truncated(text: str) -> str:
+    return (
+        text if len(text) <= _MAX_CARD_CHARACTERS else f"{text[:_MAX_CARD_CHARACTERS]}\n… The run's page has the rest."
+    )
 
 
 class Upload(Struct, frozen=True):
+    """A file that is attached to a message."""
+
     name: str
     data: bytes
 
@@ -118,7 +125,7 @@ def board(caller: Caller) -> dict[str, Any]:
         "lists": list(list_lists(caller)),
         "issues": watched(caller, fold_scheduler_state(Folds(caller.log))),
         "columns": [name for key, name in asdict(caller.settings.linear.states).items() if key != "done"],
-        "linear": any(own.linear.enabled for own in caller.settings.agents.values()),
+        "linear": any(agent_settings.linear.enabled for agent_settings in caller.settings.agents.values()),
     }
 
 
@@ -143,32 +150,38 @@ def search(caller: Caller, q: str, agent: str | None = None, private: bool = Fal
     hits = message_search.search(caller, q, message_search.SearchScope(agent, private), 40)
     return [
         {
-            "seq": h.seq,
-            "time": h.time,
-            "agent": h.agent,
-            "role": h.role,
-            "session": SessionId(h.agent, h.conversation).id,
+            "seq": hit.seq,
+            "time": hit.time,
+            "agent": hit.agent,
+            "role": hit.role,
+            "session": SessionId(hit.agent, hit.conversation).id,
+            "parts": _marked(hit.text, hit.highlights or []),
         }
-        | {"parts": _marked(h.text, h.highlights or [])}
-        for h in hits
+        for hit in hits
     ]
 
 
 def _marked(text: str, spans: list[tuple[int, int]]) -> list[str]:
-    """The text around its first match, as plain and matching parts in turn."""
+    """Return the text around the first match, as plain and matching parts in turn."""
     position = start = max(spans[0][0] - 100, 0) if spans else 0
-    parts, stop = list[str](), start + 400
+    stop = start + 400
+    parts = list[str]()
     for first, last in spans:
         if position <= first < stop:
             parts += [text[position:first], text[first:last]]
             position = last
-    parts.append(text[position:stop] + "…" * (len(text) > max(stop, position)))
-    return ["…" * bool(start) + parts[0], *parts[1:]]
+    parts.append(text[position:stop])
+    if len(text) > max(stop, position):
+        parts[-1] += "…"
+    if start:
+        parts[0] = "…" + parts[0]
+    return parts
 
 
 def run(caller: Caller, id: str) -> dict[str, Any]:
     found = receipt(caller, id)
-    started, trigger = found.started, found.trigger.event
+    started = found.started
+    trigger = found.trigger.event
     return {
         **{name: getattr(started, name) for name in ("run", "agent", "runner", "task", "mode", "workdir", "commit")},
         "model": found.model,

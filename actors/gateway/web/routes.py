@@ -39,11 +39,13 @@ _HEADERS = {
     "x-content-type-options": "nosniff",
     "cache-control": "no-cache",
 }
-_MOST_STREAMS = 1000
+_MAX_STREAMS = 1000
 _RECHECK_S = 60
 
 
 class SignInRequest(Struct, frozen=True):
+    """The body of a sign-in: the code from a link that `fleetlog web` printed."""
+
     code: str
 
 
@@ -65,10 +67,13 @@ def routes(executor: OperationExecutor) -> list[Route]:
 
 
 async def _sign_in(executor: OperationExecutor, request: Request) -> Response:
-    """The token is no cookie: a browser would send that to every other port of this host too."""
-    asked = await body_of(request, SignInRequest, "a code")
+    """Exchange a link's code for a token.
+
+    It is no cookie, which a browser would also send to the host's other ports.
+    """
+    body = await body_of(request, SignInRequest, "a code")
     try:
-        return JSONResponse({"token": await executor(lambda caller: browsers.sign_in(caller, asked.code))})
+        return JSONResponse({"token": await executor(lambda caller: browsers.sign_in(caller, body.code))})
     except Refused:
         denied(request, "a sign-in link that is not valid")
         raise
@@ -80,8 +85,9 @@ async def _sign_out(executor: OperationExecutor, request: Request) -> Response:
 
 
 def _live(token: str, caller: Caller) -> Iterator[object]:
-    """Deltas, and which streams grew. The page then asks again for what it shows."""
-    position, checked = caller.log.head(), time.monotonic()
+    """Yield text deltas, and the names of streams that grew, upon which the page reloads what it shows."""
+    position = caller.log.head()
+    checked_at = time.monotonic()
     with LogWatcher(caller) as watch:
         yield {"type": "ready"}
         while True:
@@ -89,9 +95,11 @@ def _live(token: str, caller: Caller) -> Iterator[object]:
                 if isinstance(signal, TextDelta):
                     yield signal
                     continue
-                grown = caller.log.streams_between(position, position := max(signal.seq, position))
-                if WEB in grown or time.monotonic() > checked + _RECHECK_S:
+                head_seq = max(signal.seq, position)
+                grown = caller.log.streams_between(position, head_seq)
+                position = head_seq
+                if WEB in grown or time.monotonic() > checked_at + _RECHECK_S:
                     if token.startswith(browsers.PREFIX) and not browsers.is_signed_in(caller, token):
                         return
-                    checked = time.monotonic()
-                yield {"type": "appended", "streams": grown[:_MOST_STREAMS]} if grown else None
+                    checked_at = time.monotonic()
+                yield {"type": "appended", "streams": grown[:_MAX_STREAMS]} if grown else None
