@@ -16,30 +16,33 @@ from fleetlog.events.rules.scheduling import usage_polls, workflow_endings
 from fleetlog.events.rules.scheduling.heartbeat import next_change, next_tick, tick
 from fleetlog.events.tasks import TaskClaimed, TaskFailed, TaskParked
 
-# The readings at an address, or None if there is no login to ask with. Raises Refused.
+# Fetches the quota readings from a URL, or returns None if there is no login to ask with. Raises Refused.
 ReadUsage = Callable[[str], list[ReadingRecorded] | None]
 
 
 class Heartbeat:
+    """The actor that assigns tasks, closes finished workflows and polls the quota."""
+
     def __init__(self, consumer: Consumer, read_usage: ReadUsage) -> None:
         self._consumer = consumer
         self._read_usage = read_usage
         self._scheduler = fold_scheduler_state(consumer.folds)
         self._facts = consumer.folds.add(Facts())
-        self._polled: datetime | None = None
+        self._polled_at: datetime | None = None
         self._has_read = False
 
     def act(self) -> timedelta | None:
-        consumer, scheduler = self._consumer, self._scheduler
+        """Do what is due, and return how long to wait, or None when the fleet stops."""
+        consumer = self._consumer
+        scheduler = self._scheduler
         if consumer.control.stopping_since:
             return None
         for workflow in list(scheduler.board.workflows.open.values()):
-            consumer.decide(
-                partial(workflow_endings.close, scheduler, self._facts, workflow.id, consumer.now()), workflow.seq
-            )
+            close = partial(workflow_endings.close, scheduler, self._facts, workflow.id, consumer.now())
+            consumer.decide(close, workflow.seq)
         poll_at = self._poll_if_due()
         if poll_at and not self._has_read:
-            return timedelta(milliseconds=100)  # what the log knows of the quota may be days old
+            return timedelta(milliseconds=100)  # wait for the first poll, since the log's readings may be days old
         for record in consumer.decide(lambda: tick(scheduler, consumer.now())):
             if isinstance(event := record.event, TaskClaimed | TaskFailed | TaskParked):
                 structlog.get_logger().info(event.type.replace(".", " "), task=event.task, seq=record.seq)
@@ -48,17 +51,19 @@ class Heartbeat:
         return min(time for time in times if time) - now
 
     def _poll_if_due(self) -> datetime | None:
-        """Returns when the next poll is."""
-        settings, now = self._scheduler.settings.budget, self._consumer.now()
+        """Start a poll of the quota if one is due, and return the time of the next, or None if polling is off."""
+        settings = self._scheduler.settings.budget
+        now = self._consumer.now()
         if not settings.poll:
             return None
-        if not self._polled or now >= self._polled + settings.poll:
-            self._polled = now
+        if not self._polled_at or now >= self._polled_at + settings.poll:
+            self._polled_at = now
             self._consumer.spawn(lambda: self._poll(settings.usage_url))
-        return self._polled + settings.poll
+        return self._polled_at + settings.poll
 
     def _poll(self, url: str) -> None:
-        consumer, scheduler = self._consumer, self._scheduler
+        consumer = self._consumer
+        scheduler = self._scheduler
         with suppress(ActorReplaced):
             try:
                 if readings := self._read_usage(url):

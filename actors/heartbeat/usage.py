@@ -29,6 +29,7 @@ class _UsageResponse(Struct):
 
 
 def read_usage(instance: Instance, url: str) -> list[ReadingRecorded] | None:
+    """Fetch the current quota readings, or return None if Claude Code has no login."""
     import httpx2
 
     from fleetlog.actors.host.http_clients import http_client
@@ -42,7 +43,7 @@ def read_usage(instance: Instance, url: str) -> list[ReadingRecorded] | None:
             raise Refused(f"it answered with HTTP {response.status_code}")
         usage = msgspec.json.decode(response.content, type=_UsageResponse)
     except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
-        # Only its kind: the text of an error may quote the header that holds the token.
+        # Name only the error's type: the text of an error may quote the header that holds the token.
         raise Refused(f"the request failed with {type(error).__name__}") from None
     readings = [
         ReadingRecorded(backend=POLLED, window=name, utilization=window.utilization, resets_at=window.resets_at)

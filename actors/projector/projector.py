@@ -1,4 +1,4 @@
-"""The projector: owns the views while the fleet is up, keeps them level with the log, and answers queries."""
+"""The projector: owns the views while the fleet is up, keeps them current, and answers queries."""
 
 import fcntl
 import time
@@ -17,33 +17,34 @@ from fleetlog.events.rules.fleet.control import ControlState
 from fleetlog.projections.requests import ViewRequest, ViewResponse, replies
 from fleetlog.projections.store import ViewStore
 
-# A hundred events cost a view little more than one, and a query catches up for itself.
-_GATHER_S = 0.5
+# Events are applied in batches: a hundred cost little more than one, and a query catches up by itself.
+_BATCH_PAUSE_S = 0.5
 _DISK_RETRY_S = 10
 
 
 def project(instance: Instance, log: LogFile) -> None:
-    """Run until the fleet stops."""
+    """Keep the views current and serve queries, until the fleet stops."""
     with instance.views_lock.open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with closing(ViewStore(instance.views_file, log)) as store:
-            turn = Lock()
+            store_lock = Lock()
             instance.views_socket.unlink(missing_ok=True)
-            with _QueryServer(instance, store, turn) as server:
+            with _QueryServer(instance, store, store_lock) as server:
                 Thread(target=server.serve_forever, args=(3600,), daemon=True).start()
-                _follow(store, turn, Folds(log))
+                _follow(store, store_lock, Folds(log))
                 instance.views_socket.unlink()
-            turn.acquire()  # for good: the file is about to close
+            store_lock.acquire()  # never released, since the file is about to close
 
 
-def _follow(store: ViewStore, turn: Lock, folds: Folds) -> None:
-    control, more = folds.add(ControlState()), False
+def _follow(store: ViewStore, store_lock: Lock, folds: Folds) -> None:
+    control = folds.add(ControlState())
+    is_behind = False
     while not control.stopping_since:
-        time.sleep(0.001 if more else _GATHER_S)
+        time.sleep(0.001 if is_behind else _BATCH_PAUSE_S)
         folds.catch_up()
         try:
-            with turn:
-                more = store.advance()
+            with store_lock:
+                is_behind = store.advance()
         except StorageFailed as failure:
             structlog.get_logger().error("the views are behind", problem=str(failure))
             time.sleep(_DISK_RETRY_S)
@@ -53,9 +54,10 @@ class _QueryServer(ThreadingUnixStreamServer):
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, instance: Instance, store: ViewStore, turn: Lock) -> None:
+    def __init__(self, instance: Instance, store: ViewStore, store_lock: Lock) -> None:
         super().__init__(str(instance.views_socket), _QueryHandler)
-        self.store, self.turn = store, turn
+        self.store = store
+        self.store_lock = store_lock
 
 
 class _QueryHandler(StreamRequestHandler):
@@ -65,11 +67,11 @@ class _QueryHandler(StreamRequestHandler):
         with suppress(ConnectionError):
             try:
                 request = msgspec.json.decode(self.rfile.readline(), type=ViewRequest)
-                for reply in replies(self.server.store, request, self.server.turn):
+                for reply in replies(self.server.store, request, self.server.store_lock):
                     self._send(reply)
             except Refused as refusal:
                 self._send(ViewResponse(0, refusal=str(refusal)))
-            except Exception as error:  # noqa: BLE001 - with no reply, the asker would ask again for ever
+            except Exception as error:  # noqa: BLE001 - with no reply, the client would retry for ever
                 self._send(ViewResponse(0, refusal=f"The projector failed ({error!r}). Run `fleetlog down` and `up`."))
 
     def _send(self, reply: ViewResponse) -> None:

@@ -44,14 +44,14 @@ _SYSTEM_CONFIG = {
 _STORE_BYTES = 100 * 2**20
 
 
-Vitals = dict[str, int]  # the pids that a Ray cannot live without
+Vitals = dict[str, int]  # the pids of the processes that Ray cannot work without, by name
 
 
 class ActorDied(Exception):
-    """The call may or may not have been carried out."""
+    """An actor died during a call, which may or may not have been carried out."""
 
 
-def start(folder: Path, listen: NodeAddress | None = None, token: str | None = None, patience_s: float = 30) -> Vitals:
+def start(folder: Path, listen: NodeAddress | None = None, token: str | None = None, timeout_s: float = 30) -> Vitals:
     """Start a Ray of this process's own in a short, private folder.
 
     Call it on the main thread: Ray's processes die with the thread that started them.
@@ -60,12 +60,12 @@ def start(folder: Path, listen: NodeAddress | None = None, token: str | None = N
     import ray
 
     # A node that misses three checks is dead, and one that has lost the head for as long ends itself.
-    among_nodes = {
+    multi_node_config = {
         "health_check_initial_delay_ms": 5000,
-        "health_check_period_ms": int(patience_s * 50),
-        "health_check_timeout_ms": int(patience_s * 300),
+        "health_check_period_ms": int(timeout_s * 50),
+        "health_check_timeout_ms": int(timeout_s * 300),
         "health_check_failure_threshold": 3,
-        "gcs_rpc_server_reconnect_timeout_s": max(int(patience_s), 1),
+        "gcs_rpc_server_reconnect_timeout_s": max(int(timeout_s), 1),
     }
     ray.init(
         address="local",
@@ -76,7 +76,7 @@ def start(folder: Path, listen: NodeAddress | None = None, token: str | None = N
         logging_level=logging.ERROR,
         _node_ip_address=listen.host if listen else "127.0.0.1",
         _temp_dir=str(folder),
-        _system_config=_SYSTEM_CONFIG | (among_nodes if listen else {}),
+        _system_config=_SYSTEM_CONFIG | (multi_node_config if listen else {}),
     )
     node: Any = ray._private.worker.global_worker.node
     gcs, raylet = (node.all_processes[kind][0].process.pid for kind in ("gcs_server", "raylet"))
@@ -84,16 +84,16 @@ def start(folder: Path, listen: NodeAddress | None = None, token: str | None = N
 
 
 def join(folder: Path, head: NodeAddress, token: str | None, name: str, labels: Mapping[str, str]) -> Vitals:
-    """As `start`, but become a node of another Ray."""
-    own = head.reached_from()
+    """Start a Ray node that joins the cluster at `head`. As with `start`, call it on the main thread."""
+    node_address = head.reached_from()
     helpers = _prepare(folder, token, {})
     from ray._private.node import Node as RayNode
     from ray._private.parameter import RayParams
     from ray.exceptions import AuthenticationError
 
-    wishes = RayParams(
+    parameters = RayParams(
         gcs_address=str(head),
-        node_ip_address=own,
+        node_ip_address=node_address,
         node_name=name,
         labels=dict(labels),
         num_gpus=0,
@@ -103,7 +103,7 @@ def join(folder: Path, head: NodeAddress, token: str | None, name: str, labels: 
     )
     try:
         import_module("ray._raylet").GcsClient(address=str(head)).check_alive([], timeout=10)
-        node: Any = RayNode(wishes, head=False, shutdown_at_exit=False)
+        node: Any = RayNode(parameters, head=False, shutdown_at_exit=False)
     except AuthenticationError:
         raise JoinRefused(f"{head} refuses the token. Give the value of {NODE_TOKEN} in the head's .env.") from None
     except RuntimeError as error:
@@ -114,7 +114,7 @@ def join(folder: Path, head: NodeAddress, token: str | None, name: str, labels: 
 
 
 def attach(folder: Path, head: NodeAddress, token: str | None) -> Vitals:
-    """As `join`, and drive that cluster. The fleet's own actors then stay on this machine's node."""
+    """Join an existing cluster, and become its driver. The fleet's own actors then stay on this machine's node."""
     vitals = join(folder, head, token, socket.gethostname(), {})
     import ray
 
@@ -129,7 +129,7 @@ def attach(folder: Path, head: NodeAddress, token: str | None) -> Vitals:
 
 
 def nodes() -> list[Node]:
-    """Those that are alive."""
+    """Return the cluster's live nodes."""
     import ray
 
     return [
@@ -151,7 +151,7 @@ def this_node() -> str:
 
 
 def keep_private(folder: Path, token: str | None = None) -> None:
-    """Before Ray is imported, so that it contacts no outside address."""
+    """Set the switches that keep Ray from contacting any outside address. Call this before Ray is imported."""
     home = folder / "home"
     (home / ".ray").mkdir(mode=0o700, parents=True, exist_ok=True)
     # Ray probes cloud metadata addresses unless it finds this file.
@@ -175,10 +175,10 @@ def _prepare(folder: Path, token: str | None, variables: Mapping[str, str]) -> V
 
 
 class ActorHandle:
-    """A handle, which can be passed to other actors."""
+    """A handle on a Ray actor, which can be passed to other actors."""
 
     def __init__(self, kind: type, *arguments: object, comes_back: bool = False, node: str | None = None) -> None:
-        """On this node, unless another is named."""
+        """Start an actor of class `kind`, on this node unless another is named."""
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -191,7 +191,7 @@ class ActorHandle:
         self._handle: Any = ray.remote(kind).options(**options).remote(*arguments)
 
     def call(self, method: str, *arguments: object) -> Any:
-        """Raises what the method raised."""
+        """Call a method and return its result. Raises what the method raised, or `ActorDied`."""
         import ray
 
         try:
@@ -202,7 +202,7 @@ class ActorHandle:
             raise ActorDied(str(error).partition("\n")[0]) from None
 
     def tell(self, method: str, *arguments: object) -> None:
-        """A call that is not waited for, and may be lost or overtaken."""
+        """Call a method without waiting. The call may be lost, or overtaken by a later one."""
         getattr(self._handle, method).remote(*arguments)
 
     def kill(self) -> None:

@@ -1,4 +1,4 @@
-"""The loop that every actor is: read after my position, decide, append. It knows nothing of Ray."""
+"""The loop of every actor: read the events after its position, decide, append. It knows nothing of Ray."""
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
@@ -22,7 +22,7 @@ _TRIES = 3
 
 # Does what the folded states call for. Returns how long it can wait for the next event, or None when it has finished.
 Act = Callable[[], timedelta | None]
-# Starts work that goes on beside the loop.
+# Starts background work.
 Spawn = Callable[[Callable[[], None]], None]
 
 
@@ -31,11 +31,16 @@ def in_thread(work: Callable[[], None]) -> None:
 
 
 class LiveLog(Log, Protocol):
+    """A log whose readers can wait for new events."""
+
     def wait(self, selection: EventFilter, timeout_s: float) -> RecordPage: ...
 
 
 class Consumer:
-    """One life of one actor. Once another begins under the same name, this one's appends raise `ActorReplaced`."""
+    """One incarnation of an actor: its folded states, and its way to append.
+
+    Once another incarnation begins under the same name, this one's appends raise `ActorReplaced`.
+    """
 
     def __init__(self, name: str, log: LiveLog, clock: Clock = utc_now, spawn: Spawn = in_thread) -> None:
         self.name = name
@@ -43,7 +48,7 @@ class Consumer:
         self.now = clock
         self.spawn = spawn
         self._began = log.begin(name)
-        # Work that goes on beside the loop takes this to read the states or decide.
+        # Background work takes this lock to read the states or decide.
         self.lock = RLock()
         self.folds = Folds(log)
         self.setup = self.folds.add(SettingsState())
@@ -52,17 +57,21 @@ class Consumer:
 
     @property
     def stopping_since(self) -> datetime | None:
-        """By this actor's clock. The log's time never goes back, so it is ahead of a clock that was put back."""
+        """The time at which the fleet began to stop, by this actor's clock.
+
+        The log's time never goes back, so it is ahead of a clock that was set back.
+        """
         if since := self.control.stopping_since:
             self._stop_seen = min(self._stop_seen, self.now())
             return min(since, self._stop_seen)
         return None
 
     def run(self, act: Act) -> None:
-        while (patience := self.step(act)) is not None:
+        """Act, then wait for an event or for the time that `act` asked for, until `act` returns None."""
+        while (timeout := self.step(act)) is not None:
             with self.lock:
                 unseen = self.folds.unseen()
-            page = self.log.wait(unseen, max(min(patience, LONGEST_WAIT).total_seconds(), 0))
+            page = self.log.wait(unseen, max(min(timeout, LONGEST_WAIT).total_seconds(), 0))
             with self.lock:
                 self.folds.take(page)
 
@@ -73,11 +82,12 @@ class Consumer:
                 while self.folds.skipped:
                     self.set_aside(*self.folds.skipped.popitem())
                 before = self.folds.position
-                patience = act()
-                if patience is None or self.folds.position == before:
-                    return patience
+                timeout = act()
+                if timeout is None or self.folds.position == before:
+                    return timeout
 
     def decide(self, rule: Callable[[], Sequence[Event]], cause: int | None = None) -> list[Record]:
+        """Append the events that a rule returns, and run it again if another writer came first."""
         with self.lock:
             return self.folds.decide(rule, self.name, cause, progress=self._progress())
 
@@ -86,21 +96,24 @@ class Consumer:
         return self.folds.request(events, self.name, cause, progress=self._progress())
 
     def decide_on(self, folds: Folds, rule: Callable[[], Sequence[Event]], cause: int | None) -> list[Record]:
-        """On states that work beside the loop keeps for itself."""
+        """Decide as `decide` does, but on states that background work keeps for itself."""
         return folds.decide(rule, self.name, cause, progress=self._progress())
 
     def append(self, events: Sequence[Event], cause: int | None = None, key: str | None = None) -> list[Record]:
-        """For facts that depend on no state, such as a run's steps."""
+        """Append facts that depend on no state, such as a run's steps."""
         return self.log.append(AppendRequest(events, self.name, cause, key=key, progress=self._progress()))
 
     def record(self, events: Sequence[Event], cause: int | None = None, key: str | None = None) -> None:
-        """As `append`, for facts that the actor's own states must show before it goes on."""
+        """Append facts as `append` does, and update the actor's own states with them before returning."""
         self.append(events, cause, key)
         with self.lock:
             self.folds.catch_up()
 
     def handle(self, seq: int, work: Callable[[], None], give_up: Callable[[str], Sequence[Event]]) -> None:
-        """Do the work that an event calls for. If that keeps raising, set the event aside and close it as told."""
+        """Do the work that an event calls for.
+
+        If that keeps raising, set the event aside and append `give_up`'s events.
+        """
         for _ in range(_TRIES):
             try:
                 return work()
@@ -114,6 +127,7 @@ class Consumer:
         return None
 
     def set_aside(self, seq: int, error: str) -> None:
+        """Record, once, that this actor has skipped an event that it could not handle."""
         event = EventSetAside(consumer=self.name, seq=seq, error=Text.of(error))
         self.append([event], seq, key=f"set-aside/{self.name}/{seq}")
 

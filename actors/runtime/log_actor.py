@@ -30,6 +30,8 @@ _ANY_STREAM = "*"
 
 
 class LogActor:
+    """The Ray actor that holds the log's file for the other actors, and relays live signals."""
+
     def __init__(self, instance: Instance, environ: dict[str, str]) -> None:
         send_lines(instance, actor="log")
         self._instance = instance
@@ -39,20 +41,23 @@ class LogActor:
         self._relay = LiveRelay(self._log.masker, self._log.head())
         self._queued: list[tuple[AppendRequest, asyncio.Future[list[Record]]]] = []
         self._waiters: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
-        self._announced = self._log.head()
+        self._announced_seq = self._log.head()
         self._problem: str | None = None
-        self._look_around()
+        self._check_for_changes()
 
     async def pid(self) -> int:
         return os.getpid()
 
     async def packed(self, call: bytes) -> bytes:
-        """Calls any method below. Ray passes bytes as they are, and is slow to pack anything else."""
+        """Call any method below, with its arguments and result pickled.
+
+        Ray passes bytes as they are, and is slow to serialise anything else.
+        """
         method, arguments = pickle.loads(call)
         return pickle.dumps(await getattr(self, method)(*arguments))
 
     async def run(self) -> None:
-        """Serve the two sockets, and look each second for what no ring told of."""
+        """Serve the bell and live sockets, and also check each second for changes that rang no bell."""
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as bell:
             self._instance.bell_socket.unlink(missing_ok=True)
             bell.bind(str(self._instance.bell_socket))
@@ -62,13 +67,14 @@ class LogActor:
                     with suppress(TimeoutError):
                         async with asyncio.timeout(1):
                             await asyncio.get_running_loop().sock_recv(bell, 1)
-                    self._look_around()
+                    self._check_for_changes()
 
-    def _look_around(self) -> None:
+    def _check_for_changes(self) -> None:
+        """Record any change to the settings, and wake the readers of what other processes have appended."""
         try:
-            self._announce()
+            self._wake_readers()
             self._recorder.record_settings()
-            self._announce()
+            self._wake_readers()
             problem = self._recorder.problem
         except Refused as refusal:
             problem = str(refusal)
@@ -76,16 +82,21 @@ class LogActor:
             structlog.get_logger().warning("keeping the last good settings", problem=problem)
         self._problem = problem
 
-    def _announce(self) -> None:
-        if (head := self._log.head()) > self._announced:
-            for stream in (*self._log.streams_between(self._announced, head), _ANY_STREAM):
+    def _wake_readers(self) -> None:
+        """Wake the readers of each stream that has grown."""
+        head_seq = self._log.head()
+        if head_seq > self._announced_seq:
+            for stream in (*self._log.streams_between(self._announced_seq, head_seq), _ANY_STREAM):
                 for waiter in self._waiters.get(stream, ()):
                     waiter.set()
-            self._announced = head
-            self._relay.appended(head)
+            self._announced_seq = head_seq
+            self._relay.appended(head_seq)
 
     async def append(self, append: AppendRequest, secrets: frozenset[str]) -> list[Record]:
-        """Secrets that a provider gave the caller come with each call, since this actor may be a new one."""
+        """Queue an append for the next group commit, and return its records.
+
+        The secrets that a provider gave the caller come with each call, since this actor may have restarted.
+        """
         self._log.masker.learn(secrets)
         loop = asyncio.get_running_loop()
         if not self._queued:
@@ -101,7 +112,7 @@ class LogActor:
     def _commit(self) -> None:
         queued, self._queued = self._queued, []
         try:
-            self._recorder.record_settings()  # a secret that was added a moment ago is masked already
+            self._recorder.record_settings()  # so that a secret that was added a moment ago is masked
             results = self._log.append_each([append for append, _ in queued])
         except Exception as error:  # noqa: BLE001 - each caller gets it
             results = [error] * len(queued)
@@ -110,13 +121,14 @@ class LogActor:
                 future.set_exception(result)
             else:
                 future.set_result(result)
-        self._announce()
+        self._wake_readers()
 
     async def wait(self, selection: EventFilter, timeout_s: float) -> RecordPage:
         """Read, and if there is nothing, wait for the selected streams to grow."""
         if (page := self._log.read(selection)).records:
             return page
-        grown, streams = asyncio.Event(), selection.streams or (_ANY_STREAM,)
+        grown = asyncio.Event()
+        streams = selection.streams or (_ANY_STREAM,)
         for stream in streams:
             self._waiters[stream].add(grown)
         try:
@@ -132,10 +144,10 @@ class LogActor:
         try:
             return begin_run(self._instance, self._log, self._recorder, agent, append)
         finally:
-            self._announce()
+            self._wake_readers()
 
     async def provide(self, inputs: RunInputs) -> RemoteRunSecrets:
-        """In a thread, since a password manager must never keep the log waiting."""
+        """Resolve a remote run's secrets, in a thread, since a password manager must never keep the log waiting."""
         found = await asyncio.to_thread(provisions, inputs, self._environ, gateway_url(self._instance, for_nodes=True))
         self._log.masker.learn(found.secrets)
         return found

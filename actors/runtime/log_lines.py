@@ -28,22 +28,23 @@ def lines_socket(instance: Instance) -> Path:
 
 
 def send_lines(instance: Instance, **bound: object) -> None:
+    """Have this process send its log lines to the supervisor, each with the fields in `bound`."""
     outlet = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
     outlet.settimeout(0.2)
 
     def send(_logger: object, _method: str, line: EventDict) -> EventDict:
         with suppress(OSError):
-            known_here = SecretMasker(secret_providers.revealed)
-            outlet.sendto(
-                known_here.mask_bytes(json.dumps({**bound, **line}, default=str).encode()), str(lines_socket(instance))
-            )
+            # Only this process knows the secrets that its providers revealed, so it masks those itself.
+            masker = SecretMasker(secret_providers.revealed)
+            datagram = masker.mask_bytes(json.dumps({**bound, **line}, default=str).encode())
+            outlet.sendto(datagram, str(lines_socket(instance)))
         raise structlog.DropEvent
 
     structlog.configure(processors=[*_COMMON, send])
 
 
 class LogLinePrinter:
-    """Readable lines on a terminal, and JSON anywhere else."""
+    """The printer of masked log lines: readable ones on a terminal, and JSON anywhere else."""
 
     def __init__(self, masker: SecretMasker) -> None:
         self._masker = masker
@@ -52,13 +53,14 @@ class LogLinePrinter:
             if sys.stderr.isatty()
             else structlog.processors.JSONRenderer()
         )
-        structlog.configure(processors=[*_COMMON, self._own])
+        structlog.configure(processors=[*_COMMON, self._print_own_line])
 
-    def _own(self, _logger: object, _method: str, line: EventDict) -> EventDict:
+    def _print_own_line(self, _logger: object, _method: str, line: EventDict) -> EventDict:
         self._print(dict(line))
         raise structlog.DropEvent
 
     def received(self, datagram: bytes) -> None:
+        """Print a line that another process sent."""
         with suppress(ValueError):
             self._print(json.loads(datagram))
 

@@ -68,7 +68,8 @@ def _lighten_raylet() -> None:
     from ray._private import services
     from ray._private.node import Node as RayNode
 
-    native, start_raylet = import_module("ray._raylet"), RayNode.start_raylet
+    native = import_module("ray._raylet")
+    start_raylet = RayNode.start_raylet
 
     def start_lightly(node: Any, *arguments: Any, **options: Any) -> None:
         for port in ("METRICS_AGENT", "METRICS_EXPORT", "DASHBOARD_AGENT_LISTEN"):

@@ -20,22 +20,25 @@ class _TextBlock(Struct):
     series: int
     shown: StringIO = field(default_factory=StringIO)
     tail: str = ""  # held back, since it may begin a secret
-    passed: int = 0  # how many of its deltas
-    early: dict[int, str] = field(default_factory=dict)  # those that overtook the next one
+    passed: int = 0  # how many of its deltas have been passed on
+    early: dict[int, str] = field(default_factory=dict)  # deltas that arrived ahead of their turn, by number
 
 
 class LiveRelay:
-    def __init__(self, masker: SecretMasker, head: int) -> None:
-        self._masker, self._head = masker, head
+    """The relay that masks runs' streaming text, and sends it and word of each append to every watcher."""
+
+    def __init__(self, masker: SecretMasker, head_seq: int) -> None:
+        self._masker = masker
+        self._head_seq = head_seq
         self._watchers: set[asyncio.StreamWriter] = set()
         self._blocks: dict[str, _TextBlock] = {}  # the one that each run is writing
         self._ended = deque[str](maxlen=_KEPT_ENDED_RUNS)
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """A watcher first hears where the log stands, and what is being written."""
+        """Serve one watcher, which first gets the log's head seq and the text that is being written."""
         kept = ((run, block) for run, block in self._blocks.items() if block.shown.tell() <= _KEPT_CHARACTERS)
         begun = (TextDelta(run, block.number, block.shown.getvalue(), whole=True) for run, block in kept)
-        writer.writelines(encode(signal) + b"\n" for signal in (AppendSignal(self._head), *begun))
+        writer.writelines(encode(signal) + b"\n" for signal in (AppendSignal(self._head_seq), *begun))
         self._watchers.add(writer)
         try:
             await reader.read(1)
@@ -46,7 +49,10 @@ class LiveRelay:
             writer.close()
 
     def delta(self, delta: TextDelta, ordinal: DeltaPosition) -> None:
-        """Only text in its order can be masked, so after a lost delta watchers wait for the whole block."""
+        """Pass on a run's deltas in order.
+
+        Only text in order can be masked, so after a lost delta watchers wait for the whole block.
+        """
         block = self._blocks.get(delta.run)
         if not block or block.series < ordinal.series:
             if delta.run in self._ended:
@@ -55,9 +61,9 @@ class LiveRelay:
         if block.series == ordinal.series:
             block.early[ordinal.number] = delta.text
             while (text := block.early.pop(block.passed, None)) is not None:
-                self._pass(delta.run, block, text)
+                self._pass_on(delta.run, block, text)
 
-    def _pass(self, run: str, block: _TextBlock, text: str) -> None:
+    def _pass_on(self, run: str, block: _TextBlock, text: str) -> None:
         block.passed += 1
         shown, block.tail = self._masker.mask_chunk(block.tail + text)
         if block.shown.tell() <= _KEPT_CHARACTERS:
@@ -65,9 +71,9 @@ class LiveRelay:
         if shown:
             self._send(TextDelta(run, block.number, shown))
 
-    def appended(self, head: int) -> None:
-        self._head = head
-        self._send(AppendSignal(head))
+    def appended(self, head_seq: int) -> None:
+        self._head_seq = head_seq
+        self._send(AppendSignal(head_seq))
 
     def forget(self, run: str) -> None:
         self._blocks.pop(run, None)

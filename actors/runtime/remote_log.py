@@ -23,8 +23,10 @@ from fleetlog.events.text import Text
 
 
 class RemoteLog:
+    """A client of the log actor, which retries each call until it succeeds."""
+
     def __init__(self, actor: ActorHandle, node: Instance | None = None) -> None:
-        """`node` is the folder of a machine other than the head."""
+        """Wrap the log actor's handle. `node` is this machine's folder, if it is not the head node."""
         self._node = node
         self._actor = actor
         self._name = uuid4().hex[:16]

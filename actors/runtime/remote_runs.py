@@ -1,4 +1,4 @@
-"""An agent on another machine: what the head adds to a run's briefing, and what the node makes of that."""
+"""Runs on another machine: the secrets that the head node adds to their inputs, and how the node applies them."""
 
 import os
 from collections.abc import Mapping
@@ -17,30 +17,39 @@ from fleetlog.events.secret_shapes import evident_secrets_in
 
 
 class RemoteRunSecrets(Struct, frozen=True):
-    env: dict[str, str]  # the agent's own, with its providers' secrets in place
+    """The environment, the key and the gateway's address that the head node sends for a remote run."""
+
+    env: dict[str, str]  # the agent's own variables, with its providers' secrets filled in
     key: str | None  # of the model
     secrets: frozenset[str]
     gateway: str | None
 
 
 def provisions(inputs: RunInputs, environ: Mapping[str, str], gateway: str | None) -> RemoteRunSecrets:
-    """On the head, which alone has the secret providers. What it would lend of its own environment stays there."""
-    lent, key = inherited(environ), inputs.endpoint.key if inputs.endpoint else None
-    own = {name: value for name, value in inputs.env.items() if lent.get(name) != value}
-    env = {name: secret_providers.resolved(value, inputs.layers, environ) for name, value in own.items()}
+    """Resolve a remote run's secrets on the head node, which alone has the secret providers.
+
+    The variables that a run would inherit from the head node's own environment are not sent.
+    """
+    inherited_env = inherited(environ)
+    key = inputs.endpoint.key if inputs.endpoint else None
+    agent_env = {name: value for name, value in inputs.env.items() if inherited_env.get(name) != value}
+    env = {name: secret_providers.resolved(value, inputs.layers, environ) for name, value in agent_env.items()}
     key = key and secret_providers.resolved(key, inputs.layers, environ)
-    secrets = {env[name] for name in own if env[name] != own[name]} | {key or ""}
+    secrets = {env[name] for name in agent_env if env[name] != agent_env[name]} | {key or ""}
     secrets.update(secret for pair in env.items() for secret in evident_secrets_in(*pair))
     return RemoteRunSecrets(env, key, frozenset(filter(None, secrets)), gateway)
 
 
 def on_this_node(inputs: RunInputs, given: RemoteRunSecrets, instance: Instance) -> RunInputs:
+    """Adapt a run's inputs to this node: its secrets, its paths, its environment and its asset layers."""
     secret_providers.reveal(*given.secrets)
     if given.gateway:
         note_gateway(instance, given.gateway)
-    head, here = f"{instance.head_root}/", f"{instance.root}/"
+    head_root = f"{instance.head_root}/"
+    node_root = f"{instance.root}/"
     env = {
-        name: here + value.removeprefix(head) if value.startswith(head) else value for name, value in given.env.items()
+        name: node_root + value.removeprefix(head_root) if value.startswith(head_root) else value
+        for name, value in given.env.items()
     }
     return replace(
         inputs,

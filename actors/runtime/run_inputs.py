@@ -17,31 +17,36 @@ from fleetlog.events.tasks import SCRIPTS
 
 
 class RunInputs(Struct, frozen=True):
+    """Everything that a runner needs from the instance for one run."""
+
     records: list[Record]
     env: dict[str, str]
     # The prompt as the log holds it, secrets masked, so that a receipt shows the very text that was sent.
     system: str
     user: str
-    servers: list[McpServerConfig]  # for MCP, beside the fleet's own
-    token: str | None  # for that
+    servers: list[McpServerConfig]  # the agent's MCP servers, other than the fleet's own
+    token: str | None  # for the fleet's own MCP server
     endpoint: ModelEndpoint | None  # of the api runner's model
     layers: list[AssetLayer]
-    problem: str | None = None  # which came up once the start was recorded, and fails the run
+    problem: str | None = None  # an error that came up after the start was recorded, and fails the run
 
 
 def begin_run(
     instance: Instance, log: LogFile, recorder: ConfigRecorder, agent: str, append: AppendRequest
 ) -> RunInputs:
-    """If a file had changed, recording it makes the append a conflict, and the agent decides again."""
+    """Record a run's files and its start, and return its inputs.
+
+    If a file has changed, recording it makes the append a conflict, and the agent decides again.
+    """
     recorder.record_settings()
     recorder.record_layers(agent)
-    env, (servers, their_env) = recorder.environment(agent), recorder.mcp_servers(agent)
-    wish = next(event for event in append.events if isinstance(event, RunStarted))
-    endpoint = recorder.endpoint(agent, wish.model or "") if traits_of(wish.runner).calls_model else None
+    env = recorder.environment(agent)
+    servers, servers_env = recorder.mcp_servers(agent)
+    requested = next(event for event in append.events if isinstance(event, RunStarted))
+    endpoint = recorder.endpoint(agent, requested.model or "") if traits_of(requested.runner).calls_model else None
     layers = [] if agent == SCRIPTS else recorder.layers()
     records = log.append(append)
     started = next(record.event for record in records if isinstance(record.event, RunStarted))
     system, user = ("".join(strings(log, half)) for half in (started.prompt.system, started.prompt.user))
-    return RunInputs(
-        records, their_env | env, system, user, servers, run_token(instance, agent, started.run), endpoint, layers
-    )
+    token = run_token(instance, agent, started.run)
+    return RunInputs(records, servers_env | env, system, user, servers, token, endpoint, layers)

@@ -1,4 +1,4 @@
-"""Keeps each actor alive for as long as it is wanted: one thread an actor."""
+"""Keeps each actor alive for as long as it is wanted, with one thread for each actor."""
 
 import time
 from collections.abc import Callable
@@ -28,49 +28,53 @@ _SLEEP_S = 3600  # only an event wakes an agent, so this wait needs no clock
 
 
 class ActorSupervisor:
+    """The part of the head process that starts actors, restarts those that die, and records their pids."""
+
     def __init__(self, instance: Instance, environ: dict[str, str], home: str, registry: ProcessRegistry) -> None:
         self._instance = instance
         self._home = home
-        self._head, self._began = cluster.this_node(), time.monotonic()
+        self._head_node = cluster.this_node()
+        self._began = time.monotonic()
         self._registry = registry
         self._registry_lock = Lock()
-        self._reading = Lock()  # fifty threads that each read the settings' history at once would take 100 MiB
+        self._fold_lock = Lock()  # fifty threads that each read the settings' history at once would take 100 MiB
         self._awaited: set[str] | None = None
         self._log = ActorHandle(LogActor, instance, environ, comes_back=True)
         self._threads: dict[str, Thread] = {}
-        Thread(target=self._keep, args=("log", self._serve_log), daemon=True).start()
+        Thread(target=self._restart_on_failure, args=("log", self._serve_log), daemon=True).start()
 
     @property
     def finished(self) -> bool:
         return not any(thread.is_alive() for thread in self._threads.values())
 
-    def keep(self, name: str, life: entrypoints.Entrypoint) -> None:
-        self._start(name, partial(self._live, name, life))
+    def keep(self, name: str, entrypoint: entrypoints.Entrypoint) -> None:
+        """Start an actor unless it is running, and restart it whenever it fails."""
+        self._start(name, partial(self._run_incarnation, name, entrypoint))
 
     def keep_agent(self, agent: str, *, awake: bool) -> None:
-        """The agent's actor runs now if `awake`, and after that whenever it has work."""
+        """Supervise an agent's actor, which runs now if `awake`, and after that whenever it has work."""
         name = agent_stream(agent)
 
-        def lives_of_agent() -> None:
+        def run_whenever_needed() -> None:
             nonlocal awake
             while awake or self._wait_for_work(agent):
-                self._live(name, partial(entrypoints.agent, agent, self._head), self._node_for(agent))
+                self._run_incarnation(name, partial(entrypoints.agent, agent, self._head_node), self._node_for(agent))
                 awake = False
 
-        self._start(name, lives_of_agent)
+        self._start(name, run_whenever_needed)
 
     def ready_after(self, names: set[str]) -> None:
         """Call the fleet ready once these actors have begun."""
         with self._registry_lock:
             self._awaited = names - self._registry.pids.keys()
-        self._note("", None)
+        self._update_registry("", None)
 
     def _start(self, name: str, work: Callable[[], None]) -> None:
         if name not in self._threads or not self._threads[name].is_alive():
-            self._threads[name] = Thread(target=self._keep, args=(name, work), daemon=True)
+            self._threads[name] = Thread(target=self._restart_on_failure, args=(name, work), daemon=True)
             self._threads[name].start()
 
-    def _keep(self, name: str, work: Callable[[], None]) -> None:
+    def _restart_on_failure(self, name: str, work: Callable[[], None]) -> None:
         backoff = Backoff()
         while True:
             try:
@@ -82,34 +86,43 @@ class ActorSupervisor:
 
     def _serve_log(self) -> None:
         try:
-            self._note("log", self._log.call("pid"))
+            self._update_registry("log", self._log.call("pid"))
             self._log.call("run")
         finally:
-            self._note("log", None)
+            self._update_registry("log", None)
 
     def count_nodes(self) -> None:
-        nodes = [replace(node, is_head=node.id == self._head) for node in cluster.nodes()]
-        if (nodes := sorted(nodes, key=lambda node: (not node.is_head, node.name, node.id))) != self._registry.nodes:
+        """Record the cluster's live nodes in the process registry, if they have changed."""
+        nodes = [replace(node, is_head=node.id == self._head_node) for node in cluster.nodes()]
+        nodes.sort(key=lambda node: (not node.is_head, node.name, node.id))
+        if nodes != self._registry.nodes:
             self._registry.nodes = nodes
             structlog.get_logger().info("nodes changed", nodes=", ".join(node.name for node in nodes))
-            self._note("", None)
+            self._update_registry("", None)
 
     def _node_for(self, agent: str) -> Node | None:
-        """None for the head. A fleet that has just started gives its nodes time to join again."""
-        setup, control = (folds := Folds(RemoteLog(self._log))).add(SettingsState()), folds.add(ControlState())
-        while (own := setup.settings.agents.get(agent)) and own.node and not control.stopping_since:
-            if found := nodes_with(own.node, cluster.nodes(), agent):
-                return None if found[0].id == self._head else found[0]
-            if (
-                not self._registry.nodes
-                or time.monotonic() > self._began + 2 * setup.settings.cluster.patience.total_seconds()
-            ):
+        """Return the node on which an agent should run, or None for the head node.
+
+        A fleet that has just started gives its nodes time to join again.
+        """
+        folds = Folds(RemoteLog(self._log))
+        settings_state = folds.add(SettingsState())
+        control = folds.add(ControlState())
+        while not control.stopping_since:
+            agent_settings = settings_state.settings.agents.get(agent)
+            if not (agent_settings and agent_settings.node):
+                break
+            if found := nodes_with(agent_settings.node, cluster.nodes(), agent):
+                return None if found[0].id == self._head_node else found[0]
+            deadline = self._began + 2 * settings_state.settings.cluster.patience.total_seconds()
+            if not self._registry.nodes or time.monotonic() > deadline:
                 break
             time.sleep(0.2)
             folds.catch_up()
         return None
 
-    def _live(self, name: str, life: entrypoints.Entrypoint, node: Node | None = None) -> None:
+    def _run_incarnation(self, name: str, entrypoint: entrypoints.Entrypoint, node: Node | None = None) -> None:
+        """Run one incarnation of an actor, until it finishes or dies."""
         actor = ActorHandle(
             entrypoints.ActorHost,
             self._instance,
@@ -118,32 +131,40 @@ class ActorSupervisor:
             node=node.id if node else None,
         )
         try:
-            self._note(name, pid := actor.call("begin", life), node)
+            pid = actor.call("begin", entrypoint)
+            self._update_registry(name, pid, node)
             structlog.get_logger().info("actor started", actor=name, pid=pid, **({"node": node.name} if node else {}))
             actor.call("run")
             structlog.get_logger().info("actor finished", actor=name)
         finally:
-            self._note(name, None)
+            self._update_registry(name, None)
             actor.kill()
 
     def _wait_for_work(self, agent: str) -> bool:
-        """False when no work can come: the fleet is stopping, or the agent was removed."""
+        """Wait until an agent has work.
+
+        Return False if none can come: the fleet is stopping, or the agent was removed.
+        """
         log = RemoteLog(self._log)
         folds = Folds(log)
-        with self._reading:
-            setup, control, inbox = folds.add(SettingsState()), folds.add(ControlState()), folds.add(Inbox(agent))
+        with self._fold_lock:
+            settings_state = folds.add(SettingsState())
+            control = folds.add(ControlState())
+            inbox = folds.add(Inbox(agent))
         while not control.stopping_since:
             if inbox.work:
                 return True
-            if agent != SCRIPTS and agent not in setup.settings.agents:
+            if agent != SCRIPTS and agent not in settings_state.settings.agents:
                 break
             folds.take(log.wait(folds.unseen(), _SLEEP_S))
         return False
 
-    def _note(self, name: str, pid: int | None, node: Node | None = None) -> None:
+    def _update_registry(self, name: str, pid: int | None, node: Node | None = None) -> None:
+        """Set or clear an actor's pid and node, and write the registry. With an empty name, only write it."""
         with self._registry_lock:
             self._registry.remote.pop(name, None)
-            self._registry.remote |= {name: node.name} if node else {}
+            if node:
+                self._registry.remote[name] = node.name
             if pid:
                 self._registry.pids[name] = pid
             else:

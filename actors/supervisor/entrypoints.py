@@ -28,11 +28,14 @@ _LINGER_S = 10
 
 
 class ActorHost:
-    """The Ray actor around one life. It holds no state that the log does not."""
+    """The Ray actor that hosts one incarnation of any of the fleet's actors.
+
+    It holds no state that the log does not.
+    """
 
     def __init__(self, instance: Instance, log: ActorHandle, home: str | None) -> None:
-        """With no home, it is on another machine than the head."""
-        # Ray started under a private HOME. `~` in a setting, and git, mean the operator's.
+        """Prepare the process. `home` is the operator's home, or None on a machine other than the head node."""
+        # Ray started under a private HOME, but git and a `~` in the settings need the operator's.
         os.environ["HOME"] = home or os.environ.get(NODE_HOME) or str(Path.home())
         if not home:
             instance = Instance(Path(os.environ.get(NODE_DIR, DEFAULT_NODE_DIR)), head_root=instance.root)
@@ -41,8 +44,9 @@ class ActorHost:
         self._log = RemoteLog(log, None if home else instance)
         self._loop: Callable[[], None] = lambda: None
 
-    def begin(self, life: Entrypoint) -> int:
-        self._loop = life(self._instance, self._log)
+    def begin(self, entrypoint: Entrypoint) -> int:
+        """Make the actor ready, and return its pid."""
+        self._loop = entrypoint(self._instance, self._log)
         return os.getpid()
 
     def run(self) -> None:
@@ -53,7 +57,7 @@ class ActorHost:
             signal.alarm(_LINGER_S)
 
 
-def agent(name: str, head: str, instance: Instance, log: RemoteLog) -> Callable[[], None]:
+def agent(name: str, head_node: str, instance: Instance, log: RemoteLog) -> Callable[[], None]:
     from fleetlog.actors.agent.agent import Agent
     from fleetlog.actors.agent.runners.registry import RUNNERS
     from fleetlog.actors.host.processes import adopt_orphans
@@ -61,19 +65,19 @@ def agent(name: str, head: str, instance: Instance, log: RemoteLog) -> Callable[
     send_lines(instance, agent=name)
     adopt_orphans()
     consumer = Consumer(agent_stream(name), log)
-    act, inbox, here = (
-        Agent(name, instance, consumer, log, {runner: spec.run for runner, spec in RUNNERS.items()}).act,
-        consumer.folds.add(Inbox(name)),
-        cluster.this_node(),
-    )
+    runners = {runner: spec.run for runner, spec in RUNNERS.items()}
+    act = Agent(name, instance, consumer, log, runners).act
+    inbox = consumer.folds.add(Inbox(name))
+    here = cluster.this_node()
 
     def act_or_move() -> timedelta | None:
-        """Between runs it ends itself if it belongs elsewhere, and its next life begins there."""
-        label = own.node if (own := consumer.setup.settings.agents.get(name)) else None
-        if not label and here == head:
+        """Act, or finish between runs if the agent belongs on another node, where its next incarnation begins."""
+        agent_settings = consumer.setup.settings.agents.get(name)
+        label = agent_settings.node if agent_settings else None
+        if not label and here == head_node:
             return act()
-        places = [node.id for node in nodes_with(label, cluster.nodes(), name)] or [head]
-        return None if here not in places and not any(work.run for work in inbox.work) else act()
+        allowed_nodes = [node.id for node in nodes_with(label, cluster.nodes(), name)] or [head_node]
+        return None if here not in allowed_nodes and not any(work.run for work in inbox.work) else act()
 
     return lambda: consumer.run(act_or_move)
 
@@ -106,9 +110,9 @@ def connector(name: str, instance: Instance, log: RemoteLog) -> Callable[[], Non
             health = HealthReporter(caller, f"connector/{name}")
             try:
                 act = partial(_act_on_fresh_settings, caller, CONNECTORS[name].create(caller, consumer).act)
-                patience = consumer.step(act)
+                timeout = consumer.step(act)
                 health.forget()
-                if patience is not None:
+                if timeout is not None:
                     consumer.run(act)
             except ActorReplaced:
                 raise

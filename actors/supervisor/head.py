@@ -1,4 +1,4 @@
-"""The head: the supervisor's child, which owns Ray and starts the actors. If Ray breaks, the head is replaced whole."""
+"""The head process: the supervisor's child, which owns Ray and starts the actors. If Ray breaks, it is replaced."""
 
 import os
 import select
@@ -37,58 +37,65 @@ from fleetlog.events.rules.fleet.control import ControlState
 from fleetlog.events.tasks import SCRIPTS
 
 _TICK_S = 0.2
-_LOOK_AROUND_S = 1
+_CHECK_EVERY_S = 1
 _VAULT_S = 2
 
 
 def lead(instance: Instance) -> int:
-    """Run until the fleet has drained (0), or Ray or the supervisor has died (1)."""
+    """Run the head process, and return 0 once the fleet has drained, or 1 if Ray or the supervisor has died."""
     send_lines(instance, actor="head")
-    environ, home, supervisor = dict(os.environ), str(Path.home()), os.getppid()
+    environ = dict(os.environ)
+    home = str(Path.home())
+    supervisor_pid = os.getppid()
     log = LogFile(instance.log_file)
     caller = Caller(instance, log, ConfigRecorder(instance, log, environ, by=OPERATOR))
-    has_nodes = bool((among := caller.refresh_settings().cluster).listen or among.ray)
+    cluster_settings = caller.refresh_settings().cluster
+    has_nodes = bool(cluster_settings.listen or cluster_settings.ray)
     pids = _start_ray(caller)
-    vitals = [psutil.Process(pid) for pid in pids.values()]
-    supervision = ActorSupervisor(
-        instance, environ, home, ProcessRegistry(supervisor, pids={"head": os.getpid(), **pids})
-    )
+    ray_processes = [psutil.Process(pid) for pid in pids.values()]
+    registry = ProcessRegistry(supervisor_pid, pids={"head": os.getpid(), **pids})
+    supervision = ActorSupervisor(instance, environ, home, registry)
     if has_nodes:
         supervision.count_nodes()
 
     folds = Folds(log)
-    setup, control = folds.add(SettingsState()), folds.add(ControlState())
-    warm = _warm_agents(log, setup)
+    settings_state = folds.add(SettingsState())
+    control = folds.add(ControlState())
+    warm = _warm_agents(log, settings_state)
     supervision.keep("gateway", entrypoints.gateway)
     supervision.keep("projector", entrypoints.projector)
     supervision.keep("heartbeat", entrypoints.heartbeat)
-    for agent in (*setup.ever, SCRIPTS):
+    for agent in (*settings_state.ever, SCRIPTS):
         supervision.keep_agent(agent, awake=agent in warm)
     supervision.ready_after({"log", "gateway", "projector", "heartbeat", *map(agent_stream, warm)})
 
     Thread(target=_watch_vault, args=(instance,), daemon=True).start()
     Thread(target=check_daily, args=(instance, environ), daemon=True).start()
-    known, seen, looked = set(setup.settings.agents), 0, 0.0
+    known_agents = set(settings_state.settings.agents)
+    seen_seq = 0
+    checked_at = 0.0
     while not (control.stopping_since and supervision.finished):
-        # The supervisor holds the other end of this pipe, and never writes to it.
+        # The supervisor holds the other end of stdin and never writes, so input means that it has died.
         if select.select([sys.stdin], [], [], _TICK_S)[0]:
             end_children(spare=lambda _: False)
             end_marked({FLEET_MARK: instance.id})
             shutil.rmtree(instance.runtime, ignore_errors=True)
             return 1
-        if (head := log.head()) == seen and time.monotonic() < looked + _LOOK_AROUND_S:
+        head_seq = log.head()
+        if head_seq == seen_seq and time.monotonic() < checked_at + _CHECK_EVERY_S:
             continue
-        seen, looked = head, time.monotonic()
-        if not all(map(is_alive, vitals)):
+        seen_seq = head_seq
+        checked_at = time.monotonic()
+        if not all(map(is_alive, ray_processes)):
             structlog.get_logger().error("Ray has died")
             return 1
         if has_nodes:
             supervision.count_nodes()
         folds.catch_up()
         if not control.stopping_since:
-            for agent in setup.settings.agents:
-                supervision.keep_agent(agent, awake=agent not in known)
-            known = set(setup.settings.agents)
+            for agent in settings_state.settings.agents:
+                supervision.keep_agent(agent, awake=agent not in known_agents)
+            known_agents = set(settings_state.settings.agents)
             supervision.keep("gateway", entrypoints.gateway)  # it ends when its port is changed
             caller.refresh_settings()
             for name, spec in CONNECTORS.items():
@@ -98,19 +105,19 @@ def lead(instance: Instance) -> int:
 
 
 def _start_ray(fleet: OpenInstance) -> cluster.Vitals:
-    among, folder = fleet.settings.cluster, fleet.instance.runtime / "ray"
-    token = fleet.recorder.secret(NODE_TOKEN) if among.listen or among.ray else None
-    if among.ray:
-        return cluster.attach(folder, NodeAddress.of(among.ray), token)
-    if among.listen and not token:
+    cluster_settings = fleet.settings.cluster
+    folder = fleet.instance.runtime / "ray"
+    token = fleet.recorder.secret(NODE_TOKEN) if cluster_settings.listen or cluster_settings.ray else None
+    if cluster_settings.ray:
+        return cluster.attach(folder, NodeAddress.of(cluster_settings.ray), token)
+    if cluster_settings.listen and not token:
         raise Refused(f"{NODE_TOKEN} has no value, and Ray must not listen without one")
-    return cluster.start(
-        folder, NodeAddress.of(among.listen) if among.listen else None, token, among.patience.total_seconds()
-    )
+    listen = NodeAddress.of(cluster_settings.listen) if cluster_settings.listen else None
+    return cluster.start(folder, listen, token, cluster_settings.patience.total_seconds())
 
 
 def _watch_vault(instance: Instance) -> None:
-    """Edits from outside are recorded within seconds, or for a large vault as soon as a hundredth of a core allows."""
+    """Record outside edits of the vault every few seconds, or for a large vault as often as 1% of a core allows."""
     with open_caller(instance) as caller:
         while True:
             began = time.thread_time()
@@ -120,15 +127,18 @@ def _watch_vault(instance: Instance) -> None:
             time.sleep(min(max(_VAULT_S, 100 * (time.thread_time() - began)), 60))
 
 
-def _warm_agents(log: LogFile, setup: SettingsState) -> list[str]:
-    """Those that start with the fleet, the most recently active first. An actor costs 30 MiB, so the rest sleep."""
+def _warm_agents(log: LogFile, settings_state: SettingsState) -> list[str]:
+    """Return the agents that start with the fleet: the most recently active.
+
+    An actor costs 30 MiB, so the rest sleep.
+    """
 
     def last_active(agent: str) -> float:
         time = fold(log, Inbox(agent)).last_active
         return time.timestamp() if time else 0
 
-    here = (name for name, own in setup.settings.agents.items() if not own.node)
-    return sorted(here, key=last_active, reverse=True)[: setup.settings.fleet.warm_agents]
+    on_head_node = (name for name, agent_settings in settings_state.settings.agents.items() if not agent_settings.node)
+    return sorted(on_head_node, key=last_active, reverse=True)[: settings_state.settings.fleet.warm_agents]
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Being the one process that runs a folder's fleet or node, and leaving nothing behind."""
+"""The lock that lets only one process run a folder's fleet or node, and the cleanup before and after it."""
 
 import os
 import shutil
@@ -16,7 +16,7 @@ from fleetlog.actors.runtime.log_lines import lines_socket
 
 @contextmanager
 def held(instance: Instance) -> Iterator[socket.socket]:
-    """Yields the socket that its processes send their log lines to."""
+    """Hold the instance's lock, cleaning up before and after, and yield the socket that receives log lines."""
     with _only_one(instance), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as lines:
         adopt_orphans()
         clear(instance)
@@ -43,11 +43,13 @@ def _only_one(instance: Instance) -> Iterator[None]:
 
 
 def clear(instance: Instance) -> None:
+    """End the fleet's processes, and remove its whole runtime folder."""
     end_fleet(instance)
     shutil.rmtree(instance.runtime, ignore_errors=True)
 
 
 def end_fleet(instance: Instance) -> None:
+    """End the fleet's processes, and remove its process registry and Ray's files."""
     end_marked({FLEET_MARK: instance.id})
     end_children(spare=lambda _: False)
     instance.processes_file.unlink(missing_ok=True)

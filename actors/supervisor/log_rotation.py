@@ -14,11 +14,12 @@ def trim_logs(instance: Instance) -> None:
     for file in (instance.output_file, instance.runtime / "head.out"):
         with suppress(OSError):
             if file.stat().st_size > MAX_LINES_BYTES:
-                # Its writers hold it open, and append.
+                # Copy and truncate, since its writers hold it open in append mode.
                 shutil.copyfile(file, f"{file}.1")
                 os.truncate(file, 0)
-    # Each life of an actor leaves three, and Ray removes none.
+    # Each actor process leaves three files, and Ray removes none.
     with suppress(OSError):
         files = list((instance.runtime / "ray/session_latest/logs").glob("*worker*"))
-        for file in sorted(files, key=os.path.getmtime)[:-WORKER_FILES_KEPT] if files[WORKER_FILES_KEPT:] else ():
-            file.unlink()
+        if len(files) > WORKER_FILES_KEPT:
+            for file in sorted(files, key=os.path.getmtime)[:-WORKER_FILES_KEPT]:
+                file.unlink()

@@ -26,13 +26,17 @@ from fleetlog.actors.supervisor.log_rotation import trim_logs
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.masking import SecretMasker
 
-_TICK_S, _SWEEP_EVERY_S, _AGAIN_AFTER_S = 0.2, 2, 2
+_TICK_S = 0.2
+_SWEEP_EVERY_S = 2
+_RETRY_AFTER_S = 2
 
 
 def serve(instance: Instance, head: NodeAddress, token: str, name: str, labels: Mapping[str, str]) -> None:
-    """Until a signal ends it. Its agents' open runs are then cut off, and are tried again elsewhere."""
+    """Serve as a node until a signal comes. Its agents' open runs are then cut off, and are tried again elsewhere."""
     instance.data.mkdir(mode=0o700, parents=True, exist_ok=True)
-    printer, notifier, told = LogLinePrinter(SecretMasker([token])), SystemdNotifier(), ""
+    printer = LogLinePrinter(SecretMasker([token]))
+    notifier = SystemdNotifier()
+    last_reported = ""
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
@@ -40,15 +44,17 @@ def serve(instance: Instance, head: NodeAddress, token: str, name: str, labels: 
         lines.settimeout(_TICK_S)
         notifier.say("READY=1")
         while True:
-            code, said = _one_stay(instance, [str(head), name, json.dumps(labels)], token, lines, printer, notifier)
+            arguments = [str(head), name, json.dumps(labels)]
+            code, last_line = _run_child(instance, arguments, token, lines, printer, notifier)
             if code == UNWELCOME:
-                raise Refused(said)
-            if said != told:
-                structlog.get_logger().warning("waiting for the head", problem=(told := said))
-            time.sleep(_AGAIN_AFTER_S)
+                raise Refused(last_line)
+            if last_line != last_reported:
+                structlog.get_logger().warning("waiting for the head", problem=last_line)
+                last_reported = last_line
+            time.sleep(_RETRY_AFTER_S)
 
 
-def _one_stay(
+def _run_child(
     instance: Instance,
     arguments: list[str],
     token: str,
@@ -56,10 +62,11 @@ def _one_stay(
     printer: LogLinePrinter,
     notifier: SystemdNotifier,
 ) -> tuple[int, str]:
-    """The exit code and the last words of the process that holds Ray."""
+    """Run the child process that holds Ray until it ends, and return its exit code and its last line of output."""
     env = {name: value for name, value in os.environ.items() if name != NODE_TOKEN}
     env |= {FLEET_MARK: instance.id, NODE_DIR: str(instance.root), NODE_HOME: str(Path.home())}
-    argv, swept = [sys.executable, "-P", "-m", __name__, *arguments], time.monotonic()
+    argv = [sys.executable, "-P", "-m", __name__, *arguments]
+    swept_at = time.monotonic()
     with (
         (instance.runtime / "head.out").open("a+b") as output,
         subprocess.Popen(
@@ -73,35 +80,32 @@ def _one_stay(
                 notifier.still_alive()
                 with suppress(TimeoutError):
                     printer.received(lines.recv(MAX_LINE_BYTES))
-                if time.monotonic() - swept > _SWEEP_EVERY_S:
+                if time.monotonic() - swept_at > _SWEEP_EVERY_S:
                     end_children(spare=lambda other: other.pid == child.pid or is_sidecar(other))
                     trim_logs(instance)
-                    swept = time.monotonic()
+                    swept_at = time.monotonic()
         finally:
             child.kill()
             end_fleet(instance)
         output.seek(0)
-        said = output.read().decode(errors="replace").strip().rpartition("\n")[2]
+        last_line = output.read().decode(errors="replace").strip().rpartition("\n")[2]
         output.truncate(0)
-    return child.returncode, said
+    return child.returncode, last_line
 
 
-def _stay(head: str, name: str, labels: str) -> int:
+def _child_main(head: str, name: str, labels: str) -> int:
+    """Join the cluster and stay until Ray dies, and return the exit code. This runs in the child process."""
     instance = Instance(Path(os.environ[NODE_DIR]))
     send_lines(instance, actor="node")
     try:
         token = sys.stdin.readline().strip()
-        vitals = [
-            psutil.Process(pid)
-            for pid in cluster.join(
-                instance.runtime / "ray", NodeAddress.of(head), token, name, json.loads(labels)
-            ).values()
-        ]
+        pids = cluster.join(instance.runtime / "ray", NodeAddress.of(head), token, name, json.loads(labels))
+        ray_processes = [psutil.Process(pid) for pid in pids.values()]
     except Refused as refusal:
         print(refusal, flush=True)
         return UNWELCOME if isinstance(refusal, JoinRefused) else 1
     structlog.get_logger().info("joined", head=head, name=name)
-    while all(map(is_alive, vitals)):
+    while all(map(is_alive, ray_processes)):
         if select.select([sys.stdin], [], [], _TICK_S)[0]:  # its parent is gone
             clear(instance)
     print(f"The head at {head} is gone, or has given this node up.", flush=True)
@@ -109,4 +113,4 @@ def _stay(head: str, name: str, labels: str) -> int:
 
 
 if __name__ == "__main__":
-    os._exit(_stay(*sys.argv[1:]))
+    os._exit(_child_main(*sys.argv[1:]))

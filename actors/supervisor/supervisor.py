@@ -57,11 +57,11 @@ def supervise(caller: Caller) -> None:
 
 
 def _prepare_for_nodes(fleet: OpenInstance) -> None:
-    among = fleet.settings.cluster
-    if among.listen and among.ray:
+    cluster_settings = fleet.settings.cluster
+    if cluster_settings.listen and cluster_settings.ray:
         raise Refused("cluster.listen and cluster.ray are both set. Remove one, with `fleetlog config unset`.")
-    if among.listen:
-        NodeAddress.of(among.listen).must_be_free_here()
+    if cluster_settings.listen:
+        NodeAddress.of(cluster_settings.listen).must_be_free_here()
         if not fleet.recorder.secret(NODE_TOKEN):
             add_secret(fleet.instance, NODE_TOKEN, secrets.token_hex(32))
             fleet.refresh_settings()
@@ -86,26 +86,29 @@ class _FleetSupervisor:
 
     def run(self) -> None:
         self._record(FleetStarted(release=RELEASE, previous=fold(self._caller.log, ControlState()).release))
-        backoff, failures = Backoff(), 0
+        backoff = Backoff()
+        failures = 0
         while not self._signals:
-            with self._head() as head:
+            with self._head_process() as head:
                 self._watch(head)
                 if self._signals:
                     self._drain(head)
                     break
             failures += 1
             if head.returncode == UNWELCOME or (not self._was_ready and self._caller.settings.cluster.ray):
-                raise Refused(self._last_words())
+                raise Refused(self._last_output_line())
             if not self._was_ready and failures >= _FIRST_START_TRIES:
-                raise Refused(f"Ray did not start: {self._last_words()}. Check the free space in /tmp and the memory.")
-            self._logger.warning("restarting Ray", problem=self._last_words())
+                raise Refused(
+                    f"Ray did not start: {self._last_output_line()}. Check the free space in /tmp and the memory."
+                )
+            self._logger.warning("restarting Ray", problem=self._last_output_line())
             time.sleep(backoff.next_pause_s())
         with suppress(StorageFailed):
             self._record(FleetStopped())
         self._logger.info("fleet stopped")
 
     @contextmanager
-    def _head(self) -> Iterator["subprocess.Popen[bytes]"]:
+    def _head_process(self) -> Iterator["subprocess.Popen[bytes]"]:
         instance = self._instance
         (instance.runtime / "head.out").unlink(missing_ok=True)
         with (
@@ -127,8 +130,10 @@ class _FleetSupervisor:
                 end_fleet(instance)
 
     def _watch(self, head: "subprocess.Popen[bytes]") -> None:
-        began = swept = time.monotonic()
-        ready, dead = False, set[int]()
+        """Print log lines and end orphans, until the head process exits or fails to start, or a signal comes."""
+        began = swept_at = time.monotonic()
+        ready = False
+        dead = set[int]()
         while head.poll() is None and not self._signals:
             self._print_a_line()
             if not ready and (registry := read_registry(self._instance)) and registry.ready:
@@ -144,14 +149,17 @@ class _FleetSupervisor:
                 )
             if not ready and time.monotonic() - began > _START_WITHIN_S:
                 return
-            if time.monotonic() - swept > _SWEEP_EVERY_S:
+            if time.monotonic() - swept_at > _SWEEP_EVERY_S:
                 # Any other child is an orphan of an actor that was killed.
                 end_children(spare=lambda child: child.pid == head.pid or is_sidecar(child))
                 trim_logs(self._instance)
                 # A Ray that is starting would wait half a minute for a process of its own that has died.
-                if not ready and dead & (dead := dead_children(head.pid)):
-                    return
-                swept = time.monotonic()
+                if not ready:
+                    dead_before = dead
+                    dead = dead_children(head.pid)
+                    if dead & dead_before:
+                        return
+                swept_at = time.monotonic()
 
     def _drain(self, head: "subprocess.Popen[bytes]") -> None:
         drain = self._caller.settings.fleet.drain
@@ -174,6 +182,6 @@ class _FleetSupervisor:
     def _record(self, event: Event) -> None:
         self._caller.log.append(AppendRequest([event], "supervisor"))
 
-    def _last_words(self) -> str:
-        said = (self._instance.runtime / "head.out").read_text(errors="replace").strip()
-        return self._caller.log.masker.mask(said.rpartition("\n")[2]) or "it gave no reason"
+    def _last_output_line(self) -> str:
+        output = (self._instance.runtime / "head.out").read_text(errors="replace").strip()
+        return self._caller.log.masker.mask(output.rpartition("\n")[2]) or "it gave no reason"
