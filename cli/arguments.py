@@ -18,7 +18,7 @@ Limit = Annotated[int | None, typer.Option("--limit", "-n", min=1, max=10**9, he
 
 
 def text_or_stdin(argument: str) -> str:
-    """A TEXT argument, where `-` means standard input. Reading stops just past the limit of a message."""
+    """Return a TEXT argument, or standard input if it is `-`. Reading stops just past the limit of a message."""
     if argument != "-":
         return argument
     body = sys.stdin.buffer.read(MAX_MESSAGE_BYTES + 1)
@@ -33,6 +33,7 @@ def text_or_stdin(argument: str) -> str:
 
 
 def duration(typed: str | None) -> Duration | None:
+    """Parse an optional DURATION argument."""
     try:
         return None if typed is None else Duration.parse(typed)
     except ValueError as error:
@@ -40,6 +41,8 @@ def duration(typed: str | None) -> Duration | None:
 
 
 def picture_kind(path: Path) -> Literal["png", "svg"]:
-    if (suffix := path.suffix.lower()) not in (".png", ".svg"):
+    """Return the image format that a path's suffix names, or refuse it."""
+    suffix = path.suffix.lower()
+    if suffix not in (".png", ".svg"):
         raise Refused(f"{path} does not name a picture. End it in .png or .svg.")
     return "svg" if suffix == ".svg" else "png"

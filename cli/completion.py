@@ -1,4 +1,4 @@
-"""`completion`, and the answers to a shell that asks what can follow."""
+"""The `completion` command, and the answers to a shell's requests for completions."""
 
 import os
 import sys
@@ -25,10 +25,11 @@ def completion(shell: Literal["bash", "zsh", "fish"]) -> None:
 
 
 def answer(root: Any) -> NoReturn:
+    """Print the completions that the shell asks for, and exit."""
     from fleetlog.cli.main import COMMANDS
 
     def commands(_ctx: Any, typed: str) -> list[Any]:
-        """By name alone, since their help would load every command."""
+        """Complete commands by name alone, since their help would load every command."""
         return [
             CompletionItem(name)
             for name in (*COMMANDS, "--root", "--version", "--help")
@@ -36,26 +37,26 @@ def answer(root: Any) -> NoReturn:
         ]
 
     load = root.get_command
-    root.shell_complete, root.get_command = (
-        commands,
-        lambda ctx, name: _with_names(load(ctx, name)) if name in COMMANDS else None,
-    )
+    root.shell_complete = commands
+    root.get_command = lambda ctx, name: _with_names(load(ctx, name)) if name in COMMANDS else None
     completion_init()
     sys.exit(shell_complete(root, {}, "fleetlog", _VARIABLE, os.environ[_VARIABLE]))
 
 
 def _with_names(command: Any, group: str = "") -> Any:
+    """Have the parameters of a command and its subcommands complete agents' names and tasks' ids."""
     for parameter in command.params:
         is_an_agent = group == "agent" and parameter.name == "name" and command.name != "create"
-        if kind := "agents" if is_an_agent else _NAMES.get(parameter.name):
-            parameter.shell_complete = lambda ctx, typed, kind=kind: list(_fitting(ctx, kind, typed))
+        kind = "agents" if is_an_agent else _NAMES.get(parameter.name)
+        if kind:
+            parameter.shell_complete = lambda ctx, typed, kind=kind: list(_matching_names(ctx, kind, typed))
     for inner in getattr(command, "commands", {}).values():
         _with_names(inner, group or command.name)
     return command
 
 
-def _fitting(ctx: Any, kind: str, typed: str) -> Iterator[Any]:
-    """Ids alone: a title is anyone's text, and zsh's script evaluates what it is given."""
+def _matching_names(ctx: Any, kind: str, typed: str) -> Iterator[Any]:
+    """Yield the matching names or ids, but no titles: anyone can write those, and zsh's script evaluates its input."""
     from fleetlog.actors.instance.locate import locate
     from fleetlog.actors.operations.caller import open_caller
     from fleetlog.events.log.folds import fold

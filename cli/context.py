@@ -18,28 +18,31 @@ chosen_root: Path | None = None
 
 
 def instance() -> Instance:
+    """Return the instance that the command works on."""
     return locate(chosen_root)
 
 
 def is_too_wide(folder: Path) -> bool:
-    """To be an agent's work directory without the operator having said so."""
+    """Say whether a folder is too broad to become a work directory unasked: it holds the home, or is the instance."""
     return Path.home().resolve().is_relative_to(folder.resolve()) or folder.resolve() == instance().root
 
 
 def create_if_need_be() -> bool:
-    """An instance, with a first agent. True if it made that agent, and that can run."""
+    """Create the instance and a first agent if there is no instance. Return True if that made an agent that can run."""
     from fleetlog.actors.operations.fleet.creation import HOW_TO_GET_A_RUNNER, create_first_agent, create_instance
 
-    if (found := instance()).exists() or not create_instance(found):
+    found = instance()
+    if found.exists() or not create_instance(found):
         return False
     with as_caller() as caller:
         note(f"Created an instance in {found.root}.")
-        note(f"Its first agent is {first}." if (first := create_first_agent(caller)) else HOW_TO_GET_A_RUNNER)
+        first = create_first_agent(caller)
+        note(f"Its first agent is {first}." if first else HOW_TO_GET_A_RUNNER)
         return bool(first) and tell_of_sandbox(caller, str(first))
 
 
 def tell_of_sandbox(fleet: OpenInstance, agent: str) -> bool:
-    """Say what a new agent's sandbox shows, or how to get one. False if it cannot run yet."""
+    """Say what a new agent's sandbox shows, or how to get one. Return False if the agent cannot run yet."""
     from fleetlog.actors.host.sandbox.availability import sandbox_problem
 
     if fleet.settings.agents[agent].sandbox != "bwrap":
@@ -53,9 +56,9 @@ def tell_of_sandbox(fleet: OpenInstance, agent: str) -> bool:
 
 @contextmanager
 def as_caller(at: str | None = None, *, despite_broken_settings: bool = False) -> Iterator[Caller]:
-    """The operator or, inside one of the fleet's runs, that run's agent.
+    """Open the instance as the operator or, inside one of the fleet's runs, as that run's agent.
 
-    Commands that look at the fleet or halt it go on with the last good settings. The others refuse a broken fleet.toml.
+    Commands that inspect or stop the fleet go on with the last good settings. The others refuse a broken fleet.toml.
     """
     with mending_caller() as caller:
         if problem := caller.recorder.problem:
@@ -73,7 +76,7 @@ def warn_of_secrets(fleet: OpenInstance, *texts: str | Text | None, agent: str |
 
 @contextmanager
 def mending_caller() -> Iterator[Caller]:
-    """For commands that deal with a broken fleet.toml themselves."""
+    """Open the instance without checking fleet.toml, for commands that deal with a broken one themselves."""
     with open_own_caller(instance()) as caller:
         trust(caller.instance)
         yield caller
@@ -81,7 +84,10 @@ def mending_caller() -> Iterator[Caller]:
 
 @contextmanager
 def fleet_running(caller: Caller, purpose: str) -> Iterator[None]:
-    """A fleet that the operator had stopped does not outlive the command, and so never works on unattended."""
+    """Make sure that the fleet runs during the block.
+
+    A fleet that was down is stopped again afterwards, so that it never works on unattended.
+    """
     from fleetlog.actors.operations.fleet import lifecycle
 
     if caller.instance.is_running():

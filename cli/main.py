@@ -128,7 +128,8 @@ def main() -> None:
         # The reader has all that it wants, as after `| head`. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        fail(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}. Mend that, and try again.")
+        filename = f": {error.filename}" if error.filename else ""
+        fail(f"{error.strerror or error}{filename}. Fix that, and try again.")
     except MemoryError:
         fail("There is not enough memory for that. Check that its input is what you meant, or free some.")
     finally:

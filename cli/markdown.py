@@ -10,23 +10,28 @@ from fleetlog.cli.output import harmless
 
 # With HTML on, rich would drop whatever looks like a tag, such as the end of List<String>.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
-_LONGEST = 100_000
-_DEEPEST = 15  # the parser silently drops what lies deeper than 20
+_MAX_CHARACTERS = 100_000
+_MAX_DEPTH = 15  # the parser silently drops what lies deeper than 20
 
 
 def rendered(text: str) -> RenderableType:
-    tokens = _PARSER.parse(harmless(text)) if len(text) <= _LONGEST else []
-    if not tokens or max(token.level for token in tokens) > _DEEPEST:
+    """Render Markdown for rich, or return it as plain text if it is too long or too deeply nested."""
+    tokens = _PARSER.parse(harmless(text)) if len(text) <= _MAX_CHARACTERS else []
+    if not tokens or max(token.level for token in tokens) > _MAX_DEPTH:
         return Text(harmless(text))
-    found = Markdown("", code_theme="ansi_dark", hyperlinks=False)
-    found.parsed = [*map(_tamed, tokens)]
-    return found
+    markdown = Markdown("", code_theme="ansi_dark", hyperlinks=False)
+    markdown.parsed = [*map(_sanitised, tokens)]
+    return markdown
 
 
-def _tamed(token: Token) -> Token:
-    """Entities and %-escapes are decoded as they are parsed, and can spell a control character."""
+def _sanitised(token: Token) -> Token:
+    """Escape a token's control characters, and keep its line breaks.
+
+    Entities and %-escapes are decoded as they are parsed, and can spell a control character.
+    """
     token.content = harmless(token.content)
-    token.type = "hardbreak" if token.type == "softbreak" else token.type
+    if token.type == "softbreak":
+        token.type = "hardbreak"
     for child in token.children or ():
-        _tamed(child)
+        _sanitised(child)
     return token

@@ -18,7 +18,7 @@ _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 def harmless(text: str) -> str:
-    """The text with its control characters, escape codes among them, written out."""
+    """Return the text with its control characters, escape codes among them, written out as visible escapes."""
     return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text.replace("\r\n", "\n"))
 
 
@@ -29,6 +29,7 @@ def one_of(choices: Iterable[str]) -> str:
 
 
 def one_line(text: str, width: int = 100) -> str:
+    """Return the text escaped, on one line, and cut to `width`."""
     flat = " ".join(harmless(text[: width * 20]).split())
     return flat if len(flat) <= width else f"{flat[: width - 1]}…"
 
@@ -39,6 +40,7 @@ def say(line: str = "") -> None:
 
 
 def note(line: str) -> None:
+    """Print a line to stderr."""
     typer.echo(line, err=True)
 
 
@@ -58,9 +60,9 @@ def print_json(value: object) -> None:
 
 
 def print_json_list(values: Iterable[object]) -> None:
-    """For a list that need not fit in memory."""
+    """Print a JSON list item by item, so that it need not fit in memory."""
     sys.stdout.buffer.write(b"[")
-    sys.stdout.buffer.writelines(b"," * bool(number) + _json(value) for number, value in enumerate(values))
+    sys.stdout.buffer.writelines((b"," if number else b"") + _json(value) for number, value in enumerate(values))
     sys.stdout.buffer.write(b"]\n")
 
 
@@ -70,17 +72,19 @@ def _json(value: object) -> bytes:
 
 def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     writer = csv.writer(sys.stdout)
-    writer.writerows(map(_inert, row) for row in chain([header], rows))
+    writer.writerows(map(_csv_cell, row) for row in chain([header], rows))
 
 
-def _inert(cell: object) -> str:
-    """A spreadsheet runs a cell that starts like a formula."""
+def _csv_cell(cell: object) -> str:
+    """Return a cell's text, with a leading quote if it starts like a formula, which a spreadsheet would run."""
     text = harmless(cell_text(cell))
     return f"'{text}" if isinstance(cell, str) and text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def cell_text(cell: object) -> str:
-    return "" if cell is None else cell if isinstance(cell, str) else encode(cell).decode()
+    if cell is None:
+        return ""
+    return cell if isinstance(cell, str) else encode(cell).decode()
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -92,10 +96,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def _width(cell: str) -> int:
     plain = re.sub(r"\x1b\[[\d;]*m", "", cell)
-    return sum(0 if combining(letter) else 2 if east_asian_width(letter) in "WF" else 1 for letter in plain)
+    return sum(2 if east_asian_width(letter) in "WF" else 1 for letter in plain if not combining(letter))
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 task" or "2 tasks"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

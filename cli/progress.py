@@ -8,6 +8,7 @@ from functools import cache
 
 @contextmanager
 def progress(title: str = "Updating the views") -> Iterator[Callable[[int, int], None]]:
+    """Yield a callback that takes `done` and `total`, and draws the bar if stderr is a terminal."""
     with ExitStack() as stack:
 
         @cache

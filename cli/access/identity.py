@@ -1,4 +1,4 @@
-"""`agent identity`."""
+"""The `agent identity` command."""
 
 import re
 from collections.abc import Iterator
@@ -42,16 +42,15 @@ def identity(
     for typed in filter(None, (github_token_env_var, linear_auth_env_var)):
         if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", typed.replace("{agent}", "A")):
             raise Refused("Give a variable's name in capitals, such as ADA_TOKEN. The secret itself goes in .env.")
-    failed, shown = [], []
+    token_reference = f"${{{github_token_env_var}}}" if github_token_env_var else ...
+    failed = []
+    reports = []
     with as_caller() as caller:
         for agent in [caller.known_agent(name)] if name else list(caller.settings.agents):
-            wishes = {
+            # None removes a key, and ... leaves it as it is.
+            changes = {
                 "github": None if disable_github else ...,
-                "env.GH_TOKEN": None
-                if disable_github
-                else f"${{{github_token_env_var}}}"
-                if github_token_env_var
-                else ...,
+                "env.GH_TOKEN": None if disable_github else token_reference,
                 "github.app": github_app.lower() if github_app else ...,
                 "github.bot_id": github_bot_id or ...,
                 "linear": None if disable_linear else ...,
@@ -60,28 +59,29 @@ def identity(
                 "linear.auth_env_var": linear_auth_env_var or ...,
             }
             try:
-                _apply(caller, agent, {key: value for key, value in wishes.items() if value is not ...})
+                _apply(caller, agent, {key: value for key, value in changes.items() if value is not ...})
                 problems = list(_problems(caller, agent)) if check else []
             except Refused as refusal:
                 problems = [str(refusal)]
-            shown.append(_shown(caller, agent, problems, output, checked=check))
-            failed += [agent] * bool(problems)
+            reports.append(_report(caller, agent, problems, output, checked=check))
+            if problems:
+                failed.append(agent)
     if output == "json":
-        print_json(shown if every else shown[0])
+        print_json(reports if every else reports[0])
     if failed:
-        raise Refused(f"That failed for {', '.join(failed)}. Mend what is named above, and run it again.")
+        raise Refused(f"That failed for {', '.join(failed)}. Fix what is named above, and run it again.")
 
 
-def _apply(caller: Caller, agent: str, wishes: dict[str, object]) -> None:
+def _apply(caller: Caller, agent: str, changes: dict[str, object]) -> None:
     from fleetlog.actors.connectors.github.tokens import bot_id
 
-    for key, value in wishes.items():
+    for key, value in changes.items():
         if isinstance(value, str):
-            wishes[key] = value.replace("{agent}", agent if key == "github.app" else agent.upper().replace("-", "_"))
-    if "github.app" in wishes and "github.bot_id" not in wishes:
-        wishes["github.bot_id"] = bot_id(caller.settings.github.api_url, str(wishes["github.app"]))
-    if wishes:
-        set_keys(caller, agent, {tuple(key.split(".")): value for key, value in wishes.items()})
+            changes[key] = value.replace("{agent}", agent if key == "github.app" else agent.upper().replace("-", "_"))
+    if "github.app" in changes and "github.bot_id" not in changes:
+        changes["github.bot_id"] = bot_id(caller.settings.github.api_url, str(changes["github.app"]))
+    if changes:
+        set_keys(caller, agent, {tuple(key.split(".")): value for key, value in changes.items()})
 
 
 def _problems(caller: Caller, agent: str) -> Iterator[str]:
@@ -93,27 +93,32 @@ def _problems(caller: Caller, agent: str) -> Iterator[str]:
     except Refused as refusal:
         yield str(refusal)
     try:
-        _ = caller.settings.agents[agent].linear.enabled and client_of(caller, agent).viewer
+        if caller.settings.agents[agent].linear.enabled:
+            _ = client_of(caller, agent).viewer  # asks Linear who it is
     except Refused as refusal:
         yield str(refusal)
 
 
-def _shown(fleet: OpenInstance, agent: str, problems: list[str], output: str, *, checked: bool) -> dict[str, object]:
-    own = fleet.settings.agents[agent]
-    name, email = author(own.github) or (None, None)
+def _report(fleet: OpenInstance, agent: str, problems: list[str], output: str, *, checked: bool) -> dict[str, object]:
+    """Print an agent's identities, if the output is text, and its problems. Return them as data for the JSON."""
+    agent_settings = fleet.settings.agents[agent]
+    name, email = author(agent_settings.github) or (None, None)
     if output == "text":
-        github = (
-            f"commits as {name} <{email}>" if name else "has GH_TOKEN" if "GH_TOKEN" in own.env else "has no access"
-        )
-        linear = (
-            "no identity"
-            if not own.linear.enabled
-            else "issues are served"
-            if own.linear.heartbeat
-            else "an identity only"
-        )
+        if name:
+            github = f"commits as {name} <{email}>"
+        else:
+            github = "has GH_TOKEN" if "GH_TOKEN" in agent_settings.env else "has no access"
+        if agent_settings.linear.enabled:
+            linear = "issues are served" if agent_settings.linear.heartbeat else "an identity only"
+        else:
+            linear = "no identity"
         say(f"{agent}{' (checked)' if checked and not problems else ''}\n  GitHub: {github}\n  Linear: {linear}")
     for problem in problems:
         warn(one_line(f"{agent}: {problem}", 400))
-    github_facts = {"app": own.github.app, "bot_id": own.github.bot_id, "name": name, "email": email}
-    return {"agent": agent, "github": github_facts, "linear": own.linear, "problems": problems}
+    github_facts = {
+        "app": agent_settings.github.app,
+        "bot_id": agent_settings.github.bot_id,
+        "name": name,
+        "email": email,
+    }
+    return {"agent": agent, "github": github_facts, "linear": agent_settings.linear, "problems": problems}

@@ -1,4 +1,4 @@
-"""`mcp`: the server over stdio, and who may reach it over HTTP."""
+"""The `mcp` commands: the server over stdio, and who may reach it over HTTP."""
 
 from datetime import timedelta
 from pathlib import Path
@@ -40,12 +40,11 @@ def serve(
     from fleetlog.actors.runtime.log_lines import LogLinePrinter
 
     with as_caller(despite_broken_settings=True) as caller:
-        own = caller.settings.agents.get(caller.principal.agent or "")
-        principal = Credential(
-            caller.principal.agent, caller.principal.run, tools=own.tools if own else (), cwd=Path.cwd()
-        )
-        LogLinePrinter(caller.log.masker)  # stdout is the protocol's
-        anyio.run(serve_stdio, caller.instance, principal)
+        agent_settings = caller.settings.agents.get(caller.principal.agent or "")
+        granted = agent_settings.tools if agent_settings else ()
+        credential = Credential(caller.principal.agent, caller.principal.run, tools=granted, cwd=Path.cwd())
+        LogLinePrinter(caller.log.masker)  # sends log lines to stderr, since stdout carries the protocol
+        anyio.run(serve_stdio, caller.instance, credential)
 
 
 @commands.command()
@@ -58,15 +57,14 @@ def enroll(
     with as_caller(despite_broken_settings=True) as caller:
         if minutes or close:
             operations.set_enrollment(caller, timedelta(minutes=minutes) if minutes and not close else None)
-        until, zone = operations.enrollment(caller), caller.zone
+        until = operations.enrollment(caller)
+        zone = caller.zone
     if output == "json":
         print_json({"open": until is not None, "until": until})
+    elif until:
+        say(f"Enrollment is open until {local(until, zone)}.")
     else:
-        say(
-            f"Enrollment is open until {local(until, zone)}."
-            if until
-            else "Enrollment is closed. --minutes 5 opens it."
-        )
+        say("Enrollment is closed. --minutes 5 opens it.")
 
 
 @clients.callback(invoke_without_command=True)
@@ -74,7 +72,8 @@ def list_clients(ctx: typer.Context, output: Format = "text") -> None:
     if ctx.invoked_subcommand:
         return
     with as_caller(despite_broken_settings=True) as caller:
-        found, zone = operations.list_clients(caller), caller.zone
+        found = operations.list_clients(caller)
+        zone = caller.zone
     if output == "json":
         print_json(found)
     elif found:
@@ -120,12 +119,11 @@ def tools(output: Format = "text") -> None:
     from fleetlog.actors.gateway.tools.catalogue import TOOLS
 
     if output == "json":
-        print_json(
-            [
-                {"name": t.name, "description": t.description, "read_only": t.reads_only, "schema": t.schema}
-                for t in TOOLS.values()
-            ]
-        )
+        listed = [
+            {"name": tool.name, "description": tool.description, "read_only": tool.reads_only, "schema": tool.schema}
+            for tool in TOOLS.values()
+        ]
+        print_json(listed)
     else:
         rows = (
             (tool.name, "reads" if tool.reads_only else "writes", one_line(tool.description, 90))

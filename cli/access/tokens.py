@@ -30,8 +30,8 @@ def token(name: str, owner: Annotated[str | None, typer.Option(help="The account
 @commands.command(hidden=True)
 def credential(name: str, action: str) -> None:
     """git's credential helper."""
-    asked = dict(line.rstrip("\n").partition("=")[::2] for line in sys.stdin)
-    owner = asked.get("path", "").partition("/")[0] or None
+    request = dict(line.rstrip("\n").partition("=")[::2] for line in sys.stdin)
+    owner = request.get("path", "").partition("/")[0] or None
     if action == "get":
         say(f"username=x-access-token\npassword={_app(name).token(owner)}")
     elif action == "erase":
@@ -39,13 +39,14 @@ def credential(name: str, action: str) -> None:
 
 
 def _app(name: str) -> "GitHubApp":
-    """Without opening the log, to which an agent CLI's sandbox may allow no write."""
+    """Return an agent's GitHub App without opening the log, to which an agent CLI's sandbox may allow no write."""
     from fleetlog.actors.connectors.github.tokens import GitHubApp
 
     found = instance()
     if os.environ.get(FLEET_MARK) == found.id and os.environ.get("FLEETLOG_AGENT", name) != name:
         raise Refused(f"A run gets only its own agent's token, and this is not a run of {name}.")
-    settings, secrets = read_settings(found.settings_file), {**os.environ, **read_env_file(found.env_file)}
+    settings = read_settings(found.settings_file)
+    secrets = {**os.environ, **read_env_file(found.env_file)}
     if name not in settings.agents or not settings.agents[name].github.app:
         raise Refused(f"{name} has no GitHub App. `fleetlog agent identity {name} --github-app SLUG` gives it one.")
     layers = own_layers(found.root, settings, os.environ)

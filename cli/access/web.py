@@ -1,4 +1,4 @@
-"""`web`."""
+"""The `web` command."""
 
 import os
 import sys
@@ -19,7 +19,7 @@ from fleetlog.events.rules.access.browsers import LINK_LASTS
 
 app = typer.Typer()
 
-_GATEWAY_PATIENCE_S = 20
+_GATEWAY_TIMEOUT_S = 20
 
 
 @app.command()
@@ -30,23 +30,25 @@ def web(
 ) -> None:
     """Print a one-time link that signs a browser in to the web app."""
     with as_caller(despite_broken_settings=True) as caller:
-        instance, outside = caller.instance, caller.settings.http.public_base
+        instance = caller.instance
+        public_url = caller.settings.http.public_base
         if sign_out:
             browsers.sign_out(caller, None)
             say("Every browser is signed out.")
             return
-        if public and not outside:
+        if public and not public_url:
             raise Refused("No public address is set. Put a tunnel in front of the port, and set http.public_url.")
-        if not instance.is_running() or not (url := await_gateway(instance, _GATEWAY_PATIENCE_S)):
+        url = await_gateway(instance, _GATEWAY_TIMEOUT_S) if instance.is_running() else None
+        if not url:
             raise Refused("The fleet is down, and it serves the web app. Run `fleetlog up --detach` first.")
-        base = outside if public else url
+        base = public_url if public else url
         # After the #, the code reaches no server's access log.
-        say(link := f"{base}/#code={browsers.issue_code(caller)}")
+        link = f"{base}/#code={browsers.issue_code(caller)}"
+        say(link)
     note(f"The link works once, within {span(LINK_LASTS)}.")
     has_screen = sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     if opens and not public and has_screen and sys.stdout.isatty():
-        # By way of a private file, since any user can read the browser's command line.
-        replace_file(
-            page := instance.runtime / "open.html", f'<meta http-equiv="refresh" content="0;{escape(link)}">'.encode()
-        )
+        # Pass the link in a private file, since any user can read the browser's command line.
+        page = instance.runtime / "open.html"
+        replace_file(page, f'<meta http-equiv="refresh" content="0;{escape(link)}">'.encode())
         webbrowser.open(page.as_uri())

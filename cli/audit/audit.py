@@ -1,4 +1,4 @@
-"""`audit`: `verify`, `head` and `export`."""
+"""The `audit verify`, `head` and `export` commands."""
 
 import sys
 from pathlib import Path

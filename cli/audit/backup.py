@@ -1,4 +1,4 @@
-"""`backup`, `restore`, and `held`."""
+"""The `backup`, `restore` and `held` commands."""
 
 import shlex
 from pathlib import Path
@@ -33,7 +33,8 @@ def backup(
     with as_caller(despite_broken_settings=True) as caller:
         made = back_up(caller, file, with_env=with_env)
     if left := made.left_out:
-        warn(f"Links and special files are left out: {', '.join(left[:10])}{' and more' * bool(left[10:])}.")
+        more = " and more" if len(left) > 10 else ""
+        warn(f"Links and special files are left out: {', '.join(left[:10])}{more}.")
     env = "with .env" if with_env else "without .env"
     say(f"{harmless(str(file))} has {counted(made.events, 'event')}, the settings and the vault, {env}.")
 
@@ -41,10 +42,12 @@ def backup(
 @app.command()
 def restore(file: Path, folder: Annotated[Path, typer.Option("--dir", metavar="DIR", help="New or empty.")]) -> None:
     """Make a paused instance from a backup."""
-    found = restoring.restore(file, instance := Instance(folder))
+    instance = Instance(folder)
+    found = restoring.restore(file, instance)
     trust(instance)
     with open_caller(instance) as caller:
-        waiting, time = len(held_items(caller)), local(found.time, caller.zone)
+        waiting = len(held_items(caller))
+        time = local(found.time, caller.zone)
     command = harmless(shlex.join(["fleetlog", "--root", str(instance.root)]))
     say(f"Restored {counted(found.events, 'event')}, as of {time}. The fleet is paused. MCP clients are revoked.")
     if ".env" not in found.files:
@@ -63,9 +66,8 @@ def list_held(ctx: typer.Context, output: Format = "text") -> None:
     if output == "json":
         print_json(found)
     elif found:
-        print_table(
-            ("seq", "kind", "to", "text"), ((str(i.seq), i.kind, one_line(i.to), one_line(i.text)) for i in found)
-        )
+        rows = ((str(item.seq), item.kind, one_line(item.to), one_line(item.text)) for item in found)
+        print_table(("seq", "kind", "to", "text"), rows)
         note("`fleetlog held release [SEQ…]` lets them go on, and `held drop [SEQ…]` closes them.")
     else:
         note("Nothing is held.")

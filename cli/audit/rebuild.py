@@ -1,4 +1,4 @@
-"""`rebuild`."""
+"""The `rebuild` command."""
 
 import typer
 

@@ -1,4 +1,4 @@
-"""`audit redact`."""
+"""The `audit redact` command."""
 
 import sys
 from typing import Annotated
@@ -15,7 +15,7 @@ from fleetlog.events.errors import Refused
 commands = typer.Typer()
 
 _LISTED = 12
-_BEYOND = (
+_OUT_OF_REACH = (
     "This cannot reach backups and exports, the vault's files, work directories, the agent CLIs' own files, Telegram,"
     " Linear, GitHub or a model's provider. If it is a credential, revoke it."
 )
@@ -39,23 +39,22 @@ def redact(
             found = redaction.of_secret(caller, typed)
         listed = ", ".join(f"{number} ({kind})" for number, kind in list(found.events.items())[:_LISTED])
         more = f" and {len(found.events) - _LISTED:,} more" if len(found.events) > _LISTED else ""
-        note(
-            f"{counted(len(found.rows), 'text')}, in the events {listed}{more}."
-            if found.rows
-            else "The log has no such text."
-        )
-        _caution(found)
+        if found.rows:
+            note(f"{counted(len(found.rows), 'text')}, in the events {listed}{more}.")
+        else:
+            note("The log has no such text.")
+        _warn_of_side_effects(found)
         if found.rows and not yes and not (sys.stdin.isatty() and typer.confirm("Erase them for good?", err=True)):
             raise Refused("Nothing was erased. Pass --yes to erase them.")
         with progress() as on_progress:
             left = redaction.redact(caller, found, on_progress)
     say(f"Erased {counted(len(found.rows), 'text')}, and wrote the log's file and the views anew.")
-    say(harmless(_BEYOND))
+    say(harmless(_OUT_OF_REACH))
     if left:
         warn(f"It is still in {', '.join(map(str, left))}.")
 
 
-def _caution(found: redaction.Redaction) -> None:
+def _warn_of_side_effects(found: redaction.Redaction) -> None:
     if found.tasks:
         note(f"These tasks are parked with it, until you rewrite and release them: {', '.join(found.tasks)}.")
     if found.messages:

@@ -1,4 +1,4 @@
-"""`budget record` and `budget status`."""
+"""The `budget record` and `budget status` commands."""
 
 from datetime import datetime, tzinfo
 from typing import Annotated
@@ -22,7 +22,7 @@ budget.add_typer(reports.commands)
 budget.add_typer(whatif.commands)
 
 Backend = Annotated[str, typer.Option(help=f"{one_of(AGENT_CLIS)}.")]
-_BAR = 30
+_BAR_WIDTH = 30
 
 
 @budget.command()
@@ -44,44 +44,59 @@ def record(
 def status(backend: Backend = "claude", at: At = None, output: Format = "text") -> None:
     """Show each window against its pace, and which work the gate lets through."""
     with as_caller(at) as caller:
-        found, zone, now = budget_status(caller, backend), caller.zone, caller.now()
+        found = budget_status(caller, backend)
+        zone = caller.zone
+        now = caller.now()
     if output == "json":
         print_json(found)
         return
-    gate = "the gate is on" if found.enforcing else "the gate only records" if found.enabled else "the gate is off"
+    if found.enforcing:
+        gate = "the gate is on"
+    elif found.enabled:
+        gate = "the gate only records"
+    else:
+        gate = "the gate is off"
     summary = found.reason or f"{gate}, with a hard cap of {found.hard_cap_pct:g}%"
     say(f"{typer.style(found.backend, bold=True)}: {summary}")
     for name, until in found.hard_limits.items():
         say(typer.style(f"{name} is parked until {_when(until, now, zone)}.", fg="red"))
     if found.windows:
         say()
-        print_table(
-            ("window", "use, and │ its pace", "used", "pace", "resets"), (_window(w, now, zone) for w in found.windows)
-        )
+        rows = (_window_row(window, now, zone) for window in found.windows)
+        print_table(("window", "use, and │ its pace", "used", "pace", "resets"), rows)
     if found.windows or not all(verdict.allowed for verdict in found.verdicts.values()):
         say()
-        print_table(("tasks", "verdict", "why"), (_verdict(found, tier, now, zone) for tier in found.verdicts))
+        print_table(("tasks", "verdict", "why"), (_verdict_row(found, tier, now, zone) for tier in found.verdicts))
 
 
-def _window(window: WindowPace, now: datetime, zone: tzinfo) -> list[str]:
-    cells = ["█" if index < round(window.utilization * _BAR / 100) else "░" for index in range(_BAR)]
+def _window_row(window: WindowPace, now: datetime, zone: tzinfo) -> list[str]:
+    cells = ["█" if index < round(window.utilization * _BAR_WIDTH / 100) else "░" for index in range(_BAR_WIDTH)]
     if window.pace_target is not None:
-        cells[min(round(window.pace_target * _BAR / 100), _BAR - 1)] = "│"
+        cells[min(round(window.pace_target * _BAR_WIDTH / 100), _BAR_WIDTH - 1)] = "│"
     blocked = [window.utilization >= ceiling for ceiling in window.ceilings.values()]
+    if not any(blocked):
+        colour = "green"
+    elif all(blocked):
+        colour = "red"
+    else:
+        colour = "yellow"
+    pace = "unknown" if window.pace_target is None else f"{window.pace_target:.1f}%"
     return [
         WINDOW_NAMES[window.key],
-        typer.style("".join(cells), fg="green" if not any(blocked) else "red" if all(blocked) else "yellow"),
+        typer.style("".join(cells), fg=colour),
         f"{window.utilization:.1f}%",
-        "draining" if window.draining else "unknown" if window.pace_target is None else f"{window.pace_target:.1f}%",
+        "draining" if window.draining else pace,
         _when(window.resets_at, now, zone) if window.resets_at else "unknown",
     ]
 
 
-def _verdict(found: BudgetStatus, tier: str, now: datetime, zone: tzinfo) -> list[str]:
-    verdict, opens = found.verdicts[tier], found.opens_at.get(f"2do:{tier}")
+def _verdict_row(found: BudgetStatus, tier: str, now: datetime, zone: tzinfo) -> list[str]:
+    verdict = found.verdicts[tier]
+    opens = found.opens_at.get(f"2do:{tier}")
     held = "waits" if found.enforcing else "would wait"
     word = typer.style("runs", fg="green") if verdict.allowed else typer.style(held, fg="red")
-    return [tier, word, f"{verdict.reason}{f'; opens {_when(opens, now, zone)}' if opens else ''}"]
+    reopening = f"; opens {_when(opens, now, zone)}" if opens else ""
+    return [tier, word, f"{verdict.reason}{reopening}"]
 
 
 def _when(time: datetime, now: datetime, zone: tzinfo) -> str:

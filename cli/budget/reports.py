@@ -1,4 +1,4 @@
-"""`budget chart` and `budget report`."""
+"""The `budget chart` and `budget report` commands."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -60,7 +60,7 @@ def report(
         for name, rows in tables.items():
             if rows:
                 _print(name, rows)
-        _total(next(iter(tables.values())))
+        _print_total(next(iter(tables.values())))
 
 
 def _print(by: str, rows: list[SpendReportRow]) -> None:
@@ -76,7 +76,8 @@ def _cells(row: SpendReportRow) -> list[str]:
     return [label, *("unknown" if count is None else f"{count:,}" for count in counts), money(row.cost_usd) + partly]
 
 
-def _total(rows: list[SpendReportRow]) -> None:
-    cost, unknown = total(r.cost_usd for r in rows), sum(r.runs_without_cost for r in rows)
+def _print_total(rows: list[SpendReportRow]) -> None:
+    cost = total(row.cost_usd for row in rows)
+    unknown = sum(row.runs_without_cost for row in rows)
     caveat = f" The cost of {counted(unknown, 'run')} is not known." if cost is not None and unknown else ""
     say(f"Total: {counted(sum(row.runs for row in rows), 'run')}, {money(cost)}.{caveat}")

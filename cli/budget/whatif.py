@@ -1,4 +1,4 @@
-"""`budget whatif`."""
+"""The `budget whatif` command."""
 
 from collections import Counter
 from pathlib import Path
@@ -31,10 +31,13 @@ def whatif(
 ) -> None:
     """Judge a past period again under today's settings, with any changes. No setting is changed."""
     kind = picture_kind(out) if out else None
-    changes = [*(changes or ()), *([f"budget.hard_cap_pct={hard_cap.removesuffix('%')}"] if hard_cap else ())]
+    changes = list(changes or ())
+    if hard_cap:
+        changes.append(f"budget.hard_cap_pct={hard_cap.removesuffix('%')}")
     with as_caller() as caller:
         start, stop = (parse_time(time, caller.now(), caller.zone, "past") for time in (since, until))
-        found, zone = what_if(caller, start, stop, changes), caller.zone
+        found = what_if(caller, start, stop, changes)
+        zone = caller.zone
     if out and kind:
         from fleetlog.projections.whatif_chart import draw_whatif
 
@@ -48,15 +51,15 @@ def whatif(
     if differing := [run for run in found.runs if run.change != "same"]:
         rows = (
             (
-                local(r.time, zone),
-                r.run or "-",
-                r.agent,
-                r.task or "message",
-                r.change,
-                money(r.cost_usd),
-                one_line(r.reason or ""),
+                local(run.time, zone),
+                run.run or "-",
+                run.agent,
+                run.task or "message",
+                run.change,
+                money(run.cost_usd),
+                one_line(run.reason or ""),
             )
-            for r in differing[:_SHOWN]
+            for run in differing[:_SHOWN]
         )
         print_table(("time", "run", "agent", "for", "would be", "cost", "what holds, or held, it"), rows)
         say(f"and {len(differing) - _SHOWN:,} more, which --format json has\n" if differing[_SHOWN:] else "")
@@ -65,7 +68,8 @@ def whatif(
 
 
 def _headline(found: WhatIfReport) -> str:
-    counts, runs = Counter(run.change for run in found.runs), sum(bool(run.run) for run in found.runs)
+    counts = Counter(run.change for run in found.runs)
+    runs = sum(bool(run.run) for run in found.runs)
     cost = f" ({money(found.held_usd)} of {money(found.cost_usd)})" if found.cost_usd else ""
     return (
         f"Of {counted(runs, 'run')}, {counts['held']:,} held{cost} and {counts['earlier']:,} earlier;"

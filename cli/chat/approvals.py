@@ -1,4 +1,4 @@
-"""`approval ask` and `list`, `approve` and `deny`."""
+"""The `approval ask`, `approval list`, `approve` and `deny` commands."""
 
 from typing import Annotated
 
@@ -21,10 +21,14 @@ def ask(
     wait: Annotated[str | None, typer.Option(metavar="DURATION", help="Exit 0 only if approved in time.")] = None,
 ) -> None:
     """Ask for approval, in Telegram too, and print the request's id."""
-    patience = duration(wait)
+    timeout = duration(wait)
     with as_caller(despite_broken_settings=True) as caller:
-        say(approval := approvals.request_approval(caller, text_or_stdin(text)))
-        if patience is not None and not (answer := approvals.await_answer(caller, approval, patience)):
+        approval = approvals.request_approval(caller, text_or_stdin(text))
+        say(approval)
+        if timeout is None:
+            return
+        answer = approvals.await_answer(caller, approval, timeout)
+        if not answer:
             raise Refused(f"{approval} {'got no answer in time' if answer is None else 'is denied'}. Do not go ahead.")
 
 

@@ -63,7 +63,7 @@ def chat(
 
 
 def talk_here() -> None:
-    """Bare `fleetlog`."""
+    """Start a conversation in the current folder, which is what `fleetlog` does with no command."""
     create_if_need_be()
     if is_too_wide(Path.cwd()):
         note("This folder is your home or the instance, so the agent works in its own. `chat --here` overrules it.")
@@ -79,8 +79,8 @@ def _ask(caller: Caller, options: SendOptions, text: str) -> None:
         try:
             for last in (seen.event for seen in watch.turn(options.agent, seq) if isinstance(seen, Record)):
                 if isinstance(last, ApprovalRequested):
-                    way_out = f"Answer with `fleetlog approve {last.approval}` or `fleetlog deny {last.approval}`."
-                    note(f"{options.agent} asks: {harmless(string(caller.log, last.text))}\n{way_out}")
+                    hint = f"Answer with `fleetlog approve {last.approval}` or `fleetlog deny {last.approval}`."
+                    note(f"{options.agent} asks: {harmless(string(caller.log, last.text))}\n{hint}")
         except KeyboardInterrupt:
             stop_work(caller, options.agent, options.conversation)
             raise

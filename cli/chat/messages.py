@@ -1,4 +1,4 @@
-"""`send` and `stop`."""
+"""The `send` and `stop` commands."""
 
 from typing import Annotated
 
@@ -35,7 +35,8 @@ def send(
     """Append a message for an agent, and print its seq."""
     with as_caller(despite_broken_settings=True) as caller:
         options = SendOptions(agent=agent, conversation=conversation_name(conversation, private))
-        say(str(send_message(caller, options, text := text_or_stdin(text), key)))
+        text = text_or_stdin(text)
+        say(str(send_message(caller, options, text, key)))
         warn_of_secrets(caller, text, agent=agent.lower())
         if not caller.instance.is_running():
             note("The fleet is down. The message is kept, and is answered after `fleetlog up`.")

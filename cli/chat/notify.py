@@ -1,4 +1,4 @@
-"""`notify`."""
+"""The `notify` command."""
 
 from pathlib import Path
 from typing import Annotated

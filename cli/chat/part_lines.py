@@ -1,4 +1,4 @@
-"""The pieces of a turn that are not its text, as lines for a terminal."""
+"""The message parts of a turn, other than its text, as lines for a terminal."""
 
 from rich.text import Text
 
@@ -8,27 +8,27 @@ from fleetlog.events.money import money
 from fleetlog.events.rules.chat.approvals import verdict
 
 
-def line_of(piece: parts.Piece, width: int = 100) -> Text:
-    match piece:
+def line_of(part: parts.Piece, width: int = 100) -> Text:
+    """Format a message part as one styled line. Tool calls and results are cut to `width`."""
+    match part:
         case parts.ToolCallPart():
-            name = one_line(piece.name.removeprefix("mcp__").replace("__", " "), 40)
-            return Text.assemble(
-                ("● ", "cyan"), (name, "bold"), " ", one_line(piece.subject, max(width - len(name) - 4, 9))
-            )
+            name = one_line(part.name.removeprefix("mcp__").replace("__", " "), 40)
+            subject = one_line(part.subject, max(width - len(name) - 4, 9))
+            return Text.assemble(("● ", "cyan"), (name, "bold"), " ", subject)
         case parts.ToolResultPart():
-            first, _, rest = piece.content.strip().partition("\n")
+            first, _, rest = part.content.strip().partition("\n")
             more = f" (+{rest.count(chr(10)) + 1} lines)" if rest else ""
-            return Text(
-                f"  └ {one_line(first, max(width - 5 - len(more), 9))}{more}", style="red" if piece.is_error else "dim"
-            )
+            result = one_line(first, max(width - 5 - len(more), 9))
+            return Text(f"  └ {result}{more}", style="red" if part.is_error else "dim")
         case parts.ApprovalRequestPart():
-            return Text.assemble((f"? {piece.id} needs your approval. ", "bold yellow"), harmless(piece.text))
+            return Text.assemble((f"? {part.id} needs your approval. ", "bold yellow"), harmless(part.text))
         case parts.ApprovalAnswerPart():
-            return Text(f"  · {piece.id} is {verdict(piece.approved)}.", style="dim")
+            return Text(f"  · {part.id} is {verdict(part.approved)}.", style="dim")
         case parts.DonePart():
-            return Text(f"  · {piece.run}{'' if piece.cost_usd is None else f', {money(piece.cost_usd)}'}", style="dim")
+            cost = "" if part.cost_usd is None else f", {money(part.cost_usd)}"
+            return Text(f"  · {part.run}{cost}", style="dim")
         case parts.FailurePart(outcome="stopped"):
             return Text("  · stopped", style="dim")
         case parts.FailurePart():
-            return Text.assemble(("error: ", "red"), harmless(piece.message))
-    return Text(f"  · {harmless(piece.text)}", style="dim")
+            return Text.assemble(("error: ", "red"), harmless(part.message))
+    return Text(f"  · {harmless(part.text)}", style="dim")

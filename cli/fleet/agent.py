@@ -1,4 +1,4 @@
-"""`agent create`, `list` and `remove`."""
+"""The `agent create`, `list` and `remove` commands."""
 
 import os
 import shlex
@@ -52,7 +52,7 @@ def create(
     if workdir and not workdir.expanduser().is_dir():
         raise Refused(f"The work directory {workdir} is not a folder. Create it first.")
     settings = {
-        "command": _anchored(command) if command else None,
+        "command": _with_absolute_paths(command) if command else None,
         "workdir": str(workdir.expanduser().resolve()) if workdir else None,
         "thread_id": thread_id,
         "sandbox": sandbox,
@@ -60,7 +60,8 @@ def create(
     with as_caller() as caller:
         runner = runner or ("command" if command else None)
         if not runner and (usable := usable_backend(caller)):
-            runner, model = usable.runner, model or usable.model
+            runner = usable.runner
+            model = model or usable.model
         name = create_agent(caller, name, {"runner": (runner or "claude").lower(), "model": model, **settings})
         say(f"Added {name}. Its persona is {caller.instance.agent_vault(name) / 'soul.md'}.")
         _warn_if_missing(caller, name)
@@ -70,8 +71,8 @@ def create(
 
 def _onboarding(name: str, *, has_topic: bool) -> str:
     app = f"{variable(name, 'GITHUB_APP_ID')} and {variable(name, 'GITHUB_APP_KEY_FILE')}"
-    steps = [
-        *["Telegram: `fleetlog init` creates its topic."] * (not has_topic),
+    steps = [] if has_topic else ["Telegram: `fleetlog init` creates its topic."]
+    steps += [
         f"GitHub: create and install an App for it, and put {app} in .env.",
         f"Linear: give it an account, and put {variable(name, 'LINEAR_AUTH')} in .env.",
         f"Then: fleetlog agent identity {name} --github-app SLUG --linear --linear-heartbeat --check",
@@ -79,8 +80,8 @@ def _onboarding(name: str, *, has_topic: bool) -> str:
     return "\n  ".join(["It can chat and take tasks now. What remains is optional:", *steps])
 
 
-def _anchored(command: str) -> list[str] | str:
-    """The program runs in the agent's work directory, so a path that starts with ./ is fixed to where it was typed."""
+def _with_absolute_paths(command: str) -> list[str] | str:
+    """Split a command, and make its ./ and ../ paths absolute, since it will run in the agent's work directory."""
     try:
         words = shlex.split(command)
     except ValueError:
@@ -89,8 +90,8 @@ def _anchored(command: str) -> list[str] | str:
 
 
 def _warn_if_missing(fleet: OpenInstance, name: str) -> None:
-    own = fleet.settings.agents[name]
-    backend = chain_for(fleet.settings, own)[0]
+    agent_settings = fleet.settings.agents[name]
+    backend = chain_for(fleet.settings, agent_settings)[0]
     traits = traits_of(backend.runner)
     if traits.calls_model:
         try:
@@ -98,31 +99,36 @@ def _warn_if_missing(fleet: OpenInstance, name: str) -> None:
         except Refused as refusal:
             warn(str(refusal))
     elif traits.runs_command:
-        if not shutil.which(own.command[0]):
-            warn(f"{own.command[0]} is not a program on the PATH. Runs fail until it is.")
-    elif not shutil.which(own.runner):
-        warn(f"{own.runner} is not on the PATH. Install it with `{traits.install_command}`.")
+        if not shutil.which(agent_settings.command[0]):
+            warn(f"{agent_settings.command[0]} is not a program on the PATH. Runs fail until it is.")
+    elif not shutil.which(agent_settings.runner):
+        warn(f"{agent_settings.runner} is not on the PATH. Install it with `{traits.install_command}`.")
 
 
 @agent.command("list")
 def list_agents(output: Format = "text") -> None:
     """Show the agents and what they run on."""
     with as_caller() as caller:
-        agents, spelled = caller.settings.agents, get_setting(caller, "agents")
-        workdirs = {name: str(caller.instance.workdir(name, own.workdir)) for name, own in agents.items()}
+        agents = caller.settings.agents
+        as_data = get_setting(caller, "agents")
+        workdirs = {
+            name: str(caller.instance.workdir(name, agent_settings.workdir)) for name, agent_settings in agents.items()
+        }
     if output == "json":
-        print_json([{"name": name, **own, "workdir": workdirs[name]} for name, own in spelled.items()])
+        print_json(
+            [{"name": name, **agent_settings, "workdir": workdirs[name]} for name, agent_settings in as_data.items()]
+        )
     elif not agents:
         note("There is no agent yet. Add one with `fleetlog agent create NAME`.")
     else:
         rows = (
             (
                 name,
-                " → ".join(backend.runner for backend in own.chain),
-                own.model or shlex.join(own.command),
+                " → ".join(backend.runner for backend in agent_settings.chain),
+                agent_settings.model or shlex.join(agent_settings.command),
                 workdirs[name],
             )
-            for name, own in agents.items()
+            for name, agent_settings in agents.items()
         )
         print_table(("agent", "runner", "model or command", "work directory"), ([*map(one_line, row)] for row in rows))
 
@@ -138,7 +144,8 @@ def remove(
         moved = remove_agent(caller, name, keep_files=keep_files)
         if left := [row.id for row in list_tasks(caller, keep=lambda task: task.spec.list == name.lower())]:
             warn(f"Nobody works its tasks now: {', '.join(left)}. `fleetlog task update ID --agent A` moves one.")
-    say(f"Removed {name.lower()}.{f' Its notes are now in {moved}.' if moved else ''}")
+    notes = f" Its notes are now in {moved}." if moved else ""
+    say(f"Removed {name.lower()}.{notes}")
 
 
 @agent.command()

@@ -1,4 +1,4 @@
-"""`agent mcp list`, `add` and `remove`."""
+"""The `agent mcp list`, `add` and `remove` commands."""
 
 import shlex
 from typing import Annotated
@@ -34,7 +34,10 @@ def list_(
     if output == "json":
         print_json([{"agent": name, "name": server, **asdict(entry)} for name, server, entry in found])
     else:
-        rows = ((name, server, one_line(e.url or shlex.join(e.command) or "the gateway")) for name, server, e in found)
+        rows = (
+            (name, server, one_line(entry.url or shlex.join(entry.command) or "the gateway"))
+            for name, server, entry in found
+        )
         print_table(("agent", "server", "where"), rows)
 
 
@@ -68,8 +71,9 @@ def _pairs(typed: list[str] | None, separator: str) -> dict[str, str]:
 def remove(agent: str, name: str) -> None:
     """Take a server away."""
     with as_caller() as caller:
-        servers = caller.settings.agents[agent := caller.known_agent(agent)].mcp
+        agent = caller.known_agent(agent)
+        servers = caller.settings.agents[agent].mcp
         if name.lower() not in servers:
-            way_out = did_you_mean(name, servers) or f" `fleetlog agent mcp list {agent}` shows them."
-            raise Refused(f"{agent} has no declared server {name!r}.{way_out}")
+            hint = did_you_mean(name, servers) or f" `fleetlog agent mcp list {agent}` shows them."
+            raise Refused(f"{agent} has no declared server {name!r}.{hint}")
         set_keys(caller, agent, {("mcp", name.lower()): None})

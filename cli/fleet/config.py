@@ -1,4 +1,4 @@
-"""`config`."""
+"""The `config` commands."""
 
 import json
 from collections.abc import Iterator
@@ -37,7 +37,9 @@ def get(key: Annotated[str | None, typer.Argument(help="All if left out.")] = No
 
 
 def _bare(value: object) -> str:
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _lines(key: str, value: object) -> Iterator[str]:

@@ -50,11 +50,11 @@ def demo(
     with open_caller(instance) as caller:
         say("This is a real fleet on Ray, with a real log and a real git repository.")
         say("Its agents are small scripts, not models, so it needs no account and costs nothing.")
-        _hire(caller, _scratch_repository(instance))
+        _create_agents(caller, _scratch_repository(instance))
         _heading("Starting the fleet")
         lifecycle.start_detached(caller)
         try:
-            _work(caller)
+            _run_tour(caller)
         finally:
             lifecycle.shut_down(caller)
     _heading("The fleet is down, and its instance is yours to explore")
@@ -62,9 +62,9 @@ def demo(
     say('  fleetlog log\n  fleetlog runs\n  fleetlog chat bo "Run the tests."')
 
 
-def _work(caller: Caller) -> None:
+def _run_tour(caller: Caller) -> None:
     instance = caller.instance
-    _show(instance, "status")
+    _run_command(instance, "status")
     _heading("bo finds a bug")
     _converse(caller, "bo", "Run the tests.")
     _heading("ada fixes it, and is killed half-way")
@@ -72,18 +72,20 @@ def _work(caller: Caller) -> None:
     _heading("The others carry on")
     _converse(caller, "bo", "Run the tests again.")
     _heading("A task needs no message: the heartbeat hands it to its agent")
-    _show(instance, "task", "add", "Write the changelog.", "--agent", "cy", "--project", str(instance.root / "shop"))
-    _show(instance, "heartbeat", "--wait")
-    _show(instance, "task", "show", "T-1")
+    _run_command(
+        instance, "task", "add", "Write the changelog.", "--agent", "cy", "--project", str(instance.root / "shop")
+    )
+    _run_command(instance, "heartbeat", "--wait")
+    _run_command(instance, "task", "show", "T-1")
     _heading("Everything that was said can be searched")
-    _show(instance, "memory", "search", "OPS-42 discount*")
+    _run_command(instance, "memory", "search", "OPS-42 discount*")
     _heading("The budget gate paces the week. Scripts have no quota, so this reading is made up")
     reading = ("--backend", "claude", "--window", "seven_day", "--utilization", "46", "--resets-at", "84h")
-    _show(instance, "budget", "record", *reading)
-    _show(instance, "budget", "status")
+    _run_command(instance, "budget", "record", *reading)
+    _run_command(instance, "budget", "status")
     _heading("Each run has a receipt, made from the log alone")
-    _show(instance, "replay", run)
-    _show(instance, "audit", "verify")
+    _run_command(instance, "replay", run)
+    _run_command(instance, "audit", "verify")
 
 
 def _scratch_repository(instance: Instance) -> Path:
@@ -98,7 +100,7 @@ def _scratch_repository(instance: Instance) -> Path:
     return shop
 
 
-def _hire(caller: Caller, shop: Path) -> None:
+def _create_agents(caller: Caller, shop: Path) -> None:
     script = shutil.copy(_FILES / "scripted_agent.py", caller.instance.root)
     for name, job in _JOBS.items():
         command = [os.path.realpath(sys.executable), str(script), job]
@@ -106,27 +108,31 @@ def _hire(caller: Caller, shop: Path) -> None:
 
 
 def _converse(caller: Caller, agent: str, text: str, *, kill: bool = False) -> str:
-    """Send a message, tell what becomes of it, and return the run that answered."""
-    _speech(f"you → {agent}", text)
+    """Send a message, print what becomes of it, and return the run that answered.
+
+    With `kill`, the agent's actor is killed as soon as it begins to answer.
+    """
+    _print_speech(f"you → {agent}", text)
     with LogWatcher(caller) as watch:
         for seen in watch.turn(agent, send_message(caller, SendOptions(agent=agent), text)):
             match seen.event if isinstance(seen, Record) else seen:
-                case TextDelta(text=said) if kill and (registry := read_registry(caller.instance)):
-                    _speech(agent, said)
-                    os.kill(pid := registry.pids[agent_stream(agent)], signal.SIGKILL)
+                case TextDelta(text=delta) if kill and (registry := read_registry(caller.instance)):
+                    _print_speech(agent, delta)
+                    pid = registry.pids[agent_stream(agent)]
+                    os.kill(pid, signal.SIGKILL)
                     say(typer.style(f"  kill -9 {pid}   ({agent}'s Ray actor, in the middle of its run)", fg="red"))
                     kill = False
                 case RunFinished(outcome="interrupted", run=run):
                     say(f"  A new actor read the log, closed {run} as interrupted, and takes the message up again.")
                 case MessageReplied(text=reply, run=run):
-                    _speech(agent, string(caller.log, reply))
+                    _print_speech(agent, string(caller.log, reply))
                     return run
                 case MessageFailed(reason=reason):
                     raise Refused(f"{agent} failed: {string(caller.log, reason)}")
     raise AssertionError("a turn ends with the event that closes its message")
 
 
-def _speech(speaker: str, text: str) -> None:
+def _print_speech(speaker: str, text: str) -> None:
     lines = harmless(text).strip().replace("\n", "\n" + " " * 13)
     say(f"  {typer.style(speaker.ljust(10), fg='cyan')} {lines}")
 
@@ -135,7 +141,7 @@ def _heading(title: str) -> None:
     say(typer.style(f"\n== {title}", bold=True))
 
 
-def _show(instance: Instance, *arguments: str) -> None:
+def _run_command(instance: Instance, *arguments: str) -> None:
     say(typer.style(f"$ fleetlog {shlex.join(arguments)}", fg="green"))
     if subprocess.run([*instance.command, *arguments]).returncode:
         raise Refused(f"`fleetlog {arguments[0]}` failed. The instance is kept in {instance.root}.")

@@ -1,4 +1,4 @@
-"""`init`."""
+"""The `init` command."""
 
 import shlex
 import sys
@@ -28,7 +28,10 @@ def init(
     found = context.instance()
     instance = Instance(folder) if folder else found
     context.chosen_root = instance.root
-    say(f"{'Created an instance' if create_instance(instance) else 'There is an instance already'} in {instance.root}.")
+    if create_instance(instance):
+        say(f"Created an instance in {instance.root}.")
+    else:
+        say(f"There is an instance already in {instance.root}.")
     with context.as_caller() as caller:
         if not non_interactive and sys.stdin.isatty():
             _wizard(caller)
@@ -54,10 +57,10 @@ def _first_agent(caller: Caller) -> None:
     if not (found := usable_backend(caller)):
         note(HOW_TO_GET_A_RUNNER)
         return
-    on = found.model or found.runner
+    backend_name = found.model or found.runner
     while True:
         try:
-            name = typer.prompt(f"Name of the first agent, which runs on {on}", default=FIRST_AGENT, err=True)
+            name = typer.prompt(f"Name of the first agent, which runs on {backend_name}", default=FIRST_AGENT, err=True)
             context.tell_of_sandbox(caller, create_agent(caller, name, asdict(found)))
             return
         except Refused as refusal:

@@ -1,4 +1,4 @@
-"""`join`."""
+"""The `join` command."""
 
 import os
 import re
@@ -29,7 +29,8 @@ def join(
     ),
 ) -> None:
     """Run agents of another machine's fleet here, until Ctrl-C."""
-    head, instance = NodeAddress.of(address), Instance(folder)
+    head_address = NodeAddress.of(address)
+    instance = Instance(folder)
     if instance.exists():
         raise Refused(f"{instance.root} is an instance. Give the node a folder of its own, with --dir.")
     pairs = [each.strip().lower().partition("=")[::2] for typed in labels or () for each in typed.split(",")]
@@ -40,4 +41,10 @@ def join(
         token = typer.prompt(f"{NODE_TOKEN}, from the head's .env", hide_input=True, err=True)
     if not token or not token.strip():
         raise Refused(f"There is no token. Copy the line {NODE_TOKEN}=… from the head's .env to {instance.env_file}.")
-    serve(instance, head, token.strip(), name or socket.gethostname(), {key: value or "true" for key, value in pairs})
+    serve(
+        instance,
+        head_address,
+        token.strip(),
+        name or socket.gethostname(),
+        {key: value or "true" for key, value in pairs},
+    )

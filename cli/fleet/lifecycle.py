@@ -1,4 +1,4 @@
-"""`up` and `down`."""
+"""The `up` and `down` commands."""
 
 from typing import Annotated
 
@@ -40,8 +40,8 @@ def up(
         for key, value in (("http.host", host), ("http.port", port), ("cluster.listen", listen), ("cluster.ray", ray)):
             if value is not None:
                 set_setting(caller, key, str(value))
-        if among := caller.settings.cluster.listen:
-            note(f"Other machines join with `fleetlog join {among}`, given {NODE_TOKEN} from {instance.env_file}.")
+        if address := caller.settings.cluster.listen:
+            note(f"Other machines join with `fleetlog join {address}`, given {NODE_TOKEN} from {instance.env_file}.")
         if detach:
             pid = lifecycle.start_detached(caller)
             note(
@@ -61,7 +61,8 @@ def down() -> None:
     """Let runs finish, stop the fleet, and leave no process behind."""
     with context.as_caller(despite_broken_settings=True) as caller:
         was_running = lifecycle.shut_down(caller)
-        if not was_running:  # a supervisor that was killed could not, and a shell leaves its shared sidecars
+        # Sidecars can still be running: a killed supervisor could not end them, and `shell` leaves the shared ones.
+        if not was_running:
             from fleetlog.actors.agent.sidecars.pool import clear_up
 
             clear_up(caller, is_going_down=True)

@@ -1,4 +1,4 @@
-"""`service`."""
+"""The `service` commands."""
 
 from typing import Annotated
 
@@ -26,25 +26,28 @@ def generate(
 ) -> None:
     """Print the systemd unit, or the launchd plist."""
     with as_caller() as caller:
-        print((SystemService(name, manager) if manager else SystemService(name)).definition(caller), end="")
+        service = SystemService(name, manager) if manager else SystemService(name)
+        print(service.definition(caller), end="")
 
 
 @commands.command()
 def install(name: Name = "fleetlog") -> None:
     """Write the service, enable it and start it. A fleet that is running is drained first."""
     with as_caller() as caller:
-        (service := SystemService(name)).install(caller)
+        service = SystemService(name)
+        service.install(caller)
         lifecycle.shut_down(caller)
     service.start()
     note(f"The fleet runs as the service {name}, from {harmless(str(service.file))}.")
-    _mind_logins(service)
+    _warn_if_ended_by_logout(service)
 
 
 @commands.command()
 def status(name: Name = "fleetlog", output: Format = "text") -> None:
     """Say whether the service is installed and runs the fleet. Exits with 1 unless it does."""
     with as_caller(despite_broken_settings=True) as caller:
-        running, instance = running_service(caller.instance), caller.instance
+        instance = caller.instance
+        running = running_service(instance)
     service = running or SystemService(name)
     is_installed = service.file.exists() and service.is_for(instance)
     state = service.state() if is_installed else "not installed"
@@ -63,9 +66,9 @@ def status(name: Name = "fleetlog", output: Format = "text") -> None:
     if not running:
         otherwise = "The fleet was started by hand" if instance.is_running() else "The fleet is down"
         fail(f"{otherwise}. `fleetlog service install` starts it as a service.")
-    _mind_logins(service)
+    _warn_if_ended_by_logout(service)
 
 
-def _mind_logins(service: SystemService) -> None:
+def _warn_if_ended_by_logout(service: SystemService) -> None:
     if service.manager == "systemd" and not outlives_logins():
         warn("It stops when you log out. To keep it running: loginctl enable-linger")

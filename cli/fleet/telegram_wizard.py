@@ -25,12 +25,12 @@ def connect_telegram(caller: Caller) -> None:
         _find_chat(caller, bot)
     if group := group_of(caller.settings.telegram):
         try:
-            _furnish(caller, bot, group)
+            _set_up_group(caller, bot, group)
         except TelegramError as failure:
             if not failure.moved_to:
                 raise
             follow_chat(caller, group, failure.moved_to)  # turning Topics on gives a group a new id
-            _furnish(caller, bot, failure.moved_to)
+            _set_up_group(caller, bot, failure.moved_to)
     if not caller.settings.telegram.announce:
         set_setting(caller, "telegram.announce", "general" if group else "owner")
 
@@ -41,7 +41,7 @@ def _ask(question: str, *, default: bool = True) -> bool:
 
 def _bot(fleet: OpenInstance) -> BotClient | None:
     name, token = next(iter(bot_tokens(fleet).items()), (SHARED_BOT, ""))
-    known = token
+    stored_token = token
     while True:
         if not token:
             note("\nTo talk to your agents in Telegram, send /newbot to @BotFather. It answers with a token.")
@@ -55,7 +55,7 @@ def _bot(fleet: OpenInstance) -> BotClient | None:
             warn("Telegram does not know that token." if failure.code in (401, 404) else str(failure))
             token = ""
             continue
-        if token != known:
+        if token != stored_token:
             add_secret(fleet.instance, token_name(name), token)
             fleet.refresh_settings()
         return bot
@@ -69,14 +69,12 @@ def _find_chat(caller: Caller, bot: BotClient) -> None:
     passed: set[int] = set()
     while True:
         message = setup.await_start(caller.instance, bot, passed)
-        if message.sender_chat or not (sender := message.sender):
+        sender = message.sender
+        if message.sender_chat or not sender:
             warn("That came from an anonymous admin. Turn Remain Anonymous off, and send it again.")
-        elif _ask(
-            one_line(
-                f"{sender.first_name} (@{sender.username or sender.id}) wrote in {_named(message.chat)}. Is that you?",
-                200,
-            )
-        ):
+            continue
+        who = f"{sender.first_name} (@{sender.username or sender.id})"
+        if _ask(one_line(f"{who} wrote in {_named(message.chat)}. Is that you?", 200)):
             break
     telegram = caller.settings.telegram
     set_setting(caller, "telegram.owner_user_ids", str(list(dict.fromkeys((*telegram.owner_user_ids, sender.id)))))
@@ -90,19 +88,21 @@ def _named(chat: TelegramChat) -> str:
     return f'the group "{chat.title}"' if chat.id < 0 else "a private chat"
 
 
-def _furnish(caller: Caller, bot: BotClient, group: int) -> None:
+def _set_up_group(caller: Caller, bot: BotClient, group: int) -> None:
+    """Check the bot's rights in the group, and offer to create a topic for each agent that has none."""
     reads_all, manages_topics = setup.rights_in(bot, group)
     if not reads_all:
         warn(
             "Privacy mode is on, so the bot sees only commands. Make it an admin, or send /setprivacy to @BotFather and"
             " then remove it from the group and add it again."
         )
-    if not (homeless := [name for name, own in caller.settings.agents.items() if not own.thread_id]):
+    without_topic = [name for name, agent_settings in caller.settings.agents.items() if not agent_settings.thread_id]
+    if not without_topic:
         return
     if not (manages_topics and bot.call(TelegramChat, "getChat", chat_id=group).is_forum):
         warn("For a topic for each agent, turn Topics on, let the bot manage topics, and run `fleetlog init` again.")
-    elif _ask(f"Create a topic for {', '.join(homeless)}?"):
-        for name in homeless:
+    elif _ask(f"Create a topic for {', '.join(without_topic)}?"):
+        for name in without_topic:
             set_setting(caller, f"agents.{name}.thread_id", str(setup.create_topic(bot, group, name)))
         if not caller.settings.telegram.announce:
             set_setting(caller, "telegram.announce", str(setup.create_topic(bot, group, "Announcements")))

@@ -1,4 +1,4 @@
-"""`update`."""
+"""The `update` command."""
 
 import shlex
 import subprocess
@@ -27,12 +27,15 @@ def update(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print t
         return
     with as_caller() as caller:
         caller.must_be_operator("update Fleetlog")
-        (folder := caller.instance.backups).mkdir(mode=0o700, exist_ok=True)
-        back_up(caller, backup := folder / f"{caller.now():%Y%m%d-%H%M%S}-{RELEASE}.zip", with_env=False)
+        folder = caller.instance.backups
+        folder.mkdir(mode=0o700, exist_ok=True)
+        backup = folder / f"{caller.now():%Y%m%d-%H%M%S}-{RELEASE}.zip"
+        back_up(caller, backup, with_env=False)
         for old in sorted(folder.glob("*.zip"))[:-_BACKUPS_KEPT]:
             old.unlink()
         note(harmless(f"Backed up to {backup}. Upgrading from {upgrade.source}."))
-        service, command = running_service(caller.instance), caller.instance.command
+        service = running_service(caller.instance)
+        command = caller.instance.command
         # Its actors load code as they go, so none may run while the files change.
         was_running = lifecycle.shut_down(caller)
     try:

@@ -1,4 +1,4 @@
-"""`linear`: an agent's queue, and its control words by hand."""
+"""The `linear` commands: an agent's queue, and its control words given by hand."""
 
 from typing import Annotated
 
@@ -33,7 +33,7 @@ def due(agent: Annotated[str, typer.Option()], output: Format = "text") -> None:
     if output == "json":
         print_json(queue)
     elif queue:
-        rows = ((r.identifier, r.state, _PRIORITIES.get(r.priority, ""), r.title) for r in queue)
+        rows = ((row.identifier, row.state, _PRIORITIES.get(row.priority, ""), row.title) for row in queue)
         print_table(("issue", "state", "priority", "title"), ([*map(one_line, row)] for row in rows))
     else:
         note("The queue is empty.")
@@ -45,13 +45,13 @@ def due(agent: Annotated[str, typer.Option()], output: Format = "text") -> None:
 @commands.command()
 def ship(issue: str, agent: Agent = None, comment: Note = None) -> None:
     """Move an issue to To deploy."""
-    _tell(issue, agent, "is shipped", *_noted(comment), _said("LINEAR_SHIP"))
+    _apply_signals(issue, agent, "is shipped", *_note_signals(comment), _signal("LINEAR_SHIP"))
 
 
 @commands.command()
 def skip(issue: str, agent: Agent = None, comment: Note = None) -> None:
     """Let an issue rest, in its agent's queue."""
-    _tell(issue, agent, "rests", *_noted(comment), _said("LINEAR_SKIP"))
+    _apply_signals(issue, agent, "rests", *_note_signals(comment), _signal("LINEAR_SKIP"))
 
 
 @commands.command()
@@ -63,15 +63,14 @@ def blocked(
     agent: Agent = None,
 ) -> None:
     """Post a question, add the blocking label, and assign the issue to its owner."""
-    _tell(
-        issue, agent, "waits for an answer", _said("LINEAR_BLOCKED", text or question or ctx.fail("Give the question."))
-    )
+    text = text or question or ctx.fail("Give the question.")
+    _apply_signals(issue, agent, "waits for an answer", _signal("LINEAR_BLOCKED", text))
 
 
 @commands.command("note")
 def note_(issue: str, text: str, agent: Agent = None) -> None:
     """Post a comment."""
-    _tell(issue, agent, "has the comment", _said("LINEAR_NOTE", text))
+    _apply_signals(issue, agent, "has the comment", _signal("LINEAR_NOTE", text))
 
 
 @commands.command()
@@ -93,20 +92,25 @@ def discard(issue: str, agent: Agent = None) -> None:
         say(f"Writes given up: {tracking.settle_refusals(caller, issue, client.agent, retry=False)}.")
 
 
-def _said(word: Word, typed: str | None = None) -> TaskSignal:
-    if typed is not None and not (typed := text_or_stdin(typed)).strip():
-        raise Refused("The text is empty. Give some, or `-` to read it from standard input.")
+def _signal(word: Word, typed: str | None = None) -> TaskSignal:
+    if typed is not None:
+        typed = text_or_stdin(typed)
+        if not typed.strip():
+            raise Refused("The text is empty. Give some, or `-` to read it from standard input.")
     return TaskSignal(word, Text.of(typed or ""))
 
 
-def _noted(typed: str | None) -> list[TaskSignal]:
-    return [_said("LINEAR_NOTE", typed)] if typed else []
+def _note_signals(typed: str | None) -> list[TaskSignal]:
+    return [_signal("LINEAR_NOTE", typed)] if typed else []
 
 
-def _tell(issue: str, agent: str | None, result: str, *words: TaskSignal) -> None:
+def _apply_signals(issue: str, agent: str | None, result: str, *signals: TaskSignal) -> None:
+    """Apply control words to an issue as its agent would, write the changes to Linear, and print `result`."""
     with as_caller() as caller:
-        client, since = manual.client_of(caller, agent or tracking.agent_of(caller, issue)), caller.log.head()
-        with manual.synced(client, caller, issue := issue.strip().upper()):
-            tracking.tell(caller, issue, client.agent, words)
+        client = manual.client_of(caller, agent or tracking.agent_of(caller, issue))
+        since = caller.log.head()
+        issue = issue.strip().upper()
+        with manual.synced(client, caller, issue):
+            tracking.tell(caller, issue, client.agent, signals)
         tracking.must_be_written(caller, since)
     say(f"{one_line(issue)} {result}.")

@@ -24,11 +24,16 @@ commands = typer.Typer()
 def show(issue: str, output: Format = "text") -> None:
     """Show an issue's history, from the log alone."""
     with as_caller() as caller:
-        found, log, zone = story(caller, issue), caller.log, caller.zone
+        found = story(caller, issue)
+        log = caller.log
+        zone = caller.zone
         if output == "json":
             print_json({**asdict(found), "timeline": [spelled_out(log, record) for record in found.timeline]})
             return
-        lines = [(getattr(r.event, "occurred_at", None) or r.time, _told(log, r.event)) for r in found.timeline]
+        lines = [
+            (getattr(record.event, "occurred_at", None) or record.time, _describe(log, record.event))
+            for record in found.timeline
+        ]
     lines += [(run.started, f"Run {run.id} of {run.agent}: {run.outcome}, {money(run.cost_usd)}") for run in found.runs]
     held = f": {found.now.block_reason.reason}" if found.now and found.now.block_reason else ""
     say(f"{typer.style(found.identifier, bold=True)} {one_line(found.title)}\n{one_line(found.state + held, 200)}\n")
@@ -36,13 +41,12 @@ def show(issue: str, output: Format = "text") -> None:
         if line:
             say(f"{typer.style(local(time, zone), dim=True)}  {one_line(line, 160)}")
     say()
-    print_table(
-        ("state", "time"), ((one_line(name), span(timedelta(seconds=s))) for name, s in found.seconds_in.items())
-    )
+    rows = ((one_line(name), span(timedelta(seconds=seconds))) for name, seconds in found.seconds_in.items())
+    print_table(("state", "time"), rows)
     say(f"\nCost: {money(found.cost_usd) if found.runs else 'no run yet'}")
 
 
-def _told(log: Log, event: Event) -> str | None:
+def _describe(log: Log, event: Event) -> str | None:
     match event:
         case linear.IssueSeen(state=state, assignee=assignee):
             return f"First seen in {state.name}, with {assignee.agent}"

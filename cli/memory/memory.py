@@ -1,4 +1,4 @@
-"""`memory search`, `recent` and `stats`."""
+"""The `memory search`, `recent` and `stats` commands."""
 
 import re
 import sys
@@ -22,7 +22,9 @@ app.add_typer(commands, name="memory")
 Agent = Annotated[str | None, typer.Option(help="Only this agent's conversations.")]
 Private = Annotated[bool, typer.Option("--private", help="The private conversations, in place of the shared ones.")]
 
-_BEFORE, _SNIPPET, _WHOLE = 80, 300, 2000
+_BEFORE = 80  # characters shown before the first match
+_SNIPPET_CHARACTERS = 300
+_MESSAGE_CHARACTERS = 2000
 
 
 @commands.command(context_settings={"ignore_unknown_options": True})
@@ -35,10 +37,8 @@ def search(
 ) -> None:
     """Find messages, the best match first."""
     with as_caller(despite_broken_settings=True) as caller, progress() as on_progress:
-        hits, zone = (
-            message_search.search(caller, query, SearchScope(agent, private), limit or 20, on_progress),
-            caller.zone,
-        )
+        hits = message_search.search(caller, query, SearchScope(agent, private), limit or 20, on_progress)
+        zone = caller.zone
     if output == "json":
         print_json(hits)
         return
@@ -57,13 +57,18 @@ def recent(
 ) -> None:
     """Show the last messages, in order."""
     with as_caller(despite_broken_settings=True) as caller, progress() as on_progress:
-        hits, zone = message_search.recent(caller, SearchScope(agent, private), count, on_progress), caller.zone
+        hits = message_search.recent(caller, SearchScope(agent, private), count, on_progress)
+        zone = caller.zone
     if output == "json":
         print_json(hits)
         return
     for hit in hits:
-        more = f" … ({len(hit.text) - _WHOLE:,} more characters)" if len(hit.text) > _WHOLE else ""
-        say(f"{_heading(hit, zone)}\n{indented(hit.text[:_WHOLE])}{more}")
+        more = (
+            f" … ({len(hit.text) - _MESSAGE_CHARACTERS:,} more characters)"
+            if len(hit.text) > _MESSAGE_CHARACTERS
+            else ""
+        )
+        say(f"{_heading(hit, zone)}\n{indented(hit.text[:_MESSAGE_CHARACTERS])}{more}")
     if not hits:
         note("Nothing has been said yet.")
 
@@ -72,7 +77,8 @@ def recent(
 def stats(output: Format = "text") -> None:
     """Count what is stored."""
     with as_caller(despite_broken_settings=True) as caller, progress() as on_progress:
-        found, zone = message_search.stats(caller, on_progress), caller.zone
+        found = message_search.stats(caller, on_progress)
+        zone = caller.zone
     if output == "json":
         print_json(found)
         return
@@ -95,7 +101,8 @@ def _heading(hit: MessageHit, zone: tzinfo) -> str:
 def _snippet(hit: MessageHit) -> str:
     spans = hit.highlights or []
     at = max(spans[0][0] - _BEFORE, 0) if spans else 0
-    stop, parts = at + _SNIPPET, ["…" if at else ""]
+    stop = at + _SNIPPET_CHARACTERS
+    parts = ["…" if at else ""]
     for start, end in (span for span in spans if span[0] < stop):
         found = harmless(hit.text[start:end])
         parts += [harmless(hit.text[at:start]), typer.style(found, "yellow") if sys.stdout.isatty() else f"**{found}**"]

@@ -115,12 +115,18 @@ def history(
 ) -> None:
     """Show who changed what, in order. `outside` is an editor, a sync or a shell."""
     with as_caller(despite_broken_settings=True) as caller:
-        changes, zone = vault_history.history(caller, path, limit or 20), caller.zone
+        changes = vault_history.history(caller, path, limit or 20)
+        zone = caller.zone
     if output == "json":
         print_json(changes)
         return
     for change in changes:
-        how = f" in {change.run}" if change.run else f", reverting {change.reverts}" if change.reverts else ""
+        if change.run:
+            how = f" in {change.run}"
+        elif change.reverts:
+            how = f", reverting {change.reverts}"
+        else:
+            how = ""
         seq = typer.style(str(change.seq), bold=True)
         say(f"{seq} {local(change.time, zone)} {one_line(change.path)} by {change.by}{how}")
         for line in change.diff[:_DIFF_LINES]:

@@ -1,4 +1,4 @@
-"""`migrate agentforge`, `afk`, `claude` and `forge`."""
+"""The `migrate agentforge`, `afk`, `claude` and `forge` commands."""
 
 import os
 import sys
@@ -78,13 +78,12 @@ def afk(
 @commands.command()
 def claude(dry_run: DryRun = False) -> None:
     """Give every agent your Claude Code and Codex skills, commands, subagents, plugins and MCP servers."""
-    found, servers = catalogue(adopted_layers(_SOURCES, os.environ)), list(adopted_servers(_SOURCES, os.environ))
+    found = catalogue(adopted_layers(_SOURCES, os.environ))
+    servers = list(adopted_servers(_SOURCES, os.environ))
     rows = [(kind, each.name, each.layer) for kind, each in found.listed()]
     rows += [("MCP server", name, source) for source, name, server in servers if not isinstance(server, str)]
-    for problem in (
-        *found.problems,
-        *(f"The MCP server {name} {why}" for _, name, why in servers if isinstance(why, str)),
-    ):
+    server_problems = (f"The MCP server {name} {why}" for _, name, why in servers if isinstance(why, str))
+    for problem in (*found.problems, *server_problems):
         warn(f"Left out: {problem}")
     if not rows:
         raise Refused(
@@ -111,19 +110,19 @@ def forge(
         warn(f"Left out: {problem}")
     if found.tasks:
         print_table(("in forge", "here"), ([one_line(old), new] for old, new in found.tasks.items()))
-    say(
-        f"{'Would add' if dry_run else 'Added'} {counted(len(found.tasks), 'task')} and {counted(found.facts, 'fact')}."
-    )
+    verb = "Would add" if dry_run else "Added"
+    say(f"{verb} {counted(len(found.tasks), 'task')} and {counted(found.facts, 'fact')}.")
     if found.tasks and not dry_run:
         note("Nothing starts until `fleetlog run`.")
 
 
 @contextmanager
 def _destination(*, dry_run: bool) -> Iterator[Caller]:
-    """The instance, which is made if need be. A dry run makes one that it throws away."""
+    """Open the instance, and create it if need be. For a dry run, create a temporary one instead."""
     if dry_run and not instance().exists():
         with TemporaryDirectory() as folder:
-            create_instance(trial := Instance(Path(folder)))
+            trial = Instance(Path(folder))
+            create_instance(trial)
             with open_caller(trial) as caller:
                 yield caller
         return
@@ -136,17 +135,17 @@ def _destination(*, dry_run: bool) -> Iterator[Caller]:
 
 @contextmanager
 def _progress(title: str) -> Iterator[OnProgress]:
-    """A bar or, where there is no terminal to draw it on, a line now and then."""
-    told = time.monotonic()
+    """Show progress as a bar or, where there is no terminal to draw it on, as a line now and then."""
+    reported_at = time.monotonic()
 
-    def tell(done: int, total: int) -> None:
-        nonlocal told
-        if time.monotonic() - told > _REPORT_EVERY_S:
-            told = time.monotonic()
+    def print_line(done: int, total: int) -> None:
+        nonlocal reported_at
+        if time.monotonic() - reported_at > _REPORT_EVERY_S:
+            reported_at = time.monotonic()
             note(f"{title}: {done:,} of {total:,}")
 
     with progress(title) as bar:
-        yield bar if sys.stderr.isatty() else tell
+        yield bar if sys.stderr.isatty() else print_line
 
 
 def _show(report: MigrationReport, *, dry_run: bool) -> None:

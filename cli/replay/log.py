@@ -1,4 +1,4 @@
-"""`log`."""
+"""The `log` command."""
 
 import json
 from contextlib import suppress
@@ -34,10 +34,11 @@ def log(
             if output == "json":
                 print_json(event)
             else:
-                place = typer.style(f"{record.seq:>6} {local(record.time, zone)}", dim=True)
-                say(f"{place} {typer.style(event['type'].ljust(17), fg='cyan')} {fields_line(event['data'])}".rstrip())
+                prefix = typer.style(f"{record.seq:>6} {local(record.time, zone)}", dim=True)
+                say(f"{prefix} {typer.style(event['type'].ljust(17), fg='cyan')} {fields_line(event['data'])}".rstrip())
 
 
 def fields_line(data: dict[str, Any]) -> str:
+    """Format an event's fields as `name=value` pairs on one line."""
     shown = ((name, value) for name, value in data.items() if value is not None and name not in _LEFT_OUT)
     return " ".join(f"{name}={one_line(json.dumps(value, ensure_ascii=False), 70)}" for name, value in shown)

@@ -1,4 +1,4 @@
-"""`replay`, which is also `trace show`."""
+"""The `replay` command, which is also `trace show`."""
 
 import sys
 import time
@@ -32,7 +32,8 @@ def replay(
 ) -> None:
     """Show what a run was told, what it did and what it cost, from the log alone."""
     with as_caller(despite_broken_settings=True) as caller:
-        found, zone = receipt(caller, run), caller.zone
+        found = receipt(caller, run)
+        zone = caller.zone
         if check:
             _check(caller, found, as_json=output == "json")
         elif output == "json":
@@ -47,13 +48,13 @@ def replay(
             _play(heading(found, zone), timeline(caller.log, found, zone), step, speed)
 
 
-def _play(lines: list[str], played: list[TimelineEntry], step: bool, speed: float | None) -> None:
+def _play(lines: list[str], entries: list[TimelineEntry], step: bool, speed: float | None) -> None:
     say(typer.style(one_line(lines[0], 200), bold=True))
     say(indented("\n".join(lines[1:])))
     clock = None
-    for scene in played:
-        if scene.after_s is None:
-            say(f"\n{typer.style(one_line(scene.title, 200), bold=True)}")
+    for entry in entries:
+        if entry.after_s is None:
+            say(f"\n{typer.style(one_line(entry.title, 200), bold=True)}")
         else:
             if clock is None:
                 say(f"\n{typer.style('Steps', bold=True)}")
@@ -61,12 +62,12 @@ def _play(lines: list[str], played: list[TimelineEntry], step: bool, speed: floa
                     note("Enter shows the next step, and q stops.")
             if step and sys.stdin.readline().strip().lower() == "q":
                 return
-            time.sleep(min((scene.after_s - (clock or 0)) / speed, _LONGEST_PAUSE_S) if speed else 0)
-            clock = scene.after_s
-            place = typer.style(f"{scene.step}. +{clock:.2f} s", dim=True)
-            say(f"  {place} {typer.style(one_line(scene.title), fg='cyan')}")
-        if scene.body:
-            say(indented(scene.body, "  │ " if scene.after_s is None else "    │ "))
+            time.sleep(min((entry.after_s - (clock or 0)) / speed, _LONGEST_PAUSE_S) if speed else 0)
+            clock = entry.after_s
+            prefix = typer.style(f"{entry.step}. +{clock:.2f} s", dim=True)
+            say(f"  {prefix} {typer.style(one_line(entry.title), fg='cyan')}")
+        if entry.body:
+            say(indented(entry.body, "  │ " if entry.after_s is None else "    │ "))
 
 
 def _check(fleet: OpenInstance, found: Receipt, *, as_json: bool) -> None:
@@ -75,14 +76,18 @@ def _check(fleet: OpenInstance, found: Receipt, *, as_json: bool) -> None:
     checks = recheck(fleet, found)
     first = next((check for check in checks if check.differs), None)
     if as_json:
-        print_json(
-            {"run": found.started.run, "ok": not first, "checks": [{**asdict(c), "ok": not c.differs} for c in checks]}
-        )
-    for check in () if as_json else checks:
-        result = "differs" if check.differs else f"not checked, as {check.skipped}" if check.skipped else "same"
-        say(f"{check.name}: {result}")
-        if check.differs:
-            say(indented(f"recorded: {str(check.recorded)[:400]}\ntoday:    {str(check.today)[:400]}"))
+        results = [{**asdict(check), "ok": not check.differs} for check in checks]
+        print_json({"run": found.started.run, "ok": not first, "checks": results})
+    else:
+        for check in checks:
+            if check.differs:
+                say(f"{check.name}: differs")
+                say(indented(f"recorded: {str(check.recorded)[:400]}\ntoday:    {str(check.today)[:400]}"))
+            elif check.skipped:
+                say(f"{check.name}: not checked, as {check.skipped}")
+            else:
+                say(f"{check.name}: same")
     if first:
-        run, release = found.started.run, found.started.release
+        run = found.started.run
+        release = found.started.release
         raise Refused(f"Today's code first differs in the {first.name} of {run}, which ran under Fleetlog {release}.")

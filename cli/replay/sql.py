@@ -1,5 +1,6 @@
-"""`sql`."""
+"""The `sql` command."""
 
+from collections.abc import Iterable
 from itertools import count, islice
 from typing import Annotated
 
@@ -30,12 +31,19 @@ def sql(
         if output == "csv":
             print_csv(columns, rows)
         elif output == "json":
-            names = list[str]()
-            for name in columns:
-                names.append(next(each for n in count(1) if (each := name if n == 1 else f"{name}_{n}") not in names))
+            names = _unique_names(columns)
             print_json_list(dict(zip(names, row, strict=True)) for row in rows)
         else:
             shown = ([one_line(cell_text(cell), 80) for cell in row] for row in islice(rows, _SHOWN))
             print_table([one_line(name, 80) for name in columns], shown)
             if more := sum(1 for _ in rows):
                 note(f"There are {more:,} more rows, which --format csv has.")
+
+
+def _unique_names(columns: Iterable[str]) -> list[str]:
+    """Number repeated column names, as in id, id_2, so that they can be the keys of a JSON object."""
+    names: list[str] = []
+    for column in columns:
+        candidates = (column if number == 1 else f"{column}_{number}" for number in count(1))
+        names.append(next(name for name in candidates if name not in names))
+    return names

@@ -1,4 +1,4 @@
-"""`why`."""
+"""The `why` command."""
 
 from typing import Annotated
 
@@ -22,14 +22,16 @@ def why(
 ) -> None:
     """Tell what led to something and what it cost, or what holds it back."""
     with as_caller(despite_broken_settings=True) as caller:
-        found, zone = operations.why(caller, ref), caller.zone
+        found = operations.why(caller, ref)
+        zone = caller.zone
     if output == "json":
         print_json(found)
         return
     earlier = f" ({counted(found.left_out, 'earlier claim')} left out)" if found.left_out else ""
     say(typer.style(f"Why {one_line(found.subject)}", bold=True) + earlier)
-    for link in found.chain:
-        say(f"{typer.style(f'{link.seq:>6} {local(link.time, zone)}', dim=True)}  {one_line(link.text, 400)}")
+    for cause in found.chain:
+        prefix = typer.style(f"{cause.seq:>6} {local(cause.time, zone)}", dim=True)
+        say(f"{prefix}  {one_line(cause.text, 400)}")
     for line in found.summary:
         say(typer.style(one_line(line, 600), bold=True))
     if found.runs:

@@ -1,4 +1,4 @@
-"""`fork`."""
+"""The `fork` command."""
 
 import shlex
 import shutil
@@ -42,10 +42,8 @@ def fork(
     except ValueError as error:
         raise Refused(f"--command cannot be read ({error}). Check its quotes.") from None
     with as_caller() as caller:
-        found, variant = (
-            receipt(caller, run),
-            forks.ForkOptions(runner, model, argv, persona and _persona(caller, persona), step),
-        )
+        found = receipt(caller, run)
+        variant = forks.ForkOptions(runner, model, argv, persona and _persona(caller, persona), step)
         note(f"Running {found.started.run} again.")
         compared = forks.fork(caller, found, variant)
     if output == "json":
@@ -66,7 +64,8 @@ def _persona(fleet: OpenInstance, typed: str) -> str:
 
 
 def _side_by_side(compared: forks.ForkComparison) -> None:
-    width, sides = max((shutil.get_terminal_size((120, 0)).columns - 3) // 2, 20), (compared.original, compared.fork)
+    width = max((shutil.get_terminal_size((120, 0)).columns - 3) // 2, 20)
+    sides = (compared.original, compared.fork)
 
     def show(title: str, left: str, right: str) -> None:
         say(typer.style(title, bold=True))

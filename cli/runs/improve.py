@@ -1,4 +1,4 @@
-"""`improve`."""
+"""The `improve` commands."""
 
 from typing import Annotated, get_args
 
@@ -43,7 +43,8 @@ def scan(
     outcome other than an answer or a stop. tool-failure-density: three failures of a tool, and a quarter of its calls.
     """
     known = get_args(Pattern)
-    if unknown := (names := {name.strip().lower() for name in only.split(",")} if only else set(known)) - set(known):
+    names = {name.strip().lower() for name in only.split(",")} if only else set(known)
+    if unknown := names - set(known):
         raise Refused(f"There is no detector {min(unknown)[:40]!r}. There are: {', '.join(known)}.")
     with as_caller() as caller:
         start = parse_time(since, caller.now(), caller.zone, "past")
@@ -64,9 +65,9 @@ def list_(
     with as_caller() as caller:
         found = operations.list_cards(caller)
     kept = [
-        c
-        for c in found
-        if pattern in (None, c.pattern) and severity in (None, c.severity) and status in (None, c.status)
+        card
+        for card in found
+        if pattern in (None, card.pattern) and severity in (None, card.severity) and status in (None, card.status)
     ]
     _show(kept, output, "No card matches. `fleetlog improve scan --write` makes cards.")
 
@@ -75,7 +76,7 @@ def _show(found: list[FailureCardRow], output: str, if_none: str) -> None:
     if output == "json":
         print_json(found)
     elif found:
-        rows = ((c.id, c.severity, c.status, c.pattern, one_line(c.summary, 140)) for c in found)
+        rows = ((card.id, card.severity, card.status, card.pattern, one_line(card.summary, 140)) for card in found)
         print_table(("card", "severity", "status", "pattern", "what"), rows)
     else:
         note(if_none)
@@ -144,14 +145,22 @@ def eval_run(
             for name in ([case] if case else operations.case_names(caller))
         ]
         drift = {
-            v.case: [check.name for check in recheck(caller, receipt(caller, v.run)) if check.differs] for v in found
+            verdict.case: [check.name for check in recheck(caller, receipt(caller, verdict.run)) if check.differs]
+            for verdict in found
         }
     if output == "json":
         print_json([{**asdict(verdict), "replay_differs_in": drift[verdict.case]} for verdict in found])
     elif found:
         rows = (
-            (v.case, v.card, v.run, f"differs in {drift[v.case][0]}" if drift[v.case] else "same", v.result, _detail(v))
-            for v in found
+            (
+                verdict.case,
+                verdict.card,
+                verdict.run,
+                f"differs in {drift[verdict.case][0]}" if drift[verdict.case] else "same",
+                verdict.result,
+                _detail(verdict),
+            )
+            for verdict in found
         )
         print_table(("case", "card", "run", "its replay", "result", "why"), rows)
     else:
@@ -165,8 +174,6 @@ def _detail(verdict: EvalResult) -> str:
         return f"it came back in {', '.join(verdict.recurrences[:5])}"
     if not verdict.reproduces:
         return "the detector no longer finds it in the recorded run"
-    return (
-        f"not seen in {counted(verdict.runs_since, 'run')} since"
-        if verdict.runs_since
-        else "its agent has not run since"
-    )
+    if verdict.runs_since:
+        return f"not seen in {counted(verdict.runs_since, 'run')} since"
+    return "its agent has not run since"

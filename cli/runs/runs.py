@@ -1,4 +1,4 @@
-"""`runs`."""
+"""The `runs` command."""
 
 from collections.abc import Sequence
 from datetime import tzinfo
@@ -38,7 +38,8 @@ def runs(
             outcome=outcome,
             since=parse_time(since, caller.now(), caller.zone, "past") if since else None,
         )
-        found, zone = ask(caller, query, on_progress), caller.zone
+        found = ask(caller, query, on_progress)
+        zone = caller.zone
     if output == "json":
         print_json(found)
     elif not found:

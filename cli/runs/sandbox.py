@@ -1,4 +1,4 @@
-"""`shell` and `image`."""
+"""The `shell` and `image` commands."""
 
 import os
 from importlib.resources import files
@@ -17,7 +17,7 @@ app = typer.Typer()
 image = typer.Typer(help="The container image for agents.", no_args_is_help=True)
 app.add_typer(image, name="image")
 
-_RECIPE = Path(str(files("fleetlog.actors.host.sandbox"))) / "Containerfile"
+_CONTAINERFILE = Path(str(files("fleetlog.actors.host.sandbox"))) / "Containerfile"
 Version = Annotated[str, typer.Option(metavar="VERSION")]
 
 
@@ -36,15 +36,17 @@ def shell(
     from fleetlog.events.rules.runs.sidecars import SidecarState
 
     with as_caller() as caller:
-        agent, workdir = caller.known_agent(agent), repository_around(Path.cwd()) or Path.cwd()
+        agent = caller.known_agent(agent)
+        workdir = repository_around(Path.cwd()) or Path.cwd()
         if is_too_wide(workdir):  # as where home is a repository of dot files
             workdir = Path.cwd()
         if is_too_wide(workdir) and caller.settings.agents[agent].sandbox != "none":
             raise Refused("This folder is your home or the instance, which the sandbox is to hide. Go to a project.")
         sidecars, problems = survey(layers_at(caller, workdir), caller.settings.agents[agent].sidecars)
-        for sidecar in () if problems else sidecars:
-            if needs_approval(fold(caller.log, SidecarState()), sidecar):
-                ask_consent(caller, sidecar)
+        if not problems:
+            for sidecar in sidecars:
+                if needs_approval(fold(caller.log, SidecarState()), sidecar):
+                    ask_consent(caller, sidecar)
         raise typer.Exit(open_shell(caller, agent, workdir, arguments or (), warn))
 
 
@@ -52,13 +54,16 @@ def shell(
 def build(claude: Version = "latest", codex: Version = "latest", opencode: Version = "latest") -> None:
     """Build it, with these versions of the agent CLIs, under the name containers.image."""
     with as_caller() as caller:
-        argv, name = engine_of(caller.settings).argv, caller.settings.containers.image
+        argv = engine_of(caller.settings).argv
+        name = caller.settings.containers.image
     versions = {"CLAUDE": claude, "CODEX": codex, "OPENCODE": opencode}
     options = [f"--build-arg={cli}_VERSION={version}" for cli, version in versions.items()]
-    os.execv(argv[0], [*argv, "build", f"--tag={name}", f"--file={_RECIPE}", *options, str(_RECIPE.parent)])
+    os.execv(
+        argv[0], [*argv, "build", f"--tag={name}", f"--file={_CONTAINERFILE}", *options, str(_CONTAINERFILE.parent)]
+    )
 
 
 @image.command()
 def show() -> None:
     """Print its Containerfile, to begin your own from."""
-    print(_RECIPE.read_text("utf-8"), end="")
+    print(_CONTAINERFILE.read_text("utf-8"), end="")

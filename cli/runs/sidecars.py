@@ -1,4 +1,4 @@
-"""`sidecars list`, `approve`, `revoke` and `stop`, and the broker."""
+"""The `sidecars list`, `approve`, `revoke` and `stop` commands, and `broker`."""
 
 import os
 import sys
@@ -30,19 +30,22 @@ app.add_typer(commands, name="sidecars")
 def list_(project: Project = Path(), output: Format = "text") -> None:
     """Show those that count in a folder, and every error in their definitions."""
     with as_caller() as caller:
-        (found, problems), state = survey(layers_at(caller, project.resolve())), fold(caller.log, SidecarState())
+        found, problems = survey(layers_at(caller, project.resolve()))
+        state = fold(caller.log, SidecarState())
     running = {state.open[each].name for each in state.ready}
+
+    def state_of(sidecar: Sidecar) -> str:
+        if consent.needs_approval(state, sidecar):
+            return "not approved"
+        return "running" if sidecar.name in running else "idle"
+
     rows = [
         {
             "name": each.name,
             "origin": each.layer.name,
             "kind": str(each.definition.interface.kind),
             "lifecycle": str(each.definition.lifecycle),
-            "state": "not approved"
-            if consent.needs_approval(state, each)
-            else "running"
-            if each.name in running
-            else "idle",
+            "state": state_of(each),
             "file": str(each.file),
         }
         for each in found
@@ -70,6 +73,7 @@ def approve(
 
 
 def ask_consent(caller: Caller, sidecar: Sidecar, *, yes: bool = False) -> None:
+    """Show what a sidecar would be granted, and record the operator's approval, or refuse without it."""
     note(harmless(consent.grants(sidecar)))
     if not (yes or (sys.stdin.isatty() and typer.confirm("Let it run?", default=False, err=True))):
         raise Refused(
@@ -82,7 +86,8 @@ def ask_consent(caller: Caller, sidecar: Sidecar, *, yes: bool = False) -> None:
 def revoke(name: str, project: Project = Path()) -> None:
     """Take an approval back."""
     with as_caller() as caller:
-        consent.record_consent(caller, sidecar := _of_project(caller, name, project), approves=False)
+        sidecar = _of_project(caller, name, project)
+        consent.record_consent(caller, sidecar, approves=False)
         keeper_of(caller).sweep(lambda each: each.digest == sidecar.digest, "Its approval was taken back.")
     say("It is no longer approved.")
 
@@ -100,11 +105,14 @@ def stop(name: Annotated[str | None, typer.Argument(help="All shared ones if lef
 
 def _of_project(fleet: OpenInstance, name: str, project: Path) -> Sidecar:
     found, problems = survey(layers_at(fleet, project.resolve()))
-    own = {each.name: each for each in found if each.layer.name == WORKSPACE}
-    if name.lower() not in own:
-        way_out = did_you_mean(name, own) or " Only a project's own need approval. `fleetlog sidecars list` shows them."
-        raise Refused(" ".join(problems) or f"This project has no sidecar {name!r}.{way_out}")
-    return own[name.lower()]
+    in_project = {each.name: each for each in found if each.layer.name == WORKSPACE}
+    if name.lower() not in in_project:
+        hint = (
+            did_you_mean(name, in_project)
+            or " Only a project's own need approval. `fleetlog sidecars list` shows them."
+        )
+        raise Refused(" ".join(problems) or f"This project has no sidecar {name!r}.{hint}")
+    return in_project[name.lower()]
 
 
 @app.command()
@@ -120,11 +128,13 @@ def broker(
     from fleetlog.actors.instance.settings_file import read_settings
     from fleetlog.actors.instance.workloads import WORKSPACE_PATH, engine_of
 
-    verbs, (port, token, workspace) = read_verbs(config), map(os.environ.get, ("PORT", TOKEN, WORKSPACE_PATH))
+    verbs = read_verbs(config)
+    port, token, workspace = map(os.environ.get, ("PORT", TOKEN, WORKSPACE_PATH))
     if check:
         say(harmless("\n".join(verbs)))
     elif port and token and workspace:
-        engine = engine_of(read_settings((found := instance()).settings_file))
+        found = instance()
+        engine = engine_of(read_settings(found.settings_file))
         serve(verbs, VerbRunner(found, engine, Path(workspace)), int(port), token)
     else:
         raise Refused("The broker runs as the `process` of an mcp sidecar whose lifecycle is session. Define one.")

@@ -1,4 +1,4 @@
-"""`heartbeat`, `schedule`, `pause` and `resume`."""
+"""The `heartbeat`, `schedule`, `pause` and `resume` commands."""
 
 from contextlib import nullcontext
 from typing import Annotated
@@ -27,7 +27,7 @@ def heartbeat(
         since = caller.log.head()
         with fleet_running(caller, "these tasks") if wait else nullcontext():
             for record in operations.beat(caller, since, wait=wait):
-                if line := _told(caller.log, record.event):
+                if line := _describe(caller.log, record.event):
                     say(one_line(line, 300))
         held = [row for row in list_tasks(caller, "active") if row.block_reason]
     for reason in dict.fromkeys(row.block_reason.reason for row in held if row.block_reason):
@@ -35,7 +35,7 @@ def heartbeat(
         note(one_line(f"{counted(count, 'task')} held back: {reason}", 300))
 
 
-def _told(log: Log, event: Event) -> str | None:
+def _describe(log: Log, event: Event) -> str | None:
     match event:
         case tasks.TaskClaimed(task=task, agent=agent):
             return f"{task} starts its script." if agent == tasks.SCRIPTS else f"{task} goes to {agent}."
@@ -56,7 +56,9 @@ def _told(log: Log, event: Event) -> str | None:
 def schedule(output: Format = "text") -> None:
     """List all that runs by itself, and when it next does."""
     with as_caller() as caller:
-        entries, zone, paused = operations.schedule(caller), caller.zone, operations.is_paused(caller)
+        entries = operations.schedule(caller)
+        zone = caller.zone
+        paused = operations.is_paused(caller)
         if paused or not caller.instance.is_running():
             note(f"The fleet is {'paused' if paused else 'down'}, so none of this runs for now.")
     if output == "json":
@@ -64,14 +66,14 @@ def schedule(output: Format = "text") -> None:
         return
     rows = (
         (
-            local(e.next, zone) if e.next else "-",
-            e.every or "once",
-            e.kind,
-            e.task or "",
-            e.list or "",
-            one_line(e.name),
+            local(entry.next, zone) if entry.next else "-",
+            entry.every or "once",
+            entry.kind,
+            entry.task or "",
+            entry.list or "",
+            one_line(entry.name),
         )
-        for e in entries
+        for entry in entries
     )
     print_table(("next", "repeats", "kind", "task", "list", "what"), rows)
 

@@ -1,4 +1,4 @@
-"""`skills list` and `skills test`."""
+"""The `skills list` and `skills test` commands."""
 
 from datetime import timedelta
 from pathlib import Path
@@ -23,7 +23,8 @@ app.add_typer(commands, name="skills")
 def list_(project: Project = Path(), output: Format = "text") -> None:
     """Show those that count in a folder, each with the layer that it comes from."""
     with as_caller() as caller:
-        found = catalogue(layers := layers_at(caller, project.resolve()))
+        layers = layers_at(caller, project.resolve())
+        found = catalogue(layers)
     rows = [
         {"kind": kind, "name": each.name, "origin": each.layer, "file": str(each.file), "description": each.description}
         for kind, each in found.listed()
@@ -31,10 +32,8 @@ def list_(project: Project = Path(), output: Format = "text") -> None:
     if output == "json":
         print_json(rows)
     elif rows:
-        print_table(
-            header := ("kind", "name", "origin", "description"),
-            ([one_line(row[key], 70) for key in header] for row in rows),
-        )
+        header = ("kind", "name", "origin", "description")
+        print_table(header, ([one_line(row[key], 70) for key in header] for row in rows))
     else:
         note("There is none. A skill is .agents/skills/NAME/SKILL.md, in your home, the instance or a project.")
     for problem in found.problems:
@@ -59,19 +58,23 @@ def examine(
     with as_caller() as caller:
         found = catalogue(layers_at(caller, project.resolve()))
         if skill and skill.lower() not in found.skills:
-            way_out = did_you_mean(skill, found.skills) or " `fleetlog skills list` shows them, and any that is broken."
-            raise Refused(f"There is no skill {skill!r}.{way_out}")
+            hint = did_you_mean(skill, found.skills) or " `fleetlog skills list` shows them, and any that is broken."
+            raise Refused(f"There is no skill {skill!r}.{hint}")
         chosen = [each for name, each in found.skills.items() if not skill or name == skill.lower()]
-        if not (cases := [(each, name, case) for each in chosen for name, case in cases_of(each).items()]):
+        cases = [(each, name, case) for each in chosen for name, case in cases_of(each).items()]
+        if not cases:
             raise Refused("There is no test. Put a prompt and what to expect in the skill's tests/NAME.json.")
         name = caller.known_agent(agent) if agent else default_agent(caller)
-        examiner, verdicts = SkillTester(caller, name, model, judge, duration(timeout) or timedelta(0)), []
+        tester = SkillTester(caller, name, model, judge, duration(timeout) or timedelta(0))
+        verdicts = []
+        show = note if output == "json" else say
         with fleet_running(caller, "these tests"):
             for case in cases:
-                verdicts.append(verdict := examiner.examine(*case))
+                verdict = tester.examine(*case)
+                verdicts.append(verdict)
                 mark = typer.style("pass", fg="green") if verdict.passed else typer.style("FAIL", fg="red")
                 lines = (f"{verdict.skill}/{verdict.test} ({verdict.run})", *(f"  {each}" for each in verdict.failures))
-                (note if output == "json" else say)(f"{mark} {harmless(chr(10).join(lines))}")
+                show(f"{mark} " + harmless("\n".join(lines)))
     if output == "json":
         print_json(verdicts)
     if failed := sum(not verdict.passed for verdict in verdicts):

@@ -1,4 +1,4 @@
-"""`doctor`."""
+"""The `doctor` command."""
 
 from pathlib import Path
 from typing import Annotated
@@ -45,9 +45,8 @@ def doctor(
         if output == "json":
             print_json({"healthy": not faults, "checks": checks})
         else:
-            print_table(
-                ("check", "result", "detail"), ([e.check, _MARKS[e.ok], one_line(e.detail, 2000)] for e in checks)
-            )
+            rows = ([each.check, _MARKS[each.ok], one_line(each.detail, 2000)] for each in checks)
+            print_table(("check", "result", "detail"), rows)
         if not project:
             record_checkup(caller, [f"{each.check}: {each.detail}" for each in faults], is_the_fleets=report)
     if faults:

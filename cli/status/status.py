@@ -1,4 +1,4 @@
-"""`status`."""
+"""The `status` command."""
 
 from datetime import datetime
 
@@ -6,7 +6,7 @@ import typer
 
 from fleetlog.actors.instance.nodes import Node
 from fleetlog.actors.operations.issues.tracking import IssueStatus
-from fleetlog.actors.operations.status.fleet_status import AgentStatus, fleet_status
+from fleetlog.actors.operations.status.fleet_status import AgentStatus, FleetStatus, fleet_status
 from fleetlog.cli.arguments import At, Format
 from fleetlog.cli.context import as_caller, instance, mending_caller
 from fleetlog.cli.output import counted, harmless, one_line, print_json, print_table, say
@@ -25,33 +25,31 @@ def status(at: At = None, output: Format = "text") -> None:
     """Show whether the fleet runs, what each agent does, and any trouble."""
     # A running fleet goes on with its last good settings, and then a broken file is one of the problems shown.
     with mending_caller() if at is None and instance().is_running() else as_caller(at) as caller:
-        found, zone, now = fleet_status(caller), caller.zone, caller.now()
+        found = fleet_status(caller)
+        zone = caller.zone
+        now = caller.now()
     if output == "json":
         print_json(found)
         return
-    state = (
-        typer.style(f"up (pid {found.pid}{f', {found.url}' if found.url else ''})" if found.pid else "up", fg="green")
-        if found.running
-        else typer.style("down", fg="red")
-    )
+    state = _fleet_state(found)
     paused = f" and {typer.style('paused', fg='yellow')}" if found.paused else ""
     if at is None:
         say(f"The fleet in {harmless(found.root)} is {state}{paused}. Its log has {counted(found.seq, 'event')}.\n")
     else:
         say(f"At {local(now, zone)}, after event {found.seq}, the fleet was {state}{paused}.\n")
     if found.agents:
-        print_table(("agent", "state", "runner", "waiting", "runs 24h", "cost 24h"), map(_row, found.agents))
+        print_table(("agent", "state", "runner", "waiting", "runs 24h", "cost 24h"), map(_agent_row, found.agents))
     else:
         say("There was no agent." if at else "There is no agent yet. Add one with `fleetlog agent create NAME`.")
     if found.nodes:
         say()
-        print_table(("node", "address", "labels", "agents"), (_node(node, found.agents) for node in found.nodes))
+        print_table(("node", "address", "labels", "agents"), (_node_row(node, found.agents) for node in found.nodes))
     if any(found.tasks.values()):
         held = "".join(f" {claim.agent} holds {claim.task}." for claim in found.claims)
         say(f"\nTasks: {', '.join(f'{count:,} {state}' for state, count in found.tasks.items() if count)}.{held}")
     if found.issues:
         say()
-        rows = (_issue(issue, now) for issue in found.issues[:_ISSUES_SHOWN])
+        rows = (_issue_row(issue, now) for issue in found.issues[:_ISSUES_SHOWN])
         print_table(("issue", "state", "for", "agent", "cost", "title", "why"), rows)
         if more := found.issues[_ISSUES_SHOWN:]:
             say(f"and {len(more)} more, which --format json has")
@@ -63,11 +61,20 @@ def status(at: At = None, output: Format = "text") -> None:
         say(f"\n{one_line(line, 400)}")
     if found.views_lag:
         say(f"\nThe 24-hour figures are {counted(found.views_lag, 'event')} behind, while the views catch up.")
-    for index, problem in enumerate(found.problems):
-        say(f"{'' if index else chr(10)}{typer.style('!', fg='red', bold=True)} {one_line(problem, 400)}")
+    if found.problems:
+        say()
+    for problem in found.problems:
+        say(f"{typer.style('!', fg='red', bold=True)} {one_line(problem, 400)}")
 
 
-def _row(agent: AgentStatus) -> list[str]:
+def _fleet_state(found: FleetStatus) -> str:
+    if not found.running:
+        return typer.style("down", fg="red")
+    url = f", {found.url}" if found.url else ""
+    return typer.style(f"up (pid {found.pid}{url})" if found.pid else "up", fg="green")
+
+
+def _agent_row(agent: AgentStatus) -> list[str]:
     return [
         agent.name,
         " ".join((typer.style(agent.state, fg=_COLOURS.get(agent.state)), *agent.runs)),
@@ -78,17 +85,22 @@ def _row(agent: AgentStatus) -> list[str]:
     ]
 
 
-def _node(node: Node, agents: list[AgentStatus]) -> list[str]:
+def _node_row(node: Node, agents: list[AgentStatus]) -> list[str]:
     here = (each.name for each in agents if each.pid and each.node == (None if node.is_head else node.name))
     labels = (key if value == "true" else f"{key}={value}" for key, value in node.labels.items())
-    return [
-        one_line(cell)
-        for cell in ("head" if node.is_head else node.name, node.address, " ".join(labels), " ".join(here))
-    ]
+    name = "head" if node.is_head else node.name
+    return [one_line(cell) for cell in (name, node.address, " ".join(labels), " ".join(here))]
 
 
-def _issue(issue: IssueStatus, now: datetime) -> list[str]:
-    why = "running" if issue.running else issue.block_reason.reason if issue.block_reason else issue.pull or "ready"
-    why = "no pull request yet" if issue.shipped and not issue.pull else why
-    cost, time = "-" if issue.cost_usd is None else money(issue.cost_usd), span(now - min(issue.since, now))
+def _issue_row(issue: IssueStatus, now: datetime) -> list[str]:
+    if issue.shipped and not issue.pull:
+        why = "no pull request yet"
+    elif issue.running:
+        why = "running"
+    elif issue.block_reason:
+        why = issue.block_reason.reason
+    else:
+        why = issue.pull or "ready"
+    cost = "-" if issue.cost_usd is None else money(issue.cost_usd)
+    time = span(now - min(issue.since, now))
     return [one_line(cell, 60) for cell in (issue.identifier, issue.state, time, issue.agent, cost, issue.title, why)]

@@ -1,4 +1,4 @@
-"""`task claim`, and the commands with which a holder lets go."""
+"""The `task claim` command, and those that renew or end a claim."""
 
 from typing import Annotated
 
@@ -25,7 +25,8 @@ def claim(
 ) -> None:
     """Take a task and lock its files. Prints the claim's id."""
     with as_caller() as caller:
-        held, zone = editing.claim_task(caller, task, agent, duration(lease)), caller.zone
+        held = editing.claim_task(caller, task, agent, duration(lease))
+        zone = caller.zone
     if output == "json":
         print_json({"task": held.task, "agent": held.agent, "claim": held.claim, "until": held.until})
     else:
@@ -47,7 +48,7 @@ def done(
     """Complete a task. One that repeats moves to its next time."""
     with as_caller() as caller:
         editing.complete_task(caller, editing.ClaimRef(task, claim, agent), summary)
-        _tell(caller, task)
+        _print_status(caller, task)
 
 
 @commands.command()
@@ -57,7 +58,7 @@ def fail(
     """Count a failure. The task cools down before its next attempt."""
     with as_caller() as caller:
         editing.fail_task(caller, editing.ClaimRef(task, claim, agent), reason)
-        _tell(caller, task)
+        _print_status(caller, task)
 
 
 @commands.command()
@@ -65,7 +66,7 @@ def release(task: str, agent: Holder = None, claim: Claim = None) -> None:
     """End a claim, or make a parked or resting task ready again."""
     with as_caller() as caller:
         editing.release_task(caller, editing.ClaimRef(task, claim, agent))
-        _tell(caller, task)
+        _print_status(caller, task)
 
 
 @commands.command()
@@ -73,7 +74,7 @@ def skip(task: str, agent: Holder = None, claim: Claim = None) -> None:
     """Move a repeating task to its next time, and any other 90 minutes on."""
     with as_caller() as caller:
         editing.skip_task(caller, editing.ClaimRef(task, claim, agent))
-        _tell(caller, task)
+        _print_status(caller, task)
 
 
 @commands.command()
@@ -82,10 +83,11 @@ def defer(task: str, until: Annotated[str, typer.Argument(metavar="TIME")], clai
     with as_caller() as caller:
         time = parse_time(until, caller.now(), caller.zone, "future")
         editing.defer_task(caller, editing.ClaimRef(task, claim, None), time)
-        _tell(caller, task)
+        _print_status(caller, task)
 
 
-def _tell(fleet: OpenInstance, task: str) -> None:
+def _print_status(fleet: OpenInstance, task: str) -> None:
     row = show_task(fleet, task)
     ready = row.block_reason.until if row.block_reason else None
-    say(f"{row.id} is {row.status}{f', and ready at {local(ready, fleet.zone)}' if ready else ''}.")
+    when = f", and ready at {local(ready, fleet.zone)}" if ready else ""
+    say(f"{row.id} is {row.status}{when}.")

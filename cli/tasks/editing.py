@@ -1,4 +1,4 @@
-"""`task add` and `task update`, which take the same options."""
+"""The `task add` and `task update` commands, which take the same options."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -64,9 +64,13 @@ def add(
 ) -> None:
     """Put a task on the board, and print its id."""
     with as_caller() as caller:
-        task = add_task(caller, draft := _draft(caller, ctx.params), Path.cwd())
+        draft = _draft(caller, ctx.params)
+        task = add_task(caller, draft, Path.cwd())
         warn_of_secrets(caller, draft.title or None, draft.notes or None, agent=agent)
-    print_json({"id": task}) if output == "json" else say(task)
+    if output == "json":
+        print_json({"id": task})
+    else:
+        say(task)
 
 
 @commands.command()
@@ -95,13 +99,15 @@ def update(
 ) -> None:
     """Change a task. --after, --file and --tag replace what it had. An empty value clears, as 0 does a cap."""
     with as_caller() as caller:
-        if (draft := _draft(caller, ctx.params)) == TaskDraft():
+        draft = _draft(caller, ctx.params)
+        if draft == TaskDraft():
             ctx.fail("Nothing to change. Give an option, such as --priority high.")
         update_task(caller, task, draft, Path.cwd())
         warn_of_secrets(caller, draft.title or None, draft.notes or None, agent=agent)
 
 
 def _draft(fleet: OpenInstance, params: dict[str, Any]) -> TaskDraft:
+    """Build a draft from the options that were given. One that was left out stays unset."""
     renamed = {**params, "list": params["list_name"]}
     given = {name: value for name in TaskDraft.__struct_fields__ if (value := renamed[name]) not in (None, (), [])}
     for name, value in given.items():

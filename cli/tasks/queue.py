@@ -1,4 +1,4 @@
-"""`queue add`, `list`, `remove` and `clear`."""
+"""The `queue add`, `list`, `remove` and `clear` commands."""
 
 import sys
 from pathlib import Path
@@ -28,7 +28,8 @@ def add(
 ) -> None:
     """Queue a prompt, and print its task's id."""
     with as_caller() as caller:
-        say(queue.enqueue(caller, text := text_or_stdin(text), agent, notify_on, Path.cwd()))
+        text = text_or_stdin(text)
+        say(queue.enqueue(caller, text, agent, notify_on, Path.cwd()))
         warn_of_secrets(caller, text, agent=agent)
 
 
@@ -36,7 +37,8 @@ def add(
 def list_(output: Format = "text") -> None:
     """Show what waits."""
     with as_caller() as caller:
-        rows, zone = queue.pending(caller), caller.zone
+        rows = queue.pending(caller)
+        zone = caller.zone
     if output == "json":
         print_json(rows)
     elif rows:
@@ -56,7 +58,8 @@ def remove(task: str) -> None:
 def clear(yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False) -> None:
     """Drop every waiting prompt."""
     with as_caller() as caller:
-        if (waiting := [row.id for row in queue.pending(caller)]) and not yes:
+        waiting = [row.id for row in queue.pending(caller)]
+        if waiting and not yes:
             if not sys.stdin.isatty():
                 raise Refused(f"That would remove {counted(len(waiting), 'task')}. Confirm it with --yes.")
             typer.confirm(f"Remove {counted(len(waiting), 'task')}?", abort=True, err=True)

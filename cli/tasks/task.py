@@ -1,4 +1,4 @@
-"""`task`: `list`, `show` and `remove`, beside the commands of the two files that it takes in."""
+"""The `task list`, `show` and `remove` commands. The group's other commands are in `editing.py` and `claims.py`."""
 
 from datetime import tzinfo
 from pathlib import Path
@@ -47,7 +47,8 @@ def list_(
             in_project = not project or Path(task.spec.project) == project.expanduser().resolve()
             return in_project and wanted in (None, task.spec.list) and (not tag or tag.lower() in task.spec.tags)
 
-        rows, zone = list_tasks(caller, status, keep), caller.zone
+        rows = list_tasks(caller, status, keep)
+        zone = caller.zone
     if output == "json":
         print_json(rows)
     elif rows:
@@ -57,19 +58,25 @@ def list_(
 
 
 def _cells(row: TaskRow, zone: tzinfo) -> list[str]:
-    priority = "starred" if row.starred else "" if row.priority == "unset" else row.priority
+    if row.starred:
+        priority = "starred"
+    elif row.priority == "unset":
+        priority = ""
+    else:
+        priority = row.priority
     status = typer.style(row.status, fg=_COLOURS.get(row.status))
     return [row.id, status, row.list, priority, one_line(row.title, 50), one_line(_why(row, zone), 120)]
 
 
 def _why(row: TaskRow, zone: tzinfo) -> str:
     if row.block_reason and row.status == "open":
-        return row.block_reason.reason + (
-            f", until {local(row.block_reason.until, zone)}" if row.block_reason.until else ""
-        )
+        until = f", until {local(row.block_reason.until, zone)}" if row.block_reason.until else ""
+        return row.block_reason.reason + until
     if row.completed:
         return local(row.completed, zone)
-    return f"by {row.agent}" if row.agent else "`task release` tries again" if row.status == "parked" else "ready"
+    if row.agent:
+        return f"by {row.agent}"
+    return "`task release` tries again" if row.status == "parked" else "ready"
 
 
 @commands.command()
@@ -77,7 +84,8 @@ def show(task: str, output: Format = "text") -> None:
     """Show one task, with its runs."""
     with as_caller() as caller:
         row = show_task(caller, task)
-        runs, zone = ask(caller, RunsQuery(limit=None if output == "json" else 10, task=row.id)), caller.zone
+        runs = ask(caller, RunsQuery(limit=None if output == "json" else 10, task=row.id))
+        zone = caller.zone
     if output == "json":
         print_json({**{each.encode_name: getattr(row, each.name) for each in fields(row)}, "runs": runs})
         return

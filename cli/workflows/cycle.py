@@ -1,4 +1,4 @@
-"""`verify`, `uat` and `ship`."""
+"""The `verify`, `uat` and `ship` commands."""
 
 import sys
 from collections.abc import Iterator
@@ -30,11 +30,10 @@ def verify(project: Repository = HERE) -> None:
         added = cycle.add_checks(caller, project_around(project))
     for task in added:
         say(task)
-    note(
-        f"Added {counted(len(added), 'check')}, for `fleetlog run` to work."
-        if added
-        else "No finished task lacks a check."
-    )
+    if added:
+        note(f"Added {counted(len(added), 'check')}, for `fleetlog run` to work.")
+    else:
+        note("No finished task lacks a check.")
 
 
 @app.command()
@@ -45,15 +44,17 @@ def uat(
     project: Repository = HERE,
 ) -> None:
     """Record what you found wrong as tasks of the plan, and print their ids."""
-    folder, count = project_around(project), 0
+    folder = project_around(project)
+    count = 0
     with as_caller() as caller:
-        for finding in map(text_or_stdin, findings) if findings else _typed(caller, folder):
+        for finding in map(text_or_stdin, findings) if findings else _read_findings(caller, folder):
             say(cycle.add_finding(caller, folder, finding))
             count += 1
     note(f"Recorded {counted(count, 'finding')}, for `fleetlog run` to work." if count else "Nothing was recorded.")
 
 
-def _typed(fleet: OpenInstance, project: str) -> Iterator[str]:
+def _read_findings(fleet: OpenInstance, project: str) -> Iterator[str]:
+    """Yield findings, one a line, from stdin or from a prompt that first lists the criteria to try."""
     if not sys.stdin.isatty():
         yield from filter(str.strip, text_or_stdin("-").splitlines())
         return

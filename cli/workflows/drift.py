@@ -1,4 +1,4 @@
-"""`drift`."""
+"""The `drift` command."""
 
 from typing import Annotated
 
@@ -27,24 +27,24 @@ def drift(
     folder = project_around(project)
     with as_caller() as caller:
         found = coverage(caller, folder, spec)
-        if agent := agent and caller.known_agent(agent):
+        if agent:
+            agent = caller.known_agent(agent)
             with shared_fleet(caller, "this judgement"):
                 found = replace(found, judgement=judge(caller, folder, agent, spec))
     if output == "json":
         print_json(found)
         return
-    if off := [each for each in found.items if each.state != "built"]:
+    if unbuilt := [each for each in found.items if each.state != "built"]:
         rows = (
             [each.state, " ".join(each.tasks), one_line(each.title, 70), one_line(", ".join(each.missing))]
-            for each in off
+            for each in unbuilt
         )
         print_table(("state", "task", "item", "missing"), rows)
     name = one_line(found.spec)
-    say(
-        f"{name} has no list items to count."
-        if found.coverage is None
-        else f"{int(found.coverage * 100)}% of {name} is built."
-    )
+    if found.coverage is None:
+        say(f"{name} has no list items to count.")
+    else:
+        say(f"{int(found.coverage * 100)}% of {name} is built.")
     if found.judgement:
         say(f"{agent} judges that the code is {found.judgement.score:.0%} as the spec says.")
         for finding in found.judgement.findings:

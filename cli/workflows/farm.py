@@ -1,4 +1,4 @@
-"""`farm`."""
+"""The `farm` command."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -47,24 +47,29 @@ def farm(
     output: Format = "text",
 ) -> None:
     """Try one task on several branches at once, and rank them. Nothing is merged. Exits with 1 if none wins."""
-    folder, patience = project_around(project), duration(wait) or timedelta(0)
-    field = FarmOptions(branches=branches, labels=_split(labels), agents=_split(agents), models=_split(models))
-    farming = FarmSettings(scores=not no_score, fails_fast=fail_fast, remembers=not no_memory, posts=not no_digest)
+    folder = project_around(project)
+    timeout = duration(wait) or timedelta(0)
+    options = FarmOptions(branches=branches, labels=_split(labels), agents=_split(agents), models=_split(models))
+    farm_settings = FarmSettings(
+        scores=not no_score, fails_fast=fail_fast, remembers=not no_memory, posts=not no_digest
+    )
     with as_caller() as caller:
         must_not_be_paused(caller)
         set_checks(caller, folder, test, lint)
-        since, name = caller.log.head(), begin_farm(caller, folder, text := text_or_stdin(text), field, farming)
+        since = caller.log.head()
+        text = text_or_stdin(text)
+        name = begin_farm(caller, folder, text, options, farm_settings)
         warn_of_secrets(caller, text)
         with _stopped_if_interrupted(caller, name), shared_fleet(caller, "this farm"):
-            # Stopped before the fleet drains too, which would wait for its runs.
+            # The inner guard stops the farm before the fleet drains, which would wait for the farm's runs.
             with _stopped_if_interrupted(caller, name):
-                found = watch(caller, name, since, patience)
-            held = next(
-                (row.block_reason.reason for row in described(caller, found).tasks if row.block_reason), "its turn"
-            )
+                found = watch(caller, name, since, timeout)
+            reasons = (row.block_reason.reason for row in described(caller, found).tasks if row.block_reason)
+            reason = next(reasons, "its turn")
         if not found.ended:
-            fail(f"{name} waits ({held}). A running fleet finishes it, and `fleetlog workflow stop {name}` drops it.")
-        verdict, winner = string(caller.log, found.ended.result), found.ended.winner
+            fail(f"{name} waits ({reason}). A running fleet finishes it, and `fleetlog workflow stop {name}` drops it.")
+        verdict = string(caller.log, found.ended.result)
+        winner = found.ended.winner
     ranked = ranking(found)
     if output == "json":
         print_json({"id": name, "winner": winner, "verdict": verdict, "branches": ranked})
@@ -73,11 +78,10 @@ def farm(
         print_table(header, (_cells(rank, each, winner) for rank, each in enumerate(ranked, 1)))
     if found.ended.outcome != "done":
         fail(verdict)
-    note(
-        f"Take the winner with `git merge {ranked[0].branch}`. `fleetlog why {name}` explains the pick."
-        if winner
-        else verdict
-    )
+    if winner:
+        note(f"Take the winner with `git merge {ranked[0].branch}`. `fleetlog why {name}` explains the pick.")
+    else:
+        note(verdict)
 
 
 @contextmanager

@@ -17,12 +17,15 @@ from fleetlog.events.rules.workflows.farms import merits, why_out
 _ERASE = "\r\x1b[K"
 
 
-def watch(caller: Caller, name: str, since: int, patience: timedelta) -> Workflow:
+def watch(caller: Caller, name: str, since: int, timeout: timedelta) -> Workflow:
+    """Print a workflow's progress until nothing runs and nothing can start within `timeout`, and return its state."""
     erase = _ERASE if sys.stderr.isatty() and shutil.get_terminal_size().columns > 50 else ""
     try:
-        for workflow, record in follow(caller, name, since, patience):
-            total, done = len(workflow.members), len(workflow.members) - len(workflow.open_tasks)
-            if record and (line := _told(caller.log, workflow, record.event)):
+        for workflow, record in follow(caller, name, since, timeout):
+            total = len(workflow.members)
+            done = total - len(workflow.open_tasks)
+            line = _describe(caller.log, workflow, record.event) if record else None
+            if record and line:
                 sys.stderr.write(erase)
                 note(f"{record.time.astimezone(caller.zone):%H:%M:%S} {one_line(line, 400)}")
             elif erase:
@@ -32,13 +35,16 @@ def watch(caller: Caller, name: str, since: int, patience: timedelta) -> Workflo
     return workflow
 
 
-def _told(log: Log, workflow: Workflow, event: Event) -> str | None:
+def _describe(log: Log, workflow: Workflow, event: Event) -> str | None:
     match event:
         case tasks.TaskAdded(task=task, spec=spec) if spec.role and spec.role.about:
             return f"{task} is added: {string(log, spec.title)}"
         case tasks.TaskClaimed(task=task, agent=agent):
-            member, who = workflow.members[task], "starts" if agent == tasks.SCRIPTS else f"goes to {agent}"
-            return f"{task} {who}: {member.role.key if member.role.kind == 'try' else string(log, member.spec.title)}"
+            member = workflow.members[task]
+            action = "starts" if agent == tasks.SCRIPTS else f"goes to {agent}"
+            return (
+                f"{task} {action}: {member.role.key if member.role.kind == 'try' else string(log, member.spec.title)}"
+            )
         case workflows.WorkMerged(task=task, branch=branch, tested=tested):
             return f"{task} {'passes the tests, and is merged' if tested else 'is merged'} into {branch}."
         case workflows.WorkScored(task=task, score=score):

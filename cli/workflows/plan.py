@@ -1,4 +1,4 @@
-"""`plan`."""
+"""The `plan` command."""
 
 from functools import partial
 from typing import Annotated
@@ -40,7 +40,7 @@ def plan(
     with as_caller() as caller:
         if generate:
             changes = planning.generate(caller, folder, spec, agent, partial(shared_fleet, caller, "this plan"))
-            note(_told(changes))
+            note(_describe(changes))
         set_checks(caller, folder, test, lint)
         row = described(caller, workflow_named(caller, workflow) if workflow else latest_plan(caller, folder))
     if output == "json":
@@ -51,11 +51,11 @@ def plan(
         note("\nNothing starts until `fleetlog run`.")
 
 
-def _told(revision: planning.PlanChanges) -> str:
-    kinds = {"Added": revision.added, "Changed": revision.changed, "Removed": revision.removed}
-    told = (
+def _describe(changes: planning.PlanChanges) -> str:
+    kinds = {"Added": changes.added, "Changed": changes.changed, "Removed": changes.removed}
+    sentences = (
         f"{verb} {', '.join(names) if len(names) < 9 else f'{len(names)} tasks'}."
         for verb, names in kinds.items()
         if names
     )
-    return " ".join(told) or "The spec calls for no change."
+    return " ".join(sentences) or "The spec calls for no change."

@@ -1,4 +1,4 @@
-"""`run`, and its alias `start`."""
+"""The `run` command, and its alias `start`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,18 +45,19 @@ def run(
     """Work the project's plan to its end. Exits with 1 unless every task is done."""
     if verify and (detach or tasks or agent):
         raise typer.BadParameter("--verify goes with the whole plan, so not with --detach, --task or --agent.")
-    patience = duration(wait) or timedelta(0)
+    timeout = duration(wait) or timedelta(0)
     with as_caller() as caller:
         rows = [show_task(caller, name) for name in tasks or ()]
         folder = project_around(Path(rows[0].project) if rows else project)
         if hold:
-            cycle.hold_plan(caller, name := latest_plan(caller, folder).id)
+            name = latest_plan(caller, folder).id
+            cycle.hold_plan(caller, name)
             note(f"{name} is held until the next `fleetlog run`. Open runs finish.")
             return
         if rows and all(row.status == "done" for row in rows):
             note("That is done already.")
             return
-        default_agent(caller)
+        default_agent(caller)  # refuses if there is no agent
         scope = cycle.PlanScope([row.id for row in rows if row.status != "done"], agent, retry)
         with alone_on(caller, folder):
             set_checks(caller, folder, test, None)
@@ -66,7 +67,7 @@ def run(
                 note(f"The fleet works {name}{down}. `fleetlog plan` shows how far it is.")
                 return
             must_not_be_paused(caller)
-            plan, left = work(caller, folder, scope, patience, verifies=verify)
+            plan, left = work(caller, folder, scope, timeout, verifies=verify)
         row = described(caller, plan)
         if output == "json":
             print_json(row)
@@ -82,20 +83,23 @@ app.command("start", hidden=True, help="The same as `run`.")(run)
 
 
 def work(
-    caller: Caller, project: str, scope: cycle.PlanScope, patience: timedelta, *, verifies: bool = False
+    caller: Caller, project: str, scope: cycle.PlanScope, timeout: timedelta, *, verifies: bool = False
 ) -> tuple[Workflow, list[TaskRow]]:
-    """The plan, and the tasks that are left of those that were meant, as they stood when nothing more could start."""
-    since, name = caller.log.head(), cycle.open_plan(caller, project, scope)
+    """Work a plan until nothing more can start, and return it with the unfinished tasks of its scope."""
+    since = caller.log.head()
+    name = cycle.open_plan(caller, project, scope)
     with _held_afterwards(caller, name):
         if verifies:
             cycle.add_checks(caller, project)
-        plan, left = workflow_named(caller, name), list[TaskRow]()
+        plan = workflow_named(caller, name)
+        left: list[TaskRow] = []
         if plan.open_tasks:
-            # It is held before the fleet drains too, so that nothing new starts.
+            # The inner guard holds the plan before the fleet drains, so that nothing new starts.
             with shared_fleet(caller, "this plan"), _held_afterwards(caller, name):
-                plan, since = watch(caller, name, since, patience), caller.log.head()
+                plan = watch(caller, name, since, timeout)
+                since = caller.log.head()
                 if verifies and cycle.add_checks(caller, project):
-                    plan = watch(caller, name, since, patience)
+                    plan = watch(caller, name, since, timeout)
                 left = [row for row in described(caller, plan).tasks if row.status != "done" and plan.means(row.id)]
     for warning in clear_up(caller, plan):
         warn(warning)
@@ -111,12 +115,15 @@ def _held_afterwards(caller: Caller, plan: str) -> Iterator[None]:
 
 
 def must_be_done(fleet: OpenInstance, left: list[TaskRow]) -> None:
+    """Print why each task that is left is not done, and exit with an error if there is any."""
     for row in left:
-        reason, until = (row.block_reason.reason, row.block_reason.until) if row.block_reason else (row.status, None)
-        told = f"{row.id}: {reason}{f', until {local(until, fleet.zone)}' if until else ''}"
+        message = f"{row.id}: {row.block_reason.reason if row.block_reason else row.status}"
+        if row.block_reason and row.block_reason.until:
+            message += f", until {local(row.block_reason.until, fleet.zone)}"
         if row.status == "parked" and row.trouble:
-            told = row.trouble if row.trouble.startswith(row.id) else f"{row.id} is parked: {row.trouble}"
-        note(one_line(told, 400))
+            message = row.trouble if row.trouble.startswith(row.id) else f"{row.id} is parked: {row.trouble}"
+        note(one_line(message, 400))
     if left:
-        again = " `fleetlog run --retry` tries what is parked again." * any(row.status == "parked" for row in left)
-        fail(f"{counted(len(left), 'task')} could not be finished. `fleetlog why {left[0].id}` tells more.{again}")
+        has_parked = any(row.status == "parked" for row in left)
+        hint = " `fleetlog run --retry` tries what is parked again." if has_parked else ""
+        fail(f"{counted(len(left), 'task')} could not be finished. `fleetlog why {left[0].id}` tells more.{hint}")

@@ -1,4 +1,4 @@
-"""Commands that run side by side: one at a time on a project's plan, and any number on one fleet."""
+"""Locks for commands that run side by side: one at a time on a project's plan, and any number on one fleet."""
 
 import fcntl
 import signal
@@ -23,7 +23,10 @@ def must_not_be_paused(fleet: OpenInstance) -> None:
 
 @contextmanager
 def alone_on(fleet: OpenInstance, project: str) -> Iterator[None]:
-    """Another command would change which tasks are served, and hold the plan as it ends."""
+    """Hold the lock on a project's plan, or refuse if another command has it.
+
+    That command would change which tasks are served, and hold the plan as it ends.
+    """
     with _lock_file(fleet, f"plan-{digest(project)}") as lock:
         if not try_lock(lock):
             raise Refused(f"Another `fleetlog run` or `ship` is at work in {project}. `fleetlog plan` shows how far.")
@@ -32,7 +35,7 @@ def alone_on(fleet: OpenInstance, project: str) -> Iterator[None]:
 
 @contextmanager
 def shared_fleet(caller: Caller, purpose: str) -> Iterator[None]:
-    """The command that starts the fleet stops it, once the others that use it have ended too."""
+    """Run the fleet during the block. The command that starts it stops it, once the others that use it have ended."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a CI system's way to press Ctrl-C
     with _lock_file(caller, "users") as users, ExitStack() as fleet:
         fcntl.flock(users, fcntl.LOCK_SH)
@@ -46,12 +49,12 @@ def shared_fleet(caller: Caller, purpose: str) -> Iterator[None]:
                 note(f"Stopping the fleet. Open runs have {caller.settings.fleet.drain.total_seconds():g} s to finish.")
             raise
         except Refused:
-            _outlast_others(users, is_own=is_own)
+            _wait_for_other_users(users, is_own=is_own)
             raise
-        _outlast_others(users, is_own=is_own)
+        _wait_for_other_users(users, is_own=is_own)
 
 
-def _outlast_others(users: BinaryIO, *, is_own: bool) -> None:
+def _wait_for_other_users(users: BinaryIO, *, is_own: bool) -> None:
     if is_own and not try_lock(users):
         note("Another command uses the fleet that this one started, so it waits for that to end.")
         fcntl.flock(users, fcntl.LOCK_EX)

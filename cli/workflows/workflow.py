@@ -1,4 +1,4 @@
-"""`workflow`."""
+"""The `workflow` commands."""
 
 import typer
 
@@ -25,21 +25,22 @@ app.add_typer(commands, name="workflow")
 def list_(output: Format = "text") -> None:
     """Those that have begun. `fleetlog plan ID` draws one."""
     with as_caller() as caller:
-        rows, zone = [described(caller, each, with_tasks=False) for each in all_workflows(caller)], caller.zone
+        rows = [described(caller, each, with_tasks=False) for each in all_workflows(caller)]
+        zone = caller.zone
     if output == "json":
         print_json(rows)
         return
     cells = (
         [
-            r.id,
-            r.kind,
-            r.status,
-            f"{r.done}/{r.total}",
-            local(r.begun, zone),
-            "-" if r.cost_usd is None else money(r.cost_usd),
-            one_line(r.title, 60),
+            row.id,
+            row.kind,
+            row.status,
+            f"{row.done}/{row.total}",
+            local(row.begun, zone),
+            "-" if row.cost_usd is None else money(row.cost_usd),
+            one_line(row.title, 60),
         ]
-        for r in rows
+        for row in rows
     )
     print_table(("id", "kind", "status", "done", "begun", "cost", "title"), cells)
 
@@ -49,20 +50,23 @@ def files(project: Repository = HERE, output: Format = "text") -> None:
     """Those that can be called here. Exits with 1 if a file has an error."""
     with as_caller() as caller:
         assets = catalogue(layers_at(caller, project.resolve()))
-    found, has_errors = [each for name, each in assets.workflows.items() if assets.workflow(name)], False
+    found = [each for name, each in assets.workflows.items() if assets.workflow(name)]
+    has_errors = False
     for each in found:
         try:
             each.read()
         except Refused as refusal:
             warn(str(refusal))
             has_errors = True
-    rows = [{"name": e.name, "layer": e.layer, "description": purpose_of(e), "file": str(e.file)} for e in found]
+    rows = [
+        {"name": each.name, "layer": each.layer, "description": purpose_of(each), "file": str(each.file)}
+        for each in found
+    ]
     if output == "json":
         print_json(rows)
     else:
-        print_table(
-            ("name", "layer", "description", "file"), ([one_line(cell, 300) for cell in row.values()] for row in rows)
-        )
+        cells = ([one_line(cell, 300) for cell in row.values()] for row in rows)
+        print_table(("name", "layer", "description", "file"), cells)
     raise typer.Exit(has_errors)
 
 
@@ -70,4 +74,7 @@ def files(project: Repository = HERE, output: Format = "text") -> None:
 def stop(workflow: str) -> None:
     """End its runs, and take its open tasks off the board. What was merged stays."""
     with as_caller(despite_broken_settings=True) as caller:
-        say("Stopped.") if stop_workflow(caller, workflow) else note("That has ended already.")
+        if stop_workflow(caller, workflow):
+            say("Stopped.")
+        else:
+            note("That has ended already.")

@@ -1,4 +1,4 @@
-"""`dashboard`. Textual is loaded only when it runs, and not for `--help`."""
+"""The `dashboard` command. Textual is loaded only when it runs, and not for `--help`."""
 
 import sys
 

@@ -40,54 +40,56 @@ class DashboardFeed:
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
         self._position = max(caller.log.head() - _RECALLED_EVENTS, 0)
-        self._open: dict[str, tuple[str, PartBuilder]] = {}  # each run's agent, and its telling
-        self._asked: dict[str, str] = {}  # each request's agent
+        self._open_runs: dict[str, tuple[str, PartBuilder]] = {}  # each open run's agent and part builder
+        self._requesters: dict[str, str] = {}  # the agent of each open request for approval
 
     def batches(self) -> Iterator[list[PaneEntry | Record]]:
-        """At least four a second, which may be empty."""
+        """Yield what is new, in at least four batches a second. A batch may be empty."""
         log = self._caller.log
         for inbox in (fold(log, Inbox(agent), until=self._position) for agent in self._caller.settings.agents):
-            for run in filter(None, (work.run for work in inbox.work)):  # it began before what is recalled
-                self._open[run] = inbox.agent, (telling := PartBuilder(log))
-                telling.blocks = len(list(scan(log, EventFilter(0, self._position, [run_stream(run)], ["run.text"]))))
+            for run in filter(None, (work.run for work in inbox.work)):  # runs that began before the recalled events
+                builder = PartBuilder(log)
+                self._open_runs[run] = inbox.agent, builder
+                builder.blocks = len(list(scan(log, EventFilter(0, self._position, [run_stream(run)], ["run.text"]))))
         with LogWatcher(self._caller) as watch:
             while True:
                 batch = list[PaneEntry | Record]()
                 for signal in watch.signals():
                     if isinstance(signal, TextDelta):
-                        batch += self._told(signal.run, signal)
+                        batch += self._run_entries(signal.run, signal)
                     elif signal.seq > self._position:
                         for record in scan(log, EventFilter(self._position, signal.seq)):
-                            batch += [record, *self._lines(record)]
+                            batch += [record, *self._entries(record)]
                         self._position = signal.seq
                 yield batch
 
-    def _lines(self, record: Record) -> list[PaneEntry]:
+    def _entries(self, record: Record) -> list[PaneEntry]:
         log = self._caller.log
         match event := record.event:
             case MessageReceived():
                 return [PaneEntry(event.agent, "", IncomingMessage(record.by, string(log, event.text)))]
             case MessageFailed():
-                return [PaneEntry(event.agent, "", piece) for piece in PartBuilder(log).take(event)]
+                return [PaneEntry(event.agent, "", part) for part in PartBuilder(log).take(event)]
             case RunStarted():
-                self._open[event.run] = event.agent, PartBuilder(log)
+                self._open_runs[event.run] = event.agent, PartBuilder(log)
                 task = [PaneEntry(event.agent, "", IncomingMessage("heartbeat", event.task))] if event.task else []
-                return [*task, *self._told(event.run, event)]
+                return [*task, *self._run_entries(event.run, event)]
             case RunFinished():
-                lines, (_, telling) = self._told(event.run, event), self._open.pop(event.run, ("", PartBuilder(log)))
-                if event.error and telling.started and telling.started.task:
+                entries = self._run_entries(event.run, event)
+                _, builder = self._open_runs.pop(event.run, ("", PartBuilder(log)))
+                if event.error and builder.started and builder.started.task:
                     failure = f"{event.run} ended ({event.outcome}). {string(log, event.error)}"
-                    lines.append(PaneEntry(event.agent, event.run, FailurePart(failure, event.outcome)))
-                return lines
+                    entries.append(PaneEntry(event.agent, event.run, FailurePart(failure, event.outcome)))
+                return entries
             case RunStep():
-                return self._told(event.run, event)
+                return self._run_entries(event.run, event)
             case ApprovalRequested(agent=str(agent)):
-                self._asked[event.approval] = agent
-                return [PaneEntry(agent, "", piece) for piece in PartBuilder(log).take(event)]
-            case ApprovalAnswered() if asker := self._asked.pop(event.approval, None):
-                return [PaneEntry(asker, "", piece) for piece in PartBuilder(log).take(event)]
+                self._requesters[event.approval] = agent
+                return [PaneEntry(agent, "", part) for part in PartBuilder(log).take(event)]
+            case ApprovalAnswered() if asker := self._requesters.pop(event.approval, None):
+                return [PaneEntry(asker, "", part) for part in PartBuilder(log).take(event)]
         return []
 
-    def _told(self, run: str, seen: Event | TextDelta) -> list[PaneEntry]:
-        agent, telling = self._open.get(run, ("", None))
-        return [PaneEntry(agent, run, piece) for piece in telling.take(seen)] if telling else []
+    def _run_entries(self, run: str, seen: Event | TextDelta) -> list[PaneEntry]:
+        agent, builder = self._open_runs.get(run, ("", None))
+        return [PaneEntry(agent, run, part) for part in builder.take(seen)] if builder else []

@@ -17,7 +17,8 @@ from fleetlog.cli.output import harmless, one_line
 from fleetlog.events.money import money
 
 _KEPT_LINES = 120
-_KEPT_CHARACTERS, _PREVIEWED = 50_000, 4000
+_KEPT_CHARACTERS = 50_000
+_PREVIEWED = 4000  # characters of a block that is still being written
 _COLOURS = {"working": "green", "starting": "yellow", "down": "red"}
 
 
@@ -41,28 +42,30 @@ class AgentPane(Vertical):
         self._output.anchor()
 
     def describe(self, status: AgentStatus) -> None:
-        state = f"● {status.state}{f', {status.waiting} waiting' if status.waiting else ''}"
+        waiting = f", {status.waiting} waiting" if status.waiting else ""
+        state = f"● {status.state}{waiting}"
         self.border_title = Text.assemble((self.agent, "bold"), " ", (state, _COLOURS.get(status.state, "dim")))
         cost = "" if status.cost_usd_24h is None else f" · {money(status.cost_usd_24h)}"
         self.border_subtitle = Text(one_line(f"{status.model or status.runner}{cost}"))
 
-    def show(self, line: PaneEntry) -> None:
-        match shown := line.shown:
+    def show(self, entry: PaneEntry) -> None:
+        match shown := entry.shown:
             case IncomingMessage():
                 self.add(Text.assemble((f"{harmless(shown.by)} › ", "bold cyan"), one_line(shown.text, 400)), "heard")
             case TextPart():
-                block, text = self._writing.pop(line.run) if line.run in self._writing else (self.add(Text()), "")
+                block, text = self._writing.pop(entry.run) if entry.run in self._writing else (self.add(Text()), "")
                 text = (text + shown.text)[:_KEPT_CHARACTERS]
-                more = "\n\n… `fleetlog replay` has the rest." * (len(text) == _KEPT_CHARACTERS)
+                more = "\n\n… `fleetlog replay` has the rest." if len(text) == _KEPT_CHARACTERS else ""
                 block.update(rendered(text + more) if shown.ends else Text(harmless(text[-_PREVIEWED:])))
                 if not shown.ends:
-                    self._writing[line.run] = block, text
+                    self._writing[entry.run] = block, text
             case ApprovalRequestPart():
                 self.add(line_of(shown).append(f"\n/approve {shown.id} or /deny {shown.id}", "yellow"))
             case _:
                 self.add(line_of(shown, self.size.width - 5 if self.size.width else 50))
 
     def add(self, shown: RenderableType, classes: str = "") -> Static:
-        self._output.mount(added := Static(shown, classes=classes))
+        added = Static(shown, classes=classes)
+        self._output.mount(added)
         self._output.remove_children(self._output.children[:-_KEPT_LINES])
         return added

@@ -61,7 +61,7 @@ class Dashboard(App[None]):
         super().__init__()
         self._caller = caller.in_folder(Path.cwd())
         self._panes: dict[str, AgentPane] = {}
-        self._has_news = Event()
+        self._has_new_events = Event()
 
     def compose(self) -> ComposeResult:
         yield Static(id="state")
@@ -72,7 +72,8 @@ class Dashboard(App[None]):
                     with VerticalScroll(id=f"{name}-panel", can_focus=False) as panel:
                         panel.border_title = name.title()
                         yield Static(id=name)
-        yield (events := RichLog(id="events", max_lines=_EVENTS_KEPT, min_width=40))
+        events = RichLog(id="events", max_lines=_EVENTS_KEPT, min_width=40)
+        yield events
         events.border_title = "Event log"
         yield Footer()
 
@@ -102,7 +103,7 @@ class Dashboard(App[None]):
                 records = [each for each in batch if isinstance(each, Record)]
                 if records:
                     caller.refresh_settings()  # for the time zone
-                    self._has_news.set()
+                    self._has_new_events.set()
                 if batch:
                     lines = [each for each in batch if isinstance(each, PaneEntry)]
                     events = [_event_line(caller, record) for record in records[-_EVENTS_KEPT:]]
@@ -114,15 +115,15 @@ class Dashboard(App[None]):
             last = time.monotonic()
             while not get_current_worker().is_cancelled:
                 time.sleep(_SOONEST_S)
-                if self._has_news.is_set() or time.monotonic() > last + _LATEST_S:
-                    self._has_news.clear()
+                if self._has_new_events.is_set() or time.monotonic() > last + _LATEST_S:
+                    self._has_new_events.clear()
                     with suppress(Refused):  # as on a full disk; the next one may pass
                         caller.refresh_settings()
                         self._draw(partial(self._summarise, summary(caller)))
                     last = time.monotonic()
 
     def _draw(self, change: Callable[[], Any]) -> None:
-        """From a thread, which waits until it is drawn."""
+        """Apply a change to the screen from a worker thread, and wait until it is drawn."""
         with suppress(NoMatches, MountError, RuntimeError, CancelledError):  # the screen is closing
             self.call_from_thread(change)
 
@@ -181,6 +182,6 @@ class Dashboard(App[None]):
 
 
 def _event_line(fleet: OpenInstance, record: Record) -> Text:
-    place = f"{record.seq:>6} {record.time.astimezone(fleet.zone):%H:%M:%S} "
+    prefix = f"{record.seq:>6} {record.time.astimezone(fleet.zone):%H:%M:%S} "
     fields = one_line(fields_line(spelled_out(fleet.log, record)["data"]), 300)
-    return Text.assemble((place, "dim"), (record.event.type.ljust(19), "cyan"), fields, no_wrap=True)
+    return Text.assemble((prefix, "dim"), (record.event.type.ljust(19), "cyan"), fields, no_wrap=True)

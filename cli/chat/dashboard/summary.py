@@ -17,7 +17,7 @@ from fleetlog.events.money import money
 from fleetlog.events.runners import AGENT_CLIS
 
 _ROWS = 100
-_BAR = 14
+_BAR_WIDTH = 14
 _STYLES = {"claimed": "green", "parked": "red"}
 
 
@@ -29,15 +29,27 @@ class FleetSummary(Struct, frozen=True):
 
 
 def summary(caller: Caller) -> FleetSummary:
-    status, tasks = fleet_status(caller), sorted(list_tasks(caller), key=lambda task: task.status == "open")
-    locks = [(Text(one_line(file)), Text(f"{t.id} {t.agent}", "dim")) for t in tasks if t.agent for file in t.files]
+    """Read the fleet's state, and build the side panels."""
+    status = fleet_status(caller)
+    tasks = sorted(list_tasks(caller), key=lambda task: task.status == "open")
+    locks = [
+        (Text(one_line(file)), Text(f"{task.id} {task.agent}", "dim"))
+        for task in tasks
+        if task.agent
+        for file in task.files
+    ]
     panels = {"board": _board(tasks, status), "locks": _rows(locks, 0, "No file is locked."), "state": _state(status)}
     return FleetSummary(status, panels | {"budget": _budget(caller, status)})
 
 
 def _state(status: FleetStatus) -> Text:
-    state = ("down", "red") if not status.running else ("paused", "yellow") if status.paused else ("up", "green")
-    line = Text.assemble(("Fleetlog ", "bold"), (f"● {state[0]}", state[1]), (f"  {status.seq:,} events", "dim"))
+    if not status.running:
+        state = ("● down", "red")
+    elif status.paused:
+        state = ("● paused", "yellow")
+    else:
+        state = ("● up", "green")
+    line = Text.assemble(("Fleetlog ", "bold"), state, (f"  {status.seq:,} events", "dim"))
     if not status.running:
         line.append("  Messages are kept until `fleetlog up`.", "dim")
     if status.approvals:
@@ -56,22 +68,25 @@ def _board(tasks: list[TaskRow], status: FleetStatus) -> RenderableType:
 
 
 def _budget(fleet: OpenInstance, status: FleetStatus) -> RenderableType:
-    rows, notes = list[tuple[Text, ...]](), list[Text]()
+    rows: list[tuple[Text, ...]] = []
+    notes: list[Text] = []
     for gate in (budget_status(fleet, backend) for backend in AGENT_CLIS):
         for window in gate.windows:
-            filled = min(round(window.utilization / 100 * _BAR), _BAR)
+            filled = min(round(window.utilization / 100 * _BAR_WIDTH), _BAR_WIDTH)
             colour = "yellow" if window.utilization >= (window.pace_target or gate.hard_cap_pct) else "green"
-            bar = Text.assemble(("━" * filled, colour), ("━" * (_BAR - filled), "bright_black"))
+            bar = Text.assemble(("━" * filled, colour), ("━" * (_BAR_WIDTH - filled), "bright_black"))
             name = f"{gate.backend} {'5 h' if window.key == 'five_hour' else 'week'}"
             rows.append((Text(name), bar, Text(f"{window.utilization:.0f}%", justify="right")))
         if held := [tier for tier, verdict in gate.verdicts.items() if not verdict.allowed]:
             notes.append(Text(f"{gate.backend} holds back: {', '.join(held)}", "yellow"))
     costs = [agent.cost_usd_24h for agent in status.agents if agent.cost_usd_24h is not None]
-    day = f"Last 24 h: {sum(agent.runs_24h for agent in status.agents)} runs{f', {money(sum(costs))}' if costs else ''}"
+    cost = f", {money(sum(costs))}" if costs else ""
+    day = f"Last 24 h: {sum(agent.runs_24h for agent in status.agents)} runs{cost}"
     return Group(_rows(rows, 0, "No quota has been read."), *notes, Text(day, "dim"))
 
 
 def _rows(rows: Sequence[Sequence[Text]], wide: int, empty: str) -> RenderableType:
+    """Lay rows out as a table in which the column numbered `wide` stretches, or show `empty` if there are none."""
     if not rows:
         return Text(empty, "dim")
     table = Table.grid(padding=(0, 1), expand=True)

@@ -12,6 +12,7 @@ _DROPPED = re.compile(r"""'(/[^'\n]+)'|"(/[^"\n]+)"|(?<!\S)(~?/(?:\\.|[^\s\\])+)
 
 
 def image_at(typed: str) -> Attachment:
+    """Read the image at a typed path, which may be quoted or escaped."""
     file = located(Path.cwd(), re.sub(r"\\(.)", r"\1", typed.strip().strip("'\"")))
     if not _is_image(file):
         raise Refused(f"{typed[:200] or 'That'} is not an image file. Give the path of a PNG, JPEG, GIF or WebP.")
@@ -21,6 +22,7 @@ def image_at(typed: str) -> Attachment:
 
 
 def images_in(text: str) -> list[Attachment]:
+    """Read each image whose path appears in a message."""
     paths = (re.sub(r"\\(.)", r"\1", "".join(groups)) for groups in _DROPPED.findall(text.replace("\0", "")))
     return [image_at(path) for path in dict.fromkeys(paths) if _is_image(located(Path.cwd(), path))]
 

@@ -17,7 +17,8 @@ _KEYS = KeyBindings()
 
 @_KEYS.add("enter")
 def _send(event: KeyPressEvent) -> None:
-    if (buffer := event.current_buffer).document.text_before_cursor.endswith("\\"):
+    buffer = event.current_buffer
+    if buffer.document.text_before_cursor.endswith("\\"):
         buffer.delete_before_cursor()
         buffer.insert_text("\n")
     else:
@@ -31,7 +32,8 @@ def _new_line(event: KeyPressEvent) -> None:
 
 class _SlashCompleter(Completer):
     def __init__(self, purposes: Callable[[], Mapping[str, str]], choices: Callable[[str], Sequence[str]]) -> None:
-        self._purposes, self._choices = purposes, choices
+        self._purposes = purposes
+        self._choices = choices
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
         command, space, typed = document.text_before_cursor.partition(" ")
@@ -51,6 +53,10 @@ def typed_lines(
     choices: Callable[[str], Sequence[str]],
     status: Callable[[], str],
 ) -> Iterator[str]:
+    """Yield each line that is typed at the prompt, or read from a pipe, until the input ends.
+
+    `purposes` gives the slash commands to complete, `choices` a command's arguments, and `status` the status line.
+    """
     if not sys.stdin.isatty():
         yield from (line.rstrip("\r\n") for line in sys.stdin)
         return

@@ -1,4 +1,4 @@
-"""The REPL: read a line, obey it or send it, and follow the answer."""
+"""The REPL: read a line, run it as a command or send it, and follow the answer."""
 
 import select
 import sys
@@ -57,15 +57,12 @@ class Repl:
     def run(self) -> None:
         history = list[str]()
         if sys.stdin.isatty():
-            note(
-                typer.style(
-                    "Enter sends, Alt-Enter adds a line, Ctrl-C stops an answer, and /help says more.", dim=True
-                )
-            )
+            keys = "Enter sends, Alt-Enter adds a line, Ctrl-C stops an answer, and /help says more."
+            note(typer.style(keys, dim=True))
             self._recall()
-            # From the log, where secrets are masked and a redaction reaches it.
-            said = message_search.recent(self._caller, message_search.SearchScope(self._options.agent), 200)
-            history = [each.text for each in said if each.role == "user"]
+            # The input history comes from the log, so that masking and redaction apply to it.
+            recent = message_search.recent(self._caller, message_search.SearchScope(self._options.agent), 200)
+            history = [each.text for each in recent if each.role == "user"]
         for line in typed_lines(history, self._purposes, self._choices, self._status):
             try:
                 self._caller.refresh_settings()
@@ -80,7 +77,7 @@ class Repl:
 
     def _screen(self) -> SessionScreen:
         """Make the screen for the present session. Its entries that print for themselves answer with no text."""
-        own: dict[str, SlashCommand[ChatScreen]] = {
+        repl_commands: dict[str, SlashCommand[ChatScreen]] = {
             "new": SlashCommand(SLASH_COMMANDS["new"].purpose, self._new),
             "model": SlashCommand(SLASH_COMMANDS["model"].purpose, self._model),
             "help": SlashCommand(SLASH_COMMANDS["help"].purpose, self._help),
@@ -90,7 +87,7 @@ class Repl:
             "open": SlashCommand("Go on with one of them, or begin one under a new name", self._open),
             "exit": SlashCommand("Leave, as Ctrl-D does", self._exit, aliases=("quit",)),
         }
-        return SessionScreen(self._caller, self._session_id, own=own, workdir=self._options.workdir)
+        return SessionScreen(self._caller, self._session_id, own=repl_commands, workdir=self._options.workdir)
 
     def _new(self, screen: ChatScreen, argument: str) -> SlashAnswer:
         self._context_tokens = None
@@ -123,7 +120,7 @@ class Repl:
     def _open(self, _screen: ChatScreen, session: str) -> str:
         caller = self._caller
         session_id = seat_of(caller, _required("open", session), self._options.agent)
-        # Another conversation goes on where it was, and a new one begins here.
+        # An existing conversation keeps its own work directory, and a new one takes this terminal's.
         is_other = session_id.conversation != self._options.conversation
         is_elsewhere = is_other and read_session(caller, session_id, 1).turns
         self._options = SendOptions(
@@ -151,14 +148,14 @@ class Repl:
     def _status(self) -> str:
         try:
             self._caller.refresh_settings()
-            terms = terms_of(self._caller, self._session_id, self._options.model)
+            config = terms_of(self._caller, self._session_id, self._options.model)
         except Refused as refusal:
             return one_line(str(refusal))
         used = self._context_tokens
-        context = f"context {used / 1000:.1f}k ({used / terms.window:.0%})" if used else "context -"
+        context = f"context {used / 1000:.1f}k ({used / config.window:.0%})" if used else "context -"
         cost = "cost -" if self._cost_usd is None else money(self._cost_usd)
-        folder = self._options.workdir.name if self._options.workdir else terms.folder
-        parts = (self._session_id.id, terms.model or terms.runner, terms.mode, context, cost, folder)
+        folder = self._options.workdir.name if self._options.workdir else config.folder
+        parts = (self._session_id.id, config.model or config.runner, config.mode, context, cost, folder)
         return one_line(" · ".join(filter(None, parts)), 200)
 
     def _recall(self) -> None:
@@ -169,16 +166,18 @@ class Repl:
             self._context_tokens = turn.context_tokens
             say(typer.style(f"› {one_line(turn.message, 200)}", dim=True))
             with views.view() as view:
-                for piece in turn.pieces[-2:]:  # the answer, and how it ended
-                    view.show(piece)
+                for part in turn.pieces[-2:]:  # the answer, and how it ended
+                    view.show(part)
         if session.terms and session.terms.mode == "bypass":
             warn("Bypass is on here, so the agent asks for nothing. /bypass off ends that.")
 
     def _send(self, text: str) -> None:
         if not text.strip():
             return
-        caller, files = self._caller, distinct([*self._images, *images_in(text)])
-        telling, self._images = PartBuilder(caller.log), []
+        caller = self._caller
+        files = distinct([*self._images, *images_in(text)])
+        builder = PartBuilder(caller.log)
+        self._images = []
         with LogWatcher(caller) as watch, views.view() as view:
             seq = send_message(caller, replace(self._options, attachments=files), text)
             warn_of_secrets(caller, text, agent=self._options.agent)
@@ -186,38 +185,38 @@ class Repl:
                 note("The fleet is paused. The message is kept, and is answered after /resume.")
                 return
             try:
-                self._follow(telling, watch, seq, view)
+                self._follow(builder, watch, seq, view)
             except KeyboardInterrupt:
                 stop_work(caller, self._session_id.agent, self._session_id.conversation)
                 view.rest()
                 note(typer.style("  · stopped", dim=True))
-        self._context_tokens = telling.context_tokens or self._context_tokens
-        if telling.cost_usd is not None:
-            self._cost_usd = (self._cost_usd or 0) + telling.cost_usd
+        self._context_tokens = builder.context_tokens or self._context_tokens
+        if builder.cost_usd is not None:
+            self._cost_usd = (self._cost_usd or 0) + builder.cost_usd
 
     def _follow(
-        self, telling: PartBuilder, watch: LogWatcher, seq: int, view: views.PlainPrinter | views.RichPrinter
+        self, builder: PartBuilder, watch: LogWatcher, seq: int, view: views.PlainPrinter | views.RichPrinter
     ) -> None:
         """Show a turn as it goes. Any screen can answer a request, so the keyboard is polled and not waited on."""
-        asked: ApprovalRequestPart | None = None
+        request: ApprovalRequestPart | None = None
         view.wait()
-        for piece in telling.of(watch.turn(self._options.agent, seq)):
-            if piece:
-                view.show(piece)
-            if isinstance(piece, ApprovalRequestPart):
+        for part in builder.of(watch.turn(self._options.agent, seq)):
+            if part:
+                view.show(part)
+            if isinstance(part, ApprovalRequestPart):
                 view.rest()
-                asked = _offer(piece)
-            elif isinstance(piece, ApprovalAnswerPart):
-                asked = None
+                request = _prompt_for_approval(part)
+            elif isinstance(part, ApprovalAnswerPart):
+                request = None
                 view.wait()
-            elif asked and select.select([sys.stdin], [], [], 0)[0]:
-                typed, lasts = sys.stdin.readline().strip().lower(), ("a", "always") if asked.folder else ()
-                self._caller.refresh_settings()  # a lasting yes adds to a list in them
+            elif request and select.select([sys.stdin], [], [], 0)[0]:
+                typed = sys.stdin.readline().strip().lower()
+                is_lasting = bool(request.folder) and typed in ("a", "always")
+                is_approved = is_lasting or typed in ("y", "yes")
+                self._caller.refresh_settings()  # "always" adds the folder to a list in the settings
                 with suppress(Refused):  # it was answered elsewhere a moment ago
-                    answer_approval(
-                        self._caller, asked.id, approved=typed in ("y", "yes", *lasts), lasting=typed in lasts
-                    )
-                asked = None
+                    answer_approval(self._caller, request.id, approved=is_approved, lasting=is_lasting)
+                request = None
 
 
 def _required(command: str, argument: str) -> str:
@@ -226,11 +225,12 @@ def _required(command: str, argument: str) -> str:
     return argument
 
 
-def _offer(asked: ApprovalRequestPart) -> ApprovalRequestPart | None:
+def _prompt_for_approval(request: ApprovalRequestPart) -> ApprovalRequestPart | None:
+    """Prompt for the answer to a request and return it, or return None if there is no terminal to answer on."""
     if not sys.stdin.isatty():
-        note(f"Answer with `fleetlog approve {asked.id}` or `fleetlog deny {asked.id}`.")
+        note(f"Answer with `fleetlog approve {request.id}` or `fleetlog deny {request.id}`.")
         return None
     termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed ahead was not meant for this
-    always = f", [a]lways in {one_line(asked.folder)}" if asked.folder else ""
+    always = f", [a]lways in {one_line(request.folder)}" if request.folder else ""
     typer.echo(typer.style(f"  [y]es{always}, [N]o? ", fg="yellow"), nl=False, err=True)
-    return asked
+    return request

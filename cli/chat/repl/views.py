@@ -1,4 +1,4 @@
-"""A turn's pieces on the screen: rendered on a terminal, and as they come anywhere else."""
+"""Prints a turn's message parts: rendered on a terminal, and as they come anywhere else."""
 
 import sys
 import termios
@@ -29,14 +29,15 @@ class PlainPrinter:
     def wait(self) -> None:
         pass
 
-    def show(self, piece: Piece) -> None:
-        if not isinstance(piece, TextPart):
+    def show(self, part: Piece) -> None:
+        if not isinstance(part, TextPart):
             self.rest()
-            note(line_of(piece).plain)
+            note(line_of(part).plain)
             return
-        print(harmless(piece.text), end="", flush=True)
-        self._is_mid_line = not piece.text.endswith("\n") if piece.text else self._is_mid_line
-        if piece.ends:
+        print(harmless(part.text), end="", flush=True)
+        if part.text:
+            self._is_mid_line = not part.text.endswith("\n")
+        if part.ends:
             self.rest()
 
     def rest(self) -> None:
@@ -53,34 +54,34 @@ class RichPrinter:
         self._live = Live(self, console=self._console, transient=True, refresh_per_second=12)
         self._spinner = Spinner("dots", Text("Ctrl-C stops it", style="dim"), style="cyan")
         self._written: list[str] = []
-        self._modes: list[Any] = []  # the terminal's, to be put back
+        self._modes: list[Any] = []  # the terminal's modes, to be restored
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        """Only the end of the open block, since what has scrolled away cannot be drawn again."""
+        """Render the end of the open block, and the spinner. What has scrolled away cannot be drawn again."""
         if text := "".join(self._written)[-_PREVIEWED:]:
             for line in console.render_lines(rendered(text), options, pad=False)[-max(console.height - 3, 1) :]:
                 yield from (*line, Segment.line())
         yield self._spinner
 
     def wait(self) -> None:
-        """What is typed meanwhile is not echoed, since a new line would shift what is being redrawn."""
+        """Start the live preview, and turn echo off, since a typed new line would shift what is being redrawn."""
         if sys.stdin.isatty() and not self._modes:
             self._modes = termios.tcgetattr(sys.stdin)
-            termios.tcsetattr(
-                sys.stdin, termios.TCSANOW, [*self._modes[:3], self._modes[3] & ~termios.ECHO, *self._modes[4:]]
-            )
+            without_echo = [*self._modes[:3], self._modes[3] & ~termios.ECHO, *self._modes[4:]]
+            termios.tcsetattr(sys.stdin, termios.TCSANOW, without_echo)
         self._live.start()
 
-    def show(self, piece: Piece) -> None:
-        if not isinstance(piece, TextPart):
-            self._console.print(line_of(piece, self._console.width))
+    def show(self, part: Piece) -> None:
+        if not isinstance(part, TextPart):
+            self._console.print(line_of(part, self._console.width))
         else:
-            self._written.append(piece.text)
-            if piece.ends:
+            self._written.append(part.text)
+            if part.ends:
                 self._end_block()
 
     def _end_block(self) -> None:
-        text, self._written = "".join(self._written), []
+        text = "".join(self._written)
+        self._written = []
         if text.strip():
             self._live.refresh()
             self._console.print(rendered(text))
@@ -96,8 +97,9 @@ class RichPrinter:
 
 @contextmanager
 def view() -> Iterator[PlainPrinter | RichPrinter]:
-    found = RichPrinter() if sys.stdout.isatty() else PlainPrinter()
+    """Yield the printer that suits stdout, and restore the terminal afterwards."""
+    printer = RichPrinter() if sys.stdout.isatty() else PlainPrinter()
     try:
-        yield found
+        yield printer
     finally:
-        found.rest()
+        printer.rest()
