@@ -66,7 +66,7 @@ async def post_chat(executor: OperationExecutor, request: Request) -> Response:
     return event_stream(executor.instance, parts, headers)
 
 
-def _is_streamed(part: Piece) -> bool:
+def _is_streamed(part: Piece | None) -> bool:
     if isinstance(part, TextPart):
         return bool(part.text)
     return isinstance(part, ToolCallPart | ToolResultPart | DonePart | FailurePart)
