@@ -35,7 +35,10 @@ def one_line(text: str, width: int = 100) -> str:
 
 
 def say(line: str = "") -> None:
-    """Print a line that may carry `typer.style` colours, which only a terminal gets. Pass texts through `harmless`."""
+    """Print a line that may carry `typer.style` colours, which only a terminal gets.
+
+    Pass any stored text through `harmless` first.
+    """
     typer.echo(line)
 
 

@@ -34,7 +34,8 @@ def status(at: At = None, output: Format = "text") -> None:
     state = _fleet_state(found)
     paused = f" and {typer.style('paused', fg='yellow')}" if found.paused else ""
     if at is None:
-        say(f"The fleet in {harmless(found.root)} is {state}{paused}. Its log has {counted(found.seq, 'event')}.\n")
+        root = harmless(found.root)
+        say(f"The fleet in {root} is {state}{paused}. Its log has {counted(found.seq, 'event')}.\n")
     else:
         say(f"At {local(now, zone)}, after event {found.seq}, the fleet was {state}{paused}.\n")
     if found.agents:
