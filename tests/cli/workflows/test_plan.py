@@ -235,7 +235,7 @@ def test_the_copy_that_an_agent_reads_has_no_instance_and_no_secrets(fleetlog):
     assert [name for name in ("shop/test.sh", "fleet.toml", "soul.md", ".env") if name in paths] == ["shop/test.sh"]
 
 
-def test_work_that_conflicts_with_an_afixed_commit_is_resolved_once(shop, tmp_path):
+def test_work_that_conflicts_with_an_amended_commit_is_resolved_once(shop, tmp_path):
     shop.commit({"a.txt": "draft\n"})
     (workspace := Workspace(tmp_path / "work/task", "task", shop.folder)).prepare({})
     checkout, file = Checkout(shop.folder, workspace.folder, "task"), workspace.folder / "a.txt"
