@@ -11,7 +11,7 @@ import msgspec
 from fleetlog.actors.instance.locate import locate
 from fleetlog.actors.operations.caller import Caller, open_own_caller
 from fleetlog.actors.operations.chat.messages import send_message
-from fleetlog.actors.operations.log_reading import read_log, spelled_out
+from fleetlog.actors.operations.log_reading import read_log, record_as_dict
 from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task
@@ -43,7 +43,7 @@ class Fleet:
     ) -> Iterator[dict[str, Any]]:
         """The log's events after a seq, as `fleetlog log --format json` prints them."""
         for record in read_log(self._caller, _listed(types), _listed(streams), after, follow=follow):
-            yield msgspec.json.decode(encode(spelled_out(self._caller.log, record)))
+            yield msgspec.json.decode(encode(record_as_dict(self._caller.log, record)))
 
 
 @contextmanager

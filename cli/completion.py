@@ -24,7 +24,7 @@ def completion(shell: Literal["bash", "zsh", "fish"]) -> None:
     print(get_completion_script(prog_name="fleetlog", complete_var=_VARIABLE, shell=shell))
 
 
-def answer(root: Any) -> NoReturn:
+def print_completions(root: Any) -> NoReturn:
     """Print the completions that the shell asks for, and exit."""
     from fleetlog.cli.main import COMMANDS
 

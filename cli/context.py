@@ -27,7 +27,7 @@ def is_too_wide(folder: Path) -> bool:
     return Path.home().resolve().is_relative_to(folder.resolve()) or folder.resolve() == instance().root
 
 
-def create_if_need_be() -> bool:
+def ensure_instance() -> bool:
     """Create the instance and a first agent if there is no instance. Return True if that made an agent that can run."""
     from fleetlog.actors.operations.fleet.creation import HOW_TO_GET_A_RUNNER, create_first_agent, create_instance
 
@@ -38,10 +38,10 @@ def create_if_need_be() -> bool:
         note(f"Created an instance in {found.root}.")
         first = create_first_agent(caller)
         note(f"Its first agent is {first}." if first else HOW_TO_GET_A_RUNNER)
-        return bool(first) and tell_of_sandbox(caller, str(first))
+        return bool(first) and report_sandbox(caller, str(first))
 
 
-def tell_of_sandbox(fleet: OpenInstance, agent: str) -> bool:
+def report_sandbox(fleet: OpenInstance, agent: str) -> bool:
     """Say what a new agent's sandbox shows, or how to get one. Return False if the agent cannot run yet."""
     from fleetlog.actors.host.sandbox.availability import sandbox_problem
 
@@ -60,12 +60,12 @@ def as_caller(at: str | None = None, *, despite_broken_settings: bool = False) -
 
     Commands that inspect or stop the fleet go on with the last good settings. The others refuse a broken fleet.toml.
     """
-    with mending_caller() as caller:
+    with unchecked_caller() as caller:
         if problem := caller.recorder.problem:
             if not despite_broken_settings:
                 raise Refused(problem)
             warn(f"{problem} The last good settings stay in force.")
-        yield time_travel.at(caller, at)
+        yield time_travel.as_of(caller, at)
 
 
 def warn_of_secrets(fleet: OpenInstance, *texts: str | Text | None, agent: str | None = None) -> None:
@@ -75,7 +75,7 @@ def warn_of_secrets(fleet: OpenInstance, *texts: str | Text | None, agent: str |
 
 
 @contextmanager
-def mending_caller() -> Iterator[Caller]:
+def unchecked_caller() -> Iterator[Caller]:
     """Open the instance without checking fleet.toml, for commands that deal with a broken one themselves."""
     with open_own_caller(instance()) as caller:
         trust(caller.instance)

@@ -109,18 +109,18 @@ def fleetlog(
     """Run a team of AI agents on one append-only log. With no command, talk to one in the current folder."""
     context.chosen_root = root
     if not ctx.invoked_subcommand:
-        from fleetlog.cli.chat.chat import talk_here
+        from fleetlog.cli.chat.chat import chat_in_current_folder
 
-        talk_here()
+        chat_in_current_folder()
 
 
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     try:
         if "_FLEETLOG_COMPLETE" in os.environ:
-            from fleetlog.cli.completion import answer
+            from fleetlog.cli.completion import print_completions
 
-            answer(typer.main.get_command(app))
+            print_completions(typer.main.get_command(app))
         app(prog_name="fleetlog")
     except Refused as refusal:
         fail(str(refusal))

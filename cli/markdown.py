@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.markdown import Markdown
 from rich.text import Text
 
-from fleetlog.cli.output import harmless
+from fleetlog.cli.output import escape_controls
 
 # With HTML on, rich would drop whatever looks like a tag, such as the end of List<String>.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
@@ -14,11 +14,11 @@ _MAX_CHARACTERS = 100_000
 _MAX_DEPTH = 15  # the parser silently drops what lies deeper than 20
 
 
-def rendered(text: str) -> RenderableType:
+def render_markdown(text: str) -> RenderableType:
     """Render Markdown for rich, or return it as plain text if it is too long or too deeply nested."""
-    tokens = _PARSER.parse(harmless(text)) if len(text) <= _MAX_CHARACTERS else []
+    tokens = _PARSER.parse(escape_controls(text)) if len(text) <= _MAX_CHARACTERS else []
     if not tokens or max(token.level for token in tokens) > _MAX_DEPTH:
-        return Text(harmless(text))
+        return Text(escape_controls(text))
     markdown = Markdown("", code_theme="ansi_dark", hyperlinks=False)
     markdown.parsed = [*map(_sanitised, tokens)]
     return markdown
@@ -29,7 +29,7 @@ def _sanitised(token: Token) -> Token:
 
     Entities and %-escapes are decoded as they are parsed, and can spell a control character.
     """
-    token.content = harmless(token.content)
+    token.content = escape_controls(token.content)
     if token.type == "softbreak":
         token.type = "hardbreak"
     for child in token.children or ():

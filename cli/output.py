@@ -17,7 +17,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
-def harmless(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Return the text with its control characters, escape codes among them, written out as visible escapes."""
     return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text.replace("\r\n", "\n"))
 
@@ -30,14 +30,14 @@ def one_of(choices: Iterable[str]) -> str:
 
 def one_line(text: str, width: int = 100) -> str:
     """Return the text escaped, on one line, and cut to `width`."""
-    flat = " ".join(harmless(text[: width * 20]).split())
+    flat = " ".join(escape_controls(text[: width * 20]).split())
     return flat if len(flat) <= width else f"{flat[: width - 1]}…"
 
 
 def say(line: str = "") -> None:
     """Print a line that may carry `typer.style` colours, which only a terminal gets.
 
-    Pass any stored text through `harmless` first.
+    Pass any stored text through `escape_controls` first.
     """
     typer.echo(line)
 
@@ -48,11 +48,11 @@ def note(line: str) -> None:
 
 
 def warn(message: str) -> None:
-    note(f"{typer.style('warning:', fg='yellow')} {harmless(message)}")
+    note(f"{typer.style('warning:', fg='yellow')} {escape_controls(message)}")
 
 
 def fail(message: str) -> NoReturn:
-    brief = re.sub(r"(\S{400})\S{100,}", r"\1…", harmless(message))  # it may quote a huge argument
+    brief = re.sub(r"(\S{400})\S{100,}", r"\1…", escape_controls(message))  # it may quote a huge argument
     note(f"{typer.style('error:', fg='red')} {' '.join(brief.splitlines())}")
     sys.exit(1)
 
@@ -80,7 +80,7 @@ def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 def _csv_cell(cell: object) -> str:
     """Return a cell's text, with a leading quote if it starts like a formula, which a spreadsheet would run."""
-    text = harmless(cell_text(cell))
+    text = escape_controls(cell_text(cell))
     return f"'{text}" if isinstance(cell, str) and text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
@@ -108,4 +108,4 @@ def counted(count: int, noun: str) -> str:
 
 
 def indented(text: str, margin: str = "  ") -> str:
-    return "\n".join(f"{margin}{line}".rstrip() for line in harmless(text).rstrip("\n").split("\n"))
+    return "\n".join(f"{margin}{line}".rstrip() for line in escape_controls(text).rstrip("\n").split("\n"))

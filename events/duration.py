@@ -32,7 +32,7 @@ class Duration(timedelta):
         return "".join(parts) or "0s"
 
 
-def span(length: timedelta) -> str:
+def format_duration(length: timedelta) -> str:
     """Format a length of time for a sentence: to the second under an hour, otherwise to the minute."""
     step = 1 if length < timedelta(hours=1) else 60
     return str(Duration(seconds=round(length.total_seconds() / step) * step))

@@ -44,7 +44,7 @@ class Text:
         return len(self.body) if self.body is not None else int(self.ref.split(":")[1])
 
     @property
-    def said(self) -> str:
+    def content(self) -> str:
         """Return the content as a string. The text must hold its bytes, and not only a reference."""
         assert self.body is not None
         return self.body.decode(errors="replace")
@@ -76,7 +76,7 @@ class Attachment(Struct, frozen=True):
         return cls(re.sub(r"[^\w.-]+", "_", name)[-60:].lstrip(".-") or "file", Text.of(body))
 
 
-def distinct(files: Iterable[Attachment]) -> tuple[Attachment, ...]:
+def with_unique_names(files: Iterable[Attachment]) -> tuple[Attachment, ...]:
     """Return the attachments with a number before any repeated name, since a message's files share one folder."""
     named: dict[str, Attachment] = {}
     for number, file in enumerate(files, 1):
@@ -87,7 +87,7 @@ def distinct(files: Iterable[Attachment]) -> tuple[Attachment, ...]:
     return tuple(named.values())
 
 
-def brief(text: str, width: int, around: int = 0) -> str:
+def excerpt(text: str, width: int, around: int = 0) -> str:
     """Return a one-line excerpt of `width` characters that starts a little before the offset `around`."""
     start = max(around - width // 4, 0)
     line = " ".join(text[start : start + width].split())

@@ -17,8 +17,8 @@ import msgspec
 
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.file import LogFile
-from fleetlog.projections.requests import TOO_SLOW
-from fleetlog.projections.scratch import scratch
+from fleetlog.projections.requests import TIMEOUT_EXIT_CODE
+from fleetlog.projections.scratch import scratch_database
 from fleetlog.projections.tables import TABLES, load
 from fleetlog.projections.view import ViewDatabase
 
@@ -63,7 +63,7 @@ def _error_message(error: duckdb.Error) -> str:
 
 def _start_timeout(db: ViewDatabase, limit_s: float) -> None:
     """Interrupt the query after a time limit, and exit soon after if it ignores the interrupt."""
-    for timer in (Timer(limit_s, db.connection.interrupt), Timer(limit_s + _GRACE_S, os._exit, (TOO_SLOW,))):
+    for timer in (Timer(limit_s, db.connection.interrupt), Timer(limit_s + _GRACE_S, os._exit, (TIMEOUT_EXIT_CODE,))):
         timer.daemon = True
         timer.start()
 
@@ -71,11 +71,11 @@ def _start_timeout(db: ViewDatabase, limit_s: float) -> None:
 def main() -> int:
     path, spill, query, limit_s = msgspec.json.decode(sys.stdin.buffer.read())
     try:
-        with LogFile(Path(path)) as log, scratch(spill) as db:
+        with LogFile(Path(path)) as log, scratch_database(spill) as db:
             lines = answer(db, log, query, lambda: _start_timeout(db, limit_s))
             sys.stdout.buffer.writelines(msgspec.json.encode(line) + b"\n" for line in lines)
     except duckdb.InterruptException:
-        return TOO_SLOW
+        return TIMEOUT_EXIT_CODE
     except (duckdb.Error, Refused) as error:
         print(_error_message(error) if isinstance(error, duckdb.Error) else error, file=sys.stderr)
         return 1

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from fleetlog.events.improve import Pattern
 from fleetlog.events.log.protocol import Log
-from fleetlog.projections.scratch import scratch
+from fleetlog.projections.scratch import scratch_database
 from fleetlog.projections.tables import load
 
 _DETECTORS: dict[Pattern, str] = {
@@ -49,7 +49,7 @@ class FailurePattern(Struct, frozen=True):
 
 def detect(log: Log, patterns: Iterable[Pattern], after: int = 0) -> list[FailurePattern]:
     """Find these patterns in the runs that started after a seq, the most frequent first."""
-    with scratch() as db:
+    with scratch_database() as db:
         load(db, log, ["runs", "tool_calls"], after)
         found = [finding for pattern in patterns for finding in db.select(FailurePattern, _by_agent(pattern))]
     return sorted(found, key=lambda each: (-len(each.runs), -each.count, each.pattern, each.agent, each.subject))

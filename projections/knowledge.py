@@ -9,10 +9,10 @@ from msgspec import Struct
 from fleetlog.events.control import TextErased
 from fleetlog.events.event import Record
 from fleetlog.events.facts import FactRetracted, FactWritten
-from fleetlog.events.log.protocol import Log, strings
+from fleetlog.events.log.protocol import Log, read_strings
 from fleetlog.events.vault import IN_VAULT, PROCEDURES, FileRecorded
 from fleetlog.projections.postings import InvertedIndex
-from fleetlog.projections.search import ranked
+from fleetlog.projections.search import ranked_search
 from fleetlog.projections.terms import terms
 from fleetlog.projections.view import Query, View, ViewDatabase
 
@@ -64,7 +64,7 @@ def _entry(log: Log, record: Record) -> tuple[dict[str, object], str] | None:
             row = {"kind": "fact", "id": fact.fact, "agent": fact.agent, "category": fact.category, "tags": fact.tags}
             row |= {"title": fact.title.ref, "content": fact.content.ref, "text_row": fact.content.id}
             row["time"] = fact.occurred_at or record.time
-            return row, "\n".join((*strings(log, (fact.title, fact.content)), *fact.tags))
+            return row, "\n".join((*read_strings(log, (fact.title, fact.content)), *fact.tags))
         case FileRecorded(path=path, text=text) if text:
             path = path.removeprefix(IN_VAULT)
             folder, agent, *_ = (*path.split("/"), "")
@@ -72,7 +72,7 @@ def _entry(log: Log, record: Record) -> tuple[dict[str, object], str] | None:
             row |= {"agent": agent if folder == "Agents" and agent != "_team" else None, "title": None}
             row |= {"content": text.ref, "text_row": text.id}
             file_name = path.rpartition("/")[2]
-            return row, f"{file_name}\n{strings(log, [text])[0]}"
+            return row, f"{file_name}\n{read_strings(log, [text])[0]}"
     return None
 
 
@@ -132,4 +132,4 @@ class KnowledgeQuery(Query[list[KnowledgeEntry]], frozen=True):
         if self.query is None:
             sql = f"select {_COLUMNS} from knowledge where {_SCOPE} order by seq desc limit $limit"
             return db.select(KnowledgeEntry, sql, values)
-        return ranked(db, KnowledgeEntry, self.query, _INDEX, _COLUMNS, _SCOPE, values)
+        return ranked_search(db, KnowledgeEntry, self.query, _INDEX, _COLUMNS, _SCOPE, values)

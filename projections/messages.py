@@ -24,7 +24,7 @@ create table messages (
 );
 """
 IN_SCOPE = "private = $private and ($agent is null or agent = $agent)"
-SAID = "seq, time, agent, role, conversation, text"
+COLUMNS = "seq, time, agent, role, conversation, text"
 
 
 Message = MessageReceived | MessageReplied | MessageImported
@@ -95,7 +95,7 @@ class RecentMessagesQuery(Query[list[MessageRow]], frozen=True):
 
     def answer(self, db: ViewDatabase) -> list[MessageRow]:
         sql = f"""
-            select {SAID} from messages where {IN_SCOPE} and ($conversation is null or conversation = $conversation)
+            select {COLUMNS} from messages where {IN_SCOPE} and ($conversation is null or conversation = $conversation)
             order by time desc, seq desc limit $limit
         """
         return db.select(MessageRow, sql, asdict(self))[::-1]

@@ -6,13 +6,13 @@ import duckdb
 
 from fleetlog.events.errors import StorageFailed
 from fleetlog.events.log.protocol import Log
-from fleetlog.projections.scratch import scratch
+from fleetlog.projections.scratch import scratch_database
 from fleetlog.projections.tables import load
 
 
 def write_parquet(log: Log, path: Path) -> None:
     try:
-        with scratch() as db:
+        with scratch_database() as db:
             load(db, log, ["events"])
             sql = "copy (from events order by seq) to $path (format parquet, use_tmp_file false)"
             db.execute(sql, {"path": str(path)})

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from fleetlog.events.errors import Refused
-from fleetlog.projections.terms import placed_terms, terms
+from fleetlog.projections.terms import terms, terms_with_spans
 
 MAX_QUERY_TERMS = 100
 _MAX_QUERY_LENGTH = 10_000
@@ -53,7 +53,7 @@ def phrases(node: Node, *, wanted: bool = True) -> Iterator[tuple[SearchPhrase, 
 
 def highlights(node: Node, text: str) -> list[tuple[int, int]]:
     """Return the spans of a text that match the query's phrases, in order and without overlap."""
-    placed = list(placed_terms(text))
+    placed = list(terms_with_spans(text))
     found = []
     words = [term for term, _, _ in placed]
     for phrase in {phrase for phrase, wanted in phrases(node) if wanted}:

@@ -20,7 +20,7 @@ from fleetlog.projections.spending import SpendingQuery
 if TYPE_CHECKING:
     from fleetlog.projections.store import ViewStore
 
-TOO_SLOW = 3  # the exit code of a user's query that ran out of time
+TIMEOUT_EXIT_CODE = 3  # the exit code of a user's query that ran out of time
 
 AnyQuery = (
     SearchQuery
@@ -54,7 +54,7 @@ class ViewResponse(Struct, frozen=True, omit_defaults=True):
     refusal: str | None = None
 
 
-def replies(store: "ViewStore", request: ViewRequest, lock: Lock) -> Iterator[ViewResponse]:
+def stream_responses(store: "ViewStore", request: ViewRequest, lock: Lock) -> Iterator[ViewResponse]:
     """Advance the views as far as a request needs, yielding progress and then the answer.
 
     The lock is held for one batch at a time, so that a long rebuild does not delay a request that accepts stale data.

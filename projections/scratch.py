@@ -15,7 +15,7 @@ _BATCH_EVENTS = 2000
 
 
 @contextmanager
-def scratch(within: str | None = None) -> Iterator[ViewDatabase]:
+def scratch_database(within: str | None = None) -> Iterator[ViewDatabase]:
     """Open an empty in-memory database that spills to a temporary folder."""
     with (
         TemporaryDirectory(prefix="fleetlog-", dir=within) as spill,

@@ -1,6 +1,6 @@
 """Search over an index of terms, ranked by BM25."""
 
-from fleetlog.projections.messages import IN_SCOPE, INDEX, SAID, MessageRow
+from fleetlog.projections.messages import COLUMNS, IN_SCOPE, INDEX, MessageRow
 from fleetlog.projections.phrases import Node, SearchPhrase, parse, phrases
 from fleetlog.projections.postings import InvertedIndex
 from fleetlog.projections.view import A, Query, ViewDatabase
@@ -18,10 +18,10 @@ class SearchQuery(Query[list[MessageRow]], frozen=True):
 
     def answer(self, db: ViewDatabase) -> list[MessageRow]:
         values: dict[str, object] = {"limit": self.limit, "agent": self.agent, "private": self.private}
-        return ranked(db, MessageRow, self.query, INDEX, SAID, IN_SCOPE, values)
+        return ranked_search(db, MessageRow, self.query, INDEX, COLUMNS, IN_SCOPE, values)
 
 
-def ranked(
+def ranked_search(
     db: ViewDatabase,
     kind: type[A],
     query: str,

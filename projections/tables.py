@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from fleetlog.events.event import Record
 from fleetlog.events.linear import LINEAR, IssueSeen, StateChanged
-from fleetlog.events.log.codec import spelled
+from fleetlog.events.log.codec import event_as_dict
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import EventFilter, Log, string
+from fleetlog.events.log.protocol import EventFilter, Log, read_string
 from fleetlog.events.rules.tasks.board import BoardWithHistory, Task
 from fleetlog.events.runs import ToolCalled, ToolReturned
 from fleetlog.projections.budget import QUOTA
@@ -53,7 +53,7 @@ def _insert(db: ViewDatabase, table: str, rows: Iterable[Row]) -> None:
 
 
 def _event(log: Log, record: Record) -> Row:
-    data = spelled(log, record.event)
+    data = event_as_dict(log, record.event)
     columns = {name: getattr(record, name) for name in ("stream", "version", "by", "cause")}
     return {**columns, "type": data.pop("type"), "text": msgspec.json.encode(data).decode()}
 
@@ -66,16 +66,28 @@ def _message(log: Log, record: Record) -> Row | None:
         **{name: getattr(event, name, None) for name in ("agent", "conversation", "private", "reply_to", "run")},
         "role": role_of(event),
         "sender": record.by,
-        "text": string(log, event.text),
+        "text": read_string(log, event.text),
     }
 
 
 def _tool_step(log: Log, record: Record) -> Row | None:
     match event := record.event:
         case ToolCalled(name=name, arguments=text):
-            return {"run": event.run, "call": event.call, "tool": name, "text": string(log, text), "is_error": None}
+            return {
+                "run": event.run,
+                "call": event.call,
+                "tool": name,
+                "text": read_string(log, text),
+                "is_error": None,
+            }
         case ToolReturned(output=text, is_error=is_error):
-            return {"run": event.run, "call": event.call, "tool": None, "text": string(log, text), "is_error": is_error}
+            return {
+                "run": event.run,
+                "call": event.call,
+                "tool": None,
+                "text": read_string(log, text),
+                "is_error": is_error,
+            }
     return None
 
 
@@ -99,7 +111,7 @@ def _tasks(db: ViewDatabase, log: Log, _records: Sequence[Record]) -> None:
     rows: Iterable[Row] = (
         {
             "id": task.id,
-            "title": string(log, task.spec.title),
+            "title": read_string(log, task.spec.title),
             "status": _status(task),
             **{name: getattr(task.spec, name) for name in ("list", "priority", "starred", "repeat")},
             **{name: getattr(task, name) for name in ("created", "due", "failures")},

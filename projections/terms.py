@@ -33,7 +33,7 @@ def terms(text: str) -> list[str]:
     return [term for term in map(_fold, re.findall(_TERM, text)) if term]
 
 
-def placed_terms(text: str) -> Iterator[tuple[str, int, int]]:
+def terms_with_spans(text: str) -> Iterator[tuple[str, int, int]]:
     """Return each term of a text, with the offsets at which it starts and ends."""
     if text.isascii():
         return ((found[0][:MAX_TERM_LENGTH], *found.span()) for found in _ASCII_TERM.finditer(text.lower()))

@@ -94,10 +94,10 @@ class Agent:
         if work.stopped or not self._settings:
             run.cancel("stopped", turns.STOPPED if work.stopped else "The agent was removed.")
         elif isinstance(work, Job):
-            consumer.decide(lambda: jobs.keep_claim(scheduler, work.assigned, consumer.now()), work.started)
+            consumer.decide(lambda: jobs.renew_if_due(scheduler, work.assigned, consumer.now()), work.started)
             if due := jobs.renewal_due(scheduler, work.assigned, consumer.now()):
                 return due - consumer.now()
-            if work.assigned.claim not in scheduler.board.let_go:
+            if work.assigned.claim not in scheduler.board.released_claims:
                 run.is_wanted = work.assigned.task in scheduler.board.tasks
                 run.cancel("stopped", f"Its claim on {work.assigned.task} ended while it ran.")
         return LONGEST_WAIT
@@ -128,7 +128,7 @@ class Agent:
 
     def _start(self, work: Turn | Job) -> None:
         try:
-            self._consumer.folds.retried(partial(self._try_to_start, work))
+            self._consumer.folds.retry_on_conflict(partial(self._try_to_start, work))
         except Refused as refusal:
             self._consumer.decide(partial(self._give_up, work, "missing", str(refusal)), work.seq)
 
@@ -143,7 +143,7 @@ class Agent:
         workdir = prepare_workdir(self._instance, self._planner, work)
         plan = self._planner.plan(work, workdir, allowance, now)
         inputs = self._head_node.begin_run(self._name, consumer.request(self._planner.start_events(plan), work.seq))
-        consumer.folds.take_own(inputs.records)
+        consumer.folds.apply_appended(inputs.records)
         run = self._runs[plan.started.run] = Run(inputs.records[0].seq, plan, inputs, self._instance)
         consumer.spawn(partial(self._perform, work, run))
 
@@ -158,7 +158,7 @@ class Agent:
             return []
         elif turned_down := jobs.turn_down(scheduler, work, now):
             return turned_down
-        elif agent_settings and not work.assigned.in_workflow and jobs.running(inbox) >= agent_settings.jobs:
+        elif agent_settings and not work.assigned.in_workflow and jobs.count_running(inbox) >= agent_settings.jobs:
             return []  # a run that has released its task is still ending
         allowance = scheduler.allowance(self._name, self._planner.task_of(work), now)
         if not isinstance(allowance, CapReached):
@@ -191,16 +191,16 @@ class Agent:
             task = work.assigned.task if isinstance(work, Job) else None
             # Settled first, so that a repeating task's next round does not begin with this round's cost.
             spent = spending.settle(scheduler, finished, task, ended.backend, ended.retry_at, now)
-            orphans = workflow_endings.orphans(scheduler, finished)
+            orphans = workflow_endings.handle_orphans(scheduler, finished)
             if isinstance(work, Turn):
-                content = ended.enclosed
+                content = ended.reply_content
                 posted = replies.deliver(work.message, content, scheduler.settings) if content else []
                 return [*spent, *turns.finish(self._inbox, finished, self._settings), *posted, *orphans]
             settled = jobs.settle(
                 scheduler,
                 work.assigned,
                 finished,
-                ended.words,
+                ended.signals,
                 now,
                 progressed=ended.progressed,
                 delivered=ended.delivered,

@@ -7,15 +7,15 @@ from functools import cached_property
 from pathlib import Path
 
 from fleetlog.actors.agent.runners.protocol import CancelToken
-from fleetlog.actors.host.sandbox.path_policy import located
+from fleetlog.actors.host.sandbox.path_policy import resolve_path
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.approvals import ApprovalRequested
-from fleetlog.events.duration import span
+from fleetlog.events.duration import format_duration
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.rules.chat import approvals
 from fleetlog.events.rules.chat.approvals import Approvals
-from fleetlog.events.rules.chat.routing import home_of
+from fleetlog.events.rules.chat.routing import default_address
 from fleetlog.events.rules.fleet.configuration import SettingsState
 from fleetlog.events.settings import AgentSettings
 from fleetlog.events.telegram import ChatAddress
@@ -48,7 +48,7 @@ class ApprovalGate:
         """Return the folders in the agent's `allow_dirs`, as the settings are now."""
         self._folds.add(SettingsState())
         self._folds.catch_up()
-        return [located(self.root, folder) for folder in self._agent_settings.allow_dirs]
+        return [resolve_path(self.root, folder) for folder in self._agent_settings.allow_dirs]
 
     def approve(self, action: str, folder: Path | None, cancel: CancelToken) -> None:
         """Ask for approval of an action, and wait. Raises Refused unless the answer is yes."""
@@ -65,7 +65,7 @@ class ApprovalGate:
             text=Text.of(action),
             agent=self.agent,
             run=self.run,
-            place=self.place or home_of(folds.add(SettingsState()).settings, self.agent),
+            place=self.place or default_address(folds.add(SettingsState()).settings, self.agent),
             holds_run=True,
             folder=Text.of(str(folder)) if folder else None,
         )
@@ -75,7 +75,9 @@ class ApprovalGate:
             folds.take(consumer.log.wait(folds.unseen(), _TICK_S))
         if self.withdraw():
             self.is_unattended = not cancel.reason
-            raise Refused(f"Nobody approved that within {span(timeout)}. Go on without it, or say what you need.")
+            raise Refused(
+                f"Nobody approved that within {format_duration(timeout)}. Go on without it, or say what you need."
+            )
         if not state.answers[stored.approval]:
             raise Refused("The operator denied that. Do not try it another way.")
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from fleetlog.actors.host.sandbox.path_policy import opened
+from fleetlog.actors.host.sandbox.path_policy import open_regular_file
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import Log
 from fleetlog.events.rules.chat.replies import ReplyContent
@@ -16,7 +16,7 @@ _SEND_FILE = re.compile(r" {0,3}(?:\*\*|`)*SEND_FILE(?:\*\*|`|:)*[ \t]+(?P<path>
 _MOST_FILES = 10
 
 
-def unpack(log: Log, workdir: Path, seq: int, attachments: Sequence[Attachment]) -> None:
+def write_attachments(log: Log, workdir: Path, seq: int, attachments: Sequence[Attachment]) -> None:
     """Write a message's attachments into the work directory, in a folder that git ignores."""
     for attachment in attachments:
         file = workdir.resolve() / attachment_path(seq, attachment.name)
@@ -25,7 +25,7 @@ def unpack(log: Log, workdir: Path, seq: int, attachments: Sequence[Attachment])
             raise Refused(f"{ignore.parent} has a link that leads out of the work directory. Remove that folder.")
         file.parent.mkdir(parents=True, exist_ok=True)
         for path, body in ((ignore, b"*\n"), (file, log.bodies([attachment.body])[0] or b"")):
-            with opened(path, writes=True) as sink:
+            with open_regular_file(path, writes=True) as sink:
                 sink.write(body)
 
 
@@ -35,7 +35,7 @@ def images_among(workdir: Path, seq: int, attachments: Sequence[Attachment]) -> 
     return tuple(file for file in files if file.suffix.lower() in IMAGE_TYPES)
 
 
-def enclosed_in(reply: str, workdir: Path) -> ReplyContent:
+def parse_reply(reply: str, workdir: Path) -> ReplyContent:
     """Split a reply into its text, the files that its SEND_FILE lines name, and its mentions."""
     kept: list[str] = []
     files: dict[Path, Attachment] = {}
@@ -60,7 +60,7 @@ def _read_attachment(file: Path, workdir: Path, others: list[Attachment]) -> Att
         raise Refused("there is no such file")
     if len(others) >= _MOST_FILES or file.stat().st_size + sum(o.body.size for o in others) > MAX_ATTACHED_BYTES:
         raise Refused(f"a reply can carry {_MOST_FILES} files and 50 MB")
-    with opened(file) as source:
+    with open_regular_file(file) as source:
         body = source.read(MAX_ATTACHED_BYTES)
     if not body:
         raise Refused("it is empty")

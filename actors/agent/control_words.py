@@ -8,7 +8,7 @@ from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.events.text import Text
 
 
-def words_in(reply: str, task: str | None, issue: str | None, now: datetime, zone: tzinfo) -> tuple[TaskSignal, ...]:
+def signals_in(reply: str, task: str | None, issue: str | None, now: datetime, zone: tzinfo) -> tuple[TaskSignal, ...]:
     """Return the signals in a reply about its task or issue. A run with no task has none."""
     found = control_words_in(reply, issue or task, "LINEAR_" if issue else "TASK_") if task else []
     return tuple(_signal_of(written, now, zone) for written in found)

@@ -10,19 +10,19 @@ from uuid import uuid4
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fleetlog.actors.agent.attachments import images_among, unpack
+from fleetlog.actors.agent.attachments import images_among, write_attachments
 from fleetlog.actors.agent.environment.run_environment import RunEnvironment
 from fleetlog.actors.agent.run_plan import WORDING
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest, RunResult
 from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.host.diffs import changes_since
-from fleetlog.actors.host.git import AS_FLEETLOG, git, repository_around
+from fleetlog.actors.host.git import AS_FLEETLOG, enclosing_repository, git
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.workspaces import workspace_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.replay.timeline import step_entries
-from fleetlog.actors.operations.runs.receipts import Receipt, commit_of, diff_of, steps_through, usage_of
+from fleetlog.actors.operations.runs.receipts import Receipt, commit_of, diff_of, steps_of_all_attempts, usage_of
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.budget import ReadingRecorded, RunSettled
 from fleetlog.events.errors import Refused
@@ -30,12 +30,12 @@ from fleetlog.events.event import Event
 from fleetlog.events.live import TextDelta
 from fleetlog.events.log.codec import texts_of, with_texts
 from fleetlog.events.log.folds import Folds, fold
-from fleetlog.events.log.protocol import AppendRequest, string, strings
+from fleetlog.events.log.protocol import AppendRequest, read_string, read_strings
 from fleetlog.events.rules.budget.caps import CapReached, allowance
-from fleetlog.events.rules.fleet.configuration import PromptFiles, layers
-from fleetlog.events.rules.fleet.models import chain_for, mode_on, window
-from fleetlog.events.rules.runs.loop import as_loop_steps, settled
-from fleetlog.events.rules.runs.prompt import surroundings, system_prompt
+from fleetlog.events.rules.fleet.configuration import PromptFiles, prompt_layers
+from fleetlog.events.rules.fleet.models import chain_for, context_window, enforced_mode
+from fleetlog.events.rules.runs.loop import as_loop_steps, through_last_result
+from fleetlog.events.rules.runs.prompt import guide_and_mode_rules, system_prompt
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.runs import CommandExpanded, ForkFinished, RunResumed, RunStep, ToolCalled, Usage, UsageReported
 from fleetlog.events.settings import AgentSettings, Backend, RunnerName
@@ -101,13 +101,13 @@ def fork(caller: Caller, receipt: Receipt, options: ForkOptions) -> ForkComparis
             log.append(AppendRequest([step], caller.by))
         elif isinstance(step, ToolCalled):
             calls.append(step)
-        elif isinstance(step, UsageReported) and (overspent := allowed.passed_by(step.usage)):
+        elif isinstance(step, UsageReported) and (overspent := allowed.exceeded_by(step.usage)):
             cancel("capped", overspent)
 
-    expanded = [step.text for step in steps_through(log, started.run) if isinstance(step, CommandExpanded)]
+    expanded = [step.text for step in steps_of_all_attempts(log, started.run) if isinstance(step, CommandExpanded)]
     with _scratch_copy(caller, receipt) as (scratch, workdir, base):
         attachments = getattr(receipt.trigger.event, "attachments", ())
-        unpack(log, workdir, started.trigger, attachments)
+        write_attachments(log, workdir, started.trigger, attachments)
         marks = {
             "FLEETLOG_AGENT": started.agent,
             "FLEETLOG_ROOT": str(scratch / "no-fleet"),  # or its `fleetlog` commands would find the operator's
@@ -119,7 +119,7 @@ def fork(caller: Caller, receipt: Receipt, options: ForkOptions) -> ForkComparis
         request = RunRequest(
             run=name,
             system=_system_prompt(caller, receipt, options.persona),
-            user="".join(strings(log, (*started.prompt.user, *expanded))),
+            user="".join(read_strings(log, (*started.prompt.user, *expanded))),
             workdir=workdir,
             env=caller.recorder.plain_environment(started.agent) | marks,
             scratch=scratch,
@@ -129,9 +129,9 @@ def fork(caller: Caller, receipt: Receipt, options: ForkOptions) -> ForkComparis
             command=options.command or agent_settings.command,
             max_turns=getattr(receipt.trigger.event, "max_turns", None) or agent_settings.max_turns,
             max_usd=allowed.usd,
-            mode=mode_on(runner.name, "plan" if started.mode == "plan" else "contained"),
+            mode=enforced_mode(runner.name, "plan" if started.mode == "plan" else "contained"),
             endpoint=caller.recorder.endpoint(started.agent, model or "") if runner.traits.calls_model else None,
-            window=window(caller.settings, agent_settings, backend),
+            window=context_window(caller.settings, agent_settings, backend),
             images=images_among(workdir, started.trigger, attachments),
             earlier=_with_scratch_paths(earlier, started.workdir, workdir),
         )
@@ -141,12 +141,12 @@ def fork(caller: Caller, receipt: Receipt, options: ForkOptions) -> ForkComparis
         environment = RunEnvironment(
             caller.instance, caller.settings, restricted, runner, caller.recorder.layers(), log, caller.by
         )
-        with environment.around(request, report, cancel) as ready:
+        with environment.prepare(request, report, cancel) as ready:
             log.masker.learn(secret_providers.revealed)
             if ready.earlier:
-                from fleetlog.actors.agent.loop.toolbox import redo
+                from fleetlog.actors.agent.loop.toolbox import redo_file_changes
 
-                redo(ready, cancel)
+                redo_file_changes(ready, cancel)
             began = time.monotonic()
             result = runner.run(ready, report, cancel)
             seconds = time.monotonic() - began
@@ -188,8 +188,8 @@ def _steps_before(fleet: OpenInstance, receipt: Receipt, step: int | None) -> tu
     until_seq = entries[step - 1].seq or 0
     if step > 1 or not _resumes(receipt):  # a resumed run's first event is kept: it names the earlier attempt
         until_seq -= 1
-    recorded = steps_through(fleet.log, run, until_seq)
-    return with_texts(fleet.log, settled(as_loop_steps(recorded)))
+    recorded = steps_of_all_attempts(fleet.log, run, until_seq)
+    return with_texts(fleet.log, through_last_result(as_loop_steps(recorded)))
 
 
 def _alternate_object_folders(workdir: Path) -> list[str]:
@@ -205,7 +205,7 @@ def _resumes(receipt: Receipt) -> bool:
 def _with_scratch_paths(steps: tuple[Event, ...], recorded: str, scratch: Path) -> tuple[Event, ...]:
     """Rewrite the paths in recorded steps, so that they lead into the scratch copy."""
     for text in texts_of(steps):
-        text.body = text.said.replace(recorded, str(scratch)).encode(errors="replace")
+        text.body = text.content.replace(recorded, str(scratch)).encode(errors="replace")
     return steps
 
 
@@ -253,7 +253,7 @@ def _original_summary(fleet: OpenInstance, receipt: Receipt) -> RunSummary:
         runner=receipt.started.runner,
         model=receipt.model,
         outcome=receipt.outcome,
-        reply=string(fleet.log, reply) if reply else "",
+        reply=read_string(fleet.log, reply) if reply else "",
         steps=_tool_calls(fleet, [step.event for step in receipt.steps]),
         diff=diff_of(fleet.log, receipt),
         seconds=receipt.seconds,
@@ -263,7 +263,7 @@ def _original_summary(fleet: OpenInstance, receipt: Receipt) -> RunSummary:
 
 
 def _tool_calls(fleet: OpenInstance, events: list[Event]) -> list[str]:
-    return [f"{each.name} {string(fleet.log, each.arguments)}" for each in events if isinstance(each, ToolCalled)]
+    return [f"{each.name} {read_string(fleet.log, each.arguments)}" for each in events if isinstance(each, ToolCalled)]
 
 
 def _system_prompt(fleet: OpenInstance, receipt: Receipt, persona: str | None) -> str:
@@ -272,10 +272,13 @@ def _system_prompt(fleet: OpenInstance, receipt: Receipt, persona: str | None) -
     parts = started.prompt.system
     if persona is not None:
         files = fold(fleet.log, PromptFiles(), until=receipt.start.seq)
-        *_, (soul, *_), _ = layers(started.agent)
+        *_, (soul, *_), _ = prompt_layers(started.agent)
         files.texts[soul] = Text.of(fleet.log.masker.mask(persona))
-        parts = (*system_prompt(WORDING, started.agent, files), *surroundings(WORDING, started.guide, started.mode))
-    return "".join(strings(fleet.log, parts))
+        parts = (
+            *system_prompt(WORDING, started.agent, files),
+            *guide_and_mode_rules(WORDING, started.guide, started.mode),
+        )
+    return "".join(read_strings(fleet.log, parts))
 
 
 @contextmanager
@@ -297,7 +300,7 @@ def _scratch_copy(fleet: OpenInstance, receipt: Receipt) -> Iterator[tuple[Path,
             if task and is_issue:
                 source = workspace_of(fleet.instance, fleet.settings, task).repository
             else:
-                source = repository_around(Path(task.spec.project) if task and task.spec.role else recorded)
+                source = enclosing_repository(Path(task.spec.project) if task and task.spec.role else recorded)
             origin = source or recorded
             try:
                 git(workdir, "clone", "--quiet", "--shared", "--no-checkout", str(origin), ".")

@@ -7,14 +7,14 @@ from fleetlog.actors.agent.runners.program import run_script
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.actors.host.checks import lint_command, test_command
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.protocol import Log, string
+from fleetlog.events.log.protocol import Log, read_string
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import Check, CheckFinished
 
 _KEPT_CHARACTERS = 8000  # from the end of the output
 
 
-def check(
+def run_check(
     name: Check, given: Text | None, project: Path, log: Log, request: RunRequest, cancel: CancelToken
 ) -> CheckFinished | None:
     """Run a project's tests or lint, and return the result.
@@ -23,7 +23,7 @@ def check(
     task can remove it.
     """
     detect = test_command if name == "test" else lint_command
-    command = string(log, given) if given else detect(project) or detect(request.workdir)
+    command = read_string(log, given) if given else detect(project) or detect(request.workdir)
     if not command:
         return None
     printed, ended = run_script(request, cancel, command, request.timeout)

@@ -7,16 +7,16 @@ from itertools import zip_longest
 from msgspec import Struct
 from msgspec.structs import fields
 
-from fleetlog.actors.agent.control_words import words_in
+from fleetlog.actors.agent.control_words import signals_in
 from fleetlog.actors.agent.run_plan import RunPlanner
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.actors.operations.replay.causes import beside
+from fleetlog.actors.operations.replay.causes import appended_with
 from fleetlog.actors.operations.runs.receipts import Receipt
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.budget import ReadingRecorded, RunReserved, VerdictRecorded
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import record_at, string, strings
+from fleetlog.events.log.protocol import read_string, read_strings, record_at
 from fleetlog.events.rules.budget.caps import CapReached
 from fleetlog.events.rules.chat import turns
 from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
@@ -62,7 +62,7 @@ def _recheck_claim(fleet: OpenInstance, receipt: Receipt) -> RecheckedDecision:
     ):
         first -= 1
     kinds = ("budget.verdict", "task.claimed", "job.assigned")
-    recorded = [r.event for r in beside(fleet.log, receipt.trigger) if first <= r.seq <= receipt.trigger.seq]
+    recorded = [r.event for r in appended_with(fleet.log, receipt.trigger) if first <= r.seq <= receipt.trigger.seq]
     today = tick(fold_scheduler_state(Folds(fleet.log, first - 1)), receipt.trigger.time)
     return _compared("verdict and claim", _summaries(recorded), _summaries([e for e in today if e.type in kinds]))
 
@@ -88,7 +88,9 @@ def _recheck_start(fleet: OpenInstance, receipt: Receipt) -> Iterator[RecheckedD
     planner = RunPlanner(scheduler, folds.add(PromptFiles()), inbox)
     backend = planner.backend(work)
     reserved = [
-        r.event for r in beside(fleet.log, receipt.start) if isinstance(r.event, RunReserved) and r.cause == work.seq
+        r.event
+        for r in appended_with(fleet.log, receipt.start)
+        if isinstance(r.event, RunReserved) and r.cause == work.seq
     ]
     reserving = [event for event in spending.reserve(scheduler, started, allowed) if isinstance(event, RunReserved)]
     yield _compared(
@@ -118,22 +120,22 @@ def _recheck_end(fleet: OpenInstance, receipt: Receipt) -> RecheckedDecision:
         return RecheckedDecision("ending", skipped="the run is open")
     if finished.reply and fleet.log.bodies([finished.reply])[0] is None:
         return RecheckedDecision("ending", skipped="its reply was erased")
-    caused = (r for r in beside(fleet.log, receipt.end) if r.cause == receipt.start.seq)
+    caused = (r for r in appended_with(fleet.log, receipt.end) if r.cause == receipt.start.seq)
     appended = [r for r in caused if not isinstance(r.event, RunStep | ReadingRecorded | ClaimRenewed)]
     recorded = _summaries([record.event for record in appended if record.event.type.startswith(_DECIDED)])
     now = receipt.end.time
     folds = Folds(fleet.log, appended[0].seq - 1)
     scheduler = fold_scheduler_state(folds)
     inbox = folds.add(Inbox(finished.agent))
-    orphans = workflow_endings.orphans(scheduler, finished)
+    orphans = workflow_endings.handle_orphans(scheduler, finished)
     work = _work(inbox, receipt.started.trigger)
     if not isinstance(work, Job):
         choices = [[*turns.finish(inbox, finished, scheduler.settings.agents.get(finished.agent)), *orphans]]
     else:
         task = scheduler.board.tasks.get(work.assigned.task)
-        reply = string(fleet.log, finished.reply) if finished.reply else ""
+        reply = read_string(fleet.log, finished.reply) if finished.reply else ""
         issue = task.issue.details.identifier if task and task.issue else None
-        signals = words_in(reply, work.assigned.task, issue, now, fleet.zone)
+        signals = signals_in(reply, work.assigned.task, issue, now, fleet.zone)
         delivered = next((step.event for step in receipt.steps if isinstance(step.event, WorkDelivered)), None)
         # The log does not say whether the run made a git commit, so a match with either answer counts.
         choices = [
@@ -154,7 +156,7 @@ def _work(inbox: Inbox, seq: int) -> Turn | Job | None:
 
 
 def _prompt_lines(fleet: OpenInstance, prompt: Prompt) -> list[str]:
-    parts = map(fleet.log.masker.mask, strings(fleet.log, (*prompt.system, *prompt.user)))
+    parts = map(fleet.log.masker.mask, read_strings(fleet.log, (*prompt.system, *prompt.user)))
     return [f"line {number}: {line}" for number, line in enumerate("".join(parts).split("\n"), 1)]
 
 

@@ -11,26 +11,26 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from fleetlog.actors.agent.approval_gate import ApprovalGate
-from fleetlog.actors.agent.attachments import enclosed_in, images_among, unpack
-from fleetlog.actors.agent.control_words import words_in
+from fleetlog.actors.agent.attachments import images_among, parse_reply, write_attachments
+from fleetlog.actors.agent.control_words import signals_in
 from fleetlog.actors.agent.environment.run_environment import RunEnvironment
 from fleetlog.actors.agent.run_plan import WORDING, RunPlan
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, Runner, RunRequest, RunResult
 from fleetlog.actors.agent.runners.registry import RUNNERS
-from fleetlog.actors.agent.slash_commands import expansion
+from fleetlog.actors.agent.slash_commands import expand_slash_command
 from fleetlog.actors.agent.workflow_step import WorkflowStep
 from fleetlog.actors.host.diffs import changes_since
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
 from fleetlog.actors.instance.run_tokens import await_gateway, gateway_url
-from fleetlog.actors.operations.runs.receipts import steps_through, usage_so_far
+from fleetlog.actors.operations.runs.receipts import steps_of_all_attempts, usage_so_far
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.actors.runtime.run_inputs import RunInputs
 from fleetlog.events.budget import ReadingRecorded
 from fleetlog.events.errors import ActorReplaced, Refused
 from fleetlog.events.live import DeltaPosition, TextDelta
 from fleetlog.events.log.codec import with_texts
-from fleetlog.events.log.protocol import string
+from fleetlog.events.log.protocol import read_string
 from fleetlog.events.rules.chat.replies import ReplyContent
 from fleetlog.events.rules.fleet.models import backend_name
 from fleetlog.events.rules.parsing.control_words import TaskSignal
@@ -60,9 +60,9 @@ class FinishedRun(Struct, frozen=True):
     finished: RunFinished
     backend: str | None = None  # None where the outcome says nothing about a backend
     retry_at: datetime | None = None
-    words: tuple[TaskSignal, ...] = ()
+    signals: tuple[TaskSignal, ...] = ()
     progressed: bool = False  # whether it made a commit in its worktree
-    enclosed: ReplyContent | None = None
+    reply_content: ReplyContent | None = None
     delivered: WorkDelivered | None = None
 
 
@@ -87,7 +87,7 @@ class Run(Struct):
         report = self._reporter(consumer, relay)
         environment = RunEnvironment(
             self.instance,
-            consumer.setup.settings,
+            consumer.settings_state.settings,
             self.plan.settings,
             RUNNERS[started.runner],
             self.inputs.layers,
@@ -100,7 +100,7 @@ class Run(Struct):
         try:
             tip = self._prepare(consumer, environment, report)
             began = time.time()
-            with environment.around(self._request(consumer), report, self.cancel) as request:
+            with environment.prepare(self._request(consumer), report, self.cancel) as request:
                 result = self._answer(runner, request, consumer, report, zone)
                 self._record_changes(consumer, tip or started.commit, began)
                 if workflow_step and result.outcome == "ok":
@@ -116,7 +116,7 @@ class Run(Struct):
             result = RunResult(outcome="crash", error=f"Fleetlog could not finish the run: {fault}", usage=usage)
         if workflow_step:
             with suppress(Refused, OSError):  # then the worktree stays, and nothing is lost
-                workflow_step.clear_up(result, delivered, is_wanted=self.is_wanted)
+                workflow_step.clean_up(result, delivered, is_wanted=self.is_wanted)
         return self._ended(result, delivered, tip, consumer.now(), zone)
 
     def _reporter(self, consumer: Consumer, relay: Callable[[TextDelta, DeltaPosition], None]) -> Report:
@@ -138,7 +138,7 @@ class Run(Struct):
                 return
             consumer.append([step], self.seq)
             if isinstance(step, UsageReported):
-                overspent = self.plan.allowance.passed_by(step.usage + self.delegated)
+                overspent = self.plan.allowance.exceeded_by(step.usage + self.delegated)
             elif isinstance(step, TextWritten | ToolCalled):
                 will_ask_again = isinstance(step, ToolCalled)
             # An answer that is paid for is not thrown away: only a run that would ask the model again is ended.
@@ -153,7 +153,7 @@ class Run(Struct):
             raise Refused(self.inputs.problem)
         started, message, workspace = self.plan.started, self.plan.message, self.plan.workspace
         if message and (workdir := Path(started.workdir)).is_dir():
-            unpack(consumer.log, workdir, started.trigger, message.attachments)
+            write_attachments(consumer.log, workdir, started.trigger, message.attachments)
         if not workspace:
             return None
         if self.plan.workflow_step:
@@ -176,7 +176,7 @@ class Run(Struct):
         plan = self.plan
         started = plan.started
         is_ok = result.outcome == "ok"
-        cap_reached = result.outcome == "capped" and plan.allowance.passed_by(result.usage + self.delegated)
+        cap_reached = result.outcome == "capped" and plan.allowance.exceeded_by(result.usage + self.delegated)
         error = cap_reached or result.error
         finished = RunFinished(
             agent=started.agent,
@@ -194,9 +194,9 @@ class Run(Struct):
             finished,
             backend=None if asked_no_model else backend_name(started.runner, started.model),
             retry_at=result.retry_at,
-            words=words_in(result.reply, started.task, plan.issue, now, zone),
+            signals=signals_in(result.reply, started.task, plan.issue, now, zone),
             progressed=bool(plan.workspace and not plan.workflow_step and plan.workspace.tip() != tip),
-            enclosed=enclosed_in(result.reply, Path(started.workdir)) if is_posted else None,
+            reply_content=parse_reply(result.reply, Path(started.workdir)) if is_posted else None,
             delivered=delivered,
         )
 
@@ -207,7 +207,7 @@ class Run(Struct):
         workflow_step = self.plan.workflow_step
         if workflow_step and workflow_step.handed_in:
             report(RunNoted(run=request.run, text=Text.of("The work was finished before, so no model is asked.")))
-            return RunResult(outcome="ok", reply=string(consumer.log, workflow_step.handed_in))
+            return RunResult(outcome="ok", reply=read_string(consumer.log, workflow_step.handed_in))
         if workflow_step and workflow_step.role.kind == "ship":
             return workflow_step.ship(consumer.log, consumer.now().astimezone(zone).date())
         return runner(self._with_command(request, consumer, report), report, self.cancel)
@@ -222,7 +222,7 @@ class Run(Struct):
         zone: tzinfo,
     ) -> WorkDelivered | None:
         """Deliver a workflow step's work. None unless the agent says that it is done."""
-        signals = words_in(reply, workflow_step.task, None, consumer.now(), zone)
+        signals = signals_in(reply, workflow_step.task, None, consumer.now(), zone)
         if not says_done(signals, expects_signal=self.plan.expects_signal):
             return None
 
@@ -233,7 +233,7 @@ class Run(Struct):
             [stored] = consumer.append([handed_in], self.seq)
             assert isinstance(stored.event, WorkHandedIn)
             # The stored text has its secrets masked, and the paths in a plan go into events unmasked.
-            return string(consumer.log, stored.event.reply)
+            return read_string(consumer.log, stored.event.reply)
 
         delivered = workflow_step.deliver(hand_in, consumer.log, request, report, self.cancel)
         report(delivered)
@@ -244,16 +244,16 @@ class Run(Struct):
 
         A resumed run keeps the earlier run's expansion, so that its shell blocks do not run again.
         """
-        asked = self.plan.asked
+        request_text = self.plan.request_text
         assets = request.assets.catalogue
         step = next((step for step in request.earlier if isinstance(step, CommandExpanded)), None)
         may_be_command = not step and (assets.commands or assets.skills)
-        typed = string(consumer.log, asked) if may_be_command and asked else None
-        if typed is not None and (found := expansion(typed, request, self.cancel)):
+        typed = read_string(consumer.log, request_text) if may_be_command and request_text else None
+        if typed is not None and (found := expand_slash_command(typed, request, self.cancel)):
             name, body = found
             step = CommandExpanded(run=request.run, name=name, text=Text.of(WORDING.command.format(name=name) + body))
             report(step)
-        return replace(request, user=request.user + step.text.said) if step else request
+        return replace(request, user=request.user + step.text.content) if step else request
 
     def _request(self, consumer: Consumer) -> RunRequest:
         plan, started, message = self.plan, self.plan.started, self.plan.message
@@ -298,6 +298,6 @@ class Run(Struct):
             endpoint=self.inputs.endpoint,
             window=plan.window,
             images=images_among(Path(started.workdir), started.trigger, message.attachments if message else ()),
-            earlier=with_texts(consumer.log, steps_through(consumer.log, plan.resumes)) if plan.resumes else (),
-            owner=ApprovalGate(consumer, started.agent, started.run, self.seq, place, self.instance.root),
+            earlier=with_texts(consumer.log, steps_of_all_attempts(consumer.log, plan.resumes)) if plan.resumes else (),
+            approver=ApprovalGate(consumer, started.agent, started.run, self.seq, place, self.instance.root),
         )

@@ -20,13 +20,13 @@ from fleetlog.events.rules.chat import turns
 from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.chat.routing import teammates
 from fleetlog.events.rules.fleet.configuration import PromptFiles
-from fleetlog.events.rules.fleet.models import chain_for, mode_on, narrower, window
+from fleetlog.events.rules.fleet.models import chain_for, context_window, enforced_mode, stricter_mode
 from fleetlog.events.rules.runs.prompt import (
     PromptTemplates,
+    guide_and_mode_rules,
     issue_prompt,
     message_prompt,
-    recent,
-    surroundings,
+    recent_history,
     system_prompt,
     task_prompt,
 )
@@ -65,7 +65,7 @@ class RunPlan(Struct, frozen=True, kw_only=True):
     window: int
     resumes: str | None = None  # the run whose steps it goes on from
     # The message or the task's title, which may be a slash command. None for an issue, whose title is untrusted.
-    asked: Text | None = None
+    request_text: Text | None = None
     message: MessageReceived | None = None
     claim: str | None = None
     issue: str | None = None  # its identifier
@@ -106,23 +106,23 @@ class RunPlanner(Struct, frozen=True):
             mode=mode,
             guide=workdir.instructions,
         )
-        asked: Text | None = None
+        request_text: Text | None = None
         if isinstance(work, Turn):
-            asked = work.message.text
+            request_text = work.message.text
         elif task and not task.issue:
-            asked = task.spec.title
+            request_text = task.spec.title
         return RunPlan(
             started=started,
             runner=backend.runner,
             settings=agent_settings,
             allowance=allowed,
-            window=window(self.scheduler.settings, agent_settings, backend),
+            window=context_window(self.scheduler.settings, agent_settings, backend),
             resumes=self._run_to_resume(work) if runner.can_resume else None,
             issue=task.issue.details.identifier if task and task.issue else None,
             workspace=workdir.workspace,
             workflow_step=workdir.step,
             expects_signal=bool(task and task.spec.expects_signal and not task.spec.script),
-            asked=asked,
+            request_text=request_text,
             message=work.message if isinstance(work, Turn) else None,
             claim=work.assigned.claim if isinstance(work, Job) else None,
         )
@@ -145,9 +145,11 @@ class RunPlanner(Struct, frozen=True):
         agent_settings = self.settings_for(work)
         runner = self.backend(work).runner
         if isinstance(work, Turn):
-            return mode_on(runner, work.mode or agent_settings.permissions)
+            return enforced_mode(runner, work.mode or agent_settings.permissions)
         workflow = self.scheduler.board.workflows.of(task.spec) if task else None
-        return mode_on(runner, narrower(agent_settings.permissions, workflow.begun.mode if workflow else None))
+        return enforced_mode(
+            runner, stricter_mode(agent_settings.permissions, workflow.begun.mode if workflow else None)
+        )
 
     def prompt(self, work: Turn | Job, now: datetime, branch: str | None, guide: Text | None) -> tuple[Prompt, int]:
         """Return the run's prompt, and how many messages of the history did not fit."""
@@ -155,13 +157,15 @@ class RunPlanner(Struct, frozen=True):
         settings = self.scheduler.settings
         task = self.task_of(work)
         agent_settings = self.settings_for(work)
-        system = (*system_prompt(WORDING, agent, self.files), *surroundings(WORDING, guide, self.mode(work)))
+        system = (*system_prompt(WORDING, agent, self.files), *guide_and_mode_rules(WORDING, guide, self.mode(work)))
         backend = self.backend(work)
         zone = ZoneInfo(settings.timezone)
         if isinstance(work, Turn):
-            history = recent(self.inbox.history.get(work.message.conversation, []), settings.history, work.time)
+            history = recent_history(self.inbox.history.get(work.message.conversation, []), settings.history, work.time)
             team = teammates(settings, agent, work.message.conversation)
-            prompt_tokens = int(window(settings, agent_settings, backend) * RUNNERS[backend.runner].prompt_share)
+            prompt_tokens = int(
+                context_window(settings, agent_settings, backend) * RUNNERS[backend.runner].prompt_share
+            )
             return message_prompt(WORDING, system, history, work, zone, prompt_tokens, team)
         assert task
         if task.spec.script:

@@ -11,15 +11,15 @@ from uuid import uuid4
 from fleetlog.actors.agent.environment.run_environment import RunEnvironment
 from fleetlog.actors.agent.run_plan import WORDING
 from fleetlog.actors.agent.runners import command
-from fleetlog.actors.agent.runners.program import cannot_start, launched
+from fleetlog.actors.agent.runners.program import cannot_start_message, launch_command
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import strings
+from fleetlog.events.log.protocol import read_strings
 from fleetlog.events.rules.fleet.configuration import PromptFiles
-from fleetlog.events.rules.fleet.models import chain_for, mode_on
+from fleetlog.events.rules.fleet.models import chain_for, enforced_mode
 from fleetlog.events.rules.runs.prompt import system_prompt
 from fleetlog.events.runs import RunNoted
 
@@ -38,7 +38,9 @@ def open_shell(caller: Caller, agent: str, workdir: Path, extra: Sequence[str], 
     with TemporaryDirectory(prefix="fleetlog-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
         request = RunRequest(
             run=f"shell-{uuid4().hex[:8]}",
-            system="".join(strings(caller.log, system_prompt(WORDING, agent, fold(caller.log, PromptFiles()))[2:])),
+            system="".join(
+                read_strings(caller.log, system_prompt(WORDING, agent, fold(caller.log, PromptFiles()))[2:])
+            ),
             user="",
             workdir=workdir,
             env=servers_env | recorder.environment(agent) | recorder.terminal_variables() | marks,
@@ -47,7 +49,7 @@ def open_shell(caller: Caller, agent: str, workdir: Path, extra: Sequence[str], 
             silence=agent_settings.silence,
             model=backend.model,
             servers=tuple(servers),
-            mode=mode_on(runner.name, agent_settings.permissions),
+            mode=enforced_mode(runner.name, agent_settings.permissions),
             is_interactive=True,
         )
         environment = RunEnvironment(
@@ -56,9 +58,9 @@ def open_shell(caller: Caller, agent: str, workdir: Path, extra: Sequence[str], 
 
         def report(step: object) -> None:
             if isinstance(step, RunNoted):
-                note(step.text.said)
+                note(step.text.content)
 
-        with environment.around(request, report, CancelToken()) as ready:
+        with environment.prepare(request, report, CancelToken()) as ready:
             if runner.command_line:
                 argv, env = runner.command_line(ready, ready.scratch)
             else:
@@ -71,7 +73,7 @@ def _run_in_foreground(request: RunRequest, argv: list[str], defaults: dict[str,
     """Run a program on the operator's terminal, and return its exit code as a shell would."""
     has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
     try:
-        with launched(request, argv, defaults, is_interactive=has_terminal) as launch:
+        with launch_command(request, argv, defaults, is_interactive=has_terminal) as launch:
             # A new session detaches it from a terminal that it could otherwise type into.
             is_detached = request.is_sandboxed and not has_terminal
             with subprocess.Popen(
@@ -84,4 +86,4 @@ def _run_in_foreground(request: RunRequest, argv: list[str], defaults: dict[str,
                 code = child.wait()
                 return code if code >= 0 else 128 - code
     except FileNotFoundError as error:
-        raise Refused(cannot_start(argv[0], error)) from None
+        raise Refused(cannot_start_message(argv[0], error)) from None

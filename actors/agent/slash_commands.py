@@ -18,7 +18,7 @@ _TIMEOUT = timedelta(minutes=1)
 _MOST_CHARACTERS = 100_000
 
 
-def expansion(message: str, request: RunRequest, cancel: CancelToken) -> tuple[str, str] | None:
+def expand_slash_command(message: str, request: RunRequest, cancel: CancelToken) -> tuple[str, str] | None:
     """Return the name and the expanded text of the slash command that a message starts with, if any."""
     if not (typed := slash_in(message)) or not (command := request.assets.catalogue.command(typed.name)):
         return None

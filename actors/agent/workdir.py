@@ -7,7 +7,7 @@ from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.agent.workflow_step import WorkflowStep
 from fleetlog.actors.host.git import current_commit
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.project_instructions import read_guide
+from fleetlog.actors.instance.project_instructions import read_project_instructions
 from fleetlog.actors.instance.workspaces import workspace_of
 from fleetlog.events.rules.chat.inbox import Job, Turn
 from fleetlog.events.tasks import SCRIPTS
@@ -29,7 +29,7 @@ def prepare_workdir(instance: Instance, planner: RunPlanner, work: Turn | Job) -
         path.mkdir(parents=True, exist_ok=True)
     project = Path(step.spec.project) if step else path
     runner = RUNNERS[planner.backend(work).runner]
-    instructions = None if agent == SCRIPTS else read_guide(project, runner.project_instructions)
+    instructions = None if agent == SCRIPTS else read_project_instructions(project, runner.project_instructions)
     return Workdir(
         path=path,
         commit=current_commit(path) if path.is_dir() else None,

@@ -10,23 +10,23 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from fleetlog.actors.agent.project_checks import check
+from fleetlog.actors.agent.project_checks import run_check
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest, RunResult
 from fleetlog.actors.host.checkout import Checkout
 from fleetlog.actors.host.locks import try_lock
-from fleetlog.actors.host.mainline import TargetBranch
+from fleetlog.actors.host.target_branch import TargetBranch
 from fleetlog.actors.host.worktrees import Workspace
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.workspaces import mainline_of, worktree_in
+from fleetlog.actors.instance.workspaces import target_branch_of, worktree_in
 from fleetlog.actors.operations.workflows.changelog import write_changelog
 from fleetlog.actors.operations.workflows.drafts import items_in_answer
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.protocol import Log, string, strings
+from fleetlog.events.log.protocol import Log, read_string, read_strings
 from fleetlog.events.rules.tasks.board import Board, Task
 from fleetlog.events.rules.tasks.workflow_state import ProjectConfig
 from fleetlog.events.runs import RunStep
 from fleetlog.events.tasks import TaskSpec, WorkflowRole
-from fleetlog.events.text import Text, brief
+from fleetlog.events.text import Text, excerpt
 from fleetlog.events.workflows import Check, CheckFinished, FarmScore, WorkDelivered, WorkMerged
 
 _POLL_S = 0.02
@@ -59,7 +59,7 @@ class WorkflowStep:
             spec=task.spec,
             role=role,
             workspace=worktree_in(instance, begun.project, workflow.branch_of(task.id), begun.base or "HEAD"),
-            target=(mainline_of(cycle) if cycle else None) or mainline_of(workflow),
+            target=(target_branch_of(cycle) if cycle else None) or target_branch_of(workflow),
             project=board.workflows.project(begun.project),
             scores=begun.farming.scores,
             handed_in=workflow.members[task.id].handed_in,
@@ -76,7 +76,7 @@ class WorkflowStep:
 
     def prepare(self) -> None:
         """Create the worktree, or take over the one that an earlier attempt left."""
-        with self.workspace.turn():
+        with self.workspace.lock():
             base = self.target.heads()[0] if self.target else self.workspace.base
         replace(self.workspace, base=base).prepare({})
         self._checkout.unlock()
@@ -85,8 +85,8 @@ class WorkflowStep:
 
     def ship(self, log: Log, today: date) -> RunResult:
         """Write the changelog of a release. This takes the place of a model's run."""
-        version = string(log, self.spec.notes) if self.spec.notes else None
-        reply = write_changelog(self.workspace.folder, version, today, strings(log, self.shipped))
+        version = read_string(log, self.spec.notes) if self.spec.notes else None
+        reply = write_changelog(self.workspace.folder, version, today, read_strings(log, self.shipped))
         return RunResult(outcome="ok", reply=reply)
 
     def deliver(
@@ -103,13 +103,13 @@ class WorkflowStep:
         """
 
         def run_and_report(name: Check) -> CheckFinished | None:
-            if found := check(name, getattr(self.project, name), Path(self.spec.project), log, request, cancel):
+            if found := run_check(name, getattr(self.project, name), Path(self.spec.project), log, request, cancel):
                 report(found)
                 self._checkout.reset()
             return found
 
         delivered = WorkDelivered(run=request.run)
-        title = brief(string(log, self.spec.title), 200).replace("\0", "")
+        title = excerpt(read_string(log, self.spec.title), 200).replace("\0", "")
         try:
             if self.keeps_work:
                 self._commit(f"{title}\n\nTask: {self.task}")
@@ -155,21 +155,20 @@ class WorkflowStep:
         checkout = self._checkout
         for _ in range(_MERGE_TRIES):
             heads = self.target.heads()
-            base = self.target.abandoned_base(checkout.head)
+            base = self.target.abandoned_base(checkout.head_commit)
             if not checkout.commits_beyond(*heads, *filter(None, [base])):
                 return delivered
             if conflicts := self._merge_target_in(heads, base, message):
                 return replace(delivered, conflicts=tuple(conflicts))
-            commit = checkout.head
+            commit = checkout.head_commit
             tests = run_and_report("test") if self.role.kind == "build" else None
             if tests and not tests.passed:
                 checkout.reset(commit)
-                raise Refused(
-                    f"The tests failed, so the work is not merged. `{tests.command.said}` said:\n{tests.output.said}"
-                )
+                command, output = tests.command.content, tests.output.content
+                raise Refused(f"The tests failed, so the work is not merged. `{command}` said:\n{output}")
             if self.target.heads() == heads:  # else the operator committed meanwhile
                 break
-        with self.workspace.turn():
+        with self.workspace.lock():
             branch = self.target.advance(commit)
         merged = WorkMerged(
             workflow=self.role.workflow,
@@ -203,7 +202,7 @@ class WorkflowStep:
                 time.sleep(_POLL_S)
             yield
 
-    def clear_up(self, result: RunResult, delivered: WorkDelivered | None, *, is_wanted: bool) -> None:
+    def clean_up(self, result: RunResult, delivered: WorkDelivered | None, *, is_wanted: bool) -> None:
         """Remove the worktree unless its task may go on in it, and the branch unless it has work of its own."""
         is_delivered = delivered is not None and not (delivered.problem or delivered.conflicts)
         if not self.keeps_work or (is_delivered and self.role.kind != "try"):

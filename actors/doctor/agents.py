@@ -12,7 +12,7 @@ from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.host.http_clients import http_client
 from fleetlog.actors.instance.assets.runner_settings import runner_settings
 from fleetlog.actors.instance.providers import ModelEndpoint
-from fleetlog.actors.instance.secret_providers import resolved
+from fleetlog.actors.instance.secret_providers import resolve_secrets
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.folds import fold
@@ -31,7 +31,7 @@ _MODEL_LIST_PATHS = {
 def check_backend(fleet: OpenInstance, agent: str, backend: Backend) -> str:
     """Check that a backend's program or model is there and logged in, and return a summary or refuse."""
     agent_settings = fleet.settings.agents[agent]
-    env = fleet.recorder.revealed_environment(agent)
+    env = fleet.recorder.resolved_environment(agent)
     if agent_settings.workdir and not (folder := fleet.instance.workdir(agent, agent_settings.workdir)).is_dir():
         raise Refused(f"Its work directory {folder} is not there. Create it, or change agents.{agent}.workdir.")
     parking = fold(fleet.log, BackendAvailability()).parking(backend_name(backend.runner, backend.model), fleet.now())
@@ -40,7 +40,9 @@ def check_backend(fleet: OpenInstance, agent: str, backend: Backend) -> str:
     runner = RUNNERS[backend.runner]
     if runner.traits.calls_model:
         endpoint = fleet.recorder.endpoint(agent, backend.model or "")
-        return _check_model(endpoint, endpoint.key and resolved(endpoint.key, fleet.recorder.layers(), os.environ))
+        return _check_model(
+            endpoint, endpoint.key and resolve_secrets(endpoint.key, fleet.recorder.layers(), os.environ)
+        )
     if agent_settings.sandbox == "container":
         return "Its program is in the image."
     program = agent_settings.command[0] if runner.traits.runs_command else runner.name
@@ -52,10 +54,10 @@ def check_backend(fleet: OpenInstance, agent: str, backend: Backend) -> str:
         raise Refused(f"{program} is not on its PATH. {hint}")
     if runner.traits.runs_command:
         return str(found)
-    return _cli(str(found), backend, env, runner_settings(fleet.recorder.layers(), runner.settings.layer_file))
+    return _check_cli(str(found), backend, env, runner_settings(fleet.recorder.layers(), runner.settings.layer_file))
 
 
-def _cli(program: str, backend: Backend, env: Mapping[str, str], settings: Mapping[str, Any]) -> str:
+def _check_cli(program: str, backend: Backend, env: Mapping[str, str], settings: Mapping[str, Any]) -> str:
     runner = RUNNERS[backend.runner]
     if (printed := output_of([program, "--version"], env)) is None:
         raise Refused(f"{program} does not run. Install it again: {runner.traits.install_command}")

@@ -8,7 +8,7 @@ from functools import partial
 from fleetlog.actors.agent.environment.network_report import describe_network
 from fleetlog.actors.connectors.registry import CONNECTORS
 from fleetlog.actors.doctor import agents
-from fleetlog.actors.doctor.sandboxes import examine_sandbox
+from fleetlog.actors.doctor.sandboxes import check_sandbox
 from fleetlog.actors.gateway.tools.catalogue import must_name_tools
 from fleetlog.actors.instance.health import read_health
 from fleetlog.actors.instance.nodes import nodes_with
@@ -17,7 +17,7 @@ from fleetlog.actors.instance.vault import conflicts
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.findings import Check, Finding, finding
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.actors.operations.status.fleet_status import conflicts_told
+from fleetlog.actors.operations.status.fleet_status import describe_conflicts
 from fleetlog.actors.operations.views import query_stale
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import record_at
@@ -30,7 +30,7 @@ _LONG_LAG = 10_000
 _CLOCK_SLACK = timedelta(minutes=5)
 
 
-def examine(caller: Caller) -> Iterator[Finding]:
+def run_checks(caller: Caller) -> Iterator[Finding]:
     """Run every check, and yield its finding with secrets masked."""
     caller.must_be_operator("check the instance")
     for check in _checks(caller):
@@ -49,7 +49,7 @@ def _checks(caller: Caller) -> Iterator[tuple[str, Check] | Finding]:
             continue
         for backend in chain_for(settings, agent_settings):
             yield f"{name}: {backend.runner}", partial(agents.check_backend, caller, name, backend)
-        yield from examine_sandbox(caller, name)
+        yield from check_sandbox(caller, name)
         yield f"{name}: network", partial(describe_network, caller, name)
     for connector in CONNECTORS.values():
         yield from connector.checks(caller)
@@ -80,7 +80,7 @@ def _disk(fleet: OpenInstance) -> str:
 
 
 def _clock(fleet: OpenInstance) -> str:
-    last = record_at(fleet.log, fleet.log.head())
+    last = record_at(fleet.log, fleet.log.head_seq())
     if last and last.time > fleet.now() + _CLOCK_SLACK:
         raise Refused(
             f"The log's last event is dated {last.time:%F %R} UTC, which this clock has not reached. If the clock is"
@@ -98,7 +98,7 @@ def _chain(fleet: OpenInstance) -> str:
 
 
 def _views(caller: Caller) -> str:
-    _, lag = query_stale(caller, ActivityQuery(caller.now(), caller.log.head()))
+    _, lag = query_stale(caller, ActivityQuery(caller.now(), caller.log.head_seq()))
     if lag > _LONG_LAG:
         raise Refused(f"They are {lag:,} events behind. If that lasts, run `fleetlog rebuild`.")
     return f"They are {lag:,} events behind." if lag else "They are up to date."
@@ -106,7 +106,7 @@ def _views(caller: Caller) -> str:
 
 def _vault(fleet: OpenInstance) -> str:
     if copies := conflicts(fleet.instance):
-        raise Refused(conflicts_told(copies))
+        raise Refused(describe_conflicts(copies))
     return "It has no conflict file."
 
 

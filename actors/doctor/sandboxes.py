@@ -16,7 +16,7 @@ from fleetlog.actors.agent.environment.trial import trial_sandbox
 from fleetlog.actors.agent.runners.program import run_script
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.actors.agent.runners.registry import RUNNERS
-from fleetlog.actors.host.git import repository_around
+from fleetlog.actors.host.git import enclosing_repository
 from fleetlog.actors.host.sandbox.availability import sandbox_problem
 from fleetlog.actors.host.sandbox.home.tools import venvs_in
 from fleetlog.actors.host.sandbox.path_policy import SYSTEM
@@ -46,7 +46,7 @@ _TIMEOUT = timedelta(minutes=2)
 _MAX_NAMED = 8
 
 
-def examine_sandbox(caller: Caller, agent: str) -> Iterator[Finding]:
+def check_sandbox(caller: Caller, agent: str) -> Iterator[Finding]:
     """Yield one finding for an agent's sandbox, and one for each difference and each thing that it leaves out."""
     agent_settings = caller.settings.agents[agent]
     name = f"{agent}: sandbox"
@@ -73,7 +73,7 @@ def examine_sandbox(caller: Caller, agent: str) -> Iterator[Finding]:
 
 def _must_have_image(fleet: OpenInstance, image: str) -> None:
     try:
-        engine_of(fleet.settings).start_of(image, pulls=False)
+        engine_of(fleet.settings).image_command(image, pulls=False)
     except Refused as refusal:
         raise Refused(f"{refusal} `fleetlog image build` makes the usual image.") from None
 
@@ -81,7 +81,7 @@ def _must_have_image(fleet: OpenInstance, image: str) -> None:
 def _project(caller: Caller, agent: str) -> Path:
     """Return the agent's work directory or, if none is configured, the repository in which `doctor` was run."""
     configured = caller.settings.agents[agent].workdir
-    here = repository_around(caller.principal.cwd) if caller.principal.cwd and not configured else None
+    here = enclosing_repository(caller.principal.cwd) if caller.principal.cwd and not configured else None
     if here and not Path.home().resolve().is_relative_to(here) and not caller.instance.root.is_relative_to(here):
         return here
     folder = caller.instance.workdir(agent, configured)
@@ -101,7 +101,7 @@ class _SandboxComparison:
     home: SandboxHome
 
     def findings(self, *, has_tools: bool) -> Iterator[Finding]:
-        agent_settings = self.home.own
+        agent_settings = self.home.agent_settings
         if has_tools:
             differences = (
                 []
@@ -131,7 +131,7 @@ class _SandboxComparison:
         """Check that each program on the PATH can run inside, and that a login shell keeps the PATH."""
         folders = [Path(each) for each in self.request.env.get("PATH", "").split(os.pathsep) if each.startswith("/")]
         for folder in dict.fromkeys(each for each in folders if SYSTEM.isdisjoint((each, *each.parents))):
-            programs = [each for each in _programs_in(folder) if not self.home.path_policy.steers(each)]
+            programs = [each for each in _programs_in(folder) if not self.home.path_policy.can_redirect(each)]
             tests = [
                 " && ".join(f"test -x {shlex.quote(str(part))}" for part in _files_needed(each)) for each in programs
             ]
@@ -166,7 +166,7 @@ class _SandboxComparison:
         if login and login.status_command:
             commands.append(login.status_command)
         (starts, version), *status = self._run_inside(commands)
-        if self.home.own.sandbox == "container" and not starts:
+        if self.home.agent_settings.sandbox == "container" and not starts:
             yield self._fault(f"{runner} inside", f"Its image cannot start {runner}. Run `fleetlog image build`.")
         elif not starts and self._run_outside(commands[0]):
             yield self._fault(f"{runner} inside", f"It fails to start there: {version}. {self._hint_for(runner)}")
@@ -218,7 +218,7 @@ class _SandboxComparison:
 
         It runs in the home, where no file of an agent's can select a version.
         """
-        home = self.home.places.home
+        home = self.home.layout.home
         env = env or {**os.environ, **self.request.env, "HOME": str(home)}
         try:
             done = subprocess.run(
@@ -236,7 +236,7 @@ class _SandboxComparison:
     def _is_the_operators(self, program: str) -> bool:
         """Say whether a program is installed where the agent cannot have changed it."""
         found = shutil.which(program, path=self.request.env.get("PATH"))
-        return bool(found) and not self.home.path_policy.steers(Path(str(found)).absolute())
+        return bool(found) and not self.home.path_policy.can_redirect(Path(str(found)).absolute())
 
     def _hint_for(self, program: str) -> str:
         file = Path(shutil.which(program, path=self.request.env.get("PATH")) or program)
@@ -247,14 +247,14 @@ class _SandboxComparison:
         return f"Show it the folder that it needs, as with {command}, or grant a variable in its env."
 
     def _read_dirs_command(self, folder: Path) -> str:
-        folders = ", ".join(f'"{each}"' for each in (*self.home.own.read_dirs, self._short(folder)))
+        folders = ", ".join(f'"{each}"' for each in (*self.home.agent_settings.read_dirs, self._short(folder)))
         return f"`fleetlog config set agents.{self.agent}.read_dirs {shlex.quote(f'[{folders}]')}`"
 
     def _grant_command(self, variable: str) -> str:
         return f"`fleetlog config set agents.{self.agent}.env.{variable} '${{{variable}}}'`"
 
     def _short(self, path: Path) -> str:
-        home = self.home.places.home
+        home = self.home.layout.home
         return f"~/{path.relative_to(home)}" if home in path.parents else str(path)
 
     def _fault(self, subject: str, detail: str) -> Finding:

@@ -10,15 +10,15 @@ from fleetlog.actors.operations.budget.readings import BudgetStatus, budget_stat
 from fleetlog.actors.operations.budget.reports import SpendReportRow
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.approvals import ApprovalRow, answer_approval, waiting_approvals
-from fleetlog.actors.operations.chat.session_ids import seat_of
+from fleetlog.actors.operations.chat.session_ids import parse_session_id
 from fleetlog.actors.operations.chat.sessions import Session, SessionRow, list_sessions, read_session
 from fleetlog.actors.operations.endpoints import Endpoint, PngResult
-from fleetlog.actors.operations.runs.receipts import receipt, spelled_receipt
+from fleetlog.actors.operations.runs.receipts import receipt, receipt_as_dict
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.status.fleet_status import AgentStatus, FleetStatus, fleet_status
 from fleetlog.actors.operations.tasks import board
 from fleetlog.actors.operations.tasks.board import TaskRow, Which
-from fleetlog.actors.operations.views import ask
+from fleetlog.actors.operations.views import query_views
 from fleetlog.events.errors import NotFound
 from fleetlog.projections.runs import RunRow, RunsQuery
 from fleetlog.projections.spending import Grouping
@@ -52,17 +52,17 @@ class TaskWithRuns(TaskRow, frozen=True, kw_only=True):
 def task(caller: Caller, id: str) -> TaskWithRuns:
     """One task, with its runs."""
     row = board.show_task(caller, id)
-    return TaskWithRuns(**asdict(row), runs=ask(caller, RunsQuery(limit=None, task=row.id)))
+    return TaskWithRuns(**asdict(row), runs=query_views(caller, RunsQuery(limit=None, task=row.id)))
 
 
 def runs(caller: Caller, agent: str | None = None, limit: Annotated[int, Meta(ge=1, le=10_000)] = 100) -> list[RunRow]:
     """The runs, the newest first."""
-    return ask(caller, RunsQuery(limit, caller.past_agent(agent) if agent else None))
+    return query_views(caller, RunsQuery(limit, caller.current_or_removed_agent(agent) if agent else None))
 
 
 def run(caller: Caller, id: str) -> dict[str, Any]:
     """A run's receipt."""
-    return spelled_receipt(caller.log, receipt(caller, id))
+    return receipt_as_dict(caller.log, receipt(caller, id))
 
 
 def budget(caller: Caller, backend: str = "claude") -> BudgetStatus:
@@ -91,7 +91,7 @@ def session(
     caller: Caller, id: str, agent: str | None = None, limit: Count = 100, before: Seq | None = None
 ) -> Session:
     """A conversation's last turns, with their tool calls."""
-    found = read_session(caller, seat_of(caller, id, agent), limit, before=before)
+    found = read_session(caller, parse_session_id(caller, id, agent), limit, before=before)
     if not found.turns and before is None:
         raise NotFound(f"There is no session {found.id}. /api/sessions lists them.")
     return found
@@ -99,7 +99,7 @@ def session(
 
 def stop(caller: Caller, id: str) -> dict[str, int]:
     """End a conversation's runs, and close its waiting messages."""
-    session_id = seat_of(caller, id)
+    session_id = parse_session_id(caller, id)
     return {"stopped": sum(stop_work(caller, session_id.agent, session_id.conversation).values())}
 
 
@@ -129,4 +129,4 @@ _READS = {
     "/api/approvals": approvals,
 }
 _WRITES = {"/api/sessions/{id}/stop": stop, "/api/approvals/{id}": answer}
-CALLS = {path: Endpoint(function, path in _READS) for path, function in (_READS | _WRITES).items()}  # type: ignore[arg-type]
+ENDPOINTS = {path: Endpoint(function, path in _READS) for path, function in (_READS | _WRITES).items()}  # type: ignore[arg-type]

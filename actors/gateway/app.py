@@ -11,15 +11,15 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from fleetlog.actors.gateway.api import CALLS
+from fleetlog.actors.gateway.api import ENDPOINTS
 from fleetlog.actors.gateway.chat import post_chat
 from fleetlog.actors.gateway.events import stream_events
 from fleetlog.actors.gateway.executor import OperationExecutor
 from fleetlog.actors.gateway.messages import post_message
-from fleetlog.actors.gateway.middleware import AccessMiddleware, error
+from fleetlog.actors.gateway.middleware import AccessMiddleware, error_response
 from fleetlog.actors.gateway.oauth import OAuthServer
-from fleetlog.actors.gateway.openapi import description
-from fleetlog.actors.gateway.streams import body_of
+from fleetlog.actors.gateway.openapi import openapi_document
+from fleetlog.actors.gateway.streams import decode_body
 from fleetlog.actors.gateway.web import routes as web
 from fleetlog.actors.gateway.web.pages import PAGES
 from fleetlog.actors.gateway.webhook import linear_webhook
@@ -41,9 +41,9 @@ class _McpEndpoint:
         self._handle = self._load() if is_needed else None
 
     def _load(self) -> ASGIApp:
-        from fleetlog.actors.gateway.mcp_server import over_http
+        from fleetlog.actors.gateway.mcp_server import mcp_http_app
 
-        return over_http(self._executor.instance)
+        return mcp_http_app(self._executor.instance)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._handle = self._handle or await to_thread.run_sync(self._load)
@@ -57,13 +57,13 @@ def application(caller: Caller) -> Starlette:
     routes = [
         Route("/api/health", lambda _: JSONResponse({"status": "ok"})),
         Route("/metrics", partial(_metrics, executor)),
-        Route("/api/openapi.json", lambda _: JSONResponse(description())),
+        Route("/api/openapi.json", lambda _: JSONResponse(openapi_document())),
         Route("/api/messages", partial(post_message, executor), methods=["POST"]),
         Route("/api/events", partial(stream_events, executor)),
         Route("/api/chat", partial(post_chat, executor), methods=["POST"]),
         *(
             Route(path, partial(_call, executor, call), methods=["GET" if call.reads_only else "POST"])
-            for path, call in (CALLS | PAGES).items()
+            for path, call in (ENDPOINTS | PAGES).items()
         ),
         *web.routes(executor),
         Route("/webhooks/linear", partial(linear_webhook, executor), methods=["POST"]),
@@ -75,10 +75,10 @@ def application(caller: Caller) -> Starlette:
 
 
 async def _call(executor: OperationExecutor, call: Endpoint, request: Request) -> Response:
-    given = await body_of(request, dict[str, object], "the arguments") if await request.body() else {}
+    given = await decode_body(request, dict[str, object], "the arguments") if await request.body() else {}
 
     def answer() -> object:
-        with request.state.principal.calling(executor.instance) as caller:
+        with request.state.principal.as_caller(executor.instance) as caller:
             return call(caller, {**request.query_params, **given, **request.path_params})
 
     result = await to_thread.run_sync(answer)
@@ -88,16 +88,16 @@ async def _call(executor: OperationExecutor, call: Endpoint, request: Request) -
 
 
 def _metrics(executor: OperationExecutor, request: Request) -> Response:
-    from fleetlog.actors.gateway.metrics import exposition
+    from fleetlog.actors.gateway.metrics import render_metrics
 
-    with request.state.principal.calling(executor.instance) as caller:
-        return Response(exposition(caller), media_type="text/plain; version=0.0.4")
+    with request.state.principal.as_caller(executor.instance) as caller:
+        return Response(render_metrics(caller), media_type="text/plain; version=0.0.4")
 
 
 def _refused(_request: Request, refusal: Exception) -> Response:
     if isinstance(refusal, HTTPException):
         message = f"{refusal.detail}. /api/openapi.json lists the routes."
-        return error(refusal.status_code, message, dict(refusal.headers or {}))
+        return error_response(refusal.status_code, message, dict(refusal.headers or {}))
     if isinstance(refusal, StorageFailed):
-        return error(503, str(refusal))
-    return error(404 if isinstance(refusal, NotFound) else 400, str(refusal))
+        return error_response(503, str(refusal))
+    return error_response(404 if isinstance(refusal, NotFound) else 400, str(refusal))

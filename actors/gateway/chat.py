@@ -8,21 +8,21 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from fleetlog.actors.gateway.executor import OperationExecutor
-from fleetlog.actors.gateway.streams import body_of, event_stream
+from fleetlog.actors.gateway.streams import decode_body, event_stream
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.chat.parts import (
+    AnyPart,
     DonePart,
     FailurePart,
     NotePart,
     PartBuilder,
-    Piece,
     TextPart,
     ToolCallPart,
     ToolResultPart,
 )
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
-from fleetlog.actors.operations.chat.session_ids import SessionId, seat_of
+from fleetlog.actors.operations.chat.session_ids import SessionId, parse_session_id
 from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.actors.operations.scheduling.schedule import is_paused
 from fleetlog.actors.operations.watch import LogWatcher
@@ -39,10 +39,10 @@ class ChatRequest(Struct, frozen=True, rename="camel"):
 
 
 async def post_chat(executor: OperationExecutor, request: Request) -> Response:
-    body = await body_of(request, ChatRequest, "a message")
+    body = await decode_body(request, ChatRequest, "a message")
 
     def send(caller: Caller) -> tuple[SessionId, int]:
-        session_id = seat_of(caller, body.session_id or f"chat-{secrets.token_hex(4)}", body.agent)
+        session_id = parse_session_id(caller, body.session_id or f"chat-{secrets.token_hex(4)}", body.agent)
         if body.agent and caller.known_agent(body.agent) != session_id.agent:
             raise Refused(f"{session_id.id} is a session of {session_id.agent}. Leave out the agent, or the sessionId.")
         options = SendOptions(agent=session_id.agent, conversation=session_id.conversation, model=body.model)
@@ -50,7 +50,7 @@ async def post_chat(executor: OperationExecutor, request: Request) -> Response:
 
     session_id, seq = await executor(send)
 
-    def parts(caller: Caller) -> Iterator[Piece | None]:
+    def parts(caller: Caller) -> Iterator[AnyPart | None]:
         if notice := secret_notice(caller, body.message, agent=session_id.agent):
             yield NotePart(notice)
         try:
@@ -66,7 +66,7 @@ async def post_chat(executor: OperationExecutor, request: Request) -> Response:
     return event_stream(executor.instance, parts, headers)
 
 
-def _is_streamed(part: Piece | None) -> bool:
+def _is_streamed(part: AnyPart | None) -> bool:
     if isinstance(part, TextPart):
         return bool(part.text)
     return isinstance(part, ToolCallPart | ToolResultPart | DonePart | FailurePart)

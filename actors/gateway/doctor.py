@@ -12,7 +12,7 @@ from fleetlog.actors.instance.seed import API_KEY
 from fleetlog.actors.operations.access.clients import ClientsUnreadable, enrollment, list_clients
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.access.clients import is_listed, may_redirect
+from fleetlog.events.rules.access.clients import is_redirect_allowed, matches_allowlist
 
 _CLAUDE_CALLBACK = "https://claude.ai/api/mcp/auth_callback"
 
@@ -25,7 +25,7 @@ class McpFinding(Struct, frozen=True):
     text: str
 
 
-def examine(caller: Caller) -> Iterator[McpFinding]:
+def check_mcp_access(caller: Caller) -> Iterator[McpFinding]:
     """Check the key, the gateway, its public address, the redirects, the agents' tools and the clients."""
     settings = caller.settings
     if caller.recorder.secret(API_KEY):
@@ -40,10 +40,10 @@ def examine(caller: Caller) -> Iterator[McpFinding]:
         yield McpFinding("public address", True, "None is set. claude.ai needs one, in http.public_url.")
     elif local_url:
         yield _probe("public address", public_url)
-    verb = "is" if is_listed(_CLAUDE_CALLBACK, settings.oauth) else "is not"
+    verb = "is" if is_redirect_allowed(_CLAUDE_CALLBACK, settings.oauth) else "is not"
     yield McpFinding("redirects", True, f"claude.ai's callback {verb} on oauth.redirect_allowlist.")
     for entry in settings.oauth.redirect_allowlist:
-        if not may_redirect(entry.replace(":*", ":1").removesuffix("*"), [entry]):
+        if not matches_allowlist(entry.replace(":*", ":1").removesuffix("*"), [entry]):
             yield McpFinding("redirects", False, f"{entry[:80]!r} allows nothing. Write one as https://claude.ai/*.")
     for name, agent_settings in settings.agents.items():
         try:

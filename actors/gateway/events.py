@@ -10,7 +10,7 @@ from starlette.responses import Response
 from fleetlog.actors.gateway.executor import OperationExecutor
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.endpoints import BadArguments
-from fleetlog.actors.operations.log_reading import event_types, spelled_out
+from fleetlog.actors.operations.log_reading import event_types, record_as_dict
 from fleetlog.events.log.codec import encode
 from fleetlog.events.log.protocol import EventFilter
 
@@ -22,7 +22,7 @@ async def stream_events(executor: OperationExecutor, request: Request) -> Respon
     after = request.headers.get("last-event-id") or query.get("after")
     if after and not (after.isdecimal() and len(after) < 18):
         raise BadArguments("after is not a seq. Give the id of the last event that you have, or 0 for all.")
-    position = int(after) if after else await executor(lambda caller: caller.log.head())
+    position = int(after) if after else await executor(lambda caller: caller.log.head_seq())
     types = event_types(query.getlist("type"))
     streams = query.getlist("stream")
 
@@ -31,7 +31,8 @@ async def stream_events(executor: OperationExecutor, request: Request) -> Respon
         page = caller.log.read(EventFilter(position, None, streams or None, types or None, limit=50))
         position = page.through
         return [
-            {"id": str(record.seq), "data": encode(spelled_out(caller.log, record)).decode()} for record in page.records
+            {"id": str(record.seq), "data": encode(record_as_dict(caller.log, record)).decode()}
+            for record in page.records
         ]
 
     async def events() -> AsyncIterator[dict[str, str]]:

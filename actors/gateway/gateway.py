@@ -12,7 +12,7 @@ import structlog
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.health import ConnectorHealth, write_health
 from fleetlog.actors.instance.nodes import NodeAddress
-from fleetlog.actors.instance.run_tokens import gateway_url, note_gateway
+from fleetlog.actors.instance.run_tokens import gateway_url, write_gateway_url
 from fleetlog.actors.operations.caller import open_caller
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds
@@ -49,7 +49,7 @@ class Gateway:
         host, port = listening.getsockname()[:2]
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        note_gateway(self._instance, url)
+        write_gateway_url(self._instance, url)
         # A second instance on one machine finds the default port taken, and nothing is wrong with that.
         health = ConnectorHealth(name="gateway", problem=None if http == HttpSettings() else problem)
         write_health(self._instance, health)
@@ -61,9 +61,9 @@ class Gateway:
         cluster = self._settings_state.settings.cluster
         if not (address := cluster.listen or cluster.ray):
             return []
-        host = NodeAddress.of(address).host if cluster.listen else NodeAddress.of(address).reached_from()
+        host = NodeAddress.of(address).host if cluster.listen else NodeAddress.of(address).local_address()
         listening = _bind(host, urlsplit(gateway_url(self._instance, for_nodes=True) or "").port or 0)
-        note_gateway(self._instance, f"http://{host}:{listening.getsockname()[1]}", for_nodes=True)
+        write_gateway_url(self._instance, f"http://{host}:{listening.getsockname()[1]}", for_nodes=True)
         return [listening]
 
     def _earlier_port(self) -> int:

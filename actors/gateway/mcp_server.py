@@ -14,7 +14,7 @@ from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from fleetlog.actors.gateway.principals import Credential
+from fleetlog.actors.gateway.credentials import Credential
 from fleetlog.actors.gateway.tools.catalogue import TOOLS, is_granted
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
@@ -65,7 +65,7 @@ def _call(instance: Instance, credential: Credential, name: str, arguments: dict
             raise Refused(f"There is no tool {name[:60]!r}.{did_you_mean(name, TOOLS)}")
         if not is_granted(TOOLS[name], credential.tools):
             raise Refused(f"The operator has not given you {name}.")
-        with credential.calling(instance) as caller:
+        with credential.as_caller(instance) as caller:
             answer = TOOLS[name](caller, arguments)
             texts = (value for value in arguments.values() if isinstance(value, str))
             return _result(answer, None if TOOLS[name].reads_only else secret_notice(caller, *texts))
@@ -91,7 +91,7 @@ def _result(value: object, notice: str | None) -> types.CallToolResult:
     return types.CallToolResult(content=content, structured_content=json.loads(text) if text.startswith("{") else None)
 
 
-def over_http(instance: Instance) -> ASGIApp:
+def mcp_http_app(instance: Instance) -> ASGIApp:
     """Return the MCP server as an ASGI application."""
     server = mcp_server(instance, lambda context: context.request.state.principal)  # type: ignore[union-attr]
 

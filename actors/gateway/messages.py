@@ -6,17 +6,17 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from fleetlog.actors.gateway.executor import OperationExecutor
-from fleetlog.actors.gateway.streams import body_of
+from fleetlog.actors.gateway.streams import decode_body
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.messages import options_for_channel, send_message
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.actors.operations.scheduling.schedule import is_paused
-from fleetlog.actors.operations.watch import no_answer
+from fleetlog.actors.operations.watch import describe_failure
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.codec import encode
-from fleetlog.events.log.protocol import EventFilter, scan, string
+from fleetlog.events.log.protocol import EventFilter, read_string, scan
 from fleetlog.events.messages import MessageFailed, MessageReplied
 
 _POLL_S = 0.1
@@ -47,7 +47,7 @@ class MessageResponse(Struct, kw_only=True):
 
 
 async def post_message(executor: OperationExecutor, request: Request) -> Response:
-    body = await body_of(request, MessageRequest, "a channel and a message")
+    body = await decode_body(request, MessageRequest, "a channel and a message")
 
     def send(caller: Caller) -> tuple[SendOptions, int]:
         options = options_for_channel(caller, str(body.channel), body.agent, body.message, body.parent_message_id)
@@ -77,11 +77,11 @@ def _fill_in_answer(fleet: OpenInstance, answer: MessageResponse) -> int | None:
     for record in scan(fleet.log, closings):
         match record.event:
             case MessageReplied(reply_to=answer.message_id, text=text, run=run):
-                answer.response = string(fleet.log, text)
+                answer.response = read_string(fleet.log, text)
                 answer.response_id = record.seq
                 answer.run = run
                 return 200
             case MessageFailed(reply_to=answer.message_id) as failed:
-                answer.error = no_answer(fleet.log, failed)
+                answer.error = describe_failure(fleet.log, failed)
                 return 502
     return 202 if is_paused(fleet) else None

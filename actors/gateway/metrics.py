@@ -14,7 +14,7 @@ from fleetlog.events.runners import QUOTA_REPORTERS
 _STATES = ("working", "idle", "starting", "asleep")
 
 
-def exposition(caller: Caller) -> bytes:
+def render_metrics(caller: Caller) -> bytes:
     """Return the fleet's metrics in Prometheus's text format."""
     return generate_latest(_MetricsCollector(caller))
 

@@ -10,8 +10,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from fleetlog.actors.gateway.credentials import identify
 from fleetlog.actors.gateway.executor import OperationExecutor
-from fleetlog.actors.gateway.principals import identify
 from fleetlog.actors.instance.run_tokens import gateway_url
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.settings import ClusterSettings, HttpSettings
@@ -26,11 +26,11 @@ _NO_CLUSTER = ClusterSettings()
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
-def error(status: int, text: str, headers: dict[str, str] | None = None) -> Response:
+def error_response(status: int, text: str, headers: dict[str, str] | None = None) -> Response:
     return JSONResponse({"error": text}, status, headers)
 
 
-def denied(request: Request, reason: str) -> None:
+def log_denial(request: Request, reason: str) -> None:
     """Log a refused request.
 
     Behind a tunnel the peer is the tunnel, and the forwarded address is only what the request claims.
@@ -80,8 +80,8 @@ class AccessMiddleware:
             if not message.get("more_body"):
                 break
         if is_too_long:
-            denied(request, "a body over the limit")
-            too_long = error(413, f"The body is over the limit of {limit // 2**20} MiB. Send less.")
+            log_denial(request, "a body over the limit")
+            too_long = error_response(413, f"The body is over the limit of {limit // 2**20} MiB. Send less.")
             return await too_long(scope, receive, send)
         unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
 
@@ -101,26 +101,26 @@ def _refusal(fleet: OpenInstance, request: Request, is_public: bool) -> Response
     for_nodes = urlsplit(gateway_url(fleet.instance, for_nodes=True) or "") if has_nodes else None
     if for_nodes and request.scope.get("server") == (for_nodes.hostname, for_nodes.port):
         if request.scope["path"] != "/mcp":
-            return error(404, "This port serves only /mcp, for the runs of other nodes.")
+            return error_response(404, "This port serves only /mcp, for the runs of other nodes.")
     elif not _is_own_host(_hostname(f"//{host}"), http):
-        denied(request, "wrong Host")
-        return error(421, "This server does not go by that Host. Behind a tunnel, set http.public_url.")
+        log_denial(request, "wrong Host")
+        return error_response(421, "This server does not go by that Host. Behind a tunnel, set http.public_url.")
     if origin is not None and (_authority(origin) or "") not in (host.lower(), _authority(http.public_url or "")):
-        denied(request, "wrong Origin")
-        return error(403, "A page of another origin may not call this server.")
+        log_denial(request, "wrong Origin")
+        return error_response(403, "A page of another origin may not call this server.")
     if is_public:
         return None
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     credential = identify(fleet, token.strip()) if scheme.lower() == "bearer" and token.strip() else None
     if not credential:
-        denied(request, "wrong credential" if token else "no credential")
+        log_denial(request, "wrong credential" if token else "no credential")
         challenge = f'Bearer resource_metadata="{request.state.base_url}{_DISCOVERY}oauth-protected-resource/mcp"'
-        return error(
+        return error_response(
             401, "Send `Authorization: Bearer` with the fleet's key or a token.", {"www-authenticate": challenge}
         )
     if not credential.is_operator and request.scope["path"] not in ("/mcp", "/mcp/"):
-        denied(request, "a token for /mcp only")
-        return error(403, "That token opens only /mcp.")
+        log_denial(request, "a token for /mcp only")
+        return error_response(403, "That token opens only /mcp.")
     request.state.principal = credential
     request.state.token = token.strip()
     return None

@@ -21,7 +21,7 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from fleetlog.actors.gateway.executor import OperationExecutor
-from fleetlog.actors.gateway.middleware import denied
+from fleetlog.actors.gateway.middleware import log_denial
 from fleetlog.actors.instance.run_tokens import digest
 from fleetlog.actors.operations.access.clients import ClientsUnreadable, clients_of
 from fleetlog.actors.operations.caller import Caller
@@ -29,7 +29,7 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.oauth import ClientRegistered, TokenIssued
-from fleetlog.events.rules.access.clients import OAuthClient, OAuthClients, is_listed, was_registered
+from fleetlog.events.rules.access.clients import OAuthClient, OAuthClients, is_redirect_allowed, is_registered_redirect
 from fleetlog.events.text import Text
 
 _METHODS = ("none", "client_secret_post", "client_secret_basic")
@@ -88,7 +88,7 @@ class OAuthServer:
                 )
             except _OAuthError as raised:
                 denial = raised
-            denied(request, denial.description)
+            log_denial(request, denial.description)
             return JSONResponse(
                 {"error": denial.code, "error_description": denial.description}, denial.status, _NO_STORE
             )
@@ -108,7 +108,7 @@ class OAuthServer:
             raise _OAuthError(
                 400, "invalid_client_metadata", f"The client must authenticate by: {', '.join(_METHODS)}."
             )
-        are_allowed = (is_listed(uri, caller.settings.oauth) for uri in metadata.redirect_uris)
+        are_allowed = (is_redirect_allowed(uri, caller.settings.oauth) for uri in metadata.redirect_uris)
         if not (0 < len(metadata.redirect_uris) <= _MAX_REDIRECTS and all(are_allowed)):
             raise _OAuthError(400, "invalid_redirect_uri", "A redirect is not on oauth.redirect_allowlist.")
         client = f"c{secrets.token_hex(8)}"
@@ -157,7 +157,10 @@ class OAuthServer:
                 "That client is unknown or revoked. Remove this server from it, and add it again.",
             )
         redirect = query.get("redirect_uri") or client.registered.redirects[0]
-        if not (was_registered(redirect, client.registered.redirects) and is_listed(redirect, caller.settings.oauth)):
+        if not (
+            is_registered_redirect(redirect, client.registered.redirects)
+            and is_redirect_allowed(redirect, caller.settings.oauth)
+        ):
             raise _OAuthError(
                 400, "invalid_request", "That redirect is not the client's, or not on oauth.redirect_allowlist."
             )

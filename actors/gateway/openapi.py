@@ -6,17 +6,17 @@ from typing import Any
 
 import msgspec
 
-from fleetlog.actors.gateway.api import CALLS
+from fleetlog.actors.gateway.api import ENDPOINTS
 from fleetlog.actors.gateway.chat import ChatRequest
 from fleetlog.actors.gateway.messages import MessageRequest, MessageResponse
 from fleetlog.actors.operations.endpoints import Endpoint, PngResult
 from fleetlog.events.release import RELEASE
 
 
-def description() -> dict[str, Any]:
+def openapi_document() -> dict[str, Any]:
     """Build the OpenAPI document. Routes that are not plain calls are described by hand, in openapi.json."""
     document: dict[str, Any] = json.loads(Path(__file__).with_suffix(".json").read_bytes())
-    typed = {path: call.returns for path, call in CALLS.items() if call.returns is not PngResult}
+    typed = {path: call.returns for path, call in ENDPOINTS.items() if call.returns is not PngResult}
     schemas, components = msgspec.json.schema_components(
         [*typed.values(), MessageRequest, MessageResponse, ChatRequest], ref_template="#/components/schemas/{name}"
     )
@@ -25,7 +25,7 @@ def description() -> dict[str, Any]:
     document["components"]["schemas"] = components
     document["paths"] |= {
         path: {"get" if call.reads_only else "post": _operation(path, call, answers.get(path))}
-        for path, call in CALLS.items()
+        for path, call in ENDPOINTS.items()
     }
     return document
 

@@ -19,7 +19,7 @@ from fleetlog.events.log.codec import encode
 T = TypeVar("T")
 
 
-async def body_of(request: Request, kind: type[T], needs: str) -> T:
+async def decode_body(request: Request, kind: type[T], needs: str) -> T:
     """Decode a request's body as `kind`. `needs` tells the client what an invalid body should have held."""
     try:
         return msgspec.json.decode(await request.body(), type=kind)

@@ -67,9 +67,9 @@ class Heartbeat:
         with suppress(ActorReplaced):
             try:
                 if readings := self._read_usage(url):
-                    consumer.decide(lambda: usage_polls.polled(scheduler, readings))
+                    consumer.decide(lambda: usage_polls.record_poll(scheduler, readings))
             except Refused as refusal:
                 problem = str(refusal)
-                consumer.decide(lambda: usage_polls.unreadable(scheduler, problem, consumer.now()))
+                consumer.decide(lambda: usage_polls.record_failed_poll(scheduler, problem, consumer.now()))
             finally:
                 self._has_read = True

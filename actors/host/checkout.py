@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from fleetlog.actors.host.git import AS_FLEETLOG, git, listed
+from fleetlog.actors.host.git import AS_FLEETLOG, git, git_entries
 from fleetlog.events.errors import Refused
 from fleetlog.events.workflows import FarmScore
 
@@ -31,10 +31,10 @@ class Checkout:
         return git(self._folder, *AS_FLEETLOG, *arguments, env=self._env)
 
     def _git_entries(self, *arguments: str) -> list[str]:
-        return listed(self._folder, *arguments, env=self._env)
+        return git_entries(self._folder, *arguments, env=self._env)
 
     @property
-    def head(self) -> str:
+    def head_commit(self) -> str:
         return self._git("rev-parse", "HEAD")
 
     def unlock(self) -> None:
@@ -63,9 +63,9 @@ class Checkout:
 
         The target branch, `other`, stays the first parent.
         """
-        before = self.head
+        before = self.head_commit
         conflicts = self._merge(other)
-        if not conflicts and self.head not in (before, other):
+        if not conflicts and self.head_commit not in (before, other):
             self._recommit(message, other, before)
         return conflicts
 

@@ -15,7 +15,7 @@ from typing import IO, Literal
 import psutil
 from msgspec import Struct
 
-from fleetlog.actors.host.processes import adopts_orphans, end_children, end_marked, end_trees, has_marks, marked
+from fleetlog.actors.host.processes import adopts_orphans, end_children, end_marked, end_trees, find_marked, has_marks
 
 _TICK_S = 0.05
 _CHUNK_BYTES = 2**16
@@ -120,7 +120,7 @@ def run_program(program: Program, on_output: Callable[[bytes], None], should_end
         return ProcessExit(how, child.returncode, pipes.stderr_tail())
 
 
-def printed_by(program: Program, should_end: Callable[[], bool] = lambda: False) -> tuple[str, ProcessExit]:
+def capture_output(program: Program, should_end: Callable[[], bool] = lambda: False) -> tuple[str, ProcessExit]:
     """Run a program, and return its output and how it ended. Of a long output, only the start and the end are kept."""
     head, tail = bytearray(), bytearray()
 
@@ -133,7 +133,7 @@ def printed_by(program: Program, should_end: Callable[[], bool] = lambda: False)
 
 
 @contextmanager
-def sheltered(marks: Mapping[str, str]) -> Iterator[None]:
+def protect_processes(marks: Mapping[str, str]) -> Iterator[None]:
     """Protect the processes with these marks, which a library starts, from the clean-up after other programs.
 
     They are ended when the block ends.
@@ -190,7 +190,7 @@ def _end(child: "subprocess.Popen[bytes]", process: psutil.Process, marks: Mappi
         if adopts_orphans():
             end_children(spare=may_belong_to_another)
             return
-    end_trees(lambda: [each for each in marked(marks) if not _is_protected(each)])
+    end_trees(lambda: [each for each in find_marked(marks) if not _is_protected(each)])
 
 
 def _is_protected(process: psutil.Process) -> bool:

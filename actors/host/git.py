@@ -19,7 +19,7 @@ def git(folder: Path, *arguments: str, env: Mapping[str, str] | None = None) -> 
     return _run_git(folder, arguments, env).strip()
 
 
-def listed(folder: Path, command: str, *arguments: str, env: Mapping[str, str] | None = None) -> list[str]:
+def git_entries(folder: Path, command: str, *arguments: str, env: Mapping[str, str] | None = None) -> list[str]:
     """Run a git command with `-z`, and return the entries that it prints, whatever characters they hold."""
     return _run_git(folder, (command, "-z", *arguments), env).split("\0")[:-1]
 
@@ -61,7 +61,7 @@ def scratch_index(folder: Path) -> Iterator[dict[str, str]]:
         yield {"GIT_INDEX_FILE": f"{scratch}/index"}
 
 
-def repository_around(folder: Path) -> Path | None:
+def enclosing_repository(folder: Path) -> Path | None:
     """Return the top of the checkout that holds a folder.
 
     Like git, this passes over an empty `.git`, such as Codex leaves in /tmp.
@@ -96,7 +96,7 @@ def delete_branch(folder: Path, branch: str) -> None:
 
 
 def current_commit(folder: Path) -> str | None:
-    if repository_around(folder) is None:
+    if enclosing_repository(folder) is None:
         return None
     try:
         return git(folder, "rev-parse", "--verify", "HEAD")

@@ -21,7 +21,7 @@ class Upgrade(Struct, frozen=True):
     source: str
     commands: list[list[str]]
 
-    def carry_out(self) -> None:
+    def run(self) -> None:
         for argv in self.commands:
             if subprocess.run(argv, stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode:
                 raise Refused(f"`{Path(argv[0]).name}` failed, as it says above. Fix that, and update again.")

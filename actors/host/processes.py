@@ -83,7 +83,7 @@ def has_marks(process: psutil.Process, marks: Mapping[str, str]) -> bool:
         return False
 
 
-def marked(marks: Mapping[str, str]) -> list[psutil.Process]:
+def find_marked(marks: Mapping[str, str]) -> list[psutil.Process]:
     """Return the live processes that have these environment variables, apart from this one and its ancestors."""
     me = psutil.Process()
     spared = {me.pid, *(parent.pid for parent in me.parents())}
@@ -110,7 +110,7 @@ def end_trees(find: Callable[[], Iterable[psutil.Process]]) -> None:
 
 def end_marked(marks: Mapping[str, str]) -> None:
     """Kill the processes that have these environment variables, with all their descendants."""
-    end_trees(lambda: marked(marks))
+    end_trees(lambda: find_marked(marks))
 
 
 def end_children(spare: Callable[[psutil.Process], bool]) -> None:

@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 REQUEST_ID = "fleetlog-renewal"
-PATIENCE_S = 90
+TIMEOUT_S = 90
 
 
 def _is_answer(line: bytes) -> bool:
@@ -46,7 +46,7 @@ if __name__ == "__main__":
     if os.getpgrp() != os.getpid():
         sys.exit("This ends its own process group, so start it in a new one.")
     signal.signal(signal.SIGALRM, _end_group)
-    signal.alarm(PATIENCE_S)
+    signal.alarm(TIMEOUT_S)
     try:
         _run_renewal(sys.argv[1], sys.argv[2], float(sys.argv[3]), sys.argv[4:])
     finally:

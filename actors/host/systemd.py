@@ -18,14 +18,14 @@ class SystemdNotifier:
         self._every_s = int(interval_us) / 4e6 if interval_us.isdecimal() else None
         self._last_ping = 0.0
 
-    def say(self, state: str) -> None:
+    def notify(self, state: str) -> None:
         """Send a state, such as "READY=1"."""
         if self._address:
             with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender, suppress(OSError):
                 sender.sendto(state.encode(), socket.MSG_DONTWAIT, self._address)
 
-    def still_alive(self) -> None:
+    def ping_watchdog(self) -> None:
         """Ping the watchdog, at most four times in each of its intervals."""
         if self._every_s and time.monotonic() - self._last_ping > self._every_s:
             self._last_ping = time.monotonic()
-            self.say("WATCHDOG=1")
+            self.notify("WATCHDOG=1")

@@ -27,7 +27,7 @@ class Workspace(Struct, frozen=True):
         if not self.repository:
             self.folder.mkdir(parents=True, exist_ok=True)
             return
-        with self.turn() as repository:
+        with self.lock() as repository:
             # git writes the index last, so a worktree without one was cut off as it was made.
             with suppress(Refused, OSError):
                 if (self.folder / ".git").exists() and (self.folder / self._git_path("index")).exists():
@@ -66,7 +66,7 @@ class Workspace(Struct, frozen=True):
         return tip_of(self.repository, self.branch) if self.repository else None
 
     def fetch(self, env: Mapping[str, str]) -> None:
-        with self.turn():
+        with self.lock():
             self._fetch(env)
 
     def has_commits_beyond(self, *others: str) -> bool:
@@ -83,7 +83,7 @@ class Workspace(Struct, frozen=True):
         return bool(commits or git(self.folder, "status", "--porcelain", "--ignore-submodules=dirty"))
 
     def push(self, env: Mapping[str, str]) -> None:
-        with self.turn() as repository:
+        with self.lock() as repository:
             git(repository, "push", "--quiet", "origin", f"refs/heads/{self.branch}:refs/heads/{self.branch}", env=env)
 
     def remove(self) -> None:
@@ -99,7 +99,7 @@ class Workspace(Struct, frozen=True):
             return
         if nested := next(self.folder.glob("*/**/.git"), None):
             raise Refused(f"{nested.parent} is a repository of its own, so the worktree stays. Remove it by hand.")
-        with self.turn() as repository:
+        with self.lock() as repository:
             if git(self.folder, "status", "--porcelain"):
                 git(self.folder, "add", "--all")
                 git(self.folder, *AS_FLEETLOG, "commit", "--quiet", "--message", "Keep what was left in the worktree")
@@ -130,14 +130,14 @@ class Workspace(Struct, frozen=True):
 
     def discard(self, *, keeps_branch: bool = False) -> None:
         """Delete the worktree with its uncommitted changes, and its branch unless `keeps_branch`."""
-        with self.turn() as repository:
+        with self.lock() as repository:
             shutil.rmtree(self.folder, ignore_errors=True)
             self._prune(repository)
             if self.tip() and not keeps_branch:
                 delete_branch(repository, self.branch)
 
     @contextmanager
-    def turn(self) -> Iterator[Path]:
+    def lock(self) -> Iterator[Path]:
         """Hold the lock on worktree changes, and yield the repository.
 
         A git command fails on a worktree that another command is still making.

@@ -22,10 +22,10 @@ _SET_BY_UV_RUN = "UV_RUN_RECURSION_DEPTH"
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # With a `login_dir`, these would lead back to the operator's own home.
-MOVE_A_HOME = (*WRITTEN_FOLDERS.values(), "GIT_CONFIG_GLOBAL", "ZDOTDIR")
+HOME_OVERRIDE_VARIABLES = (*WRITTEN_FOLDERS.values(), "GIT_CONFIG_GLOBAL", "ZDOTDIR")
 
 
-def inherited(environ: Mapping[str, str]) -> dict[str, str]:
+def inherited_variables(environ: Mapping[str, str]) -> dict[str, str]:
     """Return the variables that a program needs to start, reach the network and find its login.
 
     No credential but a proxy's is among them.

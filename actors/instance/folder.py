@@ -50,12 +50,12 @@ class Instance:
     def exists(self) -> bool:
         return self.settings_file.exists()
 
-    def keeps(self, path: Path) -> bool:
+    def is_in_data_or_vault(self, path: Path) -> bool:
         """Say whether a path is in `data/` or the vault."""
         return any(path.resolve().is_relative_to(folder.resolve()) for folder in (self.data, self.vault))
 
     @property
-    def own_files(self) -> tuple[Path, ...]:
+    def protected_paths(self) -> tuple[Path, ...]:
         """The paths to hide from an agent: those that it could lift its own limits with, and other agents' files."""
         prompts = (
             self.root / name for name in ("agents", "CLAUDE.md", "CLAUDE.local.md", ".agents", "work", "volumes")

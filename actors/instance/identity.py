@@ -15,13 +15,13 @@ RELAYS = "FLEETLOG_RELAYS"  # set in a sandbox, to the folder of its sockets
 _ECHO_TOKEN = '!f() { test "$1" = get && printf "username=x-access-token\\npassword=%s\\n" "$GH_TOKEN"; }; f'
 
 
-def variable(agent: str, suffix: str) -> str:
+def agent_variable(agent: str, suffix: str) -> str:
     """Return the name in .env of one of an agent's secrets."""
     return f"{agent}_{suffix}".upper().replace("-", "_")
 
 
 def linear_key_name(settings: Settings, agent: str) -> str:
-    return settings.agents[agent].linear.auth_env_var or variable(agent, "LINEAR_AUTH")
+    return settings.agents[agent].linear.auth_env_var or agent_variable(agent, "LINEAR_AUTH")
 
 
 def web_url(settings: Settings) -> str:
@@ -30,7 +30,7 @@ def web_url(settings: Settings) -> str:
     return api.replace("://api.", "://", 1).removesuffix("/api/v3")
 
 
-def author(identity: GitHubIdentity) -> tuple[str, str] | None:
+def commit_author(identity: GitHubIdentity) -> tuple[str, str] | None:
     """Return the name and email of an App's commits. GitHub links a commit to a bot only by exactly this address."""
     if not (identity.app and identity.bot_id):
         return None
@@ -60,7 +60,7 @@ def github_environment(instance: Instance, settings: Settings, agent: str, env: 
             path = f"{_write_gh_wrapper(gh, wrappers / 'gh', mint)}:{path}"
     elif "GH_TOKEN" in env:
         config.append((f"credential.{web}.helper", _ECHO_TOKEN))
-    if found := author(identity):
+    if found := commit_author(identity):
         for role in ("AUTHOR", "COMMITTER"):
             added |= {f"GIT_{role}_NAME": found[0], f"GIT_{role}_EMAIL": found[1]}
     return {**added, **config_variables(config), **env, "PATH": path}

@@ -26,7 +26,9 @@ class McpServerConfig(Struct, frozen=True):
     variables: tuple[str, ...] = ()  # what the command is to inherit
 
 
-def declared(settings: Settings, agent: str, secret: Callable[[str], str | None]) -> dict[str, McpServerSettings]:
+def declared_servers(
+    settings: Settings, agent: str, secret: Callable[[str], str | None]
+) -> dict[str, McpServerSettings]:
     """Return an agent's MCP servers from the settings, with Linear's if the agent has a key there."""
     agent_settings = settings.agents[agent]
     linear = settings.linear
@@ -41,7 +43,7 @@ def declared(settings: Settings, agent: str, secret: Callable[[str], str | None]
     }
 
 
-def for_run(
+def servers_for_run(
     servers: dict[str, McpServerSettings], expand: Callable[[str], str]
 ) -> tuple[list[McpServerConfig], dict[str, str]]:
     """Return the servers as a runner is given them, and the variables that they need."""
@@ -59,7 +61,7 @@ def for_run(
     return found, env
 
 
-def fault_of(name: str, server: McpServerSettings, *, is_in_settings: bool = True) -> str | None:
+def server_fault(name: str, server: McpServerSettings, *, is_in_settings: bool = True) -> str | None:
     """Return why a server cannot be used, if it cannot.
 
     The settings are logged, so there no field may hold a secret.

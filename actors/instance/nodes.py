@@ -13,7 +13,7 @@ NODE_TOKEN = "FLEETLOG_NODE_TOKEN"
 # A joined node's actors find its folder and its operator's home in these.
 NODE_DIR, NODE_HOME = "FLEETLOG_NODE_DIR", "FLEETLOG_NODE_HOME"
 DEFAULT_NODE_DIR = "~/.fleetlog-node"
-UNWELCOME = 78  # the exit code of a process that met `JoinRefused`
+JOIN_REFUSED_EXIT_CODE = 78  # the exit code of a process that met `JoinRefused`
 _PORT = 6379  # as is usual for Ray
 
 
@@ -53,7 +53,7 @@ class NodeAddress(Struct, frozen=True):
                 f"Cannot listen on {self}: {error.strerror}. Give an address of this machine, and a free port."
             ) from None
 
-    def reached_from(self) -> str:
+    def local_address(self) -> str:
         """Connect to this address, and return this machine's own address on that connection."""
         try:
             with socket.create_connection((self.host, self.port), 5) as connection:

@@ -11,7 +11,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.rules.fleet.configuration import PromptFiles, layers
+from fleetlog.events.rules.fleet.configuration import PromptFiles, prompt_layers
 from fleetlog.events.text import Text
 from fleetlog.events.vault import IN_VAULT, FileRecorded
 
@@ -41,14 +41,14 @@ class NoteRecorder:
         One that cannot be read is refused, since a run must not go on with an old one.
         """
         paths = []
-        for layer in layers(agent):
+        for layer in prompt_layers(agent):
             for path in layer:
                 paths.append(path)
                 if self._stamp(path):
                     break
-        self._record(paths, has_turn=False, strict=True)
+        self._record(paths, holds_lock=False, strict=True)
 
-    def record(self, paths: Sequence[str] | None, *, has_turn: bool) -> None:
+    def record(self, paths: Sequence[str] | None, *, holds_lock: bool) -> None:
         """Append whichever of these notes changed, or of all.
 
         With `holds_lock`, the caller holds the vault's lock.
@@ -56,14 +56,14 @@ class NoteRecorder:
         if paths is None:
             known = [path for path in (*self._files.texts, *self._files.unreadable) if path.startswith(IN_VAULT)]
             paths = list(dict.fromkeys((*vault.scan(self._instance), *known)))
-        self._record(paths, has_turn=has_turn, strict=False)
+        self._record(paths, holds_lock=holds_lock, strict=False)
 
-    def _record(self, paths: Sequence[str], *, has_turn: bool, strict: bool) -> None:
+    def _record(self, paths: Sequence[str], *, holds_lock: bool, strict: bool) -> None:
         _ = self._files  # the first access adds the state to the folds
         self._folds.catch_up()
         maybe_changed = [path for path in paths if not self._is_as_recorded(path, strict)]
         for start in range(0, len(maybe_changed), _BATCH_SIZE):
-            with nullcontext() if has_turn else vault.turn(self._instance):
+            with nullcontext() if holds_lock else vault.write_lock(self._instance):
                 self._folds.catch_up()
                 self._folds.decide(partial(self._changes, maybe_changed[start : start + _BATCH_SIZE], strict), OUTSIDE)
 

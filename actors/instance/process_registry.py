@@ -31,12 +31,12 @@ def read_registry(instance: Instance) -> ProcessRegistry | None:
     """Read the registry, or return None unless the fleet that wrote it is still running."""
     with suppress(OSError, msgspec.DecodeError):
         registry = msgspec.json.decode(instance.processes_file.read_bytes(), type=ProcessRegistry)
-        if (found := supervisor(instance)) and found.pid == registry.supervisor:
+        if (found := supervisor_process(instance)) and found.pid == registry.supervisor:
             return registry
     return None
 
 
-def supervisor(instance: Instance) -> psutil.Process | None:
+def supervisor_process(instance: Instance) -> psutil.Process | None:
     """Return the process that holds the fleet's lock, if there is one."""
     with suppress(OSError, ValueError, psutil.Error):
         if instance.is_running():

@@ -34,13 +34,13 @@ def endpoint(settings: Settings, model: str, lookup: Lookup) -> ModelEndpoint:
     key = lookup(key_var) if key_var else None
     if key and not (key.isascii() and key.isprintable()):
         raise Refused(f"{key_var} holds characters that no key has. Copy it into .env again.")
-    url = provider_settings.url or usual_url(provider, lookup)
+    url = provider_settings.url or default_url(provider, lookup)
     return ModelEndpoint(
         provider=provider, model=name, url=url.rstrip("/"), key=key, key_var=key_var, settings=provider_settings
     )
 
 
-def usual_url(provider: str, lookup: Lookup) -> str:
+def default_url(provider: str, lookup: Lookup) -> str:
     """Return a known provider's address: that of its variable, or else its default."""
     known = PROVIDERS[provider]
     url = lookup(known.url_var) or known.url

@@ -8,16 +8,22 @@ from pathlib import Path
 
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.assets.adopted import adopted_layers, adopted_servers
-from fleetlog.actors.instance.assets.layers import AssetLayer, own_layers
-from fleetlog.actors.instance.environment import MOVE_A_HOME, inherited
+from fleetlog.actors.instance.assets.layers import AssetLayer, operator_layers
+from fleetlog.actors.instance.environment import HOME_OVERRIDE_VARIABLES, inherited_variables
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.health import ConnectorHealth, write_health
 from fleetlog.actors.instance.identity import github_environment
-from fleetlog.actors.instance.mcp_servers import McpServerConfig, declared, for_run, secrets_of_field
+from fleetlog.actors.instance.mcp_servers import McpServerConfig, declared_servers, secrets_of_field, servers_for_run
 from fleetlog.actors.instance.note_recorder import NoteRecorder
 from fleetlog.actors.instance.providers import ModelEndpoint, endpoint
-from fleetlog.actors.instance.secret_providers import resolved
-from fleetlog.actors.instance.secrets import declared_secrets, expanded, known_secrets, read_env_file, without_secrets
+from fleetlog.actors.instance.secret_providers import resolve_secrets
+from fleetlog.actors.instance.secrets import (
+    declared_secrets,
+    expand_variables,
+    known_secrets,
+    read_env_file,
+    without_secrets,
+)
 from fleetlog.actors.instance.settings_file import read_settings
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
@@ -73,7 +79,7 @@ class ConfigRecorder:
         try:
             self._env_file = read_env_file(self._instance.env_file)
             typed = read_settings(self._instance.settings_file)
-            public = self.fit_for_log(typed)
+            public = self.settings_for_log(typed)
             self._settings = typed
             self.problem = None
         except Refused as refusal:
@@ -82,7 +88,7 @@ class ConfigRecorder:
         self._log.masker.learn(declared_secrets(self._env_file, self._settings, self._environ), even_words=True)
         return public
 
-    def fit_for_log(self, typed: Settings) -> Settings:
+    def settings_for_log(self, typed: Settings) -> Settings:
         """Return settings with their secrets replaced by references. Raises Refused if one cannot be."""
         return without_secrets(typed, self._env_file, self._environ)
 
@@ -93,14 +99,14 @@ class ConfigRecorder:
         """Append whichever of an agent's prompt files changed."""
         self._notes.record_layers(agent)
 
-    def record_notes(self, paths: Sequence[str] | None = None, *, has_turn: bool = False) -> None:
+    def record_notes(self, paths: Sequence[str] | None = None, *, holds_lock: bool = False) -> None:
         """Append whichever of these notes changed, or of all."""
-        self._notes.record(paths, has_turn=has_turn)
+        self._notes.record(paths, holds_lock=holds_lock)
 
     def layers(self) -> list[AssetLayer]:
         """Return the operator's asset layers, over any that `migrate claude` adopted."""
         adopted = adopted_layers(self._settings.assets.adopt, self._environ)
-        return [*adopted, *own_layers(self._instance.root, self._settings, self._environ)]
+        return [*adopted, *operator_layers(self._instance.root, self._settings, self._environ)]
 
     def secret(self, name: str) -> str | None:
         """Return a secret from .env, else from the fleet's environment.
@@ -125,11 +131,13 @@ class ConfigRecorder:
 
     def _resolve_secrets(self, text: str) -> str:
         if "${secret:" in text:
-            text = resolved(text, own_layers(self._instance.root, self._settings, self._environ), self._environ)
+            text = resolve_secrets(
+                text, operator_layers(self._instance.root, self._settings, self._environ), self._environ
+            )
             self._log.masker.learn(secret_providers.revealed)
         return text
 
-    def revealed_environment(self, agent: str) -> dict[str, str]:
+    def resolved_environment(self, agent: str) -> dict[str, str]:
         """Return an agent's environment with each ${secret:…} resolved."""
         return {name: self._resolve_secrets(value) for name, value in self.environment(agent).items()}
 
@@ -154,17 +162,17 @@ class ConfigRecorder:
         Like the next three methods, it leaves each ${secret:…} for the run to resolve.
         """
         if agent == SCRIPTS:
-            return inherited(self._environ)
+            return inherited_variables(self._environ)
         return github_environment(self._instance, self._settings, agent, self.plain_environment(agent))
 
     def plain_environment(self, agent: str) -> dict[str, str]:
         """Return the variables of an agent's runs, without its GitHub identity."""
         if not (agent_settings := self._settings.agents.get(agent)):
             raise Refused(f"{agent} is no longer in fleet.toml.")
-        found = inherited(self._environ)
+        found = inherited_variables(self._environ)
         home = self._environ.get("HOME", "~")
         if agent_settings.login_dir:
-            found = {name: value for name, value in found.items() if name not in MOVE_A_HOME}
+            found = {name: value for name, value in found.items() if name not in HOME_OVERRIDE_VARIABLES}
         for name, typed in (("HOME", agent_settings.login_dir), ("GIT_CONFIG_GLOBAL", agent_settings.git_config)):
             if typed:
                 found[name] = str(self._instance.root / re.sub("^~(?=/|$)", lambda _: home, typed))
@@ -190,7 +198,9 @@ class ConfigRecorder:
         }
         fields = (pair for each in servers.values() for pair in (*each.headers.items(), *each.env.items()))
         self._log.masker.learn(secret.removeprefix("Bearer ") for pair in fields for secret in secrets_of_field(*pair))
-        return for_run(servers | declared(self._settings, agent, self._raw_variable), partial(self._expanded, agent))
+        return servers_for_run(
+            servers | declared_servers(self._settings, agent, self._raw_variable), partial(self._expanded, agent)
+        )
 
     def _has_variables_for(self, server: McpServerSettings) -> bool:
         """Say whether every variable that an adopted server names is set.
@@ -204,7 +214,7 @@ class ConfigRecorder:
         return {name: value for name, value in self._environ.items() if name in ("TERM", "COLORTERM", "TERM_PROGRAM")}
 
     def _expanded(self, agent: str, text: str) -> str:
-        return expanded(text, agent, self._env_file, self._environ)
+        return expand_variables(text, agent, self._env_file, self._environ)
 
 
 def _stamp(path: Path) -> _Stamp:

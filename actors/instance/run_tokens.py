@@ -33,14 +33,14 @@ def run_token(instance: Instance, agent: str, run: str) -> str | None:
     return None
 
 
-def run_of(instance: Instance, token: str) -> tuple[str, str] | None:
+def verify_run_token(instance: Instance, token: str) -> tuple[str, str] | None:
     """Return the agent and the run that a token was signed for. Whether that run is still open is in the log."""
     found = _TOKEN.fullmatch(token)
     is_signed = found and hmac.compare_digest(run_token(instance, found["agent"], found["run"]) or "", token)
     return (found["agent"], found["run"]) if found and is_signed else None
 
 
-def note_gateway(instance: Instance, url: str, *, for_nodes: bool = False) -> None:
+def write_gateway_url(instance: Instance, url: str, *, for_nodes: bool = False) -> None:
     """Write down the gateway's address, for runs to find."""
     replace_file(instance.runtime / ("nodes.url" if for_nodes else "gateway.url"), url.encode())
 

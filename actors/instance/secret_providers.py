@@ -12,7 +12,7 @@ from threading import Lock
 from msgspec import Struct, field
 
 from fleetlog.actors.instance.assets.layers import WORKSPACE, AssetLayer
-from fleetlog.actors.instance.assets.reading import Fault, checked, mapping_in
+from fleetlog.actors.instance.assets.reading import Fault, convert_checked, read_yaml_mapping
 from fleetlog.events.errors import Refused
 
 REFERENCE = re.compile(r"\$\{secret:([^:}]+):([^}]+)\}")
@@ -52,7 +52,7 @@ def forget(*, before: float) -> None:
             del _cache[argv]
 
 
-def resolved(text: str, layers: Sequence[AssetLayer], environ: Mapping[str, str]) -> str:
+def resolve_secrets(text: str, layers: Sequence[AssetLayer], environ: Mapping[str, str]) -> str:
     """Replace each ${secret:PROVIDER:REF} in a text with the secret."""
     if "${secret:" in REFERENCE.sub("", text):
         raise Refused("A reference to a secret is not whole. Write it as ${secret:PROVIDER:REF}.")
@@ -63,8 +63,8 @@ def _command(name: str, ref: str, layers: Sequence[AssetLayer]) -> tuple[str, ..
     """Return the command that prints a secret. A project cannot define a provider, since that is a program to run."""
     files = [layer.folders[""] / FILE for layer in layers if "" in layer.folders and layer.name != WORKSPACE]
     for file in reversed(files):
-        written = mapping_in(file, as_text=True)
-        entries = checked(file, written, SecretProvidersFile).providers
+        written = read_yaml_mapping(file, as_text=True)
+        entries = convert_checked(file, written, SecretProvidersFile).providers
         if not entries and name in written:
             raise Refused(f"{file}: {name} is not under `providers:`. Put that line above it, and indent it.")
         if (entry := next((each for key, each in entries.items() if key.lower() == name.lower()), None)) is not None:
@@ -79,7 +79,7 @@ def _command(name: str, ref: str, layers: Sequence[AssetLayer]) -> tuple[str, ..
 
 def _provider(file: Path, name: str, entry: object) -> SecretProvider:
     try:
-        return checked(file, entry if isinstance(entry, dict) else {"default": entry}, SecretProvider, _faults)
+        return convert_checked(file, entry if isinstance(entry, dict) else {"default": entry}, SecretProvider, _faults)
     except Refused as refusal:
         message = str(refusal).replace(f"{file}: ", f"{file}: providers.{name}.")
         raise Refused(

@@ -8,7 +8,7 @@ from pathlib import Path
 from dotenv import dotenv_values
 from msgspec.structs import replace
 
-from fleetlog.actors.instance.text_files import read_typed
+from fleetlog.actors.instance.text_files import read_text_file
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.codec import encode
 from fleetlog.events.log.masking import MIN_SECRET_LENGTH, SecretMasker
@@ -20,7 +20,7 @@ _REFERENCE = re.compile(r"\$\{(\w+)\}")
 
 
 def read_env_file(path: Path) -> dict[str, str]:
-    values = dotenv_values(stream=StringIO(read_typed(path, path)), interpolate=False)
+    values = dotenv_values(stream=StringIO(read_text_file(path, path)), interpolate=False)
     return {name: value for name, value in values.items() if value is not None}
 
 
@@ -85,7 +85,7 @@ def without_secrets(settings: Settings, env_file: Mapping[str, str], environ: Ma
     return public
 
 
-def expanded(text: str, agent: str, env_file: Mapping[str, str], environ: Mapping[str, str]) -> str:
+def expand_variables(text: str, agent: str, env_file: Mapping[str, str], environ: Mapping[str, str]) -> str:
     """Replace each ${VAR} in one of an agent's settings with its value, from .env or else the environment."""
 
     def expand(reference: re.Match[str]) -> str:

@@ -7,7 +7,7 @@ from string import Template
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.secrets import read_env_file
-from fleetlog.events.rules.fleet.configuration import layers
+from fleetlog.events.rules.fleet.configuration import prompt_layers
 
 API_KEY = "FLEETLOG_API_KEY"
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -15,7 +15,7 @@ _TEMPLATES = Path(__file__).with_name("templates")
 
 def seed_instance(instance: Instance, timezone: str) -> None:
     instance.root.mkdir(parents=True, exist_ok=True)
-    _, handbook, memory, *_ = layers("")
+    _, handbook, memory, *_ = prompt_layers("")
     _seed(instance, handbook, template("handbook.md"))
     _seed(instance, memory, "")
     _seed(instance, (".gitignore",), template("gitignore"))
@@ -27,7 +27,7 @@ def seed_instance(instance: Instance, timezone: str) -> None:
 
 
 def seed_agent(instance: Instance, name: str) -> None:
-    *_, soul, memory = layers(name)
+    *_, soul, memory = prompt_layers(name)
     (instance.agent_vault(name) / "daily").mkdir(parents=True, exist_ok=True)
     _seed(instance, soul, template("soul.md", name=name))
     _seed(instance, memory, "")

@@ -11,7 +11,7 @@ from typing import Any
 
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.settings_values import BadSetting, Key, settings_from
-from fleetlog.actors.instance.text_files import read_typed
+from fleetlog.actors.instance.text_files import read_text_file
 from fleetlog.events.errors import Refused
 from fleetlog.events.settings import Settings
 
@@ -25,7 +25,7 @@ def read_settings(path: Path) -> Settings:
     return _parse(_read(path))
 
 
-def settings_if(path: Path, change: Callable[[Table], None]) -> Settings:
+def preview_settings(path: Path, change: Callable[[Table], None]) -> Settings:
     """Return the settings that a change would give. Nothing is written."""
     document = _toml(_read(path))
     try:
@@ -87,7 +87,7 @@ def spelling(table: Mapping[str, Any], key: Key) -> str:
 
 
 def _read(path: Path) -> str:
-    if (text := read_typed(path, path.name)) is None:
+    if (text := read_text_file(path, path.name)) is None:
         raise Refused(f"There is no {path}. Put it back, or run `fleetlog init`.")
     return text
 

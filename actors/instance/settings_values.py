@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo, available_timezones
 import msgspec
 from msgspec import inspect
 
-from fleetlog.actors.instance.mcp_servers import fault_of
+from fleetlog.actors.instance.mcp_servers import server_fault
 from fleetlog.actors.instance.secrets import VARIABLE
 from fleetlog.events.duration import Duration
 from fleetlog.events.errors import did_you_mean
@@ -56,7 +56,7 @@ def settings_from(document: dict[str, Any]) -> Settings:
 def _check_servers(settings: Settings) -> None:
     for agent, agent_settings in settings.agents.items():
         for name, server in agent_settings.mcp.items():
-            if fault := fault_of(name, server):
+            if fault := server_fault(name, server):
                 raise BadSetting(("agents", agent, "mcp", name), fault)
 
 

@@ -7,7 +7,7 @@ from fleetlog.events.errors import Refused
 MAX_FILE_BYTES = 2**20
 
 
-def read_typed(file: Path, name: object) -> str | None:
+def read_text_file(file: Path, name: object) -> str | None:
     """Return a file's text with plain line ends, or None if there is no such file. Errors call it `name`."""
     try:
         with file.open(encoding="utf-8-sig") as opened:

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from fleetlog.actors.host.locks import locked
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.text_files import read_typed
+from fleetlog.actors.instance.text_files import read_text_file
 from fleetlog.events.errors import Refused
 from fleetlog.events.vault import IN_VAULT
 
@@ -19,19 +19,25 @@ _CONFLICT = re.compile(r"\.sync-conflict-\d|\([^/]*conflicted copy", re.IGNORECA
 
 def read_note(root: Path, path: str) -> str | None:
     """Return a note's text with plain line ends, or None if there is no such file."""
-    return read_typed(root / path, path)
+    return read_text_file(root / path, path)
 
 
-def first_of(root: Path, layer: Sequence[str]) -> str:
+def layer_file(root: Path, layer: Sequence[str]) -> str:
     """Return the first of a prompt layer's files that exists or, if none does, the one to create."""
     return next((path for path in layer if (root / path).exists()), layer[0])
 
 
-def path_in(instance: Instance, typed: str) -> str:
+def note_path(instance: Instance, typed: str) -> str:
     """Resolve a note's path, and return it relative to the instance. Raises Refused if it is no note in the vault."""
     spelled = typed.strip().replace("\\", "/")
     parts = PurePosixPath(spelled).parts
-    if not parts or spelled.startswith(("/", "~")) or ".." in parts or not is_a_name(spelled) or len(spelled) > 500:
+    if (
+        not parts
+        or spelled.startswith(("/", "~"))
+        or ".." in parts
+        or not is_printable_name(spelled)
+        or len(spelled) > 500
+    ):
         raise Refused(f"{typed[:100]!r} is not a path inside the vault. Give one such as Agents/ada/memory.md.")
     root = instance.vault.resolve()
     if len(parts) > 1 and parts[0] == instance.vault.name and not (root / parts[0]).is_dir():
@@ -49,7 +55,7 @@ def path_in(instance: Instance, typed: str) -> str:
     return IN_VAULT + path.as_posix()
 
 
-def is_a_name(text: str) -> bool:
+def is_printable_name(text: str) -> bool:
     """Say whether a file's name has no control character, and no byte that is not UTF-8."""
     return not re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", text)
 
@@ -85,7 +91,7 @@ def _files(instance: Instance) -> list[str]:
     for folder, prefix in folders:
         with suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
-                if entry.name.startswith(".") or not is_a_name(entry.name):
+                if entry.name.startswith(".") or not is_printable_name(entry.name):
                     continue
                 if entry.is_dir(follow_symlinks=False):
                     folders.append((entry.path, f"{prefix}{entry.name}/"))
@@ -94,6 +100,6 @@ def _files(instance: Instance) -> list[str]:
     return found
 
 
-def turn(instance: Instance) -> AbstractContextManager[None]:
+def write_lock(instance: Instance) -> AbstractContextManager[None]:
     """Lock the vault. Hold this from a write to its append, so that nobody takes the write for an outside edit."""
     return locked(instance.data / "vault.lock")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fleetlog.actors.host.sandbox.containers import ContainerEngine
 from fleetlog.actors.host.sandbox.git_guard import GitGuard, git_folder_of
-from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, moved
+from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, relocate_mounts
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 from fleetlog.actors.instance.assets.sidecars import ENGINE_SOCKET, ContainerSpec
 from fleetlog.actors.instance.folder import Instance
@@ -19,13 +19,13 @@ def engine_of(settings: Settings) -> ContainerEngine:
     return ContainerEngine(settings.containers.engine, settings.containers.run_args)
 
 
-def reach_in(instance: Instance, workdir: Path) -> PathPolicy:
+def path_policy_for(instance: Instance, workdir: Path) -> PathPolicy:
     """Return the path policy of a work directory.
 
     It has the git directory of a worktree or a submodule too, and hides the fleet's own files.
     """
     folders = (workdir.resolve(), git_folder_of(workdir.resolve()))
-    return PathPolicy(tuple(filter(None, folders)), tuple(path.resolve() for path in instance.own_files))
+    return PathPolicy(tuple(filter(None, folders)), tuple(path.resolve() for path in instance.protected_paths))
 
 
 @contextmanager
@@ -40,8 +40,8 @@ def workload_mounts(
     with ExitStack() as stack:
         for word, target, writes in sorted(spec.mounted(), key=lambda each: each[2]):
             if word == "workspace":
-                guarded = GitGuard().mounts(reach_in(instance, workspace), scratch, note, writes=writes)
-                mounts |= moved(stack.enter_context(guarded), workspace.resolve(), target)
+                guarded = GitGuard().mounts(path_policy_for(instance, workspace), scratch, note, writes=writes)
+                mounts |= relocate_mounts(stack.enter_context(guarded), workspace.resolve(), target)
             else:
                 mounts[target] = Mount(ENGINE_SOCKET, writes)
         yield mounts

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from fleetlog.actors.host.git import repository_around
-from fleetlog.actors.host.mainline import TargetBranch
+from fleetlog.actors.host.git import enclosing_repository
+from fleetlog.actors.host.target_branch import TargetBranch
 from fleetlog.actors.host.worktrees import Workspace
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.identity import web_url
@@ -31,7 +31,7 @@ def workspace_of(instance: Instance, settings: Settings, task: Task) -> Workspac
         return Workspace(folder, branch, clone, url, f"origin/{repo.base or 'HEAD'}")
     agent_settings = settings.agents.get(task.spec.list)
     workdir = agent_settings.workdir if agent_settings else None
-    local = repository_around(instance.workdir(task.spec.list, workdir)) if workdir else None
+    local = enclosing_repository(instance.workdir(task.spec.list, workdir)) if workdir else None
     return Workspace(folder, branch, local)
 
 
@@ -40,7 +40,7 @@ def worktree_in(instance: Instance, project: str, branch: str, base: str = "HEAD
     return Workspace(instance.root / "work/_tasks" / branch.rpartition("/")[2], branch, Path(project), base=base)
 
 
-def mainline_of(workflow: Workflow) -> TargetBranch | None:
+def target_branch_of(workflow: Workflow) -> TargetBranch | None:
     """Return the branch that a workflow merges into, or None if it merges nothing."""
     begun = workflow.begun
     if not (workflow.target and begun.branch):

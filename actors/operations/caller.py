@@ -49,7 +49,7 @@ class Caller(OpenInstance):
         return record.event if found and (record := record_at(self.log, int(found[1]))) else None
 
     @property
-    def served(self) -> MessageReceived | None:
+    def trigger_message(self) -> MessageReceived | None:
         """The trigger, if that is a message."""
         return trigger if isinstance(trigger := self.trigger, MessageReceived) else None
 

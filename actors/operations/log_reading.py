@@ -9,7 +9,7 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.event import Record
 from fleetlog.events.linear import LINEAR
-from fleetlog.events.log.codec import EVENT_TYPES, spelled
+from fleetlog.events.log.codec import EVENT_TYPES, event_as_dict
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import PAGE_EVENTS, EventFilter, Log, pages
 from fleetlog.events.rules.tasks.board import Board
@@ -43,13 +43,13 @@ def board_events(fleet: OpenInstance, count: int, task: str | None, kind: str | 
         kind = kind.replace("task_", "task.")
     kinds = event_types([kind]) if kind else None
     found = list[Record]()
-    until = fleet.log.head()
+    until = fleet.log.head_seq()
     while until > 0 and len(found) < count:
         after = max(until - PAGE_EVENTS, 0)
         records = fleet.log.read(EventFilter(after, until, [BOARD, LINEAR], kinds)).records
         found = [r for r in records if name in (None, getattr(r.event, "task", ""))] + found
         until = after
-    return [spelled_out(fleet.log, record) for record in found[-count:]]
+    return [record_as_dict(fleet.log, record) for record in found[-count:]]
 
 
 def event_types(typed: Sequence[str]) -> list[str]:
@@ -65,9 +65,9 @@ def _family(typed: str) -> list[str]:
     raise Refused(f"There is no event type {typed!r}.{hint}")
 
 
-def spelled_out(log: Log, record: Record) -> dict[str, Any]:
+def record_as_dict(log: Log, record: Record) -> dict[str, Any]:
     """Return a record as scripts read it, with its texts in place."""
-    data = spelled(log, record.event)
+    data = event_as_dict(log, record.event)
     return {
         "seq": record.seq,
         "time": record.time,

@@ -68,6 +68,6 @@ class OpenInstance:
         hint = did_you_mean(name, agents) or " `fleetlog agent list` shows the agents; `agent create` adds one."
         raise NotFound(f"There is no agent {name!r}.{hint}")
 
-    def past_agent(self, name: str) -> str:
+    def current_or_removed_agent(self, name: str) -> str:
         """Return an agent's name like `known_agent`, but also accept a removed agent, which still has a history."""
         return name.lower() if name.lower() in fold(self.log, SettingsState()).ever else self.known_agent(name)

@@ -9,9 +9,9 @@ _LABEL = re.compile(r"\w[\w .:/-]{0,63}")
 _MODEL = re.compile(r"\w[\w.:/@\[\]-]{0,99}")
 
 
-def label(fleet: OpenInstance, kind: str, typed: str) -> str:
+def checked_label(fleet: OpenInstance, kind: str, typed: str) -> str:
     """Return a name in lower case, if it can be a label. `kind` says in the error what it was meant to be."""
-    name = without_secrets(fleet, typed).strip().lower()
+    name = checked_free_of_secrets(fleet, typed).strip().lower()
     if not _LABEL.fullmatch(name):
         raise Refused(f"{typed!r} cannot be a {kind}. Use up to 64 letters, digits, spaces and . : / - characters.")
     return name
@@ -25,7 +25,7 @@ def model_named(fleet: OpenInstance, typed: str) -> str:
     return model
 
 
-def without_secrets(fleet: OpenInstance, typed: str) -> str:
+def checked_free_of_secrets(fleet: OpenInstance, typed: str) -> str:
     """Return a name as it is, or refuse it if it holds a secret."""
     # These names are stored in the event itself, where nothing is masked or erased.
     if fleet.log.masker.mask(typed) != typed:

@@ -14,7 +14,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import EventFilter
-from fleetlog.projections.requests import AnyQuery, ViewRequest, ViewResponse, replies
+from fleetlog.projections.requests import AnyQuery, ViewRequest, ViewResponse, stream_responses
 from fleetlog.projections.view import Query, View
 
 A = TypeVar("A")
@@ -24,23 +24,23 @@ _STALE_TIMEOUT_S = 3
 _PROJECTOR_TIMEOUT_S = 120
 
 
-def ask(caller: Caller, query: Query[A], on_progress: OnProgress | None = None) -> A:
+def query_views(caller: Caller, query: Query[A], on_progress: OnProgress | None = None) -> A:
     """Answer a query from views that have seen every append before this call."""
-    return _decoded(query, _last_reply(caller, ViewRequest(cast(AnyQuery, query), caller.log.head()), on_progress))
+    return _decoded(query, _last_reply(caller, ViewRequest(cast(AnyQuery, query), caller.log.head_seq()), on_progress))
 
 
 def query_stale(caller: Caller, query: Query[A]) -> tuple[A, int]:
     """Answer a query without waiting for a rebuild. Also returns how many events the answer has not seen."""
-    head_seq = caller.log.head()
+    head_seq = caller.log.head_seq()
     reply = _last_reply(caller, ViewRequest(cast(AnyQuery, query), head_seq, patient=False), None)
     return _decoded(query, reply), max(head_seq - reply.position, 0)
 
 
-def ask_afresh(fleet: OpenInstance, query: Query[A], view: View, streams: list[str]) -> A:
+def query_scratch_view(fleet: OpenInstance, query: Query[A], view: View, streams: list[str]) -> A:
     """Answer a query from a view that is built for it alone, as a view of the past must be."""
-    from fleetlog.projections.scratch import fill, scratch
+    from fleetlog.projections.scratch import fill, scratch_database
 
-    with scratch() as db:
+    with scratch_database() as db:
         fill(db, fleet.log, view, EventFilter(streams=streams))
         return query.answer(db)
 
@@ -48,7 +48,7 @@ def ask_afresh(fleet: OpenInstance, query: Query[A], view: View, streams: list[s
 def rebuild(caller: Caller, on_progress: OnProgress | None = None) -> int:
     """Make the views anew from the log, and return how many events that took in."""
     caller.must_be_operator("rebuild the views")
-    return _last_reply(caller, ViewRequest(None, caller.log.head(), rebuild=True), on_progress).position
+    return _last_reply(caller, ViewRequest(None, caller.log.head_seq(), rebuild=True), on_progress).position
 
 
 def _decoded(query: Query[A], reply: ViewResponse) -> A:
@@ -90,4 +90,4 @@ def _from_file(fleet: OpenInstance, request: ViewRequest) -> Iterator[ViewRespon
         from fleetlog.projections.store import ViewStore
 
         with closing(ViewStore(fleet.instance.views_file, fleet.log)) as store:
-            yield from replies(store, request, Lock())
+            yield from stream_responses(store, request, Lock())

@@ -13,7 +13,7 @@ from fleetlog.events.approvals import APPROVALS, ApprovalAnswered, ApprovalReque
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record, agent_stream, run_stream
 from fleetlog.events.live import AppendSignal, Signal, TextDelta
-from fleetlog.events.log.protocol import EventFilter, Log, record_at, string
+from fleetlog.events.log.protocol import EventFilter, Log, read_string, record_at
 from fleetlog.events.messages import MessageFailed, MessageNoted, MessageReceived, MessageReplied
 from fleetlog.events.runs import RunFinished, RunStarted
 
@@ -41,7 +41,7 @@ class LogWatcher:
 
     def signals(self) -> list[Signal]:
         """Wait briefly for signals, and return them. If none comes, return one for the log's last seq."""
-        return self._received() or [AppendSignal(self._caller.log.head())]
+        return self._received() or [AppendSignal(self._caller.log.head_seq())]
 
     def turn(self, agent: str, seq: int) -> Iterator[Record | TextDelta | None]:
         """Follow a message until it is answered or fails.
@@ -49,7 +49,7 @@ class LogWatcher:
         Yields its runs' starts, steps, deltas, requests for approval and ends, and None between batches of those.
         """
         position = seq
-        names = names_of(record_at(self._caller.log, seq))  # its runs and their requests are added as they appear
+        names = turn_names(record_at(self._caller.log, seq))  # its runs and their requests are added as they appear
         streams = [agent_stream(agent), APPROVALS]
         signals: list[Signal] = [AppendSignal(seq)]
         while True:
@@ -62,7 +62,7 @@ class LogWatcher:
                 while position < signal.seq:
                     page = self._caller.log.read(EventFilter(position, signal.seq, streams))
                     position = page.through
-                    for record in filter(lambda record: concerns(record, seq, names), page.records):
+                    for record in filter(lambda record: belongs_to_turn(record, seq, names), page.records):
                         yield record
                         if isinstance(event := record.event, MessageReplied | MessageFailed):
                             return
@@ -74,7 +74,7 @@ class LogWatcher:
                             streams.append(run_stream(event.run))
                             position = record.seq
                             break
-            if not was_running and position >= self._caller.log.head():
+            if not was_running and position >= self._caller.log.head_seq():
                 raise Refused(f"The fleet has stopped. Message {seq} is kept, and is answered after `fleetlog up`.")
             yield None
             signals = self.signals()
@@ -113,13 +113,13 @@ class LogWatcher:
             self._socket = None
 
 
-def names_of(message: Record | None) -> list[str]:
+def turn_names(message: Record | None) -> list[str]:
     """Return the names by which events first refer to a message's turn: its workflow's id, if it has one."""
     event = message.event if message else None
     return [event.workflow] if isinstance(event, MessageReceived) and event.workflow else []
 
 
-def concerns(record: Record, seq: int, names: list[str]) -> bool:
+def belongs_to_turn(record: Record, seq: int, names: list[str]) -> bool:
     """Say whether a record belongs to the turn of message `seq`, whose runs, requests and workflow are `names`."""
     match record.event:
         case RunStarted(trigger=trigger) | MessageReplied(reply_to=trigger) | MessageFailed(reply_to=trigger):
@@ -134,6 +134,6 @@ def concerns(record: Record, seq: int, names: list[str]) -> bool:
     return record.stream.startswith(run_stream(""))
 
 
-def no_answer(log: Log, failed: MessageFailed) -> str:
+def describe_failure(log: Log, failed: MessageFailed) -> str:
     """Describe why a message got no answer."""
-    return f"{failed.agent} did not answer ({failed.outcome}). {string(log, failed.reason)}"
+    return f"{failed.agent} did not answer ({failed.outcome}). {read_string(log, failed.reason)}"

@@ -14,7 +14,7 @@ from fleetlog.events.errors import Refused, StorageFailed
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.rules.fleet.control import ControlState
-from fleetlog.projections.requests import ViewRequest, ViewResponse, replies
+from fleetlog.projections.requests import ViewRequest, ViewResponse, stream_responses
 from fleetlog.projections.store import ViewStore
 
 # Events are applied in batches: a hundred cost little more than one, and a query catches up by itself.
@@ -22,7 +22,7 @@ _BATCH_PAUSE_S = 0.5
 _DISK_RETRY_S = 10
 
 
-def project(instance: Instance, log: LogFile) -> None:
+def run_projector(instance: Instance, log: LogFile) -> None:
     """Keep the views current and serve queries, until the fleet stops."""
     with instance.views_lock.open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -67,7 +67,7 @@ class _QueryHandler(StreamRequestHandler):
         with suppress(ConnectionError):
             try:
                 request = msgspec.json.decode(self.rfile.readline(), type=ViewRequest)
-                for reply in replies(self.server.store, request, self.server.store_lock):
+                for reply in stream_responses(self.server.store, request, self.server.store_lock):
                     self._send(reply)
             except Refused as refusal:
                 self._send(ViewResponse(0, refusal=str(refusal)))

@@ -44,14 +44,16 @@ _SYSTEM_CONFIG = {
 _STORE_BYTES = 100 * 2**20
 
 
-Vitals = dict[str, int]  # the pids of the processes that Ray cannot work without, by name
+EssentialPids = dict[str, int]  # the pids of the processes that Ray cannot work without, by name
 
 
 class ActorDied(Exception):
     """An actor died during a call, which may or may not have been carried out."""
 
 
-def start(folder: Path, listen: NodeAddress | None = None, token: str | None = None, timeout_s: float = 30) -> Vitals:
+def start(
+    folder: Path, listen: NodeAddress | None = None, token: str | None = None, timeout_s: float = 30
+) -> EssentialPids:
     """Start a Ray of this process's own in a short, private folder.
 
     Call it on the main thread: Ray's processes die with the thread that started them.
@@ -83,9 +85,9 @@ def start(folder: Path, listen: NodeAddress | None = None, token: str | None = N
     return {"gcs": gcs, "raylet": raylet, **helpers}
 
 
-def join(folder: Path, head: NodeAddress, token: str | None, name: str, labels: Mapping[str, str]) -> Vitals:
+def join(folder: Path, head: NodeAddress, token: str | None, name: str, labels: Mapping[str, str]) -> EssentialPids:
     """Start a Ray node that joins the cluster at `head`. As with `start`, call it on the main thread."""
-    node_address = head.reached_from()
+    node_address = head.local_address()
     helpers = _prepare(folder, token, {})
     from ray._private.node import Node as RayNode
     from ray._private.parameter import RayParams
@@ -113,7 +115,7 @@ def join(folder: Path, head: NodeAddress, token: str | None, name: str, labels: 
     return {"raylet": node.all_processes["raylet"][0].process.pid, **helpers}
 
 
-def attach(folder: Path, head: NodeAddress, token: str | None) -> Vitals:
+def attach(folder: Path, head: NodeAddress, token: str | None) -> EssentialPids:
     """Join an existing cluster, and become its driver. The fleet's own actors then stay on this machine's node."""
     vitals = join(folder, head, token, socket.gethostname(), {})
     import ray
@@ -122,7 +124,7 @@ def attach(folder: Path, head: NodeAddress, token: str | None) -> Vitals:
         address=str(head),
         log_to_driver=False,
         logging_level=logging.ERROR,
-        _node_ip_address=head.reached_from(),
+        _node_ip_address=head.local_address(),
         _temp_dir=str(folder),  # which picks its own node among any on this machine
     )
     return vitals
@@ -167,7 +169,7 @@ def keep_private(folder: Path, token: str | None = None) -> None:
     os.chdir(home)
 
 
-def _prepare(folder: Path, token: str | None, variables: Mapping[str, str]) -> Vitals:
+def _prepare(folder: Path, token: str | None, variables: Mapping[str, str]) -> EssentialPids:
     """Set the switches, and then apply the patches. Returns the processes that the patches started."""
     keep_private(folder, token)
     os.environ.update(variables)
@@ -177,14 +179,14 @@ def _prepare(folder: Path, token: str | None, variables: Mapping[str, str]) -> V
 class ActorHandle:
     """A handle on a Ray actor, which can be passed to other actors."""
 
-    def __init__(self, kind: type, *arguments: object, comes_back: bool = False, node: str | None = None) -> None:
+    def __init__(self, kind: type, *arguments: object, restarts: bool = False, node: str | None = None) -> None:
         """Start an actor of class `kind`, on this node unless another is named."""
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         options = {
             "num_cpus": 0,
-            "max_restarts": -1 if comes_back else 0,
+            "max_restarts": -1 if restarts else 0,
             "enable_task_events": False,
             "scheduling_strategy": NodeAffinitySchedulingStrategy(node or this_node(), soft=False),
         }

@@ -51,7 +51,7 @@ class Consumer:
         # Background work takes this lock to read the states or decide.
         self.lock = RLock()
         self.folds = Folds(log)
-        self.setup = self.folds.add(SettingsState())
+        self.settings_state = self.folds.add(SettingsState())
         self.control = self.folds.add(ControlState())
         self._stop_seen = datetime.max.replace(tzinfo=UTC)
 

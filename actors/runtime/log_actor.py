@@ -16,7 +16,7 @@ from fleetlog.actors.instance.run_tokens import gateway_url
 from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.runtime.log_lines import send_lines
 from fleetlog.actors.runtime.relay import LiveRelay
-from fleetlog.actors.runtime.remote_runs import RemoteRunSecrets, provisions
+from fleetlog.actors.runtime.remote_runs import RemoteRunSecrets, resolve_remote_secrets
 from fleetlog.actors.runtime.run_inputs import RunInputs, begin_run
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
@@ -38,17 +38,17 @@ class LogActor:
         self._environ = environ
         self._log = LogFile(instance.log_file)
         self._recorder = ConfigRecorder(instance, self._log, environ, by=OPERATOR)
-        self._relay = LiveRelay(self._log.masker, self._log.head())
+        self._relay = LiveRelay(self._log.masker, self._log.head_seq())
         self._queued: list[tuple[AppendRequest, asyncio.Future[list[Record]]]] = []
         self._waiters: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
-        self._announced_seq = self._log.head()
+        self._announced_seq = self._log.head_seq()
         self._problem: str | None = None
         self._check_for_changes()
 
     async def pid(self) -> int:
         return os.getpid()
 
-    async def packed(self, call: bytes) -> bytes:
+    async def call_pickled(self, call: bytes) -> bytes:
         """Call any method below, with its arguments and result pickled.
 
         Ray passes bytes as they are, and is slow to serialise anything else.
@@ -84,7 +84,7 @@ class LogActor:
 
     def _wake_readers(self) -> None:
         """Wake the readers of each stream that has grown."""
-        head_seq = self._log.head()
+        head_seq = self._log.head_seq()
         if head_seq > self._announced_seq:
             for stream in (*self._log.streams_between(self._announced_seq, head_seq), _ANY_STREAM):
                 for waiter in self._waiters.get(stream, ()):
@@ -146,9 +146,11 @@ class LogActor:
         finally:
             self._wake_readers()
 
-    async def provide(self, inputs: RunInputs) -> RemoteRunSecrets:
+    async def remote_secrets(self, inputs: RunInputs) -> RemoteRunSecrets:
         """Resolve a remote run's secrets, in a thread, since a password manager must never keep the log waiting."""
-        found = await asyncio.to_thread(provisions, inputs, self._environ, gateway_url(self._instance, for_nodes=True))
+        found = await asyncio.to_thread(
+            resolve_remote_secrets, inputs, self._environ, gateway_url(self._instance, for_nodes=True)
+        )
         self._log.masker.learn(found.secrets)
         return found
 

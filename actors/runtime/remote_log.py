@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.runtime.cluster import ActorDied, ActorHandle
-from fleetlog.actors.runtime.remote_runs import on_this_node
+from fleetlog.actors.runtime.remote_runs import adapt_to_node
 from fleetlog.actors.runtime.run_inputs import RunInputs
 from fleetlog.events.errors import Refused, StorageFailed
 from fleetlog.events.event import Record
@@ -68,7 +68,7 @@ class RemoteLog:
         if not self._node:
             return inputs
         try:
-            return on_this_node(inputs, self._call("provide", inputs), self._node)
+            return adapt_to_node(inputs, self._call("remote_secrets", inputs), self._node)
         except Refused as refusal:
             return replace(inputs, problem=str(refusal))
 
@@ -76,13 +76,13 @@ class RemoteLog:
         self._tell("relay", delta, ordinal, secret_providers.revealed)
 
     def _tell(self, method: str, *arguments: object) -> None:
-        self._actor.tell("packed", pickle.dumps((method, arguments)))
+        self._actor.tell("call_pickled", pickle.dumps((method, arguments)))
 
     def _call(self, method: str, *arguments: object) -> Any:
         warned = False
         while True:
             try:
-                return pickle.loads(self._actor.call("packed", pickle.dumps((method, arguments))))
+                return pickle.loads(self._actor.call("call_pickled", pickle.dumps((method, arguments))))
             except ActorDied:
                 time.sleep(0.1)
             except StorageFailed as failure:

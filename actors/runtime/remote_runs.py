@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.assets.layers import AssetLayer
-from fleetlog.actors.instance.environment import inherited
+from fleetlog.actors.instance.environment import inherited_variables
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.run_tokens import note_gateway
+from fleetlog.actors.instance.run_tokens import write_gateway_url
 from fleetlog.actors.runtime.run_inputs import RunInputs
 from fleetlog.events.secret_shapes import evident_secrets_in
 
@@ -25,26 +25,26 @@ class RemoteRunSecrets(Struct, frozen=True):
     gateway: str | None
 
 
-def provisions(inputs: RunInputs, environ: Mapping[str, str], gateway: str | None) -> RemoteRunSecrets:
+def resolve_remote_secrets(inputs: RunInputs, environ: Mapping[str, str], gateway: str | None) -> RemoteRunSecrets:
     """Resolve a remote run's secrets on the head node, which alone has the secret providers.
 
     The variables that a run would inherit from the head node's own environment are not sent.
     """
-    inherited_env = inherited(environ)
+    inherited_env = inherited_variables(environ)
     key = inputs.endpoint.key if inputs.endpoint else None
     agent_env = {name: value for name, value in inputs.env.items() if inherited_env.get(name) != value}
-    env = {name: secret_providers.resolved(value, inputs.layers, environ) for name, value in agent_env.items()}
-    key = key and secret_providers.resolved(key, inputs.layers, environ)
+    env = {name: secret_providers.resolve_secrets(value, inputs.layers, environ) for name, value in agent_env.items()}
+    key = key and secret_providers.resolve_secrets(key, inputs.layers, environ)
     secrets = {env[name] for name in agent_env if env[name] != agent_env[name]} | {key or ""}
     secrets.update(secret for pair in env.items() for secret in evident_secrets_in(*pair))
     return RemoteRunSecrets(env, key, frozenset(filter(None, secrets)), gateway)
 
 
-def on_this_node(inputs: RunInputs, given: RemoteRunSecrets, instance: Instance) -> RunInputs:
+def adapt_to_node(inputs: RunInputs, given: RemoteRunSecrets, instance: Instance) -> RunInputs:
     """Adapt a run's inputs to this node: its secrets, its paths, its environment and its asset layers."""
     secret_providers.reveal(*given.secrets)
     if given.gateway:
-        note_gateway(instance, given.gateway)
+        write_gateway_url(instance, given.gateway)
     head_root = f"{instance.head_root}/"
     node_root = f"{instance.root}/"
     env = {
@@ -53,7 +53,7 @@ def on_this_node(inputs: RunInputs, given: RemoteRunSecrets, instance: Instance)
     }
     return replace(
         inputs,
-        env=inherited(os.environ) | env,
+        env=inherited_variables(os.environ) | env,
         endpoint=inputs.endpoint and replace(inputs.endpoint, key=given.key),
         layers=[AssetLayer.at("user", Path.home()), AssetLayer.at("instance", instance.root)],
     )

@@ -10,7 +10,7 @@ from fleetlog.actors.instance.recorder import ConfigRecorder
 from fleetlog.actors.instance.run_tokens import run_token
 from fleetlog.events.event import Record
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.protocol import AppendRequest, strings
+from fleetlog.events.log.protocol import AppendRequest, read_strings
 from fleetlog.events.runners import traits_of
 from fleetlog.events.runs import RunStarted
 from fleetlog.events.tasks import SCRIPTS
@@ -47,6 +47,6 @@ def begin_run(
     layers = [] if agent == SCRIPTS else recorder.layers()
     records = log.append(append)
     started = next(record.event for record in records if isinstance(record.event, RunStarted))
-    system, user = ("".join(strings(log, half)) for half in (started.prompt.system, started.prompt.user))
+    system, user = ("".join(read_strings(log, half)) for half in (started.prompt.system, started.prompt.user))
     token = run_token(instance, agent, started.run)
     return RunInputs(records, servers_env | env, system, user, servers, token, endpoint, layers)

@@ -39,7 +39,7 @@ class ActorSupervisor:
         self._registry_lock = Lock()
         self._fold_lock = Lock()  # fifty threads that each read the settings' history at once would take 100 MiB
         self._awaited: set[str] | None = None
-        self._log = ActorHandle(LogActor, instance, environ, comes_back=True)
+        self._log = ActorHandle(LogActor, instance, environ, restarts=True)
         self._threads: dict[str, Thread] = {}
         Thread(target=self._restart_on_failure, args=("log", self._serve_log), daemon=True).start()
 
@@ -91,7 +91,7 @@ class ActorSupervisor:
         finally:
             self._update_registry("log", None)
 
-    def count_nodes(self) -> None:
+    def refresh_nodes(self) -> None:
         """Record the cluster's live nodes in the process registry, if they have changed."""
         nodes = [replace(node, is_head=node.id == self._head_node) for node in cluster.nodes()]
         nodes.sort(key=lambda node: (not node.is_head, node.name, node.id))

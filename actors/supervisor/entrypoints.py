@@ -72,7 +72,7 @@ def agent(name: str, head_node: str, instance: Instance, log: RemoteLog) -> Call
 
     def act_or_move() -> timedelta | None:
         """Act, or finish between runs if the agent belongs on another node, where its next incarnation begins."""
-        agent_settings = consumer.setup.settings.agents.get(name)
+        agent_settings = consumer.settings_state.settings.agents.get(name)
         label = agent_settings.node if agent_settings else None
         if not label and here == head_node:
             return act()
@@ -93,11 +93,11 @@ def heartbeat(instance: Instance, log: RemoteLog) -> Callable[[], None]:
 
 
 def projector(instance: Instance, _log: RemoteLog) -> Callable[[], None]:
-    from fleetlog.actors.projector.projector import project
+    from fleetlog.actors.projector.projector import run_projector
 
     send_lines(instance, actor="projector")
     # It stays on the head node, beside its own file, and so reads the log's file directly.
-    return partial(project, instance, LogFile(instance.log_file))
+    return partial(run_projector, instance, LogFile(instance.log_file))
 
 
 def connector(name: str, instance: Instance, log: RemoteLog) -> Callable[[], None]:

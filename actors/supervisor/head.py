@@ -16,7 +16,7 @@ import structlog
 from fleetlog.actors.connectors.registry import CONNECTORS
 from fleetlog.actors.host.processes import end_children, end_marked, is_alive
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
-from fleetlog.actors.instance.nodes import NODE_TOKEN, UNWELCOME, JoinRefused, NodeAddress
+from fleetlog.actors.instance.nodes import JOIN_REFUSED_EXIT_CODE, NODE_TOKEN, JoinRefused, NodeAddress
 from fleetlog.actors.instance.process_registry import ProcessRegistry
 from fleetlog.actors.instance.recorder import ConfigRecorder
 from fleetlog.actors.operations.caller import Caller, open_caller
@@ -41,7 +41,7 @@ _CHECK_EVERY_S = 1
 _VAULT_S = 2
 
 
-def lead(instance: Instance) -> int:
+def run_head(instance: Instance) -> int:
     """Run the head process, and return 0 once the fleet has drained, or 1 if Ray or the supervisor has died."""
     send_lines(instance, actor="head")
     environ = dict(os.environ)
@@ -56,7 +56,7 @@ def lead(instance: Instance) -> int:
     registry = ProcessRegistry(supervisor_pid, pids={"head": os.getpid(), **pids})
     supervision = ActorSupervisor(instance, environ, home, registry)
     if has_nodes:
-        supervision.count_nodes()
+        supervision.refresh_nodes()
 
     folds = Folds(log)
     settings_state = folds.add(SettingsState())
@@ -81,7 +81,7 @@ def lead(instance: Instance) -> int:
             end_marked({FLEET_MARK: instance.id})
             shutil.rmtree(instance.runtime, ignore_errors=True)
             return 1
-        head_seq = log.head()
+        head_seq = log.head_seq()
         if head_seq == seen_seq and time.monotonic() < checked_at + _CHECK_EVERY_S:
             continue
         seen_seq = head_seq
@@ -90,7 +90,7 @@ def lead(instance: Instance) -> int:
             structlog.get_logger().error("Ray has died")
             return 1
         if has_nodes:
-            supervision.count_nodes()
+            supervision.refresh_nodes()
         folds.catch_up()
         if not control.stopping_since:
             for agent in settings_state.settings.agents:
@@ -104,7 +104,7 @@ def lead(instance: Instance) -> int:
     return 0
 
 
-def _start_ray(fleet: OpenInstance) -> cluster.Vitals:
+def _start_ray(fleet: OpenInstance) -> cluster.EssentialPids:
     cluster_settings = fleet.settings.cluster
     folder = fleet.instance.runtime / "ray"
     token = fleet.recorder.secret(NODE_TOKEN) if cluster_settings.listen or cluster_settings.ray else None
@@ -144,7 +144,7 @@ def _warm_agents(log: LogFile, settings_state: SettingsState) -> list[str]:
 if __name__ == "__main__":
     # Ray's own shutdown takes seconds, and the supervisor ends whatever is left anyway.
     try:
-        os._exit(lead(Instance(Path(sys.argv[1]))))
+        os._exit(run_head(Instance(Path(sys.argv[1]))))
     except Refused as refusal:
         print(refusal, flush=True)
-        os._exit(UNWELCOME if isinstance(refusal, JoinRefused) else 1)
+        os._exit(JOIN_REFUSED_EXIT_CODE if isinstance(refusal, JoinRefused) else 1)

@@ -15,17 +15,17 @@ from fleetlog.actors.runtime.log_lines import lines_socket
 
 
 @contextmanager
-def held(instance: Instance) -> Iterator[socket.socket]:
+def hold_instance(instance: Instance) -> Iterator[socket.socket]:
     """Hold the instance's lock, cleaning up before and after, and yield the socket that receives log lines."""
     with _only_one(instance), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as lines:
         adopt_orphans()
-        clear(instance)
+        clean_up(instance)
         try:
             instance.make_runtime_folder()
             lines.bind(str(lines_socket(instance)))
             yield lines
         finally:
-            clear(instance)
+            clean_up(instance)
 
 
 @contextmanager
@@ -42,7 +42,7 @@ def _only_one(instance: Instance) -> Iterator[None]:
         yield
 
 
-def clear(instance: Instance) -> None:
+def clean_up(instance: Instance) -> None:
     """End the fleet's processes, and remove its whole runtime folder."""
     end_fleet(instance)
     shutil.rmtree(instance.runtime, ignore_errors=True)

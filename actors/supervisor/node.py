@@ -18,10 +18,17 @@ import structlog
 from fleetlog.actors.host.processes import end_children, is_alive, is_sidecar
 from fleetlog.actors.host.systemd import SystemdNotifier
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
-from fleetlog.actors.instance.nodes import NODE_DIR, NODE_HOME, NODE_TOKEN, UNWELCOME, JoinRefused, NodeAddress
+from fleetlog.actors.instance.nodes import (
+    JOIN_REFUSED_EXIT_CODE,
+    NODE_DIR,
+    NODE_HOME,
+    NODE_TOKEN,
+    JoinRefused,
+    NodeAddress,
+)
 from fleetlog.actors.runtime import cluster
 from fleetlog.actors.runtime.log_lines import MAX_LINE_BYTES, LogLinePrinter, send_lines
-from fleetlog.actors.supervisor.instance_lock import clear, end_fleet, held
+from fleetlog.actors.supervisor.instance_lock import clean_up, end_fleet, hold_instance
 from fleetlog.actors.supervisor.log_rotation import trim_logs
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.masking import SecretMasker
@@ -40,13 +47,13 @@ def serve(instance: Instance, head: NodeAddress, token: str, name: str, labels: 
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), held(instance) as lines:
+    with suppress(KeyboardInterrupt), hold_instance(instance) as lines:
         lines.settimeout(_TICK_S)
-        notifier.say("READY=1")
+        notifier.notify("READY=1")
         while True:
             arguments = [str(head), name, json.dumps(labels)]
             code, last_line = _run_child(instance, arguments, token, lines, printer, notifier)
-            if code == UNWELCOME:
+            if code == JOIN_REFUSED_EXIT_CODE:
                 raise Refused(last_line)
             if last_line != last_reported:
                 structlog.get_logger().warning("waiting for the head", problem=last_line)
@@ -77,7 +84,7 @@ def _run_child(
         try:
             child.stdin.write(f"{token}\n".encode())
             while child.poll() is None:
-                notifier.still_alive()
+                notifier.ping_watchdog()
                 with suppress(TimeoutError):
                     printer.received(lines.recv(MAX_LINE_BYTES))
                 if time.monotonic() - swept_at > _SWEEP_EVERY_S:
@@ -103,11 +110,11 @@ def _child_main(head: str, name: str, labels: str) -> int:
         ray_processes = [psutil.Process(pid) for pid in pids.values()]
     except Refused as refusal:
         print(refusal, flush=True)
-        return UNWELCOME if isinstance(refusal, JoinRefused) else 1
+        return JOIN_REFUSED_EXIT_CODE if isinstance(refusal, JoinRefused) else 1
     structlog.get_logger().info("joined", head=head, name=name)
     while all(map(is_alive, ray_processes)):
         if select.select([sys.stdin], [], [], _TICK_S)[0]:  # its parent is gone
-            clear(instance)
+            clean_up(instance)
     print(f"The head at {head} is gone, or has given this node up.", flush=True)
     return 1
 

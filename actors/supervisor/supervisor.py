@@ -12,11 +12,11 @@ from contextlib import contextmanager, suppress
 
 import structlog
 
-from fleetlog.actors.agent.sidecars.pool import clear_up
+from fleetlog.actors.agent.sidecars.pool import clean_up_sidecars
 from fleetlog.actors.host.processes import dead_children, end_children, is_sidecar
 from fleetlog.actors.host.systemd import SystemdNotifier
 from fleetlog.actors.instance.folder import FLEET_MARK
-from fleetlog.actors.instance.nodes import NODE_TOKEN, UNWELCOME, NodeAddress
+from fleetlog.actors.instance.nodes import JOIN_REFUSED_EXIT_CODE, NODE_TOKEN, NodeAddress
 from fleetlog.actors.instance.process_registry import read_registry
 from fleetlog.actors.instance.run_tokens import gateway_url, renew_signing_key
 from fleetlog.actors.instance.seed import add_secret
@@ -24,7 +24,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.runtime.backoff import Backoff
 from fleetlog.actors.runtime.log_lines import MAX_LINE_BYTES, LogLinePrinter
-from fleetlog.actors.supervisor.instance_lock import end_fleet, held
+from fleetlog.actors.supervisor.instance_lock import end_fleet, hold_instance
 from fleetlog.actors.supervisor.log_rotation import trim_logs
 from fleetlog.events.control import FleetStarted, FleetStopped, FleetStopping
 from fleetlog.events.errors import Refused, StorageFailed
@@ -45,15 +45,15 @@ def supervise(caller: Caller) -> None:
     """Run the fleet until a signal ends it."""
     caller.must_be_operator("start the fleet")
     instance = caller.instance
-    with held(instance) as lines:
+    with hold_instance(instance) as lines:
         supervisor = _FleetSupervisor(caller, lines)
         _prepare_for_nodes(caller)
         try:
             renew_signing_key(instance)
-            clear_up(caller)
+            clean_up_sidecars(caller)
             supervisor.run()
         finally:
-            clear_up(caller, is_going_down=True)
+            clean_up_sidecars(caller, is_going_down=True)
 
 
 def _prepare_for_nodes(fleet: OpenInstance) -> None:
@@ -95,7 +95,7 @@ class _FleetSupervisor:
                     self._drain(head)
                     break
             failures += 1
-            if head.returncode == UNWELCOME or (not self._was_ready and self._caller.settings.cluster.ray):
+            if head.returncode == JOIN_REFUSED_EXIT_CODE or (not self._was_ready and self._caller.settings.cluster.ray):
                 raise Refused(self._last_output_line())
             if not self._was_ready and failures >= _FIRST_START_TRIES:
                 raise Refused(
@@ -138,7 +138,7 @@ class _FleetSupervisor:
             self._print_a_line()
             if not ready and (registry := read_registry(self._instance)) and registry.ready:
                 ready = self._was_ready = True
-                self._notifier.say("READY=1")
+                self._notifier.notify("READY=1")
                 agents = ", ".join(self._caller.settings.agents) or "none"
                 self._logger.info(
                     "fleet is ready",
@@ -163,7 +163,7 @@ class _FleetSupervisor:
 
     def _drain(self, head: "subprocess.Popen[bytes]") -> None:
         drain = self._caller.settings.fleet.drain
-        self._notifier.say("STOPPING=1")
+        self._notifier.notify("STOPPING=1")
         self._logger.info("draining", at_most=str(drain), hint="a second Ctrl-C stops at once")
         with suppress(StorageFailed):  # with no room to record their ends, runs cannot finish
             self._record(FleetStopping())
@@ -173,7 +173,7 @@ class _FleetSupervisor:
 
     def _print_a_line(self) -> None:
         self._lines.settimeout(_TICK_S)
-        self._notifier.still_alive()
+        self._notifier.ping_watchdog()
         with suppress(TimeoutError):
             line = self._lines.recv(MAX_LINE_BYTES)
             self._caller.refresh_settings()  # learns any new secret

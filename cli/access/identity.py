@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fleetlog.actors.instance.identity import author
+from fleetlog.actors.instance.identity import commit_author
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.agents import set_keys
 from fleetlog.actors.operations.open_instance import OpenInstance
@@ -102,7 +102,7 @@ def _problems(caller: Caller, agent: str) -> Iterator[str]:
 def _report(fleet: OpenInstance, agent: str, problems: list[str], output: str, *, checked: bool) -> dict[str, object]:
     """Print an agent's identities, if the output is text, and its problems. Return them as data for the JSON."""
     agent_settings = fleet.settings.agents[agent]
-    name, email = author(agent_settings.github) or (None, None)
+    name, email = commit_author(agent_settings.github) or (None, None)
     if output == "text":
         if name:
             github = f"commits as {name} <{email}>"

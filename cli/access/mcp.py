@@ -12,7 +12,7 @@ from fleetlog.cli.context import as_caller
 from fleetlog.cli.fleet import lifecycle
 from fleetlog.cli.output import note, one_line, print_json, print_table, say
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.parsing.times import local
+from fleetlog.events.rules.parsing.times import format_local
 
 app = typer.Typer()
 commands = typer.Typer(help="The MCP server. With no command and no --stdio, it is `up`.")
@@ -35,8 +35,8 @@ def serve(
         return
     import anyio
 
+    from fleetlog.actors.gateway.credentials import Credential
     from fleetlog.actors.gateway.mcp_server import serve_stdio
-    from fleetlog.actors.gateway.principals import Credential
     from fleetlog.actors.runtime.log_lines import LogLinePrinter
 
     with as_caller(despite_broken_settings=True) as caller:
@@ -62,7 +62,7 @@ def enroll(
     if output == "json":
         print_json({"open": until is not None, "until": until})
     elif until:
-        say(f"Enrollment is open until {local(until, zone)}.")
+        say(f"Enrollment is open until {format_local(until, zone)}.")
     else:
         say("Enrollment is closed. --minutes 5 opens it.")
 
@@ -81,9 +81,9 @@ def list_clients(ctx: typer.Context, output: Format = "text") -> None:
             (
                 client.id,
                 one_line(client.name, 40),
-                local(client.created, zone),
+                format_local(client.created, zone),
                 "issued" if client.has_token else "none",
-                local(client.last_connection, zone) if client.last_connection else "never",
+                format_local(client.last_connection, zone) if client.last_connection else "never",
                 " ".join(client.tools) or "all",
             )
             for client in found
@@ -135,10 +135,10 @@ def tools(output: Format = "text") -> None:
 @commands.command()
 def doctor(output: Format = "text") -> None:
     """Check each step of a client's way in."""
-    from fleetlog.actors.gateway.doctor import examine
+    from fleetlog.actors.gateway.doctor import check_mcp_access
 
     with as_caller() as caller:
-        findings = list(examine(caller))
+        findings = list(check_mcp_access(caller))
     if output == "json":
         print_json(findings)
     else:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fleetlog.actors.instance.assets.layers import own_layers
+from fleetlog.actors.instance.assets.layers import operator_layers
 from fleetlog.actors.instance.folder import FLEET_MARK
-from fleetlog.actors.instance.secret_providers import resolved
+from fleetlog.actors.instance.secret_providers import resolve_secrets
 from fleetlog.actors.instance.secrets import read_env_file
 from fleetlog.actors.instance.settings_file import read_settings
 from fleetlog.cli.context import instance
@@ -49,7 +49,7 @@ def _app(name: str) -> "GitHubApp":
     secrets = {**os.environ, **read_env_file(found.env_file)}
     if name not in settings.agents or not settings.agents[name].github.app:
         raise Refused(f"{name} has no GitHub App. `fleetlog agent identity {name} --github-app SLUG` gives it one.")
-    layers = own_layers(found.root, settings, os.environ)
+    layers = operator_layers(found.root, settings, os.environ)
     return GitHubApp(
-        found, settings.github.api_url, name, lambda key: resolved(secrets.get(key, ""), layers, os.environ)
+        found, settings.github.api_url, name, lambda key: resolve_secrets(secrets.get(key, ""), layers, os.environ)
     )

@@ -13,9 +13,9 @@ from fleetlog.actors.instance.run_tokens import await_gateway
 from fleetlog.actors.operations.access import browsers
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import note, say
-from fleetlog.events.duration import span
+from fleetlog.events.duration import format_duration
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.access.browsers import LINK_LASTS
+from fleetlog.events.rules.access.browsers import LINK_LIFETIME
 
 app = typer.Typer()
 
@@ -45,7 +45,7 @@ def web(
         # After the #, the code reaches no server's access log.
         link = f"{base}/#code={browsers.issue_code(caller)}"
         say(link)
-    note(f"The link works once, within {span(LINK_LASTS)}.")
+    note(f"The link works once, within {format_duration(LINK_LIFETIME)}.")
     has_screen = sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     if opens and not public and has_screen and sys.stdout.isatty():
         # Pass the link in a private file, since any user can read the browser's command line.

@@ -8,7 +8,7 @@ import typer
 from msgspec.structs import asdict
 
 from fleetlog.actors.operations.audit.export import export_lines, export_to
-from fleetlog.actors.operations.audit.verifying import chain_head, hash_named, verify_log
+from fleetlog.actors.operations.audit.verifying import chain_head, parse_head_hash, verify_log
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.audit import redact
 from fleetlog.cli.context import as_caller
@@ -32,7 +32,7 @@ def verify(
     """Check every event against the hash chain, and every text against its digest."""
     if file:
         with file.expanduser().open("rb") as lines:
-            found = verify_export(lines, hash_named(head))
+            found = verify_export(lines, parse_head_hash(head))
     else:
         with as_caller(despite_broken_settings=True) as caller, progress("Verifying") as on_progress:
             found = verify_log(caller, head, on_progress)

@@ -14,8 +14,8 @@ from fleetlog.actors.operations.audit.held_items import end_hold, held_items
 from fleetlog.actors.operations.caller import open_caller
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import counted, harmless, note, one_line, print_json, print_table, say, warn
-from fleetlog.events.rules.parsing.times import local
+from fleetlog.cli.output import counted, escape_controls, note, one_line, print_json, print_table, say, warn
+from fleetlog.events.rules.parsing.times import format_local
 
 app = typer.Typer()
 held = typer.Typer(help="List the messages and sends that a restore holds, or release or drop them.")
@@ -36,7 +36,7 @@ def backup(
         more = " and more" if len(left) > 10 else ""
         warn(f"Links and special files are left out: {', '.join(left[:10])}{more}.")
     env = "with .env" if with_env else "without .env"
-    say(f"{harmless(str(file))} has {counted(made.events, 'event')}, the settings and the vault, {env}.")
+    say(f"{escape_controls(str(file))} has {counted(made.events, 'event')}, the settings and the vault, {env}.")
 
 
 @app.command()
@@ -47,8 +47,8 @@ def restore(file: Path, folder: Annotated[Path, typer.Option("--dir", metavar="D
     trust(instance)
     with open_caller(instance) as caller:
         waiting = len(held_items(caller))
-        time = local(found.time, caller.zone)
-    command = harmless(shlex.join(["fleetlog", "--root", str(instance.root)]))
+        time = format_local(found.time, caller.zone)
+    command = escape_controls(shlex.join(["fleetlog", "--root", str(instance.root)]))
     say(f"Restored {counted(found.events, 'event')}, as of {time}. The fleet is paused. MCP clients are revoked.")
     if ".env" not in found.files:
         say("The backup had no .env, so there is a new one with a new API key. Add your other secrets to it.")

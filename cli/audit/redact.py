@@ -8,7 +8,7 @@ import typer
 from fleetlog.actors.operations.audit import redaction
 from fleetlog.cli.arguments import text_or_stdin
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import counted, harmless, note, say, warn
+from fleetlog.cli.output import counted, escape_controls, note, say, warn
 from fleetlog.cli.progress import progress
 from fleetlog.events.errors import Refused
 
@@ -33,10 +33,10 @@ def redact(
         raise typer.BadParameter("Give either a SEQ or --secret. A secret is read from standard input.")
     with as_caller(despite_broken_settings=True) as caller:
         if seq:
-            found = redaction.of_event(caller, seq, copies=copies)
+            found = redaction.plan_for_event(caller, seq, copies=copies)
         else:
             typed = typer.prompt("The secret", hide_input=True, err=True) if sys.stdin.isatty() else text_or_stdin("-")
-            found = redaction.of_secret(caller, typed)
+            found = redaction.plan_for_secret(caller, typed)
         listed = ", ".join(f"{number} ({kind})" for number, kind in list(found.events.items())[:_LISTED])
         more = f" and {len(found.events) - _LISTED:,} more" if len(found.events) > _LISTED else ""
         if found.rows:
@@ -49,7 +49,7 @@ def redact(
         with progress() as on_progress:
             left = redaction.redact(caller, found, on_progress)
     say(f"Erased {counted(len(found.rows), 'text')}, and wrote the log's file and the views anew.")
-    say(harmless(_OUT_OF_REACH))
+    say(escape_controls(_OUT_OF_REACH))
     if left:
         warn(f"It is still in {', '.join(map(str, left))}.")
 

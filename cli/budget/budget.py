@@ -10,7 +10,7 @@ from fleetlog.cli.arguments import At, Format
 from fleetlog.cli.budget import reports, whatif
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import one_of, print_json, print_table, say, warn
-from fleetlog.events.duration import span
+from fleetlog.events.duration import format_duration
 from fleetlog.events.rules.budget.gate import WINDOW_NAMES, WindowPace
 from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.events.runners import AGENT_CLIS
@@ -100,4 +100,4 @@ def _verdict_row(found: BudgetStatus, tier: str, now: datetime, zone: tzinfo) ->
 
 
 def _when(time: datetime, now: datetime, zone: tzinfo) -> str:
-    return f"{time.astimezone(zone):%a %H:%M} (in {span(time - now)})"
+    return f"{time.astimezone(zone):%a %H:%M} (in {format_duration(time - now)})"

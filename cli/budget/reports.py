@@ -11,7 +11,7 @@ from fleetlog.cli.arguments import TableFormat, picture_kind
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import counted, note, one_line, print_csv, print_json, print_table, say
 from fleetlog.cli.progress import progress
-from fleetlog.events.money import money, total
+from fleetlog.events.money import format_usd, sum_known
 from fleetlog.projections.spending import Grouping
 
 commands = typer.Typer()
@@ -73,11 +73,15 @@ def _cells(row: SpendReportRow) -> list[str]:
     counts = (row.runs, row.failed, row.input_tokens, row.output_tokens)
     partly = " or more" if row.cost_usd is not None and row.runs_without_cost else ""
     label = one_line(f"{row.key} {row.title or ''}", 50)
-    return [label, *("unknown" if count is None else f"{count:,}" for count in counts), money(row.cost_usd) + partly]
+    return [
+        label,
+        *("unknown" if count is None else f"{count:,}" for count in counts),
+        format_usd(row.cost_usd) + partly,
+    ]
 
 
 def _print_total(rows: list[SpendReportRow]) -> None:
-    cost = total(row.cost_usd for row in rows)
+    cost = sum_known(row.cost_usd for row in rows)
     unknown = sum(row.runs_without_cost for row in rows)
     caveat = f" The cost of {counted(unknown, 'run')} is not known." if cost is not None and unknown else ""
-    say(f"Total: {counted(sum(row.runs for row in rows), 'run')}, {money(cost)}.{caveat}")
+    say(f"Total: {counted(sum(row.runs for row in rows), 'run')}, {format_usd(cost)}.{caveat}")

@@ -10,8 +10,8 @@ from fleetlog.actors.operations.budget.whatif import WhatIfReport, what_if
 from fleetlog.cli.arguments import Format, picture_kind
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import counted, note, one_line, print_json, print_table, say
-from fleetlog.events.money import money
-from fleetlog.events.rules.parsing.times import local, parse_time
+from fleetlog.events.money import format_usd
+from fleetlog.events.rules.parsing.times import format_local, parse_time
 
 commands = typer.Typer()
 
@@ -46,17 +46,17 @@ def whatif(
         print_json(found)
         return
     supposed = one_line(", ".join(changes), 300) or "today's settings"
-    say(f"From {local(found.since, zone)} to {local(found.until, zone)}, with {supposed}:")
+    say(f"From {format_local(found.since, zone)} to {format_local(found.until, zone)}, with {supposed}:")
     say(typer.style(_headline(found), bold=True) + "\n")
     if differing := [run for run in found.runs if run.change != "same"]:
         rows = (
             (
-                local(run.time, zone),
+                format_local(run.time, zone),
                 run.run or "-",
                 run.agent,
                 run.task or "message",
                 run.change,
-                money(run.cost_usd),
+                format_usd(run.cost_usd),
                 one_line(run.reason or ""),
             )
             for run in differing[:_SHOWN]
@@ -70,7 +70,7 @@ def whatif(
 def _headline(found: WhatIfReport) -> str:
     counts = Counter(run.change for run in found.runs)
     runs = sum(bool(run.run) for run in found.runs)
-    cost = f" ({money(found.held_usd)} of {money(found.cost_usd)})" if found.cost_usd else ""
+    cost = f" ({format_usd(found.held_usd)} of {format_usd(found.cost_usd)})" if found.cost_usd else ""
     return (
         f"Of {counted(runs, 'run')}, {counts['held']:,} held{cost} and {counts['earlier']:,} earlier;"
         f" {counted(counts['let through'], 'waiting task')} let through"

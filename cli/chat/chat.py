@@ -13,15 +13,15 @@ from fleetlog.actors.operations.fleet.settings import default_agent
 from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.scheduling.schedule import is_paused
-from fleetlog.actors.operations.watch import LogWatcher, no_answer
+from fleetlog.actors.operations.watch import LogWatcher, describe_failure
 from fleetlog.cli.arguments import text_or_stdin
 from fleetlog.cli.chat.messages import Conversation, Private, conversation_name
-from fleetlog.cli.context import as_caller, create_if_need_be, fleet_running, is_too_wide, warn_of_secrets
-from fleetlog.cli.output import harmless, note
+from fleetlog.cli.context import as_caller, ensure_instance, fleet_running, is_too_wide, warn_of_secrets
+from fleetlog.cli.output import escape_controls, note
 from fleetlog.events.approvals import ApprovalRequested
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
-from fleetlog.events.log.protocol import string
+from fleetlog.events.log.protocol import read_string
 from fleetlog.events.messages import MAIN, MessageFailed, MessageReplied
 
 app = typer.Typer()
@@ -62,9 +62,9 @@ def chat(
             Repl(caller, options).run()
 
 
-def talk_here() -> None:
+def chat_in_current_folder() -> None:
     """Start a conversation in the current folder, which is what `fleetlog` does with no command."""
-    create_if_need_be()
+    ensure_instance()
     if is_too_wide(Path.cwd()):
         note("This folder is your home or the instance, so the agent works in its own. `chat --here` overrules it.")
         chat()
@@ -80,12 +80,12 @@ def _ask(caller: Caller, options: SendOptions, text: str) -> None:
             for last in (seen.event for seen in watch.turn(options.agent, seq) if isinstance(seen, Record)):
                 if isinstance(last, ApprovalRequested):
                     hint = f"Answer with `fleetlog approve {last.approval}` or `fleetlog deny {last.approval}`."
-                    note(f"{options.agent} asks: {harmless(string(caller.log, last.text))}\n{hint}")
+                    note(f"{options.agent} asks: {escape_controls(read_string(caller.log, last.text))}\n{hint}")
         except KeyboardInterrupt:
             stop_work(caller, options.agent, options.conversation)
             raise
         if isinstance(last, MessageFailed):
-            raise Refused(no_answer(caller.log, last))
+            raise Refused(describe_failure(caller.log, last))
         if isinstance(last, MessageReplied):
-            reply = string(caller.log, last.text)
-            print(harmless(reply) if sys.stdout.isatty() else reply, flush=True)
+            reply = read_string(caller.log, last.text)
+            print(escape_controls(reply) if sys.stdout.isatty() else reply, flush=True)

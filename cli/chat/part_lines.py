@@ -3,12 +3,12 @@
 from rich.text import Text
 
 from fleetlog.actors.operations.chat import parts
-from fleetlog.cli.output import harmless, one_line
-from fleetlog.events.money import money
+from fleetlog.cli.output import escape_controls, one_line
+from fleetlog.events.money import format_usd
 from fleetlog.events.rules.chat.approvals import verdict
 
 
-def line_of(part: parts.Piece, width: int = 100) -> Text:
+def format_part(part: parts.AnyPart, width: int = 100) -> Text:
     """Format a message part as one styled line. Tool calls and results are cut to `width`."""
     match part:
         case parts.ToolCallPart():
@@ -21,14 +21,14 @@ def line_of(part: parts.Piece, width: int = 100) -> Text:
             result = one_line(first, max(width - 5 - len(more), 9))
             return Text(f"  └ {result}{more}", style="red" if part.is_error else "dim")
         case parts.ApprovalRequestPart():
-            return Text.assemble((f"? {part.id} needs your approval. ", "bold yellow"), harmless(part.text))
+            return Text.assemble((f"? {part.id} needs your approval. ", "bold yellow"), escape_controls(part.text))
         case parts.ApprovalAnswerPart():
             return Text(f"  · {part.id} is {verdict(part.approved)}.", style="dim")
         case parts.DonePart():
-            cost = "" if part.cost_usd is None else f", {money(part.cost_usd)}"
+            cost = "" if part.cost_usd is None else f", {format_usd(part.cost_usd)}"
             return Text(f"  · {part.run}{cost}", style="dim")
         case parts.FailurePart(outcome="stopped"):
             return Text("  · stopped", style="dim")
         case parts.FailurePart():
-            return Text.assemble(("error: ", "red"), harmless(part.message))
-    return Text(f"  · {harmless(part.text)}", style="dim")
+            return Text.assemble(("error: ", "red"), escape_controls(part.message))
+    return Text(f"  · {escape_controls(part.text)}", style="dim")

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fleetlog.actors.instance.identity import variable
+from fleetlog.actors.instance.identity import agent_variable
 from fleetlog.actors.operations.fleet.agents import create_agent, remove_agent
 from fleetlog.actors.operations.fleet.creation import usable_backend
 from fleetlog.actors.operations.fleet.settings import get_setting
@@ -17,7 +17,7 @@ from fleetlog.actors.operations.scheduling import vault_upkeep
 from fleetlog.actors.operations.tasks.board import list_tasks
 from fleetlog.cli.access import identity, tokens
 from fleetlog.cli.arguments import Format
-from fleetlog.cli.context import as_caller, tell_of_sandbox
+from fleetlog.cli.context import as_caller, report_sandbox
 from fleetlog.cli.fleet import agent_mcp
 from fleetlog.cli.output import note, one_line, one_of, print_json, print_table, say, warn
 from fleetlog.events.errors import Refused
@@ -65,16 +65,16 @@ def create(
         name = create_agent(caller, name, {"runner": (runner or "claude").lower(), "model": model, **settings})
         say(f"Added {name}. Its persona is {caller.instance.agent_vault(name) / 'soul.md'}.")
         _warn_if_missing(caller, name)
-        tell_of_sandbox(caller, name)
+        report_sandbox(caller, name)
     note(_onboarding(name, has_topic=thread_id is not None))
 
 
 def _onboarding(name: str, *, has_topic: bool) -> str:
-    app = f"{variable(name, 'GITHUB_APP_ID')} and {variable(name, 'GITHUB_APP_KEY_FILE')}"
+    app = f"{agent_variable(name, 'GITHUB_APP_ID')} and {agent_variable(name, 'GITHUB_APP_KEY_FILE')}"
     steps = [] if has_topic else ["Telegram: `fleetlog init` creates its topic."]
     steps += [
         f"GitHub: create and install an App for it, and put {app} in .env.",
-        f"Linear: give it an account, and put {variable(name, 'LINEAR_AUTH')} in .env.",
+        f"Linear: give it an account, and put {agent_variable(name, 'LINEAR_AUTH')} in .env.",
         f"Then: fleetlog agent identity {name} --github-app SLUG --linear --linear-heartbeat --check",
     ]
     return "\n  ".join(["It can chat and take tasks now. What remains is optional:", *steps])

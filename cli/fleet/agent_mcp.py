@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from msgspec.structs import asdict
 
-from fleetlog.actors.instance.mcp_servers import declared
+from fleetlog.actors.instance.mcp_servers import declared_servers
 from fleetlog.actors.operations.fleet.agents import set_keys
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
@@ -28,7 +28,7 @@ def list_(
             for name in ([caller.known_agent(agent)] if agent else caller.settings.agents)
             for server, entry in {
                 OWN_SERVER: McpServerSettings(),
-                **declared(caller.settings, name, caller.recorder.secret),
+                **declared_servers(caller.settings, name, caller.recorder.secret),
             }.items()
         ]
     if output == "json":

@@ -8,8 +8,8 @@ import typer
 
 from fleetlog.actors.operations.fleet.settings import get_setting, set_setting, unset_setting
 from fleetlog.cli.arguments import Format
-from fleetlog.cli.context import as_caller, mending_caller
-from fleetlog.cli.output import harmless, print_json, say
+from fleetlog.cli.context import as_caller, unchecked_caller
+from fleetlog.cli.output import escape_controls, print_json, say
 
 app = typer.Typer()
 config = typer.Typer(help="Show and change fleet.toml. With no command, it shows every setting in force.")
@@ -33,7 +33,7 @@ def get(key: Annotated[str | None, typer.Argument(help="All if left out.")] = No
     if output == "json":
         print_json(value)
     else:
-        say(harmless("\n".join(_lines(key or "", value)) if isinstance(value, dict) else _bare(value)))
+        say(escape_controls("\n".join(_lines(key or "", value)) if isinstance(value, dict) else _bare(value)))
 
 
 def _bare(value: object) -> str:
@@ -54,12 +54,12 @@ def _lines(key: str, value: object) -> Iterator[str]:
 @config.command("set", context_settings={"ignore_unknown_options": True})
 def set_(key: Key, value: Annotated[str, typer.Argument(help="A TOML value, or a bare string.")]) -> None:
     """Change a setting. Comments in the file stay, and a running fleet picks it up."""
-    with mending_caller() as caller:
+    with unchecked_caller() as caller:
         set_setting(caller, key, value)
 
 
 @config.command()
 def unset(key: Key) -> None:
     """Put a setting back to its default."""
-    with mending_caller() as caller:
+    with unchecked_caller() as caller:
         unset_setting(caller, key)

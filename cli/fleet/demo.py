@@ -22,11 +22,11 @@ from fleetlog.actors.operations.fleet.agents import create_agent
 from fleetlog.actors.operations.fleet.creation import create_instance
 from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.actors.operations.watch import LogWatcher
-from fleetlog.cli.output import harmless, say
+from fleetlog.cli.output import escape_controls, say
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record, agent_stream
 from fleetlog.events.live import TextDelta
-from fleetlog.events.log.protocol import string
+from fleetlog.events.log.protocol import read_string
 from fleetlog.events.messages import MessageFailed, MessageReplied
 from fleetlog.events.runs import RunFinished
 
@@ -125,15 +125,15 @@ def _converse(caller: Caller, agent: str, text: str, *, kill: bool = False) -> s
                 case RunFinished(outcome="interrupted", run=run):
                     say(f"  A new actor read the log, closed {run} as interrupted, and takes the message up again.")
                 case MessageReplied(text=reply, run=run):
-                    _print_speech(agent, string(caller.log, reply))
+                    _print_speech(agent, read_string(caller.log, reply))
                     return run
                 case MessageFailed(reason=reason):
-                    raise Refused(f"{agent} failed: {string(caller.log, reason)}")
+                    raise Refused(f"{agent} failed: {read_string(caller.log, reason)}")
     raise AssertionError("a turn ends with the event that closes its message")
 
 
 def _print_speech(speaker: str, text: str) -> None:
-    lines = harmless(text).strip().replace("\n", "\n" + " " * 13)
+    lines = escape_controls(text).strip().replace("\n", "\n" + " " * 13)
     say(f"  {typer.style(speaker.ljust(10), fg='cyan')} {lines}")
 
 

@@ -32,7 +32,7 @@ def up(
     """Start the fleet, and create the instance if there is none."""
     instance = context.instance()
     lifecycle.must_be_down(instance)
-    if context.create_if_need_be():
+    if context.ensure_instance():
         note('Try: fleetlog chat "Hello"')
     with context.as_caller() as caller:
         if listen:
@@ -63,7 +63,7 @@ def down() -> None:
         was_running = lifecycle.shut_down(caller)
         # Sidecars can still be running: a killed supervisor could not end them, and `shell` leaves the shared ones.
         if not was_running:
-            from fleetlog.actors.agent.sidecars.pool import clear_up
+            from fleetlog.actors.agent.sidecars.pool import clean_up_sidecars
 
-            clear_up(caller, is_going_down=True)
+            clean_up_sidecars(caller, is_going_down=True)
         note("The fleet is down." if was_running else "The fleet was not running.")

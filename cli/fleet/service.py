@@ -5,10 +5,10 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.operations.fleet import lifecycle
-from fleetlog.actors.operations.fleet.service import Manager, SystemService, outlives_logins, running_service
+from fleetlog.actors.operations.fleet.service import Manager, SystemService, is_lingering, running_service
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import fail, harmless, note, print_json, say, warn
+from fleetlog.cli.output import escape_controls, fail, note, print_json, say, warn
 
 app = typer.Typer()
 commands = typer.Typer(help="Run the fleet as a service of your user's.", no_args_is_help=True)
@@ -38,7 +38,7 @@ def install(name: Name = "fleetlog") -> None:
         service.install(caller)
         lifecycle.shut_down(caller)
     service.start()
-    note(f"The fleet runs as the service {name}, from {harmless(str(service.file))}.")
+    note(f"The fleet runs as the service {name}, from {escape_controls(str(service.file))}.")
     _warn_if_ended_by_logout(service)
 
 
@@ -62,7 +62,7 @@ def status(name: Name = "fleetlog", output: Format = "text") -> None:
             }
         )
     else:
-        say(f"{service.name}: {harmless(state)}")
+        say(f"{service.name}: {escape_controls(state)}")
     if not running:
         otherwise = "The fleet was started by hand" if instance.is_running() else "The fleet is down"
         fail(f"{otherwise}. `fleetlog service install` starts it as a service.")
@@ -70,5 +70,5 @@ def status(name: Name = "fleetlog", output: Format = "text") -> None:
 
 
 def _warn_if_ended_by_logout(service: SystemService) -> None:
-    if service.manager == "systemd" and not outlives_logins():
+    if service.manager == "systemd" and not is_lingering():
         warn("It stops when you log out. To keep it running: loginctl enable-linger")

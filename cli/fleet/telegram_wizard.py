@@ -7,7 +7,7 @@ from fleetlog.actors.connectors.telegram.api import BotClient, TelegramError
 from fleetlog.actors.connectors.telegram.updates import TelegramChat
 from fleetlog.actors.instance.seed import add_secret
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.chat.notifications import bot_tokens, follow_chat, token_name
+from fleetlog.actors.operations.chat.notifications import bot_tokens, token_name, update_chat_id
 from fleetlog.actors.operations.fleet.settings import set_setting
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.cli.output import note, one_line, warn
@@ -27,10 +27,10 @@ def connect_telegram(caller: Caller) -> None:
         try:
             _set_up_group(caller, bot, group)
         except TelegramError as failure:
-            if not failure.moved_to:
+            if not failure.migrated_to:
                 raise
-            follow_chat(caller, group, failure.moved_to)  # turning Topics on gives a group a new id
-            _set_up_group(caller, bot, failure.moved_to)
+            update_chat_id(caller, group, failure.migrated_to)  # turning Topics on gives a group a new id
+            _set_up_group(caller, bot, failure.migrated_to)
     if not caller.settings.telegram.announce:
         set_setting(caller, "telegram.announce", "general" if group else "owner")
 

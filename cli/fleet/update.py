@@ -11,7 +11,7 @@ from fleetlog.actors.operations.audit.backup import back_up
 from fleetlog.actors.operations.fleet import lifecycle
 from fleetlog.actors.operations.fleet.service import running_service
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import fail, harmless, note, say
+from fleetlog.cli.output import escape_controls, fail, note, say
 from fleetlog.events.release import RELEASE
 
 app = typer.Typer()
@@ -23,7 +23,7 @@ def update(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print t
     """Back up, upgrade Fleetlog from where it was installed, and start the fleet again if it was up."""
     upgrade = planned_upgrade()
     if dry_run:
-        say(harmless("\n".join(map(shlex.join, upgrade.commands))))
+        say(escape_controls("\n".join(map(shlex.join, upgrade.commands))))
         return
     with as_caller() as caller:
         caller.must_be_operator("update Fleetlog")
@@ -33,13 +33,13 @@ def update(dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print t
         back_up(caller, backup, with_env=False)
         for old in sorted(folder.glob("*.zip"))[:-_BACKUPS_KEPT]:
             old.unlink()
-        note(harmless(f"Backed up to {backup}. Upgrading from {upgrade.source}."))
+        note(escape_controls(f"Backed up to {backup}. Upgrading from {upgrade.source}."))
         service = running_service(caller.instance)
         command = caller.instance.command
         # Its actors load code as they go, so none may run while the files change.
         was_running = lifecycle.shut_down(caller)
     try:
-        upgrade.carry_out()
+        upgrade.run()
     finally:
         if service:
             service.start()

@@ -28,7 +28,7 @@ _PRIORITIES = {1: "urgent", 2: "high", 3: "medium", 4: "low"}
 def due(agent: Annotated[str, typer.Option()], output: Format = "text") -> None:
     """Ask Linear for an agent's queue, in the order in which it is served."""
     with as_caller() as caller:
-        found = manual.due(caller, agent)
+        found = manual.queued_issues(caller, agent)
     queue = [row for row in found if not row.waits]
     if output == "json":
         print_json(queue)
@@ -79,7 +79,7 @@ def retry(issue: str, agent: Agent = None) -> None:
     with as_caller() as caller:
         client = manual.client_of(caller, agent or tracking.agent_of(caller, issue))
         with manual.synced(client, caller, issue):
-            count = tracking.settle_refusals(caller, issue, client.agent, retry=True)
+            count = tracking.retry_or_discard_writes(caller, issue, client.agent, retry=True)
         tracking.must_be_written(caller, 0)
     say(f"Writes tried again: {count}.")
 
@@ -89,7 +89,7 @@ def discard(issue: str, agent: Agent = None) -> None:
     """Give up the writes that Linear refused."""
     with as_caller() as caller:
         client = manual.client_of(caller, agent or tracking.agent_of(caller, issue))
-        say(f"Writes given up: {tracking.settle_refusals(caller, issue, client.agent, retry=False)}.")
+        say(f"Writes given up: {tracking.retry_or_discard_writes(caller, issue, client.agent, retry=False)}.")
 
 
 def _signal(word: Word, typed: str | None = None) -> TaskSignal:
@@ -108,9 +108,9 @@ def _apply_signals(issue: str, agent: str | None, result: str, *signals: TaskSig
     """Apply control words to an issue as its agent would, write the changes to Linear, and print `result`."""
     with as_caller() as caller:
         client = manual.client_of(caller, agent or tracking.agent_of(caller, issue))
-        since = caller.log.head()
+        since = caller.log.head_seq()
         issue = issue.strip().upper()
         with manual.synced(client, caller, issue):
-            tracking.tell(caller, issue, client.agent, signals)
+            tracking.apply_control_words(caller, issue, client.agent, signals)
         tracking.must_be_written(caller, since)
     say(f"{one_line(issue)} {result}.")

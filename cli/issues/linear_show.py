@@ -5,17 +5,17 @@ from datetime import timedelta
 import typer
 from msgspec.structs import asdict
 
-from fleetlog.actors.operations.issues.tracking import story
-from fleetlog.actors.operations.log_reading import spelled_out
+from fleetlog.actors.operations.issues.tracking import issue_timeline
+from fleetlog.actors.operations.log_reading import record_as_dict
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import one_line, print_json, print_table, say
 from fleetlog.events import linear
-from fleetlog.events.duration import span
+from fleetlog.events.duration import format_duration
 from fleetlog.events.event import Event
-from fleetlog.events.log.protocol import Log, string
-from fleetlog.events.money import money
-from fleetlog.events.rules.parsing.times import local
+from fleetlog.events.log.protocol import Log, read_string
+from fleetlog.events.money import format_usd
+from fleetlog.events.rules.parsing.times import format_local
 
 commands = typer.Typer()
 
@@ -24,26 +24,28 @@ commands = typer.Typer()
 def show(issue: str, output: Format = "text") -> None:
     """Show an issue's history, from the log alone."""
     with as_caller() as caller:
-        found = story(caller, issue)
+        found = issue_timeline(caller, issue)
         log = caller.log
         zone = caller.zone
         if output == "json":
-            print_json({**asdict(found), "timeline": [spelled_out(log, record) for record in found.timeline]})
+            print_json({**asdict(found), "timeline": [record_as_dict(log, record) for record in found.timeline]})
             return
         lines = [
             (getattr(record.event, "occurred_at", None) or record.time, _describe(log, record.event))
             for record in found.timeline
         ]
-    lines += [(run.started, f"Run {run.id} of {run.agent}: {run.outcome}, {money(run.cost_usd)}") for run in found.runs]
+    lines += [
+        (run.started, f"Run {run.id} of {run.agent}: {run.outcome}, {format_usd(run.cost_usd)}") for run in found.runs
+    ]
     held = f": {found.now.block_reason.reason}" if found.now and found.now.block_reason else ""
     say(f"{typer.style(found.identifier, bold=True)} {one_line(found.title)}\n{one_line(found.state + held, 200)}\n")
     for time, line in sorted(lines, key=lambda pair: pair[0]):
         if line:
-            say(f"{typer.style(local(time, zone), dim=True)}  {one_line(line, 160)}")
+            say(f"{typer.style(format_local(time, zone), dim=True)}  {one_line(line, 160)}")
     say()
-    rows = ((one_line(name), span(timedelta(seconds=seconds))) for name, seconds in found.seconds_in.items())
+    rows = ((one_line(name), format_duration(timedelta(seconds=seconds))) for name, seconds in found.seconds_in.items())
     print_table(("state", "time"), rows)
-    say(f"\nCost: {money(found.cost_usd) if found.runs else 'no run yet'}")
+    say(f"\nCost: {format_usd(found.cost_usd) if found.runs else 'no run yet'}")
 
 
 def _describe(log: Log, event: Event) -> str | None:
@@ -59,11 +61,11 @@ def _describe(log: Log, event: Event) -> str | None:
         case linear.AssigneeChanged(assignee=assignee):
             return f"Assigned to {assignee.agent or ('a person' if assignee.user else 'nobody')}"
         case linear.Commented(comment=comment):
-            return string(log, comment.text).replace("\n>", " ")
+            return read_string(log, comment.text).replace("\n>", " ")
         case linear.PullChanged(number=number, status=status):
             return f"Pull request #{number} is {status}"
         case linear.DoneJudged(open_boxes=boxes):
             return f"Open checkboxes: {sum(boxes.values())}"
         case linear.WriteEnded(refusal=refusal) if refusal:
-            return f"A write was refused. {string(log, refusal)}"
+            return f"A write was refused. {read_string(log, refusal)}"
     return None

@@ -11,9 +11,9 @@ from fleetlog.actors.operations.memory import message_search
 from fleetlog.actors.operations.memory.message_search import MessageHit, SearchScope
 from fleetlog.cli.arguments import Format, Limit
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import counted, harmless, indented, note, print_json, print_table, say
+from fleetlog.cli.output import counted, escape_controls, indented, note, print_json, print_table, say
 from fleetlog.cli.progress import progress
-from fleetlog.events.rules.parsing.times import local
+from fleetlog.events.rules.parsing.times import format_local
 
 app = typer.Typer()
 commands = typer.Typer(help="Search and read what was said.", no_args_is_help=True)
@@ -87,7 +87,13 @@ def stats(output: Format = "text") -> None:
     )
     if found.agents:
         rows = (
-            (each.agent, f"{each.messages:,}", f"{each.private:,}", local(each.first, zone), local(each.last, zone))
+            (
+                each.agent,
+                f"{each.messages:,}",
+                f"{each.private:,}",
+                format_local(each.first, zone),
+                format_local(each.last, zone),
+            )
             for each in found.agents
         )
         print_table(("agent", "messages", "private", "first", "last"), rows)
@@ -95,7 +101,7 @@ def stats(output: Format = "text") -> None:
 
 def _heading(hit: MessageHit, zone: tzinfo) -> str:
     who = hit.agent if hit.role == "assistant" else f"→ {hit.agent}"
-    return f"{typer.style(f'#{hit.seq} {local(hit.time, zone)}', dim=True)} {typer.style(who, fg='cyan')}"
+    return f"{typer.style(f'#{hit.seq} {format_local(hit.time, zone)}', dim=True)} {typer.style(who, fg='cyan')}"
 
 
 def _snippet(hit: MessageHit) -> str:
@@ -104,8 +110,11 @@ def _snippet(hit: MessageHit) -> str:
     stop = at + _SNIPPET_CHARACTERS
     parts = ["…" if at else ""]
     for start, end in (span for span in spans if span[0] < stop):
-        found = harmless(hit.text[start:end])
-        parts += [harmless(hit.text[at:start]), typer.style(found, "yellow") if sys.stdout.isatty() else f"**{found}**"]
+        found = escape_controls(hit.text[start:end])
+        parts += [
+            escape_controls(hit.text[at:start]),
+            typer.style(found, "yellow") if sys.stdout.isatty() else f"**{found}**",
+        ]
         at = end
-    parts += [harmless(hit.text[at:stop]), "…" if max(at, stop) < len(hit.text) else ""]
+    parts += [escape_controls(hit.text[at:stop]), "…" if max(at, stop) < len(hit.text) else ""]
     return re.sub(r"\s+", " ", "".join(parts)).strip()

@@ -10,9 +10,9 @@ from fleetlog.actors.operations.memory.knowledge import FactDraft, KnowledgeHit
 from fleetlog.actors.operations.scheduling import vault_upkeep
 from fleetlog.cli.arguments import At, Format, Limit, text_or_stdin
 from fleetlog.cli.context import as_caller, warn_of_secrets
-from fleetlog.cli.output import harmless, indented, note, one_line, print_json, say, warn
+from fleetlog.cli.output import escape_controls, indented, note, one_line, print_json, say, warn
 from fleetlog.events.log.masking import MASK
-from fleetlog.events.rules.parsing.times import local
+from fleetlog.events.rules.parsing.times import format_local
 
 app = typer.Typer()
 commands = typer.Typer(help="Facts, procedures and notes.", no_args_is_help=True)
@@ -58,7 +58,9 @@ def search(
 ) -> None:
     """Find facts, procedures and notes, the best match first."""
     with as_caller(at, despite_broken_settings=True) as caller:
-        _show(knowledge.find(caller, query, limit or 20, agent=agent, category=category), caller.zone, output)
+        _show(
+            knowledge.search_knowledge(caller, query, limit or 20, agent=agent, category=category), caller.zone, output
+        )
 
 
 @commands.command("list")
@@ -72,7 +74,9 @@ def list_(
 ) -> None:
     """Show facts, the newest first."""
     with as_caller(at, despite_broken_settings=True) as caller:
-        found = knowledge.find(caller, None, limit or 10**9, ("fact",), agent, category, superseded=superseded)
+        found = knowledge.search_knowledge(
+            caller, None, limit or 10**9, ("fact",), agent, category, superseded=superseded
+        )
         _show(found, caller.zone, output)
 
 
@@ -84,7 +88,7 @@ def _show(found: list[KnowledgeHit], zone: tzinfo, output: str) -> None:
         facts = (
             entry.category or entry.kind,
             entry.agent,
-            local(entry.time, zone),
+            format_local(entry.time, zone),
             None if entry.current else "superseded",
         )
         title = entry.title if entry.kind == "fact" and not entry.content.startswith(entry.title or "") else ""
@@ -104,7 +108,7 @@ def read(
     if output == "json":
         print_json(found)
     else:
-        say(harmless(found.content).removesuffix("\n"))
+        say(escape_controls(found.content).removesuffix("\n"))
 
 
 @commands.command()
@@ -128,7 +132,7 @@ def history(
         else:
             how = ""
         seq = typer.style(str(change.seq), bold=True)
-        say(f"{seq} {local(change.time, zone)} {one_line(change.path)} by {change.by}{how}")
+        say(f"{seq} {format_local(change.time, zone)} {one_line(change.path)} by {change.by}{how}")
         for line in change.diff[:_DIFF_LINES]:
             say(typer.style(indented(line[:200]), fg="green" if line.startswith("+") else "red"))
         if more := change.diff[_DIFF_LINES:]:

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.instance.assets.adopted import adopted_layers, adopted_servers
-from fleetlog.actors.instance.assets.catalogue import catalogue
+from fleetlog.actors.instance.assets.catalogue import read_catalogue
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.operations.caller import Caller, open_caller
 from fleetlog.actors.operations.fleet.creation import create_instance
@@ -26,7 +26,7 @@ from fleetlog.actors.operations.scheduling.schedule import is_paused
 from fleetlog.actors.operations.views import OnProgress
 from fleetlog.actors.operations.workflows.forge import import_forge
 from fleetlog.cli.context import as_caller, instance
-from fleetlog.cli.output import counted, harmless, note, one_line, print_table, say, warn
+from fleetlog.cli.output import counted, escape_controls, note, one_line, print_table, say, warn
 from fleetlog.cli.progress import progress
 from fleetlog.events.errors import Refused
 
@@ -78,7 +78,7 @@ def afk(
 @commands.command()
 def claude(dry_run: DryRun = False) -> None:
     """Give every agent your Claude Code and Codex skills, commands, subagents, plugins and MCP servers."""
-    found = catalogue(adopted_layers(_SOURCES, os.environ))
+    found = read_catalogue(adopted_layers(_SOURCES, os.environ))
     servers = list(adopted_servers(_SOURCES, os.environ))
     rows = [(kind, each.name, each.layer) for kind, each in found.listed()]
     rows += [("MCP server", name, source) for source, name, server in servers if not isinstance(server, str)]
@@ -153,11 +153,11 @@ def _show(report: MigrationReport, *, dry_run: bool) -> None:
     say(f"{'Would add' if dry_run else 'Added'} {added}." if added else "Nothing is new.")
     for title, lines in (("Not carried over:", report.left_out), ("Good to know:", report.advice)):
         if lines:
-            say("\n".join(("", title, *(f"  - {harmless(line)}" for line in lines))))
+            say("\n".join(("", title, *(f"  - {escape_controls(line)}" for line in lines))))
 
 
 def _fail_on_damage(report: MigrationReport) -> None:
     for damage in report.damaged[:-1]:
-        note(f"{typer.style('error:', fg='red')} {harmless(damage)}")
+        note(f"{typer.style('error:', fg='red')} {escape_controls(damage)}")
     if report.damaged:
         raise Refused(report.damaged[-1])

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from fleetlog.actors.operations.log_reading import read_log, spelled_out
+from fleetlog.actors.operations.log_reading import read_log, record_as_dict
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import one_line, print_json, say
-from fleetlog.events.rules.parsing.times import local
+from fleetlog.events.rules.parsing.times import format_local
 
 app = typer.Typer()
 
@@ -30,11 +30,11 @@ def log(
     with as_caller(despite_broken_settings=True) as caller, suppress(KeyboardInterrupt):
         zone = caller.zone
         for record in read_log(caller, types or (), streams or (), after, follow=follow):
-            event = spelled_out(caller.log, record)
+            event = record_as_dict(caller.log, record)
             if output == "json":
                 print_json(event)
             else:
-                prefix = typer.style(f"{record.seq:>6} {local(record.time, zone)}", dim=True)
+                prefix = typer.style(f"{record.seq:>6} {format_local(record.time, zone)}", dim=True)
                 say(f"{prefix} {typer.style(event['type'].ljust(17), fg='cyan')} {fields_line(event['data'])}".rstrip())
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.replay.timeline import TimelineEntry, heading, timeline
-from fleetlog.actors.operations.runs.receipts import Receipt, receipt, spelled_receipt
+from fleetlog.actors.operations.runs.receipts import Receipt, receipt, receipt_as_dict
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import indented, note, one_line, print_json, say
 from fleetlog.events.errors import Refused
@@ -37,7 +37,7 @@ def replay(
         if check:
             _check(caller, found, as_json=output == "json")
         elif output == "json":
-            print_json(spelled_receipt(caller.log, found))
+            print_json(receipt_as_dict(caller.log, found))
         elif output == "html":
             from fleetlog.actors.operations.replay.why import why
             from fleetlog.cli.replay.replay_page import page

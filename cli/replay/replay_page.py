@@ -8,7 +8,7 @@ from string import Template
 
 from fleetlog.actors.operations.replay.timeline import TimelineEntry
 from fleetlog.actors.operations.replay.why import Cause
-from fleetlog.cli.output import harmless
+from fleetlog.cli.output import escape_controls
 
 _OPEN_UP_TO = 600
 
@@ -55,4 +55,4 @@ def _block(number: int, entry: TimelineEntry) -> str:
 
 
 def _safe(text: str) -> str:
-    return escape(harmless(text))
+    return escape(escape_controls(text))

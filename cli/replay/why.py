@@ -8,7 +8,7 @@ from fleetlog.actors.operations.replay import why as operations
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import counted, one_line, print_json, say
-from fleetlog.events.rules.parsing.times import local
+from fleetlog.events.rules.parsing.times import format_local
 
 app = typer.Typer()
 
@@ -30,7 +30,7 @@ def why(
     earlier = f" ({counted(found.left_out, 'earlier claim')} left out)" if found.left_out else ""
     say(typer.style(f"Why {one_line(found.subject)}", bold=True) + earlier)
     for cause in found.chain:
-        prefix = typer.style(f"{cause.seq:>6} {local(cause.time, zone)}", dim=True)
+        prefix = typer.style(f"{cause.seq:>6} {format_local(cause.time, zone)}", dim=True)
         say(f"{prefix}  {one_line(cause.text, 400)}")
     for line in found.summary:
         say(typer.style(one_line(line, 600), bold=True))

@@ -16,9 +16,9 @@ from fleetlog.actors.operations.replay.timeline import cost_line
 from fleetlog.actors.operations.runs.receipts import receipt
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import harmless, note, one_line, print_json, say
+from fleetlog.cli.output import escape_controls, note, one_line, print_json, say
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.fleet.configuration import layers
+from fleetlog.events.rules.fleet.configuration import prompt_layers
 from fleetlog.events.settings import RunnerName
 
 app = typer.Typer()
@@ -55,7 +55,7 @@ def fork(
 
 
 def _persona(fleet: OpenInstance, typed: str) -> str:
-    *_, souls, _ = layers(typed.lower())
+    *_, souls, _ = prompt_layers(typed.lower())
     choices = souls if typed.lower() in fleet.settings.agents else [str(Path(typed).expanduser().resolve())]
     for path in choices:
         if (text := read_note(fleet.instance.root, path)) is not None:
@@ -72,7 +72,7 @@ def _side_by_side(compared: forks.ForkComparison) -> None:
         columns = (
             [
                 part
-                for line in harmless(text).expandtabs(4).splitlines()[: _LINES_SHOWN + 1]
+                for line in escape_controls(text).expandtabs(4).splitlines()[: _LINES_SHOWN + 1]
                 for part in chop_cells(line[:2000], width) or [""]
             ]
             for text in (left or "none", right or "none")

@@ -10,7 +10,7 @@ from fleetlog.actors.operations.runs.improve import EvalResult, FailureCardRow
 from fleetlog.actors.operations.runs.receipts import receipt
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import counted, harmless, indented, note, one_line, print_json, print_table, say
+from fleetlog.cli.output import counted, escape_controls, indented, note, one_line, print_json, print_table, say
 from fleetlog.events.errors import Refused
 from fleetlog.events.improve import CardStatus, Pattern, Severity
 from fleetlog.events.rules.parsing.times import parse_time
@@ -113,7 +113,7 @@ def propose(card: str, no_write: NoWrite = False) -> None:
     """Draft what to try, as a note in the vault."""
     with as_caller() as caller:
         text, path = operations.propose(caller, card, write=not no_write)
-    say(harmless(text.rstrip()))
+    say(escape_controls(text.rstrip()))
     if path:
         note(f"It is in vault/{path}.")
 

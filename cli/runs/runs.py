@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
-from fleetlog.actors.operations.views import ask
+from fleetlog.actors.operations.views import query_views
 from fleetlog.cli.arguments import Format, Limit
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import note, one_line, print_json, print_table
 from fleetlog.cli.progress import progress
-from fleetlog.events.duration import span
-from fleetlog.events.money import money
-from fleetlog.events.rules.parsing.times import local, parse_time
+from fleetlog.events.duration import format_duration
+from fleetlog.events.money import format_usd
+from fleetlog.events.rules.parsing.times import format_local, parse_time
 from fleetlog.events.runs import Outcome
 from fleetlog.projections.runs import RunRow, RunsQuery
 
@@ -34,11 +34,11 @@ def runs(
     with as_caller(despite_broken_settings=True) as caller, progress() as on_progress:
         query = RunsQuery(
             limit=limit or (_SHOWN if output == "text" else None),
-            agent=caller.past_agent(agent) if agent else None,
+            agent=caller.current_or_removed_agent(agent) if agent else None,
             outcome=outcome,
             since=parse_time(since, caller.now(), caller.zone, "past") if since else None,
         )
-        found = ask(caller, query, on_progress)
+        found = query_views(caller, query, on_progress)
         zone = caller.zone
     if output == "json":
         print_json(found)
@@ -58,12 +58,12 @@ def print_runs(found: Sequence[RunRow], zone: tzinfo) -> None:
 def _row(run: RunRow, zone: tzinfo) -> list[str]:
     return [
         run.id,
-        local(run.started, zone),
+        format_local(run.started, zone),
         run.agent,
         run.task or "message",
         one_line(f"{run.runner} {run.model or ''}", 40),
         typer.style(run.outcome, fg={"ok": "green", "running": "cyan"}.get(run.outcome, "red")),
-        span(run.finished - run.started) if run.finished else "",
+        format_duration(run.finished - run.started) if run.finished else "",
         "unknown" if run.input_tokens is None else f"{run.input_tokens + (run.output_tokens or 0):,}",
-        money(run.cost_usd),
+        format_usd(run.cost_usd),
     ]

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fleetlog.actors.host.git import repository_around
+from fleetlog.actors.host.git import enclosing_repository
 from fleetlog.actors.instance.workloads import engine_of
 from fleetlog.cli.context import as_caller, is_too_wide
 from fleetlog.cli.output import warn
@@ -29,7 +29,7 @@ def shell(
     """Open an agent's own CLI on the current repository, in its sandbox and with its assets and sidecars."""
     from fleetlog.actors.agent.shell import open_shell
     from fleetlog.actors.agent.sidecars.consent import needs_approval
-    from fleetlog.actors.instance.assets.sidecars import survey
+    from fleetlog.actors.instance.assets.sidecars import read_sidecars
     from fleetlog.actors.operations.runs.assets import layers_at
     from fleetlog.cli.runs.sidecars import ask_consent
     from fleetlog.events.log.folds import fold
@@ -37,12 +37,12 @@ def shell(
 
     with as_caller() as caller:
         agent = caller.known_agent(agent)
-        workdir = repository_around(Path.cwd()) or Path.cwd()
+        workdir = enclosing_repository(Path.cwd()) or Path.cwd()
         if is_too_wide(workdir):  # as where home is a repository of dot files
             workdir = Path.cwd()
         if is_too_wide(workdir) and caller.settings.agents[agent].sandbox != "none":
             raise Refused("This folder is your home or the instance, which the sandbox is to hide. Go to a project.")
-        sidecars, problems = survey(layers_at(caller, workdir), caller.settings.agents[agent].sidecars)
+        sidecars, problems = read_sidecars(layers_at(caller, workdir), caller.settings.agents[agent].sidecars)
         if not problems:
             for sidecar in sidecars:
                 if needs_approval(fold(caller.log, SidecarState()), sidecar):

@@ -8,15 +8,15 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.agent.sidecars import consent
-from fleetlog.actors.agent.sidecars.pool import keeper_of
+from fleetlog.actors.agent.sidecars.pool import sidecar_pool_of
 from fleetlog.actors.instance.assets.layers import WORKSPACE
-from fleetlog.actors.instance.assets.sidecars import Sidecar, survey
+from fleetlog.actors.instance.assets.sidecars import Sidecar, read_sidecars
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.assets import layers_at
 from fleetlog.cli.arguments import Format, Project
 from fleetlog.cli.context import as_caller, instance
-from fleetlog.cli.output import harmless, note, one_line, print_json, print_table, say
+from fleetlog.cli.output import escape_controls, note, one_line, print_json, print_table, say
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.folds import fold
 from fleetlog.events.rules.runs.sidecars import SidecarState
@@ -30,7 +30,7 @@ app.add_typer(commands, name="sidecars")
 def list_(project: Project = Path(), output: Format = "text") -> None:
     """Show those that count in a folder, and every error in their definitions."""
     with as_caller() as caller:
-        found, problems = survey(layers_at(caller, project.resolve()))
+        found, problems = read_sidecars(layers_at(caller, project.resolve()))
         state = fold(caller.log, SidecarState())
     running = {state.open[each].name for each in state.ready}
 
@@ -74,7 +74,7 @@ def approve(
 
 def ask_consent(caller: Caller, sidecar: Sidecar, *, yes: bool = False) -> None:
     """Show what a sidecar would be granted, and record the operator's approval, or refuse without it."""
-    note(harmless(consent.grants(sidecar)))
+    note(escape_controls(consent.describe_grants(sidecar)))
     if not (yes or (sys.stdin.isatty() and typer.confirm("Let it run?", default=False, err=True))):
         raise Refused(
             f"{sidecar.name} is not approved. Answer yes on a terminal, or run `sidecars approve` with --yes."
@@ -88,7 +88,7 @@ def revoke(name: str, project: Project = Path()) -> None:
     with as_caller() as caller:
         sidecar = _of_project(caller, name, project)
         consent.record_consent(caller, sidecar, approves=False)
-        keeper_of(caller).sweep(lambda each: each.digest == sidecar.digest, "Its approval was taken back.")
+        sidecar_pool_of(caller).sweep(lambda each: each.digest == sidecar.digest, "Its approval was taken back.")
     say("It is no longer approved.")
 
 
@@ -97,14 +97,14 @@ def stop(name: Annotated[str | None, typer.Argument(help="All shared ones if lef
     """End a shared sidecar, as after a secret has changed. Its next use starts it anew."""
     with as_caller(despite_broken_settings=True) as caller:
         caller.must_be_operator("stop a sidecar")
-        ended = keeper_of(caller).sweep(
+        ended = sidecar_pool_of(caller).sweep(
             lambda each: not each.owner and each.name == (name or each.name).lower(), "Stopped on request."
         )
     say(f"Stopped {', '.join(ended)}." if ended else "No such sidecar is running.")
 
 
 def _of_project(fleet: OpenInstance, name: str, project: Path) -> Sidecar:
-    found, problems = survey(layers_at(fleet, project.resolve()))
+    found, problems = read_sidecars(layers_at(fleet, project.resolve()))
     in_project = {each.name: each for each in found if each.layer.name == WORKSPACE}
     if name.lower() not in in_project:
         hint = (
@@ -131,7 +131,7 @@ def broker(
     verbs = read_verbs(config)
     port, token, workspace = map(os.environ.get, ("PORT", TOKEN, WORKSPACE_PATH))
     if check:
-        say(harmless("\n".join(verbs)))
+        say(escape_controls("\n".join(verbs)))
     elif port and token and workspace:
         found = instance()
         engine = engine_of(read_settings(found.settings_file))

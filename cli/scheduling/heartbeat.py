@@ -12,8 +12,8 @@ from fleetlog.cli.context import as_caller, fleet_running
 from fleetlog.cli.output import counted, note, one_line, print_json, print_table, say
 from fleetlog.events import tasks
 from fleetlog.events.event import Event
-from fleetlog.events.log.protocol import Log, string
-from fleetlog.events.rules.parsing.times import local
+from fleetlog.events.log.protocol import Log, read_string
+from fleetlog.events.rules.parsing.times import format_local
 
 app = typer.Typer()
 
@@ -24,9 +24,9 @@ def heartbeat(
 ) -> None:
     """Tick now, and say what became of each task."""
     with as_caller(despite_broken_settings=True) as caller:
-        since = caller.log.head()
+        since = caller.log.head_seq()
         with fleet_running(caller, "these tasks") if wait else nullcontext():
-            for record in operations.beat(caller, since, wait=wait):
+            for record in operations.tick_now(caller, since, wait=wait):
                 if line := _describe(caller.log, record.event):
                     say(one_line(line, 300))
         held = [row for row in list_tasks(caller, "active") if row.block_reason]
@@ -42,9 +42,9 @@ def _describe(log: Log, event: Event) -> str | None:
         case tasks.TaskCompleted(task=task):
             return f"{task} is done."
         case tasks.TaskFailed(task=task, reason=reason):
-            return f"{task} failed: {string(log, reason)}"
+            return f"{task} failed: {read_string(log, reason)}"
         case tasks.TaskParked(reason=reason):
-            return string(log, reason)
+            return read_string(log, reason)
         case tasks.TaskSkipped(task=task) | tasks.TaskDeferred(task=task):
             return f"{task} is put off."
         case tasks.TaskReleased(task=task, outcome=outcome):
@@ -66,7 +66,7 @@ def schedule(output: Format = "text") -> None:
         return
     rows = (
         (
-            local(entry.next, zone) if entry.next else "-",
+            format_local(entry.next, zone) if entry.next else "-",
             entry.every or "once",
             entry.kind,
             entry.task or "",

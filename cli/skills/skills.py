@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from fleetlog.actors.instance.assets.catalogue import catalogue
+from fleetlog.actors.instance.assets.catalogue import read_catalogue
 from fleetlog.actors.operations.fleet.settings import default_agent
 from fleetlog.actors.operations.runs.assets import layers_at
 from fleetlog.cli.arguments import Format, Project, duration
 from fleetlog.cli.context import as_caller, fleet_running
-from fleetlog.cli.output import counted, harmless, note, one_line, print_json, print_table, say, warn
+from fleetlog.cli.output import counted, escape_controls, note, one_line, print_json, print_table, say, warn
 from fleetlog.events.errors import Refused, did_you_mean
 
 app = typer.Typer()
@@ -24,7 +24,7 @@ def list_(project: Project = Path(), output: Format = "text") -> None:
     """Show those that count in a folder, each with the layer that it comes from."""
     with as_caller() as caller:
         layers = layers_at(caller, project.resolve())
-        found = catalogue(layers)
+        found = read_catalogue(layers)
     rows = [
         {"kind": kind, "name": each.name, "origin": each.layer, "file": str(each.file), "description": each.description}
         for kind, each in found.listed()
@@ -43,7 +43,7 @@ def list_(project: Project = Path(), output: Format = "text") -> None:
 
 
 @commands.command("test")
-def examine(
+def run_test(
     skill: Annotated[str | None, typer.Argument(help="Every skill that has tests if left out.")] = None,
     agent: Annotated[str | None, typer.Option(help="The default agent if left out.")] = None,
     model: Annotated[str | None, typer.Option()] = None,
@@ -56,7 +56,7 @@ def examine(
     from fleetlog.actors.operations.skills.skill_tests import SkillTester, cases_of
 
     with as_caller() as caller:
-        found = catalogue(layers_at(caller, project.resolve()))
+        found = read_catalogue(layers_at(caller, project.resolve()))
         if skill and skill.lower() not in found.skills:
             hint = did_you_mean(skill, found.skills) or " `fleetlog skills list` shows them, and any that is broken."
             raise Refused(f"There is no skill {skill!r}.{hint}")
@@ -70,11 +70,11 @@ def examine(
         show = note if output == "json" else say
         with fleet_running(caller, "these tests"):
             for case in cases:
-                verdict = tester.examine(*case)
+                verdict = tester.run_test(*case)
                 verdicts.append(verdict)
                 mark = typer.style("pass", fg="green") if verdict.passed else typer.style("FAIL", fg="red")
                 lines = (f"{verdict.skill}/{verdict.test} ({verdict.run})", *(f"  {each}" for each in verdict.failures))
-                show(f"{mark} " + harmless("\n".join(lines)))
+                show(f"{mark} " + escape_controls("\n".join(lines)))
     if output == "json":
         print_json(verdicts)
     if failed := sum(not verdict.passed for verdict in verdicts):

@@ -9,7 +9,7 @@ from fleetlog.actors.operations.fleet.checkups import record_checkup
 from fleetlog.actors.operations.workflows.health import project_health
 from fleetlog.actors.operations.workflows.projects import project_around
 from fleetlog.cli.arguments import Format
-from fleetlog.cli.context import mending_caller
+from fleetlog.cli.context import unchecked_caller
 from fleetlog.cli.output import fail, one_line, print_json, print_table
 
 app = typer.Typer()
@@ -32,15 +32,15 @@ def doctor(
     """Check the settings, runners, sandboxes, disk, log and connectors. Exits with 1 on any fault."""
     if (folder and not project) or (report and project):
         raise typer.BadParameter("A folder goes with --project, and --report does not.")
-    with mending_caller() as caller:
+    with unchecked_caller() as caller:
         if project:
             from fleetlog.actors.agent.environment.trial import run_tests
 
             checks = project_health(caller, project_around(folder or Path()), run_tests).checks
         else:
-            from fleetlog.actors.doctor.checks import examine
+            from fleetlog.actors.doctor.checks import run_checks
 
-            checks = list(examine(caller.in_folder(Path.cwd())))
+            checks = list(run_checks(caller.in_folder(Path.cwd())))
         faults = [each for each in checks if not each.ok]
         if output == "json":
             print_json({"healthy": not faults, "checks": checks})
@@ -48,6 +48,6 @@ def doctor(
             rows = ([each.check, _MARKS[each.ok], one_line(each.detail, 2000)] for each in checks)
             print_table(("check", "result", "detail"), rows)
         if not project:
-            record_checkup(caller, [f"{each.check}: {each.detail}" for each in faults], is_the_fleets=report)
+            record_checkup(caller, [f"{each.check}: {each.detail}" for each in faults], is_scheduled=report)
     if faults:
         fail(f"Not healthy: {', '.join(each.check for each in faults)}.")

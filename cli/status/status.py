@@ -8,11 +8,11 @@ from fleetlog.actors.instance.nodes import Node
 from fleetlog.actors.operations.issues.tracking import IssueStatus
 from fleetlog.actors.operations.status.fleet_status import AgentStatus, FleetStatus, fleet_status
 from fleetlog.cli.arguments import At, Format
-from fleetlog.cli.context import as_caller, instance, mending_caller
-from fleetlog.cli.output import counted, harmless, one_line, print_json, print_table, say
-from fleetlog.events.duration import span
-from fleetlog.events.money import money
-from fleetlog.events.rules.parsing.times import local
+from fleetlog.cli.context import as_caller, instance, unchecked_caller
+from fleetlog.cli.output import counted, escape_controls, one_line, print_json, print_table, say
+from fleetlog.events.duration import format_duration
+from fleetlog.events.money import format_usd
+from fleetlog.events.rules.parsing.times import format_local
 
 app = typer.Typer()
 
@@ -24,7 +24,7 @@ _COLOURS = {"working": "green", "idle": "cyan", "starting": "yellow"}
 def status(at: At = None, output: Format = "text") -> None:
     """Show whether the fleet runs, what each agent does, and any trouble."""
     # A running fleet goes on with its last good settings, and then a broken file is one of the problems shown.
-    with mending_caller() if at is None and instance().is_running() else as_caller(at) as caller:
+    with unchecked_caller() if at is None and instance().is_running() else as_caller(at) as caller:
         found = fleet_status(caller)
         zone = caller.zone
         now = caller.now()
@@ -34,10 +34,10 @@ def status(at: At = None, output: Format = "text") -> None:
     state = _fleet_state(found)
     paused = f" and {typer.style('paused', fg='yellow')}" if found.paused else ""
     if at is None:
-        root = harmless(found.root)
+        root = escape_controls(found.root)
         say(f"The fleet in {root} is {state}{paused}. Its log has {counted(found.seq, 'event')}.\n")
     else:
-        say(f"At {local(now, zone)}, after event {found.seq}, the fleet was {state}{paused}.\n")
+        say(f"At {format_local(now, zone)}, after event {found.seq}, the fleet was {state}{paused}.\n")
     if found.agents:
         print_table(("agent", "state", "runner", "waiting", "runs 24h", "cost 24h"), map(_agent_row, found.agents))
     else:
@@ -56,7 +56,7 @@ def status(at: At = None, output: Format = "text") -> None:
             say(f"and {len(more)} more, which --format json has")
     if found.approvals:
         say(f"\nWaiting for approval: {', '.join(found.approvals)}. `fleetlog approval list` shows what for.")
-    if polls := [f"{each.name} {local(each.last_poll, zone)}" for each in found.connectors if each.last_poll]:
+    if polls := [f"{each.name} {format_local(each.last_poll, zone)}" for each in found.connectors if each.last_poll]:
         say(f"\nLast good poll: {', '.join(polls)}.")
     for line in found.notes:
         say(f"\n{one_line(line, 400)}")
@@ -82,7 +82,7 @@ def _agent_row(agent: AgentStatus) -> list[str]:
         one_line(f"{agent.runner} {agent.model or ''}"),
         str(agent.waiting),
         f"{agent.runs_24h}{f' ({agent.failed_24h} failed)' if agent.failed_24h else ''}",
-        money(agent.cost_usd_24h) if agent.runs_24h else "-",
+        format_usd(agent.cost_usd_24h) if agent.runs_24h else "-",
     ]
 
 
@@ -102,6 +102,6 @@ def _issue_row(issue: IssueStatus, now: datetime) -> list[str]:
         why = issue.block_reason.reason
     else:
         why = issue.pull or "ready"
-    cost = "-" if issue.cost_usd is None else money(issue.cost_usd)
-    time = span(now - min(issue.since, now))
+    cost = "-" if issue.cost_usd is None else format_usd(issue.cost_usd)
+    time = format_duration(now - min(issue.since, now))
     return [one_line(cell, 60) for cell in (issue.identifier, issue.state, time, issue.agent, cost, issue.title, why)]

@@ -10,7 +10,7 @@ from fleetlog.actors.operations.tasks.board import show_task
 from fleetlog.cli.arguments import Format, duration
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import note, print_json, say
-from fleetlog.events.rules.parsing.times import local, parse_time
+from fleetlog.events.rules.parsing.times import format_local, parse_time
 
 commands = typer.Typer()
 
@@ -31,7 +31,7 @@ def claim(
         print_json({"task": held.task, "agent": held.agent, "claim": held.claim, "until": held.until})
     else:
         say(held.claim)
-        note(f"{held.agent} holds {held.task} until {local(held.until, zone)}.")
+        note(f"{held.agent} holds {held.task} until {format_local(held.until, zone)}.")
 
 
 @commands.command()
@@ -89,5 +89,5 @@ def defer(task: str, until: Annotated[str, typer.Argument(metavar="TIME")], clai
 def _print_status(fleet: OpenInstance, task: str) -> None:
     row = show_task(fleet, task)
     ready = row.block_reason.until if row.block_reason else None
-    when = f", and ready at {local(ready, fleet.zone)}" if ready else ""
+    when = f", and ready at {format_local(ready, fleet.zone)}" if ready else ""
     say(f"{row.id} is {row.status}{when}.")

@@ -12,7 +12,7 @@ from fleetlog.cli.arguments import Format, text_or_stdin
 from fleetlog.cli.context import as_caller, warn_of_secrets
 from fleetlog.cli.output import counted, note, one_line, print_json, print_table, say
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.parsing.times import local
+from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.events.tasks import NotifyOn
 
 app = typer.Typer()
@@ -42,7 +42,9 @@ def list_(output: Format = "text") -> None:
     if output == "json":
         print_json(rows)
     elif rows:
-        print_table(("task", "queued", "prompt"), ((r.id, local(r.created, zone), one_line(r.title)) for r in rows))
+        print_table(
+            ("task", "queued", "prompt"), ((r.id, format_local(r.created, zone), one_line(r.title)) for r in rows)
+        )
     else:
         note("The queue is empty.")
 

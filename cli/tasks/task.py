@@ -9,14 +9,14 @@ from msgspec.structs import fields
 
 from fleetlog.actors.operations.tasks.board import TaskRow, Which, list_tasks, show_task
 from fleetlog.actors.operations.tasks.editing import remove_tasks
-from fleetlog.actors.operations.views import ask
+from fleetlog.actors.operations.views import query_views
 from fleetlog.cli.arguments import At, Format
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import indented, note, one_line, print_json, print_table, say
 from fleetlog.cli.runs.runs import print_runs
 from fleetlog.cli.tasks import claims, editing
-from fleetlog.events.money import money
-from fleetlog.events.rules.parsing.times import local
+from fleetlog.events.money import format_usd
+from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.projections.runs import RunsQuery
 
@@ -41,7 +41,7 @@ def list_(
 ) -> None:
     """Show tasks in the order in which they are served, and what holds each back."""
     with as_caller(at) as caller:
-        wanted = caller.past_agent(agent) if agent else list_name and list_name.lower()
+        wanted = caller.current_or_removed_agent(agent) if agent else list_name and list_name.lower()
 
         def keep(task: Task) -> bool:
             in_project = not project or Path(task.spec.project) == project.expanduser().resolve()
@@ -70,10 +70,10 @@ def _cells(row: TaskRow, zone: tzinfo) -> list[str]:
 
 def _why(row: TaskRow, zone: tzinfo) -> str:
     if row.block_reason and row.status == "open":
-        until = f", until {local(row.block_reason.until, zone)}" if row.block_reason.until else ""
+        until = f", until {format_local(row.block_reason.until, zone)}" if row.block_reason.until else ""
         return row.block_reason.reason + until
     if row.completed:
-        return local(row.completed, zone)
+        return format_local(row.completed, zone)
     if row.agent:
         return f"by {row.agent}"
     return "`task release` tries again" if row.status == "parked" else "ready"
@@ -84,7 +84,7 @@ def show(task: str, output: Format = "text") -> None:
     """Show one task, with its runs."""
     with as_caller() as caller:
         row = show_task(caller, task)
-        runs = ask(caller, RunsQuery(limit=None if output == "json" else 10, task=row.id))
+        runs = query_views(caller, RunsQuery(limit=None if output == "json" else 10, task=row.id))
         zone = caller.zone
     if output == "json":
         print_json({**{each.encode_name: getattr(row, each.name) for each in fields(row)}, "runs": runs})
@@ -92,10 +92,10 @@ def show(task: str, output: Format = "text") -> None:
     say(f"{typer.style(row.id, bold=True)} {indented(row.title).strip()}")
     facts = {
         "status": f"{row.status} ({_why(row, zone)})",
-        "claim": row.lease_until and f"{row.claim}, until {local(row.lease_until, zone)}",
+        "claim": row.lease_until and f"{row.claim}, until {format_local(row.lease_until, zone)}",
         "list": row.list,
         "priority": f"{row.priority}{', starred' if row.starred else ''}",
-        "due": row.due and local(row.due, zone),
+        "due": row.due and format_local(row.due, zone),
         "repeat": row.repeat and f"{row.repeat}{', from completion' if row.from_completion else ''}",
         "script": row.script,
         "workflow": row.workflow and f"{row.workflow} ({row.step_kind})",
@@ -104,8 +104,8 @@ def show(task: str, output: Format = "text") -> None:
         "failures": row.failures,
         "trouble": row.trouble,
         "last try": row.last_failure != row.trouble and row.last_failure,
-        "cost": row.cost_usd is not None and money(row.cost_usd),
-        "money cap": row.max_usd and money(row.max_usd),
+        "cost": row.cost_usd is not None and format_usd(row.cost_usd),
+        "money cap": row.max_usd and format_usd(row.max_usd),
         "token cap": row.max_tokens,
     }
     for name, value in facts.items():

@@ -9,16 +9,16 @@ import typer
 
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.workflows import cycle
-from fleetlog.actors.operations.workflows.progress import described, latest_plan
+from fleetlog.actors.operations.workflows.progress import latest_plan, workflow_row
 from fleetlog.actors.operations.workflows.projects import project_around
 from fleetlog.cli.arguments import text_or_stdin
 from fleetlog.cli.context import as_caller
-from fleetlog.cli.output import counted, harmless, note, one_line, say
+from fleetlog.cli.output import counted, escape_controls, note, one_line, say
 from fleetlog.cli.workflows.options import HERE, Repository
-from fleetlog.cli.workflows.run import must_be_done, work
-from fleetlog.cli.workflows.sharing import alone_on, must_not_be_paused
+from fleetlog.cli.workflows.run import must_be_done, work_plan
+from fleetlog.cli.workflows.sharing import must_not_be_paused, plan_lock
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.protocol import string
+from fleetlog.events.log.protocol import read_string
 
 app = typer.Typer()
 
@@ -58,7 +58,7 @@ def _read_findings(fleet: OpenInstance, project: str) -> Iterator[str]:
     if not sys.stdin.isatty():
         yield from filter(str.strip, text_or_stdin("-").splitlines())
         return
-    for row in described(fleet, latest_plan(fleet, project)).tasks:
+    for row in workflow_row(fleet, latest_plan(fleet, project)).tasks:
         if row.status == "done" and row.criteria:
             note(f"{typer.style(row.id, bold=True)} {one_line(row.title)}")
             for criterion in (each for each in row.criteria if each != row.title):
@@ -75,12 +75,12 @@ def ship(
 ) -> None:
     """Commit the cycle's entry to CHANGELOG.md, and close the cycle. Nothing is pushed."""
     folder = project_around(project)
-    with as_caller() as caller, alone_on(caller, folder):
+    with as_caller() as caller, plan_lock(caller, folder):
         must_not_be_paused(caller)
-        scope = cycle.PlanScope([cycle.add_shipping(caller, folder, version)], retries=True)
-        plan, left = work(caller, folder, scope, timedelta(minutes=2))
+        scope = cycle.PlanScope([cycle.add_ship_task(caller, folder, version)], retries=True)
+        plan, left = work_plan(caller, folder, scope, timedelta(minutes=2))
         must_be_done(caller, left)
         if not plan.ended:
             raise Refused("The changelog is written, but tasks were added meanwhile. Finish those, and ship again.")
-        say(harmless(string(caller.log, plan.ended.result)))
+        say(escape_controls(read_string(caller.log, plan.ended.result)))
     note(f"{plan.id} is shipped. `fleetlog plan --generate` begins the next cycle with what the spec has gained.")

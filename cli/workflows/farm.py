@@ -9,7 +9,7 @@ import typer
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.workflows.farms import MAX_BRANCHES, FarmOptions, begin_farm
-from fleetlog.actors.operations.workflows.progress import described
+from fleetlog.actors.operations.workflows.progress import workflow_row
 from fleetlog.actors.operations.workflows.projects import project_around, set_checks
 from fleetlog.actors.operations.workflows.subagents import stop_workflow
 from fleetlog.cli.arguments import Format, duration, text_or_stdin
@@ -18,8 +18,8 @@ from fleetlog.cli.output import fail, note, one_line, print_json, print_table
 from fleetlog.cli.workflows.live import watch
 from fleetlog.cli.workflows.options import HERE, Lint, Repository, Test, Wait
 from fleetlog.cli.workflows.sharing import must_not_be_paused, shared_fleet
-from fleetlog.events.log.protocol import string
-from fleetlog.events.money import money
+from fleetlog.events.log.protocol import read_string
+from fleetlog.events.money import format_usd
 from fleetlog.events.rules.workflows.farms import FarmRanking, ranking
 from fleetlog.events.workflows import FarmSettings
 
@@ -56,7 +56,7 @@ def farm(
     with as_caller() as caller:
         must_not_be_paused(caller)
         set_checks(caller, folder, test, lint)
-        since = caller.log.head()
+        since = caller.log.head_seq()
         text = text_or_stdin(text)
         name = begin_farm(caller, folder, text, options, farm_settings)
         warn_of_secrets(caller, text)
@@ -64,11 +64,11 @@ def farm(
             # The inner guard stops the farm before the fleet drains, which would wait for the farm's runs.
             with _stopped_if_interrupted(caller, name):
                 found = watch(caller, name, since, timeout)
-            reasons = (row.block_reason.reason for row in described(caller, found).tasks if row.block_reason)
+            reasons = (row.block_reason.reason for row in workflow_row(caller, found).tasks if row.block_reason)
             reason = next(reasons, "its turn")
         if not found.ended:
             fail(f"{name} waits ({reason}). A running fleet finishes it, and `fleetlog workflow stop {name}` drops it.")
-        verdict = string(caller.log, found.ended.result)
+        verdict = read_string(caller.log, found.ended.result)
         winner = found.ended.winner
     ranked = ranking(found)
     if output == "json":
@@ -105,6 +105,6 @@ def _cells(rank: int, standing: FarmRanking, winner: str | None) -> list[str]:
         else ["-"] * 4
     )
     by = one_line(" ".join(filter(None, (standing.agent, standing.model))))
-    cost = "-" if standing.cost_usd is None else money(standing.cost_usd)
+    cost = "-" if standing.cost_usd is None else format_usd(standing.cost_usd)
     remark = typer.style("winner", bold=True) if standing.task == winner else standing.out or ""
     return [str(rank), standing.task, standing.label, by, *measured, cost, standing.branch or "-", remark]

@@ -7,8 +7,8 @@ import typer
 from fleetlog.actors.operations.tasks.board import TaskRow
 from fleetlog.actors.operations.workflows.progress import WorkflowRow
 from fleetlog.cli.output import indented, one_line, say
-from fleetlog.events.money import money
-from fleetlog.events.rules.workflows.plans import in_order
+from fleetlog.events.money import format_usd
+from fleetlog.events.rules.workflows.plans import topological_order
 
 _MARKS = {"done": ("✓", "green"), "claimed": ("●", "cyan"), "parked": ("✗", "red"), "open": ("○", None)}
 _BAR_WIDTH = 24
@@ -28,12 +28,12 @@ def draw(workflow: WorkflowRow) -> None:
         ended = ", shipped"
     else:
         ended = "" if workflow.status in ("open", "done") else f", {workflow.status}"
-    cost = "" if workflow.cost_usd is None else f", {money(workflow.cost_usd)}"
+    cost = "" if workflow.cost_usd is None else f", {format_usd(workflow.cost_usd)}"
     say(f"{typer.style(workflow.id, bold=True)} {one_line(workflow.title)}")
     say(f"{bar(workflow.done, workflow.total)}{cost}{ended}")
     rows = {row.id: row for row in workflow.tasks}
     waves: dict[str, int] = {}
-    for name in in_order({name: row.after for name, row in rows.items()}):
+    for name in topological_order({name: row.after for name, row in rows.items()}):
         waves[name] = 1 + max((waves.get(each, 0) for each in rows[name].after), default=0)
     id_width = max(map(len, rows), default=0)
     title_width = max((len(one_line(row.title, _TITLE_WIDTH)) for row in rows.values()), default=0)

@@ -10,9 +10,9 @@ from fleetlog.cli.output import note, one_line
 from fleetlog.cli.workflows.graph import bar
 from fleetlog.events import tasks, workflows
 from fleetlog.events.event import Event
-from fleetlog.events.log.protocol import Log, string
+from fleetlog.events.log.protocol import Log, read_string
 from fleetlog.events.rules.tasks.workflow_state import Workflow
-from fleetlog.events.rules.workflows.farms import merits, why_out
+from fleetlog.events.rules.workflows.farms import describe_score, why_disqualified
 
 _ERASE = "\r\x1b[K"
 
@@ -38,23 +38,22 @@ def watch(caller: Caller, name: str, since: int, timeout: timedelta) -> Workflow
 def _describe(log: Log, workflow: Workflow, event: Event) -> str | None:
     match event:
         case tasks.TaskAdded(task=task, spec=spec) if spec.role and spec.role.about:
-            return f"{task} is added: {string(log, spec.title)}"
+            return f"{task} is added: {read_string(log, spec.title)}"
         case tasks.TaskClaimed(task=task, agent=agent):
             member = workflow.members[task]
             action = "starts" if agent == tasks.SCRIPTS else f"goes to {agent}"
-            return (
-                f"{task} {action}: {member.role.key if member.role.kind == 'try' else string(log, member.spec.title)}"
-            )
+            title = member.role.key if member.role.kind == "try" else read_string(log, member.spec.title)
+            return f"{task} {action}: {title}"
         case workflows.WorkMerged(task=task, branch=branch, tested=tested):
             return f"{task} {'passes the tests, and is merged' if tested else 'is merged'} into {branch}."
         case workflows.WorkScored(task=task, score=score):
-            return f"{task} is scored: {why_out(score) or merits(score)}."
+            return f"{task} is scored: {why_disqualified(score) or describe_score(score)}."
         case workflows.WorkRejected(task=task, reason=reason):
-            return f"{task} rejects the work: {string(log, reason)}"
+            return f"{task} rejects the work: {read_string(log, reason)}"
         case tasks.TaskCompleted(task=task) if not (workflow.members[task].merged or workflow.members[task].score):
             return f"{task} is done."
         case tasks.TaskFailed(task=task, reason=reason):
-            return f"{task} failed: {string(log, reason)}"
+            return f"{task} failed: {read_string(log, reason)}"
         case tasks.TaskParked(task=task) if workflow.begun.kind != "farm":
             return f"{task} is parked."
         case tasks.TaskSkipped(task=task) | tasks.TaskDeferred(task=task):

@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.operations.workflows import planning
-from fleetlog.actors.operations.workflows.progress import described, latest_plan, workflow_named
+from fleetlog.actors.operations.workflows.progress import latest_plan, workflow_named, workflow_row
 from fleetlog.actors.operations.workflows.projects import project_around, set_checks
 from fleetlog.cli.arguments import Format
-from fleetlog.cli.context import as_caller, create_if_need_be
+from fleetlog.cli.context import as_caller, ensure_instance
 from fleetlog.cli.output import note, print_json
 from fleetlog.cli.workflows.graph import draw
 from fleetlog.cli.workflows.options import HERE, Lint, Repository, SpecFile, Test
@@ -36,13 +36,13 @@ def plan(
         raise typer.BadParameter("A workflow's id goes with no other option but --format.")
     folder = "" if workflow else project_around(project)
     if generate:
-        create_if_need_be()
+        ensure_instance()
     with as_caller() as caller:
         if generate:
             changes = planning.generate(caller, folder, spec, agent, partial(shared_fleet, caller, "this plan"))
             note(_describe(changes))
         set_checks(caller, folder, test, lint)
-        row = described(caller, workflow_named(caller, workflow) if workflow else latest_plan(caller, folder))
+        row = workflow_row(caller, workflow_named(caller, workflow) if workflow else latest_plan(caller, folder))
     if output == "json":
         print_json(row)
         return

@@ -13,17 +13,17 @@ from fleetlog.actors.operations.fleet.settings import default_agent
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.tasks.board import TaskRow, show_task
 from fleetlog.actors.operations.workflows import cycle
-from fleetlog.actors.operations.workflows.cleanup import clear_up
-from fleetlog.actors.operations.workflows.progress import described, latest_plan, workflow_named
+from fleetlog.actors.operations.workflows.cleanup import clean_up_plan
+from fleetlog.actors.operations.workflows.progress import latest_plan, workflow_named, workflow_row
 from fleetlog.actors.operations.workflows.projects import project_around, set_checks
 from fleetlog.cli.arguments import Format, duration
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import counted, fail, note, one_line, print_json, say, warn
 from fleetlog.cli.workflows.live import watch
 from fleetlog.cli.workflows.options import HERE, Repository, Test, Wait
-from fleetlog.cli.workflows.sharing import alone_on, must_not_be_paused, shared_fleet
-from fleetlog.events.money import money
-from fleetlog.events.rules.parsing.times import local
+from fleetlog.cli.workflows.sharing import must_not_be_paused, plan_lock, shared_fleet
+from fleetlog.events.money import format_usd
+from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.events.rules.tasks.workflow_state import Workflow
 
 app = typer.Typer()
@@ -59,7 +59,7 @@ def run(
             return
         default_agent(caller)  # refuses if there is no agent
         scope = cycle.PlanScope([row.id for row in rows if row.status != "done"], agent, retry)
-        with alone_on(caller, folder):
+        with plan_lock(caller, folder):
             set_checks(caller, folder, test, None)
             if detach:
                 name = cycle.open_plan(caller, folder, scope)
@@ -67,12 +67,12 @@ def run(
                 note(f"The fleet works {name}{down}. `fleetlog plan` shows how far it is.")
                 return
             must_not_be_paused(caller)
-            plan, left = work(caller, folder, scope, timeout, verifies=verify)
-        row = described(caller, plan)
+            plan, left = work_plan(caller, folder, scope, timeout, verifies=verify)
+        row = workflow_row(caller, plan)
         if output == "json":
             print_json(row)
         else:
-            cost = "" if row.cost_usd is None else f", for {money(row.cost_usd)}"
+            cost = "" if row.cost_usd is None else f", for {format_usd(row.cost_usd)}"
             say(f"{row.id}: {row.done} of {counted(row.total, 'task')} done{cost}.")
         if any(member.merged and not member.merged.tested for member in plan.builds.values()):
             warn("No test command was found, so work was merged untested. Name one with --test COMMAND.")
@@ -82,11 +82,11 @@ def run(
 app.command("start", hidden=True, help="The same as `run`.")(run)
 
 
-def work(
+def work_plan(
     caller: Caller, project: str, scope: cycle.PlanScope, timeout: timedelta, *, verifies: bool = False
 ) -> tuple[Workflow, list[TaskRow]]:
     """Work a plan until nothing more can start, and return it with the unfinished tasks of its scope."""
-    since = caller.log.head()
+    since = caller.log.head_seq()
     name = cycle.open_plan(caller, project, scope)
     with _held_afterwards(caller, name):
         if verifies:
@@ -97,11 +97,11 @@ def work(
             # The inner guard holds the plan before the fleet drains, so that nothing new starts.
             with shared_fleet(caller, "this plan"), _held_afterwards(caller, name):
                 plan = watch(caller, name, since, timeout)
-                since = caller.log.head()
+                since = caller.log.head_seq()
                 if verifies and cycle.add_checks(caller, project):
                     plan = watch(caller, name, since, timeout)
-                left = [row for row in described(caller, plan).tasks if row.status != "done" and plan.means(row.id)]
-    for warning in clear_up(caller, plan):
+                left = [row for row in workflow_row(caller, plan).tasks if row.status != "done" and plan.means(row.id)]
+    for warning in clean_up_plan(caller, plan):
         warn(warning)
     return plan, left
 
@@ -119,7 +119,7 @@ def must_be_done(fleet: OpenInstance, left: list[TaskRow]) -> None:
     for row in left:
         message = f"{row.id}: {row.block_reason.reason if row.block_reason else row.status}"
         if row.block_reason and row.block_reason.until:
-            message += f", until {local(row.block_reason.until, fleet.zone)}"
+            message += f", until {format_local(row.block_reason.until, fleet.zone)}"
         if row.status == "parked" and row.trouble:
             message = row.trouble if row.trouble.startswith(row.id) else f"{row.id} is parked: {row.trouble}"
         note(one_line(message, 400))

@@ -22,7 +22,7 @@ def must_not_be_paused(fleet: OpenInstance) -> None:
 
 
 @contextmanager
-def alone_on(fleet: OpenInstance, project: str) -> Iterator[None]:
+def plan_lock(fleet: OpenInstance, project: str) -> Iterator[None]:
     """Hold the lock on a project's plan, or refuse if another command has it.
 
     That command would change which tasks are served, and hold the plan as it ends.

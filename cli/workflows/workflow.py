@@ -2,17 +2,17 @@
 
 import typer
 
-from fleetlog.actors.instance.assets.catalogue import catalogue
+from fleetlog.actors.instance.assets.catalogue import read_catalogue
 from fleetlog.actors.operations.runs.assets import layers_at, purpose_of
-from fleetlog.actors.operations.workflows.progress import all_workflows, described
+from fleetlog.actors.operations.workflows.progress import all_workflows, workflow_row
 from fleetlog.actors.operations.workflows.subagents import stop_workflow
 from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import note, one_line, print_json, print_table, say, warn
 from fleetlog.cli.workflows.options import HERE, Repository
 from fleetlog.events.errors import Refused
-from fleetlog.events.money import money
-from fleetlog.events.rules.parsing.times import local
+from fleetlog.events.money import format_usd
+from fleetlog.events.rules.parsing.times import format_local
 
 app = typer.Typer()
 commands = typer.Typer(
@@ -25,7 +25,7 @@ app.add_typer(commands, name="workflow")
 def list_(output: Format = "text") -> None:
     """Those that have begun. `fleetlog plan ID` draws one."""
     with as_caller() as caller:
-        rows = [described(caller, each, with_tasks=False) for each in all_workflows(caller)]
+        rows = [workflow_row(caller, each, with_tasks=False) for each in all_workflows(caller)]
         zone = caller.zone
     if output == "json":
         print_json(rows)
@@ -36,8 +36,8 @@ def list_(output: Format = "text") -> None:
             row.kind,
             row.status,
             f"{row.done}/{row.total}",
-            local(row.begun, zone),
-            "-" if row.cost_usd is None else money(row.cost_usd),
+            format_local(row.begun, zone),
+            "-" if row.cost_usd is None else format_usd(row.cost_usd),
             one_line(row.title, 60),
         ]
         for row in rows
@@ -49,7 +49,7 @@ def list_(output: Format = "text") -> None:
 def files(project: Repository = HERE, output: Format = "text") -> None:
     """Those that can be called here. Exits with 1 if a file has an error."""
     with as_caller() as caller:
-        assets = catalogue(layers_at(caller, project.resolve()))
+        assets = read_catalogue(layers_at(caller, project.resolve()))
     found = [each for name, each in assets.workflows.items() if assets.workflow(name)]
     has_errors = False
     for each in found:

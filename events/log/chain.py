@@ -8,7 +8,7 @@ COLUMNS = "seq, time, stream, version, type, by, cause, cast(data as blob)"
 Row = tuple[int, int, str, int, str, str, int | None, bytes, bytes]
 
 
-def link(
+def chain_hash(
     previous: bytes, seq: int, time: int, stream: str, version: int, kind: str, by: str, cause: int | None, data: bytes
 ) -> bytes:
     """Return an event's hash, given the hash of the event before it."""

@@ -29,7 +29,7 @@ from fleetlog.events import (  # noqa: F401
 )
 from fleetlog.events.duration import Duration
 from fleetlog.events.event import Event, UnreadableEvent
-from fleetlog.events.log.protocol import ERASED, Log, string
+from fleetlog.events.log.protocol import ERASED, Log, read_string
 from fleetlog.events.text import Text
 
 T = TypeVar("T")
@@ -116,9 +116,9 @@ def texts_of(value: object) -> list[Text]:
     return found
 
 
-def spelled(log: Log, event: Event) -> dict[str, Any]:
+def event_as_dict(log: Log, event: Event) -> dict[str, Any]:
     """Return an event's type and fields as a dict, with the content of each text in place of its reference."""
-    data: dict[str, Any] = msgspec.to_builtins(event, enc_hook=enc_hook(lambda text: string(log, text)))
+    data: dict[str, Any] = msgspec.to_builtins(event, enc_hook=enc_hook(lambda text: read_string(log, text)))
     return data
 
 

@@ -28,7 +28,7 @@ class LogDatabase:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.is_as_left = False  # during a write: whether nothing has changed since this connection's last commit
+        self.is_unchanged = False  # during a write: whether nothing has changed since this connection's last commit
         self._committed_version: int | None = None
         self._thread_lock = RLock()
         with self.reading():
@@ -105,7 +105,7 @@ class LogDatabase:
                 fcntl.flock(self._lock_file, fcntl.LOCK_EX)
                 try:
                     db.execute("begin immediate")
-                    self.is_as_left = db.data_version() == self._committed_version
+                    self.is_unchanged = db.data_version() == self._committed_version
                     self._committed_version = None  # stays unknown if this transaction fails
                     result = work()
                     db.execute("commit")

@@ -14,7 +14,7 @@ from fleetlog.events.log.chain import Row
 from fleetlog.events.log.codec import decode_event, from_micros, texts_of, to_micros
 from fleetlog.events.log.database import FORMAT
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.texts import reference
+from fleetlog.events.log.texts import text_reference
 from fleetlog.events.log.verify import Verification, verify_rows
 
 
@@ -43,15 +43,15 @@ class _NotAnEvent(Exception):
     pass
 
 
-def exported(log: LogFile) -> Iterator[bytes]:
+def export_jsonl(log: LogFile) -> Iterator[bytes]:
     """Yield a line of JSON for each event, with the texts that no earlier line holds."""
     exported_texts = set[int]()
     with log.database.reading(), log.database.connection:
-        last = log.head()
+        last = log.head_seq()
         for seq, time, stream, version, kind, by, cause, data, digest in log.rows():
             new = {text.id for text in texts_of(decode_event(kind, data))} - exported_texts
             exported_texts |= new
-            texts = {number: _body(*found) for number in sorted(new) if (found := log.salted(number))}
+            texts = {number: _body(*found) for number in sorted(new) if (found := log.salt_and_body(number))}
             line = _ExportedLine(
                 seq, last, from_micros(time), stream, version, kind, by, cause, Raw(data), digest.hex(), texts
             )
@@ -80,7 +80,7 @@ def verify_export(lines: Iterable[bytes], known_head: str | None) -> Verificatio
                 line = msgspec.json.decode(raw.removeprefix(b"\xef\xbb\xbf"), type=_ExportedLine)
                 for number, text in line.texts.items():
                     body = b64decode(text.base64) if text.base64 else (text.text or "").encode()
-                    found = reference(number, text.salt, body)
+                    found = text_reference(number, text.salt, body)
                     if references.setdefault(number, found) != found:
                         raise ValueError(f"it has text {number} a second time")
                 digest = bytes.fromhex(line.hash)

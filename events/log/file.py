@@ -11,7 +11,7 @@ import msgspec
 from fleetlog.events.control import TextErased
 from fleetlog.events.errors import ActorReplaced, Refused, VersionConflict
 from fleetlog.events.event import Record
-from fleetlog.events.log.chain import COLUMNS, GENESIS, Row, link
+from fleetlog.events.log.chain import COLUMNS, GENESIS, Row, chain_hash
 from fleetlog.events.log.codec import DECODERS, decode_event, enc_hook, from_micros, to_micros
 from fleetlog.events.log.database import LogDatabase
 from fleetlog.events.log.masking import SecretMasker
@@ -88,19 +88,19 @@ class LogFile:
         self._transaction(lambda: [self._append(append) for append in appends])
         self._on_append()
 
-    def keys_under(self, prefix: str) -> dict[str, int]:
+    def keys_with_prefix(self, prefix: str) -> dict[str, int]:
         """Return the idempotency keys with this prefix, each with the first seq that it stored."""
         with self.database.reading():
             return dict(self._sql("select key, first_seq from keys where key between ?1 and ?1 || x'ff'", (prefix,)))
 
-    def keep_keys(self, keys: Sequence[str]) -> None:
+    def store_keys(self, keys: Sequence[str]) -> None:
         """Store idempotency keys with no events, for one-time work whose result is a file."""
         sql = "insert or ignore into keys values (?, 0, 0)"
         self._transaction(lambda: self.database.connection.executemany(sql, [(key,) for key in keys]))
 
     def _transaction(self, work: Callable[[], T]) -> T:
         def with_valid_caches() -> T:
-            if not self.database.is_as_left or len(self._versions) > _VERSIONS_KEPT:
+            if not self.database.is_unchanged or len(self._versions) > _VERSIONS_KEPT:
                 self._drop_caches()
             return work()
 
@@ -141,7 +141,7 @@ class LogFile:
             stored = DECODERS[event.type](data)
             version = self._version(stream) + 1
             row = (seq, micros, stream, version, event.type, append.by, append.cause, data)
-            previous = link(previous, *row)
+            previous = chain_hash(previous, *row)
             self._sql("insert into events values (?, ?, ?, ?, ?, ?, ?, cast(? as text), ?)", (*row, previous))
             self._last = (seq, micros, previous)
             self._versions[stream] = version
@@ -174,13 +174,13 @@ class LogFile:
         epoch, position = self._transaction(lambda: self._sql(sql, (consumer,)).get)
         return ConsumerPosition(consumer, epoch, position)
 
-    def head(self) -> int:
+    def head_seq(self) -> int:
         """Return the seq of the last event, or 0."""
         with self.database.reading():
             return self._sql("select max(seq) from events").get or 0
 
     def read(self, selection: EventFilter) -> RecordPage:
-        head_seq = self.head()
+        head_seq = self.head_seq()
         until = head_seq if selection.until is None else min(selection.until, head_seq)
         where = "seq > ? and seq <= ?"
         values: list[int | str] = [min(selection.after, head_seq), until]
@@ -215,7 +215,7 @@ class LogFile:
             return int(self._sql("select time from events where seq >= ? order by seq limit 1", (seq,)).get)
 
         with self.database.reading():
-            return bisect_right(range(1, self.head() + 1), to_micros(time), key=micros_of)
+            return bisect_right(range(1, self.head_seq() + 1), to_micros(time), key=micros_of)
 
     def bodies(self, texts: Sequence[Text]) -> list[bytes | None]:
         with self.database.reading():
@@ -226,13 +226,13 @@ class LogFile:
         with self.database.reading():
             yield from self._sql(f"select {COLUMNS}, hash from events order by seq")
 
-    def salted(self, row: int) -> tuple[bytes, bytes] | None:
+    def salt_and_body(self, row: int) -> tuple[bytes, bytes] | None:
         """Return a text's salt and body, or None if its row is gone."""
         with self.database.reading():
             sql = "select cast(salt as blob), cast(body as blob) from texts where id = ?"
             return cast("tuple[bytes, bytes] | None", self._sql(sql, (row,)).get)
 
-    def texts_holding(self, needle: bytes, after: int = 0) -> list[int]:
+    def texts_containing(self, needle: bytes, after: int = 0) -> list[int]:
         """Return the rows of the stored texts that contain these bytes."""
         with self.database.reading():
             found = self._sql("select id from texts where id > ? and instr(body, ?)", (after, needle))

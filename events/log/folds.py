@@ -104,9 +104,9 @@ class Folds:
         progress: ConsumerPosition | None = None,
     ) -> list[Record]:
         """Append what the rule decides. If a stream that it may have read has moved, it decides again."""
-        return self.retried(lambda: self.commit(self.request(rule(), by, cause, key, progress)))
+        return self.retry_on_conflict(lambda: self.commit(self.request(rule(), by, cause, key, progress)))
 
-    def retried(self, attempt: Callable[[], T]) -> T:
+    def retry_on_conflict(self, attempt: Callable[[], T]) -> T:
         """Call `attempt`, which appends. After each version conflict, catch up and call it again."""
         for _ in range(_MAX_CONFLICTS):
             try:
@@ -135,10 +135,10 @@ class Folds:
         if not request.events:
             return []
         records = self.log.append(request)
-        self.take_own(records)
+        self.apply_appended(records)
         return records
 
-    def take_own(self, records: list[Record]) -> None:
+    def apply_appended(self, records: list[Record]) -> None:
         """Apply the records that a `request` of these states appended."""
         # The append passed its version check, so these streams have no unread record before the new ones.
         for fold in self._folds:

@@ -68,7 +68,7 @@ class SecretMasker:
         bare |= {normalize(form, secret) for secret in bare for form in ("NFC", "NFD")}  # keyboards differ in accents
         ordinary = set() if even_words else set(filter(is_ordinary_word, bare))
         with _LEARNING:
-            self._forms = self._forms.plus({form for secret in bare - ordinary for form in forms_of(secret)})
+            self._forms = self._forms.plus({form for secret in bare - ordinary for form in encoded_forms(secret)})
             self._ordinary = self._ordinary.plus(ordinary)
 
     def knows_any_in(self, body: bytes) -> bool:
@@ -131,7 +131,7 @@ class SecretMasker:
         return min(starts)
 
 
-def forms_of(secret: str) -> set[str]:
+def encoded_forms(secret: str) -> set[str]:
     """Return the forms in which a secret can appear: as it is, URL-encoded and JSON-escaped."""
     in_json = (json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False))
     return {secret, quote(_encode(secret), safe=""), quote(_encode(secret)), *in_json}

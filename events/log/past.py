@@ -21,7 +21,7 @@ class PastLog(LogFile):
         vars(self).update(vars(log), clock=lambda: time)
         self._seq = seq
 
-    def head(self) -> int:
+    def head_seq(self) -> int:
         return self._seq
 
     def append(self, append: AppendRequest) -> list[Record]:

@@ -91,11 +91,11 @@ def record_at(log: Log, seq: int) -> Record | None:
     return next(iter(log.read(EventFilter(after=seq - 1, until=seq)).records), None)
 
 
-def strings(log: Log, texts: Iterable[Text]) -> list[str]:
+def read_strings(log: Log, texts: Iterable[Text]) -> list[str]:
     """Return the content of each text, read in one call to the log."""
     return [ERASED if body is None else body.decode(errors="replace") for body in log.bodies(list(texts))]
 
 
-def string(log: Log, text: Text) -> str:
+def read_string(log: Log, text: Text) -> str:
     """Return the content of one text."""
-    return strings(log, [text])[0]
+    return read_strings(log, [text])[0]

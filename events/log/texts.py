@@ -13,7 +13,7 @@ from fleetlog.events.text import Text
 MAX_TEXT_BYTES = 50 * 2**20
 
 
-def reference(row: int, salt: bytes, body: bytes) -> str:
+def text_reference(row: int, salt: bytes, body: bytes) -> str:
     """Return the `ID:SIZE:DIGEST` by which events point to a stored text."""
     digest = urlsafe_b64encode(sha256(salt + body).digest()[:18]).decode()
     return f"{row}:{len(body)}:{digest}"
@@ -36,10 +36,10 @@ class TextStore:
         lookup = int.from_bytes(sha256(body).digest()[:6])
         same = self._db.execute("select id, salt from texts where lookup = ? and body = ? limit 1", (lookup, body)).get
         if same:
-            return reference(same[0], same[1], body)
+            return text_reference(same[0], same[1], body)
         salt = os.urandom(16)
         self._db.execute("insert into texts (lookup, salt, body) values (?, ?, ?)", (lookup, salt, body))
-        return reference(self._db.last_insert_rowid(), salt, body)
+        return text_reference(self._db.last_insert_rowid(), salt, body)
 
     def body(self, text: Text) -> bytes | None:
         if text.body is not None:

@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from fleetlog.events.control import TextErased
 from fleetlog.events.event import Event, UnreadableEvent
-from fleetlog.events.log.chain import GENESIS, Row, link
+from fleetlog.events.log.chain import GENESIS, Row, chain_hash
 from fleetlog.events.log.codec import decode_event, texts_of
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.texts import reference
+from fleetlog.events.log.texts import text_reference
 
 
 class Verification(Struct, frozen=True, kw_only=True):
@@ -33,7 +33,7 @@ def replay(rows: Iterable[Row]) -> Iterator[tuple[int, Event, bytes]]:
     for expected, (seq, time, stream, version, kind, by, cause, data, stored_hash) in enumerate(rows, 1):
         if seq != expected:
             raise ChainBroken(expected, f"Event {expected} is missing: event {seq} stands in its place.")
-        if (previous := link(previous, seq, time, stream, version, kind, by, cause, data)) != stored_hash:
+        if (previous := chain_hash(previous, seq, time, stream, version, kind, by, cause, data)) != stored_hash:
             raise ChainBroken(seq, f"Event {seq} was altered or moved: it does not match its hash.")
         if type(event := decode_event(kind, data)) is UnreadableEvent:
             raise ChainBroken(seq, f"Event {seq} cannot be read: {event.error}.")
@@ -51,7 +51,7 @@ def verify(
 
     @lru_cache(maxsize=4096)
     def stored_reference(row: int) -> str | None:
-        return reference(row, *salted) if (salted := log.salted(row)) else None
+        return text_reference(row, *salt_and_body) if (salt_and_body := log.salt_and_body(row)) else None
 
     def furthest() -> int:
         sql = "select max(seq) from (select max(position) as seq from consumers union select max(last_seq) from keys)"

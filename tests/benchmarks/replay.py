@@ -21,11 +21,14 @@ def measure(bench):
 
 def times(log, peer):
     def chain():
-        assert sum(1 for _ in replay(log.rows())) == log.head()
+        assert sum(1 for _ in replay(log.rows())) == log.head_seq()
 
     def with_texts():
-        assert verify(log).events == log.head()
+        assert verify(log).events == log.head_seq()
 
     return in_turns(
-        ROUNDS, lambda: seconds(chain) / log.head(), lambda: seconds(with_texts) / log.head(), lambda: peer("replay")
+        ROUNDS,
+        lambda: seconds(chain) / log.head_seq(),
+        lambda: seconds(with_texts) / log.head_seq(),
+        lambda: peer("replay"),
     )

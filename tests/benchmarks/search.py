@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.protocol import strings
+from fleetlog.events.log.protocol import read_strings
 from fleetlog.events.text import Text
 from fleetlog.projections.search import SearchQuery
 from fleetlog.projections.store import ViewStore
@@ -43,7 +43,7 @@ def measure(bench):
 
 def both(store, log, peer, query):
     def ours():
-        strings(log, (Text(said.text) for said in store.answer(SearchQuery(query, 20))))
+        read_strings(log, (Text(said.text) for said in store.answer(SearchQuery(query, 20))))
 
     assert len(store.answer(SearchQuery(query, 1000))) == min(peer("matches", query), 1000) > 0
     return in_turns(ROUNDS, lambda: seconds(ours), lambda: peer("search", query))

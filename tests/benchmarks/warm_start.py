@@ -6,7 +6,7 @@ from statistics import median, quantiles
 from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.actors.operations.watch import LogWatcher
-from fleetlog.events.log.protocol import string
+from fleetlog.events.log.protocol import read_string
 from tests.benchmarks.bare_ray import PAUSE_S, measured, round_trips
 from tests.support.live import records, send
 from tests.support.terminal import eventually
@@ -58,4 +58,4 @@ def delays(fleetlog):
 def started_at(caller, seq):
     with LogWatcher(caller) as watch:
         *_, closing = watch.turn("ada", seq)
-    return float(string(caller.log, closing.event.text))
+    return float(read_string(caller.log, closing.event.text))

@@ -6,7 +6,7 @@ import zoneinfo
 from dataclasses import dataclass, field
 from threading import Event
 
-from fleetlog.actors.host.processes import is_alive, marked
+from fleetlog.actors.host.processes import find_marked, is_alive
 from fleetlog.actors.instance.folder import FLEET_MARK
 from tests.day.wall_clock import WallClock
 from tests.support.live import records, wait_for
@@ -83,7 +83,7 @@ class Day:
         return [event for event in found if all(getattr(event, key) == value for key, value in fields.items())]
 
     def processes(self, run):
-        found = marked({FLEET_MARK: self.fleet.instance.id, "FLEETLOG_RUN": run})
+        found = find_marked({FLEET_MARK: self.fleet.instance.id, "FLEETLOG_RUN": run})
         return [process for process in found if is_alive(process)]
 
     def is_sleeping(self, run):

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from fleetlog.actors.operations.audit.backup import back_up
-from fleetlog.actors.operations.runs.receipts import receipt, spelled_receipt
+from fleetlog.actors.operations.runs.receipts import receipt, receipt_as_dict
 from fleetlog.events.log.database import FORMAT
 from tests.simulation.world import World
 from tests.support.terminal import Terminal
@@ -31,7 +31,7 @@ def make(folder):
             "tasks": {task["id"]: task["status"] for task in fleetlog.json("task", "list", "--status", "all")},
         }
         with fleetlog.caller() as caller:
-            receipts = {run: spelled_receipt(caller.log, receipt(caller, run)) for run in runs}
+            receipts = {run: receipt_as_dict(caller.log, receipt(caller, run)) for run in runs}
             expected["head"] = back_up(caller, folder / f"{FORMAT}.zip", with_env=False).head
     expected["runs"] = {
         run: [each["outcome"], each["reply"], each["cost_usd"], len(each["prompt"]["user"])]

@@ -9,7 +9,7 @@ from zipfile import ZipFile
 import pytest
 
 from fleetlog.actors.operations.replay.why import why
-from fleetlog.actors.operations.runs.receipts import receipt, spelled_receipt
+from fleetlog.actors.operations.runs.receipts import receipt, receipt_as_dict
 from fleetlog.events.log.database import FORMAT
 from tests.formats import fixtures
 from tests.support.terminal import Terminal
@@ -41,6 +41,6 @@ def test_an_earlier_log_opens_verifies_and_replays(tmp_path, backup, way):
         assert {run["id"] for run in fleetlog.json("runs")} == set(expected["runs"])
         with fleetlog.caller() as caller:
             for run, then in expected["runs"].items():
-                found = spelled_receipt(caller.log, receipt(caller, run))
+                found = receipt_as_dict(caller.log, receipt(caller, run))
                 assert [found["outcome"], found["reply"], found["cost_usd"], len(found["prompt"]["user"])] == then
                 assert run in why(caller, run).runs

@@ -8,7 +8,7 @@ import pytest
 from fleetlog.actors.operations.audit.backup import LOG, MANIFEST
 from fleetlog.events.errors import Refused, VersionConflict
 from fleetlog.events.log.database import FORMAT
-from fleetlog.events.log.export import exported, verify_export
+from fleetlog.events.log.export import export_jsonl, verify_export
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.log.verify import verify
@@ -47,13 +47,13 @@ def test_an_open_log_takes_no_append_once_a_newer_release_has_raised_it(log):
         newer.database.connection.pragma("user_version", FORMAT + 1)
     with pytest.raises(Refused, match="newer Fleetlog"):
         log.append(AppendRequest([message("b")], "operator"))
-    assert (log.head(), log.database.format) == (1, FORMAT + 1)
+    assert (log.head_seq(), log.database.format) == (1, FORMAT + 1)
 
 
 def test_an_export_states_its_format_and_a_newer_one_is_refused(old):
-    assert verify_export(exported(old), None).fault is None
+    assert verify_export(export_jsonl(old), None).fault is None
     old.append(AppendRequest([message("a")], "operator"))
-    first, *rest = exported(old)
+    first, *rest = export_jsonl(old)
     assert verify_export([first, *rest], None).fault is None
     with pytest.raises(Refused, match="newer Fleetlog"):
         verify_export([first.replace(b'"format":%d' % FORMAT, b'"format":%d' % (FORMAT + 1)), *rest], None)

@@ -7,7 +7,7 @@ from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.projections import store as store_module
 from fleetlog.projections.messages import RecentMessagesQuery
-from fleetlog.projections.requests import ViewRequest, replies
+from fleetlog.projections.requests import ViewRequest, stream_responses
 from fleetlog.projections.store import ViewStore
 from tests.support.given import message
 
@@ -64,6 +64,9 @@ def test_an_impatient_request_is_answered_after_one_batch_and_a_patient_one_afte
     log.append(AppendRequest([message("again")] * 7, "operator"))
     with closing(ViewStore(tmp_path / "views.duckdb", log)) as store:
         assert [
-            reply.position for reply in replies(store, ViewRequest(RecentMessagesQuery(1), 7, patient=False), Lock())
+            reply.position
+            for reply in stream_responses(store, ViewRequest(RecentMessagesQuery(1), 7, patient=False), Lock())
         ] == [2]
-        assert [reply.position for reply in replies(store, ViewRequest(RecentMessagesQuery(1), 7), Lock())] == [4, 6, 7]
+        assert [
+            reply.position for reply in stream_responses(store, ViewRequest(RecentMessagesQuery(1), 7), Lock())
+        ] == [4, 6, 7]

@@ -92,11 +92,11 @@ class SimulatedActor:
         client = FakeLinearClient(world.tracker, self.fault, lambda: world.random.random() < world.faults.crashes * 4)
 
         def act():
-            with sync.turn():
+            with sync.lock():
                 problems = sync.write(client) + sync.poll(client)
             self.consumer.folds.catch_up()
             for task, _ in board.issues:
-                self.consumer.decide(partial(issue_work.delivered, task))
+                self.consumer.decide(partial(issue_work.close_if_shipped, task))
             return timedelta(minutes=1 if problems else 600)
 
         return act

@@ -5,7 +5,7 @@ from contextlib import closing
 from datetime import timedelta
 
 from fleetlog.actors.connectors.telegram.splitting import REPEAT_MARK
-from fleetlog.events.log.protocol import string
+from fleetlog.events.log.protocol import read_string
 from fleetlog.events.log.verify import verify
 from fleetlog.projections.store import ViewStore
 from tests.simulation.world import DAY_CAP_USD
@@ -19,7 +19,7 @@ def _of(records, *types):
 
 def each_message_is_closed_once(world, records):
     received = _of(records, "message.received")
-    assert Counter(string(world.log, e.text) for _, e in received) == {f"m{number}": 1 for number in world.sent}
+    assert Counter(read_string(world.log, e.text) for _, e in received) == {f"m{number}": 1 for number in world.sent}
     closings = Counter(event.reply_to for _, event in _of(records, "message.replied", "message.failed"))
     assert closings == {record.seq: 1 for record, _ in received}
 
@@ -27,7 +27,7 @@ def each_message_is_closed_once(world, records):
 def each_answer_is_posted_and_a_repeat_is_marked(world, records):
     unmarked = Counter(text for text in world.posted if not text.endswith(REPEAT_MARK))
     for _, reply in _of(records, "message.replied"):
-        text = string(world.log, reply.text)
+        text = read_string(world.log, reply.text)
         assert unmarked[text] == 1 or (not unmarked[text] and text + REPEAT_MARK in world.posted), text
 
 

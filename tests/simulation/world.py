@@ -86,9 +86,9 @@ class World:
         end, board = self.now + timedelta(days=5), (folds := Folds(self.log)).add(Board())
         for name in ACTORS:
             self._alive(name).wakes = self.now
-        heard = self.log.head()
+        heard = self.log.head_seq()
         while self.now < end:
-            grown = set(self.log.streams_between(heard, heard := self.log.head()))
+            grown = set(self.log.streams_between(heard, heard := self.log.head_seq()))
             if woken := [actor for actor in map(self._alive, ACTORS) if actor.is_due(grown)]:
                 for actor in woken:
                     actor.step()

@@ -17,7 +17,7 @@ from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import ClaimRef, add_task, release_task
 from fleetlog.events.errors import StorageFailed
 from fleetlog.events.log.folds import Folds, fold
-from fleetlog.events.log.protocol import EventFilter, scan, string
+from fleetlog.events.log.protocol import EventFilter, read_string, scan
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.tasks.board import Board
 from tests.support.clients import bearer, key
@@ -105,13 +105,13 @@ class Load:
         """Every agent answers, a task gets done and the gateway takes a message, all with no help."""
         with self.fleetlog.caller() as caller:
             since = EventFilter(
-                after=caller.log.head(), types=("message.received", "message.replied", "task.completed")
+                after=caller.log.head_seq(), types=("message.received", "message.replied", "task.completed")
             )
 
             def signs():
                 for event in (record.event for record in scan(caller.log, since)):
                     if event.type == "message.received":
-                        yield string(caller.log, event.text).split()[0]
+                        yield read_string(caller.log, event.text).split()[0]
                     yield event.agent if event.type == "message.replied" else event.type
 
             eventually(lambda: {*AGENTS, "request", "task.completed"} <= set(signs()), timeout)
@@ -134,8 +134,8 @@ class Load:
             def events(*types):
                 return [record.event for record in all_of if record.event.type in types]
 
-            asked = {r.seq: string(caller.log, r.event.text) for r in all_of if r.event.type == "message.received"}
-            replies = {reply.reply_to: string(caller.log, reply.text) for reply in events("message.replied")}
+            asked = {r.seq: read_string(caller.log, r.event.text) for r in all_of if r.event.type == "message.received"}
+            replies = {reply.reply_to: read_string(caller.log, reply.text) for reply in events("message.replied")}
         assert self.accepted.items() <= asked.items()
         assert len(set(asked.values())) == len(asked)
         assert Counter(each.reply_to for each in events("message.replied", "message.failed")) == dict.fromkeys(asked, 1)

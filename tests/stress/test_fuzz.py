@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, example, given, settings
 from hypothesis import strategies as st
 
-from fleetlog.actors.agent.control_words import words_in
+from fleetlog.actors.agent.control_words import signals_in
 from fleetlog.actors.agent.runners.claude_transcript import ClaudeTranscript
 from fleetlog.actors.agent.runners.codex_transcript import CodexTranscript
 from fleetlog.actors.agent.runners.opencode_transcript import OpenCodeTranscript
@@ -99,11 +99,11 @@ _REPLIES = joined(
 @given(_REPLIES, joined(_TIMES, most=6))
 def test_a_control_word_counts_only_at_the_start_of_a_line_that_is_not_quoted(reply, time):
     lines = reply.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    for said in words_in(reply, "T-1", None, NOON, UTC):
+    for said in signals_in(reply, "T-1", None, NOON, UTC):
         assert any(line.lstrip(" *_`").startswith(said.word) for line in lines)
     assert control_words_in("\n".join(f"> {line}" for line in lines), "T-1", "TASK_") == []
     assert control_words_in(f"{'~' * 300}\n{reply}", "T-1", "TASK_") == []
-    deferred = words_in(f"TASK_DEFER_UNTIL T-1 {time}\n{reply}", "T-1", None, NOON, UTC)[0]
+    deferred = signals_in(f"TASK_DEFER_UNTIL T-1 {time}\n{reply}", "T-1", None, NOON, UTC)[0]
     assert deferred.word == "TASK_DEFER_UNTIL"
     assert deferred.until is None or 1969 <= deferred.until.year <= 2200
 

@@ -44,7 +44,7 @@ def with_backlog(fleetlog, turns, length):
                 reading = {"utilization": round(used[window]), "resets_at": end + windows[window][1]}
                 log.append(AppendRequest([ReadingRecorded(backend="claude", window=window, **reading)], "operator"))
             else:
-                log.append(AppendRequest(_turn(log.head() + 1, random), "operator"))
+                log.append(AppendRequest(_turn(log.head_seq() + 1, random), "operator"))
 
 
 def _turn(seq, random):

@@ -6,14 +6,14 @@ from datetime import timedelta
 
 import psutil
 
-from fleetlog.actors.host.processes import is_alive, marked
+from fleetlog.actors.host.processes import find_marked, is_alive
 from fleetlog.actors.instance.folder import FLEET_MARK
 from fleetlog.actors.instance.process_registry import read_registry
 from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.events.control import FleetResumed
 from fleetlog.events.log.file import LogFile, utc_now
-from fleetlog.events.log.protocol import AppendRequest, EventFilter, scan, string
+from fleetlog.events.log.protocol import AppendRequest, EventFilter, read_string, scan
 from tests.support.terminal import eventually
 
 # Runs the last line of its prompt as Python, so each test says in its message what the agent does.
@@ -50,7 +50,7 @@ def closing(fleetlog, seq):
 
 def said(fleetlog, text):
     with fleetlog.caller() as caller:
-        return string(caller.log, text)
+        return read_string(caller.log, text)
 
 
 def ask(fleetlog, agent, text, **options):
@@ -82,7 +82,7 @@ def kill(fleetlog, name):
 
 
 def fleet_processes(fleetlog):
-    return [process for process in marked({FLEET_MARK: fleetlog.instance.id}) if is_alive(process)]
+    return [process for process in find_marked({FLEET_MARK: fleetlog.instance.id}) if is_alive(process)]
 
 
 def date_ahead(fleetlog):

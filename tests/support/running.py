@@ -42,7 +42,7 @@ def prepared_request(runner, folder, report, cancel, own=None, settings=None, ro
     with instance.open_log(SecretMasker()) as log, TemporaryDirectory(dir="/tmp") as scratch:
         agent = AgentSettings(**{"sandbox": SANDBOX, **(own or {})})
         environment = RunEnvironment(instance, settings or Settings(), agent, RUNNERS[runner], layers, log, "test")
-        with environment.around(request(folder, scratch=Path(scratch), **changes), report, cancel) as ready:
+        with environment.prepare(request(folder, scratch=Path(scratch), **changes), report, cancel) as ready:
             yield ready
 
 

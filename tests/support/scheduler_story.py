@@ -45,8 +45,8 @@ class SchedulerStory(Story):
     def claim(self, task, agent="ada", lease=HOUR):
         return self(claim(self.board, task, agent, self.now, lease))[0]
 
-    def ending(self, task, agent="ada"):
-        return self.scheduler.ending(self.board.tasks[task], agent, self.now)
+    def transition(self, task, agent="ada"):
+        return self.scheduler.transition(self.board.tasks[task], agent, self.now)
 
     def read(self, utilization, backend="claude", left=timedelta(hours=84)):
         """Half of the week has passed, so the ceilings are 47.5 (high), 46.55 (medium) and 45.6 (low)."""

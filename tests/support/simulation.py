@@ -81,14 +81,14 @@ class Simulation:
             while self._agenda and self._agenda[0][0] <= self.now:
                 heapq.heappop(self._agenda)[2]()
             while True:
-                grown = set(self.log.streams_between(self._heard, head := self.log.head()))
+                grown = set(self.log.streams_between(self._heard, head := self.log.head_seq()))
                 self._heard = head
                 for consumer, act in self._actors:
                     # With no cap to wait for, an agent has nothing new to do until its own stream grows.
                     if consumer.name == "heartbeat" or consumer.name in grown:
                         consumer.folds.catch_up()
                         patience = consumer.step(act)
-                if head == self.log.head():
+                if head == self.log.head_seq():
                     break
             # The last to act is the heartbeat, and no run here is long enough to need its agent's clock.
             self.now = min(self.now + patience, self._agenda[0][0] if self._agenda else end, end)

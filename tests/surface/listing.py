@@ -7,7 +7,7 @@ import msgspec
 import typer
 from msgspec import inspect
 
-from fleetlog.actors.gateway.openapi import description
+from fleetlog.actors.gateway.openapi import openapi_document
 from fleetlog.actors.gateway.tools.catalogue import TOOLS
 from fleetlog.cli.main import app
 from fleetlog.events.duration import Duration
@@ -23,7 +23,7 @@ _OWN_TYPES = {Text: "text", Duration: "duration", Settings: "settings"}
 
 
 def _json(value):
-    return json.dumps(msgspec.to_builtins(value, enc_hook=enc_hook(lambda text: text.said)), ensure_ascii=False)
+    return json.dumps(msgspec.to_builtins(value, enc_hook=enc_hook(lambda text: text.content)), ensure_ascii=False)
 
 
 def _schema_of(kind):
@@ -137,7 +137,7 @@ def commands(name="fleetlog", command=None):
 
 
 def openapi():
-    document = description()
+    document = openapi_document()
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
             route = f"{method.upper()} {path}"

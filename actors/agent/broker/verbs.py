@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from fleetlog.actors.instance.assets.reading import Fault, checked, mapping_in
+from fleetlog.actors.instance.assets.reading import Fault, convert_checked, read_yaml_mapping
 from fleetlog.actors.instance.assets.sidecars import ContainerSpec
 from fleetlog.actors.instance.secrets import VARIABLE
 from fleetlog.events.errors import Refused
@@ -142,5 +142,5 @@ def read_verbs(file: Path) -> dict[str, BrokerVerb]:
     """Read and check a broker's file, and return its verbs by name."""
     if not file.is_file():
         raise Refused(f"There is no file {file}. Give the broker's configuration.")
-    config = checked(file, mapping_in(file, as_text=True), BrokerConfig, BrokerConfig.faults)
+    config = convert_checked(file, read_yaml_mapping(file, as_text=True), BrokerConfig, BrokerConfig.faults)
     return {verb.name: verb for verb in config.commands}

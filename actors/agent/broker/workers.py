@@ -8,10 +8,10 @@ from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 from fleetlog.actors.agent.broker.verbs import BrokerVerb, ParameterEffect
-from fleetlog.actors.host.child import ProcessExit, Program, printed_by
+from fleetlog.actors.host.child import ProcessExit, Program, capture_output
 from fleetlog.actors.host.processes import SIDECAR_MARK
-from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap, walled
-from fleetlog.actors.host.sandbox.containers import ContainerEngine, instead
+from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap, bwrap_command
+from fleetlog.actors.host.sandbox.containers import ContainerEngine, entrypoint_args
 from fleetlog.actors.host.sandbox.home.places import HomeLayout
 from fleetlog.actors.host.sandbox.home.tools import ToolFinder
 from fleetlog.actors.host.sandbox.home.view import HomeView
@@ -46,21 +46,21 @@ class VerbRunner:
         marks = {"FLEETLOG_WORKER": labels["worker"]}
         limit = timedelta(seconds=verb.timeout_seconds)
         if verb.image:
-            options = [*container_options(verb, effect.env), *self.engine.as_this_user()]
+            options = [*container_options(verb, effect.env), *self.engine.user_options()]
             options += [f"--workdir={verb.workdir}"] if verb.workdir else []
-            command = [*verb.command_line(*self.engine.start_of(verb.image, pulls=True)), *effect.append_command]
-            argv = [*self.engine.run(labels, mounts, *options), *instead(verb.image, command)]
+            command = [*verb.command_line(*self.engine.image_command(verb.image, pulls=True)), *effect.append_command]
+            argv = [*self.engine.run(labels, mounts, *options), *entrypoint_args(verb.image, command)]
             env = dict(os.environ)
         elif bubblewrap():
             command = [*verb.command_line([], []), *effect.append_command]
             path = os.environ.get("PATH", os.defpath)
             tools = self._tools(path, command[0], scratch)
-            argv = walled(command, Path(verb.workdir or "/"), tools | mounts, network=False)
+            argv = bwrap_command(command, Path(verb.workdir or "/"), tools | mounts, network=False)
             env = {"PATH": path, "HOME": "/tmp", **effect.env}
         else:
             raise Refused("A worker with no image needs bubblewrap, which does not work here.")
         try:
-            return printed_by(
+            return capture_output(
                 Program(argv=argv, cwd=Path("/"), env=env | marks, marks=marks, timeout=limit, silence=limit)
             )
         finally:

@@ -39,7 +39,11 @@ class OperatorFiles:
             return
         for file in files:
             with suppress(OSError, RuntimeError):
-                if file.is_file() and not self.path_policy.steers(file) and not self.path_policy.holds(file.resolve()):
+                if (
+                    file.is_file()
+                    and not self.path_policy.can_redirect(file)
+                    and not self.path_policy.can_write(file.resolve())
+                ):
                     yield file, file.read_text("utf-8-sig", errors="replace")
 
     def settings_of(self, cli: CliSettingsSpec) -> Iterator[Table]:

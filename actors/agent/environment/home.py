@@ -20,7 +20,7 @@ from fleetlog.actors.host.sandbox.home.tool_settings import add_tool_settings
 from fleetlog.actors.host.sandbox.home.tools import ToolFinder, venvs_in
 from fleetlog.actors.host.sandbox.home.view import HomeView
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
-from fleetlog.actors.host.sandbox.path_policy import PathPolicy, located
+from fleetlog.actors.host.sandbox.path_policy import PathPolicy, resolve_path
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.errors import Refused
 from fleetlog.events.settings import AgentSettings
@@ -34,7 +34,7 @@ class SandboxHome:
     """The home of one sandboxed run: a temporary folder at the path of the operator's, with tools and caches in it."""
 
     instance: Instance
-    own: AgentSettings
+    agent_settings: AgentSettings
     runner: RunnerSpec
     env: Mapping[str, str]
     workdir: Path
@@ -44,52 +44,56 @@ class SandboxHome:
     scratch: Path  # of this run alone, and private to the host
 
     @classmethod
-    def of(cls, instance: Instance, own: AgentSettings, runner: RunnerSpec, request: RunRequest, scratch: Path) -> Self:
+    def of(
+        cls, instance: Instance, agent_settings: AgentSettings, runner: RunnerSpec, request: RunRequest, scratch: Path
+    ) -> Self:
         commands = [request.command, *(server.command for server in request.servers)]
         skills = [skill.file.parent for skill in request.assets.catalogue.skills.values()]
         path_policy = request.path_policy()
-        return cls(instance, own, runner, request.env, request.workdir, path_policy, commands, skills, scratch)
+        return cls(
+            instance, agent_settings, runner, request.env, request.workdir, path_policy, commands, skills, scratch
+        )
 
     @cached_property
-    def places(self) -> HomeLayout:
+    def layout(self) -> HomeLayout:
         """The layout of the operator's home.
 
         An agent with a `login_dir` has another HOME, and still uses the operator's tools.
         """
-        home = Path.home() if self.own.login_dir else Path(self.env.get("HOME") or Path.home())
+        home = Path.home() if self.agent_settings.login_dir else Path(self.env.get("HOME") or Path.home())
         return HomeLayout(home, self.env)
 
     @cached_property
     def hidden(self) -> tuple[Path, ...]:
         """Folders that stay out of sight even where they lie in the work directory or among the system's."""
-        return tuple(dict.fromkeys((self.instance.root, Path.home().resolve(), self.places.home.resolve())))
+        return tuple(dict.fromkeys((self.instance.root, Path.home().resolve(), self.layout.home.resolve())))
 
     @property
     def is_the_operators(self) -> bool:
         """Whether the operator has opened their own home to the agent, as its work directory or in `allow_dirs`."""
-        return self.places.home.resolve() in self.path_policy.open
+        return self.layout.home.resolve() in self.path_policy.open
 
     @property
     def has_own_login(self) -> bool:
-        return bool(self.own.login_dir) or self.is_the_operators
+        return bool(self.agent_settings.login_dir) or self.is_the_operators
 
     @cached_property
     def folder(self) -> Path:
         """The host's folder that the sandbox has as its HOME."""
-        if self.own.login_dir:
+        if self.agent_settings.login_dir:
             return self._login_dir()
-        return self.places.home.resolve() if self.is_the_operators else self.scratch / "home"
+        return self.layout.home.resolve() if self.is_the_operators else self.scratch / "home"
 
     @cached_property
     def view(self) -> HomeView:
         """What the sandbox shows of the operator's tools and settings."""
-        own = self.own
+        agent_settings = self.agent_settings
         workdir = self.workdir.resolve()
-        granted = tuple(located(self.instance.root, each) for each in own.read_dirs)
+        granted = tuple(resolve_path(self.instance.root, each) for each in agent_settings.read_dirs)
         path_policy = PathPolicy(self.path_policy.open, (*self.path_policy.closed, *self.hidden), granted)
-        view = HomeView(self.places, path_policy, forbidden=self.path_policy.closed)
+        view = HomeView(self.layout, path_policy, forbidden=self.path_policy.closed)
         tools = ToolFinder(view)
-        if own.sandbox != "container":  # an image has its own programs
+        if agent_settings.sandbox != "container":  # an image has its own programs
             tools.add_installed()
             for program in (*(command[0] for command in self.commands if command), self.runner.name):
                 tools.add_command(program)
@@ -102,7 +106,7 @@ class SandboxHome:
             add_system_profile(view)
         add_tool_settings(view, tools, workdir)
         add_git_config(view, tools, workdir, self._agent)
-        if not own.login_dir:
+        if not agent_settings.login_dir:
             add_cli_files(view, tools, self.runner.home_files, workdir)
         for skill in self.skills:
             tools.add_folder(skill, is_authored=True)
@@ -121,26 +125,26 @@ class SandboxHome:
 
     def variables(self) -> dict[str, str]:
         """Return the variables that the home sets over the run's own. An empty value unsets a variable."""
-        if self.is_the_operators and not self.own.login_dir:
+        if self.is_the_operators and not self.agent_settings.login_dir:
             return {}
         found = dict.fromkeys((*WRITTEN_FOLDERS.values(), "ZDOTDIR"), "")
         found |= cache_variables(self._home_inside, self.view.pnpm_store)
         found["HOME"] = str(self._home_inside)
         if not self._is_granted("GIT_CONFIG_GLOBAL"):
-            has_its_own = not self.own.login_dir or (self.folder / ".gitconfig").exists()
-            found["GIT_CONFIG_GLOBAL"] = "" if has_its_own else str(self.places.home.resolve() / ".gitconfig")
-        if self.own.login_dir:
+            has_its_own = not self.agent_settings.login_dir or (self.folder / ".gitconfig").exists()
+            found["GIT_CONFIG_GLOBAL"] = "" if has_its_own else str(self.layout.home.resolve() / ".gitconfig")
+        if self.agent_settings.login_dir:
             for usual, variable in INSTALL_FOLDERS.items():
-                if (actual := self.places.actual(usual)).is_dir():
+                if (actual := self.layout.actual(usual)).is_dir():
                     found[variable] = str(actual)
         return found
 
     def mounts(self) -> Mounts:
         """Create the home on the host, and return its mounts."""
-        home = self.places.home.resolve()
+        home = self.layout.home.resolve()
         skeleton = self.scratch / "home"
         mounts = self.view.mounts(self.scratch)
-        if self.own.login_dir:
+        if self.agent_settings.login_dir:
             mounts[self.folder] = Mount(self.folder, writes=True)
         if not self.is_the_operators:
             skeleton.mkdir(exist_ok=True)
@@ -156,13 +160,15 @@ class SandboxHome:
             mounts[home] = Mount(skeleton, writes=True)
         if not self.has_own_login:
             pnpm_store = Path(os.path.realpath(self.view.pnpm_store))
-            caches = cache_mounts(self.places, self.instance.caches(self._agent), pnpm_store)
+            caches = cache_mounts(self.layout, self.instance.caches(self._agent), pnpm_store)
             mounts |= {at: mount for at, mount in caches.items() if not self._is_opened(at)}
         writable_folders = {at: mount.source for at, mount in mounts.items() if mount.writes and at != self.folder}
         policy_mounts = {at: Mount(at) for at in (*self.path_policy.open, *self.path_policy.readable)}
         _make_mount_points(writable_folders, mounts | policy_mounts)
         granted = (Path(self.env[name]) for name in _GRANTED_FILES if self._is_granted(name))
-        return mounts | {file: Mount(file) for file in granted if file.is_file() and not self.path_policy.steers(file)}
+        return mounts | {
+            file: Mount(file) for file in granted if file.is_file() and not self.path_policy.can_redirect(file)
+        }
 
     @property
     def _agent(self) -> str:
@@ -170,19 +176,21 @@ class SandboxHome:
 
     @property
     def _home_inside(self) -> Path:
-        if self.own.login_dir:
+        if self.agent_settings.login_dir:
             return self.folder
-        return self.places.home.resolve() if self.own.sandbox == "container" else self.places.home
+        return self.layout.home.resolve() if self.agent_settings.sandbox == "container" else self.layout.home
 
     def _is_opened(self, path: Path) -> bool:
         """Whether the operator has given the agent their own folder at this place in the home."""
-        home = self.places.home.resolve()
+        home = self.layout.home.resolve()
         given = (*self.path_policy.open, *self.path_policy.readable)
-        return self.path_policy.holds(path) or any(path.is_relative_to(each) for each in given if home in each.parents)
+        return self.path_policy.can_write(path) or any(
+            path.is_relative_to(each) for each in given if home in each.parents
+        )
 
     def _is_granted(self, variable: str) -> bool:
         """Whether the run has a variable on purpose, and not merely by inheriting it."""
-        is_configured = self.own.git_config or variable in self.own.env
+        is_configured = self.agent_settings.git_config or variable in self.agent_settings.env
         is_inherited = variable == "GIT_CONFIG_GLOBAL" and not is_configured
         return variable in self.env and not is_inherited
 
@@ -195,7 +203,7 @@ class SandboxHome:
         real = home.resolve()
         if held := next((each for each in (*self.hidden, *self.path_policy.closed) if each.is_relative_to(real)), None):
             raise Refused(f"Its login_dir holds {held}, which the sandbox is to hide. Give it a folder of its own.")
-        if self.path_policy.steers(home) and not self.path_policy.holds(real):
+        if self.path_policy.can_redirect(home) and not self.path_policy.can_write(real):
             raise Refused(f"Its login_dir leads through a link that it can change. Name {real}, if that is meant.")
         return real
 

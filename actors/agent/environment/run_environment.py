@@ -14,22 +14,22 @@ from msgspec.structs import replace
 from fleetlog.actors.agent.environment.home import SandboxHome
 from fleetlog.actors.agent.environment.network import NetworkPolicy, address_of
 from fleetlog.actors.agent.environment.sandbox_builder import SandboxBuilder
-from fleetlog.actors.agent.runners.assets import RunAssets, unenforced
+from fleetlog.actors.agent.runners.assets import RunAssets, unenforced_limits
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.actors.agent.runners.spec import RunnerSpec
 from fleetlog.actors.agent.sidecars.launching import LaunchContext
 from fleetlog.actors.agent.sidecars.pool import RunningSidecar, SidecarPool
-from fleetlog.actors.host.git import repository_around
+from fleetlog.actors.host.git import enclosing_repository
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
-from fleetlog.actors.host.sandbox.path_policy import SYSTEM, PathPolicy, located
-from fleetlog.actors.instance.assets.catalogue import catalogue
+from fleetlog.actors.host.sandbox.path_policy import SYSTEM, PathPolicy, resolve_path
+from fleetlog.actors.instance.assets.catalogue import read_catalogue
 from fleetlog.actors.instance.assets.layers import AssetLayer, with_workspace
 from fleetlog.actors.instance.assets.runner_settings import runner_settings
-from fleetlog.actors.instance.assets.sidecars import survey
+from fleetlog.actors.instance.assets.sidecars import read_sidecars
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.mcp_servers import TOKEN_HEADER, McpServerConfig
-from fleetlog.actors.instance.secret_providers import resolved
-from fleetlog.actors.instance.workloads import engine_of, reach_in
+from fleetlog.actors.instance.secret_providers import resolve_secrets
+from fleetlog.actors.instance.workloads import engine_of, path_policy_for
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import Log
 from fleetlog.events.runs import RunEnvironmentReady, RunNoted, RunStep
@@ -51,7 +51,7 @@ class RunEnvironment:
     cause: int | None = None
 
     @contextmanager
-    def around(
+    def prepare(
         self, request: RunRequest, report: Callable[[RunStep], None], cancel: CancelToken
     ) -> Iterator[RunRequest]:
         """Set everything up, yield the completed request, and take it all down after the block.
@@ -68,12 +68,12 @@ class RunEnvironment:
         _prepare_accounts(self.agent_settings, request.env)
         agent_settings = self.agent_settings
         layers = with_workspace(self.layers, request.workdir) if self.layers else []
-        sidecars, problems = survey(layers, agent_settings.sidecars)
+        sidecars, problems = read_sidecars(layers, agent_settings.sidecars)
         if problems:
             raise Refused(" ".join(problems))
-        found = catalogue(layers)
+        found = read_catalogue(layers)
         assets = RunAssets(found, runner_settings(layers, self.runner.settings.layer_file))
-        for note in (*found.problems, *unenforced(found, self.runner.name, self.runner.can_deny_tool)):
+        for note in (*found.problems, *unenforced_limits(found, self.runner.name, self.runner.can_deny_tool)):
             report_note(note)
         path_policy = partial(self._path_policy, request, assets)
         request = replace(self._with_secrets(request), assets=assets, path_policy=path_policy)
@@ -144,7 +144,7 @@ class RunEnvironment:
 
     def resolve(self, text: str) -> str:
         """Replace each reference to a secret in a text by its value."""
-        return resolved(text, self.layers, os.environ)
+        return resolve_secrets(text, self.layers, os.environ)
 
     def _with_secrets(self, request: RunRequest) -> RunRequest:
         """Resolve the secrets in a request's variables and in its model's key.
@@ -159,11 +159,11 @@ class RunEnvironment:
 
     def _path_policy(self, request: RunRequest, assets: RunAssets) -> PathPolicy:
         root = self.instance.root
-        base = reach_in(self.instance, _checkout_of(request.workdir, self.instance))
-        if request.owner:
-            allowed = request.owner.folders()
+        base = path_policy_for(self.instance, _checkout_of(request.workdir, self.instance))
+        if request.approver:
+            allowed = request.approver.folders()
         else:
-            allowed = [located(root, each) for each in self.agent_settings.allow_dirs]
+            allowed = [resolve_path(root, each) for each in self.agent_settings.allow_dirs]
         skills = [skill.file.parent for skill in assets.catalogue.skills.values()]
         # The operator's layers are closed, since the sidecars in them run without approval.
         trusted = [layer.folders[""].resolve() for layer in self.layers if "" in layer.folders]
@@ -173,7 +173,7 @@ class RunEnvironment:
         named = [Path(word) for word in words if word.startswith("/") and os.path.isfile(word)]  # noqa: PTH113
         if self.agent_settings.sandbox == "container":  # an image has its own programs
             named = [each for each in named if not any(map(each.is_relative_to, SYSTEM))]
-        read_dirs = [located(root, each) for each in self.agent_settings.read_dirs]
+        read_dirs = [resolve_path(root, each) for each in self.agent_settings.read_dirs]
         return replace(path_policy, readable=(*read_dirs, *skills, *named))
 
     def _with_sidecars(self, request: RunRequest, running: Sequence[RunningSidecar]) -> RunRequest:
@@ -214,7 +214,7 @@ def _checkout_of(workdir: Path, instance: Instance) -> Path:
     A repository that holds the home, or the instance with this folder in it, is not the agent's project.
     """
     workdir = workdir.resolve()
-    if not (top := repository_around(workdir)):
+    if not (top := enclosing_repository(workdir)):
         return workdir
     holds_instance = workdir.is_relative_to(instance.root) and instance.root.is_relative_to(top)
     return workdir if holds_instance or Path.home().resolve().is_relative_to(top) else top

@@ -64,7 +64,7 @@ class SandboxBuilder:
         wrapper = gh_folder(self.instance, self.env.get("FLEETLOG_AGENT", ""))
         if programs and wrapper.is_dir():
             mounts[wrapper] = Mount(wrapper)
-        with login, relays.served(programs), self.network_policy.networks(self.given) as networks:
+        with login, relays.serve_unix_sockets(programs), self.network_policy.networks(self.given) as networks:
             yield Sandbox(
                 scratch=self.folder,
                 home=home.folder,
@@ -107,6 +107,6 @@ class SandboxBuilder:
 
 def _must_have_image(engine: ContainerEngine, image: str) -> None:
     try:
-        engine.start_of(image, pulls=False)
+        engine.image_command(image, pulls=False)
     except Refused as refusal:
         raise Refused(f"Its sandbox cannot start. {refusal} `fleetlog image build` makes the usual image.") from None

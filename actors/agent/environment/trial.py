@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 from fleetlog.actors.agent.environment.run_environment import RunEnvironment
-from fleetlog.actors.agent.project_checks import check
+from fleetlog.actors.agent.project_checks import run_check
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.operations.caller import Caller
@@ -17,7 +17,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.settings import AgentSettings, Mode
-from fleetlog.events.text import brief
+from fleetlog.events.text import excerpt
 
 
 @contextmanager
@@ -43,7 +43,7 @@ def trial_sandbox(
         environment = RunEnvironment(
             caller.instance, caller.settings, agent_settings, runner, recorder.layers(), caller.log, caller.by
         )
-        with environment.around(request, lambda _: None, CancelToken()) as ready:
+        with environment.prepare(request, lambda _: None, CancelToken()) as ready:
             yield ready
 
 
@@ -60,11 +60,11 @@ def run_tests(caller: Caller, project: str, commit: str) -> str:
     authors = [member.agent for member in members if member.merged and member.agent in agents]
     agent = authors[-1] if authors else default_agent(caller)
     with scratch_copy(caller, project, commit) as folder, trial_sandbox(caller, agent, agents[agent], folder) as ready:
-        found = check("test", workflows.project(project).test, Path(project), caller.log, ready, CancelToken())
+        found = run_check("test", workflows.project(project).test, Path(project), caller.log, ready, CancelToken())
     if not found:
         raise Refused("No test command was found. Name one: fleetlog plan --test COMMAND")
     if not found.passed:
-        output = caller.log.masker.mask(found.output.said)
-        ending = brief(output, 400, max(len(output) - 300, 0))
-        raise Refused(f"`{found.command.said}` fails on {commit[:10]}: {ending}")
-    return f"`{found.command.said}` passes on {commit[:10]}."
+        output = caller.log.masker.mask(found.output.content)
+        ending = excerpt(output, 400, max(len(output) - 300, 0))
+        raise Refused(f"`{found.command.content}` fails on {commit[:10]}: {ending}")
+    return f"`{found.command.content}` passes on {commit[:10]}."

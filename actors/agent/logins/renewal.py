@@ -19,7 +19,7 @@ from fleetlog.actors.host.locks import try_lock
 from fleetlog.actors.host.processes import RENEWAL_MARK
 from fleetlog.actors.host.sandbox.credentials import POLL_S, Login
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy
-from fleetlog.actors.instance.environment import inherited
+from fleetlog.actors.instance.environment import inherited_variables
 from fleetlog.events.errors import Refused
 
 
@@ -35,12 +35,12 @@ class LoginRenewer(Struct, frozen=True, kw_only=True):
 
     argv: tuple[str, ...]
     requests: tuple[Mapping[str, Any], ...]
-    own_lock: str | None  # beside the login file, while the CLI renews
+    cli_lock: str | None  # beside the login file, while the CLI renews
     linger_s: float = 0  # how long it is kept alive after its answer, for a renewal that it began by itself
     network_variables: str  # a pattern for the CLI's own variables that it needs to reach its server
     variables: dict[str, str] = field(default_factory=dict)  # set for the renewal
     token: Callable[[Login], AccessToken | None]
-    lendable: Callable[[Login], Login]  # the login with no refresh token
+    without_refresh_token: Callable[[Login], Login]  # the login with no refresh token
 
 
 def renew(
@@ -52,19 +52,19 @@ def renew(
     """
     env = _host_environment(renewer, env, path_policy)
     program = shutil.which(renewer.argv[0], path=env["PATH"])
-    if not program or path_policy.holds(Path(program).resolve()):
+    if not program or path_policy.can_write(Path(program).resolve()):
         raise Refused(f"{renewer.argv[0]} is not installed outside the agent's folders. Install it on this machine.")
     lines = "".join(f"{json.dumps(request)}\n" for request in renewer.requests)
-    own_lock = str(file.with_name(renewer.own_lock)) if renewer.own_lock else ""
-    with turn_file(file).open("ab") as lock:
-        deadline = time.monotonic() + renewal.PATIENCE_S
+    cli_lock = str(file.with_name(renewer.cli_lock)) if renewer.cli_lock else ""
+    with login_lock_file(file).open("ab") as lock:
+        deadline = time.monotonic() + renewal.TIMEOUT_S
         while not try_lock(lock):
             if is_settled() or time.monotonic() > deadline:
                 return
             time.sleep(POLL_S)
         if is_settled():
             return
-        arguments = (lines, own_lock, str(renewer.linger_s), program, *renewer.argv[1:])
+        arguments = (lines, cli_lock, str(renewer.linger_s), program, *renewer.argv[1:])
         script = subprocess.Popen(
             [sys.executable, "-I", "-S", renewal.__file__, *arguments],
             stdin=subprocess.DEVNULL,
@@ -80,7 +80,7 @@ def renew(
         reaper.join(POLL_S)
 
 
-def turn_file(login_file: Path) -> Path:
+def login_lock_file(login_file: Path) -> Path:
     """Return the lock file that Fleetlog's processes, of every instance, hold while they renew a login."""
     return login_file.with_name(".fleetlog-login.lock")
 
@@ -88,7 +88,7 @@ def turn_file(login_file: Path) -> Path:
 def _host_environment(renewer: LoginRenewer, env: Mapping[str, str], path_policy: PathPolicy) -> dict[str, str]:
     """Build the renewal's environment. It has no sandbox, so its PATH has no folder that the agent can write."""
     is_for_network = re.compile(f"(?i:ALL_PROXY)|{renewer.network_variables}")
-    allowed = inherited(env) | {name: value for name, value in env.items() if is_for_network.fullmatch(name)}
+    allowed = inherited_variables(env) | {name: value for name, value in env.items() if is_for_network.fullmatch(name)}
     folders = map(Path, allowed["PATH"].split(os.pathsep))
-    safe = [str(each) for each in folders if each.is_absolute() and not path_policy.steers(each / "program")]
+    safe = [str(each) for each in folders if each.is_absolute() and not path_policy.can_redirect(each / "program")]
     return allowed | renewer.variables | {"PATH": os.pathsep.join(safe), RENEWAL_MARK: "1"}

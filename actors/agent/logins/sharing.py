@@ -10,7 +10,7 @@ import structlog
 
 from fleetlog.actors.agent.logins.renewal import AccessToken, LoginRenewer, renew
 from fleetlog.actors.agent.logins.spec import LoginSpec
-from fleetlog.actors.host.sandbox.credentials import Login, read_login, repeated, write_login
+from fleetlog.actors.host.sandbox.credentials import Login, polling, read_login, write_login
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 from fleetlog.events.errors import Refused
 
@@ -66,7 +66,7 @@ class _SharedLogin:
         self._keep_current()
         _shared_logins[home] = self
         try:
-            with repeated(self._keep_current, self._is_over):
+            with polling(self._keep_current, self._is_over):
                 yield
         finally:
             _shared_logins.pop(home, None)
@@ -92,7 +92,7 @@ class _SharedLogin:
         with self._lock:
             login = read_login(self._original)
             if login is not None and login != self._copied:
-                write_login(self._copy, self._renewer.lendable(login))
+                write_login(self._copy, self._renewer.without_refresh_token(login))
                 token = self._renewer.token(login)
                 if self._copied is not None and token != self._token:
                     self._changed_at = time.monotonic()

@@ -9,11 +9,11 @@ from typing import Any
 
 from pydantic_ai import messages as ai
 
-from fleetlog.actors.agent.loop.tool import picture, shortened
+from fleetlog.actors.agent.loop.tool import read_picture, shortened
 from fleetlog.actors.agent.runners.protocol import RunRequest
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.runs.loop import LoopState, ModelExchange
-from fleetlog.events.rules.runs.prompt import BYTES_A_TOKEN
+from fleetlog.events.rules.runs.prompt import BYTES_PER_TOKEN
 from fleetlog.events.runs import ModelAnswered, ModelResponsePart
 from fleetlog.events.text import Text
 
@@ -26,7 +26,7 @@ _ECHOED = ("id", "signature", "provider_name", "provider_details")
 
 def messages(request: RunRequest, state: LoopState, pictures: Pictures) -> list[ai.ModelMessage]:
     """Build the messages of the next model request: the prompt, and each answer with its tools' results."""
-    summary = WORDING["summary"] + state.summary.said if state.summary else ""
+    summary = WORDING["summary"] + state.summary.content if state.summary else ""
     user_prompt = ai.UserPromptPart([*map(_attached, request.images), request.user + summary])
     found: list[ai.ModelMessage] = [ai.ModelRequest([ai.SystemPromptPart(request.system), user_prompt])]
     for exchange in state.exchanges:
@@ -38,7 +38,7 @@ def messages(request: RunRequest, state: LoopState, pictures: Pictures) -> list[
 
 def _attached(file: Path) -> ai.UserContent:
     try:
-        return picture(file)
+        return read_picture(file)
     except (Refused, OSError) as error:
         return f"({file.name} cannot be shown: {error})"
 
@@ -47,7 +47,7 @@ def _results(exchange: ModelExchange, pictures: Pictures) -> Iterator[ai.ToolRet
     for call in exchange.calls:
         result = exchange.results[call.call]
         shown = pictures.get(call.call)
-        content = [result.output.said, *shown] if shown else result.output.said
+        content = [result.output.content, *shown] if shown else result.output.content
         yield ai.ToolReturnPart(call.name, content, call.call, outcome="failed" if result.is_error else "success")
 
 
@@ -55,13 +55,13 @@ def _restored(part: ModelResponsePart) -> ai.TextPart | ai.ThinkingPart | ai.Too
     """Turn a recorded part of an answer back into the form that the provider gave it."""
     echo: dict[str, Any] = {}
     with suppress(ValueError):  # it was erased
-        echo = json.loads(part.echo.said) if part.echo else {}
+        echo = json.loads(part.echo.content) if part.echo else {}
     if part.kind == "call":
-        return ai.ToolCallPart(part.name, part.text.said, part.call, **echo)
-    return (ai.TextPart if part.kind == "text" else ai.ThinkingPart)(part.text.said, **echo)
+        return ai.ToolCallPart(part.name, part.text.content, part.call, **echo)
+    return (ai.TextPart if part.kind == "text" else ai.ThinkingPart)(part.text.content, **echo)
 
 
-def recorded(run: str, response: ai.ModelResponse) -> ModelAnswered:
+def to_step(run: str, response: ai.ModelResponse) -> ModelAnswered:
     """Turn a model's answer into the step that records it."""
     parts = list[ModelResponsePart]()
     for part in response.parts:
@@ -72,7 +72,7 @@ def recorded(run: str, response: ai.ModelResponse) -> ModelAnswered:
             if any(each.call == call for each in parts):  # some servers give every call of an answer one id
                 call += f"_{len(parts)}"
             arguments = part.args if isinstance(part.args, str) else json.dumps(part.args or {}, ensure_ascii=False)
-            name = Text.of(part.tool_name[:128]).said
+            name = Text.of(part.tool_name[:128]).content
             parts.append(
                 ModelResponsePart(kind="call", text=Text.of(arguments or "{}"), call=call, name=name, echo=echo)
             )
@@ -83,16 +83,18 @@ def recorded(run: str, response: ai.ModelResponse) -> ModelAnswered:
     return ModelAnswered(run=run, parts=tuple(parts), context_tokens=response.usage.total_tokens or None)
 
 
-def to_summarise(request: RunRequest, state: LoopState, window: int) -> list[ai.ModelMessage]:
+def summary_request(request: RunRequest, state: LoopState, window: int) -> list[ai.ModelMessage]:
     """Build the request for a summary of the steps.
 
     They go as plain text and are cut to fit, since the steps themselves may not.
     """
-    steps = [state.summary.said] if state.summary else []
+    steps = [state.summary.content] if state.summary else []
     for exchange in state.exchanges:
-        steps += [f"{part.name} {part.text.said}".strip() for part in exchange.answer.parts if part.kind != "thinking"]
-        steps += [f"Result: {result.output.said}" for result in exchange.results.values()]
-    total_bytes = window * BYTES_A_TOKEN // 2
+        steps += [
+            f"{part.name} {part.text.content}".strip() for part in exchange.answer.parts if part.kind != "thinking"
+        ]
+        steps += [f"Result: {result.output.content}" for result in exchange.results.values()]
+    total_bytes = window * BYTES_PER_TOKEN // 2
     step_bytes = total_bytes
     while sum(min(len(step.encode()), step_bytes) for step in steps) > total_bytes:
         step_bytes = step_bytes * 3 // 4

@@ -22,7 +22,7 @@ class ModelError(Exception):
     retry_at: datetime | None = None
 
 
-def classified(error: Exception, endpoint: ModelEndpoint, window: int) -> ModelError:
+def classify_error(error: Exception, endpoint: ModelEndpoint, window: int) -> ModelError:
     """Turn a provider's error into a run's outcome, with a hint at the fix."""
     provider = endpoint.provider
     status = getattr(error, "status_code", None)

@@ -11,10 +11,10 @@ from msgspec import Meta
 from msgspec.structs import replace
 from wcmatch import glob as patterns
 
-from fleetlog.actors.agent.loop.tool import ToolOutput, picture, shortened
+from fleetlog.actors.agent.loop.tool import ToolOutput, read_picture, shortened
 from fleetlog.actors.agent.loop.tool_policy import ToolPolicy
-from fleetlog.actors.agent.runners.program import captured
-from fleetlog.actors.host.sandbox.path_policy import opened
+from fleetlog.actors.agent.runners.program import run_captured
+from fleetlog.actors.host.sandbox.path_policy import open_regular_file
 from fleetlog.events.errors import Refused
 from fleetlog.events.text import IMAGE_TYPES
 
@@ -33,12 +33,12 @@ def read(policy: ToolPolicy, path: str, offset: Line = 1, limit: Line = 2000) ->
     """Read a text file with its line numbers, from the line `offset`, or look at an image."""
     file = _regular_file(policy.path(path, "Read"))
     if file.suffix.lower() in IMAGE_TYPES:
-        return ToolOutput(f"The image {file.name}.", pictures=(picture(file),))
+        return ToolOutput(f"The image {file.name}.", pictures=(read_picture(file),))
     lines = _read_text(file, "replace").removesuffix("\n").split("\n")
     shown: list[str] = []
-    bytes_left = policy.room - 200
+    bytes_left = policy.max_bytes - 200
     for number, line in enumerate(lines[offset - 1 : offset - 1 + limit], offset):
-        entry = f"{number}\t{shortened(line.removesuffix(chr(13)), policy.room // 2)}"
+        entry = f"{number}\t{shortened(line.removesuffix(chr(13)), policy.max_bytes // 2)}"
         bytes_left -= len(entry.encode()) + 1
         if bytes_left < 0 and shown:
             break
@@ -100,11 +100,11 @@ def grep(
         found = [_regular_file(start)]
     names = b"".join(os.fsencode(_display_path(policy, file)) + b"\0" for file in found)
     # It runs in the sandbox, unless a person allowed a path outside that.
-    is_inside = policy.path_policy().shows(start) and policy.request.is_sandboxed
+    is_inside = policy.path_policy().can_read(start) and policy.request.is_sandboxed
     request = policy.request if is_inside else replace(policy.request, sandbox=None)
     # In a process of its own, where a pattern that never ends can be ended.
     argv = ["xargs", "-0", "-r", "grep", "-nIHsPi" if ignore_case else "-nIHsP", "-e", pattern, "--"]
-    printed, ended = captured(request, policy.cancel, argv, names, timedelta(minutes=1), network=False)
+    printed, ended = run_captured(request, policy.cancel, argv, names, timedelta(minutes=1), network=False)
     if ended.how != "exited" or (ended.stderr and not printed):
         return ToolOutput(ended.stderr or "The search took over a minute. Narrow it.", is_error=True)
     return ToolOutput(printed or "No line matches.")
@@ -149,7 +149,7 @@ def _regular_file(file: Path) -> Path:
 
 
 def _read_text(file: Path, errors: str) -> str:
-    with opened(file) as source:
+    with open_regular_file(file) as source:
         body = source.read(MAX_FILE_BYTES + 1)
     if len(body) > MAX_FILE_BYTES:
         raise Refused(f"{file} is over 10 MiB. Use grep, or bash.")
@@ -159,5 +159,5 @@ def _read_text(file: Path, errors: str) -> str:
 
 
 def _save(file: Path, text: str) -> int:
-    with opened(file, writes=True) as sink:
+    with open_regular_file(file, writes=True) as sink:
         return sink.write(text.encode(errors="surrogateescape"))

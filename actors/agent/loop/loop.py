@@ -12,20 +12,20 @@ from pydantic_ai.messages import ModelResponse
 
 from fleetlog.actors.agent.loop import dialogue
 from fleetlog.actors.agent.loop.delegation import SUBAGENT
-from fleetlog.actors.agent.loop.failures import ModelError, classified
+from fleetlog.actors.agent.loop.failures import ModelError, classify_error
 from fleetlog.actors.agent.loop.model_client import ModelClient, connected
 from fleetlog.actors.agent.loop.subagent_tools import allows
 from fleetlog.actors.agent.loop.tool import ToolOutput
-from fleetlog.actors.agent.loop.toolbox import Toolbox, opened_toolbox
+from fleetlog.actors.agent.loop.toolbox import Toolbox, open_toolbox
 from fleetlog.actors.agent.runners.assets import model_for
-from fleetlog.actors.agent.runners.program import missing_workdir, out_of_time
+from fleetlog.actors.agent.runners.program import missing_workdir, timeout_message
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
 from fleetlog.actors.instance.assets.catalogue import Subagent
 from fleetlog.events.budget import ReadingRecorded
 from fleetlog.events.live import TextDelta
 from fleetlog.events.log.masking import MASK
 from fleetlog.events.log.protocol import ERASED
-from fleetlog.events.rules.fleet.models import HANDLES
+from fleetlog.events.rules.fleet.models import MODEL_ALIASES
 from fleetlog.events.rules.runs.loop import LoopState
 from fleetlog.events.runs import (
     ContextCompacted,
@@ -73,7 +73,7 @@ class AgentLoop:
         while not work.done() and not self._cancel.reason:
             await asyncio.wait([work], timeout=_TICK_S)
             if time.monotonic() > deadline:
-                self._cancel("timeout", out_of_time(self._request))
+                self._cancel("timeout", timeout_message(self._request))
         if not work.done() and self._state.reply() is None:
             work.cancel()
         try:
@@ -101,11 +101,11 @@ class AgentLoop:
                     self._note(f"{self._endpoint.model} cannot call tools, so it only talks.")
                 else:
                     self._toolbox = await stack.enter_async_context(
-                        opened_toolbox(self._request, self._cancel, self._client.window, self._note, self._delegate)
+                        open_toolbox(self._request, self._cancel, self._client.window, self._note, self._delegate)
                     )
                 return await self._converse(self._toolbox)
             except (AgentRunError, UserError) as error:
-                failure: Exception = classified(error, self._endpoint, self._client.window)
+                failure: Exception = classify_error(error, self._endpoint, self._client.window)
             except Exception as error:  # noqa: BLE001
                 failure = error
         raise failure
@@ -123,7 +123,7 @@ class AgentLoop:
                 )
             else:
                 await self._ask(toolbox)
-        return "\n\n".join(text.said for text in reply).strip() or dialogue.WORDING["no_words"]
+        return "\n\n".join(text.content for text in reply).strip() or dialogue.WORDING["no_words"]
 
     async def _delegate(self, subagent: Subagent, prompt: str) -> ToolOutput:
         """Run a subagent in a loop of its own, with fewer tools.
@@ -133,7 +133,7 @@ class AgentLoop:
         parent = self._endpoint
         call_prefix = f"{subagent.name}.{uuid4().hex[:4]}"
         model = model_for(subagent, parent.provider)
-        endpoint = replace(parent, model=HANDLES.get(model, model)) if model and model != "inherit" else parent
+        endpoint = replace(parent, model=MODEL_ALIASES.get(model, model)) if model and model != "inherit" else parent
         if subagent.model and not model:
             self._note(
                 f"The subagent {subagent.name} runs on {parent.model}, since {subagent.model} is another provider's."
@@ -154,7 +154,7 @@ class AgentLoop:
                 toolbox = self._toolbox.only(lambda name: name != SUBAGENT and allows(subagent, name))
                 return ToolOutput(await inner._converse(toolbox))
         except (AgentRunError, UserError) as error:
-            return ToolOutput(classified(error, endpoint, inner._client.window).error, is_error=True)
+            return ToolOutput(classify_error(error, endpoint, inner._client.window).error, is_error=True)
         except ModelError as failure:
             return ToolOutput(failure.error, is_error=True)
 
@@ -166,19 +166,19 @@ class AgentLoop:
         """Run one tool call and record its result. A call that was cut off, or has masked arguments, is not run."""
         run = self._request.run
         self._record(ToolCalled(run=run, call=call.call, name=call.name, arguments=call.text))
-        is_altered = call in self._resumed_calls and any(mark in call.text.said for mark in (MASK, ERASED))
+        is_altered = call in self._resumed_calls and any(mark in call.text.content for mark in (MASK, ERASED))
         if was_cut_off or is_altered:
             output = Text.of(dialogue.WORDING["cut_off" if was_cut_off else "altered"])
             return self._record(ToolReturned(run=run, call=call.call, output=output, is_error=True))
         self._raise_if_cancelled()
-        found = await toolbox.use(call.name, call.text.said)
+        found = await toolbox.use(call.name, call.text.content)
         self._pictures[call.call] = found.pictures
         return self._record(ToolReturned(run=run, call=call.call, output=Text.of(found.text), is_error=found.is_error))
 
     async def _ask(self, toolbox: Toolbox) -> None:
         """Ask the model for its next answer, and record it. Steps that no longer fit are summarised first."""
         prompt_bytes = len((self._request.system + self._request.user).encode()) + toolbox.size
-        if self._state.is_crowded(prompt_bytes, self._client.window):
+        if self._state.needs_compaction(prompt_bytes, self._client.window):
             await self._compact(prompt_bytes)
         try:
             response = await self._answer(toolbox)
@@ -187,7 +187,7 @@ class AgentLoop:
                 raise
             await self._compact(prompt_bytes)
             response = await self._answer(toolbox)
-        answered = dialogue.recorded(self._request.run, response)
+        answered = dialogue.to_step(self._request.run, response)
         texts = [part.text for part in answered.parts if part.kind == "text"]
         if flaw := _flaw(response, is_blank=not (texts or response.tool_calls or self._state.turns)):
             self._record_text_and_usage(texts)
@@ -196,7 +196,7 @@ class AgentLoop:
         self._record_text_and_usage(texts)
 
     def _record_text_and_usage(self, texts: Sequence[Text]) -> None:
-        if joined := "\n\n".join(text.said for text in texts):
+        if joined := "\n\n".join(text.content for text in texts):
             self._blocks += 1
             self._record(TextWritten(run=self._request.run, text=Text.of(joined)))
         self._record(UsageReported(run=self._request.run, usage=self._client.usage))
@@ -209,7 +209,7 @@ class AgentLoop:
 
     async def _compact(self, prompt_bytes: int) -> None:
         before = self._state.tokens(prompt_bytes)
-        response = await self._client.ask(dialogue.to_summarise(self._request, self._state, self._client.window))
+        response = await self._client.ask(dialogue.summary_request(self._request, self._state, self._client.window))
         summary = (response.text or "").strip()
         if _flaw(response, is_blank=not summary):
             raise ModelError(

@@ -15,7 +15,7 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from fleetlog.actors.agent.loop.failures import ModelError
-from fleetlog.actors.agent.runners.program import too_silent
+from fleetlog.actors.agent.runners.program import silence_message
 from fleetlog.actors.host.http_clients import async_http_client
 from fleetlog.actors.instance.providers import ModelEndpoint
 from fleetlog.events.runs import Usage
@@ -70,7 +70,7 @@ class ModelClient:
                     if written > _MOST_CHARACTERS:
                         raise ModelError("crash", "The model wrote more than 8 MiB in one answer. Try another model.")
         except TimeoutError:
-            raise ModelError("timeout", too_silent(self.silence)) from None
+            raise ModelError("timeout", silence_message(self.silence)) from None
         except httpx2.TransportError as error:
             raise ModelConnectionError(self.endpoint.model, str(error) or type(error).__name__) from error
         finally:

@@ -18,9 +18,9 @@ from pydantic_ai.messages import BinaryContent
 from pydantic_ai.tools import ToolDefinition
 
 from fleetlog.actors.agent.loop.tool import Tool, ToolOutput
-from fleetlog.actors.agent.runners.program import launched
+from fleetlog.actors.agent.runners.program import launch_command
 from fleetlog.actors.agent.runners.protocol import MCP_STARTUP_S, MCP_TOOL_TIMEOUT_S, RunRequest
-from fleetlog.actors.host.child import sheltered
+from fleetlog.actors.host.child import protect_processes
 from fleetlog.actors.host.http_clients import async_http_client
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
 from fleetlog.events.settings import OWN_SERVER
@@ -50,7 +50,7 @@ async def served_tools(request: RunRequest, note: Callable[[str], None]) -> Asyn
 
     async with AsyncExitStack() as stack:
         if any(server.command for server in request.servers):
-            stack.enter_context(sheltered(marks))
+            stack.enter_context(protect_processes(marks))
         offers = [asyncio.get_running_loop().create_future() for _ in request.servers]
         holders = [asyncio.create_task(hold(*pair)) for pair in zip(request.servers, offers, strict=True)]
         try:
@@ -83,7 +83,7 @@ async def _connected(server: McpServerConfig, request: RunRequest, marks: dict[s
         else:
             # A server is the operator's choice, so only the agent's sandbox confines it, and contained mode does not.
             server_request = request if request.is_sandboxed else replace(request, sandbox=None)
-            launch = stack.enter_context(launched(server_request, server.command))
+            launch = stack.enter_context(launch_command(server_request, server.command))
             command, *arguments = launch.argv
             program = StdioServerParameters(
                 command=command, args=arguments, env={**launch.env, **marks}, cwd=request.workdir

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from fleetlog.actors.agent.loop.tool import ToolOutput
 from fleetlog.actors.agent.loop.tool_policy import ToolPolicy
-from fleetlog.actors.agent.runners.program import captured
+from fleetlog.actors.agent.runners.program import run_captured
 from fleetlog.events.errors import Refused
 
 # The command comes on stdin, so that it is on no command line. Its own stdin is empty.
@@ -38,7 +38,7 @@ def bash(
     if is_unconfined and not request.is_sandboxed:
         request = replace(request, sandbox=None)
     limit = timedelta(seconds=timeout_seconds)
-    printed, ended = captured(
+    printed, ended = run_captured(
         request, policy.cancel, _IN_THE_BEST_SHELL, command.encode(), limit, network=is_unconfined
     )
     if ended.succeeded:

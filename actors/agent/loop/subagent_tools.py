@@ -2,7 +2,7 @@
 
 from fnmatch import fnmatchcase
 
-from fleetlog.actors.agent.runners.assets import allowed_tools, is_usual_form
+from fleetlog.actors.agent.runners.assets import allowed_tools, is_opencode_name
 from fleetlog.actors.instance.assets.catalogue import Subagent
 
 # By the name that a subagent's file has for each.
@@ -29,4 +29,4 @@ def _opencode_name(tool: str) -> str:
 
 def can_deny(_subagent: Subagent, tool: str) -> bool:
     """Whether the loop can turn a tool off: one of its own, or those of an MCP server."""
-    return tool in _LOOP_TOOLS or (("_" in tool or "*" in tool) and is_usual_form(tool))
+    return tool in _LOOP_TOOLS or (("_" in tool or "*" in tool) and is_opencode_name(tool))

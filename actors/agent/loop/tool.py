@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_ai.messages import BinaryContent
 from pydantic_ai.tools import ToolDefinition
 
-from fleetlog.actors.host.sandbox.path_policy import opened
+from fleetlog.actors.host.sandbox.path_policy import open_regular_file
 from fleetlog.events.errors import Refused
 from fleetlog.events.text import IMAGE_TYPES
 
@@ -34,9 +34,9 @@ class Tool:
     use: Callable[[dict[str, Any]], Awaitable[ToolOutput]]
 
 
-def picture(file: Path) -> BinaryContent:
+def read_picture(file: Path) -> BinaryContent:
     """Read an image file for a model. Raises Refused if it is too large."""
-    with opened(file) as source:
+    with open_regular_file(file) as source:
         body = source.read(MAX_PICTURE_BYTES + 1)
     if len(body) > MAX_PICTURE_BYTES:
         raise Refused("It is over the 5 MB that a model takes. Make a smaller copy.")

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
-from fleetlog.actors.host.sandbox.git_guard import is_gits_own
-from fleetlog.actors.host.sandbox.path_policy import PathPolicy, located
+from fleetlog.actors.host.sandbox.git_guard import is_in_git_directory
+from fleetlog.actors.host.sandbox.path_policy import PathPolicy, resolve_path
 from fleetlog.events.errors import Refused
 
 
@@ -15,7 +15,7 @@ class ToolPolicy:
 
     request: RunRequest
     cancel: CancelToken
-    room: int  # how many bytes one result may have
+    max_bytes: int  # how many bytes one result may have
 
     @property
     def workdir(self) -> Path:
@@ -35,11 +35,11 @@ class ToolPolicy:
         `change` is what would be written. Raises Refused otherwise.
         """
         request = self.request
-        path = located(self.workdir, typed)
+        path = resolve_path(self.workdir, typed)
         path_policy = self.path_policy()
-        is_inside = path_policy.shows(path) if change is None else path_policy.holds(path)
+        is_inside = path_policy.can_read(path) if change is None else path_policy.can_write(path)
         guards_git = request.mode != "bypass" or request.is_sandboxed
-        is_git_file = change is not None and guards_git and is_gits_own(path)
+        is_git_file = change is not None and guards_git and is_in_git_directory(path)
         if is_inside and not is_git_file:
             return path
         is_closed = not is_inside and any(path.is_relative_to(each) for each in path_policy.closed)
@@ -56,6 +56,6 @@ class ToolPolicy:
 
     def ask(self, action: str, folder: Path | None = None) -> None:
         """Wait for a person to approve an action. Raises Refused if nobody does."""
-        if not self.request.owner:
+        if not self.request.approver:
             raise Refused("That needs approval, and this run has nobody to ask. Go on without it.")
-        self.request.owner.approve(action, folder, self.cancel)
+        self.request.approver.approve(action, folder, self.cancel)

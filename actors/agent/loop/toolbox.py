@@ -30,9 +30,9 @@ _BUILT_IN = (
 class Toolbox:
     """A set of tools by name, whose results are cut to a size."""
 
-    def __init__(self, tools: Sequence[Tool] = (), room: int = 0) -> None:
+    def __init__(self, tools: Sequence[Tool] = (), max_bytes: int = 0) -> None:
         self._tools = {tool.definition.name: tool for tool in tools}
-        self._max_result_bytes = room
+        self._max_result_bytes = max_bytes
         self.definitions = [tool.definition for tool in self._tools.values()]
         self.size = sum(len(json.dumps([each.description, each.parameters_json_schema])) for each in self.definitions)
 
@@ -61,7 +61,7 @@ def _parse_arguments(arguments: str) -> dict[str, Any]:
 
 
 @asynccontextmanager
-async def opened_toolbox(
+async def open_toolbox(
     request: RunRequest, cancel: CancelToken, window: int, note: Callable[[str], None], delegate: Delegate
 ) -> AsyncIterator[Toolbox]:
     """Yield the run's tools, with its MCP servers connected. In plan mode, only those that read."""
@@ -73,10 +73,10 @@ async def opened_toolbox(
             *asset_tools(request.assets.catalogue, delegate),
             *served,
         ]
-        yield Toolbox([tool for tool in tools if tool.reads_only or request.mode != "plan"], policy.room)
+        yield Toolbox([tool for tool in tools if tool.reads_only or request.mode != "plan"], policy.max_bytes)
 
 
-def redo(request: RunRequest, cancel: CancelToken) -> None:
+def redo_file_changes(request: RunRequest, cancel: CancelToken) -> None:
     """Repeat the earlier steps' writes, edits and commands, to bring a scratch copy to where they left the files.
 
     There is nobody to approve anything, so nothing outside the copy changes.
@@ -91,7 +91,7 @@ def redo(request: RunRequest, cancel: CancelToken) -> None:
             begun[step.call] = step
         elif isinstance(step, ToolReturned) and (called := begun.pop(step.call, None)):
             with suppress(Refused, OSError):
-                calls[called.name](policy, _parse_arguments(called.arguments.said))
+                calls[called.name](policy, _parse_arguments(called.arguments.content))
 
 
 def _built_in(call: Endpoint, policy: ToolPolicy) -> Tool:

@@ -26,7 +26,7 @@ def web_fetch(policy: ToolPolicy, url: str) -> ToolOutput:
         raise Refused("Your sandbox has no network.")
     check_proxy_variables()  # pydantic-ai makes its own client
     fetch = WebFetchLocalTool(
-        max_content_length=policy.room,
+        max_content_length=policy.max_bytes,
         allow_local_urls=False,
         timeout=_TIMEOUT_S,
         max_download_bytes=MAX_PICTURE_BYTES,

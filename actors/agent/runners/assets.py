@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from fleetlog.actors.instance.assets.catalogue import AssetCatalogue, Subagent
-from fleetlog.actors.instance.assets.reading import respelled
+from fleetlog.actors.instance.assets.reading import portable_skill_text
 from fleetlog.actors.instance.assets.runner_settings import Table
 
 # A subagent's file names its tools as OpenCode does.
@@ -36,7 +36,7 @@ class RunAssets(Struct, frozen=True):
         """Rewrite each skill that a CLI would pass over in silence, for such things as a missing `name`."""
         skills = dict(self.catalogue.skills)
         for name, skill in self.catalogue.skills.items():
-            if text := respelled(skill.file, name):
+            if text := portable_skill_text(skill.file, name):
                 file = folder / name / "SKILL.md"
                 file.parent.mkdir(parents=True)
                 file.write_text(text, "utf-8")
@@ -54,11 +54,11 @@ class RunAssets(Struct, frozen=True):
 
 def allowed_tools(subagent: Subagent) -> dict[str, bool]:
     """Return whether each tool is on. Nobody is there to ask, so a permission other than "allow" turns it off."""
-    denied = {name: False for name, rule in by_usual_names(subagent.permission).items() if rule != "allow"}
-    return by_usual_names(subagent.tools) | denied | ({"write": False} if "edit" in denied else {})
+    denied = {name: False for name, rule in normalize_tool_names(subagent.permission).items() if rule != "allow"}
+    return normalize_tool_names(subagent.tools) | denied | ({"write": False} if "edit" in denied else {})
 
 
-def by_usual_names(table: Table) -> Table:
+def normalize_tool_names(table: Table) -> Table:
     """Put tools and rules in lower case. OpenCode takes `Write` for another tool than `write`, and stops at `Deny`."""
     canonical = {name: name for name in (*_TOOL_NAMES, *_WITHOUT_EFFECT)} | {"agent": "task"}
     return {
@@ -75,12 +75,14 @@ def model_for(subagent: Subagent, provider: str) -> str | None:
     return model if model and (prefix or "anthropic") == provider else None
 
 
-def is_usual_form(tool: str) -> bool:
+def is_opencode_name(tool: str) -> bool:
     """Whether a tool is named as OpenCode would, and not in one of Claude Code's forms, such as `Bash(rm:*)`."""
     return "(" not in tool and not tool.startswith("mcp__")
 
 
-def unenforced(assets: AssetCatalogue, runner: str, can_deny: Callable[[Subagent, str], bool] | None) -> Iterator[str]:
+def unenforced_limits(
+    assets: AssetCatalogue, runner: str, can_deny: Callable[[Subagent, str], bool] | None
+) -> Iterator[str]:
     """Say what the subagents' files forbid and this runner would allow. With no `can_deny`, it has no subagents."""
     if can_deny is None:
         if assets.subagents:

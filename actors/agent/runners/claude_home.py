@@ -18,7 +18,7 @@ _KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
 def without_key_helpers(view: HomeView, file: Path, settings: dict[str, Any]) -> dict[str, Any]:
     """Return Claude Code's settings without the commands that fetch a key."""
-    _must_not_lose_a_gateways_key(file, settings, view.places.env)
+    _must_not_lose_a_gateways_key(file, settings, view.layout.env)
     view.withhold(file, [name for name in _KEY_HELPERS if name in settings], "ANTHROPIC_API_KEY")
     return {name: value for name, value in settings.items() if name not in _KEY_HELPERS}
 
@@ -39,7 +39,7 @@ def _must_not_lose_a_gateways_key(file: Path, settings: dict[str, Any], granted:
 
 def state_files(view: HomeView, tools: ToolFinder, folders: Sequence[Path]) -> dict[str, str]:
     """Make a ~/.claude.json that trusts these folders, with the operator's MCP servers and none of their history."""
-    file = (view.places.named_by("CLAUDE_CONFIG_DIR") or view.places.home) / ".claude.json"
+    file = (view.layout.env_path("CLAUDE_CONFIG_DIR") or view.layout.home) / ".claude.json"
     # A home that ends with the run would have Claude Code ask these at every start.
     projects: dict[str, Any] = {str(folder): {"hasTrustDialogAccepted": True} for folder in folders}
     state = {"hasCompletedOnboarding": True, "projects": projects}
@@ -55,5 +55,5 @@ def state_files(view: HomeView, tools: ToolFinder, folders: Sequence[Path]) -> d
         view.problems[file] = "cannot be read as JSON"
     view.withhold(file, scrubber.removed)
     text = json.dumps(state)
-    tools.add_named_in(text)
+    tools.add_programs_in(text)
     return {".claude.json": text}

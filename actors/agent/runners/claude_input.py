@@ -81,9 +81,9 @@ class ClaudeInput:
             raise Refused("This run only reads and plans. Go on without that.")
         if request.mode == "bypass" or (request.is_sandboxed and not _needs_a_person(control, self._ask_rules)):
             return
-        if not request.owner:
+        if not request.approver:
             raise Refused("That needs approval, and this run has nobody to ask. Go on without it.")
-        request.owner.approve(_describe_request(control), None, cancel)
+        request.approver.approve(_describe_request(control), None, cancel)
 
     def _respond(self, request_id: str, **response: object) -> None:
         self._send({"type": "control_response", "response": {"request_id": request_id, **response}})

@@ -30,9 +30,9 @@ RENEWER = LoginRenewer(
         *("--input-format=stream-json", "--output-format=stream-json", "--verbose"),
     ),
     requests=({"type": "control_request", "request_id": renewal.REQUEST_ID, "request": {"subtype": "get_usage"}},),
-    own_lock=".oauth_refresh.lock",
+    cli_lock=".oauth_refresh.lock",
     network_variables=r"CLAUDE_CODE_CLIENT_(CERT|KEY)\w*",
     variables=dict.fromkeys(("DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DISABLE_AUTOUPDATER"), "1"),
     token=_token,
-    lendable=_without_refresh_tokens,
+    without_refresh_token=_without_refresh_tokens,
 )

@@ -7,7 +7,7 @@ from fleetlog.actors.agent.runners.claude_input import ClaudeInput
 from fleetlog.actors.agent.runners.claude_login import LOGIN_FILE
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
-from fleetlog.actors.agent.runners.transcript import Json, Transcript, checked, from_epoch
+from fleetlog.actors.agent.runners.transcript import Json, Transcript, from_epoch, validated_usage
 from fleetlog.events.budget import WINDOW_LENGTHS
 from fleetlog.events.runs import Outcome, Usage
 
@@ -40,7 +40,7 @@ class ClaudeTranscript(Transcript):
         self._refusals = 0  # of its login, in a row
         self._has_new_login = False
 
-    def take(self, line: Json) -> None:
+    def handle_line(self, line: Json) -> None:
         match line:
             case {"type": "system", "subtype": "init", "model": str(model)}:
                 self.model = model
@@ -66,7 +66,9 @@ class ClaudeTranscript(Transcript):
             case {"type": "user", "message": {"content": list(blocks)}}:
                 for block in blocks:
                     if block.get("type") == "tool_result":
-                        self.returned(block["tool_use_id"], block.get("content"), is_error=bool(block.get("is_error")))
+                        self.report_result(
+                            block["tool_use_id"], block.get("content"), is_error=bool(block.get("is_error"))
+                        )
             case {"type": "rate_limit_event", "rate_limit_info": info}:
                 self._on_rate_limits(info)
             case {"type": "result"}:
@@ -88,7 +90,7 @@ class ClaudeTranscript(Transcript):
     def conclude(self) -> None:
         if self.cancel.reason and self._tasks and self.result and self.result.outcome == "ok":
             self.result = None  # it was stopped before its final answer
-        self.name_ended([str(task.get("description") or name) for name, task in self._tasks.items()])
+        self.note_killed_commands([str(task.get("description") or name) for name, task in self._tasks.items()])
 
     def _is_idle(self) -> bool:
         return self.result is not None and self._state in (None, "idle")
@@ -115,14 +117,14 @@ class ClaudeTranscript(Transcript):
         """Count a refusal of the login, and cancel the run after a few. Claude Code would retry for three minutes."""
         self._refusals += 1
         if self._refusals == 1:
-            self._has_new_login = self.login_refused()
+            self._has_new_login = self.renew_refused_login()
         elif self._refusals >= _MOST_REFUSALS + (1 if self._has_new_login else 0):
             self.cancel("login", f"claude: Its login or key was refused (HTTP 401). {_LOG_IN}")
 
     def _on_stream_event(self, event: Json) -> None:
         match event:
             case {"type": "content_block_delta", "delta": {"type": "text_delta", "text": text}}:
-                self.delta(text)
+                self.report_delta(text)
             case {"type": "message_start", "message": {"id": request, "usage": usage}}:
                 self._streaming = request
                 self._requests[request] = usage
@@ -135,9 +137,9 @@ class ClaudeTranscript(Transcript):
         self._has_new_login = False
         for block in message["content"]:
             if block["type"] == "tool_use":
-                self.called(block["id"], block["name"], block.get("input"))
+                self.report_call(block["id"], block["name"], block.get("input"))
             elif block["type"] == "text" and not by_subagent:
-                self.wrote(block["text"])
+                self.report_text(block["text"])
         if message.get("usage") and message["id"] not in self._requests:
             self._requests[message["id"]] = message["usage"]
             self._report_totals()
@@ -148,12 +150,12 @@ class ClaudeTranscript(Transcript):
 
         inputs = total("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
         cached = total("cache_read_input_tokens")
-        self.used(Usage(input_tokens=inputs, cached_tokens=cached, output_tokens=total("output_tokens")))
+        self.report_usage(Usage(input_tokens=inputs, cached_tokens=cached, output_tokens=total("output_tokens")))
 
     def _on_rate_limits(self, info: Json) -> None:
         for window in WINDOW_LENGTHS:
             if (found := (info.get("unifiedWindows") or {}).get(window)) and found.get("utilization") is not None:
-                self.read(window, found["utilization"] * 100, found.get("resetsAt"))
+                self.report_reading(window, found["utilization"] * 100, found.get("resetsAt"))
         if info.get("status") == "rejected":
             self._retry_at = from_epoch(info.get("resetsAt"))
 
@@ -170,7 +172,7 @@ class ClaudeTranscript(Transcript):
             output_tokens=total("outputTokens"),
             cost_usd=line.get("total_cost_usd"),
         )
-        self.usage = checked(totals)
+        self.usage = validated_usage(totals)
         result = self._result_of(line)
         if result.outcome == "login" and self._has_new_login:  # it gave up before the new token reached it
             self._has_new_login = False

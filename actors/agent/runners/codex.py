@@ -28,7 +28,7 @@ from fleetlog.actors.host.git import git
 from fleetlog.actors.host.sandbox.home.cli_files import CliFiles, under
 from fleetlog.actors.host.sandbox.home.places import MovableFile
 from fleetlog.actors.instance.assets.catalogue import Subagent
-from fleetlog.actors.instance.assets.runner_settings import Table, merged
+from fleetlog.actors.instance.assets.runner_settings import Table, merge_tables
 from fleetlog.actors.instance.mcp_servers import McpServerConfig, secrets_of_field
 from fleetlog.events.errors import Refused
 
@@ -70,9 +70,9 @@ def _command_line(request: RunRequest, folder: Path) -> CommandLine:
         file = folder / f"{name}.toml"
         file.write_text(tomlkit.dumps(subagent_config(subagent)), encoding="utf-8")
         role = {"description": subagent.description, "config_file": str(file)}
-        settings = merged(settings, {"agents": {re.sub(r"\W", "_", name): role}})
+        settings = merge_tables(settings, {"agents": {re.sub(r"\W", "_", name): role}})
     defaults = {"sandbox_workspace_write": {"network_access": True}} if sandbox == "workspace-write" else {}
-    settings = merged(merged(defaults, request.assets.settings), settings)
+    settings = merge_tables(merge_tables(defaults, request.assets.settings), settings)
     argv = ["codex", "-s", sandbox, *_as_options(settings), *_mcp_options(request.servers)]
     argv += [f"--model={request.model}"] if request.model else []
     if sandbox == "workspace-write":

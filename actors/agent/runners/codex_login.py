@@ -15,7 +15,7 @@ from fleetlog.actors.agent.runners.probe import CliProbe
 from fleetlog.actors.host import renewal
 from fleetlog.actors.host.sandbox.credentials import Login
 from fleetlog.actors.host.sandbox.home.places import MovableFile
-from fleetlog.actors.instance.assets.runner_settings import merged
+from fleetlog.actors.instance.assets.runner_settings import merge_tables
 from fleetlog.events.errors import Refused
 
 Table = Mapping[str, Any]
@@ -62,7 +62,7 @@ def _needs_login(env: Mapping[str, str], settings: Table) -> bool:
 
 def _config(env: Mapping[str, str], settings: Table) -> Table:
     with suppress(OSError, ValueError):  # Codex itself names what is wrong with it
-        return merged(tomllib.loads(CONFIG_FILE.path(env).read_text("utf-8")), dict(settings))
+        return merge_tables(tomllib.loads(CONFIG_FILE.path(env).read_text("utf-8")), dict(settings))
     return settings
 
 
@@ -94,9 +94,9 @@ RENEWER = LoginRenewer(
         {"method": "initialized"},
         {"id": renewal.REQUEST_ID, "method": "account/read", "params": {"refreshToken": False}},
     ),
-    own_lock=None,
+    cli_lock=None,
     linger_s=5,  # having lost a race for the refresh token, it renews once more in the background
     network_variables="CODEX_CA_CERTIFICATE",
     token=_token,
-    lendable=_without_refresh_token,
+    without_refresh_token=_without_refresh_token,
 )

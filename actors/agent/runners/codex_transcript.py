@@ -44,20 +44,20 @@ class CodexTranscript(Transcript):
         self._offline_tries = 0
         self._retry_at: datetime | None = None
 
-    def take(self, line: Json) -> None:
+    def handle_line(self, line: Json) -> None:
         match line:
             case {"type": "thread.started", "thread_id": str(thread)}:
                 self._thread = thread
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
                 self._reply = text
-                self.wrote(text)
+                self.report_text(text)
             case {"type": "item.started" | "item.completed", "item": item} if item["type"] in _TOOLS:
                 self._on_tool(item, is_over=line["type"] == "item.completed")
             case {"type": "turn.completed"}:
                 self._report_totals(line.get("usage"))
                 self.result = self._completed_result()
             case {"type": "error", "message": str(message)} if _NO_REFRESH in message:
-                self._has_new_login = self.login_refused()  # its next tries read the login file again
+                self._has_new_login = self.renew_refused_login()  # its next tries read the login file again
             case {"type": "error", "message": str(message)} if "waiting for network" in message:
                 # It would wait for ever, and these lines keep it from counting as silent.
                 self._offline_tries += 1
@@ -74,7 +74,7 @@ class CodexTranscript(Transcript):
         self._read_session()
         if self._failure is not None:
             self.result = self._failed_result(self._failure)
-        self.name_ended(list(self._running.values()))
+        self.note_killed_commands(list(self._running.values()))
 
     def may_go_on(self) -> bool:
         """Whether the turn failed on a 429 that names no spent quota, or on a token that has since been replaced."""
@@ -107,21 +107,21 @@ class CodexTranscript(Transcript):
         if call not in self._begun:
             self._begun.add(call)
             if kind == "mcp_tool_call":
-                self.called(call, f"{item['server']}.{item['tool']}", item.get("arguments"))
+                self.report_call(call, f"{item['server']}.{item['tool']}", item.get("arguments"))
             else:
-                self.called(call, kind, {key: item[key] for key in ("command", "changes", "query") if key in item})
+                self.report_call(call, kind, {key: item[key] for key in ("command", "changes", "query") if key in item})
         if is_over:
             self._running.pop(call, None)
             error, result = item.get("error") or {}, item.get("result") or {}
             output = error.get("message") or result.get("content") or item.get("aggregated_output")
-            self.returned(call, output, is_error=item.get("status") in ("failed", "declined"))
+            self.report_result(call, output, is_error=item.get("status") in ("failed", "declined"))
             if self.request.max_turns and len(self._begun) >= self.request.max_turns:
                 self.cancel("capped", f"It reached --max-turns {self.request.max_turns} with no answer.")
 
     def _report_totals(self, totals: Json | None) -> None:
         if totals and totals["input_tokens"] + totals["output_tokens"] >= (self.usage.tokens or 0):
             inputs, cached = totals["input_tokens"], totals.get("cached_input_tokens")
-            self.used(Usage(input_tokens=inputs, cached_tokens=cached, output_tokens=totals["output_tokens"]))
+            self.report_usage(Usage(input_tokens=inputs, cached_tokens=cached, output_tokens=totals["output_tokens"]))
 
     def _read_session(self) -> None:
         """Read the new lines of Codex's session file, once that exists."""
@@ -155,7 +155,7 @@ class CodexTranscript(Transcript):
         # `primary` may be either window, so they are told apart by length.
         for window, length in WINDOW_LENGTHS.items():
             if abs(timedelta(minutes=limit["window_minutes"]) - length) < length / 20:
-                self.read(window, limit["used_percent"], limit.get("resets_at"))
+                self.report_reading(window, limit["used_percent"], limit.get("resets_at"))
         if limit["used_percent"] >= 100 and (reset := from_epoch(limit.get("resets_at"))):
             self._retry_at = max(reset, self._retry_at or reset)
 

@@ -2,7 +2,7 @@
 
 import codecs
 
-from fleetlog.actors.agent.runners.program import crashed, execute
+from fleetlog.actors.agent.runners.program import crash_result, execute
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
 from fleetlog.actors.agent.runners.spec import RunnerSpec
 from fleetlog.events.live import TextDelta
@@ -29,7 +29,7 @@ def _run(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
         report(TextWritten(run=request.run, text=Text.of(printed)))
     if isinstance(ended, RunResult):
         return ended
-    return crashed(request.command[0], ended) if ended.code else RunResult(outcome="ok", reply=printed)
+    return crash_result(request.command[0], ended) if ended.code else RunResult(outcome="ok", reply=printed)
 
 
 SPEC = RunnerSpec(name="command", run=_run)

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from fleetlog.actors.agent.logins.spec import LoginSpec
-from fleetlog.actors.agent.runners.assets import by_usual_names, is_usual_form
+from fleetlog.actors.agent.runners.assets import is_opencode_name, normalize_tool_names
 from fleetlog.actors.agent.runners.opencode_login import LOGIN_FILE, opencode_login
 from fleetlog.actors.agent.runners.opencode_transcript import OpenCodeTranscript
 from fleetlog.actors.agent.runners.probe import CliProbe
@@ -16,7 +16,7 @@ from fleetlog.actors.agent.runners.spec import ANTHROPIC_HOSTS, OPENAI_HOSTS, Cl
 from fleetlog.actors.host.sandbox.home.cli_files import CliFiles, under
 from fleetlog.actors.host.sandbox.home.places import MovableFile
 from fleetlog.actors.instance.assets.catalogue import Subagent
-from fleetlog.actors.instance.assets.runner_settings import Table, merged
+from fleetlog.actors.instance.assets.runner_settings import Table, merge_tables
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.runners import AGENT_CLIS
@@ -55,10 +55,12 @@ def _command_line(request: RunRequest, folder: Path) -> CommandLine:
     if request.is_interactive:
         for name, command in catalogue.commands.items():
             template = f"{{file:{written(f'command-{name}.md', command.body)}}}"
-            for_run = merged(for_run, {"command": {name: {"description": command.description, "template": template}}})
+            for_run = merge_tables(
+                for_run, {"command": {name: {"description": command.description, "template": template}}}
+            )
     unattended = {} if request.is_interactive else {"permission": {"*": "allow", "question": "deny"}}
     # Merged over the operator's own config, which keeps its providers and models.
-    config = merged(merged(unattended, assets.settings), for_run)
+    config = merge_tables(merge_tables(unattended, assets.settings), for_run)
     if request.mode == "plan":
         config = config | {"permission": _READ_ONLY_PERMISSIONS}
     argv = ["opencode"]
@@ -83,7 +85,7 @@ def _mcp_config(servers: Sequence[McpServerConfig]) -> dict[str, Any]:
 def subagent_config(subagent: Subagent, prompt: Path) -> Table:
     """Translate a subagent into an entry of OpenCode's `agent` table."""
     front = {key: value for key, value in subagent.front.items() if key not in _NOT_PASSED_ON and value is not None}
-    tools = by_usual_names(subagent.tools)
+    tools = normalize_tool_names(subagent.tools)
     permissions = {name: "allow" if on else "deny" for name, on in tools.items() if not on or "*" in tools}
     # One permission there covers writing and editing.
     if permissions.get("write") == "deny":
@@ -95,9 +97,9 @@ def subagent_config(subagent: Subagent, prompt: Path) -> Table:
         **({} if subagent.temperature is None else {"temperature": subagent.temperature}),
         "mode": str(front.get("mode") or "subagent").lower(),
         "prompt": f"{{file:{prompt}}}",
-        "permission": permissions | by_usual_names(subagent.permission),
+        "permission": permissions | normalize_tool_names(subagent.permission),
     }
-    return merged(json.loads(json.dumps(found, default=str)), subagent.opencode)
+    return merge_tables(json.loads(json.dumps(found, default=str)), subagent.opencode)
 
 
 def _check_model(cli: CliProbe) -> str:
@@ -139,6 +141,6 @@ SPEC = RunnerSpec(
         parse_json=_json_with_comments,
     ),
     project_instructions=("AGENTS.md",),
-    can_deny_tool=lambda _subagent, tool: is_usual_form(tool),
+    can_deny_tool=lambda _subagent, tool: is_opencode_name(tool),
     needs_plain_skills=True,
 )

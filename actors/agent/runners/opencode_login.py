@@ -7,9 +7,9 @@ from pathlib import Path
 from threading import Event
 from typing import BinaryIO
 
-from fleetlog.actors.agent.logins.renewal import turn_file
+from fleetlog.actors.agent.logins.renewal import login_lock_file
 from fleetlog.actors.host.locks import locked, try_lock
-from fleetlog.actors.host.sandbox.credentials import POLL_S, Login, read_login, repeated, write_login
+from fleetlog.actors.host.sandbox.credentials import POLL_S, Login, polling, read_login, write_login
 from fleetlog.actors.host.sandbox.home.places import MovableFile
 
 LOGIN_FILE = MovableFile(".local/share", "opencode/auth.json", moved_by="XDG_DATA_HOME")
@@ -29,7 +29,7 @@ def opencode_login(original: Path, copy: Path) -> Iterator[None]:
             write_login(copy, logins)
             copied = logins
 
-    with turn_file(original).open("ab") as lock:
+    with login_lock_file(original).open("ab") as lock:
         _wait_for_renewal(lock, original)
         deadline = time.monotonic() + _HEAD_START_S
         expired = _expired(original)
@@ -41,7 +41,7 @@ def opencode_login(original: Path, copy: Path) -> Iterator[None]:
 
         step()
         try:
-            with repeated(step, Event()):
+            with polling(step, Event()):
                 yield
         finally:
             with suppress(OSError):

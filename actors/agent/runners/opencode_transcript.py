@@ -18,17 +18,17 @@ class OpenCodeTranscript(Transcript):
         self._texts: list[str] = []
         self._steps = 0
 
-    def take(self, line: Json) -> None:
+    def handle_line(self, line: Json) -> None:
         match line:
             case {"type": "step_start"}:
                 self._texts = []
                 self.result = None
             case {"type": "text", "part": {"text": str(text)}}:
                 self._texts.append(text)
-                self.wrote(text)
+                self.report_text(text)
             case {"type": "tool_use", "part": {"callID": call, "tool": tool, "state": state}}:
-                self.called(call, tool, state.get("input"))
-                self.returned(call, state.get("output", state.get("error")), is_error=state["status"] == "error")
+                self.report_call(call, tool, state.get("input"))
+                self.report_result(call, state.get("output", state.get("error")), is_error=state["status"] == "error")
             case {"type": "step_finish", "part": step}:
                 self._on_step_finished(step)
             case {"type": "error", "error": error}:
@@ -48,7 +48,7 @@ class OpenCodeTranscript(Transcript):
             output_tokens=tokens["output"] + tokens.get("reasoning", 0),
             cost_usd=step.get("cost"),
         )
-        self.used(self.usage + usage)
+        self.report_usage(self.usage + usage)
 
     def _on_error(self, error: Json) -> None:
         data = error.get("data") or {}

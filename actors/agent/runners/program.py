@@ -8,10 +8,10 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest, RunResult
-from fleetlog.actors.host.child import ProcessExit, Program, StdinWriter, printed_by, run_program
+from fleetlog.actors.host.child import ProcessExit, Program, StdinWriter, capture_output, run_program
 from fleetlog.actors.host.sandbox.sandbox import LaunchCommand
 from fleetlog.actors.instance.folder import FLEET_MARK
-from fleetlog.events.duration import span
+from fleetlog.events.duration import format_duration
 from fleetlog.events.errors import Refused
 from fleetlog.events.runners import traits_of
 from fleetlog.events.runs import Outcome
@@ -35,7 +35,7 @@ def execute(
     if missing := missing_workdir(request):
         return missing
     try:
-        with launched(request, argv, env) as launch:
+        with launch_command(request, argv, env) as launch:
             source = stdin.encode(errors="replace") if isinstance(stdin, str) else stdin
             program = _program(request, launch, source, request.timeout, request.silence)
             program = replace(program, is_waiting=is_waiting)
@@ -43,17 +43,17 @@ def execute(
     except OSError as error:
         if error.filename != argv[0]:
             raise
-        return RunResult(outcome="missing", error=cannot_start(argv[0], error))
+        return RunResult(outcome="missing", error=cannot_start_message(argv[0], error))
     if cancel.reason:
         return RunResult(outcome=cancel.reason[0], error=cancel.reason[1])
     if ended.how == "timeout":
-        return RunResult(outcome="timeout", error=out_of_time(request))
+        return RunResult(outcome="timeout", error=timeout_message(request))
     if ended.how == "silence":
-        return RunResult(outcome="timeout", error=too_silent(request.silence))
+        return RunResult(outcome="timeout", error=silence_message(request.silence))
     return ended
 
 
-def captured(
+def run_captured(
     request: RunRequest,
     cancel: CancelToken,
     argv: Sequence[str],
@@ -65,8 +65,8 @@ def captured(
     """Run a tool's command, and return its output and how it ended. In plan mode it can write nothing."""
     if any("\0" in word for word in argv):
         raise Refused("An argument cannot hold a NUL. Remove it.")
-    with launched(request, argv, network=network) as launch:
-        return printed_by(_program(request, launch, stdin, limit, limit), lambda: cancel.reason is not None)
+    with launch_command(request, argv, network=network) as launch:
+        return capture_output(_program(request, launch, stdin, limit, limit), lambda: cancel.reason is not None)
 
 
 def run_script(request: RunRequest, cancel: CancelToken, script: str, limit: timedelta) -> tuple[str, ProcessExit]:
@@ -74,10 +74,12 @@ def run_script(request: RunRequest, cancel: CancelToken, script: str, limit: tim
 
     The script goes on stdin, so that it is on no command line.
     """
-    return captured(request, cancel, ["/bin/sh", "-c", 'exec 2>&1; eval "$(cat)" </dev/null'], script.encode(), limit)
+    return run_captured(
+        request, cancel, ["/bin/sh", "-c", 'exec 2>&1; eval "$(cat)" </dev/null'], script.encode(), limit
+    )
 
 
-def launched(
+def launch_command(
     request: RunRequest,
     argv: Sequence[str],
     defaults: Mapping[str, str] | None = None,
@@ -113,7 +115,7 @@ def _program(
     )
 
 
-def cannot_start(name: str, error: OSError) -> str:
+def cannot_start_message(name: str, error: OSError) -> str:
     install = traits_of(name).install_command
     hint = f"Install it with `{install}`." if install else "Check the command and its PATH."
     return f"Cannot start {name}: {error.strerror}. {hint}"
@@ -125,15 +127,15 @@ def missing_workdir(request: RunRequest) -> RunResult | None:
     return None if request.workdir.is_dir() else RunResult(outcome="missing", error=error)
 
 
-def out_of_time(request: RunRequest) -> str:
-    return f"It ran for {span(request.timeout)}. Raise its `timeout` if need be."
+def timeout_message(request: RunRequest) -> str:
+    return f"It ran for {format_duration(request.timeout)}. Raise its `timeout` if need be."
 
 
-def too_silent(silence: timedelta) -> str:
-    return f"It was silent for {span(silence)}. Its `silence` sets that."
+def silence_message(silence: timedelta) -> str:
+    return f"It was silent for {format_duration(silence)}. Its `silence` sets that."
 
 
-def crashed(name: str, ended: ProcessExit) -> RunResult:
+def crash_result(name: str, ended: ProcessExit) -> RunResult:
     """Return the result of a run whose program ended without an answer."""
     if ended.code < 0:
         how = f"was ended by a signal ({signal.strsignal(-ended.code)})"

@@ -54,7 +54,7 @@ class RunRequest(Struct, frozen=True, kw_only=True):
     sandbox: Sandbox | None = None  # around all that the run starts or, with no sandbox, the built-in loop's commands
     is_sandboxed: bool = False
     is_interactive: bool = False
-    owner: Approver | None = None  # with none, whatever needs approval is refused
+    approver: Approver | None = None  # with none, whatever needs approval is refused
     # The rest is for the built-in loop.
     endpoint: ModelEndpoint | None = None
     window: int = 150_000

@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 
 from fleetlog.actors.agent.logins.mask import LoginMask
 from fleetlog.actors.agent.logins.sharing import recover_login
-from fleetlog.actors.agent.runners.program import crashed, execute
+from fleetlog.actors.agent.runners.program import crash_result, execute
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
 from fleetlog.actors.host.child import StdinWriter
 from fleetlog.actors.host.sandbox.home.places import MovableFile
@@ -47,7 +47,7 @@ class Transcript:
         self._over_at: float | None = None
         self._mask = LoginMask(self.login_file.path(request.env)) if self.login_file else lambda text: text
 
-    def take(self, line: Json) -> None:
+    def handle_line(self, line: Json) -> None:
         """Handle one parsed line of the CLI's output."""
         raise NotImplementedError
 
@@ -68,7 +68,7 @@ class Transcript:
         self.feed(b"\n")
         self.conclude()
         # A result that was given stands, whatever became of the process after it.
-        result = self.result or (ended if isinstance(ended, RunResult) else crashed(argv[0], ended))
+        result = self.result or (ended if isinstance(ended, RunResult) else crash_result(argv[0], ended))
         return replace(result, usage=self.usage, model=self.model, error=" ".join(result.error.split()))
 
     def feed(self, chunk: bytes) -> None:
@@ -86,7 +86,7 @@ class Transcript:
 
     def _take_line(self, line: bytearray) -> None:
         try:
-            self.take(json.loads(self._mask(line.decode(errors="replace"))))
+            self.handle_line(json.loads(self._mask(line.decode(errors="replace"))))
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             # A newer CLI may print shapes that this release does not know.
             structlog.get_logger().warning("passed over a line", runner=self.backend, problem=type(error).__name__)
@@ -99,41 +99,41 @@ class Transcript:
         self._over_at = self._over_at or time.monotonic() + _GRACE_S
         return time.monotonic() > self._over_at
 
-    def login_refused(self) -> bool:
+    def renew_refused_login(self) -> bool:
         """Have the login that a sandbox shares checked and renewed. True if the run now has a new token."""
         return self.request.sandbox is not None and recover_login(self.request.sandbox.home)
 
-    def name_ended(self, commands: Sequence[str]) -> None:
+    def note_killed_commands(self, commands: Sequence[str]) -> None:
         """Add to the reply which commands were still running, and so ended with the run."""
         if commands and self.result and self.result.outcome == "ok":
             listed = "".join(f"\n- {shorten(command, 200, placeholder=' …')}" for command in commands)
             reply = f"{self.result.reply}\n\nStill running in the background, and ended with this run:{listed}"
             self.result = replace(self.result, reply=reply.lstrip())
 
-    def delta(self, text: str) -> None:
+    def report_delta(self, text: str) -> None:
         self._report(TextDelta(self.request.run, self._blocks, text.encode(errors="replace").decode()))
 
-    def wrote(self, text: str) -> None:
+    def report_text(self, text: str) -> None:
         if text.strip():
             self._blocks += 1
             self._report(TextWritten(run=self.request.run, text=Text.of(text)))
 
-    def called(self, call: str, name: str, arguments: object) -> None:
+    def report_call(self, call: str, name: str, arguments: object) -> None:
         written = Text.of(json.dumps(arguments, ensure_ascii=False))
         self._report(ToolCalled(run=self.request.run, call=str(call), name=str(name), arguments=written))
 
-    def returned(self, call: str, output: object, *, is_error: bool) -> None:
+    def report_result(self, call: str, output: object, *, is_error: bool) -> None:
         self._report(
             ToolReturned(run=self.request.run, call=str(call), output=Text.of(_plain(output)), is_error=is_error)
         )
 
-    def used(self, totals: Usage) -> None:
+    def report_usage(self, totals: Usage) -> None:
         """Report the run's usage so far, if it has changed."""
         if totals != self.usage:
-            self.usage = checked(totals)
+            self.usage = validated_usage(totals)
             self._report(UsageReported(run=self.request.run, usage=totals))
 
-    def read(self, window: Window, percent: float, resets_at: float | None) -> None:
+    def report_reading(self, window: Window, percent: float, resets_at: float | None) -> None:
         """Report a reading of a quota window, if it is valid and has changed."""
         reading = ReadingRecorded(
             backend=self.backend, window=window, utilization=round(float(percent), 6), resets_at=from_epoch(resets_at)
@@ -143,7 +143,7 @@ class Transcript:
             self._report(reading)
 
 
-def checked(usage: Usage) -> Usage:
+def validated_usage(usage: Usage) -> Usage:
     """Validate a usage. Raises ValueError if the log would not take it."""
     return convert(asdict(usage), Usage)
 

@@ -34,7 +34,7 @@ def must_be_approved(state: SidecarState, sidecar: Sidecar) -> None:
         )
 
 
-def grants(sidecar: Sidecar) -> str:
+def describe_grants(sidecar: Sidecar) -> str:
     """Describe all that a sidecar asks for, for the person who approves it."""
     definition = sidecar.definition
     image = definition.image
@@ -67,6 +67,6 @@ def record_consent(caller: Caller, sidecar: Sidecar, *, approves: bool) -> None:
     """Record that the caller approves a sidecar's definition, or takes that approval back."""
     caller.must_be_owner("approve a sidecar")
     digest = sidecar.digest if approves else None
-    shown = Text.of(grants(sidecar)) if approves else None
+    shown = Text.of(describe_grants(sidecar)) if approves else None
     approval = SidecarApproved(name=sidecar.name, project=project_of(sidecar), digest=digest, grants=shown)
     caller.log.append(AppendRequest([approval], caller.by))

@@ -11,16 +11,16 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-from fleetlog.actors.host.processes import SIDECAR_MARK, marked, start_daemon
-from fleetlog.actors.host.sandbox.containers import ContainerEngine, instead
-from fleetlog.actors.host.sandbox.env_pipe import after_reading, fed
+from fleetlog.actors.host.processes import SIDECAR_MARK, find_marked, start_daemon
+from fleetlog.actors.host.sandbox.containers import ContainerEngine, entrypoint_args
+from fleetlog.actors.host.sandbox.env_pipe import env_fifo, with_env_from_fifo
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.assets.sidecars import SECRET_FIFO, Sidecar
-from fleetlog.actors.instance.environment import inherited
+from fleetlog.actors.instance.environment import inherited_variables
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.workloads import WORKSPACE_PATH, container_options
-from fleetlog.events.duration import span
+from fleetlog.events.duration import format_duration
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.masking import SecretMasker
 from fleetlog.events.sidecars import SidecarStarting
@@ -66,11 +66,13 @@ def start(
     if begun.owner:
         plain[WORKSPACE_PATH] = str(context.workspace)
     volume = context.instance.volume(interface.volume) if interface.kind == "volume" and interface.volume else None
-    with fed(secrets, context.scratch) as (fifo, was_read):
+    with env_fifo(secrets, context.scratch) as (fifo, was_read):
         if definition.process:
             given = {"PORT": begun.port, "VOLUME": volume, "FLEETLOG_ROOT": context.instance.root}
-            variables = inherited(os.environ) | {name: str(value) for name, value in given.items() if value} | plain
-            argv = after_reading(fifo, [os.path.expanduser(word) for word in definition.process])  # noqa: PTH111
+            variables = (
+                inherited_variables(os.environ) | {name: str(value) for name, value in given.items() if value} | plain
+            )
+            argv = with_env_from_fifo(fifo, [os.path.expanduser(word) for word in definition.process])  # noqa: PTH111
         else:
             mounts = dict(mounts)
             if volume:
@@ -79,14 +81,16 @@ def start(
                 mounts[SECRET_FIFO] = Mount(fifo)
             options = [f"--publish={begun.host}:{begun.port}:{interface.port}"] if begun.port else []
             options += [f"--name=fleetlog-{begun.id}", *container_options(definition, plain)]
-            command = definition.command_line(*engine.start_of(str(definition.image), pulls=True))
+            command = definition.command_line(*engine.image_command(str(definition.image), pulls=True))
             argv = engine.run({"sidecar": begun.id}, mounts, *options)
-            argv += instead(str(definition.image), after_reading(SECRET_FIFO, command) if secrets else command)
+            argv += entrypoint_args(
+                str(definition.image), with_env_from_fifo(SECRET_FIFO, command) if secrets else command
+            )
             variables = {name: value for name, value in os.environ.items() if not name.startswith("FLEETLOG_")}
         with start_daemon(argv, sidecar.file.parent, variables | marks_of(begun)) as output_tail:
             has_begun = was_read if definition.process or secrets else partial(_is_created, engine, begun)
             is_ready = partial(_is_ready, sidecar, begun, engine, variables)
-            for probe, timeout in ((has_begun, _CREATION_TIMEOUT), (is_ready, definition.readiness.patience)):
+            for probe, timeout in ((has_begun, _CREATION_TIMEOUT), (is_ready, definition.readiness.timeout_duration)):
                 if problem := _wait_for(probe, timeout, begun, context):
                     output = _masked(output_tail(), secrets.values())
                     detail = f" It said: {output}" if output else ""
@@ -110,10 +114,10 @@ def _wait_for(
     misses = 0
     while not probe():
         if context.is_cancelled() or time.monotonic() > deadline:
-            return f"was not ready within {span(timeout)}"
+            return f"was not ready within {format_duration(timeout)}"
         time.sleep(_POLL_S)
         # A process shows no environment in the instant of an exec, so it has to be missed twice.
-        misses = 0 if marked(marks_of(begun)) else misses + 1
+        misses = 0 if find_marked(marks_of(begun)) else misses + 1
         if misses > 1:
             return None if probe() else "ended before it was ready"
     return None

@@ -14,7 +14,7 @@ from fleetlog.actors.agent.sidecars import launching
 from fleetlog.actors.agent.sidecars.consent import must_be_approved
 from fleetlog.actors.agent.sidecars.launching import LaunchContext, marks_of
 from fleetlog.actors.host.locks import locked
-from fleetlog.actors.host.processes import end_marked, is_alive, marked
+from fleetlog.actors.host.processes import end_marked, find_marked, is_alive
 from fleetlog.actors.host.sandbox.containers import ContainerEngine
 from fleetlog.actors.host.sandbox.mounts import Mounts
 from fleetlog.actors.instance.assets.sidecars import Sidecar
@@ -84,7 +84,7 @@ class SidecarPool:
             state = fold(self.log, SidecarState())
             for start in state.shared(sidecar.name):
                 is_current = start.digest == sidecar.digest
-                if is_current and start.id in state.ready and marked(marks_of(start)):
+                if is_current and start.id in state.ready and find_marked(marks_of(start)):
                     return RunningSidecar(sidecar, start)
                 self.stop(start, "It was no longer running." if is_current else "Its definition changed.")
             forget(before=began)  # it keeps its secrets while it runs, so a restart must not get cached ones
@@ -99,7 +99,7 @@ class SidecarPool:
             name=sidecar.name,
             id=uuid4().hex[:16],
             digest=sidecar.digest,
-            definition=Text.of(sidecar.spelled),
+            definition=Text.of(sidecar.canonical_json),
             in_container=not sidecar.definition.process,
             owner=(me.pid, me.create_time()) if run else None,
             run=run,
@@ -139,17 +139,17 @@ class SidecarPool:
         self.log.append(AppendRequest([event], self.by, self.cause))
 
 
-def keeper_of(caller: Caller) -> SidecarPool:
+def sidecar_pool_of(caller: Caller) -> SidecarPool:
     return SidecarPool(caller.instance, caller.log, engine_of(caller.settings), caller.by)
 
 
-def clear_up(caller: Caller, *, is_going_down: bool = False) -> None:
+def clean_up_sidecars(caller: Caller, *, is_going_down: bool = False) -> None:
     """Remove the sidecars and containers that runs left behind.
 
     Call it only when no run is open. An engine keeps a container whose client was killed.
     """
     with suppress(Refused):  # as on a full disk
-        keeper_of(caller).sweep(lambda each: is_going_down and not each.owner, "The fleet went down.")
+        sidecar_pool_of(caller).sweep(lambda each: is_going_down and not each.owner, "The fleet went down.")
         if any(each.sandbox == "container" for each in caller.settings.agents.values()):
             engine_of(caller.settings).remove({"fleet": caller.instance.id})
 

@@ -8,7 +8,7 @@ from fleetlog.actors.connectors.caldav.api import PASSWORD, CalDavClient
 from fleetlog.actors.connectors.caldav.sync import CalDavSync
 from fleetlog.actors.connectors.shared.errors import Denied
 from fleetlog.actors.connectors.shared.health import HealthReporter
-from fleetlog.actors.connectors.shared.pauses import AFTER_A_REFUSAL, IDLE, STALLED
+from fleetlog.actors.connectors.shared.pauses import IDLE_PAUSE, PAUSE_AFTER_REFUSAL, STALLED_AFTER
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.runtime.backoff import doubling_pause_s
 from fleetlog.actors.runtime.consumer import Consumer
@@ -50,7 +50,7 @@ class CalDavConnector:
         if caller.now() >= self._poll_at or (not self._failures and self._unsent() - self._stuck):
             self._sync_once()
             return timedelta(0)  # the board may have changed during the round
-        return min(IDLE, self._poll_at - caller.now())
+        return min(IDLE_PAUSE, self._poll_at - caller.now())
 
     def _unsent(self) -> set[tuple[str, Todo | None]]:
         return {(write.task, write.todo) for write in self._sync.unsent()} if self._sync else set()
@@ -64,7 +64,7 @@ class CalDavConnector:
                 self._server = CalDavClient(caller)
                 self._sync = CalDavSync(caller, self._consumer, self._server)
             attempted = self._unsent()
-            problems = self._sync.round()
+            problems = self._sync.sync_once()
             self._failures = 0
             self._health.mark_polled()
             self._stuck = attempted & self._unsent()
@@ -73,12 +73,12 @@ class CalDavConnector:
             self._failures += 1
             problems = [str(failure)]
             backoff = timedelta(seconds=doubling_pause_s(self._failures, first_s=2, longest_s=_LONGEST_PAUSE_S))
-            wait = AFTER_A_REFUSAL if isinstance(failure, Denied) else min(backoff, wait)
+            wait = PAUSE_AFTER_REFUSAL if isinstance(failure, Denied) else min(backoff, wait)
             structlog.get_logger().warning("cannot sync with CalDAV", problem=caller.log.masker.mask(str(failure)))
         self._poll_at = caller.now() + wait
         if (more := len(problems) - _PROBLEMS_SHOWN) > 0:
             problems = [*problems[:_PROBLEMS_SHOWN], f"There are {more} more."]
-        self._health.report(" ".join(problems) or None, stalls_at=self._poll_at + STALLED)
+        self._health.report(" ".join(problems) or None, stalls_at=self._poll_at + STALLED_AFTER)
 
     def _disconnect(self) -> None:
         if self._server:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from fleetlog.actors.connectors.caldav.api import CalDavClient, CalDavCollection
 from fleetlog.actors.connectors.shared.errors import Denied, Outage
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.validation import label
+from fleetlog.actors.operations.validation import checked_label
 from fleetlog.events.errors import Refused, StorageFailed
 from fleetlog.events.rules.caldav.mirror import synced_lists
 from fleetlog.events.tasks import TEAM_LIST
@@ -22,7 +22,7 @@ class ListCollections:
         self.etags: dict[str, dict[str, str]] = {}  # by the collection's URL, then by the item's
         self.unread: set[str] = set()  # the URLs of collections that could not be read
 
-    def read(self, linked: set[str], problems: list[str], *, afresh: bool = False) -> None:
+    def read(self, linked: set[str], problems: list[str], *, ignore_cache: bool = False) -> None:
         """Read each list's collection and etags, and create a collection that is missing.
 
         Of two collections with one name, the one that is among `linked` stays in use.
@@ -32,12 +32,12 @@ class ListCollections:
         etags: dict[str, dict[str, str]] = {}
         unread: set[str] = set()
         for name in synced_lists(self._caller.settings):
-            with apart(f"The list {name}", problems):
+            with collecting_problems(f"The list {name}", problems):
                 if name != TEAM_LIST:
-                    label(self._caller, "list", name)
+                    checked_label(self._caller, "list", name)
                 first, *others = [each for each in found if each.name == name] or [self._server.create(name)]
                 unread.add(first.url)
-                is_unchanged = not afresh and first.stamp and first == self.collections.get(name)
+                is_unchanged = not ignore_cache and first.stamp and first == self.collections.get(name)
                 etags[first.url] = self.etags[first.url] if is_unchanged else self._server.etags(first.url)
                 unread.remove(first.url)
                 collections[name] = first
@@ -49,7 +49,7 @@ class ListCollections:
 
 
 @contextmanager
-def apart(subject: str, problems: list[str]) -> Iterator[None]:
+def collecting_problems(subject: str, problems: list[str]) -> Iterator[None]:
     """Add one list's or task's failure to `problems`, so that it does not block the others."""
     try:
         yield

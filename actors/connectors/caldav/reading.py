@@ -11,19 +11,19 @@ from fleetlog.actors.connectors.caldav import metadata
 from fleetlog.actors.connectors.caldav.recurrence import repeat_of
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.tasks.drafts import MAX_ITEMS
-from fleetlog.actors.operations.validation import label
+from fleetlog.actors.operations.validation import checked_label
 from fleetlog.events.errors import Refused
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
 from fleetlog.events.rules.tasks.repeats import is_cron
 from fleetlog.events.tasks import Priority
-from fleetlog.events.text import Text, brief
+from fleetlog.events.text import Text, excerpt
 from fleetlog.events.twodo import ItemSeen, Todo
 
 _YEARS = range(1970, 2200)
 
 
 @contextmanager
-def naming_damage() -> Iterator[None]:
+def refusing_invalid_item() -> Iterator[None]:
     """Refuse an item whose properties cannot be read. Any of them can be repeated, or have a non-standard type."""
     try:
         yield
@@ -31,29 +31,31 @@ def naming_damage() -> Iterator[None]:
         raise Refused("It is not valid iCalendar. Save it again in the app, or delete it.") from None
 
 
-@naming_damage()
-def parsed(body: str) -> tuple[Component, Component | None]:
+@refusing_invalid_item()
+def parse_item(body: str) -> tuple[Component, Component | None]:
     """Parse an item into its calendar and its main VTODO. Any other VTODO in it is one occurrence of a series."""
     calendar = Calendar.from_ical(body.encode())  # a one-line string would be taken for the name of a file
     return calendar, min(calendar.walk("VTODO"), key=lambda vtodo: "RECURRENCE-ID" in vtodo, default=None)
 
 
-def sighting(fleet: OpenInstance, item: str, etag: str, body: str, list_name: str, before: Todo | None) -> ItemSeen:
+def item_seen_event(
+    fleet: OpenInstance, item: str, etag: str, body: str, list_name: str, before: Todo | None
+) -> ItemSeen:
     """Return the event that records an item as it was read: its task, or why it cannot be synced."""
     uid = ""
     name = item.rpartition("/")[2]
     try:
-        if (vtodo := parsed(body)[1]) is None:
+        if (vtodo := parse_item(body)[1]) is None:
             return ItemSeen(item=item, etag=etag)
         uid = fleet.log.masker.mask(str(vtodo.get("UID", "")))[:255]
         name = _text_of(vtodo, "SUMMARY").strip() or name
         return ItemSeen(item=item, etag=etag, uid=uid, todo=todo_from(fleet, vtodo, list_name, before))
     except Refused as refusal:
-        problem = f'"{brief(fleet.log.masker.mask(name), 60)}" in {list_name} is not synced. {refusal}'
+        problem = f'"{excerpt(fleet.log.masker.mask(name), 60)}" in {list_name} is not synced. {refusal}'
         return ItemSeen(item=item, etag=etag, uid=uid, problem=Text.of(problem))
 
 
-@naming_damage()
+@refusing_invalid_item()
 def todo_from(fleet: OpenInstance, vtodo: Component, list_name: str, before: Todo | None) -> Todo:
     """Convert a VTODO to a `Todo`. `before` is its last known state, which fills in what an app has dropped."""
     status = _text_of(vtodo, "STATUS").upper()
@@ -65,7 +67,7 @@ def todo_from(fleet: OpenInstance, vtodo: Component, list_name: str, before: Tod
     if max(title.size, len(notes.encode())) > MAX_MESSAGE_BYTES:
         raise Refused("Its text is over the limit of 1 MiB. Shorten it.")
     start = vtodo.get("DUE") or (vtodo.get("DTSTART") if "RRULE" in vtodo else None)
-    due = moment(start.dt, fleet.zone) if start else None
+    due = aware_time(start.dt, fleet.zone) if start else None
     if due and due.year not in _YEARS:
         raise Refused(f"It is due in the year {due.year}. Correct the date.")
     try:
@@ -98,7 +100,7 @@ def todo_from(fleet: OpenInstance, vtodo: Component, list_name: str, before: Tod
     )
 
 
-def moment(value: date, zone: tzinfo) -> datetime:
+def aware_time(value: date, zone: tzinfo) -> datetime:
     """Convert a date or a time to an aware time. A date means its midnight, and a naive time is in `zone`."""
     at = value if isinstance(value, datetime) else datetime.combine(value, time())
     return at if at.tzinfo else at.replace(tzinfo=zone)
@@ -111,7 +113,7 @@ def categories(vtodo: Component) -> list[str]:
 def tag_of(fleet: OpenInstance, category: str) -> str | None:
     """Return a category as a tag, or None if it is no valid tag. Such a category stays in the item only."""
     with suppress(Refused):
-        return label(fleet, "tag", category.strip().lstrip("#"))
+        return checked_label(fleet, "tag", category.strip().lstrip("#"))
     return None
 
 

@@ -6,21 +6,21 @@ from functools import partial
 from uuid import uuid4
 
 from fleetlog.actors.connectors.caldav.api import CalDavClient
-from fleetlog.actors.connectors.caldav.lists import ListCollections, apart
-from fleetlog.actors.connectors.caldav.reading import parsed, sighting, todo_from
-from fleetlog.actors.connectors.caldav.writing import blank, patch
+from fleetlog.actors.connectors.caldav.lists import ListCollections, collecting_problems
+from fleetlog.actors.connectors.caldav.reading import item_seen_event, parse_item, todo_from
+from fleetlog.actors.connectors.caldav.writing import new_item, patch
 from fleetlog.actors.connectors.shared.errors import Overtaken
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.runtime.consumer import Consumer
-from fleetlog.events.log.protocol import string, strings
+from fleetlog.events.log.protocol import read_string, read_strings
 from fleetlog.events.rules.caldav.merge import ItemMerger
-from fleetlog.events.rules.caldav.mirror import CalDavMirror, SyncedItem, differing, synced_lists
-from fleetlog.events.rules.caldav.removals import collection_of, departures, missing, moves
-from fleetlog.events.rules.caldav.writes import PendingItemWrite, writes
+from fleetlog.events.rules.caldav.mirror import CalDavMirror, SyncedItem, differing_fields, synced_lists
+from fleetlog.events.rules.caldav.removals import collection_of, detect_moves, handle_deletions, missing_items
+from fleetlog.events.rules.caldav.writes import PendingItemWrite, pending_writes
 from fleetlog.events.rules.tasks.board import BoardWithHistory
-from fleetlog.events.text import Text, brief
+from fleetlog.events.text import Text, excerpt
 from fleetlog.events.twodo import ItemDropped, ItemWriting, ItemWritten, Todo
 
 _PASSES = 3  # a write that conflicts with an edit on the server is merged and tried again
@@ -41,9 +41,9 @@ class CalDavSync:
 
     def unsent(self) -> list[PendingItemWrite]:
         """Return the writes that would bring the server up to date with the board."""
-        return writes(self._mirror, self._board, synced_lists(self._caller.settings))
+        return pending_writes(self._mirror, self._board, synced_lists(self._caller.settings))
 
-    def round(self) -> list[str]:
+    def sync_once(self) -> list[str]:
         """Read, merge and write once, and return why some lists or tasks are not in sync."""
         for _ in range(_PASSES):
             problems = list[str]()
@@ -52,7 +52,7 @@ class CalDavSync:
             if self._write_all(problems):
                 break
         item_problems = (synced.problem for synced in self._mirror.links.values() if synced.problem)
-        return problems + strings(self._caller.log, item_problems)
+        return problems + read_strings(self._caller.log, item_problems)
 
     @property
     def _is_stopping(self) -> bool:
@@ -71,18 +71,18 @@ class CalDavSync:
         links = self._mirror.links
         linked = set(map(collection_of, links))
         self._lists.read(linked, problems)
-        if any(synced.task and synced.etag for synced in missing(self._mirror, self._listing)):
+        if any(synced.task and synced.etag for synced in missing_items(self._mirror, self._listing)):
             # Lists are read one after another, so an item that moves meanwhile can be in neither.
-            self._lists.read(linked, [], afresh=True)
+            self._lists.read(linked, [], ignore_cache=True)
         for name, collection in self._lists.collections.items():
             for item, etag in self._lists.etags[collection.url].items():
                 synced = links.get(item) or SyncedItem(item)
                 if self._is_stopping:
                     return
                 if synced.etag != etag or (synced.seen and synced.seen.list != name):
-                    with apart(f"{item.rpartition('/')[2]} in {name}", problems), suppress(Overtaken):
+                    with collecting_problems(f"{item.rpartition('/')[2]} in {name}", problems), suppress(Overtaken):
                         # If the item changes before it is fetched, the older etag makes any write to it fail.
-                        seen = sighting(self._caller, item, etag, self._server.get(item), name, synced.taken)
+                        seen = item_seen_event(self._caller, item, etag, self._server.get(item), name, synced.taken)
                         self._consumer.record([seen])
 
     def _merge(self, problems: list[str]) -> None:
@@ -93,8 +93,8 @@ class CalDavSync:
         self._consumer.folds.catch_up()
         if self._is_stopping:
             return  # with items unread, a move would look like a deletion
-        decide(lambda: moves(mirror, listing))
-        decide(lambda: departures(mirror, self._board, self._scheduler.control, listing))
+        decide(lambda: detect_moves(mirror, listing))
+        decide(lambda: handle_deletions(mirror, self._board, self._scheduler.control, listing))
         merger = ItemMerger(
             scheduler=self._scheduler,
             board=self._board,
@@ -105,15 +105,15 @@ class CalDavSync:
             join=self._join_texts,
         )
         # Known tasks go first, so that the completed copy of a repeating task is not yet taken for a new task.
-        changed = (synced for synced in mirror.links.values() if synced.has_news)
+        changed = (synced for synced in mirror.links.values() if synced.has_unmerged_changes)
         for synced in sorted(changed, key=lambda synced: not synced.task):
             assert synced.seen
-            title = brief(string(caller.log, synced.seen.title), 60)
-            with apart(f'"{title}" in {synced.seen.list}', problems):
+            title = excerpt(read_string(caller.log, synced.seen.title), 60)
+            with collecting_problems(f'"{title}" in {synced.seen.list}', problems):
                 decide(partial(merger.take, synced))
 
     def _join_texts(self, parts: Sequence[Text]) -> Text:
-        return Text.of("".join(part.said if part.body else string(self._caller.log, part) for part in parts))
+        return Text.of("".join(part.content if part.body else read_string(self._caller.log, part) for part in parts))
 
     def _write_all(self, problems: list[str]) -> bool:
         """Send the pending writes, and return False if the server must be read again."""
@@ -122,7 +122,7 @@ class CalDavSync:
             is_unread = write.link and collection_of(write.link.item) in self._lists.unread
             if self._is_stopping or is_unread or (write.todo and write.todo.list not in self._lists.collections):
                 continue
-            with apart(write.task, problems):
+            with collecting_problems(write.task, problems):
                 try:
                     is_in_sync &= self._write(write)
                 except Overtaken:
@@ -154,13 +154,13 @@ class CalDavSync:
     def _put(self, task: str, synced: SyncedItem, todo: Todo) -> None:
         caller = self._caller
         if synced.shown:
-            calendar, vtodo = parsed(self._server.get(synced.item))
-            fields = differing(todo, synced.shown)
+            calendar, vtodo = parse_item(self._server.get(synced.item))
+            fields = differing_fields(todo, synced.shown)
             if vtodo is None:
                 raise Overtaken
         else:
-            calendar, vtodo = blank(synced.uid, caller.now())
-            fields = differing(todo, Todo(list=todo.list, title=Text.of("")))
+            calendar, vtodo = new_item(synced.uid, caller.now())
+            fields = differing_fields(todo, Todo(list=todo.list, title=Text.of("")))
         patch(caller, vtodo, todo, fields)
         reads_as = todo_from(caller, vtodo, synced.seen.list if synced.seen else todo.list, todo)
         self._record_intent(

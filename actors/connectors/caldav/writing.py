@@ -8,10 +8,10 @@ import icalendar
 from icalendar import Component
 
 from fleetlog.actors.connectors.caldav import metadata
-from fleetlog.actors.connectors.caldav.reading import categories, moment, naming_damage, tag_of
+from fleetlog.actors.connectors.caldav.reading import aware_time, categories, refusing_invalid_item, tag_of
 from fleetlog.actors.connectors.caldav.recurrence import rule_of
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.events.log.protocol import string
+from fleetlog.events.log.protocol import read_string
 from fleetlog.events.text import Text
 from fleetlog.events.twodo import Todo
 
@@ -19,7 +19,7 @@ _PRIORITIES = {"high": 1, "medium": 5, "low": 9}
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ufffe\uffff]")  # not allowed in iCalendar or in its XML
 
 
-def blank(uid: str, now: datetime) -> tuple[Component, Component]:
+def new_item(uid: str, now: datetime) -> tuple[Component, Component]:
     """Return a new calendar, and the empty VTODO in it."""
     calendar, vtodo = icalendar.Calendar(), icalendar.Todo()
     _set(calendar, version="2.0", prodid="-//Fleetlog//EN")
@@ -28,7 +28,7 @@ def blank(uid: str, now: datetime) -> tuple[Component, Component]:
     return calendar, vtodo
 
 
-@naming_damage()
+@refusing_invalid_item()
 def patch(fleet: OpenInstance, vtodo: Component, todo: Todo, fields: Collection[str]) -> None:
     """Update the VTODO's properties for the given fields of `todo`."""
     now = fleet.now()
@@ -79,11 +79,11 @@ def _set_due(fleet: OpenInstance, vtodo: Component, due: datetime | None, *, is_
 
 
 def _can_start(fleet: OpenInstance, start: date, due: date) -> bool:
-    return type(start) is type(due) and moment(start, fleet.zone) <= moment(due, fleet.zone)
+    return type(start) is type(due) and aware_time(start, fleet.zone) <= aware_time(due, fleet.zone)
 
 
 def _clean_text(fleet: OpenInstance, text: Text) -> str:
-    return _CONTROL_CHARACTERS.sub("", string(fleet.log, text))
+    return _CONTROL_CHARACTERS.sub("", read_string(fleet.log, text))
 
 
 def _set(component: Component, **properties: object) -> None:

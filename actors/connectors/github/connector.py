@@ -8,7 +8,7 @@ from fleetlog.actors.connectors.github.api import GitHubClient, GitHubError
 from fleetlog.actors.connectors.github.steps import DeliverySteps
 from fleetlog.actors.connectors.github.tokens import GitHubApp
 from fleetlog.actors.connectors.shared.health import HealthReporter
-from fleetlog.actors.connectors.shared.pauses import AFTER_A_REFUSAL
+from fleetlog.actors.connectors.shared.pauses import PAUSE_AFTER_REFUSAL
 from fleetlog.actors.instance.workspaces import repository_of, workspace_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
@@ -70,7 +70,7 @@ class GitHubConnector:
         app = GitHubApp(caller.instance, settings.github.api_url, issue.agent, caller.recorder.secret)
         try:
             has_app = settings.agents[issue.agent].github.app
-            token = app.token(owner) if has_app else caller.recorder.revealed_environment(issue.agent).get("GH_TOKEN")
+            token = app.token(owner) if has_app else caller.recorder.resolved_environment(issue.agent).get("GH_TOKEN")
             github = GitHubClient(settings.github.api_url, token)
             workspace = workspace_of(caller.instance, settings, task)
             steps = DeliverySteps(caller, self._scheduler, self._consumer.decide, github, repo, task, issue, workspace)
@@ -88,7 +88,7 @@ class GitHubConnector:
                     self._limited_until = self._consumer.now() + wait
                     return wait
                 if is_repeated and refusal.status in range(400, 500):
-                    return AFTER_A_REFUSAL
+                    return PAUSE_AFTER_REFUSAL
         else:
             self._problems.pop(task.id, None)
         return settings.github.poll

@@ -14,7 +14,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.linear import PullChanged, StepBegun
-from fleetlog.events.log.protocol import strings
+from fleetlog.events.log.protocol import read_strings
 from fleetlog.events.rules.issues import issue_work, pull_requests
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Task
@@ -41,7 +41,7 @@ class DeliverySteps:
 
     def advance(self) -> None:
         """Take every step that can be taken now."""
-        env = self.caller.recorder.revealed_environment(self.issue.agent)
+        env = self.caller.recorder.resolved_environment(self.issue.agent)
         workspace = self.workspace
         workspace.fetch(env)
         if workspace.has_commits_beyond("--remotes"):
@@ -87,7 +87,7 @@ class DeliverySteps:
 
     def _open(self) -> Pull:
         details = self.issue.details
-        title, url = strings(self.caller.log, (details.title, details.url))
+        title, url = read_strings(self.caller.log, (details.title, details.url))
         # No closing keyword such as "Fixes", which would let Linear's own integration set Done.
         fields = {"title": f"{details.identifier}: {title}"[:256], "body": f"Part of {url}"}
         pull: Pull = self.github.call(
@@ -113,7 +113,7 @@ class DeliverySteps:
             if not self._is_released(commit):
                 return
             self._record_pull(pull, "released")
-        self.decide(lambda: issue_work.delivered(self.task))
+        self.decide(lambda: issue_work.close_if_shipped(self.task))
 
     def _is_mergeable(self, pull: Pull) -> bool:
         """Say whether a pull request may be merged now. A conflict or a failed check sends the issue back."""
@@ -125,11 +125,11 @@ class DeliverySteps:
             self._send_back(f"pull request #{pull['number']} conflicts with its base. Merge origin/{self._base()}.")
             return False
         checks = self._checks(pull["head"]["sha"])
-        status = pull_requests.colour(checks)
+        status = pull_requests.overall_status(checks)
         if status == "red":
-            failing = ", ".join(pull_requests.failed(checks))
+            failing = ", ".join(pull_requests.failed_checks(checks))
             self._send_back(f"checks of pull request #{pull['number']} fail: {failing}.")
-        elif names := pull_requests.abandoned(checks):
+        elif names := pull_requests.abandoned_checks(checks):
             raise Refused(f"Checks of #{pull['number']} gave no verdict: {', '.join(names)}. Run them again on GitHub.")
         return status == "green" and pull["mergeable"] is True and pull["mergeable_state"] != "blocked"
 
@@ -157,9 +157,9 @@ class DeliverySteps:
             return
         commit = self._get(f"branches/{quote(self._base())}")["commit"]["sha"]
         checks = self._checks(commit)
-        status = pull_requests.colour(checks)
+        status = pull_requests.overall_status(checks)
         if status == "red":
-            failing = ", ".join(pull_requests.failed(checks))
+            failing = ", ".join(pull_requests.failed_checks(checks))
             raise Refused(f"No release is made while checks of {self._base()} fail: {failing}.")
         if status == "green" and self._begin("release", commit):
             # The tag comes from the commit, so GitHub refuses a second release of it.
@@ -212,13 +212,13 @@ class DeliverySteps:
             changed = PullChanged(task=self.task.id, own=True, number=number, url=url, status=status)
             if known and known.number == number:
                 return [changed] if known.status not in (status, "released") else []
-            return [changed, issue_work.write(self.task, "link", f"Pull request #{number}", target=url)]
+            return [changed, issue_work.queue_write(self.task, "link", f"Pull request #{number}", target=url)]
 
         self.decide(rule)
 
     def _send_back(self, reason: str) -> None:
         def rule() -> list[Event]:
-            transition = self.scheduler.ending(self.task, self.issue.agent, self.caller.now())
-            return issue_work.returned(transition, reason) if issue_work.is_shipped(self.task) else []
+            transition = self.scheduler.transition(self.task, self.issue.agent, self.caller.now())
+            return issue_work.send_back(transition, reason) if issue_work.is_shipped(self.task) else []
 
         self.decide(rule)

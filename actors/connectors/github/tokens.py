@@ -14,7 +14,7 @@ import msgspec
 from fleetlog.actors.connectors.github.api import GitHubClient, GitHubError
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.identity import variable
+from fleetlog.actors.instance.identity import agent_variable
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 
@@ -48,7 +48,7 @@ class GitHubApp:
         """Make a request as the App itself, with a JWT that its private key signs."""
         import jwt
 
-        names = variable(self.agent, "GITHUB_APP_ID"), variable(self.agent, "GITHUB_APP_KEY_FILE")
+        names = agent_variable(self.agent, "GITHUB_APP_ID"), agent_variable(self.agent, "GITHUB_APP_KEY_FILE")
         app, key_file = map(self.secret, names)
         if not (app and key_file):
             raise Refused(f"{self.agent}'s App has no key. Put {names[0]} and {names[1]} in .env.")
@@ -84,7 +84,7 @@ class GitHubApp:
 
     def _cache_file(self, owner: str | None) -> Path:
         self.instance.check_runtime_folder()
-        cache_key = f"{self.api_url} {self.secret(variable(self.agent, 'GITHUB_APP_ID'))} {(owner or '').lower()}"
+        cache_key = f"{self.api_url} {self.secret(agent_variable(self.agent, 'GITHUB_APP_ID'))} {(owner or '').lower()}"
         return self.instance.runtime / f"token-{self.agent}-{sha256(cache_key.encode()).hexdigest()[:12]}"
 
 
@@ -95,7 +95,7 @@ def check_access(fleet: OpenInstance, agent: str) -> None:
     repos = settings.github.repos.values()
     api_url = settings.github.api_url
     app = GitHubApp(fleet.instance, api_url, agent, fleet.recorder.secret)
-    personal_token = fleet.recorder.revealed_environment(agent).get("GH_TOKEN")
+    personal_token = fleet.recorder.resolved_environment(agent).get("GH_TOKEN")
     if identity.app:
         if (slug := app.call("GET", "/app")["slug"]) != identity.app:
             raise Refused(f"Its key is that of the App {slug}, and not of {identity.app}. Correct one of them.")

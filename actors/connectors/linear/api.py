@@ -13,7 +13,7 @@ import msgspec
 from fleetlog.actors.connectors.linear.schema import IssueRelation, LinearIssue, LinearLabel, LinearPage, LinearUser
 from fleetlog.actors.connectors.shared.errors import Denied, Outage, Rejected, ServiceError
 from fleetlog.actors.host.http_clients import http_client
-from fleetlog.actors.instance.identity import linear_key_name, variable
+from fleetlog.actors.instance.identity import agent_variable, linear_key_name
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 
@@ -37,8 +37,8 @@ def credentials(fleet: OpenInstance, agent: str) -> tuple[str | None, ...]:
     """Return an agent's API key, and its app's client id and secret."""
     names = (
         linear_key_name(fleet.settings, agent),
-        variable(agent, "LINEAR_CLIENT_ID"),
-        variable(agent, "LINEAR_CLIENT_SECRET"),
+        agent_variable(agent, "LINEAR_CLIENT_ID"),
+        agent_variable(agent, "LINEAR_CLIENT_SECRET"),
     )
     return tuple(map(fleet.recorder.secret, names))
 

@@ -26,9 +26,9 @@ class IssueDiffer:
     log: LogFile
     settings: LinearSettings
     client: LinearClient
-    fleet: Mapping[str, LinearUser]  # each agent's Linear user, as far as they are known
+    agent_users: Mapping[str, LinearUser]  # each agent's Linear user, as far as they are known
 
-    def first_sight(self, task: str, remote: LinearIssue) -> list[Event]:
+    def first_seen(self, task: str, remote: LinearIssue) -> list[Event]:
         """Return the event that records an issue for the first time."""
         seen = linear.IssueSeen(
             task=task,
@@ -65,9 +65,9 @@ class IssueDiffer:
         Of agents that share one account, the one that had the issue keeps it. If none had, the first gets it.
         """
         for user in filter(None, (remote.delegate, remote.assignee)):
-            if agents := [agent for agent, account in self.fleet.items() if account.id == user.id]:
+            if agents := [agent for agent, account in self.agent_users.items() if account.id == user.id]:
                 return Assignee(known.agent if known and known.agent in agents else agents[0], user.id)
-            if known and known.agent not in self.fleet and known.assignee == Assignee(known.agent, user.id):
+            if known and known.agent not in self.agent_users and known.assignee == Assignee(known.agent, user.id):
                 return known.assignee  # the CLI acts as one agent, and does not know the others' users
         return Assignee(None, remote.assignee.id if remote.assignee else None)
 
@@ -91,7 +91,7 @@ class IssueDiffer:
         return events
 
     def _commented(self, task: str, known: Issue, comment: LinearComment) -> Event:
-        user = self.fleet.get(known.agent)
+        user = self.agent_users.get(known.agent)
         user_names = (user.name, user.display_name) if user else ()
         names = "|".join(re.escape(name) for name in (known.agent, *user_names) if name)
         return linear.Commented(
@@ -108,7 +108,7 @@ class IssueDiffer:
         return sorted(comments, key=lambda each: each.created_at or remote.created_at)
 
     def _is_ours(self, user: str | None) -> bool:
-        return any(account.id == user for account in self.fleet.values())
+        return any(account.id == user for account in self.agent_users.values())
 
     def _comparable(self, details: IssueDetails) -> object:
         """Return details as plain data with their texts masked, so that fresh and stored ones can be compared."""

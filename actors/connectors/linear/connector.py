@@ -11,7 +11,7 @@ from fleetlog.actors.connectors.linear.api import LinearClient, credentials
 from fleetlog.actors.connectors.linear.sync import LinearSync
 from fleetlog.actors.connectors.shared.errors import Outage, ServiceError
 from fleetlog.actors.connectors.shared.health import HealthReporter
-from fleetlog.actors.connectors.shared.pauses import AFTER_A_REFUSAL, IDLE, STALLED
+from fleetlog.actors.connectors.shared.pauses import IDLE_PAUSE, PAUSE_AFTER_REFUSAL, STALLED_AFTER
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.runtime.backoff import doubling_pause_s
 from fleetlog.actors.runtime.consumer import Consumer
@@ -57,11 +57,11 @@ class LinearConnector:
             if nudged and account.health.last_poll and not account.failures and nudged > account.poll_began_at:
                 account.poll_at = min(account.poll_at, account.poll_began_at + _BETWEEN_NUDGED_POLLS)
             if now >= account.poll_at or (has_writes and now >= account.write_at):
-                with self._sync.turn():
+                with self._sync.lock():
                     self._write_and_poll(account)
                 self._consumer.folds.catch_up()
         waits = [account.poll_at - self._caller.now() for account in self._accounts.values()]
-        return min(IDLE, *waits) if waits else None
+        return min(IDLE_PAUSE, *waits) if waits else None
 
     def _configure(self) -> None:
         """Rebuild the accounts if the settings or the credentials have changed."""
@@ -82,10 +82,10 @@ class LinearConnector:
         # Look up every agent's user before the first poll, to recognise an issue that passes between two agents.
         for agent, account in self._accounts.items():
             with suppress(Refused):
-                self._sync.fleet[agent] = account.client.viewer
-        with self._sync.turn():
+                self._sync.agent_users[agent] = account.client.viewer
+        with self._sync.lock():
             for agent in {issue.agent for _, issue in self._board.issues} - keys.keys():
-                for task, issue in self._sync.of_agent(agent):
+                for task, issue in self._sync.issues_of(agent):
                     self._sync.drop(task, issue)
 
     def _write_and_poll(self, account: _LinearAccount) -> None:
@@ -109,15 +109,15 @@ class LinearConnector:
             problem = str(failure)
             account.poll_at = account.write_at = now() + _pause_after(failure, account.failures, interval)
             structlog.get_logger().warning("cannot reach Linear", agent=account.client.agent, problem=problem)
-        account.health.report(problem, stalls_at=account.poll_at + STALLED)
+        account.health.report(problem, stalls_at=account.poll_at + STALLED_AFTER)
 
 
 def _pause_after(failure: ServiceError, failures: int, interval: timedelta) -> timedelta:
     if not isinstance(failure, Outage):
-        return AFTER_A_REFUSAL  # a new key or new settings are still tried at once
+        return PAUSE_AFTER_REFUSAL  # a new key or new settings are still tried at once
     return timedelta(seconds=failure.retry_after_s) if failure.retry_after_s else _backoff(failures, interval)
 
 
 def _backoff(failures: int, interval: timedelta) -> timedelta:
     pause = timedelta(seconds=doubling_pause_s(failures, first_s=1, longest_s=_LONGEST_PAUSE_S))
-    return min(pause, max(interval, IDLE))
+    return min(pause, max(interval, IDLE_PAUSE))

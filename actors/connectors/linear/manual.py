@@ -11,7 +11,7 @@ from fleetlog.actors.connectors.linear.facts import details_of, labels_of, state
 from fleetlog.actors.connectors.linear.sync import LinearSync
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.tasks.issue_state import QUEUE, out_of_queue, queue_order
+from fleetlog.events.rules.tasks.issue_state import QUEUE_COLUMNS, queue_order, why_not_queued
 
 
 class QueuedIssue(Struct, frozen=True, kw_only=True):
@@ -38,12 +38,12 @@ def client_of(caller: Caller, typed: str) -> LinearClient:
     return LinearClient(caller, agent)
 
 
-def due(caller: Caller, agent: str) -> list[QueuedIssue]:
+def queued_issues(caller: Caller, agent: str) -> list[QueuedIssue]:
     """Return the agent's issues in the queue's columns, in the queue's order."""
     settings = caller.settings.linear
     ranked = []
     for remote in client_of(caller, agent).issues("Queue"):
-        if (state := state_of(remote.state, settings)).column in QUEUE:
+        if (state := state_of(remote.state, settings)).column in QUEUE_COLUMNS:
             details = details_of(remote)
             labels = labels_of(remote, settings)
             row = QueuedIssue(
@@ -52,7 +52,7 @@ def due(caller: Caller, agent: str) -> list[QueuedIssue]:
                 priority=details.priority,
                 labels=labels.names,
                 created=details.created,
-                waits=out_of_queue(state, labels, details),
+                waits=why_not_queued(state, labels, details),
             )
             ranked.append((queue_order(state, details), row))
     return [row for _, row in sorted(ranked, key=lambda pair: pair[0])]
@@ -62,10 +62,10 @@ def due(caller: Caller, agent: str) -> list[QueuedIssue]:
 def synced(client: LinearClient, caller: Caller, issue: str) -> Iterator[None]:
     """Bring the log up to date with an issue before the block, and send the writes that it queued after it."""
     sync = LinearSync(caller)
-    with sync.turn():
+    with sync.lock():
         sync.look_up(client, issue)
     yield
-    with sync.turn():
+    with sync.lock():
         try:
             if problems := sync.write(client):
                 raise Refused(problems[0])

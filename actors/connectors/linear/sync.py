@@ -19,7 +19,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.linear import IssueDropped, WriteEnded
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import strings
+from fleetlog.events.log.protocol import read_strings
 from fleetlog.events.rules.issues import issue_work
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.issue_state import Issue, PendingIssueWrite, task_name
@@ -35,31 +35,31 @@ class LinearSync:
         self._caller = caller
         self._folds = Folds(caller.log)
         self._scheduler = fold_scheduler_state(self._folds)
-        self.fleet: dict[str, LinearUser] = {}
+        self.agent_users: dict[str, LinearUser] = {}
         self._updated: dict[str, datetime] = {}  # when each issue had last changed, as of its last reading
         self._polled: dict[str, datetime] = {}  # when each agent's last complete poll began
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
+    def lock(self) -> Iterator[None]:
         """Hold the lock on syncing. The CLI syncs too, and so does a connector that is being replaced."""
         with locked(self._caller.instance.data / "linear.lock"):
             self._folds.catch_up()
             yield
 
-    def of_agent(self, agent: str) -> list[tuple[Task, Issue]]:
+    def issues_of(self, agent: str) -> list[tuple[Task, Issue]]:
         return [(task, issue) for task, issue in self._scheduler.board.issues if issue.agent == agent]
 
     def write(self, client: LinearClient) -> list[str]:
         """Send the agent's queued writes, each issue's in order, and return why some must wait."""
         problems = list[str]()
-        for task, issue in self.of_agent(client.agent):
+        for task, issue in self.issues_of(client.agent):
             with _collecting_problems(issue.details.identifier, problems):
                 while issue.pending and issue.pending[0].seq not in self._scheduler.control.held:
                     self._perform(client, task, issue, issue.pending[0])
         return list(dict.fromkeys(problems))
 
     def _perform(self, client: LinearClient, task: Task, issue: Issue, write: PendingIssueWrite) -> None:
-        text = "".join(strings(self._caller.log, write.queued.texts))
+        text = "".join(read_strings(self._caller.log, write.queued.texts))
         boxes = None
         ended = WriteEnded(task=task.id, write=write.seq)
         changes: list[Event] = []
@@ -76,8 +76,8 @@ class LinearSync:
             ended = WriteEnded(task=task.id, write=write.seq, refusal=Text.of(str(rejection)))
 
         def rule() -> list[Event]:
-            transition = self._scheduler.ending(task, issue.agent, self._caller.now())
-            return [ended, *(() if boxes is None else issue_work.judged(transition, boxes)), *changes]
+            transition = self._scheduler.transition(task, issue.agent, self._caller.now())
+            return [ended, *(() if boxes is None else issue_work.judge_done(transition, boxes)), *changes]
 
         self._decide(rule, write.seq)
 
@@ -88,14 +88,14 @@ class LinearSync:
         since = self._polled.get(client.agent, datetime(2000, 1, 1, tzinfo=UTC)) - _CLOCK_SKEW
         found = {remote.id: remote for remote in client.issues("Poll", since=since)}
         # Known issues that the poll no longer lists are closed, deleted, or assigned to someone else.
-        if left := [issue.details.id for _, issue in self.of_agent(client.agent) if issue.details.id not in found]:
+        if left := [issue.details.id for _, issue in self.issues_of(client.agent) if issue.details.id not in found]:
             others = client.issues("Poll", since=since, archived=True, filter={"id": {"in": left}})
             found |= {remote.id: remote for remote in others if not remote.archived_at}
         for remote in found.values():
             with _collecting_problems(remote.identifier, problems):
                 self._record_changes(client, remote)
-        for task, issue in self.of_agent(client.agent):
-            self._decide(lambda task=task: issue_work.answered(task))  # type: ignore[misc]
+        for task, issue in self.issues_of(client.agent):
+            self._decide(lambda task=task: issue_work.give_back_if_answered(task))  # type: ignore[misc]
             if issue.details.id not in found or _is_over(issue):
                 self.drop(task, issue)
         if not problems:
@@ -129,15 +129,15 @@ class LinearSync:
             deep = bool(has_new_comments) or self._updated.get(remote.id) != remote.updated_at
             events = differ.since(task.id, issue, remote, deep=deep)
         elif differ.assignee(remote).agent and not remote.state.is_closed:
-            events = differ.first_sight(task_name(remote.identifier), remote)
+            events = differ.first_seen(task_name(remote.identifier), remote)
         else:
             return
         self._decide(lambda: events)
         self._updated[remote.id] = remote.updated_at
 
     def _differ(self, client: LinearClient) -> IssueDiffer:
-        self.fleet[client.agent] = client.viewer
-        return IssueDiffer(self._caller.log, self._caller.settings.linear, client, self.fleet)
+        self.agent_users[client.agent] = client.viewer
+        return IssueDiffer(self._caller.log, self._caller.settings.linear, client, self.agent_users)
 
     def _decide(self, rule: Callable[[], Sequence[Event]], cause: int | None = None) -> None:
         self._folds.decide(rule, "linear", cause)

@@ -7,7 +7,7 @@ from fleetlog.actors.connectors.linear.facts import same_name, state_of
 from fleetlog.actors.connectors.linear.schema import IssueRelation, LinearIssue, LinearLabel, LinearUser, WorkflowState
 from fleetlog.actors.connectors.shared.errors import Overtaken
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.parsing.checkboxes import checked, open_boxes
+from fleetlog.events.rules.parsing.checkboxes import open_boxes, tick_box
 from fleetlog.events.rules.tasks.issue_state import PendingIssueWrite
 from fleetlog.events.settings import LinearSettings
 
@@ -61,7 +61,7 @@ class LinearWriter:
 
     def _tick_box(self, label: str) -> None:
         for identifier, description in self._descriptions().items():
-            if ticked := checked(description or "", label):
+            if ticked := tick_box(description or "", label):
                 self.client.change("Update", id=identifier, input={"description": ticked})
 
     def _open_boxes(self) -> dict[str, list[str]]:

@@ -3,8 +3,8 @@
 from datetime import timedelta
 
 # An edit of .env is no event, so a connector that waits for one has to look this often.
-IDLE = timedelta(seconds=2)
+IDLE_PAUSE = timedelta(seconds=2)
 # A refused call would be refused again, and servers lock an account that keeps failing to log in.
-AFTER_A_REFUSAL = timedelta(minutes=15)
+PAUSE_AFTER_REFUSAL = timedelta(minutes=15)
 # A poll that is this much overdue shows in `status` as stalled.
-STALLED = timedelta(minutes=5)
+STALLED_AFTER = timedelta(minutes=5)

@@ -10,7 +10,7 @@ from fleetlog.events.log.protocol import AppendRequest, EventFilter, pages
 from fleetlog.events.rules.chat.announcements import ANNOUNCED, announce
 from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.chat.posts import post_to
-from fleetlog.events.rules.chat.routing import home_of, place_named
+from fleetlog.events.rules.chat.routing import address_named, default_address
 from fleetlog.events.tasks import BOARD
 from fleetlog.events.telegram import AnnouncingBegun
 
@@ -38,14 +38,14 @@ class Announcer:
 
     def _announce(self) -> None:
         consumer = self._consumer
-        settings = consumer.setup.settings
+        settings = consumer.settings_state.settings
         topic = settings.telegram.announce
         wanted = bool(topic)
         if wanted != (self._outbox.announced is not None):
             consumer.record([AnnouncingBegun(wanted=wanted)])
         if not topic:
             return
-        address = place_named(settings, topic)
+        address = address_named(settings, topic)
         after = max(self._position, self._outbox.announced or 0)
         for page in pages(self._caller.log, EventFilter(after, None, [CONTROL, BOARD], ANNOUNCED)):
             for record in page.records:
@@ -54,14 +54,14 @@ class Announcer:
             self._position = page.through
 
     def _digest(self) -> None:
-        settings = self._consumer.setup.settings
+        settings = self._consumer.settings_state.settings
         now = self._consumer.now().astimezone(self._caller.zone)
         # Go by the local date and time, so that a day with a daylight-saving change also has exactly one digest.
         key = f"digest/{now.date()}"
         time = settings.telegram.digest
         if not time or f"{now:%H:%M}" < time or key == self._last_digest_key:
             return
-        if not (address := home_of(settings, None)):
+        if not (address := default_address(settings, None)):
             return
         # An empty append returns the events that are already stored under its key.
         if not self._caller.log.append(AppendRequest([], self._consumer.name, key=key)):

@@ -44,7 +44,7 @@ class TelegramError(ServiceError):
         super().__init__(message, reply.parameters.retry_after)
         self.code = reply.error_code
         self.description = reply.description.lower()
-        self.moved_to = reply.parameters.migrate_to_chat_id
+        self.migrated_to = reply.parameters.migrate_to_chat_id
         self.may_have_arrived = may_have_arrived
 
 
@@ -103,7 +103,7 @@ class BotClient:
             raise _no_answer_error(error) from None
         return bytes(body)
 
-    def attempt(self, method: str, **params: Any) -> None:
+    def try_call(self, method: str, **params: Any) -> None:
         """Call a method once, and ignore a failure."""
         with suppress(TelegramError):
             self.call(object, method, **params)

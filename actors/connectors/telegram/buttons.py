@@ -25,7 +25,7 @@ def _row(buttons: dict[str, str]) -> dict[str, Any]:
     return {"inline_keyboard": [[{"text": label, "callback_data": data} for label, data in buttons.items()]]}
 
 
-def tapped(caller: Caller, bot: BotClient, tap: CallbackQuery, message: TelegramMessage) -> None:
+def handle_tap(caller: Caller, bot: BotClient, tap: CallbackQuery, message: TelegramMessage) -> None:
     """Act on a tap on a button, and show the outcome to the person who tapped."""
     try:
         outcome = _act(caller, bot, tap.data, message)
@@ -33,14 +33,14 @@ def tapped(caller: Caller, bot: BotClient, tap: CallbackQuery, message: Telegram
         raise
     except Refused as refusal:
         outcome = str(refusal)
-    bot.attempt("answerCallbackQuery", callback_query_id=tap.id, text=outcome[:200])
+    bot.try_call("answerCallbackQuery", callback_query_id=tap.id, text=outcome[:200])
 
 
 def _act(caller: Caller, bot: BotClient, data: str, message: TelegramMessage) -> str:
     match data.split(":"):
         case ["approve" | "deny" as choice, approval]:
             answer_approval(caller, approval, approved=choice == "approve")
-            bot.attempt("editMessageReplyMarkup", chat_id=message.chat.id, message_id=message.message_id)
+            bot.try_call("editMessageReplyMarkup", chat_id=message.chat.id, message_id=message.message_id)
             return f"{approval} is {verdict(choice == 'approve')}."
         case ["stop", agent, seq] if seq.isdecimal():
             turn = fold(caller.log, Inbox(caller.known_agent(agent))).turns.get(int(seq))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from fleetlog.actors.connectors.telegram.api import BotClient
 from fleetlog.actors.connectors.telegram.login import ClaudeLoginFlow
 from fleetlog.actors.connectors.telegram.updates import TelegramMessage
-from fleetlog.actors.instance.assets.catalogue import AssetCatalogue, catalogue
+from fleetlog.actors.instance.assets.catalogue import AssetCatalogue, read_catalogue
 from fleetlog.actors.operations.budget.readings import login_renewed
 from fleetlog.actors.operations.budget.reports import budget_chart, quota_series
 from fleetlog.actors.operations.caller import Caller
@@ -110,12 +110,12 @@ def _claudelogin(screen: TelegramScreen, _argument: str) -> str:
         raise Refused("No agent runs on Claude Code.")
     # An agent can have a login folder of its own, so in an agent's topic that agent's login is renewed.
     agent = next((name for name in on_claude if agents[name].thread_id == screen.place.thread), on_claude[0])
-    link = screen.login.begin(caller, caller.recorder.revealed_environment(agent))
+    link = screen.login.begin(caller, caller.recorder.resolved_environment(agent))
     return f"Sign in at this address. Then, within ten minutes, send /claudecode and the code that it shows.\n\n{link}"
 
 
 def _claudecode(screen: TelegramScreen, code: str) -> str:
-    screen.bot.attempt("deleteMessage", chat_id=screen.place.chat, message_id=screen.message.message_id)
+    screen.bot.try_call("deleteMessage", chat_id=screen.place.chat, message_id=screen.message.message_id)
     screen.caller.must_be_owner("renew the login")
     if len(code.split()) != 1:
         raise Refused("Send /claudecode, a space and the code.")
@@ -125,7 +125,7 @@ def _claudecode(screen: TelegramScreen, code: str) -> str:
 
 
 def _help(screen: TelegramScreen, _argument: str) -> str:
-    listed = screen.purposes(catalogue(screen.caller.recorder.layers()))
+    listed = screen.purposes(read_catalogue(screen.caller.recorder.layers()))
     lines = "\n".join(f"/{_telegram_name(name)}: {purpose}" for name, purpose in listed.items())
     return f"Write in an agent's topic and it answers. In a shared topic, mention it with @ and its name.\n\n{lines}"
 

@@ -9,7 +9,7 @@ from functools import partial
 import structlog
 
 from fleetlog.actors.connectors.shared.health import HealthReporter
-from fleetlog.actors.connectors.shared.pauses import IDLE
+from fleetlog.actors.connectors.shared.pauses import IDLE_PAUSE
 from fleetlog.actors.connectors.telegram.announcer import Announcer
 from fleetlog.actors.connectors.telegram.api import BotClient
 from fleetlog.actors.connectors.telegram.login import ClaudeLoginFlow
@@ -19,7 +19,7 @@ from fleetlog.actors.connectors.telegram.presence import ActivityIndicator
 from fleetlog.actors.connectors.telegram.rate_limiter import RateLimiter
 from fleetlog.actors.connectors.telegram.update_handler import UpdateHandler
 from fleetlog.actors.operations.caller import Caller, open_caller
-from fleetlog.actors.operations.chat.notifications import bot_tokens, follow_chat
+from fleetlog.actors.operations.chat.notifications import bot_tokens, update_chat_id
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.errors import ActorReplaced
 from fleetlog.events.rules.chat.inbox import Inbox
@@ -60,7 +60,7 @@ class TelegramConnector:
             self._stopping.set()
             self._health.forget()
             return None  # the head starts another, if there is still a bot
-        for agent in consumer.setup.ever - self._inboxes.keys():
+        for agent in consumer.settings_state.ever - self._inboxes.keys():
             self._inboxes[agent] = consumer.folds.add(Inbox(agent))
         turns = [turn for inbox in self._inboxes.values() for turn in inbox.turns.values() if turn.message.origin]
         is_running = any(turn.run for turn in turns)
@@ -79,14 +79,14 @@ class TelegramConnector:
         self._last_active_at = consumer.now()
         for bot in self._bots.values():
             self._spawn(f"poll/{bot.name}", partial(self._poll, bot))
-        return _BUSY if is_running or due or outbox.progress else IDLE
+        return _BUSY if is_running or due or outbox.progress else IDLE_PAUSE
 
     def _drain(self, is_running: bool) -> timedelta | None:
         """Stop polling, and go on sending the answers of the runs that the drain lets finish."""
         self._stopping.set()
         now = self._consumer.now()
         since = self._consumer.stopping_since or now
-        if is_running and now < since + self._consumer.setup.settings.fleet.drain:
+        if is_running and now < since + self._consumer.settings_state.settings.fleet.drain:
             self._last_active_at = now
             return _BUSY
         is_unsent = self._outbox.due(self._consumer.control.held) or self._outbox.progress
@@ -119,6 +119,6 @@ class TelegramConnector:
 
     def _follow_migration(self, old: int, new: int) -> None:
         with open_caller(self._caller.instance) as caller:
-            follow_chat(caller, old, new)
+            update_chat_id(caller, old, new)
         with self._consumer.lock:
             self._consumer.folds.catch_up()

@@ -4,9 +4,9 @@ import time
 
 from fleetlog.actors.connectors.telegram.api import MAX_DOWNLOAD_BYTES, BotClient, TelegramError
 from fleetlog.actors.connectors.telegram.updates import TelegramFile, TelegramMessage
-from fleetlog.actors.connectors.telegram.voice import must_hear, transcribe
+from fleetlog.actors.connectors.telegram.voice import must_be_transcribable, transcribe
 from fleetlog.events.errors import Refused
-from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, distinct
+from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, with_unique_names
 
 _TRIES = 7
 _TOO_BIG = "Telegram gives a bot files of up to 20 MB, and a message may have 50 MB in all. Send a link or a path."
@@ -16,7 +16,9 @@ def has_media(message: TelegramMessage) -> bool:
     return bool(message.voice or _file_of(message))
 
 
-def contents(bot: BotClient, messages: list[TelegramMessage], voice_model: str) -> tuple[str, tuple[Attachment, ...]]:
+def read_content(
+    bot: BotClient, messages: list[TelegramMessage], voice_model: str
+) -> tuple[str, tuple[Attachment, ...]]:
     """Return the text and the downloaded attachments of a message, or of all the messages of an album."""
     if any(message.is_unreadable for message in messages):
         raise Refused("I can read text, photos, files and voice notes, and that is none of them.")
@@ -27,10 +29,10 @@ def contents(bot: BotClient, messages: list[TelegramMessage], voice_model: str) 
         files.append(earlier)
     if sum(file.file_size for file, _ in files) > MAX_ATTACHED_BYTES:
         raise Refused(_TOO_BIG)
-    texts = [message.words for message in messages if message.words]
-    attachments = distinct(Attachment.of(file.file_name or name, _fetch(bot, file)) for file, name in files)
+    texts = [message.full_text for message in messages if message.full_text]
+    attachments = with_unique_names(Attachment.of(file.file_name or name, _fetch(bot, file)) for file, name in files)
     if voice := messages[0].voice:
-        must_hear(voice.duration)
+        must_be_transcribable(voice.duration)
         texts.append(transcribe(_fetch(bot, voice), voice_model))
     return "\n\n".join(texts) or f"(Sent with no words: {', '.join(each.name for each in attachments)})", attachments
 

@@ -11,14 +11,14 @@ from msgspec import Struct
 from fleetlog.actors.connectors.telegram.api import BotClient, TelegramError, bot_for
 from fleetlog.actors.connectors.telegram.buttons import approval_buttons
 from fleetlog.actors.connectors.telegram.rate_limiter import RateLimiter
-from fleetlog.actors.connectors.telegram.splitting import REPEAT_MARK, TextChunk, parts_of
+from fleetlog.actors.connectors.telegram.splitting import REPEAT_MARK, TextChunk, split_post
 from fleetlog.actors.connectors.telegram.updates import TelegramMessage
 from fleetlog.actors.runtime.backoff import doubling_pause_s
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.event import Event
-from fleetlog.events.log.protocol import strings
+from fleetlog.events.log.protocol import read_strings
 from fleetlog.events.rules.chat.outbox import Outbox, QueuedPost
-from fleetlog.events.rules.fleet.control import alert
+from fleetlog.events.rules.fleet.control import raise_alert
 from fleetlog.events.telegram import PartSent, PostQueued, SendBegun
 from fleetlog.events.text import Attachment
 
@@ -75,8 +75,8 @@ class OutboxSender(Struct):
     def _deliver(self, post: QueuedPost) -> None:
         queued = post.queued
         signature = queued.agent if queued.signed and self.bot.name != queued.agent else None
-        text = "".join(strings(self.consumer.log, queued.texts))
-        parts = parts_of(text, queued.files, markdown=queued.markdown, signature=signature)
+        text = "".join(read_strings(self.consumer.log, queued.texts))
+        parts = split_post(text, queued.files, markdown=queued.markdown, signature=signature)
         for number in range(min(post.part, len(parts) - 1), len(parts)):
             was_cut_off, last = post.begun, number == len(parts) - 1
             self.rate_limiter.wait(self.chat)
@@ -111,8 +111,8 @@ class OutboxSender(Struct):
                 is_repeat = is_repeat or failure.may_have_arrived
                 if failure.retry_after_s is not None:
                     self.rate_limiter.hold(self.chat, failure.retry_after_s)
-                elif failure.moved_to and failure.moved_to != post.queued.place.chat:
-                    self.follow_migration(post.queued.place.chat, failure.moved_to)
+                elif failure.migrated_to and failure.migrated_to != post.queued.place.chat:
+                    self.follow_migration(post.queued.place.chat, failure.migrated_to)
                     raise _ChatMigrated from None
                 elif thread and any(words in failure.description for words in _NO_TOPIC):
                     thread = None
@@ -152,4 +152,4 @@ class OutboxSender(Struct):
 def _lost_part_alert(post: QueuedPost, failure: TelegramError, consumer: Consumer) -> list[Event]:
     text = f"A part of post {post.seq} could not be sent, and is only in the log. {failure}"
     now = consumer.now()
-    return alert(consumer.control, "telegram/refused", text, now, now + timedelta(hours=1))
+    return raise_alert(consumer.control, "telegram/refused", text, now, now + timedelta(hours=1))

@@ -53,7 +53,7 @@ class UpdatePoller:
     def _poll(self, wait_s: int, stopping: Event) -> None:
         if not self._health.last_poll:
             _ = self._bot.me
-            self._bot.attempt("setMyCommands", commands=[{"command": c, "description": d} for c, d in MENU.items()])
+            self._bot.try_call("setMyCommands", commands=[{"command": c, "description": d} for c, d in MENU.items()])
         kinds = ["message", "callback_query"]  # Telegram remembers this from whoever polled last
         batch = self._bot.call(list[Any], "getUpdates", offset=self._offset, timeout=wait_s, allowed_updates=kinds)
         self._health.mark_polled()

@@ -13,9 +13,9 @@ from fleetlog.actors.connectors.telegram.buttons import stop_button
 from fleetlog.actors.connectors.telegram.rate_limiter import RateLimiter
 from fleetlog.actors.connectors.telegram.updates import TelegramMessage
 from fleetlog.actors.runtime.consumer import Consumer
-from fleetlog.events.duration import span
+from fleetlog.events.duration import format_duration
 from fleetlog.events.event import run_stream
-from fleetlog.events.log.protocol import EventFilter, scan, string
+from fleetlog.events.log.protocol import EventFilter, read_string, scan
 from fleetlog.events.rules.chat.inbox import Turn
 from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.runs import TextWritten, ToolCalled
@@ -78,7 +78,7 @@ class ActivityIndicator(Struct):
         if (
             now - seen.since < _LONG_RUN_S
             or now - seen.edited_at < _EDIT_EVERY_S
-            or not self.rate_limiter.spare(address.chat)
+            or not self.rate_limiter.try_optional_call(address.chat)
         ):
             return
         seen.edited_at = now
@@ -100,9 +100,9 @@ class ActivityIndicator(Struct):
             elif isinstance(step, TextWritten):
                 text = step.text
         if text:
-            seen.latest = textwrap.shorten(string(log, text)[:2000], 300, placeholder="…")
+            seen.latest = textwrap.shorten(read_string(log, text)[:2000], 300, placeholder="…")
         tools = f", step {seen.tools}: {seen.tool[:60]}" if seen.tools else ""
-        elapsed = span(self.consumer.now() - turn.time)
+        elapsed = format_duration(self.consumer.now() - turn.time)
         return f"⏳ {turn.message.agent} is working ({elapsed}{tools})\n{seen.latest}"
 
     def _remove(self, shown: ProgressShown) -> None:

@@ -27,7 +27,7 @@ class RateLimiter:
         while (left := self._take(chat)) > 0:
             time.sleep(left)
 
-    def spare(self, chat: int) -> bool:
+    def try_optional_call(self, chat: int) -> bool:
         """Take a slot for an optional call if one is free now and leaves room for answers, and say whether it was."""
         with self._lock:
             calls = self._calls.get(chat, ())

@@ -23,7 +23,7 @@ class TextChunk(Struct, frozen=True):
     entities: tuple[MessageEntity, ...] = ()
 
 
-def parts_of(
+def split_post(
     text: str, files: tuple[Attachment, ...] = (), *, markdown: bool = True, signature: str | None = None
 ) -> list[TextChunk | Attachment]:
     """Split a post into parts, each of which is sent with one call."""

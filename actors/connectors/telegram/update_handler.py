@@ -9,9 +9,9 @@ import structlog
 
 from fleetlog.actors.connectors.telegram import commands
 from fleetlog.actors.connectors.telegram.api import BotClient, TelegramError, bot_for
-from fleetlog.actors.connectors.telegram.buttons import tapped
+from fleetlog.actors.connectors.telegram.buttons import handle_tap
 from fleetlog.actors.connectors.telegram.login import ClaudeLoginFlow
-from fleetlog.actors.connectors.telegram.media import contents, has_media
+from fleetlog.actors.connectors.telegram.media import has_media, read_content
 from fleetlog.actors.connectors.telegram.updates import TelegramMessage, TelegramUpdate
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.messages import call_workflow
@@ -60,14 +60,14 @@ class UpdateHandler:
         elif old != new:
             self.follow_migration(old, new)
         elif tap:
-            tapped(self.caller.acting_for(telegram_person(tap.sender.id)), self.bot, tap, first)
+            handle_tap(self.caller.acting_for(telegram_person(tap.sender.id)), self.bot, tap, first)
         elif sender := first.sender_chat or (first.sender if first.sender and not first.sender.is_bot else None):
             with _MESSAGE_LOCKS[first.message_id % len(_MESSAGE_LOCKS)]:
                 self._handle_messages(self.caller.acting_for(telegram_person(sender.id)), messages)
 
     def _handle_messages(self, caller: Caller, messages: list[TelegramMessage]) -> None:
         first = messages[0]
-        if not (first.words or first.is_unreadable or has_media(first)):
+        if not (first.full_text or first.is_unreadable or has_media(first)):
             return
         # In a supergroup every bot sees a message under one id. Elsewhere each bot has ids of its own.
         is_common = first.chat.type == "supergroup"
@@ -86,7 +86,7 @@ class UpdateHandler:
     def _events(self, caller: Caller, messages: list[TelegramMessage], address: ChatAddress, key: str) -> list[Event]:
         first = messages[0]
         screen = commands.TelegramScreen(caller, self.bot, first, address, key, self.login)
-        if typed := commands.command_in(first.words):
+        if typed := commands.command_in(first.full_text):
             if typed.bot and typed.bot.lower() != self.bot.me.username.lower():
                 return []
             if command := screen.find(typed):
@@ -97,8 +97,8 @@ class UpdateHandler:
         room = screen.room
         if not (agents := [agent for agent in self._addressed(room, messages) if self._is_mine(first, agent)]):
             return []
-        text, attachments = contents(self.bot, messages, caller.settings.telegram.voice_model)
-        quoted = first.replied_to.words if first.replied_to else ""
+        text, attachments = read_content(self.bot, messages, caller.settings.telegram.voice_model)
+        quoted = first.replied_to.full_text if first.replied_to else ""
         # Telegram counts whole seconds, which would put a quick question before the answer that it followed.
         is_late = 0 < first.date < caller.now().timestamp() - 60
         events: list[Event] = [
@@ -127,7 +127,7 @@ class UpdateHandler:
         return events
 
     def _addressed(self, room: ChatRoom, messages: list[TelegramMessage]) -> list[str]:
-        names = [name for message in messages for name in mentions_in(message.words)]
+        names = [name for message in messages for name in mentions_in(message.full_text)]
         by_username = self._agents_by_username() if names else {}
         earlier = messages[0].replied_to
         author = self.outbox.authors.get(f"{earlier.chat.id}/{earlier.message_id}") if earlier else None

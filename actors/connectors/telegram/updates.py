@@ -96,7 +96,7 @@ class TelegramMessage(Struct, frozen=True):
         return earlier if earlier and earlier.message_id != self.thread else None
 
     @property
-    def words(self) -> str:
+    def full_text(self) -> str:
         """The text or caption, with the address of each link after its label."""
         units = (self.text or self.caption).encode("utf-16-le", "replace")
         for link in sorted(self.entities + self.caption_entities, key=lambda each: -each.offset - each.length):

@@ -12,7 +12,7 @@ _LONGEST_S = 300
 _TIMEOUT_S = 600  # the first use also downloads the model
 
 
-def must_hear(duration_s: float) -> None:
+def must_be_transcribable(duration_s: float) -> None:
     """Refuse a voice note that is too long, or any if the voice extra is not installed."""
     if not find_spec("faster_whisper"):
         raise Refused(

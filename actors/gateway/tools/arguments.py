@@ -10,6 +10,6 @@ Time = Annotated[str, Meta(description="ISO, or such as 2h or tomorrow 09:00, in
 Tags = tuple[str, ...] | str
 
 
-def split(tags: Tags | None) -> tuple[str, ...]:
+def split_tags(tags: Tags | None) -> tuple[str, ...]:
     """Return tags as a tuple, whether they came as a list or as a text with commas."""
     return tuple(filter(str.strip, tags.split(","))) if isinstance(tags, str) else tags or ()

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta
 
-from fleetlog.actors.gateway.tools.arguments import Count, Search, Tags, split
+from fleetlog.actors.gateway.tools.arguments import Count, Search, Tags, split_tags
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.endpoints import EndpointTable
 from fleetlog.actors.operations.log_reading import board_events
@@ -100,7 +100,9 @@ def forge_capture_knowledge(
     tags: Tags | None = None,
 ) -> dict[str, str]:
     """Store a fact. It is classified if you give no category."""
-    fact = FactDraft(title=title, content=content, category=category, source=source, task=task_id, tags=split(tags))
+    fact = FactDraft(
+        title=title, content=content, category=category, source=source, task=task_id, tags=split_tags(tags)
+    )
     written = knowledge.write_fact(caller, fact)
     return {"id": written.fact, "category": written.category}
 
@@ -108,13 +110,13 @@ def forge_capture_knowledge(
 @TOOLS.reading
 def forge_get_knowledge(caller: Caller, category: str | None = None, query: Search | None = None) -> list[KnowledgeHit]:
     """The facts that match, or the newest."""
-    return knowledge.find(caller, query or None, 50, ("fact",), category=category)
+    return knowledge.search_knowledge(caller, query or None, 50, ("fact",), category=category)
 
 
 @TOOLS.reading
 def forge_get_plan(caller: Caller) -> progress.WorkflowRow:
     """The project's plan: its tasks with their dependencies, files, criteria and status."""
-    return progress.described(caller, progress.latest_plan(caller, project_of(caller)))
+    return progress.workflow_row(caller, progress.latest_plan(caller, project_of(caller)))
 
 
 @TOOLS.reading

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from fleetlog.actors.gateway.tools.arguments import Count, Search, Tags, Time, split
+from fleetlog.actors.gateway.tools.arguments import Count, Search, Tags, Time, split_tags
 from fleetlog.actors.instance import vault
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.endpoints import EndpointTable
@@ -23,7 +23,7 @@ Version = Annotated[int, Meta(ge=0, description="From vault_read. Edits made sin
 @TOOLS.reading
 def memory_search(caller: Caller, query: Search, category: str | None = None, limit: Count = 10) -> list[KnowledgeHit]:
     """Search the team's facts, procedures and notes."""
-    return knowledge.find(caller, query, limit, category=category)
+    return knowledge.search_knowledge(caller, query, limit, category=category)
 
 
 @TOOLS.writing
@@ -44,7 +44,9 @@ def memory_update(
         whose = caller.known_agent(agent) if agent else caller.principal.agent or "_team"
         return notes.overwrite_note(caller, f"Agents/{whose}/memory.md", content, version)
     older = None if supersedes is None else str(supersedes)
-    fact = FactDraft(content=content, title=title, agent=agent, category=category, tags=split(tags), supersedes=older)
+    fact = FactDraft(
+        content=content, title=title, agent=agent, category=category, tags=split_tags(tags), supersedes=older
+    )
     written = knowledge.write_fact(caller, fact)
     return {"id": written.fact, "category": written.category}
 
@@ -58,7 +60,7 @@ def procedure_write(caller: Caller, name: str, content: str) -> dict[str, str]:
 @TOOLS.reading
 def vault_read(caller: Caller, path: Path, at: Time | None = None) -> VaultNote:
     """Read a note, as it is or as it was at a time."""
-    return notes.read_note(time_travel.at(caller, at), path)
+    return notes.read_note(time_travel.as_of(caller, at), path)
 
 
 @TOOLS.writing
@@ -79,12 +81,12 @@ def vault_overwrite(
 @TOOLS.reading
 def vault_search(caller: Caller, query: Search, max_results: Count = 10) -> list[KnowledgeHit]:
     """Search the vault's notes and procedures, and the facts."""
-    return knowledge.find(caller, query, max_results)
+    return knowledge.search_knowledge(caller, query, max_results)
 
 
 @TOOLS.reading
 def vault_health(caller: Caller, path: Path | None = None) -> dict[str, object]:
     """Check that the vault is there and, given a path, that it is a valid one."""
     instance = caller.instance
-    exists = (instance.root / vault.path_in(instance, path)).exists() if path else None
+    exists = (instance.root / vault.note_path(instance, path)).exists() if path else None
     return {"ok": instance.vault.is_dir(), "notes": len(vault.scan(instance)), "path": path, "exists": exists}

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from fleetlog.actors.gateway.tools.arguments import Tags, Time, split
+from fleetlog.actors.gateway.tools.arguments import Tags, Time, split_tags
 from fleetlog.actors.instance.health import read_health
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.endpoints import EndpointTable
@@ -17,7 +17,7 @@ from fleetlog.actors.operations.tasks.editing import ClaimRef
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.rules.caldav.mirror import CalDavMirror, synced_lists
-from fleetlog.events.rules.caldav.writes import writes
+from fleetlog.events.rules.caldav.writes import pending_writes
 from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.events.rules.tasks.board import BoardWithHistory, Task
 from fleetlog.events.rules.tasks.transitions import REST
@@ -160,7 +160,7 @@ def _sync_report(caller: Caller) -> dict[str, object]:
         "problem": problem,
         "lists": lists,
         "synced": sum(synced.task in full_board.tasks for synced in mirror.links.values() if synced.etag),
-        "unsent": [write.task for write in writes(mirror, full_board, lists)],
+        "unsent": [write.task for write in pending_writes(mirror, full_board, lists)],
         "conflicts": mirror.conflicts,
     }
 
@@ -186,7 +186,7 @@ def _draft(
     if due is not None:
         given["due"] = _time(caller, due)
     if tags is not None:
-        given["tags"] = split(tags)
+        given["tags"] = split_tags(tags)
     if priority is not None:
         name = str(priority).strip().lower()
         given["priority"] = _PRIORITIES.get(name, name)

@@ -16,7 +16,7 @@ from fleetlog.actors.operations.memory.message_search import MessageHit, SearchS
 from fleetlog.actors.operations.replay.why import Explanation
 from fleetlog.actors.operations.replay.why import why as explain
 from fleetlog.actors.operations.runs.messages import SendOptions
-from fleetlog.actors.operations.runs.receipts import receipt, spelled_receipt
+from fleetlog.actors.operations.runs.receipts import receipt, receipt_as_dict
 from fleetlog.actors.operations.status.fleet_status import fleet_status
 from fleetlog.actors.operations.workflows import subagents
 from fleetlog.events.messages import PRIVATE
@@ -128,14 +128,14 @@ def approval_status(caller: Caller, id: str, wait_seconds: Wait = 50) -> dict[st
 
 
 def _answer(caller: Caller, approval: str, wait_s: int) -> dict[str, str]:
-    answer = approvals.await_answer(caller, approval, timedelta(seconds=wait_s), gives_up=False)
+    answer = approvals.await_answer(caller, approval, timedelta(seconds=wait_s), deny_on_timeout=False)
     return {"id": approval, "answer": {True: "approved", False: "denied", None: "pending"}[answer]}
 
 
 @TOOLS.reading
 def run_receipt(caller: Caller, run: Annotated[str, Meta(description="Such as r42.")]) -> dict[str, object]:
     """A run's trigger, exact prompt, steps, reply and cost."""
-    return spelled_receipt(caller.log, receipt(caller, run))
+    return receipt_as_dict(caller.log, receipt(caller, run))
 
 
 @TOOLS.reading

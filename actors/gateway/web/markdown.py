@@ -12,7 +12,7 @@ _PARSER.linkify.set({"fuzzy_link": False, "fuzzy_email": False})  # type: ignore
 _MAX_CHARACTERS = 100_000
 
 
-def tree(text: str) -> list[Any]:
+def markdown_tree(text: str) -> list[Any]:
     """Parse Markdown into nodes. A node is a string, or a list of a tag, its attributes and its children."""
     return _parsed(text) if len(text) <= _MAX_CHARACTERS else [["pre", {}, text]]
 

@@ -9,19 +9,19 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
 from fleetlog.actors.gateway.api import Count, Seq
-from fleetlog.actors.gateway.web.markdown import tree
+from fleetlog.actors.gateway.web.markdown import markdown_tree
 from fleetlog.actors.operations.budget import reports
 from fleetlog.actors.operations.budget.readings import budget_status
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.approvals import waiting_approvals
 from fleetlog.actors.operations.chat.messages import send_message
-from fleetlog.actors.operations.chat.parts import Piece, TextPart, ToolCallPart, ToolResultPart
+from fleetlog.actors.operations.chat.parts import AnyPart, TextPart, ToolCallPart, ToolResultPart
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
-from fleetlog.actors.operations.chat.session_ids import SessionId, seat_of
+from fleetlog.actors.operations.chat.session_ids import SessionId, parse_session_id
 from fleetlog.actors.operations.chat.session_screen import SessionScreen
 from fleetlog.actors.operations.chat.sessions import read_session
 from fleetlog.actors.operations.endpoints import Endpoint
-from fleetlog.actors.operations.issues.tracking import watched
+from fleetlog.actors.operations.issues.tracking import watched_issues
 from fleetlog.actors.operations.memory import message_search
 from fleetlog.actors.operations.replay.timeline import timeline
 from fleetlog.actors.operations.replay.why import why
@@ -35,9 +35,9 @@ from fleetlog.actors.operations.tasks.editing import add_task
 from fleetlog.events.log.codec import encode
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.messages import MAIN, MessageReceived
-from fleetlog.events.rules.chat.routing import default_of
+from fleetlog.events.rules.chat.routing import default_agent_of
 from fleetlog.events.runners import AGENT_CLIS
-from fleetlog.events.text import Attachment, distinct
+from fleetlog.events.text import Attachment, with_unique_names
 
 _MAX_CARD_CHARACTERS = 4000
 _TASKS_SHOWN = 300
@@ -48,7 +48,7 @@ def setup(caller: Caller) -> dict[str, Any]:
     settings = caller.settings
     return {
         "agents": list(settings.agents),
-        "default": default_of(settings) if settings.agents else None,
+        "default": default_agent_of(settings) if settings.agents else None,
         "timezone": settings.timezone,
     }
 
@@ -63,7 +63,7 @@ def state(caller: Caller) -> dict[str, object]:
 
 
 def conversation(caller: Caller, id: str, limit: Count = 20, after: Seq = 0, before: Seq | None = None) -> object:
-    found = read_session(caller, seat_of(caller, id), limit, after, before)
+    found = read_session(caller, parse_session_id(caller, id), limit, after, before)
     turns = [
         msgspec.to_builtins(replace(turn, pieces=[])) | {"pieces": list(map(_card, turn.pieces))}
         for turn in found.turns
@@ -71,10 +71,10 @@ def conversation(caller: Caller, id: str, limit: Count = 20, after: Seq = 0, bef
     return msgspec.to_builtins(replace(found, turns=[])) | {"turns": turns}
 
 
-def _card(part: Piece) -> object:
+def _card(part: AnyPart) -> object:
     match part:
         case TextPart():
-            return {"type": "text", "tree": tree(part.text)}
+            return {"type": "text", "tree": markdown_tree(part.text)}
         case ToolCallPart():
             shown = msgspec.json.format(encode(part.arguments)).decode()
             facts = {"subject": part.subject[:200], "arguments": _truncated(shown)}
@@ -101,12 +101,12 @@ def say(
     caller: Caller, id: str, text: str, key: str, files: Annotated[list[Upload], Meta(max_length=10)]
 ) -> dict[str, object]:
     """Send a message, or obey a slash command."""
-    session_id = seat_of(caller, id)
+    session_id = parse_session_id(caller, id)
     # A key is the sender's own text, so only its hash is kept.
     command_key = f"command/{sha256(key.encode(errors='replace')).hexdigest()[:32]}"
-    if answer := SessionScreen(caller, session_id, key=command_key).obey(text):
+    if answer := SessionScreen(caller, session_id, key=command_key).run_command(text):
         return {"answer": answer.text}
-    attached = distinct(Attachment.of(file.name, file.data) for file in files)
+    attached = with_unique_names(Attachment.of(file.name, file.data) for file in files)
     options = SendOptions(agent=session_id.agent, conversation=session_id.conversation, attachments=attached)
     notice = secret_notice(caller, text, *(file.body for file in attached), agent=session_id.agent)
     return {"seq": send_message(caller, options, text, key), "notice": notice}
@@ -123,7 +123,7 @@ def board(caller: Caller) -> dict[str, Any]:
         "tasks": [replace(row, title=row.title[:300], notes=None) for row in shown],
         "more": len(tasks) - len(shown),
         "lists": list(list_lists(caller)),
-        "issues": watched(caller, fold_scheduler_state(Folds(caller.log))),
+        "issues": watched_issues(caller, fold_scheduler_state(Folds(caller.log))),
         "columns": [name for key, name in asdict(caller.settings.linear.states).items() if key != "done"],
         "linear": any(agent_settings.linear.enabled for agent_settings in caller.settings.agents.values()),
     }

@@ -11,8 +11,8 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from fleetlog.actors.gateway.executor import OperationExecutor
-from fleetlog.actors.gateway.middleware import denied
-from fleetlog.actors.gateway.streams import body_of, event_stream
+from fleetlog.actors.gateway.middleware import log_denial
+from fleetlog.actors.gateway.streams import decode_body, event_stream
 from fleetlog.actors.operations.access import browsers
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.watch import LogWatcher
@@ -71,11 +71,11 @@ async def _sign_in(executor: OperationExecutor, request: Request) -> Response:
 
     It is no cookie, which a browser would also send to the host's other ports.
     """
-    body = await body_of(request, SignInRequest, "a code")
+    body = await decode_body(request, SignInRequest, "a code")
     try:
         return JSONResponse({"token": await executor(lambda caller: browsers.sign_in(caller, body.code))})
     except Refused:
-        denied(request, "a sign-in link that is not valid")
+        log_denial(request, "a sign-in link that is not valid")
         raise
 
 
@@ -86,7 +86,7 @@ async def _sign_out(executor: OperationExecutor, request: Request) -> Response:
 
 def _live(token: str, caller: Caller) -> Iterator[object]:
     """Yield text deltas, and the names of streams that grew, upon which the page reloads what it shows."""
-    position = caller.log.head()
+    position = caller.log.head_seq()
     checked_at = time.monotonic()
     with LogWatcher(caller) as watch:
         yield {"type": "ready"}

@@ -16,7 +16,7 @@ IP = IPv4Address | IPv6Address
 _LOOKUP_S = 1.0
 
 
-def ip_of(host: str) -> IP | None:
+def parse_ip(host: str) -> IP | None:
     """Parse an IP address, without its zone and with an IPv4-mapped one as IPv4. A name gives None."""
     try:
         found = ip_address(host.partition("%")[0])
@@ -29,7 +29,7 @@ def host_ips() -> set[IP]:
     """Return the addresses of this machine's interfaces."""
     assigned = (each for interface in psutil.net_if_addrs().values() for each in interface)
     families = (socket.AF_INET, socket.AF_INET6)
-    return {ip for each in assigned if each.family in families and (ip := ip_of(each.address))}
+    return {ip for each in assigned if each.family in families and (ip := parse_ip(each.address))}
 
 
 def is_local(ip: IP, local_ips: Collection[IP]) -> bool:
@@ -41,7 +41,7 @@ def loopback_ips(host: str) -> list[IP]:
     """Return the loopback addresses that a host stands for, as far as that is known without DNS."""
     if host == "localhost" or host.endswith(".localhost"):
         return [ip_address("127.0.0.1"), ip_address("::1")]
-    if (ip := ip_of(host)) and ip.is_unspecified:
+    if (ip := parse_ip(host)) and ip.is_unspecified:
         return [ip_address("127.0.0.1" if ip.version == 4 else "::1")]
     return [ip] if ip and ip.is_loopback else []
 
@@ -52,12 +52,12 @@ def resolve(host: str) -> list[IP]:
         return loopback_ips(host) or [
             ip
             for *_, sockaddr in socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)
-            if (ip := ip_of(str(sockaddr[0])))
+            if (ip := parse_ip(str(sockaddr[0])))
         ]
     return []
 
 
-def resolve_promptly(hosts: Collection[str]) -> dict[str, list[IP]]:
+def resolve_with_timeout(hosts: Collection[str]) -> dict[str, list[IP]]:
     """Resolve hosts in parallel. One whose name server is slow gets no address, so that a run still starts."""
     found: dict[str, list[IP]] = {host: [] for host in hosts}
     lookups = [Thread(target=lambda host=host: found.update({host: resolve(host)}), daemon=True) for host in found]
@@ -75,10 +75,10 @@ def name_servers() -> list[IP]:
     with suppress(OSError):
         lines = Path("/etc/resolv.conf").read_text(errors="replace").splitlines()
     named = (words[1] for words in map(str.split, lines) if len(words) > 1 and words[0] == "nameserver")
-    return [ip for ip in map(ip_of, named) if ip] or [ip_address("127.0.0.1")]
+    return [ip for ip in map(parse_ip, named) if ip] or [ip_address("127.0.0.1")]
 
 
-def spelled(address: Address) -> str:
+def format_address(address: Address) -> str:
     """Format an address as HOST:PORT, as in a URL or `allow_hosts`."""
     host, port = address
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

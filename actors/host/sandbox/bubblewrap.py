@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, in_order
+from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, parents_first
 
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent")
 
@@ -22,13 +22,13 @@ def bubblewrap() -> str | None:
     return None
 
 
-def walled(argv: Sequence[str], cwd: Path, mounts: Mounts, *, network: bool) -> list[str]:
+def bwrap_command(argv: Sequence[str], cwd: Path, mounts: Mounts, *, network: bool) -> list[str]:
     """Return the command line that runs `argv` under bubblewrap.
 
     With `network` it shares the network namespace that it is started in. The caller must not give the command a
     terminal of the operator's, into which it could type.
     """
-    binds = [word for at, mount in in_order(mounts) for word in (_flag_for(mount), str(mount.source), str(at))]
+    binds = [word for at, mount in parents_first(mounts) for word in (_flag_for(mount), str(mount.source), str(at))]
     devices = ("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp")
     share_net = ["--share-net"] if network else []
     return [str(bubblewrap()), *_ISOLATION, *share_net, *devices, *binds, "--chdir", str(cwd), "--", *argv]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, in_order
+from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, parents_first
 from fleetlog.events.errors import Refused
 
 _PULL_S = 900
@@ -52,11 +52,11 @@ class ContainerEngine(Struct, frozen=True):
     def run(self, labels: dict[str, str], mounts: Mounts, *options: str) -> list[str]:
         """Return the start of a `run` command line, up to the image's name."""
         label_options = [f"--label=fleetlog.{name}={value}" for name, value in labels.items()]
-        binds = [_mount_option(at, mount) for at, mount in in_order(mounts) if not mount.is_link]
+        binds = [_mount_option(at, mount) for at, mount in parents_first(mounts) if not mount.is_link]
         # The engine's own log is off, since secrets in it would not be masked.
         return [*self.argv, "run", "--rm", "--log-driver=none", *label_options, *binds, *options, *self.run_args]
 
-    def as_this_user(self) -> list[str]:
+    def user_options(self) -> list[str]:
         """Return the options that run a container as this user, with no more rights.
 
         What it writes is then the operator's.
@@ -65,7 +65,7 @@ class ContainerEngine(Struct, frozen=True):
         user = "--userns=keep-id" if is_rootless_podman else f"--user={os.getuid()}:{os.getgid()}"
         return [user, "--cap-drop=ALL", "--security-opt=no-new-privileges"]
 
-    def start_of(self, image: str, *, pulls: bool) -> tuple[list[str], list[str]]:
+    def image_command(self, image: str, *, pulls: bool) -> tuple[list[str], list[str]]:
         """Return an image's entrypoint and command. With `pulls`, a missing image is pulled first."""
         try:
             config = json.loads(self.call("image", "inspect", image))[0].get("Config") or {}
@@ -73,7 +73,7 @@ class ContainerEngine(Struct, frozen=True):
             if not pulls:
                 raise
             self.call("pull", "--quiet", image, timeout_s=_PULL_S)
-            return self.start_of(image, pulls=False)
+            return self.image_command(image, pulls=False)
         return config.get("Entrypoint") or [], config.get("Cmd") or []
 
     def labelled(self, labels: dict[str, str]) -> list[str]:
@@ -99,6 +99,6 @@ def _mount_option(at: Path, mount: Mount) -> str:
     return f"--mount={line.getvalue()}"
 
 
-def instead(image: str, argv: Sequence[str]) -> list[str]:
+def entrypoint_args(image: str, argv: Sequence[str]) -> list[str]:
     """Return the end of a `run` command line, which runs `argv` in place of the image's own command."""
     return [f"--entrypoint={argv[0]}", "--", image, *argv[1:]]

@@ -9,7 +9,7 @@ from threading import Event, Thread
 from typing import Any
 from uuid import uuid4
 
-from fleetlog.actors.host.sandbox.path_policy import opened
+from fleetlog.actors.host.sandbox.path_policy import open_regular_file
 from fleetlog.events.errors import Refused
 
 Login = dict[str, Any]
@@ -20,7 +20,7 @@ _MOST_BYTES = 2**20
 
 def read_login(path: Path) -> Login | None:
     """Read the file at a real path. None if it is missing, a link, half written or no JSON object."""
-    with suppress(OSError, Refused, ValueError, RecursionError), opened(path) as file:
+    with suppress(OSError, Refused, ValueError, RecursionError), open_regular_file(path) as file:
         login = json.loads(file.read(_MOST_BYTES))
         return login if isinstance(login, dict) else None
     return None
@@ -45,7 +45,7 @@ def write_login(path: Path, login: Login) -> None:
 
 
 @contextmanager
-def repeated(step: Callable[[], None], is_over: Event) -> Iterator[None]:
+def polling(step: Callable[[], None], is_over: Event) -> Iterator[None]:
     """Call `step` in a thread, ten times a second, until the block ends and sets `is_over`."""
 
     def repeat() -> None:

@@ -12,7 +12,7 @@ _POLL_S = 0.01
 
 
 @contextmanager
-def fed(variables: Mapping[str, str], scratch: Path) -> Iterator[tuple[Path, Callable[[], bool]]]:
+def env_fifo(variables: Mapping[str, str], scratch: Path) -> Iterator[tuple[Path, Callable[[], bool]]]:
     """Yield a FIFO that gives the variables to its first reader, and a function that says whether it has."""
     script = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items()) + "fed=1\n"
     is_over = Event()
@@ -38,6 +38,6 @@ def fed(variables: Mapping[str, str], scratch: Path) -> Iterator[tuple[Path, Cal
             is_over.set()
 
 
-def after_reading(fifo: Path, argv: Sequence[str]) -> list[str]:
+def with_env_from_fifo(fifo: Path, argv: Sequence[str]) -> list[str]:
     """Return a command line that reads its variables from the FIFO and then runs `argv`."""
     return ["/bin/sh", "-c", f'. {shlex.quote(str(fifo))} && [ "$fed" ] && exec "$@"', "sh", *argv]

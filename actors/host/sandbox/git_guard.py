@@ -7,10 +7,15 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from fleetlog.actors.host.sandbox.git_view.layout import followed, is_git_directory, pointers_to, with_nested
-from fleetlog.actors.host.sandbox.git_view.view import viewed
-from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, mounts_of, pinned
-from fleetlog.actors.host.sandbox.path_policy import PathPolicy, opened
+from fleetlog.actors.host.sandbox.git_view.layout import (
+    follow_pointer,
+    git_directories_in,
+    is_git_directory,
+    pointers_to,
+)
+from fleetlog.actors.host.sandbox.git_view.view import open_view
+from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, mounts_of, pin_parents
+from fleetlog.actors.host.sandbox.path_policy import PathPolicy, open_regular_file
 from fleetlog.events.errors import Refused
 
 _SEARCH_DEPTH = 3
@@ -41,23 +46,23 @@ class GitGuard:
         new_folders = [folder for folder in folders if folder not in self._found]
         self._found |= {folder: _repositories_under(folder, path_policy) for folder in new_folders}
         tops = {top for folder in folders for top in self._found[folder].tops if is_git_directory(top)}
-        inner = {each for top in tops for each in with_nested(top) if each != top}
+        inner = {each for top in tops for each in git_directories_in(top) if each != top}
         tops -= inner
         pointers = {
-            file: followed(file) for folder in folders for file in self._found[folder].pointers if file.is_file()
+            file: follow_pointer(file) for folder in folders for file in self._found[folder].pointers if file.is_file()
         }
         mounts = {at: mount for at, mount in mounts_of(path_policy, scratch, writes=writes).items() if at not in inner}
         with ExitStack() as stack:
             views = Mounts()
             for top in sorted(tops):
-                views |= stack.enter_context(viewed(top, pointers, path_policy, scratch, note, writes=writes))
+                views |= stack.enter_context(open_view(top, pointers, path_policy, scratch, note, writes=writes))
             mounts |= views
             if writes:
                 mounts |= {file: Mount(file) for file in pointers}
-                mounts = pinned(mounts, (*tops, *pointers), path_policy)
+                mounts = pin_parents(mounts, (*tops, *pointers), path_policy)
             yield mounts
         for file, target in pointers.items():
-            if os.path.lexists(file) and followed(file) != target:
+            if os.path.lexists(file) and follow_pointer(file) != target:
                 note(_restore_pointer(file, target, path_policy))
 
 
@@ -66,14 +71,14 @@ def _restore_pointer(pointer: Path, target: Path | None, path_policy: PathPolicy
 
     Linux drops the mount that guards it when the operator makes the file anew, as `git submodule deinit` does.
     """
-    if target and (new_target := followed(pointer)) and path_policy.holds(new_target):
-        with suppress(OSError, Refused), opened(pointer, writes=True) as file:
+    if target and (new_target := follow_pointer(pointer)) and path_policy.can_write(new_target):
+        with suppress(OSError, Refused), open_regular_file(pointer, writes=True) as file:
             file.write(b"gitdir: %s\n" % os.fsencode(os.path.relpath(target, pointer.parent)))
             return f"{pointer} was replaced during the run, and led to {new_target}. It leads to {target} again."
     return f"{pointer} was replaced during the run, and leads elsewhere now. Check it before you run git there."
 
 
-def is_gits_own(path: Path) -> bool:
+def is_in_git_directory(path: Path) -> bool:
     """Whether a path is in a git directory, a bare one too."""
     return any(each.name.lower() == ".git" or is_git_directory(each) for each in (path, *path.parents))
 
@@ -86,7 +91,7 @@ def git_folder_of(checkout: Path) -> Path | None:
     git_dir = _git_directory_of(checkout)
     if not git_dir or git_dir.is_relative_to(checkout) or checkout / ".git" not in pointers_to(git_dir):
         return None
-    return followed(git_dir / "commondir") or git_dir
+    return follow_pointer(git_dir / "commondir") or git_dir
 
 
 def _repositories_under(top: Path, path_policy: PathPolicy) -> FoundRepositories:
@@ -100,19 +105,21 @@ def _repositories_under(top: Path, path_policy: PathPolicy) -> FoundRepositories
     found = FoundRepositories()
     for folder in folders:
         git_dir = folder if is_git_directory(folder) else _git_directory_of(folder)
-        common = git_dir and (followed(git_dir / "commondir") or git_dir)
+        common = git_dir and (follow_pointer(git_dir / "commondir") or git_dir)
         files = [folder / ".git"]
         configs: list[Path] = []
-        if common and path_policy.holds(common) and is_git_directory(common):
+        if common and path_policy.can_write(common) and is_git_directory(common):
             found.tops.add(common)
-            for each in with_nested(common):
+            for each in git_directories_in(common):
                 files += pointers_to(each)
                 configs += [each / "config", each / "config.worktree"]
-        if link := next((each for each in (*files, *configs) if each.is_symlink() and path_policy.steers(each)), None):
+        if link := next(
+            (each for each in (*files, *configs) if each.is_symlink() and path_policy.can_redirect(each)), None
+        ):
             raise Refused(
                 f"{link} is a link, which a sandbox cannot keep from being replaced. Put the thing itself there."
             )
-        found.pointers |= {file for file in files if file.is_file() and path_policy.holds(file)}
+        found.pointers |= {file for file in files if file.is_file() and path_policy.can_write(file)}
     return found
 
 
@@ -123,4 +130,4 @@ def _folders_in(folder: Path) -> list[Path]:
 
 
 def _git_directory_of(checkout: Path) -> Path | None:
-    return (checkout / ".git").resolve() if (checkout / ".git").is_dir() else followed(checkout / ".git")
+    return (checkout / ".git").resolve() if (checkout / ".git").is_dir() else follow_pointer(checkout / ".git")

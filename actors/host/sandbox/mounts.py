@@ -28,7 +28,7 @@ def mounts_of(path_policy: PathPolicy, scratch: Path, *, writes: bool = True) ->
     """
     mounts: Mounts = {}
     for path in sorted(set(path_policy.readable)):
-        if path.exists() and not _is_seen(path, mounts, path_policy) and not path_policy.steers(path):
+        if path.exists() and not _is_seen(path, mounts, path_policy) and not path_policy.can_redirect(path):
             mounts[path] = Mount(path)
     open_folders = [folder for folder in path_policy.open if folder.is_dir()]
     mounts |= {folder: Mount(folder, writes) for folder in open_folders}
@@ -40,15 +40,15 @@ def mounts_of(path_policy: PathPolicy, scratch: Path, *, writes: bool = True) ->
     mounts |= {
         each: Mount(Path(mkdtemp(dir=scratch)), True) if each.is_dir() else Mount(Path(os.devnull)) for each in hidden
     }
-    return pinned(mounts, hidden, path_policy) if writes else mounts
+    return pin_parents(mounts, hidden, path_policy) if writes else mounts
 
 
-def pinned(mounts: Mounts, paths: Iterable[Path], path_policy: PathPolicy) -> Mounts:
+def pin_parents(mounts: Mounts, paths: Iterable[Path], path_policy: PathPolicy) -> Mounts:
     """Make a mount point of each writable folder above the paths, since one cannot be renamed aside and made anew."""
 
     def is_writable(folder: Path) -> bool:
         nearest = next((above for above in folder.parents if above in mounts), None)
-        return nearest is not None and path_policy.holds(folder) and mounts[nearest] == Mount(nearest, True)
+        return nearest is not None and path_policy.can_write(folder) and mounts[nearest] == Mount(nearest, True)
 
     folders = {folder for each in paths for folder in each.parents if folder not in mounts}
     return mounts | {folder: Mount(folder, True) for folder in folders if is_writable(folder)}
@@ -59,7 +59,7 @@ def _is_seen(path: Path, mounts: Mounts, path_policy: PathPolicy) -> bool:
     return next((above in mounts for above in path.parents if above in mounts or above in path_policy.closed), False)
 
 
-def joined(mounts: Mounts, over: Mounts) -> Mounts:
+def merge_mounts(mounts: Mounts, over: Mounts) -> Mounts:
     """Merge two tables of mounts, where `over` wins.
 
     A link in a folder that `over` shows is dropped: it is there already, and nothing can be mounted on it.
@@ -68,11 +68,11 @@ def joined(mounts: Mounts, over: Mounts) -> Mounts:
     return {at: mount for at, mount in mounts.items() if at not in links} | over
 
 
-def moved(mounts: Mounts, folder: Path, to: Path) -> Mounts:
+def relocate_mounts(mounts: Mounts, folder: Path, to: Path) -> Mounts:
     """Return the mounts, with those under `folder` seen under `to` instead."""
     return {to / at.relative_to(folder) if at.is_relative_to(folder) else at: mount for at, mount in mounts.items()}
 
 
-def in_order(mounts: Mounts) -> list[tuple[Path, Mount]]:
+def parents_first(mounts: Mounts) -> list[tuple[Path, Mount]]:
     """Return the mounts in the order in which to make them: parents first."""
     return sorted(mounts.items(), key=lambda pair: len(pair[0].parts))

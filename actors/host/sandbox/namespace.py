@@ -46,7 +46,7 @@ class NetworkNamespace:
     user: int  # the descriptors of both
     network: int
 
-    def entered(self, argv: Sequence[str]) -> list[str]:
+    def command_inside(self, argv: Sequence[str]) -> list[str]:
         """Return a command line that runs `argv` in the namespace, as the same user."""
         if not (nsenter := shutil.which("nsenter") or shutil.which("nsenter", path=os.defpath)):
             raise Refused("A sandbox's network needs nsenter. Install util-linux.")
@@ -86,7 +86,7 @@ class NetworkNamespace:
             raise Refused(f"The sandbox's network cannot be set up ({_last_line(stderr)}). Run `fleetlog doctor`.")
 
     @contextmanager
-    def connected(self) -> Iterator[None]:
+    def with_pasta(self) -> Iterator[None]:
         """Connect the namespace to the outside through pasta, for the length of the block. Raises PastaUnavailable."""
         if not (pasta := shutil.which("pasta")):
             raise PastaUnavailable("pasta is not installed")
@@ -115,7 +115,7 @@ class NetworkNamespace:
 
 
 @contextmanager
-def namespace() -> Iterator[NetworkNamespace]:
+def new_namespace() -> Iterator[NetworkNamespace]:
     """Create a network namespace. This uses bubblewrap, which AppArmor may allow where it allows no other program."""
     argv = [str(bubblewrap()), "--unshare-user", "--unshare-net", "--dev-bind", "/", "/", "/bin/sh", "-c"]
     pipe = subprocess.PIPE

@@ -15,9 +15,9 @@ from fleetlog.actors.host.sandbox.addresses import (
     is_local,
     loopback_ips,
     name_servers,
-    resolve_promptly,
+    resolve_with_timeout,
 )
-from fleetlog.actors.host.sandbox.namespace import NetworkNamespace, PastaUnavailable, namespace
+from fleetlog.actors.host.sandbox.namespace import NetworkNamespace, PastaUnavailable, new_namespace
 from fleetlog.actors.host.sandbox.proxy import HttpProxy
 from fleetlog.actors.host.sandbox.relays import Handler
 
@@ -69,23 +69,23 @@ class SandboxNetwork(ExitStack):
                 folder = self._sockets_folder
                 self._access = self._for_container(folder) if folder else self._for_bubblewrap()
                 if self._access.without_pasta:
-                    note(told_without_pasta(self._access.without_pasta))
+                    note(no_pasta_message(self._access.without_pasta))
             return self._access
 
     def _for_bubblewrap(self) -> NetworkAccess:
         if not (self.grants.is_open or self.grants.addresses):
             return NetworkAccess(proxy_env={})
-        inside = self.enter_context(namespace())
+        inside = self.enter_context(new_namespace())
         without_pasta = None
         if self.grants.is_open:
             try:
-                self.enter_context(inside.connected())
+                self.enter_context(inside.with_pasta())
             except PastaUnavailable as reason:
                 without_pasta = str(reason)
             else:
                 local_ips = host_ips()
                 resolvers = [(str(ip), _DNS_PORT) for ip in name_servers() if is_local(ip, local_ips)]
-                handlers = {each: relays.to(each) for each in resolvers} | self._to_the_host()
+                handlers = {each: relays.to_address(each) for each in resolvers} | self._to_the_host()
                 self._serve(inside, handlers, resolvers, hides_host=True)
                 return NetworkAccess(inside)
         handlers, proxy_env = self._without_a_route()
@@ -100,7 +100,9 @@ class SandboxNetwork(ExitStack):
         else:
             handlers, proxy_env = self._without_a_route()
         sockets = {address: folder / f"{uuid4().hex[:6]}.sock" for address in handlers}
-        self.enter_context(relays.served({sockets[address]: handler for address, handler in handlers.items()}))
+        self.enter_context(
+            relays.serve_unix_sockets({sockets[address]: handler for address, handler in handlers.items()})
+        )
         return NetworkAccess(sockets=sockets, proxy_env=proxy_env)
 
     def _serve(
@@ -122,15 +124,15 @@ class SandboxNetwork(ExitStack):
 
     def _to_loopback(self) -> dict[Address, Handler]:
         granted = sorted(self.grants.addresses)  # so that `localhost`, which tries both addresses, comes last and wins
-        return {(str(ip), port): relays.to((host, port)) for host, port in granted for ip in loopback_ips(host)}
+        return {(str(ip), port): relays.to_address((host, port)) for host, port in granted for ip in loopback_ips(host)}
 
     def _to_the_host(self) -> dict[Address, Handler]:
         """Return relays for loopback, and for each granted name or address that leads to the host in another way."""
         others = [(host, port) for host, port in self.grants.addresses if not loopback_ips(host)]
-        found = resolve_promptly({host for host, _ in others})
+        found = resolve_with_timeout({host for host, _ in others})
         local_ips = host_ips()
         on_host = ((ip, host, port) for host, port in others for ip in found[host] if is_local(ip, local_ips))
-        named = {(str(ip), port): relays.to((host, port)) for ip, host, port in on_host if not ip.is_link_local}
+        named = {(str(ip), port): relays.to_address((host, port)) for ip, host, port in on_host if not ip.is_link_local}
         return named | self._to_loopback()
 
     def _without_a_route(self) -> tuple[dict[Address, Handler], dict[str, str]]:
@@ -146,7 +148,7 @@ class SandboxNetwork(ExitStack):
         return handlers | {_PROXY: HttpProxy(grants.addresses, grants.is_open, grants.proxy_env)}, env
 
 
-def told_without_pasta(reason: str) -> str:
+def no_pasta_message(reason: str) -> str:
     """Return the message that says what a sandbox lacks without pasta, and how to get it."""
     return (
         f"Only HTTP and HTTPS leave the sandbox, through a proxy, because {reason}. For SSH, DNS and other protocols,"

@@ -24,7 +24,7 @@ def system_files() -> tuple[Path, ...]:
     return *SYSTEM, Path("/etc/resolv.conf").resolve()
 
 
-def located(base: Path, typed: str) -> Path:
+def resolve_path(base: Path, typed: str) -> Path:
     """Return the real path that a typed one leads to from `base`, through every link."""
     if "\0" in typed:
         raise Refused("A path cannot hold a NUL. Remove it.")
@@ -41,24 +41,24 @@ class PathPolicy(Struct, frozen=True):
     closed: tuple[Path, ...] = ()
     readable: tuple[Path, ...] = ()
 
-    def holds(self, path: Path) -> bool:
+    def can_write(self, path: Path) -> bool:
         """Whether the agent may write a real path."""
         return self._nearest(path, self.open) in self.open
 
-    def shows(self, path: Path) -> bool:
+    def can_read(self, path: Path) -> bool:
         """Whether the agent may read a real path."""
         visible = (*self.open, *self.readable)
         return self._nearest(path, visible) in visible
 
-    def steers(self, path: Path) -> bool:
+    def can_redirect(self, path: Path) -> bool:
         """Whether the agent could make the path lead elsewhere, with a link on the way."""
-        return any(self.holds(each.parent.resolve() / each.name) for each in (path, *path.parents))
+        return any(self.can_write(each.parent.resolve() / each.name) for each in (path, *path.parents))
 
     def _nearest(self, path: Path, among: tuple[Path, ...]) -> Path | None:
         return next((each for each in (path, *path.parents) if each in among or each in self.closed), None)
 
 
-def opened(path: Path, *, writes: bool = False) -> BinaryIO:
+def open_regular_file(path: Path, *, writes: bool = False) -> BinaryIO:
     """Open the regular file at a real path, following no link.
 
     Another run may have put a link on the way since the path was checked.

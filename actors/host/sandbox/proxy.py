@@ -9,7 +9,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 from fleetlog.actors.host.sandbox import relays
-from fleetlog.actors.host.sandbox.addresses import Address, host_ips, ip_of, is_local, resolve, spelled
+from fleetlog.actors.host.sandbox.addresses import Address, format_address, host_ips, is_local, parse_ip, resolve
 
 _HEAD_BYTES = 2**16
 _HOP_HEADERS = (b"connection:", b"proxy-connection:", b"proxy-authorization:", b"keep-alive:")
@@ -33,28 +33,30 @@ class HttpProxy:
         is_granted = address in self.granted
         # A name that is not granted is not even looked up, since a query carries data out too.
         if not is_granted and not self.is_open:
-            return _answer(inner, "403 Forbidden", f"The sandbox has no network. allow_hosts opens {spelled(address)}.")
+            return _answer(
+                inner, "403 Forbidden", f"The sandbox has no network. allow_hosts opens {format_address(address)}."
+            )
         ips = resolve(host)
         local_ips = host_ips()
         is_on_host = any(is_local(ip, local_ips) for ip in ips)
         if is_on_host and not is_granted:
-            return _answer(inner, "403 Forbidden", f"{spelled(address)} is on the host. allow_hosts opens it.")
+            return _answer(inner, "403 Forbidden", f"{format_address(address)} is on the host. allow_hosts opens it.")
         upstream = None if is_on_host else self._upstream("https" if is_tunnel else "http", address)
         path = (url.path or "/") + (f"?{url.query}" if url.query else "")
         login: list[bytes] = []
         try:
             if upstream and upstream.scheme == "http" and not is_tunnel:
-                outer = relays.connected([upstream.hostname or ""], upstream.port or 80)
-                path = f"http://{spelled(address)}{path}"
+                outer = relays.connect_first([upstream.hostname or ""], upstream.port or 80)
+                path = f"http://{format_address(address)}{path}"
                 login = _auth_headers(upstream)
             elif upstream:
                 outer = _tunnel(upstream, address)
             elif ips:  # the checked addresses, since the name may resolve to others by now
-                outer = relays.connected([str(ip) for ip in ips], port)
+                outer = relays.connect_first([str(ip) for ip in ips], port)
             else:
                 raise ConnectionError("its name is not known")
         except OSError as error:
-            return _answer(inner, "502 Bad Gateway", f"Cannot reach {spelled(address)}: {error}.")
+            return _answer(inner, "502 Bad Gateway", f"Cannot reach {format_address(address)}: {error}.")
         with outer:
             if is_tunnel:
                 inner.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
@@ -68,7 +70,7 @@ class HttpProxy:
         """Return the operator's proxy for an address, if there is one."""
         named = {name.lower(): value for name, value in sorted(self.env.items()) if value}
         url = named.get(f"{scheme}_proxy") or named.get("all_proxy")
-        if not url or proxy_bypass_environment(spelled(address), {"no": named.get("no_proxy", "")}):
+        if not url or proxy_bypass_environment(format_address(address), {"no": named.get("no_proxy", "")}):
             return None
         return urlsplit(url if "://" in url else f"http://{url}")
 
@@ -109,10 +111,10 @@ def _tunnel(proxy: SplitResult, address: Address) -> socket.socket:
     """Connect to an address through the operator's proxy."""
     if proxy.scheme not in ("http", "socks5", "socks5h"):
         raise ConnectionError(f"only pasta can use a proxy of the kind {proxy.scheme}://")
-    outer = relays.connected([proxy.hostname or ""], proxy.port or (80 if proxy.scheme == "http" else 1080))
+    outer = relays.connect_first([proxy.hostname or ""], proxy.port or (80 if proxy.scheme == "http" else 1080))
     try:
         if proxy.scheme == "http":
-            destination = spelled(address)
+            destination = format_address(address)
             outer.sendall(
                 _message(f"CONNECT {destination} HTTP/1.1", [f"Host: {destination}".encode(), *_auth_headers(proxy)])
             )
@@ -142,7 +144,7 @@ def _socks_handshake(outer: socket.socket, proxy: SplitResult, address: Address)
         if refusal:
             raise ConnectionError("your proxy refused the login")
     host, port = address
-    if ip := ip_of(host):
+    if ip := parse_ip(host):
         address_type = b"\1" if ip.version == 4 else b"\4"
         destination = address_type + ip.packed
     else:

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from threading import BoundedSemaphore, Thread
 
-from fleetlog.actors.host.sandbox.addresses import Address, loopback_ips, spelled
+from fleetlog.actors.host.sandbox.addresses import Address, format_address, loopback_ips
 
 Handler = Callable[[socket.socket], None]
 
@@ -20,7 +20,7 @@ _CHUNK_BYTES = 2**16
 
 
 @contextmanager
-def served(handlers: Mapping[Path, Handler]) -> Iterator[None]:
+def serve_unix_sockets(handlers: Mapping[Path, Handler]) -> Iterator[None]:
     """Serve a Unix socket at each path."""
     with ExitStack() as stack:
         listeners = {stack.enter_context(socket.socket(socket.AF_UNIX)): path for path in handlers}
@@ -89,12 +89,12 @@ def forwarding_queries(listener: socket.socket, server: Address) -> Iterator[Non
         _shut(listener)
 
 
-def to(address: Address) -> Handler:
+def to_address(address: Address) -> Handler:
     """Return a handler that joins each connection to one address."""
 
     def handle(inner: socket.socket) -> None:
         host, port = address
-        with connected([str(ip) for ip in loopback_ips(host)] or [host], port) as outer:
+        with connect_first([str(ip) for ip in loopback_ips(host)] or [host], port) as outer:
             join(inner, outer)
 
     return handle
@@ -111,7 +111,7 @@ def to_program(argv: Sequence[str], env: Mapping[str, str]) -> Handler:
     return handle
 
 
-def connected(hosts: Sequence[str], port: int) -> socket.socket:
+def connect_first(hosts: Sequence[str], port: int) -> socket.socket:
     """Connect to the first of the hosts that answers."""
     for host in hosts[:-1]:
         with suppress(OSError):
@@ -147,19 +147,19 @@ def _shut(each: socket.socket) -> None:
         each.shutdown(socket.SHUT_RDWR)
 
 
-def after_listening(sockets: Mapping[Address, Path], argv: Sequence[str]) -> list[str]:
+def with_socat_relays(sockets: Mapping[Address, Path], argv: Sequence[str]) -> list[str]:
     """Return a container's command line, which runs `argv` once socat passes each address on to its Unix socket."""
     missing = "The image has no socat, through which a container reaches the fleet and the host. Add it to the image."
     lines = [f"command -v socat >{os.devnull} || {{ echo {shlex.quote(missing)} >&2; exit 127; }}", "wanted=0"]
     checks = list[str]()
     for number, (address, path) in enumerate(sockets.items()):
         is_ipv6 = ":" in address[0]
-        host, _, port = spelled(address).rpartition(":")
+        host, _, port = format_address(address).rpartition(":")
         ends = (f"TCP{6 if is_ipv6 else 4}-LISTEN:{port},bind={host},fork,nodelay,backlog=128", f"UNIX-CONNECT:{path}")
         start = f"(trap '' INT; exec socat -t 600 {shlex.join(ends)}) <{os.devnull} >{os.devnull} 2>&1 &"
         start += f" relay{number}=$!; wanted=$((wanted + 1))"
         lines.append(f"if grep -qs ' lo$' /proc/net/if_inet6; then {start}; fi" if is_ipv6 else start)
-        why = shlex.quote(f"The container cannot listen on {spelled(address)}. Check containers.run_args.")
+        why = shlex.quote(f"The container cannot listen on {format_address(address)}. Check containers.run_args.")
         checks.append(f"kill -0 ${{relay{number}:-$$}} 2>{os.devnull} || {{ echo {why} >&2; exit 125; }}")
     lines += [
         "tries=0",

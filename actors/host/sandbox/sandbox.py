@@ -12,14 +12,14 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
-from fleetlog.actors.host.sandbox.bubblewrap import walled
-from fleetlog.actors.host.sandbox.containers import ContainerEngine, instead
-from fleetlog.actors.host.sandbox.env_pipe import after_reading, fed
+from fleetlog.actors.host.sandbox.bubblewrap import bwrap_command
+from fleetlog.actors.host.sandbox.containers import ContainerEngine, entrypoint_args
+from fleetlog.actors.host.sandbox.env_pipe import env_fifo, with_env_from_fifo
 from fleetlog.actors.host.sandbox.git_guard import GitGuard
-from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, joined
+from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, merge_mounts
 from fleetlog.actors.host.sandbox.network import SandboxNetwork
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy, system_files
-from fleetlog.actors.host.sandbox.relays import after_listening
+from fleetlog.actors.host.sandbox.relays import with_socat_relays
 
 _FIFO = Path("/run/fleetlog-env")
 # These name the host's files, which an image has elsewhere.
@@ -76,7 +76,7 @@ class Sandbox:
             path_policy = replace(path_policy, readable=(*system_files(), *path_policy.readable))
         with (
             self._guard.mounts(path_policy, self.scratch, self._note, writes=writes) as mounts,
-            self._wrapped(argv, cwd, full_env, joined(mounts, self.mounts), network, is_interactive) as launch,
+            self._wrapped(argv, cwd, full_env, merge_mounts(mounts, self.mounts), network, is_interactive) as launch,
         ):
             yield launch
 
@@ -87,8 +87,8 @@ class Sandbox:
         access = self.networks[network].access(self._note)
         env = access.environment(env)
         if not self.engine:
-            command = walled(argv, cwd, mounts, network=bool(access.namespace))
-            command = access.namespace.entered(command) if access.namespace else command
+            command = bwrap_command(argv, cwd, mounts, network=bool(access.namespace))
+            command = access.namespace.command_inside(command) if access.namespace else command
             yield LaunchCommand(_on_own_terminal(command) if is_interactive else command, env)
             return
         engine = self.engine
@@ -99,15 +99,17 @@ class Sandbox:
         if not network:
             options.append("--network=none")
         options += ["--sysctl=net.ipv4.ip_unprivileged_port_start=0", "--pull=never", f"--workdir={cwd}"]
-        argv = after_listening(access.sockets, argv) if access.sockets else argv
+        argv = with_socat_relays(access.sockets, argv) if access.sockets else argv
         if self.first_on_path:
             argv = ["/bin/sh", "-c", f'PATH={shlex.quote(self.first_on_path)}:$PATH exec "$@"', "sh", *argv]
         passed = {name: value for name, value in env.items() if name not in _HOST_ONLY_VARIABLES}
-        with fed(passed, self.scratch) as (fifo, _):
-            start = engine.run(labels, mounts | {_FIFO: Mount(fifo)}, *options, *engine.as_this_user())
+        with env_fifo(passed, self.scratch) as (fifo, _):
+            start = engine.run(labels, mounts | {_FIFO: Mount(fifo)}, *options, *engine.user_options())
             marks = {name: value for name, value in env.items() if name in ("FLEETLOG_FLEET", "FLEETLOG_RUN")}
             try:
-                yield LaunchCommand([*start, *instead(self.image, after_reading(_FIFO, argv))], os.environ | marks)
+                yield LaunchCommand(
+                    [*start, *entrypoint_args(self.image, with_env_from_fifo(_FIFO, argv))], os.environ | marks
+                )
             finally:
                 engine.remove(labels)
 

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from fleetlog.actors.instance.assets.layers import AssetLayer
-from fleetlog.actors.instance.assets.runner_settings import table_in
-from fleetlog.actors.instance.mcp_servers import fault_of
+from fleetlog.actors.instance.assets.runner_settings import read_table
+from fleetlog.actors.instance.mcp_servers import server_fault
 from fleetlog.events.errors import Refused
 from fleetlog.events.settings import McpServerSettings
 
@@ -34,12 +34,12 @@ def adopted_servers(
     """Yield each adopted MCP server's source and name, with its settings or why it cannot be used."""
     for layer in adopted_layers(sources, environ):
         if layer.name == "codex":
-            listed = table_in(layer.root / "config.toml").get("mcp_servers")
+            listed = read_table(layer.root / "config.toml").get("mcp_servers")
         elif layer.name == "claude":
             folder = layer.root if "CLAUDE_CONFIG_DIR" in environ else layer.root.parent
             listed = _large_json(folder / ".claude.json").get("mcpServers")
         else:
-            found = table_in(layer.root / ".mcp.json")
+            found = read_table(layer.root / ".mcp.json")
             text = json.dumps(found.get("mcpServers", found))
             listed = json.loads(text.replace("${CLAUDE_PLUGIN_ROOT}", json.dumps(str(layer.root))[1:-1]))
         if not isinstance(listed, dict):
@@ -48,7 +48,7 @@ def adopted_servers(
             if isinstance(entry, dict) and entry.get("enabled", True):
                 plain_name = re.sub(r"[^a-z0-9_-]", "-", name.lower())[:40]
                 server = _server(entry)
-                fault = None if isinstance(server, str) else fault_of(plain_name, server, is_in_settings=False)
+                fault = None if isinstance(server, str) else server_fault(plain_name, server, is_in_settings=False)
                 yield layer.name, plain_name, fault or server
 
 
@@ -73,8 +73,8 @@ def _home(environ: Mapping[str, str], variable: str, default: str) -> Path:
 
 def _plugins(home: Path) -> Iterator[tuple[str, Path]]:
     """Yield the name and folder of each plugin that is installed for the user, and enabled."""
-    enabled = table_in(home / "settings.json").get("enabledPlugins") or {}
-    for name, installs in (table_in(home / "plugins/installed_plugins.json").get("plugins") or {}).items():
+    enabled = read_table(home / "settings.json").get("enabledPlugins") or {}
+    for name, installs in (read_table(home / "plugins/installed_plugins.json").get("plugins") or {}).items():
         for each in installs if isinstance(installs, list) else [installs]:
             if enabled.get(name) and each.get("scope", "user") == "user" and each.get("installPath"):
                 yield f"plugin {name.partition('@')[0]}", Path(each["installPath"])

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from fleetlog.actors.instance.assets.layers import AssetLayer, Kind, entries
-from fleetlog.actors.instance.assets.reading import NAME, Fault, checked, front_and_body
+from fleetlog.actors.instance.assets.layers import AssetLayer, Kind, asset_files
+from fleetlog.actors.instance.assets.reading import NAME, Fault, convert_checked, read_front_matter
 from fleetlog.actors.instance.assets.workflows import BUILT_IN, WorkflowFile, workflows_in
 from fleetlog.events.errors import Refused
 
@@ -78,17 +78,17 @@ def _spellings(typed: str) -> tuple[str, ...]:
 A = TypeVar("A", bound=Asset)
 
 
-def catalogue(layers: Sequence[AssetLayer]) -> AssetCatalogue:
+def read_catalogue(layers: Sequence[AssetLayer]) -> AssetCatalogue:
     """Read every asset in the layers. One with a fault is left out, and listed among the problems."""
     problems = list[str]()
 
     def read(kind: Kind, pattern: str, shape: type[A], faults: Callable[[A], Iterator[Fault]]) -> dict[str, A]:
         found = dict[str, A]()
-        for name, (layer, file) in entries(layers, kind, pattern).items():
+        for name, (layer, file) in asset_files(layers, kind, pattern).items():
             try:
-                front, body = front_and_body(file)
+                front, body = read_front_matter(file)
                 known = {"name": name, "layer": None, "file": None, "body": body, "front": front}
-                asset = checked(file, _with_tool_table(front) | known, shape, faults)
+                asset = convert_checked(file, _with_tool_table(front) | known, shape, faults)
                 if not asset.disable:
                     found[name] = replace(asset, layer=layer.name, file=file.resolve())
             except Refused as refusal:

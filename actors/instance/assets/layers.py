@@ -6,8 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from fleetlog.actors.host.git import repository_around
-from fleetlog.actors.host.sandbox.path_policy import located
+from fleetlog.actors.host.git import enclosing_repository
+from fleetlog.actors.host.sandbox.path_policy import resolve_path
 from fleetlog.events.settings import Settings
 
 Kind = Literal["skills", "commands", "workflows", "agents", "tongs"]
@@ -30,26 +30,28 @@ class AssetLayer(Struct, frozen=True):
         return cls(name, root, neutral | specific | {"": swarmforge_folder})
 
 
-def own_layers(root: Path, settings: Settings, environ: Mapping[str, str]) -> list[AssetLayer]:
+def operator_layers(root: Path, settings: Settings, environ: Mapping[str, str]) -> list[AssetLayer]:
     """Return the operator's layers, which are trusted: the user's, the org's and the instance's."""
     home = environ.get("HOME")
     org = settings.assets.org or environ.get("SWARMFORGE_ORG_CONFIG_ROOT")
     user_assets = Path(found) if (found := environ.get("SWARMFORGE_USER_ASSETS_DIR")) else None
     layers = [AssetLayer.at("user", Path(home), user_assets)] if home else []
     if org:
-        layers.append(AssetLayer.at("org", located(root, org.replace("~", home, 1) if home and org[0] == "~" else org)))
+        layers.append(
+            AssetLayer.at("org", resolve_path(root, org.replace("~", home, 1) if home and org[0] == "~" else org))
+        )
     return [*layers, AssetLayer.at("instance", root)]
 
 
 def with_workspace(layers: Sequence[AssetLayer], workdir: Path) -> list[AssetLayer]:
     """Add the layer of the repository around a work directory, unless that folder is a layer already."""
-    top = (repository_around(workdir) or workdir).resolve()
+    top = (enclosing_repository(workdir) or workdir).resolve()
     if any(layer.root == top for layer in layers):
         return list(layers)
     return [*layers, AssetLayer.at(WORKSPACE, top)]
 
 
-def entries(layers: Sequence[AssetLayer], kind: Kind, *patterns: str) -> dict[str, tuple[AssetLayer, Path]]:
+def asset_files(layers: Sequence[AssetLayer], kind: Kind, *patterns: str) -> dict[str, tuple[AssetLayer, Path]]:
     """Map each asset's name to its layer and file. A skill is named after its folder, and all else after its file."""
     return {
         (file.parent.name if kind == "skills" else file.stem).lower(): (layer, file)

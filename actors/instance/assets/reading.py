@@ -31,19 +31,19 @@ _NULLS = (None, "", "~", "null", "Null", "NULL")
 _BOOLEANS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 
-def text_of(file: Path) -> str:
+def read_definition(file: Path) -> str:
     """Read a definition's text without NULs. A missing file is empty."""
     return (read_note(file.parent, str(file)) or "").replace("\0", "")
 
 
-def mapping_in(file: Path, text: str | None = None, *, as_text: bool = False) -> dict[str, Any]:
+def read_yaml_mapping(file: Path, text: str | None = None, *, as_text: bool = False) -> dict[str, Any]:
     """Parse a YAML mapping from a file, or from `text` if that is given.
 
     With `as_text` no value becomes a number or a boolean, so that `1.10` and `no` stay as they are.
     """
     import yaml
 
-    text = _with_plain_spaces(text_of(file) if text is None else text)
+    text = _with_plain_spaces(read_definition(file) if text is None else text)
     depth = 0
     try:
         for number, event in enumerate(yaml.parse(text, yaml.BaseLoader)):
@@ -80,25 +80,27 @@ def _must_be_unique(file: Path, node: "Node | None") -> None:
         _must_be_unique(file, inner)
 
 
-def front_and_body(file: Path) -> tuple[dict[str, Any], str]:
+def read_front_matter(file: Path) -> tuple[dict[str, Any], str]:
     """Split a Markdown file into its parsed front matter and its body."""
-    text = _FENCE_END.sub("", text_of(file))
+    text = _FENCE_END.sub("", read_definition(file))
     if not (found := _FRONT.match(text)):
         if _OPEN_FRONT.match(text):
             raise Refused(f"{file}: its front matter does not end. Put a line of --- below it.")
         return {}, text.strip()
     front = _PROSE.sub(lambda entry: _as_prose(file, entry), _with_plain_spaces(found[1]))
     lines = "\n" * text.count("\n", 0, found.start(1)) + front
-    return {_normalised_key(key): value for key, value in mapping_in(file, lines).items()}, text[found.end() :].strip()
+    return {_normalised_key(key): value for key, value in read_yaml_mapping(file, lines).items()}, text[
+        found.end() :
+    ].strip()
 
 
-def respelled(file: Path, name: str) -> str | None:
+def portable_skill_text(file: Path, name: str) -> str | None:
     """Return a skill's text in the form that every agent CLI can read, or None if it has that form already."""
     import yaml
 
-    front, body = front_and_body(file)
+    front, body = read_front_matter(file)
     front["name"] = name
-    found = _FRONT.match(text_of(file))
+    found = _FRONT.match(read_definition(file))
     with suppress(yaml.YAMLError, ValueError):
         if file.name == "SKILL.md" and found and found[0].startswith("---\n") and yaml.safe_load(found[1]) == front:
             return None
@@ -108,7 +110,7 @@ def respelled(file: Path, name: str) -> str | None:
 def _as_prose(file: Path, entry: re.Match[str]) -> str:
     """Quote a value such as `description: Use it when: …`, which the agent CLIs accept and YAML does not."""
     with suppress(Refused):
-        if isinstance(mapping_in(file, entry[0])[entry[1]], str | None):
+        if isinstance(read_yaml_mapping(file, entry[0])[entry[1]], str | None):
             return entry[0]
     return f"{entry[1]}: {json.dumps(' '.join(entry[2].split()), ensure_ascii=False)}" + "\n" * entry[2].count("\n")
 
@@ -119,7 +121,9 @@ def _normalised_key(key: str) -> str:
     return key.lower() if key.istitle() or key.isupper() else key
 
 
-def checked(file: Path, data: dict[str, Any], kind: type[T], more: Callable[[T], Iterable[Fault]] = lambda _: ()) -> T:
+def convert_checked(
+    file: Path, data: dict[str, Any], kind: type[T], more: Callable[[T], Iterable[Fault]] = lambda _: ()
+) -> T:
     """Convert data to a struct, or raise Refused with all of its faults.
 
     Every field of `kind` has a default, which stands in for a wrong value while `more` looks for other faults.

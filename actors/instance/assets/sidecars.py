@@ -13,8 +13,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
-from fleetlog.actors.instance.assets.layers import AssetLayer, entries
-from fleetlog.actors.instance.assets.reading import NAME, Fault, checked, mapping_in
+from fleetlog.actors.instance.assets.layers import AssetLayer, asset_files
+from fleetlog.actors.instance.assets.reading import NAME, Fault, convert_checked, read_yaml_mapping
 from fleetlog.actors.instance.secrets import VARIABLE
 from fleetlog.events.duration import Duration
 from fleetlog.events.errors import Refused
@@ -49,7 +49,7 @@ class ReadinessProbe(Struct, frozen=True):
     timeout: str = "30s"
 
     @property
-    def patience(self) -> timedelta:
+    def timeout_duration(self) -> timedelta:
         """Parse `timeout`, where a bare number means seconds. Raises ValueError."""
         typed = self.timeout.strip().lower()
         number = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?(ms)?", typed)
@@ -181,7 +181,7 @@ class SidecarDefinition(ContainerSpec, frozen=True, kw_only=True):
         if probe.mode == "healthcheck" and not probe.command:
             yield "readiness.command", "is missing."
         try:
-            _ = probe.patience
+            _ = probe.timeout_duration
         except ValueError:
             yield "readiness.timeout", "is no duration. Write it as 30s, 500ms or 2m."
 
@@ -195,14 +195,14 @@ class Sidecar(Struct, frozen=True):
     definition: SidecarDefinition
 
     @property
-    def spelled(self) -> bytes:
+    def canonical_json(self) -> bytes:
         """The definition as JSON, with sorted keys."""
         return msgspec.json.encode(self.definition, order="sorted")
 
     @property
     def digest(self) -> str:
         """A hash of the parsed definition, so that a comment or other line ends change nothing."""
-        return sha256(self.spelled).hexdigest()
+        return sha256(self.canonical_json).hexdigest()
 
     @property
     def hosts(self) -> list[str]:
@@ -214,17 +214,19 @@ class Sidecar(Struct, frozen=True):
         return [name.lower() for name in (own_name, *interface.aliases, *self.definition.aliases)]
 
 
-def survey(layers: Sequence[AssetLayer], patterns: Sequence[str] = ("*",)) -> tuple[list[Sidecar], list[str]]:
+def read_sidecars(layers: Sequence[AssetLayer], patterns: Sequence[str] = ("*",)) -> tuple[list[Sidecar], list[str]]:
     """Read the enabled sidecars whose names match a pattern. Returns them, and the problems of any others."""
     found = list[Sidecar]()
     problems = list[str]()
-    for name, (layer, file) in entries(layers, "tongs", "*.[Yy][Aa][Mm][Ll]", "*.[Yy][Mm][Ll]").items():
+    for name, (layer, file) in asset_files(layers, "tongs", "*.[Yy][Aa][Mm][Ll]", "*.[Yy][Mm][Ll]").items():
         try:
             if not any(fnmatchcase(name, pattern.lower()) for pattern in patterns):
                 continue
             if not NAME.fullmatch(name):
                 raise Refused(f"{file}: its name can have letters, digits and _ . - characters. Rename it.")
-            definition = checked(file, mapping_in(file, as_text=True), SidecarDefinition, SidecarDefinition.faults)
+            definition = convert_checked(
+                file, read_yaml_mapping(file, as_text=True), SidecarDefinition, SidecarDefinition.faults
+            )
             if not definition.disable:
                 found.append(Sidecar(name, layer, file, definition))
         except Refused as refusal:

@@ -8,8 +8,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fleetlog.actors.instance.assets.layers import AssetLayer, entries
-from fleetlog.actors.instance.assets.reading import NAME, Fault, checked, mapping_in
+from fleetlog.actors.instance.assets.layers import AssetLayer, asset_files
+from fleetlog.actors.instance.assets.reading import NAME, Fault, convert_checked, read_yaml_mapping
 from fleetlog.events.errors import did_you_mean
 
 BUILT_IN = AssetLayer("built in", Path(__file__).parent, {"workflows": Path(__file__).with_name("built_in")})
@@ -61,12 +61,12 @@ class WorkflowFile(Struct, frozen=True):
     file: Path
 
     def read(self) -> WorkflowDefinition:
-        given = mapping_in(self.file, as_text=True)
+        given = read_yaml_mapping(self.file, as_text=True)
         for key, steps in given.items():
             if key.lower() == "steps" and isinstance(steps, list):
                 for step in steps:
                     _split_short_lists(step)
-        definition = checked(self.file, given, WorkflowDefinition, WorkflowDefinition.faults)
+        definition = convert_checked(self.file, given, WorkflowDefinition, WorkflowDefinition.faults)
         steps = (replace(s, name=s.name.lower(), after=tuple(map(str.lower, s.after))) for s in definition.steps)
         return replace(definition, steps=tuple(steps))
 
@@ -81,5 +81,5 @@ def _split_short_lists(step: object) -> None:
 
 
 def workflows_in(layers: Sequence[AssetLayer]) -> dict[str, WorkflowFile]:
-    found = entries([BUILT_IN, *layers], "workflows", "*.[Yy][Aa][Mm][Ll]", "*.[Yy][Mm][Ll]")
+    found = asset_files([BUILT_IN, *layers], "workflows", "*.[Yy][Aa][Mm][Ll]", "*.[Yy][Mm][Ll]")
     return {name: WorkflowFile(name, layer.name, file) for name, (layer, file) in found.items() if NAME.fullmatch(name)}

@@ -8,7 +8,7 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.rules.access import browsers
-from fleetlog.events.rules.access.browsers import LINK_LASTS, BrowserSessions
+from fleetlog.events.rules.access.browsers import LINK_LIFETIME, BrowserSessions
 from fleetlog.events.web import LinkIssued, SignedOut
 
 PREFIX = "flw_"
@@ -18,7 +18,7 @@ def issue_code(caller: Caller) -> str:
     """Issue the one-time code of a sign-in link. The log keeps only its hash."""
     caller.must_be_owner("sign a browser in")
     code = _new_secret()
-    issued = LinkIssued(code=digest(code), until=caller.now() + LINK_LASTS)
+    issued = LinkIssued(code=digest(code), until=caller.now() + LINK_LIFETIME)
     caller.log.append(AppendRequest([issued], caller.by))
     return code
 

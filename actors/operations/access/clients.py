@@ -10,7 +10,7 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import AppendRequest, string
+from fleetlog.events.log.protocol import AppendRequest, read_string
 from fleetlog.events.oauth import ClientLimited, ClientRevoked, EnrollmentSet
 from fleetlog.events.rules.access.clients import OAuthClients
 
@@ -56,7 +56,7 @@ def enrollment(fleet: OpenInstance) -> datetime | None:
 def list_clients(caller: Caller) -> list[ClientRow]:
     caller.must_be_operator("list the clients")
     return [
-        ClientRow(name, string(caller.log, c.registered.name), c.created, c.token is not None, c.seen, c.tools)
+        ClientRow(name, read_string(caller.log, c.registered.name), c.created, c.token is not None, c.seen, c.tools)
         for name, c in clients_of(Folds(caller.log)).clients.items()
     ]
 

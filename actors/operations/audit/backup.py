@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from fleetlog.actors.instance.atomic import replacing
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.vault import is_a_name
+from fleetlog.actors.instance.vault import is_printable_name
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.file import LogFile
@@ -44,7 +44,7 @@ def back_up(caller: Caller, target: Path, *, with_env: bool) -> BackupManifest:
     target = target.expanduser().resolve()
     if target.is_dir() or (target.exists() and target.stat().st_size and not _is_backup(target)):
         raise Refused(f"{target} is there, and is no backup. Name a new file, such as fleet.zip.")
-    if instance.keeps(target):
+    if instance.is_in_data_or_vault(target):
         raise Refused("A backup cannot be inside what it backs up. Put it outside vault/ and data/.")
     caller.recorder.record_notes()
     with replacing(target) as draft, TemporaryDirectory(dir=target.parent, prefix=".fleetlog-") as scratch:
@@ -83,7 +83,11 @@ def _names(instance: Instance, with_env: bool) -> Iterator[str]:
 
 def _try_add(archive: ZipFile, instance: Instance, name: str) -> bool:
     file = instance.root / name
-    if (file.is_symlink() and name not in FILES) or not is_a_name(name) or not (file.is_file() or file.is_dir()):
+    if (
+        (file.is_symlink() and name not in FILES)
+        or not is_printable_name(name)
+        or not (file.is_file() or file.is_dir())
+    ):
         return False
     with suppress(FileNotFoundError):  # an editor's draft
         archive.write(file, name)

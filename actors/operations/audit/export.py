@@ -6,17 +6,17 @@ from pathlib import Path
 from fleetlog.actors.instance.atomic import replacing
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.export import exported
+from fleetlog.events.log.export import export_jsonl
 
 
 def export_lines(caller: Caller) -> Iterator[bytes]:
     caller.must_be_operator("export the log")
-    return exported(caller.log)
+    return export_jsonl(caller.log)
 
 
 def export_to(caller: Caller, path: Path, *, as_parquet: bool) -> None:
     lines = export_lines(caller)
-    if caller.instance.keeps(path):
+    if caller.instance.is_in_data_or_vault(path):
         raise Refused(f"{path} is among the fleet's own files. Give --out a place outside data/ and vault/.")
     if path.exists() and not _is_replaceable(path):
         raise Refused(f"{path} is there, and is no export. Give --out a new file.")

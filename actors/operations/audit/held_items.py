@@ -12,7 +12,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.linear import WriteEnded
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import strings
+from fleetlog.events.log.protocol import read_strings
 from fleetlog.events.messages import MessageFailed
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.chat.outbox import Outbox
@@ -80,7 +80,9 @@ def held_items(fleet: OpenInstance) -> list[HeldItem]:
     folds = Folds(fleet.log)
     held = folds.add(ControlState()).held
     return [
-        HeldItem(i.seq, i.kind, i.to, "".join(strings(fleet.log, i.texts))) for i in open_items(folds) if i.seq in held
+        HeldItem(i.seq, i.kind, i.to, "".join(read_strings(fleet.log, i.texts)))
+        for i in open_items(folds)
+        if i.seq in held
     ]
 
 

@@ -17,7 +17,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.codec import decode_event, texts_of
 from fleetlog.events.log.folds import Folds, fold
-from fleetlog.events.log.masking import MASK, MIN_SECRET_LENGTH, forms_of
+from fleetlog.events.log.masking import MASK, MIN_SECRET_LENGTH, encoded_forms
 from fleetlog.events.log.protocol import record_at
 from fleetlog.events.rules.chat.inbox import Inbox, Turn
 from fleetlog.events.rules.chat.turns import fail
@@ -45,12 +45,12 @@ class Redaction(Struct, frozen=True):
     in_facts: list[int]  # events that have it outside their texts, where the chain covers it
 
 
-def of_event(caller: Caller, seq: int, *, copies: bool = True) -> Redaction:
+def plan_for_event(caller: Caller, seq: int, *, copies: bool = True) -> Redaction:
     """Plan the erasure of an event's texts and, with `copies`, of the later texts that quote them."""
     caller.must_be_operator("erase a text")
     log = caller.log
     if not (record := record_at(log, seq)):
-        raise Refused(f"The log's events are 1 to {log.head()}. `fleetlog memory search` finds a message's seq.")
+        raise Refused(f"The log's events are 1 to {log.head_seq()}. `fleetlog memory search` finds a message's seq.")
     if isinstance(record.event, RunStarted):
         raise Refused(f"Event {seq} only points to other events' texts. Name one of those, or use --secret.")
     if not (texts := texts_of(record.event)):
@@ -66,11 +66,11 @@ def of_event(caller: Caller, seq: int, *, copies: bool = True) -> Redaction:
         if copies and len(stripped) >= _SHORTEST_COPIED:
             forms = _forms(stripped)
             needles += forms
-            rows.update(row for form in forms for row in log.texts_holding(form, after=text.id))
+            rows.update(row for form in forms for row in log.texts_containing(form, after=text.id))
     return _plan_redaction(caller, rows, needles)
 
 
-def of_secret(caller: Caller, secret: str) -> Redaction:
+def plan_for_secret(caller: Caller, secret: str) -> Redaction:
     """Plan the erasure of every text that holds a secret."""
     caller.must_be_operator("erase a text")
     secret = secret.strip()
@@ -78,11 +78,11 @@ def of_secret(caller: Caller, secret: str) -> Redaction:
         raise Refused(f"A secret of under {MIN_SECRET_LENGTH} characters would match other words. Redact its event.")
     caller.recorder.record_notes()
     needles = _forms(secret.encode(errors="replace"))
-    return _plan_redaction(caller, {row for needle in needles for row in caller.log.texts_holding(needle)}, needles)
+    return _plan_redaction(caller, {row for needle in needles for row in caller.log.texts_containing(needle)}, needles)
 
 
 def _forms(body: bytes) -> list[bytes]:
-    encodings = forms_of(body.decode(errors="replace")) if len(body) <= _LONGEST_ENCODED else ()
+    encodings = encoded_forms(body.decode(errors="replace")) if len(body) <= _LONGEST_ENCODED else ()
     return sorted({body, *(form.encode() for form in encodings)}, key=len, reverse=True)
 
 
@@ -154,15 +154,15 @@ def redact(caller: Caller, redaction: Redaction, on_progress: OnProgress | None 
         tasks, waiting = _open_work(folds, rows)
         cause = "a text of it was erased, which `task update` can replace"
         return [
-            *(TextErased(row=row) for row in sorted(rows) if log.salted(row)),
+            *(TextErased(row=row) for row in sorted(rows) if log.salt_and_body(row)),
             *(masked(path, text) for path, text in files.texts.items() if text.id in rows),
-            *(event for task in tasks for event in scheduler.ending(task, caller.by, caller.now()).park(cause, 0)),
+            *(event for task in tasks for event in scheduler.transition(task, caller.by, caller.now()).park(cause, 0)),
             *(event for turn in waiting for event in fail(turn, "stopped", Text.of("Its text was erased."))),
         ]
 
     # First, since a second try would no longer know what to look for.
     _find(instance.output_file, redaction.needles, overwrite=True)
-    with vault.turn(instance):
+    with vault.write_lock(instance):
         folds.decide(rule, caller.by)
     rebuild(caller, on_progress)
     log.database.scrub()

@@ -23,7 +23,7 @@ from fleetlog.events.log.database import FORMAT
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.log.masking import MASK
-from fleetlog.events.log.protocol import AppendRequest, string
+from fleetlog.events.log.protocol import AppendRequest, read_string
 from fleetlog.events.log.verify import verify
 from fleetlog.events.oauth import ClientRevoked, EnrollmentSet
 from fleetlog.events.rules.access.clients import OAuthClients
@@ -75,7 +75,7 @@ def _keep_masks(instance: Instance) -> None:
     A note whose file has another stamp, as every restored file has, would be read again without its masks.
     """
     with LogFile(instance.log_file) as log:
-        masked = {path: text for path, text in fold(log, PromptFiles()).texts.items() if MASK in string(log, text)}
+        masked = {path: text for path, text in fold(log, PromptFiles()).texts.items() if MASK in read_string(log, text)}
         stamps = {path: stamp(instance.root / path) for path in masked}
         events = [FileRecorded(path=path, text=masked[path], stamp=new) for path, new in stamps.items() if new]
         log.append(AppendRequest(events, OPERATOR))
@@ -118,7 +118,7 @@ def _make_safe(log: LogFile, earlier_root: str) -> None:
     clients = folds.add(OAuthClients())
     outbox = folds.add(Outbox())
     error = Text.of("The run was open when the backup was made.")
-    for agent in (*sorted(scheduler.setup.ever), SCRIPTS):
+    for agent in (*sorted(scheduler.settings_state.ever), SCRIPTS):
         for work in [work for work in folds.add(Inbox(agent)).work if work.run]:
             run = str(work.run)
             usage = usage_so_far(log, run)
@@ -129,7 +129,7 @@ def _make_safe(log: LogFile, earlier_root: str) -> None:
                 finished,
             ]
             ending += jobs.settle(scheduler, job, finished, (), log.clock()) if job else []
-            ending += workflow_endings.orphans(scheduler, finished)
+            ending += workflow_endings.handle_orphans(scheduler, finished)
             folds.decide(ending.copy, OPERATOR, work.started)
     events: list[Event] = [
         FleetRestored(root=earlier_root, held=tuple(item.seq for item in open_items(folds))),

@@ -11,16 +11,16 @@ from fleetlog.events.log.verify import Verification, verify
 
 def chain_head(fleet: OpenInstance) -> tuple[int, str]:
     """Return the last event's seq and hash."""
-    seq = fleet.log.head()
+    seq = fleet.log.head_seq()
     return seq, (fleet.log.hash_at(seq) or GENESIS).hex()
 
 
 def verify_log(fleet: OpenInstance, head_hash: str | None, on_progress: OnProgress) -> Verification:
-    total = fleet.log.head()
-    return verify(fleet.log, hash_named(head_hash), lambda count: on_progress(count, total))
+    total = fleet.log.head_seq()
+    return verify(fleet.log, parse_head_hash(head_hash), lambda count: on_progress(count, total))
 
 
-def hash_named(typed: str | None) -> str | None:
+def parse_head_hash(typed: str | None) -> str | None:
     """Normalise the hash that was given as --head. Raises Refused if it is none."""
     if typed is None:
         return None

@@ -11,7 +11,7 @@ from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.rules.budget import gate
-from fleetlog.events.rules.budget.availability import BackendAvailability, after_run
+from fleetlog.events.rules.budget.availability import BackendAvailability, update_parking
 from fleetlog.events.rules.budget.quota import QuotaState
 from fleetlog.events.rules.fleet.control import ControlState
 from fleetlog.events.runners import AGENT_CLIS
@@ -75,7 +75,7 @@ def login_renewed(caller: Caller, backend: str) -> None:
     folds = Folds(caller.log)
     limits = folds.add(BackendAvailability())
     control = folds.add(ControlState())
-    folds.decide(lambda: after_run(limits, control, backend, "ok", None, caller.now(), caller.zone), caller.by)
+    folds.decide(lambda: update_parking(limits, control, backend, "ok", None, caller.now(), caller.zone), caller.by)
 
 
 def budget_status(fleet: OpenInstance, backend: str = "claude") -> BudgetStatus:
@@ -87,7 +87,7 @@ def budget_status(fleet: OpenInstance, backend: str = "claude") -> BudgetStatus:
     quota = folds.add(QuotaState())
     limits = folds.add(BackendAvailability())
     readings = quota.current(backend, now)
-    unreadable = limits.is_blind(backend, settings)
+    unreadable = limits.is_unreadable(backend, settings)
     paces = [gate.pace(reading, settings, now) for reading in readings]
     tiers = {tier: gate.judge(paces, tier, settings, unreadable=unreadable) for tier in gate.FACTORS}
     reason: str | None

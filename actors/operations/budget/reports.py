@@ -9,8 +9,8 @@ from fleetlog.actors.operations.budget.readings import known_backend
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.tasks.board import list_tasks
-from fleetlog.actors.operations.views import OnProgress, ask
-from fleetlog.events.log.protocol import string
+from fleetlog.actors.operations.views import OnProgress, query_views
+from fleetlog.events.log.protocol import read_string
 from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.events.text import Text
 from fleetlog.projections.budget import QuotaHistory, QuotaHistoryQuery
@@ -28,7 +28,7 @@ def quota_series(caller: Caller, backend: str | None = None, on_progress: OnProg
     """Return the quota readings of the last seven days, of one backend or all."""
     wanted = known_backend(backend) if backend else None
     now = caller.now()
-    series = ask(caller, QuotaHistoryQuery(now - timedelta(days=7), now), on_progress)
+    series = query_views(caller, QuotaHistoryQuery(now - timedelta(days=7), now), on_progress)
     return QuotaHistory(
         [point for point in series.readings if wanted in (None, point.backend)],
         [span for span in series.blocked if wanted in (None, span.backend)],
@@ -44,13 +44,13 @@ def budget_chart(fleet: OpenInstance, series: QuotaHistory, kind: Literal["png",
 def budget_report(
     caller: Caller, by: Grouping, since: datetime | None, until: datetime | None, on_progress: OnProgress | None = None
 ) -> list[SpendReportRow]:
-    rows = ask(caller, SpendingQuery(by, caller.settings.timezone, since, until), on_progress)
+    rows = query_views(caller, SpendingQuery(by, caller.settings.timezone, since, until), on_progress)
     keys = {row.key for row in rows}
     tasks = list_tasks(caller, "all", lambda task: task.id in keys) if by == "task" else []
     titles = {task.id: task.title for task in tasks}
     if by in ("task", "issue") and keys - titles.keys() - {"chat"}:
-        issues = (issue for issue in ask(caller, IssueHistoriesQuery(caller.now())) if issue.task in keys)
-        titles |= {issue.task: string(caller.log, Text(issue.title)) for issue in issues}
+        issues = (issue for issue in query_views(caller, IssueHistoriesQuery(caller.now())) if issue.task in keys)
+        titles |= {issue.task: read_string(caller.log, Text(issue.title)) for issue in issues}
     return [SpendReportRow(**asdict(row), title=titles.get(row.key)) for row in rows]
 
 

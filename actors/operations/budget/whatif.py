@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
-from fleetlog.actors.instance.settings_file import Table, drop, put, settings_if
-from fleetlog.actors.operations.fleet.settings import setting_named
+from fleetlog.actors.instance.settings_file import Table, drop, preview_settings, put
+from fleetlog.actors.operations.fleet.settings import parse_setting
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.errors import Refused
@@ -77,7 +77,7 @@ def _settings(fleet: OpenInstance, changes: Sequence[str]) -> Settings:
     def change(document: Table) -> None:
         for each in changes:
             dotted, equals, typed = map(str.strip, each.partition("="))
-            key, value = setting_named(fleet, dotted, typed)
+            key, value = parse_setting(fleet, dotted, typed)
             if not equals or not (key[0] in ("budget", "caps") or (key[0], *key[2:3]) == ("agents", "caps")):
                 raise Refused(f"{each[:60]!r} sets no key of budget or caps. Write one as budget.hard_cap_pct=80.")
             if typed:
@@ -85,4 +85,4 @@ def _settings(fleet: OpenInstance, changes: Sequence[str]) -> Settings:
             else:
                 drop(document, key)
 
-    return settings_if(fleet.instance.settings_file, change)
+    return preview_settings(fleet.instance.settings_file, change)

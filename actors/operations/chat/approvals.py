@@ -11,10 +11,10 @@ from fleetlog.actors.operations.fleet.agents import allow_folder
 from fleetlog.events.approvals import ApprovalRequested
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import Folds, fold
-from fleetlog.events.log.protocol import Log, string
+from fleetlog.events.log.protocol import Log, read_string
 from fleetlog.events.rules.chat import approvals
 from fleetlog.events.rules.chat.approvals import Approvals
-from fleetlog.events.rules.chat.routing import home_of
+from fleetlog.events.rules.chat.routing import default_address
 from fleetlog.events.text import Text
 
 _MAX_CHARACTERS = 10_000
@@ -32,16 +32,16 @@ class ApprovalRow(Struct, frozen=True):
 
     @classmethod
     def of(cls, log: Log, asked: ApprovalRequested) -> Self:
-        folder = string(log, asked.folder) if asked.folder else None
-        return cls(asked.approval, asked.agent, asked.run, string(log, asked.text), folder)
+        folder = read_string(log, asked.folder) if asked.folder else None
+        return cls(asked.approval, asked.agent, asked.run, read_string(log, asked.text), folder)
 
 
 def request_approval(caller: Caller, text: str) -> str:
     """Ask an owner for approval, and return the request's id."""
     if not text.strip() or len(text) > _MAX_CHARACTERS:
         raise Refused(f"Say what is to be approved, in up to {_MAX_CHARACTERS:,} characters.")
-    origin = served.origin if (served := caller.served) else None
-    place = origin.place if origin else home_of(caller.settings, caller.principal.agent)
+    origin = trigger_message.origin if (trigger_message := caller.trigger_message) else None
+    place = origin.place if origin else default_address(caller.settings, caller.principal.agent)
     folds = Folds(caller.log)
     request = ApprovalRequested(
         approval="", text=Text.of(text), agent=caller.principal.agent, run=caller.principal.run, place=place
@@ -52,7 +52,7 @@ def request_approval(caller: Caller, text: str) -> str:
     return records[0].event.approval
 
 
-def await_answer(caller: Caller, approval: str, timeout: timedelta, *, gives_up: bool = True) -> bool | None:
+def await_answer(caller: Caller, approval: str, timeout: timedelta, *, deny_on_timeout: bool = True) -> bool | None:
     """Wait for a request's answer, or return None after the timeout.
 
     Giving up then denies the request, since a later approval would reach nobody.
@@ -65,7 +65,7 @@ def await_answer(caller: Caller, approval: str, timeout: timedelta, *, gives_up:
     while approval in state.waiting and caller.now() < deadline:
         time.sleep(_POLL_S)
         folds.catch_up()
-    if not gives_up:
+    if not deny_on_timeout:
         return state.answers.get(approval)
     timed_out = folds.decide(
         lambda: approvals.answer(state, approval, False) if approval in state.waiting else [], caller.by
@@ -79,10 +79,10 @@ def answer_approval(caller: Caller, approval: str, *, approved: bool, lasting: b
     folds = Folds(caller.log)
     state = folds.add(Approvals())
     if approved and lasting:
-        asked = approvals.waiting(state, approval)
+        asked = approvals.waiting_request(state, approval)
         if not (asked.folder and asked.agent):
             raise Refused(f"{asked.approval} is not about a folder, so it can be approved only this once.")
-        allow_folder(caller, asked.agent, string(caller.log, asked.folder))
+        allow_folder(caller, asked.agent, read_string(caller.log, asked.folder))
     folds.decide(lambda: approvals.answer(state, approval, approved), caller.by)
 
 

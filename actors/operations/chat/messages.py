@@ -61,12 +61,12 @@ def send_message(caller: Caller, options: SendOptions, text: str, key: str | Non
 
 def call_workflow(caller: Caller, message: MessageReceived, key: str | None) -> list[Record] | None:
     """Append the message with its workflow, if it calls one. Only a person can, since that is many runs."""
-    if caller.principal.agent or not (typed := slash_in(message.text.said)):
+    if caller.principal.agent or not (typed := slash_in(message.text.content)):
         return None
     # Loaded only for a slash command: the workflows are slow to import, and `send` must be quick.
-    from fleetlog.actors.operations.workflows.invocation import call
+    from fleetlog.actors.operations.workflows.invocation import invoke_workflow
 
-    return call(caller, message, typed.name, typed.argument, key)
+    return invoke_workflow(caller, message, typed.name, typed.argument, key)
 
 
 def clear_conversation(caller: Caller, agent: str, conversation: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
-from fleetlog.actors.instance.identity import variable
+from fleetlog.actors.instance.identity import agent_variable
 from fleetlog.actors.instance.settings_file import Table, put
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.settings import change_settings
@@ -13,11 +13,11 @@ from fleetlog.events.control import AlertRaised
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import AppendRequest, strings
+from fleetlog.events.log.protocol import AppendRequest, read_strings
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
 from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.chat.posts import post_to
-from fleetlog.events.rules.chat.routing import home_of, is_allowed, place_named
+from fleetlog.events.rules.chat.routing import address_named, default_address, is_allowed
 from fleetlog.events.telegram import SHARED_BOT, ChatMoved
 from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, Text
 
@@ -26,7 +26,7 @@ _MAX_CHARACTERS = 10_000
 
 def token_name(bot: str) -> str:
     """Return the name in .env of a bot's token."""
-    return variable("fleetlog" if bot == SHARED_BOT else bot, "TELEGRAM_TOKEN")
+    return agent_variable("fleetlog" if bot == SHARED_BOT else bot, "TELEGRAM_TOKEN")
 
 
 def bot_tokens(fleet: OpenInstance) -> dict[str, str]:
@@ -42,7 +42,7 @@ def notify(caller: Caller, topic: str | None, text: str, paths: Sequence[Path] =
     """Queue a post and return its seq, or None if the topic got the same in the last minute."""
     settings = caller.settings
     body = Text.of(caller.log.masker.mask(text))
-    if not (place := place_named(settings, topic) if topic else home_of(settings, caller.principal.agent)):
+    if not (place := address_named(settings, topic) if topic else default_address(settings, caller.principal.agent)):
         raise Refused("Telegram is not set up. Run `fleetlog init`.")
     if body.size > MAX_MESSAGE_BYTES or not (text.strip() or paths):
         raise Refused("The text is empty, or over the limit of 1 MiB. Give a shorter one, or a --file.")
@@ -57,7 +57,7 @@ def notify(caller: Caller, topic: str | None, text: str, paths: Sequence[Path] =
     def is_same(texts: Sequence[Text]) -> bool:
         if files or sum(part.size for part in texts) != body.size:
             return False
-        return Text.of("".join(strings(caller.log, texts))) == body
+        return Text.of("".join(read_strings(caller.log, texts))) == body
 
     def rule() -> list[Event]:
         return [] if any(is_same(other.texts) for other in outbox.recent(place, caller.now())) else posted
@@ -70,22 +70,26 @@ def ask_owner(caller: Caller, question: str) -> str:
     """Put a question to the owner, in a chat or else as an alert. Returns where it was put."""
     if not question.strip() or len(question) > _MAX_CHARACTERS:
         raise Refused(f"Put the question in up to {_MAX_CHARACTERS:,} characters.")
-    served = caller.served
-    place = served.origin.place if served and served.origin else home_of(caller.settings, caller.principal.agent)
+    trigger_message = caller.trigger_message
+    place = (
+        trigger_message.origin.place
+        if trigger_message and trigger_message.origin
+        else default_address(caller.settings, caller.principal.agent)
+    )
     heading = f"{caller.principal.agent or 'A client'} asks: "
     if place and bot_tokens(caller):
         posted = post_to(place, heading, question, agent=caller.principal.agent, markdown=True)
         caller.log.append(AppendRequest(posted, caller.by))
         return "in Telegram"
-    if served and served.private:
+    if trigger_message and trigger_message.private:
         raise Refused("This conversation is private, so put the question in your reply.")
     until = caller.now() + timedelta(days=1)
-    alert = AlertRaised(subject=f"question/{caller.log.head()}", text=Text.of(heading + question), until=until)
+    alert = AlertRaised(subject=f"question/{caller.log.head_seq()}", text=Text.of(heading + question), until=until)
     caller.log.append(AppendRequest([alert], caller.by))
     return "in `fleetlog status`, for a day"
 
 
-def follow_chat(caller: Caller, old: int, new: int) -> None:
+def update_chat_id(caller: Caller, old: int, new: int) -> None:
     """Give a group that has become a supergroup its new id, in the outbox and in fleet.toml."""
 
     def renumber(document: Table) -> None:

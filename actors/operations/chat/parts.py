@@ -8,14 +8,14 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from fleetlog.actors.operations.watch import no_answer
+from fleetlog.actors.operations.watch import describe_failure
 from fleetlog.events import runs
 from fleetlog.events.approvals import ApprovalAnswered, ApprovalRequested
 from fleetlog.events.event import Event, Record
 from fleetlog.events.live import TextDelta
-from fleetlog.events.log.protocol import Log, string
+from fleetlog.events.log.protocol import Log, read_string
 from fleetlog.events.messages import MessageFailed, MessageNoted, MessageReplied
-from fleetlog.events.money import total
+from fleetlog.events.money import sum_known
 
 _SUBJECTS = ("command", "cmd", "pattern", "path", "file_path", "filePath", "url", "query", "title")
 
@@ -92,7 +92,7 @@ class FailurePart(MessagePart, frozen=True, tag="error"):
     outcome: str
 
 
-Piece = (
+AnyPart = (
     TextPart
     | ToolCallPart
     | ToolResultPart
@@ -120,9 +120,9 @@ class PartBuilder:
 
     @property
     def cost_usd(self) -> float | None:
-        return total(self._costs.values())
+        return sum_known(self._costs.values())
 
-    def of(self, followed: Iterable[Record | TextDelta | None]) -> Iterator[Piece | None]:
+    def of(self, followed: Iterable[Record | TextDelta | None]) -> Iterator[AnyPart | None]:
         """Yield the parts of a stream of records and deltas. A None passes through, so that a reader can time out."""
         for seen in followed:
             if isinstance(seen, Record):
@@ -132,7 +132,7 @@ class PartBuilder:
             else:
                 yield None
 
-    def take(self, seen: Event | TextDelta) -> Iterator[Piece]:
+    def take(self, seen: Event | TextDelta) -> Iterator[AnyPart]:
         """Yield the parts that one event or delta adds."""
         log = self._log
         match seen:
@@ -144,23 +144,25 @@ class PartBuilder:
                     yield TextPart(text, self._block)
             case runs.TextWritten(text=text):
                 self.blocks += 1
-                yield from self._end_block(string(log, text))
+                yield from self._end_block(read_string(log, text))
             case runs.ToolCalled():
                 yield from self._end_block()
-                yield ToolCallPart(seen.call, seen.name, _parsed(string(log, seen.arguments)))
+                yield ToolCallPart(seen.call, seen.name, _parsed(read_string(log, seen.arguments)))
             case runs.ToolReturned():
-                yield ToolResultPart(seen.call, string(log, seen.output), seen.is_error)
+                yield ToolResultPart(seen.call, read_string(log, seen.output), seen.is_error)
             case runs.ModelAnswered():
                 self.context_tokens = seen.context_tokens
             case runs.UsageReported(usage=runs.Usage(cost_usd=float(cost))):
                 self._costs[seen.run] = cost
             case runs.RunNoted(text=text) | MessageNoted(text=text):
-                yield NotePart(string(log, text))
+                yield NotePart(read_string(log, text))
             case runs.ContextCompacted():
                 yield NotePart(f"Its steps were summarised, at about {seen.tokens_before:,} tokens.")
             case ApprovalRequested():
-                question = string(log, seen.text)
-                yield ApprovalRequestPart(seen.approval, question, string(log, seen.folder) if seen.folder else None)
+                question = read_string(log, seen.text)
+                yield ApprovalRequestPart(
+                    seen.approval, question, read_string(log, seen.folder) if seen.folder else None
+                )
             case ApprovalAnswered():
                 yield ApprovalAnswerPart(seen.approval, seen.approved)
             case runs.RunStarted():
@@ -170,15 +172,15 @@ class PartBuilder:
                 self._ended = seen
                 if seen.usage.cost_usd is not None:
                     self._costs[seen.run] = seen.usage.cost_usd
-                yield from self._end_block(string(log, seen.reply) if seen.reply and not self.blocks else "")
+                yield from self._end_block(read_string(log, seen.reply) if seen.reply and not self.blocks else "")
             case MessageReplied():
                 # A reply with no run is a workflow's.
-                yield from self._end_block("" if self.started else string(log, seen.text))
+                yield from self._end_block("" if self.started else read_string(log, seen.text))
                 yield DonePart(self._session, self.started.workdir if self.started else "", seen.run, self.cost_usd)
             case MessageFailed():
-                yield FailurePart(no_answer(log, seen), seen.outcome)
+                yield FailurePart(describe_failure(log, seen), seen.outcome)
 
-    def _start(self, started: runs.RunStarted) -> Iterator[Piece]:
+    def _start(self, started: runs.RunStarted) -> Iterator[AnyPart]:
         if ended := self._ended:
             yield NotePart(f"{ended.run} ended ({ended.outcome}). {started.run} goes on, on {started.runner}.")
         if started.trimmed:
@@ -187,7 +189,7 @@ class PartBuilder:
         self.blocks = 0
         self.model = started.model
 
-    def _end_block(self, whole: str = "") -> Iterator[Piece]:
+    def _end_block(self, whole: str = "") -> Iterator[AnyPart]:
         streamed = "".join(self._streamed)
         self._streamed = []
         if whole and not whole.startswith(streamed.rstrip()):  # some deltas were lost

@@ -8,11 +8,11 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.status.fleet_status import AgentStatus, FleetStatus, fleet_status
 from fleetlog.actors.operations.tasks.board import list_tasks
-from fleetlog.events.log.protocol import EventFilter, scan, string
+from fleetlog.events.log.protocol import EventFilter, read_string, scan
 from fleetlog.events.rules.budget.gate import WINDOW_NAMES
 from fleetlog.events.runners import AGENT_CLIS
 from fleetlog.events.tasks import BOARD, TaskCompleted
-from fleetlog.events.text import brief
+from fleetlog.events.text import excerpt
 
 _ITEMS = 20
 
@@ -33,7 +33,7 @@ def status_report(caller: Caller) -> str:
             for each in status.connectors
             if each.last_poll
         ],
-        [f"⚠️ {brief(problem, 300)}" for problem in status.problems],
+        [f"⚠️ {excerpt(problem, 300)}" for problem in status.problems],
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
@@ -42,12 +42,12 @@ def digest(caller: Caller) -> str:
     """Summarise the last day. The items are numbered, so that a reply can ask about one."""
     since = caller.log.seq_at(caller.now() - timedelta(days=1))
     done = {
-        event.task: f"Done by {event.agent}: {event.task} {brief(string(caller.log, event.title), 100)}"
+        event.task: f"Done by {event.agent}: {event.task} {excerpt(read_string(caller.log, event.title), 100)}"
         for record in scan(caller.log, EventFilter(since, None, [BOARD], ["task.completed"]))
         if isinstance(event := record.event, TaskCompleted)
     }
     stuck = [
-        f"{'Parked' if row.status == 'parked' else 'Failing'}: {row.id} {brief(row.title, 100)}"
+        f"{'Parked' if row.status == 'parked' else 'Failing'}: {row.id} {excerpt(row.title, 100)}"
         for row in list_tasks(caller, keep=lambda task: task.trouble is not None)
     ]
     items = [*stuck, *done.values()]

@@ -67,7 +67,7 @@ class ChatScreen(ABC):
         """Return what to tell the person, if a secret in their text was masked."""
         return secret_notice(self.caller, text, agent=agent)
 
-    def obey(self, text: str) -> SlashAnswer | None:
+    def run_command(self, text: str) -> SlashAnswer | None:
         """Run the command that a text is. Returns None if the text is for the agent."""
         if (typed := slash_in(text)) and (command := self.find(typed)):
             return command.answer(self, typed.argument)

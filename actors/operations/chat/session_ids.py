@@ -13,7 +13,7 @@ from fleetlog.actors.operations.runs.messages import conversation_named
 from fleetlog.events.log.folds import fold
 from fleetlog.events.messages import IN_FOLDER
 from fleetlog.events.rules.chat.inbox import Inbox
-from fleetlog.events.rules.fleet.models import chain_for, mode_on, window
+from fleetlog.events.rules.fleet.models import chain_for, context_window, enforced_mode
 from fleetlog.events.settings import Mode
 
 
@@ -38,13 +38,15 @@ class SessionConfig(Struct, frozen=True, rename="camel"):
     folder: str | None  # where it is not the agent's own
 
 
-def seat_of(fleet: OpenInstance, session: str, agent: str | None = None) -> SessionId:
+def parse_session_id(fleet: OpenInstance, session: str, agent: str | None = None) -> SessionId:
     """Parse AGENT@CONVERSATION.
 
     A conversation's bare name, as `/api/messages` gives it, means that of `agent`, or of the default agent.
     """
     named, _, conversation = session.strip().rpartition("@")
-    return SessionId(fleet.past_agent(named or agent or default_agent(fleet)), conversation_named(conversation))
+    return SessionId(
+        fleet.current_or_removed_agent(named or agent or default_agent(fleet)), conversation_named(conversation)
+    )
 
 
 def conversation_in(folder: Path) -> str:
@@ -53,13 +55,13 @@ def conversation_in(folder: Path) -> str:
     return f"{IN_FOLDER}{name}-{sha256(os.fsencode(folder)).hexdigest()[:6]}"
 
 
-def terms_of(fleet: OpenInstance, session_id: SessionId, model: str | None = None) -> SessionConfig:
+def session_config(fleet: OpenInstance, session_id: SessionId, model: str | None = None) -> SessionConfig:
     """Return what a session's next message will run with, or would with `model`."""
     settings = fleet.settings
     inbox = fold(fleet.log, Inbox(session_id.agent))
     agent_settings = settings.agents[fleet.known_agent(session_id.agent)]
     backend = chain_for(settings, agent_settings, model or inbox.models.get(session_id.conversation))[0]
-    mode = mode_on(backend.runner, inbox.modes.get(session_id.conversation) or agent_settings.permissions)
-    context_window = window(settings, agent_settings, backend)
+    mode = enforced_mode(backend.runner, inbox.modes.get(session_id.conversation) or agent_settings.permissions)
+    window = context_window(settings, agent_settings, backend)
     folder = inbox.folders.get(session_id.conversation)
-    return SessionConfig(backend.runner, backend.model, mode, context_window, folder)
+    return SessionConfig(backend.runner, backend.model, mode, window, folder)

@@ -6,18 +6,18 @@ from datetime import datetime
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.chat.parts import DonePart, FailurePart, NotePart, PartBuilder, Piece, TextPart
-from fleetlog.actors.operations.chat.session_ids import SessionConfig, SessionId, terms_of
-from fleetlog.actors.operations.views import ask
-from fleetlog.actors.operations.watch import concerns, names_of
+from fleetlog.actors.operations.chat.parts import AnyPart, DonePart, FailurePart, NotePart, PartBuilder, TextPart
+from fleetlog.actors.operations.chat.session_ids import SessionConfig, SessionId, session_config
+from fleetlog.actors.operations.views import query_views
+from fleetlog.actors.operations.watch import belongs_to_turn, turn_names
 from fleetlog.events.event import Record, run_stream
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import EventFilter, record_at, scan, string
+from fleetlog.events.log.protocol import EventFilter, read_string, record_at, scan
 from fleetlog.events.messages import MAIN, MessageFailed, MessageImported, MessageReceived, MessageReplied
 from fleetlog.events.rules.chat.inbox import Inbox, sender_of
 from fleetlog.events.runs import RunStarted
-from fleetlog.events.text import Text, brief
+from fleetlog.events.text import Text, excerpt
 from fleetlog.projections.conversations import ConversationsQuery, TurnsQuery
 
 _TURN_EVENT_TYPES = ("run.started", "run.finished", "message.noted", "message.replied", "message.failed")
@@ -45,7 +45,7 @@ class SessionTurn(Struct, frozen=True, kw_only=True, rename="camel"):
     state: str  # waiting, running, imported, or how it ended
     run: str | None
     blocks: int  # how many texts that run has finished
-    pieces: list[Piece]
+    pieces: list[AnyPart]
     cost_usd: float | None
     context_tokens: int | None
 
@@ -69,11 +69,13 @@ def list_sessions(caller: Caller, limit: int) -> list[SessionRow]:
             SessionId(each.agent, each.conversation).id,
             each.agent,
             each.conversation,
-            brief(string(caller.log, Text(each.last_text if each.conversation == MAIN else each.first_text)), 80),
+            excerpt(
+                read_string(caller.log, Text(each.last_text if each.conversation == MAIN else each.first_text)), 80
+            ),
             each.time,
             each.messages,
         )
-        for each in ask(caller, ConversationsQuery(limit))
+        for each in query_views(caller, ConversationsQuery(limit))
     ]
 
 
@@ -82,12 +84,12 @@ def read_session(
 ) -> Session:
     """Read a session's last `limit` turns between two seqs."""
     caller.must_be_operator("read a conversation")
-    seqs = ask(caller, TurnsQuery(session_id.agent, session_id.conversation, after, before or 2**62, limit + 1))
+    seqs = query_views(caller, TurnsQuery(session_id.agent, session_id.conversation, after, before or 2**62, limit + 1))
     return Session(
         id=session_id.id,
         agent=session_id.agent,
         conversation=session_id.conversation,
-        terms=terms_of(caller, session_id) if session_id.agent in caller.settings.agents else None,
+        terms=session_config(caller, session_id) if session_id.agent in caller.settings.agents else None,
         turns=[
             _turn(caller.log, session_id, record) for seq in seqs[-limit:] if (record := record_at(caller.log, seq))
         ],
@@ -100,7 +102,7 @@ def _turn(log: LogFile, session_id: SessionId, record: Record) -> SessionTurn:
     message = record.event
     builder = PartBuilder(log, session_id.id)
     if isinstance(message, MessageImported):
-        return _imported(record, message, string(log, message.text))
+        return _imported(record, message, read_string(log, message.text))
     assert isinstance(message, MessageReceived)
     parts = [part for part in builder.of(_records_so_far(log, record)) if part]
     last = parts[-1] if parts else None
@@ -114,7 +116,7 @@ def _turn(log: LogFile, session_id: SessionId, record: Record) -> SessionTurn:
         seq=record.seq,
         time=record.time,
         by=sender_of(record.by, message),
-        message=string(log, message.text),
+        message=read_string(log, message.text),
         attachments=[file.name for file in message.attachments],
         state=state,
         run=builder.started.run if builder.started else None,
@@ -127,7 +129,7 @@ def _turn(log: LogFile, session_id: SessionId, record: Record) -> SessionTurn:
 
 def _imported(record: Record, message: MessageImported, text: str) -> SessionTurn:
     """Show an imported message as half a turn, since the source does not say which message a reply answers."""
-    parts: dict[str, list[Piece]] = {
+    parts: dict[str, list[AnyPart]] = {
         "user": [],
         "assistant": [TextPart(text, 0, ends=True)],
         "system": [NotePart(text)],
@@ -152,10 +154,10 @@ def _records_so_far(log: LogFile, message: Record) -> Iterator[Record]:
 
     All are as of one moment, or a run could be seen to end without its last steps.
     """
-    names = names_of(message)
-    head_seq = log.head()
+    names = turn_names(message)
+    head_seq = log.head_seq()
     for record in scan(log, EventFilter(message.seq, head_seq, [message.stream], _TURN_EVENT_TYPES, limit=8)):
-        if concerns(record, message.seq, names):
+        if belongs_to_turn(record, message.seq, names):
             yield record
             if isinstance(record.event, RunStarted):
                 names.append(record.event.run)

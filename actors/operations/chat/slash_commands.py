@@ -10,7 +10,7 @@ from fleetlog.actors.operations.chat import messages
 from fleetlog.actors.operations.chat.approvals import answer_approval
 from fleetlog.actors.operations.chat.reports import status_report
 from fleetlog.actors.operations.chat.screen import ChatScreen, SlashCommand
-from fleetlog.actors.operations.chat.session_ids import terms_of
+from fleetlog.actors.operations.chat.session_ids import session_config
 from fleetlog.actors.operations.fleet.agents import allow_folder
 from fleetlog.actors.operations.memory import message_search
 from fleetlog.actors.operations.replay.why import why
@@ -19,7 +19,7 @@ from fleetlog.actors.operations.scheduling.schedule import set_paused
 from fleetlog.actors.operations.tasks.board import TaskRow, list_tasks
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task
-from fleetlog.actors.operations.workflows.progress import all_workflows, described
+from fleetlog.actors.operations.workflows.progress import all_workflows, workflow_row
 from fleetlog.actors.operations.workflows.subagents import join, stop_workflow
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
@@ -30,7 +30,7 @@ from fleetlog.events.rules.tasks.workflow_state import workflow_id
 from fleetlog.events.runners import traits_of
 from fleetlog.events.settings import Mode
 from fleetlog.events.tasks import TEAM_LIST
-from fleetlog.events.text import brief
+from fleetlog.events.text import excerpt
 
 _LISTED = 10
 _TASKS_LISTED = 30
@@ -65,13 +65,13 @@ def _model(screen: ChatScreen, argument: str) -> str:
     caller = screen.caller
     session_id, wanted = screen.addressed(argument)
     if wanted and wanted.lower() != "default":
-        config = terms_of(caller, session_id, wanted)
+        config = session_config(caller, session_id, wanted)
         if traits_of(config.runner).calls_model:
             provider_of(caller.settings, config.model or "")
     if wanted:
         model = None if wanted.lower() == "default" else wanted
         messages.choose_model(caller, session_id.agent, session_id.conversation, model)
-    config = terms_of(caller, session_id)
+    config = session_config(caller, session_id)
     is_chosen = fold(caller.log, Inbox(session_id.agent)).models.get(session_id.conversation)
     hint = "/model default goes back to its own." if is_chosen else "/model NAME chooses another."
     return f"Here {session_id.agent} uses {config.model or 'the default model'} on {config.runner}. {hint}"
@@ -82,7 +82,7 @@ def _switch_mode(mode: Mode, screen: ChatScreen, argument: str) -> str:
     session_id, typed = screen.addressed(argument)
     if typed.lower() not in ("", "on", "off"):
         raise Refused(f"Write /{mode}, /{mode} on or /{mode} off.")
-    before = terms_of(caller, session_id)
+    before = session_config(caller, session_id)
     configured_mode = caller.settings.agents[session_id.agent].permissions
     turns_on = typed.lower() == "on" if typed else before.mode != mode
     if turns_on and mode not in traits_of(before.runner).modes:
@@ -92,7 +92,7 @@ def _switch_mode(mode: Mode, screen: ChatScreen, argument: str) -> str:
     if turns_on or before.mode == mode:
         mode_when_off: Mode | None = "contained" if configured_mode == mode else None
         messages.choose_mode(caller, session_id.agent, session_id.conversation, mode if turns_on else mode_when_off)
-    description = _MODES.get(terms_of(caller, session_id).mode or "", f"has {before.runner}'s own permissions")
+    description = _MODES.get(session_config(caller, session_id).mode or "", f"has {before.runner}'s own permissions")
     is_sandboxed = turns_on and mode == "bypass" and caller.settings.agents[session_id.agent].sandbox != "none"
     sandbox_note = " Its sandbox still holds." if is_sandboxed else ""
     return f"From the next message here, {session_id.agent} {description}.{sandbox_note}"
@@ -133,7 +133,7 @@ def _search(screen: ChatScreen, query: str) -> str:
     zone = screen.caller.zone
     lines = (
         f"{hit.time.astimezone(zone):%Y-%m-%d %H:%M} {'' if hit.role == 'assistant' else 'to '}{hit.agent}: "
-        + brief(hit.text, 240, around=hit.highlights[0][0] if hit.highlights else 0)
+        + excerpt(hit.text, 240, around=hit.highlights[0][0] if hit.highlights else 0)
         for hit in hits
     )
     return "\n\n".join(lines) or "No message matches."
@@ -153,11 +153,13 @@ def _bgsub(screen: ChatScreen, typed: str) -> str:
     match typed.lower().split():
         case [] | ["list"]:
             rows = [
-                described(caller, each, with_tasks=False) for each in all_workflows(caller) if each.begun.kind != "plan"
+                workflow_row(caller, each, with_tasks=False)
+                for each in all_workflows(caller)
+                if each.begun.kind != "plan"
             ]
             shown = [row for row in rows[:-_LISTED] if row.status == "open"] + rows[-_LISTED:]
             lines = (
-                f"{row.id} {row.kind}, {row.status}, {row.done} of {row.total} done: {brief(row.title, 80)}"
+                f"{row.id} {row.kind}, {row.status}, {row.done} of {row.total} done: {excerpt(row.title, 80)}"
                 for row in shown
             )
             return "\n".join(lines) or "No subagent or workflow has run yet."
@@ -188,7 +190,7 @@ def _task_line(row: TaskRow) -> str:
     state = "in progress" if row.agent else "ready"
     if row.block_reason:
         state = row.block_reason.reason
-    return f"{row.id}{star} {brief(row.title, 100)} ({row.list}, {state})"
+    return f"{row.id}{star} {excerpt(row.title, 100)} ({row.list}, {state})"
 
 
 def _todo_add(screen: ChatScreen, argument: str) -> str:

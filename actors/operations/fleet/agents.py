@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fleetlog.actors.host.sandbox.home.caches import remove_caches
-from fleetlog.actors.host.sandbox.path_policy import located
+from fleetlog.actors.host.sandbox.path_policy import resolve_path
 from fleetlog.actors.instance.seed import seed_agent
 from fleetlog.actors.instance.settings_file import Table, drop, put, spelling
 from fleetlog.actors.instance.settings_values import Key
@@ -47,7 +47,7 @@ def allow_folder(caller: Caller, agent: str, typed: str) -> Path:
     """Let an agent's built-in tools use a folder without asking, from now on."""
     caller.must_be_owner("allow a folder")
     typed = typed.strip().strip("'\"")
-    folder = located(caller.principal.cwd or Path("/"), typed)
+    folder = resolve_path(caller.principal.cwd or Path("/"), typed)
     if not (caller.principal.cwd or typed.startswith(("/", "~/"))) or not os.path.isdir(folder):  # noqa: PTH112
         raise Refused(f"{typed[:200]} is not a folder. Give the whole path of one.")
     allowed = caller.settings.agents[caller.known_agent(agent)].allow_dirs
@@ -76,4 +76,4 @@ def remove_agent(caller: Caller, name: str, *, keep_files: bool = False) -> Path
     # This is Obsidian's trash folder, so that removing an agent by mistake loses none of its memory.
     trash = caller.instance.vault / ".trash"
     trash.mkdir(exist_ok=True)
-    return folder.rename(trash / f"{agent}-{caller.log.head()}")
+    return folder.rename(trash / f"{agent}-{caller.log.head_seq()}")

@@ -9,7 +9,7 @@ from fleetlog.events.control import CONTROL, AlertRaised, FleetChecked
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import EventFilter, scan
-from fleetlog.events.rules.fleet.control import ControlState, clear
+from fleetlog.events.rules.fleet.control import ControlState, clear_alerts
 from fleetlog.events.text import Text
 
 _SUBJECT = "doctor"
@@ -22,16 +22,16 @@ def next_checkup(fleet: OpenInstance) -> datetime | None:
     return since[0].time + fleet.settings.fleet.checkup if since else None
 
 
-def record_checkup(caller: Caller, faults: Sequence[str], *, is_the_fleets: bool) -> None:
+def record_checkup(caller: Caller, faults: Sequence[str], *, is_scheduled: bool) -> None:
     """Record a checkup's result. Any check that finds nothing ends the alert, and only the fleet's own raises one."""
     folds = Folds(caller.log)
     control = folds.add(ControlState())
 
     def rule() -> list[Event]:
-        checked = [FleetChecked(faults=len(faults))] if is_the_fleets else []
+        checked = [FleetChecked(faults=len(faults))] if is_scheduled else []
         if not faults:
-            return [*checked, *clear(control, _SUBJECT)]
+            return [*checked, *clear_alerts(control, _SUBJECT)]
         text = Text.of("\n".join(["The daily check found trouble. `fleetlog doctor` checks again.", *faults]))
-        return [*checked, AlertRaised(subject=_SUBJECT, text=text)] if is_the_fleets else []
+        return [*checked, AlertRaised(subject=_SUBJECT, text=text)] if is_scheduled else []
 
     folds.decide(rule, caller.by)

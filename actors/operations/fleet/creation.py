@@ -7,7 +7,7 @@ from contextlib import suppress
 from msgspec.structs import asdict
 
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.providers import usual_url
+from fleetlog.actors.instance.providers import default_url
 from fleetlog.actors.instance.seed import seed_instance
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.agents import create_agent
@@ -43,7 +43,7 @@ def usable_backend(fleet: OpenInstance) -> Backend | None:
     if runner := next(filter(shutil.which, AGENT_CLIS), None):
         return Backend(runner=runner)
     keyed = (each.first_model for each in PROVIDERS.values() if any(map(fleet.recorder.secret, each.key_vars)))
-    model = next(keyed, None) or _model_of_ollama(usual_url("ollama", fleet.recorder.secret))
+    model = next(keyed, None) or _model_of_ollama(default_url("ollama", fleet.recorder.secret))
     return Backend(runner="api", model=model) if model else None
 
 

@@ -9,7 +9,7 @@ import psutil
 
 from fleetlog.actors.host.processes import end_marked, is_alive
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
-from fleetlog.actors.instance.process_registry import read_registry, supervisor
+from fleetlog.actors.instance.process_registry import read_registry, supervisor_process
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 
@@ -19,7 +19,7 @@ _END_WITHIN_S = 30
 
 def must_be_down(instance: Instance) -> None:
     if instance.is_running():
-        pid = f" (pid {found.pid})" if (found := supervisor(instance)) else ""
+        pid = f" (pid {found.pid})" if (found := supervisor_process(instance)) else ""
         raise Refused(f"The fleet in {instance.root} is already running{pid}. `fleetlog down` stops it.")
 
 
@@ -56,7 +56,7 @@ def shut_down(caller: Caller) -> bool:
     """Drain the fleet, and return when nothing of it is left. False if it was not running."""
     caller.must_be_operator("stop the fleet")
     instance = caller.instance
-    while not (process := supervisor(instance)) and instance.is_running():
+    while not (process := supervisor_process(instance)) and instance.is_running():
         time.sleep(_POLL_S)
     if process:
         deadline = time.monotonic() + caller.settings.fleet.drain.total_seconds() + _END_WITHIN_S

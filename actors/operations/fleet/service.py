@@ -16,7 +16,7 @@ from msgspec import Struct
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.environment import tool_variables
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.process_registry import supervisor
+from fleetlog.actors.instance.process_registry import supervisor_process
 from fleetlog.actors.instance.seed import template
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
@@ -116,12 +116,12 @@ class SystemService(Struct, frozen=True):
 def running_service(instance: Instance) -> SystemService | None:
     """Return the service that started the running fleet, if one did."""
     with suppress(psutil.Error):
-        if (process := supervisor(instance)) and (name := process.environ().get(_MARK)):
+        if (process := supervisor_process(instance)) and (name := process.environ().get(_MARK)):
             return SystemService(name)
     return None
 
 
-def outlives_logins() -> bool:
+def is_lingering() -> bool:
     """Say whether systemd keeps this user's services running after logout, which it calls lingering."""
     return Path("/var/lib/systemd/linger", psutil.Process().username()).exists()
 

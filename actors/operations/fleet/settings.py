@@ -13,7 +13,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.codec import enc_hook
-from fleetlog.events.rules.chat.routing import default_of
+from fleetlog.events.rules.chat.routing import default_agent_of
 
 
 def get_setting(fleet: OpenInstance, key: str | None = None) -> Any:
@@ -30,11 +30,11 @@ def get_setting(fleet: OpenInstance, key: str | None = None) -> Any:
 
 
 def set_setting(caller: Caller, dotted: str, typed: str) -> None:
-    key, value = setting_named(caller, dotted, typed)
+    key, value = parse_setting(caller, dotted, typed)
     change_settings(caller, lambda document: put(document, key, value))
 
 
-def setting_named(fleet: OpenInstance, dotted: str, typed: str) -> tuple[Key, object]:
+def parse_setting(fleet: OpenInstance, dotted: str, typed: str) -> tuple[Key, object]:
     """Parse a dotted key and its value. `typed` is a TOML value or a bare string."""
     key, is_text = known_key(tuple(dotted.split(".")))
     if len(key) > 2 and not fleet.recorder.problem:
@@ -58,7 +58,7 @@ def unset_setting(caller: Caller, dotted: str) -> None:
 def change_settings(caller: Caller, change: Callable[[Table], None]) -> None:
     """Edit fleet.toml, and record the new settings in the log."""
     caller.must_be_operator("change the settings")
-    edit_settings(caller.instance.settings_file, change, caller.recorder.fit_for_log)
+    edit_settings(caller.instance.settings_file, change, caller.recorder.settings_for_log)
     caller.recorder.record_settings()  # unlike a refresh, this fails on a full disk
 
 
@@ -77,4 +77,4 @@ def _of_known_agent(fleet: OpenInstance, key: Key) -> Key:
 
 
 def default_agent(fleet: OpenInstance) -> str:
-    return default_of(fleet.settings)
+    return default_agent_of(fleet.settings)

@@ -8,21 +8,21 @@ from msgspec import Struct, field
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
-from fleetlog.actors.operations.views import ask
+from fleetlog.actors.operations.views import query_views
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
 from fleetlog.events.linear import WritesDiscarded, WritesRetried
 from fleetlog.events.log.folds import Folds, fold
-from fleetlog.events.log.protocol import record_at, string
-from fleetlog.events.money import total
+from fleetlog.events.log.protocol import read_string, record_at
+from fleetlog.events.money import sum_known
 from fleetlog.events.rules.issues import issue_work
 from fleetlog.events.rules.parsing.control_words import TaskSignal
 from fleetlog.events.rules.scheduling.block_reasons import BlockReason, block_reason_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Board, Task
 from fleetlog.events.rules.tasks.claims import FileLocks
-from fleetlog.events.rules.tasks.issue_state import QUEUE, Issue
-from fleetlog.events.rules.tasks.ready import order
+from fleetlog.events.rules.tasks.issue_state import QUEUE_COLUMNS, Issue
+from fleetlog.events.rules.tasks.ready import serving_order
 from fleetlog.events.text import Text
 from fleetlog.projections.issues import IssueHistoriesQuery
 from fleetlog.projections.runs import RunRow, RunsQuery
@@ -56,24 +56,24 @@ class IssueTimeline(Struct, frozen=True, kw_only=True):
     timeline: list[Record]
 
 
-def watched(fleet: OpenInstance, scheduler: SchedulerState) -> list[IssueStatus]:
+def watched_issues(fleet: OpenInstance, scheduler: SchedulerState) -> list[IssueStatus]:
     """Return the issues that are in the queue's columns or shipped, in the queue's order."""
     now = fleet.now()
     locks = FileLocks(scheduler.board, now)
     return [
         IssueStatus(
             identifier=issue.details.identifier,
-            title=string(fleet.log, issue.details.title),
+            title=read_string(fleet.log, issue.details.title),
             state=issue.state.name,
             since=issue.since,
             agent=issue.agent,
             running=task.live_claim(now) is not None,
             shipped=issue.state.column == "to_deploy",
-            block_reason=block_reason_of(scheduler, task, locks, now) if issue.state.column in QUEUE else None,
+            block_reason=block_reason_of(scheduler, task, locks, now) if issue.state.column in QUEUE_COLUMNS else None,
             pull=f"#{issue.pull.number} {issue.pull.status}" if issue.pull else None,
             cost_usd=issue.usd,
         )
-        for task, issue in sorted(scheduler.board.issues, key=lambda pair: order(pair[0]))
+        for task, issue in sorted(scheduler.board.issues, key=lambda pair: serving_order(pair[0]))
         if issue.state.column != "other"
     ]
 
@@ -81,7 +81,7 @@ def watched(fleet: OpenInstance, scheduler: SchedulerState) -> list[IssueStatus]
 def refused_writes(fleet: OpenInstance, board: Board) -> list[str]:
     """Describe each write that Linear refused, and how to retry it."""
     return [
-        f"A {write.queued.kind} of {issue.details.identifier} is not written. {string(fleet.log, write.refusal)}"
+        f"A {write.queued.kind} of {issue.details.identifier} is not written. {read_string(fleet.log, write.refusal)}"
         f" Once that is fixed, run `fleetlog linear retry {issue.details.identifier}`. `discard` gives it up."
         for _, issue in board.issues
         for write in issue.writes
@@ -89,22 +89,22 @@ def refused_writes(fleet: OpenInstance, board: Board) -> list[str]:
     ]
 
 
-def story(caller: Caller, typed: str) -> IssueTimeline:
+def issue_timeline(caller: Caller, typed: str) -> IssueTimeline:
     """Return an issue's history."""
-    if not (found := ask(caller, IssueHistoriesQuery(caller.now(), typed.strip().upper()))):
+    if not (found := query_views(caller, IssueHistoriesQuery(caller.now(), typed.strip().upper()))):
         raise Refused(
             f"The fleet has never seen {typed[:40]!r}. `fleetlog linear due --agent A` shows an agent's queue."
         )
     history = found[-1]
-    runs = ask(caller, RunsQuery(task=history.task))
-    current = watched(caller, fold_scheduler_state(Folds(caller.log)))
+    runs = query_views(caller, RunsQuery(task=history.task))
+    current = watched_issues(caller, fold_scheduler_state(Folds(caller.log)))
     return IssueTimeline(
         identifier=history.identifier,
-        title=string(caller.log, Text(history.title)),
+        title=read_string(caller.log, Text(history.title)),
         state=history.state,
         now=next((each for each in current if each.identifier == history.identifier), None),
         seconds_in=history.seconds_in,
-        cost_usd=total(run.cost_usd for run in runs),
+        cost_usd=sum_known(run.cost_usd for run in runs),
         runs=runs,
         timeline=[record for seq in history.seqs if (record := record_at(caller.log, seq))],
     )
@@ -120,28 +120,28 @@ def agent_of(caller: Caller, typed: str) -> str:
     return caller.principal.agent or agents[0]
 
 
-def tell(caller: Caller, typed: str, agent: str, words: Sequence[TaskSignal]) -> None:
+def apply_control_words(caller: Caller, typed: str, agent: str, words: Sequence[TaskSignal]) -> None:
     """Apply control words to an issue, as if a run of the agent had ended with them. Notes alone end nothing."""
     folds = Folds(caller.log)
     scheduler = fold_scheduler_state(folds)
 
     def rule() -> list[Event]:
         task, issue = _issue_of_agent(scheduler.board, typed, agent)
-        notes = issue_work.notes(task, words)
+        notes = issue_work.queue_notes(task, words)
         if len(notes) == len(words):
             return notes
-        if issue.state.column not in QUEUE:
+        if issue.state.column not in QUEUE_COLUMNS:
             if issue.state.column == "to_deploy" and words[-1].word == "LINEAR_SHIP":
                 return notes
             raise Refused(f"{issue.details.identifier} is in {issue.state.name}. Move it to Ready in Linear first.")
-        return issue_work.told(
-            scheduler.ending(task, agent, caller.now()), words, progressed=not caller.principal.agent
+        return issue_work.apply_issue_signals(
+            scheduler.transition(task, agent, caller.now()), words, progressed=not caller.principal.agent
         )
 
     folds.decide(rule, caller.by)
 
 
-def settle_refusals(caller: Caller, typed: str, agent: str, *, retry: bool) -> int:
+def retry_or_discard_writes(caller: Caller, typed: str, agent: str, *, retry: bool) -> int:
     """Queue the issue's refused writes again, or give them up. Returns their number."""
     folds = Folds(caller.log)
     task, issue = _issue_of_agent(folds.add(Board()), typed, agent)
@@ -157,7 +157,7 @@ def must_be_written(fleet: OpenInstance, since: int) -> None:
     for _, issue in board.issues:
         for write in issue.writes:
             if write.refusal and write.seq > since:
-                raise Refused(f"{string(fleet.log, write.refusal)} Fix that, then run `fleetlog linear retry`.")
+                raise Refused(f"{read_string(fleet.log, write.refusal)} Fix that, then run `fleetlog linear retry`.")
 
 
 def _issue_of_agent(board: Board, typed: str, agent: str) -> tuple[Task, Issue]:

@@ -9,14 +9,14 @@ from msgspec.structs import asdict, replace
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.memory.notes import VaultNote, overwrite_note
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.actors.operations.validation import label
-from fleetlog.actors.operations.views import ask, ask_afresh
+from fleetlog.actors.operations.validation import checked_label
+from fleetlog.actors.operations.views import query_scratch_view, query_views
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.facts import FACTS, FactWritten
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import EventFilter, record_at, scan, string
-from fleetlog.events.rules.memory.facts import Facts, category_named, classify, title_of
+from fleetlog.events.log.protocol import EventFilter, read_string, record_at, scan
+from fleetlog.events.rules.memory.facts import Facts, classify, normalise_category, title_of
 from fleetlog.events.text import Text
 from fleetlog.events.vault import PROCEDURES, VAULT
 from fleetlog.projections.knowledge import KNOWLEDGE, Kind, KnowledgeEntry, KnowledgeQuery
@@ -57,7 +57,9 @@ def write_fact(caller: Caller, fact: FactDraft, key: str | None = None) -> FactW
     words = f"{fact.title or ''}\n{fact.content}"
     if not fact.content.strip() or len(words) > _MAX_CHARACTERS or len(fact.tags) > _MAX_TAGS:
         raise Refused(f"A fact has some content, of up to {_MAX_CHARACTERS:,} characters, and up to {_MAX_TAGS} tags.")
-    category = label(caller, "category", category_named(fact.category)) if fact.category else classify(words)
+    category = (
+        checked_label(caller, "category", normalise_category(fact.category)) if fact.category else classify(words)
+    )
     folds = Folds(caller.log)
     facts = folds.add(Facts())
 
@@ -66,7 +68,9 @@ def write_fact(caller: Caller, fact: FactDraft, key: str | None = None) -> FactW
         if older and facts.owners[older] not in (None, agent):
             caller.must_be_operator("supersede another agent's fact")
         earlier = _event_of_fact(caller, older) if older else None
-        tags = tuple(dict.fromkeys(label(caller, "tag", tag.strip().lstrip("#")) for tag in fact.tags if tag.strip()))
+        tags = tuple(
+            dict.fromkeys(checked_label(caller, "tag", tag.strip().lstrip("#")) for tag in fact.tags if tag.strip())
+        )
         written = FactWritten(
             fact=facts.next_id,
             agent=agent or (facts.owners[older] if older else None),
@@ -76,7 +80,7 @@ def write_fact(caller: Caller, fact: FactDraft, key: str | None = None) -> FactW
             tags=tags or (earlier.tags if earlier else ()),
             supersedes=older or None,
             source=Text.of(fact.source) if fact.source else None,
-            task=label(caller, "task's id", fact.task).upper() if fact.task else None,
+            task=checked_label(caller, "task's id", fact.task).upper() if fact.task else None,
         )
         return [written]
 
@@ -97,7 +101,7 @@ def write_procedure(caller: Caller, name: str, content: str) -> VaultNote:
     return overwrite_note(caller, f"{PROCEDURES}/{name}.md", content)
 
 
-def find(
+def search_knowledge(
     caller: Caller,
     query: str | None,
     limit: int,
@@ -111,16 +115,20 @@ def find(
     if kinds != ("fact",) and not caller.is_past:
         caller.recorder.record_notes()
     query = query and query.encode(errors="replace").decode()
-    agent = caller.past_agent(agent) if agent else None
-    category = category_named(category) if category else None
+    agent = caller.current_or_removed_agent(agent) if agent else None
+    category = normalise_category(category) if category else None
     question = KnowledgeQuery(query, limit, kinds, agent, category, superseded)
-    entries = ask_afresh(caller, question, KNOWLEDGE, [FACTS, VAULT]) if caller.is_past else ask(caller, question)
+    entries = (
+        query_scratch_view(caller, question, KNOWLEDGE, [FACTS, VAULT])
+        if caller.is_past
+        else query_views(caller, question)
+    )
     return [_hit(caller, entry, query) for entry in entries]
 
 
 def _hit(fleet: OpenInstance, entry: KnowledgeEntry, query: str | None) -> KnowledgeHit:
-    content = string(fleet.log, Text(entry.content))
-    title = string(fleet.log, Text(entry.title)) if entry.title else entry.id
+    content = read_string(fleet.log, Text(entry.content))
+    title = read_string(fleet.log, Text(entry.title)) if entry.title else entry.id
     truncated = entry.kind == "note" and len(content) > _EXCERPT
     if truncated:
         spans = highlights(node, content) if query and (node := parse(query)) else []
@@ -128,5 +136,5 @@ def _hit(fleet: OpenInstance, entry: KnowledgeEntry, query: str | None) -> Knowl
         content = content[start : start + _EXCERPT]
     found = replace(KnowledgeHit(**asdict(entry), truncated=truncated), title=title, content=content)
     if (record := record_at(fleet.log, entry.seq)) and isinstance(fact := record.event, FactWritten):
-        return replace(found, source=string(fleet.log, fact.source) if fact.source else None, task=fact.task)
+        return replace(found, source=read_string(fleet.log, fact.source) if fact.source else None, task=fact.task)
     return found

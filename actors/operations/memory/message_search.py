@@ -7,8 +7,8 @@ from msgspec.structs import asdict, replace
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.actors.operations.views import OnProgress, ask
-from fleetlog.events.log.protocol import strings
+from fleetlog.actors.operations.views import OnProgress, query_views
+from fleetlog.events.log.protocol import read_strings
 from fleetlog.events.text import Text
 from fleetlog.projections.messages import MessageCounts, MessageCountsQuery, MessageRow, RecentMessagesQuery
 from fleetlog.projections.phrases import highlights, parse
@@ -47,32 +47,32 @@ def search(
     agent = _agent(caller, scope)
     if (node := parse(query)) is None:
         return []
-    hits = _with_texts(caller, ask(caller, SearchQuery(query, limit, agent, scope.private), on_progress))
+    hits = _with_texts(caller, query_views(caller, SearchQuery(query, limit, agent, scope.private), on_progress))
     return [MessageHit(**asdict(hit), highlights=highlights(node, hit.text)) for hit in hits]
 
 
 def recent(caller: Caller, scope: SearchScope, limit: int, on_progress: OnProgress | None = None) -> list[MessageHit]:
     """Return the latest messages, the oldest of them first."""
     query = RecentMessagesQuery(limit, _agent(caller, scope), scope.private, scope.conversation)
-    found = ask(caller, query, on_progress)
+    found = query_views(caller, query, on_progress)
     return [MessageHit(**asdict(row)) for row in _with_texts(caller, found)]
 
 
 def stats(caller: Caller, on_progress: OnProgress | None = None) -> MemoryStats:
-    counts = ask(caller, MessageCountsQuery(), on_progress)
+    counts = query_views(caller, MessageCountsQuery(), on_progress)
     file = caller.instance.log_file
     return MemoryStats(
         messages=sum(each.messages for each in counts),
         first=min((each.first for each in counts), default=None),
         last=max((each.last for each in counts), default=None),
-        events=caller.log.head(),
+        events=caller.log.head_seq(),
         log_bytes=sum(part.stat().st_size for part in (file, file.with_name(f"{file.name}-wal")) if part.exists()),
         agents=counts,
     )
 
 
 def _agent(caller: Caller, scope: SearchScope) -> str | None:
-    agent = caller.past_agent(scope.agent) if scope.agent else None
+    agent = caller.current_or_removed_agent(scope.agent) if scope.agent else None
     if scope.private and caller.principal.agent:
         if agent not in (None, caller.principal.agent):
             caller.must_be_operator("read another agent's private conversations")
@@ -81,5 +81,5 @@ def _agent(caller: Caller, scope: SearchScope) -> str | None:
 
 
 def _with_texts(fleet: OpenInstance, found: list[MessageRow]) -> list[MessageRow]:
-    texts = strings(fleet.log, (Text(row.text) for row in found))
+    texts = read_strings(fleet.log, (Text(row.text) for row in found))
     return [replace(row, text=text) for row, text in zip(found, texts, strict=True)]

@@ -12,9 +12,9 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import AppendRequest, EventFilter, scan, string
-from fleetlog.events.rules.fleet.configuration import PromptFiles, hot_layer, layers
-from fleetlog.events.rules.memory.merging import clash, merged
+from fleetlog.events.log.protocol import AppendRequest, EventFilter, read_string, scan
+from fleetlog.events.rules.fleet.configuration import PromptFiles, memory_file_paths, prompt_layers
+from fleetlog.events.rules.memory.merging import edits_clash, merge_edits
 from fleetlog.events.text import Text
 from fleetlog.events.vault import IN_VAULT, SYSTEM_STATE, VAULT, FileRecorded
 
@@ -32,19 +32,19 @@ class VaultNote(Struct, frozen=True):
 
 
 def read_note(caller: Caller, typed: str) -> VaultNote:
-    path = vault.path_in(caller.instance, typed)
+    path = vault.note_path(caller.instance, typed)
     if caller.is_past:
-        content = string(caller.log, text) if (text := fold(caller.log, PromptFiles()).texts.get(path)) else None
+        content = read_string(caller.log, text) if (text := fold(caller.log, PromptFiles()).texts.get(path)) else None
     else:
         caller.recorder.record_notes([path, *_layer_of(caller, path)[1:]])
         content = _current(caller, path)
-        _last_read[_reader_key(caller, path)] = caller.log.head()
+        _last_read[_reader_key(caller, path)] = caller.log.head_seq()
         if len(_last_read) > _READS_KEPT:
             _last_read.pop(next(iter(_last_read)), None)
     if content is None:
         verb = "had" if caller.is_past else "has"
         raise Refused(f"The vault {verb} no {path.removeprefix(IN_VAULT)}. `fleetlog vault search` finds notes.")
-    return VaultNote(path.removeprefix(IN_VAULT), caller.log.masker.mask(content), caller.log.head())
+    return VaultNote(path.removeprefix(IN_VAULT), caller.log.masker.mask(content), caller.log.head_seq())
 
 
 def append_note(caller: Caller, typed: str, text: str) -> VaultNote:
@@ -66,7 +66,9 @@ def overwrite_note(caller: Caller, typed: str, text: str, version: int | None = 
 
     def rewritten(current: str) -> str:
         base = _last_seen_text(caller, path) if version is None else text_at(caller, path, version)
-        return _unmasked(caller, text if base is None else merged(base, text, caller.log.masker.mask(current)), current)
+        return _unmasked(
+            caller, text if base is None else merge_edits(base, text, caller.log.masker.mask(current)), current
+        )
 
     return _write(caller, path, rewritten, proposed=text)
 
@@ -76,15 +78,15 @@ def revert_note(caller: Caller, seq: int, changed: FileRecorded) -> VaultNote:
     earlier = fold(caller.log, PromptFiles(), until=seq - 1).texts.get(changed.path)
     if None in caller.log.bodies([text for text in (earlier, changed.text) if text]):
         raise Refused(f"A text of change {seq} was erased, so it cannot be undone. Edit the note instead.")
-    before, after = (string(caller.log, text) if text else "" for text in (earlier, changed.text))
+    before, after = (read_string(caller.log, text) if text else "" for text in (earlier, changed.text))
 
     def undone(current: str) -> str | None:
         masked = caller.log.masker.mask(current)
-        if clash(after, before, masked):
+        if edits_clash(after, before, masked):
             raise Refused(
                 f"The lines of change {seq} were changed again. `vault read --at {seq - 1}` has the old ones."
             )
-        text = _unmasked(caller, merged(after, before, masked), current)
+        text = _unmasked(caller, merge_edits(after, before, masked), current)
         return text if text or earlier else None
 
     return _write(caller, _writable_path(caller, changed.path.removeprefix(IN_VAULT)), undone, cause=seq)
@@ -138,7 +140,7 @@ def _unmasked(fleet: OpenInstance, text: str, current: str) -> str:
 
 def _layer_of(fleet: OpenInstance, path: str) -> tuple[str, ...]:
     """Return the prompt layer of a memory.md: its path, then those of its fallbacks. Any other note has none."""
-    hot = map(hot_layer, ("_team", *fleet.settings.agents))
+    hot = map(memory_file_paths, ("_team", *fleet.settings.agents))
     return next((layer for layer in hot if vault.leads_into(fleet.instance, path, layer[0])), ())
 
 
@@ -148,14 +150,14 @@ def _current(fleet: OpenInstance, path: str) -> str | None:
 
 
 def _writable_path(caller: Caller, typed: str) -> str:
-    path = vault.path_in(caller.instance, typed)
+    path = vault.note_path(caller.instance, typed)
 
     def is_in(*places: str) -> bool:
         return any(vault.leads_into(caller.instance, path, place) for place in places)
 
     if is_in(SYSTEM_STATE):
         raise Refused("That note is generated. `fleetlog agent sync-system-state` writes it.")
-    if is_in(*layers("")[0], *layers("")[1]):
+    if is_in(*prompt_layers("")[0], *prompt_layers("")[1]):
         caller.must_be_operator("change the team's handbook")
     folder, owner, *rest = (*path.removeprefix(IN_VAULT).casefold().split("/"), "")
     others = [name for name in caller.settings.agents if name != caller.principal.agent]
@@ -169,8 +171,8 @@ def _write(
     caller: Caller, path: str, edit: Callable[[str], str | None], proposed: str | None = None, cause: int | None = None
 ) -> VaultNote:
     root = caller.instance.root
-    with vault.turn(caller.instance):
-        caller.recorder.record_notes([path], has_turn=True)
+    with vault.write_lock(caller.instance):
+        caller.recorder.record_notes([path], holds_lock=True)
         current = _current(caller, path)
         text = edit(current or "")
         if text != current:
@@ -187,7 +189,7 @@ def _write(
                 proposed=None if proposed is None or proposed == text else Text.of(proposed),
             )
             caller.log.append(AppendRequest([recorded], caller.by, cause))
-    return VaultNote(path.removeprefix(IN_VAULT), caller.log.masker.mask(text or ""), caller.log.head())
+    return VaultNote(path.removeprefix(IN_VAULT), caller.log.masker.mask(text or ""), caller.log.head_seq())
 
 
 def _must_fit(fleet: OpenInstance, path: str, current: str, text: str, *, is_undoing: bool) -> None:

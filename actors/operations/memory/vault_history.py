@@ -15,7 +15,7 @@ from fleetlog.events.event import Record
 from fleetlog.events.facts import FACTS, FactRetracted, FactWritten
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.masking import MASK
-from fleetlog.events.log.protocol import EventFilter, record_at, scan, string
+from fleetlog.events.log.protocol import EventFilter, read_string, record_at, scan
 from fleetlog.events.rules.memory.facts import Facts
 from fleetlog.events.text import Text
 from fleetlog.events.vault import IN_VAULT, VAULT, FileRecorded
@@ -35,7 +35,7 @@ class VaultChange(Struct, frozen=True):
 
 def history(fleet: OpenInstance, typed: str | None, limit: int) -> list[VaultChange]:
     """Return the latest changes, in order: of one note, or of all notes and facts."""
-    path = vault.path_in(fleet.instance, typed) if typed else None
+    path = vault.note_path(fleet.instance, typed) if typed else None
     fleet.recorder.record_notes([path] if path else None)
     texts: dict[str, Text | None] = {}
     latest: deque[tuple[Record, Text | None]] = deque(maxlen=limit)
@@ -50,7 +50,7 @@ def history(fleet: OpenInstance, typed: str | None, limit: int) -> list[VaultCha
 
 def _change(fleet: OpenInstance, record: Record, before: Text | None) -> VaultChange:
     def lines(text: Text | None) -> list[str]:
-        return string(fleet.log, text).splitlines() if text else []
+        return read_string(fleet.log, text).splitlines() if text else []
 
     event = record.event
     run = None
@@ -79,7 +79,7 @@ def revert(caller: Caller, seq: int) -> tuple[str, bool]:
     record = record_at(caller.log, seq)
     match record and record.event:
         case FileRecorded(path=path) as changed if path.startswith(IN_VAULT):
-            head_seq = caller.log.head()
+            head_seq = caller.log.head_seq()
             note = revert_note(caller, seq, changed)
             if not any(each.cause == seq for each in scan(caller.log, EventFilter(head_seq, None, [VAULT]))):
                 raise Refused(f"Nothing of change {seq} is left in {note.path}. `fleetlog vault history` shows why.")

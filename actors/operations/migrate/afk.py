@@ -9,23 +9,23 @@ from msgspec.structs import replace
 
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.secrets import read_env_file
-from fleetlog.actors.instance.vault import first_of, read_note
+from fleetlog.actors.instance.vault import layer_file, read_note
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.migrate.databases import copied
-from fleetlog.actors.operations.migrate.facts import SourceFact, carry_facts
-from fleetlog.actors.operations.migrate.files import carry_files, files_in
+from fleetlog.actors.operations.migrate.databases import open_copy
+from fleetlog.actors.operations.migrate.facts import SourceFact, import_facts
+from fleetlog.actors.operations.migrate.files import files_in, import_files
 from fleetlog.actors.operations.migrate.migration import (
     DamagedSource,
     Migration,
     MigrationReport,
     digest,
-    moving,
     must_be_apart,
+    open_migration,
 )
-from fleetlog.actors.operations.migrate.secrets import carry_secrets, name_for_secret
+from fleetlog.actors.operations.migrate.secrets import import_secrets, name_for_secret
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.masking import SecretMasker
-from fleetlog.events.rules.fleet.configuration import hot_layer
+from fleetlog.events.rules.fleet.configuration import memory_file_paths
 from fleetlog.events.secret_shapes import secrets_in
 from fleetlog.events.vault import IN_VAULT, PROCEDURES
 
@@ -46,20 +46,20 @@ def find_memory(typed: Path, root: Path) -> Path:
 def import_afk(caller: Caller, memory: Path, agent: str | None = None, *, dry_run: bool = False) -> MigrationReport:
     """Import AFK's memory for one agent or, with none, for the whole team."""
     agent = caller.known_agent(agent) if agent else None
-    with moving(caller, memory, lambda *_: None, dry_run=dry_run, pauses=False) as migration:
+    with open_migration(caller, memory, lambda *_: None, dry_run=dry_run, pauses=False) as migration:
         procedures = [file for file in files_in(migration, memory / "procedures") if file.suffix == ".md"]
         facts = list[SourceFact]()
-        with migration.despite_damage():
+        with migration.tolerating_damage():
             facts += _archived_facts(migration)
         known = {fact.id for fact in facts}
         if not migration.report.damaged:  # else the journal would bring back facts that the archive has superseded
             facts += {fact.id: fact for fact in _journaled_facts(migration) if fact.id not in known}.values()
         _guard_secrets(migration, facts, [memory / _HOT, *procedures])
-        with migration.despite_damage():
+        with migration.tolerating_damage():
             _import_hot_memory(migration, agent or "_team")
-        carry_facts(migration, [replace(fact, agent=agent) for fact in facts])
+        import_facts(migration, [replace(fact, agent=agent) for fact in facts])
         below = {file.relative_to(memory / "procedures").as_posix(): file for file in procedures}
-        carry_files(migration, {f"{IN_VAULT}{PROCEDURES}/{path}": file for path, file in below.items()}, "procedure")
+        import_files(migration, {f"{IN_VAULT}{PROCEDURES}/{path}": file for path, file in below.items()}, "procedure")
         if migration.report.added and not dry_run:
             caller.recorder.record_notes()
     return migration.report
@@ -79,18 +79,18 @@ def _guard_secrets(migration: Migration, facts: list[SourceFact], notes: list[Pa
     texts = [f"{fact.content} {fact.source}".encode(errors="replace") for fact in facts]
     all_text = b"\n".join(texts + [note.read_bytes() for note in notes if secrets and note.is_file()])
     quoted = {name: secret for name, secret in secrets.items() if SecretMasker([secret]).knows_any_in(all_text)}
-    carry_secrets(migration, quoted, set())
+    import_secrets(migration, quoted, set())
 
 
 def _import_hot_memory(migration: Migration, owner: str) -> None:
     root = migration.caller.instance.root
-    layer = hot_layer(owner)
+    layer = memory_file_paths(owner)
     try:
         hot = _CUT_MARK.sub("", read_note(migration.source, _HOT) or "").strip()
     except Refused as refusal:
         raise DamagedSource(str(refusal)) from None
-    path = first_of(root, layer)
-    if not hot or migration.brought(path, hot):
+    path = layer_file(root, layer)
+    if not hot or migration.was_imported(path, hot):
         return
     current = read_note(root, path) or ""
     present = set(current.split("\n")) - {""}
@@ -108,7 +108,7 @@ def _archived_facts(migration: Migration) -> Iterator[SourceFact]:
     if not (file := migration.source / _ARCHIVE).exists():
         return
     older: dict[str, str] = {}  # the id of each superseded fact, by the row that superseded it
-    with copied(file, migration.scratch) as copy:
+    with open_copy(file, migration.scratch) as copy:
         rows = copy.rows("facts", ("content", "category", "created_at"), ("evidence", "superseded_by"))
         for number, (content, category, created, evidence, newer) in rows:
             fact = _fact(f"{file}, fact {number}", content, category, created, evidence)

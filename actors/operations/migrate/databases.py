@@ -66,7 +66,7 @@ class SqliteCopy:
 
 
 @contextmanager
-def copied(file: Path, scratch: Path) -> Iterator[SqliteCopy]:
+def open_copy(file: Path, scratch: Path) -> Iterator[SqliteCopy]:
     """Open a copy of a database, made in `scratch`. Raises DamagedSource for any error of SQLite's."""
     scratch.mkdir(mode=0o700)
     try:

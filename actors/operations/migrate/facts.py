@@ -12,7 +12,7 @@ from fleetlog.events.facts import FactRetracted, FactWritten
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import record_at
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
-from fleetlog.events.rules.memory.facts import Facts, category_named, classify, title_of
+from fleetlog.events.rules.memory.facts import Facts, classify, normalise_category, title_of
 from fleetlog.events.text import Text
 
 
@@ -32,7 +32,7 @@ class SourceFact(Struct, frozen=True, kw_only=True):
     replaces: str | None = None
 
 
-def carry_facts(migration: Migration, source_facts: Sequence[SourceFact]) -> None:
+def import_facts(migration: Migration, source_facts: Sequence[SourceFact]) -> None:
     """Import facts. One that no longer holds comes too, as superseded or retracted."""
     log = migration.caller.log
     folds = Folds(migration.caller.log)
@@ -42,12 +42,12 @@ def carry_facts(migration: Migration, source_facts: Sequence[SourceFact]) -> Non
         key = f"{_prefix(original.id)}{digest(original.title, original.content, original.category, original.tags)}"
         if not original.content.strip() or len(original.content) > MAX_MESSAGE_BYTES:
             migration.leave_out(f"{original.place} is empty, or over 1 MiB.")
-        elif not log.keys_under(key) and migration.adds("fact" if original.holds else "outdated fact"):
+        elif not log.keys_with_prefix(key) and migration.adds("fact" if original.holds else "outdated fact"):
             new.add(original.id)
             folds.decide(partial(_write, migration, facts, original), migration.caller.by, key=key)
     for original in (original for original in source_facts if not original.holds):
         key = f"import/fact-ended/{original.id}"
-        if log.keys_under(key) or not (fact := _current_fact(migration, facts, original.id)):
+        if log.keys_with_prefix(key) or not (fact := _current_fact(migration, facts, original.id)):
             continue
         if original.id in new or migration.adds("retraction"):
             folds.decide(partial(_retract, facts, fact), migration.caller.by, key=key)
@@ -60,7 +60,7 @@ def _write(migration: Migration, facts: Facts, original: SourceFact) -> list[Eve
     written = FactWritten(
         fact=facts.next_id,
         agent=original.agent,
-        category=category_named(migration.label(original.category)) or classify(original.content),
+        category=normalise_category(migration.label(original.category)) or classify(original.content),
         title=Text.of(original.title or title_of(migration.caller.log.masker.mask(original.content))),
         content=Text.of(original.content),
         tags=tuple(dict.fromkeys(filter(None, map(migration.label, original.tags)))),
@@ -85,7 +85,7 @@ def _retract(facts: Facts, fact: str) -> list[Event]:
 
 def _current_fact(migration: Migration, facts: Facts, source_id: str) -> str | None:
     """Return the fact that was last imported for a source's id, unless it has been replaced since."""
-    seqs = migration.caller.log.keys_under(_prefix(source_id)).values()
+    seqs = migration.caller.log.keys_with_prefix(_prefix(source_id)).values()
     record = record_at(migration.caller.log, max(seqs)) if seqs else None
     if record and isinstance(record.event, FactWritten) and record.event.fact not in facts.replaced:
         return record.event.fact

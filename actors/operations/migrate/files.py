@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fleetlog.actors.instance.atomic import replacing
 from fleetlog.actors.instance.seed import template
-from fleetlog.actors.instance.vault import is_a_name, read_note
+from fleetlog.actors.instance.vault import is_printable_name, read_note
 from fleetlog.actors.operations.migrate.migration import Migration
 from fleetlog.events.errors import Refused
 
@@ -29,19 +29,19 @@ def files_in(migration: Migration, folder: Path) -> Iterator[Path]:
             migration.leave_out(f"{entry} is git's history. Copy it, to go on with that repository.")
         elif entry.is_dir():
             yield from files_in(migration, entry)
-        elif entry.is_file() and is_a_name(entry.name):
+        elif entry.is_file() and is_printable_name(entry.name):
             yield entry
         else:
             migration.leave_out(f"{entry} is not a plain file with a printable name.")
 
 
-def carry_files(migration: Migration, files: Mapping[str, Path], noun: str) -> None:
+def import_files(migration: Migration, files: Mapping[str, Path], noun: str) -> None:
     """Copy files, given by their paths in the instance. The report counts them under `noun`."""
     keys = []
     for path, file in files.items():
         try:
             version = _version(file)
-            if not migration.brought(path, version) and _import_file(migration, path, file, version, noun):
+            if not migration.was_imported(path, version) and _import_file(migration, path, file, version, noun):
                 keys.append(migration.key(path, version))
         except OSError as error:
             migration.report.damaged.append(f"Cannot copy {file}: {error.strerror}. Fix that, and run this again.")
@@ -53,7 +53,7 @@ def _import_file(migration: Migration, path: str, file: Path, version: str, noun
     current = _version(target) if target.exists() else None
     if current == version:
         return True
-    if current and current not in _seeds(target) and not migration.brought(path, current, from_here=True):
+    if current and current not in _seeds(target) and not migration.was_imported(path, current, from_here=True):
         migration.leave_out(f"{file} differs from {path}, which stays as it is. Merge them in an editor.")
         return False
     if file.suffix == ".md":

@@ -63,19 +63,19 @@ class Migration:
         self.report.advice.append(advice)
 
     @contextmanager
-    def despite_damage(self) -> Iterator[None]:
+    def tolerating_damage(self) -> Iterator[None]:
         """Report a DamagedSource that the block raises, and go on after the block."""
         try:
             yield
         except DamagedSource as damage:
             self.report.damaged.append(str(damage))
 
-    def brought(self, name: str, version: str = "", *, from_here: bool = False) -> bool:
+    def was_imported(self, name: str, version: str = "", *, from_here: bool = False) -> bool:
         """Say whether an earlier run imported this, from any source or only `from_here`.
 
         What the operator has changed or removed since then stays so.
         """
-        return bool(self.caller.log.keys_under(self.key(name, version) if from_here else _prefix(name, version)))
+        return bool(self.caller.log.keys_with_prefix(self.key(name, version) if from_here else _prefix(name, version)))
 
     def key(self, name: str, version: str = "") -> str:
         """Return the idempotency key of one version of an item from this source."""
@@ -84,7 +84,7 @@ class Migration:
     def remember(self, keys: list[str]) -> None:
         """Store the keys of what was imported, unless this is a dry run."""
         if keys and not self.dry_run:
-            self.caller.log.keep_keys(keys)
+            self.caller.log.store_keys(keys)
 
     def label(self, typed: str) -> str:
         """Return as much of a name as a list, a tag or a category can hold.
@@ -96,7 +96,7 @@ class Migration:
 
 
 @contextmanager
-def moving(
+def open_migration(
     caller: Caller, source: Path, on_progress: OnProgress, *, dry_run: bool, pauses: bool
 ) -> Iterator[Migration]:
     """Yield a migration, under a lock that keeps out any other. With `pauses`, its first write pauses the fleet."""

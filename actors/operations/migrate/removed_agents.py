@@ -9,7 +9,7 @@ from fleetlog.events.rules.fleet.configuration import SettingsState
 from fleetlog.events.settings import AgentSettings, SettingsChanged
 
 
-def know_former_agents(migration: Migration, names: set[str]) -> None:
+def record_former_agents(migration: Migration, names: set[str]) -> None:
     """Add and remove agents in one append, so that they can be asked about as any removed agent can."""
     folds = Folds(migration.caller.log)
     settings_state = folds.add(SettingsState())

@@ -20,7 +20,7 @@ def name_for_secret(wanted: str, secret: str, taken: Mapping[str, str]) -> str:
     return next(each for each in names if taken.get(each, secret) == secret)
 
 
-def carry_secrets(migration: Migration, wanted: Mapping[str, str], guessed: set[str]) -> None:
+def import_secrets(migration: Migration, wanted: Mapping[str, str], guessed: set[str]) -> None:
     """Add variables to .env.
 
     A value whose name is taken is kept under another, since only what is in .env stays masked.
@@ -29,7 +29,7 @@ def carry_secrets(migration: Migration, wanted: Mapping[str, str], guessed: set[
     current = read_env_file(file)
     new = dict[str, str]()
     for name, value in wanted.items():
-        is_known = migration.brought(f".env/{name}")
+        is_known = migration.was_imported(f".env/{name}")
         if current.get(name) == value or (is_known and name not in current):
             continue
         if not current.get(name) or (name in guessed and not is_known):

@@ -5,43 +5,47 @@ from copy import deepcopy
 from typing import Any
 
 from fleetlog.actors.instance.secrets import without_secrets
-from fleetlog.actors.instance.settings_file import Table, put, settings_if, spelling
+from fleetlog.actors.instance.settings_file import Table, preview_settings, put, spelling
 from fleetlog.actors.instance.settings_values import BadSetting, Key, settings_from
 from fleetlog.actors.operations.fleet.settings import change_settings
 from fleetlog.actors.operations.migrate.migration import Migration
 from fleetlog.events.errors import Refused
 from fleetlog.events.settings import Settings
 
-Wishes = dict[Key, Any]
+WantedSettings = dict[Key, Any]
 
 _JOINED = {("telegram", "allowed_chat_ids"), ("telegram", "owner_user_ids")}
 
 
-def carry_settings(migration: Migration, wishes: Wishes, secrets: Mapping[str, str], guessed: set[Key]) -> Settings:
+def import_settings(
+    migration: Migration, wanted_settings: WantedSettings, secrets: Mapping[str, str], guessed: set[Key]
+) -> Settings:
     """Add settings to fleet.toml, and return the result.
 
     An empty table asks for an agent. What `init` only `guessed` is replaced.
     """
     document: dict[str, Any] = {}
-    settings_if(migration.caller.instance.settings_file, document.update)
-    changes: Wishes = {}
+    preview_settings(migration.caller.instance.settings_file, document.update)
+    changes: WantedSettings = {}
     keys = []
-    for key, wanted in wishes.items():
+    for key, wanted in wanted_settings.items():
         name = ".".join(key)
         current = _value_at(document, key)
         is_agent = key[:-1] == ("agents",)
         has_no_agent = key[0] == "agents" and not is_agent and _value_at(document, key[:2]) is None
-        if has_no_agent or migration.brought(name, repr(wanted)):
+        if has_no_agent or migration.was_imported(name, repr(wanted)):
             continue
         runner_key = (*key[:2], "runner")
-        if key[2:] in (("model",), ("fallback",)) and _value_at(document, runner_key) != wishes[runner_key]:
+        if key[2:] in (("model",), ("fallback",)) and _value_at(document, runner_key) != wanted_settings[runner_key]:
             continue  # they belong to a runner that was not taken
         value = wanted
         if is_agent:
             value = current if current is not None else {}
         elif key in _JOINED:
             value = list(dict.fromkeys((*getattr(settings_from(document).telegram, key[1]), *wanted)))
-        elif not (current in (None, value) or key in guessed or migration.brought(name, repr(current), from_here=True)):
+        elif not (
+            current in (None, value) or key in guessed or migration.was_imported(name, repr(current), from_here=True)
+        ):
             migration.leave_out(f"{name} is set already, and stays as it is. `fleetlog config set {name}` changes it.")
             continue
         if value != current:

@@ -3,12 +3,12 @@
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import string
+from fleetlog.events.log.protocol import read_string
 from fleetlog.events.rules.budget.caps import CapReached, allowance
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.chat.turns import CONVERSATIONS_AT_ONCE
 from fleetlog.events.rules.scheduling.block_reasons import BlockReason, block_reason_of
-from fleetlog.events.rules.scheduling.heartbeat import served_claims, takers
+from fleetlog.events.rules.scheduling.heartbeat import eligible_agents, served_claims
 from fleetlog.events.rules.tasks.claims import FileLocks
 
 _DOWN = BlockReason("the fleet is down")
@@ -23,7 +23,7 @@ def of_task(fleet: OpenInstance, name: str) -> BlockReason | None:
     if held := task.live_claim(now):
         return BlockReason(f"{held.agent} holds it", task.lease_until)
     if task.parked and task.trouble:
-        return BlockReason(string(fleet.log, task.trouble).rstrip("."))
+        return BlockReason(read_string(fleet.log, task.trouble).rstrip("."))
     if found := block_reason_of(scheduler, task, FileLocks(scheduler.board, now), now):
         return found
     if not fleet.instance.is_running():
@@ -34,7 +34,7 @@ def of_task(fleet: OpenInstance, name: str) -> BlockReason | None:
         return BlockReason(
             f"all {settings.heartbeat.slots} slots are taken, by {', '.join(each.task for each in busy)}"
         )
-    busy_takers = [each for each in busy if each.agent in takers(scheduler, task)]
+    busy_takers = [each for each in busy if each.agent in eligible_agents(scheduler, task)]
     return BlockReason(
         "; ".join(f"{each.agent} is busy with {each.task}" for each in busy_takers) or "it is next in turn"
     )

@@ -15,7 +15,7 @@ from fleetlog.events.tasks import BOARD
 _SAME_APPEND_SPAN = 100
 
 
-def chain(log: Log, record: Record) -> Iterator[Record]:
+def cause_chain(log: Log, record: Record) -> Iterator[Record]:
     """Yield the event, and then each of its causes, back to something that a person did."""
     found: Record | None = record
     while found:
@@ -81,7 +81,7 @@ def aftermath(log: Log, trigger: Record, agent: str, run: str | None = None) -> 
             start = record
             found += [record, *_approvals(log, record, event.run)]
         elif event.type == "run.finished" and start and record.cause == start.seq:
-            found += [each for each in beside(log, record) if each.cause == start.seq]
+            found += [each for each in appended_with(log, record) if each.cause == start.seq]
             if run or isinstance(trigger.event, tasks.JobAssigned):
                 break
         elif trigger.seq in (getattr(event, "reply_to", None), getattr(event, "job", None)):
@@ -91,7 +91,7 @@ def aftermath(log: Log, trigger: Record, agent: str, run: str | None = None) -> 
     return found
 
 
-def beside(log: Log, record: Record) -> Iterator[Record]:
+def appended_with(log: Log, record: Record) -> Iterator[Record]:
     """Yield the events around a record that have its time and its author, as those of one append do."""
     around = scan(log, EventFilter(max(record.seq - _SAME_APPEND_SPAN, 0), record.seq + _SAME_APPEND_SPAN))
     return (each for each in around if (each.time, each.by) == (record.time, record.by))

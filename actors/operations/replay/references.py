@@ -5,11 +5,11 @@ from difflib import get_close_matches
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.runs.receipts import Receipt, receipt
-from fleetlog.actors.operations.views import ask
+from fleetlog.actors.operations.views import query_views
 from fleetlog.events.errors import NotFound
 from fleetlog.events.event import Record
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import record_at, strings
+from fleetlog.events.log.protocol import read_strings, record_at
 from fleetlog.events.rules.tasks.board import BoardWithHistory
 from fleetlog.events.rules.tasks.workflow_state import workflow_id
 from fleetlog.events.text import Text
@@ -27,7 +27,7 @@ def resolve(caller: Caller, typed: str) -> Record | Receipt | str:
     if re.fullmatch(r"\d{1,15}", name):
         if record := record_at(caller.log, int(name)):
             return record
-        raise NotFound(f"There is no event {name}: the last is {caller.log.head()}. A task is written T-{name}.")
+        raise NotFound(f"There is no event {name}: the last is {caller.log.head_seq()}. A task is written T-{name}.")
     if re.fullmatch(r"r\d+(-\d+)?", name, re.IGNORECASE):
         return receipt(caller, name)
     board = fold(caller.log, BoardWithHistory())
@@ -37,11 +37,11 @@ def resolve(caller: Caller, typed: str) -> Record | Receipt | str:
     wanted = re.sub(r"^T(?=\d)", "T-", name.upper())
     if wanted in titles or wanted in board.removed:
         return wanted
-    issues = ask(caller, IssueHistoriesQuery(caller.now()))
+    issues = query_views(caller, IssueHistoriesQuery(caller.now()))
     if known := [issue.task for issue in issues if wanted in (issue.task, issue.identifier)]:
         return known[0]
     titles |= {issue.task: Text(issue.title) for issue in issues}
-    title_texts = dict(zip(titles, strings(caller.log, titles.values()), strict=True))
+    title_texts = dict(zip(titles, read_strings(caller.log, titles.values()), strict=True))
     titled = [task for task, title in title_texts.items() if name and name.casefold() in title.casefold()]
     if len(titled) == 1 and not re.fullmatch(r"[A-Z]+-\d+", wanted):
         return titled[0]

@@ -11,9 +11,9 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.events import approvals, budget, control, linear, messages, runs, tasks, telegram, twodo, workflows
 from fleetlog.events.event import Event, Record
-from fleetlog.events.log.protocol import string
-from fleetlog.events.money import money
-from fleetlog.events.rules.workflows.farms import merits, why_out
+from fleetlog.events.log.protocol import read_string
+from fleetlog.events.money import format_usd
+from fleetlog.events.rules.workflows.farms import describe_score, why_disqualified
 from fleetlog.events.text import Text
 
 _QUOTED = 120
@@ -25,9 +25,9 @@ class EventDescriber(Struct, frozen=True):
     """A writer of one sentence for each event, in the caller's time zone."""
 
     caller: Caller
-    hushed: bool  # texts are hidden, since the events are of a private conversation that this caller may not read
+    hides_texts: bool  # texts are hidden, since the events are of a private conversation that this caller may not read
 
-    def tell(self, record: Record) -> str:
+    def describe(self, record: Record) -> str:
         """Return the sentence for an event."""
         who = _who(record.by)
         event = record.event
@@ -43,12 +43,12 @@ class EventDescriber(Struct, frozen=True):
 
     def quote(self, text: Text) -> str:
         """Return the start of a text, on one line and in quotes."""
-        if self.hushed:
+        if self.hides_texts:
             return "(private)"
-        flat = " ".join(string(self.caller.log, text)[: _QUOTED * 20].split())
+        flat = " ".join(read_string(self.caller.log, text)[: _QUOTED * 20].split())
         return f"“{flat if len(flat) <= _QUOTED else flat[: _QUOTED - 1] + '…'}”"
 
-    def clock(self, time: datetime) -> str:
+    def format_time(self, time: datetime) -> str:
         """Format a time in the caller's zone."""
         return f"{time.astimezone(self.caller.zone):%a %Y-%m-%d %H:%M}"
 
@@ -59,7 +59,7 @@ class EventDescriber(Struct, frozen=True):
             case messages.MessageReplied():
                 return f"{event.agent} answered: {self.quote(event.text)}"
             case messages.MessageImported():
-                return f"{who} imported a message of {self.clock(event.occurred_at)}: {self.quote(event.text)}"
+                return f"{who} imported a message of {self.format_time(event.occurred_at)}: {self.quote(event.text)}"
             case messages.MessageFailed():
                 reason = self.quote(event.reason)
                 return f"Message {event.reply_to} was closed with no answer ({event.outcome}): {reason}"
@@ -69,7 +69,7 @@ class EventDescriber(Struct, frozen=True):
             case runs.RunFinished():
                 how = "ended well" if event.outcome == "ok" else f"ended ({event.outcome})"
                 usd = event.usage.cost_usd
-                cost = "Its cost is unknown" if usd is None else f"It cost {money(usd)}"
+                cost = "Its cost is unknown" if usd is None else f"It cost {format_usd(usd)}"
                 error = f": {self.quote(event.error)}" if event.error else "."
                 return f"Run {event.run} {how}{error} {cost}."
             case runs.TextWritten():
@@ -100,15 +100,15 @@ class EventDescriber(Struct, frozen=True):
             case tasks.TaskClaimed():
                 return f"{'A tick of the heartbeat' if event.served else who} claimed {event.task} for {event.agent}."
             case tasks.TaskCompleted():
-                again = f" It is next due {self.clock(event.next_due)}." if event.next_due else ""
+                again = f" It is next due {self.format_time(event.next_due)}." if event.next_due else ""
                 return f"{who if event.agent == OPERATOR else event.agent} completed {event.task}.{again}"
             case tasks.TaskFailed():
-                until = self.clock(event.retry_at)
+                until = self.format_time(event.retry_at)
                 return f"{event.task} failed, and cools down until {until}: {self.quote(event.reason)}"
             case tasks.TaskSkipped():
                 return f"{event.agent} skipped {event.task}."
             case tasks.TaskDeferred():
-                return f"{event.task} was let go, to rest until {self.clock(event.until)}."
+                return f"{event.task} was let go, to rest until {self.format_time(event.until)}."
             case tasks.TaskReleased():
                 return f"{who} released {event.task}{f' ({event.outcome})' if event.outcome else ''}."
             case tasks.TaskParked():
@@ -132,13 +132,13 @@ class EventDescriber(Struct, frozen=True):
                 tests = "passed the tests and was merged" if event.tested else "was merged untested"
                 return f"{event.task} {tests} into {event.branch}, as {event.commit[:10]}."
             case workflows.WorkScored(score=score):
-                return f"{event.task} was scored: {why_out(score) or merits(score)}."
+                return f"{event.task} was scored: {why_disqualified(score) or describe_score(score)}."
             case workflows.WorkRejected():
                 return f"{event.task} rejected the work: {self.quote(event.reason)}"
             case workflows.WorkflowStuck():
                 return f"{event.workflow} needs a person."
             case workflows.WorkflowEnded():
-                result = string(self.caller.log, event.result)
+                result = read_string(self.caller.log, event.result)
                 if result.startswith(f"Farm {event.workflow}: "):  # a farm's verdict is a sentence already
                     return result
                 return f"{event.workflow} ended ({event.outcome}): {self.quote(event.result)}"
@@ -184,7 +184,7 @@ class EventDescriber(Struct, frozen=True):
             case budget.ReadingRecorded():
                 return f"{event.backend}'s {event.window} window was read at {event.utilization:g}%."
             case budget.BackendParked():
-                return f"{event.backend} was parked until {self.clock(event.until)} ({event.outcome})."
+                return f"{event.backend} was parked until {self.format_time(event.until)} ({event.outcome})."
             case control.AlertRaised():
                 return f"An alert was raised: {self.quote(event.text)}"
             case control.FleetPaused() | control.FleetResumed() | control.FleetRestored():

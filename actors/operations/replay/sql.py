@@ -11,9 +11,9 @@ from typing import Any
 import msgspec
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.events.duration import span
+from fleetlog.events.duration import format_duration
 from fleetlog.events.errors import Refused
-from fleetlog.projections.requests import TOO_SLOW
+from fleetlog.projections.requests import TIMEOUT_EXIT_CODE
 
 _MAX_CHARACTERS = 100_000
 
@@ -37,8 +37,8 @@ def run_sql(caller: Caller, query: str, limit: timedelta) -> Iterator[tuple[list
             env={},
             cwd=spill,
         )
-        if child.returncode == TOO_SLOW:
-            raise Refused(f"The query was ended after {span(limit)}. Narrow it, or raise --timeout.")
+        if child.returncode == TIMEOUT_EXIT_CODE:
+            raise Refused(f"The query was ended after {format_duration(limit)}. Narrow it, or raise --timeout.")
         if child.returncode:
             cause = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
             raise Refused(cause or "The query's process was killed. Narrow the query, or free some memory.")

@@ -10,7 +10,7 @@ from fleetlog.events.log.protocol import record_at
 from fleetlog.events.rules.parsing.times import parse_time
 
 
-def at(caller: Caller, typed: str | None) -> Caller:
+def as_of(caller: Caller, typed: str | None) -> Caller:
     """Return a caller that sees the log as of a seq or a time.
 
     A future time shows what holds then if nothing more happens.
@@ -22,6 +22,6 @@ def at(caller: Caller, typed: str | None) -> Caller:
         return replace(caller, log=PastLog(caller.log, caller.log.seq_at(time), time))
     if not (record := record_at(caller.log, int(typed))):
         raise Refused(
-            f"The log's events are 1 to {caller.log.head()}. Give one of those, or a time such as 2027-01-31."
+            f"The log's events are 1 to {caller.log.head_seq()}. Give one of those, or a time such as 2027-01-31."
         )
     return replace(caller, log=PastLog(caller.log, record.seq, record.time))

@@ -10,11 +10,11 @@ from fleetlog.actors.operations.runs.receipts import Receipt, commit_of, usage_o
 from fleetlog.events import runs
 from fleetlog.events.budget import ReadingRecorded
 from fleetlog.events.event import Record
-from fleetlog.events.log.protocol import Log, string, strings
+from fleetlog.events.log.protocol import Log, read_string, read_strings
 from fleetlog.events.messages import MessageReceived
-from fleetlog.events.money import money
+from fleetlog.events.money import format_usd
 from fleetlog.events.rules.budget.gate import WINDOW_NAMES
-from fleetlog.events.rules.parsing.times import local
+from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import CheckFinished, WorkDelivered, WorkMerged
 
@@ -38,7 +38,7 @@ def heading(found: Receipt, zone: tzinfo) -> list[str]:
     took = "" if found.seconds is None else f" after {found.seconds:.1f} s"
     return [
         f"Run {started.run} of {started.agent}: {found.outcome}{took}",
-        f"Started {local(found.start.time, zone)} on {runner}, under Fleetlog {started.release}",
+        f"Started {format_local(found.start.time, zone)} on {runner}, under Fleetlog {started.release}",
         f"In {started.workdir}{f', at commit {commit[:12]}' if commit else ''}",
     ]
 
@@ -49,18 +49,18 @@ def timeline(log: Log, found: Receipt, zone: tzinfo) -> list[TimelineEntry]:
     finished = found.finished
     trigger = found.trigger
     if isinstance(trigger.event, MessageReceived):
-        title = f"Trigger: message {trigger.seq} from {trigger.by}, {local(trigger.time, zone)}"
-        first = TimelineEntry("input", title, string(log, trigger.event.text))
+        title = f"Trigger: message {trigger.seq} from {trigger.by}, {format_local(trigger.time, zone)}"
+        first = TimelineEntry("input", title, read_string(log, trigger.event.text))
     else:
         first = TimelineEntry("input", f"Trigger: task {started.task}, served by the heartbeat as event {trigger.seq}")
     trimmed = f" ({started.trimmed} earlier messages did not fit)" if started.trimmed else ""
     ending = []
     if finished and (result := finished.reply or finished.error):
-        ending.append(TimelineEntry("ending", "Reply" if finished.reply else "Error", string(log, result)))
+        ending.append(TimelineEntry("ending", "Reply" if finished.reply else "Error", read_string(log, result)))
     return [
         first,
-        TimelineEntry("input", "System prompt", "".join(strings(log, started.prompt.system))),
-        TimelineEntry("input", f"Prompt{trimmed}", "".join(strings(log, started.prompt.user))),
+        TimelineEntry("input", "System prompt", "".join(read_strings(log, started.prompt.system))),
+        TimelineEntry("input", f"Prompt{trimmed}", "".join(read_strings(log, started.prompt.user))),
         *step_entries(log, found),
         *ending,
         TimelineEntry("ending", f"Cost: {cost_line(usage_of(found))}"),
@@ -75,48 +75,50 @@ def step_entries(log: Log, found: Receipt) -> list[TimelineEntry]:
 
 def cost_line(usage: runs.Usage) -> str:
     if usage.tokens is None:
-        return f"{money(usage.cost_usd)}; tokens unknown"
+        return f"{format_usd(usage.cost_usd)}; tokens unknown"
     cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
-    return f"{money(usage.cost_usd)}; {usage.input_tokens or 0:,} tokens in{cached}, {usage.output_tokens or 0:,} out"
+    return (
+        f"{format_usd(usage.cost_usd)}; {usage.input_tokens or 0:,} tokens in{cached}, {usage.output_tokens or 0:,} out"
+    )
 
 
 def _step(log: Log, step: Record, after_s: float) -> TimelineEntry | None:
     match step.event:
         case runs.TextWritten(text=text):
-            return TimelineEntry("text", "wrote", string(log, text), after_s)
+            return TimelineEntry("text", "wrote", read_string(log, text), after_s)
         case runs.ToolCalled(name=name, arguments=arguments):
-            return TimelineEntry("call", f"called {name}", string(log, arguments), after_s)
+            return TimelineEntry("call", f"called {name}", read_string(log, arguments), after_s)
         case runs.ToolReturned(output=output, is_error=True):
-            return TimelineEntry("failure", "the tool failed", string(log, output), after_s)
+            return TimelineEntry("failure", "the tool failed", read_string(log, output), after_s)
         case runs.ToolReturned(output=output):
-            return TimelineEntry("result", "the tool returned", string(log, output), after_s)
+            return TimelineEntry("result", "the tool returned", read_string(log, output), after_s)
         case runs.ContextCompacted(summary=summary, tokens_before=tokens):
             title = f"summarised its steps, at about {tokens:,} tokens"
-            return TimelineEntry("note", title, string(log, summary), after_s)
+            return TimelineEntry("note", title, read_string(log, summary), after_s)
         case runs.RunResumed(earlier=earlier):
             return TimelineEntry("note", f"went on from the steps of {earlier}", "", after_s)
         case runs.RunNoted(text=text):
-            return TimelineEntry("note", string(log, text), "", after_s)
+            return TimelineEntry("note", read_string(log, text), "", after_s)
         case runs.RunEnvironmentReady(sandbox=sandbox, network=network, origins=origins):
             offline = "" if network else " with no network"
             title = "it has no sandbox" if sandbox == "none" else f"it has a {sandbox} sandbox{offline}"
             body = "\n".join(f"{name} ({layer})" for name, layer in origins.items())
             return TimelineEntry("note", title, body, after_s)
         case runs.CommandExpanded(name=name, text=text):
-            return TimelineEntry("note", f"/{name} added this to the prompt", string(log, text), after_s)
+            return TimelineEntry("note", f"/{name} added this to the prompt", read_string(log, text), after_s)
         case runs.CheckedOut(branch=branch, commit=commit):
             return TimelineEntry("note", f"its worktree is on {branch}, at {commit[:12]}", "", after_s)
         case runs.WorkChanged(diff=diff):
-            return TimelineEntry("diff", "changed files", string(log, diff), after_s)
+            return TimelineEntry("diff", "changed files", read_string(log, diff), after_s)
         case CheckFinished(name=name, command=command, passed=passed, output=output):
             title = f"the {name} command {'passed' if passed else 'failed'}"
-            body = f"$ {string(log, command)}\n{string(log, output)}"
+            body = f"$ {read_string(log, command)}\n{read_string(log, output)}"
             return TimelineEntry("result" if passed else "failure", title, body, after_s)
         case WorkDelivered(merged=WorkMerged() as merged):
             title = f"its work was merged into {merged.branch}, as {merged.commit[:12]}"
             return TimelineEntry("note", title, "", after_s)
         case WorkDelivered(problem=Text() as problem):
-            return TimelineEntry("failure", "its work was not taken", string(log, problem), after_s)
+            return TimelineEntry("failure", "its work was not taken", read_string(log, problem), after_s)
         case WorkDelivered(conflicts=conflicts) if conflicts:
             return TimelineEntry("failure", "its work conflicts", "\n".join(conflicts), after_s)
         case ReadingRecorded(backend=backend, window=window, utilization=used):

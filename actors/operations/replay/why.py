@@ -8,17 +8,17 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.operations.replay import block_reasons
-from fleetlog.actors.operations.replay.causes import aftermath, chain, events_of, verdict_of
+from fleetlog.actors.operations.replay.causes import aftermath, cause_chain, events_of, verdict_of
 from fleetlog.actors.operations.replay.references import resolve
 from fleetlog.actors.operations.replay.sentences import EventDescriber
 from fleetlog.actors.operations.runs.receipts import Receipt
-from fleetlog.actors.operations.views import ask
+from fleetlog.actors.operations.views import query_views
 from fleetlog.events import linear
 from fleetlog.events.event import Record
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import EventFilter, Log, record_at, scan
 from fleetlog.events.messages import MessageReceived
-from fleetlog.events.money import money, total
+from fleetlog.events.money import format_usd, sum_known
 from fleetlog.events.rules.scheduling.block_reasons import BlockReason
 from fleetlog.events.rules.tasks.board import BoardWithHistory
 from fleetlog.events.rules.tasks.workflow_state import Workflow, workflow_id
@@ -68,7 +68,10 @@ def why(caller: Caller, typed: str) -> Explanation:
     block_reason = None
     if isinstance(found, Receipt):
         subject = f"run {found.started.run}"
-        records = [*chain(log, found.start), *aftermath(log, found.trigger, found.started.agent, found.started.run)]
+        records = [
+            *cause_chain(log, found.start),
+            *aftermath(log, found.trigger, found.started.agent, found.started.run),
+        ]
     elif isinstance(found, Record):
         subject = f"event {found.seq}"
         records, block_reason = _of_event(caller, found)
@@ -88,14 +91,14 @@ def why(caller: Caller, typed: str) -> Explanation:
     costs |= {r.event.run: r.event.usage.cost_usd for r in records if isinstance(r.event, RunFinished)}
     if isinstance(found, str):
         tasks = workflow.members if (workflow := _workflow(log, found)) else [found]
-        costs = {run.id: run.cost_usd for task in tasks for run in reversed(ask(caller, RunsQuery(task=task)))}
+        costs = {run.id: run.cost_usd for task in tasks for run in reversed(query_views(caller, RunsQuery(task=task)))}
     known = [cost for cost in costs.values() if cost is not None]
     return Explanation(
         subject=subject,
-        chain=[Cause(seq, r.time, r.event.type, describer.tell(r)) for seq, r in sorted(shown.items())],
+        chain=[Cause(seq, r.time, r.event.type, describer.describe(r)) for seq, r in sorted(shown.items())],
         left_out=left_out,
         runs=list(costs),
-        cost_usd=total(known),
+        cost_usd=sum_known(known),
         block_reason=block_reason,
         summary=_summary(describer, len(costs), known, block_reason),
     )
@@ -104,7 +107,7 @@ def why(caller: Caller, typed: str) -> Explanation:
 def _of_event(fleet: OpenInstance, found: Record) -> tuple[list[Record], BlockReason | None]:
     log = fleet.log
     event = found.event
-    records = list(chain(log, found))
+    records = list(cause_chain(log, found))
     match event:
         case MessageReceived(workflow=str(name)) if workflow := _workflow(log, name):
             return [*records, *_of_workflow(log, name, workflow)], None
@@ -129,7 +132,7 @@ def _of_task(log: Log, task: str) -> tuple[list[Record], int]:
     events = events_of(log, task)
     claims = [record for record in events if isinstance(record.event, TaskClaimed)]
     since = claims[-_CLAIMS_SHOWN].seq if len(claims) > _CLAIMS_SHOWN else 0
-    records = [*chain(log, events[0]), *(record for record in events if record.seq >= since)]
+    records = [*cause_chain(log, events[0]), *(record for record in events if record.seq >= since)]
     records += scan(log, EventFilter(since, None, [TWODO], ["twodo.conflict"], having=("task", task)))
     for claim in claims[-_CLAIMS_SHOWN:]:
         records += filter(None, [verdict_of(log, claim), *_served(log, claim)])
@@ -150,7 +153,7 @@ def _of_workflow(log: Log, name: str, workflow: Workflow) -> list[Record]:
     until = events[-1].seq if workflow.ended else None
     failures = scan(log, EventFilter(workflow.seq, until, [BOARD], ["task.failed", "task.parked"]))
     return [
-        *chain(log, events[0]),
+        *cause_chain(log, events[0]),
         *events,
         *(each for each in failures if getattr(each.event, "task", "") in workflow.members),
     ]
@@ -182,8 +185,8 @@ def _summary(describer: EventDescriber, runs: int, costs: list[float], block_rea
     lines = []
     if runs:
         partly = " or more" if 0 < len(costs) < runs else ""
-        lines.append(f"Cost: {money(total(costs))}{partly}, in {runs} run{'s' if runs > 1 else ''}.")
+        lines.append(f"Cost: {format_usd(sum_known(costs))}{partly}, in {runs} run{'s' if runs > 1 else ''}.")
     if block_reason:
-        until = f", until {describer.clock(block_reason.until)}" if block_reason.until else ""
+        until = f", until {describer.format_time(block_reason.until)}" if block_reason.until else ""
         lines.append(f"Now: {block_reason.reason}{until}.")
     return lines

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fleetlog.actors.instance.assets.catalogue import AssetCatalogue, catalogue
+from fleetlog.actors.instance.assets.catalogue import AssetCatalogue, read_catalogue
 from fleetlog.actors.instance.assets.layers import AssetLayer, with_workspace
 from fleetlog.actors.instance.assets.workflows import WorkflowFile
 from fleetlog.actors.operations.open_instance import OpenInstance
@@ -17,7 +17,7 @@ def assets_of(fleet: OpenInstance, agent: str, workdir: Path | None = None) -> A
     """Read the assets that apply to an agent in a folder, by default its work directory."""
     agent_settings = fleet.settings.agents.get(agent)
     configured = agent_settings.workdir if agent_settings else None
-    return catalogue(layers_at(fleet, workdir or fleet.instance.workdir(agent, configured)))
+    return read_catalogue(layers_at(fleet, workdir or fleet.instance.workdir(agent, configured)))
 
 
 def purposes(assets: AssetCatalogue) -> dict[str, str]:

@@ -25,7 +25,7 @@ from fleetlog.events.improve import (
     Severity,
 )
 from fleetlog.events.log.folds import Folds, fold
-from fleetlog.events.log.protocol import AppendRequest, EventFilter, scan, strings
+from fleetlog.events.log.protocol import AppendRequest, EventFilter, read_strings, scan
 from fleetlog.events.rules.runs.failure_cards import FailureCard, FailureCards
 from fleetlog.events.runs import RunFinished, RunStarted
 from fleetlog.events.text import Text
@@ -196,7 +196,7 @@ def case_names(fleet: OpenInstance) -> list[str]:
 
 def _row(fleet: OpenInstance, card: FailureCard) -> FailureCardRow:
     facts = {name: getattr(card.found, name) for name in ("pattern", "agent", "subject", "severity", "count", "runs")}
-    notes = strings(fleet.log, card.notes)
+    notes = read_strings(fleet.log, card.notes)
     return FailureCardRow(
         id=card.found.card, status=card.status, summary=_fill_template(card.found, "seen"), notes=notes, **facts
     )

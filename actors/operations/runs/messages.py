@@ -46,15 +46,15 @@ def compose_message(caller: Caller, options: SendOptions, text: str) -> MessageR
     private = conversation.partition(":")[0] == PRIVATE
     if private:
         caller.must_be_operator("write in a private conversation")
-    served = caller.served
-    if served and served.private:  # what is said in private stays so when it is passed on
-        conversation, private = f"{served.conversation}:{conversation}", True
+    trigger_message = caller.trigger_message
+    if trigger_message and trigger_message.private:  # what is said in private stays so when it is passed on
+        conversation, private = f"{trigger_message.conversation}:{conversation}", True
     return MessageReceived(
         agent=agent,
         text=body,
         conversation=conversation,
         private=private,
-        origin=replace(served.origin, signed=True) if served and served.origin else None,
+        origin=replace(trigger_message.origin, signed=True) if trigger_message and trigger_message.origin else None,
         quote=options.quote,
         attachments=options.attachments,
         hops=caller.next_hop(),

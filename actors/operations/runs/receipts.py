@@ -6,12 +6,12 @@ from typing import cast
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.log_reading import spelled_out
+from fleetlog.actors.operations.log_reading import record_as_dict
 from fleetlog.events.budget import BUDGET
 from fleetlog.events.errors import NotFound, Refused
 from fleetlog.events.event import AgentEvent, Event, Record, run_stream
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.protocol import EventFilter, Log, record_at, scan, string, strings
+from fleetlog.events.log.protocol import EventFilter, Log, read_string, read_strings, record_at, scan
 from fleetlog.events.runs import (
     CheckedOut,
     RunFinished,
@@ -62,7 +62,7 @@ def receipt(caller: Caller, typed: str | None) -> Receipt:
             caller.must_be_operator("read another agent's private conversations")
         start, end = _start_and_end(log, trigger, run_id(trigger.seq, int(found[2] or 1)))
     if not (trigger and start and isinstance(start.event, RunStarted)):
-        runs = runs_near(log, int(found[1]) if found else log.head())
+        runs = runs_near(log, int(found[1]) if found else log.head_seq())
         near = f" Near it are {', '.join(runs)}." if runs else ""
         raise NotFound(f"There is no run {name[:40]!r}.{near} `fleetlog runs` lists them.")
     stream = run_stream(start.event.run)
@@ -74,7 +74,7 @@ def receipt(caller: Caller, typed: str | None) -> Receipt:
 
 def runs_near(log: LogFile, seq: int) -> list[str]:
     """Return the three runs whose triggers are nearest to a seq."""
-    seq = min(seq, log.head())
+    seq = min(seq, log.head_seq())
     around = scan(log, EventFilter(max(seq - _NEAR, 0), seq + _NEAR, types=["run.started"]))
     starts = sorted(
         (r.event for r in around if isinstance(r.event, RunStarted)), key=lambda run: abs(run.trigger - seq)
@@ -87,7 +87,7 @@ def commit_of(found: Receipt) -> str | None:
 
 
 def diff_of(log: Log, found: Receipt) -> str:
-    return next((string(log, s.event.diff) for s in found.steps if isinstance(s.event, WorkChanged)), "")
+    return next((read_string(log, s.event.diff) for s in found.steps if isinstance(s.event, WorkChanged)), "")
 
 
 def usage_of(found: Receipt) -> Usage:
@@ -96,7 +96,7 @@ def usage_of(found: Receipt) -> Usage:
     return found.finished.usage if found.finished else next(so_far, Usage())
 
 
-def spelled_receipt(log: Log, found: Receipt) -> dict[str, object]:
+def receipt_as_dict(log: Log, found: Receipt) -> dict[str, object]:
     """Return a receipt as scripts read it, with its texts in place."""
     started = found.started
     finished = found.finished
@@ -108,12 +108,15 @@ def spelled_receipt(log: Log, found: Receipt) -> dict[str, object]:
         "started": found.start.time,
         "finished": found.end.time if found.end else None,
         "outcome": found.outcome,
-        "trigger": spelled_out(log, found.trigger),
-        "prompt": {"system": "".join(strings(log, prompt.system)), "user": "".join(strings(log, prompt.user))},
+        "trigger": record_as_dict(log, found.trigger),
+        "prompt": {
+            "system": "".join(read_strings(log, prompt.system)),
+            "user": "".join(read_strings(log, prompt.user)),
+        },
         "trimmed": started.trimmed,
-        "steps": [spelled_out(log, step) for step in found.steps],
-        "reply": string(log, finished.reply) if finished and finished.reply else None,
-        "error": string(log, finished.error) if finished and finished.error else None,
+        "steps": [record_as_dict(log, step) for step in found.steps],
+        "reply": read_string(log, finished.reply) if finished and finished.reply else None,
+        "error": read_string(log, finished.error) if finished and finished.error else None,
         "usage": usage_of(found),
         "cost_usd": usage_of(found).cost_usd,
     }
@@ -131,7 +134,7 @@ def _start_and_end(log: Log, trigger: Record, run: str) -> tuple[Record | None, 
 
 
 def _last_run(log: LogFile) -> str:
-    until = log.head()
+    until = log.head_seq()
     while until > 0:
         after = max(until - 1000, 0)
         for record in reversed(log.read(EventFilter(after, until, types=["run.started"])).records):
@@ -149,7 +152,7 @@ def usage_so_far(log: Log, run: str) -> Usage:
     return usage
 
 
-def steps_through(log: Log, run: str, until: int | None = None) -> list[Event]:
+def steps_of_all_attempts(log: Log, run: str, until: int | None = None) -> list[Event]:
     """Return a run's steps, after those of the earlier attempts that it resumed."""
     steps = list[Event]()
     name = cast(str | None, run)

@@ -14,7 +14,7 @@ from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.log.protocol import EventFilter, scan, string
+from fleetlog.events.log.protocol import EventFilter, read_string, scan
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.fleet import control
 from fleetlog.events.rules.scheduling.heartbeat import next_tick, tick
@@ -36,7 +36,7 @@ class ScheduleEntry(Struct, frozen=True, kw_only=True):
     list: str | None = None
 
 
-def beat(caller: Caller, since: int, *, wait: bool) -> Iterator[Record]:
+def tick_now(caller: Caller, since: int, *, wait: bool) -> Iterator[Record]:
     """Tick now, and yield the board's events after `since`. With `wait`, go on until no background run is left."""
     caller.must_be_operator("tick the heartbeat")
     folds = Folds(caller.log)
@@ -103,7 +103,7 @@ def schedule(fleet: OpenInstance) -> list[ScheduleEntry]:
     entries += [
         ScheduleEntry(
             kind="script" if task.spec.script else "task",
-            name=string(fleet.log, task.spec.title),
+            name=read_string(fleet.log, task.spec.title),
             every=task.spec.repeat,
             next=None if task.parked or task.waits_for else max(ready_at(task), now),
             task=task.id,

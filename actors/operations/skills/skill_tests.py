@@ -13,15 +13,15 @@ from uuid import uuid4
 from msgspec import Struct
 
 from fleetlog.actors.instance.assets.catalogue import Asset
-from fleetlog.actors.instance.assets.reading import Fault, checked
-from fleetlog.actors.instance.assets.runner_settings import table_in
+from fleetlog.actors.instance.assets.reading import Fault, convert_checked
+from fleetlog.actors.instance.assets.runner_settings import read_table
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.chat.parts import FailurePart, PartBuilder, TextPart, ToolCallPart, ToolResultPart
 from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.watch import LogWatcher
-from fleetlog.events.duration import span
+from fleetlog.events.duration import format_duration
 from fleetlog.events.messages import PRIVATE
 
 _JUDGING = Path(__file__).with_name("judging.md")
@@ -81,7 +81,7 @@ class _TurnOutput(Struct):
 def cases_of(skill: Asset) -> dict[str, SkillTest]:
     """Read a skill's tests, by name."""
     return {
-        file.stem: checked(file, table_in(file), SkillTest, SkillTest.faults)
+        file.stem: convert_checked(file, read_table(file), SkillTest, SkillTest.faults)
         for file in sorted(skill.file.parent.glob("tests/*.json"))
     }
 
@@ -96,7 +96,7 @@ class SkillTester:
     judge: str | None  # a model
     timeout: timedelta
 
-    def examine(self, skill: Asset, name: str, case: SkillTest) -> SkillTestResult:
+    def run_test(self, skill: Asset, name: str, case: SkillTest) -> SkillTestResult:
         """Run one test in a temporary folder that has only the skill."""
         with TemporaryDirectory(prefix="fleetlog-skill-", ignore_cleanup_errors=True) as folder:
             # Without its tests, whose answers the model could read.
@@ -142,7 +142,7 @@ class SkillTester:
                     elif isinstance(part, FailurePart):
                         turn.failure = part.message
                     elif part is None and time.monotonic() > deadline:
-                        turn.failure = f"It took over {span(self.timeout)}."
+                        turn.failure = f"It took over {format_duration(self.timeout)}."
                         break
             finally:
                 stop_work(caller, self.agent, conversation)

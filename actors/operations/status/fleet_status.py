@@ -10,12 +10,12 @@ from msgspec import Struct
 
 from fleetlog.actors.instance.health import ConnectorHealth, read_health
 from fleetlog.actors.instance.nodes import Node, nodes_with
-from fleetlog.actors.instance.process_registry import ProcessRegistry, read_registry, supervisor
+from fleetlog.actors.instance.process_registry import ProcessRegistry, read_registry, supervisor_process
 from fleetlog.actors.instance.run_tokens import gateway_url
-from fleetlog.actors.instance.vault import conflicts, first_of, read_note
+from fleetlog.actors.instance.vault import conflicts, layer_file, read_note
 from fleetlog.actors.operations.audit.held_items import held_items
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.issues.tracking import IssueStatus, refused_writes, watched
+from fleetlog.actors.operations.issues.tracking import IssueStatus, refused_writes, watched_issues
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.tasks.board import status_of
@@ -24,10 +24,10 @@ from fleetlog.events.control import CONTROL
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.folds import Folds, fold
-from fleetlog.events.log.protocol import EventFilter, scan, string
+from fleetlog.events.log.protocol import EventFilter, read_string, scan
 from fleetlog.events.rules.chat.approvals import Approvals
 from fleetlog.events.rules.chat.inbox import Inbox
-from fleetlog.events.rules.fleet.configuration import PromptFiles, hot_layer
+from fleetlog.events.rules.fleet.configuration import PromptFiles, memory_file_paths
 from fleetlog.events.rules.fleet.control import ControlState
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.settings import AgentSettings
@@ -101,7 +101,7 @@ def fleet_status(caller: Caller) -> FleetStatus:
     connectors = read_health(instance) if is_live else []
     problems += [f"{health.name}: {trouble}" for health in connectors if (trouble := health.trouble(now))]
     try:
-        found, lag = query_stale(caller, ActivityQuery(now - timedelta(days=1), caller.log.head()))
+        found, lag = query_stale(caller, ActivityQuery(now - timedelta(days=1), caller.log.head_seq()))
     except Refused as refusal:
         found = []
         lag = None
@@ -116,8 +116,8 @@ def fleet_status(caller: Caller) -> FleetStatus:
     return FleetStatus(
         root=str(instance.root).encode(errors="replace").decode(),
         running=running,
-        pid=process.pid if is_live and (process := supervisor(instance)) else None,
-        seq=caller.log.head(),
+        pid=process.pid if is_live and (process := supervisor_process(instance)) else None,
+        seq=caller.log.head_seq(),
         paused=control.paused,
         healthy=not problems,
         problems=problems,
@@ -127,7 +127,7 @@ def fleet_status(caller: Caller) -> FleetStatus:
         agents=agents,
         tasks=dict.fromkeys(("open", "claimed", "parked"), 0) | task_counts,
         claims=[held for task in board.tasks.values() if (held := task.live_claim(now))],
-        issues=watched(caller, scheduler),
+        issues=watched_issues(caller, scheduler),
         connectors=[health for health in connectors if health.stalls_at or health.problem],
         approvals=list(folds.add(Approvals()).waiting),
         processes={name: pid for name, pid in registry.pids.items() if name not in registry.remote} if registry else {},
@@ -183,8 +183,8 @@ def _notes(fleet: OpenInstance) -> list[str]:
     notes = []
     cap = fleet.settings.memory.hot_chars
     root = fleet.instance.root
-    for layer in map(hot_layer, ("_team", *fleet.settings.agents)):
-        path = first_of(root, layer)
+    for layer in map(memory_file_paths, ("_team", *fleet.settings.agents)):
+        path = layer_file(root, layer)
         with suppress(Refused):
             if (length := len(read_note(root, path) or "")) > cap:
                 notes.append(
@@ -201,7 +201,7 @@ def _first_few(names: list[str]) -> str:
     return ", ".join(names[:_FAILURES_SHOWN]) + more
 
 
-def conflicts_told(copies: list[str]) -> str:
+def describe_conflicts(copies: list[str]) -> str:
     """Describe the conflict copies that a sync left in the vault, and what to do about them."""
     names = _first_few(copies)
     return f"A sync left conflict files, which no agent is shown: {names}. Merge each into its note, and delete it."
@@ -209,21 +209,24 @@ def conflicts_told(copies: list[str]) -> str:
 
 def _problems(fleet: OpenInstance, control: ControlState, board: Board) -> list[str]:
     problems = [fleet.recorder.problem] if fleet.recorder.problem and not fleet.is_past else []
-    problems += [string(fleet.log, alert.text) for alert in control.open_alerts(fleet.now()).values()]
+    problems += [read_string(fleet.log, alert.text) for alert in control.open_alerts(fleet.now()).values()]
     problems += [
-        f"{aside.consumer} set event {aside.seq} aside: {string(fleet.log, aside.error)}" for aside in control.set_aside
+        f"{aside.consumer} set event {aside.seq} aside: {read_string(fleet.log, aside.error)}"
+        for aside in control.set_aside
     ]
     if control.held and (held := held_items(fleet)):
         problems.append(f"The restore holds messages or sends back ({len(held)}). `fleetlog held` lists them.")
     failing = [task for task in board.tasks.values() if task.trouble and not task.parked]
     problems += [
-        f"{task.id} failed: {string(fleet.log, task.trouble)}" for task in failing[:_FAILURES_SHOWN] if task.trouble
+        f"{task.id} failed: {read_string(fleet.log, task.trouble)}"
+        for task in failing[:_FAILURES_SHOWN]
+        if task.trouble
     ]
     if len(failing) > _FAILURES_SHOWN:
         problems.append(f"{len(failing) - _FAILURES_SHOWN} more tasks have failed. `fleetlog task list` shows them.")
     problems += refused_writes(fleet, board)
     if not fleet.is_past and (copies := conflicts(fleet.instance)):
-        problems.append(conflicts_told(copies))
+        problems.append(describe_conflicts(copies))
     if not fleet.is_past and (free := shutil.disk_usage(fleet.instance.data).free) < _LOW_DISK_BYTES:
         problems.append(f"The disk of {fleet.instance.data} has {free // 2**20} MiB left. Free some space.")
     return problems

@@ -11,12 +11,12 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.errors import NotFound, did_you_mean
 from fleetlog.events.log.folds import Folds, fold
-from fleetlog.events.log.protocol import string
+from fleetlog.events.log.protocol import read_string
 from fleetlog.events.rules.scheduling.block_reasons import BlockReason, block_reason_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Board, BoardWithHistory, Task
 from fleetlog.events.rules.tasks.claims import FileLocks
-from fleetlog.events.rules.tasks.ready import is_ready, order
+from fleetlog.events.rules.tasks.ready import is_ready, serving_order
 from fleetlog.events.tasks import TEAM_LIST, NotifyOn, Priority, StepKind
 
 # As in AgentForge: "active" is what is ready to run, and "open" is all that is not done.
@@ -77,7 +77,9 @@ def list_tasks(
     scheduler = fold_scheduler_state(Folds(fleet.log), BoardWithHistory() if which == "all" else Board())
     board = scheduler.board
     now = fleet.now()
-    tasks = sorted((task for task in board.tasks.values() if which != "active" or is_ready(task, now)), key=order)
+    tasks = sorted(
+        (task for task in board.tasks.values() if which != "active" or is_ready(task, now)), key=serving_order
+    )
     if isinstance(board, BoardWithHistory):
         tasks += board.finished.values()
     locks = FileLocks(board, now)
@@ -103,8 +105,8 @@ def _row(fleet: OpenInstance, scheduler: SchedulerState, task: Task, locks: File
             if name not in ("title", "notes", "due", "hops", "role")
         },
         id=task.id,
-        title=string(fleet.log, spec.title),
-        notes=string(fleet.log, spec.notes) if spec.notes else None,
+        title=read_string(fleet.log, spec.title),
+        notes=read_string(fleet.log, spec.notes) if spec.notes else None,
         due=task.due,
         status=status_of(task, now),
         created=task.created,
@@ -114,12 +116,14 @@ def _row(fleet: OpenInstance, scheduler: SchedulerState, task: Task, locks: File
         lease_until=task.lease_until if held else None,
         block_reason=block_reason_of(scheduler, task, locks, now),
         failures=task.failures,
-        trouble=string(fleet.log, task.trouble) if task.trouble else None,
-        last_failure=string(fleet.log, task.last_failure) if task.last_failure else None,
+        trouble=read_string(fleet.log, task.trouble) if task.trouble else None,
+        last_failure=read_string(fleet.log, task.last_failure) if task.last_failure else None,
         cost_usd=task.usd,
         workflow=spec.role.workflow if spec.role else None,
         step_kind=spec.role.kind if spec.role else None,
-        criteria=tuple(string(fleet.log, spec.role.criteria).split("\n")) if spec.role and spec.role.criteria else (),
+        criteria=tuple(read_string(fleet.log, spec.role.criteria).split("\n"))
+        if spec.role and spec.role.criteria
+        else (),
     )
 
 

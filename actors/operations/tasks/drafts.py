@@ -11,10 +11,10 @@ from typing import Any
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict, replace
 
-from fleetlog.actors.host.git import repository_around
+from fleetlog.actors.host.git import enclosing_repository
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.actors.operations.validation import label, model_named, without_secrets
+from fleetlog.actors.operations.validation import checked_free_of_secrets, checked_label, model_named
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
 from fleetlog.events.rules.tasks import repeats
@@ -50,11 +50,11 @@ class TaskDraft(Struct, frozen=True, kw_only=True):
 
 def blank_spec(fleet: OpenInstance, cwd: Path | None) -> TaskSpec:
     """Return the spec that a new task starts from, in the repository around `cwd` or else in the instance."""
-    repository = repository_around(cwd.resolve()) if cwd else None
+    repository = enclosing_repository(cwd.resolve()) if cwd else None
     return TaskSpec(title=Text.of(""), list=TEAM_LIST, project=str(repository or fleet.instance.root))
 
 
-def revised(caller: Caller, spec: TaskSpec, draft: TaskDraft, cwd: Path | None) -> TaskSpec:
+def apply_draft(caller: Caller, spec: TaskSpec, draft: TaskDraft, cwd: Path | None) -> TaskSpec:
     """Check a draft, and return the spec with the draft applied."""
     changes: dict[str, Any] = {name: value for name, value in asdict(draft).items() if value is not UNSET}
     for name in ("tags", "after", "files"):
@@ -65,7 +65,7 @@ def revised(caller: Caller, spec: TaskSpec, draft: TaskDraft, cwd: Path | None) 
     if "agent" in changes:
         changes["list"] = caller.known_agent(changes.pop("agent"))
     elif "list" in changes and changes["list"] != TEAM_LIST:
-        changes["list"] = label(caller, "list", changes["list"])
+        changes["list"] = checked_label(caller, "list", changes["list"])
     for name in ("title", "notes"):
         if name in changes:
             changes[name] = _text(name, changes[name])
@@ -75,7 +75,9 @@ def revised(caller: Caller, spec: TaskSpec, draft: TaskDraft, cwd: Path | None) 
         project = Path(changes.get("project", spec.project))
         changes["files"] = tuple(dict.fromkeys(_file(caller, file, project, cwd) for file in changes["files"]))
     if "tags" in changes:
-        changes["tags"] = tuple(dict.fromkeys(label(caller, "tag", tag.strip().lstrip("#")) for tag in changes["tags"]))
+        changes["tags"] = tuple(
+            dict.fromkeys(checked_label(caller, "tag", tag.strip().lstrip("#")) for tag in changes["tags"])
+        )
     if changes.get("model"):
         changes["model"] = model_named(caller, changes["model"])
     if changes.get("repeat"):
@@ -120,7 +122,7 @@ def _file(fleet: OpenInstance, typed: str, project: Path, cwd: Path | None) -> s
 
     A relative one counts from the working directory, if that is in the project.
     """
-    spelled = unicodedata.normalize("NFC", without_secrets(fleet, typed).strip().replace("\\", "/"))
+    spelled = unicodedata.normalize("NFC", checked_free_of_secrets(fleet, typed).strip().replace("\\", "/"))
     if not spelled or len(spelled) > 4096 or re.search(r"[\x00-\x1f*?]", spelled):
         raise Refused(f"{typed[:100]!r} is not the path of a file or folder. For a pattern, name the folder above it.")
     base = cwd.resolve() if cwd and cwd.resolve().is_relative_to(project) else project

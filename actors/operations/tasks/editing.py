@@ -11,12 +11,12 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
-from fleetlog.actors.operations.tasks.drafts import TaskDraft, blank_spec, revised
-from fleetlog.actors.operations.validation import label
+from fleetlog.actors.operations.tasks.drafts import TaskDraft, apply_draft, blank_spec
+from fleetlog.actors.operations.validation import checked_label
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
 from fleetlog.events.log.folds import Folds
-from fleetlog.events.rules.fleet.control import clear
+from fleetlog.events.rules.fleet.control import clear_alerts
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks import claims, editing
 from fleetlog.events.rules.tasks.board import Task
@@ -40,7 +40,7 @@ def _decide(caller: Caller, rule: Callable[[SchedulerState], Sequence[Event]], k
 
 
 def add_task(caller: Caller, draft: TaskDraft, cwd: Path | None = None, key: str | None = None) -> str:
-    spec = revised(caller, blank_spec(caller, cwd), draft, cwd)
+    spec = apply_draft(caller, blank_spec(caller, cwd), draft, cwd)
     if draft.notify_on is UNSET and not spec.repeat:
         spec = replace(spec, notify_on="always")
     [record] = _decide(caller, lambda scheduler: editing.add(scheduler.board, spec, caller.now(), caller.zone), key)
@@ -50,10 +50,10 @@ def add_task(caller: Caller, draft: TaskDraft, cwd: Path | None = None, key: str
 
 def update_task(caller: Caller, name: str, draft: TaskDraft, cwd: Path | None = None) -> None:
     def rule(scheduler: SchedulerState) -> list[Event]:
-        task = scheduler.board.own_task(name)
+        task = scheduler.board.non_issue_task(name)
         if task.spec.script:
             caller.must_be_operator("change a scheduled script")
-        spec = revised(caller, task.spec, draft, cwd)
+        spec = apply_draft(caller, task.spec, draft, cwd)
         restarted = draft.due == task.spec.due != task.due
         if spec.role and (spec.repeat or (spec.project, spec.script) != (task.spec.project, task.spec.script)):
             raise Refused(
@@ -73,14 +73,14 @@ def remove_tasks(caller: Caller, names: Sequence[str]) -> None:
     def rule(scheduler: SchedulerState) -> list[Event]:
         known = list(dict.fromkeys(map(scheduler.board.task_id, names)))
         for name in set(known) & scheduler.board.tasks.keys():
-            scheduler.board.own_task(name)
-        return [*editing.remove(scheduler.board, known), *clear(scheduler.control, *map(parked_subject, known))]
+            scheduler.board.non_issue_task(name)
+        return [*editing.remove(scheduler.board, known), *clear_alerts(scheduler.control, *map(parked_subject, known))]
 
     _decide(caller, rule)
 
 
 def create_list(caller: Caller, typed: str) -> str:
-    name = label(caller, "list", typed)
+    name = checked_label(caller, "list", typed)
     _decide(caller, lambda scheduler: [] if name in scheduler.board.lists else [ListCreated(name=name)])
     return name
 
@@ -91,7 +91,7 @@ def claim_task(caller: Caller, name: str, agent: str, lease: timedelta | None = 
         caller.must_be_operator("claim a task for another agent")
 
     def rule(scheduler: SchedulerState) -> list[Event]:
-        task = scheduler.board.own_task(name)
+        task = scheduler.board.non_issue_task(name)
         claimed = claims.claim(scheduler.board, task.id, agent, caller.now(), _lease(caller, lease))
         return [replace(claimed, run=caller.principal.run)]
 
@@ -147,7 +147,7 @@ def release_task(caller: Caller, ref: ClaimRef) -> None:
             return transition.release(stalled=caller.principal.agent is not None and task.claim.served)
         if not (task.parked or task.rest_until):
             return []
-        return [TaskReopened(task=task.id), *clear(transition.control, parked_subject(task.id))]
+        return [TaskReopened(task=task.id), *clear_alerts(transition.control, parked_subject(task.id))]
 
     _apply_transition(caller, ref, rule, issues_too=True)
 
@@ -158,7 +158,7 @@ def _apply_transition(
     agent = caller.principal.agent or (caller.known_agent(ref.agent) if ref.agent else None)
 
     def decide(scheduler: SchedulerState) -> Sequence[Event]:
-        task = scheduler.board.task(ref.task) if issues_too else scheduler.board.own_task(ref.task)
+        task = scheduler.board.task(ref.task) if issues_too else scheduler.board.non_issue_task(ref.task)
         now = caller.now()
         claim = ref.claim or _own_claim(caller, task)
         if (
@@ -168,7 +168,7 @@ def _apply_transition(
         ):
             raise Refused(f"This run does not hold {task.id}. Claim it first.")
         claims.must_hold(task, now, claim, agent)
-        return rule(scheduler.ending(task, agent or _holder(task), now))
+        return rule(scheduler.transition(task, agent or _holder(task), now))
 
     _decide(caller, decide)
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fleetlog.actors.host.git import delete_branch, has_commit, tip_of
-from fleetlog.actors.instance.workspaces import mainline_of, worktree_in
+from fleetlog.actors.instance.workspaces import target_branch_of, worktree_in
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
@@ -12,14 +12,14 @@ from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.tasks.workflow_state import Workflow
 
 
-def clear_up(fleet: OpenInstance, plan: Workflow) -> list[str]:
+def clean_up_plan(fleet: OpenInstance, plan: Workflow) -> list[str]:
     """Remove a plan's idle worktrees and merged branches.
 
     Returns warnings about work that is not on the operator's branch.
     """
     warnings = _remove_idle_worktrees(fleet, plan)
     try:
-        if target_branch := mainline_of(plan):
+        if target_branch := target_branch_of(plan):
             target_branch.catch_up()
             _delete_merged_branches(plan)
     except Refused as refusal:

@@ -9,22 +9,22 @@ from msgspec.structs import replace
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
-from fleetlog.actors.operations.tasks.drafts import TaskDraft, blank_spec, revised
+from fleetlog.actors.operations.tasks.drafts import TaskDraft, apply_draft, blank_spec
 from fleetlog.actors.operations.workflows.changelog import CHANGELOG
 from fleetlog.actors.operations.workflows.planning import plan_in
 from fleetlog.actors.operations.workflows.projects import must_have_its_work, target_of
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds, fold
-from fleetlog.events.log.protocol import string
-from fleetlog.events.rules.fleet.control import clear
+from fleetlog.events.log.protocol import read_string
+from fleetlog.events.rules.fleet.control import clear_alerts
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Board, Task
 from fleetlog.events.rules.tasks.transitions import parked_subject
 from fleetlog.events.rules.tasks.workflow_state import Workflow
-from fleetlog.events.rules.workflows.plans import removals
+from fleetlog.events.rules.workflows.plans import remove_tasks
 from fleetlog.events.tasks import SHIP, TEAM_LIST, TaskAdded, TaskReopened, TaskSpec, TaskUpdated, WorkflowRole
-from fleetlog.events.text import Text, brief
+from fleetlog.events.text import Text, excerpt
 from fleetlog.events.workflows import PlanHeld, PlanOpened
 
 
@@ -70,7 +70,7 @@ def open_plan(caller: Caller, project: str, scope: PlanScope) -> str:
     def rule(scheduler: SchedulerState) -> list[Event]:
         board = scheduler.board
         now = caller.now()
-        only = tuple(dict.fromkeys(board.own_task(name).id for name in scope.tasks))
+        only = tuple(dict.fromkeys(board.non_issue_task(name).id for name in scope.tasks))
         plan, begun = plan_in(caller, board, project)
         plain = [t for t in board.tasks.values() if _can_join(scheduler, t, project, now, only)]
         members = [*plan.open_tasks, *(task.id for task in plain)]
@@ -84,13 +84,13 @@ def open_plan(caller: Caller, project: str, scope: PlanScope) -> str:
         reopened = [task.id for task in unclaimed if (scope.retries if task.parked else task.rest_until)]
         return [
             *begun,
-            *removals(scheduler.control, stale),
+            *remove_tasks(scheduler.control, stale),
             *(
                 TaskUpdated(task=task.id, spec=replace(task.spec, role=WorkflowRole(workflow=plan.id)))
                 for task in plain
             ),
             *(TaskReopened(task=name) for name in reopened),
-            *clear(scheduler.control, *map(parked_subject, reopened)),
+            *clear_alerts(scheduler.control, *map(parked_subject, reopened)),
             PlanOpened(workflow=plan.id, target=target, only=tuple(chosen), agent=agent),
         ]
 
@@ -155,7 +155,7 @@ def add_checks(caller: Caller, project: str) -> list[str]:
                 )
         specs = [
             TaskSpec(
-                title=Text.of(f"Verify {name}: {brief(string(caller.log, member.spec.title), 200)}"),
+                title=Text.of(f"Verify {name}: {excerpt(read_string(caller.log, member.spec.title), 200)}"),
                 list=TEAM_LIST,
                 project=project,
                 notify_on="never",
@@ -172,7 +172,7 @@ def add_finding(caller: Caller, project: str, finding: str) -> str:
     """Add a task to the plan for something that a person found in testing, and return its id."""
     title, _, notes = finding.strip().partition("\n")
     draft = TaskDraft(title=title, notes=notes, tags=("uat",), notify_on="never")
-    spec = replace(revised(caller, blank_spec(caller, None), draft, None), project=project)
+    spec = replace(apply_draft(caller, blank_spec(caller, None), draft, None), project=project)
 
     def rule(scheduler: SchedulerState) -> list[Event]:
         plan, begun = plan_in(caller, scheduler.board, project)
@@ -181,7 +181,7 @@ def add_finding(caller: Caller, project: str, finding: str) -> str:
     return _ids(_decide(caller, "record a finding", rule))[0]
 
 
-def shipping(role: WorkflowRole, project: str, version: str | None = None) -> TaskSpec:
+def ship_task_spec(role: WorkflowRole, project: str, version: str | None = None) -> TaskSpec:
     """Return the spec of the task that writes the changelog."""
     if version is not None and not re.fullmatch(r"[\w.+-]{1,64}", version):
         raise Refused("A version has up to 64 letters, digits and . + - characters, such as 1.4.0.")
@@ -208,14 +208,14 @@ def must_be_ready_to_ship(board: Board, project: str) -> Workflow:
     return plan
 
 
-def add_shipping(caller: Caller, project: str, version: str | None) -> str:
+def add_ship_task(caller: Caller, project: str, version: str | None) -> str:
     """Add the task that ships a plan, and return its id. One that an earlier try left is reused."""
     target = target_of(project)
 
     def rule(scheduler: SchedulerState) -> list[Event]:
         plan = must_be_ready_to_ship(scheduler.board, project)
         must_have_its_work(plan, target)
-        spec = shipping(WorkflowRole(workflow=plan.id, kind="ship", about=plan.id), project, version)
+        spec = ship_task_spec(WorkflowRole(workflow=plan.id, kind="ship", about=plan.id), project, version)
         if plan.open_tasks:
             return [TaskUpdated(task=plan.open_tasks[0], spec=spec)]
         return [*_added(scheduler.board, [spec])]

@@ -11,8 +11,8 @@ import msgspec
 from msgspec import Struct, field
 
 from fleetlog.events.errors import Refused, did_you_mean
-from fleetlog.events.rules.workflows.plans import in_order
-from fleetlog.events.text import Text, brief
+from fleetlog.events.rules.workflows.plans import topological_order
+from fleetlog.events.text import Text, excerpt
 from fleetlog.events.workflows import PlanItem
 
 MAX_TASKS, MAX_FILES = 500, 200
@@ -59,7 +59,9 @@ def items_of(drafts: Sequence[PlanItemDraft], spec_keys: Sequence[str] = ()) -> 
         seen[words] += 1
         keys[name] = digest(words, str(seen[words]))
     items = [_item(draft, keys[name], keys, spec_keys) for name, draft in zip(ids, drafts, strict=True)]
-    in_order({item.key: item.after for item in items}, {item.key: f"“{brief(item.title.said, 50)}”" for item in items})
+    topological_order(
+        {item.key: item.after for item in items}, {item.key: f"“{excerpt(item.title.content, 50)}”" for item in items}
+    )
     return items
 
 
@@ -70,12 +72,12 @@ def _item(draft: PlanItemDraft, key: str, keys: dict[str, str], spec_keys: Seque
         raise Refused("A task has an empty title. Say what is to be done.")
     if unknown := next((each for each in after if each not in keys), None):
         raise Refused(
-            f"“{brief(title, 50)}” waits for {unknown[:40]!r}, which is no task.{did_you_mean(unknown, keys)}"
+            f"“{excerpt(title, 50)}” waits for {unknown[:40]!r}, which is no task.{did_you_mean(unknown, keys)}"
         )
     paths = {typed: path_in_project(typed) for typed in draft.files}
     if None in paths.values() or len(paths) > MAX_FILES:
         fault = f"names over {MAX_FILES} files, or one outside the project"
-        raise Refused(f"“{brief(title, 50)}” {fault}. Give paths from its top.")
+        raise Refused(f"“{excerpt(title, 50)}” {fault}. Give paths from its top.")
     files = tuple(dict.fromkeys(filter(None, paths.values())))
     criteria = [" ".join(each.split()) for each in draft.criteria if each.strip()]
     listed = "\n".join(["Acceptance criteria:", *(f"- {each}" for each in criteria)]) if criteria else None
@@ -102,7 +104,7 @@ def json_in(answer: str) -> object:
     try:
         return msgspec.json.decode(blocks[-1] if blocks else answer[start:end])
     except (msgspec.DecodeError, RecursionError) as error:
-        raise Refused(f"The answer holds no valid JSON ({error}). It began: {brief(answer, 80)!r}.") from None
+        raise Refused(f"The answer holds no valid JSON ({error}). It began: {excerpt(answer, 80)!r}.") from None
 
 
 def items_in_answer(answer: str, spec_keys: Sequence[str]) -> list[PlanItem]:

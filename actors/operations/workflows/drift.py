@@ -8,19 +8,19 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from fleetlog.actors.host.git import current_commit, listed
-from fleetlog.actors.instance.workspaces import mainline_of
+from fleetlog.actors.host.git import current_commit, git_entries
+from fleetlog.actors.instance.workspaces import target_branch_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.workflows.drafts import json_in
-from fleetlog.actors.operations.workflows.one_off_questions import WORDING, consult
+from fleetlog.actors.operations.workflows.one_off_questions import WORDING, ask_about_project
 from fleetlog.actors.operations.workflows.planning import spec_of
 from fleetlog.actors.operations.workflows.progress import plans_of
 from fleetlog.actors.operations.workflows.projects import must_have_a_commit
 from fleetlog.actors.operations.workflows.specs import items_in_spec
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import string
+from fleetlog.events.log.protocol import read_string
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.workflow_state import WorkflowTask
 from fleetlog.events.workflows import PlanItem
@@ -70,7 +70,7 @@ class _CommitFiles:
 def merged_commit(fleet: OpenInstance, project: str) -> str:
     """Return the commit that has all merged work, including any that waits to reach the operator's branch."""
     plan = fold(fleet.log, Board()).workflows.plan_of(project)
-    target_branch = mainline_of(plan) if plan else None
+    target_branch = target_branch_of(plan) if plan else None
     return target_branch.heads()[0] if target_branch else must_have_a_commit(project)
 
 
@@ -80,7 +80,9 @@ def coverage(fleet: OpenInstance, project: str, spec: Path | None = None) -> Dri
     plans = plans_of(fleet, project)
     members = {task: member for plan in plans for task, member in plan.builds.items()}
     has_commit = current_commit(Path(project))
-    paths = listed(Path(project), "ls-tree", "-rt", "--name-only", merged_commit(fleet, project)) if has_commit else []
+    paths = (
+        git_entries(Path(project), "ls-tree", "-rt", "--name-only", merged_commit(fleet, project)) if has_commit else []
+    )
     open_keys = {item.key for item in items_in_spec(text, name)}
     files = _CommitFiles(paths)
     every = ((item, _covered(item, members, files)) for item in items_in_spec(text, name, with_ticked=True))
@@ -91,7 +93,7 @@ def coverage(fleet: OpenInstance, project: str, spec: Path | None = None) -> Dri
     # Only this cycle's tasks that came from the spec can be extra: not a finding, nor a task added by hand.
     latest = plans[-1].builds.items() if plans and items and not plans[-1].ended else ()
     extra = [
-        SpecItemCoverage(string(fleet.log, member.spec.title), "not in the spec", [task], [])
+        SpecItemCoverage(read_string(fleet.log, member.spec.title), "not in the spec", [task], [])
         for task, member in latest
         if member.done and member.role.digest and task not in named
     ]
@@ -102,18 +104,18 @@ def _covered(item: PlanItem, members: dict[str, WorkflowTask], files: _CommitFil
     tasks = [task for task, member in members.items() if item.key in (member.role.key, *member.role.covers)]
     is_done = bool(tasks) and all(members[task].done for task in tasks)
     # An item can name a file in order to have it removed.
-    removes = any(word in item.title.said.casefold() for word in ("remove", "delete", "rename", "move", "drop"))
+    removes = any(word in item.title.content.casefold() for word in ("remove", "delete", "rename", "move", "drop"))
     missing = list(filter(files.lacks, item.files)) if is_done and not removes else []
     state: State = "open" if tasks else "not planned"
     if is_done:
         state = "files missing" if missing else "built"
-    return SpecItemCoverage(item.title.said, state, tasks, missing)
+    return SpecItemCoverage(item.title.content, state, tasks, missing)
 
 
 def judge(caller: Caller, project: str, agent: str, spec: Path | None = None) -> DriftJudgement:
     """Ask an agent how well the merged work fits the spec."""
     name, text = spec_of(caller, project, spec)
-    answer = consult(
+    answer = ask_about_project(
         caller, agent, project, merged_commit(caller, project), WORDING["drift"].format(name=name, spec=text)
     )
     try:

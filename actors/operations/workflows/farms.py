@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.settings import default_agent
-from fleetlog.actors.operations.tasks.drafts import TaskDraft, blank_spec, revised
-from fleetlog.actors.operations.validation import label
+from fleetlog.actors.operations.tasks.drafts import TaskDraft, apply_draft, blank_spec
+from fleetlog.actors.operations.validation import checked_label
 from fleetlog.actors.operations.workflows.projects import branch_stem, must_have_a_commit
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
@@ -35,7 +35,9 @@ def begin_farm(caller: Caller, project: str, text: str, options: FarmOptions, fa
     """Add a farm with one task for each branch, and return its id."""
     caller.must_be_operator("begin a farm")
     count = options.branches or len(options.labels) or max(3, len(options.agents), len(options.models))
-    labels = [label(caller, "label", each) for each in options.labels] or [f"branch-{n}" for n in range(1, count + 1)]
+    labels = [checked_label(caller, "label", each) for each in options.labels] or [
+        f"branch-{n}" for n in range(1, count + 1)
+    ]
     if count > MAX_BRANCHES:
         raise Refused(f"A farm has {MAX_BRANCHES} branches at most. Ask for fewer.")
     if len(set(labels)) != count or len(labels) != count or not all(re.fullmatch(r"[\w-]+", each) for each in labels):
@@ -46,7 +48,7 @@ def begin_farm(caller: Caller, project: str, text: str, options: FarmOptions, fa
     specs = {}
     for name, agent, model in assignments:
         draft = TaskDraft(title=text, agent=agent, model=model or None, expects_signal=False, notify_on="never")
-        specs[name] = revised(caller, blank, draft, None)
+        specs[name] = apply_draft(caller, blank, draft, None)
     folds = Folds(caller.log)
     board = folds.add(Board())
 

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from fleetlog.actors.instance.assets.reading import text_of
+from fleetlog.actors.instance.assets.reading import read_definition
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.memory.knowledge import FactDraft, write_fact
 from fleetlog.actors.operations.open_instance import OpenInstance
@@ -21,7 +21,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
 from fleetlog.events.log.protocol import AppendRequest
-from fleetlog.events.rules.workflows.plans import additions, in_order
+from fleetlog.events.rules.workflows.plans import add_items, topological_order
 from fleetlog.events.tasks import TaskAdded, TaskCompleted, TaskParked
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import PlanItem
@@ -111,7 +111,7 @@ def _import_tasks(
         name: [each.strip().upper() for each in (*(t.depends_on or ()), *filter(None, [t.parent_task]))]
         for name, t in tasks.items()
     }
-    in_order(after)
+    topological_order(after)
     found.problems += [
         f"{name} waited for {each}, which is not there." for name in after for each in after[name] if each not in tasks
     ]
@@ -125,7 +125,7 @@ def _import_tasks(
     def rule() -> list[Event]:
         plan, events = plan_in(caller, scheduler.board, found.project)
         found.tasks.clear()
-        for added in additions(scheduler.board, plan.id, found.project, list(items.values()), known):
+        for added in add_items(scheduler.board, plan.id, found.project, list(items.values()), known):
             task = tasks[names[added.spec.role.key if added.spec.role else ""]]
             found.tasks[task.id] = added.task
             events += _events_of_task(caller, added, task)
@@ -175,7 +175,7 @@ def _draft(task: _ForgeTask) -> PlanItemDraft:
 
 
 def _task_in(file: Path) -> _ForgeTask:
-    task = msgspec.json.decode(text_of(file), type=_ForgeTask)
+    task = msgspec.json.decode(read_definition(file), type=_ForgeTask)
     items_of([_draft(task)])  # refuses a faulty task
     return task
 
@@ -187,8 +187,8 @@ def _holds_knowledge(file: Path) -> bool:
 
 def _knowledge_in(file: Path) -> _ForgeKnowledge:
     if file.suffix.lower() == ".json":
-        return msgspec.json.decode(text_of(file), type=_ForgeKnowledge)
-    text = text_of(file).strip()
+        return msgspec.json.decode(read_definition(file), type=_ForgeKnowledge)
+    text = read_definition(file).strip()
     return _ForgeKnowledge(title=text.partition("\n")[0].lstrip("# ") or file.stem, content=text)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from fleetlog.actors.host.git import git
-from fleetlog.actors.instance.workspaces import mainline_of
+from fleetlog.actors.instance.workspaces import target_branch_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.findings import Check, Finding, finding
 from fleetlog.actors.operations.open_instance import OpenInstance
@@ -61,7 +61,7 @@ def _check_tasks(fleet: OpenInstance, project: str) -> str:
 
 
 def _check_merges(fleet: OpenInstance, project: str) -> str:
-    if not (target_branch := mainline_of(latest_plan(fleet, project))):
+    if not (target_branch := target_branch_of(latest_plan(fleet, project))):
         raise Refused("Nothing has been merged. `fleetlog run` works the plan.")
     head_commits = target_branch.heads()
     if git(Path(project), "rev-list", "-1", *head_commits, "--not", f"refs/heads/{target_branch.target}"):

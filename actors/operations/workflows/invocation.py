@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from fleetlog.actors.host.git import repository_around
+from fleetlog.actors.host.git import enclosing_repository
 from fleetlog.actors.instance.assets.workflows import StepDefinition, WorkflowFile
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.assets import assets_of
-from fleetlog.actors.operations.tasks.drafts import TaskDraft, blank_spec, revised
-from fleetlog.actors.operations.workflows.cycle import must_be_ready_to_ship, shipping
+from fleetlog.actors.operations.tasks.drafts import TaskDraft, apply_draft, blank_spec
+from fleetlog.actors.operations.workflows.cycle import must_be_ready_to_ship, ship_task_spec
 from fleetlog.actors.operations.workflows.one_off_questions import WORDING
 from fleetlog.actors.operations.workflows.projects import branch_stem, project_around, snapshot_of, target_of
 from fleetlog.events.errors import Refused
@@ -18,16 +18,18 @@ from fleetlog.events.event import Event, Record
 from fleetlog.events.log.folds import Folds, fold
 from fleetlog.events.messages import MessageNoted, MessageReceived
 from fleetlog.events.rules.chat.inbox import Inbox
-from fleetlog.events.rules.chat.replies import post
+from fleetlog.events.rules.chat.replies import post_reply
 from fleetlog.events.rules.tasks.board import Board
-from fleetlog.events.rules.workflows.plans import in_order
+from fleetlog.events.rules.workflows.plans import topological_order
 from fleetlog.events.runners import traits_of
 from fleetlog.events.tasks import TEAM_LIST, TaskAdded, TaskSpec, WorkflowRole
-from fleetlog.events.text import Text, brief
+from fleetlog.events.text import Text, excerpt
 from fleetlog.events.workflows import WorkflowBegun
 
 
-def call(caller: Caller, message: MessageReceived, command: str, argument: str, key: str | None) -> list[Record] | None:
+def invoke_workflow(
+    caller: Caller, message: MessageReceived, command: str, argument: str, key: str | None
+) -> list[Record] | None:
     """Append a message with the workflow that it calls, or return None if no workflow has that name."""
     inbox = fold(caller.log, Inbox(message.agent))
     agent_settings = caller.settings.agents[message.agent]
@@ -45,7 +47,7 @@ def call(caller: Caller, message: MessageReceived, command: str, argument: str, 
             f"/{found.name} works on a repository. Run `fleetlog` in one, or set agents.{message.agent}.workdir."
         )
     # An agent's own folder may lie in a repository that keeps the instance, and is no part of that.
-    project = project_around(folder) if merges or (chosen_folder and repository_around(folder)) else None
+    project = project_around(folder) if merges or (chosen_folder and enclosing_repository(folder)) else None
     target = target_of(project) if project and merges else None
     base = snapshot_of(caller, project) if project and not merges else None
     task_project = project or str(folder if chosen_folder else caller.instance.root)
@@ -61,7 +63,7 @@ def call(caller: Caller, message: MessageReceived, command: str, argument: str, 
         builds = any(step.does in ("plan", "build") for step in steps)
         ships = any(step.does == "ship" for step in steps) and not builds
         cycle = must_be_ready_to_ship(board, task_project) if ships else None
-        order = in_order({step.name: step.after for step in steps})
+        order = topological_order({step.name: step.after for step in steps})
         ids = {step: board.new_id(number) for number, step in enumerate(order, 1)}
         asked = replace(message, workflow=name)
         branch = branch_stem(name) if project else None
@@ -87,7 +89,7 @@ def call(caller: Caller, message: MessageReceived, command: str, argument: str, 
             begun,
             *added,
             MessageNoted(agent=message.agent, workflow=name, text=notice),
-            *post(asked, notice),
+            *post_reply(asked, notice),
         ]
 
     return folds.decide(rule, caller.by, key=key)
@@ -122,13 +124,13 @@ def _spec(
 ) -> TaskSpec:
     role = WorkflowRole(workflow="", kind=step.does, key=step.name)
     if step.does == "ship":
-        return replace(shipping(role, project), after=step.after)
+        return replace(ship_task_spec(role, project), after=step.after)
     others = [name for name, agent_settings in caller.settings.agents.items() if name != agent and agent_settings.jobs]
     if step.does == "verify" and not step.agent and others:
         role = replace(role, avoid=agent)
     is_shared = role.avoid or (step.agent or "").lower() == "any"
     format_wanted = f"\n\n{WORDING['plan_format']}" if step.does == "plan" else ""
-    subject = f": {brief(caller.log.masker.mask(argument), 80)}" if argument else ""
+    subject = f": {excerpt(caller.log.masker.mask(argument), 80)}" if argument else ""
     if is_shared:
         list_name = TEAM_LIST if others else caller.known_agent(agent)
     else:
@@ -143,7 +145,7 @@ def _spec(
         notify_on="never",
     )
     blank = replace(blank_spec(caller, None), project=project)
-    return replace(revised(caller, blank, draft, None), after=step.after, role=role)
+    return replace(apply_draft(caller, blank, draft, None), after=step.after, role=role)
 
 
 def _with_ids(spec: TaskSpec, workflow: str, cycle: str, ids: dict[str, str]) -> TaskSpec:

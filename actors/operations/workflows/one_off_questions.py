@@ -11,11 +11,11 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.messages import SendOptions, compose_message
 from fleetlog.actors.operations.runs.stopping import stop_work
-from fleetlog.actors.operations.watch import LogWatcher, no_answer
+from fleetlog.actors.operations.watch import LogWatcher, describe_failure
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import AppendRequest, string
+from fleetlog.events.log.protocol import AppendRequest, read_string
 from fleetlog.events.messages import MessageFailed, MessageReplied
 from fleetlog.events.rules.fleet.control import ControlState
 
@@ -33,7 +33,7 @@ def scratch_copy(fleet: OpenInstance, project: str, commit: str) -> Iterator[Pat
         workspace.discard()
 
 
-def consult(caller: Caller, agent: str, project: str, commit: str, question: str) -> str:
+def ask_about_project(caller: Caller, agent: str, project: str, commit: str, question: str) -> str:
     """Ask an agent a question in a scratch copy of a project, and return its answer. The fleet must be up."""
     if fold(caller.log, ControlState()).paused:
         raise Refused(f"The fleet is paused, so {agent} cannot be asked. Run `fleetlog resume`.")
@@ -46,6 +46,6 @@ def consult(caller: Caller, agent: str, project: str, commit: str, question: str
         finally:
             stop_work(caller, agent, options.conversation)
     if isinstance(last, MessageFailed):
-        raise Refused(no_answer(caller.log, last))
+        raise Refused(describe_failure(caller.log, last))
     assert isinstance(last, MessageReplied)
-    return string(caller.log, last.text)
+    return read_string(caller.log, last.text)

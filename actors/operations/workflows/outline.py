@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from fleetlog.actors.operations.workflows.drafts import PlanItemDraft, path_in_project
 from fleetlog.events.errors import Refused
-from fleetlog.events.text import brief
+from fleetlog.events.text import excerpt
 
 _LISTS = ("bullet_list", "ordered_list")
 _FRONT_MATTER = re.compile(r"\s*---\n[\w-]+:.*?\n---$", re.DOTALL | re.MULTILINE)
@@ -59,7 +59,7 @@ def entries_in(text: str, name: str) -> Iterator[SpecListItem]:
         raise Refused(f"{name}, line {deep[0] + 1}: it is nested too deep. Flatten it.")
     for node in SyntaxTreeNode(tokens).children:
         if node.type == "heading":
-            heading = brief(_words(node).strip("*_"), _HEADING)
+            heading = excerpt(_words(node).strip("*_"), _HEADING)
             level = int(node.tag[1])
             path = [section for section in path if section.level < level]
             path.append(SpecSection(level, (*path[-1].headings, heading), []))

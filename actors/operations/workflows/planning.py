@@ -11,13 +11,13 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.workflows.drafts import digest, items_in_answer
-from fleetlog.actors.operations.workflows.one_off_questions import WORDING, consult
+from fleetlog.actors.operations.workflows.one_off_questions import WORDING, ask_about_project
 from fleetlog.actors.operations.workflows.projects import branch_stem, snapshot_of
 from fleetlog.actors.operations.workflows.specs import find_spec, items_in_spec, spec_text
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds, fold
-from fleetlog.events.log.protocol import Log, string
+from fleetlog.events.log.protocol import Log, read_string
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.workflow_state import Workflow
 from fleetlog.events.rules.workflows import plans
@@ -83,7 +83,7 @@ def generate(
         commit = snapshot_of(caller, project)
         question = _question(caller.log, name, text, items, known)
         with with_fleet():
-            answer = consult(caller, agent, project, commit, question)
+            answer = ask_about_project(caller, agent, project, commit, question)
         try:
             items = items_in_answer(answer, [item.key for item in items])
         except Refused as refusal:
@@ -116,9 +116,9 @@ def _reworded(log: Log, plan: Workflow, items: Sequence[PlanItem]) -> dict[str, 
     before = set(plan.generated.keys if plan.generated else ())
     keys = {item.key for item in items}
     lost = {name: m for name, m in plan.builds.items() if not m.done and m.role.key in before - keys}
-    titles = {name: _words(string(log, m.spec.title)) for name, m in lost.items()}
+    titles = {name: _words(read_string(log, m.spec.title)) for name, m in lost.items()}
     found = dict[str, str]()
-    new = {item.key: _words(item.title.said) for item in items if item.key not in before}
+    new = {item.key: _words(item.title.content) for item in items if item.key not in before}
     pairs = (
         (2 * len(words & title) / (len(words) + len(title)), key, name)
         for key, words in new.items()
@@ -138,11 +138,11 @@ def _question(log: Log, name: str, text: str, items: Sequence[PlanItem], plan: W
     tasks = []
     for member in plan.builds.values() if plan else ():
         if member.role.criteria:
-            criteria = string(log, member.role.criteria).split("\n")
-            tasks.append("\n  - ".join([f"- {string(log, member.spec.title)}", *criteria]))
+            criteria = read_string(log, member.role.criteria).split("\n")
+            tasks.append("\n  - ".join([f"- {read_string(log, member.spec.title)}", *criteria]))
     return WORDING["plan"].format(
         format=WORDING["plan_format"],
-        items="\n".join(f"{number}. {item.title.said}" for number, item in enumerate(items, 1)) or "None.",
+        items="\n".join(f"{number}. {item.title.content}" for number, item in enumerate(items, 1)) or "None.",
         tasks="\n".join(tasks) or "None.",
         name=name,
         spec=text,

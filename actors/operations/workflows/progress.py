@@ -13,8 +13,8 @@ from fleetlog.actors.operations.watch import LogWatcher
 from fleetlog.events.errors import NotFound, Refused
 from fleetlog.events.event import Record
 from fleetlog.events.log.folds import Folds, fold
-from fleetlog.events.log.protocol import EventFilter, scan, string
-from fleetlog.events.money import total
+from fleetlog.events.log.protocol import EventFilter, read_string, scan
+from fleetlog.events.money import sum_known
 from fleetlog.events.rules.scheduling.block_reasons import block_reason_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import BoardWithHistory, Task
@@ -62,7 +62,7 @@ def latest_plan(fleet: OpenInstance, project: str) -> Workflow:
     return plans[-1]
 
 
-def described(fleet: OpenInstance, workflow: Workflow, *, with_tasks: bool = True) -> WorkflowRow:
+def workflow_row(fleet: OpenInstance, workflow: Workflow, *, with_tasks: bool = True) -> WorkflowRow:
     """Build the row that shows a workflow."""
     members = workflow.members
     ended = workflow.ended
@@ -70,14 +70,14 @@ def described(fleet: OpenInstance, workflow: Workflow, *, with_tasks: bool = Tru
     return WorkflowRow(
         id=workflow.id,
         kind=workflow.begun.kind,
-        title=string(fleet.log, workflow.begun.title),
+        title=read_string(fleet.log, workflow.begun.title),
         project=workflow.begun.project,
         status=ended.outcome if ended else "open",
         begun=workflow.time,
         done=len(members) - len(workflow.open_tasks),
         total=len(members),
-        cost_usd=total(member.usd for member in members.values()),
-        result=string(fleet.log, ended.result) if ended else None,
+        cost_usd=sum_known(member.usd for member in members.values()),
+        result=read_string(fleet.log, ended.result) if ended else None,
         tasks=[rows[name] for name in members if name in rows],
     )
 

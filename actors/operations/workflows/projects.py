@@ -4,8 +4,8 @@ import secrets
 import unicodedata
 from pathlib import Path
 
-from fleetlog.actors.host.git import current_branch, current_commit, has_commit, repository_around, tip_of
-from fleetlog.actors.host.mainline import snapshot
+from fleetlog.actors.host.git import current_branch, current_commit, enclosing_repository, has_commit, tip_of
+from fleetlog.actors.host.target_branch import snapshot_commit
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
@@ -23,7 +23,7 @@ def project_around(folder: Path) -> str:
     """Return the top folder of the git repository around a folder. Raises Refused if there is none."""
     if not (resolved := folder.expanduser().resolve()).is_dir():
         raise Refused(f"The project {folder} is not a folder. Check the path.")
-    if not (repository := repository_around(resolved)):
+    if not (repository := enclosing_repository(resolved)):
         raise Refused(f"{resolved} is not in a git repository. Run `git init` there, or name the project's folder.")
     return unicodedata.normalize("NFC", str(repository))
 
@@ -56,7 +56,7 @@ def must_have_its_work(plan: Workflow, target: str) -> None:
 def snapshot_of(fleet: OpenInstance, project: str) -> str:
     """Make a commit with the operator's uncommitted changes, and without an instance that lies among them."""
     must_have_a_commit(project)
-    return snapshot(Path(project), fleet.instance.own_files)
+    return snapshot_commit(Path(project), fleet.instance.protected_paths)
 
 
 def branch_stem(workflow: str) -> str:

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from fleetlog.actors.instance.assets.reading import text_of
+from fleetlog.actors.instance.assets.reading import read_definition
 from fleetlog.actors.operations.workflows.drafts import MAX_TASKS, items_of
 from fleetlog.actors.operations.workflows.outline import SpecListItem, SpecSection, entries_in
 from fleetlog.events.errors import Refused
-from fleetlog.events.text import brief
+from fleetlog.events.text import excerpt
 from fleetlog.events.workflows import PlanItem
 
 _DEFAULT_NAMES = ("spec.md", "readme.md", "readme")
@@ -38,7 +38,7 @@ def find_spec(project: Path, typed: Path | None) -> Path:
 
 
 def spec_text(file: Path) -> str:
-    if not (text := text_of(file)).strip():
+    if not (text := read_definition(file)).strip():
         raise Refused(f"{file} is empty. Write down what is to be built, as list items under headings.")
     # Text that was pasted has no-break spaces, after which a dash begins no list item.
     lines = unicodedata.normalize("NFC", text).replace("\xa0", " ").split("\n")
@@ -78,7 +78,7 @@ def _stated_dependencies(entries: Sequence[SpecListItem], name: str) -> After:
                 raise Refused(f"{name} names over {_MAX_DEPENDENCIES:,} dependencies. Name headings, or use phases.")
             if not (found := names.meant(part, index)):
                 raise Refused(
-                    f"{name}, line {entry.line}: it waits for {brief(part, 60)!r}, which is not exactly one item."
+                    f"{name}, line {entry.line}: it waits for {excerpt(part, 60)!r}, which is not exactly one item."
                     " Name a heading, a file, an item's number, or words that only one title has."
                 )
             after[index].update(found)

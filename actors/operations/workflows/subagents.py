@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.runs.receipts import receipt, usage_of
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
-from fleetlog.actors.operations.tasks.drafts import TaskDraft, blank_spec, revised
+from fleetlog.actors.operations.tasks.drafts import TaskDraft, apply_draft, blank_spec
 from fleetlog.actors.operations.watch import LogWatcher
-from fleetlog.actors.operations.workflows.progress import WorkflowRow, described, workflow_named
+from fleetlog.actors.operations.workflows.progress import WorkflowRow, workflow_named, workflow_row
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
@@ -32,7 +32,7 @@ def delegate(caller: Caller, prompt: str) -> str:
     if run.started.mode == "plan" or (served and served.private):
         raise Refused("In plan mode, and in a private conversation, there are no subagents. Do the work yourself.")
     draft = TaskDraft(title=prompt, agent=agent, expects_signal=False, notify_on="never")
-    spec = replace(revised(caller, blank_spec(caller, None), draft, None), project=run.started.workdir)
+    spec = replace(apply_draft(caller, blank_spec(caller, None), draft, None), project=run.started.workdir)
     folds = Folds(caller.log)
     scheduler = fold_scheduler_state(folds)
 
@@ -109,7 +109,7 @@ def join(caller: Caller, typed: str, timeout: timedelta) -> WorkflowRow:
         while name in board.workflows.open and time.monotonic() < deadline:
             watch.signals()
             folds.catch_up()
-    return described(caller, workflow_named(caller, name), with_tasks=False)
+    return workflow_row(caller, workflow_named(caller, name), with_tasks=False)
 
 
 def stop_workflow(caller: Caller, typed: str) -> bool:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.chat.parts import FailurePart, PartBuilder, Piece
+from fleetlog.actors.operations.chat.parts import AnyPart, FailurePart, PartBuilder
 from fleetlog.actors.operations.watch import LogWatcher
 from fleetlog.events.approvals import ApprovalAnswered, ApprovalRequested
 from fleetlog.events.event import Event, Record, run_stream
 from fleetlog.events.live import TextDelta
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import EventFilter, scan, string
+from fleetlog.events.log.protocol import EventFilter, read_string, scan
 from fleetlog.events.messages import MessageFailed, MessageReceived
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.runs import RunFinished, RunStarted, RunStep
@@ -31,7 +31,7 @@ class PaneEntry(Struct, frozen=True):
 
     agent: str
     run: str
-    shown: Piece | IncomingMessage
+    shown: AnyPart | IncomingMessage
 
 
 class DashboardFeed:
@@ -39,7 +39,7 @@ class DashboardFeed:
 
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
-        self._position = max(caller.log.head() - _RECALLED_EVENTS, 0)
+        self._position = max(caller.log.head_seq() - _RECALLED_EVENTS, 0)
         self._open_runs: dict[str, tuple[str, PartBuilder]] = {}  # each open run's agent and part builder
         self._requesters: dict[str, str] = {}  # the agent of each open request for approval
 
@@ -67,7 +67,7 @@ class DashboardFeed:
         log = self._caller.log
         match event := record.event:
             case MessageReceived():
-                return [PaneEntry(event.agent, "", IncomingMessage(record.by, string(log, event.text)))]
+                return [PaneEntry(event.agent, "", IncomingMessage(record.by, read_string(log, event.text)))]
             case MessageFailed():
                 return [PaneEntry(event.agent, "", part) for part in PartBuilder(log).take(event)]
             case RunStarted():
@@ -78,7 +78,7 @@ class DashboardFeed:
                 entries = self._run_entries(event.run, event)
                 _, builder = self._open_runs.pop(event.run, ("", PartBuilder(log)))
                 if event.error and builder.started and builder.started.task:
-                    failure = f"{event.run} ended ({event.outcome}). {string(log, event.error)}"
+                    failure = f"{event.run} ended ({event.outcome}). {read_string(log, event.error)}"
                     entries.append(PaneEntry(event.agent, event.run, FailurePart(failure, event.outcome)))
                 return entries
             case RunStep():

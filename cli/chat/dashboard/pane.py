@@ -11,10 +11,10 @@ from fleetlog.actors.operations.chat.parts import ApprovalRequestPart, TextPart
 from fleetlog.actors.operations.chat.slash_commands import SLASH_COMMANDS
 from fleetlog.actors.operations.status.fleet_status import AgentStatus
 from fleetlog.cli.chat.dashboard.feed import IncomingMessage, PaneEntry
-from fleetlog.cli.chat.part_lines import line_of
-from fleetlog.cli.markdown import rendered
-from fleetlog.cli.output import harmless, one_line
-from fleetlog.events.money import money
+from fleetlog.cli.chat.part_lines import format_part
+from fleetlog.cli.markdown import render_markdown
+from fleetlog.cli.output import escape_controls, one_line
+from fleetlog.events.money import format_usd
 
 _KEPT_LINES = 120
 _KEPT_CHARACTERS = 50_000
@@ -45,24 +45,26 @@ class AgentPane(Vertical):
         waiting = f", {status.waiting} waiting" if status.waiting else ""
         state = f"● {status.state}{waiting}"
         self.border_title = Text.assemble((self.agent, "bold"), " ", (state, _COLOURS.get(status.state, "dim")))
-        cost = "" if status.cost_usd_24h is None else f" · {money(status.cost_usd_24h)}"
+        cost = "" if status.cost_usd_24h is None else f" · {format_usd(status.cost_usd_24h)}"
         self.border_subtitle = Text(one_line(f"{status.model or status.runner}{cost}"))
 
     def show(self, entry: PaneEntry) -> None:
         match shown := entry.shown:
             case IncomingMessage():
-                self.add(Text.assemble((f"{harmless(shown.by)} › ", "bold cyan"), one_line(shown.text, 400)), "heard")
+                self.add(
+                    Text.assemble((f"{escape_controls(shown.by)} › ", "bold cyan"), one_line(shown.text, 400)), "heard"
+                )
             case TextPart():
                 block, text = self._writing.pop(entry.run) if entry.run in self._writing else (self.add(Text()), "")
                 text = (text + shown.text)[:_KEPT_CHARACTERS]
                 more = "\n\n… `fleetlog replay` has the rest." if len(text) == _KEPT_CHARACTERS else ""
-                block.update(rendered(text + more) if shown.ends else Text(harmless(text[-_PREVIEWED:])))
+                block.update(render_markdown(text + more) if shown.ends else Text(escape_controls(text[-_PREVIEWED:])))
                 if not shown.ends:
                     self._writing[entry.run] = block, text
             case ApprovalRequestPart():
-                self.add(line_of(shown).append(f"\n/approve {shown.id} or /deny {shown.id}", "yellow"))
+                self.add(format_part(shown).append(f"\n/approve {shown.id} or /deny {shown.id}", "yellow"))
             case _:
-                self.add(line_of(shown, self.size.width - 5 if self.size.width else 50))
+                self.add(format_part(shown, self.size.width - 5 if self.size.width else 50))
 
     def add(self, shown: RenderableType, classes: str = "") -> Static:
         added = Static(shown, classes=classes)

@@ -24,7 +24,7 @@ from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
 from fleetlog.actors.operations.chat.session_ids import SessionId
 from fleetlog.actors.operations.chat.session_screen import SessionScreen
-from fleetlog.actors.operations.log_reading import spelled_out
+from fleetlog.actors.operations.log_reading import record_as_dict
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.messages import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
@@ -32,7 +32,7 @@ from fleetlog.actors.operations.scheduling.schedule import is_paused, set_paused
 from fleetlog.cli.chat.dashboard.feed import DashboardFeed, PaneEntry
 from fleetlog.cli.chat.dashboard.pane import AgentPane
 from fleetlog.cli.chat.dashboard.summary import FleetSummary, summary
-from fleetlog.cli.output import harmless, one_line
+from fleetlog.cli.output import escape_controls, one_line
 from fleetlog.cli.replay.log import fields_line
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
@@ -155,15 +155,15 @@ class Dashboard(App[None]):
         pane = self._panes[str(typed.input.name)]
         try:
             self._caller.refresh_settings()
-            if answer := SessionScreen(self._caller, SessionId(pane.agent, MAIN)).obey(typed.value):
-                pane.add(Text(harmless(answer.text), "dim"))
+            if answer := SessionScreen(self._caller, SessionId(pane.agent, MAIN)).run_command(typed.value):
+                pane.add(Text(escape_controls(answer.text), "dim"))
             elif typed.value.strip():
                 send_message(self._caller, SendOptions(agent=pane.agent), typed.value)
                 if notice := secret_notice(self._caller, typed.value, agent=pane.agent):
                     pane.add(Text(notice, "yellow"))
             typed.input.clear()
         except Refused as refusal:
-            pane.add(Text(harmless(str(refusal)), "red"))
+            pane.add(Text(escape_controls(str(refusal)), "red"))
 
     def action_stop(self) -> None:
         if isinstance(self.focused, Input):
@@ -183,5 +183,5 @@ class Dashboard(App[None]):
 
 def _event_line(fleet: OpenInstance, record: Record) -> Text:
     prefix = f"{record.seq:>6} {record.time.astimezone(fleet.zone):%H:%M:%S} "
-    fields = one_line(fields_line(spelled_out(fleet.log, record)["data"]), 300)
+    fields = one_line(fields_line(record_as_dict(fleet.log, record)["data"]), 300)
     return Text.assemble((prefix, "dim"), (record.event.type.ljust(19), "cyan"), fields, no_wrap=True)

@@ -13,7 +13,7 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.status.fleet_status import FleetStatus, fleet_status
 from fleetlog.actors.operations.tasks.board import TaskRow, list_tasks
 from fleetlog.cli.output import one_line
-from fleetlog.events.money import money
+from fleetlog.events.money import format_usd
 from fleetlog.events.runners import AGENT_CLIS
 
 _ROWS = 100
@@ -80,7 +80,7 @@ def _budget(fleet: OpenInstance, status: FleetStatus) -> RenderableType:
         if held := [tier for tier, verdict in gate.verdicts.items() if not verdict.allowed]:
             notes.append(Text(f"{gate.backend} holds back: {', '.join(held)}", "yellow"))
     costs = [agent.cost_usd_24h for agent in status.agents if agent.cost_usd_24h is not None]
-    cost = f", {money(sum(costs))}" if costs else ""
+    cost = f", {format_usd(sum(costs))}" if costs else ""
     day = f"Last 24 h: {sum(agent.runs_24h for agent in status.agents)} runs{cost}"
     return Group(_rows(rows, 0, "No quota has been read."), *notes, Text(day, "dim"))
 

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from fleetlog.actors.host.sandbox.path_policy import located
+from fleetlog.actors.host.sandbox.path_policy import resolve_path
 from fleetlog.events.errors import Refused
 from fleetlog.events.text import IMAGE_TYPES, MAX_ATTACHED_BYTES, Attachment
 
@@ -13,7 +13,7 @@ _DROPPED = re.compile(r"""'(/[^'\n]+)'|"(/[^"\n]+)"|(?<!\S)(~?/(?:\\.|[^\s\\])+)
 
 def image_at(typed: str) -> Attachment:
     """Read the image at a typed path, which may be quoted or escaped."""
-    file = located(Path.cwd(), re.sub(r"\\(.)", r"\1", typed.strip().strip("'\"")))
+    file = resolve_path(Path.cwd(), re.sub(r"\\(.)", r"\1", typed.strip().strip("'\"")))
     if not _is_image(file):
         raise Refused(f"{typed[:200] or 'That'} is not an image file. Give the path of a PNG, JPEG, GIF or WebP.")
     if file.stat().st_size > MAX_ATTACHED_BYTES:
@@ -24,7 +24,7 @@ def image_at(typed: str) -> Attachment:
 def images_in(text: str) -> list[Attachment]:
     """Read each image whose path appears in a message."""
     paths = (re.sub(r"\\(.)", r"\1", "".join(groups)) for groups in _DROPPED.findall(text.replace("\0", "")))
-    return [image_at(path) for path in dict.fromkeys(paths) if _is_image(located(Path.cwd(), path))]
+    return [image_at(path) for path in dict.fromkeys(paths) if _is_image(resolve_path(Path.cwd(), path))]
 
 
 def _is_image(file: Path) -> bool:

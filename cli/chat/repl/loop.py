@@ -15,7 +15,7 @@ from fleetlog.actors.operations.chat.approvals import answer_approval
 from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.chat.parts import ApprovalAnswerPart, ApprovalRequestPart, PartBuilder
 from fleetlog.actors.operations.chat.screen import ChatScreen, SlashAnswer, SlashCommand
-from fleetlog.actors.operations.chat.session_ids import SessionId, seat_of, terms_of
+from fleetlog.actors.operations.chat.session_ids import SessionId, parse_session_id, session_config
 from fleetlog.actors.operations.chat.session_screen import SessionScreen
 from fleetlog.actors.operations.chat.sessions import list_sessions, read_session
 from fleetlog.actors.operations.chat.slash_commands import SLASH_COMMANDS
@@ -28,12 +28,12 @@ from fleetlog.cli.chat.repl import views
 from fleetlog.cli.chat.repl.images import image_at, images_in
 from fleetlog.cli.chat.repl.keyboard import typed_lines
 from fleetlog.cli.context import warn_of_secrets
-from fleetlog.cli.output import harmless, note, one_line, print_table, say, warn
+from fleetlog.cli.output import escape_controls, note, one_line, print_table, say, warn
 from fleetlog.events.errors import Refused
-from fleetlog.events.money import money
-from fleetlog.events.rules.parsing.times import local
+from fleetlog.events.money import format_usd
+from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.events.settings import ModelSlots
-from fleetlog.events.text import Attachment, distinct
+from fleetlog.events.text import Attachment, with_unique_names
 
 _EXAMPLES = {"agent": "ada", "open": "ada@main", "image": "shot.png"}
 _RECALLED_TURNS = 2
@@ -66,10 +66,10 @@ class Repl:
         for line in typed_lines(history, self._purposes, self._choices, self._status):
             try:
                 self._caller.refresh_settings()
-                if not (answer := self._screen().obey(line)):
+                if not (answer := self._screen().run_command(line)):
                     self._send(line)
                 elif answer.text:
-                    say(harmless(answer.text))
+                    say(escape_controls(answer.text))
             except (Refused, OSError) as refusal:
                 warn(str(refusal))
             if self._is_leaving:
@@ -99,7 +99,7 @@ class Repl:
         return SLASH_COMMANDS["model"].answer(screen, wanted)
 
     def _help(self, _screen: ChatScreen, _argument: str) -> str:
-        rows = ((f"/{name}", harmless(purpose)) for name, purpose in self._purposes().items())
+        rows = ((f"/{name}", escape_controls(purpose)) for name, purpose in self._purposes().items())
         print_table(("command", "what it does"), rows)
         return ""
 
@@ -110,7 +110,9 @@ class Repl:
 
     def _sessions(self, _screen: ChatScreen, _argument: str) -> str:
         found = reversed(list_sessions(self._caller, 20))
-        rows = ((harmless(s.id), local(s.updated_at, self._caller.zone), one_line(s.title, 60)) for s in found)
+        rows = (
+            (escape_controls(s.id), format_local(s.updated_at, self._caller.zone), one_line(s.title, 60)) for s in found
+        )
         print_table(("session", "last message", "about"), rows)
         return ""
 
@@ -119,7 +121,7 @@ class Repl:
 
     def _open(self, _screen: ChatScreen, session: str) -> str:
         caller = self._caller
-        session_id = seat_of(caller, _required("open", session), self._options.agent)
+        session_id = parse_session_id(caller, _required("open", session), self._options.agent)
         # An existing conversation keeps its own work directory, and a new one takes this terminal's.
         is_other = session_id.conversation != self._options.conversation
         is_elsewhere = is_other and read_session(caller, session_id, 1).turns
@@ -148,12 +150,12 @@ class Repl:
     def _status(self) -> str:
         try:
             self._caller.refresh_settings()
-            config = terms_of(self._caller, self._session_id, self._options.model)
+            config = session_config(self._caller, self._session_id, self._options.model)
         except Refused as refusal:
             return one_line(str(refusal))
         used = self._context_tokens
         context = f"context {used / 1000:.1f}k ({used / config.window:.0%})" if used else "context -"
-        cost = "cost -" if self._cost_usd is None else money(self._cost_usd)
+        cost = "cost -" if self._cost_usd is None else format_usd(self._cost_usd)
         folder = self._options.workdir.name if self._options.workdir else config.folder
         parts = (self._session_id.id, config.model or config.runner, config.mode, context, cost, folder)
         return one_line(" · ".join(filter(None, parts)), 200)
@@ -165,7 +167,7 @@ class Repl:
         for turn in (turn for turn in session.turns if turn.seq > session.cleared):
             self._context_tokens = turn.context_tokens
             say(typer.style(f"› {one_line(turn.message, 200)}", dim=True))
-            with views.view() as view:
+            with views.open_printer() as view:
                 for part in turn.pieces[-2:]:  # the answer, and how it ended
                     view.show(part)
         if session.terms and session.terms.mode == "bypass":
@@ -175,10 +177,10 @@ class Repl:
         if not text.strip():
             return
         caller = self._caller
-        files = distinct([*self._images, *images_in(text)])
+        files = with_unique_names([*self._images, *images_in(text)])
         builder = PartBuilder(caller.log)
         self._images = []
-        with LogWatcher(caller) as watch, views.view() as view:
+        with LogWatcher(caller) as watch, views.open_printer() as view:
             seq = send_message(caller, replace(self._options, attachments=files), text)
             warn_of_secrets(caller, text, agent=self._options.agent)
             if is_paused(caller):
@@ -188,7 +190,7 @@ class Repl:
                 self._follow(builder, watch, seq, view)
             except KeyboardInterrupt:
                 stop_work(caller, self._session_id.agent, self._session_id.conversation)
-                view.rest()
+                view.suspend()
                 note(typer.style("  · stopped", dim=True))
         self._context_tokens = builder.context_tokens or self._context_tokens
         if builder.cost_usd is not None:
@@ -204,7 +206,7 @@ class Repl:
             if part:
                 view.show(part)
             if isinstance(part, ApprovalRequestPart):
-                view.rest()
+                view.suspend()
                 request = _prompt_for_approval(part)
             elif isinstance(part, ApprovalAnswerPart):
                 request = None

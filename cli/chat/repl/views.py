@@ -12,10 +12,10 @@ from rich.segment import Segment
 from rich.spinner import Spinner
 from rich.text import Text
 
-from fleetlog.actors.operations.chat.parts import Piece, TextPart
-from fleetlog.cli.chat.part_lines import line_of
-from fleetlog.cli.markdown import rendered
-from fleetlog.cli.output import harmless, note
+from fleetlog.actors.operations.chat.parts import AnyPart, TextPart
+from fleetlog.cli.chat.part_lines import format_part
+from fleetlog.cli.markdown import render_markdown
+from fleetlog.cli.output import escape_controls, note
 
 _PREVIEWED = 8000  # characters of a block that is still being written
 
@@ -29,18 +29,18 @@ class PlainPrinter:
     def wait(self) -> None:
         pass
 
-    def show(self, part: Piece) -> None:
+    def show(self, part: AnyPart) -> None:
         if not isinstance(part, TextPart):
-            self.rest()
-            note(line_of(part).plain)
+            self.suspend()
+            note(format_part(part).plain)
             return
-        print(harmless(part.text), end="", flush=True)
+        print(escape_controls(part.text), end="", flush=True)
         if part.text:
             self._is_mid_line = not part.text.endswith("\n")
         if part.ends:
-            self.rest()
+            self.suspend()
 
-    def rest(self) -> None:
+    def suspend(self) -> None:
         if self._is_mid_line:
             print(flush=True)
         self._is_mid_line = False
@@ -59,7 +59,7 @@ class RichPrinter:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         """Render the end of the open block, and the spinner. What has scrolled away cannot be drawn again."""
         if text := "".join(self._written)[-_PREVIEWED:]:
-            for line in console.render_lines(rendered(text), options, pad=False)[-max(console.height - 3, 1) :]:
+            for line in console.render_lines(render_markdown(text), options, pad=False)[-max(console.height - 3, 1) :]:
                 yield from (*line, Segment.line())
         yield self._spinner
 
@@ -71,9 +71,9 @@ class RichPrinter:
             termios.tcsetattr(sys.stdin, termios.TCSANOW, without_echo)
         self._live.start()
 
-    def show(self, part: Piece) -> None:
+    def show(self, part: AnyPart) -> None:
         if not isinstance(part, TextPart):
-            self._console.print(line_of(part, self._console.width))
+            self._console.print(format_part(part, self._console.width))
         else:
             self._written.append(part.text)
             if part.ends:
@@ -84,9 +84,9 @@ class RichPrinter:
         self._written = []
         if text.strip():
             self._live.refresh()
-            self._console.print(rendered(text))
+            self._console.print(render_markdown(text))
 
-    def rest(self) -> None:
+    def suspend(self) -> None:
         """Leave the cursor on a line of its own, and draw nothing until the next `wait`."""
         self._end_block()
         self._live.stop()
@@ -96,10 +96,10 @@ class RichPrinter:
 
 
 @contextmanager
-def view() -> Iterator[PlainPrinter | RichPrinter]:
+def open_printer() -> Iterator[PlainPrinter | RichPrinter]:
     """Yield the printer that suits stdout, and restore the terminal afterwards."""
     printer = RichPrinter() if sys.stdout.isatty() else PlainPrinter()
     try:
         yield printer
     finally:
-        printer.rest()
+        printer.suspend()

@@ -8,8 +8,8 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
 from fleetlog.events.web import WEB, LinkIssued, SignedIn, SignedOut
 
-LINK_LASTS = timedelta(minutes=10)
-SIGN_IN_LASTS = timedelta(days=30)
+LINK_LIFETIME = timedelta(minutes=10)
+SESSION_LIFETIME = timedelta(days=30)
 
 
 class BrowserSessions(Struct):
@@ -43,4 +43,4 @@ def sign_in(state: BrowserSessions, code: str, token: str, now: datetime) -> lis
     """Exchange a link's code for a session, or refuse a link that is used or expired."""
     if now >= state.links.get(code, now):
         raise Refused("That link was used already, or has run out. `fleetlog web` makes a new one.")
-    return [SignedIn(code=code, token=token, until=now + SIGN_IN_LASTS)]
+    return [SignedIn(code=code, token=token, until=now + SESSION_LIFETIME)]

@@ -59,12 +59,12 @@ class OAuthClients(Struct):
         return self.enrolling_until if self.enrolling_until and now < self.enrolling_until else None
 
 
-def is_listed(uri: str, settings: OAuthSettings) -> bool:
+def is_redirect_allowed(uri: str, settings: OAuthSettings) -> bool:
     """Return whether a redirect URI is on the operator's allowlist or, if there is none, on the default one."""
-    return may_redirect(uri, settings.redirect_allowlist or DEFAULT_REDIRECTS)
+    return matches_allowlist(uri, settings.redirect_allowlist or DEFAULT_REDIRECTS)
 
 
-def may_redirect(uri: str, allowed: Sequence[str]) -> bool:
+def matches_allowlist(uri: str, allowed: Sequence[str]) -> bool:
     """Return whether a redirect URI matches an entry of an allowlist.
 
     An entry that ends in * is a prefix of the path, never of the host. A loopback entry with no port matches any port.
@@ -87,7 +87,7 @@ def may_redirect(uri: str, allowed: Sequence[str]) -> bool:
     return False
 
 
-def was_registered(uri: str, redirects: Sequence[str]) -> bool:
+def is_registered_redirect(uri: str, redirects: Sequence[str]) -> bool:
     """Return whether a redirect URI is one that the client registered.
 
     A loopback URI's port is ignored, since a program on the user's machine listens on another port each time.

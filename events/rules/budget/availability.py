@@ -8,12 +8,12 @@ from msgspec import Struct, field
 from fleetlog.events import budget
 from fleetlog.events.budget import BUDGET, BackendParked, BackendUnparked, VerdictRecorded
 from fleetlog.events.event import Event, Record
-from fleetlog.events.rules.fleet.control import ControlState, alert, clear
+from fleetlog.events.rules.fleet.control import ControlState, clear_alerts, raise_alert
 from fleetlog.events.runs import Outcome
 from fleetlog.events.settings import BudgetSettings
 
 # The outcomes that are the backend's fault and not the work's, and how long it is parked unless it names a reset.
-PARKING: dict[Outcome, timedelta] = {
+PARKING_TIMES: dict[Outcome, timedelta] = {
     "quota": timedelta(minutes=30),
     "login": timedelta(minutes=30),
     "overload": timedelta(minutes=5),
@@ -43,7 +43,7 @@ class BackendAvailability(Struct):
             case VerdictRecorded():
                 self.verdicts[verdict_key(event)] = event
 
-    def is_blind(self, backend: str, settings: BudgetSettings) -> bool:
+    def is_unreadable(self, backend: str, settings: BudgetSettings) -> bool:
         """Return whether a backend's usage is polled and the last poll failed."""
         return settings.poll is not None and backend in self.unreadable
 
@@ -56,7 +56,7 @@ def verdict_key(verdict: VerdictRecorded) -> str:
     return f"{verdict.backend} {verdict.tier}"
 
 
-def after_run(
+def update_parking(
     availability: BackendAvailability,
     control: ControlState,
     backend: str,
@@ -75,10 +75,10 @@ def after_run(
         if parked and parked.outcome == "quota":
             return []
         lifted = [BackendUnparked(backend=backend)] if parked else []
-        return [*lifted, *clear(control, *(f"{kind}/{backend}" for kind in PARKING))]
-    if outcome not in PARKING:
+        return [*lifted, *clear_alerts(control, *(f"{kind}/{backend}" for kind in PARKING_TIMES))]
+    if outcome not in PARKING_TIMES:
         return []
-    until = min(retry_at, now + _LONGEST_PARKING) if retry_at and retry_at > now else now + PARKING[outcome]
+    until = min(retry_at, now + _LONGEST_PARKING) if retry_at and retry_at > now else now + PARKING_TIMES[outcome]
     if (parked := availability.parking(backend, now)) and (not retry_at or until <= parked.until):
         return []
     reset = f"{until.astimezone(zone):%a %H:%M}"
@@ -91,5 +91,5 @@ def after_run(
     ends = until if outcome == "quota" and retry_at else None
     return [
         BackendParked(backend=backend, until=until, outcome=outcome),
-        *alert(control, f"{outcome}/{backend}", text, now, ends),
+        *raise_alert(control, f"{outcome}/{backend}", text, now, ends),
     ]

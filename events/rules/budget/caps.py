@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from fleetlog.events.budget import BUDGET, RunReserved, RunSettled
 from fleetlog.events.event import Record
-from fleetlog.events.money import money
+from fleetlog.events.money import format_usd
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.workflow_state import SubagentTree
 from fleetlog.events.runs import Usage
@@ -61,7 +61,7 @@ class Allowance(Struct, frozen=True):
     tokens: int | None = None
     setting: dict[Unit, str] = field(default_factory=dict)  # the cap that each figure comes from
 
-    def passed_by(self, usage: Usage) -> str | None:
+    def exceeded_by(self, usage: Usage) -> str | None:
         """Return the error message for a usage that exceeds this allowance, or None if it does not."""
         for unit, used, limit in (("usd", usage.cost_usd, self.usd), ("tokens", usage.tokens, self.tokens)):
             if used is not None and limit is not None and used > limit:
@@ -171,4 +171,4 @@ def _cap_setting(settings: Settings, agent: str, name: str) -> tuple[float, str]
 
 
 def _amount(unit: Unit, amount: float) -> str:
-    return f"{amount:,.0f} tokens" if unit == "tokens" else money(amount)
+    return f"{amount:,.0f} tokens" if unit == "tokens" else format_usd(amount)

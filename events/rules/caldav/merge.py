@@ -9,8 +9,16 @@ from msgspec.structs import replace
 
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.rules.caldav.mirror import CalDavMirror, SyncedItem, differing, is_plain, mixed, task_of, todo_of
-from fleetlog.events.rules.parsing.times import local
+from fleetlog.events.rules.caldav.mirror import (
+    CalDavMirror,
+    SyncedItem,
+    differing_fields,
+    is_synced_task,
+    task_of,
+    todo_of,
+    with_fields_from,
+)
+from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks import editing
 from fleetlog.events.rules.tasks.board import BoardWithHistory, Task
@@ -40,10 +48,10 @@ class ItemMerger(Struct, frozen=True, kw_only=True):
     def take(self, synced: SyncedItem) -> list[Event]:
         """Return the events that bring an item's unmerged changes to the board."""
         phone = synced.seen
-        if not (synced.has_news and phone):
+        if not (synced.has_unmerged_changes and phone):
             return []
         task = task_of(self.board, synced)
-        if task and not is_plain(task):
+        if task and not is_synced_task(task):
             return [ItemTaken(item=synced.item, task=task.id, shown=synced.shown)]
         if not (task and synced.taken and synced.shown):
             return self._without_task(synced, phone)
@@ -53,8 +61,8 @@ class ItemMerger(Struct, frozen=True, kw_only=True):
             return self._added(synced, phone, task.spec)
         # A task that is done does not change, so the phone's edits stay in the item.
         ours = todo_of(task)
-        edits = differing(phone, synced.taken)
-        taken = ItemTaken(item=synced.item, task=task.id, shown=mixed(synced.shown, ours, edits))
+        edits = differing_fields(phone, synced.taken)
+        taken = ItemTaken(item=synced.item, task=task.id, shown=with_fields_from(synced.shown, ours, edits))
         if synced.shown.done or phone.done:
             return [taken]
         return [taken, ItemConflicted(item=synced.item, task=task.id, fields=("done",), board=ours, phone=phone)]
@@ -71,7 +79,7 @@ class ItemMerger(Struct, frozen=True, kw_only=True):
             raise Refused(f"It is a second copy of {twin.task}. Delete one of the two in the app.")
         linked = {other.task for other in others}
         # Both sides have a task already after a migration from another system, or to another server.
-        for task in filter(is_plain, self.board.tasks.values()):
+        for task in filter(is_synced_task, self.board.tasks.values()):
             if (task.spec.title, task.spec.list) == (phone.title, phone.list) and task.id not in linked:
                 blank = Todo(list=phone.list, title=phone.title)
                 return self._merged(synced, task, phone, blank, blank)
@@ -88,21 +96,21 @@ class ItemMerger(Struct, frozen=True, kw_only=True):
     def _merged(self, synced: SyncedItem, task: Task, phone: Todo, taken: Todo, shown: Todo) -> list[Event]:
         """Merge the phone's edits into an open task. Where both sides changed a field, the phone wins."""
         ours = todo_of(task)
-        edits = differing(phone, taken)
-        events: list[Event] = [ItemTaken(item=synced.item, task=task.id, shown=mixed(shown, phone, edits))]
+        edits = differing_fields(phone, taken)
+        events: list[Event] = [ItemTaken(item=synced.item, task=task.id, shown=with_fields_from(shown, phone, edits))]
         is_ticked = phone.done and not taken.done
         if ours.repeat and self._was_advanced(phone, taken):
             is_ticked = True
             edits = [name for name in edits if name != "due"]
-        both = set(edits) & set(differing(ours, shown)) & set(differing(ours, phone))
-        merged = mixed(ours, phone, edits)
+        both = set(edits) & set(differing_fields(ours, shown)) & set(differing_fields(ours, phone))
+        merged = with_fields_from(ours, phone, edits)
         if "tags" in edits:
             tags = {*ours.tags} - ({*taken.tags} - {*phone.tags}) | ({*phone.tags} - {*taken.tags})
             merged = replace(merged, tags=tuple(sorted(tags)))
         if clashes := tuple(name for name in edits if name in both and name != "tags"):
             merged = replace(merged, notes=self._with_losses(merged.notes, ours, clashes))
             events.append(ItemConflicted(item=synced.item, task=task.id, fields=clashes, board=ours, phone=phone))
-        if fields := differing(merged, ours):
+        if fields := differing_fields(merged, ours):
             spec = _revised(task.spec, merged, fields)
             restarted = "due" in fields and spec.due == task.spec.due
             updates = editing.update(self.board, task, spec, self.now, self.zone, restarted=restarted)
@@ -112,7 +120,7 @@ class ItemMerger(Struct, frozen=True, kw_only=True):
                 task = replace(task, spec=update.spec, due=update.spec.due if is_new_time else task.due)
         # A tick completes the occurrence that the phone showed, which the board may have completed already.
         if is_ticked and not (task.spec.repeat and ours.due and shown.due and ours.due > shown.due):
-            events += self.scheduler.ending(task, self.person, self.now).complete()
+            events += self.scheduler.transition(task, self.person, self.now).complete()
         return events
 
     def _was_advanced(self, phone: Todo, taken: Todo) -> bool:
@@ -126,7 +134,7 @@ class ItemMerger(Struct, frozen=True, kw_only=True):
         """Return the notes with the board's overwritten values added, so that they are not lost."""
         parts = [notes, GAP, _CONFLICT] if notes else [_CONFLICT]
         for name in fields:
-            value = local(ours.due, self.zone) if name == "due" and ours.due else getattr(ours, name)
+            value = format_local(ours.due, self.zone) if name == "due" and ours.due else getattr(ours, name)
             parts += [Text.of(f"\n{name}: "), value if isinstance(value, Text) else Text.of(str(value).lower())]
         return self.join(parts)
 

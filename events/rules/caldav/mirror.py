@@ -34,7 +34,7 @@ class SyncedItem(Struct, omit_defaults=True):
     problem: Text | None = None
 
     @property
-    def has_news(self) -> bool:
+    def has_unmerged_changes(self) -> bool:
         """Return whether the item has changes that the board has not merged."""
         return self.seen is not None and self.seen != self.taken
 
@@ -45,7 +45,7 @@ class SyncedItem(Struct, omit_defaults=True):
         self.seen, self.problem = event.todo, event.problem
         self._reconcile_write()
 
-    def succeed(self, old: "SyncedItem") -> None:
+    def take_over_from(self, old: "SyncedItem") -> None:
         """Take over the task and the sync state of the item that moved to this address."""
         self.task, self.taken, self.shown, self.writing = old.task, old.taken, old.shown, old.writing
         self._reconcile_write()
@@ -60,9 +60,9 @@ class SyncedItem(Struct, omit_defaults=True):
             return
         # The write's end was never recorded, so only the item can tell what arrived.
         if self.taken and self.shown:
-            arrived = set(differing(write.todo, self.shown)) - set(differing(write.reads_as, seen))
-            self.taken = mixed(self.taken, seen, arrived)
-            self.shown = mixed(self.shown, write.todo, arrived)
+            arrived = set(differing_fields(write.todo, self.shown)) - set(differing_fields(write.reads_as, seen))
+            self.taken = with_fields_from(self.taken, seen, arrived)
+            self.shown = with_fields_from(self.shown, write.todo, arrived)
         else:
             self.taken, self.shown = write.reads_as, write.todo
 
@@ -94,7 +94,7 @@ class CalDavMirror(Struct):
                 synced.taken = synced.seen
                 synced.shown = event.shown
             case twodo.ItemMoved(item=item, to=to):
-                self.links[to].succeed(self.links.pop(item))
+                self.links[to].take_over_from(self.links.pop(item))
             case twodo.ItemDropped(item=item):
                 del self.links[item]
             case ItemWriting(item=item):
@@ -117,7 +117,7 @@ def synced_lists(settings: Settings) -> list[str]:
     return list(dict.fromkeys((*settings.agents, TEAM_LIST, *named)))
 
 
-def is_plain(task: Task) -> bool:
+def is_synced_task(task: Task) -> bool:
     """Return whether a task is synced with the phone, which no issue, script or workflow's task is."""
     return not (task.issue or task.spec.script or task.spec.role)
 
@@ -144,11 +144,11 @@ def todo_of(task: Task) -> Todo:
     )
 
 
-def differing(one: Todo, other: Todo) -> list[str]:
+def differing_fields(one: Todo, other: Todo) -> list[str]:
     """Return the names of the fields in which two todos differ."""
     return [name for name in Todo.__struct_fields__ if getattr(one, name) != getattr(other, name)]
 
 
-def mixed(todo: Todo, source: Todo, fields: Iterable[str]) -> Todo:
+def with_fields_from(todo: Todo, source: Todo, fields: Iterable[str]) -> Todo:
     """Return `todo` with the named fields taken from `source`."""
     return replace(todo, **{name: getattr(source, name) for name in fields})

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from fleetlog.events.event import Event
-from fleetlog.events.rules.caldav.mirror import CalDavMirror, SyncedItem, is_plain, todo_of
-from fleetlog.events.rules.fleet.control import ControlState, clear
+from fleetlog.events.rules.caldav.mirror import CalDavMirror, SyncedItem, is_synced_task, todo_of
+from fleetlog.events.rules.fleet.control import ControlState, clear_alerts
 from fleetlog.events.rules.tasks import editing
 from fleetlog.events.rules.tasks.board import BoardWithHistory
 from fleetlog.events.rules.tasks.transitions import parked_subject
 from fleetlog.events.twodo import ItemConflicted, ItemDropped, ItemMoved
 
 # A list that loses this many open tasks at once, and keeps nothing, was more likely reset than tidied.
-WIPED = 5
+WIPE_THRESHOLD = 5
 # The etag of each item, by the address of its collection.
 Listing = Mapping[str, Mapping[str, str]]
 
@@ -21,16 +21,16 @@ def collection_of(item: str) -> str:
     return item.rpartition("/")[0] + "/"
 
 
-def missing(mirror: CalDavMirror, listing: Listing) -> list[SyncedItem]:
+def missing_items(mirror: CalDavMirror, listing: Listing) -> list[SyncedItem]:
     """Return the known items that the server no longer lists."""
     return [
         synced for synced in mirror.links.values() if synced.item not in listing.get(collection_of(synced.item), ())
     ]
 
 
-def moves(mirror: CalDavMirror, listing: Listing) -> list[Event]:
+def detect_moves(mirror: CalDavMirror, listing: Listing) -> list[Event]:
     """Pair missing items with new ones, by UID and then by title, and record each pair as a move."""
-    gone = {synced.item: synced for synced in missing(mirror, listing)}
+    gone = {synced.item: synced for synced in missing_items(mirror, listing)}
     arrivals = [synced for synced in mirror.links.values() if not (synced.task or synced.taken or synced.item in gone)]
     events = list[Event]()
     for same in (_same_uid, _same_title):
@@ -52,25 +52,27 @@ def _same_title(old: SyncedItem, new: SyncedItem) -> bool:
     return bool(before and after and (before.title, before.done) == (after.title, after.done))
 
 
-def departures(mirror: CalDavMirror, board: BoardWithHistory, control: ControlState, listing: Listing) -> list[Event]:
+def handle_deletions(
+    mirror: CalDavMirror, board: BoardWithHistory, control: ControlState, listing: Listing
+) -> list[Event]:
     """Drop the missing items, and remove the tasks that were deleted on the phone.
 
     An open task that loses its item and stays on the board is later written to the server again.
     """
-    gone = missing(mirror, listing)
+    gone = missing_items(mirror, listing)
     events: list[Event] = []
     deleted: dict[str, SyncedItem] = {}
     losses = Counter(collection_of(synced.item) for synced in gone if synced.etag and synced.task in board.tasks)
     for synced in gone:
         task = board.tasks.get(synced.task or "")
         collection = collection_of(synced.item)
-        is_open = task is not None and is_plain(task) and collection in listing
+        is_open = task is not None and is_synced_task(task) and collection in listing
         if is_open and synced.etag is None:
             continue  # its first write has not reached the server yet
         events.append(ItemDropped(item=synced.item))
         if not (task and is_open) or (synced.writing and not synced.writing.todo):
             continue
-        if todo_of(task) != synced.shown or (not listing[collection] and losses[collection] >= WIPED):
+        if todo_of(task) != synced.shown or (not listing[collection] and losses[collection] >= WIPE_THRESHOLD):
             events.append(ItemConflicted(item=synced.item, task=task.id, fields=("deleted",), board=todo_of(task)))
         else:
             deleted[task.id] = synced
@@ -79,7 +81,7 @@ def departures(mirror: CalDavMirror, board: BoardWithHistory, control: ControlSt
             item = deleted.pop(name).item
             todo = todo_of(board.tasks[name])
             events.append(ItemConflicted(item=item, task=name, fields=("deleted",), board=todo))
-    return [*events, *editing.remove(board, list(deleted)), *clear(control, *map(parked_subject, deleted))]
+    return [*events, *editing.remove(board, list(deleted)), *clear_alerts(control, *map(parked_subject, deleted))]
 
 
 def _is_needed(board: BoardWithHistory, name: str, leaving: Collection[str]) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
-from fleetlog.events.rules.caldav.mirror import CalDavMirror, SyncedItem, is_plain, task_of, todo_of
+from fleetlog.events.rules.caldav.mirror import CalDavMirror, SyncedItem, is_synced_task, task_of, todo_of
 from fleetlog.events.rules.tasks.board import BoardWithHistory
 from fleetlog.events.twodo import Todo
 
@@ -17,19 +17,19 @@ class PendingItemWrite(Struct, frozen=True):
     link: SyncedItem | None = None  # None creates the item
 
 
-def writes(mirror: CalDavMirror, board: BoardWithHistory, lists: Collection[str]) -> list[PendingItemWrite]:
+def pending_writes(mirror: CalDavMirror, board: BoardWithHistory, lists: Collection[str]) -> list[PendingItemWrite]:
     """Return the writes that bring the server up to date with the board."""
     found = []
     linked = set()
     for synced in mirror.links.values():
         linked.add(synced.task)
         # An edit from the phone is never written over before the board has it.
-        if not synced.task or synced.has_news or (synced.etag and not synced.seen):
+        if not synced.task or synced.has_unmerged_changes or (synced.etag and not synced.seen):
             continue
         task = task_of(board, synced)
-        if not (task and is_plain(task) and task.spec.list in lists):
+        if not (task and is_synced_task(task) and task.spec.list in lists):
             found.append(PendingItemWrite(synced.task, None, synced))
         elif (todo := todo_of(task)) != synced.shown:
             found.append(PendingItemWrite(task.id, todo, synced))
     fresh = (task for task in board.tasks.values() if task.id not in linked and task.spec.list in lists)
-    return found + [PendingItemWrite(task.id, todo_of(task)) for task in fresh if is_plain(task)]
+    return found + [PendingItemWrite(task.id, todo_of(task)) for task in fresh if is_synced_task(task)]

@@ -7,7 +7,7 @@ from fleetlog.events.approvals import APPROVALS, ApprovalAnswered, ApprovalReque
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
 from fleetlog.events.rules.chat.posts import post_to
-from fleetlog.events.rules.parsing.ids import id_named
+from fleetlog.events.rules.parsing.ids import normalise_id
 
 
 class Approvals(Struct):
@@ -35,9 +35,9 @@ def request(state: Approvals, draft: ApprovalRequested) -> list[Event]:
     return [replace(draft, approval=name), *post_to(draft.place, heading, draft.text, agent=draft.agent, approval=name)]
 
 
-def waiting(state: Approvals, typed: str) -> ApprovalRequested:
+def waiting_request(state: Approvals, typed: str) -> ApprovalRequested:
     """Return the waiting request whose id was typed, or refuse one that is unknown or answered."""
-    name = id_named("A", typed)
+    name = normalise_id("A", typed)
     if name in state.answers:
         raise Refused(f"{name} was {verdict(state.answers[name])} already.")
     if not (requested := state.waiting.get(name)):
@@ -53,7 +53,7 @@ def withdraw(state: Approvals, run: str) -> list[Event]:
 
 def answer(state: Approvals, typed: str, approved: bool) -> list[Event]:
     """Answer a waiting request, and post the answer in its chat."""
-    requested = waiting(state, typed)
+    requested = waiting_request(state, typed)
     posted = post_to(requested.place, f"{requested.approval} is {verdict(approved)}.", agent=requested.agent)
     return [ApprovalAnswered(approval=requested.approval, approved=approved), *posted]
 

@@ -27,7 +27,7 @@ class Outbox(Struct):
     """The posts that wait, and what is remembered of those that were sent."""
 
     posts: dict[int, QueuedPost] = field(default_factory=dict)
-    lately: list[tuple[datetime, PostQueued]] = field(default_factory=list)
+    recently_sent: list[tuple[datetime, PostQueued]] = field(default_factory=list)
     authors: dict[str, str] = field(default_factory=dict)  # the agent behind each of the latest messages
     progress: dict[int, ProgressShown] = field(default_factory=dict)
     announced: int | None = None  # through this seq; None while announcements are off
@@ -64,7 +64,10 @@ class Outbox(Struct):
             if len(self.authors) > _AUTHORS_KEPT:
                 del self.authors[next(iter(self.authors))]
         if sent.last:
-            self.lately = [*(each for each in self.lately if now - each[0] < REPEAT_WINDOW), (now, post.queued)]
+            self.recently_sent = [
+                *(each for each in self.recently_sent if now - each[0] < REPEAT_WINDOW),
+                (now, post.queued),
+            ]
             del self.posts[post.seq]
 
     def due(self, held: Container[int]) -> list[QueuedPost]:
@@ -73,6 +76,6 @@ class Outbox(Struct):
 
     def recent(self, place: ChatAddress, now: datetime) -> list[PostQueued]:
         """Return the posts that a chat or topic got in the last minute, or is about to get."""
-        posts = [queued for time, queued in self.lately if now - time < REPEAT_WINDOW]
+        posts = [queued for time, queued in self.recently_sent if now - time < REPEAT_WINDOW]
         posts += [post.queued for post in self.posts.values()]
         return [post for post in posts if (post.place.chat, post.place.thread) == (place.chat, place.thread)]

@@ -19,7 +19,7 @@ class ReplyContent(Struct, frozen=True):
     mentions: tuple[str, ...] = ()
 
 
-def post(
+def post_reply(
     message: MessageReceived, *texts: Text, markdown: bool = False, files: tuple[Attachment, ...] = ()
 ) -> list[Event]:
     """Post an agent's answer under the message, if that came from a chat."""
@@ -28,7 +28,7 @@ def post(
 
 def deliver(message: MessageReceived, reply: ReplyContent, settings: Settings) -> list[Event]:
     """Post a reply, and hand it to each teammate that it mentions, unless the limit on hops is reached."""
-    posted = post(message, reply.text, markdown=True, files=reply.files)
+    posted = post_reply(message, reply.text, markdown=True, files=reply.files)
     team = teammates(settings, message.agent, message.conversation)
     called = [agent for agent in reply.mentions if agent in team]
     if not message.origin or not called:
@@ -37,7 +37,7 @@ def deliver(message: MessageReceived, reply: ReplyContent, settings: Settings) -
     if message.hops >= limit:
         names = ", ".join(called)
         notice = f"Not handed to {names}: the limit of {limit} hops is reached. Write to them yourself to go on."
-        return [*posted, *post(message, Text.of(notice))]
+        return [*posted, *post_reply(message, Text.of(notice))]
     # The mentioned agents share the hops that are left, or the runs would multiply at each hop.
     hops = limit - max((limit - message.hops - len(called)) // len(called), 0)
     handed = MessageReceived(

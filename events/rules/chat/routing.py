@@ -42,7 +42,7 @@ def group_of(telegram: TelegramSettings) -> int | None:
 def room_at(settings: Settings, chat: int, thread: int | None, bot: str) -> ChatRoom:
     """Return the room of a chat and topic, as one bot sees it."""
     telegram, agents = settings.telegram, settings.agents
-    default = default_of(settings)
+    default = default_agent_of(settings)
     if chat > 0:
         conversation = PRIVATE if chat == first_owner_chat(settings) else f"{PRIVATE}:{chat}"
         return ChatRoom(conversation, bot) if bot != SHARED_BOT else ChatRoom(conversation, default, tuple(agents))
@@ -51,7 +51,7 @@ def room_at(settings: Settings, chat: int, thread: int | None, bot: str) -> Chat
     return room_of_topic(settings, thread or GENERAL)
 
 
-def default_of(settings: Settings) -> str:
+def default_agent_of(settings: Settings) -> str:
     """Return the fleet's default agent, or refuse if it has no agent."""
     if not settings.agents:
         raise Refused("There is no agent yet. Add one with `fleetlog agent create NAME`.")
@@ -61,7 +61,7 @@ def default_of(settings: Settings) -> str:
 def room_of_topic(settings: Settings, thread: int) -> ChatRoom:
     """Return the room of a topic in the fleet's group, or refuse a topic that no agent has."""
     telegram, agents = settings.telegram, settings.agents
-    default = default_of(settings)
+    default = default_agent_of(settings)
     for name, topic in telegram.topics.items():
         if topic.thread_id == thread:
             members = tuple(agent for agent in topic.agents if agent in agents)
@@ -84,7 +84,7 @@ def teammates(settings: Settings, agent: str, conversation: str) -> list[str]:
     return [name for name in settings.agents if name != agent and (not topic or name in topic.agents)]
 
 
-def place_named(settings: Settings, typed: str) -> ChatAddress:
+def address_named(settings: Settings, typed: str) -> ChatAddress:
     """Return the address that a name means, or refuse.
 
     The name is an agent, a project topic, a topic's id, `general`, or `owner` for the first owner's private chat.
@@ -110,11 +110,11 @@ def place_named(settings: Settings, typed: str) -> ChatAddress:
     raise Refused(f"There is no topic {typed[:80]!r}.{hint}")
 
 
-def home_of(settings: Settings, agent: str | None) -> ChatAddress | None:
+def default_address(settings: Settings, agent: str | None) -> ChatAddress | None:
     """Return where to post a message from an agent, or from the fleet, that is not a reply to anything."""
     for name in (agent, settings.telegram.announce, "general", "owner"):
         try:
-            return place_named(settings, name or "")
+            return address_named(settings, name or "")
         except Refused:
             continue
     return None

@@ -5,7 +5,7 @@ from collections.abc import Container
 from fleetlog.events.event import Event
 from fleetlog.events.messages import MessageFailed, MessageReplied
 from fleetlog.events.rules.chat.inbox import Inbox, Turn
-from fleetlog.events.rules.chat.replies import post
+from fleetlog.events.rules.chat.replies import post_reply
 from fleetlog.events.rules.fleet.control import ControlState
 from fleetlog.events.rules.fleet.models import chain_for
 from fleetlog.events.runs import Outcome, RunFinished
@@ -41,7 +41,10 @@ def fail(turn: Turn, outcome: Outcome, reason: Text) -> list[Event]:
     """Close a turn's message as failed, and post the reason where it came from."""
     agent = turn.message.agent
     texts = (reason,) if outcome == "stopped" else (Text.of(f"{agent} could not answer ({outcome}). "), reason)
-    return [MessageFailed(agent=agent, reply_to=turn.seq, outcome=outcome, reason=reason), *post(turn.message, *texts)]
+    return [
+        MessageFailed(agent=agent, reply_to=turn.seq, outcome=outcome, reason=reason),
+        *post_reply(turn.message, *texts),
+    ]
 
 
 def close_unwanted(inbox: Inbox, agent_settings: AgentSettings | None) -> list[Event]:

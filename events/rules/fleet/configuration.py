@@ -46,7 +46,7 @@ class PromptFiles(Struct):
             self.stamps[event.path] = event.stamp
 
 
-def layers(agent: str) -> tuple[tuple[str, ...], ...]:
+def prompt_layers(agent: str) -> tuple[tuple[str, ...], ...]:
     """Return the candidate paths for each of the five layers of an agent's system prompt.
 
     In each layer, the first file that exists counts.
@@ -60,6 +60,6 @@ def layers(agent: str) -> tuple[tuple[str, ...], ...]:
     )
 
 
-def hot_layer(agent: str) -> tuple[str, ...]:
+def memory_file_paths(agent: str) -> tuple[str, ...]:
     """Return the candidate paths of the `memory.md` of an agent, or of `_team`."""
-    return layers(agent)[2 if agent == "_team" else 4]
+    return prompt_layers(agent)[2 if agent == "_team" else 4]

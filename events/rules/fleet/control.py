@@ -66,11 +66,13 @@ def resume(state: ControlState) -> list[Event]:
     return [control.FleetResumed()] if state.paused else []
 
 
-def alert(state: ControlState, subject: str, text: str, now: datetime, until: datetime | None = None) -> list[Event]:
+def raise_alert(
+    state: ControlState, subject: str, text: str, now: datetime, until: datetime | None = None
+) -> list[Event]:
     """Raise an alert, unless one is open on this subject."""
     return [] if subject in state.open_alerts(now) else [AlertRaised(subject=subject, text=Text.of(text), until=until)]
 
 
-def clear(state: ControlState, *subjects: str) -> list[Event]:
+def clear_alerts(state: ControlState, *subjects: str) -> list[Event]:
     """Clear the alerts on these subjects, where there are any."""
     return [AlertCleared(subject=subject) for subject in subjects if subject in state.alerts]

@@ -35,7 +35,7 @@ PROVIDERS = {
 # Ollama sets memory aside for the whole window that it is asked for.
 _OLLAMA_CONTEXT_TOKENS = 32_768
 # These name a model whatever the slots hold.
-HANDLES = {
+MODEL_ALIASES = {
     "haiku": "claude-haiku-5-5",
     "sonnet": "claude-sonnet-5-5",
     "opus": "claude-opus-5-5",
@@ -69,7 +69,7 @@ def _resolve_slot(settings: Settings, backend: Backend) -> Backend:
 
 def _qualified_name(typed: str) -> str:
     """Return a model's name as PROVIDER:MODEL, if the provider is given or is clear from the name."""
-    name = HANDLES.get(typed.strip().lower(), typed.strip())
+    name = MODEL_ALIASES.get(typed.strip().lower(), typed.strip())
     provider, colon, model = name.partition(":")
     if colon:
         return f"{provider.lower()}:{model.strip()}"
@@ -97,7 +97,7 @@ def provider_of(settings: Settings, model: str) -> tuple[str, str, ProviderSetti
     return provider, name, provider_settings
 
 
-def window(settings: Settings, agent_settings: AgentSettings, backend: Backend) -> int:
+def context_window(settings: Settings, agent_settings: AgentSettings, backend: Backend) -> int:
     """Return the size in tokens of the context window that a backend's model is given."""
     provider = (backend.model or "").partition(":")[0] if traits_of(backend.runner).calls_model else ""
     given = settings.providers.get(provider, ProviderSettings()).context_tokens
@@ -105,12 +105,12 @@ def window(settings: Settings, agent_settings: AgentSettings, backend: Backend) 
     return min(agent_settings.context_tokens, given or default)
 
 
-def narrower(mode: Mode, limit: Mode | None) -> Mode:
+def stricter_mode(mode: Mode, limit: Mode | None) -> Mode:
     """Return the stricter of a permission mode and an optional limit."""
     return min(mode, limit or mode, key=("plan", "contained", "bypass").index)
 
 
-def mode_on(runner: str, wanted: Mode) -> Mode | None:
+def enforced_mode(runner: str, wanted: Mode) -> Mode | None:
     """Return the mode that a runner is held to, or None where it keeps its own permissions."""
     # Plan mode is never dropped: a run that cannot be held to it is refused.
     return wanted if wanted == "plan" or wanted in traits_of(runner).modes else None

@@ -1,15 +1,15 @@
 """When an issue may be served, and when its run must stop."""
 
 from fleetlog.events.rules.tasks.board import Board, Task
-from fleetlog.events.rules.tasks.issue_state import QUEUE, Issue, out_of_queue
+from fleetlog.events.rules.tasks.issue_state import QUEUE_COLUMNS, Issue, why_not_queued
 from fleetlog.events.settings import Settings
 
 _MAX_IN_PROGRESS = 2
 
 
-def withheld(board: Board, settings: Settings, issue: Issue) -> str | None:
+def why_withheld(board: Board, settings: Settings, issue: Issue) -> str | None:
     """Return why an issue may not be served now, or None if it may."""
-    if reason := out_of_queue(issue.state, issue.labels, issue.details):
+    if reason := why_not_queued(issue.state, issue.labels, issue.details):
         return reason
     agent_settings = settings.agents.get(issue.assignee.agent or "")
     if not agent_settings or issue.asked:
@@ -28,15 +28,15 @@ def withheld(board: Board, settings: Settings, issue: Issue) -> str | None:
 def _is_in_progress(task: Task, agent: str) -> bool:
     if not (issue := task.issue) or issue.assignee.agent != agent or task.parked:
         return False
-    is_waiting = out_of_queue(issue.state, issue.labels, issue.details)
+    is_waiting = why_not_queued(issue.state, issue.labels, issue.details)
     return not is_waiting and (issue.state.column == "in_progress" or task.claim is not None)
 
 
 def is_withdrawn(issue: Issue, holder: str) -> bool:
     """Return whether an issue was cancelled, reassigned or put back while its run went on."""
-    return issue.assignee.agent != holder or issue.state.column not in (*QUEUE, "to_deploy")
+    return issue.assignee.agent != holder or issue.state.column not in (*QUEUE_COLUMNS, "to_deploy")
 
 
-def holds_up_others(issue: Issue) -> bool:
+def blocks_other_work(issue: Issue) -> bool:
     """Return whether other work waits for this issue, because it is in review or has the QA label."""
     return issue.state.column == "in_review" or issue.labels.qa

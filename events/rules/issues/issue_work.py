@@ -12,31 +12,31 @@ from fleetlog.events.text import Text
 _NO_SIGNAL = "The run ended with no control word, such as LINEAR_SHIP."
 
 
-def write(task: Task, kind: WriteKind, *texts: str | Text, target: Column | str | None = None) -> WriteQueued:
+def queue_write(task: Task, kind: WriteKind, *texts: str | Text, target: Column | str | None = None) -> WriteQueued:
     """Build the event that queues a write to a task's issue, under its agent's identity."""
     parts = tuple(Text.of(text) if isinstance(text, str) else text for text in texts)
     return WriteQueued(task=task.id, agent=task.spec.list, kind=kind, texts=parts, target=target)
 
 
-def taken(task: Task) -> list[Event]:
+def announce_claim(task: Task) -> list[Event]:
     """Move a claimed issue to In Progress, and comment on who works on it.
 
     Another attempt by the same agent at an issue that is in progress writes nothing.
     """
     if not (issue := task.issue):
         return []
-    moved = [] if issue.state.column == "in_progress" else [write(task, "move", target="in_progress")]
+    moved = [] if issue.state.column == "in_progress" else [queue_write(task, "move", target="in_progress")]
     is_news = moved or issue.announced != issue.agent
-    return [*moved, write(task, "comment", f"{issue.agent} is working on this.")] if is_news else []
+    return [*moved, queue_write(task, "comment", f"{issue.agent} is working on this.")] if is_news else []
 
 
-def notes(task: Task, signals: Sequence[TaskSignal]) -> list[Event]:
+def queue_notes(task: Task, signals: Sequence[TaskSignal]) -> list[Event]:
     """Queue the comments and checkbox ticks that a run's control words ask for."""
     kinds: dict[str, WriteKind] = {"LINEAR_NOTE": "comment", "LINEAR_CHECK": "check"}
-    return [write(task, kinds[signal.word], signal.reason) for signal in signals if signal.word in kinds]
+    return [queue_write(task, kinds[signal.word], signal.reason) for signal in signals if signal.word in kinds]
 
 
-def told(transition: TaskTransition, signals: Sequence[TaskSignal], *, progressed: bool) -> list[Event]:
+def apply_issue_signals(transition: TaskTransition, signals: Sequence[TaskSignal], *, progressed: bool) -> list[Event]:
     """Apply a run's control words, or the same commands given by hand. Of those that end the work, the last counts."""
     task = transition.task
     rest_until = transition.now + transition.settings.linear.rest
@@ -44,35 +44,38 @@ def told(transition: TaskTransition, signals: Sequence[TaskSignal], *, progresse
     ended: Sequence[Event]
     match last:
         case TaskSignal(word="LINEAR_SHIP"):
-            ended = [write(task, "move", target="to_deploy"), *transition.defer(rest_until, stalled=False)]
+            ended = [queue_write(task, "move", target="to_deploy"), *transition.defer(rest_until, stalled=False)]
         case TaskSignal(word="LINEAR_BLOCKED", reason=question):
-            question_posted = write(task, "comment", f"{transition.agent} needs a decision:\n\n", question)
-            ended = [question_posted, write(task, "ask"), *transition.release()]
+            question_posted = queue_write(task, "comment", f"{transition.agent} needs a decision:\n\n", question)
+            ended = [question_posted, queue_write(task, "ask"), *transition.release()]
         case TaskSignal(word="LINEAR_BLOCKED_BY", other=str(other), reason=reason):
-            linked = write(task, "blocked_by", target=other), write(task, "comment", f"Blocked by {other}: ", reason)
+            linked = (
+                queue_write(task, "blocked_by", target=other),
+                queue_write(task, "comment", f"Blocked by {other}: ", reason),
+            )
             ended = [*linked, *transition.defer(rest_until, stalled=not progressed)]
         case TaskSignal(word="LINEAR_SKIP"):
             ended = transition.defer(rest_until, stalled=not progressed)
         case _:
             ended = transition.fail(Text.of(_NO_SIGNAL))
-    return [*notes(task, signals), *ended]
+    return [*queue_notes(task, signals), *ended]
 
 
-def answered(task: Task) -> list[Event]:
+def give_back_if_answered(task: Task) -> list[Event]:
     """Give an issue back to the agent that asked a question, once its blocking label is gone."""
     issue = task.issue
     if not issue or not issue.asked or issue.pending or issue.labels.blocked:
         return []
     was_refused = any(each.queued.kind == "ask" for each in issue.writes)
-    return [] if was_refused or issue.state.column in ("done", "cancelled") else [write(task, "give_back")]
+    return [] if was_refused or issue.state.column in ("done", "cancelled") else [queue_write(task, "give_back")]
 
 
-def delivered(task: Task) -> list[Event]:
+def close_if_shipped(task: Task) -> list[Event]:
     """Queue the closing of an issue whose work is released, or merged where nothing deploys.
 
     Nothing else leads to Done.
     """
-    return [write(task, "close")] if is_shipped(task) else []
+    return [queue_write(task, "close")] if is_shipped(task) else []
 
 
 def is_shipped(task: Task) -> bool:
@@ -82,7 +85,7 @@ def is_shipped(task: Task) -> bool:
     return bool(issue and issue.state.column == "to_deploy" and not (issue.pending or is_closing or task.claim))
 
 
-def judged(transition: TaskTransition, open_boxes: dict[str, list[str]]) -> list[Event]:
+def judge_done(transition: TaskTransition, open_boxes: dict[str, list[str]]) -> list[Event]:
     """Record the Done gate's verdict, and send the issue back if a checkbox is open.
 
     `open_boxes` has the labels of the open boxes in the issue and its duplicates, by identifier.
@@ -92,14 +95,14 @@ def judged(transition: TaskTransition, open_boxes: dict[str, list[str]]) -> list
     if not open_boxes:
         return [verdict]
     listed = "".join(f"\n- {name}: {label[:200]}" for name, labels in open_boxes.items() for label in labels[:20])
-    return [verdict, *returned(transition, f"its work is delivered, but checkboxes are still open.\n{listed}")]
+    return [verdict, *send_back(transition, f"its work is delivered, but checkboxes are still open.\n{listed}")]
 
 
-def returned(transition: TaskTransition, reason: str) -> list[Event]:
+def send_back(transition: TaskTransition, reason: str) -> list[Event]:
     """Send a shipped issue back to In Progress, with a comment that says why.
 
     The loop breaker counts each return, or an issue could ship and come back for ever.
     """
     task = transition.task
-    back = write(task, "comment", f"This is not done: {reason}"), write(task, "move", target="in_progress")
+    back = queue_write(task, "comment", f"This is not done: {reason}"), queue_write(task, "move", target="in_progress")
     return [*back, *transition.defer(transition.now, stalled=True)]

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
 from fleetlog.events.facts import FACTS, FactRetracted, FactWritten
-from fleetlog.events.rules.parsing.ids import id_named
+from fleetlog.events.rules.parsing.ids import normalise_id
 
 _CUES = {
     "decision": r"decid\w*|decision|cho(?:se|sen|ose|ice)|settled on|going with|instead of|trade-?offs?|adopt\w*",
@@ -45,7 +45,7 @@ class Facts(Struct):
 
     def current(self, typed: str) -> str:
         """Return the id of the fact that was typed, or refuse one that is unknown, superseded or retracted."""
-        if (fact := id_named("F", typed)) not in self.owners:
+        if (fact := normalise_id("F", typed)) not in self.owners:
             raise Refused(f"There is no fact {typed[:40]!r}. `fleetlog vault list` shows them.")
         if fact in self.replaced:
             newer = self.replaced[fact]
@@ -53,7 +53,7 @@ class Facts(Struct):
         return fact
 
 
-def category_named(typed: str) -> str:
+def normalise_category(typed: str) -> str:
     """Normalise a typed category: lower case, and singular if it is a built-in one."""
     name = typed.strip().lower()
     return name.removesuffix("s") if name.removesuffix("s") in _CUES else name

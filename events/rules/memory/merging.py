@@ -3,7 +3,7 @@
 from difflib import SequenceMatcher
 
 
-def merged(base: str, ours: str, theirs: str) -> str:
+def merge_edits(base: str, ours: str, theirs: str) -> str:
     """Merge two edits of `base` line by line."""
     if base == theirs or ours == theirs:
         return ours
@@ -26,7 +26,7 @@ def merged(base: str, ours: str, theirs: str) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def clash(base: str, ours: str, theirs: str) -> bool:
+def edits_clash(base: str, ours: str, theirs: str) -> bool:
     """Return whether both sides rewrote the same line, so that a merge would keep two versions of it."""
     old = base.splitlines()
     our_cuts, our_lines = _edits(old, ours)

@@ -2,7 +2,7 @@
 
 import re
 
-from fleetlog.events.rules.parsing.markdown import blocks
+from fleetlog.events.rules.parsing.markdown import parse_blocks
 
 _BOX = re.compile(r"\[(?:[ \xa0]|(?P<tick>[xX]))\](?:\s+|$)(?P<label>.*)")
 
@@ -12,7 +12,7 @@ def open_boxes(markdown: str) -> dict[int, str]:
     return {line: box["label"] for line, box in _boxes(markdown).items() if not box["tick"]}
 
 
-def checked(markdown: str, label: str) -> str | None:
+def tick_box(markdown: str, label: str) -> str | None:
     """Return the Markdown with a label's boxes ticked, or None if that changes nothing.
 
     With no exact match, the only box that contains the label is ticked. Ticked boxes are matched too, so that a
@@ -37,7 +37,7 @@ def checked(markdown: str, label: str) -> str | None:
 
 
 def _boxes(markdown: str) -> dict[int, re.Match[str]]:
-    tokens = blocks(markdown)
+    tokens = parse_blocks(markdown)
     return {
         inline.map[0]: found
         for item, inline in zip(tokens, tokens[2:], strict=False)

@@ -6,7 +6,7 @@ from typing import Literal, cast, get_args
 
 from msgspec import Struct
 
-from fleetlog.events.rules.parsing.markdown import blocks
+from fleetlog.events.rules.parsing.markdown import parse_blocks
 from fleetlog.events.text import Text
 
 Word = Literal[
@@ -53,7 +53,7 @@ def lines_of(reply: str) -> list[tuple[str, bool]]:
     """Return each line of a reply, and whether it is in a code block."""
     code = {
         number
-        for token in blocks(reply)
+        for token in parse_blocks(reply)
         if token.type in ("fence", "code_block") and token.map
         for number in range(*token.map)
     }

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from markdown_it.token import Token
 
 
-def blocks(markdown: str) -> "list[Token]":
+def parse_blocks(markdown: str) -> "list[Token]":
     """Parse Markdown into block tokens, leaving inline markup unparsed."""
     return _parser().parse(markdown)
 

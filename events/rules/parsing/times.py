@@ -91,6 +91,6 @@ def _with_zone(time: datetime, zone: tzinfo) -> datetime:
     return time if time.tzinfo else time.replace(tzinfo=zone)
 
 
-def local(time: datetime, zone: tzinfo) -> str:
+def format_local(time: datetime, zone: tzinfo) -> str:
     """Format a time in a zone, to the second."""
     return time.astimezone(zone).strftime("%Y-%m-%d %H:%M:%S")

@@ -6,7 +6,7 @@ from fleetlog.events import improve
 from fleetlog.events.errors import NotFound
 from fleetlog.events.event import Record
 from fleetlog.events.improve import IMPROVE, CardFound, CardStatus, Judgement
-from fleetlog.events.rules.parsing.ids import id_named
+from fleetlog.events.rules.parsing.ids import normalise_id
 from fleetlog.events.text import Text
 
 
@@ -66,7 +66,7 @@ class FailureCards(Struct):
 
 
 def _known_id(typed: str, letter: str, known: list[str], noun: str, hint: str) -> str:
-    if (name := id_named(letter, typed)) not in known:
+    if (name := normalise_id(letter, typed)) not in known:
         there = f" The latest are {', '.join(known[-5:])}." if known else ""
         raise NotFound(f"There is no {noun} {typed[:40]!r}.{there} {hint}")
     return name

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from fleetlog.events.event import Event
-from fleetlog.events.rules.runs.prompt import BYTES_A_TOKEN
+from fleetlog.events.rules.runs.prompt import BYTES_PER_TOKEN
 from fleetlog.events.runs import (
     ContextCompacted,
     ModelAnswered,
@@ -81,11 +81,11 @@ class LoopState(Struct):
     def tokens(self, prompt_bytes: int) -> int:
         """Estimate the tokens of the next request, using the provider's own count as far as it goes."""
         if self.exchanges and (counted := self.exchanges[-1].answer.context_tokens):
-            return counted + self.exchanges[-1].returned_size // BYTES_A_TOKEN
+            return counted + self.exchanges[-1].returned_size // BYTES_PER_TOKEN
         summary = self.summary.size if self.summary else 0
-        return (prompt_bytes + summary + sum(exchange.size for exchange in self.exchanges)) // BYTES_A_TOKEN
+        return (prompt_bytes + summary + sum(exchange.size for exchange in self.exchanges)) // BYTES_PER_TOKEN
 
-    def is_crowded(self, prompt_bytes: int, window: int) -> bool:
+    def needs_compaction(self, prompt_bytes: int, window: int) -> bool:
         """Return whether the context is full enough to be compacted."""
         return bool(self.exchanges) and self.tokens(prompt_bytes) > window * _COMPACT_AT
 
@@ -108,7 +108,7 @@ def as_loop_steps(steps: Iterable[Event]) -> list[Event]:
     return converted
 
 
-def settled(steps: list[Event]) -> list[Event]:
+def through_last_result(steps: list[Event]) -> list[Event]:
     """Return the steps up to the last tool result or summary.
 
     The model decides anew what came after, and no call counts as cut off.

@@ -6,7 +6,7 @@ from datetime import datetime, tzinfo
 from msgspec import Struct
 
 from fleetlog.events.rules.chat.inbox import HistoryMessage, Turn
-from fleetlog.events.rules.fleet.configuration import PromptFiles, layers
+from fleetlog.events.rules.fleet.configuration import PromptFiles, prompt_layers
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.issue_state import Issue
 from fleetlog.events.rules.tasks.workflow_state import Workflow
@@ -15,7 +15,7 @@ from fleetlog.events.settings import HistorySettings, Mode
 from fleetlog.events.text import GAP, Text
 
 # Low for English, about right for code and for Chinese, so that the estimate errs towards fitting.
-BYTES_A_TOKEN = 3
+BYTES_PER_TOKEN = 3
 
 
 class PromptTemplates(Struct, frozen=True, forbid_unknown_fields=True):
@@ -53,14 +53,14 @@ class PromptTemplates(Struct, frozen=True, forbid_unknown_fields=True):
 def system_prompt(templates: PromptTemplates, agent: str, files: PromptFiles) -> tuple[Text, ...]:
     """Return the agent's identity, followed by each layer of its prompt files."""
     parts = [Text.of(templates.identity.format(agent=agent)), GAP]
-    for layer in layers(agent):
+    for layer in prompt_layers(agent):
         text = next((files.texts[path] for path in layer if path in files.texts), None)
         if text and text.size:
             parts += [text, GAP]
     return tuple(parts)
 
 
-def surroundings(templates: PromptTemplates, guide: Text | None, mode: Mode | None) -> list[Text]:
+def guide_and_mode_rules(templates: PromptTemplates, guide: Text | None, mode: Mode | None) -> list[Text]:
     """Return the end of the system prompt: the project's guide, and the rules of the permission mode."""
     rules = {"plan": templates.plan, "contained": templates.contained}.get(mode or "")
     parts = [Text.of(templates.guide), guide, GAP] if guide else []
@@ -69,7 +69,9 @@ def surroundings(templates: PromptTemplates, guide: Text | None, mode: Mode | No
     return parts
 
 
-def recent(history: Sequence[HistoryMessage], settings: HistorySettings, now: datetime) -> Sequence[HistoryMessage]:
+def recent_history(
+    history: Sequence[HistoryMessage], settings: HistorySettings, now: datetime
+) -> Sequence[HistoryMessage]:
     """Return the messages of a history that are in the time window, within the settings' limits on their number."""
     in_window = sum(entry.time >= now - settings.window for entry in history)
     count = min(max(in_window, settings.min_messages), settings.max_messages)
@@ -106,7 +108,7 @@ def message_prompt(
         ]
         for entry in history
     ]
-    room = context_tokens * BYTES_A_TOKEN - _size([*system, *request]) - len(templates.history + templates.trimmed)
+    room = context_tokens * BYTES_PER_TOKEN - _size([*system, *request]) - len(templates.history + templates.trimmed)
     while entries and sum(map(_size, entries)) > room:
         del entries[0]
     trimmed = len(history) - len(entries)

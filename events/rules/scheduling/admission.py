@@ -10,7 +10,7 @@ from fleetlog.events.event import Event
 from fleetlog.events.rules.budget import gate
 from fleetlog.events.rules.budget.availability import verdict_key
 from fleetlog.events.rules.budget.caps import CapReached
-from fleetlog.events.rules.fleet.control import alert
+from fleetlog.events.rules.fleet.control import raise_alert
 from fleetlog.events.rules.fleet.models import backend_name, chain_for
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Task
@@ -54,7 +54,7 @@ def passes(verdict: VerdictRecorded) -> bool:
 
 def verdict_on(scheduler: SchedulerState, backend: str, tier: str, now: datetime) -> VerdictRecorded:
     """Return the verdict on one tier of a backend, from its parking or else from the budget gate."""
-    if parked := scheduler.limits.parking(backend, now):
+    if parked := scheduler.availability.parking(backend, now):
         # A run on a parked backend would only fail, so this applies to critical work and in shadow mode too.
         reason = f"{backend} is parked ({parked.outcome})"
         return VerdictRecorded(
@@ -62,7 +62,7 @@ def verdict_on(scheduler: SchedulerState, backend: str, tier: str, now: datetime
         )
     settings = scheduler.settings.budget
     paces = [gate.pace(reading, settings, now) for reading in scheduler.quota.current(backend, now)]
-    verdict = gate.judge(paces, tier, settings, unreadable=scheduler.limits.is_blind(backend, settings))
+    verdict = gate.judge(paces, tier, settings, unreadable=scheduler.availability.is_unreadable(backend, settings))
     window = next((pace for pace in paces if pace.key == verdict.governing_window), None)
     return VerdictRecorded(
         backend=backend,
@@ -85,7 +85,7 @@ def verdict_changes(
 
     A blocked tier is judged again until it opens, whether or not any work waits for it.
     """
-    recorded = scheduler.limits.verdicts
+    recorded = scheduler.availability.verdicts
     blocked = (verdict_on(scheduler, old.backend, old.tier, now) for old in recorded.values() if not old.allowed)
     current = {verdict_key(verdict): verdict for verdict in (*blocked, *refusals)}
     return [new for key, new in current.items() if key not in recorded or _gist(new) != _gist(recorded[key])]
@@ -97,7 +97,9 @@ def cap_alert(scheduler: SchedulerState, capped: CapReached, agent: str, now: da
         return []
     who = "The fleet" if capped.scope == "fleet" else agent
     text = f"{who} starts no more runs today: {capped.reason}. Raise that cap, or wait for midnight."
-    return alert(scheduler.control, cap_subject(agent if capped.scope == "agent" else None), text, now, capped.until)
+    return raise_alert(
+        scheduler.control, cap_subject(agent if capped.scope == "agent" else None), text, now, capped.until
+    )
 
 
 def cap_subject(agent: str | None) -> str:

@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from fleetlog.events.budget import VerdictRecorded
 from fleetlog.events.rules.budget import gate
-from fleetlog.events.rules.issues.issue_queue import withheld
+from fleetlog.events.rules.issues.issue_queue import why_withheld
 from fleetlog.events.rules.scheduling.admission import admit
-from fleetlog.events.rules.scheduling.heartbeat import awaits_run, takers
+from fleetlog.events.rules.scheduling.heartbeat import awaits_run, eligible_agents
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.claims import FileLocks
@@ -32,7 +32,7 @@ def block_reason_of(scheduler: SchedulerState, task: Task, locks: FileLocks, now
         return BlockReason(f"waits for {', '.join(task.waits_for)}")
     if awaits_run(scheduler.board, task):
         return BlockReason("waits for `fleetlog run`")
-    if task.issue and (reason := withheld(scheduler.board, scheduler.settings, task.issue)):
+    if task.issue and (reason := why_withheld(scheduler.board, scheduler.settings, task.issue)):
         return BlockReason(reason)
     if (ready := ready_at(task)) > now:
         resting = "cools down after a failure" if task.failures else "rests"
@@ -43,7 +43,7 @@ def block_reason_of(scheduler: SchedulerState, task: Task, locks: FileLocks, now
         return BlockReason("the fleet is paused")
     if task.spec.script:
         return None
-    if not (agents := takers(scheduler, task)):
+    if not (agents := eligible_agents(scheduler, task)):
         agent_settings = scheduler.settings.agents.get(task.spec.list)
         if agent_settings and agent_settings.node and agent_settings.jobs:
             return BlockReason(f"it needs a worktree on the head, and {task.spec.list} runs on another node")
@@ -66,7 +66,7 @@ def _reason_for_agent(scheduler: SchedulerState, task: Task, agent: str, now: da
 
 
 def _reason_for_refusal(scheduler: SchedulerState, refusal: VerdictRecorded, now: datetime) -> BlockReason:
-    if parked := scheduler.limits.parking(refusal.backend, now):
+    if parked := scheduler.availability.parking(refusal.backend, now):
         return BlockReason(refusal.reason, parked.until)
     readings = scheduler.quota.current(refusal.backend, now)
     opens = max((gate.opens_at(reading, refusal.tier, scheduler.settings.budget) for reading in readings), default=now)

@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 from fleetlog.events.budget import VerdictRecorded
 from fleetlog.events.event import Event
-from fleetlog.events.rules.fleet.control import clear
-from fleetlog.events.rules.issues.issue_queue import holds_up_others, is_withdrawn, withheld
-from fleetlog.events.rules.issues.issue_work import taken
+from fleetlog.events.rules.fleet.control import clear_alerts
+from fleetlog.events.rules.issues.issue_queue import blocks_other_work, is_withdrawn, why_withheld
+from fleetlog.events.rules.issues.issue_work import announce_claim
 from fleetlog.events.rules.scheduling.admission import Admission, admit, cap_alert, verdict_changes
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Board, Task
@@ -58,7 +58,7 @@ def awaits_run(board: Board, task: Task) -> bool:
     return workflow is not None and not workflow.serves(task.id)
 
 
-def takers(scheduler: SchedulerState, task: Task) -> list[str]:
+def eligible_agents(scheduler: SchedulerState, task: Task) -> list[str]:
     """Return the agents that the task may go to."""
     return [agent for agent in scheduler.settings.agents if _may_take(scheduler, task, agent)]
 
@@ -83,7 +83,7 @@ def _may_take(scheduler: SchedulerState, task: Task, agent: str) -> bool:
 def next_change(scheduler: SchedulerState, now: datetime) -> datetime | None:
     """Return when time alone next makes a task ready, or ends a lease or a backend's parking."""
     times = [task.lease_until or ready_at(task) for task in scheduler.board.tasks.values() if not task.parked]
-    times += [parked.until for parked in scheduler.limits.parked.values()]
+    times += [parked.until for parked in scheduler.availability.parked.values()]
     return min((time for time in times if time > now), default=None)
 
 
@@ -92,19 +92,19 @@ def _tidy(scheduler: SchedulerState, now: datetime) -> list[Event]:
     for task in scheduler.board.tasks.values():
         if task.claim and not task.live_claim(now):
             reason = f"The claim {task.claim.claim} of {task.claim.agent} ran out before the task was finished."
-            return scheduler.ending(task, task.claim.agent, now).fail(Text.of(reason))
+            return scheduler.transition(task, task.claim.agent, now).fail(Text.of(reason))
         if task.claim and task.issue and is_withdrawn(task.issue, task.claim.agent):
-            return scheduler.ending(task, task.claim.agent, now).release()
+            return scheduler.transition(task, task.claim.agent, now).release()
     # A person's change to an issue unparks it with no board event, so its alert has to be cleared here.
     parked = {parked_subject(task.id) for task in scheduler.board.tasks.values() if task.parked}
     ended = (each for each in scheduler.control.alerts if each.startswith(parked_subject("")) and each not in parked)
-    return clear(scheduler.control, *ended)
+    return clear_alerts(scheduler.control, *ended)
 
 
 def _candidates(scheduler: SchedulerState, ready: list[Task], now: datetime) -> Iterator[tuple[Task, str, Admission]]:
     """Yield each pair of a ready task and an agent that may take it, in serving order, with its admission."""
     agents = scheduler.settings.agents
-    urgent_agents = {task.spec.list for task in ready if task.issue and holds_up_others(task.issue)}
+    urgent_agents = {task.spec.list for task in ready if task.issue and blocks_other_work(task.issue)}
     board = scheduler.board
     # A workflow's tasks count only against the fleet's slots.
     jobs = Counter(
@@ -136,7 +136,7 @@ def _first_of_each_kind(scheduler: SchedulerState, now: datetime) -> list[Task]:
         kind = task.id if task.issue else (spec.list, spec.script, spec.role and spec.role.avoid, _admission_key(task))
         if kind in firsts or locks.against(task) or awaits_run(board, task):
             continue
-        if not (task.issue and withheld(board, scheduler.settings, task.issue)):
+        if not (task.issue and why_withheld(board, scheduler.settings, task.issue)):
             firsts[kind] = task
     return list(firsts.values())
 
@@ -154,7 +154,7 @@ def _act_on_admission(
     """Act on an admission: serve the task, park it at its own cap, or raise an alert on a daily cap."""
     capped = admission.capped
     if capped and capped.scope == "task" and not capped.for_now:
-        return scheduler.ending(task, agent, now).park(capped.reason, task.stalls)
+        return scheduler.transition(task, agent, now).park(capped.reason, task.stalls)
     if admission.verdict is None:
         return cap_alert(scheduler, capped, agent, now) if capped else []
     return [admission.verdict, *_serve(scheduler, task, agent, admission.fallback_index, now)]
@@ -172,7 +172,7 @@ def _serve(scheduler: SchedulerState, task: Task, agent: str, fallback_index: in
             hops=task.spec.hops,
             in_workflow=bool(task.spec.role),
         ),
-        *taken(task),
+        *announce_claim(task),
     ]
 
 

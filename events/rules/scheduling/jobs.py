@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from fleetlog.events.event import Event
-from fleetlog.events.rules.budget.availability import PARKING
+from fleetlog.events.rules.budget.availability import PARKING_TIMES
 from fleetlog.events.rules.chat.inbox import Inbox, Job
-from fleetlog.events.rules.issues.issue_work import told
+from fleetlog.events.rules.issues.issue_work import apply_issue_signals
 from fleetlog.events.rules.parsing.control_words import TaskSignal
 from fleetlog.events.rules.scheduling.admission import admit
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
@@ -52,7 +52,7 @@ def turn_down(scheduler: SchedulerState, job: Job, now: datetime) -> list[Event]
     dropped = JobDropped(agent=assigned.agent, job=job.seq)
     if not task or not holds(task, assigned.claim, now):
         return [dropped]
-    transition = scheduler.ending(task, assigned.agent, now)
+    transition = scheduler.transition(task, assigned.agent, now)
     agent_settings = settings_of(scheduler, assigned.agent, task)
     if job.stopped:
         return [dropped, *transition.defer(now + REST, stalled=False)]
@@ -72,7 +72,7 @@ def turn_down(scheduler: SchedulerState, job: Job, now: datetime) -> list[Event]
     return [dropped, *transition.release(fallback_index=task.fallback_index)]
 
 
-def running(inbox: Inbox) -> int:
+def count_running(inbox: Inbox) -> int:
     """Count the agent's running jobs, without those of workflows."""
     return sum(bool(job.run) and not job.assigned.in_workflow for job in inbox.jobs.values())
 
@@ -84,7 +84,7 @@ def give_up(scheduler: SchedulerState, job: Job, reason: Text, now: datetime) ->
     dropped = JobDropped(agent=assigned.agent, job=job.seq)
     if not task or not holds(task, assigned.claim, now):
         return [dropped]
-    return [dropped, *scheduler.ending(task, assigned.agent, now).fail(reason)]
+    return [dropped, *scheduler.transition(task, assigned.agent, now).fail(reason)]
 
 
 def renewal_due(scheduler: SchedulerState, job: JobAssigned, now: datetime) -> datetime | None:
@@ -95,7 +95,7 @@ def renewal_due(scheduler: SchedulerState, job: JobAssigned, now: datetime) -> d
     return task.lease_until - scheduler.settings.heartbeat.lease / 2
 
 
-def keep_claim(scheduler: SchedulerState, job: JobAssigned, now: datetime) -> list[Event]:
+def renew_if_due(scheduler: SchedulerState, job: JobAssigned, now: datetime) -> list[Event]:
     """Renew a job's claim, if that is due."""
     due = renewal_due(scheduler, job, now)
     if not due or now < due:
@@ -117,23 +117,23 @@ def settle(
     task = scheduler.board.tasks.get(job.task)
     if not task or not holds(task, job.claim, now):
         return []
-    transition = scheduler.ending(task, job.agent, now, finished.usage)
+    transition = scheduler.transition(task, job.agent, now, finished.usage)
     outcome = finished.outcome
     if outcome == "ok":
         if task.issue:
-            return told(transition, signals, progressed=progressed)
+            return apply_issue_signals(transition, signals, progressed=progressed)
         signal = signals[-1] if signals else None
         workflow = scheduler.board.workflows.of(task.spec)
         if workflow and delivered:
-            return step_results.delivered(scheduler.board, workflow, transition, finished.reply, delivered)
+            return step_results.on_delivery(scheduler.board, workflow, transition, finished.reply, delivered)
         if workflow and finished.reply and step_results.is_rejection(workflow.members[task.id].role, signal):
-            return step_results.rejected(scheduler.board, workflow, transition, finished.reply)
+            return step_results.on_rejection(scheduler.board, workflow, transition, finished.reply)
         return _apply_signal(transition, signal, finished.reply)
     if outcome == "stopped":
         return transition.defer(now + REST, stalled=False)
     if outcome == "interrupted":
         return transition.release(finished, stalled=not finished.drained)
-    if outcome in PARKING:
+    if outcome in PARKING_TIMES:
         # The backend is parked in the same append, so the next tick takes a fallback or waits.
         return transition.release(finished)
     agent_settings = scheduler.settings.agents.get(job.agent)

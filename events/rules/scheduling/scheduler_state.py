@@ -20,22 +20,22 @@ _UNKNOWN = Usage()
 class SchedulerState(Struct, frozen=True):
     """The folded states that scheduling decisions read, in one bundle."""
 
-    setup: SettingsState
+    settings_state: SettingsState
     control: ControlState
     board: Board
     quota: QuotaState
-    limits: BackendAvailability
+    availability: BackendAvailability
     spend: SpendLedger
 
     @property
     def settings(self) -> Settings:
-        return self.setup.settings
+        return self.settings_state.settings
 
     def allowance(self, agent: str, task: Task | None, now: datetime) -> Allowance | CapReached:
         """Return what a new run of this agent may spend, or the cap that keeps it from starting."""
         family = self.board.workflows.family_of(task.spec) if task else None
         return allowance(self.spend, self.settings, agent, task, now, family)
 
-    def ending(self, task: Task, agent: str, now: datetime, usage: Usage = _UNKNOWN) -> TaskTransition:
+    def transition(self, task: Task, agent: str, now: datetime, usage: Usage = _UNKNOWN) -> TaskTransition:
         """Return the transitions by which this agent's attempt at a task can end."""
         return TaskTransition(task, agent, now, self.settings, self.control, usage)

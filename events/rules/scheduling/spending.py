@@ -5,9 +5,9 @@ from zoneinfo import ZoneInfo
 
 from fleetlog.events.budget import RunReserved, RunSettled
 from fleetlog.events.event import Event
-from fleetlog.events.rules.budget.availability import after_run
+from fleetlog.events.rules.budget.availability import update_parking
 from fleetlog.events.rules.budget.caps import Allowance
-from fleetlog.events.rules.fleet.control import clear
+from fleetlog.events.rules.fleet.control import clear_alerts
 from fleetlog.events.rules.scheduling.admission import cap_subject
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.runners import traits_of
@@ -29,7 +29,7 @@ def reserve(scheduler: SchedulerState, started: RunStarted, allowed: Allowance) 
         run=started.run, agent=started.agent, usd=usd, tokens=tokens, family=family.first.family if family else None
     )
     # A run that may start shows that a cap which stopped others was raised.
-    lifted = clear(scheduler.control, cap_subject(None), cap_subject(started.agent))
+    lifted = clear_alerts(scheduler.control, cap_subject(None), cap_subject(started.agent))
     return [reserved, *lifted] if usd or tokens else lifted
 
 
@@ -47,5 +47,7 @@ def settle(
         events.append(RunSettled(run=finished.run, agent=finished.agent, usage=finished.usage, task=task))
     if backend:
         zone = ZoneInfo(scheduler.settings.timezone)
-        events += after_run(scheduler.limits, scheduler.control, backend, finished.outcome, retry_at, now, zone)
+        events += update_parking(
+            scheduler.availability, scheduler.control, backend, finished.outcome, retry_at, now, zone
+        )
     return events

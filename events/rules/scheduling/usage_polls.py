@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from fleetlog.events.budget import ReadingRecorded, UsageUnreadable
 from fleetlog.events.event import Event
 from fleetlog.events.rules.budget.quota import QuotaReading
-from fleetlog.events.rules.fleet.control import alert, clear
+from fleetlog.events.rules.fleet.control import clear_alerts, raise_alert
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.text import Text
 
@@ -15,18 +15,20 @@ _SUBJECT = f"usage/{POLLED}"
 _SAME_RESET = timedelta(minutes=1)
 
 
-def polled(scheduler: SchedulerState, readings: Sequence[ReadingRecorded]) -> list[Event]:
+def record_poll(scheduler: SchedulerState, readings: Sequence[ReadingRecorded]) -> list[Event]:
     """Record the readings that changed, and clear the alert on unreadable usage."""
-    known = {} if POLLED in scheduler.limits.unreadable else scheduler.quota.readings.get(POLLED, {})
+    known = {} if POLLED in scheduler.availability.unreadable else scheduler.quota.readings.get(POLLED, {})
     news = [reading for reading in readings if not _same(known.get(reading.window), reading)]
-    return [*news, *clear(scheduler.control, _SUBJECT)]
+    return [*news, *clear_alerts(scheduler.control, _SUBJECT)]
 
 
-def unreadable(scheduler: SchedulerState, problem: str, now: datetime) -> list[Event]:
+def record_failed_poll(scheduler: SchedulerState, problem: str, now: datetime) -> list[Event]:
     """Record a failed poll, unless the last one failed too, and raise an alert."""
-    first = [] if POLLED in scheduler.limits.unreadable else [UsageUnreadable(backend=POLLED, error=Text.of(problem))]
+    first = (
+        [] if POLLED in scheduler.availability.unreadable else [UsageUnreadable(backend=POLLED, error=Text.of(problem))]
+    )
     text = f"{POLLED}'s usage cannot be read: {problem}. Only starred and high tasks run until it can. Check its login."
-    return [*first, *alert(scheduler.control, _SUBJECT, text, now, now + timedelta(hours=1))]
+    return [*first, *raise_alert(scheduler.control, _SUBJECT, text, now, now + timedelta(hours=1))]
 
 
 def _same(old: QuotaReading | None, new: ReadingRecorded) -> bool:

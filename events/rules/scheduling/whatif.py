@@ -11,7 +11,7 @@ from fleetlog.events.event import Record
 from fleetlog.events.rules.budget.caps import CapReached
 from fleetlog.events.rules.scheduling.admission import admit, passes, tier_of, verdict_on
 from fleetlog.events.rules.scheduling.block_reasons import block_reason_of
-from fleetlog.events.rules.scheduling.heartbeat import takers
+from fleetlog.events.rules.scheduling.heartbeat import eligible_agents
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.claims import FileLocks
 from fleetlog.events.rules.tasks.ready import ready_tasks
@@ -73,13 +73,13 @@ class WhatIfSimulation(Struct):
         real = self.real
         answers: dict[object, str | None] = {}
         locks = FileLocks(real.board, now)
-        with_other_settings = replace(real, setup=self.other.setup)
+        with_other_settings = replace(real, settings_state=self.other.settings_state)
         for task in ready_tasks(real.board, now) if real.control.may_start else ():
             if task.spec.script or task.id in self.let_through:
                 continue
             kind = (task.spec.list, tier_of(task), task.fallback_index, task.usd, task.tokens)
             if kind not in answers:
-                agents = takers(real, task)
+                agents = eligible_agents(real, task)
                 was_held = not any(admit(real, task, agent, now).verdict for agent in agents)
                 admitted = (agent for agent in agents if admit(with_other_settings, task, agent, now).verdict)
                 answers[kind] = next(admitted, None) if was_held else None
@@ -134,7 +134,7 @@ class WhatIfSimulation(Struct):
             name: replace(agent_settings, caps=other.agents.get(name, agent_settings).caps)
             for name, agent_settings in real.agents.items()
         }
-        self.other.setup.settings = replace(real, budget=other.budget, caps=other.caps, agents=agents)
+        self.other.settings_state.settings = replace(real, budget=other.budget, caps=other.caps, agents=agents)
 
 
 def _feed(scheduler: SchedulerState, record: Record) -> None:

@@ -9,16 +9,16 @@ from fleetlog.events.event import Event
 from fleetlog.events.facts import FactWritten
 from fleetlog.events.messages import MessageFailed, MessageReplied
 from fleetlog.events.rules.chat.posts import post_to
-from fleetlog.events.rules.chat.replies import post
-from fleetlog.events.rules.chat.routing import home_of
+from fleetlog.events.rules.chat.replies import post_reply
+from fleetlog.events.rules.chat.routing import default_address
 from fleetlog.events.rules.chat.turns import STOPPED
 from fleetlog.events.rules.memory.facts import Facts
-from fleetlog.events.rules.scheduling.heartbeat import takers
+from fleetlog.events.rules.scheduling.heartbeat import eligible_agents
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.workflow_state import Workflow
 from fleetlog.events.rules.workflows import farms
-from fleetlog.events.rules.workflows.plans import removals
+from fleetlog.events.rules.workflows.plans import remove_tasks
 from fleetlog.events.runs import Outcome, RunFinished
 from fleetlog.events.text import GAP, Text
 from fleetlog.events.workflows import End, WorkflowEnded, WorkflowLeft, WorkflowStuck
@@ -36,11 +36,11 @@ def close(scheduler: SchedulerState, facts: Facts, name: str, now: datetime) -> 
         return _stopped(scheduler, workflow, f"The agent {agent} was removed.")
     left = [scheduler.board.tasks[task] for task in workflow.open_tasks]
     if stranded := next((task for task in left if _is_stranded(scheduler, task)), None):
-        return scheduler.ending(stranded, stranded.spec.list, now).park("no agent is left that may take it", 0)
+        return scheduler.transition(stranded, stranded.spec.list, now).park("no agent is left that may take it", 0)
     parked = next((task for task in left if task.parked), None)
     is_over = all(task.parked or task.waits_for for task in left) and (parked or not left)
     if workflow.begun.kind == "farm":
-        has_loser = parked or any(m.done and farms.why_out(m.score) for m in workflow.members.values())
+        has_loser = parked or any(m.done and farms.why_disqualified(m.score) for m in workflow.members.values())
         ends_early = has_loser and workflow.begun.farming.fails_fast
         return _judge(scheduler, facts, workflow) if is_over or ends_early else []
     if not workflow.members:
@@ -61,7 +61,7 @@ def stop(scheduler: SchedulerState, chosen: Callable[[Workflow], bool]) -> list[
     return [event for workflow in workflows for event in _stopped(scheduler, workflow, STOPPED)]
 
 
-def orphans(scheduler: SchedulerState, finished: RunFinished) -> list[Event]:
+def handle_orphans(scheduler: SchedulerState, finished: RunFinished) -> list[Event]:
     """Decide what becomes of a finished run's subagents.
 
     They stop if the run was stopped, or if they have no conversation to answer in. The others go on.
@@ -78,14 +78,14 @@ def orphans(scheduler: SchedulerState, finished: RunFinished) -> list[Event]:
 
 
 def _is_stranded(scheduler: SchedulerState, task: Task) -> bool:
-    return not (task.parked or task.claim or task.waits_for or task.spec.script or takers(scheduler, task))
+    return not (task.parked or task.claim or task.waits_for or task.spec.script or eligible_agents(scheduler, task))
 
 
 def _ended(
     scheduler: SchedulerState, workflow: Workflow, outcome: End, result: Text, winner: str | None = None
 ) -> list[Event]:
     ended = WorkflowEnded(workflow=workflow.id, outcome=outcome, result=result, winner=winner)
-    return [ended, *removals(scheduler.control, workflow.open_tasks)]
+    return [ended, *remove_tasks(scheduler.control, workflow.open_tasks)]
 
 
 def _stopped(scheduler: SchedulerState, workflow: Workflow, reason: str) -> list[Event]:
@@ -99,7 +99,7 @@ def _unanswered(workflow: Workflow, outcome: Outcome, reason: Text) -> list[Even
     if workflow.begun.kind != "file" or workflow.was_stuck or not message:
         return []
     failed = MessageFailed(agent=message.agent, reply_to=workflow.seq - 1, outcome=outcome, reason=reason)
-    return [failed, *post(message, reason)]
+    return [failed, *post_reply(message, reason)]
 
 
 def _stuck(workflow: Workflow, parked: Task) -> list[Event]:
@@ -125,7 +125,7 @@ def _answer(scheduler: SchedulerState, workflow: Workflow) -> list[Event]:
         events.append(
             MessageReplied(text=result, reply_to=workflow.seq - 1, run=workflow.id, private=message.private, **where)
         )
-    return [*events, *(post(message, result, markdown=True) if message else ())]
+    return [*events, *(post_reply(message, result, markdown=True) if message else ())]
 
 
 def _hand_back(scheduler: SchedulerState, workflow: Workflow, parked: Task | None, now: datetime) -> list[Event]:
@@ -154,5 +154,5 @@ def _judge(scheduler: SchedulerState, facts: Facts, farm: Workflow) -> list[Even
             FactWritten(fact=fact, agent=None, category="decision", title=begun.title, content=summary, tags=("farm",))
         )
     if begun.farming.posts:
-        events += post_to(home_of(scheduler.settings, None), begun.title, GAP, summary)
+        events += post_to(default_address(scheduler.settings, None), begun.title, GAP, summary)
     return events

@@ -71,7 +71,7 @@ class Task(Struct, omit_defaults=True):
                 self._end_claim(stalled=False)
                 if next_due:
                     self.due = next_due
-                    self.start_afresh()
+                    self.reset_attempts()
             case tasks.TaskFailed(reason=reason, retry_at=retry_at):
                 self._end_claim(stalled=True)
                 self.failures += 1
@@ -88,7 +88,7 @@ class Task(Struct, omit_defaults=True):
                 self.parked = True
                 self.trouble = reason
             case tasks.TaskReopened():
-                self.start_afresh()
+                self.reset_attempts()
 
     def charge(self, usage: Usage) -> None:
         """Add a run's usage to what the task has spent."""
@@ -105,7 +105,7 @@ class Task(Struct, omit_defaults=True):
         if stalled:
             self.stalls += 1
 
-    def start_afresh(self) -> None:
+    def reset_attempts(self) -> None:
         """Unpark the task, and reset its rest, failures and spend."""
         self.parked = False
         self.rest_until = None
@@ -124,7 +124,7 @@ class Board(Struct):
     lists: set[str] = field(default_factory=set)  # those that were created empty
     removed: set[str] = field(default_factory=set)
     last_served: dict[str, int] = field(default_factory=dict)  # the seq of each agent's latest attempt
-    let_go: list[str] = field(default_factory=list)  # the latest claims that their own holders ended
+    released_claims: list[str] = field(default_factory=list)  # the latest claims that their own holders ended
     workflows: WorkflowsState = field(default_factory=WorkflowsState)
 
     streams = (BOARD, BUDGET, LINEAR, LINEAR_OUTBOX)
@@ -156,7 +156,7 @@ class Board(Struct):
                 self.tasks.pop(name, None)
             case IssueEvent(task=name) if (task := self.tasks.get(name)) and task.issue:
                 if task.issue.apply(record):
-                    task.start_afresh()
+                    task.reset_attempts()
                 task.spec = task.issue.spec
             case RunSettled(task=str(name), usage=usage) if task := self.tasks.get(name):
                 task.charge(usage)
@@ -180,7 +180,7 @@ class Board(Struct):
             task.lapsed = tuple({*task.lapsed, held.agent})
         task.apply(event)
         if held and not task.claim and record.by == agent_stream(held.agent):
-            self.let_go = [*self.let_go, held.claim][-_RELEASED_CLAIMS_KEPT:]
+            self.released_claims = [*self.released_claims, held.claim][-_RELEASED_CLAIMS_KEPT:]
         if isinstance(event, TaskClaimed) and event.served:
             self.last_served[event.agent] = record.seq
         if isinstance(event, tasks.TaskCompleted):
@@ -220,7 +220,7 @@ class Board(Struct):
     def issues(self) -> list[tuple[Task, Issue]]:
         return [(task, task.issue) for task in self.tasks.values() if task.issue]
 
-    def own_task(self, typed: str) -> Task:
+    def non_issue_task(self, typed: str) -> Task:
         """Return an open task, and refuse an issue. This guards the changes that only Linear can make to an issue."""
         if (task := self.task(typed)).issue:
             raise Refused(f"{task.id} is an issue. Change it in Linear, or with `fleetlog linear`.")

@@ -21,7 +21,7 @@ from fleetlog.events.tasks import Priority, TaskSpec
 from fleetlog.events.text import Text
 
 # The columns that agents are served from, in order.
-QUEUE = ("in_review", "in_progress", "ready")
+QUEUE_COLUMNS = ("in_review", "in_progress", "ready")
 _PRIORITIES: dict[int, Priority] = {1: "high", 2: "high", 3: "medium"}
 _COMMENTS_KEPT = 20
 
@@ -155,13 +155,13 @@ def task_name(identifier: str) -> str:
 
 def queue_order(state: IssueState, details: IssueDetails) -> tuple[int, int, datetime]:
     """Return the sort key of an issue in the queue: its column, then its priority, then its age."""
-    column = QUEUE.index(state.column) if state.column in QUEUE else len(QUEUE)
+    column = QUEUE_COLUMNS.index(state.column) if state.column in QUEUE_COLUMNS else len(QUEUE_COLUMNS)
     return column, details.priority or 5, details.created
 
 
-def out_of_queue(state: IssueState, labels: IssueLabels, details: IssueDetails) -> str | None:
+def why_not_queued(state: IssueState, labels: IssueLabels, details: IssueDetails) -> str | None:
     """Return why an agent's issue is not served, as far as Linear itself shows it, or None."""
-    if state.column not in QUEUE:
+    if state.column not in QUEUE_COLUMNS:
         return f"it is in {state.name}"
     if labels.blocked:
         return "it waits for a person's answer"

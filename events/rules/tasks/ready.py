@@ -29,7 +29,7 @@ def is_ready(task: Task, now: datetime) -> bool:
     return not (task.done or task.parked or task.waits_for or task.live_claim(now)) and ready_at(task) <= now
 
 
-def order(task: Task) -> tuple[object, ...]:
+def serving_order(task: Task) -> tuple[object, ...]:
     """Return the sort key that puts tasks in serving order, and all issues after them."""
     if task.issue:
         return 1, *queue_order(task.issue.state, task.issue.details)
@@ -38,4 +38,4 @@ def order(task: Task) -> tuple[object, ...]:
 
 def ready_tasks(board: Board, now: datetime) -> list[Task]:
     """Return the tasks that may be claimed now, in serving order."""
-    return sorted((task for task in board.tasks.values() if is_ready(task, now)), key=order)
+    return sorted((task for task in board.tasks.values() if is_ready(task, now)), key=serving_order)

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from fleetlog.events import tasks
 from fleetlog.events.event import Event
-from fleetlog.events.money import total
-from fleetlog.events.rules.fleet.control import ControlState, alert, clear
+from fleetlog.events.money import sum_known
+from fleetlog.events.rules.fleet.control import ControlState, clear_alerts, raise_alert
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.repeats import next_time
 from fleetlog.events.runs import RunFinished, Usage
@@ -54,7 +54,7 @@ class TaskTransition(Struct, frozen=True):
             next_due=self._next_due(),
             notify=spec.notify_on == "always",
         )
-        return [completed, *clear(self.control, parked_subject(self.task.id))]
+        return [completed, *clear_alerts(self.control, parked_subject(self.task.id))]
 
     def fail(self, reason: Text) -> list[Event]:
         """Fail the attempt, with a cooldown that grows with each failure."""
@@ -113,7 +113,7 @@ class TaskTransition(Struct, frozen=True):
         if self.has_one_try:
             return [self._parked_quietly(Text.of(f"It was given up: {cause}."))]
         task = self.task
-        cost = total((task.usd, self.usage.cost_usd))
+        cost = sum_known((task.usd, self.usage.cost_usd))
         tokens = task.tokens + (self.usage.tokens or 0)
         spent = f"${cost:,.4f}" if cost is not None else "an unknown amount"
         if tokens:
@@ -124,7 +124,7 @@ class TaskTransition(Struct, frozen=True):
             f" and `task release {task.id}` tries again."
         )
         parked = tasks.TaskParked(task=task.id, reason=Text.of(text), runs=runs, cost_usd=cost)
-        return [parked, *alert(self.control, parked_subject(task.id), text, self.now)]
+        return [parked, *raise_alert(self.control, parked_subject(task.id), text, self.now)]
 
     def _parked_quietly(self, reason: Text) -> Event:
         """Park the task with no alert, since the end of its workflow reports it."""

@@ -23,7 +23,7 @@ class FarmRanking(Struct, frozen=True, kw_only=True):
         return self.score.added + self.score.removed if self.score else 0
 
 
-def merits(score: FarmScore) -> str:
+def describe_score(score: FarmScore) -> str:
     """Describe a score in a few words: its checks, and the size of its change."""
     checks = (("tests", score.tests, "pass", "fail"), ("lint", score.lint, "passes", "fails"))
     results = [f"{name} {yes if passed else no}" for name, passed, yes, no in checks if passed is not None]
@@ -46,7 +46,7 @@ def ranking(farm: Workflow) -> list[FarmRanking]:
             model=member.spec.model,
             score=member.score,
             cost_usd=member.usd,
-            out=why_out(member.score),
+            out=why_disqualified(member.score),
         )
         for name, member in farm.members.items()
     ]
@@ -57,7 +57,7 @@ def ranking(farm: Workflow) -> list[FarmRanking]:
     )
 
 
-def why_out(score: FarmScore | None) -> str | None:
+def why_disqualified(score: FarmScore | None) -> str | None:
     """Return why a branch with this score cannot win, or None if it can."""
     if score is None:
         return "it did not finish"
@@ -80,7 +80,7 @@ def explanation(farm: Workflow, ranked: list[FarmRanking]) -> str:
         return " ".join([verdict, *(f"{_named(each)}: {each.out or each.branch}." for each in ranked)])
     untested = " No test command was found." if winner.score.tests is None else ""
     others = (f"{_named(each)} lost: {_why_behind(each, winner)}." for each in ranked[1:])
-    return " ".join([f"{_named(winner)} won, on {winner.branch}: {merits(winner.score)}.{untested}", *others])
+    return " ".join([f"{_named(winner)} won, on {winner.branch}: {describe_score(winner.score)}.{untested}", *others])
 
 
 def _named(standing: FarmRanking) -> str:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.rules.fleet.control import ControlState, clear
+from fleetlog.events.rules.fleet.control import ControlState, clear_alerts
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.transitions import parked_subject
 from fleetlog.events.rules.tasks.workflow_state import Workflow
@@ -17,7 +17,7 @@ from fleetlog.events.text import Text
 from fleetlog.events.workflows import PlanItem
 
 
-def in_order(after: Mapping[str, Sequence[str]], names: Mapping[str, str] | None = None) -> list[str]:
+def topological_order(after: Mapping[str, Sequence[str]], names: Mapping[str, str] | None = None) -> list[str]:
     """Sort keys so that each comes after those that it waits for, and otherwise stays in the given order.
 
     A cycle is refused, in a message that shows the keys by their `names`.
@@ -40,12 +40,12 @@ def in_order(after: Mapping[str, Sequence[str]], names: Mapping[str, str] | None
     return ordered
 
 
-def additions(
+def add_items(
     board: Board, workflow: str, project: str, items: Sequence[PlanItem], known: Mapping[str, str]
 ) -> list[TaskAdded]:
     """Add a task for each item, in dependency order. `known` maps the keys that already have a task to its id."""
     by_key = {item.key: item for item in items}
-    order = in_order({item.key: item.after for item in items})
+    order = topological_order({item.key: item.after for item in items})
     ids = {**known, **{key: board.new_id(number) for number, key in enumerate(order, 1)}}
     blank = TaskSpec(title=Text.of(""), list=TEAM_LIST, project=project, notify_on="never")
     return [TaskAdded(task=ids[key], spec=_spec_from_item(blank, workflow, by_key[key], ids)) for key in order]
@@ -62,7 +62,7 @@ def revise(
     shipped = board.workflows.project(plan.begun.project).shipped
     ids = {member.role.key: name for name, member in plan.builds.items() if member.role.key} | dict(reworded)
     new = [item for item in items if item.key not in ids and item.key not in before and item.key not in shipped]
-    added = additions(board, plan.id, plan.begun.project, new, ids)
+    added = add_items(board, plan.id, plan.begun.project, new, ids)
     ids |= {event.spec.role.key: event.task for event in added if event.spec.role}
     updated = []
     for item in items:
@@ -76,13 +76,13 @@ def revise(
     gone += [name for name in plan.open_tasks if plan.members[name].role.tree in gone]
     changed: list[TaskAdded | TaskUpdated] = [*added, *updated]
     waits = {task.id: task.waits_for for task in board.tasks.values()} | {e.task: e.spec.after for e in changed}
-    in_order({name: after for name, after in waits.items() if name not in gone})  # refuses a cycle
-    return [*changed, *removals(control, gone)]
+    topological_order({name: after for name, after in waits.items() if name not in gone})  # refuses a cycle
+    return [*changed, *remove_tasks(control, gone)]
 
 
-def removals(control: ControlState, names: Sequence[str]) -> list[Event]:
+def remove_tasks(control: ControlState, names: Sequence[str]) -> list[Event]:
     """Remove tasks, and clear the alerts on those that were parked."""
-    return [*(TaskRemoved(task=name) for name in names), *clear(control, *map(parked_subject, names))]
+    return [*(TaskRemoved(task=name) for name in names), *clear_alerts(control, *map(parked_subject, names))]
 
 
 def _spec_from_item(spec: TaskSpec, workflow: str, item: PlanItem, ids: Mapping[str, str]) -> TaskSpec:

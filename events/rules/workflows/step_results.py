@@ -8,7 +8,7 @@ from fleetlog.events.rules.parsing.control_words import TaskSignal
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.transitions import TaskTransition
 from fleetlog.events.rules.tasks.workflow_state import Workflow
-from fleetlog.events.rules.workflows.plans import additions
+from fleetlog.events.rules.workflows.plans import add_items
 from fleetlog.events.tasks import TEAM_LIST, TaskAdded, TaskSpec, TaskUpdated, WorkflowRole
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import PlanItem, WorkDelivered, WorkflowEnded, WorkRejected, WorkScored
@@ -22,7 +22,7 @@ def is_rejection(role: WorkflowRole, signal: TaskSignal | None) -> bool:
     return role.kind == "verify" and signal is not None and signal.word == "TASK_FAIL"
 
 
-def delivered(
+def on_delivery(
     board: Board, workflow: Workflow, transition: TaskTransition, reply: Text | None, found: WorkDelivered
 ) -> list[Event]:
     """Decide what follows from a task's delivered work: a failure, a task to resolve a conflict, or its completion."""
@@ -46,7 +46,7 @@ def delivered(
     return [*events, *_shipped(board, workflow, task.id, reply), *_progress_note(workflow, task.id)]
 
 
-def rejected(board: Board, workflow: Workflow, transition: TaskTransition, reason: Text) -> list[Event]:
+def on_rejection(board: Board, workflow: Workflow, transition: TaskTransition, reason: Text) -> list[Event]:
     """Add a task to fix what a check rejected, or park the check after too many rounds.
 
     The check stays on the board and waits for the fix, so whatever waits for the check goes on waiting.
@@ -98,7 +98,7 @@ def _wait_for(board: Board, transition: TaskTransition, spec: TaskSpec) -> list[
 
 def _planned(board: Board, workflow: Workflow, planner: str, items: tuple[PlanItem, ...]) -> list[Event]:
     """Add the tasks that a planning step produced. Whatever waited for that step now waits for them too."""
-    added = additions(board, workflow.id, workflow.begun.project, items, {})
+    added = add_items(board, workflow.id, workflow.begun.project, items, {})
     names = tuple(event.task for event in added)
     later = [task for task in board.tasks.values() if names and planner in task.waits_for]
     return [*added, *(TaskUpdated(task=t.id, spec=replace(t.spec, after=(*t.spec.after, *names))) for t in later)]

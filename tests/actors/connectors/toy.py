@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from fleetlog.actors.connectors.shared.health import HealthReporter
-from fleetlog.actors.connectors.shared.pauses import IDLE, STALLED
+from fleetlog.actors.connectors.shared.pauses import IDLE_PAUSE, STALLED_AFTER
 from fleetlog.actors.connectors.shared.protocol import ConnectorSpec
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.findings import Check
@@ -33,8 +33,8 @@ class ToyConnector:
             self._health.mark_polled()
         else:
             problem = f"The shop refuses {token}."
-        self._health.report(problem, stalls_at=self._caller.now() + STALLED)
-        return IDLE
+        self._health.report(problem, stalls_at=self._caller.now() + STALLED_AFTER)
+        return IDLE_PAUSE
 
 
 def _is_configured(fleet: OpenInstance) -> bool:

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fleetlog.actors.operations.memory.notes import append_note
-from fleetlog.events.rules.memory.merging import merged
+from fleetlog.events.rules.memory.merging import merge_edits
 from tests.support.clients import open_run, over_http, over_stdio
 from tests.support.live import ask, records
 from tests.support.terminal import eventually
@@ -167,8 +167,8 @@ def test_a_runs_own_reads_and_appends_decide_what_it_may_replace(fleet):
 
 def test_two_blocks_that_share_lines_both_stay_whole():
     monday, tuesday = (f"## {day}\n```\nrm x\n```\nStatus: done\n" for day in ("Mon", "Tue"))
-    assert merged("# N\n", f"# N\n{tuesday}", f"# N\n{monday}") == f"# N\n{monday}{tuesday}"
-    assert merged("# N\n", f"# N\n{monday}{tuesday}", f"# N\n{monday}") == f"# N\n{monday}{tuesday}"
+    assert merge_edits("# N\n", f"# N\n{tuesday}", f"# N\n{monday}") == f"# N\n{monday}{tuesday}"
+    assert merge_edits("# N\n", f"# N\n{monday}{tuesday}", f"# N\n{monday}") == f"# N\n{monday}{tuesday}"
 
 
 def test_a_secret_in_a_note_stays_in_its_file_and_out_of_the_log(fleetlog, ada):

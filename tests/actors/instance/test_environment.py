@@ -2,13 +2,13 @@
 
 import sysconfig
 
-from fleetlog.actors.instance.environment import inherited
+from fleetlog.actors.instance.environment import inherited_variables
 
 SCRIPTS = sysconfig.get_path("scripts")
 
 
 def test_a_run_has_its_tools_settings_without_their_tokens():
-    found = inherited(
+    found = inherited_variables(
         {
             "PYENV_VERSION": "3.12",
             "npm_config_registry": "https://packages.shop.invalid/npm/",
@@ -29,9 +29,11 @@ def test_a_run_has_its_tools_settings_without_their_tokens():
 
 
 def test_under_uv_run_fleetlogs_own_python_does_not_come_before_the_operators():
-    assert inherited({"PATH": f"{SCRIPTS}:/bin", "UV_RUN_RECURSION_DEPTH": "1"}) == {"PATH": f"/bin:{SCRIPTS}"}
+    assert inherited_variables({"PATH": f"{SCRIPTS}:/bin", "UV_RUN_RECURSION_DEPTH": "1"}) == {
+        "PATH": f"/bin:{SCRIPTS}"
+    }
 
 
 def test_loopback_is_exempt_from_a_proxy_beside_the_operators_own_exemptions():
-    found = inherited({"https_proxy": "http://proxy.invalid:3128", "NO_PROXY": ".shop.invalid"})
+    found = inherited_variables({"https_proxy": "http://proxy.invalid:3128", "NO_PROXY": ".shop.invalid"})
     assert found["no_proxy"] == found["NO_PROXY"] == ".shop.invalid,localhost,127.0.0.1,::1"

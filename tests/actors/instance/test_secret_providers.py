@@ -3,7 +3,7 @@ import os
 import pytest
 
 from fleetlog.actors.instance.assets.layers import AssetLayer
-from fleetlog.actors.instance.secret_providers import resolved
+from fleetlog.actors.instance.secret_providers import resolve_secrets
 from fleetlog.events.errors import Refused
 
 
@@ -22,12 +22,12 @@ def layers(define, tmp_path):
 
 def test_a_provider_has_a_default_command_and_overrides(layers):
     text = "${secret:team:op://a b;c} ${secret:team:default}"
-    assert resolved(text, layers, os.environ) == "usual-op://a b;c special"
+    assert resolve_secrets(text, layers, os.environ) == "usual-op://a b;c special"
 
 
 def test_a_project_cannot_define_a_provider(layers):
     with pytest.raises(Refused, match="no secret provider"):
-        resolved("${secret:theirs:a}", layers, os.environ)
+        resolve_secrets("${secret:theirs:a}", layers, os.environ)
 
 
 @pytest.mark.parametrize(
@@ -42,4 +42,4 @@ def test_a_project_cannot_define_a_provider(layers):
 )
 def test_a_secret_that_cannot_be_resolved_names_its_cause(layers, reference, cause):
     with pytest.raises(Refused, match=cause):
-        resolved(f"${{secret:{reference}}}", layers, os.environ)
+        resolve_secrets(f"${{secret:{reference}}}", layers, os.environ)

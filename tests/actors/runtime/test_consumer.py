@@ -5,7 +5,7 @@ import pytest
 from fleetlog.actors.runtime.consumer import LONGEST_WAIT, Consumer
 from fleetlog.events.control import FleetStarted, FleetStopped
 from fleetlog.events.errors import ActorReplaced
-from fleetlog.events.log.protocol import AppendRequest, EventFilter, string
+from fleetlog.events.log.protocol import AppendRequest, EventFilter, read_string
 
 
 def test_a_replaced_consumer_cannot_write(log):
@@ -28,7 +28,7 @@ def test_work_that_keeps_raising_is_set_aside_and_closed(log):
     consumer.handle(7, lambda: tries.append(1) or 1 / 0, lambda problem: [FleetStopped()])
     aside, closed = log.read(EventFilter()).records
     assert (len(tries), aside.event.seq, closed.cause) == (3, 7, 7)
-    assert "ZeroDivisionError" in string(log, aside.event.error)
+    assert "ZeroDivisionError" in read_string(log, aside.event.error)
     assert consumer.control.set_aside == [aside.event]
 
 

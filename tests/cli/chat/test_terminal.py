@@ -11,7 +11,7 @@ from textual.widgets import Input
 
 from fleetlog.actors.operations.chat.session_ids import conversation_in
 from fleetlog.cli.chat.dashboard.screen import Dashboard
-from fleetlog.cli.markdown import rendered
+from fleetlog.cli.markdown import render_markdown
 from tests.support.live import ask, records, wait_for
 from tests.support.screen import Screen, shown, until_shown
 from tests.support.servers.model_server import Step
@@ -84,7 +84,7 @@ def test_bare_fleetlog_does_not_give_the_agent_all_of_home(fleet):
     "text", [TITLE_CODE, "<http://a/%1b]0;x%07>", "&#13;&#x1b;", "[a](http://b/\x1b[2J)", "```\n\x1b[2J\n```"]
 )
 def test_rendered_markdown_holds_no_control_character(text):
-    (console := Console(file=io.StringIO(), force_terminal=True, color_system=None)).print(rendered(text))
+    (console := Console(file=io.StringIO(), force_terminal=True, color_system=None)).print(render_markdown(text))
     assert console.file.getvalue().replace("\n", "").isprintable()
 
 

@@ -72,5 +72,5 @@ def test_an_install_from_git_updates_itself_and_starts_its_fleet_again(tmp_path)
             assert done.returncode == 0, done.stderr
         assert (done.stdout, fleetlog.instance.is_running()) == (f"Fleetlog is now 99.0.0 (was {RELEASE}).\n", True)
         [post] = announce(started := records(fleetlog, "fleet.started")[-1], ChatAddress(1), started.time)
-        assert post.texts[0].said == f"Fleetlog restarted, and is now version 99.0.0 (was {RELEASE})."
+        assert post.texts[0].content == f"Fleetlog restarted, and is now version 99.0.0 (was {RELEASE})."
         assert "data/log.db" in ZipFile(next(fleetlog.instance.backups.iterdir())).namelist()

@@ -2,7 +2,7 @@ import apsw
 import pytest
 
 from fleetlog.actors.instance.seed import add_secret
-from fleetlog.actors.operations.memory.knowledge import find
+from fleetlog.actors.operations.memory.knowledge import search_knowledge
 from fleetlog.actors.operations.memory.notes import overwrite_note
 from fleetlog.events.errors import Refused
 from tests.support.live import date_ahead
@@ -65,6 +65,6 @@ def test_a_conflict_file_is_reported_and_reaches_no_agent(fleetlog):
     [problem] = fleetlog.json("status")["problems"]
     assert all(name in problem for name in copies)
     with fleetlog.caller() as caller:
-        assert [each.id for each in find(caller, "quokka", 10)] == ["plan.md"]
+        assert [each.id for each in search_knowledge(caller, "quokka", 10)] == ["plan.md"]
         with pytest.raises(Refused, match="conflict file"):
             overwrite_note(caller, copies[0], "More.")

@@ -8,14 +8,14 @@ import pytest
 from fleetlog.actors.host.checkout import Checkout
 from fleetlog.actors.host.checks import lint_command
 from fleetlog.actors.host.checks import test_command as command_for_tests
-from fleetlog.actors.host.mainline import TargetBranch
+from fleetlog.actors.host.target_branch import TargetBranch
 from fleetlog.actors.host.worktrees import Workspace
 from fleetlog.actors.instance.workspaces import worktree_in
 from fleetlog.actors.operations.scheduling.schedule import set_paused
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import ClaimRef, complete_task, remove_tasks, update_task
 from fleetlog.actors.operations.workflows import cycle
-from fleetlog.actors.operations.workflows.cleanup import clear_up
+from fleetlog.actors.operations.workflows.cleanup import clean_up_plan
 from fleetlog.actors.operations.workflows.drafts import items_in_answer
 from fleetlog.actors.operations.workflows.drift import coverage
 from fleetlog.actors.operations.workflows.planning import PlanChanges, generate
@@ -72,7 +72,7 @@ def generated(shop, spec):
 
 def test_list_items_become_tasks_with_files_criteria_and_dependencies():
     first, *_, last = items_in_spec(SPEC, "SPEC.md")
-    assert (first.criteria.said, last.title.said) == (
+    assert (first.criteria.content, last.title.content) == (
         "`tests/test_prices.py` passes\nA comma is refused",
         "Write the `Dockerfile`.",
     )
@@ -195,7 +195,7 @@ def test_a_task_that_is_ended_by_hand_leaves_its_work_on_a_branch_and_no_worktre
             workspace.prepare({})
             (workspace.folder / "half.txt").write_text("half")
         complete_task(caller, ClaimRef("T-1"))
-        told = clear_up(caller, latest_plan(caller, project))
+        told = clean_up_plan(caller, latest_plan(caller, project))
     assert told == [f"T-1 was ended by hand, so its work on {one.branch} is not merged."]
     assert (one.folder.exists(), two.folder.exists(), shop.git("show", f"{one.branch}:half.txt")) == (
         False,
@@ -212,7 +212,7 @@ def test_a_merged_branch_that_a_crash_left_behind_is_deleted(shop):
         shop.git("branch", done)
         shop.git("branch", waiting)
         complete_task(caller, ClaimRef("T-1"))
-        clear_up(caller, latest_plan(caller, project))
+        clean_up_plan(caller, latest_plan(caller, project))
     assert (done in shop.branches, waiting in shop.branches) == (False, True)
 
 
@@ -220,7 +220,7 @@ def test_a_shipping_that_was_cut_off_gives_way_to_a_later_finding(shop):
     generated(shop, "- One")
     with shop.fleetlog.caller() as caller:
         complete_task(caller, ClaimRef("T-1"))
-        cycle.add_shipping(caller, project := str(shop.folder), "1.0")
+        cycle.add_ship_task(caller, project := str(shop.folder), "1.0")
         finding = cycle.add_finding(caller, project, "Too dark")
         cycle.open_plan(caller, project, cycle.PlanScope())
         assert latest_plan(caller, project).open_tasks == [finding]

@@ -13,9 +13,9 @@ from fleetlog.events.errors import Refused
 def test_one_command_at_a_time_works_a_project(fleetlog):
     with fleetlog.caller() as caller:
         refusal = pytest.raises(Refused, match="Another `fleetlog run`")
-        with sharing.alone_on(caller, "/shop"), sharing.alone_on(caller, "/blog"), refusal:
-            sharing.alone_on(caller, "/shop").__enter__()
-        with sharing.alone_on(caller, "/shop"):
+        with sharing.plan_lock(caller, "/shop"), sharing.plan_lock(caller, "/blog"), refusal:
+            sharing.plan_lock(caller, "/shop").__enter__()
+        with sharing.plan_lock(caller, "/shop"):
             pass
 
 

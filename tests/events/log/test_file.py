@@ -9,7 +9,7 @@ from fleetlog.events.control import FleetPaused, TextErased
 from fleetlog.events.errors import ActorReplaced, Refused, StorageFailed, VersionConflict
 from fleetlog.events.event import UnreadableEvent
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.protocol import AppendRequest, ConsumerPosition, EventFilter, scan, string
+from fleetlog.events.log.protocol import AppendRequest, ConsumerPosition, EventFilter, read_string, scan
 from fleetlog.events.log.verify import verify
 from tests.support.given import MINUTE, NOON, message
 
@@ -37,7 +37,7 @@ def test_an_append_spans_streams_and_each_counts_its_own_version(log):
 def test_an_append_that_fails_half_way_stores_nothing(log):
     with pytest.raises(ValueError, match="conversation"):
         append(log, message("good"), message("bad", conversation=7))
-    assert (log.head(), sql(log, "select count(*) from texts")) == (0, 0)
+    assert (log.head_seq(), sql(log, "select count(*) from texts")) == (0, 0)
 
 
 def test_a_decision_on_a_stream_that_has_moved_is_refused(log):
@@ -50,7 +50,7 @@ def test_a_decision_on_a_stream_that_has_moved_is_refused(log):
 def test_a_repeated_key_returns_the_first_result(log):
     first = append(log, message("one"), message("two"), key="k", expect={"agent/ada": 0})
     assert append(log, message("other"), key="k", expect={"agent/ada": 0}) == first
-    assert log.head() == 2
+    assert log.head_seq() == 2
 
 
 def test_a_position_commits_with_its_output_and_a_replaced_consumer_cannot_write(log):
@@ -59,7 +59,7 @@ def test_a_position_commits_with_its_output_and_a_replaced_consumer_cannot_write
     assert log.begin("ada") == ConsumerPosition("ada", old.epoch + 1, 7)
     with pytest.raises(ActorReplaced):
         append(log, message("two"), progress=ConsumerPosition("ada", old.epoch, 8))
-    assert log.head() == 1
+    assert log.head_seq() == 1
 
 
 def test_one_refusal_in_a_group_spares_the_rest(log):
@@ -88,7 +88,7 @@ def test_equal_texts_are_stored_once(log, tmp_path):
 def test_erasure_leaves_no_byte_and_a_sound_chain(log, tmp_path):
     first, second = append(log, message("a regrettable remark"), message("a regrettable remark", agent="bo"))
     append(log, TextErased(row=first.event.text.id))
-    assert string(log, second.event.text) == "[erased]"
+    assert read_string(log, second.event.text) == "[erased]"
     assert (verify(log).fault, verify(log).erased_texts) == (None, 1)
     sql(log, "pragma wal_checkpoint(truncate)")
     assert not [file for file in tmp_path.iterdir() if b"regrettable" in file.read_bytes()]
@@ -97,7 +97,7 @@ def test_erasure_leaves_no_byte_and_a_sound_chain(log, tmp_path):
 @pytest.mark.parametrize("form", ['s3cret/"key"+é', "s3cret%2F%22key%22%2B%C3%A9", 's3cret/\\"key\\"+\\u00e9'])
 def test_a_known_secret_is_masked_as_it_is_in_a_url_and_in_json(log, form):
     log.masker.learn(['s3cret/"key"+é'])
-    assert string(log, append(log, message(f"it is {form}!"))[0].event.text) == "it is [secret]!"
+    assert read_string(log, append(log, message(f"it is {form}!"))[0].event.text) == "it is [secret]!"
 
 
 @pytest.mark.parametrize(

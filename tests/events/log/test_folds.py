@@ -11,7 +11,7 @@ def test_a_rule_decides_again_when_another_process_got_there_first(log):
     control = folds.add(ControlState())
     log.append(AppendRequest([FleetPaused()], "another"))
     assert folds.decide(lambda: pause(control), "me") == []
-    assert log.head() == 1
+    assert log.head_seq() == 1
 
 
 def test_a_fold_resumes_from_its_snapshot_and_does_without_a_damaged_one(log, monkeypatch):

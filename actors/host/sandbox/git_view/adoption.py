@@ -7,10 +7,15 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from fleetlog.actors.host.sandbox.git_view import config
-from fleetlog.actors.host.sandbox.git_view.layout import SHARED_FOLDERS, is_git_directory, is_worktree_entry, named_by
+from fleetlog.actors.host.sandbox.git_view.layout import (
+    SHARED_FOLDERS,
+    is_git_directory,
+    is_worktree_entry,
+    read_pointer,
+)
 from fleetlog.actors.host.sandbox.git_view.mirror import GitDirMirror
 from fleetlog.actors.host.sandbox.git_view.tree import FileContent, GuardedFolder
-from fleetlog.actors.host.sandbox.path_policy import PathPolicy, opened
+from fleetlog.actors.host.sandbox.path_policy import PathPolicy, open_regular_file
 
 
 def adopt(made: GuardedFolder, top: Path, path_policy: PathPolicy) -> None:
@@ -27,7 +32,7 @@ def adopt(made: GuardedFolder, top: Path, path_policy: PathPolicy) -> None:
     fresh = GuardedFolder(Path(mkdtemp(dir=made.drafts)), Path(), made.drafts)
     fresh.root.chmod(top.stat().st_mode)
     if is_worktree:
-        pointer = named_by(made.path / "gitdir", target)
+        pointer = read_pointer(made.path / "gitdir", target)
         if not (pointer and _points_back(pointer, target, path_policy)):
             return  # its checkout ended with the sandbox, and its branch is in the repository
         _copy_state(made, fresh, is_worktree=True)
@@ -38,15 +43,15 @@ def adopt(made: GuardedFolder, top: Path, path_policy: PathPolicy) -> None:
     else:
         if os.path.lexists(target):
             raise ValueError("one of that name was made outside meanwhile")
-        settings = config.parsed(made.read("config"))
-        kept = config.of_a_clone(settings)
+        settings = config.parse_config(made.read("config"))
+        kept = config.safe_clone_settings(settings)
         if checkout := settings.get("core.worktree", (None,))[-1]:
             real = (target / checkout).resolve()
             if _points_back(real / ".git", target, path_policy):
                 kept["core.worktree"] = (os.path.relpath(real, target),)
         _copy_state(made, fresh, is_worktree=False)
         _move_folders(made, fresh, SHARED_FOLDERS)
-        fresh.write("config", config.rendered({"core.bare": ("false",)} | kept))
+        fresh.write("config", config.render_config({"core.bare": ("false",)} | kept))
     target.parent.mkdir(parents=True, exist_ok=True)
     fresh.root.rename(target)
 
@@ -55,9 +60,9 @@ def _points_back(pointer: Path, target: Path, path_policy: PathPolicy) -> bool:
     """Whether `pointer` is a regular `.git` file of the sandbox's that names `target`."""
     return (
         pointer.name == ".git"
-        and path_policy.holds(pointer)
+        and path_policy.can_write(pointer)
         and not pointer.is_symlink()
-        and named_by(pointer) == target
+        and read_pointer(pointer) == target
     )
 
 
@@ -65,7 +70,7 @@ def _free_name(target: Path, pointer: Path) -> Path:
     """Give a worktree another name where one that was made outside meanwhile has taken its own."""
     names = (target.with_name(f"{target.name}{number or ''}") for number in range(10**6))
     if (free := next(each for each in names if not os.path.lexists(each))) != target:
-        with opened(pointer, writes=True) as file:
+        with open_regular_file(pointer, writes=True) as file:
             file.write(b"gitdir: " + bytes(free) + b"\n")
     return free
 

@@ -42,7 +42,7 @@ _SAFE_CLONE_SETTINGS = {
 }
 
 
-def parsed(file: FileContent | None) -> Config:
+def parse_config(file: FileContent | None) -> Config:
     """Parse a config without following its includes. Raises ValueError."""
     return dict(_parsed(file.content)) if file and file.content else {}
 
@@ -57,7 +57,7 @@ def _parsed(content: bytes) -> Config:
     return found
 
 
-def rendered(config: Config) -> FileContent:
+def render_config(config: Config) -> FileContent:
     """Write a config in git's format."""
 
     def quoted(text: str) -> str:
@@ -90,7 +90,7 @@ def without_credentials(config: Config) -> Config:
     return {scrubbed(key): tuple(value and scrubbed(value) for value in values) for key, values in kept}
 
 
-def of_a_clone(config: Config) -> Config:
+def safe_clone_settings(config: Config) -> Config:
     """Return the harmless part of the config of a repository that a sandbox made."""
     kept = {
         key: values
@@ -132,9 +132,9 @@ class ConfigMirror:
         self._view = view
         self._base = base
         self._added = added
-        self.left: list[str] = []  # the keys that were changed in the view alone
+        self.unsaved_keys: list[str] = []  # the keys that were changed in the view alone
 
-    def settle(self, *, outward: bool, inward: bool) -> None:
+    def sync(self, *, outward: bool, inward: bool) -> None:
         """Copy changes `outward` to the real config and `inward` to the view's.
 
         Raises GitFileBusy, and ValueError for a config that cannot be parsed.
@@ -143,8 +143,8 @@ class ConfigMirror:
         copy = self._view.read(name)
         agreed = self._base.read(name)
         outer = self._shown()
-        base = parsed(agreed)
-        inner = parsed(copy) if copy else base
+        base = parse_config(agreed)
+        inner = parse_config(copy) if copy else base
         # Where both sides changed a key, the operator's value holds.
         changed = [key for key in base | inner if inner.get(key) != base.get(key) == outer.get(key)]
         if outward and name == "config" and (carried := [key for key in changed if _is_harmless(key, inner, outer)]):
@@ -154,18 +154,18 @@ class ConfigMirror:
                 except ValueError:
                     raise GitFileBusy(name) from None
             outer = self._shown()
-        self.left = [key for key in changed if inner.get(key) != outer.get(key)]
+        self.unsaved_keys = [key for key in changed if inner.get(key) != outer.get(key)]
         combined = outer | {key: inner.get(key, ()) for key in changed}
         wanted = {key: values for key, values in combined.items() if values}
         # A git command that writes two keys fails if it meets a lock between them, so none is taken without need.
         if inward and (wanted != inner or (wanted and not copy)):
-            self._view.replace(name, copy, rendered(wanted))
+            self._view.replace(name, copy, render_config(wanted))
         if inward and outer != base:
-            self._base.write(name, rendered(outer))
+            self._base.write(name, render_config(outer))
 
     def _shown(self) -> Config:
         """Return the real config as the sandbox may see it."""
-        return without_credentials(parsed(self._real.read(self._name))) | self._added
+        return without_credentials(parse_config(self._real.read(self._name))) | self._added
 
 
 def _commands(keys: list[str], inner: Config) -> Iterator[tuple[str, ...]]:

@@ -19,13 +19,13 @@ def is_worktree_entry(folder: Path) -> bool:
     return folder.parent.name == "worktrees" and not (folder / "objects").exists()
 
 
-def followed(pointer: Path) -> Path | None:
+def follow_pointer(pointer: Path) -> Path | None:
     """Return where a `.git`, `gitdir` or `commondir` file leads, if that exists."""
-    target = named_by(pointer)
+    target = read_pointer(pointer)
     return target if target and os.path.exists(target) else None  # noqa: PTH110
 
 
-def named_by(pointer: Path, base: Path | None = None) -> Path | None:
+def read_pointer(pointer: Path, base: Path | None = None) -> Path | None:
     """Return the path in a `.git`, `gitdir` or `commondir` file.
 
     A relative one starts from `base`, or else from the file's folder.
@@ -38,7 +38,7 @@ def named_by(pointer: Path, base: Path | None = None) -> Path | None:
     return None
 
 
-def with_nested(folder: Path) -> Iterator[Path]:
+def git_directories_in(folder: Path) -> Iterator[Path]:
     """Yield the git directories at and below a folder, outermost first: those of submodules and linked worktrees."""
     if is_git := is_git_directory(folder):
         yield folder
@@ -46,12 +46,12 @@ def with_nested(folder: Path) -> Iterator[Path]:
         # A submodule's name can have slashes.
         for inner in (folder / "modules", folder / "worktrees") if is_git else sorted(folder.iterdir()):
             if inner.is_dir() and not inner.is_symlink():
-                yield from with_nested(inner)
+                yield from git_directories_in(inner)
 
 
 def pointers_to(folder: Path) -> Iterator[Path]:
     """Yield the `.git` file of the checkout that a worktree's or a submodule's git directory names."""
-    if pointer := followed(folder / "gitdir"):
+    if pointer := follow_pointer(folder / "gitdir"):
         yield pointer
     with suppress(OSError):
         config = folder / "config"

@@ -16,7 +16,7 @@ _HEAD = re.compile(rb"(ref: " + REF_NAME + rb"|" + OBJECT_ID + rb")\n?")
 _HEAD_OF_A_REFTABLE = b"ref: refs/heads/.invalid\n"
 
 
-def is_sound(name: str, file: FileContent | None) -> bool:
+def is_valid_state_file(name: str, file: FileContent | None) -> bool:
     """Whether the operator's git would still work with this state file.
 
     With no valid HEAD, it would look for another repository.
@@ -26,7 +26,7 @@ def is_sound(name: str, file: FileContent | None) -> bool:
     return name != "index" or not file or file.content.startswith(b"DIRC")
 
 
-def merged(
+def merge_state_file(
     name: str,
     base: FileContent | None,
     outer: FileContent | None,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fleetlog.actors.host.sandbox.git_view.config import Config, ConfigMirror
-from fleetlog.actors.host.sandbox.git_view.merges import is_sound, merged
+from fleetlog.actors.host.sandbox.git_view.merges import is_valid_state_file, merge_state_file
 from fleetlog.actors.host.sandbox.git_view.packed_refs import PackedRefsMirror
 from fleetlog.actors.host.sandbox.git_view.tree import GitFileBusy, GuardedFolder, Stamp
 
@@ -48,9 +48,9 @@ class GitDirMirror:
         self.faults = dict[str, str]()  # why each file could not be copied when that was last tried
 
     @property
-    def keys_left(self) -> list[str]:
+    def unsaved_keys(self) -> list[str]:
         """The settings that were changed in the view, and that the real config does not take."""
-        return [key for each in self._configs.values() for key in each.left]
+        return [key for each in self._configs.values() for key in each.unsaved_keys]
 
     def watched(self) -> set[Path]:
         """Return the folders in which a change calls for a sync at once."""
@@ -78,9 +78,9 @@ class GitDirMirror:
             self.faults.pop(name, None)
             try:
                 if name in self._configs:
-                    self._configs[name].settle(outward=outward, inward=inward)
+                    self._configs[name].sync(outward=outward, inward=inward)
                 elif name == "packed-refs":
-                    self._packed.settle(outward=outward, inward=inward)
+                    self._packed.sync(outward=outward, inward=inward)
                 else:
                     self._sync_file(name, outward=outward, inward=inward)
             except GitFileBusy:
@@ -103,8 +103,8 @@ class GitDirMirror:
         base, outer, inner = self._base.read(name), self.real.read(name), self.view.read(name)
         wanted = outer
         if inner not in (base, outer):
-            if outward and is_sound(name, inner):
-                wanted = inner if outer == base else merged(name, base, outer, inner, self.real, self.view)
+            if outward and is_valid_state_file(name, inner):
+                wanted = inner if outer == base else merge_state_file(name, base, outer, inner, self.real, self.view)
             elif outer == base:  # it may be half written, or about to go with its folder
                 return
         if wanted != outer:

@@ -46,7 +46,7 @@ class PackedRefsMirror:
         """Whether another branch is checked out than at the last sync, or one has lost or gained its loose file."""
         return self._branches() != self._synced_branches
 
-    def settle(self, *, outward: bool, inward: bool) -> None:
+    def sync(self, *, outward: bool, inward: bool) -> None:
         """Copy changes `outward` to the real file and `inward` to the view's. Raises GitFileBusy."""
         agreed, original, copy = (tree.read(NAME) for tree in (self._base, self._real, self._view))
         base, outer, shown = _refs(agreed), _refs(original), _refs(copy)

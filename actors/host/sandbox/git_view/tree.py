@@ -48,7 +48,7 @@ class GuardedFolder:
         found = dict[str, Stamp]()
 
         def scan(below: Path) -> None:
-            with self.entered(below) as folder, os.scandir(folder) as entries:
+            with self.open_folder(below) as folder, os.scandir(folder) as entries:
                 for entry in entries:
                     is_wanted = len(below.parts) < _DEEPEST if below.parts else entry.name in folders
                     with suppress(FileNotFoundError):
@@ -64,7 +64,7 @@ class GuardedFolder:
     def read(self, name: str) -> FileContent | None:
         """Read a regular file. Anything else counts as missing."""
         try:
-            with self.entered(Path(name).parent) as folder:
+            with self.open_folder(Path(name).parent) as folder:
                 descriptor = os.open(folder / Path(name).name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         except OSError as error:
             if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENXIO):
@@ -94,7 +94,7 @@ class GuardedFolder:
             self._put(Path(name), draft)
 
     @contextmanager
-    def entered(self, below: Path, *, creates: bool = False) -> Iterator[Path]:
+    def open_folder(self, below: Path, *, creates: bool = False) -> Iterator[Path]:
         """Yield a path to a folder in it, which no later rename or link can lead elsewhere."""
         descriptor = os.open(self.root, os.O_PATH | os.O_DIRECTORY)
         try:
@@ -136,7 +136,7 @@ class GuardedFolder:
         if "/" in name and not name.startswith("refs/"):  # git has none for the files of a rebase or a reflog
             yield
             return
-        with self.entered(Path(name).parent, creates=True) as folder:
+        with self.open_folder(Path(name).parent, creates=True) as folder:
             try:
                 (lock := folder / f"{Path(name).name}.lock").touch(exist_ok=False)
             except FileExistsError:
@@ -148,13 +148,13 @@ class GuardedFolder:
 
     def _put(self, name: Path, draft: Path | None) -> None:
         if draft:
-            with self.entered(name.parent, creates=True) as folder:
+            with self.open_folder(name.parent, creates=True) as folder:
                 draft.replace(folder / name.name)
             return
-        with suppress(FileNotFoundError), self.entered(name.parent) as folder:
+        with suppress(FileNotFoundError), self.open_folder(name.parent) as folder:
             (folder / name.name).unlink()
         # Git takes even an empty `rebase-merge` for a rebase under way.
         with suppress(OSError):
             for emptied in name.parents[:-1]:
-                with self.entered(emptied.parent) as folder:
+                with self.open_folder(emptied.parent) as folder:
                     (folder / emptied.name).rmdir()

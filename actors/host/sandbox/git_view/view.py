@@ -22,11 +22,11 @@ from fleetlog.actors.host.sandbox.git_view.adoption import adopt, remove_links
 from fleetlog.actors.host.sandbox.git_view.config import NO_HOUSEKEEPING, Config
 from fleetlog.actors.host.sandbox.git_view.layout import (
     SHARED_FOLDERS,
-    followed,
+    follow_pointer,
+    git_directories_in,
     is_worktree_entry,
-    named_by,
     pointers_to,
-    with_nested,
+    read_pointer,
 )
 from fleetlog.actors.host.sandbox.git_view.mirror import STATE_FOLDERS, WORKTREE_FOLDERS, GitDirMirror
 from fleetlog.actors.host.sandbox.git_view.tree import FileContent, GuardedFolder
@@ -53,7 +53,7 @@ class GitViewManifest(Struct):
 
 
 @contextmanager
-def viewed(
+def open_view(
     top: Path, pointers: Collection[Path], path_policy: PathPolicy, scratch: Path, note: Note, *, writes: bool
 ) -> Iterator[Mounts]:
     """Yield the mounts that stand in for a git directory.
@@ -78,12 +78,12 @@ def viewed(
 
 def _manifest(top: Path, pointers: Collection[Path], path_policy: PathPolicy) -> GitViewManifest:
     manifest = GitViewManifest(time.time_ns(), [], [])
-    used = set(map(followed, pointers))
-    for each in with_nested(top):
+    used = set(map(follow_pointer, pointers))
+    for each in git_directories_in(top):
         inner = each.relative_to(top)
         if any(map(inner.is_relative_to, manifest.listed)):
             continue
-        is_mirrored = each in used or not is_worktree_entry(each) or any(map(path_policy.holds, pointers_to(each)))
+        is_mirrored = each in used or not is_worktree_entry(each) or any(map(path_policy.can_write, pointers_to(each)))
         (manifest.mirrored if is_mirrored else manifest.listed).append(str(inner))
     return manifest
 
@@ -203,7 +203,7 @@ class GitView:
         if is_worktree:
             unmounted += WORKTREE_FOLDERS
         # A bare repository's worktrees can lie inside it.
-        checkouts = [named_by(each / "gitdir") for each in real.glob("worktrees/*")]
+        checkouts = [read_pointer(each / "gitdir") for each in real.glob("worktrees/*")]
         for entry in (each for each in real.iterdir() if each.name not in unmounted and each.is_dir()):
             if entry.is_symlink():
                 (private / entry.name).symlink_to(entry.readlink())
@@ -300,9 +300,13 @@ class GitView:
         """Report settings that were not kept, and remove worktrees that the sandbox deleted and links that it made."""
         for mirror in self._mirrors:
             real = mirror.real.path
-            if keys := mirror.keys_left:
+            if keys := mirror.unsaved_keys:
                 self._note(f"These git settings of {real} ended with the sandbox: {', '.join(sorted(keys)[:20])}.")
-            if is_worktree_entry(real) and not os.path.lexists(mirror.view.path) and not followed(real / "gitdir"):
+            if (
+                is_worktree_entry(real)
+                and not os.path.lexists(mirror.view.path)
+                and not follow_pointer(real / "gitdir")
+            ):
                 shutil.rmtree(real, ignore_errors=True)  # the sandbox removed the worktree
             for name in (name for name in ("refs", "logs", "rr-cache") if not (real / name).is_symlink()):
                 for link in remove_links(real / name, self._manifest.began_ns):
@@ -310,7 +314,7 @@ class GitView:
 
 
 def _nested_in(folder: Path) -> list[Path]:
-    return list(with_nested(folder)) if folder.is_dir() and not folder.is_symlink() else []
+    return list(git_directories_in(folder)) if folder.is_dir() and not folder.is_symlink() else []
 
 
 def _copy(source: GuardedFolder, target: GuardedFolder, names: Collection[str]) -> None:

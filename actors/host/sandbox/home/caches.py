@@ -31,15 +31,15 @@ _CACHE_VARIABLES = (
 )
 
 
-def cache_mounts(places: HomeLayout, store: Path, pnpm_store: Path) -> Mounts:
+def cache_mounts(layout: HomeLayout, store: Path, pnpm_store: Path) -> Mounts:
     """Create the agent's caches in `store`, and return their mounts.
 
     Each lies directly in `store`, which no run sees, so that none can be swapped for a link.
     """
-    home = places.home.resolve()
+    home = layout.home.resolve()
     mounts = Mounts()
     for usual, tool_folder in _FOLDERS.items():
-        if not tool_folder or os.path.isdir(places.actual(tool_folder)):  # noqa: PTH112
+        if not tool_folder or os.path.isdir(layout.actual(tool_folder)):  # noqa: PTH112
             (source := store / _flat(usual)).mkdir(mode=0o700, parents=True, exist_ok=True)
             mounts[home / usual] = Mount(source, writes=True)
     (source := store / "pnpm-store").mkdir(mode=0o700, exist_ok=True)

@@ -41,23 +41,23 @@ def under(folder: str, names: str) -> tuple[str, ...]:
 
 def add_cli_files(view: HomeView, tools: ToolFinder, files: CliFiles, workdir: Path) -> None:
     """Add an agent CLI's files to the view, with the programs and pages that they name."""
-    places = view.places
+    layout = view.layout
     for pattern in (*files.authored, *files.installed):
-        for actual, usual in places.matching(pattern):
+        for actual, usual in layout.matching(pattern):
             if tools.add_folder(actual, is_authored=pattern in files.authored):
                 view.link(usual, actual)
-    for actual, usual in (pair for pattern in files.settings for pair in places.matching(pattern)):
+    for actual, usual in (pair for pattern in files.settings for pair in layout.matching(pattern)):
 
         def trimmed(table: dict[str, Any], file: Path = actual) -> dict[str, Any]:
             return files.trim_settings(view, file, {**table})  # JSON that is no object raises, and counts as not valid
 
         if text := add_settings_file(view, actual, usual, trim=trimmed, parse_json=files.parse_json):
-            tools.add_named_in(text.replace('\\"', '"'))
+            tools.add_programs_in(text.replace('\\"', '"'))
             _add_imports(view, actual, " ".join(f"@{each}" for each in re.findall(r'"([^"\s]+\.md)"', text)), 0)
-            for path in places.named_in(" ".join(_COMMAND.findall(text)).replace('\\"', '"')):
+            for path in layout.paths_in(" ".join(_COMMAND.findall(text)).replace('\\"', '"')):
                 if os.path.exists(path) and not view.has(path):  # noqa: PTH110
                     view.needed[path] = actual
-    for actual, usual in (pair for pattern in files.instructions for pair in places.matching(pattern)):
+    for actual, usual in (pair for pattern in files.instructions for pair in layout.matching(pattern)):
         _add_instructions(view, actual, usual, _IMPORT_DEPTH)
     for file in (folder / name for folder in workdir.parents for name in files.above_a_project):
         # Another run may have written it, so nothing outside its own folder is taken from it.
@@ -77,7 +77,7 @@ def _add_instructions(view: HomeView, file: Path, usual: Path, depth: int, withi
 def _add_imports(view: HomeView, file: Path, text: str, depth: int, within: Path = Path("/")) -> None:
     """Add the pages that instructions import with `@path`, if they lie in the folder `within`."""
     for typed in _IMPORT.findall(text):
-        page = Path(os.path.normpath(view.places.home / typed[2:] if typed[:2] == "~/" else file.parent / typed))
+        page = Path(os.path.normpath(view.layout.home / typed[2:] if typed[:2] == "~/" else file.parent / typed))
         real = Path(os.path.realpath(page))
         is_new = real not in view.rewritten and real.is_relative_to(within)
         if is_new and page.suffix in (".md", ".txt") and not is_credential_file(page.name):

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from fleetlog.actors.host.git import listed
-from fleetlog.actors.host.sandbox.git_view.config import Config, rendered
+from fleetlog.actors.host.git import git_entries
+from fleetlog.actors.host.sandbox.git_view.config import Config, render_config
 from fleetlog.actors.host.sandbox.home.scrubbing import SecretScrubber
 from fleetlog.actors.host.sandbox.home.tools import ToolFinder
 from fleetlog.actors.host.sandbox.home.view import HomeView
@@ -27,10 +27,10 @@ def add_git_config(view: HomeView, tools: ToolFinder, workdir: Path, agent: str)
 
     If those name no author, commits have the agent's name.
     """
-    places = view.places
+    layout = view.layout
     config: Config = {}
-    chosen = places.named_by("GIT_CONFIG_GLOBAL")
-    for file in [chosen] if chosen else [places.actual(".config/git/config"), places.home / ".gitconfig"]:
+    chosen = layout.env_path("GIT_CONFIG_GLOBAL")
+    for file in [chosen] if chosen else [layout.actual(".config/git/config"), layout.home / ".gitconfig"]:
         scrubber = SecretScrubber()
         for origin, key, raw_value in _entries(view, file, workdir):
             if _LEFT_OUT.fullmatch(key):
@@ -39,21 +39,21 @@ def add_git_config(view: HomeView, tools: ToolFinder, workdir: Path, agent: str)
                 continue
             for value in scrubber.table({key.rpartition(".")[2]: raw_value}).values():
                 config[key] = (*config.get(key, ()), value)
-                if not view.is_the_agents(origin):
+                if not view.is_agent_writable(origin):
                     _add_what_is_named(view, tools, key, value)
         view.withhold(file, scrubber.removed, "GH_TOKEN")
     for name in ("ignore", "attributes"):
-        actual = places.actual(f".config/git/{name}")
+        actual = layout.actual(f".config/git/{name}")
         if tools.add_folder(actual):
-            view.link(places.home / ".config/git" / name, actual)
+            view.link(layout.home / ".config/git" / name, actual)
     defaults: Config = {"user.name": (agent,), "user.email": ("agent@fleetlog.invalid",)}
-    view.generate(".gitconfig", os.fsdecode(rendered(defaults | config).content))
+    view.generate(".gitconfig", os.fsdecode(render_config(defaults | config).content))
 
 
 def _add_what_is_named(view: HomeView, tools: ToolFinder, key: str, value: str) -> None:
-    path = view.places.home / value[2:] if value.startswith("~/") else Path(value)
+    path = view.layout.home / value[2:] if value.startswith("~/") else Path(value)
     if key not in (*_NAMES_A_FILE, *_NAMES_A_FOLDER):
-        tools.add_named_in(value)
+        tools.add_programs_in(value)
     elif path.is_absolute() and os.path.isdir(path) == (key in _NAMES_A_FOLDER):  # noqa: PTH112
         tools.add_folder(path, is_authored=True)
 
@@ -67,7 +67,7 @@ def _entries(view: HomeView, file: Path, workdir: Path) -> list[tuple[Path, str,
     # The repository chooses among conditional includes. Git does not start in one whose own config is broken.
     for folder in (workdir, Path("/")):
         try:
-            found = listed(folder, *arguments, env={"HOME": str(view.places.home)})
+            found = git_entries(folder, *arguments, env={"HOME": str(view.layout.home)})
         except Refused as refusal:
             cause = str(refusal).rpartition("fatal: ")[2]
         else:

@@ -65,7 +65,7 @@ class HomeLayout:
     def actual(self, usual: str) -> Path:
         """Return where the operator has what usually lies at this path in a home."""
         for folder, variable in _MOVABLE:
-            if f"{usual}/".startswith(f"{folder}/") and (moved := self.named_by(variable)):
+            if f"{usual}/".startswith(f"{folder}/") and (moved := self.env_path(variable)):
                 return moved / usual.removeprefix(folder).lstrip("/")
         return self.home / usual
 
@@ -81,12 +81,12 @@ class HomeLayout:
             if path == base or not path.name.startswith("."):
                 yield path, self.home / fixed / path.relative_to(base)
 
-    def named_by(self, variable: str) -> Path | None:
+    def env_path(self, variable: str) -> Path | None:
         """Return the absolute path in a variable, or the first of a list."""
         value = self.env.get(variable, "").partition(":")[0]
         return Path(value) if value.startswith("/") else None
 
-    def named_in(self, text: str) -> list[Path]:
+    def paths_in(self, text: str) -> list[Path]:
         """Return the absolute paths that a script, a command or a settings file mentions, as far as its text tells."""
         # The home is written ~ first, since its own path can have spaces.
         text = _VARIABLE.sub(self._value, _VARIABLE.sub(self._value, text)).replace(f"{self.home}/", "~/")

@@ -25,7 +25,7 @@ _SYSTEM_PROFILE = Path("/etc/profile")
 
 def add_profiles(view: HomeView, tools: ToolFinder) -> None:
     """Add each shell profile, with the files that it sources and the programs that it names or puts on the PATH."""
-    pending = [pair for pattern in _PROFILES for pair in view.places.matching(pattern)]
+    pending = [pair for pattern in _PROFILES for pair in view.layout.matching(pattern)]
     done: set[Path] = set()
     while pending:
         file, usual = pending.pop()
@@ -39,15 +39,15 @@ def add_profiles(view: HomeView, tools: ToolFinder) -> None:
             scrubber.removed = ["all of it"]
         view.rewrite(file, _REHASHING.sub(r"\1 --no-rehash", scrubbed), usual)
         view.withhold(file, scrubber.removed)
-        for folder in view.places.named_in(" ".join(_PATH_SET.findall(scrubbed))):
+        for folder in view.layout.paths_in(" ".join(_PATH_SET.findall(scrubbed))):
             tools.add_path_folder(folder)
-        for sourced in view.places.named_in(" ".join(_SOURCED.findall(scrubbed))):
+        for sourced in view.layout.paths_in(" ".join(_SOURCED.findall(scrubbed))):
             real = Path(os.path.realpath(sourced))
             if not view.is_visible(real) or is_credential_file(real.stem):
                 pending.append((sourced, sourced))
             elif real not in view.rewritten:  # an installation's own, such as nvm.sh, which must stay whole
                 tools.scrub_script(real)
-        tools.add_named_in(_SOURCED.sub(" ", scrubbed))
+        tools.add_programs_in(_SOURCED.sub(" ", scrubbed))
 
 
 def add_system_profile(view: HomeView) -> None:
@@ -63,5 +63,5 @@ def add_system_profile(view: HomeView) -> None:
                 view.rewrite(file, scrubbed)
                 view.withhold(file, scrubber.removed)
     if (text := view.read(_SYSTEM_PROFILE)) is not None:
-        path = shlex.quote(view.places.env.get("PATH", os.defpath))
+        path = shlex.quote(view.layout.env.get("PATH", os.defpath))
         view.rewrite(_SYSTEM_PROFILE, f'{SecretScrubber().profile(text)}\nexport PATH={path}:"$PATH"\n')

@@ -48,23 +48,23 @@ _PNPM_STORE = re.compile(r"^\s*store-dir\s*=(.*)$", re.M)
 _NPM_TOKEN = re.compile(r"^\s*(//([^/\s]+)\S*:_authToken)\s*=\s*(.*)$", re.M)
 
 
-def settings_files(places: HomeLayout) -> list[tuple[Path, Path, str]]:
+def settings_files(layout: HomeLayout) -> list[tuple[Path, Path, str]]:
     """Return where each tool's settings may be, with their usual place and the variable that grants a token."""
-    files = [(*pair, grant) for pattern, grant in _FILES.items() for pair in places.matching(pattern)]
-    return files + [(file, file, grant) for name, grant in _MOVED_BY.items() if (file := places.named_by(name))]
+    files = [(*pair, grant) for pattern, grant in _FILES.items() for pair in layout.matching(pattern)]
+    return files + [(file, file, grant) for name, grant in _MOVED_BY.items() if (file := layout.env_path(name))]
 
 
 def add_tool_settings(view: HomeView, tools: ToolFinder, workdir: Path) -> None:
     """Add the settings of package and version managers to the view, with the certificates that they name."""
-    places = view.places
-    files = settings_files(places)
-    above = dict.fromkeys((places.home, *workdir.parents))
+    layout = view.layout
+    files = settings_files(layout)
+    above = dict.fromkeys((layout.home, *workdir.parents))
     files += [(folder / name, folder / name, "NAME") for folder in above for name in _ABOVE_A_PROJECT]
     for file, usual, grant in files:
         if os.path.lexists(file) and (text := add_settings_file(view, file, usual, grant)):
-            for certificate in places.named_in(" ".join(_CERTIFICATE_SETTING.findall(text))):
+            for certificate in layout.paths_in(" ".join(_CERTIFICATE_SETTING.findall(text))):
                 tools.add_folder(certificate)
-    for certificate in filter(None, map(places.named_by, _CERTIFICATES)):
+    for certificate in filter(None, map(layout.env_path, _CERTIFICATES)):
         tools.add_folder(certificate)
     view.pnpm_store = _pinned_pnpm_store(view)
 
@@ -75,10 +75,10 @@ def _pinned_pnpm_store(view: HomeView) -> Path:
     A `node_modules` records the path, and pnpm deletes one that has another. Left to choose, it would start a store in
     the project, since no hard link crosses a mount.
     """
-    places = view.places
-    pnpmrc, npmrc = (Path(os.path.realpath(places.actual(each))) for each in (".config/pnpm/rc", ".npmrc"))
+    layout = view.layout
+    pnpmrc, npmrc = (Path(os.path.realpath(layout.actual(each))) for each in (".config/pnpm/rc", ".npmrc"))
     chosen = _PNPM_STORE.findall(f"{view.rewritten.get(pnpmrc, '')}\n{view.rewritten.get(npmrc, '')}")
-    store = next(iter(places.named_in(" ".join(chosen[-1:]))), places.actual(".local/share/pnpm/store"))
+    store = next(iter(layout.paths_in(" ".join(chosen[-1:]))), layout.actual(".local/share/pnpm/store"))
     if pnpmrc in view.rewritten:
         view.rewritten[pnpmrc] += f"store-dir={store}\n"
     else:
@@ -129,7 +129,7 @@ def _with_granted_tokens(view: HomeView, file: Path, npmrc: str) -> str:
         # With several registries, one's token must not be sent to another.
         default = "NPM_TOKEN" if len(hosts) == 1 else "NPM_TOKEN_" + re.sub(r"\W", "_", found[2]).upper()
         variable = reference[1] if reference else default
-        if view.places.env.get(variable):
+        if view.layout.env.get(variable):
             return f"{found[1]}=${{{variable}}}"
         view.withhold(file, [f"the token of {found[2]}"], variable)
         return ""

@@ -53,7 +53,7 @@ class ToolFinder:
 
     def __init__(self, view: HomeView) -> None:
         self._view = view
-        self._places = view.places
+        self._places = view.layout
         self._done: set[Path] = set()
 
     def add_installed(self) -> None:
@@ -62,7 +62,7 @@ class ToolFinder:
             for actual, usual in self._places.matching(pattern):
                 if self.add_folder(actual):
                     self._view.link(usual, actual)
-        for folder in filter(None, map(self._places.named_by, _VARIABLES)):
+        for folder in filter(None, map(self._places.env_path, _VARIABLES)):
             if real := self._view.follow(folder):
                 self._add_prefix(real)
         for line in (self._view.read(self._places.home / ".conda/environments.txt") or "").splitlines():
@@ -121,9 +121,9 @@ class ToolFinder:
                 self._add_script(real)
         return True
 
-    def add_named_in(self, text: str) -> None:
+    def add_programs_in(self, text: str) -> None:
         """Add the programs that a command or a script names by their paths."""
-        for path in self._places.named_in(text):
+        for path in self._places.paths_in(text):
             if os.path.isfile(path):  # noqa: PTH113
                 self.add_program(path)
 
@@ -261,7 +261,7 @@ class ToolFinder:
         """Take a script's secrets out, and add the programs that it names."""
         text = self.scrub_script(file)
         if text.startswith("#!") or file.suffix in _CODE:
-            self.add_named_in(text.removeprefix("#!"))
+            self.add_programs_in(text.removeprefix("#!"))
 
 
 def venvs_in(folder: Path, depth: int = 3) -> Iterator[Path]:

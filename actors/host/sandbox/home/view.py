@@ -43,27 +43,27 @@ class WithheldSecrets(Struct, frozen=True):
 class HomeView:
     """An allow-list of read-only paths. Whatever is added, it refuses what the agent could redirect or must not see."""
 
-    def __init__(self, places: HomeLayout, path_policy: PathPolicy, forbidden: Sequence[Path] = ()) -> None:
+    def __init__(self, layout: HomeLayout, path_policy: PathPolicy, forbidden: Sequence[Path] = ()) -> None:
         """Start an empty view.
 
         `path_policy` is what the sandbox has anyway. `forbidden` are real paths that are never shown, such as the
         instance's own files.
         """
-        self.places = places
+        self.layout = layout
         self.rewritten: dict[Path, str] = {}  # by real path, as are the next three
         self.hidden: set[Path] = set()
         self._shown: set[Path] = set()
-        self._links = _resolved(places.home)[1]
+        self._links = _resolved(layout.home)[1]
         self.copies: dict[str, str] = {}  # files of the home that a program must be able to write, by name
-        self.pnpm_store = places.actual(".local/share/pnpm/store")
+        self.pnpm_store = layout.actual(".local/share/pnpm/store")
         self.withheld: list[WithheldSecrets] = []
         self.problems: dict[Path, str] = {}
         self.needed: dict[Path, Path] = {}  # what a hook names and is not shown, with the file that has the hook
         self._path_policy = path_policy
-        self._home = places.home.resolve()
+        self._home = layout.home.resolve()
         self._forbidden = set(forbidden)
-        self._private = {_real(places.actual(each)) for each in _PRIVATE}
-        self._too_wide = {_real(places.actual(each)) for each in _MIXED} | set(map(Path, ("/tmp", "/var", "/run")))
+        self._private = {_real(layout.actual(each)) for each in _PRIVATE}
+        self._too_wide = {_real(layout.actual(each)) for each in _MIXED} | set(map(Path, ("/tmp", "/var", "/run")))
         self._too_wide |= {self._home, *self._home.parents}
         # The sandbox writes to these, so there they are folders even where the operator's are links.
         self._written_folders = {self._home / each for each in (*WRITTEN_FOLDERS, ".local", ".npm")}
@@ -74,14 +74,14 @@ class HomeView:
         The links on the way are kept, to be made in the sandbox too.
         """
         real, links = _resolved(path)
-        if any(map(self._path_policy.holds, links)):
+        if any(map(self._path_policy.can_write, links)):
             return None
         if not os.path.exists(real):  # noqa: PTH110 - it does not raise for a folder that cannot be entered
             if dangling := next((link for link in links if not os.path.exists(link)), None):  # noqa: PTH110
                 self.problems[dangling] = "is a link that leads nowhere"
             return None
         above = (real, *real.parents)
-        is_in_policy = self._path_policy.shows(real)
+        is_in_policy = self._path_policy.can_read(real)
         if not is_in_policy and (real in self._too_wide or not self._private.isdisjoint(above)):
             self.problems[path] = "is among your private files, or holds them"
             return None
@@ -92,10 +92,10 @@ class HomeView:
             self.link(path, real)
         return None if is_in_policy else real
 
-    def is_the_agents(self, path: Path) -> bool:
+    def is_agent_writable(self, path: Path) -> bool:
         """Whether the agent can write a path, or make it lead elsewhere."""
         real, links = _resolved(path)
-        return any(map(self._path_policy.holds, (real, *links)))
+        return any(map(self._path_policy.can_write, (real, *links)))
 
     def is_too_wide(self, real: Path) -> bool:
         """Whether a folder holds too much to be shown whole, as the home and ~/.config do."""
@@ -116,7 +116,7 @@ class HomeView:
         return (
             self.is_visible(real)
             or real in self.rewritten
-            or self._path_policy.shows(real)
+            or self._path_policy.can_read(real)
             or real.parts[1:2] == ("dev",)
         )
 
@@ -126,8 +126,8 @@ class HomeView:
 
     def link(self, usual: Path, actual: Path) -> None:
         """Let what the operator keeps elsewhere be found at its usual place in the home too."""
-        if usual != actual and usual.is_relative_to(self.places.home):
-            self._links[self._home / usual.relative_to(self.places.home)] = actual
+        if usual != actual and usual.is_relative_to(self.layout.home):
+            self._links[self._home / usual.relative_to(self.layout.home)] = actual
 
     def read(self, path: Path) -> str | None:
         """Return the text of one of the operator's files. One that cannot be read is added to `problems`."""
@@ -151,7 +151,7 @@ class HomeView:
 
     def generate(self, name: str, text: str) -> None:
         """Show a file in the home that stands for several of the operator's, or for none."""
-        if not self._path_policy.shows(self._home / name):
+        if not self._path_policy.can_read(self._home / name):
             self.rewritten[self._home / name] = text
 
     def withhold(self, file: Path, names: Sequence[str], variable: str = "NAME") -> None:
@@ -181,7 +181,7 @@ class HomeView:
         taken = {each for path in mounted for each in (path, *path.parents)}
         for link, target in self._links.items():
             is_nested = any(each in self._links and each not in taken for each in link.parents)
-            if not (link in taken or is_nested or self.is_visible(link) or self._path_policy.shows(link)):
+            if not (link in taken or is_nested or self.is_visible(link) or self._path_policy.can_read(link)):
                 yield link, target
 
 

@@ -2,9 +2,9 @@
 
 import re
 
-from fleetlog.actors.instance.identity import variable
+from fleetlog.actors.instance.identity import agent_variable
 from fleetlog.actors.operations.migrate.agentforge.config import AgentForgeConfig
-from fleetlog.actors.operations.migrate.agentforge.folder import located, name_for
+from fleetlog.actors.operations.migrate.agentforge.folder import name_for, resolve_source_path
 from fleetlog.actors.operations.migrate.agentforge.plan import ImportPlan
 
 Chain = list[tuple[str, str]]  # backends, each with its model
@@ -23,8 +23,8 @@ def find_agents(plan: ImportPlan) -> None:
     for agent in filter(None, (*map(name_for, named), *plan.folder.agents)):
         file = plan.folder.agents.get(agent, plan.folder.root / "agents" / agent) / "config.json"
         plan.configs[agent] = AgentForgeConfig(file)
-        plan.wishes["agents", agent] = {}
-        with plan.migration.despite_damage():
+        plan.wanted_settings["agents", agent] = {}
+        with plan.migration.tolerating_damage():
             plan.configs[agent] = AgentForgeConfig.read(file)
 
 
@@ -39,9 +39,9 @@ def plan_agents(plan: ImportPlan) -> None:
         config.take(str, "name")
         chain = _chain(config, "claude") or topic_chains.get(agent) or default_chain
         first, *others = (_backend(*backend) for backend in chain)
-        plan.wish(first[0], "agents", agent, "runner")
-        plan.wish(first[1], "agents", agent, "model")
-        plan.wish([":".join(filter(None, backend)) for backend in others], "agents", agent, "fallback")
+        plan.want_setting(first[0], "agents", agent, "runner")
+        plan.want_setting(first[1], "agents", agent, "model")
+        plan.want_setting([":".join(filter(None, backend)) for backend in others], "agents", agent, "fallback")
         _plan_work(plan, agent, config)
         _plan_linear(plan, agent, config)
         _plan_github(plan, agent, config)
@@ -61,14 +61,14 @@ def _backend(backend: str, model: str) -> tuple[str, str]:
 
 def _plan_work(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None:
     is_on = [config.take(bool, "heartbeat_enabled")]
-    with plan.migration.despite_damage():
+    with plan.migration.tolerating_damage():
         is_on.append(AgentForgeConfig.read(config.file.parent / "data/state.json").take(bool, "active"))
     if False in is_on:
-        plan.wish(0, "agents", agent, "jobs")
+        plan.want_setting(0, "agents", agent, "jobs")
     if typed := config.take(str, "claude", "working_directory"):
-        folder = located(plan.folder.root, plan.folder.env, typed)
+        folder = resolve_source_path(plan.folder.root, plan.folder.env, typed)
         if folder.is_dir() and not folder.resolve().is_relative_to(plan.folder.root):
-            plan.wish(str(folder), "agents", agent, "workdir")
+            plan.want_setting(str(folder), "agents", agent, "workdir")
         else:
             plan.migration.leave_out(
                 f"{agent}'s folder {typed} is missing, or in the source. Set agents.{agent}.workdir."
@@ -77,13 +77,13 @@ def _plan_work(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None:
 
 def _plan_linear(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None:
     key = ("integrations", "linear")
-    name = variable(agent, "LINEAR_AUTH")
+    name = agent_variable(agent, "LINEAR_AUTH")
     is_on = config.take(bool, *key, "enabled")
     has_heartbeat = config.take(bool, *key, "heartbeat")
     is_set = plan.variables.rename(config.take(str, *key, "auth_env_var") or name, name)
     if is_on:
-        plan.wish(True, "agents", agent, "linear", "enabled")
-        plan.wish(has_heartbeat, "agents", agent, "linear", "heartbeat")
+        plan.want_setting(True, "agents", agent, "linear", "enabled")
+        plan.want_setting(has_heartbeat, "agents", agent, "linear", "heartbeat")
         if not is_set:
             plan.migration.leave_out(
                 f"{agent} has a Linear identity whose key .env lacks. Add it to .env here as {name}."
@@ -99,27 +99,27 @@ def _plan_github(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None
     token = config.take(str, *key, "token_env_var")
     name, email = (config.take(str, *key, "git_identity", part) or "" for part in ("name", "email"))
     for field, suffix in _APP.items():
-        variables.rename(config.take(str, *key, field) or variable(agent, suffix), variable(agent, suffix))
+        variables.rename(config.take(str, *key, field) or agent_variable(agent, suffix), agent_variable(agent, suffix))
     if token and (granted := variables.use(token)):
-        plan.wish(f"${{{granted}}}", "agents", agent, "env", "GH_TOKEN")
+        plan.want_setting(f"${{{granted}}}", "agents", agent, "env", "GH_TOKEN")
     elif token:
         plan.migration.leave_out(f"{config.file} names a GitHub token that .env lacks. Grant {agent} one as GH_TOKEN.")
     elif slug:
-        plan.wish(slug.lower().removesuffix("[bot]"), "agents", agent, "github", "app")
+        plan.want_setting(slug.lower().removesuffix("[bot]"), "agents", agent, "github", "app")
         _plan_key_file(plan, agent)
         if bot := re.match(r"(\d+)\+.*\[bot\]@", email):
-            plan.wish(int(bot[1]), "agents", agent, "github", "bot_id")
+            plan.want_setting(int(bot[1]), "agents", agent, "github", "bot_id")
             return
     for role in ("AUTHOR", "COMMITTER") if name and email else ():
-        plan.wish(name, "agents", agent, "env", f"GIT_{role}_NAME")
-        plan.wish(email, "agents", agent, "env", f"GIT_{role}_EMAIL")
+        plan.want_setting(name, "agents", agent, "env", f"GIT_{role}_NAME")
+        plan.want_setting(email, "agents", agent, "env", f"GIT_{role}_EMAIL")
 
 
 def _plan_key_file(plan: ImportPlan, agent: str) -> None:
-    name = variable(agent, "GITHUB_APP_KEY_FILE")
+    name = agent_variable(agent, "GITHUB_APP_KEY_FILE")
     placed = plan.variables.placed
     if name in placed:
-        placed[name] = str(located(plan.folder.root, plan.folder.env, placed[name]))
+        placed[name] = str(resolve_source_path(plan.folder.root, plan.folder.env, placed[name]))
         plan.migration.advise(
             f"{agent}'s GitHub App reads its key from {placed[name]}. Keep that file, or change {name}."
         )

@@ -9,10 +9,10 @@ from functools import lru_cache, partial
 from typing import Literal
 
 from fleetlog.actors.operations.fleet.creation import FIRST_AGENT
-from fleetlog.actors.operations.migrate.agentforge.folder import CONVERSATIONS, moment, name_for
-from fleetlog.actors.operations.migrate.databases import SqliteCopy, copied
+from fleetlog.actors.operations.migrate.agentforge.folder import CONVERSATIONS, name_for, parse_source_time
+from fleetlog.actors.operations.migrate.databases import SqliteCopy, open_copy
 from fleetlog.actors.operations.migrate.migration import Migration, digest
-from fleetlog.actors.operations.migrate.removed_agents import know_former_agents
+from fleetlog.actors.operations.migrate.removed_agents import record_former_agents
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import AppendRequest
@@ -37,7 +37,7 @@ _TELEGRAM = re.compile(r"tg-(-?\d{1,18})(?:-t(\d{1,18})|-t\w*)?")
 _CHANNEL = re.compile(r"api-channel-(\d{1,18})")
 
 
-def carry_conversations(migration: Migration, settings: Settings) -> None:
+def import_conversations(migration: Migration, settings: Settings) -> None:
     if not (file := migration.source / CONVERSATIONS).exists():
         return
     batch = dict[str, MessageImported]()
@@ -47,7 +47,7 @@ def carry_conversations(migration: Migration, settings: Settings) -> None:
     def commit() -> None:
         if batch and migration.adds("message", len(batch)):
             if new := {message.agent for message in batch.values()} - agents:
-                know_former_agents(migration, new)
+                record_former_agents(migration, new)
                 agents.update(new)
             # A message's key commits with it, so a run that is killed has stored each once or not at all.
             migration.caller.log.append_all(
@@ -55,7 +55,7 @@ def carry_conversations(migration: Migration, settings: Settings) -> None:
             )
         batch.clear()
 
-    with migration.despite_damage(), copied(file, migration.scratch) as copy:
+    with migration.tolerating_damage(), open_copy(file, migration.scratch) as copy:
         for key, message in _new_messages(migration, copy, settings):
             batch[key] = message
             size += message.text.size
@@ -81,7 +81,7 @@ def _new_messages(migration: Migration, copy: SqliteCopy, settings: Settings) ->
         text = Text.of(content)
         fault = None
         try:
-            time = moment(stamp, time)
+            time = parse_source_time(stamp, time)
         except (ValueError, OverflowError):
             fault = "has a timestamp that is no time"
         if role not in _ROLES or text.size > MAX_TEXT_BYTES:
@@ -93,7 +93,7 @@ def _new_messages(migration: Migration, copy: SqliteCopy, settings: Settings) ->
             continue
         # Without the path, which may change, and without the text, which may be erased.
         key = f"import/message/{number:010}/{digest(session, stamp, role, text.size)}"
-        if not migration.caller.log.keys_under(key):
+        if not migration.caller.log.keys_with_prefix(key):
             agent, conversation = session_id(session, named or _agent_in(metadata))
             message = MessageImported(
                 agent=agent,

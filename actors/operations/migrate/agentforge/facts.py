@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fleetlog.actors.operations.migrate.agentforge.folder import FACTS, name_for
-from fleetlog.actors.operations.migrate.databases import copied
+from fleetlog.actors.operations.migrate.databases import open_copy
 from fleetlog.actors.operations.migrate.facts import SourceFact
 from fleetlog.actors.operations.migrate.migration import Migration, digest
 
@@ -13,7 +13,7 @@ _OPTIONAL = ("agent", "category", "title", "tags", "source", "created_at", "is_a
 def facts_of(migration: Migration) -> Iterator[SourceFact]:
     if not (file := migration.source / FACTS).exists():
         return
-    with copied(file, migration.scratch) as copy:
+    with open_copy(file, migration.scratch) as copy:
         for number, cells in copy.rows("vault_entries", ("content",), _OPTIONAL):
             content, agent, category, title, tags, source, created, active = cells
             yield SourceFact(

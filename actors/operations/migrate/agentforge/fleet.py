@@ -18,17 +18,17 @@ _SETTINGS = {
 def plan_fleet(plan: ImportPlan) -> None:
     bot = plan.folder.bot
     variables = plan.variables
-    plan.wish(ZONE.key, "timezone")
+    plan.want_setting(ZONE.key, "timezone")
     for name, kind in _BUDGET.items():
-        plan.wish(bot.take(kind, "token_budget", name), "budget", name)
+        plan.want_setting(bot.take(kind, "token_budget", name), "budget", name)
     for tier in FACTORS:
         source, _, level = tier.partition(":")
         table = "task_factors" if source == "2do" else "issue_factors"
-        plan.wish(bot.take(float, "token_budget", "level_factors", tier), "budget", table, level)
+        plan.want_setting(bot.take(float, "token_budget", "level_factors", tier), "budget", table, level)
     if minutes := bot.take(int, "heartbeat", "interval_minutes"):
-        plan.wish(f"{minutes}m", "heartbeat", "interval")
+        plan.want_setting(f"{minutes}m", "heartbeat", "interval")
     for name, key in _SETTINGS.items():
-        plan.wish(variables.as_setting(name), *key)
+        plan.want_setting(variables.as_setting(name), *key)
     keys = ("AGENTFORGE_MCP_KEY", bot.take(str, "api", "token_env_var") or "AGENTFORGE_API_KEY")
     for name in keys:
         if variables.rename(name, API_KEY):
@@ -60,17 +60,17 @@ def _plan_chats(plan: ImportPlan) -> None:
         for its_chats, config in zip(chats, configs, strict=True)
     ]
     allowed = list(dict.fromkeys(chat for its_chats in chats for chat in its_chats))
-    plan.wish(allowed, "telegram", "allowed_chat_ids")
+    plan.want_setting(allowed, "telegram", "allowed_chat_ids")
     for agent, its_chats in zip(plan.configs, chats[1:], strict=True):
         if its_chats and (more := [str(chat) for chat in allowed if chat not in its_chats]):
             plan.migration.advise(
                 f"telegram.allowed_chat_ids is the whole fleet's, so {agent} also hears {', '.join(more)}."
             )
     owners = (owner for config in configs for owner in config.take_all(int, "telegram", "owner_user_ids"))
-    plan.wish(list(dict.fromkeys(owners)), "telegram", "owner_user_ids")
+    plan.want_setting(list(dict.fromkeys(owners)), "telegram", "owner_user_ids")
     groups = [group for config in configs if (group := config.take(int, "telegram", "group_chat_id"))]
     in_env = plan.variables.as_setting("TELEGRAM_GROUP_CHAT_ID")
-    plan.wish(groups[0] if groups else in_env, "telegram", "group_chat_id")
+    plan.want_setting(groups[0] if groups else in_env, "telegram", "group_chat_id")
     if len(set(groups)) > 1:
         plan.migration.leave_out(
             f"The agents name several Telegram groups. Only the topics of {groups[0]} are known here."

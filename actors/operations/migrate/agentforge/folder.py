@@ -74,7 +74,7 @@ def name_for(typed: str) -> str:
     return re.sub(r"[^a-z0-9_-]+", "-", plain).strip("_-")[:40]
 
 
-def moment(text: str, not_before: datetime | None = None) -> datetime:
+def parse_source_time(text: str, not_before: datetime | None = None) -> datetime:
     """Parse one of AgentForge's times.
 
     In the hour that comes twice in autumn, take the first that is not before `not_before`.
@@ -104,7 +104,7 @@ def _place(root: Path, env: dict[str, str], kind: str, default: Path, problems: 
     name = f"AGENTFORGE_{kind}_ROOT"
     if not (typed := env.get(name)):
         return default
-    if (place := located(root, env, typed)).is_dir():
+    if (place := resolve_source_path(root, env, typed)).is_dir():
         return place
     option = "--vault" if kind == "VAULT" else "--twodo"
     problems.append(
@@ -113,7 +113,7 @@ def _place(root: Path, env: dict[str, str], kind: str, default: Path, problems: 
     return default
 
 
-def located(root: Path, env: dict[str, str], typed: str) -> Path:
+def resolve_source_path(root: Path, env: dict[str, str], typed: str) -> Path:
     """Resolve a path from .env, which may have been written before the instance was copied to where it is now."""
     path = Path(typed)
     old_root = Path(env.get("AGENTFORGE_ROOT", root))

@@ -14,7 +14,7 @@ _NOT_IMPORTED = {
 }
 
 
-def tell_remains(plan: ImportPlan) -> None:
+def report_leftovers(plan: ImportPlan) -> None:
     """Add to the report all that was not imported, and what has another name here."""
     migration = plan.migration
     root = plan.folder.root
@@ -30,7 +30,7 @@ def tell_remains(plan: ImportPlan) -> None:
             if found.is_file() or any(found.glob("*")):
                 migration.leave_out(f"{found}. {hint}")
     for file in sorted(root.glob("agents/[!_]*/cron/*/config.json")):
-        with migration.despite_damage():
+        with migration.tolerating_damage():
             if AgentForgeConfig.read(file).take(bool, "enabled") is not False:
                 migration.leave_out(f"The cron job {file.parent}. `fleetlog task add --repeat` makes one.")
     for old, new in variables.renamed.items():

@@ -5,7 +5,7 @@ from pathlib import Path
 from fleetlog.actors.operations.migrate.agentforge.folder import AgentForgeFolder, name_for
 from fleetlog.actors.operations.migrate.files import files_in
 from fleetlog.actors.operations.migrate.migration import Migration
-from fleetlog.events.rules.fleet.configuration import layers
+from fleetlog.events.rules.fleet.configuration import prompt_layers
 from fleetlog.events.vault import IN_VAULT, SYSTEM_STATE
 
 
@@ -21,7 +21,7 @@ def notes_of(migration: Migration, folder: AgentForgeFolder, agents: list[str]) 
             migration.leave_out(f"{file} would take the place of {files[path]}. Merge them in an editor.")
     if stale := files.pop(SYSTEM_STATE, None):
         migration.leave_out(f"{stale} describes AgentForge. `fleetlog agent sync-system-state` writes a new one.")
-    for first, *others in layers("")[:3]:
+    for first, *others in prompt_layers("")[:3]:
         if found := next(filter(Path.is_file, (folder.root / path for path in others or [first])), None):
             files.setdefault(first, found)
     for agent, home in folder.agents.items():

@@ -6,7 +6,7 @@ from fleetlog.actors.operations.migrate.agentforge.config import AgentForgeConfi
 from fleetlog.actors.operations.migrate.agentforge.folder import AgentForgeFolder
 from fleetlog.actors.operations.migrate.agentforge.variables import EnvImporter
 from fleetlog.actors.operations.migrate.migration import Migration
-from fleetlog.actors.operations.migrate.settings import Wishes
+from fleetlog.actors.operations.migrate.settings import WantedSettings
 
 
 @dataclass
@@ -17,9 +17,9 @@ class ImportPlan:
     folder: AgentForgeFolder
     variables: EnvImporter
     configs: dict[str, AgentForgeConfig] = field(default_factory=dict)  # each agent's
-    wishes: Wishes = field(default_factory=dict)
+    wanted_settings: WantedSettings = field(default_factory=dict)
 
-    def wish(self, value: object, *key: str) -> None:
+    def want_setting(self, value: object, *key: str) -> None:
         """Ask for a setting to be set, unless its value is empty."""
         if value not in (None, "", []):
-            self.wishes[key] = value
+            self.wanted_settings[key] = value

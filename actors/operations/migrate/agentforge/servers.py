@@ -8,10 +8,10 @@ from urllib.parse import parse_qsl
 import msgspec
 from msgspec import Struct, field
 
-from fleetlog.actors.instance.identity import variable
+from fleetlog.actors.instance.identity import agent_variable
 from fleetlog.actors.instance.mcp_servers import secrets_of_field
 from fleetlog.actors.operations.migrate.agentforge.config import AgentForgeConfig
-from fleetlog.actors.operations.migrate.agentforge.folder import located, name_for
+from fleetlog.actors.operations.migrate.agentforge.folder import name_for, resolve_source_path
 from fleetlog.actors.operations.migrate.agentforge.plan import ImportPlan
 from fleetlog.actors.operations.migrate.secrets import name_for_secret
 from fleetlog.events.errors import Refused
@@ -33,10 +33,14 @@ class DeclaredServer(Struct):
 
 
 def plan_servers(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None:
-    has_linear = ("agents", agent, "linear", "enabled") in plan.wishes
+    has_linear = ("agents", agent, "linear", "enabled") in plan.wanted_settings
     for typed in config.take_all(str, "claude", "mcp_config"):
-        file = located(plan.folder.root, plan.folder.env, typed) if typed[:1] == "/" else config.file.parent / typed
-        with plan.migration.despite_damage():
+        file = (
+            resolve_source_path(plan.folder.root, plan.folder.env, typed)
+            if typed[:1] == "/"
+            else config.file.parent / typed
+        )
+        with plan.migration.tolerating_damage():
             if not (servers := AgentForgeConfig.read(file).take(dict, "mcpServers")):
                 plan.migration.leave_out(f"{agent}'s MCP file {file} is missing, or declares no server.")
             for name, declared in (servers or {}).items():
@@ -44,7 +48,7 @@ def plan_servers(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None
                     continue  # a run gets both without asking
                 try:
                     table = _server(plan, agent, name_for(name), msgspec.convert(declared, DeclaredServer))
-                    plan.wish(table, "agents", agent, "mcp", name_for(name))
+                    plan.want_setting(table, "agents", agent, "mcp", name_for(name))
                 except (Refused, msgspec.ValidationError) as fault:
                     plan.migration.leave_out(f"{agent}'s MCP server {name}, in {file}: {fault}")
 
@@ -53,7 +57,7 @@ def _server(plan: ImportPlan, agent: str, name: str, declared: DeclaredServer) -
     def extract_secrets(label: str, value: str) -> str:
         for secret in secrets_of_field(label, value):
             if (bare := secret.removeprefix("Bearer ")) in value:  # else it was a part of the one before
-                place = variable(agent, f"{name}_{re.sub(r'[^A-Za-z0-9]+', '_', label).strip('_')}")
+                place = agent_variable(agent, f"{name}_{re.sub(r'[^A-Za-z0-9]+', '_', label).strip('_')}")
                 kept = name_for_secret(place, bare, plan.variables.placed)
                 plan.variables.placed[kept] = bare
                 value = value.replace(bare, f"${{{kept}}}")
@@ -88,7 +92,7 @@ def _server(plan: ImportPlan, agent: str, name: str, declared: DeclaredServer) -
 
 
 def _reference(plan: ImportPlan, agent: str, found: re.Match[str]) -> str:
-    if found[1] == "AGENT_LINEAR_AUTH" and (agent_key := variable(agent, "LINEAR_AUTH")) in plan.variables.placed:
+    if found[1] == "AGENT_LINEAR_AUTH" and (agent_key := agent_variable(agent, "LINEAR_AUTH")) in plan.variables.placed:
         return f"${{{agent_key}}}"
     if found[1] in plan.variables.settings or not (name := plan.variables.use(found[1])):
         return _value(plan, found)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from fleetlog.actors.operations.migrate.agentforge.folder import ZONE, moment, name_for
+from fleetlog.actors.operations.migrate.agentforge.folder import ZONE, name_for, parse_source_time
 from fleetlog.actors.operations.migrate.agentforge.twodo import read_record
 from fleetlog.actors.operations.migrate.migration import Migration, digest
-from fleetlog.actors.operations.tasks.drafts import TaskDraft, blank_spec, revised
+from fleetlog.actors.operations.tasks.drafts import TaskDraft, apply_draft, blank_spec
 from fleetlog.events.errors import Refused, StorageFailed
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import Folds
@@ -41,17 +41,17 @@ _UNSUPPORTED_FIELDS = {
 _UNLISTED = "inbox"  # no agent's, so that a task whose list is gone is not run by just anyone
 
 
-def carry_tasks(migration: Migration, store: Path, agents: list[str]) -> None:
+def import_tasks(migration: Migration, store: Path, agents: list[str]) -> None:
     folds = Folds(migration.caller.log)
     board = folds.add(Board())
     lists, damaged = _lists(migration, store, agents)
     for name in dict.fromkeys(name for name in lists.values() if name not in agents):
         key = f"import/list/{digest(name)}"
-        if name not in board.lists and not migration.caller.log.keys_under(key) and migration.adds("list"):
+        if name not in board.lists and not migration.caller.log.keys_with_prefix(key) and migration.adds("list"):
             folds.decide(partial(list, [ListCreated(name=name)]), migration.caller.by, key=key)
     records = []
     for file in sorted(store.glob("tod/[!.]*.tod")):
-        with migration.despite_damage():
+        with migration.tolerating_damage():
             records.append((file, read_record(file)))
     # Of equal tasks the oldest is served first, and here that is the one with the lowest number.
     for file, fields in sorted(records, key=lambda record: record[1].get("createdate", "").zfill(20)):
@@ -75,7 +75,7 @@ def _lists(migration: Migration, store: Path, agents: list[str]) -> tuple[dict[s
     files = sorted(store.glob("col/[!.]*.col"))
     damaged = {file.name for file in files}
     for file in files:
-        with migration.despite_damage():
+        with migration.tolerating_damage():
             fields = read_record(file)
             damaged.remove(file.name)
             if "1" not in (fields.get("deleted"), fields.get("issmartcalendar")):
@@ -91,7 +91,7 @@ def _import_task(migration: Migration, folds: Folds, file: Path, fields: Fields,
     key = f"import/task/{digest(fields.get('uid', file.name))}"
     is_done = fields.get("iscomp") == "1"
     is_deleted = fields.get("deleted") == "1"
-    if seq := caller.log.keys_under(key).get(key):
+    if seq := caller.log.keys_with_prefix(key).get(key):
         record = record_at(caller.log, seq)
         assert record
         assert isinstance(record.event, TaskAdded)
@@ -101,7 +101,7 @@ def _import_task(migration: Migration, folds: Folds, file: Path, fields: Fields,
             folds.decide(ended, caller.by)
     elif not is_deleted:
         draft, deferred_until = _draft(migration, fields, list_name)
-        spec = revised(caller, blank_spec(caller, None), draft, None)
+        spec = apply_draft(caller, blank_spec(caller, None), draft, None)
         if not is_done:
             _report_losses(migration, fields, spec)
         if migration.adds("task"):
@@ -130,7 +130,9 @@ def _draft(migration: Migration, fields: Fields, list_name: str) -> tuple[TaskDr
     """Return a task's draft, and the time until which it is deferred."""
     due = _due(fields)
     repeat = _repeat(fields)[0]
-    deferrals = {name: moment(fields[name]) for name in ("af_deferred_until", "af_retry_after") if name in fields}
+    deferrals = {
+        name: parse_source_time(fields[name]) for name in ("af_deferred_until", "af_retry_after") if name in fields
+    }
     draft = TaskDraft(
         title=fields.get("title", ""),
         list=list_name,
@@ -144,7 +146,7 @@ def _draft(migration: Migration, fields: Fields, list_name: str) -> tuple[TaskDr
     )
     # AgentForge defers by moving the due time, and keeps the series' own apart.
     if repeat and due and due == deferrals.get("af_deferred_until") and "af_recurrence_anchor" in fields:
-        draft = replace(draft, due=moment(fields["af_recurrence_anchor"]))
+        draft = replace(draft, due=parse_source_time(fields["af_recurrence_anchor"]))
     return draft, max(deferrals.values(), default=None)
 
 
@@ -152,7 +154,7 @@ def _due(fields: Fields) -> datetime | None:
     if (day := fields.get("due", "0")) == "0":
         return None
     time = fields.get("duetime", "999999").partition(".")[0].zfill(4)
-    return moment(day if time.startswith("999999") else f"{day} {time[:-2]}:{time[-2:]}")
+    return parse_source_time(day if time.startswith("999999") else f"{day} {time[:-2]}:{time[-2:]}")
 
 
 def _repeat(fields: Fields) -> tuple[str | None, bool]:

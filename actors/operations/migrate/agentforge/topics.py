@@ -22,7 +22,7 @@ def plan_topics(plan: ImportPlan) -> None:
                 members.append(agent)
         elif thread not in owners and agent not in owners.values():
             owners[thread] = agent
-            plan.wish(thread, "agents", agent, "thread_id")
+            plan.want_setting(thread, "agents", agent, "thread_id")
         elif thread not in owners:
             shared[thread] = (agent, [agent], None)
         elif owners[thread] != agent:
@@ -41,11 +41,11 @@ def plan_topics(plan: ImportPlan) -> None:
         names[name] = thread
         default = default or next((agent for each, agent in claims if each == thread), None)
         table = {"thread_id": thread, "agents": members, "default_agent": default}
-        plan.wish({key: value for key, value in table.items() if value}, "telegram", "topics", name)
+        plan.want_setting({key: value for key, value in table.items() if value}, "telegram", "topics", name)
     for config in plan.configs.values():
         if announced := config.take(int, "telegram", "agentforge_topic", "thread_id"):
             config.take(int, "telegram", "agentforge_topic", "group_id")
-            plan.wish(str(announced), "telegram", "announce")
+            plan.want_setting(str(announced), "telegram", "announce")
 
 
 def _names(plan: ImportPlan) -> dict[str, int]:

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from fleetlog.actors.agent.runners.protocol import CancelToken
-from fleetlog.actors.agent.slash_commands import expansion
+from fleetlog.actors.agent.slash_commands import expand_slash_command
 from fleetlog.actors.instance.providers import ModelEndpoint
 from fleetlog.actors.instance.recorder import ConfigRecorder
 from fleetlog.events.log.masking import SecretMasker
@@ -119,8 +119,8 @@ def test_codex_is_told_of_skills_and_subagents_and_what_it_cannot_enforce_is_sai
         True,
         "from-the-instance",
     )
-    assert "four minutes" in of_type(steps, ToolReturned)[0].output.said
-    assert "nothing keeps the subagent reviewer from: write, edit, bash" in of_type(steps, RunNoted)[0].text.said
+    assert "four minutes" in of_type(steps, ToolReturned)[0].output.content
+    assert "nothing keeps the subagent reviewer from: write, edit, bash" in of_type(steps, RunNoted)[0].text.content
 
 
 def test_a_subagent_of_the_built_in_loop_is_in_the_runs_steps_and_cost(layered, models, tmp_path):
@@ -142,8 +142,8 @@ def test_a_commands_shell_blocks_run_in_the_sandbox_and_its_arguments_stay_text(
     define("user/.agents/commands/greet-all.md", f"---\ndescription: Greets.\n---\n{body}")
     typed = "ada '$(touch typed)' !`touch block`"
     with prepared_request("command", tmp_path, print, CancelToken(), own={"sandbox": "bwrap"}) as request:
-        name, text = expansion(f"/Greet_All {typed}", request, CancelToken())
-        assert expansion("/tmp is full", request, CancelToken()) is None
+        name, text = expand_slash_command(f"/Greet_All {typed}", request, CancelToken())
+        assert expand_slash_command("/tmp is full", request, CancelToken()) is None
     assert (name, text.split("\n")[:2]) == ("greet-all", [f"Greet ada with: {typed}", "to $(touch typed)"])
     assert ("quokka" in text, "No such file" in text, list(work.iterdir())) == (False, True, [])
 

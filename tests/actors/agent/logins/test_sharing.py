@@ -67,7 +67,7 @@ def test_a_run_has_no_refresh_token_changes_no_login_and_logs_no_token(runner, p
     result, steps = sandboxed(runner, tmp_path, env)
     seen = json.dumps(models.requests[1])
     assert (proxy.access in seen, proxy.refresh in seen) == (True, False)
-    assert "[secret]" in of_type(steps, ToolReturned)[0].output.said
+    assert "[secret]" in of_type(steps, ToolReturned)[0].output.content
     assert proxy.access not in repr((result, steps))
     assert (operator / FILES[runner]).read_bytes() == before
 
@@ -130,7 +130,7 @@ def test_an_agent_with_a_key_of_its_own_is_lent_no_login(proxy, models, operator
     models.accepts = lambda key: key == "its-own"
     models.script = lambda _: [Step("Looking.", f"test -e ~/{FILES['claude']} || echo absent"), Step("Ok.")]
     _, steps = sandboxed("claude", tmp_path, env)
-    assert (of_type(steps, ToolReturned)[0].output.said, proxy.renewals) == ("absent", 0)
+    assert (of_type(steps, ToolReturned)[0].output.content, proxy.renewals) == ("absent", 0)
 
 
 def oauth(token, expires):

@@ -34,7 +34,7 @@ def write(path, content="x"):
 
 def slash(fleet, conversation, name, argument="", agent="ada"):
     with fleet.caller() as caller:
-        return SessionScreen(caller, SessionId(agent, conversation)).obey(f"/{name} {argument}").text
+        return SessionScreen(caller, SessionId(agent, conversation)).run_command(f"/{name} {argument}").text
 
 
 def waiting(fleet):

@@ -53,7 +53,7 @@ def test_steps_that_fill_the_window_are_summarised_and_the_summary_is_recorded(l
     models.script = script
     result, steps = loop(window=10_000)
     [compacted] = of_type(steps, ContextCompacted)
-    assert (result.reply, compacted.summary.said, result.usage.output_tokens) == (
+    assert (result.reply, compacted.summary.content, result.usage.output_tokens) == (
         "Finished.",
         "I read the long file.",
         150,

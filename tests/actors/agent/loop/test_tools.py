@@ -42,7 +42,7 @@ def use(loop):
         (tool, arguments), *more = pairs
         result, steps = loop(Step("Now.", tool=tool, arguments=arguments, more=tuple(more)), Step("Done."), **changes)
         assert result.outcome == "ok", result.error
-        return ["! " * step.is_error + step.output.said for step in of_type(steps, ToolReturned)]
+        return ["! " * step.is_error + step.output.content for step in of_type(steps, ToolReturned)]
 
     return calls
 
@@ -109,15 +109,15 @@ def test_contained_it_asks_for_what_lies_outside_however_the_path_is_spelled(use
         ("grep", {"pattern": "q", "path": "link"}),
     ]
     calls += [("write", {"path": ".git/hooks/pre-commit", "content": "x"}), bash("cat link/secret", outside=True)]
-    changes = {"owner": (owner := FakeOwner()), "root": work, "own": (bare := {"sandbox": "none"})}
+    changes = {"approver": (approver := FakeOwner()), "root": work, "own": (bare := {"sandbox": "none"})}
 
     assert use(*calls, ("grep", {"pattern": "quokka"}), **changes) == ["! Denied."] * len(calls) + ["No line matches."]
-    assert [folder for _, folder in owner.asked] == [*[outside] * 3, None, outside, tmp_path, outside, None, None]
-    assert "cat link/secret" in owner.asked[-1][0]
+    assert [folder for _, folder in approver.asked] == [*[outside] * 3, None, outside, tmp_path, outside, None, None]
+    assert "cat link/secret" in approver.asked[-1][0]
     assert not (outside / "new").exists()
-    owner.says_yes = True
+    approver.says_yes = True
     assert use(calls[0], calls[-1], **changes) == ["1\tquokka", "quokka"]
-    assert use(calls[0], owner=FakeOwner(allowed=[outside]), own=bare) == ["1\tquokka"]
+    assert use(calls[0], approver=FakeOwner(allowed=[outside]), own=bare) == ["1\tquokka"]
     assert use(calls[0], mode="bypass", own=bare) == ["1\tquokka"]
 
 
@@ -143,7 +143,7 @@ def test_a_contained_command_sees_only_its_folder_and_has_no_network(use, bwrap,
 def test_in_plan_mode_nothing_changes(use, bwrap, models, work):
     (work / "a").write_text("kept")
     calls = (bash("cat a"), ("write", {"path": "a", "content": "x"}), bash("rm a"), bash("rm a", outside=True))
-    assert [said[:4] for said in use(*calls, mode="plan", owner=FakeOwner(says_yes=True))] == [
+    assert [said[:4] for said in use(*calls, mode="plan", approver=FakeOwner(says_yes=True))] == [
         "kept",
         "! Th",
         "! rm",
@@ -174,7 +174,7 @@ def test_an_mcp_server_outlives_the_commands_between_its_calls(loop):
         servers=servers,
         mode="bypass",
     )
-    assert (result.reply, [step.output.said for step in of_type(steps, ToolReturned)]) == (
+    assert (result.reply, [step.output.content for step in of_type(steps, ToolReturned)]) == (
         "Done.",
         ["1", "(no output)", "2"],
     )
@@ -183,7 +183,7 @@ def test_an_mcp_server_outlives_the_commands_between_its_calls(loop):
 def test_an_mcp_server_that_does_not_start_is_noted(loop):
     result, steps = loop(Step("Done."), servers=(McpServerConfig("broken", command=("false",)),), mode="bypass")
     assert result.reply == "Done."
-    assert "broken did not start" in of_type(steps, RunNoted)[0].text.said
+    assert "broken did not start" in of_type(steps, RunNoted)[0].text.content
 
 
 def test_web_fetch_refuses_this_machine_in_every_mode(use, define):

@@ -70,10 +70,10 @@ def test_protected_files_and_the_projects_mcp_tools_work(bwrap, claude, tmp_path
     servers = {"mcpServers": {"shop": {"command": "node", "args": [str(server)]}}}
     (tmp_path / "work/.mcp.json").write_text(json.dumps(servers))
     steps, person = [*map(writing, PROTECTED), Step("Calling.", tool="mcp__shop__stock")], ScriptedApprover()
-    result, returned = claude(*steps, sandbox=sandbox, mode=mode, owner=person)
+    result, returned = claude(*steps, sandbox=sandbox, mode=mode, approver=person)
     assert (result.reply, [each.is_error for each in returned]) == ("Done.", [False] * 4), returned
     assert [(tmp_path / "work" / name).read_text() for name in PROTECTED] == ["by the agent"] * 3
-    assert returned[-1].output.said == "Seven left."
+    assert returned[-1].output.content == "Seven left."
     assert len(person.asked) == 4 * asks
     assert all(name in asked and "by the agent" in asked for name, asked in zip(PROTECTED, person.asked, strict=False))
 
@@ -82,9 +82,9 @@ def test_a_request_that_is_denied_or_has_nobody_to_ask_changes_nothing(claude, t
     def deny(_):
         raise Refused("The operator denied that.")
 
-    for owner, words in ((ScriptedApprover(deny), "The operator denied that."), (None, "nobody to ask")):
-        result, [returned] = claude(writing(".npmrc"), owner=owner)
-        assert (result.reply, returned.is_error, words in returned.output.said) == ("Done.", True, True)
+    for approver, words in ((ScriptedApprover(deny), "The operator denied that."), (None, "nobody to ask")):
+        result, [returned] = claude(writing(".npmrc"), approver=approver)
+        assert (result.reply, returned.is_error, words in returned.output.content) == ("Done.", True, True)
     assert not (tmp_path / "work/.npmrc").exists()
 
 
@@ -93,7 +93,7 @@ def test_deny_rules_and_plan_mode_hold(bwrap, claude, tmp_path, sandbox, mode):
     rules = {} if mode == "plan" else {"permissions": {"deny": ["Bash(touch *)", "Edit(.npmrc)"]}}
     person = ScriptedApprover()
     _, returned = claude(
-        Step("So.", "touch a"), writing(".npmrc"), sandbox=sandbox, mode=mode, rules=rules, owner=person
+        Step("So.", "touch a"), writing(".npmrc"), sandbox=sandbox, mode=mode, rules=rules, approver=person
     )
     assert ([each.is_error for each in returned], person.asked) == ([True, True], [])
     assert [each.name for each in (tmp_path / "work").iterdir()] == [".claude"]
@@ -106,13 +106,15 @@ def test_in_a_sandbox_ask_rules_hooks_and_a_dangerous_removal_still_reach_a_pers
     unasked = ("echo x > .npmrc", "mkdir .husky; echo x > .husky/x; ls")
     rules, person = {"permissions": {"ask": ["Bash(touch *)"]}, "hooks": hooks}, ScriptedApprover()
     steps = [writing("d"), *(Step("So.", each) for each in (*unasked, *asked))]
-    claude(*steps, sandbox="bwrap", rules=rules, owner=person)
+    claude(*steps, sandbox="bwrap", rules=rules, approver=person)
     assert person.asked[0].startswith("Use Write.")
     assert tuple(each.partition("command: ")[2].splitlines()[0] for each in person.asked[1:]) == asked
 
 
 def test_waiting_for_a_person_is_no_silence(claude):
-    result, _ = claude(writing(".npmrc"), owner=ScriptedApprover(lambda _: time.sleep(6)), silence=timedelta(seconds=5))
+    result, _ = claude(
+        writing(".npmrc"), approver=ScriptedApprover(lambda _: time.sleep(6)), silence=timedelta(seconds=5)
+    )
     assert result.reply == "Done.", result.error
 
 
@@ -123,7 +125,7 @@ def test_a_stopped_run_withdraws_its_request(claude):
         cancel("stopped", "By a person.")
         eventually(lambda: withdrawn.reason)
 
-    assert claude(writing(".npmrc"), owner=ScriptedApprover(stop), cancel=cancel)[0].outcome == "stopped"
+    assert claude(writing(".npmrc"), approver=ScriptedApprover(stop), cancel=cancel)[0].outcome == "stopped"
 
 
 def test_a_request_is_an_approval_of_the_fleet(fleetlog, models):

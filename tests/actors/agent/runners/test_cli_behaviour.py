@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from fleetlog.actors.agent.runners.protocol import CancelToken
-from fleetlog.actors.doctor.agents import _cli
+from fleetlog.actors.doctor.agents import _check_cli
 from fleetlog.events.errors import Refused
 from fleetlog.events.runs import ToolCalled, ToolReturned
 from fleetlog.events.settings import Backend
@@ -53,7 +53,7 @@ def test_a_build_that_claude_moves_to_the_background_is_waited_for(run_cli, mode
     models.script = script
     result, steps = run_cli("claude", silence=timedelta(seconds=5), mode="bypass")
     assert (result.reply, (tmp_path / "work/out").read_text()) == ("It is built.", "built\n"), result.error
-    assert "moved to the background" in of_type(steps, ToolReturned)[0].output.said
+    assert "moved to the background" in of_type(steps, ToolReturned)[0].output.content
     assert (tmp_path / "work/.npmrc").exists()
     assert result.usage.output_tokens == 50 * len(models.requests)
 
@@ -157,7 +157,7 @@ def test_codex_with_no_sandbox_commits_and_has_network_and_its_variables(run_cli
     )
     models.script = lambda _: [Step("Committing.", script), Step("Done.")]
     _, steps = run_cli("codex", env, workdir=tmp_path / folder)
-    assert of_type(steps, ToolReturned)[0].output.said.splitlines() == ["granted too", "200", "Second"]
+    assert of_type(steps, ToolReturned)[0].output.content.splitlines() == ["granted too", "200", "Second"]
 
 
 def test_codex_uses_a_granted_openai_key_only_where_it_has_no_login(run_cli, models, cli_home, tmp_path):
@@ -182,7 +182,7 @@ def test_doctor_counts_only_a_key_that_codex_would_use(models, cli_home, provide
     env, config = models.environment("codex", cli_home) | {granted: KEY}, cli_home / ".codex/config.toml"
     config.write_text(config.read_text().replace('env_key = "STAND_IN_KEY"', provider))
     try:
-        said = _cli(agent_cli("codex"), Backend(runner="codex"), env, {})
+        said = _check_cli(agent_cli("codex"), Backend(runner="codex"), env, {})
     except Refused as refusal:
         said = f"Refused: {refusal}"
     assert (words in said, said.startswith("Refused")) == (True, words in ("is not logged in", "needs ITS_KEY"))

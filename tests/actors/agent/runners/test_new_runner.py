@@ -33,7 +33,7 @@ class ToyTranscript(Transcript):
     backend = "toy"
     login_file = LOGIN_FILE
 
-    def take(self, line):
+    def handle_line(self, line):
         self.result = RunResult(outcome="ok", reply=json.dumps(line))
 
 

@@ -14,11 +14,11 @@ from fleetlog.actors.agent.sidecars.pool import SidecarPool
 from fleetlog.actors.host.processes import end_trees, is_alive, is_sidecar
 from fleetlog.actors.host.sandbox.containers import ContainerEngine
 from fleetlog.actors.instance.assets.layers import AssetLayer
-from fleetlog.actors.instance.assets.sidecars import survey
+from fleetlog.actors.instance.assets.sidecars import read_sidecars
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.masking import SecretMasker
-from fleetlog.events.log.protocol import EventFilter, scan, string
+from fleetlog.events.log.protocol import EventFilter, read_string, scan
 from fleetlog.events.settings import Settings
 from tests.support.podman import IMAGE, fetching
 from tests.support.programs import program
@@ -53,7 +53,7 @@ interface: {kind: port}
 def history(tmp_path):
     with Instance(tmp_path / "fleet").open_log(SecretMasker()) as log:
         events = [record.event for record in scan(log, EventFilter(streams=["sidecars"]))]
-        return [string(log, event.reason) if event.type == "sidecar.stopped" else event.type for event in events]
+        return [read_string(log, event.reason) if event.type == "sidecar.stopped" else event.type for event in events]
 
 
 def alive(tmp_path):
@@ -151,7 +151,7 @@ def test_a_wrong_definition_lists_all_its_errors_with_file_and_field(define, tmp
     define("user/.swarmforge/tongs/bomb.yaml", "a: &a [x, x]\nb: [*a, *a]\n")
     define("user/.swarmforge/tongs/off.yaml", "nonsense")
     define("fleet/.swarmforge/tongs/off.yaml", "disable: true")
-    _, (wrong, bomb, clash) = survey(
+    _, (wrong, bomb, clash) = read_sidecars(
         [AssetLayer.at("user", tmp_path / "user"), AssetLayer.at("instance", tmp_path / "fleet")]
     )
     fields = [part.split()[0] for part in wrong.split(f"{file}: ")[1:]]

@@ -36,6 +36,7 @@ class BoardOperator:
         return editing.add_task(self.caller, TaskDraft(title=title, **{"list": "ada", **fields}))
 
     def update(self, task, **fields):
+        self.caller.refresh_settings()  # as a new command would
         editing.update_task(self.caller, task, TaskDraft(**fields))
 
     def complete(self, task):

@@ -56,10 +56,10 @@ def test_every_field_goes_to_the_phone_and_none_comes_back_as_an_edit(operator, 
     assert (shown["DESCRIPTION"], shown["PRIORITY"], shown["CATEGORIES"]) == ("a\\nb\\; [0m C:\\\\new", "9", "a,b")
     assert (shown["RRULE"], shown["DUE"]) == ("FREQ=WEEKLY;BYDAY=MO,TU,WE,TH,FR", "20900102T093000")
     assert meta_of(shown) == {"IsStarred": 1}
-    head = operator.caller.log.head()
+    head = operator.caller.log.head_seq()
     operator.restart()
     operator.sync()
-    assert operator.caller.log.head() == head
+    assert operator.caller.log.head_seq() == head
 
     phone.edit(item, "SUMMARY:Sort", drop=["X-2DOAPP-METADATA", "PRIORITY"])
     operator.sync()

@@ -156,9 +156,9 @@ def test_a_write_that_the_server_refuses_is_reported_and_does_not_fill_the_log(o
     operator.add("Accept")
     monkeypatch.setattr(CalDavClient, "put", put)
     assert "T-1 is not synced. The server answers PUT with HTTP 400" in operator.sync()
-    head = operator.caller.log.head()
+    head = operator.caller.log.head_seq()
     assert operator.sync()
-    assert (operator.caller.log.head(), twodo_health(operator.caller)["sync"]["unsent"]) == (head, ["T-1"])
+    assert (operator.caller.log.head_seq(), twodo_health(operator.caller)["sync"]["unsent"]) == (head, ["T-1"])
     monkeypatch.undo()
     assert (operator.sync(), phone.titles("ada")) == (None, ["Accept", "Refuse"])
 

@@ -139,7 +139,7 @@ def test_a_spoken_note_is_transcribed_and_answered(telegram, tmp_path):
 def test_without_the_extra_the_sender_is_told_how_to_get_it(monkeypatch):
     monkeypatch.setattr(voice, "find_spec", lambda name: None)
     with pytest.raises(Refused, match=r"\[voice\]"):
-        voice.must_hear(3)
+        voice.must_be_transcribable(3)
 
 
 def test_bad_input_gets_a_short_answer_or_none_and_no_run(fleet, telegram):

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleetlog.actors.connectors.telegram.splitting import REPEAT_MARK, parts_of
+from fleetlog.actors.connectors.telegram.splitting import REPEAT_MARK, split_post
 from tests.support.servers.bot_api import check_text
 
 
 def arrived(text, **options):
     """The parts, each checked as Telegram would check it."""
-    parts = parts_of(text, **options)
+    parts = split_post(text, **options)
     for part in parts:
         check_text(part.text + REPEAT_MARK, msgspec.to_builtins(part.entities))
         assert len((part.text + REPEAT_MARK).encode("utf-16-le")) <= 2 * 4096
@@ -79,7 +79,7 @@ def test_no_entity_is_past_telegrams_count():
 
 
 def test_a_huge_reply_comes_whole_as_a_file():
-    _, file = parts_of(text := "word " * 30_000)
+    _, file = split_post(text := "word " * 30_000)
     assert file.body.body == text.encode()
 
 

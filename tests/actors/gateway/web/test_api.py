@@ -5,7 +5,7 @@ from threading import Event
 
 import pytest
 
-from fleetlog.actors.gateway.web.markdown import tree
+from fleetlog.actors.gateway.web.markdown import markdown_tree
 from tests.support.clients import http, key
 from tests.support.servers.model_server import Step
 
@@ -117,4 +117,4 @@ def test_a_link_signs_one_browser_in_once_and_a_sign_out_ends_its_stream(fleet):
     ],
 )
 def test_markdown_becomes_no_html_no_script_and_no_request(text, nodes):
-    assert tree(text) == [["p", {}, *nodes]]
+    assert markdown_tree(text) == [["p", {}, *nodes]]

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from fleetlog.actors.agent.runners.program import launched
+from fleetlog.actors.agent.runners.program import launch_command
 from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.actors.host.git import AS_FLEETLOG, git
 from fleetlog.actors.host.processes import is_alive
@@ -53,13 +53,13 @@ def sandboxed(folder, own=None, **changes):
         prepared_request(
             "command", folder, steps.append, CancelToken(), own={"sandbox": "bwrap", **(own or {})}, **changes
         ) as request,
-        launched(request, ["sh"], network=False) as launch,
+        launch_command(request, ["sh"], network=False) as launch,
         subprocess.Popen(launch.argv, env=launch.env, stdin=pipe, stdout=pipe, text=True) as child,
     ):
         agent = SandboxedShell(child)
         agent("true")
         yield agent
-    agent.notes = [note.text.said for note in of_type(steps, RunNoted)]
+    agent.notes = [note.text.content for note in of_type(steps, RunNoted)]
 
 
 @pytest.fixture
@@ -311,7 +311,7 @@ def test_worktrees_and_submodules_that_it_makes_last_without_their_hooks_and_set
 def test_a_worktree_that_one_command_of_a_run_makes_another_can_remove(repo, tmp_path):
     with prepared_request("command", tmp_path, lambda _: None, CancelToken(), own={"sandbox": "bwrap"}) as request:
         for action, count in (("add", 2), ("remove", 1)):
-            with launched(request, ["git", "worktree", action, "trial"], network=False) as launch:
+            with launch_command(request, ["git", "worktree", action, "trial"], network=False) as launch:
                 subprocess.run(launch.argv, env=launch.env, check=True)
             assert len(git(repo, "worktree", "list").splitlines()) == count
 

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from fleetlog.actors.agent.environment.network import NetworkPolicy
-from fleetlog.actors.agent.runners.program import launched
+from fleetlog.actors.agent.runners.program import launch_command
 from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.host.processes import is_alive
@@ -39,7 +39,7 @@ def answers(folder, *requests, env=None, **own):
     changes = {"own": {"sandbox": "bwrap", **own}, "env": {"PATH": os.defpath, **(env or {})}}
     result, steps = run("command", folder, command=("sh", "-c", script), **changes)
     assert result.outcome == "ok", result.error
-    return result.reply.split(), [note.text.said for note in of_type(steps, RunNoted)]
+    return result.reply.split(), [note.text.content for note in of_type(steps, RunNoted)]
 
 
 @pytest.fixture
@@ -101,7 +101,7 @@ def test_it_starts_with_no_route_publishes_no_port_and_leaves_no_process(bwrap, 
     steps = []
     with (
         prepared_request("command", tmp_path, steps.append, CancelToken(), own={"sandbox": "bwrap"}) as request,
-        launched(request, ["python3", "-c", serve]) as launch,
+        launch_command(request, ["python3", "-c", serve]) as launch,
         subprocess.Popen(launch.argv, env=launch.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child,
     ):
         child.stdout.readline()

@@ -7,10 +7,10 @@ import pytest
 from fleetlog.actors.agent.broker.verbs import read_verbs
 from fleetlog.actors.agent.loop.subagent_tools import allows
 from fleetlog.actors.agent.runners import claude, opencode
-from fleetlog.actors.agent.runners.assets import unenforced
-from fleetlog.actors.instance.assets.catalogue import catalogue
+from fleetlog.actors.agent.runners.assets import unenforced_limits
+from fleetlog.actors.instance.assets.catalogue import read_catalogue
 from fleetlog.actors.instance.assets.layers import AssetLayer
-from fleetlog.actors.instance.assets.sidecars import survey
+from fleetlog.actors.instance.assets.sidecars import read_sidecars
 from fleetlog.events.errors import Refused
 
 SIDECAR = "lifecycle: session\nimage: db\ninterface:\n  kind: port\n  port: 5432\nmounts:\n  - workspace:ro\n"
@@ -25,7 +25,7 @@ def layers(tmp_path):
 def subagent(define, layers):
     def read(front):
         define("user/.swarmforge/agents/a.md", f"---\ndescription: A.\n{front}\n---\nLook.")
-        return catalogue(layers)
+        return read_catalogue(layers)
 
     return read
 
@@ -34,13 +34,13 @@ def subagent(define, layers):
 def test_a_sidecar_means_the_same_however_it_is_spelled(define, layers, text):
     define("user/.swarmforge/tongs/clean.yaml", SIDECAR)
     define("user/.swarmforge/tongs/other.yaml", text)
-    (clean, other), problems = survey(layers)
+    (clean, other), problems = read_sidecars(layers)
     assert (other.digest, problems) == (clean.digest, [])
 
 
 def test_a_key_that_is_there_twice_is_named(define, layers):
     define("user/.swarmforge/tongs/a.yaml", f"{SIDECAR}mounts: [workspace]\n")
-    assert "line 8: mounts is there twice" in survey(layers)[1][0]
+    assert "line 8: mounts is there twice" in read_sidecars(layers)[1][0]
 
 
 def test_a_boolean_parameters_default_is_a_truth(define):
@@ -63,13 +63,13 @@ def test_a_boolean_parameters_default_is_a_truth(define):
 )
 def test_a_description_is_prose(define, layers, written, meant):
     define("user/.agents/commands/a.md", f"---\ndescription:{written}\nargument-hint: [a] [b]\n---\n```! \nls\n```")
-    command = catalogue(layers).commands["a"]
+    command = read_catalogue(layers).commands["a"]
     assert (command.description, command.body) == (meant, "```!\nls\n```")
 
 
 def test_front_matter_that_does_not_end_is_named(define, layers):
     define("user/.agents/commands/a.md", "---\ndescription: A.\n\nGo.")
-    assert "front matter does not end" in catalogue(layers).problems[0]
+    assert "front matter does not end" in read_catalogue(layers).problems[0]
 
 
 @pytest.mark.parametrize("front", ["Tools: {Bash: no}", "permission: {Bash: Deny}", "disallowed-tools: Bash"])
@@ -85,4 +85,4 @@ def test_claude_codes_own_lists_keep_its_tools_and_a_pattern_gives_nothing(subag
     theirs = claude.subagent_config(assets.subagents["a"])
     assert (theirs["tools"], theirs["disallowedTools"]) == (["Read", "mcp__docs__find"], ["mcp__docs__drop"])
     specs = (claude.SPEC, opencode.SPEC)
-    assert [len([*unenforced(assets, spec.name, spec.can_deny_tool)]) for spec in specs] == [0, 1]
+    assert [len([*unenforced_limits(assets, spec.name, spec.can_deny_tool)]) for spec in specs] == [0, 1]

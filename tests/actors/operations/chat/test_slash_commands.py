@@ -45,13 +45,13 @@ def test_every_screen_has_every_shared_command_in_telegrams_spelling_too(caller,
 
 def test_a_task_that_is_typed_twice_under_one_key_is_added_once(caller):
     for _ in range(2):
-        assert session(caller, key="once").obey("/todo_add Tidy up\nThe shed.").text == "Added T-1 for ada."
-    assert session(caller).obey("/todo").text.startswith("T-1 Tidy up (ada, ")
-    assert "Tasks: 1 open." in session(caller).obey("/status").text
+        assert session(caller, key="once").run_command("/todo_add Tidy up\nThe shed.").text == "Added T-1 for ada."
+    assert session(caller).run_command("/todo").text.startswith("T-1 Tidy up (ada, ")
+    assert "Tasks: 1 open." in session(caller).run_command("/status").text
 
 
 def test_status_says_when_the_fleet_is_down(caller):
-    assert session(caller).obey("/status").text.startswith("The fleet is down.")
+    assert session(caller).run_command("/status").text.startswith("The fleet is down.")
 
 
 @pytest.mark.parametrize(
@@ -77,21 +77,21 @@ def test_a_command_file_takes_the_place_of_only_a_replaceable_entry(caller, scre
     ],
 )
 def test_a_text_that_only_starts_with_a_slash_is_for_the_agent(caller, screen, text):
-    assert screen(caller).obey(text) is None
+    assert screen(caller).run_command(text) is None
 
 
 @pytest.mark.parametrize("screen", [session, telegram])
 def test_a_mistyped_command_is_refused_with_the_closest(caller, screen):
     with pytest.raises(Refused, match=r'There is no command /modle\. Did you mean "model"'):
-        screen(caller).obey("/modle opus")
+        screen(caller).run_command("/modle opus")
 
 
 def test_the_login_commands_are_telegrams_alone(caller):
     with pytest.raises(Refused, match="There is no command /claudelogin"):
-        session(caller).obey("/claudelogin")
+        session(caller).run_command("/claudelogin")
 
 
 def test_a_topic_that_is_no_agents_takes_only_commands_about_the_fleet(caller):
-    assert "/allow_dir: " in telegram(caller, thread=99).obey("/start").text
+    assert "/allow_dir: " in telegram(caller, thread=99).run_command("/start").text
     with pytest.raises(Refused, match="No agent has this topic"):
-        telegram(caller, thread=99).obey("/model")
+        telegram(caller, thread=99).run_command("/model")

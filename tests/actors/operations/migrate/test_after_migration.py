@@ -23,7 +23,7 @@ def test_imported_lines_enter_the_history_by_their_time_and_are_no_work():
     story(ConversationCleared(agent="ada", conversation="wiped"))
     story.now += HOUR
     story(old("asked"), old("answered", "assistant"), old("hint", "system"), old("gone", conversation="wiped"))
-    lines = [(line.by, line.text.said) for line in inbox.history["main"]]
+    lines = [(line.by, line.text.content) for line in inbox.history["main"]]
     assert lines == [("operator", "asked"), (None, "answered"), ("operator", "new"), (None, "ok")]
     assert (inbox.history["wiped"], inbox.work, inbox.last_active) == ([], [], NOON)
 

@@ -9,8 +9,8 @@ from fleetlog.actors.operations.chat.sessions import list_sessions
 from fleetlog.actors.operations.memory import message_search
 from fleetlog.actors.operations.migrate.agentforge import conversations
 from fleetlog.actors.operations.runs.messages import SendOptions
-from fleetlog.events.log.protocol import EventFilter, scan, string
-from fleetlog.projections.scratch import scratch
+from fleetlog.events.log.protocol import EventFilter, read_string, scan
+from fleetlog.projections.scratch import scratch_database
 from fleetlog.projections.tables import load
 from tests.actors.operations.migrate.sources import BOT, GROUP, AgentForgeSource, contents, execute, migrate
 
@@ -20,7 +20,7 @@ def imported(caller):
 
 
 def texts(caller):
-    return [string(caller.log, message.text) for message in imported(caller)]
+    return [read_string(caller.log, message.text) for message in imported(caller)]
 
 
 def numbered(count, width=1):
@@ -42,7 +42,7 @@ def test_each_message_joins_the_conversation_that_goes_on_here(caller, forge):
     forge.say_all((session, "2026-01-10 09:00:00", "user", "hi", agent) for session, agent in seats)
     migrate(caller, forge.root)
     assert [(each.agent, each.conversation, each.private) for each in imported(caller)] == list(seats.values())
-    assert (caller.past_agent("gone"), list(caller.settings.agents)) == ("gone", ["ada", "bo"])
+    assert (caller.current_or_removed_agent("gone"), list(caller.settings.agents)) == ("gone", ["ada", "bo"])
 
 
 def test_the_views_show_true_times_and_keep_private_messages_apart(fleetlog, caller, forge):
@@ -63,7 +63,7 @@ def test_the_views_show_true_times_and_keep_private_messages_apart(fleetlog, cal
     main, private = list_sessions(caller, 9)
     assert (main.title, main.message_count) == ("today's invoice", 2)
     assert (private.id, private.updated_at.isoformat()) == ("bo@private", "2020-07-10T13:00:00+00:00")
-    with scratch() as db:
+    with scratch_database() as db:
         load(db, caller.log, ["messages"])
         assert db.value("select list(role order by time) from messages where year(time) = 2020 and not private") == [
             "user",

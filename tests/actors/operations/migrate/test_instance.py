@@ -9,7 +9,7 @@ from fleetlog.actors.operations.migrate.agentforge.folder import find_folder
 from fleetlog.actors.operations.scheduling.schedule import is_paused, set_paused
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import string
+from fleetlog.events.log.protocol import read_string
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.tasks.board import BoardWithHistory
 from tests.actors.operations.migrate.sources import contents, migrate
@@ -22,7 +22,7 @@ def summary(caller, marker):
     zone = ZoneInfo(caller.settings.timezone)
     tasks = [
         {
-            "title": string(caller.log, task.spec.title),
+            "title": read_string(caller.log, task.spec.title),
             "done": bool(task.done),
             "due_local": task.due and f"{task.due.astimezone(zone):%Y-%m-%dT%H:%M:%S}",
             **{name: getattr(task.spec, name) for name in ("list", "starred", "repeat", "priority")},
@@ -34,7 +34,7 @@ def summary(caller, marker):
         "messages": message_search.stats(caller).messages,
         "marker": hit.text.split()[-1],
         "marker_at": f"{hit.time:%Y-%m-%dT%H:%M:%SZ}",
-        "active_facts": len(knowledge.find(caller, None, 10, ("fact",))),
+        "active_facts": len(knowledge.search_knowledge(caller, None, 10, ("fact",))),
         "tasks": sorted(tasks, key=lambda task: task["title"]),
     }
 
@@ -90,10 +90,10 @@ def test_a_second_run_adds_nothing_even_from_a_copy_and_does_not_pause(caller, f
     before = contents(forge.root)
     migrate(caller, forge.root)
     set_paused(caller, False)
-    head, files = caller.log.head(), contents(caller.instance.vault)
+    head, files = caller.log.head_seq(), contents(caller.instance.vault)
     for root in (forge.root, shutil.copytree(forge.root, tmp_path / "copy")):
         assert not migrate(caller, root).added
-    assert (caller.log.head(), contents(caller.instance.vault), contents(forge.root)) == (head, files, before)
+    assert (caller.log.head_seq(), contents(caller.instance.vault), contents(forge.root)) == (head, files, before)
 
 
 def test_a_dry_run_tells_what_a_real_one_adds_and_writes_nothing(caller, forge):
@@ -101,7 +101,7 @@ def test_a_dry_run_tells_what_a_real_one_adds_and_writes_nothing(caller, forge):
     instance = caller.instance
 
     def state():
-        return caller.log.head(), instance.env_file.read_text(), instance.settings_file.read_text()
+        return caller.log.head_seq(), instance.env_file.read_text(), instance.settings_file.read_text()
 
     before = state(), contents(instance.vault)
     told = migrate(caller, forge.root, dry_run=True)

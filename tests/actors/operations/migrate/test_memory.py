@@ -11,7 +11,9 @@ AT = "2026-03-01T10:00:00.000Z"
 
 
 def facts(caller):
-    return {each.content: each.current for each in knowledge.find(caller, None, 20, ("fact",), superseded=True)}
+    return {
+        each.content: each.current for each in knowledge.search_knowledge(caller, None, 20, ("fact",), superseded=True)
+    }
 
 
 @pytest.fixture
@@ -37,7 +39,7 @@ def test_a_fact_that_changes_in_agentforge_is_superseded_or_retracted_here(calle
     execute(forge.entries, *(f"update vault_entries set {edit}" for edit in edits))
     migrate(caller, forge.root)
     assert facts(caller) == {"Port 80.": False, "Port 443.": True, "Use FTP.": False}
-    [found] = knowledge.find(caller, "port", 9)
+    [found] = knowledge.search_knowledge(caller, "port", 9)
     assert (found.agent, found.tags, found.category) == ("ada", ["web", "hosts"], "memory")
     assert found.time.isoformat() == "2026-01-02T10:00:00+00:00"
 
@@ -55,10 +57,12 @@ def test_afk_brings_hot_memory_facts_and_procedures_once(caller, afk, tmp_path):
         "memory.db, fact 4 is emp",
     ]
     assert facts(caller) == {"Use npm.": False, "Use pnpm.": True, "Swept away.": False, "Unsaved.": True}
-    assert [each.id for each in knowledge.find(caller, "push", 9, ("procedure",))] == ["Procedures/deploy.md"]
-    head = caller.log.head()
+    assert [each.id for each in knowledge.search_knowledge(caller, "push", 9, ("procedure",))] == [
+        "Procedures/deploy.md"
+    ]
+    head = caller.log.head_seq()
     assert not import_afk(caller, found).added
-    assert (caller.log.head(), contents(afk)) == (head, before)
+    assert (caller.log.head_seq(), contents(afk)) == (head, before)
     (afk / "HOT.md").write_text("Call me Sam.\nI like tea.\n")
     import_afk(caller, found)
     assert hot.read_text() == "We ship on Fridays.\n\nCall me Sam.\n\nI like tea.\n"
@@ -71,7 +75,7 @@ def test_a_key_that_afk_remembered_stays_masked(command, fleetlog, afk):
     (afk / "HOT.md").write_text("The key is sesame-quoted.")
     assert "1 hot memory line" in command(fleetlog.root, "afk", env.parents[1], "--agent", "ada").stdout
     with fleetlog.caller() as caller:
-        [note] = knowledge.find(caller, "key", 9, agent="ada")
+        [note] = knowledge.search_knowledge(caller, "key", 9, agent="ada")
     assert (note.id, note.content) == ("Agents/ada/memory.md", "The key is [secret].\n")
     assert "sesame-unquoted" not in fleetlog.instance.env_file.read_text()
 

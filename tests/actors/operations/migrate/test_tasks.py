@@ -1,11 +1,11 @@
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import string
+from fleetlog.events.log.protocol import read_string
 from fleetlog.events.rules.tasks.board import Board
 from tests.actors.operations.migrate.sources import migrate
 
 
 def open_tasks(caller):
-    return {string(caller.log, task.spec.title): task for task in fold(caller.log, Board()).tasks.values()}
+    return {read_string(caller.log, task.spec.title): task for task in fold(caller.log, Board()).tasks.values()}
 
 
 def test_repeats_deferrals_and_lists(caller, forge):
@@ -19,7 +19,7 @@ def test_repeats_deferrals_and_lists(caller, forge):
     assert tasks.keys() == {"Fortnight", "Third day", "Deferred"}
     spec = tasks["Fortnight"].spec
     assert (spec.repeat, spec.from_completion, spec.tags) == ("biweekly", True, ("a", "b"))
-    assert string(caller.log, spec.notes) == "Do it."
+    assert read_string(caller.log, spec.notes) == "Do it."
     assert (tasks["Third day"].spec.list, tasks["Third day"].spec.repeat) == ("garden", "daily")
     assert (f"{tasks['Deferred'].due:%H:%M}", f"{tasks['Deferred'].rest_until:%H:%M}") == ("14:00", "19:30")
     undatable, interval = report.left_out

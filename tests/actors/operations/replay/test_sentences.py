@@ -30,6 +30,7 @@ def test_every_type_of_event_has_a_sentence_that_keeps_a_private_text_out(fleetl
         text = added.event.spec.title
         events = [least(inspect.type_info(kind), text) for kind in EVENT_TYPES.values()]
         told = [
-            EventDescriber(caller, hushed=True).tell(Record(1, NOON, "", 1, "operator", None, each)) for each in events
+            EventDescriber(caller, hides_texts=True).describe(Record(1, NOON, "", 1, "operator", None, each))
+            for each in events
         ]
     assert [sentence for sentence in told if "an event of the type" in sentence or "wombat" in sentence] == []

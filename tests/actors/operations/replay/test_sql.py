@@ -6,7 +6,7 @@ import pytest
 
 from fleetlog.events.log.protocol import EventFilter, scan
 from fleetlog.projections.console import answer
-from fleetlog.projections.scratch import scratch
+from fleetlog.projections.scratch import scratch_database
 from fleetlog.projections.tables import TABLES
 from tests.simulation.seeds import lived
 
@@ -16,7 +16,7 @@ MANUAL = (Path(__file__).parents[4] / "docs/sql.md").read_text()
 
 def test_the_manuals_tables_are_as_it_says_and_its_ten_queries_run():
     def rows(query):
-        with scratch() as db:
+        with scratch_database() as db:
             return list(answer(db, world.log, query))
 
     with lived(8) as world:

@@ -37,7 +37,7 @@ def next_workflow(team, ahead=1):
 
 def bgsub(team, typed):
     with team.caller() as caller:
-        return SessionScreen(caller, SessionId("ada", "main")).obey(typed).text
+        return SessionScreen(caller, SessionId("ada", "main")).run_command(typed).text
 
 
 def test_review_sees_uncommitted_work_and_its_verdict_is_the_reply(team, shop):

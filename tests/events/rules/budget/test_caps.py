@@ -23,7 +23,7 @@ def test_a_run_gets_the_least_of_its_caps():
     world.add()
     world.finish(*world.serve(), usd=4.5)
     assert for_chat(world).usd == 0.5
-    assert "caps.fleet_day_usd" in for_chat(world).passed_by(Usage(cost_usd=0.6))
+    assert "caps.fleet_day_usd" in for_chat(world).exceeded_by(Usage(cost_usd=0.6))
 
 
 def test_runs_at_once_cannot_each_spend_what_is_left():

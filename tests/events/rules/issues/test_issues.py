@@ -3,7 +3,7 @@ import pytest
 from fleetlog.events import linear
 from fleetlog.events.linear import Assignee, IssueComment, IssueDetails, IssueLabels, IssueState
 from fleetlog.events.rules.issues import issue_work, pull_requests
-from fleetlog.events.rules.parsing.checkboxes import checked, open_boxes
+from fleetlog.events.rules.parsing.checkboxes import open_boxes, tick_box
 from fleetlog.events.rules.parsing.control_words import ControlWord, control_words_in
 from fleetlog.events.settings import AgentSettings, LinearIdentity
 from fleetlog.events.text import Text
@@ -100,7 +100,7 @@ def test_an_issue_that_goes_nowhere_is_parked_until_a_person_moves_it(word):
             events += world.finish(job, word, usd=1)
             world.flush()
             if word == "LINEAR_SHIP":
-                events += world(*issue_work.judged(world.ending(issue), {issue: ["A box"]}))
+                events += world(*issue_work.judge_done(world.transition(issue), {issue: ["A box"]}))
                 world.flush()
         world.now += HOUR
     assert [(parked.runs, parked.cost_usd) for parked in of_type(events, "task.parked")] == [(3, 3)]
@@ -142,10 +142,10 @@ def test_open_boxes(markdown, count):
 
 def test_a_box_is_ticked_only_if_its_words_name_one():
     markdown = "- [ ] Tests pass\n- [ ] Tests pass on **Linux**"
-    assert checked(markdown, "tests pass.") == "- [x] Tests pass\n- [ ] Tests pass on **Linux**"
-    assert checked(markdown, "on Linux") == "- [ ] Tests pass\n- [x] Tests pass on **Linux**"
-    assert [checked(markdown, words) for words in ("Tests", "Docs", "!")] == [None] * 3
-    assert checked(checked(markdown, "Tests pass"), "Tests pass") is None, "a repeat ticks no second box"
+    assert tick_box(markdown, "tests pass.") == "- [x] Tests pass\n- [ ] Tests pass on **Linux**"
+    assert tick_box(markdown, "on Linux") == "- [ ] Tests pass\n- [x] Tests pass on **Linux**"
+    assert [tick_box(markdown, words) for words in ("Tests", "Docs", "!")] == [None] * 3
+    assert tick_box(tick_box(markdown, "Tests pass"), "Tests pass") is None, "a repeat ticks no second box"
 
 
 @pytest.mark.parametrize(
@@ -160,4 +160,4 @@ def test_a_box_is_ticked_only_if_its_words_name_one():
     ],
 )
 def test_only_checks_that_have_passed_are_green(results, colour):
-    assert pull_requests.colour([pull_requests.CommitCheck("a check", result) for result in results]) == colour
+    assert pull_requests.overall_status([pull_requests.CommitCheck("a check", result) for result in results]) == colour

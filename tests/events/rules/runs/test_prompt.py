@@ -6,7 +6,7 @@ from fleetlog.actors.agent.run_plan import WORDING
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.rules.chat.inbox import HistoryMessage, Turn
 from fleetlog.events.rules.fleet.configuration import PromptFiles
-from fleetlog.events.rules.runs.prompt import message_prompt, recent, system_prompt
+from fleetlog.events.rules.runs.prompt import message_prompt, recent_history, system_prompt
 from fleetlog.events.settings import HistorySettings
 from fleetlog.events.text import Text
 from tests.support.given import HOUR, MINUTE, NOON
@@ -49,11 +49,11 @@ def test_a_layer_falls_back_to_its_older_place():
 @pytest.mark.parametrize(("old", "new", "kept"), [(10, 0, 3), (10, 2, 3), (10, 7, 7), (0, 50, 20), (1, 0, 1)])
 def test_history_is_the_last_four_hours_but_at_most_twenty_and_at_least_three(old, new, kept):
     history = lines(old, 4 * HOUR + MINUTE) + lines(new, 4 * HOUR - MINUTE)
-    assert recent(history, HistorySettings(), NOON) == history[-kept:]
+    assert recent_history(history, HistorySettings(), NOON) == history[-kept:]
 
 
 def test_history_can_be_turned_off():
-    assert recent(lines(5, MINUTE), HistorySettings(max_messages=0), NOON) == []
+    assert recent_history(lines(5, MINUTE), HistorySettings(max_messages=0), NOON) == []
 
 
 def test_the_message_comes_last_and_verbatim():

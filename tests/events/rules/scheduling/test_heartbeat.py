@@ -95,7 +95,7 @@ def test_a_claim_commits_with_its_verdict_and_a_blocked_night_adds_one_event():
     assert [(event.type, event.allowed, event.utilization) for event in night] == [("budget.verdict", False, 60)]
     world.add(starred=True)
     assert [event.type for event in world.tick()] == ["budget.verdict", "task.claimed", "job.assigned"]
-    world(*world.ending("T-2").complete())
+    world(*world.transition("T-2").complete())
     world.now = world.block_reason(low).until - MINUTE
     assert world.serve() == []
     world.now += 2 * MINUTE
@@ -147,7 +147,7 @@ def test_runs_that_meet_an_expired_login_raise_one_alert():
 def test_unreadable_usage_leaves_only_high_work_and_alerts_hourly():
     world, events = SchedulerStory(("ada", "bo"), budget=BudgetSettings(poll=2 * MINUTE)), []
     for _ in range(60):
-        events += world(*usage_polls.unreadable(world.scheduler, "HTTP 500", world.now))
+        events += world(*usage_polls.record_failed_poll(world.scheduler, "HTTP 500", world.now))
         world.now += 2 * MINUTE
     world.add("ada", priority="medium")
     high = world.add("bo", priority="high")

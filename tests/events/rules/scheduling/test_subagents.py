@@ -38,7 +38,7 @@ def test_subagents_spend_their_parents_allowance_and_count_toward_its_task():
     assert (world.serve(), world.board.tasks[third].parked) == ([], False)
     world.finish(job, usd=1)
     assert world.serve() == []
-    assert "the cap of its parent r1 is $8" in world.board.tasks[third].trouble.said
+    assert "the cap of its parent r1 is $8" in world.board.tasks[third].trouble.content
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_a_result_comes_as_a_message_if_the_run_that_waited_for_it_has_ended(run
     world = SchedulerStory()
     task = delegate(world, None, message=message("Look"))
     world(WorkflowAwaited(workflow="W-1", until=world.now + HOUR))
-    world(*workflow_endings.orphans(world.scheduler, RunFinished(agent="ada", run=run, outcome=outcome)))
-    world(*world.ending(task).complete(Text.of("Found.")))
+    world(*workflow_endings.handle_orphans(world.scheduler, RunFinished(agent="ada", run=run, outcome=outcome)))
+    world(*world.transition(task).complete(Text.of("Found.")))
     events = workflow_endings.close(world.scheduler, Facts(), "W-1", world.now)
-    assert [event.text.said for event in of_type(events, "message.received")] == sent
+    assert [event.text.content for event in of_type(events, "message.received")] == sent

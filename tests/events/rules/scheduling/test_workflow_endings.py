@@ -31,7 +31,7 @@ def test_a_step_whose_agent_was_removed_is_parked_and_the_message_fails_once():
     assert closed(world) == []
     world(SettingsChanged(settings=Settings(agents={"ada": AgentSettings()})))
     [failed] = of_type(closed(world), "message.failed")
-    assert (failed.reply_to, failed.reason.said.split(".")[0]) == (
+    assert (failed.reply_to, failed.reason.content.split(".")[0]) == (
         2,
         "T-1 is parked: no agent is left that may take it",
     )
@@ -39,17 +39,17 @@ def test_a_step_whose_agent_was_removed_is_parked_and_the_message_fails_once():
 
 def test_a_last_step_that_was_marked_done_by_hand_still_gives_a_reply():
     world = SchedulerStory()
-    world(*world.ending(called(world)).complete())
-    assert [event.text.said for event in of_type(closed(world), "message.replied")] == ["W-1 is done."]
+    world(*world.transition(called(world)).complete())
+    assert [event.text.content for event in of_type(closed(world), "message.replied")] == ["W-1 is done."]
 
 
 def test_the_reply_names_the_branch_on_which_work_waits():
     world = SchedulerStory()
     task = called(world)
     world(WorkMerged(workflow="W-1", task=task, before="a", commit="b", branch="fleetlog/w-1", tested=True))
-    world(*world.ending(task).complete(Text.of("Built.")))
+    world(*world.transition(task).complete(Text.of("Built.")))
     ended, replied = closed(world)
-    assert (ended.result.said, "`git merge fleetlog/w-1`" in replied.text.said) == ("Built.", True)
+    assert (ended.result.content, "`git merge fleetlog/w-1`" in replied.text.content) == ("Built.", True)
 
 
 def test_a_plan_that_is_held_during_a_run_still_knows_what_that_run_was_for():

@@ -71,7 +71,7 @@ def test_a_run_whose_claim_passed_on_changes_nothing():
     world = SchedulerStory()
     task = world.add()
     [job] = world.serve()
-    world(*world.ending(task).release())
+    world(*world.transition(task).release())
     world.claim(task)
     assert world.finish(job) == []
 
@@ -95,7 +95,7 @@ def test_a_task_waits_for_its_dependencies():
         world.claim(second)
     with pytest.raises(Refused, match="T-2 waits for T-1"):
         editing.remove(world.board, [first])
-    world(*world.ending(first).complete())
+    world(*world.transition(first).complete())
     assert world.claim(second).task == second
 
 

@@ -66,7 +66,7 @@ def test_three_days_down_make_one_catch_up_run(repeat):
 def test_deferring_never_shifts_a_series_and_completion_can():
     world = SchedulerStory()
     fixed, sliding = world.add(repeat="daily", due=NOON), world.add(repeat="daily", due=NOON, from_completion=True)
-    world(*world.ending(fixed).defer(NOON + 3 * HOUR, stalled=False))
+    world(*world.transition(fixed).defer(NOON + 3 * HOUR, stalled=False))
     world.now += 3 * HOUR
-    world(*world.ending(fixed).complete(), *world.ending(sliding).complete())
+    world(*world.transition(fixed).complete(), *world.transition(sliding).complete())
     assert [task.due - NOON for task in world.board.tasks.values()] == [24 * HOUR, 27 * HOUR]

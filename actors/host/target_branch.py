@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from fleetlog.actors.host.checkout import NOT_WORK
-from fleetlog.actors.host.git import AS_FLEETLOG, delete_branch, git, listed, scratch_index, tip_of
+from fleetlog.actors.host.git import AS_FLEETLOG, delete_branch, git, git_entries, scratch_index, tip_of
 from fleetlog.events.errors import Refused
 
 _NO_LOCKS = {"GIT_OPTIONAL_LOCKS": "0"}  # or `status` would write the operator's index
@@ -80,16 +80,16 @@ def _update_checkout(checkout: Path, commit: str) -> None:
     """Fast-forward the operator's checkout to a commit, unless that would touch a file with uncommitted changes."""
     # git would refuse most of these by itself, but it brings back a file that was deleted.
     uncommitted = {
-        entry[3:] for entry in listed(checkout, "status", "--no-renames", "--ignore-submodules", env=_NO_LOCKS)
+        entry[3:] for entry in git_entries(checkout, "status", "--no-renames", "--ignore-submodules", env=_NO_LOCKS)
     }
     if both := sorted(
-        uncommitted.intersection(listed(checkout, "diff", "--name-only", "--no-renames", "HEAD", commit))
+        uncommitted.intersection(git_entries(checkout, "diff", "--name-only", "--no-renames", "HEAD", commit))
     ):
         raise Refused(f"Your uncommitted changes to {', '.join(both[:_MOST_FILES_NAMED])} are in the way")
     git(checkout, "merge", "--ff-only", "--quiet", "--no-autostash", "--no-overwrite-ignore", commit)
 
 
-def snapshot(checkout: Path, apart: Iterable[Path] = ()) -> str:
+def snapshot_commit(checkout: Path, apart: Iterable[Path] = ()) -> str:
     """Commit the files as they are now, on no branch, and return that commit.
 
     Under the paths in `apart`, only files that git already tracks are included.

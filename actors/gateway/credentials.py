@@ -8,7 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.run_tokens import digest, run_of
+from fleetlog.actors.instance.run_tokens import digest, verify_run_token
 from fleetlog.actors.instance.seed import API_KEY
 from fleetlog.actors.operations.access import browsers
 from fleetlog.actors.operations.access.clients import ClientsUnreadable, clients_of
@@ -36,7 +36,7 @@ class Credential:
         return not (self.agent or self.client)
 
     @contextmanager
-    def calling(self, instance: Instance) -> Iterator[Caller]:
+    def as_caller(self, instance: Instance) -> Iterator[Caller]:
         """Open a caller that acts with this identity."""
         with open_caller(instance, self.agent, self.run) as caller:
             yield caller.acting_for(self.client and f"client/{self.client}").in_folder(self.cwd)
@@ -49,7 +49,7 @@ def identify(fleet: OpenInstance, token: str) -> Credential | None:
         return Credential()
     if token.startswith(browsers.PREFIX):
         return Credential() if browsers.is_signed_in(fleet, token) else None
-    if signed := run_of(fleet.instance, token):
+    if signed := verify_run_token(fleet.instance, token):
         agent, run = signed
         is_open = agent in fleet.settings.agents and any(work.run == run for work in fold(fleet.log, Inbox(agent)).work)
         return Credential(agent, run, tools=fleet.settings.agents[agent].tools) if is_open else None
