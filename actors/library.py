@@ -12,7 +12,7 @@ from fleetlog.actors.instance.locate import locate
 from fleetlog.actors.operations.caller import Caller, open_own_caller
 from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.log_reading import read_log, record_as_dict
-from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task
 from fleetlog.events.errors import Refused

@@ -21,7 +21,7 @@ class BudgetEvent(Event, frozen=True):
         return BUDGET
 
 
-class ReadingRecorded(BudgetEvent, frozen=True, kw_only=True, tag="budget.reading"):
+class QuotaReadingRecorded(BudgetEvent, frozen=True, kw_only=True, tag="budget.reading"):
     """A measurement of how much of one quota window a backend has used."""
 
     backend: str
@@ -44,14 +44,14 @@ class BackendUnparked(BudgetEvent, frozen=True, kw_only=True, tag="budget.unpark
     backend: str
 
 
-class UsageUnreadable(BudgetEvent, frozen=True, kw_only=True, tag="budget.unreadable"):
+class UsagePollFailed(BudgetEvent, frozen=True, kw_only=True, tag="budget.unreadable"):
     """A failed poll of a backend's usage. The usage counts as unreadable until that backend's next reading."""
 
     backend: str
     error: Text
 
 
-class VerdictRecorded(BudgetEvent, frozen=True, kw_only=True, tag="budget.verdict"):
+class GateVerdictRecorded(BudgetEvent, frozen=True, kw_only=True, tag="budget.verdict"):
     """The budget gate's verdict on one tier, with the figures behind it.
 
     It is recorded with each claim, and otherwise only when it changes.
@@ -69,7 +69,7 @@ class VerdictRecorded(BudgetEvent, frozen=True, kw_only=True, tag="budget.verdic
     resets_at: datetime | None = None
 
 
-class RunReserved(BudgetEvent, frozen=True, kw_only=True, tag="budget.reserved"):
+class RunBudgetReserved(BudgetEvent, frozen=True, kw_only=True, tag="budget.reserved"):
     """The most that a run may spend, which is held against the caps until the run is settled."""
 
     run: str
@@ -79,7 +79,7 @@ class RunReserved(BudgetEvent, frozen=True, kw_only=True, tag="budget.reserved")
     family: str | None = None  # for a subagent's run, the id of the root run whose allowance it shares
 
 
-class RunSettled(BudgetEvent, frozen=True, kw_only=True, tag="budget.settled"):
+class RunCostSettled(BudgetEvent, frozen=True, kw_only=True, tag="budget.settled"):
     """What a finished run really spent, which replaces its reservation."""
 
     run: str

@@ -31,7 +31,7 @@ class FleetStopped(ControlEvent, frozen=True, kw_only=True, tag="fleet.stopped")
     """The end of a shutdown."""
 
 
-class FleetChecked(ControlEvent, frozen=True, kw_only=True, tag="fleet.checked"):
+class HealthCheckRan(ControlEvent, frozen=True, kw_only=True, tag="fleet.checked"):
     """A periodic `doctor` check that the fleet ran by itself."""
 
     faults: int
@@ -72,7 +72,7 @@ class FleetRestored(ControlEvent, frozen=True, kw_only=True, tag="fleet.restored
     held: tuple[int, ...] = ()  # the seqs of messages, posts and writes
 
 
-class HoldEnded(ControlEvent, frozen=True, kw_only=True, tag="fleet.hold_ended"):
+class RestoreHoldEnded(ControlEvent, frozen=True, kw_only=True, tag="fleet.hold_ended"):
     """The operator's decision on items that were held after a restore, which ends their hold."""
 
     seqs: tuple[int, ...]

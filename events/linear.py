@@ -44,7 +44,7 @@ class IssueLabels(Struct, frozen=True, omit_defaults=True):
     qa: bool = False
 
 
-class Assignee(Struct, frozen=True, omit_defaults=True):
+class IssueAssignee(Struct, frozen=True, omit_defaults=True):
     """The agent or the person that an issue is assigned to."""
 
     agent: str | None = None
@@ -76,7 +76,7 @@ class IssueSeen(IssueEvent, frozen=True, kw_only=True, tag="linear.seen"):
     details: IssueDetails
     state: IssueState
     labels: IssueLabels
-    assignee: Assignee
+    assignee: IssueAssignee
     comments: tuple[IssueComment, ...] = ()
 
 
@@ -86,43 +86,43 @@ class IssueEdited(IssueEvent, frozen=True, kw_only=True, tag="linear.edited"):
     details: IssueDetails
 
 
-class StateChanged(IssueEvent, frozen=True, kw_only=True, tag="linear.state_changed"):
+class IssueStateChanged(IssueEvent, frozen=True, kw_only=True, tag="linear.state_changed"):
     """A move of an issue to another state."""
 
     state: IssueState
     previous: str
 
 
-class LabelsChanged(IssueEvent, frozen=True, kw_only=True, tag="linear.labels_changed"):
+class IssueLabelsChanged(IssueEvent, frozen=True, kw_only=True, tag="linear.labels_changed"):
     """A change of an issue's labels."""
 
     labels: IssueLabels
 
 
-class AssigneeChanged(IssueEvent, frozen=True, kw_only=True, tag="linear.assignee_changed"):
+class IssueAssigneeChanged(IssueEvent, frozen=True, kw_only=True, tag="linear.assignee_changed"):
     """A change of an issue's assignee."""
 
-    assignee: Assignee
+    assignee: IssueAssignee
 
 
-class Commented(IssueEvent, frozen=True, kw_only=True, tag="linear.commented"):
+class IssueCommented(IssueEvent, frozen=True, kw_only=True, tag="linear.commented"):
     """A new comment on an issue."""
 
     comment: IssueComment
     calls_agent: bool = False
 
 
-class DoneJudged(IssueEvent, frozen=True, kw_only=True, tag="linear.done_judged"):
+class IssueCheckboxesCounted(IssueEvent, frozen=True, kw_only=True, tag="linear.done_judged"):
     """The Done gate's count of open checkboxes. An issue may be closed only if there is none."""
 
     open_boxes: dict[str, int]  # in the issue and its duplicates, by identifier
 
 
-class IssueDropped(IssueEvent, frozen=True, kw_only=True, tag="linear.dropped"):
+class IssueUnwatched(IssueEvent, frozen=True, kw_only=True, tag="linear.dropped"):
     """The end of watching an issue, because it is closed, gone, or no longer the fleet's."""
 
 
-class PullChanged(IssueEvent, frozen=True, kw_only=True, tag="github.pull"):
+class PullRequestChanged(IssueEvent, frozen=True, kw_only=True, tag="github.pull"):
     """The new status of an issue's pull request."""
 
     number: int
@@ -130,7 +130,7 @@ class PullChanged(IssueEvent, frozen=True, kw_only=True, tag="github.pull"):
     status: Literal["open", "merged", "released"]
 
 
-class StepBegun(IssueEvent, frozen=True, kw_only=True, tag="github.step"):
+class GitHubWriteBegun(IssueEvent, frozen=True, kw_only=True, tag="github.step"):
     """The intent to write to GitHub, recorded just before the write. The outcome is read back from GitHub."""
 
     step: Literal["push", "open", "merge", "release"]
@@ -148,7 +148,7 @@ class IssueWriteEvent(IssueEvent, frozen=True):
         return LINEAR_OUTBOX
 
 
-class WriteQueued(IssueWriteEvent, frozen=True, kw_only=True, tag="linear.write_queued"):
+class IssueWriteQueued(IssueWriteEvent, frozen=True, kw_only=True, tag="linear.write_queued"):
     """A change that the fleet is to make to an issue in Linear."""
 
     agent: str  # whose Linear identity makes the write
@@ -157,17 +157,17 @@ class WriteQueued(IssueWriteEvent, frozen=True, kw_only=True, tag="linear.write_
     target: str | None = None  # a column, another issue, or a URL
 
 
-class WriteEnded(IssueWriteEvent, frozen=True, kw_only=True, tag="linear.write_ended"):
+class IssueWriteEnded(IssueWriteEvent, frozen=True, kw_only=True, tag="linear.write_ended"):
     """The outcome of a queued write: made, refused or overtaken."""
 
-    write: int  # the seq of its WriteQueued
+    write: int  # the seq of its IssueWriteQueued
     refusal: Text | None = None  # why Linear will not accept it as it is
     overtaken: bool = False  # somebody moved the issue first, and their change stands
 
 
-class WritesRetried(IssueWriteEvent, frozen=True, kw_only=True, tag="linear.writes_retried"):
+class IssueWritesRetried(IssueWriteEvent, frozen=True, kw_only=True, tag="linear.writes_retried"):
     """A request to try again the issue's writes that Linear refused."""
 
 
-class WritesDiscarded(IssueWriteEvent, frozen=True, kw_only=True, tag="linear.writes_discarded"):
+class IssueWritesDiscarded(IssueWriteEvent, frozen=True, kw_only=True, tag="linear.writes_discarded"):
     """A request to drop the issue's writes that Linear refused."""

@@ -54,7 +54,7 @@ class MessageImported(AgentEvent, frozen=True, kw_only=True, tag="message.import
     private: bool = False
 
 
-class MessageNoted(AgentEvent, frozen=True, kw_only=True, tag="message.noted"):
+class MessageProgressNoted(AgentEvent, frozen=True, kw_only=True, tag="message.noted"):
     """A progress note from the workflow that answers a message."""
 
     workflow: str
@@ -89,7 +89,7 @@ class ModelChosen(AgentEvent, frozen=True, kw_only=True, tag="conversation.model
     model: str | None  # None for the agent's own
 
 
-class ModeChosen(AgentEvent, frozen=True, kw_only=True, tag="conversation.mode_chosen"):
+class PermissionModeChosen(AgentEvent, frozen=True, kw_only=True, tag="conversation.mode_chosen"):
     """The choice of a permission mode for one conversation."""
 
     conversation: str

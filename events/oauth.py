@@ -16,19 +16,19 @@ class OAuthEvent(Event, frozen=True):
         return OAUTH
 
 
-class EnrollmentSet(OAuthEvent, frozen=True, kw_only=True, tag="oauth.enrollment"):
+class OAuthEnrollmentSet(OAuthEvent, frozen=True, kw_only=True, tag="oauth.enrollment"):
     """The opening of the window in which new clients may enroll or, with no `until`, its closing."""
 
     until: datetime | None
 
 
-class ClientEvent(OAuthEvent, frozen=True):
+class OAuthClientEvent(OAuthEvent, frozen=True):
     """The base of events about one OAuth client."""
 
     client: str
 
 
-class ClientRegistered(ClientEvent, frozen=True, kw_only=True, tag="oauth.registered"):
+class OAuthClientRegistered(OAuthClientEvent, frozen=True, kw_only=True, tag="oauth.registered"):
     """A new client, with its redirect URIs."""
 
     name: Text
@@ -36,21 +36,21 @@ class ClientRegistered(ClientEvent, frozen=True, kw_only=True, tag="oauth.regist
     secret: str | None  # None for a public client
 
 
-class TokenIssued(ClientEvent, frozen=True, kw_only=True, tag="oauth.token_issued"):
+class OAuthTokenIssued(OAuthClientEvent, frozen=True, kw_only=True, tag="oauth.token_issued"):
     """A client's new access token, which replaces its last one."""
 
     token: str
 
 
-class ClientSeen(ClientEvent, frozen=True, kw_only=True, tag="oauth.seen"):
+class OAuthClientSeen(OAuthClientEvent, frozen=True, kw_only=True, tag="oauth.seen"):
     """A note that a client was active."""
 
 
-class ClientLimited(ClientEvent, frozen=True, kw_only=True, tag="oauth.limited"):
+class OAuthClientToolsLimited(OAuthClientEvent, frozen=True, kw_only=True, tag="oauth.limited"):
     """A limit on the tools that a client may call."""
 
     tools: tuple[str, ...]
 
 
-class ClientRevoked(ClientEvent, frozen=True, kw_only=True, tag="oauth.revoked"):
+class OAuthClientRevoked(OAuthClientEvent, frozen=True, kw_only=True, tag="oauth.revoked"):
     """The removal of a client and its token."""

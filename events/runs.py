@@ -100,7 +100,7 @@ class RunStep(Event, frozen=True):
         return run_stream(self.run)
 
 
-class TextWritten(RunStep, frozen=True, kw_only=True, tag="run.text"):
+class ModelTextWritten(RunStep, frozen=True, kw_only=True, tag="run.text"):
     """A complete block of text that the model wrote."""
 
     text: Text
@@ -152,7 +152,7 @@ class RunResumed(RunStep, frozen=True, kw_only=True, tag="run.resumed"):
     earlier: str
 
 
-class RunNoted(RunStep, frozen=True, kw_only=True, tag="run.noted"):
+class RunNoticeAdded(RunStep, frozen=True, kw_only=True, tag="run.noted"):
     """A notice for whoever reads the run's answer."""
 
     text: Text
@@ -166,7 +166,7 @@ class RunEnvironmentReady(RunStep, frozen=True, kw_only=True, tag="run.equipped"
     origins: dict[str, str]  # the layer of each skill, subagent and sidecar
 
 
-class CommandExpanded(RunStep, frozen=True, kw_only=True, tag="run.command"):
+class SlashCommandExpanded(RunStep, frozen=True, kw_only=True, tag="run.command"):
     """The text that a slash command added to the end of the prompt.
 
     It is a step of its own because the command's shell blocks can run only once the run has begun.
@@ -176,7 +176,7 @@ class CommandExpanded(RunStep, frozen=True, kw_only=True, tag="run.command"):
     text: Text
 
 
-class CheckedOut(RunStep, frozen=True, kw_only=True, tag="run.checked_out"):
+class WorktreeCheckedOut(RunStep, frozen=True, kw_only=True, tag="run.checked_out"):
     """The branch and commit of a run's worktree, which is made after the run's start since that can take a fetch."""
 
     branch: str
@@ -189,13 +189,13 @@ class UsageReported(RunStep, frozen=True, kw_only=True, tag="run.usage"):
     usage: Usage
 
 
-class WorkChanged(RunStep, frozen=True, kw_only=True, tag="run.changed"):
+class RunDiffRecorded(RunStep, frozen=True, kw_only=True, tag="run.changed"):
     """The diff of the files that changed during the run, against the run's commit."""
 
     diff: Text
 
 
-class ForkFinished(Event, frozen=True, kw_only=True, tag="fork.finished"):
+class RerunFinished(Event, frozen=True, kw_only=True, tag="fork.finished"):
     """The result of a fork, which is a second try at a past run."""
 
     run: str  # the original

@@ -45,7 +45,7 @@ class SettingsSection(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
 
 class Backend(SettingsSection, frozen=True, kw_only=True):
-    """A runner and a model: one entry in an agent's failover chain."""
+    """A runner and a model: one entry in an agent's fallback chain."""
 
     runner: RunnerName
     model: str | None = None
@@ -70,7 +70,7 @@ class ProviderSettings(SettingsSection, frozen=True, kw_only=True):
     output_usd: Price | None = None
 
 
-class AgentCaps(SettingsSection, frozen=True, kw_only=True):
+class AgentSpendingCaps(SettingsSection, frozen=True, kw_only=True):
     """The caps on money and tokens that can be set for one agent: per run, per task and per day."""
 
     run_usd: Dollars | None = None
@@ -81,7 +81,7 @@ class AgentCaps(SettingsSection, frozen=True, kw_only=True):
     agent_day_tokens: Positive | None = None
 
 
-class Caps(AgentCaps, frozen=True, kw_only=True):
+class FleetSpendingCaps(AgentSpendingCaps, frozen=True, kw_only=True):
     """The `[caps]` table: the default caps of every agent, and the daily caps of the whole fleet."""
 
     fleet_day_usd: Dollars | None = None
@@ -141,7 +141,7 @@ class AgentSettings(SettingsSection, frozen=True, kw_only=True):
     thread_id: Positive | None = None
     node: Label | None = None
     jobs: Annotated[int, Meta(ge=0, le=100)] = 1
-    caps: AgentCaps = AgentCaps()
+    caps: AgentSpendingCaps = AgentSpendingCaps()
     linear: LinearIdentity = LinearIdentity()
     github: GitHubIdentity = GitHubIdentity()
     tools: tuple[str, ...] = ()  # patterns for the fleet's own MCP tools; empty allows all
@@ -149,7 +149,7 @@ class AgentSettings(SettingsSection, frozen=True, kw_only=True):
 
     @property
     def chain(self) -> tuple[Backend, ...]:
-        """Return the failover chain: the agent's main backend, then its fallbacks."""
+        """Return the fallback chain: the agent's main backend, then its fallbacks."""
         return (Backend(runner=self.runner, model=self.model), *self.fallback)
 
 
@@ -192,7 +192,7 @@ class SubagentSettings(SettingsSection, frozen=True, kw_only=True):
     most: Annotated[int, Meta(ge=0, le=1000)] = 8
 
 
-class TierFactors(SettingsSection, frozen=True, kw_only=True):
+class PriorityPaceFactors(SettingsSection, frozen=True, kw_only=True):
     """Overrides for the share of the pace target up to which the budget gate lets each priority run."""
 
     high: Factor | None = None
@@ -209,8 +209,8 @@ class BudgetSettings(SettingsSection, frozen=True, kw_only=True):
     hard_cap_pct: Percent = 95.0
     tolerance_pct: Percent = 0.0
     drain_hours: Annotated[float, Meta(ge=0, le=168)] = 8.0
-    task_factors: TierFactors = TierFactors()
-    issue_factors: TierFactors = TierFactors()
+    task_factors: PriorityPaceFactors = PriorityPaceFactors()
+    issue_factors: PriorityPaceFactors = PriorityPaceFactors()
     poll: Duration | None = None
     usage_url: Url = "https://api.anthropic.com/api/oauth/usage"
 
@@ -352,7 +352,7 @@ class Settings(SettingsSection, frozen=True, kw_only=True):
     history: HistorySettings = HistorySettings()
     memory: MemorySettings = MemorySettings()
     budget: BudgetSettings = BudgetSettings()
-    caps: Caps = Caps()
+    caps: FleetSpendingCaps = FleetSpendingCaps()
     heartbeat: HeartbeatSettings = HeartbeatSettings()
     subagents: SubagentSettings = SubagentSettings()
     telegram: TelegramSettings = TelegramSettings()

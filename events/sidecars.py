@@ -16,7 +16,7 @@ class SidecarEvent(Event, frozen=True):
         return SIDECARS
 
 
-class SidecarApproved(SidecarEvent, frozen=True, kw_only=True, tag="sidecar.approved"):
+class SidecarApprovalChanged(SidecarEvent, frozen=True, kw_only=True, tag="sidecar.approved"):
     """The operator's approval of a project's sidecar definition, or its withdrawal."""
 
     project: str

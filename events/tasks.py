@@ -113,7 +113,7 @@ class TaskReleased(TaskEvent, frozen=True, kw_only=True, tag="task.released"):
     agent: str
     outcome: Outcome | None = None  # of the run, if there was one
     run: str | None = None
-    fallback_index: int = field(default=0, name="link")  # where in the agent's failover chain the next attempt begins
+    fallback_index: int = field(default=0, name="link")  # where in the agent's fallback chain the next attempt begins
     stalled: bool = False  # whether the loop breaker counts the run
 
 
@@ -166,7 +166,7 @@ class TaskReopened(TaskEvent, frozen=True, kw_only=True, tag="task.reopened"):
     """A reset that makes a task ready again, with its failures and spend counted from zero."""
 
 
-class ListCreated(Event, frozen=True, kw_only=True, tag="list.created"):
+class TaskListCreated(Event, frozen=True, kw_only=True, tag="list.created"):
     """A new, empty task list."""
 
     name: str

@@ -36,7 +36,7 @@ class OutboxEvent(Event, frozen=True):
         return TELEGRAM_OUTBOX
 
 
-class PostQueued(OutboxEvent, frozen=True, kw_only=True, tag="telegram.queued"):
+class TelegramPostQueued(OutboxEvent, frozen=True, kw_only=True, tag="telegram.queued"):
     """A post that is to be sent to Telegram, in one or more parts."""
 
     place: ChatAddress
@@ -50,14 +50,14 @@ class PostQueued(OutboxEvent, frozen=True, kw_only=True, tag="telegram.queued"):
     about: int | None = None  # the seq of the event that it announces
 
 
-class SendBegun(OutboxEvent, frozen=True, kw_only=True, tag="telegram.sending"):
+class PostPartSendBegun(OutboxEvent, frozen=True, kw_only=True, tag="telegram.sending"):
     """The start of sending one part of a post. With no outcome after it, nobody can know whether the part arrived."""
 
     post: int
     part: int
 
 
-class PartSent(OutboxEvent, frozen=True, kw_only=True, tag="telegram.sent"):
+class PostPartSent(OutboxEvent, frozen=True, kw_only=True, tag="telegram.sent"):
     """The outcome of sending one part of a post."""
 
     post: int
@@ -66,20 +66,20 @@ class PartSent(OutboxEvent, frozen=True, kw_only=True, tag="telegram.sent"):
     last: bool
 
 
-class ChatMoved(OutboxEvent, frozen=True, kw_only=True, tag="telegram.moved"):
+class TelegramChatMigrated(OutboxEvent, frozen=True, kw_only=True, tag="telegram.moved"):
     """The new id of a group that became a supergroup."""
 
     old: int
     new: int
 
 
-class AnnouncingBegun(OutboxEvent, frozen=True, kw_only=True, tag="telegram.announcing"):
+class AnnouncementsToggled(OutboxEvent, frozen=True, kw_only=True, tag="telegram.announcing"):
     """The point at which announcements were turned on or off. Nothing that happened before it is announced."""
 
     wanted: bool
 
 
-class ProgressShown(OutboxEvent, frozen=True, kw_only=True, tag="telegram.progress_shown"):
+class ProgressMessageShown(OutboxEvent, frozen=True, kw_only=True, tag="telegram.progress_shown"):
     """A temporary message that shows the progress of a turn."""
 
     turn: int
@@ -87,7 +87,7 @@ class ProgressShown(OutboxEvent, frozen=True, kw_only=True, tag="telegram.progre
     message: int
 
 
-class ProgressRemoved(OutboxEvent, frozen=True, kw_only=True, tag="telegram.progress_removed"):
+class ProgressMessageRemoved(OutboxEvent, frozen=True, kw_only=True, tag="telegram.progress_removed"):
     """The removal of a turn's progress message."""
 
     turn: int

@@ -9,7 +9,7 @@ PROCEDURES = "Procedures"
 SYSTEM_STATE = "vault/Agents/_team/system-state.md"
 
 
-class FileRecorded(Event, frozen=True, kw_only=True, tag="vault.recorded"):
+class VaultFileRecorded(Event, frozen=True, kw_only=True, tag="vault.recorded"):
     """A new version of a file, or its deletion."""
 
     path: str  # relative to the instance, with forward slashes

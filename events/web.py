@@ -15,14 +15,14 @@ class WebEvent(Event, frozen=True):
         return WEB
 
 
-class LinkIssued(WebEvent, frozen=True, kw_only=True, tag="web.link_issued"):
+class SignInLinkIssued(WebEvent, frozen=True, kw_only=True, tag="web.link_issued"):
     """A new single-use sign-in link."""
 
     code: str
     until: datetime
 
 
-class SignedIn(WebEvent, frozen=True, kw_only=True, tag="web.signed_in"):
+class BrowserSignedIn(WebEvent, frozen=True, kw_only=True, tag="web.signed_in"):
     """The exchange of a link's code for a browser's session token."""
 
     code: str
@@ -30,7 +30,7 @@ class SignedIn(WebEvent, frozen=True, kw_only=True, tag="web.signed_in"):
     until: datetime
 
 
-class SignedOut(WebEvent, frozen=True, kw_only=True, tag="web.signed_out"):
+class BrowserSignedOut(WebEvent, frozen=True, kw_only=True, tag="web.signed_out"):
     """The end of one browser's session, or of all."""
 
     token: str | None  # None for every browser, and every unused link

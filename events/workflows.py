@@ -30,7 +30,7 @@ class PlanItem(Struct, frozen=True, kw_only=True, omit_defaults=True):
     covers: tuple[str, ...] = ()  # the keys of the spec's own items, where an agent made the plan
 
 
-class FarmScore(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class BranchScore(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The measurements of one branch of a farm: the size of its change, and whether its checks pass."""
 
     commits: int
@@ -73,7 +73,7 @@ class BoardEvent(Event, frozen=True):
         return BOARD
 
 
-class ChecksSet(BoardEvent, frozen=True, kw_only=True, tag="project.checks_set"):
+class ProjectChecksSet(BoardEvent, frozen=True, kw_only=True, tag="project.checks_set"):
     """A project's test and lint commands, each for a shell. Where one is None, the project's files decide."""
 
     project: str
@@ -120,7 +120,7 @@ class PlanGenerated(WorkflowEvent, frozen=True, kw_only=True, tag="plan.generate
     keys: tuple[str, ...]
 
 
-class PlanOpened(WorkflowEvent, frozen=True, kw_only=True, tag="plan.opened"):
+class PlanStarted(WorkflowEvent, frozen=True, kw_only=True, tag="plan.opened"):
     """The go-ahead for a plan: the heartbeat serves its tasks only between this and `plan.held`."""
 
     target: str
@@ -128,7 +128,7 @@ class PlanOpened(WorkflowEvent, frozen=True, kw_only=True, tag="plan.opened"):
     agent: str | None = None
 
 
-class PlanHeld(WorkflowEvent, frozen=True, kw_only=True, tag="plan.held"):
+class PlanPaused(WorkflowEvent, frozen=True, kw_only=True, tag="plan.held"):
     """A pause in serving a plan's tasks."""
 
 
@@ -152,11 +152,11 @@ class WorkMerged(WorkflowEvent, frozen=True, kw_only=True, tag="work.merged"):
     tested: bool
 
 
-class WorkScored(WorkflowEvent, frozen=True, kw_only=True, tag="work.scored"):
+class BranchScored(WorkflowEvent, frozen=True, kw_only=True, tag="work.scored"):
     """The score of a farm's branch."""
 
     task: str
-    score: FarmScore
+    score: BranchScore
 
 
 class WorkRejected(WorkflowEvent, frozen=True, kw_only=True, tag="work.rejected"):
@@ -166,7 +166,7 @@ class WorkRejected(WorkflowEvent, frozen=True, kw_only=True, tag="work.rejected"
     reason: Text
 
 
-class WorkflowAwaited(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.awaited"):
+class SubagentAwaited(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.awaited"):
     """A parent run's wait for its subagent.
 
     Until the given time the parent takes no slot, and gets the result from its call and not as a message.
@@ -175,7 +175,7 @@ class WorkflowAwaited(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.aw
     until: datetime
 
 
-class WorkflowLeft(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.left"):
+class SubagentDetached(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.left"):
     """A note that the run which waited for a subagent has ended, so the result is sent as a message."""
 
 
@@ -194,7 +194,7 @@ class WorkflowEnded(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.ende
     winner: str | None = None
 
 
-class CheckFinished(RunStep, frozen=True, kw_only=True, tag="run.checked"):
+class ProjectCheckFinished(RunStep, frozen=True, kw_only=True, tag="run.checked"):
     """The result of a project's test or lint command."""
 
     name: Check
@@ -203,11 +203,11 @@ class CheckFinished(RunStep, frozen=True, kw_only=True, tag="run.checked"):
     output: Text
 
 
-class WorkDelivered(RunStep, frozen=True, kw_only=True, tag="run.delivered"):
+class WorkDeliveryAttempted(RunStep, frozen=True, kw_only=True, tag="run.delivered"):
     """What became of a task's work after the agent's answer: a problem, conflicts, a merge, a score or a plan."""
 
     problem: Text | None = None
     conflicts: tuple[str, ...] = ()
     merged: WorkMerged | None = None
-    score: FarmScore | None = None
+    score: BranchScore | None = None
     planned: tuple[PlanItem, ...] = ()

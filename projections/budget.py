@@ -6,10 +6,10 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from fleetlog.events.budget import BackendParked, BackendUnparked, ReadingRecorded, VerdictRecorded, Window
+from fleetlog.events.budget import BackendParked, BackendUnparked, GateVerdictRecorded, QuotaReadingRecorded, Window
 from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import Log
-from fleetlog.projections.view import Query, View, ViewDatabase
+from fleetlog.projections.view import ViewDatabase, ViewDefinition, ViewQuery
 
 PARKED = "parked"
 
@@ -43,9 +43,9 @@ def _update(db: ViewDatabase, _log: Log, records: Sequence[Record]) -> None:
     for record in records:
         position = {"seq": record.seq, "time": record.time}
         match event := record.event:
-            case ReadingRecorded():
+            case QuotaReadingRecorded():
                 readings.append(position | asdict(event))
-            case VerdictRecorded():
+            case GateVerdictRecorded():
                 columns = ("backend", "tier", "allowed", "enforced", "reason")
                 verdicts.append(position | {name: getattr(event, name) for name in columns})
             case BackendParked() | BackendUnparked():
@@ -55,7 +55,7 @@ def _update(db: ViewDatabase, _log: Log, records: Sequence[Record]) -> None:
     db.insert("parkings", parkings)
 
 
-QUOTA = View(_TABLES, _update)
+QUOTA = ViewDefinition(_TABLES, _update)
 
 
 class QuotaPoint(Struct, frozen=True):
@@ -68,7 +68,7 @@ class QuotaPoint(Struct, frozen=True):
     resets_at: datetime | None
 
 
-class BlockedSpan(Struct, frozen=True):
+class GateBlockedPeriod(Struct, frozen=True):
     """A period in which one tier of work was blocked on a backend."""
 
     backend: str
@@ -81,10 +81,10 @@ class QuotaHistory(Struct, frozen=True):
     """The readings and the blocked periods that the budget chart shows."""
 
     readings: list[QuotaPoint]
-    blocked: list[BlockedSpan]
+    blocked: list[GateBlockedPeriod]
 
 
-class QuotaHistoryQuery(Query[QuotaHistory], frozen=True):
+class QuotaHistoryQuery(ViewQuery[QuotaHistory], frozen=True):
     """A query for the quota history since a time."""
 
     since: datetime
@@ -93,4 +93,4 @@ class QuotaHistoryQuery(Query[QuotaHistory], frozen=True):
     def answer(self, db: ViewDatabase) -> QuotaHistory:
         sql = "select * exclude (seq) from readings where time >= $since order by seq"
         readings = db.select(QuotaPoint, sql, {"since": self.since})
-        return QuotaHistory(readings, db.select(BlockedSpan, _SPANS, asdict(self)))
+        return QuotaHistory(readings, db.select(GateBlockedPeriod, _SPANS, asdict(self)))

@@ -10,7 +10,7 @@ from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import Log
 from fleetlog.events.messages import MessageImported, MessageReceived
 from fleetlog.projections.messages import role_of
-from fleetlog.projections.view import Query, View, ViewDatabase
+from fleetlog.projections.view import ViewDatabase, ViewDefinition, ViewQuery
 
 _COLUMNS = """
     agent varchar, conversation varchar, first_text varchar, last_text varchar, seq bigint, time timestamp,
@@ -61,10 +61,10 @@ def _update(db: ViewDatabase, _log: Log, records: Sequence[Record]) -> None:
         db.execute(_MERGE)
 
 
-CONVERSATIONS = View(_TABLES, _update)
+CONVERSATIONS = ViewDefinition(_TABLES, _update)
 
 
-class ConversationsQuery(Query[list[ConversationRow]], frozen=True):
+class ConversationsQuery(ViewQuery[list[ConversationRow]], frozen=True):
     """A query for conversations, the latest first."""
 
     limit: int
@@ -74,7 +74,7 @@ class ConversationsQuery(Query[list[ConversationRow]], frozen=True):
         return db.select(ConversationRow, sql, asdict(self))
 
 
-class TurnsQuery(Query[list[int]], frozen=True):
+class TurnsQuery(ViewQuery[list[int]], frozen=True):
     """A query for the seqs, in order, of a conversation's last messages to its agent and of any that were imported."""
 
     agent: str

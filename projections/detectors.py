@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from fleetlog.events.improve import Pattern
+from fleetlog.events.failure_cards import Pattern
 from fleetlog.events.log.protocol import Log
 from fleetlog.projections.scratch import scratch_database
 from fleetlog.projections.tables import load

@@ -6,9 +6,9 @@ from datetime import datetime
 from msgspec import Struct
 
 from fleetlog.events.event import Record
-from fleetlog.events.linear import IssueDropped, IssueEdited, IssueEvent, IssueSeen, StateChanged
+from fleetlog.events.linear import IssueEdited, IssueEvent, IssueSeen, IssueStateChanged, IssueUnwatched
 from fleetlog.events.log.protocol import Log
-from fleetlog.projections.view import Query, View, ViewDatabase
+from fleetlog.projections.view import ViewDatabase, ViewDefinition, ViewQuery
 
 _TABLES = """
 create table issue_events (seq bigint, time timestamp, task varchar, identifier varchar, title varchar, state varchar);
@@ -27,13 +27,13 @@ def _update(db: ViewDatabase, _log: Log, records: Sequence[Record]) -> None:
             row |= dict.fromkeys(("identifier", "title", "state"))
             if isinstance(event, IssueSeen | IssueEdited):
                 row |= {"identifier": event.details.identifier, "title": event.details.title.ref}
-            if isinstance(event, IssueSeen | StateChanged | IssueDropped):
-                row["state"] = "" if isinstance(event, IssueDropped) else event.state.name
+            if isinstance(event, IssueSeen | IssueStateChanged | IssueUnwatched):
+                row["state"] = "" if isinstance(event, IssueUnwatched) else event.state.name
             rows.append(row)
     db.insert("issue_events", rows)
 
 
-ISSUES = View(_TABLES, _update)
+ISSUES = ViewDefinition(_TABLES, _update)
 
 
 class IssueHistory(Struct, frozen=True):
@@ -47,7 +47,7 @@ class IssueHistory(Struct, frozen=True):
     seconds_in: dict[str, float]  # each state, while the fleet watched the issue
 
 
-class _TimeInState(Struct):
+class _IssueTimeInState(Struct):
     task: str
     state: str
     seconds: float
@@ -61,7 +61,7 @@ class _IssueRow(Struct):
     seqs: list[int]
 
 
-class IssueHistoriesQuery(Query[list[IssueHistory]], frozen=True):
+class IssueHistoriesQuery(ViewQuery[list[IssueHistory]], frozen=True):
     """A query for the history of one issue, under any identifier that it has had, or of all issues."""
 
     now: datetime
@@ -82,7 +82,7 @@ class IssueHistoriesQuery(Query[list[IssueHistory]], frozen=True):
             where state <> '' group by all order by min(seq)
         """
         seconds: dict[str, dict[str, float]] = {}
-        for stay in db.select(_TimeInState, stays, {"name": self.identifier, "now": self.now}):
+        for stay in db.select(_IssueTimeInState, stays, {"name": self.identifier, "now": self.now}):
             seconds.setdefault(stay.task, {})[stay.state] = stay.seconds
         rows = db.select(_IssueRow, known, {"name": self.identifier})
         return [IssueHistory(r.task, r.identifier, r.title, r.state, r.seqs, seconds.get(r.task, {})) for r in rows]

@@ -10,11 +10,11 @@ from fleetlog.events.control import TextErased
 from fleetlog.events.event import Record
 from fleetlog.events.facts import FactRetracted, FactWritten
 from fleetlog.events.log.protocol import Log, read_strings
-from fleetlog.events.vault import IN_VAULT, PROCEDURES, FileRecorded
-from fleetlog.projections.postings import InvertedIndex
+from fleetlog.events.vault import IN_VAULT, PROCEDURES, VaultFileRecorded
+from fleetlog.projections.inverted_index import InvertedIndex
 from fleetlog.projections.search import ranked_search
 from fleetlog.projections.terms import terms
-from fleetlog.projections.view import Query, View, ViewDatabase
+from fleetlog.projections.view import ViewDatabase, ViewDefinition, ViewQuery
 
 Kind = Literal["fact", "procedure", "note"]
 
@@ -35,7 +35,7 @@ _SCOPE = """
 
 def _update(db: ViewDatabase, log: Log, records: Sequence[Record]) -> None:
     notes = {
-        r.event.path: r for r in records if isinstance(r.event, FileRecorded) and r.event.path.startswith(IN_VAULT)
+        r.event.path: r for r in records if isinstance(r.event, VaultFileRecorded) and r.event.path.startswith(IN_VAULT)
     }
     if notes:
         paths = [path.removeprefix(IN_VAULT) for path in notes]
@@ -65,7 +65,7 @@ def _entry(log: Log, record: Record) -> tuple[dict[str, object], str] | None:
             row |= {"title": fact.title.ref, "content": fact.content.ref, "text_row": fact.content.id}
             row["time"] = fact.occurred_at or record.time
             return row, "\n".join((*read_strings(log, (fact.title, fact.content)), *fact.tags))
-        case FileRecorded(path=path, text=text) if text:
+        case VaultFileRecorded(path=path, text=text) if text:
             path = path.removeprefix(IN_VAULT)
             folder, agent, *_ = (*path.split("/"), "")
             row = {"kind": "procedure" if folder == PROCEDURES else "note", "id": path, "category": None, "tags": []}
@@ -94,7 +94,7 @@ def _apply_invalidations(db: ViewDatabase, records: Sequence[Record]) -> None:
         db.execute(sql, {"holding": holding, "facts": facts})
 
 
-KNOWLEDGE = View(_TABLES + _INDEX.tables, _update)
+KNOWLEDGE = ViewDefinition(_TABLES + _INDEX.tables, _update)
 
 
 class KnowledgeEntry(Struct, frozen=True):
@@ -113,7 +113,7 @@ class KnowledgeEntry(Struct, frozen=True):
     score: float | None = None
 
 
-class KnowledgeQuery(Query[list[KnowledgeEntry]], frozen=True):
+class KnowledgeQuery(ViewQuery[list[KnowledgeEntry]], frozen=True):
     """A query for the best matches or, with no search text, the newest entries.
 
     An agent's own entries come together with the whole team's.

@@ -10,9 +10,9 @@ from fleetlog.events.control import TextErased
 from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import Log
 from fleetlog.events.messages import MessageImported, MessageReceived, MessageReplied
-from fleetlog.projections.postings import InvertedIndex
+from fleetlog.projections.inverted_index import InvertedIndex
 from fleetlog.projections.terms import terms
-from fleetlog.projections.view import Query, View, ViewDatabase
+from fleetlog.projections.view import ViewDatabase, ViewDefinition, ViewQuery
 
 INDEX = InvertedIndex("messages")
 _TEXT_BYTES_AT_ONCE = 4 * 2**20
@@ -70,7 +70,7 @@ def _update(db: ViewDatabase, log: Log, records: Sequence[Record]) -> None:
             INDEX.forget(db, "text_row = $row", {"row": record.event.row})
 
 
-MESSAGES = View(_TABLES + INDEX.tables, _update, INDEX.settle)
+MESSAGES = ViewDefinition(_TABLES + INDEX.tables, _update, INDEX.settle)
 
 
 class MessageRow(Struct, frozen=True):
@@ -85,7 +85,7 @@ class MessageRow(Struct, frozen=True):
     score: float | None = None
 
 
-class RecentMessagesQuery(Query[list[MessageRow]], frozen=True):
+class RecentMessagesQuery(ViewQuery[list[MessageRow]], frozen=True):
     """A query for the latest messages and replies, oldest first."""
 
     limit: int
@@ -113,7 +113,7 @@ class MessageCounts(Struct, frozen=True):
     last: datetime
 
 
-class MessageCountsQuery(Query[list[MessageCounts]], frozen=True):
+class MessageCountsQuery(ViewQuery[list[MessageCounts]], frozen=True):
     """A query for each agent's message statistics."""
 
     def answer(self, db: ViewDatabase) -> list[MessageCounts]:

@@ -13,7 +13,7 @@ from fleetlog.projections.conversations import ConversationsQuery, TurnsQuery
 from fleetlog.projections.issues import IssueHistoriesQuery
 from fleetlog.projections.knowledge import KnowledgeQuery
 from fleetlog.projections.messages import MessageCountsQuery, RecentMessagesQuery
-from fleetlog.projections.runs import ActivityQuery, RunsQuery
+from fleetlog.projections.runs import AgentActivityQuery, RunsQuery
 from fleetlog.projections.search import SearchQuery
 from fleetlog.projections.spending import SpendingQuery
 
@@ -29,7 +29,7 @@ AnyQuery = (
     | ConversationsQuery
     | TurnsQuery
     | RunsQuery
-    | ActivityQuery
+    | AgentActivityQuery
     | QuotaHistoryQuery
     | SpendingQuery
     | IssueHistoriesQuery

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import Log
 from fleetlog.events.runs import RunFinished, RunStarted
-from fleetlog.projections.view import Query, View, ViewDatabase
+from fleetlog.projections.view import ViewDatabase, ViewDefinition, ViewQuery
 
 _TABLES = """
 create table run_starts (
@@ -40,7 +40,7 @@ def _update(db: ViewDatabase, _log: Log, records: Sequence[Record]) -> None:
     db.insert("run_ends", ends)
 
 
-RUNS = View(_TABLES, _update)
+RUNS = ViewDefinition(_TABLES, _update)
 
 
 class RunRow(Struct, frozen=True):
@@ -62,7 +62,7 @@ class RunRow(Struct, frozen=True):
     output_tokens: int | None
 
 
-class RunsQuery(Query[list[RunRow]], frozen=True):
+class RunsQuery(ViewQuery[list[RunRow]], frozen=True):
     """A query for runs, the newest first."""
 
     limit: int | None = None
@@ -90,7 +90,7 @@ class AgentActivity(Struct, frozen=True):
     cost_usd: float | None
 
 
-class ActivityQuery(Query[list[AgentActivity]], frozen=True):
+class AgentActivityQuery(ViewQuery[list[AgentActivity]], frozen=True):
     """A query for each agent's activity since a time, as of the seq `through`."""
 
     since: datetime

@@ -1,14 +1,14 @@
 """Search over an index of terms, ranked by BM25."""
 
+from fleetlog.projections.inverted_index import InvertedIndex
 from fleetlog.projections.messages import COLUMNS, IN_SCOPE, INDEX, MessageRow
 from fleetlog.projections.phrases import Node, SearchPhrase, parse, phrases
-from fleetlog.projections.postings import InvertedIndex
-from fleetlog.projections.view import A, Query, ViewDatabase
+from fleetlog.projections.view import A, ViewDatabase, ViewQuery
 
 _K1, _B = 1.2, 0.75
 
 
-class SearchQuery(Query[list[MessageRow]], frozen=True):
+class SearchQuery(ViewQuery[list[MessageRow]], frozen=True):
     """A full-text search of messages, the best match first."""
 
     query: str

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
-from fleetlog.projections.view import Query, ViewDatabase
+from fleetlog.projections.view import ViewDatabase, ViewQuery
 
 Grouping = Literal["agent", "task", "issue", "model", "day"]
 
@@ -31,7 +31,7 @@ class SpendRow(Struct, frozen=True):
     runs_without_cost: int  # runs whose runner reported no cost, so that `cost_usd` leaves them out
 
 
-class SpendingQuery(Query[list[SpendRow]], frozen=True):
+class SpendingQuery(ViewQuery[list[SpendRow]], frozen=True):
     """A query for spending by group: days in order, and other groups with the most expensive first.
 
     A run counts on the day that it ended, as it does for the caps.

@@ -20,7 +20,7 @@ from fleetlog.projections.issues import ISSUES
 from fleetlog.projections.knowledge import KNOWLEDGE
 from fleetlog.projections.messages import MESSAGES
 from fleetlog.projections.runs import RUNS
-from fleetlog.projections.view import Query, ViewDatabase
+from fleetlog.projections.view import ViewDatabase, ViewQuery
 
 A = TypeVar("A")
 
@@ -54,7 +54,7 @@ class ViewStore:
         """Apply one batch of events to the views, and return whether more are left."""
         return self._guarded(self._advance, on_damage=self._start_over)
 
-    def answer(self, query: Query[A]) -> A:
+    def answer(self, query: ViewQuery[A]) -> A:
         def after_rebuilding() -> A:
             reached = self.position
             self.clear()

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fleetlog.events.event import Record
-from fleetlog.events.linear import LINEAR, IssueSeen, StateChanged
+from fleetlog.events.linear import LINEAR, IssueSeen, IssueStateChanged
 from fleetlog.events.log.codec import event_as_dict
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import EventFilter, Log, read_string
@@ -17,7 +17,7 @@ from fleetlog.projections.budget import QUOTA
 from fleetlog.projections.messages import Message, role_of
 from fleetlog.projections.runs import RUNS
 from fleetlog.projections.scratch import fill
-from fleetlog.projections.view import View, ViewDatabase
+from fleetlog.projections.view import ViewDatabase, ViewDefinition
 
 Row = dict[str, object]
 _BYTES_AT_ONCE = 8 * 2**20
@@ -26,18 +26,18 @@ _BYTES_AT_ONCE = 8 * 2**20
 class SqlTable(Struct, frozen=True):
     """A table's view, and the events that it is filled from."""
 
-    view: View
+    view: ViewDefinition
     selection: EventFilter
 
 
-def _view_of_rows(tables: str, row_of: Callable[[Log, Record], Row | None]) -> View:
+def _view_of_rows(tables: str, row_of: Callable[[Log, Record], Row | None]) -> ViewDefinition:
     """Make a view with at most one row for each record, in the first table that `tables` creates."""
 
     def update(db: ViewDatabase, log: Log, records: Sequence[Record]) -> None:
         rows = ({"seq": r.seq, "time": r.time, **row} for r in records if (row := row_of(log, r)))
         _insert(db, tables.split()[2], rows)
 
-    return View(tables, update)
+    return ViewDefinition(tables, update)
 
 
 def _insert(db: ViewDatabase, table: str, rows: Iterable[Row]) -> None:
@@ -92,7 +92,7 @@ def _tool_step(log: Log, record: Record) -> Row | None:
 
 
 def _transition(_log: Log, record: Record) -> Row | None:
-    if not isinstance(event := record.event, IssueSeen | StateChanged):
+    if not isinstance(event := record.event, IssueSeen | IssueStateChanged):
         return None
     columns = {"issue": event.task, "previous": getattr(event, "previous", None), "state": event.state.name}
     return {"time": event.occurred_at or record.time, **columns, "by_fleet": event.own}
@@ -167,7 +167,7 @@ TABLES = {
     "tool_calls": SqlTable(
         _view_of_rows(_TOOL_CALLS, _tool_step), EventFilter(types=["run.tool_called", "run.tool_returned"])
     ),
-    "tasks": SqlTable(View(_TASKS, _tasks), EventFilter(until=0)),
+    "tasks": SqlTable(ViewDefinition(_TASKS, _tasks), EventFilter(until=0)),
     "transitions": SqlTable(_view_of_rows(_TRANSITIONS, _transition), EventFilter(streams=[LINEAR])),
     "readings": _BUDGET,
     "verdicts": _BUDGET,

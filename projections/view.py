@@ -52,7 +52,7 @@ class ViewDatabase:
         )
 
 
-class View(Struct, frozen=True):
+class ViewDefinition(Struct, frozen=True):
     """A projection of the log: the SQL that creates its tables, and the function that adds records to them."""
 
     tables: str
@@ -60,7 +60,7 @@ class View(Struct, frozen=True):
     settle: Callable[[ViewDatabase], None] = lambda _: None  # upkeep that can wait until the view has caught up
 
 
-class Query(Struct, Generic[A], frozen=True, tag=True):
+class ViewQuery(Struct, Generic[A], frozen=True, tag=True):
     """The base of queries on the views. `A` is the type of the answer."""
 
     def answer(self, db: ViewDatabase) -> A:

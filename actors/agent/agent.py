@@ -10,14 +10,14 @@ from zoneinfo import ZoneInfo
 import structlog
 
 from fleetlog.actors.agent.approval_gate import ApprovalGate
-from fleetlog.actors.agent.run import FinishedRun, Run
+from fleetlog.actors.agent.run import Run, RunConclusion
 from fleetlog.actors.agent.run_plan import RunPlanner
 from fleetlog.actors.agent.runners.protocol import Runner
 from fleetlog.actors.agent.sidecars.pool import SidecarPool
 from fleetlog.actors.agent.workdir import prepare_workdir
 from fleetlog.actors.host.processes import end_marked
+from fleetlog.actors.instance.container_options import engine_of
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
-from fleetlog.actors.instance.workloads import engine_of
 from fleetlog.actors.operations.runs.receipts import usage_so_far
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.runtime.consumer import LONGEST_WAIT, Consumer
@@ -26,7 +26,7 @@ from fleetlog.events.errors import ActorReplaced, Refused
 from fleetlog.events.event import Event
 from fleetlog.events.live import DeltaPosition, TextDelta
 from fleetlog.events.log.protocol import AppendRequest
-from fleetlog.events.rules.budget.caps import Allowance, CapReached
+from fleetlog.events.rules.budget.caps import CapReached, RunAllowance
 from fleetlog.events.rules.chat import replies, turns
 from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.fleet.configuration import PromptFiles
@@ -37,7 +37,7 @@ from fleetlog.events.settings import AgentSettings, RunnerName
 from fleetlog.events.text import Text
 
 
-class HeadNode(Protocol):
+class HeadNodeClient(Protocol):
     """What an agent needs of the head node, beside the log."""
 
     def begin_run(self, agent: str, append: AppendRequest) -> RunInputs: ...
@@ -49,7 +49,12 @@ class Agent:
     """One agent's actor logic: it starts a run for each message or job, watches it, and records its end."""
 
     def __init__(
-        self, name: str, instance: Instance, consumer: Consumer, head: HeadNode, runners: Mapping[RunnerName, Runner]
+        self,
+        name: str,
+        instance: Instance,
+        consumer: Consumer,
+        head: HeadNodeClient,
+        runners: Mapping[RunnerName, Runner],
     ) -> None:
         self._name = name
         self._instance = instance
@@ -114,7 +119,7 @@ class Agent:
         usage = usage_so_far(self._consumer.log, run)
         error = Text.of("The agent's process ended during the run.")
         finished = RunFinished(agent=self._name, run=run, outcome="interrupted", usage=usage, error=error)
-        self._finish(work, FinishedRun(finished))
+        self._finish(work, RunConclusion(finished))
 
     def _drain(self, time_left: timedelta, timeout: timedelta) -> timedelta | None:
         """Give open runs the time that is left before the fleet stops, and then cancel them."""
@@ -137,7 +142,7 @@ class Agent:
         consumer = self._consumer
         now = consumer.now()
         allowance = self._admit(work, now)
-        if not isinstance(allowance, Allowance):
+        if not isinstance(allowance, RunAllowance):
             consumer.folds.commit(consumer.request(allowance, work.seq))
             return
         workdir = prepare_workdir(self._instance, self._planner, work)
@@ -147,7 +152,7 @@ class Agent:
         run = self._runs[plan.started.run] = Run(inputs.records[0].seq, plan, inputs, self._instance)
         consumer.spawn(partial(self._perform, work, run))
 
-    def _admit(self, work: Turn | Job, now: datetime) -> Allowance | list[Event]:
+    def _admit(self, work: Turn | Job, now: datetime) -> RunAllowance | list[Event]:
         """Return what the run may spend or, if it may not start, the events that say so. No events means later."""
         scheduler, inbox = self._scheduler, self._inbox
         agent_settings = self._settings
@@ -179,7 +184,7 @@ class Agent:
                 del self._runs[name]
                 self._finish(work, ended)
 
-    def _finish(self, work: Turn | Job, ended: FinishedRun) -> None:
+    def _finish(self, work: Turn | Job, ended: RunConclusion) -> None:
         """Record a run's end with all that follows from it, unless it is closed already."""
         scheduler = self._scheduler
         finished = ended.finished

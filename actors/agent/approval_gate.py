@@ -12,7 +12,7 @@ from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.approvals import ApprovalRequested
 from fleetlog.events.duration import format_duration
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.chat import approvals
 from fleetlog.events.rules.chat.approvals import Approvals
 from fleetlog.events.rules.chat.routing import default_address
@@ -37,8 +37,8 @@ class ApprovalGate:
     is_unattended: bool = False  # after one request that nobody answered, the run waits for no other
 
     @cached_property
-    def _folds(self) -> Folds:
-        return Folds(self.consumer.log)
+    def _folds(self) -> StateTracker:
+        return StateTracker(self.consumer.log)
 
     @property
     def _agent_settings(self) -> AgentSettings:

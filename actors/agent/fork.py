@@ -22,14 +22,14 @@ from fleetlog.actors.instance.workspaces import workspace_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.replay.timeline import step_entries
-from fleetlog.actors.operations.runs.receipts import Receipt, commit_of, diff_of, steps_of_all_attempts, usage_of
+from fleetlog.actors.operations.runs.receipts import RunReceipt, commit_of, diff_of, steps_of_all_attempts, usage_of
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
-from fleetlog.events.budget import ReadingRecorded, RunSettled
+from fleetlog.events.budget import QuotaReadingRecorded, RunCostSettled
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.live import TextDelta
 from fleetlog.events.log.codec import texts_of, with_texts
-from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import AppendRequest, read_string, read_strings
 from fleetlog.events.rules.budget.caps import CapReached, allowance
 from fleetlog.events.rules.fleet.configuration import PromptFiles, prompt_layers
@@ -37,13 +37,21 @@ from fleetlog.events.rules.fleet.models import chain_for, context_window, enforc
 from fleetlog.events.rules.runs.loop import as_loop_steps, through_last_result
 from fleetlog.events.rules.runs.prompt import guide_and_mode_rules, system_prompt
 from fleetlog.events.rules.tasks.board import Board
-from fleetlog.events.runs import CommandExpanded, ForkFinished, RunResumed, RunStep, ToolCalled, Usage, UsageReported
+from fleetlog.events.runs import (
+    RerunFinished,
+    RunResumed,
+    RunStep,
+    SlashCommandExpanded,
+    ToolCalled,
+    Usage,
+    UsageReported,
+)
 from fleetlog.events.settings import AgentSettings, Backend, RunnerName
 from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.text import Text
 
 
-class ForkOptions(Struct, frozen=True):
+class RerunOptions(Struct, frozen=True):
     """What differs from the recorded run."""
 
     runner: RunnerName | None = None
@@ -67,7 +75,7 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     cost_usd: float | None
 
 
-class ForkComparison(Struct, frozen=True):
+class RerunComparison(Struct, frozen=True):
     """A recorded run beside its fork."""
 
     run: str
@@ -76,7 +84,7 @@ class ForkComparison(Struct, frozen=True):
     fork: RunSummary
 
 
-def fork(caller: Caller, receipt: Receipt, options: ForkOptions) -> ForkComparison:
+def fork(caller: Caller, receipt: RunReceipt, options: RerunOptions) -> RerunComparison:
     """Run a recorded run's input again in a scratch copy, and return both runs for comparison."""
     caller.must_be_operator("fork a run")
     started = receipt.started
@@ -89,22 +97,24 @@ def fork(caller: Caller, receipt: Receipt, options: ForkOptions) -> ForkComparis
     model = backend.model
     if runner.traits.runs_command and not (options.command or agent_settings.command):
         raise Refused(f"{started.agent} has no command. Give one with --command.")
-    allowed = allowance(fold_scheduler_state(Folds(log)).spend, caller.settings, started.agent, None, caller.now())
+    allowed = allowance(
+        fold_scheduler_state(StateTracker(log)).spend, caller.settings, started.agent, None, caller.now()
+    )
     if isinstance(allowed, CapReached):
         raise Refused(f"A fork counts against the caps, and {allowed.reason}. Raise that cap, or wait.")
     calls = list[Event](earlier)
     cancel = CancelToken()
     name = f"fork-{uuid4().hex[:8]}"
 
-    def report(step: RunStep | ReadingRecorded | TextDelta) -> None:
-        if isinstance(step, ReadingRecorded):
+    def report(step: RunStep | QuotaReadingRecorded | TextDelta) -> None:
+        if isinstance(step, QuotaReadingRecorded):
             log.append(AppendRequest([step], caller.by))
         elif isinstance(step, ToolCalled):
             calls.append(step)
         elif isinstance(step, UsageReported) and (overspent := allowed.exceeded_by(step.usage)):
             cancel("capped", overspent)
 
-    expanded = [step.text for step in steps_of_all_attempts(log, started.run) if isinstance(step, CommandExpanded)]
+    expanded = [step.text for step in steps_of_all_attempts(log, started.run) if isinstance(step, SlashCommandExpanded)]
     with _scratch_copy(caller, receipt) as (scratch, workdir, base):
         attachments = getattr(receipt.trigger.event, "attachments", ())
         write_attachments(log, workdir, started.trigger, attachments)
@@ -150,9 +160,9 @@ def fork(caller: Caller, receipt: Receipt, options: ForkOptions) -> ForkComparis
             began = time.monotonic()
             result = runner.run(ready, report, cancel)
             seconds = time.monotonic() - began
-        log.append(AppendRequest([RunSettled(run=name, agent=started.agent, usage=result.usage)], caller.by))
+        log.append(AppendRequest([RunCostSettled(run=name, agent=started.agent, usage=result.usage)], caller.by))
         diff = changes_since(workdir, base)
-    return ForkComparison(
+    return RerunComparison(
         started.run,
         commit_of(receipt),
         _original_summary(caller, receipt),
@@ -160,7 +170,7 @@ def fork(caller: Caller, receipt: Receipt, options: ForkOptions) -> ForkComparis
     )
 
 
-def _backend(fleet: OpenInstance, receipt: Receipt, agent_settings: AgentSettings, options: ForkOptions) -> Backend:
+def _backend(fleet: OpenInstance, receipt: RunReceipt, agent_settings: AgentSettings, options: RerunOptions) -> Backend:
     original_runner = receipt.started.runner
     if options.runner:
         runner = options.runner
@@ -177,7 +187,7 @@ def _backend(fleet: OpenInstance, receipt: Receipt, agent_settings: AgentSetting
     return chain_for(fleet.settings, replace(agent_settings, runner=runner, model=model))[0]
 
 
-def _steps_before(fleet: OpenInstance, receipt: Receipt, step: int | None) -> tuple[Event, ...]:
+def _steps_before(fleet: OpenInstance, receipt: RunReceipt, step: int | None) -> tuple[Event, ...]:
     """Return the recorded steps that a fork from `step` goes on from."""
     if step is None:
         return ()
@@ -198,7 +208,7 @@ def _alternate_object_folders(workdir: Path) -> list[str]:
     return listed.read_text().splitlines() if listed.exists() else []
 
 
-def _resumes(receipt: Receipt) -> bool:
+def _resumes(receipt: RunReceipt) -> bool:
     return any(isinstance(step.event, RunResumed) for step in receipt.steps[:1])
 
 
@@ -211,7 +221,7 @@ def _with_scratch_paths(steps: tuple[Event, ...], recorded: str, scratch: Path) 
 
 def _record_fork(
     caller: Caller,
-    receipt: Receipt,
+    receipt: RunReceipt,
     runner: str,
     model: str | None,
     result: RunResult,
@@ -223,7 +233,7 @@ def _record_fork(
     mask = caller.log.masker.mask
     model = result.model or model
     reply = result.reply or result.error
-    finished = ForkFinished(
+    finished = RerunFinished(
         run=receipt.started.run,
         runner=runner,
         model=model,
@@ -246,7 +256,7 @@ def _record_fork(
     )
 
 
-def _original_summary(fleet: OpenInstance, receipt: Receipt) -> RunSummary:
+def _original_summary(fleet: OpenInstance, receipt: RunReceipt) -> RunSummary:
     finished = receipt.finished
     reply = finished and (finished.reply or finished.error)
     return RunSummary(
@@ -266,7 +276,7 @@ def _tool_calls(fleet: OpenInstance, events: list[Event]) -> list[str]:
     return [f"{each.name} {read_string(fleet.log, each.arguments)}" for each in events if isinstance(each, ToolCalled)]
 
 
-def _system_prompt(fleet: OpenInstance, receipt: Receipt, persona: str | None) -> str:
+def _system_prompt(fleet: OpenInstance, receipt: RunReceipt, persona: str | None) -> str:
     """Return the recorded system prompt, or the one that it would have been with another persona."""
     started = receipt.started
     parts = started.prompt.system
@@ -282,7 +292,7 @@ def _system_prompt(fleet: OpenInstance, receipt: Receipt, persona: str | None) -
 
 
 @contextmanager
-def _scratch_copy(fleet: OpenInstance, receipt: Receipt) -> Iterator[tuple[Path, Path, str]]:
+def _scratch_copy(fleet: OpenInstance, receipt: RunReceipt) -> Iterator[tuple[Path, Path, str]]:
     """Yield a private folder, the work directory in it, and its commit.
 
     A clone with no remote stands in for a worktree, which would share the branches and remotes of its repository.

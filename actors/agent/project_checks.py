@@ -5,18 +5,18 @@ from pathlib import Path
 
 from fleetlog.actors.agent.runners.program import run_script
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
-from fleetlog.actors.host.checks import lint_command, test_command
+from fleetlog.actors.host.project_commands import lint_command, test_command
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import Log, read_string
 from fleetlog.events.text import Text
-from fleetlog.events.workflows import Check, CheckFinished
+from fleetlog.events.workflows import Check, ProjectCheckFinished
 
 _KEPT_CHARACTERS = 8000  # from the end of the output
 
 
 def run_check(
     name: Check, given: Text | None, project: Path, log: Log, request: RunRequest, cancel: CancelToken
-) -> CheckFinished | None:
+) -> ProjectCheckFinished | None:
     """Run a project's tests or lint, and return the result.
 
     None if it has no such command. Unless one is given, it is looked for in the operator's checkout first, where no
@@ -32,7 +32,9 @@ def run_check(
     passed = ended.succeeded
     ending = "" if passed else f"\n[{ended.stderr or ended.how}, {ended.code}]"
     output = _tail(printed) + ending
-    return CheckFinished(run=request.run, name=name, command=Text.of(command), passed=passed, output=Text.of(output))
+    return ProjectCheckFinished(
+        run=request.run, name=name, command=Text.of(command), passed=passed, output=Text.of(output)
+    )
 
 
 def _tail(printed: str) -> str:

@@ -11,11 +11,11 @@ from fleetlog.actors.agent.control_words import signals_in
 from fleetlog.actors.agent.run_plan import RunPlanner
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.replay.causes import appended_with
-from fleetlog.actors.operations.runs.receipts import Receipt
+from fleetlog.actors.operations.runs.receipts import RunReceipt
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
-from fleetlog.events.budget import ReadingRecorded, RunReserved, VerdictRecorded
+from fleetlog.events.budget import GateVerdictRecorded, QuotaReadingRecorded, RunBudgetReserved
 from fleetlog.events.event import Event
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import read_string, read_strings, record_at
 from fleetlog.events.rules.budget.caps import CapReached
 from fleetlog.events.rules.chat import turns
@@ -23,9 +23,9 @@ from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.fleet.configuration import PromptFiles
 from fleetlog.events.rules.scheduling import jobs, spending, workflow_endings
 from fleetlog.events.rules.scheduling.heartbeat import tick
-from fleetlog.events.runs import CheckedOut, Prompt, RunStep
+from fleetlog.events.runs import Prompt, RunStep, WorktreeCheckedOut
 from fleetlog.events.tasks import ClaimRenewed, JobAssigned
-from fleetlog.events.workflows import WorkDelivered
+from fleetlog.events.workflows import WorkDeliveryAttempted
 
 # A prompt names the minute in which it was made, which can be the one before its append.
 _BEFORE_ITS_APPEND = timedelta(seconds=30)
@@ -47,30 +47,30 @@ class RecheckedDecision(Struct, frozen=True):
         return self.recorded != self.today
 
 
-def recheck(fleet: OpenInstance, receipt: Receipt) -> list[RecheckedDecision]:
+def recheck(fleet: OpenInstance, receipt: RunReceipt) -> list[RecheckedDecision]:
     """Decide a run's claim, start, prompt and ending again, and compare each with the record."""
     claim = [_recheck_claim(fleet, receipt)] if isinstance(receipt.trigger.event, JobAssigned) else []
     return [*claim, *_recheck_start(fleet, receipt), _recheck_end(fleet, receipt)]
 
 
-def _recheck_claim(fleet: OpenInstance, receipt: Receipt) -> RecheckedDecision:
+def _recheck_claim(fleet: OpenInstance, receipt: RunReceipt) -> RecheckedDecision:
     first = receipt.trigger.seq - 1
     while (
         (before := record_at(fleet.log, first - 1))
-        and isinstance(before.event, VerdictRecorded)
+        and isinstance(before.event, GateVerdictRecorded)
         and before.time == receipt.trigger.time
     ):
         first -= 1
     kinds = ("budget.verdict", "task.claimed", "job.assigned")
     recorded = [r.event for r in appended_with(fleet.log, receipt.trigger) if first <= r.seq <= receipt.trigger.seq]
-    today = tick(fold_scheduler_state(Folds(fleet.log, first - 1)), receipt.trigger.time)
+    today = tick(fold_scheduler_state(StateTracker(fleet.log, first - 1)), receipt.trigger.time)
     return _compared("verdict and claim", _summaries(recorded), _summaries([e for e in today if e.type in kinds]))
 
 
-def _recheck_start(fleet: OpenInstance, receipt: Receipt) -> Iterator[RecheckedDecision]:
+def _recheck_start(fleet: OpenInstance, receipt: RunReceipt) -> Iterator[RecheckedDecision]:
     started = receipt.started
     now = receipt.start.time
-    folds = Folds(fleet.log, receipt.start.seq - 1)
+    folds = StateTracker(fleet.log, receipt.start.seq - 1)
     scheduler = fold_scheduler_state(folds)
     inbox = folds.add(Inbox(started.agent))
     if not (work := _work(inbox, started.trigger)):
@@ -90,15 +90,17 @@ def _recheck_start(fleet: OpenInstance, receipt: Receipt) -> Iterator[RecheckedD
     reserved = [
         r.event
         for r in appended_with(fleet.log, receipt.start)
-        if isinstance(r.event, RunReserved) and r.cause == work.seq
+        if isinstance(r.event, RunBudgetReserved) and r.cause == work.seq
     ]
-    reserving = [event for event in spending.reserve(scheduler, started, allowed) if isinstance(event, RunReserved)]
+    reserving = [
+        event for event in spending.reserve(scheduler, started, allowed) if isinstance(event, RunBudgetReserved)
+    ]
     yield _compared(
         "start",
         [f"on {started.runner} {started.model or ''}", *_summaries(reserved[:1])],
         [f"on {backend.runner} {backend.model or ''}", *_summaries(reserving)],
     )
-    branch = next((step.event.branch for step in receipt.steps if isinstance(step.event, CheckedOut)), None)
+    branch = next((step.event.branch for step in receipt.steps if isinstance(step.event, WorktreeCheckedOut)), None)
 
     def prompt_at(time: datetime) -> RecheckedDecision:
         return _compared(
@@ -115,16 +117,16 @@ def _recheck_start(fleet: OpenInstance, receipt: Receipt) -> Iterator[RecheckedD
         yield exact
 
 
-def _recheck_end(fleet: OpenInstance, receipt: Receipt) -> RecheckedDecision:
+def _recheck_end(fleet: OpenInstance, receipt: RunReceipt) -> RecheckedDecision:
     if not (receipt.end and (finished := receipt.finished)):
         return RecheckedDecision("ending", skipped="the run is open")
     if finished.reply and fleet.log.bodies([finished.reply])[0] is None:
         return RecheckedDecision("ending", skipped="its reply was erased")
     caused = (r for r in appended_with(fleet.log, receipt.end) if r.cause == receipt.start.seq)
-    appended = [r for r in caused if not isinstance(r.event, RunStep | ReadingRecorded | ClaimRenewed)]
+    appended = [r for r in caused if not isinstance(r.event, RunStep | QuotaReadingRecorded | ClaimRenewed)]
     recorded = _summaries([record.event for record in appended if record.event.type.startswith(_DECIDED)])
     now = receipt.end.time
-    folds = Folds(fleet.log, appended[0].seq - 1)
+    folds = StateTracker(fleet.log, appended[0].seq - 1)
     scheduler = fold_scheduler_state(folds)
     inbox = folds.add(Inbox(finished.agent))
     orphans = workflow_endings.handle_orphans(scheduler, finished)
@@ -136,7 +138,7 @@ def _recheck_end(fleet: OpenInstance, receipt: Receipt) -> RecheckedDecision:
         reply = read_string(fleet.log, finished.reply) if finished.reply else ""
         issue = task.issue.details.identifier if task and task.issue else None
         signals = signals_in(reply, work.assigned.task, issue, now, fleet.zone)
-        delivered = next((step.event for step in receipt.steps if isinstance(step.event, WorkDelivered)), None)
+        delivered = next((step.event for step in receipt.steps if isinstance(step.event, WorkDeliveryAttempted)), None)
         # The log does not say whether the run made a git commit, so a match with either answer counts.
         choices = [
             [

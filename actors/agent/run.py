@@ -26,44 +26,44 @@ from fleetlog.actors.instance.run_tokens import await_gateway, gateway_url
 from fleetlog.actors.operations.runs.receipts import steps_of_all_attempts, usage_so_far
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.actors.runtime.run_inputs import RunInputs
-from fleetlog.events.budget import ReadingRecorded
+from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.errors import ActorReplaced, Refused
 from fleetlog.events.live import DeltaPosition, TextDelta
 from fleetlog.events.log.codec import with_texts
 from fleetlog.events.log.protocol import read_string
 from fleetlog.events.rules.chat.replies import ReplyContent
 from fleetlog.events.rules.fleet.models import backend_name
-from fleetlog.events.rules.parsing.control_words import TaskSignal
+from fleetlog.events.rules.parsing.control_words import ResolvedControlWord
 from fleetlog.events.rules.scheduling.jobs import says_done
 from fleetlog.events.runs import (
-    CheckedOut,
-    CommandExpanded,
+    ModelTextWritten,
+    RunDiffRecorded,
     RunFinished,
-    RunNoted,
+    RunNoticeAdded,
     RunStep,
-    TextWritten,
+    SlashCommandExpanded,
     ToolCalled,
     Usage,
     UsageReported,
-    WorkChanged,
+    WorktreeCheckedOut,
 )
 from fleetlog.events.settings import OWN_SERVER
 from fleetlog.events.text import Text
-from fleetlog.events.workflows import WorkDelivered, WorkHandedIn
+from fleetlog.events.workflows import WorkDeliveryAttempted, WorkHandedIn
 
 _GATEWAY_TIMEOUT_S = 20
 
 
-class FinishedRun(Struct, frozen=True):
+class RunConclusion(Struct, frozen=True):
     """A run's last event, with the facts that the rules need to close its message or task."""
 
     finished: RunFinished
     backend: str | None = None  # None where the outcome says nothing about a backend
     retry_at: datetime | None = None
-    signals: tuple[TaskSignal, ...] = ()
+    signals: tuple[ResolvedControlWord, ...] = ()
     progressed: bool = False  # whether it made a commit in its worktree
     reply_content: ReplyContent | None = None
-    delivered: WorkDelivered | None = None
+    delivered: WorkDeliveryAttempted | None = None
 
 
 class Run(Struct):
@@ -80,7 +80,7 @@ class Run(Struct):
 
     def perform(
         self, runner: Runner, consumer: Consumer, relay: Callable[[TextDelta, DeltaPosition], None], zone: tzinfo
-    ) -> FinishedRun:
+    ) -> RunConclusion:
         """Carry the run out, and return how it ended. Every failure but ActorReplaced becomes its outcome."""
         started = self.plan.started
         workflow_step = self.plan.workflow_step
@@ -126,7 +126,7 @@ class Run(Struct):
         block = -1
         position = DeltaPosition(0, 0)
 
-        def report(step: RunStep | ReadingRecorded | TextDelta) -> None:
+        def report(step: RunStep | QuotaReadingRecorded | TextDelta) -> None:
             nonlocal overspent, will_ask_again, block, position
             if isinstance(step, TextDelta):
                 if step.block == block:
@@ -139,7 +139,7 @@ class Run(Struct):
             consumer.append([step], self.seq)
             if isinstance(step, UsageReported):
                 overspent = self.plan.allowance.exceeded_by(step.usage + self.delegated)
-            elif isinstance(step, TextWritten | ToolCalled):
+            elif isinstance(step, ModelTextWritten | ToolCalled):
                 will_ask_again = isinstance(step, ToolCalled)
             # An answer that is paid for is not thrown away: only a run that would ask the model again is ended.
             if overspent and will_ask_again:
@@ -161,18 +161,18 @@ class Run(Struct):
         else:
             workspace.prepare({name: environment.resolve(value) for name, value in self.inputs.env.items()})
         if tip := workspace.tip():
-            report(CheckedOut(run=started.run, branch=workspace.branch, commit=tip))
+            report(WorktreeCheckedOut(run=started.run, branch=workspace.branch, commit=tip))
         return tip
 
     def _record_changes(self, consumer: Consumer, commit: str | None, began: float) -> None:
         started = self.plan.started
         with suppress(Refused, OSError):
             if commit and (diff := changes_since(Path(started.workdir), commit, began)):
-                consumer.append([WorkChanged(run=started.run, diff=Text.of(diff))], self.seq)
+                consumer.append([RunDiffRecorded(run=started.run, diff=Text.of(diff))], self.seq)
 
     def _ended(
-        self, result: RunResult, delivered: WorkDelivered | None, tip: str | None, now: datetime, zone: tzinfo
-    ) -> FinishedRun:
+        self, result: RunResult, delivered: WorkDeliveryAttempted | None, tip: str | None, now: datetime, zone: tzinfo
+    ) -> RunConclusion:
         plan = self.plan
         started = plan.started
         is_ok = result.outcome == "ok"
@@ -190,7 +190,7 @@ class Run(Struct):
         )
         is_posted = is_ok and plan.message and plan.message.origin
         asked_no_model = plan.workflow_step and plan.workflow_step.handed_in
-        return FinishedRun(
+        return RunConclusion(
             finished,
             backend=None if asked_no_model else backend_name(started.runner, started.model),
             retry_at=result.retry_at,
@@ -206,7 +206,7 @@ class Run(Struct):
         """Get the run's result: from the runner, unless its workflow step needs no model."""
         workflow_step = self.plan.workflow_step
         if workflow_step and workflow_step.handed_in:
-            report(RunNoted(run=request.run, text=Text.of("The work was finished before, so no model is asked.")))
+            report(RunNoticeAdded(run=request.run, text=Text.of("The work was finished before, so no model is asked.")))
             return RunResult(outcome="ok", reply=read_string(consumer.log, workflow_step.handed_in))
         if workflow_step and workflow_step.role.kind == "ship":
             return workflow_step.ship(consumer.log, consumer.now().astimezone(zone).date())
@@ -220,7 +220,7 @@ class Run(Struct):
         consumer: Consumer,
         report: Report,
         zone: tzinfo,
-    ) -> WorkDelivered | None:
+    ) -> WorkDeliveryAttempted | None:
         """Deliver a workflow step's work. None unless the agent says that it is done."""
         signals = signals_in(reply, workflow_step.task, None, consumer.now(), zone)
         if not says_done(signals, expects_signal=self.plan.expects_signal):
@@ -246,12 +246,14 @@ class Run(Struct):
         """
         request_text = self.plan.request_text
         assets = request.assets.catalogue
-        step = next((step for step in request.earlier if isinstance(step, CommandExpanded)), None)
+        step = next((step for step in request.earlier if isinstance(step, SlashCommandExpanded)), None)
         may_be_command = not step and (assets.commands or assets.skills)
         typed = read_string(consumer.log, request_text) if may_be_command and request_text else None
         if typed is not None and (found := expand_slash_command(typed, request, self.cancel)):
             name, body = found
-            step = CommandExpanded(run=request.run, name=name, text=Text.of(WORDING.command.format(name=name) + body))
+            step = SlashCommandExpanded(
+                run=request.run, name=name, text=Text.of(WORDING.command.format(name=name) + body)
+            )
             report(step)
         return replace(request, user=request.user + step.text.content) if step else request
 

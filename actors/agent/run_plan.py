@@ -10,12 +10,12 @@ from msgspec import Struct
 
 from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.agent.workflow_step import WorkflowStep
-from fleetlog.actors.host.worktrees import Workspace
+from fleetlog.actors.host.worktrees import Worktree
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.release import RELEASE
-from fleetlog.events.rules.budget.caps import Allowance
+from fleetlog.events.rules.budget.caps import RunAllowance
 from fleetlog.events.rules.chat import turns
 from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.chat.routing import teammates
@@ -47,7 +47,7 @@ class Workdir(Struct, frozen=True, kw_only=True):
     path: Path
     commit: str | None
     instructions: Text | None  # the project's own, such as its AGENTS.md
-    workspace: Workspace | None = None  # of an issue or a workflow's task
+    workspace: Worktree | None = None  # of an issue or a workflow's task
     step: WorkflowStep | None = None
 
     @property
@@ -61,7 +61,7 @@ class RunPlan(Struct, frozen=True, kw_only=True):
     started: RunStarted
     runner: RunnerName
     settings: AgentSettings
-    allowance: Allowance
+    allowance: RunAllowance
     window: int
     resumes: str | None = None  # the run whose steps it goes on from
     # The message or the task's title, which may be a slash command. None for an issue, whose title is untrusted.
@@ -69,7 +69,7 @@ class RunPlan(Struct, frozen=True, kw_only=True):
     message: MessageReceived | None = None
     claim: str | None = None
     issue: str | None = None  # its identifier
-    workspace: Workspace | None = None
+    workspace: Worktree | None = None
     workflow_step: WorkflowStep | None = None
     expects_signal: bool = False
 
@@ -81,7 +81,7 @@ class RunPlanner(Struct, frozen=True):
     files: PromptFiles
     inbox: Inbox
 
-    def plan(self, work: Turn | Job, workdir: Workdir, allowed: Allowance, now: datetime) -> RunPlan:
+    def plan(self, work: Turn | Job, workdir: Workdir, allowed: RunAllowance, now: datetime) -> RunPlan:
         """Plan the run of a message or a job. Raises Refused if its runner cannot keep to its mode."""
         task = self.task_of(work)
         agent_settings = self.settings_for(work)

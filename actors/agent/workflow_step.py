@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from fleetlog.actors.agent.project_checks import run_check
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest, RunResult
-from fleetlog.actors.host.checkout import Checkout
+from fleetlog.actors.host.checkout import TaskCheckout
 from fleetlog.actors.host.locks import try_lock
 from fleetlog.actors.host.target_branch import TargetBranch
-from fleetlog.actors.host.worktrees import Workspace
+from fleetlog.actors.host.worktrees import Worktree
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.workspaces import target_branch_of, worktree_in
 from fleetlog.actors.operations.workflows.changelog import write_changelog
@@ -27,7 +27,7 @@ from fleetlog.events.rules.tasks.workflow_state import ProjectConfig
 from fleetlog.events.runs import RunStep
 from fleetlog.events.tasks import TaskSpec, WorkflowRole
 from fleetlog.events.text import Text, excerpt
-from fleetlog.events.workflows import Check, CheckFinished, FarmScore, WorkDelivered, WorkMerged
+from fleetlog.events.workflows import BranchScore, Check, ProjectCheckFinished, WorkDeliveryAttempted, WorkMerged
 
 _POLL_S = 0.02
 _MERGE_TRIES = 3
@@ -40,7 +40,7 @@ class WorkflowStep:
     task: str
     spec: TaskSpec
     role: WorkflowRole
-    workspace: Workspace
+    workspace: Worktree
     target: TargetBranch | None
     project: ProjectConfig
     scores: bool
@@ -71,8 +71,8 @@ class WorkflowStep:
         return self.role.kind in ("build", "try", "ship")
 
     @property
-    def _checkout(self) -> Checkout:
-        return Checkout(Path(self.spec.project), self.workspace.folder, self.workspace.branch)
+    def _checkout(self) -> TaskCheckout:
+        return TaskCheckout(Path(self.spec.project), self.workspace.folder, self.workspace.branch)
 
     def prepare(self) -> None:
         """Create the worktree, or take over the one that an earlier attempt left."""
@@ -96,19 +96,19 @@ class WorkflowStep:
         request: RunRequest,
         report: Callable[[RunStep], None],
         cancel: CancelToken,
-    ) -> WorkDelivered:
+    ) -> WorkDeliveryAttempted:
         """Commit the agent's work, and then merge it, score it or read its plan, as the step's role asks.
 
         `hand_in` records that the agent's part is over, and returns its reply.
         """
 
-        def run_and_report(name: Check) -> CheckFinished | None:
+        def run_and_report(name: Check) -> ProjectCheckFinished | None:
             if found := run_check(name, getattr(self.project, name), Path(self.spec.project), log, request, cancel):
                 report(found)
                 self._checkout.reset()
             return found
 
-        delivered = WorkDelivered(run=request.run)
+        delivered = WorkDeliveryAttempted(run=request.run)
         title = excerpt(read_string(log, self.spec.title), 200).replace("\0", "")
         try:
             if self.keeps_work:
@@ -140,7 +140,7 @@ class WorkflowStep:
             checkout.commit_all(message)
             checkout.reset()
 
-    def _score(self, run_and_report: Callable[[Check], CheckFinished | None]) -> FarmScore:
+    def _score(self, run_and_report: Callable[[Check], ProjectCheckFinished | None]) -> BranchScore:
         score = self._checkout.measure(self.workspace.base)
         if not score.files or not self.scores:
             return score
@@ -148,8 +148,11 @@ class WorkflowStep:
         return replace(score, tests=tests.passed if tests else None, lint=lint.passed if lint else None)
 
     def _merge(
-        self, delivered: WorkDelivered, message: str, run_and_report: Callable[[Check], CheckFinished | None]
-    ) -> WorkDelivered:
+        self,
+        delivered: WorkDeliveryAttempted,
+        message: str,
+        run_and_report: Callable[[Check], ProjectCheckFinished | None],
+    ) -> WorkDeliveryAttempted:
         """Merge the work into the target branch. The tests run on the very commit that the branch then gets."""
         assert self.target
         checkout = self._checkout
@@ -202,7 +205,7 @@ class WorkflowStep:
                 time.sleep(_POLL_S)
             yield
 
-    def clean_up(self, result: RunResult, delivered: WorkDelivered | None, *, is_wanted: bool) -> None:
+    def clean_up(self, result: RunResult, delivered: WorkDeliveryAttempted | None, *, is_wanted: bool) -> None:
         """Remove the worktree unless its task may go on in it, and the branch unless it has work of its own."""
         is_delivered = delivered is not None and not (delivered.problem or delivered.conflicts)
         if not self.keeps_work or (is_delivered and self.role.kind != "try"):

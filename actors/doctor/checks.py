@@ -15,7 +15,7 @@ from fleetlog.actors.instance.nodes import nodes_with
 from fleetlog.actors.instance.process_registry import read_registry
 from fleetlog.actors.instance.vault import conflicts
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.findings import Check, Finding, finding
+from fleetlog.actors.operations.findings import Check, DoctorFinding, finding
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.status.fleet_status import describe_conflicts
 from fleetlog.actors.operations.views import query_stale
@@ -23,22 +23,22 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import record_at
 from fleetlog.events.log.verify import verify
 from fleetlog.events.rules.fleet.models import chain_for
-from fleetlog.projections.runs import ActivityQuery
+from fleetlog.projections.runs import AgentActivityQuery
 
 _LOW_DISK_BYTES = 2**30
 _LONG_LAG = 10_000
 _CLOCK_SLACK = timedelta(minutes=5)
 
 
-def run_checks(caller: Caller) -> Iterator[Finding]:
+def run_checks(caller: Caller) -> Iterator[DoctorFinding]:
     """Run every check, and yield its finding with secrets masked."""
     caller.must_be_operator("check the instance")
     for check in _checks(caller):
-        found = check if isinstance(check, Finding) else finding(*check)
-        yield Finding(found.check, found.ok, caller.log.masker.mask(found.detail))
+        found = check if isinstance(check, DoctorFinding) else finding(*check)
+        yield DoctorFinding(found.check, found.ok, caller.log.masker.mask(found.detail))
 
 
-def _checks(caller: Caller) -> Iterator[tuple[str, Check] | Finding]:
+def _checks(caller: Caller) -> Iterator[tuple[str, Check] | DoctorFinding]:
     settings = caller.settings
     # These functions' names are what `doctor` prints.
     for each in (_settings, _disk, _clock, _chain, _views, _vault):
@@ -98,7 +98,7 @@ def _chain(fleet: OpenInstance) -> str:
 
 
 def _views(caller: Caller) -> str:
-    _, lag = query_stale(caller, ActivityQuery(caller.now(), caller.log.head_seq()))
+    _, lag = query_stale(caller, AgentActivityQuery(caller.now(), caller.log.head_seq()))
     if lag > _LONG_LAG:
         raise Refused(f"They are {lag:,} events behind. If that lasts, run `fleetlog rebuild`.")
     return f"They are {lag:,} events behind." if lag else "They are up to date."

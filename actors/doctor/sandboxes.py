@@ -20,9 +20,9 @@ from fleetlog.actors.host.git import enclosing_repository
 from fleetlog.actors.host.sandbox.availability import sandbox_problem
 from fleetlog.actors.host.sandbox.home.tools import venvs_in
 from fleetlog.actors.host.sandbox.path_policy import SYSTEM
-from fleetlog.actors.instance.workloads import engine_of
+from fleetlog.actors.instance.container_options import engine_of
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.findings import Finding
+from fleetlog.actors.operations.findings import DoctorFinding
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.fleet.models import chain_for
@@ -46,19 +46,19 @@ _TIMEOUT = timedelta(minutes=2)
 _MAX_NAMED = 8
 
 
-def check_sandbox(caller: Caller, agent: str) -> Iterator[Finding]:
+def check_sandbox(caller: Caller, agent: str) -> Iterator[DoctorFinding]:
     """Yield one finding for an agent's sandbox, and one for each difference and each thing that it leaves out."""
     agent_settings = caller.settings.agents[agent]
     name = f"{agent}: sandbox"
     if agent_settings.sandbox == "none":
-        yield Finding(name, True, "It has none, and can read what you can.")
+        yield DoctorFinding(name, True, "It has none, and can read what you can.")
         return
     try:
         if agent_settings.sandbox == "container":
             _must_have_image(caller, agent_settings.image or caller.settings.containers.image)
         elif problem := sandbox_problem(agent):
             raise Refused(problem)
-        found: dict[str, Finding] = {}
+        found: dict[str, DoctorFinding] = {}
         for runner in dict.fromkeys(backend.runner for backend in chain_for(caller.settings, agent_settings)):
             bare = replace(agent_settings, runner=runner, sidecars=())
             with trial_sandbox(caller, agent, bare, _project(caller, agent), mode="plan") as request:
@@ -68,7 +68,7 @@ def check_sandbox(caller: Caller, agent: str) -> Iterator[Finding]:
                     found.setdefault(each.check, each)  # faults come first, and hide a remark on the same path
         yield from found.values()
     except (Refused, OSError) as fault:
-        yield Finding(name, False, str(fault))
+        yield DoctorFinding(name, False, str(fault))
 
 
 def _must_have_image(fleet: OpenInstance, image: str) -> None:
@@ -100,7 +100,7 @@ class _SandboxComparison:
     request: RunRequest
     home: SandboxHome
 
-    def findings(self, *, has_tools: bool) -> Iterator[Finding]:
+    def findings(self, *, has_tools: bool) -> Iterator[DoctorFinding]:
         agent_settings = self.home.agent_settings
         if has_tools:
             differences = (
@@ -114,12 +114,12 @@ class _SandboxComparison:
                 if agent_settings.sandbox == "container"
                 else "Its tools are as they are outside."
             )
-            yield Finding(f"{self.agent}: sandbox", True, "It starts." if differences else detail)
+            yield DoctorFinding(f"{self.agent}: sandbox", True, "It starts." if differences else detail)
             yield from differences
         yield from self._check_cli()
         yield from self._left_out()
 
-    def _check_tools(self) -> Iterator[Finding]:
+    def _check_tools(self) -> Iterator[DoctorFinding]:
         commands = [each for each in _TOOLS if self._is_the_operators(each.split()[0])]
         for command, inside in zip(commands, self._run_inside(commands), strict=True):
             if (outside := self._run_outside(command)) and outside != inside[1]:
@@ -127,7 +127,7 @@ class _SandboxComparison:
                 detail = f"`{command}` gives “{outside}” outside, and “{inside[1]}” inside."
                 yield self._fault(name, f"{detail} {self._hint_for(name)}")
 
-    def _check_path(self) -> Iterator[Finding]:
+    def _check_path(self) -> Iterator[DoctorFinding]:
         """Check that each program on the PATH can run inside, and that a login shell keeps the PATH."""
         folders = [Path(each) for each in self.request.env.get("PATH", "").split(os.pathsep) if each.startswith("/")]
         for folder in dict.fromkeys(each for each in folders if SYSTEM.isdisjoint((each, *each.parents))):
@@ -148,7 +148,7 @@ class _SandboxComparison:
             detail = f"A login shell inside drops {_abridged(missing)} from the PATH."
             yield self._fault("login shell", f"{detail} Have your profile add to $PATH, and not replace it.")
 
-    def _check_interpreters(self) -> Iterator[Finding]:
+    def _check_interpreters(self) -> Iterator[DoctorFinding]:
         """Check that the project's venvs start. An agent can write to them, so they are never run outside."""
         pythons = [venv / "bin/python" for venv in venvs_in(self.request.workdir) if (venv / "bin/python").exists()]
         results = self._run_inside([shlex.join([str(each), "-c", "import json"]) for each in pythons])
@@ -157,7 +157,7 @@ class _SandboxComparison:
                 detail = f"{python} does not start inside ({output}), so uv would make that venv anew."
                 yield self._fault("interpreter", f"{detail} {self._hint_for(str(python))}")
 
-    def _check_cli(self) -> Iterator[Finding]:
+    def _check_cli(self) -> Iterator[DoctorFinding]:
         if not self.home.runner.traits.package:
             return
         runner = self.home.runner.name
@@ -177,19 +177,21 @@ class _SandboxComparison:
                 f" `{login.login_command}`, or put the key in .env and grant it: {self._grant_command('NAME')}.",
             )
 
-    def _left_out(self) -> Iterator[Finding]:
+    def _left_out(self) -> Iterator[DoctorFinding]:
         view = self.home.view
         for path, problem in view.problems.items():
-            yield Finding(f"{self.agent}: {self._short(path)}", True, f"It {problem}, so the sandbox leaves it out.")
+            yield DoctorFinding(
+                f"{self.agent}: {self._short(path)}", True, f"It {problem}, so the sandbox leaves it out."
+            )
         for path, source in view.needed.items():
             detail = f"{self._short(source)} names it, and the sandbox does not show it, since it is no program."
-            yield Finding(
+            yield DoctorFinding(
                 f"{self.agent}: {self._short(path)}", True, f"{detail} {self._read_dirs_command(path)} shows it."
             )
         withheld = {each.file: each for each in view.withheld if not self.request.env.get(each.variable)}
         for each in (each for each in withheld.values() if each.variable != "NAME"):
             detail = f"It is shown without {_abridged(each.names)}. To grant that, put {each.variable} in .env and run"
-            yield Finding(
+            yield DoctorFinding(
                 f"{self.agent}: {self._short(each.file)}", True, f"{detail} {self._grant_command(each.variable)}."
             )
         unnamed = (each for each in withheld.values() if each.variable == "NAME")
@@ -197,7 +199,7 @@ class _SandboxComparison:
             detail = (
                 f"To grant one, put it in .env and run {self._grant_command('NAME')}. Left out of {_abridged(others)}."
             )
-            yield Finding(f"{self.agent}: secrets", True, detail)
+            yield DoctorFinding(f"{self.agent}: secrets", True, detail)
 
     def _run_inside(self, commands: Sequence[str]) -> list[tuple[bool, str]]:
         """Run commands in the sandbox's home, and return for each whether it succeeded and its first line."""
@@ -257,8 +259,8 @@ class _SandboxComparison:
         home = self.home.layout.home
         return f"~/{path.relative_to(home)}" if home in path.parents else str(path)
 
-    def _fault(self, subject: str, detail: str) -> Finding:
-        return Finding(f"{self.agent}: {subject}", False, detail)
+    def _fault(self, subject: str, detail: str) -> DoctorFinding:
+        return DoctorFinding(f"{self.agent}: {subject}", False, detail)
 
 
 def _programs_in(folder: Path) -> list[Path]:

@@ -15,15 +15,15 @@ from fleetlog.actors.operations.chat.parts import (
     AnyPart,
     DonePart,
     FailurePart,
+    MessagePartBuilder,
     NotePart,
-    PartBuilder,
     TextPart,
     ToolCallPart,
     ToolResultPart,
 )
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
 from fleetlog.actors.operations.chat.session_ids import SessionId, parse_session_id
-from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.scheduling.schedule import is_paused
 from fleetlog.actors.operations.watch import LogWatcher
 from fleetlog.events.errors import Refused
@@ -57,7 +57,7 @@ async def post_chat(executor: OperationExecutor, request: Request) -> Response:
             if is_paused(caller):
                 raise Refused(f"The fleet is paused. Message {seq} is kept, and is answered after `fleetlog resume`.")
             with LogWatcher(caller) as watch:
-                for part in PartBuilder(caller.log, session_id.id).of(watch.turn(session_id.agent, seq)):
+                for part in MessagePartBuilder(caller.log, session_id.id).of(watch.turn(session_id.agent, seq)):
                     yield part if _is_streamed(part) else None
         except Refused as refusal:
             yield FailurePart(str(refusal), "waiting")

@@ -14,8 +14,8 @@ from fleetlog.actors.operations.access import browsers
 from fleetlog.actors.operations.access.clients import ClientsUnreadable, clients_of
 from fleetlog.actors.operations.caller import Caller, open_caller
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.events.log.folds import Folds, fold
-from fleetlog.events.oauth import ClientSeen
+from fleetlog.events.log.folds import StateTracker, fold
+from fleetlog.events.oauth import OAuthClientSeen
 from fleetlog.events.rules.chat.inbox import Inbox
 
 _SEEN_EVERY = timedelta(minutes=10)
@@ -60,7 +60,7 @@ def identify(fleet: OpenInstance, token: str) -> Credential | None:
 
 
 def _identify_client(fleet: OpenInstance, token_digest: str) -> Credential | None:
-    folds = Folds(fleet.log)
+    folds = StateTracker(fleet.log)
     clients = clients_of(folds).clients
     now = fleet.now()
     if not (name := next((name for name, client in clients.items() if client.token == token_digest), None)):
@@ -72,5 +72,5 @@ def _identify_client(fleet: OpenInstance, token_digest: str) -> Credential | Non
         seen = clients[name].seen
         return not seen or now - seen >= _SEEN_EVERY
 
-    folds.decide(lambda: [ClientSeen(client=name)] if should_record_visit() else [], f"client/{name}")
+    folds.decide(lambda: [OAuthClientSeen(client=name)] if should_record_visit() else [], f"client/{name}")
     return Credential(client=name, tools=clients[name].tools) if name in clients else None

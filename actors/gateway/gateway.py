@@ -15,10 +15,10 @@ from fleetlog.actors.instance.nodes import NodeAddress
 from fleetlog.actors.instance.run_tokens import gateway_url, write_gateway_url
 from fleetlog.actors.operations.caller import open_caller
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.fleet.configuration import SettingsState
-from fleetlog.events.rules.fleet.control import ControlState
+from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.settings import HttpSettings
 
 _TICK_S = 0.25
@@ -30,9 +30,9 @@ class Gateway:
 
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
-        self._folds = Folds(LogFile(instance.log_file))
+        self._folds = StateTracker(LogFile(instance.log_file))
         self._settings_state = self._folds.add(SettingsState())
-        self._control = self._folds.add(ControlState())
+        self._control = self._folds.add(FleetControlState())
         self._http = self._settings_state.settings.http
         # Listen before the slow imports, so that a connection that comes meanwhile waits in the socket's queue.
         self._sockets = [self._listen(), *self._listen_for_nodes()]

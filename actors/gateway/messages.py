@@ -11,7 +11,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.messages import options_for_channel, send_message
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.scheduling.schedule import is_paused
 from fleetlog.actors.operations.watch import describe_failure
 from fleetlog.events.event import agent_stream

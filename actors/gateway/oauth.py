@@ -27,8 +27,8 @@ from fleetlog.actors.operations.access.clients import ClientsUnreadable, clients
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.event import Event
-from fleetlog.events.log.folds import Folds
-from fleetlog.events.oauth import ClientRegistered, TokenIssued
+from fleetlog.events.log.folds import StateTracker
+from fleetlog.events.oauth import OAuthClientRegistered, OAuthTokenIssued
 from fleetlog.events.rules.access.clients import OAuthClient, OAuthClients, is_redirect_allowed, is_registered_redirect
 from fleetlog.events.text import Text
 
@@ -96,7 +96,7 @@ class OAuthServer:
         return Route(path, endpoint, methods=[method])
 
     def _register(self, caller: Caller, _request: Request, body: bytes) -> Response:
-        folds = Folds(caller.log)
+        folds = StateTracker(caller.log)
         state = clients_of(folds)
         _must_be_enrolling(caller, state)
         try:
@@ -122,7 +122,7 @@ class OAuthServer:
                     403, "access_denied", f"There are {_MAX_CLIENTS} clients. The owner must revoke some."
                 )
             return [
-                ClientRegistered(
+                OAuthClientRegistered(
                     client=client,
                     name=Text.of(name),
                     redirects=metadata.redirect_uris,
@@ -145,7 +145,7 @@ class OAuthServer:
         return JSONResponse(registered, 201, _NO_STORE)
 
     def _authorize(self, caller: Caller, request: Request, _body: bytes) -> Response:
-        state = clients_of(Folds(caller.log))
+        state = clients_of(StateTracker(caller.log))
         query = request.query_params
         base = request.state.base_url
         now = caller.now()
@@ -177,7 +177,7 @@ class OAuthServer:
         return RedirectResponse(f"{redirect}{'&' if '?' in redirect else '?'}{answer}", 302, _NO_STORE)
 
     def _token(self, caller: Caller, request: Request, body: bytes) -> Response:
-        folds = Folds(caller.log)
+        folds = StateTracker(caller.log)
         state = clients_of(folds)
         form = dict(parse_qsl(body.decode(errors="replace")))
         name = _authenticated(state, form, request.headers.get("authorization", "")).registered.client
@@ -193,7 +193,7 @@ class OAuthServer:
         if not (is_same_redirect and hmac.compare_digest(proof, grant.challenge)):
             raise _OAuthError(400, "invalid_grant", "The verifier or the redirect is not that of the code.")
         token = f"flc_{secrets.token_urlsafe(32)}"
-        issued = TokenIssued(client=name, token=digest(token))
+        issued = OAuthTokenIssued(client=name, token=digest(token))
         if not folds.decide(lambda: [issued] if name in state.clients else [], f"client/{name}"):
             raise _OAuthError(401, "invalid_client", "That client was revoked.")
         return JSONResponse({"access_token": token, "token_type": "Bearer"}, headers=_NO_STORE)

@@ -9,7 +9,7 @@ import structlog
 
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.runtime.consumer import Consumer
-from fleetlog.events.budget import ReadingRecorded
+from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.errors import ActorReplaced, Refused
 from fleetlog.events.rules.memory.facts import Facts
 from fleetlog.events.rules.scheduling import usage_polls, workflow_endings
@@ -17,7 +17,7 @@ from fleetlog.events.rules.scheduling.heartbeat import next_change, next_tick, t
 from fleetlog.events.tasks import TaskClaimed, TaskFailed, TaskParked
 
 # Fetches the quota readings from a URL, or returns None if there is no login to ask with. Raises Refused.
-ReadUsage = Callable[[str], list[ReadingRecorded] | None]
+ReadUsage = Callable[[str], list[QuotaReadingRecorded] | None]
 
 
 class Heartbeat:

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.secrets import read_env_file
-from fleetlog.events.budget import WINDOW_LENGTHS, ReadingRecorded
+from fleetlog.events.budget import WINDOW_LENGTHS, QuotaReadingRecorded
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.scheduling.usage_polls import POLLED
 
@@ -28,7 +28,7 @@ class _UsageResponse(Struct):
     seven_day: _UsageWindow | None = None
 
 
-def read_usage(instance: Instance, url: str) -> list[ReadingRecorded] | None:
+def read_usage(instance: Instance, url: str) -> list[QuotaReadingRecorded] | None:
     """Fetch the current quota readings, or return None if Claude Code has no login."""
     import httpx2
 
@@ -46,7 +46,7 @@ def read_usage(instance: Instance, url: str) -> list[ReadingRecorded] | None:
         # Name only the error's type: the text of an error may quote the header that holds the token.
         raise Refused(f"the request failed with {type(error).__name__}") from None
     readings = [
-        ReadingRecorded(backend=POLLED, window=name, utilization=window.utilization, resets_at=window.resets_at)
+        QuotaReadingRecorded(backend=POLLED, window=name, utilization=window.utilization, resets_at=window.resets_at)
         for name in WINDOW_LENGTHS
         if (window := getattr(usage, name)) and window.utilization is not None
     ]

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from fleetlog.actors.host.git import AS_FLEETLOG, git, git_entries
 from fleetlog.events.errors import Refused
-from fleetlog.events.workflows import FarmScore
+from fleetlog.events.workflows import BranchScore
 
 # What running a project leaves behind, even where no .gitignore says so. An agent can still commit these itself.
 _BYPRODUCTS = ("__pycache__/**", ".*_cache/**", "node_modules/**", ".venv/**", ".fleetlog/**", ".env", ".env*.local")
 NOT_WORK = tuple(f":(exclude,glob)**/{pattern}" for pattern in _BYPRODUCTS)
 
 
-class Checkout:
+class TaskCheckout:
     """The git operations on one task's worktree, which an agent may have left in any state."""
 
     def __init__(self, repository: Path, folder: Path, branch: str) -> None:
@@ -97,12 +97,12 @@ class Checkout:
         self._git("reset", "--quiet", "--hard", commit)
         self._git("clean", "--quiet", "-ffd", "--exclude=node_modules", "--exclude=.venv")
 
-    def measure(self, base: str) -> FarmScore:
+    def measure(self, base: str) -> BranchScore:
         """Count the commits, lines and files that changed since `base`."""
         entries = self._git_entries("diff", "--numstat", "--no-renames", "--no-ext-diff", "--no-textconv", base, "HEAD")
         counts = [[int(each) if each.isdecimal() else 0 for each in entry.split("\t")[:2]] for entry in entries]
         added, removed = (sum(pair[side] for pair in counts) for side in (0, 1))
-        return FarmScore(commits=self.commits_beyond(base), added=added, removed=removed, files=len(entries))
+        return BranchScore(commits=self.commits_beyond(base), added=added, removed=removed, files=len(entries))
 
     def _is_merging(self) -> bool:
         return (self._folder / self._git("rev-parse", "--git-path", "MERGE_HEAD")).exists()

@@ -72,7 +72,7 @@ class StdinWriter:
             return bool(self._unsent)
 
 
-class Program(Struct, frozen=True, kw_only=True):
+class ProcessSpec(Struct, frozen=True, kw_only=True):
     """A program to run, with its input and its time limits."""
 
     argv: Sequence[str]
@@ -97,7 +97,9 @@ class ProcessExit(Struct, frozen=True):
         return self.how == "exited" and not self.code
 
 
-def run_program(program: Program, on_output: Callable[[bytes], None], should_end: Callable[[], bool]) -> ProcessExit:
+def run_program(
+    program: ProcessSpec, on_output: Callable[[bytes], None], should_end: Callable[[], bool]
+) -> ProcessExit:
     """Run a program to its end, passing its output to `on_output`. Raises OSError if it cannot start."""
     pipe = subprocess.PIPE
     with _live_lock:
@@ -120,7 +122,7 @@ def run_program(program: Program, on_output: Callable[[bytes], None], should_end
         return ProcessExit(how, child.returncode, pipes.stderr_tail())
 
 
-def capture_output(program: Program, should_end: Callable[[], bool] = lambda: False) -> tuple[str, ProcessExit]:
+def capture_output(program: ProcessSpec, should_end: Callable[[], bool] = lambda: False) -> tuple[str, ProcessExit]:
     """Run a program, and return its output and how it ended. Of a long output, only the start and the end are kept."""
     head, tail = bytearray(), bytearray()
 
@@ -147,7 +149,7 @@ def protect_processes(marks: Mapping[str, str]) -> Iterator[None]:
 
 
 def _follow(
-    program: Program, child: "subprocess.Popen[bytes]", pipes: "_ProcessPipes", should_end: Callable[[], bool]
+    program: ProcessSpec, child: "subprocess.Popen[bytes]", pipes: "_ProcessPipes", should_end: Callable[[], bool]
 ) -> Literal["exited", "timeout", "silence", "told"]:
     """Move a program's input and output until it exits or must be ended, and return which."""
     began = last_active = time.monotonic()

@@ -13,7 +13,7 @@ from fleetlog.actors.host.locks import locked
 from fleetlog.events.errors import Refused
 
 
-class Workspace(Struct, frozen=True):
+class Worktree(Struct, frozen=True):
     """The folder in which one issue or task is worked on: a git worktree with a branch of its own."""
 
     folder: Path

@@ -10,10 +10,10 @@ from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.fleet.configuration import PromptFiles, prompt_layers
 from fleetlog.events.text import Text
-from fleetlog.events.vault import IN_VAULT, FileRecorded
+from fleetlog.events.vault import IN_VAULT, VaultFileRecorded
 
 # A file does not say who edited it.
 OUTSIDE = "outside"
@@ -28,7 +28,7 @@ class NoteRecorder:
     def __init__(self, instance: Instance, log: LogFile) -> None:
         self._instance = instance
         self._log = log
-        self._folds = Folds(log)
+        self._folds = StateTracker(log)
         self._checked: dict[str, tuple[str, Text | None]] = {}  # a stamp at which the file was that text
 
     @cached_property
@@ -92,11 +92,11 @@ class NoteRecorder:
                     raise
                 self._checked[path] = stamp or "", None
                 if path not in self._files.unreadable:
-                    changes.append(FileRecorded(path=path, text=None, unreadable=True))
+                    changes.append(VaultFileRecorded(path=path, text=None, unreadable=True))
                 continue
             body = None if note is None else self._log.masker.mask_bytes(note.encode())
             if path in self._files.unreadable or body != (self._log.bodies([recorded])[0] if recorded else None):
-                changes.append(FileRecorded(path=path, text=None if body is None else Text.of(body), stamp=stamp))
+                changes.append(VaultFileRecorded(path=path, text=None if body is None else Text.of(body), stamp=stamp))
             elif stamp and recorded:
                 self._checked[path] = stamp, recorded
         return changes

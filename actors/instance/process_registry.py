@@ -18,7 +18,7 @@ class ProcessRegistry(Struct):
     pids: dict[str, int] = field(default_factory=dict)  # "head", "raylet", "log", "projector", "agent/NAME", …
     nodes: list[Node] = field(default_factory=list)  # of a fleet that other machines can join
     # The node of each actor that is not on the head node. Its pid is one of that node's.
-    remote: dict[str, str] = field(default_factory=dict)
+    remote: dict[str, str] = field(default_factory=dict, name="afar")
 
 
 def write_registry(instance: Instance, registry: ProcessRegistry) -> None:

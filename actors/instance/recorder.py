@@ -28,7 +28,7 @@ from fleetlog.actors.instance.settings_file import read_settings
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.fleet.configuration import SettingsState
 from fleetlog.events.settings import McpServerSettings, Settings, SettingsChanged
 from fleetlog.events.tasks import SCRIPTS
@@ -44,10 +44,11 @@ class ConfigRecorder:
         self._log = log
         self._environ = environ
         self._by = by
-        self._folds = Folds(log)
+        self._folds = StateTracker(log)
         self._settings_state = self._folds.add(SettingsState())
         self._notes = NoteRecorder(instance, log)
         self._recorded_stamps: tuple[_Stamp, _Stamp] | None = None
+        self._learnt_stamps: tuple[_Stamp, _Stamp] | None = None
         self._env_file: dict[str, str] = {}
         # As typed, so with any secrets that the log's copy only refers to.
         self._settings = self._settings_state.settings
@@ -71,7 +72,7 @@ class ConfigRecorder:
 
             self._folds.catch_up()
             self._folds.decide(change, self._by)
-            self._recorded_stamps = stamps
+            self._recorded_stamps = self._learnt_stamps = stamps
         return self._settings_state.settings
 
     def _load(self) -> Settings:
@@ -84,9 +85,23 @@ class ConfigRecorder:
             self.problem = None
         except Refused as refusal:
             self.problem = str(refusal)
-        self._log.masker.learn(known_secrets(self._env_file, self._settings, self._environ) | secret_providers.revealed)
-        self._log.masker.learn(declared_secrets(self._env_file, self._settings, self._environ), even_words=True)
+        self._learn(self._env_file, self._settings)
         return public
+
+    def learn_new_secrets(self) -> None:
+        """Teach the log any secret that the files gained since they were read. Nothing else changes."""
+        stamps = self._stamps()
+        if stamps != self._learnt_stamps:
+            env_file, settings = self._env_file, self._settings
+            with suppress(Refused):  # the next refresh names what is wrong
+                env_file = read_env_file(self._instance.env_file)
+                settings = read_settings(self._instance.settings_file)
+            self._learn(env_file, settings)
+            self._learnt_stamps = stamps
+
+    def _learn(self, env_file: dict[str, str], settings: Settings) -> None:
+        self._log.masker.learn(known_secrets(env_file, settings, self._environ) | secret_providers.revealed)
+        self._log.masker.learn(declared_secrets(env_file, settings, self._environ), even_words=True)
 
     def settings_for_log(self, typed: Settings) -> Settings:
         """Return settings with their secrets replaced by references. Raises Refused if one cannot be."""

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fleetlog.actors.host.git import enclosing_repository
 from fleetlog.actors.host.target_branch import TargetBranch
-from fleetlog.actors.host.worktrees import Workspace
+from fleetlog.actors.host.worktrees import Worktree
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.identity import web_url
 from fleetlog.events.rules.tasks.board import Task
@@ -20,7 +20,7 @@ def repository_of(settings: Settings, task: Task) -> RepositorySettings | None:
     return next(listing, None) or next((repo for repo in repos if not repo.teams), None)
 
 
-def workspace_of(instance: Instance, settings: Settings, task: Task) -> Workspace:
+def workspace_of(instance: Instance, settings: Settings, task: Task) -> Worktree:
     """Return the worktree of an issue: of its GitHub repository, or else of its agent's own."""
     name = task.id.replace(":", "-")
     folder = instance.root / "work/_issues" / name
@@ -28,16 +28,16 @@ def workspace_of(instance: Instance, settings: Settings, task: Task) -> Workspac
     if repo := repository_of(settings, task):
         clone = instance.root / "work/_repos" / f"{repo.repo}.git"
         url = f"{web_url(settings)}/{repo.repo}.git"
-        return Workspace(folder, branch, clone, url, f"origin/{repo.base or 'HEAD'}")
+        return Worktree(folder, branch, clone, url, f"origin/{repo.base or 'HEAD'}")
     agent_settings = settings.agents.get(task.spec.list)
     workdir = agent_settings.workdir if agent_settings else None
     local = enclosing_repository(instance.workdir(task.spec.list, workdir)) if workdir else None
-    return Workspace(folder, branch, local)
+    return Worktree(folder, branch, local)
 
 
-def worktree_in(instance: Instance, project: str, branch: str, base: str = "HEAD") -> Workspace:
+def worktree_in(instance: Instance, project: str, branch: str, base: str = "HEAD") -> Worktree:
     """Return the worktree for a branch of a local project."""
-    return Workspace(instance.root / "work/_tasks" / branch.rpartition("/")[2], branch, Path(project), base=base)
+    return Worktree(instance.root / "work/_tasks" / branch.rpartition("/")[2], branch, Path(project), base=base)
 
 
 def target_branch_of(workflow: Workflow) -> TargetBranch | None:

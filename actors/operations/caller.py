@@ -89,6 +89,7 @@ def open_caller(instance: Instance, agent: str | None = None, run: str | None = 
         # A file does not say who edited it, and it is the operator's.
         caller = Caller(instance, log, ConfigRecorder(instance, log, os.environ, by=OPERATOR), Principal(agent, run))
         caller.refresh_settings()
+        log.before_append = caller.recorder.learn_new_secrets  # a command can wait long for its input
         if agent:
             caller.recorder.learn_secrets_of(agent)
         yield caller

@@ -10,7 +10,7 @@ from fleetlog.events.errors import Refused
 Check = Callable[[], str]
 
 
-class Finding(Struct, frozen=True):
+class DoctorFinding(Struct, frozen=True):
     """The result of one check."""
 
     check: str
@@ -18,9 +18,9 @@ class Finding(Struct, frozen=True):
     detail: str
 
 
-def finding(name: str, check: Check) -> Finding:
+def finding(name: str, check: Check) -> DoctorFinding:
     """Run a check, and turn a refusal or an OS error into a failed finding."""
     try:
-        return Finding(name, True, check())
+        return DoctorFinding(name, True, check())
     except (Refused, OSError) as fault:
-        return Finding(name, False, str(fault))
+        return DoctorFinding(name, False, str(fault))

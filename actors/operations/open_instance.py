@@ -40,8 +40,7 @@ class OpenInstance:
     def refresh_settings(self) -> Settings:
         """Read fleet.toml and .env again if they changed, record new settings, and teach the log the new secrets.
 
-        Opening an instance does this. Whatever keeps one open calls it before each piece of work, and so before any
-        append.
+        Opening an instance does this. Whatever keeps one open calls it before each piece of work.
         """
         with suppress(StorageFailed):  # a full disk must not stop anyone from reading
             self.recorder.record_settings()

@@ -1,21 +1,21 @@
 """Folds the states that decisions about work and money read."""
 
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.budget.availability import BackendAvailability
 from fleetlog.events.rules.budget.caps import SpendLedger
 from fleetlog.events.rules.budget.quota import QuotaState
 from fleetlog.events.rules.fleet.configuration import SettingsState
-from fleetlog.events.rules.fleet.control import ControlState
+from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Board
 
 
-def fold_scheduler_state(folds: Folds, board: Board | None = None) -> SchedulerState:
+def fold_scheduler_state(folds: StateTracker, board: Board | None = None) -> SchedulerState:
     """Add the states that the scheduler reads to `folds`, and return them as one."""
     add = folds.add
     return SchedulerState(
         add(SettingsState()),
-        add(ControlState()),
+        add(FleetControlState()),
         add(board or Board()),
         add(QuotaState()),
         add(BackendAvailability()),

@@ -15,7 +15,7 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import EventFilter
 from fleetlog.projections.requests import AnyQuery, ViewRequest, ViewResponse, stream_responses
-from fleetlog.projections.view import Query, View
+from fleetlog.projections.view import ViewDefinition, ViewQuery
 
 A = TypeVar("A")
 OnProgress = Callable[[int, int], None]  # how many events are in, of how many
@@ -24,19 +24,19 @@ _STALE_TIMEOUT_S = 3
 _PROJECTOR_TIMEOUT_S = 120
 
 
-def query_views(caller: Caller, query: Query[A], on_progress: OnProgress | None = None) -> A:
+def query_views(caller: Caller, query: ViewQuery[A], on_progress: OnProgress | None = None) -> A:
     """Answer a query from views that have seen every append before this call."""
     return _decoded(query, _last_reply(caller, ViewRequest(cast(AnyQuery, query), caller.log.head_seq()), on_progress))
 
 
-def query_stale(caller: Caller, query: Query[A]) -> tuple[A, int]:
+def query_stale(caller: Caller, query: ViewQuery[A]) -> tuple[A, int]:
     """Answer a query without waiting for a rebuild. Also returns how many events the answer has not seen."""
     head_seq = caller.log.head_seq()
     reply = _last_reply(caller, ViewRequest(cast(AnyQuery, query), head_seq, patient=False), None)
     return _decoded(query, reply), max(head_seq - reply.position, 0)
 
 
-def query_scratch_view(fleet: OpenInstance, query: Query[A], view: View, streams: list[str]) -> A:
+def query_scratch_view(fleet: OpenInstance, query: ViewQuery[A], view: ViewDefinition, streams: list[str]) -> A:
     """Answer a query from a view that is built for it alone, as a view of the past must be."""
     from fleetlog.projections.scratch import fill, scratch_database
 
@@ -51,7 +51,7 @@ def rebuild(caller: Caller, on_progress: OnProgress | None = None) -> int:
     return _last_reply(caller, ViewRequest(None, caller.log.head_seq(), rebuild=True), on_progress).position
 
 
-def _decoded(query: Query[A], reply: ViewResponse) -> A:
+def _decoded(query: ViewQuery[A], reply: ViewResponse) -> A:
     return cast(A, msgspec.json.decode(reply.answer, type=query.answer.__annotations__["return"]))
 
 

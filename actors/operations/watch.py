@@ -14,7 +14,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record, agent_stream, run_stream
 from fleetlog.events.live import AppendSignal, Signal, TextDelta
 from fleetlog.events.log.protocol import EventFilter, Log, read_string, record_at
-from fleetlog.events.messages import MessageFailed, MessageNoted, MessageReceived, MessageReplied
+from fleetlog.events.messages import MessageFailed, MessageProgressNoted, MessageReceived, MessageReplied
 from fleetlog.events.runs import RunFinished, RunStarted
 
 _POLL_S = 0.25
@@ -128,7 +128,7 @@ def belongs_to_turn(record: Record, seq: int, names: list[str]) -> bool:
             RunFinished(run=name)
             | ApprovalRequested(run=str(name))
             | ApprovalAnswered(approval=name)
-            | MessageNoted(workflow=name)
+            | MessageProgressNoted(workflow=name)
         ):
             return name in names
     return record.stream.startswith(run_stream(""))

@@ -12,8 +12,8 @@ import structlog
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.errors import Refused, StorageFailed
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.folds import Folds
-from fleetlog.events.rules.fleet.control import ControlState
+from fleetlog.events.log.folds import StateTracker
+from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.projections.requests import ViewRequest, ViewResponse, stream_responses
 from fleetlog.projections.store import ViewStore
 
@@ -31,13 +31,13 @@ def run_projector(instance: Instance, log: LogFile) -> None:
             instance.views_socket.unlink(missing_ok=True)
             with _QueryServer(instance, store, store_lock) as server:
                 Thread(target=server.serve_forever, args=(3600,), daemon=True).start()
-                _follow(store, store_lock, Folds(log))
+                _follow(store, store_lock, StateTracker(log))
                 instance.views_socket.unlink()
             store_lock.acquire()  # never released, since the file is about to close
 
 
-def _follow(store: ViewStore, store_lock: Lock, folds: Folds) -> None:
-    control = folds.add(ControlState())
+def _follow(store: ViewStore, store_lock: Lock, folds: StateTracker) -> None:
+    control = folds.add(FleetControlState())
     is_behind = False
     while not control.stopping_since:
         time.sleep(0.001 if is_behind else _BATCH_PAUSE_S)

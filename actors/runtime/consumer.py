@@ -11,10 +11,10 @@ from fleetlog.events.control import EventSetAside
 from fleetlog.events.errors import ActorReplaced
 from fleetlog.events.event import Event, Record
 from fleetlog.events.log.file import Clock, utc_now
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import AppendRequest, ConsumerPosition, EventFilter, Log, RecordPage
 from fleetlog.events.rules.fleet.configuration import SettingsState
-from fleetlog.events.rules.fleet.control import ControlState
+from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.text import Text
 
 LONGEST_WAIT = timedelta(minutes=1)
@@ -50,9 +50,9 @@ class Consumer:
         self._began = log.begin(name)
         # Background work takes this lock to read the states or decide.
         self.lock = RLock()
-        self.folds = Folds(log)
+        self.folds = StateTracker(log)
         self.settings_state = self.folds.add(SettingsState())
-        self.control = self.folds.add(ControlState())
+        self.control = self.folds.add(FleetControlState())
         self._stop_seen = datetime.max.replace(tzinfo=UTC)
 
     @property
@@ -95,7 +95,7 @@ class Consumer:
         """Build the append of a decision that was made on this actor's states, under its lock."""
         return self.folds.request(events, self.name, cause, progress=self._progress())
 
-    def decide_on(self, folds: Folds, rule: Callable[[], Sequence[Event]], cause: int | None) -> list[Record]:
+    def decide_on(self, folds: StateTracker, rule: Callable[[], Sequence[Event]], cause: int | None) -> list[Record]:
         """Decide as `decide` does, but on states that background work keeps for itself."""
         return folds.decide(rule, self.name, cause, progress=self._progress())
 

@@ -15,7 +15,7 @@ _KEPT_CHARACTERS = 2**18
 _KEPT_ENDED_RUNS = 256
 
 
-class _TextBlock(Struct):
+class _StreamingTextBlock(Struct):
     number: int
     series: int
     shown: StringIO = field(default_factory=StringIO)
@@ -31,7 +31,7 @@ class LiveRelay:
         self._masker = masker
         self._head_seq = head_seq
         self._watchers: set[asyncio.StreamWriter] = set()
-        self._blocks: dict[str, _TextBlock] = {}  # the one that each run is writing
+        self._blocks: dict[str, _StreamingTextBlock] = {}  # the one that each run is writing
         self._ended = deque[str](maxlen=_KEPT_ENDED_RUNS)
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -57,13 +57,13 @@ class LiveRelay:
         if not block or block.series < ordinal.series:
             if delta.run in self._ended:
                 return
-            block = self._blocks[delta.run] = _TextBlock(delta.block, ordinal.series)
+            block = self._blocks[delta.run] = _StreamingTextBlock(delta.block, ordinal.series)
         if block.series == ordinal.series:
             block.early[ordinal.number] = delta.text
             while (text := block.early.pop(block.passed, None)) is not None:
                 self._pass_on(delta.run, block, text)
 
-    def _pass_on(self, run: str, block: _TextBlock, text: str) -> None:
+    def _pass_on(self, run: str, block: _StreamingTextBlock, text: str) -> None:
         block.passed += 1
         shown, block.tail = self._masker.mask_chunk(block.tail + text)
         if block.shown.tell() <= _KEPT_CHARACTERS:

@@ -18,10 +18,10 @@ from fleetlog.actors.runtime.log_actor import LogActor
 from fleetlog.actors.runtime.remote_log import RemoteLog
 from fleetlog.actors.supervisor import entrypoints
 from fleetlog.events.event import agent_stream
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.fleet.configuration import SettingsState
-from fleetlog.events.rules.fleet.control import ControlState
+from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.tasks import SCRIPTS
 
 _SLEEP_S = 3600  # only an event wakes an agent, so this wait needs no clock
@@ -105,9 +105,9 @@ class ActorSupervisor:
 
         A fleet that has just started gives its nodes time to join again.
         """
-        folds = Folds(RemoteLog(self._log))
+        folds = StateTracker(RemoteLog(self._log))
         settings_state = folds.add(SettingsState())
-        control = folds.add(ControlState())
+        control = folds.add(FleetControlState())
         while not control.stopping_since:
             agent_settings = settings_state.settings.agents.get(agent)
             if not (agent_settings and agent_settings.node):
@@ -146,10 +146,10 @@ class ActorSupervisor:
         Return False if none can come: the fleet is stopping, or the agent was removed.
         """
         log = RemoteLog(self._log)
-        folds = Folds(log)
+        folds = StateTracker(log)
         with self._fold_lock:
             settings_state = folds.add(SettingsState())
-            control = folds.add(ControlState())
+            control = folds.add(FleetControlState())
             inbox = folds.add(Inbox(agent))
         while not control.stopping_since:
             if inbox.work:

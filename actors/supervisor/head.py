@@ -30,10 +30,10 @@ from fleetlog.actors.supervisor.daily_checkup import check_daily
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.fleet.configuration import SettingsState
-from fleetlog.events.rules.fleet.control import ControlState
+from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.tasks import SCRIPTS
 
 _TICK_S = 0.2
@@ -58,9 +58,9 @@ def run_head(instance: Instance) -> int:
     if has_nodes:
         supervision.refresh_nodes()
 
-    folds = Folds(log)
+    folds = StateTracker(log)
     settings_state = folds.add(SettingsState())
-    control = folds.add(ControlState())
+    control = folds.add(FleetControlState())
     warm = _warm_agents(log, settings_state)
     supervision.keep("gateway", entrypoints.gateway)
     supervision.keep("projector", entrypoints.projector)

@@ -32,7 +32,7 @@ from fleetlog.events.event import Event
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.release import RELEASE
-from fleetlog.events.rules.fleet.control import ControlState
+from fleetlog.events.rules.fleet.control import FleetControlState
 
 _TICK_S = 0.1
 _SWEEP_EVERY_S = 2
@@ -85,7 +85,7 @@ class _FleetSupervisor:
         self._signals += 1
 
     def run(self) -> None:
-        self._record(FleetStarted(release=RELEASE, previous=fold(self._caller.log, ControlState()).release))
+        self._record(FleetStarted(release=RELEASE, previous=fold(self._caller.log, FleetControlState()).release))
         backoff = Backoff()
         failures = 0
         while not self._signals:

@@ -86,7 +86,7 @@ def _apply(caller: Caller, agent: str, changes: dict[str, object]) -> None:
 
 def _problems(caller: Caller, agent: str) -> Iterator[str]:
     from fleetlog.actors.connectors.github.tokens import check_access
-    from fleetlog.actors.connectors.linear.manual import client_of
+    from fleetlog.actors.connectors.linear.direct_calls import client_of
 
     try:
         check_access(caller, agent)

@@ -54,7 +54,7 @@ def redact(
         warn(f"It is still in {', '.join(map(str, left))}.")
 
 
-def _warn_of_side_effects(found: redaction.Redaction) -> None:
+def _warn_of_side_effects(found: redaction.RedactionPlan) -> None:
     if found.tasks:
         note(f"These tasks are parked with it, until you rewrite and release them: {', '.join(found.tasks)}.")
     if found.messages:

@@ -10,7 +10,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.chat.session_ids import conversation_in
 from fleetlog.actors.operations.fleet.settings import default_agent
-from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.scheduling.schedule import is_paused
 from fleetlog.actors.operations.watch import LogWatcher, describe_failure

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.operations.chat.messages import send_message
-from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.cli.arguments import text_or_stdin
 from fleetlog.cli.context import as_caller, warn_of_secrets

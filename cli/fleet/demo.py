@@ -20,7 +20,7 @@ from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.fleet import lifecycle
 from fleetlog.actors.operations.fleet.agents import create_agent
 from fleetlog.actors.operations.fleet.creation import create_instance
-from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.watch import LogWatcher
 from fleetlog.cli.output import escape_controls, say
 from fleetlog.events.errors import Refused

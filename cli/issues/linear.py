@@ -4,14 +4,14 @@ from typing import Annotated
 
 import typer
 
-from fleetlog.actors.connectors.linear import manual
+from fleetlog.actors.connectors.linear import direct_calls
 from fleetlog.actors.operations.issues import tracking
 from fleetlog.cli.arguments import Format, text_or_stdin
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.issues import linear_show
 from fleetlog.cli.output import note, one_line, print_json, print_table, say
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.parsing.control_words import TaskSignal, Word
+from fleetlog.events.rules.parsing.control_words import ResolvedControlWord, Word
 from fleetlog.events.text import Text
 
 app = typer.Typer()
@@ -28,7 +28,7 @@ _PRIORITIES = {1: "urgent", 2: "high", 3: "medium", 4: "low"}
 def due(agent: Annotated[str, typer.Option()], output: Format = "text") -> None:
     """Ask Linear for an agent's queue, in the order in which it is served."""
     with as_caller() as caller:
-        found = manual.queued_issues(caller, agent)
+        found = direct_calls.queued_issues(caller, agent)
     queue = [row for row in found if not row.waits]
     if output == "json":
         print_json(queue)
@@ -77,8 +77,8 @@ def note_(issue: str, text: str, agent: Agent = None) -> None:
 def retry(issue: str, agent: Agent = None) -> None:
     """Try again the writes that Linear refused."""
     with as_caller() as caller:
-        client = manual.client_of(caller, agent or tracking.agent_of(caller, issue))
-        with manual.synced(client, caller, issue):
+        client = direct_calls.client_of(caller, agent or tracking.agent_of(caller, issue))
+        with direct_calls.synced(client, caller, issue):
             count = tracking.retry_or_discard_writes(caller, issue, client.agent, retry=True)
         tracking.must_be_written(caller, 0)
     say(f"Writes tried again: {count}.")
@@ -88,29 +88,29 @@ def retry(issue: str, agent: Agent = None) -> None:
 def discard(issue: str, agent: Agent = None) -> None:
     """Give up the writes that Linear refused."""
     with as_caller() as caller:
-        client = manual.client_of(caller, agent or tracking.agent_of(caller, issue))
+        client = direct_calls.client_of(caller, agent or tracking.agent_of(caller, issue))
         say(f"Writes given up: {tracking.retry_or_discard_writes(caller, issue, client.agent, retry=False)}.")
 
 
-def _signal(word: Word, typed: str | None = None) -> TaskSignal:
+def _signal(word: Word, typed: str | None = None) -> ResolvedControlWord:
     if typed is not None:
         typed = text_or_stdin(typed)
         if not typed.strip():
             raise Refused("The text is empty. Give some, or `-` to read it from standard input.")
-    return TaskSignal(word, Text.of(typed or ""))
+    return ResolvedControlWord(word, Text.of(typed or ""))
 
 
-def _note_signals(typed: str | None) -> list[TaskSignal]:
+def _note_signals(typed: str | None) -> list[ResolvedControlWord]:
     return [_signal("LINEAR_NOTE", typed)] if typed else []
 
 
-def _apply_signals(issue: str, agent: str | None, result: str, *signals: TaskSignal) -> None:
+def _apply_signals(issue: str, agent: str | None, result: str, *signals: ResolvedControlWord) -> None:
     """Apply control words to an issue as its agent would, write the changes to Linear, and print `result`."""
     with as_caller() as caller:
-        client = manual.client_of(caller, agent or tracking.agent_of(caller, issue))
+        client = direct_calls.client_of(caller, agent or tracking.agent_of(caller, issue))
         since = caller.log.head_seq()
         issue = issue.strip().upper()
-        with manual.synced(client, caller, issue):
+        with direct_calls.synced(client, caller, issue):
             tracking.apply_control_words(caller, issue, client.agent, signals)
         tracking.must_be_written(caller, since)
     say(f"{one_line(issue)} {result}.")

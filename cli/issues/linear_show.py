@@ -54,18 +54,18 @@ def _describe(log: Log, event: Event) -> str | None:
             return f"First seen in {state.name}, with {assignee.agent}"
         case linear.IssueEdited():
             return "Edited"
-        case linear.StateChanged(state=state, previous=previous, own=own):
+        case linear.IssueStateChanged(state=state, previous=previous, own=own):
             return f"{previous} → {state.name}{', by the fleet' if own else ''}"
-        case linear.LabelsChanged(labels=labels):
+        case linear.IssueLabelsChanged(labels=labels):
             return f"Labels: {', '.join(labels.names) or 'none'}"
-        case linear.AssigneeChanged(assignee=assignee):
+        case linear.IssueAssigneeChanged(assignee=assignee):
             return f"Assigned to {assignee.agent or ('a person' if assignee.user else 'nobody')}"
-        case linear.Commented(comment=comment):
+        case linear.IssueCommented(comment=comment):
             return read_string(log, comment.text).replace("\n>", " ")
-        case linear.PullChanged(number=number, status=status):
+        case linear.PullRequestChanged(number=number, status=status):
             return f"Pull request #{number} is {status}"
-        case linear.DoneJudged(open_boxes=boxes):
+        case linear.IssueCheckboxesCounted(open_boxes=boxes):
             return f"Open checkboxes: {sum(boxes.values())}"
-        case linear.WriteEnded(refusal=refusal) if refusal:
+        case linear.IssueWriteEnded(refusal=refusal) if refusal:
             return f"A write was refused. {read_string(log, refusal)}"
     return None

@@ -24,7 +24,7 @@ from fleetlog.actors.operations.migrate.agentforge.importer import import_agentf
 from fleetlog.actors.operations.migrate.migration import MigrationReport
 from fleetlog.actors.operations.scheduling.schedule import is_paused
 from fleetlog.actors.operations.views import OnProgress
-from fleetlog.actors.operations.workflows.forge import import_forge
+from fleetlog.actors.operations.workflows.forge_import import import_forge
 from fleetlog.cli.context import as_caller, instance
 from fleetlog.cli.output import counted, escape_controls, note, one_line, print_table, say, warn
 from fleetlog.cli.progress import progress

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.replay.timeline import TimelineEntry, heading, timeline
-from fleetlog.actors.operations.runs.receipts import Receipt, receipt, receipt_as_dict
+from fleetlog.actors.operations.runs.receipts import RunReceipt, receipt, receipt_as_dict
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import indented, note, one_line, print_json, say
 from fleetlog.events.errors import Refused
@@ -70,7 +70,7 @@ def _play(lines: list[str], entries: list[TimelineEntry], step: bool, speed: flo
             say(indented(entry.body, "  │ " if entry.after_s is None else "    │ "))
 
 
-def _check(fleet: OpenInstance, found: Receipt, *, as_json: bool) -> None:
+def _check(fleet: OpenInstance, found: RunReceipt, *, as_json: bool) -> None:
     from fleetlog.actors.agent.recheck import recheck
 
     checks = recheck(fleet, found)

@@ -7,13 +7,13 @@ from pathlib import Path
 from string import Template
 
 from fleetlog.actors.operations.replay.timeline import TimelineEntry
-from fleetlog.actors.operations.replay.why import Cause
+from fleetlog.actors.operations.replay.why import CauseChainEntry
 from fleetlog.cli.output import escape_controls
 
 _OPEN_UP_TO = 600
 
 
-def page(heading: list[str], entries: list[TimelineEntry], causes: list[Cause], zone: tzinfo) -> str:
+def page(heading: list[str], entries: list[TimelineEntry], causes: list[CauseChainEntry], zone: tzinfo) -> str:
     """Render a run's heading, timeline and causes as HTML."""
     steps = [(number, entry) for number, entry in enumerate(entries) if entry.after_s is not None]
     length_s = max((entry.after_s or 0 for _, entry in steps), default=0) or 1

@@ -43,7 +43,7 @@ def fork(
         raise Refused(f"--command cannot be read ({error}). Check its quotes.") from None
     with as_caller() as caller:
         found = receipt(caller, run)
-        variant = forks.ForkOptions(runner, model, argv, persona and _persona(caller, persona), step)
+        variant = forks.RerunOptions(runner, model, argv, persona and _persona(caller, persona), step)
         note(f"Running {found.started.run} again.")
         compared = forks.fork(caller, found, variant)
     if output == "json":
@@ -63,7 +63,7 @@ def _persona(fleet: OpenInstance, typed: str) -> str:
     raise Refused(f"{typed!r} is no file, and no agent with a soul.md. Give --persona one of those.")
 
 
-def _side_by_side(compared: forks.ForkComparison) -> None:
+def _side_by_side(compared: forks.RerunComparison) -> None:
     width = max((shutil.get_terminal_size((120, 0)).columns - 3) // 2, 20)
     sides = (compared.original, compared.fork)
 

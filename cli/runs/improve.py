@@ -12,7 +12,7 @@ from fleetlog.cli.arguments import Format
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import counted, escape_controls, indented, note, one_line, print_json, print_table, say
 from fleetlog.events.errors import Refused
-from fleetlog.events.improve import CardStatus, Pattern, Severity
+from fleetlog.events.failure_cards import CardStatus, Pattern, Severity
 from fleetlog.events.rules.parsing.times import parse_time
 
 app = typer.Typer()

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.host.git import enclosing_repository
-from fleetlog.actors.instance.workloads import engine_of
+from fleetlog.actors.instance.container_options import engine_of
 from fleetlog.cli.context import as_caller, is_too_wide
 from fleetlog.cli.output import warn
 from fleetlog.events.errors import Refused

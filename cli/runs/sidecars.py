@@ -123,10 +123,10 @@ def broker(
     """Serve an allow-list of commands over MCP. It is started as a sidecar."""
     from fleetlog.actors.agent.broker.server import serve
     from fleetlog.actors.agent.broker.verbs import read_verbs
-    from fleetlog.actors.agent.broker.workers import VerbRunner
+    from fleetlog.actors.agent.broker.workers import BrokerCommandRunner
     from fleetlog.actors.agent.sidecars.launching import TOKEN
+    from fleetlog.actors.instance.container_options import WORKSPACE_PATH, engine_of
     from fleetlog.actors.instance.settings_file import read_settings
-    from fleetlog.actors.instance.workloads import WORKSPACE_PATH, engine_of
 
     verbs = read_verbs(config)
     port, token, workspace = map(os.environ.get, ("PORT", TOKEN, WORKSPACE_PATH))
@@ -135,6 +135,6 @@ def broker(
     elif port and token and workspace:
         found = instance()
         engine = engine_of(read_settings(found.settings_file))
-        serve(verbs, VerbRunner(found, engine, Path(workspace)), int(port), token)
+        serve(verbs, BrokerCommandRunner(found, engine, Path(workspace)), int(port), token)
     else:
         raise Refused("The broker runs as the `process` of an mcp sidecar whose lifecycle is session. Define one.")

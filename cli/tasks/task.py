@@ -14,7 +14,7 @@ from fleetlog.cli.arguments import At, Format
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import indented, note, one_line, print_json, print_table, say
 from fleetlog.cli.runs.runs import print_runs
-from fleetlog.cli.tasks import claims, editing
+from fleetlog.cli.tasks import add_update, claims
 from fleetlog.events.money import format_usd
 from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.events.rules.tasks.board import Task
@@ -23,7 +23,7 @@ from fleetlog.projections.runs import RunsQuery
 app = typer.Typer()
 commands = typer.Typer(help="The task board.", no_args_is_help=True)
 app.add_typer(commands, name="task")
-commands.add_typer(editing.commands)
+commands.add_typer(add_update.commands)
 commands.add_typer(claims.commands)
 
 _COLOURS = {"claimed": "green", "parked": "red", "done": "bright_black"}

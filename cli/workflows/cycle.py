@@ -77,7 +77,7 @@ def ship(
     folder = project_around(project)
     with as_caller() as caller, plan_lock(caller, folder):
         must_not_be_paused(caller)
-        scope = cycle.PlanScope([cycle.add_ship_task(caller, folder, version)], retries=True)
+        scope = cycle.PlanRunOptions([cycle.add_ship_task(caller, folder, version)], retries=True)
         plan, left = work_plan(caller, folder, scope, timedelta(minutes=2))
         must_be_done(caller, left)
         if not plan.ended:

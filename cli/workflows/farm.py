@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.workflows.farms import MAX_BRANCHES, FarmOptions, begin_farm
+from fleetlog.actors.operations.workflows.farms import MAX_BRANCHES, CompetingBranchOptions, begin_farm
 from fleetlog.actors.operations.workflows.progress import workflow_row
 from fleetlog.actors.operations.workflows.projects import project_around, set_checks
 from fleetlog.actors.operations.workflows.subagents import stop_workflow
@@ -20,7 +20,7 @@ from fleetlog.cli.workflows.options import HERE, Lint, Repository, Test, Wait
 from fleetlog.cli.workflows.sharing import must_not_be_paused, shared_fleet
 from fleetlog.events.log.protocol import read_string
 from fleetlog.events.money import format_usd
-from fleetlog.events.rules.workflows.farms import FarmRanking, ranking
+from fleetlog.events.rules.workflows.farms import BranchRanking, ranking
 from fleetlog.events.workflows import FarmSettings
 
 app = typer.Typer()
@@ -49,7 +49,9 @@ def farm(
     """Try one task on several branches at once, and rank them. Nothing is merged. Exits with 1 if none wins."""
     folder = project_around(project)
     timeout = duration(wait) or timedelta(0)
-    options = FarmOptions(branches=branches, labels=_split(labels), agents=_split(agents), models=_split(models))
+    options = CompetingBranchOptions(
+        branches=branches, labels=_split(labels), agents=_split(agents), models=_split(models)
+    )
     farm_settings = FarmSettings(
         scores=not no_score, fails_fast=fail_fast, remembers=not no_memory, posts=not no_digest
     )
@@ -97,7 +99,7 @@ def _split(given: list[str] | None) -> list[str]:
     return [each.strip() for typed in given or () for each in typed.split(",") if each.strip()]
 
 
-def _cells(rank: int, standing: FarmRanking, winner: str | None) -> list[str]:
+def _cells(rank: int, standing: BranchRanking, winner: str | None) -> list[str]:
     score = standing.score
     measured = (
         [_RESULTS[score.tests], _RESULTS[score.lint], f"+{score.added} -{score.removed}", str(score.commits)]

@@ -46,7 +46,7 @@ def _describe(log: Log, workflow: Workflow, event: Event) -> str | None:
             return f"{task} {action}: {title}"
         case workflows.WorkMerged(task=task, branch=branch, tested=tested):
             return f"{task} {'passes the tests, and is merged' if tested else 'is merged'} into {branch}."
-        case workflows.WorkScored(task=task, score=score):
+        case workflows.BranchScored(task=task, score=score):
             return f"{task} is scored: {why_disqualified(score) or describe_score(score)}."
         case workflows.WorkRejected(task=task, reason=reason):
             return f"{task} rejects the work: {read_string(log, reason)}"

@@ -58,7 +58,7 @@ def run(
             note("That is done already.")
             return
         default_agent(caller)  # refuses if there is no agent
-        scope = cycle.PlanScope([row.id for row in rows if row.status != "done"], agent, retry)
+        scope = cycle.PlanRunOptions([row.id for row in rows if row.status != "done"], agent, retry)
         with plan_lock(caller, folder):
             set_checks(caller, folder, test, None)
             if detach:
@@ -83,7 +83,7 @@ app.command("start", hidden=True, help="The same as `run`.")(run)
 
 
 def work_plan(
-    caller: Caller, project: str, scope: cycle.PlanScope, timeout: timedelta, *, verifies: bool = False
+    caller: Caller, project: str, scope: cycle.PlanRunOptions, timeout: timedelta, *, verifies: bool = False
 ) -> tuple[Workflow, list[TaskRow]]:
     """Work a plan until nothing more can start, and return it with the unfinished tasks of its scope."""
     since = caller.log.head_seq()

@@ -11,9 +11,10 @@ import msgspec
 from fleetlog.events import (  # noqa: F401
     approvals,
     budget,
+    caldav,
     control,
     facts,
-    improve,
+    failure_cards,
     linear,
     messages,
     oauth,
@@ -22,7 +23,6 @@ from fleetlog.events import (  # noqa: F401
     sidecars,
     tasks,
     telegram,
-    twodo,
     vault,
     web,
     workflows,
@@ -91,12 +91,12 @@ def decode(data: bytes | str, kind: type[T]) -> T:
     return value
 
 
-class _Decoders(dict[str, Callable[[bytes], Event]]):
+class _EventDecoders(dict[str, Callable[[bytes], Event]]):
     def __missing__(self, tag: str) -> Callable[[bytes], Event]:
         return self.setdefault(tag, _decoder(EVENT_TYPES[tag]).decode)
 
 
-DECODERS = _Decoders()
+DECODERS = _EventDecoders()
 
 
 def decode_event(tag: str, data: bytes) -> Event:

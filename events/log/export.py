@@ -15,7 +15,7 @@ from fleetlog.events.log.codec import decode_event, from_micros, texts_of, to_mi
 from fleetlog.events.log.database import FORMAT
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.texts import text_reference
-from fleetlog.events.log.verify import Verification, verify_rows
+from fleetlog.events.log.verify import ChainVerification, verify_rows
 
 
 class _ExportedText(Struct, omit_defaults=True):
@@ -66,7 +66,7 @@ def _body(salt: bytes, body: bytes) -> _ExportedText:
     return _ExportedText(salt, base64=b64encode(body).decode())
 
 
-def verify_export(lines: Iterable[bytes], known_head: str | None) -> Verification:
+def verify_export(lines: Iterable[bytes], known_head: str | None) -> ChainVerification:
     """Verify the lines of an export, as `verify` does a log."""
     references: dict[int, str] = {}
     count = 0
@@ -97,4 +97,4 @@ def verify_export(lines: Iterable[bytes], known_head: str | None) -> Verificatio
         return verify_rows(rows(), references.get, lambda: last_seq, known_head, None)
     except _NotAnEvent as error:
         fault = f"The line of event {count + 1} is not as `audit export` writes one: {error}."
-        return Verification(events=count, head=head_hash, fault_seq=count + 1, fault=fault)
+        return ChainVerification(events=count, head=head_hash, fault_seq=count + 1, fault=fault)

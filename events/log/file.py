@@ -42,6 +42,7 @@ class LogFile:
         self.database = LogDatabase(path)
         self.masker = masker or SecretMasker()
         self.clock = clock
+        self.before_append: Callable[[], None] = lambda: None  # the last chance to teach the masker
         self._on_append = on_append
         # The last event's seq, time and hash, and stream versions: cached while no other connection writes.
         self._last: tuple[int, int, bytes] | None = None
@@ -60,6 +61,7 @@ class LogFile:
         self.database.close()
 
     def append(self, append: AppendRequest) -> list[Record]:
+        self.before_append()
         records = self._transaction(lambda: self._append(append))
         self._on_append()
         return records

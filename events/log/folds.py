@@ -40,21 +40,21 @@ class _Snapshot(Struct):
     state: msgspec.Raw
 
 
-class _Fold(Struct):
+class _TrackedState(Struct):
     state: FoldState
     seq: int
     versions: dict[str, int]
     unsaved: int = 0
 
 
-class Folds:
+class StateTracker:
     """A set of states that are kept up to date with the log or, given `until`, shown as they were at that seq."""
 
     def __init__(self, log: Log, until: int | None = None) -> None:
         self.log = log
         self.skipped: dict[int, str] = {}  # the events that a state could not apply, and why
         self._until = until
-        self._folds: list[_Fold] = []
+        self._folds: list[_TrackedState] = []
 
     def add(self, empty: S) -> S:
         """Fold a state from its snapshot and the log, and return it. Later catch-ups update the same object."""
@@ -62,7 +62,7 @@ class Folds:
             if _name(known.state) == _name(empty):
                 return cast(S, known.state)
         state, seq, versions = self._restore(empty)
-        fold = _Fold(state, seq, versions)
+        fold = _TrackedState(state, seq, versions)
         for page in pages(self.log, EventFilter(seq, self._until, state.streams)):
             self._feed(fold, page)
         self._save(fold)
@@ -144,7 +144,7 @@ class Folds:
         for fold in self._folds:
             self._feed(fold, RecordPage(records, records[-1].seq, more=False))
 
-    def _feed(self, fold: _Fold, page: RecordPage) -> None:
+    def _feed(self, fold: _TrackedState, page: RecordPage) -> None:
         for record in page.records:
             if record.seq > fold.seq and record.stream in fold.versions:
                 fold.versions[record.stream] = record.version
@@ -166,7 +166,7 @@ class Folds:
                     return decode(bytes(saved.state), type(empty)), saved.seq, saved.versions
         return empty, 0, dict.fromkeys(empty.streams, 0)
 
-    def _save(self, fold: _Fold) -> None:
+    def _save(self, fold: _TrackedState) -> None:
         if fold.unsaved < SNAPSHOT_EVERY or self._until is not None or self.skipped:
             return
         body = encode(_Snapshot(_CODE_DIGEST, fold.seq, fold.versions, msgspec.Raw(encode(fold.state))))
@@ -177,7 +177,7 @@ class Folds:
 
 def fold(log: Log, empty: S, until: int | None = None) -> S:
     """Fold one state from the log, as it is now or as it was at `until`."""
-    return Folds(log, until).add(empty)
+    return StateTracker(log, until).add(empty)
 
 
 def _name(state: FoldState) -> str:

@@ -13,7 +13,7 @@ from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.texts import text_reference
 
 
-class Verification(Struct, frozen=True, kw_only=True):
+class ChainVerification(Struct, frozen=True, kw_only=True):
     """The result of verifying a log: how much is intact, and the first fault."""
 
     events: int  # how many were found intact
@@ -42,7 +42,7 @@ def replay(rows: Iterable[Row]) -> Iterator[tuple[int, Event, bytes]]:
 
 def verify(
     log: LogFile, known_head: str | None = None, on_progress: Callable[[int], None] | None = None
-) -> Verification:
+) -> ChainVerification:
     """Verify the chain and the texts, up to the first fault.
 
     `known_head`, a hash noted earlier, also exposes a log that was cut short or rewritten whole.
@@ -69,15 +69,15 @@ def verify_rows(
     furthest: Callable[[], int],
     known_head: str | None,
     on_progress: Callable[[int], None] | None,
-) -> Verification:
+) -> ChainVerification:
     """Verify the rows of a log or an export. `furthest` returns the highest seq that is known to have existed."""
     count, previous = 0, GENESIS
     head_found = known_head in (None, GENESIS.hex())
     absent: dict[int, int] = {}  # the rows of texts that are gone, each with the first event that points to it
     erased: set[int] = set()
 
-    def faulty(seq: int | None, fault: str) -> Verification:
-        return Verification(events=count, head=previous.hex(), fault_seq=seq, fault=fault)
+    def faulty(seq: int | None, fault: str) -> ChainVerification:
+        return ChainVerification(events=count, head=previous.hex(), fault_seq=seq, fault=fault)
 
     try:
         for seq, event, stored_hash in replay(rows):
@@ -100,4 +100,4 @@ def verify_rows(
         return faulty(min(lost), f"A text of event {min(lost)} is missing, and no event records its erasure.")
     if not head_found:
         return faulty(None, f"No event has the hash {known_head}: the log was cut short or rewritten since then.")
-    return Verification(events=count, head=previous.hex(), erased_texts=len(erased))
+    return ChainVerification(events=count, head=previous.hex(), erased_texts=len(erased))

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from fleetlog.actors.instance.seed import seed_instance
-from fleetlog.events.budget import ReadingRecorded, RunSettled
+from fleetlog.events.budget import QuotaReadingRecorded, RunCostSettled
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.messages import MessageReplied
@@ -42,5 +42,5 @@ def _twenty(first, said, now):
     for seq in range(first, first + 18, 2):
         yield message(next(said))
         yield MessageReplied(agent="ada", text=Text.of(next(said)), reply_to=seq, run=f"r{seq}", conversation="main")
-    yield RunSettled(run=f"r{first}", agent="ada", usage=Usage(input_tokens=9000, output_tokens=300, cost_usd=0.02))
-    yield ReadingRecorded(backend="claude", window="seven_day", utilization=30, resets_at=now + timedelta(days=3))
+    yield RunCostSettled(run=f"r{first}", agent="ada", usage=Usage(input_tokens=9000, output_tokens=300, cost_usd=0.02))
+    yield QuotaReadingRecorded(backend="claude", window="seven_day", utilization=30, resets_at=now + timedelta(days=3))

@@ -5,7 +5,7 @@ import time
 import psutil
 
 from fleetlog.actors.operations.chat.messages import send_message
-from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.watch import LogWatcher
 from tests.benchmarks.bare_ray import memory_of
 from tests.benchmarks.corpus import texts

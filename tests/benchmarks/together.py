@@ -13,7 +13,7 @@ from fleetlog.actors.runtime import cluster
 from fleetlog.actors.runtime.log_actor import LogActor
 from fleetlog.actors.runtime.remote_log import RemoteLog
 from fleetlog.events.log.protocol import AppendRequest
-from fleetlog.events.runs import TextWritten
+from fleetlog.events.runs import ModelTextWritten
 from fleetlog.events.text import Text
 from tests.benchmarks.apart import figures_from
 from tests.benchmarks.bench import in_turns
@@ -36,7 +36,7 @@ def rates(instance):
 
         def write(self, said):
             for text in said:
-                self.log.append(AppendRequest([TextWritten(run=self.run, text=Text.of(text))], "operator"))
+                self.log.append(AppendRequest([ModelTextWritten(run=self.run, text=Text.of(text))], "operator"))
 
     def rate(writers):
         shares = [list(texts(APPENDS // len(writers), time.time_ns())) for _ in writers]

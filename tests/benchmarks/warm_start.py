@@ -4,7 +4,7 @@ import time
 from statistics import median, quantiles
 
 from fleetlog.actors.operations.chat.messages import send_message
-from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.watch import LogWatcher
 from fleetlog.events.log.protocol import read_string
 from tests.benchmarks.bare_ray import PAUSE_S, measured, round_trips

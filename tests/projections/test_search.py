@@ -9,7 +9,7 @@ from fleetlog.events.control import TextErased
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import AppendRequest
-from fleetlog.projections import postings
+from fleetlog.projections import inverted_index
 from fleetlog.projections.phrases import highlights, parse
 from fleetlog.projections.search import SearchQuery
 from fleetlog.projections.store import ViewStore
@@ -113,8 +113,8 @@ def test_a_phrase_of_the_most_words_is_found_in_a_text_that_repeats_one_word(log
 
 
 def test_postings_of_every_age_are_searched_alike_and_an_erased_text_in_none(log, tmp_path, monkeypatch):
-    monkeypatch.setattr(postings, "SORT_AFTER_POSTINGS", 7)
-    monkeypatch.setattr(postings, "SETTLE_AFTER_POSTINGS", 2)
+    monkeypatch.setattr(inverted_index, "SORT_AFTER_POSTINGS", 7)
+    monkeypatch.setattr(inverted_index, "SETTLE_AFTER_POSTINGS", 2)
     with filled(tmp_path, log, ["an old red fish", "a kept red fish"]) as store:
         for text in ("one red fish", "red fish"):
             log.append(AppendRequest([message(text)], "operator"))

@@ -5,19 +5,19 @@ from datetime import timedelta
 from types import SimpleNamespace
 
 from fleetlog.actors.connectors.linear.schema import (
-    HistoryEntry,
     LinearComment,
+    LinearHistoryEntry,
     LinearIssue,
     LinearPage,
+    LinearPageInfo,
     LinearTeam,
     LinearUser,
-    PageInfo,
-    WorkflowState,
+    LinearWorkflowState,
 )
-from fleetlog.actors.connectors.shared.errors import Outage
+from fleetlog.actors.connectors.shared.errors import ServiceOutage
 
 _KINDS = {"Ready": "unstarted", "In Progress": "started", "To deploy": "started", "Done": "completed"}
-STATES = {name: WorkflowState(name, name, kind) for name, kind in _KINDS.items()}
+STATES = {name: LinearWorkflowState(name, name, kind) for name, kind in _KINDS.items()}
 ADA, PERSON = LinearUser("u-ada", "ada"), LinearUser("u-kim", "kim")
 
 
@@ -49,7 +49,7 @@ class FakeLinear:
         return self._last
 
     def add(self, description):
-        name, now, nothing = f"OPS-{len(self.issues) + 1}", self._now(), LinearPage([], PageInfo())
+        name, now, nothing = f"OPS-{len(self.issues) + 1}", self._now(), LinearPage([], LinearPageInfo())
         facts = name, name, "An issue", "", 3, now, now, LinearTeam("t", "OPS"), STATES["Ready"], nothing, nothing
         self.issues[name] = LinearIssue(*facts, description=description, assignee=ADA, creator=PERSON)
         self.comments[name], self.history[name] = {}, []
@@ -59,7 +59,7 @@ class FakeLinear:
         issue.description, issue.updated_at = description or issue.description, self._now()
         if stateId:
             issue.state = STATES[stateId]
-            self.history[name].append(HistoryEntry(issue.updated_at, by.id, issue.state))
+            self.history[name].append(LinearHistoryEntry(issue.updated_at, by.id, issue.state))
         if stateId == "Done" and "[ ]" in issue.description:
             self.closed_over_a_box.append(name)
 
@@ -96,4 +96,4 @@ class FakeLinearClient:
             self._tracker.update(id, ADA, **input)
         self._fault("service.after")
         if self._is_down():
-            raise Outage("The answer was lost.")
+            raise ServiceOutage("The answer was lost.")

@@ -18,7 +18,7 @@ from fleetlog.actors.operations.tasks import editing
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.rules.tasks.board import Board
@@ -83,7 +83,7 @@ class World:
         """With the faults over, time passes until nobody has anything left to do."""
         self.faults.stop()
         schedule.set_paused(self.caller, False)
-        end, board = self.now + timedelta(days=5), (folds := Folds(self.log)).add(Board())
+        end, board = self.now + timedelta(days=5), (folds := StateTracker(self.log)).add(Board())
         for name in ACTORS:
             self._alive(name).wakes = self.now
         heard = self.log.head_seq()

@@ -12,11 +12,11 @@ from fleetlog.actors.host.processes import adopt_orphans, is_alive
 from fleetlog.actors.instance.process_registry import read_registry
 from fleetlog.actors.instance.run_tokens import gateway_url
 from fleetlog.actors.operations.chat.messages import send_message
-from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import ClaimRef, add_task, release_task
 from fleetlog.events.errors import StorageFailed
-from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import EventFilter, read_string, scan
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.tasks.board import Board
@@ -72,7 +72,7 @@ class Load:
 
     def _from_a_terminal(self):
         with self.fleetlog.caller() as caller:
-            folds = Folds(caller.log)
+            folds = StateTracker(caller.log)
             board, inboxes = folds.add(Board()), {agent: folds.add(Inbox(agent)) for agent in AGENTS}
             for number, agent in zip(count(), cycle(AGENTS)):
                 if self._enough.wait(0.1):

@@ -5,7 +5,7 @@ from random import Random
 
 from fleetlog.actors.instance.seed import seed_instance
 from fleetlog.events import runs
-from fleetlog.events.budget import ReadingRecorded, RunSettled
+from fleetlog.events.budget import QuotaReadingRecorded, RunCostSettled
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.messages import MessageReceived, MessageReplied
@@ -42,7 +42,9 @@ def with_backlog(fleetlog, turns, length):
             if window:
                 used[window] += random.uniform(0, 4.2 if window == "seven_day" else 3)
                 reading = {"utilization": round(used[window]), "resets_at": end + windows[window][1]}
-                log.append(AppendRequest([ReadingRecorded(backend="claude", window=window, **reading)], "operator"))
+                log.append(
+                    AppendRequest([QuotaReadingRecorded(backend="claude", window=window, **reading)], "operator")
+                )
             else:
                 log.append(AppendRequest(_turn(log.head_seq() + 1, random), "operator"))
 
@@ -61,8 +63,8 @@ def _turn(seq, random):
         runs.RunStarted(agent=agent, run=run, trigger=seq, prompt=runs.Prompt(system=(), user=(asked,)), **facts),
         runs.ToolCalled(run=run, call="1", name="bash", arguments=Text.of('{"command": "git log --oneline"}')),
         runs.ToolReturned(run=run, call="1", output=Text.of("Mend the discount")),
-        runs.TextWritten(run=run, text=said),
-        RunSettled(run=run, agent=agent, usage=usage),
+        runs.ModelTextWritten(run=run, text=said),
+        RunCostSettled(run=run, agent=agent, usage=usage),
         runs.RunFinished(agent=agent, run=run, outcome="ok", usage=usage, reply=said),
         MessageReplied(agent=agent, text=said, reply_to=seq, run=run, conversation=conversation),
     ]

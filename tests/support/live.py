@@ -10,7 +10,7 @@ from fleetlog.actors.host.processes import find_marked, is_alive
 from fleetlog.actors.instance.folder import FLEET_MARK
 from fleetlog.actors.instance.process_registry import read_registry
 from fleetlog.actors.operations.chat.messages import send_message
-from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.events.control import FleetResumed
 from fleetlog.events.log.file import LogFile, utc_now
 from fleetlog.events.log.protocol import AppendRequest, EventFilter, read_string, scan

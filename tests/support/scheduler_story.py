@@ -3,13 +3,13 @@
 from datetime import timedelta
 from zoneinfo import ZoneInfo
 
-from fleetlog.events.budget import ReadingRecorded
+from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.rules.budget.availability import BackendAvailability
 from fleetlog.events.rules.budget.caps import SpendLedger
 from fleetlog.events.rules.budget.quota import QuotaState
 from fleetlog.events.rules.fleet.configuration import SettingsState
-from fleetlog.events.rules.fleet.control import ControlState
-from fleetlog.events.rules.parsing.control_words import TaskSignal
+from fleetlog.events.rules.fleet.control import FleetControlState
+from fleetlog.events.rules.parsing.control_words import ResolvedControlWord
 from fleetlog.events.rules.scheduling import jobs, spending
 from fleetlog.events.rules.scheduling.block_reasons import block_reason_of
 from fleetlog.events.rules.scheduling.heartbeat import tick
@@ -32,7 +32,9 @@ class SchedulerStory(Story):
     """A story that is folded into the scheduler's state, with the commands that move it on."""
 
     def __init__(self, agents=("ada",), **settings):
-        super().__init__(SettingsState(), ControlState(), Board(), QuotaState(), BackendAvailability(), SpendLedger())
+        super().__init__(
+            SettingsState(), FleetControlState(), Board(), QuotaState(), BackendAvailability(), SpendLedger()
+        )
         self.scheduler = SchedulerState(*self.states)
         self.board = self.scheduler.board
         agents = agents if isinstance(agents, dict) else dict.fromkeys(agents, AgentSettings())
@@ -50,7 +52,11 @@ class SchedulerStory(Story):
 
     def read(self, utilization, backend="claude", left=timedelta(hours=84)):
         """Half of the week has passed, so the ceilings are 47.5 (high), 46.55 (medium) and 45.6 (low)."""
-        self(ReadingRecorded(backend=backend, window="seven_day", utilization=utilization, resets_at=self.now + left))
+        self(
+            QuotaReadingRecorded(
+                backend=backend, window="seven_day", utilization=utilization, resets_at=self.now + left
+            )
+        )
 
     def tick(self):
         events = []
@@ -64,7 +70,7 @@ class SchedulerStory(Story):
     def finish(self, job, word="TASK_DONE", outcome="ok", usd=None, tokens=None, until=None, retry_at=None):
         usage = Usage(cost_usd=usd, output_tokens=tokens)
         finished = RunFinished(agent=job.agent, run=f"r{self.seq}", outcome=outcome, usage=usage)
-        said = [TaskSignal(word, Text.of("because"), until)] if word else []
+        said = [ResolvedControlWord(word, Text.of("because"), until)] if word else []
         own = self.scheduler.settings.agents.get(job.agent)
         backend = own.chain[job.fallback_index].runner if own else None
         spent = spending.settle(self.scheduler, finished, job.task, backend, retry_at, self.now)

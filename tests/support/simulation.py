@@ -13,10 +13,10 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.actors.runtime.run_inputs import begin_run
-from fleetlog.events.budget import WINDOW_LENGTHS, ReadingRecorded
+from fleetlog.events.budget import WINDOW_LENGTHS, QuotaReadingRecorded
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.tasks import editing
 from fleetlog.events.runs import Usage
 
@@ -37,7 +37,7 @@ class Simulation:
         self.caller.refresh_settings()
         self.calls = []  # the time and task of each call of the model
         self._agenda, self._order, self._used = [], count(), {}
-        self._folds = Folds(self.log)
+        self._folds = StateTracker(self.log)
         self.scheduler = fold_scheduler_state(self._folds)
         self._actors, self._heard = [], 0
         for name in self.caller.settings.agents:
@@ -64,7 +64,7 @@ class Simulation:
         for window, length in WINDOW_LENGTHS.items():
             reset = self.start + length * ((self.now - self.start) // length + 1)
             used = self._used[window, reset] = self._used.get((window, reset), 0) + USE[window] * size
-            report(ReadingRecorded(backend="claude", window=window, utilization=used, resets_at=reset))
+            report(QuotaReadingRecorded(backend="claude", window=window, utilization=used, resets_at=reset))
         [word] = self.random.choices(["TASK_DONE", "TASK_FAIL", "TASK_SKIP", "Well"], [94, 2, 2, 2])
         usage = Usage(input_tokens=int(40_000 * size), output_tokens=int(2000 * size), cost_usd=0.2 * size)
         return RunResult(outcome="ok", reply=f"{word} {task}", usage=usage)

@@ -17,14 +17,14 @@ _YES = ("true", "yes", "on", "1")
 _NO = ("false", "no", "off", "0")
 
 
-class ParameterEffect(Struct, frozen=True, forbid_unknown_fields=True):
+class BrokerParameterEffect(Struct, frozen=True, forbid_unknown_fields=True):
     """The arguments and the variables that parameters add to a verb's command."""
 
     append_command: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
 
 
-class VerbParameter(Struct, frozen=True, forbid_unknown_fields=True):
+class BrokerParameter(Struct, frozen=True, forbid_unknown_fields=True):
     """One parameter of a verb: a boolean, or a choice among fixed values."""
 
     name: str = ""
@@ -32,7 +32,7 @@ class VerbParameter(Struct, frozen=True, forbid_unknown_fields=True):
     description: str = ""
     required: bool = False
     default: str | None = None
-    when_true: ParameterEffect = ParameterEffect()
+    when_true: BrokerParameterEffect = BrokerParameterEffect()
     values: tuple[str, ...] = ()
     append_value: bool = False
     env_var: str | None = None
@@ -57,19 +57,19 @@ class VerbParameter(Struct, frozen=True, forbid_unknown_fields=True):
             yield "default", "is not among the values."
         if self.type == "boolean" and self.default and self.default.lower() not in (*_YES, *_NO):
             yield "default", "is neither true nor false."
-        if self.type == "boolean" and self.when_true == ParameterEffect():
+        if self.type == "boolean" and self.when_true == BrokerParameterEffect():
             yield "when_true", "is missing. Give it an append_command or an env."
         if not all(map(VARIABLE.fullmatch, (*self.when_true.env, self.env_var or "_"))):
             yield "env", "has a name that is no variable's."
 
 
-class BrokerVerb(ContainerSpec, frozen=True, kw_only=True):
+class BrokerCommand(ContainerSpec, frozen=True, kw_only=True):
     """One command that the broker offers to an agent."""
 
     name: str = ""
     workdir: str | None = None
     timeout_seconds: Annotated[int, Meta(ge=1, le=3600)] = 280
-    params: tuple[VerbParameter, ...] = ()
+    params: tuple[BrokerParameter, ...] = ()
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -82,7 +82,7 @@ class BrokerVerb(ContainerSpec, frozen=True, kw_only=True):
         required = [each.name for each in self.params if each.required]
         return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
 
-    def effect(self, given: Mapping[str, object]) -> ParameterEffect:
+    def effect(self, given: Mapping[str, object]) -> BrokerParameterEffect:
         """Return what a call's arguments add to the command.
 
         Nothing that a caller sends becomes part of it: a value only picks among what the file says.
@@ -106,14 +106,14 @@ class BrokerVerb(ContainerSpec, frozen=True, kw_only=True):
                     words.append(value)
                 if each.env_var:
                     env[each.env_var] = value
-        return ParameterEffect(tuple(words), env)
+        return BrokerParameterEffect(tuple(words), env)
 
 
 class BrokerConfig(Struct, frozen=True):
     """The broker's file: its verbs, and the images that they may use."""
 
     allowed_images: tuple[str, ...] = ()
-    commands: tuple[BrokerVerb, ...] = ()
+    commands: tuple[BrokerCommand, ...] = ()
 
     def faults(self) -> Iterator[Fault]:
         if not self.commands:
@@ -138,7 +138,7 @@ class BrokerConfig(Struct, frozen=True):
             yield from ((f"commands.{number}.{at}", why) for at, why in found)
 
 
-def read_verbs(file: Path) -> dict[str, BrokerVerb]:
+def read_verbs(file: Path) -> dict[str, BrokerCommand]:
     """Read and check a broker's file, and return its verbs by name."""
     if not file.is_file():
         raise Refused(f"There is no file {file}. Give the broker's configuration.")

@@ -7,30 +7,30 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
 
-from fleetlog.actors.agent.broker.verbs import BrokerVerb, ParameterEffect
-from fleetlog.actors.host.child import ProcessExit, Program, capture_output
+from fleetlog.actors.agent.broker.verbs import BrokerCommand, BrokerParameterEffect
+from fleetlog.actors.host.child import ProcessExit, ProcessSpec, capture_output
 from fleetlog.actors.host.processes import SIDECAR_MARK
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap, bwrap_command
 from fleetlog.actors.host.sandbox.containers import ContainerEngine, entrypoint_args
 from fleetlog.actors.host.sandbox.home.places import HomeLayout
-from fleetlog.actors.host.sandbox.home.tools import ToolFinder
-from fleetlog.actors.host.sandbox.home.view import HomeView
+from fleetlog.actors.host.sandbox.home.tools import InstalledToolFinder
+from fleetlog.actors.host.sandbox.home.view import HomeAllowList
 from fleetlog.actors.host.sandbox.mounts import Mounts, mounts_of
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy, system_files
+from fleetlog.actors.instance.container_options import container_options, workload_mounts
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.workloads import container_options, workload_mounts
 from fleetlog.events.errors import Refused
 
 
 @dataclass(frozen=True)
-class VerbRunner:
+class BrokerCommandRunner:
     """The launcher of the broker's workers, on one workspace."""
 
     instance: Instance
     engine: ContainerEngine
     workspace: Path
 
-    def run(self, verb: BrokerVerb, effect: ParameterEffect) -> tuple[str, ProcessExit]:
+    def run(self, verb: BrokerCommand, effect: BrokerParameterEffect) -> tuple[str, ProcessExit]:
         """Run a verb in a new worker, and return its output and how it ended."""
         notes = list[str]()
         with (
@@ -40,7 +40,9 @@ class VerbRunner:
             printed, ended = self._run(verb, effect, mounts, Path(scratch))
         return "\n".join((printed, *notes)), ended
 
-    def _run(self, verb: BrokerVerb, effect: ParameterEffect, mounts: Mounts, scratch: Path) -> tuple[str, ProcessExit]:
+    def _run(
+        self, verb: BrokerCommand, effect: BrokerParameterEffect, mounts: Mounts, scratch: Path
+    ) -> tuple[str, ProcessExit]:
         # The broker's own label lets whoever ends it end its workers too.
         labels = {"sidecar": os.environ.get(SIDECAR_MARK, "none"), "worker": uuid4().hex}
         marks = {"FLEETLOG_WORKER": labels["worker"]}
@@ -61,7 +63,7 @@ class VerbRunner:
             raise Refused("A worker with no image needs bubblewrap, which does not work here.")
         try:
             return capture_output(
-                Program(argv=argv, cwd=Path("/"), env=env | marks, marks=marks, timeout=limit, silence=limit)
+                ProcessSpec(argv=argv, cwd=Path("/"), env=env | marks, marks=marks, timeout=limit, silence=limit)
             )
         finally:
             if verb.image:
@@ -71,8 +73,8 @@ class VerbRunner:
         """Return read-only mounts of the system's programs and the operator's."""
         closed = (self.instance.root, Path.home().resolve())
         path_policy = PathPolicy((self.workspace.resolve(),), closed)
-        view = HomeView(HomeLayout(Path.home(), {"PATH": path}), path_policy, forbidden=(self.instance.root,))
-        tools = ToolFinder(view)
+        view = HomeAllowList(HomeLayout(Path.home(), {"PATH": path}), path_policy, forbidden=(self.instance.root,))
+        tools = InstalledToolFinder(view)
         tools.add_installed()
         tools.add_command(program)
         return mounts_of(PathPolicy((), closed, system_files()), scratch) | view.mounts(scratch)

@@ -26,7 +26,7 @@ _COMMENT_LINE = re.compile(r"^\s*[#;].*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class OperatorFiles:
+class TrustedSettingsFiles:
     """The operator's settings files. One that the agent can write is not read, or it could grant itself any port."""
 
     env: Mapping[str, str]
@@ -55,7 +55,7 @@ class OperatorFiles:
             yield _jsonc(self.env.get(cli.json_variable, "{}") if cli.json_variable else "{}")
 
 
-def model_urls(cli: CliSettingsSpec, files: OperatorFiles, layered: Table) -> Iterator[str]:
+def model_urls(cli: CliSettingsSpec, files: TrustedSettingsFiles, layered: Table) -> Iterator[str]:
     """Yield the URLs of model servers."""
     for key, value in _entries(cli, files, layered):
         if _MODEL.search(key):
@@ -64,7 +64,7 @@ def model_urls(cli: CliSettingsSpec, files: OperatorFiles, layered: Table) -> It
             yield url
 
 
-def other_urls(cli: CliSettingsSpec, files: OperatorFiles, layered: Table) -> Iterator[str]:
+def other_urls(cli: CliSettingsSpec, files: TrustedSettingsFiles, layered: Table) -> Iterator[str]:
     """Yield the URLs of proxies, MCP servers and package registries."""
     for key, value in _entries(cli, files, layered):
         if _PROXY.search(key):
@@ -77,7 +77,7 @@ def other_urls(cli: CliSettingsSpec, files: OperatorFiles, layered: Table) -> It
         yield from _URL.findall(_COMMENT_LINE.sub("", text))
 
 
-def _entries(cli: CliSettingsSpec, files: OperatorFiles, layered: Table) -> Iterator[tuple[str, str]]:
+def _entries(cli: CliSettingsSpec, files: TrustedSettingsFiles, layered: Table) -> Iterator[tuple[str, str]]:
     for table in (dict(files.env), layered, *files.settings_of(cli)):
         yield from _strings(table)
 

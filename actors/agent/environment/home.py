@@ -17,8 +17,8 @@ from fleetlog.actors.host.sandbox.home.git_config import add_git_config
 from fleetlog.actors.host.sandbox.home.places import INSTALL_FOLDERS, WRITTEN_FOLDERS, HomeLayout
 from fleetlog.actors.host.sandbox.home.shells import add_profiles, add_system_profile
 from fleetlog.actors.host.sandbox.home.tool_settings import add_tool_settings
-from fleetlog.actors.host.sandbox.home.tools import ToolFinder, venvs_in
-from fleetlog.actors.host.sandbox.home.view import HomeView
+from fleetlog.actors.host.sandbox.home.tools import InstalledToolFinder, venvs_in
+from fleetlog.actors.host.sandbox.home.view import HomeAllowList
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy, resolve_path
 from fleetlog.actors.instance.folder import Instance
@@ -85,14 +85,14 @@ class SandboxHome:
         return self.layout.home.resolve() if self.is_the_operators else self.scratch / "home"
 
     @cached_property
-    def view(self) -> HomeView:
+    def view(self) -> HomeAllowList:
         """What the sandbox shows of the operator's tools and settings."""
         agent_settings = self.agent_settings
         workdir = self.workdir.resolve()
         granted = tuple(resolve_path(self.instance.root, each) for each in agent_settings.read_dirs)
         path_policy = PathPolicy(self.path_policy.open, (*self.path_policy.closed, *self.hidden), granted)
-        view = HomeView(self.layout, path_policy, forbidden=self.path_policy.closed)
-        tools = ToolFinder(view)
+        view = HomeAllowList(self.layout, path_policy, forbidden=self.path_policy.closed)
+        tools = InstalledToolFinder(view)
         if agent_settings.sandbox != "container":  # an image has its own programs
             tools.add_installed()
             for program in (*(command[0] for command in self.commands if command), self.runner.name):

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from fleetlog.actors.agent.environment.configured_urls import OperatorFiles, model_urls, other_urls
+from fleetlog.actors.agent.environment.configured_urls import TrustedSettingsFiles, model_urls, other_urls
 from fleetlog.actors.agent.runners.spec import RunnerSpec
 from fleetlog.actors.agent.sidecars.pool import RunningSidecar
 from fleetlog.actors.host.sandbox.addresses import Address
-from fleetlog.actors.host.sandbox.network import NetworkGrants, SandboxNetwork
+from fleetlog.actors.host.sandbox.network import NetworkGrants, SandboxNetworkManager
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 from fleetlog.actors.instance.assets.runner_settings import Table
 from fleetlog.actors.instance.identity import web_url
@@ -39,7 +39,7 @@ class NetworkPolicy:
         """Collect the addresses that the run may connect to."""
         agent_settings = self.agent_settings
         env = self.env
-        files = OperatorFiles(env, self.path_policy, is_trusted=not agent_settings.login_dir)
+        files = TrustedSettingsFiles(env, self.path_policy, is_trusted=not agent_settings.login_dir)
         urls = list[str]()
         calls_from_inside = not self.runner.traits.calls_model
         if calls_from_inside:
@@ -56,13 +56,16 @@ class NetworkPolicy:
         return NetworkGrants(agent_settings.network, frozenset(addresses), sidecars.aliases, proxy_env)
 
     @contextmanager
-    def networks(self, given: Path) -> Iterator[dict[bool, SandboxNetwork]]:
+    def networks(self, given: Path) -> Iterator[dict[bool, SandboxNetworkManager]]:
         """Yield the run's networks, by whether each is open.
 
         The built-in loop's contained commands use the closed one.
         """
         folder = given if self.agent_settings.sandbox == "container" else None
-        with SandboxNetwork(self.grants(), folder) as main, SandboxNetwork(self._sidecar_grants(), folder) as contained:
+        with (
+            SandboxNetworkManager(self.grants(), folder) as main,
+            SandboxNetworkManager(self._sidecar_grants(), folder) as contained,
+        ):
             yield {False: contained} | {self.agent_settings.network: main}
 
     def _sidecar_grants(self) -> NetworkGrants:

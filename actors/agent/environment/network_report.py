@@ -18,11 +18,11 @@ from fleetlog.actors.host.sandbox.addresses import (
     resolve_with_timeout,
 )
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
-from fleetlog.actors.host.sandbox.network import NetworkGrants, SandboxNetwork, no_pasta_message
+from fleetlog.actors.host.sandbox.network import NetworkGrants, SandboxNetworkManager, no_pasta_message
 from fleetlog.actors.instance.assets.runner_settings import runner_settings
+from fleetlog.actors.instance.container_options import path_policy_for
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.process_registry import supervisor_process
-from fleetlog.actors.instance.workloads import path_policy_for
 from fleetlog.actors.operations.open_instance import OpenInstance
 
 _DEV_SERVER_PORTS = range(3000, 30000)  # lower ports are the system's, and higher ones are given out at random
@@ -66,7 +66,7 @@ def _describe_route(grants: NetworkGrants, *, is_container: bool) -> str:
         return "It reaches the outside through the container engine's network."
     if not bubblewrap():
         return "It has none until its sandbox works."
-    with SandboxNetwork(grants) as network:
+    with SandboxNetworkManager(grants) as network:
         reason = network.access().without_pasta
     return no_pasta_message(reason) if reason else "It reaches the outside through pasta."
 

@@ -17,7 +17,7 @@ from fleetlog.actors.agent.environment.sandbox_builder import SandboxBuilder
 from fleetlog.actors.agent.runners.assets import RunAssets, unenforced_limits
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.actors.agent.runners.spec import RunnerSpec
-from fleetlog.actors.agent.sidecars.launching import LaunchContext
+from fleetlog.actors.agent.sidecars.launching import SidecarLaunchContext
 from fleetlog.actors.agent.sidecars.pool import RunningSidecar, SidecarPool
 from fleetlog.actors.host.git import enclosing_repository
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
@@ -26,13 +26,13 @@ from fleetlog.actors.instance.assets.catalogue import read_catalogue
 from fleetlog.actors.instance.assets.layers import AssetLayer, with_workspace
 from fleetlog.actors.instance.assets.runner_settings import runner_settings
 from fleetlog.actors.instance.assets.sidecars import read_sidecars
+from fleetlog.actors.instance.container_options import engine_of, path_policy_for
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.mcp_servers import TOKEN_HEADER, McpServerConfig
 from fleetlog.actors.instance.secret_providers import resolve_secrets
-from fleetlog.actors.instance.workloads import engine_of, path_policy_for
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import Log
-from fleetlog.events.runs import RunEnvironmentReady, RunNoted, RunStep
+from fleetlog.events.runs import RunEnvironmentReady, RunNoticeAdded, RunStep
 from fleetlog.events.settings import OWN_SERVER, AgentSettings, Settings
 from fleetlog.events.text import Text
 
@@ -63,7 +63,7 @@ class RunEnvironment:
             return
 
         def report_note(note: str) -> None:
-            report(RunNoted(run=request.run, text=Text.of(note)))
+            report(RunNoticeAdded(run=request.run, text=Text.of(note)))
 
         _prepare_accounts(self.agent_settings, request.env)
         agent_settings = self.agent_settings
@@ -94,7 +94,7 @@ class RunEnvironment:
             running: list[RunningSidecar] = []
             if sidecars:
                 pool = SidecarPool(self.instance, self.log, engine_of(self.settings), self.by, self.cause)
-                context = LaunchContext(
+                context = SidecarLaunchContext(
                     self.instance, request.workdir, folder, self.resolve, lambda: cancel.reason is not None, report_note
                 )
                 running = stack.enter_context(pool.running(sidecars, context, request.run))

@@ -18,9 +18,9 @@ from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 from fleetlog.actors.host.sandbox.relays import Handler
 from fleetlog.actors.host.sandbox.sandbox import Sandbox
+from fleetlog.actors.instance.container_options import engine_of
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.identity import RELAYS, gh_folder
-from fleetlog.actors.instance.workloads import engine_of
 from fleetlog.events.errors import Refused
 from fleetlog.events.settings import AgentSettings, Settings
 

@@ -10,7 +10,7 @@ _SECRET_FIELD = re.compile(r"(token|key|secret|^access|^refresh)$", re.IGNORECAS
 _SHORTEST_SECRET = 16  # a shorter key is a placeholder, such as "ollama", and would mask a word
 
 
-class LoginMask:
+class LoginTokenMasker:
     """A mask for every token that a login file has held since the run began.
 
     They change too often for the log's own masker to know them.

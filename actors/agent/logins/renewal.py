@@ -14,7 +14,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from fleetlog.actors.host import renewal
+from fleetlog.actors.host import login_keepalive
 from fleetlog.actors.host.locks import try_lock
 from fleetlog.actors.host.processes import RENEWAL_MARK
 from fleetlog.actors.host.sandbox.credentials import POLL_S, Login
@@ -57,7 +57,7 @@ def renew(
     lines = "".join(f"{json.dumps(request)}\n" for request in renewer.requests)
     cli_lock = str(file.with_name(renewer.cli_lock)) if renewer.cli_lock else ""
     with login_lock_file(file).open("ab") as lock:
-        deadline = time.monotonic() + renewal.TIMEOUT_S
+        deadline = time.monotonic() + login_keepalive.TIMEOUT_S
         while not try_lock(lock):
             if is_settled() or time.monotonic() > deadline:
                 return
@@ -66,7 +66,7 @@ def renew(
             return
         arguments = (lines, cli_lock, str(renewer.linger_s), program, *renewer.argv[1:])
         script = subprocess.Popen(
-            [sys.executable, "-I", "-S", renewal.__file__, *arguments],
+            [sys.executable, "-I", "-S", login_keepalive.__file__, *arguments],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

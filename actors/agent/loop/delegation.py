@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 from pydantic_ai.tools import ToolDefinition
 
 from fleetlog.actors.agent.loop.tool import Tool, ToolOutput
-from fleetlog.actors.instance.assets.catalogue import Asset, AssetCatalogue, Subagent
+from fleetlog.actors.instance.assets.catalogue import Asset, AssetCatalogue, SubagentDefinition
 from fleetlog.events.errors import Refused
 
 A = TypeVar("A", bound=Asset)
-Delegate = Callable[[Subagent, str], Awaitable[ToolOutput]]
+Delegate = Callable[[SubagentDefinition, str], Awaitable[ToolOutput]]
 
 SUBAGENT = "subagent"
 

@@ -12,7 +12,7 @@ from pydantic_ai import messages as ai
 from fleetlog.actors.agent.loop.tool import read_picture, shortened
 from fleetlog.actors.agent.runners.protocol import RunRequest
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.runs.loop import LoopState, ModelExchange
+from fleetlog.events.rules.runs.loop import AgentLoopState, ToolCallRound
 from fleetlog.events.rules.runs.prompt import BYTES_PER_TOKEN
 from fleetlog.events.runs import ModelAnswered, ModelResponsePart
 from fleetlog.events.text import Text
@@ -24,7 +24,7 @@ WORDING: dict[str, str] = tomllib.loads(Path(__file__).with_name("wording.toml")
 _ECHOED = ("id", "signature", "provider_name", "provider_details")
 
 
-def messages(request: RunRequest, state: LoopState, pictures: Pictures) -> list[ai.ModelMessage]:
+def messages(request: RunRequest, state: AgentLoopState, pictures: Pictures) -> list[ai.ModelMessage]:
     """Build the messages of the next model request: the prompt, and each answer with its tools' results."""
     summary = WORDING["summary"] + state.summary.content if state.summary else ""
     user_prompt = ai.UserPromptPart([*map(_attached, request.images), request.user + summary])
@@ -43,7 +43,7 @@ def _attached(file: Path) -> ai.UserContent:
         return f"({file.name} cannot be shown: {error})"
 
 
-def _results(exchange: ModelExchange, pictures: Pictures) -> Iterator[ai.ToolReturnPart]:
+def _results(exchange: ToolCallRound, pictures: Pictures) -> Iterator[ai.ToolReturnPart]:
     for call in exchange.calls:
         result = exchange.results[call.call]
         shown = pictures.get(call.call)
@@ -83,7 +83,7 @@ def to_step(run: str, response: ai.ModelResponse) -> ModelAnswered:
     return ModelAnswered(run=run, parts=tuple(parts), context_tokens=response.usage.total_tokens or None)
 
 
-def summary_request(request: RunRequest, state: LoopState, window: int) -> list[ai.ModelMessage]:
+def summary_request(request: RunRequest, state: AgentLoopState, window: int) -> list[ai.ModelMessage]:
     """Build the request for a summary of the steps.
 
     They go as plain text and are cut to fit, since the steps themselves may not.

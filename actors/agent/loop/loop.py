@@ -20,19 +20,19 @@ from fleetlog.actors.agent.loop.toolbox import Toolbox, open_toolbox
 from fleetlog.actors.agent.runners.assets import model_for
 from fleetlog.actors.agent.runners.program import missing_workdir, timeout_message
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
-from fleetlog.actors.instance.assets.catalogue import Subagent
-from fleetlog.events.budget import ReadingRecorded
+from fleetlog.actors.instance.assets.catalogue import SubagentDefinition
+from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.live import TextDelta
 from fleetlog.events.log.masking import MASK
 from fleetlog.events.log.protocol import ERASED
 from fleetlog.events.rules.fleet.models import MODEL_ALIASES
-from fleetlog.events.rules.runs.loop import LoopState
+from fleetlog.events.rules.runs.loop import AgentLoopState
 from fleetlog.events.runs import (
     ContextCompacted,
     ModelResponsePart,
-    RunNoted,
+    ModelTextWritten,
+    RunNoticeAdded,
     RunStep,
-    TextWritten,
     ToolCalled,
     ToolReturned,
     UsageReported,
@@ -57,7 +57,7 @@ class AgentLoop:
         self._report = report
         self._cancel = cancel
         self._endpoint = request.endpoint
-        self._state = LoopState()
+        self._state = AgentLoopState()
         self._client = ModelClient(request.endpoint, request.silence, request.window)
         self._pictures: dialogue.Pictures = {}
         self._blocks = 0
@@ -125,7 +125,7 @@ class AgentLoop:
                 await self._ask(toolbox)
         return "\n\n".join(text.content for text in reply).strip() or dialogue.WORDING["no_words"]
 
-    async def _delegate(self, subagent: Subagent, prompt: str) -> ToolOutput:
+    async def _delegate(self, subagent: SubagentDefinition, prompt: str) -> ToolOutput:
         """Run a subagent in a loop of its own, with fewer tools.
 
         Its tool calls and its cost are recorded as this run's, and its text is not.
@@ -139,7 +139,7 @@ class AgentLoop:
                 f"The subagent {subagent.name} runs on {parent.model}, since {subagent.model} is another provider's."
             )
 
-        def report(step: RunStep | ReadingRecorded | TextDelta) -> None:
+        def report(step: RunStep | QuotaReadingRecorded | TextDelta) -> None:
             if isinstance(step, ToolCalled | ToolReturned):
                 self._report(replace(step, call=f"{call_prefix}/{step.call}"))
             elif isinstance(step, UsageReported):
@@ -198,7 +198,7 @@ class AgentLoop:
     def _record_text_and_usage(self, texts: Sequence[Text]) -> None:
         if joined := "\n\n".join(text.content for text in texts):
             self._blocks += 1
-            self._record(TextWritten(run=self._request.run, text=Text.of(joined)))
+            self._record(ModelTextWritten(run=self._request.run, text=Text.of(joined)))
         self._record(UsageReported(run=self._request.run, usage=self._client.usage))
 
     async def _answer(self, toolbox: Toolbox) -> ModelResponse:
@@ -221,7 +221,7 @@ class AgentLoop:
         self._raise_if_cancelled()
 
     def _note(self, text: str) -> None:
-        self._record(RunNoted(run=self._request.run, text=Text.of(text)))
+        self._record(RunNoticeAdded(run=self._request.run, text=Text.of(text)))
 
     def _record(self, step: RunStep) -> None:
         """Report a step, and apply it to the loop's state."""

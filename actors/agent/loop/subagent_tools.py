@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 
 from fleetlog.actors.agent.runners.assets import allowed_tools, is_opencode_name
-from fleetlog.actors.instance.assets.catalogue import Subagent
+from fleetlog.actors.instance.assets.catalogue import SubagentDefinition
 
 # By the name that a subagent's file has for each.
 _LOOP_TOOLS = {"list": "ls", "webfetch": "web_fetch"} | {
@@ -11,7 +11,7 @@ _LOOP_TOOLS = {"list": "ls", "webfetch": "web_fetch"} | {
 }
 
 
-def allows(subagent: Subagent, loop_tool: str) -> bool:
+def allows(subagent: SubagentDefinition, loop_tool: str) -> bool:
     """Whether a subagent's file lets it use one of the loop's tools."""
     tools = allowed_tools(subagent)
     named = (
@@ -27,6 +27,6 @@ def _opencode_name(tool: str) -> str:
     return tool.removeprefix("mcp__").replace("__", "_") if tool.startswith("mcp__") else ""
 
 
-def can_deny(_subagent: Subagent, tool: str) -> bool:
+def can_deny(_subagent: SubagentDefinition, tool: str) -> bool:
     """Whether the loop can turn a tool off: one of its own, or those of an MCP server."""
     return tool in _LOOP_TOOLS or (("_" in tool or "*" in tool) and is_opencode_name(tool))

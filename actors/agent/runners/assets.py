@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from fleetlog.actors.instance.assets.catalogue import AssetCatalogue, Subagent
+from fleetlog.actors.instance.assets.catalogue import AssetCatalogue, SubagentDefinition
 from fleetlog.actors.instance.assets.reading import portable_skill_text
 from fleetlog.actors.instance.assets.runner_settings import Table
 
@@ -52,7 +52,7 @@ class RunAssets(Struct, frozen=True):
         )
 
 
-def allowed_tools(subagent: Subagent) -> dict[str, bool]:
+def allowed_tools(subagent: SubagentDefinition) -> dict[str, bool]:
     """Return whether each tool is on. Nobody is there to ask, so a permission other than "allow" turns it off."""
     denied = {name: False for name, rule in normalize_tool_names(subagent.permission).items() if rule != "allow"}
     return normalize_tool_names(subagent.tools) | denied | ({"write": False} if "edit" in denied else {})
@@ -67,7 +67,7 @@ def normalize_tool_names(table: Table) -> Table:
     }
 
 
-def model_for(subagent: Subagent, provider: str) -> str | None:
+def model_for(subagent: SubagentDefinition, provider: str) -> str | None:
     """Return a subagent's model, if that is this provider's. A bare name is one of Claude Code's."""
     prefix, model = "", subagent.model or ""
     if "/" in model:
@@ -81,7 +81,7 @@ def is_opencode_name(tool: str) -> bool:
 
 
 def unenforced_limits(
-    assets: AssetCatalogue, runner: str, can_deny: Callable[[Subagent, str], bool] | None
+    assets: AssetCatalogue, runner: str, can_deny: Callable[[SubagentDefinition, str], bool] | None
 ) -> Iterator[str]:
     """Say what the subagents' files forbid and this runner would allow. With no `can_deny`, it has no subagents."""
     if can_deny is None:

@@ -12,12 +12,12 @@ from fleetlog.actors.agent.logins.spec import LoginSpec
 from fleetlog.actors.agent.runners.assets import allowed_tools, model_for
 from fleetlog.actors.agent.runners.claude_home import state_files, without_key_helpers
 from fleetlog.actors.agent.runners.claude_login import LOGIN_FILE, RENEWER
-from fleetlog.actors.agent.runners.claude_transcript import ClaudeTranscript
+from fleetlog.actors.agent.runners.claude_transcript import ClaudeTranscriptParser
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
 from fleetlog.actors.agent.runners.spec import ANTHROPIC_HOSTS, CliSettingsSpec, CommandLine, RunnerSpec
-from fleetlog.actors.host.sandbox.home.cli_files import CliFiles, under
-from fleetlog.actors.host.sandbox.home.places import MovableFile
-from fleetlog.actors.instance.assets.catalogue import Subagent, tools_listed
+from fleetlog.actors.host.sandbox.home.cli_files import CliHomeFiles, under
+from fleetlog.actors.host.sandbox.home.places import RelocatablePath
+from fleetlog.actors.instance.assets.catalogue import SubagentDefinition, tools_listed
 from fleetlog.actors.instance.assets.runner_settings import Table
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
 
@@ -58,7 +58,7 @@ def _run(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
         argv += [f"--allowedTools={tools}", f"--disallowedTools={_WITHHELD_TOOLS}"]
         options = {"max-turns": request.max_turns, "max-budget-usd": request.max_usd}
         argv += [f"--{name}={value}" for name, value in options.items() if value]
-        claude = ClaudeTranscript(request, report, cancel)
+        claude = ClaudeTranscriptParser(request, report, cancel)
         with claude.input:
             claude.input.say(request.user)
             return claude.follow(argv, claude.input.stdin, env | _RUN_VARIABLES)
@@ -107,7 +107,7 @@ def _mcp_config(servers: Sequence[McpServerConfig]) -> str:
     return json.dumps({"mcpServers": {server.name: entry(server) for server in servers}})
 
 
-def subagent_config(subagent: Subagent) -> Table:
+def subagent_config(subagent: SubagentDefinition) -> Table:
     """Translate a subagent into an entry of `--agents`."""
     tools = allowed_tools(subagent)
     found = {"description": subagent.description, "prompt": subagent.body}
@@ -119,13 +119,13 @@ def subagent_config(subagent: Subagent) -> Table:
     return found | {name: value for name, value in more.items() if value} | listed | subagent.claude
 
 
-def _claude_only_tools(subagent: Subagent, key: str) -> list[str]:
+def _claude_only_tools(subagent: SubagentDefinition, key: str) -> list[str]:
     """Read the tools that only Claude Code knows from a list in its format. `Bash(ls:*)` would give all of Bash."""
     names = tools_listed(subagent.front, key)
     return [name for name in names if re.fullmatch(r"[\w*-]+", name) and name.lower() not in _TOOL_NAMES]
 
 
-def _can_deny(subagent: Subagent, tool: str) -> bool:
+def _can_deny(subagent: SubagentDefinition, tool: str) -> bool:
     return tool in (*_TOOL_NAMES, "*", *map(str.lower, _claude_only_tools(subagent, "disallowedTools")))
 
 
@@ -144,12 +144,12 @@ SPEC = RunnerSpec(
     settings=CliSettingsSpec(
         layer_file=".claude/settings.json",
         files=(
-            MovableFile(".claude", "settings.json", moved_by="CLAUDE_CONFIG_DIR"),
-            MovableFile("", ".claude.json", moved_by="CLAUDE_CONFIG_DIR"),
-            MovableFile("/etc/claude-code", "managed-settings.json"),
+            RelocatablePath(".claude", "settings.json", moved_by="CLAUDE_CONFIG_DIR"),
+            RelocatablePath("", ".claude.json", moved_by="CLAUDE_CONFIG_DIR"),
+            RelocatablePath("/etc/claude-code", "managed-settings.json"),
         ),
     ),
-    home_files=CliFiles(
+    home_files=CliHomeFiles(
         settings=under(".claude", "settings.json plugins/installed_plugins.json plugins/known_marketplaces.json"),
         instructions=(".claude/CLAUDE.md",),
         authored=under(".claude", "hooks scripts skills commands agents rules output-styles"),

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from fleetlog.actors.host.sandbox.home.scrubbing import SecretScrubber
-from fleetlog.actors.host.sandbox.home.tools import ToolFinder
-from fleetlog.actors.host.sandbox.home.view import HomeView
+from fleetlog.actors.host.sandbox.home.tools import InstalledToolFinder
+from fleetlog.actors.host.sandbox.home.view import HomeAllowList
 from fleetlog.events.errors import Refused
 
 # Commands in Claude Code's settings that fetch a key, and so would move a run to paid use.
@@ -16,7 +16,7 @@ _KEY_HELPERS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAut
 _KEY_VARIABLES = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
 
-def without_key_helpers(view: HomeView, file: Path, settings: dict[str, Any]) -> dict[str, Any]:
+def without_key_helpers(view: HomeAllowList, file: Path, settings: dict[str, Any]) -> dict[str, Any]:
     """Return Claude Code's settings without the commands that fetch a key."""
     _must_not_lose_a_gateways_key(file, settings, view.layout.env)
     view.withhold(file, [name for name in _KEY_HELPERS if name in settings], "ANTHROPIC_API_KEY")
@@ -37,7 +37,7 @@ def _must_not_lose_a_gateways_key(file: Path, settings: dict[str, Any], granted:
         )
 
 
-def state_files(view: HomeView, tools: ToolFinder, folders: Sequence[Path]) -> dict[str, str]:
+def state_files(view: HomeAllowList, tools: InstalledToolFinder, folders: Sequence[Path]) -> dict[str, str]:
     """Make a ~/.claude.json that trusts these folders, with the operator's MCP servers and none of their history."""
     file = (view.layout.env_path("CLAUDE_CONFIG_DIR") or view.layout.home) / ".claude.json"
     # A home that ends with the run would have Claude Code ask these at every start.

@@ -12,7 +12,7 @@ from fleetlog.actors.host.child import StdinWriter
 from fleetlog.events.errors import Refused
 
 
-class ClaudeInput:
+class ClaudeStdinWriter:
     """Claude Code's stream-json input. Leaving the `with` block withdraws any request that still waits for a person."""
 
     def __init__(self, request: RunRequest) -> None:

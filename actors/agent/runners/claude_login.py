@@ -1,11 +1,11 @@
 """Claude Code's login file, and how it is made to renew the token in it."""
 
 from fleetlog.actors.agent.logins.renewal import AccessToken, LoginRenewer
-from fleetlog.actors.host import renewal
+from fleetlog.actors.host import login_keepalive
 from fleetlog.actors.host.sandbox.credentials import Login
-from fleetlog.actors.host.sandbox.home.places import MovableFile
+from fleetlog.actors.host.sandbox.home.places import RelocatablePath
 
-LOGIN_FILE = MovableFile(".claude", ".credentials.json", moved_by="CLAUDE_CONFIG_DIR")
+LOGIN_FILE = RelocatablePath(".claude", ".credentials.json", moved_by="CLAUDE_CONFIG_DIR")
 
 
 def _token(login: Login) -> AccessToken | None:
@@ -29,7 +29,9 @@ RENEWER = LoginRenewer(
         *("claude", "-p", "--safe-mode", "--no-session-persistence"),
         *("--input-format=stream-json", "--output-format=stream-json", "--verbose"),
     ),
-    requests=({"type": "control_request", "request_id": renewal.REQUEST_ID, "request": {"subtype": "get_usage"}},),
+    requests=(
+        {"type": "control_request", "request_id": login_keepalive.REQUEST_ID, "request": {"subtype": "get_usage"}},
+    ),
     cli_lock=".oauth_refresh.lock",
     network_variables=r"CLAUDE_CODE_CLIENT_(CERT|KEY)\w*",
     variables=dict.fromkeys(("DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DISABLE_AUTOUPDATER"), "1"),

@@ -14,7 +14,7 @@ import tomlkit
 from fleetlog.actors.agent.logins.spec import LoginSpec
 from fleetlog.actors.agent.runners.assets import allowed_tools, model_for
 from fleetlog.actors.agent.runners.codex_login import CONFIG_FILE, LOGIN_FILE, RENEWER, check_key, key_variables
-from fleetlog.actors.agent.runners.codex_transcript import CodexTranscript
+from fleetlog.actors.agent.runners.codex_transcript import CodexTranscriptParser
 from fleetlog.actors.agent.runners.protocol import (
     MCP_STARTUP_S,
     MCP_TOOL_TIMEOUT_S,
@@ -25,9 +25,9 @@ from fleetlog.actors.agent.runners.protocol import (
 )
 from fleetlog.actors.agent.runners.spec import OPENAI_HOSTS, CliSettingsSpec, CommandLine, RunnerSpec
 from fleetlog.actors.host.git import git
-from fleetlog.actors.host.sandbox.home.cli_files import CliFiles, under
-from fleetlog.actors.host.sandbox.home.places import MovableFile
-from fleetlog.actors.instance.assets.catalogue import Subagent
+from fleetlog.actors.host.sandbox.home.cli_files import CliHomeFiles, under
+from fleetlog.actors.host.sandbox.home.places import RelocatablePath
+from fleetlog.actors.instance.assets.catalogue import SubagentDefinition
 from fleetlog.actors.instance.assets.runner_settings import Table, merge_tables
 from fleetlog.actors.instance.mcp_servers import McpServerConfig, secrets_of_field
 from fleetlog.events.errors import Refused
@@ -42,7 +42,7 @@ def _run(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
         argv = [program, "exec", "--json", "--skip-git-repo-check", *options]
         env |= key_variables(request.env, request.assets.settings)
         deadline = time.monotonic() + request.timeout.total_seconds()
-        codex = CodexTranscript(request, report, cancel)
+        codex = CodexTranscriptParser(request, report, cancel)
         # A separate system prompt would have to go on the command line, or into the operator's own config.toml.
         result = codex.follow([*argv, "-"], request.system + _skills(request) + request.user, env)
         # Codex retries a server's errors by itself, but gives up at the first 429.
@@ -135,7 +135,7 @@ def _toml(value: object) -> str:
     return table.as_string().removeprefix("{value = ").removesuffix("}")
 
 
-def subagent_config(subagent: Subagent) -> Table:
+def subagent_config(subagent: SubagentDefinition) -> Table:
     """Translate a subagent into the config file of a role."""
     tools = allowed_tools(subagent)
     found: Table = {"developer_instructions": subagent.body}
@@ -165,10 +165,10 @@ SPEC = RunnerSpec(
     model_hosts=OPENAI_HOSTS,
     settings=CliSettingsSpec(
         layer_file=".codex/config.toml",
-        files=(CONFIG_FILE, MovableFile("/etc/codex", "config.toml")),
+        files=(CONFIG_FILE, RelocatablePath("/etc/codex", "config.toml")),
         implied_url=_local_provider_url,
     ),
-    home_files=CliFiles(
+    home_files=CliHomeFiles(
         settings=under(".codex", "config.toml *.config.toml hooks.json"),
         instructions=under(".codex", "AGENTS.md AGENTS.override.md"),
         # It writes its own skills beside the operator's, so those are shown one by one.

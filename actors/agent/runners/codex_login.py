@@ -12,16 +12,16 @@ from typing import Any
 
 from fleetlog.actors.agent.logins.renewal import AccessToken, LoginRenewer
 from fleetlog.actors.agent.runners.probe import CliProbe
-from fleetlog.actors.host import renewal
+from fleetlog.actors.host import login_keepalive
 from fleetlog.actors.host.sandbox.credentials import Login
-from fleetlog.actors.host.sandbox.home.places import MovableFile
+from fleetlog.actors.host.sandbox.home.places import RelocatablePath
 from fleetlog.actors.instance.assets.runner_settings import merge_tables
 from fleetlog.events.errors import Refused
 
 Table = Mapping[str, Any]
 
-LOGIN_FILE = MovableFile(".codex", "auth.json", moved_by="CODEX_HOME")
-CONFIG_FILE = MovableFile(".codex", "config.toml", moved_by="CODEX_HOME")
+LOGIN_FILE = RelocatablePath(".codex", "auth.json", moved_by="CODEX_HOME")
+CONFIG_FILE = RelocatablePath(".codex", "config.toml", moved_by="CODEX_HOME")
 
 
 def key_variables(env: Mapping[str, str], settings: Table) -> dict[str, str]:
@@ -92,7 +92,7 @@ RENEWER = LoginRenewer(
     requests=(
         {"id": 0, "method": "initialize", "params": {"clientInfo": {"name": "fleetlog", "version": "1"}}},
         {"method": "initialized"},
-        {"id": renewal.REQUEST_ID, "method": "account/read", "params": {"refreshToken": False}},
+        {"id": login_keepalive.REQUEST_ID, "method": "account/read", "params": {"refreshToken": False}},
     ),
     cli_lock=None,
     linger_s=5,  # having lost a race for the refresh token, it renews once more in the background

@@ -6,7 +6,7 @@ from fleetlog.actors.agent.runners.program import crash_result, execute
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
 from fleetlog.actors.agent.runners.spec import RunnerSpec
 from fleetlog.events.live import TextDelta
-from fleetlog.events.runs import TextWritten
+from fleetlog.events.runs import ModelTextWritten
 from fleetlog.events.text import Text
 
 MAX_OUTPUT_BYTES = 8 * 2**20
@@ -26,7 +26,7 @@ def _run(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
 
     ended = execute(request, cancel, request.command, request.system + request.user, on_output)
     if printed := output.decode("utf-8-sig", errors="replace").rstrip("\r\n"):
-        report(TextWritten(run=request.run, text=Text.of(printed)))
+        report(ModelTextWritten(run=request.run, text=Text.of(printed)))
     if isinstance(ended, RunResult):
         return ended
     return crash_result(request.command[0], ended) if ended.code else RunResult(outcome="ok", reply=printed)

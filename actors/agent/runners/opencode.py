@@ -9,13 +9,13 @@ from typing import Any
 from fleetlog.actors.agent.logins.spec import LoginSpec
 from fleetlog.actors.agent.runners.assets import is_opencode_name, normalize_tool_names
 from fleetlog.actors.agent.runners.opencode_login import LOGIN_FILE, opencode_login
-from fleetlog.actors.agent.runners.opencode_transcript import OpenCodeTranscript
+from fleetlog.actors.agent.runners.opencode_transcript import OpenCodeTranscriptParser
 from fleetlog.actors.agent.runners.probe import CliProbe
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
 from fleetlog.actors.agent.runners.spec import ANTHROPIC_HOSTS, OPENAI_HOSTS, CliSettingsSpec, CommandLine, RunnerSpec
-from fleetlog.actors.host.sandbox.home.cli_files import CliFiles, under
-from fleetlog.actors.host.sandbox.home.places import MovableFile
-from fleetlog.actors.instance.assets.catalogue import Subagent
+from fleetlog.actors.host.sandbox.home.cli_files import CliHomeFiles, under
+from fleetlog.actors.host.sandbox.home.places import RelocatablePath
+from fleetlog.actors.instance.assets.catalogue import SubagentDefinition
 from fleetlog.actors.instance.assets.runner_settings import Table, merge_tables
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
 from fleetlog.events.errors import Refused, did_you_mean
@@ -31,7 +31,7 @@ def _run(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
         (opencode, *options), env = _command_line(request, Path(folder))
         # A title spares the model call that would make one up.
         argv = [opencode, "run", "--format", "json", "--pure", "--title", request.run, *options]
-        return OpenCodeTranscript(request, report, cancel).follow(argv, request.user, env)
+        return OpenCodeTranscriptParser(request, report, cancel).follow(argv, request.user, env)
 
 
 def _command_line(request: RunRequest, folder: Path) -> CommandLine:
@@ -82,7 +82,7 @@ def _mcp_config(servers: Sequence[McpServerConfig]) -> dict[str, Any]:
     return {server.name: entry(server) for server in servers}
 
 
-def subagent_config(subagent: Subagent, prompt: Path) -> Table:
+def subagent_config(subagent: SubagentDefinition, prompt: Path) -> Table:
     """Translate a subagent into an entry of OpenCode's `agent` table."""
     front = {key: value for key, value in subagent.front.items() if key not in _NOT_PASSED_ON and value is not None}
     tools = normalize_tool_names(subagent.tools)
@@ -127,14 +127,16 @@ SPEC = RunnerSpec(
     settings=CliSettingsSpec(
         layer_file=".opencode/opencode.json",
         files=(
-            MovableFile(".config", "opencode/opencode.json", moved_by="XDG_CONFIG_HOME"),
-            MovableFile(".config", "opencode/opencode.jsonc", moved_by="XDG_CONFIG_HOME"),
-            MovableFile(".config/opencode/config.json", "", moved_by="OPENCODE_CONFIG"),  # which names the file itself
+            RelocatablePath(".config", "opencode/opencode.json", moved_by="XDG_CONFIG_HOME"),
+            RelocatablePath(".config", "opencode/opencode.jsonc", moved_by="XDG_CONFIG_HOME"),
+            RelocatablePath(
+                ".config/opencode/config.json", "", moved_by="OPENCODE_CONFIG"
+            ),  # which names the file itself
         ),
         file_variable="OPENCODE_CONFIG",
         json_variable="OPENCODE_CONFIG_CONTENT",
     ),
-    home_files=CliFiles(
+    home_files=CliHomeFiles(
         settings=under(".config/opencode", "opencode.json opencode.jsonc"),
         instructions=(".config/opencode/AGENTS.md", ".claude/CLAUDE.md"),
         authored=under(".config/opencode", "agent agents command commands skill skills"),

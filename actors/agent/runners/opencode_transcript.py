@@ -3,11 +3,11 @@
 from fleetlog.actors.agent.runners.opencode_login import LOGIN_FILE
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
-from fleetlog.actors.agent.runners.transcript import Json, Transcript
+from fleetlog.actors.agent.runners.transcript import Json, TranscriptParser
 from fleetlog.events.runs import Usage
 
 
-class OpenCodeTranscript(Transcript):
+class OpenCodeTranscriptParser(TranscriptParser):
     """OpenCode's output, whose usage is added up step by step."""
 
     backend = "opencode"

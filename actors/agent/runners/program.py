@@ -8,7 +8,7 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest, RunResult
-from fleetlog.actors.host.child import ProcessExit, Program, StdinWriter, capture_output, run_program
+from fleetlog.actors.host.child import ProcessExit, ProcessSpec, StdinWriter, capture_output, run_program
 from fleetlog.actors.host.sandbox.sandbox import LaunchCommand
 from fleetlog.actors.instance.folder import FLEET_MARK
 from fleetlog.events.duration import format_duration
@@ -102,9 +102,9 @@ def launch_command(
 
 def _program(
     request: RunRequest, launch: LaunchCommand, stdin: bytes | StdinWriter, timeout: timedelta, silence: timedelta
-) -> Program:
+) -> ProcessSpec:
     marks = {name: launch.env[name] for name in (FLEET_MARK, "FLEETLOG_RUN") if name in launch.env}
-    return Program(
+    return ProcessSpec(
         argv=launch.argv,
         cwd=request.workdir,
         env=launch.env,

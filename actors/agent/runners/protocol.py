@@ -12,7 +12,7 @@ from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 from fleetlog.actors.host.sandbox.sandbox import Sandbox
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
 from fleetlog.actors.instance.providers import ModelEndpoint
-from fleetlog.events.budget import ReadingRecorded
+from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.event import Event
 from fleetlog.events.live import TextDelta
 from fleetlog.events.runs import Outcome, RunStep, Usage
@@ -84,7 +84,7 @@ class CancelToken:
         self.reason = self.reason or (outcome, error)
 
 
-Report = Callable[[RunStep | ReadingRecorded | TextDelta], None]
+Report = Callable[[RunStep | QuotaReadingRecorded | TextDelta], None]
 
 
 class Runner(Protocol):

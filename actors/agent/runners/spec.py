@@ -8,9 +8,9 @@ from msgspec import Struct
 from fleetlog.actors.agent.logins.spec import LoginSpec
 from fleetlog.actors.agent.runners.probe import CliProbe
 from fleetlog.actors.agent.runners.protocol import Runner, RunRequest
-from fleetlog.actors.host.sandbox.home.cli_files import CliFiles
-from fleetlog.actors.host.sandbox.home.places import MovableFile
-from fleetlog.actors.instance.assets.catalogue import Subagent
+from fleetlog.actors.host.sandbox.home.cli_files import CliHomeFiles
+from fleetlog.actors.host.sandbox.home.places import RelocatablePath
+from fleetlog.actors.instance.assets.catalogue import SubagentDefinition
 from fleetlog.events.runners import RUNNER_TRAITS, RunnerTraits
 
 # Where each provider's models are, and where a login to it is renewed.
@@ -24,7 +24,7 @@ class CliSettingsSpec(Struct, frozen=True, kw_only=True):
     """Where an agent CLI's own settings come from. A sandbox may reach the model servers that they name."""
 
     layer_file: str | None = None  # in an asset layer
-    files: tuple[MovableFile, ...] = ()  # the operator's and the machine's
+    files: tuple[RelocatablePath, ...] = ()  # the operator's and the machine's
     file_variable: str | None = None  # names one more file, which a sandbox is shown as it is
     json_variable: str | None = None  # holds settings itself
     # The model server that a setting stands for without giving its URL, by the setting's dotted key and its value.
@@ -44,11 +44,11 @@ class RunnerSpec(Struct, frozen=True, kw_only=True):
     check_access: Callable[[CliProbe], str | None] = lambda _cli: None
     model_hosts: tuple[str, ...] = ()  # which a sandbox reaches even with its network off
     settings: CliSettingsSpec = CliSettingsSpec()
-    home_files: CliFiles = CliFiles()
+    home_files: CliHomeFiles = CliHomeFiles()
     project_instructions: tuple[str, ...] = ()  # the files that it reads by itself, and so are not put in its prompt
 
     # Whether it can keep a subagent from a tool. With none, it has no subagents.
-    can_deny_tool: Callable[[Subagent, str], bool] | None = None
+    can_deny_tool: Callable[[SubagentDefinition, str], bool] | None = None
     needs_plain_skills: bool = False  # it passes over a skill whose front matter is not strictly as it expects
     can_resume: bool = False  # from the recorded steps of an earlier run
     filters_mcp_tools: bool = False  # in plan mode, to those that only read. Any other runner then gets no server

@@ -11,15 +11,15 @@ import structlog
 from msgspec import convert
 from msgspec.structs import asdict, replace
 
-from fleetlog.actors.agent.logins.mask import LoginMask
+from fleetlog.actors.agent.logins.mask import LoginTokenMasker
 from fleetlog.actors.agent.logins.sharing import recover_login
 from fleetlog.actors.agent.runners.program import crash_result, execute
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
 from fleetlog.actors.host.child import StdinWriter
-from fleetlog.actors.host.sandbox.home.places import MovableFile
-from fleetlog.events.budget import ReadingRecorded, Window
+from fleetlog.actors.host.sandbox.home.places import RelocatablePath
+from fleetlog.events.budget import QuotaReadingRecorded, Window
 from fleetlog.events.live import TextDelta
-from fleetlog.events.runs import TextWritten, ToolCalled, ToolReturned, Usage, UsageReported
+from fleetlog.events.runs import ModelTextWritten, ToolCalled, ToolReturned, Usage, UsageReported
 from fleetlog.events.text import Text
 
 Json = dict[str, Any]
@@ -28,11 +28,11 @@ MAX_LINE_BYTES = 32 * 2**20
 _GRACE_S = 3  # for a CLI to exit by itself once it has given its result
 
 
-class Transcript:
+class TranscriptParser:
     """The reader of a CLI's output, which reports its steps. Each CLI's subclass says what its lines mean."""
 
     backend: str
-    login_file: MovableFile | None  # whose tokens are masked in what the CLI prints
+    login_file: RelocatablePath | None  # whose tokens are masked in what the CLI prints
 
     def __init__(self, request: RunRequest, report: Report, cancel: CancelToken) -> None:
         self.request = request
@@ -42,10 +42,10 @@ class Transcript:
         self.usage = Usage()
         self._report = report
         self._blocks = 0
-        self._readings: dict[Window, ReadingRecorded] = {}
+        self._readings: dict[Window, QuotaReadingRecorded] = {}
         self._partial = bytearray()
         self._over_at: float | None = None
-        self._mask = LoginMask(self.login_file.path(request.env)) if self.login_file else lambda text: text
+        self._mask = LoginTokenMasker(self.login_file.path(request.env)) if self.login_file else lambda text: text
 
     def handle_line(self, line: Json) -> None:
         """Handle one parsed line of the CLI's output."""
@@ -116,7 +116,7 @@ class Transcript:
     def report_text(self, text: str) -> None:
         if text.strip():
             self._blocks += 1
-            self._report(TextWritten(run=self.request.run, text=Text.of(text)))
+            self._report(ModelTextWritten(run=self.request.run, text=Text.of(text)))
 
     def report_call(self, call: str, name: str, arguments: object) -> None:
         written = Text.of(json.dumps(arguments, ensure_ascii=False))
@@ -135,7 +135,7 @@ class Transcript:
 
     def report_reading(self, window: Window, percent: float, resets_at: float | None) -> None:
         """Report a reading of a quota window, if it is valid and has changed."""
-        reading = ReadingRecorded(
+        reading = QuotaReadingRecorded(
             backend=self.backend, window=window, utilization=round(float(percent), 6), resets_at=from_epoch(resets_at)
         )
         if 0 <= reading.utilization < float("inf") and self._readings.get(window) != reading:

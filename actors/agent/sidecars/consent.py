@@ -10,7 +10,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.rules.runs.sidecars import SidecarState
-from fleetlog.events.sidecars import SidecarApproved
+from fleetlog.events.sidecars import SidecarApprovalChanged
 from fleetlog.events.text import Text
 
 
@@ -68,5 +68,5 @@ def record_consent(caller: Caller, sidecar: Sidecar, *, approves: bool) -> None:
     caller.must_be_owner("approve a sidecar")
     digest = sidecar.digest if approves else None
     shown = Text.of(describe_grants(sidecar)) if approves else None
-    approval = SidecarApproved(name=sidecar.name, project=project_of(sidecar), digest=digest, grants=shown)
+    approval = SidecarApprovalChanged(name=sidecar.name, project=project_of(sidecar), digest=digest, grants=shown)
     caller.log.append(AppendRequest([approval], caller.by))

@@ -17,9 +17,9 @@ from fleetlog.actors.host.sandbox.env_pipe import env_fifo, with_env_from_fifo
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.assets.sidecars import SECRET_FIFO, Sidecar
+from fleetlog.actors.instance.container_options import WORKSPACE_PATH, container_options
 from fleetlog.actors.instance.environment import inherited_variables
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.workloads import WORKSPACE_PATH, container_options
 from fleetlog.events.duration import format_duration
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.masking import SecretMasker
@@ -34,7 +34,7 @@ _CREATION_TIMEOUT = timedelta(
 
 
 @dataclass(frozen=True)
-class LaunchContext:
+class SidecarLaunchContext:
     """What a run gives its sidecars at their start: its folders, its secrets and its cancellation."""
 
     instance: Instance
@@ -54,7 +54,7 @@ def start(
     sidecar: Sidecar,
     begun: SidecarStarting,
     env: Mapping[str, str],
-    context: LaunchContext,
+    context: SidecarLaunchContext,
     engine: ContainerEngine,
     mounts: Mounts,
 ) -> None:
@@ -107,7 +107,7 @@ def _masked(words: str, secrets: Iterable[str]) -> str:
 
 
 def _wait_for(
-    probe: Callable[[], bool], timeout: timedelta, begun: SidecarStarting, context: LaunchContext
+    probe: Callable[[], bool], timeout: timedelta, begun: SidecarStarting, context: SidecarLaunchContext
 ) -> str | None:
     """Wait until `probe` passes. Return what went wrong, if it never does."""
     deadline = time.monotonic() + timeout.total_seconds()

@@ -12,15 +12,15 @@ import psutil
 
 from fleetlog.actors.agent.sidecars import launching
 from fleetlog.actors.agent.sidecars.consent import must_be_approved
-from fleetlog.actors.agent.sidecars.launching import LaunchContext, marks_of
+from fleetlog.actors.agent.sidecars.launching import SidecarLaunchContext, marks_of
 from fleetlog.actors.host.locks import locked
 from fleetlog.actors.host.processes import end_marked, find_marked, is_alive
 from fleetlog.actors.host.sandbox.containers import ContainerEngine
 from fleetlog.actors.host.sandbox.mounts import Mounts
 from fleetlog.actors.instance.assets.sidecars import Sidecar
+from fleetlog.actors.instance.container_options import engine_of, workload_mounts
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.secret_providers import forget
-from fleetlog.actors.instance.workloads import engine_of, workload_mounts
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
@@ -53,7 +53,9 @@ class SidecarPool:
     cause: int | None = None
 
     @contextmanager
-    def running(self, sidecars: Sequence[Sidecar], context: LaunchContext, run: str) -> Iterator[list[RunningSidecar]]:
+    def running(
+        self, sidecars: Sequence[Sidecar], context: SidecarLaunchContext, run: str
+    ) -> Iterator[list[RunningSidecar]]:
         """Yield a run's sidecars once all are ready, or raise Refused.
 
         Nothing starts unless each is approved and has its secrets. Those that are not shared end with the block.
@@ -78,7 +80,7 @@ class SidecarPool:
                     stack.callback(self.stop, found[-1].start, "Its run ended.")
             yield found
 
-    def _shared(self, sidecar: Sidecar, context: LaunchContext, mounts: Mounts, began: float) -> RunningSidecar:
+    def _shared(self, sidecar: Sidecar, context: SidecarLaunchContext, mounts: Mounts, began: float) -> RunningSidecar:
         """Return the running copy of a shared sidecar, or start one if it is gone or its definition changed."""
         with locked(self.instance.data / f"sidecar-{sidecar.name}.lock"):
             state = fold(self.log, SidecarState())
@@ -91,7 +93,7 @@ class SidecarPool:
             return self._start(sidecar, _env_of(sidecar, context), context, mounts, None)
 
     def _start(
-        self, sidecar: Sidecar, env: Mapping[str, str], context: LaunchContext, mounts: Mounts, run: str | None
+        self, sidecar: Sidecar, env: Mapping[str, str], context: SidecarLaunchContext, mounts: Mounts, run: str | None
     ) -> RunningSidecar:
         me = psutil.Process()
         host, port = _address(sidecar)
@@ -154,7 +156,7 @@ def clean_up_sidecars(caller: Caller, *, is_going_down: bool = False) -> None:
             engine_of(caller.settings).remove({"fleet": caller.instance.id})
 
 
-def _env_of(sidecar: Sidecar, context: LaunchContext) -> dict[str, str]:
+def _env_of(sidecar: Sidecar, context: SidecarLaunchContext) -> dict[str, str]:
     return {name: context.resolve(value) for name, value in sidecar.definition.env.items()}
 
 

@@ -10,7 +10,7 @@ from xml.sax.saxutils import escape
 
 from msgspec import Struct
 
-from fleetlog.actors.connectors.shared.errors import Denied, Outage, Overtaken, Rejected
+from fleetlog.actors.connectors.shared.errors import ConcurrentEdit, CredentialsRefused, RequestRejected, ServiceOutage
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.rules.caldav.mirror import synced_lists
 
@@ -41,11 +41,11 @@ class CalDavClient:
         settings = caller.settings.caldav
         password = caller.recorder.secret(PASSWORD)
         if not settings.url:
-            raise Denied("No CalDAV server is set. Run `fleetlog config set caldav.url ADDRESS`.")
+            raise CredentialsRefused("No CalDAV server is set. Run `fleetlog config set caldav.url ADDRESS`.")
         if not settings.username:
-            raise Denied("The CalDAV account has no name. Run `fleetlog config set caldav.username NAME`.")
+            raise CredentialsRefused("The CalDAV account has no name. Run `fleetlog config set caldav.username NAME`.")
         if not password:
-            raise Denied(f"The CalDAV account has no password. Add {PASSWORD} to .env.")
+            raise CredentialsRefused(f"The CalDAV account has no password. Add {PASSWORD} to .env.")
         self.url = settings.url
         self.username = settings.username
         with self._translating_errors():
@@ -73,8 +73,8 @@ class CalDavClient:
                 raise self._not_caldav from None
 
     @property
-    def _not_caldav(self) -> Outage:
-        return Outage(f"{self.url} does not answer as a CalDAV server. Check it, and caldav.url.")
+    def _not_caldav(self) -> ServiceOutage:
+        return ServiceOutage(f"{self.url} does not answer as a CalDAV server. Check it, and caldav.url.")
 
     def collections(self) -> list[CalDavCollection]:
         """Return the account's calendars that can hold tasks."""
@@ -105,7 +105,7 @@ class CalDavClient:
         try:
             return response.raw
         except UnicodeDecodeError:
-            raise Rejected("It is not UTF-8. Save it again in the app, or delete it.") from None
+            raise RequestRejected("It is not UTF-8. Save it again in the app, or delete it.") from None
 
     def put(self, item: str, body: str, etag: str | None) -> str:
         """Store an item, and return its new etag.
@@ -127,14 +127,14 @@ class CalDavClient:
             response = self._request(
                 "PROPFIND", url, f"<propfind {_NAMESPACES}><prop>{properties}</prop></propfind>", {"Depth": "1"}
             )
-        except Overtaken:
-            raise Outage(f"{url} has gone from the server. If that lasts, check caldav.url.") from None
+        except ConcurrentEdit:
+            raise ServiceOutage(f"{url} has gone from the server. If that lasts, check caldav.url.") from None
         # An invalid answer must fail, or it would look like a list whose tasks were all deleted.
         if response.status != 207 or response.tree is None or not (entries := response.tree.findall("{*}response")):
             raise self._not_caldav
         for entry in entries:
             if " 507" in (entry.findtext("{*}status") or ""):
-                raise Rejected("The server lists only a part of it. Delete some of its completed tasks.")
+                raise RequestRejected("The server lists only a part of it. Delete some of its completed tasks.")
             yield _normalised(urljoin(url, (entry.findtext("{*}href") or "").strip()), url), entry
 
     def _request(
@@ -143,11 +143,13 @@ class CalDavClient:
         with self._translating_errors(is_login=False):
             response = self._client.request(url, method, body, headers or {})
         if response.status in (404, 412) and method != "MKCALENDAR":
-            raise Overtaken
+            raise ConcurrentEdit
         if response.status in (502, 504):
-            raise Outage(f"{self.url} answers HTTP {response.status}. Check that the CalDAV server behind it is up.")
+            raise ServiceOutage(
+                f"{self.url} answers HTTP {response.status}. Check that the CalDAV server behind it is up."
+            )
         if response.status >= 300:
-            raise Rejected(f"The server answers {method} with HTTP {response.status}. Its own log says why.")
+            raise RequestRejected(f"The server answers {method} with HTTP {response.status}. Its own log says why.")
         return response
 
     @contextmanager
@@ -159,18 +161,26 @@ class CalDavClient:
             yield
         except AuthorizationError as error:
             if error.status == 403 and not is_login:
-                raise Rejected(f"The server forbids it. Give {self.username} the right to write there.") from None
+                raise RequestRejected(
+                    f"The server forbids it. Give {self.username} the right to write there."
+                ) from None
             if error.status == 403:
-                raise Denied(f"{self.url} is closed to {self.username}. Check caldav.url, and that account.") from None
-            raise Denied(
+                raise CredentialsRefused(
+                    f"{self.url} is closed to {self.username}. Check caldav.url, and that account."
+                ) from None
+            raise CredentialsRefused(
                 f"{self.url} refuses the login of {self.username}. Check caldav.username, and {PASSWORD} in .env."
             ) from None
         except RateLimitError:
-            raise Outage(f"{self.url} is busy or limits its requests. If that lasts, raise caldav.poll.") from None
+            raise ServiceOutage(
+                f"{self.url} is busy or limits its requests. If that lasts, raise caldav.poll."
+            ) from None
         except OSError as error:
             if "certificate" in str(error).lower():
-                raise Outage(f"The certificate of {self.url} is not trusted. Renew it, or trust its issuer.") from None
-            raise Outage(f"Cannot reach {self.url}. Check that the server is up, and caldav.url.") from None
+                raise ServiceOutage(
+                    f"The certificate of {self.url} is not trusted. Renew it, or trust its issuer."
+                ) from None
+            raise ServiceOutage(f"Cannot reach {self.url}. Check that the server is up, and caldav.url.") from None
         except (DAVError, SyntaxError, ValueError, NotImplementedError):
             raise self._not_caldav from None
 

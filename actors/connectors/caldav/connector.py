@@ -6,15 +6,15 @@ import structlog
 
 from fleetlog.actors.connectors.caldav.api import PASSWORD, CalDavClient
 from fleetlog.actors.connectors.caldav.sync import CalDavSync
-from fleetlog.actors.connectors.shared.errors import Denied
+from fleetlog.actors.connectors.shared.errors import CredentialsRefused
 from fleetlog.actors.connectors.shared.health import HealthReporter
 from fleetlog.actors.connectors.shared.pauses import IDLE_PAUSE, PAUSE_AFTER_REFUSAL, STALLED_AFTER
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.runtime.backoff import doubling_pause_s
 from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.events.caldav import TWODO, CalDavTaskFields
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.caldav.mirror import synced_lists
-from fleetlog.events.twodo import TWODO, Todo
 
 _LONGEST_PAUSE_S = 1024
 _PROBLEMS_SHOWN = 5
@@ -32,7 +32,7 @@ class CalDavConnector:
         self._poll_at = caller.now()
         self._health = HealthReporter(caller, TWODO)
         self._failures = 0
-        self._stuck: set[tuple[str, Todo | None]] = set()  # writes that failed, and wait for the next poll
+        self._stuck: set[tuple[str, CalDavTaskFields | None]] = set()  # writes that failed, and wait for the next poll
 
     def act(self) -> timedelta | None:
         caller = self._caller
@@ -52,7 +52,7 @@ class CalDavConnector:
             return timedelta(0)  # the board may have changed during the round
         return min(IDLE_PAUSE, self._poll_at - caller.now())
 
-    def _unsent(self) -> set[tuple[str, Todo | None]]:
+    def _unsent(self) -> set[tuple[str, CalDavTaskFields | None]]:
         return {(write.task, write.todo) for write in self._sync.unsent()} if self._sync else set()
 
     def _sync_once(self) -> None:
@@ -73,7 +73,7 @@ class CalDavConnector:
             self._failures += 1
             problems = [str(failure)]
             backoff = timedelta(seconds=doubling_pause_s(self._failures, first_s=2, longest_s=_LONGEST_PAUSE_S))
-            wait = PAUSE_AFTER_REFUSAL if isinstance(failure, Denied) else min(backoff, wait)
+            wait = PAUSE_AFTER_REFUSAL if isinstance(failure, CredentialsRefused) else min(backoff, wait)
             structlog.get_logger().warning("cannot sync with CalDAV", problem=caller.log.masker.mask(str(failure)))
         self._poll_at = caller.now() + wait
         if (more := len(problems) - _PROBLEMS_SHOWN) > 0:

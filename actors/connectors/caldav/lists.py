@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fleetlog.actors.connectors.caldav.api import CalDavClient, CalDavCollection
-from fleetlog.actors.connectors.shared.errors import Denied, Outage
+from fleetlog.actors.connectors.shared.errors import CredentialsRefused, ServiceOutage
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.validation import checked_label
 from fleetlog.events.errors import Refused, StorageFailed
@@ -12,7 +12,7 @@ from fleetlog.events.rules.caldav.mirror import synced_lists
 from fleetlog.events.tasks import TEAM_LIST
 
 
-class ListCollections:
+class SyncedCollections:
     """The server's collection for each synced list, with the etags of its items as they were last read."""
 
     def __init__(self, caller: Caller, server: CalDavClient) -> None:
@@ -53,7 +53,7 @@ def collecting_problems(subject: str, problems: list[str]) -> Iterator[None]:
     """Add one list's or task's failure to `problems`, so that it does not block the others."""
     try:
         yield
-    except (Outage, Denied, StorageFailed):
+    except (ServiceOutage, CredentialsRefused, StorageFailed):
         raise
     except Refused as refusal:
         problems.append(f"{subject} is not synced. {refusal}")

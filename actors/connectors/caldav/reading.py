@@ -12,12 +12,12 @@ from fleetlog.actors.connectors.caldav.recurrence import repeat_of
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.tasks.drafts import MAX_ITEMS
 from fleetlog.actors.operations.validation import checked_label
+from fleetlog.events.caldav import CalDavItemSeen, CalDavTaskFields
 from fleetlog.events.errors import Refused
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
 from fleetlog.events.rules.tasks.repeats import is_cron
 from fleetlog.events.tasks import Priority
 from fleetlog.events.text import Text, excerpt
-from fleetlog.events.twodo import ItemSeen, Todo
 
 _YEARS = range(1970, 2200)
 
@@ -39,25 +39,27 @@ def parse_item(body: str) -> tuple[Component, Component | None]:
 
 
 def item_seen_event(
-    fleet: OpenInstance, item: str, etag: str, body: str, list_name: str, before: Todo | None
-) -> ItemSeen:
+    fleet: OpenInstance, item: str, etag: str, body: str, list_name: str, before: CalDavTaskFields | None
+) -> CalDavItemSeen:
     """Return the event that records an item as it was read: its task, or why it cannot be synced."""
     uid = ""
     name = item.rpartition("/")[2]
     try:
         if (vtodo := parse_item(body)[1]) is None:
-            return ItemSeen(item=item, etag=etag)
+            return CalDavItemSeen(item=item, etag=etag)
         uid = fleet.log.masker.mask(str(vtodo.get("UID", "")))[:255]
         name = _text_of(vtodo, "SUMMARY").strip() or name
-        return ItemSeen(item=item, etag=etag, uid=uid, todo=todo_from(fleet, vtodo, list_name, before))
+        return CalDavItemSeen(item=item, etag=etag, uid=uid, todo=todo_from(fleet, vtodo, list_name, before))
     except Refused as refusal:
         problem = f'"{excerpt(fleet.log.masker.mask(name), 60)}" in {list_name} is not synced. {refusal}'
-        return ItemSeen(item=item, etag=etag, uid=uid, problem=Text.of(problem))
+        return CalDavItemSeen(item=item, etag=etag, uid=uid, problem=Text.of(problem))
 
 
 @refusing_invalid_item()
-def todo_from(fleet: OpenInstance, vtodo: Component, list_name: str, before: Todo | None) -> Todo:
-    """Convert a VTODO to a `Todo`. `before` is its last known state, which fills in what an app has dropped."""
+def todo_from(
+    fleet: OpenInstance, vtodo: Component, list_name: str, before: CalDavTaskFields | None
+) -> CalDavTaskFields:
+    """Read a VTODO's fields. `before` is its last known state, which fills in what an app has dropped."""
     status = _text_of(vtodo, "STATUS").upper()
     done = status in ("COMPLETED", "CANCELLED") or (not status and "COMPLETED" in vtodo)
     title = Text.of(_text_of(vtodo, "SUMMARY").strip())
@@ -86,7 +88,7 @@ def todo_from(fleet: OpenInstance, vtodo: Component, list_name: str, before: Tod
     tags = {tag for category in categories(vtodo) if (tag := tag_of(fleet, category))}
     if not title.size:
         title = before.title if before else Text.of("Untitled")
-    return Todo(
+    return CalDavTaskFields(
         list=list_name,
         title=title,
         notes=Text.of(notes) if notes.strip() else None,

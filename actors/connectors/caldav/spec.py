@@ -8,7 +8,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.findings import Check
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.runtime.consumer import Consumer
-from fleetlog.events.twodo import TWODO
+from fleetlog.events.caldav import TWODO
 
 
 def _is_configured(fleet: OpenInstance) -> bool:

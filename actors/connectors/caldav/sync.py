@@ -6,22 +6,22 @@ from functools import partial
 from uuid import uuid4
 
 from fleetlog.actors.connectors.caldav.api import CalDavClient
-from fleetlog.actors.connectors.caldav.lists import ListCollections, collecting_problems
+from fleetlog.actors.connectors.caldav.lists import SyncedCollections, collecting_problems
 from fleetlog.actors.connectors.caldav.reading import item_seen_event, parse_item, todo_from
 from fleetlog.actors.connectors.caldav.writing import new_item, patch
-from fleetlog.actors.connectors.shared.errors import Overtaken
+from fleetlog.actors.connectors.shared.errors import ConcurrentEdit
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.events.caldav import CalDavItemDropped, CalDavItemWritten, CalDavTaskFields, CalDavWriteBegun
 from fleetlog.events.log.protocol import read_string, read_strings
-from fleetlog.events.rules.caldav.merge import ItemMerger
-from fleetlog.events.rules.caldav.mirror import CalDavMirror, SyncedItem, differing_fields, synced_lists
+from fleetlog.events.rules.caldav.merge import CalDavItemMerger
+from fleetlog.events.rules.caldav.mirror import CalDavMirror, SyncedCalDavItem, differing_fields, synced_lists
 from fleetlog.events.rules.caldav.removals import collection_of, detect_moves, handle_deletions, missing_items
-from fleetlog.events.rules.caldav.writes import PendingItemWrite, pending_writes
+from fleetlog.events.rules.caldav.writes import PendingCalDavWrite, pending_writes
 from fleetlog.events.rules.tasks.board import BoardWithHistory
 from fleetlog.events.text import Text, excerpt
-from fleetlog.events.twodo import ItemDropped, ItemWriting, ItemWritten, Todo
 
 _PASSES = 3  # a write that conflicts with an edit on the server is merged and tried again
 _UNKNOWN_ETAG = "?"  # equals no etag, so the item is read again
@@ -34,12 +34,12 @@ class CalDavSync:
         self._caller = caller
         self._consumer = consumer
         self._server = server
-        self._lists = ListCollections(caller, server)
+        self._lists = SyncedCollections(caller, server)
         self._board = consumer.folds.add(BoardWithHistory())
         self._scheduler = fold_scheduler_state(consumer.folds, self._board)
         self._mirror = consumer.folds.add(CalDavMirror())
 
-    def unsent(self) -> list[PendingItemWrite]:
+    def unsent(self) -> list[PendingCalDavWrite]:
         """Return the writes that would bring the server up to date with the board."""
         return pending_writes(self._mirror, self._board, synced_lists(self._caller.settings))
 
@@ -76,11 +76,14 @@ class CalDavSync:
             self._lists.read(linked, [], ignore_cache=True)
         for name, collection in self._lists.collections.items():
             for item, etag in self._lists.etags[collection.url].items():
-                synced = links.get(item) or SyncedItem(item)
+                synced = links.get(item) or SyncedCalDavItem(item)
                 if self._is_stopping:
                     return
                 if synced.etag != etag or (synced.seen and synced.seen.list != name):
-                    with collecting_problems(f"{item.rpartition('/')[2]} in {name}", problems), suppress(Overtaken):
+                    with (
+                        collecting_problems(f"{item.rpartition('/')[2]} in {name}", problems),
+                        suppress(ConcurrentEdit),
+                    ):
                         # If the item changes before it is fetched, the older etag makes any write to it fail.
                         seen = item_seen_event(self._caller, item, etag, self._server.get(item), name, synced.taken)
                         self._consumer.record([seen])
@@ -95,7 +98,7 @@ class CalDavSync:
             return  # with items unread, a move would look like a deletion
         decide(lambda: detect_moves(mirror, listing))
         decide(lambda: handle_deletions(mirror, self._board, self._scheduler.control, listing))
-        merger = ItemMerger(
+        merger = CalDavItemMerger(
             scheduler=self._scheduler,
             board=self._board,
             mirror=mirror,
@@ -125,21 +128,21 @@ class CalDavSync:
             with collecting_problems(write.task, problems):
                 try:
                     is_in_sync &= self._write(write)
-                except Overtaken:
+                except ConcurrentEdit:
                     is_in_sync = False
                     problems.append(f"{write.task} keeps changing on the server. It is tried again at the next poll.")
         return is_in_sync
 
-    def _write(self, write: PendingItemWrite) -> bool:
+    def _write(self, write: PendingCalDavWrite) -> bool:
         """Delete, move or store one item, and return False if the server must be read again."""
         synced = write.link
         todo = write.todo
         if not todo:
             assert synced
-            self._record_intent(synced, ItemWriting(item=synced.item, task=write.task, uid=synced.uid))
+            self._record_intent(synced, CalDavWriteBegun(item=synced.item, task=write.task, uid=synced.uid))
             if synced.etag:
                 self._server.delete(synced.item, synced.etag)
-            self._consumer.record([ItemDropped(item=synced.item)])
+            self._consumer.record([CalDavItemDropped(item=synced.item)])
             return True
         collection_url = self._lists.collections[todo.list].url
         if synced and synced.shown and synced.shown.list != todo.list:
@@ -147,29 +150,29 @@ class CalDavSync:
             self._server.move(synced.item, collection_url)
             return False
         uid = str(uuid4())
-        synced = synced or SyncedItem(f"{collection_url}{uid}.ics", uid)
+        synced = synced or SyncedCalDavItem(f"{collection_url}{uid}.ics", uid)
         self._put(write.task, synced, todo)
         return collection_of(synced.item) == collection_url
 
-    def _put(self, task: str, synced: SyncedItem, todo: Todo) -> None:
+    def _put(self, task: str, synced: SyncedCalDavItem, todo: CalDavTaskFields) -> None:
         caller = self._caller
         if synced.shown:
             calendar, vtodo = parse_item(self._server.get(synced.item))
             fields = differing_fields(todo, synced.shown)
             if vtodo is None:
-                raise Overtaken
+                raise ConcurrentEdit
         else:
             calendar, vtodo = new_item(synced.uid, caller.now())
-            fields = differing_fields(todo, Todo(list=todo.list, title=Text.of("")))
+            fields = differing_fields(todo, CalDavTaskFields(list=todo.list, title=Text.of("")))
         patch(caller, vtodo, todo, fields)
         reads_as = todo_from(caller, vtodo, synced.seen.list if synced.seen else todo.list, todo)
         self._record_intent(
-            synced, ItemWriting(item=synced.item, task=task, uid=synced.uid, todo=todo, reads_as=reads_as)
+            synced, CalDavWriteBegun(item=synced.item, task=task, uid=synced.uid, todo=todo, reads_as=reads_as)
         )
         etag = self._server.put(synced.item, calendar.to_ical().decode(), synced.etag)
-        self._consumer.record([ItemWritten(item=synced.item, etag=etag or _UNKNOWN_ETAG)])
+        self._consumer.record([CalDavItemWritten(item=synced.item, etag=etag or _UNKNOWN_ETAG)])
 
-    def _record_intent(self, synced: SyncedItem, intent: ItemWriting) -> None:
+    def _record_intent(self, synced: SyncedCalDavItem, intent: CalDavWriteBegun) -> None:
         # A write that keeps failing must not fill the log.
         if not synced.writing or synced.writing.todo != intent.todo:
             self._consumer.record([intent])

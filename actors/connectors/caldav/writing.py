@@ -11,9 +11,9 @@ from fleetlog.actors.connectors.caldav import metadata
 from fleetlog.actors.connectors.caldav.reading import aware_time, categories, refusing_invalid_item, tag_of
 from fleetlog.actors.connectors.caldav.recurrence import rule_of
 from fleetlog.actors.operations.open_instance import OpenInstance
+from fleetlog.events.caldav import CalDavTaskFields
 from fleetlog.events.log.protocol import read_string
 from fleetlog.events.text import Text
-from fleetlog.events.twodo import Todo
 
 _PRIORITIES = {"high": 1, "medium": 5, "low": 9}
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ufffe\uffff]")  # not allowed in iCalendar or in its XML
@@ -29,7 +29,7 @@ def new_item(uid: str, now: datetime) -> tuple[Component, Component]:
 
 
 @refusing_invalid_item()
-def patch(fleet: OpenInstance, vtodo: Component, todo: Todo, fields: Collection[str]) -> None:
+def patch(fleet: OpenInstance, vtodo: Component, todo: CalDavTaskFields, fields: Collection[str]) -> None:
     """Update the VTODO's properties for the given fields of `todo`."""
     now = fleet.now()
     if "title" in fields:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import structlog
 
 from fleetlog.actors.connectors.github.api import GitHubClient, GitHubError
-from fleetlog.actors.connectors.github.steps import DeliverySteps
+from fleetlog.actors.connectors.github.steps import PullRequestPipeline
 from fleetlog.actors.connectors.github.tokens import GitHubApp
 from fleetlog.actors.connectors.shared.health import HealthReporter
 from fleetlog.actors.connectors.shared.pauses import PAUSE_AFTER_REFUSAL
@@ -73,7 +73,9 @@ class GitHubConnector:
             token = app.token(owner) if has_app else caller.recorder.resolved_environment(issue.agent).get("GH_TOKEN")
             github = GitHubClient(settings.github.api_url, token)
             workspace = workspace_of(caller.instance, settings, task)
-            steps = DeliverySteps(caller, self._scheduler, self._consumer.decide, github, repo, task, issue, workspace)
+            steps = PullRequestPipeline(
+                caller, self._scheduler, self._consumer.decide, github, repo, task, issue, workspace
+            )
             steps.advance()
         except Refused as refusal:
             is_repeated = self._problems.get(task.id) == str(refusal)

@@ -7,13 +7,13 @@ from typing import Any, Literal
 from urllib.parse import quote
 
 from fleetlog.actors.connectors.github.api import GitHubClient, GitHubError
-from fleetlog.actors.host.worktrees import Workspace
+from fleetlog.actors.host.worktrees import Worktree
 from fleetlog.actors.instance.health import read_health
 from fleetlog.actors.instance.workspaces import repository_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.linear import PullChanged, StepBegun
+from fleetlog.events.linear import GitHubWriteBegun, PullRequestChanged
 from fleetlog.events.log.protocol import read_strings
 from fleetlog.events.rules.issues import issue_work, pull_requests
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
@@ -27,7 +27,7 @@ _POLL_DURATION = timedelta(seconds=3)
 
 
 @dataclass(frozen=True)
-class DeliverySteps:
+class PullRequestPipeline:
     """The steps that deliver one shipped issue: push, open, merge and release."""
 
     caller: Caller
@@ -37,7 +37,7 @@ class DeliverySteps:
     repo: RepositorySettings
     task: Task
     issue: Issue
-    workspace: Workspace
+    workspace: Worktree
 
     def advance(self) -> None:
         """Take every step that can be taken now."""
@@ -196,7 +196,7 @@ class DeliverySteps:
         last_poll = next((each.last_poll for each in read_health(self.caller.instance) if each.name == name), None)
         if not last_poll or self.caller.now() - last_poll > 2 * self.scheduler.settings.linear.poll + _POLL_DURATION:
             return False
-        begun = StepBegun(task=self.task.id, own=True, step=step, commit=commit)
+        begun = GitHubWriteBegun(task=self.task.id, own=True, step=step, commit=commit)
 
         def may_go() -> bool:
             return self.scheduler.control.may_start and self.issue.state.column == "to_deploy"
@@ -209,7 +209,7 @@ class DeliverySteps:
             known = self.issue.pull
             number = pull["number"]
             url = pull["html_url"]
-            changed = PullChanged(task=self.task.id, own=True, number=number, url=url, status=status)
+            changed = PullRequestChanged(task=self.task.id, own=True, number=number, url=url, status=status)
             if known and known.number == number:
                 return [changed] if known.status not in (status, "released") else []
             return [changed, issue_work.queue_write(self.task, "link", f"Pull request #{number}", target=url)]

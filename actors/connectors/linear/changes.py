@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import msgspec
 
 from fleetlog.actors.connectors.linear.api import LinearClient
-from fleetlog.actors.connectors.linear.facts import comment_of, details_of, labels_of, state_of
-from fleetlog.actors.connectors.linear.schema import HistoryEntry, LinearComment, LinearIssue, LinearUser
+from fleetlog.actors.connectors.linear.conversion import comment_of, details_of, labels_of, state_of
+from fleetlog.actors.connectors.linear.schema import LinearComment, LinearHistoryEntry, LinearIssue, LinearUser
 from fleetlog.events import linear
 from fleetlog.events.event import Event
-from fleetlog.events.linear import Assignee, IssueDetails
+from fleetlog.events.linear import IssueAssignee, IssueDetails
 from fleetlog.events.log.codec import enc_hook
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.rules.tasks.issue_state import Issue
@@ -51,29 +51,29 @@ class IssueDiffer:
             events.append(linear.IssueEdited(task=task, own=own, details=details))
         events += self._state_changes(task, known, remote, deep, own)
         if (labels := labels_of(remote, self.settings)) != known.labels:
-            events.append(linear.LabelsChanged(task=task, own=own, labels=labels))
+            events.append(linear.IssueLabelsChanged(task=task, own=own, labels=labels))
         if (assignee := self.assignee(remote, known)) != known.assignee:
-            events.append(linear.AssigneeChanged(task=task, own=own, assignee=assignee))
+            events.append(linear.IssueAssigneeChanged(task=task, own=own, assignee=assignee))
         if deep:
             new_comments = (comment for comment in self._comments(remote) if comment.id not in known.comment_ids)
             events += [self._commented(task, known, comment) for comment in new_comments]
         return events
 
-    def assignee(self, remote: LinearIssue, known: Issue | None = None) -> Assignee:
+    def assignee(self, remote: LinearIssue, known: Issue | None = None) -> IssueAssignee:
         """Work out which agent, if any, has the issue.
 
         Of agents that share one account, the one that had the issue keeps it. If none had, the first gets it.
         """
         for user in filter(None, (remote.delegate, remote.assignee)):
             if agents := [agent for agent, account in self.agent_users.items() if account.id == user.id]:
-                return Assignee(known.agent if known and known.agent in agents else agents[0], user.id)
-            if known and known.agent not in self.agent_users and known.assignee == Assignee(known.agent, user.id):
+                return IssueAssignee(known.agent if known and known.agent in agents else agents[0], user.id)
+            if known and known.agent not in self.agent_users and known.assignee == IssueAssignee(known.agent, user.id):
                 return known.assignee  # the CLI acts as one agent, and does not know the others' users
-        return Assignee(None, remote.assignee.id if remote.assignee else None)
+        return IssueAssignee(None, remote.assignee.id if remote.assignee else None)
 
     def _state_changes(self, task: str, known: Issue, remote: LinearIssue, deep: bool, own: bool) -> list[Event]:
         """Return the issue's changes of state, including those that it passed through between two polls."""
-        history = self.client.each(HistoryEntry, "History", id=remote.id) if deep else ()
+        history = self.client.each(LinearHistoryEntry, "History", id=remote.id) if deep else ()
         entries = sorted((each for each in history if each.created_at > known.since), key=lambda each: each.created_at)
         steps = [
             (entry.to_state, entry.created_at, self._is_ours(entry.actor_id)) for entry in entries if entry.to_state
@@ -85,7 +85,9 @@ class IssueDiffer:
         for step, time, is_ours in (*steps, (remote.state, remote.updated_at, own)):
             if (state := state_of(step, self.settings)) != current:
                 events.append(
-                    linear.StateChanged(task=task, state=state, previous=current.name, own=is_ours, occurred_at=time)
+                    linear.IssueStateChanged(
+                        task=task, state=state, previous=current.name, own=is_ours, occurred_at=time
+                    )
                 )
                 current = state
         return events
@@ -94,7 +96,7 @@ class IssueDiffer:
         user = self.agent_users.get(known.agent)
         user_names = (user.name, user.display_name) if user else ()
         names = "|".join(re.escape(name) for name in (known.agent, *user_names) if name)
-        return linear.Commented(
+        return linear.IssueCommented(
             task=task,
             own=self._is_ours(comment.user.id if comment.user else None),
             occurred_at=comment.created_at,

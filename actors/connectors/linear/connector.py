@@ -9,7 +9,7 @@ import structlog
 
 from fleetlog.actors.connectors.linear.api import LinearClient, credentials
 from fleetlog.actors.connectors.linear.sync import LinearSync
-from fleetlog.actors.connectors.shared.errors import Outage, ServiceError
+from fleetlog.actors.connectors.shared.errors import ServiceError, ServiceOutage
 from fleetlog.actors.connectors.shared.health import HealthReporter
 from fleetlog.actors.connectors.shared.pauses import IDLE_PAUSE, PAUSE_AFTER_REFUSAL, STALLED_AFTER
 from fleetlog.actors.operations.caller import Caller
@@ -113,7 +113,7 @@ class LinearConnector:
 
 
 def _pause_after(failure: ServiceError, failures: int, interval: timedelta) -> timedelta:
-    if not isinstance(failure, Outage):
+    if not isinstance(failure, ServiceOutage):
         return PAUSE_AFTER_REFUSAL  # a new key or new settings are still tried at once
     return timedelta(seconds=failure.retry_after_s) if failure.retry_after_s else _backoff(failures, interval)
 

@@ -12,7 +12,7 @@ class LinearObject(Struct, rename="camel"):
     """The base of Linear's objects, whose fields are in camel case."""
 
 
-class PageInfo(LinearObject):
+class LinearPageInfo(LinearObject):
     """Whether a list goes on, and from which cursor."""
 
     has_next_page: bool = False
@@ -23,7 +23,7 @@ class LinearPage(LinearObject, Generic[T]):
     """One page of a list."""
 
     nodes: list[T]
-    page_info: PageInfo
+    page_info: LinearPageInfo
 
 
 class LinearUser(LinearObject):
@@ -42,7 +42,7 @@ class LinearTeam(LinearObject):
     key: str
 
 
-class WorkflowState(LinearObject):
+class LinearWorkflowState(LinearObject):
     """A column of a team's board."""
 
     id: str
@@ -66,7 +66,7 @@ class RelatedIssue(LinearObject):
     """The issue at the other end of a relation."""
 
     identifier: str
-    state: WorkflowState
+    state: LinearWorkflowState
     description: str | None = None
 
 
@@ -86,12 +86,12 @@ class LinearComment(LinearObject):
     user: LinearUser | None = None
 
 
-class HistoryEntry(LinearObject):
+class LinearHistoryEntry(LinearObject):
     """One change in an issue's history."""
 
     created_at: datetime
     actor_id: str | None = None
-    to_state: WorkflowState | None = None
+    to_state: LinearWorkflowState | None = None
 
 
 class LinearIssue(LinearObject):
@@ -105,7 +105,7 @@ class LinearIssue(LinearObject):
     created_at: datetime
     updated_at: datetime
     team: LinearTeam
-    state: WorkflowState
+    state: LinearWorkflowState
     labels: LinearPage[LinearLabel]
     inverse_relations: LinearPage[IssueRelation]
     description: str | None = None

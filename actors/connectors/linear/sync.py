@@ -10,15 +10,15 @@ from fleetlog.actors.connectors.linear.api import LinearClient
 from fleetlog.actors.connectors.linear.changes import IssueDiffer
 from fleetlog.actors.connectors.linear.schema import LinearIssue, LinearUser
 from fleetlog.actors.connectors.linear.writes import LinearNameMissing, LinearWriter
-from fleetlog.actors.connectors.shared.errors import Outage, Overtaken, Rejected
+from fleetlog.actors.connectors.shared.errors import ConcurrentEdit, RequestRejected, ServiceOutage
 from fleetlog.actors.host.locks import locked
 from fleetlog.actors.instance.workspaces import workspace_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.linear import IssueDropped, WriteEnded
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.linear import IssueUnwatched, IssueWriteEnded
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import read_strings
 from fleetlog.events.rules.issues import issue_work
 from fleetlog.events.rules.tasks.board import Task
@@ -33,7 +33,7 @@ class LinearSync:
 
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
-        self._folds = Folds(caller.log)
+        self._folds = StateTracker(caller.log)
         self._scheduler = fold_scheduler_state(self._folds)
         self.agent_users: dict[str, LinearUser] = {}
         self._updated: dict[str, datetime] = {}  # when each issue had last changed, as of its last reading
@@ -61,7 +61,7 @@ class LinearSync:
     def _perform(self, client: LinearClient, task: Task, issue: Issue, write: PendingIssueWrite) -> None:
         text = "".join(read_strings(self._caller.log, write.queued.texts))
         boxes = None
-        ended = WriteEnded(task=task.id, write=write.seq)
+        ended = IssueWriteEnded(task=task.id, write=write.seq)
         changes: list[Event] = []
         try:
             remote = client.issue(issue.details.id)
@@ -70,10 +70,10 @@ class LinearSync:
             remote = client.issue(remote.id)
             is_comment = write.queued.kind == "comment"
             changes = self._differ(client).since(task.id, issue, remote, deep=is_comment, own=True)
-        except Overtaken:
-            ended = WriteEnded(task=task.id, write=write.seq, overtaken=True)
-        except Rejected as rejection:
-            ended = WriteEnded(task=task.id, write=write.seq, refusal=Text.of(str(rejection)))
+        except ConcurrentEdit:
+            ended = IssueWriteEnded(task=task.id, write=write.seq, overtaken=True)
+        except RequestRejected as rejection:
+            ended = IssueWriteEnded(task=task.id, write=write.seq, refusal=Text.of(str(rejection)))
 
         def rule() -> list[Event]:
             transition = self._scheduler.transition(task, issue.agent, self._caller.now())
@@ -115,7 +115,7 @@ class LinearSync:
                 workspace_of(self._caller.instance, self._caller.settings, task).remove()
             except (Refused, OSError) as error:
                 structlog.get_logger().warning("cannot remove a worktree", task=task.id, problem=str(error))
-        self._decide(lambda: [IssueDropped(task=task.id)])
+        self._decide(lambda: [IssueUnwatched(task=task.id)])
 
     def _record_changes(self, client: LinearClient, remote: LinearIssue) -> None:
         differ = self._differ(client)
@@ -150,9 +150,9 @@ def _collecting_problems(identifier: str, problems: list[str]) -> Iterator[None]
         yield
     except LinearNameMissing as error:
         problems.append(str(error))
-    except Rejected as rejection:
+    except RequestRejected as rejection:
         problems.append(f"{identifier} cannot be read. {rejection} Check the agent's access to it.")
-    except Outage as outage:
+    except ServiceOutage as outage:
         if outage.retry_after_s:
             raise
         problems.append(f"{identifier}: {outage}")

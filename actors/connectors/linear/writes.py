@@ -3,9 +3,15 @@
 from dataclasses import dataclass
 
 from fleetlog.actors.connectors.linear.api import LinearClient
-from fleetlog.actors.connectors.linear.facts import same_name, state_of
-from fleetlog.actors.connectors.linear.schema import IssueRelation, LinearIssue, LinearLabel, LinearUser, WorkflowState
-from fleetlog.actors.connectors.shared.errors import Overtaken
+from fleetlog.actors.connectors.linear.conversion import same_name, state_of
+from fleetlog.actors.connectors.linear.schema import (
+    IssueRelation,
+    LinearIssue,
+    LinearLabel,
+    LinearUser,
+    LinearWorkflowState,
+)
+from fleetlog.actors.connectors.shared.errors import ConcurrentEdit
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.parsing.checkboxes import open_boxes, tick_box
 from fleetlog.events.rules.tasks.issue_state import PendingIssueWrite
@@ -32,7 +38,7 @@ class LinearWriter:
         column = state_of(issue.state, self.settings).column
         is_closed = column in ("done", "cancelled")
         if write.outdated or (kind in ("move", "ask") and (is_closed or column == "other")):
-            raise Overtaken
+            raise ConcurrentEdit
         match kind:
             case "comment":
                 self.client.change("Comment", input={"id": write.id, "issueId": issue.id, "body": text})
@@ -41,7 +47,7 @@ class LinearWriter:
             case "ask":
                 self._update(addedLabelIds=[self._blocking_label()], assigneeId=self._owner())
             case "give_back" if is_closed:
-                raise Overtaken
+                raise ConcurrentEdit
             case "give_back":
                 self._update(**{"delegateId" if self.client.viewer.app else "assigneeId": self.client.viewer.id})
             case "blocked_by":
@@ -56,7 +62,7 @@ class LinearWriter:
                     self._move("done")
                 return boxes
             case "close" if column != "done":
-                raise Overtaken
+                raise ConcurrentEdit
         return None
 
     def _tick_box(self, label: str) -> None:
@@ -82,7 +88,7 @@ class LinearWriter:
     def _move(self, column: str) -> None:
         name = getattr(self.settings.states, column)
         team = self.issue.team
-        states = self.client.each(WorkflowState, "States", id=team.id)
+        states = self.client.each(LinearWorkflowState, "States", id=team.id)
         if not (state := next((state for state in states if same_name(state.name, name)), None)):
             raise LinearNameMissing(
                 f'The team {team.key} has no state "{name}". Add it in Linear, or set linear.states.{column}.'

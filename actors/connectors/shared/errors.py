@@ -11,17 +11,17 @@ class ServiceError(Refused):
         self.retry_after_s = retry_after_s
 
 
-class Outage(ServiceError):
+class ServiceOutage(ServiceError):
     """The service is unreachable, broken or rate-limited, which can pass by itself."""
 
 
-class Denied(ServiceError):
+class CredentialsRefused(ServiceError):
     """The credentials are missing or refused, which only the operator can fix."""
 
 
-class Rejected(ServiceError):
+class RequestRejected(ServiceError):
     """The service refused one request, and would refuse it again. Other requests can go on."""
 
 
-class Overtaken(Exception):
+class ConcurrentEdit(Exception):
     """Somebody else changed or removed the item since it was read, so the step that was planned no longer applies."""

@@ -12,10 +12,10 @@ from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.chat.posts import post_to
 from fleetlog.events.rules.chat.routing import address_named, default_address
 from fleetlog.events.tasks import BOARD
-from fleetlog.events.telegram import AnnouncingBegun
+from fleetlog.events.telegram import AnnouncementsToggled
 
 
-class Announcer:
+class TelegramAnnouncer:
     """Follows the log for events to announce, and queues their posts and the daily digest."""
 
     def __init__(self, caller: Caller, consumer: Consumer, outbox: Outbox) -> None:
@@ -42,7 +42,7 @@ class Announcer:
         topic = settings.telegram.announce
         wanted = bool(topic)
         if wanted != (self._outbox.announced is not None):
-            consumer.record([AnnouncingBegun(wanted=wanted)])
+            consumer.record([AnnouncementsToggled(wanted=wanted)])
         if not topic:
             return
         address = address_named(settings, topic)

@@ -23,7 +23,7 @@ _TIMEOUT_S = 20
 _UPLOAD_TIMEOUT_S = 180
 
 
-class _ResponseParameters(Struct, frozen=True):
+class _BotErrorDetails(Struct, frozen=True):
     retry_after: float | None = None
     migrate_to_chat_id: int | None = None
 
@@ -33,7 +33,7 @@ class _BotResponse(Struct):
     result: Any = None
     error_code: int = 0
     description: str = ""
-    parameters: _ResponseParameters = _ResponseParameters()
+    parameters: _BotErrorDetails = _BotErrorDetails()
 
 
 class TelegramError(ServiceError):

@@ -11,14 +11,14 @@ from fleetlog.actors.operations.budget.readings import login_renewed
 from fleetlog.actors.operations.budget.reports import budget_chart, quota_series
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.reports import status_report
-from fleetlog.actors.operations.chat.screen import ChatScreen, SlashAnswer, SlashCommand
 from fleetlog.actors.operations.chat.session_ids import SessionId
 from fleetlog.actors.operations.chat.slash_commands import SLASH_COMMANDS, start_afresh
+from fleetlog.actors.operations.chat.slash_context import SlashCommand, SlashCommandContext, SlashCommandReply
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.messages import MAIN
 from fleetlog.events.rules.chat.routing import ChatRoom, room_at
-from fleetlog.events.rules.parsing.slash import TypedCommand, slash_in
+from fleetlog.events.rules.parsing.slash import ParsedSlashCommand, slash_in
 from fleetlog.events.telegram import ChatAddress
 from fleetlog.events.text import Attachment
 
@@ -27,7 +27,7 @@ _BARE_CODE = re.compile(r"[\w-]{30,}#[\w-]{20,}")
 _TELEGRAM_NAME = re.compile(r"[a-z0-9_]{1,32}")  # what Telegram itself shows as a command
 
 
-class TelegramScreen(ChatScreen):
+class TelegramCommandContext(SlashCommandContext):
     """The topic or private chat in which one message was written. Several agents may answer there."""
 
     replaceable = ("approve", "deny")  # a request's buttons do the same
@@ -66,16 +66,16 @@ class TelegramScreen(ChatScreen):
         notice = super().secret_notice(text, agent)
         return f"{notice} {DELETE_IT}" if notice else None
 
-    def _is_a_sentence(self, typed: TypedCommand, assets: AssetCatalogue) -> bool:
+    def _is_a_sentence(self, typed: ParsedSlashCommand, assets: AssetCatalogue) -> bool:
         # `assets` are only the default agent's, and the text may call a file of another agent in the topic.
         if not _TELEGRAM_NAME.fullmatch(typed.name):
             return True
         return bool(typed.argument) and not typed.bot and not did_you_mean(typed.name, self._reserved)
 
 
-def command_in(text: str) -> TypedCommand | None:
+def command_in(text: str) -> ParsedSlashCommand | None:
     """Read a slash command, or a login code that was pasted without one, which must not be stored as a message."""
-    return TypedCommand("claudecode", text.strip()) if _BARE_CODE.fullmatch(text.strip()) else slash_in(text)
+    return ParsedSlashCommand("claudecode", text.strip()) if _BARE_CODE.fullmatch(text.strip()) else slash_in(text)
 
 
 def holds_code(text: str) -> bool:
@@ -83,12 +83,12 @@ def holds_code(text: str) -> bool:
     return any(_BARE_CODE.fullmatch(word) or word.lower().startswith("/claudecode") for word in text.split()[:2])
 
 
-def _status(screen: TelegramScreen, _argument: str) -> SlashAnswer:
+def _status(screen: TelegramCommandContext, _argument: str) -> SlashCommandReply:
     chart = Attachment.of("budget.png", budget_chart(screen.caller, quota_series(screen.caller)))
-    return SlashAnswer(status_report(screen.caller), (chart,))
+    return SlashCommandReply(status_report(screen.caller), (chart,))
 
 
-def _stop(screen: TelegramScreen, _argument: str) -> str:
+def _stop(screen: TelegramCommandContext, _argument: str) -> str:
     counts = {}
     if screen.room.conversation == MAIN:  # an agent's own topic, from which its tasks are stopped too
         counts = stop_work(screen.caller, screen.room.default, MAIN, jobs=True)
@@ -96,12 +96,12 @@ def _stop(screen: TelegramScreen, _argument: str) -> str:
     return f"Stopping {', '.join(counts)}." if counts else "Nothing is running here."
 
 
-def _new(screen: TelegramScreen, _argument: str) -> str:
+def _new(screen: TelegramCommandContext, _argument: str) -> str:
     room = screen.room
     return start_afresh(screen.caller, room.members or (room.default,), room.conversation)
 
 
-def _claudelogin(screen: TelegramScreen, _argument: str) -> str:
+def _claudelogin(screen: TelegramCommandContext, _argument: str) -> str:
     caller = screen.caller
     caller.must_be_owner("renew the login")
     agents = caller.settings.agents
@@ -114,7 +114,7 @@ def _claudelogin(screen: TelegramScreen, _argument: str) -> str:
     return f"Sign in at this address. Then, within ten minutes, send /claudecode and the code that it shows.\n\n{link}"
 
 
-def _claudecode(screen: TelegramScreen, code: str) -> str:
+def _claudecode(screen: TelegramCommandContext, code: str) -> str:
     screen.bot.try_call("deleteMessage", chat_id=screen.place.chat, message_id=screen.message.message_id)
     screen.caller.must_be_owner("renew the login")
     if len(code.split()) != 1:
@@ -124,7 +124,7 @@ def _claudecode(screen: TelegramScreen, code: str) -> str:
     return "Claude is logged in again, and its waiting work goes on."
 
 
-def _help(screen: TelegramScreen, _argument: str) -> str:
+def _help(screen: TelegramCommandContext, _argument: str) -> str:
     listed = screen.purposes(read_catalogue(screen.caller.recorder.layers()))
     lines = "\n".join(f"/{_telegram_name(name)}: {purpose}" for name, purpose in listed.items())
     return f"Write in an agent's topic and it answers. In a shared topic, mention it with @ and its name.\n\n{lines}"
@@ -135,7 +135,7 @@ def _telegram_name(name: str) -> str:
     return name.replace("-", "_")
 
 
-_TELEGRAM_COMMANDS: dict[str, SlashCommand[TelegramScreen]] = {
+_TELEGRAM_COMMANDS: dict[str, SlashCommand[TelegramCommandContext]] = {
     "status": SlashCommand("Agents, tasks, spend and the budget chart", _status),
     "stop": SlashCommand("End this topic's runs", _stop),
     "new": SlashCommand(SLASH_COMMANDS["new"].purpose, _new),
@@ -145,7 +145,7 @@ _TELEGRAM_COMMANDS: dict[str, SlashCommand[TelegramScreen]] = {
     "help": SlashCommand(SLASH_COMMANDS["help"].purpose, _help, aliases=("start",)),
 }
 # /status comes first, since a phone shows only the top of the menu.
-_COMMANDS: dict[str, SlashCommand[TelegramScreen]] = {
+_COMMANDS: dict[str, SlashCommand[TelegramCommandContext]] = {
     "status": _TELEGRAM_COMMANDS["status"],
     **SLASH_COMMANDS,
     **_TELEGRAM_COMMANDS,

@@ -10,7 +10,7 @@ import structlog
 
 from fleetlog.actors.connectors.shared.health import HealthReporter
 from fleetlog.actors.connectors.shared.pauses import IDLE_PAUSE
-from fleetlog.actors.connectors.telegram.announcer import Announcer
+from fleetlog.actors.connectors.telegram.announcer import TelegramAnnouncer
 from fleetlog.actors.connectors.telegram.api import BotClient
 from fleetlog.actors.connectors.telegram.login import ClaudeLoginFlow
 from fleetlog.actors.connectors.telegram.outbox_sender import OutboxSender, lane_of
@@ -43,7 +43,7 @@ class TelegramConnector:
         self._rate_limiter = RateLimiter()
         self._login = ClaudeLoginFlow()
         self._activity = ActivityIndicator(consumer, self._outbox, self._bots, self._rate_limiter)
-        self._announcer = Announcer(caller, consumer, self._outbox)
+        self._announcer = TelegramAnnouncer(caller, consumer, self._outbox)
         self._running_threads: set[str] = set()
         self._stopping = threading.Event()
         self._last_active_at = consumer.now()

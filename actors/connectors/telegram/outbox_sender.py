@@ -19,7 +19,7 @@ from fleetlog.events.event import Event
 from fleetlog.events.log.protocol import read_strings
 from fleetlog.events.rules.chat.outbox import Outbox, QueuedPost
 from fleetlog.events.rules.fleet.control import raise_alert
-from fleetlog.events.telegram import PartSent, PostQueued, SendBegun
+from fleetlog.events.telegram import PostPartSendBegun, PostPartSent, TelegramPostQueued
 from fleetlog.events.text import Attachment
 
 _PICTURES = (".png", ".jpg", ".jpeg")
@@ -80,7 +80,7 @@ class OutboxSender(Struct):
         for number in range(min(post.part, len(parts) - 1), len(parts)):
             was_cut_off, last = post.begun, number == len(parts) - 1
             self.rate_limiter.wait(self.chat)
-            self.consumer.record([SendBegun(post=post.seq, part=number)], post.seq)
+            self.consumer.record([PostPartSendBegun(post=post.seq, part=number)], post.seq)
             reply = {"message_id": queued.reply_to, "allow_sending_without_reply": True}
             extras = {
                 "reply_parameters": reply if queued.reply_to and not number else None,
@@ -94,7 +94,9 @@ class OutboxSender(Struct):
             except TelegramError as failure:
                 message = None
                 alerts = _lost_part_alert(post, failure, self.consumer)
-            self.consumer.record([PartSent(post=post.seq, part=number, message=message, last=last), *alerts], post.seq)
+            self.consumer.record(
+                [PostPartSent(post=post.seq, part=number, message=message, last=last), *alerts], post.seq
+            )
 
     def _send(self, post: QueuedPost, part: TextChunk | Attachment, extras: dict[str, Any], is_repeat: bool) -> int:
         """Send one part, and return its message id. Raises only if Telegram will never take it."""
@@ -131,7 +133,12 @@ class OutboxSender(Struct):
             self.rate_limiter.wait(self.chat)
 
     def _call(
-        self, queued: PostQueued, part: TextChunk | Attachment, params: dict[str, Any], plain: bool, is_repeat: bool
+        self,
+        queued: TelegramPostQueued,
+        part: TextChunk | Attachment,
+        params: dict[str, Any],
+        plain: bool,
+        is_repeat: bool,
     ) -> TelegramMessage:
         bot = self.bot
         mark = REPEAT_MARK if is_repeat else ""

@@ -18,8 +18,8 @@ from fleetlog.events.event import run_stream
 from fleetlog.events.log.protocol import EventFilter, read_string, scan
 from fleetlog.events.rules.chat.inbox import Turn
 from fleetlog.events.rules.chat.outbox import Outbox
-from fleetlog.events.runs import TextWritten, ToolCalled
-from fleetlog.events.telegram import ChatAddress, ProgressRemoved, ProgressShown
+from fleetlog.events.runs import ModelTextWritten, ToolCalled
+from fleetlog.events.telegram import ChatAddress, ProgressMessageRemoved, ProgressMessageShown
 
 _TYPING_S = 4.5  # the indicator lasts five seconds
 _LONG_RUN_S = 6
@@ -87,7 +87,9 @@ class ActivityIndicator(Struct):
             bot.call(object, "editMessageText", None, chat_id=address.chat, message_id=shown.message, **content)
         else:
             sent = bot.call(TelegramMessage, "sendMessage", None, disable_notification=True, **where, **content)
-            self.consumer.record([ProgressShown(turn=turn.seq, place=address, message=sent.message_id)], turn.seq)
+            self.consumer.record(
+                [ProgressMessageShown(turn=turn.seq, place=address, message=sent.message_id)], turn.seq
+            )
 
     def _progress_text(self, turn: Turn, seen: _RunActivity) -> str:
         log = self.consumer.log
@@ -97,7 +99,7 @@ class ActivityIndicator(Struct):
             if isinstance(step := record.event, ToolCalled):
                 seen.tools += 1
                 seen.tool = step.name
-            elif isinstance(step, TextWritten):
+            elif isinstance(step, ModelTextWritten):
                 text = step.text
         if text:
             seen.latest = textwrap.shorten(read_string(log, text)[:2000], 300, placeholder="…")
@@ -105,7 +107,7 @@ class ActivityIndicator(Struct):
         elapsed = format_duration(self.consumer.now() - turn.time)
         return f"⏳ {turn.message.agent} is working ({elapsed}{tools})\n{seen.latest}"
 
-    def _remove(self, shown: ProgressShown) -> None:
+    def _remove(self, shown: ProgressMessageShown) -> None:
         if self.rate_limiter.is_held(shown.place.chat):
             return
         try:
@@ -114,4 +116,4 @@ class ActivityIndicator(Struct):
         except TelegramError as failure:
             if failure.code not in (400, 401, 403):
                 raise
-        self.consumer.record([ProgressRemoved(turn=shown.turn)], shown.turn)
+        self.consumer.record([ProgressMessageRemoved(turn=shown.turn)], shown.turn)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from fleetlog.actors.connectors.telegram.markdown import StyledText, StyleSpan
-from fleetlog.actors.connectors.telegram.updates import MessageEntity
+from fleetlog.actors.connectors.telegram.updates import TelegramEntity
 from fleetlog.events.text import Attachment
 
 REPEAT_MARK = "\n\n(This may be a repeat.)"
@@ -20,7 +20,7 @@ class TextChunk(Struct, frozen=True):
     """As much of a post's text as fits one message."""
 
     text: str
-    entities: tuple[MessageEntity, ...] = ()
+    entities: tuple[TelegramEntity, ...] = ()
 
 
 def split_post(
@@ -71,8 +71,8 @@ def _cut(text: str, start: int, latest: int) -> int:
     return start + len(window)
 
 
-def _entity(text: str, span: StyleSpan, start: int, stop: int) -> MessageEntity:
+def _entity(text: str, span: StyleSpan, start: int, stop: int) -> TelegramEntity:
     first, last = max(span.start, start), min(span.stop, stop)
-    return MessageEntity(
+    return TelegramEntity(
         span.kind, _utf16_length(text[start:first]), _utf16_length(text[first:last]), span.url, span.language
     )

@@ -85,7 +85,7 @@ class UpdateHandler:
 
     def _events(self, caller: Caller, messages: list[TelegramMessage], address: ChatAddress, key: str) -> list[Event]:
         first = messages[0]
-        screen = commands.TelegramScreen(caller, self.bot, first, address, key, self.login)
+        screen = commands.TelegramCommandContext(caller, self.bot, first, address, key, self.login)
         if typed := commands.command_in(first.full_text):
             if typed.bot and typed.bot.lower() != self.bot.me.username.lower():
                 return []

@@ -37,7 +37,7 @@ class TelegramFile(Struct, frozen=True):
     duration: float = 0
 
 
-class MessageEntity(Struct, frozen=True, omit_defaults=True):
+class TelegramEntity(Struct, frozen=True, omit_defaults=True):
     """A style or a link on a stretch of a message."""
 
     type: str
@@ -63,8 +63,8 @@ class TelegramMessage(Struct, frozen=True):
     migrate_from_chat_id: int | None = None
     text: str = ""
     caption: str = ""
-    entities: tuple[MessageEntity, ...] = ()
-    caption_entities: tuple[MessageEntity, ...] = ()
+    entities: tuple[TelegramEntity, ...] = ()
+    caption_entities: tuple[TelegramEntity, ...] = ()
     photo: tuple[TelegramFile, ...] = ()
     voice: TelegramFile | None = None
     document: TelegramFile | None = None

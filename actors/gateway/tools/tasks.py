@@ -14,14 +14,14 @@ from fleetlog.actors.operations.tasks import board, editing
 from fleetlog.actors.operations.tasks.board import TaskRow, Which
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import ClaimRef
+from fleetlog.events.caldav import TWODO
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.caldav.mirror import CalDavMirror, synced_lists
 from fleetlog.events.rules.caldav.writes import pending_writes
 from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.events.rules.tasks.board import BoardWithHistory, Task
-from fleetlog.events.rules.tasks.transitions import REST
-from fleetlog.events.twodo import TWODO
+from fleetlog.events.rules.tasks.cooldowns import COOLDOWN_AFTER_SKIP
 
 TOOLS = EndpointTable()
 
@@ -139,12 +139,12 @@ def twodo_delete(caller: Caller, task_id: str) -> dict[str, str]:
 @TOOLS.writing
 def twodo_defer(caller: Caller, task_id: str, until: Time | None = None, reason: str | None = None) -> TaskRow:
     """Let a task rest, by default for 90 minutes. Its series does not shift."""
-    editing.defer_task(caller, ClaimRef(task_id), _time(caller, until) or caller.now() + REST, reason)
+    editing.defer_task(caller, ClaimRef(task_id), _time(caller, until) or caller.now() + COOLDOWN_AFTER_SKIP, reason)
     return board.show_task(caller, task_id)
 
 
 def _sync_report(caller: Caller) -> dict[str, object]:
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     lists = synced_lists(caller.settings)
     mirror = folds.add(CalDavMirror())
     full_board = folds.add(BoardWithHistory())

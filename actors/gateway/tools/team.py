@@ -13,9 +13,9 @@ from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.endpoints import EndpointTable, PngResult
 from fleetlog.actors.operations.memory import message_search
 from fleetlog.actors.operations.memory.message_search import MessageHit, SearchScope
-from fleetlog.actors.operations.replay.why import Explanation
+from fleetlog.actors.operations.replay.why import WhyExplanation
 from fleetlog.actors.operations.replay.why import why as explain
-from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.runs.receipts import receipt, receipt_as_dict
 from fleetlog.actors.operations.status.fleet_status import fleet_status
 from fleetlog.actors.operations.workflows import subagents
@@ -139,6 +139,8 @@ def run_receipt(caller: Caller, run: Annotated[str, Meta(description="Such as r4
 
 
 @TOOLS.reading
-def why(caller: Caller, ref: Annotated[str, Meta(description="A seq, or such as r42, T-7 or OPS-42.")]) -> Explanation:
+def why(
+    caller: Caller, ref: Annotated[str, Meta(description="A seq, or such as r42, T-7 or OPS-42.")]
+) -> WhyExplanation:
     """What led to an event, a run, a task or an issue and what it cost, or what holds it back."""
     return explain(caller, ref)

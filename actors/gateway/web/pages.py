@@ -17,15 +17,15 @@ from fleetlog.actors.operations.chat.approvals import waiting_approvals
 from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.chat.parts import AnyPart, TextPart, ToolCallPart, ToolResultPart
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
+from fleetlog.actors.operations.chat.session_commands import SessionCommandContext
 from fleetlog.actors.operations.chat.session_ids import SessionId, parse_session_id
-from fleetlog.actors.operations.chat.session_screen import SessionScreen
 from fleetlog.actors.operations.chat.sessions import read_session
 from fleetlog.actors.operations.endpoints import Endpoint
 from fleetlog.actors.operations.issues.tracking import watched_issues
 from fleetlog.actors.operations.memory import message_search
 from fleetlog.actors.operations.replay.timeline import timeline
 from fleetlog.actors.operations.replay.why import why
-from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.runs.receipts import receipt, usage_of
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.scheduling.schedule import is_paused, set_paused
@@ -33,7 +33,7 @@ from fleetlog.actors.operations.tasks.board import list_lists, list_tasks
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import add_task
 from fleetlog.events.log.codec import encode
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.messages import MAIN, MessageReceived
 from fleetlog.events.rules.chat.routing import default_agent_of
 from fleetlog.events.runners import AGENT_CLIS
@@ -54,7 +54,7 @@ def setup(caller: Caller) -> dict[str, Any]:
 
 
 def commands(caller: Caller, agent: str) -> dict[str, str]:
-    screen = SessionScreen(caller, SessionId(agent, MAIN))
+    screen = SessionCommandContext(caller, SessionId(agent, MAIN))
     return screen.purposes(screen.assets())
 
 
@@ -104,7 +104,7 @@ def say(
     session_id = parse_session_id(caller, id)
     # A key is the sender's own text, so only its hash is kept.
     command_key = f"command/{sha256(key.encode(errors='replace')).hexdigest()[:32]}"
-    if answer := SessionScreen(caller, session_id, key=command_key).run_command(text):
+    if answer := SessionCommandContext(caller, session_id, key=command_key).run_command(text):
         return {"answer": answer.text}
     attached = with_unique_names(Attachment.of(file.name, file.data) for file in files)
     options = SendOptions(agent=session_id.agent, conversation=session_id.conversation, attachments=attached)
@@ -123,7 +123,7 @@ def board(caller: Caller) -> dict[str, Any]:
         "tasks": [replace(row, title=row.title[:300], notes=None) for row in shown],
         "more": len(tasks) - len(shown),
         "lists": list(list_lists(caller)),
-        "issues": watched_issues(caller, fold_scheduler_state(Folds(caller.log))),
+        "issues": watched_issues(caller, fold_scheduler_state(StateTracker(caller.log))),
         "columns": [name for key, name in asdict(caller.settings.linear.states).items() if key != "done"],
         "linear": any(agent_settings.linear.enabled for agent_settings in caller.settings.agents.values()),
     }

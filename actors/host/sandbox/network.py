@@ -36,7 +36,7 @@ class NetworkGrants:
 
 
 @dataclass(frozen=True)
-class NetworkAccess:
+class LaunchNetworkConfig:
     """How a program gets onto a network that has been set up."""
 
     namespace: NetworkNamespace | None = None  # under bubblewrap
@@ -51,7 +51,7 @@ class NetworkAccess:
         return {name: value for name, value in env.items() if not name.lower().endswith("_proxy")} | {**self.proxy_env}
 
 
-class SandboxNetwork(ExitStack):
+class SandboxNetworkManager(ExitStack):
     """A network that is set up when a program first needs it, and taken down at the end of the `with` block."""
 
     def __init__(self, grants: NetworkGrants, sockets_folder: Path | None = None) -> None:
@@ -59,10 +59,10 @@ class SandboxNetwork(ExitStack):
         super().__init__()
         self.grants = grants
         self._sockets_folder = sockets_folder
-        self._access: NetworkAccess | None = None
+        self._access: LaunchNetworkConfig | None = None
         self._lock = Lock()
 
-    def access(self, note: Callable[[str], None] = lambda _: None) -> NetworkAccess:
+    def access(self, note: Callable[[str], None] = lambda _: None) -> LaunchNetworkConfig:
         """Return how a program gets onto the network, setting that up at the first call."""
         with self._lock:
             if not self._access:
@@ -72,9 +72,9 @@ class SandboxNetwork(ExitStack):
                     note(no_pasta_message(self._access.without_pasta))
             return self._access
 
-    def _for_bubblewrap(self) -> NetworkAccess:
+    def _for_bubblewrap(self) -> LaunchNetworkConfig:
         if not (self.grants.is_open or self.grants.addresses):
-            return NetworkAccess(proxy_env={})
+            return LaunchNetworkConfig(proxy_env={})
         inside = self.enter_context(new_namespace())
         without_pasta = None
         if self.grants.is_open:
@@ -87,12 +87,12 @@ class SandboxNetwork(ExitStack):
                 resolvers = [(str(ip), _DNS_PORT) for ip in name_servers() if is_local(ip, local_ips)]
                 handlers = {each: relays.to_address(each) for each in resolvers} | self._to_the_host()
                 self._serve(inside, handlers, resolvers, hides_host=True)
-                return NetworkAccess(inside)
+                return LaunchNetworkConfig(inside)
         handlers, proxy_env = self._without_a_route()
         self._serve(inside, handlers, (), hides_host=False)
-        return NetworkAccess(inside, proxy_env=proxy_env, without_pasta=without_pasta)
+        return LaunchNetworkConfig(inside, proxy_env=proxy_env, without_pasta=without_pasta)
 
-    def _for_container(self, folder: Path) -> NetworkAccess:
+    def _for_container(self, folder: Path) -> LaunchNetworkConfig:
         """Serve each relay on a Unix socket. The engine gives an open container its route and its DNS."""
         proxy_env = None
         if self.grants.is_open:
@@ -103,7 +103,7 @@ class SandboxNetwork(ExitStack):
         self.enter_context(
             relays.serve_unix_sockets({sockets[address]: handler for address, handler in handlers.items()})
         )
-        return NetworkAccess(sockets=sockets, proxy_env=proxy_env)
+        return LaunchNetworkConfig(sockets=sockets, proxy_env=proxy_env)
 
     def _serve(
         self,

@@ -17,7 +17,7 @@ from fleetlog.actors.host.sandbox.containers import ContainerEngine, entrypoint_
 from fleetlog.actors.host.sandbox.env_pipe import env_fifo, with_env_from_fifo
 from fleetlog.actors.host.sandbox.git_guard import GitGuard
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts, merge_mounts
-from fleetlog.actors.host.sandbox.network import SandboxNetwork
+from fleetlog.actors.host.sandbox.network import SandboxNetworkManager
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy, system_files
 from fleetlog.actors.host.sandbox.relays import with_socat_relays
 
@@ -42,7 +42,7 @@ class Sandbox:
     home: Path  # the host's folder that the sandbox has as its home
     path_policy: Callable[[], PathPolicy]
     network: bool
-    networks: Mapping[bool, SandboxNetwork]  # by whether each is open
+    networks: Mapping[bool, SandboxNetworkManager]  # by whether each is open
     env: Mapping[str, str]  # over the program's own; an empty value unsets a variable
     mounts: Mounts  # in addition to those of the path policy
     hidden: tuple[Path, ...] = ()  # even where they lie among the system's folders

@@ -25,7 +25,7 @@ class Asset(Struct, frozen=True, kw_only=True):
     body: str = ""
 
 
-class Subagent(Asset, frozen=True, kw_only=True):
+class SubagentDefinition(Asset, frozen=True, kw_only=True):
     """A subagent's definition, in OpenCode's format, with a block for each runner."""
 
     model: str | None = None
@@ -43,7 +43,7 @@ class AssetCatalogue(Struct, frozen=True):
 
     skills: dict[str, Asset] = field(default_factory=dict)
     commands: dict[str, Asset] = field(default_factory=dict)
-    subagents: dict[str, Subagent] = field(default_factory=dict)
+    subagents: dict[str, SubagentDefinition] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)  # one for each that is left out
     workflows: dict[str, WorkflowFile] = field(default_factory=dict)  # each is read when it is used
 
@@ -97,7 +97,7 @@ def read_catalogue(layers: Sequence[AssetLayer]) -> AssetCatalogue:
 
     skills = read("skills", "*/[Ss][Kk][Ii][Ll][Ll].md", Asset, _name_and_description_faults)
     commands = read("commands", "*.md", Asset, _name_faults)
-    subagents = read("agents", "*.md", Subagent, _name_and_description_faults)
+    subagents = read("agents", "*.md", SubagentDefinition, _name_and_description_faults)
     return AssetCatalogue(skills, commands, subagents, problems, workflows_in(layers))
 
 

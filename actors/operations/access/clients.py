@@ -9,9 +9,9 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import AppendRequest, read_string
-from fleetlog.events.oauth import ClientLimited, ClientRevoked, EnrollmentSet
+from fleetlog.events.oauth import OAuthClientRevoked, OAuthClientToolsLimited, OAuthEnrollmentSet
 from fleetlog.events.rules.access.clients import OAuthClients
 
 
@@ -30,7 +30,7 @@ class ClientRow(Struct, frozen=True):
     tools: tuple[str, ...]
 
 
-def clients_of(folds: Folds) -> OAuthClients:
+def clients_of(folds: StateTracker) -> OAuthClients:
     """Fold the OAuth clients. Raises ClientsUnreadable if an event cannot be read, since it may be a revocation."""
     state = folds.add(OAuthClients())
     if folds.skipped:
@@ -44,34 +44,34 @@ def set_enrollment(caller: Caller, length: timedelta | None) -> datetime | None:
     """Open enrollment for a time, and return when it closes. With no length, close it."""
     caller.must_be_owner("open or close enrollment")
     until = caller.now() + length if length else None
-    caller.log.append(AppendRequest([EnrollmentSet(until=until)], caller.by))
+    caller.log.append(AppendRequest([OAuthEnrollmentSet(until=until)], caller.by))
     return until
 
 
 def enrollment(fleet: OpenInstance) -> datetime | None:
     """Return when enrollment closes, or None if it is closed."""
-    return clients_of(Folds(fleet.log)).enrolling(fleet.now())
+    return clients_of(StateTracker(fleet.log)).enrolling(fleet.now())
 
 
 def list_clients(caller: Caller) -> list[ClientRow]:
     caller.must_be_operator("list the clients")
     return [
         ClientRow(name, read_string(caller.log, c.registered.name), c.created, c.token is not None, c.seen, c.tools)
-        for name, c in clients_of(Folds(caller.log)).clients.items()
+        for name, c in clients_of(StateTracker(caller.log)).clients.items()
     ]
 
 
 def revoke_client(caller: Caller, client: str) -> None:
-    _change(caller, client, lambda: ClientRevoked(client=client))
+    _change(caller, client, lambda: OAuthClientRevoked(client=client))
 
 
 def limit_client(caller: Caller, client: str, tools: Sequence[str]) -> None:
-    _change(caller, client, lambda: ClientLimited(client=client, tools=tuple(tools)))
+    _change(caller, client, lambda: OAuthClientToolsLimited(client=client, tools=tuple(tools)))
 
 
 def _change(caller: Caller, client: str, event: Callable[[], Event]) -> None:
     caller.must_be_operator("change a client")
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     state = clients_of(folds)
 
     def rule() -> list[Event]:

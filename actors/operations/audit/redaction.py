@@ -16,7 +16,7 @@ from fleetlog.events.control import TextErased
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.codec import decode_event, texts_of
-from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.masking import MASK, MIN_SECRET_LENGTH, encoded_forms
 from fleetlog.events.log.protocol import record_at
 from fleetlog.events.rules.chat.inbox import Inbox, Turn
@@ -26,14 +26,14 @@ from fleetlog.events.rules.tasks.board import Board, Task
 from fleetlog.events.runs import RunStarted
 from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.text import Text
-from fleetlog.events.vault import FileRecorded
+from fleetlog.events.vault import VaultFileRecorded
 
 # A shorter text, such as "continue", is in many that are no copy of it.
 _SHORTEST_COPIED = 12
 _LONGEST_ENCODED = 10_000
 
 
-class Redaction(Struct, frozen=True):
+class RedactionPlan(Struct, frozen=True):
     """The plan of a redaction: what will be erased, and what that affects. Making one changes nothing."""
 
     rows: set[int]  # of the log's table of texts
@@ -45,7 +45,7 @@ class Redaction(Struct, frozen=True):
     in_facts: list[int]  # events that have it outside their texts, where the chain covers it
 
 
-def plan_for_event(caller: Caller, seq: int, *, copies: bool = True) -> Redaction:
+def plan_for_event(caller: Caller, seq: int, *, copies: bool = True) -> RedactionPlan:
     """Plan the erasure of an event's texts and, with `copies`, of the later texts that quote them."""
     caller.must_be_operator("erase a text")
     log = caller.log
@@ -70,7 +70,7 @@ def plan_for_event(caller: Caller, seq: int, *, copies: bool = True) -> Redactio
     return _plan_redaction(caller, rows, needles)
 
 
-def plan_for_secret(caller: Caller, secret: str) -> Redaction:
+def plan_for_secret(caller: Caller, secret: str) -> RedactionPlan:
     """Plan the erasure of every text that holds a secret."""
     caller.must_be_operator("erase a text")
     secret = secret.strip()
@@ -86,7 +86,7 @@ def _forms(body: bytes) -> list[bytes]:
     return sorted({body, *(form.encode() for form in encodings)}, key=len, reverse=True)
 
 
-def _plan_redaction(fleet: OpenInstance, rows: set[int], needles: list[bytes]) -> Redaction:
+def _plan_redaction(fleet: OpenInstance, rows: set[int], needles: list[bytes]) -> RedactionPlan:
     events = {}
     in_facts = []
     lowered = [needle.lower() for needle in needles]  # tags are stored in lower case
@@ -97,11 +97,13 @@ def _plan_redaction(fleet: OpenInstance, rows: set[int], needles: list[bytes]) -
         if any(needle in data for needle in lowered):
             in_facts.append(seq)
     notes = [path for path, text in fold(fleet.log, PromptFiles()).texts.items() if text.id in rows]
-    tasks, turns = _open_work(Folds(fleet.log), rows)
-    return Redaction(rows, needles, events, notes, [task.id for task in tasks], [turn.seq for turn in turns], in_facts)
+    tasks, turns = _open_work(StateTracker(fleet.log), rows)
+    return RedactionPlan(
+        rows, needles, events, notes, [task.id for task in tasks], [turn.seq for turn in turns], in_facts
+    )
 
 
-def _open_work(folds: Folds, rows: set[int]) -> tuple[list[Task], list[Turn]]:
+def _open_work(folds: StateTracker, rows: set[int]) -> tuple[list[Task], list[Turn]]:
     tasks = [t for t in folds.add(Board()).tasks.values() if not (t.issue or t.parked) and _points_to(t.spec, rows)]
     waiting = (turn for agent in folds.add(SettingsState()).ever for turn in folds.add(Inbox(agent)).turns.values())
     return tasks, [turn for turn in waiting if not turn.run and turn.message.text.id in rows]
@@ -111,7 +113,7 @@ def _points_to(value: object, rows: set[int]) -> bool:
     return any(text.id in rows for text in texts_of(value))
 
 
-def _must_be_out_of_use(caller: Caller, folds: Folds, rows: set[int]) -> None:
+def _must_be_out_of_use(caller: Caller, folds: StateTracker, rows: set[int]) -> None:
     if not caller.instance.is_running():
         return
     for agent in (*folds.add(SettingsState()).ever, SCRIPTS):
@@ -123,7 +125,7 @@ def _must_be_out_of_use(caller: Caller, folds: Folds, rows: set[int]) -> None:
                 )
 
 
-def redact(caller: Caller, redaction: Redaction, on_progress: OnProgress | None = None) -> list[Path]:
+def redact(caller: Caller, redaction: RedactionPlan, on_progress: OnProgress | None = None) -> list[Path]:
     """Carry out a redaction, and return the files of `data/` that still have the text.
 
     With nothing left to erase, it still cleans up.
@@ -131,7 +133,7 @@ def redact(caller: Caller, redaction: Redaction, on_progress: OnProgress | None 
     caller.must_be_operator("erase a text")
     log = caller.log
     instance = caller.instance
-    folds = Folds(log)
+    folds = StateTracker(log)
     files = folds.add(PromptFiles())
     scheduler = fold_scheduler_state(folds)
 
@@ -144,7 +146,7 @@ def redact(caller: Caller, redaction: Redaction, on_progress: OnProgress | None 
         rest = body
         for needle in redaction.needles:
             rest = rest.replace(needle, MASK.encode())
-        return FileRecorded(
+        return VaultFileRecorded(
             path=path, text=Text.of(MASK if rest == body else rest), stamp=vault.stamp(instance.root / path)
         )
 

@@ -21,11 +21,11 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.database import FORMAT
 from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.masking import MASK
 from fleetlog.events.log.protocol import AppendRequest, read_string
 from fleetlog.events.log.verify import verify
-from fleetlog.events.oauth import ClientRevoked, EnrollmentSet
+from fleetlog.events.oauth import OAuthClientRevoked, OAuthEnrollmentSet
 from fleetlog.events.rules.access.clients import OAuthClients
 from fleetlog.events.rules.chat.inbox import Inbox, Job
 from fleetlog.events.rules.chat.outbox import Outbox
@@ -34,9 +34,9 @@ from fleetlog.events.rules.fleet.configuration import PromptFiles
 from fleetlog.events.rules.scheduling import jobs, spending, workflow_endings
 from fleetlog.events.runs import RunFinished
 from fleetlog.events.tasks import SCRIPTS
-from fleetlog.events.telegram import AnnouncingBegun
+from fleetlog.events.telegram import AnnouncementsToggled
 from fleetlog.events.text import Text
-from fleetlog.events.vault import FileRecorded
+from fleetlog.events.vault import VaultFileRecorded
 
 _MAX_MANIFEST_BYTES = 64 * 2**20
 
@@ -77,7 +77,7 @@ def _keep_masks(instance: Instance) -> None:
     with LogFile(instance.log_file) as log:
         masked = {path: text for path, text in fold(log, PromptFiles()).texts.items() if MASK in read_string(log, text)}
         stamps = {path: stamp(instance.root / path) for path in masked}
-        events = [FileRecorded(path=path, text=masked[path], stamp=new) for path, new in stamps.items() if new]
+        events = [VaultFileRecorded(path=path, text=masked[path], stamp=new) for path, new in stamps.items() if new]
         log.append(AppendRequest(events, OPERATOR))
 
 
@@ -113,7 +113,7 @@ def _make_safe(log: LogFile, earlier_root: str) -> None:
 
     The original fleet went on working and revoking after the backup, and the copy knows nothing of that.
     """
-    folds = Folds(log)
+    folds = StateTracker(log)
     scheduler = fold_scheduler_state(folds)
     clients = folds.add(OAuthClients())
     outbox = folds.add(Outbox())
@@ -134,8 +134,8 @@ def _make_safe(log: LogFile, earlier_root: str) -> None:
     events: list[Event] = [
         FleetRestored(root=earlier_root, held=tuple(item.seq for item in open_items(folds))),
         *control.pause(scheduler.control),
-        EnrollmentSet(until=None),
-        *(ClientRevoked(client=client) for client in clients.clients),
-        *([] if outbox.announced is None else [AnnouncingBegun(wanted=True)]),
+        OAuthEnrollmentSet(until=None),
+        *(OAuthClientRevoked(client=client) for client in clients.clients),
+        *([] if outbox.announced is None else [AnnouncementsToggled(wanted=True)]),
     ]
     folds.decide(events.copy, OPERATOR)

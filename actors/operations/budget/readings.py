@@ -6,14 +6,14 @@ from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.events.budget import WINDOW_LENGTHS, ReadingRecorded, Window
+from fleetlog.events.budget import WINDOW_LENGTHS, QuotaReadingRecorded, Window
 from fleetlog.events.errors import Refused, did_you_mean
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.rules.budget import gate
 from fleetlog.events.rules.budget.availability import BackendAvailability, update_parking
 from fleetlog.events.rules.budget.quota import QuotaState
-from fleetlog.events.rules.fleet.control import ControlState
+from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.runners import AGENT_CLIS
 
 _WINDOWS: dict[str, Window] = {
@@ -66,15 +66,15 @@ def record_reading(caller: Caller, backend: str, window: str, utilization: str, 
         )
     if resets_at and resets_at > caller.now() + WINDOW_LENGTHS[key] + _CLOCK_SKEW:
         raise Refused(f"A {key} window cannot reset as late as {resets_at:%Y-%m-%d %H:%M} UTC. Check --resets-at.")
-    reading = ReadingRecorded(backend=known_backend(backend), window=key, utilization=percent, resets_at=resets_at)
+    reading = QuotaReadingRecorded(backend=known_backend(backend), window=key, utilization=percent, resets_at=resets_at)
     return caller.log.append(AppendRequest([reading], caller.by))[0].seq
 
 
 def login_renewed(caller: Caller, backend: str) -> None:
     """Lift the parking that a refused login caused."""
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     limits = folds.add(BackendAvailability())
-    control = folds.add(ControlState())
+    control = folds.add(FleetControlState())
     folds.decide(lambda: update_parking(limits, control, backend, "ok", None, caller.now(), caller.zone), caller.by)
 
 
@@ -83,7 +83,7 @@ def budget_status(fleet: OpenInstance, backend: str = "claude") -> BudgetStatus:
     backend = known_backend(backend)
     settings = fleet.settings.budget
     now = fleet.now()
-    folds = Folds(fleet.log)
+    folds = StateTracker(fleet.log)
     quota = folds.add(QuotaState())
     limits = folds.add(BackendAvailability())
     readings = quota.current(backend, now)

@@ -11,7 +11,7 @@ from fleetlog.actors.operations.fleet.settings import parse_setting
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import EventFilter, record_at, scan
 from fleetlog.events.rules.scheduling.whatif import RejudgedRun, WhatIfSimulation
 from fleetlog.events.settings import Settings
@@ -47,7 +47,7 @@ def what_if(fleet: OpenInstance, since: datetime, until: datetime, changes: Sequ
     settings = _settings(fleet, changes)
     first = log.seq_at(since)
     simulation = WhatIfSimulation(
-        fold_scheduler_state(Folds(log, first)), fold_scheduler_state(Folds(log, first)), settings
+        fold_scheduler_state(StateTracker(log, first)), fold_scheduler_state(StateTracker(log, first)), settings
     )
     if oldest := record_at(log, 1):
         since = min(max(since, oldest.time), until)

@@ -10,7 +10,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.fleet.agents import allow_folder
 from fleetlog.events.approvals import ApprovalRequested
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import Log, read_string
 from fleetlog.events.rules.chat import approvals
 from fleetlog.events.rules.chat.approvals import Approvals
@@ -42,7 +42,7 @@ def request_approval(caller: Caller, text: str) -> str:
         raise Refused(f"Say what is to be approved, in up to {_MAX_CHARACTERS:,} characters.")
     origin = trigger_message.origin if (trigger_message := caller.trigger_message) else None
     place = origin.place if origin else default_address(caller.settings, caller.principal.agent)
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     request = ApprovalRequested(
         approval="", text=Text.of(text), agent=caller.principal.agent, run=caller.principal.run, place=place
     )
@@ -57,7 +57,7 @@ def await_answer(caller: Caller, approval: str, timeout: timedelta, *, deny_on_t
 
     Giving up then denies the request, since a later approval would reach nobody.
     """
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     deadline = caller.now() + timeout
     state = folds.add(Approvals())
     if approval not in state.waiting and approval not in state.answers:
@@ -76,7 +76,7 @@ def await_answer(caller: Caller, approval: str, timeout: timedelta, *, deny_on_t
 def answer_approval(caller: Caller, approval: str, *, approved: bool, lasting: bool = False) -> None:
     """Approve or deny a request. A lasting approval also allows the agent the folder that it is about."""
     caller.must_be_owner("answer a request for approval")
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     state = folds.add(Approvals())
     if approved and lasting:
         asked = approvals.waiting_request(state, approval)

@@ -5,7 +5,7 @@ from hashlib import sha256
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.actors.operations.runs.messages import SendOptions, compose_message
+from fleetlog.actors.operations.runs.composing import SendOptions, compose_message
 from fleetlog.actors.operations.validation import model_named
 from fleetlog.events.errors import NotFound
 from fleetlog.events.event import Record
@@ -15,8 +15,8 @@ from fleetlog.events.messages import (
     ConversationCleared,
     MessageReceived,
     MessageReplied,
-    ModeChosen,
     ModelChosen,
+    PermissionModeChosen,
 )
 from fleetlog.events.rules.chat.routing import ChatRoom, room_of_topic
 from fleetlog.events.rules.parsing.control_words import mentions_in
@@ -82,4 +82,6 @@ def choose_model(caller: Caller, agent: str, conversation: str, model: str | Non
 
 def choose_mode(caller: Caller, agent: str, conversation: str, mode: Mode | None) -> None:
     caller.must_be_owner("change the permissions")
-    caller.log.append(AppendRequest([ModeChosen(agent=agent, conversation=conversation, mode=mode)], caller.by))
+    caller.log.append(
+        AppendRequest([PermissionModeChosen(agent=agent, conversation=conversation, mode=mode)], caller.by)
+    )

@@ -12,13 +12,13 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.control import AlertRaised
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import AppendRequest, read_strings
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
 from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.chat.posts import post_to
 from fleetlog.events.rules.chat.routing import address_named, default_address, is_allowed
-from fleetlog.events.telegram import SHARED_BOT, ChatMoved
+from fleetlog.events.telegram import SHARED_BOT, TelegramChatMigrated
 from fleetlog.events.text import MAX_ATTACHED_BYTES, Attachment, Text
 
 _MAX_CHARACTERS = 10_000
@@ -51,7 +51,7 @@ def notify(caller: Caller, topic: str | None, text: str, paths: Sequence[Path] =
     files = tuple(Attachment.of(path.name, path.read_bytes()) for path in paths)
     agent = caller.principal.agent or (topic.lower() if topic and topic.lower() in settings.agents else None)
     posted = post_to(place, body, agent=agent, markdown=True, files=files)
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     outbox = folds.add(Outbox())
 
     def is_same(texts: Sequence[Text]) -> bool:
@@ -99,7 +99,7 @@ def update_chat_id(caller: Caller, old: int, new: int) -> None:
         if old == telegram.group_chat_id:
             put(document, ("telegram", "group_chat_id"), new)
 
-    caller.log.append(AppendRequest([ChatMoved(old=old, new=new)], "telegram"))
+    caller.log.append(AppendRequest([TelegramChatMigrated(old=old, new=new)], "telegram"))
     telegram = caller.settings.telegram
     if is_allowed(telegram, old):
         change_settings(caller, renumber)

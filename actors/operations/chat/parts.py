@@ -14,7 +14,7 @@ from fleetlog.events.approvals import ApprovalAnswered, ApprovalRequested
 from fleetlog.events.event import Event, Record
 from fleetlog.events.live import TextDelta
 from fleetlog.events.log.protocol import Log, read_string
-from fleetlog.events.messages import MessageFailed, MessageNoted, MessageReplied
+from fleetlog.events.messages import MessageFailed, MessageProgressNoted, MessageReplied
 from fleetlog.events.money import sum_known
 
 _SUBJECTS = ("command", "cmd", "pattern", "path", "file_path", "filePath", "url", "query", "title")
@@ -104,7 +104,7 @@ AnyPart = (
 )
 
 
-class PartBuilder:
+class MessagePartBuilder:
     """Turns a turn's or a job's events into parts. Deltas pass at once, and a whole block adds what they missed."""
 
     def __init__(self, log: Log, session: str = "") -> None:
@@ -142,7 +142,7 @@ class PartBuilder:
                 if text:
                     self._streamed.append(text)
                     yield TextPart(text, self._block)
-            case runs.TextWritten(text=text):
+            case runs.ModelTextWritten(text=text):
                 self.blocks += 1
                 yield from self._end_block(read_string(log, text))
             case runs.ToolCalled():
@@ -154,7 +154,7 @@ class PartBuilder:
                 self.context_tokens = seen.context_tokens
             case runs.UsageReported(usage=runs.Usage(cost_usd=float(cost))):
                 self._costs[seen.run] = cost
-            case runs.RunNoted(text=text) | MessageNoted(text=text):
+            case runs.RunNoticeAdded(text=text) | MessageProgressNoted(text=text):
                 yield NotePart(read_string(log, text))
             case runs.ContextCompacted():
                 yield NotePart(f"Its steps were summarised, at about {seen.tokens_before:,} tokens.")

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from fleetlog.actors.operations.fleet.settings import default_agent
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.actors.operations.runs.messages import conversation_named
+from fleetlog.actors.operations.runs.composing import conversation_named
 from fleetlog.events.log.folds import fold
 from fleetlog.events.messages import IN_FOLDER
 from fleetlog.events.rules.chat.inbox import Inbox

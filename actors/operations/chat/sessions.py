@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.chat.parts import AnyPart, DonePart, FailurePart, NotePart, PartBuilder, TextPart
+from fleetlog.actors.operations.chat.parts import AnyPart, DonePart, FailurePart, MessagePartBuilder, NotePart, TextPart
 from fleetlog.actors.operations.chat.session_ids import SessionConfig, SessionId, session_config
 from fleetlog.actors.operations.views import query_views
 from fleetlog.actors.operations.watch import belongs_to_turn, turn_names
@@ -100,7 +100,7 @@ def read_session(
 
 def _turn(log: LogFile, session_id: SessionId, record: Record) -> SessionTurn:
     message = record.event
-    builder = PartBuilder(log, session_id.id)
+    builder = MessagePartBuilder(log, session_id.id)
     if isinstance(message, MessageImported):
         return _imported(record, message, read_string(log, message.text))
     assert isinstance(message, MessageReceived)

@@ -9,8 +9,8 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat import messages
 from fleetlog.actors.operations.chat.approvals import answer_approval
 from fleetlog.actors.operations.chat.reports import status_report
-from fleetlog.actors.operations.chat.screen import ChatScreen, SlashCommand
 from fleetlog.actors.operations.chat.session_ids import session_config
+from fleetlog.actors.operations.chat.slash_context import SlashCommand, SlashCommandContext
 from fleetlog.actors.operations.fleet.agents import allow_folder
 from fleetlog.actors.operations.memory import message_search
 from fleetlog.actors.operations.replay.why import why
@@ -48,20 +48,20 @@ def start_afresh(caller: Caller, agents: Iterable[str], conversation: str) -> st
     return "This conversation starts afresh. Memory is kept, and /search still finds what was said."
 
 
-def _help(screen: ChatScreen, _argument: str) -> str:
+def _help(screen: SlashCommandContext, _argument: str) -> str:
     return "\n".join(f"/{name}: {purpose}" for name, purpose in screen.purposes(screen.assets()).items())
 
 
-def _stop(screen: ChatScreen, _argument: str) -> str:
+def _stop(screen: SlashCommandContext, _argument: str) -> str:
     stopped = stop_work(screen.caller, screen.session.agent, screen.session.conversation)
     return "Stopping." if stopped else "Nothing is running here."
 
 
-def _new(screen: ChatScreen, _argument: str) -> str:
+def _new(screen: SlashCommandContext, _argument: str) -> str:
     return start_afresh(screen.caller, [screen.session.agent], screen.session.conversation)
 
 
-def _model(screen: ChatScreen, argument: str) -> str:
+def _model(screen: SlashCommandContext, argument: str) -> str:
     caller = screen.caller
     session_id, wanted = screen.addressed(argument)
     if wanted and wanted.lower() != "default":
@@ -77,7 +77,7 @@ def _model(screen: ChatScreen, argument: str) -> str:
     return f"Here {session_id.agent} uses {config.model or 'the default model'} on {config.runner}. {hint}"
 
 
-def _switch_mode(mode: Mode, screen: ChatScreen, argument: str) -> str:
+def _switch_mode(mode: Mode, screen: SlashCommandContext, argument: str) -> str:
     caller = screen.caller
     session_id, typed = screen.addressed(argument)
     if typed.lower() not in ("", "on", "off"):
@@ -98,7 +98,7 @@ def _switch_mode(mode: Mode, screen: ChatScreen, argument: str) -> str:
     return f"From the next message here, {session_id.agent} {description}.{sandbox_note}"
 
 
-def _allow_dir(screen: ChatScreen, argument: str) -> str:
+def _allow_dir(screen: SlashCommandContext, argument: str) -> str:
     caller = screen.caller
     session_id, typed = screen.addressed(argument)
     if typed:
@@ -109,7 +109,7 @@ def _allow_dir(screen: ChatScreen, argument: str) -> str:
     return f"{agent} can use {', '.join(allowed)} without asking. The list is agents.{agent}.allow_dirs."
 
 
-def _answer(approved: bool, screen: ChatScreen, typed: str) -> str:
+def _answer(approved: bool, screen: SlashCommandContext, typed: str) -> str:
     if not typed:
         raise Refused(f"Say which, as in /{'approve' if approved else 'deny'} A-1.")
     name, _, rest = typed.partition(" ")
@@ -117,16 +117,16 @@ def _answer(approved: bool, screen: ChatScreen, typed: str) -> str:
     return "Approved." if approved else "Denied."
 
 
-def _pause(screen: ChatScreen, _argument: str) -> str:
+def _pause(screen: SlashCommandContext, _argument: str) -> str:
     set_paused(screen.caller, True)
     return "Paused. Open runs finish, messages are kept, and /resume goes on."
 
 
-def _resume(screen: ChatScreen, _argument: str) -> str:
+def _resume(screen: SlashCommandContext, _argument: str) -> str:
     return "Resumed." if set_paused(screen.caller, False) else "The fleet was not paused."
 
 
-def _search(screen: ChatScreen, query: str) -> str:
+def _search(screen: SlashCommandContext, query: str) -> str:
     if not query:
         raise Refused("Say what to look for, as in: /search deploy failed")
     hits = message_search.search(screen.caller, query, message_search.SearchScope(), 8)
@@ -139,7 +139,7 @@ def _search(screen: ChatScreen, query: str) -> str:
     return "\n\n".join(lines) or "No message matches."
 
 
-def _why(screen: ChatScreen, typed: str) -> str:
+def _why(screen: SlashCommandContext, typed: str) -> str:
     if not typed:
         raise Refused("Say of what, as in: /why OPS-42, /why T-7 or /why r42")
     found = why(screen.caller, typed)
@@ -148,7 +148,7 @@ def _why(screen: ChatScreen, typed: str) -> str:
     return "\n".join([*lines, "", *found.summary]).strip()
 
 
-def _bgsub(screen: ChatScreen, typed: str) -> str:
+def _bgsub(screen: SlashCommandContext, typed: str) -> str:
     caller = screen.caller
     match typed.lower().split():
         case [] | ["list"]:
@@ -173,11 +173,11 @@ def _bgsub(screen: ChatScreen, typed: str) -> str:
     raise Refused("Write /bgsub, /bgsub join W-3 or /bgsub stop W-3.")
 
 
-def _status(screen: ChatScreen, _argument: str) -> str:
+def _status(screen: SlashCommandContext, _argument: str) -> str:
     return status_report(screen.caller)
 
 
-def _todo(screen: ChatScreen, _argument: str) -> str:
+def _todo(screen: SlashCommandContext, _argument: str) -> str:
     lists = (screen.session.agent, TEAM_LIST) if screen.session.conversation == MAIN else None
     rows = list_tasks(screen.caller, keep=lambda task: not lists or task.spec.list in lists)
     lines = [_task_line(row) for row in rows[:_TASKS_LISTED]]
@@ -193,7 +193,7 @@ def _task_line(row: TaskRow) -> str:
     return f"{row.id}{star} {excerpt(row.title, 100)} ({row.list}, {state})"
 
 
-def _todo_add(screen: ChatScreen, argument: str) -> str:
+def _todo_add(screen: SlashCommandContext, argument: str) -> str:
     session_id, text = screen.addressed(argument)
     title, _, notes = text.partition("\n")
     if not title:
@@ -204,13 +204,13 @@ def _todo_add(screen: ChatScreen, argument: str) -> str:
     return f"Added {task} for {session_id.agent}." + (f" {notice}" if notice else "")
 
 
-def _mcp_enroll(screen: ChatScreen, _argument: str) -> str:
+def _mcp_enroll(screen: SlashCommandContext, _argument: str) -> str:
     until = set_enrollment(screen.caller, timedelta(minutes=5))
     assert until
     return f"A new MCP client can connect until {until.astimezone(screen.caller.zone):%H:%M:%S}."
 
 
-SLASH_COMMANDS: dict[str, SlashCommand[ChatScreen]] = {
+SLASH_COMMANDS: dict[str, SlashCommand[SlashCommandContext]] = {
     "stop": SlashCommand("End this conversation's runs", _stop),
     "new": SlashCommand("Start this conversation afresh", _new),
     "model": SlashCommand("Show or choose this conversation's model", _model),

@@ -5,11 +5,11 @@ from datetime import datetime
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.events.control import CONTROL, AlertRaised, FleetChecked
+from fleetlog.events.control import CONTROL, AlertRaised, HealthCheckRan
 from fleetlog.events.event import Event
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import EventFilter, scan
-from fleetlog.events.rules.fleet.control import ControlState, clear_alerts
+from fleetlog.events.rules.fleet.control import FleetControlState, clear_alerts
 from fleetlog.events.text import Text
 
 _SUBJECT = "doctor"
@@ -24,11 +24,11 @@ def next_checkup(fleet: OpenInstance) -> datetime | None:
 
 def record_checkup(caller: Caller, faults: Sequence[str], *, is_scheduled: bool) -> None:
     """Record a checkup's result. Any check that finds nothing ends the alert, and only the fleet's own raises one."""
-    folds = Folds(caller.log)
-    control = folds.add(ControlState())
+    folds = StateTracker(caller.log)
+    control = folds.add(FleetControlState())
 
     def rule() -> list[Event]:
-        checked = [FleetChecked(faults=len(faults))] if is_scheduled else []
+        checked = [HealthCheckRan(faults=len(faults))] if is_scheduled else []
         if not faults:
             return [*checked, *clear_alerts(control, _SUBJECT)]
         text = Text.of("\n".join(["The daily check found trouble. `fleetlog doctor` checks again.", *faults]))

@@ -11,12 +11,12 @@ from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.views import query_views
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
-from fleetlog.events.linear import WritesDiscarded, WritesRetried
-from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.linear import IssueWritesDiscarded, IssueWritesRetried
+from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import read_string, record_at
 from fleetlog.events.money import sum_known
 from fleetlog.events.rules.issues import issue_work
-from fleetlog.events.rules.parsing.control_words import TaskSignal
+from fleetlog.events.rules.parsing.control_words import ResolvedControlWord
 from fleetlog.events.rules.scheduling.block_reasons import BlockReason, block_reason_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Board, Task
@@ -97,7 +97,7 @@ def issue_timeline(caller: Caller, typed: str) -> IssueTimeline:
         )
     history = found[-1]
     runs = query_views(caller, RunsQuery(task=history.task))
-    current = watched_issues(caller, fold_scheduler_state(Folds(caller.log)))
+    current = watched_issues(caller, fold_scheduler_state(StateTracker(caller.log)))
     return IssueTimeline(
         identifier=history.identifier,
         title=read_string(caller.log, Text(history.title)),
@@ -120,9 +120,9 @@ def agent_of(caller: Caller, typed: str) -> str:
     return caller.principal.agent or agents[0]
 
 
-def apply_control_words(caller: Caller, typed: str, agent: str, words: Sequence[TaskSignal]) -> None:
+def apply_control_words(caller: Caller, typed: str, agent: str, words: Sequence[ResolvedControlWord]) -> None:
     """Apply control words to an issue, as if a run of the agent had ended with them. Notes alone end nothing."""
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     scheduler = fold_scheduler_state(folds)
 
     def rule() -> list[Event]:
@@ -143,10 +143,10 @@ def apply_control_words(caller: Caller, typed: str, agent: str, words: Sequence[
 
 def retry_or_discard_writes(caller: Caller, typed: str, agent: str, *, retry: bool) -> int:
     """Queue the issue's refused writes again, or give them up. Returns their number."""
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     task, issue = _issue_of_agent(folds.add(Board()), typed, agent)
     count = len(issue.writes) - len(issue.pending)
-    event = WritesRetried(task=task.id) if retry else WritesDiscarded(task=task.id)
+    event = IssueWritesRetried(task=task.id) if retry else IssueWritesDiscarded(task=task.id)
     folds.decide(lambda: [event] if count else [], caller.by)
     return count
 

@@ -14,7 +14,7 @@ from fleetlog.actors.operations.views import query_scratch_view, query_views
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.facts import FACTS, FactWritten
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import EventFilter, read_string, record_at, scan
 from fleetlog.events.rules.memory.facts import Facts, classify, normalise_category, title_of
 from fleetlog.events.text import Text
@@ -60,7 +60,7 @@ def write_fact(caller: Caller, fact: FactDraft, key: str | None = None) -> FactW
     category = (
         checked_label(caller, "category", normalise_category(fact.category)) if fact.category else classify(words)
     )
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     facts = folds.add(Facts())
 
     def rule() -> list[Event]:

@@ -16,7 +16,7 @@ from fleetlog.events.log.protocol import AppendRequest, EventFilter, read_string
 from fleetlog.events.rules.fleet.configuration import PromptFiles, memory_file_paths, prompt_layers
 from fleetlog.events.rules.memory.merging import edits_clash, merge_edits
 from fleetlog.events.text import Text
-from fleetlog.events.vault import IN_VAULT, SYSTEM_STATE, VAULT, FileRecorded
+from fleetlog.events.vault import IN_VAULT, SYSTEM_STATE, VAULT, VaultFileRecorded
 
 # The version of a note that each caller last saw. Without an entry, as after a restart, its run's start counts.
 _last_read: dict[tuple[object, ...], int] = {}
@@ -73,7 +73,7 @@ def overwrite_note(caller: Caller, typed: str, text: str, version: int | None = 
     return _write(caller, path, rewritten, proposed=text)
 
 
-def revert_note(caller: Caller, seq: int, changed: FileRecorded) -> VaultNote:
+def revert_note(caller: Caller, seq: int, changed: VaultFileRecorded) -> VaultNote:
     """Undo the change that event `seq` made to a note, and keep the later ones."""
     earlier = fold(caller.log, PromptFiles(), until=seq - 1).texts.get(changed.path)
     if None in caller.log.bodies([text for text in (earlier, changed.text) if text]):
@@ -125,7 +125,7 @@ def _last_seen_text(caller: Caller, path: str) -> str | None:
     known = text_at(caller, path, seen)
     for record in scan(caller.log, EventFilter(seen, None, [VAULT], having=("path", path))):
         event = record.event
-        if isinstance(event, FileRecorded) and record.by == caller.by and event.run == caller.principal.run:
+        if isinstance(event, VaultFileRecorded) and record.by == caller.by and event.run == caller.principal.run:
             known = _unless_erased(caller, event.proposed or event.text)
     return known
 
@@ -182,7 +182,7 @@ def _write(
             else:
                 (root / path).parent.mkdir(parents=True, exist_ok=True)
                 replace_file(root / path, text.encode(errors="replace"))
-            recorded = FileRecorded(
+            recorded = VaultFileRecorded(
                 path=path,
                 text=None if text is None else Text.of(text),
                 run=caller.principal.run,

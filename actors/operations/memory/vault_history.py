@@ -13,12 +13,12 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
 from fleetlog.events.facts import FACTS, FactRetracted, FactWritten
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.masking import MASK
 from fleetlog.events.log.protocol import EventFilter, read_string, record_at, scan
 from fleetlog.events.rules.memory.facts import Facts
 from fleetlog.events.text import Text
-from fleetlog.events.vault import IN_VAULT, VAULT, FileRecorded
+from fleetlog.events.vault import IN_VAULT, VAULT, VaultFileRecorded
 
 
 class VaultChange(Struct, frozen=True):
@@ -40,7 +40,7 @@ def history(fleet: OpenInstance, typed: str | None, limit: int) -> list[VaultCha
     texts: dict[str, Text | None] = {}
     latest: deque[tuple[Record, Text | None]] = deque(maxlen=limit)
     for record in scan(fleet.log, EventFilter(streams=[VAULT] if path else [VAULT, FACTS])):
-        if not isinstance(event := record.event, FileRecorded):
+        if not isinstance(event := record.event, VaultFileRecorded):
             latest.append((record, None))
         elif event.path.startswith(IN_VAULT) and path in (None, event.path):
             latest.append((record, texts.get(event.path)))
@@ -54,7 +54,7 @@ def _change(fleet: OpenInstance, record: Record, before: Text | None) -> VaultCh
 
     event = record.event
     run = None
-    if isinstance(event, FileRecorded):
+    if isinstance(event, VaultFileRecorded):
         diff = [line for line in list(unified_diff(lines(before), lines(event.text), n=0))[2:] if line[0] != "@"]
         name = event.path.removeprefix(IN_VAULT)
         run = event.run
@@ -78,14 +78,14 @@ def revert(caller: Caller, seq: int) -> tuple[str, bool]:
     caller.must_be_operator("revert a change")
     record = record_at(caller.log, seq)
     match record and record.event:
-        case FileRecorded(path=path) as changed if path.startswith(IN_VAULT):
+        case VaultFileRecorded(path=path) as changed if path.startswith(IN_VAULT):
             head_seq = caller.log.head_seq()
             note = revert_note(caller, seq, changed)
             if not any(each.cause == seq for each in scan(caller.log, EventFilter(head_seq, None, [VAULT]))):
                 raise Refused(f"Nothing of change {seq} is left in {note.path}. `fleetlog vault history` shows why.")
             return note.path, MASK in (vault.read_note(caller.instance.root, path) or "")
         case FactWritten(fact=fact, supersedes=older):
-            folds = Folds(caller.log)
+            folds = StateTracker(caller.log)
             facts = folds.add(Facts())
             folds.decide(lambda: [FactRetracted(fact=facts.current(fact), restores=older)], caller.by, seq)
             return fact, False

@@ -12,10 +12,10 @@ from fleetlog.actors.instance.secrets import read_env_file
 from fleetlog.actors.instance.vault import layer_file, read_note
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.migrate.databases import open_copy
-from fleetlog.actors.operations.migrate.facts import SourceFact, import_facts
+from fleetlog.actors.operations.migrate.facts import FactToImport, import_facts
 from fleetlog.actors.operations.migrate.files import files_in, import_files
 from fleetlog.actors.operations.migrate.migration import (
-    DamagedSource,
+    DamagedImportSource,
     Migration,
     MigrationReport,
     digest,
@@ -48,7 +48,7 @@ def import_afk(caller: Caller, memory: Path, agent: str | None = None, *, dry_ru
     agent = caller.known_agent(agent) if agent else None
     with open_migration(caller, memory, lambda *_: None, dry_run=dry_run, pauses=False) as migration:
         procedures = [file for file in files_in(migration, memory / "procedures") if file.suffix == ".md"]
-        facts = list[SourceFact]()
+        facts = list[FactToImport]()
         with migration.tolerating_damage():
             facts += _archived_facts(migration)
         known = {fact.id for fact in facts}
@@ -65,7 +65,7 @@ def import_afk(caller: Caller, memory: Path, agent: str | None = None, *, dry_ru
     return migration.report
 
 
-def _guard_secrets(migration: Migration, facts: list[SourceFact], notes: list[Path]) -> None:
+def _guard_secrets(migration: Migration, facts: list[FactToImport], notes: list[Path]) -> None:
     """Mask AFK's keys, and copy to .env those that its memory quotes.
 
     They are not Fleetlog's to use, but only what is in .env stays masked.
@@ -88,7 +88,7 @@ def _import_hot_memory(migration: Migration, owner: str) -> None:
     try:
         hot = _CUT_MARK.sub("", read_note(migration.source, _HOT) or "").strip()
     except Refused as refusal:
-        raise DamagedSource(str(refusal)) from None
+        raise DamagedImportSource(str(refusal)) from None
     path = layer_file(root, layer)
     if not hot or migration.was_imported(path, hot):
         return
@@ -104,7 +104,7 @@ def _import_hot_memory(migration: Migration, owner: str) -> None:
     migration.remember([migration.key(path, hot)])
 
 
-def _archived_facts(migration: Migration) -> Iterator[SourceFact]:
+def _archived_facts(migration: Migration) -> Iterator[FactToImport]:
     if not (file := migration.source / _ARCHIVE).exists():
         return
     older: dict[str, str] = {}  # the id of each superseded fact, by the row that superseded it
@@ -118,7 +118,7 @@ def _archived_facts(migration: Migration) -> Iterator[SourceFact]:
             migration.leave_out(f"{file} also has summaries of past conversations, which have no place here.")
 
 
-def _journaled_facts(migration: Migration) -> Iterator[SourceFact]:
+def _journaled_facts(migration: Migration) -> Iterator[FactToImport]:
     """Yield the facts in AFK's journal. AFK writes a fact there first, so after a crash it may be nowhere else."""
     file = migration.source / _JOURNAL
     for number, line in enumerate(file.read_bytes().splitlines() if file.is_file() else (), 1):
@@ -131,7 +131,7 @@ def _journaled_facts(migration: Migration) -> Iterator[SourceFact]:
             migration.leave_out(f"{file}, line {number} is not a whole entry.")
 
 
-def _fact(place: str, content: str, category: str, created: str, evidence: str | None) -> SourceFact:
+def _fact(place: str, content: str, category: str, created: str, evidence: str | None) -> FactToImport:
     source = f"Agent AFK: {evidence}" if evidence else "Agent AFK"
     name = digest("afk", created, category, content)
-    return SourceFact(id=name, place=place, content=content, category=category, created=created, source=source)
+    return FactToImport(id=name, place=place, content=content, category=category, created=created, source=source)

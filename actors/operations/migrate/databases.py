@@ -12,7 +12,7 @@ from pathlib import Path
 import apsw
 
 from fleetlog.actors.instance.vault import stamp
-from fleetlog.actors.operations.migrate.migration import DamagedSource
+from fleetlog.actors.operations.migrate.migration import DamagedImportSource
 
 _PARTS = ("", "-wal", "-journal")
 _COPY_TRIES = 5
@@ -42,7 +42,7 @@ class SqliteCopy:
         """
         present = self.columns(table)
         if lacking := [name for name in needed if name not in present]:
-            raise DamagedSource(
+            raise DamagedImportSource(
                 f"{self.file} has no table {table} with a column {lacking[0]}. Put the right file there."
             )
         # SQLite checks neither a column's type nor its encoding.
@@ -67,7 +67,7 @@ class SqliteCopy:
 
 @contextmanager
 def open_copy(file: Path, scratch: Path) -> Iterator[SqliteCopy]:
-    """Open a copy of a database, made in `scratch`. Raises DamagedSource for any error of SQLite's."""
+    """Open a copy of a database, made in `scratch`. Raises DamagedImportSource for any error of SQLite's."""
     scratch.mkdir(mode=0o700)
     try:
         _copy(file, scratch / "copy")
@@ -77,7 +77,7 @@ def open_copy(file: Path, scratch: Path) -> Iterator[SqliteCopy]:
             shutil.rmtree(scratch)
             yield SqliteCopy(file, connection)
     except apsw.Error as error:
-        raise DamagedSource(
+        raise DamagedImportSource(
             f"{file} is damaged ({error}). Put back a copy, or fix it with sqlite3's .recover, and run this again."
         ) from None
     finally:
@@ -94,7 +94,9 @@ def _copy(file: Path, to: Path) -> None:
             except FileNotFoundError:
                 copy.unlink(missing_ok=True)
             except OSError as error:
-                raise DamagedSource(f"Cannot copy {part}: {error.strerror}. Fix that, and run this again.") from None
+                raise DamagedImportSource(
+                    f"Cannot copy {part}: {error.strerror}. Fix that, and run this again."
+                ) from None
         if before == [stamp(part) for part in parts]:
             return
-    raise DamagedSource(f"{file} keeps changing. Stop the program that writes to it, and run this again.")
+    raise DamagedImportSource(f"{file} keeps changing. Stop the program that writes to it, and run this again.")

@@ -9,14 +9,14 @@ from msgspec import Struct
 from fleetlog.actors.operations.migrate.migration import Migration, digest
 from fleetlog.events.event import Event
 from fleetlog.events.facts import FactRetracted, FactWritten
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import record_at
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
 from fleetlog.events.rules.memory.facts import Facts, classify, normalise_category, title_of
 from fleetlog.events.text import Text
 
 
-class SourceFact(Struct, frozen=True, kw_only=True):
+class FactToImport(Struct, frozen=True, kw_only=True):
     """A fact as the other system has it."""
 
     id: str  # the same in each run, and in no other source
@@ -32,10 +32,10 @@ class SourceFact(Struct, frozen=True, kw_only=True):
     replaces: str | None = None
 
 
-def import_facts(migration: Migration, source_facts: Sequence[SourceFact]) -> None:
+def import_facts(migration: Migration, source_facts: Sequence[FactToImport]) -> None:
     """Import facts. One that no longer holds comes too, as superseded or retracted."""
     log = migration.caller.log
-    folds = Folds(migration.caller.log)
+    folds = StateTracker(migration.caller.log)
     facts = folds.add(Facts())
     new = set[str]()
     for original in source_facts:
@@ -53,7 +53,7 @@ def import_facts(migration: Migration, source_facts: Sequence[SourceFact]) -> No
             folds.decide(partial(_retract, facts, fact), migration.caller.by, key=key)
 
 
-def _write(migration: Migration, facts: Facts, original: SourceFact) -> list[Event]:
+def _write(migration: Migration, facts: Facts, original: FactToImport) -> list[Event]:
     supersedes = _current_fact(migration, facts, original.id)
     if not supersedes and original.replaces:
         supersedes = _current_fact(migration, facts, original.replaces)

@@ -18,7 +18,7 @@ from fleetlog.actors.operations.views import OnProgress
 from fleetlog.events.errors import Refused
 
 
-class DamagedSource(Refused):
+class DamagedImportSource(Refused):
     """A refusal to read one file of the source. The import goes on with the others."""
 
 
@@ -64,10 +64,10 @@ class Migration:
 
     @contextmanager
     def tolerating_damage(self) -> Iterator[None]:
-        """Report a DamagedSource that the block raises, and go on after the block."""
+        """Report a DamagedImportSource that the block raises, and go on after the block."""
         try:
             yield
-        except DamagedSource as damage:
+        except DamagedImportSource as damage:
             self.report.damaged.append(str(damage))
 
     def was_imported(self, name: str, version: str = "", *, from_here: bool = False) -> bool:

@@ -2,7 +2,7 @@
 
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import read_string
 from fleetlog.events.rules.budget.caps import CapReached, allowance
 from fleetlog.events.rules.chat.inbox import Inbox
@@ -16,7 +16,7 @@ _DOWN = BlockReason("the fleet is down")
 
 def of_task(fleet: OpenInstance, name: str) -> BlockReason | None:
     """Return why a task is not running, or None once it is off the board."""
-    scheduler = fold_scheduler_state(Folds(fleet.log))
+    scheduler = fold_scheduler_state(StateTracker(fleet.log))
     now = fleet.now()
     if not (task := scheduler.board.tasks.get(name)):
         return None
@@ -42,7 +42,7 @@ def of_task(fleet: OpenInstance, name: str) -> BlockReason | None:
 
 def of_message(fleet: OpenInstance, agent: str, seq: int) -> BlockReason | None:
     """Return why a message has no answer yet, or None once it is closed."""
-    folds = Folds(fleet.log)
+    folds = StateTracker(fleet.log)
     scheduler = fold_scheduler_state(folds)
     inbox = folds.add(Inbox(agent))
     if not (turn := inbox.turns.get(seq)):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fleetlog.events import linear, tasks
 from fleetlog.events.approvals import APPROVALS, ApprovalRequested
-from fleetlog.events.budget import VerdictRecorded
+from fleetlog.events.budget import GateVerdictRecorded
 from fleetlog.events.event import Record, agent_stream
 from fleetlog.events.linear import LINEAR, LINEAR_OUTBOX, IssueEvent
 from fleetlog.events.log.protocol import EventFilter, Log, record_at, scan
@@ -33,7 +33,7 @@ def _cause(log: Log, record: Record) -> Record | None:
         return record_at(log, record.cause) if record.cause < record.seq else None
     if isinstance(event, tasks.JobAssigned) or (isinstance(event, tasks.TaskClaimed) and verdict_of(log, record)):
         return record_at(log, record.seq - 1)
-    if isinstance(event, VerdictRecorded):
+    if isinstance(event, GateVerdictRecorded):
         claim = record_at(log, record.seq + 1)
         return _origin(log, claim) if claim and verdict_of(log, claim) else None
     if isinstance(event, IssueEvent):
@@ -50,7 +50,13 @@ def verdict_of(log: Log, claim: Record) -> Record | None:
 
 def _is_by_a_person(record: Record) -> bool:
     event = record.event
-    from_linear = linear.IssueSeen, linear.StateChanged, linear.AssigneeChanged, linear.LabelsChanged, linear.Commented
+    from_linear = (
+        linear.IssueSeen,
+        linear.IssueStateChanged,
+        linear.IssueAssigneeChanged,
+        linear.IssueLabelsChanged,
+        linear.IssueCommented,
+    )
     return isinstance(event, tasks.TaskAdded) or (isinstance(event, from_linear) and not event.own)
 
 
@@ -61,7 +67,7 @@ def _origin(log: Log, record: Record) -> Record | None:
 
 
 def _step_before(log: Log, record: Record) -> Record | None:
-    steps = tasks.TaskClaimed, linear.StateChanged, linear.PullChanged, linear.IssueSeen
+    steps = tasks.TaskClaimed, linear.IssueStateChanged, linear.PullRequestChanged, linear.IssueSeen
     earlier = events_of(log, getattr(record.event, "task", ""), record.seq - 1)
     return next((each for each in reversed(earlier) if isinstance(each.event, steps)), None)
 

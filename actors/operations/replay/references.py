@@ -4,7 +4,7 @@ import re
 from difflib import get_close_matches
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.runs.receipts import Receipt, receipt
+from fleetlog.actors.operations.runs.receipts import RunReceipt, receipt
 from fleetlog.actors.operations.views import query_views
 from fleetlog.events.errors import NotFound
 from fleetlog.events.event import Record
@@ -18,7 +18,7 @@ from fleetlog.projections.issues import IssueHistoriesQuery
 _LISTED = 5
 
 
-def resolve(caller: Caller, typed: str) -> Record | Receipt | str:
+def resolve(caller: Caller, typed: str) -> Record | RunReceipt | str:
     """Resolve a reference to a record, a run's receipt, or the board's name for a task, a workflow or an issue.
 
     Words of a title will do, if only one title has them.

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.principal import OPERATOR
-from fleetlog.events import approvals, budget, control, linear, messages, runs, tasks, telegram, twodo, workflows
+from fleetlog.events import approvals, budget, caldav, control, linear, messages, runs, tasks, telegram, workflows
 from fleetlog.events.event import Event, Record
 from fleetlog.events.log.protocol import read_string
 from fleetlog.events.money import format_usd
@@ -18,7 +18,7 @@ from fleetlog.events.text import Text
 
 _QUOTED = 120
 _TEMPLATES: dict[str, str] = tomllib.loads(Path(__file__).with_name("sentences.toml").read_text(encoding="utf-8"))
-_AUTHORS = {OPERATOR: "The operator", twodo.TWODO: "The phone", "outside": "Another program"}
+_AUTHORS = {OPERATOR: "The operator", caldav.TWODO: "The phone", "outside": "Another program"}
 
 
 class EventDescriber(Struct, frozen=True):
@@ -72,7 +72,7 @@ class EventDescriber(Struct, frozen=True):
                 cost = "Its cost is unknown" if usd is None else f"It cost {format_usd(usd)}"
                 error = f": {self.quote(event.error)}" if event.error else "."
                 return f"Run {event.run} {how}{error} {cost}."
-            case runs.TextWritten():
+            case runs.ModelTextWritten():
                 return f"Run {event.run} wrote: {self.quote(event.text)}"
             case runs.ToolReturned():
                 verb = "failed" if event.is_error else "returned"
@@ -122,16 +122,16 @@ class EventDescriber(Struct, frozen=True):
                 return f"{who} began the {kind} {event.workflow}: {self.quote(event.title)}"
             case workflows.PlanGenerated():
                 return f"{who} generated {event.workflow} from {event.spec}, which has {len(event.keys)} items."
-            case workflows.PlanOpened():
+            case workflows.PlanStarted():
                 return f"{who} let {', '.join(event.only) or event.workflow} run, into {event.target}."
-            case workflows.PlanHeld():
+            case workflows.PlanPaused():
                 return f"{event.workflow} was held until the next `fleetlog run`."
             case workflows.WorkHandedIn():
                 return f"The work on {event.task} was handed in."
             case workflows.WorkMerged():
                 tests = "passed the tests and was merged" if event.tested else "was merged untested"
                 return f"{event.task} {tests} into {event.branch}, as {event.commit[:10]}."
-            case workflows.WorkScored(score=score):
+            case workflows.BranchScored(score=score):
                 return f"{event.task} was scored: {why_disqualified(score) or describe_score(score)}."
             case workflows.WorkRejected():
                 return f"{event.task} rejected the work: {self.quote(event.reason)}"
@@ -149,39 +149,39 @@ class EventDescriber(Struct, frozen=True):
             case linear.IssueSeen():
                 where = f"in {event.state.name}, with {event.assignee.agent}"
                 return f"{event.task} was first seen {where}: {self.quote(event.details.title)}"
-            case linear.StateChanged():
+            case linear.IssueStateChanged():
                 who = "The fleet" if event.own else "A person"
                 return f"{who} moved {event.task} from {event.previous} to {event.state.name}."
-            case linear.AssigneeChanged(assignee=assignee):
+            case linear.IssueAssigneeChanged(assignee=assignee):
                 return f"{event.task} was assigned to {assignee.agent or ('a person' if assignee.user else 'nobody')}."
-            case linear.LabelsChanged():
+            case linear.IssueLabelsChanged():
                 return f"The labels of {event.task} became: {', '.join(event.labels.names) or 'none'}."
-            case linear.Commented():
+            case linear.IssueCommented():
                 return f"{event.task} got a comment: {self.quote(event.comment.text)}"
-            case linear.WriteQueued():
+            case linear.IssueWriteQueued():
                 column = getattr(self.caller.settings.linear.states, event.target or "", event.target)
                 what = f"a move to {column}" if event.kind == "move" else f"a write ({event.kind})"
                 return f"{event.agent} queued {what} for {event.task}."
-            case linear.WriteEnded(refusal=Text() as refusal):
+            case linear.IssueWriteEnded(refusal=Text() as refusal):
                 return f"Linear refused a write to {event.task}: {self.quote(refusal)}"
-            case linear.StepBegun():
+            case linear.GitHubWriteBegun():
                 step = "open a pull request for" if event.step == "open" else event.step
                 return f"Fleetlog began to {step} {event.commit[:10]}."
-            case linear.PullChanged():
+            case linear.PullRequestChanged():
                 return f"Pull request #{event.number} is {event.status}."
-            case linear.DoneJudged():
+            case linear.IssueCheckboxesCounted():
                 return f"The Done gate found {sum(event.open_boxes.values()) or 'no'} open checkboxes."
         return None
 
     def _of_fleet(self, who: str, event: Event) -> str | None:
         match event:
-            case budget.VerdictRecorded():
+            case budget.GateVerdictRecorded():
                 blocked = "held back" if event.enforced else "would have held back"
                 verb = "let through" if event.allowed else blocked
                 source, _, priority = event.tier.partition(":")
                 kind = f"{'issues' if source == 'linear' else 'tasks'} of {priority.replace('unset', 'no')} priority"
                 return f"On {event.backend}, the gate {verb} {kind if priority else 'critical work'}: {event.reason}."
-            case budget.ReadingRecorded():
+            case budget.QuotaReadingRecorded():
                 return f"{event.backend}'s {event.window} window was read at {event.utilization:g}%."
             case budget.BackendParked():
                 return f"{event.backend} was parked until {self.format_time(event.until)} ({event.outcome})."
@@ -189,29 +189,29 @@ class EventDescriber(Struct, frozen=True):
                 return f"An alert was raised: {self.quote(event.text)}"
             case control.FleetPaused() | control.FleetResumed() | control.FleetRestored():
                 return f"{who} {event.type.removeprefix('fleet.')} the fleet."
-            case telegram.PostQueued():
+            case telegram.TelegramPostQueued():
                 return f"A post was queued for Telegram's chat {event.place.chat}."
-            case telegram.PartSent():
+            case telegram.PostPartSent():
                 return f"Part {event.part + 1} of that post was {'sent' if event.message else 'given up'}."
         return None
 
     def _of_phone(self, event: Event) -> str | None:
         match event:
-            case twodo.ItemSeen(problem=Text() as problem):
+            case caldav.CalDavItemSeen(problem=Text() as problem):
                 return f"An item on the CalDAV server cannot be synced: {self.quote(problem)}"
-            case twodo.ItemSeen(todo=twodo.Todo() as todo):
+            case caldav.CalDavItemSeen(todo=caldav.CalDavTaskFields() as todo):
                 return f"A task in the phone's list {todo.list} is new or has changed: {self.quote(todo.title)}"
-            case twodo.ItemTaken(task=str(task)):
+            case caldav.CalDavItemMerged(task=str(task)):
                 return f"The board took the phone's changes to {task}."
-            case twodo.ItemWriting():
+            case caldav.CalDavWriteBegun():
                 return f"Fleetlog began to {'write' if event.todo else 'delete'} the phone's copy of {event.task}."
-            case twodo.ItemConflicted(phone=None):
+            case caldav.CalDavItemConflicted(phone=None):
                 return f"{event.task} was deleted on the phone, but the board keeps it and writes it there again."
-            case twodo.ItemConflicted(board=None):
+            case caldav.CalDavItemConflicted(board=None):
                 return f"{event.task} was removed from the board and edited on the phone, so it comes back as new."
-            case twodo.ItemConflicted(fields=("done",)):
+            case caldav.CalDavItemConflicted(fields=("done",)):
                 return f"{event.task} was edited on the phone as the board completed it. The edit stays on the phone."
-            case twodo.ItemConflicted():
+            case caldav.CalDavItemConflicted():
                 return f"Both sides edited the {' and '.join(event.fields)} of {event.task}. The phone's edit stands."
         return None
 

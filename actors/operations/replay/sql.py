@@ -30,7 +30,7 @@ def run_sql(caller: Caller, query: str, limit: timedelta) -> Iterator[tuple[list
     with TemporaryDirectory(prefix="fleetlog-") as spill, TemporaryFile() as answer:
         request = str(caller.instance.log_file), spill, query.encode(errors="replace").decode(), limit.total_seconds()
         child = subprocess.run(
-            [sys.executable, "-P", "-m", "fleetlog.projections.console"],
+            [sys.executable, "-P", "-m", "fleetlog.projections.sql_process"],
             input=msgspec.json.encode(request),
             stdout=answer,
             stderr=subprocess.PIPE,

@@ -6,9 +6,9 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fleetlog.actors.operations.runs.receipts import Receipt, commit_of, usage_of
+from fleetlog.actors.operations.runs.receipts import RunReceipt, commit_of, usage_of
 from fleetlog.events import runs
-from fleetlog.events.budget import ReadingRecorded
+from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import Log, read_string, read_strings
 from fleetlog.events.messages import MessageReceived
@@ -16,7 +16,7 @@ from fleetlog.events.money import format_usd
 from fleetlog.events.rules.budget.gate import WINDOW_NAMES
 from fleetlog.events.rules.parsing.times import format_local
 from fleetlog.events.text import Text
-from fleetlog.events.workflows import CheckFinished, WorkDelivered, WorkMerged
+from fleetlog.events.workflows import ProjectCheckFinished, WorkDeliveryAttempted, WorkMerged
 
 
 class TimelineEntry(Struct, frozen=True):
@@ -30,7 +30,7 @@ class TimelineEntry(Struct, frozen=True):
     seq: int | None = None
 
 
-def heading(found: Receipt, zone: tzinfo) -> list[str]:
+def heading(found: RunReceipt, zone: tzinfo) -> list[str]:
     """Return the lines that introduce a run: its outcome, its runner and its folder."""
     started = found.started
     commit = commit_of(found)
@@ -43,7 +43,7 @@ def heading(found: Receipt, zone: tzinfo) -> list[str]:
     ]
 
 
-def timeline(log: Log, found: Receipt, zone: tzinfo) -> list[TimelineEntry]:
+def timeline(log: Log, found: RunReceipt, zone: tzinfo) -> list[TimelineEntry]:
     """Return a run's trigger, prompts, steps, result and cost, in that order."""
     started = found.started
     finished = found.finished
@@ -67,7 +67,7 @@ def timeline(log: Log, found: Receipt, zone: tzinfo) -> list[TimelineEntry]:
     ]
 
 
-def step_entries(log: Log, found: Receipt) -> list[TimelineEntry]:
+def step_entries(log: Log, found: RunReceipt) -> list[TimelineEntry]:
     entries = ((step.seq, _step(log, step, (step.time - found.start.time).total_seconds())) for step in found.steps)
     shown = ((seq, entry) for seq, entry in entries if entry)
     return [replace(entry, step=number, seq=seq) for number, (seq, entry) in enumerate(shown, 1)]
@@ -84,7 +84,7 @@ def cost_line(usage: runs.Usage) -> str:
 
 def _step(log: Log, step: Record, after_s: float) -> TimelineEntry | None:
     match step.event:
-        case runs.TextWritten(text=text):
+        case runs.ModelTextWritten(text=text):
             return TimelineEntry("text", "wrote", read_string(log, text), after_s)
         case runs.ToolCalled(name=name, arguments=arguments):
             return TimelineEntry("call", f"called {name}", read_string(log, arguments), after_s)
@@ -97,30 +97,30 @@ def _step(log: Log, step: Record, after_s: float) -> TimelineEntry | None:
             return TimelineEntry("note", title, read_string(log, summary), after_s)
         case runs.RunResumed(earlier=earlier):
             return TimelineEntry("note", f"went on from the steps of {earlier}", "", after_s)
-        case runs.RunNoted(text=text):
+        case runs.RunNoticeAdded(text=text):
             return TimelineEntry("note", read_string(log, text), "", after_s)
         case runs.RunEnvironmentReady(sandbox=sandbox, network=network, origins=origins):
             offline = "" if network else " with no network"
             title = "it has no sandbox" if sandbox == "none" else f"it has a {sandbox} sandbox{offline}"
             body = "\n".join(f"{name} ({layer})" for name, layer in origins.items())
             return TimelineEntry("note", title, body, after_s)
-        case runs.CommandExpanded(name=name, text=text):
+        case runs.SlashCommandExpanded(name=name, text=text):
             return TimelineEntry("note", f"/{name} added this to the prompt", read_string(log, text), after_s)
-        case runs.CheckedOut(branch=branch, commit=commit):
+        case runs.WorktreeCheckedOut(branch=branch, commit=commit):
             return TimelineEntry("note", f"its worktree is on {branch}, at {commit[:12]}", "", after_s)
-        case runs.WorkChanged(diff=diff):
+        case runs.RunDiffRecorded(diff=diff):
             return TimelineEntry("diff", "changed files", read_string(log, diff), after_s)
-        case CheckFinished(name=name, command=command, passed=passed, output=output):
+        case ProjectCheckFinished(name=name, command=command, passed=passed, output=output):
             title = f"the {name} command {'passed' if passed else 'failed'}"
             body = f"$ {read_string(log, command)}\n{read_string(log, output)}"
             return TimelineEntry("result" if passed else "failure", title, body, after_s)
-        case WorkDelivered(merged=WorkMerged() as merged):
+        case WorkDeliveryAttempted(merged=WorkMerged() as merged):
             title = f"its work was merged into {merged.branch}, as {merged.commit[:12]}"
             return TimelineEntry("note", title, "", after_s)
-        case WorkDelivered(problem=Text() as problem):
+        case WorkDeliveryAttempted(problem=Text() as problem):
             return TimelineEntry("failure", "its work was not taken", read_string(log, problem), after_s)
-        case WorkDelivered(conflicts=conflicts) if conflicts:
+        case WorkDeliveryAttempted(conflicts=conflicts) if conflicts:
             return TimelineEntry("failure", "its work conflicts", "\n".join(conflicts), after_s)
-        case ReadingRecorded(backend=backend, window=window, utilization=used):
+        case QuotaReadingRecorded(backend=backend, window=window, utilization=used):
             return TimelineEntry("note", f"{backend}'s {WINDOW_NAMES[window]} is at {used:g}%", "", after_s)
     return None

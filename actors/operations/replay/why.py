@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
@@ -11,9 +11,10 @@ from fleetlog.actors.operations.replay import block_reasons
 from fleetlog.actors.operations.replay.causes import aftermath, cause_chain, events_of, verdict_of
 from fleetlog.actors.operations.replay.references import resolve
 from fleetlog.actors.operations.replay.sentences import EventDescriber
-from fleetlog.actors.operations.runs.receipts import Receipt
+from fleetlog.actors.operations.runs.receipts import RunReceipt
 from fleetlog.actors.operations.views import query_views
 from fleetlog.events import linear
+from fleetlog.events.caldav import TWODO
 from fleetlog.events.event import Record
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import EventFilter, Log, record_at, scan
@@ -24,7 +25,6 @@ from fleetlog.events.rules.tasks.board import BoardWithHistory
 from fleetlog.events.rules.tasks.workflow_state import Workflow, workflow_id
 from fleetlog.events.runs import RunFinished, RunStarted
 from fleetlog.events.tasks import BOARD, JobAssigned, TaskAdded, TaskClaimed
-from fleetlog.events.twodo import TWODO
 from fleetlog.projections.runs import RunsQuery
 
 _CLAIMS_SHOWN = 5
@@ -39,7 +39,7 @@ _BOOKKEEPING = (
 )
 
 
-class Cause(Struct, frozen=True):
+class CauseChainEntry(Struct, frozen=True):
     """One event of an explanation, with its sentence."""
 
     seq: int
@@ -48,25 +48,25 @@ class Cause(Struct, frozen=True):
     text: str
 
 
-class Explanation(Struct, frozen=True, kw_only=True):
+class WhyExplanation(Struct, frozen=True, kw_only=True):
     """The answer to `why`: a chain of events, what its runs cost, and what blocks the subject now."""
 
     subject: str
-    chain: list[Cause]  # in order
+    chain: list[CauseChainEntry]  # in order
     left_out: int = 0  # earlier claims of a task
     runs: list[str]
     cost_usd: float | None
-    block_reason: BlockReason | None = None
+    block_reason: BlockReason | None = field(default=None, name="holdup")
     summary: list[str]  # the cost and the block reason, as sentences
 
 
-def why(caller: Caller, typed: str) -> Explanation:
+def why(caller: Caller, typed: str) -> WhyExplanation:
     """Explain an event, a run, a task, a workflow or an issue."""
     log = caller.log
     found = resolve(caller, typed)
     left_out = 0
     block_reason = None
-    if isinstance(found, Receipt):
+    if isinstance(found, RunReceipt):
         subject = f"run {found.started.run}"
         records = [
             *cause_chain(log, found.start),
@@ -93,9 +93,9 @@ def why(caller: Caller, typed: str) -> Explanation:
         tasks = workflow.members if (workflow := _workflow(log, found)) else [found]
         costs = {run.id: run.cost_usd for task in tasks for run in reversed(query_views(caller, RunsQuery(task=task)))}
     known = [cost for cost in costs.values() if cost is not None]
-    return Explanation(
+    return WhyExplanation(
         subject=subject,
-        chain=[Cause(seq, r.time, r.event.type, describer.describe(r)) for seq, r in sorted(shown.items())],
+        chain=[CauseChainEntry(seq, r.time, r.event.type, describer.describe(r)) for seq, r in sorted(shown.items())],
         left_out=left_out,
         runs=list(costs),
         cost_usd=sum_known(known),
@@ -166,11 +166,11 @@ def _end_of(log: Log, start: Record, started: RunStarted) -> list[Record]:
 
 def _is_bookkeeping(record: Record) -> bool:
     match event := record.event:
-        case linear.WriteEnded():
+        case linear.IssueWriteEnded():
             return not event.refusal
-        case linear.WriteQueued():
+        case linear.IssueWriteQueued():
             return event.kind != "move" or not record.cause
-        case linear.Commented():
+        case linear.IssueCommented():
             return event.own
     return event.type in _BOOKKEEPING
 

@@ -14,17 +14,17 @@ from fleetlog.actors.operations.memory.notes import overwrite_note
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.receipts import receipt
 from fleetlog.events.errors import Refused
-from fleetlog.events.improve import (
-    CardFound,
+from fleetlog.events.failure_cards import (
     CardStatus,
-    CardTriaged,
-    CaseJudged,
-    CaseMade,
+    EvalCaseCreated,
+    EvalCaseJudged,
+    FailureCardFound,
+    FailureCardTriaged,
     Judgement,
     Pattern,
     Severity,
 )
-from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import AppendRequest, EventFilter, read_strings, scan
 from fleetlog.events.rules.runs.failure_cards import FailureCard, FailureCards
 from fleetlog.events.runs import RunFinished, RunStarted
@@ -70,14 +70,14 @@ def scan_runs(caller: Caller, since: datetime, patterns: Sequence[Pattern], *, w
 
     caller.must_be_operator("scan the runs")
     findings = detect(caller.log, patterns, caller.log.seq_at(since))
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     state = folds.add(FailureCards())
-    found = list[CardFound]()
+    found = list[FailureCardFound]()
 
-    def rule() -> list[CardFound]:
+    def rule() -> list[FailureCardFound]:
         names = {(c.found.pattern, c.found.agent, c.found.subject): name for name, c in state.cards.items()}
         found[:] = [
-            CardFound(
+            FailureCardFound(
                 card=names.setdefault(
                     (each.pattern, each.agent, each.subject), f"C-{len(names) + 1}" if write else "-"
                 ),
@@ -118,11 +118,11 @@ def show_card(fleet: OpenInstance, typed: str) -> FailureCardRow:
 def triage(caller: Caller, typed: str, note: str, status: CardStatus | None) -> FailureCardRow:
     """Add a note to a card, and change its status if one is given."""
     caller.must_be_operator("triage a card")
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     state = folds.add(FailureCards())
     card = state.card(typed)
     folds.decide(
-        lambda: [CardTriaged(card=card.found.card, status=status or card.status, note=Text.of(note))], caller.by
+        lambda: [FailureCardTriaged(card=card.found.card, status=status or card.status, note=Text.of(note))], caller.by
     )
     return _row(caller, card)
 
@@ -136,20 +136,20 @@ def propose(caller: Caller, typed: str, *, write: bool) -> tuple[str, str | None
     return text, path
 
 
-def make_case(caller: Caller, typed: str, evidence: int, *, write: bool) -> CaseMade:
+def make_case(caller: Caller, typed: str, evidence: int, *, write: bool) -> EvalCaseCreated:
     """Make an eval case from one of a card's runs, which `evidence` gives by its index."""
     caller.must_be_operator("make an eval case")
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     state = folds.add(FailureCards())
     found = state.card(typed).found
     if evidence >= len(found.runs):
         raise Refused(f"{found.card} has the evidence rows 0 to {len(found.runs) - 1}. Give one of those.")
 
-    def case() -> CaseMade:
-        return CaseMade(card=found.card, case=f"E-{len(state.cases) + 1}", run=found.runs[evidence])
+    def case() -> EvalCaseCreated:
+        return EvalCaseCreated(card=found.card, case=f"E-{len(state.cases) + 1}", run=found.runs[evidence])
 
     made = folds.decide(lambda: [case()], caller.by)[0].event if write else case()
-    assert isinstance(made, CaseMade)
+    assert isinstance(made, EvalCaseCreated)
     return made
 
 
@@ -178,7 +178,7 @@ def judge_case(caller: Caller, typed: str, *, write: bool) -> EvalResult:
     if recurrences or not reproduces:
         result = "failed"
     if write and result != case.result:
-        log.append(AppendRequest([CaseJudged(card=case.card, case=case.id, result=result)], caller.by))
+        log.append(AppendRequest([EvalCaseJudged(card=case.card, case=case.id, result=result)], caller.by))
     return EvalResult(
         case=case.id,
         card=case.card,
@@ -202,7 +202,7 @@ def _row(fleet: OpenInstance, card: FailureCard) -> FailureCardRow:
     )
 
 
-def _fill_template(found: CardFound, part: str) -> str:
+def _fill_template(found: FailureCardFound, part: str) -> str:
     runs = ", ".join(found.runs[:3]) + (" and others" if found.runs[3:] else "")
     subject = re.sub(r"[^\w.-]", "_", found.subject)[:80]  # a model can name a tool as it likes
     facts = {"agent": found.agent, "subject": subject, "count": found.count, "runs": runs, "run": found.runs[0]}

@@ -13,13 +13,13 @@ from fleetlog.events.event import AgentEvent, Event, Record, run_stream
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import EventFilter, Log, read_string, read_strings, record_at, scan
 from fleetlog.events.runs import (
-    CheckedOut,
+    RunDiffRecorded,
     RunFinished,
     RunResumed,
     RunStarted,
     Usage,
     UsageReported,
-    WorkChanged,
+    WorktreeCheckedOut,
     run_id,
 )
 
@@ -27,7 +27,7 @@ _NEAR = 2000
 _RUN = re.compile(r"r?(\d{1,15})(?:-(\d{1,6}))?")
 
 
-class Receipt(Struct, frozen=True):
+class RunReceipt(Struct, frozen=True):
     """All that the log has of one run: its trigger, its start, its steps and its end."""
 
     trigger: Record
@@ -50,7 +50,7 @@ class Receipt(Struct, frozen=True):
         return (self.end.time - self.start.time).total_seconds() if self.end else None
 
 
-def receipt(caller: Caller, typed: str | None) -> Receipt:
+def receipt(caller: Caller, typed: str | None) -> RunReceipt:
     """Read the receipt of the run named or, with no name, of the last one."""
     log = caller.log
     name = (typed or _last_run(log)).strip().lower()
@@ -69,7 +69,7 @@ def receipt(caller: Caller, typed: str | None) -> Receipt:
     during = scan(log, EventFilter(start.seq, end.seq if end else None, [stream, BUDGET]))
     steps = [r for r in during if r.stream == stream or (r.cause == start.seq and r.event.type == "budget.reading")]
     finished = end.event if end and isinstance(end.event, RunFinished) else None
-    return Receipt(trigger, start, start.event, steps, end, finished)
+    return RunReceipt(trigger, start, start.event, steps, end, finished)
 
 
 def runs_near(log: LogFile, seq: int) -> list[str]:
@@ -82,21 +82,21 @@ def runs_near(log: LogFile, seq: int) -> list[str]:
     return [started.run for started in starts[:3]]
 
 
-def commit_of(found: Receipt) -> str | None:
-    return next((s.event.commit for s in found.steps if isinstance(s.event, CheckedOut)), found.started.commit)
+def commit_of(found: RunReceipt) -> str | None:
+    return next((s.event.commit for s in found.steps if isinstance(s.event, WorktreeCheckedOut)), found.started.commit)
 
 
-def diff_of(log: Log, found: Receipt) -> str:
-    return next((read_string(log, s.event.diff) for s in found.steps if isinstance(s.event, WorkChanged)), "")
+def diff_of(log: Log, found: RunReceipt) -> str:
+    return next((read_string(log, s.event.diff) for s in found.steps if isinstance(s.event, RunDiffRecorded)), "")
 
 
-def usage_of(found: Receipt) -> Usage:
+def usage_of(found: RunReceipt) -> Usage:
     """Return a run's final usage or, while it runs, the last that it reported."""
     so_far = (step.event.usage for step in reversed(found.steps) if isinstance(step.event, UsageReported))
     return found.finished.usage if found.finished else next(so_far, Usage())
 
 
-def receipt_as_dict(log: Log, found: Receipt) -> dict[str, object]:
+def receipt_as_dict(log: Log, found: RunReceipt) -> dict[str, object]:
     """Return a receipt as scripts read it, with its texts in place."""
     started = found.started
     finished = found.finished

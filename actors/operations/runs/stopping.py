@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.messages import MessageReceived, StopRequested
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.scheduling import workflow_endings
@@ -52,7 +52,7 @@ class _StopScope(Struct, frozen=True):
 
 
 def _stop_workflows(caller: Caller, scope: _StopScope) -> Counter[str]:
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     scheduler = fold_scheduler_state(folds)
     owners: dict[str, str] = {}
 
@@ -66,7 +66,7 @@ def _stop_workflows(caller: Caller, scope: _StopScope) -> Counter[str]:
 
 
 def _stop_runs(caller: Caller, scope: _StopScope) -> Counter[str]:
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     agents = [scope.agent] if scope.agent else [*caller.settings.agents, SCRIPTS]
     inboxes = [folds.add(Inbox(name)) for name in agents]
     counts: Counter[StopRequested] = Counter()

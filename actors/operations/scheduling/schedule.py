@@ -13,7 +13,7 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import EventFilter, read_string, scan
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.fleet import control
@@ -39,7 +39,7 @@ class ScheduleEntry(Struct, frozen=True, kw_only=True):
 def tick_now(caller: Caller, since: int, *, wait: bool) -> Iterator[Record]:
     """Tick now, and yield the board's events after `since`. With `wait`, go on until no background run is left."""
     caller.must_be_operator("tick the heartbeat")
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     scheduler = fold_scheduler_state(folds)
     inboxes = [folds.add(Inbox(agent)) for agent in (*caller.settings.agents, SCRIPTS)]
     while True:
@@ -59,21 +59,21 @@ def tick_now(caller: Caller, since: int, *, wait: bool) -> Iterator[Record]:
 def set_paused(caller: Caller, paused: bool) -> bool:
     """Pause or resume the fleet. Returns False if it was so already."""
     caller.must_be_operator("pause or resume the fleet")
-    folds = Folds(caller.log)
-    state = folds.add(control.ControlState())
+    folds = StateTracker(caller.log)
+    state = folds.add(control.FleetControlState())
     rule = control.pause if paused else control.resume
     return bool(folds.decide(lambda: rule(state), caller.by))
 
 
 def is_paused(fleet: OpenInstance) -> bool:
-    return Folds(fleet.log).add(control.ControlState()).paused
+    return StateTracker(fleet.log).add(control.FleetControlState()).paused
 
 
 def schedule(fleet: OpenInstance) -> list[ScheduleEntry]:
     """List all that will run by itself, the soonest first."""
     settings = fleet.settings
     now = fleet.now()
-    board = fold_scheduler_state(Folds(fleet.log)).board
+    board = fold_scheduler_state(StateTracker(fleet.log)).board
     interval = settings.heartbeat.interval
     entries = [
         ScheduleEntry(kind="heartbeat", name="Serve ready tasks", every=str(interval), next=next_tick(interval, now))

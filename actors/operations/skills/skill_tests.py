@@ -17,8 +17,14 @@ from fleetlog.actors.instance.assets.reading import Fault, convert_checked
 from fleetlog.actors.instance.assets.runner_settings import read_table
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.messages import send_message
-from fleetlog.actors.operations.chat.parts import FailurePart, PartBuilder, TextPart, ToolCallPart, ToolResultPart
-from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.actors.operations.chat.parts import (
+    FailurePart,
+    MessagePartBuilder,
+    TextPart,
+    ToolCallPart,
+    ToolResultPart,
+)
+from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.watch import LogWatcher
 from fleetlog.events.duration import format_duration
@@ -27,7 +33,7 @@ from fleetlog.events.messages import PRIVATE
 _JUDGING = Path(__file__).with_name("judging.md")
 
 
-class Expectations(Struct, frozen=True, forbid_unknown_fields=True):
+class SkillTestExpectations(Struct, frozen=True, forbid_unknown_fields=True):
     """The patterns and tool calls that a test's turn must, and must not, have."""
 
     must_match: tuple[str, ...] = ()
@@ -36,7 +42,7 @@ class Expectations(Struct, frozen=True, forbid_unknown_fields=True):
     must_not_tool: tuple[str, ...] = ()
 
 
-class JudgeSettings(Struct, frozen=True):
+class SkillJudgeSettings(Struct, frozen=True):
     """Whether a model judges a test's answer, and by what rubric."""
 
     enabled: bool = True
@@ -47,8 +53,8 @@ class SkillTest(Struct, frozen=True):
     """The contents of one file in a skill's `tests/`."""
 
     prompt: str = ""
-    expect: Expectations = Expectations()
-    judge: JudgeSettings = JudgeSettings()
+    expect: SkillTestExpectations = SkillTestExpectations()
+    judge: SkillJudgeSettings = SkillJudgeSettings()
 
     def faults(self) -> Iterator[Fault]:
         if not self.prompt.strip():
@@ -106,7 +112,7 @@ class SkillTester:
             failures = [turn.failure] if turn.failure else list(_unmet(case.expect, turn))
             if self.judge and case.judge.enabled and not turn.failure:
                 failures += self._judge_failures(skill, case, turn, Path(folder))
-            elif not failures and case.expect == Expectations():
+            elif not failures and case.expect == SkillTestExpectations():
                 failures = ["It expects nothing, and no judge was asked."]
         return SkillTestResult(skill.name, name, turn.run, not failures, failures)
 
@@ -127,7 +133,7 @@ class SkillTester:
         options = SendOptions(agent=self.agent, conversation=conversation, model=model, workdir=folder)
         turn = _TurnOutput()
         deadline = time.monotonic() + self.timeout.total_seconds()
-        builder = PartBuilder(caller.log)
+        builder = MessagePartBuilder(caller.log)
         with LogWatcher(caller) as watcher:
             try:
                 for part in builder.of(watcher.turn(self.agent, send_message(caller, options, prompt))):
@@ -150,7 +156,7 @@ class SkillTester:
         return turn
 
 
-def _unmet(expect: Expectations, turn: _TurnOutput) -> Iterator[str]:
+def _unmet(expect: SkillTestExpectations, turn: _TurnOutput) -> Iterator[str]:
     def was_called(tool: str) -> bool:
         return any(f"_{name.lower()}".endswith(f"_{tool.lower()}") for name in turn.tools)
 

@@ -23,16 +23,16 @@ from fleetlog.actors.operations.views import query_stale
 from fleetlog.events.control import CONTROL
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import agent_stream
-from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import EventFilter, read_string, scan
 from fleetlog.events.rules.chat.approvals import Approvals
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.fleet.configuration import PromptFiles, memory_file_paths
-from fleetlog.events.rules.fleet.control import ControlState
+from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.settings import AgentSettings
 from fleetlog.events.tasks import TaskClaimed
-from fleetlog.projections.runs import ActivityQuery, AgentActivity
+from fleetlog.projections.runs import AgentActivity, AgentActivityQuery
 
 AgentState = Literal["working", "idle", "starting", "asleep", "down"]
 
@@ -82,9 +82,9 @@ class FleetStatus(Struct, frozen=True, kw_only=True):
 
 def fleet_status(caller: Caller) -> FleetStatus:
     instance = caller.instance
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     now = caller.now()
-    control = folds.add(ControlState())
+    control = folds.add(FleetControlState())
     registry = None if caller.is_past else read_registry(instance)
     running = _was_running(caller) if caller.is_past else instance.is_running()
     is_live = running and not caller.is_past
@@ -101,7 +101,7 @@ def fleet_status(caller: Caller) -> FleetStatus:
     connectors = read_health(instance) if is_live else []
     problems += [f"{health.name}: {trouble}" for health in connectors if (trouble := health.trouble(now))]
     try:
-        found, lag = query_stale(caller, ActivityQuery(now - timedelta(days=1), caller.log.head_seq()))
+        found, lag = query_stale(caller, AgentActivityQuery(now - timedelta(days=1), caller.log.head_seq()))
     except Refused as refusal:
         found = []
         lag = None
@@ -207,7 +207,7 @@ def describe_conflicts(copies: list[str]) -> str:
     return f"A sync left conflict files, which no agent is shown: {names}. Merge each into its note, and delete it."
 
 
-def _problems(fleet: OpenInstance, control: ControlState, board: Board) -> list[str]:
+def _problems(fleet: OpenInstance, control: FleetControlState, board: Board) -> list[str]:
     problems = [fleet.recorder.problem] if fleet.recorder.problem and not fleet.is_past else []
     problems += [read_string(fleet.log, alert.text) for alert in control.open_alerts(fleet.now()).values()]
     problems += [

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.errors import NotFound, did_you_mean
-from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import read_string
 from fleetlog.events.rules.scheduling.block_reasons import BlockReason, block_reason_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
@@ -74,7 +74,7 @@ def list_tasks(
     fleet: OpenInstance, which: Which = "open", keep: Callable[[Task], bool] = lambda _: True
 ) -> list[TaskRow]:
     """List tasks in the order in which they would be served, and those that are done last."""
-    scheduler = fold_scheduler_state(Folds(fleet.log), BoardWithHistory() if which == "all" else Board())
+    scheduler = fold_scheduler_state(StateTracker(fleet.log), BoardWithHistory() if which == "all" else Board())
     board = scheduler.board
     now = fleet.now()
     tasks = sorted(
@@ -87,7 +87,7 @@ def list_tasks(
 
 
 def show_task(fleet: OpenInstance, typed: str) -> TaskRow:
-    scheduler = fold_scheduler_state(Folds(fleet.log))
+    scheduler = fold_scheduler_state(StateTracker(fleet.log))
     now = fleet.now()
     name = scheduler.board.task_id(typed)
     if task := scheduler.board.tasks.get(name):

@@ -15,13 +15,13 @@ from fleetlog.actors.operations.tasks.drafts import TaskDraft, apply_draft, blan
 from fleetlog.actors.operations.validation import checked_label
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.fleet.control import clear_alerts
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks import claims, editing
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.transitions import TaskTransition, parked_subject
-from fleetlog.events.tasks import TEAM_LIST, JobAssigned, ListCreated, TaskAdded, TaskClaimed, TaskReopened
+from fleetlog.events.tasks import TEAM_LIST, JobAssigned, TaskAdded, TaskClaimed, TaskListCreated, TaskReopened
 from fleetlog.events.text import Text
 
 
@@ -34,7 +34,7 @@ class ClaimRef(Struct, frozen=True):
 
 
 def _decide(caller: Caller, rule: Callable[[SchedulerState], Sequence[Event]], key: str | None = None) -> list[Record]:
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     scheduler = fold_scheduler_state(folds)
     return folds.decide(lambda: rule(scheduler), caller.by, caller.cause, key)
 
@@ -81,7 +81,7 @@ def remove_tasks(caller: Caller, names: Sequence[str]) -> None:
 
 def create_list(caller: Caller, typed: str) -> str:
     name = checked_label(caller, "list", typed)
-    _decide(caller, lambda scheduler: [] if name in scheduler.board.lists else [ListCreated(name=name)])
+    _decide(caller, lambda scheduler: [] if name in scheduler.board.lists else [TaskListCreated(name=name)])
     return name
 
 

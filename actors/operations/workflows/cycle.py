@@ -15,7 +15,7 @@ from fleetlog.actors.operations.workflows.planning import plan_in
 from fleetlog.actors.operations.workflows.projects import must_have_its_work, target_of
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import read_string
 from fleetlog.events.rules.fleet.control import clear_alerts
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
@@ -25,10 +25,10 @@ from fleetlog.events.rules.tasks.workflow_state import Workflow
 from fleetlog.events.rules.workflows.plans import remove_tasks
 from fleetlog.events.tasks import SHIP, TEAM_LIST, TaskAdded, TaskReopened, TaskSpec, TaskUpdated, WorkflowRole
 from fleetlog.events.text import Text, excerpt
-from fleetlog.events.workflows import PlanHeld, PlanOpened
+from fleetlog.events.workflows import PlanPaused, PlanStarted
 
 
-class PlanScope(Struct, frozen=True):
+class PlanRunOptions(Struct, frozen=True):
     """Which of a plan's tasks `fleetlog run` works, and on which agent."""
 
     tasks: Sequence[str] = ()
@@ -38,7 +38,7 @@ class PlanScope(Struct, frozen=True):
 
 def _decide(caller: Caller, action: str, rule: Callable[[SchedulerState], Sequence[Event]]) -> list[Event]:
     caller.must_be_operator(action)
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     scheduler = fold_scheduler_state(folds)
     return [record.event for record in folds.decide(lambda: rule(scheduler), caller.by)]
 
@@ -57,7 +57,7 @@ def must_have_a_plan(board: Board, project: str) -> Workflow:
     return plan
 
 
-def open_plan(caller: Caller, project: str, scope: PlanScope) -> str:
+def open_plan(caller: Caller, project: str, scope: PlanRunOptions) -> str:
     """Let a project's plan run, and return its id.
 
     The project's plain tasks join it, so that they too get a worktree and a merge.
@@ -91,11 +91,11 @@ def open_plan(caller: Caller, project: str, scope: PlanScope) -> str:
             ),
             *(TaskReopened(task=name) for name in reopened),
             *clear_alerts(scheduler.control, *map(parked_subject, reopened)),
-            PlanOpened(workflow=plan.id, target=target, only=tuple(chosen), agent=agent),
+            PlanStarted(workflow=plan.id, target=target, only=tuple(chosen), agent=agent),
         ]
 
     *_, opened = _decide(caller, "run a plan", rule)
-    assert isinstance(opened, PlanOpened)
+    assert isinstance(opened, PlanStarted)
     return opened.workflow
 
 
@@ -135,7 +135,7 @@ def hold_plan(caller: Caller, plan: str) -> None:
 
     def rule(scheduler: SchedulerState) -> list[Event]:
         found = scheduler.board.workflows.open.get(plan)
-        return [PlanHeld(workflow=plan)] if found and found.opened else []
+        return [PlanPaused(workflow=plan)] if found and found.opened else []
 
     _decide(caller, "hold a plan", rule)
 

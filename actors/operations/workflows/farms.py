@@ -14,7 +14,7 @@ from fleetlog.actors.operations.validation import checked_label
 from fleetlog.actors.operations.workflows.projects import branch_stem, must_have_a_commit
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.tasks import TaskAdded, WorkflowRole
 from fleetlog.events.workflows import FarmSettings, WorkflowBegun
@@ -22,7 +22,7 @@ from fleetlog.events.workflows import FarmSettings, WorkflowBegun
 MAX_BRANCHES = 16
 
 
-class FarmOptions(Struct, frozen=True, kw_only=True):
+class CompetingBranchOptions(Struct, frozen=True, kw_only=True):
     """The branches of a farm. Agents and models are assigned to them in turn."""
 
     branches: int | None = None
@@ -31,7 +31,7 @@ class FarmOptions(Struct, frozen=True, kw_only=True):
     models: Sequence[str] = ()
 
 
-def begin_farm(caller: Caller, project: str, text: str, options: FarmOptions, farming: FarmSettings) -> str:
+def begin_farm(caller: Caller, project: str, text: str, options: CompetingBranchOptions, farming: FarmSettings) -> str:
     """Add a farm with one task for each branch, and return its id."""
     caller.must_be_operator("begin a farm")
     count = options.branches or len(options.labels) or max(3, len(options.agents), len(options.models))
@@ -49,7 +49,7 @@ def begin_farm(caller: Caller, project: str, text: str, options: FarmOptions, fa
     for name, agent, model in assignments:
         draft = TaskDraft(title=text, agent=agent, model=model or None, expects_signal=False, notify_on="never")
         specs[name] = apply_draft(caller, blank, draft, None)
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     board = folds.add(Board())
 
     def rule() -> list[Event]:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from fleetlog.actors.host.git import git
 from fleetlog.actors.instance.workspaces import target_branch_of
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.findings import Check, Finding, finding
+from fleetlog.actors.operations.findings import Check, DoctorFinding, finding
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.workflows.drift import coverage, merged_commit
 from fleetlog.actors.operations.workflows.progress import latest_plan
@@ -26,7 +26,7 @@ class ProjectHealth(Struct, frozen=True):
 
     project: str
     healthy: bool
-    checks: list[Finding]
+    checks: list[DoctorFinding]
 
 
 def recorded_tests(fleet: OpenInstance, project: str, commit: str) -> str:

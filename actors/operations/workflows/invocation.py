@@ -15,8 +15,8 @@ from fleetlog.actors.operations.workflows.one_off_questions import WORDING
 from fleetlog.actors.operations.workflows.projects import branch_stem, project_around, snapshot_of, target_of
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
-from fleetlog.events.log.folds import Folds, fold
-from fleetlog.events.messages import MessageNoted, MessageReceived
+from fleetlog.events.log.folds import StateTracker, fold
+from fleetlog.events.messages import MessageProgressNoted, MessageReceived
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.chat.replies import post_reply
 from fleetlog.events.rules.tasks.board import Board
@@ -55,7 +55,7 @@ def invoke_workflow(
     specs = {step.name: _spec(caller, found, step, argument, message.agent, model, task_project) for step in steps}
     if mode == "plan":
         _must_support_plan_mode(caller, specs.values())
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     board = folds.add(Board())
 
     def rule() -> list[Event]:
@@ -88,7 +88,7 @@ def invoke_workflow(
             asked,
             begun,
             *added,
-            MessageNoted(agent=message.agent, workflow=name, text=notice),
+            MessageProgressNoted(agent=message.agent, workflow=name, text=notice),
             *post_reply(asked, notice),
         ]
 

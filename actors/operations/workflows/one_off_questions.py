@@ -9,7 +9,7 @@ from uuid import uuid4
 from fleetlog.actors.instance.workspaces import worktree_in
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.actors.operations.runs.messages import SendOptions, compose_message
+from fleetlog.actors.operations.runs.composing import SendOptions, compose_message
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.watch import LogWatcher, describe_failure
 from fleetlog.events.errors import Refused
@@ -17,7 +17,7 @@ from fleetlog.events.event import Record
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import AppendRequest, read_string
 from fleetlog.events.messages import MessageFailed, MessageReplied
-from fleetlog.events.rules.fleet.control import ControlState
+from fleetlog.events.rules.fleet.control import FleetControlState
 
 WORDING: dict[str, str] = tomllib.loads(Path(__file__).with_name("wording.toml").read_text("utf-8"))
 
@@ -35,7 +35,7 @@ def scratch_copy(fleet: OpenInstance, project: str, commit: str) -> Iterator[Pat
 
 def ask_about_project(caller: Caller, agent: str, project: str, commit: str, question: str) -> str:
     """Ask an agent a question in a scratch copy of a project, and return its answer. The fleet must be up."""
-    if fold(caller.log, ControlState()).paused:
+    if fold(caller.log, FleetControlState()).paused:
         raise Refused(f"The fleet is paused, so {agent} cannot be asked. Run `fleetlog resume`.")
     with scratch_copy(caller, project, commit) as folder, LogWatcher(caller) as watch:
         options = SendOptions(agent=agent, conversation=folder.name, workdir=folder)

@@ -16,7 +16,7 @@ from fleetlog.actors.operations.workflows.projects import branch_stem, snapshot_
 from fleetlog.actors.operations.workflows.specs import find_spec, items_in_spec, spec_text
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import Log, read_string
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.workflow_state import Workflow
@@ -74,7 +74,7 @@ def generate(
     agent = caller.known_agent(agent) if agent else None
     items = items_in_spec(text, name)
     source = digest(text.strip(), name, agent or "")
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     scheduler = fold_scheduler_state(folds)
     known = scheduler.board.workflows.plan_of(project)
     if known and known.generated and known.generated.digest == source:

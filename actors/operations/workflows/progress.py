@@ -12,7 +12,7 @@ from fleetlog.actors.operations.tasks.board import TaskRow, list_tasks
 from fleetlog.actors.operations.watch import LogWatcher
 from fleetlog.events.errors import NotFound, Refused
 from fleetlog.events.event import Record
-from fleetlog.events.log.folds import Folds, fold
+from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import EventFilter, read_string, scan
 from fleetlog.events.money import sum_known
 from fleetlog.events.rules.scheduling.block_reasons import block_reason_of
@@ -87,7 +87,7 @@ def follow(caller: Caller, name: str, since: int, timeout: timedelta) -> Iterato
 
     It ends once nothing runs, and nothing can start within `timeout`.
     """
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     board = folds.add(BoardWithHistory())
     scheduler = fold_scheduler_state(folds, board)
     with LogWatcher(caller) as watch:

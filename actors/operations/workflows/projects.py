@@ -16,7 +16,7 @@ from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.workflow_state import Workflow
 from fleetlog.events.tasks import JobAssigned
 from fleetlog.events.text import Text
-from fleetlog.events.workflows import ChecksSet, ProjectChosen
+from fleetlog.events.workflows import ProjectChecksSet, ProjectChosen
 
 
 def project_around(folder: Path) -> str:
@@ -76,7 +76,7 @@ def set_checks(caller: Caller, project: str, test: str | None, lint: str | None)
         return
     caller.must_be_operator("set a project's checks")
     known = fold(caller.log, Board()).workflows.project(project)
-    checks = ChecksSet(project=project, test=_new_command(known.test, test), lint=_new_command(known.lint, lint))
+    checks = ProjectChecksSet(project=project, test=_new_command(known.test, test), lint=_new_command(known.lint, lint))
     caller.log.append(AppendRequest([checks], caller.by))
 
 

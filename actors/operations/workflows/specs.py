@@ -68,7 +68,7 @@ def items_in_spec(text: str, name: str, *, with_ticked: bool = False) -> list[Pl
 
 def _stated_dependencies(entries: Sequence[SpecListItem], name: str) -> After:
     """Return what each item says that it waits for. A ticked one is done, whatever it says."""
-    names = _ItemIndex(entries)
+    names = _SpecItemIndex(entries)
     after = [set[int]() for _ in entries]
     count = 0
     for index, entry in enumerate(entries):
@@ -85,7 +85,7 @@ def _stated_dependencies(entries: Sequence[SpecListItem], name: str) -> After:
     return after
 
 
-class _ItemIndex:
+class _SpecItemIndex:
     """An index that finds the items that a dependency means: by number, heading, file, or words of the title."""
 
     def __init__(self, entries: Sequence[SpecListItem]) -> None:

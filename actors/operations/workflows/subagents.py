@@ -13,12 +13,12 @@ from fleetlog.actors.operations.watch import LogWatcher
 from fleetlog.actors.operations.workflows.progress import WorkflowRow, workflow_named, workflow_row
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.messages import MAIN, MessageReceived
 from fleetlog.events.rules.scheduling import workflow_endings
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.tasks import TaskAdded, WorkflowRole
-from fleetlog.events.workflows import ParentRun, WorkflowAwaited, WorkflowBegun
+from fleetlog.events.workflows import ParentRun, SubagentAwaited, WorkflowBegun
 
 
 def delegate(caller: Caller, prompt: str) -> str:
@@ -33,7 +33,7 @@ def delegate(caller: Caller, prompt: str) -> str:
         raise Refused("In plan mode, and in a private conversation, there are no subagents. Do the work yourself.")
     draft = TaskDraft(title=prompt, agent=agent, expects_signal=False, notify_on="never")
     spec = replace(apply_draft(caller, blank_spec(caller, None), draft, None), project=run.started.workdir)
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     scheduler = fold_scheduler_state(folds)
 
     def rule() -> list[Event]:
@@ -93,13 +93,13 @@ def delegate(caller: Caller, prompt: str) -> str:
 def join(caller: Caller, typed: str, timeout: timedelta) -> WorkflowRow:
     """Wait for a workflow to end, up to `timeout`, and return it as it is then."""
     begun = workflow_named(caller, typed).begun
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     board = folds.add(Board())
     name = begun.workflow
     until = caller.now() + timeout
     if timeout and begun.parent and begun.parent.run == caller.principal.run:
         folds.decide(
-            lambda: [WorkflowAwaited(workflow=name, until=until)] if name in board.workflows.open else [],
+            lambda: [SubagentAwaited(workflow=name, until=until)] if name in board.workflows.open else [],
             caller.by,
             caller.cause,
         )
@@ -120,6 +120,6 @@ def stop_workflow(caller: Caller, typed: str) -> bool:
         raise Refused(
             f"{workflow.id} is a plan. `fleetlog run --hold` stops serving it, and `fleetlog stop` ends runs."
         )
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     scheduler = fold_scheduler_state(folds)
     return bool(folds.decide(lambda: workflow_endings.stop(scheduler, lambda each: each.id == workflow.id), caller.by))

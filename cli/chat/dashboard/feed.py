@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.chat.parts import AnyPart, FailurePart, PartBuilder
+from fleetlog.actors.operations.chat.parts import AnyPart, FailurePart, MessagePartBuilder
 from fleetlog.actors.operations.watch import LogWatcher
 from fleetlog.events.approvals import ApprovalAnswered, ApprovalRequested
 from fleetlog.events.event import Event, Record, run_stream
@@ -40,7 +40,7 @@ class DashboardFeed:
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
         self._position = max(caller.log.head_seq() - _RECALLED_EVENTS, 0)
-        self._open_runs: dict[str, tuple[str, PartBuilder]] = {}  # each open run's agent and part builder
+        self._open_runs: dict[str, tuple[str, MessagePartBuilder]] = {}  # each open run's agent and part builder
         self._requesters: dict[str, str] = {}  # the agent of each open request for approval
 
     def batches(self) -> Iterator[list[PaneEntry | Record]]:
@@ -48,7 +48,7 @@ class DashboardFeed:
         log = self._caller.log
         for inbox in (fold(log, Inbox(agent), until=self._position) for agent in self._caller.settings.agents):
             for run in filter(None, (work.run for work in inbox.work)):  # runs that began before the recalled events
-                builder = PartBuilder(log)
+                builder = MessagePartBuilder(log)
                 self._open_runs[run] = inbox.agent, builder
                 builder.blocks = len(list(scan(log, EventFilter(0, self._position, [run_stream(run)], ["run.text"]))))
         with LogWatcher(self._caller) as watch:
@@ -69,14 +69,14 @@ class DashboardFeed:
             case MessageReceived():
                 return [PaneEntry(event.agent, "", IncomingMessage(record.by, read_string(log, event.text)))]
             case MessageFailed():
-                return [PaneEntry(event.agent, "", part) for part in PartBuilder(log).take(event)]
+                return [PaneEntry(event.agent, "", part) for part in MessagePartBuilder(log).take(event)]
             case RunStarted():
-                self._open_runs[event.run] = event.agent, PartBuilder(log)
+                self._open_runs[event.run] = event.agent, MessagePartBuilder(log)
                 task = [PaneEntry(event.agent, "", IncomingMessage("heartbeat", event.task))] if event.task else []
                 return [*task, *self._run_entries(event.run, event)]
             case RunFinished():
                 entries = self._run_entries(event.run, event)
-                _, builder = self._open_runs.pop(event.run, ("", PartBuilder(log)))
+                _, builder = self._open_runs.pop(event.run, ("", MessagePartBuilder(log)))
                 if event.error and builder.started and builder.started.task:
                     failure = f"{event.run} ended ({event.outcome}). {read_string(log, event.error)}"
                     entries.append(PaneEntry(event.agent, event.run, FailurePart(failure, event.outcome)))
@@ -85,9 +85,9 @@ class DashboardFeed:
                 return self._run_entries(event.run, event)
             case ApprovalRequested(agent=str(agent)):
                 self._requesters[event.approval] = agent
-                return [PaneEntry(agent, "", part) for part in PartBuilder(log).take(event)]
+                return [PaneEntry(agent, "", part) for part in MessagePartBuilder(log).take(event)]
             case ApprovalAnswered() if asker := self._requesters.pop(event.approval, None):
-                return [PaneEntry(asker, "", part) for part in PartBuilder(log).take(event)]
+                return [PaneEntry(asker, "", part) for part in MessagePartBuilder(log).take(event)]
         return []
 
     def _run_entries(self, run: str, seen: Event | TextDelta) -> list[PaneEntry]:

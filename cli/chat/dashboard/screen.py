@@ -22,11 +22,11 @@ from textual.worker import get_current_worker
 from fleetlog.actors.operations.caller import Caller, open_caller
 from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
+from fleetlog.actors.operations.chat.session_commands import SessionCommandContext
 from fleetlog.actors.operations.chat.session_ids import SessionId
-from fleetlog.actors.operations.chat.session_screen import SessionScreen
 from fleetlog.actors.operations.log_reading import record_as_dict
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.scheduling.schedule import is_paused, set_paused
 from fleetlog.cli.chat.dashboard.feed import DashboardFeed, PaneEntry
@@ -155,7 +155,7 @@ class Dashboard(App[None]):
         pane = self._panes[str(typed.input.name)]
         try:
             self._caller.refresh_settings()
-            if answer := SessionScreen(self._caller, SessionId(pane.agent, MAIN)).run_command(typed.value):
+            if answer := SessionCommandContext(self._caller, SessionId(pane.agent, MAIN)).run_command(typed.value):
                 pane.add(Text(escape_controls(answer.text), "dim"))
             elif typed.value.strip():
                 send_message(self._caller, SendOptions(agent=pane.agent), typed.value)

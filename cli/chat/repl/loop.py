@@ -13,14 +13,14 @@ from msgspec.structs import replace
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.approvals import answer_approval
 from fleetlog.actors.operations.chat.messages import send_message
-from fleetlog.actors.operations.chat.parts import ApprovalAnswerPart, ApprovalRequestPart, PartBuilder
-from fleetlog.actors.operations.chat.screen import ChatScreen, SlashAnswer, SlashCommand
+from fleetlog.actors.operations.chat.parts import ApprovalAnswerPart, ApprovalRequestPart, MessagePartBuilder
+from fleetlog.actors.operations.chat.session_commands import SessionCommandContext
 from fleetlog.actors.operations.chat.session_ids import SessionId, parse_session_id, session_config
-from fleetlog.actors.operations.chat.session_screen import SessionScreen
 from fleetlog.actors.operations.chat.sessions import list_sessions, read_session
 from fleetlog.actors.operations.chat.slash_commands import SLASH_COMMANDS
+from fleetlog.actors.operations.chat.slash_context import SlashCommand, SlashCommandContext, SlashCommandReply
 from fleetlog.actors.operations.memory import message_search
-from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.scheduling.schedule import is_paused
 from fleetlog.actors.operations.watch import LogWatcher
@@ -75,9 +75,9 @@ class Repl:
             if self._is_leaving:
                 return
 
-    def _screen(self) -> SessionScreen:
+    def _screen(self) -> SessionCommandContext:
         """Make the screen for the present session. Its entries that print for themselves answer with no text."""
-        repl_commands: dict[str, SlashCommand[ChatScreen]] = {
+        repl_commands: dict[str, SlashCommand[SlashCommandContext]] = {
             "new": SlashCommand(SLASH_COMMANDS["new"].purpose, self._new),
             "model": SlashCommand(SLASH_COMMANDS["model"].purpose, self._model),
             "help": SlashCommand(SLASH_COMMANDS["help"].purpose, self._help),
@@ -87,28 +87,28 @@ class Repl:
             "open": SlashCommand("Go on with one of them, or begin one under a new name", self._open),
             "exit": SlashCommand("Leave, as Ctrl-D does", self._exit, aliases=("quit",)),
         }
-        return SessionScreen(self._caller, self._session_id, own=repl_commands, workdir=self._options.workdir)
+        return SessionCommandContext(self._caller, self._session_id, own=repl_commands, workdir=self._options.workdir)
 
-    def _new(self, screen: ChatScreen, argument: str) -> SlashAnswer:
+    def _new(self, screen: SlashCommandContext, argument: str) -> SlashCommandReply:
         self._context_tokens = None
         return SLASH_COMMANDS["new"].answer(screen, argument)
 
-    def _model(self, screen: ChatScreen, wanted: str) -> SlashAnswer:
+    def _model(self, screen: SlashCommandContext, wanted: str) -> SlashCommandReply:
         if wanted:  # or --model would go on overruling it
             self._options = replace(self._options, model=None)
         return SLASH_COMMANDS["model"].answer(screen, wanted)
 
-    def _help(self, _screen: ChatScreen, _argument: str) -> str:
+    def _help(self, _screen: SlashCommandContext, _argument: str) -> str:
         rows = ((f"/{name}", escape_controls(purpose)) for name, purpose in self._purposes().items())
         print_table(("command", "what it does"), rows)
         return ""
 
-    def _image(self, _screen: ChatScreen, path: str) -> str:
+    def _image(self, _screen: SlashCommandContext, path: str) -> str:
         self._images.append(image_at(_required("image", path)))
         note(f"{self._images[-1].name} goes with the next message.")
         return ""
 
-    def _sessions(self, _screen: ChatScreen, _argument: str) -> str:
+    def _sessions(self, _screen: SlashCommandContext, _argument: str) -> str:
         found = reversed(list_sessions(self._caller, 20))
         rows = (
             (escape_controls(s.id), format_local(s.updated_at, self._caller.zone), one_line(s.title, 60)) for s in found
@@ -116,10 +116,10 @@ class Repl:
         print_table(("session", "last message", "about"), rows)
         return ""
 
-    def _agent(self, screen: ChatScreen, agent: str) -> str:
+    def _agent(self, screen: SlashCommandContext, agent: str) -> str:
         return self._open(screen, f"{_required('agent', agent)}@{self._options.conversation}")
 
-    def _open(self, _screen: ChatScreen, session: str) -> str:
+    def _open(self, _screen: SlashCommandContext, session: str) -> str:
         caller = self._caller
         session_id = parse_session_id(caller, _required("open", session), self._options.agent)
         # An existing conversation keeps its own work directory, and a new one takes this terminal's.
@@ -133,7 +133,7 @@ class Repl:
         self._recall()
         return ""
 
-    def _exit(self, _screen: ChatScreen, _argument: str) -> str:
+    def _exit(self, _screen: SlashCommandContext, _argument: str) -> str:
         self._is_leaving = True
         return ""
 
@@ -178,7 +178,7 @@ class Repl:
             return
         caller = self._caller
         files = with_unique_names([*self._images, *images_in(text)])
-        builder = PartBuilder(caller.log)
+        builder = MessagePartBuilder(caller.log)
         self._images = []
         with LogWatcher(caller) as watch, views.open_printer() as view:
             seq = send_message(caller, replace(self._options, attachments=files), text)
@@ -197,7 +197,7 @@ class Repl:
             self._cost_usd = (self._cost_usd or 0) + builder.cost_usd
 
     def _follow(
-        self, builder: PartBuilder, watch: LogWatcher, seq: int, view: views.PlainPrinter | views.RichPrinter
+        self, builder: MessagePartBuilder, watch: LogWatcher, seq: int, view: views.PlainPrinter | views.RichPrinter
     ) -> None:
         """Show a turn as it goes. Any screen can answer a request, so the keyboard is polled and not waited on."""
         request: ApprovalRequestPart | None = None

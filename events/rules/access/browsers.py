@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event, Record
-from fleetlog.events.web import WEB, LinkIssued, SignedIn, SignedOut
+from fleetlog.events.web import WEB, BrowserSignedIn, BrowserSignedOut, SignInLinkIssued
 
 LINK_LIFETIME = timedelta(minutes=10)
 SESSION_LIFETIME = timedelta(days=30)
@@ -24,14 +24,14 @@ class BrowserSessions(Struct):
         self.links = {code: until for code, until in self.links.items() if until > record.time}
         self.tokens = {token: until for token, until in self.tokens.items() if until > record.time}
         match record.event:
-            case LinkIssued(code=code, until=until):
+            case SignInLinkIssued(code=code, until=until):
                 self.links[code] = until
-            case SignedIn(code=code, token=token, until=until):
+            case BrowserSignedIn(code=code, token=token, until=until):
                 self.links.pop(code, None)
                 self.tokens[token] = until
-            case SignedOut(token=None):
+            case BrowserSignedOut(token=None):
                 self.links, self.tokens = {}, {}
-            case SignedOut(token=str(token)):
+            case BrowserSignedOut(token=str(token)):
                 self.tokens.pop(token, None)
 
     def knows(self, token: str, now: datetime) -> bool:
@@ -43,4 +43,4 @@ def sign_in(state: BrowserSessions, code: str, token: str, now: datetime) -> lis
     """Exchange a link's code for a session, or refuse a link that is used or expired."""
     if now >= state.links.get(code, now):
         raise Refused("That link was used already, or has run out. `fleetlog web` makes a new one.")
-    return [SignedIn(code=code, token=token, until=now + SESSION_LIFETIME)]
+    return [BrowserSignedIn(code=code, token=token, until=now + SESSION_LIFETIME)]

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from fleetlog.events import oauth
 from fleetlog.events.event import Record
-from fleetlog.events.oauth import OAUTH, ClientRegistered
+from fleetlog.events.oauth import OAUTH, OAuthClientRegistered
 from fleetlog.events.settings import OAuthSettings
 
 LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
@@ -24,7 +24,7 @@ _ADDRESS = re.compile(
 class OAuthClient(Struct):
     """One registered MCP client."""
 
-    registered: ClientRegistered
+    registered: OAuthClientRegistered
     created: datetime
     token: str | None = None
     seen: datetime | None = None
@@ -41,17 +41,17 @@ class OAuthClients(Struct):
 
     def apply(self, record: Record) -> None:
         match event := record.event:
-            case oauth.EnrollmentSet(until=until):
+            case oauth.OAuthEnrollmentSet(until=until):
                 self.enrolling_until = until
-            case ClientRegistered(client=client):
+            case OAuthClientRegistered(client=client):
                 self.clients[client] = OAuthClient(event, record.time)
-            case oauth.TokenIssued(client=client, token=token):
+            case oauth.OAuthTokenIssued(client=client, token=token):
                 self.clients[client].token = token
-            case oauth.ClientSeen(client=client):
+            case oauth.OAuthClientSeen(client=client):
                 self.clients[client].seen = record.time
-            case oauth.ClientLimited(client=client, tools=tools):
+            case oauth.OAuthClientToolsLimited(client=client, tools=tools):
                 self.clients[client].tools = tools
-            case oauth.ClientRevoked(client=client):
+            case oauth.OAuthClientRevoked(client=client):
                 del self.clients[client]
 
     def enrolling(self, now: datetime) -> datetime | None:

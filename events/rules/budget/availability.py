@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct, field
 
 from fleetlog.events import budget
-from fleetlog.events.budget import BUDGET, BackendParked, BackendUnparked, VerdictRecorded
+from fleetlog.events.budget import BUDGET, BackendParked, BackendUnparked, GateVerdictRecorded
 from fleetlog.events.event import Event, Record
-from fleetlog.events.rules.fleet.control import ControlState, clear_alerts, raise_alert
+from fleetlog.events.rules.fleet.control import FleetControlState, clear_alerts, raise_alert
 from fleetlog.events.runs import Outcome
 from fleetlog.events.settings import BudgetSettings
 
@@ -26,7 +26,7 @@ class BackendAvailability(Struct):
 
     parked: dict[str, BackendParked] = field(default_factory=dict)
     unreadable: set[str] = field(default_factory=set)
-    verdicts: dict[str, VerdictRecorded] = field(default_factory=dict)
+    verdicts: dict[str, GateVerdictRecorded] = field(default_factory=dict)
 
     streams = (BUDGET,)
 
@@ -36,11 +36,11 @@ class BackendAvailability(Struct):
                 self.parked[event.backend] = event
             case BackendUnparked():
                 self.parked.pop(event.backend, None)
-            case budget.UsageUnreadable():
+            case budget.UsagePollFailed():
                 self.unreadable.add(event.backend)
-            case budget.ReadingRecorded():
+            case budget.QuotaReadingRecorded():
                 self.unreadable.discard(event.backend)
-            case VerdictRecorded():
+            case GateVerdictRecorded():
                 self.verdicts[verdict_key(event)] = event
 
     def is_unreadable(self, backend: str, settings: BudgetSettings) -> bool:
@@ -52,13 +52,13 @@ class BackendAvailability(Struct):
         return parked if (parked := self.parked.get(backend)) and now < parked.until else None
 
 
-def verdict_key(verdict: VerdictRecorded) -> str:
+def verdict_key(verdict: GateVerdictRecorded) -> str:
     return f"{verdict.backend} {verdict.tier}"
 
 
 def update_parking(
     availability: BackendAvailability,
-    control: ControlState,
+    control: FleetControlState,
     backend: str,
     outcome: Outcome,
     retry_at: datetime | None,

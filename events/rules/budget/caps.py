@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct, field
 
-from fleetlog.events.budget import BUDGET, RunReserved, RunSettled
+from fleetlog.events.budget import BUDGET, RunBudgetReserved, RunCostSettled
 from fleetlog.events.event import Record
 from fleetlog.events.money import format_usd
 from fleetlog.events.rules.tasks.board import Task
@@ -25,16 +25,16 @@ _QUARTERS_KEPT = 26 * 4
 class SpendLedger(Struct):
     """The open reservations, and what each agent spent in about the last day."""
 
-    reserved: dict[str, RunReserved] = field(default_factory=dict)
+    reserved: dict[str, RunBudgetReserved] = field(default_factory=dict)
     settled: dict[int, dict[str, tuple[float, int]]] = field(default_factory=dict)  # by quarter hour, then by agent
 
     streams = (BUDGET,)
 
     def apply(self, record: Record) -> None:
         match record.event:
-            case RunReserved() as reservation:
+            case RunBudgetReserved() as reservation:
                 self.reserved[reservation.run] = reservation
-            case RunSettled(run=run, agent=agent, usage=usage):
+            case RunCostSettled(run=run, agent=agent, usage=usage):
                 self.reserved.pop(run, None)
                 quarter = int(record.time.timestamp()) // _QUARTER_S
                 if quarter not in self.settled:
@@ -54,7 +54,7 @@ class SpendLedger(Struct):
         return sum(getattr(held, unit) or 0 for held in self.reserved.values() if agent in (None, held.agent))
 
 
-class Allowance(Struct, frozen=True):
+class RunAllowance(Struct, frozen=True):
     """The most that one run may spend."""
 
     usd: float | None = None
@@ -83,7 +83,7 @@ class CapReached(Struct, frozen=True):
     for_now: bool = False  # only other runs' reservations are in the way
 
 
-class _Cap(Struct, frozen=True):
+class _SpendingCap(Struct, frozen=True):
     scope: Literal["task", "agent", "fleet"]
     setting: str
     limit: float
@@ -99,10 +99,10 @@ def allowance(
     task: Task | None,
     now: datetime,
     family: SubagentTree | None = None,
-) -> Allowance | CapReached:
+) -> RunAllowance | CapReached:
     """Return what a new run may spend under every cap that applies, or the cap that keeps it from starting."""
     if agent == SCRIPTS:
-        return Allowance()
+        return RunAllowance()
     zone = ZoneInfo(settings.timezone)
     today = now.astimezone(zone).date()
     midnight, tomorrow = (datetime.combine(today + timedelta(days), time(), zone).astimezone(UTC) for days in (0, 1))
@@ -126,7 +126,7 @@ def allowance(
                 bounds.append((cap.limit / cap.shares, hint))
         if bounds:
             tightest[unit] = min(bounds)
-    return waiting or Allowance(
+    return waiting or RunAllowance(
         usd=tightest["usd"][0] if "usd" in tightest else None,
         tokens=max(int(tightest["tokens"][0]), 1) if "tokens" in tightest else None,
         setting={unit: setting for unit, (_, setting) in tightest.items()},
@@ -135,30 +135,36 @@ def allowance(
 
 def _caps(
     spend: SpendLedger, settings: Settings, agent: str, task: Task | None, unit: Unit, midnight: datetime
-) -> Iterator[_Cap]:
+) -> Iterator[_SpendingCap]:
     if task:
         task_limit = getattr(task.spec, f"max_{unit}")
         found = (
             (task_limit, f"the task's --max-{unit}") if task_limit else _cap_setting(settings, agent, f"task_{unit}")
         )
         if found:
-            yield _Cap("task", found[1], found[0], getattr(task, unit) or 0)
+            yield _SpendingCap("task", found[1], found[0], getattr(task, unit) or 0)
     if found := _cap_setting(settings, agent, f"agent_day_{unit}"):
         shares = settings.agents[agent].jobs + 1
-        yield _Cap("agent", found[1], found[0], spend.spent(unit, midnight, agent), spend.held(unit, agent), shares)
+        yield _SpendingCap(
+            "agent", found[1], found[0], spend.spent(unit, midnight, agent), spend.held(unit, agent), shares
+        )
     name = f"fleet_day_{unit}"
     if limit := getattr(settings.caps, name):
         shares = settings.heartbeat.slots + 1
-        yield _Cap("fleet", f"caps.{name}", limit, spend.spent(unit, midnight, None), spend.held(unit, None), shares)
+        yield _SpendingCap(
+            "fleet", f"caps.{name}", limit, spend.spent(unit, midnight, None), spend.held(unit, None), shares
+        )
 
 
-def _family_caps(spend: SpendLedger, settings: Settings, family: SubagentTree | None, unit: Unit) -> Iterator[_Cap]:
+def _family_caps(
+    spend: SpendLedger, settings: Settings, family: SubagentTree | None, unit: Unit
+) -> Iterator[_SpendingCap]:
     if family and (limit := getattr(family.first, unit)):
         used = family.own + family.delegated
         held = sum(getattr(each, unit) or 0 for each in spend.reserved.values() if each.family == family.first.family)
         spent = (used.cost_usd if unit == "usd" else used.tokens) or 0
         shares = settings.heartbeat.slots + 1
-        yield _Cap("task", f"the cap of its parent {family.first.family}", limit, spent, held, shares)
+        yield _SpendingCap("task", f"the cap of its parent {family.first.family}", limit, spent, held, shares)
 
 
 def _cap_setting(settings: Settings, agent: str, name: str) -> tuple[float, str] | None:

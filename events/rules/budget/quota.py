@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct, field
 
-from fleetlog.events.budget import BUDGET, WINDOW_LENGTHS, ReadingRecorded, Window
+from fleetlog.events.budget import BUDGET, WINDOW_LENGTHS, QuotaReadingRecorded, Window
 from fleetlog.events.event import Record
 
 
@@ -25,7 +25,7 @@ class QuotaState(Struct):
     streams = (BUDGET,)
 
     def apply(self, record: Record) -> None:
-        if isinstance(event := record.event, ReadingRecorded):
+        if isinstance(event := record.event, QuotaReadingRecorded):
             reading = QuotaReading(event.window, event.utilization, event.resets_at, record.time)
             self.readings.setdefault(event.backend, {})[event.window] = reading
 

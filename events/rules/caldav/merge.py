@@ -7,11 +7,12 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 from msgspec.structs import replace
 
+from fleetlog.events.caldav import CalDavItemConflicted, CalDavItemMerged, CalDavTaskFields
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.rules.caldav.mirror import (
     CalDavMirror,
-    SyncedItem,
+    SyncedCalDavItem,
     differing_fields,
     is_synced_task,
     task_of,
@@ -25,12 +26,11 @@ from fleetlog.events.rules.tasks.board import BoardWithHistory, Task
 from fleetlog.events.rules.tasks.repeats import is_cron
 from fleetlog.events.tasks import NotifyOn, TaskAdded, TaskSpec, TaskUpdated
 from fleetlog.events.text import GAP, Text
-from fleetlog.events.twodo import ItemConflicted, ItemTaken, Todo
 
 _CONFLICT = Text.of("Edited on the phone and on the board at once. The phone's edit stands. The board had:")
 
 
-class ItemMerger(Struct, frozen=True, kw_only=True):
+class CalDavItemMerger(Struct, frozen=True, kw_only=True):
     """The rule that merges an item's changes into the board, with the states that it reads."""
 
     scheduler: SchedulerState
@@ -45,14 +45,14 @@ class ItemMerger(Struct, frozen=True, kw_only=True):
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.scheduler.settings.timezone)
 
-    def take(self, synced: SyncedItem) -> list[Event]:
+    def take(self, synced: SyncedCalDavItem) -> list[Event]:
         """Return the events that bring an item's unmerged changes to the board."""
         phone = synced.seen
         if not (synced.has_unmerged_changes and phone):
             return []
         task = task_of(self.board, synced)
         if task and not is_synced_task(task):
-            return [ItemTaken(item=synced.item, task=task.id, shown=synced.shown)]
+            return [CalDavItemMerged(item=synced.item, task=task.id, shown=synced.shown)]
         if not (task and synced.taken and synced.shown):
             return self._without_task(synced, phone)
         if not task.done:
@@ -62,17 +62,17 @@ class ItemMerger(Struct, frozen=True, kw_only=True):
         # A task that is done does not change, so the phone's edits stay in the item.
         ours = todo_of(task)
         edits = differing_fields(phone, synced.taken)
-        taken = ItemTaken(item=synced.item, task=task.id, shown=with_fields_from(synced.shown, ours, edits))
+        taken = CalDavItemMerged(item=synced.item, task=task.id, shown=with_fields_from(synced.shown, ours, edits))
         if synced.shown.done or phone.done:
             return [taken]
-        return [taken, ItemConflicted(item=synced.item, task=task.id, fields=("done",), board=ours, phone=phone)]
+        return [taken, CalDavItemConflicted(item=synced.item, task=task.id, fields=("done",), board=ours, phone=phone)]
 
-    def _without_task(self, synced: SyncedItem, phone: Todo) -> list[Event]:
+    def _without_task(self, synced: SyncedCalDavItem, phone: CalDavTaskFields) -> list[Event]:
         """Handle an item that has no task yet or any more: link it to a matching task, or add one."""
         if phone.done:
-            return [ItemTaken(item=synced.item)]
+            return [CalDavItemMerged(item=synced.item)]
         if synced.task:
-            revived = ItemConflicted(item=synced.item, task=synced.task, fields=("deleted",), phone=phone)
+            revived = CalDavItemConflicted(item=synced.item, task=synced.task, fields=("deleted",), phone=phone)
             return [revived, *self._added(synced, phone)]
         others = [other for other in self.mirror.links.values() if other.task]
         if twin := next((other for other in others if synced.uid and other.uid == synced.uid), None):
@@ -81,23 +81,34 @@ class ItemMerger(Struct, frozen=True, kw_only=True):
         # Both sides have a task already after a migration from another system, or to another server.
         for task in filter(is_synced_task, self.board.tasks.values()):
             if (task.spec.title, task.spec.list) == (phone.title, phone.list) and task.id not in linked:
-                blank = Todo(list=phone.list, title=phone.title)
+                blank = CalDavTaskFields(list=phone.list, title=phone.title)
                 return self._merged(synced, task, phone, blank, blank)
         return self._added(synced, phone)
 
-    def _added(self, synced: SyncedItem, phone: Todo, before: TaskSpec | None = None) -> list[Event]:
+    def _added(self, synced: SyncedCalDavItem, phone: CalDavTaskFields, before: TaskSpec | None = None) -> list[Event]:
         notify_on: NotifyOn = "failure" if phone.repeat else "always"
         fresh = TaskSpec(title=phone.title, list=phone.list, project=self.project, notify_on=notify_on)
         spec = replace(before, after=()) if before else fresh
-        [added] = editing.add(self.board, _revised(spec, phone, Todo.__struct_fields__), self.now, self.zone)
+        [added] = editing.add(
+            self.board, _revised(spec, phone, CalDavTaskFields.__struct_fields__), self.now, self.zone
+        )
         assert isinstance(added, TaskAdded)
-        return [added, ItemTaken(item=synced.item, task=added.task, shown=phone)]
+        return [added, CalDavItemMerged(item=synced.item, task=added.task, shown=phone)]
 
-    def _merged(self, synced: SyncedItem, task: Task, phone: Todo, taken: Todo, shown: Todo) -> list[Event]:
+    def _merged(
+        self,
+        synced: SyncedCalDavItem,
+        task: Task,
+        phone: CalDavTaskFields,
+        taken: CalDavTaskFields,
+        shown: CalDavTaskFields,
+    ) -> list[Event]:
         """Merge the phone's edits into an open task. Where both sides changed a field, the phone wins."""
         ours = todo_of(task)
         edits = differing_fields(phone, taken)
-        events: list[Event] = [ItemTaken(item=synced.item, task=task.id, shown=with_fields_from(shown, phone, edits))]
+        events: list[Event] = [
+            CalDavItemMerged(item=synced.item, task=task.id, shown=with_fields_from(shown, phone, edits))
+        ]
         is_ticked = phone.done and not taken.done
         if ours.repeat and self._was_advanced(phone, taken):
             is_ticked = True
@@ -109,7 +120,7 @@ class ItemMerger(Struct, frozen=True, kw_only=True):
             merged = replace(merged, tags=tuple(sorted(tags)))
         if clashes := tuple(name for name in edits if name in both and name != "tags"):
             merged = replace(merged, notes=self._with_losses(merged.notes, ours, clashes))
-            events.append(ItemConflicted(item=synced.item, task=task.id, fields=clashes, board=ours, phone=phone))
+            events.append(CalDavItemConflicted(item=synced.item, task=task.id, fields=clashes, board=ours, phone=phone))
         if fields := differing_fields(merged, ours):
             spec = _revised(task.spec, merged, fields)
             restarted = "due" in fields and spec.due == task.spec.due
@@ -123,14 +134,14 @@ class ItemMerger(Struct, frozen=True, kw_only=True):
             events += self.scheduler.transition(task, self.person, self.now).complete()
         return events
 
-    def _was_advanced(self, phone: Todo, taken: Todo) -> bool:
+    def _was_advanced(self, phone: CalDavTaskFields, taken: CalDavTaskFields) -> bool:
         """Return whether 2Do completed a repeating task. It moves the date on, and leaves a completed copy."""
         if not (phone.due and taken.due and phone.due > taken.due):
             return False
         copies = (synced.seen for synced in self.mirror.links.values() if not (synced.task or synced.taken))
         return any(copy and copy.done and (copy.title, copy.list) == (phone.title, phone.list) for copy in copies)
 
-    def _with_losses(self, notes: Text | None, ours: Todo, fields: Sequence[str]) -> Text:
+    def _with_losses(self, notes: Text | None, ours: CalDavTaskFields, fields: Sequence[str]) -> Text:
         """Return the notes with the board's overwritten values added, so that they are not lost."""
         parts = [notes, GAP, _CONFLICT] if notes else [_CONFLICT]
         for name in fields:
@@ -139,7 +150,7 @@ class ItemMerger(Struct, frozen=True, kw_only=True):
         return self.join(parts)
 
 
-def _revised(spec: TaskSpec, todo: Todo, fields: Sequence[str]) -> TaskSpec:
+def _revised(spec: TaskSpec, todo: CalDavTaskFields, fields: Sequence[str]) -> TaskSpec:
     spec = replace(spec, **{name: getattr(todo, name) for name in fields if name != "done"})
     return replace(
         spec,

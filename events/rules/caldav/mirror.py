@@ -6,18 +6,18 @@ from datetime import datetime
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from fleetlog.events import twodo
+from fleetlog.events import caldav
+from fleetlog.events.caldav import TWODO, CalDavItemSeen, CalDavTaskFields, CalDavWriteBegun
 from fleetlog.events.event import Record
 from fleetlog.events.rules.tasks.board import BoardWithHistory, Task
 from fleetlog.events.settings import Settings
 from fleetlog.events.tasks import TEAM_LIST
 from fleetlog.events.text import Text
-from fleetlog.events.twodo import TWODO, ItemSeen, ItemWriting, Todo
 
 _CONFLICTS_KEPT = 20
 
 
-class SyncedItem(Struct, omit_defaults=True):
+class SyncedCalDavItem(Struct, omit_defaults=True):
     """The sync state of one item and its task.
 
     Each side is compared with its own past, so what iCalendar cannot hold never looks like an edit.
@@ -27,10 +27,10 @@ class SyncedItem(Struct, omit_defaults=True):
     uid: str = ""
     etag: str | None = None  # None until the item is known to exist
     task: str | None = None
-    seen: Todo | None = None  # the item now
-    taken: Todo | None = None  # the item when the board last took its changes
-    shown: Todo | None = None  # the task, as far as the item shows it
-    writing: ItemWriting | None = None
+    seen: CalDavTaskFields | None = None  # the item now
+    taken: CalDavTaskFields | None = None  # the item when the board last took its changes
+    shown: CalDavTaskFields | None = None  # the task, as far as the item shows it
+    writing: CalDavWriteBegun | None = None
     problem: Text | None = None
 
     @property
@@ -38,14 +38,14 @@ class SyncedItem(Struct, omit_defaults=True):
         """Return whether the item has changes that the board has not merged."""
         return self.seen is not None and self.seen != self.taken
 
-    def see(self, event: ItemSeen) -> None:
+    def see(self, event: CalDavItemSeen) -> None:
         """Update the item from what the server now holds."""
         self.uid = event.uid or self.uid
         self.etag = event.etag
         self.seen, self.problem = event.todo, event.problem
         self._reconcile_write()
 
-    def take_over_from(self, old: "SyncedItem") -> None:
+    def take_over_from(self, old: "SyncedCalDavItem") -> None:
         """Take over the task and the sync state of the item that moved to this address."""
         self.task, self.taken, self.shown, self.writing = old.task, old.taken, old.shown, old.writing
         self._reconcile_write()
@@ -79,34 +79,34 @@ class SyncConflict(Struct, frozen=True):
 class CalDavMirror(Struct):
     """The sync state of every item on the server, by address, and the latest conflicts."""
 
-    links: dict[str, SyncedItem] = field(default_factory=dict)
+    links: dict[str, SyncedCalDavItem] = field(default_factory=dict)
     conflicts: list[SyncConflict] = field(default_factory=list)
 
     streams = (TWODO,)
 
     def apply(self, record: Record) -> None:
         match event := record.event:
-            case ItemSeen(item=item):
-                self.links.setdefault(item, SyncedItem(item)).see(event)
-            case twodo.ItemTaken(item=item):
+            case CalDavItemSeen(item=item):
+                self.links.setdefault(item, SyncedCalDavItem(item)).see(event)
+            case caldav.CalDavItemMerged(item=item):
                 synced = self.links[item]
                 synced.task = event.task
                 synced.taken = synced.seen
                 synced.shown = event.shown
-            case twodo.ItemMoved(item=item, to=to):
+            case caldav.CalDavItemMoved(item=item, to=to):
                 self.links[to].take_over_from(self.links.pop(item))
-            case twodo.ItemDropped(item=item):
+            case caldav.CalDavItemDropped(item=item):
                 del self.links[item]
-            case ItemWriting(item=item):
-                self.links.setdefault(item, SyncedItem(item, event.uid, task=event.task)).writing = event
-            case twodo.ItemWritten(item=item, etag=etag):
+            case CalDavWriteBegun(item=item):
+                self.links.setdefault(item, SyncedCalDavItem(item, event.uid, task=event.task)).writing = event
+            case caldav.CalDavItemWritten(item=item, etag=etag):
                 synced = self.links[item]
                 if write := synced.writing:
                     synced.seen = synced.taken = write.reads_as
                     synced.etag = etag
                     synced.shown = write.todo
                     synced.writing = None
-            case twodo.ItemConflicted(task=task, fields=fields):
+            case caldav.CalDavItemConflicted(task=task, fields=fields):
                 conflict = SyncConflict(record.seq, record.time, task, fields)
                 self.conflicts = [*self.conflicts, conflict][-_CONFLICTS_KEPT:]
 
@@ -122,15 +122,15 @@ def is_synced_task(task: Task) -> bool:
     return not (task.issue or task.spec.script or task.spec.role)
 
 
-def task_of(board: BoardWithHistory, synced: SyncedItem) -> Task | None:
+def task_of(board: BoardWithHistory, synced: SyncedCalDavItem) -> Task | None:
     """Return an item's task, open or done."""
     return board.tasks.get(synced.task or "") or board.finished.get(synced.task or "")
 
 
-def todo_of(task: Task) -> Todo:
+def todo_of(task: Task) -> CalDavTaskFields:
     """Return the synced fields of a task."""
     spec = task.spec
-    return Todo(
+    return CalDavTaskFields(
         list=spec.list,
         title=spec.title,
         notes=spec.notes,
@@ -144,11 +144,11 @@ def todo_of(task: Task) -> Todo:
     )
 
 
-def differing_fields(one: Todo, other: Todo) -> list[str]:
+def differing_fields(one: CalDavTaskFields, other: CalDavTaskFields) -> list[str]:
     """Return the names of the fields in which two todos differ."""
-    return [name for name in Todo.__struct_fields__ if getattr(one, name) != getattr(other, name)]
+    return [name for name in CalDavTaskFields.__struct_fields__ if getattr(one, name) != getattr(other, name)]
 
 
-def with_fields_from(todo: Todo, source: Todo, fields: Iterable[str]) -> Todo:
+def with_fields_from(todo: CalDavTaskFields, source: CalDavTaskFields, fields: Iterable[str]) -> CalDavTaskFields:
     """Return `todo` with the named fields taken from `source`."""
     return replace(todo, **{name: getattr(source, name) for name in fields})

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 
+from fleetlog.events.caldav import CalDavItemConflicted, CalDavItemDropped, CalDavItemMoved
 from fleetlog.events.event import Event
-from fleetlog.events.rules.caldav.mirror import CalDavMirror, SyncedItem, is_synced_task, todo_of
-from fleetlog.events.rules.fleet.control import ControlState, clear_alerts
+from fleetlog.events.rules.caldav.mirror import CalDavMirror, SyncedCalDavItem, is_synced_task, todo_of
+from fleetlog.events.rules.fleet.control import FleetControlState, clear_alerts
 from fleetlog.events.rules.tasks import editing
 from fleetlog.events.rules.tasks.board import BoardWithHistory
 from fleetlog.events.rules.tasks.transitions import parked_subject
-from fleetlog.events.twodo import ItemConflicted, ItemDropped, ItemMoved
 
 # A list that loses this many open tasks at once, and keeps nothing, was more likely reset than tidied.
 WIPE_THRESHOLD = 5
@@ -21,7 +21,7 @@ def collection_of(item: str) -> str:
     return item.rpartition("/")[0] + "/"
 
 
-def missing_items(mirror: CalDavMirror, listing: Listing) -> list[SyncedItem]:
+def missing_items(mirror: CalDavMirror, listing: Listing) -> list[SyncedCalDavItem]:
     """Return the known items that the server no longer lists."""
     return [
         synced for synced in mirror.links.values() if synced.item not in listing.get(collection_of(synced.item), ())
@@ -37,15 +37,15 @@ def detect_moves(mirror: CalDavMirror, listing: Listing) -> list[Event]:
         for old in [synced for synced in gone.values() if synced.task]:
             if new := next((synced for synced in arrivals if same(old, synced)), None):
                 arrivals.remove(new)
-                events.append(ItemMoved(item=gone.pop(old.item).item, to=new.item))
+                events.append(CalDavItemMoved(item=gone.pop(old.item).item, to=new.item))
     return events
 
 
-def _same_uid(old: SyncedItem, new: SyncedItem) -> bool:
+def _same_uid(old: SyncedCalDavItem, new: SyncedCalDavItem) -> bool:
     return bool(old.uid) and old.uid == new.uid
 
 
-def _same_title(old: SyncedItem, new: SyncedItem) -> bool:
+def _same_title(old: SyncedCalDavItem, new: SyncedCalDavItem) -> bool:
     """Match two items by title and completion, since 2Do gives a task a new UID when it changes lists."""
     before = old.taken or (old.writing.reads_as if old.writing else None)
     after = new.seen
@@ -53,7 +53,7 @@ def _same_title(old: SyncedItem, new: SyncedItem) -> bool:
 
 
 def handle_deletions(
-    mirror: CalDavMirror, board: BoardWithHistory, control: ControlState, listing: Listing
+    mirror: CalDavMirror, board: BoardWithHistory, control: FleetControlState, listing: Listing
 ) -> list[Event]:
     """Drop the missing items, and remove the tasks that were deleted on the phone.
 
@@ -61,7 +61,7 @@ def handle_deletions(
     """
     gone = missing_items(mirror, listing)
     events: list[Event] = []
-    deleted: dict[str, SyncedItem] = {}
+    deleted: dict[str, SyncedCalDavItem] = {}
     losses = Counter(collection_of(synced.item) for synced in gone if synced.etag and synced.task in board.tasks)
     for synced in gone:
         task = board.tasks.get(synced.task or "")
@@ -69,18 +69,20 @@ def handle_deletions(
         is_open = task is not None and is_synced_task(task) and collection in listing
         if is_open and synced.etag is None:
             continue  # its first write has not reached the server yet
-        events.append(ItemDropped(item=synced.item))
+        events.append(CalDavItemDropped(item=synced.item))
         if not (task and is_open) or (synced.writing and not synced.writing.todo):
             continue
         if todo_of(task) != synced.shown or (not listing[collection] and losses[collection] >= WIPE_THRESHOLD):
-            events.append(ItemConflicted(item=synced.item, task=task.id, fields=("deleted",), board=todo_of(task)))
+            events.append(
+                CalDavItemConflicted(item=synced.item, task=task.id, fields=("deleted",), board=todo_of(task))
+            )
         else:
             deleted[task.id] = synced
     while needed := [name for name in deleted if _is_needed(board, name, deleted)]:
         for name in needed:
             item = deleted.pop(name).item
             todo = todo_of(board.tasks[name])
-            events.append(ItemConflicted(item=item, task=name, fields=("deleted",), board=todo))
+            events.append(CalDavItemConflicted(item=item, task=name, fields=("deleted",), board=todo))
     return [*events, *editing.remove(board, list(deleted)), *clear_alerts(control, *map(parked_subject, deleted))]
 
 

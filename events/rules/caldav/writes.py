@@ -4,20 +4,20 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
-from fleetlog.events.rules.caldav.mirror import CalDavMirror, SyncedItem, is_synced_task, task_of, todo_of
+from fleetlog.events.caldav import CalDavTaskFields
+from fleetlog.events.rules.caldav.mirror import CalDavMirror, SyncedCalDavItem, is_synced_task, task_of, todo_of
 from fleetlog.events.rules.tasks.board import BoardWithHistory
-from fleetlog.events.twodo import Todo
 
 
-class PendingItemWrite(Struct, frozen=True):
+class PendingCalDavWrite(Struct, frozen=True):
     """An item that is to be created, updated or deleted on the server."""
 
     task: str
-    todo: Todo | None  # None deletes the item
-    link: SyncedItem | None = None  # None creates the item
+    todo: CalDavTaskFields | None  # None deletes the item
+    link: SyncedCalDavItem | None = None  # None creates the item
 
 
-def pending_writes(mirror: CalDavMirror, board: BoardWithHistory, lists: Collection[str]) -> list[PendingItemWrite]:
+def pending_writes(mirror: CalDavMirror, board: BoardWithHistory, lists: Collection[str]) -> list[PendingCalDavWrite]:
     """Return the writes that bring the server up to date with the board."""
     found = []
     linked = set()
@@ -28,8 +28,8 @@ def pending_writes(mirror: CalDavMirror, board: BoardWithHistory, lists: Collect
             continue
         task = task_of(board, synced)
         if not (task and is_synced_task(task) and task.spec.list in lists):
-            found.append(PendingItemWrite(synced.task, None, synced))
+            found.append(PendingCalDavWrite(synced.task, None, synced))
         elif (todo := todo_of(task)) != synced.shown:
-            found.append(PendingItemWrite(task.id, todo, synced))
+            found.append(PendingCalDavWrite(task.id, todo, synced))
     fresh = (task for task in board.tasks.values() if task.id not in linked and task.spec.list in lists)
-    return found + [PendingItemWrite(task.id, todo_of(task)) for task in fresh if is_synced_task(task)]
+    return found + [PendingCalDavWrite(task.id, todo_of(task)) for task in fresh if is_synced_task(task)]

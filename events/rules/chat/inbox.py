@@ -14,8 +14,8 @@ from fleetlog.events.messages import (
     MessageImported,
     MessageReceived,
     MessageReplied,
-    ModeChosen,
     ModelChosen,
+    PermissionModeChosen,
     StopRequested,
 )
 from fleetlog.events.runs import Outcome, RunFinished, RunStarted
@@ -36,7 +36,7 @@ class Turn(Struct):
     started: int | None = None  # the seq of that run's start
     attempts: int = 0
     crashes: int = 0
-    fallback_index: int = 0  # how far down the failover chain it is
+    fallback_index: int = 0  # how far down the fallback chain it is
     last: Outcome | None = None  # how the previous attempt ended
     stopped: bool = False
 
@@ -105,7 +105,7 @@ class Inbox(Struct):
                     del self.modes[conversation]
             case ModelChosen(conversation=conversation, model=model):
                 self.models[conversation] = model
-            case ModeChosen(conversation=conversation, mode=mode):
+            case PermissionModeChosen(conversation=conversation, mode=mode):
                 self.modes[conversation] = mode
             case RunStarted(trigger=trigger, run=run) if trigger in self.turns:
                 turn = self.turns[trigger]

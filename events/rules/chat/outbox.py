@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from fleetlog.events import telegram
 from fleetlog.events.event import Record
-from fleetlog.events.telegram import TELEGRAM_OUTBOX, ChatAddress, PostQueued, ProgressShown
+from fleetlog.events.telegram import TELEGRAM_OUTBOX, ChatAddress, ProgressMessageShown, TelegramPostQueued
 
 REPEAT_WINDOW = timedelta(minutes=1)
 _AUTHORS_KEPT = 1000
@@ -18,7 +18,7 @@ class QueuedPost(Struct):
     """A post that is waiting to be sent, and how far its sending has got."""
 
     seq: int
-    queued: PostQueued
+    queued: TelegramPostQueued
     part: int = 0  # the next to be sent
     begun: bool = False
 
@@ -27,36 +27,36 @@ class Outbox(Struct):
     """The posts that wait, and what is remembered of those that were sent."""
 
     posts: dict[int, QueuedPost] = field(default_factory=dict)
-    recently_sent: list[tuple[datetime, PostQueued]] = field(default_factory=list)
+    recently_sent: list[tuple[datetime, TelegramPostQueued]] = field(default_factory=list)
     authors: dict[str, str] = field(default_factory=dict)  # the agent behind each of the latest messages
-    progress: dict[int, ProgressShown] = field(default_factory=dict)
+    progress: dict[int, ProgressMessageShown] = field(default_factory=dict)
     announced: int | None = None  # through this seq; None while announcements are off
 
     streams = (TELEGRAM_OUTBOX,)
 
     def apply(self, record: Record) -> None:
         match event := record.event:
-            case PostQueued():
+            case TelegramPostQueued():
                 self.posts[record.seq] = QueuedPost(record.seq, event)
                 self.announced = event.about or self.announced
-            case telegram.SendBegun():
+            case telegram.PostPartSendBegun():
                 self.posts[event.post].begun = True
-            case telegram.PartSent():
+            case telegram.PostPartSent():
                 self._sent(self.posts[event.post], event, record.time)
-            case telegram.ChatMoved(old=old, new=new):
+            case telegram.TelegramChatMigrated(old=old, new=new):
                 for post in self.posts.values():
                     if post.queued.place.chat == old:
                         # Messages have other ids in the new chat, so the post can no longer be a reply.
                         post.queued = replace(post.queued, place=replace(post.queued.place, chat=new), reply_to=None)
                         post.begun = False
-            case telegram.AnnouncingBegun(wanted=wanted):
+            case telegram.AnnouncementsToggled(wanted=wanted):
                 self.announced = record.seq if wanted else None
-            case ProgressShown():
+            case ProgressMessageShown():
                 self.progress[event.turn] = event
-            case telegram.ProgressRemoved():
+            case telegram.ProgressMessageRemoved():
                 self.progress.pop(event.turn, None)
 
-    def _sent(self, post: QueuedPost, sent: telegram.PartSent, now: datetime) -> None:
+    def _sent(self, post: QueuedPost, sent: telegram.PostPartSent, now: datetime) -> None:
         post.part = sent.part + 1
         post.begun = False
         if post.queued.agent and sent.message:
@@ -74,7 +74,7 @@ class Outbox(Struct):
         """Return the waiting posts, except those that are held after a restore."""
         return [post for post in self.posts.values() if post.seq not in held]
 
-    def recent(self, place: ChatAddress, now: datetime) -> list[PostQueued]:
+    def recent(self, place: ChatAddress, now: datetime) -> list[TelegramPostQueued]:
         """Return the posts that a chat or topic got in the last minute, or is about to get."""
         posts = [queued for time, queued in self.recently_sent if now - time < REPEAT_WINDOW]
         posts += [post.queued for post in self.posts.values()]

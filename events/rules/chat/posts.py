@@ -1,7 +1,7 @@
 """Builds every outgoing post, so that no other rule or operation knows the outbox's event."""
 
 from fleetlog.events.event import Event
-from fleetlog.events.telegram import ChatAddress, MessageOrigin, PostQueued
+from fleetlog.events.telegram import ChatAddress, MessageOrigin, TelegramPostQueued
 from fleetlog.events.text import Attachment, Text
 
 
@@ -22,7 +22,7 @@ def post_to(
     if not destination:
         return []
     origin = destination if isinstance(destination, MessageOrigin) else None
-    queued = PostQueued(
+    queued = TelegramPostQueued(
         place=destination if isinstance(destination, ChatAddress) else destination.place,
         texts=tuple(Text.of(text) if isinstance(text, str) else text for text in texts),
         markdown=markdown,

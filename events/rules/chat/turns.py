@@ -6,7 +6,7 @@ from fleetlog.events.event import Event
 from fleetlog.events.messages import MessageFailed, MessageReplied
 from fleetlog.events.rules.chat.inbox import Inbox, Turn
 from fleetlog.events.rules.chat.replies import post_reply
-from fleetlog.events.rules.fleet.control import ControlState
+from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.rules.fleet.models import chain_for
 from fleetlog.events.runs import Outcome, RunFinished
 from fleetlog.events.settings import AgentSettings, Backend, Settings
@@ -27,7 +27,7 @@ def next_turns(inbox: Inbox, held: Container[int] = ()) -> list[Turn]:
     return waiting[: max(CONVERSATIONS_AT_ONCE - len(inbox.running), 0)]
 
 
-def may_start(inbox: Inbox, control: ControlState, turn: Turn) -> bool:
+def may_start(inbox: Inbox, control: FleetControlState, turn: Turn) -> bool:
     return control.may_start and turn in next_turns(inbox, control.held)
 
 

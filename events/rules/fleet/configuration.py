@@ -5,7 +5,7 @@ from msgspec import Struct, field
 from fleetlog.events.event import Record
 from fleetlog.events.settings import SETTINGS, Settings, SettingsChanged
 from fleetlog.events.text import Text
-from fleetlog.events.vault import VAULT, FileRecorded
+from fleetlog.events.vault import VAULT, VaultFileRecorded
 
 
 class SettingsState(Struct):
@@ -32,7 +32,7 @@ class PromptFiles(Struct):
     streams = (VAULT,)
 
     def apply(self, record: Record) -> None:
-        if not isinstance(event := record.event, FileRecorded):
+        if not isinstance(event := record.event, VaultFileRecorded):
             return
         if event.unreadable:
             self.unreadable.add(event.path)

@@ -12,7 +12,7 @@ from fleetlog.events.text import Text
 _SET_ASIDE_KEPT = 20
 
 
-class ControlState(Struct):
+class FleetControlState(Struct):
     """The state of the fleet as a whole: whether it is paused or stopping, its alerts, and what a restore holds."""
 
     stopping_since: datetime | None = None
@@ -45,7 +45,7 @@ class ControlState(Struct):
             case control.FleetRestored(root=root, held=held):
                 self.held.update(held)
                 self.earlier_roots.append(root)
-            case control.HoldEnded(seqs=seqs):
+            case control.RestoreHoldEnded(seqs=seqs):
                 self.held.difference_update(seqs)
             case EventSetAside() as event:
                 self.set_aside = [*self.set_aside, event][-_SET_ASIDE_KEPT:]
@@ -58,21 +58,21 @@ class ControlState(Struct):
         return {subject: alert for subject, alert in self.alerts.items() if not alert.until or now < alert.until}
 
 
-def pause(state: ControlState) -> list[Event]:
+def pause(state: FleetControlState) -> list[Event]:
     return [] if state.paused else [control.FleetPaused()]
 
 
-def resume(state: ControlState) -> list[Event]:
+def resume(state: FleetControlState) -> list[Event]:
     return [control.FleetResumed()] if state.paused else []
 
 
 def raise_alert(
-    state: ControlState, subject: str, text: str, now: datetime, until: datetime | None = None
+    state: FleetControlState, subject: str, text: str, now: datetime, until: datetime | None = None
 ) -> list[Event]:
     """Raise an alert, unless one is open on this subject."""
     return [] if subject in state.open_alerts(now) else [AlertRaised(subject=subject, text=Text.of(text), until=until)]
 
 
-def clear_alerts(state: ControlState, *subjects: str) -> list[Event]:
+def clear_alerts(state: FleetControlState, *subjects: str) -> list[Event]:
     """Clear the alerts on these subjects, where there are any."""
     return [AlertCleared(subject=subject) for subject in subjects if subject in state.alerts]

@@ -45,7 +45,7 @@ _FAMILIES = {"anthropic": r"claude-", "openai": r"gpt-|o\d", "google": r"gemini-
 
 
 def chain_for(settings: Settings, agent_settings: AgentSettings, override: str | None = None) -> list[Backend]:
-    """Return an agent's failover chain with its slots resolved.
+    """Return an agent's fallback chain with its slots resolved.
 
     `override`, the model that a message or a task asks for, replaces the first backend's model.
     """

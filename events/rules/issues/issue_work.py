@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from fleetlog.events.event import Event
-from fleetlog.events.linear import Column, DoneJudged, WriteKind, WriteQueued
-from fleetlog.events.rules.parsing.control_words import TaskSignal
+from fleetlog.events.linear import Column, IssueCheckboxesCounted, IssueWriteQueued, WriteKind
+from fleetlog.events.rules.parsing.control_words import ResolvedControlWord
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.transitions import TaskTransition
 from fleetlog.events.text import Text
@@ -12,10 +12,12 @@ from fleetlog.events.text import Text
 _NO_SIGNAL = "The run ended with no control word, such as LINEAR_SHIP."
 
 
-def queue_write(task: Task, kind: WriteKind, *texts: str | Text, target: Column | str | None = None) -> WriteQueued:
+def queue_write(
+    task: Task, kind: WriteKind, *texts: str | Text, target: Column | str | None = None
+) -> IssueWriteQueued:
     """Build the event that queues a write to a task's issue, under its agent's identity."""
     parts = tuple(Text.of(text) if isinstance(text, str) else text for text in texts)
-    return WriteQueued(task=task.id, agent=task.spec.list, kind=kind, texts=parts, target=target)
+    return IssueWriteQueued(task=task.id, agent=task.spec.list, kind=kind, texts=parts, target=target)
 
 
 def announce_claim(task: Task) -> list[Event]:
@@ -30,31 +32,33 @@ def announce_claim(task: Task) -> list[Event]:
     return [*moved, queue_write(task, "comment", f"{issue.agent} is working on this.")] if is_news else []
 
 
-def queue_notes(task: Task, signals: Sequence[TaskSignal]) -> list[Event]:
+def queue_notes(task: Task, signals: Sequence[ResolvedControlWord]) -> list[Event]:
     """Queue the comments and checkbox ticks that a run's control words ask for."""
     kinds: dict[str, WriteKind] = {"LINEAR_NOTE": "comment", "LINEAR_CHECK": "check"}
     return [queue_write(task, kinds[signal.word], signal.reason) for signal in signals if signal.word in kinds]
 
 
-def apply_issue_signals(transition: TaskTransition, signals: Sequence[TaskSignal], *, progressed: bool) -> list[Event]:
+def apply_issue_signals(
+    transition: TaskTransition, signals: Sequence[ResolvedControlWord], *, progressed: bool
+) -> list[Event]:
     """Apply a run's control words, or the same commands given by hand. Of those that end the work, the last counts."""
     task = transition.task
     rest_until = transition.now + transition.settings.linear.rest
     last = next((signal for signal in reversed(signals) if signal.word not in ("LINEAR_NOTE", "LINEAR_CHECK")), None)
     ended: Sequence[Event]
     match last:
-        case TaskSignal(word="LINEAR_SHIP"):
+        case ResolvedControlWord(word="LINEAR_SHIP"):
             ended = [queue_write(task, "move", target="to_deploy"), *transition.defer(rest_until, stalled=False)]
-        case TaskSignal(word="LINEAR_BLOCKED", reason=question):
+        case ResolvedControlWord(word="LINEAR_BLOCKED", reason=question):
             question_posted = queue_write(task, "comment", f"{transition.agent} needs a decision:\n\n", question)
             ended = [question_posted, queue_write(task, "ask"), *transition.release()]
-        case TaskSignal(word="LINEAR_BLOCKED_BY", other=str(other), reason=reason):
+        case ResolvedControlWord(word="LINEAR_BLOCKED_BY", other=str(other), reason=reason):
             linked = (
                 queue_write(task, "blocked_by", target=other),
                 queue_write(task, "comment", f"Blocked by {other}: ", reason),
             )
             ended = [*linked, *transition.defer(rest_until, stalled=not progressed)]
-        case TaskSignal(word="LINEAR_SKIP"):
+        case ResolvedControlWord(word="LINEAR_SKIP"):
             ended = transition.defer(rest_until, stalled=not progressed)
         case _:
             ended = transition.fail(Text.of(_NO_SIGNAL))
@@ -91,7 +95,7 @@ def judge_done(transition: TaskTransition, open_boxes: dict[str, list[str]]) -> 
     `open_boxes` has the labels of the open boxes in the issue and its duplicates, by identifier.
     """
     counts = {identifier: len(labels) for identifier, labels in open_boxes.items()}
-    verdict = DoneJudged(task=transition.task.id, own=True, open_boxes=counts)
+    verdict = IssueCheckboxesCounted(task=transition.task.id, own=True, open_boxes=counts)
     if not open_boxes:
         return [verdict]
     listed = "".join(f"\n- {name}: {label[:200]}" for name, labels in open_boxes.items() for label in labels[:20])

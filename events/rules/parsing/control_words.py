@@ -40,7 +40,7 @@ class ControlWord(Struct, frozen=True):
     other: str | None = None  # the issue that LINEAR_BLOCKED_BY names
 
 
-class TaskSignal(Struct, frozen=True):
+class ResolvedControlWord(Struct, frozen=True):
     """A control word as the rules take it: its reason is a Text, which they cannot read, and its time is parsed."""
 
     word: Word

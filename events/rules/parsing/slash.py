@@ -7,7 +7,7 @@ from msgspec import Struct
 _COMMAND = re.compile(r"\s*/(?P<name>[A-Za-z0-9][\w.-]{0,62})(?:@(?P<bot>\w+))?(?:\s(?P<argument>.*))?", re.DOTALL)
 
 
-class TypedCommand(Struct, frozen=True):
+class ParsedSlashCommand(Struct, frozen=True):
     """A text of the form `/name@bot argument`, whether or not there is such a command."""
 
     name: str  # in lower case
@@ -15,10 +15,10 @@ class TypedCommand(Struct, frozen=True):
     bot: str | None = None  # the username that Telegram adds in a group
 
 
-def slash_in(text: str) -> TypedCommand | None:
+def slash_in(text: str) -> ParsedSlashCommand | None:
     """Return the slash command that a text is, if it has the form of one."""
     if text[:7].lower() == "/bgsub:":  # Agent AFK writes `/bgsub:join`
         text = text.replace(":", " ", 1)
     if not (found := _COMMAND.fullmatch(text)):
         return None
-    return TypedCommand(found["name"].lower(), (found["argument"] or "").strip(), found["bot"])
+    return ParsedSlashCommand(found["name"].lower(), (found["argument"] or "").strip(), found["bot"])

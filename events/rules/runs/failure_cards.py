@@ -2,10 +2,10 @@
 
 from msgspec import Struct, field
 
-from fleetlog.events import improve
+from fleetlog.events import failure_cards
 from fleetlog.events.errors import NotFound
 from fleetlog.events.event import Record
-from fleetlog.events.improve import IMPROVE, CardFound, CardStatus, Judgement
+from fleetlog.events.failure_cards import IMPROVE, CardStatus, FailureCardFound, Judgement
 from fleetlog.events.rules.parsing.ids import normalise_id
 from fleetlog.events.text import Text
 
@@ -13,7 +13,7 @@ from fleetlog.events.text import Text
 class FailureCard(Struct):
     """A pattern of failures in an agent's runs, with its triage status and notes."""
 
-    found: CardFound
+    found: FailureCardFound
     status: CardStatus = "open"
     triaged: int = 0  # the seq of its last triage
     notes: list[Text] = field(default_factory=list)
@@ -39,19 +39,19 @@ class FailureCards(Struct):
 
     def apply(self, record: Record) -> None:
         match event := record.event:
-            case CardFound():
+            case FailureCardFound():
                 card = self.cards.setdefault(event.card, FailureCard(event))
                 card.found = event
                 if card.status == "resolved" and event.latest > card.triaged:
                     card.status = "open"
-            case improve.CardTriaged():
+            case failure_cards.FailureCardTriaged():
                 card = self.cards[event.card]
                 card.status = event.status
                 card.triaged = record.seq
                 card.notes = [*card.notes, event.note]
-            case improve.CaseMade():
+            case failure_cards.EvalCaseCreated():
                 self.cases[event.case] = EvalCase(event.case, event.card, event.run, record.seq)
-            case improve.CaseJudged():
+            case failure_cards.EvalCaseJudged():
                 self.cases[event.case].result = event.result
 
     def card(self, typed: str) -> FailureCard:

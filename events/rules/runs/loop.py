@@ -10,7 +10,7 @@ from fleetlog.events.runs import (
     ContextCompacted,
     ModelAnswered,
     ModelResponsePart,
-    TextWritten,
+    ModelTextWritten,
     ToolCalled,
     ToolReturned,
 )
@@ -19,7 +19,7 @@ from fleetlog.events.text import Text
 _COMPACT_AT = 0.8
 
 
-class ModelExchange(Struct):
+class ToolCallRound(Struct):
     """One response of the model, and the results of its tool calls."""
 
     answer: ModelAnswered
@@ -39,17 +39,17 @@ class ModelExchange(Struct):
         return sum(result.output.size for result in self.results.values())
 
 
-class LoopState(Struct):
+class AgentLoopState(Struct):
     """The built-in loop's context: the latest summary, and the exchanges since."""
 
     summary: Text | None = None
-    exchanges: list[ModelExchange] = field(default_factory=list)  # since the summary
+    exchanges: list[ToolCallRound] = field(default_factory=list)  # since the summary
     turns: int = 0
 
     def apply(self, step: Event) -> None:
         match step:
             case ModelAnswered():
-                self.exchanges.append(ModelExchange(step))
+                self.exchanges.append(ToolCallRound(step))
                 self.turns += 1
             case ToolCalled() if self.exchanges:
                 self.exchanges[-1].begun.add(step.call)
@@ -99,7 +99,7 @@ def as_loop_steps(steps: Iterable[Event]) -> list[Event]:
     converted: list[Event] = []
     results = {step.call: step for step in steps if isinstance(step, ToolReturned)}
     for step in steps:
-        if isinstance(step, TextWritten):
+        if isinstance(step, ModelTextWritten):
             text_parts.append(ModelResponsePart(kind="text", text=step.text))
         elif isinstance(step, ToolCalled) and step.call in results:
             call = ModelResponsePart(kind="call", text=step.arguments, call=step.call, name=step.name)

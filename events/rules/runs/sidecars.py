@@ -3,7 +3,7 @@
 from msgspec import Struct, field
 
 from fleetlog.events.event import Record
-from fleetlog.events.sidecars import SIDECARS, SidecarApproved, SidecarReady, SidecarStarting, SidecarStopped
+from fleetlog.events.sidecars import SIDECARS, SidecarApprovalChanged, SidecarReady, SidecarStarting, SidecarStopped
 
 
 class SidecarState(Struct):
@@ -24,7 +24,7 @@ class SidecarState(Struct):
             case SidecarStopped():
                 self.open.pop(event.id, None)
                 self.ready.discard(event.id)
-            case SidecarApproved():
+            case SidecarApprovalChanged():
                 self.approved.setdefault(event.project, {})[event.name] = event.digest
 
     def is_approved(self, project: str, name: str, digest: str) -> bool:

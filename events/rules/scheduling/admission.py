@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from fleetlog.events.budget import VerdictRecorded
+from fleetlog.events.budget import GateVerdictRecorded
 from fleetlog.events.event import Event
 from fleetlog.events.rules.budget import gate
 from fleetlog.events.rules.budget.availability import verdict_key
@@ -16,12 +16,12 @@ from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Task
 
 
-class Admission(Struct, frozen=True):
+class AdmissionDecision(Struct, frozen=True):
     """The decision on whether a task may start: the backend that it gets, or the verdicts or the cap against it."""
 
     fallback_index: int = 0
-    verdict: VerdictRecorded | None = None  # the one that lets it through
-    refusals: tuple[VerdictRecorded, ...] = ()
+    verdict: GateVerdictRecorded | None = None  # the one that lets it through
+    refusals: tuple[GateVerdictRecorded, ...] = ()
     capped: CapReached | None = None
 
 
@@ -30,41 +30,41 @@ def tier_of(task: Task) -> str:
     return gate.CRITICAL if task.spec.starred else f"{'linear' if task.issue else '2do'}:{task.spec.priority}"
 
 
-def admit(scheduler: SchedulerState, task: Task, agent: str, now: datetime) -> Admission:
+def admit(scheduler: SchedulerState, task: Task, agent: str, now: datetime) -> AdmissionDecision:
     """Check the caps, and then find the first backend in the agent's chain that may run the task."""
     allowed = scheduler.allowance(agent, task, now)
     if isinstance(allowed, CapReached):
-        return Admission(capped=allowed)
+        return AdmissionDecision(capped=allowed)
     settings = scheduler.settings
-    refusals: list[VerdictRecorded] = []
+    refusals: list[GateVerdictRecorded] = []
     chain = chain_for(settings, settings.agents[agent], task.spec.model)
     for fallback_index in range(min(task.fallback_index, len(chain) - 1), len(chain)):
         backend = backend_name(chain[fallback_index].runner, chain[fallback_index].model)
         verdict = verdict_on(scheduler, backend, tier_of(task), now)
         if passes(verdict):
-            return Admission(fallback_index, verdict, tuple(refusals))
+            return AdmissionDecision(fallback_index, verdict, tuple(refusals))
         refusals.append(verdict)
-    return Admission(refusals=tuple(refusals))
+    return AdmissionDecision(refusals=tuple(refusals))
 
 
-def passes(verdict: VerdictRecorded) -> bool:
+def passes(verdict: GateVerdictRecorded) -> bool:
     """Return whether work may run under a verdict, as it always may in shadow mode."""
     return verdict.allowed or not verdict.enforced
 
 
-def verdict_on(scheduler: SchedulerState, backend: str, tier: str, now: datetime) -> VerdictRecorded:
+def verdict_on(scheduler: SchedulerState, backend: str, tier: str, now: datetime) -> GateVerdictRecorded:
     """Return the verdict on one tier of a backend, from its parking or else from the budget gate."""
     if parked := scheduler.availability.parking(backend, now):
         # A run on a parked backend would only fail, so this applies to critical work and in shadow mode too.
         reason = f"{backend} is parked ({parked.outcome})"
-        return VerdictRecorded(
+        return GateVerdictRecorded(
             backend=backend, tier=tier, allowed=False, enforced=True, reason=reason, resets_at=parked.until
         )
     settings = scheduler.settings.budget
     paces = [gate.pace(reading, settings, now) for reading in scheduler.quota.current(backend, now)]
     verdict = gate.judge(paces, tier, settings, unreadable=scheduler.availability.is_unreadable(backend, settings))
     window = next((pace for pace in paces if pace.key == verdict.governing_window), None)
-    return VerdictRecorded(
+    return GateVerdictRecorded(
         backend=backend,
         tier=tier,
         allowed=verdict.allowed,
@@ -79,8 +79,8 @@ def verdict_on(scheduler: SchedulerState, backend: str, tier: str, now: datetime
 
 
 def verdict_changes(
-    scheduler: SchedulerState, refusals: Iterable[VerdictRecorded], now: datetime
-) -> list[VerdictRecorded]:
+    scheduler: SchedulerState, refusals: Iterable[GateVerdictRecorded], now: datetime
+) -> list[GateVerdictRecorded]:
     """Return the verdicts that differ from the last ones recorded.
 
     A blocked tier is judged again until it opens, whether or not any work waits for it.
@@ -107,5 +107,5 @@ def cap_subject(agent: str | None) -> str:
     return f"cap/agent/{agent}" if agent else "cap/fleet"
 
 
-def _gist(verdict: VerdictRecorded) -> tuple[bool, bool]:
+def _gist(verdict: GateVerdictRecorded) -> tuple[bool, bool]:
     return verdict.allowed, verdict.enforced

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from fleetlog.events.budget import VerdictRecorded
+from fleetlog.events.budget import GateVerdictRecorded
 from fleetlog.events.event import Event
 from fleetlog.events.rules.fleet.control import clear_alerts
 from fleetlog.events.rules.issues.issue_queue import blocks_other_work, is_withdrawn, why_withheld
 from fleetlog.events.rules.issues.issue_work import announce_claim
-from fleetlog.events.rules.scheduling.admission import Admission, admit, cap_alert, verdict_changes
+from fleetlog.events.rules.scheduling.admission import AdmissionDecision, admit, cap_alert, verdict_changes
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Board, Task
 from fleetlog.events.rules.tasks.claims import FileLocks, claim
@@ -36,7 +36,7 @@ def tick(scheduler: SchedulerState, now: datetime) -> list[Event]:
     script = next((task for task in ready if task.spec.script), None)
     if script and running_scripts < settings.heartbeat.slots:
         return _serve(scheduler, script, SCRIPTS, 0, now)
-    refusals: list[VerdictRecorded] = []
+    refusals: list[GateVerdictRecorded] = []
     if busy.total() < settings.heartbeat.slots:
         for task, agent, admission in _candidates(scheduler, ready, now):
             refusals += admission.refusals
@@ -101,7 +101,9 @@ def _tidy(scheduler: SchedulerState, now: datetime) -> list[Event]:
     return clear_alerts(scheduler.control, *ended)
 
 
-def _candidates(scheduler: SchedulerState, ready: list[Task], now: datetime) -> Iterator[tuple[Task, str, Admission]]:
+def _candidates(
+    scheduler: SchedulerState, ready: list[Task], now: datetime
+) -> Iterator[tuple[Task, str, AdmissionDecision]]:
     """Yield each pair of a ready task and an agent that may take it, in serving order, with its admission."""
     agents = scheduler.settings.agents
     urgent_agents = {task.spec.list for task in ready if task.issue and blocks_other_work(task.issue)}
@@ -113,7 +115,7 @@ def _candidates(scheduler: SchedulerState, ready: list[Task], now: datetime) -> 
         if not task.spec.role and (held := task.live_claim(now)) and held.served
     )
     for agent in sorted(agents, key=lambda name: (name not in urgent_agents, board.last_served.get(name, 0))):
-        judged: dict[object, Admission] = {}
+        judged: dict[object, AdmissionDecision] = {}
         has_room = jobs[agent] < agents[agent].jobs
         for task in ready:
             if (has_room or task.spec.role) and not task.spec.script and _may_take(scheduler, task, agent):
@@ -149,7 +151,7 @@ def _admission_key(task: Task) -> tuple[object, ...]:
 
 
 def _act_on_admission(
-    scheduler: SchedulerState, task: Task, agent: str, admission: Admission, now: datetime
+    scheduler: SchedulerState, task: Task, agent: str, admission: AdmissionDecision, now: datetime
 ) -> list[Event]:
     """Act on an admission: serve the task, park it at its own cap, or raise an alert on a daily cap."""
     capped = admission.capped

@@ -7,18 +7,19 @@ from fleetlog.events.event import Event
 from fleetlog.events.rules.budget.availability import PARKING_TIMES
 from fleetlog.events.rules.chat.inbox import Inbox, Job
 from fleetlog.events.rules.issues.issue_work import apply_issue_signals
-from fleetlog.events.rules.parsing.control_words import TaskSignal
+from fleetlog.events.rules.parsing.control_words import ResolvedControlWord
 from fleetlog.events.rules.scheduling.admission import admit
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.claims import holds, renew
-from fleetlog.events.rules.tasks.transitions import REST, TaskTransition
+from fleetlog.events.rules.tasks.cooldowns import COOLDOWN_AFTER_SKIP
+from fleetlog.events.rules.tasks.transitions import TaskTransition
 from fleetlog.events.rules.workflows import step_results
 from fleetlog.events.runs import RunFinished
 from fleetlog.events.settings import AgentSettings
 from fleetlog.events.tasks import SCRIPTS, SHIP, JobAssigned, JobDropped
 from fleetlog.events.text import Text
-from fleetlog.events.workflows import WorkDelivered
+from fleetlog.events.workflows import WorkDeliveryAttempted
 
 _NO_SIGNAL = "The run ended with no control word, such as TASK_DONE. If the task needs none, set --no-signal on it."
 
@@ -55,7 +56,7 @@ def turn_down(scheduler: SchedulerState, job: Job, now: datetime) -> list[Event]
     transition = scheduler.transition(task, assigned.agent, now)
     agent_settings = settings_of(scheduler, assigned.agent, task)
     if job.stopped:
-        return [dropped, *transition.defer(now + REST, stalled=False)]
+        return [dropped, *transition.defer(now + COOLDOWN_AFTER_SKIP, stalled=False)]
     if (
         not agent_settings
         or not (agent_settings.jobs or task.spec.role)
@@ -107,11 +108,11 @@ def settle(
     scheduler: SchedulerState,
     job: JobAssigned,
     finished: RunFinished,
-    signals: Sequence[TaskSignal],
+    signals: Sequence[ResolvedControlWord],
     now: datetime,
     *,
     progressed: bool = False,
-    delivered: WorkDelivered | None = None,
+    delivered: WorkDeliveryAttempted | None = None,
 ) -> list[Event]:
     """Decide what the end of a job's run means for its task. Nothing follows if the claim has ended meanwhile."""
     task = scheduler.board.tasks.get(job.task)
@@ -130,7 +131,7 @@ def settle(
             return step_results.on_rejection(scheduler.board, workflow, transition, finished.reply)
         return _apply_signal(transition, signal, finished.reply)
     if outcome == "stopped":
-        return transition.defer(now + REST, stalled=False)
+        return transition.defer(now + COOLDOWN_AFTER_SKIP, stalled=False)
     if outcome == "interrupted":
         return transition.release(finished, stalled=not finished.drained)
     if outcome in PARKING_TIMES:
@@ -142,23 +143,23 @@ def settle(
     return transition.fail(finished.error or Text.of(outcome))
 
 
-def says_done(signals: Sequence[TaskSignal], *, expects_signal: bool) -> bool:
+def says_done(signals: Sequence[ResolvedControlWord], *, expects_signal: bool) -> bool:
     """Return whether a run's control words report its task as done. With none, it is done unless one is expected."""
     return signals[-1].word == "TASK_DONE" if signals else not expects_signal
 
 
-def _apply_signal(transition: TaskTransition, signal: TaskSignal | None, reply: Text | None) -> list[Event]:
+def _apply_signal(transition: TaskTransition, signal: ResolvedControlWord | None, reply: Text | None) -> list[Event]:
     """Complete, skip, defer or fail a task, as its run's last control word says."""
     match signal:
         case None if transition.task.spec.expects_signal and not transition.task.spec.script:
             return transition.fail(Text.of(_NO_SIGNAL))
-        case None | TaskSignal(word="TASK_DONE"):
+        case None | ResolvedControlWord(word="TASK_DONE"):
             return transition.complete(reply)
-        case TaskSignal(word="TASK_SKIP"):
+        case ResolvedControlWord(word="TASK_SKIP"):
             return transition.skip()
-        case TaskSignal(word="TASK_DEFER_UNTIL", until=datetime() as until) if until > transition.now:
+        case ResolvedControlWord(word="TASK_DEFER_UNTIL", until=datetime() as until) if until > transition.now:
             return transition.defer(until, stalled=True)
-        case TaskSignal(word="TASK_DEFER_UNTIL"):
+        case ResolvedControlWord(word="TASK_DEFER_UNTIL"):
             return transition.fail(Text.of("TASK_DEFER_UNTIL named no time in the future."))
         case _:
             return transition.fail(signal.reason)

@@ -5,10 +5,10 @@ from datetime import datetime
 from msgspec import Struct
 
 from fleetlog.events.rules.budget.availability import BackendAvailability
-from fleetlog.events.rules.budget.caps import Allowance, CapReached, SpendLedger, allowance
+from fleetlog.events.rules.budget.caps import CapReached, RunAllowance, SpendLedger, allowance
 from fleetlog.events.rules.budget.quota import QuotaState
 from fleetlog.events.rules.fleet.configuration import SettingsState
-from fleetlog.events.rules.fleet.control import ControlState
+from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.rules.tasks.board import Board, Task
 from fleetlog.events.rules.tasks.transitions import TaskTransition
 from fleetlog.events.runs import Usage
@@ -21,7 +21,7 @@ class SchedulerState(Struct, frozen=True):
     """The folded states that scheduling decisions read, in one bundle."""
 
     settings_state: SettingsState
-    control: ControlState
+    control: FleetControlState
     board: Board
     quota: QuotaState
     availability: BackendAvailability
@@ -31,7 +31,7 @@ class SchedulerState(Struct, frozen=True):
     def settings(self) -> Settings:
         return self.settings_state.settings
 
-    def allowance(self, agent: str, task: Task | None, now: datetime) -> Allowance | CapReached:
+    def allowance(self, agent: str, task: Task | None, now: datetime) -> RunAllowance | CapReached:
         """Return what a new run of this agent may spend, or the cap that keeps it from starting."""
         family = self.board.workflows.family_of(task.spec) if task else None
         return allowance(self.spend, self.settings, agent, task, now, family)

@@ -3,10 +3,10 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from fleetlog.events.budget import RunReserved, RunSettled
+from fleetlog.events.budget import RunBudgetReserved, RunCostSettled
 from fleetlog.events.event import Event
 from fleetlog.events.rules.budget.availability import update_parking
-from fleetlog.events.rules.budget.caps import Allowance
+from fleetlog.events.rules.budget.caps import RunAllowance
 from fleetlog.events.rules.fleet.control import clear_alerts
 from fleetlog.events.rules.scheduling.admission import cap_subject
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
@@ -15,7 +15,7 @@ from fleetlog.events.runs import RunFinished, RunStarted, Usage
 from fleetlog.events.tasks import SCRIPTS
 
 
-def reserve(scheduler: SchedulerState, started: RunStarted, allowed: Allowance) -> list[Event]:
+def reserve(scheduler: SchedulerState, started: RunStarted, allowed: RunAllowance) -> list[Event]:
     """Reserve a starting run's allowance against the caps, and clear their alerts."""
     if started.agent == SCRIPTS:
         return []
@@ -25,7 +25,7 @@ def reserve(scheduler: SchedulerState, started: RunStarted, allowed: Allowance) 
     tokens = allowed.tokens if traits.reports_tokens else None
     task = scheduler.board.tasks.get(started.task or "")
     family = scheduler.board.workflows.family_of(task.spec) if task else None
-    reserved = RunReserved(
+    reserved = RunBudgetReserved(
         run=started.run, agent=started.agent, usd=usd, tokens=tokens, family=family.first.family if family else None
     )
     # A run that may start shows that a cap which stopped others was raised.
@@ -44,7 +44,7 @@ def settle(
     """Record what a finished run spent, and park or unpark its backend."""
     events: list[Event] = []
     if finished.usage != Usage() or finished.run in scheduler.spend.reserved:
-        events.append(RunSettled(run=finished.run, agent=finished.agent, usage=finished.usage, task=task))
+        events.append(RunCostSettled(run=finished.run, agent=finished.agent, usage=finished.usage, task=task))
     if backend:
         zone = ZoneInfo(scheduler.settings.timezone)
         events += update_parking(

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from fleetlog.events.budget import ReadingRecorded, RunReserved, RunSettled
+from fleetlog.events.budget import QuotaReadingRecorded, RunBudgetReserved, RunCostSettled
 from fleetlog.events.event import Record
 from fleetlog.events.rules.budget.caps import CapReached
 from fleetlog.events.rules.scheduling.admission import admit, passes, tier_of, verdict_on
@@ -55,9 +55,9 @@ class WhatIfSimulation(Struct):
                 self._judge(record, event)
             case RunFinished() if event.run in self.judged:
                 self.judged[event.run].cost_usd = event.usage.cost_usd
-            case ReadingRecorded():
+            case QuotaReadingRecorded():
                 simulated = replace(record, event=self._without_held_runs(record, event))
-        is_spared = isinstance(event, RunReserved | RunSettled) and self._is_held(event.run)
+        is_spared = isinstance(event, RunBudgetReserved | RunCostSettled) and self._is_held(event.run)
         _feed(self.real, record)
         if not is_spared:
             _feed(self.other, simulated)
@@ -116,7 +116,7 @@ class WhatIfSimulation(Struct):
             self._held_starts.add(record.seq)
         self.judged[started.run] = judged
 
-    def _without_held_runs(self, record: Record, reading: ReadingRecorded) -> ReadingRecorded:
+    def _without_held_runs(self, record: Record, reading: QuotaReadingRecorded) -> QuotaReadingRecorded:
         """Return a reading without what the held runs used. A rise is attributed to the run that reported it."""
         key = (reading.backend, reading.window)
         current = self.real.quota.current(reading.backend, record.time)

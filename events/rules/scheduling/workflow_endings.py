@@ -21,7 +21,7 @@ from fleetlog.events.rules.workflows import farms
 from fleetlog.events.rules.workflows.plans import remove_tasks
 from fleetlog.events.runs import Outcome, RunFinished
 from fleetlog.events.text import GAP, Text
-from fleetlog.events.workflows import End, WorkflowEnded, WorkflowLeft, WorkflowStuck
+from fleetlog.events.workflows import End, SubagentDetached, WorkflowEnded, WorkflowStuck
 
 
 def close(scheduler: SchedulerState, facts: Facts, name: str, now: datetime) -> list[Event]:
@@ -73,7 +73,7 @@ def handle_orphans(scheduler: SchedulerState, finished: RunFinished) -> list[Eve
         if finished.outcome == "stopped" or not workflow.begun.message:
             events += _stopped(scheduler, workflow, STOPPED)
         elif workflow.awaited:
-            events.append(WorkflowLeft(workflow=workflow.id))
+            events.append(SubagentDetached(workflow=workflow.id))
     return events
 
 

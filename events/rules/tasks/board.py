@@ -5,10 +5,10 @@ from datetime import datetime
 from msgspec import Struct, field
 
 from fleetlog.events import tasks
-from fleetlog.events.budget import BUDGET, RunSettled
+from fleetlog.events.budget import BUDGET, RunCostSettled
 from fleetlog.events.errors import NotFound, Refused
 from fleetlog.events.event import Record, agent_stream
-from fleetlog.events.linear import LINEAR, LINEAR_OUTBOX, IssueDropped, IssueEvent, IssueSeen
+from fleetlog.events.linear import LINEAR, LINEAR_OUTBOX, IssueEvent, IssueSeen, IssueUnwatched
 from fleetlog.events.rules.tasks.issue_state import Issue
 from fleetlog.events.rules.tasks.workflow_state import Workflow, WorkflowsState
 from fleetlog.events.runs import Outcome, Usage
@@ -140,7 +140,7 @@ class Board(Struct):
                 self.tasks[name] = Task(name, self.added, spec, record.time, due=spec.due, waits_for=waits_for)
             case tasks.TaskUpdated(task=name, spec=spec, restarted=restarted):
                 self._update(self.tasks[name], spec, restarted)
-            case tasks.ListCreated(name=name):
+            case tasks.TaskListCreated(name=name):
                 self.lists.add(name)
             case tasks.TaskRemoved(task=name):
                 self.removed.add(name)
@@ -152,13 +152,13 @@ class Board(Struct):
                 issue = Issue.of(seen, record.time)
                 # An issue can leave the board and come back. Counting claims from the seq keeps their ids unique.
                 self.tasks[seen.task] = Task(seen.task, 0, issue.spec, record.time, issue, claims=record.seq)
-            case IssueDropped(task=name):
+            case IssueUnwatched(task=name):
                 self.tasks.pop(name, None)
             case IssueEvent(task=name) if (task := self.tasks.get(name)) and task.issue:
                 if task.issue.apply(record):
                     task.reset_attempts()
                 task.spec = task.issue.spec
-            case RunSettled(task=str(name), usage=usage) if task := self.tasks.get(name):
+            case RunCostSettled(task=str(name), usage=usage) if task := self.tasks.get(name):
                 task.charge(usage)
                 if (family := self.workflows.family_of(task.spec)) and family.first.task in self.tasks:
                     self.tasks[str(family.first.task)].charge(usage)

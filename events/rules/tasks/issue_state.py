@@ -8,14 +8,14 @@ from msgspec import Struct, field
 from fleetlog.events import linear
 from fleetlog.events.event import Record
 from fleetlog.events.linear import (
-    Assignee,
+    IssueAssignee,
     IssueComment,
     IssueDetails,
     IssueLabels,
     IssueSeen,
     IssueState,
-    PullChanged,
-    WriteQueued,
+    IssueWriteQueued,
+    PullRequestChanged,
 )
 from fleetlog.events.tasks import Priority, TaskSpec
 from fleetlog.events.text import Text
@@ -31,7 +31,7 @@ class PendingIssueWrite(Struct):
 
     seq: int
     id: str  # the same on every try, so that Linear takes it once
-    queued: WriteQueued
+    queued: IssueWriteQueued
     refusal: Text | None = None
     outdated: bool = False  # it would undo what was done since it was queued
 
@@ -43,7 +43,7 @@ class Issue(Struct, omit_defaults=True):
     state: IssueState
     since: datetime  # when it entered that state
     labels: IssueLabels
-    assignee: Assignee
+    assignee: IssueAssignee
     agent: str  # the last agent that it was assigned to
     comments: list[IssueComment]
     comment_ids: set[str]
@@ -51,8 +51,8 @@ class Issue(Struct, omit_defaults=True):
     writes: list[PendingIssueWrite] = field(default_factory=list)
     announced: str | None = None  # the agent that a comment has named as its holder
     asked: bool = False  # its agent waits for a person's answer
-    pull: PullChanged | None = None
-    step: linear.StepBegun | None = None
+    pull: PullRequestChanged | None = None
+    step: linear.GitHubWriteBegun | None = None
     usd: float | None = None
 
     @classmethod
@@ -84,7 +84,7 @@ class Issue(Struct, omit_defaults=True):
         match event := record.event:
             case linear.IssueEdited(details=details):
                 self.details = details
-            case linear.StateChanged(state=state):
+            case linear.IssueStateChanged(state=state):
                 was_shipped = self.state.column in ("to_deploy", "done")
                 self.state = state
                 self.since = event.occurred_at or record.time
@@ -93,23 +93,23 @@ class Issue(Struct, omit_defaults=True):
                     if was_shipped and state.column not in ("to_deploy", "done"):
                         self.wanted = self.since
                 return not event.own
-            case linear.LabelsChanged(labels=labels):
+            case linear.IssueLabelsChanged(labels=labels):
                 was_blocked = self.labels.blocked
                 self.labels = labels
                 return was_blocked and not labels.blocked
-            case linear.AssigneeChanged(assignee=assignee):
+            case linear.IssueAssigneeChanged(assignee=assignee):
                 self.assignee = assignee
                 self.agent = assignee.agent or self.agent
                 if not event.own:
                     self._outdate([write for write in self.writes if write.queued.agent != assignee.agent])
                 return not event.own and assignee.agent is not None
-            case linear.Commented(comment=comment):
+            case linear.IssueCommented(comment=comment):
                 self.comments = [*self.comments, comment][-_COMMENTS_KEPT:]
                 self.comment_ids.add(comment.id)
                 return event.calls_agent and not event.own
-            case PullChanged():
+            case PullRequestChanged():
                 self.pull = event
-            case linear.StepBegun():
+            case linear.GitHubWriteBegun():
                 self.step = event
             case linear.IssueWriteEvent():
                 self._apply_write_event(event, record)
@@ -128,19 +128,19 @@ class Issue(Struct, omit_defaults=True):
 
     def _apply_write_event(self, event: linear.IssueWriteEvent, record: Record) -> None:
         match event:
-            case WriteQueued(kind=kind):
+            case IssueWriteQueued(kind=kind):
                 self._outdate([write for write in self.writes if write.refusal and write.queued.kind == kind])
                 self.writes.append(PendingIssueWrite(record.seq, _client_id(self.details.id, record), event))
                 self.asked = kind == "ask" or (self.asked and kind != "give_back")
-            case linear.WriteEnded(write=seq, refusal=refusal):
+            case linear.IssueWriteEnded(write=seq, refusal=refusal):
                 [write] = (write for write in self.writes if write.seq == seq)
                 write.refusal = refusal
                 if not refusal:
                     self._end_write(write, was_written=not event.overtaken)
-            case linear.WritesDiscarded():
+            case linear.IssueWritesDiscarded():
                 for write in [write for write in self.writes if write.refusal]:
                     self._end_write(write, was_written=False)
-            case linear.WritesRetried():
+            case linear.IssueWritesRetried():
                 for write in self.writes:
                     write.refusal = None
 

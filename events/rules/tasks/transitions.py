@@ -1,6 +1,6 @@
 """What becomes of a task when an attempt at it ends: repeats, cooldowns and the loop breaker."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from msgspec import Struct
@@ -8,18 +8,14 @@ from msgspec import Struct
 from fleetlog.events import tasks
 from fleetlog.events.event import Event
 from fleetlog.events.money import sum_known
-from fleetlog.events.rules.fleet.control import ControlState, clear_alerts, raise_alert
+from fleetlog.events.rules.fleet.control import FleetControlState, clear_alerts, raise_alert
 from fleetlog.events.rules.tasks.board import Task
+from fleetlog.events.rules.tasks.cooldowns import COOLDOWN_AFTER_SKIP, cooldown_after_failure
 from fleetlog.events.rules.tasks.repeats import next_time
 from fleetlog.events.runs import RunFinished, Usage
 from fleetlog.events.settings import Settings
 from fleetlog.events.text import Text
 
-REST = timedelta(minutes=90)
-_URGENT_COOLDOWNS = (timedelta(minutes=10), timedelta(minutes=30), timedelta(minutes=60))
-_COOLDOWNS = (timedelta(hours=1), timedelta(hours=6), timedelta(hours=24))
-# Someone waits for a workflow, and its next attempt is told what went wrong.
-_WORKFLOW_COOLDOWNS = (timedelta(0), timedelta(seconds=5), timedelta(minutes=1))
 _PUT_OFF = Text.of("It was stopped, or put off, before it was finished.")
 
 
@@ -35,7 +31,7 @@ class TaskTransition(Struct, frozen=True):
     agent: str
     now: datetime
     settings: Settings
-    control: ControlState
+    control: FleetControlState
     usage: Usage = Usage()  # of the run that ends now, which the board has not yet counted
 
     @property
@@ -59,18 +55,12 @@ class TaskTransition(Struct, frozen=True):
     def fail(self, reason: Text) -> list[Event]:
         """Fail the attempt, with a cooldown that grows with each failure."""
         task = self.task
-        if task.spec.role:
-            cooldowns = _WORKFLOW_COOLDOWNS
-        elif task.spec.starred or task.spec.priority == "high":
-            cooldowns = _URGENT_COOLDOWNS
-        else:
-            cooldowns = _COOLDOWNS
         failed = tasks.TaskFailed(
             task=task.id,
             agent=self.agent,
             title=task.spec.title,
             reason=reason,
-            retry_at=self.now + cooldowns[min(task.failures, len(cooldowns) - 1)],
+            retry_at=self.now + cooldown_after_failure(task),
             notify=task.spec.notify_on != "never",
         )
         return [failed, self._parked_quietly(reason)] if self.has_one_try else self._with_loop_breaker(failed)
@@ -80,7 +70,7 @@ class TaskTransition(Struct, frozen=True):
         if self.has_one_try:
             return self.fail(_PUT_OFF)
         next_due = self._next_due()
-        rest_until = None if next_due else self.now + REST
+        rest_until = None if next_due else self.now + COOLDOWN_AFTER_SKIP
         skipped = tasks.TaskSkipped(
             task=self.task.id, agent=self.agent, next_due=next_due, rest_until=rest_until, stalled=stalled
         )

@@ -6,15 +6,15 @@ from datetime import datetime
 from msgspec import Struct, field
 
 from fleetlog.events import tasks, workflows
-from fleetlog.events.budget import RunSettled
+from fleetlog.events.budget import RunCostSettled
 from fleetlog.events.event import Record
 from fleetlog.events.runs import Usage
 from fleetlog.events.tasks import TaskSpec, WorkflowRole
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import (
-    FarmScore,
+    BranchScore,
     PlanGenerated,
-    PlanOpened,
+    PlanStarted,
     WorkflowBegun,
     WorkflowEnded,
     WorkflowEvent,
@@ -34,7 +34,7 @@ class WorkflowTask(Struct, omit_defaults=True):
     result: Text | None = None
     handed_in: Text | None = None
     merged: WorkMerged | None = None
-    score: FarmScore | None = None
+    score: BranchScore | None = None
     rejections: int = 0
     usd: float | None = None
 
@@ -48,7 +48,7 @@ class Workflow(Struct, omit_defaults=True):
     target: str | None = None
     members: dict[str, WorkflowTask] = field(default_factory=dict)
     generated: PlanGenerated | None = None
-    opened: PlanOpened | None = None
+    opened: PlanStarted | None = None
     only: set[str] = field(default_factory=set)  # the tasks that the plan was opened for; empty means all
     last_merged: WorkMerged | None = None
     awaited: datetime | None = None
@@ -86,15 +86,15 @@ class Workflow(Struct, omit_defaults=True):
         match event:
             case PlanGenerated():
                 self.generated = event
-            case PlanOpened():
+            case PlanStarted():
                 self.opened = event
                 self.only = set(event.only)
                 self.target = event.target
-            case workflows.PlanHeld():
+            case workflows.PlanPaused():
                 self.opened = None
-            case workflows.WorkflowAwaited():
+            case workflows.SubagentAwaited():
                 self.awaited = event.until
-            case workflows.WorkflowLeft():
+            case workflows.SubagentDetached():
                 self.awaited = None
             case workflows.WorkflowStuck():
                 self.was_stuck = True
@@ -104,7 +104,7 @@ class Workflow(Struct, omit_defaults=True):
                 member.handed_in = event.reply
             case WorkMerged() if member:
                 member.merged = self.last_merged = event
-            case workflows.WorkScored() if member:
+            case workflows.BranchScored() if member:
                 member.score = event.score
             case workflows.WorkRejected() if member:
                 member.rejections += 1
@@ -166,7 +166,7 @@ class WorkflowsState(Struct):
         `before` is the spec, before this event, of the task that the event names.
         """
         match event := record.event:
-            case workflows.ChecksSet():
+            case workflows.ProjectChecksSet():
                 project = self.projects.setdefault(event.project, ProjectConfig())
                 project.test, project.lint = event.test, event.lint
             case workflows.ProjectChosen():
@@ -188,7 +188,7 @@ class WorkflowsState(Struct):
                     each.members.pop(event.task, None)
             case tasks.TaskEvent() if before and (workflow := self.of(before)):
                 _apply_task_event(workflow.members[event.task], event)
-            case RunSettled():
+            case RunCostSettled():
                 self._settle(event, before)
         return None
 
@@ -212,7 +212,7 @@ class WorkflowsState(Struct):
             shipped.update(key for role in built for key in (role.key, *role.covers) if key)
         return self.open.pop(workflow.id)
 
-    def _settle(self, settled: RunSettled, spec: TaskSpec | None) -> None:
+    def _settle(self, settled: RunCostSettled, spec: TaskSpec | None) -> None:
         if family := self.families.get(settled.run):
             family.own = settled.usage
         if spec and (family := self.family_of(spec)):

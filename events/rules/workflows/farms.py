@@ -3,10 +3,10 @@
 from msgspec import Struct
 
 from fleetlog.events.rules.tasks.workflow_state import Workflow
-from fleetlog.events.workflows import FarmScore
+from fleetlog.events.workflows import BranchScore
 
 
-class FarmRanking(Struct, frozen=True, kw_only=True):
+class BranchRanking(Struct, frozen=True, kw_only=True):
     """One branch's entry in the ranking of a farm."""
 
     task: str
@@ -14,7 +14,7 @@ class FarmRanking(Struct, frozen=True, kw_only=True):
     branch: str | None  # None where it has no commit
     agent: str | None
     model: str | None
-    score: FarmScore | None
+    score: BranchScore | None
     cost_usd: float | None
     out: str | None  # why it cannot win
 
@@ -23,7 +23,7 @@ class FarmRanking(Struct, frozen=True, kw_only=True):
         return self.score.added + self.score.removed if self.score else 0
 
 
-def describe_score(score: FarmScore) -> str:
+def describe_score(score: BranchScore) -> str:
     """Describe a score in a few words: its checks, and the size of its change."""
     checks = (("tests", score.tests, "pass", "fail"), ("lint", score.lint, "passes", "fails"))
     results = [f"{name} {yes if passed else no}" for name, passed, yes, no in checks if passed is not None]
@@ -32,13 +32,13 @@ def describe_score(score: FarmScore) -> str:
     return ", ".join([*results, f"{lines:,} {noun} changed"])
 
 
-def ranking(farm: Workflow) -> list[FarmRanking]:
+def ranking(farm: Workflow) -> list[BranchRanking]:
     """Rank a farm's branches.
 
     Those that can win come first, and then clean lint, the fewest changed lines and the earlier branch decide.
     """
     standings = [
-        FarmRanking(
+        BranchRanking(
             task=name,
             label=member.role.key,
             branch=farm.branch_of(name) if member.score and member.score.commits else None,
@@ -57,7 +57,7 @@ def ranking(farm: Workflow) -> list[FarmRanking]:
     )
 
 
-def why_disqualified(score: FarmScore | None) -> str | None:
+def why_disqualified(score: BranchScore | None) -> str | None:
     """Return why a branch with this score cannot win, or None if it can."""
     if score is None:
         return "it did not finish"
@@ -68,11 +68,11 @@ def why_disqualified(score: FarmScore | None) -> str | None:
     return "its tests fail" if score.tests is False else None
 
 
-def winner_of(farm: Workflow, ranked: list[FarmRanking]) -> FarmRanking | None:
+def winner_of(farm: Workflow, ranked: list[BranchRanking]) -> BranchRanking | None:
     return ranked[0] if ranked and farm.begun.farming.scores and not ranked[0].out else None
 
 
-def explanation(farm: Workflow, ranked: list[FarmRanking]) -> str:
+def explanation(farm: Workflow, ranked: list[BranchRanking]) -> str:
     """Explain which branch won, and why each of the others lost."""
     winner = winner_of(farm, ranked)
     if not winner or not winner.score:
@@ -83,11 +83,11 @@ def explanation(farm: Workflow, ranked: list[FarmRanking]) -> str:
     return " ".join([f"{_named(winner)} won, on {winner.branch}: {describe_score(winner.score)}.{untested}", *others])
 
 
-def _named(standing: FarmRanking) -> str:
+def _named(standing: BranchRanking) -> str:
     return f"{standing.label} ({standing.task})"
 
 
-def _why_behind(other: FarmRanking, winner: FarmRanking) -> str:
+def _why_behind(other: BranchRanking, winner: BranchRanking) -> str:
     if other.out:
         return other.out
     if other.score and winner.score and other.score.lint is False and winner.score.lint is not False:

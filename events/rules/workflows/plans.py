@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.rules.fleet.control import ControlState, clear_alerts
+from fleetlog.events.rules.fleet.control import FleetControlState, clear_alerts
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.transitions import parked_subject
 from fleetlog.events.rules.tasks.workflow_state import Workflow
@@ -52,7 +52,7 @@ def add_items(
 
 
 def revise(
-    board: Board, control: ControlState, plan: Workflow, items: Sequence[PlanItem], reworded: Mapping[str, str]
+    board: Board, control: FleetControlState, plan: Workflow, items: Sequence[PlanItem], reworded: Mapping[str, str]
 ) -> list[Event]:
     """Add, update and remove tasks so that the board matches a plan's new items.
 
@@ -80,7 +80,7 @@ def revise(
     return [*changed, *remove_tasks(control, gone)]
 
 
-def remove_tasks(control: ControlState, names: Sequence[str]) -> list[Event]:
+def remove_tasks(control: FleetControlState, names: Sequence[str]) -> list[Event]:
     """Remove tasks, and clear the alerts on those that were parked."""
     return [*(TaskRemoved(task=name) for name in names), *clear_alerts(control, *map(parked_subject, names))]
 

@@ -3,27 +3,27 @@
 from msgspec.structs import replace
 
 from fleetlog.events.event import Event
-from fleetlog.events.messages import MessageNoted
-from fleetlog.events.rules.parsing.control_words import TaskSignal
+from fleetlog.events.messages import MessageProgressNoted
+from fleetlog.events.rules.parsing.control_words import ResolvedControlWord
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.transitions import TaskTransition
 from fleetlog.events.rules.tasks.workflow_state import Workflow
 from fleetlog.events.rules.workflows.plans import add_items
 from fleetlog.events.tasks import TEAM_LIST, TaskAdded, TaskSpec, TaskUpdated, WorkflowRole
 from fleetlog.events.text import Text
-from fleetlog.events.workflows import PlanItem, WorkDelivered, WorkflowEnded, WorkRejected, WorkScored
+from fleetlog.events.workflows import BranchScored, PlanItem, WorkDeliveryAttempted, WorkflowEnded, WorkRejected
 
 FIX_ROUNDS = 3
 _MAX_LOCKED_CONFLICTS = 20
 
 
-def is_rejection(role: WorkflowRole, signal: TaskSignal | None) -> bool:
+def is_rejection(role: WorkflowRole, signal: ResolvedControlWord | None) -> bool:
     """Return whether a run's last control word is a check's rejection of the work that it reviewed."""
     return role.kind == "verify" and signal is not None and signal.word == "TASK_FAIL"
 
 
 def on_delivery(
-    board: Board, workflow: Workflow, transition: TaskTransition, reply: Text | None, found: WorkDelivered
+    board: Board, workflow: Workflow, transition: TaskTransition, reply: Text | None, found: WorkDeliveryAttempted
 ) -> list[Event]:
     """Decide what follows from a task's delivered work: a failure, a task to resolve a conflict, or its completion."""
     task = transition.task
@@ -33,7 +33,7 @@ def on_delivery(
         return _conflict(board, workflow, transition, found.conflicts)
     facts: list[Event] = [found.merged] if found.merged else []
     if found.score:
-        facts.append(WorkScored(workflow=workflow.id, task=task.id, score=found.score))
+        facts.append(BranchScored(workflow=workflow.id, task=task.id, score=found.score))
     events = [*facts, *_planned(board, workflow, task.id, found.planned), *transition.complete(reply)]
     # This merge also contains the work of each task that the conflict blocked, so those are complete too.
     role = workflow.members[task.id].role
@@ -120,4 +120,4 @@ def _progress_note(workflow: Workflow, task: str) -> list[Event]:
     role = workflow.members[task].role
     label = f"{task} ({role.key})" if role.key and not role.digest else task
     text = Text.of(f"{label} is done.")
-    return [MessageNoted(agent=message.agent, workflow=workflow.id, text=text)]
+    return [MessageProgressNoted(agent=message.agent, workflow=workflow.id, text=text)]

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from fleetlog.actors.host.git import git
-from fleetlog.actors.host.worktrees import Workspace
+from fleetlog.actors.host.worktrees import Worktree
 from fleetlog.events.errors import Refused
 from tests.support.programs import program
 
@@ -16,7 +16,7 @@ def workspace(tmp_path):
     program("git")
     git(tmp_path, "init", "shop")
     git(tmp_path / "shop", *COMMIT, "Begin")
-    (made := Workspace(tmp_path / "issues/OPS-1", "fleetlog/ops-1", tmp_path / "shop")).prepare({})
+    (made := Worktree(tmp_path / "issues/OPS-1", "fleetlog/ops-1", tmp_path / "shop")).prepare({})
     return made
 
 

@@ -1,3 +1,5 @@
+import json
+import os
 import re
 import signal
 import subprocess
@@ -5,7 +7,6 @@ import sys
 
 import pytest
 
-from fleetlog.actors.instance.process_registry import read_registry
 from tests.support.live import (
     OBEDIENT,
     ask,
@@ -18,7 +19,6 @@ from tests.support.live import (
     send,
     wait_for,
 )
-from tests.support.networks import in_own_namespaces
 from tests.support.programs import program
 from tests.support.terminal import FLEETLOG, Terminal, eventually
 
@@ -117,9 +117,24 @@ def test_a_whole_up_turn_and_down_uses_only_loopback(fleetlog):
     assert outside_addresses(trace.read_text()) == set()
 
 
-@in_own_namespaces
-def test_a_fleet_runs_on_ray_without_the_patches(fleetlog, tmp_path):
+def test_a_fleet_runs_on_ray_without_the_patches(fleetlog):
+    """In a network of its own, since Ray's other helper processes then start too."""
     fleetlog.script_agent("ada", OBEDIENT)
-    fleetlog("up", "--detach", env={"FLEETLOG_STOCK_RAY": "1"})
-    assert "forks" not in read_registry(fleetlog.instance).pids
-    assert fleetlog("chat", "ada", "print(42)").stdout == "42\n"
+    apart = [
+        program("unshare"),
+        "--map-root-user",
+        "--net",
+        "sh",
+        "-c",
+        '"$0" link set lo up && exec "$@"',
+        program("ip"),
+    ]
+    if subprocess.run([*apart, "true"]).returncode:
+        pytest.skip("needs the program unshare to be allowed its namespaces")
+    as_this_user = ["unshare", f"--map-user={os.getuid()}", f"--map-group={os.getgid()}"]
+    script = '"$0" up --detach && "$0" chat ada "print(42)"; cat "$1"; "$0" down'
+    argv = [*apart, *as_this_user, "sh", "-c", script, FLEETLOG, fleetlog.instance.processes_file]
+    done = subprocess.run(argv, env=fleetlog.env | {"FLEETLOG_STOCK_RAY": "1"}, capture_output=True, text=True)
+    answer, registry = done.stdout.splitlines()
+    assert answer == "42", done.stderr
+    assert {"raylet", "forks"} & json.loads(registry)["pids"].keys() == {"raylet"}

@@ -2,6 +2,10 @@
 
 import pytest
 
+from fleetlog.actors.instance.seed import add_secret
+from fleetlog.actors.operations.chat.messages import send_message
+from fleetlog.actors.operations.runs.composing import SendOptions
+
 KEY = "sk-ant-api03-" + "q7Zp2LxV9mKd4RtB" * 4
 
 
@@ -41,3 +45,11 @@ def test_the_operator_has_the_last_word(fleetlog):
     fleetlog.set("secrets.plain", '["BUILD"]')
     fleetlog.set("agents.ada.env.SERVICE_TOKEN", "${OURS}")
     assert stored(fleetlog, title)[0] == "[secret] q7Zp2LxV9mKd4RtB8nWc3YhF [secret]"
+
+
+def test_a_secret_that_is_added_while_a_command_waits_is_masked(fleetlog):
+    fleetlog.command_agent("cy", "true")
+    with fleetlog.caller() as caller:
+        add_secret(fleetlog.instance, "NEW_API_TOKEN", "zq81Lmv03PkdT77aa")
+        send_message(caller, SendOptions(agent="cy"), "The key is zq81Lmv03PkdT77aa.")
+    assert "The key is [secret]." in fleetlog("log", "--format", "json").stdout

@@ -5,11 +5,11 @@ from contextlib import nullcontext
 
 import pytest
 
-from fleetlog.actors.host.checkout import Checkout
-from fleetlog.actors.host.checks import lint_command
-from fleetlog.actors.host.checks import test_command as command_for_tests
+from fleetlog.actors.host.checkout import TaskCheckout
+from fleetlog.actors.host.project_commands import lint_command
+from fleetlog.actors.host.project_commands import test_command as command_for_tests
 from fleetlog.actors.host.target_branch import TargetBranch
-from fleetlog.actors.host.worktrees import Workspace
+from fleetlog.actors.host.worktrees import Worktree
 from fleetlog.actors.instance.workspaces import worktree_in
 from fleetlog.actors.operations.scheduling.schedule import set_paused
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
@@ -207,7 +207,7 @@ def test_a_task_that_is_ended_by_hand_leaves_its_work_on_a_branch_and_no_worktre
 def test_a_merged_branch_that_a_crash_left_behind_is_deleted(shop):
     generated(shop, "- One\n- Two")
     with shop.fleetlog.caller() as caller:
-        cycle.open_plan(caller, project := str(shop.folder), cycle.PlanScope())
+        cycle.open_plan(caller, project := str(shop.folder), cycle.PlanRunOptions())
         done, waiting = map(latest_plan(caller, project).branch_of, ("T-1", "T-2"))
         shop.git("branch", done)
         shop.git("branch", waiting)
@@ -222,7 +222,7 @@ def test_a_shipping_that_was_cut_off_gives_way_to_a_later_finding(shop):
         complete_task(caller, ClaimRef("T-1"))
         cycle.add_ship_task(caller, project := str(shop.folder), "1.0")
         finding = cycle.add_finding(caller, project, "Too dark")
-        cycle.open_plan(caller, project, cycle.PlanScope())
+        cycle.open_plan(caller, project, cycle.PlanRunOptions())
         assert latest_plan(caller, project).open_tasks == [finding]
 
 
@@ -237,8 +237,8 @@ def test_the_copy_that_an_agent_reads_has_no_instance_and_no_secrets(fleetlog):
 
 def test_work_that_conflicts_with_an_amended_commit_is_resolved_once(shop, tmp_path):
     shop.commit({"a.txt": "draft\n"})
-    (workspace := Workspace(tmp_path / "work/task", "task", shop.folder)).prepare({})
-    checkout, file = Checkout(shop.folder, workspace.folder, "task"), workspace.folder / "a.txt"
+    (workspace := Worktree(tmp_path / "work/task", "task", shop.folder)).prepare({})
+    checkout, file = TaskCheckout(shop.folder, workspace.folder, "task"), workspace.folder / "a.txt"
     file.write_text("task\n")
     checkout.commit_all("Task")
     shop.git("reset", "-q", "--hard", "HEAD~1")

@@ -1,14 +1,14 @@
 from fleetlog.events.control import FleetPaused, FleetResumed
-from fleetlog.events.log.folds import SNAPSHOT_EVERY, Folds, fold
+from fleetlog.events.log.folds import SNAPSHOT_EVERY, StateTracker, fold
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.rules.chat.inbox import Inbox
-from fleetlog.events.rules.fleet.control import ControlState, pause
+from fleetlog.events.rules.fleet.control import FleetControlState, pause
 from tests.support.given import message
 
 
 def test_a_rule_decides_again_when_another_process_got_there_first(log):
-    folds = Folds(log)
-    control = folds.add(ControlState())
+    folds = StateTracker(log)
+    control = folds.add(FleetControlState())
     log.append(AppendRequest([FleetPaused()], "another"))
     assert folds.decide(lambda: pause(control), "me") == []
     assert log.head_seq() == 1
@@ -28,5 +28,5 @@ def test_a_fold_resumes_from_its_snapshot_and_does_without_a_damaged_one(log, mo
 
 def test_the_past_is_folded_without_a_later_snapshot(log):
     log.append(AppendRequest([FleetPaused(), *[FleetResumed()] * SNAPSHOT_EVERY], "operator"))
-    assert not fold(log, ControlState()).paused
-    assert fold(log, ControlState(), until=1).paused
+    assert not fold(log, FleetControlState()).paused
+    assert fold(log, FleetControlState(), until=1).paused

@@ -14,11 +14,11 @@ from fleetlog.actors.host.sandbox.git_view.layout import (
     read_pointer,
 )
 from fleetlog.actors.host.sandbox.git_view.mirror import GitDirMirror
-from fleetlog.actors.host.sandbox.git_view.tree import FileContent, GuardedFolder
+from fleetlog.actors.host.sandbox.git_view.tree import FileContent, NoFollowFolder
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy, open_regular_file
 
 
-def adopt(made: GuardedFolder, top: Path, path_policy: PathPolicy) -> None:
+def adopt(made: NoFollowFolder, top: Path, path_policy: PathPolicy) -> None:
     """Rebuild a git directory that a sandbox made from its harmless parts, and move it into the real one at once.
 
     Raises ValueError if it cannot be kept.
@@ -29,7 +29,7 @@ def adopt(made: GuardedFolder, top: Path, path_policy: PathPolicy) -> None:
     is_worktree = is_worktree_entry(made.path)
     if not name or kind != ("worktrees" if is_worktree else "modules") or target.resolve() != target:
         raise ValueError("it is not where git puts one")
-    fresh = GuardedFolder(Path(mkdtemp(dir=made.drafts)), Path(), made.drafts)
+    fresh = NoFollowFolder(Path(mkdtemp(dir=made.drafts)), Path(), made.drafts)
     fresh.root.chmod(top.stat().st_mode)
     if is_worktree:
         pointer = read_pointer(made.path / "gitdir", target)
@@ -75,14 +75,14 @@ def _free_name(target: Path, pointer: Path) -> Path:
     return free
 
 
-def _copy_state(made: GuardedFolder, fresh: GuardedFolder, *, is_worktree: bool) -> None:
-    base = GuardedFolder(Path(mkdtemp(dir=made.drafts)), Path(), made.drafts)
+def _copy_state(made: NoFollowFolder, fresh: NoFollowFolder, *, is_worktree: bool) -> None:
+    base = NoFollowFolder(Path(mkdtemp(dir=made.drafts)), Path(), made.drafts)
     GitDirMirror(fresh, made, base, is_worktree=is_worktree, added={}).sync(inward=False)
     if not fresh.read("HEAD"):
         raise ValueError("it has no valid HEAD")
 
 
-def _move_folders(made: GuardedFolder, fresh: GuardedFolder, names: tuple[str, ...]) -> None:
+def _move_folders(made: NoFollowFolder, fresh: NoFollowFolder, names: tuple[str, ...]) -> None:
     for name in names:
         if (source := made.path / name).is_dir() and not source.is_symlink():
             shutil.move(source, fresh.root / name)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from fleetlog.actors.host.sandbox.git_view.plumbing import plumbing
-from fleetlog.actors.host.sandbox.git_view.tree import FileContent, GitFileBusy, GuardedFolder
+from fleetlog.actors.host.sandbox.git_view.tree import FileContent, GitFileBusy, NoFollowFolder
 
 Values = tuple[str | None, ...]  # None for a key that is written with no value
 Config = dict[str, Values]
@@ -123,10 +123,12 @@ def _is_harmless(key: str, inner: Config, outer: Config) -> bool:
     return False
 
 
-class ConfigMirror:
+class GitConfigMirror:
     """The mirror of one config file: it keeps a view's copy up to date, and carries harmless changes back."""
 
-    def __init__(self, name: str, real: GuardedFolder, view: GuardedFolder, base: GuardedFolder, added: Config) -> None:
+    def __init__(
+        self, name: str, real: NoFollowFolder, view: NoFollowFolder, base: NoFollowFolder, added: Config
+    ) -> None:
         self._name = name
         self._real = real
         self._view = view

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from fleetlog.actors.host.sandbox.git_view.plumbing import plumbing
-from fleetlog.actors.host.sandbox.git_view.tree import FileContent, GuardedFolder
+from fleetlog.actors.host.sandbox.git_view.tree import FileContent, NoFollowFolder
 
 V = TypeVar("V")
 
@@ -31,8 +31,8 @@ def merge_state_file(
     base: FileContent | None,
     outer: FileContent | None,
     inner: FileContent | None,
-    real: GuardedFolder,
-    view: GuardedFolder,
+    real: NoFollowFolder,
+    view: NoFollowFolder,
 ) -> FileContent | None:
     """Merge the changes to a state file in the real directory (`outer`) and in the view (`inner`).
 
@@ -56,12 +56,12 @@ def three_way(base: dict[bytes, V], outer: dict[bytes, V], inner: dict[bytes, V]
 
 
 def _merged_index(
-    base: FileContent | None, outer: FileContent, inner: FileContent, real: GuardedFolder, view: GuardedFolder
+    base: FileContent | None, outer: FileContent, inner: FileContent, real: NoFollowFolder, view: NoFollowFolder
 ) -> FileContent:
     """Merge path by path. Where one side has only refreshed its index, as `git status` does, keep the other's."""
     with TemporaryDirectory(dir=real.drafts) as folder:
         # An empty repository of the same hash, so that no filter or monitor of the real one runs.
-        scratch = GuardedFolder(Path(folder), Path(), real.drafts)
+        scratch = NoFollowFolder(Path(folder), Path(), real.drafts)
         env = {"GIT_DIR": folder, "GIT_WORK_TREE": folder}
         plumbing("init", "--quiet", "--template=", f"--object-format={_object_format(real)}", env=env)
         for tree in (real, view):
@@ -92,7 +92,7 @@ def _merged_index(
         return FileContent(Path(folder, "index").read_bytes(), outer.modified_ns)
 
 
-def _object_format(real: GuardedFolder) -> str:
+def _object_format(real: NoFollowFolder) -> str:
     config = next((each / "config" for each in (real.path, *real.path.parents) if (each / "objects").is_dir()), None)
     arguments = ("config", "--file", str(config), "--default", "sha1", "extensions.objectformat")
     return plumbing(*arguments).decode().strip()

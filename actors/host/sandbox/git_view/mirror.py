@@ -5,10 +5,10 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from fleetlog.actors.host.sandbox.git_view.config import Config, ConfigMirror
+from fleetlog.actors.host.sandbox.git_view.config import Config, GitConfigMirror
 from fleetlog.actors.host.sandbox.git_view.merges import is_valid_state_file, merge_state_file
 from fleetlog.actors.host.sandbox.git_view.packed_refs import PackedRefsMirror
-from fleetlog.actors.host.sandbox.git_view.tree import GitFileBusy, GuardedFolder, Stamp
+from fleetlog.actors.host.sandbox.git_view.tree import GitFileBusy, NoFollowFolder, Stamp
 
 STATE_FOLDERS = ("rebase-merge", "rebase-apply", "sequencer", "NOTES_MERGE_WORKTREE")
 WORKTREE_FOLDERS = ("logs", "refs", "info")  # small in a linked worktree, and as mounts they would block its removal
@@ -25,13 +25,13 @@ class GitDirMirror:
 
     def __init__(
         self,
-        real: GuardedFolder,
-        view: GuardedFolder,
-        base: GuardedFolder,
+        real: NoFollowFolder,
+        view: NoFollowFolder,
+        base: NoFollowFolder,
         *,
         is_worktree: bool,
         added: Config,
-        checkouts: Sequence[GuardedFolder] = (),
+        checkouts: Sequence[NoFollowFolder] = (),
     ) -> None:
         self.real = real
         self.view = view
@@ -39,7 +39,7 @@ class GitDirMirror:
         self._folders = (*STATE_FOLDERS, *WORKTREE_FOLDERS) if is_worktree else STATE_FOLDERS
         config_names = ("config.worktree",) if is_worktree else _CONFIGS
         self._configs = {
-            name: ConfigMirror(name, real, view, base, added if name == "config" else {}) for name in config_names
+            name: GitConfigMirror(name, real, view, base, added if name == "config" else {}) for name in config_names
         }
         self._packed = PackedRefsMirror(real, view, base, checkouts)
         self._seen: dict[str, tuple[Stamp | None, Stamp | None] | None] = dict.fromkeys(

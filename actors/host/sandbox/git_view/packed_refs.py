@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fleetlog.actors.host.sandbox.git_view.merges import OBJECT_ID, REF_NAME, three_way
-from fleetlog.actors.host.sandbox.git_view.tree import FileContent, GitFileBusy, GuardedFolder
+from fleetlog.actors.host.sandbox.git_view.tree import FileContent, GitFileBusy, NoFollowFolder
 
 Refs = dict[bytes, bytes]  # each ref's lines, by its name
 
@@ -30,7 +30,7 @@ class PackedRefsMirror:
     """
 
     def __init__(
-        self, real: GuardedFolder, view: GuardedFolder, base: GuardedFolder, checkouts: Sequence[GuardedFolder]
+        self, real: NoFollowFolder, view: NoFollowFolder, base: NoFollowFolder, checkouts: Sequence[NoFollowFolder]
     ) -> None:
         self._real = real
         self._view = view

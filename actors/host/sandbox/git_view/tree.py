@@ -29,7 +29,7 @@ class FileContent:
 
 
 @dataclass(frozen=True)
-class GuardedFolder:
+class NoFollowFolder:
     """The folder `inner` below the real path `root`, whose files are accessed without following any link."""
 
     root: Path

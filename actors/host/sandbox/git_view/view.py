@@ -29,7 +29,7 @@ from fleetlog.actors.host.sandbox.git_view.layout import (
     read_pointer,
 )
 from fleetlog.actors.host.sandbox.git_view.mirror import STATE_FOLDERS, WORKTREE_FOLDERS, GitDirMirror
-from fleetlog.actors.host.sandbox.git_view.tree import FileContent, GuardedFolder
+from fleetlog.actors.host.sandbox.git_view.tree import FileContent, NoFollowFolder
 from fleetlog.actors.host.sandbox.git_view.watching import FolderWatcher
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy
@@ -44,7 +44,7 @@ _RETRY_S = 0.01
 _LOCK_TIMEOUT_S = 5.0
 
 
-class GitViewManifest(Struct):
+class PrivateGitDirManifest(Struct):
     """What a view held when it was made. Each git directory is given by its path from the top one."""
 
     began_ns: int
@@ -67,7 +67,7 @@ def open_view(
                 folder = stack.enter_context(_new_view_folder(top, path_policy, note))
             else:
                 folder = Path(mkdtemp(dir=scratch)).resolve()
-            view = GitView(top, folder, _manifest(top, pointers, path_policy), path_policy, note)
+            view = PrivateGitDir(top, folder, _manifest(top, pointers, path_policy), path_policy, note)
             stack.callback(view.finish if writes else view.remove)
             mounts = view.populate(writes=writes)
         except OSError as error:
@@ -76,8 +76,8 @@ def open_view(
         yield mounts
 
 
-def _manifest(top: Path, pointers: Collection[Path], path_policy: PathPolicy) -> GitViewManifest:
-    manifest = GitViewManifest(time.time_ns(), [], [])
+def _manifest(top: Path, pointers: Collection[Path], path_policy: PathPolicy) -> PrivateGitDirManifest:
+    manifest = PrivateGitDirManifest(time.time_ns(), [], [])
     used = set(map(follow_pointer, pointers))
     for each in git_directories_in(top):
         inner = each.relative_to(top)
@@ -114,9 +114,9 @@ def _recover(top: Path, folder: Path, path_policy: PathPolicy, note: Note) -> No
 
     An agent that made the repository could have written it, so it is checked first.
     """
-    file = GuardedFolder(folder, Path(), folder).read("manifest")
+    file = NoFollowFolder(folder, Path(), folder).read("manifest")
     try:
-        manifest = msgspec.json.decode(file.content if file else b"", type=GitViewManifest)
+        manifest = msgspec.json.decode(file.content if file else b"", type=PrivateGitDirManifest)
     except msgspec.DecodeError:  # no sandbox ever had it
         return shutil.rmtree(folder, ignore_errors=True)
     is_within = all(
@@ -124,7 +124,7 @@ def _recover(top: Path, folder: Path, path_policy: PathPolicy, note: Note) -> No
     )
     if not is_within or any(each.is_symlink() for each in folder.iterdir()):
         return shutil.rmtree(folder, ignore_errors=True)
-    return GitView(top, folder, manifest, path_policy, note).finish(timeout_s=0)
+    return PrivateGitDir(top, folder, manifest, path_policy, note).finish(timeout_s=0)
 
 
 @contextmanager
@@ -136,10 +136,12 @@ def _open_folder(folder: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
-class GitView:
+class PrivateGitDir:
     """A private git directory in `folder`, with a mirror for it and for each submodule and worktree in it."""
 
-    def __init__(self, top: Path, folder: Path, manifest: GitViewManifest, path_policy: PathPolicy, note: Note) -> None:
+    def __init__(
+        self, top: Path, folder: Path, manifest: PrivateGitDirManifest, path_policy: PathPolicy, note: Note
+    ) -> None:
         self._top = top
         self._folder = folder
         self._manifest = manifest
@@ -157,12 +159,12 @@ class GitView:
         linked = [each for each in map(Path, self._manifest.mirrored) if each.parent == inner / "worktrees"]
         checkouts = [] if is_worktree else [inner, *linked]
         return GitDirMirror(
-            GuardedFolder(self._top, inner, self._folder),
-            GuardedFolder(self._private, inner, self._folder),
-            GuardedFolder(base, Path(), self._folder),
+            NoFollowFolder(self._top, inner, self._folder),
+            NoFollowFolder(self._private, inner, self._folder),
+            NoFollowFolder(base, Path(), self._folder),
             is_worktree=is_worktree,
             added=NO_HOUSEKEEPING | precious,
-            checkouts=[GuardedFolder(self._private, each, self._folder) for each in checkouts],
+            checkouts=[NoFollowFolder(self._private, each, self._folder) for each in checkouts],
         )
 
     def populate(self, *, writes: bool) -> Mounts:
@@ -182,9 +184,9 @@ class GitView:
             for mirror in self._mirrors:
                 mirror.sync()  # again, now that every checked-out branch is known
         for inner in map(Path, self._manifest.listed):
-            listed = GuardedFolder(self._private, inner, self._folder)
+            listed = NoFollowFolder(self._private, inner, self._folder)
             listed.path.mkdir(parents=True)
-            real = GuardedFolder(self._top, inner, self._folder)
+            real = NoFollowFolder(self._top, inner, self._folder)
             tables = (f"reftable/{each.name}" for each in real.path.glob("reftable/*") if each.suffix != ".lock")
             _copy(real, listed, ("HEAD", "commondir", "gitdir", *tables))
             listed.write("locked", FileContent(b"It is outside the sandbox.\n"))
@@ -288,7 +290,7 @@ class GitView:
         for inner in (each.relative_to(self._private) for each in found):
             if str(inner) not in known:
                 try:
-                    made = GuardedFolder(self._private, inner, self._folder)
+                    made = NoFollowFolder(self._private, inner, self._folder)
                     adopt(made, self._top, self._path_policy)
                     made.write("HEAD", None)  # so that a second finish passes it over
                 except (OSError, ValueError, Refused) as error:
@@ -317,6 +319,6 @@ def _nested_in(folder: Path) -> list[Path]:
     return list(git_directories_in(folder)) if folder.is_dir() and not folder.is_symlink() else []
 
 
-def _copy(source: GuardedFolder, target: GuardedFolder, names: Collection[str]) -> None:
+def _copy(source: NoFollowFolder, target: NoFollowFolder, names: Collection[str]) -> None:
     for name in names:
         target.write(name, source.read(name))

@@ -11,15 +11,15 @@ from msgspec import Struct
 
 from fleetlog.actors.host.sandbox.home.scrubbing import SecretScrubber
 from fleetlog.actors.host.sandbox.home.tool_settings import add_settings_file
-from fleetlog.actors.host.sandbox.home.tools import ToolFinder
-from fleetlog.actors.host.sandbox.home.view import HomeView, is_credential_file
+from fleetlog.actors.host.sandbox.home.tools import InstalledToolFinder
+from fleetlog.actors.host.sandbox.home.view import HomeAllowList, is_credential_file
 
 _IMPORT = re.compile(r"(?<!\S)@([~\w./-]+\w)")
 _IMPORT_DEPTH = 5
 _COMMAND = re.compile(r'^\s*"?(?:command|notify)"? *[:=] *(.*)$', re.M)
 
 
-class CliFiles(Struct, frozen=True, kw_only=True):
+class CliHomeFiles(Struct, frozen=True, kw_only=True):
     """What one CLI reads in a home, as patterns of the usual places. Its login and its history are not among them."""
 
     settings: tuple[str, ...] = ()  # shown without their secrets
@@ -29,9 +29,9 @@ class CliFiles(Struct, frozen=True, kw_only=True):
     above_a_project: tuple[str, ...] = ()  # instructions that it looks for in each folder above
     parse_json: Callable[[str], Any] = json.loads
     # Takes out of one settings file what a sandbox must not have, though it is no secret.
-    trim_settings: Callable[[HomeView, Path, dict[str, Any]], dict[str, Any]] = lambda _view, _file, table: table
+    trim_settings: Callable[[HomeAllowList, Path, dict[str, Any]], dict[str, Any]] = lambda _view, _file, table: table
     # Makes the files that the CLI must find in a new home and be able to write, given the folders to trust.
-    state_files: Callable[[HomeView, ToolFinder, Sequence[Path]], dict[str, str]] = lambda *_: {}
+    state_files: Callable[[HomeAllowList, InstalledToolFinder, Sequence[Path]], dict[str, str]] = lambda *_: {}
 
 
 def under(folder: str, names: str) -> tuple[str, ...]:
@@ -39,7 +39,7 @@ def under(folder: str, names: str) -> tuple[str, ...]:
     return tuple(f"{folder}/{name}" for name in names.split())
 
 
-def add_cli_files(view: HomeView, tools: ToolFinder, files: CliFiles, workdir: Path) -> None:
+def add_cli_files(view: HomeAllowList, tools: InstalledToolFinder, files: CliHomeFiles, workdir: Path) -> None:
     """Add an agent CLI's files to the view, with the programs and pages that they name."""
     layout = view.layout
     for pattern in (*files.authored, *files.installed):
@@ -65,7 +65,7 @@ def add_cli_files(view: HomeView, tools: ToolFinder, files: CliFiles, workdir: P
             _add_instructions(view, file, file, _IMPORT_DEPTH, within=file.parent)
 
 
-def _add_instructions(view: HomeView, file: Path, usual: Path, depth: int, within: Path = Path("/")) -> None:
+def _add_instructions(view: HomeAllowList, file: Path, usual: Path, depth: int, within: Path = Path("/")) -> None:
     if (text := view.read(file)) is not None:
         scrubber = SecretScrubber()
         view.rewrite(file, scrubber.script(text), usual)
@@ -74,7 +74,7 @@ def _add_instructions(view: HomeView, file: Path, usual: Path, depth: int, withi
             _add_imports(view, file, text, depth - 1, within)
 
 
-def _add_imports(view: HomeView, file: Path, text: str, depth: int, within: Path = Path("/")) -> None:
+def _add_imports(view: HomeAllowList, file: Path, text: str, depth: int, within: Path = Path("/")) -> None:
     """Add the pages that instructions import with `@path`, if they lie in the folder `within`."""
     for typed in _IMPORT.findall(text):
         page = Path(os.path.normpath(view.layout.home / typed[2:] if typed[:2] == "~/" else file.parent / typed))

@@ -7,8 +7,8 @@ from pathlib import Path
 from fleetlog.actors.host.git import git_entries
 from fleetlog.actors.host.sandbox.git_view.config import Config, render_config
 from fleetlog.actors.host.sandbox.home.scrubbing import SecretScrubber
-from fleetlog.actors.host.sandbox.home.tools import ToolFinder
-from fleetlog.actors.host.sandbox.home.view import HomeView
+from fleetlog.actors.host.sandbox.home.tools import InstalledToolFinder
+from fleetlog.actors.host.sandbox.home.view import HomeAllowList
 from fleetlog.events.errors import Refused
 
 # Includes are resolved here. The rest need keys, credentials or a daemon, which a sandbox lacks.
@@ -22,7 +22,7 @@ _NAMES_A_FILE = ("core.excludesfile", "core.attributesfile", "commit.template", 
 _NAMES_A_FOLDER = ("core.hookspath", "init.templatedir")
 
 
-def add_git_config(view: HomeView, tools: ToolFinder, workdir: Path, agent: str) -> None:
+def add_git_config(view: HomeAllowList, tools: InstalledToolFinder, workdir: Path, agent: str) -> None:
     """Add one ~/.gitconfig that holds the operator's settings for the work directory.
 
     If those name no author, commits have the agent's name.
@@ -50,7 +50,7 @@ def add_git_config(view: HomeView, tools: ToolFinder, workdir: Path, agent: str)
     view.generate(".gitconfig", os.fsdecode(render_config(defaults | config).content))
 
 
-def _add_what_is_named(view: HomeView, tools: ToolFinder, key: str, value: str) -> None:
+def _add_what_is_named(view: HomeAllowList, tools: InstalledToolFinder, key: str, value: str) -> None:
     path = view.layout.home / value[2:] if value.startswith("~/") else Path(value)
     if key not in (*_NAMES_A_FILE, *_NAMES_A_FOLDER):
         tools.add_programs_in(value)
@@ -58,7 +58,7 @@ def _add_what_is_named(view: HomeView, tools: ToolFinder, key: str, value: str) 
         tools.add_folder(path, is_authored=True)
 
 
-def _entries(view: HomeView, file: Path, workdir: Path) -> list[tuple[Path, str, str]]:
+def _entries(view: HomeAllowList, file: Path, workdir: Path) -> list[tuple[Path, str, str]]:
     """Return each key and value of a config and its includes, with the file that has it."""
     if not os.path.exists(file):  # noqa: PTH110
         view.follow(file)  # this reports a dangling link

@@ -6,8 +6,8 @@ import shlex
 from pathlib import Path
 
 from fleetlog.actors.host.sandbox.home.scrubbing import SecretScrubber
-from fleetlog.actors.host.sandbox.home.tools import ToolFinder
-from fleetlog.actors.host.sandbox.home.view import HomeView, is_credential_file
+from fleetlog.actors.host.sandbox.home.tools import InstalledToolFinder
+from fleetlog.actors.host.sandbox.home.view import HomeAllowList, is_credential_file
 
 _PROFILES = (
     *(".profile", ".bash_profile", ".bash_login", ".bashrc", ".bash_aliases", ".bashrc.d/*", ".profile.d/*"),
@@ -23,7 +23,7 @@ _REHASHING = re.compile(r"\b((?:py|rb|nod|go|j)env (?:init))\b(?![^\n]*--no-reha
 _SYSTEM_PROFILE = Path("/etc/profile")
 
 
-def add_profiles(view: HomeView, tools: ToolFinder) -> None:
+def add_profiles(view: HomeAllowList, tools: InstalledToolFinder) -> None:
     """Add each shell profile, with the files that it sources and the programs that it names or puts on the PATH."""
     pending = [pair for pattern in _PROFILES for pair in view.layout.matching(pattern)]
     done: set[Path] = set()
@@ -50,7 +50,7 @@ def add_profiles(view: HomeView, tools: ToolFinder) -> None:
         tools.add_programs_in(_SOURCED.sub(" ", scrubbed))
 
 
-def add_system_profile(view: HomeView) -> None:
+def add_system_profile(view: HomeAllowList) -> None:
     """Scrub the system's profiles, and make /etc/profile restore the PATH.
 
     Debian's resets the PATH of a login shell, which Codex starts for each command.

@@ -12,8 +12,8 @@ import tomlkit
 
 from fleetlog.actors.host.sandbox.home.places import HomeLayout
 from fleetlog.actors.host.sandbox.home.scrubbing import SecretScrubber
-from fleetlog.actors.host.sandbox.home.tools import ToolFinder
-from fleetlog.actors.host.sandbox.home.view import HomeView
+from fleetlog.actors.host.sandbox.home.tools import InstalledToolFinder
+from fleetlog.actors.host.sandbox.home.view import HomeAllowList
 
 # Each file by its usual place, with the variable through which its tool takes a registry's token.
 _FILES = {
@@ -54,7 +54,7 @@ def settings_files(layout: HomeLayout) -> list[tuple[Path, Path, str]]:
     return files + [(file, file, grant) for name, grant in _MOVED_BY.items() if (file := layout.env_path(name))]
 
 
-def add_tool_settings(view: HomeView, tools: ToolFinder, workdir: Path) -> None:
+def add_tool_settings(view: HomeAllowList, tools: InstalledToolFinder, workdir: Path) -> None:
     """Add the settings of package and version managers to the view, with the certificates that they name."""
     layout = view.layout
     files = settings_files(layout)
@@ -69,7 +69,7 @@ def add_tool_settings(view: HomeView, tools: ToolFinder, workdir: Path) -> None:
     view.pnpm_store = _pinned_pnpm_store(view)
 
 
-def _pinned_pnpm_store(view: HomeView) -> Path:
+def _pinned_pnpm_store(view: HomeAllowList) -> Path:
     """Keep pnpm's store at the path of the operator's, and return that.
 
     A `node_modules` records the path, and pnpm deletes one that has another. Left to choose, it would start a store in
@@ -87,7 +87,7 @@ def _pinned_pnpm_store(view: HomeView) -> Path:
 
 
 def add_settings_file(
-    view: HomeView,
+    view: HomeAllowList,
     file: Path,
     usual: Path,
     grant: str = "NAME",
@@ -120,7 +120,7 @@ def add_settings_file(
     return scrubbed
 
 
-def _with_granted_tokens(view: HomeView, file: Path, npmrc: str) -> str:
+def _with_granted_tokens(view: HomeAllowList, file: Path, npmrc: str) -> str:
     """Point each token at the variable that grants it, since npm takes none for a registry from the environment."""
     hosts = {found[2] for found in _NPM_TOKEN.finditer(npmrc)}
 

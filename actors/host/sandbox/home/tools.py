@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from fleetlog.actors.host.sandbox.home.scrubbing import SecretScrubber
-from fleetlog.actors.host.sandbox.home.view import HomeView, is_credential_file
+from fleetlog.actors.host.sandbox.home.view import HomeAllowList, is_credential_file
 from fleetlog.actors.host.sandbox.path_policy import SYSTEM
 
 # By their usual places in a home. Where a tool keeps credentials or caches beside its programs, only these are named.
@@ -48,10 +48,10 @@ _MOST_PROGRAMS = 400
 _MOST_SCRIPT_BYTES = 2**18
 
 
-class ToolFinder:
+class InstalledToolFinder:
     """A finder of programs, which adds each to a view with its installation and its interpreter."""
 
-    def __init__(self, view: HomeView) -> None:
+    def __init__(self, view: HomeAllowList) -> None:
         self._view = view
         self._places = view.layout
         self._done: set[Path] = set()

@@ -40,7 +40,7 @@ class WithheldSecrets(Struct, frozen=True):
     variable: str
 
 
-class HomeView:
+class HomeAllowList:
     """An allow-list of read-only paths. Whatever is added, it refuses what the agent could redirect or must not see."""
 
     def __init__(self, layout: HomeLayout, path_policy: PathPolicy, forbidden: Sequence[Path] = ()) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
-from fleetlog.actors.operations.migrate.migration import DamagedSource
+from fleetlog.actors.operations.migrate.migration import DamagedImportSource
 
 T = TypeVar("T")
 
@@ -34,11 +34,13 @@ class AgentForgeConfig:
         except (FileNotFoundError, NotADirectoryError):
             return cls(file)
         except json.JSONDecodeError as error:
-            raise DamagedSource(f"{file}, line {error.lineno}: this is not JSON ({error.msg}). Correct it.") from None
+            raise DamagedImportSource(
+                f"{file}, line {error.lineno}: this is not JSON ({error.msg}). Correct it."
+            ) from None
         except (OSError, ValueError, RecursionError) as error:
-            raise DamagedSource(f"Cannot read {file}: {error}. Save it as UTF-8, readable by you.") from None
+            raise DamagedImportSource(f"Cannot read {file}: {error}. Save it as UTF-8, readable by you.") from None
         if not isinstance(values, dict):
-            raise DamagedSource(f"{file} is not a JSON object. Put the right file there.")
+            raise DamagedImportSource(f"{file} is not a JSON object. Put the right file there.")
         return cls(file, values)
 
     def take(self, kind: type[T], *key: str) -> T | None:

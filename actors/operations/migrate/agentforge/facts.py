@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 from fleetlog.actors.operations.migrate.agentforge.folder import FACTS, name_for
 from fleetlog.actors.operations.migrate.databases import open_copy
-from fleetlog.actors.operations.migrate.facts import SourceFact
+from fleetlog.actors.operations.migrate.facts import FactToImport
 from fleetlog.actors.operations.migrate.migration import Migration, digest
 
 _OPTIONAL = ("agent", "category", "title", "tags", "source", "created_at", "is_active")
 
 
-def facts_of(migration: Migration) -> Iterator[SourceFact]:
+def facts_of(migration: Migration) -> Iterator[FactToImport]:
     if not (file := migration.source / FACTS).exists():
         return
     with open_copy(file, migration.scratch) as copy:
         for number, cells in copy.rows("vault_entries", ("content",), _OPTIONAL):
             content, agent, category, title, tags, source, created, active = cells
-            yield SourceFact(
+            yield FactToImport(
                 id=digest("agentforge", number, created, agent),
                 place=f"{file}, entry {number}",
                 content=content,

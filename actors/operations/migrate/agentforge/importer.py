@@ -17,7 +17,7 @@ from fleetlog.actors.operations.migrate.agentforge.servers import plan_servers
 from fleetlog.actors.operations.migrate.agentforge.tasks import import_tasks
 from fleetlog.actors.operations.migrate.agentforge.topics import plan_topics
 from fleetlog.actors.operations.migrate.agentforge.variables import EnvImporter
-from fleetlog.actors.operations.migrate.facts import SourceFact, import_facts
+from fleetlog.actors.operations.migrate.facts import FactToImport, import_facts
 from fleetlog.actors.operations.migrate.files import import_files
 from fleetlog.actors.operations.migrate.migration import Migration, MigrationReport, open_migration
 from fleetlog.actors.operations.migrate.removed_agents import record_former_agents
@@ -39,7 +39,7 @@ def import_agentforge(
             for agent in plan.configs.keys() & settings.agents.keys():
                 seed_agent(caller.instance, agent)
             caller.recorder.record_notes()
-        facts = list[SourceFact]()
+        facts = list[FactToImport]()
         with migration.tolerating_damage():
             facts += facts_of(migration)
         import_facts(migration, facts)

@@ -21,7 +21,7 @@ from fleetlog.events.secret_shapes import secrets_in
 _REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 
-class DeclaredServer(Struct):
+class AgentForgeMcpServer(Struct):
     """One entry of `mcpServers` in an agent's MCP file."""
 
     type: str = ""
@@ -47,13 +47,13 @@ def plan_servers(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None
                 if name == "agentforge" or (name == "linear" and has_linear):
                     continue  # a run gets both without asking
                 try:
-                    table = _server(plan, agent, name_for(name), msgspec.convert(declared, DeclaredServer))
+                    table = _server(plan, agent, name_for(name), msgspec.convert(declared, AgentForgeMcpServer))
                     plan.want_setting(table, "agents", agent, "mcp", name_for(name))
                 except (Refused, msgspec.ValidationError) as fault:
                     plan.migration.leave_out(f"{agent}'s MCP server {name}, in {file}: {fault}")
 
 
-def _server(plan: ImportPlan, agent: str, name: str, declared: DeclaredServer) -> dict[str, object]:
+def _server(plan: ImportPlan, agent: str, name: str, declared: AgentForgeMcpServer) -> dict[str, object]:
     def extract_secrets(label: str, value: str) -> str:
         for secret in secrets_of_field(label, value):
             if (bare := secret.removeprefix("Bearer ")) in value:  # else it was a part of the one before

@@ -12,11 +12,19 @@ from fleetlog.actors.operations.migrate.migration import Migration, digest
 from fleetlog.actors.operations.tasks.drafts import TaskDraft, apply_draft, blank_spec
 from fleetlog.events.errors import Refused, StorageFailed
 from fleetlog.events.event import Event
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import record_at
 from fleetlog.events.rules.tasks import editing
 from fleetlog.events.rules.tasks.board import Board
-from fleetlog.events.tasks import ListCreated, Priority, TaskAdded, TaskCompleted, TaskDeferred, TaskRemoved, TaskSpec
+from fleetlog.events.tasks import (
+    Priority,
+    TaskAdded,
+    TaskCompleted,
+    TaskDeferred,
+    TaskListCreated,
+    TaskRemoved,
+    TaskSpec,
+)
 
 Fields = dict[str, str]
 
@@ -42,13 +50,13 @@ _UNLISTED = "inbox"  # no agent's, so that a task whose list is gone is not run 
 
 
 def import_tasks(migration: Migration, store: Path, agents: list[str]) -> None:
-    folds = Folds(migration.caller.log)
+    folds = StateTracker(migration.caller.log)
     board = folds.add(Board())
     lists, damaged = _lists(migration, store, agents)
     for name in dict.fromkeys(name for name in lists.values() if name not in agents):
         key = f"import/list/{digest(name)}"
         if name not in board.lists and not migration.caller.log.keys_with_prefix(key) and migration.adds("list"):
-            folds.decide(partial(list, [ListCreated(name=name)]), migration.caller.by, key=key)
+            folds.decide(partial(list, [TaskListCreated(name=name)]), migration.caller.by, key=key)
     records = []
     for file in sorted(store.glob("tod/[!.]*.tod")):
         with migration.tolerating_damage():
@@ -85,7 +93,7 @@ def _lists(migration: Migration, store: Path, agents: list[str]) -> tuple[dict[s
     return lists, damaged
 
 
-def _import_task(migration: Migration, folds: Folds, file: Path, fields: Fields, list_name: str) -> None:
+def _import_task(migration: Migration, folds: StateTracker, file: Path, fields: Fields, list_name: str) -> None:
     caller = migration.caller
     board = folds.add(Board())
     key = f"import/task/{digest(fields.get('uid', file.name))}"

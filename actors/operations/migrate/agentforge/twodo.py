@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from xml.parsers.expat import ExpatError
 
-from fleetlog.actors.operations.migrate.migration import DamagedSource
+from fleetlog.actors.operations.migrate.migration import DamagedImportSource
 
 _MAX_BYTES = 16 * 2**20
 _FAULTS = (
@@ -34,7 +34,9 @@ def read_record(file: Path) -> dict[str, str]:
         record = {objects[key.data]: _text(objects[value.data]) for key, value in pairs if value.data}
     except _FAULTS as error:
         cause = error.strerror if isinstance(error, OSError) and error.strerror else "it is damaged"
-        raise DamagedSource(f"Cannot read the 2Do file {file}: {cause}. Put back a copy, and run this again.") from None
+        raise DamagedImportSource(
+            f"Cannot read the 2Do file {file}: {cause}. Put back a copy, and run this again."
+        ) from None
     return {name: value for name, value in record.items() if value}
 
 

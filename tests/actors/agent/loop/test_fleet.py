@@ -7,8 +7,8 @@ import pytest
 
 from fleetlog.actors.host.git import AS_FLEETLOG, git
 from fleetlog.actors.operations.chat.approvals import waiting_approvals
+from fleetlog.actors.operations.chat.session_commands import SessionCommandContext
 from fleetlog.actors.operations.chat.session_ids import SessionId
-from fleetlog.actors.operations.chat.session_screen import SessionScreen
 from fleetlog.events.errors import Refused
 from tests.support.live import ask, closing, kill, records, said, send, wait_for
 from tests.support.programs import SANDBOX_STEPS
@@ -34,7 +34,7 @@ def write(path, content="x"):
 
 def slash(fleet, conversation, name, argument="", agent="ada"):
     with fleet.caller() as caller:
-        return SessionScreen(caller, SessionId(agent, conversation)).run_command(f"/{name} {argument}").text
+        return SessionCommandContext(caller, SessionId(agent, conversation)).run_command(f"/{name} {argument}").text
 
 
 def waiting(fleet):

@@ -10,7 +10,7 @@ import pytest
 from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.actors.instance.providers import ModelEndpoint
 from fleetlog.events.live import TextDelta
-from fleetlog.events.runs import RunNoted, TextWritten, ToolReturned
+from fleetlog.events.runs import ModelTextWritten, RunNoticeAdded, ToolReturned
 from fleetlog.events.settings import ProviderSettings
 from tests.support.local_model import MODEL, ollama
 from tests.support.running import of_type, run
@@ -38,7 +38,11 @@ def test_a_turn_streams_calls_tools_sees_images_and_counts_its_cost(loop, models
     assert (work / "a/note").read_text() == "thé\n"
     assert [step.output.content for step in of_type(steps, ToolReturned)][1] == "1\tthé"
     assert [(delta.block, delta.text) for delta in of_type(steps, TextDelta)][-2:] == [(2, "Writ"), (2, "ten.")]
-    assert [step.text.content for step in of_type(steps, TextWritten)] == ["I will write it.", "And look.", "Written."]
+    assert [step.text.content for step in of_type(steps, ModelTextWritten)] == [
+        "I will write it.",
+        "And look.",
+        "Written.",
+    ]
     assert (result.usage.input_tokens, result.usage.output_tokens) == (3600, 150)
     cost = {"ollama": 0, "studio": None}.get(model.partition(":")[0], pytest.approx(0.005, abs=0.004))
     assert result.usage.cost_usd == cost
@@ -100,7 +104,7 @@ def test_a_real_local_model_chats_and_ollama_refuses_what_does_not_fit(tmp_path)
         result, steps = ask("What is the capital of France?")
         assert (result.outcome, "Paris" in result.reply, result.usage.cost_usd) == ("ok", True, 0), result
         assert "".join(delta.text for delta in of_type(steps, TextDelta)).strip() == result.reply
-        assert "cannot call tools" in of_type(steps, RunNoted)[0].text.content
+        assert "cannot call tools" in of_type(steps, RunNoticeAdded)[0].text.content
 
         too_long, _ = ask(" ".join(map(str, range(400))))
         assert (too_long.outcome, "does not fit" in too_long.error) == ("capped", True), too_long

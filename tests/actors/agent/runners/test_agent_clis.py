@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from fleetlog.events.budget import ReadingRecorded
+from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.live import TextDelta
-from fleetlog.events.runs import TextWritten, ToolCalled, ToolReturned, UsageReported
+from fleetlog.events.runs import ModelTextWritten, ToolCalled, ToolReturned, UsageReported
 from tests.support.running import of_type, run
 from tests.support.servers.model_server import Step
 
@@ -25,7 +25,7 @@ def test_a_turn_with_a_tool_call_becomes_steps_a_reply_and_a_cost(runner, run_cl
     result, steps = run_cli(runner, user="x" * 200_000 + " END-OF-PROMPT")
     assert (result.outcome, result.reply) == ("ok", "All\u2028done."), result.error
     assert (tmp_path / "work/note.txt").read_text() == "déjà\n"
-    assert [step.text.body.decode() for step in of_type(steps, TextWritten)] == ["Writing it.", "All\u2028done."]
+    assert [step.text.body.decode() for step in of_type(steps, ModelTextWritten)] == ["Writing it.", "All\u2028done."]
     [call], [returned] = of_type(steps, ToolCalled), of_type(steps, ToolReturned)
     assert "tee note.txt" in json.loads(call.arguments.body)["command"]
     assert (returned.call, returned.output.body.decode().strip(), returned.is_error) == (call.call, "déjà", False)
@@ -35,7 +35,7 @@ def test_a_turn_with_a_tool_call_becomes_steps_a_reply_and_a_cost(runner, run_cl
     sent = json.dumps(models.requests[0])
     assert "You like tea." in sent
     assert "x END-OF-PROMPT" in sent
-    readings = {step.window: step.utilization for step in of_type(steps, ReadingRecorded)}
+    readings = {step.window: step.utilization for step in of_type(steps, QuotaReadingRecorded)}
     assert readings == ({} if runner == "opencode" else {"five_hour": 42, "seven_day": 17})
     if runner == "claude":
         assert "".join(delta.text for delta in of_type(steps, TextDelta) if delta.block == 1) == "All\u2028done."
@@ -47,7 +47,7 @@ def test_a_refused_login_is_no_answer(runner, run_cli, models):
     result, steps = run_cli(runner)
     assert (result.outcome, result.reply) == ("login", "")
     assert "log" in result.error
-    assert of_type(steps, TextWritten) == []
+    assert of_type(steps, ModelTextWritten) == []
 
 
 @pytest.mark.parametrize("runner", ["claude", "codex"])
@@ -55,7 +55,7 @@ def test_a_spent_quota_says_when_it_resets(runner, run_cli, models):
     models.quota.five_hour = 100
     result, steps = run_cli(runner)
     assert (result.outcome, result.retry_at.timestamp()) == ("quota", models.quota.five_hour_resets)
-    assert {step.window: step.utilization for step in of_type(steps, ReadingRecorded)}["five_hour"] == 100
+    assert {step.window: step.utilization for step in of_type(steps, QuotaReadingRecorded)}["five_hour"] == 100
 
 
 @pytest.mark.parametrize("runner", ["claude", "codex"])

@@ -22,14 +22,14 @@ from shutil import copyfile
 from fleetlog.actors.agent.logins.spec import LoginSpec
 from fleetlog.actors.agent.runners.protocol import RunResult
 from fleetlog.actors.agent.runners.spec import RunnerSpec
-from fleetlog.actors.agent.runners.transcript import Transcript
-from fleetlog.actors.host.sandbox.home.cli_files import CliFiles
-from fleetlog.actors.host.sandbox.home.places import MovableFile
+from fleetlog.actors.agent.runners.transcript import TranscriptParser
+from fleetlog.actors.host.sandbox.home.cli_files import CliHomeFiles
+from fleetlog.actors.host.sandbox.home.places import RelocatablePath
 
-LOGIN_FILE = MovableFile(".toy", "login.json", moved_by="TOY_HOME")
+LOGIN_FILE = RelocatablePath(".toy", "login.json", moved_by="TOY_HOME")
 
 
-class ToyTranscript(Transcript):
+class ToyTranscript(TranscriptParser):
     backend = "toy"
     login_file = LOGIN_FILE
 
@@ -52,7 +52,7 @@ SPEC = RunnerSpec(
     run=run,
     command_line=lambda request, folder: (["toy", "talk"], {}),
     login=LoginSpec(file=LOGIN_FILE, login_command="toy login", status_command="toy status", sharing=copied),
-    home_files=CliFiles(instructions=(".toy/TOY.md",)),
+    home_files=CliHomeFiles(instructions=(".toy/TOY.md",)),
 )
 '''
 # For each table: its file, the text that begins it, and that text with the new entry.

@@ -5,8 +5,8 @@ from zipfile import ZipFile
 import pytest
 
 from fleetlog.events.log.protocol import AppendRequest
-from fleetlog.events.oauth import ClientRegistered, TokenIssued
-from fleetlog.events.telegram import ChatAddress, PostQueued
+from fleetlog.events.oauth import OAuthClientRegistered, OAuthTokenIssued
+from fleetlog.events.telegram import ChatAddress, TelegramPostQueued
 from fleetlog.events.text import Text
 from tests.support.live import OBEDIENT, ask, closing, records, send, wait_for
 from tests.support.servers.bot_api import GROUP, BotApi
@@ -29,11 +29,13 @@ def test_a_backup_of_a_running_fleet_comes_back_paused_and_holds_what_was_open(f
     wait_for(fleetlog, "run.started", trigger=running)
     waiting = send(fleetlog, "ada", "print('Never.')")
     with fleetlog.caller() as caller:
-        client = ClientRegistered(client="c1", name=Text.of("A client"), redirects=(), secret=None)
-        posts = [PostQueued(place=ChatAddress(GROUP), texts=(Text.of(text),)) for text in ("Wanted", "Stale")]
+        client = OAuthClientRegistered(client="c1", name=Text.of("A client"), redirects=(), secret=None)
+        posts = [TelegramPostQueued(place=ChatAddress(GROUP), texts=(Text.of(text),)) for text in ("Wanted", "Stale")]
         *_, wanted, stale = (
             r.seq
-            for r in caller.log.append(AppendRequest([client, TokenIssued(client="c1", token="0"), *posts], "operator"))
+            for r in caller.log.append(
+                AppendRequest([client, OAuthTokenIssued(client="c1", token="0"), *posts], "operator")
+            )
         )
     fleetlog("backup", file := fleetlog.folder / "fleet.zip")
     reads = [("vault", "list"), ("memory", "recent"), ("vault", "read", "Agents/ada/soul.md", "--at", running)]

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from fleetlog.actors.connectors.telegram.commands import MENU, TelegramScreen, command_in
+from fleetlog.actors.connectors.telegram.commands import MENU, TelegramCommandContext, command_in
+from fleetlog.actors.operations.chat.session_commands import SessionCommandContext
 from fleetlog.actors.operations.chat.session_ids import SessionId
-from fleetlog.actors.operations.chat.session_screen import SessionScreen
 from fleetlog.actors.operations.chat.slash_commands import SLASH_COMMANDS
 from fleetlog.events.errors import Refused
 from fleetlog.events.telegram import SHARED_BOT, ChatAddress
@@ -23,11 +23,13 @@ def caller(fleetlog):
 
 
 def session(caller, **options):
-    return SessionScreen(caller, SessionId("ada", "main"), **options)
+    return SessionCommandContext(caller, SessionId("ada", "main"), **options)
 
 
 def telegram(caller, thread=ADAS_TOPIC):
-    return TelegramScreen(caller, SimpleNamespace(name=SHARED_BOT), None, ChatAddress(GROUP, thread), "key", None)
+    return TelegramCommandContext(
+        caller, SimpleNamespace(name=SHARED_BOT), None, ChatAddress(GROUP, thread), "key", None
+    )
 
 
 def write_command_file(caller, name):

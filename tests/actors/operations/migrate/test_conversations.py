@@ -8,7 +8,7 @@ from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.chat.sessions import list_sessions
 from fleetlog.actors.operations.memory import message_search
 from fleetlog.actors.operations.migrate.agentforge import conversations
-from fleetlog.actors.operations.runs.messages import SendOptions
+from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.events.log.protocol import EventFilter, read_string, scan
 from fleetlog.projections.scratch import scratch_database
 from fleetlog.projections.tables import load

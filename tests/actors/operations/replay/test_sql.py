@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from fleetlog.events.log.protocol import EventFilter, scan
-from fleetlog.projections.console import answer
 from fleetlog.projections.scratch import scratch_database
+from fleetlog.projections.sql_process import answer
 from fleetlog.projections.tables import TABLES
 from tests.simulation.seeds import lived
 

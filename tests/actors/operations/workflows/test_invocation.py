@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from fleetlog.actors.operations.chat.session_commands import SessionCommandContext
 from fleetlog.actors.operations.chat.session_ids import SessionId
-from fleetlog.actors.operations.chat.session_screen import SessionScreen
 from fleetlog.actors.operations.chat.sessions import read_session
 from fleetlog.actors.operations.runs.stopping import stop_work
 from tests.support.live import ask, closing, records, said, send, wait_for
@@ -37,7 +37,7 @@ def next_workflow(team, ahead=1):
 
 def bgsub(team, typed):
     with team.caller() as caller:
-        return SessionScreen(caller, SessionId("ada", "main")).run_command(typed).text
+        return SessionCommandContext(caller, SessionId("ada", "main")).run_command(typed).text
 
 
 def test_review_sees_uncommitted_work_and_its_verdict_is_the_reply(team, shop):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from fleetlog.actors.gateway.tools.catalogue import TOOLS
-from fleetlog.actors.operations.workflows.cycle import PlanScope, open_plan
+from fleetlog.actors.operations.workflows.cycle import PlanRunOptions, open_plan
 from fleetlog.events.errors import Refused
 from tests.support.live import kill, records, said, wait_for
 from tests.support.terminal import eventually
@@ -122,7 +122,7 @@ def test_the_operator_may_drop_a_commit_and_make_another_while_a_task_is_at_work
 
     shop.git("switch", "-qc", "older", "main~1")
     with team.caller() as caller, pytest.raises(Refused, match="is on main, and older lacks it"):
-        open_plan(caller, str(shop.folder), PlanScope())
+        open_plan(caller, str(shop.folder), PlanRunOptions())
 
 
 def test_work_that_fails_the_tests_in_its_sandbox_is_not_merged(team, shop, bwrap):

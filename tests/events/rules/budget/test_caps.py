@@ -3,12 +3,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from fleetlog.events.budget import RunReserved
+from fleetlog.events.budget import RunBudgetReserved
 from fleetlog.events.rules.budget.caps import allowance
 from fleetlog.events.rules.budget.forecast import forecast
 from fleetlog.events.rules.scheduling.spending import reserve
 from fleetlog.events.runs import Usage
-from fleetlog.events.settings import AgentCaps, AgentSettings, Caps
+from fleetlog.events.settings import AgentSettings, AgentSpendingCaps, FleetSpendingCaps
 from tests.support.given import HOUR, NOON
 from tests.support.scheduler_story import SchedulerStory, of_type
 
@@ -18,7 +18,9 @@ def for_chat(world, agent="ada"):
 
 
 def test_a_run_gets_the_least_of_its_caps():
-    world = SchedulerStory({"ada": AgentSettings(caps=AgentCaps(run_usd=2))}, caps=Caps(run_usd=1, fleet_day_usd=5))
+    world = SchedulerStory(
+        {"ada": AgentSettings(caps=AgentSpendingCaps(run_usd=2))}, caps=FleetSpendingCaps(run_usd=1, fleet_day_usd=5)
+    )
     assert for_chat(world).usd == 2
     world.add()
     world.finish(*world.serve(), usd=4.5)
@@ -27,15 +29,16 @@ def test_a_run_gets_the_least_of_its_caps():
 
 
 def test_runs_at_once_cannot_each_spend_what_is_left():
-    world = SchedulerStory(("ada", "bo"), caps=Caps(run_usd=4, fleet_day_usd=5))
-    world(RunReserved(run="r1", agent="ada", usd=4, tokens=None))
+    world = SchedulerStory(("ada", "bo"), caps=FleetSpendingCaps(run_usd=4, fleet_day_usd=5))
+    world(RunBudgetReserved(run="r1", agent="ada", usd=4, tokens=None))
     assert for_chat(world, "bo").usd == 1
-    world(RunReserved(run="r2", agent="bo", usd=1, tokens=None))
+    world(RunBudgetReserved(run="r2", agent="bo", usd=1, tokens=None))
     assert for_chat(world, "bo").for_now
 
 
 @pytest.mark.parametrize(
-    ("caps", "others_go_on"), [(Caps(agent_day_tokens=1000), True), (Caps(fleet_day_tokens=1000), False)]
+    ("caps", "others_go_on"),
+    [(FleetSpendingCaps(agent_day_tokens=1000), True), (FleetSpendingCaps(fleet_day_tokens=1000), False)],
 )
 def test_a_days_cap_binds_starred_work_and_chat_until_local_midnight(caps, others_go_on):
     world = SchedulerStory(("ada", "bo"), caps=caps, timezone="Asia/Kathmandu")
@@ -69,7 +72,7 @@ def test_the_forecast_follows_the_last_days_rate():
 
 
 def test_a_run_that_reports_no_cost_keeps_no_chat_waiting():
-    world = SchedulerStory(("ada", "bo"), caps=Caps(run_usd=5, fleet_day_usd=5))
+    world = SchedulerStory(("ada", "bo"), caps=FleetSpendingCaps(run_usd=5, fleet_day_usd=5))
     started = SimpleNamespace(task=None, run="r1", agent="bo", runner="command")
     world(*reserve(world.scheduler, started, for_chat(world, "bo")))
     assert for_chat(world).usd == 5

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetlog.events.budget import ReadingRecorded
+from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.rules.budget.gate import FACTORS, judge, opens_at, pace
 from fleetlog.events.rules.budget.quota import QuotaReading, QuotaState
 from fleetlog.events.settings import BudgetSettings
@@ -95,8 +95,8 @@ def test_only_critical_and_high_work_runs_while_usage_cannot_be_read():
 
 def test_the_latest_reading_counts_until_its_window_resets():
     Story(quota := QuotaState())(
-        ReadingRecorded(backend="claude", window="five_hour", utilization=99, resets_at=NOON + 2 * HOUR),
-        ReadingRecorded(backend="claude", window="five_hour", utilization=10, resets_at=NOON + HOUR),
+        QuotaReadingRecorded(backend="claude", window="five_hour", utilization=99, resets_at=NOON + 2 * HOUR),
+        QuotaReadingRecorded(backend="claude", window="five_hour", utilization=10, resets_at=NOON + HOUR),
     )
     assert [reading.utilization for reading in quota.current("claude", NOON)] == [10]
     assert quota.current("claude", NOON + HOUR) == quota.current("codex", NOON) == []

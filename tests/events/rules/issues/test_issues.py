@@ -1,7 +1,7 @@
 import pytest
 
 from fleetlog.events import linear
-from fleetlog.events.linear import Assignee, IssueComment, IssueDetails, IssueLabels, IssueState
+from fleetlog.events.linear import IssueAssignee, IssueComment, IssueDetails, IssueLabels, IssueState
 from fleetlog.events.rules.issues import issue_work, pull_requests
 from fleetlog.events.rules.parsing.checkboxes import open_boxes, tick_box
 from fleetlog.events.rules.parsing.control_words import ControlWord, control_words_in
@@ -24,18 +24,18 @@ class IssueStory(SchedulerStory):
         details = IssueDetails(
             id=name, identifier=name, team="OPS", priority=priority, created=NOON, blockers=blockers, **texts
         )
-        state, assignee = IssueState(column, column), Assignee(agent)
+        state, assignee = IssueState(column, column), IssueAssignee(agent)
         self(linear.IssueSeen(task=name, details=details, state=state, labels=IssueLabels(**labels), assignee=assignee))
         return name
 
     def move(self, task, column, own=False):
-        self(linear.StateChanged(task=task, state=IssueState(column, column), previous="", own=own))
+        self(linear.IssueStateChanged(task=task, state=IssueState(column, column), previous="", own=own))
 
     def flush(self):
         """Linear takes every write. Returns their kinds."""
         writes = [write for _, issue in self.board.issues for write in issue.pending]
         for write in writes:
-            self(linear.WriteEnded(task=write.queued.task, write=write.seq))
+            self(linear.IssueWriteEnded(task=write.queued.task, write=write.seq))
             if write.queued.kind == "move":
                 self.move(write.queued.task, write.queued.target, own=True)
         return [write.queued.kind for write in writes]
@@ -84,10 +84,10 @@ def test_an_agent_has_two_issues_in_progress_and_each_rests_until_it_is_called()
         world.finish(*world.serve(), word="LINEAR_SKIP")
         assert world.flush() == ["move", "comment"]
     assert world.serve() == []
-    world(linear.Commented(task=first, comment=IssueComment("1", NOTHING), calls_agent=True, own=True))
-    world(linear.Commented(task=first, comment=IssueComment("2", NOTHING)))
+    world(linear.IssueCommented(task=first, comment=IssueComment("1", NOTHING), calls_agent=True, own=True))
+    world(linear.IssueCommented(task=first, comment=IssueComment("2", NOTHING)))
     assert world.serve() == []
-    world(linear.Commented(task=first, comment=IssueComment("3", NOTHING), calls_agent=True))
+    world(linear.IssueCommented(task=first, comment=IssueComment("3", NOTHING), calls_agent=True))
     assert ([job.task for job in world.serve()], world.flush()) == ([first], [])
 
 

@@ -1,16 +1,16 @@
 import pytest
 
 from fleetlog.actors.agent.run_plan import RunPlanner
-from fleetlog.events.budget import RunReserved
+from fleetlog.events.budget import RunBudgetReserved
 from fleetlog.events.rules.chat.inbox import Inbox, Job
 from fleetlog.events.rules.fleet.configuration import PromptFiles
 from fleetlog.events.rules.memory.facts import Facts
 from fleetlog.events.rules.scheduling import workflow_endings
 from fleetlog.events.runs import RunFinished
-from fleetlog.events.settings import AgentSettings, Caps
+from fleetlog.events.settings import AgentSettings, FleetSpendingCaps
 from fleetlog.events.tasks import WorkflowRole
 from fleetlog.events.text import Text
-from fleetlog.events.workflows import ParentRun, WorkflowAwaited, WorkflowBegun
+from fleetlog.events.workflows import ParentRun, SubagentAwaited, WorkflowBegun
 from tests.support.given import HOUR, message
 from tests.support.scheduler_story import SchedulerStory, of_type
 
@@ -22,7 +22,7 @@ def delegate(world, task, **begun):
 
 
 def test_subagents_spend_their_parents_allowance_and_count_toward_its_task():
-    world = SchedulerStory(caps=Caps(task_usd=8))
+    world = SchedulerStory(caps=FleetSpendingCaps(task_usd=8))
     parent = world.add()
     world.serve()
     first = delegate(world, parent)
@@ -33,7 +33,7 @@ def test_subagents_spend_their_parents_allowance_and_count_toward_its_task():
     second = delegate(world, parent)
     assert world.scheduler.allowance("ada", world.board.tasks[second], world.now).usd == 1
     [job] = world.serve()
-    world(RunReserved(run=f"r{world.seq + 2}", agent="ada", usd=1, tokens=None, family="r1"))
+    world(RunBudgetReserved(run=f"r{world.seq + 2}", agent="ada", usd=1, tokens=None, family="r1"))
     third = delegate(world, parent)
     assert (world.serve(), world.board.tasks[third].parked) == ([], False)
     world.finish(job, usd=1)
@@ -58,7 +58,7 @@ def test_a_subagent_is_held_to_its_parents_mode(own, parents, mode):
 def test_a_result_comes_as_a_message_if_the_run_that_waited_for_it_has_ended(run, outcome, sent):
     world = SchedulerStory()
     task = delegate(world, None, message=message("Look"))
-    world(WorkflowAwaited(workflow="W-1", until=world.now + HOUR))
+    world(SubagentAwaited(workflow="W-1", until=world.now + HOUR))
     world(*workflow_endings.handle_orphans(world.scheduler, RunFinished(agent="ada", run=run, outcome=outcome)))
     world(*world.transition(task).complete(Text.of("Found.")))
     events = workflow_endings.close(world.scheduler, Facts(), "W-1", world.now)

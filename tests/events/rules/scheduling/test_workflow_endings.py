@@ -3,7 +3,7 @@ from fleetlog.events.rules.scheduling import workflow_endings
 from fleetlog.events.settings import AgentSettings, Settings, SettingsChanged
 from fleetlog.events.tasks import WorkflowRole
 from fleetlog.events.text import Text
-from fleetlog.events.workflows import PlanHeld, PlanOpened, WorkflowBegun, WorkMerged
+from fleetlog.events.workflows import PlanPaused, PlanStarted, WorkflowBegun, WorkMerged
 from tests.support.given import message
 from tests.support.scheduler_story import SchedulerStory, of_type
 
@@ -56,6 +56,6 @@ def test_a_plan_that_is_held_during_a_run_still_knows_what_that_run_was_for():
     world = SchedulerStory()
     world(WorkflowBegun(workflow="W-1", kind="plan", title=Text.of("Plan"), project="/shop"))
     first, second = (world.add(role=WorkflowRole(workflow="W-1")) for _ in range(2))
-    world(PlanOpened(workflow="W-1", target="main", only=(first,)), PlanHeld(workflow="W-1"))
+    world(PlanStarted(workflow="W-1", target="main", only=(first,)), PlanPaused(workflow="W-1"))
     plan = world.board.workflows.open["W-1"]
     assert (plan.serves(first), plan.means(first), plan.means(second)) == (False, True, False)

@@ -7,7 +7,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from fleetlog.actors.connectors.linear.api import LinearClient
-from fleetlog.actors.connectors.linear.facts import details_of, labels_of, state_of
+from fleetlog.actors.connectors.linear.conversion import details_of, labels_of, state_of
 from fleetlog.actors.connectors.linear.sync import LinearSync
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused

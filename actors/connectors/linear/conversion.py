@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import asdict
 
-from fleetlog.actors.connectors.linear.schema import LinearComment, LinearIssue, WorkflowState
+from fleetlog.actors.connectors.linear.schema import LinearComment, LinearIssue, LinearWorkflowState
 from fleetlog.events.linear import Column, IssueComment, IssueDetails, IssueLabels, IssueState
 from fleetlog.events.settings import LinearSettings
 from fleetlog.events.text import Text
@@ -14,7 +14,7 @@ def same_name(one: str, other: str) -> bool:
     return one.casefold().split() == other.casefold().split()
 
 
-def state_of(state: WorkflowState, settings: LinearSettings) -> IssueState:
+def state_of(state: LinearWorkflowState, settings: LinearSettings) -> IssueState:
     """Map a Linear state to a column: by its name in the settings, or else by its type."""
     names: dict[Column, str] = asdict(settings.states)  # type: ignore[assignment]
     for column, name in names.items():

@@ -23,7 +23,7 @@ class FailureCardEvent(Event, frozen=True):
         return IMPROVE
 
 
-class CardFound(FailureCardEvent, frozen=True, kw_only=True, tag="card.found"):
+class FailureCardFound(FailureCardEvent, frozen=True, kw_only=True, tag="card.found"):
     """A new card, or the latest evidence for one."""
 
     pattern: Pattern
@@ -35,21 +35,21 @@ class CardFound(FailureCardEvent, frozen=True, kw_only=True, tag="card.found"):
     latest: int  # the seq at which the newest run started
 
 
-class CardTriaged(FailureCardEvent, frozen=True, kw_only=True, tag="card.triaged"):
+class FailureCardTriaged(FailureCardEvent, frozen=True, kw_only=True, tag="card.triaged"):
     """A change of a card's status, with a note."""
 
     status: CardStatus
     note: Text
 
 
-class CaseMade(FailureCardEvent, frozen=True, kw_only=True, tag="card.case_made"):
+class EvalCaseCreated(FailureCardEvent, frozen=True, kw_only=True, tag="card.case_made"):
     """A new eval case, made from one of a card's runs."""
 
     case: str
     run: str
 
 
-class CaseJudged(FailureCardEvent, frozen=True, kw_only=True, tag="card.case_judged"):
+class EvalCaseJudged(FailureCardEvent, frozen=True, kw_only=True, tag="card.case_judged"):
     """The result of checking an eval case."""
 
     case: str

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from fleetlog.actors.instance.assets.catalogue import AssetCatalogue
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.chat.screen import ChatScreen, SlashCommand
 from fleetlog.actors.operations.chat.session_ids import SessionId
 from fleetlog.actors.operations.chat.slash_commands import SLASH_COMMANDS
+from fleetlog.actors.operations.chat.slash_context import SlashCommand, SlashCommandContext
 from fleetlog.actors.operations.runs.assets import assets_of
 
 
-class SessionScreen(ChatScreen):
+class SessionCommandContext(SlashCommandContext):
     """A screen that shows one session. Its `own` entries are added to the shared table, or replace some of it."""
 
     # A project may well have command files with these names.
@@ -22,7 +22,7 @@ class SessionScreen(ChatScreen):
         caller: Caller,
         session: SessionId,
         *,
-        own: Mapping[str, SlashCommand[ChatScreen]] | None = None,
+        own: Mapping[str, SlashCommand[SlashCommandContext]] | None = None,
         workdir: Path | None = None,
         key: str | None = None,
     ) -> None:

@@ -11,7 +11,7 @@ from fleetlog.events.text import Text
 TWODO = "twodo"
 
 
-class Todo(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class CalDavTaskFields(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The fields that a task on the board and an item on the server have in common."""
 
     list: str
@@ -36,7 +36,7 @@ class CalDavEvent(Event, frozen=True):
         return TWODO
 
 
-class ItemSeen(CalDavEvent, frozen=True, kw_only=True, tag="twodo.seen"):
+class CalDavItemSeen(CalDavEvent, frozen=True, kw_only=True, tag="twodo.seen"):
     """A new or changed item on the server.
 
     With neither a todo nor a problem it is not a task, but an appointment or the like.
@@ -44,28 +44,28 @@ class ItemSeen(CalDavEvent, frozen=True, kw_only=True, tag="twodo.seen"):
 
     etag: str
     uid: str = ""
-    todo: Todo | None = None
+    todo: CalDavTaskFields | None = None
     problem: Text | None = None
 
 
-class ItemTaken(CalDavEvent, frozen=True, kw_only=True, tag="twodo.taken"):
+class CalDavItemMerged(CalDavEvent, frozen=True, kw_only=True, tag="twodo.taken"):
     """A note that the board has merged an item's changes. It commits with whatever they do to the board."""
 
     task: str | None = None
-    shown: Todo | None = None
+    shown: CalDavTaskFields | None = None
 
 
-class ItemMoved(CalDavEvent, frozen=True, kw_only=True, tag="twodo.moved"):
+class CalDavItemMoved(CalDavEvent, frozen=True, kw_only=True, tag="twodo.moved"):
     """A move of an item to another address."""
 
     to: str
 
 
-class ItemDropped(CalDavEvent, frozen=True, kw_only=True, tag="twodo.dropped"):
+class CalDavItemDropped(CalDavEvent, frozen=True, kw_only=True, tag="twodo.dropped"):
     """The end of tracking an item that is gone from the server."""
 
 
-class ItemWriting(CalDavEvent, frozen=True, kw_only=True, tag="twodo.writing"):
+class CalDavWriteBegun(CalDavEvent, frozen=True, kw_only=True, tag="twodo.writing"):
     """The intent to write an item.
 
     It is recorded before the request, so that after a crash the write is not mistaken for an edit on the phone.
@@ -73,20 +73,20 @@ class ItemWriting(CalDavEvent, frozen=True, kw_only=True, tag="twodo.writing"):
 
     task: str
     uid: str
-    todo: Todo | None = None  # None deletes the item
-    reads_as: Todo | None = None  # the todo as it will read back, since iCalendar cannot hold all of a task
+    todo: CalDavTaskFields | None = None  # None deletes the item
+    reads_as: CalDavTaskFields | None = None  # the todo as it will read back, since iCalendar cannot hold all of a task
 
 
-class ItemWritten(CalDavEvent, frozen=True, kw_only=True, tag="twodo.written"):
+class CalDavItemWritten(CalDavEvent, frozen=True, kw_only=True, tag="twodo.written"):
     """The server's confirmation of a write."""
 
     etag: str
 
 
-class ItemConflicted(CalDavEvent, frozen=True, kw_only=True, tag="twodo.conflict"):
+class CalDavItemConflicted(CalDavEvent, frozen=True, kw_only=True, tag="twodo.conflict"):
     """A conflict between the board and the phone, with both versions. A side that is None had deleted the task."""
 
     task: str
     fields: tuple[str, ...]
-    board: Todo | None = None
-    phone: Todo | None = None
+    board: CalDavTaskFields | None = None
+    phone: CalDavTaskFields | None = None

@@ -19,7 +19,7 @@ from fleetlog.actors.operations.workflows.progress import all_workflows
 from fleetlog.actors.operations.workflows.projects import project_around
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.log.folds import Folds
+from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.rules.workflows.plans import add_items, topological_order
 from fleetlog.events.tasks import TaskAdded, TaskCompleted, TaskParked
@@ -119,7 +119,7 @@ def _import_tasks(
     known = {member.role.key: task for plan in plans for task, member in plan.members.items()}
     items = {name: _item(caller, task, after[name]) for name, task in tasks.items() if _key(name) not in known}
     names = {_key(name): name for name in tasks}
-    folds = Folds(caller.log)
+    folds = StateTracker(caller.log)
     scheduler = fold_scheduler_state(folds)
 
     def rule() -> list[Event]:

@@ -13,13 +13,13 @@ from fleetlog.actors.operations.chat.secret_notice import secret_notice
 from fleetlog.actors.operations.chat.session_ids import SessionId
 from fleetlog.actors.operations.runs.assets import assets_of, purposes
 from fleetlog.events.errors import Refused, did_you_mean
-from fleetlog.events.rules.parsing.slash import TypedCommand, slash_in
+from fleetlog.events.rules.parsing.slash import ParsedSlashCommand, slash_in
 from fleetlog.events.text import Attachment
 
 S_contra = TypeVar("S_contra", contravariant=True)
 
 
-class SlashAnswer(Struct, frozen=True):
+class SlashCommandReply(Struct, frozen=True):
     """A slash command's reply."""
 
     text: str
@@ -31,15 +31,15 @@ class SlashCommand(Generic[S_contra]):
     """An entry of a table of commands. `run` takes the screen and what was typed after the name."""
 
     purpose: str
-    run: Callable[[S_contra, str], str | SlashAnswer]
+    run: Callable[[S_contra, str], str | SlashCommandReply]
     aliases: tuple[str, ...] = ()  # other names, which are not listed
 
-    def answer(self, screen: S_contra, argument: str) -> SlashAnswer:
+    def answer(self, screen: S_contra, argument: str) -> SlashCommandReply:
         reply = self.run(screen, argument)
-        return SlashAnswer(reply) if isinstance(reply, str) else reply
+        return SlashCommandReply(reply) if isinstance(reply, str) else reply
 
 
-class ChatScreen(ABC):
+class SlashCommandContext(ABC):
     """A place where a person types to agents, with its table of slash commands: the shared one, and its own entries."""
 
     # The entries that give way to a command file, a skill or a workflow of the same name. All others come first.
@@ -67,13 +67,13 @@ class ChatScreen(ABC):
         """Return what to tell the person, if a secret in their text was masked."""
         return secret_notice(self.caller, text, agent=agent)
 
-    def run_command(self, text: str) -> SlashAnswer | None:
+    def run_command(self, text: str) -> SlashCommandReply | None:
         """Run the command that a text is. Returns None if the text is for the agent."""
         if (typed := slash_in(text)) and (command := self.find(typed)):
             return command.answer(self, typed.argument)
         return None
 
-    def find(self, typed: TypedCommand) -> SlashCommand[Self] | None:
+    def find(self, typed: ParsedSlashCommand) -> SlashCommand[Self] | None:
         """Return the table's entry, or None if the text is for the agent. Raises Refused for a mistyped command.
 
         A command that is a file goes to the agent, whose run expands it. So does a sentence such as "/tmp is full".
@@ -100,6 +100,6 @@ class ChatScreen(ABC):
     def _reserved(self) -> list[str]:
         return [name for name in self.commands if name not in self.replaceable]
 
-    def _is_a_sentence(self, typed: TypedCommand, assets: AssetCatalogue) -> bool:
+    def _is_a_sentence(self, typed: ParsedSlashCommand, assets: AssetCatalogue) -> bool:
         """Say whether a text that names no command only happens to start with a slash."""
         return bool(typed.argument) and not did_you_mean(typed.name, [*self._reserved, *purposes(assets)])
