@@ -51,7 +51,7 @@ class Backend(SettingsSection, frozen=True, kw_only=True):
     model: str | None = None
 
 
-class ModelSlots(SettingsSection, frozen=True, kw_only=True):
+class ModelSlotSettings(SettingsSection, frozen=True, kw_only=True):
     """The `[models]` table: the model that each slot, such as `small`, stands for."""
 
     local: str | None = None
@@ -215,7 +215,7 @@ class BudgetSettings(SettingsSection, frozen=True, kw_only=True):
     usage_url: Url = "https://api.anthropic.com/api/oauth/usage"
 
 
-class HeartbeatSettings(SettingsSection, frozen=True, kw_only=True):
+class TaskSchedulerSettings(SettingsSection, frozen=True, kw_only=True):
     """The `[heartbeat]` table: how often tasks are handed out, how many run at once, and when one is parked."""
 
     interval: Duration = Duration(minutes=5)
@@ -353,7 +353,7 @@ class Settings(SettingsSection, frozen=True, kw_only=True):
     memory: MemorySettings = MemorySettings()
     budget: BudgetSettings = BudgetSettings()
     caps: FleetSpendingCaps = FleetSpendingCaps()
-    heartbeat: HeartbeatSettings = HeartbeatSettings()
+    heartbeat: TaskSchedulerSettings = TaskSchedulerSettings()
     subagents: SubagentSettings = SubagentSettings()
     telegram: TelegramSettings = TelegramSettings()
     linear: LinearSettings = LinearSettings()
@@ -364,7 +364,7 @@ class Settings(SettingsSection, frozen=True, kw_only=True):
     containers: ContainerSettings = ContainerSettings()
     assets: AssetSettings = AssetSettings()
     secrets: SecretSettings = SecretSettings()
-    models: ModelSlots = ModelSlots()
+    models: ModelSlotSettings = ModelSlotSettings()
     providers: dict[str, ProviderSettings] = field(default_factory=dict)
     scripts: dict[str, Command] = field(default_factory=dict)
     agents: dict[str, AgentSettings] = field(default_factory=dict)

@@ -26,7 +26,7 @@ from fleetlog.events.errors import ActorReplaced, Refused
 from fleetlog.events.event import Event
 from fleetlog.events.live import DeltaPosition, TextDelta
 from fleetlog.events.log.protocol import AppendRequest
-from fleetlog.events.rules.budget.caps import CapReached, RunAllowance
+from fleetlog.events.rules.budget.caps import CapRefusal, RunAllowance
 from fleetlog.events.rules.chat import replies, turns
 from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.fleet.configuration import PromptFiles
@@ -166,7 +166,7 @@ class Agent:
         elif agent_settings and not work.assigned.in_workflow and jobs.count_running(inbox) >= agent_settings.jobs:
             return []  # a run that has released its task is still ending
         allowance = scheduler.allowance(self._name, self._planner.task_of(work), now)
-        if not isinstance(allowance, CapReached):
+        if not isinstance(allowance, CapRefusal):
             return allowance
         if allowance.for_now:
             return []

@@ -14,7 +14,7 @@ from fleetlog.events.duration import format_duration
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.chat import approvals
-from fleetlog.events.rules.chat.approvals import Approvals
+from fleetlog.events.rules.chat.approvals import ApprovalsState
 from fleetlog.events.rules.chat.routing import default_address
 from fleetlog.events.rules.fleet.configuration import SettingsState
 from fleetlog.events.settings import AgentSettings
@@ -58,7 +58,7 @@ class ApprovalGate:
             )
         consumer, folds = self.consumer, self._folds
         timeout = self._agent_settings.approval_wait
-        state = folds.add(Approvals())
+        state = folds.add(ApprovalsState())
         deadline = consumer.now() + timeout
         request = ApprovalRequested(
             approval="",
@@ -83,5 +83,5 @@ class ApprovalGate:
 
     def withdraw(self) -> bool:
         """Withdraw the run's open requests. True if there was one."""
-        state = self._folds.add(Approvals())
+        state = self._folds.add(ApprovalsState())
         return bool(self.consumer.decide_on(self._folds, lambda: approvals.withdraw(state, self.run), self.started))

@@ -31,7 +31,7 @@ from fleetlog.events.live import TextDelta
 from fleetlog.events.log.codec import texts_of, with_texts
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import AppendRequest, read_string, read_strings
-from fleetlog.events.rules.budget.caps import CapReached, allowance
+from fleetlog.events.rules.budget.caps import CapRefusal, allowance
 from fleetlog.events.rules.fleet.configuration import PromptFiles, prompt_layers
 from fleetlog.events.rules.fleet.models import chain_for, context_window, enforced_mode
 from fleetlog.events.rules.runs.loop import as_loop_steps, through_last_result
@@ -100,7 +100,7 @@ def fork(caller: Caller, receipt: RunReceipt, options: RerunOptions) -> RerunCom
     allowed = allowance(
         fold_scheduler_state(StateTracker(log)).spend, caller.settings, started.agent, None, caller.now()
     )
-    if isinstance(allowed, CapReached):
+    if isinstance(allowed, CapRefusal):
         raise Refused(f"A fork counts against the caps, and {allowed.reason}. Raise that cap, or wait.")
     calls = list[Event](earlier)
     cancel = CancelToken()

@@ -17,7 +17,7 @@ from fleetlog.events.budget import GateVerdictRecorded, QuotaReadingRecorded, Ru
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import read_string, read_strings, record_at
-from fleetlog.events.rules.budget.caps import CapReached
+from fleetlog.events.rules.budget.caps import CapRefusal
 from fleetlog.events.rules.chat import turns
 from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.fleet.configuration import PromptFiles
@@ -82,8 +82,8 @@ def _recheck_start(fleet: OpenInstance, receipt: RunReceipt) -> Iterator[Recheck
         may_start = turns.may_start(inbox, scheduler.control, work)
     else:
         may_start = not jobs.turn_down(scheduler, work, now)
-    if isinstance(allowed, CapReached) or not may_start:
-        yield RecheckedDecision("start", "it starts", allowed.reason if isinstance(allowed, CapReached) else "it waits")
+    if isinstance(allowed, CapRefusal) or not may_start:
+        yield RecheckedDecision("start", "it starts", allowed.reason if isinstance(allowed, CapRefusal) else "it waits")
         return
     planner = RunPlanner(scheduler, folds.add(PromptFiles()), inbox)
     backend = planner.backend(work)

@@ -13,13 +13,13 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.chat.parts import (
     AnyPart,
-    DonePart,
-    FailurePart,
     MessagePartBuilder,
-    NotePart,
     TextPart,
     ToolCallPart,
     ToolResultPart,
+    TurnDonePart,
+    TurnFailurePart,
+    TurnNoticePart,
 )
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
 from fleetlog.actors.operations.chat.session_ids import SessionId, parse_session_id
@@ -52,7 +52,7 @@ async def post_chat(executor: OperationExecutor, request: Request) -> Response:
 
     def parts(caller: Caller) -> Iterator[AnyPart | None]:
         if notice := secret_notice(caller, body.message, agent=session_id.agent):
-            yield NotePart(notice)
+            yield TurnNoticePart(notice)
         try:
             if is_paused(caller):
                 raise Refused(f"The fleet is paused. Message {seq} is kept, and is answered after `fleetlog resume`.")
@@ -60,7 +60,7 @@ async def post_chat(executor: OperationExecutor, request: Request) -> Response:
                 for part in MessagePartBuilder(caller.log, session_id.id).of(watch.turn(session_id.agent, seq)):
                     yield part if _is_streamed(part) else None
         except Refused as refusal:
-            yield FailurePart(str(refusal), "waiting")
+            yield TurnFailurePart(str(refusal), "waiting")
 
     headers = {"x-session-id": session_id.id.encode("ascii", "backslashreplace").decode()}
     return event_stream(executor.instance, parts, headers)
@@ -69,4 +69,4 @@ async def post_chat(executor: OperationExecutor, request: Request) -> Response:
 def _is_streamed(part: AnyPart | None) -> bool:
     if isinstance(part, TextPart):
         return bool(part.text)
-    return isinstance(part, ToolCallPart | ToolResultPart | DonePart | FailurePart)
+    return isinstance(part, ToolCallPart | ToolResultPart | TurnDonePart | TurnFailurePart)

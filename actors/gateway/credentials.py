@@ -22,7 +22,7 @@ _SEEN_EVERY = timedelta(minutes=10)
 
 
 @dataclass(frozen=True)
-class Credential:
+class AuthenticatedClient:
     """The identity behind a request: an agent's run, an OAuth client or, with neither, the operator."""
 
     agent: str | None = None
@@ -42,24 +42,24 @@ class Credential:
             yield caller.acting_for(self.client and f"client/{self.client}").in_folder(self.cwd)
 
 
-def identify(fleet: OpenInstance, token: str) -> Credential | None:
+def identify(fleet: OpenInstance, token: str) -> AuthenticatedClient | None:
     """Return the identity of the fleet's key or of a browser's, run's or client's token, or None if it is invalid."""
     key = fleet.recorder.secret(API_KEY)
     if key and hmac.compare_digest(digest(token), digest(key)):
-        return Credential()
+        return AuthenticatedClient()
     if token.startswith(browsers.PREFIX):
-        return Credential() if browsers.is_signed_in(fleet, token) else None
+        return AuthenticatedClient() if browsers.is_signed_in(fleet, token) else None
     if signed := verify_run_token(fleet.instance, token):
         agent, run = signed
         is_open = agent in fleet.settings.agents and any(work.run == run for work in fold(fleet.log, Inbox(agent)).work)
-        return Credential(agent, run, tools=fleet.settings.agents[agent].tools) if is_open else None
+        return AuthenticatedClient(agent, run, tools=fleet.settings.agents[agent].tools) if is_open else None
     try:
         return _identify_client(fleet, digest(token))
     except ClientsUnreadable:
         return None
 
 
-def _identify_client(fleet: OpenInstance, token_digest: str) -> Credential | None:
+def _identify_client(fleet: OpenInstance, token_digest: str) -> AuthenticatedClient | None:
     folds = StateTracker(fleet.log)
     clients = clients_of(folds).clients
     now = fleet.now()
@@ -73,4 +73,4 @@ def _identify_client(fleet: OpenInstance, token_digest: str) -> Credential | Non
         return not seen or now - seen >= _SEEN_EVERY
 
     folds.decide(lambda: [OAuthClientSeen(client=name)] if should_record_visit() else [], f"client/{name}")
-    return Credential(client=name, tools=clients[name].tools) if name in clients else None
+    return AuthenticatedClient(client=name, tools=clients[name].tools) if name in clients else None

@@ -14,7 +14,7 @@ from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from fleetlog.actors.gateway.credentials import Credential
+from fleetlog.actors.gateway.credentials import AuthenticatedClient
 from fleetlog.actors.gateway.tools.catalogue import TOOLS, is_granted
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
@@ -30,7 +30,7 @@ _INSTRUCTIONS = "Fleetlog runs a team of AI agents. These tools reach its tasks,
 _MAX_CONCURRENT_CALLS = 100
 
 
-def mcp_server(instance: Instance, who: Callable[[Context], Credential]) -> Server[Any]:
+def mcp_server(instance: Instance, who: Callable[[Context], AuthenticatedClient]) -> Server[Any]:
     """Build the server. `who` gives the credential of each request."""
     threads = CapacityLimiter(_MAX_CONCURRENT_CALLS)
 
@@ -48,7 +48,7 @@ def mcp_server(instance: Instance, who: Callable[[Context], Credential]) -> Serv
     )
 
 
-async def serve_stdio(instance: Instance, credential: Credential) -> None:
+async def serve_stdio(instance: Instance, credential: AuthenticatedClient) -> None:
     server = mcp_server(instance, lambda _: credential)
     async with stdio_server() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
@@ -59,7 +59,9 @@ def _as_mcp_tool(tool: Endpoint) -> types.Tool:
     return types.Tool(name=tool.name, description=tool.description, input_schema=tool.schema, annotations=hints)
 
 
-def _call(instance: Instance, credential: Credential, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+def _call(
+    instance: Instance, credential: AuthenticatedClient, name: str, arguments: dict[str, Any]
+) -> types.CallToolResult:
     try:
         if name not in TOOLS:
             raise Refused(f"There is no tool {name[:60]!r}.{did_you_mean(name, TOOLS)}")

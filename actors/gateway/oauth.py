@@ -29,7 +29,12 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.oauth import OAuthClientRegistered, OAuthTokenIssued
-from fleetlog.events.rules.access.clients import OAuthClient, OAuthClients, is_redirect_allowed, is_registered_redirect
+from fleetlog.events.rules.access.clients import (
+    OAuthClient,
+    OAuthClientsState,
+    is_redirect_allowed,
+    is_registered_redirect,
+)
 from fleetlog.events.text import Text
 
 _METHODS = ("none", "client_secret_post", "client_secret_basic")
@@ -199,12 +204,12 @@ class OAuthServer:
         return JSONResponse({"access_token": token, "token_type": "Bearer"}, headers=_NO_STORE)
 
 
-def _must_be_enrolling(fleet: OpenInstance, state: OAuthClients) -> None:
+def _must_be_enrolling(fleet: OpenInstance, state: OAuthClientsState) -> None:
     if not state.enrolling(fleet.now()):
         raise _OAuthError(403, "access_denied", _CLOSED)
 
 
-def _authenticated(state: OAuthClients, form: Mapping[str, str], header: str) -> OAuthClient:
+def _authenticated(state: OAuthClientsState, form: Mapping[str, str], header: str) -> OAuthClient:
     name, secret = form.get("client_id", ""), form.get("client_secret", "")
     if header.lower().startswith("basic "):
         with suppress(ValueError):

@@ -11,7 +11,7 @@ from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.errors import ActorReplaced, Refused
-from fleetlog.events.rules.memory.facts import Facts
+from fleetlog.events.rules.memory.facts import FactsState
 from fleetlog.events.rules.scheduling import usage_polls, workflow_endings
 from fleetlog.events.rules.scheduling.heartbeat import next_change, next_tick, tick
 from fleetlog.events.tasks import TaskClaimed, TaskFailed, TaskParked
@@ -20,14 +20,14 @@ from fleetlog.events.tasks import TaskClaimed, TaskFailed, TaskParked
 ReadUsage = Callable[[str], list[QuotaReadingRecorded] | None]
 
 
-class Heartbeat:
+class TaskSchedulerActor:
     """The actor that assigns tasks, closes finished workflows and polls the quota."""
 
     def __init__(self, consumer: Consumer, read_usage: ReadUsage) -> None:
         self._consumer = consumer
         self._read_usage = read_usage
         self._scheduler = fold_scheduler_state(consumer.folds)
-        self._facts = consumer.folds.add(Facts())
+        self._facts = consumer.folds.add(FactsState())
         self._polled_at: datetime | None = None
         self._has_read = False
 

@@ -15,7 +15,7 @@ from fleetlog.actors.host.git import git
 from fleetlog.events.errors import Refused
 
 
-class Upgrade(Struct, frozen=True):
+class SelfUpgradePlan(Struct, frozen=True):
     """The commands that upgrade Fleetlog, and the source that they take it from."""
 
     source: str
@@ -27,10 +27,10 @@ class Upgrade(Struct, frozen=True):
                 raise Refused(f"`{Path(argv[0]).name}` failed, as it says above. Fix that, and update again.")
 
 
-def planned_upgrade() -> Upgrade:
+def planned_upgrade() -> SelfUpgradePlan:
     """Work out how to upgrade, from the origin that the installer recorded (PEP 610)."""
     if not (recorded := distribution("fleetlog").read_text("direct_url.json")):
-        return Upgrade("a package index", _install("fleetlog{extras}"))
+        return SelfUpgradePlan("a package index", _install("fleetlog{extras}"))
     origin = json.loads(recorded)
     url, vcs = origin["url"], origin.get("vcs_info")
     if vcs:
@@ -38,12 +38,12 @@ def planned_upgrade() -> Upgrade:
         if revision := vcs.get("requested_revision"):
             url += f"@{revision}"
     if vcs or not url.startswith("file:"):
-        return Upgrade(url, _install(f"fleetlog{{extras}} @ {url}"))
+        return SelfUpgradePlan(url, _install(f"fleetlog{{extras}} @ {url}"))
     if not (path := Path(unquote(urlsplit(url).path))).exists():
         raise Refused(f"Fleetlog was installed from {path}, which is gone. Install it again from its new place.")
     flags = ["--editable"] if origin.get("dir_info", {}).get("editable") else []
     pull = [["git", "-C", str(path), "pull", "--ff-only", "--quiet"]] if _has_upstream(path) else []
-    return Upgrade(str(path), pull + _install(*flags, f"{path}{{extras}}"))
+    return SelfUpgradePlan(str(path), pull + _install(*flags, f"{path}{{extras}}"))
 
 
 def _has_upstream(path: Path) -> bool:

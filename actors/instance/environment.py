@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from fleetlog.actors.host.proxies import proxy_variables
 from fleetlog.actors.host.sandbox.home.places import INSTALL_FOLDERS, WRITTEN_FOLDERS
-from fleetlog.events.secret_shapes import has_secret_name, is_secret
+from fleetlog.events.secret_variables import has_secret_name, is_secret
 
 _SESSION_VARIABLE = re.compile(r"HOME|USER|LOGNAME|SHELL|LANGUAGE|LC_\w+|TZ|TMPDIR|(?i:NO_PROXY)")
 # The variables that set a tool's version, folders, registry and trusted certificates.

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from fleetlog.actors.instance.identity import linear_key_name
 from fleetlog.actors.instance.secrets import VARIABLE
-from fleetlog.events.secret_shapes import evident_secrets_in
+from fleetlog.events.secret_variables import evident_secrets_in
 from fleetlog.events.settings import OWN_SERVER, LinearSettings, McpServerSettings, Settings
 
 # The full server would let an agent set Done.

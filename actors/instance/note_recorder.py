@@ -22,7 +22,7 @@ _SETTLED_NS = 2 * 10**9
 _BATCH_SIZE = 20
 
 
-class NoteRecorder:
+class VaultEditRecorder:
     """Keeps the log's copy of the notes and prompt files in step with the files on disk."""
 
     def __init__(self, instance: Instance, log: LogFile) -> None:

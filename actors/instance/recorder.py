@@ -14,7 +14,7 @@ from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.health import ConnectorHealth, write_health
 from fleetlog.actors.instance.identity import github_environment
 from fleetlog.actors.instance.mcp_servers import McpServerConfig, declared_servers, secrets_of_field, servers_for_run
-from fleetlog.actors.instance.note_recorder import NoteRecorder
+from fleetlog.actors.instance.note_recorder import VaultEditRecorder
 from fleetlog.actors.instance.providers import ModelEndpoint, endpoint
 from fleetlog.actors.instance.secret_providers import resolve_secrets
 from fleetlog.actors.instance.secrets import (
@@ -36,7 +36,7 @@ from fleetlog.events.tasks import SCRIPTS
 _Stamp = tuple[int, int, int] | None
 
 
-class ConfigRecorder:
+class ConfigChangeRecorder:
     """Records changes of fleet.toml and the notes in the log, and hands out the secrets that stay out of it."""
 
     def __init__(self, instance: Instance, log: LogFile, environ: Mapping[str, str], by: str) -> None:
@@ -46,7 +46,7 @@ class ConfigRecorder:
         self._by = by
         self._folds = StateTracker(log)
         self._settings_state = self._folds.add(SettingsState())
-        self._notes = NoteRecorder(instance, log)
+        self._notes = VaultEditRecorder(instance, log)
         self._recorded_stamps: tuple[_Stamp, _Stamp] | None = None
         self._learnt_stamps: tuple[_Stamp, _Stamp] | None = None
         self._env_file: dict[str, str] = {}

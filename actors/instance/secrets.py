@@ -12,7 +12,7 @@ from fleetlog.actors.instance.text_files import read_text_file
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.codec import encode
 from fleetlog.events.log.masking import MIN_SECRET_LENGTH, SecretMasker
-from fleetlog.events.secret_shapes import evident_secrets_in, has_secret_name, secrets_in
+from fleetlog.events.secret_variables import evident_secrets_in, has_secret_name, secrets_in
 from fleetlog.events.settings import Settings
 
 VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")

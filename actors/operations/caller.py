@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
-from fleetlog.actors.instance.recorder import ConfigRecorder
+from fleetlog.actors.instance.recorder import ConfigChangeRecorder
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.principal import OPERATOR, Principal
 from fleetlog.events.errors import Refused
@@ -87,7 +87,9 @@ def open_caller(instance: Instance, agent: str | None = None, run: str | None = 
     instance.check_runtime_folder()
     with instance.open_log(SecretMasker()) as log:
         # A file does not say who edited it, and it is the operator's.
-        caller = Caller(instance, log, ConfigRecorder(instance, log, os.environ, by=OPERATOR), Principal(agent, run))
+        caller = Caller(
+            instance, log, ConfigChangeRecorder(instance, log, os.environ, by=OPERATOR), Principal(agent, run)
+        )
         caller.refresh_settings()
         log.before_append = caller.recorder.learn_new_secrets  # a command can wait long for its input
         if agent:

@@ -7,7 +7,7 @@ from functools import cached_property
 from zoneinfo import ZoneInfo
 
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.recorder import ConfigRecorder
+from fleetlog.actors.instance.recorder import ConfigChangeRecorder
 from fleetlog.events.errors import NotFound, Refused, StorageFailed, did_you_mean
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import fold
@@ -25,7 +25,7 @@ class OpenInstance:
 
     instance: Instance
     log: LogFile
-    recorder: ConfigRecorder
+    recorder: ConfigChangeRecorder
 
     @property
     def is_past(self) -> bool:

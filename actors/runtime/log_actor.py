@@ -11,7 +11,7 @@ from contextlib import suppress
 import structlog
 
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.recorder import ConfigRecorder
+from fleetlog.actors.instance.recorder import ConfigChangeRecorder
 from fleetlog.actors.instance.run_tokens import gateway_url
 from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.runtime.log_lines import send_lines
@@ -37,7 +37,7 @@ class LogActor:
         self._instance = instance
         self._environ = environ
         self._log = LogFile(instance.log_file)
-        self._recorder = ConfigRecorder(instance, self._log, environ, by=OPERATOR)
+        self._recorder = ConfigChangeRecorder(instance, self._log, environ, by=OPERATOR)
         self._relay = LiveRelay(self._log.masker, self._log.head_seq())
         self._queued: list[tuple[AppendRequest, asyncio.Future[list[Record]]]] = []
         self._waiters: defaultdict[str, set[asyncio.Event]] = defaultdict(set)

@@ -13,7 +13,7 @@ from fleetlog.actors.instance.environment import inherited_variables
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.run_tokens import write_gateway_url
 from fleetlog.actors.runtime.run_inputs import RunInputs
-from fleetlog.events.secret_shapes import evident_secrets_in
+from fleetlog.events.secret_variables import evident_secrets_in
 
 
 class RemoteRunSecrets(Struct, frozen=True):

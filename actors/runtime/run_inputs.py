@@ -6,7 +6,7 @@ from fleetlog.actors.instance.assets.layers import AssetLayer
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
 from fleetlog.actors.instance.providers import ModelEndpoint
-from fleetlog.actors.instance.recorder import ConfigRecorder
+from fleetlog.actors.instance.recorder import ConfigChangeRecorder
 from fleetlog.actors.instance.run_tokens import run_token
 from fleetlog.events.event import Record
 from fleetlog.events.log.file import LogFile
@@ -32,7 +32,7 @@ class RunInputs(Struct, frozen=True):
 
 
 def begin_run(
-    instance: Instance, log: LogFile, recorder: ConfigRecorder, agent: str, append: AppendRequest
+    instance: Instance, log: LogFile, recorder: ConfigChangeRecorder, agent: str, append: AppendRequest
 ) -> RunInputs:
     """Record a run's files and its start, and return its inputs.
 

@@ -83,12 +83,12 @@ def agent(name: str, head_node: str, instance: Instance, log: RemoteLog) -> Call
 
 
 def heartbeat(instance: Instance, log: RemoteLog) -> Callable[[], None]:
-    from fleetlog.actors.heartbeat.heartbeat import Heartbeat
+    from fleetlog.actors.heartbeat.heartbeat import TaskSchedulerActor
     from fleetlog.actors.heartbeat.usage import read_usage
 
     send_lines(instance, actor="heartbeat")
     consumer = Consumer("heartbeat", log)
-    act = Heartbeat(consumer, partial(read_usage, instance)).act
+    act = TaskSchedulerActor(consumer, partial(read_usage, instance)).act
     return lambda: consumer.run(act)
 
 

@@ -18,7 +18,7 @@ from fleetlog.actors.host.processes import end_children, end_marked, is_alive
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.nodes import JOIN_REFUSED_EXIT_CODE, NODE_TOKEN, JoinRefused, NodeAddress
 from fleetlog.actors.instance.process_registry import ProcessRegistry
-from fleetlog.actors.instance.recorder import ConfigRecorder
+from fleetlog.actors.instance.recorder import ConfigChangeRecorder
 from fleetlog.actors.operations.caller import Caller, open_caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.principal import OPERATOR
@@ -48,7 +48,7 @@ def run_head(instance: Instance) -> int:
     home = str(Path.home())
     supervisor_pid = os.getppid()
     log = LogFile(instance.log_file)
-    caller = Caller(instance, log, ConfigRecorder(instance, log, environ, by=OPERATOR))
+    caller = Caller(instance, log, ConfigChangeRecorder(instance, log, environ, by=OPERATOR))
     cluster_settings = caller.refresh_settings().cluster
     has_nodes = bool(cluster_settings.listen or cluster_settings.ray)
     pids = _start_ray(caller)

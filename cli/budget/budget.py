@@ -11,7 +11,7 @@ from fleetlog.cli.budget import reports, whatif
 from fleetlog.cli.context import as_caller
 from fleetlog.cli.output import one_of, print_json, print_table, say, warn
 from fleetlog.events.duration import format_duration
-from fleetlog.events.rules.budget.gate import WINDOW_NAMES, WindowPace
+from fleetlog.events.rules.budget.gate import WINDOW_NAMES, QuotaWindowPace
 from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.events.runners import AGENT_CLIS
 
@@ -69,7 +69,7 @@ def status(backend: Backend = "claude", at: At = None, output: Format = "text") 
         print_table(("tasks", "verdict", "why"), (_verdict_row(found, tier, now, zone) for tier in found.verdicts))
 
 
-def _window_row(window: WindowPace, now: datetime, zone: tzinfo) -> list[str]:
+def _window_row(window: QuotaWindowPace, now: datetime, zone: tzinfo) -> list[str]:
     cells = ["█" if index < round(window.utilization * _BAR_WIDTH / 100) else "░" for index in range(_BAR_WIDTH)]
     if window.pace_target is not None:
         cells[min(round(window.pace_target * _BAR_WIDTH / 100), _BAR_WIDTH - 1)] = "│"

@@ -24,11 +24,11 @@ def format_part(part: parts.AnyPart, width: int = 100) -> Text:
             return Text.assemble((f"? {part.id} needs your approval. ", "bold yellow"), escape_controls(part.text))
         case parts.ApprovalAnswerPart():
             return Text(f"  · {part.id} is {verdict(part.approved)}.", style="dim")
-        case parts.DonePart():
+        case parts.TurnDonePart():
             cost = "" if part.cost_usd is None else f", {format_usd(part.cost_usd)}"
             return Text(f"  · {part.run}{cost}", style="dim")
-        case parts.FailurePart(outcome="stopped"):
+        case parts.TurnFailurePart(outcome="stopped"):
             return Text("  · stopped", style="dim")
-        case parts.FailurePart():
+        case parts.TurnFailurePart():
             return Text.assemble(("error: ", "red"), escape_controls(part.message))
     return Text(f"  · {escape_controls(part.text)}", style="dim")

@@ -21,7 +21,7 @@ from fleetlog.actors.operations.memory import message_search
 from fleetlog.actors.operations.migrate.afk import find_memory, import_afk
 from fleetlog.actors.operations.migrate.agentforge.folder import find_folder
 from fleetlog.actors.operations.migrate.agentforge.importer import import_agentforge
-from fleetlog.actors.operations.migrate.migration import MigrationReport
+from fleetlog.actors.operations.migrate.migration import DataImportReport
 from fleetlog.actors.operations.scheduling.schedule import is_paused
 from fleetlog.actors.operations.views import OnProgress
 from fleetlog.actors.operations.workflows.forge_import import import_forge
@@ -148,7 +148,7 @@ def _progress(title: str) -> Iterator[OnProgress]:
         yield bar if sys.stderr.isatty() else print_line
 
 
-def _show(report: MigrationReport, *, dry_run: bool) -> None:
+def _show(report: DataImportReport, *, dry_run: bool) -> None:
     added = ", ".join(counted(count, noun) for noun, count in report.added.items())
     say(f"{'Would add' if dry_run else 'Added'} {added}." if added else "Nothing is new.")
     for title, lines in (("Not carried over:", report.left_out), ("Good to know:", report.advice)):
@@ -156,7 +156,7 @@ def _show(report: MigrationReport, *, dry_run: bool) -> None:
             say("\n".join(("", title, *(f"  - {escape_controls(line)}" for line in lines))))
 
 
-def _fail_on_damage(report: MigrationReport) -> None:
+def _fail_on_damage(report: DataImportReport) -> None:
     for damage in report.damaged[:-1]:
         note(f"{typer.style('error:', fg='red')} {escape_controls(damage)}")
     if report.damaged:

@@ -17,7 +17,7 @@ from fleetlog.events.secret_formats import (
     Span,
     secret_spans,
 )
-from fleetlog.events.secret_shapes import is_ordinary_word
+from fleetlog.events.secret_variables import is_ordinary_word
 
 MASK = "[secret]"
 # A shorter secret may be a part of another word or number, so it is masked only where it stands alone.

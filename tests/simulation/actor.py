@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from fleetlog.actors.agent.agent import Agent
 from fleetlog.actors.connectors.linear.sync import LinearSync
 from fleetlog.actors.connectors.telegram.outbox_sender import OutboxSender
-from fleetlog.actors.heartbeat.heartbeat import Heartbeat
+from fleetlog.actors.heartbeat.heartbeat import TaskSchedulerActor
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.actors.runtime.run_inputs import begin_run
 from fleetlog.events.errors import ActorReplaced
@@ -78,7 +78,7 @@ class SimulatedActor:
         return Agent(self.name.partition("/")[2], caller.instance, self.consumer, head, runners).act
 
     def _heartbeat(self):
-        return Heartbeat(self.consumer, lambda url: None).act
+        return TaskSchedulerActor(self.consumer, lambda url: None).act
 
     def _telegram(self):
         bot, pace = FakeBot(self.world.posted, self.fault), SimpleNamespace(wait=lambda chat: None)

@@ -9,7 +9,7 @@ from random import Random
 
 from fleetlog.actors.agent.runners.protocol import RunResult
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.instance.recorder import ConfigRecorder
+from fleetlog.actors.instance.recorder import ConfigChangeRecorder
 from fleetlog.actors.operations.budget import readings
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.runs import stopping
@@ -55,7 +55,7 @@ class World:
         instance.data.mkdir()
         self.log = LogFile(instance.log_file, clock=lambda: self.now)
         self.log.database.connection.pragma("synchronous", "off")  # it is processes that crash here, not the machine
-        self.caller = Caller(instance, self.log, ConfigRecorder(instance, self.log, {}, "operator"))
+        self.caller = Caller(instance, self.log, ConfigChangeRecorder(instance, self.log, {}, "operator"))
         self.caller.refresh_settings()
         self.sent, self.posted, self.tracker = set(), [], FakeLinear(self.log.clock)
         self.views = ViewStore(instance.views_file, self.log)

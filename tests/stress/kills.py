@@ -26,7 +26,7 @@ def candidates(fleetlog, supervisor, kind):
         return [supervisor]
     registry = read_registry(fleetlog.instance)
     pids = {pid for name, pid in (registry.pids if registry else {}).items() if name.partition("/")[0] == kind}
-    word = {"head": "fleet.head", "gcs": "/gcs_server", "raylet": "/raylet/raylet"}.get(kind)
+    word = {"head": "supervisor.head", "gcs": "/gcs_server", "raylet": "/raylet/raylet"}.get(kind)
     found = []
     for process in fleet_processes(fleetlog):
         with suppress(psutil.Error):

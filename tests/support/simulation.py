@@ -7,8 +7,8 @@ from random import Random
 
 from fleetlog.actors.agent.agent import Agent
 from fleetlog.actors.agent.runners.protocol import RunResult
-from fleetlog.actors.heartbeat.heartbeat import Heartbeat
-from fleetlog.actors.instance.recorder import ConfigRecorder
+from fleetlog.actors.heartbeat.heartbeat import TaskSchedulerActor
+from fleetlog.actors.instance.recorder import ConfigChangeRecorder
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.runtime.consumer import Consumer
@@ -33,7 +33,7 @@ class Simulation:
         instance.data.mkdir(exist_ok=True)
         self.log = LogFile(instance.log_file, clock=lambda: self.now)
         self.log.database.connection.pragma("synchronous", "off")  # nothing crashes here
-        self.caller = Caller(instance, self.log, ConfigRecorder(instance, self.log, {}, "operator"))
+        self.caller = Caller(instance, self.log, ConfigChangeRecorder(instance, self.log, {}, "operator"))
         self.caller.refresh_settings()
         self.calls = []  # the time and task of each call of the model
         self._agenda, self._order, self._used = [], count(), {}
@@ -44,7 +44,7 @@ class Simulation:
             consumer = self._consumer(agent_stream(name))
             self._actors.append((consumer, Agent(name, instance, consumer, self, {"claude": self._model}).act))
         consumer = self._consumer("heartbeat")
-        self._actors.append((consumer, Heartbeat(consumer, lambda url: None).act))
+        self._actors.append((consumer, TaskSchedulerActor(consumer, lambda url: None).act))
 
     def _consumer(self, name):
         def spawn(run):

@@ -120,7 +120,7 @@ def forge_get_plan(caller: Caller) -> progress.WorkflowRow:
 
 
 @TOOLS.reading
-def forge_check_drift(caller: Caller) -> drift.DriftReport:
+def forge_check_drift(caller: Caller) -> drift.SpecDriftReport:
     """Which items of the project's spec are built, open or not planned."""
     return drift.coverage(caller, project_of(caller))
 

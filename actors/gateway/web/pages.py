@@ -90,7 +90,7 @@ def _truncated(text: str) -> str:
     )
 
 
-class Upload(Struct, frozen=True):
+class UploadedFile(Struct, frozen=True):
     """A file that is attached to a message."""
 
     name: str
@@ -98,7 +98,7 @@ class Upload(Struct, frozen=True):
 
 
 def say(
-    caller: Caller, id: str, text: str, key: str, files: Annotated[list[Upload], Meta(max_length=10)]
+    caller: Caller, id: str, text: str, key: str, files: Annotated[list[UploadedFile], Meta(max_length=10)]
 ) -> dict[str, object]:
     """Send a message, or obey a slash command."""
     session_id = parse_session_id(caller, id)

@@ -12,7 +12,7 @@ from fleetlog.events.event import Event
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import AppendRequest, read_string
 from fleetlog.events.oauth import OAuthClientRevoked, OAuthClientToolsLimited, OAuthEnrollmentSet
-from fleetlog.events.rules.access.clients import OAuthClients
+from fleetlog.events.rules.access.clients import OAuthClientsState
 
 
 class ClientsUnreadable(Refused):
@@ -30,9 +30,9 @@ class ClientRow(Struct, frozen=True):
     tools: tuple[str, ...]
 
 
-def clients_of(folds: StateTracker) -> OAuthClients:
+def clients_of(folds: StateTracker) -> OAuthClientsState:
     """Fold the OAuth clients. Raises ClientsUnreadable if an event cannot be read, since it may be a revocation."""
-    state = folds.add(OAuthClients())
+    state = folds.add(OAuthClientsState())
     if folds.skipped:
         raise ClientsUnreadable(
             f"Event {min(folds.skipped)}, of OAuth's state, is damaged. Put back a copy of the log."

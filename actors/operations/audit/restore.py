@@ -26,7 +26,7 @@ from fleetlog.events.log.masking import MASK
 from fleetlog.events.log.protocol import AppendRequest, read_string
 from fleetlog.events.log.verify import verify
 from fleetlog.events.oauth import OAuthClientRevoked, OAuthEnrollmentSet
-from fleetlog.events.rules.access.clients import OAuthClients
+from fleetlog.events.rules.access.clients import OAuthClientsState
 from fleetlog.events.rules.chat.inbox import Inbox, Job
 from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.fleet import control
@@ -115,7 +115,7 @@ def _make_safe(log: LogFile, earlier_root: str) -> None:
     """
     folds = StateTracker(log)
     scheduler = fold_scheduler_state(folds)
-    clients = folds.add(OAuthClients())
+    clients = folds.add(OAuthClientsState())
     outbox = folds.add(Outbox())
     error = Text.of("The run was open when the backup was made.")
     for agent in (*sorted(scheduler.settings_state.ever), SCRIPTS):

@@ -38,7 +38,7 @@ class BudgetStatus(Struct, frozen=True, kw_only=True):
     enforcing: bool
     hard_cap_pct: float
     drain_hours: float
-    windows: list[gate.WindowPace]
+    windows: list[gate.QuotaWindowPace]
     verdicts: dict[str, gate.GateVerdict]
     tier_verdicts: dict[str, gate.GateVerdict]
     hard_limits: dict[str, datetime]  # each parked backend, and until when

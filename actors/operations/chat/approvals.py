@@ -13,7 +13,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import Log, read_string
 from fleetlog.events.rules.chat import approvals
-from fleetlog.events.rules.chat.approvals import Approvals
+from fleetlog.events.rules.chat.approvals import ApprovalsState
 from fleetlog.events.rules.chat.routing import default_address
 from fleetlog.events.text import Text
 
@@ -46,7 +46,7 @@ def request_approval(caller: Caller, text: str) -> str:
     request = ApprovalRequested(
         approval="", text=Text.of(text), agent=caller.principal.agent, run=caller.principal.run, place=place
     )
-    state = folds.add(Approvals())
+    state = folds.add(ApprovalsState())
     records = folds.decide(lambda: approvals.request(state, request), caller.by)
     assert isinstance(records[0].event, ApprovalRequested)
     return records[0].event.approval
@@ -59,7 +59,7 @@ def await_answer(caller: Caller, approval: str, timeout: timedelta, *, deny_on_t
     """
     folds = StateTracker(caller.log)
     deadline = caller.now() + timeout
-    state = folds.add(Approvals())
+    state = folds.add(ApprovalsState())
     if approval not in state.waiting and approval not in state.answers:
         raise Refused(f"There is no request {approval[:40]!r}.")
     while approval in state.waiting and caller.now() < deadline:
@@ -77,7 +77,7 @@ def answer_approval(caller: Caller, approval: str, *, approved: bool, lasting: b
     """Approve or deny a request. A lasting approval also allows the agent the folder that it is about."""
     caller.must_be_owner("answer a request for approval")
     folds = StateTracker(caller.log)
-    state = folds.add(Approvals())
+    state = folds.add(ApprovalsState())
     if approved and lasting:
         asked = approvals.waiting_request(state, approval)
         if not (asked.folder and asked.agent):
@@ -87,6 +87,6 @@ def answer_approval(caller: Caller, approval: str, *, approved: bool, lasting: b
 
 
 def waiting_approvals(caller: Caller) -> list[ApprovalRow]:
-    waiting = fold(caller.log, Approvals()).waiting.values()
+    waiting = fold(caller.log, ApprovalsState()).waiting.values()
     mine = (each for each in waiting if caller.principal.agent in (None, each.agent))
     return [ApprovalRow.of(caller.log, each) for each in mine]

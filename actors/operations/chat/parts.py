@@ -55,7 +55,7 @@ class ToolResultPart(MessagePart, frozen=True, tag="toolResult"):
     is_error: bool
 
 
-class NotePart(MessagePart, frozen=True, tag="note"):
+class TurnNoticePart(MessagePart, frozen=True, tag="note"):
     """A remark of the fleet's about the turn."""
 
     text: str
@@ -76,7 +76,7 @@ class ApprovalAnswerPart(MessagePart, frozen=True, tag="answer"):
     approved: bool
 
 
-class DonePart(MessagePart, frozen=True, tag="done"):
+class TurnDonePart(MessagePart, frozen=True, tag="done"):
     """The end of a turn that was answered."""
 
     session_id: str
@@ -85,7 +85,7 @@ class DonePart(MessagePart, frozen=True, tag="done"):
     cost_usd: float | None
 
 
-class FailurePart(MessagePart, frozen=True, tag="error"):
+class TurnFailurePart(MessagePart, frozen=True, tag="error"):
     """The end of a turn that got no answer."""
 
     message: str
@@ -96,11 +96,11 @@ AnyPart = (
     TextPart
     | ToolCallPart
     | ToolResultPart
-    | NotePart
+    | TurnNoticePart
     | ApprovalRequestPart
     | ApprovalAnswerPart
-    | DonePart
-    | FailurePart
+    | TurnDonePart
+    | TurnFailurePart
 )
 
 
@@ -155,9 +155,9 @@ class MessagePartBuilder:
             case runs.UsageReported(usage=runs.Usage(cost_usd=float(cost))):
                 self._costs[seen.run] = cost
             case runs.RunNoticeAdded(text=text) | MessageProgressNoted(text=text):
-                yield NotePart(read_string(log, text))
+                yield TurnNoticePart(read_string(log, text))
             case runs.ContextCompacted():
-                yield NotePart(f"Its steps were summarised, at about {seen.tokens_before:,} tokens.")
+                yield TurnNoticePart(f"Its steps were summarised, at about {seen.tokens_before:,} tokens.")
             case ApprovalRequested():
                 question = read_string(log, seen.text)
                 yield ApprovalRequestPart(
@@ -176,15 +176,15 @@ class MessagePartBuilder:
             case MessageReplied():
                 # A reply with no run is a workflow's.
                 yield from self._end_block("" if self.started else read_string(log, seen.text))
-                yield DonePart(self._session, self.started.workdir if self.started else "", seen.run, self.cost_usd)
+                yield TurnDonePart(self._session, self.started.workdir if self.started else "", seen.run, self.cost_usd)
             case MessageFailed():
-                yield FailurePart(describe_failure(log, seen), seen.outcome)
+                yield TurnFailurePart(describe_failure(log, seen), seen.outcome)
 
     def _start(self, started: runs.RunStarted) -> Iterator[AnyPart]:
         if ended := self._ended:
-            yield NotePart(f"{ended.run} ended ({ended.outcome}). {started.run} goes on, on {started.runner}.")
+            yield TurnNoticePart(f"{ended.run} ended ({ended.outcome}). {started.run} goes on, on {started.runner}.")
         if started.trimmed:
-            yield NotePart(f"{started.trimmed} earlier messages did not fit the context window.")
+            yield TurnNoticePart(f"{started.trimmed} earlier messages did not fit the context window.")
         self.started = started
         self.blocks = 0
         self.model = started.model

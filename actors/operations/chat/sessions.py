@@ -6,7 +6,14 @@ from datetime import datetime
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.chat.parts import AnyPart, DonePart, FailurePart, MessagePartBuilder, NotePart, TextPart
+from fleetlog.actors.operations.chat.parts import (
+    AnyPart,
+    MessagePartBuilder,
+    TextPart,
+    TurnDonePart,
+    TurnFailurePart,
+    TurnNoticePart,
+)
 from fleetlog.actors.operations.chat.session_ids import SessionConfig, SessionId, session_config
 from fleetlog.actors.operations.views import query_views
 from fleetlog.actors.operations.watch import belongs_to_turn, turn_names
@@ -106,9 +113,9 @@ def _turn(log: LogFile, session_id: SessionId, record: Record) -> SessionTurn:
     assert isinstance(message, MessageReceived)
     parts = [part for part in builder.of(_records_so_far(log, record)) if part]
     last = parts[-1] if parts else None
-    if isinstance(last, DonePart):
+    if isinstance(last, TurnDonePart):
         state = "ok"
-    elif isinstance(last, FailurePart):
+    elif isinstance(last, TurnFailurePart):
         state = last.outcome
     else:
         state = "running" if builder.started or message.workflow else "waiting"
@@ -132,7 +139,7 @@ def _imported(record: Record, message: MessageImported, text: str) -> SessionTur
     parts: dict[str, list[AnyPart]] = {
         "user": [],
         "assistant": [TextPart(text, 0, ends=True)],
-        "system": [NotePart(text)],
+        "system": [TurnNoticePart(text)],
     }
     return SessionTurn(
         seq=record.seq,

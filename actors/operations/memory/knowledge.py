@@ -16,7 +16,7 @@ from fleetlog.events.event import Event
 from fleetlog.events.facts import FACTS, FactWritten
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import EventFilter, read_string, record_at, scan
-from fleetlog.events.rules.memory.facts import Facts, classify, normalise_category, title_of
+from fleetlog.events.rules.memory.facts import FactsState, classify, normalise_category, title_of
 from fleetlog.events.text import Text
 from fleetlog.events.vault import PROCEDURES, VAULT
 from fleetlog.projections.knowledge import KNOWLEDGE, Kind, KnowledgeEntry, KnowledgeQuery
@@ -61,7 +61,7 @@ def write_fact(caller: Caller, fact: FactDraft, key: str | None = None) -> FactW
         checked_label(caller, "category", normalise_category(fact.category)) if fact.category else classify(words)
     )
     folds = StateTracker(caller.log)
-    facts = folds.add(Facts())
+    facts = folds.add(FactsState())
 
     def rule() -> list[Event]:
         older = fact.supersedes and facts.current(fact.supersedes)

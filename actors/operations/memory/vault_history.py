@@ -16,7 +16,7 @@ from fleetlog.events.facts import FACTS, FactRetracted, FactWritten
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.masking import MASK
 from fleetlog.events.log.protocol import EventFilter, read_string, record_at, scan
-from fleetlog.events.rules.memory.facts import Facts
+from fleetlog.events.rules.memory.facts import FactsState
 from fleetlog.events.text import Text
 from fleetlog.events.vault import IN_VAULT, VAULT, VaultFileRecorded
 
@@ -86,7 +86,7 @@ def revert(caller: Caller, seq: int) -> tuple[str, bool]:
             return note.path, MASK in (vault.read_note(caller.instance.root, path) or "")
         case FactWritten(fact=fact, supersedes=older):
             folds = StateTracker(caller.log)
-            facts = folds.add(Facts())
+            facts = folds.add(FactsState())
             folds.decide(lambda: [FactRetracted(fact=facts.current(fact), restores=older)], caller.by, seq)
             return fact, False
     raise Refused(f"Event {seq} is no change of the vault. `fleetlog vault history` lists those.")

@@ -16,8 +16,8 @@ from fleetlog.actors.operations.migrate.facts import FactToImport, import_facts
 from fleetlog.actors.operations.migrate.files import files_in, import_files
 from fleetlog.actors.operations.migrate.migration import (
     DamagedImportSource,
-    Migration,
-    MigrationReport,
+    DataImport,
+    DataImportReport,
     digest,
     must_be_apart,
     open_migration,
@@ -26,7 +26,7 @@ from fleetlog.actors.operations.migrate.secrets import import_secrets, name_for_
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.masking import SecretMasker
 from fleetlog.events.rules.fleet.configuration import memory_file_paths
-from fleetlog.events.secret_shapes import secrets_in
+from fleetlog.events.secret_variables import secrets_in
 from fleetlog.events.vault import IN_VAULT, PROCEDURES
 
 _HOT, _ARCHIVE, _JOURNAL = "HOT.md", "memory.db", "memory-wal.jsonl"
@@ -43,7 +43,7 @@ def find_memory(typed: Path, root: Path) -> Path:
     raise Refused(f"{typed} has no {_HOT}, {_ARCHIVE} or procedures/. Name Agent AFK's folder, usually ~/.afk.")
 
 
-def import_afk(caller: Caller, memory: Path, agent: str | None = None, *, dry_run: bool = False) -> MigrationReport:
+def import_afk(caller: Caller, memory: Path, agent: str | None = None, *, dry_run: bool = False) -> DataImportReport:
     """Import AFK's memory for one agent or, with none, for the whole team."""
     agent = caller.known_agent(agent) if agent else None
     with open_migration(caller, memory, lambda *_: None, dry_run=dry_run, pauses=False) as migration:
@@ -65,7 +65,7 @@ def import_afk(caller: Caller, memory: Path, agent: str | None = None, *, dry_ru
     return migration.report
 
 
-def _guard_secrets(migration: Migration, facts: list[FactToImport], notes: list[Path]) -> None:
+def _guard_secrets(migration: DataImport, facts: list[FactToImport], notes: list[Path]) -> None:
     """Mask AFK's keys, and copy to .env those that its memory quotes.
 
     They are not Fleetlog's to use, but only what is in .env stays masked.
@@ -82,7 +82,7 @@ def _guard_secrets(migration: Migration, facts: list[FactToImport], notes: list[
     import_secrets(migration, quoted, set())
 
 
-def _import_hot_memory(migration: Migration, owner: str) -> None:
+def _import_hot_memory(migration: DataImport, owner: str) -> None:
     root = migration.caller.instance.root
     layer = memory_file_paths(owner)
     try:
@@ -104,7 +104,7 @@ def _import_hot_memory(migration: Migration, owner: str) -> None:
     migration.remember([migration.key(path, hot)])
 
 
-def _archived_facts(migration: Migration) -> Iterator[FactToImport]:
+def _archived_facts(migration: DataImport) -> Iterator[FactToImport]:
     if not (file := migration.source / _ARCHIVE).exists():
         return
     older: dict[str, str] = {}  # the id of each superseded fact, by the row that superseded it
@@ -118,7 +118,7 @@ def _archived_facts(migration: Migration) -> Iterator[FactToImport]:
             migration.leave_out(f"{file} also has summaries of past conversations, which have no place here.")
 
 
-def _journaled_facts(migration: Migration) -> Iterator[FactToImport]:
+def _journaled_facts(migration: DataImport) -> Iterator[FactToImport]:
     """Yield the facts in AFK's journal. AFK writes a fact there first, so after a crash it may be nowhere else."""
     file = migration.source / _JOURNAL
     for number, line in enumerate(file.read_bytes().splitlines() if file.is_file() else (), 1):

@@ -6,13 +6,13 @@ from functools import partial
 
 from msgspec import Struct
 
-from fleetlog.actors.operations.migrate.migration import Migration, digest
+from fleetlog.actors.operations.migrate.migration import DataImport, digest
 from fleetlog.events.event import Event
 from fleetlog.events.facts import FactRetracted, FactWritten
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import record_at
 from fleetlog.events.messages import MAX_MESSAGE_BYTES
-from fleetlog.events.rules.memory.facts import Facts, classify, normalise_category, title_of
+from fleetlog.events.rules.memory.facts import FactsState, classify, normalise_category, title_of
 from fleetlog.events.text import Text
 
 
@@ -32,11 +32,11 @@ class FactToImport(Struct, frozen=True, kw_only=True):
     replaces: str | None = None
 
 
-def import_facts(migration: Migration, source_facts: Sequence[FactToImport]) -> None:
+def import_facts(migration: DataImport, source_facts: Sequence[FactToImport]) -> None:
     """Import facts. One that no longer holds comes too, as superseded or retracted."""
     log = migration.caller.log
     folds = StateTracker(migration.caller.log)
-    facts = folds.add(Facts())
+    facts = folds.add(FactsState())
     new = set[str]()
     for original in source_facts:
         key = f"{_prefix(original.id)}{digest(original.title, original.content, original.category, original.tags)}"
@@ -53,7 +53,7 @@ def import_facts(migration: Migration, source_facts: Sequence[FactToImport]) -> 
             folds.decide(partial(_retract, facts, fact), migration.caller.by, key=key)
 
 
-def _write(migration: Migration, facts: Facts, original: FactToImport) -> list[Event]:
+def _write(migration: DataImport, facts: FactsState, original: FactToImport) -> list[Event]:
     supersedes = _current_fact(migration, facts, original.id)
     if not supersedes and original.replaces:
         supersedes = _current_fact(migration, facts, original.replaces)
@@ -79,11 +79,11 @@ def _time(created: str) -> datetime | None:
         return None
 
 
-def _retract(facts: Facts, fact: str) -> list[Event]:
+def _retract(facts: FactsState, fact: str) -> list[Event]:
     return [] if fact in facts.replaced else [FactRetracted(fact=fact)]
 
 
-def _current_fact(migration: Migration, facts: Facts, source_id: str) -> str | None:
+def _current_fact(migration: DataImport, facts: FactsState, source_id: str) -> str | None:
     """Return the fact that was last imported for a source's id, unless it has been replaced since."""
     seqs = migration.caller.log.keys_with_prefix(_prefix(source_id)).values()
     record = record_at(migration.caller.log, max(seqs)) if seqs else None

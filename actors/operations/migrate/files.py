@@ -8,14 +8,14 @@ from pathlib import Path
 from fleetlog.actors.instance.atomic import replacing
 from fleetlog.actors.instance.seed import template
 from fleetlog.actors.instance.vault import is_printable_name, read_note
-from fleetlog.actors.operations.migrate.migration import Migration
+from fleetlog.actors.operations.migrate.migration import DataImport
 from fleetlog.events.errors import Refused
 
 # Syncthing's own, which belong to the folder that it shares.
 _IGNORED = {".stfolder", ".stversions", ".DS_Store"}
 
 
-def files_in(migration: Migration, folder: Path) -> Iterator[Path]:
+def files_in(migration: DataImport, folder: Path) -> Iterator[Path]:
     """Yield the plain files under a folder, and report whatever else is there."""
     try:
         entries = sorted(folder.iterdir()) if folder.is_dir() else []
@@ -35,7 +35,7 @@ def files_in(migration: Migration, folder: Path) -> Iterator[Path]:
             migration.leave_out(f"{entry} is not a plain file with a printable name.")
 
 
-def import_files(migration: Migration, files: Mapping[str, Path], noun: str) -> None:
+def import_files(migration: DataImport, files: Mapping[str, Path], noun: str) -> None:
     """Copy files, given by their paths in the instance. The report counts them under `noun`."""
     keys = []
     for path, file in files.items():
@@ -48,7 +48,7 @@ def import_files(migration: Migration, files: Mapping[str, Path], noun: str) -> 
     migration.remember(keys)
 
 
-def _import_file(migration: Migration, path: str, file: Path, version: str, noun: str) -> bool:
+def _import_file(migration: DataImport, path: str, file: Path, version: str, noun: str) -> bool:
     target = migration.caller.instance.root / path
     current = _version(target) if target.exists() else None
     if current == version:

@@ -23,7 +23,7 @@ class DamagedImportSource(Refused):
 
 
 @dataclass
-class MigrationReport:
+class DataImportReport:
     """What an import added, left out and could not read, and its advice to the operator."""
 
     added: Counter[str] = field(default_factory=Counter)  # under a noun, such as "message"
@@ -33,7 +33,7 @@ class MigrationReport:
 
 
 @dataclass
-class Migration:
+class DataImport:
     """One run of an import: its source, its report, and the keys that keep a second run from repeating it."""
 
     caller: Caller
@@ -41,7 +41,7 @@ class Migration:
     dry_run: bool
     pauses: bool
     on_progress: OnProgress
-    report: MigrationReport = field(default_factory=MigrationReport)
+    report: DataImportReport = field(default_factory=DataImportReport)
 
     @property
     def scratch(self) -> Path:
@@ -98,10 +98,10 @@ class Migration:
 @contextmanager
 def open_migration(
     caller: Caller, source: Path, on_progress: OnProgress, *, dry_run: bool, pauses: bool
-) -> Iterator[Migration]:
+) -> Iterator[DataImport]:
     """Yield a migration, under a lock that keeps out any other. With `pauses`, its first write pauses the fleet."""
     caller.must_be_operator("import another system's files")
-    migration = Migration(caller, source, dry_run, pauses, on_progress)
+    migration = DataImport(caller, source, dry_run, pauses, on_progress)
     lock = os.open(caller.instance.data, os.O_RDONLY)
     try:
         if not try_lock(lock):

@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
-from fleetlog.actors.operations.migrate.migration import Migration
+from fleetlog.actors.operations.migrate.migration import DataImport
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.fleet.configuration import SettingsState
 from fleetlog.events.settings import AgentSettings, SettingsChanged
 
 
-def record_former_agents(migration: Migration, names: set[str]) -> None:
+def record_former_agents(migration: DataImport, names: set[str]) -> None:
     """Add and remove agents in one append, so that they can be asked about as any removed agent can."""
     folds = StateTracker(migration.caller.log)
     settings_state = folds.add(SettingsState())

@@ -9,8 +9,8 @@ from dotenv.parser import parse_stream
 
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.secrets import read_env_file
-from fleetlog.actors.operations.migrate.migration import Migration
-from fleetlog.events.secret_shapes import is_secret
+from fleetlog.actors.operations.migrate.migration import DataImport
+from fleetlog.events.secret_variables import is_secret
 
 
 def name_for_secret(wanted: str, secret: str, taken: Mapping[str, str]) -> str:
@@ -20,7 +20,7 @@ def name_for_secret(wanted: str, secret: str, taken: Mapping[str, str]) -> str:
     return next(each for each in names if taken.get(each, secret) == secret)
 
 
-def import_secrets(migration: Migration, wanted: Mapping[str, str], guessed: set[str]) -> None:
+def import_secrets(migration: DataImport, wanted: Mapping[str, str], guessed: set[str]) -> None:
     """Add variables to .env.
 
     A value whose name is taken is kept under another, since only what is in .env stays masked.

@@ -8,7 +8,7 @@ from fleetlog.actors.instance.secrets import without_secrets
 from fleetlog.actors.instance.settings_file import Table, preview_settings, put, spelling
 from fleetlog.actors.instance.settings_values import BadSetting, Key, settings_from
 from fleetlog.actors.operations.fleet.settings import change_settings
-from fleetlog.actors.operations.migrate.migration import Migration
+from fleetlog.actors.operations.migrate.migration import DataImport
 from fleetlog.events.errors import Refused
 from fleetlog.events.settings import Settings
 
@@ -18,7 +18,7 @@ _JOINED = {("telegram", "allowed_chat_ids"), ("telegram", "owner_user_ids")}
 
 
 def import_settings(
-    migration: Migration, wanted_settings: WantedSettings, secrets: Mapping[str, str], guessed: set[Key]
+    migration: DataImport, wanted_settings: WantedSettings, secrets: Mapping[str, str], guessed: set[Key]
 ) -> Settings:
     """Add settings to fleet.toml, and return the result.
 

@@ -4,7 +4,7 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import read_string
-from fleetlog.events.rules.budget.caps import CapReached, allowance
+from fleetlog.events.rules.budget.caps import CapRefusal, allowance
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.chat.turns import CONVERSATIONS_AT_ONCE
 from fleetlog.events.rules.scheduling.block_reasons import BlockReason, block_reason_of
@@ -60,6 +60,6 @@ def of_message(fleet: OpenInstance, agent: str, seq: int) -> BlockReason | None:
         return BlockReason(f"it waits behind message {(ahead or inbox.running)[0].seq}")
     if agent in scheduler.settings.agents:
         allowed = allowance(scheduler.spend, scheduler.settings, agent, None, fleet.now())
-        if isinstance(allowed, CapReached):
+        if isinstance(allowed, CapRefusal):
             return BlockReason(allowed.reason, allowed.until)
     return BlockReason("it is next in turn")

@@ -26,7 +26,7 @@ from fleetlog.events.failure_cards import (
 )
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import AppendRequest, EventFilter, read_strings, scan
-from fleetlog.events.rules.runs.failure_cards import FailureCard, FailureCards
+from fleetlog.events.rules.runs.failure_cards import FailureCard, FailureCardsState
 from fleetlog.events.runs import RunFinished, RunStarted
 from fleetlog.events.text import Text
 
@@ -71,7 +71,7 @@ def scan_runs(caller: Caller, since: datetime, patterns: Sequence[Pattern], *, w
     caller.must_be_operator("scan the runs")
     findings = detect(caller.log, patterns, caller.log.seq_at(since))
     folds = StateTracker(caller.log)
-    state = folds.add(FailureCards())
+    state = folds.add(FailureCardsState())
     found = list[FailureCardFound]()
 
     def rule() -> list[FailureCardFound]:
@@ -108,18 +108,18 @@ def _severity(runs: int, occurrences: int) -> Severity:
 
 
 def list_cards(fleet: OpenInstance) -> list[FailureCardRow]:
-    return [_row(fleet, card) for card in fold(fleet.log, FailureCards()).cards.values()]
+    return [_row(fleet, card) for card in fold(fleet.log, FailureCardsState()).cards.values()]
 
 
 def show_card(fleet: OpenInstance, typed: str) -> FailureCardRow:
-    return _row(fleet, fold(fleet.log, FailureCards()).card(typed))
+    return _row(fleet, fold(fleet.log, FailureCardsState()).card(typed))
 
 
 def triage(caller: Caller, typed: str, note: str, status: CardStatus | None) -> FailureCardRow:
     """Add a note to a card, and change its status if one is given."""
     caller.must_be_operator("triage a card")
     folds = StateTracker(caller.log)
-    state = folds.add(FailureCards())
+    state = folds.add(FailureCardsState())
     card = state.card(typed)
     folds.decide(
         lambda: [FailureCardTriaged(card=card.found.card, status=status or card.status, note=Text.of(note))], caller.by
@@ -129,7 +129,7 @@ def triage(caller: Caller, typed: str, note: str, status: CardStatus | None) -> 
 
 def propose(caller: Caller, typed: str, *, write: bool) -> tuple[str, str | None]:
     """Return a proposal for fixing a card's failure, and its note's path if it was written to the vault."""
-    found = fold(caller.log, FailureCards()).card(typed).found
+    found = fold(caller.log, FailureCardsState()).card(typed).found
     seen, steps, check = (_fill_template(found, part) for part in ("seen", "try", "check"))
     text = f"# {found.card}: {found.pattern}\n\n{seen}\n\n## Try\n\n{steps}\n## Check\n\n{check}\n"
     path = overwrite_note(caller, f"Improvements/{found.card}.md", text).path if write else None
@@ -140,7 +140,7 @@ def make_case(caller: Caller, typed: str, evidence: int, *, write: bool) -> Eval
     """Make an eval case from one of a card's runs, which `evidence` gives by its index."""
     caller.must_be_operator("make an eval case")
     folds = StateTracker(caller.log)
-    state = folds.add(FailureCards())
+    state = folds.add(FailureCardsState())
     found = state.card(typed).found
     if evidence >= len(found.runs):
         raise Refused(f"{found.card} has the evidence rows 0 to {len(found.runs) - 1}. Give one of those.")
@@ -158,7 +158,7 @@ def judge_case(caller: Caller, typed: str, *, write: bool) -> EvalResult:
     from fleetlog.projections.detectors import detect
 
     caller.must_be_operator("run an eval case")
-    state = fold(caller.log, FailureCards())
+    state = fold(caller.log, FailureCardsState())
     log = caller.log
     case = state.case(typed)
     card = state.cards[case.card].found
@@ -191,7 +191,7 @@ def judge_case(caller: Caller, typed: str, *, write: bool) -> EvalResult:
 
 
 def case_names(fleet: OpenInstance) -> list[str]:
-    return list(fold(fleet.log, FailureCards()).cases)
+    return list(fold(fleet.log, FailureCardsState()).cases)
 
 
 def _row(fleet: OpenInstance, card: FailureCard) -> FailureCardRow:

@@ -18,11 +18,11 @@ from fleetlog.actors.instance.assets.runner_settings import read_table
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.chat.parts import (
-    FailurePart,
     MessagePartBuilder,
     TextPart,
     ToolCallPart,
     ToolResultPart,
+    TurnFailurePart,
 )
 from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
@@ -145,7 +145,7 @@ class SkillTester:
                         turn.tools += (part.name,)
                     elif isinstance(part, ToolResultPart):
                         turn.output += f"{part.content}\n"
-                    elif isinstance(part, FailurePart):
+                    elif isinstance(part, TurnFailurePart):
                         turn.failure = part.message
                     elif part is None and time.monotonic() > deadline:
                         turn.failure = f"It took over {format_duration(self.timeout)}."

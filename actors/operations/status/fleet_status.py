@@ -25,7 +25,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import EventFilter, read_string, scan
-from fleetlog.events.rules.chat.approvals import Approvals
+from fleetlog.events.rules.chat.approvals import ApprovalsState
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.fleet.configuration import PromptFiles, memory_file_paths
 from fleetlog.events.rules.fleet.control import FleetControlState
@@ -129,7 +129,7 @@ def fleet_status(caller: Caller) -> FleetStatus:
         claims=[held for task in board.tasks.values() if (held := task.live_claim(now))],
         issues=watched_issues(caller, scheduler),
         connectors=[health for health in connectors if health.stalls_at or health.problem],
-        approvals=list(folds.add(Approvals()).waiting),
+        approvals=list(folds.add(ApprovalsState()).waiting),
         processes={name: pid for name, pid in registry.pids.items() if name not in registry.remote} if registry else {},
         nodes=registry.nodes if registry else [],
     )

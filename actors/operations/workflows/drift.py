@@ -37,20 +37,20 @@ class SpecItemCoverage(Struct, frozen=True):
     missing: list[str]  # files
 
 
-class DriftJudgement(Struct, frozen=True):
+class SpecDriftJudgement(Struct, frozen=True):
     """An agent's score of the work against the spec, from 0 to 1, and its findings."""
 
     score: Annotated[float, Meta(ge=0, le=1)]
     findings: tuple[str, ...] = ()
 
 
-class DriftReport(Struct, frozen=True, kw_only=True):
+class SpecDriftReport(Struct, frozen=True, kw_only=True):
     """How much of a spec is built, item by item."""
 
     spec: str
     coverage: float | None  # the share of the spec's items that is built; None for a spec with no list
     items: list[SpecItemCoverage]
-    judgement: DriftJudgement | None = None
+    judgement: SpecDriftJudgement | None = None
 
 
 class _CommitFiles:
@@ -74,7 +74,7 @@ def merged_commit(fleet: OpenInstance, project: str) -> str:
     return target_branch.heads()[0] if target_branch else must_have_a_commit(project)
 
 
-def coverage(fleet: OpenInstance, project: str, spec: Path | None = None) -> DriftReport:
+def coverage(fleet: OpenInstance, project: str, spec: Path | None = None) -> SpecDriftReport:
     """Compare a spec's items with the tasks that were built for them."""
     name, text = spec_of(fleet, project, spec)
     plans = plans_of(fleet, project)
@@ -97,7 +97,7 @@ def coverage(fleet: OpenInstance, project: str, spec: Path | None = None) -> Dri
         for task, member in latest
         if member.done and member.role.digest and task not in named
     ]
-    return DriftReport(spec=name, coverage=share, items=items + extra)
+    return SpecDriftReport(spec=name, coverage=share, items=items + extra)
 
 
 def _covered(item: PlanItem, members: dict[str, WorkflowTask], files: _CommitFiles) -> SpecItemCoverage:
@@ -112,14 +112,14 @@ def _covered(item: PlanItem, members: dict[str, WorkflowTask], files: _CommitFil
     return SpecItemCoverage(item.title.content, state, tasks, missing)
 
 
-def judge(caller: Caller, project: str, agent: str, spec: Path | None = None) -> DriftJudgement:
+def judge(caller: Caller, project: str, agent: str, spec: Path | None = None) -> SpecDriftJudgement:
     """Ask an agent how well the merged work fits the spec."""
     name, text = spec_of(caller, project, spec)
     answer = ask_about_project(
         caller, agent, project, merged_commit(caller, project), WORDING["drift"].format(name=name, spec=text)
     )
     try:
-        return msgspec.convert(json_in(answer), DriftJudgement)
+        return msgspec.convert(json_in(answer), SpecDriftJudgement)
     except (msgspec.ValidationError, Refused) as error:
         raise Refused(
             f"{agent}'s judgement is malformed: {str(error).rstrip('.')}. Try again, or with another agent."

@@ -26,7 +26,7 @@ _MAX_LINES = 20_000
 _MAX_DEPTH = 40  # in the parser's levels, of which a nested list takes two
 
 
-class SpecSection(Struct):
+class SpecMarkdownSection(Struct):
     """A heading of a spec, and the prose under it."""
 
     level: int
@@ -34,10 +34,10 @@ class SpecSection(Struct):
     prose: list[str]
 
 
-class SpecListItem(Struct, kw_only=True):
+class SpecMarkdownItem(Struct, kw_only=True):
     """One top-level list item of a spec."""
 
-    section: SpecSection
+    section: SpecMarkdownSection
     line: int
     number: int | None  # as a numbered list shows it
     is_ticked: bool
@@ -45,12 +45,12 @@ class SpecListItem(Struct, kw_only=True):
     waits: list[str]  # what it says that it depends on, as written
 
 
-def entries_in(text: str, name: str) -> Iterator[SpecListItem]:
+def entries_in(text: str, name: str) -> Iterator[SpecMarkdownItem]:
     """Yield a spec's list items, except those under headings such as "Non-goals". Errors call the spec `name`."""
     if front := _FRONT_MATTER.match(text):
         text = "\n" * front[0].count("\n") + text[front.end() :]
     lines = text.split("\n")
-    path = [SpecSection(0, (), [])]
+    path = [SpecMarkdownSection(0, (), [])]
     if len(lines) > _MAX_LINES:
         raise Refused(f"{name} has {len(lines):,} lines, over the limit of {_MAX_LINES:,}. Split it.")
     tokens = MarkdownIt("commonmark", {"maxNesting": _MAX_DEPTH + 2}).disable("inline").parse(text)
@@ -62,7 +62,7 @@ def entries_in(text: str, name: str) -> Iterator[SpecListItem]:
             heading = excerpt(_words(node).strip("*_"), _HEADING)
             level = int(node.tag[1])
             path = [section for section in path if section.level < level]
-            path.append(SpecSection(level, (*path[-1].headings, heading), []))
+            path.append(SpecMarkdownSection(level, (*path[-1].headings, heading), []))
         elif node.type not in _LISTS:
             path[-1].prose.append(_source(node, lines))
         elif not any(map(_NO_WORK.fullmatch, path[-1].headings)):
@@ -71,7 +71,9 @@ def entries_in(text: str, name: str) -> Iterator[SpecListItem]:
                     yield entry
 
 
-def _entry(item: SyntaxTreeNode, number: int | None, section: SpecSection, lines: list[str]) -> SpecListItem | None:
+def _entry(
+    item: SyntaxTreeNode, number: int | None, section: SpecMarkdownSection, lines: list[str]
+) -> SpecMarkdownItem | None:
     """Parse one list item, or return None if it is empty."""
     if not item.children:
         return None
@@ -83,7 +85,7 @@ def _entry(item: SyntaxTreeNode, number: int | None, section: SpecSection, lines
         return None
     criteria = list(filter(None, others))
     more = "\n\n".join(_source(part, lines) for part in rest if part.type not in _LISTS)
-    return SpecListItem(
+    return SpecMarkdownItem(
         section=section,
         line=item.map[0] + 1 if item.map else 0,
         number=number,

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from fleetlog.actors.instance.assets.reading import read_definition
 from fleetlog.actors.operations.workflows.drafts import MAX_TASKS, items_of
-from fleetlog.actors.operations.workflows.outline import SpecListItem, SpecSection, entries_in
+from fleetlog.actors.operations.workflows.outline import SpecMarkdownItem, SpecMarkdownSection, entries_in
 from fleetlog.events.errors import Refused
 from fleetlog.events.text import excerpt
 from fleetlog.events.workflows import PlanItem
@@ -66,7 +66,7 @@ def items_in_spec(text: str, name: str, *, with_ticked: bool = False) -> list[Pl
     return items_of(drafts)
 
 
-def _stated_dependencies(entries: Sequence[SpecListItem], name: str) -> After:
+def _stated_dependencies(entries: Sequence[SpecMarkdownItem], name: str) -> After:
     """Return what each item says that it waits for. A ticked one is done, whatever it says."""
     names = _SpecItemIndex(entries)
     after = [set[int]() for _ in entries]
@@ -88,7 +88,7 @@ def _stated_dependencies(entries: Sequence[SpecListItem], name: str) -> After:
 class _SpecItemIndex:
     """An index that finds the items that a dependency means: by number, heading, file, or words of the title."""
 
-    def __init__(self, entries: Sequence[SpecListItem]) -> None:
+    def __init__(self, entries: Sequence[SpecMarkdownItem]) -> None:
         self._entries = entries
         self._titles = [entry.draft.title[:_SEARCHED].replace("`", "").casefold() for entry in entries]
         self._under = defaultdict[str, list[int]](list)
@@ -119,7 +119,7 @@ class _SpecItemIndex:
         found = whole or titled
         return found if len(found) == 1 else []
 
-    def _with_number(self, number: int, section: SpecSection) -> list[int]:
+    def _with_number(self, number: int, section: SpecMarkdownSection) -> list[int]:
         """Find the item that shows a number, first under the same heading. Where none shows it, items are counted."""
         shown = self._numbered.get(number, [])
         found = [index for index in shown if self._entries[index].section is section] or shown
@@ -132,7 +132,7 @@ def _bare(words: str) -> str:
     return words.strip(" .\"'“”`*").casefold()
 
 
-def _order_phases(entries: Sequence[SpecListItem], after: After) -> None:
+def _order_phases(entries: Sequence[SpecMarkdownItem], after: After) -> None:
     """Make each phase wait for the one before it under the same heading. One that is all ticked is passed over."""
     series = defaultdict[tuple[str, ...], dict[str, list[int]]](dict)
     for index, entry in enumerate(entries):
@@ -168,7 +168,7 @@ def _waiting_for(index: int, waiters: After) -> set[int]:
     return found
 
 
-def _description(entry: SpecListItem, name: str) -> str:
+def _description(entry: SpecMarkdownItem, name: str) -> str:
     section = entry.section
     where = f"From {name}, under “{' > '.join(section.headings)}”." if section.headings else f"From {name}."
     prose = "\n\n".join(section.prose)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.chat.parts import AnyPart, FailurePart, MessagePartBuilder
+from fleetlog.actors.operations.chat.parts import AnyPart, MessagePartBuilder, TurnFailurePart
 from fleetlog.actors.operations.watch import LogWatcher
 from fleetlog.events.approvals import ApprovalAnswered, ApprovalRequested
 from fleetlog.events.event import Event, Record, run_stream
@@ -79,7 +79,7 @@ class DashboardFeed:
                 _, builder = self._open_runs.pop(event.run, ("", MessagePartBuilder(log)))
                 if event.error and builder.started and builder.started.task:
                     failure = f"{event.run} ended ({event.outcome}). {read_string(log, event.error)}"
-                    entries.append(PaneEntry(event.agent, event.run, FailurePart(failure, event.outcome)))
+                    entries.append(PaneEntry(event.agent, event.run, TurnFailurePart(failure, event.outcome)))
                 return entries
             case RunStep():
                 return self._run_entries(event.run, event)

@@ -32,7 +32,7 @@ from fleetlog.cli.output import escape_controls, note, one_line, print_table, sa
 from fleetlog.events.errors import Refused
 from fleetlog.events.money import format_usd
 from fleetlog.events.rules.parsing.times import format_local
-from fleetlog.events.settings import ModelSlots
+from fleetlog.events.settings import ModelSlotSettings
 from fleetlog.events.text import Attachment, with_unique_names
 
 _EXAMPLES = {"agent": "ada", "open": "ada@main", "image": "shot.png"}
@@ -144,7 +144,7 @@ class Repl:
     def _choices(self, command: str) -> Sequence[str]:
         if command == "open":
             return [each.id for each in list_sessions(self._caller, 50)]
-        models = [*ModelSlots.__struct_fields__, "default"]
+        models = [*ModelSlotSettings.__struct_fields__, "default"]
         return {"agent": list(self._caller.settings.agents), "model": models}.get(command, [])
 
     def _status(self) -> str:

@@ -31,7 +31,7 @@ class OAuthClient(Struct):
     tools: tuple[str, ...] = ()
 
 
-class OAuthClients(Struct):
+class OAuthClientsState(Struct):
     """The registered MCP clients, and the window in which new ones may enroll."""
 
     clients: dict[str, OAuthClient] = field(default_factory=dict)

@@ -24,7 +24,7 @@ FACTORS = {
 WINDOW_NAMES: dict[Window, str] = {"five_hour": "5-hour window", "seven_day": "week"}
 
 
-class WindowPace(Struct, frozen=True, kw_only=True):
+class QuotaWindowPace(Struct, frozen=True, kw_only=True):
     """One quota window's usage against its pace.
 
     All figures are percent, and those that need the reset time are None without it.
@@ -53,17 +53,17 @@ class GateVerdict(Struct, frozen=True, kw_only=True):
     draining: bool = False
 
 
-def pace(reading: QuotaReading, settings: BudgetSettings, now: datetime) -> WindowPace:
+def pace(reading: QuotaReading, settings: BudgetSettings, now: datetime) -> QuotaWindowPace:
     """Work out a window's pace target and each tier's ceiling from a reading."""
     used = reading.utilization
     cap = settings.hard_cap_pct
     if reading.resets_at is None:
-        return WindowPace(key=reading.window, governing=used >= cap, utilization=used, ceilings={}, resets_at=None)
+        return QuotaWindowPace(key=reading.window, governing=used >= cap, utilization=used, ceilings={}, resets_at=None)
     left = reading.resets_at - now
     reference = min(max(100 * (1 - left / WINDOW_LENGTHS[reading.window]), 0), 100)
     target = reference * cap / 100
     draining = reading.window == "seven_day" and left <= timedelta(hours=settings.drain_hours)
-    return WindowPace(
+    return QuotaWindowPace(
         key=reading.window,
         governing=True,
         utilization=used,
@@ -80,7 +80,9 @@ def pace(reading: QuotaReading, settings: BudgetSettings, now: datetime) -> Wind
     )
 
 
-def judge(paces: Sequence[WindowPace], tier: str, settings: BudgetSettings, *, unreadable: bool = False) -> GateVerdict:
+def judge(
+    paces: Sequence[QuotaWindowPace], tier: str, settings: BudgetSettings, *, unreadable: bool = False
+) -> GateVerdict:
     """Decide whether one tier may run.
 
     The verdict names the window that is furthest over its ceiling, or nearest to it.
@@ -135,5 +137,5 @@ def _factor(tier: str, settings: BudgetSettings) -> float:
     return FACTORS[tier] if chosen is None else chosen
 
 
-def _describe_usage(window: WindowPace) -> str:
+def _describe_usage(window: QuotaWindowPace) -> str:
     return f"the {WINDOW_NAMES[window.key]} is at {window.utilization:.1f}%"

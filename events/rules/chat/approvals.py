@@ -10,7 +10,7 @@ from fleetlog.events.rules.chat.posts import post_to
 from fleetlog.events.rules.parsing.ids import normalise_id
 
 
-class Approvals(Struct):
+class ApprovalsState(Struct):
     """The approval requests that are waiting, and the answer to each of the others."""
 
     waiting: dict[str, ApprovalRequested] = field(default_factory=dict)
@@ -27,7 +27,7 @@ class Approvals(Struct):
                 self.answers[event.approval] = event.approved
 
 
-def request(state: Approvals, draft: ApprovalRequested) -> list[Event]:
+def request(state: ApprovalsState, draft: ApprovalRequested) -> list[Event]:
     """Give a request its id, and post it in its chat if it has one."""
     name = f"A-{len(state.waiting) + len(state.answers) + 1}"
     heading = f"{draft.agent or 'A script'} asks for approval ({name}):\n\n"
@@ -35,7 +35,7 @@ def request(state: Approvals, draft: ApprovalRequested) -> list[Event]:
     return [replace(draft, approval=name), *post_to(draft.place, heading, draft.text, agent=draft.agent, approval=name)]
 
 
-def waiting_request(state: Approvals, typed: str) -> ApprovalRequested:
+def waiting_request(state: ApprovalsState, typed: str) -> ApprovalRequested:
     """Return the waiting request whose id was typed, or refuse one that is unknown or answered."""
     name = normalise_id("A", typed)
     if name in state.answers:
@@ -45,13 +45,13 @@ def waiting_request(state: Approvals, typed: str) -> ApprovalRequested:
     return requested
 
 
-def withdraw(state: Approvals, run: str) -> list[Event]:
+def withdraw(state: ApprovalsState, run: str) -> list[Event]:
     """Deny the requests that a run's tool calls still wait for, since a later yes would reach nobody."""
     held = [name for name, each in state.waiting.items() if each.holds_run and each.run == run]
     return [event for name in held for event in answer(state, name, False)]
 
 
-def answer(state: Approvals, typed: str, approved: bool) -> list[Event]:
+def answer(state: ApprovalsState, typed: str, approved: bool) -> list[Event]:
     """Answer a waiting request, and post the answer in its chat."""
     requested = waiting_request(state, typed)
     posted = post_to(requested.place, f"{requested.approval} is {verdict(approved)}.", agent=requested.agent)

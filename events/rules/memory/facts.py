@@ -19,7 +19,7 @@ _CUES = {
 }
 
 
-class Facts(Struct):
+class FactsState(Struct):
     """The owner of every fact, and which facts were superseded or retracted."""
 
     written: int = 0

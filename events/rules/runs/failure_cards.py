@@ -29,7 +29,7 @@ class EvalCase(Struct):
     result: Judgement | None = None
 
 
-class FailureCards(Struct):
+class FailureCardsState(Struct):
     """All failure cards and eval cases, by id."""
 
     cards: dict[str, FailureCard] = field(default_factory=dict)

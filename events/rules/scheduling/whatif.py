@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from fleetlog.events.budget import QuotaReadingRecorded, RunBudgetReserved, RunCostSettled
 from fleetlog.events.event import Record
-from fleetlog.events.rules.budget.caps import CapReached
+from fleetlog.events.rules.budget.caps import CapRefusal
 from fleetlog.events.rules.scheduling.admission import admit, passes, tier_of, verdict_on
 from fleetlog.events.rules.scheduling.block_reasons import block_reason_of
 from fleetlog.events.rules.scheduling.heartbeat import eligible_agents
@@ -108,7 +108,7 @@ class WhatIfSimulation(Struct):
         allowed = other.allowance(started.agent, task, now)
         if earlier := self.let_through.pop(started.task or "", None):
             judged.change, judged.time, judged.reason = "earlier", earlier.time, earlier.reason
-        elif isinstance(allowed, CapReached) and not allowed.for_now:
+        elif isinstance(allowed, CapRefusal) and not allowed.for_now:
             judged.change, judged.reason = "held", allowed.reason
         elif task and not passes(verdict := verdict_on(other, started.runner, tier_of(task), now)):
             judged.change, judged.reason = "held", verdict.reason

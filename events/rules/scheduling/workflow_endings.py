@@ -12,7 +12,7 @@ from fleetlog.events.rules.chat.posts import post_to
 from fleetlog.events.rules.chat.replies import post_reply
 from fleetlog.events.rules.chat.routing import default_address
 from fleetlog.events.rules.chat.turns import STOPPED
-from fleetlog.events.rules.memory.facts import Facts
+from fleetlog.events.rules.memory.facts import FactsState
 from fleetlog.events.rules.scheduling.heartbeat import eligible_agents
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Task
@@ -24,7 +24,7 @@ from fleetlog.events.text import GAP, Text
 from fleetlog.events.workflows import End, SubagentDetached, WorkflowEnded, WorkflowStuck
 
 
-def close(scheduler: SchedulerState, facts: Facts, name: str, now: datetime) -> list[Event]:
+def close(scheduler: SchedulerState, facts: FactsState, name: str, now: datetime) -> list[Event]:
     """End a workflow if none of its tasks can go on, and deliver its result.
 
     A task that no agent may take is parked first.
@@ -140,7 +140,7 @@ def _hand_back(scheduler: SchedulerState, workflow: Workflow, parked: Task | Non
     return [*events, replace(message, text=result, quote=message.text, subagent=label)]
 
 
-def _judge(scheduler: SchedulerState, facts: Facts, farm: Workflow) -> list[Event]:
+def _judge(scheduler: SchedulerState, facts: FactsState, farm: Workflow) -> list[Event]:
     """End a farm with its ranking, and record and post the result as its options say."""
     begun = farm.begun
     ranked = farms.ranking(farm)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fleetlog.events.log.masking import MASK, SecretMasker
-from fleetlog.events.secret_shapes import has_reference, has_secret_name, is_secret, looks_random
+from fleetlog.events.secret_variables import has_reference, has_secret_name, is_secret, looks_random
 
 _URL = re.compile(r"(?P<scheme>\b[a-z][a-z0-9+]{0,20}://)(?P<login>[^/\s\"'<>]*@)?(?P<rest>[^\s\"'<>]*)", re.I)
 _URL_PART = re.compile(r"(?:(?P<name>[\w-]+)=)?(?P<value>[^/?&#=]+)")

@@ -11,7 +11,7 @@ from typing import Literal
 from fleetlog.actors.operations.fleet.creation import FIRST_AGENT
 from fleetlog.actors.operations.migrate.agentforge.folder import CONVERSATIONS, name_for, parse_source_time
 from fleetlog.actors.operations.migrate.databases import SqliteCopy, open_copy
-from fleetlog.actors.operations.migrate.migration import Migration, digest
+from fleetlog.actors.operations.migrate.migration import DataImport, digest
 from fleetlog.actors.operations.migrate.removed_agents import record_former_agents
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
@@ -37,7 +37,7 @@ _TELEGRAM = re.compile(r"tg-(-?\d{1,18})(?:-t(\d{1,18})|-t\w*)?")
 _CHANNEL = re.compile(r"api-channel-(\d{1,18})")
 
 
-def import_conversations(migration: Migration, settings: Settings) -> None:
+def import_conversations(migration: DataImport, settings: Settings) -> None:
     if not (file := migration.source / CONVERSATIONS).exists():
         return
     batch = dict[str, MessageImported]()
@@ -69,7 +69,7 @@ def import_conversations(migration: Migration, settings: Settings) -> None:
         fold(migration.caller.log, Inbox(agent))  # leaves a snapshot, or the next command would read the whole history
 
 
-def _new_messages(migration: Migration, copy: SqliteCopy, settings: Settings) -> Iterator[tuple[str, MessageImported]]:
+def _new_messages(migration: DataImport, copy: SqliteCopy, settings: Settings) -> Iterator[tuple[str, MessageImported]]:
     session_id = lru_cache(4096)(partial(_session_id, migration, settings))
     last = copy.last_row(_TABLE)
     bad = 0
@@ -114,7 +114,7 @@ def _agent_in(metadata: str) -> str:
     return ""
 
 
-def _session_id(migration: Migration, settings: Settings, session: str, named: str) -> tuple[str, str]:
+def _session_id(migration: DataImport, settings: Settings, session: str, named: str) -> tuple[str, str]:
     """Return the agent and the conversation here for one of AgentForge's sessions."""
     default = settings.default_agent or next(iter(settings.agents), FIRST_AGENT)
     separate_conversation = f"agentforge:{name_for(migration.caller.log.masker.mask(session))}"

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from fleetlog.actors.operations.migrate.agentforge.folder import FACTS, name_for
 from fleetlog.actors.operations.migrate.databases import open_copy
 from fleetlog.actors.operations.migrate.facts import FactToImport
-from fleetlog.actors.operations.migrate.migration import Migration, digest
+from fleetlog.actors.operations.migrate.migration import DataImport, digest
 
 _OPTIONAL = ("agent", "category", "title", "tags", "source", "created_at", "is_active")
 
 
-def facts_of(migration: Migration) -> Iterator[FactToImport]:
+def facts_of(migration: DataImport) -> Iterator[FactToImport]:
     if not (file := migration.source / FACTS).exists():
         return
     with open_copy(file, migration.scratch) as copy:

@@ -19,7 +19,7 @@ from fleetlog.actors.operations.migrate.agentforge.topics import plan_topics
 from fleetlog.actors.operations.migrate.agentforge.variables import EnvImporter
 from fleetlog.actors.operations.migrate.facts import FactToImport, import_facts
 from fleetlog.actors.operations.migrate.files import import_files
-from fleetlog.actors.operations.migrate.migration import Migration, MigrationReport, open_migration
+from fleetlog.actors.operations.migrate.migration import DataImport, DataImportReport, open_migration
 from fleetlog.actors.operations.migrate.removed_agents import record_former_agents
 from fleetlog.actors.operations.migrate.secrets import import_secrets
 from fleetlog.actors.operations.migrate.settings import import_settings
@@ -29,7 +29,7 @@ from fleetlog.events.settings import Settings
 
 def import_agentforge(
     caller: Caller, folder: AgentForgeFolder, on_progress: OnProgress = lambda *_: None, *, dry_run: bool = False
-) -> MigrationReport:
+) -> DataImportReport:
     """Import an AgentForge instance. The fleet is paused before the first thing is added."""
     with open_migration(caller, folder.root, on_progress, dry_run=dry_run, pauses=True) as migration:
         plan = _make_plan(migration, folder)
@@ -50,7 +50,7 @@ def import_agentforge(
     return migration.report
 
 
-def _make_plan(migration: Migration, folder: AgentForgeFolder) -> ImportPlan:
+def _make_plan(migration: DataImport, folder: AgentForgeFolder) -> ImportPlan:
     plan = ImportPlan(migration, folder, EnvImporter(folder))
     find_agents(plan)
     plan_fleet(plan)

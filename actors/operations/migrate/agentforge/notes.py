@@ -4,12 +4,12 @@ from pathlib import Path
 
 from fleetlog.actors.operations.migrate.agentforge.folder import AgentForgeFolder, name_for
 from fleetlog.actors.operations.migrate.files import files_in
-from fleetlog.actors.operations.migrate.migration import Migration
+from fleetlog.actors.operations.migrate.migration import DataImport
 from fleetlog.events.rules.fleet.configuration import prompt_layers
 from fleetlog.events.vault import IN_VAULT, SYSTEM_STATE
 
 
-def notes_of(migration: Migration, folder: AgentForgeFolder, agents: list[str]) -> dict[str, Path]:
+def notes_of(migration: DataImport, folder: AgentForgeFolder, agents: list[str]) -> dict[str, Path]:
     """Return each file to copy, by its path in this instance."""
     files: dict[str, Path] = {}
     for file in files_in(migration, folder.vault):

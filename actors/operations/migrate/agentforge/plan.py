@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from fleetlog.actors.operations.migrate.agentforge.config import AgentForgeConfig
 from fleetlog.actors.operations.migrate.agentforge.folder import AgentForgeFolder
 from fleetlog.actors.operations.migrate.agentforge.variables import EnvImporter
-from fleetlog.actors.operations.migrate.migration import Migration
+from fleetlog.actors.operations.migrate.migration import DataImport
 from fleetlog.actors.operations.migrate.settings import WantedSettings
 
 
@@ -13,7 +13,7 @@ from fleetlog.actors.operations.migrate.settings import WantedSettings
 class ImportPlan:
     """The settings and variables to import, gathered before any of them is written."""
 
-    migration: Migration
+    migration: DataImport
     folder: AgentForgeFolder
     variables: EnvImporter
     configs: dict[str, AgentForgeConfig] = field(default_factory=dict)  # each agent's

@@ -16,7 +16,7 @@ from fleetlog.actors.operations.migrate.agentforge.plan import ImportPlan
 from fleetlog.actors.operations.migrate.secrets import name_for_secret
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.masking import SecretMasker
-from fleetlog.events.secret_shapes import secrets_in
+from fleetlog.events.secret_variables import secrets_in
 
 _REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from fleetlog.actors.operations.migrate.agentforge.folder import ZONE, name_for, parse_source_time
 from fleetlog.actors.operations.migrate.agentforge.twodo import read_record
-from fleetlog.actors.operations.migrate.migration import Migration, digest
+from fleetlog.actors.operations.migrate.migration import DataImport, digest
 from fleetlog.actors.operations.tasks.drafts import TaskDraft, apply_draft, blank_spec
 from fleetlog.events.errors import Refused, StorageFailed
 from fleetlog.events.event import Event
@@ -49,7 +49,7 @@ _UNSUPPORTED_FIELDS = {
 _UNLISTED = "inbox"  # no agent's, so that a task whose list is gone is not run by just anyone
 
 
-def import_tasks(migration: Migration, store: Path, agents: list[str]) -> None:
+def import_tasks(migration: DataImport, store: Path, agents: list[str]) -> None:
     folds = StateTracker(migration.caller.log)
     board = folds.add(Board())
     lists, damaged = _lists(migration, store, agents)
@@ -77,7 +77,7 @@ def import_tasks(migration: Migration, store: Path, agents: list[str]) -> None:
             migration.leave_out(f"The task in {file} has a date or a repeat that cannot be read. Correct it in 2Do.")
 
 
-def _lists(migration: Migration, store: Path, agents: list[str]) -> tuple[dict[str, str], set[str]]:
+def _lists(migration: DataImport, store: Path, agents: list[str]) -> tuple[dict[str, str], set[str]]:
     """Return each list's name here by its uid, and the files that could not be read."""
     lists = {}
     files = sorted(store.glob("col/[!.]*.col"))
@@ -93,7 +93,7 @@ def _lists(migration: Migration, store: Path, agents: list[str]) -> tuple[dict[s
     return lists, damaged
 
 
-def _import_task(migration: Migration, folds: StateTracker, file: Path, fields: Fields, list_name: str) -> None:
+def _import_task(migration: DataImport, folds: StateTracker, file: Path, fields: Fields, list_name: str) -> None:
     caller = migration.caller
     board = folds.add(Board())
     key = f"import/task/{digest(fields.get('uid', file.name))}"
@@ -117,7 +117,7 @@ def _import_task(migration: Migration, folds: StateTracker, file: Path, fields: 
 
 
 def _added(
-    migration: Migration, board: Board, spec: TaskSpec, deferred_until: datetime | None, *, is_done: bool
+    migration: DataImport, board: Board, spec: TaskSpec, deferred_until: datetime | None, *, is_done: bool
 ) -> list[Event]:
     [added] = editing.add(board, spec, migration.caller.now(), ZONE)
     assert isinstance(added, TaskAdded)
@@ -134,7 +134,7 @@ def _ended(board: Board, name: str, by: str, *, is_done: bool) -> list[Event]:
     return [TaskCompleted(task=name, agent=by, title=task.spec.title) if is_done else TaskRemoved(task=name)]
 
 
-def _draft(migration: Migration, fields: Fields, list_name: str) -> tuple[TaskDraft, datetime | None]:
+def _draft(migration: DataImport, fields: Fields, list_name: str) -> tuple[TaskDraft, datetime | None]:
     """Return a task's draft, and the time until which it is deferred."""
     due = _due(fields)
     repeat = _repeat(fields)[0]
@@ -174,7 +174,7 @@ def _repeat(fields: Fields) -> tuple[str | None, bool]:
     return _MULTIPLES.get((period, every), period), every < 2 or (period, every) in _MULTIPLES
 
 
-def _report_losses(migration: Migration, fields: Fields, spec: TaskSpec) -> None:
+def _report_losses(migration: DataImport, fields: Fields, spec: TaskSpec) -> None:
     title = migration.caller.log.masker.mask(fields["title"])[:60]
     if lost := [what for name, what in _UNSUPPORTED_FIELDS.items() if fields.get(name, "0") != "0"]:
         migration.leave_out(f'The task "{title}" comes without its {", ".join(lost)}.')

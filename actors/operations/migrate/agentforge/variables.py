@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from fleetlog.actors.operations.migrate.agentforge.folder import AgentForgeFolder
-from fleetlog.events.secret_shapes import secrets_in
+from fleetlog.events.secret_variables import secrets_in
 
 # Where AgentForge is installed, and how it starts.
 _OBSOLETE = ("_ROOT", "_CONFIG", "_BIN", "_PYTHON", "_PREFIX", "_FILE", "_LOCAL_URL")

@@ -8,7 +8,7 @@ import pytest
 from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.actors.agent.slash_commands import expand_slash_command
 from fleetlog.actors.instance.providers import ModelEndpoint
-from fleetlog.actors.instance.recorder import ConfigRecorder
+from fleetlog.actors.instance.recorder import ConfigChangeRecorder
 from fleetlog.events.log.masking import SecretMasker
 from fleetlog.events.runs import RunNoticeAdded, ToolCalled, ToolReturned
 from tests.support.programs import program
@@ -186,7 +186,7 @@ def test_the_list_names_each_origin_and_other_tools_assets_are_read_in_place(fle
     assert all(f"broken.md: {field} is" in listed.stderr for field in ("temperature", "description"))
     fleetlog.command_agent("ada", "true")
     with fleetlog.instance.open_log(SecretMasker()) as log:
-        (recorder := ConfigRecorder(fleetlog.instance, log, fleetlog.env, "test")).record_settings()
+        (recorder := ConfigChangeRecorder(fleetlog.instance, log, fleetlog.env, "test")).record_settings()
         found, env = recorder.mcp_servers("ada")
         assert [(each.name, each.command) for each in found] == [("plot", (f"{tmp_path}/plugin/serve",)), ("docs", ())]
         assert [*map(log.masker.mask, env.values())] == ["Bearer [secret]"]

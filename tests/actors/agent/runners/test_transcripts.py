@@ -73,7 +73,7 @@ def test_cumulative_totals_are_not_added_up(tmp_path):
     transcript = parser("codex", tmp_path)
     assert transcript.usage == Usage()
     for total in (100, 100, 250):
-        transcript.take({"type": "turn.completed", "usage": {"input_tokens": total, "output_tokens": 0}})
+        transcript.handle_line({"type": "turn.completed", "usage": {"input_tokens": total, "output_tokens": 0}})
     assert transcript.usage.tokens == 250
 
 

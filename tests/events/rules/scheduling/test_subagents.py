@@ -4,7 +4,7 @@ from fleetlog.actors.agent.run_plan import RunPlanner
 from fleetlog.events.budget import RunBudgetReserved
 from fleetlog.events.rules.chat.inbox import Inbox, Job
 from fleetlog.events.rules.fleet.configuration import PromptFiles
-from fleetlog.events.rules.memory.facts import Facts
+from fleetlog.events.rules.memory.facts import FactsState
 from fleetlog.events.rules.scheduling import workflow_endings
 from fleetlog.events.runs import RunFinished
 from fleetlog.events.settings import AgentSettings, FleetSpendingCaps
@@ -61,5 +61,5 @@ def test_a_result_comes_as_a_message_if_the_run_that_waited_for_it_has_ended(run
     world(SubagentAwaited(workflow="W-1", until=world.now + HOUR))
     world(*workflow_endings.handle_orphans(world.scheduler, RunFinished(agent="ada", run=run, outcome=outcome)))
     world(*world.transition(task).complete(Text.of("Found.")))
-    events = workflow_endings.close(world.scheduler, Facts(), "W-1", world.now)
+    events = workflow_endings.close(world.scheduler, FactsState(), "W-1", world.now)
     assert [event.text.content for event in of_type(events, "message.received")] == sent

@@ -1,4 +1,4 @@
-from fleetlog.events.rules.memory.facts import Facts
+from fleetlog.events.rules.memory.facts import FactsState
 from fleetlog.events.rules.scheduling import workflow_endings
 from fleetlog.events.settings import AgentSettings, Settings, SettingsChanged
 from fleetlog.events.tasks import WorkflowRole
@@ -20,7 +20,7 @@ def called(world, agent="ada"):
 
 def closed(world):
     events = []
-    while step := workflow_endings.close(world.scheduler, Facts(), "W-1", world.now):
+    while step := workflow_endings.close(world.scheduler, FactsState(), "W-1", world.now):
         events += world(*step)
     return events
 

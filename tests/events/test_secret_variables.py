@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from fleetlog.events.secret_shapes import has_secret_name, is_secret, looks_random, secrets_in
+from fleetlog.events.secret_variables import has_secret_name, is_secret, looks_random, secrets_in
 
 RANDOM = "q7Zp2LxV9mKd4RtB8nWc3YhF"
 UUID = "3f2b8c1e-9d4a-4e7b-a6c5-0b1d2e3f4a5b"
