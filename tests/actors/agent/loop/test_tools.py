@@ -223,7 +223,7 @@ results = {}
 for url in urls:
     served = []
     try:
-        results[url] = web_fetch(types.SimpleNamespace(room=1000, has_network=True), f"http://{url}").text, served
+        results[url] = web_fetch(types.SimpleNamespace(max_bytes=1000, has_network=True), f"http://{url}").text, served
     except Refused as refusal:
         results[url] = str(refusal), served
 print(json.dumps(results))
