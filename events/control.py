@@ -23,7 +23,7 @@ class FleetStarted(ControlEvent, frozen=True, kw_only=True, tag="fleet.started")
     previous: str | None = None  # the release that ran before
 
 
-class FleetStopping(ControlEvent, frozen=True, kw_only=True, tag="fleet.stopping"):
+class FleetShutdownBegun(ControlEvent, frozen=True, kw_only=True, tag="fleet.stopping"):
     """The start of a shutdown: actors finish what they have begun, and begin nothing more."""
 
 

@@ -12,7 +12,7 @@ class NotFound(Refused):
     """A refusal because the thing that was named does not exist."""
 
 
-class StorageFailed(Refused):
+class StorageError(Refused):
     """A failed read or write of the disk. Nothing was stored, and the same call may succeed later."""
 
 
@@ -20,7 +20,7 @@ class VersionConflict(Exception):
     """A rejected append: a stream grew after the decision read it."""
 
 
-class ActorReplaced(Exception):
+class StaleActorError(Exception):
     """A rejected append: a newer incarnation of the actor holds this consumer's epoch."""
 
 

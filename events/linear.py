@@ -29,7 +29,7 @@ class IssueDetails(Struct, frozen=True, kw_only=True, omit_defaults=True):
     blockers: tuple[str, ...] = ()  # the open issues that block it
 
 
-class IssueState(Struct, frozen=True):
+class IssueWorkflowState(Struct, frozen=True):
     """An issue's state: its name in Linear, and the column that the fleet maps it to."""
 
     name: str
@@ -74,7 +74,7 @@ class IssueSeen(IssueEvent, frozen=True, kw_only=True, tag="linear.seen"):
     """The full state of an issue that the fleet starts to watch."""
 
     details: IssueDetails
-    state: IssueState
+    state: IssueWorkflowState
     labels: IssueLabels
     assignee: IssueAssignee
     comments: tuple[IssueComment, ...] = ()
@@ -89,7 +89,7 @@ class IssueEdited(IssueEvent, frozen=True, kw_only=True, tag="linear.edited"):
 class IssueStateChanged(IssueEvent, frozen=True, kw_only=True, tag="linear.state_changed"):
     """A move of an issue to another state."""
 
-    state: IssueState
+    state: IssueWorkflowState
     previous: str
 
 

@@ -21,10 +21,10 @@ class DeltaPosition(NamedTuple):
     number: int  # from 0, in its series
 
 
-class AppendSignal(Struct, frozen=True, tag="appended"):
+class LogGrowthNotice(Struct, frozen=True, tag="appended"):
     """A notice that the log has grown to this seq."""
 
     seq: int
 
 
-Signal = TextDelta | AppendSignal
+Signal = TextDelta | LogGrowthNotice

@@ -90,7 +90,7 @@ class RunFinished(AgentEvent, frozen=True, kw_only=True, tag="run.finished"):
     drained: bool = False  # interrupted by `down`, which uses up no retry
 
 
-class RunStep(Event, frozen=True):
+class RunStepEvent(Event, frozen=True):
     """The base of events in one run's stream."""
 
     run: str
@@ -100,13 +100,13 @@ class RunStep(Event, frozen=True):
         return run_stream(self.run)
 
 
-class ModelTextWritten(RunStep, frozen=True, kw_only=True, tag="run.text"):
+class ModelTextWritten(RunStepEvent, frozen=True, kw_only=True, tag="run.text"):
     """A complete block of text that the model wrote."""
 
     text: Text
 
 
-class ToolCalled(RunStep, frozen=True, kw_only=True, tag="run.tool_called"):
+class ToolCalled(RunStepEvent, frozen=True, kw_only=True, tag="run.tool_called"):
     """The start of a tool call."""
 
     call: str
@@ -114,7 +114,7 @@ class ToolCalled(RunStep, frozen=True, kw_only=True, tag="run.tool_called"):
     arguments: Text  # JSON
 
 
-class ToolReturned(RunStep, frozen=True, kw_only=True, tag="run.tool_returned"):
+class ToolReturned(RunStepEvent, frozen=True, kw_only=True, tag="run.tool_returned"):
     """The result of a tool call."""
 
     call: str
@@ -132,33 +132,33 @@ class ModelResponsePart(Struct, frozen=True, kw_only=True, omit_defaults=True):
     echo: Text | None = None  # JSON that the provider wants back with it, such as a signature
 
 
-class ModelAnswered(RunStep, frozen=True, kw_only=True, tag="run.answered"):
+class ModelAnswered(RunStepEvent, frozen=True, kw_only=True, tag="run.answered"):
     """One response of the model in the built-in loop. Each of its calls gets a `run.tool_called` only as it begins."""
 
     parts: tuple[ModelResponsePart, ...]
     context_tokens: int | None = None  # how much of the context window the request and this response took
 
 
-class ContextCompacted(RunStep, frozen=True, kw_only=True, tag="run.compacted"):
+class ContextCompacted(RunStepEvent, frozen=True, kw_only=True, tag="run.compacted"):
     """A summary that the model gets from here on in place of the earlier steps."""
 
     summary: Text
     tokens_before: int
 
 
-class RunResumed(RunStep, frozen=True, kw_only=True, tag="run.resumed"):
+class RunResumed(RunStepEvent, frozen=True, kw_only=True, tag="run.resumed"):
     """A link to an earlier attempt, whose steps count as this run's first. It commits with the run's start."""
 
     earlier: str
 
 
-class RunNoticeAdded(RunStep, frozen=True, kw_only=True, tag="run.noted"):
+class RunNoticeAdded(RunStepEvent, frozen=True, kw_only=True, tag="run.noted"):
     """A notice for whoever reads the run's answer."""
 
     text: Text
 
 
-class RunEnvironmentReady(RunStep, frozen=True, kw_only=True, tag="run.equipped"):
+class RunEnvironmentReady(RunStepEvent, frozen=True, kw_only=True, tag="run.equipped"):
     """The sandbox, network access and assets that a run was given."""
 
     sandbox: Sandbox
@@ -166,7 +166,7 @@ class RunEnvironmentReady(RunStep, frozen=True, kw_only=True, tag="run.equipped"
     origins: dict[str, str]  # the layer of each skill, subagent and sidecar
 
 
-class SlashCommandExpanded(RunStep, frozen=True, kw_only=True, tag="run.command"):
+class SlashCommandExpanded(RunStepEvent, frozen=True, kw_only=True, tag="run.command"):
     """The text that a slash command added to the end of the prompt.
 
     It is a step of its own because the command's shell blocks can run only once the run has begun.
@@ -176,20 +176,20 @@ class SlashCommandExpanded(RunStep, frozen=True, kw_only=True, tag="run.command"
     text: Text
 
 
-class WorktreeCheckedOut(RunStep, frozen=True, kw_only=True, tag="run.checked_out"):
+class WorktreeCheckedOut(RunStepEvent, frozen=True, kw_only=True, tag="run.checked_out"):
     """The branch and commit of a run's worktree, which is made after the run's start since that can take a fetch."""
 
     branch: str
     commit: str
 
 
-class UsageReported(RunStep, frozen=True, kw_only=True, tag="run.usage"):
+class UsageReported(RunStepEvent, frozen=True, kw_only=True, tag="run.usage"):
     """The run's usage so far, so that a run that is cut off still has a known cost."""
 
     usage: Usage
 
 
-class RunDiffRecorded(RunStep, frozen=True, kw_only=True, tag="run.changed"):
+class RunDiffRecorded(RunStepEvent, frozen=True, kw_only=True, tag="run.changed"):
     """The diff of the files that changed during the run, against the run's commit."""
 
     diff: Text

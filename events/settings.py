@@ -44,7 +44,7 @@ class SettingsSection(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     """The base of fleet.toml's tables. Logs store these, so a field is never removed or renamed."""
 
 
-class Backend(SettingsSection, frozen=True, kw_only=True):
+class BackendSettings(SettingsSection, frozen=True, kw_only=True):
     """A runner and a model: one entry in an agent's fallback chain."""
 
     runner: RunnerName
@@ -70,7 +70,7 @@ class ProviderSettings(SettingsSection, frozen=True, kw_only=True):
     output_usd: Price | None = None
 
 
-class AgentSpendingCaps(SettingsSection, frozen=True, kw_only=True):
+class AgentCapSettings(SettingsSection, frozen=True, kw_only=True):
     """The caps on money and tokens that can be set for one agent: per run, per task and per day."""
 
     run_usd: Dollars | None = None
@@ -81,14 +81,14 @@ class AgentSpendingCaps(SettingsSection, frozen=True, kw_only=True):
     agent_day_tokens: Positive | None = None
 
 
-class FleetSpendingCaps(AgentSpendingCaps, frozen=True, kw_only=True):
+class FleetCapSettings(AgentCapSettings, frozen=True, kw_only=True):
     """The `[caps]` table: the default caps of every agent, and the daily caps of the whole fleet."""
 
     fleet_day_usd: Dollars | None = None
     fleet_day_tokens: Positive | None = None
 
 
-class LinearIdentity(SettingsSection, frozen=True, kw_only=True):
+class LinearIdentitySettings(SettingsSection, frozen=True, kw_only=True):
     """An agent's identity in Linear."""
 
     enabled: bool = False
@@ -96,7 +96,7 @@ class LinearIdentity(SettingsSection, frozen=True, kw_only=True):
     auth_env_var: Variable | None = None
 
 
-class GitHubIdentity(SettingsSection, frozen=True, kw_only=True):
+class GitHubAppSettings(SettingsSection, frozen=True, kw_only=True):
     """The GitHub App that an agent acts as."""
 
     app: (
@@ -120,7 +120,7 @@ class AgentSettings(SettingsSection, frozen=True, kw_only=True):
     runner: RunnerName = "claude"
     model: str | None = None
     command: Command = ()
-    fallback: tuple[Backend, ...] = ()
+    fallback: tuple[BackendSettings, ...] = ()
     workdir: str | None = None
     env: dict[str, str] = field(default_factory=dict)
     timeout: Duration = Duration(hours=1)
@@ -141,16 +141,16 @@ class AgentSettings(SettingsSection, frozen=True, kw_only=True):
     thread_id: Positive | None = None
     node: Label | None = None
     jobs: Annotated[int, Meta(ge=0, le=100)] = 1
-    caps: AgentSpendingCaps = AgentSpendingCaps()
-    linear: LinearIdentity = LinearIdentity()
-    github: GitHubIdentity = GitHubIdentity()
+    caps: AgentCapSettings = AgentCapSettings()
+    linear: LinearIdentitySettings = LinearIdentitySettings()
+    github: GitHubAppSettings = GitHubAppSettings()
     tools: tuple[str, ...] = ()  # patterns for the fleet's own MCP tools; empty allows all
     mcp: dict[str, McpServerSettings] = field(default_factory=dict)
 
     @property
-    def chain(self) -> tuple[Backend, ...]:
+    def chain(self) -> tuple[BackendSettings, ...]:
         """Return the fallback chain: the agent's main backend, then its fallbacks."""
-        return (Backend(runner=self.runner, model=self.model), *self.fallback)
+        return (BackendSettings(runner=self.runner, model=self.model), *self.fallback)
 
 
 class HistorySettings(SettingsSection, frozen=True, kw_only=True):
@@ -352,7 +352,7 @@ class Settings(SettingsSection, frozen=True, kw_only=True):
     history: HistorySettings = HistorySettings()
     memory: MemorySettings = MemorySettings()
     budget: BudgetSettings = BudgetSettings()
-    caps: FleetSpendingCaps = FleetSpendingCaps()
+    caps: FleetCapSettings = FleetCapSettings()
     heartbeat: TaskSchedulerSettings = TaskSchedulerSettings()
     subagents: SubagentSettings = SubagentSettings()
     telegram: TelegramSettings = TelegramSettings()

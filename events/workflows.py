@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from fleetlog.events.event import Event
 from fleetlog.events.messages import MessageReceived
-from fleetlog.events.runs import RunStep, Usage
+from fleetlog.events.runs import RunStepEvent, Usage
 from fleetlog.events.settings import Mode
 from fleetlog.events.tasks import BOARD
 from fleetlog.events.text import Text
@@ -41,7 +41,7 @@ class BranchScore(Struct, frozen=True, kw_only=True, omit_defaults=True):
     lint: bool | None = None
 
 
-class FarmSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class BranchFarmOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A farm's options: whether it scores branches, ends at the first loser, records a fact and posts its result."""
 
     scores: bool = True
@@ -108,7 +108,7 @@ class WorkflowBegun(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.begu
     message: MessageReceived | None = None
     agent: str | None = None
     parent: ParentRun | None = None
-    farming: FarmSettings = FarmSettings()
+    farming: BranchFarmOptions = BranchFarmOptions()
     mode: Mode | None = None  # of the run or conversation that began it; its own runs get no wider one
 
 
@@ -194,7 +194,7 @@ class WorkflowEnded(WorkflowEvent, frozen=True, kw_only=True, tag="workflow.ende
     winner: str | None = None
 
 
-class ProjectCheckFinished(RunStep, frozen=True, kw_only=True, tag="run.checked"):
+class ProjectCheckFinished(RunStepEvent, frozen=True, kw_only=True, tag="run.checked"):
     """The result of a project's test or lint command."""
 
     name: Check
@@ -203,7 +203,7 @@ class ProjectCheckFinished(RunStep, frozen=True, kw_only=True, tag="run.checked"
     output: Text
 
 
-class WorkDeliveryAttempted(RunStep, frozen=True, kw_only=True, tag="run.delivered"):
+class WorkDeliveryAttempted(RunStepEvent, frozen=True, kw_only=True, tag="run.delivered"):
     """What became of a task's work after the agent's answer: a problem, conflicts, a merge, a score or a plan."""
 
     problem: Text | None = None

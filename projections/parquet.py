@@ -4,7 +4,7 @@ from pathlib import Path
 
 import duckdb
 
-from fleetlog.events.errors import StorageFailed
+from fleetlog.events.errors import StorageError
 from fleetlog.events.log.protocol import Log
 from fleetlog.projections.scratch import scratch_database
 from fleetlog.projections.tables import load
@@ -17,4 +17,4 @@ def write_parquet(log: Log, path: Path) -> None:
             sql = "copy (from events order by seq) to $path (format parquet, use_tmp_file false)"
             db.execute(sql, {"path": str(path)})
     except duckdb.Error as error:
-        raise StorageFailed(f"Cannot write {path}: {str(error).splitlines()[0]}. Check the disk's space.") from error
+        raise StorageError(f"Cannot write {path}: {str(error).splitlines()[0]}. Check the disk's space.") from error

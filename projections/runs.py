@@ -81,7 +81,7 @@ class RunsQuery(ViewQuery[list[RunRow]], frozen=True):
         return db.select(RunRow, sql, asdict(self))
 
 
-class AgentActivity(Struct, frozen=True):
+class AgentRunTotals(Struct, frozen=True):
     """The number and the cost of one agent's runs in a period."""
 
     agent: str
@@ -90,17 +90,17 @@ class AgentActivity(Struct, frozen=True):
     cost_usd: float | None
 
 
-class AgentActivityQuery(ViewQuery[list[AgentActivity]], frozen=True):
+class AgentActivityQuery(ViewQuery[list[AgentRunTotals]], frozen=True):
     """A query for each agent's activity since a time, as of the seq `through`."""
 
     since: datetime
     through: int
 
-    def answer(self, db: ViewDatabase) -> list[AgentActivity]:
+    def answer(self, db: ViewDatabase) -> list[AgentRunTotals]:
         sql = """
             select agent, count(*) as runs, count(*) filter (outcome not in ('ok', 'stopped')) as failed,
                 sum(cost_usd) as cost_usd
             from run_starts left join (from run_ends where end_seq <= $through) using (id)
             where started >= $since and seq <= $through group by agent
         """
-        return db.select(AgentActivity, sql, asdict(self))
+        return db.select(AgentRunTotals, sql, asdict(self))

@@ -10,7 +10,7 @@ import duckdb
 
 import fleetlog.events
 import fleetlog.projections
-from fleetlog.events.errors import StorageFailed
+from fleetlog.events.errors import StorageError
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import EventFilter
 from fleetlog.events.log.source_digest import source_digest
@@ -75,17 +75,17 @@ class ViewStore:
             self._connection = None
 
     def _guarded(self, work: Callable[[], A], on_damage: Callable[[], A]) -> A:
-        """Call `work`, or `on_damage` if DuckDB fails. A second failure, or a lack of memory, is a StorageFailed."""
+        """Call `work`, or `on_damage` if DuckDB fails. A second failure, or a lack of memory, is a StorageError."""
         with suppress(duckdb.Error):
             try:
                 return work()
             except duckdb.OutOfMemoryException as error:
-                raise StorageFailed("The views ran out of memory. Ask for less, or free some memory.") from error
+                raise StorageError("The views ran out of memory. Ask for less, or free some memory.") from error
         try:
             return on_damage()
         except duckdb.Error as error:
             cause = str(error).partition("\n")[0]
-            raise StorageFailed(f"Cannot use {self._path}: {cause}. Check the disk's free space.") from error
+            raise StorageError(f"Cannot use {self._path}: {cause}. Check the disk's free space.") from error
 
     def _start_over(self) -> bool:
         self.clear()

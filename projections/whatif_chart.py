@@ -10,14 +10,14 @@ import matplotlib.dates
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from fleetlog.events.rules.scheduling.whatif import RejudgedRun
+from fleetlog.events.rules.scheduling.whatif import WhatIfRunOutcome
 from fleetlog.projections.chart import STYLE
 
 _MARKS = {"held": "#b91c1c", "earlier": "#15803d", "let through": "#d97706"}
 
 
 def draw_whatif(
-    runs: Sequence[RejudgedRun],
+    runs: Sequence[WhatIfRunOutcome],
     title: str,
     period: tuple[datetime, datetime],
     zone: tzinfo,

@@ -22,14 +22,14 @@ from fleetlog.actors.operations.runs.receipts import usage_so_far
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.runtime.consumer import LONGEST_WAIT, Consumer
 from fleetlog.actors.runtime.run_inputs import RunInputs
-from fleetlog.events.errors import ActorReplaced, Refused
+from fleetlog.events.errors import Refused, StaleActorError
 from fleetlog.events.event import Event
 from fleetlog.events.live import DeltaPosition, TextDelta
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.rules.budget.caps import CapRefusal, RunAllowance
 from fleetlog.events.rules.chat import replies, turns
 from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
-from fleetlog.events.rules.fleet.configuration import PromptFiles
+from fleetlog.events.rules.fleet.configuration import PromptFilesState
 from fleetlog.events.rules.scheduling import jobs, spending, workflow_endings
 from fleetlog.events.rules.scheduling.admission import cap_alert
 from fleetlog.events.runs import Outcome, RunFinished
@@ -63,7 +63,7 @@ class Agent:
         self._runners = runners
         self._scheduler = fold_scheduler_state(consumer.folds)
         self._inbox = consumer.folds.add(Inbox(name))
-        self._planner = RunPlanner(self._scheduler, consumer.folds.add(PromptFiles()), self._inbox)
+        self._planner = RunPlanner(self._scheduler, consumer.folds.add(PromptFilesState()), self._inbox)
         self._runs: dict[str, Run] = {}
         self._woke_at = consumer.now()
 
@@ -177,7 +177,7 @@ class Agent:
         """Perform a run in its own thread, and record its end."""
         name = run.plan.started.run
         zone = ZoneInfo(self._scheduler.settings.timezone)
-        with structlog.contextvars.bound_contextvars(run=name, seq=run.seq), suppress(ActorReplaced):
+        with structlog.contextvars.bound_contextvars(run=name, seq=run.seq), suppress(StaleActorError):
             structlog.get_logger().info("run started", runner=run.plan.runner)
             ended = run.perform(self._runners[run.plan.runner], self._consumer, self._head_node.relay, zone)
             with self._consumer.lock:

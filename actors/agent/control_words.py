@@ -3,7 +3,7 @@
 from datetime import datetime, tzinfo
 
 from fleetlog.events.errors import Refused
-from fleetlog.events.rules.parsing.control_words import ControlWord, ResolvedControlWord, control_words_in
+from fleetlog.events.rules.parsing.control_words import ReplyControlWord, ResolvedControlWord, control_words_in
 from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.events.text import Text
 
@@ -16,7 +16,7 @@ def signals_in(
     return tuple(_signal_of(written, now, zone) for written in found)
 
 
-def _signal_of(written: ControlWord, now: datetime, zone: tzinfo) -> ResolvedControlWord:
+def _signal_of(written: ReplyControlWord, now: datetime, zone: tzinfo) -> ResolvedControlWord:
     reason = Text.of(written.detail or f"The run ended with {written.word}, and gave no reason.")
     words = written.detail.split()[:6] if written.word == "TASK_DEFER_UNTIL" else []
     for count in range(len(words), 0, -1):  # a reason may follow the time

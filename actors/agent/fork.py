@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fleetlog.actors.agent.attachments import images_among, write_attachments
-from fleetlog.actors.agent.environment.run_environment import RunEnvironment
+from fleetlog.actors.agent.environment.run_environment import RunEnvironmentBuilder
 from fleetlog.actors.agent.run_plan import WORDING
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest, RunResult
 from fleetlog.actors.agent.runners.registry import RUNNERS
@@ -32,7 +32,7 @@ from fleetlog.events.log.codec import texts_of, with_texts
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import AppendRequest, read_string, read_strings
 from fleetlog.events.rules.budget.caps import CapRefusal, allowance
-from fleetlog.events.rules.fleet.configuration import PromptFiles, prompt_layers
+from fleetlog.events.rules.fleet.configuration import PromptFilesState, prompt_layers
 from fleetlog.events.rules.fleet.models import chain_for, context_window, enforced_mode
 from fleetlog.events.rules.runs.loop import as_loop_steps, through_last_result
 from fleetlog.events.rules.runs.prompt import guide_and_mode_rules, system_prompt
@@ -40,13 +40,13 @@ from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.runs import (
     RerunFinished,
     RunResumed,
-    RunStep,
+    RunStepEvent,
     SlashCommandExpanded,
     ToolCalled,
     Usage,
     UsageReported,
 )
-from fleetlog.events.settings import AgentSettings, Backend, RunnerName
+from fleetlog.events.settings import AgentSettings, BackendSettings, RunnerName
 from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.text import Text
 
@@ -106,7 +106,7 @@ def fork(caller: Caller, receipt: RunReceipt, options: RerunOptions) -> RerunCom
     cancel = CancelToken()
     name = f"fork-{uuid4().hex[:8]}"
 
-    def report(step: RunStep | QuotaReadingRecorded | TextDelta) -> None:
+    def report(step: RunStepEvent | QuotaReadingRecorded | TextDelta) -> None:
         if isinstance(step, QuotaReadingRecorded):
             log.append(AppendRequest([step], caller.by))
         elif isinstance(step, ToolCalled):
@@ -148,7 +148,7 @@ def fork(caller: Caller, receipt: RunReceipt, options: RerunOptions) -> RerunCom
         # Sidecars and writable folders are taken away, since through them a fork could have an effect outside.
         read_dirs = (*agent_settings.read_dirs, *agent_settings.allow_dirs, *_alternate_object_folders(workdir))
         restricted = replace(agent_settings, sidecars=(), allow_dirs=(), read_dirs=read_dirs)
-        environment = RunEnvironment(
+        environment = RunEnvironmentBuilder(
             caller.instance, caller.settings, restricted, runner, caller.recorder.layers(), log, caller.by
         )
         with environment.prepare(request, report, cancel) as ready:
@@ -170,7 +170,9 @@ def fork(caller: Caller, receipt: RunReceipt, options: RerunOptions) -> RerunCom
     )
 
 
-def _backend(fleet: OpenInstance, receipt: RunReceipt, agent_settings: AgentSettings, options: RerunOptions) -> Backend:
+def _backend(
+    fleet: OpenInstance, receipt: RunReceipt, agent_settings: AgentSettings, options: RerunOptions
+) -> BackendSettings:
     original_runner = receipt.started.runner
     if options.runner:
         runner = options.runner
@@ -281,7 +283,7 @@ def _system_prompt(fleet: OpenInstance, receipt: RunReceipt, persona: str | None
     started = receipt.started
     parts = started.prompt.system
     if persona is not None:
-        files = fold(fleet.log, PromptFiles(), until=receipt.start.seq)
+        files = fold(fleet.log, PromptFilesState(), until=receipt.start.seq)
         *_, (soul, *_), _ = prompt_layers(started.agent)
         files.texts[soul] = Text.of(fleet.log.masker.mask(persona))
         parts = (

@@ -20,10 +20,10 @@ from fleetlog.events.log.protocol import read_string, read_strings, record_at
 from fleetlog.events.rules.budget.caps import CapRefusal
 from fleetlog.events.rules.chat import turns
 from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
-from fleetlog.events.rules.fleet.configuration import PromptFiles
+from fleetlog.events.rules.fleet.configuration import PromptFilesState
 from fleetlog.events.rules.scheduling import jobs, spending, workflow_endings
 from fleetlog.events.rules.scheduling.heartbeat import tick
-from fleetlog.events.runs import Prompt, RunStep, WorktreeCheckedOut
+from fleetlog.events.runs import Prompt, RunStepEvent, WorktreeCheckedOut
 from fleetlog.events.tasks import ClaimRenewed, JobAssigned
 from fleetlog.events.workflows import WorkDeliveryAttempted
 
@@ -85,7 +85,7 @@ def _recheck_start(fleet: OpenInstance, receipt: RunReceipt) -> Iterator[Recheck
     if isinstance(allowed, CapRefusal) or not may_start:
         yield RecheckedDecision("start", "it starts", allowed.reason if isinstance(allowed, CapRefusal) else "it waits")
         return
-    planner = RunPlanner(scheduler, folds.add(PromptFiles()), inbox)
+    planner = RunPlanner(scheduler, folds.add(PromptFilesState()), inbox)
     backend = planner.backend(work)
     reserved = [
         r.event
@@ -123,7 +123,7 @@ def _recheck_end(fleet: OpenInstance, receipt: RunReceipt) -> RecheckedDecision:
     if finished.reply and fleet.log.bodies([finished.reply])[0] is None:
         return RecheckedDecision("ending", skipped="its reply was erased")
     caused = (r for r in appended_with(fleet.log, receipt.end) if r.cause == receipt.start.seq)
-    appended = [r for r in caused if not isinstance(r.event, RunStep | QuotaReadingRecorded | ClaimRenewed)]
+    appended = [r for r in caused if not isinstance(r.event, RunStepEvent | QuotaReadingRecorded | ClaimRenewed)]
     recorded = _summaries([record.event for record in appended if record.event.type.startswith(_DECIDED)])
     now = receipt.end.time
     folds = StateTracker(fleet.log, appended[0].seq - 1)

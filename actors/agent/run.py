@@ -13,12 +13,12 @@ from msgspec.structs import replace
 from fleetlog.actors.agent.approval_gate import ApprovalGate
 from fleetlog.actors.agent.attachments import images_among, parse_reply, write_attachments
 from fleetlog.actors.agent.control_words import signals_in
-from fleetlog.actors.agent.environment.run_environment import RunEnvironment
+from fleetlog.actors.agent.environment.run_environment import RunEnvironmentBuilder
 from fleetlog.actors.agent.run_plan import WORDING, RunPlan
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, Runner, RunRequest, RunResult
 from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.agent.slash_commands import expand_slash_command
-from fleetlog.actors.agent.workflow_step import WorkflowStep
+from fleetlog.actors.agent.workflow_step import WorkflowTaskContext
 from fleetlog.actors.host.diffs import changes_since
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
@@ -27,7 +27,7 @@ from fleetlog.actors.operations.runs.receipts import steps_of_all_attempts, usag
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.actors.runtime.run_inputs import RunInputs
 from fleetlog.events.budget import QuotaReadingRecorded
-from fleetlog.events.errors import ActorReplaced, Refused
+from fleetlog.events.errors import Refused, StaleActorError
 from fleetlog.events.live import DeltaPosition, TextDelta
 from fleetlog.events.log.codec import with_texts
 from fleetlog.events.log.protocol import read_string
@@ -40,7 +40,7 @@ from fleetlog.events.runs import (
     RunDiffRecorded,
     RunFinished,
     RunNoticeAdded,
-    RunStep,
+    RunStepEvent,
     SlashCommandExpanded,
     ToolCalled,
     Usage,
@@ -81,11 +81,11 @@ class Run(Struct):
     def perform(
         self, runner: Runner, consumer: Consumer, relay: Callable[[TextDelta, DeltaPosition], None], zone: tzinfo
     ) -> RunConclusion:
-        """Carry the run out, and return how it ended. Every failure but ActorReplaced becomes its outcome."""
+        """Carry the run out, and return how it ended. Every failure but StaleActorError becomes its outcome."""
         started = self.plan.started
         workflow_step = self.plan.workflow_step
         report = self._reporter(consumer, relay)
-        environment = RunEnvironment(
+        environment = RunEnvironmentBuilder(
             self.instance,
             consumer.settings_state.settings,
             self.plan.settings,
@@ -105,7 +105,7 @@ class Run(Struct):
                 self._record_changes(consumer, tip or started.commit, began)
                 if workflow_step and result.outcome == "ok":
                     delivered = self._deliver(workflow_step, result.reply, request, consumer, report, zone)
-        except ActorReplaced:
+        except StaleActorError:
             raise
         except Refused as refusal:
             outcome, error = self.cancel.reason or ("missing", str(refusal))
@@ -126,7 +126,7 @@ class Run(Struct):
         block = -1
         position = DeltaPosition(0, 0)
 
-        def report(step: RunStep | QuotaReadingRecorded | TextDelta) -> None:
+        def report(step: RunStepEvent | QuotaReadingRecorded | TextDelta) -> None:
             nonlocal overspent, will_ask_again, block, position
             if isinstance(step, TextDelta):
                 if step.block == block:
@@ -147,7 +147,7 @@ class Run(Struct):
 
         return report
 
-    def _prepare(self, consumer: Consumer, environment: RunEnvironment, report: Report) -> str | None:
+    def _prepare(self, consumer: Consumer, environment: RunEnvironmentBuilder, report: Report) -> str | None:
         """Prepare the run's folder. Return the commit that its worktree is at, if it has one."""
         if self.inputs.problem:
             raise Refused(self.inputs.problem)
@@ -214,7 +214,7 @@ class Run(Struct):
 
     def _deliver(
         self,
-        workflow_step: WorkflowStep,
+        workflow_step: WorkflowTaskContext,
         reply: str,
         request: RunRequest,
         consumer: Consumer,

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from fleetlog.actors.agent.runners.registry import RUNNERS
-from fleetlog.actors.agent.workflow_step import WorkflowStep
+from fleetlog.actors.agent.workflow_step import WorkflowTaskContext
 from fleetlog.actors.host.worktrees import Worktree
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
@@ -19,7 +19,7 @@ from fleetlog.events.rules.budget.caps import RunAllowance
 from fleetlog.events.rules.chat import turns
 from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.chat.routing import teammates
-from fleetlog.events.rules.fleet.configuration import PromptFiles
+from fleetlog.events.rules.fleet.configuration import PromptFilesState
 from fleetlog.events.rules.fleet.models import chain_for, context_window, enforced_mode, stricter_mode
 from fleetlog.events.rules.runs.prompt import (
     PromptTemplates,
@@ -35,7 +35,7 @@ from fleetlog.events.rules.scheduling.jobs import settings_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.runs import Prompt, RunResumed, RunStarted, run_id
-from fleetlog.events.settings import AgentSettings, Backend, Mode, RunnerName
+from fleetlog.events.settings import AgentSettings, BackendSettings, Mode, RunnerName
 from fleetlog.events.text import Text
 
 WORDING = msgspec.convert(tomllib.loads(Path(__file__).with_name("wording.toml").read_text("utf-8")), PromptTemplates)
@@ -48,7 +48,7 @@ class Workdir(Struct, frozen=True, kw_only=True):
     commit: str | None
     instructions: Text | None  # the project's own, such as its AGENTS.md
     workspace: Worktree | None = None  # of an issue or a workflow's task
-    step: WorkflowStep | None = None
+    step: WorkflowTaskContext | None = None
 
     @property
     def branch(self) -> str | None:
@@ -70,7 +70,7 @@ class RunPlan(Struct, frozen=True, kw_only=True):
     claim: str | None = None
     issue: str | None = None  # its identifier
     workspace: Worktree | None = None
-    workflow_step: WorkflowStep | None = None
+    workflow_step: WorkflowTaskContext | None = None
     expects_signal: bool = False
 
 
@@ -78,7 +78,7 @@ class RunPlanner(Struct, frozen=True):
     """The rules by which a message or a job becomes a run. It reads only these states, as they are at each call."""
 
     scheduler: SchedulerState
-    files: PromptFiles
+    files: PromptFilesState
     inbox: Inbox
 
     def plan(self, work: Turn | Job, workdir: Workdir, allowed: RunAllowance, now: datetime) -> RunPlan:
@@ -132,7 +132,7 @@ class RunPlanner(Struct, frozen=True):
         resumed = [RunResumed(run=plan.started.run, earlier=plan.resumes)] if plan.resumes else []
         return [plan.started, *spending.reserve(self.scheduler, plan.started, plan.allowance), *resumed]
 
-    def backend(self, work: Turn | Job) -> Backend:
+    def backend(self, work: Turn | Job) -> BackendSettings:
         settings = self.scheduler.settings
         task = self.task_of(work)
         agent_settings = self.settings_for(work)

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
 
-from fleetlog.actors.agent.environment.run_environment import RunEnvironment
+from fleetlog.actors.agent.environment.run_environment import RunEnvironmentBuilder
 from fleetlog.actors.agent.run_plan import WORDING
 from fleetlog.actors.agent.runners import command
 from fleetlog.actors.agent.runners.program import cannot_start_message, launch_command
@@ -18,7 +18,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import read_strings
-from fleetlog.events.rules.fleet.configuration import PromptFiles
+from fleetlog.events.rules.fleet.configuration import PromptFilesState
 from fleetlog.events.rules.fleet.models import chain_for, enforced_mode
 from fleetlog.events.rules.runs.prompt import system_prompt
 from fleetlog.events.runs import RunNoticeAdded
@@ -39,7 +39,7 @@ def open_shell(caller: Caller, agent: str, workdir: Path, extra: Sequence[str], 
         request = RunRequest(
             run=f"shell-{uuid4().hex[:8]}",
             system="".join(
-                read_strings(caller.log, system_prompt(WORDING, agent, fold(caller.log, PromptFiles()))[2:])
+                read_strings(caller.log, system_prompt(WORDING, agent, fold(caller.log, PromptFilesState()))[2:])
             ),
             user="",
             workdir=workdir,
@@ -52,7 +52,7 @@ def open_shell(caller: Caller, agent: str, workdir: Path, extra: Sequence[str], 
             mode=enforced_mode(runner.name, agent_settings.permissions),
             is_interactive=True,
         )
-        environment = RunEnvironment(
+        environment = RunEnvironmentBuilder(
             caller.instance, settings, agent_settings, runner, recorder.layers(), caller.log, caller.by
         )
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fleetlog.actors.agent.run_plan import RunPlanner, Workdir
 from fleetlog.actors.agent.runners.registry import RUNNERS
-from fleetlog.actors.agent.workflow_step import WorkflowStep
+from fleetlog.actors.agent.workflow_step import WorkflowTaskContext
 from fleetlog.actors.host.git import current_commit
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.project_instructions import read_project_instructions
@@ -19,7 +19,7 @@ def prepare_workdir(instance: Instance, planner: RunPlanner, work: Turn | Job) -
     agent = planner.inbox.agent
     scheduler = planner.scheduler
     task = planner.task_of(work)
-    step = WorkflowStep.of(instance, scheduler.board, task) if task else None
+    step = WorkflowTaskContext.of(instance, scheduler.board, task) if task else None
     workspace = step.workspace if step else None
     if task and task.issue and not step:
         workspace = workspace_of(instance, scheduler.settings, task)

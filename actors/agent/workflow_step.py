@@ -23,8 +23,8 @@ from fleetlog.actors.operations.workflows.drafts import items_in_answer
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import Log, read_string, read_strings
 from fleetlog.events.rules.tasks.board import Board, Task
-from fleetlog.events.rules.tasks.workflow_state import ProjectConfig
-from fleetlog.events.runs import RunStep
+from fleetlog.events.rules.tasks.workflow_state import WorkflowProjectState
+from fleetlog.events.runs import RunStepEvent
 from fleetlog.events.tasks import TaskSpec, WorkflowRole
 from fleetlog.events.text import Text, excerpt
 from fleetlog.events.workflows import BranchScore, Check, ProjectCheckFinished, WorkDeliveryAttempted, WorkMerged
@@ -34,7 +34,7 @@ _MERGE_TRIES = 3
 
 
 @dataclass(frozen=True)
-class WorkflowStep:
+class WorkflowTaskContext:
     """One task of a workflow, as its run sees it: its worktree, its merge and its score."""
 
     task: str
@@ -42,7 +42,7 @@ class WorkflowStep:
     role: WorkflowRole
     workspace: Worktree
     target: TargetBranch | None
-    project: ProjectConfig
+    project: WorkflowProjectState
     scores: bool
     handed_in: Text | None  # by an attempt that was cut off
     shipped: tuple[Text, ...]  # the titles that go into the changelog
@@ -94,7 +94,7 @@ class WorkflowStep:
         hand_in: Callable[[], str],
         log: Log,
         request: RunRequest,
-        report: Callable[[RunStep], None],
+        report: Callable[[RunStepEvent], None],
         cancel: CancelToken,
     ) -> WorkDeliveryAttempted:
         """Commit the agent's work, and then merge it, score it or read its plan, as the step's role asks.

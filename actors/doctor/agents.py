@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx2
 
-from fleetlog.actors.agent.runners.probe import CliProbe, output_of
+from fleetlog.actors.agent.runners.probe import InstalledAgentCli, output_of
 from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.host.http_clients import http_client
 from fleetlog.actors.instance.assets.runner_settings import runner_settings
@@ -16,9 +16,9 @@ from fleetlog.actors.instance.secret_providers import resolve_secrets
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.folds import fold
-from fleetlog.events.rules.budget.availability import BackendAvailability
+from fleetlog.events.rules.budget.availability import BackendAvailabilityState
 from fleetlog.events.rules.fleet.models import backend_name
-from fleetlog.events.settings import Backend
+from fleetlog.events.settings import BackendSettings
 
 # Where each provider lists its models. Any other is OpenAI-compatible.
 _MODEL_LIST_PATHS = {
@@ -28,13 +28,15 @@ _MODEL_LIST_PATHS = {
 }
 
 
-def check_backend(fleet: OpenInstance, agent: str, backend: Backend) -> str:
+def check_backend(fleet: OpenInstance, agent: str, backend: BackendSettings) -> str:
     """Check that a backend's program or model is there and logged in, and return a summary or refuse."""
     agent_settings = fleet.settings.agents[agent]
     env = fleet.recorder.resolved_environment(agent)
     if agent_settings.workdir and not (folder := fleet.instance.workdir(agent, agent_settings.workdir)).is_dir():
         raise Refused(f"Its work directory {folder} is not there. Create it, or change agents.{agent}.workdir.")
-    parking = fold(fleet.log, BackendAvailability()).parking(backend_name(backend.runner, backend.model), fleet.now())
+    parking = fold(fleet.log, BackendAvailabilityState()).parking(
+        backend_name(backend.runner, backend.model), fleet.now()
+    )
     if parking and parking.outcome == "login":
         raise Refused(f"Its last run was refused for its login. Log {backend.runner} in again, or renew its key.")
     runner = RUNNERS[backend.runner]
@@ -57,12 +59,12 @@ def check_backend(fleet: OpenInstance, agent: str, backend: Backend) -> str:
     return _check_cli(str(found), backend, env, runner_settings(fleet.recorder.layers(), runner.settings.layer_file))
 
 
-def _check_cli(program: str, backend: Backend, env: Mapping[str, str], settings: Mapping[str, Any]) -> str:
+def _check_cli(program: str, backend: BackendSettings, env: Mapping[str, str], settings: Mapping[str, Any]) -> str:
     runner = RUNNERS[backend.runner]
     if (printed := output_of([program, "--version"], env)) is None:
         raise Refused(f"{program} does not run. Install it again: {runner.traits.install_command}")
     version = printed.strip().partition("\n")[0]
-    cli = CliProbe(program=program, version=version, model=backend.model, env=env, settings=settings)
+    cli = InstalledAgentCli(program=program, version=version, model=backend.model, env=env, settings=settings)
     if found := runner.check_access(cli):
         return found
     if not (runner.login and runner.login.status_command):

@@ -63,7 +63,7 @@ def check_sandbox(caller: Caller, agent: str) -> Iterator[DoctorFinding]:
             bare = replace(agent_settings, runner=runner, sidecars=())
             with trial_sandbox(caller, agent, bare, _project(caller, agent), mode="plan") as request:
                 home = SandboxHome.of(caller.instance, bare, RUNNERS[runner], request, request.scratch)
-                comparison = _SandboxComparison(agent, request, home)
+                comparison = _SandboxHostComparison(agent, request, home)
                 for each in comparison.findings(has_tools=not found):
                     found.setdefault(each.check, each)  # faults come first, and hide a remark on the same path
         yield from found.values()
@@ -93,7 +93,7 @@ def _project(caller: Caller, agent: str) -> Path:
 
 
 @dataclass(frozen=True)
-class _SandboxComparison:
+class _SandboxHostComparison:
     """A comparison of the same commands in one sandbox and in the operator's own environment."""
 
     agent: str

@@ -11,7 +11,7 @@ from fleetlog.actors.operations.budget.reports import SpendReportRow
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.approvals import ApprovalRow, answer_approval, waiting_approvals
 from fleetlog.actors.operations.chat.session_ids import parse_session_id
-from fleetlog.actors.operations.chat.sessions import Session, SessionRow, list_sessions, read_session
+from fleetlog.actors.operations.chat.sessions import ChatSessionPage, SessionRow, list_sessions, read_session
 from fleetlog.actors.operations.endpoints import Endpoint, PngResult
 from fleetlog.actors.operations.runs.receipts import receipt, receipt_as_dict
 from fleetlog.actors.operations.runs.stopping import stop_work
@@ -89,7 +89,7 @@ def sessions(caller: Caller, limit: Count = 100) -> list[SessionRow]:
 
 def session(
     caller: Caller, id: str, agent: str | None = None, limit: Count = 100, before: Seq | None = None
-) -> Session:
+) -> ChatSessionPage:
     """A conversation's last turns, with their tool calls."""
     found = read_session(caller, parse_session_id(caller, id, agent), limit, before=before)
     if not found.turns and before is None:

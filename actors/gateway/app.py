@@ -25,7 +25,7 @@ from fleetlog.actors.gateway.web.pages import PAGES
 from fleetlog.actors.gateway.webhook import linear_webhook
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.endpoints import Endpoint, PngResult
-from fleetlog.events.errors import NotFound, Refused, StorageFailed
+from fleetlog.events.errors import NotFound, Refused, StorageError
 from fleetlog.events.log.codec import encode
 from fleetlog.events.runners import traits_of
 
@@ -98,6 +98,6 @@ def _refused(_request: Request, refusal: Exception) -> Response:
     if isinstance(refusal, HTTPException):
         message = f"{refusal.detail}. /api/openapi.json lists the routes."
         return error_response(refusal.status_code, message, dict(refusal.headers or {}))
-    if isinstance(refusal, StorageFailed):
+    if isinstance(refusal, StorageError):
         return error_response(503, str(refusal))
     return error_response(404 if isinstance(refusal, NotFound) else 400, str(refusal))

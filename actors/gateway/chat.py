@@ -14,12 +14,12 @@ from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.chat.parts import (
     AnyPart,
     MessagePartBuilder,
+    ReplyNoticePart,
     TextPart,
     ToolCallPart,
     ToolResultPart,
     TurnDonePart,
     TurnFailurePart,
-    TurnNoticePart,
 )
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
 from fleetlog.actors.operations.chat.session_ids import SessionId, parse_session_id
@@ -29,7 +29,7 @@ from fleetlog.actors.operations.watch import LogWatcher
 from fleetlog.events.errors import Refused
 
 
-class ChatRequest(Struct, frozen=True, rename="camel"):
+class ChatRequestBody(Struct, frozen=True, rename="camel"):
     """The body of `POST /api/chat`."""
 
     message: str
@@ -39,7 +39,7 @@ class ChatRequest(Struct, frozen=True, rename="camel"):
 
 
 async def post_chat(executor: OperationExecutor, request: Request) -> Response:
-    body = await decode_body(request, ChatRequest, "a message")
+    body = await decode_body(request, ChatRequestBody, "a message")
 
     def send(caller: Caller) -> tuple[SessionId, int]:
         session_id = parse_session_id(caller, body.session_id or f"chat-{secrets.token_hex(4)}", body.agent)
@@ -52,7 +52,7 @@ async def post_chat(executor: OperationExecutor, request: Request) -> Response:
 
     def parts(caller: Caller) -> Iterator[AnyPart | None]:
         if notice := secret_notice(caller, body.message, agent=session_id.agent):
-            yield TurnNoticePart(notice)
+            yield ReplyNoticePart(notice)
         try:
             if is_paused(caller):
                 raise Refused(f"The fleet is paused. Message {seq} is kept, and is answered after `fleetlog resume`.")

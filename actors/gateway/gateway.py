@@ -25,7 +25,7 @@ _TICK_S = 0.25
 _GRACE_S = 1
 
 
-class Gateway:
+class HttpGateway:
     """The actor that serves the HTTP API, MCP and the web app."""
 
     def __init__(self, instance: Instance) -> None:

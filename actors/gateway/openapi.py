@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from fleetlog.actors.gateway.api import ENDPOINTS
-from fleetlog.actors.gateway.chat import ChatRequest
+from fleetlog.actors.gateway.chat import ChatRequestBody
 from fleetlog.actors.gateway.messages import MessageRequest, MessageResponse
 from fleetlog.actors.operations.endpoints import Endpoint, PngResult
 from fleetlog.events.release import RELEASE
@@ -18,7 +18,7 @@ def openapi_document() -> dict[str, Any]:
     document: dict[str, Any] = json.loads(Path(__file__).with_suffix(".json").read_bytes())
     typed = {path: call.returns for path, call in ENDPOINTS.items() if call.returns is not PngResult}
     schemas, components = msgspec.json.schema_components(
-        [*typed.values(), MessageRequest, MessageResponse, ChatRequest], ref_template="#/components/schemas/{name}"
+        [*typed.values(), MessageRequest, MessageResponse, ChatRequestBody], ref_template="#/components/schemas/{name}"
     )
     answers = dict(zip(typed, schemas, strict=False))
     document["info"]["version"] = RELEASE

@@ -10,7 +10,7 @@ import structlog
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.budget import QuotaReadingRecorded
-from fleetlog.events.errors import ActorReplaced, Refused
+from fleetlog.events.errors import Refused, StaleActorError
 from fleetlog.events.rules.memory.facts import FactsState
 from fleetlog.events.rules.scheduling import usage_polls, workflow_endings
 from fleetlog.events.rules.scheduling.heartbeat import next_change, next_tick, tick
@@ -64,7 +64,7 @@ class TaskSchedulerActor:
     def _poll(self, url: str) -> None:
         consumer = self._consumer
         scheduler = self._scheduler
-        with suppress(ActorReplaced):
+        with suppress(StaleActorError):
             try:
                 if readings := self._read_usage(url):
                     consumer.decide(lambda: usage_polls.record_poll(scheduler, readings))

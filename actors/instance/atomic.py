@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from fleetlog.events.errors import StorageFailed
+from fleetlog.events.errors import StorageError
 
 
 def replace_file(path: Path, content: bytes) -> None:
@@ -32,7 +32,7 @@ def replacing(path: Path) -> Iterator[Path]:
             shutil.copymode(target, draft)
         draft.replace(target)
     except OSError as error:
-        raise StorageFailed(f"Cannot write {path}: {error.strerror}. Fix that; the file is as it was.") from error
+        raise StorageError(f"Cannot write {path}: {error.strerror}. Fix that; the file is as it was.") from error
     finally:
         if draft:
             draft.unlink(missing_ok=True)

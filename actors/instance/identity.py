@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from fleetlog.actors.host.git import config_variables
 from fleetlog.actors.instance.atomic import replace_file
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.events.settings import GitHubIdentity, Settings
+from fleetlog.events.settings import GitHubAppSettings, Settings
 
 RELAYS = "FLEETLOG_RELAYS"  # set in a sandbox, to the folder of its sockets
 _ECHO_TOKEN = '!f() { test "$1" = get && printf "username=x-access-token\\npassword=%s\\n" "$GH_TOKEN"; }; f'
@@ -30,7 +30,7 @@ def web_url(settings: Settings) -> str:
     return api.replace("://api.", "://", 1).removesuffix("/api/v3")
 
 
-def commit_author(identity: GitHubIdentity) -> tuple[str, str] | None:
+def commit_author(identity: GitHubAppSettings) -> tuple[str, str] | None:
     """Return the name and email of an App's commits. GitHub links a commit to a bot only by exactly this address."""
     if not (identity.app and identity.bot_id):
         return None

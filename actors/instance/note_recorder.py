@@ -11,7 +11,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import StateTracker
-from fleetlog.events.rules.fleet.configuration import PromptFiles, prompt_layers
+from fleetlog.events.rules.fleet.configuration import PromptFilesState, prompt_layers
 from fleetlog.events.text import Text
 from fleetlog.events.vault import IN_VAULT, VaultFileRecorded
 
@@ -32,8 +32,8 @@ class VaultEditRecorder:
         self._checked: dict[str, tuple[str, Text | None]] = {}  # a stamp at which the file was that text
 
     @cached_property
-    def _files(self) -> PromptFiles:
-        return self._folds.add(PromptFiles())
+    def _files(self) -> PromptFilesState:
+        return self._folds.add(PromptFilesState())
 
     def record_layers(self, agent: str) -> None:
         """Append whichever of an agent's prompt files changed.

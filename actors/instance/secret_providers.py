@@ -26,7 +26,7 @@ _cache: dict[tuple[str, ...], tuple[float, str | Refused]] = {}
 revealed: frozenset[str] = frozenset()
 
 
-class SecretProvider(Struct, frozen=True, forbid_unknown_fields=True):
+class SecretLookupCommands(Struct, frozen=True, forbid_unknown_fields=True):
     """The command that prints a secret, and other commands for particular references."""
 
     default: tuple[str, ...] = ()
@@ -77,9 +77,11 @@ def _command(name: str, ref: str, layers: Sequence[AssetLayer]) -> tuple[str, ..
     raise Refused(f"There is no secret provider {name!r}. Add it to {files[0] if files else FILE}.")
 
 
-def _provider(file: Path, name: str, entry: object) -> SecretProvider:
+def _provider(file: Path, name: str, entry: object) -> SecretLookupCommands:
     try:
-        return convert_checked(file, entry if isinstance(entry, dict) else {"default": entry}, SecretProvider, _faults)
+        return convert_checked(
+            file, entry if isinstance(entry, dict) else {"default": entry}, SecretLookupCommands, _faults
+        )
     except Refused as refusal:
         message = str(refusal).replace(f"{file}: ", f"{file}: providers.{name}.")
         raise Refused(
@@ -87,7 +89,7 @@ def _provider(file: Path, name: str, entry: object) -> SecretProvider:
         ) from None
 
 
-def _faults(provider: SecretProvider) -> Iterator[Fault]:
+def _faults(provider: SecretLookupCommands) -> Iterator[Fault]:
     yield from (
         (f"overrides.{ref}", "is empty. Give a command.") for ref, argv in provider.overrides.items() if not argv
     )

@@ -17,7 +17,7 @@ from fleetlog.events.duration import Duration
 from fleetlog.events.errors import did_you_mean
 from fleetlog.events.log.codec import dec_hook
 from fleetlog.events.runners import traits_of
-from fleetlog.events.settings import Backend, Settings
+from fleetlog.events.settings import BackendSettings, Settings
 
 Key = tuple[str, ...]
 
@@ -123,7 +123,7 @@ def _member(kind: inspect.Type, key: Key, typed: str) -> tuple[str, inspect.Type
 
 def _checked(value: Any, declared: inspect.Type, key: Key) -> Any:
     kind = _unwrapped(declared)
-    if isinstance(kind, inspect.StructType) and kind.cls is Backend and isinstance(value, str):
+    if isinstance(kind, inspect.StructType) and kind.cls is BackendSettings and isinstance(value, str):
         value = dict(zip(("runner", "model"), value.split(":", 1), strict=False))
     if isinstance(kind, inspect.StructType | inspect.DictType):
         return _table(value, kind, key)

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.recorder import ConfigChangeRecorder
-from fleetlog.events.errors import NotFound, Refused, StorageFailed, did_you_mean
+from fleetlog.events.errors import NotFound, Refused, StorageError, did_you_mean
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.past import PastLog
@@ -42,7 +42,7 @@ class OpenInstance:
 
         Opening an instance does this. Whatever keeps one open calls it before each piece of work.
         """
-        with suppress(StorageFailed):  # a full disk must not stop anyone from reading
+        with suppress(StorageError):  # a full disk must not stop anyone from reading
             self.recorder.record_settings()
         return self.settings
 

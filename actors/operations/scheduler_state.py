@@ -1,7 +1,7 @@
 """Folds the states that decisions about work and money read."""
 
 from fleetlog.events.log.folds import StateTracker
-from fleetlog.events.rules.budget.availability import BackendAvailability
+from fleetlog.events.rules.budget.availability import BackendAvailabilityState
 from fleetlog.events.rules.budget.caps import SpendLedger
 from fleetlog.events.rules.budget.quota import QuotaState
 from fleetlog.events.rules.fleet.configuration import SettingsState
@@ -18,6 +18,6 @@ def fold_scheduler_state(folds: StateTracker, board: Board | None = None) -> Sch
         add(FleetControlState()),
         add(board or Board()),
         add(QuotaState()),
-        add(BackendAvailability()),
+        add(BackendAvailabilityState()),
         add(SpendLedger()),
     )

@@ -12,7 +12,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.approvals import APPROVALS, ApprovalAnswered, ApprovalRequested
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record, agent_stream, run_stream
-from fleetlog.events.live import AppendSignal, Signal, TextDelta
+from fleetlog.events.live import LogGrowthNotice, Signal, TextDelta
 from fleetlog.events.log.protocol import EventFilter, Log, read_string, record_at
 from fleetlog.events.messages import MessageFailed, MessageProgressNoted, MessageReceived, MessageReplied
 from fleetlog.events.runs import RunFinished, RunStarted
@@ -41,7 +41,7 @@ class LogWatcher:
 
     def signals(self) -> list[Signal]:
         """Wait briefly for signals, and return them. If none comes, return one for the log's last seq."""
-        return self._received() or [AppendSignal(self._caller.log.head_seq())]
+        return self._received() or [LogGrowthNotice(self._caller.log.head_seq())]
 
     def turn(self, agent: str, seq: int) -> Iterator[Record | TextDelta | None]:
         """Follow a message until it is answered or fails.
@@ -51,7 +51,7 @@ class LogWatcher:
         position = seq
         names = turn_names(record_at(self._caller.log, seq))  # its runs and their requests are added as they appear
         streams = [agent_stream(agent), APPROVALS]
-        signals: list[Signal] = [AppendSignal(seq)]
+        signals: list[Signal] = [LogGrowthNotice(seq)]
         while True:
             was_running = self._caller.instance.is_running()
             for signal in signals:

@@ -10,7 +10,7 @@ import msgspec
 import structlog
 
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.events.errors import Refused, StorageFailed
+from fleetlog.events.errors import Refused, StorageError
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.fleet.control import FleetControlState
@@ -45,7 +45,7 @@ def _follow(store: ViewStore, store_lock: Lock, folds: StateTracker) -> None:
         try:
             with store_lock:
                 is_behind = store.advance()
-        except StorageFailed as failure:
+        except StorageError as failure:
             structlog.get_logger().error("the views are behind", problem=str(failure))
             time.sleep(_DISK_RETRY_S)
 

@@ -47,7 +47,7 @@ _STORE_BYTES = 100 * 2**20
 EssentialPids = dict[str, int]  # the pids of the processes that Ray cannot work without, by name
 
 
-class ActorDied(Exception):
+class DeadActorError(Exception):
     """An actor died during a call, which may or may not have been carried out."""
 
 
@@ -193,7 +193,7 @@ class ActorHandle:
         self._handle: Any = ray.remote(kind).options(**options).remote(*arguments)
 
     def call(self, method: str, *arguments: object) -> Any:
-        """Call a method and return its result. Raises what the method raised, or `ActorDied`."""
+        """Call a method and return its result. Raises what the method raised, or `DeadActorError`."""
         import ray
 
         try:
@@ -201,7 +201,7 @@ class ActorHandle:
         except ray.exceptions.RayTaskError as error:
             raise error.cause from error
         except ray.exceptions.RayError as error:
-            raise ActorDied(str(error).partition("\n")[0]) from None
+            raise DeadActorError(str(error).partition("\n")[0]) from None
 
     def tell(self, method: str, *arguments: object) -> None:
         """Call a method without waiting. The call may be lost, or overtaken by a later one."""

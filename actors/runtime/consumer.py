@@ -8,7 +8,7 @@ from typing import Protocol
 import structlog
 
 from fleetlog.events.control import EventSetAside
-from fleetlog.events.errors import ActorReplaced
+from fleetlog.events.errors import StaleActorError
 from fleetlog.events.event import Event, Record
 from fleetlog.events.log.file import Clock, utc_now
 from fleetlog.events.log.folds import StateTracker
@@ -39,7 +39,7 @@ class LiveLog(Log, Protocol):
 class Consumer:
     """One incarnation of an actor: its folded states, and its way to append.
 
-    Once another incarnation begins under the same name, this one's appends raise `ActorReplaced`.
+    Once another incarnation begins under the same name, this one's appends raise `StaleActorError`.
     """
 
     def __init__(self, name: str, log: LiveLog, clock: Clock = utc_now, spawn: Spawn = in_thread) -> None:
@@ -117,7 +117,7 @@ class Consumer:
         for _ in range(_TRIES):
             try:
                 return work()
-            except ActorReplaced:
+            except StaleActorError:
                 raise
             except Exception as error:  # noqa: BLE001 - one event must never block those after it
                 structlog.get_logger().exception("failed on an event", seq=seq)

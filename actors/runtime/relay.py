@@ -6,7 +6,7 @@ from io import StringIO
 
 from msgspec import Struct, field
 
-from fleetlog.events.live import AppendSignal, DeltaPosition, Signal, TextDelta
+from fleetlog.events.live import DeltaPosition, LogGrowthNotice, Signal, TextDelta
 from fleetlog.events.log.codec import encode
 from fleetlog.events.log.masking import SecretMasker
 
@@ -38,7 +38,7 @@ class LiveRelay:
         """Serve one watcher, which first gets the log's head seq and the text that is being written."""
         kept = ((run, block) for run, block in self._blocks.items() if block.shown.tell() <= _KEPT_CHARACTERS)
         begun = (TextDelta(run, block.number, block.shown.getvalue(), whole=True) for run, block in kept)
-        writer.writelines(encode(signal) + b"\n" for signal in (AppendSignal(self._head_seq), *begun))
+        writer.writelines(encode(signal) + b"\n" for signal in (LogGrowthNotice(self._head_seq), *begun))
         self._watchers.add(writer)
         try:
             await reader.read(1)
@@ -73,7 +73,7 @@ class LiveRelay:
 
     def appended(self, head_seq: int) -> None:
         self._head_seq = head_seq
-        self._send(AppendSignal(head_seq))
+        self._send(LogGrowthNotice(head_seq))
 
     def forget(self, run: str) -> None:
         self._blocks.pop(run, None)

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.folder import Instance
-from fleetlog.actors.runtime.cluster import ActorDied, ActorHandle
+from fleetlog.actors.runtime.cluster import ActorHandle, DeadActorError
 from fleetlog.actors.runtime.remote_runs import adapt_to_node
 from fleetlog.actors.runtime.run_inputs import RunInputs
-from fleetlog.events.errors import Refused, StorageFailed
+from fleetlog.events.errors import Refused, StorageError
 from fleetlog.events.event import Record
 from fleetlog.events.live import DeltaPosition, TextDelta
 from fleetlog.events.log.protocol import AppendRequest, ConsumerPosition, EventFilter, RecordPage
@@ -83,9 +83,9 @@ class RemoteLog:
         while True:
             try:
                 return pickle.loads(self._actor.call("call_pickled", pickle.dumps((method, arguments))))
-            except ActorDied:
+            except DeadActorError:
                 time.sleep(0.1)
-            except StorageFailed as failure:
+            except StorageError as failure:
                 if not warned:
                     structlog.get_logger().error("waiting for the disk", problem=str(failure))
                 warned = True

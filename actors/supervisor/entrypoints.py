@@ -16,7 +16,7 @@ from fleetlog.actors.runtime.cluster import ActorHandle
 from fleetlog.actors.runtime.consumer import Act, Consumer
 from fleetlog.actors.runtime.log_lines import send_lines
 from fleetlog.actors.runtime.remote_log import RemoteLog
-from fleetlog.events.errors import ActorReplaced, Refused
+from fleetlog.events.errors import Refused, StaleActorError
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.rules.chat.inbox import Inbox
@@ -114,7 +114,7 @@ def connector(name: str, instance: Instance, log: RemoteLog) -> Callable[[], Non
                 health.forget()
                 if timeout is not None:
                     consumer.run(act)
-            except ActorReplaced:
+            except StaleActorError:
                 raise
             except Exception as error:
                 cause = str(error) if isinstance(error, Refused) else f"{error!r}. The fleet's log lines say more."
@@ -132,7 +132,7 @@ def _act_on_fresh_settings(fleet: OpenInstance, act: Act) -> timedelta | None:
 
 
 def gateway(instance: Instance, _log: RemoteLog) -> Callable[[], None]:
-    from fleetlog.actors.gateway.gateway import Gateway
+    from fleetlog.actors.gateway.gateway import HttpGateway
 
     send_lines(instance, actor="gateway")
-    return Gateway(instance).run
+    return HttpGateway(instance).run

@@ -26,8 +26,8 @@ from fleetlog.actors.runtime.backoff import Backoff
 from fleetlog.actors.runtime.log_lines import MAX_LINE_BYTES, LogLinePrinter
 from fleetlog.actors.supervisor.instance_lock import end_fleet, hold_instance
 from fleetlog.actors.supervisor.log_rotation import trim_logs
-from fleetlog.events.control import FleetStarted, FleetStopped, FleetStopping
-from fleetlog.events.errors import Refused, StorageFailed
+from fleetlog.events.control import FleetShutdownBegun, FleetStarted, FleetStopped
+from fleetlog.events.errors import Refused, StorageError
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import AppendRequest
@@ -103,7 +103,7 @@ class _FleetSupervisor:
                 )
             self._logger.warning("restarting Ray", problem=self._last_output_line())
             time.sleep(backoff.next_pause_s())
-        with suppress(StorageFailed):
+        with suppress(StorageError):
             self._record(FleetStopped())
         self._logger.info("fleet stopped")
 
@@ -165,8 +165,8 @@ class _FleetSupervisor:
         drain = self._caller.settings.fleet.drain
         self._notifier.notify("STOPPING=1")
         self._logger.info("draining", at_most=str(drain), hint="a second Ctrl-C stops at once")
-        with suppress(StorageFailed):  # with no room to record their ends, runs cannot finish
-            self._record(FleetStopping())
+        with suppress(StorageError):  # with no room to record their ends, runs cannot finish
+            self._record(FleetShutdownBegun())
             deadline = time.monotonic() + drain.total_seconds() + _AFTER_DRAIN_S
             while head.poll() is None and self._signals < 2 and time.monotonic() < deadline:
                 self._print_a_line()

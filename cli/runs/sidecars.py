@@ -10,7 +10,7 @@ import typer
 from fleetlog.actors.agent.sidecars import consent
 from fleetlog.actors.agent.sidecars.pool import sidecar_pool_of
 from fleetlog.actors.instance.assets.layers import WORKSPACE
-from fleetlog.actors.instance.assets.sidecars import Sidecar, read_sidecars
+from fleetlog.actors.instance.assets.sidecars import SidecarDefinitionFile, read_sidecars
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.assets import layers_at
@@ -34,7 +34,7 @@ def list_(project: Project = Path(), output: Format = "text") -> None:
         state = fold(caller.log, SidecarState())
     running = {state.open[each].name for each in state.ready}
 
-    def state_of(sidecar: Sidecar) -> str:
+    def state_of(sidecar: SidecarDefinitionFile) -> str:
         if consent.needs_approval(state, sidecar):
             return "not approved"
         return "running" if sidecar.name in running else "idle"
@@ -72,7 +72,7 @@ def approve(
     say("Approved.")
 
 
-def ask_consent(caller: Caller, sidecar: Sidecar, *, yes: bool = False) -> None:
+def ask_consent(caller: Caller, sidecar: SidecarDefinitionFile, *, yes: bool = False) -> None:
     """Show what a sidecar would be granted, and record the operator's approval, or refuse without it."""
     note(escape_controls(consent.describe_grants(sidecar)))
     if not (yes or (sys.stdin.isatty() and typer.confirm("Let it run?", default=False, err=True))):
@@ -103,7 +103,7 @@ def stop(name: Annotated[str | None, typer.Argument(help="All shared ones if lef
     say(f"Stopped {', '.join(ended)}." if ended else "No such sidecar is running.")
 
 
-def _of_project(fleet: OpenInstance, name: str, project: Path) -> Sidecar:
+def _of_project(fleet: OpenInstance, name: str, project: Path) -> SidecarDefinitionFile:
     found, problems = read_sidecars(layers_at(fleet, project.resolve()))
     in_project = {each.name: each for each in found if each.layer.name == WORKSPACE}
     if name.lower() not in in_project:

@@ -5,7 +5,7 @@ from datetime import datetime
 import typer
 
 from fleetlog.actors.instance.nodes import Node
-from fleetlog.actors.operations.issues.tracking import IssueStatus
+from fleetlog.actors.operations.issues.tracking import IssueStatusRow
 from fleetlog.actors.operations.status.fleet_status import AgentStatus, FleetStatus, fleet_status
 from fleetlog.cli.arguments import At, Format
 from fleetlog.cli.context import as_caller, instance, unchecked_caller
@@ -93,7 +93,7 @@ def _node_row(node: Node, agents: list[AgentStatus]) -> list[str]:
     return [one_line(cell) for cell in (name, node.address, " ".join(labels), " ".join(here))]
 
 
-def _issue_row(issue: IssueStatus, now: datetime) -> list[str]:
+def _issue_row(issue: IssueStatusRow, now: datetime) -> list[str]:
     if issue.shipped and not issue.pull:
         why = "no pull request yet"
     elif issue.running:

@@ -20,8 +20,8 @@ from fleetlog.cli.workflows.options import HERE, Lint, Repository, Test, Wait
 from fleetlog.cli.workflows.sharing import must_not_be_paused, shared_fleet
 from fleetlog.events.log.protocol import read_string
 from fleetlog.events.money import format_usd
-from fleetlog.events.rules.workflows.farms import BranchRanking, ranking
-from fleetlog.events.workflows import FarmSettings
+from fleetlog.events.rules.workflows.farms import BranchRankingEntry, ranking
+from fleetlog.events.workflows import BranchFarmOptions
 
 app = typer.Typer()
 _RESULTS = {True: typer.style("pass", fg="green"), False: typer.style("fail", fg="red"), None: "-"}
@@ -52,7 +52,7 @@ def farm(
     options = CompetingBranchOptions(
         branches=branches, labels=_split(labels), agents=_split(agents), models=_split(models)
     )
-    farm_settings = FarmSettings(
+    farm_settings = BranchFarmOptions(
         scores=not no_score, fails_fast=fail_fast, remembers=not no_memory, posts=not no_digest
     )
     with as_caller() as caller:
@@ -99,7 +99,7 @@ def _split(given: list[str] | None) -> list[str]:
     return [each.strip() for typed in given or () for each in typed.split(",") if each.strip()]
 
 
-def _cells(rank: int, standing: BranchRanking, winner: str | None) -> list[str]:
+def _cells(rank: int, standing: BranchRankingEntry, winner: str | None) -> list[str]:
     score = standing.score
     measured = (
         [_RESULTS[score.tests], _RESULTS[score.lint], f"+{score.added} -{score.removed}", str(score.commits)]

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import apsw
 
-from fleetlog.events.errors import Refused, StorageFailed
+from fleetlog.events.errors import Refused, StorageError
 
 T = TypeVar("T")
 
@@ -130,7 +130,7 @@ class LogDatabase:
         with self.reading(), self._locked():
             self.connection.execute("delete from snapshots; vacuum")
             if self.connection.execute("pragma wal_checkpoint(truncate)").get[0]:
-                raise StorageFailed(f"Another program is reading {self.path}. Close it, and run this again.")
+                raise StorageError(f"Another program is reading {self.path}. Close it, and run this again.")
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -145,9 +145,9 @@ class LogDatabase:
         if isinstance(error, apsw.CorruptError | apsw.NotADBError):
             return Refused(f"{self.path} is damaged ({error}). Put back a copy from a backup.")
         if isinstance(error, apsw.BusyError):
-            return StorageFailed(f"{self.path} is locked by another program. Close that program, and try again.")
+            return StorageError(f"{self.path} is locked by another program. Close that program, and try again.")
         if isinstance(error, apsw.FullError | apsw.IOError | apsw.CantOpenError | apsw.ReadOnlyError | OSError):
-            return StorageFailed(
+            return StorageError(
                 f"Cannot write {self.path}: the disk is full or not writable ({error})."
                 " Free some space and try again; nothing stored is lost."
             )

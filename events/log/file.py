@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar, cast
 import msgspec
 
 from fleetlog.events.control import TextErased
-from fleetlog.events.errors import ActorReplaced, Refused, VersionConflict
+from fleetlog.events.errors import Refused, StaleActorError, VersionConflict
 from fleetlog.events.event import Record
 from fleetlog.events.log.chain import COLUMNS, GENESIS, Row, chain_hash
 from fleetlog.events.log.codec import DECODERS, decode_event, enc_hook, from_micros, to_micros
@@ -76,7 +76,7 @@ class LogFile:
             try:
                 with self.database.connection:
                     records = self._append(append)
-            except (VersionConflict, ActorReplaced, Refused, ValueError, TypeError, NotImplementedError) as error:
+            except (VersionConflict, StaleActorError, Refused, ValueError, TypeError, NotImplementedError) as error:
                 self._drop_caches()
                 return error
             return records
@@ -159,13 +159,13 @@ class LogFile:
         return self._versions[stream]
 
     def _advance(self, progress: ConsumerPosition) -> None:
-        """Move a consumer's position forward, or raise ActorReplaced if its epoch is over."""
+        """Move a consumer's position forward, or raise StaleActorError if its epoch is over."""
         self._sql(
             "update consumers set position = max(position, ?) where name = ? and epoch = ?",
             (progress.position, progress.consumer, progress.epoch),
         )
         if not self.database.connection.changes():
-            raise ActorReplaced(progress.consumer)
+            raise StaleActorError(progress.consumer)
 
     def begin(self, consumer: str) -> ConsumerPosition:
         """Open a new epoch. From now on, appends under an earlier one are refused."""

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 import fleetlog.events
-from fleetlog.events.errors import Refused, StorageFailed, VersionConflict
+from fleetlog.events.errors import Refused, StorageError, VersionConflict
 from fleetlog.events.event import Event, Record, UnreadableEvent
 from fleetlog.events.log.codec import decode, encode
 from fleetlog.events.log.protocol import AppendRequest, ConsumerPosition, EventFilter, Log, RecordPage, pages
@@ -171,7 +171,7 @@ class StateTracker:
             return
         body = encode(_Snapshot(_CODE_DIGEST, fold.seq, fold.versions, msgspec.Raw(encode(fold.state))))
         fold.unsaved = 0
-        with suppress(StorageFailed):
+        with suppress(StorageError):
             self.log.save_snapshot(_name(fold.state), body)
 
 

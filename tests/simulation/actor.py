@@ -12,7 +12,7 @@ from fleetlog.actors.connectors.telegram.outbox_sender import OutboxSender
 from fleetlog.actors.heartbeat.heartbeat import TaskSchedulerActor
 from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.actors.runtime.run_inputs import begin_run
-from fleetlog.events.errors import ActorReplaced
+from fleetlog.events.errors import StaleActorError
 from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.issues import issue_work
 from fleetlog.events.rules.tasks.board import Board
@@ -66,7 +66,7 @@ class SimulatedActor:
         if self.is_dead or self.is_busy:
             return
         self.is_busy, is_over = True, True
-        with suppress(Crash, ActorReplaced):
+        with suppress(Crash, StaleActorError):
             work()
             is_over = False
         self.is_busy, self.is_dead = False, self.is_dead or is_over

@@ -14,7 +14,7 @@ from fleetlog.actors.connectors.linear.schema import (
     LinearUser,
     LinearWorkflowState,
 )
-from fleetlog.actors.connectors.shared.errors import ServiceOutage
+from fleetlog.actors.connectors.shared.errors import ServiceOutageError
 
 _KINDS = {"Ready": "unstarted", "In Progress": "started", "To deploy": "started", "Done": "completed"}
 STATES = {name: LinearWorkflowState(name, name, kind) for name, kind in _KINDS.items()}
@@ -96,4 +96,4 @@ class FakeLinearClient:
             self._tracker.update(id, ADA, **input)
         self._fault("service.after")
         if self._is_down():
-            raise ServiceOutage("The answer was lost.")
+            raise ServiceOutageError("The answer was lost.")

@@ -16,7 +16,7 @@ from tests.simulation.seeds import SeedFailed, check, lived
 BUGS = {
     "no epoch check": (
         "events.log.file:LogFile._advance",
-        "raise ActorReplaced(progress.consumer)",
+        "raise StaleActorError(progress.consumer)",
         "pass",
         "each_run_ends_once_and_then_says_nothing",
     ),

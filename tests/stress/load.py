@@ -15,7 +15,7 @@ from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.tasks.editing import ClaimRef, add_task, release_task
-from fleetlog.events.errors import StorageFailed
+from fleetlog.events.errors import StorageError
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import EventFilter, read_string, scan
 from fleetlog.events.rules.chat.inbox import Inbox
@@ -85,7 +85,7 @@ class Load:
                     if number % 4 == 0 and sum(not task.rest_until for task in board.tasks.values()) < _BACKLOG:
                         draft = TaskDraft(title=f"Task {number}", files=(f"file{number % 5}",))
                         self.tasks.append(add_task(caller, draft))
-                except StorageFailed:
+                except StorageError:
                     self.refusals += 1
 
     def _over_http(self):

@@ -12,9 +12,9 @@ from hypothesis import HealthCheck, Phase, example, given, settings
 from hypothesis import strategies as st
 
 from fleetlog.actors.agent.control_words import signals_in
-from fleetlog.actors.agent.runners.claude_transcript import ClaudeTranscriptParser
-from fleetlog.actors.agent.runners.codex_transcript import CodexTranscriptParser
-from fleetlog.actors.agent.runners.opencode_transcript import OpenCodeTranscriptParser
+from fleetlog.actors.agent.runners.claude_output import ClaudeOutputParser
+from fleetlog.actors.agent.runners.codex_output import CodexOutputParser
+from fleetlog.actors.agent.runners.opencode_output import OpenCodeOutputParser
 from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.actors.connectors.telegram.api import BotClient
 from fleetlog.actors.connectors.telegram.login import ClaudeLoginFlow
@@ -108,10 +108,10 @@ def test_a_control_word_counts_only_at_the_start_of_a_line_that_is_not_quoted(re
     assert deferred.until is None or 1969 <= deferred.until.year <= 2200
 
 
-@pytest.mark.parametrize("parser", [ClaudeTranscriptParser, CodexTranscriptParser, OpenCodeTranscriptParser])
+@pytest.mark.parametrize("parser", [ClaudeOutputParser, CodexOutputParser, OpenCodeOutputParser])
 def test_whatever_an_agent_cli_prints_its_run_can_be_recorded(parser, log, tmp_path):
     streams = list(OUTPUT[parser.backend].values())
-    sessions = CODEX_SESSIONS if parser is CodexTranscriptParser else [[]]
+    sessions = CODEX_SESSIONS if parser is CodexOutputParser else [[]]
     (session_file := tmp_path / "sessions/1/2/3/rollout-1-thread.jsonl").parent.mkdir(parents=True)
     source, asked = inspect.getsource(parser), request(tmp_path, env={"CODEX_HOME": str(tmp_path)})
 

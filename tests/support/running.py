@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
 
-from fleetlog.actors.agent.environment.run_environment import RunEnvironment
+from fleetlog.actors.agent.environment.run_environment import RunEnvironmentBuilder
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.instance.assets.layers import AssetLayer
@@ -41,7 +41,9 @@ def prepared_request(runner, folder, report, cancel, own=None, settings=None, ro
     # A socket's path is short.
     with instance.open_log(SecretMasker()) as log, TemporaryDirectory(dir="/tmp") as scratch:
         agent = AgentSettings(**{"sandbox": SANDBOX, **(own or {})})
-        environment = RunEnvironment(instance, settings or Settings(), agent, RUNNERS[runner], layers, log, "test")
+        environment = RunEnvironmentBuilder(
+            instance, settings or Settings(), agent, RUNNERS[runner], layers, log, "test"
+        )
         with environment.prepare(request(folder, scratch=Path(scratch), **changes), report, cancel) as ready:
             yield ready
 

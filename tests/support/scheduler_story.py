@@ -4,7 +4,7 @@ from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 from fleetlog.events.budget import QuotaReadingRecorded
-from fleetlog.events.rules.budget.availability import BackendAvailability
+from fleetlog.events.rules.budget.availability import BackendAvailabilityState
 from fleetlog.events.rules.budget.caps import SpendLedger
 from fleetlog.events.rules.budget.quota import QuotaState
 from fleetlog.events.rules.fleet.configuration import SettingsState
@@ -33,7 +33,7 @@ class SchedulerStory(Story):
 
     def __init__(self, agents=("ada",), **settings):
         super().__init__(
-            SettingsState(), FleetControlState(), Board(), QuotaState(), BackendAvailability(), SpendLedger()
+            SettingsState(), FleetControlState(), Board(), QuotaState(), BackendAvailabilityState(), SpendLedger()
         )
         self.scheduler = SchedulerState(*self.states)
         self.board = self.scheduler.board

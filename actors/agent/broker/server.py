@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
-from fleetlog.actors.agent.broker.verbs import BrokerCommand
+from fleetlog.actors.agent.broker.verbs import BrokerCommandSpec
 from fleetlog.actors.agent.broker.workers import BrokerCommandRunner
 from fleetlog.actors.instance.mcp_servers import TOKEN_HEADER
 from fleetlog.events.errors import Refused
@@ -22,7 +22,7 @@ _MOST_CALLS_AT_ONCE = 4
 _LAST_CHARACTERS = 40_000
 
 
-def serve(verbs: Mapping[str, BrokerCommand], workers: BrokerCommandRunner, port: int, token: str) -> None:
+def serve(verbs: Mapping[str, BrokerCommandSpec], workers: BrokerCommandRunner, port: int, token: str) -> None:
     """Serve each verb as an MCP tool on a loopback port, to callers that have the token."""
     threads = CapacityLimiter(_MOST_CALLS_AT_ONCE)
 

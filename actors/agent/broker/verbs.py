@@ -63,7 +63,7 @@ class BrokerParameter(Struct, frozen=True, forbid_unknown_fields=True):
             yield "env", "has a name that is no variable's."
 
 
-class BrokerCommand(ContainerSpec, frozen=True, kw_only=True):
+class BrokerCommandSpec(ContainerSpec, frozen=True, kw_only=True):
     """One command that the broker offers to an agent."""
 
     name: str = ""
@@ -113,7 +113,7 @@ class BrokerConfig(Struct, frozen=True):
     """The broker's file: its verbs, and the images that they may use."""
 
     allowed_images: tuple[str, ...] = ()
-    commands: tuple[BrokerCommand, ...] = ()
+    commands: tuple[BrokerCommandSpec, ...] = ()
 
     def faults(self) -> Iterator[Fault]:
         if not self.commands:
@@ -138,7 +138,7 @@ class BrokerConfig(Struct, frozen=True):
             yield from ((f"commands.{number}.{at}", why) for at, why in found)
 
 
-def read_verbs(file: Path) -> dict[str, BrokerCommand]:
+def read_verbs(file: Path) -> dict[str, BrokerCommandSpec]:
     """Read and check a broker's file, and return its verbs by name."""
     if not file.is_file():
         raise Refused(f"There is no file {file}. Give the broker's configuration.")

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
 
-from fleetlog.actors.agent.broker.verbs import BrokerCommand, BrokerParameterEffect
+from fleetlog.actors.agent.broker.verbs import BrokerCommandSpec, BrokerParameterEffect
 from fleetlog.actors.host.child import ProcessExit, ProcessSpec, capture_output
 from fleetlog.actors.host.processes import SIDECAR_MARK
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap, bwrap_command
@@ -30,7 +30,7 @@ class BrokerCommandRunner:
     engine: ContainerEngine
     workspace: Path
 
-    def run(self, verb: BrokerCommand, effect: BrokerParameterEffect) -> tuple[str, ProcessExit]:
+    def run(self, verb: BrokerCommandSpec, effect: BrokerParameterEffect) -> tuple[str, ProcessExit]:
         """Run a verb in a new worker, and return its output and how it ended."""
         notes = list[str]()
         with (
@@ -41,7 +41,7 @@ class BrokerCommandRunner:
         return "\n".join((printed, *notes)), ended
 
     def _run(
-        self, verb: BrokerCommand, effect: BrokerParameterEffect, mounts: Mounts, scratch: Path
+        self, verb: BrokerCommandSpec, effect: BrokerParameterEffect, mounts: Mounts, scratch: Path
     ) -> tuple[str, ProcessExit]:
         # The broker's own label lets whoever ends it end its workers too.
         labels = {"sidecar": os.environ.get(SIDECAR_MARK, "none"), "worker": uuid4().hex}

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleetlog.actors.agent.runners.spec import CliSettingsSpec
+from fleetlog.actors.agent.runners.spec import CliSettingsSources
 from fleetlog.actors.host.sandbox.home.places import HomeLayout
 from fleetlog.actors.host.sandbox.home.tool_settings import settings_files
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy
@@ -46,7 +46,7 @@ class TrustedSettingsFiles:
                 ):
                     yield file, file.read_text("utf-8-sig", errors="replace")
 
-    def settings_of(self, cli: CliSettingsSpec) -> Iterator[Table]:
+    def settings_of(self, cli: CliSettingsSources) -> Iterator[Table]:
         """Yield a CLI's parsed settings, from each of its files and from its variable."""
         for file, text in self.texts(each.path(self.env) for each in cli.files):
             with suppress(ValueError, RecursionError):  # the CLI says what is wrong with it
@@ -55,7 +55,7 @@ class TrustedSettingsFiles:
             yield _jsonc(self.env.get(cli.json_variable, "{}") if cli.json_variable else "{}")
 
 
-def model_urls(cli: CliSettingsSpec, files: TrustedSettingsFiles, layered: Table) -> Iterator[str]:
+def model_urls(cli: CliSettingsSources, files: TrustedSettingsFiles, layered: Table) -> Iterator[str]:
     """Yield the URLs of model servers."""
     for key, value in _entries(cli, files, layered):
         if _MODEL.search(key):
@@ -64,7 +64,7 @@ def model_urls(cli: CliSettingsSpec, files: TrustedSettingsFiles, layered: Table
             yield url
 
 
-def other_urls(cli: CliSettingsSpec, files: TrustedSettingsFiles, layered: Table) -> Iterator[str]:
+def other_urls(cli: CliSettingsSources, files: TrustedSettingsFiles, layered: Table) -> Iterator[str]:
     """Yield the URLs of proxies, MCP servers and package registries."""
     for key, value in _entries(cli, files, layered):
         if _PROXY.search(key):
@@ -77,7 +77,7 @@ def other_urls(cli: CliSettingsSpec, files: TrustedSettingsFiles, layered: Table
         yield from _URL.findall(_COMMENT_LINE.sub("", text))
 
 
-def _entries(cli: CliSettingsSpec, files: TrustedSettingsFiles, layered: Table) -> Iterator[tuple[str, str]]:
+def _entries(cli: CliSettingsSources, files: TrustedSettingsFiles, layered: Table) -> Iterator[tuple[str, str]]:
     for table in (dict(files.env), layered, *files.settings_of(cli)):
         yield from _strings(table)
 

@@ -32,13 +32,13 @@ from fleetlog.actors.instance.mcp_servers import TOKEN_HEADER, McpServerConfig
 from fleetlog.actors.instance.secret_providers import resolve_secrets
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import Log
-from fleetlog.events.runs import RunEnvironmentReady, RunNoticeAdded, RunStep
+from fleetlog.events.runs import RunEnvironmentReady, RunNoticeAdded, RunStepEvent
 from fleetlog.events.settings import OWN_SERVER, AgentSettings, Settings
 from fleetlog.events.text import Text
 
 
 @dataclass(frozen=True)
-class RunEnvironment:
+class RunEnvironmentBuilder:
     """The builder of one run's secrets, assets, sidecars and sandbox, from its agent's settings."""
 
     instance: Instance
@@ -52,7 +52,7 @@ class RunEnvironment:
 
     @contextmanager
     def prepare(
-        self, request: RunRequest, report: Callable[[RunStep], None], cancel: CancelToken
+        self, request: RunRequest, report: Callable[[RunStepEvent], None], cancel: CancelToken
     ) -> Iterator[RunRequest]:
         """Set everything up, yield the completed request, and take it all down after the block.
 

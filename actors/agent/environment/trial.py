@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from uuid import uuid4
 
-from fleetlog.actors.agent.environment.run_environment import RunEnvironment
+from fleetlog.actors.agent.environment.run_environment import RunEnvironmentBuilder
 from fleetlog.actors.agent.project_checks import run_check
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.actors.agent.runners.registry import RUNNERS
@@ -40,7 +40,7 @@ def trial_sandbox(
             mode=mode,
         )
         runner = RUNNERS[agent_settings.runner]
-        environment = RunEnvironment(
+        environment = RunEnvironmentBuilder(
             caller.instance, caller.settings, agent_settings, runner, recorder.layers(), caller.log, caller.by
         )
         with environment.prepare(request, lambda _: None, CancelToken()) as ready:

@@ -30,7 +30,7 @@ class AccessToken(Struct, frozen=True):
     expires_at: float | None
 
 
-class LoginRenewer(Struct, frozen=True, kw_only=True):
+class LoginRenewalRecipe(Struct, frozen=True, kw_only=True):
     """One CLI's login format, and a request that makes it renew a token that is about to expire or is refused."""
 
     argv: tuple[str, ...]
@@ -44,7 +44,11 @@ class LoginRenewer(Struct, frozen=True, kw_only=True):
 
 
 def renew(
-    renewer: LoginRenewer, file: Path, env: Mapping[str, str], path_policy: PathPolicy, is_settled: Callable[[], bool]
+    renewer: LoginRenewalRecipe,
+    file: Path,
+    env: Mapping[str, str],
+    path_policy: PathPolicy,
+    is_settled: Callable[[], bool],
 ) -> None:
     """Have the CLI renew the login in `file`, and wait until it has tried or `is_settled`.
 
@@ -85,7 +89,7 @@ def login_lock_file(login_file: Path) -> Path:
     return login_file.with_name(".fleetlog-login.lock")
 
 
-def _host_environment(renewer: LoginRenewer, env: Mapping[str, str], path_policy: PathPolicy) -> dict[str, str]:
+def _host_environment(renewer: LoginRenewalRecipe, env: Mapping[str, str], path_policy: PathPolicy) -> dict[str, str]:
     """Build the renewal's environment. It has no sandbox, so its PATH has no folder that the agent can write."""
     is_for_network = re.compile(f"(?i:ALL_PROXY)|{renewer.network_variables}")
     allowed = inherited_variables(env) | {name: value for name, value in env.items() if is_for_network.fullmatch(name)}

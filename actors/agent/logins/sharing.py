@@ -8,7 +8,7 @@ from threading import Event, Lock
 
 import structlog
 
-from fleetlog.actors.agent.logins.renewal import AccessToken, LoginRenewer, renew
+from fleetlog.actors.agent.logins.renewal import AccessToken, LoginRenewalRecipe, renew
 from fleetlog.actors.agent.logins.spec import LoginSpec
 from fleetlog.actors.host.sandbox.credentials import Login, polling, read_login, write_login
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy
@@ -31,7 +31,7 @@ def shared_login(
         return nullcontext()
     copy = home.resolve() / login.file.folder / login.file.name
     copy.parent.mkdir(parents=True, exist_ok=True)
-    if isinstance(login.sharing, LoginRenewer):
+    if isinstance(login.sharing, LoginRenewalRecipe):
         return _SharedLogin(login.sharing, original, copy, env, path_policy()).shared_with(home)
     return login.sharing(original, copy)
 
@@ -46,7 +46,7 @@ class _SharedLogin:
     """A copy of a login that has no refresh token. Only the host renews, and nothing is ever copied back."""
 
     def __init__(
-        self, renewer: LoginRenewer, original: Path, copy: Path, env: Mapping[str, str], path_policy: PathPolicy
+        self, renewer: LoginRenewalRecipe, original: Path, copy: Path, env: Mapping[str, str], path_policy: PathPolicy
     ) -> None:
         self._renewer = renewer
         self._original = original

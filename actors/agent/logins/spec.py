@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from fleetlog.actors.agent.logins.renewal import LoginRenewer
-from fleetlog.actors.host.sandbox.home.places import RelocatablePath
+from fleetlog.actors.agent.logins.renewal import LoginRenewalRecipe
+from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 
 # Given the operator's login file and the place of a sandbox's copy, keeps that copy current for the length of a run.
 LoginCopier = Callable[[Path, Path], AbstractContextManager[None]]
@@ -16,8 +16,8 @@ LoginCopier = Callable[[Path, Path], AbstractContextManager[None]]
 class LoginSpec(Struct, frozen=True, kw_only=True):
     """One CLI's login: where it is kept, how it is made and checked, and how a sandbox shares it."""
 
-    file: RelocatablePath  # JSON
+    file: EnvOverridablePath  # JSON
     login_command: str
     status_command: str | None = None  # which succeeds if it is logged in
     key_variables: tuple[str, ...] = ()  # with any of these, the CLI does not use the login
-    sharing: LoginRenewer | LoginCopier  # with a renewer, the copy has no refresh token and the host renews
+    sharing: LoginRenewalRecipe | LoginCopier  # with a renewer, the copy has no refresh token and the host renews

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from wcmatch import glob as patterns
 
 from fleetlog.actors.agent.loop.tool import ToolOutput, read_picture, shortened
-from fleetlog.actors.agent.loop.tool_policy import ToolPolicy
+from fleetlog.actors.agent.loop.tool_policy import ToolPermissionChecker
 from fleetlog.actors.agent.runners.program import run_captured
 from fleetlog.actors.host.sandbox.path_policy import open_regular_file
 from fleetlog.events.errors import Refused
@@ -29,7 +29,7 @@ Line = Annotated[int, Meta(ge=1, le=10**9)]
 Pattern = Annotated[str, Meta(max_length=1000)]
 
 
-def read(policy: ToolPolicy, path: str, offset: Line = 1, limit: Line = 2000) -> ToolOutput:
+def read(policy: ToolPermissionChecker, path: str, offset: Line = 1, limit: Line = 2000) -> ToolOutput:
     """Read a text file with its line numbers, from the line `offset`, or look at an image."""
     file = _regular_file(policy.path(path, "Read"))
     if file.suffix.lower() in IMAGE_TYPES:
@@ -50,7 +50,7 @@ def read(policy: ToolPolicy, path: str, offset: Line = 1, limit: Line = 2000) ->
     return ToolOutput("\n".join(shown))
 
 
-def write(policy: ToolPolicy, path: str, content: str) -> str:
+def write(policy: ToolPermissionChecker, path: str, content: str) -> str:
     """Create a file, or replace the whole of one."""
     file = policy.path(path, "Write", shortened(content, _SHOWN_FOR_APPROVAL))
     if file.exists():
@@ -59,7 +59,7 @@ def write(policy: ToolPolicy, path: str, content: str) -> str:
     return f"Wrote {_save(file, content):,} bytes to {file}."
 
 
-def edit(policy: ToolPolicy, path: str, old: str, new: str, replace_all: bool = False) -> str:
+def edit(policy: ToolPermissionChecker, path: str, old: str, new: str, replace_all: bool = False) -> str:
     """Replace the text `old` in a file by `new`. It must be there exactly once, unless replace_all is set."""
     change = "\n\nbecomes\n\n".join(shortened(text, _SHOWN_FOR_APPROVAL // 2) for text in (old, new))
     file = _regular_file(policy.path(path, "Edit", change))
@@ -76,14 +76,14 @@ def edit(policy: ToolPolicy, path: str, old: str, new: str, replace_all: bool = 
     return f"Made {count} change{'s' if count > 1 else ''} in {file}."
 
 
-def ls(policy: ToolPolicy, path: str = ".") -> str:
+def ls(policy: ToolPermissionChecker, path: str = ".") -> str:
     """List a folder. The names of folders end in a slash."""
     with os.scandir(policy.path(path, "List")) as entries:
         names = sorted(f"{entry.name}/" if entry.is_dir() else entry.name for entry in islice(entries, _MOST_FILES))
     return _listing(names) or "The folder is empty."
 
 
-def glob(policy: ToolPolicy, pattern: Pattern, path: str = ".") -> str:
+def glob(policy: ToolPermissionChecker, pattern: Pattern, path: str = ".") -> str:
     """Find the files under a folder whose paths from there match a pattern, such as `src/**/*.{ts,tsx}`."""
     folder = policy.path(path, "Search")
     names = [_display_path(policy, file) for file in _matching(policy, folder, pattern, _GLOB)]
@@ -91,7 +91,7 @@ def glob(policy: ToolPolicy, pattern: Pattern, path: str = ".") -> str:
 
 
 def grep(
-    policy: ToolPolicy, pattern: Pattern, path: str = ".", glob: Pattern = "*", ignore_case: bool = False
+    policy: ToolPermissionChecker, pattern: Pattern, path: str = ".", glob: Pattern = "*", ignore_case: bool = False
 ) -> ToolOutput:
     """Find the lines that match a regular expression, in a file or in the files under a folder that match `glob`."""
     if (start := policy.path(path, "Search")).is_dir():
@@ -110,7 +110,7 @@ def grep(
     return ToolOutput(printed or "No line matches.")
 
 
-def _matching(policy: ToolPolicy, folder: Path, pattern: str, flags: int) -> Iterator[Path]:
+def _matching(policy: ToolPermissionChecker, folder: Path, pattern: str, flags: int) -> Iterator[Path]:
     """Yield the files under a folder that match a pattern. No link is followed, so nothing outside it is seen."""
     if not folder.is_dir():
         raise Refused(f"{folder} is not a folder.")
@@ -131,7 +131,7 @@ def _matching(policy: ToolPolicy, folder: Path, pattern: str, flags: int) -> Ite
                 yield file
 
 
-def _display_path(policy: ToolPolicy, file: Path) -> str:
+def _display_path(policy: ToolPermissionChecker, file: Path) -> str:
     return str(file.relative_to(policy.workdir) if file.is_relative_to(policy.workdir) else file)
 
 

@@ -32,7 +32,7 @@ from fleetlog.events.runs import (
     ModelResponsePart,
     ModelTextWritten,
     RunNoticeAdded,
-    RunStep,
+    RunStepEvent,
     ToolCalled,
     ToolReturned,
     UsageReported,
@@ -139,7 +139,7 @@ class AgentLoop:
                 f"The subagent {subagent.name} runs on {parent.model}, since {subagent.model} is another provider's."
             )
 
-        def report(step: RunStep | QuotaReadingRecorded | TextDelta) -> None:
+        def report(step: RunStepEvent | QuotaReadingRecorded | TextDelta) -> None:
             if isinstance(step, ToolCalled | ToolReturned):
                 self._report(replace(step, call=f"{call_prefix}/{step.call}"))
             elif isinstance(step, UsageReported):
@@ -223,7 +223,7 @@ class AgentLoop:
     def _note(self, text: str) -> None:
         self._record(RunNoticeAdded(run=self._request.run, text=Text.of(text)))
 
-    def _record(self, step: RunStep) -> None:
+    def _record(self, step: RunStepEvent) -> None:
         """Report a step, and apply it to the loop's state."""
         self._report(step)
         self._state.apply(step)

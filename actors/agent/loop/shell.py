@@ -7,7 +7,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from fleetlog.actors.agent.loop.tool import ToolOutput
-from fleetlog.actors.agent.loop.tool_policy import ToolPolicy
+from fleetlog.actors.agent.loop.tool_policy import ToolPermissionChecker
 from fleetlog.actors.agent.runners.program import run_captured
 from fleetlog.events.errors import Refused
 
@@ -17,7 +17,7 @@ _IN_THE_BEST_SHELL = ("/bin/sh", "-c", 'exec "$(command -v bash || echo sh)" -c 
 
 
 def bash(
-    policy: ToolPolicy,
+    policy: ToolPermissionChecker,
     command: Annotated[str, Meta(max_length=100_000)],
     timeout_seconds: Annotated[int, Meta(ge=1, le=3600)] = 120,
     outside: Annotated[bool, Meta(description="Needs the network, or files outside the work directory.")] = False,

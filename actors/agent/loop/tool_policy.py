@@ -10,7 +10,7 @@ from fleetlog.events.errors import Refused
 
 
 @dataclass(frozen=True)
-class ToolPolicy:
+class ToolPermissionChecker:
     """The permission checks of one run's built-in tools."""
 
     request: RunRequest

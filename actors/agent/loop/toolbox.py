@@ -13,7 +13,7 @@ from fleetlog.actors.agent.loop import files, shell, web
 from fleetlog.actors.agent.loop.delegation import Delegate, asset_tools
 from fleetlog.actors.agent.loop.servers import served_tools
 from fleetlog.actors.agent.loop.tool import Tool, ToolOutput, shortened
-from fleetlog.actors.agent.loop.tool_policy import ToolPolicy
+from fleetlog.actors.agent.loop.tool_policy import ToolPermissionChecker
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.actors.operations.endpoints import Endpoint
 from fleetlog.events.errors import Refused, did_you_mean
@@ -66,7 +66,7 @@ async def open_toolbox(
 ) -> AsyncIterator[Toolbox]:
     """Yield the run's tools, with its MCP servers connected. In plan mode, only those that read."""
     # One result takes a sixth of the window at most, so that there is room left to summarise it.
-    policy = ToolPolicy(request, cancel, min(window // 2, _MOST_OUTPUT_BYTES))
+    policy = ToolPermissionChecker(request, cancel, min(window // 2, _MOST_OUTPUT_BYTES))
     async with served_tools(request, note) as served:
         tools = [
             *(_built_in(call, policy) for call in _BUILT_IN),
@@ -83,7 +83,7 @@ def redo_file_changes(request: RunRequest, cancel: CancelToken) -> None:
     """
     if request.mode == "plan":
         return
-    policy = ToolPolicy(request, cancel, _MOST_OUTPUT_BYTES)
+    policy = ToolPermissionChecker(request, cancel, _MOST_OUTPUT_BYTES)
     calls = {call.name: call for call in _BUILT_IN}
     begun: dict[str, ToolCalled] = {}
     for step in request.earlier:
@@ -94,7 +94,7 @@ def redo_file_changes(request: RunRequest, cancel: CancelToken) -> None:
                 calls[called.name](policy, _parse_arguments(called.arguments.content))
 
 
-def _built_in(call: Endpoint, policy: ToolPolicy) -> Tool:
+def _built_in(call: Endpoint, policy: ToolPermissionChecker) -> Tool:
     async def use(arguments: dict[str, Any]) -> ToolOutput:
         found = await asyncio.to_thread(call, policy, arguments)
         return found if isinstance(found, ToolOutput) else ToolOutput(str(found))

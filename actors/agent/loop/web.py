@@ -10,7 +10,7 @@ from pydantic_ai.exceptions import ModelRetry
 from pydantic_ai.messages import BinaryContent
 
 from fleetlog.actors.agent.loop.tool import MAX_PICTURE_BYTES, ToolOutput
-from fleetlog.actors.agent.loop.tool_policy import ToolPolicy
+from fleetlog.actors.agent.loop.tool_policy import ToolPermissionChecker
 from fleetlog.actors.host.proxies import check_proxy_variables
 from fleetlog.events.errors import Refused
 from fleetlog.events.text import IMAGE_TYPES
@@ -18,7 +18,7 @@ from fleetlog.events.text import IMAGE_TYPES
 _TIMEOUT_S = 30
 
 
-def web_fetch(policy: ToolPolicy, url: str) -> ToolOutput:
+def web_fetch(policy: ToolPermissionChecker, url: str) -> ToolOutput:
     """Fetch a page of the public web as Markdown, or look at an image there."""
     from pydantic_ai.common_tools.web_fetch import WebFetchLocalTool
 

@@ -12,11 +12,11 @@ from fleetlog.actors.agent.logins.spec import LoginSpec
 from fleetlog.actors.agent.runners.assets import allowed_tools, model_for
 from fleetlog.actors.agent.runners.claude_home import state_files, without_key_helpers
 from fleetlog.actors.agent.runners.claude_login import LOGIN_FILE, RENEWER
-from fleetlog.actors.agent.runners.claude_transcript import ClaudeTranscriptParser
+from fleetlog.actors.agent.runners.claude_output import ClaudeOutputParser
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
-from fleetlog.actors.agent.runners.spec import ANTHROPIC_HOSTS, CliSettingsSpec, CommandLine, RunnerSpec
+from fleetlog.actors.agent.runners.spec import ANTHROPIC_HOSTS, CliSettingsSources, CommandLine, RunnerSpec
 from fleetlog.actors.host.sandbox.home.cli_files import CliHomeFiles, under
-from fleetlog.actors.host.sandbox.home.places import RelocatablePath
+from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 from fleetlog.actors.instance.assets.catalogue import SubagentDefinition, tools_listed
 from fleetlog.actors.instance.assets.runner_settings import Table
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
@@ -58,7 +58,7 @@ def _run(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
         argv += [f"--allowedTools={tools}", f"--disallowedTools={_WITHHELD_TOOLS}"]
         options = {"max-turns": request.max_turns, "max-budget-usd": request.max_usd}
         argv += [f"--{name}={value}" for name, value in options.items() if value]
-        claude = ClaudeTranscriptParser(request, report, cancel)
+        claude = ClaudeOutputParser(request, report, cancel)
         with claude.input:
             claude.input.say(request.user)
             return claude.follow(argv, claude.input.stdin, env | _RUN_VARIABLES)
@@ -141,12 +141,12 @@ SPEC = RunnerSpec(
         sharing=RENEWER,
     ),
     model_hosts=ANTHROPIC_HOSTS,
-    settings=CliSettingsSpec(
+    settings=CliSettingsSources(
         layer_file=".claude/settings.json",
         files=(
-            RelocatablePath(".claude", "settings.json", moved_by="CLAUDE_CONFIG_DIR"),
-            RelocatablePath("", ".claude.json", moved_by="CLAUDE_CONFIG_DIR"),
-            RelocatablePath("/etc/claude-code", "managed-settings.json"),
+            EnvOverridablePath(".claude", "settings.json", moved_by="CLAUDE_CONFIG_DIR"),
+            EnvOverridablePath("", ".claude.json", moved_by="CLAUDE_CONFIG_DIR"),
+            EnvOverridablePath("/etc/claude-code", "managed-settings.json"),
         ),
     ),
     home_files=CliHomeFiles(

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self
 
+from fleetlog.actors.agent.runners.output_parser import Json
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
-from fleetlog.actors.agent.runners.transcript import Json
 from fleetlog.actors.host.child import StdinWriter
 from fleetlog.events.errors import Refused
 

@@ -1,11 +1,11 @@
 """Claude Code's login file, and how it is made to renew the token in it."""
 
-from fleetlog.actors.agent.logins.renewal import AccessToken, LoginRenewer
+from fleetlog.actors.agent.logins.renewal import AccessToken, LoginRenewalRecipe
 from fleetlog.actors.host import login_keepalive
 from fleetlog.actors.host.sandbox.credentials import Login
-from fleetlog.actors.host.sandbox.home.places import RelocatablePath
+from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 
-LOGIN_FILE = RelocatablePath(".claude", ".credentials.json", moved_by="CLAUDE_CONFIG_DIR")
+LOGIN_FILE = EnvOverridablePath(".claude", ".credentials.json", moved_by="CLAUDE_CONFIG_DIR")
 
 
 def _token(login: Login) -> AccessToken | None:
@@ -24,7 +24,7 @@ def _without_refresh_tokens(login: Login) -> Login:
     return stripped({name: login[name] for name in ("claudeAiOauth", "mcpOAuth") if name in login})
 
 
-RENEWER = LoginRenewer(
+RENEWER = LoginRenewalRecipe(
     argv=(
         *("claude", "-p", "--safe-mode", "--no-session-persistence"),
         *("--input-format=stream-json", "--output-format=stream-json", "--verbose"),

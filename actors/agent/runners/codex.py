@@ -14,7 +14,7 @@ import tomlkit
 from fleetlog.actors.agent.logins.spec import LoginSpec
 from fleetlog.actors.agent.runners.assets import allowed_tools, model_for
 from fleetlog.actors.agent.runners.codex_login import CONFIG_FILE, LOGIN_FILE, RENEWER, check_key, key_variables
-from fleetlog.actors.agent.runners.codex_transcript import CodexTranscriptParser
+from fleetlog.actors.agent.runners.codex_output import CodexOutputParser
 from fleetlog.actors.agent.runners.protocol import (
     MCP_STARTUP_S,
     MCP_TOOL_TIMEOUT_S,
@@ -23,10 +23,10 @@ from fleetlog.actors.agent.runners.protocol import (
     RunRequest,
     RunResult,
 )
-from fleetlog.actors.agent.runners.spec import OPENAI_HOSTS, CliSettingsSpec, CommandLine, RunnerSpec
+from fleetlog.actors.agent.runners.spec import OPENAI_HOSTS, CliSettingsSources, CommandLine, RunnerSpec
 from fleetlog.actors.host.git import git
 from fleetlog.actors.host.sandbox.home.cli_files import CliHomeFiles, under
-from fleetlog.actors.host.sandbox.home.places import RelocatablePath
+from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 from fleetlog.actors.instance.assets.catalogue import SubagentDefinition
 from fleetlog.actors.instance.assets.runner_settings import Table, merge_tables
 from fleetlog.actors.instance.mcp_servers import McpServerConfig, secrets_of_field
@@ -42,7 +42,7 @@ def _run(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
         argv = [program, "exec", "--json", "--skip-git-repo-check", *options]
         env |= key_variables(request.env, request.assets.settings)
         deadline = time.monotonic() + request.timeout.total_seconds()
-        codex = CodexTranscriptParser(request, report, cancel)
+        codex = CodexOutputParser(request, report, cancel)
         # A separate system prompt would have to go on the command line, or into the operator's own config.toml.
         result = codex.follow([*argv, "-"], request.system + _skills(request) + request.user, env)
         # Codex retries a server's errors by itself, but gives up at the first 429.
@@ -163,9 +163,9 @@ SPEC = RunnerSpec(
     ),
     check_access=check_key,
     model_hosts=OPENAI_HOSTS,
-    settings=CliSettingsSpec(
+    settings=CliSettingsSources(
         layer_file=".codex/config.toml",
-        files=(CONFIG_FILE, RelocatablePath("/etc/codex", "config.toml")),
+        files=(CONFIG_FILE, EnvOverridablePath("/etc/codex", "config.toml")),
         implied_url=_local_provider_url,
     ),
     home_files=CliHomeFiles(

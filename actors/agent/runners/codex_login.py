@@ -10,18 +10,18 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from fleetlog.actors.agent.logins.renewal import AccessToken, LoginRenewer
-from fleetlog.actors.agent.runners.probe import CliProbe
+from fleetlog.actors.agent.logins.renewal import AccessToken, LoginRenewalRecipe
+from fleetlog.actors.agent.runners.probe import InstalledAgentCli
 from fleetlog.actors.host import login_keepalive
 from fleetlog.actors.host.sandbox.credentials import Login
-from fleetlog.actors.host.sandbox.home.places import RelocatablePath
+from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 from fleetlog.actors.instance.assets.runner_settings import merge_tables
 from fleetlog.events.errors import Refused
 
 Table = Mapping[str, Any]
 
-LOGIN_FILE = RelocatablePath(".codex", "auth.json", moved_by="CODEX_HOME")
-CONFIG_FILE = RelocatablePath(".codex", "config.toml", moved_by="CODEX_HOME")
+LOGIN_FILE = EnvOverridablePath(".codex", "auth.json", moved_by="CODEX_HOME")
+CONFIG_FILE = EnvOverridablePath(".codex", "config.toml", moved_by="CODEX_HOME")
 
 
 def key_variables(env: Mapping[str, str], settings: Table) -> dict[str, str]:
@@ -30,7 +30,7 @@ def key_variables(env: Mapping[str, str], settings: Table) -> dict[str, str]:
     return {"CODEX_API_KEY": env["OPENAI_API_KEY"]} if uses_it else {}
 
 
-def check_key(cli: CliProbe) -> str | None:
+def check_key(cli: InstalledAgentCli) -> str | None:
     """Say for `doctor` which key Codex uses, or that it needs none. None if it needs its login."""
     if variable := _key_variable(cli.env, cli.settings):
         if not cli.env.get(variable):
@@ -87,7 +87,7 @@ def _without_refresh_token(login: Login) -> Login:
     return login | {"tokens": tokens | {"refresh_token": ""}} if isinstance(tokens, dict) else login
 
 
-RENEWER = LoginRenewer(
+RENEWER = LoginRenewalRecipe(
     argv=("codex", "-c", "features.plugins=false", "app-server"),
     requests=(
         {"id": 0, "method": "initialize", "params": {"clientInfo": {"name": "fleetlog", "version": "1"}}},

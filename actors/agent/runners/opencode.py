@@ -9,12 +9,18 @@ from typing import Any
 from fleetlog.actors.agent.logins.spec import LoginSpec
 from fleetlog.actors.agent.runners.assets import is_opencode_name, normalize_tool_names
 from fleetlog.actors.agent.runners.opencode_login import LOGIN_FILE, opencode_login
-from fleetlog.actors.agent.runners.opencode_transcript import OpenCodeTranscriptParser
-from fleetlog.actors.agent.runners.probe import CliProbe
+from fleetlog.actors.agent.runners.opencode_output import OpenCodeOutputParser
+from fleetlog.actors.agent.runners.probe import InstalledAgentCli
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
-from fleetlog.actors.agent.runners.spec import ANTHROPIC_HOSTS, OPENAI_HOSTS, CliSettingsSpec, CommandLine, RunnerSpec
+from fleetlog.actors.agent.runners.spec import (
+    ANTHROPIC_HOSTS,
+    OPENAI_HOSTS,
+    CliSettingsSources,
+    CommandLine,
+    RunnerSpec,
+)
 from fleetlog.actors.host.sandbox.home.cli_files import CliHomeFiles, under
-from fleetlog.actors.host.sandbox.home.places import RelocatablePath
+from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 from fleetlog.actors.instance.assets.catalogue import SubagentDefinition
 from fleetlog.actors.instance.assets.runner_settings import Table, merge_tables
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
@@ -31,7 +37,7 @@ def _run(request: RunRequest, report: Report, cancel: CancelToken) -> RunResult:
         (opencode, *options), env = _command_line(request, Path(folder))
         # A title spares the model call that would make one up.
         argv = [opencode, "run", "--format", "json", "--pure", "--title", request.run, *options]
-        return OpenCodeTranscriptParser(request, report, cancel).follow(argv, request.user, env)
+        return OpenCodeOutputParser(request, report, cancel).follow(argv, request.user, env)
 
 
 def _command_line(request: RunRequest, folder: Path) -> CommandLine:
@@ -102,7 +108,7 @@ def subagent_config(subagent: SubagentDefinition, prompt: Path) -> Table:
     return merge_tables(json.loads(json.dumps(found, default=str)), subagent.opencode)
 
 
-def _check_model(cli: CliProbe) -> str:
+def _check_model(cli: InstalledAgentCli) -> str:
     """Check for `doctor` that the model is on offer. OpenCode lists those of the providers that it is logged in to."""
     models = (cli.ask("models") or "").split()
     if not models or (cli.model and cli.model not in models):
@@ -124,12 +130,12 @@ SPEC = RunnerSpec(
     login=LoginSpec(file=LOGIN_FILE, login_command="opencode auth login", sharing=opencode_login),
     check_access=_check_model,
     model_hosts=(*ANTHROPIC_HOSTS, *OPENAI_HOSTS, "generativelanguage.googleapis.com"),
-    settings=CliSettingsSpec(
+    settings=CliSettingsSources(
         layer_file=".opencode/opencode.json",
         files=(
-            RelocatablePath(".config", "opencode/opencode.json", moved_by="XDG_CONFIG_HOME"),
-            RelocatablePath(".config", "opencode/opencode.jsonc", moved_by="XDG_CONFIG_HOME"),
-            RelocatablePath(
+            EnvOverridablePath(".config", "opencode/opencode.json", moved_by="XDG_CONFIG_HOME"),
+            EnvOverridablePath(".config", "opencode/opencode.jsonc", moved_by="XDG_CONFIG_HOME"),
+            EnvOverridablePath(
                 ".config/opencode/config.json", "", moved_by="OPENCODE_CONFIG"
             ),  # which names the file itself
         ),

@@ -10,9 +10,9 @@ from typing import BinaryIO
 from fleetlog.actors.agent.logins.renewal import login_lock_file
 from fleetlog.actors.host.locks import locked, try_lock
 from fleetlog.actors.host.sandbox.credentials import POLL_S, Login, polling, read_login, write_login
-from fleetlog.actors.host.sandbox.home.places import RelocatablePath
+from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 
-LOGIN_FILE = RelocatablePath(".local/share", "opencode/auth.json", moved_by="XDG_DATA_HOME")
+LOGIN_FILE = EnvOverridablePath(".local/share", "opencode/auth.json", moved_by="XDG_DATA_HOME")
 _HEAD_START_S = 30  # for one run to renew. The expired login may be of a provider that it never calls
 
 

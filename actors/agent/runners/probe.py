@@ -9,7 +9,7 @@ from msgspec import Struct
 _TIMEOUT_S = 60
 
 
-class CliProbe(Struct, frozen=True, kw_only=True):
+class InstalledAgentCli(Struct, frozen=True, kw_only=True):
     """An agent CLI that is known to start, as one agent would run it."""
 
     program: str

@@ -15,7 +15,7 @@ from fleetlog.actors.instance.providers import ModelEndpoint
 from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.event import Event
 from fleetlog.events.live import TextDelta
-from fleetlog.events.runs import Outcome, RunStep, Usage
+from fleetlog.events.runs import Outcome, RunStepEvent, Usage
 from fleetlog.events.settings import Mode
 
 MCP_STARTUP_S = 30
@@ -84,7 +84,7 @@ class CancelToken:
         self.reason = self.reason or (outcome, error)
 
 
-Report = Callable[[RunStep | QuotaReadingRecorded | TextDelta], None]
+Report = Callable[[RunStepEvent | QuotaReadingRecorded | TextDelta], None]
 
 
 class Runner(Protocol):

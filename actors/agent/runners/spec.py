@@ -6,10 +6,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from fleetlog.actors.agent.logins.spec import LoginSpec
-from fleetlog.actors.agent.runners.probe import CliProbe
+from fleetlog.actors.agent.runners.probe import InstalledAgentCli
 from fleetlog.actors.agent.runners.protocol import Runner, RunRequest
 from fleetlog.actors.host.sandbox.home.cli_files import CliHomeFiles
-from fleetlog.actors.host.sandbox.home.places import RelocatablePath
+from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 from fleetlog.actors.instance.assets.catalogue import SubagentDefinition
 from fleetlog.events.runners import RUNNER_TRAITS, RunnerTraits
 
@@ -20,11 +20,11 @@ OPENAI_HOSTS = ("api.openai.com", "chatgpt.com", "auth.openai.com")
 CommandLine = tuple[list[str], dict[str, str]]  # the arguments, and defaults for the environment
 
 
-class CliSettingsSpec(Struct, frozen=True, kw_only=True):
+class CliSettingsSources(Struct, frozen=True, kw_only=True):
     """Where an agent CLI's own settings come from. A sandbox may reach the model servers that they name."""
 
     layer_file: str | None = None  # in an asset layer
-    files: tuple[RelocatablePath, ...] = ()  # the operator's and the machine's
+    files: tuple[EnvOverridablePath, ...] = ()  # the operator's and the machine's
     file_variable: str | None = None  # names one more file, which a sandbox is shown as it is
     json_variable: str | None = None  # holds settings itself
     # The model server that a setting stands for without giving its URL, by the setting's dotted key and its value.
@@ -41,9 +41,9 @@ class RunnerSpec(Struct, frozen=True, kw_only=True):
 
     login: LoginSpec | None = None
     # For `doctor`: says how the CLI gets at its model, or raises Refused. With None, its login's status decides.
-    check_access: Callable[[CliProbe], str | None] = lambda _cli: None
+    check_access: Callable[[InstalledAgentCli], str | None] = lambda _cli: None
     model_hosts: tuple[str, ...] = ()  # which a sandbox reaches even with its network off
-    settings: CliSettingsSpec = CliSettingsSpec()
+    settings: CliSettingsSources = CliSettingsSources()
     home_files: CliHomeFiles = CliHomeFiles()
     project_instructions: tuple[str, ...] = ()  # the files that it reads by itself, and so are not put in its prompt
 

@@ -4,7 +4,7 @@ import shlex
 
 from fleetlog.actors.host.sandbox.git_guard import git_folder_of
 from fleetlog.actors.instance.assets.layers import WORKSPACE
-from fleetlog.actors.instance.assets.sidecars import Sidecar
+from fleetlog.actors.instance.assets.sidecars import SidecarDefinitionFile
 from fleetlog.actors.instance.secret_providers import REFERENCE
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
@@ -14,7 +14,7 @@ from fleetlog.events.sidecars import SidecarApprovalChanged
 from fleetlog.events.text import Text
 
 
-def project_of(sidecar: Sidecar) -> str:
+def project_of(sidecar: SidecarDefinitionFile) -> str:
     """Return the project that a sidecar's approval is kept under. A repository's worktrees share one."""
     shared = git_folder_of(sidecar.layer.root)
     if not shared:
@@ -22,11 +22,11 @@ def project_of(sidecar: Sidecar) -> str:
     return str(shared.parent if shared.name == ".git" else shared)
 
 
-def needs_approval(state: SidecarState, sidecar: Sidecar) -> bool:
+def needs_approval(state: SidecarState, sidecar: SidecarDefinitionFile) -> bool:
     return sidecar.layer.name == WORKSPACE and not state.is_approved(project_of(sidecar), sidecar.name, sidecar.digest)
 
 
-def must_be_approved(state: SidecarState, sidecar: Sidecar) -> None:
+def must_be_approved(state: SidecarState, sidecar: SidecarDefinitionFile) -> None:
     if needs_approval(state, sidecar):
         raise Refused(
             f"The project's sidecar {sidecar.name} is not approved, or has changed. Run `fleetlog sidecars approve"
@@ -34,7 +34,7 @@ def must_be_approved(state: SidecarState, sidecar: Sidecar) -> None:
         )
 
 
-def describe_grants(sidecar: Sidecar) -> str:
+def describe_grants(sidecar: SidecarDefinitionFile) -> str:
     """Describe all that a sidecar asks for, for the person who approves it."""
     definition = sidecar.definition
     image = definition.image
@@ -63,7 +63,7 @@ def describe_grants(sidecar: Sidecar) -> str:
     return "\n".join([f"{sidecar.name} ({definition.lifecycle}), from {sidecar.file}", *lines])
 
 
-def record_consent(caller: Caller, sidecar: Sidecar, *, approves: bool) -> None:
+def record_consent(caller: Caller, sidecar: SidecarDefinitionFile, *, approves: bool) -> None:
     """Record that the caller approves a sidecar's definition, or takes that approval back."""
     caller.must_be_owner("approve a sidecar")
     digest = sidecar.digest if approves else None

@@ -16,7 +16,7 @@ from fleetlog.actors.host.sandbox.containers import ContainerEngine, entrypoint_
 from fleetlog.actors.host.sandbox.env_pipe import env_fifo, with_env_from_fifo
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
 from fleetlog.actors.instance import secret_providers
-from fleetlog.actors.instance.assets.sidecars import SECRET_FIFO, Sidecar
+from fleetlog.actors.instance.assets.sidecars import SECRET_FIFO, SidecarDefinitionFile
 from fleetlog.actors.instance.container_options import WORKSPACE_PATH, container_options
 from fleetlog.actors.instance.environment import inherited_variables
 from fleetlog.actors.instance.folder import Instance
@@ -51,7 +51,7 @@ def marks_of(start: SidecarStarting) -> dict[str, str]:
 
 
 def start(
-    sidecar: Sidecar,
+    sidecar: SidecarDefinitionFile,
     begun: SidecarStarting,
     env: Mapping[str, str],
     context: SidecarLaunchContext,
@@ -127,7 +127,9 @@ def _is_created(engine: ContainerEngine, begun: SidecarStarting) -> bool:
     return bool(engine.call("ps", "--quiet", f"--filter=label=fleetlog.sidecar={begun.id}").strip())
 
 
-def _is_ready(sidecar: Sidecar, begun: SidecarStarting, engine: ContainerEngine, env: Mapping[str, str]) -> bool:
+def _is_ready(
+    sidecar: SidecarDefinitionFile, begun: SidecarStarting, engine: ContainerEngine, env: Mapping[str, str]
+) -> bool:
     ready = sidecar.definition.readiness
     with suppress(OSError, Refused, subprocess.SubprocessError):
         if ready.mode == "healthcheck" and begun.in_container:

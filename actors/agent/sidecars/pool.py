@@ -17,7 +17,7 @@ from fleetlog.actors.host.locks import locked
 from fleetlog.actors.host.processes import end_marked, find_marked, is_alive
 from fleetlog.actors.host.sandbox.containers import ContainerEngine
 from fleetlog.actors.host.sandbox.mounts import Mounts
-from fleetlog.actors.instance.assets.sidecars import Sidecar
+from fleetlog.actors.instance.assets.sidecars import SidecarDefinitionFile
 from fleetlog.actors.instance.container_options import engine_of, workload_mounts
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.secret_providers import forget
@@ -37,7 +37,7 @@ _LOWEST_PORT = 1024
 class RunningSidecar:
     """A sidecar that is ready, with the event that started it."""
 
-    sidecar: Sidecar
+    sidecar: SidecarDefinitionFile
     start: SidecarStarting
     token: str | None = None  # given to a run's own sidecar process, so that it can tell that run from other callers
 
@@ -54,7 +54,7 @@ class SidecarPool:
 
     @contextmanager
     def running(
-        self, sidecars: Sequence[Sidecar], context: SidecarLaunchContext, run: str
+        self, sidecars: Sequence[SidecarDefinitionFile], context: SidecarLaunchContext, run: str
     ) -> Iterator[list[RunningSidecar]]:
         """Yield a run's sidecars once all are ready, or raise Refused.
 
@@ -80,7 +80,9 @@ class SidecarPool:
                     stack.callback(self.stop, found[-1].start, "Its run ended.")
             yield found
 
-    def _shared(self, sidecar: Sidecar, context: SidecarLaunchContext, mounts: Mounts, began: float) -> RunningSidecar:
+    def _shared(
+        self, sidecar: SidecarDefinitionFile, context: SidecarLaunchContext, mounts: Mounts, began: float
+    ) -> RunningSidecar:
         """Return the running copy of a shared sidecar, or start one if it is gone or its definition changed."""
         with locked(self.instance.data / f"sidecar-{sidecar.name}.lock"):
             state = fold(self.log, SidecarState())
@@ -93,7 +95,12 @@ class SidecarPool:
             return self._start(sidecar, _env_of(sidecar, context), context, mounts, None)
 
     def _start(
-        self, sidecar: Sidecar, env: Mapping[str, str], context: SidecarLaunchContext, mounts: Mounts, run: str | None
+        self,
+        sidecar: SidecarDefinitionFile,
+        env: Mapping[str, str],
+        context: SidecarLaunchContext,
+        mounts: Mounts,
+        run: str | None,
     ) -> RunningSidecar:
         me = psutil.Process()
         host, port = _address(sidecar)
@@ -156,7 +163,7 @@ def clean_up_sidecars(caller: Caller, *, is_going_down: bool = False) -> None:
             engine_of(caller.settings).remove({"fleet": caller.instance.id})
 
 
-def _env_of(sidecar: Sidecar, context: SidecarLaunchContext) -> dict[str, str]:
+def _env_of(sidecar: SidecarDefinitionFile, context: SidecarLaunchContext) -> dict[str, str]:
     return {name: context.resolve(value) for name, value in sidecar.definition.env.items()}
 
 
@@ -167,7 +174,7 @@ def _is_running(pid: int, began: float) -> bool:
     return False
 
 
-def _address(sidecar: Sidecar) -> tuple[str | None, int | None]:
+def _address(sidecar: SidecarDefinitionFile) -> tuple[str | None, int | None]:
     """Choose a sidecar's host and port, if it listens.
 
     A container gets a loopback address of its own, so that each run's copy can keep the port that it declares.

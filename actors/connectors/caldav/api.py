@@ -10,7 +10,12 @@ from xml.sax.saxutils import escape
 
 from msgspec import Struct
 
-from fleetlog.actors.connectors.shared.errors import ConcurrentEdit, CredentialsRefused, RequestRejected, ServiceOutage
+from fleetlog.actors.connectors.shared.errors import (
+    ConcurrentEditError,
+    RejectedRequestError,
+    ServiceCredentialsError,
+    ServiceOutageError,
+)
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.rules.caldav.mirror import synced_lists
 
@@ -41,11 +46,13 @@ class CalDavClient:
         settings = caller.settings.caldav
         password = caller.recorder.secret(PASSWORD)
         if not settings.url:
-            raise CredentialsRefused("No CalDAV server is set. Run `fleetlog config set caldav.url ADDRESS`.")
+            raise ServiceCredentialsError("No CalDAV server is set. Run `fleetlog config set caldav.url ADDRESS`.")
         if not settings.username:
-            raise CredentialsRefused("The CalDAV account has no name. Run `fleetlog config set caldav.username NAME`.")
+            raise ServiceCredentialsError(
+                "The CalDAV account has no name. Run `fleetlog config set caldav.username NAME`."
+            )
         if not password:
-            raise CredentialsRefused(f"The CalDAV account has no password. Add {PASSWORD} to .env.")
+            raise ServiceCredentialsError(f"The CalDAV account has no password. Add {PASSWORD} to .env.")
         self.url = settings.url
         self.username = settings.username
         with self._translating_errors():
@@ -73,8 +80,8 @@ class CalDavClient:
                 raise self._not_caldav from None
 
     @property
-    def _not_caldav(self) -> ServiceOutage:
-        return ServiceOutage(f"{self.url} does not answer as a CalDAV server. Check it, and caldav.url.")
+    def _not_caldav(self) -> ServiceOutageError:
+        return ServiceOutageError(f"{self.url} does not answer as a CalDAV server. Check it, and caldav.url.")
 
     def collections(self) -> list[CalDavCollection]:
         """Return the account's calendars that can hold tasks."""
@@ -105,7 +112,7 @@ class CalDavClient:
         try:
             return response.raw
         except UnicodeDecodeError:
-            raise RequestRejected("It is not UTF-8. Save it again in the app, or delete it.") from None
+            raise RejectedRequestError("It is not UTF-8. Save it again in the app, or delete it.") from None
 
     def put(self, item: str, body: str, etag: str | None) -> str:
         """Store an item, and return its new etag.
@@ -127,14 +134,14 @@ class CalDavClient:
             response = self._request(
                 "PROPFIND", url, f"<propfind {_NAMESPACES}><prop>{properties}</prop></propfind>", {"Depth": "1"}
             )
-        except ConcurrentEdit:
-            raise ServiceOutage(f"{url} has gone from the server. If that lasts, check caldav.url.") from None
+        except ConcurrentEditError:
+            raise ServiceOutageError(f"{url} has gone from the server. If that lasts, check caldav.url.") from None
         # An invalid answer must fail, or it would look like a list whose tasks were all deleted.
         if response.status != 207 or response.tree is None or not (entries := response.tree.findall("{*}response")):
             raise self._not_caldav
         for entry in entries:
             if " 507" in (entry.findtext("{*}status") or ""):
-                raise RequestRejected("The server lists only a part of it. Delete some of its completed tasks.")
+                raise RejectedRequestError("The server lists only a part of it. Delete some of its completed tasks.")
             yield _normalised(urljoin(url, (entry.findtext("{*}href") or "").strip()), url), entry
 
     def _request(
@@ -143,13 +150,15 @@ class CalDavClient:
         with self._translating_errors(is_login=False):
             response = self._client.request(url, method, body, headers or {})
         if response.status in (404, 412) and method != "MKCALENDAR":
-            raise ConcurrentEdit
+            raise ConcurrentEditError
         if response.status in (502, 504):
-            raise ServiceOutage(
+            raise ServiceOutageError(
                 f"{self.url} answers HTTP {response.status}. Check that the CalDAV server behind it is up."
             )
         if response.status >= 300:
-            raise RequestRejected(f"The server answers {method} with HTTP {response.status}. Its own log says why.")
+            raise RejectedRequestError(
+                f"The server answers {method} with HTTP {response.status}. Its own log says why."
+            )
         return response
 
     @contextmanager
@@ -161,26 +170,26 @@ class CalDavClient:
             yield
         except AuthorizationError as error:
             if error.status == 403 and not is_login:
-                raise RequestRejected(
+                raise RejectedRequestError(
                     f"The server forbids it. Give {self.username} the right to write there."
                 ) from None
             if error.status == 403:
-                raise CredentialsRefused(
+                raise ServiceCredentialsError(
                     f"{self.url} is closed to {self.username}. Check caldav.url, and that account."
                 ) from None
-            raise CredentialsRefused(
+            raise ServiceCredentialsError(
                 f"{self.url} refuses the login of {self.username}. Check caldav.username, and {PASSWORD} in .env."
             ) from None
         except RateLimitError:
-            raise ServiceOutage(
+            raise ServiceOutageError(
                 f"{self.url} is busy or limits its requests. If that lasts, raise caldav.poll."
             ) from None
         except OSError as error:
             if "certificate" in str(error).lower():
-                raise ServiceOutage(
+                raise ServiceOutageError(
                     f"The certificate of {self.url} is not trusted. Renew it, or trust its issuer."
                 ) from None
-            raise ServiceOutage(f"Cannot reach {self.url}. Check that the server is up, and caldav.url.") from None
+            raise ServiceOutageError(f"Cannot reach {self.url}. Check that the server is up, and caldav.url.") from None
         except (DAVError, SyntaxError, ValueError, NotImplementedError):
             raise self._not_caldav from None
 

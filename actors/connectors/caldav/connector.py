@@ -6,7 +6,7 @@ import structlog
 
 from fleetlog.actors.connectors.caldav.api import PASSWORD, CalDavClient
 from fleetlog.actors.connectors.caldav.sync import CalDavSync
-from fleetlog.actors.connectors.shared.errors import CredentialsRefused
+from fleetlog.actors.connectors.shared.errors import ServiceCredentialsError
 from fleetlog.actors.connectors.shared.health import HealthReporter
 from fleetlog.actors.connectors.shared.pauses import IDLE_PAUSE, PAUSE_AFTER_REFUSAL, STALLED_AFTER
 from fleetlog.actors.operations.caller import Caller
@@ -73,7 +73,7 @@ class CalDavConnector:
             self._failures += 1
             problems = [str(failure)]
             backoff = timedelta(seconds=doubling_pause_s(self._failures, first_s=2, longest_s=_LONGEST_PAUSE_S))
-            wait = PAUSE_AFTER_REFUSAL if isinstance(failure, CredentialsRefused) else min(backoff, wait)
+            wait = PAUSE_AFTER_REFUSAL if isinstance(failure, ServiceCredentialsError) else min(backoff, wait)
             structlog.get_logger().warning("cannot sync with CalDAV", problem=caller.log.masker.mask(str(failure)))
         self._poll_at = caller.now() + wait
         if (more := len(problems) - _PROBLEMS_SHOWN) > 0:

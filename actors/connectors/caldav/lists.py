@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fleetlog.actors.connectors.caldav.api import CalDavClient, CalDavCollection
-from fleetlog.actors.connectors.shared.errors import CredentialsRefused, ServiceOutage
+from fleetlog.actors.connectors.shared.errors import ServiceCredentialsError, ServiceOutageError
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.validation import checked_label
-from fleetlog.events.errors import Refused, StorageFailed
+from fleetlog.events.errors import Refused, StorageError
 from fleetlog.events.rules.caldav.mirror import synced_lists
 from fleetlog.events.tasks import TEAM_LIST
 
@@ -53,7 +53,7 @@ def collecting_problems(subject: str, problems: list[str]) -> Iterator[None]:
     """Add one list's or task's failure to `problems`, so that it does not block the others."""
     try:
         yield
-    except (ServiceOutage, CredentialsRefused, StorageFailed):
+    except (ServiceOutageError, ServiceCredentialsError, StorageError):
         raise
     except Refused as refusal:
         problems.append(f"{subject} is not synced. {refusal}")

@@ -9,7 +9,7 @@ from fleetlog.actors.connectors.caldav.api import CalDavClient
 from fleetlog.actors.connectors.caldav.lists import SyncedCollections, collecting_problems
 from fleetlog.actors.connectors.caldav.reading import item_seen_event, parse_item, todo_from
 from fleetlog.actors.connectors.caldav.writing import new_item, patch
-from fleetlog.actors.connectors.shared.errors import ConcurrentEdit
+from fleetlog.actors.connectors.shared.errors import ConcurrentEditError
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
@@ -17,7 +17,7 @@ from fleetlog.actors.runtime.consumer import Consumer
 from fleetlog.events.caldav import CalDavItemDropped, CalDavItemWritten, CalDavTaskFields, CalDavWriteBegun
 from fleetlog.events.log.protocol import read_string, read_strings
 from fleetlog.events.rules.caldav.merge import CalDavItemMerger
-from fleetlog.events.rules.caldav.mirror import CalDavMirror, SyncedCalDavItem, differing_fields, synced_lists
+from fleetlog.events.rules.caldav.mirror import CalDavSyncState, SyncedCalDavItem, differing_fields, synced_lists
 from fleetlog.events.rules.caldav.removals import collection_of, detect_moves, handle_deletions, missing_items
 from fleetlog.events.rules.caldav.writes import PendingCalDavWrite, pending_writes
 from fleetlog.events.rules.tasks.board import BoardWithHistory
@@ -37,7 +37,7 @@ class CalDavSync:
         self._lists = SyncedCollections(caller, server)
         self._board = consumer.folds.add(BoardWithHistory())
         self._scheduler = fold_scheduler_state(consumer.folds, self._board)
-        self._mirror = consumer.folds.add(CalDavMirror())
+        self._mirror = consumer.folds.add(CalDavSyncState())
 
     def unsent(self) -> list[PendingCalDavWrite]:
         """Return the writes that would bring the server up to date with the board."""
@@ -82,7 +82,7 @@ class CalDavSync:
                 if synced.etag != etag or (synced.seen and synced.seen.list != name):
                     with (
                         collecting_problems(f"{item.rpartition('/')[2]} in {name}", problems),
-                        suppress(ConcurrentEdit),
+                        suppress(ConcurrentEditError),
                     ):
                         # If the item changes before it is fetched, the older etag makes any write to it fail.
                         seen = item_seen_event(self._caller, item, etag, self._server.get(item), name, synced.taken)
@@ -128,7 +128,7 @@ class CalDavSync:
             with collecting_problems(write.task, problems):
                 try:
                     is_in_sync &= self._write(write)
-                except ConcurrentEdit:
+                except ConcurrentEditError:
                     is_in_sync = False
                     problems.append(f"{write.task} keeps changing on the server. It is tried again at the next poll.")
         return is_in_sync
@@ -160,7 +160,7 @@ class CalDavSync:
             calendar, vtodo = parse_item(self._server.get(synced.item))
             fields = differing_fields(todo, synced.shown)
             if vtodo is None:
-                raise ConcurrentEdit
+                raise ConcurrentEditError
         else:
             calendar, vtodo = new_item(synced.uid, caller.now())
             fields = differing_fields(todo, CalDavTaskFields(list=todo.list, title=Text.of("")))

@@ -11,7 +11,12 @@ import httpx2
 import msgspec
 
 from fleetlog.actors.connectors.linear.schema import IssueRelation, LinearIssue, LinearLabel, LinearPage, LinearUser
-from fleetlog.actors.connectors.shared.errors import CredentialsRefused, RequestRejected, ServiceError, ServiceOutage
+from fleetlog.actors.connectors.shared.errors import (
+    RejectedRequestError,
+    ServiceCredentialsError,
+    ServiceError,
+    ServiceOutageError,
+)
 from fleetlog.actors.host.http_clients import http_client
 from fleetlog.actors.instance.identity import agent_variable, linear_key_name
 from fleetlog.actors.operations.caller import Caller
@@ -80,8 +85,8 @@ class LinearClient:
         """Run a mutation. One that an earlier try has already applied counts as a success."""
         try:
             if not self.get(dict[str, Any], operation, **variables).get("success"):
-                raise RequestRejected("Linear did not take the change.")
-        except RequestRejected as rejection:
+                raise RejectedRequestError("Linear did not take the change.")
+        except RejectedRequestError as rejection:
             if "conflict on insert" not in str(rejection):  # a conflict means that an earlier try arrived
                 raise
 
@@ -113,7 +118,7 @@ class LinearClient:
         if not errors and response.is_success and body.get("data"):
             return body["data"]
         failure = self._error_from(response, errors[0] if errors else {})
-        if isinstance(failure, CredentialsRefused) and had_app_token:  # an app's token lasts 30 days
+        if isinstance(failure, ServiceCredentialsError) and had_app_token:  # an app's token lasts 30 days
             self._app_token = None
             return self._execute(operation, variables)
         raise failure
@@ -122,7 +127,7 @@ class LinearClient:
         if self._key:
             return f"Bearer {self._key}" if self._key.startswith("lin_oauth_") else self._key
         if not (self._client_id and self._client_secret):
-            raise CredentialsRefused(f"{self.agent} has no Linear key. Put one in .env as {self._key_name}.")
+            raise ServiceCredentialsError(f"{self.agent} has no Linear key. Put one in .env as {self._key_name}.")
         if not self._app_token:
             client = {"client_id": self._client_id, "client_secret": self._client_secret}
             form = {"grant_type": "client_credentials", "scope": _SCOPES, **client}
@@ -130,7 +135,7 @@ class LinearClient:
             if not body.get("access_token"):
                 hint = "Check its client id and secret in .env, and that the app allows client credentials."
                 if response.status_code in (400, 401, 403):
-                    raise CredentialsRefused(f"Linear refuses {self.agent}'s app. {hint}")
+                    raise ServiceCredentialsError(f"Linear refuses {self.agent}'s app. {hint}")
                 raise self._error_from(response, {})
             self._masker.learn([body["access_token"]])
             self._app_token = f"Bearer {body['access_token']}"
@@ -141,7 +146,7 @@ class LinearClient:
             response = self._client.post(url, **request)
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
             # Name only the error's type: the text of an error may quote the header that holds the key.
-            raise ServiceOutage(
+            raise ServiceOutageError(
                 f"Linear gave no answer ({type(error).__name__}). Check the network and linear.api_url."
             ) from None
         try:
@@ -155,23 +160,25 @@ class LinearClient:
         code, kind = extensions.get("code"), extensions.get("type")
         if code == "RATELIMITED" or kind == "ratelimited" or status == 429:
             wait_s = _wait_s(response.headers)
-            return ServiceOutage(
+            return ServiceOutageError(
                 f"Linear's rate limit is reached for {self.agent}. It waits; a longer linear.poll helps.", wait_s
             )
         if code == "AUTHENTICATION_ERROR" or kind == "authentication error" or status == 401:
-            return CredentialsRefused(f"Linear refuses {self.agent}'s key. Put a new one in .env as {self._key_name}.")
+            return ServiceCredentialsError(
+                f"Linear refuses {self.agent}'s key. Put a new one in .env as {self._key_name}."
+            )
         if not error or status >= 500 or kind in _TRANSIENT_ERRORS or code == "INTERNAL_SERVER_ERROR":
-            return ServiceOutage(f"Linear is not working (HTTP {status}). It is tried again.")
+            return ServiceOutageError(f"Linear is not working (HTTP {status}). It is tried again.")
         messages = (error.get("message"), extensions.get("userPresentableMessage"))
         text = " ".join(dict.fromkeys(filter(None, messages)))
-        return RequestRejected(f"Linear says: {self._masker.mask(text)[:300].rstrip('.')}.")
+        return RejectedRequestError(f"Linear says: {self._masker.mask(text)[:300].rstrip('.')}.")
 
 
 def _convert(kind: type[T], found: object) -> T:
     try:
         return msgspec.convert(found, kind)
     except msgspec.ValidationError as error:
-        raise RequestRejected(f"Linear's answer has a shape that is not known here: {error}.") from None
+        raise RejectedRequestError(f"Linear's answer has a shape that is not known here: {error}.") from None
 
 
 def _wait_s(headers: httpx2.Headers) -> float:

@@ -9,7 +9,7 @@ import structlog
 
 from fleetlog.actors.connectors.linear.api import LinearClient, credentials
 from fleetlog.actors.connectors.linear.sync import LinearSync
-from fleetlog.actors.connectors.shared.errors import ServiceError, ServiceOutage
+from fleetlog.actors.connectors.shared.errors import ServiceError, ServiceOutageError
 from fleetlog.actors.connectors.shared.health import HealthReporter
 from fleetlog.actors.connectors.shared.pauses import IDLE_PAUSE, PAUSE_AFTER_REFUSAL, STALLED_AFTER
 from fleetlog.actors.operations.caller import Caller
@@ -23,7 +23,7 @@ _LONGEST_PAUSE_S = 256
 
 
 @dataclass
-class _LinearAccount:
+class _LinearAgentConnection:
     client: LinearClient
     health: HealthReporter
     poll_at: datetime
@@ -43,7 +43,7 @@ class LinearConnector:
         self._board = consumer.folds.add(Board())
         self._sync = LinearSync(caller)
         self._access: object = None
-        self._accounts: dict[str, _LinearAccount] = {}
+        self._accounts: dict[str, _LinearAgentConnection] = {}
 
     def act(self) -> timedelta | None:
         if self._consumer.control.stopping_since:
@@ -76,7 +76,9 @@ class LinearConnector:
         self._access = access
         self._sync = LinearSync(caller)
         self._accounts = {
-            agent: _LinearAccount(LinearClient(caller, agent), HealthReporter(caller, f"linear/{agent}"), now, now, now)
+            agent: _LinearAgentConnection(
+                LinearClient(caller, agent), HealthReporter(caller, f"linear/{agent}"), now, now, now
+            )
             for agent in keys
         }
         # Look up every agent's user before the first poll, to recognise an issue that passes between two agents.
@@ -88,7 +90,7 @@ class LinearConnector:
                 for task, issue in self._sync.issues_of(agent):
                     self._sync.drop(task, issue)
 
-    def _write_and_poll(self, account: _LinearAccount) -> None:
+    def _write_and_poll(self, account: _LinearAgentConnection) -> None:
         """Send an account's writes, poll if that is due, and report its health."""
         now = self._caller.now
         interval = self._caller.settings.linear.poll
@@ -113,7 +115,7 @@ class LinearConnector:
 
 
 def _pause_after(failure: ServiceError, failures: int, interval: timedelta) -> timedelta:
-    if not isinstance(failure, ServiceOutage):
+    if not isinstance(failure, ServiceOutageError):
         return PAUSE_AFTER_REFUSAL  # a new key or new settings are still tried at once
     return timedelta(seconds=failure.retry_after_s) if failure.retry_after_s else _backoff(failures, interval)
 

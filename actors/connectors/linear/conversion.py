@@ -5,7 +5,7 @@ import re
 from msgspec.structs import asdict
 
 from fleetlog.actors.connectors.linear.schema import LinearComment, LinearIssue, LinearWorkflowState
-from fleetlog.events.linear import Column, IssueComment, IssueDetails, IssueLabels, IssueState
+from fleetlog.events.linear import Column, IssueComment, IssueDetails, IssueLabels, IssueWorkflowState
 from fleetlog.events.settings import LinearSettings
 from fleetlog.events.text import Text
 
@@ -14,15 +14,15 @@ def same_name(one: str, other: str) -> bool:
     return one.casefold().split() == other.casefold().split()
 
 
-def state_of(state: LinearWorkflowState, settings: LinearSettings) -> IssueState:
+def state_of(state: LinearWorkflowState, settings: LinearSettings) -> IssueWorkflowState:
     """Map a Linear state to a column: by its name in the settings, or else by its type."""
     names: dict[Column, str] = asdict(settings.states)  # type: ignore[assignment]
     for column, name in names.items():
         if same_name(name, state.name):
-            return IssueState(state.name, column)
+            return IssueWorkflowState(state.name, column)
     if state.type == "completed":
-        return IssueState(state.name, "done")
-    return IssueState(state.name, "cancelled" if state.is_closed else "other")
+        return IssueWorkflowState(state.name, "done")
+    return IssueWorkflowState(state.name, "cancelled" if state.is_closed else "other")
 
 
 def labels_of(issue: LinearIssue, settings: LinearSettings) -> IssueLabels:

@@ -10,7 +10,7 @@ from fleetlog.actors.connectors.linear.api import LinearClient
 from fleetlog.actors.connectors.linear.changes import IssueDiffer
 from fleetlog.actors.connectors.linear.schema import LinearIssue, LinearUser
 from fleetlog.actors.connectors.linear.writes import LinearNameMissing, LinearWriter
-from fleetlog.actors.connectors.shared.errors import ConcurrentEdit, RequestRejected, ServiceOutage
+from fleetlog.actors.connectors.shared.errors import ConcurrentEditError, RejectedRequestError, ServiceOutageError
 from fleetlog.actors.host.locks import locked
 from fleetlog.actors.instance.workspaces import workspace_of
 from fleetlog.actors.operations.caller import Caller
@@ -70,9 +70,9 @@ class LinearSync:
             remote = client.issue(remote.id)
             is_comment = write.queued.kind == "comment"
             changes = self._differ(client).since(task.id, issue, remote, deep=is_comment, own=True)
-        except ConcurrentEdit:
+        except ConcurrentEditError:
             ended = IssueWriteEnded(task=task.id, write=write.seq, overtaken=True)
-        except RequestRejected as rejection:
+        except RejectedRequestError as rejection:
             ended = IssueWriteEnded(task=task.id, write=write.seq, refusal=Text.of(str(rejection)))
 
         def rule() -> list[Event]:
@@ -150,9 +150,9 @@ def _collecting_problems(identifier: str, problems: list[str]) -> Iterator[None]
         yield
     except LinearNameMissing as error:
         problems.append(str(error))
-    except RequestRejected as rejection:
+    except RejectedRequestError as rejection:
         problems.append(f"{identifier} cannot be read. {rejection} Check the agent's access to it.")
-    except ServiceOutage as outage:
+    except ServiceOutageError as outage:
         if outage.retry_after_s:
             raise
         problems.append(f"{identifier}: {outage}")

@@ -11,7 +11,7 @@ from fleetlog.actors.connectors.linear.schema import (
     LinearUser,
     LinearWorkflowState,
 )
-from fleetlog.actors.connectors.shared.errors import ConcurrentEdit
+from fleetlog.actors.connectors.shared.errors import ConcurrentEditError
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.parsing.checkboxes import open_boxes, tick_box
 from fleetlog.events.rules.tasks.issue_state import PendingIssueWrite
@@ -38,7 +38,7 @@ class LinearWriter:
         column = state_of(issue.state, self.settings).column
         is_closed = column in ("done", "cancelled")
         if write.outdated or (kind in ("move", "ask") and (is_closed or column == "other")):
-            raise ConcurrentEdit
+            raise ConcurrentEditError
         match kind:
             case "comment":
                 self.client.change("Comment", input={"id": write.id, "issueId": issue.id, "body": text})
@@ -47,7 +47,7 @@ class LinearWriter:
             case "ask":
                 self._update(addedLabelIds=[self._blocking_label()], assigneeId=self._owner())
             case "give_back" if is_closed:
-                raise ConcurrentEdit
+                raise ConcurrentEditError
             case "give_back":
                 self._update(**{"delegateId" if self.client.viewer.app else "assigneeId": self.client.viewer.id})
             case "blocked_by":
@@ -62,7 +62,7 @@ class LinearWriter:
                     self._move("done")
                 return boxes
             case "close" if column != "done":
-                raise ConcurrentEdit
+                raise ConcurrentEditError
         return None
 
     def _tick_box(self, label: str) -> None:

@@ -11,17 +11,17 @@ class ServiceError(Refused):
         self.retry_after_s = retry_after_s
 
 
-class ServiceOutage(ServiceError):
+class ServiceOutageError(ServiceError):
     """The service is unreachable, broken or rate-limited, which can pass by itself."""
 
 
-class CredentialsRefused(ServiceError):
+class ServiceCredentialsError(ServiceError):
     """The credentials are missing or refused, which only the operator can fix."""
 
 
-class RequestRejected(ServiceError):
+class RejectedRequestError(ServiceError):
     """The service refused one request, and would refuse it again. Other requests can go on."""
 
 
-class ConcurrentEdit(Exception):
+class ConcurrentEditError(Exception):
     """Somebody else changed or removed the item since it was read, so the step that was planned no longer applies."""

@@ -7,7 +7,7 @@ from fleetlog.actors.connectors.telegram.updates import CallbackQuery, TelegramM
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.approvals import answer_approval
 from fleetlog.actors.operations.runs.stopping import stop_work
-from fleetlog.events.errors import Refused, StorageFailed
+from fleetlog.events.errors import Refused, StorageError
 from fleetlog.events.log.folds import fold
 from fleetlog.events.rules.chat.approvals import verdict
 from fleetlog.events.rules.chat.inbox import Inbox
@@ -29,7 +29,7 @@ def handle_tap(caller: Caller, bot: BotClient, tap: CallbackQuery, message: Tele
     """Act on a tap on a button, and show the outcome to the person who tapped."""
     try:
         outcome = _act(caller, bot, tap.data, message)
-    except StorageFailed:
+    except StorageError:
         raise
     except Refused as refusal:
         outcome = str(refusal)

@@ -21,7 +21,7 @@ from fleetlog.actors.connectors.telegram.update_handler import UpdateHandler
 from fleetlog.actors.operations.caller import Caller, open_caller
 from fleetlog.actors.operations.chat.notifications import bot_tokens, update_chat_id
 from fleetlog.actors.runtime.consumer import Consumer
-from fleetlog.events.errors import ActorReplaced
+from fleetlog.events.errors import StaleActorError
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.chat.outbox import Outbox
 
@@ -97,7 +97,7 @@ class TelegramConnector:
 
         def once() -> None:
             try:
-                with suppress(ActorReplaced):
+                with suppress(StaleActorError):
                     work()
             except Exception:  # noqa: BLE001 - the loop starts it again
                 structlog.get_logger().exception("a part of the connector failed", part=name)

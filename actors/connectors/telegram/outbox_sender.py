@@ -11,7 +11,7 @@ from msgspec import Struct
 from fleetlog.actors.connectors.telegram.api import BotClient, TelegramError, bot_for
 from fleetlog.actors.connectors.telegram.buttons import approval_buttons
 from fleetlog.actors.connectors.telegram.rate_limiter import RateLimiter
-from fleetlog.actors.connectors.telegram.splitting import REPEAT_MARK, TextChunk, split_post
+from fleetlog.actors.connectors.telegram.splitting import REPEAT_MARK, TelegramTextChunk, split_post
 from fleetlog.actors.connectors.telegram.updates import TelegramMessage
 from fleetlog.actors.runtime.backoff import doubling_pause_s
 from fleetlog.actors.runtime.consumer import Consumer
@@ -47,7 +47,7 @@ def _refuses_the_part(failure: TelegramError) -> bool:
     return failure.code in (400, 413) and not any(words in failure.description for words in _FIXABLE)
 
 
-class _ChatMigrated(Exception):
+class _ChatMigrationError(Exception):
     """The post is now another chat's, and so another sender's."""
 
 
@@ -89,7 +89,7 @@ class OutboxSender(Struct):
             try:
                 message = self._send(post, parts[number], extras, was_cut_off)
                 alerts = []
-            except _ChatMigrated:
+            except _ChatMigrationError:
                 return
             except TelegramError as failure:
                 message = None
@@ -98,7 +98,9 @@ class OutboxSender(Struct):
                 [PostPartSent(post=post.seq, part=number, message=message, last=last), *alerts], post.seq
             )
 
-    def _send(self, post: QueuedPost, part: TextChunk | Attachment, extras: dict[str, Any], is_repeat: bool) -> int:
+    def _send(
+        self, post: QueuedPost, part: TelegramTextChunk | Attachment, extras: dict[str, Any], is_repeat: bool
+    ) -> int:
         """Send one part, and return its message id. Raises only if Telegram will never take it."""
         thread = post.queued.place.thread
         plain = False
@@ -115,7 +117,7 @@ class OutboxSender(Struct):
                     self.rate_limiter.hold(self.chat, failure.retry_after_s)
                 elif failure.migrated_to and failure.migrated_to != post.queued.place.chat:
                     self.follow_migration(post.queued.place.chat, failure.migrated_to)
-                    raise _ChatMigrated from None
+                    raise _ChatMigrationError from None
                 elif thread and any(words in failure.description for words in _NO_TOPIC):
                     thread = None
                     extras = {**extras, "reply_parameters": None}
@@ -135,7 +137,7 @@ class OutboxSender(Struct):
     def _call(
         self,
         queued: TelegramPostQueued,
-        part: TextChunk | Attachment,
+        part: TelegramTextChunk | Attachment,
         params: dict[str, Any],
         plain: bool,
         is_repeat: bool,
@@ -143,7 +145,7 @@ class OutboxSender(Struct):
         bot = self.bot
         mark = REPEAT_MARK if is_repeat else ""
         params["chat_id"] = queued.place.chat
-        if isinstance(part, TextChunk):
+        if isinstance(part, TelegramTextChunk):
             # Without its entity, a link would lose its address.
             links = "".join(f"\n{entity.url}" for entity in part.entities if entity.url and plain)
             links_fit = len((part.text + links + mark).encode("utf-16-le")) <= 8192

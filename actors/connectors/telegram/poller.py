@@ -15,7 +15,7 @@ from fleetlog.actors.connectors.telegram.commands import MENU
 from fleetlog.actors.connectors.telegram.updates import TelegramUpdate, read_updates
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.runtime.backoff import doubling_pause_s
-from fleetlog.events.errors import StorageFailed
+from fleetlog.events.errors import StorageError
 from fleetlog.events.telegram import SHARED_BOT
 
 _LONG_POLL_S = 20
@@ -44,7 +44,7 @@ class UpdatePoller:
                 # At the start and after a failure, poll without waiting, so that good health shows at once.
                 self._poll(0 if self._health.problem or not self._health.last_poll else _LONG_POLL_S, stopping)
                 failures = 0
-            except (TelegramError, StorageFailed) as failure:
+            except (TelegramError, StorageError) as failure:
                 self._report(str(failure))
                 failures += 1
                 retry_after_s = failure.retry_after_s if isinstance(failure, TelegramError) else None
@@ -89,7 +89,7 @@ class UpdatePoller:
         try:
             self._caller.refresh_settings()
             self._take(group)
-        except (TelegramError, StorageFailed):
+        except (TelegramError, StorageError):
             raise
         except Exception as error:  # noqa: BLE001 - one update must never stop the poll
             # Log only the error's type: the text of an error may quote a stranger, or a login code.

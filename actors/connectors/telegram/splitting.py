@@ -16,7 +16,7 @@ _MAX_ENTITIES = 90  # Telegram ignores those past about a hundred
 _MAX_CHARACTERS = 100_000
 
 
-class TextChunk(Struct, frozen=True):
+class TelegramTextChunk(Struct, frozen=True):
     """As much of a post's text as fits one message."""
 
     text: str
@@ -25,7 +25,7 @@ class TextChunk(Struct, frozen=True):
 
 def split_post(
     text: str, files: tuple[Attachment, ...] = (), *, markdown: bool = True, signature: str | None = None
-) -> list[TextChunk | Attachment]:
+) -> list[TelegramTextChunk | Attachment]:
     """Split a post into parts, each of which is sent with one call."""
     styled = StyledText()
     if len(text) > _MAX_CHARACTERS:
@@ -38,14 +38,14 @@ def split_post(
         styled.write_markdown(text)
     else:
         styled.write(text)
-    return [*_split(styled), *files] or [TextChunk("(An empty reply.)")]
+    return [*_split(styled), *files] or [TelegramTextChunk("(An empty reply.)")]
 
 
 def _utf16_length(text: str) -> int:
     return len(text.encode("utf-16-le", "replace")) // 2
 
 
-def _split(styled: StyledText) -> Iterator[TextChunk]:
+def _split(styled: StyledText) -> Iterator[TelegramTextChunk]:
     text = styled.text
     spans = sorted(styled.spans, key=lambda span: (span.start, -span.stop))
     start = 0
@@ -56,7 +56,7 @@ def _split(styled: StyledText) -> Iterator[TextChunk]:
         inside = spans[: bisect_left(spans, stop, key=lambda span: span.start)]
         if text[start:stop].strip():  # Telegram refuses a message that is only white space
             entities = (_entity(text, span, start, stop) for span in inside)
-            yield TextChunk(text[start:stop], tuple(entity for entity in entities if entity.length))
+            yield TelegramTextChunk(text[start:stop], tuple(entity for entity in entities if entity.length))
         start = stop
 
 

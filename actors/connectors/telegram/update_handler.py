@@ -16,7 +16,7 @@ from fleetlog.actors.connectors.telegram.updates import TelegramMessage, Telegra
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.messages import call_workflow
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
-from fleetlog.events.errors import Refused, StorageFailed
+from fleetlog.events.errors import Refused, StorageError
 from fleetlog.events.event import Event
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.messages import PRIVATE, MessageReceived
@@ -77,7 +77,7 @@ class UpdateHandler:
         address = ChatAddress(first.chat.id, first.thread, self.bot.name if first.chat.id > 0 else None)
         try:
             events = self._events(caller, messages, address, key)
-        except (TelegramError, StorageFailed):
+        except (TelegramError, StorageError):
             raise
         except Refused as refusal:
             events = self._reply(first, str(refusal)) if self._is_mine(first, None) else []

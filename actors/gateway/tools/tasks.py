@@ -17,7 +17,7 @@ from fleetlog.actors.operations.tasks.editing import ClaimRef
 from fleetlog.events.caldav import TWODO
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import StateTracker
-from fleetlog.events.rules.caldav.mirror import CalDavMirror, synced_lists
+from fleetlog.events.rules.caldav.mirror import CalDavSyncState, synced_lists
 from fleetlog.events.rules.caldav.writes import pending_writes
 from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.events.rules.tasks.board import BoardWithHistory, Task
@@ -146,7 +146,7 @@ def twodo_defer(caller: Caller, task_id: str, until: Time | None = None, reason:
 def _sync_report(caller: Caller) -> dict[str, object]:
     folds = StateTracker(caller.log)
     lists = synced_lists(caller.settings)
-    mirror = folds.add(CalDavMirror())
+    mirror = folds.add(CalDavSyncState())
     full_board = folds.add(BoardWithHistory())
     health = next((each for each in read_health(caller.instance) if each.name == TWODO), None)
     if not health:

@@ -41,7 +41,7 @@ class SidecarInterface(Struct, frozen=True):
     mountpoint: str | None = None
 
 
-class ReadinessProbe(Struct, frozen=True):
+class ReadinessProbeSpec(Struct, frozen=True):
     """How to tell that a sidecar has started, and how long to wait for that."""
 
     mode: Literal["tcp", "healthcheck", "none"] | None = None
@@ -125,7 +125,7 @@ class SidecarDefinition(ContainerSpec, frozen=True, kw_only=True):
     process: tuple[str, ...] = ()  # in place of an image: a program on the host
     interface: SidecarInterface = SidecarInterface()
     aliases: tuple[str, ...] = ()
-    readiness: ReadinessProbe = ReadinessProbe()
+    readiness: ReadinessProbeSpec = ReadinessProbeSpec()
     disable: bool = False
 
     @property
@@ -186,7 +186,7 @@ class SidecarDefinition(ContainerSpec, frozen=True, kw_only=True):
             yield "readiness.timeout", "is no duration. Write it as 30s, 500ms or 2m."
 
 
-class Sidecar(Struct, frozen=True):
+class SidecarDefinitionFile(Struct, frozen=True):
     """A sidecar's definition, with its name and the file that it came from."""
 
     name: str
@@ -214,9 +214,11 @@ class Sidecar(Struct, frozen=True):
         return [name.lower() for name in (own_name, *interface.aliases, *self.definition.aliases)]
 
 
-def read_sidecars(layers: Sequence[AssetLayer], patterns: Sequence[str] = ("*",)) -> tuple[list[Sidecar], list[str]]:
+def read_sidecars(
+    layers: Sequence[AssetLayer], patterns: Sequence[str] = ("*",)
+) -> tuple[list[SidecarDefinitionFile], list[str]]:
     """Read the enabled sidecars whose names match a pattern. Returns them, and the problems of any others."""
-    found = list[Sidecar]()
+    found = list[SidecarDefinitionFile]()
     problems = list[str]()
     for name, (layer, file) in asset_files(layers, "tongs", "*.[Yy][Aa][Mm][Ll]", "*.[Yy][Mm][Ll]").items():
         try:
@@ -228,7 +230,7 @@ def read_sidecars(layers: Sequence[AssetLayer], patterns: Sequence[str] = ("*",)
                 file, read_yaml_mapping(file, as_text=True), SidecarDefinition, SidecarDefinition.faults
             )
             if not definition.disable:
-                found.append(Sidecar(name, layer, file, definition))
+                found.append(SidecarDefinitionFile(name, layer, file, definition))
         except Refused as refusal:
             problems.append(str(refusal))
     claimed: Mapping[str, int] = Counter(host for each in found for host in set(each.hosts))

@@ -8,7 +8,7 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.rules.access import browsers
-from fleetlog.events.rules.access.browsers import LINK_LIFETIME, BrowserSessions
+from fleetlog.events.rules.access.browsers import LINK_LIFETIME, BrowserSessionsState
 from fleetlog.events.web import BrowserSignedOut, SignInLinkIssued
 
 PREFIX = "flw_"
@@ -26,7 +26,7 @@ def issue_code(caller: Caller) -> str:
 def sign_in(caller: Caller, code: str) -> str:
     """Trade a link's code for a token."""
     folds = StateTracker(caller.log)
-    state = folds.add(BrowserSessions())
+    state = folds.add(BrowserSessionsState())
     token = _new_secret()
     folds.decide(lambda: browsers.sign_in(state, digest(code), digest(token), caller.now()), caller.by)
     return token
@@ -38,7 +38,7 @@ def is_signed_in(fleet: OpenInstance, token: str) -> bool:
     While an event is unreadable no browser is signed in, since that event may be a sign-out.
     """
     folds = StateTracker(fleet.log)
-    state = folds.add(BrowserSessions())
+    state = folds.add(BrowserSessionsState())
     return not folds.skipped and state.knows(digest(token), fleet.now())
 
 

@@ -25,7 +25,7 @@ from fleetlog.events.text import Text
 Kind = Literal["message", "telegram", "linear"]
 
 
-class UnfinishedBackupItem(Struct, frozen=True):
+class PendingMessageOrWrite(Struct, frozen=True):
     """An unanswered message, an unsent Telegram post, or a pending write to Linear."""
 
     seq: int
@@ -44,11 +44,11 @@ class RestoreHeldItem(Struct, frozen=True):
     text: str
 
 
-def open_items(folds: StateTracker) -> list[UnfinishedBackupItem]:
+def open_items(folds: StateTracker) -> list[PendingMessageOrWrite]:
     """Return all that is unanswered or unsent, oldest first."""
     reason = Text.of("Dropped after a restore.")
     items = [
-        UnfinishedBackupItem(
+        PendingMessageOrWrite(
             seq,
             "message",
             agent,
@@ -59,7 +59,7 @@ def open_items(folds: StateTracker) -> list[UnfinishedBackupItem]:
         for seq, turn in folds.add(Inbox(agent)).turns.items()
     ]
     items += [
-        UnfinishedBackupItem(
+        PendingMessageOrWrite(
             seq,
             "telegram",
             str(post.queued.place.chat),
@@ -72,7 +72,7 @@ def open_items(folds: StateTracker) -> list[UnfinishedBackupItem]:
         for write in issue.pending:
             texts = write.queued.texts or [Text.of(f"{write.queued.kind} {write.queued.target or ''}")]
             drop_event = IssueWriteEnded(task=task.id, write=write.seq, overtaken=True)
-            items.append(UnfinishedBackupItem(write.seq, "linear", task.id, texts, drop_event))
+            items.append(PendingMessageOrWrite(write.seq, "linear", task.id, texts, drop_event))
     return sorted(items, key=lambda item: item.seq)
 
 
@@ -91,7 +91,7 @@ def end_hold(caller: Caller, seqs: Sequence[int], *, drop: bool) -> int:
     caller.must_be_operator("release or drop what is held")
     folds = StateTracker(caller.log)
     control = folds.add(FleetControlState())
-    chosen = list[UnfinishedBackupItem]()
+    chosen = list[PendingMessageOrWrite]()
 
     def rule() -> list[Event]:
         held = {item.seq: item for item in open_items(folds) if item.seq in control.held}

@@ -21,7 +21,7 @@ from fleetlog.events.log.masking import MASK, MIN_SECRET_LENGTH, encoded_forms
 from fleetlog.events.log.protocol import record_at
 from fleetlog.events.rules.chat.inbox import Inbox, Turn
 from fleetlog.events.rules.chat.turns import fail
-from fleetlog.events.rules.fleet.configuration import PromptFiles, SettingsState
+from fleetlog.events.rules.fleet.configuration import PromptFilesState, SettingsState
 from fleetlog.events.rules.tasks.board import Board, Task
 from fleetlog.events.runs import RunStarted
 from fleetlog.events.tasks import SCRIPTS
@@ -96,7 +96,7 @@ def _plan_redaction(fleet: OpenInstance, rows: set[int], needles: list[bytes]) -
         data = stored.lower()
         if any(needle in data for needle in lowered):
             in_facts.append(seq)
-    notes = [path for path, text in fold(fleet.log, PromptFiles()).texts.items() if text.id in rows]
+    notes = [path for path, text in fold(fleet.log, PromptFilesState()).texts.items() if text.id in rows]
     tasks, turns = _open_work(StateTracker(fleet.log), rows)
     return RedactionPlan(
         rows, needles, events, notes, [task.id for task in tasks], [turn.seq for turn in turns], in_facts
@@ -134,7 +134,7 @@ def redact(caller: Caller, redaction: RedactionPlan, on_progress: OnProgress | N
     log = caller.log
     instance = caller.instance
     folds = StateTracker(log)
-    files = folds.add(PromptFiles())
+    files = folds.add(PromptFilesState())
     scheduler = fold_scheduler_state(folds)
 
     def masked(path: str, text: Text) -> Event:

@@ -30,7 +30,7 @@ from fleetlog.events.rules.access.clients import OAuthClientsState
 from fleetlog.events.rules.chat.inbox import Inbox, Job
 from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.fleet import control
-from fleetlog.events.rules.fleet.configuration import PromptFiles
+from fleetlog.events.rules.fleet.configuration import PromptFilesState
 from fleetlog.events.rules.scheduling import jobs, spending, workflow_endings
 from fleetlog.events.runs import RunFinished
 from fleetlog.events.tasks import SCRIPTS
@@ -75,7 +75,9 @@ def _keep_masks(instance: Instance) -> None:
     A note whose file has another stamp, as every restored file has, would be read again without its masks.
     """
     with LogFile(instance.log_file) as log:
-        masked = {path: text for path, text in fold(log, PromptFiles()).texts.items() if MASK in read_string(log, text)}
+        masked = {
+            path: text for path, text in fold(log, PromptFilesState()).texts.items() if MASK in read_string(log, text)
+        }
         stamps = {path: stamp(instance.root / path) for path in masked}
         events = [VaultFileRecorded(path=path, text=masked[path], stamp=new) for path, new in stamps.items() if new]
         log.append(AppendRequest(events, OPERATOR))

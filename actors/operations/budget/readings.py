@@ -11,7 +11,7 @@ from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.rules.budget import gate
-from fleetlog.events.rules.budget.availability import BackendAvailability, update_parking
+from fleetlog.events.rules.budget.availability import BackendAvailabilityState, update_parking
 from fleetlog.events.rules.budget.quota import QuotaState
 from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.runners import AGENT_CLIS
@@ -73,7 +73,7 @@ def record_reading(caller: Caller, backend: str, window: str, utilization: str, 
 def login_renewed(caller: Caller, backend: str) -> None:
     """Lift the parking that a refused login caused."""
     folds = StateTracker(caller.log)
-    limits = folds.add(BackendAvailability())
+    limits = folds.add(BackendAvailabilityState())
     control = folds.add(FleetControlState())
     folds.decide(lambda: update_parking(limits, control, backend, "ok", None, caller.now(), caller.zone), caller.by)
 
@@ -85,7 +85,7 @@ def budget_status(fleet: OpenInstance, backend: str = "claude") -> BudgetStatus:
     now = fleet.now()
     folds = StateTracker(fleet.log)
     quota = folds.add(QuotaState())
-    limits = folds.add(BackendAvailability())
+    limits = folds.add(BackendAvailabilityState())
     readings = quota.current(backend, now)
     unreadable = limits.is_unreadable(backend, settings)
     paces = [gate.pace(reading, settings, now) for reading in readings]

@@ -13,7 +13,7 @@ from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import EventFilter, record_at, scan
-from fleetlog.events.rules.scheduling.whatif import RejudgedRun, WhatIfSimulation
+from fleetlog.events.rules.scheduling.whatif import WhatIfRunOutcome, WhatIfSimulation
 from fleetlog.events.settings import Settings
 
 UNKNOWNS = (
@@ -32,7 +32,7 @@ class WhatIfReport(Struct, frozen=True, kw_only=True):
     since: datetime
     until: datetime
     settings: list[str]
-    runs: list[RejudgedRun]
+    runs: list[WhatIfRunOutcome]
     cost_usd: float  # as it was
     held_usd: float
     unknowns: tuple[str, ...] = UNKNOWNS

@@ -55,7 +55,7 @@ class ToolResultPart(MessagePart, frozen=True, tag="toolResult"):
     is_error: bool
 
 
-class TurnNoticePart(MessagePart, frozen=True, tag="note"):
+class ReplyNoticePart(MessagePart, frozen=True, tag="note"):
     """A remark of the fleet's about the turn."""
 
     text: str
@@ -96,7 +96,7 @@ AnyPart = (
     TextPart
     | ToolCallPart
     | ToolResultPart
-    | TurnNoticePart
+    | ReplyNoticePart
     | ApprovalRequestPart
     | ApprovalAnswerPart
     | TurnDonePart
@@ -155,9 +155,9 @@ class MessagePartBuilder:
             case runs.UsageReported(usage=runs.Usage(cost_usd=float(cost))):
                 self._costs[seen.run] = cost
             case runs.RunNoticeAdded(text=text) | MessageProgressNoted(text=text):
-                yield TurnNoticePart(read_string(log, text))
+                yield ReplyNoticePart(read_string(log, text))
             case runs.ContextCompacted():
-                yield TurnNoticePart(f"Its steps were summarised, at about {seen.tokens_before:,} tokens.")
+                yield ReplyNoticePart(f"Its steps were summarised, at about {seen.tokens_before:,} tokens.")
             case ApprovalRequested():
                 question = read_string(log, seen.text)
                 yield ApprovalRequestPart(
@@ -182,9 +182,9 @@ class MessagePartBuilder:
 
     def _start(self, started: runs.RunStarted) -> Iterator[AnyPart]:
         if ended := self._ended:
-            yield TurnNoticePart(f"{ended.run} ended ({ended.outcome}). {started.run} goes on, on {started.runner}.")
+            yield ReplyNoticePart(f"{ended.run} ended ({ended.outcome}). {started.run} goes on, on {started.runner}.")
         if started.trimmed:
-            yield TurnNoticePart(f"{started.trimmed} earlier messages did not fit the context window.")
+            yield ReplyNoticePart(f"{started.trimmed} earlier messages did not fit the context window.")
         self.started = started
         self.blocks = 0
         self.model = started.model

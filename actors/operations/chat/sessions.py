@@ -9,10 +9,10 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.parts import (
     AnyPart,
     MessagePartBuilder,
+    ReplyNoticePart,
     TextPart,
     TurnDonePart,
     TurnFailurePart,
-    TurnNoticePart,
 )
 from fleetlog.actors.operations.chat.session_ids import SessionConfig, SessionId, session_config
 from fleetlog.actors.operations.views import query_views
@@ -57,7 +57,7 @@ class SessionTurn(Struct, frozen=True, kw_only=True, rename="camel"):
     context_tokens: int | None
 
 
-class Session(Struct, frozen=True, kw_only=True, rename="camel"):
+class ChatSessionPage(Struct, frozen=True, kw_only=True, rename="camel"):
     """A page of a session's turns, with what its next message will run on."""
 
     id: str
@@ -88,11 +88,11 @@ def list_sessions(caller: Caller, limit: int) -> list[SessionRow]:
 
 def read_session(
     caller: Caller, session_id: SessionId, limit: int, after: int = 0, before: int | None = None
-) -> Session:
+) -> ChatSessionPage:
     """Read a session's last `limit` turns between two seqs."""
     caller.must_be_operator("read a conversation")
     seqs = query_views(caller, TurnsQuery(session_id.agent, session_id.conversation, after, before or 2**62, limit + 1))
-    return Session(
+    return ChatSessionPage(
         id=session_id.id,
         agent=session_id.agent,
         conversation=session_id.conversation,
@@ -139,7 +139,7 @@ def _imported(record: Record, message: MessageImported, text: str) -> SessionTur
     parts: dict[str, list[AnyPart]] = {
         "user": [],
         "assistant": [TextPart(text, 0, ends=True)],
-        "system": [TurnNoticePart(text)],
+        "system": [ReplyNoticePart(text)],
     }
     return SessionTurn(
         seq=record.seq,

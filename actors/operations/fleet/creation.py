@@ -15,7 +15,7 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.fleet.models import PROVIDERS
 from fleetlog.events.runners import AGENT_CLIS, traits_of
-from fleetlog.events.settings import Backend
+from fleetlog.events.settings import BackendSettings
 
 FIRST_AGENT = "assistant"
 HOW_TO_GET_A_RUNNER = (
@@ -38,13 +38,13 @@ def create_first_agent(caller: Caller) -> str | None:
     return create_agent(caller, FIRST_AGENT, asdict(found)) if found else None
 
 
-def usable_backend(fleet: OpenInstance) -> Backend | None:
+def usable_backend(fleet: OpenInstance) -> BackendSettings | None:
     """Find a backend that works here: an agent CLI, else a provider whose key is set, else a model of Ollama's."""
     if runner := next(filter(shutil.which, AGENT_CLIS), None):
-        return Backend(runner=runner)
+        return BackendSettings(runner=runner)
     keyed = (each.first_model for each in PROVIDERS.values() if any(map(fleet.recorder.secret, each.key_vars)))
     model = next(keyed, None) or _model_of_ollama(default_url("ollama", fleet.recorder.secret))
-    return Backend(runner="api", model=model) if model else None
+    return BackendSettings(runner="api", model=model) if model else None
 
 
 def _model_of_ollama(url: str) -> str | None:

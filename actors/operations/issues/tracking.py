@@ -28,7 +28,7 @@ from fleetlog.projections.issues import IssueHistoriesQuery
 from fleetlog.projections.runs import RunRow, RunsQuery
 
 
-class IssueStatus(Struct, frozen=True, kw_only=True):
+class IssueStatusRow(Struct, frozen=True, kw_only=True):
     """The current state of an issue that the fleet watches."""
 
     identifier: str
@@ -49,19 +49,19 @@ class IssueTimeline(Struct, frozen=True, kw_only=True):
     identifier: str
     title: str
     state: str
-    now: IssueStatus | None  # while the fleet watches it
+    now: IssueStatusRow | None  # while the fleet watches it
     seconds_in: dict[str, float]
     cost_usd: float | None
     runs: list[RunRow]
     timeline: list[Record]
 
 
-def watched_issues(fleet: OpenInstance, scheduler: SchedulerState) -> list[IssueStatus]:
+def watched_issues(fleet: OpenInstance, scheduler: SchedulerState) -> list[IssueStatusRow]:
     """Return the issues that are in the queue's columns or shipped, in the queue's order."""
     now = fleet.now()
     locks = FileLocks(scheduler.board, now)
     return [
-        IssueStatus(
+        IssueStatusRow(
             identifier=issue.details.identifier,
             title=read_string(fleet.log, issue.details.title),
             state=issue.state.name,

@@ -29,7 +29,7 @@ class MessageHit(MessageRow, frozen=True, omit_defaults=True):
     highlights: list[tuple[int, int]] | None = None  # offsets into the text, in characters
 
 
-class MemoryStats(Struct, frozen=True):
+class MessageLogStats(Struct, frozen=True):
     """How many messages and events the log holds, and its size."""
 
     messages: int
@@ -58,10 +58,10 @@ def recent(caller: Caller, scope: SearchScope, limit: int, on_progress: OnProgre
     return [MessageHit(**asdict(row)) for row in _with_texts(caller, found)]
 
 
-def stats(caller: Caller, on_progress: OnProgress | None = None) -> MemoryStats:
+def stats(caller: Caller, on_progress: OnProgress | None = None) -> MessageLogStats:
     counts = query_views(caller, MessageCountsQuery(), on_progress)
     file = caller.instance.log_file
-    return MemoryStats(
+    return MessageLogStats(
         messages=sum(each.messages for each in counts),
         first=min((each.first for each in counts), default=None),
         last=max((each.last for each in counts), default=None),

@@ -13,7 +13,7 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import AppendRequest, EventFilter, read_string, scan
-from fleetlog.events.rules.fleet.configuration import PromptFiles, memory_file_paths, prompt_layers
+from fleetlog.events.rules.fleet.configuration import PromptFilesState, memory_file_paths, prompt_layers
 from fleetlog.events.rules.memory.merging import edits_clash, merge_edits
 from fleetlog.events.text import Text
 from fleetlog.events.vault import IN_VAULT, SYSTEM_STATE, VAULT, VaultFileRecorded
@@ -34,7 +34,9 @@ class VaultNote(Struct, frozen=True):
 def read_note(caller: Caller, typed: str) -> VaultNote:
     path = vault.note_path(caller.instance, typed)
     if caller.is_past:
-        content = read_string(caller.log, text) if (text := fold(caller.log, PromptFiles()).texts.get(path)) else None
+        content = (
+            read_string(caller.log, text) if (text := fold(caller.log, PromptFilesState()).texts.get(path)) else None
+        )
     else:
         caller.recorder.record_notes([path, *_layer_of(caller, path)[1:]])
         content = _current(caller, path)
@@ -75,7 +77,7 @@ def overwrite_note(caller: Caller, typed: str, text: str, version: int | None = 
 
 def revert_note(caller: Caller, seq: int, changed: VaultFileRecorded) -> VaultNote:
     """Undo the change that event `seq` made to a note, and keep the later ones."""
-    earlier = fold(caller.log, PromptFiles(), until=seq - 1).texts.get(changed.path)
+    earlier = fold(caller.log, PromptFilesState(), until=seq - 1).texts.get(changed.path)
     if None in caller.log.bodies([text for text in (earlier, changed.text) if text]):
         raise Refused(f"A text of change {seq} was erased, so it cannot be undone. Edit the note instead.")
     before, after = (read_string(caller.log, text) if text else "" for text in (earlier, changed.text))
@@ -101,7 +103,7 @@ def write_generated(caller: Caller, path: str, text: str) -> VaultNote:
 
 def text_at(fleet: OpenInstance, path: str, seq: int) -> str:
     """Return a note's text as of a seq."""
-    texts = fold(fleet.log, PromptFiles(), until=max(seq, 0)).texts
+    texts = fold(fleet.log, PromptFilesState(), until=max(seq, 0)).texts
     text = next((texts[each] for each in (path, *_layer_of(fleet, path)[1:]) if each in texts), None)
     return _unless_erased(fleet, text)
 

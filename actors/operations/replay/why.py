@@ -22,7 +22,7 @@ from fleetlog.events.messages import MessageReceived
 from fleetlog.events.money import format_usd, sum_known
 from fleetlog.events.rules.scheduling.block_reasons import BlockReason
 from fleetlog.events.rules.tasks.board import BoardWithHistory
-from fleetlog.events.rules.tasks.workflow_state import Workflow, workflow_id
+from fleetlog.events.rules.tasks.workflow_state import WorkflowProgress, workflow_id
 from fleetlog.events.runs import RunFinished, RunStarted
 from fleetlog.events.tasks import BOARD, JobAssigned, TaskAdded, TaskClaimed
 from fleetlog.projections.runs import RunsQuery
@@ -144,11 +144,11 @@ def _of_task(log: Log, task: str) -> tuple[list[Record], int]:
     return records, max(len(claims) - _CLAIMS_SHOWN, 0)
 
 
-def _workflow(log: Log, name: str) -> Workflow | None:
+def _workflow(log: Log, name: str) -> WorkflowProgress | None:
     return fold(log, BoardWithHistory()).workflow(name) if workflow_id(name) else None
 
 
-def _of_workflow(log: Log, name: str, workflow: Workflow) -> list[Record]:
+def _of_workflow(log: Log, name: str, workflow: WorkflowProgress) -> list[Record]:
     events = list(scan(log, EventFilter(workflow.seq - 1, None, [BOARD], having=("workflow", name))))
     until = events[-1].seq if workflow.ended else None
     failures = scan(log, EventFilter(workflow.seq, until, [BOARD], ["task.failed", "task.parked"]))

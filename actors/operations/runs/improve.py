@@ -26,7 +26,7 @@ from fleetlog.events.failure_cards import (
 )
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import AppendRequest, EventFilter, read_strings, scan
-from fleetlog.events.rules.runs.failure_cards import FailureCard, FailureCardsState
+from fleetlog.events.rules.runs.failure_cards import FailureCardsState, FailurePatternCard
 from fleetlog.events.runs import RunFinished, RunStarted
 from fleetlog.events.text import Text
 
@@ -96,7 +96,7 @@ def scan_runs(caller: Caller, since: datetime, patterns: Sequence[Pattern], *, w
     folds.decide(rule, caller.by)
     known = [state.cards.get(each.card) for each in found]
     return [
-        _row(caller, FailureCard(new, old.status, 0, old.notes) if old else FailureCard(new))
+        _row(caller, FailurePatternCard(new, old.status, 0, old.notes) if old else FailurePatternCard(new))
         for new, old in zip(found, known, strict=True)
     ]
 
@@ -194,7 +194,7 @@ def case_names(fleet: OpenInstance) -> list[str]:
     return list(fold(fleet.log, FailureCardsState()).cases)
 
 
-def _row(fleet: OpenInstance, card: FailureCard) -> FailureCardRow:
+def _row(fleet: OpenInstance, card: FailurePatternCard) -> FailureCardRow:
     facts = {name: getattr(card.found, name) for name in ("pattern", "agent", "subject", "severity", "count", "runs")}
     notes = read_strings(fleet.log, card.notes)
     return FailureCardRow(

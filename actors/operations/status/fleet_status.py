@@ -15,7 +15,7 @@ from fleetlog.actors.instance.run_tokens import gateway_url
 from fleetlog.actors.instance.vault import conflicts, layer_file, read_note
 from fleetlog.actors.operations.audit.held_items import held_items
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.issues.tracking import IssueStatus, refused_writes, watched_issues
+from fleetlog.actors.operations.issues.tracking import IssueStatusRow, refused_writes, watched_issues
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.tasks.board import status_of
@@ -27,12 +27,12 @@ from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import EventFilter, read_string, scan
 from fleetlog.events.rules.chat.approvals import ApprovalsState
 from fleetlog.events.rules.chat.inbox import Inbox
-from fleetlog.events.rules.fleet.configuration import PromptFiles, memory_file_paths
+from fleetlog.events.rules.fleet.configuration import PromptFilesState, memory_file_paths
 from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.settings import AgentSettings
 from fleetlog.events.tasks import TaskClaimed
-from fleetlog.projections.runs import AgentActivity, AgentActivityQuery
+from fleetlog.projections.runs import AgentActivityQuery, AgentRunTotals
 
 AgentState = Literal["working", "idle", "starting", "asleep", "down"]
 
@@ -73,7 +73,7 @@ class FleetStatus(Struct, frozen=True, kw_only=True):
     agents: list[AgentStatus]
     tasks: dict[str, int]  # how many are open, claimed and parked
     claims: list[TaskClaimed]
-    issues: list[IssueStatus]
+    issues: list[IssueStatusRow]
     connectors: list[ConnectorHealth]
     approvals: list[str]  # the requests that wait
     processes: dict[str, int]
@@ -150,7 +150,7 @@ def _agent_status(
     agent_settings: AgentSettings,
     running: bool,
     registry: ProcessRegistry | None,
-    activity: AgentActivity | None,
+    activity: AgentRunTotals | None,
 ) -> AgentStatus:
     """Build an agent's status. The past has no registry, since the log does not say which processes there were."""
     pid = registry.pids.get(agent_stream(inbox.agent)) if registry else None
@@ -190,7 +190,7 @@ def _notes(fleet: OpenInstance) -> list[str]:
                 notes.append(
                     f"{path} has {length:,} characters, over memory.hot_chars ({cap:,}). Prompts hold all of it."
                 )
-    if unreadable := sorted(fold(fleet.log, PromptFiles()).unreadable):
+    if unreadable := sorted(fold(fleet.log, PromptFilesState()).unreadable):
         names = _first_few(unreadable)
         notes.append(f"Searches leave out notes that are not UTF-8, or are over 1 MiB: {names}.")
     return notes

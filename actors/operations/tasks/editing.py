@@ -20,7 +20,7 @@ from fleetlog.events.rules.fleet.control import clear_alerts
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks import claims, editing
 from fleetlog.events.rules.tasks.board import Task
-from fleetlog.events.rules.tasks.transitions import TaskTransition, parked_subject
+from fleetlog.events.rules.tasks.transitions import TaskTransitionBuilder, parked_subject
 from fleetlog.events.tasks import TEAM_LIST, JobAssigned, TaskAdded, TaskClaimed, TaskListCreated, TaskReopened
 from fleetlog.events.text import Text
 
@@ -101,7 +101,7 @@ def claim_task(caller: Caller, name: str, agent: str, lease: timedelta | None = 
 
 
 def renew_claim(caller: Caller, ref: ClaimRef, lease: timedelta | None = None) -> None:
-    def rule(transition: TaskTransition) -> list[Event]:
+    def rule(transition: TaskTransitionBuilder) -> list[Event]:
         if not (claim := ref.claim or _own_claim(caller, transition.task)):
             raise Refused("Only the holder can renew. Pass the id that `task claim` printed, as --claim.")
         return claims.renew(transition.task, claim, transition.now, _lease(caller, lease))
@@ -110,7 +110,7 @@ def renew_claim(caller: Caller, ref: ClaimRef, lease: timedelta | None = None) -
 
 
 def complete_task(caller: Caller, ref: ClaimRef, summary: str | None = None) -> None:
-    def rule(transition: TaskTransition) -> list[Event]:
+    def rule(transition: TaskTransitionBuilder) -> list[Event]:
         task = transition.task
         if caller.principal.agent and task.spec.role and task.claim and task.claim.served:
             raise Refused(f"{task.id} is done once its work is taken in. End your reply with TASK_DONE {task.id}.")
@@ -140,7 +140,7 @@ def defer_task(caller: Caller, ref: ClaimRef, until: datetime, reason: str | Non
 def release_task(caller: Caller, ref: ClaimRef) -> None:
     """End the claim. A task that has none, and is parked or resting, becomes ready again."""
 
-    def rule(transition: TaskTransition) -> list[Event]:
+    def rule(transition: TaskTransitionBuilder) -> list[Event]:
         task = transition.task
         if task.claim:
             # A run that hands its own task back is served it again at once, so the breaker must count that.
@@ -153,7 +153,7 @@ def release_task(caller: Caller, ref: ClaimRef) -> None:
 
 
 def _apply_transition(
-    caller: Caller, ref: ClaimRef, rule: Callable[[TaskTransition], Sequence[Event]], *, issues_too: bool = False
+    caller: Caller, ref: ClaimRef, rule: Callable[[TaskTransitionBuilder], Sequence[Event]], *, issues_too: bool = False
 ) -> None:
     agent = caller.principal.agent or (caller.known_agent(ref.agent) if ref.agent else None)
 

@@ -17,7 +17,7 @@ from fleetlog.events.event import Event
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.tasks import TaskAdded, WorkflowRole
-from fleetlog.events.workflows import FarmSettings, WorkflowBegun
+from fleetlog.events.workflows import BranchFarmOptions, WorkflowBegun
 
 MAX_BRANCHES = 16
 
@@ -31,7 +31,9 @@ class CompetingBranchOptions(Struct, frozen=True, kw_only=True):
     models: Sequence[str] = ()
 
 
-def begin_farm(caller: Caller, project: str, text: str, options: CompetingBranchOptions, farming: FarmSettings) -> str:
+def begin_farm(
+    caller: Caller, project: str, text: str, options: CompetingBranchOptions, farming: BranchFarmOptions
+) -> str:
     """Add a farm with one task for each branch, and return its id."""
     caller.must_be_operator("begin a farm")
     count = options.branches or len(options.labels) or max(3, len(options.agents), len(options.models))

@@ -31,7 +31,7 @@ _STATUSES = ("pending", "assigned", "inprogress", "completed", "failed", "blocke
 _RUNNERS = ("claude", "codex")
 
 
-class _ForgeTask(Struct, kw_only=True):
+class _ForgeToolTask(Struct, kw_only=True):
     id: str
     title: str
     description: str | None = None
@@ -50,7 +50,7 @@ class _ForgeTask(Struct, kw_only=True):
             raise ValueError(f"Its status is none of {', '.join(_STATUSES)}")
 
 
-class _ForgeKnowledge(Struct, kw_only=True):
+class _ForgeToolFact(Struct, kw_only=True):
     title: str
     content: str
     category: str | None = None
@@ -59,7 +59,7 @@ class _ForgeKnowledge(Struct, kw_only=True):
     tags: list[str] | None = None
 
 
-class ForgeImportReport(Struct):
+class ForgeToolImportReport(Struct):
     """What an import from forge added, and the records that it left out."""
 
     project: str
@@ -68,7 +68,7 @@ class ForgeImportReport(Struct):
     problems: list[str] = field(default_factory=list)
 
 
-def import_forge(caller: Caller, typed: Path, *, dry_run: bool = False) -> ForgeImportReport:
+def import_forge(caller: Caller, typed: Path, *, dry_run: bool = False) -> ForgeToolImportReport:
     """Import a project's `.forge/`.
 
     A record that is faulty is left out and named. A second import adds only what is new.
@@ -77,7 +77,7 @@ def import_forge(caller: Caller, typed: Path, *, dry_run: bool = False) -> Forge
     forge = typed.expanduser().resolve() / ("" if typed.resolve().name == ".forge" else ".forge")
     if not any((forge / name).is_dir() for name in ("tasks", "knowledge")):
         raise Refused(f"{forge} has no tasks/ and no knowledge/. Name the project that forge was run in.")
-    found = ForgeImportReport(project_around(forge.parent))
+    found = ForgeToolImportReport(project_around(forge.parent))
     tasks = {task.id: task for task in _read_each(forge.glob("tasks/*.[jJ][sS][oO][nN]"), _task_in, found.problems)}
     ids = _import_tasks(caller, found, tasks, dry_run=dry_run)
     files = [file for file in forge.glob("knowledge/*/*") if _holds_knowledge(file)]
@@ -105,7 +105,7 @@ def import_forge(caller: Caller, typed: Path, *, dry_run: bool = False) -> Forge
 
 
 def _import_tasks(
-    caller: Caller, found: ForgeImportReport, tasks: dict[str, _ForgeTask], *, dry_run: bool
+    caller: Caller, found: ForgeToolImportReport, tasks: dict[str, _ForgeToolTask], *, dry_run: bool
 ) -> dict[str, str]:
     after = {
         name: [each.strip().upper() for each in (*(t.depends_on or ()), *filter(None, [t.parent_task]))]
@@ -135,7 +135,7 @@ def _import_tasks(
     return {name: known[key] for key, name in names.items() if key in known} | found.tasks
 
 
-def _events_of_task(caller: Caller, added: TaskAdded, task: _ForgeTask) -> list[Event]:
+def _events_of_task(caller: Caller, added: TaskAdded, task: _ForgeToolTask) -> list[Event]:
     wanted = (task.assigned_to or "").strip().lower()
     agents = caller.settings.agents
     with_that_runner = [
@@ -159,13 +159,13 @@ def _key(name: str) -> str:
     return digest("forge", name)
 
 
-def _item(fleet: OpenInstance, task: _ForgeTask, after: list[str]) -> PlanItem:
+def _item(fleet: OpenInstance, task: _ForgeToolTask, after: list[str]) -> PlanItem:
     files = [file for file in task.locked_files or () if fleet.log.masker.mask(file) == file]
     [item] = items_of([replace(_draft(task), files=files)])
     return replace(item, key=_key(task.id), after=tuple(map(_key, dict.fromkeys(after))))
 
 
-def _draft(task: _ForgeTask) -> PlanItemDraft:
+def _draft(task: _ForgeToolTask) -> PlanItemDraft:
     return PlanItemDraft(
         title=task.title,
         description=task.description,
@@ -174,8 +174,8 @@ def _draft(task: _ForgeTask) -> PlanItemDraft:
     )
 
 
-def _task_in(file: Path) -> _ForgeTask:
-    task = msgspec.json.decode(read_definition(file), type=_ForgeTask)
+def _task_in(file: Path) -> _ForgeToolTask:
+    task = msgspec.json.decode(read_definition(file), type=_ForgeToolTask)
     items_of([_draft(task)])  # refuses a faulty task
     return task
 
@@ -185,11 +185,11 @@ def _holds_knowledge(file: Path) -> bool:
     return file.suffix.lower() == ".json" or (file.suffix.lower() == ".md" and not file.with_suffix(".json").exists())
 
 
-def _knowledge_in(file: Path) -> _ForgeKnowledge:
+def _knowledge_in(file: Path) -> _ForgeToolFact:
     if file.suffix.lower() == ".json":
-        return msgspec.json.decode(read_definition(file), type=_ForgeKnowledge)
+        return msgspec.json.decode(read_definition(file), type=_ForgeToolFact)
     text = read_definition(file).strip()
-    return _ForgeKnowledge(title=text.partition("\n")[0].lstrip("# ") or file.stem, content=text)
+    return _ForgeToolFact(title=text.partition("\n")[0].lstrip("# ") or file.stem, content=text)
 
 
 def _read_each(files: Iterator[Path], read: Callable[[Path], T], problems: list[str]) -> Iterator[T]:

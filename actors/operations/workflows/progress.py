@@ -19,7 +19,7 @@ from fleetlog.events.rules.scheduling.block_reasons import block_reason_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import BoardWithHistory, Task
 from fleetlog.events.rules.tasks.claims import FileLocks
-from fleetlog.events.rules.tasks.workflow_state import Workflow, workflow_id
+from fleetlog.events.rules.tasks.workflow_state import WorkflowProgress, workflow_id
 from fleetlog.events.tasks import BOARD
 from fleetlog.events.workflows import Kind
 
@@ -40,29 +40,29 @@ class WorkflowRow(Struct, frozen=True, kw_only=True):
     tasks: list[TaskRow]
 
 
-def all_workflows(fleet: OpenInstance) -> list[Workflow]:
+def all_workflows(fleet: OpenInstance) -> list[WorkflowProgress]:
     board = fold(fleet.log, BoardWithHistory())
     return sorted((*board.ended.values(), *board.workflows.open.values()), key=lambda workflow: workflow.seq)
 
 
-def workflow_named(fleet: OpenInstance, typed: str) -> Workflow:
+def workflow_named(fleet: OpenInstance, typed: str) -> WorkflowProgress:
     if not (found := next((each for each in all_workflows(fleet) if each.id == workflow_id(typed)), None)):
         raise NotFound(f"There is no workflow {typed[:40]!r}. `fleetlog workflow list` shows them.")
     return found
 
 
-def plans_of(fleet: OpenInstance, project: str) -> list[Workflow]:
+def plans_of(fleet: OpenInstance, project: str) -> list[WorkflowProgress]:
     """Return a project's plans, one for each cycle, the latest last."""
     return [each for each in all_workflows(fleet) if each.begun.kind == "plan" and each.begun.project == project]
 
 
-def latest_plan(fleet: OpenInstance, project: str) -> Workflow:
+def latest_plan(fleet: OpenInstance, project: str) -> WorkflowProgress:
     if not (plans := plans_of(fleet, project)):
         raise Refused(f"{project} has no plan. Make one with `fleetlog plan --generate`.")
     return plans[-1]
 
 
-def workflow_row(fleet: OpenInstance, workflow: Workflow, *, with_tasks: bool = True) -> WorkflowRow:
+def workflow_row(fleet: OpenInstance, workflow: WorkflowProgress, *, with_tasks: bool = True) -> WorkflowRow:
     """Build the row that shows a workflow."""
     members = workflow.members
     ended = workflow.ended
@@ -82,7 +82,9 @@ def workflow_row(fleet: OpenInstance, workflow: Workflow, *, with_tasks: bool = 
     )
 
 
-def follow(caller: Caller, name: str, since: int, timeout: timedelta) -> Iterator[tuple[Workflow, Record | None]]:
+def follow(
+    caller: Caller, name: str, since: int, timeout: timedelta
+) -> Iterator[tuple[WorkflowProgress, Record | None]]:
     """Yield a workflow with each of its tasks' events, and with None between batches.
 
     It ends once nothing runs, and nothing can start within `timeout`.
@@ -108,7 +110,7 @@ def follow(caller: Caller, name: str, since: int, timeout: timedelta) -> Iterato
             watch.signals()
 
 
-def can_go_on(scheduler: SchedulerState, workflow: Workflow, now: datetime, timeout: timedelta) -> bool:
+def can_go_on(scheduler: SchedulerState, workflow: WorkflowProgress, now: datetime, timeout: timedelta) -> bool:
     """Say whether one of a workflow's tasks runs, or may start within `timeout`."""
     if workflow.ended:
         return False

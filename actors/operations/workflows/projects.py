@@ -13,7 +13,7 @@ from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.rules.tasks.board import Board
-from fleetlog.events.rules.tasks.workflow_state import Workflow
+from fleetlog.events.rules.tasks.workflow_state import WorkflowProgress
 from fleetlog.events.tasks import JobAssigned
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import ProjectChecksSet, ProjectChosen
@@ -42,7 +42,7 @@ def target_of(project: str) -> str:
     return branch
 
 
-def must_have_its_work(plan: Workflow, target: str) -> None:
+def must_have_its_work(plan: WorkflowProgress, target: str) -> None:
     """Refuse a new target branch that lacks a plan's merged work, since its later tasks build on that."""
     project = Path(plan.begun.project)
     merged = plan.last_merged

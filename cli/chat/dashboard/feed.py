@@ -14,12 +14,12 @@ from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import EventFilter, read_string, scan
 from fleetlog.events.messages import MessageFailed, MessageReceived
 from fleetlog.events.rules.chat.inbox import Inbox
-from fleetlog.events.runs import RunFinished, RunStarted, RunStep
+from fleetlog.events.runs import RunFinished, RunStarted, RunStepEvent
 
 _RECALLED_EVENTS = 400
 
 
-class IncomingMessage(Struct, frozen=True):
+class DashboardFeedPrompt(Struct, frozen=True):
     """A message or a task that an agent was given."""
 
     by: str
@@ -31,7 +31,7 @@ class PaneEntry(Struct, frozen=True):
 
     agent: str
     run: str
-    shown: AnyPart | IncomingMessage
+    shown: AnyPart | DashboardFeedPrompt
 
 
 class DashboardFeed:
@@ -67,12 +67,12 @@ class DashboardFeed:
         log = self._caller.log
         match event := record.event:
             case MessageReceived():
-                return [PaneEntry(event.agent, "", IncomingMessage(record.by, read_string(log, event.text)))]
+                return [PaneEntry(event.agent, "", DashboardFeedPrompt(record.by, read_string(log, event.text)))]
             case MessageFailed():
                 return [PaneEntry(event.agent, "", part) for part in MessagePartBuilder(log).take(event)]
             case RunStarted():
                 self._open_runs[event.run] = event.agent, MessagePartBuilder(log)
-                task = [PaneEntry(event.agent, "", IncomingMessage("heartbeat", event.task))] if event.task else []
+                task = [PaneEntry(event.agent, "", DashboardFeedPrompt("heartbeat", event.task))] if event.task else []
                 return [*task, *self._run_entries(event.run, event)]
             case RunFinished():
                 entries = self._run_entries(event.run, event)
@@ -81,7 +81,7 @@ class DashboardFeed:
                     failure = f"{event.run} ended ({event.outcome}). {read_string(log, event.error)}"
                     entries.append(PaneEntry(event.agent, event.run, TurnFailurePart(failure, event.outcome)))
                 return entries
-            case RunStep():
+            case RunStepEvent():
                 return self._run_entries(event.run, event)
             case ApprovalRequested(agent=str(agent)):
                 self._requesters[event.approval] = agent

@@ -10,7 +10,7 @@ from textual.widgets import Input, Static
 from fleetlog.actors.operations.chat.parts import ApprovalRequestPart, TextPart
 from fleetlog.actors.operations.chat.slash_commands import SLASH_COMMANDS
 from fleetlog.actors.operations.status.fleet_status import AgentStatus
-from fleetlog.cli.chat.dashboard.feed import IncomingMessage, PaneEntry
+from fleetlog.cli.chat.dashboard.feed import DashboardFeedPrompt, PaneEntry
 from fleetlog.cli.chat.part_lines import format_part
 from fleetlog.cli.markdown import render_markdown
 from fleetlog.cli.output import escape_controls, one_line
@@ -50,7 +50,7 @@ class AgentPane(Vertical):
 
     def show(self, entry: PaneEntry) -> None:
         match shown := entry.shown:
-            case IncomingMessage():
+            case DashboardFeedPrompt():
                 self.add(
                     Text.assemble((f"{escape_controls(shown.by)} › ", "bold cyan"), one_line(shown.text, 400)), "heard"
                 )

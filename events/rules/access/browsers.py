@@ -12,7 +12,7 @@ LINK_LIFETIME = timedelta(minutes=10)
 SESSION_LIFETIME = timedelta(days=30)
 
 
-class BrowserSessions(Struct):
+class BrowserSessionsState(Struct):
     """The unused sign-in links and the browsers' session tokens, each with its expiry."""
 
     links: dict[str, datetime] = field(default_factory=dict)
@@ -39,7 +39,7 @@ class BrowserSessions(Struct):
         return now < self.tokens.get(token, now)
 
 
-def sign_in(state: BrowserSessions, code: str, token: str, now: datetime) -> list[Event]:
+def sign_in(state: BrowserSessionsState, code: str, token: str, now: datetime) -> list[Event]:
     """Exchange a link's code for a session, or refuse a link that is used or expired."""
     if now >= state.links.get(code, now):
         raise Refused("That link was used already, or has run out. `fleetlog web` makes a new one.")

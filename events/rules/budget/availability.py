@@ -21,7 +21,7 @@ PARKING_TIMES: dict[Outcome, timedelta] = {
 _LONGEST_PARKING = timedelta(days=8)
 
 
-class BackendAvailability(Struct):
+class BackendAvailabilityState(Struct):
     """The parked backends, those whose usage cannot be read, and the latest verdict on each tier."""
 
     parked: dict[str, BackendParked] = field(default_factory=dict)
@@ -57,7 +57,7 @@ def verdict_key(verdict: GateVerdictRecorded) -> str:
 
 
 def update_parking(
-    availability: BackendAvailability,
+    availability: BackendAvailabilityState,
     control: FleetControlState,
     backend: str,
     outcome: Outcome,

@@ -11,7 +11,7 @@ from fleetlog.events.caldav import CalDavItemConflicted, CalDavItemMerged, CalDa
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.rules.caldav.mirror import (
-    CalDavMirror,
+    CalDavSyncState,
     SyncedCalDavItem,
     differing_fields,
     is_synced_task,
@@ -35,7 +35,7 @@ class CalDavItemMerger(Struct, frozen=True, kw_only=True):
 
     scheduler: SchedulerState
     board: BoardWithHistory
-    mirror: CalDavMirror
+    mirror: CalDavSyncState
     now: datetime
     project: str  # the project of any task that the phone adds
     person: str  # who is named as completing a task that is ticked on the phone

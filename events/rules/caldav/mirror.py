@@ -67,7 +67,7 @@ class SyncedCalDavItem(Struct, omit_defaults=True):
             self.taken, self.shown = write.reads_as, write.todo
 
 
-class SyncConflict(Struct, frozen=True):
+class CalDavConflictSummary(Struct, frozen=True):
     """A summary of one past conflict."""
 
     seq: int
@@ -76,11 +76,11 @@ class SyncConflict(Struct, frozen=True):
     fields: tuple[str, ...]
 
 
-class CalDavMirror(Struct):
+class CalDavSyncState(Struct):
     """The sync state of every item on the server, by address, and the latest conflicts."""
 
     links: dict[str, SyncedCalDavItem] = field(default_factory=dict)
-    conflicts: list[SyncConflict] = field(default_factory=list)
+    conflicts: list[CalDavConflictSummary] = field(default_factory=list)
 
     streams = (TWODO,)
 
@@ -107,7 +107,7 @@ class CalDavMirror(Struct):
                     synced.shown = write.todo
                     synced.writing = None
             case caldav.CalDavItemConflicted(task=task, fields=fields):
-                conflict = SyncConflict(record.seq, record.time, task, fields)
+                conflict = CalDavConflictSummary(record.seq, record.time, task, fields)
                 self.conflicts = [*self.conflicts, conflict][-_CONFLICTS_KEPT:]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 from fleetlog.events.caldav import CalDavItemConflicted, CalDavItemDropped, CalDavItemMoved
 from fleetlog.events.event import Event
-from fleetlog.events.rules.caldav.mirror import CalDavMirror, SyncedCalDavItem, is_synced_task, todo_of
+from fleetlog.events.rules.caldav.mirror import CalDavSyncState, SyncedCalDavItem, is_synced_task, todo_of
 from fleetlog.events.rules.fleet.control import FleetControlState, clear_alerts
 from fleetlog.events.rules.tasks import editing
 from fleetlog.events.rules.tasks.board import BoardWithHistory
@@ -21,14 +21,14 @@ def collection_of(item: str) -> str:
     return item.rpartition("/")[0] + "/"
 
 
-def missing_items(mirror: CalDavMirror, listing: Listing) -> list[SyncedCalDavItem]:
+def missing_items(mirror: CalDavSyncState, listing: Listing) -> list[SyncedCalDavItem]:
     """Return the known items that the server no longer lists."""
     return [
         synced for synced in mirror.links.values() if synced.item not in listing.get(collection_of(synced.item), ())
     ]
 
 
-def detect_moves(mirror: CalDavMirror, listing: Listing) -> list[Event]:
+def detect_moves(mirror: CalDavSyncState, listing: Listing) -> list[Event]:
     """Pair missing items with new ones, by UID and then by title, and record each pair as a move."""
     gone = {synced.item: synced for synced in missing_items(mirror, listing)}
     arrivals = [synced for synced in mirror.links.values() if not (synced.task or synced.taken or synced.item in gone)]
@@ -53,7 +53,7 @@ def _same_title(old: SyncedCalDavItem, new: SyncedCalDavItem) -> bool:
 
 
 def handle_deletions(
-    mirror: CalDavMirror, board: BoardWithHistory, control: FleetControlState, listing: Listing
+    mirror: CalDavSyncState, board: BoardWithHistory, control: FleetControlState, listing: Listing
 ) -> list[Event]:
     """Drop the missing items, and remove the tasks that were deleted on the phone.
 

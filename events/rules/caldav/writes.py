@@ -5,7 +5,7 @@ from collections.abc import Collection
 from msgspec import Struct
 
 from fleetlog.events.caldav import CalDavTaskFields
-from fleetlog.events.rules.caldav.mirror import CalDavMirror, SyncedCalDavItem, is_synced_task, task_of, todo_of
+from fleetlog.events.rules.caldav.mirror import CalDavSyncState, SyncedCalDavItem, is_synced_task, task_of, todo_of
 from fleetlog.events.rules.tasks.board import BoardWithHistory
 
 
@@ -17,7 +17,9 @@ class PendingCalDavWrite(Struct, frozen=True):
     link: SyncedCalDavItem | None = None  # None creates the item
 
 
-def pending_writes(mirror: CalDavMirror, board: BoardWithHistory, lists: Collection[str]) -> list[PendingCalDavWrite]:
+def pending_writes(
+    mirror: CalDavSyncState, board: BoardWithHistory, lists: Collection[str]
+) -> list[PendingCalDavWrite]:
     """Return the writes that bring the server up to date with the board."""
     found = []
     linked = set()

@@ -9,7 +9,7 @@ from fleetlog.events.rules.chat.replies import post_reply
 from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.rules.fleet.models import chain_for
 from fleetlog.events.runs import Outcome, RunFinished
-from fleetlog.events.settings import AgentSettings, Backend, Settings
+from fleetlog.events.settings import AgentSettings, BackendSettings, Settings
 from fleetlog.events.text import Text
 
 RETRIES_AFTER_A_CRASH = 2
@@ -31,7 +31,7 @@ def may_start(inbox: Inbox, control: FleetControlState, turn: Turn) -> bool:
     return control.may_start and turn in next_turns(inbox, control.held)
 
 
-def backend_for(turn: Turn, settings: Settings, agent_settings: AgentSettings) -> Backend:
+def backend_for(turn: Turn, settings: Settings, agent_settings: AgentSettings) -> BackendSettings:
     """Return the backend for a turn's next attempt."""
     chain = chain_for(settings, agent_settings, turn.message.model)
     return chain[min(turn.fallback_index, len(chain) - 1)]  # the chain may have shrunk since the last attempt

@@ -22,7 +22,7 @@ class SettingsState(Struct):
             self.ever.update(self.settings.agents)
 
 
-class PromptFiles(Struct):
+class PromptFilesState(Struct):
     """The latest recorded text of each file that prompts are made from, by path."""
 
     texts: dict[str, Text] = field(default_factory=dict)

@@ -36,7 +36,7 @@ class FleetControlState(Struct):
                 self.release = release
             case control.FleetStopped():
                 self.stopping_since = None
-            case control.FleetStopping():
+            case control.FleetShutdownBegun():
                 self.stopping_since = record.time
             case control.FleetPaused():
                 self.paused = True

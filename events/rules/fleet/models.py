@@ -7,10 +7,10 @@ from msgspec.structs import asdict, replace
 
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.runners import traits_of
-from fleetlog.events.settings import AgentSettings, Backend, Mode, ProviderSettings, Settings
+from fleetlog.events.settings import AgentSettings, BackendSettings, Mode, ProviderSettings, Settings
 
 
-class ModelProvider(Struct, frozen=True):
+class ModelProviderDefaults(Struct, frozen=True):
     """A built-in provider of models: its default URL, and the variables for another URL and for its key."""
 
     url: str
@@ -20,17 +20,19 @@ class ModelProvider(Struct, frozen=True):
 
 
 PROVIDERS = {
-    "anthropic": ModelProvider("https://api.anthropic.com", "ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY",), "medium"),
-    "openai": ModelProvider(
+    "anthropic": ModelProviderDefaults(
+        "https://api.anthropic.com", "ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY",), "medium"
+    ),
+    "openai": ModelProviderDefaults(
         "https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",), "openai:gpt-6.1-terra"
     ),
-    "google": ModelProvider(
+    "google": ModelProviderDefaults(
         "https://generativelanguage.googleapis.com",
         "GOOGLE_GEMINI_BASE_URL",
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         "google:gemini-3.8-flash",
     ),
-    "ollama": ModelProvider("http://127.0.0.1:11434", "OLLAMA_HOST"),
+    "ollama": ModelProviderDefaults("http://127.0.0.1:11434", "OLLAMA_HOST"),
 }
 # Ollama sets memory aside for the whole window that it is asked for.
 _OLLAMA_CONTEXT_TOKENS = 32_768
@@ -44,7 +46,7 @@ MODEL_ALIASES = {
 _FAMILIES = {"anthropic": r"claude-", "openai": r"gpt-|o\d", "google": r"gemini-"}
 
 
-def chain_for(settings: Settings, agent_settings: AgentSettings, override: str | None = None) -> list[Backend]:
+def chain_for(settings: Settings, agent_settings: AgentSettings, override: str | None = None) -> list[BackendSettings]:
     """Return an agent's fallback chain with its slots resolved.
 
     `override`, the model that a message or a task asks for, replaces the first backend's model.
@@ -53,7 +55,7 @@ def chain_for(settings: Settings, agent_settings: AgentSettings, override: str |
     return [_resolve_slot(settings, backend) for backend in (replace(first, model=override or first.model), *rest)]
 
 
-def _resolve_slot(settings: Settings, backend: Backend) -> Backend:
+def _resolve_slot(settings: Settings, backend: BackendSettings) -> BackendSettings:
     """Replace a slot with its model. The api runner takes over where a CLI cannot use that model's provider."""
     traits = traits_of(backend.runner)
     name = backend.model or ("medium" if traits.calls_model else "")
@@ -64,7 +66,7 @@ def _resolve_slot(settings: Settings, backend: Backend) -> Backend:
     provider, _, model = qualified.partition(":")
     if provider in traits.model_prefixes:
         return replace(backend, model=traits.model_prefixes[provider] + model)
-    return Backend(runner=backend.runner if traits.calls_model else "api", model=qualified)
+    return BackendSettings(runner=backend.runner if traits.calls_model else "api", model=qualified)
 
 
 def _qualified_name(typed: str) -> str:
@@ -97,7 +99,7 @@ def provider_of(settings: Settings, model: str) -> tuple[str, str, ProviderSetti
     return provider, name, provider_settings
 
 
-def context_window(settings: Settings, agent_settings: AgentSettings, backend: Backend) -> int:
+def context_window(settings: Settings, agent_settings: AgentSettings, backend: BackendSettings) -> int:
     """Return the size in tokens of the context window that a backend's model is given."""
     provider = (backend.model or "").partition(":")[0] if traits_of(backend.runner).calls_model else ""
     given = settings.providers.get(provider, ProviderSettings()).context_tokens

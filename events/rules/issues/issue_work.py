@@ -6,7 +6,7 @@ from fleetlog.events.event import Event
 from fleetlog.events.linear import Column, IssueCheckboxesCounted, IssueWriteQueued, WriteKind
 from fleetlog.events.rules.parsing.control_words import ResolvedControlWord
 from fleetlog.events.rules.tasks.board import Task
-from fleetlog.events.rules.tasks.transitions import TaskTransition
+from fleetlog.events.rules.tasks.transitions import TaskTransitionBuilder
 from fleetlog.events.text import Text
 
 _NO_SIGNAL = "The run ended with no control word, such as LINEAR_SHIP."
@@ -39,7 +39,7 @@ def queue_notes(task: Task, signals: Sequence[ResolvedControlWord]) -> list[Even
 
 
 def apply_issue_signals(
-    transition: TaskTransition, signals: Sequence[ResolvedControlWord], *, progressed: bool
+    transition: TaskTransitionBuilder, signals: Sequence[ResolvedControlWord], *, progressed: bool
 ) -> list[Event]:
     """Apply a run's control words, or the same commands given by hand. Of those that end the work, the last counts."""
     task = transition.task
@@ -89,7 +89,7 @@ def is_shipped(task: Task) -> bool:
     return bool(issue and issue.state.column == "to_deploy" and not (issue.pending or is_closing or task.claim))
 
 
-def judge_done(transition: TaskTransition, open_boxes: dict[str, list[str]]) -> list[Event]:
+def judge_done(transition: TaskTransitionBuilder, open_boxes: dict[str, list[str]]) -> list[Event]:
     """Record the Done gate's verdict, and send the issue back if a checkbox is open.
 
     `open_boxes` has the labels of the open boxes in the issue and its duplicates, by identifier.
@@ -102,7 +102,7 @@ def judge_done(transition: TaskTransition, open_boxes: dict[str, list[str]]) -> 
     return [verdict, *send_back(transition, f"its work is delivered, but checkboxes are still open.\n{listed}")]
 
 
-def send_back(transition: TaskTransition, reason: str) -> list[Event]:
+def send_back(transition: TaskTransitionBuilder, reason: str) -> list[Event]:
     """Send a shipped issue back to In Progress, with a comment that says why.
 
     The loop breaker counts each return, or an issue could ship and come back for ever.

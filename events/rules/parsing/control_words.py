@@ -32,7 +32,7 @@ _MENTION = re.compile(r"`[^`]*`|(?<![\w/.@])@([\w-]++)(?![/@]|\.\w)", re.ASCII)
 _MAX_WORDS = 50
 
 
-class ControlWord(Struct, frozen=True):
+class ReplyControlWord(Struct, frozen=True):
     """A control word, such as TASK_DONE, as it was parsed from a reply."""
 
     word: Word
@@ -60,14 +60,14 @@ def lines_of(reply: str) -> list[tuple[str, bool]]:
     return [(line, number in code) for number, line in enumerate(re.split(r"\r\n?|\n", reply))]
 
 
-def control_words_in(reply: str, served: str, family: Literal["TASK_", "LINEAR_"]) -> list[ControlWord]:
+def control_words_in(reply: str, served: str, family: Literal["TASK_", "LINEAR_"]) -> list[ReplyControlWord]:
     """Return the control words that start a line of the reply, outside code blocks, and concern the task `served`."""
     lines = (line for line, is_code in (lines_of(reply) if family in reply else []) if not is_code)
     found = (_control_word(match, served) for line in lines if (match := _CONTROL_WORD.match(line)))
     return [each for each in found if each and each.word.startswith(family)][-_MAX_WORDS:]
 
 
-def _control_word(match: re.Match[str], served: str) -> ControlWord | None:
+def _control_word(match: re.Match[str], served: str) -> ReplyControlWord | None:
     word = cast(Word, match["word"])
     rest = match["rest"]
     named = (match["id"] or "").upper()
@@ -78,12 +78,12 @@ def _control_word(match: re.Match[str], served: str) -> ControlWord | None:
     if match[0].lstrip().startswith(("*", "_", "`")):
         detail = detail.rstrip("*_` \t")
     if word == "LINEAR_BLOCKED_BY":
-        return ControlWord(word, detail, named) if named not in ("", served.upper()) else None
+        return ReplyControlWord(word, detail, named) if named not in ("", served.upper()) else None
     if named not in ("", served.upper()) or (word in ("LINEAR_NOTE", "LINEAR_CHECK") and not detail):
         return None
     # With no id, "TASK_DONE is what I would say" is a sentence. A failure or a question counts however it is put.
     is_prose = not named and not match["colon"] and re.match(r"\s*\w", rest)
-    return None if is_prose and word.endswith(("DONE", "SHIP", "SKIP")) else ControlWord(word, detail)
+    return None if is_prose and word.endswith(("DONE", "SHIP", "SKIP")) else ReplyControlWord(word, detail)
 
 
 def mentions_in(text: str) -> list[str]:

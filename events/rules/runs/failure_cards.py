@@ -10,7 +10,7 @@ from fleetlog.events.rules.parsing.ids import normalise_id
 from fleetlog.events.text import Text
 
 
-class FailureCard(Struct):
+class FailurePatternCard(Struct):
     """A pattern of failures in an agent's runs, with its triage status and notes."""
 
     found: FailureCardFound
@@ -32,7 +32,7 @@ class EvalCase(Struct):
 class FailureCardsState(Struct):
     """All failure cards and eval cases, by id."""
 
-    cards: dict[str, FailureCard] = field(default_factory=dict)
+    cards: dict[str, FailurePatternCard] = field(default_factory=dict)
     cases: dict[str, EvalCase] = field(default_factory=dict)
 
     streams = (IMPROVE,)
@@ -40,7 +40,7 @@ class FailureCardsState(Struct):
     def apply(self, record: Record) -> None:
         match event := record.event:
             case FailureCardFound():
-                card = self.cards.setdefault(event.card, FailureCard(event))
+                card = self.cards.setdefault(event.card, FailurePatternCard(event))
                 card.found = event
                 if card.status == "resolved" and event.latest > card.triaged:
                     card.status = "open"
@@ -54,7 +54,7 @@ class FailureCardsState(Struct):
             case failure_cards.EvalCaseJudged():
                 self.cases[event.case].result = event.result
 
-    def card(self, typed: str) -> FailureCard:
+    def card(self, typed: str) -> FailurePatternCard:
         return self.cards[
             _known_id(typed, "C", list(self.cards), "card", "`fleetlog improve scan --write` makes cards.")
         ]

@@ -13,7 +13,7 @@ from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.claims import holds, renew
 from fleetlog.events.rules.tasks.cooldowns import COOLDOWN_AFTER_SKIP
-from fleetlog.events.rules.tasks.transitions import TaskTransition
+from fleetlog.events.rules.tasks.transitions import TaskTransitionBuilder
 from fleetlog.events.rules.workflows import step_results
 from fleetlog.events.runs import RunFinished
 from fleetlog.events.settings import AgentSettings
@@ -148,7 +148,9 @@ def says_done(signals: Sequence[ResolvedControlWord], *, expects_signal: bool) -
     return signals[-1].word == "TASK_DONE" if signals else not expects_signal
 
 
-def _apply_signal(transition: TaskTransition, signal: ResolvedControlWord | None, reply: Text | None) -> list[Event]:
+def _apply_signal(
+    transition: TaskTransitionBuilder, signal: ResolvedControlWord | None, reply: Text | None
+) -> list[Event]:
     """Complete, skip, defer or fail a task, as its run's last control word says."""
     match signal:
         case None if transition.task.spec.expects_signal and not transition.task.spec.script:

@@ -4,13 +4,13 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from fleetlog.events.rules.budget.availability import BackendAvailability
+from fleetlog.events.rules.budget.availability import BackendAvailabilityState
 from fleetlog.events.rules.budget.caps import CapRefusal, RunAllowance, SpendLedger, allowance
 from fleetlog.events.rules.budget.quota import QuotaState
 from fleetlog.events.rules.fleet.configuration import SettingsState
 from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.rules.tasks.board import Board, Task
-from fleetlog.events.rules.tasks.transitions import TaskTransition
+from fleetlog.events.rules.tasks.transitions import TaskTransitionBuilder
 from fleetlog.events.runs import Usage
 from fleetlog.events.settings import Settings
 
@@ -24,7 +24,7 @@ class SchedulerState(Struct, frozen=True):
     control: FleetControlState
     board: Board
     quota: QuotaState
-    availability: BackendAvailability
+    availability: BackendAvailabilityState
     spend: SpendLedger
 
     @property
@@ -36,6 +36,6 @@ class SchedulerState(Struct, frozen=True):
         family = self.board.workflows.family_of(task.spec) if task else None
         return allowance(self.spend, self.settings, agent, task, now, family)
 
-    def transition(self, task: Task, agent: str, now: datetime, usage: Usage = _UNKNOWN) -> TaskTransition:
+    def transition(self, task: Task, agent: str, now: datetime, usage: Usage = _UNKNOWN) -> TaskTransitionBuilder:
         """Return the transitions by which this agent's attempt at a task can end."""
-        return TaskTransition(task, agent, now, self.settings, self.control, usage)
+        return TaskTransitionBuilder(task, agent, now, self.settings, self.control, usage)

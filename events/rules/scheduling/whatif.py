@@ -20,7 +20,7 @@ from fleetlog.events.settings import Settings, SettingsChanged
 from fleetlog.events.tasks import SCRIPTS
 
 
-class RejudgedRun(Struct, kw_only=True):
+class WhatIfRunOutcome(Struct, kw_only=True):
     """What the other settings would have done with a run, or with a task that was held back and never got one."""
 
     run: str | None
@@ -39,8 +39,8 @@ class WhatIfSimulation(Struct):
     real: SchedulerState
     other: SchedulerState
     settings: Settings  # the other settings, whose gate and caps are simulated
-    judged: dict[str, RejudgedRun] = field(default_factory=dict)  # by run
-    let_through: dict[str, RejudgedRun] = field(default_factory=dict)  # by task, until it runs
+    judged: dict[str, WhatIfRunOutcome] = field(default_factory=dict)  # by run
+    let_through: dict[str, WhatIfRunOutcome] = field(default_factory=dict)  # by task, until it runs
     _held_starts: set[int] = field(default_factory=set)
     _spared: dict[tuple[str, str], float] = field(default_factory=dict)  # percent of each backend's window
 
@@ -87,7 +87,7 @@ class WhatIfSimulation(Struct):
                 continue
             held = block_reason_of(real, task, locks, now)
             if held and not block_reason_of(with_other_settings, task, locks, now):
-                self.let_through[task.id] = RejudgedRun(
+                self.let_through[task.id] = WhatIfRunOutcome(
                     run=None,
                     task=task.id,
                     agent=agent,
@@ -104,7 +104,7 @@ class WhatIfSimulation(Struct):
         other = self.other
         now = record.time
         task = other.board.tasks.get(started.task or "")
-        judged = RejudgedRun(run=started.run, task=started.task, agent=started.agent, started=now, time=now)
+        judged = WhatIfRunOutcome(run=started.run, task=started.task, agent=started.agent, started=now, time=now)
         allowed = other.allowance(started.agent, task, now)
         if earlier := self.let_through.pop(started.task or "", None):
             judged.change, judged.time, judged.reason = "earlier", earlier.time, earlier.reason

@@ -13,7 +13,7 @@ from fleetlog.events.linear import (
     IssueDetails,
     IssueLabels,
     IssueSeen,
-    IssueState,
+    IssueWorkflowState,
     IssueWriteQueued,
     PullRequestChanged,
 )
@@ -40,7 +40,7 @@ class Issue(Struct, omit_defaults=True):
     """The current state of one Linear issue, with its pending writes and its pull request."""
 
     details: IssueDetails
-    state: IssueState
+    state: IssueWorkflowState
     since: datetime  # when it entered that state
     labels: IssueLabels
     assignee: IssueAssignee
@@ -153,13 +153,13 @@ def task_name(identifier: str) -> str:
     return f"LIN:{identifier}" if identifier.startswith("T-") else identifier
 
 
-def queue_order(state: IssueState, details: IssueDetails) -> tuple[int, int, datetime]:
+def queue_order(state: IssueWorkflowState, details: IssueDetails) -> tuple[int, int, datetime]:
     """Return the sort key of an issue in the queue: its column, then its priority, then its age."""
     column = QUEUE_COLUMNS.index(state.column) if state.column in QUEUE_COLUMNS else len(QUEUE_COLUMNS)
     return column, details.priority or 5, details.created
 
 
-def why_not_queued(state: IssueState, labels: IssueLabels, details: IssueDetails) -> str | None:
+def why_not_queued(state: IssueWorkflowState, labels: IssueLabels, details: IssueDetails) -> str | None:
     """Return why an agent's issue is not served, as far as Linear itself shows it, or None."""
     if state.column not in QUEUE_COLUMNS:
         return f"it is in {state.name}"

@@ -24,7 +24,7 @@ def parked_subject(task: str) -> str:
     return f"parked/{task}"
 
 
-class TaskTransition(Struct, frozen=True):
+class TaskTransitionBuilder(Struct, frozen=True):
     """The ways in which an agent's attempt at a task can end. Each method returns the events of one way."""
 
     task: Task

@@ -39,7 +39,7 @@ class WorkflowTask(Struct, omit_defaults=True):
     usd: float | None = None
 
 
-class Workflow(Struct, omit_defaults=True):
+class WorkflowProgress(Struct, omit_defaults=True):
     """The current state of one workflow and of its tasks."""
 
     seq: int
@@ -110,7 +110,7 @@ class Workflow(Struct, omit_defaults=True):
                 member.rejections += 1
 
 
-class ProjectConfig(Struct, omit_defaults=True):
+class WorkflowProjectState(Struct, omit_defaults=True):
     """What is remembered of a project: its checks, its spec, and what it has shipped."""
 
     test: Text | None = None
@@ -131,9 +131,9 @@ class SubagentTree(Struct, omit_defaults=True):
 class WorkflowsState(Struct):
     """The open workflows, the projects that they run in, and the recent subagent trees."""
 
-    open: dict[str, Workflow] = field(default_factory=dict)
+    open: dict[str, WorkflowProgress] = field(default_factory=dict)
     count: int = 0
-    projects: dict[str, ProjectConfig] = field(default_factory=dict)
+    projects: dict[str, WorkflowProjectState] = field(default_factory=dict)
     chosen: dict[str, str] = field(default_factory=dict)  # each client's project
     families: dict[str, SubagentTree] = field(default_factory=dict)
 
@@ -141,15 +141,15 @@ class WorkflowsState(Struct):
     def next_id(self) -> str:
         return f"W-{self.count + 1}"
 
-    def of(self, spec: TaskSpec) -> Workflow | None:
+    def of(self, spec: TaskSpec) -> WorkflowProgress | None:
         """Return the open workflow that a task belongs to, if any."""
         return self.open.get(spec.role.workflow) if spec.role else None
 
-    def plan_of(self, project: str) -> Workflow | None:
+    def plan_of(self, project: str) -> WorkflowProgress | None:
         return next((w for w in self.open.values() if w.begun.kind == "plan" and w.begun.project == project), None)
 
-    def project(self, path: str) -> ProjectConfig:
-        return self.projects.get(path) or ProjectConfig()
+    def project(self, path: str) -> WorkflowProjectState:
+        return self.projects.get(path) or WorkflowProjectState()
 
     def family_of(self, spec: TaskSpec) -> SubagentTree | None:
         """Return the subagent tree that a task belongs to, if any."""
@@ -160,23 +160,23 @@ class WorkflowsState(Struct):
         """Return the tasks whose run is waiting for a subagent."""
         return {w.begun.parent.task for w in self.open.values() if w.begun.parent and w.awaited and now < w.awaited}
 
-    def apply(self, record: Record, before: TaskSpec | None) -> Workflow | None:
+    def apply(self, record: Record, before: TaskSpec | None) -> WorkflowProgress | None:
         """Apply a record, and return the workflow that it ended, if any.
 
         `before` is the spec, before this event, of the task that the event names.
         """
         match event := record.event:
             case workflows.ProjectChecksSet():
-                project = self.projects.setdefault(event.project, ProjectConfig())
+                project = self.projects.setdefault(event.project, WorkflowProjectState())
                 project.test, project.lint = event.test, event.lint
             case workflows.ProjectChosen():
                 self.chosen[f"{record.by} {event.folder}"] = event.project
             case WorkflowBegun():
-                self._begin(Workflow(record.seq, record.time, event, event.target))
+                self._begin(WorkflowProgress(record.seq, record.time, event, event.target))
             case WorkflowEvent() if workflow := self.open.get(event.workflow):
                 workflow.apply(event)
                 if isinstance(event, PlanGenerated):
-                    self.projects.setdefault(workflow.begun.project, ProjectConfig()).spec = event.spec
+                    self.projects.setdefault(workflow.begun.project, WorkflowProjectState()).spec = event.spec
                 return self._end(workflow) if workflow.ended else None
             case tasks.TaskAdded(spec=spec) | tasks.TaskUpdated(spec=spec) if spec.role and (workflow := self.of(spec)):
                 member = workflow.members.setdefault(event.task, WorkflowTask(spec, spec.role))
@@ -192,7 +192,7 @@ class WorkflowsState(Struct):
                 self._settle(event, before)
         return None
 
-    def _begin(self, workflow: Workflow) -> None:
+    def _begin(self, workflow: WorkflowProgress) -> None:
         self.open[workflow.id] = workflow
         self.count += 1
         if not (parent := workflow.begun.parent):
@@ -205,10 +205,10 @@ class WorkflowsState(Struct):
         kept.update(list(self.families)[-_FAMILIES_KEPT:])
         self.families = {run: each for run, each in self.families.items() if run in kept} | {parent.family: family}
 
-    def _end(self, workflow: Workflow) -> Workflow:
+    def _end(self, workflow: WorkflowProgress) -> WorkflowProgress:
         if workflow.begun.kind == "plan":
             built = (member.role for member in workflow.builds.values() if member.done)
-            shipped = self.projects.setdefault(workflow.begun.project, ProjectConfig()).shipped
+            shipped = self.projects.setdefault(workflow.begun.project, WorkflowProjectState()).shipped
             shipped.update(key for role in built for key in (role.key, *role.covers) if key)
         return self.open.pop(workflow.id)
 

@@ -2,11 +2,11 @@
 
 from msgspec import Struct
 
-from fleetlog.events.rules.tasks.workflow_state import Workflow
+from fleetlog.events.rules.tasks.workflow_state import WorkflowProgress
 from fleetlog.events.workflows import BranchScore
 
 
-class BranchRanking(Struct, frozen=True, kw_only=True):
+class BranchRankingEntry(Struct, frozen=True, kw_only=True):
     """One branch's entry in the ranking of a farm."""
 
     task: str
@@ -32,13 +32,13 @@ def describe_score(score: BranchScore) -> str:
     return ", ".join([*results, f"{lines:,} {noun} changed"])
 
 
-def ranking(farm: Workflow) -> list[BranchRanking]:
+def ranking(farm: WorkflowProgress) -> list[BranchRankingEntry]:
     """Rank a farm's branches.
 
     Those that can win come first, and then clean lint, the fewest changed lines and the earlier branch decide.
     """
     standings = [
-        BranchRanking(
+        BranchRankingEntry(
             task=name,
             label=member.role.key,
             branch=farm.branch_of(name) if member.score and member.score.commits else None,
@@ -68,11 +68,11 @@ def why_disqualified(score: BranchScore | None) -> str | None:
     return "its tests fail" if score.tests is False else None
 
 
-def winner_of(farm: Workflow, ranked: list[BranchRanking]) -> BranchRanking | None:
+def winner_of(farm: WorkflowProgress, ranked: list[BranchRankingEntry]) -> BranchRankingEntry | None:
     return ranked[0] if ranked and farm.begun.farming.scores and not ranked[0].out else None
 
 
-def explanation(farm: Workflow, ranked: list[BranchRanking]) -> str:
+def explanation(farm: WorkflowProgress, ranked: list[BranchRankingEntry]) -> str:
     """Explain which branch won, and why each of the others lost."""
     winner = winner_of(farm, ranked)
     if not winner or not winner.score:
@@ -83,11 +83,11 @@ def explanation(farm: Workflow, ranked: list[BranchRanking]) -> str:
     return " ".join([f"{_named(winner)} won, on {winner.branch}: {describe_score(winner.score)}.{untested}", *others])
 
 
-def _named(standing: BranchRanking) -> str:
+def _named(standing: BranchRankingEntry) -> str:
     return f"{standing.label} ({standing.task})"
 
 
-def _why_behind(other: BranchRanking, winner: BranchRanking) -> str:
+def _why_behind(other: BranchRankingEntry, winner: BranchRankingEntry) -> str:
     if other.out:
         return other.out
     if other.score and winner.score and other.score.lint is False and winner.score.lint is not False:

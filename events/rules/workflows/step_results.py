@@ -6,8 +6,8 @@ from fleetlog.events.event import Event
 from fleetlog.events.messages import MessageProgressNoted
 from fleetlog.events.rules.parsing.control_words import ResolvedControlWord
 from fleetlog.events.rules.tasks.board import Board
-from fleetlog.events.rules.tasks.transitions import TaskTransition
-from fleetlog.events.rules.tasks.workflow_state import Workflow
+from fleetlog.events.rules.tasks.transitions import TaskTransitionBuilder
+from fleetlog.events.rules.tasks.workflow_state import WorkflowProgress
 from fleetlog.events.rules.workflows.plans import add_items
 from fleetlog.events.tasks import TEAM_LIST, TaskAdded, TaskSpec, TaskUpdated, WorkflowRole
 from fleetlog.events.text import Text
@@ -23,7 +23,11 @@ def is_rejection(role: WorkflowRole, signal: ResolvedControlWord | None) -> bool
 
 
 def on_delivery(
-    board: Board, workflow: Workflow, transition: TaskTransition, reply: Text | None, found: WorkDeliveryAttempted
+    board: Board,
+    workflow: WorkflowProgress,
+    transition: TaskTransitionBuilder,
+    reply: Text | None,
+    found: WorkDeliveryAttempted,
 ) -> list[Event]:
     """Decide what follows from a task's delivered work: a failure, a task to resolve a conflict, or its completion."""
     task = transition.task
@@ -46,7 +50,9 @@ def on_delivery(
     return [*events, *_shipped(board, workflow, task.id, reply), *_progress_note(workflow, task.id)]
 
 
-def on_rejection(board: Board, workflow: Workflow, transition: TaskTransition, reason: Text) -> list[Event]:
+def on_rejection(
+    board: Board, workflow: WorkflowProgress, transition: TaskTransitionBuilder, reason: Text
+) -> list[Event]:
     """Add a task to fix what a check rejected, or park the check after too many rounds.
 
     The check stays on the board and waits for the fix, so whatever waits for the check goes on waiting.
@@ -72,7 +78,9 @@ def on_rejection(board: Board, workflow: Workflow, transition: TaskTransition, r
     return [*events, *_wait_for(board, transition, fix)]
 
 
-def _conflict(board: Board, workflow: Workflow, transition: TaskTransition, files: tuple[str, ...]) -> list[Event]:
+def _conflict(
+    board: Board, workflow: WorkflowProgress, transition: TaskTransitionBuilder, files: tuple[str, ...]
+) -> list[Event]:
     task = transition.task
     resolving = TaskSpec(
         title=Text.of(f"Resolve the merge conflict of {task.id}"),
@@ -88,7 +96,7 @@ def _conflict(board: Board, workflow: Workflow, transition: TaskTransition, file
     return _wait_for(board, transition, resolving)
 
 
-def _wait_for(board: Board, transition: TaskTransition, spec: TaskSpec) -> list[Event]:
+def _wait_for(board: Board, transition: TaskTransitionBuilder, spec: TaskSpec) -> list[Event]:
     """Add a task, and release the current one to wait for it."""
     task = transition.task
     name = board.new_id()
@@ -96,7 +104,7 @@ def _wait_for(board: Board, transition: TaskTransition, spec: TaskSpec) -> list[
     return [TaskAdded(task=name, spec=spec), waiting, *transition.release()]
 
 
-def _planned(board: Board, workflow: Workflow, planner: str, items: tuple[PlanItem, ...]) -> list[Event]:
+def _planned(board: Board, workflow: WorkflowProgress, planner: str, items: tuple[PlanItem, ...]) -> list[Event]:
     """Add the tasks that a planning step produced. Whatever waited for that step now waits for them too."""
     added = add_items(board, workflow.id, workflow.begun.project, items, {})
     names = tuple(event.task for event in added)
@@ -104,7 +112,7 @@ def _planned(board: Board, workflow: Workflow, planner: str, items: tuple[PlanIt
     return [*added, *(TaskUpdated(task=t.id, spec=replace(t.spec, after=(*t.spec.after, *names))) for t in later)]
 
 
-def _shipped(board: Board, workflow: Workflow, task: str, reply: Text | None) -> list[Event]:
+def _shipped(board: Board, workflow: WorkflowProgress, task: str, reply: Text | None) -> list[Event]:
     """End the plan that a shipping task is about, if it has no other open task."""
     role = workflow.members[task].role
     plan = board.workflows.open.get(role.about or "") if role.kind == "ship" else None
@@ -113,7 +121,7 @@ def _shipped(board: Board, workflow: Workflow, task: str, reply: Text | None) ->
     return [WorkflowEnded(workflow=plan.id, outcome="done", result=reply or Text.of(""))]
 
 
-def _progress_note(workflow: Workflow, task: str) -> list[Event]:
+def _progress_note(workflow: WorkflowProgress, task: str) -> list[Event]:
     message = workflow.begun.message
     if workflow.begun.kind != "file" or not message or workflow.was_stuck:
         return []

@@ -4,15 +4,15 @@ import pytest
 
 from fleetlog.actors.runtime.consumer import LONGEST_WAIT, Consumer
 from fleetlog.events.control import FleetStarted, FleetStopped
-from fleetlog.events.errors import ActorReplaced
+from fleetlog.events.errors import StaleActorError
 from fleetlog.events.log.protocol import AppendRequest, EventFilter, read_string
 
 
 def test_a_replaced_consumer_cannot_write(log):
     zombie, successor = Consumer("agent/ada", log), Consumer("agent/ada", log)
-    with pytest.raises(ActorReplaced):
+    with pytest.raises(StaleActorError):
         zombie.append([FleetStopped()])
-    with pytest.raises(ActorReplaced):
+    with pytest.raises(StaleActorError):
         zombie.decide(lambda: [FleetStopped()])
     assert [record.seq for record in successor.append([FleetStopped()])] == [1]
 

@@ -6,7 +6,7 @@ import apsw
 import pytest
 
 from fleetlog.events.control import FleetPaused, TextErased
-from fleetlog.events.errors import ActorReplaced, Refused, StorageFailed, VersionConflict
+from fleetlog.events.errors import Refused, StaleActorError, StorageError, VersionConflict
 from fleetlog.events.event import UnreadableEvent
 from fleetlog.events.log.file import LogFile
 from fleetlog.events.log.protocol import AppendRequest, ConsumerPosition, EventFilter, read_string, scan
@@ -57,7 +57,7 @@ def test_a_position_commits_with_its_output_and_a_replaced_consumer_cannot_write
     old = log.begin("ada")
     append(log, message("one"), progress=ConsumerPosition("ada", old.epoch, 7))
     assert log.begin("ada") == ConsumerPosition("ada", old.epoch + 1, 7)
-    with pytest.raises(ActorReplaced):
+    with pytest.raises(StaleActorError):
         append(log, message("two"), progress=ConsumerPosition("ada", old.epoch, 8))
     assert log.head_seq() == 1
 
@@ -145,7 +145,7 @@ def test_a_file_that_is_not_this_releases_is_refused_untouched(tmp_path, change,
 def test_a_full_disk_refuses_the_append_and_loses_nothing(log):
     append(log, message("kept"))
     sql(log, "pragma max_page_count = 1")
-    with pytest.raises(StorageFailed, match="disk is full"):
+    with pytest.raises(StorageError, match="disk is full"):
         append(log, message("x" * 100_000))
     sql(log, "pragma max_page_count = 1000")
     assert (append(log, message("later"))[0].seq, verify(log).fault) == (2, None)

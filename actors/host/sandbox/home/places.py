@@ -44,7 +44,7 @@ _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}|\$(\w+)")
 _PATH_IN_TEXT = re.compile(r"(?<![\w./~$-])[~/][\w./@+~-]+")
 
 
-class RelocatablePath(Struct, frozen=True):
+class EnvOverridablePath(Struct, frozen=True):
     """A file in a folder that a variable may move. The folder's usual place is in the home, unless it is absolute."""
 
     folder: str

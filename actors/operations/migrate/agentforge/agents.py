@@ -3,7 +3,7 @@
 import re
 
 from fleetlog.actors.instance.identity import agent_variable
-from fleetlog.actors.operations.migrate.agentforge.config import AgentForgeConfig
+from fleetlog.actors.operations.migrate.agentforge.config import AgentForgeImportFile
 from fleetlog.actors.operations.migrate.agentforge.folder import name_for, resolve_source_path
 from fleetlog.actors.operations.migrate.agentforge.plan import ImportPlan
 
@@ -22,10 +22,10 @@ def find_agents(plan: ImportPlan) -> None:
     named = [bot.peek(str, "threads", thread, "name") or "" for thread in bot.names("threads")]
     for agent in filter(None, (*map(name_for, named), *plan.folder.agents)):
         file = plan.folder.agents.get(agent, plan.folder.root / "agents" / agent) / "config.json"
-        plan.configs[agent] = AgentForgeConfig(file)
+        plan.configs[agent] = AgentForgeImportFile(file)
         plan.wanted_settings["agents", agent] = {}
         with plan.migration.tolerating_damage():
-            plan.configs[agent] = AgentForgeConfig.read(file)
+            plan.configs[agent] = AgentForgeImportFile.read(file)
 
 
 def plan_agents(plan: ImportPlan) -> None:
@@ -47,7 +47,7 @@ def plan_agents(plan: ImportPlan) -> None:
         _plan_github(plan, agent, config)
 
 
-def _chain(config: AgentForgeConfig, *key: str) -> Chain:
+def _chain(config: AgentForgeImportFile, *key: str) -> Chain:
     models = config.take_all(dict, *key, "models")
     single = config.take(str, *key, "backend") or "", config.take(str, *key, "model") or ""
     chain = [(str(backend.get("backend") or ""), str(backend.get("model") or "")) for backend in models]
@@ -59,10 +59,10 @@ def _backend(backend: str, model: str) -> tuple[str, str]:
     return ("api", f"ollama:{model}") if backend == "ollama" else (backend, model)
 
 
-def _plan_work(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None:
+def _plan_work(plan: ImportPlan, agent: str, config: AgentForgeImportFile) -> None:
     is_on = [config.take(bool, "heartbeat_enabled")]
     with plan.migration.tolerating_damage():
-        is_on.append(AgentForgeConfig.read(config.file.parent / "data/state.json").take(bool, "active"))
+        is_on.append(AgentForgeImportFile.read(config.file.parent / "data/state.json").take(bool, "active"))
     if False in is_on:
         plan.want_setting(0, "agents", agent, "jobs")
     if typed := config.take(str, "claude", "working_directory"):
@@ -75,7 +75,7 @@ def _plan_work(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None:
             )
 
 
-def _plan_linear(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None:
+def _plan_linear(plan: ImportPlan, agent: str, config: AgentForgeImportFile) -> None:
     key = ("integrations", "linear")
     name = agent_variable(agent, "LINEAR_AUTH")
     is_on = config.take(bool, *key, "enabled")
@@ -90,7 +90,7 @@ def _plan_linear(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None
             )
 
 
-def _plan_github(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None:
+def _plan_github(plan: ImportPlan, agent: str, config: AgentForgeImportFile) -> None:
     key = ("integrations", "github")
     variables = plan.variables
     if not config.take(bool, *key, "enabled"):

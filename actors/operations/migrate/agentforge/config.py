@@ -17,7 +17,7 @@ _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[]}}])")
 
 
 @dataclass
-class AgentForgeConfig:
+class AgentForgeImportFile:
     """One JSON file of settings. Taking a value removes it, so that what is left can be reported."""
 
     file: Path

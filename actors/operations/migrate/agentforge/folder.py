@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from dotenv.parser import parse_stream
 
 from fleetlog.actors.instance.secrets import VARIABLE
-from fleetlog.actors.operations.migrate.agentforge.config import AgentForgeConfig
+from fleetlog.actors.operations.migrate.agentforge.config import AgentForgeImportFile
 from fleetlog.actors.operations.migrate.migration import must_be_apart
 from fleetlog.events.errors import Refused
 
@@ -21,7 +21,7 @@ CONVERSATIONS, FACTS = "data/conversations.db", "data/agent_vault.db"
 
 
 @dataclass(frozen=True)
-class AgentForgeFolder:
+class AgentForgeInstallation:
     """An AgentForge instance that was found: its folders, its .env and its bot's settings."""
 
     root: Path
@@ -29,11 +29,13 @@ class AgentForgeFolder:
     twodo: Path
     agents: dict[str, Path]  # under their names here
     env: dict[str, str]
-    bot: AgentForgeConfig
+    bot: AgentForgeImportFile
     problems: list[str]
 
 
-def find_folder(typed: Path, instance: Path, vault: Path | None = None, twodo: Path | None = None) -> AgentForgeFolder:
+def find_folder(
+    typed: Path, instance: Path, vault: Path | None = None, twodo: Path | None = None
+) -> AgentForgeInstallation:
     """Find an AgentForge instance's files.
 
     It refuses an unreadable .env or bot's file before anything is written, since secrets would go unmasked or topics
@@ -65,7 +67,9 @@ def find_folder(typed: Path, instance: Path, vault: Path | None = None, twodo: P
             problems.append(f"{each} has no config.json and no soul.md, so it is not an agent.")
         elif not (name := name_for(each.name)) or agents.setdefault(name, each) != each:
             problems.append(f"{each} has no name of its own in the letters a to z. Rename it.")
-    return AgentForgeFolder(root, vault, twodo, agents, env, AgentForgeConfig.read(root / "bot/config.json"), problems)
+    return AgentForgeInstallation(
+        root, vault, twodo, agents, env, AgentForgeImportFile.read(root / "bot/config.json"), problems
+    )
 
 
 def name_for(typed: str) -> str:

@@ -9,7 +9,7 @@ from fleetlog.actors.operations.migrate.agentforge.agents import find_agents, pl
 from fleetlog.actors.operations.migrate.agentforge.conversations import import_conversations
 from fleetlog.actors.operations.migrate.agentforge.facts import facts_of
 from fleetlog.actors.operations.migrate.agentforge.fleet import plan_fleet
-from fleetlog.actors.operations.migrate.agentforge.folder import AgentForgeFolder
+from fleetlog.actors.operations.migrate.agentforge.folder import AgentForgeInstallation
 from fleetlog.actors.operations.migrate.agentforge.leftovers import report_leftovers
 from fleetlog.actors.operations.migrate.agentforge.notes import notes_of
 from fleetlog.actors.operations.migrate.agentforge.plan import ImportPlan
@@ -28,7 +28,7 @@ from fleetlog.events.settings import Settings
 
 
 def import_agentforge(
-    caller: Caller, folder: AgentForgeFolder, on_progress: OnProgress = lambda *_: None, *, dry_run: bool = False
+    caller: Caller, folder: AgentForgeInstallation, on_progress: OnProgress = lambda *_: None, *, dry_run: bool = False
 ) -> DataImportReport:
     """Import an AgentForge instance. The fleet is paused before the first thing is added."""
     with open_migration(caller, folder.root, on_progress, dry_run=dry_run, pauses=True) as migration:
@@ -50,7 +50,7 @@ def import_agentforge(
     return migration.report
 
 
-def _make_plan(migration: DataImport, folder: AgentForgeFolder) -> ImportPlan:
+def _make_plan(migration: DataImport, folder: AgentForgeInstallation) -> ImportPlan:
     plan = ImportPlan(migration, folder, EnvImporter(folder))
     find_agents(plan)
     plan_fleet(plan)

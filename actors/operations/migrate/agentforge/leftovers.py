@@ -1,6 +1,6 @@
 """What an AgentForge instance has that stays behind, and what its operator should know."""
 
-from fleetlog.actors.operations.migrate.agentforge.config import AgentForgeConfig
+from fleetlog.actors.operations.migrate.agentforge.config import AgentForgeImportFile
 from fleetlog.actors.operations.migrate.agentforge.plan import ImportPlan
 
 _NOT_IMPORTED = {
@@ -31,7 +31,7 @@ def report_leftovers(plan: ImportPlan) -> None:
                 migration.leave_out(f"{found}. {hint}")
     for file in sorted(root.glob("agents/[!_]*/cron/*/config.json")):
         with migration.tolerating_damage():
-            if AgentForgeConfig.read(file).take(bool, "enabled") is not False:
+            if AgentForgeImportFile.read(file).take(bool, "enabled") is not False:
                 migration.leave_out(f"The cron job {file.parent}. `fleetlog task add --repeat` makes one.")
     for old, new in variables.renamed.items():
         if old != new:

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from fleetlog.actors.operations.migrate.agentforge.folder import AgentForgeFolder, name_for
+from fleetlog.actors.operations.migrate.agentforge.folder import AgentForgeInstallation, name_for
 from fleetlog.actors.operations.migrate.files import files_in
 from fleetlog.actors.operations.migrate.migration import DataImport
 from fleetlog.events.rules.fleet.configuration import prompt_layers
 from fleetlog.events.vault import IN_VAULT, SYSTEM_STATE
 
 
-def notes_of(migration: DataImport, folder: AgentForgeFolder, agents: list[str]) -> dict[str, Path]:
+def notes_of(migration: DataImport, folder: AgentForgeInstallation, agents: list[str]) -> dict[str, Path]:
     """Return each file to copy, by its path in this instance."""
     files: dict[str, Path] = {}
     for file in files_in(migration, folder.vault):

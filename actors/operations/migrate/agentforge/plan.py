@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from fleetlog.actors.operations.migrate.agentforge.config import AgentForgeConfig
-from fleetlog.actors.operations.migrate.agentforge.folder import AgentForgeFolder
+from fleetlog.actors.operations.migrate.agentforge.config import AgentForgeImportFile
+from fleetlog.actors.operations.migrate.agentforge.folder import AgentForgeInstallation
 from fleetlog.actors.operations.migrate.agentforge.variables import EnvImporter
 from fleetlog.actors.operations.migrate.migration import DataImport
 from fleetlog.actors.operations.migrate.settings import WantedSettings
@@ -14,9 +14,9 @@ class ImportPlan:
     """The settings and variables to import, gathered before any of them is written."""
 
     migration: DataImport
-    folder: AgentForgeFolder
+    folder: AgentForgeInstallation
     variables: EnvImporter
-    configs: dict[str, AgentForgeConfig] = field(default_factory=dict)  # each agent's
+    configs: dict[str, AgentForgeImportFile] = field(default_factory=dict)  # each agent's
     wanted_settings: WantedSettings = field(default_factory=dict)
 
     def want_setting(self, value: object, *key: str) -> None:

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from fleetlog.actors.instance.identity import agent_variable
 from fleetlog.actors.instance.mcp_servers import secrets_of_field
-from fleetlog.actors.operations.migrate.agentforge.config import AgentForgeConfig
+from fleetlog.actors.operations.migrate.agentforge.config import AgentForgeImportFile
 from fleetlog.actors.operations.migrate.agentforge.folder import name_for, resolve_source_path
 from fleetlog.actors.operations.migrate.agentforge.plan import ImportPlan
 from fleetlog.actors.operations.migrate.secrets import name_for_secret
@@ -21,7 +21,7 @@ from fleetlog.events.secret_variables import secrets_in
 _REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
 
-class AgentForgeMcpServer(Struct):
+class AgentForgeMcpEntry(Struct):
     """One entry of `mcpServers` in an agent's MCP file."""
 
     type: str = ""
@@ -32,7 +32,7 @@ class AgentForgeMcpServer(Struct):
     env: dict[str, str | int] = field(default_factory=dict)
 
 
-def plan_servers(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None:
+def plan_servers(plan: ImportPlan, agent: str, config: AgentForgeImportFile) -> None:
     has_linear = ("agents", agent, "linear", "enabled") in plan.wanted_settings
     for typed in config.take_all(str, "claude", "mcp_config"):
         file = (
@@ -41,19 +41,19 @@ def plan_servers(plan: ImportPlan, agent: str, config: AgentForgeConfig) -> None
             else config.file.parent / typed
         )
         with plan.migration.tolerating_damage():
-            if not (servers := AgentForgeConfig.read(file).take(dict, "mcpServers")):
+            if not (servers := AgentForgeImportFile.read(file).take(dict, "mcpServers")):
                 plan.migration.leave_out(f"{agent}'s MCP file {file} is missing, or declares no server.")
             for name, declared in (servers or {}).items():
                 if name == "agentforge" or (name == "linear" and has_linear):
                     continue  # a run gets both without asking
                 try:
-                    table = _server(plan, agent, name_for(name), msgspec.convert(declared, AgentForgeMcpServer))
+                    table = _server(plan, agent, name_for(name), msgspec.convert(declared, AgentForgeMcpEntry))
                     plan.want_setting(table, "agents", agent, "mcp", name_for(name))
                 except (Refused, msgspec.ValidationError) as fault:
                     plan.migration.leave_out(f"{agent}'s MCP server {name}, in {file}: {fault}")
 
 
-def _server(plan: ImportPlan, agent: str, name: str, declared: AgentForgeMcpServer) -> dict[str, object]:
+def _server(plan: ImportPlan, agent: str, name: str, declared: AgentForgeMcpEntry) -> dict[str, object]:
     def extract_secrets(label: str, value: str) -> str:
         for secret in secrets_of_field(label, value):
             if (bare := secret.removeprefix("Bearer ")) in value:  # else it was a part of the one before

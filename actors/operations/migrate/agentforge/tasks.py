@@ -10,7 +10,7 @@ from fleetlog.actors.operations.migrate.agentforge.folder import ZONE, name_for,
 from fleetlog.actors.operations.migrate.agentforge.twodo import read_record
 from fleetlog.actors.operations.migrate.migration import DataImport, digest
 from fleetlog.actors.operations.tasks.drafts import TaskDraft, apply_draft, blank_spec
-from fleetlog.events.errors import Refused, StorageFailed
+from fleetlog.events.errors import Refused, StorageError
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import record_at
@@ -69,7 +69,7 @@ def import_tasks(migration: DataImport, store: Path, agents: list[str]) -> None:
             if not list_name and any(uid in name for name in damaged):
                 raise Refused("Its list's file is damaged.")
             _import_task(migration, folds, file, fields, list_name or _UNLISTED)
-        except StorageFailed:
+        except StorageError:
             raise
         except Refused as refusal:
             migration.leave_out(f"The task in {file}: {refusal}")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from fleetlog.actors.operations.migrate.agentforge.folder import AgentForgeFolder
+from fleetlog.actors.operations.migrate.agentforge.folder import AgentForgeInstallation
 from fleetlog.events.secret_variables import secrets_in
 
 # Where AgentForge is installed, and how it starts.
@@ -13,7 +13,7 @@ _OBSOLETE = ("_ROOT", "_CONFIG", "_BIN", "_PYTHON", "_PREFIX", "_FILE", "_LOCAL_
 class EnvImporter:
     """The record of where each of AgentForge's variables goes: to .env, to fleet.toml or nowhere."""
 
-    folder: AgentForgeFolder
+    folder: AgentForgeInstallation
     placed: dict[str, str] = field(default_factory=dict)  # values for .env, under their new names
     renamed: dict[str, str] = field(default_factory=dict)
     used: set[str] = field(default_factory=set)

@@ -12,7 +12,7 @@ from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.actors.doctor.agents import _check_cli
 from fleetlog.events.errors import Refused
 from fleetlog.events.runs import ToolCalled, ToolReturned
-from fleetlog.events.settings import Backend
+from fleetlog.events.settings import BackendSettings
 from tests.support.programs import agent_cli
 from tests.support.running import of_type, run
 from tests.support.servers.login_proxy import LoginProxy
@@ -182,7 +182,7 @@ def test_doctor_counts_only_a_key_that_codex_would_use(models, cli_home, provide
     env, config = models.environment("codex", cli_home) | {granted: KEY}, cli_home / ".codex/config.toml"
     config.write_text(config.read_text().replace('env_key = "STAND_IN_KEY"', provider))
     try:
-        said = _check_cli(agent_cli("codex"), Backend(runner="codex"), env, {})
+        said = _check_cli(agent_cli("codex"), BackendSettings(runner="codex"), env, {})
     except Refused as refusal:
         said = f"Refused: {refusal}"
     assert (words in said, said.startswith("Refused")) == (True, words in ("is not logged in", "needs ITS_KEY"))

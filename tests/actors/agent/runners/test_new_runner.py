@@ -22,14 +22,14 @@ from shutil import copyfile
 from fleetlog.actors.agent.logins.spec import LoginSpec
 from fleetlog.actors.agent.runners.protocol import RunResult
 from fleetlog.actors.agent.runners.spec import RunnerSpec
-from fleetlog.actors.agent.runners.transcript import TranscriptParser
+from fleetlog.actors.agent.runners.output_parser import CliOutputParser
 from fleetlog.actors.host.sandbox.home.cli_files import CliHomeFiles
-from fleetlog.actors.host.sandbox.home.places import RelocatablePath
+from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 
-LOGIN_FILE = RelocatablePath(".toy", "login.json", moved_by="TOY_HOME")
+LOGIN_FILE = EnvOverridablePath(".toy", "login.json", moved_by="TOY_HOME")
 
 
-class ToyTranscript(TranscriptParser):
+class ToyOutputParser(CliOutputParser):
     backend = "toy"
     login_file = LOGIN_FILE
 
@@ -38,7 +38,7 @@ class ToyTranscript(TranscriptParser):
 
 
 def run(request, report, cancel):
-    return ToyTranscript(request, report, cancel).follow(["toy", "ask", request.model], request.user)
+    return ToyOutputParser(request, report, cancel).follow(["toy", "ask", request.model], request.user)
 
 
 @contextmanager

@@ -3,15 +3,15 @@ import sys
 
 import pytest
 
-from fleetlog.actors.agent.runners.claude_transcript import ClaudeTranscriptParser
-from fleetlog.actors.agent.runners.codex_transcript import CodexTranscriptParser
-from fleetlog.actors.agent.runners.opencode_transcript import OpenCodeTranscriptParser
+from fleetlog.actors.agent.runners.claude_output import ClaudeOutputParser
+from fleetlog.actors.agent.runners.codex_output import CodexOutputParser
+from fleetlog.actors.agent.runners.opencode_output import OpenCodeOutputParser
 from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.events.runs import Usage
 from tests.support.running import request
 from tests.support.transcripts import OUTPUT, REPLY, printed
 
-PARSERS = {"claude": ClaudeTranscriptParser, "codex": CodexTranscriptParser, "opencode": OpenCodeTranscriptParser}
+PARSERS = {"claude": ClaudeOutputParser, "codex": CodexOutputParser, "opencode": OpenCodeOutputParser}
 RESULT = json.dumps({"type": "result", "subtype": "success", "result": "Done."})
 
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from fleetlog.actors.connectors.caldav.api import CalDavClient, check_access
-from fleetlog.actors.connectors.shared.errors import RequestRejected
+from fleetlog.actors.connectors.shared.errors import RejectedRequestError
 from fleetlog.actors.gateway.tools.tasks import twodo_health
 from fleetlog.actors.operations.tasks import editing
 from fleetlog.events.errors import Refused
@@ -165,7 +165,7 @@ def test_a_write_that_the_server_refuses_is_reported_and_does_not_fill_the_log(o
 
 def test_a_list_that_cannot_be_read_is_not_taken_for_empty(operator, phone, item, monkeypatch):
     def etags(*_):
-        raise RequestRejected("The server forbids it.")
+        raise RejectedRequestError("The server forbids it.")
 
     operator.restart()
     monkeypatch.setattr(CalDavClient, "etags", etags)

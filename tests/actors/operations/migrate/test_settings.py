@@ -1,7 +1,7 @@
 from fleetlog.actors.instance.secrets import read_env_file
 from fleetlog.actors.operations.fleet.agents import remove_agent
 from fleetlog.actors.operations.fleet.settings import set_setting
-from fleetlog.events.settings import Backend, GitHubIdentity, McpServerSettings, TopicSettings
+from fleetlog.events.settings import BackendSettings, GitHubAppSettings, McpServerSettings, TopicSettings
 from tests.actors.operations.migrate.sources import BOT, migrate
 
 
@@ -64,9 +64,12 @@ def test_backends_identities_and_topics(caller, forge):
     left_out = "\n".join(migrate(caller, forge.root).left_out)
     agents = caller.settings.agents
     assert list(agents) == ["ada", "bo", "cy"]
-    assert agents["cy"].chain == (Backend(runner="codex", model="gpt"), Backend(runner="api", model="ollama:qwen:7b"))
+    assert agents["cy"].chain == (
+        BackendSettings(runner="codex", model="gpt"),
+        BackendSettings(runner="api", model="ollama:qwen:7b"),
+    )
     assert (agents["ada"].model, agents["ada"].thread_id, agents["cy"].thread_id) == ("haiku", 11, 13)
-    assert (agents["cy"].jobs, agents["cy"].github) == (0, GitHubIdentity(app="acme-cy", bot_id=77))
+    assert (agents["cy"].jobs, agents["cy"].github) == (0, GitHubAppSettings(app="acme-cy", bot_id=77))
     assert caller.recorder.secret("CY_GITHUB_APP_KEY_FILE") == str(forge.root / "cy.pem")
     assert caller.recorder.plain_environment("bo")["GH_TOKEN"] == "github_pat_123"
     assert caller.settings.telegram.topics == {"cy-14": TopicSettings(thread_id=14, agents=("cy",), default_agent="cy")}

@@ -49,7 +49,7 @@ def test_review_sees_uncommitted_work_and_its_verdict_is_the_reply(team, shop):
     assert (shop.git("status", "--porcelain"), shop.branches) == ("?? .env\n?? draft.txt", ["main"])
     with team.caller() as caller:
         [turn] = read_session(caller, SessionId("ada", "review"), 5).turns
-    assert [type(piece).__name__ for piece in turn.pieces] == ["TurnNoticePart"] * 5 + ["TextPart", "TurnDonePart"]
+    assert [type(piece).__name__ for piece in turn.pieces] == ["ReplyNoticePart"] * 5 + ["TextPart", "TurnDonePart"]
 
 
 def test_mint_plans_builds_verifies_and_ships(team, shop):

@@ -8,7 +8,7 @@ from fleetlog.events.rules.budget.caps import allowance
 from fleetlog.events.rules.budget.forecast import forecast
 from fleetlog.events.rules.scheduling.spending import reserve
 from fleetlog.events.runs import Usage
-from fleetlog.events.settings import AgentSettings, AgentSpendingCaps, FleetSpendingCaps
+from fleetlog.events.settings import AgentCapSettings, AgentSettings, FleetCapSettings
 from tests.support.given import HOUR, NOON
 from tests.support.scheduler_story import SchedulerStory, of_type
 
@@ -19,7 +19,7 @@ def for_chat(world, agent="ada"):
 
 def test_a_run_gets_the_least_of_its_caps():
     world = SchedulerStory(
-        {"ada": AgentSettings(caps=AgentSpendingCaps(run_usd=2))}, caps=FleetSpendingCaps(run_usd=1, fleet_day_usd=5)
+        {"ada": AgentSettings(caps=AgentCapSettings(run_usd=2))}, caps=FleetCapSettings(run_usd=1, fleet_day_usd=5)
     )
     assert for_chat(world).usd == 2
     world.add()
@@ -29,7 +29,7 @@ def test_a_run_gets_the_least_of_its_caps():
 
 
 def test_runs_at_once_cannot_each_spend_what_is_left():
-    world = SchedulerStory(("ada", "bo"), caps=FleetSpendingCaps(run_usd=4, fleet_day_usd=5))
+    world = SchedulerStory(("ada", "bo"), caps=FleetCapSettings(run_usd=4, fleet_day_usd=5))
     world(RunBudgetReserved(run="r1", agent="ada", usd=4, tokens=None))
     assert for_chat(world, "bo").usd == 1
     world(RunBudgetReserved(run="r2", agent="bo", usd=1, tokens=None))
@@ -38,7 +38,7 @@ def test_runs_at_once_cannot_each_spend_what_is_left():
 
 @pytest.mark.parametrize(
     ("caps", "others_go_on"),
-    [(FleetSpendingCaps(agent_day_tokens=1000), True), (FleetSpendingCaps(fleet_day_tokens=1000), False)],
+    [(FleetCapSettings(agent_day_tokens=1000), True), (FleetCapSettings(fleet_day_tokens=1000), False)],
 )
 def test_a_days_cap_binds_starred_work_and_chat_until_local_midnight(caps, others_go_on):
     world = SchedulerStory(("ada", "bo"), caps=caps, timezone="Asia/Kathmandu")
@@ -72,7 +72,7 @@ def test_the_forecast_follows_the_last_days_rate():
 
 
 def test_a_run_that_reports_no_cost_keeps_no_chat_waiting():
-    world = SchedulerStory(("ada", "bo"), caps=FleetSpendingCaps(run_usd=5, fleet_day_usd=5))
+    world = SchedulerStory(("ada", "bo"), caps=FleetCapSettings(run_usd=5, fleet_day_usd=5))
     started = SimpleNamespace(task=None, run="r1", agent="bo", runner="command")
     world(*reserve(world.scheduler, started, for_chat(world, "bo")))
     assert for_chat(world).usd == 5

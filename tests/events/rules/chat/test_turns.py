@@ -4,12 +4,12 @@ from fleetlog.events.messages import MessageFailed, MessageReceived, MessageRepl
 from fleetlog.events.rules.chat import turns
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.runs import Prompt, RunFinished, RunStarted, run_id
-from fleetlog.events.settings import AgentSettings, Backend, Settings
+from fleetlog.events.settings import AgentSettings, BackendSettings, Settings
 from fleetlog.events.text import Text
 from tests.support.given import Story
 
 PLAIN = AgentSettings(runner="claude", model="opus")
-CHAINED = AgentSettings(runner="claude", model="opus", fallback=(Backend(runner="codex"),))
+CHAINED = AgentSettings(runner="claude", model="opus", fallback=(BackendSettings(runner="codex"),))
 
 
 @pytest.fixture
@@ -81,9 +81,9 @@ def test_a_clean_shutdown_uses_up_no_retry(given, inbox):
 @pytest.mark.parametrize("outcome", ["login", "quota", "overload", "timeout", "crash", "missing"])
 def test_a_failure_moves_down_the_chain_and_is_never_an_answer(given, inbox, outcome):
     given(received(model="haiku"))
-    assert turns.backend_for(inbox.turns[1], Settings(), CHAINED) == Backend(runner="claude", model="haiku")
+    assert turns.backend_for(inbox.turns[1], Settings(), CHAINED) == BackendSettings(runner="claude", model="haiku")
     assert attempt(given, inbox, outcome, CHAINED) == []
-    assert turns.backend_for(inbox.turns[1], Settings(), CHAINED) == Backend(runner="codex")
+    assert turns.backend_for(inbox.turns[1], Settings(), CHAINED) == BackendSettings(runner="codex")
     assert attempt(given, inbox, outcome, CHAINED, error=Text.of("why")) == [
         MessageFailed(agent="ada", reply_to=1, outcome=outcome, reason=Text.of("why"))
     ]

@@ -1,16 +1,16 @@
 import pytest
 
 from fleetlog.events import linear
-from fleetlog.events.linear import IssueAssignee, IssueComment, IssueDetails, IssueLabels, IssueState
+from fleetlog.events.linear import IssueAssignee, IssueComment, IssueDetails, IssueLabels, IssueWorkflowState
 from fleetlog.events.rules.issues import issue_work, pull_requests
 from fleetlog.events.rules.parsing.checkboxes import open_boxes, tick_box
-from fleetlog.events.rules.parsing.control_words import ControlWord, control_words_in
-from fleetlog.events.settings import AgentSettings, LinearIdentity
+from fleetlog.events.rules.parsing.control_words import ReplyControlWord, control_words_in
+from fleetlog.events.settings import AgentSettings, LinearIdentitySettings
 from fleetlog.events.text import Text
 from tests.support.given import HOUR, NOON
 from tests.support.scheduler_story import SchedulerStory, of_type
 
-SERVED = AgentSettings(linear=LinearIdentity(enabled=True, heartbeat=True))
+SERVED = AgentSettings(linear=LinearIdentitySettings(enabled=True, heartbeat=True))
 NOTHING = Text.of("")
 
 
@@ -24,12 +24,12 @@ class IssueStory(SchedulerStory):
         details = IssueDetails(
             id=name, identifier=name, team="OPS", priority=priority, created=NOON, blockers=blockers, **texts
         )
-        state, assignee = IssueState(column, column), IssueAssignee(agent)
+        state, assignee = IssueWorkflowState(column, column), IssueAssignee(agent)
         self(linear.IssueSeen(task=name, details=details, state=state, labels=IssueLabels(**labels), assignee=assignee))
         return name
 
     def move(self, task, column, own=False):
-        self(linear.IssueStateChanged(task=task, state=IssueState(column, column), previous="", own=own))
+        self(linear.IssueStateChanged(task=task, state=IssueWorkflowState(column, column), previous="", own=own))
 
     def flush(self):
         """Linear takes every write. Returns their kinds."""
@@ -55,7 +55,7 @@ def test_tasks_go_first_and_then_issues_by_column_and_priority():
 
 
 def test_no_issue_is_served_until_the_operator_says_so():
-    world = IssueStory(own=AgentSettings(linear=LinearIdentity(enabled=True)))
+    world = IssueStory(own=AgentSettings(linear=LinearIdentitySettings(enabled=True)))
     assert (world.issue(), world.serve()) == ("OPS-1", [])
 
 
@@ -111,13 +111,13 @@ def test_an_issue_that_goes_nowhere_is_parked_until_a_person_moves_it(word):
 @pytest.mark.parametrize(
     ("reply", "signals"),
     [
-        ("**LINEAR_SHIP OPS-7**", [ControlWord("LINEAR_SHIP")]),
+        ("**LINEAR_SHIP OPS-7**", [ReplyControlWord("LINEAR_SHIP")]),
         (
             "LINEAR_NOTE ops-7 needs `x`\nLINEAR_SKIP OPS-7",
-            [ControlWord("LINEAR_NOTE", "needs `x`"), ControlWord("LINEAR_SKIP")],
+            [ReplyControlWord("LINEAR_NOTE", "needs `x`"), ReplyControlWord("LINEAR_SKIP")],
         ),
-        ("LINEAR_BLOCKED Which colour?", [ControlWord("LINEAR_BLOCKED", "Which colour?")]),
-        ("LINEAR_BLOCKED_BY OPS-9 its API", [ControlWord("LINEAR_BLOCKED_BY", "its API", "OPS-9")]),
+        ("LINEAR_BLOCKED Which colour?", [ReplyControlWord("LINEAR_BLOCKED", "Which colour?")]),
+        ("LINEAR_BLOCKED_BY OPS-9 its API", [ReplyControlWord("LINEAR_BLOCKED_BY", "its API", "OPS-9")]),
         ("I won't say LINEAR_SHIP OPS-7", []),
         ("```\nLINEAR_SHIP OPS-7\n```", []),
         ("LINEAR_SHIP OPS-8\nLINEAR_SHIP OPS-70\nLINEAR_SHIP ops-8\nTASK_DONE OPS-7\nLINEAR_DONE OPS-7", []),

@@ -1,6 +1,6 @@
 import pytest
 
-from fleetlog.events.rules.parsing.control_words import ControlWord, control_words_in, mentions_in
+from fleetlog.events.rules.parsing.control_words import ReplyControlWord, control_words_in, mentions_in
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,7 @@ from fleetlog.events.rules.parsing.control_words import ControlWord, control_wor
     ],
 )
 def test_a_control_word_counts_at_the_start_of_a_line(reply):
-    assert control_words_in(reply, "T-7", "TASK_")[-1] == ControlWord("TASK_DONE")
+    assert control_words_in(reply, "T-7", "TASK_")[-1] == ReplyControlWord("TASK_DONE")
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_a_mention_or_anothers_id_does_nothing(reply):
     ],
 )
 def test_a_reason_is_kept_with_or_without_an_id(reply, word, detail):
-    assert control_words_in(reply, "T-7", "TASK_") == [ControlWord(word, detail)]
+    assert control_words_in(reply, "T-7", "TASK_") == [ReplyControlWord(word, detail)]
 
 
 def test_a_mention_is_not_code_a_quote_or_an_address():

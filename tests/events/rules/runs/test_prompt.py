@@ -5,7 +5,7 @@ import pytest
 from fleetlog.actors.agent.run_plan import WORDING
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.rules.chat.inbox import HistoryMessage, Turn
-from fleetlog.events.rules.fleet.configuration import PromptFiles
+from fleetlog.events.rules.fleet.configuration import PromptFilesState
 from fleetlog.events.rules.runs.prompt import message_prompt, recent_history, system_prompt
 from fleetlog.events.settings import HistorySettings
 from fleetlog.events.text import Text
@@ -17,7 +17,7 @@ def joined(parts):
 
 
 def files(*paths):
-    return PromptFiles({path: Text.of(f"<{path}>") for path in paths})
+    return PromptFilesState({path: Text.of(f"<{path}>") for path in paths})
 
 
 def turn(text="the question", **more):

@@ -4,12 +4,12 @@ import pytest
 
 from fleetlog.events.control import FleetPaused, FleetResumed, FleetStarted
 from fleetlog.events.rules.scheduling import usage_polls
-from fleetlog.events.settings import AgentSettings, Backend, BudgetSettings
+from fleetlog.events.settings import AgentSettings, BackendSettings, BudgetSettings
 from fleetlog.events.tasks import TEAM_LIST
 from tests.support.given import HOUR, MINUTE, NOON
 from tests.support.scheduler_story import SchedulerStory, of_type
 
-FALLS_BACK = {"ada": AgentSettings(fallback=(Backend(runner="codex"),))}
+FALLS_BACK = {"ada": AgentSettings(fallback=(BackendSettings(runner="codex"),))}
 
 
 def test_tasks_go_by_star_priority_due_time_and_age():

@@ -3,11 +3,11 @@ import pytest
 from fleetlog.actors.agent.run_plan import RunPlanner
 from fleetlog.events.budget import RunBudgetReserved
 from fleetlog.events.rules.chat.inbox import Inbox, Job
-from fleetlog.events.rules.fleet.configuration import PromptFiles
+from fleetlog.events.rules.fleet.configuration import PromptFilesState
 from fleetlog.events.rules.memory.facts import FactsState
 from fleetlog.events.rules.scheduling import workflow_endings
 from fleetlog.events.runs import RunFinished
-from fleetlog.events.settings import AgentSettings, FleetSpendingCaps
+from fleetlog.events.settings import AgentSettings, FleetCapSettings
 from fleetlog.events.tasks import WorkflowRole
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import ParentRun, SubagentAwaited, WorkflowBegun
@@ -22,7 +22,7 @@ def delegate(world, task, **begun):
 
 
 def test_subagents_spend_their_parents_allowance_and_count_toward_its_task():
-    world = SchedulerStory(caps=FleetSpendingCaps(task_usd=8))
+    world = SchedulerStory(caps=FleetCapSettings(task_usd=8))
     parent = world.add()
     world.serve()
     first = delegate(world, parent)
@@ -49,7 +49,7 @@ def test_a_subagent_is_held_to_its_parents_mode(own, parents, mode):
     world = SchedulerStory({"ada": AgentSettings(runner="api", model="anthropic:claude-sonnet-5-5", permissions=own)})
     delegate(world, None, mode=parents)
     [job] = world.serve()
-    assert RunPlanner(world.scheduler, PromptFiles(), Inbox("ada")).mode(Job(world.seq, job)) == mode
+    assert RunPlanner(world.scheduler, PromptFilesState(), Inbox("ada")).mode(Job(world.seq, job)) == mode
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from fleetlog.actors.agent.logins.sharing import recover_login
 from fleetlog.actors.agent.runners.program import crash_result, execute
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
 from fleetlog.actors.host.child import StdinWriter
-from fleetlog.actors.host.sandbox.home.places import RelocatablePath
+from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 from fleetlog.events.budget import QuotaReadingRecorded, Window
 from fleetlog.events.live import TextDelta
 from fleetlog.events.runs import ModelTextWritten, ToolCalled, ToolReturned, Usage, UsageReported
@@ -28,11 +28,11 @@ MAX_LINE_BYTES = 32 * 2**20
 _GRACE_S = 3  # for a CLI to exit by itself once it has given its result
 
 
-class TranscriptParser:
+class CliOutputParser:
     """The reader of a CLI's output, which reports its steps. Each CLI's subclass says what its lines mean."""
 
     backend: str
-    login_file: RelocatablePath | None  # whose tokens are masked in what the CLI prints
+    login_file: EnvOverridablePath | None  # whose tokens are masked in what the CLI prints
 
     def __init__(self, request: RunRequest, report: Report, cancel: CancelToken) -> None:
         self.request = request

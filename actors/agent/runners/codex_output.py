@@ -10,9 +10,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from fleetlog.actors.agent.runners.codex_login import LOGIN_FILE
+from fleetlog.actors.agent.runners.output_parser import CliOutputParser, Json, from_epoch
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
-from fleetlog.actors.agent.runners.transcript import Json, TranscriptParser, from_epoch
 from fleetlog.events.budget import WINDOW_LENGTHS
 from fleetlog.events.runs import Outcome, Usage
 
@@ -23,7 +23,7 @@ _OVERLOADED = re.compile(r"disconnected|connection|high demand|overloaded|capaci
 _NOT_LOGGED_IN = re.compile(r"log ?in|sign in|token .*refresh|environment variable", re.IGNORECASE)
 
 
-class CodexTranscriptParser(TranscriptParser):
+class CodexOutputParser(CliOutputParser):
     """Codex's output, over one start and any that resume its thread."""
 
     backend = "codex"

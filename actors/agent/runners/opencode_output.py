@@ -1,13 +1,13 @@
 """What the lines that OpenCode prints mean. It prints no result, so the reply is the text of its last step."""
 
 from fleetlog.actors.agent.runners.opencode_login import LOGIN_FILE
+from fleetlog.actors.agent.runners.output_parser import CliOutputParser, Json
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
-from fleetlog.actors.agent.runners.transcript import Json, TranscriptParser
 from fleetlog.events.runs import Usage
 
 
-class OpenCodeTranscriptParser(TranscriptParser):
+class OpenCodeOutputParser(CliOutputParser):
     """OpenCode's output, whose usage is added up step by step."""
 
     backend = "opencode"

@@ -5,9 +5,9 @@ from datetime import datetime
 
 from fleetlog.actors.agent.runners.claude_input import ClaudeStdinWriter
 from fleetlog.actors.agent.runners.claude_login import LOGIN_FILE
+from fleetlog.actors.agent.runners.output_parser import CliOutputParser, Json, from_epoch, validated_usage
 from fleetlog.actors.agent.runners.program import outcome_of_status
 from fleetlog.actors.agent.runners.protocol import CancelToken, Report, RunRequest, RunResult
-from fleetlog.actors.agent.runners.transcript import Json, TranscriptParser, from_epoch, validated_usage
 from fleetlog.events.budget import WINDOW_LENGTHS
 from fleetlog.events.runs import Outcome, Usage
 
@@ -21,7 +21,7 @@ _LOG_IN = "Run `claude` and log in, or give the agent a key in its env."
 _MOST_REFUSALS = 3  # the first two can be of a token that has just been replaced
 
 
-class ClaudeTranscriptParser(TranscriptParser):
+class ClaudeOutputParser(CliOutputParser):
     """Claude Code's output. A background task that ends starts another turn, so a run can have several results."""
 
     backend = "claude"
