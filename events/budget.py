@@ -51,7 +51,7 @@ class UsagePollFailed(BudgetEvent, frozen=True, kw_only=True, tag="budget.unread
     error: Text
 
 
-class GateVerdictRecorded(BudgetEvent, frozen=True, kw_only=True, tag="budget.verdict"):
+class BudgetVerdictRecorded(BudgetEvent, frozen=True, kw_only=True, tag="budget.verdict"):
     """The budget gate's verdict on one tier, with the figures behind it.
 
     It is recorded with each claim, and otherwise only when it changes.

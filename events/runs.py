@@ -152,7 +152,7 @@ class RunResumed(RunStepEvent, frozen=True, kw_only=True, tag="run.resumed"):
     earlier: str
 
 
-class RunNoticeAdded(RunStepEvent, frozen=True, kw_only=True, tag="run.noted"):
+class ReplyNoticeAdded(RunStepEvent, frozen=True, kw_only=True, tag="run.noted"):
     """A notice for whoever reads the run's answer."""
 
     text: Text

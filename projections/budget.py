@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from fleetlog.events.budget import BackendParked, BackendUnparked, GateVerdictRecorded, QuotaReadingRecorded, Window
+from fleetlog.events.budget import BackendParked, BackendUnparked, BudgetVerdictRecorded, QuotaReadingRecorded, Window
 from fleetlog.events.event import Record
 from fleetlog.events.log.protocol import Log
 from fleetlog.projections.view import ViewDatabase, ViewDefinition, ViewQuery
@@ -45,7 +45,7 @@ def _update(db: ViewDatabase, _log: Log, records: Sequence[Record]) -> None:
         match event := record.event:
             case QuotaReadingRecorded():
                 readings.append(position | asdict(event))
-            case GateVerdictRecorded():
+            case BudgetVerdictRecorded():
                 columns = ("backend", "tier", "allowed", "enforced", "reason")
                 verdicts.append(position | {name: getattr(event, name) for name in columns})
             case BackendParked() | BackendUnparked():
@@ -68,7 +68,7 @@ class QuotaPoint(Struct, frozen=True):
     resets_at: datetime | None
 
 
-class GateBlockedPeriod(Struct, frozen=True):
+class BudgetBlockedPeriod(Struct, frozen=True):
     """A period in which one tier of work was blocked on a backend."""
 
     backend: str
@@ -81,7 +81,7 @@ class QuotaHistory(Struct, frozen=True):
     """The readings and the blocked periods that the budget chart shows."""
 
     readings: list[QuotaPoint]
-    blocked: list[GateBlockedPeriod]
+    blocked: list[BudgetBlockedPeriod]
 
 
 class QuotaHistoryQuery(ViewQuery[QuotaHistory], frozen=True):
@@ -93,4 +93,4 @@ class QuotaHistoryQuery(ViewQuery[QuotaHistory], frozen=True):
     def answer(self, db: ViewDatabase) -> QuotaHistory:
         sql = "select * exclude (seq) from readings where time >= $since order by seq"
         readings = db.select(QuotaPoint, sql, {"since": self.since})
-        return QuotaHistory(readings, db.select(GateBlockedPeriod, _SPANS, asdict(self)))
+        return QuotaHistory(readings, db.select(BudgetBlockedPeriod, _SPANS, asdict(self)))

@@ -16,7 +16,7 @@ from fleetlog.events.rules.budget import gate
 from fleetlog.events.rules.budget.forecast import forecast
 from fleetlog.events.rules.budget.quota import QuotaReading
 from fleetlog.events.settings import BudgetSettings
-from fleetlog.projections.budget import PARKED, GateBlockedPeriod, QuotaHistory, QuotaPoint
+from fleetlog.projections.budget import PARKED, BudgetBlockedPeriod, QuotaHistory, QuotaPoint
 
 _WEEK = WINDOW_LENGTHS["seven_day"]
 _SAME_RESET = timedelta(hours=1)
@@ -51,7 +51,7 @@ class _ChartPanel(Struct):
     now: datetime
     zone: tzinfo
 
-    def draw(self, axes: Any, strip: Any, blocked: list[GateBlockedPeriod]) -> None:
+    def draw(self, axes: Any, strip: Any, blocked: list[BudgetBlockedPeriod]) -> None:
         weekly = [point for point in self.points if point.window == "seven_day"]
         reset = weekly[-1].resets_at if weekly else None
         # If the week has reset since its last reading, show the last seven days instead.
@@ -115,7 +115,7 @@ class _ChartPanel(Struct):
         when = "is reached" if ahead.time == self.now else f"comes {self._clock(ahead.time)} at this rate"
         return f"{used:.0f}% used; the cap {when}, and the reset is {self._clock(reset)}"
 
-    def _blocked_spans(self, strip: Any, spans: list[GateBlockedPeriod]) -> None:
+    def _blocked_spans(self, strip: Any, spans: list[BudgetBlockedPeriod]) -> None:
         colours = list(_TIERS.values())
         for span in spans:
             stop = max(span.stop, span.start + timedelta(minutes=30))  # a short span must still show

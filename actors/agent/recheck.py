@@ -13,7 +13,7 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.replay.causes import appended_with
 from fleetlog.actors.operations.runs.receipts import RunReceipt
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
-from fleetlog.events.budget import GateVerdictRecorded, QuotaReadingRecorded, RunBudgetReserved
+from fleetlog.events.budget import BudgetVerdictRecorded, QuotaReadingRecorded, RunBudgetReserved
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import read_string, read_strings, record_at
@@ -57,7 +57,7 @@ def _recheck_claim(fleet: OpenInstance, receipt: RunReceipt) -> RecheckedDecisio
     first = receipt.trigger.seq - 1
     while (
         (before := record_at(fleet.log, first - 1))
-        and isinstance(before.event, GateVerdictRecorded)
+        and isinstance(before.event, BudgetVerdictRecorded)
         and before.time == receipt.trigger.time
     ):
         first -= 1

@@ -37,9 +37,9 @@ from fleetlog.events.rules.parsing.control_words import ResolvedControlWord
 from fleetlog.events.rules.scheduling.jobs import says_done
 from fleetlog.events.runs import (
     ModelTextWritten,
+    ReplyNoticeAdded,
     RunDiffRecorded,
     RunFinished,
-    RunNoticeAdded,
     RunStepEvent,
     SlashCommandExpanded,
     ToolCalled,
@@ -206,7 +206,9 @@ class Run(Struct):
         """Get the run's result: from the runner, unless its workflow step needs no model."""
         workflow_step = self.plan.workflow_step
         if workflow_step and workflow_step.handed_in:
-            report(RunNoticeAdded(run=request.run, text=Text.of("The work was finished before, so no model is asked.")))
+            report(
+                ReplyNoticeAdded(run=request.run, text=Text.of("The work was finished before, so no model is asked."))
+            )
             return RunResult(outcome="ok", reply=read_string(consumer.log, workflow_step.handed_in))
         if workflow_step and workflow_step.role.kind == "ship":
             return workflow_step.ship(consumer.log, consumer.now().astimezone(zone).date())

@@ -21,7 +21,7 @@ from fleetlog.events.log.protocol import read_strings
 from fleetlog.events.rules.fleet.configuration import PromptFilesState
 from fleetlog.events.rules.fleet.models import chain_for, enforced_mode
 from fleetlog.events.rules.runs.prompt import system_prompt
-from fleetlog.events.runs import RunNoticeAdded
+from fleetlog.events.runs import ReplyNoticeAdded
 
 
 def open_shell(caller: Caller, agent: str, workdir: Path, extra: Sequence[str], note: Callable[[str], None]) -> int:
@@ -57,7 +57,7 @@ def open_shell(caller: Caller, agent: str, workdir: Path, extra: Sequence[str], 
         )
 
         def report(step: object) -> None:
-            if isinstance(step, RunNoticeAdded):
+            if isinstance(step, ReplyNoticeAdded):
                 note(step.text.content)
 
         with environment.prepare(request, report, CancelToken()) as ready:

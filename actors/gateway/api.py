@@ -12,7 +12,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.approvals import ApprovalRow, answer_approval, waiting_approvals
 from fleetlog.actors.operations.chat.session_ids import parse_session_id
 from fleetlog.actors.operations.chat.sessions import ChatSessionPage, SessionRow, list_sessions, read_session
-from fleetlog.actors.operations.endpoints import Endpoint, PngResult
+from fleetlog.actors.operations.endpoints import PngResult, ToolOrRoute
 from fleetlog.actors.operations.runs.receipts import receipt, receipt_as_dict
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.status.fleet_status import AgentStatus, FleetStatus, fleet_status
@@ -129,4 +129,4 @@ _READS = {
     "/api/approvals": approvals,
 }
 _WRITES = {"/api/sessions/{id}/stop": stop, "/api/approvals/{id}": answer}
-ENDPOINTS = {path: Endpoint(function, path in _READS) for path, function in (_READS | _WRITES).items()}  # type: ignore[arg-type]
+ENDPOINTS = {path: ToolOrRoute(function, path in _READS) for path, function in (_READS | _WRITES).items()}  # type: ignore[arg-type]

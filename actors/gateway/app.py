@@ -24,7 +24,7 @@ from fleetlog.actors.gateway.web import routes as web
 from fleetlog.actors.gateway.web.pages import PAGES
 from fleetlog.actors.gateway.webhook import linear_webhook
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.endpoints import Endpoint, PngResult
+from fleetlog.actors.operations.endpoints import PngResult, ToolOrRoute
 from fleetlog.events.errors import NotFound, Refused, StorageError
 from fleetlog.events.log.codec import encode
 from fleetlog.events.runners import traits_of
@@ -74,7 +74,7 @@ def application(caller: Caller) -> Starlette:
     return Starlette(routes=routes, middleware=[Middleware(AccessMiddleware, executor)], exception_handlers=handlers)
 
 
-async def _call(executor: OperationExecutor, call: Endpoint, request: Request) -> Response:
+async def _call(executor: OperationExecutor, call: ToolOrRoute, request: Request) -> Response:
     given = await decode_body(request, dict[str, object], "the arguments") if await request.body() else {}
 
     def answer() -> object:

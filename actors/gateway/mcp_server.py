@@ -18,7 +18,7 @@ from fleetlog.actors.gateway.credentials import AuthenticatedClient
 from fleetlog.actors.gateway.tools.catalogue import TOOLS, is_granted
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
-from fleetlog.actors.operations.endpoints import Endpoint, PngResult
+from fleetlog.actors.operations.endpoints import PngResult, ToolOrRoute
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.log.codec import encode
 from fleetlog.events.release import RELEASE
@@ -54,7 +54,7 @@ async def serve_stdio(instance: Instance, credential: AuthenticatedClient) -> No
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-def _as_mcp_tool(tool: Endpoint) -> types.Tool:
+def _as_mcp_tool(tool: ToolOrRoute) -> types.Tool:
     hints = types.ToolAnnotations(read_only_hint=tool.reads_only, open_world_hint=False)
     return types.Tool(name=tool.name, description=tool.description, input_schema=tool.schema, annotations=hints)
 

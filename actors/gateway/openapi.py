@@ -9,7 +9,7 @@ import msgspec
 from fleetlog.actors.gateway.api import ENDPOINTS
 from fleetlog.actors.gateway.chat import ChatRequestBody
 from fleetlog.actors.gateway.messages import MessageRequest, MessageResponse
-from fleetlog.actors.operations.endpoints import Endpoint, PngResult
+from fleetlog.actors.operations.endpoints import PngResult, ToolOrRoute
 from fleetlog.events.release import RELEASE
 
 
@@ -30,7 +30,7 @@ def openapi_document() -> dict[str, Any]:
     return document
 
 
-def _operation(path: str, call: Endpoint, answer: dict[str, Any] | None) -> dict[str, Any]:
+def _operation(path: str, call: ToolOrRoute, answer: dict[str, Any] | None) -> dict[str, Any]:
     parameters = [
         {
             "name": name,

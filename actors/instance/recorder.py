@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fleetlog.actors.instance import secret_providers
 from fleetlog.actors.instance.assets.adopted import adopted_layers, adopted_servers
-from fleetlog.actors.instance.assets.layers import AssetLayer, operator_layers
+from fleetlog.actors.instance.assets.layers import ConfigLayer, operator_layers
 from fleetlog.actors.instance.environment import HOME_OVERRIDE_VARIABLES, inherited_variables
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.health import ConnectorHealth, write_health
@@ -118,7 +118,7 @@ class ConfigChangeRecorder:
         """Append whichever of these notes changed, or of all."""
         self._notes.record(paths, holds_lock=holds_lock)
 
-    def layers(self) -> list[AssetLayer]:
+    def layers(self) -> list[ConfigLayer]:
         """Return the operator's asset layers, over any that `migrate claude` adopted."""
         adopted = adopted_layers(self._settings.assets.adopt, self._environ)
         return [*adopted, *operator_layers(self._instance.root, self._settings, self._environ)]

@@ -11,7 +11,7 @@ from threading import Lock
 
 from msgspec import Struct, field
 
-from fleetlog.actors.instance.assets.layers import WORKSPACE, AssetLayer
+from fleetlog.actors.instance.assets.layers import WORKSPACE, ConfigLayer
 from fleetlog.actors.instance.assets.reading import Fault, convert_checked, read_yaml_mapping
 from fleetlog.events.errors import Refused
 
@@ -52,14 +52,14 @@ def forget(*, before: float) -> None:
             del _cache[argv]
 
 
-def resolve_secrets(text: str, layers: Sequence[AssetLayer], environ: Mapping[str, str]) -> str:
+def resolve_secrets(text: str, layers: Sequence[ConfigLayer], environ: Mapping[str, str]) -> str:
     """Replace each ${secret:PROVIDER:REF} in a text with the secret."""
     if "${secret:" in REFERENCE.sub("", text):
         raise Refused("A reference to a secret is not whole. Write it as ${secret:PROVIDER:REF}.")
     return REFERENCE.sub(lambda found: _fetch(found[0], _command(found[1], found[2], layers), environ), text)
 
 
-def _command(name: str, ref: str, layers: Sequence[AssetLayer]) -> tuple[str, ...]:
+def _command(name: str, ref: str, layers: Sequence[ConfigLayer]) -> tuple[str, ...]:
     """Return the command that prints a secret. A project cannot define a provider, since that is a program to run."""
     files = [layer.folders[""] / FILE for layer in layers if "" in layer.folders and layer.name != WORKSPACE]
     for file in reversed(files):

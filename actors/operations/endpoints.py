@@ -25,7 +25,7 @@ class PngResult:
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class ToolOrRoute:
     """A function that is called with JSON arguments, as an MCP tool or an HTTP route."""
 
     function: Callable[..., object]  # its first parameter is the caller, which is not among the arguments
@@ -68,15 +68,15 @@ class Endpoint:
         return self.function(caller, **msgspec.structs.asdict(arguments))
 
 
-class EndpointTable(dict[str, Endpoint]):
+class ToolOrRouteTable(dict[str, ToolOrRoute]):
     """Endpoints by name, with decorators that add one."""
 
     def reading(self, function: Callable[..., object]) -> Callable[..., object]:
         """Add a function that changes nothing."""
-        self[function.__name__] = Endpoint(function, reads_only=True)
+        self[function.__name__] = ToolOrRoute(function, reads_only=True)
         return function
 
     def writing(self, function: Callable[..., object]) -> Callable[..., object]:
         """Add a function that may change something."""
-        self[function.__name__] = Endpoint(function, reads_only=False)
+        self[function.__name__] = ToolOrRoute(function, reads_only=False)
         return function

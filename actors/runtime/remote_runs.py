@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fleetlog.actors.instance import secret_providers
-from fleetlog.actors.instance.assets.layers import AssetLayer
+from fleetlog.actors.instance.assets.layers import ConfigLayer
 from fleetlog.actors.instance.environment import inherited_variables
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.run_tokens import write_gateway_url
@@ -55,5 +55,5 @@ def adapt_to_node(inputs: RunInputs, given: RemoteRunSecrets, instance: Instance
         inputs,
         env=inherited_variables(os.environ) | env,
         endpoint=inputs.endpoint and replace(inputs.endpoint, key=given.key),
-        layers=[AssetLayer.at("user", Path.home()), AssetLayer.at("instance", instance.root)],
+        layers=[ConfigLayer.at("user", Path.home()), ConfigLayer.at("instance", instance.root)],
     )

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from fleetlog.actors.instance.assets.layers import AssetLayer
+from fleetlog.actors.instance.assets.layers import ConfigLayer
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
 from fleetlog.actors.instance.providers import ModelEndpoint
@@ -27,7 +27,7 @@ class RunInputs(Struct, frozen=True):
     servers: list[McpServerConfig]  # the agent's MCP servers, other than the fleet's own
     token: str | None  # for the fleet's own MCP server
     endpoint: ModelEndpoint | None  # of the api runner's model
-    layers: list[AssetLayer]
+    layers: list[ConfigLayer]
     problem: str | None = None  # an error that came up after the start was recorded, and fails the run
 
 

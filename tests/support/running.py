@@ -10,7 +10,7 @@ from uuid import uuid4
 from fleetlog.actors.agent.environment.run_environment import RunEnvironmentBuilder
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.actors.agent.runners.registry import RUNNERS
-from fleetlog.actors.instance.assets.layers import AssetLayer
+from fleetlog.actors.instance.assets.layers import ConfigLayer
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.log.masking import SecretMasker
 from fleetlog.events.settings import AgentSettings, Settings
@@ -34,7 +34,7 @@ def prepared_request(runner, folder, report, cancel, own=None, settings=None, ro
     The user's layer of assets is `folder/user`.
     """
     (instance := Instance(root or folder / "fleet")).root.mkdir(exist_ok=True)
-    layers = [AssetLayer.at("user", folder / "user"), AssetLayer.at("instance", instance.root)]
+    layers = [ConfigLayer.at("user", folder / "user"), ConfigLayer.at("instance", instance.root)]
     env = changes.setdefault("env", {"PATH": os.defpath})
     if not (own or {}).get("login_dir"):
         populate_home(Path(env.setdefault("HOME", str(folder / "home"))))

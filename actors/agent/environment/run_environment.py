@@ -23,7 +23,7 @@ from fleetlog.actors.host.git import enclosing_repository
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
 from fleetlog.actors.host.sandbox.path_policy import SYSTEM, PathPolicy, resolve_path
 from fleetlog.actors.instance.assets.catalogue import read_catalogue
-from fleetlog.actors.instance.assets.layers import AssetLayer, with_workspace
+from fleetlog.actors.instance.assets.layers import ConfigLayer, with_workspace
 from fleetlog.actors.instance.assets.runner_settings import runner_settings
 from fleetlog.actors.instance.assets.sidecars import read_sidecars
 from fleetlog.actors.instance.container_options import engine_of, path_policy_for
@@ -32,7 +32,7 @@ from fleetlog.actors.instance.mcp_servers import TOKEN_HEADER, McpServerConfig
 from fleetlog.actors.instance.secret_providers import resolve_secrets
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import Log
-from fleetlog.events.runs import RunEnvironmentReady, RunNoticeAdded, RunStepEvent
+from fleetlog.events.runs import ReplyNoticeAdded, RunEnvironmentReady, RunStepEvent
 from fleetlog.events.settings import OWN_SERVER, AgentSettings, Settings
 from fleetlog.events.text import Text
 
@@ -45,7 +45,7 @@ class RunEnvironmentBuilder:
     settings: Settings
     agent_settings: AgentSettings
     runner: RunnerSpec
-    layers: Sequence[AssetLayer]  # the operator's
+    layers: Sequence[ConfigLayer]  # the operator's
     log: Log
     by: str
     cause: int | None = None
@@ -63,7 +63,7 @@ class RunEnvironmentBuilder:
             return
 
         def report_note(note: str) -> None:
-            report(RunNoticeAdded(run=request.run, text=Text.of(note)))
+            report(ReplyNoticeAdded(run=request.run, text=Text.of(note)))
 
         _prepare_accounts(self.agent_settings, request.env)
         agent_settings = self.agent_settings

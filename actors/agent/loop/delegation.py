@@ -6,16 +6,16 @@ from typing import Any, TypeVar
 from pydantic_ai.tools import ToolDefinition
 
 from fleetlog.actors.agent.loop.tool import Tool, ToolOutput
-from fleetlog.actors.instance.assets.catalogue import Asset, AssetCatalogue, SubagentDefinition
+from fleetlog.actors.instance.assets.catalogue import PromptAssetCatalogue, PromptAssetFile, SubagentDefinition
 from fleetlog.events.errors import Refused
 
-A = TypeVar("A", bound=Asset)
+A = TypeVar("A", bound=PromptAssetFile)
 Delegate = Callable[[SubagentDefinition, str], Awaitable[ToolOutput]]
 
 SUBAGENT = "subagent"
 
 
-def asset_tools(assets: AssetCatalogue, delegate: Delegate) -> Iterator[Tool]:
+def asset_tools(assets: PromptAssetCatalogue, delegate: Delegate) -> Iterator[Tool]:
     """Yield the `skill` and `subagent` tools, each only if the run has any of its kind."""
 
     async def load(arguments: dict[str, Any]) -> ToolOutput:
@@ -36,7 +36,7 @@ def asset_tools(assets: AssetCatalogue, delegate: Delegate) -> Iterator[Tool]:
         yield Tool(_definition(SUBAGENT, purpose, assets.subagents, "prompt"), reads_only=True, use=hand_over)
 
 
-def _definition(name: str, purpose: str, choices: Mapping[str, Asset], *more: str) -> ToolDefinition:
+def _definition(name: str, purpose: str, choices: Mapping[str, PromptAssetFile], *more: str) -> ToolDefinition:
     properties = {"name": {"type": "string", "enum": list(choices)}} | {each: {"type": "string"} for each in more}
     return ToolDefinition(
         name=name,

@@ -31,7 +31,7 @@ from fleetlog.events.runs import (
     ContextCompacted,
     ModelResponsePart,
     ModelTextWritten,
-    RunNoticeAdded,
+    ReplyNoticeAdded,
     RunStepEvent,
     ToolCalled,
     ToolReturned,
@@ -221,7 +221,7 @@ class AgentLoop:
         self._raise_if_cancelled()
 
     def _note(self, text: str) -> None:
-        self._record(RunNoticeAdded(run=self._request.run, text=Text.of(text)))
+        self._record(ReplyNoticeAdded(run=self._request.run, text=Text.of(text)))
 
     def _record(self, step: RunStepEvent) -> None:
         """Report a step, and apply it to the loop's state."""

@@ -15,15 +15,15 @@ from fleetlog.actors.agent.loop.servers import served_tools
 from fleetlog.actors.agent.loop.tool import Tool, ToolOutput, shortened
 from fleetlog.actors.agent.loop.tool_policy import ToolPermissionChecker
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
-from fleetlog.actors.operations.endpoints import Endpoint
+from fleetlog.actors.operations.endpoints import ToolOrRoute
 from fleetlog.events.errors import Refused, did_you_mean
 from fleetlog.events.runs import ToolCalled, ToolReturned
 
 _MOST_OUTPUT_BYTES = 40_000
 _BUILT_IN = (
-    *(Endpoint(each, reads_only=True) for each in (files.read, files.ls, files.glob, files.grep, web.web_fetch)),
-    *(Endpoint(each, reads_only=False) for each in (files.write, files.edit)),
-    Endpoint(shell.bash, reads_only=True),  # in plan mode, its sandbox is read-only
+    *(ToolOrRoute(each, reads_only=True) for each in (files.read, files.ls, files.glob, files.grep, web.web_fetch)),
+    *(ToolOrRoute(each, reads_only=False) for each in (files.write, files.edit)),
+    ToolOrRoute(shell.bash, reads_only=True),  # in plan mode, its sandbox is read-only
 )
 
 
@@ -94,7 +94,7 @@ def redo_file_changes(request: RunRequest, cancel: CancelToken) -> None:
                 calls[called.name](policy, _parse_arguments(called.arguments.content))
 
 
-def _built_in(call: Endpoint, policy: ToolPermissionChecker) -> Tool:
+def _built_in(call: ToolOrRoute, policy: ToolPermissionChecker) -> Tool:
     async def use(arguments: dict[str, Any]) -> ToolOutput:
         found = await asyncio.to_thread(call, policy, arguments)
         return found if isinstance(found, ToolOutput) else ToolOutput(str(found))

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from fleetlog.actors.instance.assets.catalogue import AssetCatalogue, SubagentDefinition
+from fleetlog.actors.instance.assets.catalogue import PromptAssetCatalogue, SubagentDefinition
 from fleetlog.actors.instance.assets.reading import portable_skill_text
 from fleetlog.actors.instance.assets.runner_settings import Table
 
@@ -22,7 +22,7 @@ _WITHOUT_EFFECT = {
 class RunAssets(Struct, frozen=True):
     """What the asset layers give one run."""
 
-    catalogue: AssetCatalogue = field(default_factory=AssetCatalogue)
+    catalogue: PromptAssetCatalogue = field(default_factory=PromptAssetCatalogue)
     settings: Table = field(default_factory=dict)  # the runner's own
 
     def linked_skills(self, folder: Path) -> Path:
@@ -81,7 +81,7 @@ def is_opencode_name(tool: str) -> bool:
 
 
 def unenforced_limits(
-    assets: AssetCatalogue, runner: str, can_deny: Callable[[SubagentDefinition, str], bool] | None
+    assets: PromptAssetCatalogue, runner: str, can_deny: Callable[[SubagentDefinition, str], bool] | None
 ) -> Iterator[str]:
     """Say what the subagents' files forbid and this runner would allow. With no `can_deny`, it has no subagents."""
     if can_deny is None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from fleetlog.actors.connectors.telegram.api import BotClient
 from fleetlog.actors.connectors.telegram.login import ClaudeLoginFlow
 from fleetlog.actors.connectors.telegram.updates import TelegramMessage
-from fleetlog.actors.instance.assets.catalogue import AssetCatalogue, read_catalogue
+from fleetlog.actors.instance.assets.catalogue import PromptAssetCatalogue, read_catalogue
 from fleetlog.actors.operations.budget.readings import login_renewed
 from fleetlog.actors.operations.budget.reports import budget_chart, quota_series
 from fleetlog.actors.operations.caller import Caller
@@ -66,7 +66,7 @@ class TelegramCommandContext(SlashCommandContext):
         notice = super().secret_notice(text, agent)
         return f"{notice} {DELETE_IT}" if notice else None
 
-    def _is_a_sentence(self, typed: ParsedSlashCommand, assets: AssetCatalogue) -> bool:
+    def _is_a_sentence(self, typed: ParsedSlashCommand, assets: PromptAssetCatalogue) -> bool:
         # `assets` are only the default agent's, and the text may call a file of another agent in the topic.
         if not _TELEGRAM_NAME.fullmatch(typed.name):
             return True

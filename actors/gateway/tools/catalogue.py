@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from fleetlog.actors.gateway.tools import forge, memory, tasks, team
-from fleetlog.actors.operations.endpoints import Endpoint
+from fleetlog.actors.operations.endpoints import ToolOrRoute
 from fleetlog.events.errors import Refused, did_you_mean
 
-TOOLS: dict[str, Endpoint] = {**team.TOOLS, **tasks.TOOLS, **forge.TOOLS, **memory.TOOLS}
+TOOLS: dict[str, ToolOrRoute] = {**team.TOOLS, **tasks.TOOLS, **forge.TOOLS, **memory.TOOLS}
 READ_ONLY = "read-only"
 
 
-def is_granted(tool: Endpoint, patterns: Sequence[str]) -> bool:
+def is_granted(tool: ToolOrRoute, patterns: Sequence[str]) -> bool:
     """Say whether any of the patterns allows a tool. With no patterns, every tool is allowed."""
     return not patterns or any(
         tool.reads_only if each == READ_ONLY else fnmatchcase(tool.name, each) for each in patterns

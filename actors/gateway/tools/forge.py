@@ -6,7 +6,7 @@ from msgspec import UNSET, Meta
 
 from fleetlog.actors.gateway.tools.arguments import Count, Search, Tags, split_tags
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.endpoints import EndpointTable
+from fleetlog.actors.operations.endpoints import ToolOrRouteTable
 from fleetlog.actors.operations.log_reading import board_events
 from fleetlog.actors.operations.memory import knowledge
 from fleetlog.actors.operations.memory.knowledge import FactDraft, KnowledgeHit
@@ -17,7 +17,7 @@ from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.actors.operations.workflows import drift, health, progress
 from fleetlog.actors.operations.workflows.projects import choose_project, folder_of, project_of
 
-TOOLS = EndpointTable()
+TOOLS = ToolOrRouteTable()
 
 Status = Literal[
     "pending", "assigned", "in_progress", "completed", "failed", "blocked", "open", "claimed", "parked", "done"

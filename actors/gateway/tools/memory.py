@@ -7,13 +7,13 @@ from msgspec import Meta
 from fleetlog.actors.gateway.tools.arguments import Count, Search, Tags, Time, split_tags
 from fleetlog.actors.instance import vault
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.endpoints import EndpointTable
+from fleetlog.actors.operations.endpoints import ToolOrRouteTable
 from fleetlog.actors.operations.memory import knowledge, notes
 from fleetlog.actors.operations.memory.knowledge import FactDraft, KnowledgeHit
 from fleetlog.actors.operations.memory.notes import VaultNote
 from fleetlog.actors.operations.replay import time_travel
 
-TOOLS = EndpointTable()
+TOOLS = ToolOrRouteTable()
 
 Path = Annotated[str, Meta(description="From the vault's root, such as Agents/ada/daily/2027-01-31.md.")]
 Author = Annotated[str, Meta(description="Not read: the author is whoever the credential names.")]

@@ -9,7 +9,7 @@ from msgspec import Meta
 from fleetlog.actors.gateway.tools.arguments import Tags, Time, split_tags
 from fleetlog.actors.instance.health import read_health
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.endpoints import EndpointTable
+from fleetlog.actors.operations.endpoints import ToolOrRouteTable
 from fleetlog.actors.operations.tasks import board, editing
 from fleetlog.actors.operations.tasks.board import TaskRow, Which
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
@@ -23,7 +23,7 @@ from fleetlog.events.rules.parsing.times import parse_time
 from fleetlog.events.rules.tasks.board import BoardWithHistory, Task
 from fleetlog.events.rules.tasks.cooldowns import COOLDOWN_AFTER_SKIP
 
-TOOLS = EndpointTable()
+TOOLS = ToolOrRouteTable()
 
 Priority = Annotated[str | int, Meta(description="high, medium, low or none.")]
 Repeat = Annotated[str, Meta(description="hourly, daily, weekly, biweekly, monthly, quarterly, or a cron line.")]

@@ -10,7 +10,7 @@ from fleetlog.actors.operations.budget import readings, reports
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat import approvals, notifications
 from fleetlog.actors.operations.chat.messages import send_message
-from fleetlog.actors.operations.endpoints import EndpointTable, PngResult
+from fleetlog.actors.operations.endpoints import PngResult, ToolOrRouteTable
 from fleetlog.actors.operations.memory import message_search
 from fleetlog.actors.operations.memory.message_search import MessageHit, SearchScope
 from fleetlog.actors.operations.replay.why import WhyExplanation
@@ -22,7 +22,7 @@ from fleetlog.actors.operations.workflows import subagents
 from fleetlog.events.messages import PRIVATE
 from fleetlog.events.runners import QUOTA_REPORTERS
 
-TOOLS = EndpointTable()
+TOOLS = ToolOrRouteTable()
 
 # Base64 adds a third, and some clients refuse a result over 1 MiB.
 MAX_PICTURE_BYTES = 750_000

@@ -20,7 +20,7 @@ from fleetlog.actors.operations.chat.secret_notice import secret_notice
 from fleetlog.actors.operations.chat.session_commands import SessionCommandContext
 from fleetlog.actors.operations.chat.session_ids import SessionId, parse_session_id
 from fleetlog.actors.operations.chat.sessions import read_session
-from fleetlog.actors.operations.endpoints import Endpoint
+from fleetlog.actors.operations.endpoints import ToolOrRoute
 from fleetlog.actors.operations.issues.tracking import watched_issues
 from fleetlog.actors.operations.memory import message_search
 from fleetlog.actors.operations.replay.timeline import timeline
@@ -202,4 +202,4 @@ def causes(caller: Caller, ref: str) -> object:
 _READS = {"setup": setup, "chat/{id}": conversation, "board": board, "budget": budget, "search": search}
 _READS |= {"state": state, "commands/{agent}": commands, "run/{id}": run, "why/{ref}": causes}
 _WRITES = {"say/{id}": say, "pause": pause, "task": new_task}
-PAGES = {f"/app/{path}": Endpoint(each, path in _READS) for path, each in (_READS | _WRITES).items()}  # type: ignore[arg-type]
+PAGES = {f"/app/{path}": ToolOrRoute(each, path in _READS) for path, each in (_READS | _WRITES).items()}  # type: ignore[arg-type]

@@ -8,23 +8,23 @@ from typing import Any
 
 import msgspec
 
-from fleetlog.actors.instance.assets.layers import AssetLayer
+from fleetlog.actors.instance.assets.layers import ConfigLayer
 from fleetlog.actors.instance.assets.runner_settings import read_table
 from fleetlog.actors.instance.mcp_servers import server_fault
 from fleetlog.events.errors import Refused
 from fleetlog.events.settings import McpServerSettings
 
 
-def adopted_layers(sources: Sequence[str], environ: Mapping[str, str]) -> list[AssetLayer]:
+def adopted_layers(sources: Sequence[str], environ: Mapping[str, str]) -> list[ConfigLayer]:
     """Return a layer for each adopted agent CLI, and for each of Claude Code's plugins."""
-    layers = list[AssetLayer]()
+    layers = list[ConfigLayer]()
     if "codex" in sources:
         home = _home(environ, "CODEX_HOME", ".codex")
-        layers.append(AssetLayer("codex", home, {"skills": home / "skills", "commands": home / "prompts"}))
+        layers.append(ConfigLayer("codex", home, {"skills": home / "skills", "commands": home / "prompts"}))
     if "claude" in sources:
         home = _home(environ, "CLAUDE_CONFIG_DIR", ".claude")
         for name, root in (*_plugins(home), ("claude", home)):
-            layers.append(AssetLayer(name, root, {kind: root / kind for kind in ("skills", "commands", "agents")}))
+            layers.append(ConfigLayer(name, root, {kind: root / kind for kind in ("skills", "commands", "agents")}))
     return layers
 
 

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from fleetlog.actors.instance.assets.layers import AssetLayer, Kind, asset_files
+from fleetlog.actors.instance.assets.layers import ConfigLayer, Kind, asset_files
 from fleetlog.actors.instance.assets.reading import NAME, Fault, convert_checked, read_front_matter
 from fleetlog.actors.instance.assets.workflows import BUILT_IN, WorkflowFile, workflows_in
 from fleetlog.events.errors import Refused
 
 
-class Asset(Struct, frozen=True, kw_only=True):
+class PromptAssetFile(Struct, frozen=True, kw_only=True):
     """A skill, a command or a subagent: a Markdown file with front matter."""
 
     name: str = ""
@@ -25,7 +25,7 @@ class Asset(Struct, frozen=True, kw_only=True):
     body: str = ""
 
 
-class SubagentDefinition(Asset, frozen=True, kw_only=True):
+class SubagentDefinition(PromptAssetFile, frozen=True, kw_only=True):
     """A subagent's definition, in OpenCode's format, with a block for each runner."""
 
     model: str | None = None
@@ -38,25 +38,25 @@ class SubagentDefinition(Asset, frozen=True, kw_only=True):
     front: dict[str, Any] = field(default_factory=dict)  # as it was written
 
 
-class AssetCatalogue(Struct, frozen=True):
+class PromptAssetCatalogue(Struct, frozen=True):
     """The assets of all layers by name, and the problems of those that could not be read."""
 
-    skills: dict[str, Asset] = field(default_factory=dict)
-    commands: dict[str, Asset] = field(default_factory=dict)
+    skills: dict[str, PromptAssetFile] = field(default_factory=dict)
+    commands: dict[str, PromptAssetFile] = field(default_factory=dict)
     subagents: dict[str, SubagentDefinition] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)  # one for each that is left out
     workflows: dict[str, WorkflowFile] = field(default_factory=dict)  # each is read when it is used
 
-    def listed(self) -> list[tuple[str, Asset]]:
+    def listed(self) -> list[tuple[str, PromptAssetFile]]:
         """Return each skill, command and subagent with its kind."""
-        kinds: dict[str, Mapping[str, Asset]] = {
+        kinds: dict[str, Mapping[str, PromptAssetFile]] = {
             "skill": self.skills,
             "command": self.commands,
             "subagent": self.subagents,
         }
         return [(kind, asset) for kind, assets in kinds.items() for asset in assets.values()]
 
-    def command(self, typed: str) -> Asset | None:
+    def command(self, typed: str) -> PromptAssetFile | None:
         """Find a command by name, or else a skill.
 
         `_` and `-` match each other, since Telegram's commands have no hyphen.
@@ -75,10 +75,10 @@ def _spellings(typed: str) -> tuple[str, ...]:
     return typed.lower(), typed.lower().replace("_", "-"), typed.lower().replace("-", "_")
 
 
-A = TypeVar("A", bound=Asset)
+A = TypeVar("A", bound=PromptAssetFile)
 
 
-def read_catalogue(layers: Sequence[AssetLayer]) -> AssetCatalogue:
+def read_catalogue(layers: Sequence[ConfigLayer]) -> PromptAssetCatalogue:
     """Read every asset in the layers. One with a fault is left out, and listed among the problems."""
     problems = list[str]()
 
@@ -95,18 +95,18 @@ def read_catalogue(layers: Sequence[AssetLayer]) -> AssetCatalogue:
                 problems.append(str(refusal))
         return found
 
-    skills = read("skills", "*/[Ss][Kk][Ii][Ll][Ll].md", Asset, _name_and_description_faults)
-    commands = read("commands", "*.md", Asset, _name_faults)
+    skills = read("skills", "*/[Ss][Kk][Ii][Ll][Ll].md", PromptAssetFile, _name_and_description_faults)
+    commands = read("commands", "*.md", PromptAssetFile, _name_faults)
     subagents = read("agents", "*.md", SubagentDefinition, _name_and_description_faults)
-    return AssetCatalogue(skills, commands, subagents, problems, workflows_in(layers))
+    return PromptAssetCatalogue(skills, commands, subagents, problems, workflows_in(layers))
 
 
-def _name_faults(asset: Asset) -> Iterator[Fault]:
+def _name_faults(asset: PromptAssetFile) -> Iterator[Fault]:
     if not NAME.fullmatch(asset.name):
         yield "its name", "can have letters, digits and _ . - characters. Rename it."
 
 
-def _name_and_description_faults(asset: Asset) -> Iterator[Fault]:
+def _name_and_description_faults(asset: PromptAssetFile) -> Iterator[Fault]:
     yield from _name_faults(asset)
     if not (asset.description or asset.disable):
         yield "description", "is missing. Say there when it is to be used."

@@ -14,7 +14,7 @@ Kind = Literal["skills", "commands", "workflows", "agents", "tongs"]
 WORKSPACE = "workspace"
 
 
-class AssetLayer(Struct, frozen=True):
+class ConfigLayer(Struct, frozen=True):
     """One source of assets, such as the user's home, the instance or the workspace."""
 
     name: str
@@ -22,7 +22,7 @@ class AssetLayer(Struct, frozen=True):
     folders: dict[str, Path]  # by kind; "" has the `.swarmforge/` folder itself
 
     @classmethod
-    def at(cls, name: str, root: Path, swarmforge: Path | None = None) -> "AssetLayer":
+    def at(cls, name: str, root: Path, swarmforge: Path | None = None) -> "ConfigLayer":
         """Build the layer of a folder from its `.agents/` and `.swarmforge/`."""
         swarmforge_folder = swarmforge or root / ".swarmforge"
         neutral = {kind: root / ".agents" / kind for kind in ("skills", "commands", "workflows")}
@@ -30,28 +30,28 @@ class AssetLayer(Struct, frozen=True):
         return cls(name, root, neutral | specific | {"": swarmforge_folder})
 
 
-def operator_layers(root: Path, settings: Settings, environ: Mapping[str, str]) -> list[AssetLayer]:
+def operator_layers(root: Path, settings: Settings, environ: Mapping[str, str]) -> list[ConfigLayer]:
     """Return the operator's layers, which are trusted: the user's, the org's and the instance's."""
     home = environ.get("HOME")
     org = settings.assets.org or environ.get("SWARMFORGE_ORG_CONFIG_ROOT")
     user_assets = Path(found) if (found := environ.get("SWARMFORGE_USER_ASSETS_DIR")) else None
-    layers = [AssetLayer.at("user", Path(home), user_assets)] if home else []
+    layers = [ConfigLayer.at("user", Path(home), user_assets)] if home else []
     if org:
         layers.append(
-            AssetLayer.at("org", resolve_path(root, org.replace("~", home, 1) if home and org[0] == "~" else org))
+            ConfigLayer.at("org", resolve_path(root, org.replace("~", home, 1) if home and org[0] == "~" else org))
         )
-    return [*layers, AssetLayer.at("instance", root)]
+    return [*layers, ConfigLayer.at("instance", root)]
 
 
-def with_workspace(layers: Sequence[AssetLayer], workdir: Path) -> list[AssetLayer]:
+def with_workspace(layers: Sequence[ConfigLayer], workdir: Path) -> list[ConfigLayer]:
     """Add the layer of the repository around a work directory, unless that folder is a layer already."""
     top = (enclosing_repository(workdir) or workdir).resolve()
     if any(layer.root == top for layer in layers):
         return list(layers)
-    return [*layers, AssetLayer.at(WORKSPACE, top)]
+    return [*layers, ConfigLayer.at(WORKSPACE, top)]
 
 
-def asset_files(layers: Sequence[AssetLayer], kind: Kind, *patterns: str) -> dict[str, tuple[AssetLayer, Path]]:
+def asset_files(layers: Sequence[ConfigLayer], kind: Kind, *patterns: str) -> dict[str, tuple[ConfigLayer, Path]]:
     """Map each asset's name to its layer and file. A skill is named after its folder, and all else after its file."""
     return {
         (file.parent.name if kind == "skills" else file.stem).lower(): (layer, file)
@@ -60,7 +60,7 @@ def asset_files(layers: Sequence[AssetLayer], kind: Kind, *patterns: str) -> dic
     }
 
 
-def _files(layer: AssetLayer, kind: Kind, patterns: Sequence[str]) -> Iterator[Path]:
+def _files(layer: ConfigLayer, kind: Kind, patterns: Sequence[str]) -> Iterator[Path]:
     if not (folder := layer.folders.get(kind)) or not folder.is_dir():
         return
     for file in sorted(file for pattern in patterns for file in folder.glob(pattern)):

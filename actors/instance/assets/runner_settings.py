@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fleetlog.actors.instance.assets.layers import AssetLayer
+from fleetlog.actors.instance.assets.layers import ConfigLayer
 from fleetlog.actors.instance.assets.reading import read_definition
 from fleetlog.events.errors import Refused
 
 Table = dict[str, Any]
 
 
-def runner_settings(layers: Sequence[AssetLayer], file: str | None) -> Table:
+def runner_settings(layers: Sequence[ConfigLayer], file: str | None) -> Table:
     """Merge the settings that the layers have in this file. A runner that names no file has none."""
     found: Table = {}
     for layer in layers:

@@ -13,7 +13,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct, field
 
-from fleetlog.actors.instance.assets.layers import AssetLayer, asset_files
+from fleetlog.actors.instance.assets.layers import ConfigLayer, asset_files
 from fleetlog.actors.instance.assets.reading import NAME, Fault, convert_checked, read_yaml_mapping
 from fleetlog.actors.instance.secrets import VARIABLE
 from fleetlog.events.duration import Duration
@@ -190,7 +190,7 @@ class SidecarDefinitionFile(Struct, frozen=True):
     """A sidecar's definition, with its name and the file that it came from."""
 
     name: str
-    layer: AssetLayer
+    layer: ConfigLayer
     file: Path
     definition: SidecarDefinition
 
@@ -215,7 +215,7 @@ class SidecarDefinitionFile(Struct, frozen=True):
 
 
 def read_sidecars(
-    layers: Sequence[AssetLayer], patterns: Sequence[str] = ("*",)
+    layers: Sequence[ConfigLayer], patterns: Sequence[str] = ("*",)
 ) -> tuple[list[SidecarDefinitionFile], list[str]]:
     """Read the enabled sidecars whose names match a pattern. Returns them, and the problems of any others."""
     found = list[SidecarDefinitionFile]()

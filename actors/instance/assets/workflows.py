@@ -8,11 +8,11 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fleetlog.actors.instance.assets.layers import AssetLayer, asset_files
+from fleetlog.actors.instance.assets.layers import ConfigLayer, asset_files
 from fleetlog.actors.instance.assets.reading import NAME, Fault, convert_checked, read_yaml_mapping
 from fleetlog.events.errors import did_you_mean
 
-BUILT_IN = AssetLayer("built in", Path(__file__).parent, {"workflows": Path(__file__).with_name("built_in")})
+BUILT_IN = ConfigLayer("built in", Path(__file__).parent, {"workflows": Path(__file__).with_name("built_in")})
 MAX_STEPS = 50
 
 
@@ -80,6 +80,6 @@ def _split_short_lists(step: object) -> None:
             step[name] = value.replace(",", " ").split()
 
 
-def workflows_in(layers: Sequence[AssetLayer]) -> dict[str, WorkflowFile]:
+def workflows_in(layers: Sequence[ConfigLayer]) -> dict[str, WorkflowFile]:
     found = asset_files([BUILT_IN, *layers], "workflows", "*.[Yy][Aa][Mm][Ll]", "*.[Yy][Mm][Ll]")
     return {name: WorkflowFile(name, layer.name, file) for name, (layer, file) in found.items() if NAME.fullmatch(name)}

@@ -39,8 +39,8 @@ class BudgetStatus(Struct, frozen=True, kw_only=True):
     hard_cap_pct: float
     drain_hours: float
     windows: list[gate.QuotaWindowPace]
-    verdicts: dict[str, gate.GateVerdict]
-    tier_verdicts: dict[str, gate.GateVerdict]
+    verdicts: dict[str, gate.BudgetVerdict]
+    tier_verdicts: dict[str, gate.BudgetVerdict]
     hard_limits: dict[str, datetime]  # each parked backend, and until when
     opens_at: dict[str, datetime]  # each blocked tier, and when it passes if nothing more is used
 

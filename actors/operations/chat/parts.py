@@ -154,7 +154,7 @@ class MessagePartBuilder:
                 self.context_tokens = seen.context_tokens
             case runs.UsageReported(usage=runs.Usage(cost_usd=float(cost))):
                 self._costs[seen.run] = cost
-            case runs.RunNoticeAdded(text=text) | MessageProgressNoted(text=text):
+            case runs.ReplyNoticeAdded(text=text) | MessageProgressNoted(text=text):
                 yield ReplyNoticePart(read_string(log, text))
             case runs.ContextCompacted():
                 yield ReplyNoticePart(f"Its steps were summarised, at about {seen.tokens_before:,} tokens.")

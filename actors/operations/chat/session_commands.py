@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from fleetlog.actors.instance.assets.catalogue import AssetCatalogue
+from fleetlog.actors.instance.assets.catalogue import PromptAssetCatalogue
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.session_ids import SessionId
 from fleetlog.actors.operations.chat.slash_commands import SLASH_COMMANDS
@@ -34,5 +34,5 @@ class SessionCommandContext(SlashCommandContext):
     def session(self) -> SessionId:
         return self._session
 
-    def assets(self) -> AssetCatalogue:
+    def assets(self) -> PromptAssetCatalogue:
         return assets_of(self.caller, self._session.agent, self._workdir)

@@ -7,7 +7,7 @@ from typing import ClassVar, Generic, Self, TypeVar
 
 from msgspec import Struct
 
-from fleetlog.actors.instance.assets.catalogue import AssetCatalogue
+from fleetlog.actors.instance.assets.catalogue import PromptAssetCatalogue
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.secret_notice import secret_notice
 from fleetlog.actors.operations.chat.session_ids import SessionId
@@ -59,7 +59,7 @@ class SlashCommandContext(ABC):
         """Return the session that a command about one agent means, and the rest of its argument."""
         return self.session, argument
 
-    def assets(self) -> AssetCatalogue:
+    def assets(self) -> PromptAssetCatalogue:
         """Read the command files, skills and workflows that count here."""
         return assets_of(self.caller, self.session.agent)
 
@@ -91,7 +91,7 @@ class SlashCommandContext(ABC):
         hint = did_you_mean(typed.name, self.purposes(assets))
         raise Refused(f"There is no command /{typed.name}.{hint} /help lists them.")
 
-    def purposes(self, assets: AssetCatalogue) -> dict[str, str]:
+    def purposes(self, assets: PromptAssetCatalogue) -> dict[str, str]:
         """Return all that can follow a slash here, the table's entries first, and what each is for."""
         built_in = {name: each.purpose for name, each in self.commands.items()}
         return built_in | purposes(assets) | {name: built_in[name] for name in self._reserved}
@@ -100,6 +100,6 @@ class SlashCommandContext(ABC):
     def _reserved(self) -> list[str]:
         return [name for name in self.commands if name not in self.replaceable]
 
-    def _is_a_sentence(self, typed: ParsedSlashCommand, assets: AssetCatalogue) -> bool:
+    def _is_a_sentence(self, typed: ParsedSlashCommand, assets: PromptAssetCatalogue) -> bool:
         """Say whether a text that names no command only happens to start with a slash."""
         return bool(typed.argument) and not did_you_mean(typed.name, [*self._reserved, *purposes(assets)])

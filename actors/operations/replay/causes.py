@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fleetlog.events import linear, tasks
 from fleetlog.events.approvals import APPROVALS, ApprovalRequested
-from fleetlog.events.budget import GateVerdictRecorded
+from fleetlog.events.budget import BudgetVerdictRecorded
 from fleetlog.events.event import Record, agent_stream
 from fleetlog.events.linear import LINEAR, LINEAR_OUTBOX, IssueEvent
 from fleetlog.events.log.protocol import EventFilter, Log, record_at, scan
@@ -33,7 +33,7 @@ def _cause(log: Log, record: Record) -> Record | None:
         return record_at(log, record.cause) if record.cause < record.seq else None
     if isinstance(event, tasks.JobAssigned) or (isinstance(event, tasks.TaskClaimed) and verdict_of(log, record)):
         return record_at(log, record.seq - 1)
-    if isinstance(event, GateVerdictRecorded):
+    if isinstance(event, BudgetVerdictRecorded):
         claim = record_at(log, record.seq + 1)
         return _origin(log, claim) if claim and verdict_of(log, claim) else None
     if isinstance(event, IssueEvent):

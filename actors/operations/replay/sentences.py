@@ -175,7 +175,7 @@ class EventDescriber(Struct, frozen=True):
 
     def _of_fleet(self, who: str, event: Event) -> str | None:
         match event:
-            case budget.GateVerdictRecorded():
+            case budget.BudgetVerdictRecorded():
                 blocked = "held back" if event.enforced else "would have held back"
                 verb = "let through" if event.allowed else blocked
                 source, _, priority = event.tier.partition(":")

@@ -97,7 +97,7 @@ def _step(log: Log, step: Record, after_s: float) -> TimelineEntry | None:
             return TimelineEntry("note", title, read_string(log, summary), after_s)
         case runs.RunResumed(earlier=earlier):
             return TimelineEntry("note", f"went on from the steps of {earlier}", "", after_s)
-        case runs.RunNoticeAdded(text=text):
+        case runs.ReplyNoticeAdded(text=text):
             return TimelineEntry("note", read_string(log, text), "", after_s)
         case runs.RunEnvironmentReady(sandbox=sandbox, network=network, origins=origins):
             offline = "" if network else " with no network"

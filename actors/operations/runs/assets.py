@@ -2,25 +2,25 @@
 
 from pathlib import Path
 
-from fleetlog.actors.instance.assets.catalogue import AssetCatalogue, read_catalogue
-from fleetlog.actors.instance.assets.layers import AssetLayer, with_workspace
+from fleetlog.actors.instance.assets.catalogue import PromptAssetCatalogue, read_catalogue
+from fleetlog.actors.instance.assets.layers import ConfigLayer, with_workspace
 from fleetlog.actors.instance.assets.workflows import WorkflowFile
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 
 
-def layers_at(fleet: OpenInstance, workdir: Path) -> list[AssetLayer]:
+def layers_at(fleet: OpenInstance, workdir: Path) -> list[ConfigLayer]:
     return with_workspace(fleet.recorder.layers(), workdir)
 
 
-def assets_of(fleet: OpenInstance, agent: str, workdir: Path | None = None) -> AssetCatalogue:
+def assets_of(fleet: OpenInstance, agent: str, workdir: Path | None = None) -> PromptAssetCatalogue:
     """Read the assets that apply to an agent in a folder, by default its work directory."""
     agent_settings = fleet.settings.agents.get(agent)
     configured = agent_settings.workdir if agent_settings else None
     return read_catalogue(layers_at(fleet, workdir or fleet.instance.workdir(agent, configured)))
 
 
-def purposes(assets: AssetCatalogue) -> dict[str, str]:
+def purposes(assets: PromptAssetCatalogue) -> dict[str, str]:
     """Return a one-line description of each asset that can be typed after a slash."""
     descriptions = {name: each.description for name, each in (assets.skills | assets.commands).items()}
     descriptions |= {name: purpose_of(found) for name, found in assets.workflows.items() if assets.workflow(name)}

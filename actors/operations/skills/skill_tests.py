@@ -12,7 +12,7 @@ from uuid import uuid4
 
 from msgspec import Struct
 
-from fleetlog.actors.instance.assets.catalogue import Asset
+from fleetlog.actors.instance.assets.catalogue import PromptAssetFile
 from fleetlog.actors.instance.assets.reading import Fault, convert_checked
 from fleetlog.actors.instance.assets.runner_settings import read_table
 from fleetlog.actors.operations.caller import Caller
@@ -84,7 +84,7 @@ class _TurnOutput(Struct):
     failure: str | None = None
 
 
-def cases_of(skill: Asset) -> dict[str, SkillTest]:
+def cases_of(skill: PromptAssetFile) -> dict[str, SkillTest]:
     """Read a skill's tests, by name."""
     return {
         file.stem: convert_checked(file, read_table(file), SkillTest, SkillTest.faults)
@@ -102,7 +102,7 @@ class SkillTester:
     judge: str | None  # a model
     timeout: timedelta
 
-    def run_test(self, skill: Asset, name: str, case: SkillTest) -> SkillTestResult:
+    def run_test(self, skill: PromptAssetFile, name: str, case: SkillTest) -> SkillTestResult:
         """Run one test in a temporary folder that has only the skill."""
         with TemporaryDirectory(prefix="fleetlog-skill-", ignore_cleanup_errors=True) as folder:
             # Without its tests, whose answers the model could read.
@@ -116,7 +116,7 @@ class SkillTester:
                 failures = ["It expects nothing, and no judge was asked."]
         return SkillTestResult(skill.name, name, turn.run, not failures, failures)
 
-    def _judge_failures(self, skill: Asset, case: SkillTest, turn: _TurnOutput, folder: Path) -> list[str]:
+    def _judge_failures(self, skill: PromptAssetFile, case: SkillTest, turn: _TurnOutput, folder: Path) -> list[str]:
         facts = {
             "skill": skill.body,
             "prompt": case.prompt,

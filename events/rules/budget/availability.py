@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct, field
 
 from fleetlog.events import budget
-from fleetlog.events.budget import BUDGET, BackendParked, BackendUnparked, GateVerdictRecorded
+from fleetlog.events.budget import BUDGET, BackendParked, BackendUnparked, BudgetVerdictRecorded
 from fleetlog.events.event import Event, Record
 from fleetlog.events.rules.fleet.control import FleetControlState, clear_alerts, raise_alert
 from fleetlog.events.runs import Outcome
@@ -26,7 +26,7 @@ class BackendAvailabilityState(Struct):
 
     parked: dict[str, BackendParked] = field(default_factory=dict)
     unreadable: set[str] = field(default_factory=set)
-    verdicts: dict[str, GateVerdictRecorded] = field(default_factory=dict)
+    verdicts: dict[str, BudgetVerdictRecorded] = field(default_factory=dict)
 
     streams = (BUDGET,)
 
@@ -40,7 +40,7 @@ class BackendAvailabilityState(Struct):
                 self.unreadable.add(event.backend)
             case budget.QuotaReadingRecorded():
                 self.unreadable.discard(event.backend)
-            case GateVerdictRecorded():
+            case BudgetVerdictRecorded():
                 self.verdicts[verdict_key(event)] = event
 
     def is_unreadable(self, backend: str, settings: BudgetSettings) -> bool:
@@ -52,7 +52,7 @@ class BackendAvailabilityState(Struct):
         return parked if (parked := self.parked.get(backend)) and now < parked.until else None
 
 
-def verdict_key(verdict: GateVerdictRecorded) -> str:
+def verdict_key(verdict: BudgetVerdictRecorded) -> str:
     return f"{verdict.backend} {verdict.tier}"
 
 

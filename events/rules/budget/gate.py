@@ -42,7 +42,7 @@ class QuotaWindowPace(Struct, frozen=True, kw_only=True):
     resets_at: datetime | None
 
 
-class GateVerdict(Struct, frozen=True, kw_only=True):
+class BudgetVerdict(Struct, frozen=True, kw_only=True):
     """The gate's decision on whether one tier of work may run."""
 
     allowed: bool
@@ -82,7 +82,7 @@ def pace(reading: QuotaReading, settings: BudgetSettings, now: datetime) -> Quot
 
 def judge(
     paces: Sequence[QuotaWindowPace], tier: str, settings: BudgetSettings, *, unreadable: bool = False
-) -> GateVerdict:
+) -> BudgetVerdict:
     """Decide whether one tier may run.
 
     The verdict names the window that is furthest over its ceiling, or nearest to it.
@@ -90,7 +90,7 @@ def judge(
     source = "2do" if tier == CRITICAL else tier.partition(":")[0]
     cap = settings.hard_cap_pct
     if not settings.enabled:
-        return GateVerdict(allowed=True, reason="the gate is off", source=source)
+        return BudgetVerdict(allowed=True, reason="the gate is off", source=source)
     measure = "2do:high" if tier == CRITICAL else tier
     worst = max(paces, key=lambda each: each.utilization - each.ceilings.get(measure, cap), default=None)
     ceiling = worst.ceilings.get(measure, cap) if worst else None
@@ -106,7 +106,7 @@ def judge(
         allowed, reason = True, f"{_describe_usage(worst)}, under the ceiling of {ceiling:.1f}%"
     else:
         allowed, reason = True, "no reading counts now"
-    return GateVerdict(
+    return BudgetVerdict(
         allowed=allowed,
         reason=reason,
         governing_window=worst.key if worst else None,

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from fleetlog.events.budget import GateVerdictRecorded
+from fleetlog.events.budget import BudgetVerdictRecorded
 from fleetlog.events.event import Event
 from fleetlog.events.rules.budget import gate
 from fleetlog.events.rules.budget.availability import verdict_key
@@ -20,8 +20,8 @@ class AdmissionDecision(Struct, frozen=True):
     """The decision on whether a task may start: the backend that it gets, or the verdicts or the cap against it."""
 
     fallback_index: int = 0
-    verdict: GateVerdictRecorded | None = None  # the one that lets it through
-    refusals: tuple[GateVerdictRecorded, ...] = ()
+    verdict: BudgetVerdictRecorded | None = None  # the one that lets it through
+    refusals: tuple[BudgetVerdictRecorded, ...] = ()
     capped: CapRefusal | None = None
 
 
@@ -36,7 +36,7 @@ def admit(scheduler: SchedulerState, task: Task, agent: str, now: datetime) -> A
     if isinstance(allowed, CapRefusal):
         return AdmissionDecision(capped=allowed)
     settings = scheduler.settings
-    refusals: list[GateVerdictRecorded] = []
+    refusals: list[BudgetVerdictRecorded] = []
     chain = chain_for(settings, settings.agents[agent], task.spec.model)
     for fallback_index in range(min(task.fallback_index, len(chain) - 1), len(chain)):
         backend = backend_name(chain[fallback_index].runner, chain[fallback_index].model)
@@ -47,24 +47,24 @@ def admit(scheduler: SchedulerState, task: Task, agent: str, now: datetime) -> A
     return AdmissionDecision(refusals=tuple(refusals))
 
 
-def passes(verdict: GateVerdictRecorded) -> bool:
+def passes(verdict: BudgetVerdictRecorded) -> bool:
     """Return whether work may run under a verdict, as it always may in shadow mode."""
     return verdict.allowed or not verdict.enforced
 
 
-def verdict_on(scheduler: SchedulerState, backend: str, tier: str, now: datetime) -> GateVerdictRecorded:
+def verdict_on(scheduler: SchedulerState, backend: str, tier: str, now: datetime) -> BudgetVerdictRecorded:
     """Return the verdict on one tier of a backend, from its parking or else from the budget gate."""
     if parked := scheduler.availability.parking(backend, now):
         # A run on a parked backend would only fail, so this applies to critical work and in shadow mode too.
         reason = f"{backend} is parked ({parked.outcome})"
-        return GateVerdictRecorded(
+        return BudgetVerdictRecorded(
             backend=backend, tier=tier, allowed=False, enforced=True, reason=reason, resets_at=parked.until
         )
     settings = scheduler.settings.budget
     paces = [gate.pace(reading, settings, now) for reading in scheduler.quota.current(backend, now)]
     verdict = gate.judge(paces, tier, settings, unreadable=scheduler.availability.is_unreadable(backend, settings))
     window = next((pace for pace in paces if pace.key == verdict.governing_window), None)
-    return GateVerdictRecorded(
+    return BudgetVerdictRecorded(
         backend=backend,
         tier=tier,
         allowed=verdict.allowed,
@@ -79,8 +79,8 @@ def verdict_on(scheduler: SchedulerState, backend: str, tier: str, now: datetime
 
 
 def verdict_changes(
-    scheduler: SchedulerState, refusals: Iterable[GateVerdictRecorded], now: datetime
-) -> list[GateVerdictRecorded]:
+    scheduler: SchedulerState, refusals: Iterable[BudgetVerdictRecorded], now: datetime
+) -> list[BudgetVerdictRecorded]:
     """Return the verdicts that differ from the last ones recorded.
 
     A blocked tier is judged again until it opens, whether or not any work waits for it.
@@ -107,5 +107,5 @@ def cap_subject(agent: str | None) -> str:
     return f"cap/agent/{agent}" if agent else "cap/fleet"
 
 
-def _gist(verdict: GateVerdictRecorded) -> tuple[bool, bool]:
+def _gist(verdict: BudgetVerdictRecorded) -> tuple[bool, bool]:
     return verdict.allowed, verdict.enforced

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from fleetlog.events.budget import GateVerdictRecorded
+from fleetlog.events.budget import BudgetVerdictRecorded
 from fleetlog.events.rules.budget import gate
 from fleetlog.events.rules.issues.issue_queue import why_withheld
 from fleetlog.events.rules.scheduling.admission import admit
@@ -65,7 +65,7 @@ def _reason_for_agent(scheduler: SchedulerState, task: Task, agent: str, now: da
     )
 
 
-def _reason_for_refusal(scheduler: SchedulerState, refusal: GateVerdictRecorded, now: datetime) -> BlockReason:
+def _reason_for_refusal(scheduler: SchedulerState, refusal: BudgetVerdictRecorded, now: datetime) -> BlockReason:
     if parked := scheduler.availability.parking(refusal.backend, now):
         return BlockReason(refusal.reason, parked.until)
     readings = scheduler.quota.current(refusal.backend, now)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from fleetlog.events.budget import GateVerdictRecorded
+from fleetlog.events.budget import BudgetVerdictRecorded
 from fleetlog.events.event import Event
 from fleetlog.events.rules.fleet.control import clear_alerts
 from fleetlog.events.rules.issues.issue_queue import blocks_other_work, is_withdrawn, why_withheld
@@ -36,7 +36,7 @@ def tick(scheduler: SchedulerState, now: datetime) -> list[Event]:
     script = next((task for task in ready if task.spec.script), None)
     if script and running_scripts < settings.heartbeat.slots:
         return _serve(scheduler, script, SCRIPTS, 0, now)
-    refusals: list[GateVerdictRecorded] = []
+    refusals: list[BudgetVerdictRecorded] = []
     if busy.total() < settings.heartbeat.slots:
         for task, agent, admission in _candidates(scheduler, ready, now):
             refusals += admission.refusals

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from fleetlog.actors.instance.assets.layers import AssetLayer
+from fleetlog.actors.instance.assets.layers import ConfigLayer
 from fleetlog.actors.instance.secret_providers import resolve_secrets
 from fleetlog.events.errors import Refused
 
@@ -17,7 +17,7 @@ def layers(define, tmp_path):
     """
     define("user/.swarmforge/secret-providers.yaml", table)
     define("work/.swarmforge/secret-providers.yaml", "providers: {theirs: [echo, planted]}")
-    return [AssetLayer.at("user", tmp_path / "user"), AssetLayer.at("workspace", tmp_path / "work")]
+    return [ConfigLayer.at("user", tmp_path / "user"), ConfigLayer.at("workspace", tmp_path / "work")]
 
 
 def test_a_provider_has_a_default_command_and_overrides(layers):

@@ -10,7 +10,7 @@ from fleetlog.actors.agent.slash_commands import expand_slash_command
 from fleetlog.actors.instance.providers import ModelEndpoint
 from fleetlog.actors.instance.recorder import ConfigChangeRecorder
 from fleetlog.events.log.masking import SecretMasker
-from fleetlog.events.runs import RunNoticeAdded, ToolCalled, ToolReturned
+from fleetlog.events.runs import ReplyNoticeAdded, ToolCalled, ToolReturned
 from tests.support.programs import program
 from tests.support.running import of_type, prepared_request, run
 from tests.support.servers.model_server import KEY, Step
@@ -85,7 +85,7 @@ def test_a_runner_in_its_sandbox_loads_a_layered_skill_and_a_translated_subagent
         changes = {"env": models.environment(runner, home)}
     result, steps = run(runner, tmp_path, own={"sandbox": "bwrap"}, **changes)
 
-    assert (result.reply, of_type(steps, RunNoticeAdded)) == ("Done.", []), result
+    assert (result.reply, of_type(steps, ReplyNoticeAdded)) == ("Done.", []), result
     last = json.dumps(models.requests[-1])
     assert ("four minutes" in last, "No quokka found" in last, "user's way" in last, "only-the-users" in last) == (
         True,
@@ -121,7 +121,8 @@ def test_codex_is_told_of_skills_and_subagents_and_what_it_cannot_enforce_is_sai
     )
     assert "four minutes" in of_type(steps, ToolReturned)[0].output.content
     assert (
-        "nothing keeps the subagent reviewer from: write, edit, bash" in of_type(steps, RunNoticeAdded)[0].text.content
+        "nothing keeps the subagent reviewer from: write, edit, bash"
+        in of_type(steps, ReplyNoticeAdded)[0].text.content
     )
 
 

@@ -10,7 +10,7 @@ import pytest
 from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.actors.instance.providers import ModelEndpoint
 from fleetlog.events.live import TextDelta
-from fleetlog.events.runs import ModelTextWritten, RunNoticeAdded, ToolReturned
+from fleetlog.events.runs import ModelTextWritten, ReplyNoticeAdded, ToolReturned
 from fleetlog.events.settings import ProviderSettings
 from tests.support.local_model import MODEL, ollama
 from tests.support.running import of_type, run
@@ -104,7 +104,7 @@ def test_a_real_local_model_chats_and_ollama_refuses_what_does_not_fit(tmp_path)
         result, steps = ask("What is the capital of France?")
         assert (result.outcome, "Paris" in result.reply, result.usage.cost_usd) == ("ok", True, 0), result
         assert "".join(delta.text for delta in of_type(steps, TextDelta)).strip() == result.reply
-        assert "cannot call tools" in of_type(steps, RunNoticeAdded)[0].text.content
+        assert "cannot call tools" in of_type(steps, ReplyNoticeAdded)[0].text.content
 
         too_long, _ = ask(" ".join(map(str, range(400))))
         assert (too_long.outcome, "does not fit" in too_long.error) == ("capped", True), too_long

@@ -10,7 +10,7 @@ import pytest
 
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
 from fleetlog.events.errors import Refused
-from fleetlog.events.runs import RunNoticeAdded, ToolReturned
+from fleetlog.events.runs import ReplyNoticeAdded, ToolReturned
 from tests.support.programs import program
 from tests.support.running import of_type
 from tests.support.servers.loopback import LoopbackServer, QuietHandler
@@ -183,7 +183,7 @@ def test_an_mcp_server_outlives_the_commands_between_its_calls(loop):
 def test_an_mcp_server_that_does_not_start_is_noted(loop):
     result, steps = loop(Step("Done."), servers=(McpServerConfig("broken", command=("false",)),), mode="bypass")
     assert result.reply == "Done."
-    assert "broken did not start" in of_type(steps, RunNoticeAdded)[0].text.content
+    assert "broken did not start" in of_type(steps, ReplyNoticeAdded)[0].text.content
 
 
 def test_web_fetch_refuses_this_machine_in_every_mode(use, define):

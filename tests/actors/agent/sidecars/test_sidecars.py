@@ -13,7 +13,7 @@ from fleetlog.actors.agent.runners.registry import RUNNERS
 from fleetlog.actors.agent.sidecars.pool import SidecarPool
 from fleetlog.actors.host.processes import end_trees, is_alive, is_sidecar
 from fleetlog.actors.host.sandbox.containers import ContainerEngine
-from fleetlog.actors.instance.assets.layers import AssetLayer
+from fleetlog.actors.instance.assets.layers import ConfigLayer
 from fleetlog.actors.instance.assets.sidecars import read_sidecars
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.errors import Refused
@@ -152,7 +152,7 @@ def test_a_wrong_definition_lists_all_its_errors_with_file_and_field(define, tmp
     define("user/.swarmforge/tongs/off.yaml", "nonsense")
     define("fleet/.swarmforge/tongs/off.yaml", "disable: true")
     _, (wrong, bomb, clash) = read_sidecars(
-        [AssetLayer.at("user", tmp_path / "user"), AssetLayer.at("instance", tmp_path / "fleet")]
+        [ConfigLayer.at("user", tmp_path / "user"), ConfigLayer.at("instance", tmp_path / "fleet")]
     )
     fields = [part.split()[0] for part in wrong.split(f"{file}: ")[1:]]
     assert sorted(fields) == ["image", "interface.name", "interface.port", "mounts", "mounts", "readiness.mode"]

@@ -16,7 +16,7 @@ from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.actors.host.git import AS_FLEETLOG, git
 from fleetlog.actors.host.processes import is_alive
 from fleetlog.events.errors import Refused
-from fleetlog.events.runs import RunNoticeAdded
+from fleetlog.events.runs import ReplyNoticeAdded
 from fleetlog.events.settings import Settings
 from tests.actors.host.sandbox.test_isolation import repository, succeeding
 from tests.support.programs import program
@@ -59,7 +59,7 @@ def sandboxed(folder, own=None, **changes):
         agent = SandboxedShell(child)
         agent("true")
         yield agent
-    agent.notes = [note.text.content for note in of_type(steps, RunNoticeAdded)]
+    agent.notes = [note.text.content for note in of_type(steps, ReplyNoticeAdded)]
 
 
 @pytest.fixture

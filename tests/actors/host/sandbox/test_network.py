@@ -22,7 +22,7 @@ from fleetlog.actors.host.sandbox import relays
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
 from fleetlog.events.errors import Refused
-from fleetlog.events.runs import RunNoticeAdded
+from fleetlog.events.runs import ReplyNoticeAdded
 from fleetlog.events.settings import AgentSettings, Settings
 from tests.support.networks import HOST, HOST6, OUTSIDE, OUTSIDE6, Site, in_own_namespaces, outside_machine
 from tests.support.podman import fetching
@@ -39,7 +39,7 @@ def answers(folder, *requests, env=None, **own):
     changes = {"own": {"sandbox": "bwrap", **own}, "env": {"PATH": os.defpath, **(env or {})}}
     result, steps = run("command", folder, command=("sh", "-c", script), **changes)
     assert result.outcome == "ok", result.error
-    return result.reply.split(), [note.text.content for note in of_type(steps, RunNoticeAdded)]
+    return result.reply.split(), [note.text.content for note in of_type(steps, ReplyNoticeAdded)]
 
 
 @pytest.fixture
@@ -108,7 +108,7 @@ def test_it_starts_with_no_route_publishes_no_port_and_leaves_no_process(bwrap, 
         assert any("pas" in each.name() for each in psutil.Process().children(recursive=True))
         with Site("host", "::", 8000):
             assert child.communicate(b"fed\n")[0] == b"fed\n"
-    assert (psutil.Process().children(), of_type(steps, RunNoticeAdded)) == ([], [])
+    assert (psutil.Process().children(), of_type(steps, ReplyNoticeAdded)) == ([], [])
 
 
 def test_pasta_ends_when_fleetlog_is_killed(bwrap):

@@ -9,7 +9,7 @@ from fleetlog.actors.agent.loop.subagent_tools import allows
 from fleetlog.actors.agent.runners import claude, opencode
 from fleetlog.actors.agent.runners.assets import unenforced_limits
 from fleetlog.actors.instance.assets.catalogue import read_catalogue
-from fleetlog.actors.instance.assets.layers import AssetLayer
+from fleetlog.actors.instance.assets.layers import ConfigLayer
 from fleetlog.actors.instance.assets.sidecars import read_sidecars
 from fleetlog.events.errors import Refused
 
@@ -18,7 +18,7 @@ SIDECAR = "lifecycle: session\nimage: db\ninterface:\n  kind: port\n  port: 5432
 
 @pytest.fixture
 def layers(tmp_path):
-    return [AssetLayer.at("user", tmp_path / "user")]
+    return [ConfigLayer.at("user", tmp_path / "user")]
 
 
 @pytest.fixture

@@ -57,7 +57,7 @@ def test_check_passes_on_the_same_code_and_names_the_first_difference(history, m
     with monkeypatch.context() as changed:
         changed.setattr(jobs, "_apply_signal", lambda transition, *_: transition.skip())
         assert differences()["ending"].startswith("task.skipped")
-    monkeypatch.setattr(gate, "judge", lambda *_, **__: gate.GateVerdict(allowed=False, reason="no", source="2do"))
+    monkeypatch.setattr(gate, "judge", lambda *_, **__: gate.BudgetVerdict(allowed=False, reason="no", source="2do"))
     assert "allowed=False" in differences()["verdict and claim"]
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from fleetlog.actors.host.git import git
 from fleetlog.events.errors import Refused
-from fleetlog.events.runs import RunNoticeAdded
+from fleetlog.events.runs import ReplyNoticeAdded
 from fleetlog.events.settings import Settings
 from tests.support.home import CLAUDES_RULE, CODEXS_RULE, MARK, REGISTRY, SEARCH, SECRETS, populate_home
 from tests.support.programs import program
@@ -36,7 +36,7 @@ def sandbox(tmp_path, home):
         command = ("/bin/sh", "-c", f"exec 2>&1; {script}; true")
         result, steps = run(runner, tmp_path, own=own, env=env, command=command, **changes)
         assert result.outcome == "ok", result.error
-        start.notes = [note.text.content for note in of_type(steps, RunNoticeAdded)]
+        start.notes = [note.text.content for note in of_type(steps, ReplyNoticeAdded)]
         return result.reply
 
     return start
@@ -281,7 +281,7 @@ def test_a_config_that_cannot_be_read_is_left_out_and_named(models, home, tmp_pa
     (home / ".bashrc").symlink_to(".bashrc")
     models.script = lambda _: [Step("Searching.", f"grep -Rs '{SEARCH}' ~"), Step("Done.")]
     result, steps = run("claude", tmp_path, env=models.environment("claude", home))
-    notes = " ".join(note.text.content for note in of_type(steps, RunNoticeAdded))
+    notes = " ".join(note.text.content for note in of_type(steps, ReplyNoticeAdded))
     assert (result.reply, MARK in json.dumps(models.requests) + notes) == ("Done.", False)
     named = ["settings.json is not valid JSON", "config.toml is not valid TOML", ".gitconfig cannot be read"]
     assert all(each in notes for each in named + [".npmrc cannot be read"] * bool(os.getuid())), notes
