@@ -43,7 +43,7 @@ def send_lines(instance: Instance, **bound: object) -> None:
     structlog.configure(processors=[*_COMMON, send])
 
 
-class LogLinePrinter:
+class DiagnosticLogPrinter:
     """The printer of masked log lines: readable ones on a terminal, and JSON anywhere else."""
 
     def __init__(self, masker: SecretMasker) -> None:

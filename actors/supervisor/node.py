@@ -27,7 +27,7 @@ from fleetlog.actors.instance.nodes import (
     NodeAddress,
 )
 from fleetlog.actors.runtime import cluster
-from fleetlog.actors.runtime.log_lines import MAX_LINE_BYTES, LogLinePrinter, send_lines
+from fleetlog.actors.runtime.log_lines import MAX_LINE_BYTES, DiagnosticLogPrinter, send_lines
 from fleetlog.actors.supervisor.instance_lock import clean_up, end_fleet, hold_instance
 from fleetlog.actors.supervisor.log_rotation import trim_logs
 from fleetlog.events.errors import Refused
@@ -41,7 +41,7 @@ _RETRY_AFTER_S = 2
 def serve(instance: Instance, head: NodeAddress, token: str, name: str, labels: Mapping[str, str]) -> None:
     """Serve as a node until a signal comes. Its agents' open runs are then cut off, and are tried again elsewhere."""
     instance.data.mkdir(mode=0o700, parents=True, exist_ok=True)
-    printer = LogLinePrinter(SecretMasker([token]))
+    printer = DiagnosticLogPrinter(SecretMasker([token]))
     notifier = SystemdNotifier()
     last_reported = ""
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -66,7 +66,7 @@ def _run_child(
     arguments: list[str],
     token: str,
     lines: socket.socket,
-    printer: LogLinePrinter,
+    printer: DiagnosticLogPrinter,
     notifier: SystemdNotifier,
 ) -> tuple[int, str]:
     """Run the child process that holds Ray until it ends, and return its exit code and its last line of output."""

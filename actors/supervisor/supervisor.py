@@ -23,7 +23,7 @@ from fleetlog.actors.instance.seed import add_secret
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.runtime.backoff import Backoff
-from fleetlog.actors.runtime.log_lines import MAX_LINE_BYTES, LogLinePrinter
+from fleetlog.actors.runtime.log_lines import MAX_LINE_BYTES, DiagnosticLogPrinter
 from fleetlog.actors.supervisor.instance_lock import end_fleet, hold_instance
 from fleetlog.actors.supervisor.log_rotation import trim_logs
 from fleetlog.events.control import FleetShutdownBegun, FleetStarted, FleetStopped
@@ -72,7 +72,7 @@ class _FleetSupervisor:
         self._caller = caller
         self._instance = caller.instance
         self._lines = lines
-        self._printer = LogLinePrinter(caller.log.masker)
+        self._printer = DiagnosticLogPrinter(caller.log.masker)
         self._logger = structlog.get_logger()
         self._notifier = SystemdNotifier()
         self._signals = 0

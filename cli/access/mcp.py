@@ -37,13 +37,13 @@ def serve(
 
     from fleetlog.actors.gateway.credentials import AuthenticatedClient
     from fleetlog.actors.gateway.mcp_server import serve_stdio
-    from fleetlog.actors.runtime.log_lines import LogLinePrinter
+    from fleetlog.actors.runtime.log_lines import DiagnosticLogPrinter
 
     with as_caller(despite_broken_settings=True) as caller:
         agent_settings = caller.settings.agents.get(caller.principal.agent or "")
         granted = agent_settings.tools if agent_settings else ()
         credential = AuthenticatedClient(caller.principal.agent, caller.principal.run, tools=granted, cwd=Path.cwd())
-        LogLinePrinter(caller.log.masker)  # sends log lines to stderr, since stdout carries the protocol
+        DiagnosticLogPrinter(caller.log.masker)  # sends log lines to stderr, since stdout carries the protocol
         anyio.run(serve_stdio, caller.instance, credential)
 
 

@@ -51,7 +51,7 @@ def plan(
         note("\nNothing starts until `fleetlog run`.")
 
 
-def _describe(changes: planning.PlanChanges) -> str:
+def _describe(changes: planning.PlanTaskChanges) -> str:
     kinds = {"Added": changes.added, "Changed": changes.changed, "Removed": changes.removed}
     sentences = (
         f"{verb} {', '.join(names) if len(names) < 9 else f'{len(names)} tasks'}."

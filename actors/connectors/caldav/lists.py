@@ -12,7 +12,7 @@ from fleetlog.events.rules.caldav.mirror import synced_lists
 from fleetlog.events.tasks import TEAM_LIST
 
 
-class SyncedCollections:
+class SyncedCalDavCollections:
     """The server's collection for each synced list, with the etags of its items as they were last read."""
 
     def __init__(self, caller: Caller, server: CalDavClient) -> None:

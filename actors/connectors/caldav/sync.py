@@ -6,7 +6,7 @@ from functools import partial
 from uuid import uuid4
 
 from fleetlog.actors.connectors.caldav.api import CalDavClient
-from fleetlog.actors.connectors.caldav.lists import SyncedCollections, collecting_problems
+from fleetlog.actors.connectors.caldav.lists import SyncedCalDavCollections, collecting_problems
 from fleetlog.actors.connectors.caldav.reading import item_seen_event, parse_item, todo_from
 from fleetlog.actors.connectors.caldav.writing import new_item, patch
 from fleetlog.actors.connectors.shared.errors import ConcurrentEditError
@@ -34,7 +34,7 @@ class CalDavSync:
         self._caller = caller
         self._consumer = consumer
         self._server = server
-        self._lists = SyncedCollections(caller, server)
+        self._lists = SyncedCalDavCollections(caller, server)
         self._board = consumer.folds.add(BoardWithHistory())
         self._scheduler = fold_scheduler_state(consumer.folds, self._board)
         self._mirror = consumer.folds.add(CalDavSyncState())

@@ -28,7 +28,7 @@ from fleetlog.events.workflows import PlanGenerated, PlanItem, WorkflowBegun
 _MIN_SIMILARITY = 0.6
 
 
-class PlanChanges(Struct, frozen=True):
+class PlanTaskChanges(Struct, frozen=True):
     """The tasks that generating a plan added, changed and removed."""
 
     added: list[str]
@@ -64,7 +64,7 @@ def generate(
     spec: Path | None,
     agent: str | None,
     with_fleet: Callable[[], AbstractContextManager[None]],
-) -> PlanChanges:
+) -> PlanTaskChanges:
     """Bring a project's plan in line with its spec, by rules or by asking an agent.
 
     `with_fleet` keeps the fleet up while the agent is asked.
@@ -78,7 +78,7 @@ def generate(
     scheduler = fold_scheduler_state(folds)
     known = scheduler.board.workflows.plan_of(project)
     if known and known.generated and known.generated.digest == source:
-        return PlanChanges([], [], [])
+        return PlanTaskChanges([], [], [])
     if agent:
         commit = snapshot_of(caller, project)
         question = _question(caller.log, name, text, items, known)
@@ -101,7 +101,7 @@ def generate(
         return [*begun, *events, generated] if events or not begun else []
 
     events = [record.event for record in folds.decide(rule, caller.by)]
-    return PlanChanges(
+    return PlanTaskChanges(
         added=[event.task for event in events if isinstance(event, TaskAdded)],
         changed=[event.task for event in events if isinstance(event, TaskUpdated)],
         removed=[event.task for event in events if isinstance(event, TaskRemoved)],

@@ -18,7 +18,7 @@ from fleetlog.actors.operations.workflows import cycle
 from fleetlog.actors.operations.workflows.cleanup import clean_up_plan
 from fleetlog.actors.operations.workflows.drafts import items_in_answer
 from fleetlog.actors.operations.workflows.drift import coverage
-from fleetlog.actors.operations.workflows.planning import PlanChanges, generate
+from fleetlog.actors.operations.workflows.planning import PlanTaskChanges, generate
 from fleetlog.actors.operations.workflows.progress import latest_plan
 from fleetlog.actors.operations.workflows.projects import snapshot_of
 from fleetlog.actors.operations.workflows.specs import items_in_spec
@@ -112,7 +112,7 @@ def test_a_spec_is_read_as_its_author_sees_it(spec, after):
 
 def test_a_spec_that_was_pasted_or_saved_on_a_mac_is_the_same_spec(shop):
     assert generated(shop, "-\xa0Open the cafe\u0301\n- Sweep (after: café)").added == ["T-1", "T-2"]
-    assert generated(shop, "- Open the café\n- Sweep (after: café)") == PlanChanges([], [], [])
+    assert generated(shop, "- Open the café\n- Sweep (after: café)") == PlanTaskChanges([], [], [])
 
 
 def test_drift_counts_an_item_that_was_ticked_once_built_and_takes_no_code_for_a_file(shop):
@@ -133,13 +133,15 @@ def test_generating_again_changes_only_what_the_spec_changed(shop):
         update_task(caller, "T-2", TaskDraft(priority="high", notes="Mine"))
         remove_tasks(caller, ["T-4"])
     as_saved_elsewhere = "\ufeff\r\n" + SPEC.replace("\n- ", "\n* ").replace("\n", " \r\n") + "\r\n" * 3
-    assert generated(shop, as_saved_elsewhere.replace("* not an", "- not an")) == PlanChanges([], [], [])
+    assert generated(shop, as_saved_elsewhere.replace("* not an", "- not an")) == PlanTaskChanges([], [], [])
     changed = SPEC.replace("Draw the cart in", "Draw the cart page in").replace(
         "## Non", "## Docs\n- Explain it\n## Non"
     )
-    assert generated(shop, changed) == PlanChanges(["T-5"], ["T-3"], [])
+    assert generated(shop, changed) == PlanTaskChanges(["T-5"], ["T-3"], [])
     assert shop.json("task", "show", "T-2")["notes"] == "Mine"
-    assert generated(shop, changed.replace("- Round them in `src\\prices.py`", "")) == PlanChanges([], ["T-3"], ["T-2"])
+    assert generated(shop, changed.replace("- Round them in `src\\prices.py`", "")) == PlanTaskChanges(
+        [], ["T-3"], ["T-2"]
+    )
     drawn = shop("plan").stdout
     assert "1 of 3 done" in drawn
     assert (
