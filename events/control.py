@@ -8,7 +8,7 @@ from fleetlog.events.text import Text
 CONTROL = "control"
 
 
-class ControlEvent(Event, frozen=True):
+class FleetControlEvent(Event, frozen=True):
     """The base of events in the control stream."""
 
     @property
@@ -16,28 +16,28 @@ class ControlEvent(Event, frozen=True):
         return CONTROL
 
 
-class FleetStarted(ControlEvent, frozen=True, kw_only=True, tag="fleet.started"):
+class FleetStarted(FleetControlEvent, frozen=True, kw_only=True, tag="fleet.started"):
     """A start of the fleet."""
 
     release: str
     previous: str | None = None  # the release that ran before
 
 
-class FleetShutdownBegun(ControlEvent, frozen=True, kw_only=True, tag="fleet.stopping"):
+class FleetShutdownBegun(FleetControlEvent, frozen=True, kw_only=True, tag="fleet.stopping"):
     """The start of a shutdown: actors finish what they have begun, and begin nothing more."""
 
 
-class FleetStopped(ControlEvent, frozen=True, kw_only=True, tag="fleet.stopped"):
+class FleetStopped(FleetControlEvent, frozen=True, kw_only=True, tag="fleet.stopped"):
     """The end of a shutdown."""
 
 
-class HealthCheckRan(ControlEvent, frozen=True, kw_only=True, tag="fleet.checked"):
+class HealthCheckRan(FleetControlEvent, frozen=True, kw_only=True, tag="fleet.checked"):
     """A periodic `doctor` check that the fleet ran by itself."""
 
     faults: int
 
 
-class EventSetAside(ControlEvent, frozen=True, kw_only=True, tag="event.set_aside"):
+class EventSetAside(FleetControlEvent, frozen=True, kw_only=True, tag="event.set_aside"):
     """A note that a consumer kept failing on an event, and went on without it."""
 
     consumer: str
@@ -45,7 +45,7 @@ class EventSetAside(ControlEvent, frozen=True, kw_only=True, tag="event.set_asid
     error: Text
 
 
-class TextErased(ControlEvent, frozen=True, kw_only=True, tag="text.erased"):
+class TextErased(FleetControlEvent, frozen=True, kw_only=True, tag="text.erased"):
     """The erasure of a stored text.
 
     The log deletes the row as it appends this, so no text goes missing without a record.
@@ -54,15 +54,15 @@ class TextErased(ControlEvent, frozen=True, kw_only=True, tag="text.erased"):
     row: int
 
 
-class FleetPaused(ControlEvent, frozen=True, kw_only=True, tag="fleet.paused"):
+class FleetPaused(FleetControlEvent, frozen=True, kw_only=True, tag="fleet.paused"):
     """A pause: no run starts until the fleet is resumed, however often it restarts."""
 
 
-class FleetResumed(ControlEvent, frozen=True, kw_only=True, tag="fleet.resumed"):
+class FleetResumed(FleetControlEvent, frozen=True, kw_only=True, tag="fleet.resumed"):
     """The end of a pause."""
 
 
-class FleetRestored(ControlEvent, frozen=True, kw_only=True, tag="fleet.restored"):
+class FleetRestored(FleetControlEvent, frozen=True, kw_only=True, tag="fleet.restored"):
     """A restore from a backup.
 
     Work that was open in the backup may have been done since, so it is held until the operator decides.
@@ -72,13 +72,13 @@ class FleetRestored(ControlEvent, frozen=True, kw_only=True, tag="fleet.restored
     held: tuple[int, ...] = ()  # the seqs of messages, posts and writes
 
 
-class RestoreHoldEnded(ControlEvent, frozen=True, kw_only=True, tag="fleet.hold_ended"):
+class RestoreHoldEnded(FleetControlEvent, frozen=True, kw_only=True, tag="fleet.hold_ended"):
     """The operator's decision on items that were held after a restore, which ends their hold."""
 
     seqs: tuple[int, ...]
 
 
-class AlertRaised(ControlEvent, frozen=True, kw_only=True, tag="alert.raised"):
+class AlertRaised(FleetControlEvent, frozen=True, kw_only=True, tag="alert.raised"):
     """A problem that the operator should know of. It is raised once for as long as its cause lasts."""
 
     subject: str  # such as "login/claude" or "parked/T-7"
@@ -86,7 +86,7 @@ class AlertRaised(ControlEvent, frozen=True, kw_only=True, tag="alert.raised"):
     until: datetime | None = None  # when it ends by itself
 
 
-class AlertCleared(ControlEvent, frozen=True, kw_only=True, tag="alert.cleared"):
+class AlertCleared(FleetControlEvent, frozen=True, kw_only=True, tag="alert.cleared"):
     """The end of an alert."""
 
     subject: str

@@ -14,7 +14,7 @@ class TextDelta(Struct, frozen=True, tag="delta"):
     whole: bool = False  # it is all of the block so far, for a watcher that came late
 
 
-class DeltaPosition(NamedTuple):
+class TextDeltaPosition(NamedTuple):
     """A delta's place among those of its run, needed because Ray may deliver them in any order."""
 
     series: int  # grows with each block that the run begins

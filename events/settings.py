@@ -225,7 +225,7 @@ class TaskSchedulerSettings(SettingsSection, frozen=True, kw_only=True):
     script_timeout: Duration = Duration(minutes=10)
 
 
-class TopicSettings(SettingsSection, frozen=True, kw_only=True):
+class TelegramTopicSettings(SettingsSection, frozen=True, kw_only=True):
     """A Telegram topic that several agents share."""
 
     thread_id: Positive | None = None
@@ -240,7 +240,7 @@ class TelegramSettings(SettingsSection, frozen=True, kw_only=True):
     allowed_chat_ids: tuple[int, ...] = ()
     owner_user_ids: tuple[int, ...] = ()
     group_chat_id: int | None = None
-    topics: dict[str, TopicSettings] = field(default_factory=dict)
+    topics: dict[str, TelegramTopicSettings] = field(default_factory=dict)
     announce: str | None = None
     digest: str | None = None  # a time of day, as HH:MM
     voice_model: str = "base"

@@ -50,14 +50,14 @@ class TelegramPostQueued(OutboxEvent, frozen=True, kw_only=True, tag="telegram.q
     about: int | None = None  # the seq of the event that it announces
 
 
-class PostPartSendBegun(OutboxEvent, frozen=True, kw_only=True, tag="telegram.sending"):
+class TelegramPostPartBegun(OutboxEvent, frozen=True, kw_only=True, tag="telegram.sending"):
     """The start of sending one part of a post. With no outcome after it, nobody can know whether the part arrived."""
 
     post: int
     part: int
 
 
-class PostPartSent(OutboxEvent, frozen=True, kw_only=True, tag="telegram.sent"):
+class TelegramPostPartSent(OutboxEvent, frozen=True, kw_only=True, tag="telegram.sent"):
     """The outcome of sending one part of a post."""
 
     post: int

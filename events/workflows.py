@@ -81,7 +81,7 @@ class ProjectChecksSet(BoardEvent, frozen=True, kw_only=True, tag="project.check
     lint: Text | None = None
 
 
-class ProjectChosen(BoardEvent, frozen=True, kw_only=True, tag="project.chosen"):
+class WorkflowProjectChosen(BoardEvent, frozen=True, kw_only=True, tag="project.chosen"):
     """The choice of a project for the later calls of the client that appended this."""
 
     project: str

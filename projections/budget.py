@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from fleetlog.events.budget import BackendParked, BackendUnparked, BudgetVerdictRecorded, QuotaReadingRecorded, Window
 from fleetlog.events.event import Record
-from fleetlog.events.log.protocol import Log
+from fleetlog.events.log.protocol import EventLog
 from fleetlog.projections.view import ViewDatabase, ViewDefinition, ViewQuery
 
 PARKED = "parked"
@@ -38,7 +38,7 @@ from spans where stop > $since and stop > start order by start
 """
 
 
-def _update(db: ViewDatabase, _log: Log, records: Sequence[Record]) -> None:
+def _update(db: ViewDatabase, _log: EventLog, records: Sequence[Record]) -> None:
     readings, verdicts, parkings = [], [], []
     for record in records:
         position = {"seq": record.seq, "time": record.time}

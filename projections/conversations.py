@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from fleetlog.events.event import Record
-from fleetlog.events.log.protocol import Log
+from fleetlog.events.log.protocol import EventLog
 from fleetlog.events.messages import MessageImported, MessageReceived
 from fleetlog.projections.messages import role_of
 from fleetlog.projections.view import ViewDatabase, ViewDefinition, ViewQuery
@@ -47,7 +47,7 @@ class ConversationRow(Struct, frozen=True):
     messages: int
 
 
-def _update(db: ViewDatabase, _log: Log, records: Sequence[Record]) -> None:
+def _update(db: ViewDatabase, _log: EventLog, records: Sequence[Record]) -> None:
     arrived = []
     for record in records:
         if isinstance(event := record.event, MessageReceived | MessageImported):

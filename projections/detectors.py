@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from fleetlog.events.failure_cards import Pattern
-from fleetlog.events.log.protocol import Log
+from fleetlog.events.log.protocol import EventLog
 from fleetlog.projections.scratch import scratch_database
 from fleetlog.projections.tables import load
 
@@ -36,7 +36,7 @@ _DETECTORS: dict[Pattern, str] = {
 }
 
 
-class FailurePattern(Struct, frozen=True):
+class RunFailureFinding(Struct, frozen=True):
     """A pattern of failure that was found in one agent's runs."""
 
     pattern: Pattern
@@ -47,11 +47,11 @@ class FailurePattern(Struct, frozen=True):
     latest: int
 
 
-def detect(log: Log, patterns: Iterable[Pattern], after: int = 0) -> list[FailurePattern]:
+def detect(log: EventLog, patterns: Iterable[Pattern], after: int = 0) -> list[RunFailureFinding]:
     """Find these patterns in the runs that started after a seq, the most frequent first."""
     with scratch_database() as db:
         load(db, log, ["runs", "tool_calls"], after)
-        found = [finding for pattern in patterns for finding in db.select(FailurePattern, _by_agent(pattern))]
+        found = [finding for pattern in patterns for finding in db.select(RunFailureFinding, _by_agent(pattern))]
     return sorted(found, key=lambda each: (-len(each.runs), -each.count, each.pattern, each.agent, each.subject))
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from fleetlog.events.event import Record
 from fleetlog.events.linear import IssueEdited, IssueEvent, IssueSeen, IssueStateChanged, IssueUnwatched
-from fleetlog.events.log.protocol import Log
+from fleetlog.events.log.protocol import EventLog
 from fleetlog.projections.view import ViewDatabase, ViewDefinition, ViewQuery
 
 _TABLES = """
@@ -19,7 +19,7 @@ from issue_events group by task;
 """
 
 
-def _update(db: ViewDatabase, _log: Log, records: Sequence[Record]) -> None:
+def _update(db: ViewDatabase, _log: EventLog, records: Sequence[Record]) -> None:
     rows = []
     for record in records:
         if isinstance(event := record.event, IssueEvent):

@@ -9,7 +9,7 @@ from msgspec import Struct
 from fleetlog.events.control import TextErased
 from fleetlog.events.event import Record
 from fleetlog.events.facts import FactRetracted, FactWritten
-from fleetlog.events.log.protocol import Log, read_strings
+from fleetlog.events.log.protocol import EventLog, read_strings
 from fleetlog.events.vault import IN_VAULT, PROCEDURES, VaultFileRecorded
 from fleetlog.projections.inverted_index import InvertedIndex
 from fleetlog.projections.search import ranked_search
@@ -33,7 +33,7 @@ _SCOPE = """
 """
 
 
-def _update(db: ViewDatabase, log: Log, records: Sequence[Record]) -> None:
+def _update(db: ViewDatabase, log: EventLog, records: Sequence[Record]) -> None:
     notes = {
         r.event.path: r for r in records if isinstance(r.event, VaultFileRecorded) and r.event.path.startswith(IN_VAULT)
     }
@@ -56,7 +56,7 @@ def _update(db: ViewDatabase, log: Log, records: Sequence[Record]) -> None:
     _apply_invalidations(db, records)
 
 
-def _entry(log: Log, record: Record) -> tuple[dict[str, object], str] | None:
+def _entry(log: EventLog, record: Record) -> tuple[dict[str, object], str] | None:
     """Return a fact's or a note's row, and the text that is indexed for it."""
     row: dict[str, object]
     match record.event:

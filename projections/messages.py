@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from fleetlog.events.control import TextErased
 from fleetlog.events.event import Record
-from fleetlog.events.log.protocol import Log
+from fleetlog.events.log.protocol import EventLog
 from fleetlog.events.messages import MessageImported, MessageReceived, MessageReplied
 from fleetlog.projections.inverted_index import InvertedIndex
 from fleetlog.projections.terms import terms
@@ -36,7 +36,7 @@ def role_of(message: Message) -> str:
     return "assistant" if isinstance(message, MessageReplied) else "user"
 
 
-def _update(db: ViewDatabase, log: Log, records: Sequence[Record]) -> None:
+def _update(db: ViewDatabase, log: EventLog, records: Sequence[Record]) -> None:
     rows, incoming = [], []
     size = 0
     for record in records:

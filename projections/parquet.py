@@ -5,12 +5,12 @@ from pathlib import Path
 import duckdb
 
 from fleetlog.events.errors import StorageError
-from fleetlog.events.log.protocol import Log
+from fleetlog.events.log.protocol import EventLog
 from fleetlog.projections.scratch import scratch_database
 from fleetlog.projections.tables import load
 
 
-def write_parquet(log: Log, path: Path) -> None:
+def write_parquet(log: EventLog, path: Path) -> None:
     try:
         with scratch_database() as db:
             load(db, log, ["events"])

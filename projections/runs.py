@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from fleetlog.events.event import Record
-from fleetlog.events.log.protocol import Log
+from fleetlog.events.log.protocol import EventLog
 from fleetlog.events.runs import RunFinished, RunStarted
 from fleetlog.projections.view import ViewDatabase, ViewDefinition, ViewQuery
 
@@ -27,7 +27,7 @@ from run_starts as starts left join run_ends as ends using (id);
 """
 
 
-def _update(db: ViewDatabase, _log: Log, records: Sequence[Record]) -> None:
+def _update(db: ViewDatabase, _log: EventLog, records: Sequence[Record]) -> None:
     starts, ends = [], []
     for record in records:
         if isinstance(event := record.event, RunStarted):

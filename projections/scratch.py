@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import duckdb
 from msgspec.structs import replace
 
-from fleetlog.events.log.protocol import EventFilter, Log, pages
+from fleetlog.events.log.protocol import EventFilter, EventLog, pages
 from fleetlog.projections.store import CONFIG
 from fleetlog.projections.view import ViewDatabase, ViewDefinition
 
@@ -25,7 +25,7 @@ def scratch_database(within: str | None = None) -> Iterator[ViewDatabase]:
         yield ViewDatabase(connection)
 
 
-def fill(db: ViewDatabase, log: Log, view: ViewDefinition, selection: EventFilter) -> None:
+def fill(db: ViewDatabase, log: EventLog, view: ViewDefinition, selection: EventFilter) -> None:
     """Create a view's tables, and fill them from the selected events."""
     db.execute(view.tables)
     for page in pages(log, replace(selection, limit=_BATCH_EVENTS)):

@@ -16,7 +16,7 @@ import duckdb
 import msgspec
 
 from fleetlog.events.errors import Refused, did_you_mean
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.projections.requests import TIMEOUT_EXIT_CODE
 from fleetlog.projections.scratch import scratch_database
 from fleetlog.projections.tables import TABLES, load
@@ -26,7 +26,9 @@ _LOCKED = "set enable_external_access = false; set lock_configuration = true"
 _GRACE_S = 2
 
 
-def answer(db: ViewDatabase, log: LogFile, query: str, on_start: Callable[[], None] = lambda: None) -> Iterator[Any]:
+def answer(
+    db: ViewDatabase, log: SqliteEventLog, query: str, on_start: Callable[[], None] = lambda: None
+) -> Iterator[Any]:
     """Run a user's query, and yield the column names and then each row as a list."""
     connection = db.connection
     words = set(re.findall(r"\w+", query.lower()))
@@ -71,7 +73,7 @@ def _start_timeout(db: ViewDatabase, limit_s: float) -> None:
 def main() -> int:
     path, spill, query, limit_s = msgspec.json.decode(sys.stdin.buffer.read())
     try:
-        with LogFile(Path(path)) as log, scratch_database(spill) as db:
+        with SqliteEventLog(Path(path)) as log, scratch_database(spill) as db:
             lines = answer(db, log, query, lambda: _start_timeout(db, limit_s))
             sys.stdout.buffer.writelines(msgspec.json.encode(line) + b"\n" for line in lines)
     except duckdb.InterruptException:

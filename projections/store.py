@@ -11,7 +11,7 @@ import duckdb
 import fleetlog.events
 import fleetlog.projections
 from fleetlog.events.errors import StorageError
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.protocol import EventFilter
 from fleetlog.events.log.source_digest import source_digest
 from fleetlog.projections.budget import QUOTA
@@ -43,7 +43,7 @@ class ViewStore:
     A file that is missing, damaged, outdated or built from another log is rebuilt.
     """
 
-    def __init__(self, path: Path, log: LogFile) -> None:
+    def __init__(self, path: Path, log: SqliteEventLog) -> None:
         self.position = 0
         self._path = path
         self._log = log

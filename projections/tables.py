@@ -10,7 +10,7 @@ from fleetlog.events.event import Record
 from fleetlog.events.linear import LINEAR, IssueSeen, IssueStateChanged
 from fleetlog.events.log.codec import event_as_dict
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import EventFilter, Log, read_string
+from fleetlog.events.log.protocol import EventFilter, EventLog, read_string
 from fleetlog.events.rules.tasks.board import BoardWithHistory, Task
 from fleetlog.events.runs import ToolCalled, ToolReturned
 from fleetlog.projections.budget import QUOTA
@@ -30,10 +30,10 @@ class SqlTable(Struct, frozen=True):
     selection: EventFilter
 
 
-def _view_of_rows(tables: str, row_of: Callable[[Log, Record], Row | None]) -> ViewDefinition:
+def _view_of_rows(tables: str, row_of: Callable[[EventLog, Record], Row | None]) -> ViewDefinition:
     """Make a view with at most one row for each record, in the first table that `tables` creates."""
 
-    def update(db: ViewDatabase, log: Log, records: Sequence[Record]) -> None:
+    def update(db: ViewDatabase, log: EventLog, records: Sequence[Record]) -> None:
         rows = ({"seq": r.seq, "time": r.time, **row} for r in records if (row := row_of(log, r)))
         _insert(db, tables.split()[2], rows)
 
@@ -52,13 +52,13 @@ def _insert(db: ViewDatabase, table: str, rows: Iterable[Row]) -> None:
     db.insert(table, batch)
 
 
-def _event(log: Log, record: Record) -> Row:
+def _event(log: EventLog, record: Record) -> Row:
     data = event_as_dict(log, record.event)
     columns = {name: getattr(record, name) for name in ("stream", "version", "by", "cause")}
     return {**columns, "type": data.pop("type"), "text": msgspec.json.encode(data).decode()}
 
 
-def _message(log: Log, record: Record) -> Row | None:
+def _message(log: EventLog, record: Record) -> Row | None:
     if not isinstance(event := record.event, Message):
         return None
     return {
@@ -70,7 +70,7 @@ def _message(log: Log, record: Record) -> Row | None:
     }
 
 
-def _tool_step(log: Log, record: Record) -> Row | None:
+def _tool_step(log: EventLog, record: Record) -> Row | None:
     match event := record.event:
         case ToolCalled(name=name, arguments=text):
             return {
@@ -91,7 +91,7 @@ def _tool_step(log: Log, record: Record) -> Row | None:
     return None
 
 
-def _transition(_log: Log, record: Record) -> Row | None:
+def _transition(_log: EventLog, record: Record) -> Row | None:
     if not isinstance(event := record.event, IssueSeen | IssueStateChanged):
         return None
     columns = {"issue": event.task, "previous": getattr(event, "previous", None), "state": event.state.name}
@@ -106,7 +106,7 @@ def _status(task: Task) -> str:
     return "parked" if task.parked else "open"
 
 
-def _tasks(db: ViewDatabase, log: Log, _records: Sequence[Record]) -> None:
+def _tasks(db: ViewDatabase, log: EventLog, _records: Sequence[Record]) -> None:
     board = fold(log, BoardWithHistory())
     rows: Iterable[Row] = (
         {
@@ -174,7 +174,7 @@ TABLES = {
 }
 
 
-def load(db: ViewDatabase, log: Log, names: Iterable[str], after: int = 0) -> None:
+def load(db: ViewDatabase, log: EventLog, names: Iterable[str], after: int = 0) -> None:
     """Create the named tables, and fill them from the events after a seq."""
     for source in {id(TABLES[name]): TABLES[name] for name in names}.values():
         fill(db, log, source.view, replace(source.selection, after=after))

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from fleetlog.events.event import Record
-from fleetlog.events.log.protocol import Log
+from fleetlog.events.log.protocol import EventLog
 
 if TYPE_CHECKING:  # a command whose query the projector answers never loads DuckDB
     from duckdb import DuckDBPyConnection
@@ -56,7 +56,7 @@ class ViewDefinition(Struct, frozen=True):
     """A projection of the log: the SQL that creates its tables, and the function that adds records to them."""
 
     tables: str
-    update: Callable[[ViewDatabase, Log, Sequence[Record]], None]
+    update: Callable[[ViewDatabase, EventLog, Sequence[Record]], None]
     settle: Callable[[ViewDatabase], None] = lambda _: None  # upkeep that can wait until the view has caught up
 
 

@@ -6,7 +6,7 @@ from hypothesis import settings
 from xdist.scheduler import LoadGroupScheduling
 
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from tests.support.loop_fleet import LoopFleet
 from tests.support.programs import program
 from tests.support.servers.github_server import GitHubServer
@@ -25,7 +25,7 @@ settings.load_profile("steady")
 
 @pytest.fixture
 def log(tmp_path):
-    with LogFile(tmp_path / "log.db") as opened:
+    with SqliteEventLog(tmp_path / "log.db") as opened:
         yield opened
 
 

@@ -20,13 +20,13 @@ from fleetlog.actors.instance.container_options import engine_of
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.operations.runs.receipts import usage_so_far
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
-from fleetlog.actors.runtime.consumer import LONGEST_WAIT, Consumer
+from fleetlog.actors.runtime.consumer import LONGEST_WAIT, EventConsumer
 from fleetlog.actors.runtime.run_inputs import RunInputs
 from fleetlog.events.errors import Refused, StaleActorError
 from fleetlog.events.event import Event
-from fleetlog.events.live import DeltaPosition, TextDelta
+from fleetlog.events.live import TextDelta, TextDeltaPosition
 from fleetlog.events.log.protocol import AppendRequest
-from fleetlog.events.rules.budget.caps import CapRefusal, RunAllowance
+from fleetlog.events.rules.budget.caps import BudgetCapRefusal, RunAllowance
 from fleetlog.events.rules.chat import replies, turns
 from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.fleet.configuration import PromptFilesState
@@ -42,7 +42,7 @@ class HeadNodeClient(Protocol):
 
     def begin_run(self, agent: str, append: AppendRequest) -> RunInputs: ...
 
-    def relay(self, delta: TextDelta, ordinal: DeltaPosition) -> None: ...
+    def relay(self, delta: TextDelta, ordinal: TextDeltaPosition) -> None: ...
 
 
 class Agent:
@@ -52,7 +52,7 @@ class Agent:
         self,
         name: str,
         instance: Instance,
-        consumer: Consumer,
+        consumer: EventConsumer,
         head: HeadNodeClient,
         runners: Mapping[RunnerName, Runner],
     ) -> None:
@@ -166,7 +166,7 @@ class Agent:
         elif agent_settings and not work.assigned.in_workflow and jobs.count_running(inbox) >= agent_settings.jobs:
             return []  # a run that has released its task is still ending
         allowance = scheduler.allowance(self._name, self._planner.task_of(work), now)
-        if not isinstance(allowance, CapRefusal):
+        if not isinstance(allowance, BudgetCapRefusal):
             return allowance
         if allowance.for_now:
             return []

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.actors.host.sandbox.path_policy import resolve_path
-from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.events.approvals import ApprovalRequested
 from fleetlog.events.duration import format_duration
 from fleetlog.events.errors import Refused
@@ -28,7 +28,7 @@ _TICK_S = 0.25
 class ApprovalGate:
     """The `Approver` of one run: it records each request in the log, and waits for a person's answer."""
 
-    consumer: Consumer
+    consumer: EventConsumer
     agent: str
     run: str
     started: int | None

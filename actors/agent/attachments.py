@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fleetlog.actors.host.sandbox.path_policy import open_regular_file
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.protocol import Log
+from fleetlog.events.log.protocol import EventLog
 from fleetlog.events.rules.chat.replies import ReplyContent
 from fleetlog.events.rules.parsing.control_words import lines_of, mentions_in
 from fleetlog.events.rules.runs.prompt import attachment_path
@@ -16,7 +16,7 @@ _SEND_FILE = re.compile(r" {0,3}(?:\*\*|`)*SEND_FILE(?:\*\*|`|:)*[ \t]+(?P<path>
 _MOST_FILES = 10
 
 
-def write_attachments(log: Log, workdir: Path, seq: int, attachments: Sequence[Attachment]) -> None:
+def write_attachments(log: EventLog, workdir: Path, seq: int, attachments: Sequence[Attachment]) -> None:
     """Write a message's attachments into the work directory, in a folder that git ignores."""
     for attachment in attachments:
         file = workdir.resolve() / attachment_path(seq, attachment.name)

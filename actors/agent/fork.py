@@ -31,7 +31,7 @@ from fleetlog.events.live import TextDelta
 from fleetlog.events.log.codec import texts_of, with_texts
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.protocol import AppendRequest, read_string, read_strings
-from fleetlog.events.rules.budget.caps import CapRefusal, allowance
+from fleetlog.events.rules.budget.caps import BudgetCapRefusal, allowance
 from fleetlog.events.rules.fleet.configuration import PromptFilesState, prompt_layers
 from fleetlog.events.rules.fleet.models import chain_for, context_window, enforced_mode
 from fleetlog.events.rules.runs.loop import as_loop_steps, through_last_result
@@ -61,7 +61,7 @@ class RerunOptions(Struct, frozen=True):
     step: int | None = None  # the first that is taken anew
 
 
-class RunSummary(Struct, frozen=True, kw_only=True):
+class ComparedRun(Struct, frozen=True, kw_only=True):
     """What one side of a comparison did, and what that cost."""
 
     runner: str
@@ -80,8 +80,8 @@ class RerunComparison(Struct, frozen=True):
 
     run: str
     commit: str | None
-    original: RunSummary
-    fork: RunSummary
+    original: ComparedRun
+    fork: ComparedRun
 
 
 def fork(caller: Caller, receipt: RunReceipt, options: RerunOptions) -> RerunComparison:
@@ -100,7 +100,7 @@ def fork(caller: Caller, receipt: RunReceipt, options: RerunOptions) -> RerunCom
     allowed = allowance(
         fold_scheduler_state(StateTracker(log)).spend, caller.settings, started.agent, None, caller.now()
     )
-    if isinstance(allowed, CapRefusal):
+    if isinstance(allowed, BudgetCapRefusal):
         raise Refused(f"A fork counts against the caps, and {allowed.reason}. Raise that cap, or wait.")
     calls = list[Event](earlier)
     cancel = CancelToken()
@@ -230,7 +230,7 @@ def _record_fork(
     calls: list[Event],
     diff: str,
     seconds: float,
-) -> RunSummary:
+) -> ComparedRun:
     """Append the fork's end to the log, and return its summary with secrets masked."""
     mask = caller.log.masker.mask
     model = result.model or model
@@ -245,7 +245,7 @@ def _record_fork(
         diff=Text.of(diff) if diff else None,
     )
     caller.log.append(AppendRequest([finished], caller.by, receipt.start.seq))
-    return RunSummary(
+    return ComparedRun(
         runner=runner,
         model=model,
         outcome=result.outcome,
@@ -258,10 +258,10 @@ def _record_fork(
     )
 
 
-def _original_summary(fleet: OpenInstance, receipt: RunReceipt) -> RunSummary:
+def _original_summary(fleet: OpenInstance, receipt: RunReceipt) -> ComparedRun:
     finished = receipt.finished
     reply = finished and (finished.reply or finished.error)
-    return RunSummary(
+    return ComparedRun(
         runner=receipt.started.runner,
         model=receipt.model,
         outcome=receipt.outcome,

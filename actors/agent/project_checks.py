@@ -7,7 +7,7 @@ from fleetlog.actors.agent.runners.program import run_script
 from fleetlog.actors.agent.runners.protocol import CancelToken, RunRequest
 from fleetlog.actors.host.project_commands import lint_command, test_command
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.protocol import Log, read_string
+from fleetlog.events.log.protocol import EventLog, read_string
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import Check, ProjectCheckFinished
 
@@ -15,7 +15,7 @@ _KEPT_CHARACTERS = 8000  # from the end of the output
 
 
 def run_check(
-    name: Check, given: Text | None, project: Path, log: Log, request: RunRequest, cancel: CancelToken
+    name: Check, given: Text | None, project: Path, log: EventLog, request: RunRequest, cancel: CancelToken
 ) -> ProjectCheckFinished | None:
     """Run a project's tests or lint, and return the result.
 

@@ -17,7 +17,7 @@ from fleetlog.events.budget import BudgetVerdictRecorded, QuotaReadingRecorded, 
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import read_string, read_strings, record_at
-from fleetlog.events.rules.budget.caps import CapRefusal
+from fleetlog.events.rules.budget.caps import BudgetCapRefusal
 from fleetlog.events.rules.chat import turns
 from fleetlog.events.rules.chat.inbox import Inbox, Job, Turn
 from fleetlog.events.rules.fleet.configuration import PromptFilesState
@@ -82,8 +82,10 @@ def _recheck_start(fleet: OpenInstance, receipt: RunReceipt) -> Iterator[Recheck
         may_start = turns.may_start(inbox, scheduler.control, work)
     else:
         may_start = not jobs.turn_down(scheduler, work, now)
-    if isinstance(allowed, CapRefusal) or not may_start:
-        yield RecheckedDecision("start", "it starts", allowed.reason if isinstance(allowed, CapRefusal) else "it waits")
+    if isinstance(allowed, BudgetCapRefusal) or not may_start:
+        yield RecheckedDecision(
+            "start", "it starts", allowed.reason if isinstance(allowed, BudgetCapRefusal) else "it waits"
+        )
         return
     planner = RunPlanner(scheduler, folds.add(PromptFilesState()), inbox)
     backend = planner.backend(work)

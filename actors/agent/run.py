@@ -24,11 +24,11 @@ from fleetlog.actors.instance.folder import FLEET_MARK, Instance
 from fleetlog.actors.instance.mcp_servers import McpServerConfig
 from fleetlog.actors.instance.run_tokens import await_gateway, gateway_url
 from fleetlog.actors.operations.runs.receipts import steps_of_all_attempts, usage_so_far
-from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.actors.runtime.run_inputs import RunInputs
 from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.errors import Refused, StaleActorError
-from fleetlog.events.live import DeltaPosition, TextDelta
+from fleetlog.events.live import TextDelta, TextDeltaPosition
 from fleetlog.events.log.codec import with_texts
 from fleetlog.events.log.protocol import read_string
 from fleetlog.events.rules.chat.replies import ReplyContent
@@ -79,7 +79,11 @@ class Run(Struct):
     is_wanted: bool = True  # whether its task is still on the board
 
     def perform(
-        self, runner: Runner, consumer: Consumer, relay: Callable[[TextDelta, DeltaPosition], None], zone: tzinfo
+        self,
+        runner: Runner,
+        consumer: EventConsumer,
+        relay: Callable[[TextDelta, TextDeltaPosition], None],
+        zone: tzinfo,
     ) -> RunConclusion:
         """Carry the run out, and return how it ended. Every failure but StaleActorError becomes its outcome."""
         started = self.plan.started
@@ -119,20 +123,20 @@ class Run(Struct):
                 workflow_step.clean_up(result, delivered, is_wanted=self.is_wanted)
         return self._ended(result, delivered, tip, consumer.now(), zone)
 
-    def _reporter(self, consumer: Consumer, relay: Callable[[TextDelta, DeltaPosition], None]) -> Report:
+    def _reporter(self, consumer: EventConsumer, relay: Callable[[TextDelta, TextDeltaPosition], None]) -> Report:
         """Return the function that records each step, relays streamed text, and cancels a run that has overspent."""
         overspent = None
         will_ask_again = False
         block = -1
-        position = DeltaPosition(0, 0)
+        position = TextDeltaPosition(0, 0)
 
         def report(step: RunStepEvent | QuotaReadingRecorded | TextDelta) -> None:
             nonlocal overspent, will_ask_again, block, position
             if isinstance(step, TextDelta):
                 if step.block == block:
-                    position = DeltaPosition(position.series, position.number + 1)
+                    position = TextDeltaPosition(position.series, position.number + 1)
                 else:
-                    position = DeltaPosition(position.series + 1, 0)
+                    position = TextDeltaPosition(position.series + 1, 0)
                 block = step.block
                 relay(step, position)
                 return
@@ -147,7 +151,7 @@ class Run(Struct):
 
         return report
 
-    def _prepare(self, consumer: Consumer, environment: RunEnvironmentBuilder, report: Report) -> str | None:
+    def _prepare(self, consumer: EventConsumer, environment: RunEnvironmentBuilder, report: Report) -> str | None:
         """Prepare the run's folder. Return the commit that its worktree is at, if it has one."""
         if self.inputs.problem:
             raise Refused(self.inputs.problem)
@@ -164,7 +168,7 @@ class Run(Struct):
             report(WorktreeCheckedOut(run=started.run, branch=workspace.branch, commit=tip))
         return tip
 
-    def _record_changes(self, consumer: Consumer, commit: str | None, began: float) -> None:
+    def _record_changes(self, consumer: EventConsumer, commit: str | None, began: float) -> None:
         started = self.plan.started
         with suppress(Refused, OSError):
             if commit and (diff := changes_since(Path(started.workdir), commit, began)):
@@ -201,7 +205,7 @@ class Run(Struct):
         )
 
     def _answer(
-        self, runner: Runner, request: RunRequest, consumer: Consumer, report: Report, zone: tzinfo
+        self, runner: Runner, request: RunRequest, consumer: EventConsumer, report: Report, zone: tzinfo
     ) -> RunResult:
         """Get the run's result: from the runner, unless its workflow step needs no model."""
         workflow_step = self.plan.workflow_step
@@ -219,7 +223,7 @@ class Run(Struct):
         workflow_step: WorkflowTaskContext,
         reply: str,
         request: RunRequest,
-        consumer: Consumer,
+        consumer: EventConsumer,
         report: Report,
         zone: tzinfo,
     ) -> WorkDeliveryAttempted | None:
@@ -241,7 +245,7 @@ class Run(Struct):
         report(delivered)
         return delivered
 
-    def _with_command(self, request: RunRequest, consumer: Consumer, report: Report) -> RunRequest:
+    def _with_command(self, request: RunRequest, consumer: EventConsumer, report: Report) -> RunRequest:
         """Add the expansion of a slash command to the prompt, if the message or task is one.
 
         A resumed run keeps the earlier run's expansion, so that its shell blocks do not run again.
@@ -259,7 +263,7 @@ class Run(Struct):
             report(step)
         return replace(request, user=request.user + step.text.content) if step else request
 
-    def _request(self, consumer: Consumer) -> RunRequest:
+    def _request(self, consumer: EventConsumer) -> RunRequest:
         plan, started, message = self.plan, self.plan.started, self.plan.message
         place = message.origin.place if message and message.origin else None
         token = self.inputs.token

@@ -21,7 +21,7 @@ from fleetlog.actors.instance.workspaces import target_branch_of, worktree_in
 from fleetlog.actors.operations.workflows.changelog import write_changelog
 from fleetlog.actors.operations.workflows.drafts import items_in_answer
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.protocol import Log, read_string, read_strings
+from fleetlog.events.log.protocol import EventLog, read_string, read_strings
 from fleetlog.events.rules.tasks.board import Board, Task
 from fleetlog.events.rules.tasks.workflow_state import WorkflowProjectState
 from fleetlog.events.runs import RunStepEvent
@@ -83,7 +83,7 @@ class WorkflowTaskContext:
         if self.role.kind in ("verify", "ship") and not self.handed_in:
             self._checkout.reset(base)
 
-    def ship(self, log: Log, today: date) -> RunResult:
+    def ship(self, log: EventLog, today: date) -> RunResult:
         """Write the changelog of a release. This takes the place of a model's run."""
         version = read_string(log, self.spec.notes) if self.spec.notes else None
         reply = write_changelog(self.workspace.folder, version, today, read_strings(log, self.shipped))
@@ -92,7 +92,7 @@ class WorkflowTaskContext:
     def deliver(
         self,
         hand_in: Callable[[], str],
-        log: Log,
+        log: EventLog,
         request: RunRequest,
         report: Callable[[RunStepEvent], None],
         cancel: CancelToken,

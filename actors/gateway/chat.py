@@ -25,7 +25,7 @@ from fleetlog.actors.operations.chat.secret_notice import secret_notice
 from fleetlog.actors.operations.chat.session_ids import SessionId, parse_session_id
 from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.scheduling.schedule import is_paused
-from fleetlog.actors.operations.watch import LogWatcher
+from fleetlog.actors.operations.watch import EventLogWatcher
 from fleetlog.events.errors import Refused
 
 
@@ -56,7 +56,7 @@ async def post_chat(executor: OperationExecutor, request: Request) -> Response:
         try:
             if is_paused(caller):
                 raise Refused(f"The fleet is paused. Message {seq} is kept, and is answered after `fleetlog resume`.")
-            with LogWatcher(caller) as watch:
+            with EventLogWatcher(caller) as watch:
                 for part in MessagePartBuilder(caller.log, session_id.id).of(watch.turn(session_id.agent, seq)):
                     yield part if _is_streamed(part) else None
         except Refused as refusal:

@@ -11,7 +11,7 @@ from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.run_tokens import digest, verify_run_token
 from fleetlog.actors.instance.seed import API_KEY
 from fleetlog.actors.operations.access import browsers
-from fleetlog.actors.operations.access.clients import ClientsUnreadable, clients_of
+from fleetlog.actors.operations.access.clients import OAuthClientsUnreadable, clients_of
 from fleetlog.actors.operations.caller import Caller, open_caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.log.folds import StateTracker, fold
@@ -55,7 +55,7 @@ def identify(fleet: OpenInstance, token: str) -> AuthenticatedClient | None:
         return AuthenticatedClient(agent, run, tools=fleet.settings.agents[agent].tools) if is_open else None
     try:
         return _identify_client(fleet, digest(token))
-    except ClientsUnreadable:
+    except OAuthClientsUnreadable:
         return None
 
 

@@ -9,7 +9,7 @@ from fleetlog.actors.gateway.tools.catalogue import must_name_tools
 from fleetlog.actors.host.http_clients import http_client
 from fleetlog.actors.instance.run_tokens import gateway_url
 from fleetlog.actors.instance.seed import API_KEY
-from fleetlog.actors.operations.access.clients import ClientsUnreadable, enrollment, list_clients
+from fleetlog.actors.operations.access.clients import OAuthClientsUnreadable, enrollment, list_clients
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.access.clients import is_redirect_allowed, matches_allowlist
@@ -55,7 +55,7 @@ def check_mcp_access(caller: Caller) -> Iterator[McpDoctorFinding]:
     try:
         clients = list_clients(caller)
         until = enrollment(caller)
-    except ClientsUnreadable as damage:
+    except OAuthClientsUnreadable as damage:
         yield McpDoctorFinding("clients", False, f"{damage} Until then, only the fleet's key and runs get in.")
         return
     with_token = sum(client.has_token for client in clients)

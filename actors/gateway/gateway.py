@@ -14,7 +14,7 @@ from fleetlog.actors.instance.health import ConnectorHealth, write_health
 from fleetlog.actors.instance.nodes import NodeAddress
 from fleetlog.actors.instance.run_tokens import gateway_url, write_gateway_url
 from fleetlog.actors.operations.caller import open_caller
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.fleet.configuration import SettingsState
@@ -30,7 +30,7 @@ class HttpGateway:
 
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
-        self._folds = StateTracker(LogFile(instance.log_file))
+        self._folds = StateTracker(SqliteEventLog(instance.log_file))
         self._settings_state = self._folds.add(SettingsState())
         self._control = self._folds.add(FleetControlState())
         self._http = self._settings_state.settings.http

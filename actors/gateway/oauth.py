@@ -23,7 +23,7 @@ from starlette.routing import Route
 from fleetlog.actors.gateway.executor import OperationExecutor
 from fleetlog.actors.gateway.middleware import log_denial
 from fleetlog.actors.instance.run_tokens import digest
-from fleetlog.actors.operations.access.clients import ClientsUnreadable, clients_of
+from fleetlog.actors.operations.access.clients import OAuthClientsUnreadable, clients_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.event import Event
@@ -52,7 +52,7 @@ class _OAuthError(Exception):
         self.description = description
 
 
-class _ClientMetadata(Struct):
+class _OAuthClientMetadata(Struct):
     redirect_uris: tuple[str, ...]
     client_name: str | None = None
     token_endpoint_auth_method: str | None = None
@@ -87,7 +87,7 @@ class OAuthServer:
             body = await request.body()
             try:
                 return await self._executor(lambda caller: answer(caller, request, body))
-            except ClientsUnreadable:
+            except OAuthClientsUnreadable:
                 denial = _OAuthError(
                     503, "server_error", "OAuth's state cannot be read. `fleetlog mcp doctor` says more."
                 )
@@ -105,7 +105,7 @@ class OAuthServer:
         state = clients_of(folds)
         _must_be_enrolling(caller, state)
         try:
-            metadata = msgspec.json.decode(body, type=_ClientMetadata)
+            metadata = msgspec.json.decode(body, type=_OAuthClientMetadata)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise _OAuthError(400, "invalid_client_metadata", f"{error}.") from None
         method = metadata.token_endpoint_auth_method or "client_secret_post"

@@ -8,7 +8,7 @@ from functools import partial
 import structlog
 
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
-from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.errors import Refused, StaleActorError
 from fleetlog.events.rules.memory.facts import FactsState
@@ -23,7 +23,7 @@ ReadUsage = Callable[[str], list[QuotaReadingRecorded] | None]
 class TaskSchedulerActor:
     """The actor that assigns tasks, closes finished workflows and polls the quota."""
 
-    def __init__(self, consumer: Consumer, read_usage: ReadUsage) -> None:
+    def __init__(self, consumer: EventConsumer, read_usage: ReadUsage) -> None:
         self._consumer = consumer
         self._read_usage = read_usage
         self._scheduler = fold_scheduler_state(consumer.folds)

@@ -23,7 +23,7 @@ class _UsageWindow(Struct):
     resets_at: Annotated[datetime, Meta(tz=True)] | None = None
 
 
-class _UsageResponse(Struct):
+class _QuotaResponse(Struct):
     five_hour: _UsageWindow | None = None
     seven_day: _UsageWindow | None = None
 
@@ -41,7 +41,7 @@ def read_usage(instance: Instance, url: str) -> list[QuotaReadingRecorded] | Non
             response = http.get(url, headers={"authorization": f"Bearer {token}", "anthropic-beta": "oauth-2025-04-20"})
         if response.status_code != 200:
             raise Refused(f"it answered with HTTP {response.status_code}")
-        usage = msgspec.json.decode(response.content, type=_UsageResponse)
+        usage = msgspec.json.decode(response.content, type=_QuotaResponse)
     except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
         # Name only the error's type: the text of an error may quote the header that holds the token.
         raise Refused(f"the request failed with {type(error).__name__}") from None

@@ -9,7 +9,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.masking import SecretMasker
 
 # Every process of a fleet, down to an agent's tools, inherits this variable. Its value is the instance's id.
@@ -79,9 +79,9 @@ class Instance:
         """Return an agent's work directory. A relative setting counts from the instance."""
         return self.root / (Path(configured).expanduser() if configured else Path("work", agent))
 
-    def open_log(self, masker: SecretMasker) -> LogFile:
+    def open_log(self, masker: SecretMasker) -> SqliteEventLog:
         self.data.mkdir(mode=0o700, exist_ok=True)
-        return LogFile(self.log_file, masker, on_append=self._signal_append)
+        return SqliteEventLog(self.log_file, masker, on_append=self._signal_append)
 
     def _signal_append(self) -> None:
         # Failure is harmless: nothing listens while the fleet is down, and the log actor also polls each second.

@@ -13,11 +13,11 @@ NODE_TOKEN = "FLEETLOG_NODE_TOKEN"
 # A joined node's actors find its folder and its operator's home in these.
 NODE_DIR, NODE_HOME = "FLEETLOG_NODE_DIR", "FLEETLOG_NODE_HOME"
 DEFAULT_NODE_DIR = "~/.fleetlog-node"
-JOIN_REFUSED_EXIT_CODE = 78  # the exit code of a process that met `JoinRefused`
+JOIN_REFUSED_EXIT_CODE = 78  # the exit code of a process that met `ClusterJoinError`
 _PORT = 6379  # as is usual for Ray
 
 
-class JoinRefused(Refused):
+class ClusterJoinError(Refused):
     """A refusal to join a fleet, for which trying again would not help."""
 
 

@@ -9,7 +9,7 @@ from fleetlog.actors.instance import vault
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.fleet.configuration import PromptFilesState, prompt_layers
 from fleetlog.events.text import Text
@@ -25,7 +25,7 @@ _BATCH_SIZE = 20
 class VaultEditRecorder:
     """Keeps the log's copy of the notes and prompt files in step with the files on disk."""
 
-    def __init__(self, instance: Instance, log: LogFile) -> None:
+    def __init__(self, instance: Instance, log: SqliteEventLog) -> None:
         self._instance = instance
         self._log = log
         self._folds = StateTracker(log)

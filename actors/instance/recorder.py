@@ -27,7 +27,7 @@ from fleetlog.actors.instance.secrets import (
 from fleetlog.actors.instance.settings_file import read_settings
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.fleet.configuration import SettingsState
 from fleetlog.events.settings import McpServerSettings, Settings, SettingsChanged
@@ -39,7 +39,7 @@ _Stamp = tuple[int, int, int] | None
 class ConfigChangeRecorder:
     """Records changes of fleet.toml and the notes in the log, and hands out the secrets that stay out of it."""
 
-    def __init__(self, instance: Instance, log: LogFile, environ: Mapping[str, str], by: str) -> None:
+    def __init__(self, instance: Instance, log: SqliteEventLog, environ: Mapping[str, str], by: str) -> None:
         self._instance = instance
         self._log = log
         self._environ = environ

@@ -8,7 +8,7 @@ from fleetlog.actors.host.worktrees import Worktree
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.identity import web_url
 from fleetlog.events.rules.tasks.board import Task
-from fleetlog.events.rules.tasks.workflow_state import WorkflowProgress
+from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 from fleetlog.events.settings import RepositorySettings, Settings
 
 
@@ -40,7 +40,7 @@ def worktree_in(instance: Instance, project: str, branch: str, base: str = "HEAD
     return Worktree(instance.root / "work/_tasks" / branch.rpartition("/")[2], branch, Path(project), base=base)
 
 
-def target_branch_of(workflow: WorkflowProgress) -> TargetBranch | None:
+def target_branch_of(workflow: OpenWorkflowState) -> TargetBranch | None:
     """Return the branch that a workflow merges into, or None if it merges nothing."""
     begun = workflow.begun
     if not (workflow.target and begun.branch):

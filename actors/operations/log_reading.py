@@ -11,7 +11,7 @@ from fleetlog.events.event import Record
 from fleetlog.events.linear import LINEAR
 from fleetlog.events.log.codec import EVENT_TYPES, event_as_dict
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import PAGE_EVENTS, EventFilter, Log, pages
+from fleetlog.events.log.protocol import PAGE_EVENTS, EventFilter, EventLog, pages
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.tasks import BOARD
 
@@ -65,7 +65,7 @@ def _family(typed: str) -> list[str]:
     raise Refused(f"There is no event type {typed!r}.{hint}")
 
 
-def record_as_dict(log: Log, record: Record) -> dict[str, Any]:
+def record_as_dict(log: EventLog, record: Record) -> dict[str, Any]:
     """Return a record as scripts read it, with its texts in place."""
     data = event_as_dict(log, record.event)
     return {

@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.recorder import ConfigChangeRecorder
 from fleetlog.events.errors import NotFound, Refused, StorageError, did_you_mean
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.past import PastLog
+from fleetlog.events.log.past import PastEventLog
 from fleetlog.events.rules.fleet.configuration import SettingsState
 from fleetlog.events.settings import Settings
 
@@ -24,13 +24,13 @@ class OpenInstance:
     """
 
     instance: Instance
-    log: LogFile
+    log: SqliteEventLog
     recorder: ConfigChangeRecorder
 
     @property
     def is_past(self) -> bool:
         """Whether the log is being read as of an earlier moment, as with `--at`."""
-        return isinstance(self.log, PastLog)
+        return isinstance(self.log, PastEventLog)
 
     @property
     def settings(self) -> Settings:

@@ -13,7 +13,7 @@ from fleetlog.events.approvals import APPROVALS, ApprovalAnswered, ApprovalReque
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record, agent_stream, run_stream
 from fleetlog.events.live import LogGrowthNotice, Signal, TextDelta
-from fleetlog.events.log.protocol import EventFilter, Log, read_string, record_at
+from fleetlog.events.log.protocol import EventFilter, EventLog, read_string, record_at
 from fleetlog.events.messages import MessageFailed, MessageProgressNoted, MessageReceived, MessageReplied
 from fleetlog.events.runs import RunFinished, RunStarted
 
@@ -21,7 +21,7 @@ _POLL_S = 0.25
 _SIGNALS = msgspec.json.Decoder(Signal)
 
 
-class LogWatcher:
+class EventLogWatcher:
     """A follower of the log, woken by the running fleet's signals.
 
     Events come from the log, so none is ever missed. Each iterator yields at least four times a second.
@@ -134,6 +134,6 @@ def belongs_to_turn(record: Record, seq: int, names: list[str]) -> bool:
     return record.stream.startswith(run_stream(""))
 
 
-def describe_failure(log: Log, failed: MessageFailed) -> str:
+def describe_failure(log: EventLog, failed: MessageFailed) -> str:
     """Describe why a message got no answer."""
     return f"{failed.agent} did not answer ({failed.outcome}). {read_string(log, failed.reason)}"

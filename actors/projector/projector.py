@@ -11,7 +11,7 @@ import structlog
 
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.events.errors import Refused, StorageError
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.projections.requests import ViewRequest, ViewResponse, stream_responses
@@ -22,7 +22,7 @@ _BATCH_PAUSE_S = 0.5
 _DISK_RETRY_S = 10
 
 
-def run_projector(instance: Instance, log: LogFile) -> None:
+def run_projector(instance: Instance, log: SqliteEventLog) -> None:
     """Keep the views current and serve queries, until the fleet stops."""
     with instance.views_lock.open("ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

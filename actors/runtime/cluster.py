@@ -13,7 +13,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from fleetlog.actors.instance.nodes import NODE_TOKEN, JoinRefused, Node, NodeAddress
+from fleetlog.actors.instance.nodes import NODE_TOKEN, ClusterJoinError, Node, NodeAddress
 from fleetlog.actors.runtime import ray_patches
 
 STOCK_RAY = "FLEETLOG_STOCK_RAY"  # set it to run without the patches
@@ -107,10 +107,14 @@ def join(folder: Path, head: NodeAddress, token: str | None, name: str, labels: 
         import_module("ray._raylet").GcsClient(address=str(head)).check_alive([], timeout=10)
         node: Any = RayNode(parameters, head=False, shutdown_at_exit=False)
     except AuthenticationError:
-        raise JoinRefused(f"{head} refuses the token. Give the value of {NODE_TOKEN} in the head's .env.") from None
+        raise ClusterJoinError(
+            f"{head} refuses the token. Give the value of {NODE_TOKEN} in the head's .env."
+        ) from None
     except RuntimeError as error:
         if "Version mismatch" in str(error):
-            raise JoinRefused(f"{' '.join(str(error).split())} Install the same Python and Fleetlog on both.") from None
+            raise ClusterJoinError(
+                f"{' '.join(str(error).split())} Install the same Python and Fleetlog on both."
+            ) from None
         raise
     return {"raylet": node.all_processes["raylet"][0].process.pid, **helpers}
 

@@ -12,7 +12,7 @@ from fleetlog.events.errors import StaleActorError
 from fleetlog.events.event import Event, Record
 from fleetlog.events.log.file import Clock, utc_now
 from fleetlog.events.log.folds import StateTracker
-from fleetlog.events.log.protocol import AppendRequest, ConsumerPosition, EventFilter, Log, RecordPage
+from fleetlog.events.log.protocol import AppendRequest, ConsumerPosition, EventFilter, EventLog, RecordPage
 from fleetlog.events.rules.fleet.configuration import SettingsState
 from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.text import Text
@@ -30,19 +30,19 @@ def in_thread(work: Callable[[], None]) -> None:
     Thread(target=work, daemon=True).start()
 
 
-class LiveLog(Log, Protocol):
+class LiveEventLog(EventLog, Protocol):
     """A log whose readers can wait for new events."""
 
     def wait(self, selection: EventFilter, timeout_s: float) -> RecordPage: ...
 
 
-class Consumer:
+class EventConsumer:
     """One incarnation of an actor: its folded states, and its way to append.
 
     Once another incarnation begins under the same name, this one's appends raise `StaleActorError`.
     """
 
-    def __init__(self, name: str, log: LiveLog, clock: Clock = utc_now, spawn: Spawn = in_thread) -> None:
+    def __init__(self, name: str, log: LiveEventLog, clock: Clock = utc_now, spawn: Spawn = in_thread) -> None:
         self.name = name
         self.log = log
         self.now = clock

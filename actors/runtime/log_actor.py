@@ -20,8 +20,8 @@ from fleetlog.actors.runtime.remote_runs import RemoteRunSecrets, resolve_remote
 from fleetlog.actors.runtime.run_inputs import RunInputs, begin_run
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
-from fleetlog.events.live import DeltaPosition, TextDelta
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.live import TextDelta, TextDeltaPosition
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.protocol import AppendRequest, ConsumerPosition, EventFilter, RecordPage
 from fleetlog.events.runs import RunFinished
 from fleetlog.events.text import Text
@@ -29,14 +29,14 @@ from fleetlog.events.text import Text
 _ANY_STREAM = "*"
 
 
-class LogActor:
+class EventLogActor:
     """The Ray actor that holds the log's file for the other actors, and relays live signals."""
 
     def __init__(self, instance: Instance, environ: dict[str, str]) -> None:
         send_lines(instance, actor="log")
         self._instance = instance
         self._environ = environ
-        self._log = LogFile(instance.log_file)
+        self._log = SqliteEventLog(instance.log_file)
         self._recorder = ConfigChangeRecorder(instance, self._log, environ, by=OPERATOR)
         self._relay = LiveRelay(self._log.masker, self._log.head_seq())
         self._queued: list[tuple[AppendRequest, asyncio.Future[list[Record]]]] = []
@@ -154,7 +154,7 @@ class LogActor:
         self._log.masker.learn(found.secrets)
         return found
 
-    async def relay(self, delta: TextDelta, ordinal: DeltaPosition, secrets: frozenset[str]) -> None:
+    async def relay(self, delta: TextDelta, ordinal: TextDeltaPosition, secrets: frozenset[str]) -> None:
         self._log.masker.learn(secrets)
         self._relay.delta(delta, ordinal)
 

@@ -6,7 +6,7 @@ from io import StringIO
 
 from msgspec import Struct, field
 
-from fleetlog.events.live import DeltaPosition, LogGrowthNotice, Signal, TextDelta
+from fleetlog.events.live import LogGrowthNotice, Signal, TextDelta, TextDeltaPosition
 from fleetlog.events.log.codec import encode
 from fleetlog.events.log.masking import SecretMasker
 
@@ -48,7 +48,7 @@ class LiveRelay:
             self._watchers.discard(writer)
             writer.close()
 
-    def delta(self, delta: TextDelta, ordinal: DeltaPosition) -> None:
+    def delta(self, delta: TextDelta, ordinal: TextDeltaPosition) -> None:
         """Pass on a run's deltas in order.
 
         Only text in order can be masked, so after a lost delta watchers wait for the whole block.

@@ -17,12 +17,12 @@ from fleetlog.actors.runtime.remote_runs import adapt_to_node
 from fleetlog.actors.runtime.run_inputs import RunInputs
 from fleetlog.events.errors import Refused, StorageError
 from fleetlog.events.event import Record
-from fleetlog.events.live import DeltaPosition, TextDelta
+from fleetlog.events.live import TextDelta, TextDeltaPosition
 from fleetlog.events.log.protocol import AppendRequest, ConsumerPosition, EventFilter, RecordPage
 from fleetlog.events.text import Text
 
 
-class RemoteLog:
+class RemoteEventLog:
     """A client of the log actor, which retries each call until it succeeds."""
 
     def __init__(self, actor: ActorHandle, node: Instance | None = None) -> None:
@@ -72,7 +72,7 @@ class RemoteLog:
         except Refused as refusal:
             return replace(inputs, problem=str(refusal))
 
-    def relay(self, delta: TextDelta, ordinal: DeltaPosition) -> None:
+    def relay(self, delta: TextDelta, ordinal: TextDeltaPosition) -> None:
         self._tell("relay", delta, ordinal, secret_providers.revealed)
 
     def _tell(self, method: str, *arguments: object) -> None:

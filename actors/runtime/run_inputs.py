@@ -9,7 +9,7 @@ from fleetlog.actors.instance.providers import ModelEndpoint
 from fleetlog.actors.instance.recorder import ConfigChangeRecorder
 from fleetlog.actors.instance.run_tokens import run_token
 from fleetlog.events.event import Record
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.protocol import AppendRequest, read_strings
 from fleetlog.events.runners import traits_of
 from fleetlog.events.runs import RunStarted
@@ -32,7 +32,7 @@ class RunInputs(Struct, frozen=True):
 
 
 def begin_run(
-    instance: Instance, log: LogFile, recorder: ConfigChangeRecorder, agent: str, append: AppendRequest
+    instance: Instance, log: SqliteEventLog, recorder: ConfigChangeRecorder, agent: str, append: AppendRequest
 ) -> RunInputs:
     """Record a run's files and its start, and return its inputs.
 

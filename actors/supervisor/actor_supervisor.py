@@ -14,8 +14,8 @@ from fleetlog.actors.instance.process_registry import ProcessRegistry, write_reg
 from fleetlog.actors.runtime import cluster
 from fleetlog.actors.runtime.backoff import Backoff
 from fleetlog.actors.runtime.cluster import ActorHandle
-from fleetlog.actors.runtime.log_actor import LogActor
-from fleetlog.actors.runtime.remote_log import RemoteLog
+from fleetlog.actors.runtime.log_actor import EventLogActor
+from fleetlog.actors.runtime.remote_log import RemoteEventLog
 from fleetlog.actors.supervisor import entrypoints
 from fleetlog.events.event import agent_stream
 from fleetlog.events.log.folds import StateTracker
@@ -39,7 +39,7 @@ class ActorSupervisor:
         self._registry_lock = Lock()
         self._fold_lock = Lock()  # fifty threads that each read the settings' history at once would take 100 MiB
         self._awaited: set[str] | None = None
-        self._log = ActorHandle(LogActor, instance, environ, restarts=True)
+        self._log = ActorHandle(EventLogActor, instance, environ, restarts=True)
         self._threads: dict[str, Thread] = {}
         Thread(target=self._restart_on_failure, args=("log", self._serve_log), daemon=True).start()
 
@@ -105,7 +105,7 @@ class ActorSupervisor:
 
         A fleet that has just started gives its nodes time to join again.
         """
-        folds = StateTracker(RemoteLog(self._log))
+        folds = StateTracker(RemoteEventLog(self._log))
         settings_state = folds.add(SettingsState())
         control = folds.add(FleetControlState())
         while not control.stopping_since:
@@ -145,7 +145,7 @@ class ActorSupervisor:
 
         Return False if none can come: the fleet is stopping, or the agent was removed.
         """
-        log = RemoteLog(self._log)
+        log = RemoteEventLog(self._log)
         folds = StateTracker(log)
         with self._fold_lock:
             settings_state = folds.add(SettingsState())

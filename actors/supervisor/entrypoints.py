@@ -13,16 +13,16 @@ from fleetlog.actors.operations.caller import open_caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.runtime import cluster
 from fleetlog.actors.runtime.cluster import ActorHandle
-from fleetlog.actors.runtime.consumer import Act, Consumer
+from fleetlog.actors.runtime.consumer import Act, EventConsumer
 from fleetlog.actors.runtime.log_lines import send_lines
-from fleetlog.actors.runtime.remote_log import RemoteLog
+from fleetlog.actors.runtime.remote_log import RemoteEventLog
 from fleetlog.events.errors import Refused, StaleActorError
 from fleetlog.events.event import agent_stream
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.rules.chat.inbox import Inbox
 
 # Makes an actor ready, and returns its loop.
-Entrypoint = Callable[[Instance, RemoteLog], Callable[[], None]]
+Entrypoint = Callable[[Instance, RemoteEventLog], Callable[[], None]]
 
 _LINGER_S = 10
 
@@ -41,7 +41,7 @@ class ActorHost:
             instance = Instance(Path(os.environ.get(NODE_DIR, DEFAULT_NODE_DIR)), head_root=instance.root)
             instance.make_runtime_folder()
         self._instance = instance
-        self._log = RemoteLog(log, None if home else instance)
+        self._log = RemoteEventLog(log, None if home else instance)
         self._loop: Callable[[], None] = lambda: None
 
     def begin(self, entrypoint: Entrypoint) -> int:
@@ -57,14 +57,14 @@ class ActorHost:
             signal.alarm(_LINGER_S)
 
 
-def agent(name: str, head_node: str, instance: Instance, log: RemoteLog) -> Callable[[], None]:
+def agent(name: str, head_node: str, instance: Instance, log: RemoteEventLog) -> Callable[[], None]:
     from fleetlog.actors.agent.agent import Agent
     from fleetlog.actors.agent.runners.registry import RUNNERS
     from fleetlog.actors.host.processes import adopt_orphans
 
     send_lines(instance, agent=name)
     adopt_orphans()
-    consumer = Consumer(agent_stream(name), log)
+    consumer = EventConsumer(agent_stream(name), log)
     runners = {runner: spec.run for runner, spec in RUNNERS.items()}
     act = Agent(name, instance, consumer, log, runners).act
     inbox = consumer.folds.add(Inbox(name))
@@ -82,32 +82,32 @@ def agent(name: str, head_node: str, instance: Instance, log: RemoteLog) -> Call
     return lambda: consumer.run(act_or_move)
 
 
-def heartbeat(instance: Instance, log: RemoteLog) -> Callable[[], None]:
+def heartbeat(instance: Instance, log: RemoteEventLog) -> Callable[[], None]:
     from fleetlog.actors.heartbeat.heartbeat import TaskSchedulerActor
     from fleetlog.actors.heartbeat.usage import read_usage
 
     send_lines(instance, actor="heartbeat")
-    consumer = Consumer("heartbeat", log)
+    consumer = EventConsumer("heartbeat", log)
     act = TaskSchedulerActor(consumer, partial(read_usage, instance)).act
     return lambda: consumer.run(act)
 
 
-def projector(instance: Instance, _log: RemoteLog) -> Callable[[], None]:
+def projector(instance: Instance, _log: RemoteEventLog) -> Callable[[], None]:
     from fleetlog.actors.projector.projector import run_projector
 
     send_lines(instance, actor="projector")
     # It stays on the head node, beside its own file, and so reads the log's file directly.
-    return partial(run_projector, instance, LogFile(instance.log_file))
+    return partial(run_projector, instance, SqliteEventLog(instance.log_file))
 
 
-def connector(name: str, instance: Instance, log: RemoteLog) -> Callable[[], None]:
+def connector(name: str, instance: Instance, log: RemoteEventLog) -> Callable[[], None]:
     """Run a connector. It stays on the head node, beside the secrets, and calls operations as the terminal does."""
     from fleetlog.actors.connectors.registry import CONNECTORS
-    from fleetlog.actors.connectors.shared.health import HealthReporter
+    from fleetlog.actors.connectors.shared.health import ConnectorHealthReporter
 
     def connect() -> None:
         with open_caller(instance) as caller:
-            health = HealthReporter(caller, f"connector/{name}")
+            health = ConnectorHealthReporter(caller, f"connector/{name}")
             try:
                 act = partial(_act_on_fresh_settings, caller, CONNECTORS[name].create(caller, consumer).act)
                 timeout = consumer.step(act)
@@ -122,7 +122,7 @@ def connector(name: str, instance: Instance, log: RemoteLog) -> Callable[[], Non
                 raise
 
     send_lines(instance, actor=name)
-    consumer = Consumer(name, log)
+    consumer = EventConsumer(name, log)
     return connect
 
 
@@ -131,7 +131,7 @@ def _act_on_fresh_settings(fleet: OpenInstance, act: Act) -> timedelta | None:
     return act()
 
 
-def gateway(instance: Instance, _log: RemoteLog) -> Callable[[], None]:
+def gateway(instance: Instance, _log: RemoteEventLog) -> Callable[[], None]:
     from fleetlog.actors.gateway.gateway import HttpGateway
 
     send_lines(instance, actor="gateway")

@@ -16,7 +16,7 @@ import structlog
 from fleetlog.actors.connectors.registry import CONNECTORS
 from fleetlog.actors.host.processes import end_children, end_marked, is_alive
 from fleetlog.actors.instance.folder import FLEET_MARK, Instance
-from fleetlog.actors.instance.nodes import JOIN_REFUSED_EXIT_CODE, NODE_TOKEN, JoinRefused, NodeAddress
+from fleetlog.actors.instance.nodes import JOIN_REFUSED_EXIT_CODE, NODE_TOKEN, ClusterJoinError, NodeAddress
 from fleetlog.actors.instance.process_registry import ProcessRegistry
 from fleetlog.actors.instance.recorder import ConfigChangeRecorder
 from fleetlog.actors.operations.caller import Caller, open_caller
@@ -29,7 +29,7 @@ from fleetlog.actors.supervisor.actor_supervisor import ActorSupervisor
 from fleetlog.actors.supervisor.daily_checkup import check_daily
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import agent_stream
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.fleet.configuration import SettingsState
@@ -47,7 +47,7 @@ def run_head(instance: Instance) -> int:
     environ = dict(os.environ)
     home = str(Path.home())
     supervisor_pid = os.getppid()
-    log = LogFile(instance.log_file)
+    log = SqliteEventLog(instance.log_file)
     caller = Caller(instance, log, ConfigChangeRecorder(instance, log, environ, by=OPERATOR))
     cluster_settings = caller.refresh_settings().cluster
     has_nodes = bool(cluster_settings.listen or cluster_settings.ray)
@@ -127,7 +127,7 @@ def _watch_vault(instance: Instance) -> None:
             time.sleep(min(max(_VAULT_S, 100 * (time.thread_time() - began)), 60))
 
 
-def _warm_agents(log: LogFile, settings_state: SettingsState) -> list[str]:
+def _warm_agents(log: SqliteEventLog, settings_state: SettingsState) -> list[str]:
     """Return the agents that start with the fleet: the most recently active.
 
     An actor costs 30 MiB, so the rest sleep.
@@ -147,4 +147,4 @@ if __name__ == "__main__":
         os._exit(run_head(Instance(Path(sys.argv[1]))))
     except Refused as refusal:
         print(refusal, flush=True)
-        os._exit(JOIN_REFUSED_EXIT_CODE if isinstance(refusal, JoinRefused) else 1)
+        os._exit(JOIN_REFUSED_EXIT_CODE if isinstance(refusal, ClusterJoinError) else 1)

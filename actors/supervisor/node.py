@@ -23,7 +23,7 @@ from fleetlog.actors.instance.nodes import (
     NODE_DIR,
     NODE_HOME,
     NODE_TOKEN,
-    JoinRefused,
+    ClusterJoinError,
     NodeAddress,
 )
 from fleetlog.actors.runtime import cluster
@@ -110,7 +110,7 @@ def _child_main(head: str, name: str, labels: str) -> int:
         ray_processes = [psutil.Process(pid) for pid in pids.values()]
     except Refused as refusal:
         print(refusal, flush=True)
-        return JOIN_REFUSED_EXIT_CODE if isinstance(refusal, JoinRefused) else 1
+        return JOIN_REFUSED_EXIT_CODE if isinstance(refusal, ClusterJoinError) else 1
     structlog.get_logger().info("joined", head=head, name=name)
     while all(map(is_alive, ray_processes)):
         if select.select([sys.stdin], [], [], _TICK_S)[0]:  # its parent is gone

@@ -13,7 +13,7 @@ from fleetlog.actors.operations.fleet.settings import default_agent
 from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.scheduling.schedule import is_paused
-from fleetlog.actors.operations.watch import LogWatcher, describe_failure
+from fleetlog.actors.operations.watch import EventLogWatcher, describe_failure
 from fleetlog.cli.arguments import text_or_stdin
 from fleetlog.cli.chat.messages import Conversation, Private, conversation_name
 from fleetlog.cli.context import as_caller, ensure_instance, fleet_running, is_too_wide, warn_of_secrets
@@ -75,7 +75,7 @@ def chat_in_current_folder() -> None:
 def _ask(caller: Caller, options: SendOptions, text: str) -> None:
     seq = send_message(caller, options, text)
     warn_of_secrets(caller, text, agent=options.agent)
-    with fleet_running(caller, "this chat"), LogWatcher(caller) as watch:
+    with fleet_running(caller, "this chat"), EventLogWatcher(caller) as watch:
         try:
             for last in (seen.event for seen in watch.turn(options.agent, seq) if isinstance(seen, Record)):
                 if isinstance(last, ApprovalRequested):

@@ -21,7 +21,7 @@ from fleetlog.actors.operations.fleet import lifecycle
 from fleetlog.actors.operations.fleet.agents import create_agent
 from fleetlog.actors.operations.fleet.creation import create_instance
 from fleetlog.actors.operations.runs.composing import SendOptions
-from fleetlog.actors.operations.watch import LogWatcher
+from fleetlog.actors.operations.watch import EventLogWatcher
 from fleetlog.cli.output import escape_controls, say
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record, agent_stream
@@ -113,7 +113,7 @@ def _converse(caller: Caller, agent: str, text: str, *, kill: bool = False) -> s
     With `kill`, the agent's actor is killed as soon as it begins to answer.
     """
     _print_speech(f"you → {agent}", text)
-    with LogWatcher(caller) as watch:
+    with EventLogWatcher(caller) as watch:
         for seen in watch.turn(agent, send_message(caller, SendOptions(agent=agent), text)):
             match seen.event if isinstance(seen, Record) else seen:
                 case TextDelta(text=delta) if kill and (registry := read_registry(caller.instance)):

@@ -13,7 +13,7 @@ from fleetlog.cli.output import one_line, print_json, print_table, say
 from fleetlog.events import linear
 from fleetlog.events.duration import format_duration
 from fleetlog.events.event import Event
-from fleetlog.events.log.protocol import Log, read_string
+from fleetlog.events.log.protocol import EventLog, read_string
 from fleetlog.events.money import format_usd
 from fleetlog.events.rules.parsing.times import format_local
 
@@ -48,7 +48,7 @@ def show(issue: str, output: Format = "text") -> None:
     say(f"\nCost: {format_usd(found.cost_usd) if found.runs else 'no run yet'}")
 
 
-def _describe(log: Log, event: Event) -> str | None:
+def _describe(log: EventLog, event: Event) -> str | None:
     match event:
         case linear.IssueSeen(state=state, assignee=assignee):
             return f"First seen in {state.name}, with {assignee.agent}"

@@ -12,7 +12,7 @@ from fleetlog.cli.context import as_caller, fleet_running
 from fleetlog.cli.output import counted, note, one_line, print_json, print_table, say
 from fleetlog.events import tasks
 from fleetlog.events.event import Event
-from fleetlog.events.log.protocol import Log, read_string
+from fleetlog.events.log.protocol import EventLog, read_string
 from fleetlog.events.rules.parsing.times import format_local
 
 app = typer.Typer()
@@ -35,7 +35,7 @@ def heartbeat(
         note(one_line(f"{counted(count, 'task')} held back: {reason}", 300))
 
 
-def _describe(log: Log, event: Event) -> str | None:
+def _describe(log: EventLog, event: Event) -> str | None:
     match event:
         case tasks.TaskClaimed(task=task, agent=agent):
             return f"{task} starts its script." if agent == tasks.SCRIPTS else f"{task} goes to {agent}."

@@ -10,14 +10,14 @@ from fleetlog.cli.output import note, one_line
 from fleetlog.cli.workflows.graph import bar
 from fleetlog.events import tasks, workflows
 from fleetlog.events.event import Event
-from fleetlog.events.log.protocol import Log, read_string
-from fleetlog.events.rules.tasks.workflow_state import WorkflowProgress
+from fleetlog.events.log.protocol import EventLog, read_string
+from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 from fleetlog.events.rules.workflows.farms import describe_score, why_disqualified
 
 _ERASE = "\r\x1b[K"
 
 
-def watch(caller: Caller, name: str, since: int, timeout: timedelta) -> WorkflowProgress:
+def watch(caller: Caller, name: str, since: int, timeout: timedelta) -> OpenWorkflowState:
     """Print a workflow's progress until nothing runs and nothing can start within `timeout`, and return its state."""
     erase = _ERASE if sys.stderr.isatty() and shutil.get_terminal_size().columns > 50 else ""
     try:
@@ -35,7 +35,7 @@ def watch(caller: Caller, name: str, since: int, timeout: timedelta) -> Workflow
     return workflow
 
 
-def _describe(log: Log, workflow: WorkflowProgress, event: Event) -> str | None:
+def _describe(log: EventLog, workflow: OpenWorkflowState, event: Event) -> str | None:
     match event:
         case tasks.TaskAdded(task=task, spec=spec) if spec.role and spec.role.about:
             return f"{task} is added: {read_string(log, spec.title)}"

@@ -24,7 +24,7 @@ from fleetlog.cli.workflows.options import HERE, Repository, Test, Wait
 from fleetlog.cli.workflows.sharing import must_not_be_paused, plan_lock, shared_fleet
 from fleetlog.events.money import format_usd
 from fleetlog.events.rules.parsing.times import format_local
-from fleetlog.events.rules.tasks.workflow_state import WorkflowProgress
+from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 
 app = typer.Typer()
 
@@ -84,7 +84,7 @@ app.command("start", hidden=True, help="The same as `run`.")(run)
 
 def work_plan(
     caller: Caller, project: str, scope: cycle.PlanRunOptions, timeout: timedelta, *, verifies: bool = False
-) -> tuple[WorkflowProgress, list[TaskRow]]:
+) -> tuple[OpenWorkflowState, list[TaskRow]]:
     """Work a plan until nothing more can start, and return it with the unfinished tasks of its scope."""
     since = caller.log.head_seq()
     name = cycle.open_plan(caller, project, scope)

@@ -29,7 +29,7 @@ from fleetlog.events import (  # noqa: F401
 )
 from fleetlog.events.duration import Duration
 from fleetlog.events.event import Event, UnreadableEvent
-from fleetlog.events.log.protocol import ERASED, Log, read_string
+from fleetlog.events.log.protocol import ERASED, EventLog, read_string
 from fleetlog.events.text import Text
 
 T = TypeVar("T")
@@ -116,13 +116,13 @@ def texts_of(value: object) -> list[Text]:
     return found
 
 
-def event_as_dict(log: Log, event: Event) -> dict[str, Any]:
+def event_as_dict(log: EventLog, event: Event) -> dict[str, Any]:
     """Return an event's type and fields as a dict, with the content of each text in place of its reference."""
     data: dict[str, Any] = msgspec.to_builtins(event, enc_hook=enc_hook(lambda text: read_string(log, text)))
     return data
 
 
-def with_texts(log: Log, events: Sequence[Event]) -> tuple[Event, ...]:
+def with_texts(log: EventLog, events: Sequence[Event]) -> tuple[Event, ...]:
     """Return copies of the events whose texts hold their bytes, for code that has no log to read them from."""
     copies = tuple(decode(encode(event), type(event)) for event in events)
     texts = texts_of(copies)

@@ -13,9 +13,9 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.log.chain import Row
 from fleetlog.events.log.codec import decode_event, from_micros, texts_of, to_micros
 from fleetlog.events.log.database import FORMAT
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.texts import text_reference
-from fleetlog.events.log.verify import ChainVerification, verify_rows
+from fleetlog.events.log.verify import HashChainVerification, verify_rows
 
 
 class _ExportedText(Struct, omit_defaults=True):
@@ -43,7 +43,7 @@ class _NotAnEvent(Exception):
     pass
 
 
-def export_jsonl(log: LogFile) -> Iterator[bytes]:
+def export_jsonl(log: SqliteEventLog) -> Iterator[bytes]:
     """Yield a line of JSON for each event, with the texts that no earlier line holds."""
     exported_texts = set[int]()
     with log.database.reading(), log.database.connection:
@@ -66,7 +66,7 @@ def _body(salt: bytes, body: bytes) -> _ExportedText:
     return _ExportedText(salt, base64=b64encode(body).decode())
 
 
-def verify_export(lines: Iterable[bytes], known_head: str | None) -> ChainVerification:
+def verify_export(lines: Iterable[bytes], known_head: str | None) -> HashChainVerification:
     """Verify the lines of an export, as `verify` does a log."""
     references: dict[int, str] = {}
     count = 0
@@ -97,4 +97,4 @@ def verify_export(lines: Iterable[bytes], known_head: str | None) -> ChainVerifi
         return verify_rows(rows(), references.get, lambda: last_seq, known_head, None)
     except _NotAnEvent as error:
         fault = f"The line of event {count + 1} is not as `audit export` writes one: {error}."
-        return ChainVerification(events=count, head=head_hash, fault_seq=count + 1, fault=fault)
+        return HashChainVerification(events=count, head=head_hash, fault_seq=count + 1, fault=fault)

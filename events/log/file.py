@@ -29,7 +29,7 @@ def utc_now() -> datetime:
     return datetime.now(UTC)
 
 
-class LogFile:
+class SqliteEventLog:
     """The event log in a SQLite file. It is safe to share between threads, and to open from any number of processes."""
 
     def __init__(

@@ -11,7 +11,7 @@ import fleetlog.events
 from fleetlog.events.errors import Refused, StorageError, VersionConflict
 from fleetlog.events.event import Event, Record, UnreadableEvent
 from fleetlog.events.log.codec import decode, encode
-from fleetlog.events.log.protocol import AppendRequest, ConsumerPosition, EventFilter, Log, RecordPage, pages
+from fleetlog.events.log.protocol import AppendRequest, ConsumerPosition, EventFilter, EventLog, RecordPage, pages
 from fleetlog.events.log.source_digest import source_digest
 
 SNAPSHOT_EVERY = 200
@@ -33,7 +33,7 @@ T = TypeVar("T")
 S = TypeVar("S", bound=FoldState)
 
 
-class _Snapshot(Struct):
+class _FoldSnapshot(Struct):
     code: str
     seq: int
     versions: dict[str, int]
@@ -50,7 +50,7 @@ class _TrackedState(Struct):
 class StateTracker:
     """A set of states that are kept up to date with the log or, given `until`, shown as they were at that seq."""
 
-    def __init__(self, log: Log, until: int | None = None) -> None:
+    def __init__(self, log: EventLog, until: int | None = None) -> None:
         self.log = log
         self.skipped: dict[int, str] = {}  # the events that a state could not apply, and why
         self._until = until
@@ -161,7 +161,7 @@ class StateTracker:
     def _restore(self, empty: S) -> tuple[S, int, dict[str, int]]:
         if body := self.log.snapshot(_name(empty)):
             with suppress(msgspec.DecodeError):
-                saved = decode(body, _Snapshot)
+                saved = decode(body, _FoldSnapshot)
                 if saved.code == _CODE_DIGEST and (self._until is None or saved.seq <= self._until):
                     return decode(bytes(saved.state), type(empty)), saved.seq, saved.versions
         return empty, 0, dict.fromkeys(empty.streams, 0)
@@ -169,13 +169,13 @@ class StateTracker:
     def _save(self, fold: _TrackedState) -> None:
         if fold.unsaved < SNAPSHOT_EVERY or self._until is not None or self.skipped:
             return
-        body = encode(_Snapshot(_CODE_DIGEST, fold.seq, fold.versions, msgspec.Raw(encode(fold.state))))
+        body = encode(_FoldSnapshot(_CODE_DIGEST, fold.seq, fold.versions, msgspec.Raw(encode(fold.state))))
         fold.unsaved = 0
         with suppress(StorageError):
             self.log.save_snapshot(_name(fold.state), body)
 
 
-def fold(log: Log, empty: S, until: int | None = None) -> S:
+def fold(log: EventLog, empty: S, until: int | None = None) -> S:
     """Fold one state from the log, as it is now or as it was at `until`."""
     return StateTracker(log, until).add(empty)
 

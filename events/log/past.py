@@ -6,7 +6,7 @@ import msgspec
 
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.protocol import AppendRequest
 
 
@@ -14,10 +14,10 @@ class _SnapshotPosition(msgspec.Struct):
     seq: int
 
 
-class PastLog(LogFile):
+class PastEventLog(SqliteEventLog):
     """A view of a log that ends at an earlier seq. It shares the log's connection, and its clock stands still."""
 
-    def __init__(self, log: LogFile, seq: int, time: datetime) -> None:
+    def __init__(self, log: SqliteEventLog, seq: int, time: datetime) -> None:
         vars(self).update(vars(log), clock=lambda: time)
         self._seq = seq
 

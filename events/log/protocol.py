@@ -51,7 +51,7 @@ class RecordPage(Struct, frozen=True):
     more: bool
 
 
-class Log(Protocol):
+class EventLog(Protocol):
     """The operations that the log file and the log actor's client both offer."""
 
     def append(self, append: AppendRequest) -> list[Record]:
@@ -71,7 +71,7 @@ class Log(Protocol):
     def save_snapshot(self, name: str, body: bytes) -> None: ...
 
 
-def pages(log: Log, selection: EventFilter) -> Iterator[RecordPage]:
+def pages(log: EventLog, selection: EventFilter) -> Iterator[RecordPage]:
     """Yield every page of the selected records."""
     while True:
         page = log.read(selection)
@@ -81,21 +81,21 @@ def pages(log: Log, selection: EventFilter) -> Iterator[RecordPage]:
         selection = replace(selection, after=page.through)
 
 
-def scan(log: Log, selection: EventFilter) -> Iterator[Record]:
+def scan(log: EventLog, selection: EventFilter) -> Iterator[Record]:
     """Yield every selected record in order, reading a page at a time."""
     for page in pages(log, selection):
         yield from page.records
 
 
-def record_at(log: Log, seq: int) -> Record | None:
+def record_at(log: EventLog, seq: int) -> Record | None:
     return next(iter(log.read(EventFilter(after=seq - 1, until=seq)).records), None)
 
 
-def read_strings(log: Log, texts: Iterable[Text]) -> list[str]:
+def read_strings(log: EventLog, texts: Iterable[Text]) -> list[str]:
     """Return the content of each text, read in one call to the log."""
     return [ERASED if body is None else body.decode(errors="replace") for body in log.bodies(list(texts))]
 
 
-def read_string(log: Log, text: Text) -> str:
+def read_string(log: EventLog, text: Text) -> str:
     """Return the content of one text."""
     return read_strings(log, [text])[0]

@@ -9,11 +9,11 @@ from fleetlog.events.control import TextErased
 from fleetlog.events.event import Event, UnreadableEvent
 from fleetlog.events.log.chain import GENESIS, Row, chain_hash
 from fleetlog.events.log.codec import decode_event, texts_of
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.texts import text_reference
 
 
-class ChainVerification(Struct, frozen=True, kw_only=True):
+class HashChainVerification(Struct, frozen=True, kw_only=True):
     """The result of verifying a log: how much is intact, and the first fault."""
 
     events: int  # how many were found intact
@@ -23,26 +23,26 @@ class ChainVerification(Struct, frozen=True, kw_only=True):
     fault: str | None = None
 
 
-class ChainBroken(Exception):
+class HashChainError(Exception):
     """A break in the hash chain. Its arguments are the seq and what is wrong with that event."""
 
 
 def replay(rows: Iterable[Row]) -> Iterator[tuple[int, Event, bytes]]:
-    """Yield each event with its seq and its hash, and raise ChainBroken at the first that fails the check."""
+    """Yield each event with its seq and its hash, and raise HashChainError at the first that fails the check."""
     previous = GENESIS
     for expected, (seq, time, stream, version, kind, by, cause, data, stored_hash) in enumerate(rows, 1):
         if seq != expected:
-            raise ChainBroken(expected, f"Event {expected} is missing: event {seq} stands in its place.")
+            raise HashChainError(expected, f"Event {expected} is missing: event {seq} stands in its place.")
         if (previous := chain_hash(previous, seq, time, stream, version, kind, by, cause, data)) != stored_hash:
-            raise ChainBroken(seq, f"Event {seq} was altered or moved: it does not match its hash.")
+            raise HashChainError(seq, f"Event {seq} was altered or moved: it does not match its hash.")
         if type(event := decode_event(kind, data)) is UnreadableEvent:
-            raise ChainBroken(seq, f"Event {seq} cannot be read: {event.error}.")
+            raise HashChainError(seq, f"Event {seq} cannot be read: {event.error}.")
         yield seq, event, stored_hash
 
 
 def verify(
-    log: LogFile, known_head: str | None = None, on_progress: Callable[[int], None] | None = None
-) -> ChainVerification:
+    log: SqliteEventLog, known_head: str | None = None, on_progress: Callable[[int], None] | None = None
+) -> HashChainVerification:
     """Verify the chain and the texts, up to the first fault.
 
     `known_head`, a hash noted earlier, also exposes a log that was cut short or rewritten whole.
@@ -69,15 +69,15 @@ def verify_rows(
     furthest: Callable[[], int],
     known_head: str | None,
     on_progress: Callable[[int], None] | None,
-) -> ChainVerification:
+) -> HashChainVerification:
     """Verify the rows of a log or an export. `furthest` returns the highest seq that is known to have existed."""
     count, previous = 0, GENESIS
     head_found = known_head in (None, GENESIS.hex())
     absent: dict[int, int] = {}  # the rows of texts that are gone, each with the first event that points to it
     erased: set[int] = set()
 
-    def faulty(seq: int | None, fault: str) -> ChainVerification:
-        return ChainVerification(events=count, head=previous.hex(), fault_seq=seq, fault=fault)
+    def faulty(seq: int | None, fault: str) -> HashChainVerification:
+        return HashChainVerification(events=count, head=previous.hex(), fault_seq=seq, fault=fault)
 
     try:
         for seq, event, stored_hash in replay(rows):
@@ -92,7 +92,7 @@ def verify_rows(
             head_found = head_found or previous.hex() == known_head
             if on_progress and count % 10_000 == 0:
                 on_progress(count)
-    except ChainBroken as broken:
+    except HashChainError as broken:
         return faulty(*broken.args)
     if (reached := furthest()) > count:
         return faulty(count + 1, f"Event {count + 1} is missing: the log once reached {reached}.")
@@ -100,4 +100,4 @@ def verify_rows(
         return faulty(min(lost), f"A text of event {min(lost)} is missing, and no event records its erasure.")
     if not head_found:
         return faulty(None, f"No event has the hash {known_head}: the log was cut short or rewritten since then.")
-    return ChainVerification(events=count, head=previous.hex(), erased_texts=len(erased))
+    return HashChainVerification(events=count, head=previous.hex(), erased_texts=len(erased))

@@ -4,7 +4,7 @@ import os
 import shutil
 from itertools import count
 
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.protocol import AppendRequest
 from tests.benchmarks.bench import in_turns, seconds
 from tests.benchmarks.corpus import texts
@@ -31,7 +31,7 @@ def rates(bench, folder):
         return list(texts(APPENDS, next(seeds)))
 
     with (
-        LogFile(Terminal(folder).instance.log_file) as log,
+        SqliteEventLog(Terminal(folder).instance.log_file) as log,
         bench.peers.at_work(folder) as peer,
         (folder / "raw").open("ab", buffering=0) as file,
     ):

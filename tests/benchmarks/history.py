@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from fleetlog.actors.instance.seed import seed_instance
 from fleetlog.events.budget import QuotaReadingRecorded, RunCostSettled
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.messages import MessageReplied
 from fleetlog.events.runs import Usage
@@ -26,7 +26,7 @@ def make(folder, size, peers):
     seed_instance(fleetlog.instance, "UTC")
     fleetlog.instance.data.mkdir()
     said, end = texts(messages_in(size)), datetime.now(UTC)
-    with LogFile(fleetlog.instance.log_file, clock=lambda: now) as log:
+    with SqliteEventLog(fleetlog.instance.log_file, clock=lambda: now) as log:
         log.database.connection.pragma("synchronous", "off")
         for seq in range(1, size, 20):
             now = end - timedelta(days=365) * (1 - seq / size)

@@ -1,6 +1,6 @@
 """A whole history into typed events, beside `eventsourcing`, which has no chain to check."""
 
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.verify import replay, verify
 from tests.benchmarks.bench import in_turns, seconds
 from tests.support.terminal import Terminal
@@ -11,7 +11,7 @@ ROUNDS = 3
 def measure(bench):
     for size in bench.sizes:
         folder = bench.history(size)
-        with LogFile(Terminal(folder).instance.log_file) as log, bench.peers.at_work(folder) as peer:
+        with SqliteEventLog(Terminal(folder).instance.log_file) as log, bench.peers.at_work(folder) as peer:
             ours, whole, theirs = (1 / each for each in times(log, peer))
         yield (
             f"{size:,} events: {ours:,.0f}/s, eventsourcing {theirs:,.0f}/s, ratio {ours / theirs:.2f};"

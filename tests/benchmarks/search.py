@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.protocol import read_strings
 from fleetlog.events.text import Text
 from fleetlog.projections.search import SearchQuery
@@ -25,7 +25,7 @@ def measure(bench):
     for size in bench.sizes:
         instance = Terminal(folder := bench.history(size)).instance
         with (
-            LogFile(instance.log_file) as log,
+            SqliteEventLog(instance.log_file) as log,
             closing(ViewStore(instance.views_file, log)) as store,
             bench.peers.at_work(folder) as peer,
         ):

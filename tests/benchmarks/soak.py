@@ -6,7 +6,7 @@ import psutil
 
 from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.runs.composing import SendOptions
-from fleetlog.actors.operations.watch import LogWatcher
+from fleetlog.actors.operations.watch import EventLogWatcher
 from tests.benchmarks.bare_ray import memory_of
 from tests.benchmarks.corpus import texts
 from tests.support.live import pid_of
@@ -43,6 +43,6 @@ def talk(caller, said):
         agent: send_message(caller, SendOptions(agent=agent), next(said)) for agent in AGENTS * (AT_ONCE // len(AGENTS))
     }
     for agent, seq in last.items():
-        with LogWatcher(caller) as watch:
+        with EventLogWatcher(caller) as watch:
             *_, closing = watch.turn(agent, seq)
         assert closing.event.type == "message.replied"

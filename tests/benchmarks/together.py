@@ -10,8 +10,8 @@ from pathlib import Path
 from fleetlog.actors.host.processes import adopt_orphans, end_children
 from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.runtime import cluster
-from fleetlog.actors.runtime.log_actor import LogActor
-from fleetlog.actors.runtime.remote_log import RemoteLog
+from fleetlog.actors.runtime.log_actor import EventLogActor
+from fleetlog.actors.runtime.remote_log import RemoteEventLog
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.runs import ModelTextWritten
 from fleetlog.events.text import Text
@@ -32,7 +32,7 @@ def measure(bench):
 def rates(instance):
     class Writer:
         def __init__(self, log, run):
-            self.log, self.run = RemoteLog(log), run
+            self.log, self.run = RemoteEventLog(log), run
 
         def write(self, said):
             for text in said:
@@ -47,7 +47,7 @@ def rates(instance):
 
     instance.make_runtime_folder()
     cluster.start(instance.runtime / "ray")
-    (log := cluster.ActorHandle(LogActor, instance, {})).tell("run")
+    (log := cluster.ActorHandle(EventLogActor, instance, {})).tell("run")
     writers = [cluster.ActorHandle(Writer, log, f"r{number}") for number in range(ACTORS)]
     rate(writers)  # until all have started
     return in_turns(ROUNDS, lambda: rate(writers[:1]), lambda: rate(writers))

@@ -5,7 +5,7 @@ from statistics import median, quantiles
 
 from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.runs.composing import SendOptions
-from fleetlog.actors.operations.watch import LogWatcher
+from fleetlog.actors.operations.watch import EventLogWatcher
 from fleetlog.events.log.protocol import read_string
 from tests.benchmarks.bare_ray import PAUSE_S, measured, round_trips
 from tests.support.live import records, send
@@ -56,6 +56,6 @@ def delays(fleetlog):
 
 
 def started_at(caller, seq):
-    with LogWatcher(caller) as watch:
+    with EventLogWatcher(caller) as watch:
         *_, closing = watch.turn("ada", seq)
     return float(read_string(caller.log, closing.event.text))

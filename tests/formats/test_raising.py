@@ -9,7 +9,7 @@ from fleetlog.actors.operations.audit.backup import LOG, MANIFEST
 from fleetlog.events.errors import Refused, VersionConflict
 from fleetlog.events.log.database import FORMAT
 from fleetlog.events.log.export import export_jsonl, verify_export
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.log.verify import verify
 from tests.formats.fixtures import FOLDER
@@ -18,7 +18,7 @@ from tests.support.given import message
 
 @pytest.fixture
 def old(tmp_path):
-    with ZipFile(FOLDER / "1.zip") as archive, LogFile(tmp_path / archive.extract(LOG, tmp_path)) as log:
+    with ZipFile(FOLDER / "1.zip") as archive, SqliteEventLog(tmp_path / archive.extract(LOG, tmp_path)) as log:
         yield log
 
 
@@ -37,13 +37,13 @@ def test_reading_and_refused_appends_leave_the_format_alone(old):
 
 def test_the_first_append_raises_the_format_even_after_one_that_was_rolled_back(old):
     old.append_each([AppendRequest([message("a")], "two\nlines"), AppendRequest([message("b")], "operator")])
-    with LogFile(old.database.path) as again:
+    with SqliteEventLog(old.database.path) as again:
         assert (again.database.format, verify(again).fault) == (FORMAT, None)
 
 
 def test_an_open_log_takes_no_append_once_a_newer_release_has_raised_it(log):
     log.append(AppendRequest([message("a")], "operator"))
-    with LogFile(log.database.path) as newer:
+    with SqliteEventLog(log.database.path) as newer:
         newer.database.connection.pragma("user_version", FORMAT + 1)
     with pytest.raises(Refused, match="newer Fleetlog"):
         log.append(AppendRequest([message("b")], "operator"))
@@ -61,5 +61,5 @@ def test_an_export_states_its_format_and_a_newer_one_is_refused(old):
 
 def test_a_backup_states_the_format_of_its_log(fleetlog, tmp_path):
     fleetlog("backup", tmp_path / "fleet.zip")
-    with ZipFile(tmp_path / "fleet.zip") as archive, LogFile(tmp_path / archive.extract(LOG, tmp_path)) as log:
+    with ZipFile(tmp_path / "fleet.zip") as archive, SqliteEventLog(tmp_path / archive.extract(LOG, tmp_path)) as log:
         assert json.loads(archive.read(MANIFEST))["format"] == log.database.format == FORMAT

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fleetlog.events.control import TextErased
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.projections import inverted_index
 from fleetlog.projections.phrases import highlights, parse
@@ -37,7 +37,7 @@ def filled(folder, log, texts):
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
     folder = tmp_path_factory.mktemp("search")
-    with LogFile(folder / "log.db") as log, filled(folder, log, TEXTS) as store:
+    with SqliteEventLog(folder / "log.db") as log, filled(folder, log, TEXTS) as store:
         yield store
 
 

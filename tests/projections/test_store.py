@@ -3,7 +3,7 @@ from threading import Lock
 
 import pytest
 
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.projections import store as store_module
 from fleetlog.projections.messages import RecentMessagesQuery
@@ -51,7 +51,7 @@ def test_views_are_kept_between_queries_unless_the_code_or_the_log_is_another(lo
     log.append(AppendRequest([message("one")], "operator"))
     seqs_in(path := tmp_path / "views.duckdb", log)
     assert position_on_opening(log) == 1
-    with LogFile(tmp_path / "restored.db") as other:
+    with SqliteEventLog(tmp_path / "restored.db") as other:
         other.append(AppendRequest([message("else"), message("more")], "operator"))
         assert position_on_opening(other) == 0
     seqs_in(path, log)

@@ -10,7 +10,7 @@ from fleetlog.actors.agent.agent import Agent
 from fleetlog.actors.connectors.linear.sync import LinearSync
 from fleetlog.actors.connectors.telegram.outbox_sender import OutboxSender
 from fleetlog.actors.heartbeat.heartbeat import TaskSchedulerActor
-from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.actors.runtime.run_inputs import begin_run
 from fleetlog.events.errors import StaleActorError
 from fleetlog.events.rules.chat.outbox import Outbox
@@ -31,7 +31,7 @@ class SimulatedActor:
         self.is_dead = self.is_busy = False
         self.log = FaultyLog(self, world.log, world.faults)
         self.fault = partial(world.faults.at, actor=self)
-        self.consumer = Consumer(name, self.log, world.log.clock, self._spawn)
+        self.consumer = EventConsumer(name, self.log, world.log.clock, self._spawn)
         self.act = getattr(self, f"_{name.partition('/')[0]}")()
         self.wakes = world.now
 

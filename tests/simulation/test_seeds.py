@@ -15,25 +15,25 @@ from tests.simulation.seeds import SeedFailed, check, lived
 # What is wrong, where, the code as it is, the code as planted, and the invariant that is to catch it.
 BUGS = {
     "no epoch check": (
-        "events.log.file:LogFile._advance",
+        "events.log.file:SqliteEventLog._advance",
         "raise StaleActorError(progress.consumer)",
         "pass",
         "each_run_ends_once_and_then_says_nothing",
     ),
     "no version check": (
-        "events.log.file:LogFile._append",
+        "events.log.file:SqliteEventLog._append",
         "raise VersionConflict(stream)",
         "pass",
         "each_message_is_closed_once",
     ),
     "no idempotency": (
-        "events.log.file:LogFile._append",
+        "events.log.file:SqliteEventLog._append",
         "if append.key and records",
         "if False",
         "each_message_is_closed_once",
     ),
     "a folder does not lock its files": (
-        "events.rules.tasks.claims:FileLocks.against",
+        "events.rules.tasks.claims:TaskFileLocks.against",
         "wanted.startswith(path) or ",
         "",
         "each_task_and_file_has_one_holder",

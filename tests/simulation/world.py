@@ -17,7 +17,7 @@ from fleetlog.actors.operations.scheduling import schedule
 from fleetlog.actors.operations.tasks import editing
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.messages import MessageReceived
@@ -53,7 +53,7 @@ class World:
         instance = Instance(folder)
         instance.settings_file.write_text(SETTINGS)
         instance.data.mkdir()
-        self.log = LogFile(instance.log_file, clock=lambda: self.now)
+        self.log = SqliteEventLog(instance.log_file, clock=lambda: self.now)
         self.log.database.connection.pragma("synchronous", "off")  # it is processes that crash here, not the machine
         self.caller = Caller(instance, self.log, ConfigChangeRecorder(instance, self.log, {}, "operator"))
         self.caller.refresh_settings()

@@ -18,7 +18,7 @@ from fleetlog.actors.agent.runners.opencode_output import OpenCodeOutputParser
 from fleetlog.actors.agent.runners.protocol import CancelToken
 from fleetlog.actors.connectors.telegram.api import BotClient
 from fleetlog.actors.connectors.telegram.login import ClaudeLoginFlow
-from fleetlog.actors.connectors.telegram.update_handler import UpdateHandler
+from fleetlog.actors.connectors.telegram.update_handler import TelegramUpdateHandler
 from fleetlog.actors.connectors.telegram.updates import read_updates
 from fleetlog.events.errors import Refused
 from fleetlog.events.live import TextDelta
@@ -171,9 +171,9 @@ def test_whatever_telegram_sends_is_taken_or_passed_over_without_a_fault(fleetlo
             read = read_updates([json.loads(json.dumps(raw))])
             assert len(read) == isinstance(raw.get("update_id"), int)
             if read:
-                UpdateHandler(caller, bot, {SHARED_BOT: bot}, Outbox(), lambda: False, follow, ClaudeLoginFlow()).take(
-                    read
-                )
+                TelegramUpdateHandler(
+                    caller, bot, {SHARED_BOT: bot}, Outbox(), lambda: False, follow, ClaudeLoginFlow()
+                ).take(read)
 
         def follow(old, new):
             assert -(2**63) <= new < 2**63  # fleet.toml takes no other

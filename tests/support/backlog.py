@@ -6,7 +6,7 @@ from random import Random
 from fleetlog.actors.instance.seed import seed_instance
 from fleetlog.events import runs
 from fleetlog.events.budget import QuotaReadingRecorded, RunCostSettled
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.messages import MessageReceived, MessageReplied
 from fleetlog.events.text import Text
@@ -36,7 +36,7 @@ def with_backlog(fleetlog, turns, length):
     }
     readings = [(end - (span - left) * back / 24, name) for name, (span, left) in windows.items() for back in range(23)]
     times = [(end - length * random.random(), "") for _ in range(turns)]
-    with LogFile(fleetlog.instance.log_file, clock=lambda: now) as log:
+    with SqliteEventLog(fleetlog.instance.log_file, clock=lambda: now) as log:
         log.database.connection.pragma("synchronous", "off")
         for now, window in sorted(times + readings):  # noqa: B007 - the log's clock reads it
             if window:

@@ -12,7 +12,7 @@ from fleetlog.actors.instance.process_registry import read_registry
 from fleetlog.actors.operations.chat.messages import send_message
 from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.events.control import FleetResumed
-from fleetlog.events.log.file import LogFile, utc_now
+from fleetlog.events.log.file import SqliteEventLog, utc_now
 from fleetlog.events.log.protocol import AppendRequest, EventFilter, read_string, scan
 from tests.support.terminal import eventually
 
@@ -87,5 +87,5 @@ def fleet_processes(fleetlog):
 
 def date_ahead(fleetlog):
     """As if the clock had been a day fast, and was then put right."""
-    with LogFile(fleetlog.instance.log_file, clock=lambda: utc_now() + timedelta(days=1)) as log:
+    with SqliteEventLog(fleetlog.instance.log_file, clock=lambda: utc_now() + timedelta(days=1)) as log:
         log.append(AppendRequest([FleetResumed()], "operator"))

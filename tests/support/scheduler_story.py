@@ -16,7 +16,7 @@ from fleetlog.events.rules.scheduling.heartbeat import tick
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks import editing
 from fleetlog.events.rules.tasks.board import Board
-from fleetlog.events.rules.tasks.claims import FileLocks, claim
+from fleetlog.events.rules.tasks.claims import TaskFileLocks, claim
 from fleetlog.events.runs import RunFinished, Usage
 from fleetlog.events.settings import AgentSettings, Settings, SettingsChanged
 from fleetlog.events.tasks import JobAssigned, TaskSpec
@@ -77,4 +77,4 @@ class SchedulerStory(Story):
         return self(*spent, *jobs.settle(self.scheduler, job, finished, said, self.now))
 
     def block_reason(self, task):
-        return block_reason_of(self.scheduler, self.board.tasks[task], FileLocks(self.board, self.now), self.now)
+        return block_reason_of(self.scheduler, self.board.tasks[task], TaskFileLocks(self.board, self.now), self.now)

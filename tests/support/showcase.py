@@ -8,7 +8,7 @@ from pathlib import Path
 from threading import Event
 
 from fleetlog.actors.host.git import AS_FLEETLOG, git
-from fleetlog.cli.chat.dashboard.screen import Dashboard
+from fleetlog.cli.chat.dashboard.screen import TerminalDashboard
 from tests.support.backlog import AGENTS, with_backlog
 from tests.support.browser import DESKTOP, PHONE, chromium, sign_in_link, tab, visit
 from tests.support.live import closing, send, wait_for
@@ -87,7 +87,7 @@ def stage(fleetlog, models):
 
 async def dashboard(fleetlog):
     with fleetlog.caller() as caller:
-        async with (app := Dashboard(caller)).run_test(size=(150, 46)) as pilot:
+        async with (app := TerminalDashboard(caller)).run_test(size=(150, 46)) as pilot:
             await until_shown(app, "all three tests pass", "which the other")
             await pilot.pause(1)
             return app.export_screenshot(title="fleetlog dashboard")

@@ -11,11 +11,11 @@ from fleetlog.actors.heartbeat.heartbeat import TaskSchedulerActor
 from fleetlog.actors.instance.recorder import ConfigChangeRecorder
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
-from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.actors.runtime.run_inputs import begin_run
 from fleetlog.events.budget import WINDOW_LENGTHS, QuotaReadingRecorded
 from fleetlog.events.event import agent_stream
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.rules.tasks import editing
 from fleetlog.events.runs import Usage
@@ -31,7 +31,7 @@ class Simulation:
         self.start = self.now = start
         self.random = Random(seed)
         instance.data.mkdir(exist_ok=True)
-        self.log = LogFile(instance.log_file, clock=lambda: self.now)
+        self.log = SqliteEventLog(instance.log_file, clock=lambda: self.now)
         self.log.database.connection.pragma("synchronous", "off")  # nothing crashes here
         self.caller = Caller(instance, self.log, ConfigChangeRecorder(instance, self.log, {}, "operator"))
         self.caller.refresh_settings()
@@ -50,7 +50,7 @@ class Simulation:
         def spawn(run):
             self.at(self.now + timedelta(minutes=self.random.uniform(1, 12)), run)
 
-        return Consumer(name, self.log, lambda: self.now, spawn)
+        return EventConsumer(name, self.log, lambda: self.now, spawn)
 
     def begin_run(self, agent, append):
         return begin_run(self.caller.instance, self.log, self.caller.recorder, agent, append)

@@ -109,7 +109,7 @@ class BrokerCommandSpec(ContainerSpec, frozen=True, kw_only=True):
         return BrokerParameterEffect(tuple(words), env)
 
 
-class BrokerConfig(Struct, frozen=True):
+class CommandBrokerConfig(Struct, frozen=True):
     """The broker's file: its verbs, and the images that they may use."""
 
     allowed_images: tuple[str, ...] = ()
@@ -142,5 +142,7 @@ def read_verbs(file: Path) -> dict[str, BrokerCommandSpec]:
     """Read and check a broker's file, and return its verbs by name."""
     if not file.is_file():
         raise Refused(f"There is no file {file}. Give the broker's configuration.")
-    config = convert_checked(file, read_yaml_mapping(file, as_text=True), BrokerConfig, BrokerConfig.faults)
+    config = convert_checked(
+        file, read_yaml_mapping(file, as_text=True), CommandBrokerConfig, CommandBrokerConfig.faults
+    )
     return {verb.name: verb for verb in config.commands}

@@ -12,7 +12,7 @@ from fleetlog.actors.host.child import ProcessExit, ProcessSpec, capture_output
 from fleetlog.actors.host.processes import SIDECAR_MARK
 from fleetlog.actors.host.sandbox.bubblewrap import bubblewrap, bwrap_command
 from fleetlog.actors.host.sandbox.containers import ContainerEngine, entrypoint_args
-from fleetlog.actors.host.sandbox.home.places import HomeLayout
+from fleetlog.actors.host.sandbox.home.places import OperatorHome
 from fleetlog.actors.host.sandbox.home.tools import InstalledToolFinder
 from fleetlog.actors.host.sandbox.home.view import HomeAllowList
 from fleetlog.actors.host.sandbox.mounts import Mounts, mounts_of
@@ -73,7 +73,7 @@ class BrokerCommandRunner:
         """Return read-only mounts of the system's programs and the operator's."""
         closed = (self.instance.root, Path.home().resolve())
         path_policy = PathPolicy((self.workspace.resolve(),), closed)
-        view = HomeAllowList(HomeLayout(Path.home(), {"PATH": path}), path_policy, forbidden=(self.instance.root,))
+        view = HomeAllowList(OperatorHome(Path.home(), {"PATH": path}), path_policy, forbidden=(self.instance.root,))
         tools = InstalledToolFinder(view)
         tools.add_installed()
         tools.add_command(program)

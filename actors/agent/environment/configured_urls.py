@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fleetlog.actors.agent.runners.spec import CliSettingsSources
-from fleetlog.actors.host.sandbox.home.places import HomeLayout
+from fleetlog.actors.host.sandbox.home.places import OperatorHome
 from fleetlog.actors.host.sandbox.home.tool_settings import settings_files
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy
 from fleetlog.actors.instance.assets.runner_settings import Table
@@ -72,7 +72,7 @@ def other_urls(cli: CliSettingsSources, files: TrustedSettingsFiles, layered: Ta
         elif _SERVER.search(key) or _REGISTRY.search(key):
             yield from _URL.findall(value)
     # mise's settings are left out, since they hold the variables of projects, a database's address among them.
-    layout = HomeLayout(Path(files.env.get("HOME", "/")), files.env)
+    layout = OperatorHome(Path(files.env.get("HOME", "/")), files.env)
     for _, text in files.texts(file for file, _, _ in settings_files(layout) if "mise" not in file.parts[-3:]):
         yield from _URL.findall(_COMMENT_LINE.sub("", text))
 

@@ -14,7 +14,7 @@ from fleetlog.actors.agent.runners.spec import RunnerSpec
 from fleetlog.actors.host.sandbox.home.caches import cache_mounts, cache_variables
 from fleetlog.actors.host.sandbox.home.cli_files import add_cli_files
 from fleetlog.actors.host.sandbox.home.git_config import add_git_config
-from fleetlog.actors.host.sandbox.home.places import INSTALL_FOLDERS, WRITTEN_FOLDERS, HomeLayout
+from fleetlog.actors.host.sandbox.home.places import INSTALL_FOLDERS, WRITTEN_FOLDERS, OperatorHome
 from fleetlog.actors.host.sandbox.home.shells import add_profiles, add_system_profile
 from fleetlog.actors.host.sandbox.home.tool_settings import add_tool_settings
 from fleetlog.actors.host.sandbox.home.tools import InstalledToolFinder, venvs_in
@@ -55,13 +55,13 @@ class SandboxHome:
         )
 
     @cached_property
-    def layout(self) -> HomeLayout:
+    def layout(self) -> OperatorHome:
         """The layout of the operator's home.
 
         An agent with a `login_dir` has another HOME, and still uses the operator's tools.
         """
         home = Path.home() if self.agent_settings.login_dir else Path(self.env.get("HOME") or Path.home())
-        return HomeLayout(home, self.env)
+        return OperatorHome(home, self.env)
 
     @cached_property
     def hidden(self) -> tuple[Path, ...]:

@@ -31,7 +31,7 @@ from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.mcp_servers import TOKEN_HEADER, McpServerConfig
 from fleetlog.actors.instance.secret_providers import resolve_secrets
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.protocol import Log
+from fleetlog.events.log.protocol import EventLog
 from fleetlog.events.runs import ReplyNoticeAdded, RunEnvironmentReady, RunStepEvent
 from fleetlog.events.settings import OWN_SERVER, AgentSettings, Settings
 from fleetlog.events.text import Text
@@ -46,7 +46,7 @@ class RunEnvironmentBuilder:
     agent_settings: AgentSettings
     runner: RunnerSpec
     layers: Sequence[ConfigLayer]  # the operator's
-    log: Log
+    log: EventLog
     by: str
     cause: int | None = None
 

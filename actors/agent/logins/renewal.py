@@ -23,7 +23,7 @@ from fleetlog.actors.instance.environment import inherited_variables
 from fleetlog.events.errors import Refused
 
 
-class AccessToken(Struct, frozen=True):
+class CliLoginToken(Struct, frozen=True):
     """An access token that has a refresh token behind it."""
 
     access: str
@@ -39,7 +39,7 @@ class LoginRenewalRecipe(Struct, frozen=True, kw_only=True):
     linger_s: float = 0  # how long it is kept alive after its answer, for a renewal that it began by itself
     network_variables: str  # a pattern for the CLI's own variables that it needs to reach its server
     variables: dict[str, str] = field(default_factory=dict)  # set for the renewal
-    token: Callable[[Login], AccessToken | None]
+    token: Callable[[Login], CliLoginToken | None]
     without_refresh_token: Callable[[Login], Login]  # the login with no refresh token
 
 

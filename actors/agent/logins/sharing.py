@@ -8,7 +8,7 @@ from threading import Event, Lock
 
 import structlog
 
-from fleetlog.actors.agent.logins.renewal import AccessToken, LoginRenewalRecipe, renew
+from fleetlog.actors.agent.logins.renewal import CliLoginToken, LoginRenewalRecipe, renew
 from fleetlog.actors.agent.logins.spec import LoginSpec
 from fleetlog.actors.host.sandbox.credentials import Login, polling, read_login, write_login
 from fleetlog.actors.host.sandbox.path_policy import PathPolicy
@@ -56,7 +56,7 @@ class _SharedLogin:
         self._lock = Lock()
         self._is_over = Event()
         self._copied: Login | None = None
-        self._token: AccessToken | None = None
+        self._token: CliLoginToken | None = None
         self._changed_at = float("-inf")
         self._next_try = 0.0
 
@@ -87,7 +87,7 @@ class _SharedLogin:
         if token and is_due and time.monotonic() >= self._next_try:
             self._renew(token)
 
-    def _update_copy(self) -> AccessToken | None:
+    def _update_copy(self) -> CliLoginToken | None:
         """Bring the copy up to date, and return the token that it has."""
         with self._lock:
             login = read_login(self._original)
@@ -100,7 +100,7 @@ class _SharedLogin:
                 self._token = token
             return self._token
 
-    def _renew(self, stale: AccessToken) -> None:
+    def _renew(self, stale: CliLoginToken) -> None:
         def is_settled() -> bool:
             return self._update_copy() != stale or self._is_over.is_set()
 

@@ -1,6 +1,6 @@
 """Claude Code's login file, and how it is made to renew the token in it."""
 
-from fleetlog.actors.agent.logins.renewal import AccessToken, LoginRenewalRecipe
+from fleetlog.actors.agent.logins.renewal import CliLoginToken, LoginRenewalRecipe
 from fleetlog.actors.host import login_keepalive
 from fleetlog.actors.host.sandbox.credentials import Login
 from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
@@ -8,11 +8,11 @@ from fleetlog.actors.host.sandbox.home.places import EnvOverridablePath
 LOGIN_FILE = EnvOverridablePath(".claude", ".credentials.json", moved_by="CLAUDE_CONFIG_DIR")
 
 
-def _token(login: Login) -> AccessToken | None:
+def _token(login: Login) -> CliLoginToken | None:
     match login:
         case {"claudeAiOauth": {"accessToken": str(access), "refreshToken": str(refresh)} as fields} if refresh:
             expires_ms = fields.get("expiresAt")
-            return AccessToken(access, expires_ms / 1000 if isinstance(expires_ms, int | float) else None)
+            return CliLoginToken(access, expires_ms / 1000 if isinstance(expires_ms, int | float) else None)
     return None
 
 

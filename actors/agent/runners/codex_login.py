@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from fleetlog.actors.agent.logins.renewal import AccessToken, LoginRenewalRecipe
+from fleetlog.actors.agent.logins.renewal import CliLoginToken, LoginRenewalRecipe
 from fleetlog.actors.agent.runners.probe import InstalledAgentCli
 from fleetlog.actors.host import login_keepalive
 from fleetlog.actors.host.sandbox.credentials import Login
@@ -72,12 +72,12 @@ def _provider(config: Table) -> Table:
     return found if isinstance(found, dict) else {}
 
 
-def _token(login: Login) -> AccessToken | None:
+def _token(login: Login) -> CliLoginToken | None:
     match login:
         case {"tokens": {"access_token": str(access), "refresh_token": str(refresh)}} if refresh:
             with suppress(ValueError, LookupError, TypeError):
-                return AccessToken(access, float(json.loads(urlsafe_b64decode(f"{access.split('.')[1]}=="))["exp"]))
-            return AccessToken(access, None)
+                return CliLoginToken(access, float(json.loads(urlsafe_b64decode(f"{access.split('.')[1]}=="))["exp"]))
+            return CliLoginToken(access, None)
     return None
 
 

@@ -25,7 +25,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import AppendRequest, Log
+from fleetlog.events.log.protocol import AppendRequest, EventLog
 from fleetlog.events.rules.runs.sidecars import SidecarState
 from fleetlog.events.sidecars import SidecarReady, SidecarStarting, SidecarStopped
 from fleetlog.events.text import Text
@@ -47,7 +47,7 @@ class SidecarPool:
     """The starter and stopper of an instance's sidecars. Its only state is the log."""
 
     instance: Instance
-    log: Log
+    log: EventLog
     engine: ContainerEngine
     by: str
     cause: int | None = None

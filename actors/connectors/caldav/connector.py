@@ -7,11 +7,11 @@ import structlog
 from fleetlog.actors.connectors.caldav.api import PASSWORD, CalDavClient
 from fleetlog.actors.connectors.caldav.sync import CalDavSync
 from fleetlog.actors.connectors.shared.errors import ServiceCredentialsError
-from fleetlog.actors.connectors.shared.health import HealthReporter
+from fleetlog.actors.connectors.shared.health import ConnectorHealthReporter
 from fleetlog.actors.connectors.shared.pauses import IDLE_PAUSE, PAUSE_AFTER_REFUSAL, STALLED_AFTER
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.runtime.backoff import doubling_pause_s
-from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.events.caldav import TWODO, CalDavTaskFields
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.caldav.mirror import synced_lists
@@ -23,14 +23,14 @@ _PROBLEMS_SHOWN = 5
 class CalDavConnector:
     """Syncs the board with the CalDAV server. A change of the password or the settings is tried at once."""
 
-    def __init__(self, caller: Caller, consumer: Consumer) -> None:
+    def __init__(self, caller: Caller, consumer: EventConsumer) -> None:
         self._caller = caller
         self._consumer = consumer
         self._access: object = None
         self._server: CalDavClient | None = None
         self._sync: CalDavSync | None = None
         self._poll_at = caller.now()
-        self._health = HealthReporter(caller, TWODO)
+        self._health = ConnectorHealthReporter(caller, TWODO)
         self._failures = 0
         self._stuck: set[tuple[str, CalDavTaskFields | None]] = set()  # writes that failed, and wait for the next poll
 

@@ -7,7 +7,7 @@ from fleetlog.actors.connectors.shared.protocol import Connector, ConnectorSpec
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.findings import Check
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.events.caldav import TWODO
 
 
@@ -15,7 +15,7 @@ def _is_configured(fleet: OpenInstance) -> bool:
     return bool(fleet.settings.caldav.url)
 
 
-def _create(caller: Caller, consumer: Consumer) -> Connector:
+def _create(caller: Caller, consumer: EventConsumer) -> Connector:
     from fleetlog.actors.connectors.caldav.connector import CalDavConnector
 
     return CalDavConnector(caller, consumer)

@@ -13,7 +13,7 @@ from fleetlog.actors.connectors.shared.errors import ConcurrentEditError
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.principal import OPERATOR
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
-from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.events.caldav import CalDavItemDropped, CalDavItemWritten, CalDavTaskFields, CalDavWriteBegun
 from fleetlog.events.log.protocol import read_string, read_strings
 from fleetlog.events.rules.caldav.merge import CalDavItemMerger
@@ -30,7 +30,7 @@ _UNKNOWN_ETAG = "?"  # equals no etag, so the item is read again
 class CalDavSync:
     """Carries changes both ways between the board and the server, a round at a time."""
 
-    def __init__(self, caller: Caller, consumer: Consumer, server: CalDavClient) -> None:
+    def __init__(self, caller: Caller, consumer: EventConsumer, server: CalDavClient) -> None:
         self._caller = caller
         self._consumer = consumer
         self._server = server

@@ -7,14 +7,14 @@ from typing import Any
 
 import httpx2
 
-from fleetlog.actors.connectors.shared.errors import ServiceError
+from fleetlog.actors.connectors.shared.errors import ExternalServiceError
 from fleetlog.actors.host.http_clients import http_client
 
 _HEADERS = {"accept": "application/vnd.github+json", "x-github-api-version": "2022-11-28"}
 _PAGE_SIZE = 100
 
 
-class GitHubError(ServiceError):
+class GitHubError(ExternalServiceError):
     """A call to GitHub failed, with this HTTP status if it answered at all."""
 
     def __init__(self, message: str, status: int | None = None, retry_after_s: float | None = None) -> None:

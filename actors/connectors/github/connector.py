@@ -7,12 +7,12 @@ import structlog
 from fleetlog.actors.connectors.github.api import GitHubClient, GitHubError
 from fleetlog.actors.connectors.github.steps import PullRequestPipeline
 from fleetlog.actors.connectors.github.tokens import GitHubApp
-from fleetlog.actors.connectors.shared.health import HealthReporter
+from fleetlog.actors.connectors.shared.health import ConnectorHealthReporter
 from fleetlog.actors.connectors.shared.pauses import PAUSE_AFTER_REFUSAL
 from fleetlog.actors.instance.workspaces import repository_of, workspace_of
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
-from fleetlog.actors.runtime.consumer import LONGEST_WAIT, Consumer
+from fleetlog.actors.runtime.consumer import LONGEST_WAIT, EventConsumer
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.issues.issue_work import is_shipped
 from fleetlog.events.rules.tasks.board import Task
@@ -23,12 +23,12 @@ from fleetlog.events.settings import RepositorySettings
 class GitHubConnector:
     """Takes each shipped issue through its pull request, its merge and its release."""
 
-    def __init__(self, caller: Caller, consumer: Consumer) -> None:
+    def __init__(self, caller: Caller, consumer: EventConsumer) -> None:
         self._caller = caller
         self._consumer = consumer
         self._scheduler = fold_scheduler_state(consumer.folds)
         self._settings = self._scheduler.settings
-        self._health = HealthReporter(caller, "github")
+        self._health = ConnectorHealthReporter(caller, "github")
         self._due: dict[str, datetime] = {}
         self._problems: dict[str, str] = {}
         self._limited_until = consumer.now()

@@ -170,15 +170,15 @@ class PullRequestPipeline:
         is_open = issue.state.column not in ("to_deploy", "done", "cancelled")
         return issue.labels.qa and is_open and repository_of(self.scheduler.settings, task) == self.repo
 
-    def _checks(self, commit: str) -> list[pull_requests.CommitCheck]:
+    def _checks(self, commit: str) -> list[pull_requests.GitHubCheck]:
         path = f"/repos/{self.repo.repo}/commits/{commit}"
         runs = self.github.each(f"{path}/check-runs", "check_runs")
         statuses = self.github.each(f"{path}/status", "statuses")
         found = [
-            pull_requests.CommitCheck(run["name"], run["conclusion"] if run["status"] == "completed" else None)
+            pull_requests.GitHubCheck(run["name"], run["conclusion"] if run["status"] == "completed" else None)
             for run in runs
         ]
-        return found + [pull_requests.CommitCheck(status["context"], status["state"]) for status in statuses]
+        return found + [pull_requests.GitHubCheck(status["context"], status["state"]) for status in statuses]
 
     def _base(self) -> str:
         return self.repo.base or self.workspace.default_branch()

@@ -12,9 +12,9 @@ import msgspec
 
 from fleetlog.actors.connectors.linear.schema import IssueRelation, LinearIssue, LinearLabel, LinearPage, LinearUser
 from fleetlog.actors.connectors.shared.errors import (
+    ExternalServiceError,
     RejectedRequestError,
     ServiceCredentialsError,
-    ServiceError,
     ServiceOutageError,
 )
 from fleetlog.actors.host.http_clients import http_client
@@ -154,7 +154,7 @@ class LinearClient:
         except ValueError:
             return response, {}
 
-    def _error_from(self, response: httpx2.Response, error: dict[str, Any]) -> ServiceError:
+    def _error_from(self, response: httpx2.Response, error: dict[str, Any]) -> ExternalServiceError:
         extensions = error.get("extensions") or {}
         status = response.status_code
         code, kind = extensions.get("code"), extensions.get("type")

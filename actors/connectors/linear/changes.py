@@ -13,7 +13,7 @@ from fleetlog.events import linear
 from fleetlog.events.event import Event
 from fleetlog.events.linear import IssueAssignee, IssueDetails
 from fleetlog.events.log.codec import enc_hook
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.rules.tasks.issue_state import Issue
 from fleetlog.events.settings import LinearSettings
 from fleetlog.events.text import Text
@@ -23,7 +23,7 @@ from fleetlog.events.text import Text
 class IssueDiffer:
     """Turns the difference between an issue in Linear and the log's copy into events."""
 
-    log: LogFile
+    log: SqliteEventLog
     settings: LinearSettings
     client: LinearClient
     agent_users: Mapping[str, LinearUser]  # each agent's Linear user, as far as they are known

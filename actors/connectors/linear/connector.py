@@ -9,12 +9,12 @@ import structlog
 
 from fleetlog.actors.connectors.linear.api import LinearClient, credentials
 from fleetlog.actors.connectors.linear.sync import LinearSync
-from fleetlog.actors.connectors.shared.errors import ServiceError, ServiceOutageError
-from fleetlog.actors.connectors.shared.health import HealthReporter
+from fleetlog.actors.connectors.shared.errors import ExternalServiceError, ServiceOutageError
+from fleetlog.actors.connectors.shared.health import ConnectorHealthReporter
 from fleetlog.actors.connectors.shared.pauses import IDLE_PAUSE, PAUSE_AFTER_REFUSAL, STALLED_AFTER
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.runtime.backoff import doubling_pause_s
-from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.events.errors import Refused
 from fleetlog.events.rules.tasks.board import Board
 
@@ -25,7 +25,7 @@ _LONGEST_PAUSE_S = 256
 @dataclass
 class _LinearAgentConnection:
     client: LinearClient
-    health: HealthReporter
+    health: ConnectorHealthReporter
     poll_at: datetime
     write_at: datetime
     poll_began_at: datetime
@@ -37,7 +37,7 @@ class _LinearAgentConnection:
 class LinearConnector:
     """Polls Linear, and sends the queued writes, for each agent that has an identity there."""
 
-    def __init__(self, caller: Caller, consumer: Consumer) -> None:
+    def __init__(self, caller: Caller, consumer: EventConsumer) -> None:
         self._caller = caller
         self._consumer = consumer
         self._board = consumer.folds.add(Board())
@@ -72,12 +72,12 @@ class LinearConnector:
         access = (caller.settings.linear, keys)
         if self._access == access:
             return
-        HealthReporter(caller, "linear").forget()
+        ConnectorHealthReporter(caller, "linear").forget()
         self._access = access
         self._sync = LinearSync(caller)
         self._accounts = {
             agent: _LinearAgentConnection(
-                LinearClient(caller, agent), HealthReporter(caller, f"linear/{agent}"), now, now, now
+                LinearClient(caller, agent), ConnectorHealthReporter(caller, f"linear/{agent}"), now, now, now
             )
             for agent in keys
         }
@@ -106,7 +106,7 @@ class LinearConnector:
             account.write_tries = account.write_tries + 1 if unwritten else 0
             account.write_at = now() + _backoff(account.write_tries, interval) if unwritten else now()
             problem = " ".join((*unwritten, *account.unread)) or None
-        except ServiceError as failure:
+        except ExternalServiceError as failure:
             account.failures += 1
             problem = str(failure)
             account.poll_at = account.write_at = now() + _pause_after(failure, account.failures, interval)
@@ -114,7 +114,7 @@ class LinearConnector:
         account.health.report(problem, stalls_at=account.poll_at + STALLED_AFTER)
 
 
-def _pause_after(failure: ServiceError, failures: int, interval: timedelta) -> timedelta:
+def _pause_after(failure: ExternalServiceError, failures: int, interval: timedelta) -> timedelta:
     if not isinstance(failure, ServiceOutageError):
         return PAUSE_AFTER_REFUSAL  # a new key or new settings are still tried at once
     return timedelta(seconds=failure.retry_after_s) if failure.retry_after_s else _backoff(failures, interval)

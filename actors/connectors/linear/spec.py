@@ -7,14 +7,14 @@ from fleetlog.actors.connectors.shared.protocol import Connector, ConnectorSpec
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.findings import Check
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.consumer import EventConsumer
 
 
 def _is_configured(fleet: OpenInstance) -> bool:
     return any(agent_settings.linear.enabled for agent_settings in fleet.settings.agents.values())
 
 
-def _create(caller: Caller, consumer: Consumer) -> Connector:
+def _create(caller: Caller, consumer: EventConsumer) -> Connector:
     from fleetlog.actors.connectors.linear.connector import LinearConnector
 
     return LinearConnector(caller, consumer)

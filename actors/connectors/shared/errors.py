@@ -3,7 +3,7 @@
 from fleetlog.events.errors import Refused
 
 
-class ServiceError(Refused):
+class ExternalServiceError(Refused):
     """A call to an outside service failed. `retry_after_s` is the wait that the service asked for, if it did."""
 
     def __init__(self, message: str, retry_after_s: float | None = None) -> None:
@@ -11,15 +11,15 @@ class ServiceError(Refused):
         self.retry_after_s = retry_after_s
 
 
-class ServiceOutageError(ServiceError):
+class ServiceOutageError(ExternalServiceError):
     """The service is unreachable, broken or rate-limited, which can pass by itself."""
 
 
-class ServiceCredentialsError(ServiceError):
+class ServiceCredentialsError(ExternalServiceError):
     """The credentials are missing or refused, which only the operator can fix."""
 
 
-class RejectedRequestError(ServiceError):
+class RejectedRequestError(ExternalServiceError):
     """The service refused one request, and would refuse it again. Other requests can go on."""
 
 

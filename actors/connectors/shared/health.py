@@ -8,7 +8,7 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 
 
 @dataclass
-class HealthReporter:
+class ConnectorHealthReporter:
     """Publishes the health of a connector, or of one of its parts such as "linear/ada"."""
 
     fleet: OpenInstance

@@ -8,7 +8,7 @@ from typing import Protocol
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.findings import Check
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.consumer import EventConsumer
 
 
 class Connector(Protocol):
@@ -32,5 +32,5 @@ class ConnectorSpec:
 
     name: str  # of its process and its consumer, which the log stores
     is_configured: Callable[[OpenInstance], bool]  # the head asks this every second, and starts it on a yes
-    create: Callable[[Caller, Consumer], Connector]
+    create: Callable[[Caller, EventConsumer], Connector]
     checks: Callable[[Caller], Iterable[tuple[str, Check]]]  # the named rows of `doctor`, which asks every spec

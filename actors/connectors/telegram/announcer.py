@@ -1,9 +1,9 @@
 """Queues the announcements and the daily digest, each once."""
 
-from fleetlog.actors.connectors.shared.health import HealthReporter
+from fleetlog.actors.connectors.shared.health import ConnectorHealthReporter
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.reports import digest
-from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.events.control import CONTROL
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.protocol import AppendRequest, EventFilter, pages
@@ -18,13 +18,13 @@ from fleetlog.events.telegram import AnnouncementsToggled
 class TelegramAnnouncer:
     """Follows the log for events to announce, and queues their posts and the daily digest."""
 
-    def __init__(self, caller: Caller, consumer: Consumer, outbox: Outbox) -> None:
+    def __init__(self, caller: Caller, consumer: EventConsumer, outbox: Outbox) -> None:
         self._caller = caller
         self._consumer = consumer
         self._outbox = outbox
         self._position = 0
         self._last_digest_key = ""
-        self._health = HealthReporter(caller, "telegram/announce")
+        self._health = ConnectorHealthReporter(caller, "telegram/announce")
 
     def catch_up(self) -> None:
         try:

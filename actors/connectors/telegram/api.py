@@ -10,7 +10,7 @@ import httpx2
 import msgspec
 from msgspec import Struct
 
-from fleetlog.actors.connectors.shared.errors import ServiceError
+from fleetlog.actors.connectors.shared.errors import ExternalServiceError
 from fleetlog.actors.connectors.telegram.updates import TelegramUser
 from fleetlog.actors.host.http_clients import http_client
 from fleetlog.actors.operations.chat.notifications import token_name
@@ -28,7 +28,7 @@ class _BotErrorDetails(Struct, frozen=True):
     migrate_to_chat_id: int | None = None
 
 
-class _BotResponse(Struct):
+class _BotApiResponse(Struct):
     ok: bool
     result: Any = None
     error_code: int = 0
@@ -36,11 +36,11 @@ class _BotResponse(Struct):
     parameters: _BotErrorDetails = _BotErrorDetails()
 
 
-class TelegramError(ServiceError):
+class TelegramError(ExternalServiceError):
     """A call to the Bot API failed. Its `code` is 0 if Telegram gave no answer."""
 
-    def __init__(self, message: str, reply: _BotResponse | None = None, *, may_have_arrived: bool = False) -> None:
-        reply = reply or _BotResponse(ok=False)
+    def __init__(self, message: str, reply: _BotApiResponse | None = None, *, may_have_arrived: bool = False) -> None:
+        reply = reply or _BotApiResponse(ok=False)
         super().__init__(message, reply.parameters.retry_after)
         self.code = reply.error_code
         self.description = reply.description.lower()
@@ -82,7 +82,7 @@ class BotClient:
                 timeout = _TIMEOUT_S + given.get("timeout", 0)
                 response = self._client.post(url, json=msgspec.to_builtins(given), timeout=timeout)
             # msgspec's own JSON decoder would reject a whole batch of updates for one lone surrogate.
-            reply = msgspec.convert(response.json(), _BotResponse)
+            reply = msgspec.convert(response.json(), _BotApiResponse)
             if reply.ok:
                 return msgspec.convert(reply.result, kind)
         except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, RecursionError) as error:
@@ -98,7 +98,9 @@ class BotClient:
                 for chunk in response.raise_for_status().iter_bytes():
                     body += chunk
                     if len(body) > MAX_DOWNLOAD_BYTES:
-                        raise TelegramError("The file is too big.", _BotResponse(False, None, 400, "file is too big"))
+                        raise TelegramError(
+                            "The file is too big.", _BotApiResponse(False, None, 400, "file is too big")
+                        )
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise _no_answer_error(error) from None
         return bytes(body)
@@ -108,7 +110,7 @@ class BotClient:
         with suppress(TelegramError):
             self.call(object, method, **params)
 
-    def _error_message(self, reply: _BotResponse) -> str:
+    def _error_message(self, reply: _BotApiResponse) -> str:
         if reply.error_code in (401, 404):
             variable = token_name(self.name)
             return f"Telegram refuses the token ({reply.error_code}). Put BotFather's in .env as {variable}."

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fleetlog.actors.connectors.telegram.api import BotClient
-from fleetlog.actors.connectors.telegram.updates import CallbackQuery, TelegramMessage
+from fleetlog.actors.connectors.telegram.updates import TelegramCallbackQuery, TelegramMessage
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.approvals import answer_approval
 from fleetlog.actors.operations.runs.stopping import stop_work
@@ -25,7 +25,7 @@ def _row(buttons: dict[str, str]) -> dict[str, Any]:
     return {"inline_keyboard": [[{"text": label, "callback_data": data} for label, data in buttons.items()]]}
 
 
-def handle_tap(caller: Caller, bot: BotClient, tap: CallbackQuery, message: TelegramMessage) -> None:
+def handle_tap(caller: Caller, bot: BotClient, tap: TelegramCallbackQuery, message: TelegramMessage) -> None:
     """Act on a tap on a button, and show the outcome to the person who tapped."""
     try:
         outcome = _act(caller, bot, tap.data, message)

@@ -8,19 +8,19 @@ from functools import partial
 
 import structlog
 
-from fleetlog.actors.connectors.shared.health import HealthReporter
+from fleetlog.actors.connectors.shared.health import ConnectorHealthReporter
 from fleetlog.actors.connectors.shared.pauses import IDLE_PAUSE
 from fleetlog.actors.connectors.telegram.announcer import TelegramAnnouncer
 from fleetlog.actors.connectors.telegram.api import BotClient
 from fleetlog.actors.connectors.telegram.login import ClaudeLoginFlow
 from fleetlog.actors.connectors.telegram.outbox_sender import OutboxSender, lane_of
-from fleetlog.actors.connectors.telegram.poller import UpdatePoller
+from fleetlog.actors.connectors.telegram.poller import TelegramUpdatePoller
 from fleetlog.actors.connectors.telegram.presence import ActivityIndicator
-from fleetlog.actors.connectors.telegram.rate_limiter import RateLimiter
-from fleetlog.actors.connectors.telegram.update_handler import UpdateHandler
+from fleetlog.actors.connectors.telegram.rate_limiter import TelegramRateLimiter
+from fleetlog.actors.connectors.telegram.update_handler import TelegramUpdateHandler
 from fleetlog.actors.operations.caller import Caller, open_caller
 from fleetlog.actors.operations.chat.notifications import bot_tokens, update_chat_id
-from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.events.errors import StaleActorError
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.chat.outbox import Outbox
@@ -32,7 +32,7 @@ _FLUSH_TIMEOUT = timedelta(seconds=5)  # how long unsent posts may delay a shutd
 class TelegramConnector:
     """Runs the threads that poll the bots, send the outbox and show that agents are at work."""
 
-    def __init__(self, caller: Caller, consumer: Consumer) -> None:
+    def __init__(self, caller: Caller, consumer: EventConsumer) -> None:
         self._caller = caller
         self._consumer = consumer
         self._outbox = consumer.folds.add(Outbox())
@@ -40,14 +40,14 @@ class TelegramConnector:
         self._access = self._wanted_access()
         api_url, tokens = self._access
         self._bots = {name: BotClient(name, token, api_url) for name, token in tokens.items()}
-        self._rate_limiter = RateLimiter()
+        self._rate_limiter = TelegramRateLimiter()
         self._login = ClaudeLoginFlow()
         self._activity = ActivityIndicator(consumer, self._outbox, self._bots, self._rate_limiter)
         self._announcer = TelegramAnnouncer(caller, consumer, self._outbox)
         self._running_threads: set[str] = set()
         self._stopping = threading.Event()
         self._last_active_at = consumer.now()
-        self._health = HealthReporter(caller, "telegram")
+        self._health = ConnectorHealthReporter(caller, "telegram")
         self._health.forget()
 
     def _wanted_access(self) -> tuple[str, dict[str, str]]:
@@ -67,7 +67,7 @@ class TelegramConnector:
         self._announcer.catch_up()
         due = outbox.due(consumer.control.held)
         for chat, bot in {lane_of(self._bots, post) for post in due}:
-            report = HealthReporter(self._caller, f"telegram/{bot.name}/{chat}").report
+            report = ConnectorHealthReporter(self._caller, f"telegram/{bot.name}/{chat}").report
             sender = OutboxSender(
                 chat, bot, consumer, outbox, self._bots, self._rate_limiter, report, self._follow_migration
             )
@@ -112,10 +112,10 @@ class TelegramConnector:
     def _poll(self, bot: BotClient) -> None:
         control = self._consumer.control
         with open_caller(self._caller.instance) as caller:
-            handler = UpdateHandler(
+            handler = TelegramUpdateHandler(
                 caller, bot, self._bots, self._outbox, lambda: control.paused, self._follow_migration, self._login
             )
-            UpdatePoller(caller, bot, handler.take).run(self._stopping)
+            TelegramUpdatePoller(caller, bot, handler.take).run(self._stopping)
 
     def _follow_migration(self, old: int, new: int) -> None:
         with open_caller(self._caller.instance) as caller:

@@ -34,7 +34,7 @@ class StyleSpan(Struct, frozen=True):
     language: str | None = None
 
 
-class StyledText(Struct):
+class TelegramStyledText(Struct):
     """Plain text that is being built, with the spans that style it."""
 
     fragments: list[str] = field(default_factory=list)

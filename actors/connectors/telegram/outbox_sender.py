@@ -10,16 +10,16 @@ from msgspec import Struct
 
 from fleetlog.actors.connectors.telegram.api import BotClient, TelegramError, bot_for
 from fleetlog.actors.connectors.telegram.buttons import approval_buttons
-from fleetlog.actors.connectors.telegram.rate_limiter import RateLimiter
+from fleetlog.actors.connectors.telegram.rate_limiter import TelegramRateLimiter
 from fleetlog.actors.connectors.telegram.splitting import REPEAT_MARK, TelegramTextChunk, split_post
 from fleetlog.actors.connectors.telegram.updates import TelegramMessage
 from fleetlog.actors.runtime.backoff import doubling_pause_s
-from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.events.event import Event
 from fleetlog.events.log.protocol import read_strings
 from fleetlog.events.rules.chat.outbox import Outbox, QueuedPost
 from fleetlog.events.rules.fleet.control import raise_alert
-from fleetlog.events.telegram import PostPartSendBegun, PostPartSent, TelegramPostQueued
+from fleetlog.events.telegram import TelegramPostPartBegun, TelegramPostPartSent, TelegramPostQueued
 from fleetlog.events.text import Attachment
 
 _PICTURES = (".png", ".jpg", ".jpeg")
@@ -56,10 +56,10 @@ class OutboxSender(Struct):
 
     chat: int
     bot: BotClient
-    consumer: Consumer
+    consumer: EventConsumer
     outbox: Outbox
     bots: Mapping[str, BotClient]
-    rate_limiter: RateLimiter
+    rate_limiter: TelegramRateLimiter
     report: Callable[[str | None], None]  # called with why its posts wait, or with None once they no longer do
     follow_migration: Callable[[int, int], None]  # called with the old and the new id of a chat that has migrated
 
@@ -80,7 +80,7 @@ class OutboxSender(Struct):
         for number in range(min(post.part, len(parts) - 1), len(parts)):
             was_cut_off, last = post.begun, number == len(parts) - 1
             self.rate_limiter.wait(self.chat)
-            self.consumer.record([PostPartSendBegun(post=post.seq, part=number)], post.seq)
+            self.consumer.record([TelegramPostPartBegun(post=post.seq, part=number)], post.seq)
             reply = {"message_id": queued.reply_to, "allow_sending_without_reply": True}
             extras = {
                 "reply_parameters": reply if queued.reply_to and not number else None,
@@ -95,7 +95,7 @@ class OutboxSender(Struct):
                 message = None
                 alerts = _lost_part_alert(post, failure, self.consumer)
             self.consumer.record(
-                [PostPartSent(post=post.seq, part=number, message=message, last=last), *alerts], post.seq
+                [TelegramPostPartSent(post=post.seq, part=number, message=message, last=last), *alerts], post.seq
             )
 
     def _send(
@@ -158,7 +158,7 @@ class OutboxSender(Struct):
         return bot.call(TelegramMessage, method, {name: (part.name, body)}, caption=mark.strip() or None, **params)
 
 
-def _lost_part_alert(post: QueuedPost, failure: TelegramError, consumer: Consumer) -> list[Event]:
+def _lost_part_alert(post: QueuedPost, failure: TelegramError, consumer: EventConsumer) -> list[Event]:
     text = f"A part of post {post.seq} could not be sent, and is only in the log. {failure}"
     now = consumer.now()
     return raise_alert(consumer.control, "telegram/refused", text, now, now + timedelta(hours=1))

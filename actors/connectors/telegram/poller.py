@@ -9,7 +9,7 @@ from typing import Any
 
 import structlog
 
-from fleetlog.actors.connectors.shared.health import HealthReporter
+from fleetlog.actors.connectors.shared.health import ConnectorHealthReporter
 from fleetlog.actors.connectors.telegram.api import BotClient, TelegramError
 from fleetlog.actors.connectors.telegram.commands import MENU
 from fleetlog.actors.connectors.telegram.updates import TelegramUpdate, read_updates
@@ -25,14 +25,14 @@ _LONGEST_PAUSE_S = 8
 _STALLED = timedelta(seconds=60)
 
 
-class UpdatePoller:
+class TelegramUpdatePoller:
     """Polls one bot, and hands `take` each update, or all the updates of an album."""
 
     def __init__(self, caller: Caller, bot: BotClient, take: Callable[[list[TelegramUpdate]], None]) -> None:
         self._caller = caller
         self._bot = bot
         self._take = take
-        self._health = HealthReporter(caller, "telegram" if bot.name == SHARED_BOT else f"telegram/{bot.name}")
+        self._health = ConnectorHealthReporter(caller, "telegram" if bot.name == SHARED_BOT else f"telegram/{bot.name}")
         self._offset: int | None = None
         self._albums = Counter[str]()
 

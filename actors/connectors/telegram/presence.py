@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from fleetlog.actors.connectors.telegram.api import BotClient, TelegramError, bot_for
 from fleetlog.actors.connectors.telegram.buttons import stop_button
-from fleetlog.actors.connectors.telegram.rate_limiter import RateLimiter
+from fleetlog.actors.connectors.telegram.rate_limiter import TelegramRateLimiter
 from fleetlog.actors.connectors.telegram.updates import TelegramMessage
-from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.events.duration import format_duration
 from fleetlog.events.event import run_stream
 from fleetlog.events.log.protocol import EventFilter, read_string, scan
@@ -26,7 +26,7 @@ _LONG_RUN_S = 6
 _EDIT_EVERY_S = 8
 
 
-class _RunActivity(Struct):
+class _TypingIndicatorStatus(Struct):
     since: float
     typed_at: float = 0
     edited_at: float = 0
@@ -39,11 +39,11 @@ class _RunActivity(Struct):
 class ActivityIndicator(Struct):
     """Keeps the typing indicator and the progress message of each running turn up to date."""
 
-    consumer: Consumer
+    consumer: EventConsumer
     outbox: Outbox
     bots: Mapping[str, BotClient]
-    rate_limiter: RateLimiter
-    seen: dict[int, _RunActivity] = field(default_factory=dict)
+    rate_limiter: TelegramRateLimiter
+    seen: dict[int, _TypingIndicatorStatus] = field(default_factory=dict)
 
     def show(self, turns: list[Turn]) -> None:
         """Update the indicators, given all the open turns that came from Telegram."""
@@ -71,7 +71,7 @@ class ActivityIndicator(Struct):
     def _update(self, turn: Turn, bot: BotClient, address: ChatAddress) -> None:
         now = time.monotonic()
         where = {"chat_id": address.chat, "message_thread_id": address.thread}
-        seen = self.seen.setdefault(turn.seq, _RunActivity(now))
+        seen = self.seen.setdefault(turn.seq, _TypingIndicatorStatus(now))
         if now - seen.typed_at > _TYPING_S:
             seen.typed_at = now
             bot.call(object, "sendChatAction", None, action="typing", **where)
@@ -91,7 +91,7 @@ class ActivityIndicator(Struct):
                 [ProgressMessageShown(turn=turn.seq, place=address, message=sent.message_id)], turn.seq
             )
 
-    def _progress_text(self, turn: Turn, seen: _RunActivity) -> str:
+    def _progress_text(self, turn: Turn, seen: _TypingIndicatorStatus) -> str:
         log = self.consumer.log
         text = None
         for record in scan(log, EventFilter(max(seen.position, turn.seq), None, [run_stream(str(turn.run))])):

@@ -13,7 +13,7 @@ _FLOOD_S = 5  # a wait this long switches a chat to the guide rate
 _CAREFUL_S = 600  # for this long
 
 
-class RateLimiter:
+class TelegramRateLimiter:
     """Paces the calls to each chat. They go at once until Telegram asks for a long wait, and then at its guide rate."""
 
     def __init__(self) -> None:

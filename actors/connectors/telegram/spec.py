@@ -8,7 +8,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.notifications import bot_tokens
 from fleetlog.actors.operations.findings import Check
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.events.errors import Refused
 
 
@@ -16,7 +16,7 @@ def _is_configured(fleet: OpenInstance) -> bool:
     return bool(bot_tokens(fleet))
 
 
-def _create(caller: Caller, consumer: Consumer) -> Connector:
+def _create(caller: Caller, consumer: EventConsumer) -> Connector:
     from fleetlog.actors.connectors.telegram.connector import TelegramConnector
 
     return TelegramConnector(caller, consumer)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from fleetlog.actors.connectors.telegram.markdown import StyledText, StyleSpan
+from fleetlog.actors.connectors.telegram.markdown import StyleSpan, TelegramStyledText
 from fleetlog.actors.connectors.telegram.updates import TelegramEntity
 from fleetlog.events.text import Attachment
 
@@ -27,7 +27,7 @@ def split_post(
     text: str, files: tuple[Attachment, ...] = (), *, markdown: bool = True, signature: str | None = None
 ) -> list[TelegramTextChunk | Attachment]:
     """Split a post into parts, each of which is sent with one call."""
-    styled = StyledText()
+    styled = TelegramStyledText()
     if len(text) > _MAX_CHARACTERS:
         files = (Attachment.of("reply.md", text.encode(errors="replace")), *files)
         text = f"This has {len(text):,} characters, so it comes as a file."
@@ -45,7 +45,7 @@ def _utf16_length(text: str) -> int:
     return len(text.encode("utf-16-le", "replace")) // 2
 
 
-def _split(styled: StyledText) -> Iterator[TelegramTextChunk]:
+def _split(styled: TelegramStyledText) -> Iterator[TelegramTextChunk]:
     text = styled.text
     spans = sorted(styled.spans, key=lambda span: (span.start, -span.stop))
     start = 0

@@ -33,7 +33,7 @@ _MESSAGE_LOCKS = [Lock() for _ in range(64)]
 
 
 @dataclass(frozen=True)
-class UpdateHandler:
+class TelegramUpdateHandler:
     """Turns one bot's updates into events, each once."""
 
     caller: Caller

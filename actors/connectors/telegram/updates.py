@@ -111,7 +111,7 @@ class TelegramMessage(Struct, frozen=True):
         return any(kinds) or (bool(self.rich_message) and not self.text)
 
 
-class CallbackQuery(Struct, frozen=True):
+class TelegramCallbackQuery(Struct, frozen=True):
     """A tap on a button under a message."""
 
     id: str
@@ -125,7 +125,7 @@ class TelegramUpdate(Struct, frozen=True):
 
     update_id: int
     message: TelegramMessage | None = None
-    callback_query: CallbackQuery | None = None
+    callback_query: TelegramCallbackQuery | None = None
 
 
 def read_updates(batch: list[Any]) -> list[TelegramUpdate]:

@@ -126,7 +126,7 @@ def forge_check_drift(caller: Caller) -> drift.SpecDriftReport:
 
 
 @TOOLS.reading
-def forge_get_health(caller: Caller) -> health.ProjectHealth:
+def forge_get_health(caller: Caller) -> health.ProjectDoctorReport:
     """One verdict on the project's tasks, merges, tests and drift. What is not known counts as a fault."""
     return health.project_health(caller, project_of(caller))
 

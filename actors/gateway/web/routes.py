@@ -15,7 +15,7 @@ from fleetlog.actors.gateway.middleware import log_denial
 from fleetlog.actors.gateway.streams import decode_body, event_stream
 from fleetlog.actors.operations.access import browsers
 from fleetlog.actors.operations.caller import Caller
-from fleetlog.actors.operations.watch import LogWatcher
+from fleetlog.actors.operations.watch import EventLogWatcher
 from fleetlog.events.errors import NotFound, Refused
 from fleetlog.events.live import TextDelta
 from fleetlog.events.web import WEB
@@ -43,7 +43,7 @@ _MAX_STREAMS = 1000
 _RECHECK_S = 60
 
 
-class SignInRequest(Struct, frozen=True):
+class SignInBody(Struct, frozen=True):
     """The body of a sign-in: the code from a link that `fleetlog web` printed."""
 
     code: str
@@ -71,7 +71,7 @@ async def _sign_in(executor: OperationExecutor, request: Request) -> Response:
 
     It is no cookie, which a browser would also send to the host's other ports.
     """
-    body = await decode_body(request, SignInRequest, "a code")
+    body = await decode_body(request, SignInBody, "a code")
     try:
         return JSONResponse({"token": await executor(lambda caller: browsers.sign_in(caller, body.code))})
     except Refused:
@@ -88,7 +88,7 @@ def _live(token: str, caller: Caller) -> Iterator[object]:
     """Yield text deltas, and the names of streams that grew, upon which the page reloads what it shows."""
     position = caller.log.head_seq()
     checked_at = time.monotonic()
-    with LogWatcher(caller) as watch:
+    with EventLogWatcher(caller) as watch:
         yield {"type": "ready"}
         while True:
             for signal in watch.signals():

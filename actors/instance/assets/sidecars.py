@@ -56,7 +56,7 @@ class ReadinessProbeSpec(Struct, frozen=True):
         return timedelta(seconds=float(number[1]) / (1000 if number[2] else 1)) if number else Duration.parse(typed)
 
 
-class ResourceLimits(Struct, frozen=True):
+class ContainerLimits(Struct, frozen=True):
     """The limits of a container."""
 
     memory: Annotated[str, Meta(pattern=r"^\d+(\.\d+)?[bkmgBKMG]?[bB]?$")] | None = None
@@ -71,7 +71,7 @@ class ContainerSpec(Struct, frozen=True, kw_only=True):
     command: tuple[str, ...] | None = None
     env: dict[str, str] = field(default_factory=dict)
     mounts: tuple[str, ...] = ()
-    resources: ResourceLimits = ResourceLimits()
+    resources: ContainerLimits = ContainerLimits()
     networks: tuple[str, ...] = ()
 
     def command_line(self, entrypoint: Sequence[str], command: Sequence[str]) -> list[str]:

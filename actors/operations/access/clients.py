@@ -15,11 +15,11 @@ from fleetlog.events.oauth import OAuthClientRevoked, OAuthClientToolsLimited, O
 from fleetlog.events.rules.access.clients import OAuthClientsState
 
 
-class ClientsUnreadable(Refused):
+class OAuthClientsUnreadable(Refused):
     """A refusal to trust any client, because an event of OAuth's state is damaged."""
 
 
-class ClientRow(Struct, frozen=True):
+class OAuthClientRow(Struct, frozen=True):
     """An OAuth client in a list."""
 
     id: str
@@ -31,10 +31,13 @@ class ClientRow(Struct, frozen=True):
 
 
 def clients_of(folds: StateTracker) -> OAuthClientsState:
-    """Fold the OAuth clients. Raises ClientsUnreadable if an event cannot be read, since it may be a revocation."""
+    """Fold the OAuth clients.
+
+    Raises OAuthClientsUnreadable if an event cannot be read, since it may be a revocation.
+    """
     state = folds.add(OAuthClientsState())
     if folds.skipped:
-        raise ClientsUnreadable(
+        raise OAuthClientsUnreadable(
             f"Event {min(folds.skipped)}, of OAuth's state, is damaged. Put back a copy of the log."
         )
     return state
@@ -53,10 +56,12 @@ def enrollment(fleet: OpenInstance) -> datetime | None:
     return clients_of(StateTracker(fleet.log)).enrolling(fleet.now())
 
 
-def list_clients(caller: Caller) -> list[ClientRow]:
+def list_clients(caller: Caller) -> list[OAuthClientRow]:
     caller.must_be_operator("list the clients")
     return [
-        ClientRow(name, read_string(caller.log, c.registered.name), c.created, c.token is not None, c.seen, c.tools)
+        OAuthClientRow(
+            name, read_string(caller.log, c.registered.name), c.created, c.token is not None, c.seen, c.tools
+        )
         for name, c in clients_of(StateTracker(caller.log)).clients.items()
     ]
 

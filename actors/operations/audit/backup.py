@@ -16,7 +16,7 @@ from fleetlog.actors.instance.folder import Instance
 from fleetlog.actors.instance.vault import is_printable_name
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.verify import verify
 from fleetlog.events.release import RELEASE
 
@@ -50,7 +50,7 @@ def back_up(caller: Caller, target: Path, *, with_env: bool) -> BackupManifest:
     with replacing(target) as draft, TemporaryDirectory(dir=target.parent, prefix=".fleetlog-") as scratch:
         copy = Path(scratch, "log.db")
         caller.log.database.copy_to(copy)
-        with LogFile(copy) as log:
+        with SqliteEventLog(copy) as log:
             if (checked := verify(log)).fault:
                 raise Refused(f"No backup was made, since the log does not verify. {checked.fault}")
             log_format = log.database.format

@@ -19,7 +19,7 @@ from fleetlog.events.rules.chat.outbox import Outbox
 from fleetlog.events.rules.fleet.configuration import SettingsState
 from fleetlog.events.rules.fleet.control import FleetControlState
 from fleetlog.events.rules.tasks.board import Board
-from fleetlog.events.telegram import PostPartSent
+from fleetlog.events.telegram import TelegramPostPartSent
 from fleetlog.events.text import Text
 
 Kind = Literal["message", "telegram", "linear"]
@@ -64,7 +64,7 @@ def open_items(folds: StateTracker) -> list[PendingMessageOrWrite]:
             "telegram",
             str(post.queued.place.chat),
             post.queued.texts,
-            PostPartSent(post=seq, part=post.part, message=None, last=True),
+            TelegramPostPartSent(post=seq, part=post.part, message=None, last=True),
         )
         for seq, post in folds.add(Outbox()).posts.items()
     ]

@@ -20,7 +20,7 @@ from fleetlog.events.control import FleetRestored
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.database import FORMAT
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.folds import StateTracker, fold
 from fleetlog.events.log.masking import MASK
 from fleetlog.events.log.protocol import AppendRequest, read_string
@@ -55,7 +55,7 @@ def restore(source: Path, instance: Instance) -> BackupManifest:
             raise Refused(
                 f"{source} is damaged, or is no Fleetlog backup ({error}). Nothing was written. Use another."
             ) from None
-        with LogFile(staged.log_file) as log:
+        with SqliteEventLog(staged.log_file) as log:
             if (checked := verify(log, manifest.head)).fault:
                 raise Refused(f"The log in {source} is damaged. {checked.fault} Nothing was written. Use another.")
             log.database.connection.pragma("journal_mode", "wal")
@@ -74,7 +74,7 @@ def _keep_masks(instance: Instance) -> None:
 
     A note whose file has another stamp, as every restored file has, would be read again without its masks.
     """
-    with LogFile(instance.log_file) as log:
+    with SqliteEventLog(instance.log_file) as log:
         masked = {
             path: text for path, text in fold(log, PromptFilesState()).texts.items() if MASK in read_string(log, text)
         }
@@ -88,7 +88,7 @@ def _unpack(source: Path, staged: Instance) -> BackupManifest:
         if archive.getinfo(MANIFEST).file_size > _MAX_MANIFEST_BYTES:
             raise ValueError("its list of files is too long")
         listed = archive.read(MANIFEST)
-        if msgspec.json.decode(listed, type=_BackupVersion).format > FORMAT:
+        if msgspec.json.decode(listed, type=_BackupFormatVersion).format > FORMAT:
             raise Refused(f"{source} is from a newer Fleetlog. Upgrade, and restore it then.")
         manifest = msgspec.json.decode(listed, type=BackupManifest)
         for name in manifest.files:
@@ -106,11 +106,11 @@ def _unpack(source: Path, staged: Instance) -> BackupManifest:
     return manifest
 
 
-class _BackupVersion(msgspec.Struct):
+class _BackupFormatVersion(msgspec.Struct):
     format: int
 
 
-def _make_safe(log: LogFile, earlier_root: str) -> None:
+def _make_safe(log: SqliteEventLog, earlier_root: str) -> None:
     """End the open runs, hold what is unsent, pause the fleet and revoke every client.
 
     The original fleet went on working and revoking after the backup, and the copy knows nothing of that.

@@ -6,7 +6,7 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.views import OnProgress
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.chain import GENESIS
-from fleetlog.events.log.verify import ChainVerification, verify
+from fleetlog.events.log.verify import HashChainVerification, verify
 
 
 def chain_head(fleet: OpenInstance) -> tuple[int, str]:
@@ -15,7 +15,7 @@ def chain_head(fleet: OpenInstance) -> tuple[int, str]:
     return seq, (fleet.log.hash_at(seq) or GENESIS).hex()
 
 
-def verify_log(fleet: OpenInstance, head_hash: str | None, on_progress: OnProgress) -> ChainVerification:
+def verify_log(fleet: OpenInstance, head_hash: str | None, on_progress: OnProgress) -> HashChainVerification:
     total = fleet.log.head_seq()
     return verify(fleet.log, parse_head_hash(head_hash), lambda count: on_progress(count, total))
 

@@ -11,7 +11,7 @@ from fleetlog.actors.operations.fleet.agents import allow_folder
 from fleetlog.events.approvals import ApprovalRequested
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import StateTracker, fold
-from fleetlog.events.log.protocol import Log, read_string
+from fleetlog.events.log.protocol import EventLog, read_string
 from fleetlog.events.rules.chat import approvals
 from fleetlog.events.rules.chat.approvals import ApprovalsState
 from fleetlog.events.rules.chat.routing import default_address
@@ -31,7 +31,7 @@ class ApprovalRow(Struct, frozen=True):
     folder: str | None = None  # that a lasting approval would allow
 
     @classmethod
-    def of(cls, log: Log, asked: ApprovalRequested) -> Self:
+    def of(cls, log: EventLog, asked: ApprovalRequested) -> Self:
         folder = read_string(log, asked.folder) if asked.folder else None
         return cls(asked.approval, asked.agent, asked.run, read_string(log, asked.text), folder)
 

@@ -13,7 +13,7 @@ from fleetlog.events import runs
 from fleetlog.events.approvals import ApprovalAnswered, ApprovalRequested
 from fleetlog.events.event import Event, Record
 from fleetlog.events.live import TextDelta
-from fleetlog.events.log.protocol import Log, read_string
+from fleetlog.events.log.protocol import EventLog, read_string
 from fleetlog.events.messages import MessageFailed, MessageProgressNoted, MessageReplied
 from fleetlog.events.money import sum_known
 
@@ -107,7 +107,7 @@ AnyPart = (
 class MessagePartBuilder:
     """Turns a turn's or a job's events into parts. Deltas pass at once, and a whole block adds what they missed."""
 
-    def __init__(self, log: Log, session: str = "") -> None:
+    def __init__(self, log: EventLog, session: str = "") -> None:
         self.started: runs.RunStarted | None = None
         self.model: str | None = None
         self.blocks = 0  # that the open run has finished

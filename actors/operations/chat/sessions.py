@@ -18,7 +18,7 @@ from fleetlog.actors.operations.chat.session_ids import SessionConfig, SessionId
 from fleetlog.actors.operations.views import query_views
 from fleetlog.actors.operations.watch import belongs_to_turn, turn_names
 from fleetlog.events.event import Record, run_stream
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import EventFilter, read_string, record_at, scan
 from fleetlog.events.messages import MAIN, MessageFailed, MessageImported, MessageReceived, MessageReplied
@@ -105,7 +105,7 @@ def read_session(
     )
 
 
-def _turn(log: LogFile, session_id: SessionId, record: Record) -> SessionTurn:
+def _turn(log: SqliteEventLog, session_id: SessionId, record: Record) -> SessionTurn:
     message = record.event
     builder = MessagePartBuilder(log, session_id.id)
     if isinstance(message, MessageImported):
@@ -156,7 +156,7 @@ def _imported(record: Record, message: MessageImported, text: str) -> SessionTur
     )
 
 
-def _records_so_far(log: LogFile, message: Record) -> Iterator[Record]:
+def _records_so_far(log: SqliteEventLog, message: Record) -> Iterator[Record]:
     """Yield the records of a message's turn.
 
     All are as of one moment, or a run could be seen to end without its last steps.

@@ -20,7 +20,7 @@ from fleetlog.events.rules.parsing.control_words import ResolvedControlWord
 from fleetlog.events.rules.scheduling.block_reasons import BlockReason, block_reason_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Board, Task
-from fleetlog.events.rules.tasks.claims import FileLocks
+from fleetlog.events.rules.tasks.claims import TaskFileLocks
 from fleetlog.events.rules.tasks.issue_state import QUEUE_COLUMNS, Issue
 from fleetlog.events.rules.tasks.ready import serving_order
 from fleetlog.events.text import Text
@@ -59,7 +59,7 @@ class IssueTimeline(Struct, frozen=True, kw_only=True):
 def watched_issues(fleet: OpenInstance, scheduler: SchedulerState) -> list[IssueStatusRow]:
     """Return the issues that are in the queue's columns or shipped, in the queue's order."""
     now = fleet.now()
-    locks = FileLocks(scheduler.board, now)
+    locks = TaskFileLocks(scheduler.board, now)
     return [
         IssueStatusRow(
             identifier=issue.details.identifier,

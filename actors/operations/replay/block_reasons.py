@@ -4,12 +4,12 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.log.protocol import read_string
-from fleetlog.events.rules.budget.caps import CapRefusal, allowance
+from fleetlog.events.rules.budget.caps import BudgetCapRefusal, allowance
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.chat.turns import CONVERSATIONS_AT_ONCE
 from fleetlog.events.rules.scheduling.block_reasons import BlockReason, block_reason_of
 from fleetlog.events.rules.scheduling.heartbeat import eligible_agents, served_claims
-from fleetlog.events.rules.tasks.claims import FileLocks
+from fleetlog.events.rules.tasks.claims import TaskFileLocks
 
 _DOWN = BlockReason("the fleet is down")
 
@@ -24,7 +24,7 @@ def of_task(fleet: OpenInstance, name: str) -> BlockReason | None:
         return BlockReason(f"{held.agent} holds it", task.lease_until)
     if task.parked and task.trouble:
         return BlockReason(read_string(fleet.log, task.trouble).rstrip("."))
-    if found := block_reason_of(scheduler, task, FileLocks(scheduler.board, now), now):
+    if found := block_reason_of(scheduler, task, TaskFileLocks(scheduler.board, now), now):
         return found
     if not fleet.instance.is_running():
         return _DOWN
@@ -60,6 +60,6 @@ def of_message(fleet: OpenInstance, agent: str, seq: int) -> BlockReason | None:
         return BlockReason(f"it waits behind message {(ahead or inbox.running)[0].seq}")
     if agent in scheduler.settings.agents:
         allowed = allowance(scheduler.spend, scheduler.settings, agent, None, fleet.now())
-        if isinstance(allowed, CapRefusal):
+        if isinstance(allowed, BudgetCapRefusal):
             return BlockReason(allowed.reason, allowed.until)
     return BlockReason("it is next in turn")

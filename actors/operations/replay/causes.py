@@ -7,7 +7,7 @@ from fleetlog.events.approvals import APPROVALS, ApprovalRequested
 from fleetlog.events.budget import BudgetVerdictRecorded
 from fleetlog.events.event import Record, agent_stream
 from fleetlog.events.linear import LINEAR, LINEAR_OUTBOX, IssueEvent
-from fleetlog.events.log.protocol import EventFilter, Log, record_at, scan
+from fleetlog.events.log.protocol import EventFilter, EventLog, record_at, scan
 from fleetlog.events.runs import RunStarted
 from fleetlog.events.tasks import BOARD
 
@@ -15,7 +15,7 @@ from fleetlog.events.tasks import BOARD
 _SAME_APPEND_SPAN = 100
 
 
-def cause_chain(log: Log, record: Record) -> Iterator[Record]:
+def cause_chain(log: EventLog, record: Record) -> Iterator[Record]:
     """Yield the event, and then each of its causes, back to something that a person did."""
     found: Record | None = record
     while found:
@@ -23,7 +23,7 @@ def cause_chain(log: Log, record: Record) -> Iterator[Record]:
         found = _cause(log, found)
 
 
-def _cause(log: Log, record: Record) -> Record | None:
+def _cause(log: EventLog, record: Record) -> Record | None:
     """Return an event's cause.
 
     A rule that looks at the whole board names none, so there it is the event that made its work due.
@@ -41,7 +41,7 @@ def _cause(log: Log, record: Record) -> Record | None:
     return _origin(log, record) if isinstance(event, tasks.TaskEvent) and not _is_by_a_person(record) else None
 
 
-def verdict_of(log: Log, claim: Record) -> Record | None:
+def verdict_of(log: EventLog, claim: Record) -> Record | None:
     """Return the gate's verdict that commits with a claim of the heartbeat's. A script has none."""
     if not isinstance(event := claim.event, tasks.TaskClaimed) or not event.served or event.agent == tasks.SCRIPTS:
         return None
@@ -60,24 +60,24 @@ def _is_by_a_person(record: Record) -> bool:
     return isinstance(event, tasks.TaskAdded) or (isinstance(event, from_linear) and not event.own)
 
 
-def _origin(log: Log, record: Record) -> Record | None:
+def _origin(log: EventLog, record: Record) -> Record | None:
     earlier = events_of(log, getattr(record.event, "task", ""), record.seq - 1)
     calls = (r for r in reversed(earlier) if _is_by_a_person(r) and getattr(r.event, "calls_agent", True))
     return next(calls, None)
 
 
-def _step_before(log: Log, record: Record) -> Record | None:
+def _step_before(log: EventLog, record: Record) -> Record | None:
     steps = tasks.TaskClaimed, linear.IssueStateChanged, linear.PullRequestChanged, linear.IssueSeen
     earlier = events_of(log, getattr(record.event, "task", ""), record.seq - 1)
     return next((each for each in reversed(earlier) if isinstance(each.event, steps)), None)
 
 
-def events_of(log: Log, task: str, until: int | None = None) -> list[Record]:
+def events_of(log: EventLog, task: str, until: int | None = None) -> list[Record]:
     """Return the events of a task or an issue, up to a seq."""
     return list(scan(log, EventFilter(0, until, [BOARD, LINEAR, LINEAR_OUTBOX], having=("task", task))))
 
 
-def aftermath(log: Log, trigger: Record, agent: str, run: str | None = None) -> list[Record]:
+def aftermath(log: EventLog, trigger: Record, agent: str, run: str | None = None) -> list[Record]:
     """Return what came of a message or a job: the start, approvals and end of each run, or only of `run`."""
     found = list[Record]()
     start = None
@@ -97,13 +97,13 @@ def aftermath(log: Log, trigger: Record, agent: str, run: str | None = None) -> 
     return found
 
 
-def appended_with(log: Log, record: Record) -> Iterator[Record]:
+def appended_with(log: EventLog, record: Record) -> Iterator[Record]:
     """Yield the events around a record that have its time and its author, as those of one append do."""
     around = scan(log, EventFilter(max(record.seq - _SAME_APPEND_SPAN, 0), record.seq + _SAME_APPEND_SPAN))
     return (each for each in around if (each.time, each.by) == (record.time, record.by))
 
 
-def _approvals(log: Log, start: Record, run: str) -> Iterator[Record]:
+def _approvals(log: EventLog, start: Record, run: str) -> Iterator[Record]:
     for asked in scan(log, EventFilter(start.seq, None, [APPROVALS], having=("run", run))):
         if isinstance(asked.event, ApprovalRequested):
             approval = asked.event.approval

@@ -191,7 +191,7 @@ class EventDescriber(Struct, frozen=True):
                 return f"{who} {event.type.removeprefix('fleet.')} the fleet."
             case telegram.TelegramPostQueued():
                 return f"A post was queued for Telegram's chat {event.place.chat}."
-            case telegram.PostPartSent():
+            case telegram.TelegramPostPartSent():
                 return f"Part {event.part + 1} of that post was {'sent' if event.message else 'given up'}."
         return None
 

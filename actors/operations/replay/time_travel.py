@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.events.errors import Refused
-from fleetlog.events.log.past import PastLog
+from fleetlog.events.log.past import PastEventLog
 from fleetlog.events.log.protocol import record_at
 from fleetlog.events.rules.parsing.times import parse_time
 
@@ -19,9 +19,9 @@ def as_of(caller: Caller, typed: str | None) -> Caller:
         return caller
     if not re.fullmatch(r"\d{1,9}", typed.strip()):
         time = parse_time(typed, caller.now(), caller.zone, "past")
-        return replace(caller, log=PastLog(caller.log, caller.log.seq_at(time), time))
+        return replace(caller, log=PastEventLog(caller.log, caller.log.seq_at(time), time))
     if not (record := record_at(caller.log, int(typed))):
         raise Refused(
             f"The log's events are 1 to {caller.log.head_seq()}. Give one of those, or a time such as 2027-01-31."
         )
-    return replace(caller, log=PastLog(caller.log, record.seq, record.time))
+    return replace(caller, log=PastEventLog(caller.log, record.seq, record.time))

@@ -10,7 +10,7 @@ from fleetlog.actors.operations.runs.receipts import RunReceipt, commit_of, usag
 from fleetlog.events import runs
 from fleetlog.events.budget import QuotaReadingRecorded
 from fleetlog.events.event import Record
-from fleetlog.events.log.protocol import Log, read_string, read_strings
+from fleetlog.events.log.protocol import EventLog, read_string, read_strings
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.money import format_usd
 from fleetlog.events.rules.budget.gate import WINDOW_NAMES
@@ -43,7 +43,7 @@ def heading(found: RunReceipt, zone: tzinfo) -> list[str]:
     ]
 
 
-def timeline(log: Log, found: RunReceipt, zone: tzinfo) -> list[TimelineEntry]:
+def timeline(log: EventLog, found: RunReceipt, zone: tzinfo) -> list[TimelineEntry]:
     """Return a run's trigger, prompts, steps, result and cost, in that order."""
     started = found.started
     finished = found.finished
@@ -67,7 +67,7 @@ def timeline(log: Log, found: RunReceipt, zone: tzinfo) -> list[TimelineEntry]:
     ]
 
 
-def step_entries(log: Log, found: RunReceipt) -> list[TimelineEntry]:
+def step_entries(log: EventLog, found: RunReceipt) -> list[TimelineEntry]:
     entries = ((step.seq, _step(log, step, (step.time - found.start.time).total_seconds())) for step in found.steps)
     shown = ((seq, entry) for seq, entry in entries if entry)
     return [replace(entry, step=number, seq=seq) for number, (seq, entry) in enumerate(shown, 1)]
@@ -82,7 +82,7 @@ def cost_line(usage: runs.Usage) -> str:
     )
 
 
-def _step(log: Log, step: Record, after_s: float) -> TimelineEntry | None:
+def _step(log: EventLog, step: Record, after_s: float) -> TimelineEntry | None:
     match step.event:
         case runs.ModelTextWritten(text=text):
             return TimelineEntry("text", "wrote", read_string(log, text), after_s)

@@ -17,12 +17,12 @@ from fleetlog.events import linear
 from fleetlog.events.caldav import TWODO
 from fleetlog.events.event import Record
 from fleetlog.events.log.folds import fold
-from fleetlog.events.log.protocol import EventFilter, Log, record_at, scan
+from fleetlog.events.log.protocol import EventFilter, EventLog, record_at, scan
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.money import format_usd, sum_known
 from fleetlog.events.rules.scheduling.block_reasons import BlockReason
 from fleetlog.events.rules.tasks.board import BoardWithHistory
-from fleetlog.events.rules.tasks.workflow_state import WorkflowProgress, workflow_id
+from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState, workflow_id
 from fleetlog.events.runs import RunFinished, RunStarted
 from fleetlog.events.tasks import BOARD, JobAssigned, TaskAdded, TaskClaimed
 from fleetlog.projections.runs import RunsQuery
@@ -123,12 +123,12 @@ def _of_event(fleet: OpenInstance, found: Record) -> tuple[list[Record], BlockRe
     return records, None
 
 
-def _served(log: Log, claim: Record) -> list[Record]:
+def _served(log: EventLog, claim: Record) -> list[Record]:
     job = record_at(log, claim.seq + 1)
     return aftermath(log, job, job.event.agent) if job and isinstance(job.event, JobAssigned) else []
 
 
-def _of_task(log: Log, task: str) -> tuple[list[Record], int]:
+def _of_task(log: EventLog, task: str) -> tuple[list[Record], int]:
     events = events_of(log, task)
     claims = [record for record in events if isinstance(record.event, TaskClaimed)]
     since = claims[-_CLAIMS_SHOWN].seq if len(claims) > _CLAIMS_SHOWN else 0
@@ -144,11 +144,11 @@ def _of_task(log: Log, task: str) -> tuple[list[Record], int]:
     return records, max(len(claims) - _CLAIMS_SHOWN, 0)
 
 
-def _workflow(log: Log, name: str) -> WorkflowProgress | None:
+def _workflow(log: EventLog, name: str) -> OpenWorkflowState | None:
     return fold(log, BoardWithHistory()).workflow(name) if workflow_id(name) else None
 
 
-def _of_workflow(log: Log, name: str, workflow: WorkflowProgress) -> list[Record]:
+def _of_workflow(log: EventLog, name: str, workflow: OpenWorkflowState) -> list[Record]:
     events = list(scan(log, EventFilter(workflow.seq - 1, None, [BOARD], having=("workflow", name))))
     until = events[-1].seq if workflow.ended else None
     failures = scan(log, EventFilter(workflow.seq, until, [BOARD], ["task.failed", "task.parked"]))
@@ -159,7 +159,7 @@ def _of_workflow(log: Log, name: str, workflow: WorkflowProgress) -> list[Record
     ]
 
 
-def _end_of(log: Log, start: Record, started: RunStarted) -> list[Record]:
+def _end_of(log: EventLog, start: Record, started: RunStarted) -> list[Record]:
     trigger = record_at(log, started.trigger) or start
     return [r for r in aftermath(log, trigger, started.agent, started.run) if isinstance(r.event, RunFinished)]
 

@@ -10,8 +10,8 @@ from fleetlog.actors.operations.log_reading import record_as_dict
 from fleetlog.events.budget import BUDGET
 from fleetlog.events.errors import NotFound, Refused
 from fleetlog.events.event import AgentEvent, Event, Record, run_stream
-from fleetlog.events.log.file import LogFile
-from fleetlog.events.log.protocol import EventFilter, Log, read_string, read_strings, record_at, scan
+from fleetlog.events.log.file import SqliteEventLog
+from fleetlog.events.log.protocol import EventFilter, EventLog, read_string, read_strings, record_at, scan
 from fleetlog.events.runs import (
     RunDiffRecorded,
     RunFinished,
@@ -72,7 +72,7 @@ def receipt(caller: Caller, typed: str | None) -> RunReceipt:
     return RunReceipt(trigger, start, start.event, steps, end, finished)
 
 
-def runs_near(log: LogFile, seq: int) -> list[str]:
+def runs_near(log: SqliteEventLog, seq: int) -> list[str]:
     """Return the three runs whose triggers are nearest to a seq."""
     seq = min(seq, log.head_seq())
     around = scan(log, EventFilter(max(seq - _NEAR, 0), seq + _NEAR, types=["run.started"]))
@@ -86,7 +86,7 @@ def commit_of(found: RunReceipt) -> str | None:
     return next((s.event.commit for s in found.steps if isinstance(s.event, WorktreeCheckedOut)), found.started.commit)
 
 
-def diff_of(log: Log, found: RunReceipt) -> str:
+def diff_of(log: EventLog, found: RunReceipt) -> str:
     return next((read_string(log, s.event.diff) for s in found.steps if isinstance(s.event, RunDiffRecorded)), "")
 
 
@@ -96,7 +96,7 @@ def usage_of(found: RunReceipt) -> Usage:
     return found.finished.usage if found.finished else next(so_far, Usage())
 
 
-def receipt_as_dict(log: Log, found: RunReceipt) -> dict[str, object]:
+def receipt_as_dict(log: EventLog, found: RunReceipt) -> dict[str, object]:
     """Return a receipt as scripts read it, with its texts in place."""
     started = found.started
     finished = found.finished
@@ -122,7 +122,7 @@ def receipt_as_dict(log: Log, found: RunReceipt) -> dict[str, object]:
     }
 
 
-def _start_and_end(log: Log, trigger: Record, run: str) -> tuple[Record | None, Record | None]:
+def _start_and_end(log: EventLog, trigger: Record, run: str) -> tuple[Record | None, Record | None]:
     start = None
     starts_and_ends = EventFilter(trigger.seq, None, [trigger.stream], ["run.started", "run.finished"], limit=50)
     for record in scan(log, starts_and_ends):
@@ -133,7 +133,7 @@ def _start_and_end(log: Log, trigger: Record, run: str) -> tuple[Record | None, 
     return start, None
 
 
-def _last_run(log: LogFile) -> str:
+def _last_run(log: SqliteEventLog) -> str:
     until = log.head_seq()
     while until > 0:
         after = max(until - 1000, 0)
@@ -144,7 +144,7 @@ def _last_run(log: LogFile) -> str:
     raise Refused('Nothing has run yet. Try `fleetlog chat "Hello"`.')
 
 
-def usage_so_far(log: Log, run: str) -> Usage:
+def usage_so_far(log: EventLog, run: str) -> Usage:
     usage = Usage()
     for record in scan(log, EventFilter(streams=[run_stream(run)], types=["run.usage"])):
         if isinstance(record.event, UsageReported):
@@ -152,7 +152,7 @@ def usage_so_far(log: Log, run: str) -> Usage:
     return usage
 
 
-def steps_of_all_attempts(log: Log, run: str, until: int | None = None) -> list[Event]:
+def steps_of_all_attempts(log: EventLog, run: str, until: int | None = None) -> list[Event]:
     """Return a run's steps, after those of the earlier attempts that it resumed."""
     steps = list[Event]()
     name = cast(str | None, run)

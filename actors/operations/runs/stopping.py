@@ -10,7 +10,7 @@ from fleetlog.events.log.folds import StateTracker
 from fleetlog.events.messages import MessageReceived, StopRequested
 from fleetlog.events.rules.chat.inbox import Inbox
 from fleetlog.events.rules.scheduling import workflow_endings
-from fleetlog.events.rules.tasks.workflow_state import WorkflowProgress
+from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 from fleetlog.events.tasks import SCRIPTS
 from fleetlog.events.telegram import ChatAddress
 from fleetlog.events.workflows import WorkflowEnded
@@ -56,7 +56,7 @@ def _stop_workflows(caller: Caller, scope: _StopScope) -> Counter[str]:
     scheduler = fold_scheduler_state(folds)
     owners: dict[str, str] = {}
 
-    def is_meant(workflow: WorkflowProgress) -> bool:
+    def is_meant(workflow: OpenWorkflowState) -> bool:
         begun = workflow.begun
         owners[workflow.id] = begun.agent or workflow.id
         return scope.agent in (None, begun.agent) and (not scope.is_narrowed or scope.has(begun.message))

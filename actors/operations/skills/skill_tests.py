@@ -26,7 +26,7 @@ from fleetlog.actors.operations.chat.parts import (
 )
 from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
-from fleetlog.actors.operations.watch import LogWatcher
+from fleetlog.actors.operations.watch import EventLogWatcher
 from fleetlog.events.duration import format_duration
 from fleetlog.events.messages import PRIVATE
 
@@ -134,7 +134,7 @@ class SkillTester:
         turn = _TurnOutput()
         deadline = time.monotonic() + self.timeout.total_seconds()
         builder = MessagePartBuilder(caller.log)
-        with LogWatcher(caller) as watcher:
+        with EventLogWatcher(caller) as watcher:
             try:
                 for part in builder.of(watcher.turn(self.agent, send_message(caller, options, prompt))):
                     if isinstance(part, TextPart):

@@ -15,7 +15,7 @@ from fleetlog.events.log.protocol import read_string
 from fleetlog.events.rules.scheduling.block_reasons import BlockReason, block_reason_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Board, BoardWithHistory, Task
-from fleetlog.events.rules.tasks.claims import FileLocks
+from fleetlog.events.rules.tasks.claims import TaskFileLocks
 from fleetlog.events.rules.tasks.ready import is_ready, serving_order
 from fleetlog.events.tasks import TEAM_LIST, NotifyOn, Priority, StepKind
 
@@ -82,7 +82,7 @@ def list_tasks(
     )
     if isinstance(board, BoardWithHistory):
         tasks += board.finished.values()
-    locks = FileLocks(board, now)
+    locks = TaskFileLocks(board, now)
     return [_row(fleet, scheduler, task, locks, now) for task in tasks if not task.issue and keep(task)]
 
 
@@ -91,11 +91,11 @@ def show_task(fleet: OpenInstance, typed: str) -> TaskRow:
     now = fleet.now()
     name = scheduler.board.task_id(typed)
     if task := scheduler.board.tasks.get(name):
-        return _row(fleet, scheduler, task, FileLocks(scheduler.board, now), now)
+        return _row(fleet, scheduler, task, TaskFileLocks(scheduler.board, now), now)
     return list_tasks(fleet, "all", lambda task: task.id == name)[0]
 
 
-def _row(fleet: OpenInstance, scheduler: SchedulerState, task: Task, locks: FileLocks, now: datetime) -> TaskRow:
+def _row(fleet: OpenInstance, scheduler: SchedulerState, task: Task, locks: TaskFileLocks, now: datetime) -> TaskRow:
     spec = task.spec
     held = task.live_claim(now)
     return TaskRow(

@@ -9,10 +9,10 @@ from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.rules.chat.inbox import Inbox
-from fleetlog.events.rules.tasks.workflow_state import WorkflowProgress
+from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 
 
-def clean_up_plan(fleet: OpenInstance, plan: WorkflowProgress) -> list[str]:
+def clean_up_plan(fleet: OpenInstance, plan: OpenWorkflowState) -> list[str]:
     """Remove a plan's idle worktrees and merged branches.
 
     Returns warnings about work that is not on the operator's branch.
@@ -27,7 +27,7 @@ def clean_up_plan(fleet: OpenInstance, plan: WorkflowProgress) -> list[str]:
     return warnings
 
 
-def _remove_idle_worktrees(fleet: OpenInstance, plan: WorkflowProgress) -> list[str]:
+def _remove_idle_worktrees(fleet: OpenInstance, plan: OpenWorkflowState) -> list[str]:
     """Remove the worktrees of tasks that were removed, or marked done, between two of their runs."""
     stem = worktree_in(fleet.instance, plan.begun.project, str(plan.begun.branch))
     warnings = []
@@ -46,7 +46,7 @@ def _remove_idle_worktrees(fleet: OpenInstance, plan: WorkflowProgress) -> list[
     return warnings
 
 
-def _delete_merged_branches(plan: WorkflowProgress) -> None:
+def _delete_merged_branches(plan: OpenWorkflowState) -> None:
     """Delete merged branches that are left over, as after a crash between a worktree's removal and its branch's."""
     project = Path(plan.begun.project)
     for branch in map(plan.branch_of, plan.members.keys() - {*plan.open_tasks}):

@@ -21,7 +21,7 @@ from fleetlog.events.rules.fleet.control import clear_alerts
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Board, Task
 from fleetlog.events.rules.tasks.transitions import parked_subject
-from fleetlog.events.rules.tasks.workflow_state import WorkflowProgress
+from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 from fleetlog.events.rules.workflows.plans import remove_tasks
 from fleetlog.events.tasks import SHIP, TEAM_LIST, TaskAdded, TaskReopened, TaskSpec, TaskUpdated, WorkflowRole
 from fleetlog.events.text import Text, excerpt
@@ -51,7 +51,7 @@ def _ids(events: Sequence[Event]) -> list[str]:
     return [event.task for event in events if isinstance(event, TaskAdded)]
 
 
-def must_have_a_plan(board: Board, project: str) -> WorkflowProgress:
+def must_have_a_plan(board: Board, project: str) -> OpenWorkflowState:
     if not (plan := board.workflows.plan_of(project)):
         raise Refused(f"{project} has no plan. Make one with `fleetlog plan --generate`.")
     return plan
@@ -99,7 +99,7 @@ def open_plan(caller: Caller, project: str, scope: PlanRunOptions) -> str:
     return opened.workflow
 
 
-def _chosen_tasks(board: Board, plan: WorkflowProgress, only: Sequence[str], members: Sequence[str]) -> list[str]:
+def _chosen_tasks(board: Board, plan: OpenWorkflowState, only: Sequence[str], members: Sequence[str]) -> list[str]:
     """Return the tasks that were named, with those that fix them or resolve their conflicts."""
     chosen = list(only)
     for name in plan.open_tasks:
@@ -113,11 +113,11 @@ def _chosen_tasks(board: Board, plan: WorkflowProgress, only: Sequence[str], mem
     return chosen
 
 
-def _unshipped(plan: WorkflowProgress) -> list[str]:
+def _unshipped(plan: OpenWorkflowState) -> list[str]:
     return [name for name in plan.open_tasks if plan.members[name].role.kind != "ship"]
 
 
-def _idle_ship_tasks(board: Board, plan: WorkflowProgress) -> list[str]:
+def _idle_ship_tasks(board: Board, plan: OpenWorkflowState) -> list[str]:
     tasks = (board.tasks[name] for name in plan.open_tasks if plan.members[name].role.kind == "ship")
     return [task.id for task in tasks if not (task.claim or task.waits_for)]
 
@@ -197,7 +197,7 @@ def ship_task_spec(role: WorkflowRole, project: str, version: str | None = None)
     )
 
 
-def must_be_ready_to_ship(board: Board, project: str) -> WorkflowProgress:
+def must_be_ready_to_ship(board: Board, project: str) -> OpenWorkflowState:
     plan = must_have_a_plan(board, project)
     if left := _unshipped(plan):
         raise Refused(

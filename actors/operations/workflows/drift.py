@@ -22,7 +22,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import read_string
 from fleetlog.events.rules.tasks.board import Board
-from fleetlog.events.rules.tasks.workflow_state import WorkflowTask
+from fleetlog.events.rules.tasks.workflow_state import WorkflowTaskState
 from fleetlog.events.workflows import PlanItem
 
 State = Literal["built", "open", "not planned", "files missing", "not in the spec"]
@@ -100,7 +100,7 @@ def coverage(fleet: OpenInstance, project: str, spec: Path | None = None) -> Spe
     return SpecDriftReport(spec=name, coverage=share, items=items + extra)
 
 
-def _covered(item: PlanItem, members: dict[str, WorkflowTask], files: _CommitFiles) -> SpecItemCoverage:
+def _covered(item: PlanItem, members: dict[str, WorkflowTaskState], files: _CommitFiles) -> SpecItemCoverage:
     tasks = [task for task, member in members.items() if item.key in (member.role.key, *member.role.covers)]
     is_done = bool(tasks) and all(members[task].done for task in tasks)
     # An item can name a file in order to have it removed.

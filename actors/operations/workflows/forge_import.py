@@ -31,7 +31,7 @@ _STATUSES = ("pending", "assigned", "inprogress", "completed", "failed", "blocke
 _RUNNERS = ("claude", "codex")
 
 
-class _ForgeToolTask(Struct, kw_only=True):
+class _ForgeOrchestratorTask(Struct, kw_only=True):
     id: str
     title: str
     description: str | None = None
@@ -50,7 +50,7 @@ class _ForgeToolTask(Struct, kw_only=True):
             raise ValueError(f"Its status is none of {', '.join(_STATUSES)}")
 
 
-class _ForgeToolFact(Struct, kw_only=True):
+class _ForgeOrchestratorFact(Struct, kw_only=True):
     title: str
     content: str
     category: str | None = None
@@ -105,7 +105,7 @@ def import_forge(caller: Caller, typed: Path, *, dry_run: bool = False) -> Forge
 
 
 def _import_tasks(
-    caller: Caller, found: ForgeToolImportReport, tasks: dict[str, _ForgeToolTask], *, dry_run: bool
+    caller: Caller, found: ForgeToolImportReport, tasks: dict[str, _ForgeOrchestratorTask], *, dry_run: bool
 ) -> dict[str, str]:
     after = {
         name: [each.strip().upper() for each in (*(t.depends_on or ()), *filter(None, [t.parent_task]))]
@@ -135,7 +135,7 @@ def _import_tasks(
     return {name: known[key] for key, name in names.items() if key in known} | found.tasks
 
 
-def _events_of_task(caller: Caller, added: TaskAdded, task: _ForgeToolTask) -> list[Event]:
+def _events_of_task(caller: Caller, added: TaskAdded, task: _ForgeOrchestratorTask) -> list[Event]:
     wanted = (task.assigned_to or "").strip().lower()
     agents = caller.settings.agents
     with_that_runner = [
@@ -159,13 +159,13 @@ def _key(name: str) -> str:
     return digest("forge", name)
 
 
-def _item(fleet: OpenInstance, task: _ForgeToolTask, after: list[str]) -> PlanItem:
+def _item(fleet: OpenInstance, task: _ForgeOrchestratorTask, after: list[str]) -> PlanItem:
     files = [file for file in task.locked_files or () if fleet.log.masker.mask(file) == file]
     [item] = items_of([replace(_draft(task), files=files)])
     return replace(item, key=_key(task.id), after=tuple(map(_key, dict.fromkeys(after))))
 
 
-def _draft(task: _ForgeToolTask) -> PlanItemDraft:
+def _draft(task: _ForgeOrchestratorTask) -> PlanItemDraft:
     return PlanItemDraft(
         title=task.title,
         description=task.description,
@@ -174,8 +174,8 @@ def _draft(task: _ForgeToolTask) -> PlanItemDraft:
     )
 
 
-def _task_in(file: Path) -> _ForgeToolTask:
-    task = msgspec.json.decode(read_definition(file), type=_ForgeToolTask)
+def _task_in(file: Path) -> _ForgeOrchestratorTask:
+    task = msgspec.json.decode(read_definition(file), type=_ForgeOrchestratorTask)
     items_of([_draft(task)])  # refuses a faulty task
     return task
 
@@ -185,11 +185,11 @@ def _holds_knowledge(file: Path) -> bool:
     return file.suffix.lower() == ".json" or (file.suffix.lower() == ".md" and not file.with_suffix(".json").exists())
 
 
-def _knowledge_in(file: Path) -> _ForgeToolFact:
+def _knowledge_in(file: Path) -> _ForgeOrchestratorFact:
     if file.suffix.lower() == ".json":
-        return msgspec.json.decode(read_definition(file), type=_ForgeToolFact)
+        return msgspec.json.decode(read_definition(file), type=_ForgeOrchestratorFact)
     text = read_definition(file).strip()
-    return _ForgeToolFact(title=text.partition("\n")[0].lstrip("# ") or file.stem, content=text)
+    return _ForgeOrchestratorFact(title=text.partition("\n")[0].lstrip("# ") or file.stem, content=text)
 
 
 def _read_each(files: Iterator[Path], read: Callable[[Path], T], problems: list[str]) -> Iterator[T]:

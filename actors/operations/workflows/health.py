@@ -21,7 +21,7 @@ RunTests = Callable[[Caller, str, str], str]
 _NAMED = 10
 
 
-class ProjectHealth(Struct, frozen=True):
+class ProjectDoctorReport(Struct, frozen=True):
     """The findings of a project's checks, and whether all of them passed."""
 
     project: str
@@ -37,7 +37,7 @@ def recorded_tests(fleet: OpenInstance, project: str, commit: str) -> str:
     return f"They passed on {commit[:10]}, when {merged.task} was merged."
 
 
-def project_health(caller: Caller, project: str, run_tests: RunTests = recorded_tests) -> ProjectHealth:
+def project_health(caller: Caller, project: str, run_tests: RunTests = recorded_tests) -> ProjectDoctorReport:
     """Check a project's tasks, merges, tests and drift."""
     checks: dict[str, Check] = {
         "tasks": lambda: _check_tasks(caller, project),
@@ -46,7 +46,7 @@ def project_health(caller: Caller, project: str, run_tests: RunTests = recorded_
         "drift": lambda: _check_drift(caller, project),
     }
     findings = [finding(name, check) for name, check in checks.items()]
-    return ProjectHealth(project, all(each.ok for each in findings), findings)
+    return ProjectDoctorReport(project, all(each.ok for each in findings), findings)
 
 
 def _check_tasks(fleet: OpenInstance, project: str) -> str:

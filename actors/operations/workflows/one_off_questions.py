@@ -11,7 +11,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.runs.composing import SendOptions, compose_message
 from fleetlog.actors.operations.runs.stopping import stop_work
-from fleetlog.actors.operations.watch import LogWatcher, describe_failure
+from fleetlog.actors.operations.watch import EventLogWatcher, describe_failure
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Record
 from fleetlog.events.log.folds import fold
@@ -37,7 +37,7 @@ def ask_about_project(caller: Caller, agent: str, project: str, commit: str, que
     """Ask an agent a question in a scratch copy of a project, and return its answer. The fleet must be up."""
     if fold(caller.log, FleetControlState()).paused:
         raise Refused(f"The fleet is paused, so {agent} cannot be asked. Run `fleetlog resume`.")
-    with scratch_copy(caller, project, commit) as folder, LogWatcher(caller) as watch:
+    with scratch_copy(caller, project, commit) as folder, EventLogWatcher(caller) as watch:
         options = SendOptions(agent=agent, conversation=folder.name, workdir=folder)
         try:
             message = compose_message(caller, options, question)

@@ -17,9 +17,9 @@ from fleetlog.actors.operations.workflows.specs import find_spec, items_in_spec,
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.log.folds import StateTracker, fold
-from fleetlog.events.log.protocol import Log, read_string
+from fleetlog.events.log.protocol import EventLog, read_string
 from fleetlog.events.rules.tasks.board import Board
-from fleetlog.events.rules.tasks.workflow_state import WorkflowProgress
+from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 from fleetlog.events.rules.workflows import plans
 from fleetlog.events.tasks import TaskAdded, TaskRemoved, TaskUpdated
 from fleetlog.events.text import Text
@@ -36,14 +36,14 @@ class PlanTaskChanges(Struct, frozen=True):
     removed: list[str]
 
 
-def plan_in(fleet: OpenInstance, board: Board, project: str) -> tuple[WorkflowProgress, list[Event]]:
+def plan_in(fleet: OpenInstance, board: Board, project: str) -> tuple[OpenWorkflowState, list[Event]]:
     """Return the project's plan, and the event that begins one if it has none."""
     if plan := board.workflows.plan_of(project):
         return plan, []
     name = board.workflows.next_id
     title = Text.of(f"The plan of {Path(project).name}")
     begun = WorkflowBegun(workflow=name, kind="plan", title=title, project=project, branch=branch_stem(name))
-    return WorkflowProgress(0, fleet.now(), begun), [begun]
+    return OpenWorkflowState(0, fleet.now(), begun), [begun]
 
 
 def spec_of(fleet: OpenInstance, project: str, typed: Path | None = None) -> tuple[str, str]:
@@ -108,7 +108,7 @@ def generate(
     )
 
 
-def _reworded(log: Log, plan: WorkflowProgress, items: Sequence[PlanItem]) -> dict[str, str]:
+def _reworded(log: EventLog, plan: OpenWorkflowState, items: Sequence[PlanItem]) -> dict[str, str]:
     """Map each new item's key to an open task that is much like it and whose own item is gone.
 
     The task keeps its id.
@@ -134,7 +134,7 @@ def _words(title: str) -> set[str]:
     return set(title.casefold().split()[:30])
 
 
-def _question(log: Log, name: str, text: str, items: Sequence[PlanItem], plan: WorkflowProgress | None) -> str:
+def _question(log: EventLog, name: str, text: str, items: Sequence[PlanItem], plan: OpenWorkflowState | None) -> str:
     tasks = []
     for member in plan.builds.values() if plan else ():
         if member.role.criteria:

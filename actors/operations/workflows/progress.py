@@ -9,7 +9,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.open_instance import OpenInstance
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.tasks.board import TaskRow, list_tasks
-from fleetlog.actors.operations.watch import LogWatcher
+from fleetlog.actors.operations.watch import EventLogWatcher
 from fleetlog.events.errors import NotFound, Refused
 from fleetlog.events.event import Record
 from fleetlog.events.log.folds import StateTracker, fold
@@ -18,8 +18,8 @@ from fleetlog.events.money import sum_known
 from fleetlog.events.rules.scheduling.block_reasons import block_reason_of
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import BoardWithHistory, Task
-from fleetlog.events.rules.tasks.claims import FileLocks
-from fleetlog.events.rules.tasks.workflow_state import WorkflowProgress, workflow_id
+from fleetlog.events.rules.tasks.claims import TaskFileLocks
+from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState, workflow_id
 from fleetlog.events.tasks import BOARD
 from fleetlog.events.workflows import Kind
 
@@ -40,29 +40,29 @@ class WorkflowRow(Struct, frozen=True, kw_only=True):
     tasks: list[TaskRow]
 
 
-def all_workflows(fleet: OpenInstance) -> list[WorkflowProgress]:
+def all_workflows(fleet: OpenInstance) -> list[OpenWorkflowState]:
     board = fold(fleet.log, BoardWithHistory())
     return sorted((*board.ended.values(), *board.workflows.open.values()), key=lambda workflow: workflow.seq)
 
 
-def workflow_named(fleet: OpenInstance, typed: str) -> WorkflowProgress:
+def workflow_named(fleet: OpenInstance, typed: str) -> OpenWorkflowState:
     if not (found := next((each for each in all_workflows(fleet) if each.id == workflow_id(typed)), None)):
         raise NotFound(f"There is no workflow {typed[:40]!r}. `fleetlog workflow list` shows them.")
     return found
 
 
-def plans_of(fleet: OpenInstance, project: str) -> list[WorkflowProgress]:
+def plans_of(fleet: OpenInstance, project: str) -> list[OpenWorkflowState]:
     """Return a project's plans, one for each cycle, the latest last."""
     return [each for each in all_workflows(fleet) if each.begun.kind == "plan" and each.begun.project == project]
 
 
-def latest_plan(fleet: OpenInstance, project: str) -> WorkflowProgress:
+def latest_plan(fleet: OpenInstance, project: str) -> OpenWorkflowState:
     if not (plans := plans_of(fleet, project)):
         raise Refused(f"{project} has no plan. Make one with `fleetlog plan --generate`.")
     return plans[-1]
 
 
-def workflow_row(fleet: OpenInstance, workflow: WorkflowProgress, *, with_tasks: bool = True) -> WorkflowRow:
+def workflow_row(fleet: OpenInstance, workflow: OpenWorkflowState, *, with_tasks: bool = True) -> WorkflowRow:
     """Build the row that shows a workflow."""
     members = workflow.members
     ended = workflow.ended
@@ -84,7 +84,7 @@ def workflow_row(fleet: OpenInstance, workflow: WorkflowProgress, *, with_tasks:
 
 def follow(
     caller: Caller, name: str, since: int, timeout: timedelta
-) -> Iterator[tuple[WorkflowProgress, Record | None]]:
+) -> Iterator[tuple[OpenWorkflowState, Record | None]]:
     """Yield a workflow with each of its tasks' events, and with None between batches.
 
     It ends once nothing runs, and nothing can start within `timeout`.
@@ -92,7 +92,7 @@ def follow(
     folds = StateTracker(caller.log)
     board = folds.add(BoardWithHistory())
     scheduler = fold_scheduler_state(folds, board)
-    with LogWatcher(caller) as watch:
+    with EventLogWatcher(caller) as watch:
         while True:
             is_running = caller.instance.is_running()
             folds.catch_up()
@@ -110,7 +110,7 @@ def follow(
             watch.signals()
 
 
-def can_go_on(scheduler: SchedulerState, workflow: WorkflowProgress, now: datetime, timeout: timedelta) -> bool:
+def can_go_on(scheduler: SchedulerState, workflow: OpenWorkflowState, now: datetime, timeout: timedelta) -> bool:
     """Say whether one of a workflow's tasks runs, or may start within `timeout`."""
     if workflow.ended:
         return False
@@ -119,7 +119,7 @@ def can_go_on(scheduler: SchedulerState, workflow: WorkflowProgress, now: dateti
         return True  # the heartbeat is about to end it
     if any(task.claim for task in tasks):
         return True
-    locks = FileLocks(scheduler.board, now)
+    locks = TaskFileLocks(scheduler.board, now)
 
     def may_start(task: Task) -> bool:
         found = block_reason_of(scheduler, task, locks, now)

@@ -13,10 +13,10 @@ from fleetlog.events.log.folds import fold
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.messages import MessageReceived
 from fleetlog.events.rules.tasks.board import Board
-from fleetlog.events.rules.tasks.workflow_state import WorkflowProgress
+from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 from fleetlog.events.tasks import JobAssigned
 from fleetlog.events.text import Text
-from fleetlog.events.workflows import ProjectChecksSet, ProjectChosen
+from fleetlog.events.workflows import ProjectChecksSet, WorkflowProjectChosen
 
 
 def project_around(folder: Path) -> str:
@@ -42,7 +42,7 @@ def target_of(project: str) -> str:
     return branch
 
 
-def must_have_its_work(plan: WorkflowProgress, target: str) -> None:
+def must_have_its_work(plan: OpenWorkflowState, target: str) -> None:
     """Refuse a new target branch that lacks a plan's merged work, since its later tasks build on that."""
     project = Path(plan.begun.project)
     merged = plan.last_merged
@@ -90,7 +90,7 @@ def choose_project(caller: Caller, path: str) -> str:
     caller.must_be_operator("choose a project")
     project = project_around((caller.principal.cwd or Path("/")) / Path(path).expanduser())
     caller.log.append(
-        AppendRequest([ProjectChosen(project=project, folder=str(caller.principal.cwd or ""))], caller.by)
+        AppendRequest([WorkflowProjectChosen(project=project, folder=str(caller.principal.cwd or ""))], caller.by)
     )
     return project
 

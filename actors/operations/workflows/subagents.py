@@ -9,7 +9,7 @@ from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.runs.receipts import receipt, usage_of
 from fleetlog.actors.operations.scheduler_state import fold_scheduler_state
 from fleetlog.actors.operations.tasks.drafts import TaskDraft, apply_draft, blank_spec
-from fleetlog.actors.operations.watch import LogWatcher
+from fleetlog.actors.operations.watch import EventLogWatcher
 from fleetlog.actors.operations.workflows.progress import WorkflowRow, workflow_named, workflow_row
 from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
@@ -105,7 +105,7 @@ def join(caller: Caller, typed: str, timeout: timedelta) -> WorkflowRow:
         )
     # A little longer than the log says, so that a result which is not sent as a message is sure to be seen here.
     deadline = time.monotonic() + timeout.total_seconds() + (1 if timeout else 0)
-    with LogWatcher(caller) as watch:
+    with EventLogWatcher(caller) as watch:
         while name in board.workflows.open and time.monotonic() < deadline:
             watch.signals()
             folds.catch_up()

@@ -17,6 +17,6 @@ def dashboard() -> None:
         caller.must_be_operator("open the dashboard")
         if not (sys.stdin.isatty() and sys.stdout.isatty()):
             raise Refused("The dashboard needs a terminal. For a script, use `fleetlog status --format json`.")
-        from fleetlog.cli.chat.dashboard.screen import Dashboard
+        from fleetlog.cli.chat.dashboard.screen import TerminalDashboard
 
-        Dashboard(caller).run()
+        TerminalDashboard(caller).run()

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.chat.parts import AnyPart, MessagePartBuilder, TurnFailurePart
-from fleetlog.actors.operations.watch import LogWatcher
+from fleetlog.actors.operations.watch import EventLogWatcher
 from fleetlog.events.approvals import ApprovalAnswered, ApprovalRequested
 from fleetlog.events.event import Event, Record, run_stream
 from fleetlog.events.live import TextDelta
@@ -51,7 +51,7 @@ class DashboardFeed:
                 builder = MessagePartBuilder(log)
                 self._open_runs[run] = inbox.agent, builder
                 builder.blocks = len(list(scan(log, EventFilter(0, self._position, [run_stream(run)], ["run.text"]))))
-        with LogWatcher(self._caller) as watch:
+        with EventLogWatcher(self._caller) as watch:
             while True:
                 batch = list[PaneEntry | Record]()
                 for signal in watch.signals():

@@ -43,7 +43,7 @@ _EVENTS_KEPT = 500
 _SOONEST_S, _LATEST_S = 0.5, 3  # between two summaries
 
 
-class Dashboard(App[None]):
+class TerminalDashboard(App[None]):
     """The full-screen view of the fleet: a pane for each agent, the board, the locks, the budget and the log."""
 
     CSS_PATH = "screen.tcss"

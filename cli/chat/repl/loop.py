@@ -23,7 +23,7 @@ from fleetlog.actors.operations.memory import message_search
 from fleetlog.actors.operations.runs.composing import SendOptions
 from fleetlog.actors.operations.runs.stopping import stop_work
 from fleetlog.actors.operations.scheduling.schedule import is_paused
-from fleetlog.actors.operations.watch import LogWatcher
+from fleetlog.actors.operations.watch import EventLogWatcher
 from fleetlog.cli.chat.repl import views
 from fleetlog.cli.chat.repl.images import image_at, images_in
 from fleetlog.cli.chat.repl.keyboard import typed_lines
@@ -180,7 +180,7 @@ class Repl:
         files = with_unique_names([*self._images, *images_in(text)])
         builder = MessagePartBuilder(caller.log)
         self._images = []
-        with LogWatcher(caller) as watch, views.open_printer() as view:
+        with EventLogWatcher(caller) as watch, views.open_printer() as view:
             seq = send_message(caller, replace(self._options, attachments=files), text)
             warn_of_secrets(caller, text, agent=self._options.agent)
             if is_paused(caller):
@@ -197,7 +197,11 @@ class Repl:
             self._cost_usd = (self._cost_usd or 0) + builder.cost_usd
 
     def _follow(
-        self, builder: MessagePartBuilder, watch: LogWatcher, seq: int, view: views.PlainPrinter | views.RichPrinter
+        self,
+        builder: MessagePartBuilder,
+        watch: EventLogWatcher,
+        seq: int,
+        view: views.PlainPrinter | views.RichPrinter,
     ) -> None:
         """Show a turn as it goes. Any screen can answer a request, so the keyboard is polled and not waited on."""
         request: ApprovalRequestPart | None = None

@@ -74,7 +74,7 @@ class RunAllowance(Struct, frozen=True):
         return f"The run used the {limit} that it was allowed. Raise {self.setting[unit]} to allow more."
 
 
-class CapRefusal(Struct, frozen=True):
+class BudgetCapRefusal(Struct, frozen=True):
     """A cap that keeps a run from starting."""
 
     scope: Literal["task", "agent", "fleet"]
@@ -99,7 +99,7 @@ def allowance(
     task: Task | None,
     now: datetime,
     family: SubagentTree | None = None,
-) -> RunAllowance | CapRefusal:
+) -> RunAllowance | BudgetCapRefusal:
     """Return what a new run may spend under every cap that applies, or the cap that keeps it from starting."""
     if agent == SCRIPTS:
         return RunAllowance()
@@ -107,7 +107,7 @@ def allowance(
     today = now.astimezone(zone).date()
     midnight, tomorrow = (datetime.combine(today + timedelta(days), time(), zone).astimezone(UTC) for days in (0, 1))
     tightest: dict[Unit, tuple[float, str]] = {}
-    waiting: CapRefusal | None = None
+    waiting: BudgetCapRefusal | None = None
     units: tuple[Unit, ...] = ("usd", "tokens")
     for unit in units:
         per_run = _cap_setting(settings, agent, f"run_{unit}")
@@ -115,10 +115,12 @@ def allowance(
         for cap in (*_caps(spend, settings, agent, task, unit, midnight), *_family_caps(spend, settings, family, unit)):
             if cap.spent >= cap.limit:
                 reason = f"{cap.setting} is {_amount(unit, cap.limit)}, and {_amount(unit, cap.spent)} is spent"
-                return CapRefusal(cap.scope, reason, None if cap.scope == "task" else tomorrow)
+                return BudgetCapRefusal(cap.scope, reason, None if cap.scope == "task" else tomorrow)
             free = cap.limit - cap.spent - cap.held
             if free <= cap.limit * 1e-9:
-                waiting = CapRefusal(cap.scope, f"other runs have reserved what is left of {cap.setting}", for_now=True)
+                waiting = BudgetCapRefusal(
+                    cap.scope, f"other runs have reserved what is left of {cap.setting}", for_now=True
+                )
             bounds.append((free, cap.setting))
             if (not per_run or cap.scope == "task") and cap.shares > 1:
                 # Without this, the first run would reserve the whole day, and a chat would have to wait for it.

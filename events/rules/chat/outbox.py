@@ -39,9 +39,9 @@ class Outbox(Struct):
             case TelegramPostQueued():
                 self.posts[record.seq] = QueuedPost(record.seq, event)
                 self.announced = event.about or self.announced
-            case telegram.PostPartSendBegun():
+            case telegram.TelegramPostPartBegun():
                 self.posts[event.post].begun = True
-            case telegram.PostPartSent():
+            case telegram.TelegramPostPartSent():
                 self._sent(self.posts[event.post], event, record.time)
             case telegram.TelegramChatMigrated(old=old, new=new):
                 for post in self.posts.values():
@@ -56,7 +56,7 @@ class Outbox(Struct):
             case telegram.ProgressMessageRemoved():
                 self.progress.pop(event.turn, None)
 
-    def _sent(self, post: QueuedPost, sent: telegram.PostPartSent, now: datetime) -> None:
+    def _sent(self, post: QueuedPost, sent: telegram.TelegramPostPartSent, now: datetime) -> None:
         post.part = sent.part + 1
         post.begun = False
         if post.queued.agent and sent.message:

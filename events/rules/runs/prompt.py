@@ -9,7 +9,7 @@ from fleetlog.events.rules.chat.inbox import HistoryMessage, Turn
 from fleetlog.events.rules.fleet.configuration import PromptFilesState, prompt_layers
 from fleetlog.events.rules.tasks.board import Task
 from fleetlog.events.rules.tasks.issue_state import Issue
-from fleetlog.events.rules.tasks.workflow_state import WorkflowProgress
+from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 from fleetlog.events.runs import Outcome, Prompt, run_id
 from fleetlog.events.settings import HistorySettings, Mode
 from fleetlog.events.text import GAP, Text
@@ -124,7 +124,7 @@ def task_prompt(
     task: Task,
     now: datetime,
     zone: tzinfo,
-    workflow: WorkflowProgress | None = None,
+    workflow: OpenWorkflowState | None = None,
 ) -> Prompt:
     """Build the prompt for a task."""
     spec = task.spec
@@ -144,7 +144,7 @@ def task_prompt(
     return Prompt(system=system, user=(*parts, GAP, spec.notes) if spec.notes else tuple(parts))
 
 
-def _workflow_context(templates: dict[str, str], workflow: WorkflowProgress, task: str) -> list[Text]:
+def _workflow_context(templates: dict[str, str], workflow: OpenWorkflowState, task: str) -> list[Text]:
     """Describe a workflow's task: where it works, the tasks that it is about, and what the steps before it found."""
     member = workflow.members[task]
     begun = workflow.begun

@@ -9,7 +9,7 @@ from fleetlog.events.budget import BudgetVerdictRecorded
 from fleetlog.events.event import Event
 from fleetlog.events.rules.budget import gate
 from fleetlog.events.rules.budget.availability import verdict_key
-from fleetlog.events.rules.budget.caps import CapRefusal
+from fleetlog.events.rules.budget.caps import BudgetCapRefusal
 from fleetlog.events.rules.fleet.control import raise_alert
 from fleetlog.events.rules.fleet.models import backend_name, chain_for
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
@@ -22,7 +22,7 @@ class AdmissionDecision(Struct, frozen=True):
     fallback_index: int = 0
     verdict: BudgetVerdictRecorded | None = None  # the one that lets it through
     refusals: tuple[BudgetVerdictRecorded, ...] = ()
-    capped: CapRefusal | None = None
+    capped: BudgetCapRefusal | None = None
 
 
 def tier_of(task: Task) -> str:
@@ -33,7 +33,7 @@ def tier_of(task: Task) -> str:
 def admit(scheduler: SchedulerState, task: Task, agent: str, now: datetime) -> AdmissionDecision:
     """Check the caps, and then find the first backend in the agent's chain that may run the task."""
     allowed = scheduler.allowance(agent, task, now)
-    if isinstance(allowed, CapRefusal):
+    if isinstance(allowed, BudgetCapRefusal):
         return AdmissionDecision(capped=allowed)
     settings = scheduler.settings
     refusals: list[BudgetVerdictRecorded] = []
@@ -91,7 +91,7 @@ def verdict_changes(
     return [new for key, new in current.items() if key not in recorded or _gist(new) != _gist(recorded[key])]
 
 
-def cap_alert(scheduler: SchedulerState, capped: CapRefusal, agent: str, now: datetime) -> list[Event]:
+def cap_alert(scheduler: SchedulerState, capped: BudgetCapRefusal, agent: str, now: datetime) -> list[Event]:
     """Raise an alert that a daily cap is reached, unless only other runs' reservations are in the way."""
     if capped.for_now:
         return []

@@ -11,7 +11,7 @@ from fleetlog.events.rules.scheduling.admission import admit
 from fleetlog.events.rules.scheduling.heartbeat import awaits_run, eligible_agents
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Task
-from fleetlog.events.rules.tasks.claims import FileLocks
+from fleetlog.events.rules.tasks.claims import TaskFileLocks
 from fleetlog.events.rules.tasks.ready import ready_at
 
 
@@ -22,7 +22,7 @@ class BlockReason(Struct, frozen=True):
     until: datetime | None = None  # when it ends, if time alone ends it
 
 
-def block_reason_of(scheduler: SchedulerState, task: Task, locks: FileLocks, now: datetime) -> BlockReason | None:
+def block_reason_of(scheduler: SchedulerState, task: Task, locks: TaskFileLocks, now: datetime) -> BlockReason | None:
     """Return what blocks a task, or None if it is done, is claimed, or only waits for its turn."""
     if task.done or task.live_claim(now):
         return None

@@ -12,7 +12,7 @@ from fleetlog.events.rules.issues.issue_work import announce_claim
 from fleetlog.events.rules.scheduling.admission import AdmissionDecision, admit, cap_alert, verdict_changes
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Board, Task
-from fleetlog.events.rules.tasks.claims import FileLocks, claim
+from fleetlog.events.rules.tasks.claims import TaskFileLocks, claim
 from fleetlog.events.rules.tasks.ready import ready_at, ready_tasks
 from fleetlog.events.rules.tasks.transitions import parked_subject
 from fleetlog.events.tasks import SCRIPTS, TEAM_LIST, JobAssigned, TaskClaimed
@@ -131,7 +131,7 @@ def _first_of_each_kind(scheduler: SchedulerState, now: datetime) -> list[Task]:
     Tasks of one kind get the same decision, so a long backlog costs a tick little.
     """
     board = scheduler.board
-    locks = FileLocks(board, now)
+    locks = TaskFileLocks(board, now)
     firsts: dict[object, Task] = {}
     for task in ready_tasks(board, now):
         spec = task.spec

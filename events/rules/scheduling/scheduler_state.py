@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from fleetlog.events.rules.budget.availability import BackendAvailabilityState
-from fleetlog.events.rules.budget.caps import CapRefusal, RunAllowance, SpendLedger, allowance
+from fleetlog.events.rules.budget.caps import BudgetCapRefusal, RunAllowance, SpendLedger, allowance
 from fleetlog.events.rules.budget.quota import QuotaState
 from fleetlog.events.rules.fleet.configuration import SettingsState
 from fleetlog.events.rules.fleet.control import FleetControlState
@@ -31,7 +31,7 @@ class SchedulerState(Struct, frozen=True):
     def settings(self) -> Settings:
         return self.settings_state.settings
 
-    def allowance(self, agent: str, task: Task | None, now: datetime) -> RunAllowance | CapRefusal:
+    def allowance(self, agent: str, task: Task | None, now: datetime) -> RunAllowance | BudgetCapRefusal:
         """Return what a new run of this agent may spend, or the cap that keeps it from starting."""
         family = self.board.workflows.family_of(task.spec) if task else None
         return allowance(self.spend, self.settings, agent, task, now, family)

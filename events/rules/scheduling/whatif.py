@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from fleetlog.events.budget import QuotaReadingRecorded, RunBudgetReserved, RunCostSettled
 from fleetlog.events.event import Record
-from fleetlog.events.rules.budget.caps import CapRefusal
+from fleetlog.events.rules.budget.caps import BudgetCapRefusal
 from fleetlog.events.rules.scheduling.admission import admit, passes, tier_of, verdict_on
 from fleetlog.events.rules.scheduling.block_reasons import block_reason_of
 from fleetlog.events.rules.scheduling.heartbeat import eligible_agents
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
-from fleetlog.events.rules.tasks.claims import FileLocks
+from fleetlog.events.rules.tasks.claims import TaskFileLocks
 from fleetlog.events.rules.tasks.ready import ready_tasks
 from fleetlog.events.runs import RunFinished, RunStarted
 from fleetlog.events.settings import Settings, SettingsChanged
@@ -72,7 +72,7 @@ class WhatIfSimulation(Struct):
         """
         real = self.real
         answers: dict[object, str | None] = {}
-        locks = FileLocks(real.board, now)
+        locks = TaskFileLocks(real.board, now)
         with_other_settings = replace(real, settings_state=self.other.settings_state)
         for task in ready_tasks(real.board, now) if real.control.may_start else ():
             if task.spec.script or task.id in self.let_through:
@@ -108,7 +108,7 @@ class WhatIfSimulation(Struct):
         allowed = other.allowance(started.agent, task, now)
         if earlier := self.let_through.pop(started.task or "", None):
             judged.change, judged.time, judged.reason = "earlier", earlier.time, earlier.reason
-        elif isinstance(allowed, CapRefusal) and not allowed.for_now:
+        elif isinstance(allowed, BudgetCapRefusal) and not allowed.for_now:
             judged.change, judged.reason = "held", allowed.reason
         elif task and not passes(verdict := verdict_on(other, started.runner, tier_of(task), now)):
             judged.change, judged.reason = "held", verdict.reason

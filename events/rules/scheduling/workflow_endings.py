@@ -16,7 +16,7 @@ from fleetlog.events.rules.memory.facts import FactsState
 from fleetlog.events.rules.scheduling.heartbeat import eligible_agents
 from fleetlog.events.rules.scheduling.scheduler_state import SchedulerState
 from fleetlog.events.rules.tasks.board import Task
-from fleetlog.events.rules.tasks.workflow_state import WorkflowProgress
+from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 from fleetlog.events.rules.workflows import farms
 from fleetlog.events.rules.workflows.plans import remove_tasks
 from fleetlog.events.runs import Outcome, RunFinished
@@ -52,7 +52,7 @@ def close(scheduler: SchedulerState, facts: FactsState, name: str, now: datetime
     return _stuck(workflow, parked) if parked else _answer(scheduler, workflow)
 
 
-def stop(scheduler: SchedulerState, chosen: Callable[[WorkflowProgress], bool]) -> list[Event]:
+def stop(scheduler: SchedulerState, chosen: Callable[[OpenWorkflowState], bool]) -> list[Event]:
     """Stop the chosen workflows, except plans, and remove their tasks.
 
     A run whose task is removed is cancelled, and that in turn stops its subagents.
@@ -82,18 +82,18 @@ def _is_stranded(scheduler: SchedulerState, task: Task) -> bool:
 
 
 def _ended(
-    scheduler: SchedulerState, workflow: WorkflowProgress, outcome: End, result: Text, winner: str | None = None
+    scheduler: SchedulerState, workflow: OpenWorkflowState, outcome: End, result: Text, winner: str | None = None
 ) -> list[Event]:
     ended = WorkflowEnded(workflow=workflow.id, outcome=outcome, result=result, winner=winner)
     return [ended, *remove_tasks(scheduler.control, workflow.open_tasks)]
 
 
-def _stopped(scheduler: SchedulerState, workflow: WorkflowProgress, reason: str) -> list[Event]:
+def _stopped(scheduler: SchedulerState, workflow: OpenWorkflowState, reason: str) -> list[Event]:
     text = Text.of(reason)
     return [*_ended(scheduler, workflow, "stopped", text), *_unanswered(workflow, "stopped", text)]
 
 
-def _unanswered(workflow: WorkflowProgress, outcome: Outcome, reason: Text) -> list[Event]:
+def _unanswered(workflow: OpenWorkflowState, outcome: Outcome, reason: Text) -> list[Event]:
     """Fail the message that began a file's workflow, if it is still open."""
     message = workflow.begun.message
     if workflow.begun.kind != "file" or workflow.was_stuck or not message:
@@ -102,12 +102,12 @@ def _unanswered(workflow: WorkflowProgress, outcome: Outcome, reason: Text) -> l
     return [failed, *post_reply(message, reason)]
 
 
-def _stuck(workflow: WorkflowProgress, parked: Task) -> list[Event]:
+def _stuck(workflow: OpenWorkflowState, parked: Task) -> list[Event]:
     failure = _unanswered(workflow, "crash", parked.trouble or Text.of(f"{parked.id} is parked."))
     return [WorkflowStuck(workflow=workflow.id), *failure] if failure else []
 
 
-def _answer(scheduler: SchedulerState, workflow: WorkflowProgress) -> list[Event]:
+def _answer(scheduler: SchedulerState, workflow: OpenWorkflowState) -> list[Event]:
     """End a file's workflow, and reply with the result of its last step."""
     steps = [member for member in workflow.members.values() if member.role.key and not member.role.digest]
     message = workflow.begun.message
@@ -129,7 +129,7 @@ def _answer(scheduler: SchedulerState, workflow: WorkflowProgress) -> list[Event
 
 
 def _hand_back(
-    scheduler: SchedulerState, workflow: WorkflowProgress, parked: Task | None, now: datetime
+    scheduler: SchedulerState, workflow: OpenWorkflowState, parked: Task | None, now: datetime
 ) -> list[Event]:
     """End a subagent's workflow, and send its result as a message unless the parent run is waiting for it."""
     member, *_ = workflow.members.values()
@@ -142,7 +142,7 @@ def _hand_back(
     return [*events, replace(message, text=result, quote=message.text, subagent=label)]
 
 
-def _judge(scheduler: SchedulerState, facts: FactsState, farm: WorkflowProgress) -> list[Event]:
+def _judge(scheduler: SchedulerState, facts: FactsState, farm: OpenWorkflowState) -> list[Event]:
     """End a farm with its ranking, and record and post the result as its options say."""
     begun = farm.begun
     ranked = farms.ranking(farm)

@@ -10,7 +10,7 @@ from fleetlog.events.errors import NotFound, Refused
 from fleetlog.events.event import Record, agent_stream
 from fleetlog.events.linear import LINEAR, LINEAR_OUTBOX, IssueEvent, IssueSeen, IssueUnwatched
 from fleetlog.events.rules.tasks.issue_state import Issue
-from fleetlog.events.rules.tasks.workflow_state import WorkflowProgress, WorkflowsState
+from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState, WorkflowsState
 from fleetlog.events.runs import Outcome, Usage
 from fleetlog.events.tasks import BOARD, TaskClaimed, TaskEvent, TaskSpec
 from fleetlog.events.text import Text
@@ -197,7 +197,7 @@ class Board(Struct):
     def _archive_task(self, task: Task) -> None:
         """Handle a task that is done. No rule reads it again, so this board drops it and stays small."""
 
-    def _archive_workflow(self, workflow: WorkflowProgress) -> None:
+    def _archive_workflow(self, workflow: OpenWorkflowState) -> None:
         """Handle a workflow that has ended. No rule reads it again, so this board drops it too."""
 
     def new_id(self, number: int = 1) -> str:
@@ -238,7 +238,7 @@ class BoardWithHistory(Board):
     """A board that also keeps finished tasks and ended workflows, for the callers that show them."""
 
     finished: dict[str, Task] = field(default_factory=dict)
-    ended: dict[str, WorkflowProgress] = field(default_factory=dict)
+    ended: dict[str, OpenWorkflowState] = field(default_factory=dict)
 
     def apply(self, record: Record) -> None:
         super().apply(record)
@@ -248,8 +248,8 @@ class BoardWithHistory(Board):
     def _archive_task(self, task: Task) -> None:
         self.finished[task.id] = task
 
-    def _archive_workflow(self, workflow: WorkflowProgress) -> None:
+    def _archive_workflow(self, workflow: OpenWorkflowState) -> None:
         self.ended[workflow.id] = workflow
 
-    def workflow(self, name: str) -> WorkflowProgress | None:
+    def workflow(self, name: str) -> OpenWorkflowState | None:
         return self.workflows.open.get(name) or self.ended.get(name)

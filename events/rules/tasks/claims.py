@@ -8,7 +8,7 @@ from fleetlog.events.rules.tasks.board import Board, Task
 from fleetlog.events.tasks import ClaimRenewed, TaskClaimed, TaskSpec
 
 
-class FileLocks:
+class TaskFileLocks:
     """The locks on the files of every claimed task. A folder's lock covers all that is in it."""
 
     def __init__(self, board: Board, now: datetime) -> None:
@@ -43,7 +43,7 @@ def claim(board: Board, name: str, agent: str, now: datetime, lease: timedelta, 
         raise Refused(f"{task.id} is parked. `fleetlog task release {task.id}` makes it ready again.")
     if task.waits_for:
         raise Refused(f"{task.id} waits for {', '.join(task.waits_for)}. Finish that first.")
-    if lock := FileLocks(board, now).against(task):
+    if lock := TaskFileLocks(board, now).against(task):
         raise Refused(f"{lock}. Wait for that task, or release it.")
     claim_id = f"{task.id}.{task.claims + 1}"
     return TaskClaimed(task=task.id, agent=agent, claim=claim_id, until=now + lease, served=served)

@@ -8,7 +8,7 @@ from fleetlog.events.errors import Refused
 from fleetlog.events.event import Event
 from fleetlog.events.rules.tasks import repeats
 from fleetlog.events.rules.tasks.board import Board, Task
-from fleetlog.events.rules.tasks.claims import FileLocks
+from fleetlog.events.rules.tasks.claims import TaskFileLocks
 from fleetlog.events.tasks import TaskAdded, TaskRemoved, TaskSpec, TaskUpdated
 
 
@@ -26,7 +26,7 @@ def update(
     spec = _normalised(board, spec, now, zone, known=task.spec.after)
     if cycle := _find_cycle(board, task.id, spec.after):
         raise Refused(f"That would make a cycle: {' waits for '.join(cycle)}. Drop one of those dependencies.")
-    if task.live_claim(now) and (lock := FileLocks(board, now).against(replace(task, spec=spec))):
+    if task.live_claim(now) and (lock := TaskFileLocks(board, now).against(replace(task, spec=spec))):
         raise Refused(f"{task.id} is being worked on, and {lock}. Wait for one of them.")
     return [TaskUpdated(task=task.id, spec=spec, restarted=restarted)] if restarted or spec != task.spec else []
 

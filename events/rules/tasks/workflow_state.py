@@ -24,7 +24,7 @@ from fleetlog.events.workflows import (
 _FAMILIES_KEPT = 200
 
 
-class WorkflowTask(Struct, omit_defaults=True):
+class WorkflowTaskState(Struct, omit_defaults=True):
     """A task of a workflow. Unlike the board's own entry, this outlasts its completion."""
 
     spec: TaskSpec
@@ -39,14 +39,14 @@ class WorkflowTask(Struct, omit_defaults=True):
     usd: float | None = None
 
 
-class WorkflowProgress(Struct, omit_defaults=True):
+class OpenWorkflowState(Struct, omit_defaults=True):
     """The current state of one workflow and of its tasks."""
 
     seq: int
     time: datetime
     begun: WorkflowBegun
     target: str | None = None
-    members: dict[str, WorkflowTask] = field(default_factory=dict)
+    members: dict[str, WorkflowTaskState] = field(default_factory=dict)
     generated: PlanGenerated | None = None
     opened: PlanStarted | None = None
     only: set[str] = field(default_factory=set)  # the tasks that the plan was opened for; empty means all
@@ -64,7 +64,7 @@ class WorkflowProgress(Struct, omit_defaults=True):
         return [name for name, member in self.members.items() if not member.done]
 
     @property
-    def builds(self) -> dict[str, WorkflowTask]:
+    def builds(self) -> dict[str, WorkflowTaskState]:
         """Return the build tasks, without the fixes and conflict resolutions that they led to."""
         return {name: m for name, m in self.members.items() if m.role.kind == "build" and not m.role.about}
 
@@ -131,7 +131,7 @@ class SubagentTree(Struct, omit_defaults=True):
 class WorkflowsState(Struct):
     """The open workflows, the projects that they run in, and the recent subagent trees."""
 
-    open: dict[str, WorkflowProgress] = field(default_factory=dict)
+    open: dict[str, OpenWorkflowState] = field(default_factory=dict)
     count: int = 0
     projects: dict[str, WorkflowProjectState] = field(default_factory=dict)
     chosen: dict[str, str] = field(default_factory=dict)  # each client's project
@@ -141,11 +141,11 @@ class WorkflowsState(Struct):
     def next_id(self) -> str:
         return f"W-{self.count + 1}"
 
-    def of(self, spec: TaskSpec) -> WorkflowProgress | None:
+    def of(self, spec: TaskSpec) -> OpenWorkflowState | None:
         """Return the open workflow that a task belongs to, if any."""
         return self.open.get(spec.role.workflow) if spec.role else None
 
-    def plan_of(self, project: str) -> WorkflowProgress | None:
+    def plan_of(self, project: str) -> OpenWorkflowState | None:
         return next((w for w in self.open.values() if w.begun.kind == "plan" and w.begun.project == project), None)
 
     def project(self, path: str) -> WorkflowProjectState:
@@ -160,7 +160,7 @@ class WorkflowsState(Struct):
         """Return the tasks whose run is waiting for a subagent."""
         return {w.begun.parent.task for w in self.open.values() if w.begun.parent and w.awaited and now < w.awaited}
 
-    def apply(self, record: Record, before: TaskSpec | None) -> WorkflowProgress | None:
+    def apply(self, record: Record, before: TaskSpec | None) -> OpenWorkflowState | None:
         """Apply a record, and return the workflow that it ended, if any.
 
         `before` is the spec, before this event, of the task that the event names.
@@ -169,17 +169,17 @@ class WorkflowsState(Struct):
             case workflows.ProjectChecksSet():
                 project = self.projects.setdefault(event.project, WorkflowProjectState())
                 project.test, project.lint = event.test, event.lint
-            case workflows.ProjectChosen():
+            case workflows.WorkflowProjectChosen():
                 self.chosen[f"{record.by} {event.folder}"] = event.project
             case WorkflowBegun():
-                self._begin(WorkflowProgress(record.seq, record.time, event, event.target))
+                self._begin(OpenWorkflowState(record.seq, record.time, event, event.target))
             case WorkflowEvent() if workflow := self.open.get(event.workflow):
                 workflow.apply(event)
                 if isinstance(event, PlanGenerated):
                     self.projects.setdefault(workflow.begun.project, WorkflowProjectState()).spec = event.spec
                 return self._end(workflow) if workflow.ended else None
             case tasks.TaskAdded(spec=spec) | tasks.TaskUpdated(spec=spec) if spec.role and (workflow := self.of(spec)):
-                member = workflow.members.setdefault(event.task, WorkflowTask(spec, spec.role))
+                member = workflow.members.setdefault(event.task, WorkflowTaskState(spec, spec.role))
                 member.spec, member.role = spec, spec.role
                 if spec.role.about in workflow.only:
                     workflow.only.add(event.task)
@@ -192,7 +192,7 @@ class WorkflowsState(Struct):
                 self._settle(event, before)
         return None
 
-    def _begin(self, workflow: WorkflowProgress) -> None:
+    def _begin(self, workflow: OpenWorkflowState) -> None:
         self.open[workflow.id] = workflow
         self.count += 1
         if not (parent := workflow.begun.parent):
@@ -205,7 +205,7 @@ class WorkflowsState(Struct):
         kept.update(list(self.families)[-_FAMILIES_KEPT:])
         self.families = {run: each for run, each in self.families.items() if run in kept} | {parent.family: family}
 
-    def _end(self, workflow: WorkflowProgress) -> WorkflowProgress:
+    def _end(self, workflow: OpenWorkflowState) -> OpenWorkflowState:
         if workflow.begun.kind == "plan":
             built = (member.role for member in workflow.builds.values() if member.done)
             shipped = self.projects.setdefault(workflow.begun.project, WorkflowProjectState()).shipped
@@ -222,7 +222,7 @@ class WorkflowsState(Struct):
             member.usd = (member.usd or 0) + settled.usage.cost_usd
 
 
-def _apply_task_event(member: WorkflowTask, event: tasks.TaskEvent) -> None:
+def _apply_task_event(member: WorkflowTaskState, event: tasks.TaskEvent) -> None:
     match event:
         case tasks.TaskClaimed():
             member.agent = event.agent

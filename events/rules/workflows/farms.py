@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from fleetlog.events.rules.tasks.workflow_state import WorkflowProgress
+from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 from fleetlog.events.workflows import BranchScore
 
 
@@ -32,7 +32,7 @@ def describe_score(score: BranchScore) -> str:
     return ", ".join([*results, f"{lines:,} {noun} changed"])
 
 
-def ranking(farm: WorkflowProgress) -> list[BranchRankingEntry]:
+def ranking(farm: OpenWorkflowState) -> list[BranchRankingEntry]:
     """Rank a farm's branches.
 
     Those that can win come first, and then clean lint, the fewest changed lines and the earlier branch decide.
@@ -68,11 +68,11 @@ def why_disqualified(score: BranchScore | None) -> str | None:
     return "its tests fail" if score.tests is False else None
 
 
-def winner_of(farm: WorkflowProgress, ranked: list[BranchRankingEntry]) -> BranchRankingEntry | None:
+def winner_of(farm: OpenWorkflowState, ranked: list[BranchRankingEntry]) -> BranchRankingEntry | None:
     return ranked[0] if ranked and farm.begun.farming.scores and not ranked[0].out else None
 
 
-def explanation(farm: WorkflowProgress, ranked: list[BranchRankingEntry]) -> str:
+def explanation(farm: OpenWorkflowState, ranked: list[BranchRankingEntry]) -> str:
     """Explain which branch won, and why each of the others lost."""
     winner = winner_of(farm, ranked)
     if not winner or not winner.score:

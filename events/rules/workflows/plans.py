@@ -11,7 +11,7 @@ from fleetlog.events.event import Event
 from fleetlog.events.rules.fleet.control import FleetControlState, clear_alerts
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.transitions import parked_subject
-from fleetlog.events.rules.tasks.workflow_state import WorkflowProgress
+from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 from fleetlog.events.tasks import TEAM_LIST, TaskAdded, TaskRemoved, TaskSpec, TaskUpdated, WorkflowRole
 from fleetlog.events.text import Text
 from fleetlog.events.workflows import PlanItem
@@ -54,7 +54,7 @@ def add_items(
 def revise(
     board: Board,
     control: FleetControlState,
-    plan: WorkflowProgress,
+    plan: OpenWorkflowState,
     items: Sequence[PlanItem],
     reworded: Mapping[str, str],
 ) -> list[Event]:

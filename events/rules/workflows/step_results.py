@@ -7,7 +7,7 @@ from fleetlog.events.messages import MessageProgressNoted
 from fleetlog.events.rules.parsing.control_words import ResolvedControlWord
 from fleetlog.events.rules.tasks.board import Board
 from fleetlog.events.rules.tasks.transitions import TaskTransitionBuilder
-from fleetlog.events.rules.tasks.workflow_state import WorkflowProgress
+from fleetlog.events.rules.tasks.workflow_state import OpenWorkflowState
 from fleetlog.events.rules.workflows.plans import add_items
 from fleetlog.events.tasks import TEAM_LIST, TaskAdded, TaskSpec, TaskUpdated, WorkflowRole
 from fleetlog.events.text import Text
@@ -24,7 +24,7 @@ def is_rejection(role: WorkflowRole, signal: ResolvedControlWord | None) -> bool
 
 def on_delivery(
     board: Board,
-    workflow: WorkflowProgress,
+    workflow: OpenWorkflowState,
     transition: TaskTransitionBuilder,
     reply: Text | None,
     found: WorkDeliveryAttempted,
@@ -51,7 +51,7 @@ def on_delivery(
 
 
 def on_rejection(
-    board: Board, workflow: WorkflowProgress, transition: TaskTransitionBuilder, reason: Text
+    board: Board, workflow: OpenWorkflowState, transition: TaskTransitionBuilder, reason: Text
 ) -> list[Event]:
     """Add a task to fix what a check rejected, or park the check after too many rounds.
 
@@ -79,7 +79,7 @@ def on_rejection(
 
 
 def _conflict(
-    board: Board, workflow: WorkflowProgress, transition: TaskTransitionBuilder, files: tuple[str, ...]
+    board: Board, workflow: OpenWorkflowState, transition: TaskTransitionBuilder, files: tuple[str, ...]
 ) -> list[Event]:
     task = transition.task
     resolving = TaskSpec(
@@ -104,7 +104,7 @@ def _wait_for(board: Board, transition: TaskTransitionBuilder, spec: TaskSpec) -
     return [TaskAdded(task=name, spec=spec), waiting, *transition.release()]
 
 
-def _planned(board: Board, workflow: WorkflowProgress, planner: str, items: tuple[PlanItem, ...]) -> list[Event]:
+def _planned(board: Board, workflow: OpenWorkflowState, planner: str, items: tuple[PlanItem, ...]) -> list[Event]:
     """Add the tasks that a planning step produced. Whatever waited for that step now waits for them too."""
     added = add_items(board, workflow.id, workflow.begun.project, items, {})
     names = tuple(event.task for event in added)
@@ -112,7 +112,7 @@ def _planned(board: Board, workflow: WorkflowProgress, planner: str, items: tupl
     return [*added, *(TaskUpdated(task=t.id, spec=replace(t.spec, after=(*t.spec.after, *names))) for t in later)]
 
 
-def _shipped(board: Board, workflow: WorkflowProgress, task: str, reply: Text | None) -> list[Event]:
+def _shipped(board: Board, workflow: OpenWorkflowState, task: str, reply: Text | None) -> list[Event]:
     """End the plan that a shipping task is about, if it has no other open task."""
     role = workflow.members[task].role
     plan = board.workflows.open.get(role.about or "") if role.kind == "ship" else None
@@ -121,7 +121,7 @@ def _shipped(board: Board, workflow: WorkflowProgress, task: str, reply: Text | 
     return [WorkflowEnded(workflow=plan.id, outcome="done", result=reply or Text.of(""))]
 
 
-def _progress_note(workflow: WorkflowProgress, task: str) -> list[Event]:
+def _progress_note(workflow: OpenWorkflowState, task: str) -> list[Event]:
     message = workflow.begun.message
     if workflow.begun.kind != "file" or not message or workflow.was_stuck:
         return []

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
-from fleetlog.actors.connectors.shared.health import HealthReporter
+from fleetlog.actors.connectors.shared.health import ConnectorHealthReporter
 from fleetlog.actors.connectors.shared.pauses import IDLE_PAUSE, STALLED_AFTER
 from fleetlog.actors.connectors.shared.protocol import ConnectorSpec
 from fleetlog.actors.operations.caller import Caller
 from fleetlog.actors.operations.findings import Check
 from fleetlog.actors.operations.open_instance import OpenInstance
-from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.events.facts import FactWritten
 from fleetlog.events.text import Text
 
@@ -17,10 +17,10 @@ from fleetlog.events.text import Text
 class ToyConnector:
     """Polls nothing, and complains while TOY_TOKEN is not the right one."""
 
-    def __init__(self, caller: Caller, consumer: Consumer) -> None:
+    def __init__(self, caller: Caller, consumer: EventConsumer) -> None:
         self._caller = caller
         self._consumer = consumer
-        self._health = HealthReporter(caller, "toy")
+        self._health = ConnectorHealthReporter(caller, "toy")
 
     def act(self) -> timedelta | None:
         if self._consumer.control.stopping_since or not _is_configured(self._caller):

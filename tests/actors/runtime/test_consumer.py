@@ -2,14 +2,14 @@
 
 import pytest
 
-from fleetlog.actors.runtime.consumer import LONGEST_WAIT, Consumer
+from fleetlog.actors.runtime.consumer import LONGEST_WAIT, EventConsumer
 from fleetlog.events.control import FleetStarted, FleetStopped
 from fleetlog.events.errors import StaleActorError
 from fleetlog.events.log.protocol import AppendRequest, EventFilter, read_string
 
 
 def test_a_replaced_consumer_cannot_write(log):
-    zombie, successor = Consumer("agent/ada", log), Consumer("agent/ada", log)
+    zombie, successor = EventConsumer("agent/ada", log), EventConsumer("agent/ada", log)
     with pytest.raises(StaleActorError):
         zombie.append([FleetStopped()])
     with pytest.raises(StaleActorError):
@@ -19,12 +19,12 @@ def test_a_replaced_consumer_cannot_write(log):
 
 def test_the_position_commits_with_the_output(log):
     log.append(AppendRequest([FleetStarted(release="1")] * 3, "test"))
-    Consumer("agent/ada", log).append([FleetStopped()])
+    EventConsumer("agent/ada", log).append([FleetStopped()])
     assert log.begin("agent/ada").position == 3
 
 
 def test_work_that_keeps_raising_is_set_aside_and_closed(log):
-    consumer, tries = Consumer("agent/ada", log), []
+    consumer, tries = EventConsumer("agent/ada", log), []
     consumer.handle(7, lambda: tries.append(1) or 1 / 0, lambda problem: [FleetStopped()])
     aside, closed = log.read(EventFilter()).records
     assert (len(tries), aside.event.seq, closed.cause) == (3, 7, 7)
@@ -36,5 +36,5 @@ def test_an_unreadable_event_is_set_aside_once_and_hides_no_other(log):
     log.append(AppendRequest([FleetStarted(release="1"), FleetStarted(release="2")], "test"))
     log.database.connection.execute("update events set data = '{' where seq = 1")
     for _ in range(2):
-        Consumer("agent/ada", log).step(lambda: LONGEST_WAIT)
+        EventConsumer("agent/ada", log).step(lambda: LONGEST_WAIT)
     assert [record.event.seq for record in log.read(EventFilter(types=["event.set_aside"])).records] == [1]

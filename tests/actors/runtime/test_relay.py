@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from fleetlog.actors.runtime.relay import LiveRelay
-from fleetlog.events.live import DeltaPosition, Signal, TextDelta
+from fleetlog.events.live import Signal, TextDelta, TextDeltaPosition
 from fleetlog.events.log.masking import SecretMasker
 
 SECRET = "hunter2-hunter2"
@@ -27,7 +27,7 @@ def heard(*arrivals):
             if arrival is ENDS:
                 relay.forget("R-1")
             else:
-                relay.delta(TextDelta("R-1", arrival[0], arrival[2]), DeltaPosition(*arrival[1]))
+                relay.delta(TextDelta("R-1", arrival[0], arrival[2]), TextDeltaPosition(*arrival[1]))
         writer.write_eof()
         lines = (await reader.read()).splitlines()
         writer.close()

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.runs import Prompt, RunFinished, RunStarted, Usage
 
@@ -19,7 +19,9 @@ def test_the_report_counts_local_days_and_its_csv_holds_no_formula(board):
     board("task", "add", "=HYPERLINK(1)")
     common = {"agent": "ada", "runner": "claude", "model": "@m", "release": "0", "workdir": "/", "commit": None}
     for hour, task, cost in [(4, "T-1", 1.5), (5, None, None)]:
-        with LogFile(board.instance.log_file, clock=lambda hour=hour: datetime(2031, 1, 2, hour, tzinfo=UTC)) as log:
+        with SqliteEventLog(
+            board.instance.log_file, clock=lambda hour=hour: datetime(2031, 1, 2, hour, tzinfo=UTC)
+        ) as log:
             started = RunStarted(run=f"r{hour}", trigger=1, prompt=Prompt(system=(), user=()), task=task, **common)
             finished = RunFinished(agent="ada", run=f"r{hour}", outcome="ok", usage=Usage(cost_usd=cost))
             log.append(AppendRequest([started, finished], "agent/ada"))

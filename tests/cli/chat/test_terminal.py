@@ -10,7 +10,7 @@ from rich.console import Console
 from textual.widgets import Input
 
 from fleetlog.actors.operations.chat.session_ids import conversation_in
-from fleetlog.cli.chat.dashboard.screen import Dashboard
+from fleetlog.cli.chat.dashboard.screen import TerminalDashboard
 from fleetlog.cli.markdown import render_markdown
 from tests.support.live import ask, records, wait_for
 from tests.support.screen import Screen, shown, until_shown
@@ -112,7 +112,7 @@ def test_the_dashboard_shows_live_output_the_board_and_the_log_and_takes_a_line(
             await pilot.press("ctrl+q")
 
     with fleet.caller() as caller:
-        asyncio.run(watch(Dashboard(caller)))
+        asyncio.run(watch(TerminalDashboard(caller)))
     fleet("task", "done", task)
     ask(fleet, "bo", "Hello again, which lifts the parking.", conversation="after")
     with Screen(fleet, "dashboard") as screen:

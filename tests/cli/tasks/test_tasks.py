@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.protocol import AppendRequest
 from fleetlog.events.tasks import TaskFailed, TaskParked
 from fleetlog.events.text import Text
@@ -113,7 +113,7 @@ def test_a_parked_task_still_says_why_it_last_failed(board):
         task="T-1", agent="ada", title=Text.of("Report"), reason=Text.of("No printer."), retry_at=datetime.now(UTC)
     )
     parked = TaskParked(task="T-1", reason=Text.of("It made no progress."), runs=3, cost_usd=None)
-    with LogFile(board.instance.log_file) as log:
+    with SqliteEventLog(board.instance.log_file) as log:
         log.append(AppendRequest([failed, parked], "operator"))
     assert "trouble   It made no progress.\n  last try  No printer." in board("task", "show", "T-1").stdout
     board("task", "release", "T-1")

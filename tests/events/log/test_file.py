@@ -8,7 +8,7 @@ import pytest
 from fleetlog.events.control import FleetPaused, TextErased
 from fleetlog.events.errors import Refused, StaleActorError, StorageError, VersionConflict
 from fleetlog.events.event import UnreadableEvent
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.protocol import AppendRequest, ConsumerPosition, EventFilter, read_string, scan
 from fleetlog.events.log.verify import verify
 from tests.support.given import MINUTE, NOON, message
@@ -132,13 +132,13 @@ def test_a_damaged_event_hides_no_other(log):
     [("pragma user_version = 999", "newer Fleetlog"), ("pragma application_id = 1", "not a Fleetlog")],
 )
 def test_a_file_that_is_not_this_releases_is_refused_untouched(tmp_path, change, cause):
-    LogFile(path := tmp_path / "other.db").close()
+    SqliteEventLog(path := tmp_path / "other.db").close()
     other = apsw.Connection(str(path))
     other.execute(change)
     other.close()
     before = path.read_bytes()
     with pytest.raises(Refused, match=cause):
-        LogFile(path)
+        SqliteEventLog(path)
     assert path.read_bytes() == before
 
 
@@ -153,10 +153,10 @@ def test_a_full_disk_refuses_the_append_and_loses_nothing(log):
 
 WRITER = """
 import sys, pathlib
-from fleetlog.events.log.file import LogFile
+from fleetlog.events.log.file import SqliteEventLog
 from fleetlog.events.log.protocol import AppendRequest
 from tests.support.given import message
-log = LogFile(pathlib.Path(sys.argv[1]))
+log = SqliteEventLog(pathlib.Path(sys.argv[1]))
 while True:
     print(log.append(AppendRequest([message("first"), message("second")], sys.argv[2]))[0].seq, flush=True)
 """
@@ -171,7 +171,7 @@ def test_writers_killed_mid_append_lose_nothing_that_was_acknowledged(tmp_path, 
     for writer in writers.values():
         writer.kill()
         writer.communicate()
-    with LogFile(path) as log:
+    with SqliteEventLog(path) as log:
         authors = {record.seq: record.by for record in scan(log, EventFilter())}
         assert verify(log).fault is None
     assert len(acknowledged) == 400

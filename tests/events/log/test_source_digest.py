@@ -16,9 +16,9 @@ PROBE = f"""
 from pathlib import Path
 from {fold.__module__} import fold
 from {Inbox.__module__} import Inbox
-from {ViewStore.__module__} import LogFile, ViewStore
+from {ViewStore.__module__} import SqliteEventLog, ViewStore
 
-log, starts = LogFile(Path("log.db")), []
+log, starts = SqliteEventLog(Path("log.db")), []
 read = log.read
 log.read = lambda selection: starts.append(selection.after) or read(selection)
 fold(log, Inbox("ada"))

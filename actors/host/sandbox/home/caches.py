@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from fleetlog.actors.host.sandbox.home.places import HomeLayout
+from fleetlog.actors.host.sandbox.home.places import OperatorHome
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
 
 # Each cache by its usual place, with the folder whose presence shows that the operator uses the tool.
@@ -31,7 +31,7 @@ _CACHE_VARIABLES = (
 )
 
 
-def cache_mounts(layout: HomeLayout, store: Path, pnpm_store: Path) -> Mounts:
+def cache_mounts(layout: OperatorHome, store: Path, pnpm_store: Path) -> Mounts:
     """Create the agent's caches in `store`, and return their mounts.
 
     Each lies directly in `store`, which no run sees, so that none can be swapped for a link.

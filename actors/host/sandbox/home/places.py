@@ -56,7 +56,7 @@ class EnvOverridablePath(Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class HomeLayout:
+class OperatorHome:
     """The operator's home, and the environment that may have moved parts of it."""
 
     home: Path

@@ -10,7 +10,7 @@ from typing import Any
 
 import tomlkit
 
-from fleetlog.actors.host.sandbox.home.places import HomeLayout
+from fleetlog.actors.host.sandbox.home.places import OperatorHome
 from fleetlog.actors.host.sandbox.home.scrubbing import SecretScrubber
 from fleetlog.actors.host.sandbox.home.tools import InstalledToolFinder
 from fleetlog.actors.host.sandbox.home.view import HomeAllowList
@@ -48,7 +48,7 @@ _PNPM_STORE = re.compile(r"^\s*store-dir\s*=(.*)$", re.M)
 _NPM_TOKEN = re.compile(r"^\s*(//([^/\s]+)\S*:_authToken)\s*=\s*(.*)$", re.M)
 
 
-def settings_files(layout: HomeLayout) -> list[tuple[Path, Path, str]]:
+def settings_files(layout: OperatorHome) -> list[tuple[Path, Path, str]]:
     """Return where each tool's settings may be, with their usual place and the variable that grants a token."""
     files = [(*pair, grant) for pattern, grant in _FILES.items() for pair in layout.matching(pattern)]
     return files + [(file, file, grant) for name, grant in _MOVED_BY.items() if (file := layout.env_path(name))]

@@ -9,7 +9,7 @@ from tempfile import mkdtemp
 
 from msgspec import Struct
 
-from fleetlog.actors.host.sandbox.home.places import WRITTEN_FOLDERS, HomeLayout
+from fleetlog.actors.host.sandbox.home.places import WRITTEN_FOLDERS, OperatorHome
 from fleetlog.actors.host.sandbox.mounts import Mount, Mounts
 from fleetlog.actors.host.sandbox.path_policy import SYSTEM, PathPolicy
 from fleetlog.events.runners import RUNNER_TRAITS
@@ -43,7 +43,7 @@ class WithheldSecrets(Struct, frozen=True):
 class HomeAllowList:
     """An allow-list of read-only paths. Whatever is added, it refuses what the agent could redirect or must not see."""
 
-    def __init__(self, layout: HomeLayout, path_policy: PathPolicy, forbidden: Sequence[Path] = ()) -> None:
+    def __init__(self, layout: OperatorHome, path_policy: PathPolicy, forbidden: Sequence[Path] = ()) -> None:
         """Start an empty view.
 
         `path_policy` is what the sandbox has anyway. `forbidden` are real paths that are never shown, such as the

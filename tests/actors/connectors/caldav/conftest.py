@@ -6,7 +6,7 @@ from fleetlog.actors.connectors.caldav.connector import CalDavConnector
 from fleetlog.actors.instance.health import read_health
 from fleetlog.actors.operations.tasks import board, editing
 from fleetlog.actors.operations.tasks.drafts import TaskDraft
-from fleetlog.actors.runtime.consumer import Consumer
+from fleetlog.actors.runtime.consumer import EventConsumer
 from fleetlog.events.log.protocol import EventFilter, scan
 from tests.support.servers.radicale import PASSWORD, Radicale
 
@@ -20,7 +20,7 @@ class BoardOperator:
         self.restart()
 
     def restart(self):
-        self._consumer = Consumer("twodo", self.caller.log, self.caller.log.clock)
+        self._consumer = EventConsumer("twodo", self.caller.log, self.caller.log.clock)
         self._connector = CalDavConnector(self.caller, self._consumer)
 
     def sync(self, after=timedelta(minutes=1)):

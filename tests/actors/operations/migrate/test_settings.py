@@ -1,7 +1,7 @@
 from fleetlog.actors.instance.secrets import read_env_file
 from fleetlog.actors.operations.fleet.agents import remove_agent
 from fleetlog.actors.operations.fleet.settings import set_setting
-from fleetlog.events.settings import BackendSettings, GitHubAppSettings, McpServerSettings, TopicSettings
+from fleetlog.events.settings import BackendSettings, GitHubAppSettings, McpServerSettings, TelegramTopicSettings
 from tests.actors.operations.migrate.sources import BOT, migrate
 
 
@@ -72,7 +72,9 @@ def test_backends_identities_and_topics(caller, forge):
     assert (agents["cy"].jobs, agents["cy"].github) == (0, GitHubAppSettings(app="acme-cy", bot_id=77))
     assert caller.recorder.secret("CY_GITHUB_APP_KEY_FILE") == str(forge.root / "cy.pem")
     assert caller.recorder.plain_environment("bo")["GH_TOKEN"] == "github_pat_123"
-    assert caller.settings.telegram.topics == {"cy-14": TopicSettings(thread_id=14, agents=("cy",), default_agent="cy")}
+    assert caller.settings.telegram.topics == {
+        "cy-14": TelegramTopicSettings(thread_id=14, agents=("cy",), default_agent="cy")
+    }
     assert 'budget.hard_cap_pct is "900"' in left_out
     assert "takes telegram.monitor_threads" in left_out
 

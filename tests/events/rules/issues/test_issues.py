@@ -160,4 +160,4 @@ def test_a_box_is_ticked_only_if_its_words_name_one():
     ],
 )
 def test_only_checks_that_have_passed_are_green(results, colour):
-    assert pull_requests.overall_status([pull_requests.CommitCheck("a check", result) for result in results]) == colour
+    assert pull_requests.overall_status([pull_requests.GitHubCheck("a check", result) for result in results]) == colour
